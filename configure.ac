@@ -1,0 +1,45 @@
+AC_PREREQ([2.69])
+AC_INIT([Auscult], [0.1.0], [], [auscult])
+AC_CONFIG_SRCDIR([libcore/base/macros.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_CANONICAL_HOST
+AS_CASE([$host], [x86_64-*-linux*], [], [AC_MSG_ERROR([Auscult runs on x86-64 Linux only])])
+
+AC_PROG_CC
+AC_PROG_CPP
+AC_PROG_SED
+AM_PROG_AR
+AC_PROG_RANLIB
+
+AC_ARG_VAR([CLANG], [the compiler for the BPF programs])
+AC_CHECK_PROGS([CLANG], [clang])
+AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is needed to compile the BPF programs])])
+dnl With -target bpf, clang does not look where Debian keeps asm/types.h.
+AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
+
+PKG_PROG_PKG_CONFIG
+PKG_CHECK_MODULES([CURSES], [ncursesw])
+PKG_CHECK_MODULES([PROC2], [libproc2])
+PKG_CHECK_MODULES([DW], [libdw libelf])
+PKG_CHECK_MODULES([BPF], [libbpf >= 1.0])
+PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
+AC_CHECK_HEADER([libiberty/demangle.h], [], [AC_MSG_ERROR([libiberty's headers are needed])],
+                [#define HAVE_DECL_BASENAME 1])
+AC_CHECK_LIB([iberty], [rust_demangle_callback], [AC_SUBST([IBERTY_LIBS], [-liberty])],
+             [AC_MSG_ERROR([libiberty is needed])])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_NOTICE([without cmocka, make check will fail])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+      [AC_SUBST([SANITIZER_CFLAGS],
+                ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

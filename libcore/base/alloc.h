@@ -1,0 +1,23 @@
+#pragma once
+
+/* Allocation that cannot fail, and scope-exit cleanup. Running out of memory aborts. */
+
+#include "libcore/base/macros.h"
+
+void *alloc_bytes(size_t size) __attribute__((returns_nonnull));
+void *alloc_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
+void *alloc_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+void *alloc_copy(const void *memory, size_t size) __attribute__((returns_nonnull));
+char *alloc_text(const char *text) __attribute__((returns_nonnull));
+
+/* NEW(struct point, .x = 1) is a point on the heap with its other members zero. */
+#define NEW(type, ...) ((type *)alloc_copy(&(type){__VA_ARGS__}, sizeof(type)))
+
+void free_indirect(void *pointer_to_pointer);
+/* Closes *fd unless it is negative, and sets it to -1. Leaves errno alone. */
+void close_fd(int *fd);
+/* Moves a descriptor out of an AUTO_CLOSE variable. */
+int take_fd(int *fd);
+
+#define AUTO_FREE CLEANUP(free_indirect)
+#define AUTO_CLOSE CLEANUP(close_fd)

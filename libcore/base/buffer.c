@@ -1,0 +1,79 @@
+#include "libcore/base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "libcore/base/alloc.h"
+
+enum { MIN_CAPACITY = 128, MAX_DIGITS = 20 };
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}
+
+void buffer_grow(struct buffer *buffer, size_t extra)
+{
+    buffer->capacity = MAX(buffer->size + extra + MIN_CAPACITY, buffer->capacity * 2);
+    buffer->data = alloc_resize(buffer->data, buffer->capacity, 1);
+}
+
+void buffer_add_repeated(struct buffer *buffer, char c, size_t count)
+{
+    memset(buffer_reserve(buffer, count), c, count);
+    buffer->size += count;
+}
+
+static inline void add_digits(struct buffer *buffer, uint64_t number, unsigned base, int digits)
+{
+    char text[MAX_DIGITS];
+    size_t start = sizeof text;
+    do {
+        text[--start] = "0123456789abcdef"[number % base];
+        number /= base;
+    } while (start > 0 && (--digits > 0 || number));
+    buffer_add(buffer, text + start, sizeof text - start);
+}
+
+void buffer_add_unsigned(struct buffer *buffer, uint64_t number, int digits)
+{
+    add_digits(buffer, number, 10, digits);
+}
+
+void buffer_add_signed(struct buffer *buffer, int64_t number)
+{
+    if (number < 0)
+        buffer_add_char(buffer, '-');
+    buffer_add_unsigned(buffer, number < 0 ? -(uint64_t)number : (uint64_t)number, 1);
+}
+
+void buffer_add_hex(struct buffer *buffer, uint64_t number, int digits)
+{
+    add_digits(buffer, number, 16, digits);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    for (size_t size = 0;;) {
+        char *end = buffer_reserve(buffer, size);
+        const size_t room = buffer->capacity - buffer->size;
+        va_list arguments;
+        va_start(arguments, format);
+        const int needed = vsnprintf(end, room, format, arguments);
+        va_end(arguments);
+        size = (size_t)MAX(needed, 0);
+        if (size < room) {
+            buffer->size += size;
+            return;
+        }
+    }
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    buffer->size -= size;
+    if (size)
+        memmove(buffer->data, buffer->data + size, buffer->size);
+}

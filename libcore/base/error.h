@@ -1,0 +1,28 @@
+#pragma once
+
+/*
+ * Failures travel up as a sentence for the user. A function that can fail takes a `struct error *`
+ * last, and returns false or NULL after filling it in.
+ */
+
+#include "libcore/base/macros.h"
+
+enum error_kind {
+    ERROR_NONE,
+    ERROR_FAILED,
+    ERROR_USAGE,
+    ERROR_GONE,
+    ERROR_AMBIGUOUS,
+    ERROR_DENIED,
+    ERROR_BLOCKED,
+};
+
+struct error {
+    enum error_kind kind;
+    char text[512]; /* "cause; remedy". May quote untrusted names: escape it for display. */
+};
+
+void error_set(struct error *error, enum error_kind kind, const char *format, ...) PRINTF(3);
+
+/* error_set() as an expression that is false, for `return fail(...)`. */
+#define fail(...) (error_set(__VA_ARGS__), false)

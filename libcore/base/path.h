@@ -1,0 +1,10 @@
+#pragma once
+
+#include "libcore/base/buffer.h"
+
+/*
+ * Appends `name` to the directory in `path`, which is empty or free of symbolic links. Doubled
+ * slashes and "." are dropped. ".." is resolved only while it climbs that directory: after any
+ * other component, which might be a link, it has to stay.
+ */
+void path_append(struct buffer *path, const char *name);

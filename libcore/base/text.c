@@ -1,0 +1,144 @@
+#include "libcore/base/text.h"
+
+#include <wchar.h>
+
+enum { MAX_UTF8 = 4, ESCAPE_LENGTH = 4, ELLIPSIS_CELLS = 2 };
+
+/* One character of input and what is shown for it. */
+struct glyph {
+    size_t consumed, size, cells;
+    char shown[MAX_UTF8 * ESCAPE_LENGTH];
+};
+
+size_t utf8_decode(const char *text, uint32_t *code_point)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80) {
+        *code_point = bytes[0];
+        return 1;
+    }
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+    const size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    uint32_t point = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3fU);
+    }
+    if (point < smallest[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
+        return 0;
+    *code_point = point;
+    return length;
+}
+
+bool text_is_control(uint32_t point)
+{
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) || point == 0x61c || point == 0x200e ||
+           point == 0x200f || (point >= 0x2028 && point <= 0x202e) ||
+           (point >= 0x2066 && point <= 0x2069);
+}
+
+static struct glyph next_glyph(const char *text)
+{
+    static const char letters[] = {['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r', ['\\'] = '\\'};
+    uint32_t point = 0;
+    const size_t length = utf8_decode(text, &point);
+    if (length == 1 && point < sizeof letters && letters[point])
+        return (struct glyph){1, 2, 2, {'\\', letters[point]}};
+
+    struct glyph glyph = {.consumed = MAX(length, 1)};
+    const int cells = length && !text_is_control(point) ? wcwidth((wchar_t)point) : -1;
+    if (cells >= 0) {
+        memcpy(glyph.shown, text, length);
+        glyph.size = length;
+        glyph.cells = (size_t)cells;
+        return glyph;
+    }
+    for (size_t i = 0; i < glyph.consumed; i++) {
+        static const char digits[] = "0123456789abcdef";
+        const unsigned char byte = (unsigned char)text[i];
+        const char escape[ESCAPE_LENGTH] = {'\\', 'x', digits[byte >> 4], digits[byte & 0xf]};
+        memcpy(glyph.shown + glyph.size, escape, sizeof escape);
+        glyph.size += sizeof escape;
+    }
+    glyph.cells = glyph.size;
+    return glyph;
+}
+
+/* Shows whole characters while they fit, in `out` unless that is NULL. Returns the cells used. */
+static size_t show(struct buffer *out, const char *text, size_t cells)
+{
+    size_t used = 0;
+    for (;;) {
+        size_t plain = 0;
+        while (plain < cells - used && text[plain] >= ' ' && text[plain] <= '~' &&
+               text[plain] != '\\')
+            plain++;
+        if (out)
+            buffer_add(out, text, plain);
+        text += plain;
+        used += plain;
+        if (!*text)
+            return used;
+
+        const struct glyph glyph = next_glyph(text);
+        if (glyph.cells > cells - used)
+            return used;
+        if (out)
+            buffer_add(out, glyph.shown, glyph.size);
+        text += glyph.consumed;
+        used += glyph.cells;
+    }
+}
+
+size_t text_escape(struct buffer *out, const char *text)
+{
+    return show(out, text, SIZE_MAX);
+}
+
+size_t text_width(const char *text)
+{
+    return show(NULL, text, SIZE_MAX);
+}
+
+size_t text_fit(struct buffer *out, const char *text, size_t cells, enum text_cut cut)
+{
+    size_t width = text_width(text);
+    if (width <= cells)
+        return text_escape(out, text);
+
+    const size_t dots = MIN(cells, ELLIPSIS_CELLS);
+    if (cut == CUT_END) {
+        const size_t used = show(out, text, cells - dots);
+        buffer_add_repeated(out, '.', dots);
+        return used + dots;
+    }
+    while (width > cells - dots) {
+        const struct glyph glyph = next_glyph(text);
+        text += glyph.consumed;
+        width -= glyph.cells;
+    }
+    buffer_add_repeated(out, '.', dots);
+    return dots + text_escape(out, text);
+}
+
+void text_copy(char *out, size_t capacity, const char *text)
+{
+    const size_t length = strnlen(text, capacity - 1);
+    memcpy(out, text, length);
+    out[length] = '\0';
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+const char *text_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+/* Untrusted text made safe to display, and measured in terminal cells. */
+
+#include "libcore/base/buffer.h"
+
+/* The length of the UTF-8 character at `text`, or 0 if there is no valid one. */
+size_t utf8_decode(const char *text, uint32_t *code_point);
+/* Controls, line separators, and the marks that reorder the text around them. */
+bool text_is_control(uint32_t point);
+
+/*
+ * Appends `text` with everything that could act on a terminal or break a line written as \n, \t,
+ * \r or \xNN, and a backslash doubled. What the locale cannot print is escaped too.
+ * Returns the cells that the result takes.
+ */
+size_t text_escape(struct buffer *out, const char *text);
+/* The cells that text_escape() would return. */
+size_t text_width(const char *text);
+
+enum text_cut { CUT_END, CUT_START };
+
+/* Like text_escape(), in at most `cells`; ".." stands where something was left out. */
+size_t text_fit(struct buffer *out, const char *text, size_t cells, enum text_cut cut);
+
+/* Copies what fits and always ends it with a NUL. */
+void text_copy(char *out, size_t capacity, const char *text);
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+const char *text_after(const char *text, const char *prefix);
+/* What follows the last slash. */
+const char *text_base_name(const char *path);
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,55 @@
+#pragma once
+
+/* A growable array of any type. Zero is an empty one. Growing moves the items. */
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "libcore/base/alloc.h"
+
+#define VEC(type)                                                                                  \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        size_t count, capacity;                                                                    \
+    }
+
+#define VEC_ITEM_SIZE(vec) sizeof(__typeof__((vec)->items[0]))
+
+#define vec_reserve(vec, wanted)                                                                   \
+    ((vec)->items = vec_grow((vec)->items, &(vec)->capacity, wanted, VEC_ITEM_SIZE(vec)))
+
+/* Appends an item, which must not refer to the vector itself, and yields its address. */
+#define vec_push(vec, ...)                                                                         \
+    ({                                                                                             \
+        vec_reserve(vec, (vec)->count + 1);                                                        \
+        (vec)->items[(vec)->count] = (__VA_ARGS__);                                                \
+        &(vec)->items[(vec)->count++];                                                             \
+    })
+
+#define vec_remove(vec, index)                                                                     \
+    memmove(&(vec)->items[index], &(vec)->items[(index) + 1],                                      \
+            (--(vec)->count - (index)) * VEC_ITEM_SIZE(vec))
+
+/* Gives a vector that was copied by assignment items of its own. */
+#define vec_detach(vec)                                                                            \
+    ((vec)->capacity = (vec)->count,                                                               \
+     (vec)->items = alloc_copy((vec)->items, (vec)->count * VEC_ITEM_SIZE(vec)))
+
+#define vec_sort(vec, compare)                                                                     \
+    ((vec)->count ? qsort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), compare) : (void)0)
+
+#define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): item is a name being declared */
+#define vec_each(item, vec)                                                                        \
+    for (__typeof__((vec)->items[0]) *item = (vec)->items;                                         \
+         item && item < (vec)->items + (vec)->count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+    if (items && wanted <= *capacity)
+        return items;
+    *capacity = MAX(wanted, *capacity * 2);
+    return alloc_resize(items, *capacity, item_size);
+}

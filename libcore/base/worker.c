@@ -1,0 +1,226 @@
+#include "libcore/base/worker.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/vec.h"
+
+enum { MAX_BACKLOG = 64 };
+#define STOP_PATIENCE_NS (100 * MILLISECOND_NS)
+
+struct worker {
+    struct worker_job job;
+    void *state;
+    pthread_t thread;
+    int doorbell;
+
+    void *owner; /* the loop's thread only */
+    struct watch *watch;
+
+    pthread_mutex_t lock; /* guards all that follows */
+    pthread_cond_t changed;
+    void *request;
+    VEC(void *) messages;
+    bool stopping, finished, abandoned;
+};
+
+static void destroy(struct worker *worker)
+{
+    vec_each (message, &worker->messages)
+        worker->job.discard(*message);
+    vec_free(&worker->messages);
+    free(worker->request);
+    close_fd(&worker->doorbell);
+    free(worker);
+}
+
+/* With the lock held. False once the deadline has passed. */
+static bool await_change(struct worker *worker, int64_t deadline_ns)
+{
+    if (deadline_ns == NEVER_NS)
+        return pthread_cond_wait(&worker->changed, &worker->lock) == 0;
+    const struct timespec deadline = clock_timespec(deadline_ns);
+    return pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+static void announce_and_unlock(struct worker *worker)
+{
+    pthread_cond_broadcast(&worker->changed);
+    pthread_mutex_unlock(&worker->lock);
+}
+
+static void *thread_main(void *argument)
+{
+    struct worker *worker = argument;
+    worker->job.run(worker, worker->state);
+
+    pthread_mutex_lock(&worker->lock);
+    worker->finished = true;
+    const bool abandoned = worker->abandoned;
+    announce_and_unlock(worker);
+    if (abandoned)
+        destroy(worker);
+    return NULL;
+}
+
+/* Takes over the doorbell. On failure returns NULL with errno set. */
+static struct worker *spawn(const struct worker_job *job, void *state, int doorbell)
+{
+    struct worker *worker =
+        NEW(struct worker, .job = *job, .state = state, .doorbell = doorbell,
+            .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER);
+
+    /* Faults stay open: the kernel would otherwise kill us without restoring the terminal. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigset_t blocked, usual;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &usual);
+    const int failure = pthread_create(&worker->thread, NULL, thread_main, worker);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    if (!failure)
+        return worker;
+    destroy(worker);
+    errno = failure;
+    return NULL;
+}
+
+/* True if the thread ended in time. Otherwise it will free the worker itself, if it ever ends. */
+static bool join(struct worker *worker, int64_t patience_ns)
+{
+    const int64_t deadline_ns = clock_now_ns() + patience_ns;
+    const pthread_t thread = worker->thread;
+    pthread_mutex_lock(&worker->lock);
+    worker->stopping = true;
+    pthread_cond_broadcast(&worker->changed);
+    while (!worker->finished && await_change(worker, deadline_ns))
+        continue;
+    const bool finished = worker->finished;
+    worker->abandoned = !finished;
+    pthread_mutex_unlock(&worker->lock);
+
+    if (finished)
+        pthread_join(thread, NULL);
+    else
+        pthread_detach(thread);
+    return finished;
+}
+
+static void deliver(void *context)
+{
+    struct worker *worker = context;
+    eventfd_read(worker->doorbell, &(eventfd_t){0});
+
+    pthread_mutex_lock(&worker->lock);
+    __typeof__(worker->messages) messages = worker->messages;
+    memset(&worker->messages, 0, sizeof worker->messages);
+    announce_and_unlock(worker);
+
+    vec_each (message, &messages)
+        worker->job.receive(worker->owner, *message);
+    vec_free(&messages);
+}
+
+struct worker *worker_start(struct loop *loop, const struct worker_job *job, void *state,
+                            void *owner, struct error *error)
+{
+    const int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct worker *worker = doorbell < 0 ? NULL : spawn(job, state, doorbell);
+    if (!worker) {
+        error_set(error, ERROR_FAILED, "cannot start a thread: %s; check ulimit -u and -n",
+                  strerror(errno));
+        return NULL;
+    }
+    worker->owner = owner;
+    worker->watch = loop_on_readable(loop, doorbell, (struct callback){deliver, worker});
+    return worker;
+}
+
+void worker_request(struct worker *worker, void *request)
+{
+    pthread_mutex_lock(&worker->lock);
+    free(worker->request);
+    worker->request = request;
+    announce_and_unlock(worker);
+}
+
+void worker_ask(struct worker *worker)
+{
+    worker_request(worker, alloc_bytes(1));
+}
+
+void worker_stop(struct worker *worker)
+{
+    if (!worker)
+        return;
+    loop_cancel(&worker->watch);
+    if (join(worker, STOP_PATIENCE_NS))
+        destroy(worker);
+}
+
+void *worker_next_request(struct worker *worker, int64_t deadline_ns)
+{
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->request && !worker->stopping && await_change(worker, deadline_ns))
+        continue;
+    void *request = worker->stopping ? NULL : worker->request;
+    if (request)
+        worker->request = NULL;
+    pthread_mutex_unlock(&worker->lock);
+    return request;
+}
+
+void worker_post(struct worker *worker, void *message)
+{
+    pthread_mutex_lock(&worker->lock);
+    while (worker->messages.count >= MAX_BACKLOG && !worker->stopping)
+        await_change(worker, NEVER_NS);
+    vec_push(&worker->messages, message);
+    pthread_mutex_unlock(&worker->lock);
+    eventfd_write(worker->doorbell, 1);
+}
+
+bool worker_is_stopping(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    const bool stopping = worker->stopping;
+    pthread_mutex_unlock(&worker->lock);
+    return stopping;
+}
+
+struct call {
+    void (*function)(void *data);
+    _Alignas(max_align_t) char data[];
+};
+
+/* The call comes back as a message, so that an abandoned one is freed like any other. */
+static void run_call(struct worker *worker, void *state)
+{
+    struct call *call = state;
+    call->function(call->data);
+    worker_post(worker, call);
+}
+
+bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t patience_ns)
+{
+    static const struct worker_job job = {.run = run_call, .discard = free};
+    struct call *call = alloc_bytes(sizeof *call + size);
+    call->function = function;
+    memcpy(call->data, data, size);
+
+    struct worker *worker = spawn(&job, call, -1);
+    if (!worker) {
+        free(call);
+        function(data);
+        return true;
+    }
+    if (!join(worker, patience_ns))
+        return false;
+    memcpy(data, call->data, size);
+    destroy(worker);
+    return true;
+}

@@ -1,0 +1,44 @@
+#include <asm/perf_regs.h>
+
+#include "libcore/collect/arch.h"
+
+enum { NONE = UINT8_MAX };
+
+static const struct abi abis[] = {
+    [false] = {.word_size = 8, .sp = 7, .fp = 6, .pc = 16, .register_count = 17},
+    [true] = {.word_size = 4, .sp = 4, .fp = 5, .pc = 8, .register_count = 9},
+};
+
+/* All but the flags and the segment registers, which lie between IP and R8. */
+const uint64_t arch_perf_register_mask =
+    ((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8;
+
+struct registers arch_registers_from_perf(const uint64_t *values, bool compat)
+{
+    /* DWARF's numbers for ax, bx, cx, dx, si, di, bp, sp, ip and r8 to r15. */
+    static const uint8_t numbers[2][17] = {
+        [false] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15},
+        [true] = {0, 3, 1, 2, 6, 7, 5, 4, 8, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE},
+    };
+    struct registers registers = {.abi = &abis[compat]};
+    for (size_t i = 0; i < COUNT_OF(numbers[0]); i++)
+        if (numbers[compat][i] != NONE)
+            registers_set(&registers, numbers[compat][i], compat ? (uint32_t)values[i] : values[i]);
+    return registers;
+}
+
+struct registers arch_registers_from_position(const struct task_position *position, bool compat)
+{
+    /* The sixth 32-bit argument is in ebp only for int 0x80, so it is left out. */
+    static const uint8_t numbers[2][SYSCALL_ARGUMENTS] = {
+        [false] = {5, 4, 1, 10, 8, 9},
+        [true] = {3, 1, 2, 6, 7, NONE},
+    };
+    struct registers registers = {.abi = &abis[compat]};
+    for (size_t i = 0; position->in_call && i < SYSCALL_ARGUMENTS; i++)
+        if (numbers[compat][i] != NONE)
+            registers_set(&registers, numbers[compat][i], position->arguments[i]);
+    registers_set(&registers, registers.abi->sp, position->sp);
+    registers_set(&registers, registers.abi->pc, position->pc);
+    return registers;
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+/* A process's mappings, from maps, smaps or smaps_rollup, and the files behind them. */
+
+#include "libcore/base/buffer.h"
+#include "libcore/collect/reader.h"
+#include "libcore/data/region.h"
+
+/* Set `map` and zero the rest. Lines and fields that it does not know are skipped. */
+struct maps_parser {
+    struct region_map *map;
+    struct buffer line;
+    bool in_region; /* the field lines that follow belong to the map's last region */
+};
+
+void maps_parser_feed(struct maps_parser *parser, const char *bytes, size_t size);
+void maps_parser_free(struct maps_parser *parser);
+
+/* Adds the regions of one of those files of a live thread to an empty map. */
+struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
+                             struct region_map *map);
+
+/* Splits the kernel's " (deleted)" off a path in place, and says whether it was there. */
+bool maps_strip_deleted(char *path);
+
+/*
+ * Opens the file that a region of a live thread really maps, or returns -1: never another file that
+ * has taken its name. `limit` is as for reader_open().
+ */
+int maps_open_file(struct reader *reader, pid_t tid, const struct region *region, uint64_t limit,
+                   struct read_result *result);

@@ -1,0 +1,54 @@
+#pragma once
+
+/*
+ * The small files of /proc. They take no lock that a sick process holds for long on recent kernels,
+ * but older ones differ: call none of this on the screen's thread. Files that do block (cmdline,
+ * maps, smaps) go through reader.h. Failures leave their reason in errno.
+ */
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/vec.h"
+#include "libcore/data/process.h"
+#include "libcore/data/syscall.h"
+
+struct proc_path {
+    char text[96];
+};
+
+/* The path of a process's file, or of one thread's if `tid` is not 0. */
+struct proc_path proc_path(pid_t pid, pid_t tid, const char *file);
+
+/* Reads a file that comes in one piece, as much as fits, and ends it with a NUL. */
+bool proc_read(const char *path, char *text, size_t capacity);
+/* Reads a file of any length in place of the buffer's contents. */
+bool proc_read_all(const char *path, struct buffer *text);
+bool proc_read_link(const char *path, char *text, size_t capacity);
+
+/* The number after `label` at the start of a line, as in status and io. */
+bool proc_field(const char *text, const char *label, uint64_t *number);
+
+typedef VEC(pid_t) pid_list;
+
+/* The entries of a directory whose names are numbers, in place of the list's contents. */
+bool proc_list(const char *directory, pid_list *numbers);
+bool proc_list_threads(pid_t pid, pid_list *tids);
+
+bool proc_parse_stat(const char *text, struct task_stat *stat);
+bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
+
+/* A thread that still has the address space: the main one unless it has exited. 0 if none. */
+pid_t proc_live_thread(pid_t pid);
+
+/* Where a thread that is off the CPU entered the kernel. */
+struct task_position {
+    bool running; /* nothing else is known then */
+    bool in_call;
+    uint32_t number;
+    uint64_t arguments[SYSCALL_ARGUMENTS];
+    uint64_t sp, pc;
+};
+
+bool proc_parse_position(const char *text, struct task_position *position);
+bool proc_position_equal(const struct task_position *a, const struct task_position *b);
+/* Needs the permission of a ptrace attach, but stops nothing. */
+bool proc_read_position(pid_t pid, pid_t tid, struct task_position *position);

@@ -1,0 +1,192 @@
+#include "libcore/collect/reader.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/collect/procfs.h"
+#include "libcore/collect/reader_wire.h"
+
+enum { LOOK_EVERY_MS = 10, REAP_TRIES = 100, REAP_STEP_US = 200 };
+
+void reader_close(struct reader *reader)
+{
+    if (!reader->helper)
+        return;
+    close_fd(&reader->socket);
+    kill(reader->helper, SIGKILL);
+    /* On a dead mount even SIGKILL has to wait, and we must not. */
+    for (int i = 0; i < REAP_TRIES && waitpid(reader->helper, NULL, WNOHANG) == 0; i++)
+        usleep(REAP_STEP_US);
+    reader->helper = 0;
+}
+
+static bool start_helper(struct reader *reader)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    const pid_t helper = fork();
+    if (helper == 0)
+        reader_helper_main(theirs);
+    if (helper < 0)
+        return false;
+    reader->helper = helper;
+    reader->socket = take_fd(&ours);
+    return true;
+}
+
+static bool give_up(struct reader *reader, int error, struct read_result *result)
+{
+    result->error = error;
+    reader_close(reader);
+    return false;
+}
+
+static bool send_request(struct reader *reader, const struct reader_request *request,
+                         size_t paths_size, struct read_result *result)
+{
+    const size_t size = offsetof(struct reader_request, paths) + paths_size;
+    *result = (struct read_result){0};
+    if (reader->helper && send(reader->socket, request, size, MSG_NOSIGNAL) >= 0)
+        return true;
+    reader_close(reader); /* somebody may have killed it since the last request */
+    return (start_helper(reader) && send(reader->socket, request, size, MSG_NOSIGNAL) >= 0) ||
+           give_up(reader, errno, result);
+}
+
+/* Waiting for a CPU, or stopped with us by Ctrl-Z, is not blocked. */
+static bool is_asleep(pid_t helper)
+{
+    struct task_stat stat;
+    return !proc_read_stat(helper, 0, &stat) || (stat.state != 'R' && stat.state != 'T');
+}
+
+static bool await_reply(struct reader *reader, struct read_result *result)
+{
+    for (int64_t asleep_ns = 0; asleep_ns < reader->patience_ns;) {
+        if (poll(&(struct pollfd){reader->socket, POLLIN, 0}, 1, LOOK_EVERY_MS) > 0)
+            return true;
+        asleep_ns += is_asleep(reader->helper) ? LOOK_EVERY_MS * MILLISECOND_NS : 0;
+    }
+    proc_read(proc_path(reader->helper, 0, "wchan").text, result->wait_channel,
+              sizeof result->wait_channel);
+    if (poll(&(struct pollfd){reader->socket, POLLIN, 0}, 1, 0) > 0)
+        return true;
+    result->blocked = true;
+    return give_up(reader, ETIMEDOUT, result);
+}
+
+/* The size of the reply's data, or -1 if the helper had to be given up. */
+static ssize_t receive(struct reader *reader, struct reader_reply *reply, int *fd,
+                       struct read_result *result)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *fd)];
+    struct iovec part = {reply, sizeof *reply};
+    struct msghdr message;
+    ssize_t size;
+    *result = (struct read_result){0};
+    do {
+        message = (struct msghdr){.msg_iov = &part,
+                                  .msg_iovlen = 1,
+                                  .msg_control = control,
+                                  .msg_controllen = sizeof control};
+        size = recvmsg(reader->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    } while (size < 0 && errno == EAGAIN && await_reply(reader, result));
+    if (size <= 0) {
+        give_up(reader, result->blocked ? ETIMEDOUT : EPIPE, result);
+        return -1;
+    }
+    if (message.msg_controllen >= CMSG_LEN(sizeof *fd))
+        memcpy(fd, CMSG_DATA((struct cmsghdr *)control), sizeof *fd);
+    result->error = message.msg_flags & MSG_CTRUNC ? EMFILE : reply->error;
+    return size - (ssize_t)offsetof(struct reader_reply, data);
+}
+
+/* Asks for as many of the paths as fit into one request, and returns how many that is. */
+static size_t request_reads(struct reader *reader, const char *const *paths, size_t count,
+                            uint64_t limit, struct read_result *result)
+{
+    struct reader_request request;
+    request.operation = READER_READ;
+    request.limit = limit;
+    size_t size = 0, taken = 0;
+    for (; taken < count && size + strlen(paths[taken]) < sizeof request.paths; taken++)
+        size = (size_t)(stpcpy(request.paths + size, paths[taken]) - request.paths) + 1;
+    if (taken == 0)
+        *result = (struct read_result){.error = ENAMETOOLONG};
+    return taken && send_request(reader, &request, size, result) ? taken : 0;
+}
+
+static void receive_file(struct reader *reader, size_t index, struct read_sink sink,
+                         struct read_result *result)
+{
+    struct reader_reply reply;
+    int no_fd = -1;
+    for (ssize_t size; (size = receive(reader, &reply, &no_fd, result)) >= 0;) {
+        if (size)
+            sink.data(sink.context, index, reply.data, (size_t)size);
+        if (reply.final)
+            return;
+    }
+}
+
+struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
+                               uint64_t limit, struct read_sink sink)
+{
+    struct read_result result = {0};
+    size_t awaited = 0;
+    for (size_t index = 0; index < count; index++) {
+        if (!awaited)
+            awaited = request_reads(reader, paths + index, count - index, limit, &result);
+        if (awaited) {
+            receive_file(reader, index, sink, &result);
+            awaited = reader->helper ? awaited - 1 : 0;
+        }
+        if (sink.done && !sink.done(sink.context, index, &result))
+            break;
+    }
+    if (awaited)
+        reader_close(reader);
+    return result;
+}
+
+int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,
+                struct read_result *result)
+{
+    struct reader_request request = {.operation = READER_OPEN, .limit = limit, .inode = inode};
+    const size_t size = strlen(path) + 1;
+    if (size > sizeof request.paths) {
+        *result = (struct read_result){.error = ENAMETOOLONG};
+        return -1;
+    }
+    memcpy(request.paths, path, size);
+
+    struct reader_reply reply;
+    int fd = -1;
+    if (send_request(reader, &request, size, result))
+        while (receive(reader, &reply, &fd, result) >= 0 && !reply.final)
+            continue;
+    return fd;
+}
+
+const char *read_result_lock(const struct read_result *result)
+{
+    static const struct {
+        const char *channel, *lock;
+    } locks[] = {
+        {"mm_access", "exec lock"}, {"lock_trace", "exec lock"}, {"access_remote", "mmap lock"},
+        {"m_start", "mmap lock"},   {"smaps", "mmap lock"},      {"mmap", "mmap lock"},
+        {"vma", "mmap lock"},       {"map_files", "mmap lock"},  {"process_vm", "mmap lock"},
+    };
+    for (size_t i = 0; i < COUNT_OF(locks); i++)
+        if (strstr(result->wait_channel, locks[i].channel))
+            return locks[i].lock;
+    return NULL;
+}

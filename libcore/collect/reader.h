@@ -1,0 +1,54 @@
+#pragma once
+
+/*
+ * Reads that can block for good, with a deadline.
+ *
+ * A helper process does them. It holds none of our descriptors, and is killed and replaced when it
+ * sleeps for too long without progress. A helper that is working is never given up on, so a file
+ * that is merely slow to produce is not taken for a blocked one.
+ *
+ * A reader belongs to one thread, which must not be the screen's.
+ */
+
+#include <sys/types.h>
+
+#include "libcore/base/macros.h"
+
+enum { WAIT_CHANNEL_SIZE = 64 };
+
+struct reader {
+    int64_t patience_ns; /* how long the helper may sleep; the owner sets it, and zeroes the rest */
+    pid_t helper;
+    int socket;
+};
+
+void reader_close(struct reader *reader);
+#define AUTO_READER CLEANUP(reader_close)
+
+struct read_result {
+    int error;                            /* an errno, or 0 */
+    bool blocked;                         /* the deadline passed; `error` is ETIMEDOUT */
+    char wait_channel[WAIT_CHANNEL_SIZE]; /* where in the kernel it blocked, if that is known */
+};
+
+struct read_sink {
+    /* The next piece of file `index`. */
+    void (*data)(void *context, size_t index, const char *bytes, size_t size);
+    /* Optional: file `index` is over. Returning false leaves the remaining files unread. */
+    bool (*done)(void *context, size_t index, const struct read_result *result);
+    void *context;
+};
+
+/* Reads up to `limit` bytes of each file in turn. Returns the result of the last one tried. */
+struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
+                               uint64_t limit, struct read_sink sink);
+
+/*
+ * Opens a regular file, if it has this inode number (0 for any), and returns a descriptor that is
+ * safe to read and close, or -1. From a network or FUSE mount that is a copy of `limit` bytes.
+ */
+int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,
+                struct read_result *result);
+
+/* What a blocked read was waiting for, in words: "mmap lock", "exec lock"; NULL if unknown. */
+const char *read_result_lock(const struct read_result *result);

@@ -1,0 +1,28 @@
+#pragma once
+
+/*
+ * What passes between a reader and its helper process, a packet at a time. Only reader.c and
+ * reader_helper.c include this.
+ */
+
+#include "libcore/base/macros.h"
+
+enum { READER_PAYLOAD_SIZE = 32768 };
+
+enum reader_operation { READER_READ, READER_OPEN };
+
+struct reader_request {
+    enum reader_operation operation;
+    uint64_t limit, inode;
+    char paths[READER_PAYLOAD_SIZE]; /* each with its NUL; the packet ends after the last */
+};
+
+/* Each path gets any number of replies, the final one marked. An open's carries the descriptor. */
+struct reader_reply {
+    int error;
+    bool final;
+    char data[READER_PAYLOAD_SIZE];
+};
+
+/* The helper's whole life. It may be the child of a threaded process, so it never allocates. */
+_Noreturn void reader_helper_main(int socket);

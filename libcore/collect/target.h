@@ -1,0 +1,49 @@
+#pragma once
+
+/* The processes that a tool is pointed at. Opening one never stops it. */
+
+#include "libcore/base/error.h"
+#include "libcore/base/vec.h"
+#include "libcore/collect/reader.h"
+#include "libcore/data/process.h"
+
+struct target {
+    struct process_label process;
+    int pidfd; /* readable once the process has exited */
+    bool launched;
+    int gate; /* a launched one waits on this socket before it runs its command; otherwise -1 */
+};
+
+/* Zero is an empty list. */
+struct target_list {
+    VEC(struct target) items;
+};
+
+/* A launched target that was not released exits without running its command. */
+void targets_close(struct target_list *targets);
+#define AUTO_TARGETS CLEANUP(targets_close)
+
+/* Adds this very process, or whichever has the pid if `start_ticks` is 0. */
+bool targets_open(struct target_list *targets, struct process_id id, struct error *error);
+
+/*
+ * Adds the process with a pid, or the processes with a name. Where no name is equal, those that
+ * contain it count. Unless `several` is set, more than one is an error that lists them.
+ */
+bool targets_find(struct target_list *targets, const char *pid_or_name, bool several,
+                  struct error *error);
+
+/* Adds a child that will run `argv` once released. `quiet` gives it /dev/null for its streams. */
+bool targets_launch(struct target_list *targets, char *const *argv, bool quiet,
+                    struct error *error);
+void target_release(struct target *target);
+/* A launched target's status as a shell would give it, or -1 if it has not exited. */
+int target_exit_status(const struct target *target);
+
+/* Whether the pid still belongs to this process. It reads /proc. */
+bool process_is_present(struct process_id id);
+
+/* These word a failure the same way for every tool, and return false. */
+bool process_fail_gone(const struct process_label *process, struct error *error);
+bool process_fail_read(const struct process_label *process, const char *what,
+                       const struct read_result *result, struct error *error);

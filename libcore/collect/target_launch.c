@@ -1,0 +1,108 @@
+/* A command as a target: a child that waits until the source is attached to it. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/text.h"
+#include "libcore/collect/target.h"
+
+/* The statuses that a shell gives. */
+enum { STATUS_CANNOT_RUN = 126, STATUS_SIGNAL_BASE = 128 };
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || access(path, X_OK) < 0)
+        return false;
+    errno = EISDIR;
+    return S_ISREG(status.st_mode);
+}
+
+/* Searching here, not in the child, keeps a failed execve for each directory out of the trace. */
+static bool find_program(const char *name, struct buffer *path, struct error *error)
+{
+    if (strchr(name, '/')) {
+        buffer_add_text(path, name);
+        return is_program(name) || fail(error, ERROR_FAILED, "cannot run %s: %s; check the path",
+                                        name, strerror(errno));
+    }
+    for (const char *directory = getenv("PATH") ?: "/usr/bin:/bin";; directory++) {
+        const int length = (int)strcspn(directory, ":");
+        path->size = 0;
+        buffer_printf(path, "%.*s%s%s", length, directory, length ? "/" : "./", name);
+        if (is_program(buffer_text(path)))
+            return true;
+        directory += length;
+        if (!*directory)
+            return fail(error, ERROR_FAILED, "no command '%s' is in PATH; give its path", name);
+    }
+}
+
+static _Noreturn void run_child(int gate, const char *path, char *const *argv, bool quiet)
+{
+    if (quiet) {
+        AUTO_CLOSE int null = open("/dev/null", O_RDWR);
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            dup2(null, fd);
+    }
+    char released;
+    if (read(gate, &released, 1) != 1)
+        _exit(STATUS_CANNOT_RUN);
+    execvp(path, argv); /* which, unlike execv, also runs a script that has no #! line */
+    dprintf(STDERR_FILENO, "%s: cannot run the command: %s\n", program_invocation_short_name,
+            strerror(errno));
+    _exit(STATUS_CANNOT_RUN);
+}
+
+bool targets_launch(struct target_list *targets, char *const *argv, bool quiet, struct error *error)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    if (!find_program(argv[0], &path, error))
+        return false;
+    const char *program = buffer_text(&path);
+
+    /* If our parent left this ignored, the command's exit status would be thrown away. */
+    signal(SIGCHLD, SIG_DFL);
+    int ends[2] = {-1, -1};
+    const pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    if (child < 0)
+        return fail(error, ERROR_FAILED, "cannot start %s: %s; check ulimit -u", argv[0],
+                    strerror(errno));
+    if (child == 0) {
+        close_fd(&ours);
+        run_child(theirs, program, argv, quiet);
+    }
+    if (!targets_open(targets, (struct process_id){.pid = child}, error))
+        return false;
+
+    struct target *target = &targets->items.items[targets->items.count - 1];
+    target->launched = true;
+    target->gate = take_fd(&ours);
+    text_copy(target->process.name, sizeof target->process.name, text_base_name(argv[0]));
+    return true;
+}
+
+void target_release(struct target *target)
+{
+    if (target->gate >= 0)
+        send(target->gate, "", 1, MSG_NOSIGNAL);
+    close_fd(&target->gate);
+}
+
+int target_exit_status(const struct target *target)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)target->process.id.pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+        info.si_pid == 0)
+        return -1;
+    return info.si_code == CLD_EXITED ? info.si_status : STATUS_SIGNAL_BASE + info.si_status;
+}

@@ -1,0 +1,51 @@
+#pragma once
+
+/* What names a process, and what the kernel's stat file says of one task. */
+
+#include <sys/types.h>
+
+#include "libcore/base/macros.h"
+
+/* A program's name has at most 15 bytes; that of a kernel thread can be longer. */
+enum { TASK_NAME_SIZE = 64 };
+
+/* Pids are reused; a pid with its start time is not. */
+struct process_id {
+    pid_t pid;
+    uint64_t start_ticks;
+};
+
+static inline bool process_id_equal(struct process_id a, struct process_id b)
+{
+    return a.pid == b.pid && a.start_ticks == b.start_ticks;
+}
+
+/* Pids have at most 22 bits. */
+static inline uint64_t process_id_key(struct process_id id)
+{
+    return id.start_ticks << 22 | (uint32_t)id.pid;
+}
+
+/* A process as messages and reports refer to it. */
+struct process_label {
+    struct process_id id;
+    char name[TASK_NAME_SIZE];
+};
+
+struct task_stat {
+    struct process_id id;
+    char name[TASK_NAME_SIZE];
+    char state; /* the kernel's letter */
+    bool is_kernel_thread;
+    pid_t ppid;
+    int priority, nice, last_cpu;
+    uint32_t threads;
+    uint64_t minor_faults, major_faults;
+    uint64_t cpu_ticks;
+    uint64_t virtual_bytes, resident_pages;
+};
+
+static inline bool task_is_dead(const struct task_stat *stat)
+{
+    return stat->state == 'Z' || stat->state == 'X';
+}

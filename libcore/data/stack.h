@@ -1,0 +1,60 @@
+#pragma once
+
+/* Stacks as module and offset, and the names that are put to them later. */
+
+#include "libcore/base/macros.h"
+
+enum { MAX_STACK_FRAMES = 4096, BUILD_ID_TEXT_SIZE = 2 * 64 + 1 };
+
+/* A frame in this module is no code but a remark, and its offset is an enum remark. */
+#define MODULE_REMARK UINT32_MAX
+
+enum remark {
+    REMARK_CUT,        /* the frames further out could not be found */
+    REMARK_NOT_SEEN,   /* the thread was running, but gave no sample */
+    REMARK_UNREADABLE, /* the thread was blocked, and its stack could not be read */
+    REMARK_COUNT,
+};
+
+/* Has no padding, so that stacks compare as bytes. */
+struct frame {
+    /*
+     * From the module's load address to the instruction. In a caller's frame that is the last byte
+     * of the call, since the return address may already belong to the next function or line.
+     */
+    uint64_t offset;
+    uint32_t module;  /* modules are numbered from 0 as they are announced */
+    uint32_t guessed; /* 1 if it was found without the unwind tables */
+};
+
+static inline struct frame frame_of_remark(enum remark remark)
+{
+    return (struct frame){.offset = remark, .module = MODULE_REMARK};
+}
+
+/* A file of code in the target, or all of its code that has no file. */
+struct module {
+    const char *path;
+    uint64_t load_address, end_address;
+    char build_id[BUILD_ID_TEXT_SIZE]; /* empty if it has none */
+    int fd;                            /* the very file that is mapped, or -1 */
+};
+
+/* There is one of these for each function, so their addresses can be compared. */
+struct function {
+    const char *name;            /* NULL if it has no symbol */
+    const struct module *module; /* NULL for a remark */
+    uint64_t offset;             /* of its start, or of the instruction where that is unknown */
+};
+
+struct place {
+    const struct function *function;
+    const char *file; /* NULL without line information */
+    unsigned line;
+};
+
+/* Names frames. What it returns stays valid, and the same for the same frame, while it lives. */
+struct namer {
+    const struct place *(*name)(void *context, struct frame frame);
+    void *context;
+};

@@ -1,0 +1,39 @@
+#pragma once
+
+/* Weighted stacks by thread. It grows with the number of distinct stacks, not with time. */
+
+#include "libcore/base/intern.h"
+#include "libcore/data/event.h"
+
+struct profile_thread {
+    pid_t tid;
+    char name[TASK_NAME_SIZE];
+    uint64_t weight, running_weight;
+};
+
+struct profile_entry {
+    uint32_t thread, stack; /* indexes into `threads` and `stacks` */
+    uint64_t weight;
+};
+
+/* Zero is an empty one. */
+struct profile {
+    VEC(struct profile_thread) threads;
+    VEC(struct profile_entry) entries;
+    VEC(struct module) modules; /* without their descriptors */
+    struct intern_pool stacks;
+    uint64_t ticks, lost;
+    int64_t started_ns, elapsed_ns;
+    uint64_t weight, guessed_weight, remark_weights[REMARK_COUNT];
+
+    struct intern_pool texts;
+    struct map thread_index, entry_index;
+};
+
+void profile_free(struct profile *profile);
+/* Events of other kinds than it needs are ignored. */
+void profile_take(struct profile *profile, const struct event *event);
+
+/* An entry's frames, innermost first. */
+const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
+                                   size_t *depth);

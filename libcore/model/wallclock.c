@@ -1,0 +1,42 @@
+#include "libcore/model/wallclock.h"
+
+static void advance(struct wallclock *clock, int64_t time_ns)
+{
+    if (time_ns <= clock->changed_ns)
+        return;
+    if (clock->activity == ACTIVITY_ON_CPU)
+        clock->cpu_ns += time_ns - clock->changed_ns;
+    clock->changed_ns = time_ns;
+}
+
+bool wallclock_switch(struct wallclock *clock, enum activity activity, int64_t time_ns,
+                      unsigned cpu)
+{
+    if (time_ns < clock->changed_ns)
+        return false;
+    advance(clock, time_ns);
+    clock->activity = activity;
+    clock->cpus |= UINT64_C(1) << cpu % 64;
+    return true;
+}
+
+struct payment wallclock_settle(struct wallclock *clock, int64_t time_ns, int64_t period_ns,
+                                bool sampled)
+{
+    /* Only a sample's time is in step with the switches: a later one may be on its way. */
+    int64_t cpu_ns = clock->cpu_ns;
+    if (clock->activity == ACTIVITY_ON_CPU && time_ns > clock->changed_ns)
+        cpu_ns += time_ns - clock->changed_ns;
+    clock->firings += sampled;
+
+    /* Each CPU has a clock of its own, and each of the others may hold most of a period. */
+    const uint64_t pending = clock->cpus ? (uint64_t)__builtin_popcountll(clock->cpus) - 1 : 0;
+    const uint64_t due = period_ns ? (uint64_t)(cpu_ns / period_ns) : 0;
+    const uint64_t withheld = due - MIN(due, clock->firings + pending);
+    clock->firings += withheld;
+
+    const uint64_t unseen = (clock->owed * withheld + (withheld + 1) / 2) / (withheld + 1);
+    const struct payment payment = {.seen = clock->owed - unseen, .unseen = unseen};
+    clock->owed = 0;
+    return payment;
+}

@@ -1,0 +1,188 @@
+#include "libcore/report/layout.h"
+
+#include "libcore/base/text.h"
+
+enum {
+    GAP = 1,
+    INDENT = 2,
+    /* One long name must not push a whole column of a report aside. */
+    MAX_MEASURED_WIDTH = 40,
+};
+
+void layout_init(struct layout *layout, const struct column_list *columns)
+{
+    *layout = (struct layout){.columns = *columns};
+    for (size_t i = 0; i < columns->count; i++)
+        layout->widths[i] = MAX(columns->items[i]->width, strlen(columns->items[i]->title));
+}
+
+void layout_free(struct layout *layout)
+{
+    buffer_free(&layout->scratch);
+}
+
+static size_t indent_of(const struct layout *layout, const struct column *column,
+                        const struct line *line)
+{
+    if (!line || !layout->is_tree || !(column->flags & COLUMN_TREE))
+        return 0;
+    return (size_t)INDENT * (line->depth - MIN(line->depth, layout->hidden_depth) + 1);
+}
+
+static void measure(struct layout *layout, const struct line *lines, size_t count, bool text_too)
+{
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct column *column = layout->columns.items[i];
+        /* Only the vsyscall page has a wider address than the rest, and may stick out. */
+        if (column->unit == UNIT_ADDRESS || (column->unit == UNIT_TEXT && !text_too))
+            continue;
+        for (const struct line *line = lines; count && line < lines + count; line++) {
+            const size_t cells = indent_of(layout, column, line) +
+                                 text_width(column_text(column, line->row->data, &layout->scratch));
+            layout->widths[i] = MAX(layout->widths[i], MIN(cells, MAX_MEASURED_WIDTH));
+        }
+    }
+}
+
+void layout_measure(struct layout *layout, const struct line *lines, size_t count)
+{
+    measure(layout, lines, count, true);
+}
+
+void layout_measure_numbers(struct layout *layout, const struct line *lines, size_t count)
+{
+    measure(layout, lines, count, false);
+}
+
+static size_t total_width(const struct layout *layout)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < layout->columns.count; i++)
+        total += layout->widths[i] + (i ? GAP : 0);
+    return total;
+}
+
+static void drop_one(struct layout *layout, const struct column *kept)
+{
+    struct column_list *columns = &layout->columns;
+    size_t victim = columns->items[0] == kept;
+    for (size_t i = 0; i < columns->count; i++)
+        if (columns->items[i] != kept &&
+            columns->items[i]->dispense >= columns->items[victim]->dispense)
+            victim = i;
+    for (size_t i = victim; i + 1 < columns->count; i++) {
+        columns->items[i] = columns->items[i + 1];
+        layout->widths[i] = layout->widths[i + 1];
+    }
+    columns->count--;
+}
+
+/* The last column that stretches gets what the roomy ones leave. */
+static void share_out(struct layout *layout, size_t spare)
+{
+    size_t *stretching = NULL;
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct column *column = layout->columns.items[i];
+        const size_t extra = column->flags & COLUMN_ROOMY ? MIN(column->width, spare / 4) : 0;
+        layout->widths[i] += extra;
+        spare -= extra;
+        if (column->flags & COLUMN_STRETCH)
+            stretching = &layout->widths[i];
+    }
+    if (stretching)
+        *stretching += spare;
+}
+
+void layout_fit(struct layout *layout, size_t width, const struct column *kept)
+{
+    if (width == UNLIMITED_WIDTH) {
+        for (size_t i = 0; i < layout->columns.count; i++)
+            if (layout->columns.items[i]->flags & COLUMN_ROOMY)
+                layout->widths[i] =
+                    MAX(layout->widths[i], 2 * (size_t)layout->columns.items[i]->width);
+        return;
+    }
+    layout->cuts = true;
+    for (size_t i = 0; i < layout->columns.count; i++)
+        if (layout->columns.items[i]->flags & COLUMN_STRETCH)
+            layout->widths[i] = layout->columns.items[i]->width;
+    while (layout->columns.count > 1 && total_width(layout) > width)
+        drop_one(layout, kept);
+
+    if (total_width(layout) > width)
+        layout->widths[0] = width;
+    else
+        share_out(layout, width - total_width(layout));
+}
+
+static void write_indent(struct buffer *out, const struct line *line, size_t cells)
+{
+    buffer_add_repeated(out, ' ', cells);
+    if (cells >= INDENT && line->has_children)
+        out->data[out->size - INDENT] = line->folded ? '+' : '-';
+}
+
+void layout_write_cell(struct layout *layout, struct buffer *out, size_t index,
+                       const struct line *line)
+{
+    const struct column *column = layout->columns.items[index];
+    const char *text =
+        line ? column_text(column, line->row->data, &layout->scratch) : column->title;
+    const size_t width = layout->widths[index];
+
+    if (column->unit != UNIT_TEXT) {
+        /* Cutting a number would change it, so one that is too wide overflows. */
+        const size_t length = strlen(text);
+        buffer_add_repeated(out, ' ', width - MIN(length, width));
+        buffer_add(out, text, length);
+        return;
+    }
+    size_t used = indent_of(layout, column, line);
+    if (used) {
+        used = layout->cuts ? MIN(used, width) : used;
+        write_indent(out, line, used);
+    }
+    const enum text_cut cut = column->flags & COLUMN_CUT_START ? CUT_START : CUT_END;
+    used += layout->cuts ? text_fit(out, text, width - used, cut) : text_escape(out, text);
+    buffer_add_repeated(out, ' ', width - MIN(used, width));
+}
+
+void layout_write_line(struct layout *layout, struct buffer *out, const struct line *line)
+{
+    const size_t start = out->size;
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        if (i)
+            buffer_add_char(out, ' ');
+        layout_write_cell(layout, out, i, line);
+    }
+    while (out->size > start && out->data[out->size - 1] == ' ')
+        out->size--;
+    buffer_add_char(out, '\n');
+}
+
+void layout_write_row(struct layout *layout, struct buffer *out, const void *data)
+{
+    layout_write_line(layout, out, &(struct line){.row = &(struct row){.data = data}});
+}
+
+void layout_write_table(struct buffer *out, const struct column_list *columns,
+                        const struct listing *listing, size_t width)
+{
+    AUTO_LAYOUT struct layout layout;
+    layout_init(&layout, columns);
+    layout.is_tree = listing->is_tree;
+    layout_measure(&layout, listing->lines.items, listing->lines.count);
+    layout_fit(&layout, width, NULL);
+    layout_write_line(&layout, out, NULL);
+    vec_each (line, &listing->lines)
+        layout_write_line(&layout, out, line);
+}
+
+void layout_write_sorted(struct buffer *out, const struct schema *schema, const struct table *table,
+                         struct sort_key order, size_t width)
+{
+    const struct column_list columns = schema_text_columns(schema);
+    AUTO_LISTING struct listing listing = {0};
+    table_query(table, &(struct query){.sort = {order}}, &listing);
+    layout_write_table(out, &columns, &listing, width);
+}

@@ -1,0 +1,77 @@
+#pragma once
+
+/* A typed cell, and how it reads as text. */
+
+#include "libcore/base/buffer.h"
+
+enum value_kind { VALUE_ABSENT, VALUE_INTEGER, VALUE_REAL, VALUE_FLAG, VALUE_TEXT };
+
+struct value {
+    enum value_kind kind;
+    union {
+        int64_t integer; /* also a flag */
+        double real;
+        const char *text; /* untrusted, and borrowed from the row */
+    };
+};
+
+/* What a value means. JSON has the exact number; text is rounded for people. */
+enum unit {
+    UNIT_TEXT,
+    UNIT_ID,       /* a number that sorts upwards */
+    UNIT_COUNT,    /* 1234 */
+    UNIT_BYTES,    /* 1.2M, in powers of 1024 */
+    UNIT_DURATION, /* nanoseconds, as 1.23ms */
+    UNIT_SECONDS,  /* nanoseconds, as 0.001234 */
+    UNIT_CPU_TIME, /* nanoseconds, as 1:02.34 */
+    UNIT_TIME,     /* nanoseconds since 1970, as the local time of day */
+    UNIT_PERCENT,  /* 12.3 */
+    UNIT_ADDRESS,  /* unsigned, in hexadecimal */
+};
+
+static inline struct value value_absent(void)
+{
+    return (struct value){.kind = VALUE_ABSENT};
+}
+
+static inline struct value value_integer(int64_t integer)
+{
+    return (struct value){.kind = VALUE_INTEGER, .integer = integer};
+}
+
+static inline struct value value_unsigned(uint64_t integer)
+{
+    return value_integer((int64_t)integer);
+}
+
+static inline struct value value_real(double real)
+{
+    return (struct value){.kind = VALUE_REAL, .real = real};
+}
+
+static inline struct value value_flag(bool flag)
+{
+    return (struct value){.kind = VALUE_FLAG, .integer = flag};
+}
+
+/* Absent if `text` is NULL. */
+static inline struct value value_text(const char *text)
+{
+    return (struct value){.kind = text ? VALUE_TEXT : VALUE_ABSENT, .text = text};
+}
+
+static inline struct value value_if(bool known, struct value value)
+{
+    return known ? value : value_absent();
+}
+
+/* Appends the value for people, "-" if it is absent. Text is not escaped yet. */
+void value_format(struct buffer *out, struct value value, enum unit unit);
+/* Orders two values that are present and of one kind. */
+int value_compare(struct value a, struct value b, enum unit unit);
+
+/* A number formatted in place, for use as a printf argument: `shown(v, UNIT_BYTES).text`. */
+struct shown {
+    char text[32];
+};
+struct shown shown(struct value value, enum unit unit);

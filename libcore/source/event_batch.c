@@ -1,0 +1,49 @@
+#include "libcore/source/event_batch.h"
+
+#include <fcntl.h>
+
+static struct module *copy_module(const struct module *module)
+{
+    struct module *copy = alloc_copy(module, sizeof *module);
+    copy->path = alloc_text(module->path);
+    copy->fd = module->fd < 0 ? -1 : fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+    return copy;
+}
+
+static void free_module(struct module *module)
+{
+    close_fd(&module->fd);
+    free((char *)module->path);
+    free(module);
+}
+
+void event_batch_add(struct event_batch *batch, const struct event *event)
+{
+    struct event *copy = vec_push(&batch->events, *event);
+    if (event->kind == EVENT_MODULE)
+        copy->module = copy_module(event->module);
+    else if (event->kind == EVENT_THREAD || event->kind == EVENT_NOTICE)
+        copy->text = alloc_text(event->text);
+    else if (event->kind == EVENT_SAMPLE)
+        copy->sample.frames =
+            alloc_copy(event->sample.frames, event->sample.depth * sizeof(struct frame));
+    else if (event->kind == EVENT_END && event->error)
+        copy->error = alloc_copy(event->error, sizeof *event->error);
+}
+
+void event_batch_free(void *pointer)
+{
+    struct event_batch *batch = pointer;
+    vec_each (event, &batch->events) {
+        if (event->kind == EVENT_MODULE)
+            free_module((struct module *)event->module);
+        else if (event->kind == EVENT_THREAD || event->kind == EVENT_NOTICE)
+            free((char *)event->text);
+        else if (event->kind == EVENT_SAMPLE)
+            free((struct frame *)event->sample.frames);
+        else if (event->kind == EVENT_END)
+            free((struct error *)event->error);
+    }
+    vec_free(&batch->events);
+    free(batch);
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+/* What guessing a frame needs to know of machine code. Each arch_*.c implements this. */
+
+#include "libcore/base/macros.h"
+
+enum { PROLOGUE_SIZE = 96, CALL_SIZE = 8 };
+
+/* How far below its frame pointer a function that starts with this code has its stack pointer. */
+uint64_t arch_frame_size(const uint8_t *code, size_t size);
+
+enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
+
+/* What ends with these CALL_SIZE bytes. `distance` leads from there to a direct call's target. */
+enum call_kind arch_call_before(const uint8_t *code, int64_t *distance);

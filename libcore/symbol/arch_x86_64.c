@@ -1,0 +1,71 @@
+#include "libcore/symbol/arch.h"
+
+#include <string.h>
+
+enum { WORD = 8 };
+
+static int32_t read_int32(const uint8_t *code)
+{
+    int32_t value;
+    memcpy(&value, code, sizeof value);
+    return value;
+}
+
+/* The length of a push of a callee-saved register at `code`, or 0. */
+static size_t push_length(const uint8_t *code)
+{
+    return code[0] == 0x53 ? 1 : code[0] == 0x41 && code[1] >= 0x54 && code[1] <= 0x57 ? 2 : 0;
+}
+
+/*
+ * This looks for byte patterns and decodes nothing, since compilers mix other instructions into a
+ * prologue. It may be wrong, which is why the caller checks what it finds there.
+ */
+uint64_t arch_frame_size(const uint8_t *code, size_t size)
+{
+    static const uint8_t set_fp[] = {0x48, 0x89, 0xe5}; /* mov %rsp,%rbp */
+    static const uint8_t subtract_8[] = {0x48, 0x83, 0xec}, subtract_32[] = {0x48, 0x81, 0xec};
+    enum { PATTERN = 3, LONGEST = PATTERN + sizeof(int32_t), CALL = 0xe8, MAX_PUSHES = 5 };
+
+    const uint8_t *at = memmem(code, size, set_fp, PATTERN);
+    uint64_t pushes = 0;
+    for (at = at ? at + PATTERN : code + size; at + LONGEST <= code + size && *at != CALL;) {
+        if (memcmp(at, subtract_8, PATTERN) == 0)
+            return pushes * WORD + at[PATTERN];
+        if (memcmp(at, subtract_32, PATTERN) == 0)
+            return pushes * WORD + (uint32_t)read_int32(at + PATTERN);
+        const size_t length = push_length(at);
+        pushes += length && pushes < MAX_PUSHES;
+        at += MAX(length, 1);
+    }
+    return 0;
+}
+
+/* The length of a `call *operand` that starts at `code`, or 0. It may look at three bytes. */
+static size_t indirect_call_length(const uint8_t *code, size_t room)
+{
+    enum { OPCODE = 0xff, EXTENSION = 2, HAS_SIB = 4, NO_BASE = 5, REGISTER = 3 };
+    const unsigned mode = code[1] >> 6, operand = code[1] & 7;
+    if (code[0] != OPCODE || (code[1] >> 3 & 7) != EXTENSION)
+        return 0;
+    if (mode == REGISTER)
+        return 2;
+    const bool has_sib = operand == HAS_SIB;
+    if (has_sib && room < 3)
+        return 0;
+    const unsigned base = has_sib ? code[2] & 7U : operand;
+    return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || base == NO_BASE ? 4 : 0);
+}
+
+enum call_kind arch_call_before(const uint8_t *code, int64_t *distance)
+{
+    enum { DIRECT_OPCODE = 0xe8, DIRECT_LENGTH = 5 };
+    if (code[CALL_SIZE - DIRECT_LENGTH] == DIRECT_OPCODE) {
+        *distance = read_int32(code + CALL_SIZE - sizeof(int32_t));
+        return CALL_DIRECT;
+    }
+    for (size_t length = 2; length < CALL_SIZE; length++)
+        if (indirect_call_length(code + CALL_SIZE - length, length) == length)
+            return CALL_INDIRECT;
+    return CALL_NONE;
+}

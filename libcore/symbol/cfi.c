@@ -1,0 +1,131 @@
+#include "libcore/symbol/cfi.h"
+
+#include <dwarf.h>
+
+#include "libcore/symbol/expression.h"
+#include "libcore/symbol/image_internal.h"
+
+/* A run of the rule's operations. */
+struct recipe {
+    uint32_t first, count;
+    unsigned register_number;
+};
+
+struct cfi_rule {
+    VEC(Dwarf_Op) operations;
+    struct recipe frame_address;
+    VEC(struct recipe) saved; /* every other register keeps its value */
+    unsigned return_register;
+    bool signal_frame, outermost;
+};
+
+static struct recipe keep(struct cfi_rule *rule, const Dwarf_Op *operations, size_t count,
+                          unsigned register_number)
+{
+    const struct recipe recipe = {(uint32_t)rule->operations.count, (uint32_t)count,
+                                  register_number};
+    for (size_t i = 0; i < count; i++)
+        vec_push(&rule->operations, operations[i]);
+    return recipe;
+}
+
+/*
+ * libdw gives no operations for "same value" and for "undefined", and tells them apart by the
+ * pointer. Only for the return address is that trusted: its default rules leave rbx undefined.
+ */
+static void keep_register(struct cfi_rule *rule, Dwarf_Frame *frame, unsigned number)
+{
+    Dwarf_Op room[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, (int)number, room, &operations, &count) != 0)
+        return;
+    if (count) {
+        const struct recipe recipe = keep(rule, operations, count, number);
+        vec_push(&rule->saved, recipe);
+    } else if (operations && number == rule->return_register) {
+        rule->outermost = true;
+    }
+}
+
+struct cfi_rule *cfi_rule_find(struct image *image, uint64_t offset, const struct abi *abi)
+{
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, offset);
+    Dwarf_Op *operations;
+    size_t count;
+    bool signal_frame;
+    const int return_register = frame ? dwarf_frame_info(frame, NULL, NULL, &signal_frame) : -1;
+    if (return_register < 0 || return_register >= (int)abi->register_count ||
+        dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0)
+        return NULL;
+
+    struct cfi_rule *rule = NEW(struct cfi_rule, .return_register = (unsigned)return_register,
+                                .signal_frame = signal_frame);
+    rule->frame_address = keep(rule, operations, count, 0);
+    for (unsigned number = 0; number < abi->register_count; number++)
+        keep_register(rule, frame, number);
+    return rule;
+}
+
+void cfi_rule_free(void *pointer)
+{
+    struct cfi_rule *rule = pointer;
+    if (!rule)
+        return;
+    vec_free(&rule->operations);
+    vec_free(&rule->saved);
+    free(rule);
+}
+
+bool cfi_rule_is_signal_frame(const struct cfi_rule *rule)
+{
+    return rule->signal_frame;
+}
+
+bool cfi_rule_needs_fp(const struct cfi_rule *rule, const struct abi *abi)
+{
+    const Dwarf_Op *first = &rule->operations.items[rule->frame_address.first];
+    return first->atom == DW_OP_bregx && first->number == abi->fp;
+}
+
+static enum expression_result follow(const struct cfi_rule *rule, struct recipe recipe,
+                                     const struct expression_input *input, uint64_t *result)
+{
+    return expression_evaluate(rule->operations.items + recipe.first, recipe.count, input, result);
+}
+
+enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,
+                   const struct memory *memory)
+{
+    if (rule->outermost)
+        return STEP_OUTERMOST;
+    const struct abi *abi = registers->abi;
+    struct expression_input input = {.registers = registers, .memory = memory};
+    uint64_t value;
+    if (follow(rule, rule->frame_address, &input, &value) == EXPRESSION_FAILED)
+        return STEP_FAILED;
+    input.frame_address = value;
+
+    struct registers caller = *registers;
+    registers_set(&caller, abi->sp, input.frame_address);
+    registers_forget(&caller, abi->pc);
+    vec_each (recipe, &rule->saved) {
+        const enum expression_result result = follow(rule, *recipe, &input, &value);
+        /*
+         * An epilogue's tables go on naming the slot of a register that it has already popped.
+         * That lies below the stack pointer, where a sample has no copy, and the register is right.
+         */
+        if (result == EXPRESSION_ADDRESS && value < registers->values[abi->sp] &&
+            !memory_read_word(memory, abi, value, &(uint64_t){0}))
+            continue;
+        if (result == EXPRESSION_VALUE ||
+            (result == EXPRESSION_ADDRESS && memory_read_word(memory, abi, value, &value)))
+            registers_set(&caller, recipe->register_number, value);
+        else
+            registers_forget(&caller, recipe->register_number);
+    }
+    if (!registers_has(&caller, rule->return_register) || !registers_has(&caller, abi->sp))
+        return STEP_FAILED;
+    registers_set(&caller, abi->pc, caller.values[rule->return_register]);
+    *registers = caller;
+    return STEP_TAKEN;
+}

@@ -1,0 +1,243 @@
+#include <elfutils/libdwelf.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/text.h"
+#include "libcore/symbol/image_internal.h"
+
+/* An entry of the sorted table in .eh_frame_hdr; both count from the start of that section. */
+struct function_entry {
+    int32_t start, description;
+};
+
+struct image {
+    int fd;
+    Elf *elf;
+    struct image_layout layout;
+    char build_id[BUILD_ID_TEXT_SIZE];
+    GElf_Phdr frame_index;
+
+    /* The rest is read when it is first needed. */
+    bool tried_dwarf, tried_tables, tried_functions;
+    Dwarf *dwarf;
+    Dwarf_CFI *eh_frame, *debug_frame;
+    const struct function_entry *functions;
+    size_t function_count;
+};
+
+static void start_libelf(void)
+{
+    elf_version(EV_CURRENT);
+}
+
+static void note_segment(struct image *image, const GElf_Phdr *header)
+{
+    struct image_layout *layout = &image->layout;
+    if (header->p_type == PT_GNU_EH_FRAME) {
+        image->frame_index = *header;
+    } else if (header->p_type == PT_GNU_RELRO) {
+        layout->relro_start = header->p_vaddr;
+        layout->relro_end = header->p_vaddr + header->p_memsz;
+    } else if (header->p_type == PT_LOAD && layout->count < MAX_SEGMENTS) {
+        layout->segments[layout->count++] = (struct segment){
+            .address = header->p_vaddr,
+            .file_offset = header->p_offset,
+            .file_size = header->p_filesz,
+            .memory_size = header->p_memsz,
+            .protection = (header->p_flags & PF_R ? PROTECT_READ : 0) |
+                          (header->p_flags & PF_W ? PROTECT_WRITE : 0) |
+                          (header->p_flags & PF_X ? PROTECT_EXECUTE : 0),
+        };
+    }
+}
+
+static bool read_layout(struct image *image)
+{
+    size_t count;
+    if (elf_kind(image->elf) != ELF_K_ELF || elf_getphdrnum(image->elf, &count) < 0)
+        return false;
+    image->layout.word_size = gelf_getclass(image->elf) == ELFCLASS32 ? 4 : 8;
+    GElf_Phdr header;
+    for (size_t i = 0; i < count && gelf_getphdr(image->elf, (int)i, &header); i++)
+        note_segment(image, &header);
+    return image->layout.count;
+}
+
+static void read_build_id(struct image *image)
+{
+    const void *bytes;
+    const ssize_t size = dwelf_elf_gnu_build_id(image->elf, &bytes);
+    AUTO_BUFFER struct buffer text = {0};
+    for (ssize_t i = 0; i < size && size * 2 < BUILD_ID_TEXT_SIZE; i++)
+        buffer_add_hex(&text, ((const uint8_t *)bytes)[i], 2);
+    text_copy(image->build_id, sizeof image->build_id, buffer_text(&text));
+}
+
+struct image *image_open(int fd)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (fd < 0)
+        return NULL;
+    pthread_once(&once, start_libelf);
+    struct image *image = NEW(struct image, .fd = fd, .elf = elf_begin(fd, ELF_C_READ, NULL));
+    if (!image->elf || !read_layout(image)) {
+        image_close(image);
+        return NULL;
+    }
+    read_build_id(image);
+    return image;
+}
+
+void image_close(struct image *image)
+{
+    if (!image)
+        return;
+    dwarf_cfi_end(image->eh_frame);
+    dwarf_end(image->dwarf);
+    elf_end(image->elf);
+    close_fd(&image->fd);
+    free(image);
+}
+
+int image_fd(const struct image *image)
+{
+    return image->fd;
+}
+
+const struct image_layout *image_layout(const struct image *image)
+{
+    return &image->layout;
+}
+
+const char *image_build_id(const struct image *image)
+{
+    return image->build_id;
+}
+
+Elf *image_elf(const struct image *image)
+{
+    return image->elf;
+}
+
+uint64_t image_base(const struct image *image)
+{
+    return image->layout.segments[0].address - image->layout.segments[0].file_offset;
+}
+
+uint64_t image_extent(const struct image *image)
+{
+    const struct segment *last = &image->layout.segments[image->layout.count - 1];
+    return last->address + last->memory_size - image_base(image);
+}
+
+bool image_code_offset(const struct image *image, uint64_t file_offset, uint64_t *offset)
+{
+    /* A mapping starts on a page, and so may start a little before its segment. */
+    const uint64_t page_mask = (uint64_t)getpagesize() - 1;
+    for (size_t i = 0; i < image->layout.count; i++) {
+        const struct segment *segment = &image->layout.segments[i];
+        if (segment->protection & PROTECT_EXECUTE &&
+            file_offset >= (segment->file_offset & ~page_mask) &&
+            file_offset < segment->file_offset + segment->file_size) {
+            *offset = segment->address + (file_offset - segment->file_offset) - image_base(image);
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t image_read(const struct image *image, uint64_t offset, void *out, size_t size)
+{
+    for (size_t i = 0; i < image->layout.count; i++) {
+        const struct segment *segment = &image->layout.segments[i];
+        const uint64_t inside = image_base(image) + offset - segment->address;
+        if (inside < segment->file_size) {
+            const ssize_t length = pread(image->fd, out, MIN(size, segment->file_size - inside),
+                                         (off_t)(segment->file_offset + inside));
+            return (size_t)MAX(length, 0);
+        }
+    }
+    return 0;
+}
+
+Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header)
+{
+    size_t names;
+    if (elf_getshdrstrndx(image->elf, &names) < 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+        const char *found =
+            gelf_getshdr(section, header) ? elf_strptr(image->elf, names, header->sh_name) : NULL;
+        if (found && strcmp(found, name) == 0 && header->sh_type != SHT_NOBITS)
+            return section;
+    }
+    return NULL;
+}
+
+Dwarf *image_dwarf(struct image *image)
+{
+    if (!image->tried_dwarf)
+        image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+    image->tried_dwarf = true;
+    return image->dwarf;
+}
+
+Dwarf_Frame *image_frame(struct image *image, uint64_t offset)
+{
+    if (!image->tried_tables) {
+        GElf_Shdr header;
+        image->tried_tables = true;
+        image->eh_frame = dwarf_getcfi_elf(image->elf);
+        if (image_section(image, ".debug_frame", &header))
+            image->debug_frame = dwarf_getcfi(image_dwarf(image));
+    }
+    Dwarf_Frame *frame;
+    const uint64_t address = image_base(image) + offset;
+    if (dwarf_cfi_addrframe(image->eh_frame, address, &frame) == 0 ||
+        dwarf_cfi_addrframe(image->debug_frame, address, &frame) == 0)
+        return frame;
+    return NULL;
+}
+
+/* libdw does not tell where a description starts, so the index is read here, in its usual form. */
+static void read_function_index(struct image *image)
+{
+    enum { HEADER_SIZE = 12, COUNT_AT = 8 };
+    /* The version, and the encodings of the pointer to .eh_frame, the count and the entries. */
+    static const uint8_t usual[] = {1, 0x1b, 0x03, 0x3b};
+    const GElf_Phdr *index = &image->frame_index;
+    const Elf_Data *data = index->p_filesz < HEADER_SIZE
+                               ? NULL
+                               : elf_getdata_rawchunk(image->elf, (int64_t)index->p_offset,
+                                                      index->p_filesz, ELF_T_BYTE);
+    if (!data || memcmp(data->d_buf, usual, sizeof usual) != 0)
+        return;
+    uint32_t count;
+    memcpy(&count, (const char *)data->d_buf + COUNT_AT, sizeof count);
+    image->functions = (const void *)((const char *)data->d_buf + HEADER_SIZE);
+    image->function_count = MIN(count, (data->d_size - HEADER_SIZE) / sizeof *image->functions);
+}
+
+bool image_function_start(struct image *image, uint64_t offset, uint64_t *start)
+{
+    if (!image->tried_functions)
+        read_function_index(image);
+    image->tried_functions = true;
+
+    const uint64_t origin = image->frame_index.p_vaddr - image_base(image);
+    size_t low = 0, high = image->function_count;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (origin + (uint64_t)(int64_t)image->functions[middle].start <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    /* The index has no lengths: code between functions must not be charged to the one before. */
+    AUTO_FREE Dwarf_Frame *frame = low ? image_frame(image, offset) : NULL;
+    if (!frame)
+        return false;
+    *start = origin + (uint64_t)(int64_t)image->functions[low - 1].start;
+    return true;
+}

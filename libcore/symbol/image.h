@@ -1,0 +1,33 @@
+#pragma once
+
+/*
+ * An ELF file of the target's, and so untrusted. It is read, never mapped, so that truncating it
+ * cannot fault us. An image belongs to one thread, since libelf and libdw are not thread-safe.
+ */
+
+#include "libcore/data/region.h"
+#include "libcore/data/stack.h"
+
+struct image;
+
+/* Takes over `fd`, also when it returns NULL because that is no ELF program or library. */
+struct image *image_open(int fd);
+void image_close(struct image *image);
+
+int image_fd(const struct image *image);
+const struct image_layout *image_layout(const struct image *image);
+/* In hexadecimal; empty if it has none. */
+const char *image_build_id(const struct image *image);
+
+/* The linked address of the file's start. A frame's offset counts from here. */
+uint64_t image_base(const struct image *image);
+/* The offset of the end of its last segment. */
+uint64_t image_extent(const struct image *image);
+/* The frame offset of the code at a place in the file, or false if no code is there. */
+bool image_code_offset(const struct image *image, uint64_t file_offset, uint64_t *offset);
+/* Reads the bytes at a frame offset. Returns how many there were. */
+size_t image_read(const struct image *image, uint64_t offset, void *out, size_t size);
+
+/* Where the function around an offset starts, by the unwind tables: stripped files have them too.
+ */
+bool image_function_start(struct image *image, uint64_t offset, uint64_t *start);

@@ -1,0 +1,72 @@
+#include "libcore/symbol/symbols.h"
+
+#include "libcore/symbol/image_internal.h"
+
+void symbol_table_free(struct symbol_table *table)
+{
+    vec_free(&table->symbols);
+}
+
+static void add_section(struct symbol_table *table, Elf *elf, Elf_Scn *section,
+                        const GElf_Shdr *header, uint64_t base)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const int type = GELF_ST_TYPE(symbol.st_info);
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+            symbol.st_size == 0)
+            continue;
+        const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
+        if (name && *name)
+            vec_push(&table->symbols, (struct symbol){symbol.st_value - base, symbol.st_size, name,
+                                                      GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+    }
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    return COMPARE(((const struct symbol *)left)->offset, ((const struct symbol *)right)->offset);
+}
+
+void symbol_table_add(struct symbol_table *table, const struct image *image, uint64_t base)
+{
+    Elf *elf = image_elf(image);
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) &&
+            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+            add_section(table, elf, section, &header, base);
+    vec_sort(&table->symbols, compare_offsets);
+}
+
+/* The name that a programmer would have written: free, not cfree; pause, not __libc_pause. */
+static bool is_better_name(const struct symbol *a, const struct symbol *b)
+{
+    const size_t underscores_a = strspn(a->name, "_"), underscores_b = strspn(b->name, "_");
+    const size_t length_a = strlen(a->name), length_b = strlen(b->name);
+    if (a->local != b->local)
+        return b->local;
+    if (underscores_a != underscores_b)
+        return underscores_a < underscores_b;
+    return length_a != length_b ? length_a < length_b : strcmp(a->name, b->name) < 0;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
+{
+    const struct symbol *symbols = table->symbols.items;
+    size_t low = 0, high = table->symbols.count;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (symbols[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct symbol *best = NULL;
+    for (size_t i = low; i-- > 0 && symbols[i].offset == symbols[low - 1].offset;)
+        if (offset - symbols[i].offset < symbols[i].size &&
+            (!best || is_better_name(&symbols[i], best)))
+            best = &symbols[i];
+    return best;
+}

@@ -1,0 +1,84 @@
+#include "libcore/symbol/unwind.h"
+
+#include "libcore/symbol/guess.h"
+
+struct cursor {
+    const struct code_map *map;
+    const struct memory *memory;
+    struct registers registers;
+    bool after_call; /* the program counter is a return address */
+    bool guessed;    /* this frame was reached without the tables */
+};
+
+/* For code without tables, such as a JIT's. A leaf that keeps no frame hides its caller. */
+static enum step step_by_frame_pointer(struct cursor *cursor)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    if (!registers_has(registers, abi->fp))
+        return STEP_FAILED;
+    const uint64_t fp = registers->values[abi->fp];
+    if (fp == 0 && cursor->guessed)
+        return STEP_OUTERMOST;
+
+    uint64_t caller_fp, return_address;
+    if (fp % abi->word_size || fp < registers->values[abi->sp] ||
+        !memory_read_word(cursor->memory, abi, fp, &caller_fp) ||
+        !memory_read_word(cursor->memory, abi, fp + abi->word_size, &return_address) ||
+        return_address == 0)
+        return STEP_FAILED;
+    *registers = (struct registers){.abi = abi};
+    registers_set(registers, abi->fp, caller_fp);
+    registers_set(registers, abi->sp, fp + 2 * (uint64_t)abi->word_size);
+    registers_set(registers, abi->pc, return_address);
+    cursor->after_call = cursor->guessed = true;
+    return STEP_TAKEN;
+}
+
+static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    const struct cfi_rule *rule = code_range_rule(range, address, abi);
+    if (!rule)
+        return step_by_frame_pointer(cursor);
+
+    cursor->guessed = cfi_rule_needs_fp(rule, abi) && !registers_has(registers, abi->fp);
+    if (cursor->guessed &&
+        !guess_frame_pointer(cursor->map, range, address, registers, cursor->memory))
+        return STEP_FAILED;
+
+    const uint64_t sp = registers->values[abi->sp], pc = registers->values[abi->pc];
+    const enum step result = cfi_step(rule, registers, cursor->memory);
+    cursor->after_call = !cfi_rule_is_signal_frame(rule);
+    if (result != STEP_TAKEN)
+        return result;
+    if (registers->values[abi->pc] == 0)
+        return STEP_OUTERMOST;
+    /* Only a signal handler may be on another stack; elsewhere going nowhere means garbage. */
+    const uint64_t caller_sp = registers->values[abi->sp];
+    const bool advanced = caller_sp > sp || (caller_sp == sp && registers->values[abi->pc] != pc);
+    return advanced || !cursor->after_call ? STEP_TAKEN : STEP_FAILED;
+}
+
+size_t unwind(const struct code_map *map, struct registers registers, const struct memory *memory,
+              struct frame *frames)
+{
+    struct cursor cursor = {.map = map, .memory = memory, .registers = registers};
+    size_t depth = 0;
+    while (depth < MAX_STACK_FRAMES - 1) {
+        const uint64_t address = cursor.registers.values[registers.abi->pc] - cursor.after_call;
+        const struct code_range *range = code_map_find(map, address);
+        if (!range)
+            break;
+        frames[depth++] =
+            (struct frame){address - range->load_address, range->module->number, cursor.guessed};
+        const enum step result = step(&cursor, range, address);
+        if (result == STEP_OUTERMOST)
+            return depth;
+        if (result == STEP_FAILED)
+            break;
+    }
+    frames[depth++] = frame_of_remark(REMARK_CUT);
+    return depth;
+}

@@ -1,0 +1,38 @@
+#pragma once
+
+/* A tool's command line, as a table from which its parsing and its --help derive. */
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/error.h"
+
+/* Stores what `text` says in `value`; for a flag `text` is NULL. The error need not name the
+ * option. */
+typedef bool option_parser(const char *text, void *value, struct error *error);
+
+option_parser option_flag;  /* bool */
+option_parser option_text;  /* const char * */
+option_parser option_count; /* int64_t, from 1 */
+option_parser
+    option_duration; /* int64_t nanoseconds, from a millisecond; a bare number is seconds */
+
+struct tool_option {
+    char letter;          /* or 0 */
+    const char *name;     /* or NULL; it takes one dash or two */
+    const char *argument; /* its name in the help, or NULL for a flag */
+    option_parser *parse;
+    void *value;
+    const char *help;
+};
+
+struct command_line {
+    char **operands;
+    size_t operand_count;
+    char **command; /* what follows "--", or NULL */
+    bool wants_help, wants_version;
+};
+
+/* `options` ends with an entry that has no parser. The operands are gathered at the start of argv.
+ */
+bool options_parse(const struct tool_option *options, int argc, char **argv,
+                   struct command_line *line, struct error *error);
+void options_describe(struct buffer *out, const struct tool_option *options);

@@ -1,0 +1,192 @@
+#include "tools/cli/tool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "libcore/base/text.h"
+#include "libcore/report/layout.h"
+
+enum { STATUS_FAILURE = 1, STATUS_USAGE = 2 };
+
+static const char *tool_name;
+
+static int output_fd(const struct run *run)
+{
+    return run->file.path ? run->file.fd : STDOUT_FILENO;
+}
+
+static void stop(void *context)
+{
+    struct run *run = context;
+    if (run->stop.function)
+        callback_call(run->stop);
+    else
+        loop_quit(run->loop);
+}
+
+static void close_output(void *context)
+{
+    struct run *run = context;
+    run->output_closed = true;
+    loop_cancel(&run->hangup);
+    stop(run);
+}
+
+/* So that `| head -1` ends us at once, even if we have nothing more to write. */
+static void watch_output(struct run *run)
+{
+    loop_cancel(&run->hangup);
+    run->hangup = loop_on_hangup(run->loop, output_fd(run), (struct callback){close_output, run});
+}
+
+bool run_redirect(struct run *run, const char *path)
+{
+    if (path && !private_file_open(&run->file, path, &run->error))
+        return false;
+    watch_output(run);
+    return true;
+}
+
+void run_flush(struct run *run)
+{
+    const size_t size = run->out.size;
+    run->out.size = 0;
+    if (run->output_closed)
+        return;
+    if (!write_fully(output_fd(run), run->out.data, size)) {
+        if (errno != EPIPE && errno != EINTR)
+            error_set(&run->error, ERROR_FAILED, "cannot write %s: %s",
+                      run->file.path ?: "the output", strerror(errno));
+        close_output(run);
+    } else if (!private_file_commit(&run->file, &run->error)) {
+        close_output(run);
+    }
+}
+
+size_t run_width(const struct run *run)
+{
+    struct winsize size;
+    const bool known = ioctl(output_fd(run), TIOCGWINSZ, &size) == 0 && size.ws_col;
+    return known ? size.ws_col : UNLIMITED_WIDTH;
+}
+
+void run_notice(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_printf(&line, "%s: ", tool_name);
+    text_escape(&line, text);
+    buffer_add_char(&line, '\n');
+    write_fully(STDERR_FILENO, line.data, line.size);
+}
+
+bool run_open_targets(struct run *run, size_t count, bool several, bool live,
+                      struct target_list *targets)
+{
+    const struct command_line *line = &run->line;
+    if (line->command && count)
+        return fail(&run->error, ERROR_USAGE, "give a process or a command, not both");
+    if (line->command)
+        return targets_launch(targets, line->command, live, &run->error);
+    if (count == 0)
+        return fail(&run->error, ERROR_USAGE, "which process? Give a pid or a name; see --help");
+    for (size_t i = 0; i < count; i++)
+        if (!targets_find(targets, line->operands[i], several, &run->error))
+            return false;
+    return true;
+}
+
+/* A descriptor that we open must not land in their place. Writes to these still fail. */
+static void hold_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)!open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+/*
+ * Names are UTF-8 or escaped. A terminal in another locale gets ASCII; a pipe gets UTF-8 whatever
+ * the locale, so that a path can be found in it with grep.
+ */
+static void choose_locale(void)
+{
+    if (setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0)
+        return;
+    if (isatty(STDOUT_FILENO) || !setlocale(LC_CTYPE, "C.UTF-8"))
+        setlocale(LC_CTYPE, "C");
+}
+
+static void watch_signals(struct run *run)
+{
+    /* Handled, not ignored: a launched command would inherit that. nohup's choice stands. */
+    static const struct {
+        int number;
+        bool stops;
+    } signals[] = {
+        {SIGINT, true}, {SIGTERM, true}, {SIGHUP, true}, {SIGPIPE, false}, {SIGXFSZ, false}};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        struct sigaction present;
+        sigaction(signals[i].number, NULL, &present);
+        if (present.sa_handler != SIG_IGN || signals[i].number == SIGINT)
+            loop_on_signal(run->loop, signals[i].number,
+                           (struct callback){signals[i].stops ? stop : NULL, run});
+    }
+}
+
+static bool perform(const struct tool *tool, struct run *run)
+{
+    if (run->line.wants_help) {
+        buffer_printf(&run->out, "usage: %s\n\n%s\n\n", tool->synopsis, tool->summary);
+        options_describe(&run->out, tool->options);
+        buffer_printf(&run->out, "\nLong options take one dash or two. See %s(1).\n", tool->name);
+        return true;
+    }
+    if (run->line.wants_version) {
+        buffer_printf(&run->out, "%s (Auscult) " PACKAGE_VERSION "\n", tool->name);
+        return true;
+    }
+    return tool->run(run);
+}
+
+int tool_main(const struct tool *tool, int argc, char **argv)
+{
+    tool_name = tool->name;
+    hold_standard_descriptors();
+    choose_locale();
+
+    struct run run = {.loop = loop_new()};
+    struct error parse_error;
+    watch_signals(&run);
+    watch_output(&run);
+    bool succeeded = options_parse(tool->options, argc, argv, &run.line, &parse_error);
+    if (succeeded)
+        succeeded = perform(tool, &run);
+    else
+        run.error = parse_error;
+    run.stop = (struct callback){0};
+    if (succeeded) {
+        run.error.kind = run.output_closed ? run.error.kind : ERROR_NONE;
+        run_flush(&run);
+    }
+    if (run.error.kind) {
+        run_notice("%s", run.error.text);
+        run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : STATUS_FAILURE;
+    }
+    private_file_close(&run.file);
+    buffer_free(&run.out);
+    loop_free(run.loop);
+    return run.status;
+}

@@ -1,0 +1,44 @@
+#pragma once
+
+/* What every tool does alike: options, locale, signals, output, errors and the exit status. */
+
+#include "libcore/base/loop.h"
+#include "libcore/base/private_file.h"
+#include "libcore/collect/target.h"
+#include "tools/cli/options.h"
+
+/* One run of a tool. */
+struct run {
+    struct command_line line;
+    struct loop *loop;
+    struct error error;   /* once it has a kind, the run has failed */
+    int status;           /* for a run that has not */
+    struct buffer out;    /* results that are not written yet */
+    struct callback stop; /* on a signal or a closed pipe; by default it quits the loop */
+
+    struct private_file file; /* where the results go, if not to stdout */
+    struct watch *hangup;
+    bool output_closed;
+};
+
+struct tool {
+    const char *name, *synopsis, *summary;
+    const struct tool_option *options;
+    /* Returns false only after setting the run's error. */
+    bool (*run)(struct run *run);
+};
+
+int tool_main(const struct tool *tool, int argc, char **argv);
+
+/* Sends the results to a file, which is replaced by the first run_flush(). NULL keeps stdout. */
+bool run_redirect(struct run *run, const char *path);
+/* Writes what is in `out`. If that fails, or nobody reads any more, the run is asked to stop. */
+void run_flush(struct run *run);
+/* The terminal's width, or UNLIMITED_WIDTH if the results go elsewhere. */
+size_t run_width(const struct run *run);
+/* A line on stderr, after the tool's name. Its text is escaped. */
+void run_notice(const char *format, ...) PRINTF(1);
+
+/* Opens the first `count` operands, or launches the command. See targets_find() for `several`. */
+bool run_open_targets(struct run *run, size_t count, bool several, bool live,
+                      struct target_list *targets);

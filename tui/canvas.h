@@ -1,0 +1,30 @@
+#pragma once
+
+/* A rectangle of the screen that is written like a page. Nothing drawn leaves it. */
+
+#include "libcore/base/macros.h"
+#include "tui/theme.h"
+
+struct canvas {
+    int top, left, height, width;
+    int row, column; /* where the next text goes, within the rectangle */
+};
+
+static inline int canvas_room(const struct canvas *canvas)
+{
+    return canvas->row < canvas->height ? canvas->width - canvas->column : 0;
+}
+
+/* Untrusted text: escaped, and cut to the room that is left. */
+void canvas_text(struct canvas *canvas, enum style style, const char *text);
+void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...) PRINTF(3);
+/* Text that has been escaped already. */
+void canvas_escaped(struct canvas *canvas, enum style style, const char *text);
+/* Blanks to the end of the line. */
+void canvas_fill(struct canvas *canvas, enum style style);
+void canvas_newline(struct canvas *canvas);
+
+/* As many whole items of a list with ", " between them as there is room for. */
+void canvas_list(struct canvas *canvas, enum style style, const char *list);
+/* Text folded at blanks over as many lines as it takes. */
+void canvas_paragraph(struct canvas *canvas, enum style style, const char *text);

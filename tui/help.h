@@ -1,0 +1,14 @@
+#pragma once
+
+/* The help screen: a view's own keys, the common ones, and what its columns mean. */
+
+#include "tui/view.h"
+
+/* The subject has to outlive it. */
+struct view *help_open(const struct view *subject);
+bool help_is(const struct view *view);
+
+struct key_name {
+    char text[8];
+};
+struct key_name binding_key_name(const struct binding *binding);

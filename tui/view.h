@@ -1,0 +1,35 @@
+#pragma once
+
+/* A view draws into a rectangle and handles named actions. The tui keeps a stack of them. */
+
+#include "libcore/report/column.h"
+#include "tui/canvas.h"
+#include "tui/keymap.h"
+
+struct tui;
+struct view;
+
+/* A key of one view's own. */
+struct binding {
+    int key;
+    const char *label; /* a word for the footer; NULL keeps it to the help screen */
+    const char *help;
+    void (*run)(struct view *view);
+};
+
+struct view_class {
+    void (*draw)(struct view *view, struct canvas *canvas);
+    /* Returns false to leave the action to the tui. */
+    bool (*act)(struct view *view, enum action action);
+    void (*click)(struct view *view, int row, int column);
+    void (*destroy)(struct view *view);
+};
+
+struct view {
+    const struct view_class *class;
+    const struct binding *bindings;    /* ends with key 0; may be NULL */
+    const struct column_list *columns; /* for the help screen; may be NULL */
+    const char *filter;                /* for the footer; may be NULL */
+    struct tui *tui;                   /* set when it is pushed */
+    bool paused;
+};
