@@ -32,16 +32,7 @@ static void print_survey(void *owner, void *message)
 
 static bool print(struct run *run, const struct process_label *process)
 {
-    struct worker *surveyor = surveyor_start(run->loop, process, print_survey, run, &run->error);
-    if (!surveyor)
-        return false;
-    error_set(&run->error, ERROR_FAILED, "interrupted before the regions were read");
-    worker_ask(surveyor);
-    loop_run(run->loop);
-    worker_stop(surveyor);
-    if (run->output_closed)
-        run->error.kind = ERROR_NONE;
-    return !run->error.kind;
+    return run_errand(run, surveyor_start(run->loop, process, print_survey, run));
 }
 
 static bool show(struct run *run, const struct process_label *process)
@@ -49,11 +40,8 @@ static bool show(struct run *run, const struct process_label *process)
     struct tui *tui = tui_open(run->loop, &run->error);
     if (!tui)
         return false;
-    struct view *view = regions_open(run->loop, process, &run->error, &run->error);
-    if (view) {
-        tui_push(tui, view);
-        loop_run(run->loop);
-    }
+    tui_push(tui, regions_open(run->loop, process, &run->error));
+    loop_run(run->loop);
     tui_close(tui);
     return !run->error.kind;
 }

@@ -8,19 +8,25 @@
 #include "libcore/base/text.h"
 #include "tui/terminal.h"
 
-void canvas_escaped(struct canvas *canvas, enum style style, const char *text)
+size_t canvas_measure(const char *text, int room, int *cells)
 {
-    const int room = canvas_room(canvas);
-    int cells = 0;
     size_t size = 0;
+    *cells = 0;
     for (uint32_t point; text[size];) {
         const size_t length = utf8_decode(text + size, &point);
         const int width = length == 1 ? 1 : length ? wcwidth((wchar_t)point) : -1;
-        if (width < 0 || cells + width > room)
+        if (width < 0 || *cells + width > room)
             break;
-        cells += width;
+        *cells += width;
         size += length;
     }
+    return size;
+}
+
+void canvas_escaped(struct canvas *canvas, enum style style, const char *text)
+{
+    int cells;
+    const size_t size = canvas_measure(text, canvas_room(canvas), &cells);
     if (cells == 0)
         return;
     AUTO_BUFFER struct buffer fitting = {0};

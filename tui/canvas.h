@@ -20,6 +20,8 @@ void canvas_text(struct canvas *canvas, enum style style, const char *text);
 void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...) PRINTF(3);
 /* Text that has been escaped already. */
 void canvas_escaped(struct canvas *canvas, enum style style, const char *text);
+/* How many bytes of escaped text fit into `room` cells, and how many cells those take. */
+size_t canvas_measure(const char *text, int room, int *cells);
 /* Blanks to the end of the line. */
 void canvas_fill(struct canvas *canvas, enum style style);
 void canvas_newline(struct canvas *canvas);

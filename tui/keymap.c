@@ -1,5 +1,6 @@
 #include "tui/keymap.h"
 
+#include "libcore/base/macros.h"
 #include "tui/input.h"
 
 const struct common_key common_keys[] = {
@@ -32,4 +33,20 @@ enum action keymap_action(int key)
     while (entry->action != ACTION_NONE && entry->keys[0] != key && entry->keys[1] != key)
         entry++;
     return entry->action;
+}
+
+ptrdiff_t keymap_distance(enum action action, ptrdiff_t page, ptrdiff_t all)
+{
+    enum { WHEEL_ROWS = 3 };
+    const ptrdiff_t distances[] = {
+        [ACTION_UP] = -1,
+        [ACTION_DOWN] = 1,
+        [ACTION_PAGE_UP] = -page,
+        [ACTION_PAGE_DOWN] = page,
+        [ACTION_FIRST] = -all,
+        [ACTION_LAST] = all,
+        [ACTION_SCROLL_UP] = -WHEEL_ROWS,
+        [ACTION_SCROLL_DOWN] = WHEEL_ROWS,
+    };
+    return action < COUNT_OF(distances) ? distances[action] : 0;
 }

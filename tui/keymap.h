@@ -38,3 +38,5 @@ struct common_key {
 extern const struct common_key common_keys[];
 
 enum action keymap_action(int key);
+/* How many rows an action moves down, given those of a page and of all; 0 if it is no move. */
+ptrdiff_t keymap_distance(enum action action, ptrdiff_t page, ptrdiff_t all);

@@ -59,14 +59,13 @@ static enum style style_of(const struct row *row, bool selected)
 
 void table_draw(struct table_view *view, struct canvas *canvas)
 {
-    view->titles_row = canvas->row - view->hides_titles;
+    view->titles_row = canvas->row;
     view->page_rows = (size_t)MAX(canvas->height - view->titles_row - 1, 1);
     scroll_into_view(view);
     const size_t count = MIN(view->page_rows, view->listing.lines.count - view->top);
     const struct line *lines = count ? view->listing.lines.items + view->top : NULL;
     lay_out(view, lines, count, canvas->width);
-    if (!view->hides_titles)
-        draw_titles(view, canvas);
+    draw_titles(view, canvas);
 
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < count; i++) {

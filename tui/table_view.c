@@ -3,7 +3,7 @@
 #include "libcore/base/text.h"
 #include "tui/table_draw.h"
 
-enum { WHEEL_ROWS = 3, MIN_TABLE_ROWS = 4 };
+enum { MIN_TABLE_ROWS = 4 };
 
 static const struct line *selected_line(const struct table_view *view)
 {
@@ -85,6 +85,8 @@ static void draw(struct view *base, struct canvas *canvas)
         view->screen->draw_header(view, &header);
     canvas->row = MIN(header.row, header.height);
     table_draw(view, canvas);
+    if (view->screen->drawn)
+        view->screen->drawn(view);
 }
 
 static void move_to(struct table_view *view, size_t index)
@@ -107,6 +109,13 @@ static void set_folded(struct table_view *view, bool folded)
     map_put(&view->folds, view->selected_key)->number = folded;
     view->user_chose = true;
     run_query(view);
+}
+
+void table_view_toggle_fold(struct table_view *view)
+{
+    const struct line *line = selected_line(view);
+    if (line && line->has_children)
+        set_folded(view, !line->folded);
 }
 
 static void go_left(struct table_view *view, const struct line *line)
@@ -132,8 +141,8 @@ static bool act_on_row(struct table_view *view, enum action action)
         go_left(view, line);
     else if (action == ACTION_OPEN && view->screen->open)
         view->screen->open(view, line->row->data);
-    else if (line->has_children && (action == ACTION_OPEN || line->folded))
-        set_folded(view, !line->folded);
+    else if (action == ACTION_OPEN || line->folded)
+        table_view_toggle_fold(view);
     else if (line->has_children)
         move_by(view, 1, false);
     return true;
@@ -196,20 +205,11 @@ static bool act_on_query(struct table_view *view, enum action action)
 static bool act(struct view *base, enum action action)
 {
     struct table_view *view = table_view_of(base);
-    const ptrdiff_t page = (ptrdiff_t)view->page_rows, all = (ptrdiff_t)view->listing.lines.count;
-    const ptrdiff_t distances[] = {
-        [ACTION_UP] = -1,
-        [ACTION_DOWN] = 1,
-        [ACTION_PAGE_UP] = -page,
-        [ACTION_PAGE_DOWN] = page,
-        [ACTION_FIRST] = -all,
-        [ACTION_LAST] = all,
-        [ACTION_SCROLL_UP] = -WHEEL_ROWS,
-        [ACTION_SCROLL_DOWN] = WHEEL_ROWS,
-    };
-    if (action >= COUNT_OF(distances) || !distances[action])
+    const ptrdiff_t distance =
+        keymap_distance(action, (ptrdiff_t)view->page_rows, (ptrdiff_t)view->listing.lines.count);
+    if (!distance)
         return act_on_row(view, action) || act_on_query(view, action);
-    move_by(view, distances[action], action != ACTION_UP && action != ACTION_DOWN);
+    move_by(view, distance, action != ACTION_UP && action != ACTION_DOWN);
     /* Home means the top of the list, whatever comes to be there. */
     view->user_chose &= action != ACTION_FIRST || view->screen->is_log;
     return true;

@@ -21,6 +21,7 @@ struct table_screen {
 
     /* The rest are optional. */
     void (*draw_header)(struct table_view *view, struct canvas *canvas);
+    void (*drawn)(struct table_view *view);                 /* after each frame */
     void (*open)(struct table_view *view, const void *row); /* on Enter */
     bool is_log; /* the newest row is the last, and is followed until the user goes up */
 };
@@ -34,7 +35,6 @@ struct table_view {
     struct column_list columns;
     struct sort_key sort[2];
     const char *placeholder; /* shown in place of rows while there are none */
-    bool hides_titles;
 
     struct listing listing;
     struct layout layout; /* of the last frame */
@@ -55,6 +55,7 @@ void table_view_update(struct table_view *view);
 void table_view_refill(struct table_view *view);
 /* Starts afresh with another kind of row. */
 void table_view_switch(struct table_view *view, const struct schema *schema);
+void table_view_toggle_fold(struct table_view *view);
 
 /* The selected row's data, or NULL. */
 const void *table_view_selected(const struct table_view *view);

@@ -61,8 +61,10 @@ static void draw_footer(struct tui *tui, const struct view *view, struct canvas 
     for (const struct binding *binding = view->bindings; binding && binding->key; binding++)
         if (binding->label)
             draw_key(canvas, binding_key_name(binding).text, binding->label, reserved);
-    draw_key(canvas, "/", "filter", reserved);
-    draw_key(canvas, "< >", "sort", reserved);
+    if (view->filter) {
+        draw_key(canvas, "/", "filter", reserved);
+        draw_key(canvas, "< >", "sort", reserved);
+    }
     draw_key(canvas, "?", "help", 0);
     draw_key(canvas, "q", "quit", 0);
 }
@@ -126,7 +128,8 @@ static void take_input(struct tui *tui, struct view *view, struct input input)
         return;
     }
     if (input.key == INPUT_CLICK) {
-        view->class->click(view, input.row, input.column);
+        if (view->class->click)
+            view->class->click(view, input.row, input.column);
         return;
     }
     for (const struct binding *binding = view->bindings; binding && binding->key; binding++) {
@@ -246,4 +249,9 @@ void tui_prompt(struct tui *tui, const char *label, const char *text,
 {
     prompt_open(&tui->prompt, label, text, listener);
     tui->needs_frame = true;
+}
+
+void tui_dismiss_prompt(struct tui *tui)
+{
+    tui->prompt.listener = (struct prompt_listener){0};
 }

@@ -23,3 +23,5 @@ void tui_error(struct tui *tui, const struct error *error);
 /* Keys go to the prompt until Enter or Esc. */
 void tui_prompt(struct tui *tui, const char *label, const char *text,
                 struct prompt_listener listener);
+/* Closes it without telling its listener, for one that a single key answers. */
+void tui_dismiss_prompt(struct tui *tui);

@@ -21,7 +21,7 @@ struct view_class {
     void (*draw)(struct view *view, struct canvas *canvas);
     /* Returns false to leave the action to the tui. */
     bool (*act)(struct view *view, enum action action);
-    void (*click)(struct view *view, int row, int column);
+    void (*click)(struct view *view, int row, int column); /* optional */
     void (*destroy)(struct view *view);
 };
 

@@ -137,6 +137,30 @@ const char *text_after(const char *text, const char *prefix)
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+char *text_trim(char *text)
+{
+    static const char blanks[] = " \t\r\n";
+    text += strspn(text, blanks);
+    for (size_t length = strlen(text); length && strchr(blanks, text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+bool text_normalize_file(struct buffer *text)
+{
+    static const char mark[] = "\xef\xbb\xbf", no_break_space[] = "\xc2\xa0";
+    if (strlen(buffer_text(text)) != text->size)
+        return false;
+    const char *next = text_after(text->data, mark) ?: text->data;
+    for (text->size = 0; *next; next++) {
+        char c = *next == '\r' ? '\n' : *next;
+        if (text_after(next, "\r\n") || text_after(next, no_break_space))
+            c = *next++ == '\r' ? '\n' : ' ';
+        text->data[text->size++] = c;
+    }
+    return true;
+}
+
 const char *text_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -27,6 +27,10 @@ size_t text_fit(struct buffer *out, const char *text, size_t cells, enum text_cu
 void text_copy(char *out, size_t capacity, const char *text);
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);
+/* Without the blanks at either end, in place. */
+char *text_trim(char *text);
+/* Takes a byte order mark off a file, and makes every line end a newline. False if it has NULs. */
+bool text_normalize_file(struct buffer *text);
 /* What follows the last slash. */
 const char *text_base_name(const char *path);
 

@@ -89,25 +89,12 @@ static struct worker *spawn(const struct worker_job *job, void *state, int doorb
     return NULL;
 }
 
-/* True if the thread ended in time. Otherwise it will free the worker itself, if it ever ends. */
-static bool join(struct worker *worker, int64_t patience_ns)
+/* With the lock held. */
+static bool await_end(struct worker *worker, int64_t deadline_ns)
 {
-    const int64_t deadline_ns = clock_now_ns() + patience_ns;
-    const pthread_t thread = worker->thread;
-    pthread_mutex_lock(&worker->lock);
-    worker->stopping = true;
-    pthread_cond_broadcast(&worker->changed);
     while (!worker->finished && await_change(worker, deadline_ns))
         continue;
-    const bool finished = worker->finished;
-    worker->abandoned = !finished;
-    pthread_mutex_unlock(&worker->lock);
-
-    if (finished)
-        pthread_join(thread, NULL);
-    else
-        pthread_detach(thread);
-    return finished;
+    return worker->finished;
 }
 
 static void deliver(void *context)
@@ -158,8 +145,21 @@ void worker_stop(struct worker *worker)
     if (!worker)
         return;
     loop_cancel(&worker->watch);
-    if (join(worker, STOP_PATIENCE_NS))
-        destroy(worker);
+    const pthread_t thread = worker->thread;
+    pthread_mutex_lock(&worker->lock);
+    worker->stopping = true;
+    pthread_cond_broadcast(&worker->changed);
+    const bool finished = await_end(worker, clock_now_ns() + STOP_PATIENCE_NS);
+    worker->abandoned = !finished;
+    pthread_mutex_unlock(&worker->lock);
+
+    /* An abandoned thread frees the worker itself, if it ever ends. */
+    if (!finished) {
+        pthread_detach(thread);
+        return;
+    }
+    pthread_join(thread, NULL);
+    destroy(worker);
 }
 
 void *worker_next_request(struct worker *worker, int64_t deadline_ns)
@@ -205,22 +205,37 @@ static void run_call(struct worker *worker, void *state)
     worker_post(worker, call);
 }
 
-bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t patience_ns)
+struct worker *worker_call_begin(void (*function)(void *data), const void *data, size_t size)
 {
     static const struct worker_job job = {.run = run_call, .discard = free};
     struct call *call = alloc_bytes(sizeof *call + size);
     call->function = function;
     memcpy(call->data, data, size);
-
     struct worker *worker = spawn(&job, call, -1);
-    if (!worker) {
+    if (!worker)
         free(call);
-        function(data);
-        return true;
-    }
-    if (!join(worker, patience_ns))
+    return worker;
+}
+
+bool worker_call_end(struct worker *worker, void *data, size_t size, int64_t deadline_ns)
+{
+    pthread_mutex_lock(&worker->lock);
+    const bool finished = await_end(worker, deadline_ns);
+    pthread_mutex_unlock(&worker->lock);
+    if (!finished)
         return false;
-    memcpy(data, call->data, size);
-    destroy(worker);
+    memcpy(data, ((const struct call *)worker->state)->data, size);
+    worker_stop(worker);
     return true;
+}
+
+bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t patience_ns)
+{
+    struct worker *worker = worker_call_begin(function, data, size);
+    if (!worker)
+        function(data);
+    if (!worker || worker_call_end(worker, data, size, clock_now_ns() + patience_ns))
+        return true;
+    worker_stop(worker);
+    return false;
 }

@@ -44,3 +44,8 @@ bool worker_is_stopping(struct worker *worker);
  * Where no thread can be started, the function runs in place.
  */
 bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t patience_ns);
+
+/* The same in two halves. The first gives NULL if no thread can be started. */
+struct worker *worker_call_begin(void (*function)(void *data), const void *data, size_t size);
+/* On success the worker is no more. Otherwise try again later, or give up with worker_stop(). */
+bool worker_call_end(struct worker *worker, void *data, size_t size, int64_t deadline_ns);

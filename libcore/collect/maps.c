@@ -147,9 +147,8 @@ struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
                              struct region_map *map)
 {
     CLEANUP(maps_parser_free) struct maps_parser parser = {.map = map};
-    const struct proc_path path = proc_path(tid, 0, file);
-    return reader_read(reader, &(const char *){path.text}, 1, UINT64_MAX,
-                       (struct read_sink){.data = feed_parser, .context = &parser});
+    return reader_read_at(reader, proc_path(tid, 0, file).text, 0, UINT64_MAX,
+                          (struct read_sink){.data = feed_parser, .context = &parser});
 }
 
 static int open_first(struct reader *reader, const struct buffer *paths, uint64_t inode,

@@ -3,20 +3,45 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 
+static char *add_number(char *out, pid_t number)
+{
+    char digits[sizeof "4294967295"];
+    size_t count = 0;
+    for (unsigned rest = (unsigned)number; count == 0 || rest; rest /= 10)
+        digits[count++] = (char)('0' + rest % 10);
+    while (count)
+        *out++ = digits[--count];
+    *out++ = '/';
+    return out;
+}
+
+/* Without printf, which shows when ten thousand processes are scanned. */
 struct proc_path proc_path(pid_t pid, pid_t tid, const char *file)
 {
     struct proc_path path;
+    char *end = add_number(stpcpy(path.text, "/proc/"), pid);
     if (tid)
-        snprintf(path.text, sizeof path.text, "/proc/%d/task/%d/%s", pid, tid, file);
-    else
-        snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, file);
+        end = add_number(stpcpy(end, "task/"), tid);
+    text_copy(end, sizeof path.text - (size_t)(end - path.text), file);
     return path;
+}
+
+struct proc_path proc_fd_path(pid_t pid, const char *directory, int fd)
+{
+    struct proc_path path = proc_path(pid, 0, directory);
+    char *end = add_number(stpcpy(path.text + strlen(path.text), "/"), fd);
+    end[-1] = '\0';
+    return path;
+}
+
+int proc_compare_pids(const void *left, const void *right)
+{
+    return COMPARE(*(const pid_t *)left, *(const pid_t *)right);
 }
 
 static bool end_text(char *text, ssize_t length)
@@ -144,6 +169,57 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
     char text[1536];
     return proc_read(proc_path(pid, tid, "stat").text, text, sizeof text) &&
            proc_parse_stat(text, stat);
+}
+
+bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat)
+{
+    char text[4096];
+    uint64_t group = 0, ppid = 0, threads = 0;
+    *stat = (struct task_stat){0};
+    const char *state = proc_read(proc_path(pid, tid, "status").text, text, sizeof text)
+                            ? strstr(text, "\nState:\t")
+                            : NULL;
+    if (!state || !proc_read(proc_path(pid, tid, "comm").text, stat->name, sizeof stat->name))
+        return false;
+    stat->name[strlen(stat->name) - (*stat->name != '\0')] = '\0';
+    stat->state = state[strlen("\nState:\t")];
+    proc_field(text, "PPid:", &ppid);
+    proc_field(text, "Threads:", &threads);
+    proc_field(text, "Tgid:", &group);
+    stat->id.pid = (pid_t)group;
+    stat->ppid = (pid_t)ppid;
+    stat->threads = (uint32_t)threads;
+    return true;
+}
+
+bool proc_parse_schedule(const char *text, struct task_schedule *schedule)
+{
+    return scan_unsigned(&text, &schedule->cpu_ns) && scan_unsigned(&text, &schedule->delay_ns) &&
+           scan_unsigned(&text, &schedule->turns) && schedule->turns;
+}
+
+/* The compiler's copies of a function have suffixes like ".isra.0". */
+void proc_parse_channel(const char *text, char *channel)
+{
+    const size_t length = strcmp(text, "0") == 0 ? 0 : strcspn(text, ".+\n");
+    text_copy(channel, MIN(length + 1, WAIT_CHANNEL_SIZE), text);
+}
+
+const char *proc_parse_command(struct buffer *text)
+{
+    while (text->size && !text->data[text->size - 1])
+        text->size--;
+    for (size_t i = 0; i < text->size; i++)
+        if (!text->data[i])
+            text->data[i] = ' ';
+    return buffer_text(text);
+}
+
+bool proc_is_ours(void)
+{
+    char self[16];
+    return proc_read_link("/proc/self", self, sizeof self) &&
+           parse_integer(self, getpid(), getpid(), &(int64_t){0});
 }
 
 pid_t proc_live_thread(pid_t pid)

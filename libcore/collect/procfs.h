@@ -8,8 +8,7 @@
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/vec.h"
-#include "libcore/data/process.h"
-#include "libcore/data/syscall.h"
+#include "libcore/data/wait.h"
 
 struct proc_path {
     char text[96];
@@ -17,6 +16,8 @@ struct proc_path {
 
 /* The path of a process's file, or of one thread's if `tid` is not 0. */
 struct proc_path proc_path(pid_t pid, pid_t tid, const char *file);
+/* The path of a descriptor's entry in "fd" or "fdinfo". */
+struct proc_path proc_fd_path(pid_t pid, const char *directory, int fd);
 
 /* Reads a file that comes in one piece, as much as fits, and ends it with a NUL. */
 bool proc_read(const char *path, char *text, size_t capacity);
@@ -28,6 +29,8 @@ bool proc_read_link(const char *path, char *text, size_t capacity);
 bool proc_field(const char *text, const char *label, uint64_t *number);
 
 typedef VEC(pid_t) pid_list;
+/* For qsort(). */
+int proc_compare_pids(const void *left, const void *right);
 
 /* The entries of a directory whose names are numbers, in place of the list's contents. */
 bool proc_list(const char *directory, pid_list *numbers);
@@ -35,18 +38,26 @@ bool proc_list_threads(pid_t pid, pid_list *tids);
 
 bool proc_parse_stat(const char *text, struct task_stat *stat);
 bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
+/* Only its process's pid, its name, state, parent and thread count, from a file that never waits
+ * for an exec. */
+bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat);
+
+struct task_schedule {
+    uint64_t cpu_ns, delay_ns, turns;
+};
+
+/* False also where the kernel keeps no such statistics. */
+bool proc_parse_schedule(const char *text, struct task_schedule *schedule);
+/* From wchan: WAIT_CHANNEL_SIZE bytes at most, and empty if it names no function. */
+void proc_parse_channel(const char *text, char *channel);
+/* Turns cmdline into one text, in place, with blanks between the arguments. */
+const char *proc_parse_command(struct buffer *text);
+
+/* Whether /proc is mounted, and for our own PID namespace. */
+bool proc_is_ours(void);
 
 /* A thread that still has the address space: the main one unless it has exited. 0 if none. */
 pid_t proc_live_thread(pid_t pid);
-
-/* Where a thread that is off the CPU entered the kernel. */
-struct task_position {
-    bool running; /* nothing else is known then */
-    bool in_call;
-    uint32_t number;
-    uint64_t arguments[SYSCALL_ARGUMENTS];
-    uint64_t sp, pc;
-};
 
 bool proc_parse_position(const char *text, struct task_position *position);
 bool proc_position_equal(const struct task_position *a, const struct task_position *b);

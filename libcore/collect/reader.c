@@ -2,27 +2,24 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "libcore/base/child.h"
 #include "libcore/base/clock.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/reader_wire.h"
 
-enum { LOOK_EVERY_MS = 10, REAP_TRIES = 100, REAP_STEP_US = 200 };
+enum { LOOK_EVERY_MS = 10, LONG_QUEUE = 32, GATHER_US = 400 };
 
 void reader_close(struct reader *reader)
 {
     if (!reader->helper)
         return;
     close_fd(&reader->socket);
-    kill(reader->helper, SIGKILL);
-    /* On a dead mount even SIGKILL has to wait, and we must not. */
-    for (int i = 0; i < REAP_TRIES && waitpid(reader->helper, NULL, WNOHANG) == 0; i++)
-        usleep(REAP_STEP_US);
+    child_end(reader->helper);
     reader->helper = 0;
+    reader->awaited = 0;
 }
 
 static bool start_helper(struct reader *reader)
@@ -57,8 +54,9 @@ static bool send_request(struct reader *reader, const struct reader_request *req
     if (reader->helper && send(reader->socket, request, size, MSG_NOSIGNAL) >= 0)
         return true;
     reader_close(reader); /* somebody may have killed it since the last request */
-    return (start_helper(reader) && send(reader->socket, request, size, MSG_NOSIGNAL) >= 0) ||
-           give_up(reader, errno, result);
+    result->lacks_helper =
+        !start_helper(reader) || send(reader->socket, request, size, MSG_NOSIGNAL) < 0;
+    return !result->lacks_helper || give_up(reader, errno, result);
 }
 
 /* Waiting for a CPU, or stopped with us by Ctrl-Z, is not blocked. */
@@ -70,6 +68,9 @@ static bool is_asleep(pid_t helper)
 
 static bool await_reply(struct reader *reader, struct read_result *result)
 {
+    /* To be woken for each of many small replies would cost more than reading them. */
+    if (reader->awaited > LONG_QUEUE)
+        usleep(GATHER_US);
     for (int64_t asleep_ns = 0; asleep_ns < reader->patience_ns;) {
         if (poll(&(struct pollfd){reader->socket, POLLIN, 0}, 1, LOOK_EVERY_MS) > 0)
             return true;
@@ -111,10 +112,12 @@ static ssize_t receive(struct reader *reader, struct reader_reply *reply, int *f
 
 /* Asks for as many of the paths as fit into one request, and returns how many that is. */
 static size_t request_reads(struct reader *reader, const char *const *paths, size_t count,
-                            uint64_t limit, struct read_result *result)
+                            uint64_t offset, uint64_t limit, struct read_result *result)
 {
     struct reader_request request;
     request.operation = READER_READ;
+    request.offset = offset;
+    request.inode = 0;
     request.limit = limit;
     size_t size = 0, taken = 0;
     for (; taken < count && size + strlen(paths[taken]) < sizeof request.paths; taken++)
@@ -137,24 +140,40 @@ static void receive_file(struct reader *reader, size_t index, struct read_sink s
     }
 }
 
-struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
-                               uint64_t limit, struct read_sink sink)
+static struct read_result read_files(struct reader *reader, const char *const *paths, size_t count,
+                                     uint64_t offset, uint64_t limit, struct read_sink sink)
 {
     struct read_result result = {0};
-    size_t awaited = 0;
     for (size_t index = 0; index < count; index++) {
-        if (!awaited)
-            awaited = request_reads(reader, paths + index, count - index, limit, &result);
-        if (awaited) {
+        if (!reader->awaited)
+            reader->awaited =
+                request_reads(reader, paths + index, count - index, offset, limit, &result);
+        if (reader->awaited)
             receive_file(reader, index, sink, &result);
-            awaited = reader->helper ? awaited - 1 : 0;
-        }
+        reader->awaited -= reader->awaited > 0;
         if (sink.done && !sink.done(sink.context, index, &result))
             break;
     }
-    if (awaited)
+    if (reader->awaited)
         reader_close(reader);
     return result;
+}
+
+struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
+                               uint64_t limit, struct read_sink sink)
+{
+    return read_files(reader, paths, count, 0, limit, sink);
+}
+
+struct read_result reader_read_at(struct reader *reader, const char *path, uint64_t offset,
+                                  uint64_t limit, struct read_sink sink)
+{
+    return read_files(reader, &path, 1, offset, limit, sink);
+}
+
+void read_into_buffer(void *buffer, UNUSED size_t index, const char *bytes, size_t size)
+{
+    buffer_add(buffer, bytes, size);
 }
 
 int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,

@@ -12,14 +12,16 @@
 
 #include <sys/types.h>
 
-#include "libcore/base/macros.h"
+#include "libcore/data/wait.h"
 
-enum { WAIT_CHANNEL_SIZE = 64 };
+/* With a limit up to this, a file is taken to come in one piece, as those of /proc do. */
+enum { READER_SMALL_FILE = 8192 };
 
 struct reader {
     int64_t patience_ns; /* how long the helper may sleep; the owner sets it, and zeroes the rest */
     pid_t helper;
     int socket;
+    size_t awaited; /* files that have been asked for and have not come */
 };
 
 void reader_close(struct reader *reader);
@@ -28,6 +30,7 @@ void reader_close(struct reader *reader);
 struct read_result {
     int error;                            /* an errno, or 0 */
     bool blocked;                         /* the deadline passed; `error` is ETIMEDOUT */
+    bool lacks_helper;                    /* none could be started */
     char wait_channel[WAIT_CHANNEL_SIZE]; /* where in the kernel it blocked, if that is known */
 };
 
@@ -39,9 +42,15 @@ struct read_sink {
     void *context;
 };
 
+/* A sink's `data` for a context that is a struct buffer. */
+void read_into_buffer(void *buffer, size_t index, const char *bytes, size_t size);
+
 /* Reads up to `limit` bytes of each file in turn. Returns the result of the last one tried. */
 struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
                                uint64_t limit, struct read_sink sink);
+/* The same for one file, from an offset. */
+struct read_result reader_read_at(struct reader *reader, const char *path, uint64_t offset,
+                                  uint64_t limit, struct read_sink sink);
 
 /*
  * Opens a regular file, if it has this inode number (0 for any), and returns a descriptor that is

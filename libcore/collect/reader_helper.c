@@ -12,9 +12,12 @@
 #include <unistd.h>
 
 #include "libcore/base/alloc.h"
+#include "libcore/base/child.h"
 #include "libcore/collect/reader_wire.h"
 
-enum { SOCKET_FD = 3, ZFS_MAGIC = 0x2fc12fc1 };
+enum { ZFS_MAGIC = 0x2fc12fc1 };
+
+static int socket_fd;
 
 static void send_reply(const struct reader_reply *reply, size_t size, int fd)
 {
@@ -30,14 +33,17 @@ static void send_reply(const struct reader_reply *reply, size_t size, int fd)
         header->cmsg_type = SCM_RIGHTS;
         memcpy(CMSG_DATA(header), &fd, sizeof fd);
     }
-    if (sendmsg(SOCKET_FD, &message, MSG_NOSIGNAL) < 0)
+    if (sendmsg(socket_fd, &message, MSG_NOSIGNAL) < 0)
         _exit(0);
 }
 
-static void serve_read(const char *path, uint64_t limit, struct reader_reply *reply)
+static void serve_read(const char *path, const struct reader_request *request,
+                       struct reader_reply *reply)
 {
+    uint64_t limit = request->limit;
     AUTO_CLOSE int fd = open(path, O_RDONLY);
-    reply->error = fd < 0 ? errno : 0;
+    reply->error =
+        fd < 0 || (request->offset && lseek(fd, (off_t)request->offset, SEEK_SET) < 0) ? errno : 0;
     reply->final = false;
     size_t size = 0;
     while (!reply->error && limit) {
@@ -48,6 +54,9 @@ static void serve_read(const char *path, uint64_t limit, struct reader_reply *re
         }
         size += (size_t)length;
         limit -= (size_t)length;
+        /* Small files come whole, and to read on would have the kernel look for them again. */
+        if (request->limit <= READER_SMALL_FILE)
+            break;
         if (size > sizeof reply->data / 4 * 3) {
             send_reply(reply, size, -1);
             size = 0;
@@ -119,33 +128,21 @@ static void serve_open(const struct reader_request *request, struct reader_reply
     send_reply(reply, 0, fd);
 }
 
-/* If we are stuck for good, no terminal, pipe, connection or mount may stay open through us. */
-static void let_go_of_everything(int socket)
-{
-    if (dup2(socket, SOCKET_FD) < 0 || chdir("/") < 0)
-        _exit(1);
-    for (int fd = 0; fd < SOCKET_FD; fd++)
-        close(fd);
-    if (close_range(SOCKET_FD + 1, ~0U, 0) < 0)
-        for (long fd = sysconf(_SC_OPEN_MAX); fd > SOCKET_FD; fd--)
-            close((int)fd);
-}
-
 _Noreturn void reader_helper_main(int socket)
 {
     static struct reader_request request;
     static struct reader_reply reply;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_NAME, "auscult-reader");
-    let_go_of_everything(socket);
+    child_detach("auscult-reader", &socket, 1);
+    socket_fd = socket;
 
-    for (ssize_t size; (size = recv(SOCKET_FD, &request, sizeof request, 0)) > 0;) {
+    for (ssize_t size; (size = recv(socket, &request, sizeof request, 0)) > 0;) {
         const char *end = (const char *)&request + size;
         if (request.operation == READER_OPEN)
             serve_open(&request, &reply);
         else
             for (const char *path = request.paths; path < end; path += strlen(path) + 1)
-                serve_read(path, request.limit, &reply);
+                serve_read(path, &request, &reply);
     }
     _exit(0);
 }

@@ -5,7 +5,7 @@
  * reader_helper.c include this.
  */
 
-#include "libcore/base/macros.h"
+#include "libcore/collect/reader.h"
 
 enum { READER_PAYLOAD_SIZE = 32768 };
 
@@ -13,7 +13,7 @@ enum reader_operation { READER_READ, READER_OPEN };
 
 struct reader_request {
     enum reader_operation operation;
-    uint64_t limit, inode;
+    uint64_t offset, limit, inode;
     char paths[READER_PAYLOAD_SIZE]; /* each with its NUL; the packet ends after the last */
 };
 

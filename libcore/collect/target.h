@@ -26,10 +26,7 @@ void targets_close(struct target_list *targets);
 /* Adds this very process, or whichever has the pid if `start_ticks` is 0. */
 bool targets_open(struct target_list *targets, struct process_id id, struct error *error);
 
-/*
- * Adds the process with a pid, or the processes with a name. Where no name is equal, those that
- * contain it count. Unless `several` is set, more than one is an error that lists them.
- */
+/* Adds the processes that processes_find() gives. */
 bool targets_find(struct target_list *targets, const char *pid_or_name, bool several,
                   struct error *error);
 

@@ -91,6 +91,10 @@ struct call_tree call_tree_build(const struct profile *profile, struct namer nam
     struct builder builder = {
         .tree.threads = alloc_copy(profile->threads.items,
                                    profile->threads.count * sizeof *profile->threads.items)};
+    for (size_t i = 0; i < profile->threads.count; i++)
+        if (builder.tree.threads[i].weight)
+            find_node(&builder, NO_NODE, (uint64_t)builder.tree.threads[i].tid,
+                      &builder.tree.threads[i]);
     vec_each (entry, &profile->entries)
         add_entry(&builder, profile, entry, namer);
     map_free(&builder.node_by_key);

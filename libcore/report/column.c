@@ -56,13 +56,29 @@ struct column_list schema_json_columns(const struct schema *schema)
     return columns_without(schema, COLUMN_DISPLAY);
 }
 
-static void add_once(struct column_list *list, const struct column *column)
+size_t column_list_index(const struct column_list *list, const struct column *column)
 {
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i] == column)
-            return;
-    if (list->count < MAX_COLUMNS)
-        list->items[list->count++] = column;
+    size_t index = 0;
+    while (index < list->count && list->items[index] != column)
+        index++;
+    return index;
+}
+
+void column_list_insert(struct column_list *list, size_t index, const struct column *column)
+{
+    if (list->count == MAX_COLUMNS || column_list_index(list, column) < list->count)
+        return;
+    for (size_t i = list->count++; i > index; i--)
+        list->items[i] = list->items[i - 1];
+    list->items[index] = column;
+}
+
+void column_list_remove(struct column_list *list, const struct column *column)
+{
+    const size_t index = column_list_index(list, column);
+    list->count -= index < list->count;
+    for (size_t i = index; i < list->count; i++)
+        list->items[i] = list->items[i + 1];
 }
 
 bool schema_choose(const struct schema *schema, const char *names, struct column_list *list,
@@ -75,7 +91,7 @@ bool schema_choose(const struct schema *schema, const char *names, struct column
         const struct column *column = schema_find(schema, name, error);
         if (!column)
             return false;
-        add_once(list, column);
+        column_list_insert(list, list->count, column);
     }
     return list->count || schema_find(schema, names, error);
 }

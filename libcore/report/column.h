@@ -69,6 +69,11 @@ struct column_list schema_json_columns(const struct schema *schema);
 bool schema_choose(const struct schema *schema, const char *names, struct column_list *list,
                    struct error *error);
 
+/* The list's count if the column is not in it. */
+size_t column_list_index(const struct column_list *list, const struct column *column);
+/* A column that is there already stays where it is. */
+void column_list_insert(struct column_list *list, size_t index, const struct column *column);
+void column_list_remove(struct column_list *list, const struct column *column);
 /* The inputs that these columns need between them. */
 unsigned column_list_needs(const struct column_list *list);
 

@@ -42,6 +42,9 @@ bool sort_key_parse(const struct schema *schema, const char *text, struct sort_k
     const struct column *column = schema_find(schema, text + has_sign, error);
     if (!column)
         return false;
+    if (column->flags & COLUMN_UNSORTED)
+        return fail(error, ERROR_USAGE, "rows cannot be sorted by %s; choose another column",
+                    column->key);
     *key = has_sign ? (struct sort_key){column, *text == '+'} : sort_key_natural(column);
     return true;
 }

@@ -81,6 +81,32 @@ static void format_time(struct buffer *out, uint64_t ns)
     buffer_add_unsigned(out, ns % SECOND_NS / MICROSECOND_NS, 6);
 }
 
+static void format_date(struct buffer *out, uint64_t ns)
+{
+    char text[sizeof "2000-01-01 00:00:00"] = "";
+    struct tm local;
+    if (localtime_r(&(time_t){(time_t)(ns / SECOND_NS)}, &local))
+        strftime(text, sizeof text, "%F %T", &local);
+    buffer_add_text(out, text);
+}
+
+/* The two largest units. */
+static void format_age(struct buffer *out, uint64_t ns)
+{
+    static const uint64_t sizes[] = {86400, 3600, 60, 1};
+    static const char letters[] = "dhms";
+    const uint64_t seconds = ns / SECOND_NS;
+    size_t unit = 0;
+    while (sizes[unit] > MAX(seconds, 1))
+        unit++;
+    buffer_add_unsigned(out, seconds / sizes[unit], 1);
+    buffer_add_char(out, letters[unit]);
+    if (sizes[unit] > 1) {
+        buffer_add_unsigned(out, seconds % sizes[unit] / sizes[unit + 1], 2);
+        buffer_add_char(out, letters[unit + 1]);
+    }
+}
+
 static void format_address(struct buffer *out, uint64_t address)
 {
     buffer_add_hex(out, address, 12);
@@ -91,7 +117,8 @@ static void format_integer(struct buffer *out, int64_t integer, enum unit unit)
     static void (*const formats[])(struct buffer *, uint64_t) = {
         [UNIT_BYTES] = format_bytes,     [UNIT_DURATION] = format_duration,
         [UNIT_SECONDS] = format_seconds, [UNIT_CPU_TIME] = format_cpu_time,
-        [UNIT_TIME] = format_time,       [UNIT_ADDRESS] = format_address,
+        [UNIT_TIME] = format_time,       [UNIT_DATE] = format_date,
+        [UNIT_AGE] = format_age,         [UNIT_ADDRESS] = format_address,
     };
     if (formats[unit])
         formats[unit](out, (uint64_t)integer);

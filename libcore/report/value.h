@@ -25,6 +25,8 @@ enum unit {
     UNIT_SECONDS,  /* nanoseconds, as 0.001234 */
     UNIT_CPU_TIME, /* nanoseconds, as 1:02.34 */
     UNIT_TIME,     /* nanoseconds since 1970, as the local time of day */
+    UNIT_DATE,     /* the same, as the local date and time */
+    UNIT_AGE,      /* nanoseconds, as 3m05s */
     UNIT_PERCENT,  /* 12.3 */
     UNIT_ADDRESS,  /* unsigned, in hexadecimal */
 };

@@ -68,18 +68,14 @@ void code_tracker_add(struct code_tracker *tracker, pid_t tid, const struct regi
     code_map_add_range(&tracker->map, region, module);
 }
 
-static void ignore(UNUSED void *context, UNUSED size_t index, UNUSED const char *bytes,
-                   UNUSED size_t size)
-{
-}
-
 /* cmdline takes the same lock as process_vm_readv(), where maps may get by with a finer one. */
 bool code_tracker_check_access(struct code_tracker *tracker, struct error *error)
 {
     const pid_t tid = proc_live_thread(tracker->process.id.pid);
-    const struct proc_path path = proc_path(tid, 0, "cmdline");
-    const struct read_result result = reader_read(&tracker->reader, &(const char *){path.text}, 1,
-                                                  1, (struct read_sink){.data = ignore});
+    AUTO_BUFFER struct buffer unused = {0};
+    const struct read_result result =
+        reader_read_at(&tracker->reader, proc_path(tid, 0, "cmdline").text, 0, 1,
+                       (struct read_sink){.data = read_into_buffer, .context = &unused});
     return !result.error || process_fail_read(&tracker->process, "the stacks", &result, error);
 }
 

@@ -92,30 +92,33 @@ static bool take_survey(struct reader *reader, struct survey *survey)
     return true;
 }
 
-static void run(struct worker *worker, void *state)
+struct surveyor {
+    struct process_label process;
+    struct reader reader;
+};
+
+static void *perform(void *state, UNUSED const void *request)
 {
-    AUTO_FREE struct process_label *process = state;
-    AUTO_READER struct reader reader = {.patience_ns = PATIENCE_NS};
-    for (void *request; (request = worker_next_request(worker, NEVER_NS));) {
-        free(request);
-        const int64_t start_ns = clock_now_ns();
-        struct survey *survey =
-            NEW(struct survey, .process = *process, .time_ns = clock_read_ns(CLOCK_REALTIME),
-                .page_size = (uint64_t)getpagesize());
-        take_survey(&reader, survey);
-        survey->cost_ns = clock_now_ns() - start_ns;
-        worker_post(worker, survey);
-    }
+    struct surveyor *surveyor = state;
+    const int64_t start_ns = clock_now_ns();
+    struct survey *survey =
+        NEW(struct survey, .process = surveyor->process, .time_ns = clock_read_ns(CLOCK_REALTIME),
+            .page_size = (uint64_t)getpagesize());
+    take_survey(&surveyor->reader, survey);
+    survey->cost_ns = clock_now_ns() - start_ns;
+    return survey;
 }
 
-struct worker *surveyor_start(struct loop *loop, const struct process_label *process,
-                              void (*receive)(void *owner, void *survey), void *owner,
-                              struct error *error)
+static void free_surveyor(void *state)
 {
-    struct process_label *state = alloc_copy(process, sizeof *process);
-    struct worker *worker =
-        worker_start(loop, &(struct worker_job){run, receive, survey_free}, state, owner, error);
-    if (!worker)
-        free(state);
-    return worker;
+    reader_close(&((struct surveyor *)state)->reader);
+    free(state);
+}
+
+struct errand *surveyor_start(struct loop *loop, const struct process_label *process,
+                              void (*receive)(void *owner, void *survey), void *owner)
+{
+    static const struct errand_kind kind = {perform, free_surveyor, survey_free};
+    struct surveyor *surveyor = NEW(struct surveyor, *process, {.patience_ns = PATIENCE_NS});
+    return errand_start(loop, &kind, surveyor, receive, owner);
 }

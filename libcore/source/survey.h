@@ -2,7 +2,8 @@
 
 /* Reads and classifies the regions of a process, on a worker's thread. The target never stops. */
 
-#include "libcore/base/worker.h"
+#include "libcore/base/errand.h"
+#include "libcore/base/error.h"
 #include "libcore/model/region_types.h"
 
 struct survey {
@@ -17,10 +18,6 @@ struct survey {
 
 void survey_free(void *survey);
 
-/*
- * Each worker_ask() brings one survey, on the loop's thread, to `receive`, which then owns it.
- * End it with worker_stop().
- */
-struct worker *surveyor_start(struct loop *loop, const struct process_label *process,
-                              void (*receive)(void *owner, void *survey), void *owner,
-                              struct error *error);
+/* Each errand_ask(), with no request, brings one survey. */
+struct errand *surveyor_start(struct loop *loop, const struct process_label *process,
+                              void (*receive)(void *owner, void *survey), void *owner);

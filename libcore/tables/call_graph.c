@@ -44,6 +44,7 @@ static const char *source_of(const struct call_node *node)
 
 #define ROW_TYPE struct call_node
 GETTER(get_total, value_unsigned(row->total))
+GETTER(get_interest, value_unsigned(row->place ? row->total : row->thread->running_weight))
 GETTER(get_total_share, share(row->total, row))
 GETTER(get_self_share, value_if(row->place, share(row->self, row)))
 GETTER(get_label, value_text(label_of(row)))
@@ -55,6 +56,8 @@ GETTER(get_line,
 static const struct column columns[] = {
     {"samples", "SAMPLES", "samples in it and in what it called", get_total, UNIT_COUNT,
      .dispense = 1},
+    {"interest", "INTEREST", "a thread's samples on a CPU, and a function's samples", get_interest,
+     UNIT_COUNT, .flags = COLUMN_OPTIONAL},
     {"total_percent", "TOTAL%", "the same, of all the thread's", get_total_share, UNIT_PERCENT},
     {"self_percent", "SELF%", "samples in its own code, of all the thread's", get_self_share,
      UNIT_PERCENT, .dispense = 2},
@@ -87,7 +90,7 @@ void call_graph_fill(struct table *table, const struct call_tree *tree)
 
 struct sort_key call_graph_order(void)
 {
-    return sort_key_natural(schema_column(&call_node_schema, "samples"));
+    return sort_key_natural(schema_column(&call_node_schema, "interest"));
 }
 
 void interval_describe(struct buffer *out, int64_t interval_ns)

@@ -10,7 +10,7 @@ extern const struct schema call_node_schema;
 /* Replaces the table's rows, with all but the heavy paths of the busy threads folded. */
 void call_graph_fill(struct table *table, const struct call_tree *tree);
 
-/* The heaviest first. */
+/* The busiest threads first, and under them the heaviest calls. */
 struct sort_key call_graph_order(void);
 
 /* "1 millisecond", "250 microseconds". */

@@ -19,7 +19,8 @@ GETTER(get_max, value_unsigned(row->max_ns))
 #undef ROW_TYPE
 
 static const struct column call_columns[] = {
-    {"call", "CALL", "the kernel's name for the call", get_call, UNIT_TEXT, .width = 16},
+    {"call", "CALL", "the kernel's name for the call", get_call, UNIT_TEXT, .width = 15,
+     .flags = COLUMN_ROOMY},
     {"count", "COUNT", "calls that have returned", get_count, UNIT_COUNT, .width = 9},
     {"interval_count", "RECENT", "those of the last interval", get_recent, UNIT_COUNT, .width = 7,
      .dispense = 5},

@@ -93,6 +93,17 @@ void run_notice(const char *format, ...)
     write_fully(STDERR_FILENO, line.data, line.size);
 }
 
+bool run_errand(struct run *run, struct errand *errand)
+{
+    error_set(&run->error, ERROR_FAILED, "interrupted before the answer came");
+    errand_ask(errand, NULL, 0);
+    loop_run(run->loop);
+    errand_stop(errand);
+    if (run->output_closed)
+        run->error.kind = ERROR_NONE;
+    return !run->error.kind;
+}
+
 bool run_open_targets(struct run *run, size_t count, bool several, bool live,
                       struct target_list *targets)
 {

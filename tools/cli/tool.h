@@ -2,7 +2,7 @@
 
 /* What every tool does alike: options, locale, signals, output, errors and the exit status. */
 
-#include "libcore/base/loop.h"
+#include "libcore/base/errand.h"
 #include "libcore/base/private_file.h"
 #include "libcore/collect/target.h"
 #include "tools/cli/options.h"
@@ -39,6 +39,9 @@ size_t run_width(const struct run *run);
 /* A line on stderr, after the tool's name. Its text is escaped. */
 void run_notice(const char *format, ...) PRINTF(1);
 
-/* Opens the first `count` operands, or launches the command. See targets_find() for `several`. */
+/* Asks an errand once, and stops it. Its receiver sets the run's error, and quits the loop. */
+bool run_errand(struct run *run, struct errand *errand);
+
+/* Opens the first `count` operands, or launches the command. See processes_find() for `several`. */
 bool run_open_targets(struct run *run, size_t count, bool several, bool live,
                       struct target_list *targets);

@@ -2,6 +2,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/tables/regions.h"
+#include "tools/screens/watcher.h"
 #include "tui/input.h"
 #include "tui/table_view.h"
 
@@ -11,10 +12,8 @@ enum { REST_FACTOR = 50 };
 
 struct regions_view {
     struct table_view table;
-    struct loop *loop;
     struct process_label process;
-    struct worker *surveyor;
-    struct watch *timer;
+    struct watcher watcher;
     struct survey *latest, *shown;
     struct error error; /* of the last reading */
     struct error *failure;
@@ -24,12 +23,6 @@ struct regions_view {
 static struct regions_view *screen_of(struct table_view *view)
 {
     return CONTAINER_OF(view, struct regions_view, table);
-}
-
-static void ask(void *context)
-{
-    const struct regions_view *screen = context;
-    worker_ask(screen->surveyor);
 }
 
 static void receive(void *owner, void *message)
@@ -47,12 +40,10 @@ static void receive(void *owner, void *message)
     if (screen->failure && screen->error.kind && (is_first || screen->error.kind == ERROR_GONE)) {
         if (is_first)
             *screen->failure = screen->error;
-        loop_quit(screen->loop);
+        loop_quit(screen->watcher.loop);
     }
-    loop_cancel(&screen->timer);
     if (screen->error.kind != ERROR_GONE)
-        screen->timer =
-            loop_timer(screen->loop, MAX(rest_ns, MIN_REST_NS), 0, (struct callback){ask, screen});
+        watcher_ask_after(&screen->watcher, MAX(rest_ns, MIN_REST_NS));
 }
 
 static void fill(struct table_view *view)
@@ -97,15 +88,14 @@ static void switch_rows(struct view *base)
 static void destroy(struct table_view *view)
 {
     struct regions_view *screen = screen_of(view);
-    loop_cancel(&screen->timer);
-    worker_stop(screen->surveyor);
+    watcher_stop(&screen->watcher);
     survey_free(screen->latest);
     survey_free(screen->shown);
     free(screen);
 }
 
 struct view *regions_open(struct loop *loop, const struct process_label *process,
-                          struct error *failure, struct error *error)
+                          struct error *failure)
 {
     static const struct binding bindings[] = {
         {INPUT_TAB, "regions/types", "switch between the regions and their totals", switch_rows},
@@ -113,14 +103,8 @@ struct view *regions_open(struct loop *loop, const struct process_label *process
     };
     static const struct table_screen kind = {
         .bindings = bindings, .fill = fill, .draw_header = draw_header, .destroy = destroy};
-    struct regions_view *screen =
-        NEW(struct regions_view, .loop = loop, .process = *process, .failure = failure);
+    struct regions_view *screen = NEW(struct regions_view, .process = *process, .failure = failure);
     table_view_init(&screen->table, &kind, &region_schema);
-    screen->surveyor = surveyor_start(loop, process, receive, screen, error);
-    if (!screen->surveyor) {
-        free(screen);
-        return NULL;
-    }
-    ask(screen);
+    watcher_start(&screen->watcher, loop, surveyor_start(loop, process, receive, screen));
     return &screen->table.view;
 }

@@ -10,4 +10,4 @@
  * also when its first reading fails, which is then stored there.
  */
 struct view *regions_open(struct loop *loop, const struct process_label *process,
-                          struct error *failure, struct error *error);
+                          struct error *failure);

@@ -1,0 +1,40 @@
+#include "libcore/base/child.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { REAP_TRIES = 100, REAP_STEP_US = 200 };
+
+static bool is_kept(int fd, const int *kept, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (kept[i] == fd)
+            return true;
+    return false;
+}
+
+void child_detach(const char *name, const int *kept, size_t count)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    prctl(PR_SET_NAME, name);
+    (void)!chdir("/");
+
+    int highest = 0;
+    for (size_t i = 0; i < count; i++)
+        highest = MAX(highest, kept[i]);
+    const bool closed_rest = close_range((unsigned)highest + 1, ~0U, 0) == 0;
+    for (int fd = closed_rest ? highest : (int)sysconf(_SC_OPEN_MAX); fd >= 0; fd--)
+        if (!is_kept(fd, kept, count))
+            close(fd);
+}
+
+void child_end(pid_t child)
+{
+    kill(child, SIGKILL);
+    for (int i = 0; i < REAP_TRIES && waitpid(child, NULL, WNOHANG) == 0; i++)
+        usleep(REAP_STEP_US);
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+/*
+ * Work that is done on request, away from the loop's thread, and gives one result each time. Where
+ * no thread can be started it is done on the loop's after all: slower, but not lost.
+ */
+
+#include "libcore/base/loop.h"
+
+struct errand;
+
+struct errand_kind {
+    /* The request is borrowed. */
+    void *(*perform)(void *state, const void *request);
+    void (*free_state)(void *state);
+    void (*free_result)(void *result);
+};
+
+/* Takes over `state`. `receive` runs on the loop's thread, and takes over each result. */
+struct errand *errand_start(struct loop *loop, const struct errand_kind *kind, void *state,
+                            void (*receive)(void *owner, void *result), void *owner);
+/* Copies the request. It replaces an earlier one that has not been begun. */
+void errand_ask(struct errand *errand, const void *request, size_t size);
+/* Work in progress is abandoned. Not from within `receive`. */
+void errand_stop(struct errand *errand);

@@ -1,0 +1,23 @@
+#pragma once
+
+/* Control groups, of either version, mounted where distributions mount them. */
+
+#include <sys/types.h>
+
+#include "libcore/data/snapshot.h"
+
+enum { CGROUP_PATH_SIZE = 512 };
+
+/* From a cgroup file of /proc, the group that says most about the process. Changes `text`. */
+const char *cgroup_main_path(char *text);
+
+/* Adds our own tightest limits, and the use that counts against them, to the open system entry. */
+void cgroup_read_own_limits(struct buffer *out);
+
+struct cgroup_state {
+    char path[CGROUP_PATH_SIZE];
+    bool frozen;
+    uint64_t throttled_periods; /* of the nearest group that limits its CPU time */
+};
+
+struct cgroup_state cgroup_read_state(pid_t pid);

@@ -1,0 +1,71 @@
+#include "libcore/collect/mounts.h"
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+
+/* Copies a word, undoing the octal escapes, and returns what follows it. */
+static const char *take_word(const char *text, char *out, size_t capacity)
+{
+    size_t size = 0;
+    for (; *text && *text != ' ' && *text != '\n'; text++) {
+        char c = *text;
+        if (c == '\\' && strspn(text + 1, "01234567") >= 3) {
+            c = (char)((text[1] - '0') << 6 | (text[2] - '0') << 3 | (text[3] - '0'));
+            text += 3;
+        }
+        if (size + 1 < capacity)
+            out[size++] = c;
+    }
+    out[size] = '\0';
+    return text + (*text == ' ');
+}
+
+/* "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAGS] - TYPE SOURCE OPTIONS". Moves to the next line.
+ */
+static bool next_mount(const char **cursor, struct mount_point *mount)
+{
+    while (**cursor) {
+        const char *line = *cursor, *end = strchrnul(line, '\n');
+        const char *separator = memmem(line, (size_t)(end - line), " - ", 3);
+        uint64_t number;
+        *cursor = end + (*end == '\n');
+        if (separator && scan_unsigned(&line, &number) && scan_unsigned(&line, &number) &&
+            scan_unsigned(&line, &number) && scan_char(&line, ':') &&
+            scan_unsigned(&line, &number)) {
+            mount->minor = (unsigned)number;
+            line = take_word(line + (*line == ' '), mount->path, sizeof mount->path);
+            take_word(line, mount->path, sizeof mount->path);
+            take_word(separator + 3, mount->type, sizeof mount->type);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Of mounts on the same point, the later covers the earlier. */
+bool mounts_find(const char *mounts, const char *path, struct mount_point *mount)
+{
+    bool found = false;
+    for (struct mount_point next; next_mount(&mounts, &next);) {
+        const char *rest = text_after(path, next.path);
+        if (rest && (!*rest || *rest == '/' || strcmp(next.path, "/") == 0) &&
+            (!found || strlen(next.path) >= strlen(mount->path))) {
+            *mount = next;
+            found = true;
+        }
+    }
+    return found;
+}
+
+bool mounts_find_only(const char *mounts, const char *type, struct mount_point *mount)
+{
+    size_t count = 0;
+    for (struct mount_point next; next_mount(&mounts, &next);) {
+        if (text_after(next.type, type) && strcmp(next.type, "fusectl") != 0 &&
+            strcmp(next.type, "nfsd") != 0) {
+            *mount = next;
+            count++;
+        }
+    }
+    return count == 1;
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+/* Sockets by their endpoints, from the tables of a process's network namespace. */
+
+#include <sys/types.h>
+
+#include "libcore/base/map.h"
+
+/* Set the pid and zero the rest. The tables are read when the first socket is asked for. */
+struct sockets {
+    pid_t pid;
+    bool loaded;
+    struct map descriptions; /* by inode */
+};
+
+void sockets_free(struct sockets *sockets);
+
+/* Like "tcp 127.0.0.1:80 LISTEN" for a name like "socket:[7]"; NULL if it is no socket we know. */
+const char *sockets_describe(struct sockets *sockets, const char *name);
+
+/* Adds one table, such as "tcp6" or "unix". Changes `text`. */
+void sockets_parse(struct sockets *sockets, const char *protocol, char *text);

@@ -1,0 +1,202 @@
+#include "libcore/collect/system.h"
+
+#include <libproc2/diskstats.h>
+#include <libproc2/meminfo.h>
+#include <libproc2/stat.h>
+#include <libproc2/vmstat.h>
+#include <unistd.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+#include "libcore/collect/cgroup.h"
+#include "libcore/collect/procfs.h"
+
+enum { KIB = 1024, SECTOR_SIZE = 512 };
+
+/* The *_VAL macros changed in libproc2 4.0.5, so results are taken from their stacks directly. */
+struct system_reader {
+    struct stat_info *stat;
+    struct meminfo_info *memory;
+    struct vmstat_info *paging;
+    struct diskstats_info *disks;
+    struct buffer text;
+};
+
+struct system_reader *system_reader_new(void)
+{
+    return alloc_zeroed(1, sizeof(struct system_reader));
+}
+
+void system_reader_free(struct system_reader *reader)
+{
+    procps_stat_unref(&reader->stat);
+    procps_meminfo_unref(&reader->memory);
+    procps_vmstat_unref(&reader->paging);
+    procps_diskstats_unref(&reader->disks);
+    buffer_free(&reader->text);
+    free(reader);
+}
+
+static void add_cpu(struct buffer *out, const struct stat_result *results)
+{
+    enum { ID, USER, NICE, SYSTEM, IRQ, SOFTIRQ, IDLE, IOWAIT, STOLEN };
+#define TICKS(index) results[index].result.ull_int
+    snapshot_begin(out, ENTRY_CPU, (uint64_t)results[ID].result.s_int, 0);
+    snapshot_number(out, CPU_USER, TICKS(USER) + TICKS(NICE));
+    snapshot_number(out, CPU_SYSTEM, TICKS(SYSTEM) + TICKS(IRQ) + TICKS(SOFTIRQ));
+    snapshot_number(out, CPU_IDLE, TICKS(IDLE));
+    snapshot_number(out, CPU_IOWAIT, TICKS(IOWAIT));
+    snapshot_number(out, CPU_STEAL, TICKS(STOLEN));
+    snapshot_end(out);
+#undef TICKS
+}
+
+static uint64_t read_cpus(struct system_reader *reader, struct buffer *out, struct buffer *cpus)
+{
+    enum stat_item items[] = {STAT_TIC_ID,           STAT_TIC_USER,        STAT_TIC_NICE,
+                              STAT_TIC_SYSTEM,       STAT_TIC_IRQ,         STAT_TIC_SOFTIRQ,
+                              STAT_TIC_IDLE,         STAT_TIC_IOWAIT,      STAT_TIC_STOLEN,
+                              STAT_SYS_PROC_RUNNING, STAT_SYS_PROC_CREATED};
+    const struct stat_reaped *reaped =
+        reader->stat || procps_stat_new(&reader->stat) == 0
+            ? procps_stat_reap(reader->stat, STAT_REAP_CPUS_ONLY, items, COUNT_OF(items))
+            : NULL;
+    if (!reaped)
+        return 0;
+    for (int i = 0; i < reaped->cpus->total; i++)
+        add_cpu(cpus, reaped->cpus->stacks[i]->head);
+    const struct stat_result *last = &reaped->summary->head[COUNT_OF(items) - 1];
+    snapshot_number(out, SYSTEM_RUNNABLE_THREADS, last[-1].result.ul_int);
+    snapshot_number(out, SYSTEM_FORKS, last->result.ul_int);
+    return last->result.ul_int;
+}
+
+static void read_memory(struct system_reader *reader, struct buffer *out)
+{
+    /* Neighbours with the same field are added up. */
+    static const struct {
+        enum system_field field;
+        enum meminfo_item item;
+    } parts[] = {
+        {SYSTEM_MEMORY_TOTAL, MEMINFO_MEM_TOTAL},
+        {SYSTEM_MEMORY_ACTIVE, MEMINFO_MEM_ACTIVE_ANON},
+        {SYSTEM_MEMORY_INACTIVE, MEMINFO_MEM_INACTIVE_ANON},
+        {SYSTEM_MEMORY_CACHE, MEMINFO_MEM_ACTIVE_FILE},
+        {SYSTEM_MEMORY_CACHE, MEMINFO_MEM_INACTIVE_FILE},
+        {SYSTEM_MEMORY_CACHE, MEMINFO_MEM_SLAB_RECLAIM},
+        {SYSTEM_MEMORY_FREE, MEMINFO_MEM_FREE},
+        {SYSTEM_MEMORY_AVAILABLE, MEMINFO_MEM_AVAILABLE},
+        {SYSTEM_MEMORY_COMMITTED, MEMINFO_MEM_COMMITTED_AS},
+        {SYSTEM_SWAP_TOTAL, MEMINFO_SWAP_TOTAL},
+        {SYSTEM_SWAP_FREE, MEMINFO_SWAP_FREE},
+    };
+    enum meminfo_item items[COUNT_OF(parts)];
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        items[i] = parts[i].item;
+    const struct meminfo_stack *stack =
+        reader->memory || procps_meminfo_new(&reader->memory) == 0
+            ? procps_meminfo_select(reader->memory, items, COUNT_OF(items))
+            : NULL;
+    uint64_t sum = 0;
+    for (size_t i = 0; stack && i < COUNT_OF(parts); i++) {
+        sum += stack->head[i].result.ul_int;
+        if (i + 1 < COUNT_OF(parts) && parts[i + 1].field == parts[i].field)
+            continue;
+        snapshot_number(out, parts[i].field, sum * KIB);
+        sum = 0;
+    }
+}
+
+static void read_paging(struct system_reader *reader, struct buffer *out)
+{
+    enum vmstat_item items[] = {VMSTAT_PGPGIN, VMSTAT_PGPGOUT, VMSTAT_PSWPIN, VMSTAT_PSWPOUT,
+                                VMSTAT_OOM_KILL};
+    const uint64_t page = (uint64_t)getpagesize(), units[] = {KIB, KIB, page, page, 1};
+    const struct vmstat_stack *stack =
+        reader->paging || procps_vmstat_new(&reader->paging) == 0
+            ? procps_vmstat_select(reader->paging, items, COUNT_OF(items))
+            : NULL;
+    for (unsigned i = 0; stack && i < COUNT_OF(items); i++)
+        snapshot_number(out, SYSTEM_PAGED_IN + i, stack->head[i].result.ul_int * units[i]);
+}
+
+/* What these move is counted again on the disks below them, or reaches none. */
+static bool is_stacked(const char *disk)
+{
+    static const char *const prefixes[] = {"loop", "dm-", "md", "zram", "ram", "bcache", "drbd"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_after(disk, prefixes[i]))
+            return true;
+    return false;
+}
+
+static void read_disks(struct system_reader *reader, struct buffer *out)
+{
+    enum diskstats_item items[] = {DISKSTATS_NAME, DISKSTATS_TYPE, DISKSTATS_READ_SECTORS,
+                                   DISKSTATS_WRITE_SECTORS};
+    const struct diskstats_reaped *reaped =
+        reader->disks || procps_diskstats_new(&reader->disks) == 0
+            ? procps_diskstats_reap(reader->disks, items, COUNT_OF(items))
+            : NULL;
+    if (!reaped)
+        return;
+    uint64_t read = 0, written = 0;
+    for (int i = 0; i < reaped->total; i++) {
+        const struct diskstats_result *disk = reaped->stacks[i]->head;
+        if (disk[1].result.s_int == DISKSTATS_TYPE_DISK && !is_stacked(disk[0].result.str)) {
+            read += disk[2].result.ul_int;
+            written += disk[3].result.ul_int;
+        }
+    }
+    snapshot_number(out, SYSTEM_DISK_READ, read * SECTOR_SIZE);
+    snapshot_number(out, SYSTEM_DISK_WRITTEN, written * SECTOR_SIZE);
+}
+
+static void read_network(struct system_reader *reader, struct buffer *out)
+{
+    enum { SENT_BYTES = 8 };
+    if (!proc_read_all("/proc/net/dev", &reader->text))
+        return;
+    uint64_t received = 0, sent = 0;
+    char *rest = buffer_text(&reader->text);
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        const char *cursor = strrchr(line, ':');
+        if (!cursor++ || text_after(line + strspn(line, " "), "lo:"))
+            continue;
+        uint64_t number;
+        for (size_t i = 0; i <= SENT_BYTES && scan_unsigned(&cursor, &number); i++) {
+            received += i == 0 ? number : 0;
+            sent += i == SENT_BYTES ? number : 0;
+        }
+    }
+    snapshot_number(out, SYSTEM_NETWORK_IN, received);
+    snapshot_number(out, SYSTEM_NETWORK_OUT, sent);
+}
+
+/* Numbers with two decimals, one for each field from `field` on. */
+static void read_hundredths(struct buffer *out, const char *path, const char *prefix,
+                            enum system_field field, unsigned count)
+{
+    char text[256];
+    const char *cursor = proc_read(path, text, sizeof text) ? text_after(text, prefix) : NULL;
+    uint64_t whole, fraction;
+    for (unsigned i = 0; cursor && i < count && scan_unsigned(&cursor, &whole) &&
+                         scan_char(&cursor, '.') && scan_unsigned(&cursor, &fraction);
+         i++)
+        snapshot_number(out, field + i, whole * 100 + fraction);
+}
+
+uint64_t system_read(struct system_reader *reader, struct buffer *out, struct buffer *cpus)
+{
+    const uint64_t forks = read_cpus(reader, out, cpus);
+    read_memory(reader, out);
+    read_paging(reader, out);
+    read_disks(reader, out);
+    read_network(reader, out);
+    read_hundredths(out, "/proc/loadavg", "", SYSTEM_LOAD_1, 3);
+    read_hundredths(out, "/proc/pressure/cpu", "some avg10=", SYSTEM_PRESSURE_CPU, 1);
+    read_hundredths(out, "/proc/pressure/memory", "some avg10=", SYSTEM_PRESSURE_MEMORY, 1);
+    read_hundredths(out, "/proc/pressure/io", "some avg10=", SYSTEM_PRESSURE_IO, 1);
+    cgroup_read_own_limits(out);
+    return forks;
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+/* What follows from two snapshots. Each function says whether its answer is known. */
+
+#include "libcore/model/machine.h"
+
+/* Works out the CPUs' shares and extends the graphs, after a refresh. */
+void rates_update(struct machine *machine);
+
+/* By how much a counter has gone up in the last interval. One that went back is unknown. */
+bool machine_increase(const struct machine *machine, enum system_field field, uint64_t *increase);
+bool machine_rate(const struct machine *machine, enum system_field field, double *per_second);
+
+bool task_counter(const struct task *task, enum task_field field, enum counting counting,
+                  uint64_t *value);
+/* 100 is one CPU. */
+bool task_cpu_percent(const struct task *task, double *percent);
+bool task_age(const struct task *task, uint64_t *age_ns);
+/* How many times in a row it has grown, unless it has been still for a minute. */
+unsigned task_growth(const struct task *task);
+bool task_keeps_growing(const struct task *task);
+
+/* The counts that the header shows. */
+struct census {
+    uint64_t processes, running, sleeping, uninterruptible, stopped, zombies, stuck;
+    uint64_t threads, running_threads, sleeping_threads, uninterruptible_threads, stopped_threads;
+    uint64_t stuck_threads;
+    uint64_t virtual_bytes;
+};
+
+struct census machine_census(const struct machine *machine);

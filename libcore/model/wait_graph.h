@@ -1,0 +1,59 @@
+#pragma once
+
+/* Who waits for whom, followed to the root. */
+
+#include "libcore/base/intern.h"
+#include "libcore/data/wait.h"
+
+/* Somebody who could end a wait. */
+struct holder {
+    pid_t pid;
+    pid_t tid;                   /* 0 if it may be any thread of the process */
+    bool guess;                  /* the evidence points to it, but does not prove it */
+    const struct waiter *waiter; /* what it is doing; set by the solver, NULL if it has gone */
+};
+
+/* A thread, whether it waits or not. Texts are NULL where unknown, and belong to the graph. */
+struct waiter {
+    struct thread_facts facts;
+    const char *process_name;
+    uint32_t process_threads;
+    const char *stack; /* the kernel's: names with blanks between, innermost first */
+    const char *path, *mount, *cgroup;
+    bool mount_is_guess;
+    bool holds_mmap_lock;
+    bool steady; /* two looks found it in the same wait */
+    bool moving; /* it ran between them all the same */
+    int64_t waited_ns;
+    VEC(struct holder) holders;
+
+    /* Set by the solver. */
+    bool stuck;
+    const struct holder *next; /* the holder that is stuck in its turn, if any */
+};
+
+/* Threads that wait alike. */
+struct wait_group {
+    VEC(const struct waiter *) members;
+    unsigned distance; /* from the root */
+};
+
+/* One cause, and all that waits because of it. */
+struct finding {
+    const struct waiter *root;
+    bool stuck; /* false for the account of a process that is fine */
+    bool deadlock, guess;
+    size_t cycle_length, thread_count;
+    VEC(struct wait_group) groups; /* nearest to the root first */
+};
+
+struct wait_graph {
+    VEC(struct waiter) waiters; /* those of one process are together */
+    struct intern_pool texts;
+    VEC(struct finding) findings; /* the one with the most threads first */
+};
+
+void wait_graph_free(struct wait_graph *graph);
+
+/* Sets the findings: for all that is stuck if `subject` is 0, otherwise for that one process. */
+void wait_graph_solve(struct wait_graph *graph, pid_t subject);

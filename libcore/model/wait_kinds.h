@@ -1,0 +1,28 @@
+#pragma once
+
+/* Tells from a thread's state and its place in the kernel what kind of wait it is in. */
+
+#include "libcore/data/wait.h"
+
+/* `stack` is the kernel's, as function names with blanks between, innermost first; or NULL. */
+enum wait_kind wait_classify(const struct thread_facts *facts, const char *stack);
+
+/* For scripts, like "file_lock", and for people, like "file lock". */
+const char *wait_kind_key(enum wait_kind kind);
+const char *wait_kind_label(enum wait_kind kind);
+
+/* Whether a thread in such a wait wakes now and then without getting anywhere. */
+bool wait_is_restless(enum wait_kind kind);
+
+/* The call that it is in; one without a name if there is none, or it is unknown. */
+const struct syscall *wait_call(const struct thread_facts *facts);
+/* Whether its futex is one that no other process can share. */
+bool wait_is_private(const struct thread_facts *facts);
+/* Whether its futex call could be a wait for a glibc mutex, at the address in its first argument.
+ */
+bool wait_may_be_mutex(const struct thread_facts *facts);
+/* The owner of the mutex that has these MUTEX_SIZE bytes, or 0 if they are not a locked mutex. */
+enum { MUTEX_SIZE = 20 };
+pid_t wait_mutex_owner(const struct thread_facts *facts, const void *bytes);
+/* Whether it is in a call that holds its address space's lock for as long as it waits. */
+bool wait_holds_mmap_lock(const struct thread_facts *facts, const char *stack);

@@ -1,0 +1,329 @@
+/* Turns the files of a process into its fields. */
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/parse.h"
+#include "libcore/collect/cgroup.h"
+#include "libcore/collect/procfs.h"
+#include "libcore/source/scan/watched.h"
+
+enum { KIB = 1024, SMALL_FILE = 8192, MAX_COMMAND = 4096 };
+#define LOCKED_RETRY_NS (5 * SECOND_NS)
+
+void probes_add_stat(struct buffer *fields, const struct task_stat *stat)
+{
+    snapshot_text(fields, TASK_NAME, stat->name);
+    snapshot_number(fields, TASK_STATE, (uint8_t)stat->state);
+    snapshot_number(fields, TASK_PRIORITY, (uint64_t)(int64_t)(stat->priority + PRIORITY_BIAS));
+    snapshot_number(fields, TASK_NICE, (uint64_t)(int64_t)(stat->nice + PRIORITY_BIAS));
+    snapshot_number(fields, TASK_LAST_CPU, (uint64_t)stat->last_cpu);
+    snapshot_number(fields, TASK_MINOR_FAULTS, stat->minor_faults);
+    snapshot_number(fields, TASK_MAJOR_FAULTS, stat->major_faults);
+}
+
+static void take_identity(struct scanner *scanner, struct watched *process, struct process_id id)
+{
+    if (process->announced && process_id_equal(process->id, id))
+        return;
+    threads_forget(scanner, process);
+    stuck_forget(process);
+    *process = (struct watched){.id = id,
+                                .cpu_ns = process->cpu_ns,
+                                .refreshed_ns = process->refreshed_ns,
+                                .due = (1U << PROBES) - 1,
+                                .announced = true,
+                                .ran = true,
+                                .visible = process->visible};
+}
+
+static void add_kinship(struct buffer *fields, const struct task_stat *stat)
+{
+    snapshot_number(fields, TASK_PPID, (uint64_t)stat->ppid);
+    snapshot_number(fields, TASK_THREADS, stat->threads);
+}
+
+/* Some kernels make stat wait for an exec. status never waits, but it has no start time. */
+static void take_status(struct scanner *scanner, struct watched *process)
+{
+    struct task_stat stat;
+    process->gone = !proc_read_status(process->id.pid, 0, &stat);
+    if (process->gone)
+        return;
+    process->announced = true;
+    process->state = stat.state;
+    process->threads = stat.threads;
+    snapshot_text(&scanner->fields, TASK_NAME, stat.name);
+    snapshot_number(&scanner->fields, TASK_STATE, (uint8_t)stat.state);
+    snapshot_number(&scanner->fields, TASK_CPU_NS, (uint64_t)MAX(process->cpu_ns, 0));
+    add_kinship(&scanner->fields, &stat);
+    scanner_send(scanner, process, PROBE_STAT);
+}
+
+static void take_stat(void *context, const struct task_ref *task, struct buffer *text,
+                      const struct read_result *result)
+{
+    struct scanner *scanner = context;
+    struct watched *process = task->subject;
+    struct task_stat stat, live;
+    if (result->blocked) {
+        take_status(scanner, process);
+        return;
+    }
+    if (!text || !proc_parse_stat(text->data, &stat)) {
+        const int error = result->error;
+        process->gone = error == ENOENT || error == ESRCH || error == EPERM || error == EACCES;
+        scanner->partial |= process->gone || text ? 0 : PARTIAL_UNREAD;
+        return;
+    }
+    take_identity(scanner, process, stat.id);
+    /* The process lives on after its main thread, whose state and memory then say nothing. */
+    process->live_tid = task_is_dead(&stat) && stat.threads > 1 ? proc_live_thread(task->pid) : 0;
+    if (process->live_tid && proc_read_stat(task->pid, process->live_tid, &live)) {
+        stat.state = live.state;
+        stat.threads--;
+    }
+    process->due |= stat.state != process->state ? 1U << PROBE_WAITS : 0;
+    process->state = stat.state;
+    process->threads = stat.threads;
+    process->is_kernel = stat.is_kernel_thread;
+
+    probes_add_stat(&scanner->fields, &stat);
+    add_kinship(&scanner->fields, &stat);
+    snapshot_number(&scanner->fields, TASK_IS_KERNEL, stat.is_kernel_thread);
+    snapshot_number(&scanner->fields, TASK_CPU_NS,
+                    process->cpu_ns >= 0 ? (uint64_t)process->cpu_ns
+                                         : stat.cpu_ticks * (uint64_t)scanner->tick_ns);
+    scanner_send(scanner, process, PROBE_STAT);
+}
+
+void probes_read_stat(struct scanner *scanner)
+{
+    static const struct task_file file = {"stat", SMALL_FILE, .take = take_stat};
+    task_refs refs = {0};
+    vec_each (process, &scanner->processes)
+        if (watched_is_due(process, PROBE_STAT))
+            vec_push(&refs, (struct task_ref){process->id.pid, 0, process});
+    task_files_read(&scanner->files, &file, &refs, scanner);
+    vec_free(&refs);
+}
+
+/* Each adds its fields over the "unknown" that stands for them. `text` is NULL if it has no file.
+ */
+typedef void parser(struct scanner *scanner, const struct watched *process, struct buffer *text);
+
+/* stat has the resident size too, but on recent kernels only roughly. */
+static void parse_memory(struct scanner *scanner, UNUSED const struct watched *process,
+                         struct buffer *text)
+{
+    const char *cursor = text->data;
+    uint64_t pages;
+    for (unsigned field = TASK_VIRTUAL_BYTES;
+         field <= TASK_SHARED_BYTES && scan_unsigned(&cursor, &pages); field++)
+        snapshot_number(&scanner->fields, field, pages * (uint64_t)getpagesize());
+}
+
+/* Unlike the files in it, the directory belongs to the effective user even if it is not dumpable.
+ */
+static void parse_owner(struct scanner *scanner, const struct watched *process,
+                        UNUSED struct buffer *text)
+{
+    struct stat status;
+    if (stat(proc_path(process->id.pid, 0, "").text, &status) < 0)
+        return;
+    users_want(&scanner->users, status.st_uid);
+    snapshot_number(&scanner->fields, TASK_UID, status.st_uid);
+}
+
+static void parse_descriptors(struct scanner *scanner, const struct watched *process,
+                              UNUSED struct buffer *text)
+{
+    const struct proc_path path = proc_path(process->id.pid, process->live_tid, "fd");
+    struct stat status;
+    pid_list fds = {0};
+    /* Since Linux 6.2 the directory's size is the count. */
+    if (stat(path.text, &status) == 0 && status.st_size > 0)
+        snapshot_number(&scanner->fields, TASK_DESCRIPTORS, (uint64_t)status.st_size);
+    else if (proc_list(path.text, &fds))
+        snapshot_number(&scanner->fields, TASK_DESCRIPTORS, fds.count);
+    vec_free(&fds);
+}
+
+static void add_labelled(struct scanner *scanner, const struct buffer *text, const char *label,
+                         enum task_field field, uint64_t unit)
+{
+    uint64_t number;
+    if (proc_field(text->data, label, &number))
+        snapshot_number(&scanner->fields, field, number * unit);
+}
+
+static void parse_swap(struct scanner *scanner, UNUSED const struct watched *process,
+                       struct buffer *text)
+{
+    add_labelled(scanner, text, "VmSwap:", TASK_SWAPPED_BYTES, KIB);
+}
+
+static void parse_io(struct scanner *scanner, UNUSED const struct watched *process,
+                     struct buffer *text)
+{
+    add_labelled(scanner, text, "read_bytes:", TASK_READ_BYTES, 1);
+    add_labelled(scanner, text, "write_bytes:", TASK_WRITTEN_BYTES, 1);
+}
+
+static void parse_pss(struct scanner *scanner, UNUSED const struct watched *process,
+                      struct buffer *text)
+{
+    add_labelled(scanner, text, "Pss:", TASK_PSS_BYTES, KIB);
+}
+
+static void parse_regions(struct scanner *scanner, UNUSED const struct watched *process,
+                          struct buffer *text)
+{
+    uint64_t lines = 0;
+    for (const char *next = text->data; (next = strchr(next, '\n')); next++)
+        lines++;
+    snapshot_number(&scanner->fields, TASK_REGIONS, lines);
+}
+
+static void parse_cgroup(struct scanner *scanner, UNUSED const struct watched *process,
+                         struct buffer *text)
+{
+    const char *path = cgroup_main_path(text->data);
+    if (path)
+        snapshot_text(&scanner->fields, TASK_CGROUP, path);
+}
+
+static void parse_command(struct scanner *scanner, UNUSED const struct watched *process,
+                          struct buffer *text)
+{
+    const bool is_cut = text->size == MAX_COMMAND && text->data[text->size - 1];
+    proc_parse_command(text);
+    buffer_add_text(text, is_cut ? "..." : "");
+    snapshot_text(&scanner->fields, TASK_COMMAND, buffer_text(text));
+}
+
+static const struct probe_kind {
+    const char *file; /* NULL if the parser needs none */
+    uint64_t limit;
+    parser *parse;
+    unsigned need; /* 0 if it is always read */
+    enum task_field first, last;
+    bool of_memory; /* it is 0 or empty for a process that has none */
+} kinds[PROBES] = {
+    [PROBE_MEMORY] = {"statm", SMALL_FILE, parse_memory, 0, TASK_VIRTUAL_BYTES, TASK_SHARED_BYTES,
+                      true},
+    [PROBE_OWNER] = {NULL, 0, parse_owner, 0, TASK_UID, TASK_UID},
+    [PROBE_SWAP] = {"status", SMALL_FILE, parse_swap, NEED_SWAP, TASK_SWAPPED_BYTES,
+                    TASK_SWAPPED_BYTES, true},
+    [PROBE_DESCRIPTORS] = {NULL, 0, parse_descriptors, NEED_DESCRIPTORS, TASK_DESCRIPTORS,
+                           TASK_DESCRIPTORS},
+    [PROBE_IO] = {"io", SMALL_FILE, parse_io, NEED_IO, TASK_READ_BYTES, TASK_WRITTEN_BYTES},
+    [PROBE_CGROUP] = {"cgroup", SMALL_FILE, parse_cgroup, NEED_CGROUP, TASK_CGROUP, TASK_CGROUP},
+    /* Read even when it is not shown, since that is how a held mmap lock is found. */
+    [PROBE_COMMAND] = {"cmdline", MAX_COMMAND, parse_command, 0, TASK_COMMAND, TASK_COMMAND, true},
+    [PROBE_PSS] = {"smaps_rollup", SMALL_FILE, parse_pss, NEED_PSS, TASK_PSS_BYTES, TASK_PSS_BYTES,
+                   true},
+    [PROBE_REGIONS] = {"maps", UINT64_MAX, parse_regions, NEED_REGIONS, TASK_REGIONS, TASK_REGIONS,
+                       true},
+};
+
+struct pass {
+    struct scanner *scanner;
+    enum probe probe;
+};
+
+/* If nothing was added, the fields are sent as unknown, unless they never were known. */
+static void conclude(const struct pass *pass, struct watched *process)
+{
+    const struct probe_kind *kind = &kinds[pass->probe];
+    struct scanner *scanner = pass->scanner;
+    if (scanner->fields.size == 0 && process->hashes[pass->probe])
+        for (unsigned field = kind->first; field <= kind->last; field++)
+            snapshot_unknown(&scanner->fields, field);
+    scanner_send(scanner, process, pass->probe);
+}
+
+static void take_file(void *context, const struct task_ref *task, struct buffer *text,
+                      const struct read_result *result)
+{
+    const struct pass *pass = context;
+    struct watched *process = task->subject;
+    if (result->error == EAGAIN && !pass->scanner->files.lacks_helper)
+        return;
+    if (pass->probe >= PROBE_COMMAND && !stuck_note_read(pass->scanner, process, result))
+        return;
+    if (text)
+        kinds[pass->probe].parse(pass->scanner, process, text);
+    conclude(pass, process);
+    process->due |= result->blocked || result->error == EAGAIN ? 1U << pass->probe : 0;
+}
+
+/* Settles what can be without a file, and says whether one is still needed. */
+static bool needs_file(const struct pass *pass, struct watched *process)
+{
+    const struct probe_kind *kind = &kinds[pass->probe];
+    struct scanner *scanner = pass->scanner;
+    if (kind->need && !(scanner->needs & kind->need)) {
+        conclude(pass, process);
+        return false;
+    }
+    if (kind->of_memory && (process->is_kernel || process->state == 'Z')) {
+        stuck_note_read(scanner, process, &(struct read_result){0});
+        for (unsigned field = kind->first; field <= kind->last && field < TASK_FIELDS; field++)
+            snapshot_number(&scanner->fields, field, 0);
+        if (kind->first == TASK_COMMAND)
+            snapshot_text(&scanner->fields, TASK_COMMAND, "");
+    } else if (kind->file) {
+        return true;
+    } else {
+        kind->parse(scanner, process, NULL);
+    }
+    conclude(pass, process);
+    return false;
+}
+
+/* Healthy processes come first, then those in trouble, and last those known to block. */
+enum { HEALTHY, TROUBLED, LOCKED, RESTING, RANKS = RESTING };
+
+static int rank_of(const struct pass *pass, const struct watched *process)
+{
+    const struct trouble *trouble = process->trouble;
+    if (pass->probe < PROBE_COMMAND || !trouble)
+        return HEALTHY;
+    if (!trouble->locked_since_ns)
+        return TROUBLED;
+    const bool is_confirmed = trouble->tried_ns > trouble->locked_since_ns;
+    const bool tried_lately = pass->scanner->now_ns - trouble->tried_ns < LOCKED_RETRY_NS;
+    if (trouble->tried_ns == pass->scanner->now_ns ||
+        (is_confirmed && tried_lately && !process->ran))
+        return RESTING;
+    return is_confirmed ? LOCKED : TROUBLED;
+}
+
+static void read_probe(struct scanner *scanner, enum probe probe)
+{
+    const struct probe_kind *kind = &kinds[probe];
+    struct pass pass = {scanner, probe};
+    task_refs ranks[RANKS] = {0};
+    vec_each (process, &scanner->processes) {
+        if (!watched_is_due(process, probe) || !process->announced || !needs_file(&pass, process))
+            continue;
+        const int rank = rank_of(&pass, process);
+        const pid_t tid = kind->of_memory ? process->live_tid : 0;
+        if (rank != RESTING)
+            vec_push(&ranks[rank], (struct task_ref){process->id.pid, tid, process});
+    }
+    const struct task_file file = {kind->file, kind->limit, probe >= PROBE_COMMAND, take_file};
+    for (size_t rank = 0; rank < RANKS; rank++) {
+        task_files_read(&scanner->files, &file, &ranks[rank], &pass);
+        vec_free(&ranks[rank]);
+    }
+}
+
+void probes_read(struct scanner *scanner, enum probe first, enum probe last)
+{
+    for (enum probe probe = first; probe <= last; probe++)
+        read_probe(scanner, probe);
+}

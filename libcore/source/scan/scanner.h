@@ -1,0 +1,55 @@
+#pragma once
+
+/*
+ * Takes snapshots of the machine, at a cost that follows what has changed.
+ *
+ * Every refresh reads each process's CPU clock, which is a call and no file. Only a process that
+ * has run, or is on the screen, has its files read; the others take turns, so that nothing lags by
+ * more than 15 s. /proc is listed only when something has been forked.
+ */
+
+#include <sys/types.h>
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/errand.h"
+
+/* What is read only when a column asks for it. */
+enum need {
+    NEED_THREADS = 1 << 0,
+    NEED_SWAP = 1 << 1,
+    NEED_PSS = 1 << 2,
+    NEED_REGIONS = 1 << 3,
+    NEED_DESCRIPTORS = 1 << 4,
+    NEED_IO = 1 << 5,
+    NEED_SCHEDULE = 1 << 6,
+    NEED_CGROUP = 1 << 7,
+};
+
+enum scan_kind {
+    SCAN_GLANCE,   /* a refresh of only what a first frame needs */
+    SCAN_REFRESH,  /* begins a new interval */
+    SCAN_TOUCH_UP, /* reads what is due, within the present interval */
+};
+
+enum { MAX_VISIBLE = 256 };
+
+struct scan_request {
+    enum scan_kind kind;
+    unsigned needs;
+    int64_t interval_ns;
+    bool priming;     /* see SYSTEM_PRIMING */
+    bool all_visible; /* every process counts as on the screen */
+    size_t visible_count;
+    pid_t visible[MAX_VISIBLE];
+};
+
+struct scanner;
+
+struct scanner *scanner_new(void);
+void scanner_free(struct scanner *scanner);
+void scanner_scan(struct scanner *scanner, const struct scan_request *request, struct buffer *out);
+
+/* The same as an errand. Each result is a struct buffer, for scan_result_free(). */
+struct errand *scanner_start(struct loop *loop, void (*receive)(void *owner, void *snapshot),
+                             void *owner);
+void scan_result_free(void *snapshot);

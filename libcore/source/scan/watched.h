@@ -1,0 +1,106 @@
+#pragma once
+
+/* What the parts of the scanner share. */
+
+#include "libcore/base/map.h"
+#include "libcore/collect/users.h"
+#include "libcore/data/snapshot.h"
+#include "libcore/source/scan/scanner.h"
+#include "libcore/source/thread_probe.h"
+
+/* The groups of fields that are read, and sent, together. */
+enum probe {
+    PROBE_STAT,
+    PROBE_MEMORY,
+    PROBE_OWNER,
+    PROBE_SWAP,
+    PROBE_DESCRIPTORS,
+    PROBE_IO,
+    PROBE_CGROUP,
+    PROBE_THREADS,
+    PROBE_WAITS,
+    PROBE_STUCK,
+    PROBE_COMMAND, /* from here on they take the target's mmap lock */
+    PROBE_PSS,
+    PROBE_REGIONS,
+    PROBES,
+};
+
+/* A thread that was found in a wait that is a fault if it lasts. */
+struct suspect {
+    pid_t tid;
+    enum wait_kind kind;
+    uint64_t turns;
+    int64_t since_ns, seen_ns;
+};
+
+/* What few processes need. */
+struct trouble {
+    VEC(struct suspect) suspects;
+    int64_t locked_since_ns, tried_ns; /* when its cmdline first and last blocked; 0 if it reads */
+    enum wait_kind lock;
+    uint32_t disk_sleepers;
+};
+
+/* A process, as little of it as tells what to read next. The values themselves are not kept. */
+struct watched {
+    struct process_id id; /* without a start until its stat has been read */
+    int64_t cpu_ns;
+    int64_t refreshed_ns, inspected_ns;
+    uint32_t hashes[PROBES]; /* of what was last sent */
+    uint32_t threads;
+    pid_t live_tid; /* 0 unless the main thread has exited before the others */
+    uint16_t due;   /* a bit for each probe */
+    char state;
+    bool announced, gone, is_kernel, ran, visible;
+    struct trouble *trouble;
+    struct map *thread_hashes; /* by tid, of the threads that have been sent */
+};
+
+struct scanner {
+    struct system_reader *system;
+    struct task_reader files;
+    struct users users;
+    VEC(struct watched) processes; /* by pid */
+    unsigned needs, partial;
+    uint64_t listed_forks;
+    int64_t listed_ns, tick_ns;
+    bool has_clocks;
+
+    /* Of the scan that is under way. */
+    const struct scan_request *request;
+    int64_t now_ns; /* by SYSTEM_UPTIME_NS */
+    struct buffer *out;
+    struct buffer fields; /* being put together for scanner_send() */
+};
+
+static inline bool watched_is_due(const struct watched *process, enum probe probe)
+{
+    return process->due >> probe & 1 && !process->gone;
+}
+
+/* Sends `fields` unless they are what that probe last sent, and empties them. It is then not due.
+ */
+void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe);
+
+/* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
+void probes_add_stat(struct buffer *fields, const struct task_stat *stat);
+void probes_read_stat(struct scanner *scanner);
+/* Each that is due, from `first` to `last`. */
+void probes_read(struct scanner *scanner, enum probe first, enum probe last);
+
+/* threads.c */
+void threads_read(struct scanner *scanner);
+/* Sends word that its threads have gone, if they were ever sent. */
+void threads_forget(struct scanner *scanner, struct watched *process);
+
+/* stuck.c */
+void stuck_inspect(struct scanner *scanner);
+/* Takes note of a read that needs the mmap lock. False if it blocked, but may only have been slow.
+ */
+bool stuck_note_read(struct scanner *scanner, struct watched *process,
+                     const struct read_result *result);
+/* Adds one thread's verdict to the scanner's fields. */
+void stuck_add_thread(struct scanner *scanner, const struct watched *process, pid_t tid);
+void stuck_report(struct scanner *scanner);
+void stuck_forget(struct watched *process);

@@ -1,0 +1,21 @@
+#pragma once
+
+/* Finds out what threads wait for, a file at a time for all of them, and never with ptrace. */
+
+#include "libcore/collect/task_files.h"
+#include "libcore/data/wait.h"
+
+typedef VEC(struct thread_facts) facts_list;
+
+/* Adds each thread of a process, with only its ids filled in. */
+void thread_probe_list(facts_list *threads, pid_t pid);
+
+/*
+ * Fills in the rest. A thread whose state is given is not asked for it, or for its name. `thorough`
+ * also gets the calls and turns of threads that do not look stuck.
+ */
+void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough);
+
+/* Reads a process's memory with the reader's deadline. Returns how many bytes it got. */
+size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
+                           size_t size);

@@ -1,0 +1,362 @@
+#include "libcore/source/why/evidence.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/base/path.h"
+#include "libcore/base/text.h"
+#include "libcore/collect/mounts.h"
+#include "libcore/model/wait_kinds.h"
+
+enum { MAX_HOLDERS = 64 };
+
+static const char *keep(struct search *search, const char *text)
+{
+    return intern_text(&search->inquiry->graph.texts, text);
+}
+
+/* "[<0>] function+0x1f/0x40 [module]" on each line. */
+static void take_stack(void *context, const struct task_ref *task, struct buffer *text,
+                       const struct read_result *result)
+{
+    struct search *search = context;
+    struct waiter *waiter = task->subject;
+    AUTO_BUFFER struct buffer names = {0};
+    search->inquiry->lacks_stacks |= result->error == EACCES || result->error == EPERM;
+    for (const char *next = text ? text->data : ""; (next = strstr(next, ">] ")); next++) {
+        char name[WAIT_CHANNEL_SIZE];
+        proc_parse_channel(next + strlen(">] "), name);
+        buffer_printf(&names, "%s%s", names.size ? " " : "", name);
+    }
+    if (names.size) {
+        waiter->stack = keep(search, buffer_text(&names));
+        waiter->facts.kind = wait_classify(&waiter->facts, waiter->stack);
+    }
+}
+
+void evidence_read_stacks(struct search *search, size_t first)
+{
+    static const struct task_file file = {"stack", READER_SMALL_FILE, .take = take_stack};
+    struct wait_graph *graph = &search->inquiry->graph;
+    task_refs refs = {0};
+    for (size_t i = first; i < graph->waiters.count; i++) {
+        struct waiter *waiter = &graph->waiters.items[i];
+        if (wait_can_be_stuck(waiter->facts.kind))
+            vec_push(&refs, (struct task_ref){waiter->facts.pid, waiter->facts.tid, waiter});
+    }
+    task_files_read(search->files, &file, &refs, search);
+    vec_free(&refs);
+}
+
+static bool add_link_target(struct buffer *out, struct proc_path link)
+{
+    char target[PATH_MAX];
+    const bool readable = proc_read_link(link.text, target, sizeof target);
+    buffer_add_text(out, target);
+    return readable;
+}
+
+static bool find_named_path(struct search *search, const struct thread_facts *facts,
+                            const struct syscall *call, struct buffer *path)
+{
+    const uint64_t *arguments = facts->position.arguments;
+    const int directory = syscall_argument(call, ARGUMENT_DIRECTORY_FD);
+    const int fd = directory < 0 ? AT_FDCWD : (int)arguments[directory];
+    char name[PATH_MAX] = "";
+    if (!thread_probe_memory(search->files, facts->tid,
+                             arguments[syscall_argument(call, ARGUMENT_PATH)], name,
+                             sizeof name - 1))
+        return false;
+    if (*name != '/' && !add_link_target(path, fd == AT_FDCWD ? proc_path(facts->tid, 0, "cwd")
+                                                              : proc_fd_path(facts->tid, "fd", fd)))
+        return false;
+    path_append(path, name);
+    return true;
+}
+
+static void find_path(struct search *search, struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    const struct syscall *call = wait_call(facts);
+    const int fd = syscall_argument(call, ARGUMENT_FD);
+    AUTO_BUFFER struct buffer path = {0};
+    if (fd >= 0 ? add_link_target(
+                      &path, proc_fd_path(facts->tid, "fd", (int)facts->position.arguments[fd]))
+                : syscall_argument(call, ARGUMENT_PATH) >= 0 && !facts->unreadable &&
+                      find_named_path(search, facts, call, &path))
+        waiter->path = keep(search, buffer_text(&path));
+}
+
+static void add_holders(struct waiter *waiter, const pid_list *pids, bool guess)
+{
+    vec_each (pid, pids)
+        if (*pid != waiter->facts.pid && waiter->holders.count < MAX_HOLDERS)
+            vec_push(&waiter->holders, (struct holder){.pid = *pid, .guess = guess});
+}
+
+/* Without an answer from the kernel on which connection a descriptor serves, any server may be it.
+ */
+static void find_fuse_server(struct search *search, struct waiter *waiter, unsigned connection)
+{
+    char note[64];
+    pid_list pids = {0};
+    snprintf(note, sizeof note, "fuse_connection:\t%u\n", connection);
+    holders_of_file(&search->index, "/dev/fuse", USE_ANY, note, &pids);
+    const bool guess = pids.count == 0;
+    if (guess)
+        holders_of_file(&search->index, "/dev/fuse", USE_ANY, NULL, &pids);
+    add_holders(waiter, &pids, guess || waiter->mount_is_guess);
+    vec_free(&pids);
+}
+
+/* A wait for a page or in the kernel is the mount's if its file is on one that has a server. */
+static void find_mount(struct search *search, struct waiter *waiter)
+{
+    enum wait_kind *kind = &waiter->facts.kind;
+    if (search->mounts_pid != waiter->facts.pid)
+        proc_read_all(proc_path(waiter->facts.tid, 0, "mountinfo").text, &search->mounts);
+    search->mounts_pid = waiter->facts.pid;
+    const char *mounts = buffer_text(&search->mounts);
+
+    struct mount_point mount;
+    const bool has_mount = waiter->path && mounts_find(mounts, waiter->path, &mount);
+    if (has_mount && (text_after(mount.type, "fuse") || text_after(mount.type, "nfs")))
+        *kind = *mount.type == 'f' ? WAIT_FUSE : WAIT_NFS;
+    else if ((*kind != WAIT_FUSE && *kind != WAIT_NFS) ||
+             !(waiter->mount_is_guess =
+                   mounts_find_only(mounts, *kind == WAIT_FUSE ? "fuse" : "nfs", &mount)))
+        return;
+    waiter->mount = keep(search, mount.path);
+    if (*kind == WAIT_FUSE)
+        find_fuse_server(search, waiter, mount.minor);
+}
+
+/* The last id on a status line, which is the one in the task's own PID namespace. */
+static pid_t innermost_id(pid_t pid, pid_t tid)
+{
+    char text[4096];
+    const char *cursor = proc_read(proc_path(pid, tid, "status").text, text, sizeof text)
+                             ? strstr(text, "\nNSpid:")
+                             : NULL;
+    uint64_t id = (uint64_t)tid;
+    for (cursor = cursor ? cursor + strlen("\nNSpid:") : ""; scan_unsigned(&cursor, &id);)
+        continue;
+    return (pid_t)id;
+}
+
+/* The thread that the waiter's own process knows by this id. */
+static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
+{
+    struct holder holder = {.pid = facts->pid, .tid = id};
+    char text[4096];
+    uint64_t group;
+    if (innermost_id(facts->pid, facts->tid) == facts->tid) {
+        if (proc_read(proc_path(id, 0, "status").text, text, sizeof text) &&
+            proc_field(text, "Tgid:", &group))
+            holder.pid = (pid_t)group;
+        return holder;
+    }
+    /* If it is none of these, a negative id keeps it from being taken for one of ours. */
+    pid_list tids = {0};
+    holder.tid = -id;
+    proc_list_threads(facts->pid, &tids);
+    for (size_t i = 0; i < tids.count && holder.tid < 0; i++)
+        if (innermost_id(facts->pid, tids.items[i]) == id)
+            holder.tid = tids.items[i];
+    vec_free(&tids);
+    return holder;
+}
+
+static void find_mutex_owner(UNUSED struct search *search, struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    struct holder owner = thread_known_as(facts, facts->mutex_owner);
+    /* Only a shared mutex can be another process's: else the id has been given out again. */
+    if (owner.pid != facts->pid && wait_is_private(facts))
+        owner = (struct holder){.pid = facts->pid, .tid = -facts->mutex_owner};
+    vec_push(&waiter->holders, owner);
+}
+
+static void find_joined(UNUSED struct search *search, struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    const struct holder joined = thread_known_as(facts, (pid_t)facts->position.arguments[2]);
+    struct task_stat stat;
+    if (joined.tid > 0 && joined.tid != facts->tid &&
+        proc_read_status(facts->pid, joined.tid, &stat))
+        vec_push(&waiter->holders, joined);
+    else
+        waiter->facts.kind = WAIT_IDLE;
+}
+
+/* A flock belongs to an open file, which outlives the process that /proc/locks names. */
+static void find_lock_holders(struct search *search, struct waiter *waiter)
+{
+    if (!search->locks.data)
+        proc_read_all("/proc/locks", &search->locks);
+    bool by_process = false;
+    const pid_t named =
+        locks_find_holder(buffer_text(&search->locks), waiter->facts.pid, &by_process);
+    pid_list pids = {0};
+    if (waiter->path && !(named && by_process))
+        holders_of_file(&search->index, waiter->path, USE_LOCK, NULL, &pids);
+    add_holders(waiter, &pids, false);
+    if (waiter->holders.count == 0 && named)
+        vec_push(&waiter->holders, (struct holder){.pid = named});
+    vec_free(&pids);
+}
+
+static void find_other_end(struct search *search, struct waiter *waiter)
+{
+    pid_list pids = {0};
+    if (waiter->path)
+        holders_of_file(&search->index, waiter->path,
+                        waiter->facts.kind == WAIT_PIPE_FULL ? USE_READ : USE_WRITE, NULL, &pids);
+    /* Where a process has both ends, one of its other threads may well be the one to act. */
+    vec_each (pid, &pids)
+        if (*pid == waiter->facts.pid && (waiter->process_threads > 1 || pids.count == 1) &&
+            (waiter->facts.kind == WAIT_PIPE_FULL || pids.count > 1))
+            vec_push(&waiter->holders, (struct holder){.pid = *pid});
+    add_holders(waiter, &pids, false);
+    vec_free(&pids);
+}
+
+static void take_parent(void *context, const struct task_ref *task, struct buffer *text,
+                        const struct read_result *result)
+{
+    struct search *search = context;
+    struct task_stat stat;
+    if ((text && proc_parse_stat(text->data, &stat)) ||
+        (result->blocked && proc_read_status(task->pid, 0, &stat)))
+        holders_note_child(&search->index, stat.ppid, stat.id);
+}
+
+static const child_list *children_of(struct search *search, pid_t parent)
+{
+    static const struct task_file file = {"stat", READER_SMALL_FILE, .take = take_parent};
+    if (!search->has_parents) {
+        pid_list pids = {0};
+        task_refs refs = {0};
+        proc_list("/proc", &pids);
+        vec_each (pid, &pids)
+            vec_push(&refs, (struct task_ref){.pid = *pid});
+        task_files_read(search->files, &file, &refs, search);
+        vec_free(&refs);
+        vec_free(&pids);
+        search->has_parents = true;
+    }
+    return holders_children(&search->index, parent);
+}
+
+static void find_children(struct search *search, struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    const char *call = wait_call(facts)->name;
+    const pid_t wanted =
+        call && strcmp(call, "waitid") != 0 ? (pid_t)facts->position.arguments[0] : 0;
+    vec_each (child, children_of(search, facts->pid))
+        if (waiter->holders.count < MAX_HOLDERS &&
+            (wanted <= 0 || innermost_id(child->pid, child->pid) == wanted))
+            vec_push(&waiter->holders, (struct holder){.pid = child->pid});
+}
+
+static void find_vfork_child(struct search *search, struct waiter *waiter)
+{
+    const child_list *children = children_of(search, waiter->facts.pid);
+    const struct process_id *youngest = NULL;
+    vec_each (child, children)
+        if (!youngest || child->start_ticks >= youngest->start_ticks)
+            youngest = child;
+    if (youngest)
+        vec_push(&waiter->holders,
+                 (struct holder){.pid = youngest->pid,
+                                 .guess = children->count > 1 && waiter->process_threads > 1});
+}
+
+static void find_tracer(UNUSED struct search *search, struct waiter *waiter)
+{
+    char text[4096];
+    uint64_t tracer = 0, group = 0;
+    if (proc_read(proc_path(waiter->facts.tid, 0, "status").text, text, sizeof text) &&
+        proc_field(text, "TracerPid:", &tracer) && tracer &&
+        proc_read(proc_path((pid_t)tracer, 0, "status").text, text, sizeof text) &&
+        proc_field(text, "Tgid:", &group))
+        vec_push(&waiter->holders, (struct holder){(pid_t)group, (pid_t)tracer});
+}
+
+/*
+ * For now the holders are the processes that may have the lock: the one whose /proc file is being
+ * read, or those that may share this one's memory. evidence_link_mmap_locks() narrows them down.
+ */
+static void find_lock_suspects(struct search *search, struct waiter *waiter)
+{
+    const char *number = waiter->path ? text_after(waiter->path, "/proc/") : NULL;
+    uint64_t other;
+    if (number && scan_unsigned(&number, &other) && other <= INT32_MAX) {
+        vec_push(&waiter->holders, (struct holder){.pid = (pid_t)other});
+        return;
+    }
+    vec_push(&waiter->holders, (struct holder){.pid = waiter->facts.pid});
+    vec_each (child, children_of(search, waiter->facts.pid))
+        if (waiter->holders.count < MAX_HOLDERS)
+            vec_push(&waiter->holders, (struct holder){.pid = child->pid, .guess = true});
+}
+
+void evidence_gather(struct search *search, struct waiter *waiter)
+{
+    static void (*const finders[WAIT_KINDS])(struct search *, struct waiter *) = {
+        [WAIT_CHILD] = find_children,
+        [WAIT_JOIN] = find_joined,
+        [WAIT_PIPE_EMPTY] = find_other_end,
+        [WAIT_PIPE_FULL] = find_other_end,
+        [WAIT_MUTEX] = find_mutex_owner,
+        [WAIT_FILE_LOCK] = find_lock_holders,
+        [WAIT_VFORK] = find_vfork_child,
+        [WAIT_FUSE] = find_mount,
+        [WAIT_NFS] = find_mount,
+        [WAIT_MMAP_LOCK] = find_lock_suspects,
+        [WAIT_EXEC_LOCK] = find_lock_suspects,
+        [WAIT_TRACED] = find_tracer,
+        [WAIT_DISK] = find_mount,
+        [WAIT_KERNEL] = find_mount,
+    };
+    const enum wait_kind kind = waiter->facts.kind;
+    if (!finders[kind])
+        return;
+    if (kind != WAIT_TRACED)
+        find_path(search, waiter);
+    finders[kind](search, waiter);
+    waiter->holds_mmap_lock = wait_holds_mmap_lock(&waiter->facts, waiter->stack);
+}
+
+void evidence_link_mmap_locks(struct search *search)
+{
+    struct wait_graph *graph = &search->inquiry->graph;
+    AUTO_MAP struct map mmap_holders = {0};
+    AUTO_MAP struct map exec_holders = {0};
+    vec_each (waiter, &graph->waiters) {
+        if (waiter->holds_mmap_lock)
+            map_put(&mmap_holders, (uint64_t)waiter->facts.pid)->pointer = waiter;
+        if (waiter->facts.unreadable && waiter->facts.state == 'D')
+            map_put(&exec_holders, (uint64_t)waiter->facts.pid)->pointer = waiter;
+    }
+    vec_each (waiter, &graph->waiters) {
+        const enum wait_kind kind = waiter->facts.kind;
+        if (kind != WAIT_MMAP_LOCK && kind != WAIT_EXEC_LOCK)
+            continue;
+        struct holder found = {0};
+        vec_each (suspect, &waiter->holders) {
+            const struct waiter *holder = map_get(
+                kind == WAIT_MMAP_LOCK ? &mmap_holders : &exec_holders, (uint64_t)suspect->pid);
+            if (holder && holder != waiter && !found.pid)
+                found = (struct holder){holder->facts.pid, holder->facts.tid,
+                                        suspect->guess || !holder->stack};
+        }
+        waiter->holders.count = 0;
+        if (found.pid)
+            vec_push(&waiter->holders, found);
+    }
+}

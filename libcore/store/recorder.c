@@ -1,0 +1,180 @@
+#include "libcore/store/recorder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "libcore/base/alloc.h"
+#include "libcore/base/child.h"
+#include "libcore/base/clock.h"
+#include "libcore/base/private_file.h"
+
+enum { MAX_BACKLOG_SIZE = 32 << 20, POLL_MS = 20 };
+#define CLOSE_PATIENCE_NS (2 * SECOND_NS)
+
+struct recorder {
+    struct loop *loop;
+    struct callback failed;
+    struct private_file file;
+    pid_t writer; /* 0 if we write the file ourselves */
+    int socket;   /* to the writer, which answers only with its errno, as it ends */
+    struct watch *answer, *retry;
+    struct buffer backlog;
+    bool writer_done;
+    struct error error;
+};
+
+/* It takes no signal, and so outlives us for as long as it takes to write what it was given. */
+static _Noreturn void run_writer(int socket, int file)
+{
+    static char bytes[1 << 16];
+    const int kept[] = {socket, file};
+    child_detach("auscult-writer", kept, COUNT_OF(kept));
+    int error = 0;
+    for (ssize_t size; !error && (size = read(socket, bytes, sizeof bytes)) > 0;)
+        for (ssize_t done = 0, written; !error && done < size; done += written)
+            error = (written = write(file, bytes + done, (size_t)(size - done))) < 0 ? errno : 0;
+    if (!error && close(file) < 0)
+        error = errno;
+    send(socket, &error, sizeof error, MSG_NOSIGNAL);
+    _exit(0);
+}
+
+static void stop(struct recorder *recorder, int reason)
+{
+    if (recorder->error.kind)
+        return;
+    error_set(&recorder->error, reason == EPIPE ? ERROR_GONE : ERROR_FAILED,
+              "the recording to %s has stopped: %s; what was written can be replayed",
+              recorder->file.path, reason == EAGAIN ? "it is not being taken" : strerror(reason));
+    buffer_free(&recorder->backlog);
+    callback_call(recorder->failed);
+}
+
+static void take_answer(void *context)
+{
+    struct recorder *recorder = context;
+    int reason = EIO;
+    loop_cancel(&recorder->answer);
+    recv(recorder->socket, &reason, sizeof reason, MSG_DONTWAIT);
+    recorder->writer_done = true;
+    if (reason)
+        stop(recorder, reason);
+}
+
+static void send_backlog(void *context)
+{
+    struct recorder *recorder = context;
+    struct buffer *backlog = &recorder->backlog;
+    loop_cancel(&recorder->retry);
+    if (!recorder->writer) {
+        if (!write_fully(recorder->file.fd, backlog->data, backlog->size))
+            stop(recorder, errno);
+        backlog->size = 0;
+        return;
+    }
+    const ssize_t sent =
+        send(recorder->socket, backlog->data, backlog->size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent > 0)
+        buffer_consume(backlog, (size_t)sent);
+    if (backlog->size > MAX_BACKLOG_SIZE)
+        stop(recorder, EAGAIN);
+    if (backlog->size)
+        recorder->retry = loop_timer(recorder->loop, POLL_MS * MILLISECOND_NS, 0,
+                                     (struct callback){send_backlog, recorder});
+}
+
+static void start_writer(struct recorder *recorder)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    const pid_t writer = fork();
+    if (writer == 0)
+        run_writer(theirs, recorder->file.fd);
+    if (writer < 0)
+        return;
+    close_fd(&recorder->file.fd);
+    recorder->writer = writer;
+    recorder->socket = take_fd(&ours);
+    recorder->answer = loop_on_readable(recorder->loop, recorder->socket,
+                                        (struct callback){take_answer, recorder});
+}
+
+static void destroy(struct recorder *recorder)
+{
+    loop_cancel(&recorder->answer);
+    loop_cancel(&recorder->retry);
+    close_fd(&recorder->socket);
+    private_file_close(&recorder->file);
+    buffer_free(&recorder->backlog);
+    free(recorder);
+}
+
+/* A file that was there is replaced only once the header has been written. */
+struct recorder *recorder_open(struct loop *loop, const char *path, struct callback failed,
+                               struct error *error)
+{
+    struct recorder *recorder = NEW(struct recorder, .loop = loop, .failed = failed, .socket = -1);
+    AUTO_BUFFER struct buffer header = {0};
+    recording_add_header(&header);
+    if (private_file_open(&recorder->file, path, error) &&
+        (write_fully(recorder->file.fd, header.data, header.size) ||
+         fail(error, ERROR_FAILED, "cannot write %s: %s; choose another file", path,
+              strerror(errno))) &&
+        private_file_commit(&recorder->file, error)) {
+        start_writer(recorder);
+        return recorder;
+    }
+    destroy(recorder);
+    return NULL;
+}
+
+void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size)
+{
+    if (recorder->error.kind)
+        return;
+    AUTO_BUFFER struct buffer contents = {0};
+    recording_add_record(&contents, kind, bytes, size);
+    recording_add_chunk(&recorder->backlog, &contents);
+    send_backlog(recorder);
+}
+
+const struct error *recorder_error(const struct recorder *recorder)
+{
+    return recorder->error.kind ? &recorder->error : NULL;
+}
+
+static void await_writer(struct recorder *recorder)
+{
+    const int64_t deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
+    while (!recorder->writer_done && clock_now_ns() < deadline_ns) {
+        if (recorder->backlog.size)
+            send_backlog(recorder);
+        if (!recorder->backlog.size)
+            shutdown(recorder->socket, SHUT_WR);
+        if (poll(&(struct pollfd){recorder->socket, POLLIN, 0}, 1, POLL_MS) > 0)
+            take_answer(recorder);
+    }
+    if (!recorder->writer_done)
+        stop(recorder, EAGAIN);
+    child_end(recorder->writer);
+}
+
+bool recorder_close(struct recorder *recorder, struct error *error)
+{
+    recorder->failed = (struct callback){0};
+    recorder_add(recorder, RECORD_END, NULL, 0);
+    if (recorder->writer)
+        await_writer(recorder);
+    /* A reader that has had enough is no failure. */
+    const bool succeeded = !recorder->error.kind || recorder->error.kind == ERROR_GONE;
+    if (!succeeded)
+        *error = recorder->error;
+    destroy(recorder);
+    return succeeded;
+}

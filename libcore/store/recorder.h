@@ -1,0 +1,21 @@
+#pragma once
+
+/*
+ * Writes a recording. A child process does the writing where one can be had, so that a disk or a
+ * pipe that stalls holds up neither the screen nor our exit.
+ */
+
+#include "libcore/base/loop.h"
+#include "libcore/store/recording.h"
+
+struct recorder;
+
+/* "-" is stdout. `failed` is called, once, if writing stops working. */
+struct recorder *recorder_open(struct loop *loop, const char *path, struct callback failed,
+                               struct error *error);
+/* Sends the record on its way at once, in a chunk of its own. */
+void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size);
+/* Why it has stopped, or NULL. */
+const struct error *recorder_error(const struct recorder *recorder);
+/* Ends the recording, and waits a moment for all of it to be written. False if any was lost. */
+bool recorder_close(struct recorder *recorder, struct error *error);

@@ -1,0 +1,43 @@
+#pragma once
+
+/* The one recording format, as auscult(5) describes it: a header, then chunks of typed records. */
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/error.h"
+
+enum { RECORDING_VERSION = 1 };
+
+enum record_kind {
+    RECORD_END = 1, /* the recording was closed in good order */
+    RECORD_SNAPSHOT,
+};
+
+struct record {
+    uint64_t kind; /* a reader skips those that it does not know */
+    const char *bytes;
+    size_t size;
+};
+
+void recording_add_header(struct buffer *out);
+/* Appends a record to the contents of a chunk. */
+void recording_add_record(struct buffer *contents, enum record_kind kind, const void *bytes,
+                          size_t size);
+void recording_add_chunk(struct buffer *out, const struct buffer *contents);
+
+/* Set `name`, which is for messages, and zero the rest. */
+struct recording_parser {
+    const char *name;
+    struct buffer input, contents;
+    size_t input_used, contents_used;
+    uint64_t position; /* in the file, of what is next to be parsed */
+    bool has_header, has_ended;
+};
+
+void recording_parser_free(struct recording_parser *parser);
+void recording_parser_feed(struct recording_parser *parser, const void *bytes, size_t size);
+
+enum parsed { PARSED_RECORD, PARSED_ALL, PARSED_DAMAGE };
+
+/* The record is valid until the next call. After PARSED_ALL, more input may bring more. */
+enum parsed recording_parser_next(struct recording_parser *parser, struct record *record,
+                                  struct error *error);

@@ -1,0 +1,46 @@
+#pragma once
+
+/* Which tasks are listed, and how they are arranged. */
+
+#include "libcore/model/machine.h"
+#include "libcore/report/table.h"
+
+enum grouping { GROUP_NONE, GROUP_NAME, GROUP_USER, GROUP_CGROUP, GROUPINGS };
+
+/* The words for these on the command line and in the settings. */
+extern const char *const grouping_names[GROUPINGS];
+extern const char *const counting_names[COUNTINGS];
+
+/* What the user can choose, and save. */
+struct list_style {
+    struct column_list columns;
+    struct sort_key sort[2];
+    enum grouping grouping;
+    enum counting counting;
+    bool threads, tree;
+};
+
+struct list_style list_style_default(void);
+/* Puts the thread id beside the process id, or takes it away. */
+void list_style_show_tid(struct column_list *columns, bool shown);
+/* What the scanner has to read for it: bits of enum need. */
+unsigned list_style_needs(const struct list_style *style);
+
+/* Zero lets everything through. */
+struct list_scope {
+    struct map pids;
+    bool has_user;
+    uid_t uid;
+};
+
+/* The totals that a table's rows point to. Zero is an empty one. */
+struct list_totals {
+    VEC(struct task *) sums;
+};
+
+void list_totals_free(struct list_totals *totals);
+
+/* Replaces the rows, which borrow from the machine and the totals. A total's members are its
+ * children. */
+void process_list_fill(struct table *table, struct list_totals *totals, struct machine *machine,
+                       const struct list_style *style, const struct list_scope *scope);

@@ -1,0 +1,203 @@
+#include "libcore/tables/why_words.h"
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/model/wait_kinds.h"
+
+enum { MAX_NAMED = 4 };
+
+/*
+ * In these, %o is the object of the wait, %p the waiter's process, %h its holders, and [...] a part
+ * that is left out unless there are holders. After "is" and "waits" comes the plural, as in
+ * "is|are".
+ */
+static const struct wording {
+    const char *headline, *account;
+} wordings[WAIT_KINDS] = {
+    [WAIT_RUNNING] = {NULL, "is|are running"},
+    [WAIT_IDLE] = {NULL, "is|are idle"},
+    [WAIT_CHILD] = {"A child of %p does not exit", "waits|wait for a child to exit[: %h]"},
+    [WAIT_JOIN] = {"A thread of %p does not end", "waits|wait for the end of a thread[: %h]"},
+    [WAIT_PIPE_EMPTY] = {"Nothing is written to %o",
+                         "waits|wait for input from %o[, whose writing end is with %h]"},
+    [WAIT_PIPE_FULL] = {"Nobody is reading %o, which is full[; its reading end is with %h]",
+                        "waits|wait to write to %o, which is full[ and is read by %h]"},
+    [WAIT_MUTEX] = {"A mutex in %p is not released[; it is held by %h]",
+                    "waits|wait for the mutex at %o[, held by %h]"},
+    [WAIT_FILE_LOCK] = {"The lock on %o is not released[; it is held by %h]",
+                        "waits|wait for a lock on %o[, held by %h]"},
+    [WAIT_VFORK] = {"The vfork child of %p neither execs nor exits[; it is %h]",
+                    "waits|wait in vfork for a child to exec or exit[: %h]"},
+    [WAIT_FUSE] = {"The FUSE mount %o does not answer[; it is served by %h]",
+                   "waits|wait for the FUSE mount %o"},
+    [WAIT_NFS] = {"The NFS mount %o does not answer, or only slowly",
+                  "waits|wait for the NFS mount %o"},
+    [WAIT_MMAP_LOCK] = {"An mmap lock that %p needs is not released[; it is held by %h]",
+                        "waits|wait for an mmap lock[, held by %h]"},
+    [WAIT_EXEC_LOCK] = {"An exec that %p waits for does not finish[; it is that of %h]",
+                        "waits|wait for an exec to finish[: that of %h]"},
+    [WAIT_STOPPED] = {"A signal has stopped %p; kill -CONT lets it go on", "is|are stopped"},
+    [WAIT_TRACED] = {"A debugger or tracer has stopped %p[: %h]",
+                     "is|are stopped by a tracer[: %h]"},
+    [WAIT_FROZEN] = {"The cgroup %o is frozen", "is|are frozen"},
+    [WAIT_DISK] = {"Disk I/O does not complete, or only slowly", "waits|wait for the disk"},
+    [WAIT_RECLAIM] = {"Memory is short, and the kernel is reclaiming some",
+                      "waits|wait for memory to be reclaimed"},
+    [WAIT_MEMORY_LIMIT] = {"The cgroup %o is at its memory limit",
+                           "is|are held back by the memory limit of cgroup %o"},
+    [WAIT_CPU_LIMIT] = {"The cgroup %o has used up its CPU quota",
+                        "is|are throttled by the CPU limit of cgroup %o"},
+    [WAIT_KERNEL] = {"An uninterruptible wait in the kernel does not end; its cause is not known",
+                     "waits|wait uninterruptibly in the kernel"},
+};
+
+static void add_process(struct buffer *out, const struct waiter *waiter)
+{
+    buffer_printf(out, "process %d (%s)", waiter->facts.pid, waiter->process_name);
+}
+
+static void add_thread(struct buffer *out, const struct waiter *waiter)
+{
+    if (waiter->process_threads > 1)
+        buffer_printf(out, "thread %d (%s) of ", waiter->facts.tid, waiter->facts.name);
+    add_process(out, waiter);
+}
+
+static void add_object(struct buffer *out, const struct waiter *waiter)
+{
+    const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_MUTEX)
+        buffer_printf(out, "0x%" PRIx64, waiter->facts.position.arguments[0]);
+    else if (kind == WAIT_FUSE || kind == WAIT_NFS)
+        buffer_add_text(out, waiter->mount ?: "that it uses");
+    else if (kind == WAIT_FROZEN || kind == WAIT_MEMORY_LIMIT || kind == WAIT_CPU_LIMIT)
+        buffer_add_text(out, waiter->cgroup ?: "that it is in");
+    else
+        buffer_add_text(out, waiter->path ?: kind == WAIT_FILE_LOCK ? "a file" : "a pipe");
+}
+
+static void add_activity(struct buffer *out, const struct waiter *waiter)
+{
+    const char *call = wait_call(&waiter->facts)->name;
+    if (waiter->stuck)
+        buffer_add_text(out, ", which is stuck too");
+    else if (waiter->facts.kind == WAIT_RUNNING)
+        buffer_add_text(out, ", which is running");
+    else if (call || *waiter->facts.wait_channel)
+        buffer_printf(out, ", which sleeps in %s", call ?: waiter->facts.wait_channel);
+}
+
+static void add_holder(struct buffer *out, const struct holder *holder, bool with_activity)
+{
+    if (!holder->waiter)
+        buffer_printf(out, "%s %d, which has exited or is hidden",
+                      holder->tid ? "thread" : "process",
+                      holder->tid ? abs(holder->tid) : holder->pid);
+    else if (holder->tid)
+        add_thread(out, holder->waiter);
+    else
+        add_process(out, holder->waiter);
+    buffer_add_text(out, holder->guess ? " (a guess)" : "");
+    if (holder->waiter && with_activity)
+        add_activity(out, holder->waiter);
+}
+
+static void add_holders(struct buffer *out, const struct waiter *waiter)
+{
+    const size_t count = waiter->holders.count;
+    for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
+        buffer_add_text(out, i ? " and " : "");
+        add_holder(out, &waiter->holders.items[i], count == 1);
+    }
+    if (count > MAX_NAMED)
+        buffer_printf(out, " and %zu more", count - MAX_NAMED);
+}
+
+static void add_wording(struct buffer *out, const char *wording, const struct waiter *waiter)
+{
+    for (const char *next = wording; *next; next++) {
+        if (*next == '[' && waiter->holders.count == 0)
+            next = strchr(next, ']');
+        else if (*next == '%')
+            (*++next == 'o' ? add_object : *next == 'p' ? add_process : add_holders)(out, waiter);
+        else if (*next != '[' && *next != ']')
+            buffer_add_char(out, *next);
+    }
+}
+
+void why_add_headline(struct buffer *out, const struct finding *finding)
+{
+    const struct waiter *root = finding->root;
+    if (!finding->stuck) {
+        buffer_printf(out, "Process %d (%s) is not stuck", root->facts.pid, root->process_name);
+    } else if (finding->deadlock && finding->cycle_length == 1) {
+        buffer_add_text(out, "Deadlock: ");
+        add_thread(out, root);
+        buffer_add_text(out, " waits for itself");
+    } else if (finding->deadlock) {
+        buffer_printf(out, "Deadlock: %zu threads wait for each other, starting in ",
+                      finding->cycle_length);
+        add_process(out, root);
+    } else {
+        add_wording(out, wordings[root->facts.kind].headline, root);
+    }
+    buffer_add_text(out, finding->guess ? ". This is a guess." : ".");
+}
+
+static void add_members(struct buffer *out, const struct wait_group *group)
+{
+    const size_t count = group->members.count;
+    const struct waiter *first = group->members.items[0], *last = group->members.items[count - 1];
+    if (count == 1) {
+        add_thread(out, first);
+        return;
+    }
+    const bool one_process = first->facts.pid == last->facts.pid;
+    buffer_printf(out, "%zu threads of ", count);
+    if (one_process)
+        add_process(out, first);
+    else
+        buffer_printf(out, "processes called %s", first->process_name);
+    for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
+        const struct thread_facts *facts = &group->members.items[i]->facts;
+        buffer_printf(out, "%s%d%s%s", i ? ", " : " [", facts->tid, one_process ? " " : "",
+                      one_process ? facts->name : "");
+    }
+    buffer_add_text(out, count > MAX_NAMED ? ", ...]" : "]");
+}
+
+void why_add_account(struct buffer *out, const struct wait_group *group)
+{
+    const struct waiter *first = group->members.items[0];
+    const char *account = wordings[first->facts.kind].account;
+    const char *bar = strchr(account, '|'), *rest = strchr(account, ' ');
+    add_members(out, group);
+    buffer_add_char(out, ' ');
+    if (group->members.count == 1)
+        buffer_add(out, account, (size_t)(bar - account));
+    add_wording(out, group->members.count == 1 ? rest : bar + 1, first);
+    buffer_add_text(out, first->mount_is_guess ? " (a guess: it is the only one)." : ".");
+    if (first->facts.unreadable && first->facts.state == 'D')
+        buffer_add_text(out, " It is in the middle of an exec and holds its exec lock.");
+    if (first->holds_mmap_lock)
+        buffer_printf(out,
+                      " It %sholds the process's mmap lock meanwhile, so whatever reads that "
+                      "process's command line or maps, such as ps, hangs.",
+                      first->stack ? "" : "probably ");
+}
+
+const char *why_caveat(const struct inquiry *inquiry, size_t index)
+{
+    const char *caveats[3] = {0};
+    size_t count = 0;
+    if (inquiry->lacks_details)
+        caveats[count++] = "Of processes that are not yours to look into, only the state and wchan "
+                           "can be seen, or less. Root would add their calls, paths, mutex owners "
+                           "and the holders of locks and pipes.";
+    if (inquiry->lacks_stacks)
+        caveats[count++] = "Root would add the kernel's stacks.";
+    if (inquiry->lacks_helper)
+        caveats[count++] = "No helper process could be started, so mutexes were not examined.";
+    return index < count ? caveats[index] : NULL;
+}

@@ -1,0 +1,127 @@
+#include "tools/cli/ptop_batch.h"
+
+#include "libcore/report/csv.h"
+#include "libcore/report/json.h"
+#include "libcore/report/layout.h"
+#include "libcore/tables/processes.h"
+#include "libcore/tables/system.h"
+#include "libcore/tables/why.h"
+
+struct printer {
+    struct run *run;
+    struct monitor *monitor;
+    const struct batch *batch;
+    const struct list_scope *scope;
+    struct list_style style;
+    int64_t printed;
+    bool done;
+};
+
+static void write_json(struct buffer *out, const struct machine *machine,
+                       const struct column_list *columns, const struct listing *listing)
+{
+    json_open(out, NULL, '{');
+    json_value(out, "time", value_unsigned(machine_value(machine, SYSTEM_TIME_NS)), UNIT_TIME);
+    system_write_json(out, "system", machine);
+    json_listing(out, "processes", columns, listing);
+    json_end_line(out);
+}
+
+static void write_listing(const struct printer *printer, const struct listing *listing)
+{
+    struct buffer *out = &printer->run->out;
+    const struct machine *machine = &printer->monitor->machine;
+    const struct column_list *columns = &printer->style.columns;
+    if (printer->batch->format == BATCH_JSON) {
+        write_json(out, machine, columns, listing);
+    } else if (printer->batch->format == BATCH_CSV) {
+        if (printer->printed == 0)
+            csv_write_titles(out, "time", columns);
+        csv_write_listing(out, (int64_t)machine_value(machine, SYSTEM_TIME_NS), columns, listing);
+    } else {
+        buffer_add_text(out, printer->printed ? "\n" : "");
+        system_write_text(out, machine);
+        buffer_add_char(out, '\n');
+        layout_write_table(out, columns, listing, run_width(printer->run));
+    }
+}
+
+/* Returns whether any process was in scope. */
+static bool print_refresh(struct printer *printer)
+{
+    const struct list_style *style = &printer->style;
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    CLEANUP(list_totals_free) struct list_totals totals = {0};
+    process_list_fill(&table, &totals, &printer->monitor->machine, style, printer->scope);
+    table_query(
+        &table,
+        &(struct query){.sort = {style->sort[0], style->sort[1]}, .folds = &(struct map){0}},
+        &listing);
+    listing.is_tree &= !style->grouping;
+    if (printer->batch->rows)
+        listing.lines.count = MIN(listing.lines.count, (size_t)printer->batch->rows);
+    if (printer->batch->format != BATCH_SILENT) {
+        write_listing(printer, &listing);
+        run_flush(printer->run);
+    }
+    return table.rows.count;
+}
+
+static void hear(void *listener, enum monitor_news news)
+{
+    struct printer *printer = listener;
+    const struct monitor *monitor = printer->monitor;
+    if (printer->done)
+        return;
+    if (news == MONITOR_REFRESHED && !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
+        const bool has_any = print_refresh(printer);
+        const bool pids_ended = !has_any && printer->scope->pids.count && !monitor->replay;
+        printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;
+    } else if (news == MONITOR_TROUBLE) {
+        printer->done = monitor->replay || printer->batch->format == BATCH_SILENT;
+        if (!printer->done)
+            run_notice("%s", monitor->trouble.text);
+    }
+    if (printer->done)
+        loop_quit(monitor->loop);
+}
+
+bool batch_print(struct run *run, struct monitor *monitor, const struct settings *settings,
+                 const struct list_scope *scope, const struct batch *batch)
+{
+    struct printer printer = {run, monitor, batch, scope, settings->style};
+    if (batch->format != BATCH_TEXT && !batch->has_chosen_columns)
+        printer.style.columns = process_json_columns();
+    monitor->request.needs = list_style_needs(&printer.style);
+    monitor->request.all_visible = batch->format != BATCH_SILENT;
+    monitor->tell = hear;
+    monitor->listener = &printer;
+    const bool started = monitor_start(monitor, &run->error);
+    if (started)
+        loop_run(run->loop);
+    monitor->tell = NULL;
+    return started;
+}
+
+struct explainer {
+    struct run *run;
+    bool json;
+};
+
+static void print_inquiry(void *owner, void *result)
+{
+    const struct explainer *explainer = owner;
+    const struct inquiry *inquiry = result;
+    explainer->run->error = inquiry->error;
+    if (!inquiry->error.kind)
+        (explainer->json ? why_write_json : why_write_text)(&explainer->run->out, inquiry);
+    inquiry_free(result);
+    loop_quit(explainer->run->loop);
+}
+
+bool batch_explain(struct run *run, const struct process_label *subject, bool json)
+{
+    struct explainer explainer = {run, json};
+    return run_errand(run, inquirer_start(run->loop, subject, print_inquiry, &explainer));
+}

@@ -1,0 +1,135 @@
+#include "tools/screens/ptop/monitor.h"
+
+#include "libcore/base/clock.h"
+#include "libcore/collect/control.h"
+
+#define FIRST_INTERVAL_NS (250 * MILLISECOND_NS)
+#define HISTORY_NS (600 * SECOND_NS)
+enum { HISTORY_BYTES = 8 << 20 };
+
+static void tell(const struct monitor *monitor, enum monitor_news news)
+{
+    if (monitor->tell)
+        monitor->tell(monitor->listener, news);
+}
+
+static bool apply(struct monitor *monitor, const void *snapshot, size_t size)
+{
+    const bool is_refresh = snapshot_is_refresh(snapshot, size);
+    if (size == 0)
+        return true;
+    if (monitor->recorder)
+        recorder_add(monitor->recorder, RECORD_SNAPSHOT, snapshot, size);
+    tell(monitor, MONITOR_WILL_CHANGE);
+    const bool sound = monitor->is_live_view
+                           ? history_advance(&monitor->history, &monitor->machine, snapshot, size)
+                           : machine_apply(&monitor->machine, snapshot, size);
+    if (is_refresh)
+        monitor->refreshed_ns = clock_now_ns();
+    tell(monitor, is_refresh && sound ? MONITOR_REFRESHED : MONITOR_TOUCHED_UP);
+    return sound;
+}
+
+static void ask(struct monitor *monitor, enum scan_kind kind)
+{
+    monitor->busy = true;
+    monitor->wants_touch_up = kind == SCAN_GLANCE;
+    monitor->request.kind = kind;
+    monitor->request.priming = monitor->due_ns == 0;
+    errand_ask(monitor->scanner, &monitor->request, sizeof monitor->request);
+}
+
+/* One scan at a time. One that ran late is followed by a whole interval, not by a rush. */
+static void schedule(void *context)
+{
+    struct monitor *monitor = context;
+    const int64_t now_ns = clock_now_ns(), interval_ns = monitor->request.interval_ns;
+    loop_cancel(&monitor->timer);
+    if (monitor->busy)
+        return;
+    if (monitor->due_ns && now_ns >= monitor->due_ns) {
+        const bool is_late = now_ns - monitor->due_ns > interval_ns / 4;
+        monitor->due_ns = (is_late ? now_ns : monitor->due_ns) + interval_ns;
+        ask(monitor, SCAN_REFRESH);
+    } else if (monitor->wants_touch_up) {
+        ask(monitor, SCAN_TOUCH_UP);
+    } else {
+        monitor->due_ns = monitor->due_ns ?: now_ns + FIRST_INTERVAL_NS;
+        monitor->timer = loop_timer(monitor->loop, monitor->due_ns - now_ns, 0,
+                                    (struct callback){schedule, monitor});
+    }
+}
+
+static void receive(void *owner, void *result)
+{
+    struct monitor *monitor = owner;
+    const struct buffer *snapshot = result;
+    apply(monitor, snapshot->data, snapshot->size);
+    scan_result_free(result);
+    monitor->busy = false;
+    schedule(monitor);
+}
+
+static bool take_record(void *context, const struct record *record)
+{
+    return record->kind != RECORD_SNAPSHOT || apply(context, record->bytes, record->size);
+}
+
+static void end_replay(void *context, const struct error *error)
+{
+    struct monitor *monitor = context;
+    monitor->trouble = *error;
+    tell(monitor, MONITOR_TROUBLE);
+}
+
+static void recording_failed(void *context)
+{
+    const struct monitor *monitor = context;
+    end_replay(context, recorder_error(monitor->recorder));
+}
+
+bool monitor_start(struct monitor *monitor, struct error *error)
+{
+    if (monitor->record_path) {
+        monitor->recorder = recorder_open(monitor->loop, monitor->record_path,
+                                          (struct callback){recording_failed, monitor}, error);
+        if (!monitor->recorder)
+            return false;
+    }
+    if (monitor->replay_path) {
+        monitor->replay =
+            replay_open(monitor->loop, monitor->replay_path,
+                        (struct replay_listener){take_record, end_replay, monitor}, error);
+        return monitor->replay;
+    }
+    control_protect_self();
+    monitor->history = (struct history){.max_bytes = HISTORY_BYTES, .max_age_ns = HISTORY_NS};
+    monitor->scanner = scanner_start(monitor->loop, receive, monitor);
+    ask(monitor, monitor->is_live_view ? SCAN_GLANCE : SCAN_REFRESH);
+    return true;
+}
+
+void monitor_touch_up(struct monitor *monitor)
+{
+    monitor->wants_touch_up = true;
+    if (monitor->scanner)
+        schedule(monitor);
+}
+
+void monitor_set_interval(struct monitor *monitor, int64_t interval_ns)
+{
+    if (monitor->due_ns)
+        monitor->due_ns += interval_ns - monitor->request.interval_ns;
+    monitor->request.interval_ns = interval_ns;
+    monitor_touch_up(monitor);
+}
+
+bool monitor_stop(struct monitor *monitor, struct error *error)
+{
+    loop_cancel(&monitor->timer);
+    errand_stop(monitor->scanner);
+    replay_close(monitor->replay);
+    history_free(&monitor->history);
+    machine_free(&monitor->machine);
+    return !monitor->recorder || recorder_close(monitor->recorder, error);
+}

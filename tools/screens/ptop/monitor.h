@@ -1,0 +1,44 @@
+#pragma once
+
+/* Keeps a machine up to date, from the scanner or from a recording, with its history. */
+
+#include "libcore/source/history.h"
+#include "libcore/source/replay.h"
+#include "libcore/source/scan/scanner.h"
+#include "libcore/store/recorder.h"
+
+enum monitor_news {
+    MONITOR_WILL_CHANGE, /* pointers into the machine are about to go stale */
+    MONITOR_TOUCHED_UP,
+    MONITOR_REFRESHED,
+    MONITOR_TROUBLE, /* the recording has stopped, or the replay has ended; see `trouble` */
+};
+
+/* Set the first group of members and zero the rest. It must not move. */
+struct monitor {
+    struct loop *loop;
+    const char *record_path, *replay_path;
+    bool is_live_view;           /* the first frame is hurried, and a history is kept */
+    struct scan_request request; /* what is wanted; its kind is the monitor's to set */
+    void (*tell)(void *listener, enum monitor_news news);
+    void *listener;
+
+    struct machine machine;
+    struct history history;
+    struct error trouble;
+    int64_t refreshed_ns; /* when the last refresh came */
+
+    struct errand *scanner;
+    struct recorder *recorder;
+    struct replay *replay;
+    struct watch *timer;
+    int64_t due_ns; /* of the next refresh; 0 until the machine is primed */
+    bool busy, wants_touch_up;
+};
+
+bool monitor_start(struct monitor *monitor, struct error *error);
+/* Call after changing the request, to have what it now asks for before the next refresh. */
+void monitor_touch_up(struct monitor *monitor);
+void monitor_set_interval(struct monitor *monitor, int64_t interval_ns);
+/* Fails if the recording is not whole. */
+bool monitor_stop(struct monitor *monitor, struct error *error);

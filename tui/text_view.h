@@ -1,0 +1,18 @@
+#pragma once
+
+/* A view of prose, folded to the width and scrolled. Lines that are not indented stand out. */
+
+#include "libcore/base/buffer.h"
+#include "tui/tui.h"
+
+struct text_view {
+    struct view view;
+    const char *title;
+    void (*destroy)(struct text_view *view); /* frees what the view is embedded in */
+    struct buffer latest, shown;
+    int top, rows, page_rows;
+};
+
+void text_view_init(struct text_view *view, const char *title, void (*destroy)(struct text_view *));
+/* `text` is escaped, and each of its lines ends with a newline. */
+void text_view_set(struct text_view *view, const char *text);
