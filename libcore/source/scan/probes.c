@@ -33,7 +33,7 @@ static void take_identity(struct scanner *scanner, struct watched *process, stru
     *process = (struct watched){.id = id,
                                 .cpu_ns = process->cpu_ns,
                                 .refreshed_ns = process->refreshed_ns,
-                                .due = (1U << PROBES) - 1,
+                                .due = ALL_PROBES,
                                 .announced = true,
                                 .ran = true,
                                 .visible = process->visible};
@@ -60,6 +60,23 @@ static void take_status(struct scanner *scanner, struct watched *process)
     snapshot_number(&scanner->fields, TASK_CPU_NS, (uint64_t)MAX(process->cpu_ns, 0));
     add_kinship(&scanner->fields, &stat);
     scanner_send(scanner, process, PROBE_STAT);
+}
+
+/*
+ * Recent kernels give the resident size in stat only roughly, to some tens of pages. That does for
+ * a first frame, and to tell whether a process that has not run needs its exact size read again.
+ */
+static void note_rough_size(struct scanner *scanner, struct watched *process,
+                            const struct task_stat *stat)
+{
+    if ((uint32_t)stat->resident_pages != process->rough_pages || process->live_tid)
+        process->due |= 1U << PROBE_MEMORY;
+    process->rough_pages = (uint32_t)stat->resident_pages;
+    if (scanner->request->kind != SCAN_GLANCE || process->live_tid)
+        return;
+    snapshot_number(&scanner->fields, TASK_VIRTUAL_BYTES, stat->virtual_bytes);
+    snapshot_number(&scanner->fields, TASK_RESIDENT_BYTES,
+                    stat->resident_pages * (uint64_t)getpagesize());
 }
 
 static void take_stat(void *context, const struct task_ref *task, struct buffer *text,
@@ -90,6 +107,7 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
     process->threads = stat.threads;
     process->is_kernel = stat.is_kernel_thread;
 
+    note_rough_size(scanner, process, &stat);
     probes_add_stat(&scanner->fields, &stat);
     add_kinship(&scanner->fields, &stat);
     snapshot_number(&scanner->fields, TASK_IS_KERNEL, stat.is_kernel_thread);
@@ -103,9 +121,11 @@ void probes_read_stat(struct scanner *scanner)
 {
     static const struct task_file file = {"stat", SMALL_FILE, .take = take_stat};
     task_refs refs = {0};
-    vec_each (process, &scanner->processes)
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
         if (watched_is_due(process, PROBE_STAT))
             vec_push(&refs, (struct task_ref){process->id.pid, 0, process});
+    }
     task_files_read(&scanner->files, &file, &refs, scanner);
     vec_free(&refs);
 }
@@ -114,7 +134,6 @@ void probes_read_stat(struct scanner *scanner)
  */
 typedef void parser(struct scanner *scanner, const struct watched *process, struct buffer *text);
 
-/* stat has the resident size too, but on recent kernels only roughly. */
 static void parse_memory(struct scanner *scanner, UNUSED const struct watched *process,
                          struct buffer *text)
 {
@@ -307,7 +326,8 @@ static void read_probe(struct scanner *scanner, enum probe probe)
     const struct probe_kind *kind = &kinds[probe];
     struct pass pass = {scanner, probe};
     task_refs ranks[RANKS] = {0};
-    vec_each (process, &scanner->processes) {
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
         if (!watched_is_due(process, probe) || !process->announced || !needs_file(&pass, process))
             continue;
         const int rank = rank_of(&pass, process);

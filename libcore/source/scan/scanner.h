@@ -5,7 +5,7 @@
  *
  * Every refresh reads each process's CPU clock, which is a call and no file. Only a process that
  * has run, or is on the screen, has its files read; the others take turns, so that nothing lags by
- * more than 15 s. /proc is listed only when something has been forked.
+ * more than 15 s. /proc is listed only when the new pids cannot be told otherwise.
  */
 
 #include <sys/types.h>

@@ -12,7 +12,6 @@
 
 enum { THREADS_AT_A_TIME = 512 };
 #define CONFIRM_NS (200 * MILLISECOND_NS)
-#define MAX_LAG_NS (14 * SECOND_NS)
 /* How long a process that keeps running is left alone, for each of its threads. */
 #define REST_PER_THREAD_NS (250 * MILLISECOND_NS)
 #define VISIBLE_REST_PER_THREAD_NS (5 * MILLISECOND_NS)
@@ -142,7 +141,8 @@ void stuck_inspect(struct scanner *scanner)
 {
     const bool is_refresh = scanner->request->kind != SCAN_TOUCH_UP;
     struct batch batch = {0};
-    vec_each (process, &scanner->processes) {
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
         if (process->gone || !process->announced)
             continue;
         const bool has_suspects = process->trouble && process->trouble->suspects.count;
@@ -229,7 +229,9 @@ static void report(struct scanner *scanner, struct watched *process)
 
 void stuck_report(struct scanner *scanner)
 {
-    vec_each (process, &scanner->processes)
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
         if (process->trouble && !process->gone)
             report(scanner, process);
+    }
 }

@@ -158,7 +158,8 @@ void threads_read(struct scanner *scanner)
 {
     thread_list threads = {0};
     pid_list tids = {0};
-    vec_each (process, &scanner->processes) {
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
         if (!watched_is_due(process, PROBE_THREADS) || !process->announced)
             continue;
         if (!(scanner->needs & NEED_THREADS))

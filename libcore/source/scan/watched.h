@@ -2,6 +2,7 @@
 
 /* What the parts of the scanner share. */
 
+#include "libcore/base/clock.h"
 #include "libcore/base/map.h"
 #include "libcore/collect/users.h"
 #include "libcore/data/snapshot.h"
@@ -11,8 +12,8 @@
 /* The groups of fields that are read, and sent, together. */
 enum probe {
     PROBE_STAT,
-    PROBE_MEMORY,
     PROBE_OWNER,
+    PROBE_MEMORY,
     PROBE_SWAP,
     PROBE_DESCRIPTORS,
     PROBE_IO,
@@ -25,6 +26,11 @@ enum probe {
     PROBE_REGIONS,
     PROBES,
 };
+
+enum { ALL_PROBES = (1 << PROBES) - 1 };
+
+/* A second short of what we promise. */
+#define MAX_LAG_NS (14 * SECOND_NS)
 
 /* A thread that was found in a wait that is a fault if it lasts. */
 struct suspect {
@@ -48,7 +54,7 @@ struct watched {
     int64_t cpu_ns;
     int64_t refreshed_ns, inspected_ns;
     uint32_t hashes[PROBES]; /* of what was last sent */
-    uint32_t threads;
+    uint32_t threads, rough_pages;
     pid_t live_tid; /* 0 unless the main thread has exited before the others */
     uint16_t due;   /* a bit for each probe */
     char state;
@@ -57,19 +63,27 @@ struct watched {
     struct map *thread_hashes; /* by tid, of the threads that have been sent */
 };
 
+/* How things stood when the list of processes was last brought up to date. */
+struct roster {
+    uint64_t forks;
+    pid_t last_pid, earlier_pid;
+    int64_t listed_ns;
+};
+
 struct scanner {
     struct system_reader *system;
     struct task_reader files;
     struct users users;
     VEC(struct watched) processes; /* by pid */
     unsigned needs, partial;
-    uint64_t listed_forks;
-    int64_t listed_ns, tick_ns;
+    struct roster roster;
+    int64_t tick_ns;
     bool has_clocks;
 
     /* Of the scan that is under way. */
     const struct scan_request *request;
-    int64_t now_ns; /* by SYSTEM_UPTIME_NS */
+    int64_t now_ns;               /* by SYSTEM_UPTIME_NS */
+    VEC(struct watched *) agenda; /* the processes that there is anything to do for */
     struct buffer *out;
     struct buffer fields; /* being put together for scanner_send() */
 };
@@ -82,6 +96,10 @@ static inline bool watched_is_due(const struct watched *process, enum probe prob
 /* Sends `fields` unless they are what that probe last sent, and empties them. It is then not due.
  */
 void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe);
+
+/* roster.c. `forks` has to be read first, so that whatever is missed now will change it. */
+void roster_update(struct scanner *scanner, uint64_t forks);
+void roster_read_clocks(struct scanner *scanner);
 
 /* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
 void probes_add_stat(struct buffer *fields, const struct task_stat *stat);
