@@ -19,3 +19,9 @@ include tui/Makemodule.am
 include tools/Makemodule.am
 include man/Makemodule.am
 include tests/Makemodule.am
+
+lint: config.h
+	@HOST_FLAGS="-std=gnu11 -I$(abs_srcdir) -I$(abs_builddir) $(AM_CPPFLAGS)" \
+	BPF_FLAGS="$(CLANG_BPF_FLAGS) -I$(abs_srcdir)" $(srcdir)/.ci/lint
+
+.PHONY: lint

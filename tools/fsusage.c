@@ -108,7 +108,8 @@ int main(int argc, char **argv)
         .name = "fsusage",
         .synopsis =
             "fsusage [OPTION]... PID|NAME...\n       fsusage [OPTION]... -- COMMAND [ARG]...",
-        .summary = "Print each file call of processes and their children, with its absolute path.",
+        .summary =
+            "Print each file call of processes and their new children, with its absolute path.",
         .options = options,
         .run = trace,
     };

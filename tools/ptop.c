@@ -163,7 +163,7 @@ static bool explain(struct run *run)
     return live ? show(run, why_open(run->loop, subject), NULL) : batch_explain(run, subject, json);
 }
 
-static bool watch(struct run *run, const struct list_scope *scope)
+static bool watch(struct run *run, struct list_scope *scope)
 {
     struct error complaint = {0};
     const struct settings settings = find_settings(&complaint);

@@ -58,7 +58,7 @@ static bool parse_times(char **words, size_t count, struct source_request *reque
 static void write_report(struct run *run, const struct stacks_feed *stacks)
 {
     const struct session *session = stacks->feed.session;
-    const struct sample_report report = {
+    struct sample_report report = {
         .profile = &stacks->profile,
         .namer = symbolizer_namer(stacks->symbolizer),
         .process = session_targets(session)->items.items[0].process,
@@ -67,6 +67,10 @@ static void write_report(struct run *run, const struct stacks_feed *stacks)
         .interval_ns = follow.request.interval_ns,
         .target_exited = session_targets_exited(session),
     };
+    /* It may have exec'd since it was opened. */
+    vec_each (thread, &stacks->profile.threads)
+        if (thread->tid == report.process.id.pid)
+            memcpy(report.process.name, thread->name, sizeof thread->name);
     /* Someone who has seen the tree and quit does not want it poured over the terminal. */
     if (!follow.live || output_path || report.target_exited)
         format->write(&run->out, &report);

@@ -86,7 +86,7 @@ int main(int argc, char **argv)
         .name = "scusage",
         .synopsis =
             "scusage [OPTION]... PID|NAME...\n       scusage [OPTION]... -- COMMAND [ARG]...",
-        .summary = "Count and time the system calls of processes and their children.",
+        .summary = "Count and time the system calls of processes and their new children.",
         .options = options,
         .run = count,
     };

@@ -1,8 +1,11 @@
 #include "tui/rescue.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <sys/time.h>
 #include <unistd.h>
 
+#include "libcore/base/loop.h"
 #include "libcore/base/text.h"
 
 /* Every signal that ends a process and is not handled by the loop. */
@@ -17,11 +20,19 @@ static struct {
     struct sigaction former[NSIG];
 } saved;
 
+static void restore(void)
+{
+    if (poll(&(struct pollfd){saved.fd, POLLOUT, 0}, 1, 0) > 0)
+        (void)!write(saved.fd, saved.reset, strlen(saved.reset));
+    tcsetattr(saved.fd, TCSANOW, &saved.modes);
+}
+
 /* The former action then takes its course: a core dump, or a sanitizer's report. */
 static void restore_and_die(int number, siginfo_t *info, UNUSED void *context)
 {
-    (void)!write(saved.fd, saved.reset, strlen(saved.reset));
-    tcsetattr(saved.fd, TCSANOW, &saved.modes);
+    if (number == SIGALRM && info->si_code == SI_KERNEL && !loop_was_interrupted())
+        return;
+    restore();
     sigaction(number, &saved.former[number], NULL);
     /* A fault comes again by itself on return, with its address. */
     const bool recurs = info->si_code > 0 && (number == SIGSEGV || number == SIGBUS);
@@ -54,4 +65,10 @@ void rescue_disarm(void)
 {
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &saved.former[fatal_signals[i]], NULL);
+}
+
+void rescue_watch_writes(bool on)
+{
+    const struct timeval period = {.tv_usec = on ? 500000 : 0};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 }

@@ -2,8 +2,15 @@
 
 /* Puts the terminal back as it was if we crash, when curses cannot be trusted to. */
 
+#include <stdbool.h>
 #include <termios.h>
 
 /* `reset` is what undoes the full-screen mode; it is copied. */
 void rescue_arm(int fd, const struct termios *modes, const char *reset);
 void rescue_disarm(void);
+
+/*
+ * To be on around each write of curses, which retries for as long as the terminal takes nothing.
+ * A signal that asks us to end is then obeyed after half a second.
+ */
+void rescue_watch_writes(bool on);

@@ -205,6 +205,9 @@ static bool act_on_query(struct table_view *view, enum action action)
 static bool act(struct view *base, enum action action)
 {
     struct table_view *view = table_view_of(base);
+    /* Keys that were typed ahead can come before the first frame. */
+    if (view->stale && view->table.rows.count == 0)
+        table_view_refill(view);
     const ptrdiff_t distance =
         keymap_distance(action, (ptrdiff_t)view->page_rows, (ptrdiff_t)view->listing.lines.count);
     if (!distance)

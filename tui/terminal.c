@@ -30,7 +30,7 @@ static struct {
     FILE *input;
     bool asks, has_answered;
     int in_flight;
-    int64_t heard_ns;
+    int64_t heard_ns, typed_ns;
     uint64_t frame_hash, shown_hash;
 } terminal;
 
@@ -164,7 +164,9 @@ static void leave(void)
             poll(&(struct pollfd){terminal_input_fd(), POLLIN, 0}, 1, ESCAPE_DELAY_MS);
     }
     terminal.in_flight = 0;
+    rescue_watch_writes(true);
     endwin();
+    rescue_watch_writes(false);
 }
 
 void terminal_close(void)
@@ -237,6 +239,7 @@ static bool translate(int code, struct input *input)
 bool terminal_read(struct input *input)
 {
     for (int code; (code = getch()) != ERR;) {
+        terminal.typed_ns = clock_now_ns();
         if (code == KEY_ANSWER)
             note_answer();
         else if (code == KEY_MOUSE ? read_mouse(input) : translate(code, input))
@@ -247,7 +250,9 @@ bool terminal_read(struct input *input)
 
 bool terminal_is_ready(void)
 {
-    if (terminal.in_flight && clock_now_ns() - terminal.heard_ns > ANSWER_PATIENCE_NS) {
+    /* If it has answered before, silence means a stalled link, unless keys still come through. */
+    if (terminal.in_flight && clock_now_ns() - terminal.heard_ns > ANSWER_PATIENCE_NS &&
+        (!terminal.has_answered || terminal.typed_ns > terminal.heard_ns)) {
         terminal.asks = terminal.has_answered;
         terminal.in_flight = 0;
     }
@@ -274,6 +279,7 @@ void terminal_put(int row, int column, enum style style, const char *text)
 
 void terminal_end_frame(void)
 {
+    rescue_watch_writes(true);
     refresh();
     /* Until it has answered once, one request is enough to find out whether it does. */
     const bool asks = terminal.asks && (terminal.has_answered || !terminal.in_flight) &&
@@ -282,4 +288,5 @@ void terminal_end_frame(void)
     if (asks && write(STDOUT_FILENO, STATUS_REQUEST, sizeof STATUS_REQUEST - 1) > 0 &&
         terminal.in_flight++ == 0)
         terminal.heard_ns = clock_now_ns();
+    rescue_watch_writes(false);
 }

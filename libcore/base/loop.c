@@ -1,10 +1,13 @@
 #include "libcore/base/loop.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 
 #include "libcore/base/clock.h"
 #include "libcore/base/vec.h"
+
+enum { RETRY_MS = 50 };
 
 enum watch_kind { WATCH_CANCELLED, WATCH_FD, WATCH_SIGNAL, WATCH_IDLE, WATCH_TIMER };
 
@@ -19,7 +22,7 @@ struct watch {
 
 struct loop {
     VEC(struct watch *) watches;
-    VEC(struct pollfd) polls; /* parallel to `watches` as of the last sleep */
+    VEC(struct pollfd) polls; /* only real descriptors: ppoll refuses more than RLIMIT_NOFILE */
     bool quitting;
 };
 
@@ -135,17 +138,28 @@ static void sleep_until_needed(struct loop *loop)
     int64_t due_ns = NEVER_NS;
     loop->polls.count = 0;
     vec_each (watch, &loop->watches) {
-        vec_push(&loop->polls, (*watch)->poll);
+        (*watch)->poll.revents = 0;
+        if ((*watch)->kind == WATCH_FD)
+            vec_push(&loop->polls, (*watch)->poll);
         due_ns = pending[(*watch)->signal_number] ? 0 : MIN(due_ns, (*watch)->due_ns);
     }
     const int64_t left_ns = due_ns - clock_now_ns();
     const struct timespec timeout = clock_timespec(MAX(left_ns, 0));
-    ppoll(loop->polls.items, loop->polls.count, due_ns == NEVER_NS ? NULL : &timeout, &usual);
+    /* Short of memory, say. That must not become a spin. */
+    if (ppoll(loop->polls.items, loop->polls.count, due_ns == NEVER_NS ? NULL : &timeout, &usual) <
+            0 &&
+        errno != EINTR)
+        poll(NULL, 0, RETRY_MS);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
+
+    size_t next = 0;
+    vec_each (watch, &loop->watches)
+        if ((*watch)->kind == WATCH_FD)
+            (*watch)->poll = loop->polls.items[next++];
 }
 
 /* Whether the watch's callback is to run now. Rearms the watch if so. */
-static bool take_turn(struct watch *watch, const struct pollfd *poll, int64_t now_ns)
+static bool take_turn(struct watch *watch, int64_t now_ns)
 {
     if (watch->kind == WATCH_SIGNAL && pending[watch->signal_number]) {
         pending[watch->signal_number] = false;
@@ -157,7 +171,7 @@ static bool take_turn(struct watch *watch, const struct pollfd *poll, int64_t no
             period_ns ? now_ns + period_ns - (now_ns - watch->due_ns) % period_ns : NEVER_NS;
         return true;
     }
-    return watch->kind == WATCH_FD && poll->revents;
+    return watch->kind == WATCH_FD && watch->poll.revents;
 }
 
 void loop_run(struct loop *loop)
@@ -172,8 +186,8 @@ void loop_run(struct loop *loop)
         sleep_until_needed(loop);
 
         const int64_t now_ns = clock_now_ns();
-        for (size_t i = 0; i < loop->polls.count && !loop->quitting; i++)
-            if (take_turn(loop->watches.items[i], &loop->polls.items[i], now_ns))
+        for (size_t i = 0, count = loop->watches.count; i < count && !loop->quitting; i++)
+            if (take_turn(loop->watches.items[i], now_ns))
                 callback_call(loop->watches.items[i]->callback);
     }
     loop->quitting = false;

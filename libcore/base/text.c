@@ -2,7 +2,7 @@
 
 #include <wchar.h>
 
-enum { MAX_UTF8 = 4, ESCAPE_LENGTH = 4, ELLIPSIS_CELLS = 2 };
+enum { MAX_UTF8 = 4, ESCAPE_LENGTH = 4, ELLIPSIS_CELLS = 3 };
 
 /* One character of input and what is shown for it. */
 struct glyph {

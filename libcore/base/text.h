@@ -20,7 +20,7 @@ size_t text_width(const char *text);
 
 enum text_cut { CUT_END, CUT_START };
 
-/* Like text_escape(), in at most `cells`; ".." stands where something was left out. */
+/* Like text_escape(), in at most `cells`; "..." stands where something was left out. */
 size_t text_fit(struct buffer *out, const char *text, size_t cells, enum text_cut cut);
 
 /* Copies what fits and always ends it with a NUL. */

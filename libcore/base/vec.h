@@ -40,10 +40,24 @@
 
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): item is a name being declared */
+/* NOLINTBEGIN(bugprone-macro-parentheses): item and index are names being declared */
 #define vec_each(item, vec)                                                                        \
     for (__typeof__((vec)->items[0]) *item = (vec)->items;                                         \
          item && item < (vec)->items + (vec)->count; item++)
+
+/* The first `index` for which a condition is false, given that it is true of all before. */
+#define vec_partition(vec, index, condition)                                                       \
+    ({                                                                                             \
+        size_t low_ = 0, high_ = (vec)->count;                                                     \
+        while (low_ < high_) {                                                                     \
+            const size_t index = low_ + (high_ - low_) / 2;                                        \
+            if (condition)                                                                         \
+                low_ = index + 1;                                                                  \
+            else                                                                                   \
+                high_ = index;                                                                     \
+        }                                                                                          \
+        low_;                                                                                      \
+    })
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)

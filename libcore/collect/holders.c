@@ -51,7 +51,6 @@ static bool is_used_so(const struct open_file *file, enum file_use use, const ch
         (lstat(proc_fd_path(file->pid, "fd", file->fd).text, &link) < 0 ||
          !(link.st_mode & (use == USE_READ ? S_IRUSR : S_IWUSR))))
         return false;
-    note = use == USE_LOCK ? "\nlock:" : note;
     return !note ||
            (proc_read(proc_fd_path(file->pid, "fdinfo", file->fd).text, info, sizeof info) &&
             strstr(info, note));
@@ -88,34 +87,44 @@ const child_list *holders_children(const struct holder_index *index, pid_t paren
 }
 
 /* One line of /proc/locks: "7: [->] KIND ADVISORY WRITE PID DEVICE:INODE START END". */
-static bool parse_lock(const char *line, bool *is_waiting, int64_t *pid, bool *by_process)
+static bool parse_lock(const char *line, bool *is_waiting, uint64_t *inode, struct file_lock *lock)
 {
-    if (!scan_unsigned(&line, &(uint64_t){0}) || !scan_char(&line, ':'))
+    if (!scan_unsigned(&line, inode) || !scan_char(&line, ':'))
         return false;
     *is_waiting = scan_char(&line, '-') && scan_char(&line, '>');
     line += strspn(line, " ");
-    *by_process = text_after(line, "POSIX");
+    *lock = (struct file_lock){.by_process = text_after(line, "POSIX")};
     for (int words = 0; words < 3; words++) {
         line += strcspn(line, " \n");
         line += strspn(line, " ");
     }
-    return scan_signed(&line, pid);
+    int64_t pid;
+    if (!scan_signed(&line, &pid))
+        return false;
+    lock->pid = (pid_t)CLAMP(pid, 0, INT32_MAX);
+    text_copy(lock->extent, MIN(strcspn(line, "\n") + 2, sizeof lock->extent), line);
+    return scan_hex(&line, inode) && scan_char(&line, ':') && scan_hex(&line, inode) &&
+           scan_char(&line, ':') && scan_unsigned(&line, inode);
 }
 
-/* Those who wait for a lock are listed right after it. */
-pid_t locks_find_holder(const char *locks, pid_t waiter, bool *by_process)
+/* Those who wait for a lock are listed right after it; for an open file's lock, without a pid. */
+bool locks_find_blocker(const char *locks, pid_t waiter, uint64_t inode, struct file_lock *lock)
 {
-    int64_t holder = 0, pid;
-    bool is_waiting, is_posix;
+    struct file_lock held = {0}, next;
+    bool found = false, is_waiting;
+    uint64_t next_inode;
     for (const char *line = locks; *line; line += strcspn(line, "\n"), line += *line == '\n') {
-        if (!parse_lock(line, &is_waiting, &pid, &is_posix))
+        if (!parse_lock(line, &is_waiting, &next_inode, &next))
             continue;
-        if (is_waiting && pid == waiter)
-            return (pid_t)CLAMP(holder, 0, INT32_MAX);
         if (!is_waiting) {
-            holder = pid;
-            *by_process = is_posix;
+            held = next;
+        } else if ((inode ? next_inode == inode : next.pid != 0) &&
+                   (!next.pid || next.pid == waiter)) {
+            if (!found)
+                *lock = held;
+            lock->guess |= lock->pid != held.pid || strcmp(lock->extent, held.extent) != 0;
+            found = true;
         }
     }
-    return 0;
+    return found;
 }

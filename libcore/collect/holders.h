@@ -25,7 +25,7 @@ struct holder_index {
 
 void holder_index_free(struct holder_index *index);
 
-enum file_use { USE_READ, USE_WRITE, USE_LOCK, USE_ANY };
+enum file_use { USE_READ, USE_WRITE, USE_ANY };
 
 /* Replaces the list's contents. `name` is as /proc/PID/fd gives it. `note`, unless NULL, has to be
  * in the descriptor's fdinfo. */
@@ -37,5 +37,12 @@ typedef VEC(struct process_id) child_list;
 void holders_note_child(struct holder_index *index, pid_t parent, struct process_id child);
 const child_list *holders_children(const struct holder_index *index, pid_t parent);
 
-/* From the text of /proc/locks, who has the lock that a process waits for; 0 if it does not say. */
-pid_t locks_find_holder(const char *locks, pid_t waiter, bool *by_process);
+struct file_lock {
+    pid_t pid;       /* who took it; 0 if the kernel does not say */
+    bool by_process; /* it belongs to that process, not to an open file */
+    bool guess;      /* other locks would fit as well */
+    char extent[96]; /* " DEVICE:INODE START END\n", as it also stands in its holder's fdinfo */
+};
+
+/* From the text of /proc/locks, the lock that a process waits for, on an inode unless that is 0. */
+bool locks_find_blocker(const char *locks, pid_t waiter, uint64_t inode, struct file_lock *lock);

@@ -151,15 +151,21 @@ static bool attach_threads(struct perf *perf)
     return succeeded && perf->cpus.items[0].ring.page;
 }
 
+static bool is_paranoid(void)
+{
+    char text[16];
+    return proc_read("/proc/sys/kernel/perf_event_paranoid", text, sizeof text) &&
+           strtol(text, NULL, 10) > 2;
+}
+
 static void explain(int reason, const struct process_label *process, struct error *error)
 {
     if (reason == ESRCH)
         process_fail_gone(process, error);
     else if (reason == EACCES || reason == EPERM)
         error_set(error, ERROR_DENIED,
-                  "perf events are denied for process %d (%s); run with sudo, or set "
-                  "kernel.perf_event_paranoid to 2",
-                  process->id.pid, process->name);
+                  "perf events are denied for process %d (%s); run with sudo%s", process->id.pid,
+                  process->name, is_paranoid() ? ", or set kernel.perf_event_paranoid to 2" : "");
     else if (reason == ENOBUFS)
         error_set(
             error, ERROR_DENIED,

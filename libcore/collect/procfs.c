@@ -215,6 +215,13 @@ const char *proc_parse_command(struct buffer *text)
     return buffer_text(text);
 }
 
+/* The clock that clock_getcpuclockid() gives, without its extra call to see that it is there. */
+int64_t proc_cpu_ns(pid_t pid)
+{
+    enum { SCHEDULER_CLOCK = 2 };
+    return clock_read_ns((clockid_t)(~(unsigned)pid << 3 | SCHEDULER_CLOCK));
+}
+
 bool proc_is_ours(void)
 {
     char self[16];

@@ -53,6 +53,9 @@ void proc_parse_channel(const char *text, char *channel);
 /* Turns cmdline into one text, in place, with blanks between the arguments. */
 const char *proc_parse_command(struct buffer *text);
 
+/* All the CPU time of a process, from its clock and no file; -1 for a thread or a free pid. */
+int64_t proc_cpu_ns(pid_t pid);
+
 /* Whether /proc is mounted, and for our own PID namespace. */
 bool proc_is_ours(void);
 

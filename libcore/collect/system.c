@@ -11,7 +11,7 @@
 #include "libcore/collect/cgroup.h"
 #include "libcore/collect/procfs.h"
 
-enum { KIB = 1024, SECTOR_SIZE = 512 };
+enum { KIB = 1024, SECTOR_SIZE = 512, AMPLE_FILES = 64 };
 
 /* The *_VAL macros changed in libproc2 4.0.5, so results are taken from their stacks directly. */
 struct system_reader {
@@ -27,12 +27,17 @@ struct system_reader *system_reader_new(void)
     return alloc_zeroed(1, sizeof(struct system_reader));
 }
 
-void system_reader_free(struct system_reader *reader)
+static void close_files(struct system_reader *reader)
 {
     procps_stat_unref(&reader->stat);
     procps_meminfo_unref(&reader->memory);
     procps_vmstat_unref(&reader->paging);
     procps_diskstats_unref(&reader->disks);
+}
+
+void system_reader_free(struct system_reader *reader)
+{
+    close_files(reader);
     buffer_free(&reader->text);
     free(reader);
 }
@@ -189,10 +194,14 @@ static void read_hundredths(struct buffer *out, const char *path, const char *pr
 uint64_t system_read(struct system_reader *reader, struct buffer *out, struct buffer *cpus)
 {
     const uint64_t forks = read_cpus(reader, out, cpus);
-    read_memory(reader, out);
-    read_paging(reader, out);
-    read_disks(reader, out);
-    read_network(reader, out);
+    /* libproc2 keeps its files open, and with few descriptors the processes come first. */
+    void (*const parts[])(struct system_reader *, struct buffer *) = {read_memory, read_paging,
+                                                                      read_disks, read_network};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (sysconf(_SC_OPEN_MAX) < AMPLE_FILES)
+            close_files(reader);
+        parts[i](reader, out);
+    }
     read_hundredths(out, "/proc/loadavg", "", SYSTEM_LOAD_1, 3);
     read_hundredths(out, "/proc/pressure/cpu", "some avg10=", SYSTEM_PRESSURE_CPU, 1);
     read_hundredths(out, "/proc/pressure/memory", "some avg10=", SYSTEM_PRESSURE_MEMORY, 1);

@@ -33,6 +33,13 @@ bool process_fail_gone(const struct process_label *process, struct error *error)
                 process->id.pid, process->name);
 }
 
+bool process_fail_zombie(const struct task_stat *stat, struct error *error)
+{
+    return fail(error, ERROR_GONE,
+                "process %d (%s) is a zombie: it has exited, and its parent, %d, has not reaped it",
+                stat->id.pid, stat->name, stat->ppid);
+}
+
 bool process_fail_read(const struct process_label *process, const char *what,
                        const struct read_result *result, struct error *error)
 {
@@ -70,11 +77,7 @@ static bool check_process(struct process_id id, struct task_stat *stat, struct e
                     "%d (%s) is a kernel thread, without memory or calls of its own; "
                     "choose a program",
                     pid, stat->name);
-    if (!proc_live_thread(pid))
-        return fail(error, ERROR_GONE,
-                    "process %d (%s) is a zombie: it has exited, and waits for its parent, %d", pid,
-                    stat->name, stat->ppid);
-    return true;
+    return proc_live_thread(pid) || process_fail_zombie(stat, error);
 }
 
 static void inspect(void *data)

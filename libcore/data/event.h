@@ -20,8 +20,9 @@ struct call {
     const char *process_name;
     struct syscall_id id;
     uint64_t arguments[SYSCALL_ARGUMENTS];
-    int64_t result, elapsed_ns;
-    bool waited; /* the thread gave up the CPU of its own accord */
+    int64_t result;
+    int64_t elapsed_ns; /* -1 if its start was not seen; the event's time is then its end */
+    bool waited;        /* the thread gave up the CPU of its own accord */
     struct call_path paths[2];
 };
 

@@ -10,9 +10,9 @@ enum { MAX_STACK_FRAMES = 4096, BUILD_ID_TEXT_SIZE = 2 * 64 + 1 };
 #define MODULE_REMARK UINT32_MAX
 
 enum remark {
-    REMARK_CUT,        /* the frames further out could not be found */
-    REMARK_NOT_SEEN,   /* the thread was running, but gave no sample */
-    REMARK_UNREADABLE, /* the thread was blocked, and its stack could not be read */
+    REMARK_CUT,            /* the frames further out could not be found */
+    REMARK_RUNNING_UNSEEN, /* the thread was running, but gave no sample */
+    REMARK_BLOCKED_UNSEEN, /* the thread was blocked, and its stack could not be read */
     REMARK_COUNT,
 };
 

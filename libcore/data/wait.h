@@ -2,6 +2,7 @@
 
 /* What a thread waits for, and what /proc shows of that. */
 
+#include "libcore/base/clock.h"
 #include "libcore/data/process.h"
 #include "libcore/data/syscall.h"
 
@@ -34,6 +35,9 @@ enum wait_kind {
     WAIT_KERNEL, /* uninterruptible, and we cannot tell for what */
     WAIT_KINDS,
 };
+
+/* How long a full pipe may be only the sign of a slow reader. */
+#define SLOW_PIPE_NS (10 * SECOND_NS)
 
 static inline bool wait_can_be_stuck(enum wait_kind kind)
 {

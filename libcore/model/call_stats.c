@@ -35,15 +35,17 @@ static void add_totals(struct call_row *row, const struct call_totals *totals)
     row->cpu_ns += totals->cpu_ns;
     row->wait_ns += totals->wait_ns;
     row->max_ns = MAX(row->max_ns, totals->max_ns);
-    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
         row->latency.buckets[i] += totals->latency.buckets[i];
+        row->timed += totals->latency.buckets[i];
+    }
 }
 
 /* The middle of a bucket can lie above all that is in it, and the maximum is exact. */
 static uint64_t percentile(const struct call_row *row, unsigned percent)
 {
     const uint64_t estimate = histogram_percentile(&row->latency, percent);
-    const bool is_the_largest = row->count * percent > (row->count - 1) * 100;
+    const bool is_the_largest = (row->timed * percent + 99) / 100 == row->timed;
     return is_the_largest ? row->max_ns : MIN(estimate, row->max_ns);
 }
 

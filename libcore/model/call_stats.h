@@ -9,6 +9,7 @@
 struct call_row {
     struct syscall_name name;
     uint64_t count, errors, cpu_ns, wait_ns, max_ns;
+    uint64_t timed;        /* how many of them we saw begin */
     uint64_t recent_count; /* since the census before */
     uint64_t p50_ns, p99_ns;
     struct histogram latency;

@@ -187,6 +187,14 @@ bool machine_apply(struct machine *machine, const void *snapshot, size_t size)
     return !bytes.damaged;
 }
 
+bool machine_has_threads(const struct machine *machine)
+{
+    map_each (slot, &machine->tasks)
+        if (((const struct task *)slot->value.pointer)->is_thread)
+            return true;
+    return false;
+}
+
 static void write_task(const struct task *task, struct buffer *out)
 {
     snapshot_begin(out, task->is_thread ? ENTRY_THREAD : ENTRY_PROCESS, (uint64_t)task->id.pid,

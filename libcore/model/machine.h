@@ -63,6 +63,8 @@ void machine_free(struct machine *machine);
 
 /* False if the snapshot is damaged; what came before the damage is applied. */
 bool machine_apply(struct machine *machine, const void *snapshot, size_t size);
+/* Threads are read, and so recorded, only while they are shown. */
+bool machine_has_threads(const struct machine *machine);
 /* Writes a snapshot that brings an empty machine to this one's state. */
 void machine_write_keyframe(const struct machine *machine, struct buffer *out);
 

@@ -53,9 +53,13 @@ static void resolve_holders(struct wait_graph *graph)
 }
 
 /* One idle thread says nothing of whether the rest of its process could act. */
-static bool is_stuck_holder(const struct holder *holder)
+static bool is_stuck_holder(const struct waiter *waiting, const struct holder *holder)
 {
     const struct waiter *waiter = holder->waiter;
+    /* A tracer in wait() is not held up by the child that it has stopped itself. */
+    if (waiter && waiting->facts.kind == WAIT_CHILD && waiter->facts.kind == WAIT_TRACED &&
+        waiter->holders.count && waiter->holders.items[0].pid == waiting->facts.pid)
+        return false;
     return waiter && waiter->stuck &&
            (holder->tid || waiter->process_threads == 1 || is_stuck_itself(waiter));
 }
@@ -73,7 +77,7 @@ static void mark_stuck(struct wait_graph *graph)
         for (size_t i = graph->waiters.count; i-- > 0;) {
             struct waiter *waiter = &graph->waiters.items[i];
             vec_each (holder, &waiter->holders) {
-                if (waiter->stuck && !is_stuck_itself(waiter) && !is_stuck_holder(holder)) {
+                if (waiter->stuck && !is_stuck_itself(waiter) && !is_stuck_holder(waiter, holder)) {
                     waiter->stuck = false;
                     changed = true;
                 }
@@ -82,7 +86,7 @@ static void mark_stuck(struct wait_graph *graph)
     }
     vec_each (waiter, &graph->waiters)
         vec_each (holder, &waiter->holders)
-            if (waiter->stuck && !waiter->next && is_stuck_holder(holder) &&
+            if (waiter->stuck && !waiter->next && is_stuck_holder(waiter, holder) &&
                 (!holder->guess || waiter->holders.count == 1))
                 waiter->next = holder;
 }
@@ -188,7 +192,8 @@ static void add_member(struct wait_graph *graph, struct collation *collation,
         slot->number = graph->findings.count;
     }
     struct finding *finding = &graph->findings.items[slot->number - 1];
-    finding->guess &= trail->guess || root->mount_is_guess;
+    finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
+    finding->obscure |= wait_is_obscure(&waiter->facts);
     finding->root = finding->root->mount_is_guess ? root : finding->root;
     finding->thread_count++;
 

@@ -21,6 +21,7 @@ struct waiter {
     const char *stack; /* the kernel's: names with blanks between, innermost first */
     const char *path, *mount, *cgroup;
     bool mount_is_guess;
+    bool may_be_slow; /* the one that it waits for has run meanwhile */
     bool holds_mmap_lock;
     bool steady; /* two looks found it in the same wait */
     bool moving; /* it ran between them all the same */
@@ -41,7 +42,8 @@ struct wait_group {
 /* One cause, and all that waits because of it. */
 struct finding {
     const struct waiter *root;
-    bool stuck; /* false for the account of a process that is fine */
+    bool stuck;   /* false for the account of a process that is fine */
+    bool obscure; /* or of one that may be: we cannot see what it waits for */
     bool deadlock, guess;
     size_t cycle_length, thread_count;
     VEC(struct wait_group) groups; /* nearest to the root first */

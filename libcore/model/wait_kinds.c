@@ -26,7 +26,7 @@ static const struct {
     [WAIT_STOPPED] = {"stopped", "stopped"},
     [WAIT_TRACED] = {"traced", "traced"},
     [WAIT_FROZEN] = {"frozen", "frozen"},
-    [WAIT_DISK] = {"disk", "disk"},
+    [WAIT_DISK] = {"disk", "I/O"},
     [WAIT_RECLAIM] = {"reclaim", "reclaim"},
     [WAIT_MEMORY_LIMIT] = {"memory_limit", "memory limit"},
     [WAIT_CPU_LIMIT] = {"cpu_limit", "CPU limit"},
@@ -58,7 +58,8 @@ static const struct sign {
      "locks_lock_inode_wait flock_lock_inode posix_lock_inode do_lock_file_wait fcntl_setlk "
      "__do_sys_flock __se_sys_flock __x64_sys_flock __break_lease"},
     {WAIT_PIPE_FULL, true, false, "pipe_write anon_pipe_write pipe_wait_writable"},
-    {WAIT_PIPE_EMPTY, true, false, "pipe_read anon_pipe_read pipe_wait_readable"},
+    {WAIT_PIPE_EMPTY, true, false,
+     "pipe_read anon_pipe_read pipe_wait_readable wait_for_partner fifo_open"},
     {WAIT_CHILD, true, false, "do_wait kernel_wait"},
     {WAIT_FROZEN, true, false, "do_freezer_trap get_signal __refrigerator"},
     {WAIT_VFORK, false, false, "kernel_clone wait_for_vfork_done _do_fork"},
@@ -187,6 +188,12 @@ enum wait_kind wait_classify(const struct thread_facts *facts, const char *stack
     if (facts->state == 'D')
         return facts->unreadable ? WAIT_EXEC_LOCK : WAIT_KERNEL;
     return is_join(facts) ? WAIT_JOIN : WAIT_IDLE;
+}
+
+bool wait_is_obscure(const struct thread_facts *facts)
+{
+    return facts->denied && facts->kind == WAIT_IDLE && facts->state == 'S' &&
+           (!*facts->wait_channel || strstr(facts->wait_channel, "futex"));
 }
 
 bool wait_is_restless(enum wait_kind kind)

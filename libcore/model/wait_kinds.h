@@ -18,6 +18,8 @@ bool wait_is_restless(enum wait_kind kind);
 const struct syscall *wait_call(const struct thread_facts *facts);
 /* Whether its futex is one that no other process can share. */
 bool wait_is_private(const struct thread_facts *facts);
+/* Whether it sleeps where only what we may not see could tell idle from stuck. */
+bool wait_is_obscure(const struct thread_facts *facts);
 /* Whether its futex call could be a wait for a glibc mutex, at the address in its first argument.
  */
 bool wait_may_be_mutex(const struct thread_facts *facts);

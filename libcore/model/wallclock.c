@@ -1,12 +1,12 @@
 #include "libcore/model/wallclock.h"
 
-static void advance(struct wallclock *clock, int64_t time_ns)
+/* Time up to the last tick has been judged, even if news of a switch before it comes later. */
+static int64_t running_until(const struct wallclock *clock, int64_t time_ns)
 {
-    if (time_ns <= clock->changed_ns)
-        return;
-    if (clock->activity == ACTIVITY_ON_CPU)
-        clock->cpu_ns += time_ns - clock->changed_ns;
-    clock->changed_ns = time_ns;
+    const bool is_awake =
+        clock->activity == ACTIVITY_ON_CPU || clock->activity == ACTIVITY_PREEMPTED;
+    const int64_t since_ns = MAX(clock->changed_ns, clock->ticked_ns);
+    return clock->running_ns + (is_awake ? MAX(time_ns - since_ns, 0) : 0);
 }
 
 bool wallclock_switch(struct wallclock *clock, enum activity activity, int64_t time_ns,
@@ -14,10 +14,29 @@ bool wallclock_switch(struct wallclock *clock, enum activity activity, int64_t t
 {
     if (time_ns < clock->changed_ns)
         return false;
-    advance(clock, time_ns);
+    if (clock->activity == ACTIVITY_UNKNOWN)
+        clock->ticked_ns = time_ns;
+    if (clock->activity == ACTIVITY_ON_CPU)
+        clock->cpu_ns += time_ns - clock->changed_ns;
+    clock->running_ns = running_until(clock, time_ns);
+    clock->changed_ns = time_ns;
     clock->activity = activity;
     clock->cpus |= UINT64_C(1) << cpu % 64;
     return true;
+}
+
+bool wallclock_tick(struct wallclock *clock, int64_t time_ns, bool looks_running)
+{
+    const int64_t span_ns = time_ns - clock->ticked_ns;
+    const double share = clock->activity == ACTIVITY_UNKNOWN || span_ns <= 0
+                             ? looks_running
+                             : MIN((double)running_until(clock, time_ns) / (double)span_ns, 1.0);
+    const bool running = clock->credit + share >= 0.5;
+    clock->credit += share - running;
+    clock->owed += running;
+    clock->running_ns = 0;
+    clock->ticked_ns = time_ns;
+    return running;
 }
 
 struct payment wallclock_settle(struct wallclock *clock, int64_t time_ns, int64_t period_ns,

@@ -10,7 +10,7 @@
 #include "libcore/source/code_tracker.h"
 #include "libcore/symbol/unwind.h"
 
-enum { PROBES_BETWEEN_DRAINS = 16 };
+enum { PROBES_BETWEEN_DRAINS = 16, MAX_BLOCKED_DEBT = 16 };
 #define MAX_DEBT_NS SECOND_NS
 
 typedef VEC(struct frame) frame_list;
@@ -22,7 +22,7 @@ struct thread {
     struct wallclock clock;
     frame_list running_stack; /* the latest, if any */
     frame_list blocked_stack; /* empty unless it is known to be blocked there still */
-    uint64_t blocked_ticks;   /* not sent yet */
+    uint64_t blocked_ticks;   /* not sent yet; without a stack, owed to the next that is read */
 };
 
 struct sampler {
@@ -30,7 +30,7 @@ struct sampler {
     struct code_tracker code;
     struct perf *perf;
     int64_t interval_ns;
-    bool awaits_exec, told_of_denial, maps_are_stale;
+    bool awaits_exec, told_of_denial, was_shut_out, maps_are_stale;
     uint64_t ticks; /* not sent yet */
     VEC(struct thread *) threads;
     struct map thread_by_tid; /* without those that have exited */
@@ -64,14 +64,17 @@ static void send_sample(const struct sampler *sampler, const struct thread *thre
 static void send_blocked(const struct sampler *sampler, struct thread *thread)
 {
     const frame_list *stack = &thread->blocked_stack;
+    const struct frame not_seen = frame_of_remark(REMARK_BLOCKED_UNSEEN);
     send_sample(sampler, thread,
-                (struct sample){stack->items, stack->count, thread->blocked_ticks, false});
+                (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
+                                thread->blocked_ticks, false});
     thread->blocked_ticks = 0;
 }
 
 static void forget_blocked(const struct sampler *sampler, struct thread *thread)
 {
-    send_blocked(sampler, thread);
+    if (thread->blocked_stack.count)
+        send_blocked(sampler, thread);
     thread->blocked_stack.count = 0;
 }
 
@@ -81,7 +84,7 @@ static void send_running(const struct sampler *sampler, struct thread *thread, i
     const int64_t period_ns = perf_samples_kernel(sampler->perf) ? 0 : sampler->interval_ns;
     struct payment payment = wallclock_settle(&thread->clock, time_ns, period_ns, sampled);
     const frame_list *stack = &thread->running_stack;
-    const struct frame not_seen = frame_of_remark(REMARK_NOT_SEEN);
+    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
     if (stack->count == 0)
         payment = (struct payment){.unseen = payment.seen + payment.unseen};
     send_sample(sampler, thread, (struct sample){stack->items, stack->count, payment.seen, true});
@@ -107,7 +110,7 @@ static struct thread *add_thread(struct sampler *sampler, pid_t tid, const char 
 
 static void end_thread(struct sampler *sampler, struct thread *thread)
 {
-    forget_blocked(sampler, thread);
+    send_blocked(sampler, thread);
     send_running(sampler, thread, clock_now_ns(), false);
     thread->exited = true;
     map_remove(&sampler->thread_by_tid, (uint64_t)thread->tid);
@@ -222,7 +225,7 @@ static void tell_of_denial(struct sampler *sampler)
 /* A thread whose position cannot be had, or that has no user side, as io_uring's have none. */
 static void probe_state(struct sampler *sampler, struct thread *thread)
 {
-    const struct frame unreadable = frame_of_remark(REMARK_UNREADABLE);
+    const struct frame unreadable = frame_of_remark(REMARK_BLOCKED_UNSEEN);
     struct task_stat stat;
     if (!proc_read_stat(pid_of(sampler), thread->tid, &stat) || task_is_dead(&stat))
         end_thread(sampler, thread);
@@ -264,8 +267,18 @@ static void sweep_exited(struct sampler *sampler)
     sampler->threads.count = kept;
 }
 
+static void count_tick(const struct sampler *sampler, struct thread *thread, int64_t now_ns)
+{
+    const bool has_stack = thread->blocked_stack.count;
+    thread->blocked_ticks += !wallclock_tick(&thread->clock, now_ns, !has_stack);
+    /* Its sleeps are too short to catch, and must not be charged to some long one later. */
+    if (!has_stack && thread->blocked_ticks > MAX_BLOCKED_DEBT)
+        send_blocked(sampler, thread);
+}
+
 void sampler_tick(struct sampler *sampler)
 {
+    const int64_t now_ns = clock_now_ns();
     sampler_drain(sampler);
     if (sampler->awaits_exec)
         return;
@@ -277,10 +290,8 @@ void sampler_tick(struct sampler *sampler)
         const bool needs_probe = may_be_blocked && !thread->exited && !thread->blocked_stack.count;
         if (needs_probe)
             probe(sampler, thread);
-        if (thread->blocked_stack.count)
-            thread->blocked_ticks++;
-        else if (!thread->exited)
-            thread->clock.owed++;
+        if (!thread->exited)
+            count_tick(sampler, thread, now_ns);
         if (needs_probe && ++probes % PROBES_BETWEEN_DRAINS == 0)
             sampler_drain(sampler);
     }
@@ -289,12 +300,39 @@ void sampler_tick(struct sampler *sampler)
     sampler->ticks += sampler->threads.count > 0;
 }
 
+/* The kernel takes our events off a process that execs a setuid program, as if it had exited. */
+static void attach_again(struct sampler *sampler)
+{
+    struct error error;
+    struct perf *perf = perf_attach(&sampler->code.process, sampler->interval_ns, &error);
+    if (!perf && error.kind != ERROR_DENIED)
+        return;
+    sampler->was_shut_out = !perf;
+    event_send(sampler->sink,
+               (struct event){.kind = EVENT_NOTICE,
+                              .text = perf ? "the process ran a setuid program; a moment is missing"
+                                           : "the process ran a setuid program, which ended the "
+                                             "sampling; run with sudo"});
+    if (!perf)
+        return;
+    perf_close(sampler->perf);
+    sampler->perf = perf;
+    sampler->awaits_exec = false;
+    sampler->maps_are_stale = true;
+    code_map_forget_ranges(&sampler->code.map);
+    discover_threads(sampler);
+}
+
 void sampler_flush(struct sampler *sampler, bool final)
 {
+    if (!sampler->thread_by_tid.count && !sampler->was_shut_out &&
+        process_is_present(sampler->code.process.id) && proc_live_thread(pid_of(sampler)))
+        attach_again(sampler);
     const int64_t now_ns = clock_now_ns();
     vec_each (slot, &sampler->threads) {
         struct thread *thread = *slot;
-        send_blocked(sampler, thread);
+        if (final || thread->blocked_stack.count)
+            send_blocked(sampler, thread);
         if (final || (int64_t)thread->clock.owed * sampler->interval_ns > MAX_DEBT_NS)
             send_running(sampler, thread, now_ns, false);
     }

@@ -100,10 +100,20 @@ static enum parsed parse_header(struct recording_parser *parser, struct error *e
     return PARSED_RECORD;
 }
 
-/* After a crash, a file system may leave zeros where the last writes should be. */
-static bool is_all_zero(const char *bytes, size_t size)
+/*
+ * After a crash, a file system may leave zeros in place of the last writes. If a bad chunk has them
+ * from its last byte to the end of the input, it is a cut, unless something else still follows.
+ */
+static enum parsed judge_bad_chunk(struct recording_parser *parser, size_t size,
+                                   struct error *error)
 {
-    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+    const size_t end = parser->input_used + size;
+    for (size_t i = end - 1; i < parser->input.size; i++)
+        if (parser->input.data[i])
+            return report_damage(parser, error);
+    parser->input.size = end;
+    parser->contents.size = parser->contents_used = 0;
+    return PARSED_ALL;
 }
 
 static enum parsed parse_chunk(struct recording_parser *parser, struct error *error)
@@ -112,18 +122,14 @@ static enum parsed parse_chunk(struct recording_parser *parser, struct error *er
     const size_t available = parser->input.size - parser->input_used;
     if (available < CHUNK_HEADER_SIZE)
         return PARSED_ALL;
-    if (is_all_zero(bytes, available)) {
-        parser->input.size = parser->input_used + CHUNK_HEADER_SIZE;
-        return PARSED_ALL;
-    }
     const uint32_t size = word_at(bytes);
     if (size != ~word_at(bytes + WORD_SIZE) || size > MAX_UNPACKED_SIZE)
-        return report_damage(parser, error);
+        return judge_bad_chunk(parser, CHUNK_HEADER_SIZE, error);
     if (available - CHUNK_HEADER_SIZE < size)
         return PARSED_ALL;
     parser->contents.size = parser->contents_used = 0;
     if (!unpack(&parser->contents, bytes + CHUNK_HEADER_SIZE, size))
-        return report_damage(parser, error);
+        return judge_bad_chunk(parser, CHUNK_HEADER_SIZE + size, error);
     advance(parser, CHUNK_HEADER_SIZE + size);
     return PARSED_RECORD;
 }

@@ -63,15 +63,7 @@ struct code_module *code_map_add_module(struct code_map *map, const struct regio
 /* The index of the first range that ends after an address. */
 static size_t first_ending_after(const struct code_map *map, uint64_t address)
 {
-    size_t low = 0, high = map->ranges.count;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (map->ranges.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return vec_partition(&map->ranges, i, map->ranges.items[i].end <= address);
 }
 
 void code_map_add_range(struct code_map *map, const struct region *region,

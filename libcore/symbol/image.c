@@ -6,24 +6,17 @@
 #include "libcore/base/text.h"
 #include "libcore/symbol/image_internal.h"
 
-/* An entry of the sorted table in .eh_frame_hdr; both count from the start of that section. */
-struct function_entry {
-    int32_t start, description;
-};
-
 struct image {
     int fd;
     Elf *elf;
     struct image_layout layout;
     char build_id[BUILD_ID_TEXT_SIZE];
-    GElf_Phdr frame_index;
 
     /* The rest is read when it is first needed. */
     bool tried_dwarf, tried_tables, tried_functions;
     Dwarf *dwarf;
     Dwarf_CFI *eh_frame, *debug_frame;
-    const struct function_entry *functions;
-    size_t function_count;
+    VEC(uint64_t) function_starts; /* ascending frame offsets */
 };
 
 static void start_libelf(void)
@@ -34,9 +27,7 @@ static void start_libelf(void)
 static void note_segment(struct image *image, const GElf_Phdr *header)
 {
     struct image_layout *layout = &image->layout;
-    if (header->p_type == PT_GNU_EH_FRAME) {
-        image->frame_index = *header;
-    } else if (header->p_type == PT_GNU_RELRO) {
+    if (header->p_type == PT_GNU_RELRO) {
         layout->relro_start = header->p_vaddr;
         layout->relro_end = header->p_vaddr + header->p_memsz;
     } else if (header->p_type == PT_LOAD && layout->count < MAX_SEGMENTS) {
@@ -95,6 +86,7 @@ void image_close(struct image *image)
         return;
     dwarf_cfi_end(image->eh_frame);
     dwarf_end(image->dwarf);
+    vec_free(&image->function_starts);
     elf_end(image->elf);
     close_fd(&image->fd);
     free(image);
@@ -200,44 +192,53 @@ Dwarf_Frame *image_frame(struct image *image, uint64_t offset)
     return NULL;
 }
 
-/* libdw does not tell where a description starts, so the index is read here, in its usual form. */
-static void read_function_index(struct image *image)
+static int compare_offsets(const void *left, const void *right)
 {
-    enum { HEADER_SIZE = 12, COUNT_AT = 8 };
-    /* The version, and the encodings of the pointer to .eh_frame, the count and the entries. */
-    static const uint8_t usual[] = {1, 0x1b, 0x03, 0x3b};
-    const GElf_Phdr *index = &image->frame_index;
-    const Elf_Data *data = index->p_filesz < HEADER_SIZE
-                               ? NULL
-                               : elf_getdata_rawchunk(image->elf, (int64_t)index->p_offset,
-                                                      index->p_filesz, ELF_T_BYTE);
-    if (!data || memcmp(data->d_buf, usual, sizeof usual) != 0)
-        return;
-    uint32_t count;
-    memcpy(&count, (const char *)data->d_buf + COUNT_AT, sizeof count);
-    image->functions = (const void *)((const char *)data->d_buf + HEADER_SIZE);
-    image->function_count = MIN(count, (data->d_size - HEADER_SIZE) / sizeof *image->functions);
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/*
+ * libdw does not decode where a description starts. Compilers write four bytes that count from
+ * their own place; anything else comes out as a start that image_function_start() finds no rule
+ * for.
+ */
+static void read_function_starts(struct image *image)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = image_section(image, ".eh_frame", &header);
+    Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+    const unsigned char *identity = (const unsigned char *)elf_getident(image->elf, NULL);
+    Dwarf_CFI_Entry entry;
+    int32_t distance;
+    for (Dwarf_Off offset = 0;
+         data && dwarf_next_cfi(identity, data, true, offset, &offset, &entry) == 0;) {
+        if (dwarf_cfi_cie_p(&entry) || entry.fde.end - entry.fde.start < (ptrdiff_t)sizeof distance)
+            continue;
+        memcpy(&distance, entry.fde.start, sizeof distance);
+        const uint64_t place =
+            header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
+        vec_push(&image->function_starts, place + (uint64_t)(int64_t)distance - image_base(image));
+    }
+    vec_sort(&image->function_starts, compare_offsets);
+}
+
+static bool has_frame(struct image *image, uint64_t offset)
+{
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, offset);
+    return frame;
 }
 
 bool image_function_start(struct image *image, uint64_t offset, uint64_t *start)
 {
     if (!image->tried_functions)
-        read_function_index(image);
+        read_function_starts(image);
     image->tried_functions = true;
 
-    const uint64_t origin = image->frame_index.p_vaddr - image_base(image);
-    size_t low = 0, high = image->function_count;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (origin + (uint64_t)(int64_t)image->functions[middle].start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    /* The index has no lengths: code between functions must not be charged to the one before. */
-    AUTO_FREE Dwarf_Frame *frame = low ? image_frame(image, offset) : NULL;
-    if (!frame)
+    const uint64_t *starts = image->function_starts.items;
+    const size_t after = vec_partition(&image->function_starts, i, starts[i] <= offset);
+    /* Code between functions must not be charged to the one before. */
+    if (after == 0 || !has_frame(image, offset) || !has_frame(image, starts[after - 1]))
         return false;
-    *start = origin + (uint64_t)(int64_t)image->functions[low - 1].start;
+    *start = starts[after - 1];
     return true;
 }

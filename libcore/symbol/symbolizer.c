@@ -110,8 +110,8 @@ static const struct place *place_of_remark(uint64_t remark)
 {
     static const struct function functions[REMARK_COUNT] = {
         [REMARK_CUT] = {"[stack cut]"},
-        [REMARK_NOT_SEEN] = {"[running, stack not seen]"},
-        [REMARK_UNREADABLE] = {"[blocked, stack not readable]"},
+        [REMARK_RUNNING_UNSEEN] = {"[running, stack not seen]"},
+        [REMARK_BLOCKED_UNSEEN] = {"[blocked, stack not seen]"},
     };
     static const struct place places[REMARK_COUNT] = {
         {.function = &functions[0]}, {.function = &functions[1]}, {.function = &functions[2]}};

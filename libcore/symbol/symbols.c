@@ -55,14 +55,7 @@ static bool is_better_name(const struct symbol *a, const struct symbol *b)
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
 {
     const struct symbol *symbols = table->symbols.items;
-    size_t low = 0, high = table->symbols.count;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (symbols[middle].offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    const size_t low = vec_partition(&table->symbols, i, symbols[i].offset <= offset);
     const struct symbol *best = NULL;
     for (size_t i = low; i-- > 0 && symbols[i].offset == symbols[low - 1].offset;)
         if (offset - symbols[i].offset < symbols[i].size &&

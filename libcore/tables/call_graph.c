@@ -119,8 +119,8 @@ void profile_describe_doubts(struct buffer *out, const struct profile *profile)
     } doubts[] = {
         {profile->remark_weights[REMARK_CUT], "cut short"},
         {profile->guessed_weight, "with guessed frames"},
-        {profile->remark_weights[REMARK_NOT_SEEN], "running but not seen"},
-        {profile->remark_weights[REMARK_UNREADABLE], "blocked and not readable"},
+        {profile->remark_weights[REMARK_RUNNING_UNSEEN], "running but not seen"},
+        {profile->remark_weights[REMARK_BLOCKED_UNSEEN], "blocked but not seen"},
     };
     const size_t start = out->size;
     for (size_t i = 0; i < COUNT_OF(doubts); i++) {

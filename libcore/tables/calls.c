@@ -11,11 +11,11 @@ GETTER(get_call, value_text(row->name.text))
 GETTER(get_count, value_unsigned(row->count))
 GETTER(get_recent, value_unsigned(row->recent_count))
 GETTER(get_errors, value_unsigned(row->errors))
-GETTER(get_cpu, value_unsigned(row->cpu_ns))
-GETTER(get_wait, value_unsigned(row->wait_ns))
-GETTER(get_p50, value_unsigned(row->p50_ns))
-GETTER(get_p99, value_unsigned(row->p99_ns))
-GETTER(get_max, value_unsigned(row->max_ns))
+GETTER(get_cpu, value_if(row->timed, value_unsigned(row->cpu_ns)))
+GETTER(get_wait, value_if(row->timed, value_unsigned(row->wait_ns)))
+GETTER(get_p50, value_if(row->timed, value_unsigned(row->p50_ns)))
+GETTER(get_p99, value_if(row->timed, value_unsigned(row->p99_ns)))
+GETTER(get_max, value_if(row->timed, value_unsigned(row->max_ns)))
 #undef ROW_TYPE
 
 static const struct column call_columns[] = {

@@ -22,7 +22,7 @@ GETTER(get_flags, value_text(row->flags))
 GETTER(get_result, value_integer(row->result))
 GETTER(get_errno, value_text(row->error ? errno_name(row->error) ?: "EUNKNOWN" : NULL))
 GETTER(get_elapsed, value_if(row->elapsed_ns >= 0, value_integer(row->elapsed_ns)))
-GETTER(get_waited, value_flag(row->waited))
+GETTER(get_waited, value_if(row->elapsed_ns >= 0, value_flag(row->waited)))
 GETTER(get_wait_mark, value_text(row->waited ? "W" : ""))
 GETTER(get_name, value_text(row->process_name))
 

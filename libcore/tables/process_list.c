@@ -54,10 +54,24 @@ static int compare_entries(const void *left, const void *right)
     return COMPARE(((const struct entry *)left)->order, ((const struct entry *)right)->order);
 }
 
+bool list_scope_follow(struct list_scope *scope, const struct machine *machine)
+{
+    bool any = scope->pids.count == 0;
+    map_each (slot, &scope->pids) {
+        const struct task *process = map_get(&machine->tasks, task_key(slot->key, false));
+        if (process && !slot->value.number)
+            slot->value.number = process->id.start_ticks + 1;
+        any |= process && slot->value.number == process->id.start_ticks + 1;
+    }
+    return any;
+}
+
 static bool is_in_scope(const struct task *task, const struct list_scope *scope)
 {
     const struct task *process = task_process(task);
-    return (!scope->pids.count || map_find(&scope->pids, (uint64_t)process->id.pid)) &&
+    const union map_value *start = map_find(&scope->pids, (uint64_t)process->id.pid);
+    return (!scope->pids.count ||
+            (start && (!start->number || start->number == process->id.start_ticks + 1))) &&
            (!scope->has_user ||
             (task_has(process, TASK_UID) && process->values[TASK_UID] == scope->uid));
 }
@@ -174,7 +188,7 @@ static void fill_groups(struct table *table, struct list_totals *totals, const e
 void process_list_fill(struct table *table, struct list_totals *totals, struct machine *machine,
                        const struct list_style *style, const struct list_scope *scope)
 {
-    const bool threads = style->threads && !style->grouping;
+    const bool threads = style->threads && !style->grouping && machine_has_threads(machine);
     entry_list entries = choose(machine, scope, !threads || style->tree, threads);
     machine->counting = style->counting;
     list_totals_free(totals);

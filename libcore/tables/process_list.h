@@ -28,10 +28,13 @@ unsigned list_style_needs(const struct list_style *style);
 
 /* Zero lets everything through. */
 struct list_scope {
-    struct map pids;
+    struct map pids; /* to the start time plus 1, once the process has been seen */
     bool has_user;
     uid_t uid;
 };
+
+/* Ties each pid to the process that has it now. False once all of them, if any, have gone. */
+bool list_scope_follow(struct list_scope *scope, const struct machine *machine);
 
 /* The totals that a table's rows point to. Zero is an empty one. */
 struct list_totals {

@@ -53,7 +53,8 @@ void why_write_text(struct buffer *out, const struct inquiry *inquiry)
 {
     AUTO_BUFFER struct buffer text = {0};
     if (inquiry->graph.findings.count == 0)
-        buffer_add_text(out, "Nothing is stuck.\n");
+        buffer_add_text(out, inquiry->lacks_details ? "Nothing that can be seen is stuck.\n"
+                                                    : "Nothing is stuck.\n");
     vec_each (finding, &inquiry->graph.findings) {
         buffer_add_text(out, finding == inquiry->graph.findings.items ? "" : "\n");
         why_add_headline(&text, finding);
@@ -138,7 +139,9 @@ static void write_finding(struct buffer *out, const struct finding *finding)
     const char *cause = finding->deadlock ? "deadlock" : wait_kind_key(finding->root->facts.kind);
     why_add_headline(&summary, finding);
     json_open(out, NULL, '{');
-    json_value(out, "stuck", value_flag(finding->stuck), UNIT_TEXT);
+    json_value(out, "stuck",
+               value_if(finding->stuck || !finding->obscure, value_flag(finding->stuck)),
+               UNIT_TEXT);
     json_value(out, "cause", value_text(finding->stuck ? cause : NULL), UNIT_TEXT);
     json_value(out, "guess", value_flag(finding->guess), UNIT_TEXT);
     json_value(out, "summary", value_text(buffer_text(&summary)), UNIT_TEXT);

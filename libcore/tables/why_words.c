@@ -20,9 +20,10 @@ static const struct wording {
     [WAIT_CHILD] = {"A child of %p does not exit", "waits|wait for a child to exit[: %h]"},
     [WAIT_JOIN] = {"A thread of %p does not end", "waits|wait for the end of a thread[: %h]"},
     [WAIT_PIPE_EMPTY] = {"Nothing is written to %o",
-                         "waits|wait for input from %o[, whose writing end is with %h]"},
-    [WAIT_PIPE_FULL] = {"Nobody is reading %o, which is full[; its reading end is with %h]",
-                        "waits|wait to write to %o, which is full[ and is read by %h]"},
+                         "waits|wait for the other end of %o[, which is with %h]"},
+    [WAIT_PIPE_FULL] =
+        {"Nothing is being taken from %o, which is full[; its reading end is with %h]",
+         "waits|wait to write to %o, which is full[ and is read by %h]"},
     [WAIT_MUTEX] = {"A mutex in %p is not released[; it is held by %h]",
                     "waits|wait for the mutex at %o[, held by %h]"},
     [WAIT_FILE_LOCK] = {"The lock on %o is not released[; it is held by %h]",
@@ -129,7 +130,11 @@ static void add_wording(struct buffer *out, const char *wording, const struct wa
 void why_add_headline(struct buffer *out, const struct finding *finding)
 {
     const struct waiter *root = finding->root;
-    if (!finding->stuck) {
+    if (!finding->stuck && finding->obscure) {
+        buffer_add_text(out, "Without more privilege it cannot be told whether ");
+        add_process(out, root);
+        buffer_add_text(out, " is stuck");
+    } else if (!finding->stuck) {
         buffer_printf(out, "Process %d (%s) is not stuck", root->facts.pid, root->process_name);
     } else if (finding->deadlock && finding->cycle_length == 1) {
         buffer_add_text(out, "Deadlock: ");
@@ -142,7 +147,9 @@ void why_add_headline(struct buffer *out, const struct finding *finding)
     } else {
         add_wording(out, wordings[root->facts.kind].headline, root);
     }
-    buffer_add_text(out, finding->guess ? ". This is a guess." : ".");
+    buffer_add_text(out, finding->guess ? ". This is a guess" : "");
+    buffer_add_text(out,
+                    finding->guess && root->may_be_slow ? ": the reader may only be slow." : ".");
 }
 
 static void add_members(struct buffer *out, const struct wait_group *group)
@@ -170,7 +177,9 @@ static void add_members(struct buffer *out, const struct wait_group *group)
 void why_add_account(struct buffer *out, const struct wait_group *group)
 {
     const struct waiter *first = group->members.items[0];
-    const char *account = wordings[first->facts.kind].account;
+    const char *account = wait_is_obscure(&first->facts)
+                              ? "is|are asleep, and we may not see on what"
+                              : wordings[first->facts.kind].account;
     const char *bar = strchr(account, '|'), *rest = strchr(account, ' ');
     add_members(out, group);
     buffer_add_char(out, ' ');

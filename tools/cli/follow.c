@@ -108,6 +108,8 @@ bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
 
     const struct target *target = &session_targets(feed->session)->items.items[0];
     const int status = target->launched ? target_exit_status(target) : 0;
+    if (status < 0 && target->gate < 0 && !loop_was_interrupted())
+        run_notice("the command is left running, as process %d", target->process.id.pid);
     run->status = MAX(status, 0);
     if (session_error(feed->session))
         run->error = *session_error(feed->session);

@@ -11,7 +11,7 @@ struct printer {
     struct run *run;
     struct monitor *monitor;
     const struct batch *batch;
-    const struct list_scope *scope;
+    struct list_scope *scope;
     struct list_style style;
     int64_t printed;
     bool done;
@@ -46,8 +46,7 @@ static void write_listing(const struct printer *printer, const struct listing *l
     }
 }
 
-/* Returns whether any process was in scope. */
-static bool print_refresh(struct printer *printer)
+static void print_refresh(struct printer *printer)
 {
     const struct list_style *style = &printer->style;
     AUTO_TABLE struct table table = {0};
@@ -65,7 +64,8 @@ static bool print_refresh(struct printer *printer)
         write_listing(printer, &listing);
         run_flush(printer->run);
     }
-    return table.rows.count;
+    if (style->threads && !printer->printed && !machine_has_threads(&printer->monitor->machine))
+        run_notice("threads were not recorded, so these are processes; record with -H");
 }
 
 static void hear(void *listener, enum monitor_news news)
@@ -75,8 +75,9 @@ static void hear(void *listener, enum monitor_news news)
     if (printer->done)
         return;
     if (news == MONITOR_REFRESHED && !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
-        const bool has_any = print_refresh(printer);
-        const bool pids_ended = !has_any && printer->scope->pids.count && !monitor->replay;
+        const bool pids_ended =
+            !list_scope_follow(printer->scope, &monitor->machine) && !monitor->replay;
+        print_refresh(printer);
         printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;
     } else if (news == MONITOR_TROUBLE) {
         printer->done = monitor->replay || printer->batch->format == BATCH_SILENT;
@@ -88,7 +89,7 @@ static void hear(void *listener, enum monitor_news news)
 }
 
 bool batch_print(struct run *run, struct monitor *monitor, const struct settings *settings,
-                 const struct list_scope *scope, const struct batch *batch)
+                 struct list_scope *scope, const struct batch *batch)
 {
     struct printer printer = {run, monitor, batch, scope, settings->style};
     if (batch->format != BATCH_TEXT && !batch->has_chosen_columns)

@@ -14,7 +14,7 @@ struct batch {
 
 /* Starts the monitor, prints each refresh, and leaves it to be stopped. */
 bool batch_print(struct run *run, struct monitor *monitor, const struct settings *settings,
-                 const struct list_scope *scope, const struct batch *batch);
+                 struct list_scope *scope, const struct batch *batch);
 
 /* Prints why a process is stuck, or with pid 0 what is. */
 bool batch_explain(struct run *run, const struct process_label *subject, bool json);

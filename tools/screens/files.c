@@ -8,6 +8,7 @@
 struct files_view {
     struct table_view table;
     struct files_feed *files;
+    uint64_t count, failed, lost; /* as of the rows */
 };
 
 static struct file_call *log_shift(struct file_log *log)
@@ -54,6 +55,10 @@ static struct files_feed *files_of(struct table_view *view)
 static void fill(struct table_view *view)
 {
     struct files_feed *files = files_of(view);
+    struct files_view *screen = CONTAINER_OF(view, struct files_view, table);
+    screen->count = files->count;
+    screen->failed = files->failed;
+    screen->lost = session_lost(files->feed.session);
     files_feed_catch_up(files);
     for (uint64_t number = files->shown.first; number < files->shown.end; number++) {
         const struct file_call *call = files->shown.calls[number % FILE_LOG_SIZE];
@@ -63,14 +68,13 @@ static void fill(struct table_view *view)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    const struct files_feed *files = files_of(view);
-    const uint64_t lost = session_lost(files->feed.session);
-    feed_draw_header(&files->feed, canvas);
-    canvas_printf(canvas, STYLE_PLAIN, "%" PRIu64 " call%s, %" PRIu64 " failed", files->count,
-                  plural(files->count), files->failed);
-    if (lost)
-        canvas_printf(canvas, STYLE_ALERT, ", %" PRIu64 " more LOST", lost);
-    if (files->count > FILE_LOG_SIZE)
+    const struct files_view *screen = CONTAINER_OF(view, struct files_view, table);
+    feed_draw_header(&screen->files->feed, canvas);
+    canvas_printf(canvas, STYLE_PLAIN, "%" PRIu64 " call%s, %" PRIu64 " failed", screen->count,
+                  plural(screen->count), screen->failed);
+    if (screen->lost)
+        canvas_printf(canvas, STYLE_ALERT, ", %" PRIu64 " more LOST", screen->lost);
+    if (screen->count > FILE_LOG_SIZE)
         canvas_printf(canvas, STYLE_FAINT, "; the last %d are kept", FILE_LOG_SIZE);
     canvas_newline(canvas);
 }

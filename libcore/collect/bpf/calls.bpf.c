@@ -9,6 +9,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum { MAP_ANONYMOUS = 0x20, MAX_ERRNO = 4095, MAX_NAMESPACE_LEVELS = 33, MAX_RACES = 8 };
 
+enum program { ON_ENTER, ON_EXIT, ON_EXEC, PROGRAMS };
+
 const volatile struct wire_settings settings;
 struct wire_counters counters;
 
@@ -37,10 +39,10 @@ struct {
     __type(value, struct wire_totals);
 } zero_totals SEC(".maps");
 
-/* One for each kind of record, since one program can preempt the other but never itself. */
+/* One for each program, since one can preempt another but never itself. */
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 2);
+    __uint(max_entries, PROGRAMS);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct draft));
 } drafts SEC(".maps");
@@ -81,9 +83,9 @@ static __always_inline struct wire_task *traced_state(struct task_struct *task)
     return state;
 }
 
-static __always_inline struct draft *draft_for(__u32 kind)
+static __always_inline struct draft *draft_for(__u32 program)
 {
-    struct draft *draft = bpf_map_lookup_elem(&drafts, &kind);
+    struct draft *draft = bpf_map_lookup_elem(&drafts, &program);
     if (draft)
         draft->text_size = 0;
     return draft;
@@ -97,13 +99,13 @@ static __always_inline bool send(void *record, __u64 size)
 
 /* Whether the call is one to show. */
 static __always_inline bool send_entry(struct task_struct *task, struct wire_task *state,
-                                       const struct pt_regs *registers)
+                                       const struct pt_regs *registers, enum program program)
 {
     /* The last number is unassigned, and its plan stands for those beyond. */
     const __u64 number = state->number < WIRE_NUMBERS ? state->number : WIRE_NUMBERS - 1;
     const struct wire_plan *plan =
         (const void *)&settings.plans[state->compat & 1][number & (WIRE_NUMBERS - 1)];
-    struct draft *draft = plan->wanted ? draft_for(WIRE_ENTRY) : NULL;
+    struct draft *draft = plan->wanted ? draft_for(program) : NULL;
     if (!draft)
         return false;
 
@@ -129,10 +131,24 @@ static __always_inline bool send_entry(struct task_struct *task, struct wire_tas
     return true;
 }
 
+/* Whether the call is one to count or show. */
+static __always_inline bool begin_call(struct task_struct *task, struct wire_task *state,
+                                       const struct pt_regs *registers, enum program program)
+{
+    if (!state->tid) {
+        state->pid = visible_id(task->group_leader);
+        state->tid = visible_id(task);
+    }
+    state->seen = true;
+    state->compat = arch_is_compat(task);
+    state->wait_ns = 0;
+    state->voluntary_switches = task->nvcsw;
+    return settings.count_only || send_entry(task, state, registers, program);
+}
+
 SEC("tp_btf/sys_enter")
 int on_enter(const __u64 *context)
 {
-    const struct pt_regs *registers = *(const struct pt_regs *const *)&context[0];
     struct task_struct *task = bpf_get_current_task_btf();
     struct wire_task *state = traced_state(task);
     if (!state)
@@ -140,18 +156,29 @@ int on_enter(const __u64 *context)
     state->number = context[1];
     if (state->awaits_exec && state->number != settings.execve_number)
         return 0;
-    if (!state->tid) {
-        state->pid = visible_id(task->group_leader);
-        state->tid = visible_id(task);
-    }
     state->awaits_exec = false;
-    state->seen = true;
-    state->compat = arch_is_compat(task);
-    state->wait_ns = 0;
-    state->voluntary_switches = task->nvcsw;
+    state->in_call = true;
     /* The clock is read last, so that our own work is not part of the call's time. */
-    if (settings.count_only || send_entry(task, state, registers))
+    if (begin_call(task, state, *(const struct pt_regs *const *)context, ON_ENTER))
         state->entered_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
+/* The address of an unread path now means something else. Arguments: task, old pid, program. */
+SEC("tp_btf/sched_process_exec")
+int on_exec(const struct linux_binprm **context)
+{
+    struct wire_task *state = state_of(bpf_get_current_task_btf());
+    struct draft *draft =
+        state && state->entered_ns && state->unread_paths[0] ? draft_for(ON_EXEC) : NULL;
+    if (!draft)
+        return 0;
+    state->unread_paths[0] = 0;
+    const long size =
+        bpf_probe_read_kernel_str(draft->exit_text, WIRE_PATH_MAX, context[2]->filename);
+    draft->exit = (struct wire_exit){.kind = WIRE_PROGRAM, .tid = state->tid, .name_sizes = {size}};
+    if (size > 0 && !state->entry_lost)
+        send(&draft->exit, sizeof draft->exit + WIRE_PATH_MAX);
     return 0;
 }
 
@@ -169,7 +196,7 @@ static __always_inline __u16 add_unread_name(struct draft *draft, __u64 address)
 static __always_inline bool send_exit(const struct task_struct *task, const struct wire_task *state,
                                       __s64 result, __u64 elapsed_ns)
 {
-    struct draft *draft = state->entry_lost ? NULL : draft_for(WIRE_EXIT);
+    struct draft *draft = state->entry_lost ? NULL : draft_for(ON_EXIT);
     if (!draft)
         return false;
     draft->exit = (struct wire_exit){
@@ -210,14 +237,17 @@ static __always_inline bool add_to_totals(const struct wire_task *state, __s64 r
     if (!sum || bucket >= HISTOGRAM_BUCKETS)
         return false;
 
+    __sync_fetch_and_add(&sum->count, 1);
+    if (result < 0 && result >= -MAX_ERRNO)
+        __sync_fetch_and_add(&sum->errors, 1);
+    if (elapsed_ns == WIRE_UNTIMED)
+        return true;
+
     const __u64 wait_ns = state->wait_ns < elapsed_ns ? state->wait_ns : elapsed_ns;
     __sync_fetch_and_add(&sum->buckets[bucket], 1);
-    __sync_fetch_and_add(&sum->count, 1);
     __sync_fetch_and_add(&sum->cpu_ns, elapsed_ns - wait_ns);
     if (wait_ns)
         __sync_fetch_and_add(&sum->wait_ns, wait_ns);
-    if (result < 0 && result >= -MAX_ERRNO)
-        __sync_fetch_and_add(&sum->errors, 1);
     for (int i = 0; i < MAX_RACES; i++) {
         const __u64 longest = sum->max_ns;
         if (longest >= elapsed_ns ||
@@ -227,15 +257,32 @@ static __always_inline bool add_to_totals(const struct wire_task *state, __s64 r
     return true;
 }
 
+/* A call has no entry if it began before we came, or if seccomp refused it. */
+static __always_inline bool begin_late(struct task_struct *task, struct wire_task *state,
+                                       const struct pt_regs *registers)
+{
+    const long number = arch_call_number(registers);
+    state->number = number;
+    return number >= 0 && begin_call(task, state, registers, ON_EXIT);
+}
+
 SEC("tp_btf/sys_exit")
 int on_exit(const __u64 *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct wire_task *state = state_of(task);
-    if (!state || !state->entered_ns)
+    struct wire_task *state = traced_state(task);
+    if (!state || state->awaits_exec)
         return 0;
-    const __u64 elapsed_ns = bpf_ktime_get_ns() - state->entered_ns;
+    const bool is_timed = state->in_call;
+    state->in_call = false;
+    if (is_timed ? !state->entered_ns
+                 : !begin_late(task, state, *(const struct pt_regs *const *)context))
+        return 0;
+
+    const __u64 now_ns = bpf_ktime_get_ns();
+    const __u64 elapsed_ns = is_timed ? now_ns - state->entered_ns : WIRE_UNTIMED;
     const __s64 result = state->compat ? (__s32)context[1] : (__s64)context[1];
+    state->entered_ns = state->entered_ns ?: now_ns;
     if (!(settings.count_only ? add_to_totals(state, result, elapsed_ns)
                               : send_exit(task, state, result, elapsed_ns)))
         count_lost();
@@ -247,11 +294,17 @@ int on_exit(const __u64 *context)
     return 0;
 }
 
+/* The child returns from a call that is its parent's, and is not counted twice. */
 SEC("tp_btf/sched_process_fork")
 int on_fork(struct task_struct **context)
 {
-    if (state_of(context[0]) &&
-        !bpf_task_storage_get(&tasks, context[1], NULL, BPF_LOCAL_STORAGE_GET_F_CREATE))
+    if (!traced_state(bpf_get_current_task_btf()))
+        return 0;
+    struct wire_task *child =
+        bpf_task_storage_get(&tasks, context[1], NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (child)
+        child->in_call = true;
+    else
         count_lost();
     return 0;
 }

@@ -73,6 +73,17 @@ static void add_base(struct buffer *out, const struct wire_path *path, const cha
         buffer_add_char(out, '/');
 }
 
+/* Tidying "file/" or "file/.." would hide why the call failed. */
+static void add_name(struct buffer *out, const char *name, int64_t result)
+{
+    if (result != -ENOTDIR || !*name) {
+        path_append(out, name);
+        return;
+    }
+    buffer_add_text(out, out->size > 1 ? "/" : "");
+    buffer_add_text(out, name);
+}
+
 /* `name` is NULL if the call gave none, or it could not be read. */
 static struct call_path join(struct buffer *out, const struct wire_path *path, const char *name,
                              const char *base, int64_t result)
@@ -85,13 +96,13 @@ static struct call_path join(struct buffer *out, const struct wire_path *path, c
         if (*name != '/')
             return (struct call_path){.text = name};
         out->size = 0;
-        path_append(out, name);
+        add_name(out, name, result);
         return (struct call_path){.text = buffer_text(out)};
     }
     out->size = 0;
     add_base(out, path, base);
     if (name)
-        path_append(out, name);
+        add_name(out, name, result);
     return (struct call_path){
         .text = buffer_text(out),
         .cut = path->flags & WIRE_PATH_CUT,
@@ -143,6 +154,19 @@ static void keep_entry(struct bpf_decoder *decoder, const struct wire_entry *ent
     buffer_add(kept, entry, size);
 }
 
+/* An exec has one operand, so its name can be put before the rest of the entry's text. */
+static void add_program(struct buffer *kept, const struct wire_exit *record)
+{
+    const size_t size = record->name_sizes[0];
+    buffer_reserve(kept, size);
+    struct wire_entry *entry = (void *)kept->data;
+    char *text = (char *)(entry + 1);
+    memmove(text + size, text, kept->size - sizeof *entry);
+    memcpy(text, record + 1, size);
+    kept->size += size;
+    entry->paths[0].name_size = (__u16)size;
+}
+
 void bpf_decoder_take(struct bpf_decoder *decoder, const void *record, size_t size)
 {
     const struct wire_exit *exit = record;
@@ -152,7 +176,9 @@ void bpf_decoder_take(struct bpf_decoder *decoder, const void *record, size_t si
     }
     bpf_decoder_note_lost(decoder, exit->lost_calls);
     struct buffer *kept = map_get(&decoder->entries, exit->tid);
-    if (!kept)
+    if (kept && exit->kind == WIRE_PROGRAM)
+        add_program(kept, exit);
+    if (!kept || exit->kind == WIRE_PROGRAM)
         return;
     send_call(decoder, (const void *)kept->data, exit);
     map_remove(&decoder->entries, exit->tid);

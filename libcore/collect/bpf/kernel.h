@@ -107,6 +107,10 @@ struct task_struct {
     struct files_struct *files;
 };
 
+struct linux_binprm {
+    const char *filename;
+};
+
 struct bpf_iter_meta {
     struct seq_file *seq;
 };

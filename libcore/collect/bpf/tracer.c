@@ -13,7 +13,7 @@
 #include "libcore/collect/bpf/decoder.h"
 #include "libcore/collect/bpf/plan.h"
 
-enum { RING_SIZE = 16 << 20, RECORDS_PER_TURN = 16384, MAX_SHARDS = 8, MAX_LINKS = 4 };
+enum { RING_SIZE = 16 << 20, RECORDS_PER_TURN = 16384, MAX_SHARDS = 8, MAX_LINKS = 5 };
 
 /* The compiled program, which the build embeds. */
 extern const unsigned char calls_bpf_object[];
@@ -71,7 +71,8 @@ static bool configure(struct bpf_tracer *tracer, bool count_only)
 
 static bool attach(struct bpf_tracer *tracer, bool count_only)
 {
-    static const char *const programs[MAX_LINKS] = {"on_exit", "on_fork", "on_switch", "on_enter"};
+    static const char *const programs[MAX_LINKS] = {"on_exit", "on_fork", "on_exec", "on_switch",
+                                                    "on_enter"};
     for (size_t i = 0; i < MAX_LINKS; i++) {
         const struct bpf_program *program = program_named(tracer, programs[i]);
         if (bpf_program__autoload(program) && !(tracer->links[i] = bpf_program__attach(program)))
@@ -148,7 +149,8 @@ struct bpf_tracer *bpf_tracer_open(const struct target_list *targets, bool count
 
 void bpf_tracer_detach(struct bpf_tracer *tracer)
 {
-    for (size_t i = MAX_LINKS; i-- > 0;) {
+    /* The exits go first: one without its entry would pass for a call that seccomp refused. */
+    for (size_t i = 0; i < MAX_LINKS; i++) {
         bpf_link__destroy(tracer->links[i]);
         tracer->links[i] = NULL;
     }

@@ -43,7 +43,7 @@ struct wire_counters {
 
 /* A task has this if it is traced. The loader makes it for a main thread, through a pidfd. */
 struct wire_task {
-    __u64 entered_ns; /* 0 outside a call that we saw begin */
+    __u64 entered_ns; /* 0 outside a call that is being timed */
     __u64 left_cpu_ns, wait_ns;
     __u64 voluntary_switches;
     __u64 calls;
@@ -53,6 +53,7 @@ struct wire_task {
     __u8 compat;
     __u8 seen;        /* it has entered a call since we came */
     __u8 awaits_exec; /* a launched command that is still running our code */
+    __u8 in_call;     /* we saw it enter the call that it is in, wanted or not */
     __u8 entry_lost;
 };
 
@@ -76,7 +77,9 @@ struct wire_path {
     __u32 flags;
 };
 
-enum wire_kind { WIRE_ENTRY, WIRE_EXIT };
+enum wire_kind { WIRE_ENTRY, WIRE_EXIT, WIRE_PROGRAM };
+
+#define WIRE_UNTIMED (~0ULL) /* the elapsed time of a call whose entry we did not see */
 
 /* Followed by the text of its operands. */
 struct wire_entry {
@@ -87,7 +90,10 @@ struct wire_entry {
     struct wire_path paths[WIRE_OPERANDS];
 };
 
-/* Sent only if the entry was. Followed by the names that the entry marked as unread. */
+/*
+ * Sent only if the entry was. Followed by the names that the entry marked as unread. WIRE_PROGRAM
+ * has the same form, and brings only the unread name of an exec, before its memory is no more.
+ */
 struct wire_exit {
     __u32 kind, tid;
     __s64 result;

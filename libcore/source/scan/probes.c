@@ -102,7 +102,11 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
         stat.state = live.state;
         stat.threads--;
     }
-    process->due |= stat.state != process->state ? 1U << PROBE_WAITS : 0;
+    if (stat.state != process->state) {
+        process->due |= 1U << PROBE_WAITS;
+        /* Between running and sleeping is routine; anything else is looked into at once. */
+        process->inspected_ns = strchr("RS", stat.state) ? process->inspected_ns : 0;
+    }
     process->state = stat.state;
     process->threads = stat.threads;
     process->is_kernel = stat.is_kernel_thread;

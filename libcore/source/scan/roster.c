@@ -9,13 +9,6 @@
 
 enum { MAX_TRIED_PIDS = 4096 };
 
-/* What clock_getcpuclockid() gives, without its extra call to see that the process is there. */
-static clockid_t cpu_clock_of(pid_t pid)
-{
-    enum { SCHEDULER_CLOCK = 2 };
-    return (clockid_t)(~(unsigned)pid << 3 | SCHEDULER_CLOCK);
-}
-
 static bool is_watched(const struct scanner *scanner, size_t count, pid_t pid)
 {
     _Static_assert(offsetof(struct watched, id.pid) == 0, "it is compared as a pid");
@@ -99,7 +92,7 @@ static bool try_new_pids(struct scanner *scanner, uint64_t forks, pid_t last_pid
     if (forks - roster->forks != given_out)
         return false;
     for (pid_t pid = first + 1; pid <= last_pid; pid++)
-        if (!is_watched(scanner, known, pid) && clock_read_ns(cpu_clock_of(pid)) >= 0)
+        if (!is_watched(scanner, known, pid) && proc_cpu_ns(pid) >= 0)
             add_process(scanner, pid);
     restore_order(scanner, known);
     return true;
@@ -125,8 +118,7 @@ void roster_update(struct scanner *scanner, uint64_t forks)
 void roster_read_clocks(struct scanner *scanner)
 {
     vec_each (process, &scanner->processes) {
-        const int64_t cpu_ns =
-            scanner->has_clocks ? clock_read_ns(cpu_clock_of(process->id.pid)) : -1;
+        const int64_t cpu_ns = scanner->has_clocks ? proc_cpu_ns(process->id.pid) : -1;
         process->ran = cpu_ns < 0 || cpu_ns != process->cpu_ns;
         process->cpu_ns = cpu_ns;
     }

@@ -44,7 +44,8 @@ static const struct suspect *find_suspect(const struct trouble *trouble, pid_t t
 
 static bool is_confirmed(const struct suspect *suspect)
 {
-    return suspect->seen_ns - suspect->since_ns >= CONFIRM_NS;
+    return suspect->seen_ns - suspect->since_ns >=
+           (suspect->kind == WAIT_PIPE_FULL ? SLOW_PIPE_NS : CONFIRM_NS);
 }
 
 static struct suspect suspect_of(const struct scanner *scanner, const struct watched *process,
@@ -57,7 +58,7 @@ static struct suspect suspect_of(const struct scanner *scanner, const struct wat
                             continues ? former->since_ns : scanner->now_ns, scanner->now_ns};
 }
 
-/* With `whole`, these are all its threads; otherwise they are its suspects again. */
+/* With `whole`, these are all its threads; otherwise its suspects and its main thread. */
 static void take_facts(struct scanner *scanner, struct watched *process,
                        const struct thread_facts *first, const struct thread_facts *end, bool whole)
 {
@@ -78,14 +79,15 @@ static void take_facts(struct scanner *scanner, struct watched *process,
         trouble->suspects = suspects;
         trouble->disk_sleepers = disk_sleepers;
     }
-    if (!whole)
-        return;
-    process->inspected_ns = scanner->now_ns;
+    const uint16_t still_due = whole ? 0 : process->due & 1U << PROBE_WAITS;
+    if (whole)
+        process->inspected_ns = scanner->now_ns;
     if (*channel)
         snapshot_text(&scanner->fields, TASK_WAIT_CHANNEL, channel);
     else
         snapshot_unknown(&scanner->fields, TASK_WAIT_CHANNEL);
     scanner_send(scanner, process, PROBE_WAITS);
+    process->due |= still_due;
 }
 
 struct inspection {
@@ -118,7 +120,7 @@ static bool has_rested(const struct scanner *scanner, const struct watched *proc
     const int64_t rest_ns = (process->visible ? VISIBLE_REST_PER_THREAD_NS : REST_PER_THREAD_NS) *
                             (process->threads - 1);
     const int64_t longest_ns = MAX_LAG_NS - 2 * scanner->request->interval_ns;
-    return !process->inspected_ns ||
+    return !process->inspected_ns || scanner->request->all_visible ||
            scanner->now_ns - process->inspected_ns >= MIN(rest_ns, longest_ns);
 }
 
@@ -126,8 +128,13 @@ static void add_to_batch(struct batch *batch, struct watched *process, bool whol
 {
     const pid_t pid = process->id.pid;
     if (!whole) {
-        vec_each (suspect, &process->trouble->suspects)
-            vec_push(&batch->threads, (struct thread_facts){.pid = pid, .tid = suspect->tid});
+        const pid_t main = process->live_tid ?: pid;
+        if (!find_suspect(process->trouble, main))
+            vec_push(&batch->threads, (struct thread_facts){.pid = pid, .tid = main});
+        for (size_t i = 0; process->trouble && i < process->trouble->suspects.count; i++)
+            vec_push(
+                &batch->threads,
+                (struct thread_facts){.pid = pid, .tid = process->trouble->suspects.items[i].tid});
     } else if (process->threads == 1 && !process->live_tid) {
         vec_push(&batch->threads,
                  (struct thread_facts){.pid = pid, .tid = pid, .state = process->state});
@@ -148,7 +155,7 @@ void stuck_inspect(struct scanner *scanner)
         const bool has_suspects = process->trouble && process->trouble->suspects.count;
         if (watched_is_due(process, PROBE_WAITS) && has_rested(scanner, process))
             add_to_batch(&batch, process, true);
-        else if (has_suspects && is_refresh && process->ran)
+        else if ((has_suspects || process->visible) && is_refresh && process->ran)
             add_to_batch(&batch, process, false);
         else if (has_suspects && is_refresh)
             vec_each (suspect, &process->trouble->suspects)

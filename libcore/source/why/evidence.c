@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "libcore/base/parse.h"
 #include "libcore/base/path.h"
@@ -192,35 +193,57 @@ static void find_joined(UNUSED struct search *search, struct waiter *waiter)
         waiter->facts.kind = WAIT_IDLE;
 }
 
+/* The inode of the descriptor that its call works on, or 0. */
+static uint64_t inode_in_call(const struct thread_facts *facts)
+{
+    const int fd = syscall_argument(wait_call(facts), ARGUMENT_FD);
+    char info[4096];
+    uint64_t inode = 0;
+    if (fd >= 0 &&
+        proc_read(proc_fd_path(facts->tid, "fdinfo", (int)facts->position.arguments[fd]).text, info,
+                  sizeof info))
+        proc_field(info, "ino:", &inode);
+    return inode;
+}
+
 /* A flock belongs to an open file, which outlives the process that /proc/locks names. */
 static void find_lock_holders(struct search *search, struct waiter *waiter)
 {
+    const pid_t pid = waiter->facts.pid;
+    struct file_lock lock;
     if (!search->locks.data)
         proc_read_all("/proc/locks", &search->locks);
-    bool by_process = false;
-    const pid_t named =
-        locks_find_holder(buffer_text(&search->locks), waiter->facts.pid, &by_process);
+    const char *locks = buffer_text(&search->locks);
+    if (!locks_find_blocker(locks, pid, inode_in_call(&waiter->facts), &lock) &&
+        !locks_find_blocker(locks, pid, 0, &lock))
+        return;
     pid_list pids = {0};
-    if (waiter->path && !(named && by_process))
-        holders_of_file(&search->index, waiter->path, USE_LOCK, NULL, &pids);
-    add_holders(waiter, &pids, false);
-    if (waiter->holders.count == 0 && named)
-        vec_push(&waiter->holders, (struct holder){.pid = named});
+    if (waiter->path && !lock.by_process)
+        holders_of_file(&search->index, waiter->path, USE_ANY, lock.extent, &pids);
+    add_holders(waiter, &pids, lock.guess);
+    if (waiter->holders.count == 0 && (lock.pid || pids.count))
+        vec_push(&waiter->holders,
+                 (struct holder){.pid = pids.count ? pid : lock.pid, .guess = lock.guess});
     vec_free(&pids);
 }
 
 static void find_other_end(struct search *search, struct waiter *waiter)
 {
+    const bool is_full = waiter->facts.kind == WAIT_PIPE_FULL;
     pid_list pids = {0};
     if (waiter->path)
-        holders_of_file(&search->index, waiter->path,
-                        waiter->facts.kind == WAIT_PIPE_FULL ? USE_READ : USE_WRITE, NULL, &pids);
-    /* Where a process has both ends, one of its other threads may well be the one to act. */
-    vec_each (pid, &pids)
-        if (*pid == waiter->facts.pid && (waiter->process_threads > 1 || pids.count == 1) &&
-            (waiter->facts.kind == WAIT_PIPE_FULL || pids.count > 1))
-            vec_push(&waiter->holders, (struct holder){.pid = *pid});
+        holders_of_file(&search->index, waiter->path, is_full ? USE_READ : USE_WRITE, NULL, &pids);
     add_holders(waiter, &pids, false);
+    /*
+     * It may have the other end itself. Another of its threads could then act, or a signal handler;
+     * and anyone can come and open a pipe that has a name.
+     */
+    const bool has_both = pids.count > waiter->holders.count && waiter->holders.count < MAX_HOLDERS;
+    const bool is_alone = waiter->process_threads == 1;
+    if (has_both && (is_alone ? pids.count == 1 && (is_full || *waiter->path != '/')
+                              : is_full || pids.count > 1))
+        vec_push(&waiter->holders,
+                 (struct holder){.pid = waiter->facts.pid, .guess = is_alone && !is_full});
     vec_free(&pids);
 }
 
@@ -255,8 +278,10 @@ static void find_children(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
     const char *call = wait_call(facts)->name;
-    const pid_t wanted =
-        call && strcmp(call, "waitid") != 0 ? (pid_t)facts->position.arguments[0] : 0;
+    const uint64_t *arguments = facts->position.arguments;
+    pid_t wanted = call ? (pid_t)arguments[0] : 0;
+    if (call && strcmp(call, "waitid") == 0)
+        wanted = arguments[0] == P_PID ? (pid_t)arguments[1] : 0;
     vec_each (child, children_of(search, facts->pid))
         if (waiter->holders.count < MAX_HOLDERS &&
             (wanted <= 0 || innermost_id(child->pid, child->pid) == wanted))

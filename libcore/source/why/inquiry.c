@@ -141,6 +141,44 @@ static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int6
     vec_free(&threads);
 }
 
+/* The CPU time of those who could empty its pipe. */
+static uint64_t readers_cpu_ns(const struct waiter *waiter)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; waiter->facts.kind == WAIT_PIPE_FULL && i < waiter->holders.count; i++)
+        sum += (uint64_t)MAX(proc_cpu_ns(waiter->holders.items[i].pid), 0);
+    return sum;
+}
+
+/* Behind a slow reader a writer waits for seconds, in good health. It is named only if asked about.
+ */
+static void wait_and_look_again(struct inquirer *inquirer, struct wait_graph *graph,
+                                int64_t first_look_ns)
+{
+    const struct timespec pause = clock_timespec(BETWEEN_LOOKS_NS);
+    AUTO_FREE uint64_t *before = alloc_zeroed(graph->waiters.count, sizeof *before);
+    for (size_t i = 0; i < graph->waiters.count; i++)
+        before[i] = readers_cpu_ns(&graph->waiters.items[i]);
+    nanosleep(&pause, NULL);
+    look_again(inquirer, graph, first_look_ns);
+    for (size_t i = 0; i < graph->waiters.count; i++) {
+        struct waiter *waiter = &graph->waiters.items[i];
+        waiter->may_be_slow = readers_cpu_ns(waiter) != before[i];
+        waiter->steady &=
+            !waiter->may_be_slow || inquirer->subject.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;
+    }
+}
+
+static void explain_absence(struct inquiry *inquiry)
+{
+    const struct process_label *subject = &inquiry->subject;
+    struct task_stat stat;
+    if (proc_read_status(subject->id.pid, 0, &stat) && task_is_dead(&stat))
+        process_fail_zombie(&stat, &inquiry->error);
+    else
+        process_fail_gone(subject, &inquiry->error);
+}
+
 /* A frozen or throttled thread may look idle or running: only its cgroup tells. */
 static void blame_cgroups(struct wait_graph *graph, const struct process_label *subject,
                           const struct cgroup_state *at_first, int64_t first_look_ns)
@@ -187,14 +225,12 @@ static void *perform(void *state, UNUSED const void *request)
     evidence_link_mmap_locks(&search);
 
     const int64_t first_look_ns = clock_now_ns();
-    const struct timespec pause = clock_timespec(BETWEEN_LOOKS_NS);
-    nanosleep(&pause, NULL);
-    look_again(inquirer, &inquiry->graph, first_look_ns);
+    wait_and_look_again(inquirer, &inquiry->graph, first_look_ns);
     blame_cgroups(&inquiry->graph, &inquirer->subject, &cgroup, first_look_ns);
     wait_graph_solve(&inquiry->graph, subject);
 
     if (subject && !inquiry->graph.findings.count)
-        process_fail_gone(&inquirer->subject, &inquiry->error);
+        explain_absence(inquiry);
     inquiry->lacks_details |= search.index.was_denied;
     inquiry->lacks_helper = inquirer->files.lacks_helper;
     holder_index_free(&search.index);

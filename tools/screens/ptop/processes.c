@@ -68,7 +68,9 @@ static void take_refresh(struct processes_view *screen)
         return;
     if (monitor->history.refreshes <= 2 && monitor->replay && replay_is_of_file(monitor->replay))
         look_at(screen, monitor->history.refreshes - 1);
-    if (screen->refreshes_left && --screen->refreshes_left == 0)
+    const bool pids_ended = !list_scope_follow(screen->scope, &monitor->machine) &&
+                            !monitor->replay && !screen->looks_back;
+    if (pids_ended || (screen->refreshes_left && --screen->refreshes_left == 0))
         loop_quit(monitor->loop);
 }
 
@@ -111,6 +113,9 @@ static void draw_status(struct processes_view *screen, struct canvas *canvas)
     if (monitor->recorder)
         canvas_text(canvas, STYLE_ALERT,
                     recorder_error(monitor->recorder) ? "not recording " : "REC ");
+    if (screen->settings.style.threads && (screen->looks_back || monitor->replay) &&
+        !machine_has_threads(machine_of(screen)))
+        canvas_text(canvas, STYLE_ALERT, "no threads were kept ");
     if (screen->settings.style.counting)
         canvas_printf(canvas, STYLE_ACTIVE, "counters: %s ",
                       counting_names[screen->settings.style.counting]);
@@ -178,7 +183,7 @@ static void destroy(struct table_view *view)
 }
 
 struct view *processes_open(struct monitor *monitor, const struct settings *settings,
-                            const struct list_scope *scope, int64_t refreshes)
+                            struct list_scope *scope, int64_t refreshes)
 {
     static const struct table_screen kind = {.bindings = processes_bindings,
                                              .fill = fill,

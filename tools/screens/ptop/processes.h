@@ -10,7 +10,7 @@ struct processes_view {
     struct table_view table; /* which has the columns and the order, in place of `settings` */
     struct monitor *monitor;
     struct settings settings;
-    const struct list_scope *scope;
+    struct list_scope *scope;
     struct list_totals totals;
     int64_t refreshes_left; /* before it quits; 0 for no limit */
     struct watch *ticker;
@@ -27,7 +27,7 @@ struct processes_view {
 
 /* The monitor and the scope have to outlive it. */
 struct view *processes_open(struct monitor *monitor, const struct settings *settings,
-                            const struct list_scope *scope, int64_t refreshes);
+                            struct list_scope *scope, int64_t refreshes);
 
 static inline struct processes_view *processes_view_of(struct view *view)
 {

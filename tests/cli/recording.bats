@@ -1,0 +1,60 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/helpers.bash
+source "$BATS_TEST_DIRNAME/../helpers.bash"
+
+fixtures=$BATS_TEST_DIRNAME/../fixtures
+
+@test "a replay equals the live run, from a file and through a pipe" {
+    start antics churn 5
+    ptop --json -n 4 -d 0.05 --record recording >live
+    [ "$(wc -l <live)" -eq 4 ]
+    [ "$(stat -c %a recording)" = 600 ]
+    ptop --json --replay recording | cmp - live
+    ptop -n 3 -d 0.05 --record - | ptop --json --replay - >out
+    [ "$(wc -l <out)" -eq 3 ]
+}
+
+@test "a recording of format version 1 opens whole" {
+    ptop --csv --replay "$fixtures/ptop-v1.recording" --columns pid,ppid,user,name,command,state,cpu,res,stuck_on -o pid |
+        diff - "$fixtures/ptop-v1.csv"
+}
+
+@test "a recording that was cut by a crash opens up to the cut, and says so" {
+    background ptop --json -d 0.05 --record recording >live
+    eventually sh -c '[ $(ptop --json --replay recording 2>/dev/null | wc -l) -ge 3 ]'
+    kill -KILL "$job"
+    ptop --json --replay recording 2>err >out
+    grep -q 'was cut short' err
+    cmp <(head -2 live) <(head -2 out)
+    head -c 8192 /dev/zero >>recording
+    ptop --json --replay recording 2>&1 >/dev/null | grep -q 'was cut short'
+}
+
+@test "a full disk stops the recording but not the monitor" {
+    need_namespace
+    mkdir small
+    run -1 --separate-stderr unshare --mount sh -c 'mount -t tmpfs -o size=4k none small
+        ptop --json -n 40 -d 0.01 --record small/recording >live; status=$?; cp small/recording .; exit $status'
+    [[ $stderr == *'has stopped: No space left on device'* ]]
+    [ "$(wc -l <live)" -eq 40 ]
+    ptop --json --replay recording 2>err >out
+    grep -q 'was cut short' err
+    cmp <(head -1 live) <(head -1 out)
+}
+
+@test "a damaged, newer or foreign file gets a clear error" {
+    patched() {
+        cp "$fixtures/ptop-v1.recording" patched
+        chmod u+w patched
+        printf '%b' "$2" | dd of=patched bs=1 seek="$1" conv=notrunc status=none
+    }
+    patched 100 'XXXX'
+    refuses 1 'patched is damaged at byte 16' ptop -b --replay patched
+    patched 16 '\xff\xff\xff\x7f\x00\x00\x00\x80'
+    refuses 1 'patched is damaged at byte 16' ptop -b --replay patched
+    patched 12 '\x63'
+    refuses 1 'has format version 99.*use a newer' ptop -b --replay patched
+    refuses 1 'is not a recording' ptop -b --replay /dev/null
+    refuses 1 'is not a recording' ptop -b --replay /dev/zero
+    refuses 1 'cannot read missing' ptop -b --replay missing
+}

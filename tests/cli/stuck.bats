@@ -1,0 +1,148 @@
+#!/usr/bin/env bats
+# ptop on a sick machine, and what it says of why.
+# shellcheck source=tests/helpers.bash
+source "$BATS_TEST_DIRNAME/../helpers.bash"
+
+finding_holds() {
+    ptop --json --why "$1" | jq -c '.findings[0]' | holds "$2"
+}
+
+@test "in every stuck mode all is listed, the row is marked, and the pipe is let go" {
+    need_fuse
+    start antics name bystander
+    for case in mmap-lock:mmap_lock mmap-only:mmap_lock exec-lock:mmap_lock fuse-read:fuse dstate:vfork \
+        deadlock:mutex flock:file_lock; do
+        start stuck "${case%:*}" 19
+        timeout 15 sh -c 'ptop --json -n 1 | cat' | holds "any(.processes[]; .command == \"antics name bystander\")
+            and any(.processes[]; .pid == $pid and .name == \"target\" and .stuck_on == \"${case#*:}\")"
+        ptop -b -n 1 | grep -Eq "^ *$pid .*\[STUCK: .*\] target"
+        run ! grep -qsx auscult-reader /proc/[0-9]*/comm
+        kill "$job"
+        wait "$job"
+    done
+}
+
+@test "however many are stuck, there is one reader, and the others have their command lines" {
+    need_fuse
+    for _ in $(seq 12); do start stuck mmap-lock 19; done
+    start antics name bystander
+    background ptop --json -d 0.05 >out
+    eventually sh -c '[ $(wc -l <out) -ge 3 ]'
+    head -1 out | holds '.system.stuck == 12 and any(.processes[]; .command == "antics name bystander")'
+    [ "$(grep -shx auscult-reader /proc/[0-9]*/comm | wc -l)" -le 1 ]
+}
+
+@test "an idle thread is not stuck" {
+    start stuck eintr 60
+    finding_holds "$pid" '.stuck == false and .cause == null'
+    ptop --json -n 1 -p "$pid" | holds '.processes[0].stuck == false'
+    need_namespace
+    [ "$(ptop --stuck)" = 'Nothing is stuck.' ]
+}
+
+@test "a deadlock is named, with both threads, also to an ordinary user and across a namespace" {
+    need_user_sampling
+    start "${as_user[@]}" stuck deadlock 60
+    "${as_user[@]}" ptop --why "$pid" >out
+    grep -q '^Deadlock: 2 threads' out
+    grep -Eq '\(a-then-b\) .* waits for the mutex at 0x[0-9a-f]+, held by thread [0-9]+ \(b-then-a\)' out
+    grep -q "Root would add the kernel's stacks" out
+    need_root
+    start unshare --pid --fork --mount-proc --kill-child stuck deadlock 60
+    finding_holds "$(pgrep -P "$(pgrep -P "$job")")" '.cause == "deadlock" and .guess == false
+        and (.waits[0].kernel_stack | length) > 0'
+}
+
+@test "a mutex whose owner has exited" {
+    need_sampling
+    start antics orphan-mutex
+    eventually sleeps_in "$pid" futex
+    finding_holds "$pid" '.cause == "mutex" and (.summary | test("which has exited"))'
+}
+
+@test "file locks name their holder, even when the one who took it has gone" {
+    need_sampling
+    start antics posix-lock posix
+    eventually sleeps_in "$pid" 'lock\|setlk'
+    finding_holds "$pid" ".cause == \"file_lock\" and (.waits[0] | .path == \"$work/posix\" and .holders[0].pid == $job)"
+
+    start sh -c 'exec 9>bsd; flock 9; echo "ready $$"; exec sleep 600'
+    background flock bsd true
+    eventually sleeps_in "$job" lock
+    finding_holds "$job" ".waits[0].call == \"flock\" and [.waits[0].holders[].pid] == [$pid]"
+}
+
+@test "a chain is followed to its root: a child, a full pipe, a stopped reader" {
+    need_sampling
+    mkfifo pipe
+    background sh -c 'exec <pipe; kill -STOP $$'
+    reader=$job
+    background sh -c 'yes >pipe; :'
+    eventually sh -c "grep -qs pipe_write /proc/\$(pgrep -P $job)/wchan"
+    started+=("$(pgrep -P "$job")")
+    finding_holds "$job" ".cause == \"stopped\" and [.waits[].wait] == [\"stopped\", \"pipe_full\", \"child\"]
+        and .waits[0].threads[0].pid == $reader"
+}
+
+@test "a parent that waits for a child which waits for it is a deadlock" {
+    need_sampling
+    start antics wait-full
+    eventually sh -c "grep -qs pipe_write /proc/\$(pgrep -P $pid)/wchan"
+    finding_holds "$pid" '.cause == "deadlock" and ([.waits[].wait] | sort) == ["child", "pipe_full"]'
+}
+
+@test "a full pipe is stuck if its reader sleeps, and only a guess if that runs" {
+    need_sampling
+    for case in 'sleep 600:false' 'hotspots 600:true'; do
+        rm -f pipe
+        mkfifo pipe
+        background sh -c "exec ${case%:*} <pipe" >/dev/null
+        background sh -c 'exec yes >pipe'
+        eventually sleeps_in "$job" pipe_write
+        finding_holds "$job" ".cause == \"pipe_full\" and .guess == ${case#*:}"
+        ptop --stuck --json | holds "any(.findings[].waits[].threads[]; .pid == $job) != ${case#*:}"
+    done
+}
+
+@test "an empty pipe names its writer, and is not called stuck" {
+    need_sampling
+    mkfifo pipe
+    background sleep 600 1<>pipe
+    writer=$job
+    background cat pipe
+    eventually sleeps_in "$job" pipe_read
+    finding_holds "$job" ".stuck == false and (.waits[0] | .wait == \"pipe_empty\" and .holders[0].pid == $writer)"
+}
+
+@test "vfork names the child, and a tracer is named" {
+    need_sampling
+    start stuck dstate 60
+    finding_holds "$pid" ".cause == \"vfork\" and .waits[0].holders[0].pid == $(pgrep -P "$pid")"
+
+    background strace -o /dev/null -e inject=getpid:delay_enter=600s antics threads 0
+    eventually sh -c "pgrep -x -P $job antics >child && grep -q tracing /proc/\$(cat child)/status"
+    started+=("$(cat child)")
+    eventually finding_holds "$(cat child)" ".cause == \"traced\" and .waits[0].holders[0].pid == $job"
+}
+
+@test "a dead mount is the root, with paths, the holder of the mmap lock, and the ps that hangs on it" {
+    need_fuse
+    start stuck mmap-lock 19
+    background cat "/proc/$pid/cmdline"
+    eventually state_is "$job" D
+    finding_holds "$job" '.cause == "fuse" and (.summary | test("/mnt does not answer"))
+        and (.waits[0] | .holds_mmap_lock and .path == "/mnt/direct" and .threads[0].thread_name == "mmap-holder")
+        and .waits[1].wait == "mmap_lock"'
+    ptop --stuck --json | holds '(.findings | length) == 1 and (.findings[0].waits | length) == 3'
+    state_is "$pid" S
+}
+
+@test "without privilege it says what the state shows, and what root would add" {
+    need_root
+    start stuck dstate 60
+    "${as_user[@]}" ptop --why "$pid" >out
+    grep -q 'state D' out
+    grep -q 'Root would add their calls' out
+    start stuck deadlock 60
+    "${as_user[@]}" ptop --json --why "$pid" | holds '.findings[0] | .stuck == null and (.summary | test("cannot be told"))'
+}

@@ -1,0 +1,203 @@
+/* From samples to a report, and the parts of unwinding that need no process. */
+
+#include <stdlib.h>
+
+#include "tests/unit/unit.h"
+
+#include "libcore/base/clock.h"
+#include "libcore/model/wallclock.h"
+#include "libcore/symbol/arch.h"
+#include "libcore/symbol/code_map.h"
+#include "libcore/symbol/demangle.h"
+#include "libcore/tables/sample_report.h"
+
+/* A frame's offset is an index into these. */
+static const struct module demo = {.path = "/bin/demo", .load_address = 0x7f0000};
+static const struct function functions[] = {
+    {"main", &demo}, {"work", &demo}, {"in;ner", &demo}, {NULL, &demo, 0x12}};
+static const struct place places[] = {{&functions[0], "demo.c", 12},
+                                      {&functions[1], "demo.c", 40},
+                                      {&functions[2], "demo.c", 8},
+                                      {&functions[3]},
+                                      {&functions[1], "demo.c", 44}};
+
+static const struct place *name_frame(UNUSED void *context, struct frame frame)
+{
+    return &places[frame.offset];
+}
+
+/* `path` has a digit for each frame, innermost first. */
+static void add_sample(struct profile *profile, const char *path, uint64_t weight)
+{
+    struct frame frames[16];
+    const size_t depth = strlen(path);
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = (struct frame){.offset = (uint64_t)(path[i] - '0')};
+    profile_take(profile, &(struct event){
+                              .kind = EVENT_SAMPLE, .tid = 42, .sample = {frames, depth, weight}});
+}
+
+static void write_report(struct buffer *out, const struct profile *profile,
+                         void (*write)(struct buffer *, const struct sample_report *))
+{
+    write(out, &(struct sample_report){
+                   profile, {name_frame}, {{42}, "demo"}, "perf", "", MILLISECOND_NS});
+}
+
+TEST(the_report_has_the_layout_that_readers_expect)
+{
+    CLEANUP(profile_free) struct profile profile = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    profile_take(&profile, &(struct event){.kind = EVENT_THREAD, .tid = 42, .text = "demo"});
+    add_sample(&profile, "40", 30);
+    add_sample(&profile, "210", 60);
+    add_sample(&profile, "310", 10);
+    write_report(&out, &profile, sample_write_text);
+    assert_ptr_equal(
+        strstr(buffer_text(&out), "Analysis of sampling demo (pid 42) every 1 millisecond\n"),
+        out.data);
+    assert_non_null(strstr(out.data,
+                           "\nCall graph:\n"
+                           "    100 Thread_42: demo\n"
+                           "    + 100 main  (in demo)  demo.c:12\n"
+                           "    +   70 work  (in demo)  demo.c:40\n"
+                           "    +   ! 60 in;ner  (in demo)  demo.c:8\n"
+                           "    +   ! 10 ???  (in demo)  load address 0x7f0000 + 0x12\n"
+                           "    +   30 work  (in demo)  demo.c:44\n"
+                           "\nTotal number in stack (recursive counted multiple, when >=5):\n"));
+    out.size = 0;
+    write_report(&out, &profile, sample_write_folded);
+    assert_string_equal(buffer_text(&out), "demo-42;main;work 30\n"
+                                           "demo-42;main;work;in\\x3bner 60\n"
+                                           "demo-42;main;work;???@demo+0x12 10\n");
+}
+
+/* Returns the line after a node and its descendants, having checked that those add up. */
+static const char *check_node(const char *line, size_t indent, uint64_t *count)
+{
+    uint64_t sum = 0, child;
+    *count = strtoull(line + indent, NULL, 10);
+    for (line = strchr(line, '\n') + 1; strspn(line, " +!:|") == indent + 2; sum += child)
+        line = check_node(line, indent + 2, &child);
+    assert_true(*count > 0 && (sum == 0 || sum == *count));
+    return line;
+}
+
+TEST(a_parent_is_the_sum_of_its_children)
+{
+    for (int round = 0; round < 200; round++) {
+        CLEANUP(profile_free) struct profile profile = {0};
+        AUTO_BUFFER struct buffer out = {0};
+        for (int i = 0; i < 30; i++) {
+            char path[8] = "";
+            for (size_t depth = 1 + random_below(6); depth > 0; depth--)
+                path[depth - 1] = (char)('0' + random_below(COUNT_OF(places)));
+            add_sample(&profile, path, 1 + random_below(9));
+        }
+        write_report(&out, &profile, sample_write_text);
+        uint64_t total;
+        const char *end =
+            check_node(strstr(buffer_text(&out), "graph:\n") + strlen("graph:\n"), 4, &total);
+        assert_true(total == profile.weight && *end == '\n');
+    }
+}
+
+TEST(time_in_the_kernel_is_not_charged_to_user_code)
+{
+    struct wallclock clock = {0};
+    wallclock_switch(&clock, ACTIVITY_ON_CPU, 0, 0);
+    clock.owed = 10;
+    struct payment payment = wallclock_settle(&clock, 10 * MILLISECOND_NS, MILLISECOND_NS, true);
+    assert_true(payment.seen == 1 && payment.unseen == 9);
+
+    /* Time spent waiting for a CPU hides no samples. */
+    wallclock_switch(&clock, ACTIVITY_PREEMPTED, 10 * MILLISECOND_NS, 0);
+    wallclock_switch(&clock, ACTIVITY_ON_CPU, 19 * MILLISECOND_NS, 0);
+    clock.owed = 10;
+    payment = wallclock_settle(&clock, 20 * MILLISECOND_NS, MILLISECOND_NS, true);
+    assert_true(payment.seen == 10 && payment.unseen == 0);
+    assert_false(wallclock_switch(&clock, ACTIVITY_BLOCKED, 18 * MILLISECOND_NS, 1));
+}
+
+TEST(ticks_follow_the_time_awake_whenever_we_look)
+{
+    struct wallclock clock = {0};
+    for (int64_t start_ns = 0; start_ns < SECOND_NS; start_ns += MILLISECOND_NS) {
+        wallclock_switch(&clock, ACTIVITY_ON_CPU, start_ns, 0);
+        wallclock_switch(&clock, ACTIVITY_BLOCKED, start_ns + MILLISECOND_NS / 10, 0);
+        wallclock_tick(&clock, start_ns + MILLISECOND_NS / 5, false);
+    }
+    assert_in_range(clock.owed, 99, 101);
+}
+
+TEST(a_later_mapping_replaces_what_it_covers)
+{
+    enum { PAGES = 40 };
+    CLEANUP(code_map_free) struct code_map map = {0};
+    const struct code_module *expected[PAGES] = {0};
+    for (uint64_t round = 1; round < 300; round++) {
+        const uint64_t start = random_below(PAGES), end = start + 1 + random_below(PAGES - start);
+        const struct region region = {.start = start, .end = end, .inode = round};
+        struct code_module *module = code_map_add_module(&map, &region, -1);
+        code_map_add_range(&map, &region, module);
+        for (uint64_t page = 0; page < PAGES; page++) {
+            const struct code_range *range = code_map_find(&map, page);
+            expected[page] = page >= start && page < end ? module : expected[page];
+            assert_ptr_equal(range ? range->module : NULL, expected[page]);
+        }
+    }
+}
+
+TEST(calls_and_prologues_are_recognised)
+{
+    /* push %rbp; mov %rsp,%rbp; push %r12; push %rbx; sub $0x120,%rsp */
+    static const uint8_t prologue[24] = {0x55, 0x48, 0x89, 0xe5, 0x41, 0x54,
+                                         0x53, 0x48, 0x81, 0xec, 0x20, 1};
+    int64_t distance;
+    assert_int_equal(arch_frame_size(prologue, sizeof prologue), 0x130);
+    assert_int_equal(
+        arch_call_before((uint8_t[]){0, 0, 0, 0xe8, 0xfb, 0xff, 0xff, 0xff}, &distance),
+        CALL_DIRECT);
+    assert_int_equal(distance, -5);
+    assert_int_equal(arch_call_before((uint8_t[]){0, 0, 0, 0, 0, 0x41, 0xff, 0xd4}, &distance),
+                     CALL_INDIRECT);
+    assert_int_equal(arch_call_before((uint8_t[]){0, 0, 0xff, 0x15, 1, 2, 3, 4}, &distance),
+                     CALL_INDIRECT);
+    assert_int_equal(arch_call_before((uint8_t[]){0, 0, 0, 0, 0, 0, 0xff, 0xe0}, &distance),
+                     CALL_NONE);
+}
+
+TEST(names_are_demangled_but_cannot_explode)
+{
+    static const char *const cases[][2] = {
+        {"_ZN2ns3Box4openEi", "ns::Box::open(int)"},
+        {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
+        {"pthread_cond_wait@@GLIBC_2.3.2", "pthread_cond_wait"},
+        {"_Zbroken", "_Zbroken"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_FREE char *name = demangle(cases[i][0]);
+        assert_string_equal(name, cases[i][1]);
+    }
+    /* Each parameter is a pair of the one before. */
+    AUTO_BUFFER struct buffer bomb = {0};
+    buffer_add_text(&bomb, "_Z1f1AIiE");
+    for (const char *digit = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"; *digit; digit++)
+        buffer_printf(&bomb, "S_IS%c_S%c_E", *digit, *digit);
+    AUTO_FREE char *name = demangle(buffer_text(&bomb));
+    assert_string_equal(name, bomb.data);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_report_has_the_layout_that_readers_expect),
+        cmocka_unit_test(a_parent_is_the_sum_of_its_children),
+        cmocka_unit_test(time_in_the_kernel_is_not_charged_to_user_code),
+        cmocka_unit_test(ticks_follow_the_time_awake_whenever_we_look),
+        cmocka_unit_test(a_later_mapping_replaces_what_it_covers),
+        cmocka_unit_test(calls_and_prologues_are_recognised),
+        cmocka_unit_test(names_are_demangled_but_cannot_explode),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,156 @@
+/* What a thread waits for, and where following the waits leads. */
+
+#include "tests/unit/unit.h"
+
+#include "libcore/base/text.h"
+#include "libcore/model/wait_kinds.h"
+#include "libcore/tables/why.h"
+
+#define AUTO_GRAPH CLEANUP(wait_graph_free)
+
+TEST(waits_are_told_by_their_place_in_the_kernel)
+{
+    static const struct {
+        const char *channel, *stack;
+        char state;
+        enum wait_kind kind;
+    } cases[] = {
+        {"do_epoll_wait", NULL, 'S', WAIT_IDLE},
+        {"futex_wait_queue", NULL, 'S', WAIT_IDLE},
+        {"fuse_dev_do_read", NULL, 'S', WAIT_IDLE},
+        {"request_wait_answer", NULL, 'S', WAIT_FUSE},
+        {"worker_thread", NULL, 'I', WAIT_IDLE},
+        {"rpc_wait_bit_killable", NULL, 'D', WAIT_NFS},
+        {"folio_wait_bit_common", NULL, 'D', WAIT_DISK},
+        {"folio_wait_bit_common", "folio_wait_bit_common filemap_read nfs_file_read", 'D',
+         WAIT_NFS},
+        {"rwsem_down_read_slowpath", "rwsem_down_read_slowpath __access_remote_vm", 'D',
+         WAIT_MMAP_LOCK},
+        {"reclaim_throttle", "reclaim_throttle shrink_node try_to_free_pages", 'D', WAIT_RECLAIM},
+        {"reclaim_throttle", "reclaim_throttle try_to_free_mem_cgroup_pages", 'D',
+         WAIT_MEMORY_LIMIT},
+        {"get_signal", NULL, 'S', WAIT_FROZEN},
+        {"", NULL, 'D', WAIT_KERNEL},
+        {"", NULL, 't', WAIT_TRACED},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct thread_facts facts = {.state = cases[i].state};
+        text_copy(facts.wait_channel, sizeof facts.wait_channel, cases[i].channel);
+        assert_int_equal(wait_classify(&facts, cases[i].stack), cases[i].kind);
+    }
+}
+
+TEST(only_what_looks_like_a_mutex_has_an_owner)
+{
+    const struct thread_facts facts = {.position.sp = UINT64_C(1) << 40};
+    assert_int_equal(wait_mutex_owner(&facts, (uint32_t[]){2, 0, 77, 1, 0}), 77);
+    assert_int_equal(wait_mutex_owner(&facts, (uint32_t[]){0x80000000 | 77, 1, 77, 1, 32}), 77);
+    assert_int_equal(wait_mutex_owner(&facts, (uint32_t[]){2, 0, 77, 0, 0}), 0);
+    assert_int_equal(wait_mutex_owner(&facts, (uint32_t[]){2, 0, 0x55554000, 1, 0}), 0);
+    assert_int_equal(wait_mutex_owner(&facts, (uint32_t[]){2, 0, 77, 1, 0x7fff}), 0);
+}
+
+/* A process of one thread, which waits for up to two others. */
+static void add(struct wait_graph *graph, pid_t pid, enum wait_kind kind, pid_t one, pid_t other)
+{
+    struct waiter *waiter =
+        vec_push(&graph->waiters,
+                 (struct waiter){.facts = {.pid = pid, .tid = pid, .state = 'S', .kind = kind},
+                                 .process_name = intern_text(&graph->texts, "p"),
+                                 .process_threads = 1,
+                                 .steady = kind > WAIT_IDLE});
+    if (one)
+        vec_push(&waiter->holders, (struct holder){.pid = one});
+    if (other)
+        vec_push(&waiter->holders, (struct holder){.pid = other});
+}
+
+TEST(a_chain_leads_to_its_root)
+{
+    AUTO_GRAPH struct wait_graph graph = {0};
+    add(&graph, 1, WAIT_CHILD, 2, 5); /* one of its children is fine */
+    add(&graph, 2, WAIT_CHILD, 3, 0);
+    add(&graph, 3, WAIT_FILE_LOCK, 4, 0);
+    add(&graph, 4, WAIT_STOPPED, 0, 0);
+    add(&graph, 5, WAIT_IDLE, 0, 0);
+    add(&graph, 6, WAIT_PIPE_EMPTY, 5, 0);
+    wait_graph_solve(&graph, 0);
+    assert_int_equal(graph.findings.count, 1);
+    assert_int_equal(graph.findings.items[0].root->facts.pid, 4);
+    assert_int_equal(graph.findings.items[0].thread_count, 3);
+    assert_false(graph.findings.items[0].deadlock);
+}
+
+TEST(a_cycle_is_a_deadlock_even_of_idle_waits)
+{
+    AUTO_GRAPH struct wait_graph graph = {0};
+    add(&graph, 1, WAIT_CHILD, 2, 0);
+    add(&graph, 2, WAIT_PIPE_EMPTY, 3, 0);
+    add(&graph, 3, WAIT_PIPE_EMPTY, 2, 0);
+    wait_graph_solve(&graph, 1);
+    const struct finding *finding = graph.findings.items;
+    assert_true(graph.findings.count == 1 && finding->deadlock && !finding->guess);
+    assert_true(finding->cycle_length == 2 && finding->thread_count == 3);
+}
+
+TEST(a_cycle_through_a_guess_is_called_one)
+{
+    struct inquiry inquiry = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    add(&inquiry.graph, 1, WAIT_FUSE, 2, 0);
+    add(&inquiry.graph, 2, WAIT_FILE_LOCK, 1, 0);
+    inquiry.graph.waiters.items[0].holders.items[0].guess = true;
+    wait_graph_solve(&inquiry.graph, 0);
+    why_write_text(&out, &inquiry);
+    wait_graph_free(&inquiry.graph);
+    assert_non_null(strstr(buffer_text(&out), "starting in process 1 (p). This is a guess.\n"));
+}
+
+TEST(threads_stuck_alike_are_one_group)
+{
+    AUTO_GRAPH struct wait_graph graph = {0};
+    for (pid_t pid = 1; pid <= 100; pid++)
+        add(&graph, pid, WAIT_DISK, 0, 0);
+    wait_graph_solve(&graph, 0);
+    assert_true(graph.findings.count == 1 && graph.findings.items[0].groups.count == 1);
+    assert_int_equal(graph.findings.items[0].groups.items[0].members.count, 100);
+}
+
+TEST(every_stuck_thread_is_in_one_finding)
+{
+    enum { PROCESSES = 12 };
+    for (int round = 0; round < 2000; round++) {
+        struct inquiry inquiry = {0};
+        AUTO_BUFFER struct buffer out = {0};
+        for (pid_t pid = 1; pid <= PROCESSES; pid++)
+            add(&inquiry.graph, pid, random_below(WAIT_KINDS), (pid_t)random_below(PROCESSES + 2),
+                random_below(3) ? 0 : (pid_t)random_below(PROCESSES));
+        wait_graph_solve(&inquiry.graph, 0);
+        size_t stuck = 0, reported = 0;
+        vec_each (waiter, &inquiry.graph.waiters) {
+            stuck += waiter->stuck;
+            assert_true(!waiter->stuck || waiter->facts.kind > WAIT_IDLE);
+        }
+        vec_each (finding, &inquiry.graph.findings)
+            vec_each (group, &finding->groups)
+                reported += group->members.count;
+        assert_int_equal(reported, stuck);
+        why_write_text(&out, &inquiry);
+        assert_null(strpbrk(buffer_text(&out), "%|"));
+        wait_graph_free(&inquiry.graph);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(waits_are_told_by_their_place_in_the_kernel),
+        cmocka_unit_test(only_what_looks_like_a_mutex_has_an_owner),
+        cmocka_unit_test(a_chain_leads_to_its_root),
+        cmocka_unit_test(a_cycle_is_a_deadlock_even_of_idle_waits),
+        cmocka_unit_test(a_cycle_through_a_guess_is_called_one),
+        cmocka_unit_test(threads_stuck_alike_are_one_group),
+        cmocka_unit_test(every_stuck_thread_is_in_one_finding),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
