@@ -52,6 +52,7 @@ need_sampling() {
 
 # A prefix that runs a command without privilege.
 as_user=()
+# shellcheck disable=SC2034
 [ "$(id -u)" -ne 0 ] || as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 
 # Retries a command until it succeeds, for up to 20 seconds.

@@ -236,12 +236,28 @@ static bool translate(int code, struct input *input)
     return code > 0 && code <= UINT8_MAX;
 }
 
+/* The rest of a control sequence that curses does not know must not pass for keys. */
+static bool skip_unknown_sequence(void)
+{
+    int code = getch();
+    if (code != '[') {
+        if (code != ERR)
+            ungetch(code);
+        return false;
+    }
+    while ((code = getch()) >= ' ' && code < '@')
+        continue;
+    return true;
+}
+
 bool terminal_read(struct input *input)
 {
     for (int code; (code = getch()) != ERR;) {
         terminal.typed_ns = clock_now_ns();
         if (code == KEY_ANSWER)
             note_answer();
+        else if (code == INPUT_ESCAPE && skip_unknown_sequence())
+            continue;
         else if (code == KEY_MOUSE ? read_mouse(input) : translate(code, input))
             return true;
     }

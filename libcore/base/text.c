@@ -153,9 +153,12 @@ bool text_normalize_file(struct buffer *text)
         return false;
     const char *next = text_after(text->data, mark) ?: text->data;
     for (text->size = 0; *next; next++) {
-        char c = *next == '\r' ? '\n' : *next;
-        if (text_after(next, "\r\n") || text_after(next, no_break_space))
-            c = *next++ == '\r' ? '\n' : ' ';
+        char c = *next;
+        if (c == '\r')
+            c = '\n';
+        else if (text_after(next, no_break_space))
+            c = ' ';
+        next += text_after(next, "\r\n") || text_after(next, no_break_space);
         text->data[text->size++] = c;
     }
     return true;

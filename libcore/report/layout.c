@@ -5,6 +5,8 @@
 enum {
     GAP = 1,
     INDENT = 2,
+    /* The most of a narrow screen that a column which stretches can insist on. */
+    STRETCH_PERCENT = 40,
     /* One long name must not push a whole column of a report aside. */
     MAX_MEASURED_WIDTH = 40,
 };
@@ -105,7 +107,7 @@ void layout_fit(struct layout *layout, size_t width, const struct column *kept)
     layout->cuts = true;
     for (size_t i = 0; i < layout->columns.count; i++)
         if (layout->columns.items[i]->flags & COLUMN_STRETCH)
-            layout->widths[i] = layout->columns.items[i]->width;
+            layout->widths[i] = MIN(layout->columns.items[i]->width, width * STRETCH_PERCENT / 100);
     while (layout->columns.count > 1 && total_width(layout) > width)
         drop_one(layout, kept);
 

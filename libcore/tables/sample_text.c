@@ -111,22 +111,19 @@ static void write_graph(struct buffer *out, const struct call_tree *tree)
 
     AUTO_FREE bool *followed = find_followers(&listing);
     AUTO_BUFFER struct buffer prefix = {0};
-    VEC(size_t) rails_used = {0};
     buffer_add_text(out, "\nCall graph:\n");
     for (size_t i = 0; i < listing.lines.count; i++) {
         const struct line *line = &listing.lines.items[i];
         prefix.size = 2 * (size_t)line->depth;
-        rails_used.count = line->depth;
-        buffer_add_text(out, "    ");
-        buffer_add(out, prefix.data, prefix.size);
+        buffer_printf(out, "    %s", buffer_text(&prefix));
         write_node(out, line->row->data);
 
-        const size_t used = line->depth ? rails_used.items[line->depth - 1] : 0;
+        size_t used = 0;
+        for (size_t at = 0; at < prefix.size; at++)
+            used += prefix.data[at] != ' ';
         const bool has_rail = followed[i] || line->depth == 0;
         buffer_printf(&prefix, "%c ", has_rail ? rails[used % (sizeof rails - 1)] : ' ');
-        vec_push(&rails_used, used + has_rail);
     }
-    vec_free(&rails_used);
 }
 
 static int compare_occurrences(const void *left, const void *right)

@@ -29,7 +29,7 @@ finding_holds() {
     background ptop --json -d 0.05 >out
     eventually sh -c '[ $(wc -l <out) -ge 3 ]'
     head -1 out | holds '.system.stuck == 12 and any(.processes[]; .command == "antics name bystander")'
-    [ "$(grep -shx auscult-reader /proc/[0-9]*/comm | wc -l)" -le 1 ]
+    [ "$(cat /proc/[0-9]*/comm 2>/dev/null | grep -cx auscult-reader)" -le 1 ]
 }
 
 @test "an idle thread is not stuck" {

@@ -162,7 +162,7 @@ start_three() {
     screen respawn-pane -k "ptop -p $pid -o name"
     hides 'saved to'
     shows 'PID +TID .* REGS COMMAND'
-    run ! grep -q REGS < <(ptop -b -n 1)
+    ptop -b -n 1 -p "$pid" | grep -Eq 'PID USER .* WAIT +COMMAND$'
 }
 
 @test "settings of version 1 are read, and a bad line is named but stops nothing" {

@@ -73,7 +73,7 @@ terminal_is_restored() {
     done
     for step in $(seq 60); do screen resize-window -x $((step * 7 % 150 + 1)) -y $((step * 5 % 40 + 1)); done
     screen resize-window -x 38 -y 10
-    back_to 'PID +COMMAND'
+    back_to 'PID .*%CPU .*COMMAND'
     screen resize-window -x 160 -y 50
     shows 'PID USER +NI S +%CPU +TIME THR +VSIZE +RES \+ WAIT +COMMAND'
 }
@@ -110,7 +110,15 @@ terminal_is_restored() {
     open 80 24 "ptop -p crowd --columns pid,name"
     shows ' crowd'
     titles=$(screen capture-pane -p | grep -n 'PID NAME' | cut -d: -f1)
-    click() { keys -l "$(printf '\e[<%d;%d;%dM\e[<%d;%d;%dm' "$1" 5 "$2" "$1" 5 "$2")"; }
+    click() {
+        if [ "$(screen display -p '#{mouse_sgr_flag}')" = 1 ]; then
+            keys -l "$(printf '\e[<%d;5;%dM\e[<%d;5;%dm' "$1" "$2" "$1" "$2")"
+        else
+            keys -H 1b 5b 4d "$(printf %x $((32 + $1)))" 25 "$(printf %x $((32 + $2)))"
+            keys -H 1b 5b 4d 23 25 "$(printf %x $((32 + $2)))"
+        fi
+    }
+    keys -l $'\e[99;7q' # an unknown sequence, whose last letter is not the key
     click 0 "$titles"
     shows 'sorted by PID, lowest first'
     click 0 $((titles + 3))

@@ -267,8 +267,9 @@ static bool read_recording(const char *bytes, size_t size, size_t *count, struct
              recording_parser_next(&parser, &record, error) == PARSED_RECORD;) {
             if (record.kind == RECORD_END)
                 continue;
-            assert_int_equal(record.size, strlen(payloads[*count]));
-            assert_memory_equal(record.bytes, payloads[(*count)++], record.size);
+            const char *expected = payloads[(*count)++ % COUNT_OF(payloads)];
+            assert_int_equal(record.size, strlen(expected));
+            assert_memory_equal(record.bytes, expected, record.size);
         }
     }
     return parser.has_ended && !error->kind;

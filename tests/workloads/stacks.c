@@ -54,7 +54,7 @@ NAMED static void handler(int number)
 
 NAMED static void in_handler(void)
 {
-    signal(SIGUSR1, handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
     raise(SIGUSR1);
     sink++;
 }

@@ -215,8 +215,12 @@ static void find_lock_holders(struct search *search, struct waiter *waiter)
         proc_read_all("/proc/locks", &search->locks);
     const char *locks = buffer_text(&search->locks);
     if (!locks_find_blocker(locks, pid, inode_in_call(&waiter->facts), &lock) &&
-        !locks_find_blocker(locks, pid, 0, &lock))
-        return;
+        !locks_find_blocker(locks, pid, 0, &lock)) {
+        /* Inside a PID namespace, a lock whose taker has exited is not listed at all. */
+        const bool is_flock = strcmp(wait_call(&waiter->facts)->name ?: "", "flock") == 0;
+        lock = is_flock ? (struct file_lock){.extent = ": FLOCK "}
+                        : (struct file_lock){.extent = ": OFDLCK ", .guess = true};
+    }
     pid_list pids = {0};
     if (waiter->path && !lock.by_process)
         holders_of_file(&search->index, waiter->path, USE_ANY, lock.extent, &pids);
