@@ -174,7 +174,8 @@ void layout_write_table(struct buffer *out, const struct column_list *columns,
     layout_init(&layout, columns);
     layout.is_tree = listing->is_tree;
     layout_measure(&layout, listing->lines.items, listing->lines.count);
-    layout_fit(&layout, width, NULL);
+    if (width != UNLIMITED_WIDTH)
+        layout_fit(&layout, width, NULL);
     layout_write_line(&layout, out, NULL);
     vec_each (line, &listing->lines)
         layout_write_line(&layout, out, line);
