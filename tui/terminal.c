@@ -22,8 +22,14 @@
 #define STATUS_REQUEST "\033[5n"
 #define STATUS_ANSWER "\033[0n"
 #define ANSWER_PATIENCE_NS (10 * SECOND_NS)
+#define FIRST_PATIENCE_NS (3 * SECOND_NS)
 #define PARTING_PATIENCE_NS (300 * MILLISECOND_NS)
-enum { KEY_ANSWER = KEY_MAX + 1000, MAX_FRAMES_IN_FLIGHT = 2, ESCAPE_DELAY_MS = 50 };
+enum {
+    KEY_ANSWER = KEY_MAX + 1000,
+    MAX_FRAMES_IN_FLIGHT = 2,
+    MAX_FIRST_FRAMES = 6,
+    ESCAPE_DELAY_MS = 50
+};
 
 static struct {
     SCREEN *screen;
@@ -264,16 +270,26 @@ bool terminal_read(struct input *input)
     return false;
 }
 
-bool terminal_is_ready(void)
+/* One that has not answered yet may be far away, or may never: it is held back only briefly. */
+static bool is_behind(void)
 {
-    /* If it has answered before, silence means a stalled link, unless keys still come through. */
-    if (terminal.in_flight && clock_now_ns() - terminal.heard_ns > ANSWER_PATIENCE_NS &&
-        (!terminal.has_answered || terminal.typed_ns > terminal.heard_ns)) {
+    const int64_t silence_ns = clock_now_ns() - terminal.heard_ns;
+    const bool has_typed = terminal.typed_ns > terminal.heard_ns;
+    if (!terminal.in_flight)
+        return false;
+    /* From one that has answered, silence means a stalled link, unless keys still come through. */
+    if (silence_ns > ANSWER_PATIENCE_NS && (!terminal.has_answered || has_typed)) {
         terminal.asks = terminal.has_answered;
         terminal.in_flight = 0;
     }
-    return (!terminal.has_answered || terminal.in_flight < MAX_FRAMES_IN_FLIGHT) &&
-           poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, 0) > 0;
+    if (terminal.has_answered)
+        return terminal.in_flight >= MAX_FRAMES_IN_FLIGHT;
+    return terminal.in_flight >= MAX_FIRST_FRAMES && silence_ns < FIRST_PATIENCE_NS && !has_typed;
+}
+
+bool terminal_is_ready(void)
+{
+    return !is_behind() && poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, 0) > 0;
 }
 
 void terminal_begin_frame(int *rows, int *columns)
@@ -297,9 +313,7 @@ void terminal_end_frame(void)
 {
     rescue_watch_writes(true);
     refresh();
-    /* Until it has answered once, one request is enough to find out whether it does. */
-    const bool asks = terminal.asks && (terminal.has_answered || !terminal.in_flight) &&
-                      terminal.frame_hash != terminal.shown_hash;
+    const bool asks = terminal.asks && terminal.frame_hash != terminal.shown_hash;
     terminal.shown_hash = terminal.frame_hash;
     if (asks && write(STDOUT_FILENO, STATUS_REQUEST, sizeof STATUS_REQUEST - 1) > 0 &&
         terminal.in_flight++ == 0)

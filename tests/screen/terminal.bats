@@ -134,5 +134,6 @@ terminal_is_restored() {
     read -r _ written _ queue _ < <(farterm 4 1000 ptop -d 0.02)
     echo "written $written, longest queue $queue"
     [ "$written" -gt 2000 ]
-    [ "$written" -lt 12000 ]
+    # All 200 frames would come to 50,000 bytes or more.
+    [ "$queue" -lt 12000 ]
 }

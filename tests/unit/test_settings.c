@@ -22,7 +22,7 @@ TEST(typed_files_read_like_clean_ones)
         "\xef\xbb\xbf"
         "columns = pid,name\r\nsort = -name\r\ntree = yes\r\n",
         "\n\n  Columns\t=  PID , name  \n# a note\nsort=-name # why\n\ntree\xc2\xa0= TRUE",
-        "columns = pid name\rsort = -name\rtree = on\r",
+        "columns = 'pid name'\rsort = \"-name\"\rtree = on\r",
     };
     AUTO_BUFFER struct buffer expected = {0};
     AUTO_BUFFER struct buffer out = {0};

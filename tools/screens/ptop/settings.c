@@ -140,7 +140,8 @@ bool settings_set(struct settings *settings, const char *name, const char *text,
 {
     if (strcasecmp(name, "version") == 0)
         return parse_integer(text, 1, VERSION, &(int64_t){0}) ||
-               fail(error, ERROR_FAILED, "version %s is newer than this ptop; upgrade it", text);
+               fail(error, ERROR_FAILED, "this ptop reads version %d, not '%s'; upgrade it",
+                    VERSION, text);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
         if (strcasecmp(name, key->name) == 0)
             return key->type.parse(text, (char *)settings + key->offset, error);
@@ -154,7 +155,13 @@ static bool parse_line(struct settings *settings, char *line, struct error *erro
     const char *name = text_trim(strsep(&value, "="));
     if (!value)
         return !*name || fail(error, ERROR_FAILED, "'%s' is not NAME = VALUE", name);
-    return settings_set(settings, name, text_trim(value), error);
+    value = text_trim(value);
+    const size_t length = strlen(value);
+    if (length >= 2 && strchr("\"'", *value) && value[length - 1] == *value) {
+        value[length - 1] = '\0';
+        value++;
+    }
+    return settings_set(settings, name, value, error);
 }
 
 bool settings_parse(struct settings *settings, struct buffer *text, struct error *error)
