@@ -59,17 +59,6 @@ static void arm_rescue(const struct termios *modes)
     rescue_arm(STDOUT_FILENO, modes, buffer_text(&reset));
 }
 
-static SCREEN *start_curses(void)
-{
-    const char *name = getenv("TERM");
-    SCREEN *screen = name && *name ? newterm(name, stdout, terminal.input) : NULL;
-    if (screen)
-        return screen;
-    AUTO_FREE char *description = terminfo_fallback();
-    setenv("TERMINFO", description, true);
-    return newterm(FALLBACK_TERM, stdout, terminal.input);
-}
-
 /* Terminals send these in either of two forms, whatever their description says. */
 static void define_keys(void)
 {
@@ -124,7 +113,7 @@ bool terminal_open(struct error *error)
     if (tcgetattr(STDOUT_FILENO, &modes) < 0)
         return fail(error, ERROR_FAILED, "the live view needs a terminal; with ssh, use -t");
     terminal.input = isatty(STDIN_FILENO) ? stdin : fopen("/dev/tty", "re");
-    terminal.screen = terminal.input ? start_curses() : NULL;
+    terminal.screen = terminal.input ? newterm(terminfo_choose(), stdout, terminal.input) : NULL;
     if (!terminal.screen || !*capability("cup")) {
         if (terminal.screen)
             endwin();

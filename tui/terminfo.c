@@ -1,13 +1,14 @@
 #include "tui/terminfo.h"
 
 #include <curses.h>
+#include <stdlib.h>
+#include <term.h>
+#include <unistd.h>
 
 #include "libcore/base/alloc.h"
 #include "libcore/base/buffer.h"
 
-/* The capabilities' names in the order of a compiled entry; term.h would bring hundreds of macros.
- */
-extern const char *const strnames[];
+#define FALLBACK_TERM "auscult"
 
 static const struct {
     const char *name, *value;
@@ -42,7 +43,7 @@ static void add_short(struct buffer *out, size_t number)
 }
 
 /* The format is that of term(5): a header, the name, flags, numbers, offsets and strings. */
-char *terminfo_fallback(void)
+static char *describe_fallback(void)
 {
     enum { MAGIC = 0432, ABSENT = 0xffff };
     /* Of the flags only auto_right_margin and eat_newline_glitch; the length is even with them. */
@@ -76,4 +77,16 @@ char *terminfo_fallback(void)
     for (size_t i = 0; i < entry.size; i++)
         buffer_add_hex(&text, (unsigned char)entry.data[i], 2);
     return buffer_text(&text);
+}
+
+const char *terminfo_choose(void)
+{
+    const char *name = getenv("TERM");
+    if (name && *name && setupterm(name, STDOUT_FILENO, &(int){0}) == OK) {
+        del_curterm(cur_term);
+        return name;
+    }
+    AUTO_FREE char *description = describe_fallback();
+    setenv("TERMINFO", description, true);
+    return FALLBACK_TERM;
 }

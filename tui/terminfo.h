@@ -1,10 +1,7 @@
 #pragma once
 
 /*
- * A description of an ANSI terminal, for a machine that has none of TERM. It is in the form that
- * ncurses takes in the TERMINFO variable. Release it with free().
+ * The terminal type to start curses with: TERM if this machine has a description of it, and
+ * otherwise an ANSI terminal, which is described to curses through the environment.
  */
-
-#define FALLBACK_TERM "auscult"
-
-char *terminfo_fallback(void);
+const char *terminfo_choose(void);
