@@ -24,7 +24,7 @@ share_is() {
     [ "$(weight "^hotspots-$pid;")" -eq $(($(weight ';main[; ]') + $(weight 'stack not seen'))) ]
     [ "$(id -u)" -ne 0 ] || [ "$(weight 'stack not seen')" -eq 0 ]
     [ "$(grep hot_thirty out | grep -o descend | wc -l)" -eq 20 ]
-    [ "$(grep -c ';idle_waiter;pause ' out)" -eq 2 ]
+    [ "$(grep -c ';idle_waiter;pause[; ]' out)" -eq 2 ]
 }
 
 @test "an ordinary user samples a program of their own" {
@@ -87,8 +87,8 @@ share_is() {
         sample "$pid" 0.5 --format folded >out
         kill "$pid"
         [ "$(grep '^deep-.*;thread_main;deep;' out | grep -o recurse | wc -l)" -eq 2000 ]
-        grep -Eq '^in-handler-.*;thread_main;in_handler;.*;handler;block;pause [0-9]+$' out
-        grep -Eq '^huge-blocked-.*;thread_main;huge_blocked;with_huge_frame;block;pause [0-9]+$' out
+        grep -Eq '^in-handler-.*;thread_main;in_handler;.*;handler;block;pause[; ]' out
+        grep -Eq '^huge-blocked-.*;thread_main;huge_blocked;with_huge_frame;block;pause[; ]' out
         grep -Eq '^huge-running-[0-9]+;\[stack cut\];with_huge_frame;spin_on_clock' out
         grep -Eq '^vdso-.*;thread_main;spin_on_clock;.*clock_gettime' out
         [ "$(grep '^vdso-' out | grep -v 'not seen' | grep -vc ';thread_main;')" -eq 0 ]

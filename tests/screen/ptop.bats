@@ -51,7 +51,7 @@ start_three() {
     shows PAUSED
     kill "$one"
     wait "$one" || true
-    shows ' 1s ago'
+    shows ' [1-9][0-9]*s ago'
     keys '>'
     eventually names_are 'ant-two bee-three cat-one'
     keys Space

@@ -103,8 +103,9 @@ static __always_inline bool send_entry(struct task_struct *task, struct wire_tas
 {
     /* The last number is unassigned, and its plan stands for those beyond. */
     const __u64 number = state->number < WIRE_NUMBERS ? state->number : WIRE_NUMBERS - 1;
-    const struct wire_plan *plan =
-        (const void *)&settings.plans[state->compat & 1][number & (WIRE_NUMBERS - 1)];
+    /* It has to stay volatile, or the compiler takes the zeros that the loader replaces. */
+    const volatile struct wire_plan *plan =
+        &settings.plans[state->compat & 1][number & (WIRE_NUMBERS - 1)];
     struct draft *draft = plan->wanted ? draft_for(program) : NULL;
     if (!draft)
         return false;
@@ -121,10 +122,11 @@ static __always_inline bool send_entry(struct task_struct *task, struct wire_tas
     __builtin_memcpy(entry->process_name, task->group_leader->comm, WIRE_NAME_SIZE);
 #pragma unroll
     for (int i = 0; i < WIRE_OPERANDS; i++) {
-        add_operand(draft, &entry->paths[i], task, plan->operands[i]);
-        state->unread_paths[i] = entry->paths[i].flags & WIRE_PATH_UNREAD
-                                     ? argument_at(draft, plan->operands[i].path)
-                                     : 0;
+        const struct wire_operand operand = {plan->operands[i].fd, plan->operands[i].path,
+                                             plan->operands[i].verbatim};
+        add_operand(draft, &entry->paths[i], task, operand);
+        state->unread_paths[i] =
+            entry->paths[i].flags & WIRE_PATH_UNREAD ? argument_at(draft, operand.path) : 0;
     }
     const __u64 text_size = draft->text_size;
     state->entry_lost = text_size > MAX_TEXT_SIZE || !send(entry, sizeof *entry + text_size);
