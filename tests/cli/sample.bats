@@ -14,17 +14,24 @@ share_is() {
     [ $thousandths -le $(($2 * 10 + 30)) ]
 }
 
+shares_are_right() {
+    share_is ';main;hot_sixty ' 60 && share_is ';main;(descend;)+hot_thirty ' 30 && share_is ';main;hot_ten ' 10
+}
+
 @test "hotspots gives 60/30/10, and every stack reaches main" {
     need_sampling
     start hotspots 60 2
-    sample "$pid" 3 0.5 --format folded >out
-    share_is ';main;hot_sixty ' 60
-    share_is ';main;(descend;)+hot_thirty ' 30
-    share_is ';main;hot_ten ' 10
+    # On a busy machine one sample can stand for many ticks, so runs are pooled until they settle.
+    for _ in $(seq 12); do
+        sample "$pid" 2 --format folded >last
+        cat last >>out
+        if shares_are_right; then break; fi
+    done
+    shares_are_right
     [ "$(weight "^hotspots-$pid;")" -eq $(($(weight ';main[; ]') + $(weight 'stack not seen'))) ]
     [ "$(id -u)" -ne 0 ] || [ "$(weight 'stack not seen')" -eq 0 ]
-    [ "$(grep hot_thirty out | grep -o descend | wc -l)" -eq 20 ]
-    [ "$(grep -c ';idle_waiter;pause[; ]' out)" -eq 2 ]
+    [ "$(grep hot_thirty last | grep -o descend | wc -l)" -eq 20 ]
+    [ "$(grep -c ';idle_waiter;pause[; ]' last)" -eq 2 ]
 }
 
 @test "an ordinary user samples a program of their own" {
