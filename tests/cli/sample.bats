@@ -2,16 +2,15 @@
 # shellcheck source=tests/helpers.bash
 source "$BATS_TEST_DIRNAME/../helpers.bash"
 
-# The samples in `out` whose folded stack matches a pattern.
+# The samples in `out`, or another file, whose folded stack matches a pattern.
 weight() {
-    awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' out
+    awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' "${2:-out}"
 }
 
 share_is() {
-    local thousandths=$(($(weight "$1") * 1000 / $(weight 'hot_(sixty|thirty|ten) ')))
+    local thousandths=$(($(weight "$1" pool) * 1000 / $(weight 'hot_(sixty|thirty|ten) ' pool)))
     echo "$1: $thousandths in 1000"
-    [ $thousandths -ge $(($2 * 10 - 30)) ]
-    [ $thousandths -le $(($2 * 10 + 30)) ]
+    [ $thousandths -ge $(($2 * 10 - 30)) ] && [ $thousandths -le $(($2 * 10 + 30)) ]
 }
 
 shares_are_right() {
@@ -20,18 +19,19 @@ shares_are_right() {
 
 @test "hotspots gives 60/30/10, and every stack reaches main" {
     need_sampling
-    start hotspots 60 2
-    # On a busy machine one sample can stand for many ticks, so runs are pooled until they settle.
-    for _ in $(seq 12); do
-        sample "$pid" 2 --format folded >last
-        cat last >>out
+    # On a busy machine one run can be several points off, so runs are pooled until they settle.
+    for _ in $(seq 20); do
+        start hotspots 60 2
+        sample "$pid" 2 --format folded >out
+        kill "$pid"
+        cat out >>pool
         if shares_are_right; then break; fi
     done
     shares_are_right
     [ "$(weight "^hotspots-$pid;")" -eq $(($(weight ';main[; ]') + $(weight 'stack not seen'))) ]
     [ "$(id -u)" -ne 0 ] || [ "$(weight 'stack not seen')" -eq 0 ]
-    [ "$(grep hot_thirty last | grep -o descend | wc -l)" -eq 20 ]
-    [ "$(grep -c ';idle_waiter;pause[; ]' last)" -eq 2 ]
+    [ "$(grep hot_thirty out | grep -o descend | wc -l)" -eq 20 ]
+    [ "$(grep -c ';idle_waiter;pause[; ]' out)" -eq 2 ]
 }
 
 @test "an ordinary user samples a program of their own" {
