@@ -15,17 +15,24 @@ AC_PROG_SED
 AM_PROG_AR
 AC_PROG_RANLIB
 
-AC_ARG_VAR([CLANG], [the compiler for the BPF programs])
-AC_CHECK_PROGS([CLANG], [clang])
-AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is needed to compile the BPF programs])])
-dnl With -target bpf, clang does not look where Debian keeps asm/types.h.
-AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
-
 PKG_PROG_PKG_CONFIG
+
+AC_ARG_WITH([bpf], [AS_HELP_STRING([--without-bpf], [trace by tracefs or ptrace; needs no clang])])
+AC_ARG_VAR([CLANG], [the compiler for the BPF programs])
+AS_IF([test "$with_bpf" != no], [
+    AC_CHECK_PROGS([CLANG], [clang])
+    AS_IF([test -z "$CLANG"],
+          [AC_MSG_ERROR([clang is needed for the BPF programs; or configure --without-bpf])])
+    dnl With -target bpf, clang does not look where Debian keeps asm/types.h.
+    AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
+    PKG_CHECK_MODULES([BPF], [libbpf >= 1.0])
+])
+AM_CONDITIONAL([WITH_BPF], [test "$with_bpf" != no])
+
 PKG_CHECK_MODULES([CURSES], [ncursesw])
 PKG_CHECK_MODULES([PROC2], [libproc2])
 PKG_CHECK_MODULES([DW], [libdw libelf])
-PKG_CHECK_MODULES([BPF], [libbpf >= 1.0])
+PKG_CHECK_MODULES([TRACEEVENT], [libtraceevent >= 1.1])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
 AC_CHECK_HEADER([libiberty/demangle.h], [], [AC_MSG_ERROR([libiberty's headers are needed])],
                 [#define HAVE_DECL_BASENAME 1])

@@ -1,24 +1,52 @@
-/* fsusage: a line for each file call of a process, with its absolute path. */
+/* fsusage: a line for each file call, with its absolute path. */
 
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/parse.h"
 #include "libcore/report/json.h"
-#include "libcore/tables/file_calls.h"
-#include "tools/cli/follow.h"
+#include "libcore/tables/file_summary.h"
+#include "tools/cli/trace.h"
 #include "tools/screens/files.h"
 
 enum { FLUSH_SIZE = 32768 };
 
-static struct follow follow = {.request.subject = SUBJECT_FILE_CALLS};
-static const char *output_path;
-static bool json, wide;
+static struct trace trace = {.follow.request.subject = SUBJECT_FILE_CALLS};
+static bool json, wide, summary;
+
+static bool parse_classes(const char *text, void *filter, struct error *error)
+{
+    return call_filter_add_classes(filter, text, error);
+}
+
+static bool parse_path(const char *text, void *filter, struct error *error)
+{
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    if (!*text || (*text != '/' && !directory))
+        return fail(error, ERROR_USAGE, "'%s' leads nowhere; give an absolute path or a glob", text);
+    call_filter_add_path(filter, text, directory);
+    return true;
+}
+
+static bool parse_latency(const char *text, void *value, struct error *error)
+{
+    return parse_duration(text, SECOND_NS, value) ||
+           fail(error, ERROR_USAGE, "'%s' is not a time; give one like 50us, 10ms or 0.5", text);
+}
+
+#define FILTER trace.follow.request.filter
 
 static const struct tool_option options[] = {
+    {'f', "class", "CLASS", parse_classes, &FILTER, "only filesys, pathname, network, exec or diskio"},
+    {0, "failed", NULL, option_flag, &FILTER.failures_only, "only calls that fail"},
+    {0, "slower", "TIME", parse_latency, &FILTER.slower_than_ns, "only calls that take this long"},
+    {0, "path", "PATTERN", parse_path, &FILTER, "only paths with this prefix, or this glob"},
+    {0, "stacks", NULL, option_flag, &trace.follow.request.stacks, "add the stack of each call"},
+    {0, "summary", NULL, option_flag, &summary, "print totals at the end, in place of the lines"},
     {'w', "wide", NULL, option_flag, &wide, "cut nothing, even on a terminal"},
-    {'t', "time", "SECONDS", option_duration, &follow.request.duration_ns, "stop after this long"},
     {0, "json", NULL, option_flag, &json, "print a JSON object for each call"},
-    {0, "live", NULL, option_flag, &follow.live, "show the calls in a full-screen view"},
-    {0, "output", "FILE", option_text, &output_path, "write to a file, apart from a command's own"},
-    {0, "source", "NAME", option_text, &follow.request.source_name, "how to trace: bpf"},
-    {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when tracing has begun"},
+    {0, "live", NULL, option_flag, &trace.follow.live, "show the calls and totals in a full-screen view"},
+    TRACE_OPTIONS(trace),
     {0},
 };
 
@@ -41,31 +69,37 @@ static void fit_to_terminal(struct printer *printer)
     layout_fit(&printer->layout, width, NULL);
 }
 
-static void print_call(struct printer *printer, const struct file_call *call)
+/* Where nothing is cut, the stack stays on the call's line, so that grep keeps them together. */
+static void print_row(struct printer *printer, const struct file_row *row)
 {
     struct buffer *out = &printer->run->out;
-    if (json) {
-        json_open(out, NULL, '{');
-        json_members(out, &printer->columns, call);
-        json_end_line(out);
-    } else {
-        layout_write_row(&printer->layout, out, call);
-    }
-    if (out->size >= FLUSH_SIZE)
-        run_flush(printer->run);
+    const size_t width = printer->width;
+    layout_write_row(&printer->layout, out, row);
+    if (!*row->stack)
+        return;
+    out->size--;
+    file_row_write_stack(out, row, width == UNLIMITED_WIDTH ? " <- " : "\n    ",
+                         width == UNLIMITED_WIDTH ? width : width - MIN(width, 4U));
+    buffer_add_char(out, '\n');
 }
 
 static void print_event(void *context, const struct event *event)
 {
     struct printer *printer = context;
     struct buffer *out = &printer->run->out;
+    const bool is_line = event->kind == EVENT_CALL || event->kind == EVENT_LOST;
     if (event->kind == EVENT_LOST && json) {
         json_open(out, NULL, '{');
         json_value(out, "lost", value_unsigned(event->count), UNIT_COUNT);
         json_end_line(out);
-    } else if (event->kind == EVENT_CALL || event->kind == EVENT_LOST) {
-        print_call(printer, &printer->files->latest);
-    } else if (event->kind == EVENT_READY || out->size) {
+    } else if (is_line && json) {
+        file_row_write_json(out, &printer->columns, &(struct file_row){*event->call},
+                            trace.follow.request.stacks);
+    } else if (is_line) {
+        const struct file_row row = files_feed_row(printer->files, event);
+        print_row(printer, &row);
+    }
+    if (is_line ? out->size >= FLUSH_SIZE : event->kind == EVENT_READY || out->size) {
         run_flush(printer->run);
         fit_to_terminal(printer);
     }
@@ -76,27 +110,47 @@ static void print_log(struct printer *printer)
 {
     const struct file_log *log = &printer->files->shown;
     files_feed_catch_up(printer->files);
-    fit_to_terminal(printer);
     for (uint64_t number = log->first; number < log->end; number++)
-        print_call(printer, log->calls[number % FILE_LOG_SIZE]);
+        print_row(printer, log->rows[number % FILE_LOG_SIZE]);
 }
 
-static bool trace(struct run *run)
+static void print_ending(struct printer *printer)
 {
-    if (follow.live && (json || output_path))
+    const struct files_feed *files = printer->files;
+    const uint64_t lost = session_lost(files->feed.session);
+    fit_to_terminal(printer);
+    if (summary && json)
+        file_summary_write_json(&printer->run->out, &files->totals, lost);
+    else if (summary)
+        file_summary_write_text(&printer->run->out, &files->totals, lost, printer->width);
+    else if (trace.follow.live && session_targets_exited(files->feed.session))
+        print_log(printer);
+}
+
+static bool follow_files(struct run *run)
+{
+    struct follow *follow = &trace.follow;
+    if (follow->live && (json || trace.output_path))
         return fail(&run->error, ERROR_USAGE, "--live prints nothing; drop --json and --output");
-    if (!follow_prepare(run, &follow, output_path, run->line.operand_count, true))
+    if (trace_is_silent(&trace) && (json || summary))
+        return fail(&run->error, ERROR_USAGE, "stdout cannot take both; record to a file");
+    if (!trace_prepare(run, &trace))
         return false;
 
     struct printer printer = {
         .run = run,
-        .files = files_feed_new(follow.live),
+        .files = files_feed_new(follow->live ? KEEP_LOG | KEEP_TOTALS : summary ? KEEP_TOTALS : 0),
         .columns = (json ? schema_json_columns : schema_text_columns)(&file_call_schema),
     };
-    follow.printer = (struct event_sink){print_event, &printer};
-    const bool succeeded = follow_feed(run, &printer.files->feed, &follow);
-    if (succeeded && follow.live && session_targets_exited(printer.files->feed.session))
-        print_log(&printer);
+    printer.files->opens_on_totals = summary;
+    fit_to_terminal(&printer);
+    if (!summary && !trace_is_silent(&trace))
+        follow->printer = (struct event_sink){print_event, &printer};
+    const bool succeeded = follow_feed(run, &printer.files->feed, follow);
+    if (follow->has_begun)
+        print_ending(&printer);
+    if (follow->has_begun && !succeeded)
+        run_flush(run);
     layout_free(&printer.layout);
     feed_release(&printer.files->feed);
     return succeeded;
@@ -106,12 +160,14 @@ int main(int argc, char **argv)
 {
     static const struct tool tool = {
         .name = "fsusage",
-        .synopsis =
-            "fsusage [OPTION]... PID|NAME...\n       fsusage [OPTION]... -- COMMAND [ARG]...",
-        .summary =
-            "Print each file call of processes and their new children, with its absolute path.",
+        .synopsis = "fsusage [OPTION]... [PID|NAME]...\n"
+                    "       fsusage [OPTION]... -- COMMAND [ARG]...",
+        .summary = "Print each file call, with its absolute path: of processes and their children,\n"
+                   "or of the whole system.",
         .options = options,
-        .run = trace,
+        .run = follow_files,
     };
-    return tool_main(&tool, argc, argv);
+    const int status = tool_main(&tool, argc, argv);
+    trace_free(&trace);
+    return status;
 }

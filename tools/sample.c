@@ -61,7 +61,7 @@ static void write_report(struct run *run, const struct stacks_feed *stacks)
     struct sample_report report = {
         .profile = &stacks->profile,
         .namer = symbolizer_namer(stacks->symbolizer),
-        .process = session_targets(session)->items.items[0].process,
+        .process = session_first_target(session)->process,
         .source = session_source_name(session),
         .notice = stacks->feed.notice,
         .interval_ns = follow.request.interval_ns,
@@ -85,7 +85,7 @@ static bool take_samples(struct run *run)
     follow.request.source_name = source_name;
     const bool succeeded = parse_times(line->operands + targets, line->operand_count - targets,
                                        &follow.request, &run->error) &&
-                           follow_prepare(run, &follow, output_path, targets, false) &&
+                           follow_prepare(run, &follow, output_path, targets) &&
                            follow_feed(run, &stacks->feed, &follow);
     if (succeeded)
         write_report(run, stacks);

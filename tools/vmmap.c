@@ -53,7 +53,7 @@ static bool map(struct run *run)
     if (live && json)
         return fail(&run->error, ERROR_USAGE, "--live excludes --json; choose one");
     AUTO_TARGETS struct target_list targets = {0};
-    return run_open_targets(run, run->line.operand_count, false, live, &targets) &&
+    return run_open_targets(run, run->line.operand_count, live, &targets) &&
            (live ? show : print)(run, &targets.items.items[0].process);
 }
 

@@ -5,7 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REAP_TRIES = 100, REAP_STEP_US = 200 };
+#include "libcore/base/clock.h"
+#include "libcore/base/vec.h"
+
+enum { REAP_TRIES = 100, REAP_STEP_US = 200, AWAIT_STEP_US = 1000 };
 
 static bool is_kept(int fd, const int *kept, size_t count)
 {
@@ -30,6 +33,20 @@ void child_detach(const char *name, const int *kept, size_t count)
     for (int fd = closed_rest ? highest : (int)sysconf(_SC_OPEN_MAX); fd >= 0; fd--)
         if (!is_kept(fd, kept, count))
             close(fd);
+}
+
+void child_await(pid_t child, int64_t patience_ns)
+{
+    static _Thread_local VEC(pid_t) stragglers;
+    for (size_t i = stragglers.count; i-- > 0;)
+        if (waitpid(stragglers.items[i], NULL, WNOHANG) != 0)
+            vec_remove(&stragglers, i);
+    for (const int64_t deadline_ns = clock_now_ns() + patience_ns; clock_now_ns() < deadline_ns;) {
+        if (waitpid(child, NULL, WNOHANG) != 0)
+            return;
+        usleep(AWAIT_STEP_US);
+    }
+    vec_push(&stragglers, child);
 }
 
 void child_end(pid_t child)

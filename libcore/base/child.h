@@ -7,11 +7,13 @@
 #include "libcore/base/macros.h"
 
 /*
- * In a new child, which may come from a threaded process and so must never allocate: blocks all
+ * In a new child, which may come from a threaded process, so that no lock but malloc's is safe: blocks all
  * signals and lets go of everything but the `kept` descriptors. If the
  * child is then stuck for good, no terminal, pipe, connection or mount stays open through it.
  */
 void child_detach(const char *name, const int *kept, size_t count);
 
+/* Reaps a child that ends by itself within that time, or else at a later call. */
+void child_await(pid_t child, int64_t patience_ns);
 /* Kills a child, and reaps it unless even that would mean waiting. */
 void child_end(pid_t child);

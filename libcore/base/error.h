@@ -7,6 +7,7 @@
 
 #include "libcore/base/macros.h"
 
+/* The numbers are part of the recording format. */
 enum error_kind {
     ERROR_NONE,
     ERROR_FAILED,
@@ -15,6 +16,7 @@ enum error_kind {
     ERROR_AMBIGUOUS,
     ERROR_DENIED,
     ERROR_BLOCKED,
+    ERROR_UNFIT, /* what was asked for cannot be done in any way */
 };
 
 struct error {

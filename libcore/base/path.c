@@ -6,10 +6,9 @@ static void climb(struct buffer *path)
     path->size = slash ? (size_t)(slash - path->data) : 0;
 }
 
-void path_append(struct buffer *path, const char *name)
+static void append(struct buffer *path, const char *name, bool resolved)
 {
-    bool resolved = path->size == 0 || path->data[0] == '/';
-    if (path->size == 1 && resolved)
+    if (path->size == 1 && path->data[0] == '/')
         path->size = 0;
     while (*name) {
         const size_t length = (size_t)(strchrnul(name, '/') - name);
@@ -24,4 +23,14 @@ void path_append(struct buffer *path, const char *name)
     }
     if (path->size == 0)
         buffer_add_char(path, '/');
+}
+
+void path_append(struct buffer *path, const char *name)
+{
+    append(path, name, path->size == 0 || path->data[0] == '/');
+}
+
+void path_extend(struct buffer *path, const char *name)
+{
+    append(path, name, false);
 }

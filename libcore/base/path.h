@@ -8,3 +8,5 @@
  * other component, which might be a link, it has to stay.
  */
 void path_append(struct buffer *path, const char *name);
+/* The same for a directory that may have links in it, so that every ".." stays. */
+void path_extend(struct buffer *path, const char *name);

@@ -12,3 +12,15 @@ extern const uint64_t arch_perf_register_mask;
 struct registers arch_registers_from_perf(const uint64_t *values, bool compat);
 /* The few registers that /proc shows of a blocked thread. */
 struct registers arch_registers_from_position(const struct task_position *position, bool compat);
+
+/* Whether a blocked thread runs 32-bit code, going by where that is. */
+static inline bool arch_position_is_compat(const struct task_position *position)
+{
+    return position->sp && (position->sp | position->pc) <= UINT32_MAX;
+}
+
+/* These are for a thread that we have stopped by ptrace. */
+bool arch_read_stopped_registers(pid_t tid, struct registers *registers);
+/* The call that it is on its way out of, if any, and the result so far. */
+bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position, int64_t *result);
+bool arch_write_stopped_result(pid_t tid, int64_t result);

@@ -1,5 +1,8 @@
 #include "libcore/collect/cgroup.h"
 
+#include <dirent.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -185,4 +188,46 @@ struct cgroup_state cgroup_read_state(pid_t pid)
     state.frozen = is_frozen(membership);
     text_copy(state.path, sizeof state.path, cgroup_main_path(membership) ?: "");
     return state;
+}
+
+char *cgroup_find_directory(const char *name, struct error *error)
+{
+    static const char *const roots[] = {"/sys/fs/cgroup/", "/sys/fs/cgroup/unified/", ""};
+    AUTO_BUFFER struct buffer path = {0};
+    bool is_older = false;
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        struct statfs system;
+        path.size = 0;
+        buffer_printf(&path, "%s%s/.", roots[i], name);
+        if (!*name || statfs(buffer_text(&path), &system) < 0)
+            continue;
+        is_older |= system.f_type == CGROUP_SUPER_MAGIC;
+        char *directory = system.f_type == CGROUP2_SUPER_MAGIC ? realpath(path.data, NULL) : NULL;
+        if (directory)
+            return directory;
+    }
+    error_set(error, ERROR_GONE,
+              is_older ? "the cgroup '%s' is of version 1; give one of version 2"
+                       : "there is no cgroup '%s'; /proc/PID/cgroup names that of a process",
+              name);
+    return NULL;
+}
+
+void cgroup_add_members(const char *directory, pid_list *pids)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&path, "%s/cgroup.procs", directory);
+    if (proc_read_all(buffer_text(&path), &text))
+        proc_add_pids(buffer_text(&text), pids);
+    DIR *entries = opendir(directory);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        path.size = 0;
+        buffer_printf(&path, "%s/%s", directory, entry->d_name);
+        cgroup_add_members(buffer_text(&path), pids);
+    }
+    if (entries)
+        closedir(entries);
 }

@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#include "libcore/base/error.h"
+#include "libcore/data/process.h"
 #include "libcore/data/snapshot.h"
 
 enum { CGROUP_PATH_SIZE = 512 };
@@ -21,3 +23,8 @@ struct cgroup_state {
 };
 
 struct cgroup_state cgroup_read_state(pid_t pid);
+
+/* A group of version 2, from its directory or its path in /proc/PID/cgroup. To be freed. */
+char *cgroup_find_directory(const char *name, struct error *error);
+/* Appends the processes in that directory's group, and in those below it. */
+void cgroup_add_members(const char *directory, pid_list *pids);

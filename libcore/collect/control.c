@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -30,11 +29,6 @@ bool control_parse_signal(const char *text, int *number, struct error *error)
         if (sigabbrev_np(*number) && strcasecmp(name, sigabbrev_np(*number)) == 0)
             return true;
     return fail(error, ERROR_USAGE, "there is no signal '%s'; give one like TERM, KILL or 1", text);
-}
-
-static bool has_exited(int pidfd)
-{
-    return poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) != 0;
 }
 
 static bool fail_by_errno(const struct process_label *process, const char *verb,
@@ -69,7 +63,7 @@ static int pin(const struct process_label *process)
         return -1;
     }
     const bool answered = worker_call(check_presence, &check, sizeof check, PATIENCE_NS);
-    if (answered && check.present && !has_exited(pidfd))
+    if (answered && check.present && !pidfd_has_exited(pidfd))
         return take_fd(&pidfd);
     errno = answered ? ESRCH : ETIMEDOUT;
     return -1;
@@ -93,7 +87,7 @@ bool control_renice(const struct process_label *process, int nice, struct error 
     int reason = ESRCH;
     proc_list_threads(pid, &tids);
     for (size_t i = 0; i < tids.count && (reason == 0 || reason == ESRCH); i++) {
-        if ((tgkill(pid, tids.items[i], 0) < 0 && errno == ESRCH) || has_exited(pidfd))
+        if ((tgkill(pid, tids.items[i], 0) < 0 && errno == ESRCH) || pidfd_has_exited(pidfd))
             continue;
         if (setpriority(PRIO_PROCESS, (id_t)tids.items[i], nice) == 0)
             reason = 0;

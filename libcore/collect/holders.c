@@ -21,12 +21,13 @@ void holder_index_free(struct holder_index *index)
     map_free_with(&index->children, free_children);
 }
 
-static void index_files(struct holder_index *index)
+void holders_read(struct holder_index *index)
 {
     pid_list pids = {0}, fds = {0};
     char name[PATH_MAX];
-    proc_list("/proc", &pids);
-    vec_each (pid, &pids) {
+    if (!index->among)
+        proc_list("/proc", &pids);
+    vec_each (pid, index->among ?: &pids) {
         if (!proc_list(proc_path(*pid, 0, "fd").text, &fds))
             index->was_denied |= errno == EACCES;
         vec_each (fd, &fds) {
@@ -60,7 +61,7 @@ void holders_of_file(struct holder_index *index, const char *name, enum file_use
                      const char *note, pid_list *pids)
 {
     if (!index->has_files)
-        index_files(index);
+        holders_read(index);
     pids->count = 0;
     const union map_value *last = map_find(&index->last_file, hash_bytes(name, strlen(name)));
     for (size_t next = last ? last->number : 0; next;

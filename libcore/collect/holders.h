@@ -16,6 +16,7 @@ struct open_file {
 
 /* Zero is one that has read nothing. */
 struct holder_index {
+    const pid_list *among; /* the only processes whose files count; NULL for all */
     bool has_files;
     bool was_denied; /* some processes' descriptors could not be read */
     VEC(struct open_file) files;
@@ -24,6 +25,9 @@ struct holder_index {
 };
 
 void holder_index_free(struct holder_index *index);
+
+/* Reads the table of open files now. */
+void holders_read(struct holder_index *index);
 
 enum file_use { USE_READ, USE_WRITE, USE_ANY };
 

@@ -10,8 +10,9 @@
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
 #include "libcore/collect/procfs.h"
+#include "libcore/data/scope.h"
 
-enum { KERNEL_NAME_LENGTH = 15, MAX_MATCHES = 1024, MAX_LISTED = 8 };
+enum { MAX_MATCHES = 1024, MAX_LISTED = 8 };
 #define SEARCH_PATIENCE_NS (10 * SECOND_NS)
 
 void process_labels_free(struct process_labels *labels)
@@ -88,6 +89,7 @@ static bool find_by_name(struct process_labels *found, const char *name, bool se
         return fail(error, ERROR_BLOCKED, "/proc does not answer a search by name; give a pid");
     if (search->count > (several ? MAX_MATCHES : 1))
         return fail_ambiguous(search, error);
+    found->are_partial = search->best == PARTLY_ALIKE;
     for (size_t i = 0; i < search->count; i++)
         vec_push(&found->items, search->matches[i]);
     return search->count ||
@@ -112,11 +114,16 @@ static bool find_by_pid(struct process_labels *found, pid_t pid, struct error *e
     return true;
 }
 
+bool target_is_name(const char *pid_or_name)
+{
+    return pid_or_name[strspn(pid_or_name, "0123456789")];
+}
+
 bool processes_find(struct process_labels *found, const char *pid_or_name, bool several,
                     struct error *error)
 {
     int64_t pid;
-    if (pid_or_name[strspn(pid_or_name, "0123456789")])
+    if (target_is_name(pid_or_name))
         return find_by_name(found, pid_or_name, several, error);
     if (!parse_integer(pid_or_name, 1, INT32_MAX, &pid))
         return fail(error, ERROR_USAGE, "'%s' is not a pid; give a pid or a process's name",

@@ -9,9 +9,12 @@
 /* Zero is an empty list. */
 struct process_labels {
     VEC(struct process_label) items;
+    bool are_partial; /* the last name that was looked for is only a part of theirs */
 };
 
 void process_labels_free(struct process_labels *labels);
+
+bool target_is_name(const char *pid_or_name);
 
 /*
  * Adds the process with a pid, or the processes with a name. Where no name is equal, those that

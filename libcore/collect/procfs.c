@@ -58,8 +58,13 @@ bool proc_read(const char *path, char *text, size_t capacity)
 
 bool proc_read_all(const char *path, struct buffer *text)
 {
+    return proc_read_all_at(AT_FDCWD, path, text);
+}
+
+bool proc_read_all_at(int directory, const char *path, struct buffer *text)
+{
     enum { STEP = 4096 };
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
     ssize_t length = -1;
     text->size = 0;
     while (fd >= 0 && (length = read(fd, buffer_reserve(text, STEP), STEP)) > 0)
@@ -105,6 +110,32 @@ bool proc_list_threads(pid_t pid, pid_list *tids)
     return proc_list(proc_path(pid, 0, "task").text, tids);
 }
 
+void proc_add_pids(const char *text, pid_list *pids)
+{
+    for (uint64_t pid; text += strspn(text, "\n"), scan_unsigned(&text, &pid);)
+        if (pid && pid <= INT32_MAX)
+            vec_push(pids, (pid_t)pid);
+}
+
+bool proc_add_children(pid_t pid, pid_list *children)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    pid_list tids = {0};
+    proc_list_threads(pid, &tids);
+    vec_each (tid, &tids)
+        if (proc_read_all(proc_path(pid, *tid, "children").text, &text))
+            proc_add_pids(buffer_text(&text), children);
+    vec_free(&tids);
+    return children->count || access("/proc/thread-self/children", F_OK) == 0;
+}
+
+bool proc_read_name(pid_t pid, pid_t tid, char *name)
+{
+    const bool succeeded = proc_read(proc_path(pid, tid, "comm").text, name, TASK_NAME_SIZE);
+    name[strlen(name) - (*name != '\0')] = '\0';
+    return succeeded;
+}
+
 /* The fields of stat, numbered as in proc(5). */
 enum {
     STAT_PPID = 4,
@@ -119,6 +150,7 @@ enum {
     STAT_START_TICKS = 22,
     STAT_VIRTUAL_BYTES = 23,
     STAT_RESIDENT_PAGES = 24,
+    STAT_STACK_START = 28,
     STAT_LAST_CPU = 39,
     KERNEL_THREAD_FLAG = 0x00200000,
 };
@@ -157,6 +189,8 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         .minor_faults = fields[STAT_MINOR_FAULTS],
         .major_faults = fields[STAT_MAJOR_FAULTS],
         .cpu_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS],
+        .system_ticks = fields[STAT_SYSTEM_TICKS],
+        .stack_start = fields[STAT_STACK_START],
         .virtual_bytes = fields[STAT_VIRTUAL_BYTES],
         .resident_pages = fields[STAT_RESIDENT_PAGES],
     };
@@ -174,18 +208,19 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
 bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat)
 {
     char text[4096];
-    uint64_t group = 0, ppid = 0, threads = 0;
+    uint64_t group = 0, ppid = 0, threads = 0, tracer = 0;
     *stat = (struct task_stat){0};
     const char *state = proc_read(proc_path(pid, tid, "status").text, text, sizeof text)
                             ? strstr(text, "\nState:\t")
                             : NULL;
-    if (!state || !proc_read(proc_path(pid, tid, "comm").text, stat->name, sizeof stat->name))
+    if (!state || !proc_read_name(pid, tid, stat->name))
         return false;
-    stat->name[strlen(stat->name) - (*stat->name != '\0')] = '\0';
     stat->state = state[strlen("\nState:\t")];
     proc_field(text, "PPid:", &ppid);
     proc_field(text, "Threads:", &threads);
     proc_field(text, "Tgid:", &group);
+    proc_field(text, "TracerPid:", &tracer);
+    stat->tracer = (pid_t)tracer;
     stat->id.pid = (pid_t)group;
     stat->ppid = (pid_t)ppid;
     stat->threads = (uint32_t)threads;

@@ -23,12 +23,12 @@ struct proc_path proc_fd_path(pid_t pid, const char *directory, int fd);
 bool proc_read(const char *path, char *text, size_t capacity);
 /* Reads a file of any length in place of the buffer's contents. */
 bool proc_read_all(const char *path, struct buffer *text);
+bool proc_read_all_at(int directory, const char *path, struct buffer *text);
 bool proc_read_link(const char *path, char *text, size_t capacity);
 
 /* The number after `label` at the start of a line, as in status and io. */
 bool proc_field(const char *text, const char *label, uint64_t *number);
 
-typedef VEC(pid_t) pid_list;
 /* For qsort(). */
 int proc_compare_pids(const void *left, const void *right);
 
@@ -36,9 +36,16 @@ int proc_compare_pids(const void *left, const void *right);
 bool proc_list(const char *directory, pid_list *numbers);
 bool proc_list_threads(pid_t pid, pid_list *tids);
 
+/* Appends those of all its threads. False only if the kernel lists no process's children. */
+bool proc_add_children(pid_t pid, pid_list *children);
+/* Appends the numbers in a text. */
+void proc_add_pids(const char *text, pid_list *pids);
+/* TASK_NAME_SIZE bytes at most. */
+bool proc_read_name(pid_t pid, pid_t tid, char *name);
+
 bool proc_parse_stat(const char *text, struct task_stat *stat);
 bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
-/* Only its process's pid, its name, state, parent and thread count, from a file that never waits
+/* Only its process's pid, its name, state, parent, tracer and thread count, from a file that never waits
  * for an exec. */
 bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat);
 

@@ -12,13 +12,6 @@
 /* How many bytes could be read from the start of the range. */
 size_t remote_read(pid_t tid, uint64_t address, void *out, size_t size);
 
-/* A stretch of a target's memory that we hold a copy of. */
-struct memory_copy {
-    uint64_t address;
-    const char *bytes;
-    size_t size;
-};
-
 struct memory memory_of_copy(struct memory_copy *copy);
 
 enum { REMOTE_WINDOW_SIZE = 16384 };

@@ -6,6 +6,7 @@
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
+#include "libcore/data/endpoints.h"
 
 enum { MAX_WORDS = 10, WORD_DIGITS = 8 };
 
@@ -26,18 +27,17 @@ static bool add_endpoint(struct buffer *out, const char *text)
         text_copy(digits, sizeof digits, text + i * WORD_DIGITS);
         words[i] = scan_hex(&cursor, &number) ? (uint32_t)number : 0;
     }
-    char address[INET6_ADDRSTRLEN];
     text += count * WORD_DIGITS;
     if ((count != 1 && count != COUNT_OF(words)) || !scan_char(&text, ':') ||
-        !scan_hex(&text, &number) ||
-        !inet_ntop(count == 1 ? AF_INET : AF_INET6, words, address, sizeof address))
+        !scan_hex(&text, &number))
         return false;
-    buffer_printf(out, count == 1 ? " %s:%u" : " [%s]:%u", address, (unsigned)number);
+    buffer_add_char(out, ' ');
+    endpoints_add_inet(out, count == 1 ? AF_INET : AF_INET6, words, (unsigned)number);
     return number;
 }
 
 /* The words are: slot, local, remote, state, three of counters, uid, timeout, inode. */
-static const char *describe_inet(struct buffer *out, char *const *words, bool is_tcp)
+static const char *describe_inet(struct buffer *out, char *const *words, bool with_state)
 {
     static const char *const states[] = {"",           "ESTABLISHED", "SYN_SENT",  "SYN_RECV",
                                          "FIN_WAIT1",  "FIN_WAIT2",   "TIME_WAIT", "CLOSE",
@@ -49,7 +49,7 @@ static const char *describe_inet(struct buffer *out, char *const *words, bool is
     buffer_add_text(out, " ->");
     if (!add_endpoint(out, words[2]))
         out->size = size;
-    if (is_tcp && scan_hex(&cursor, &state) && state < COUNT_OF(states))
+    if (with_state && scan_hex(&cursor, &state) && state < COUNT_OF(states))
         buffer_printf(out, " %s", states[state]);
     return words[9];
 }
@@ -66,7 +66,7 @@ static void parse_line(struct sockets *sockets, const char *protocol, char *line
 
     struct buffer text = {0};
     buffer_add_text(&text, protocol);
-    const char *inode_text = is_unix ? words[6] : describe_inet(&text, words, *protocol == 't');
+    const char *inode_text = is_unix ? words[6] : describe_inet(&text, words, *protocol == 't' && !sockets->omits_states);
     if (is_unix)
         buffer_printf(&text, " %s", rest && *rest ? rest : "(unnamed)");
     uint64_t inode;

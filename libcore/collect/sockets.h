@@ -9,6 +9,7 @@
 /* Set the pid and zero the rest. The tables are read when the first socket is asked for. */
 struct sockets {
     pid_t pid;
+    bool omits_states; /* for one that is kept long enough for them to change */
     bool loaded;
     struct map descriptions; /* by inode */
 };

@@ -1,6 +1,7 @@
 #include "libcore/collect/target.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,6 +20,11 @@ void targets_close(struct target_list *targets)
         close_fd(&target->gate);
     }
     vec_free(&targets->items);
+}
+
+bool pidfd_has_exited(int pidfd)
+{
+    return poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) > 0;
 }
 
 bool process_is_present(struct process_id id)
@@ -115,18 +121,23 @@ bool targets_open(struct target_list *targets, struct process_id id, struct erro
     return true;
 }
 
-bool targets_find(struct target_list *targets, const char *pid_or_name, bool several,
-                  struct error *error)
+bool targets_open_all(struct target_list *targets, const struct process_labels *processes,
+                      struct error *error)
 {
-    CLEANUP(process_labels_free) struct process_labels found = {0};
     bool opened = false;
-    if (!processes_find(&found, pid_or_name, several, error))
-        return false;
-    vec_each (process, &found.items) {
+    vec_each (process, &processes->items) {
         if (targets_open(targets, process->id, error))
             opened = true;
         else if (error->kind != ERROR_GONE)
             return false;
     }
     return opened;
+}
+
+bool targets_find(struct target_list *targets, const char *pid_or_name,
+                  struct error *error)
+{
+    CLEANUP(process_labels_free) struct process_labels found = {0};
+    return processes_find(&found, pid_or_name, false, error) &&
+           targets_open_all(targets, &found, error);
 }

@@ -4,6 +4,7 @@
 
 #include "libcore/base/error.h"
 #include "libcore/base/vec.h"
+#include "libcore/collect/lookup.h"
 #include "libcore/collect/reader.h"
 #include "libcore/data/process.h"
 
@@ -26,8 +27,11 @@ void targets_close(struct target_list *targets);
 /* Adds this very process, or whichever has the pid if `start_ticks` is 0. */
 bool targets_open(struct target_list *targets, struct process_id id, struct error *error);
 
-/* Adds the processes that processes_find() gives. */
-bool targets_find(struct target_list *targets, const char *pid_or_name, bool several,
+/* Adds those that are still there. Fails if none is. */
+bool targets_open_all(struct target_list *targets, const struct process_labels *processes,
+                      struct error *error);
+/* Adds the one process with a pid or a name. */
+bool targets_find(struct target_list *targets, const char *pid_or_name,
                   struct error *error);
 
 /* Adds a child that will run `argv` once released. `quiet` gives it /dev/null for its streams. */
@@ -37,6 +41,7 @@ void target_release(struct target *target);
 /* A launched target's status as a shell would give it, or -1 if it has not exited. */
 int target_exit_status(const struct target *target);
 
+bool pidfd_has_exited(int pidfd);
 /* Whether the pid still belongs to this process. It reads /proc. */
 bool process_is_present(struct process_id id);
 

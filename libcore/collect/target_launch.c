@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -52,6 +53,8 @@ static _Noreturn void run_child(int gate, const char *path, char *const *argv, b
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             dup2(null, fd);
     }
+    /* Under Yama only this lets a tracer attach that is our parent's child, not our parent. */
+    prctl(PR_SET_PTRACER, getppid());
     char released;
     if (read(gate, &released, 1) != 1)
         _exit(STATUS_CANNOT_RUN);

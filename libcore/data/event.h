@@ -3,51 +3,21 @@
 /* What a source delivers: one stream in time order, in which loss and the end are events too. */
 
 #include "libcore/base/error.h"
-#include "libcore/base/histogram.h"
-#include "libcore/data/process.h"
+#include "libcore/data/census.h"
+#include "libcore/data/file_call.h"
 #include "libcore/data/stack.h"
-#include "libcore/data/syscall.h"
 
-/* A file that a call named, or whose descriptor it was given. */
-struct call_path {
-    const char *text; /* absolute, or like "pipe:[7]"; NULL if there is none or it is unknown */
-    bool cut;         /* too long to be had whole: it starts with "..." */
-    bool deleted;
+/* The numbers are part of the recording format. */
+enum subject {
+    SUBJECT_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
+    SUBJECT_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
+    SUBJECT_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
 };
 
-/* A system call that has returned. The event's time is its start. */
-struct call {
-    const char *process_name;
-    struct syscall_id id;
-    uint64_t arguments[SYSCALL_ARGUMENTS];
-    int64_t result;
-    int64_t elapsed_ns; /* -1 if its start was not seen; the event's time is then its end */
-    bool waited;        /* the thread gave up the CPU of its own accord */
-    struct call_path paths[2];
-};
-
-/* The calls of one kind that have returned so far. */
-struct call_totals {
-    struct syscall_id id;
-    uint64_t count, errors, cpu_ns, wait_ns, max_ns;
-    struct histogram latency;
-};
-
-/* What a thread is doing now. */
-struct thread_call {
-    pid_t pid, tid;
-    char name[TASK_NAME_SIZE];
-    bool in_call;
-    struct syscall_id id;
-    int64_t elapsed_ns; /* in this call; -1 if it began before we came */
-    uint64_t calls;
-};
-
-/* Totals since the start. One call may have several entries, which add up. */
-struct call_census {
-    const struct call_totals *totals;
-    const struct thread_call *threads;
-    size_t total_count, thread_count;
+/* What a stream is about. A live source leaves this to its session. */
+struct stream_label {
+    uint64_t subject;
+    const char *source, *targets; /* for people */
 };
 
 /* The thread was found with this stack at `weight` ticks of the sampling clock. */
@@ -78,7 +48,8 @@ struct event {
     int64_t time_ns; /* since 1970 */
     pid_t pid, tid;
     union {
-        const struct call *call;
+        const struct stream_label *label; /* of EVENT_READY */
+        const struct file_call *call;
         const struct call_census *census;
         const struct module *module;
         const struct error *error;

@@ -4,10 +4,20 @@
 
 #include <sys/types.h>
 
-#include "libcore/base/macros.h"
+#include "libcore/base/vec.h"
 
 /* A program's name has at most 15 bytes; that of a kernel thread can be longer. */
 enum { TASK_NAME_SIZE = 64 };
+
+typedef VEC(pid_t) pid_list;
+
+static inline bool pid_list_has(const pid_list *pids, pid_t wanted)
+{
+    vec_each (pid, pids)
+        if (*pid == wanted)
+            return true;
+    return false;
+}
 
 /* Pids are reused; a pid with its start time is not. */
 struct process_id {
@@ -38,10 +48,12 @@ struct task_stat {
     char state; /* the kernel's letter */
     bool is_kernel_thread;
     pid_t ppid;
+    pid_t tracer; /* only from status */
     int priority, nice, last_cpu;
     uint32_t threads;
     uint64_t minor_faults, major_faults;
-    uint64_t cpu_ticks;
+    uint64_t cpu_ticks, system_ticks; /* the first includes the second */
+    uint64_t stack_start;             /* 0 if we may not know */
     uint64_t virtual_bytes, resident_pages;
 };
 

@@ -41,6 +41,13 @@ struct memory {
     void *context;
 };
 
+/* A stretch of a target's memory that we hold a copy of. */
+struct memory_copy {
+    uint64_t address;
+    const char *bytes;
+    size_t size;
+};
+
 static inline bool memory_read_word(const struct memory *memory, const struct abi *abi,
                                     uint64_t address, uint64_t *word)
 {

@@ -110,7 +110,7 @@ const struct syscall *wait_call(const struct thread_facts *facts)
     const struct task_position *position = &facts->position;
     const bool compat = position->sp <= UINT32_MAX && position->pc <= UINT32_MAX;
     const bool in_call = facts->has_position && position->in_call;
-    return syscall_find((struct syscall_id){in_call ? position->number : UINT32_MAX, compat});
+    return syscall_find(syscall_id(in_call ? position->number : UINT32_MAX, compat));
 }
 
 bool wait_is_private(const struct thread_facts *facts)

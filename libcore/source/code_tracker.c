@@ -58,14 +58,20 @@ static int open_code(struct code_tracker *tracker, pid_t tid, const struct regio
     return fd;
 }
 
-void code_tracker_add(struct code_tracker *tracker, pid_t tid, const struct region *region)
+struct code_module *code_tracker_module(struct code_tracker *tracker, pid_t tid,
+                                        const struct region *region)
 {
     struct code_module *module = code_map_find_module(&tracker->map, region);
     if (!module) {
         module = code_map_add_module(&tracker->map, region, open_code(tracker, tid, region));
         event_send(tracker->sink, (struct event){.kind = EVENT_MODULE, .module = &module->module});
     }
-    code_map_add_range(&tracker->map, region, module);
+    return module;
+}
+
+void code_tracker_add(struct code_tracker *tracker, pid_t tid, const struct region *region)
+{
+    code_map_add_range(&tracker->map, region, code_tracker_module(tracker, tid, region));
 }
 
 /* cmdline takes the same lock as process_vm_readv(), where maps may get by with a finer one. */
@@ -79,17 +85,23 @@ bool code_tracker_check_access(struct code_tracker *tracker, struct error *error
     return !result.error || process_fail_read(&tracker->process, "the stacks", &result, error);
 }
 
-bool code_tracker_read_maps(struct code_tracker *tracker, struct error *error)
+struct read_result code_tracker_read_process(struct code_tracker *tracker, pid_t pid,
+                                             struct code_map *ranges)
 {
     AUTO_REGION_MAP struct region_map map = {0};
-    const pid_t tid = proc_live_thread(tracker->process.id.pid);
+    const pid_t tid = proc_live_thread(pid);
     const struct read_result result = maps_read(&tracker->reader, tid, "maps", &map);
-    if (result.error)
-        return process_fail_read(&tracker->process, "the mappings", &result, error);
     vec_each (region, &map.regions)
-        if (region->protection & PROTECT_EXECUTE)
-            code_tracker_add(tracker, tid, region);
-    return true;
+        if (!result.error && region->protection & PROTECT_EXECUTE)
+            code_map_add_range(ranges, region, code_tracker_module(tracker, tid, region));
+    return result;
+}
+
+bool code_tracker_read_maps(struct code_tracker *tracker, struct error *error)
+{
+    const struct read_result result =
+        code_tracker_read_process(tracker, tracker->process.id.pid, &tracker->map);
+    return !result.error || process_fail_read(&tracker->process, "the mappings", &result, error);
 }
 
 bool code_tracker_is_compat(const struct code_tracker *tracker, uint64_t address)

@@ -26,3 +26,9 @@ bool code_tracker_read_maps(struct code_tracker *tracker, struct error *error);
 void code_tracker_add(struct code_tracker *tracker, pid_t tid, const struct region *region);
 /* Whether the code at an address is 32-bit. */
 bool code_tracker_is_compat(const struct code_tracker *tracker, uint64_t address);
+
+/* For other processes, which have ranges of their own and share the tracker's modules. */
+struct code_module *code_tracker_module(struct code_tracker *tracker, pid_t tid,
+                                        const struct region *region);
+struct read_result code_tracker_read_process(struct code_tracker *tracker, pid_t pid,
+                                             struct code_map *ranges);

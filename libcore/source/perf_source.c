@@ -128,7 +128,7 @@ static void watch_over(struct perf_source *source, int64_t patience_ns)
     source->watchdog = loop_timer(source->loop, patience_ns, 0, (struct callback){give_up, source});
 }
 
-static struct source *open_source(struct loop *loop, const struct source_request *request,
+static struct source *open_source(const struct source_kind *kind, struct loop *loop, const struct source_request *request,
                                   const struct target_list *targets, struct event_sink sink,
                                   struct error *error)
 {
@@ -137,7 +137,7 @@ static struct source *open_source(struct loop *loop, const struct source_request
     struct sampling *sampling =
         NEW(struct sampling, .process = target->process, .awaits_exec = target->launched,
             .interval_ns = request->interval_ns);
-    struct perf_source *source = NEW(struct perf_source, .source.kind = &perf_source, .loop = loop,
+    struct perf_source *source = NEW(struct perf_source, .source.kind = kind, .loop = loop,
                                      .sink = sink, .process = target->process);
     source->worker = worker_start(loop, &job, sampling, source, error);
     if (!source->worker) {

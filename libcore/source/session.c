@@ -1,11 +1,11 @@
 #include "libcore/source/session.h"
 
-#include <poll.h>
-
 #include "libcore/base/buffer.h"
+#include "libcore/base/text.h"
 
 /* In order of preference. */
-static const struct source_kind *const kinds[] = {&bpf_source, &perf_source};
+static const struct source_kind *const kinds[] = {&bpf_source, &tracefs_source, &ptrace_source,
+                                                  &perf_source};
 
 struct session {
     struct loop *loop;
@@ -13,41 +13,41 @@ struct session {
     struct target_list targets;
     struct event_sink sink;
     struct source *source;
-    struct watch *exit_watch, *time_limit;
+    size_t next_kind;
+    struct error first_refusal;
+    char source_name[32], targets_text[256];
+    struct watch *exit_watch, *time_limit, *fallback;
     size_t exited; /* the targets before this one have all exited */
     uint64_t lost;
-    bool finishing, ended;
+    bool ready, finishing, ended;
     struct error error;
 };
 
-static const struct source_kind *choose(const struct source_request *request, struct error *error)
+/* The index of the first from there on that will do, or their count. */
+static size_t find_kind(const struct source_request *request, size_t index)
 {
-    AUTO_BUFFER struct buffer names = {0};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (!(kinds[i]->subjects & request->subject))
-            continue;
-        if (!request->source_name || strcmp(request->source_name, kinds[i]->name) == 0)
-            return kinds[i];
-        buffer_printf(&names, "%s%s", names.size ? ", " : "", kinds[i]->name);
-    }
-    error_set(error, ERROR_USAGE, "there is no source '%s'; choose from %s", request->source_name,
-              buffer_text(&names));
-    return NULL;
+    while (index < COUNT_OF(kinds) &&
+           (!(kinds[index]->subjects & request->subject) ||
+            (request->source_name && strcmp(request->source_name, kinds[index]->name) != 0)))
+        index++;
+    return index;
 }
 
 bool session_check_source(const struct source_request *request, struct error *error)
 {
-    return choose(request, error);
+    if (find_kind(request, 0) < COUNT_OF(kinds))
+        return true;
+    AUTO_BUFFER struct buffer names = {0};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i]->subjects & request->subject)
+            buffer_printf(&names, "%s%s", names.size ? ", " : "", kinds[i]->name);
+    return fail(error, ERROR_USAGE, "there is no source '%s'; choose from %s", request->source_name,
+                buffer_text(&names));
 }
 
 static void finish(void *context)
 {
     session_finish(context);
-}
-
-static bool has_exited(const struct target *target)
-{
-    return poll(&(struct pollfd){target->pidfd, POLLIN, 0}, 1, 0) > 0;
 }
 
 /* Only the last exit matters, so it is enough to wait for one target at a time. */
@@ -56,7 +56,8 @@ static void await_next_exit(void *context)
     struct session *session = context;
     const struct target *targets = session->targets.items.items;
     loop_cancel(&session->exit_watch);
-    while (session->exited < session->targets.items.count && has_exited(&targets[session->exited]))
+    while (session->exited < session->targets.items.count &&
+           pidfd_has_exited(targets[session->exited].pidfd))
         session->exited++;
     if (session->exited == session->targets.items.count)
         session->exit_watch = loop_timer(session->loop, 0, 0, (struct callback){finish, session});
@@ -72,16 +73,58 @@ static void begin(struct session *session)
     if (session->request.duration_ns)
         session->time_limit = loop_timer(session->loop, session->request.duration_ns, 0,
                                          (struct callback){finish, session});
-    await_next_exit(session);
+    if (session->targets.items.count && !scope_is_open(&session->request.scope))
+        await_next_exit(session);
 }
+
+static void take_ready(struct session *session, struct event event)
+{
+    const struct error *refusal = &session->first_refusal;
+    if (session_is_replay(session)) {
+        text_copy(session->source_name, sizeof session->source_name, event.label->source);
+        text_copy(session->targets_text, sizeof session->targets_text, event.label->targets);
+    }
+    event.label = &(struct stream_label){session->request.subject, session->source_name,
+                                         session->targets_text};
+    session->ready = true;
+    event_send(session->sink, event);
+    if (refusal->kind) {
+        AUTO_BUFFER struct buffer text = {0};
+        buffer_printf(&text, "using %s, since %.*s: %s", session->source_name,
+                      (int)strcspn(refusal->text, ";"), refusal->text, session->source->kind->cost);
+        event_send(session->sink,
+                   (struct event){EVENT_NOTICE, event.time_ns, .text = buffer_text(&text)});
+    }
+    if (!session->finishing)
+        begin(session);
+}
+
+static bool can_fall_back(struct session *session, const struct error *error)
+{
+    if (session->ready || session->finishing || session_is_replay(session) ||
+        (error->kind != ERROR_DENIED && error->kind != ERROR_FAILED) ||
+        find_kind(&session->request, session->next_kind) == COUNT_OF(kinds))
+        return false;
+    if (!session->first_refusal.kind)
+        session->first_refusal = *error;
+    return true;
+}
+
+static void fall_back(void *context);
 
 static void take(void *context, const struct event *event)
 {
     struct session *session = context;
     if (session->ended)
         return;
-    if (event->kind == EVENT_READY && !session->finishing)
-        begin(session);
+    if (event->kind == EVENT_READY) {
+        take_ready(session, *event);
+        return;
+    }
+    if (event->kind == EVENT_END && event->error && can_fall_back(session, event->error)) {
+        session->fallback = loop_timer(session->loop, 0, 0, (struct callback){fall_back, session});
+        return;
+    }
     if (event->kind == EVENT_LOST)
         session->lost += event->count;
     if (event->kind == EVENT_END) {
@@ -92,6 +135,52 @@ static void take(void *context, const struct event *event)
     session->sink.take(session->sink.context, event);
 }
 
+static bool open_next(struct session *session, struct error *error)
+{
+    const struct source_request *request = &session->request;
+    do {
+        const size_t index = find_kind(request, session->next_kind);
+        const struct source_kind *kind = request->replay_path ? &replay_source : kinds[index];
+        session->next_kind = index + 1;
+        text_copy(session->source_name, sizeof session->source_name, kind->name);
+        session->source = kind->open(kind, session->loop, request, &session->targets,
+                                     (struct event_sink){take, session}, error);
+    } while (!session->source && can_fall_back(session, error));
+    return session->source;
+}
+
+static void fall_back(void *context)
+{
+    struct session *session = context;
+    struct error error;
+    loop_cancel(&session->fallback);
+    session->source->kind->close(session->source);
+    session->source = NULL;
+    if (session->finishing)
+        take(session, &(struct event){.kind = EVENT_END});
+    else if (!open_next(session, &error))
+        take(session, &(struct event){.kind = EVENT_END, .error = &error});
+}
+
+static void describe_targets(struct session *session)
+{
+    const struct scope *scope = &session->request.scope;
+    const struct target *first = session_first_target(session);
+    AUTO_BUFFER struct buffer text = {0};
+    if (scope->cgroup)
+        buffer_printf(&text, "the cgroup %s", scope->cgroup);
+    else if (scope->everything)
+        buffer_add_text(&text, "the whole system");
+    else if (first)
+        buffer_printf(&text, "%d (%s)", first->process.id.pid, first->process.name);
+    if (session->targets.items.count > 1)
+        buffer_printf(&text, " and %zu more", session->targets.items.count - 1);
+    vec_each (name, &scope->names)
+        if (!name->excludes)
+            buffer_printf(&text, "%sany %s to come", text.size ? ", " : "", name->text);
+    text_copy(session->targets_text, sizeof session->targets_text, buffer_text(&text));
+}
+
 struct session *session_start(struct loop *loop, const struct source_request *request,
                               struct target_list *targets, struct event_sink sink,
                               struct error *error)
@@ -99,11 +188,8 @@ struct session *session_start(struct loop *loop, const struct source_request *re
     struct session *session =
         NEW(struct session, .loop = loop, .request = *request, .targets = *targets, .sink = sink);
     *targets = (struct target_list){0};
-    const struct source_kind *kind = choose(request, error);
-    if (kind)
-        session->source =
-            kind->open(loop, request, &session->targets, (struct event_sink){take, session}, error);
-    if (session->source)
+    describe_targets(session);
+    if (session_check_source(request, error) && open_next(session, error))
         return session;
     session_close(session);
     return NULL;
@@ -116,7 +202,8 @@ void session_finish(struct session *session)
     session->finishing = true;
     loop_cancel(&session->exit_watch);
     loop_cancel(&session->time_limit);
-    session->source->kind->finish(session->source);
+    if (!session->fallback)
+        session->source->kind->finish(session->source);
 }
 
 void session_close(struct session *session)
@@ -125,25 +212,36 @@ void session_close(struct session *session)
         return;
     loop_cancel(&session->exit_watch);
     loop_cancel(&session->time_limit);
+    loop_cancel(&session->fallback);
     if (session->source)
         session->source->kind->close(session->source);
     targets_close(&session->targets);
     free(session);
 }
 
-const struct target_list *session_targets(const struct session *session)
+const struct target *session_first_target(const struct session *session)
 {
-    return &session->targets;
+    return session->targets.items.count ? &session->targets.items.items[0] : NULL;
+}
+
+const char *session_targets_text(const struct session *session)
+{
+    return session->targets_text;
 }
 
 const char *session_source_name(const struct session *session)
 {
-    return session->source->kind->name;
+    return session->source_name;
+}
+
+bool session_is_replay(const struct session *session)
+{
+    return session->request.replay_path;
 }
 
 bool session_targets_exited(const struct session *session)
 {
-    return session->exited == session->targets.items.count;
+    return session->exited && session->exited == session->targets.items.count;
 }
 
 const struct error *session_error(const struct session *session)

@@ -1,6 +1,9 @@
 #pragma once
 
-/* A source at work on its targets, until the time is up or the last of them has exited. */
+/*
+ * The best source that can be had, at work on its targets: until the time is up, or the last of them
+ * has exited and the scope can bring no more.
+ */
 
 #include "libcore/source/source.h"
 
@@ -17,8 +20,12 @@ struct session *session_start(struct loop *loop, const struct source_request *re
 void session_finish(struct session *session);
 void session_close(struct session *session);
 
-const struct target_list *session_targets(const struct session *session);
+/* NULL if it has none, as for the whole system or a recording. */
+const struct target *session_first_target(const struct session *session);
+/* Like "12 (tar) and 2 more", or "the whole system". */
+const char *session_targets_text(const struct session *session);
 const char *session_source_name(const struct session *session);
+bool session_is_replay(const struct session *session);
 bool session_targets_exited(const struct session *session);
 /* Why it ended, if that was a failure; otherwise NULL. */
 const struct error *session_error(const struct session *session);

@@ -5,18 +5,21 @@
 #include "libcore/base/loop.h"
 #include "libcore/collect/target.h"
 #include "libcore/data/event.h"
+#include "libcore/data/scope.h"
+#include "libcore/model/call_filter.h"
 
-enum subject {
-    SUBJECT_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
-    SUBJECT_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
-    SUBJECT_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
-};
-
+/* What it points to has to outlive the source. */
 struct source_request {
     enum subject subject;
     const char *source_name; /* NULL for the best that there is */
+    const char *replay_path; /* a recording to read, in place of any source */
     int64_t interval_ns;
     int64_t duration_ns; /* from EVENT_READY; 0 for no limit */
+
+    /* For system calls. */
+    struct scope scope;
+    struct call_filter filter;
+    bool stacks;
 };
 
 struct source {
@@ -25,15 +28,19 @@ struct source {
 
 struct source_kind {
     const char *name;
+    const char *cost; /* what to tell a user who gets it for want of a better one */
     unsigned subjects;
-    /* Events come later, from the loop: first EVENT_READY, or EVENT_END with an error. */
-    struct source *(*open)(struct loop *loop, const struct source_request *request,
-                           const struct target_list *targets, struct event_sink sink,
-                           struct error *error);
+    /*
+     * Events come later, from the loop: first EVENT_READY, or EVENT_END with an error. After
+     * ERROR_DENIED or ERROR_FAILED, there or here, the next source is worth trying.
+     */
+    struct source *(*open)(const struct source_kind *kind, struct loop *loop,
+                           const struct source_request *request, const struct target_list *targets,
+                           struct event_sink sink, struct error *error);
     /* Asks for what is still to come and then EVENT_END, which follows within about a second. */
     void (*finish)(struct source *source);
     /* Not from within the sink. */
     void (*close)(struct source *source);
 };
 
-extern const struct source_kind bpf_source, perf_source;
+extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source, replay_source;

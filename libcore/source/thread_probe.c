@@ -4,7 +4,7 @@
 
 #include "libcore/base/map.h"
 #include "libcore/base/text.h"
-#include "libcore/collect/procfs.h"
+#include "libcore/collect/arch.h"
 #include "libcore/model/wait_kinds.h"
 
 enum { SMALL_FILE = 2048 };
@@ -87,7 +87,7 @@ static void read_where(struct task_reader *reader, facts_list *threads, struct t
 {
     task_refs refs = {0};
     vec_each (facts, threads)
-        if (is_wanted(facts))
+        if (!is_wanted || is_wanted(facts))
             vec_push(&refs, (struct task_ref){facts->pid, facts->tid, facts});
     file.limit = SMALL_FILE;
     task_files_read(reader, &file, &refs, NULL);
@@ -106,6 +106,30 @@ size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t addre
     reader->allowance_ns -= result.blocked ? reader->reader.patience_ns : 0;
     memcpy(out, buffer_text(&bytes), bytes.size);
     return bytes.size;
+}
+
+bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
+                           struct task_position *position)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    return !reader_read_at(&reader->reader, proc_path(pid, tid, "syscall").text, 0, SMALL_FILE,
+                           (struct read_sink){.data = read_into_buffer, .context = &text})
+                .error &&
+           proc_parse_position(buffer_text(&text), position);
+}
+
+void thread_probe_positions(struct task_reader *reader, facts_list *threads)
+{
+    read_where(reader, threads, (struct task_file){"syscall", .take = take_position}, NULL);
+}
+
+void thread_probe_note_position(struct raw_thread *thread, const struct task_position *position)
+{
+    thread->in_call = position && position->in_call && position->sp;
+    if (!thread->in_call)
+        return;
+    thread->id = syscall_id(position->number, arch_position_is_compat(position));
+    memcpy(thread->arguments, position->arguments, sizeof thread->arguments);
 }
 
 /* The waiters for one mutex share one reading of it. */

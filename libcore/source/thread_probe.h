@@ -3,6 +3,7 @@
 /* Finds out what threads wait for, a file at a time for all of them, and never with ptrace. */
 
 #include "libcore/collect/task_files.h"
+#include "libcore/data/raw_call.h"
 #include "libcore/data/wait.h"
 
 typedef VEC(struct thread_facts) facts_list;
@@ -19,3 +20,10 @@ void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough
 /* Reads a process's memory with the reader's deadline. Returns how many bytes it got. */
 size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
                            size_t size);
+/* The same for where one thread is. False if that cannot be had. */
+bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
+                           struct task_position *position);
+/* Only the positions of threads. */
+void thread_probe_positions(struct task_reader *reader, facts_list *threads);
+/* Puts a thread into the call of a position, or into none if that is NULL. */
+void thread_probe_note_position(struct raw_thread *thread, const struct task_position *position);

@@ -115,7 +115,7 @@ static void destroy(struct recorder *recorder)
     free(recorder);
 }
 
-/* A file that was there is replaced only once the header has been written. */
+/* A file that was there is replaced only once there is something to record. */
 struct recorder *recorder_open(struct loop *loop, const char *path, struct callback failed,
                                struct error *error)
 {
@@ -125,8 +125,7 @@ struct recorder *recorder_open(struct loop *loop, const char *path, struct callb
     if (private_file_open(&recorder->file, path, error) &&
         (write_fully(recorder->file.fd, header.data, header.size) ||
          fail(error, ERROR_FAILED, "cannot write %s: %s; choose another file", path,
-              strerror(errno))) &&
-        private_file_commit(&recorder->file, error)) {
+              strerror(errno)))) {
         start_writer(recorder);
         return recorder;
     }
@@ -134,14 +133,23 @@ struct recorder *recorder_open(struct loop *loop, const char *path, struct callb
     return NULL;
 }
 
-void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size)
+void recorder_add_chunk(struct recorder *recorder, const struct buffer *records)
 {
     if (recorder->error.kind)
         return;
+    if (!private_file_commit(&recorder->file, &recorder->error)) {
+        callback_call(recorder->failed);
+        return;
+    }
+    recording_add_chunk(&recorder->backlog, records);
+    send_backlog(recorder);
+}
+
+void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size)
+{
     AUTO_BUFFER struct buffer contents = {0};
     recording_add_record(&contents, kind, bytes, size);
-    recording_add_chunk(&recorder->backlog, &contents);
-    send_backlog(recorder);
+    recorder_add_chunk(recorder, &contents);
 }
 
 const struct error *recorder_error(const struct recorder *recorder)
@@ -168,7 +176,8 @@ static void await_writer(struct recorder *recorder)
 bool recorder_close(struct recorder *recorder, struct error *error)
 {
     recorder->failed = (struct callback){0};
-    recorder_add(recorder, RECORD_END, NULL, 0);
+    if (!recorder->file.temporary)
+        recorder_add(recorder, RECORD_END, NULL, 0);
     if (recorder->writer)
         await_writer(recorder);
     /* A reader that has had enough is no failure. */

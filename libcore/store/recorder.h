@@ -15,6 +15,8 @@ struct recorder *recorder_open(struct loop *loop, const char *path, struct callb
                                struct error *error);
 /* Sends the record on its way at once, in a chunk of its own. */
 void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size);
+/* The same for several, from recording_add_record(). */
+void recorder_add_chunk(struct recorder *recorder, const struct buffer *records);
 /* Why it has stopped, or NULL. */
 const struct error *recorder_error(const struct recorder *recorder);
 /* Ends the recording, and waits a moment for all of it to be written. False if any was lost. */

@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <inttypes.h>
 
-#include "libcore/base/varint.h"
 #include "libcore/store/packed.h"
 
 /* The line ends and the top bit show up a transfer in text mode. */
@@ -38,6 +37,14 @@ void recording_add_record(struct buffer *contents, enum record_kind kind, const 
     varint_add(contents, kind);
     varint_add(contents, size);
     buffer_add(contents, bytes, size);
+}
+
+bool recording_take_record(struct bytes *bytes, struct record *record)
+{
+    record->kind = varint_take(bytes);
+    record->size = varint_take(bytes);
+    record->bytes = bytes_take(bytes, record->size);
+    return !bytes->damaged;
 }
 
 void recording_add_chunk(struct buffer *out, const struct buffer *contents)
@@ -145,10 +152,7 @@ enum parsed recording_parser_next(struct recording_parser *parser, struct record
 
     struct bytes bytes = bytes_of(parser->contents.data + parser->contents_used,
                                   parser->contents.size - parser->contents_used);
-    record->kind = varint_take(&bytes);
-    record->size = varint_take(&bytes);
-    record->bytes = bytes_take(&bytes, record->size);
-    if (bytes.damaged)
+    if (!recording_take_record(&bytes, record))
         return report_damage(parser, error);
     parser->contents_used = (size_t)(bytes.next - parser->contents.data);
     parser->has_ended = record->kind == RECORD_END;

@@ -2,14 +2,21 @@
 
 /* The one recording format, as auscult(5) describes it: a header, then chunks of typed records. */
 
-#include "libcore/base/buffer.h"
 #include "libcore/base/error.h"
+#include "libcore/base/varint.h"
 
 enum { RECORDING_VERSION = 1 };
 
 enum record_kind {
     RECORD_END = 1, /* the recording was closed in good order */
     RECORD_SNAPSHOT,
+    RECORD_READY,
+    RECORD_CALL,
+    RECORD_CENSUS,
+    RECORD_LOST,
+    RECORD_NOTICE,
+    RECORD_CAUGHT_UP,
+    RECORD_FINISH,
 };
 
 struct record {
@@ -22,6 +29,8 @@ void recording_add_header(struct buffer *out);
 /* Appends a record to the contents of a chunk. */
 void recording_add_record(struct buffer *contents, enum record_kind kind, const void *bytes,
                           size_t size);
+/* The reverse. False, with the bytes marked as damaged, unless they start with a whole one. */
+bool recording_take_record(struct bytes *bytes, struct record *record);
 void recording_add_chunk(struct buffer *out, const struct buffer *contents);
 
 /* Set `name`, which is for messages, and zero the rest. */

@@ -5,13 +5,19 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
+#include "libcore/store/event_records.h"
+#include "libcore/store/recorder.h"
 
 #define LOSS_NOTICE_PERIOD_NS SECOND_NS
+
+enum { CHUNK_SIZE = 1 << 20 };
 
 struct follower {
     struct run *run;
     struct feed *feed;
-    const struct follow *follow;
+    struct follow *follow;
+    struct recorder *recorder;
+    struct buffer chunk, scratch;
     bool in_view;
     uint64_t told_lost;
     int64_t told_ns;
@@ -32,13 +38,13 @@ static void tell_of_loss(struct follower *follower, bool final)
 static void tell(struct follower *follower, const struct event *event)
 {
     const struct session *session = follower->feed->session;
-    const bool launched = session_targets(session)->items.items[0].launched;
+    const struct target *target = session_first_target(session);
+    const bool is_obvious = (target && target->launched) || session_is_replay(session);
     if (event->kind == EVENT_READY &&
-        (follower->follow->verbose || (isatty(STDERR_FILENO) && !launched))) {
-        AUTO_BUFFER struct buffer targets = {0};
-        feed_describe_targets(&targets, follower->feed);
-        run_notice("attached to %s with %s; Ctrl-C ends", buffer_text(&targets),
-                   session_source_name(session));
+        (follower->follow->verbose || (isatty(STDERR_FILENO) && !is_obvious))) {
+        run_notice(session_is_replay(session) ? "a recording of %s, made with %s"
+                                              : "attached to %s with %s; Ctrl-C ends",
+                   session_targets_text(session), session_source_name(session));
     } else if (event->kind == EVENT_NOTICE) {
         run_notice("%s", event->text);
     } else if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_LOST) {
@@ -46,24 +52,38 @@ static void tell(struct follower *follower, const struct event *event)
     }
 }
 
+static void record(struct follower *follower, const struct event *event)
+{
+    event_write(&follower->chunk, &follower->scratch, event);
+    if ((event->kind == EVENT_CALL || event->kind == EVENT_CENSUS) && follower->chunk.size < CHUNK_SIZE)
+        return;
+    recorder_add_chunk(follower->recorder, &follower->chunk);
+    follower->chunk.size = 0;
+}
+
 static void take(void *context, const struct event *event)
 {
     struct follower *follower = context;
-    const struct follow *follow = follower->follow;
+    struct follow *follow = follower->follow;
     const struct session *session = follower->feed->session;
+    follow->has_begun |= event->kind == EVENT_READY;
+    if (follower->recorder && follow->has_begun)
+        record(follower, event);
     if (!follow->live) {
         if (follow->printer.take)
             follow->printer.take(follow->printer.context, event);
         tell(follower, event);
     }
-    if (event->kind == EVENT_END && !(follower->in_view && follow->stays_open && !event->error &&
-                                      !session_targets_exited(session)))
+    const bool stays_open = follow->stays_open || session_is_replay(session);
+    if (event->kind == EVENT_END &&
+        !(follower->in_view && stays_open && !event->error && !session_targets_exited(session)))
         loop_quit(follower->run->loop);
 }
 
 static void finish(void *context)
 {
-    session_finish(context);
+    const struct follower *follower = context;
+    session_finish(follower->feed->session);
 }
 
 static bool show(struct follower *follower)
@@ -77,41 +97,56 @@ static bool show(struct follower *follower)
     loop_run(run->loop);
     follower->in_view = false;
     tui_close(tui);
-    session_finish(follower->feed->session);
+    finish(follower);
     return true;
 }
 
 bool follow_prepare(struct run *run, struct follow *follow, const char *output_path,
-                    size_t target_count, bool several)
+                    size_t target_count)
 {
     if (session_check_source(&follow->request, &run->error) && run_redirect(run, output_path) &&
-        run_open_targets(run, target_count, several, follow->live, &follow->targets))
+        run_open_targets(run, target_count, follow->live, &follow->targets))
         return true;
     targets_close(&follow->targets);
     return false;
 }
 
-bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
+static bool run_to_end(struct follower *follower)
 {
-    struct follower follower = {.run = run, .feed = feed, .follow = follow};
-    if (!feed_start(feed, run->loop, &follow->request, &follow->targets, &run->error))
-        return false;
-    feed->listener = (struct event_sink){take, &follower};
-    const bool shown = !follow->live || show(&follower);
+    struct run *run = follower->run;
+    struct feed *feed = follower->feed;
+    feed->listener = (struct event_sink){take, follower};
+    const bool shown = !follower->follow->live || show(follower);
 
-    run->stop = (struct callback){finish, feed->session};
+    run->stop = (struct callback){finish, follower};
     while (shown && !session_has_ended(feed->session))
         loop_run(run->loop);
     run->stop = (struct callback){0};
     feed->listener = (struct event_sink){0};
-    tell_of_loss(&follower, true);
+    tell_of_loss(follower, true);
 
-    const struct target *target = &session_targets(feed->session)->items.items[0];
-    const int status = target->launched ? target_exit_status(target) : 0;
+    const struct target *target = session_first_target(feed->session);
+    const int status = target && target->launched ? target_exit_status(target) : 0;
     if (status < 0 && target->gate < 0 && !loop_was_interrupted())
         run_notice("the command is left running, as process %d", target->process.id.pid);
     run->status = MAX(status, 0);
     if (session_error(feed->session))
         run->error = *session_error(feed->session);
     return shown && !session_error(feed->session);
+}
+
+bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
+{
+    struct follower follower = {.run = run, .feed = feed, .follow = follow};
+    if (follow->record_path &&
+        !(follower.recorder = recorder_open(run->loop, follow->record_path,
+                                            (struct callback){finish, &follower}, &run->error)))
+        return false;
+    bool succeeded = feed_start(feed, run->loop, &follow->request, &follow->targets, &run->error) &&
+                     run_to_end(&follower);
+    if (follower.recorder)
+        succeeded &= recorder_close(follower.recorder, succeeded ? &run->error : &(struct error){0});
+    buffer_free(&follower.chunk);
+    buffer_free(&follower.scratch);
+    return succeeded;
 }

@@ -8,14 +8,16 @@
 struct follow {
     struct source_request request;
     struct target_list targets; /* taken over */
+    const char *record_path;
     bool live;
     bool stays_open; /* the view outlasts the time limit, since what was gathered is the result */
     bool verbose;    /* say when the source is attached, even if stderr is no terminal */
     struct event_sink printer; /* gets each event after the feed, unless the view is live */
+    bool has_begun;            /* the source got as far as EVENT_READY */
 };
 
 /* Checks the source, opens the output file if there is a path, and opens the targets. */
 bool follow_prepare(struct run *run, struct follow *follow, const char *output_path,
-                    size_t target_count, bool several);
+                    size_t target_count);
 /* A launched command's exit status becomes the run's. */
 bool follow_feed(struct run *run, struct feed *feed, struct follow *follow);

@@ -104,7 +104,7 @@ bool run_errand(struct run *run, struct errand *errand)
     return !run->error.kind;
 }
 
-bool run_open_targets(struct run *run, size_t count, bool several, bool live,
+bool run_open_targets(struct run *run, size_t count, bool live,
                       struct target_list *targets)
 {
     const struct command_line *line = &run->line;
@@ -115,7 +115,7 @@ bool run_open_targets(struct run *run, size_t count, bool several, bool live,
     if (count == 0)
         return fail(&run->error, ERROR_USAGE, "which process? Give a pid or a name; see --help");
     for (size_t i = 0; i < count; i++)
-        if (!targets_find(targets, line->operands[i], several, &run->error))
+        if (!targets_find(targets, line->operands[i], &run->error))
             return false;
     return true;
 }

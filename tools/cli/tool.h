@@ -42,6 +42,6 @@ void run_notice(const char *format, ...) PRINTF(1);
 /* Asks an errand once, and stops it. Its receiver sets the run's error, and quits the loop. */
 bool run_errand(struct run *run, struct errand *errand);
 
-/* Opens the first `count` operands, or launches the command. See processes_find() for `several`. */
-bool run_open_targets(struct run *run, size_t count, bool several, bool live,
+/* Opens the first `count` operands, or launches the command. */
+bool run_open_targets(struct run *run, size_t count, bool live,
                       struct target_list *targets);

@@ -2,13 +2,17 @@
 
 /* System calls, counted and timed: scusage. */
 
-#include "libcore/model/call_stats.h"
+#include "libcore/tables/calls.h"
 #include "tools/screens/feed.h"
 
 struct calls_feed {
     struct feed feed;
     struct call_stats stats;
-    struct sort_key order;
+    struct calls_style style;
+    uint64_t lost_before_reset;
+    struct call_details *details; /* the view of one call, while there is one */
 };
 
 struct calls_feed *calls_feed_new(void);
+/* Since the last reset. */
+uint64_t calls_feed_lost(const struct calls_feed *calls);

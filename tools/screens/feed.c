@@ -1,6 +1,5 @@
 #include "tools/screens/feed.h"
 
-#include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 
 void feed_init(struct feed *feed, const struct feed_class *class)
@@ -11,17 +10,12 @@ void feed_init(struct feed *feed, const struct feed_class *class)
 static void take(void *context, const struct event *event)
 {
     struct feed *feed = context;
-    const bool is_pause = event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_END;
-    if (event->kind == EVENT_READY)
-        feed->started_ns = clock_now_ns();
-    if (is_pause && feed->started_ns)
-        feed->elapsed_ns = clock_now_ns() - feed->started_ns;
     if (event->kind == EVENT_NOTICE)
         text_copy(feed->notice, sizeof feed->notice, event->text);
     feed->class->take(feed, event);
     if (feed->listener.take)
         feed->listener.take(feed->listener.context, event);
-    if (feed->view && (event->kind == EVENT_READY || event->kind == EVENT_END))
+    if (feed->view && (event->kind == EVENT_READY || event->kind == EVENT_NOTICE || event->kind == EVENT_END))
         table_view_update(feed->view);
 }
 
@@ -52,23 +46,13 @@ void feed_detach_view(struct feed *feed)
     feed_release(feed);
 }
 
-void feed_describe_targets(struct buffer *out, const struct feed *feed)
-{
-    const struct target_list *targets = session_targets(feed->session);
-    const struct process_label *first = &targets->items.items[0].process;
-    buffer_printf(out, "%d (%s)", first->id.pid, first->name);
-    if (targets->items.count > 1)
-        buffer_printf(out, " and %zu more", targets->items.count - 1);
-}
-
 void feed_draw_header(const struct feed *feed, struct canvas *canvas)
 {
     const struct session *session = feed->session;
-    AUTO_BUFFER struct buffer targets = {0};
-    feed_describe_targets(&targets, feed);
     canvas_text(canvas, STYLE_STRONG, feed->class->title);
-    canvas_printf(canvas, STYLE_PLAIN, "  %s", buffer_text(&targets));
-    canvas_printf(canvas, STYLE_FAINT, "  source: %s", session_source_name(session));
+    canvas_printf(canvas, STYLE_PLAIN, "  %s", session_targets_text(session));
+    canvas_printf(canvas, STYLE_FAINT, "  source: %s%s", session_source_name(session),
+ session_is_replay(session) ? ", replayed" : "");
     if (session_has_ended(session))
         canvas_text(canvas, STYLE_ALERT, session_targets_exited(session) ? "  exited" : "  done");
     canvas_newline(canvas);

@@ -25,7 +25,6 @@ struct feed {
     struct session *session;
     struct event_sink listener; /* optional: gets each event after the model */
     struct table_view *view;    /* while there is one */
-    int64_t started_ns, elapsed_ns;
     char notice[512]; /* the latest */
 };
 
@@ -39,8 +38,6 @@ void feed_release(struct feed *feed);
 void feed_attach_view(struct feed *feed, struct table_view *view);
 void feed_detach_view(struct feed *feed);
 
-/* "12 (tar)", or "12 (tar) and 2 more". */
-void feed_describe_targets(struct buffer *out, const struct feed *feed);
 /* The title, the targets, how it stands, and any notice or error. */
 void feed_draw_header(const struct feed *feed, struct canvas *canvas);
 

@@ -1,27 +1,33 @@
 #pragma once
 
-/* File calls as they happen: fsusage. */
+/* File calls as they happen, and their totals: fsusage. */
 
-#include "libcore/model/file_call.h"
+#include "libcore/model/file_totals.h"
+#include "libcore/tables/file_calls.h"
 #include "tools/screens/feed.h"
 
 enum { FILE_LOG_SIZE = 10000 };
 
-/* The latest calls, each from file_call_copy(). */
+/* The latest calls, each from file_row_copy(). */
 struct file_log {
-    struct file_call *calls[FILE_LOG_SIZE];
+    struct file_row *rows[FILE_LOG_SIZE];
     uint64_t first, end; /* numbered from the start; call N is at N % FILE_LOG_SIZE */
 };
 
+enum { KEEP_LOG = 1 << 0, KEEP_TOTALS = 1 << 1 };
+
 struct files_feed {
     struct feed feed;
-    bool keeps_log;
-    struct file_call latest; /* of the EVENT_CALL or EVENT_LOST that is being delivered */
+    unsigned keeps;
+    bool opens_on_totals;
     struct buffer texts;
-    uint64_t count, failed;
-    struct file_log fresh, shown; /* calls move from one to the other when the view is filled */
+    struct file_totals totals;
+    struct file_log fresh, shown; /* rows move from one to the other when the view is filled */
 };
 
-struct files_feed *files_feed_new(bool keeps_log);
-/* Moves the fresh calls to those shown. */
+/* A view needs it to keep both. */
+struct files_feed *files_feed_new(unsigned keeps);
+/* Moves the fresh rows to those shown. */
 void files_feed_catch_up(struct files_feed *files);
+/* The row for people of an EVENT_CALL or EVENT_LOST, valid until the next. */
+struct file_row files_feed_row(struct files_feed *files, const struct event *event);

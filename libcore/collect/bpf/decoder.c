@@ -1,33 +1,53 @@
 #include "libcore/collect/bpf/decoder.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <unistd.h>
 
-#include "libcore/base/alloc.h"
-#include "libcore/base/path.h"
+#include "libcore/collect/arch.h"
+#include "libcore/data/endpoints.h"
 
-static void free_entry(void *entry)
+struct under_way {
+    struct buffer entry, stack;
+    struct registers registers; /* without an ABI if none came */
+    uint64_t stack_address;
+    bool doubted;
+};
+
+static void free_under_way(void *pointer)
 {
-    if (entry)
-        buffer_free(entry);
-    free(entry);
+    struct under_way *call = pointer;
+    if (call) {
+        buffer_free(&call->entry);
+        buffer_free(&call->stack);
+    }
+    free(call);
 }
 
 void bpf_decoder_free(struct bpf_decoder *decoder)
 {
-    map_free_with(&decoder->entries, free_entry);
-    free_entry(decoder->spare);
-    for (size_t i = 0; i < WIRE_OPERANDS; i++)
-        buffer_free(&decoder->paths[i]);
+    map_free_with(&decoder->under_way, free_under_way);
+    free_under_way(decoder->spare);
+    mount_cache_free(&decoder->mounts);
+    for (size_t i = 0; i < WIRE_OPERANDS; i++) {
+        buffer_free(&decoder->texts[i].base);
+        buffer_free(&decoder->texts[i].path);
+        buffer_free(&decoder->texts[i].endpoints);
+    }
 }
 
 void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls)
 {
     if (lost_calls <= decoder->lost_calls)
         return;
-    const uint64_t count = lost_calls - decoder->lost_calls;
+    decoder->sink.lost(decoder->sink.context, lost_calls - decoder->lost_calls);
     decoder->lost_calls = lost_calls;
-    event_send(decoder->sink, (struct event){.kind = EVENT_LOST, .count = count});
+}
+
+static void add_numbered(struct buffer *out, const char *label, uint64_t inode)
+{
+    buffer_add_text(out, label);
+    buffer_add_text(out, ":[");
+    buffer_add_unsigned(out, inode, 1);
+    buffer_add_char(out, ']');
 }
 
 /* The names that /proc/PID/fd gives to files that are in no directory. */
@@ -35,18 +55,14 @@ static void add_unattached(struct buffer *out, const struct wire_path *path, con
 {
     static const struct {
         const char *system, *label;
-    } numbered[] = {
-        {"pipefs", "pipe"}, {"sockfs", "socket"}, {"nsfs", "namespace"}, {"pidfs", "pidfd"}};
+    } numbered[] = {{"pipefs", "pipe"}, {"nsfs", "namespace"}, {"pidfs", "pidfd"}};
     const size_t name_size = strnlen(base, path->base_size) + 1;
     if (name_size >= path->base_size)
         return;
     const char *system = base + name_size;
     for (size_t i = 0; i < COUNT_OF(numbered); i++) {
         if (strcmp(system, numbered[i].system) == 0) {
-            buffer_add_text(out, numbered[i].label);
-            buffer_add_text(out, ":[");
-            buffer_add_unsigned(out, path->inode, 1);
-            buffer_add_char(out, ']');
+            add_numbered(out, numbered[i].label, path->inode);
             return;
         }
     }
@@ -54,12 +70,8 @@ static void add_unattached(struct buffer *out, const struct wire_path *path, con
     buffer_add_text(out, base);
 }
 
-static void add_base(struct buffer *out, const struct wire_path *path, const char *base)
+static void add_components(struct buffer *out, const struct wire_path *path, const char *base)
 {
-    if (path->flags & WIRE_PATH_UNATTACHED) {
-        add_unattached(out, path, base);
-        return;
-    }
     if (path->flags & WIRE_PATH_CUT)
         buffer_add_text(out, "...");
     for (size_t end = path->base_size; end > 0;) {
@@ -73,88 +85,107 @@ static void add_base(struct buffer *out, const struct wire_path *path, const cha
         buffer_add_char(out, '/');
 }
 
-/* Tidying "file/" or "file/.." would hide why the call failed. */
-static void add_name(struct buffer *out, const char *name, int64_t result)
+static struct call_path decode_base(struct bpf_decoder *decoder, const struct wire_entry *entry,
+                                    size_t operand, const char *base)
 {
-    if (result != -ENOTDIR || !*name) {
-        path_append(out, name);
-        return;
+    const struct wire_path *path = &entry->paths[operand];
+    struct buffer *out = &decoder->texts[operand].base;
+    struct buffer *endpoints = &decoder->texts[operand].endpoints;
+    struct call_path result = {.cut = path->flags & WIRE_PATH_CUT,
+                               .deleted = path->flags & WIRE_PATH_DELETED};
+    if (!(path->flags & WIRE_PATH_HAS_BASE))
+        return result;
+    out->size = endpoints->size = 0;
+    if (path->flags & WIRE_PATH_SOCKET) {
+        struct socket_ends ends;
+        memcpy(&ends, base, sizeof ends);
+        endpoints_describe(endpoints, &ends);
+        result.endpoints = buffer_text(endpoints);
+        add_numbered(out, "socket", path->inode);
+    } else if (path->flags & WIRE_PATH_UNATTACHED) {
+        add_unattached(out, path, base);
+    } else {
+        add_components(out, path, base);
     }
-    buffer_add_text(out, out->size > 1 ? "/" : "");
-    buffer_add_text(out, name);
+    if (path->flags & WIRE_PATH_UNMOUNTED && !result.cut)
+        result.cut = !mount_cache_place(&decoder->mounts, (pid_t)entry->header.pid,
+                                        device_from_kernel(path->inode), out);
+    result.text = buffer_text(out);
+    return result;
 }
 
-/* `name` is NULL if the call gave none, or it could not be read. */
-static struct call_path join(struct buffer *out, const struct wire_path *path, const char *name,
-                             const char *base, int64_t result)
+static void decode_paths(struct bpf_decoder *decoder, const struct wire_entry *entry,
+                         const struct wire_exit *exit, struct raw_call *call)
 {
-    const bool has_base = path->flags & WIRE_PATH_HAS_BASE;
-    if (!name && (!has_base || path->flags & WIRE_PATH_UNREAD))
-        return (struct call_path){0};
-    /* An empty name means the descriptor itself, unless the call did not take it so. */
-    if (name && (!has_base || *name == '/' || (!*name && result == -ENOENT))) {
-        if (*name != '/')
-            return (struct call_path){.text = name};
-        out->size = 0;
-        add_name(out, name, result);
-        return (struct call_path){.text = buffer_text(out)};
-    }
-    out->size = 0;
-    add_base(out, path, base);
-    if (name)
-        add_name(out, name, result);
-    return (struct call_path){
-        .text = buffer_text(out),
-        .cut = path->flags & WIRE_PATH_CUT,
-        .deleted = path->flags & WIRE_PATH_DELETED && (!name || !*name),
-    };
-}
-
-static void send_call(struct bpf_decoder *decoder, const struct wire_entry *entry,
-                      const struct wire_exit *exit)
-{
-    char process_name[WIRE_NAME_SIZE + 1] = "";
-    memcpy(process_name, entry->process_name, WIRE_NAME_SIZE);
-    struct call call = {
-        .process_name = process_name,
-        .id = {entry->number, entry->compat},
-        .result = exit->result,
-        .elapsed_ns = (int64_t)exit->elapsed_ns,
-        .waited = exit->waited,
-    };
-    memcpy(call.arguments, entry->arguments, sizeof call.arguments);
-
-    const char *text = (const char *)(entry + 1), *late_text = (const char *)(exit + 1);
+    const struct syscall *syscall = syscall_find(call->id);
+    const char *text = (const char *)(entry + 1) + entry->detail_size;
+    const char *late_text = (const char *)(exit + 1);
     for (size_t i = 0; i < WIRE_OPERANDS; i++) {
         const struct wire_path *path = &entry->paths[i];
-        const char *name = path->name_size ? text : exit->name_sizes[i] ? late_text : NULL;
-        call.paths[i] = join(&decoder->paths[i], path, name, text + path->name_size, exit->result);
+        struct given_name name = {path->name_size ? text : exit->name_sizes[i] ? late_text : NULL};
+        name.unread = !name.text && path->flags & WIRE_PATH_UNREAD;
+        if (syscall->operands[i].verbatim)
+            call->paths[i].text = name.text;
+        else if (i < syscall->operand_count || path->flags)
+            call->paths[i] = call_path_join(&decoder->texts[i].path,
+                                            decode_base(decoder, entry, i, text + path->name_size),
+                                            name, exit->result);
         text += path->name_size + path->base_size;
         late_text += exit->name_sizes[i];
     }
-    event_send(decoder->sink, (struct event){
-                                  .kind = EVENT_CALL,
-                                  .time_ns = (int64_t)exit->entered_ns + decoder->epoch_offset_ns,
-                                  .pid = (pid_t)entry->pid,
-                                  .tid = (pid_t)entry->tid,
-                                  .call = &call,
-                              });
+}
+
+static void decode(struct bpf_decoder *decoder, const struct under_way *kept,
+                   const struct wire_exit *exit, struct raw_call *call)
+{
+    const struct wire_entry *entry = (const void *)kept->entry.data;
+    const bool is_done_disk = entry->table == WIRE_DISK && exit->result == 0;
+    memcpy(decoder->process_name, entry->process_name, WIRE_NAME_SIZE);
+    *call = (struct raw_call){
+        .pid = (pid_t)entry->header.pid,
+        .tid = (pid_t)entry->tid,
+        .process_name = decoder->process_name,
+        .id = {entry->number, entry->table},
+        .lacks_result = exit->result == WIRE_NO_RESULT,
+        .waited = exit->waited,
+        .result = is_done_disk ? (int64_t)entry->arguments[WIRE_DISK_BYTES] : exit->result,
+        .time_ns = (int64_t)exit->entered_ns,
+        .elapsed_ns = (int64_t)exit->elapsed_ns,
+        .position = exit->position,
+        .detail = entry + 1,
+        .detail_size = entry->detail_size,
+        .registers = kept->registers.abi ? &kept->registers : NULL,
+        .stack = {kept->stack_address, kept->stack.data, kept->stack.size},
+    };
+    call->result = call->lacks_result ? -1 : call->result;
+    memcpy(call->arguments, entry->arguments, sizeof call->arguments);
+    decode_paths(decoder, entry, exit, call);
+}
+
+bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, struct raw_call *call)
+{
+    const struct under_way *kept = map_get(&decoder->under_way, (uint64_t)tid);
+    if (kept)
+        decode(decoder, kept, &(struct wire_exit){.position = -1}, call);
+    return kept;
 }
 
 /* An entry whose exit was lost is still there, and is overwritten. */
 static void keep_entry(struct bpf_decoder *decoder, const struct wire_entry *entry, size_t size)
 {
-    union map_value *slot = map_put(&decoder->entries, entry->tid);
+    union map_value *slot = map_put(&decoder->under_way, entry->header.key);
     if (!slot->pointer) {
-        slot->pointer = decoder->spare ?: alloc_zeroed(1, sizeof(struct buffer));
+        slot->pointer = decoder->spare ?: alloc_zeroed(1, sizeof(struct under_way));
         decoder->spare = NULL;
     }
-    struct buffer *kept = slot->pointer;
-    kept->size = 0;
-    buffer_add(kept, entry, size);
+    struct under_way *kept = slot->pointer;
+    kept->entry.size = kept->stack.size = 0;
+    kept->registers.abi = NULL;
+    kept->doubted = false;
+    buffer_add(&kept->entry, entry, size);
 }
 
-/* An exec has one operand, so its name can be put before the rest of the entry's text. */
+/* An exec has one operand and no detail, so its name can be put before the entry's text. */
 static void add_program(struct buffer *kept, const struct wire_exit *record)
 {
     const size_t size = record->name_sizes[0];
@@ -167,21 +198,87 @@ static void add_program(struct buffer *kept, const struct wire_exit *record)
     entry->paths[0].name_size = (__u16)size;
 }
 
+static void end_call(struct bpf_decoder *decoder, struct under_way *kept,
+                     const struct wire_exit *exit)
+{
+    struct raw_call call;
+    bpf_decoder_note_lost(decoder, exit->lost_calls);
+    decode(decoder, kept, exit, &call);
+    decoder->sink.call(decoder->sink.context, &call);
+    map_remove(&decoder->under_way, exit->header.key);
+    free_under_way(decoder->spare);
+    decoder->spare = kept;
+}
+
+static void continue_call(struct bpf_decoder *decoder, struct under_way *kept,
+                          const struct wire_header *header)
+{
+    const struct wire_state *state = (const void *)header;
+    const struct wire_stack *piece = (const void *)header;
+    if (header->kind == WIRE_EXIT) {
+        end_call(decoder, kept, (const void *)header);
+    } else if (header->kind == WIRE_PROGRAM) {
+        add_program(&kept->entry, (const void *)header);
+    } else if (header->kind == WIRE_STATE) {
+        kept->registers = arch_registers_from_perf((const uint64_t *)state->registers, state->compat);
+    } else {
+        kept->stack_address = piece->address - kept->stack.size;
+        buffer_add(&kept->stack, piece->bytes, sizeof piece->bytes);
+    }
+}
+
+static struct region decode_mapping(struct bpf_decoder *decoder, const struct wire_entry *entry)
+{
+    const struct call_path path = decode_base(decoder, entry, 0, (const char *)(entry + 1));
+    return (struct region){
+        .start = entry->arguments[WIRE_START],
+        .end = entry->arguments[WIRE_END],
+        .file_offset = entry->arguments[WIRE_PAGE_OFFSET] * (uint64_t)getpagesize(),
+        .device = device_from_kernel(entry->arguments[WIRE_DEVICE]),
+        .inode = entry->arguments[WIRE_INODE],
+        .path = entry->number ? "[vdso]" : path.text,
+        .deleted = path.deleted,
+    };
+}
+
+static void change_code(struct bpf_decoder *decoder, const struct wire_header *header)
+{
+    struct code_change change = {CODE_MAPPED, (pid_t)header->pid, (pid_t)header->key};
+    if (header->kind == WIRE_MAPPING)
+        change.region = decode_mapping(decoder, (const void *)header);
+    else
+        change.kind = header->kind == WIRE_FORKED     ? CODE_FORKED
+                      : header->kind == WIRE_REPLACED ? CODE_REPLACED
+                                                      : CODE_GONE;
+    decoder->sink.code(decoder->sink.context, &change);
+}
+
 void bpf_decoder_take(struct bpf_decoder *decoder, const void *record, size_t size)
 {
-    const struct wire_exit *exit = record;
-    if (exit->kind == WIRE_ENTRY) {
+    const struct wire_header *header = record;
+    struct under_way *kept;
+    if (header->kind == WIRE_ENTRY)
         keep_entry(decoder, record, size);
-        return;
+    else if (header->kind == WIRE_MAPPING || header->kind >= WIRE_FORKED)
+        change_code(decoder, header);
+    else if ((kept = map_get(&decoder->under_way, header->key)))
+        continue_call(decoder, kept, header);
+}
+
+void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy)
+{
+    VEC(uint64_t) stale = {0};
+    map_each (slot, &decoder->under_way) {
+        struct under_way *kept = slot->value.pointer;
+        const bool is_idle = slot->key <= INT32_MAX && !map_find(busy, slot->key);
+        if (is_idle && kept->doubted) {
+            vec_push(&stale, slot->key);
+            free_under_way(kept);
+        } else {
+            kept->doubted = is_idle;
+        }
     }
-    bpf_decoder_note_lost(decoder, exit->lost_calls);
-    struct buffer *kept = map_get(&decoder->entries, exit->tid);
-    if (kept && exit->kind == WIRE_PROGRAM)
-        add_program(kept, exit);
-    if (!kept || exit->kind == WIRE_PROGRAM)
-        return;
-    send_call(decoder, (const void *)kept->data, exit);
-    map_remove(&decoder->entries, exit->tid);
-    free_entry(decoder->spare);
-    decoder->spare = kept;
+    vec_each (key, &stale)
+        map_remove(&decoder->under_way, *key);
+    vec_free(&stale);
 }

@@ -1,19 +1,22 @@
 #pragma once
 
-/* Turns the BPF program's records into events: pairs each exit with its entry, and joins paths. */
+/* Turns the BPF program's records into calls: pairs each exit with its entry, and joins paths. */
 
-#include "libcore/base/buffer.h"
 #include "libcore/base/map.h"
 #include "libcore/collect/bpf/wire.h"
-#include "libcore/data/event.h"
+#include "libcore/collect/mounts.h"
+#include "libcore/collect/tracer.h"
 
-/* Set the first two members and zero the rest. */
+/* Set the sink and zero the rest. */
 struct bpf_decoder {
-    struct event_sink sink;
-    int64_t epoch_offset_ns; /* from the kernel's monotonic clock to the time since 1970 */
-    struct map entries;      /* tid to the entry of the call that it is in */
-    struct buffer *spare;
-    struct buffer paths[WIRE_OPERANDS];
+    struct trace_sink sink;
+    struct map under_way; /* by key */
+    struct under_way *spare;
+    struct {
+        struct buffer base, path, endpoints;
+    } texts[WIRE_OPERANDS];
+    char process_name[WIRE_NAME_SIZE + 1];
+    struct mount_cache mounts;
     uint64_t lost_calls;
 };
 
@@ -21,3 +24,10 @@ void bpf_decoder_free(struct bpf_decoder *decoder);
 void bpf_decoder_take(struct bpf_decoder *decoder, const void *record, size_t size);
 /* Sends whatever part of the program's running count of lost calls is news. */
 void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls);
+/* The call that a thread is in, without a time or a result. */
+bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, struct raw_call *call);
+/*
+ * Forgets the entries of threads that have not been in `busy`, by tid, this time or the last: their
+ * exits were lost. All records have to be taken between one sweep and the next.
+ */
+void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy);

@@ -152,12 +152,10 @@ static pid_t innermost_id(pid_t pid, pid_t tid)
 static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
 {
     struct holder holder = {.pid = facts->pid, .tid = id};
-    char text[4096];
-    uint64_t group;
+    struct task_stat stat;
     if (innermost_id(facts->pid, facts->tid) == facts->tid) {
-        if (proc_read(proc_path(id, 0, "status").text, text, sizeof text) &&
-            proc_field(text, "Tgid:", &group))
-            holder.pid = (pid_t)group;
+        if (proc_read_status(id, 0, &stat))
+            holder.pid = stat.id.pid;
         return holder;
     }
     /* If it is none of these, a negative id keeps it from being taken for one of ours. */
@@ -307,13 +305,10 @@ static void find_vfork_child(struct search *search, struct waiter *waiter)
 
 static void find_tracer(UNUSED struct search *search, struct waiter *waiter)
 {
-    char text[4096];
-    uint64_t tracer = 0, group = 0;
-    if (proc_read(proc_path(waiter->facts.tid, 0, "status").text, text, sizeof text) &&
-        proc_field(text, "TracerPid:", &tracer) && tracer &&
-        proc_read(proc_path((pid_t)tracer, 0, "status").text, text, sizeof text) &&
-        proc_field(text, "Tgid:", &group))
-        vec_push(&waiter->holders, (struct holder){(pid_t)group, (pid_t)tracer});
+    struct task_stat traced, tracer;
+    if (proc_read_status(waiter->facts.tid, 0, &traced) && traced.tracer &&
+        proc_read_status(traced.tracer, 0, &tracer))
+        vec_push(&waiter->holders, (struct holder){tracer.id.pid, traced.tracer});
 }
 
 /*

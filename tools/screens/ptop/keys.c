@@ -51,7 +51,7 @@ static void open_files(struct view *view)
 {
     const struct process_label *subject = choose_subject(view);
     if (subject)
-        feed_open_screen(&files_feed_new(true)->feed, view->tui, subject->id);
+        feed_open_screen(&files_feed_new(KEEP_LOG | KEEP_TOTALS)->feed, view->tui, subject->id);
 }
 
 static void open_calls(struct view *view)

@@ -72,6 +72,8 @@ static void receive(void *owner, void *result)
 
 static bool take_record(void *context, const struct record *record)
 {
+    struct monitor *monitor = context;
+    monitor->is_foreign |= record->kind == RECORD_READY;
     return record->kind != RECORD_SNAPSHOT || apply(context, record->bytes, record->size);
 }
 
@@ -79,6 +81,10 @@ static void end_replay(void *context, const struct error *error)
 {
     struct monitor *monitor = context;
     monitor->trouble = *error;
+    if (monitor->is_foreign)
+        error_set(&monitor->trouble, ERROR_FAILED,
+                  "%s is another tool's recording; replay it with fsusage or scusage",
+                  monitor->replay_path);
     tell(monitor, MONITOR_TROUBLE);
 }
 

@@ -25,6 +25,7 @@ struct monitor {
 
     struct machine machine;
     struct history history;
+    bool is_foreign; /* the recording is not of ptop */
     struct error trouble;
     int64_t refreshed_ns; /* when the last refresh came */
 

@@ -5,13 +5,13 @@
  * calls, so it is of no matter how a descriptor was come by, or whether events were lost.
  */
 
-#include "libcore/collect/bpf/kernel.h"
-#include "libcore/collect/bpf/wire.h"
+#include "libcore/collect/bpf/program/sockets.h"
 
 enum {
     AT_FDCWD = -100,
     MAX_BASE_SIZE = WIRE_PATH_MAX + WIRE_COMPONENT_MAX,
-    MAX_TEXT_SIZE = WIRE_OPERANDS * (WIRE_PATH_MAX + MAX_BASE_SIZE),
+    SOCKFS_MAGIC = 0x534f434b,
+    MAX_TEXT_SIZE = WIRE_DETAIL_MAX + WIRE_OPERANDS * (WIRE_PATH_MAX + MAX_BASE_SIZE),
     /* A step for each component of one letter, and as many mounts again. */
     MAX_WALK_STEPS = WIRE_PATH_MAX,
 };
@@ -90,38 +90,94 @@ static long walk_step(__u32 step __attribute__((unused)), struct walk *walk)
            !add_kernel_text(walk->draft, BPF_CORE_READ(dentry, d_name.name));
 }
 
-static __always_inline void add_base(struct draft *draft, struct wire_path *path,
-                                     const struct task_struct *task, struct vfsmount *mount,
-                                     struct dentry *dentry)
+static __always_inline void add_walk(struct wire_path *path, struct walk *walk)
 {
-    const __u64 start = draft->text_size;
+    struct dentry *dentry = walk->dentry;
+    if (dentry != walk->mount_root && !BPF_CORE_READ(dentry, d_hash.pprev))
+        path->flags |= WIRE_PATH_DELETED;
+    bpf_loop(MAX_WALK_STEPS, walk_step, walk, 0);
+    if (!walk->complete)
+        path->flags |= WIRE_PATH_CUT;
+}
+
+static __always_inline void add_unattached(struct draft *draft, struct wire_path *path,
+                                           const struct dentry *dentry)
+{
+    const struct inode *inode = BPF_CORE_READ(dentry, d_inode);
+    const struct super_block *system = BPF_CORE_READ(dentry, d_sb);
+    path->inode = BPF_CORE_READ(inode, i_ino);
+    if (BPF_CORE_READ(system, s_magic) != SOCKFS_MAGIC) {
+        path->flags |= WIRE_PATH_UNATTACHED;
+        add_kernel_text(draft, BPF_CORE_READ(dentry, d_name.name));
+        add_kernel_text(draft, BPF_CORE_READ(system, s_type, name));
+        return;
+    }
+    char *end = text_end(draft->entry_text, draft->text_size, MAX_TEXT_SIZE);
+    if (end) {
+        path->flags |= WIRE_PATH_SOCKET;
+        read_socket_ends((struct socket_ends *)end, inode);
+        draft->text_size += sizeof(struct socket_ends);
+    }
+}
+
+/* As struct path, which is two pointers in every kernel. */
+struct place {
+    struct vfsmount *mount;
+    struct dentry *dentry;
+};
+
+static __noinline void add_base(struct draft *draft, struct wire_path *path,
+                                const struct task_struct *task, const struct path *where)
+{
+    struct place start = {0}, root = {0};
+    if (bpf_probe_read_kernel(&start, sizeof start, where) || !start.dentry)
+        return;
+    bpf_probe_read_kernel(&root, sizeof root, &task->fs->root);
+    const __u64 size = draft->text_size;
+    struct vfsmount *mount = start.mount;
+    struct dentry *dentry = start.dentry;
     struct walk walk = {
         .draft = draft,
         .dentry = dentry,
         .mount = mount_of(mount),
         .mount_root = BPF_CORE_READ(mount, mnt_root),
-        .root_dentry = task->fs->root.dentry,
-        .limit = start + WIRE_PATH_MAX,
+        .root_dentry = root.dentry,
+        .root_mount = mount_of(root.mount),
+        .limit = size + WIRE_PATH_MAX,
     };
-    /* Through memory, to make a plain number of it: the verifier allows no sums on a pointer. */
-    struct vfsmount *root_mount = BPF_CORE_READ(task->fs, root.mnt);
-    walk.root_mount = mount_of(root_mount);
-
-    const bool is_mount_root = dentry == walk.mount_root;
     path->flags |= WIRE_PATH_HAS_BASE;
-    if (!is_mount_root && BPF_CORE_READ(dentry, d_parent) == dentry) {
-        path->flags |= WIRE_PATH_UNATTACHED;
-        path->inode = BPF_CORE_READ(dentry, d_inode, i_ino);
-        add_kernel_text(draft, BPF_CORE_READ(dentry, d_name.name));
-        add_kernel_text(draft, BPF_CORE_READ(dentry, d_sb, s_type, name));
-    } else {
-        if (!is_mount_root && !BPF_CORE_READ(dentry, d_hash.pprev))
-            path->flags |= WIRE_PATH_DELETED;
-        bpf_loop(MAX_WALK_STEPS, walk_step, &walk, 0);
-        if (!walk.complete)
-            path->flags |= WIRE_PATH_CUT;
-    }
-    path->base_size = draft->text_size - start;
+    if (dentry != walk.mount_root && BPF_CORE_READ(dentry, d_parent) == dentry)
+        add_unattached(draft, path, dentry);
+    else
+        add_walk(path, &walk);
+    path->base_size = draft->text_size - size;
+}
+
+static __always_inline void add_file(struct draft *draft, struct wire_path *path,
+                                     const struct task_struct *task, const struct file *file)
+{
+    add_base(draft, path, task, &file->f_path);
+}
+
+/* By any one of its names. Which mount it was reached through is not known. */
+static __always_inline void add_inode(struct draft *draft, struct wire_path *path,
+                                      const struct inode *inode)
+{
+    void *alias = BPF_CORE_READ(inode, i_dentry.first);
+    if (!alias)
+        return;
+    const __u64 size = draft->text_size;
+    struct walk walk = {.draft = draft,
+                        .root_dentry = BPF_CORE_READ(inode, i_sb, s_root),
+                        .limit = size + WIRE_PATH_MAX};
+    if (bpf_core_field_exists(struct dentry___named_union, d_u))
+        walk.dentry = alias - bpf_core_field_offset(struct dentry___named_union, d_u);
+    else
+        walk.dentry = alias - bpf_core_field_offset(struct dentry, d_alias);
+    path->flags |= WIRE_PATH_HAS_BASE | WIRE_PATH_UNMOUNTED;
+    path->inode = BPF_CORE_READ(inode, i_sb, s_dev);
+    add_walk(path, &walk);
+    path->base_size = draft->text_size - size;
 }
 
 static __always_inline struct file *file_of(const struct task_struct *task, int fd)
@@ -136,8 +192,7 @@ static __always_inline struct file *file_of(const struct task_struct *task, int 
 /* The size of a path with its NUL, or 0 if it cannot be read. */
 static __always_inline long copy_user_path(char *out, __u64 address)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a register's contents */
-    const long size = bpf_probe_read_user_str(out, WIRE_PATH_MAX, (void *)address);
+    const long size = bpf_probe_read_user_str(out, WIRE_PATH_MAX, as_pointer(address));
     /* Older kernels leave out the NUL when they count an empty string. */
     return size < 0 ? 0 : size ?: 1;
 }
@@ -153,7 +208,6 @@ static __always_inline bool add_name(struct draft *draft, struct wire_path *path
         path->flags |= WIRE_PATH_UNREAD;
         return true;
     }
-    path->flags |= WIRE_PATH_HAS_NAME;
     path->name_size = size;
     draft->text_size += size;
     return *end != '/';
@@ -165,28 +219,24 @@ static __always_inline __u64 argument_at(const struct draft *draft, __u64 positi
     return position < WIRE_ARGUMENTS ? draft->entry.arguments[position] : 0;
 }
 
-static __always_inline void add_operand(struct draft *draft, struct wire_path *path,
-                                        const struct task_struct *task, struct wire_operand operand)
+/* `file`, unless NULL, stands for its descriptor. Returns the file, if that is all it names. */
+static __always_inline struct file *add_operand(struct draft *draft, struct wire_path *path,
+                                                const struct task_struct *task,
+                                                struct wire_operand operand, struct file *file)
 {
-    *path = (struct wire_path){0};
     const bool has_path = operand.path != WIRE_NO_ARGUMENT, has_fd = operand.fd != WIRE_NO_ARGUMENT;
     if (!has_path && !has_fd)
-        return;
+        return NULL;
     if (has_path && (!add_name(draft, path, argument_at(draft, operand.path)) || operand.verbatim))
-        return;
+        return NULL;
 
     const int fd = has_fd ? (int)argument_at(draft, operand.fd) : AT_FDCWD;
-    struct {
-        struct vfsmount *mount;
-        struct dentry *dentry;
-    } start = {0};
     if (has_path && fd == AT_FDCWD) {
-        bpf_probe_read_kernel(&start, sizeof start, &task->fs->pwd);
-    } else {
-        struct file *file = file_of(task, fd);
-        if (file)
-            bpf_probe_read_kernel(&start, sizeof start, &file->f_path);
+        add_base(draft, path, task, &task->fs->pwd);
+        return NULL;
     }
-    if (start.dentry)
-        add_base(draft, path, task, start.mount, start.dentry);
+    file = file ?: file_of(task, fd);
+    if (file)
+        add_file(draft, path, task, file);
+    return has_path ? NULL : file;
 }

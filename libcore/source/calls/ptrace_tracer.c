@@ -1,0 +1,368 @@
+/* System calls by ptrace, which stops a thread as each begins and as it ends. */
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "libcore/model/wait_kinds.h"
+#include "libcore/source/calls/ptrace_thread.h"
+#include "libcore/source/calls/tracers.h"
+#include "libcore/source/thread_probe.h"
+
+#define RETRY_PERIOD_NS (50 * MILLISECOND_NS)
+#define READER_PATIENCE_NS (100 * MILLISECOND_NS)
+#define FIRST_STOP_PATIENCE_NS (300 * MILLISECOND_NS)
+
+enum { MAX_PASSES = 16 };
+
+struct ptrace_tracer {
+    struct tracer tracer;
+    struct task_reader reader;
+    struct map threads;  /* by tid */
+    pid_list unfinished; /* processes that have deferred threads */
+    size_t interrupted;
+    VEC(struct stop) stops;
+    struct usage_sums exited;
+    int64_t retried_ns;
+    bool is_stopping;
+};
+
+static struct ptrace_tracer *self_of(struct tracer *tracer)
+{
+    return CONTAINER_OF(tracer, struct ptrace_tracer, tracer);
+}
+
+static void change_code(const struct ptrace_tracer *self, int kind, pid_t pid)
+{
+    if (self->tracer.plan->stacks)
+        self->tracer.sink.code(self->tracer.sink.context, &(struct code_change){kind, pid});
+}
+
+static void set_hold(struct ptrace_tracer *self, struct ptrace_thread *thread, enum hold hold)
+{
+    self->interrupted += (size_t)(hold == HOLD_INTERRUPTED) - (thread->hold == HOLD_INTERRUPTED);
+    thread->hold = hold;
+}
+
+static void remove_thread(struct ptrace_tracer *self, pid_t tid)
+{
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
+    if (thread)
+        set_hold(self, thread, HOLD_DEFERRED);
+    ptrace_thread_free(thread);
+    map_remove(&self->threads, (uint64_t)tid);
+}
+
+static struct ptrace_thread *add_thread(struct ptrace_tracer *self, pid_t pid, pid_t tid, bool is_new)
+{
+    return map_put(&self->threads, (uint64_t)tid)->pointer =
+               ptrace_thread_new(self->tracer.plan, pid, tid, is_new);
+}
+
+static bool is_counted(const struct ptrace_tracer *self, const struct ptrace_thread *thread)
+{
+    const struct raw_thread *raw = &thread->thread;
+    return self->tracer.plan->totals && !thread->awaits_exec &&
+           !scope_excludes(&self->tracer.plan->scope, raw->pid, raw->process_name);
+}
+
+/* The thread that execs takes the main one's id, and the others are gone. */
+static void take_exec(struct ptrace_tracer *self, pid_t pid)
+{
+    const pid_t former = ptrace_former_tid(pid);
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)former);
+    if (thread && former != pid) {
+        map_remove(&self->threads, (uint64_t)former);
+        remove_thread(self, pid);
+        map_put(&self->threads, (uint64_t)pid)->pointer = thread;
+        thread->thread.tid = pid;
+        close_fd(&thread->schedule_fd);
+    }
+    if (thread)
+        thread->has_executed = true;
+}
+
+static void take_aftermath(struct ptrace_tracer *self, struct ptrace_thread *thread)
+{
+    const struct raw_thread *raw = &thread->thread;
+    const struct syscall *call = syscall_find(raw->id);
+    const int protection = syscall_argument(call, 'P');
+    if (thread->has_executed || (protection >= 0 && raw->arguments[protection] & PROT_EXEC))
+        change_code(self, CODE_UNKNOWN, raw->pid);
+    const bool is_renamed = raw->arguments[0] == PR_SET_NAME && syscall_is(call, "prctl");
+    if (thread->has_executed || is_renamed)
+        ptrace_thread_read_names(thread);
+    thread->has_executed = false;
+    if (!is_renamed || raw->tid != raw->pid)
+        return;
+    map_each (slot, &self->threads) {
+        struct raw_thread *other = &((struct ptrace_thread *)slot->value.pointer)->thread;
+        if (other->pid == raw->pid && other != raw)
+            memcpy(other->process_name, raw->process_name, sizeof raw->process_name);
+    }
+}
+
+/* The thread goes on before its call is decoded. It cannot get past its next call meanwhile. */
+static void take_call(struct ptrace_tracer *self, struct ptrace_thread *thread,
+                      const struct stop *stop)
+{
+    const struct trace_plan *plan = self->tracer.plan;
+    struct stopped_call stopped;
+    struct raw_call call;
+    const bool is_known = ptrace_read_call(stop->tid, &stopped);
+    if (is_known && stopped.is_entry)
+        ptrace_thread_enter(thread, plan, &stopped);
+    const bool is_exit = is_known && !stopped.is_entry;
+    const bool has_call = is_exit && ptrace_thread_exit(thread, plan, stopped.result, &call);
+    ptrace_resume(stop, RESUME_TO_CALL);
+    if (has_call)
+        self->tracer.sink.call(self->tracer.sink.context, &call);
+    if (is_exit)
+        take_aftermath(self, thread);
+}
+
+/* A thread that one of ours has started makes itself known by stopping. */
+static struct ptrace_thread *find_thread(struct ptrace_tracer *self, pid_t tid)
+{
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
+    struct task_stat stat;
+    if (thread || !proc_read_status(tid, 0, &stat))
+        return thread;
+    if (stat.id.pid == tid)
+        change_code(self, CODE_UNKNOWN, tid);
+    return add_thread(self, stat.id.pid, tid, true);
+}
+
+static void take_stop(struct ptrace_tracer *self, const struct stop *stop)
+{
+    if (stop->kind == STOP_EXEC)
+        take_exec(self, stop->tid);
+    struct ptrace_thread *thread = stop->kind == STOP_GONE ? NULL : find_thread(self, stop->tid);
+    if (thread) {
+        thread->stops++;
+        if (stop->kind == STOP_TRAP || stop->kind == STOP_GROUP || stop->kind == STOP_SIGNAL)
+            ptrace_thread_mend(thread, stop);
+        set_hold(self, thread, HOLD_TRACED);
+    }
+    if (thread && stop->kind == STOP_CALL && !self->is_stopping) {
+        take_call(self, thread, stop);
+        return;
+    }
+    if (thread && stop->kind == STOP_EXIT && is_counted(self, thread))
+        ptrace_thread_add_usage(thread, &self->exited);
+    if (stop->kind == STOP_GONE)
+        change_code(self, CODE_GONE, stop->tid);
+    if (stop->kind == STOP_GONE || stop->kind == STOP_EXIT)
+        remove_thread(self, stop->tid);
+    ptrace_resume(stop, self->is_stopping ? RESUME_AND_DETACH : RESUME_TO_CALL);
+}
+
+/* All are gathered first: the kernel always tells of the same one first, which would starve others. */
+static bool take_stops(struct ptrace_tracer *self)
+{
+    self->stops.count = 0;
+    for (struct stop stop = {0}; stop.kind != STOP_SIGNAL && ptrace_next_stop(&stop);)
+        vec_push(&self->stops, stop);
+    vec_each (stop, &self->stops)
+        take_stop(self, stop);
+    return self->stops.count;
+}
+
+static void await_first_stops(struct ptrace_tracer *self)
+{
+    const int64_t deadline_ns = clock_now_ns() + FIRST_STOP_PATIENCE_NS;
+    while (self->interrupted && clock_now_ns() < deadline_ns)
+        if (!take_stops(self))
+            ptrace_await_stop(deadline_ns);
+}
+
+static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
+                  const struct thread_facts *facts)
+{
+    struct raw_thread *raw = &thread->thread;
+    const bool is_same_call = raw->in_call && raw->id.number == facts->position.number &&
+                              raw->arguments[0] == facts->position.arguments[0];
+    raw->calls += raw->in_call && !is_same_call;
+    thread_probe_note_position(raw, facts->has_position ? &facts->position : NULL);
+    if (!pid_list_has(&self->unfinished, raw->pid))
+        vec_push(&self->unfinished, raw->pid);
+
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "a thread of process %d is in a wait that ptrace would disturb, and is "
+                         "traced only once it has moved on", raw->pid);
+    self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
+}
+
+/* False if we may not. One that we trace already was started by another of ours. */
+static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts *facts,
+                          bool launched, struct error *error)
+{
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
+    if (thread && thread->hold != HOLD_DEFERRED)
+        return true;
+    thread = thread ?: add_thread(self, facts->pid, facts->tid, false);
+    thread->awaits_exec = launched;
+    if (!facts->denied && ptrace_would_harm(facts, wait_call(facts))) {
+        defer(self, thread, facts);
+        return true;
+    }
+    if (ptrace_attach(facts->tid, true)) {
+        set_hold(self, thread, HOLD_INTERRUPTED);
+        return true;
+    }
+    struct task_stat stat;
+    ptrace_fail(facts->pid, facts->tid, error);
+    remove_thread(self, facts->tid);
+    return error->kind == ERROR_GONE ||
+           (proc_read_status(facts->tid, 0, &stat) && stat.tracer == getpid());
+}
+
+static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_list *threads)
+{
+    size_t kept = 0;
+    threads->count = 0;
+    thread_probe_list(threads, pid);
+    vec_each (facts, threads) {
+        const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
+        if (!thread || thread->hold == HOLD_DEFERRED)
+            threads->items[kept++] = *facts;
+    }
+    threads->count = kept;
+}
+
+/* Until no more turn up, since one that is not traced yet can start another. */
+static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched, struct error *error)
+{
+    facts_list threads = {0};
+    bool allowed = true;
+    for (size_t pass = 0, count = SIZE_MAX; allowed && count != self->threads.count && pass < MAX_PASSES;
+         pass++) {
+        count = self->threads.count;
+        list_untraced(self, pid, &threads);
+        self->reader.allowance_ns = READER_PATIENCE_NS;
+        thread_probe(&self->reader, &threads, true);
+        for (size_t i = 0; i < threads.count && allowed; i++) {
+            allowed = attach_thread(self, &threads.items[i], launched, error);
+            take_stops(self);
+        }
+    }
+    vec_free(&threads);
+    return allowed;
+}
+
+static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error *error)
+{
+    char name[TASK_NAME_SIZE];
+    proc_read_name(pid, 0, name);
+    return (!launched && scope_excludes(&tracer->plan->scope, pid, name)) ||
+           attach_process(self_of(tracer), pid, launched, error);
+}
+
+static bool commit(struct tracer *tracer, UNUSED struct error *error)
+{
+    await_first_stops(self_of(tracer));
+    return true;
+}
+
+static void retry_deferred(struct ptrace_tracer *self)
+{
+    pid_list pids = self->unfinished, gone = {0};
+    self->unfinished = (pid_list){0};
+    vec_each (pid, &pids)
+        attach_process(self, *pid, false, &(struct error){0});
+    map_each (slot, &self->threads) {
+        const struct ptrace_thread *thread = slot->value.pointer;
+        if (thread->hold == HOLD_DEFERRED && tgkill(thread->thread.pid, thread->thread.tid, 0) < 0)
+            vec_push(&gone, thread->thread.tid);
+    }
+    vec_each (tid, &gone)
+        remove_thread(self, *tid);
+    vec_free(&pids);
+    vec_free(&gone);
+    self->retried_ns = clock_now_ns();
+}
+
+static bool work(struct tracer *tracer, int64_t until_ns)
+{
+    struct ptrace_tracer *self = self_of(tracer);
+    if (self->is_stopping)
+        return take_stops(self);
+    if (self->unfinished.count && clock_now_ns() > self->retried_ns + RETRY_PERIOD_NS)
+        retry_deferred(self);
+    while (take_stops(self), clock_now_ns() < until_ns)
+        if (self->stops.count == 0 || self->stops.items[self->stops.count - 1].kind != STOP_SIGNAL)
+            ptrace_await_stop(until_ns);
+    return true;
+}
+
+static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct usage_sums *sums)
+{
+    const struct ptrace_tracer *self = self_of(tracer);
+    if (sums)
+        *sums = self->exited;
+    map_each (slot, &self->threads) {
+        struct ptrace_thread *thread = slot->value.pointer;
+        if (sums && is_counted(self, thread)) {
+            ptrace_thread_read_names(thread);
+            ptrace_thread_add_usage(thread, sums);
+        }
+        if (!thread->awaits_exec)
+            vec_push(threads, thread->thread);
+    }
+}
+
+static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
+{
+    struct ptrace_thread *thread = map_get(&self_of(tracer)->threads, (uint64_t)tid);
+    if (tracer->plan->totals || !thread || thread->hold != HOLD_TRACED || thread->resumes_call)
+        return false;
+    ptrace_thread_describe(thread, 0, call);
+    return true;
+}
+
+static void stop(struct tracer *tracer)
+{
+    self_of(tracer)->is_stopping = true;
+}
+
+/* One that we have interrupted and not yet mended would see EINTR. */
+static void close_tracer(struct tracer *tracer)
+{
+    struct ptrace_tracer *self = self_of(tracer);
+    self->is_stopping = true;
+    await_first_stops(self);
+    reader_close(&self->reader.reader);
+}
+
+static bool check(const struct trace_plan *plan, struct error *error)
+{
+    return !plan->scope.everything ||
+           fail(error, ERROR_DENIED,
+                "tracing the whole system needs BPF or tracefs; run with sudo, or name a process");
+}
+
+static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_sink sink,
+                                  UNUSED struct error *error)
+{
+    if (!plan->totals && plan->wanted[TABLE_DISK][DISK_READ] &&
+        !memchr(plan->wanted[TABLE_NATIVE], true, SYSCALL_NUMBERS))
+        sink.notice(sink.context, "disk I/O is missing: ptrace cannot see it; run with sudo");
+    return &NEW(struct ptrace_tracer, {&ptrace_tracer, plan, sink},
+                .reader.reader.patience_ns = READER_PATIENCE_NS)
+                ->tracer;
+}
+
+const struct tracer_kind ptrace_tracer = {
+    .check = check,
+    .open = open_tracer,
+    .follow = follow,
+    .commit = commit,
+    .work = work,
+    .list_threads = list_threads,
+    .describe = describe,
+    .stop = stop,
+    .close = close_tracer,
+};

@@ -1,0 +1,163 @@
+#include "libcore/store/event_records.h"
+
+#include "libcore/base/text.h"
+
+/* The order of the fields is the format: add only at the end, and to auscult(5) as well. */
+/* clang-format off */
+#define NUMBER(member) {FIELD_NUMBER, offsetof(OWNER, member)}
+#define FLAG(member) {FIELD_FLAG, offsetof(OWNER, member)}
+#define TEXT(member) {FIELD_TEXT, offsetof(OWNER, member)}
+#define COUNTS(member) {FIELD_COUNTS, offsetof(OWNER, member), COUNT_OF(((OWNER *)0)->member)}
+#define LIST(member, count, shape) {FIELD_LIST, offsetof(OWNER, member), offsetof(OWNER, count), &(shape)}
+#define SHAPE(fields, blank, most) {fields, COUNT_OF(fields), &(blank), sizeof(OWNER), most}
+
+#define OWNER struct call_frame
+static const OWNER blank_frame = {.offset = -1, .line = -1};
+static const struct field frame_fields[] = {
+    TEXT(function), TEXT(module), TEXT(file), NUMBER(offset), NUMBER(line), FLAG(guessed),
+};
+static const struct shape frame_shape = SHAPE(frame_fields, blank_frame, MAX_STACK_FRAMES);
+#undef OWNER
+
+#define OWNER struct file_call
+static const struct field call_fields[] = {
+    NUMBER(time_ns), NUMBER(pid), NUMBER(tid), TEXT(name), TEXT(process_name), NUMBER(classes),
+    FLAG(blocked), FLAG(has_result), FLAG(waited), NUMBER(result), NUMBER(elapsed_ns),
+    NUMBER(blocked_ns), NUMBER(fd), NUMBER(new_fd), NUMBER(bytes), NUMBER(offset), NUMBER(length),
+    TEXT(flags), NUMBER(path_count),
+    TEXT(paths[0].text), TEXT(paths[0].endpoints), FLAG(paths[0].cut), FLAG(paths[0].deleted),
+    TEXT(paths[1].text), TEXT(paths[1].endpoints), FLAG(paths[1].cut), FLAG(paths[1].deleted),
+    NUMBER(mode), NUMBER(uid), NUMBER(gid), TEXT(address), TEXT(device), NUMBER(sector),
+    LIST(frames, depth, frame_shape),
+};
+static const struct shape call_shape = SHAPE(call_fields, file_call_unknown, 0);
+#undef OWNER
+
+#define OWNER struct call_totals
+static const OWNER blank_totals = {.name = ""};
+static const struct field totals_fields[] = {
+    TEXT(name), FLAG(idles), NUMBER(count), NUMBER(cpu_ns), NUMBER(wait_ns), NUMBER(max_ns),
+    COUNTS(failures), COUNTS(latency.buckets),
+};
+static const struct shape totals_shape = SHAPE(totals_fields, blank_totals, MAX_CALL_KINDS);
+#undef OWNER
+
+#define OWNER struct thread_call
+static const OWNER blank_thread = {.pid = -1, .tid = -1, .elapsed_ns = -1, .waited_ns = -1};
+static const struct field thread_fields[] = {
+    NUMBER(pid), NUMBER(tid), TEXT(name), NUMBER(calls), TEXT(call), TEXT(path), FLAG(idles),
+    NUMBER(elapsed_ns), NUMBER(waited_ns),
+};
+static const struct shape thread_shape = SHAPE(thread_fields, blank_thread, 1 << 20);
+#undef OWNER
+
+#define OWNER struct call_census
+static const OWNER blank_census = {.usage = {-1, -1, -1, -1, -1, -1, -1}};
+static const struct field census_fields[] = {
+    NUMBER(time_ns), NUMBER(elapsed_ns),
+    LIST(totals, total_count, totals_shape), LIST(threads, thread_count, thread_shape),
+    NUMBER(usage.switches), NUMBER(usage.preemptions), NUMBER(usage.faults),
+    NUMBER(usage.major_faults), NUMBER(usage.cpu_ns), NUMBER(usage.system_ns),
+    NUMBER(usage.alive_ns),
+};
+static const struct shape census_shape = SHAPE(census_fields, blank_census, 0);
+#undef OWNER
+
+/* All the other events. */
+struct mark {
+    int64_t time_ns;
+    uint64_t number;
+    const char *text, *source;
+};
+
+#define OWNER struct mark
+static const OWNER blank_mark = {.text = "", .source = ""};
+static const struct field mark_fields[] = {NUMBER(time_ns), NUMBER(number), TEXT(text), TEXT(source)};
+static const struct shape mark_shape = SHAPE(mark_fields, blank_mark, 0);
+#undef OWNER
+/* clang-format on */
+
+static const enum record_kind record_kinds[EVENT_END + 1] = {
+    [EVENT_READY] = RECORD_READY,   [EVENT_CALL] = RECORD_CALL,
+    [EVENT_CENSUS] = RECORD_CENSUS, [EVENT_LOST] = RECORD_LOST,
+    [EVENT_NOTICE] = RECORD_NOTICE, [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
+    [EVENT_END] = RECORD_FINISH,
+};
+
+static struct mark mark_of(const struct event *event)
+{
+    const int64_t time_ns = event->time_ns;
+    if (event->kind == EVENT_READY && event->label)
+        return (struct mark){time_ns, event->label->subject, event->label->targets,
+                             event->label->source};
+    if (event->kind == EVENT_END && event->error)
+        return (struct mark){time_ns, event->error->kind, event->error->text};
+    return (struct mark){time_ns, event->kind == EVENT_LOST ? event->count : 0,
+                         event->kind == EVENT_NOTICE ? event->text : NULL};
+}
+
+void event_write(struct buffer *out, struct buffer *scratch, const struct event *event)
+{
+    if (!record_kinds[event->kind])
+        return;
+    scratch->size = 0;
+    if (event->kind == EVENT_CALL) {
+        fields_write(scratch, &call_shape, event->call);
+    } else if (event->kind == EVENT_CENSUS) {
+        fields_write(scratch, &census_shape, event->census);
+    } else {
+        const struct mark mark = mark_of(event);
+        fields_write(scratch, &mark_shape, &mark);
+    }
+    recording_add_record(out, record_kinds[event->kind], scratch->data, scratch->size);
+}
+
+void event_reader_free(struct event_reader *reader)
+{
+    for (size_t i = 0; i < MAX_LISTS; i++)
+        buffer_free(&reader->lists[i]);
+}
+
+static void send_mark(struct event_sink sink, enum event_kind kind, const struct mark *mark)
+{
+    const struct stream_label label = {mark->number, mark->source, mark->text};
+    struct event event = {.kind = kind, .time_ns = mark->time_ns};
+    struct error error;
+    if (kind == EVENT_READY) {
+        event.label = &label;
+    } else if (kind == EVENT_NOTICE) {
+        event.text = mark->text;
+    } else if (kind == EVENT_LOST) {
+        event.count = mark->number;
+    } else if (kind == EVENT_END && mark->number) {
+        error_set(&error, mark->number <= ERROR_UNFIT ? mark->number : ERROR_FAILED, "%s", mark->text);
+        event.error = &error;
+    }
+    event_send(sink, event);
+}
+
+bool event_read(struct event_reader *reader, const struct record *record, struct event_sink sink)
+{
+    const struct bytes bytes = bytes_of(record->bytes, record->size);
+    if (record->kind == RECORD_CALL) {
+        struct file_call call;
+        if (!fields_read(&call_shape, bytes, &call, reader->lists))
+            return false;
+        event_send(sink, (struct event){EVENT_CALL, call.time_ns, .call = &call});
+    } else if (record->kind == RECORD_CENSUS) {
+        struct call_census census;
+        if (!fields_read(&census_shape, bytes, &census, reader->lists))
+            return false;
+        event_send(sink, (struct event){EVENT_CENSUS, census.time_ns, .census = &census});
+    } else {
+        for (size_t kind = 0; record->kind && kind < COUNT_OF(record_kinds); kind++) {
+            struct mark mark;
+            if (record_kinds[kind] != record->kind)
+                continue;
+            if (!fields_read(&mark_shape, bytes, &mark, NULL))
+                return false;
+            send_mark(sink, kind, &mark);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,19 @@
+#pragma once
+
+/* The events of fsusage and scusage as records: in a recording, and from a tracer's process. */
+
+#include "libcore/data/event.h"
+#include "libcore/store/fields.h"
+#include "libcore/store/recording.h"
+
+/* Appends a record, unless the event is of a kind that has none. */
+void event_write(struct buffer *out, struct buffer *scratch, const struct event *event);
+
+/* Zero is a new one. */
+struct event_reader {
+    struct buffer lists[MAX_LISTS];
+};
+
+void event_reader_free(struct event_reader *reader);
+/* Sends a record's event, if it is one. False if it is damaged. */
+bool event_read(struct event_reader *reader, const struct record *record, struct event_sink sink);
