@@ -27,6 +27,7 @@ AS_IF([test "$with_bpf" != no], [
     AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
     PKG_CHECK_MODULES([BPF], [libbpf >= 1.0])
 ])
+AC_SUBST([with_bpf])
 AM_CONDITIONAL([WITH_BPF], [test "$with_bpf" != no])
 
 PKG_CHECK_MODULES([CURSES], [ncursesw])

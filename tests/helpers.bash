@@ -30,9 +30,16 @@ need_namespace() {
     [ -n "${IN_TEST_NAMESPACE-}" ] || skip 'it needs root, for a PID and mount namespace'
 }
 
+has_bpf() {
+    [ "$(id -u)" -eq 0 ] && [ -r /sys/kernel/btf/vmlinux ] && [ "${BUILT_WITH_BPF-}" != no ]
+}
+
 need_bpf() {
-    need_root
-    [ -r /sys/kernel/btf/vmlinux ] || skip 'the kernel has no BTF'
+    has_bpf || skip 'it needs root, a kernel with BTF, and a build with BPF'
+}
+
+has_no_yama() {
+    [ "$(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null || echo 0)" -eq 0 ]
 }
 
 need_fuse() {
@@ -43,7 +50,7 @@ need_fuse() {
 # Without Yama, and with perf events for one's own processes.
 need_user_sampling() {
     [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -le 2 ] || skip 'perf events are for root only'
-    [ "$(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null || echo 0)" -eq 0 ] || skip 'Yama is on'
+    has_no_yama || skip 'Yama is on'
 }
 
 need_sampling() {

@@ -23,7 +23,8 @@ static bool parse_path(const char *text, void *filter, struct error *error)
 {
     AUTO_FREE char *directory = getcwd(NULL, 0);
     if (!*text || (*text != '/' && !directory))
-        return fail(error, ERROR_USAGE, "'%s' leads nowhere; give an absolute path or a glob", text);
+        return fail(error, ERROR_USAGE, "'%s' leads nowhere; give an absolute path or a glob",
+                    text);
     call_filter_add_path(filter, text, directory);
     return true;
 }
@@ -37,7 +38,8 @@ static bool parse_latency(const char *text, void *value, struct error *error)
 #define FILTER trace.follow.request.filter
 
 static const struct tool_option options[] = {
-    {'f', "class", "CLASS", parse_classes, &FILTER, "only filesys, pathname, network, exec or diskio"},
+    {'f', "class", "CLASS", parse_classes, &FILTER,
+     "only filesys, pathname, network, exec or diskio"},
     {0, "failed", NULL, option_flag, &FILTER.failures_only, "only calls that fail"},
     {0, "slower", "TIME", parse_latency, &FILTER.slower_than_ns, "only calls that take this long"},
     {0, "path", "PATTERN", parse_path, &FILTER, "only paths with this prefix, or this glob"},
@@ -45,7 +47,8 @@ static const struct tool_option options[] = {
     {0, "summary", NULL, option_flag, &summary, "print totals at the end, in place of the lines"},
     {'w', "wide", NULL, option_flag, &wide, "cut nothing, even on a terminal"},
     {0, "json", NULL, option_flag, &json, "print a JSON object for each call"},
-    {0, "live", NULL, option_flag, &trace.follow.live, "show the calls and totals in a full-screen view"},
+    {0, "live", NULL, option_flag, &trace.follow.live,
+     "show the calls and totals in a full-screen view"},
     TRACE_OPTIONS(trace),
     {0},
 };
@@ -93,7 +96,7 @@ static void print_event(void *context, const struct event *event)
         json_value(out, "lost", value_unsigned(event->count), UNIT_COUNT);
         json_end_line(out);
     } else if (is_line && json) {
-        file_row_write_json(out, &printer->columns, &(struct file_row){*event->call},
+        file_row_write_json(out, &printer->columns, &(struct file_row){event->call},
                             trace.follow.request.stacks);
     } else if (is_line) {
         const struct file_row row = files_feed_row(printer->files, event);
@@ -139,7 +142,9 @@ static bool follow_files(struct run *run)
 
     struct printer printer = {
         .run = run,
-        .files = files_feed_new(follow->live ? KEEP_LOG | KEEP_TOTALS : summary ? KEEP_TOTALS : 0),
+        .files = files_feed_new(follow->live ? KEEP_LOG | KEEP_TOTALS
+                                : summary    ? KEEP_TOTALS
+                                             : 0),
         .columns = (json ? schema_json_columns : schema_text_columns)(&file_call_schema),
     };
     printer.files->opens_on_totals = summary;
@@ -162,8 +167,9 @@ int main(int argc, char **argv)
         .name = "fsusage",
         .synopsis = "fsusage [OPTION]... [PID|NAME]...\n"
                     "       fsusage [OPTION]... -- COMMAND [ARG]...",
-        .summary = "Print each file call, with its absolute path: of processes and their children,\n"
-                   "or of the whole system.",
+        .summary =
+            "Print each file call, with its absolute path: of processes and their children,\n"
+            "or of the whole system.",
         .options = options,
         .run = follow_files,
     };

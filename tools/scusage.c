@@ -21,9 +21,11 @@ static const struct tool_option options[] = {
     {'s', "interval", "SECONDS", option_duration, &trace.follow.request.interval_ns,
      "refresh this often (1)"},
     {'o', "sort", "KEY", parse_order, &style.order, "sort by time, or another column (count)"},
-    {0, "hide-idle", NULL, option_flag, &style.hides_idle, "leave out idle threads and their waits"},
+    {0, "hide-idle", NULL, option_flag, &style.hides_idle,
+     "leave out idle threads and their waits"},
     {0, "json", NULL, option_flag, &json, "print the totals as JSON"},
-    {0, "live", NULL, option_flag, &trace.follow.live, "show the full-screen view, even for a command"},
+    {0, "live", NULL, option_flag, &trace.follow.live,
+     "show the full-screen view, even for a command"},
     TRACE_OPTIONS(trace),
     {0},
 };
@@ -67,7 +69,8 @@ static bool count(struct run *run)
     if (is_silent && json)
         return fail(&run->error, ERROR_USAGE, "stdout cannot take both; record to a file");
     /* A command keeps the terminal, and is not interrupted by tables that nobody asked for. */
-    const bool prints_intervals = !run->line.command || json || scrolls || follow->request.interval_ns;
+    const bool prints_intervals =
+        !run->line.command || json || scrolls || follow->request.interval_ns;
     follow->live |= !must_print && !is_silent && !run->line.command && isatty(STDOUT_FILENO);
     follow->request.interval_ns = follow->request.interval_ns ?: SECOND_NS;
     if (!trace_prepare(run, &trace))

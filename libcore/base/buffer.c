@@ -20,21 +20,19 @@ void buffer_grow(struct buffer *buffer, size_t extra)
     buffer->data = alloc_resize(buffer->data, buffer->capacity, 1);
 }
 
-void buffer_add_repeated(struct buffer *buffer, char c, size_t count)
-{
-    memset(buffer_reserve(buffer, count), c, count);
-    buffer->size += count;
-}
-
 static inline void add_digits(struct buffer *buffer, uint64_t number, unsigned base, int digits)
 {
-    char text[MAX_DIGITS];
-    size_t start = sizeof text;
-    do {
-        text[--start] = "0123456789abcdef"[number % base];
-        number /= base;
-    } while (start > 0 && (--digits > 0 || number));
-    buffer_add(buffer, text + start, sizeof text - start);
+    size_t size = 1;
+    for (uint64_t limit = base; number >= limit && size < MAX_DIGITS; limit *= base) {
+        size++;
+        if (limit > UINT64_MAX / base)
+            break;
+    }
+    size = MAX(size, (size_t)CLAMP(digits, 1, MAX_DIGITS));
+    char *text = buffer_reserve(buffer, size);
+    buffer->size += size;
+    for (; size > 0; number /= base)
+        text[--size] = "0123456789abcdef"[number % base];
 }
 
 void buffer_add_unsigned(struct buffer *buffer, uint64_t number, int digits)

@@ -49,7 +49,13 @@ static inline char *buffer_text(struct buffer *buffer)
     return buffer->data;
 }
 
-void buffer_add_repeated(struct buffer *buffer, char c, size_t count);
+static inline void buffer_add_repeated(struct buffer *buffer, char c, size_t count)
+{
+    if (count)
+        memset(buffer_reserve(buffer, count), c, count);
+    buffer->size += count;
+}
+
 /* Numbers, padded with zeros to `digits`. These avoid printf, whose cost shows in a trace. */
 void buffer_add_unsigned(struct buffer *buffer, uint64_t number, int digits);
 void buffer_add_signed(struct buffer *buffer, int64_t number);

@@ -7,9 +7,9 @@
 #include "libcore/base/macros.h"
 
 /*
- * In a new child, which may come from a threaded process, so that no lock but malloc's is safe: blocks all
- * signals and lets go of everything but the `kept` descriptors. If the
- * child is then stuck for good, no terminal, pipe, connection or mount stays open through it.
+ * In a new child, which may come from a threaded process, so that no lock but malloc's is safe:
+ * blocks all signals and lets go of everything but the `kept` descriptors. If the child is then
+ * stuck for good, no terminal, pipe, connection or mount stays open through it.
  */
 void child_detach(const char *name, const int *kept, size_t count);
 

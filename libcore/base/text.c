@@ -67,15 +67,30 @@ static struct glyph next_glyph(const char *text)
     return glyph;
 }
 
+/* How many bytes from the start stand for themselves. A trace has millions, so it takes 8 at once.
+ */
+static size_t count_plain(const char *text, size_t size)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t count = 0;
+    for (uint64_t word; count + sizeof word <= size; count += sizeof word) {
+        memcpy(&word, text + count, sizeof word);
+        if ((word | (word + ones) | (word - ones * ' ') | ((word ^ ones * '\\') - ones)) & ones
+                                                                                               << 7)
+            break;
+    }
+    while (count < size && text[count] >= ' ' && text[count] <= '~' && text[count] != '\\')
+        count++;
+    return count;
+}
+
 /* Shows whole characters while they fit, in `out` unless that is NULL. Returns the cells used. */
 static size_t show(struct buffer *out, const char *text, size_t cells)
 {
+    const char *end = text + strlen(text);
     size_t used = 0;
     for (;;) {
-        size_t plain = 0;
-        while (plain < cells - used && text[plain] >= ' ' && text[plain] <= '~' &&
-               text[plain] != '\\')
-            plain++;
+        const size_t plain = count_plain(text, MIN((size_t)(end - text), cells - used));
         if (out)
             buffer_add(out, text, plain);
         text += plain;

@@ -4,11 +4,21 @@
 
 #include "libcore/base/buffer.h"
 
-static inline void varint_add(struct buffer *out, uint64_t number)
+enum { MAX_VARINT_SIZE = 10 };
+
+/* Returns where it ends. */
+static inline char *varint_put(char *out, uint64_t number)
 {
     for (; number >= 0x80; number >>= 7)
-        buffer_add_char(out, (char)(number | 0x80));
-    buffer_add_char(out, (char)number);
+        *out++ = (char)(number | 0x80);
+    *out++ = (char)number;
+    return out;
+}
+
+static inline void varint_add(struct buffer *out, uint64_t number)
+{
+    char *start = buffer_reserve(out, MAX_VARINT_SIZE);
+    out->size += (size_t)(varint_put(start, number) - start);
 }
 
 /* Untrusted bytes being read. After the first overrun, everything reads as zero or NULL. */
@@ -36,13 +46,14 @@ static inline const char *bytes_take(struct bytes *bytes, uint64_t size)
 static inline uint64_t varint_take(struct bytes *bytes)
 {
     uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        const char *byte = bytes_take(bytes, 1);
-        if (!byte)
-            return 0;
-        number |= (uint64_t)(*byte & 0x7f) << shift;
-        if (!(*byte & 0x80))
+    const char *next = bytes->next;
+    for (unsigned shift = 0; shift < 64 && next != bytes->end; shift += 7) {
+        const char byte = *next++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80)) {
+            bytes->next = next;
             return number;
+        }
     }
     bytes_take(bytes, UINT64_MAX);
     return 0;

@@ -22,5 +22,6 @@ static inline bool arch_position_is_compat(const struct task_position *position)
 /* These are for a thread that we have stopped by ptrace. */
 bool arch_read_stopped_registers(pid_t tid, struct registers *registers);
 /* The call that it is on its way out of, if any, and the result so far. */
-bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position, int64_t *result);
+bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position,
+                            int64_t *result);
 bool arch_write_stopped_result(pid_t tid, int64_t result);

@@ -81,7 +81,8 @@ void call_paths_read(struct call_paths *paths, pid_t tid, struct syscall_id id,
     if (size && detail->size_argument != NO_ARGUMENT)
         size = MIN(size, (size_t)(uint32_t)arguments[detail->size_argument]);
     paths->detail_size =
-        size ? memory.read(memory.context, tid, arguments[detail->address], paths->detail, size) : 0;
+        size ? memory.read(memory.context, tid, arguments[detail->address], paths->detail, size)
+             : 0;
 }
 
 void call_paths_apply(struct call_paths *paths, struct raw_call *call)
@@ -89,10 +90,10 @@ void call_paths_apply(struct call_paths *paths, struct raw_call *call)
     const struct syscall *syscall = syscall_find(call->id);
     for (size_t i = 0; i < syscall->operand_count; i++) {
         __typeof__(paths->operands[0]) *operand = &paths->operands[i];
-        call->paths[i] = syscall->operands[i].verbatim
-                             ? (struct call_path){operand->name.text, .cut = operand->name.cut}
-                             : call_path_join(&operand->joined, operand->base, operand->name,
-                                              call->result);
+        call->paths[i] =
+            syscall->operands[i].verbatim
+                ? (struct call_path){operand->name.text, .cut = operand->name.cut}
+                : call_path_join(&operand->joined, operand->base, operand->name, call->result);
     }
     call->detail = paths->detail;
     call->detail_size = paths->detail_size;

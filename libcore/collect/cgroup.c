@@ -2,8 +2,8 @@
 
 #include <dirent.h>
 #include <linux/magic.h>
-#include <sys/vfs.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"

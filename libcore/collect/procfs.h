@@ -45,8 +45,8 @@ bool proc_read_name(pid_t pid, pid_t tid, char *name);
 
 bool proc_parse_stat(const char *text, struct task_stat *stat);
 bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
-/* Only its process's pid, its name, state, parent, tracer and thread count, from a file that never waits
- * for an exec. */
+/* Only its process's pid, its name, state, parent, tracer and thread count, from a file that never
+ * waits for an exec. */
 bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat);
 
 struct task_schedule {

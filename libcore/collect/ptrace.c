@@ -45,7 +45,8 @@ bool ptrace_fail(pid_t pid, pid_t tid, struct error *error)
                 geteuid() ? "run with sudo" : "root here lacks CAP_SYS_PTRACE, so grant that");
 }
 
-/* A transfer that has begun returns what it has done so far, and the program may not expect that. */
+/* A transfer that has begun returns what it has done so far, and the program may not expect that.
+ */
 static bool may_be_half_done(const struct task_position *position, const struct syscall *call)
 {
     static const char *const transfers[] = {"writev", "sendmsg",    "sendmmsg", "sendfile",
@@ -77,7 +78,9 @@ static enum stop_kind kind_of(const siginfo_t *info)
         return signal == CALL_TRAP ? STOP_CALL : STOP_SIGNAL;
     if (event == PTRACE_EVENT_STOP)
         return signal == SIGTRAP ? STOP_TRAP : STOP_GROUP;
-    return event == PTRACE_EVENT_EXEC ? STOP_EXEC : event == PTRACE_EVENT_EXIT ? STOP_EXIT : STOP_OTHER;
+    return event == PTRACE_EVENT_EXEC   ? STOP_EXEC
+           : event == PTRACE_EVENT_EXIT ? STOP_EXIT
+                                        : STOP_OTHER;
 }
 
 bool ptrace_next_stop(struct stop *stop)
@@ -88,7 +91,8 @@ bool ptrace_next_stop(struct stop *stop)
     if (waitid(P_ALL, 0, &info, options | WNOWAIT) < 0 || !info.si_pid)
         return false;
     const pid_t tid = info.si_pid;
-    if (kind_of(&info) != STOP_SIGNAL && (waitid(P_PID, (id_t)tid, &info, options) < 0 || !info.si_pid))
+    if (kind_of(&info) != STOP_SIGNAL &&
+        (waitid(P_PID, (id_t)tid, &info, options) < 0 || !info.si_pid))
         return false;
     *stop = (struct stop){tid, kind_of(&info)};
     stop->signal = stop->kind == STOP_SIGNAL ? info.si_status : 0;

@@ -66,7 +66,9 @@ static void parse_line(struct sockets *sockets, const char *protocol, char *line
 
     struct buffer text = {0};
     buffer_add_text(&text, protocol);
-    const char *inode_text = is_unix ? words[6] : describe_inet(&text, words, *protocol == 't' && !sockets->omits_states);
+    const char *inode_text =
+        is_unix ? words[6]
+                : describe_inet(&text, words, *protocol == 't' && !sockets->omits_states);
     if (is_unix)
         buffer_printf(&text, " %s", rest && *rest ? rest : "(unnamed)");
     uint64_t inode;

@@ -134,8 +134,7 @@ bool targets_open_all(struct target_list *targets, const struct process_labels *
     return opened;
 }
 
-bool targets_find(struct target_list *targets, const char *pid_or_name,
-                  struct error *error)
+bool targets_find(struct target_list *targets, const char *pid_or_name, struct error *error)
 {
     CLEANUP(process_labels_free) struct process_labels found = {0};
     return processes_find(&found, pid_or_name, false, error) &&

@@ -31,8 +31,7 @@ bool targets_open(struct target_list *targets, struct process_id id, struct erro
 bool targets_open_all(struct target_list *targets, const struct process_labels *processes,
                       struct error *error);
 /* Adds the one process with a pid or a name. */
-bool targets_find(struct target_list *targets, const char *pid_or_name,
-                  struct error *error);
+bool targets_find(struct target_list *targets, const char *pid_or_name, struct error *error);
 
 /* Adds a child that will run `argv` once released. `quiet` gives it /dev/null for its streams. */
 bool targets_launch(struct target_list *targets, char *const *argv, bool quiet,

@@ -64,6 +64,7 @@ struct tracer {
 
 struct tracer_kind {
     bool applies_scope; /* it takes in and leaves out by itself what the plan's scope says */
+    bool counts_losses; /* exactly, even if it is not given time to work */
     bool sees_rings;    /* it shows io_uring's operations */
 
     /* Quick: whether it is worth starting a process to try. */

@@ -9,7 +9,7 @@
 
 /* A file that a call named, or whose descriptor it was given. */
 struct call_path {
-    const char *text;      /* absolute, or like "pipe:[7]"; NULL if there is none or it is unknown */
+    const char *text; /* absolute, or like "pipe:[7]"; NULL if there is none or it is unknown */
     const char *endpoints; /* of a socket or pipe; NULL if unknown */
     bool cut;              /* it could not be had whole: "..." stands for what is missing */
     bool deleted;

@@ -101,9 +101,9 @@ static void find_detail(struct syscall *call)
     for (size_t i = 0; i < COUNT_OF(details); i++) {
         const int position = syscall_argument(call, details[i].kind);
         if (position >= 0)
-            call->detail = (struct call_detail){(uint8_t)position,
-                                           (uint8_t)syscall_argument(call, ARGUMENT_ADDRESS_SIZE),
-                                           details[i].size};
+            call->detail = (struct call_detail){
+                (uint8_t)position, (uint8_t)syscall_argument(call, ARGUMENT_ADDRESS_SIZE),
+                details[i].size};
     }
 }
 
@@ -127,7 +127,9 @@ static void index_by_number(void)
 const struct syscall *syscall_find(struct syscall_id id)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, index_by_number);
+    static _Thread_local bool is_indexed;
+    if (!is_indexed)
+        is_indexed = pthread_once(&once, index_by_number) == 0;
     return &by_number[id.table][MIN(id.number, SYSCALL_NUMBERS - 1U)];
 }
 
@@ -138,7 +140,8 @@ struct syscall_name syscall_name(struct syscall_id id)
     if (known)
         text_copy(name.text, sizeof name.text, known);
     else
-        snprintf(name.text, sizeof name.text, "%s_%d", id.table == TABLE_RING ? "uring" : "syscall", (int)id.number);
+        snprintf(name.text, sizeof name.text, "%s_%d", id.table == TABLE_RING ? "uring" : "syscall",
+                 (int)id.number);
     return name;
 }
 

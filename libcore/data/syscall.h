@@ -84,8 +84,9 @@ struct call_detail {
 enum { MAX_DETAIL_SIZE = 112 };
 
 struct syscall {
-    const char *name;                      /* NULL for a number that we do not know */
-    char signature[SYSCALL_ARGUMENTS + 1]; /* a letter an argument; empty unless it is about files */
+    const char *name; /* NULL for a number that we do not know */
+    char
+        signature[SYSCALL_ARGUMENTS + 1]; /* a letter an argument; empty unless it is about files */
     enum result_kind result;
     unsigned traits; /* of enum call_trait */
 

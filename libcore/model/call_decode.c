@@ -155,8 +155,8 @@ static void decode_argument(struct decoding *call, size_t position)
     else if (letter == ARGUMENT_ADDRESS)
         decode_address(call);
     else if (letter == ARGUMENT_REQUEST || letter == ARGUMENT_IPC_KEY)
-        buffer_printf(&call->decoder->flags, "%s0x%x", letter == ARGUMENT_REQUEST ? "" : "key=",
-                      (uint32_t)value);
+        buffer_printf(&call->decoder->flags, "%s0x%x",
+                      letter == ARGUMENT_REQUEST ? "" : "key=", (uint32_t)value);
     else if (letter == ARGUMENT_IPC_ID)
         buffer_printf(&call->decoder->flags, "id=%d", (int)value);
 }

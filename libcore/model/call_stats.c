@@ -100,9 +100,12 @@ static void derive(struct call_stats *stats)
         derive_row(stats, i);
     stats->elapsed_ns = since_base(stats->base.elapsed_ns, stats->latest.elapsed_ns);
     stats->usage = (struct thread_usage){
-        since_base(base->switches, now->switches), since_base(base->preemptions, now->preemptions),
-        since_base(base->faults, now->faults),     since_base(base->major_faults, now->major_faults),
-        since_base(base->cpu_ns, now->cpu_ns),     since_base(base->system_ns, now->system_ns),
+        since_base(base->switches, now->switches),
+        since_base(base->preemptions, now->preemptions),
+        since_base(base->faults, now->faults),
+        since_base(base->major_faults, now->major_faults),
+        since_base(base->cpu_ns, now->cpu_ns),
+        since_base(base->system_ns, now->system_ns),
         since_base(base->alive_ns, now->alive_ns),
     };
 }

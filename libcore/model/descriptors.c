@@ -46,8 +46,9 @@ static struct file_name *take_name(struct name_pool *pool, struct call_path path
         name->path.has_links &= path.has_links;
         return file_name_hold(name);
     }
-    name = NEW(struct file_name,
-               {alloc_text(path.text), .deleted = path.deleted, .has_links = path.has_links}, 1, pool);
+    name =
+        NEW(struct file_name,
+            {alloc_text(path.text), .deleted = path.deleted, .has_links = path.has_links}, 1, pool);
     if (!path.deleted)
         map_put(&pool->by_text, hash_text(path.text))->pointer = name;
     return name;
@@ -105,7 +106,8 @@ static void move_names(struct name_pool *pool, const struct call_path *paths, bo
         struct call_path *path = &(*slot)->path;
         const char *rest = below(path->text, from);
         struct buffer text = {0};
-        buffer_printf(&text, "%s%s", rest ? to ?: "..." : from, rest ?: below(path->text, to ?: ""));
+        buffer_printf(&text, "%s%s", rest ? to ?: "..." : from,
+                      rest ?: below(path->text, to ?: ""));
         free((char *)path->text);
         *path = (struct call_path){buffer_text(&text), .cut = !to, .has_links = true};
         map_put(&pool->by_text, hash_text(path->text))->pointer = *slot;
@@ -150,7 +152,8 @@ static void release(struct descriptor_table *table)
 
 struct descriptors descriptors_new(struct name_pool *pool)
 {
-    return (struct descriptors){pool, NEW(struct descriptor_table, 1), NEW(struct descriptor_table, 1)};
+    return (struct descriptors){pool, NEW(struct descriptor_table, 1),
+                                NEW(struct descriptor_table, 1)};
 }
 
 struct descriptors descriptors_inherit(const struct descriptors *parent, uint64_t flags)

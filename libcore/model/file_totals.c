@@ -54,7 +54,8 @@ static void make_room(struct file_group *group)
     vec_free(&rows);
 }
 
-static void add(struct file_group *group, const char *name, int64_t pid, const struct file_total *one)
+static void add(struct file_group *group, const char *name, int64_t pid,
+                const struct file_total *one)
 {
     const uint64_t key = hash_mix(name ? hash_bytes(name, strlen(name)) : 1, (uint64_t)pid);
     struct file_total *row = map_get(&group->rows, key);
@@ -100,7 +101,8 @@ void file_totals_add(struct file_totals *totals, const struct file_call *call)
     totals->calls++;
     totals->errors += one.errors;
     add(&totals->groups[BY_PROCESS], call->process_name, call->pid, &one);
-    if ((error == ENOENT || error == ENOTDIR) && call->classes & CLASS_PATHNAME && call->paths[0].text)
+    if ((error == ENOENT || error == ENOTDIR) && call->classes & CLASS_PATHNAME &&
+        call->paths[0].text)
         add(&totals->groups[BY_MISSING_FILE], call->paths[0].text, -1, &one);
 
     for (size_t i = 0; i < (has_two && bytes ? 2U : call->path_count > 0); i++) {

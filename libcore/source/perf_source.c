@@ -128,7 +128,8 @@ static void watch_over(struct perf_source *source, int64_t patience_ns)
     source->watchdog = loop_timer(source->loop, patience_ns, 0, (struct callback){give_up, source});
 }
 
-static struct source *open_source(const struct source_kind *kind, struct loop *loop, const struct source_request *request,
+static struct source *open_source(const struct source_kind *kind, struct loop *loop,
+                                  const struct source_request *request,
                                   const struct target_list *targets, struct event_sink sink,
                                   struct error *error)
 {

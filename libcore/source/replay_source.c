@@ -21,8 +21,9 @@ static void send_end(void *context)
     struct replay_source *source = context;
     replay_close(source->replay);
     source->replay = NULL;
-    event_send(source->sink, (struct event){.kind = EVENT_END,
-                                            .error = source->failure.kind ? &source->failure : NULL});
+    event_send(
+        source->sink,
+        (struct event){.kind = EVENT_END, .error = source->failure.kind ? &source->failure : NULL});
 }
 
 static void end_soon(struct replay_source *source)

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * The best source that can be had, at work on its targets: until the time is up, or the last of them
- * has exited and the scope can bring no more.
+ * The best source that can be had, at work on its targets: until the time is up, or the last of
+ * them has exited and the scope can bring no more.
  */
 
 #include "libcore/source/source.h"

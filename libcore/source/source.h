@@ -43,4 +43,5 @@ struct source_kind {
     void (*close)(struct source *source);
 };
 
-extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source, replay_source;
+extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source,
+    replay_source;

@@ -1,8 +1,11 @@
 #pragma once
 
 /*
- * A structure as tagged fields, by a table. Fields that hold their default are left out, and ones
- * that the reader does not know are skipped, so a table can grow at its end.
+ * A structure as tagged fields in ascending order, by a table. Fields that hold their default are
+ * left out, and ones that the reader does not know are skipped, so a table can grow at its end.
+ *
+ * Every traced call passes through here twice. The loops are inline and unrolled, so that the
+ * compiler turns a constant table into straight code.
  */
 
 #include "libcore/base/varint.h"
@@ -29,10 +32,104 @@ struct shape {
     size_t most; /* in a list; more is damage */
 };
 
-void fields_write(struct buffer *out, const struct shape *shape, const void *object);
-
+/* A tag is the field's number times 4, plus one of these. */
+enum { TAG_NUMBER = 1, TAG_BYTES = 2, TAG_STEP = 4 };
 enum { MAX_LISTS = 2 };
 
+#define FIELD_AT(type, object, offset) (*(type *)((char *)(object) + (offset)))
+#define FIELDS_INLINE static inline __attribute__((always_inline))
+
+/* The parts that are not worth having inline. */
+void fields_write_compound(struct buffer *out, uint64_t tag, const struct field *field,
+                           const void *object);
+bool fields_read_compound(const struct field *field, struct bytes value, void *object,
+                          struct buffer *list);
+/* False unless all that is left is sound, and beyond the first `known` fields. */
+bool fields_skip(struct bytes bytes, size_t known);
+
+FIELDS_INLINE uint64_t field_tag(const struct shape *shape, size_t index)
+{
+    return (index + 1) * TAG_STEP +
+           (shape->fields[index].type <= FIELD_FLAG ? TAG_NUMBER : TAG_BYTES);
+}
+
+FIELDS_INLINE void field_add(struct buffer *out, uint64_t tag, uint64_t number)
+{
+    char *start = buffer_reserve(out, 2 * (size_t)MAX_VARINT_SIZE);
+    out->size += (size_t)(varint_put(varint_put(start, tag), number) - start);
+}
+
+/* A number's sign goes into its lowest bit, so that small negative ones are short too. */
+FIELDS_INLINE void fields_write(struct buffer *out, const struct shape *shape, const void *object)
+{
+#pragma GCC unroll 64
+    for (size_t i = 0; i < shape->count; i++) {
+        const struct field *field = &shape->fields[i];
+        if (field->type == FIELD_NUMBER) {
+            const uint64_t number = FIELD_AT(uint64_t, object, field->offset);
+            if (number != FIELD_AT(uint64_t, shape->blank, field->offset))
+                field_add(out, field_tag(shape, i), number << 1 ^ -(number >> 63));
+        } else if (field->type == FIELD_FLAG) {
+            if (FIELD_AT(bool, object, field->offset))
+                field_add(out, field_tag(shape, i), true);
+        } else if (field->type == FIELD_TEXT) {
+            const char *text = FIELD_AT(const char *, object, field->offset);
+            const size_t size = text ? strlen(text) + 1 : 0;
+            if (text)
+                field_add(out, field_tag(shape, i), size);
+            buffer_add(out, text, size);
+        } else if (field->type == FIELD_COUNTS || FIELD_AT(size_t, object, field->size)) {
+            fields_write_compound(out, field_tag(shape, i), field, object);
+        }
+    }
+}
+
+FIELDS_INLINE bool field_is_next(struct bytes *bytes, uint64_t tag)
+{
+    char expected[MAX_VARINT_SIZE];
+    const size_t size = (size_t)(varint_put(expected, tag) - expected);
+    const bool is_next = (size_t)(bytes->end - bytes->next) >= size &&
+                         bytes->next[0] == expected[0] &&
+                         (size == 1 || memcmp(bytes->next, expected, size) == 0);
+    bytes->next += is_next ? size : 0;
+    return is_next;
+}
+
+FIELDS_INLINE bool field_read(const struct field *field, struct bytes *bytes, void *object,
+                              struct buffer *list)
+{
+    const uint64_t number = varint_take(bytes);
+    const char *start = field->type > FIELD_FLAG ? bytes_take(bytes, number) : NULL;
+    if (field->type == FIELD_NUMBER)
+        FIELD_AT(uint64_t, object, field->offset) = number >> 1 ^ -(number & 1);
+    else if (field->type == FIELD_FLAG)
+        FIELD_AT(bool, object, field->offset) = number;
+    else if (field->type != FIELD_TEXT)
+        return start && fields_read_compound(field, bytes_of(start, number), object, list);
+    else if (start && number && !start[number - 1])
+        FIELD_AT(const char *, object, field->offset) = start;
+    else
+        return false;
+    return true;
+}
+
 /* False if the bytes are damaged. Texts are borrowed from them, and lists from `lists`. */
-bool fields_read(const struct shape *shape, struct bytes bytes, void *object,
-                 struct buffer lists[MAX_LISTS]);
+FIELDS_INLINE bool fields_read(const struct shape *shape, struct bytes bytes, void *object,
+                               struct buffer *lists)
+{
+    bool is_sound = true;
+    memcpy(object, shape->blank, shape->size);
+#pragma GCC unroll 64
+    for (size_t i = 0; i < shape->count; i++) {
+        const struct field *field = &shape->fields[i];
+        if (field->type == FIELD_LIST) {
+            while (field_is_next(&bytes, field_tag(shape, i)))
+                is_sound = is_sound && field_read(field, &bytes, object, lists);
+            lists++;
+        } else if (field_is_next(&bytes, field_tag(shape, i))) {
+            is_sound &= field_read(field, &bytes, object, NULL);
+        }
+    }
+    return is_sound && !bytes.damaged &&
+           (bytes.next == bytes.end || fields_skip(bytes, shape->count));
+}

@@ -234,7 +234,8 @@ void calls_write_text(struct buffer *out, const struct calls_report *report, siz
     AUTO_TABLE struct table table = {0};
     buffer_printf(out, "%s %s: ", report->final ? "Total for" : "After",
                   SHOWN(stats->elapsed_ns, UNIT_DURATION));
-    for (size_t line = 0; calls_describe(out, line, stats, report->lost, report->style.hides_idle); line++)
+    for (size_t line = 0; calls_describe(out, line, stats, report->lost, report->style.hides_idle);
+         line++)
         buffer_add_char(out, '\n');
     fill_for_report(&table, report);
     if (table.rows.count || !report->recent_only)

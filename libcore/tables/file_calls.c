@@ -16,36 +16,37 @@ static const char *error_name(const struct file_call *call)
 }
 
 #define ROW_TYPE struct file_row
-GETTER(get_time, value_if(row->call.time_ns, value_integer(row->call.time_ns)))
-GETTER(get_pid, known(row->call.pid))
-GETTER(get_tid, known(row->call.tid))
-GETTER(get_call, value_text(row->call.name))
+GETTER(get_time, value_if(row->call->time_ns, value_integer(row->call->time_ns)))
+GETTER(get_pid, known(row->call->pid))
+GETTER(get_tid, known(row->call->tid))
+GETTER(get_call, value_text(row->call->name))
 GETTER(get_details, value_text(row->details))
 GETTER(get_files, value_text(row->files))
-GETTER(get_path, value_text(row->call.paths[0].text))
-GETTER(get_second_path, value_text(row->call.paths[1].text))
-GETTER(get_deleted, value_flag(row->call.paths[0].deleted))
-GETTER(get_path_cut, value_flag(row->call.paths[0].cut || row->call.paths[1].cut))
-GETTER(get_endpoints, value_text(row->call.paths[0].endpoints ?: row->call.paths[1].endpoints))
-GETTER(get_address, value_text(row->call.address))
-GETTER(get_device, value_text(row->call.device))
-GETTER(get_sector, known(row->call.sector))
-GETTER(get_fd, known(row->call.fd))
-GETTER(get_bytes, known(row->call.bytes))
-GETTER(get_offset, known(row->call.offset))
-GETTER(get_length, known(row->call.length))
-GETTER(get_flags, value_text(row->call.flags))
-GETTER(get_mode, known(row->call.mode))
-GETTER(get_uid, known(row->call.uid))
-GETTER(get_gid, known(row->call.gid))
-GETTER(get_result, value_if(row->call.has_result, value_integer(row->call.result)))
-GETTER(get_errno, value_text(error_name(&row->call)))
-GETTER(get_blocked, value_flag(row->call.blocked))
-GETTER(get_blocked_time, known(row->call.blocked_ns))
-GETTER(get_elapsed, known(row->call.elapsed_ns))
-GETTER(get_waited, value_if(row->call.elapsed_ns >= 0 || row->call.blocked, value_flag(row->call.waited)))
-GETTER(get_wait_mark, value_text(row->call.waited ? "W" : ""))
-GETTER(get_name, value_text(row->call.process_name))
+GETTER(get_path, value_text(row->call->paths[0].text))
+GETTER(get_second_path, value_text(row->call->paths[1].text))
+GETTER(get_deleted, value_flag(row->call->paths[0].deleted))
+GETTER(get_path_cut, value_flag(row->call->paths[0].cut || row->call->paths[1].cut))
+GETTER(get_endpoints, value_text(row->call->paths[0].endpoints ?: row->call->paths[1].endpoints))
+GETTER(get_address, value_text(row->call->address))
+GETTER(get_device, value_text(row->call->device))
+GETTER(get_sector, known(row->call->sector))
+GETTER(get_fd, known(row->call->fd))
+GETTER(get_bytes, known(row->call->bytes))
+GETTER(get_offset, known(row->call->offset))
+GETTER(get_length, known(row->call->length))
+GETTER(get_flags, value_text(row->call->flags))
+GETTER(get_mode, known(row->call->mode))
+GETTER(get_uid, known(row->call->uid))
+GETTER(get_gid, known(row->call->gid))
+GETTER(get_result, value_if(row->call->has_result, value_integer(row->call->result)))
+GETTER(get_errno, value_text(error_name(row->call)))
+GETTER(get_blocked, value_flag(row->call->blocked))
+GETTER(get_blocked_time, known(row->call->blocked_ns))
+GETTER(get_elapsed, known(row->call->elapsed_ns))
+GETTER(get_waited,
+       value_if(row->call->elapsed_ns >= 0 || row->call->blocked, value_flag(row->call->waited)))
+GETTER(get_wait_mark, value_text(row->call->waited ? "W" : ""))
+GETTER(get_name, value_text(row->call->process_name))
 #undef ROW_TYPE
 
 #define IN_JSON .flags = COLUMN_OPTIONAL
@@ -92,7 +93,7 @@ static const struct column columns[] = {
 
 const struct schema file_call_schema = SCHEMA(columns);
 
-static void add_word(struct buffer *out, const char *label, const char *text)
+static inline void add_word(struct buffer *out, const char *label, const char *text)
 {
     if (!text)
         return;
@@ -102,7 +103,7 @@ static void add_word(struct buffer *out, const char *label, const char *text)
     buffer_add_text(out, text);
 }
 
-static void add_number(struct buffer *out, const char *label, int64_t number)
+static inline void add_number(struct buffer *out, const char *label, int64_t number)
 {
     if (number < 0)
         return;
@@ -142,9 +143,12 @@ static void add_files(struct buffer *out, const struct file_call *call)
     for (int64_t i = 0; i < MIN(call->path_count, SYSCALL_OPERANDS); i++) {
         const struct call_path *path = &call->paths[i];
         const bool is_socket = path->endpoints && path->text && *path->text == 's';
-        buffer_add_text(out, i ? " -> " : "");
-        buffer_add_text(out, is_socket ? "" : path->text ?: "?");
-        buffer_add_text(out, path->deleted ? " (deleted)" : "");
+        if (i)
+            buffer_add_text(out, " -> ");
+        if (!is_socket)
+            buffer_add_text(out, path->text ?: "?");
+        if (path->deleted)
+            buffer_add_text(out, " (deleted)");
         if (path->endpoints) {
             buffer_add_text(out, is_socket ? "" : " ");
             buffer_add_text(out, path->endpoints);
@@ -175,38 +179,42 @@ static void add_frame(struct buffer *out, const struct call_frame *frame)
 void file_row_describe(struct file_row *row, struct buffer *texts)
 {
     texts->size = 0;
-    add_details(texts, &row->call);
+    add_details(texts, row->call);
     buffer_add_char(texts, '\0');
     const size_t files_at = texts->size;
-    add_files(texts, &row->call);
+    add_files(texts, row->call);
     buffer_add_char(texts, '\0');
     const size_t stack_at = texts->size;
-    for (size_t i = 0; i < row->call.depth; i++)
-        add_frame(texts, &row->call.frames[i]);
+    for (size_t i = 0; i < row->call->depth; i++)
+        add_frame(texts, &row->call->frames[i]);
     row->details = buffer_text(texts);
     row->files = row->details + files_at;
     row->stack = row->details + stack_at;
 }
 
-struct file_row file_row_gap(uint64_t lost, int64_t time_ns, struct buffer *texts)
+struct file_row file_row_gap(uint64_t lost, int64_t time_ns, struct file_call *call,
+                             struct buffer *texts)
 {
+    *call = file_call_unknown;
+    call->time_ns = time_ns;
+    call->name = "[lost]";
     texts->size = 0;
     buffer_printf(texts, "%" PRIu64 " call%s", lost, plural(lost));
-    struct file_row row = {file_call_unknown, buffer_text(texts), "", ""};
-    row.call.time_ns = time_ns;
-    row.call.name = "[lost]";
-    return row;
+    return (struct file_row){call, buffer_text(texts), "", ""};
 }
 
 struct file_row *file_row_copy(const struct file_row *row)
 {
-    struct file_row kept = *row;
-    const char **texts[] = {&kept.call.name, &kept.call.process_name, &kept.details, &kept.files,
-                            &kept.stack};
+    struct whole {
+        struct file_row row;
+        struct file_call call;
+    } kept = {*row, *row->call};
+    const char **texts[] = {&kept.call.name, &kept.call.process_name, &kept.row.details,
+                            &kept.row.files, &kept.row.stack};
     size_t size = sizeof kept;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
-    struct file_row *copy = alloc_bytes(size);
+    struct whole *copy = alloc_bytes(size);
     char *next = (char *)(copy + 1);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (*texts[i]) {
@@ -218,8 +226,9 @@ struct file_row *file_row_copy(const struct file_row *row)
     kept.call.flags = kept.call.address = kept.call.device = NULL;
     kept.call.depth = 0;
     memset(kept.call.paths, 0, sizeof kept.call.paths);
+    kept.row.call = &copy->call;
     *copy = kept;
-    return copy;
+    return &copy->row;
 }
 
 void file_row_write_stack(struct buffer *out, const struct file_row *row, const char *before,
@@ -254,8 +263,8 @@ void file_row_write_json(struct buffer *out, const struct column_list *list,
 {
     json_open(out, NULL, '{');
     json_members(out, list, row);
-    if (row->call.depth)
-        write_frames(out, &row->call);
+    if (row->call->depth)
+        write_frames(out, row->call);
     else if (with_stack)
         json_value(out, "stack", value_absent(), UNIT_TEXT);
     json_end_line(out);

@@ -7,7 +7,7 @@
 
 /* A row of file_call_schema. */
 struct file_row {
-    struct file_call call;
+    const struct file_call *call;
     /* For people: only after file_row_describe(). */
     const char *details, *files;
     const char *stack; /* its frames, each on a line; empty without any */
@@ -17,8 +17,9 @@ extern const struct schema file_call_schema;
 
 /* Its texts then borrow from `texts`. */
 void file_row_describe(struct file_row *row, struct buffer *texts);
-/* A row that stands for calls that were lost. It borrows from `texts`. */
-struct file_row file_row_gap(uint64_t lost, int64_t time_ns, struct buffer *texts);
+/* A row that stands for calls that were lost. It borrows `call` and `texts`. */
+struct file_row file_row_gap(uint64_t lost, int64_t time_ns, struct file_call *call,
+                             struct buffer *texts);
 /* A copy of what people see of it, to be released with free(). */
 struct file_row *file_row_copy(const struct file_row *row);
 

@@ -30,7 +30,7 @@ tools=(ptop fsusage scusage vmmap sample)
     refuses 2 "no column is called 'colour'" ptop -o colour
     refuses 2 "there is no user 'no-such-user'" ptop -u no-such-user
     refuses 2 '-t needs a value' fsusage -t
-    refuses 2 'which process' scusage
+    refuses 2 'which process' sample
     refuses 2 "there is no source 'dtrace'" fsusage --source dtrace 1
     refuses 2 "'-' is not a time" sample 1 -
     refuses 2 "'0' is not an interval" sample 1 1 0

@@ -21,6 +21,50 @@ start_storm() {
     shows 'ended with 0'
 }
 
+@test "scusage's view has a histogram and errors on Enter, and sorts, hides and resets" {
+    need_bpf
+    mkfifo orders
+    exec 7<>orders
+    start sh -c 'exec 5<orders; echo "ready $$"; while read -r line <&5; do eval "$line"; done'
+    open 80 24 "scusage -s 0.1 $pid"
+    shows '^1 thread, .* user, .* system, .* idle'
+    shows '^0 context switches, 0 preemptions, 0 minor faults, 0 major'
+    keys Tab
+    shows "$pid sh +0 read +[0-9.]+m?s \+ .*/orders"
+    echo 'cd none; cd none; sleep 0.2' >&7
+    keys t
+    shows 'sorted by time'
+    shows '^wait4 '
+    keys i
+    hides '^wait4 '
+    keys / chdir Enter Enter
+    shows '^ +ENOENT +2$'
+    shows '^ +[0-9.]+[nu]s to +[0-9.]+[um]s +[12] #+$'
+    back_to '^chdir +2 '
+    keys r
+    shows '^0 calls, 0 failed'
+}
+
+@test "fsusage's view has totals on other pages, and a call's stack on Enter" {
+    need_bpf
+    fsusage --stacks --record kept --output /dev/null -- sh -c 'test -e none; test -e none; chores attributes'
+    open 80 24 'fsusage --live --replay kept'
+    shows 'source: bpf, replayed +done'
+    keys / flock Enter Enter
+    shows '^ +DETAILS +F=[0-9]+ LOCK_SH\|LOCK_NB'
+    shows '^ +attributes \(in chores\) chores.c:[0-9]+'
+    back_to '\[log\]'
+    keys Escape
+    hides 'flock$'
+    keys Tab
+    shows '\[files\]'
+    shows '^ +7 +0 +0 +0 .*/changed$'
+    keys Tab
+    shows ' chores$'
+    keys Tab Tab
+    shows '^ +2 .*/none$'
+}
+
 @test "fsusage's view follows the log, and filters it" {
     need_bpf
     start_storm

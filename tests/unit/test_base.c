@@ -161,6 +161,33 @@ TEST(varints_round_trip_and_notice_a_cut)
     }
 }
 
+TEST(a_byte_is_escaped_wherever_it_stands)
+{
+    for (unsigned byte = 1; byte < 256; byte++) {
+        for (size_t at = 0; at < 20; at++) {
+            char text[] = "twenty plain letters";
+            text[at] = (char)byte;
+            const bool is_plain = byte >= ' ' && byte <= '~' && byte != '\\';
+            assert_int_equal(text_width(text) == strlen(text), is_plain);
+        }
+    }
+}
+
+TEST(numbers_are_written_as_printf_writes_them)
+{
+    for (int round = 0; round < 5000; round++) {
+        AUTO_BUFFER struct buffer ours = {0};
+        AUTO_BUFFER struct buffer theirs = {0};
+        const uint64_t number = round ? random_below(UINT64_MAX) >> random_below(64) : UINT64_MAX;
+        const int digits = 1 + (int)random_below(12);
+        buffer_add_unsigned(&ours, number, digits);
+        buffer_add_hex(&ours, number, digits);
+        buffer_printf(&theirs, "%0*llu%0*llx", digits, (unsigned long long)number, digits,
+                      (unsigned long long)number);
+        assert_string_equal(buffer_text(&ours), buffer_text(&theirs));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -174,6 +201,8 @@ int main(void)
         cmocka_unit_test(a_value_lies_in_its_bucket),
         cmocka_unit_test(percentiles_are_within_a_sixteenth),
         cmocka_unit_test(varints_round_trip_and_notice_a_cut),
+        cmocka_unit_test(a_byte_is_escaped_wherever_it_stands),
+        cmocka_unit_test(numbers_are_written_as_printf_writes_them),
     };
     setlocale(LC_CTYPE, "C.UTF-8");
     return cmocka_run_group_tests(tests, NULL, NULL);

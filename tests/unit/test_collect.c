@@ -2,7 +2,6 @@
 
 #include "tests/unit/unit.h"
 
-#include "libcore/collect/bpf/plan.h"
 #include "libcore/collect/cgroup.h"
 #include "libcore/collect/holders.h"
 #include "libcore/collect/maps.h"
@@ -176,36 +175,6 @@ TEST(mangled_text_gives_only_what_it_holds)
     }
 }
 
-TEST(each_abi_has_its_own_numbers)
-{
-    assert_string_equal(syscall_name((struct syscall_id){5, false}).text, "fstat");
-    assert_string_equal(syscall_name((struct syscall_id){5, true}).text, "open");
-    assert_string_equal(syscall_name((struct syscall_id){452, true}).text, "fchmodat2");
-    assert_string_equal(syscall_name((struct syscall_id){999, false}).text, "syscall_999");
-}
-
-TEST(the_table_of_file_calls_is_sorted)
-{
-    static const struct syscall calls[] = {
-#include "libcore/data/file_calls.inc"
-    };
-    for (size_t i = 1; i < COUNT_OF(calls); i++)
-        assert_true(strcmp(calls[i - 1].name, calls[i].name) < 0);
-}
-
-TEST(plans_follow_signatures)
-{
-    enum { GETPID = 39, RENAMEAT = 264, SYMLINKAT = 266 };
-    const struct wire_plan rename = bpf_plan_for((struct syscall_id){RENAMEAT});
-    const struct wire_plan link = bpf_plan_for((struct syscall_id){SYMLINKAT});
-    assert_memory_equal(rename.operands, ((struct wire_operand[]){{0, 1}, {2, 3}}),
-                        sizeof rename.operands);
-    assert_memory_equal(link.operands,
-                        ((struct wire_operand[]){{1, 2}, {WIRE_NO_ARGUMENT, 0, true}}),
-                        sizeof link.operands);
-    assert_false(bpf_plan_for((struct syscall_id){GETPID}).wanted);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,9 +187,6 @@ int main(void)
         cmocka_unit_test(sockets_are_named_by_their_ends),
         cmocka_unit_test(the_telling_cgroup_is_chosen),
         cmocka_unit_test(mangled_text_gives_only_what_it_holds),
-        cmocka_unit_test(each_abi_has_its_own_numbers),
-        cmocka_unit_test(the_table_of_file_calls_is_sorted),
-        cmocka_unit_test(plans_follow_signatures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -87,6 +87,49 @@ static void exec_after_fork(void)
     expect("execve", 0, "/b/true", NULL);
 }
 
+/* Each of them once, on a name in a directory that is not there, so that none has any effect. */
+static void every_path_call(void)
+{
+    /* A letter an argument: AT_FDCWD, the path, a second path, some other text, memory, 0 and 1. */
+    /* clang-format off */
+    static const struct {
+        const char *name;
+        long number;
+        const char *arguments;
+    } calls[] = {
+#define C(name, arguments) {#name, SYS_##name, arguments}
+        C(open, "p"), C(creat, "p"), C(stat, "pm"), C(lstat, "pm"), C(access, "p"), C(execve, "p"),
+        C(truncate, "p"), C(chdir, "p"), C(rename, "pq"), C(mkdir, "p"), C(rmdir, "p"),
+        C(link, "pq"), C(unlink, "p"), C(readlink, "pm1"), C(chmod, "p"), C(chown, "p"),
+        C(lchown, "p"), C(utime, "p"), C(mknod, "p"), C(uselib, "p"), C(statfs, "pm"),
+        C(pivot_root, "pq"), C(chroot, "p"), C(acct, "p"), C(mount, "tpt"), C(umount2, "p"),
+        C(swapon, "p"), C(swapoff, "p"), C(quotactl, "0p"), C(setxattr, "ptm"),
+        C(lsetxattr, "ptm"), C(getxattr, "pt"), C(lgetxattr, "pt"), C(listxattr, "p"),
+        C(llistxattr, "p"), C(removexattr, "pt"), C(lremovexattr, "pt"), C(utimes, "p"),
+        C(inotify_add_watch, "0p1"), C(mknodat, "dp"), C(fchownat, "dp"), C(futimesat, "dp"),
+        C(newfstatat, "dpm"), C(renameat, "dpdq"), C(linkat, "dpdq"), C(readlinkat, "dpm1"),
+        C(utimensat, "dp"), C(fanotify_mark, "000dp"), C(name_to_handle_at, "dpmm"),
+        C(execveat, "dp"), C(statx, "dp00m"), C(open_tree, "dp"), C(move_mount, "dpdq"),
+        C(fspick, "dp"), C(openat2, "dpm"), C(faccessat2, "dp"), C(mount_setattr, "dp0m"),
+        {"fchmodat2", 452, "dp"}, {"setxattrat", 463, "dp0t"}, {"getxattrat", 464, "dp0t"},
+        {"listxattrat", 465, "dp"}, {"removexattrat", 466, "dp0t"}, {"open_tree_attr", 467, "dp"},
+        {"file_getattr", 468, "dp"}, {"file_setattr", 469, "dp"},
+#undef C
+    };
+    /* clang-format on */
+    static const char letters[] = "dpqtm01";
+    char path[] = "none/p", second[] = "none/q", memory[PAGE] = "";
+    const long values[] = {AT_FDCWD, (long)path, (long)second, (long)"user.x", (long)memory, 0, 1};
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        long given[6] = {0};
+        for (size_t at = 0; calls[i].arguments[at]; at++)
+            given[at] = values[strchr(letters, calls[i].arguments[at]) - letters];
+        expect(calls[i].name,
+               syscall(calls[i].number, given[0], given[1], given[2], given[3], given[4], given[5]),
+               "/b/none/p", strchr(calls[i].arguments, 'q') ? "/b/none/q" : NULL);
+    }
+}
+
 static void refused_by_seccomp(void)
 {
     struct sock_filter rules[] = {
@@ -137,16 +180,17 @@ int main(int argc, char **argv)
     if (argc < 2 || chdir(argv[1]) < 0)
         return 2;
     top = argv[1];
-    (void)!access("/BEGIN", F_OK);
+    (void)!access((char[]){"/BEGIN"}, F_OK);
     directories();
     untouched_page();
     CALL(faccessat, "/b/name/", AT_FDCWD, "name/", R_OK);
+    every_path_call();
     exec_after_fork();
     refused_by_seccomp();
     long_path();
     if (argc > 2)
         other_abi();
     expect("syscall_999", syscall(UNASSIGNED), NULL, NULL);
-    (void)!access("/END", F_OK);
+    (void)!access((char[]){"/END"}, F_OK);
     return fputs(expected, stdout) < 0;
 }

@@ -55,7 +55,8 @@ static void tell(struct follower *follower, const struct event *event)
 static void record(struct follower *follower, const struct event *event)
 {
     event_write(&follower->chunk, &follower->scratch, event);
-    if ((event->kind == EVENT_CALL || event->kind == EVENT_CENSUS) && follower->chunk.size < CHUNK_SIZE)
+    if ((event->kind == EVENT_CALL || event->kind == EVENT_CENSUS) &&
+        follower->chunk.size < CHUNK_SIZE)
         return;
     recorder_add_chunk(follower->recorder, &follower->chunk);
     follower->chunk.size = 0;
@@ -145,7 +146,8 @@ bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
     bool succeeded = feed_start(feed, run->loop, &follow->request, &follow->targets, &run->error) &&
                      run_to_end(&follower);
     if (follower.recorder)
-        succeeded &= recorder_close(follower.recorder, succeeded ? &run->error : &(struct error){0});
+        succeeded &=
+            recorder_close(follower.recorder, succeeded ? &run->error : &(struct error){0});
     buffer_free(&follower.chunk);
     buffer_free(&follower.scratch);
     return succeeded;

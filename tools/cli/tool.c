@@ -104,8 +104,7 @@ bool run_errand(struct run *run, struct errand *errand)
     return !run->error.kind;
 }
 
-bool run_open_targets(struct run *run, size_t count, bool live,
-                      struct target_list *targets)
+bool run_open_targets(struct run *run, size_t count, bool live, struct target_list *targets)
 {
     const struct command_line *line = &run->line;
     if (line->command && count)

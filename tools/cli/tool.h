@@ -43,5 +43,4 @@ void run_notice(const char *format, ...) PRINTF(1);
 bool run_errand(struct run *run, struct errand *errand);
 
 /* Opens the first `count` operands, or launches the command. */
-bool run_open_targets(struct run *run, size_t count, bool live,
-                      struct target_list *targets);
+bool run_open_targets(struct run *run, size_t count, bool live, struct target_list *targets);

@@ -30,7 +30,8 @@ static const char *find_conflict(const struct command_line *line, const struct t
     if (follow->request.replay_path && (follow->request.source_name || follow->request.duration_ns))
         return "--replay excludes --source and -t; it shows what was recorded";
     if (records_to_stdout(trace) && (follow->live || line->command))
-        return "stdout cannot take the recording and a view or a command's output; record to a file";
+        return "stdout cannot take the recording and a view or a command's output; record to a "
+               "file";
     if (names_targets && line->command)
         return "give a process or a command, not both";
     if (trace->cgroup && (names_targets || line->command))
@@ -79,7 +80,8 @@ bool trace_prepare(struct run *run, struct trace *trace)
     const char *conflict = find_conflict(line, trace);
     if (conflict)
         return fail(&run->error, ERROR_USAGE, "%s", conflict);
-    if (!session_check_source(&follow->request, &run->error) || !run_redirect(run, trace->output_path))
+    if (!session_check_source(&follow->request, &run->error) ||
+        !run_redirect(run, trace->output_path))
         return false;
     scope->output_fd = run->file.path ? run->file.fd : 0;
     if (follow->request.replay_path)

@@ -64,7 +64,8 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     const uint64_t lost = calls_feed_lost(calls);
     AUTO_BUFFER struct buffer text = {0};
     feed_draw_header(&calls->feed, canvas);
-    for (size_t line = 0; calls_describe(&text, line, &screen->shown, lost, calls->style.hides_idle);
+    for (size_t line = 0;
+         calls_describe(&text, line, &screen->shown, lost, calls->style.hides_idle);
          line++, text.size = 0) {
         canvas_list(canvas, lost && line == 0 ? STYLE_ALERT : STYLE_PLAIN, buffer_text(&text));
         canvas_newline(canvas);
@@ -150,7 +151,8 @@ static struct view *open_view(struct feed *feed)
     static const struct binding bindings[] = {
         {INPUT_TAB, "threads", "switch between the calls and the threads", switch_rows},
         {'t', "time/count", "sort the calls by their total time, or by count", switch_order},
-        {'i', "idle", "hide or show idle threads, and the calls in which threads idle", toggle_idle},
+        {'i', "idle", "hide or show idle threads, and the calls in which threads idle",
+         toggle_idle},
         {'r', "reset", "count afresh from now", reset},
         {0},
     };

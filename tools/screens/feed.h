@@ -25,7 +25,7 @@ struct feed {
     struct session *session;
     struct event_sink listener; /* optional: gets each event after the model */
     struct table_view *view;    /* while there is one */
-    char notice[512]; /* the latest */
+    char notice[512];           /* the latest */
 };
 
 void feed_init(struct feed *feed, const struct feed_class *class);

@@ -40,8 +40,8 @@ void files_feed_catch_up(struct files_feed *files)
 struct file_row files_feed_row(struct files_feed *files, const struct event *event)
 {
     if (event->kind == EVENT_LOST)
-        return file_row_gap(event->count, event->time_ns, &files->texts);
-    struct file_row row = {*event->call};
+        return file_row_gap(event->count, event->time_ns, &files->gap, &files->texts);
+    struct file_row row = {event->call};
     file_row_describe(&row, &files->texts);
     return row;
 }
@@ -75,8 +75,8 @@ static void fill_log(struct table *table, const struct file_log *log)
 {
     for (uint64_t number = log->first; number < log->end; number++) {
         const struct file_row *row = log->rows[number % FILE_LOG_SIZE];
-        const bool is_amiss = file_call_errno(&row->call) || !row->call.classes;
-        table_add(table, row, number, is_amiss ? ROW_ALERT : row->call.blocked ? ROW_ACTIVE : 0);
+        const bool is_amiss = file_call_errno(row->call) || !row->call->classes;
+        table_add(table, row, number, is_amiss ? ROW_ALERT : row->call->blocked ? ROW_ACTIVE : 0);
     }
 }
 
@@ -126,8 +126,8 @@ static void turn_to(struct files_view *screen, unsigned page)
                       page == LOG_PAGE ? &file_call_schema : &file_sections[page].schema);
     if (page != LOG_PAGE)
         screen->table.sort[0] = file_section_order(page);
-    screen->table.placeholder = page == BY_MISSING_FILE ? "No look-up has failed twice."
-                                                        : "No file call has returned yet.";
+    screen->table.placeholder =
+        page == BY_MISSING_FILE ? "No look-up has failed twice." : "No file call has returned yet.";
 }
 
 static void turn_page(struct view *base)
@@ -162,9 +162,9 @@ static void open_row(struct table_view *view, const void *data)
     }
     if (screen_of(view)->page == LOG_PAGE) {
         const struct file_row *row = data;
-        if (row->call.tid >= 0)
-            buffer_printf(&text, "  %-8s %" PRId64 ", thread %" PRId64 "\n", "PID", row->call.pid,
-                          row->call.tid);
+        if (row->call->tid >= 0)
+            buffer_printf(&text, "  %-8s %" PRId64 ", thread %" PRId64 "\n", "PID", row->call->pid,
+                          row->call->tid);
         buffer_add_text(&text, *row->stack ? "\nStack" : "");
         file_row_write_stack(&text, row, "\n  ", UNLIMITED_WIDTH);
         buffer_add_char(&text, '\n');
@@ -186,7 +186,8 @@ static void destroy_view(struct table_view *view)
 static struct view *open_view(struct feed *feed)
 {
     static const struct binding bindings[] = {
-        {INPUT_TAB, "page", "the log; totals by file, process and call; files not found", turn_page},
+        {INPUT_TAB, "page", "the log; totals by file, process and call; files not found",
+         turn_page},
         {'r', "reset", "count afresh from now", reset},
         {0},
     };

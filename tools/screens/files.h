@@ -20,6 +20,7 @@ struct files_feed {
     struct feed feed;
     unsigned keeps;
     bool opens_on_totals;
+    struct file_call gap;
     struct buffer texts;
     struct file_totals totals;
     struct file_log fresh, shown; /* rows move from one to the other when the view is filled */

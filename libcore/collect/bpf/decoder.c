@@ -135,39 +135,60 @@ static void decode_paths(struct bpf_decoder *decoder, const struct wire_entry *e
     }
 }
 
-static void decode(struct bpf_decoder *decoder, const struct under_way *kept,
+static void decode(struct bpf_decoder *decoder, const struct wire_entry *entry,
                    const struct wire_exit *exit, struct raw_call *call)
 {
-    const struct wire_entry *entry = (const void *)kept->entry.data;
     const bool is_done_disk = entry->table == WIRE_DISK && exit->result == 0;
     memcpy(decoder->process_name, entry->process_name, WIRE_NAME_SIZE);
-    *call = (struct raw_call){
-        .pid = (pid_t)entry->header.pid,
-        .tid = (pid_t)entry->tid,
-        .process_name = decoder->process_name,
-        .id = {entry->number, entry->table},
-        .lacks_result = exit->result == WIRE_NO_RESULT,
-        .waited = exit->waited,
-        .result = is_done_disk ? (int64_t)entry->arguments[WIRE_DISK_BYTES] : exit->result,
-        .time_ns = (int64_t)exit->entered_ns,
-        .elapsed_ns = (int64_t)exit->elapsed_ns,
-        .position = exit->position,
-        .detail = entry + 1,
-        .detail_size = entry->detail_size,
-        .registers = kept->registers.abi ? &kept->registers : NULL,
-        .stack = {kept->stack_address, kept->stack.data, kept->stack.size},
-    };
-    call->result = call->lacks_result ? -1 : call->result;
+    /* Member by member: clearing the whole first would be a tenth of our work. */
+    call->pid = (pid_t)entry->header.pid;
+    call->tid = (pid_t)entry->tid;
+    call->process_name = decoder->process_name;
+    call->id = (struct syscall_id){entry->number, entry->table};
+    call->lacks_arguments = call->blocked = false;
+    call->lacks_result = exit->result == WIRE_NO_RESULT;
+    call->waited = exit->waited;
+    call->result = call->lacks_result ? -1
+                   : is_done_disk     ? (int64_t)entry->arguments[WIRE_DISK_BYTES]
+                                      : exit->result;
+    call->time_ns = (int64_t)exit->entered_ns;
+    call->elapsed_ns = (int64_t)exit->elapsed_ns;
+    call->wait_ns = 0;
+    call->position = exit->position;
+    call->paths[0] = call->paths[1] = (struct call_path){0};
+    call->detail = entry + 1;
+    call->detail_size = entry->detail_size;
+    call->registers = NULL;
     memcpy(call->arguments, entry->arguments, sizeof call->arguments);
     decode_paths(decoder, entry, exit, call);
 }
 
-bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, struct raw_call *call)
+static void decode_kept(struct bpf_decoder *decoder, const struct under_way *kept,
+                        const struct wire_exit *exit, struct raw_call *call)
 {
+    decode(decoder, (const void *)kept->entry.data, exit, call);
+    call->registers = kept->registers.abi ? &kept->registers : NULL;
+    call->stack = (struct memory_copy){kept->stack_address, kept->stack.data, kept->stack.size};
+}
+
+bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct wire_call *held,
+                          struct raw_call *call)
+{
+    static const struct wire_exit no_exit = {.position = -1};
     const struct under_way *kept = map_get(&decoder->under_way, (uint64_t)tid);
-    if (kept)
-        decode(decoder, kept, &(struct wire_exit){.position = -1}, call);
-    return kept;
+    if (held)
+        decode(decoder, &held->entry, &no_exit, call);
+    else if (kept)
+        decode_kept(decoder, kept, &no_exit, call);
+    return held || kept;
+}
+
+static void take_whole_call(struct bpf_decoder *decoder, const struct wire_call *whole)
+{
+    struct raw_call call;
+    bpf_decoder_note_lost(decoder, whole->exit.lost_calls);
+    decode(decoder, &whole->entry, &whole->exit, &call);
+    decoder->sink.call(decoder->sink.context, &call);
 }
 
 /* An entry whose exit was lost is still there, and is overwritten. */
@@ -203,7 +224,7 @@ static void end_call(struct bpf_decoder *decoder, struct under_way *kept,
 {
     struct raw_call call;
     bpf_decoder_note_lost(decoder, exit->lost_calls);
-    decode(decoder, kept, exit, &call);
+    decode_kept(decoder, kept, exit, &call);
     decoder->sink.call(decoder->sink.context, &call);
     map_remove(&decoder->under_way, exit->header.key);
     free_under_way(decoder->spare);
@@ -220,7 +241,8 @@ static void continue_call(struct bpf_decoder *decoder, struct under_way *kept,
     } else if (header->kind == WIRE_PROGRAM) {
         add_program(&kept->entry, (const void *)header);
     } else if (header->kind == WIRE_STATE) {
-        kept->registers = arch_registers_from_perf((const uint64_t *)state->registers, state->compat);
+        kept->registers =
+            arch_registers_from_perf((const uint64_t *)state->registers, state->compat);
     } else {
         kept->stack_address = piece->address - kept->stack.size;
         buffer_add(&kept->stack, piece->bytes, sizeof piece->bytes);
@@ -253,11 +275,14 @@ static void change_code(struct bpf_decoder *decoder, const struct wire_header *h
     decoder->sink.code(decoder->sink.context, &change);
 }
 
-void bpf_decoder_take(struct bpf_decoder *decoder, const void *record, size_t size)
+void bpf_decoder_take(void *context, const void *record, size_t size)
 {
+    struct bpf_decoder *decoder = context;
     const struct wire_header *header = record;
     struct under_way *kept;
-    if (header->kind == WIRE_ENTRY)
+    if (header->kind == WIRE_CALL)
+        take_whole_call(decoder, record);
+    else if (header->kind == WIRE_ENTRY)
         keep_entry(decoder, record, size);
     else if (header->kind == WIRE_MAPPING || header->kind >= WIRE_FORKED)
         change_code(decoder, header);

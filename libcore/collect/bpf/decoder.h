@@ -21,11 +21,12 @@ struct bpf_decoder {
 };
 
 void bpf_decoder_free(struct bpf_decoder *decoder);
-void bpf_decoder_take(struct bpf_decoder *decoder, const void *record, size_t size);
+void bpf_decoder_take(void *decoder, const void *record, size_t size);
 /* Sends whatever part of the program's running count of lost calls is news. */
 void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls);
-/* The call that a thread is in, without a time or a result. */
-bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, struct raw_call *call);
+/* The call that a thread is in, without a time or a result: `held`, or else as it was sent. */
+bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct wire_call *held,
+                          struct raw_call *call);
 /*
  * Forgets the entries of threads that have not been in `busy`, by tid, this time or the last: their
  * exits were lost. All records have to be taken between one sweep and the next.

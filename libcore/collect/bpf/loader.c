@@ -101,7 +101,9 @@ static bool write_settings(const struct bpf_programs *programs, const struct tra
     struct wire_settings settings = {
         .count_only = plan->totals,
         .stacks = plan->stacks,
-        .scope = scope->cgroup ? WIRE_CGROUP : scope->everything ? WIRE_EVERYTHING : WIRE_FOLLOWED,
+        .scope = scope->cgroup       ? WIRE_CGROUP
+                 : scope->everything ? WIRE_EVERYTHING
+                                     : WIRE_FOLLOWED,
         .pid_namespace = (__u32) namespace.st_ino,
         .shards = shards,
         .execve_number = SYS_execve,
@@ -214,7 +216,8 @@ bool bpf_programs_are_allowed(struct error *error)
     syscall(SYS_capget, &header, sets);
     const uint64_t held = (uint64_t)sets[1].effective << 32 | sets[0].effective;
     if (!(held >> CAP_SYS_ADMIN & 1) && !(held >> CAP_BPF & 1 && held >> CAP_PERFMON & 1))
-        return fail(error, ERROR_DENIED, "BPF needs root, or CAP_BPF and CAP_PERFMON; run with sudo");
+        return fail(error, ERROR_DENIED,
+                    "BPF needs root, or CAP_BPF and CAP_PERFMON; run with sudo");
     return access("/sys/kernel/btf/vmlinux", R_OK) == 0 ||
            fail(error, ERROR_FAILED,
                 "BPF needs /sys/kernel/btf/vmlinux; mount /sys, or use a kernel built with BTF");
@@ -237,8 +240,9 @@ bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *p
         set_scope(programs, plan) && attach(programs))
         return true;
     if (errno == EPERM)
-        return fail(error, ERROR_DENIED,
-                    "BPF is denied here, by a container or kernel lockdown; run on the host, as root");
+        return fail(
+            error, ERROR_DENIED,
+            "BPF is denied here, by a container or kernel lockdown; run on the host, as root");
     return fail(error, ERROR_FAILED,
                 "the kernel refused the BPF program (%s); it needs Linux 5.17 or later, and "
                 "AUSCULT_BPF_LOG=1 shows the details",

@@ -5,32 +5,25 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "libcore/base/text.h"
+#include "libcore/base/varint.h"
 #include "libcore/collect/bpf/decoder.h"
 #include "libcore/collect/bpf/loader.h"
-
-enum { RECORDS_PER_TURN = 16384 };
+#include "libcore/collect/bpf/ring.h"
 
 struct bpf_tracer {
     struct tracer tracer;
     struct bpf_programs programs;
-    struct ring_buffer *ring;
+    struct bpf_ring ring;
     struct bpf_decoder decoder;
-    struct map busy; /* the threads that were last seen in a call whose entry was sent */
-    size_t turn_left;
-    bool may_sweep;
+    struct map busy;       /* the threads that were last seen in a call whose entry was sent */
+    struct buffer listing; /* the last that the iterator gave */
+    struct map held;       /* by tid, the entries in that */
+    bool is_drained, may_sweep;
 };
 
 static struct bpf_tracer *self_of(struct tracer *tracer)
 {
     return CONTAINER_OF(tracer, struct bpf_tracer, tracer);
-}
-
-static int take_record(void *context, void *record, size_t size)
-{
-    struct bpf_tracer *self = context;
-    bpf_decoder_take(&self->decoder, record, size);
-    return --self->turn_left ? 0 : -EAGAIN;
 }
 
 static bool check(UNUSED const struct trace_plan *plan, struct error *error)
@@ -41,10 +34,12 @@ static bool check(UNUSED const struct trace_plan *plan, struct error *error)
 static void close_tracer(struct tracer *tracer)
 {
     struct bpf_tracer *self = self_of(tracer);
-    ring_buffer__free(self->ring);
+    bpf_ring_unmap(&self->ring);
     bpf_programs_close(&self->programs);
     bpf_decoder_free(&self->decoder);
     map_free(&self->busy);
+    map_free(&self->held);
+    buffer_free(&self->listing);
     free(self);
 }
 
@@ -53,13 +48,9 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
 {
     struct bpf_tracer *self =
         NEW(struct bpf_tracer, .tracer = {&bpf_tracer, plan, sink}, .decoder.sink = sink);
-    if (bpf_programs_open(&self->programs, plan, error)) {
-        self->ring =
-            ring_buffer__new(bpf_programs_map(&self->programs, "records"), take_record, self, NULL);
-        if (!self->ring)
-            error_set(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno));
-    }
-    if (!self->ring) {
+    if (!bpf_programs_open(&self->programs, plan, error) ||
+        !(bpf_ring_map(&self->ring, bpf_programs_map(&self->programs, "records")) ||
+          fail(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno)))) {
         close_tracer(&self->tracer);
         return NULL;
     }
@@ -86,9 +77,8 @@ static struct wire_counters read_counters(const struct bpf_tracer *self)
 static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
 {
     struct bpf_tracer *self = self_of(tracer);
-    self->turn_left = RECORDS_PER_TURN;
-    ring_buffer__consume(self->ring);
-    if (self->turn_left == 0)
+    self->is_drained = bpf_ring_read(&self->ring, bpf_decoder_take, &self->decoder);
+    if (!self->is_drained)
         return true;
     self->may_sweep = true;
     bpf_decoder_note_lost(&self->decoder, read_counters(self).lost_calls);
@@ -119,31 +109,48 @@ static void read_iterator(const struct bpf_tracer *self, struct buffer *bytes)
     }
 }
 
+static struct raw_thread thread_of(const struct wire_thread *wire)
+{
+    struct raw_thread thread = {
+        .pid = (pid_t)wire->pid,
+        .tid = (pid_t)wire->tid,
+        .calls = wire->calls,
+        .in_call = wire->in_call,
+        .id = syscall_id(wire->number, wire->compat),
+        .entered_ns = (int64_t)wire->entered_ns,
+    };
+    memcpy(thread.arguments, wire->arguments, sizeof wire->arguments);
+    memcpy(thread.name, wire->name, sizeof wire->name);
+    memcpy(thread.process_name, wire->process_name, sizeof wire->process_name);
+    return thread;
+}
+
+/* If the thread moved on while it was copied, the copy may be torn. */
+static void take_held(struct bpf_tracer *self, const struct wire_thread *wire, struct bytes *rest)
+{
+    const char *held = bytes_take(rest, sizeof(struct wire_call));
+    const char *entered_ns = bytes_take(rest, sizeof wire->entered_ns);
+    if (entered_ns && memcmp(entered_ns, &wire->entered_ns, sizeof wire->entered_ns) == 0)
+        map_put(&self->held, wire->tid)->pointer = (void *)held;
+}
+
 /* The sums of those that have exited come first, so that one that exits now is not added twice. */
 static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct usage_sums *sums)
 {
     struct bpf_tracer *self = self_of(tracer);
-    const struct wire_counters counters = read_counters(self);
-    AUTO_BUFFER struct buffer bytes = {0};
-    read_iterator(self, &bytes);
-    map_free(&self->busy);
     if (sums)
-        add_usage(sums, counters.exited_usage);
-    for (size_t i = 0; i < bytes.size / sizeof(struct wire_thread); i++) {
-        const struct wire_thread *wire = (const struct wire_thread *)bytes.data + i;
-        struct raw_thread *thread = vec_push(threads, (struct raw_thread){
-                                                          .pid = (pid_t)wire->pid,
-                                                          .tid = (pid_t)wire->tid,
-                                                          .calls = wire->calls,
-                                                          .in_call = wire->in_call,
-                                                          .id = syscall_id(wire->number, wire->compat),
-                                                          .entered_ns = (int64_t)wire->entered_ns,
-                                                      });
-        memcpy(thread->arguments, wire->arguments, sizeof wire->arguments);
-        memcpy(thread->name, wire->name, sizeof wire->name);
-        memcpy(thread->process_name, wire->process_name, sizeof wire->process_name);
-        if (wire->entered_ns && !wire->entry_lost)
+        add_usage(sums, read_counters(self).exited_usage);
+    self->listing.size = 0;
+    read_iterator(self, &self->listing);
+    map_free(&self->busy);
+    map_free(&self->held);
+    struct bytes rest = bytes_of(self->listing.data, self->listing.size);
+    for (const struct wire_thread *wire; (wire = (const void *)bytes_take(&rest, sizeof *wire));) {
+        vec_push(threads, thread_of(wire));
+        if (wire->is_sent)
             map_put(&self->busy, wire->tid);
+        if (wire->is_held)
+            take_held(self, wire, &rest);
         if (sums)
             add_usage(sums, wire->usage);
     }
@@ -152,12 +159,13 @@ static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct
     self->may_sweep = false;
 }
 
-/* While records wait to be taken, the entry that we hold may be of an earlier call. */
+/* While records wait to be taken, the entry that we were sent may be of an earlier call. */
 static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
 {
     struct bpf_tracer *self = self_of(tracer);
-    return self->turn_left && map_find(&self->busy, (uint64_t)tid) &&
-           bpf_decoder_describe(&self->decoder, tid, call);
+    const struct wire_call *held = map_get(&self->held, (uint64_t)tid);
+    return (held || (self->is_drained && map_find(&self->busy, (uint64_t)tid))) &&
+           bpf_decoder_describe(&self->decoder, tid, held, call);
 }
 
 static void read_totals(struct tracer *tracer, struct totals_sink sink)
@@ -186,6 +194,7 @@ static void stop(struct tracer *tracer)
 
 const struct tracer_kind bpf_tracer = {
     .applies_scope = true,
+    .counts_losses = true,
     .sees_rings = true,
     .check = check,
     .open = open_tracer,

@@ -15,6 +15,7 @@ enum {
     WIRE_COMPONENT_MAX = 256,
     WIRE_DETAIL_MAX = 112,
     WIRE_OPERANDS = 2,
+    WIRE_HELD_TEXT = 320,
     WIRE_NO_ARGUMENT = 0xff,
     WIRE_PATTERNS = 32,
     WIRE_REGISTERS = 17,
@@ -75,36 +76,6 @@ struct wire_counters {
     __u64 exited_usage[WIRE_USAGES];
 };
 
-/* What a process's threads have in common. */
-struct wire_role {
-    __u8 followed; /* and so are its children */
-    __u8 muted;    /* it is left out, but its children are not */
-    __u8 ours;     /* it and its children are left out */
-};
-
-/* A task has this once we have dealt with it. The loader makes it for a main thread, by a pidfd. */
-struct wire_task {
-    __u64 entered_ns; /* 0 outside a call that is being timed */
-    __u64 left_cpu_ns, wait_ns;
-    __u64 voluntary_switches;
-    __u64 calls;
-    __u64 unread_paths[WIRE_OPERANDS]; /* addresses to try again when the call returns */
-    __u64 file;                        /* the one that its call is working on, or 0 */
-    __u64 judged_name[2];              /* the process's name when `name_excluded` was set */
-    __u64 usage[WIRE_USAGES];          /* when we came */
-    __u32 pid, tid;                    /* in the loader's namespace */
-    __u32 number;
-    __s32 advancing_fd; /* or -1 */
-    struct wire_role role;
-    __u8 introduced; /* its ids and usage have been filled in */
-    __u8 name_excluded, outside_cgroup, exited;
-    __u8 compat;
-    __u8 seen;        /* it has entered a call since we came */
-    __u8 awaits_exec; /* a launched command that is still running our code */
-    __u8 in_call;     /* we saw it enter the call that it is in, wanted or not */
-    __u8 entry_lost, has_executed;
-};
-
 enum wire_path_flag {
     WIRE_PATH_HAS_BASE = 1 << 0,
     WIRE_PATH_CUT = 1 << 1,
@@ -130,6 +101,7 @@ struct wire_path {
 enum wire_kind {
     WIRE_ENTRY,
     WIRE_MAPPING, /* like an entry, with enum wire_mapping for arguments; number 1 is the vDSO */
+    WIRE_CALL,
     WIRE_EXIT,
     WIRE_PROGRAM, /* like an exit: only the unread name of an exec, before its memory is no more */
     WIRE_STATE,
@@ -150,7 +122,7 @@ struct wire_header {
     __u64 key;
 };
 
-#define WIRE_UNTIMED (~0ULL)   /* the elapsed time of a call whose entry we did not see */
+#define WIRE_UNTIMED (~0ULL)       /* the elapsed time of a call whose entry we did not see */
 #define WIRE_NO_RESULT (~0ULL / 2) /* of one whose end we will not see */
 
 /* Followed by its detail and the text of its operands. */
@@ -185,6 +157,45 @@ struct wire_stack {
     char bytes[WIRE_PIECE_SIZE];
 };
 
+/* Most calls are sent in one piece when they return, which halves the work on the ring. */
+struct wire_call {
+    struct wire_exit exit; /* of the kind WIRE_CALL */
+    struct wire_entry entry;
+    char text[WIRE_HELD_TEXT];
+};
+
+/* What a process's threads have in common. */
+struct wire_role {
+    __u8 followed; /* and so are its children */
+    __u8 muted;    /* it is left out, but its children are not */
+    __u8 ours;     /* it and its children are left out */
+};
+
+/* A task has this once we have dealt with it. The loader makes it for a main thread, by a pidfd. */
+struct wire_task {
+    __u64 entered_ns; /* 0 outside a call that is being timed */
+    __u64 left_cpu_ns, wait_ns;
+    __u64 voluntary_switches;
+    __u64 calls;
+    __u64 unread_paths[WIRE_OPERANDS]; /* addresses to try again when the call returns */
+    __u64 file;                        /* the one that its call is working on, or 0 */
+    __u64 judged_name[2];              /* the process's name when `name_excluded` was set */
+    __u64 usage[WIRE_USAGES];          /* when we came */
+    __u32 pid, tid;                    /* in the loader's namespace */
+    __u32 number;
+    __s32 advancing_fd; /* or -1 */
+    struct wire_role role;
+    __u8 introduced; /* its ids and usage have been filled in */
+    __u8 name_excluded, outside_cgroup, exited;
+    __u8 compat;
+    __u8 seen;        /* it has entered a call since we came */
+    __u8 awaits_exec; /* a launched command that is still running our code */
+    __u8 in_call;     /* we saw it enter the call that it is in, wanted or not */
+    __u8 entry_lost, has_executed;
+    __u32 held_size; /* of the entry that waits in `held` for its exit, or 0 */
+    struct wire_call held;
+};
+
 struct wire_totals_key {
     __u32 number;
     __u16 compat, shard;
@@ -199,7 +210,9 @@ struct wire_totals {
 /* What the task iterator writes for each traced thread. */
 struct wire_thread {
     __u32 pid, tid, number;
-    __u8 compat, in_call, entry_lost;
+    __u8 compat, in_call;
+    __u8 is_sent; /* its entry is in the ring, or has been */
+    __u8 is_held; /* a struct wire_call follows, and then `entered_ns` as it was after that */
     __u64 entered_ns, calls;
     __u64 arguments[WIRE_ARGUMENTS];
     __u64 usage[WIRE_USAGES];

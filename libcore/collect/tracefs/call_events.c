@@ -5,7 +5,11 @@
 
 #include "libcore/base/text.h"
 
-enum { TOTAL_BUFFER_BYTES = 64 << 20, MIN_CPU_BUFFER_BYTES = 1 << 20, MAX_CPU_BUFFER_BYTES = 16 << 20 };
+enum {
+    TOTAL_BUFFER_BYTES = 64 << 20,
+    MIN_CPU_BUFFER_BYTES = 1 << 20,
+    MAX_CPU_BUFFER_BYTES = 16 << 20
+};
 enum { MAX_VALUES = 3, KERNEL_NAME_LIMIT = 165 };
 
 struct layout {
@@ -77,12 +81,14 @@ static bool enable_probe(struct call_events *events, const struct syscall *call,
     text.size = 0;
     buffer_printf(&text, "%s/%s", events->instance.name, call->name);
     return trace_format_read(&probe, &events->instance, buffer_text(&text)) &&
-           enable(events, text.data, probe.id,
-                  (struct layout){CALL_EVENT_NAMES, .texts = {trace_format_field(&probe, "name0"),
-                                                              trace_format_field(&probe, "name1")}});
+           enable(
+               events, text.data, probe.id,
+               (struct layout){CALL_EVENT_NAMES, .texts = {trace_format_field(&probe, "name0"),
+                                                           trace_format_field(&probe, "name1")}});
 }
 
-/* Only paths are taken from such an event. That of a write has the payload, and is never enabled. */
+/* Only paths are taken from such an event. That of a write has the payload, and is never enabled.
+ */
 static void enable_copies(struct call_events *events, const struct syscall *call, const char *event,
                           const struct trace_format *format)
 {
@@ -127,7 +133,8 @@ static void enable_all_names(struct call_events *events)
     }
 }
 
-static bool enable_all(struct call_events *events, const struct trace_plan *plan, struct error *error)
+static bool enable_all(struct call_events *events, const struct trace_plan *plan,
+                       struct error *error)
 {
     if (!plan->totals)
         enable_all_names(events);
@@ -177,7 +184,8 @@ bool call_events_follow(struct call_events *events, const struct trace_plan *pla
     return events->is_recording;
 }
 
-/* The kernel marks a copy that it has cut. A probe may put a word in place of what it cannot read. */
+/* The kernel marks a copy that it has cut. A probe may put a word in place of what it cannot read.
+ */
 static void tidy_name(struct call_event *event, size_t index, bool is_copy)
 {
     char *text = event->texts[index];
@@ -196,9 +204,9 @@ static void take_record(void *context, const struct trace_data *data)
     const struct layout *layout = map_get(&events->layouts, trace_data_id(data));
     if (!layout)
         return;
-    struct call_event *event = vec_push(
-        &events->queue,
-        (struct call_event){data->time_ns, events->order++, trace_data_task(data), layout->kind});
+    struct call_event *event =
+        vec_push(&events->queue, (struct call_event){data->time_ns, events->order++,
+                                                     trace_data_task(data), layout->kind});
     for (size_t i = 0; i < MAX_VALUES && layout->kind != CALL_EVENT_NAMES; i++)
         event->values[i] = trace_data_number(data, layout->values[i]);
     const struct trace_field arguments = layout->arguments;

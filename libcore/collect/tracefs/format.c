@@ -24,7 +24,8 @@ bool trace_format_parse(struct trace_format *format, const char *text)
             const struct trace_field field = {(uint16_t)from->offset, (uint16_t)from->size,
                                               from->flags & TEP_FIELD_IS_SIGNED,
                                               from->flags & TEP_FIELD_IS_DYNAMIC};
-            struct named_field *to = vec_push(&format->fields, (struct named_field){.field = field});
+            struct named_field *to =
+                vec_push(&format->fields, (struct named_field){.field = field});
             text_copy(to->name, sizeof to->name, from->name);
         }
     }

@@ -73,7 +73,8 @@ static bool is_ours(const char *name)
     return id && strlen(id) == 16 && strspn(id, "0123456789abcdef") == 16;
 }
 
-/* A probe is made after its instance, so one that has none is left over. Lines are "e:GROUP/NAME". */
+/* A probe is made after its instance, so one that has none is left over. Lines are "e:GROUP/NAME".
+ */
 static void sweep_probes(int root, int instances)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -135,9 +136,8 @@ bool tracefs_open(struct tracefs_instance *instance, size_t cpu_buffer_bytes, st
     snprintf(kibibytes, sizeof kibibytes, "%zu", cpu_buffer_bytes / 1024);
     /* An instance starts with the options that the top level happens to have. */
     const char *const settings[][2] = {
-        {"tracing_on", "0"},        {"options/disable_on_free", "1"}, {"options/overwrite", "1"},
-        {"options/markers", "1"},         {"trace_clock", "mono"},
-        {"buffer_size_kb", kibibytes},
+        {"tracing_on", "0"},      {"options/disable_on_free", "1"}, {"options/overwrite", "1"},
+        {"options/markers", "1"}, {"trace_clock", "mono"},          {"buffer_size_kb", kibibytes},
     };
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         if (!tracefs_write(instance, settings[i][0], settings[i][1]))

@@ -10,8 +10,8 @@
 #include "libcore/base/child.h"
 #include "libcore/model/call_decode.h"
 #include "libcore/source/calls/lookout.h"
-#include "libcore/source/calls/reporter.h"
 #include "libcore/source/calls/recruiter.h"
+#include "libcore/source/calls/reporter.h"
 
 /* Waking up for each call would cost the target more than all the rest. */
 #define TURN_NS (20 * MILLISECOND_NS)
@@ -70,7 +70,8 @@ static void settle(int socket)
     sigaddset(&heard, SIGRTMIN);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGALRM, SIG_DFL);
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = limit_life, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = limit_life, .sa_flags = SA_RESTART},
+              NULL);
     sigprocmask(SIG_UNBLOCK, &heard, NULL);
     prctl(PR_SET_PDEATHSIG, SIGRTMIN);
     setsid();
@@ -93,7 +94,8 @@ static void do_rounds(struct agent *agent)
     agent->due_ns = now_ns + agent->interval_ns - (now_ns - agent->due_ns) % agent->interval_ns;
     if (agent->plan.totals && outbox_has_room(&agent->outbox)) {
         take_census(agent);
-    } else if (!agent->plan.totals && allowance_begin(&agent->lookouts)) {
+    } else if (!agent->plan.totals && outbox_has_room(&agent->outbox) &&
+               allowance_begin(&agent->lookouts)) {
         lookout_report_blocked(&agent->lookout);
         allowance_end(&agent->lookouts);
     }
@@ -104,19 +106,37 @@ static int64_t end_of_turn(const struct agent *agent)
     return MIN(clock_now_ns() + TURN_NS, agent->due_ns);
 }
 
+/* Where the kernel counts what it drops, its buffer may as well fill up after ours. */
+static bool may_work(const struct agent *agent)
+{
+    return !agent->tracer->kind->counts_losses || agent->plan.totals ||
+           !outbox_is_crowded(&agent->outbox);
+}
+
+/* Nothing more is coming, so what is left can wait for the tool to take it. */
+static void send_the_rest(struct agent *agent)
+{
+    const struct tracer_kind *kind = agent->tracer->kind;
+    kind->stop(agent->tracer);
+    agent->outbox.is_ending = true;
+    for (bool has_more = true; has_more && !outbox_is_done(&agent->outbox);) {
+        const bool has_room = may_work(agent);
+        has_more = !has_room || kind->work(agent->tracer, 0);
+        outbox_deliver(&agent->outbox, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
+    }
+}
+
 static void trace(struct agent *agent)
 {
     const struct tracer_kind *kind = agent->tracer->kind;
     for (bool is_asked_to_end = false; !is_asked_to_end;) {
         const int64_t until_ns = end_of_turn(agent);
-        const bool is_busy = kind->work(agent->tracer, until_ns);
+        const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
         do_rounds(agent);
         outbox_mark_caught_up(&agent->outbox);
         is_asked_to_end = !outbox_deliver(&agent->outbox, is_busy ? 0 : until_ns);
     }
-    kind->stop(agent->tracer);
-    while (kind->work(agent->tracer, 0))
-        outbox_deliver(&agent->outbox, 0);
+    send_the_rest(agent);
     if (agent->plan.totals)
         take_census(agent);
     outbox_end(&agent->outbox, NULL);

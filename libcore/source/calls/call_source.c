@@ -51,7 +51,8 @@ static void end_badly(struct call_source *source, const char *how)
 {
     struct error error;
     error_set(&error, ERROR_BLOCKED,
-              "the tracing process %s, and the targets run on untraced; ptop --stuck may say why", how);
+              "the tracing process %s, and the targets run on untraced; ptop --stuck may say why",
+              how);
     pass_on(source, &(struct event){.kind = EVENT_END, .error = &error});
 }
 
@@ -106,7 +107,9 @@ static void take_input(void *context)
 
 static const struct tracer_kind *tracer_of(const struct source_kind *kind)
 {
-    return kind == &bpf_source ? &bpf_tracer : kind == &tracefs_source ? &tracefs_tracer : &ptrace_tracer;
+    return kind == &bpf_source       ? &bpf_tracer
+           : kind == &tracefs_source ? &tracefs_tracer
+                                     : &ptrace_tracer;
 }
 
 static struct source *open_source(const struct source_kind *kind, struct loop *loop,
@@ -124,8 +127,10 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     const pid_t agent = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    if (agent == 0)
+    if (agent == 0) {
+        setsockopt(theirs, SOL_SOCKET, SO_SNDBUF, &(int){PIECE_SIZE * 4}, sizeof(int));
         agent_main(theirs, tracer, request, targets);
+    }
     if (agent < 0) {
         error_set(error, ERROR_BLOCKED, "cannot start a process to trace: %s; check ulimit -u",
                   strerror(errno));
@@ -164,8 +169,8 @@ static void close_source(struct source *base)
     }
 
 const struct source_kind bpf_source = CALL_SOURCE("bpf", NULL);
-const struct source_kind tracefs_source =
-    CALL_SOURCE("tracefs", "each call costs about twice as much, and some paths are cut or unknown");
+const struct source_kind tracefs_source = CALL_SOURCE(
+    "tracefs", "each call costs about twice as much, and some paths are cut or unknown");
 const struct source_kind ptrace_source =
     CALL_SOURCE("ptrace", "it stops the target twice for each call, some 20 times slower, and sees "
                           "no disk I/O");

@@ -99,7 +99,8 @@ static size_t add_end(struct end_finder *finder, struct buffer *out, const struc
     return count;
 }
 
-static const char *describe_pipe(struct end_finder *finder, const struct raw_call *raw, const char *name)
+static const char *describe_pipe(struct end_finder *finder, const struct raw_call *raw,
+                                 const char *name)
 {
     const uint64_t key = hash_mix(hash_bytes(name, strlen(name)), (uint64_t)raw->pid);
     const union map_value *known = map_find(&finder->pipe_texts, key);

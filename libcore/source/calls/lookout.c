@@ -152,9 +152,10 @@ void lookout_describe_threads(struct lookout *lookout, struct usage_sums *sums)
     lookout->calls.count = 0;
     vec_each (thread, &lookout->threads) {
         struct sighting *sighting = sighting_of(lookout, thread);
-        struct thread_call *out = vec_push(
-            &lookout->calls, (struct thread_call){thread->pid ?: -1, thread->tid ?: -1, thread->name,
-                                                  thread->calls, .elapsed_ns = -1, .waited_ns = -1});
+        struct thread_call *out =
+            vec_push(&lookout->calls,
+                     (struct thread_call){thread->pid ?: -1, thread->tid ?: -1, thread->name,
+                                          thread->calls, .elapsed_ns = -1, .waited_ns = -1});
         if (!sighting)
             continue;
         out->waited_ns = MAX(now_ns - sighting->since_ns, 0);

@@ -7,11 +7,12 @@
 #include "libcore/base/clock.h"
 #include "libcore/store/event_records.h"
 
-enum { MAX_BACKLOG_SIZE = 8 << 20 };
+/* No turn of a tracer adds as much as lies between them. */
+enum { CROWDED_SIZE = 24 << 20, FULL_SIZE = 28 << 20, PARCEL_SIZE = 256 << 10 };
 
 static size_t waiting(const struct outbox *outbox)
 {
-    return outbox->backlog.size - outbox->sent;
+    return outbox->parcel_bytes + outbox->open.size;
 }
 
 static struct event event_now(enum event_kind kind)
@@ -36,24 +37,39 @@ void outbox_refuse(struct outbox *outbox, const struct error *error)
     send_at_once(outbox, (struct event){.kind = EVENT_END, .error = error});
 }
 
+bool outbox_is_crowded(const struct outbox *outbox)
+{
+    return waiting(outbox) > CROWDED_SIZE;
+}
+
 /* Once full it stays so for a while, or the stream would be one call and one gap in turn. */
 bool outbox_has_room(struct outbox *outbox)
 {
-    outbox->is_full = waiting(outbox) > MAX_BACKLOG_SIZE / (outbox->is_full ? 2U : 1U);
+    outbox->is_full = outbox->is_full ? outbox_is_crowded(outbox) : waiting(outbox) > FULL_SIZE;
     return !outbox->is_full;
+}
+
+static void close_parcel(struct outbox *outbox)
+{
+    outbox->parcel_bytes += outbox->open.size;
+    vec_push(&outbox->parcels, outbox->open);
+    outbox->open = outbox->spare;
+    outbox->spare = (struct buffer){0};
 }
 
 void outbox_add(struct outbox *outbox, struct event event)
 {
     if (outbox->has_ended)
         return;
+    if (outbox->open.size >= PARCEL_SIZE)
+        close_parcel(outbox);
     if (outbox->lost) {
         struct event gap = event_now(EVENT_LOST);
         gap.count = outbox->lost;
-        event_write(&outbox->backlog, &outbox->scratch, &gap);
+        event_write(&outbox->open, &outbox->scratch, &gap);
         outbox->lost = 0;
     }
-    event_write(&outbox->backlog, &outbox->scratch, &event);
+    event_write(&outbox->open, &outbox->scratch, &event);
     outbox->has_news = event.kind != EVENT_CAUGHT_UP;
 }
 
@@ -76,27 +92,35 @@ void outbox_end(struct outbox *outbox, const struct error *error)
     outbox->has_ended = true;
 }
 
-static void send_some(struct outbox *outbox)
+/* Whether all of it went. */
+static bool send_parcel(struct outbox *outbox)
 {
-    const ssize_t size = send(outbox->socket, outbox->backlog.data + outbox->sent, waiting(outbox),
-                              MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (outbox->parcels.count == 0)
+        close_parcel(outbox);
+    struct buffer *parcel = &outbox->parcels.items[0];
+    const ssize_t size = send(outbox->socket, parcel->data + outbox->sent,
+                              parcel->size - outbox->sent, MSG_DONTWAIT | MSG_NOSIGNAL);
     outbox->is_broken |= size < 0 && errno != EAGAIN && errno != EINTR;
     outbox->sent += (size_t)MAX(size, 0);
-    if (outbox->sent >= waiting(outbox)) {
-        buffer_consume(&outbox->backlog, outbox->sent);
-        outbox->sent = 0;
-    }
+    if (outbox->sent < parcel->size)
+        return false;
+    outbox->parcel_bytes -= parcel->size;
+    outbox->sent = parcel->size = 0;
+    buffer_free(&outbox->spare);
+    outbox->spare = *parcel;
+    vec_remove(&outbox->parcels, 0);
+    return true;
 }
 
 bool outbox_deliver(struct outbox *outbox, int64_t until_ns)
 {
     do {
-        if (waiting(outbox))
-            send_some(outbox);
+        while (waiting(outbox) && send_parcel(outbox))
+            continue;
         if (outbox_is_done(outbox))
             return false;
         const struct timespec timeout = clock_timespec(MAX(until_ns - clock_now_ns(), 0));
-        struct pollfd socket = {outbox->socket, (short)((outbox->has_ended ? 0 : POLLIN) |
+        struct pollfd socket = {outbox->socket, (short)((outbox->is_ending ? 0 : POLLIN) |
                                                         (waiting(outbox) ? POLLOUT : 0))};
         if (ppoll(&socket, 1, &timeout, NULL) > 0 && socket.revents & ~POLLOUT)
             return false;

@@ -2,15 +2,17 @@
 
 /* Events on their way from the agent to the tool, in bounded memory. */
 
-#include "libcore/base/buffer.h"
+#include "libcore/base/vec.h"
 #include "libcore/data/event.h"
 
 /* Set the socket and zero the rest. */
 struct outbox {
     int socket;
-    struct buffer backlog, scratch;
-    size_t sent;
-    uint64_t lost; /* and not yet told */
+    VEC(struct buffer) parcels; /* the backlog, oldest first; then comes `open` */
+    struct buffer open, spare, scratch;
+    size_t parcel_bytes, sent; /* the second of the first parcel */
+    uint64_t lost;             /* and not yet told */
+    bool is_ending;            /* for the owner to set, once it has heard that it should end */
     bool is_full, has_news, has_ended, is_broken;
 };
 
@@ -19,6 +21,8 @@ void outbox_open(struct outbox *outbox);
 /* In place of that, and of all that has been added. */
 void outbox_refuse(struct outbox *outbox, const struct error *error);
 
+/* Whether it will soon have no room. */
+bool outbox_is_crowded(const struct outbox *outbox);
 /* Whether to add anything that can be done without. */
 bool outbox_has_room(struct outbox *outbox);
 void outbox_add(struct outbox *outbox, struct event event);

@@ -90,8 +90,9 @@ static struct task_schedule read_schedule(struct ptrace_thread *thread)
     struct task_schedule schedule = {0};
     char text[96] = "";
     if (thread->schedule_fd < 0)
-        thread->schedule_fd = open(proc_path(thread->thread.pid, thread->thread.tid, "schedstat").text,
-                                   O_RDONLY | O_CLOEXEC);
+        thread->schedule_fd =
+            open(proc_path(thread->thread.pid, thread->thread.tid, "schedstat").text,
+                 O_RDONLY | O_CLOEXEC);
     return pread(thread->schedule_fd, text, sizeof text - 1, 0) > 0 &&
                    proc_parse_schedule(text, &schedule)
                ? schedule
@@ -134,8 +135,8 @@ void ptrace_thread_enter(struct ptrace_thread *thread, const struct trace_plan *
     raw->in_call = true;
     thread->registers.abi = NULL;
     syscall = syscall_find(raw->id);
-    thread->is_wanted =
-        plan->totals || (syscall_is_shown(syscall) && !syscall_maps_no_file(syscall, raw->arguments));
+    thread->is_wanted = plan->totals || (syscall_is_shown(syscall) &&
+                                         !syscall_maps_no_file(syscall, raw->arguments));
     if (!plan->totals && thread->is_wanted) {
         call_paths_read(&thread->paths, raw->tid, raw->id, raw->arguments,
                         (struct memory_source){ptrace_read_memory});

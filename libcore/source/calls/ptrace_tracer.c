@@ -56,7 +56,8 @@ static void remove_thread(struct ptrace_tracer *self, pid_t tid)
     map_remove(&self->threads, (uint64_t)tid);
 }
 
-static struct ptrace_thread *add_thread(struct ptrace_tracer *self, pid_t pid, pid_t tid, bool is_new)
+static struct ptrace_thread *add_thread(struct ptrace_tracer *self, pid_t pid, pid_t tid,
+                                        bool is_new)
 {
     return map_put(&self->threads, (uint64_t)tid)->pointer =
                ptrace_thread_new(self->tracer.plan, pid, tid, is_new);
@@ -160,7 +161,8 @@ static void take_stop(struct ptrace_tracer *self, const struct stop *stop)
     ptrace_resume(stop, self->is_stopping ? RESUME_AND_DETACH : RESUME_TO_CALL);
 }
 
-/* All are gathered first: the kernel always tells of the same one first, which would starve others. */
+/* All are gathered first: the kernel always tells of the same one first, which would starve others.
+ */
 static bool take_stops(struct ptrace_tracer *self)
 {
     self->stops.count = 0;
@@ -191,8 +193,10 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
         vec_push(&self->unfinished, raw->pid);
 
     AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, "a thread of process %d is in a wait that ptrace would disturb, and is "
-                         "traced only once it has moved on", raw->pid);
+    buffer_printf(&text,
+                  "a thread of process %d is in a wait that ptrace would disturb, and is "
+                  "traced only once it has moved on",
+                  raw->pid);
     self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
 }
 
@@ -234,12 +238,13 @@ static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_lis
 }
 
 /* Until no more turn up, since one that is not traced yet can start another. */
-static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched, struct error *error)
+static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
+                           struct error *error)
 {
     facts_list threads = {0};
     bool allowed = true;
-    for (size_t pass = 0, count = SIZE_MAX; allowed && count != self->threads.count && pass < MAX_PASSES;
-         pass++) {
+    for (size_t pass = 0, count = SIZE_MAX;
+         allowed && count != self->threads.count && pass < MAX_PASSES; pass++) {
         count = self->threads.count;
         list_untraced(self, pid, &threads);
         self->reader.allowance_ns = READER_PATIENCE_NS;

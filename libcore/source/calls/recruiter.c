@@ -43,8 +43,8 @@ static void find_carriers(struct recruiter *recruiter, const struct trace_plan *
 }
 
 bool recruiter_prepare(struct recruiter *recruiter, struct trace_plan *plan,
-                    const struct target_list *targets, const struct outlet *outlet,
-                    struct error *error)
+                       const struct target_list *targets, const struct outlet *outlet,
+                       struct error *error)
 {
     recruiter->plan = plan;
     recruiter->searching = (struct allowance){3, 50 * MILLISECOND_NS};
@@ -81,7 +81,8 @@ static void tell_of_carrier(const struct recruiter *recruiter, pid_t pid)
 
 static bool commit(const struct recruiter *recruiter, struct error *error)
 {
-    return !recruiter->tracer->kind->commit || recruiter->tracer->kind->commit(recruiter->tracer, error);
+    return !recruiter->tracer->kind->commit ||
+           recruiter->tracer->kind->commit(recruiter->tracer, error);
 }
 
 static bool follow(const struct recruiter *recruiter, pid_t pid, bool launched, struct error *error)
@@ -107,7 +108,8 @@ static bool follow_descendants(const struct recruiter *recruiter, pid_list *gene
         pid_list children = {0};
         vec_each (pid, generation)
             if (!proc_add_children(*pid, &children))
-                tell(recruiter, "children that exist already are missing: /proc does not list them");
+                tell(recruiter,
+                     "children that exist already are missing: /proc does not list them");
         generation->count = 0;
         vec_each (child, &children)
             if (!pid_list_has(&recruiter->plan->ours, *child))
@@ -152,7 +154,8 @@ static bool search(struct recruiter *recruiter, struct error *error)
         if (!is_known && by_name && !is_named(scope, *pid))
             continue;
         map_put(&recruiter->members, (uint64_t)*pid);
-        if (!is_known && !is_ours(recruiter, *pid) && follow(recruiter, *pid, false, error) && by_name)
+        if (!is_known && !is_ours(recruiter, *pid) && follow(recruiter, *pid, false, error) &&
+            by_name)
             vec_push(&newcomers, *pid);
     }
     vec_free(&pids);
@@ -160,8 +163,8 @@ static bool search(struct recruiter *recruiter, struct error *error)
     return by_name ? follow_descendants(recruiter, &newcomers, error) : commit(recruiter, error);
 }
 
-bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer, const struct target_list *targets,
-                  struct error *error)
+bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer,
+                     const struct target_list *targets, struct error *error)
 {
     const struct scope *scope = &recruiter->plan->scope;
     pid_list roots = {0};

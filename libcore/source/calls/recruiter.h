@@ -22,10 +22,10 @@ struct recruiter {
 
 /* Adds ourselves and the output's carriers to the plan. Fails if that leaves nothing to trace. */
 bool recruiter_prepare(struct recruiter *recruiter, struct trace_plan *plan,
-                    const struct target_list *targets, const struct outlet *outlet,
-                    struct error *error);
+                       const struct target_list *targets, const struct outlet *outlet,
+                       struct error *error);
 /* Fails if no target can be followed. */
-bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer, const struct target_list *targets,
-                  struct error *error);
+bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer,
+                     const struct target_list *targets, struct error *error);
 /* Call it often: it keeps its own pace. */
 void recruiter_update(struct recruiter *recruiter);

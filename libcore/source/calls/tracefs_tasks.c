@@ -58,7 +58,8 @@ static pid_t find_visible_id(struct tracefs_tasks *tasks, const struct tracefs_t
     const int32_t global_id = (int32_t)birth->values[0];
     if (!tasks->ids.differ)
         return global_id;
-    for (size_t i = tasks->next_event; parent->process->shares_ids && i < tasks->events.queue.count; i++) {
+    for (size_t i = tasks->next_event; parent->process->shares_ids && i < tasks->events.queue.count;
+         i++) {
         const struct call_event *event = &tasks->events.queue.items[i];
         if (event->task == birth->task && event->kind == CALL_EVENT_EXIT)
             return (pid_t)MAX((int64_t)event->values[1], 0);
@@ -97,15 +98,18 @@ void tracefs_task_add_child(struct tracefs_tasks *tasks, const struct tracefs_ta
 
 static struct tracefs_process *read_process(struct tracefs_tasks *tasks, pid_t pid, pid_t tid)
 {
-    struct tracefs_process *process = NEW(struct tracefs_process, 0, pid, trace_ids_global(&tasks->ids, pid),
-                                          .shares_ids = trace_ids_are_shared(tid));
+    struct tracefs_process *process =
+        NEW(struct tracefs_process, 0, pid, trace_ids_global(&tasks->ids, pid),
+            .shares_ids = trace_ids_are_shared(tid));
     struct task_stat stat;
     proc_read_name(pid, 0, process->name);
-    process->compat = proc_read_stat(pid, tid, &stat) && stat.stack_start && stat.stack_start <= UINT32_MAX;
+    process->compat =
+        proc_read_stat(pid, tid, &stat) && stat.stack_start && stat.stack_start <= UINT32_MAX;
     return process;
 }
 
-void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launched, struct buffer *ids)
+void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launched,
+                            struct buffer *ids)
 {
     pid_list tids = {0};
     const struct tracefs_task *sibling = NULL;
@@ -153,8 +157,9 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
             map_put(&active, (uint64_t)event->task);
     for (size_t i = 0; i < threads.count; i++)
         if (threads.items[i].has_position && !map_find(&active, (uint64_t)global_ids.items[i]))
-            thread_probe_note_position(&tracefs_task_find(tasks, (uint64_t)global_ids.items[i])->thread,
-                                       &threads.items[i].position);
+            thread_probe_note_position(
+                &tracefs_task_find(tasks, (uint64_t)global_ids.items[i])->thread,
+                &threads.items[i].position);
     vec_free(&global_ids);
     vec_free(&threads);
 }
@@ -173,20 +178,22 @@ static struct look look_at(pid_t tid, int fd)
     struct look look = {fd, .closes_on_exec = true};
     char text[512];
     look.path = call_paths_of_descriptor(tid, fd, &look.text);
-    const char *flags = fd >= 0 && proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text)
-                            ? strstr(text, "flags:")
-                            : NULL;
+    const char *flags =
+        fd >= 0 && proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text)
+            ? strstr(text, "flags:")
+            : NULL;
     if (flags)
         look.closes_on_exec = strtoul(flags + strlen("flags:"), NULL, 8) & O_CLOEXEC;
     return look;
 }
 
 /* A task that we have yet to hear of is taken to share them. */
-static void keep_sound_looks(struct tracefs_tasks *tasks, struct tracefs_task *task, look_list *looks)
+static void keep_sound_looks(struct tracefs_tasks *tasks, struct tracefs_task *task,
+                             look_list *looks)
 {
     const int64_t gap_until_ns = tasks->events.gap_until_ns;
-    const bool is_whole = !call_events_read(&tasks->events).has_more &&
-                          tasks->events.gap_until_ns == gap_until_ns;
+    const bool is_whole =
+        !call_events_read(&tasks->events).has_more && tasks->events.gap_until_ns == gap_until_ns;
     for (size_t i = tasks->next_event; i < tasks->events.queue.count; i++) {
         const struct call_event *event = &tasks->events.queue.items[i];
         const struct tracefs_task *caller = tracefs_task_find(tasks, (uint64_t)event->task);

@@ -52,7 +52,8 @@ void tracefs_task_add_child(struct tracefs_tasks *tasks, const struct tracefs_ta
                             const struct call_event *birth);
 
 /* Adds the threads of a process that are new to us, and appends their global ids to `ids`. */
-void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launched, struct buffer *ids);
+void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launched,
+                            struct buffer *ids);
 /* Once they are being recorded: finds the calls that the tasks of those ids are in already. */
 void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids);
 

@@ -27,6 +27,8 @@ struct tracefs_tracer {
     VEC(struct newcomer) newcomers; /* until the next commit */
     struct buffer paths[SYSCALL_OPERANDS];
     struct usage_sums usage;
+    pid_list gone;   /* tasks whose end may have been lost */
+    int64_t gone_ns; /* when that was seen: they may have events until then */
     uint64_t events_taken, calls_sent, overruns;
 };
 
@@ -63,7 +65,8 @@ static void take_bases(struct tracefs_tracer *self, struct tracefs_task *task)
 }
 
 /* It takes a copy, since a look at /proc moves the queue. */
-static void take_entry(struct tracefs_tracer *self, struct tracefs_task *task, struct call_event event)
+static void take_entry(struct tracefs_tracer *self, struct tracefs_task *task,
+                       struct call_event event)
 {
     struct raw_thread *thread = &task->thread;
     const bool compat = task->process->compat;
@@ -110,7 +113,8 @@ static struct given_name name_of(const struct tracefs_task *task, const struct r
     return (struct given_name){.unread = !is_empty};
 }
 
-static void join_paths(struct tracefs_tracer *self, struct tracefs_task *task, struct raw_call *call)
+static void join_paths(struct tracefs_tracer *self, struct tracefs_task *task,
+                       struct raw_call *call)
 {
     const struct syscall *syscall = syscall_find(call->id);
     for (size_t i = 0; i < syscall->operand_count; i++) {
@@ -159,12 +163,14 @@ static void send_call(struct tracefs_tracer *self, struct tracefs_task *task, st
         descriptors_exit(&task->files, call);
 }
 
-static void take_exit(struct tracefs_tracer *self, struct tracefs_task *task, struct call_event event)
+static void take_exit(struct tracefs_tracer *self, struct tracefs_task *task,
+                      struct call_event event)
 {
     struct raw_thread *thread = &task->thread;
     struct tracefs_process *process = task->process;
     const bool is_timed = thread->in_call && thread->entered_ns;
-    const bool has_arguments = is_timed || (thread->in_call && thread->id.number == event.values[0]);
+    const bool has_arguments =
+        is_timed || (thread->in_call && thread->id.number == event.values[0]);
     if (!is_timed && has_arguments && !self->tracer.plan->totals)
         take_bases(self, task);
     struct raw_call call = {
@@ -269,13 +275,18 @@ static void take_disk(const struct tracefs_tracer *self, const struct tracefs_ta
                                                 : DISK_WRITE;
     const char *flags = operation + (*operation != '\0');
     struct raw_call call = {
-        task->process->pid, task->thread.tid, task->process->name, {number, TABLE_DISK},
+        task->process->pid,
+        task->thread.tid,
+        task->process->name,
+        {number, TABLE_DISK},
         {event->values[0], event->values[1],
          (strchr(flags, 'S') ? DISK_SYNC : 0) | (strchr(flags, 'M') ? DISK_META : 0) |
              (strchr(flags, 'A') ? DISK_READAHEAD : 0) | (strchr(flags, 'F') ? DISK_FUA : 0) |
              (flushes ? DISK_PREFLUSH : 0)},
-        .lacks_result = true, .result = (int64_t)event->values[2] * SECTOR_SIZE,
-        .time_ns = event->time_ns, .elapsed_ns = -1};
+        .lacks_result = true,
+        .result = (int64_t)event->values[2] * SECTOR_SIZE,
+        .time_ns = event->time_ns,
+        .elapsed_ns = -1};
     self->tracer.sink.call(self->tracer.sink.context, &call);
 }
 
@@ -346,31 +357,31 @@ static bool commit(struct tracer *tracer, struct error *error)
 /* Of tasks, descriptors and calls under way, nothing that we knew can be relied on. */
 static void start_afresh(struct tracefs_tracer *self)
 {
-    pid_list gone = {0}, children = {0};
+    pid_list children = {0};
     map_each (slot, &self->tasks.by_id) {
         struct tracefs_task *task = slot->value.pointer;
         tracefs_task_end_call(task);
         descriptors_forget_all(&task->files);
         task->skips_exit = true;
         task->awaits_exec = false;
-        if (!task->thread.tid || (tgkill(task->process->pid, task->thread.tid, 0) < 0 && errno == ESRCH))
-            vec_push(&gone, (pid_t)slot->key);
+        if (!task->thread.tid ||
+            (tgkill(task->process->pid, task->thread.tid, 0) < 0 && errno == ESRCH))
+            vec_push(&self->gone, (pid_t)slot->key);
         else if (task->thread.tid == task->process->pid)
             vec_push(&children, task->thread.tid);
     }
-    vec_each (id, &gone)
-        tracefs_task_remove(&self->tasks, *id);
+    self->gone_ns = clock_now_ns();
     for (size_t i = 0, count = children.count; i < count; i++)
         proc_add_children(children.items[i], &children);
     vec_each (pid, &children)
         if (!pid_list_has(&self->tracer.plan->ours, *pid))
             follow(&self->tracer, *pid, false, NULL);
     commit(&self->tracer, &(struct error){0});
-    vec_free(&gone);
     vec_free(&children);
 }
 
-/* What other CPUs recorded meanwhile goes too: it could pair one call's entry with another's exit. */
+/* What other CPUs recorded meanwhile goes too: it could pair one call's entry with another's exit.
+ */
 static void skip_gap(struct tracefs_tracer *self)
 {
     struct call_events *events = &self->tasks.events;
@@ -407,6 +418,8 @@ static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
         take_event(self, &events->queue.items[tasks->next_event]);
     call_events_consume(events, count);
     tasks->next_event = 0;
+    while (self->gone.count && progress.whole_until_ns > self->gone_ns)
+        tracefs_task_remove(tasks, self->gone.items[--self->gone.count]);
     return progress.has_more;
 }
 
@@ -453,10 +466,10 @@ static bool check(const struct trace_plan *plan, struct error *error)
 static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_sink sink,
                                   struct error *error)
 {
-    struct tracefs_tracer *self = NEW(struct tracefs_tracer, {&tracefs_tracer, plan, sink},
-                                      .tasks.reader.reader.patience_ns = READER_PATIENCE_NS,
-                                      .tasks.looking = {25, 250 * MILLISECOND_NS},
-                                      .usage.lacks_major_faults = true);
+    struct tracefs_tracer *self =
+        NEW(struct tracefs_tracer, {&tracefs_tracer, plan, sink},
+            .tasks.reader.reader.patience_ns = READER_PATIENCE_NS,
+            .tasks.looking = {25, 250 * MILLISECOND_NS}, .usage.lacks_major_faults = true);
     if (call_events_open(&self->tasks.events, error) && trace_ids_open(&self->tasks.ids, error))
         return &self->tracer;
     close_tracer(&self->tracer);

@@ -9,6 +9,20 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+enum { MAX_HELD_SIZE = sizeof(struct wire_entry) + WIRE_HELD_TEXT, HELD_TOO_LONG_NS = 500000000 };
+
+/* Anything more that is sent for a call has to find its entry there. */
+static __always_inline bool hold_entry(struct wire_task *state, const struct draft *draft)
+{
+    const __u64 size = BOUNDED(sizeof draft->entry + draft->text_size, MAX_HELD_SIZE);
+    state->held_size = 0;
+    if (settings.stacks || state->unread_paths[0] || state->unread_paths[1] || !size ||
+        bpf_probe_read_kernel(&state->held.entry, size, &draft->entry))
+        return false;
+    state->held_size = size;
+    return true;
+}
+
 /* Whether the call is one to show. */
 static __always_inline bool send_entry(struct task_struct *task, struct wire_task *state,
                                        const struct pt_regs *registers, enum program program)
@@ -32,7 +46,7 @@ static __always_inline bool send_entry(struct task_struct *task, struct wire_tas
         state->unread_paths[i] = entry->paths[i].flags & WIRE_PATH_UNREAD
                                      ? argument_at(draft, plan->operands[i].path)
                                      : 0;
-    state->entry_lost = !send_draft(draft);
+    state->entry_lost = !hold_entry(state, draft) && !send_draft(draft);
     if (settings.stacks && !state->entry_lost)
         send_stack(task, state->tid);
     return true;
@@ -86,11 +100,11 @@ int on_exec(const struct linux_binprm **context)
     if (!draft)
         return 0;
     state->unread_paths[0] = 0;
-    __u64 size = bpf_probe_read_kernel_str(draft->exit_text, WIRE_PATH_MAX, context[2]->filename);
+    const long size =
+        bpf_probe_read_kernel_str(draft->exit_text, WIRE_PATH_MAX, context[2]->filename);
     draft->exit = (struct wire_exit){.header = {WIRE_PROGRAM, 0, state->tid}, .name_sizes = {size}};
-    barrier_var(size);
-    if (size <= WIRE_PATH_MAX && !state->entry_lost)
-        send(&draft->exit, sizeof draft->exit + size);
+    if (size > 0 && !state->entry_lost)
+        send(&draft->exit, sizeof draft->exit + BOUNDED(size, WIRE_PATH_MAX));
     return 0;
 }
 
@@ -112,14 +126,12 @@ static __always_inline __s64 position_of(const struct task_struct *task, int fd)
     return file && is_regular(BPF_CORE_READ(file, f_inode)) ? BPF_CORE_READ(file, f_pos) : -1;
 }
 
-static __always_inline bool send_exit(const struct task_struct *task, const struct wire_task *state,
+static __always_inline bool send_exit(const struct task_struct *task, struct wire_task *state,
                                       __s64 result, __u64 elapsed_ns)
 {
-    struct draft *draft = state->entry_lost ? NULL : draft_for(ON_EXIT);
-    if (!draft)
-        return false;
-    draft->exit = (struct wire_exit){
-        .header = {WIRE_EXIT, 0, state->tid},
+    const __u32 held_size = state->held_size;
+    state->held.exit = (struct wire_exit){
+        .header = {held_size ? WIRE_CALL : WIRE_EXIT, 0, state->tid},
         .result = result,
         .position = state->advancing_fd < 0 ? -1 : position_of(task, state->advancing_fd),
         .entered_ns = state->entered_ns,
@@ -127,11 +139,17 @@ static __always_inline bool send_exit(const struct task_struct *task, const stru
         .lost_calls = counters.lost_calls,
         .waited = task->nvcsw != state->voluntary_switches,
     };
+    if (held_size)
+        return send(&state->held, sizeof state->held.exit + BOUNDED(held_size, MAX_HELD_SIZE));
+
+    struct draft *draft = state->entry_lost ? NULL : draft_for(ON_EXIT);
+    if (!draft)
+        return false;
+    draft->exit = state->held.exit;
     draft->exit.name_sizes[0] = add_unread_name(draft, state->unread_paths[0]);
     draft->exit.name_sizes[1] = add_unread_name(draft, state->unread_paths[1]);
-    const __u64 text_size = draft->text_size;
-    return text_size <= sizeof draft->exit_text &&
-           send(&draft->exit, sizeof draft->exit + text_size);
+    return send(&draft->exit,
+                sizeof draft->exit + BOUNDED(draft->text_size, sizeof draft->exit_text));
 }
 
 /* A call has no entry if it began before we came, or if seccomp refused it. */
@@ -257,7 +275,9 @@ int list_threads(struct bpf_iter__task *context)
     if (state->seen) {
         thread.entered_ns = state->entered_ns;
         thread.in_call = thread.entered_ns != 0;
-        thread.entry_lost = state->entry_lost;
+        thread.is_sent = thread.in_call && !state->entry_lost && !state->held_size;
+        thread.is_held = thread.in_call && state->held_size &&
+                         bpf_ktime_get_ns() - thread.entered_ns > HELD_TOO_LONG_NS;
         thread.number = state->number;
         thread.compat = state->compat;
     } else if (task->__state && !state->in_call && arch_stack_pointer(registers)) {
@@ -271,5 +291,9 @@ int list_threads(struct bpf_iter__task *context)
     for (int i = 0; i < WIRE_USAGES; i++)
         thread.usage[i] -= state->usage[i];
     bpf_seq_write(context->meta->seq, &thread, sizeof thread);
+    if (thread.is_held) {
+        bpf_seq_write(context->meta->seq, &state->held, sizeof state->held);
+        bpf_seq_write(context->meta->seq, &state->entered_ns, sizeof state->entered_ns);
+    }
     return 0;
 }

@@ -98,7 +98,8 @@ struct cached_page {
     bool is_paging; /* the page cache or swap is moving it, and it is not just a program's buffer */
 };
 
-/* A page's first word has its flags. The second of a tail page leads to its head, or masks to it. */
+/* A page's first word has its flags. The second of a tail page leads to its head, or masks to it.
+ */
 static __always_inline struct cached_page page_of(const struct bio *bio, bool writes)
 {
     enum { NOT_A_FILE = 3 };
@@ -124,8 +125,8 @@ static __always_inline struct cached_page page_of(const struct bio *bio, bool wr
         return (struct cached_page){.file_offset = -1};
     const __u64 index =
         BPF_CORE_READ(folio, index) + (page - head) / bpf_core_type_size(struct page);
-    return (struct cached_page){mapping,
-                                (__s64)(index << PAGE_BITS) + BPF_CORE_READ(first, bv_offset), true};
+    return (struct cached_page){
+        mapping, (__s64)(index << PAGE_BITS) + BPF_CORE_READ(first, bv_offset), true};
 }
 
 static __always_inline void describe_bio(struct wire_entry *entry, const struct bio *bio,
@@ -133,8 +134,8 @@ static __always_inline void describe_bio(struct wire_entry *entry, const struct 
 {
     const __u32 flags = BPF_CORE_READ(bio, bi_opf), operation = flags & OP_MASK;
     entry->table = WIRE_DISK;
-    entry->number = operation == OP_READ                   ? (page->is_paging ? DISK_PAGE_IN : DISK_READ)
-                    : operation == OP_DISCARD              ? DISK_DISCARD
+    entry->number = operation == OP_READ      ? (page->is_paging ? DISK_PAGE_IN : DISK_READ)
+                    : operation == OP_DISCARD ? DISK_DISCARD
                     : !BPF_CORE_READ(bio, bi_iter.bi_size) ? DISK_FLUSH
                     : page->is_paging                      ? DISK_PAGE_OUT
                                                            : DISK_WRITE;

@@ -241,3 +241,14 @@ static __always_inline bool is_regular(const struct inode *inode)
     enum { TYPE_BITS = 0170000, REGULAR = 0100000 };
     return (BPF_CORE_READ(inode, i_mode) & TYPE_BITS) == REGULAR;
 }
+
+/*
+ * A number, or 0 if it is above a constant limit. The verifier has to see this very comparison on
+ * this very register, and the compiler would otherwise fold it into another or make it on a copy.
+ */
+#define BOUNDED(number, limit)                                                                     \
+    ({                                                                                             \
+        __u64 bounded = (number);                                                                  \
+        asm volatile("if %0 <= %1 goto +1\n%0 = 0" : "+r"(bounded) : "i"(limit));                  \
+        bounded;                                                                                   \
+    })

@@ -1,6 +1,7 @@
 #pragma once
 
-/* Where processes have code, for --stacks: a short-lived one is gone before /proc could be asked. */
+/* Where processes have code, for --stacks: a short-lived one is gone before /proc could be asked.
+ */
 
 #include "libcore/collect/bpf/program/records.h"
 
@@ -21,7 +22,8 @@ static long copy_mapping(struct task_struct *task __attribute__((unused)),
 }
 
 /* One that is missed, because another thread has the mmap lock, is later found in /proc. */
-static __noinline void send_mapping(struct task_struct *task, __u32 pid, __u64 address, bool is_vdso)
+static __noinline void send_mapping(struct task_struct *task, __u32 pid, __u64 address,
+                                    bool is_vdso)
 {
     struct mapping mapping = {0};
     struct draft *draft = draft_for(ON_EXIT);

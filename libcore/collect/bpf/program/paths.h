@@ -31,13 +31,36 @@ struct draft {
     };
 };
 
+/* What a step needs of a dentry. Each read costs a call, and these lie side by side. */
+struct links {
+    void *hashed;
+    struct dentry *parent;
+    __u64 hash_and_length;
+    const char *name;
+};
+
 struct walk {
     struct draft *draft;
     struct dentry *dentry, *mount_root, *root_dentry;
-    struct mount *mount, *root_mount;
+    struct vfsmount *mount, *root_mount;
+    struct links links; /* those of the first dentry, until the first step */
     __u64 limit;
     bool complete;
 };
+
+static __always_inline void read_links(struct links *links, const struct dentry *dentry)
+{
+    const __u64 start = bpf_core_field_offset(dentry->d_hash.pprev);
+    if (bpf_core_field_offset(dentry->d_parent) - start ==
+            __builtin_offsetof(struct links, parent) &&
+        bpf_core_field_offset(dentry->d_name.name) - start ==
+            __builtin_offsetof(struct links, name))
+        bpf_probe_read_kernel(links, sizeof *links, (const void *)dentry + start);
+    else
+        *links =
+            (struct links){BPF_CORE_READ(dentry, d_hash.pprev), BPF_CORE_READ(dentry, d_parent),
+                           .name = (const char *)BPF_CORE_READ(dentry, d_name.name)};
+}
 
 static __always_inline struct mount *mount_of(struct vfsmount *inner)
 {
@@ -69,31 +92,31 @@ static __always_inline bool add_kernel_text(struct draft *draft, const void *tex
 }
 
 /* One step towards the root, as d_path() takes it. Returns 1 to end the loop. */
-static long walk_step(__u32 step __attribute__((unused)), struct walk *walk)
+static long walk_step(__u32 step, struct walk *walk)
 {
     struct dentry *dentry = walk->dentry;
-    struct mount *mount = walk->mount;
-    if (dentry == walk->root_dentry && mount == walk->root_mount) {
+    if (dentry == walk->root_dentry && walk->mount == walk->root_mount) {
         walk->complete = true;
         return 1;
     }
     if (dentry == walk->mount_root) {
-        struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
+        struct mount *mount = mount_of(walk->mount), *parent = BPF_CORE_READ(mount, mnt_parent);
         walk->complete = parent == mount;
         walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-        walk->mount = parent;
+        walk->mount = (void *)parent + bpf_core_field_offset(struct mount, mnt);
         walk->mount_root = BPF_CORE_READ(parent, mnt.mnt_root);
         return parent == mount;
     }
-    walk->dentry = BPF_CORE_READ(dentry, d_parent);
+    if (step)
+        read_links(&walk->links, dentry);
+    walk->dentry = walk->links.parent;
     return walk->dentry == dentry || walk->draft->text_size > walk->limit ||
-           !add_kernel_text(walk->draft, BPF_CORE_READ(dentry, d_name.name));
+           !add_kernel_text(walk->draft, walk->links.name);
 }
 
 static __always_inline void add_walk(struct wire_path *path, struct walk *walk)
 {
-    struct dentry *dentry = walk->dentry;
-    if (dentry != walk->mount_root && !BPF_CORE_READ(dentry, d_hash.pprev))
+    if (walk->dentry != walk->mount_root && !walk->links.hashed)
         path->flags |= WIRE_PATH_DELETED;
     bpf_loop(MAX_WALK_STEPS, walk_step, walk, 0);
     if (!walk->complete)
@@ -129,24 +152,24 @@ struct place {
 static __noinline void add_base(struct draft *draft, struct wire_path *path,
                                 const struct task_struct *task, const struct path *where)
 {
-    struct place start = {0}, root = {0};
+    struct place start = {0};
     if (bpf_probe_read_kernel(&start, sizeof start, where) || !start.dentry)
         return;
-    bpf_probe_read_kernel(&root, sizeof root, &task->fs->root);
     const __u64 size = draft->text_size;
     struct vfsmount *mount = start.mount;
     struct dentry *dentry = start.dentry;
     struct walk walk = {
         .draft = draft,
         .dentry = dentry,
-        .mount = mount_of(mount),
+        .mount = mount,
         .mount_root = BPF_CORE_READ(mount, mnt_root),
-        .root_dentry = root.dentry,
-        .root_mount = mount_of(root.mount),
+        .root_dentry = task->fs->root.dentry,
+        .root_mount = task->fs->root.mnt,
         .limit = size + WIRE_PATH_MAX,
     };
     path->flags |= WIRE_PATH_HAS_BASE;
-    if (dentry != walk.mount_root && BPF_CORE_READ(dentry, d_parent) == dentry)
+    read_links(&walk.links, dentry);
+    if (dentry != walk.mount_root && walk.links.parent == dentry)
         add_unattached(draft, path, dentry);
     else
         add_walk(path, &walk);
@@ -176,6 +199,7 @@ static __always_inline void add_inode(struct draft *draft, struct wire_path *pat
         walk.dentry = alias - bpf_core_field_offset(struct dentry, d_alias);
     path->flags |= WIRE_PATH_HAS_BASE | WIRE_PATH_UNMOUNTED;
     path->inode = BPF_CORE_READ(inode, i_sb, s_dev);
+    read_links(&walk.links, walk.dentry);
     add_walk(path, &walk);
     path->base_size = draft->text_size - size;
 }

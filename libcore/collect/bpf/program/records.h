@@ -44,9 +44,8 @@ static __always_inline void send_news(enum wire_kind kind, __u32 pid, __u64 key)
 /* The last number is unassigned, and its plan stands for those beyond. */
 static __always_inline const volatile struct wire_plan *plan_of(__u64 table, __u64 number)
 {
-    __u64 index = table * WIRE_NUMBERS + (number < WIRE_NUMBERS ? number : WIRE_NUMBERS - 1);
-    barrier_var(index);
-    return settings.plans[0] + (index < WIRE_DISK * WIRE_NUMBERS ? index : 0);
+    const __u64 index = table * WIRE_NUMBERS + (number < WIRE_NUMBERS ? number : WIRE_NUMBERS - 1);
+    return settings.plans[0] + BOUNDED(index, WIRE_DISK * WIRE_NUMBERS - 1);
 }
 
 static __always_inline void begin_entry(struct wire_entry *entry, const struct task_struct *task,
@@ -66,9 +65,9 @@ static __always_inline void add_detail(struct draft *draft, const volatile struc
     const __u32 given = argument_at(draft, plan->detail_size_argument);
     __u64 size = plan->detail_size;
     size = plan->detail_size_argument != WIRE_NO_ARGUMENT && given < size ? given : size;
-    barrier_var(size);
-    if (size <= WIRE_DETAIL_MAX && address >= LOWEST_ADDRESS &&
-        !bpf_probe_read_user(draft->entry_text, size, as_pointer(address)))
+    if (address >= LOWEST_ADDRESS &&
+        !bpf_probe_read_user(draft->entry_text, BOUNDED(size, WIRE_DETAIL_MAX),
+                             as_pointer(address)))
         draft->text_size = draft->entry.detail_size = size;
 }
 
@@ -93,9 +92,8 @@ static __always_inline struct file *add_operands(struct draft *draft,
 
 static __always_inline bool send_draft(struct draft *draft)
 {
-    __u64 text_size = draft->text_size;
-    barrier_var(text_size);
-    return text_size <= MAX_TEXT_SIZE && send(&draft->entry, sizeof draft->entry + text_size);
+    return draft->text_size <= MAX_TEXT_SIZE &&
+           send(&draft->entry, sizeof draft->entry + BOUNDED(draft->text_size, MAX_TEXT_SIZE));
 }
 
 struct stack_copy {

@@ -70,7 +70,8 @@ static __always_inline bool read_submission(const struct io_kiocb *request, stru
     __u32 index = (BPF_CORE_READ(ring, cached_sq_head) - 1) & (BPF_CORE_READ(ring, sq_entries) - 1);
     if (order)
         bpf_probe_read_kernel(&index, sizeof index, order + index);
-    const __u64 size = BPF_CORE_READ(ring, flags) & DOUBLE_SIZED ? 2 * SUBMISSION_SIZE : SUBMISSION_SIZE;
+    const __u64 size =
+        BPF_CORE_READ(ring, flags) & DOUBLE_SIZED ? 2 * SUBMISSION_SIZE : SUBMISSION_SIZE;
     return !bpf_probe_read_kernel(out, sizeof *out,
                                   (const void *)BPF_CORE_READ(ring, sq_sqes) + index * size) &&
            out->opcode == BPF_CORE_READ(request, opcode) &&
@@ -143,7 +144,8 @@ int on_submit(const __u64 *context)
     return 0;
 }
 
-/* Arguments: the ring, and the request, which is NULL for all but the last result of a multishot. */
+/* Arguments: the ring, and the request, which is NULL for all but the last result of a multishot.
+ */
 SEC("tp_btf/io_uring_complete")
 int on_complete(const __u64 *context)
 {

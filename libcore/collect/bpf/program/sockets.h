@@ -18,12 +18,10 @@ static __always_inline void read_unix_ends(struct socket_ends *ends, const struc
         ends->path_is_peers = address != NULL;
     }
     const __u64 family_size = sizeof ends->family;
-    __u64 size = BPF_CORE_READ(address, len) - family_size;
-    barrier_var(size);
-    if (address && size <= sizeof ends->path &&
-        !bpf_probe_read_kernel(ends->path, size,
-                               (const void *)address + family_size +
-                                   bpf_core_field_offset(struct unix_address, name)))
+    const __u64 size = BOUNDED(BPF_CORE_READ(address, len) - family_size, sizeof ends->path);
+    if (address && !bpf_probe_read_kernel(ends->path, size,
+                                          (const void *)address + family_size +
+                                              bpf_core_field_offset(struct unix_address, name)))
         ends->path_size = size;
 }
 

@@ -87,15 +87,20 @@ static long try_pattern(__u64 index, struct matching *matching)
 {
     const volatile struct wire_pattern *pattern = &settings.patterns[index % WIRE_PATTERNS];
     __u64 low = matching->name[0], high = matching->name[1];
-    for (int shift = 0; shift < WIRE_NAME_SIZE && pattern->excludes == matching->excludes; shift++) {
-        matching->found = (low & pattern->mask[0]) == pattern->bytes[0] &&
-                          (high & pattern->mask[1]) == pattern->bytes[1];
-        if (matching->found || !pattern->partial)
+    if (pattern->excludes != matching->excludes)
+        return 0;
+    for (int shift = 0; shift < WIRE_NAME_SIZE; shift++) {
+        if ((low & pattern->mask[0]) == pattern->bytes[0] &&
+            (high & pattern->mask[1]) == pattern->bytes[1]) {
+            matching->found = true;
+            return 1;
+        }
+        if (!pattern->partial)
             break;
         low = low >> 8 | high << 56;
         high >>= 8;
     }
-    return matching->found;
+    return 0;
 }
 
 /* The kernel may leave the end of a longer name behind a short one, so it is copied as a text. */

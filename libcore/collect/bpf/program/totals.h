@@ -33,14 +33,6 @@ static __always_inline struct wire_totals *totals_of(const struct wire_task *sta
     return bpf_map_lookup_elem(&totals, &key);
 }
 
-static __always_inline void add_failure(struct wire_totals *sum, __s64 result)
-{
-    __u64 slot = errno_slot(-result);
-    barrier_var(slot);
-    if (slot < ERRNO_SLOTS)
-        __sync_fetch_and_add(&sum->failures[slot], 1);
-}
-
 static __always_inline bool add_to_totals(const struct wire_task *state, __s64 result,
                                           __u64 elapsed_ns)
 {
@@ -49,12 +41,11 @@ static __always_inline bool add_to_totals(const struct wire_task *state, __s64 r
         return false;
     __sync_fetch_and_add(&sum->count, 1);
     if (result < 0 && result >= -MAX_ERRNO)
-        add_failure(sum, result);
-
-    __u64 bucket = histogram_bucket(elapsed_ns);
-    barrier_var(bucket); /* or the compiler drops the check that the verifier needs */
-    if (elapsed_ns == WIRE_UNTIMED || bucket >= HISTOGRAM_BUCKETS)
+        __sync_fetch_and_add(&sum->failures[BOUNDED(errno_slot(-result), ERRNO_SLOTS - 1)], 1);
+    if (elapsed_ns == WIRE_UNTIMED)
         return true;
+
+    const __u64 bucket = BOUNDED(histogram_bucket(elapsed_ns), HISTOGRAM_BUCKETS - 1);
     __sync_fetch_and_add(&sum->buckets[bucket], 1);
     const __u64 wait_ns = state->wait_ns < elapsed_ns ? state->wait_ns : elapsed_ns;
     __sync_fetch_and_add(&sum->cpu_ns, elapsed_ns - wait_ns);

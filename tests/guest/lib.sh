@@ -1,0 +1,60 @@
+# shellcheck shell=dash
+# What the guest's checks share.
+cd /tmp || exit
+passed=0 failed=0
+
+# Starts a workload, and sets `pid` to what it says is ready and `job` to the workload itself.
+start() {
+    : >ready
+    "$@" >>ready &
+    job=$!
+    for _ in $(seq 200); do
+        pid=$(sed -n 's/^ready //p' ready)
+        [ -z "$pid" ] || return 0
+        sleep 0.1
+    done
+    return 1
+}
+
+# usage: in_cgroup NAME COMMAND...
+in_cgroup() {
+    echo 0 >"/sys/fs/cgroup/$1/cgroup.procs"
+    shift
+    exec "$@"
+}
+
+holds() {
+    tee input | jq -e "$1" >/dev/null || { jq -c . input | head -c 1500 && echo && return 1; }
+}
+
+as_user() {
+    exec su user -c "exec $*"
+}
+
+# Retries a command until it succeeds, for up to a minute.
+eventually() {
+    for _ in $(seq 300); do
+        "$@" >/dev/null 2>&1 && return 0
+        sleep 0.2
+    done
+    echo "this never came true: $*"
+    return 1
+}
+
+# usage: run_checks "FUNCTION [ARGUMENT]"...
+run_checks() {
+    echo "# $(uname -r)"
+    for check in "$@"; do
+        job=
+        if $check; then
+            passed=$((passed + 1))
+            echo "ok - $check"
+        else
+            failed=$((failed + 1))
+            echo "not ok - $check"
+        fi
+        [ -z "$job" ] || { kill -KILL "$job" && wait "$job"; } 2>/dev/null
+    done
+    echo "$passed passed, $failed failed, 0 skipped"
+    [ $failed -eq 0 ]
+}
