@@ -29,8 +29,17 @@ struct loop {
 static volatile sig_atomic_t pending[NSIG];
 static volatile sig_atomic_t interrupted;
 
-static void note_signal(int number)
+static volatile sig_atomic_t is_deaf_to_keyboard;
+
+void loop_ignore_ctrl_c(bool ignores)
 {
+    is_deaf_to_keyboard = ignores;
+}
+
+static void note_signal(int number, siginfo_t *info, UNUSED void *context)
+{
+    if (number == SIGINT && info->si_code == SI_KERNEL && is_deaf_to_keyboard)
+        return;
     pending[number] = true;
     if (number == SIGINT || number == SIGTERM || number == SIGHUP)
         interrupted = true;
@@ -83,7 +92,9 @@ struct watch *loop_on_signal(struct loop *loop, int signal_number, struct callba
 {
     struct watch *watch = add(loop, WATCH_SIGNAL, callback);
     watch->signal_number = signal_number;
-    sigaction(signal_number, &(struct sigaction){.sa_handler = note_signal}, &watch->former_action);
+    sigaction(signal_number,
+              &(struct sigaction){.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO},
+              &watch->former_action);
     return watch;
 }
 

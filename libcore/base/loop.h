@@ -44,3 +44,5 @@ void loop_quit(struct loop *loop);
 
 /* Whether a watched SIGINT, SIGTERM or SIGHUP has ever come, for code that blocks meanwhile. */
 bool loop_was_interrupted(void);
+/* Whether to pass over a SIGINT that the terminal sends. One that a process sends always counts. */
+void loop_ignore_ctrl_c(bool ignores);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/audit.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -16,15 +17,59 @@
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 enum { CALL_TRAP = SIGTRAP | 0x80, READ_PATIENCE_S = 1 };
 
+#define SEIZE_PATIENCE_NS (20 * MILLISECOND_NS)
+#define SEIZE_SIGNAL (SIGRTMIN + 1)
+
+static sigjmp_buf after_seize;
+
+static void abandon_seize(UNUSED int signal)
+{
+    siglongjmp(after_seize, 1);
+}
+
+static void time_seize(int64_t patience_ns)
+{
+    static timer_t timer;
+    static bool has_timer;
+    if (!has_timer) {
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SEIZE_SIGNAL};
+        sigset_t heard;
+        sigemptyset(&heard);
+        sigaddset(&heard, SEIZE_SIGNAL);
+        signal(SEIZE_SIGNAL, abandon_seize);
+        sigprocmask(SIG_UNBLOCK, &heard, NULL);
+        has_timer = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
+    }
+    if (has_timer)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value = clock_timespec(patience_ns)},
+                      NULL);
+}
+
+/*
+ * Seizing waits for an exec, which may wait for a thread that we have stopped. The kernel restarts
+ * the call after any handler that returns.
+ */
 bool ptrace_attach(pid_t tid, bool follows)
 {
+    if (sigsetjmp(after_seize, true)) {
+        const bool is_seized = ptrace_interrupt(tid);
+        errno = EAGAIN;
+        return is_seized;
+    }
     /* Without the first, a stop that we die in would turn into a SIGTRAP. */
     const long options = PTRACE_O_TRACESYSGOOD |
                          (follows ? PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
                                         PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT
                                   : 0);
-    return ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 &&
-           ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+    time_seize(SEIZE_PATIENCE_NS);
+    const bool is_seized = ptrace(PTRACE_SEIZE, tid, NULL, options) == 0;
+    time_seize(0);
+    return is_seized && ptrace_interrupt(tid);
+}
+
+bool ptrace_interrupt(pid_t tid)
+{
+    return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
 }
 
 bool ptrace_fail(pid_t pid, pid_t tid, struct error *error)

@@ -9,8 +9,14 @@
 #include "libcore/collect/target.h"
 #include "libcore/data/wait.h"
 
-/* Makes the thread stop soon. `follows` takes in its calls' events, and all that it starts. */
+/*
+ * Makes the thread stop soon. `follows` takes in its calls' events, and all that it starts. Fails
+ * with EAGAIN while its process is in an exec, which may need the threads that are stopped to go
+ * on.
+ */
 bool ptrace_attach(pid_t tid, bool follows);
+/* Brings about a STOP_TRAP. For one that is stopped, that comes right after it is resumed. */
+bool ptrace_interrupt(pid_t tid);
 /* Words the failure of the last attach, and returns false. */
 bool ptrace_fail(pid_t pid, pid_t tid, struct error *error);
 /* Whether stopping it now would leave it stuck for good, or cut short a transfer. */

@@ -39,7 +39,7 @@ enum argument_kind {
     ARGUMENT_GID = 'g',
     ARGUMENT_IPC_KEY = 'e',
     ARGUMENT_IPC_ID = 'k',
-    ARGUMENT_REQUEST = 'I',
+    ARGUMENT_LAST_FD = 'b', /* of a range */
     ARGUMENT_OPEN_FLAGS = 'O',
     ARGUMENT_MAP_FLAGS = 'M',
     ARGUMENT_COMMAND = 'C',

@@ -154,9 +154,11 @@ static void decode_argument(struct decoding *call, size_t position)
         decode_lock(call, (uint32_t)call->raw->arguments[position - 1]);
     else if (letter == ARGUMENT_ADDRESS)
         decode_address(call);
-    else if (letter == ARGUMENT_REQUEST || letter == ARGUMENT_IPC_KEY)
-        buffer_printf(&call->decoder->flags, "%s0x%x",
-                      letter == ARGUMENT_REQUEST ? "" : "key=", (uint32_t)value);
+    else if (letter == ARGUMENT_IPC_KEY)
+        buffer_printf(&call->decoder->flags, "key=0x%x", (uint32_t)value);
+    else if (letter == ARGUMENT_LAST_FD)
+        buffer_printf(&call->decoder->flags, "%u-%u", (uint32_t)call->raw->arguments[position - 1],
+                      (uint32_t)value);
     else if (letter == ARGUMENT_IPC_ID)
         buffer_printf(&call->decoder->flags, "id=%d", (int)value);
 }
@@ -170,6 +172,14 @@ static int64_t given_fd(const struct raw_call *raw, const struct syscall *syscal
     return MAX((int32_t)raw->arguments[first->fd], -1);
 }
 
+static bool returns_fd(const struct raw_call *raw, const struct syscall *syscall)
+{
+    const uint32_t command = (uint32_t)raw->arguments[1];
+    return syscall->result == RESULT_FD ||
+           (syscall->signature[1] == ARGUMENT_COMMAND && !raw->lacks_arguments &&
+            (command == F_DUPFD || command == F_DUPFD_CLOEXEC));
+}
+
 static void decode_result(const struct raw_call *raw, const struct syscall *syscall,
                           struct file_call *out)
 {
@@ -177,7 +187,7 @@ static void decode_result(const struct raw_call *raw, const struct syscall *sysc
         out->bytes = raw->result;
     else if (syscall->result == RESULT_OFFSET)
         out->offset = raw->result;
-    else if (syscall->result == RESULT_FD && raw->result != out->fd)
+    else if (returns_fd(raw, syscall) && raw->result != out->fd)
         *(out->fd < 0 ? &out->fd : &out->new_fd) = raw->result;
     if (syscall->traits & CALL_ADVANCES && raw->position >= raw->result)
         out->offset = raw->position - raw->result;

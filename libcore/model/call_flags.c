@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -58,6 +60,10 @@ static const struct vocabulary vocabularies[128] = {
                    W(F_GETOWN_EX), W(F_OFD_GETLK), W(F_OFD_SETLK), W(F_OFD_SETLKW), W(F_SETLEASE),
                    W(F_GETLEASE), W(F_NOTIFY), W(F_DUPFD_CLOEXEC), W(F_SETPIPE_SZ),
                    W(F_GETPIPE_SZ), W(F_ADD_SEALS), W(F_GET_SEALS)),
+    ['I'] = CHOICE(W(TCGETS), W(TCSETS), W(TCSETSW), W(TCSETSF), W(TIOCGWINSZ), W(TIOCSWINSZ),
+                   W(TIOCGPGRP), W(TIOCSPGRP), W(TIOCSCTTY), W(FIONREAD), W(FIONBIO), W(FIOCLEX),
+                   W(FIONCLEX), W(FIOASYNC)),
+    ['J'] = CHOICE(W(IPC_RMID), W(IPC_SET), W(IPC_STAT), W(SHM_LOCK), W(SHM_UNLOCK)),
     ['r'] = CHOICE(W(F_RDLCK), W(F_WRLCK), W(F_UNLCK)),
 
     ['P'] = {WORDS(W(PROT_READ), W(PROT_WRITE), W(PROT_EXEC)), .none = "PROT_NONE"},

@@ -1,6 +1,7 @@
 #include "libcore/model/descriptors.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -24,11 +25,59 @@ static uint64_t hash_text(const char *text)
     return hash_bytes(text, strlen(text));
 }
 
+static uint64_t hash_next(uint64_t hash, char byte)
+{
+    return hash_mix(hash, (uint8_t)byte);
+}
+
+static void count_below(struct name_pool *pool, const char *text, int change)
+{
+    for (uint64_t hash = 0; *text; hash = hash_next(hash, *text++))
+        if (*text == '/' && (map_put(&pool->counts, hash)->number += (uint64_t)change) == 0)
+            map_remove(&pool->counts, hash);
+}
+
+static bool has_names_below(const struct name_pool *pool, const char *directory)
+{
+    uint64_t hash = 0;
+    while (*directory)
+        hash = hash_next(hash, *directory++);
+    return map_find(&pool->counts, hash);
+}
+
 static void unlist(struct file_name *name)
 {
     const uint64_t key = hash_text(name->path.text);
-    if (map_get(&name->pool->by_text, key) == name)
-        map_remove(&name->pool->by_text, key);
+    if (map_get(&name->pool->by_text, key) != name)
+        return;
+    map_remove(&name->pool->by_text, key);
+    count_below(name->pool, name->path.text, -1);
+}
+
+static void enlist(struct file_name *name)
+{
+    const uint64_t key = hash_text(name->path.text);
+    struct file_name *former = map_get(&name->pool->by_text, key);
+    if (former)
+        unlist(former);
+    map_put(&name->pool->by_text, key)->pointer = name;
+    count_below(name->pool, name->path.text, 1);
+}
+
+void name_pool_free(struct name_pool *pool)
+{
+    map_free(&pool->by_text);
+    map_free(&pool->counts);
+}
+
+/* Going into a directory and out again would make its name longer each time. */
+static bool is_worth_keeping(const char *text)
+{
+    enum { MAX_DETOURS = 16 };
+    size_t detours = 0;
+    for (const char *rest = text; (rest = strstr(rest, "/../")); rest++)
+        detours++;
+    return detours <= MAX_DETOURS && strlen(text) < 2 * (size_t)PATH_MAX;
 }
 
 static struct file_name *find_name(const struct name_pool *pool, const char *text)
@@ -39,7 +88,7 @@ static struct file_name *find_name(const struct name_pool *pool, const char *tex
 
 static struct file_name *take_name(struct name_pool *pool, struct call_path path)
 {
-    if (!path.text || path.cut)
+    if (!path.text || path.cut || !is_worth_keeping(path.text))
         return NULL;
     struct file_name *name = path.deleted ? NULL : find_name(pool, path.text);
     if (name) {
@@ -50,7 +99,7 @@ static struct file_name *take_name(struct name_pool *pool, struct call_path path
         NEW(struct file_name,
             {alloc_text(path.text), .deleted = path.deleted, .has_links = path.has_links}, 1, pool);
     if (!path.deleted)
-        map_put(&pool->by_text, hash_text(path.text))->pointer = name;
+        enlist(name);
     return name;
 }
 
@@ -86,20 +135,34 @@ static const char *below(const char *path, const char *directory)
     return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
 
+typedef VEC(struct file_name *) name_list;
+
+static void add_names_from(const struct name_pool *pool, const char *path, name_list *names)
+{
+    struct file_name *itself = find_name(pool, path);
+    if (itself)
+        vec_push(names, itself);
+    if (!has_names_below(pool, path))
+        return;
+    map_each (slot, &pool->by_text) {
+        struct file_name *name = slot->value.pointer;
+        if (name != itself && below(name->path.text, path))
+            vec_push(names, name);
+    }
+}
+
 /* Where the new name is unknown, so is that of the file. */
 static void move_names(struct name_pool *pool, const struct call_path *paths, bool exchanges)
 {
-    VEC(struct file_name *) moved = {0};
+    name_list moved = {0};
     const char *from = paths[0].text, *to = paths[1].cut ? NULL : paths[1].text;
     if (!from || (to && strcmp(from, to) == 0))
         return;
     if (to && !exchanges)
         mark_deleted(pool, to);
-    map_each (slot, &pool->by_text) {
-        struct file_name *name = slot->value.pointer;
-        if (below(name->path.text, from) || (to && exchanges && below(name->path.text, to)))
-            vec_push(&moved, name);
-    }
+    add_names_from(pool, from, &moved);
+    if (to && exchanges && !below(to, from) && !below(from, to))
+        add_names_from(pool, to, &moved);
     vec_each (name, &moved)
         unlist(*name);
     vec_each (slot, &moved) {
@@ -110,7 +173,7 @@ static void move_names(struct name_pool *pool, const struct call_path *paths, bo
                       rest ?: below(path->text, to ?: ""));
         free((char *)path->text);
         *path = (struct call_path){buffer_text(&text), .cut = !to, .has_links = true};
-        map_put(&pool->by_text, hash_text(path->text))->pointer = *slot;
+        enlist(*slot);
     }
     vec_free(&moved);
 }

@@ -126,9 +126,12 @@ static void add_details(struct buffer *out, const struct file_call *call)
     add_number(out, "F=", call->fd);
     add_number(out, "new=", call->new_fd);
     add_number(out, "B=", call->bytes);
+    /* In a narrow column, what is done to a lock matters more than its range. */
+    const bool is_command = call->flags && *call->flags == 'F' && call->flags[1] == '_';
+    add_word(out, "", is_command ? call->flags : NULL);
     add_number(out, "O=", call->offset);
     add_number(out, "L=", call->length);
-    add_word(out, "", call->flags);
+    add_word(out, "", is_command ? NULL : call->flags);
     if (call->mode >= 0) {
         add_word(out, "mode=", "");
         buffer_printf(out, "%04" PRIo64, (uint64_t)call->mode);
@@ -144,7 +147,7 @@ static void add_files(struct buffer *out, const struct file_call *call)
         const struct call_path *path = &call->paths[i];
         const bool is_socket = path->endpoints && path->text && *path->text == 's';
         if (i)
-            buffer_add_text(out, " -> ");
+            buffer_add_text(out, text_after(call->name, "sendfile") ? " <- " : " -> ");
         if (!is_socket)
             buffer_add_text(out, path->text ?: "?");
         if (path->deleted)

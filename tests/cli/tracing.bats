@@ -271,6 +271,70 @@ check_stuck() {
     [ "$(cat result)" = 'wrote 1048576' ]
 }
 
+@test "ptrace does not deadlock with an exec" {
+    need_source ptrace
+    background awkward exec-loop
+    for _ in $(seq 25); do
+        timeout 10 fsusage --source ptrace -f exec -t 20ms "$job" >/dev/null
+    done
+    rm beat
+    eventually test -s beat
+}
+
+@test "under ptrace an ignored signal never ends a wait that has no timeout" {
+    need_source ptrace
+    for wait in epoll aio; do
+        run -0 fsusage --source ptrace --output /dev/null -- awkward $wait
+        [ "$output" = '0 interruptions' ]
+    done
+}
+
+@test "ptrace follows what a thread starts before it can be attached" {
+    need_source ptrace
+    mkfifo pipe
+    exec 7<>pipe
+    background awkward late-fork >pipe
+    target=$job
+    eventually sleeps_in "$target" pipe_write
+    attach fsusage --source ptrace "$target"
+    head -c 1048576 <&7 >/dev/null
+    eventually grep -q "ENOENT.*$PWD/done" out
+    : >"done"
+    wait "$target"
+}
+
+check_fexec() {
+    fsusage --source "$source" -f exec --json -- awkward fexec >calls
+    jq -r 'select(.call == "execveat").path' calls | grep -Eqx '(/usr)?/bin/true'
+}
+
+@test "a program that is executed by its descriptor has its path" {
+    with_each_source check_fexec bpf ptrace
+}
+
+@test "tracefs keeps up with renames, and its paths do not grow with each chdir" {
+    need_source tracefs
+    fsusage --source tracefs --json -- awkward renames 10000 >calls
+    [ "$(grep -c '"call":"rename' calls)" -eq 10000 ]
+    fsusage --source tracefs --json -- awkward wander 2000 >calls
+    jq -s . calls | holds "(map(select(.call == \"chdir\")) | length) == 4000 and all(.path | length < ${#PWD} + 200)"
+}
+
+@test "tracefs gives a name in any script whole, or marks it as cut" {
+    need_source tracefs
+    : >name-привет
+    fsusage --source tracefs --json --path "$PWD/name-" -- cat name-привет >calls
+    jq -s . calls | holds 'length > 0 and all(.path_cut or (.path | endswith("/name-привет")))'
+}
+
+@test "a recording is not overwritten by the output, nor by its own replay" {
+    cp "$BATS_TEST_DIRNAME/../fixtures/fsusage-v1.recording" kept
+    refuses 2 'would overwrite the recording' fsusage --replay kept --output ./kept
+    refuses 2 'would overwrite the recording' fsusage --replay kept --record kept
+    refuses 2 'would overwrite the recording' scusage --record new --output new -- true
+    cmp kept "$BATS_TEST_DIRNAME/../fixtures/fsusage-v1.recording"
+}
+
 tracefs_state() {
     cat tracefs/{tracing_on,set_event,set_event_pid,trace_clock,buffer_size_kb,trace_options,dynamic_events}
     ls tracefs/instances

@@ -107,3 +107,14 @@ start_storm() {
     keys q
     shows 'ended with 0'
 }
+
+@test "Ctrl-C is for a command that we started, and we end with it" {
+    need_bpf
+    printf '%s\n' 'trap "sleep 0.3; : >farewell; exit 7" INT' 'echo begun' 'while :; do sleep 0.1; done' >graceful
+    printf '%s\n' 'trap : INT' 'fsusage --path farewell -- sh graceful' 'echo "status $?"' 'sleep 20' >driver
+    open 160 50 'sh driver'
+    shows begun
+    keys C-c
+    shows 'openat .*/farewell'
+    shows 'status 7'
+}

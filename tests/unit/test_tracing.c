@@ -47,8 +47,8 @@ TEST(descriptors_go_through_dup_fork_and_exec)
     descriptors_free(&parent);
     descriptors_free(&child);
     descriptors_free(&thread);
-    assert_int_equal(pool.by_text.count, 0);
-    map_free(&pool.by_text);
+    assert_int_equal(pool.by_text.count + pool.counts.count, 0);
+    name_pool_free(&pool);
 }
 
 TEST(names_follow_renames_and_removals)
@@ -66,7 +66,7 @@ TEST(names_follow_renames_and_removals)
     for (int fd = 0; fd < (int)COUNT_OF(moved); fd++)
         assert_string_equal(path_of(&view, fd), moved[fd]);
     descriptors_free(&view);
-    map_free(&pool.by_text);
+    name_pool_free(&pool);
 }
 
 /* Beside it runs the truth, which also has descriptors that no call tells of, as pipes do not. */
@@ -107,7 +107,7 @@ TEST(a_descriptor_is_right_or_unknown)
     }
     assert_true(known > 1000);
     descriptors_free(&view);
-    map_free(&pool.by_text);
+    name_pool_free(&pool);
 }
 
 TEST(fields_are_read_where_their_format_says)

@@ -5,11 +5,11 @@
  *   alternate N   * N times, opens and closes "good" and fails to open "bad"
  *   forks N       * N short-lived processes, each of which opens "good"
  *   signals N     * takes N queued SIGRTMIN between calls, and prints how many came, in order
- *   big-write     writes a mebibyte to its output in one call, and prints on stderr what that
- * returned sockets       talks to itself over TCP and a Unix socket, and idles attributes    locks,
- * changes, maps and shares files and memory paging        writes the file "paged" out, drops it
- * from the cache, and faults it in again thread-exec   has a thread that is not the main one
- * execute `cat good`
+ *   big-write     writes a mebibyte to its output in one call, and prints the result on stderr
+ *   sockets       talks to itself over TCP and a Unix socket, and idles
+ *   attributes    locks, changes, maps and shares files and memory
+ *   paging        writes the file "paged" out, drops it from the cache, and faults it in again
+ *   thread-exec   has a thread that is not the main one execute `cat good`
  */
 #include <err.h>
 #include <fcntl.h>

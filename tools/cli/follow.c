@@ -62,12 +62,22 @@ static void record(struct follower *follower, const struct event *event)
     follower->chunk.size = 0;
 }
 
+/* It is then for the command to say what Ctrl-C means, and we end when it does. */
+static bool command_hears_ctrl_c(const struct session *session)
+{
+    const struct target *target = session_first_target(session);
+    return target && target->launched && !session_targets_exited(session) &&
+           getpgid(target->process.id.pid) == getpgrp();
+}
+
 static void take(void *context, const struct event *event)
 {
     struct follower *follower = context;
     struct follow *follow = follower->follow;
     const struct session *session = follower->feed->session;
     follow->has_begun |= event->kind == EVENT_READY;
+    if (!follow->live && (event->kind == EVENT_READY || event->kind == EVENT_CAUGHT_UP))
+        loop_ignore_ctrl_c(command_hears_ctrl_c(session));
     if (follower->recorder && follow->has_begun)
         record(follower, event);
     if (!follow->live) {
@@ -123,12 +133,13 @@ static bool run_to_end(struct follower *follower)
     while (shown && !session_has_ended(feed->session))
         loop_run(run->loop);
     run->stop = (struct callback){0};
+    loop_ignore_ctrl_c(false);
     feed->listener = (struct event_sink){0};
     tell_of_loss(follower, true);
 
     const struct target *target = session_first_target(feed->session);
     const int status = target && target->launched ? target_exit_status(target) : 0;
-    if (status < 0 && target->gate < 0 && !loop_was_interrupted())
+    if (status < 0 && target->gate < 0)
         run_notice("the command is left running, as process %d", target->process.id.pid);
     run->status = MAX(status, 0);
     if (session_error(feed->session))

@@ -1,7 +1,10 @@
 #include "libcore/collect/bpf/decoder.h"
 
+#include <stdio.h>
+
 #include <unistd.h>
 
+#include "libcore/base/text.h"
 #include "libcore/collect/arch.h"
 #include "libcore/data/endpoints.h"
 
@@ -206,15 +209,25 @@ static void keep_entry(struct bpf_decoder *decoder, const struct wire_entry *ent
     buffer_add(&kept->entry, entry, size);
 }
 
+/* For a name that starts from a descriptor, the kernel makes up one below /dev/fd. */
+static const char *without_descriptor(const char *name, uint64_t first_argument)
+{
+    char prefix[32];
+    snprintf(prefix, sizeof prefix, "/dev/fd/%d", (int)first_argument);
+    const char *rest = text_after(name, prefix);
+    return !rest || (*rest && *rest != '/') ? name : rest + (*rest == '/');
+}
+
 /* An exec has one operand and no detail, so its name can be put before the entry's text. */
 static void add_program(struct buffer *kept, const struct wire_exit *record)
 {
-    const size_t size = record->name_sizes[0];
-    buffer_reserve(kept, size);
+    buffer_reserve(kept, record->name_sizes[0]);
     struct wire_entry *entry = (void *)kept->data;
+    const char *name = without_descriptor((const char *)(record + 1), entry->arguments[0]);
+    const size_t size = record->name_sizes[0] - (size_t)(name - (const char *)(record + 1));
     char *text = (char *)(entry + 1);
     memmove(text + size, text, kept->size - sizeof *entry);
-    memcpy(text, record + 1, size);
+    memcpy(text, name, size);
     kept->size += size;
     entry->paths[0].name_size = (__u16)size;
 }

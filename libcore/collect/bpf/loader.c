@@ -71,6 +71,7 @@ static struct wire_plan plan_for(const struct trace_plan *plan, struct syscall_i
         .wanted = trace_plan_wants(plan, id),
         .map_flags = (__u8)syscall_argument(call, ARGUMENT_MAP_FLAGS),
         .advances = (call->traits & CALL_ADVANCES) != 0,
+        .explains_disks = plan->wanted[TABLE_DISK][DISK_READ] && call->signature[0] == ARGUMENT_FD,
         .detail_address = call->detail.address,
         .detail_size_argument = call->detail.size_argument,
         .detail_size = call->detail.size,

@@ -35,6 +35,7 @@ struct wire_plan {
     __u8 wanted;
     __u8 map_flags; /* the position of mmap's flags: anonymous mappings are not wanted */
     __u8 advances;
+    __u8 explains_disks; /* even if it is not wanted, its first argument is the file of its I/O */
     __u8 detail_address, detail_size_argument, detail_size;
     struct wire_operand operands[WIRE_OPERANDS];
 };
@@ -175,6 +176,7 @@ struct wire_role {
 struct wire_task {
     __u64 entered_ns; /* 0 outside a call that is being timed */
     __u64 left_cpu_ns, wait_ns;
+    __u64 cpu_clock_lag_ns; /* by how much its CPU time was behind the clock when its turn began */
     __u64 voluntary_switches;
     __u64 calls;
     __u64 unread_paths[WIRE_OPERANDS]; /* addresses to try again when the call returns */

@@ -184,13 +184,26 @@ bool call_events_follow(struct call_events *events, const struct trace_plan *pla
     return events->is_recording;
 }
 
-/* The kernel marks a copy that it has cut. A probe may put a word in place of what it cannot read.
+/* A copy has dots for the bytes from 0x80 to 0x9f, which shows where they were inside a character.
  */
+static size_t sound_length(const char *copy)
+{
+    size_t length = 0;
+    for (; copy[length] && length < KERNEL_NAME_LIMIT; length++) {
+        const uint8_t lead = (uint8_t)copy[length];
+        const size_t size = lead < 0xc2 ? 1 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+        if (size > 1 && memchr(copy + length, '.', strnlen(copy + length, size)))
+            break;
+    }
+    return length;
+}
+
+/* The kernel marks a copy that it has cut. A probe may put a word for what it cannot read. */
 static void tidy_name(struct call_event *event, size_t index, bool is_copy)
 {
     char *text = event->texts[index];
-    if (text && is_copy && strlen(text) > KERNEL_NAME_LIMIT) {
-        text[KERNEL_NAME_LIMIT] = '\0';
+    if (text && is_copy && text[sound_length(text)]) {
+        text[sound_length(text)] = '\0';
         event->cut[index] = true;
     } else if (text && !is_copy && strcmp(text, "(fault)") == 0) {
         free(text);

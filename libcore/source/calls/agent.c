@@ -122,6 +122,7 @@ static void send_the_rest(struct agent *agent)
     for (bool has_more = true; has_more && !outbox_is_done(&agent->outbox);) {
         const bool has_room = may_work(agent);
         has_more = !has_room || kind->work(agent->tracer, 0);
+        outbox_show_life(&agent->outbox);
         outbox_deliver(&agent->outbox, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
     }
 }

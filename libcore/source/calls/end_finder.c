@@ -1,5 +1,7 @@
 #include "libcore/source/calls/end_finder.h"
 
+#include <errno.h>
+
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
 
@@ -134,6 +136,10 @@ static const char *find_pipe(struct end_finder *finder, const struct raw_call *r
 void end_finder_complete(struct end_finder *finder, const struct raw_call *raw,
                          struct file_call *call)
 {
+    /* Any ends that the socket has by now are those of a later attempt. */
+    if (file_call_errno(call) && raw->result != -EINPROGRESS &&
+        changes_socket(syscall_find(raw->id)))
+        return;
     for (size_t i = 0; i < SYSCALL_OPERANDS; i++) {
         struct call_path *path = &call->paths[i];
         const char *text = NULL;

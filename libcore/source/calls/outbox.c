@@ -84,6 +84,12 @@ void outbox_mark_caught_up(struct outbox *outbox)
         outbox_add(outbox, event_now(EVENT_CAUGHT_UP));
 }
 
+void outbox_show_life(struct outbox *outbox)
+{
+    if (!waiting(outbox))
+        outbox_add(outbox, event_now(EVENT_CAUGHT_UP));
+}
+
 void outbox_end(struct outbox *outbox, const struct error *error)
 {
     struct event end = event_now(EVENT_END);

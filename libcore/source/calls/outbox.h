@@ -29,6 +29,8 @@ void outbox_add(struct outbox *outbox, struct event event);
 void outbox_add_lost(struct outbox *outbox, uint64_t calls);
 /* Unless nothing has been added since the last time. */
 void outbox_mark_caught_up(struct outbox *outbox);
+/* Gives the tool something to read, so that it does not take us for stuck. */
+void outbox_show_life(struct outbox *outbox);
 /* Nothing is added after this. */
 void outbox_end(struct outbox *outbox, const struct error *error);
 

@@ -196,6 +196,38 @@ static void time_call(struct ptrace_thread *thread, int64_t now_ns, struct raw_c
     call->wait_ns = call->elapsed_ns - cpu_ns;
 }
 
+static bool waits_for_ever(const struct raw_thread *thread)
+{
+    enum { RING_HAS_TIMEOUT = 1 << 3 };
+    static const struct {
+        const char *call;
+        uint8_t timeout; /* a pointer */
+    } waits[] = {{"epoll_pwait2", 3}, {"rt_sigtimedwait", 2}, {"rt_sigtimedwait_time64", 2},
+                 {"semtimedop", 3},   {"io_getevents", 4},    {"io_pgetevents", 4}};
+    const struct syscall *call = syscall_find(thread->id);
+    for (size_t i = 0; i < COUNT_OF(waits); i++)
+        if (syscall_is(call, waits[i].call))
+            return !thread->arguments[waits[i].timeout];
+    if (syscall_is(call, "epoll_wait") || syscall_is(call, "epoll_pwait"))
+        return (int32_t)thread->arguments[3] < 0;
+    return syscall_is(call, "semop") ||
+           (syscall_is(call, "io_uring_enter") && !(thread->arguments[3] & RING_HAS_TIMEOUT));
+}
+
+/*
+ * Under ptrace even a signal that is ignored interrupts a call. Going back into it starts its
+ * timeout afresh, so with a steady stream of them that cannot go on for good. Another thread may
+ * take the signal, and then only a stop of our own gives the chance to mend the call.
+ */
+static void note_interruption(struct ptrace_thread *thread, bool is_interrupted)
+{
+    thread->restarts = is_interrupted ? thread->restarts + 1 : 0;
+    thread->may_restart = is_interrupted && (waits_for_ever(&thread->thread) ||
+                                             thread->restarts % (MAX_TIMED_RESTARTS + 1) != 0);
+    if (thread->may_restart)
+        ptrace_interrupt(thread->thread.tid);
+}
+
 bool ptrace_thread_exit(struct ptrace_thread *thread, const struct trace_plan *plan, int64_t result,
                         struct raw_call *call)
 {
@@ -204,7 +236,7 @@ bool ptrace_thread_exit(struct ptrace_thread *thread, const struct trace_plan *p
     const bool is_wanted = raw->in_call && thread->is_wanted;
     raw->calls += raw->in_call;
     raw->in_call = false;
-    thread->restarts = result == -EINTR ? thread->restarts : 0;
+    note_interruption(thread, result == -EINTR);
     if (!is_wanted)
         return false;
     ptrace_thread_describe(thread, raw->id.table == TABLE_COMPAT ? (int32_t)result : result, call);
@@ -214,28 +246,6 @@ bool ptrace_thread_exit(struct ptrace_thread *thread, const struct trace_plan *p
     return true;
 }
 
-static bool waits_for_ever(const struct raw_thread *thread)
-{
-    static const struct {
-        const char *call;
-        uint8_t timeout;
-        uint32_t never;
-    } waits[] = {{"epoll_wait", 3, UINT32_MAX},
-                 {"epoll_pwait", 3, UINT32_MAX},
-                 {"epoll_pwait2", 3, 0},
-                 {"rt_sigtimedwait", 2, 0},
-                 {"semtimedop", 3, 0}};
-    const struct syscall *call = syscall_find(thread->id);
-    for (size_t i = 0; i < COUNT_OF(waits); i++)
-        if (syscall_is(call, waits[i].call))
-            return (uint32_t)thread->arguments[waits[i].timeout] == waits[i].never;
-    return syscall_is(call, "semop");
-}
-
-/*
- * Under ptrace even a signal that is ignored interrupts a call. Going back into it starts its
- * timeout afresh, so with a steady stream of them that cannot go on for good.
- */
 void ptrace_thread_mend(struct ptrace_thread *thread, const struct stop *stop)
 {
     struct raw_thread *raw = &thread->thread;
@@ -246,8 +256,7 @@ void ptrace_thread_mend(struct ptrace_thread *thread, const struct stop *stop)
             raw->id = call.id;
             memcpy(raw->arguments, call.arguments, sizeof raw->arguments);
         }
-    } else if (stop->kind != STOP_GROUP &&
-               (waits_for_ever(raw) || ++thread->restarts % (MAX_TIMED_RESTARTS + 1) != 0)) {
+    } else if (stop->kind != STOP_GROUP && thread->may_restart) {
         ptrace_mend_call(raw->tid, &call);
     }
 }

@@ -20,6 +20,7 @@ struct ptrace_thread {
     bool resumes_call; /* it is about to go back into the call that attaching interrupted */
     bool is_wanted;    /* its call is one to send */
     bool has_executed;
+    bool may_restart;  /* its last call failed with EINTR, and is to go on unless a handler runs */
     unsigned restarts; /* of this call, after signals that it would not have seen without us */
     uint64_t stops;
 

@@ -24,6 +24,8 @@ struct ptrace_tracer {
     struct map threads;  /* by tid */
     pid_list unfinished; /* processes that have deferred threads */
     size_t interrupted;
+    uint64_t attached; /* how many threads ever were */
+    bool met_exec;     /* in this pass over a process */
     VEC(struct stop) stops;
     struct usage_sums exited;
     int64_t retried_ns;
@@ -181,6 +183,12 @@ static void await_first_stops(struct ptrace_tracer *self)
             ptrace_await_stop(deadline_ns);
 }
 
+static void try_later(struct ptrace_tracer *self, pid_t pid)
+{
+    if (!pid_list_has(&self->unfinished, pid))
+        vec_push(&self->unfinished, pid);
+}
+
 static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
                   const struct thread_facts *facts)
 {
@@ -189,8 +197,7 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
                               raw->arguments[0] == facts->position.arguments[0];
     raw->calls += raw->in_call && !is_same_call;
     thread_probe_note_position(raw, facts->has_position ? &facts->position : NULL);
-    if (!pid_list_has(&self->unfinished, raw->pid))
-        vec_push(&self->unfinished, raw->pid);
+    try_later(self, raw->pid);
 
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text,
@@ -215,6 +222,12 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
     }
     if (ptrace_attach(facts->tid, true)) {
         set_hold(self, thread, HOLD_INTERRUPTED);
+        self->attached++;
+        return true;
+    }
+    if (errno == EAGAIN) {
+        self->met_exec = true;
+        try_later(self, facts->pid);
         return true;
     }
     struct task_stat stat;
@@ -243,16 +256,18 @@ static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
 {
     facts_list threads = {0};
     bool allowed = true;
-    for (size_t pass = 0, count = SIZE_MAX;
-         allowed && count != self->threads.count && pass < MAX_PASSES; pass++) {
-        count = self->threads.count;
+    for (size_t pass = 0; allowed && pass < MAX_PASSES; pass++) {
+        const uint64_t attached = self->attached;
+        self->met_exec = false;
         list_untraced(self, pid, &threads);
         self->reader.allowance_ns = READER_PATIENCE_NS;
         thread_probe(&self->reader, &threads, true);
-        for (size_t i = 0; i < threads.count && allowed; i++) {
+        for (size_t i = 0; i < threads.count && allowed && !self->met_exec; i++) {
             allowed = attach_thread(self, &threads.items[i], launched, error);
             take_stops(self);
         }
+        if (self->attached == attached && !self->met_exec)
+            break;
     }
     vec_free(&threads);
     return allowed;
@@ -272,12 +287,31 @@ static bool commit(struct tracer *tracer, UNUSED struct error *error)
     return true;
 }
 
+/* A thread may have started others between leaving its wait and being attached. */
+static void attach_late(struct ptrace_tracer *self, pid_t pid)
+{
+    pid_list family = {0};
+    vec_push(&family, pid);
+    for (size_t i = 0; i < family.count; i++) {
+        const uint64_t attached = self->attached;
+        const pid_t member = family.items[i];
+        if (pid_list_has(&self->tracer.plan->ours, member))
+            continue;
+        follow(&self->tracer, member, false, &(struct error){0});
+        if (self->attached == attached)
+            continue;
+        change_code(self, CODE_UNKNOWN, member);
+        proc_add_children(member, &family);
+    }
+    vec_free(&family);
+}
+
 static void retry_deferred(struct ptrace_tracer *self)
 {
     pid_list pids = self->unfinished, gone = {0};
     self->unfinished = (pid_list){0};
     vec_each (pid, &pids)
-        attach_process(self, *pid, false, &(struct error){0});
+        attach_late(self, *pid);
     map_each (slot, &self->threads) {
         const struct ptrace_thread *thread = slot->value.pointer;
         if (thread->hold == HOLD_DEFERRED && tgkill(thread->thread.pid, thread->thread.tid, 0) < 0)
@@ -354,7 +388,8 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
 {
     if (!plan->totals && plan->wanted[TABLE_DISK][DISK_READ] &&
         !memchr(plan->wanted[TABLE_NATIVE], true, SYSCALL_NUMBERS))
-        sink.notice(sink.context, "disk I/O is missing: ptrace cannot see it; run with sudo");
+        sink.notice(sink.context,
+                    "disk I/O is missing: ptrace cannot see it; as root, BPF and tracefs can");
     return &NEW(struct ptrace_tracer, {&ptrace_tracer, plan, sink},
                 .reader.reader.patience_ns = READER_PATIENCE_NS)
                 ->tracer;

@@ -28,12 +28,16 @@ static __always_inline bool send_entry(struct task_struct *task, struct wire_tas
                                        const struct pt_regs *registers, enum program program)
 {
     const volatile struct wire_plan *plan = plan_of(state->compat & 1, state->number);
-    struct draft *draft = plan->wanted ? draft_for(program) : NULL;
+    struct draft *draft = plan->wanted || plan->explains_disks ? draft_for(program) : NULL;
     if (!draft)
         return false;
 
     struct wire_entry *entry = &draft->entry;
     arch_arguments(registers, state->compat, entry->arguments);
+    if (!plan->wanted) {
+        state->file = (__u64)file_of(task, (int)entry->arguments[0]);
+        return false;
+    }
     if (argument_at(draft, plan->map_flags) & MAP_ANONYMOUS)
         return false;
     begin_entry(entry, task, state, state->tid);
@@ -170,7 +174,7 @@ static __always_inline void end_call(struct task_struct *task, struct wire_task 
     if (!(settings.count_only ? add_to_totals(state, result, elapsed_ns)
                               : send_exit(task, state, result, elapsed_ns)))
         count_lost();
-    state->entered_ns = state->file = 0;
+    state->entered_ns = 0;
     state->calls++;
 }
 
@@ -192,6 +196,7 @@ int on_exit(const __u64 *context)
     const __s64 result = state->compat ? (__s32)context[1] : (__s64)context[1];
     if (is_wanted)
         end_call(task, state, result, is_timed);
+    state->file = 0;
     if (settings.stacks)
         send_new_code(task, state, registers, result);
     /* A thread that execs takes over the main thread's id. */
@@ -238,6 +243,14 @@ int on_rename(struct task_struct **context)
     return 0;
 }
 
+/* The kernel books a running task's time only at each tick, and a short life may see none. */
+static __always_inline __u64 unbooked_cpu_ns(const struct wire_task *state, const __u64 *usage)
+{
+    enum { LONGEST_TICK_NS = 10000000 };
+    const __u64 unbooked = usage[WIRE_CLOCK_NS] - state->cpu_clock_lag_ns - usage[WIRE_CPU_NS];
+    return unbooked <= LONGEST_TICK_NS ? unbooked : 0;
+}
+
 SEC("tp_btf/sched_process_exit")
 int on_death(void)
 {
@@ -252,6 +265,7 @@ int on_death(void)
         return 0;
     __u64 usage[WIRE_USAGES];
     read_usage(task, usage);
+    usage[WIRE_CPU_NS] += unbooked_cpu_ns(state, usage);
 #pragma unroll
     for (int i = 0; i < WIRE_USAGES; i++)
         __sync_fetch_and_add(&counters.exited_usage[i], usage[i] - state->usage[i]);

@@ -161,8 +161,9 @@ static __always_inline bool send_beginning(struct draft *draft)
     const __u64 key = draft->entry.header.key, now_ns = bpf_ktime_get_ns();
     if (bpf_map_delete_elem(&under_way, &key) == 0)
         count_lost();
-    if (send_draft(draft) && bpf_map_update_elem(&under_way, &key, &now_ns, BPF_ANY) == 0)
+    if (bpf_map_update_elem(&under_way, &key, &now_ns, BPF_ANY) == 0 && send_draft(draft))
         return true;
+    bpf_map_delete_elem(&under_way, &key);
     count_lost();
     return false;
 }

@@ -68,9 +68,12 @@ int on_switch(struct task_struct **context)
     if (leaving && leaving->entered_ns)
         leaving->left_cpu_ns = bpf_ktime_get_ns();
     struct wire_task *arriving = state_of(context[2]);
-    if (arriving && arriving->left_cpu_ns) {
-        arriving->wait_ns += bpf_ktime_get_ns() - arriving->left_cpu_ns;
-        arriving->left_cpu_ns = 0;
-    }
+    if (!arriving)
+        return 0;
+    const __u64 now_ns = bpf_ktime_get_ns();
+    arriving->cpu_clock_lag_ns = now_ns - context[2]->se.sum_exec_runtime;
+    if (arriving->left_cpu_ns)
+        arriving->wait_ns += now_ns - arriving->left_cpu_ns;
+    arriving->left_cpu_ns = 0;
     return 0;
 }

@@ -1,0 +1,163 @@
+/*
+ * awkward MODE [COUNT]: a job that a careless tracer would disturb, or lose track of.
+ *
+ *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
+ *   epoll N        waits without a timeout through N ignored signals, which another thread may
+ * take, and prints how often that was interrupted aio N          does the same in io_getevents,
+ * until a signal that it handles late-fork      writes a mebibyte to its output, and at once starts
+ * a child that looks for "done" until it is there fexec          has a child execute /bin/true by a
+ * descriptor wander N       goes into a directory and out again N times, and then creates "end"
+ *   renames N      holds 500 files open, and renames another N times
+ */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char **arguments;
+
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void exec_loop(long threads)
+{
+    if (write(open("beat", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "x", 1) != 1)
+        err(1, "beat");
+    while (threads-- > 0)
+        pthread_create(&(pthread_t){0}, NULL, idle, NULL);
+    usleep(3000);
+    execv("/proc/self/exe", arguments);
+}
+
+static volatile sig_atomic_t is_over;
+
+static void end_it(int signal)
+{
+    is_over = signal;
+}
+
+/* Each change of the mask makes the thread look for signals. */
+static void *take_signals(void *unused)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGUSR1);
+    for (;;) {
+        sigaddset(&mask, SIGUSR2);
+        pthread_sigmask(SIG_SETMASK, &mask, NULL);
+        sigdelset(&mask, SIGUSR2);
+        pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    }
+    return unused;
+}
+
+/* SIGUSR1 follows them until we have gone, since one might come just before the wait. */
+static void be_pestered(long count)
+{
+    const pid_t pid = getpid();
+    signal(SIGUSR1, end_it);
+    if (fork() != 0)
+        return;
+    while (usleep(2000) == 0 && getppid() == pid)
+        kill(pid, count-- > 0 ? SIGWINCH : SIGUSR1);
+    _exit(0);
+}
+
+static void wait_in_epoll(long count)
+{
+    const int fd = epoll_create1(0);
+    int interruptions = 0;
+    be_pestered(count);
+    pthread_create(&(pthread_t){0}, NULL, take_signals, NULL);
+    while (epoll_wait(fd, &(struct epoll_event){0}, 1, -2) < 0 && !is_over)
+        interruptions++;
+    printf("%d interruptions\n", interruptions);
+}
+
+static void wait_in_aio(long count)
+{
+    unsigned long context = 0, event[4];
+    int interruptions = 0;
+    if (syscall(SYS_io_setup, 1, &context) < 0)
+        err(1, "io_setup");
+    be_pestered(count);
+    while (syscall(SYS_io_getevents, context, 1L, 1L, event, NULL) < 0 && errno == EINTR &&
+           !is_over)
+        interruptions++;
+    printf("%d interruptions\n", interruptions);
+}
+
+static void late_fork(long unused)
+{
+    static char bytes[1 << 20];
+    (void)unused;
+    if (write(STDOUT_FILENO, bytes, sizeof bytes) > 0 && fork() == 0) {
+        while (getppid() != 1 && access("done", F_OK) < 0)
+            usleep(20000);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+static void fexec(long unused)
+{
+    const int fd = open("/bin/true", O_RDONLY);
+    (void)unused;
+    if (fd >= 0 && fork() == 0)
+        _exit(fexecve(fd, arguments, environ));
+    wait(NULL);
+}
+
+static void wander(long count)
+{
+    mkdir("room", 0700);
+    while (count-- > 0)
+        if (chdir("room") < 0 || chdir("..") < 0)
+            err(1, "chdir");
+    close(creat("end", 0600));
+}
+
+static void renames(long count)
+{
+    for (int i = 0; i <= 500; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        if (creat(name, 0600) < 0)
+            err(1, "%s", name);
+    }
+    for (long i = 0; i < count; i++)
+        if (rename(i % 2 ? "other" : "0", i % 2 ? "0" : "other") < 0)
+            err(1, "rename");
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(long count);
+    } modes[] = {
+        {"exec-loop", exec_loop}, {"epoll", wait_in_epoll}, {"aio", wait_in_aio},
+        {"late-fork", late_fork}, {"fexec", fexec},         {"wander", wander},
+        {"renames", renames},
+    };
+    arguments = argv;
+    for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {
+        if (strcmp(argv[1], modes[i].name) == 0) {
+            modes[i].run(argc > 2 ? strtol(argv[2], NULL, 10) : 100);
+            return 0;
+        }
+    }
+    errx(2, "usage: awkward MODE [COUNT]");
+}
