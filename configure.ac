@@ -32,7 +32,7 @@ AM_CONDITIONAL([WITH_BPF], [test "$with_bpf" != no])
 
 PKG_CHECK_MODULES([CURSES], [ncursesw])
 PKG_CHECK_MODULES([PROC2], [libproc2])
-PKG_CHECK_MODULES([DW], [libdw libelf])
+PKG_CHECK_MODULES([DW], [libdw libelf liblzma])
 PKG_CHECK_MODULES([TRACEEVENT], [libtraceevent >= 1.1])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
 AC_CHECK_HEADER([libiberty/demangle.h], [], [AC_MSG_ERROR([libiberty's headers are needed])],

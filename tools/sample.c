@@ -1,41 +1,94 @@
 /* sample: the call tree of every thread of a process, running or blocked. */
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
-#include "libcore/tables/sample_report.h"
-#include "tools/cli/follow.h"
-#include "tools/screens/stacks.h"
+#include "libcore/base/text.h"
+#include "libcore/symbol/resymbolize.h"
+#include "tools/cli/sample_run.h"
 
 #define MIN_INTERVAL_NS (100 * MICROSECOND_NS)
 #define MAX_INTERVAL_NS (60 * SECOND_NS)
+
+enum { MAX_SAVED_REPORT_MIB = 256, PIECE_SIZE = 1 << 16 };
 
 static const struct format {
     const char *name;
     void (*write)(struct buffer *out, const struct sample_report *report);
 } formats[] = {
-    {"text", sample_write_text},
-    {"folded", sample_write_folded},
-    {"json", sample_write_json},
+    {"text", sample_write_text}, {"folded", sample_write_folded},
+    {"json", sample_write_json}, {"speedscope", sample_write_speedscope},
+    {"svg", sample_write_svg},
 };
 
 static struct follow follow = {.stays_open = true};
 static const struct format *format = formats;
-static const char *output_path, *source_name;
+static const char *output_path, *source_name, *saved_report;
+static struct stack_wishes wishes;
+static struct tree_shape shape;
+static struct debug_search search;
+static bool waits, is_full, has_long_names;
 
 static bool parse_format(const char *text, UNUSED void *value, struct error *error)
 {
     for (format = formats; format < formats + COUNT_OF(formats); format++)
         if (strcmp(format->name, text ?: "json") == 0)
             return true;
-    return fail(error, ERROR_USAGE, "there is no format '%s'; choose text, folded or json", text);
+    return fail(error, ERROR_USAGE,
+                "there is no format '%s'; choose text, folded, json, speedscope or svg", text);
+}
+
+static bool add_pattern(const char *text, void *patterns, struct error *error)
+{
+    vec_push((pattern_list *)patterns, text);
+    return *text || fail(error, ERROR_USAGE, "the name is empty; give one, or a glob");
+}
+
+static bool add_symbols(const char *path, UNUSED void *value, struct error *error)
+{
+    vec_push(&search.paths, path);
+    return access(path, R_OK) == 0 ||
+           fail(error, ERROR_USAGE, "cannot read %s: %s; give a file or a directory", path,
+                strerror(errno));
+}
+
+static bool parse_percent(const char *text, void *percent, struct error *error)
+{
+    char *end;
+    const double number = *(double *)percent = strtod(text, &end);
+    return (end > text && (!*end || strcmp(end, "%") == 0) && number >= 0 && number <= 100) ||
+           fail(error, ERROR_USAGE, "'%s' is not a percentage; give 0 to 100", text);
 }
 
 static const struct tool_option options[] = {
+    {0, "on-cpu", NULL, option_flag, &wishes.on_cpu, "count only the time on a CPU"},
+    {0, "once", NULL, option_flag, &wishes.once, "take one stack of each thread"},
+    {0, "wait", NULL, option_flag, &waits, "wait until a process has the name"},
+    {0, "children", NULL, option_flag, &wishes.children, "sample its descendants too"},
+    {0, "no-kernel", NULL, option_flag, &wishes.omits_kernel, "leave out the kernel's frames"},
+    {0, "source", "NAME", option_text, &source_name, "how to see running threads: perf or ptrace"},
     {'f', "file", "FILE", option_text, &output_path, "write the report to a file"},
-    {0, "format", "NAME", parse_format, NULL, "text, folded or json (text)"},
+    {0, "format", "NAME", parse_format, NULL, "text, folded, json, speedscope or svg (text)"},
     {0, "json", NULL, parse_format, NULL, "the same as --format json"},
     {0, "live", NULL, option_flag, &follow.live, "browse the tree in a full-screen view"},
-    {0, "source", "NAME", option_text, &source_name, "how to sample running threads: perf"},
+    {0, "full", NULL, option_flag, &is_full, "merge and prune nothing, whatever the size"},
+    {0, "invert", NULL, option_flag, &shape.inverts, "begin each stack at its innermost function"},
+    {0, "prune", "PERCENT", parse_percent, &shape.prune_percent,
+     "sum up calls with less of their thread"},
+    {0, "focus", "FUNCTION", add_pattern, &shape.lens.focus, "only it, and what it calls"},
+    {0, "exclude", "FUNCTION", add_pattern, &shape.lens.exclude, "leave out stacks that have it"},
+    {0, "charge", "NAME", add_pattern, &shape.lens.charge,
+     "count a function or library as its caller"},
+    {0, "collapse", NULL, option_flag, &shape.lens.collapses_recursion, "show recursion only once"},
+    {0, "thread", "NAME|ID", add_pattern, &shape.lens.threads, "only such threads"},
+    {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments"},
+    {0, "symbols", "PATH", add_symbols, NULL, "a debug file, or a directory of them"},
+    {0, "debuginfod", NULL, option_flag, &search.asks_servers,
+     "ask the servers of DEBUGINFOD_URLS"},
+    {0, "symbolicate", "REPORT", option_text, &saved_report, "name a saved report's ??? frames"},
     {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when sampling has begun"},
     {0},
 };
@@ -55,7 +108,7 @@ static bool parse_times(char **words, size_t count, struct source_request *reque
     return true;
 }
 
-static void write_report(struct run *run, const struct stacks_feed *stacks)
+static void write_report(struct run *run, struct stacks_feed *stacks, const struct inquiry *inquiry)
 {
     const struct session *session = stacks->feed.session;
     struct sample_report report = {
@@ -63,35 +116,89 @@ static void write_report(struct run *run, const struct stacks_feed *stacks)
         .namer = symbolizer_namer(stacks->symbolizer),
         .process = session_first_target(session)->process,
         .source = session_source_name(session),
-        .notice = stacks->feed.notice,
+        .notices = buffer_text(&stacks->notices),
         .interval_ns = follow.request.interval_ns,
         .target_exited = session_targets_exited(session),
+        .inquiry = inquiry,
+        .shape = shape,
+        .is_full = is_full,
+        .has_long_names = has_long_names,
     };
     /* It may have exec'd since it was opened. */
-    vec_each (thread, &stacks->profile.threads)
-        if (thread->tid == report.process.id.pid)
-            memcpy(report.process.name, thread->name, sizeof thread->name);
-    /* Someone who has seen the tree and quit does not want it poured over the terminal. */
-    if (!follow.live || output_path || report.target_exited)
-        format->write(&run->out, &report);
+    const struct profile_thread *main = profile_find_thread(report.profile, report.process.id.pid);
+    if (main)
+        memcpy(report.process.name, main->name, sizeof main->name);
+    symbolizer_refresh(stacks->symbolizer);
+    format->write(&run->out, &report);
 }
 
 static bool take_samples(struct run *run)
 {
     const struct command_line *line = &run->line;
     const size_t targets = line->command ? 0 : MIN(line->operand_count, 1);
-    struct stacks_feed *stacks = stacks_feed_new();
+    struct stacks_feed *stacks = stacks_feed_new(&search);
+    struct inquiry *inquiry = NULL;
+    stacks->first_shape = &shape;
     follow.request = stacks->feed.class->request;
     follow.request.source_name = source_name;
-    const bool succeeded = parse_times(line->operands + targets, line->operand_count - targets,
-                                       &follow.request, &run->error) &&
-                           follow_prepare(run, &follow, output_path, targets) &&
-                           follow_feed(run, &stacks->feed, &follow);
-    if (succeeded)
-        write_report(run, stacks);
+    follow.request.wishes = wishes;
+    const bool succeeded =
+        parse_times(line->operands + targets, line->operand_count - targets, &follow.request,
+                    &run->error) &&
+        session_check_source(&follow.request, &run->error) &&
+        (!waits || !targets || sample_await_process(run, line->operands[0])) &&
+        follow_prepare(run, &follow, output_path, targets) &&
+        sample_follow(run, stacks, &follow, format->write == sample_write_text ? &inquiry : NULL);
+    /* Someone who has seen the tree and quit does not want it poured over the terminal. */
+    if (succeeded && (!follow.live || output_path || session_targets_exited(stacks->feed.session)))
+        write_report(run, stacks, inquiry);
     run->status = 0;
+    inquiry_free(inquiry);
     feed_release(&stacks->feed);
     return succeeded;
+}
+
+static bool read_saved_report(struct buffer *text, struct error *error)
+{
+    AUTO_CLOSE int fd = strcmp(saved_report, "-") == 0 ? copy_fd(STDIN_FILENO)
+                                                       : open(saved_report, O_RDONLY | O_CLOEXEC);
+    ssize_t size = -1;
+    while (fd >= 0 && (size = read(fd, buffer_reserve(text, PIECE_SIZE), PIECE_SIZE)) > 0) {
+        const bool is_binary = memchr(text->data + text->size, '\0', (size_t)size);
+        text->size += (size_t)size;
+        if (is_binary)
+            return true;
+        if (text->size > (size_t)MAX_SAVED_REPORT_MIB << 20)
+            return fail(error, ERROR_FAILED, "%s has more than %d MiB; give one report",
+                        saved_report, MAX_SAVED_REPORT_MIB);
+    }
+    return size == 0 ||
+           fail(error, ERROR_FAILED, "cannot read %s: %s", saved_report, strerror(errno));
+}
+
+static bool symbolicate(struct run *run)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct resymbolized counts = {0};
+    if (run->line.operand_count || run->line.command || format != formats || follow.live)
+        return fail(&run->error, ERROR_USAGE,
+                    "--symbolicate takes no process, and gives text; see --help");
+    if (!read_saved_report(&text, &run->error) ||
+        !resymbolize(&run->out, &text, &search, &counts, &run->error) ||
+        !run_redirect(run, output_path))
+        return false;
+    if (counts.unnamed)
+        run_notice("%zu of %zu frames stay unnamed; give files of the same build with --symbols",
+                   counts.unnamed, counts.named + counts.unnamed);
+    return true;
+}
+
+static bool perform(struct run *run)
+{
+    const char *obstacle = search.asks_servers ? debug_files_check_servers() : NULL;
+    if (obstacle)
+        return fail(&run->error, ERROR_FAILED, "%s", obstacle);
+    return saved_report ? symbolicate(run) : take_samples(run);
 }
 
 int main(int argc, char **argv)
@@ -99,10 +206,11 @@ int main(int argc, char **argv)
     static const struct tool tool = {
         .name = "sample",
         .synopsis = "sample [OPTION]... PID|NAME [SECONDS [INTERVAL_MS]]\n"
-                    "       sample [OPTION]... [SECONDS [INTERVAL_MS]] -- COMMAND [ARG]...",
+                    "       sample [OPTION]... [SECONDS [INTERVAL_MS]] -- COMMAND [ARG]...\n"
+                    "       sample [--symbols PATH]... --symbolicate REPORT",
         .summary = "Sample every thread's stack, by default each millisecond for 10 seconds.",
         .options = options,
-        .run = take_samples,
+        .run = perform,
     };
     return tool_main(&tool, argc, argv);
 }

@@ -1,6 +1,7 @@
 #include "tui/table_view.h"
 
 #include "libcore/base/text.h"
+#include "tui/flame.h"
 #include "tui/table_draw.h"
 
 enum { MIN_TABLE_ROWS = 4 };
@@ -38,7 +39,7 @@ static void run_query(struct table_view *view)
         .sort = {view->sort[0], view->sort[1]},
         .filter = view->filter,
         .searched = &view->columns,
-        .folds = &view->folds,
+        .folds = view->flame ? NULL : &view->folds,
     };
     table_query(&view->table, &query, &view->listing);
     restore_selection(view);
@@ -84,7 +85,7 @@ static void draw(struct view *base, struct canvas *canvas)
     if (view->screen->draw_header)
         view->screen->draw_header(view, &header);
     canvas->row = MIN(header.row, header.height);
-    table_draw(view, canvas);
+    (view->flame ? flame_draw : table_draw)(view, canvas);
     if (view->screen->drawn)
         view->screen->drawn(view);
 }
@@ -208,6 +209,11 @@ static bool act(struct view *base, enum action action)
     /* Keys that were typed ahead can come before the first frame. */
     if (view->stale && view->table.rows.count == 0)
         table_view_refill(view);
+    if (view->flame && (action == ACTION_UP || action == ACTION_DOWN || action == ACTION_LEFT ||
+                        action == ACTION_RIGHT || action == ACTION_OPEN)) {
+        move_to(view, flame_neighbour(view, action == ACTION_OPEN ? ACTION_DOWN : action));
+        return true;
+    }
     const ptrdiff_t distance =
         keymap_distance(action, (ptrdiff_t)view->page_rows, (ptrdiff_t)view->listing.lines.count);
     if (!distance)

@@ -26,6 +26,13 @@ struct table_screen {
     bool is_log; /* the newest row is the last, and is followed until the user goes up */
 };
 
+/* What a flame graph needs to know of a row. A parent weighs at least as much as its children. */
+struct flame_rows {
+    uint64_t (*weight)(const void *row);
+    const char *(*label)(const void *row);
+    void (*describe)(struct buffer *out, const void *row); /* the selected one, at more length */
+};
+
 struct table_view {
     struct view view;
     const struct table_screen *screen;
@@ -34,7 +41,8 @@ struct table_view {
     struct table table;
     struct column_list columns;
     struct sort_key sort[2];
-    const char *placeholder; /* shown in place of rows while there are none */
+    const char *placeholder;        /* shown in place of rows while there are none */
+    const struct flame_rows *flame; /* while the tree is to be a flame graph; refill on a change */
 
     struct listing listing;
     struct layout layout; /* of the last frame */

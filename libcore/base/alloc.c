@@ -1,6 +1,7 @@
 #include "libcore/base/alloc.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -52,6 +53,11 @@ void close_fd(int *fd)
     if (*fd >= 0)
         close(take_fd(fd));
     errno = saved_errno;
+}
+
+int copy_fd(int fd)
+{
+    return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 int take_fd(int *fd)

@@ -16,6 +16,8 @@ char *alloc_text(const char *text) __attribute__((returns_nonnull));
 void free_indirect(void *pointer_to_pointer);
 /* Closes *fd unless it is negative, and sets it to -1. Leaves errno alone. */
 void close_fd(int *fd);
+/* Another for the same file; -1 for -1, or on failure. */
+int copy_fd(int fd);
 /* Moves a descriptor out of an AUTO_CLOSE variable. */
 int take_fd(int *fd);
 

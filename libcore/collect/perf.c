@@ -47,21 +47,23 @@ struct identity {
     uint64_t time_ns;
 };
 
-static struct perf_event_attr attributes_for(int64_t period_ns)
+static struct perf_event_attr attributes_for(int64_t period_ns, bool with_kernel_stacks)
 {
     return (struct perf_event_attr){
         .size = sizeof(struct perf_event_attr),
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = (uint64_t)period_ns,
-        .sample_type =
-            PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = arch_perf_register_mask,
         .sample_stack_user = STACK_COPY_SIZE,
         .sample_id_all = true,
         .inherit = true,
         .inherit_thread = true,
         .exclude_hv = true,
+        .exclude_callchain_user = true,
+        .exclude_callchain_kernel = !with_kernel_stacks,
         .context_switch = true,
         .task = true,
         .comm = true,
@@ -85,7 +87,7 @@ static int open_event(struct perf *perf, pid_t tid, size_t cpu)
         if (perf->fds.count == 0 && errno == EINVAL && attributes->inherit_thread)
             attributes->inherit_thread = false;
         else if (perf->fds.count == 0 && errno == EACCES && !attributes->exclude_kernel)
-            attributes->exclude_kernel = true;
+            attributes->exclude_kernel = attributes->exclude_callchain_kernel = true;
         else
             return -1;
     }
@@ -180,7 +182,7 @@ static void explain(int reason, const struct process_label *process, struct erro
 }
 
 struct perf *perf_attach(const struct process_label *process, int64_t period_ns,
-                         struct error *error)
+                         bool with_kernel_stacks, struct error *error)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -188,7 +190,7 @@ struct perf *perf_attach(const struct process_label *process, int64_t period_ns,
 
     struct perf *perf = alloc_zeroed(1, sizeof *perf);
     perf->pid = process->id.pid;
-    perf->attributes = attributes_for(period_ns);
+    perf->attributes = attributes_for(period_ns, with_kernel_stacks);
     for (long left = MAX(sysconf(_SC_NPROCESSORS_CONF), 1); left > 0; left--)
         vec_push(&perf->cpus, (struct cpu){.fd = -1});
     if (attach_threads(perf))
@@ -219,6 +221,11 @@ bool perf_samples_kernel(const struct perf *perf)
 static void decode_sample(const uint64_t *words, struct perf_record *record)
 {
     record->kind = PERF_SAMPLED;
+    /* The chain starts with a word that says whose it is. */
+    const uint64_t length = *words++;
+    record->kernel_stack = words + 1;
+    record->kernel_depth = length && *words == (uint64_t)PERF_CONTEXT_KERNEL ? length - 1 : 0;
+    words += length;
     const uint64_t abi = *words++;
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return;

@@ -32,6 +32,8 @@ struct perf_record {
         struct {
             struct registers registers; /* without an ABI if the thread has no user side */
             struct memory_copy stack;
+            const uint64_t *kernel_stack; /* innermost first */
+            size_t kernel_depth;
         };
         pid_t parent_tid;     /* started */
         const char *name;     /* renamed or executed */
@@ -44,7 +46,7 @@ struct perf;
 
 /* Takes a sample for each `period_ns` of a thread's CPU time. It waits while the target execs. */
 struct perf *perf_attach(const struct process_label *process, int64_t period_ns,
-                         struct error *error);
+                         bool with_kernel_stacks, struct error *error);
 void perf_close(struct perf *perf);
 
 /* False when privilege allows no sample of a thread while it is in the kernel. */

@@ -227,6 +227,18 @@ bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat)
     return true;
 }
 
+pid_t proc_innermost_id(pid_t pid, pid_t tid)
+{
+    char text[4096];
+    const char *cursor = proc_read(proc_path(pid, tid, "status").text, text, sizeof text)
+                             ? strstr(text, "\nNSpid:")
+                             : NULL;
+    uint64_t id = (uint64_t)tid;
+    for (cursor = cursor ? cursor + strlen("\nNSpid:") : ""; scan_unsigned(&cursor, &id);)
+        continue;
+    return (pid_t)id;
+}
+
 bool proc_parse_schedule(const char *text, struct task_schedule *schedule)
 {
     return scan_unsigned(&text, &schedule->cpu_ns) && scan_unsigned(&text, &schedule->delay_ns) &&

@@ -49,6 +49,9 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
  * waits for an exec. */
 bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat);
 
+/* A thread's id as its own PID namespace knows it. */
+pid_t proc_innermost_id(pid_t pid, pid_t tid);
+
 struct task_schedule {
     uint64_t cpu_ns, delay_ns, turns;
 };

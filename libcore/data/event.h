@@ -20,12 +20,19 @@ struct stream_label {
     const char *source, *targets; /* for people */
 };
 
+/* A mutex that a thread waits for. */
+struct lock_wait {
+    uint64_t address; /* 0 if there is none */
+    pid_t owner;      /* as the wait began; 0 if unknown */
+};
+
 /* The thread was found with this stack at `weight` ticks of the sampling clock. */
 struct sample {
     const struct frame *frames; /* innermost first */
     size_t depth;
     uint64_t weight;
     bool running;
+    struct lock_wait lock;
 };
 
 enum event_kind {
@@ -33,6 +40,9 @@ enum event_kind {
     EVENT_CALL,
     EVENT_CENSUS,
     EVENT_MODULE,
+    EVENT_LABEL,   /* `text` is the next label, counting from 0 */
+    EVENT_JIT_MAP, /* `fd` names the code that `pid` has without a file */
+    EVENT_PORTRAIT,
     EVENT_THREAD, /* a thread is called `text` from now on */
     EVENT_SAMPLE,
     EVENT_TICKS,     /* the sampling clock has ticked `count` more times */
@@ -53,6 +63,8 @@ struct event {
         const struct call_census *census;
         const struct module *module;
         const struct error *error;
+        const struct portrait *portrait;
+        int fd;
         const char *text;
         struct sample sample;
         uint64_t count;

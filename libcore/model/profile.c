@@ -11,6 +11,8 @@ void profile_free(struct profile *profile)
     intern_free(&profile->texts);
     map_free(&profile->thread_index);
     map_free(&profile->entry_index);
+    vec_free(&profile->contentions);
+    map_free(&profile->contention_index);
 }
 
 static uint32_t thread_index(struct profile *profile, pid_t tid)
@@ -35,6 +37,29 @@ static void count_doubts(struct profile *profile, const struct sample *sample)
     profile->guessed_weight += guessed ? sample->weight : 0;
 }
 
+const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid)
+{
+    const union map_value *slot = map_find(&profile->thread_index, (uint64_t)tid);
+    return slot ? &profile->threads.items[slot->number - 1] : NULL;
+}
+
+static void add_contention(struct profile *profile, pid_t tid, const struct sample *sample)
+{
+    enum { MAX_CONTENTIONS = 1 << 16 };
+    const uint64_t key = hash_mix(sample->lock.address, (uint64_t)sample->lock.owner);
+    if (!sample->lock.address || (profile->contentions.count == MAX_CONTENTIONS &&
+                                  !map_find(&profile->contention_index, key)))
+        return;
+    union map_value *slot = map_put(&profile->contention_index, key);
+    if (slot->number == 0) {
+        vec_push(&profile->contentions, (struct contention){sample->lock, tid});
+        slot->number = profile->contentions.count;
+    }
+    struct contention *contention = &profile->contentions.items[slot->number - 1];
+    contention->weight += sample->weight;
+    contention->has_more |= contention->first_waiter != tid;
+}
+
 static void add_sample(struct profile *profile, pid_t tid, const struct sample *sample)
 {
     const uint32_t thread = thread_index(profile, tid);
@@ -46,22 +71,25 @@ static void add_sample(struct profile *profile, pid_t tid, const struct sample *
         slot->number = profile->entries.count;
     }
     profile->entries.items[slot->number - 1].weight += sample->weight;
+    profile->entries.items[slot->number - 1].running_weight += sample->running ? sample->weight : 0;
     profile->threads.items[thread].weight += sample->weight;
     profile->threads.items[thread].running_weight += sample->running ? sample->weight : 0;
     profile->weight += sample->weight;
     count_doubts(profile, sample);
+    add_contention(profile, tid, sample);
 }
 
-static void name_thread(struct profile *profile, pid_t tid, const char *name)
+static void name_thread(struct profile *profile, const struct event *event)
 {
-    const uint32_t thread = thread_index(profile, tid);
-    text_copy(profile->threads.items[thread].name, TASK_NAME_SIZE, name);
+    const uint32_t thread = thread_index(profile, event->tid);
+    profile->threads.items[thread].pid = event->pid;
+    text_copy(profile->threads.items[thread].name, TASK_NAME_SIZE, event->text);
 }
 
 static void add_module(struct profile *profile, struct module module)
 {
     module.path = intern_text(&profile->texts, module.path);
-    module.fd = -1;
+    module.fd = module.debug_fd = -1;
     vec_push(&profile->modules, module);
 }
 
@@ -74,8 +102,11 @@ void profile_take(struct profile *profile, const struct event *event)
     case EVENT_MODULE:
         add_module(profile, *event->module);
         break;
+    case EVENT_PORTRAIT:
+        profile->portrait = *event->portrait;
+        break;
     case EVENT_THREAD:
-        name_thread(profile, event->tid, event->text);
+        name_thread(profile, event);
         break;
     case EVENT_SAMPLE:
         add_sample(profile, event->tid, &event->sample);

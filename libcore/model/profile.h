@@ -6,13 +6,21 @@
 #include "libcore/data/event.h"
 
 struct profile_thread {
-    pid_t tid;
+    pid_t tid, pid;
     char name[TASK_NAME_SIZE];
     uint64_t weight, running_weight;
 };
 
 struct profile_entry {
     uint32_t thread, stack; /* indexes into `threads` and `stacks` */
+    uint64_t weight, running_weight;
+};
+
+/* The waits for one mutex while one thread had it. */
+struct contention {
+    struct lock_wait lock;
+    pid_t first_waiter;
+    bool has_more; /* waiters */
     uint64_t weight;
 };
 
@@ -21,19 +29,23 @@ struct profile {
     VEC(struct profile_thread) threads;
     VEC(struct profile_entry) entries;
     VEC(struct module) modules; /* without their descriptors */
+    VEC(struct contention) contentions;
+    struct portrait portrait;
     struct intern_pool stacks;
     uint64_t ticks, lost;
     int64_t started_ns, elapsed_ns;
     uint64_t weight, guessed_weight, remark_weights[REMARK_COUNT];
 
     struct intern_pool texts;
-    struct map thread_index, entry_index;
+    struct map thread_index, entry_index, contention_index;
 };
 
 void profile_free(struct profile *profile);
 /* Events of other kinds than it needs are ignored. */
 void profile_take(struct profile *profile, const struct event *event);
 
+/* NULL if there is none. */
+const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid);
 /* An entry's frames, innermost first. */
 const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
                                    size_t *depth);

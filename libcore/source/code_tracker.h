@@ -1,6 +1,8 @@
 #pragma once
 
-/* Keeps a code map of a live process, and announces each module. It belongs to a worker's thread.
+/*
+ * Opens the files of code that live processes map, each once, and announces them as modules. Each
+ * process has a code map of its own for its ranges. It belongs to a worker's thread.
  */
 
 #include "libcore/collect/target.h"
@@ -8,27 +10,30 @@
 #include "libcore/symbol/code_map.h"
 
 struct code_tracker {
-    struct process_label process;
     struct event_sink sink;
     struct reader reader;
-    struct code_map map;
+    struct code_map modules; /* without ranges */
 };
 
-void code_tracker_init(struct code_tracker *tracker, const struct process_label *process,
-                       struct event_sink sink);
+void code_tracker_init(struct code_tracker *tracker, struct event_sink sink);
 void code_tracker_free(struct code_tracker *tracker);
 
-/* Fails if reading the process's memory would block. */
-bool code_tracker_check_access(struct code_tracker *tracker, struct error *error);
+/* Says whether reading a process's memory would block. */
+struct read_result code_tracker_check_access(struct code_tracker *tracker, pid_t pid);
 /* Takes in all the code that is mapped now. */
-bool code_tracker_read_maps(struct code_tracker *tracker, struct error *error);
+struct read_result code_tracker_read_maps(struct code_tracker *tracker, pid_t pid,
+                                          struct code_map *ranges);
 /* Takes in one executable region. `tid` is any live thread. */
-void code_tracker_add(struct code_tracker *tracker, pid_t tid, const struct region *region);
-/* Whether the code at an address is 32-bit. */
-bool code_tracker_is_compat(const struct code_tracker *tracker, uint64_t address);
+void code_tracker_add(struct code_tracker *tracker, pid_t pid, pid_t tid,
+                      const struct region *region, struct code_map *ranges);
 
-/* For other processes, which have ranges of their own and share the tracker's modules. */
-struct code_module *code_tracker_module(struct code_tracker *tracker, pid_t tid,
-                                        const struct region *region);
-struct read_result code_tracker_read_process(struct code_tracker *tracker, pid_t pid,
-                                             struct code_map *ranges);
+/* Announces the file in which a JIT compiler names its code, if there is one that can be trusted.
+ */
+struct jit_search {
+    struct process_id process;
+    pid_t inner_pid; /* as it knows itself; 0 until the first search */
+    uid_t owner;
+    bool is_found;
+};
+
+void code_tracker_find_jit_map(struct code_tracker *tracker, struct jit_search *search);

@@ -5,7 +5,7 @@
 
 /* In order of preference. */
 static const struct source_kind *const kinds[] = {&bpf_source, &tracefs_source, &ptrace_source,
-                                                  &perf_source};
+                                                  &perf_source, &polling_source};
 
 struct session {
     struct loop *loop;

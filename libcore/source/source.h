@@ -8,6 +8,12 @@
 #include "libcore/data/scope.h"
 #include "libcore/model/call_filter.h"
 
+struct stack_wishes {
+    bool on_cpu; /* only the time on a CPU counts */
+    bool once;   /* one sample of each thread, and then the end */
+    bool children, omits_kernel;
+};
+
 /* What it points to has to outlive the source. */
 struct source_request {
     enum subject subject;
@@ -20,6 +26,8 @@ struct source_request {
     struct scope scope;
     struct call_filter filter;
     bool stacks;
+
+    struct stack_wishes wishes;
 };
 
 struct source {
@@ -44,4 +52,4 @@ struct source_kind {
 };
 
 extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source,
-    replay_source;
+    polling_source, replay_source;

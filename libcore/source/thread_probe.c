@@ -151,12 +151,22 @@ static void find_mutex_owners(struct task_reader *reader, facts_list *threads)
     }
 }
 
-void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough)
+static void probe_places(struct task_reader *reader, facts_list *threads, bool thorough)
 {
     read_where(reader, threads, (struct task_file){"stat", .take = take_stat}, lacks_state);
     read_where(reader, threads, (struct task_file){"wchan", .take = take_channel}, is_asleep);
     read_where(reader, threads, (struct task_file){"syscall", .take = take_position},
                thorough ? exists : is_in_futex);
+}
+
+void thread_probe_places(struct task_reader *reader, facts_list *threads)
+{
+    probe_places(reader, threads, true);
+}
+
+void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough)
+{
+    probe_places(reader, threads, thorough);
     find_mutex_owners(reader, threads);
     vec_each (facts, threads)
         facts->kind = wait_classify(facts, NULL);

@@ -23,6 +23,8 @@ size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t addre
 /* The same for where one thread is. False if that cannot be had. */
 bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
                            struct task_position *position);
+/* Only their states, names, wait channels and positions: nothing that needs their memory. */
+void thread_probe_places(struct task_reader *reader, facts_list *threads);
 /* Only the positions of threads. */
 void thread_probe_positions(struct task_reader *reader, facts_list *threads);
 /* Puts a thread into the call of a position, or into none if that is NULL. */

@@ -4,7 +4,7 @@
 
 #include "libcore/base/macros.h"
 
-enum { PROLOGUE_SIZE = 96, CALL_SIZE = 8 };
+enum { PROLOGUE_SIZE = 96, CALL_SIZE = 8, EPILOGUE_SIZE = 5 };
 
 /* How far below its frame pointer a function that starts with this code has its stack pointer. */
 uint64_t arch_frame_size(const uint8_t *code, size_t size);
@@ -13,3 +13,8 @@ enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 
 /* What ends with these CALL_SIZE bytes. `distance` leads from there to a direct call's target. */
 enum call_kind arch_call_before(const uint8_t *code, int64_t *distance);
+
+/* Code that takes one word off the stack, perhaps into the frame pointer, and returns. */
+enum epilogue { EPILOGUE_NONE, EPILOGUE_DROPS_WORD, EPILOGUE_POPS_FP };
+
+enum epilogue arch_epilogue(const uint8_t *code);

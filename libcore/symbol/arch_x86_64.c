@@ -69,3 +69,13 @@ enum call_kind arch_call_before(const uint8_t *code, int64_t *distance)
             return CALL_INDIRECT;
     return CALL_NONE;
 }
+
+enum epilogue arch_epilogue(const uint8_t *code)
+{
+    static const uint8_t add_8_and_return[] = {0x48, 0x83, 0xc4, 0x08, 0xc3},
+                         pop_and_return[] = {0x5d, 0xc3};
+    if (memcmp(code, add_8_and_return, sizeof add_8_and_return) == 0)
+        return EPILOGUE_DROPS_WORD;
+    return memcmp(code, pop_and_return, sizeof pop_and_return) == 0 ? EPILOGUE_POPS_FP
+                                                                    : EPILOGUE_NONE;
+}

@@ -12,6 +12,7 @@ void code_map_free(struct code_map *map)
 {
     vec_each (slot, &map->modules) {
         map_free_with(&(*slot)->rules, cfi_rule_free);
+        map_free(&(*slot)->epilogues);
         image_close((*slot)->image);
         free((char *)(*slot)->module.path);
         free(*slot);
@@ -55,6 +56,7 @@ struct code_module *code_map_add_module(struct code_map *map, const struct regio
         .load_address = load_address,
         .end_address = image ? load_address + image_extent(image) : region->end,
         .fd = image ? image_fd(image) : -1,
+        .debug_fd = -1,
     };
     text_copy(module->module.build_id, BUILD_ID_TEXT_SIZE, image ? image_build_id(image) : "");
     return *vec_push(&map->modules, module);
@@ -105,6 +107,27 @@ const struct code_range *code_map_find(const struct code_map *map, uint64_t addr
     return index < map->ranges.count && map->ranges.items[index].start <= address
                ? &map->ranges.items[index]
                : NULL;
+}
+
+bool code_map_is_compat(const struct code_map *map, uint64_t address)
+{
+    const struct code_range *range = code_map_find(map, address);
+    return range && range->module->image &&
+           image_layout(range->module->image)->word_size == sizeof(uint32_t);
+}
+
+enum epilogue code_map_epilogue(const struct code_map *map, const struct code_range *range,
+                                uint64_t address)
+{
+    if (range->module->image || !map->fileless.read)
+        return EPILOGUE_NONE;
+    union map_value *known = map_put(&range->module->epilogues, address);
+    uint8_t code[EPILOGUE_SIZE];
+    if (!known->number)
+        known->number = 1 + (map->fileless.read(map->fileless.context, address, code, sizeof code)
+                                 ? arch_epilogue(code)
+                                 : EPILOGUE_NONE);
+    return (enum epilogue)(known->number - 1);
 }
 
 const struct cfi_rule *code_range_rule(const struct code_range *range, uint64_t address,

@@ -1,5 +1,6 @@
 #include "libcore/symbol/demangle.h"
 
+#include <ctype.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,4 +52,48 @@ char *demangle(const char *symbol)
     }
     free(plain);
     return buffer_text(&expansion.text);
+}
+
+static bool follows_operator(const char *name, const char *at)
+{
+    static const char word[] = "operator";
+    while (at > name && strchr("<>-=", at[-1]))
+        at--;
+    return (size_t)(at - name) >= strlen(word) &&
+           memcmp(at - strlen(word), word, strlen(word)) == 0;
+}
+
+/* Where the bracket that opens here is closed, or NULL. */
+static const char *closing_of(const char *name, const char *opening)
+{
+    size_t depth = 0;
+    for (const char *at = opening; *at; at++) {
+        if ((*at != '<' && *at != '>') || at[-1] == '-' || follows_operator(name, at))
+            continue;
+        depth += *at == '<' ? 1 : (size_t)-1;
+        if (depth == 0)
+            return at;
+    }
+    return NULL;
+}
+
+/* Rust's "<T as Trait>" follows no name, and is the name itself. */
+char *shorten_templates(const char *name)
+{
+    enum { MAX_ARGUMENTS_LENGTH = 24 };
+    struct buffer text = {0};
+    bool is_balanced = true;
+    for (const char *at = name; *at; at++) {
+        const bool opens = is_balanced && *at == '<' && at > name &&
+                           (isalnum((unsigned char)at[-1]) || at[-1] == '_') &&
+                           !follows_operator(name, at);
+        const char *closing = opens ? closing_of(name, at) : NULL;
+        is_balanced &= !opens || closing;
+        buffer_add_char(&text, *at);
+        if (closing && closing - at > MAX_ARGUMENTS_LENGTH) {
+            buffer_add_text(&text, "...");
+            at = closing - 1;
+        }
+    }
+    return buffer_text(&text);
 }

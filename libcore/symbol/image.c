@@ -52,7 +52,8 @@ static bool read_layout(struct image *image)
     GElf_Phdr header;
     for (size_t i = 0; i < count && gelf_getphdr(image->elf, (int)i, &header); i++)
         note_segment(image, &header);
-    return image->layout.count;
+    /* What dwz shares between debug files has no segments. */
+    return image->layout.count || count == 0;
 }
 
 static void read_build_id(struct image *image)
@@ -119,7 +120,7 @@ uint64_t image_base(const struct image *image)
 
 uint64_t image_extent(const struct image *image)
 {
-    const struct segment *last = &image->layout.segments[image->layout.count - 1];
+    const struct segment *last = &image->layout.segments[MAX(image->layout.count, 1U) - 1];
     return last->address + last->memory_size - image_base(image);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Source lines, from DWARF. */
+/* Source lines and inlined calls, from DWARF. */
 
 #include "libcore/symbol/image.h"
 
@@ -10,5 +10,17 @@ struct line_table;
 struct line_table *line_table_open(struct image *image);
 void line_table_close(struct line_table *table);
 
-/* The source file of a linked address, or NULL. The name lives as long as the image. */
-const char *line_table_find(struct line_table *table, uint64_t address, unsigned *line);
+/* Its texts live as long as the table. */
+struct source_line {
+    const char *function; /* perhaps mangled; NULL for the outermost, which has a symbol */
+    const char *file;     /* or NULL */
+    unsigned line;
+};
+
+enum { MAX_INLINED = 64 };
+
+/*
+ * What a linked address is part of: the line in the function that was compiled, and then in each
+ * function that was inlined there. Returns how many, of at most MAX_INLINED; 0 if it is unknown.
+ */
+size_t line_table_find(struct line_table *table, uint64_t address, struct source_line *lines);

@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 
-#include "libcore/base/buffer.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/lines.h"
+#include "libcore/symbol/name_list.h"
 #include "libcore/symbol/symbols.h"
-
-#define DEBUG_DIRECTORY "/usr/lib/debug/.build-id"
 
 struct named_module {
     struct module module;
@@ -16,81 +14,158 @@ struct named_module {
     struct symbol_table symbols;
     struct line_table *lines;
     struct map places, functions; /* by offset */
+    struct map named_functions;   /* by hash: those that have only a name */
+};
+
+struct jit_map {
+    int fd;
+    struct name_list names;
 };
 
 struct symbolizer {
+    struct debug_search search;
     VEC(struct named_module *) modules;
+    struct named_module kernel, labelled;
+    struct name_list kernel_names;
+    struct map jit_maps; /* by pid */
+    VEC(const char *) labels;
+    struct intern_pool texts;
+    VEC(void *) kept; /* places and functions */
 };
 
-struct symbolizer *symbolizer_new(void)
+struct symbolizer *symbolizer_new(const struct debug_search *search)
 {
-    return alloc_zeroed(1, sizeof(struct symbolizer));
+    struct symbolizer *symbolizer = alloc_zeroed(1, sizeof *symbolizer);
+    if (search)
+        symbolizer->search = *search;
+    symbolizer->labelled.module = (struct module){.fd = -1, .debug_fd = -1};
+    symbolizer->kernel.module =
+        (struct module){"[kernel]", .fd = -1, .debug_fd = -1, .is_kernel = true};
+    return symbolizer;
 }
 
-static void free_function(void *pointer)
+static void close_module(struct named_module *module)
 {
-    struct function *function = pointer;
-    free((char *)function->name);
-    free(function);
+    map_free(&module->places);
+    map_free(&module->functions);
+    map_free(&module->named_functions);
+    line_table_close(module->lines);
+    symbol_table_free(&module->symbols);
+    image_close(module->image);
+    image_close(module->debug_image);
+    close_fd(&module->module.fd);
+    close_fd(&module->module.debug_fd);
+}
+
+static void free_jit_map(void *pointer)
+{
+    struct jit_map *map = pointer;
+    if (map) {
+        close_fd(&map->fd);
+        name_list_free(&map->names);
+    }
+    free(map);
 }
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-    vec_each (slot, &symbolizer->modules) {
-        struct named_module *module = *slot;
-        map_free_with(&module->places, free);
-        map_free_with(&module->functions, free_function);
-        line_table_close(module->lines);
-        symbol_table_free(&module->symbols);
-        image_close(module->image);
-        image_close(module->debug_image);
-        close_fd(&module->module.fd);
-        free((char *)module->module.path);
-        free(module);
+    vec_each (module, &symbolizer->modules) {
+        close_module(*module);
+        free(*module);
     }
+    close_module(&symbolizer->kernel);
+    close_module(&symbolizer->labelled);
+    vec_each (memory, &symbolizer->kept)
+        free(*memory);
     vec_free(&symbolizer->modules);
+    vec_free(&symbolizer->labels);
+    vec_free(&symbolizer->kept);
+    name_list_free(&symbolizer->kernel_names);
+    map_free_with(&symbolizer->jit_maps, free_jit_map);
+    intern_free(&symbolizer->texts);
     free(symbolizer);
 }
 
-void symbolizer_add_module(struct symbolizer *symbolizer, const struct module *module)
+void symbolizer_take(struct symbolizer *symbolizer, const struct event *event)
 {
-    struct named_module *copy = NEW(struct named_module, .module = *module);
-    copy->module.path = alloc_text(module->path);
-    copy->module.fd = module->fd < 0 ? -1 : fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
-    vec_push(&symbolizer->modules, copy);
-}
-
-static struct image *open_debug_file(const char *build_id)
-{
-    if (strlen(build_id) <= 2)
-        return NULL;
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, DEBUG_DIRECTORY "/%.2s/%s.debug", build_id, build_id + 2);
-    struct image *image = image_open(open(buffer_text(&path), O_RDONLY | O_CLOEXEC));
-    if (image && strcmp(image_build_id(image), build_id) != 0) {
-        image_close(image);
-        return NULL;
+    if (event->kind == EVENT_MODULE) {
+        struct named_module *copy = NEW(struct named_module, *event->module);
+        copy->module.path = intern_text(&symbolizer->texts, event->module->path);
+        copy->module.fd = copy_fd(event->module->fd);
+        copy->module.debug_fd = copy_fd(event->module->debug_fd);
+        vec_push(&symbolizer->modules, copy);
+    } else if (event->kind == EVENT_LABEL) {
+        vec_push(&symbolizer->labels, intern_text(&symbolizer->texts, event->text));
+    } else if (event->kind == EVENT_JIT_MAP) {
+        union map_value *slot = map_put(&symbolizer->jit_maps, (uint64_t)event->pid);
+        free_jit_map(slot->pointer);
+        slot->pointer = NEW(struct jit_map, copy_fd(event->fd));
     }
-    return image;
 }
 
-static void load(struct named_module *module)
+void symbolizer_refresh(struct symbolizer *symbolizer)
 {
+    map_each (slot, &symbolizer->jit_maps) {
+        struct jit_map *map = slot->value.pointer;
+        if (!name_list_read(&map->names, map->fd, false))
+            continue;
+        vec_each (module, &symbolizer->modules)
+            if (!(*module)->image && (uint64_t)(*module)->module.pid == slot->key)
+                map_free(&(*module)->places);
+    }
+}
+
+/* Where the file itself is not to be had, one of the same build stands in. */
+static void load(const struct symbolizer *symbolizer, struct named_module *module)
+{
+    const char *build_id = module->module.build_id;
     module->loaded = true;
-    module->image = image_open(take_fd(&module->module.fd));
+    module->image =
+        image_open(take_fd(&module->module.fd)) ?: debug_files_find(&symbolizer->search, build_id);
     if (!module->image)
         return;
     const uint64_t base = image_base(module->image);
     symbol_table_add(&module->symbols, module->image, base);
     module->lines = line_table_open(module->image);
-    module->debug_image = module->lines ? NULL : open_debug_file(module->module.build_id);
+    if (!module->lines)
+        module->debug_image = image_open(take_fd(&module->module.debug_fd))
+                                  ?: debug_files_find(&symbolizer->search, build_id)
+                                         ?: debug_files_open_mini(module->image);
     if (module->debug_image) {
         symbol_table_add(&module->symbols, module->debug_image, base);
         module->lines = line_table_open(module->debug_image);
     }
 }
 
-static const struct function *function_at(struct named_module *module, uint64_t offset)
+static struct function *new_function(struct symbolizer *symbolizer,
+                                     const struct named_module *module, const char *symbol,
+                                     uint64_t offset)
+{
+    struct function *function = NEW(
+        struct function, .module = module->module.path ? &module->module : NULL, .offset = offset);
+    if (symbol) {
+        AUTO_FREE char *name = demangle(symbol);
+        AUTO_FREE char *short_name = shorten_templates(name);
+        function->name = intern_text(&symbolizer->texts, name);
+        function->short_name = intern_text(&symbolizer->texts, short_name);
+    }
+    return *vec_push(&symbolizer->kept, function);
+}
+
+static const struct function *function_named(struct symbolizer *symbolizer,
+                                             struct named_module *module, const char *name,
+                                             bool is_inlined)
+{
+    union map_value *slot = map_put(&module->named_functions, hash_bytes(name, strlen(name)));
+    if (!slot->pointer) {
+        struct function *function = slot->pointer = new_function(symbolizer, module, name, 0);
+        function->is_inlined = is_inlined;
+    }
+    return slot->pointer;
+}
+
+static const struct function *function_at(struct symbolizer *symbolizer,
+                                          struct named_module *module, uint64_t offset)
 {
     const struct symbol *symbol = symbol_table_find(&module->symbols, offset);
     uint64_t start = symbol ? symbol->offset : offset;
@@ -100,42 +175,76 @@ static const struct function *function_at(struct named_module *module, uint64_t 
         start = offset;
 
     union map_value *slot = map_put(&module->functions, start);
-    if (!slot->pointer)
-        slot->pointer = NEW(struct function, .name = symbol ? demangle(symbol->name) : NULL,
-                            .module = &module->module, .offset = start);
-    return slot->pointer;
+    return slot->pointer
+               ?: (slot->pointer =
+                       new_function(symbolizer, module, symbol ? symbol->name : NULL, start));
 }
 
-static const struct place *place_of_remark(uint64_t remark)
+static struct place *new_place(struct symbolizer *symbolizer, struct place place)
 {
-    static const struct function functions[REMARK_COUNT] = {
-        [REMARK_CUT] = {"[stack cut]"},
-        [REMARK_RUNNING_UNSEEN] = {"[running, stack not seen]"},
-        [REMARK_BLOCKED_UNSEEN] = {"[blocked, stack not seen]"},
-    };
-    static const struct place places[REMARK_COUNT] = {
-        {.function = &functions[0]}, {.function = &functions[1]}, {.function = &functions[2]}};
-    return &places[remark];
+    return *vec_push(&symbolizer->kept, alloc_copy(&place, sizeof place));
+}
+
+static struct place *place_in_file(struct symbolizer *symbolizer, struct named_module *module,
+                                   uint64_t offset)
+{
+    struct source_line lines[MAX_INLINED] = {0};
+    const size_t count =
+        module->lines ? line_table_find(module->lines, image_base(module->image) + offset, lines)
+                      : 0;
+    struct place *place =
+        new_place(symbolizer, (struct place){function_at(symbolizer, module, offset), lines[0].file,
+                                             lines[0].line});
+    for (size_t i = 1; i < count; i++)
+        place = new_place(
+            symbolizer, (struct place){function_named(symbolizer, module, lines[i].function, true),
+                                       lines[i].file, lines[i].line, place});
+    return place;
+}
+
+static struct place *place_in_module(struct symbolizer *symbolizer, struct named_module *module,
+                                     uint64_t offset)
+{
+    const struct jit_map *map =
+        module->image ? NULL : map_get(&symbolizer->jit_maps, (uint64_t)module->module.pid);
+    const char *name =
+        map ? name_list_find(&map->names, module->module.load_address + offset) : NULL;
+    return name ? new_place(symbolizer,
+                            (struct place){function_named(symbolizer, module, name, false)})
+                : place_in_file(symbolizer, module, offset);
+}
+
+/* Its addresses are secret, so one that has no name is not told. */
+static const char *kernel_name(struct symbolizer *symbolizer, uint64_t address)
+{
+    if (!symbolizer->kernel.loaded) {
+        AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+        name_list_read(&symbolizer->kernel_names, fd, true);
+        symbolizer->kernel.loaded = true;
+    }
+    return name_list_find(&symbolizer->kernel_names, address) ?: "[unknown]";
 }
 
 static const struct place *name_frame(void *context, struct frame frame)
 {
     struct symbolizer *symbolizer = context;
     if (frame.module == MODULE_REMARK)
-        return place_of_remark(frame.offset);
-    struct named_module *module = symbolizer->modules.items[frame.module];
-    if (!module->loaded)
-        load(module);
+        return place_of_remark((enum remark)frame.offset);
+    const bool is_file = frame.module < symbolizer->modules.count;
+    struct named_module *module = is_file ? symbolizer->modules.items[frame.module]
+                                  : frame.module == MODULE_LABEL ? &symbolizer->labelled
+                                                                 : &symbolizer->kernel;
+    if (is_file && !module->loaded)
+        load(symbolizer, module);
 
+    /* No label's number is as high as an address of the kernel's. */
     union map_value *slot = map_put(&module->places, frame.offset);
-    if (!slot->pointer) {
-        struct place *place = NEW(struct place, .function = function_at(module, frame.offset));
-        if (module->lines)
-            place->file = line_table_find(module->lines, image_base(module->image) + frame.offset,
-                                          &place->line);
-        slot->pointer = place;
-    }
-    return slot->pointer;
+    if (slot->pointer || is_file)
+        return slot->pointer ?: (slot->pointer = place_in_module(symbolizer, module, frame.offset));
+    const char *name = frame.module == MODULE_KERNEL ? kernel_name(symbolizer, frame.offset)
+                                                     : symbolizer->labels.items[frame.offset];
+    return slot->pointer = new_place(
+               symbolizer, (struct place){function_named(symbolizer, module, name, false)});
 }
 
 struct namer symbolizer_namer(struct symbolizer *symbolizer)

@@ -1,15 +1,22 @@
 #pragma once
 
-/* Puts names to frames, reading each file only when a frame in it is asked for. Never the network.
+/*
+ * Puts names to frames, reading each file only when a frame in it is asked for. It uses the network
+ * only if its search says so.
  */
 
-#include "libcore/data/stack.h"
+#include "libcore/data/event.h"
+#include "libcore/symbol/debug_files.h"
 
 struct symbolizer;
 
-struct symbolizer *symbolizer_new(void);
+/* The search, which may be NULL, has to outlive it. */
+struct symbolizer *symbolizer_new(const struct debug_search *search);
 void symbolizer_free(struct symbolizer *symbolizer);
 
-/* Modules come in the order of their numbers. It keeps a copy, with a descriptor of its own. */
-void symbolizer_add_module(struct symbolizer *symbolizer, const struct module *module);
+/* Takes modules, labels and JIT maps, and keeps copies of them. It ignores other events. */
+void symbolizer_take(struct symbolizer *symbolizer, const struct event *event);
+/* Reads what JIT compilers have named since the last time. Their frames may then get other places.
+ */
+void symbolizer_refresh(struct symbolizer *symbolizer);
 struct namer symbolizer_namer(struct symbolizer *symbolizer);

@@ -35,13 +35,33 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
     return STEP_TAKEN;
 }
 
+/* Python's trampolines keep no frame pointer, but are this simple. */
+static enum step step_by_epilogue(struct cursor *cursor, enum epilogue epilogue)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    const uint64_t sp = registers->values[abi->sp];
+    uint64_t word, return_address;
+    if (!memory_read_word(cursor->memory, abi, sp, &word) ||
+        !memory_read_word(cursor->memory, abi, sp + abi->word_size, &return_address))
+        return STEP_FAILED;
+    if (epilogue == EPILOGUE_POPS_FP)
+        registers_set(registers, abi->fp, word);
+    registers_set(registers, abi->sp, sp + 2 * (uint64_t)abi->word_size);
+    registers_set(registers, abi->pc, return_address);
+    return STEP_TAKEN;
+}
+
 static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
 {
     struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
     const struct cfi_rule *rule = code_range_rule(range, address, abi);
-    if (!rule)
-        return step_by_frame_pointer(cursor);
+    if (!rule) {
+        const enum epilogue epilogue =
+            cursor->after_call ? code_map_epilogue(cursor->map, range, address + 1) : EPILOGUE_NONE;
+        return epilogue ? step_by_epilogue(cursor, epilogue) : step_by_frame_pointer(cursor);
+    }
 
     cursor->guessed = cfi_rule_needs_fp(rule, abi) && !registers_has(registers, abi->fp);
     if (cursor->guessed &&

@@ -9,21 +9,55 @@ enum { OPEN_PERCENT = 5, FEW_THREADS = 3 };
 
 static struct value share(uint64_t part, const struct call_node *node)
 {
-    return value_real(100.0 * (double)part / (double)MAX(node->thread->weight, 1));
+    return value_real(100.0 * (double)part / (double)MAX(node->group->first.weight, 1));
 }
 
-/* Valid until the next call, which is as long as a cell is needed. */
-static const char *label_of(const struct call_node *node)
+static const char *name_of(const struct function *function, bool is_long)
+{
+    return is_long ? function->name : function->short_name ?: function->name;
+}
+
+void function_write(struct buffer *out, const struct function *function, bool is_long, size_t cells)
+{
+    text_fit(out, name_of(function, is_long) ?: "???", cells, CUT_END);
+    if (!function->module)
+        return;
+    buffer_add_text(out, "  (in ");
+    text_escape(out, text_base_name(function->module->path));
+    buffer_add_char(out, ')');
+    if (!function->name)
+        buffer_printf(out, "  load address 0x%" PRIx64 " + 0x%" PRIx64,
+                      function->module->load_address, function->offset);
+}
+
+void function_add_label(struct buffer *out, const struct function *function, bool is_long)
+{
+    if (function->name)
+        buffer_printf(out, "%s%s", name_of(function, is_long),
+                      function_is_kernel(function) ? "_[k]" : "");
+    else
+        buffer_printf(out, "???@%s+0x%" PRIx64, text_base_name(function->module->path),
+                      function->offset);
+}
+
+void thread_group_describe(struct buffer *out, const struct thread_group *group)
+{
+    buffer_printf(out, "Thread_%d: %s", group->first.tid, group->first.name);
+    if (group->count > 1)
+        buffer_printf(out, " and %u %s", group->count - 1, group->is_rest ? "unlike it" : "more");
+}
+
+const char *call_node_label(const struct call_node *node)
 {
     static char label[512];
     const struct function *function = node->place ? node->place->function : NULL;
     if (function && function->name && !node->guessed)
-        return function->name;
+        return name_of(function, false);
     AUTO_BUFFER struct buffer text = {0};
     if (!function)
-        buffer_printf(&text, "Thread_%d: %s", node->thread->tid, node->thread->name);
+        thread_group_describe(&text, node->group);
     else if (function->name)
-        buffer_add_text(&text, function->name);
+        buffer_add_text(&text, name_of(function, false));
     else
         buffer_printf(&text, "??? + 0x%" PRIx64, function->offset);
     buffer_add_text(&text, node->guessed ? " [guessed]" : "");
@@ -44,10 +78,10 @@ static const char *source_of(const struct call_node *node)
 
 #define ROW_TYPE struct call_node
 GETTER(get_total, value_unsigned(row->total))
-GETTER(get_interest, value_unsigned(row->place ? row->total : row->thread->running_weight))
+GETTER(get_interest, value_unsigned(row->place ? row->total : row->group->first.running_weight))
 GETTER(get_total_share, share(row->total, row))
 GETTER(get_self_share, value_if(row->place, share(row->self, row)))
-GETTER(get_label, value_text(label_of(row)))
+GETTER(get_label, value_text(call_node_label(row)))
 GETTER(get_module, value_text(module_of(row)))
 GETTER(get_source, value_text(source_of(row)))
 GETTER(get_line,
@@ -80,8 +114,8 @@ void call_graph_fill(struct table *table, const struct call_tree *tree)
 
     table->rows.count = 0;
     vec_each (node, &tree->nodes) {
-        const uint64_t weight = node->place ? node->total : node->thread->running_weight;
-        const bool heavy = weight * 100 >= node->thread->weight * OPEN_PERCENT;
+        const uint64_t weight = node->place ? node->total : node->group->first.running_weight;
+        const bool heavy = weight * 100 >= node->group->first.weight * OPEN_PERCENT;
         const bool open = heavy || (!node->place && threads <= FEW_THREADS);
         table_add_child(table, node->parent == NO_NODE ? NO_PARENT : node->parent, node, node->key,
                         (open ? 0 : ROW_FOLDED) | (!node->place && heavy ? ROW_ACTIVE : 0));
@@ -91,6 +125,12 @@ void call_graph_fill(struct table *table, const struct call_tree *tree)
 struct sort_key call_graph_order(void)
 {
     return sort_key_natural(schema_column(&call_node_schema, "interest"));
+}
+
+void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing)
+{
+    call_graph_fill(table, tree);
+    table_query(table, &(struct query){.sort = {call_graph_order()}}, listing);
 }
 
 void interval_describe(struct buffer *out, int64_t interval_ns)

@@ -13,6 +13,18 @@ void call_graph_fill(struct table *table, const struct call_tree *tree);
 /* The busiest threads first, and under them the heaviest calls. */
 struct sort_key call_graph_order(void);
 
+/* All of it, in that order. */
+void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing);
+
+/* Escaped, with its module, and with at most so many cells for its name. */
+void function_write(struct buffer *out, const struct function *function, bool is_long,
+                    size_t cells);
+/* These three are not escaped. The first is as flame graphs have it, with "_[k]" for the kernel. */
+void function_add_label(struct buffer *out, const struct function *function, bool is_long);
+void thread_group_describe(struct buffer *out, const struct thread_group *group);
+/* Valid until the next call. */
+const char *call_node_label(const struct call_node *node);
+
 /* "1 millisecond", "250 microseconds". */
 void interval_describe(struct buffer *out, int64_t interval_ns);
 /* One line on the samples taken and the rate reached, without its newline. */

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
-#include "libcore/model/call_tree.h"
 #include "libcore/report/json.h"
+#include "libcore/tables/call_graph.h"
 #include "libcore/tables/sample_report.h"
 
 /* A semicolon would start a new frame. */
@@ -20,67 +20,62 @@ static void write_folded_name(struct buffer *out, const char *name)
     }
 }
 
-static void write_folded_node(struct buffer *out, const struct call_node *node)
-{
-    const struct function *function = node->place ? node->place->function : NULL;
-    if (!function) {
-        write_folded_name(out, node->thread->name);
-        buffer_printf(out, "-%d", node->thread->tid);
-    } else if (function->name) {
-        write_folded_name(out, function->name);
-    } else {
-        buffer_add_text(out, "???@");
-        write_folded_name(out, text_base_name(function->module->path));
-        buffer_printf(out, "+0x%" PRIx64, function->offset);
-    }
-}
-
 void sample_write_folded(struct buffer *out, const struct sample_report *report)
 {
-    AUTO_CALL_TREE struct call_tree tree = call_tree_build(report->profile, report->namer);
-    VEC(uint32_t) path = {0};
-    vec_each (node, &tree.nodes) {
-        if (!node->self)
+    AUTO_CALL_TREE struct call_tree tree =
+        call_tree_build(report->profile, report->namer, &report->shape);
+    AUTO_BUFFER struct buffer name = {0};
+    node_list path = {0};
+    vec_each (leaf, &tree.nodes) {
+        if (!leaf->self)
             continue;
-        for (uint32_t index = (uint32_t)(node - tree.nodes.items); index != NO_NODE;
-             index = tree.nodes.items[index].parent)
-            vec_push(&path, index);
-        while (path.count) {
-            write_folded_node(out, &tree.nodes.items[path.items[--path.count]]);
+        for (call_tree_trace(&tree, leaf, &path); path.count; name.size = 0) {
+            const struct call_node *node = path.items[--path.count];
+            if (node->place)
+                function_add_label(&name, node->place->function, report->has_long_names);
+            else
+                buffer_printf(&name, "%s-%d", node->group->first.name, node->group->first.tid);
+            write_folded_name(out, buffer_text(&name));
             buffer_add_char(out, path.count ? ';' : ' ');
         }
-        buffer_printf(out, "%" PRIu64 "\n", node->self);
+        buffer_printf(out, "%" PRIu64 "\n", leaf->self);
     }
     vec_free(&path);
 }
 
-static void write_frame(struct buffer *out, struct frame frame, const struct place *place)
+static void write_frame(struct buffer *out, const struct stack_step *step)
 {
+    const struct place *place = step->place;
     const struct module *module = place->function->module;
+    const bool is_kernel = function_is_kernel(place->function);
     json_open(out, NULL, '{');
     json_value(out, "function", value_text(place->function->name), UNIT_TEXT);
     json_value(out, "module", value_text(module ? module->path : NULL), UNIT_TEXT);
-    json_value(out, "offset", value_if(module, value_unsigned(frame.offset)), UNIT_ADDRESS);
+    json_value(out, "offset", value_if(module && !is_kernel, value_unsigned(step->offset)),
+               UNIT_ADDRESS);
     json_value(out, "file", value_text(place->file), UNIT_TEXT);
     json_value(out, "line", value_if(place->file, value_integer(place->line)), UNIT_ID);
-    json_value(out, "guessed", value_flag(frame.guessed), UNIT_TEXT);
+    json_value(out, "guessed", value_flag(step->guessed), UNIT_TEXT);
+    json_value(out, "inlined", value_flag(place->function->is_inlined), UNIT_TEXT);
+    json_value(out, "kernel", value_flag(is_kernel), UNIT_TEXT);
     json_close(out, '}');
 }
 
 static void write_stacks(struct buffer *out, const struct sample_report *report)
 {
     const struct profile *profile = report->profile;
+    AUTO_PROJECTOR struct projector projector = {profile, report->namer, &report->shape.lens};
     json_open(out, "stacks", '[');
     vec_each (entry, &profile->entries) {
-        size_t depth;
-        const struct frame *frames = profile_frames(profile, entry, &depth);
+        if (!projector_apply(&projector, entry))
+            continue;
         json_open(out, NULL, '{');
         json_value(out, "tid", value_integer(profile->threads.items[entry->thread].tid), UNIT_ID);
         json_value(out, "count", value_unsigned(entry->weight), UNIT_COUNT);
+        json_value(out, "running_count", value_unsigned(entry->running_weight), UNIT_COUNT);
         json_open(out, "frames", '[');
-        while (depth-- > 0)
-            write_frame(out, frames[depth],
-                        report->namer.name(report->namer.context, frames[depth]));
+        vec_each (step, &projector.steps)
+            write_frame(out, step);
         json_close(out, ']');
         json_close(out, '}');
     }
@@ -93,6 +88,7 @@ static void write_threads(struct buffer *out, const struct profile *profile)
     vec_each (thread, &profile->threads) {
         json_open(out, NULL, '{');
         json_value(out, "tid", value_integer(thread->tid), UNIT_ID);
+        json_value(out, "pid", value_integer(thread->pid), UNIT_ID);
         json_value(out, "name", value_text(thread->name), UNIT_TEXT);
         json_value(out, "samples", value_unsigned(thread->weight), UNIT_COUNT);
         json_value(out, "running_samples", value_unsigned(thread->running_weight), UNIT_COUNT);

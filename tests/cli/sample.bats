@@ -177,5 +177,8 @@ shares_are_right() {
     sample "$pid" 0.1 --format folded | grep -q '^fuse-stat-.*stat_dead_file'
     state_is "$pid" S
     start stuck mmap-only 19
-    refuses 1 'its mmap lock is held' sample "$pid" 0.1
+    sample "$pid" 0.1 >out
+    grep -q '^Note: .*its mmap lock is held' out
+    grep -q ' \[state D, in m[a-z]*\]$' out
+    grep -q '(in \[kernel\])' out
 }

@@ -118,3 +118,33 @@ start_storm() {
     shows 'openat .*/farewell'
     shows 'status 7'
 }
+
+@test "sample's view goes bottom-up, becomes a flame graph, and filters by keys" {
+    need_sampling
+    start hotspots 60
+    open 80 24 "sample --live --no-kernel $pid 0.3"
+    shows ' done$'
+    keys Tab
+    shows '^bottom-up'
+    keys Down x
+    shows '^no stack with hot_sixty'
+    hides ' hot_sixty +hotspots'
+    keys u Tab
+    shows '^\|hot_sixty_+\|descend'
+    keys Down Down
+    shows '^[0-9]+ samples, [0-9.]+%  __libc_start_main'
+    keys f
+    shows '^focus on __libc_start_main'
+    hides '^\|_start'
+}
+
+@test "sample shows a bar on a terminal, and Ctrl-C gives the report in its place" {
+    need_sampling
+    start hotspots 60
+    open 80 24 "trap : INT; sample $pid 600 -file out"
+    shows '^\[#*\.+\] +[0-9]+%'
+    keys C-c
+    shows 'ended with 0'
+    is_not_shown '%'
+    grep -q '^Call graph:' out
+}

@@ -9,6 +9,8 @@
 #include "libcore/symbol/arch.h"
 #include "libcore/symbol/code_map.h"
 #include "libcore/symbol/demangle.h"
+#include "libcore/symbol/name_list.h"
+#include "libcore/symbol/resymbolize.h"
 #include "libcore/tables/sample_report.h"
 
 /* A frame's offset is an index into these. */
@@ -102,6 +104,94 @@ TEST(a_parent_is_the_sum_of_its_children)
     }
 }
 
+static uint64_t total_of(const struct call_tree *tree, bool own)
+{
+    uint64_t sum = 0;
+    vec_each (node, &tree->nodes)
+        sum += own ? node->self : node->place ? 0 : node->total;
+    return sum;
+}
+
+static void fill_at_random(struct profile *profile, int threads, size_t depth)
+{
+    struct frame frames[300];
+    for (int i = 0; i < threads * 3; i++) {
+        const size_t count = 1 + random_below(depth);
+        for (size_t at = 0; at < count; at++)
+            frames[at] = (struct frame){.offset = random_below(COUNT_OF(places))};
+        profile_take(profile, &(struct event){.kind = EVENT_SAMPLE,
+                                              .tid = 1 + i % threads,
+                                              .sample = {frames, count, 1 + random_below(50),
+                                                         random_below(2)}});
+    }
+}
+
+TEST(no_shape_loses_or_invents_a_sample)
+{
+    for (int round = 0; round < 300; round++) {
+        CLEANUP(profile_free) struct profile profile = {0};
+        struct tree_shape shape = {
+            {.collapses_recursion = random_below(2), .max_depth = random_below(6)},
+            random_below(2),
+            (double)random_below(40),
+            (enum merging)random_below(3),
+            random_below(4)};
+        if (random_below(2))
+            vec_push(&shape.lens.charge, random_below(2) ? "work" : "demo");
+        fill_at_random(&profile, 1 + (int)random_below(8), 8);
+        AUTO_CALL_TREE struct call_tree tree =
+            call_tree_build(&profile, (struct namer){name_frame}, &shape);
+        assert_int_equal(total_of(&tree, false), profile.weight);
+        assert_int_equal(total_of(&tree, true), profile.weight);
+        lens_free(&shape.lens);
+    }
+}
+
+TEST(a_report_of_500_unlike_threads_fits)
+{
+    CLEANUP(profile_free) struct profile profile = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    fill_at_random(&profile, 500, 60);
+    write_report(&out, &profile, sample_write_text);
+    assert_in_range(out.size, 2000, MAX_REPORT_SIZE);
+    assert_non_null(strstr(buffer_text(&out), " unlike it\n"));
+}
+
+TEST(a_mangled_report_is_named_or_refused_and_stays_text)
+{
+    CLEANUP(profile_free) struct profile profile = {0};
+    AUTO_BUFFER struct buffer report = {0};
+    profile_take(&profile, &(struct event){.kind = EVENT_MODULE,
+                                           .module = &(struct module){"/bin/demo", 0x7f0000,
+                                                                      0x800000, "0123abcd"}});
+    add_sample(&profile, "310", 10);
+    write_report(&report, &profile, sample_write_text);
+    for (int round = 0; round < 1000; round++) {
+        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER struct buffer out = {0};
+        struct resymbolized counts = {0};
+        buffer_add(&text, report.data, report.size - (round % 2 ? random_below(60) : 0));
+        for (int i = 0; i < round % 20; i++)
+            text.data[random_below(text.size)] = "\033\n <>?0\\"[random_below(8)];
+        const bool is_read = resymbolize(&out, &text, NULL, &counts, &(struct error){0});
+        assert_null(strchr(buffer_text(&out), '\033'));
+        assert_true(round > 0 || (is_read && counts.unnamed == 4));
+    }
+}
+
+TEST(the_latest_line_of_a_perf_map_names_an_address)
+{
+    CLEANUP(name_list_free) struct name_list list = {0};
+    buffer_add_text(&list.text,
+                    "1000 100 old\r\n\n0x1040 0x10 new one\nnonsense\n2000 10 unfinish");
+    assert_true(name_list_parse(&list, false));
+    assert_string_equal(name_list_find(&list, 0x1000), "old");
+    assert_string_equal(name_list_find(&list, 0x104f), "new one");
+    assert_string_equal(name_list_find(&list, 0x1050), "old");
+    assert_null(name_list_find(&list, 0x1100));
+    assert_null(name_list_find(&list, 0x2000));
+}
+
 TEST(time_in_the_kernel_is_not_charged_to_user_code)
 {
     struct wallclock clock = {0};
@@ -193,6 +283,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_report_has_the_layout_that_readers_expect),
         cmocka_unit_test(a_parent_is_the_sum_of_its_children),
+        cmocka_unit_test(no_shape_loses_or_invents_a_sample),
+        cmocka_unit_test(a_report_of_500_unlike_threads_fits),
+        cmocka_unit_test(a_mangled_report_is_named_or_refused_and_stays_text),
+        cmocka_unit_test(the_latest_line_of_a_perf_map_names_an_address),
         cmocka_unit_test(time_in_the_kernel_is_not_charged_to_user_code),
         cmocka_unit_test(ticks_follow_the_time_awake_whenever_we_look),
         cmocka_unit_test(a_later_mapping_replaces_what_it_covers),

@@ -2,7 +2,7 @@
 
 /* Where every thread spends its time: sample. */
 
-#include "libcore/model/profile.h"
+#include "libcore/model/call_tree.h"
 #include "libcore/symbol/symbolizer.h"
 #include "tools/screens/feed.h"
 
@@ -10,6 +10,9 @@ struct stacks_feed {
     struct feed feed;
     struct profile profile;
     struct symbolizer *symbolizer;
+    struct buffer notices;                /* a line each */
+    const struct tree_shape *first_shape; /* for the view; may be NULL */
 };
 
-struct stacks_feed *stacks_feed_new(void);
+/* The search may be NULL. */
+struct stacks_feed *stacks_feed_new(const struct debug_search *search);

@@ -30,20 +30,17 @@ struct call_stacks {
 static void take_module(void *context, const struct event *event)
 {
     const struct call_stacks *stacks = context;
-    if (event->kind == EVENT_MODULE)
-        symbolizer_add_module(stacks->symbolizer, event->module);
-    else
-        stacks->sink.take(stacks->sink.context, event);
+    symbolizer_take(stacks->symbolizer, event);
+    stacks->sink.take(stacks->sink.context, event);
 }
 
 struct call_stacks *call_stacks_new(struct event_sink sink)
 {
     struct call_stacks *stacks = alloc_zeroed(1, sizeof *stacks);
     stacks->sink = sink;
-    stacks->symbolizer = symbolizer_new();
+    stacks->symbolizer = symbolizer_new(NULL);
     stacks->rereading = (struct allowance){20, SECOND_NS};
-    code_tracker_init(&stacks->tracker, &(struct process_label){0},
-                      (struct event_sink){take_module, stacks});
+    code_tracker_init(&stacks->tracker, (struct event_sink){take_module, stacks});
     return stacks;
 }
 
@@ -82,7 +79,7 @@ static void read_maps(struct call_stacks *stacks, pid_t pid)
 {
     struct address_space *space = space_of(stacks, pid);
     space->read_ns = clock_now_ns();
-    code_tracker_read_process(&stacks->tracker, pid, &space->code);
+    code_tracker_read_maps(&stacks->tracker, pid, &space->code);
 }
 
 void call_stacks_change(struct call_stacks *stacks, const struct code_change *change)
@@ -93,8 +90,8 @@ void call_stacks_change(struct call_stacks *stacks, const struct code_change *ch
         forget(stacks, change->pid);
     const struct address_space *parent = map_get(&stacks->spaces, (uint64_t)change->parent);
     if (change->kind == CODE_MAPPED) {
-        code_map_add_range(&space_of(stacks, change->pid)->code, &change->region,
-                           code_tracker_module(&stacks->tracker, change->pid, &change->region));
+        code_tracker_add(&stacks->tracker, change->pid, change->pid, &change->region,
+                         &space_of(stacks, change->pid)->code);
     } else if (change->kind == CODE_UNKNOWN) {
         read_maps(stacks, change->pid);
     } else if (change->kind == CODE_FORKED && parent) {
@@ -120,24 +117,29 @@ static size_t unwind_call(struct call_stacks *stacks, const struct raw_call *raw
     return unwind(&space->code, *raw->registers, &memory, stacks->frames);
 }
 
+static struct call_frame call_frame_of(struct frame frame, const struct place *place)
+{
+    const struct module *module = place->function->module;
+    return (struct call_frame){
+        .function = place->function->short_name,
+        .module = module ? text_base_name(module->path) : NULL,
+        .file = place->file ? text_base_name(place->file) : NULL,
+        .offset = module ? (int64_t)frame.offset : -1,
+        .line = place->file ? (int64_t)place->line : -1,
+        .guessed = frame.guessed,
+    };
+}
+
 void call_stacks_name(struct call_stacks *stacks, const struct raw_call *raw,
                       struct file_call *call)
 {
     const struct namer namer = symbolizer_namer(stacks->symbolizer);
     const size_t depth = unwind_call(stacks, raw);
     stacks->named.count = 0;
-    for (const struct frame *frame = stacks->frames; frame < stacks->frames + depth; frame++) {
-        const struct place *place = namer.name(namer.context, *frame);
-        const struct module *module = place->function->module;
-        vec_push(&stacks->named, (struct call_frame){
-                                     .function = place->function->name,
-                                     .module = module ? text_base_name(module->path) : NULL,
-                                     .file = place->file ? text_base_name(place->file) : NULL,
-                                     .offset = module ? (int64_t)frame->offset : -1,
-                                     .line = place->file ? (int64_t)place->line : -1,
-                                     .guessed = frame->guessed,
-                                 });
-    }
+    for (const struct frame *frame = stacks->frames; frame < stacks->frames + depth; frame++)
+        for (const struct place *place = namer.name(namer.context, *frame); place;
+             place = place->outer)
+            vec_push(&stacks->named, call_frame_of(*frame, place));
     call->frames = stacks->named.items;
-    call->depth = depth;
+    call->depth = stacks->named.count;
 }

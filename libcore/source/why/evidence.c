@@ -135,25 +135,12 @@ static void find_mount(struct search *search, struct waiter *waiter)
         find_fuse_server(search, waiter, mount.minor);
 }
 
-/* The last id on a status line, which is the one in the task's own PID namespace. */
-static pid_t innermost_id(pid_t pid, pid_t tid)
-{
-    char text[4096];
-    const char *cursor = proc_read(proc_path(pid, tid, "status").text, text, sizeof text)
-                             ? strstr(text, "\nNSpid:")
-                             : NULL;
-    uint64_t id = (uint64_t)tid;
-    for (cursor = cursor ? cursor + strlen("\nNSpid:") : ""; scan_unsigned(&cursor, &id);)
-        continue;
-    return (pid_t)id;
-}
-
 /* The thread that the waiter's own process knows by this id. */
 static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
 {
     struct holder holder = {.pid = facts->pid, .tid = id};
     struct task_stat stat;
-    if (innermost_id(facts->pid, facts->tid) == facts->tid) {
+    if (proc_innermost_id(facts->pid, facts->tid) == facts->tid) {
         if (proc_read_status(id, 0, &stat))
             holder.pid = stat.id.pid;
         return holder;
@@ -163,7 +150,7 @@ static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
     holder.tid = -id;
     proc_list_threads(facts->pid, &tids);
     for (size_t i = 0; i < tids.count && holder.tid < 0; i++)
-        if (innermost_id(facts->pid, tids.items[i]) == id)
+        if (proc_innermost_id(facts->pid, tids.items[i]) == id)
             holder.tid = tids.items[i];
     vec_free(&tids);
     return holder;
@@ -286,7 +273,7 @@ static void find_children(struct search *search, struct waiter *waiter)
         wanted = arguments[0] == P_PID ? (pid_t)arguments[1] : 0;
     vec_each (child, children_of(search, facts->pid))
         if (waiter->holders.count < MAX_HOLDERS &&
-            (wanted <= 0 || innermost_id(child->pid, child->pid) == wanted))
+            (wanted <= 0 || proc_innermost_id(child->pid, child->pid) == wanted))
             vec_push(&waiter->holders, (struct holder){.pid = child->pid});
 }
 

@@ -65,7 +65,7 @@ static void open_stacks(struct view *view)
 {
     const struct process_label *subject = choose_subject(view);
     if (subject)
-        feed_open_screen(&stacks_feed_new()->feed, view->tui, subject->id);
+        feed_open_screen(&stacks_feed_new(NULL)->feed, view->tui, subject->id);
 }
 
 static void open_regions(struct view *view)

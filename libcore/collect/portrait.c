@@ -1,0 +1,48 @@
+#include "libcore/collect/portrait.h"
+
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "libcore/base/text.h"
+#include "libcore/collect/maps.h"
+#include "libcore/collect/procfs.h"
+
+static void read_machine(struct portrait *portrait)
+{
+    static const char label[] = "PRETTY_NAME=";
+    struct utsname kernel;
+    char text[4096];
+    if (uname(&kernel) == 0)
+        snprintf(portrait->kernel, sizeof portrait->kernel, "%s %s %s", kernel.sysname,
+                 kernel.release, kernel.machine);
+    if (!proc_read("/etc/os-release", text, sizeof text))
+        proc_read("/usr/lib/os-release", text, sizeof text);
+    const char *name = strstr(text, label);
+    if (!name)
+        return;
+    name += strlen(label);
+    name += strspn(name, "\"'");
+    text_copy(portrait->distribution, MIN(strcspn(name, "\"\n") + 1, sizeof portrait->distribution),
+              name);
+}
+
+void portrait_read(struct portrait *portrait, pid_t tid)
+{
+    char text[sizeof portrait->program];
+    uint64_t resident, peak, anonymous, shared = 0, swapped = 0;
+    if (!*portrait->kernel)
+        read_machine(portrait);
+    if (proc_read_link(proc_path(tid, 0, "exe").text, text, sizeof text)) {
+        maps_strip_deleted(text);
+        text_copy(portrait->program, sizeof portrait->program, text);
+    }
+    if (!proc_read(proc_path(tid, 0, "status").text, text, sizeof text) ||
+        !proc_field(text, "VmRSS:", &resident) || !proc_field(text, "VmHWM:", &peak) ||
+        !proc_field(text, "RssAnon:", &anonymous))
+        return;
+    proc_field(text, "RssShmem:", &shared);
+    proc_field(text, "VmSwap:", &swapped);
+    portrait->resident_bytes = resident * 1024;
+    portrait->peak_bytes = peak * 1024;
+    portrait->footprint_bytes = (anonymous + shared + swapped) * 1024;
+}

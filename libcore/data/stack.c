@@ -1,0 +1,20 @@
+#include "libcore/data/stack.h"
+
+const struct place *place_of_remark(enum remark remark)
+{
+#define NAMED(text)                                                                                \
+    {                                                                                              \
+        text, .short_name = (text)                                                                 \
+    }
+    static const struct function functions[REMARK_COUNT] = {
+        [REMARK_CUT] = NAMED("[stack cut]"),
+        [REMARK_RUNNING_UNSEEN] = NAMED("[running, stack not seen]"),
+        [REMARK_BLOCKED_UNSEEN] = NAMED("[blocked, stack not seen]"),
+        [REMARK_PRUNED] = NAMED("[pruned]"),
+        [REMARK_CHARGED] = NAMED("[no caller]"),
+    };
+#undef NAMED
+    static const struct place places[REMARK_COUNT] = {
+        {&functions[0]}, {&functions[1]}, {&functions[2]}, {&functions[3]}, {&functions[4]}};
+    return &places[remark];
+}

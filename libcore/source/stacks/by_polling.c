@@ -1,0 +1,182 @@
+/*
+ * Without perf events: /proc says which threads have run, and ptrace stops each that is running for
+ * as long as its stack takes to copy.
+ */
+
+#include <errno.h>
+
+#include "libcore/collect/procfs.h"
+#include "libcore/collect/ptrace.h"
+#include "libcore/source/stacks/blocked.h"
+#include "libcore/symbol/unwind.h"
+
+/* Among more threads than this, one that stays asleep is looked at less and less often. */
+enum { FEW_THREADS = 32, SKIPS_PER_QUIET_LOOK = 2, MAX_SKIPPED_TICKS = 64 };
+
+static struct task_schedule read_schedule(const struct sampler *sampler, pid_t tid)
+{
+    char text[96];
+    struct task_schedule schedule;
+    return proc_read(proc_path(sampler->process.id.pid, tid, "schedstat").text, text,
+                     sizeof text) &&
+                   proc_parse_schedule(text, &schedule)
+               ? schedule
+               : (struct task_schedule){0};
+}
+
+static void read_maps_again(struct sampler *sampler)
+{
+    if (!allowance_begin(&sampler->rereading))
+        return;
+    sampler_read_maps(sampler, &(struct error){0});
+    allowance_end(&sampler->rereading);
+}
+
+static bool is_cut(const struct frame *frames, size_t depth)
+{
+    return depth && frames[depth - 1].module == MODULE_REMARK &&
+           frames[depth - 1].offset == REMARK_CUT;
+}
+
+/* Nothing tells us of new code, except a stack that it cuts. */
+static void sample_running(struct sampler *sampler, struct sampled_thread *thread)
+{
+    struct sampling *sampling = sampler->sampling;
+    struct snap snap;
+    if (!snapper_take(&sampling->snapper, thread->tid, &snap)) {
+        struct error error;
+        if (errno == EPERM && !ptrace_fail(sampler->process.id.pid, thread->tid, &error) &&
+            error.kind == ERROR_FAILED && !strstr(error.text, "auscult-snapper"))
+            sampling_tell(sampling, error.text);
+        sampler_send_unseen(sampler, thread, 1);
+        return;
+    }
+    const struct memory memory = memory_of_copy(&snap.stack);
+    size_t depth = unwind(&sampler->code, snap.registers, &memory, sampling->frames);
+    if (is_cut(sampling->frames, depth)) {
+        read_maps_again(sampler);
+        depth = unwind(&sampler->code, snap.registers, &memory, sampling->frames);
+    }
+    sampler_send(sampler, thread, (struct sample){sampling->frames, depth, 1, true});
+}
+
+/* What it ran while we were not looking was counted as blocked, and is taken back. */
+static void correct_skipped(struct sampler *sampler, struct sampled_thread *thread,
+                            const struct task_schedule *now)
+{
+    const struct task_schedule *then = &thread->schedule;
+    const uint64_t awake_ns = now->cpu_ns + now->delay_ns - then->cpu_ns - then->delay_ns;
+    const uint64_t skipped = thread->quiet_looks ? MAX_SKIPPED_TICKS : 0;
+    if (!now->turns || !then->turns || sampler->threads.count <= FEW_THREADS)
+        return;
+    const uint64_t ticks = MIN(awake_ns / (uint64_t)sampler->sampling->interval_ns,
+                               MIN(skipped, thread->blocked_ticks));
+    thread->blocked_ticks -= ticks;
+    sampler_send_unseen(sampler, thread, ticks);
+}
+
+static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
+{
+    if (thread->blocked_stack.count && thread->ticks_to_skip) {
+        thread->ticks_to_skip--;
+        return true;
+    }
+    const struct task_schedule now = read_schedule(sampler, thread->tid);
+    if (thread->blocked_stack.count && now.turns && now.turns == thread->schedule.turns) {
+        thread->quiet_looks++;
+        /* By their ids, so that they do not all come due together. */
+        if (sampler->threads.count > FEW_THREADS)
+            thread->ticks_to_skip =
+                MIN((thread->quiet_looks + (uint32_t)thread->tid % 8) * SKIPS_PER_QUIET_LOOK,
+                    MAX_SKIPPED_TICKS - (uint32_t)thread->tid % 16);
+        return true;
+    }
+    correct_skipped(sampler, thread, &now);
+    sampler_forget_blocked(sampler, thread);
+    thread->schedule = now;
+    thread->quiet_looks = 0;
+    return false;
+}
+
+static void tick_thread(struct sampler *sampler, struct sampled_thread *thread)
+{
+    if (sleeps_on(sampler, thread)) {
+        sampler_count_blocked(sampler, thread);
+        return;
+    }
+    bool is_blocked = blocked_probe(sampler, thread);
+    if (is_blocked && is_cut(thread->blocked_stack.items, thread->blocked_stack.count)) {
+        read_maps_again(sampler);
+        thread->blocked_stack.count = 0;
+        is_blocked = thread->exited || blocked_probe(sampler, thread);
+    }
+    if (is_blocked && !thread->exited)
+        sampler_count_blocked(sampler, thread);
+    else if (!is_blocked)
+        sample_running(sampler, thread);
+}
+
+/* An exec gives it a new stack. False in the midst of one. */
+static bool keep_up_with_exec(struct sampler *sampler)
+{
+    const pid_t pid = sampler->process.id.pid;
+    struct task_stat stat;
+    if (!proc_read_stat(pid, pid, &stat) || task_is_dead(&stat) ||
+        stat.stack_start == sampler->stack_start)
+        return !sampler->awaits_exec;
+    if (!stat.stack_start)
+        return false;
+    sampler->stack_start = stat.stack_start;
+    sampler->awaits_exec = false;
+    code_map_forget_ranges(&sampler->code);
+    sampler_read_maps(sampler, &(struct error){0});
+    sampler_discover_threads(sampler);
+    return true;
+}
+
+static void tick(struct sampler *sampler)
+{
+    if (!keep_up_with_exec(sampler))
+        return;
+    if (allowance_begin(&sampler->chores)) {
+        sampler_discover_threads(sampler);
+        allowance_end(&sampler->chores);
+    }
+    vec_each (thread, &sampler->threads)
+        tick_thread(sampler, *thread);
+}
+
+/* A thread can only have been renamed if it has run. */
+static void flush(struct sampler *sampler, bool final)
+{
+    char name[TASK_NAME_SIZE];
+    vec_each (slot, &sampler->threads) {
+        struct sampled_thread *thread = *slot;
+        if ((thread->quiet_looks < MAX_SKIPPED_TICKS ||
+             (final && sampler->threads.count <= FEW_THREADS)) &&
+            proc_read_name(sampler->process.id.pid, thread->tid, name) &&
+            strcmp(name, thread->name) != 0)
+            sampler_rename_thread(sampler, thread, name);
+    }
+}
+
+static bool attach(struct sampler *sampler, struct error *error)
+{
+    const pid_t pid = sampler->process.id.pid;
+    struct task_stat stat;
+    if (!sampler->awaits_exec && !sampler_read_maps(sampler, error))
+        return false;
+    if (!proc_read_position(pid, proc_live_thread(pid), &(struct task_position){0}) &&
+        (errno == EPERM || errno == EACCES)) {
+        sampling_tell(sampler->sampling, YAMA_NOTICE);
+        sampler->method = &from_outside;
+        return from_outside.attach(sampler, error);
+    }
+    if (!process_is_present(sampler->process.id) || !proc_read_stat(pid, pid, &stat))
+        return process_fail_gone(&sampler->process, error);
+    sampler->stack_start = stat.stack_start;
+    sampler_discover_threads(sampler);
+    return true;
+}
+
+const struct sampler_method by_polling = {attach, tick, .flush = flush};

@@ -1,0 +1,204 @@
+#include "libcore/source/stacks/sampler.h"
+
+#include "libcore/base/text.h"
+#include "libcore/collect/procfs.h"
+
+enum { MAX_BLOCKED_DEBT = 16 };
+
+void frame_list_set(frame_list *list, const struct frame *frames, size_t depth)
+{
+    vec_reserve(list, depth);
+    memcpy(list->items, frames, depth * sizeof *frames);
+    list->count = depth;
+}
+
+void sampling_tell(struct sampling *sampling, const char *text)
+{
+    const size_t count = sampling->notices.entries.count;
+    if (intern(&sampling->notices, text, strlen(text)) == count)
+        event_send(sampling->sink, (struct event){.kind = EVENT_NOTICE, .text = text});
+}
+
+void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
+                  struct sample sample)
+{
+    if (sample.weight && (sample.running || !sampler->sampling->wishes.on_cpu))
+        event_send(sampler->sampling->sink, (struct event){.kind = EVENT_SAMPLE,
+                                                           .time_ns = clock_read_ns(CLOCK_REALTIME),
+                                                           .pid = sampler->process.id.pid,
+                                                           .tid = thread->tid,
+                                                           .sample = sample});
+}
+
+void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
+                         uint64_t running_ticks)
+{
+    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
+    sampler_send(sampler, thread, (struct sample){&not_seen, 1, running_ticks, true});
+}
+
+void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    const frame_list *stack = &thread->blocked_stack;
+    const struct frame not_seen = frame_of_remark(REMARK_BLOCKED_UNSEEN);
+    sampler_send(sampler, thread,
+                 (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
+                                 thread->blocked_ticks, false, thread->lock});
+    thread->blocked_ticks = 0;
+}
+
+void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    if (thread->blocked_stack.count)
+        sampler_send_blocked(sampler, thread);
+    thread->blocked_stack.count = 0;
+    thread->lock = (struct lock_wait){0};
+}
+
+/* Sleeps that are too short to catch must not be charged to some long one later. */
+void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    if (++thread->blocked_ticks > MAX_BLOCKED_DEBT && !thread->blocked_stack.count)
+        sampler_send_blocked(sampler, thread);
+}
+
+void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread *thread,
+                           const char *name)
+{
+    text_copy(thread->name, sizeof thread->name, name);
+    event_send(sampler->sampling->sink, (struct event){.kind = EVENT_THREAD,
+                                                       .pid = sampler->process.id.pid,
+                                                       .tid = thread->tid,
+                                                       .text = thread->name});
+}
+
+struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name)
+{
+    struct sampled_thread *thread =
+        NEW(struct sampled_thread, tid,
+            sampler->has_inner_ids ? proc_innermost_id(sampler->process.id.pid, tid) : tid);
+    map_put(&sampler->thread_by_tid, (uint64_t)tid)->pointer = thread;
+    sampler_rename_thread(sampler, thread, name);
+    return *vec_push(&sampler->threads, thread);
+}
+
+void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread)
+{
+    sampler_send_blocked(sampler, thread);
+    sampler_send_unseen(sampler, thread, thread->clock.owed);
+    thread->clock.owed = 0;
+    thread->exited = true;
+    map_remove(&sampler->thread_by_tid, (uint64_t)thread->tid);
+}
+
+static void free_thread(struct sampled_thread *thread)
+{
+    vec_free(&thread->running_stack);
+    vec_free(&thread->blocked_stack);
+    free(thread);
+}
+
+void sampler_discover_threads(struct sampler *sampler)
+{
+    const pid_t pid = sampler->process.id.pid;
+    pid_list tids = {0};
+    struct task_stat stat;
+    proc_list_threads(pid, &tids);
+    vec_each (tid, &tids)
+        if (!map_find(&sampler->thread_by_tid, (uint64_t)*tid) &&
+            proc_read_stat(pid, *tid, &stat) && !task_is_dead(&stat))
+            sampler_add_thread(sampler, *tid, stat.name);
+    vec_free(&tids);
+}
+
+bool sampler_read_maps(struct sampler *sampler, struct error *error)
+{
+    const struct read_result result =
+        code_tracker_read_maps(&sampler->sampling->code, sampler->process.id.pid, &sampler->code);
+    return !result.error || process_fail_read(&sampler->process, "the mappings", &result, error);
+}
+
+bool sampler_tick(struct sampler *sampler)
+{
+    size_t kept = 0;
+    sampler->method->tick(sampler);
+    if (sampler->threads.count != sampler->thread_by_tid.count) {
+        vec_each (thread, &sampler->threads) {
+            if ((*thread)->exited)
+                free_thread(*thread);
+            else
+                sampler->threads.items[kept++] = *thread;
+        }
+        sampler->threads.count = kept;
+    }
+    return sampler->threads.count && !sampler->awaits_exec;
+}
+
+static bool has_fileless_code(const struct sampler *sampler)
+{
+    vec_each (range, &sampler->code.ranges)
+        if (!range->module->image && !text_after(range->module->module.path, "[vsyscall]"))
+            return true;
+    return false;
+}
+
+void sampler_flush(struct sampler *sampler, bool final)
+{
+    if (sampler->method->flush)
+        sampler->method->flush(sampler, final);
+    vec_each (thread, &sampler->threads)
+        if (final || (*thread)->blocked_stack.count)
+            sampler_send_blocked(sampler, *thread);
+    if (!sampler->jit.is_found && has_fileless_code(sampler))
+        code_tracker_find_jit_map(&sampler->sampling->code, &sampler->jit);
+}
+
+static bool read_code(void *context, uint64_t address, void *out, size_t size)
+{
+    const struct sampler *sampler = context;
+    return sampler->threads.count &&
+           remote_read(sampler->threads.items[0]->tid, address, out, size) == size;
+}
+
+static bool attach(struct sampler *sampler, struct error *error)
+{
+    const pid_t pid = sampler->process.id.pid;
+    const struct read_result access = code_tracker_check_access(&sampler->sampling->code, pid);
+    if (access.error)
+        process_fail_read(&sampler->process, "the stacks", &access, error);
+    if (access.blocked) {
+        sampling_tell(sampler->sampling, error->text);
+        sampler->method = &from_outside;
+    } else if (access.error) {
+        return false;
+    }
+    sampler->has_inner_ids = proc_innermost_id(pid, pid) != pid;
+    return sampler->method->attach(sampler, error);
+}
+
+struct sampler *sampler_open(struct sampling *sampling, const struct sampler_method *method,
+                             const struct process_label *process, bool awaits_exec,
+                             struct error *error)
+{
+    struct sampler *sampler =
+        NEW(struct sampler, sampling, method, *process, .jit.process = process->id,
+            .awaits_exec = awaits_exec, .chores = {5, MILLISECOND_NS},
+            .rereading = {2, 20 * MILLISECOND_NS});
+    sampler->code.fileless = (struct memory){read_code, sampler};
+    if (attach(sampler, error))
+        return sampler;
+    sampler_close(sampler);
+    return NULL;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (sampler->method->close)
+        sampler->method->close(sampler);
+    code_map_free(&sampler->code);
+    vec_each (thread, &sampler->threads)
+        free_thread(*thread);
+    vec_free(&sampler->threads);
+    map_free(&sampler->thread_by_tid);
+    free(sampler);
+}

@@ -1,0 +1,115 @@
+#pragma once
+
+/*
+ * Wall-clock stacks of every thread of one process. A blocked thread's stack is read from its
+ * memory once, without stopping it, and stands until the thread has run. A method finds out which
+ * threads have, and gets the stacks of those that are running.
+ *
+ * Any of this can wait on the target's locks, so samplers belong to a worker's thread.
+ */
+
+#include "libcore/base/allowance.h"
+#include "libcore/collect/procfs.h"
+#include "libcore/collect/remote_memory.h"
+#include "libcore/collect/snapper.h"
+#include "libcore/collect/task_files.h"
+#include "libcore/model/wallclock.h"
+#include "libcore/source/code_tracker.h"
+#include "libcore/source/source.h"
+
+enum { MAX_KERNEL_FRAMES = 128 };
+
+/* What the samplers of one run share. */
+struct sampling {
+    struct event_sink sink;
+    int64_t interval_ns;
+    struct stack_wishes wishes;
+    struct code_tracker code;
+    struct task_reader files;
+    struct snapper snapper;
+    struct intern_pool labels, notices;
+    bool lacks_kernel_stacks;
+    struct remote_window window;
+    struct frame frames[MAX_KERNEL_FRAMES + MAX_STACK_FRAMES];
+};
+
+typedef VEC(struct frame) frame_list;
+
+struct sampled_thread {
+    pid_t tid, inner_tid;
+    char name[TASK_NAME_SIZE];
+    bool exited;
+    frame_list running_stack; /* the latest, if any */
+    frame_list blocked_stack; /* empty unless it is known to be blocked there still */
+    struct lock_wait lock;    /* of that stack */
+    uint64_t blocked_ticks;   /* not sent yet; without a stack, owed to the next that is read */
+
+    struct wallclock clock;        /* by perf */
+    struct task_schedule schedule; /* by polling, at the last look */
+    uint32_t quiet_looks, ticks_to_skip;
+};
+
+struct sampler {
+    struct sampling *sampling;
+    const struct sampler_method *method;
+    struct process_label process;
+    struct code_map code;
+    struct jit_search jit;
+    VEC(struct sampled_thread *) threads;
+    struct map thread_by_tid; /* without those that have exited */
+    bool awaits_exec, has_inner_ids;
+
+    struct perf *perf;
+    bool was_shut_out, maps_are_stale;
+    uint64_t stack_start;
+    struct allowance chores, rereading;
+};
+
+struct sampler_method {
+    /* It has to get the maps and the threads, unless the sampler awaits an exec. */
+    bool (*attach)(struct sampler *sampler, struct error *error);
+    /* Counts one sample for every thread. */
+    void (*tick)(struct sampler *sampler);
+    /* The rest are optional. This one is called often, since buffers hold few samples. */
+    void (*drain)(struct sampler *sampler);
+    /* Whether ticks that were counted as running still wait for their stacks. */
+    bool (*is_owed)(const struct sampler *sampler);
+    void (*flush)(struct sampler *sampler, bool final);
+    void (*close)(struct sampler *sampler);
+};
+
+/* The last sees only what /proc says of a thread, and stands in when memory cannot be read. */
+extern const struct sampler_method by_perf, by_polling, from_outside;
+
+/* With `awaits_exec`, sampling begins when the process execs. */
+struct sampler *sampler_open(struct sampling *sampling, const struct sampler_method *method,
+                             const struct process_label *process, bool awaits_exec,
+                             struct error *error);
+void sampler_close(struct sampler *sampler);
+/* Whether there was a thread to count. */
+bool sampler_tick(struct sampler *sampler);
+/* Sends the samples that are held back to be sent in bulk; if `final`, every last one. */
+void sampler_flush(struct sampler *sampler, bool final);
+
+/* The rest is for the methods. */
+
+/* Each text is told once. */
+void sampling_tell(struct sampling *sampling, const char *text);
+bool sampler_read_maps(struct sampler *sampler, struct error *error);
+void sampler_discover_threads(struct sampler *sampler);
+struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name);
+void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread *thread,
+                           const char *name);
+void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread);
+
+void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
+                  struct sample sample);
+void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
+                         uint64_t running_ticks);
+void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread);
+/* For when the thread has run. */
+void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread *thread);
+/* Counts a tick as blocked. */
+void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread);
+
+void frame_list_set(frame_list *list, const struct frame *frames, size_t depth);

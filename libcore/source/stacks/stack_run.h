@@ -1,0 +1,13 @@
+#pragma once
+
+/* One run of sampling, on a worker's thread: the clock, the target, and its children if wished. */
+
+#include "libcore/base/worker.h"
+#include "libcore/source/stacks/sampler.h"
+
+/* The state for stack_run_main(), which frees it. */
+struct stack_run *stack_run_new(const struct sampler_method *method,
+                                const struct source_request *request, const struct target *target);
+
+/* Posts a struct event_batch from time to time. Any request means "finish". */
+void stack_run_main(struct worker *worker, void *run);

@@ -1,0 +1,104 @@
+/* The sources of stacks. Each has a run on a worker's thread, and passes its events to the loop's.
+ */
+
+#include "libcore/source/event_batch.h"
+#include "libcore/source/stacks/stack_run.h"
+
+#define START_PATIENCE_NS (15 * SECOND_NS)
+#define FINISH_PATIENCE_NS SECOND_NS
+
+struct stack_source {
+    struct source source;
+    struct loop *loop;
+    struct event_sink sink;
+    struct process_label process;
+    struct worker *worker;
+    struct watch *watchdog;
+    bool ready, finishing;
+};
+
+static void receive(void *owner, void *message)
+{
+    struct stack_source *source = owner;
+    const struct event_batch *batch = message;
+    vec_each (event, &batch->events) {
+        source->ready |= event->kind == EVENT_READY;
+        if (event->kind == EVENT_END || (event->kind == EVENT_READY && !source->finishing))
+            loop_cancel(&source->watchdog);
+        source->sink.take(source->sink.context, event);
+    }
+    event_batch_free(message);
+}
+
+/* The worker is waiting on one of the target's locks, and is left there. */
+static void give_up(void *context)
+{
+    struct stack_source *source = context;
+    struct error error;
+    process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
+                      &error);
+    if (source->ready)
+        event_send(source->sink, (struct event){.kind = EVENT_NOTICE, .text = error.text});
+    event_send(source->sink,
+               (struct event){.kind = EVENT_END, .error = source->ready ? NULL : &error});
+}
+
+static void watch_over(struct stack_source *source, int64_t patience_ns)
+{
+    loop_cancel(&source->watchdog);
+    source->watchdog = loop_timer(source->loop, patience_ns, 0, (struct callback){give_up, source});
+}
+
+static struct source *open_source(const struct source_kind *kind, struct loop *loop,
+                                  const struct source_request *request,
+                                  const struct target_list *targets, struct event_sink sink,
+                                  struct error *error)
+{
+    static const struct worker_job job = {stack_run_main, receive, event_batch_free};
+    const struct target *target = &targets->items.items[0];
+    struct stack_run *run =
+        stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, target);
+    struct stack_source *source = NEW(struct stack_source, .source.kind = kind, .loop = loop,
+                                      .sink = sink, .process = target->process);
+    source->worker = worker_start(loop, &job, run, source, error);
+    if (!source->worker) {
+        free(run);
+        free(source);
+        return NULL;
+    }
+    watch_over(source, START_PATIENCE_NS);
+    return &source->source;
+}
+
+static void finish_source(struct source *base)
+{
+    struct stack_source *source = CONTAINER_OF(base, struct stack_source, source);
+    source->finishing = true;
+    worker_ask(source->worker);
+    watch_over(source, FINISH_PATIENCE_NS);
+}
+
+static void close_source(struct source *base)
+{
+    struct stack_source *source = CONTAINER_OF(base, struct stack_source, source);
+    loop_cancel(&source->watchdog);
+    worker_stop(source->worker);
+    free(source);
+}
+
+const struct source_kind perf_source = {
+    .name = "perf",
+    .subjects = SUBJECT_STACKS,
+    .open = open_source,
+    .finish = finish_source,
+    .close = close_source,
+};
+
+const struct source_kind polling_source = {
+    .name = "ptrace",
+    .cost = "it stops each running thread for some microseconds at each sample",
+    .subjects = SUBJECT_STACKS,
+    .open = open_source,
+    .finish = finish_source,
+    .close = close_source,
+};

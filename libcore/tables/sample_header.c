@@ -1,0 +1,74 @@
+#include <time.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/tables/call_graph.h"
+#include "libcore/tables/sample_report.h"
+
+enum { FIELD_CELLS = 600, MAX_NOTES = 6 };
+
+static void write_field(struct buffer *out, const char *label, const char *text)
+{
+    if (!*text)
+        return;
+    buffer_printf(out, "%-13s", label);
+    text_fit(out, text, FIELD_CELLS, CUT_END);
+    buffer_add_char(out, '\n');
+}
+
+static void flush_field(struct buffer *out, const char *label, struct buffer *text)
+{
+    write_field(out, label, buffer_text(text));
+    text->size = 0;
+}
+
+static void write_portrait(struct buffer *out, const struct profile *profile)
+{
+    const struct portrait *portrait = &profile->portrait;
+    const char *build_id = "";
+    vec_each (module, &profile->modules)
+        if (!*build_id && strcmp(module->path, portrait->program) == 0)
+            build_id = module->build_id;
+    write_field(out, "Path:", portrait->program);
+    write_field(out, "Build ID:", build_id);
+    write_field(out, "Kernel:", portrait->kernel);
+    write_field(out, "System:", portrait->distribution);
+    if (portrait->resident_bytes)
+        buffer_printf(out, "Footprint:   %s; %s resident, at most %s\n",
+                      shown(value_unsigned(portrait->footprint_bytes), UNIT_BYTES).text,
+                      shown(value_unsigned(portrait->resident_bytes), UNIT_BYTES).text,
+                      shown(value_unsigned(portrait->peak_bytes), UNIT_BYTES).text);
+}
+
+void sample_write_header(struct buffer *out, const struct sample_report *report, const char *cuts)
+{
+    const struct profile *profile = report->profile;
+    buffer_add_text(out, "Analysis of sampling ");
+    text_escape(out, report->process.name);
+    buffer_printf(out, " (pid %d) every ", report->process.id.pid);
+    interval_describe(out, report->interval_ns);
+    buffer_add_char(out, '\n');
+    write_portrait(out, profile);
+
+    char date[64] = "";
+    struct tm local;
+    if (localtime_r(&(time_t){profile->started_ns / SECOND_NS}, &local))
+        strftime(date, sizeof date, "%F %T %z", &local);
+    write_field(out, "Date/Time:", date);
+    write_field(out, "Source:", report->source);
+
+    AUTO_BUFFER struct buffer text = {0};
+    profile_describe(&text, profile);
+    buffer_add_text(&text, report->target_exited ? ", until the process exited" : "");
+    flush_field(out, "Taken:", &text);
+    profile_describe_doubts(&text, profile);
+    flush_field(out, "Doubts:", &text);
+    tree_shape_describe(&text, &report->shape);
+    flush_field(out, "Shown:", &text);
+    write_field(out, "Shortened:", cuts);
+
+    AUTO_FREE char *notices = alloc_text(report->notices);
+    char *rest = notices;
+    for (size_t i = 0; rest && (report->is_full || i < MAX_NOTES); i++)
+        write_field(out, "Note:", strsep(&rest, "\n"));
+}

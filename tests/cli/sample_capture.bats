@@ -1,0 +1,154 @@
+#!/usr/bin/env bats
+# What sample takes, by each source, and what the target notices of it.
+# shellcheck source=tests/trace.bash
+source "$BATS_TEST_DIRNAME/../trace.bash"
+
+@test "ptrace sees running and blocked threads, and new code" {
+    need_source ptrace
+    sample --source ptrace --format folded -file out -- hotspots 0.5 1 >/dev/null
+    grep -q ';main;hot_sixty ' out
+    grep -q ';idle_waiter;pause[; ]' out
+}
+
+@test "without lockable memory it falls back on ptrace, and says so" {
+    need_user_sampling
+    start "${as_user[@]}" hotspots 60
+    # Each run takes its rings out of the same allowance, until none is left.
+    for _ in $(seq 40); do
+        attach prlimit_sample "$pid" 60 10
+        ! grep -q 'with ptrace' err || break
+    done
+    eventually grep -q 'using ptrace, since .*: it stops each running thread' err
+}
+
+prlimit_sample() {
+    exec prlimit --memlock=0 "${as_user[@]}" sample "$@"
+}
+
+@test "runs that end at any moment leave the target running, with every signal" {
+    need_sampling
+    need_source ptrace
+    start chores signals 2000
+    target=$job signalled=$pid tally=$log
+    start hotspots 120 2
+    sources=(perf ptrace) signals=(INT TERM KILL)
+    RANDOM=1
+    for round in $(seq 200); do
+        [ "$round" -ne 100 ] || kill -USR1 "$signalled"
+        [ "$round" -lt 100 ] || [ "$round" -gt 110 ] && victim=$pid || victim=$signalled
+        background sample --source "${sources[round % 2]}" --json "$victim" 0.2 0.2 >/dev/null 2>&1
+        sleep "0.0$((RANDOM % 6))$((RANDOM % 10))"
+        kill "-${signals[round % 3]}" "$job" 2>/dev/null || true
+        wait "$job" 2>/dev/null || true
+    done
+    wait "$target"
+    grep -qx 'got 2000' "$tally"
+    eventually is_untraced "$pid"
+    eventually state_is "$pid" R
+}
+
+@test "under ptrace no call is interrupted, and stopping the sampler does not stop the target" {
+    need_source ptrace
+    start stuck eintr 60
+    supervisor=$job
+    sample --source ptrace "$pid" 0.3 >/dev/null
+    kill "$supervisor"
+    wait "$supervisor"
+    grep -Eq '^eintr/early( [a-z_]+=0/0)+$' "$log"
+
+    start hotspots 60
+    attach sample --source ptrace "$pid" 60 0.1
+    kill -STOP "$job"
+    eventually is_untraced "$pid"
+    eventually state_is "$pid" R
+}
+
+@test "the run ends on time amid STOP and CONT, thread churn and a vfork" {
+    need_sampling
+    need_source ptrace
+    start antics churn 2
+    background sh -c "while kill -STOP $pid && sleep 0.01 && kill -CONT $pid; do sleep 0.01; done"
+    churner=$pid
+    start stuck dstate 60
+    for source in perf ptrace; do
+        timeout 15 sample --source $source "$churner" 0.3 | grep -q '^Call graph:'
+        timeout 15 sample --source $source "$pid" 0.1 --format folded | grep -Eq 'vfork|clone'
+    done
+}
+
+@test "--once gives one stack of each thread, running or not" {
+    need_sampling
+    need_source ptrace
+    start hotspots 60 3
+    for source in perf ptrace; do
+        sample --source $source --once --json "$pid" | holds '.samples == 1 and [.threads[].samples] == [1, 1, 1, 1]'
+    done
+}
+
+@test "--on-cpu leaves out the blocked" {
+    need_sampling
+    need_source ptrace
+    start hotspots 60 3
+    for source in perf ptrace; do
+        sample --source $source --on-cpu --format folded "$pid" 0.2 >out
+        grep -q hot_sixty out
+        [ "$(grep -c idle_waiter out)" -eq 0 ]
+    done
+}
+
+@test "-wait takes a process that is yet to start, and --children its descendants" {
+    need_sampling
+    cp "$(command -v hotspots)" "late-$$"
+    background sample -wait "late-$$" 0.3 >out
+    sampler=$job
+    start "./late-$$" 60
+    wait "$sampler"
+    grep -q ' hot_sixty ' out
+
+    sample --children -file out -- sh -c 'hotspots 0.5; :' >/dev/null
+    grep -Eq 'Thread_[0-9]+: hotspots  \[pid [0-9]+\]' out
+    grep -q ' hot_sixty ' out
+}
+
+@test "root sees the kernel's frames, marked and without their addresses" {
+    need_root
+    [ -r /proc/self/stack ] || skip 'the kernel shows no stacks'
+    start antics threads 0
+    background dd if=/dev/zero of=/dev/null bs=16M
+    sample "$job" 0.2 --format folded | grep -q ';read;.*_\[k\] '
+    sample --once --json "$pid" |
+        holds '.stacks[0].frames[-1] | .kernel and .module == "[kernel]" and .offset == null'
+    sample --once --json --no-kernel "$pid" | holds '.stacks[0].frames[-1].function == "pause"'
+}
+
+@test "a 32-bit program is unwound" {
+    need_sampling
+    printf '%s\n' 'static volatile int sink;' '__attribute__((noinline)) void inner(void) { for (;;) sink++; }' \
+        '__attribute__((noinline)) void outer(void) { inner(); }' 'void start(void) { outer(); }' >narrow.c
+    cc -m32 -g -O1 -fomit-frame-pointer -static -nostdlib -fno-pie -Wl,-e,start -o program narrow.c
+    background ./program
+    eventually grep -qx program "/proc/$job/comm"
+    for source in perf ptrace; do
+        sample --source $source "$job" 0.1 --format folded | grep -q ';start;outer;inner '
+    done
+}
+
+@test "the findings name a deadlock, and each mutex with its owner" {
+    need_sampling
+    start stuck deadlock 60
+    sample "$pid" 1.5 10 >out
+    grep -q '^  Deadlock: 2 threads wait for each other' out
+    grep -Eq 'held by Thread_[0-9]+ \(b-then-a\): Thread_[0-9]+ \(a-then-b\) waited' out
+    grep -q '% .*pthread_mutex_lock .* from lock_a_then_b ' out
+}
+
+@test "the header tells of the program and the machine, but not of arguments or environment" {
+    need_sampling
+    SECRET=hunter1 start antics threads 1 hunter2
+    sample --once "$pid" >out
+    grep -qx "Path: *$(readlink "/proc/$pid/exe")" out
+    grep -qx "Build ID: *$(readelf -n "/proc/$pid/exe" | sed -n 's/.*Build ID: //p')" out
+    grep -q "^Kernel: .*$(uname -r)" out
+    grep -Eq '^Footprint: +[0-9.]+[KM]' out
+    [ "$(grep -c hunter out)" -eq 0 ]
+}
