@@ -40,16 +40,35 @@ static bool copy(struct snap_page *page, pid_t tid)
     return true;
 }
 
-/* Lets go of every thread that has stopped. Returns 0 if `wanted` was copied, or else an errno. */
+/* Some devices and pipes look for signals after each page, and then return what they have. */
+static bool may_be_cut_short(const struct stopped_call *call)
+{
+    const struct syscall *syscall = syscall_find(call->id);
+    const bool has_size = syscall_is(syscall, "read") || syscall_is(syscall, "write");
+    const uint64_t size = has_size                           ? call->arguments[2]
+                          : syscall_is(syscall, "getrandom") ? call->arguments[1]
+                                                             : 0;
+    return call->result > 0 && (uint64_t)call->result < size && call->result % getpagesize() == 0;
+}
+
+/*
+ * Lets go of every thread that has stopped. Returns 0 if `wanted` was copied, or else an errno. One
+ * that is killed meanwhile cannot be let go, and holds up an exec or exit until we hear of its
+ * death.
+ */
 static int release_stopped(struct helper *helper, pid_t wanted)
 {
     int result = ETIMEDOUT;
-    for (struct stop stop; helper->awaited && ptrace_next_stop(&stop); helper->awaited--) {
-        if (stop.tid == wanted)
-            result = stop.kind != STOP_GONE && copy(helper->page, wanted) ? 0 : ESRCH;
+    for (struct stop stop; ptrace_next_stop(&stop);) {
+        struct stopped_call call = {0};
         if (stop.kind == STOP_TRAP || stop.kind == STOP_SIGNAL)
-            ptrace_mend_call(stop.tid, &(struct stopped_call){0});
+            ptrace_mend_call(stop.tid, &call);
+        if (stop.tid == wanted) {
+            result = stop.kind != STOP_GONE && copy(helper->page, wanted) ? 0 : ESRCH;
+            helper->page->snap.may_have_harmed = may_be_cut_short(&call);
+        }
         ptrace_resume(&stop, RESUME_AND_DETACH);
+        helper->awaited -= helper->awaited > 0;
     }
     return result;
 }

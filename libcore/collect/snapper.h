@@ -19,6 +19,7 @@ struct snapper {
 struct snap {
     struct registers registers;
     struct memory_copy stack; /* valid until the next */
+    bool may_have_harmed;     /* the stop may have cut a transfer short */
 };
 
 /* Failure leaves its reason in errno: ETIMEDOUT if the thread did not stop soon. */

@@ -85,15 +85,15 @@ enum { MAX_DETAIL_SIZE = 112 };
 
 struct syscall {
     const char *name; /* NULL for a number that we do not know */
-    char
-        signature[SYSCALL_ARGUMENTS + 1]; /* a letter an argument; empty unless it is about files */
+    /* A letter an argument; empty unless it is about files. */
+    char signature[SYSCALL_ARGUMENTS + 1];
     enum result_kind result;
     unsigned traits; /* of enum call_trait */
 
     /* What follows from the signature. */
     struct operand operands[SYSCALL_OPERANDS];
-    size_t operand_count;
     struct call_detail detail;
+    uint8_t operand_count;
 };
 
 /* Never NULL. */

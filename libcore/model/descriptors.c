@@ -231,11 +231,19 @@ void descriptors_free(struct descriptors *view)
     release(view->directory);
 }
 
+static void make_own(struct descriptor_table **table)
+{
+    struct descriptor_table *own = inherit(*table, false);
+    release(*table);
+    *table = own;
+}
+
 static void stop_sharing(struct descriptors *view, uint64_t flags)
 {
-    const struct descriptors own = descriptors_inherit(view, ~flags);
-    descriptors_free(view);
-    *view = own;
+    if (flags & CLONE_FILES)
+        make_own(&view->files);
+    if (flags & CLONE_FS)
+        make_own(&view->directory);
 }
 
 void descriptors_forget_all(struct descriptors *view)

@@ -77,6 +77,8 @@ struct thread_groups thread_groups_find(struct projector *projector, enum mergin
     struct thread_groups groups = {.index_by_thread = alloc_zeroed(count, sizeof(uint32_t))};
     AUTO_FREE struct habits *all = find_habits(projector);
     AUTO_MAP struct map by_key = {0};
+    groups.items.items = alloc_zeroed(count, sizeof *groups.items.items);
+    groups.items.capacity = count;
     for (size_t i = 0; i < count; i++) {
         const struct habits *habits = &all[i];
         if (!habits->weight)
@@ -88,12 +90,13 @@ struct thread_groups thread_groups_find(struct projector *projector, enum mergin
                              : merging == MERGE_SAME ? habits->all_stacks
                                                      : habits->top_stack;
         union map_value *slot = map_put(&by_key, key);
-        if (slot->number) {
-            join(&groups.items.items[slot->number - 1], &own);
-        } else {
-            vec_push(&groups.items, own);
-            slot->number = groups.items.count;
-        }
+        const size_t known = groups.items.count;
+        slot->number = slot->number ?: ++groups.items.count;
+        struct thread_group *group = &groups.items.items[slot->number - 1];
+        if (groups.items.count > known)
+            *group = own;
+        else
+            join(group, &own);
         groups.index_by_thread[i] = (uint32_t)slot->number - 1;
     }
     if (limit && groups.items.count > limit + 1)

@@ -77,7 +77,7 @@ static const char *closing_of(const char *name, const char *opening)
     return NULL;
 }
 
-/* Rust's "<T as Trait>" follows no name, and is the name itself. */
+/* Rust's "<T as Trait>" and "<impl T>" are no arguments, but the name itself. */
 char *shorten_templates(const char *name)
 {
     enum { MAX_ARGUMENTS_LENGTH = 24 };
@@ -85,7 +85,8 @@ char *shorten_templates(const char *name)
     bool is_balanced = true;
     for (const char *at = name; *at; at++) {
         const bool opens = is_balanced && *at == '<' && at > name &&
-                           (isalnum((unsigned char)at[-1]) || at[-1] == '_') &&
+                           (isalnum((unsigned char)at[-1]) || at[-1] == '_' ||
+                            (at[-1] == ':' && strncmp(at, "<impl ", strlen("<impl ")) != 0)) &&
                            !follows_operator(name, at);
         const char *closing = opens ? closing_of(name, at) : NULL;
         is_balanced &= !opens || closing;

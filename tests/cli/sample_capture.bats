@@ -152,3 +152,69 @@ prlimit_sample() {
     grep -Eq '^Footprint: +[0-9.]+[KM]' out
     [ "$(grep -c hunter out)" -eq 0 ]
 }
+
+@test "ptrace does not hold up an exec" {
+    need_source ptrace
+    background awkward busy-exec 4
+    target=$job
+    eventually test -s beat
+    attach sample --source ptrace "$target" 600 0.1
+    rm beat
+    has_beaten() { [ "$(wc -c <beat)" -gt 150 ]; }
+    eventually has_beaten
+}
+
+@test "ptrace cuts a thread's reads short once at most, and says so" {
+    need_source ptrace
+    sample --source ptrace -file out -- dd if=/dev/urandom of=/dev/null bs=1M count=100 2>err
+    grep -Eq '^(100\+0|99\+1) records in' err
+    grep -q '^100+0' err || grep -q 'may have come back short' err
+}
+
+@test "a library that takes another's place gets its own names" {
+    need_sampling
+    need_source ptrace
+    for name in first second; do
+        echo "void $name(volatile long *n) { while (--*n) {} } void run(long n) { $name(&n); }" | cc -shared -fPIC -xc -o $name.so -
+    done
+    cc -xc -o host - <<'END'
+#include <dlfcn.h>
+#include <time.h>
+int main(int count, char **paths) {
+    for (int i = 1; i < count; i++) {
+        void *library = dlopen(paths[i], RTLD_NOW);
+        while (clock() < i * CLOCKS_PER_SEC / 3) ((void (*)(long))dlsym(library, "run"))(100000);
+        dlclose(library);
+    }
+}
+END
+    for source in perf ptrace; do
+        sample --source $source --format folded -- ./host ./first.so ./second.so >out
+        grep -q ';run;first ' out
+        grep -q ';run;second ' out
+    done
+}
+
+@test "with few descriptors there is still a report" {
+    need_sampling
+    need_source ptrace
+    start hotspots 60 20
+    for spare in 8 12 16 60; do
+        prlimit --nofile=$((21 * $(getconf _NPROCESSORS_CONF) + spare)) sample "$pid" 0.05 2>&1 | grep -q ' idle_waiter '
+    done
+}
+
+@test "a long interval, and one look at a command, still give stacks" {
+    need_sampling
+    start hotspots 60
+    sample "$pid" 0.5 2000 --format folded | grep -q ';main'
+    sample --once --format folded -file out -- sleep 1 3>&-
+    [ "$(id -u)" -ne 0 ] || [ "$(grep -c 'not seen' out)" -eq 0 ]
+}
+
+@test "an mmap lock that sticks during the run gives each thread's call" {
+    need_fuse
+    timeout 18 sample --children 1.5 -file out -- stuck mmap-only 6 >/dev/null 3>&-
+    grep -q '^Note: .*mmap lock is held' out
+    grep -q ' \[state ' out
+}

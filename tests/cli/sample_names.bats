@@ -15,7 +15,7 @@ is_named() {
 }
 
 is_unnamed() {
-    sample "$@" "$pid" 0.1 --format folded >unnamed
+    sample "$pid" 0.1 --format folded >unnamed
     grep -qF '???@bare' unnamed && ! grep -q hot_ unnamed
 }
 

@@ -177,8 +177,8 @@ check_eintr() {
     attach scusage --source "$source" --json -s 50ms "$pid"
     eventually grep -q '"name":"epoll_wait","count":0,"call":"epoll_wait"' out
     for tid in /proc/"$pid"/task/*; do kill -WINCH "${tid##*/}"; done
-    lines=$(wc -l <out)
-    eventually awk "END { exit NR < $lines + 2 }" out
+    so_far=$(wc -l <out)
+    eventually awk "END { exit NR < $so_far + 2 }" out
     kill -KILL "$job"
     eventually is_untraced "$pid"
     kill "$supervisor"

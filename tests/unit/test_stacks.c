@@ -278,6 +278,22 @@ TEST(names_are_demangled_but_cannot_explode)
     assert_string_equal(name, bomb.data);
 }
 
+TEST(only_long_template_arguments_are_shortened)
+{
+    static const char *const cases[][2] = {
+        {"std::vector<int>::at(long)", "std::vector<int>::at(long)"},
+        {"f<std::map<long long, long double> >()", "f<...>()"},
+        {"operator<(some_type_of_a_long_name, b<c>)", "operator<(some_type_of_a_long_name, b<c>)"},
+        {"catch::<&dyn core::ops::Fn<()> + Sync>", "catch::<...>"},
+        {"<alloc::string::String as Drop>::drop", "<alloc::string::String as Drop>::drop"},
+        {"ptr::<impl Debug for some::Pointer>::fmt", "ptr::<impl Debug for some::Pointer>::fmt"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_FREE char *name = shorten_templates(cases[i][0]);
+        assert_string_equal(name, cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +308,7 @@ int main(void)
         cmocka_unit_test(a_later_mapping_replaces_what_it_covers),
         cmocka_unit_test(calls_and_prologues_are_recognised),
         cmocka_unit_test(names_are_demangled_but_cannot_explode),
+        cmocka_unit_test(only_long_template_arguments_are_shortened),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

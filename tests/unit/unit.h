@@ -19,7 +19,7 @@
 static inline uint64_t random_below(uint64_t limit)
 {
     static uint64_t count;
-    return hash_mix(20240229, count++) % limit;
+    return hash_mix(20240229, count++) % (limit ?: 1);
 }
 
 /* Changes a few bytes of a sound input, or cuts it short. The result ends with a NUL. */

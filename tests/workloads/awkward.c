@@ -2,6 +2,7 @@
  * awkward MODE [COUNT]: a job that a careless tracer would disturb, or lose track of.
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
+ *   busy-exec N    does the same with N threads that spin
  *   epoll N        waits without a timeout through N ignored signals, which another thread may
  * take, and prints how often that was interrupted aio N          does the same in io_getevents,
  * until a signal that it handles late-fork      writes a mebibyte to its output, and at once starts
@@ -31,14 +32,33 @@ static void *idle(void *unused)
     return unused;
 }
 
-static void exec_loop(long threads)
+static void *spin(void *unused)
+{
+    /* A deep stack keeps a sampler busy for longer. */
+    volatile char padding[400 << 10] = {0};
+    for (size_t i = 0;; i++)
+        padding[i % sizeof padding] = padding[0];
+    return unused;
+}
+
+static void exec_with(void *(*work)(void *), long threads)
 {
     if (write(open("beat", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "x", 1) != 1)
         err(1, "beat");
     while (threads-- > 0)
-        pthread_create(&(pthread_t){0}, NULL, idle, NULL);
+        pthread_create(&(pthread_t){0}, NULL, work, NULL);
     usleep(3000);
     execv("/proc/self/exe", arguments);
+}
+
+static void exec_loop(long threads)
+{
+    exec_with(idle, threads);
+}
+
+static void busy_exec(long threads)
+{
+    exec_with(spin, threads);
 }
 
 static volatile sig_atomic_t is_over;
@@ -150,7 +170,7 @@ int main(int argc, char **argv)
     } modes[] = {
         {"exec-loop", exec_loop}, {"epoll", wait_in_epoll}, {"aio", wait_in_aio},
         {"late-fork", late_fork}, {"fexec", fexec},         {"wander", wander},
-        {"renames", renames},
+        {"renames", renames},     {"busy-exec", busy_exec},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {

@@ -20,7 +20,7 @@ struct stacks_view {
 static void take(struct feed *feed, const struct event *event)
 {
     struct stacks_feed *stacks = CONTAINER_OF(feed, struct stacks_feed, feed);
-    if (event->kind == EVENT_NOTICE)
+    if (event->kind == EVENT_NOTICE && !strstr(buffer_text(&stacks->notices), event->text))
         buffer_printf(&stacks->notices, "%s\n", event->text);
     symbolizer_take(stacks->symbolizer, event);
     profile_take(&stacks->profile, event);

@@ -83,7 +83,7 @@ static void sweep_probes(int root, int instances)
     for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n"));) {
         char *name = text_after(line, "e:") ? line + strlen("e:") : NULL;
         const char *group = strsep(&name, "/");
-        if (!name || !is_ours(group) || faccessat(instances, group, F_OK, 0) == 0)
+        if (!name || !group || !is_ours(group) || faccessat(instances, group, F_OK, 0) == 0)
             continue;
         removal.size = 0;
         buffer_printf(&removal, "-:%s/%.*s\n", group, (int)strcspn(name, " "), name);

@@ -169,8 +169,8 @@ static void close_source(struct source *base)
     }
 
 const struct source_kind bpf_source = CALL_SOURCE("bpf", NULL);
-const struct source_kind tracefs_source = CALL_SOURCE(
-    "tracefs", "each call costs about twice as much, and some paths are cut or unknown");
+const struct source_kind tracefs_source =
+    CALL_SOURCE("tracefs", "each call costs more, and some paths are cut or unknown");
 const struct source_kind ptrace_source =
-    CALL_SOURCE("ptrace", "it stops the target twice for each call, some 20 times slower, and sees "
+    CALL_SOURCE("ptrace", "it stops the target twice for each call, some 50 times slower, and sees "
                           "no disk I/O");

@@ -17,7 +17,7 @@ static struct frame frame_of_label(struct sampling *sampling, uint32_t module, c
         event_send(sampling->sink,
                    (struct event){.kind = EVENT_LABEL,
                                   .text = sampling->labels.entries.items[index].bytes});
-    return (struct frame){index, module};
+    return (struct frame){sampling->first_label + index, module};
 }
 
 /* Lines like "[<0>] do_wait+0x5c/0xe0". Returns how many frames it has put at the start. */
@@ -66,7 +66,13 @@ static bool probe_state(struct sampler *sampler, struct sampled_thread *thread)
     const pid_t pid = sampler->process.id.pid;
     struct task_stat stat;
     char text[READER_SMALL_FILE];
-    if (!proc_read_stat(pid, thread->tid, &stat) || task_is_dead(&stat)) {
+    const bool is_read = proc_read_stat(pid, thread->tid, &stat);
+    if (!is_read && (errno == EMFILE || errno == ENFILE)) {
+        sampling_tell(sampler->sampling,
+                      "there are too few descriptors to read stacks; raise ulimit -n");
+        return true;
+    }
+    if (!is_read || task_is_dead(&stat)) {
         sampler_end_thread(sampler, thread);
         return true;
     }

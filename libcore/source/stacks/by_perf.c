@@ -1,5 +1,8 @@
 /* Perf events give a running thread's stack and every context switch. Nothing is ever stopped. */
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "libcore/collect/perf.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/source/stacks/blocked.h"
@@ -7,6 +10,13 @@
 
 enum { PROBES_BETWEEN_DRAINS = 16 };
 #define MAX_DEBT_NS SECOND_NS
+
+/* A tick is charged to the next stack, which must not be far off. */
+static int64_t period_of(const struct sampling *sampling)
+{
+    return sampling->wishes.on_cpu ? sampling->interval_ns
+                                   : MIN(sampling->interval_ns, 10 * MILLISECOND_NS);
+}
 
 /* For CPU time alone, each firing of the thread's CPU clock counts, and no tick of ours. */
 static void send_running(const struct sampler *sampler, struct sampled_thread *thread,
@@ -16,7 +26,7 @@ static void send_running(const struct sampler *sampler, struct sampled_thread *t
     const bool sees_all = !sampler->perf || perf_samples_kernel(sampler->perf);
     const uint64_t firings = thread->clock.firings;
     struct payment payment =
-        wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : sampling->interval_ns, sampled);
+        wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : period_of(sampling), sampled);
     const frame_list *stack = &thread->running_stack;
     if (sampling->wishes.on_cpu && !sampling->wishes.once)
         payment = (struct payment){sampled, thread->clock.firings - firings - sampled};
@@ -147,7 +157,7 @@ static bool is_owed(const struct sampler *sampler)
 static struct perf *open_events(const struct sampler *sampler, struct error *error)
 {
     const struct sampling *sampling = sampler->sampling;
-    return perf_attach(&sampler->process, sampling->interval_ns, !sampling->wishes.omits_kernel,
+    return perf_attach(&sampler->process, period_of(sampling), !sampling->wishes.omits_kernel,
                        error);
 }
 
@@ -173,11 +183,25 @@ static void attach_again(struct sampler *sampler)
     sampler_discover_threads(sampler);
 }
 
+/* For a single look, where it has come to rest is better than no stack. */
+static void look_at_latecomers(struct sampler *sampler)
+{
+    vec_each (slot, &sampler->threads) {
+        struct sampled_thread *thread = *slot;
+        if (thread->clock.owed && blocked_probe(sampler, thread) && !thread->exited) {
+            thread->blocked_ticks += thread->clock.owed;
+            thread->clock.owed = 0;
+        }
+    }
+}
+
 static void flush(struct sampler *sampler, bool final)
 {
     if (!sampler->thread_by_tid.count && !sampler->was_shut_out &&
         process_is_present(sampler->process.id) && proc_live_thread(sampler->process.id.pid))
         attach_again(sampler);
+    if (sampler->sampling->wishes.once)
+        look_at_latecomers(sampler);
     const int64_t now_ns = clock_now_ns();
     const struct sampling *sampling = sampler->sampling;
     vec_each (thread, &sampler->threads)
@@ -191,6 +215,17 @@ static bool take_stock(struct sampler *sampler, struct error *error)
         return process_fail_gone(&sampler->process, error);
     sampler_discover_threads(sampler);
     return sampler->awaits_exec || sampler_read_maps(sampler, error);
+}
+
+/* Each file of code takes some, and the events may have left none. */
+static bool check_descriptors(const struct sampler *sampler, struct error *error)
+{
+    struct rlimit limit;
+    AUTO_CLOSE int lowest = copy_fd(STDERR_FILENO);
+    return (lowest >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+            (rlim_t)lowest + 64 + 3 * sampler->code.ranges.count <= limit.rlim_cur) ||
+           fail(error, ERROR_FAILED,
+                "perf events would take too many descriptors; raise ulimit -n");
 }
 
 /* The events come before the maps and the threads, so that no change falls between them. */
@@ -207,7 +242,8 @@ static bool attach(struct sampler *sampler, struct error *error)
             return true;
     }
     sampler->perf = open_events(sampler, error);
-    return sampler->perf && take_stock(sampler, error);
+    return sampler->perf && check_descriptors(sampler, error) && take_stock(sampler, error) &&
+           check_descriptors(sampler, error);
 }
 
 static void close_events(struct sampler *sampler)

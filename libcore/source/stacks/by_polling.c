@@ -13,6 +13,8 @@
 /* Among more threads than this, one that stays asleep is looked at less and less often. */
 enum { FEW_THREADS = 32, SKIPS_PER_QUIET_LOOK = 2, MAX_SKIPPED_TICKS = 64 };
 
+#define MAPS_LIFE_NS (25 * MILLISECOND_NS)
+
 static struct task_schedule read_schedule(const struct sampler *sampler, pid_t tid)
 {
     char text[96];
@@ -29,6 +31,7 @@ static void read_maps_again(struct sampler *sampler)
     if (!allowance_begin(&sampler->rereading))
         return;
     sampler_read_maps(sampler, &(struct error){0});
+    sampler->maps_read_ns = clock_now_ns();
     allowance_end(&sampler->rereading);
 }
 
@@ -38,16 +41,33 @@ static bool is_cut(const struct frame *frames, size_t depth)
            frames[depth - 1].offset == REMARK_CUT;
 }
 
-/* Nothing tells us of new code, except a stack that it cuts. */
+static bool snap_thread(struct sampler *sampler, struct sampled_thread *thread, struct snap *snap)
+{
+    enum { PASSING_REFUSALS = 3 };
+    struct sampling *sampling = sampler->sampling;
+    struct error error;
+    if (thread->is_spared)
+        return false;
+    if (snapper_take(&sampling->snapper, thread->tid, snap)) {
+        thread->refusals = 0;
+        thread->is_spared = snap->may_have_harmed;
+        if (thread->is_spared)
+            sampling_tell(sampling, "a read or write may have come back short by our doing, so its "
+                                    "thread is not stopped again; run with sudo");
+        return true;
+    }
+    if ((errno == EPERM || errno == ENOSYS) && ++thread->refusals == PASSING_REFUSALS &&
+        !ptrace_fail(sampler->process.id.pid, thread->tid, &error) && error.kind != ERROR_GONE &&
+        !strstr(error.text, "auscult-snapper"))
+        sampling_tell(sampling, error.text);
+    return false;
+}
+
 static void sample_running(struct sampler *sampler, struct sampled_thread *thread)
 {
     struct sampling *sampling = sampler->sampling;
     struct snap snap;
-    if (!snapper_take(&sampling->snapper, thread->tid, &snap)) {
-        struct error error;
-        if (errno == EPERM && !ptrace_fail(sampler->process.id.pid, thread->tid, &error) &&
-            error.kind == ERROR_FAILED && !strstr(error.text, "auscult-snapper"))
-            sampling_tell(sampling, error.text);
+    if (!snap_thread(sampler, thread, &snap)) {
         sampler_send_unseen(sampler, thread, 1);
         return;
     }
@@ -104,6 +124,10 @@ static void tick_thread(struct sampler *sampler, struct sampled_thread *thread)
         sampler_count_blocked(sampler, thread);
         return;
     }
+    /* Nothing tells us of new code, except a stack that it cuts, and it may take the place of old.
+     */
+    if (clock_now_ns() > sampler->maps_read_ns + MAPS_LIFE_NS)
+        read_maps_again(sampler);
     bool is_blocked = blocked_probe(sampler, thread);
     if (is_blocked && is_cut(thread->blocked_stack.items, thread->blocked_stack.count)) {
         read_maps_again(sampler);

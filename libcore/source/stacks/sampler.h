@@ -28,6 +28,7 @@ struct sampling {
     struct task_reader files;
     struct snapper snapper;
     struct intern_pool labels, notices;
+    uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
     struct remote_window window;
     struct frame frames[MAX_KERNEL_FRAMES + MAX_STACK_FRAMES];
@@ -46,6 +47,8 @@ struct sampled_thread {
 
     struct wallclock clock;        /* by perf */
     struct task_schedule schedule; /* by polling, at the last look */
+    uint32_t refusals;             /* of ptrace, in a row */
+    bool is_spared;                /* it is not to be stopped again */
     uint32_t quiet_looks, ticks_to_skip;
 };
 
@@ -63,6 +66,7 @@ struct sampler {
     bool was_shut_out, maps_are_stale;
     uint64_t stack_start;
     struct allowance chores, rereading;
+    int64_t maps_read_ns;
 };
 
 struct sampler_method {

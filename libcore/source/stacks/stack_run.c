@@ -52,6 +52,15 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     return run;
 }
 
+struct stack_run *stack_run_new_last_look(const struct process_label *process, uint32_t first_label)
+{
+    struct stack_run *run =
+        stack_run_new(&from_outside, &(struct source_request){.wishes.once = true},
+                      &(struct target){.process = *process});
+    run->sampling.first_label = first_label;
+    return run;
+}
+
 static void post(struct stack_run *run, enum event_kind kind, const struct error *error)
 {
     add_to_batch(run, &(struct event){kind, clock_read_ns(CLOCK_REALTIME), .error = error});

@@ -14,7 +14,8 @@ struct stack_source {
     struct process_label process;
     struct worker *worker;
     struct watch *watchdog;
-    bool ready, finishing;
+    uint32_t labels;
+    bool ready, finishing, is_last_look;
 };
 
 static void receive(void *owner, void *message)
@@ -22,12 +23,35 @@ static void receive(void *owner, void *message)
     struct stack_source *source = owner;
     const struct event_batch *batch = message;
     vec_each (event, &batch->events) {
+        if (source->is_last_look && source->ready &&
+            (event->kind == EVENT_READY || event->kind == EVENT_PORTRAIT))
+            continue;
         source->ready |= event->kind == EVENT_READY;
+        source->labels += event->kind == EVENT_LABEL;
         if (event->kind == EVENT_END || (event->kind == EVENT_READY && !source->finishing))
             loop_cancel(&source->watchdog);
         source->sink.take(source->sink.context, event);
     }
     event_batch_free(message);
+}
+
+static const struct worker_job job = {stack_run_main, receive, event_batch_free};
+
+static void watch_over(struct stack_source *source, int64_t patience_ns);
+
+static bool take_last_look(struct stack_source *source)
+{
+    struct stack_run *run = stack_run_new_last_look(&source->process, source->labels);
+    struct worker *worker = worker_start(source->loop, &job, run, source, &(struct error){0});
+    if (!worker) {
+        free(run);
+        return false;
+    }
+    worker_stop(source->worker);
+    source->worker = worker;
+    source->is_last_look = true;
+    watch_over(source, 2 * FINISH_PATIENCE_NS);
+    return true;
 }
 
 /* The worker is waiting on one of the target's locks, and is left there. */
@@ -37,8 +61,10 @@ static void give_up(void *context)
     struct error error;
     process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
                       &error);
-    if (source->ready)
+    if (source->ready && !source->is_last_look)
         event_send(source->sink, (struct event){.kind = EVENT_NOTICE, .text = error.text});
+    if (!source->is_last_look && take_last_look(source))
+        return;
     event_send(source->sink,
                (struct event){.kind = EVENT_END, .error = source->ready ? NULL : &error});
 }
@@ -54,7 +80,6 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   const struct target_list *targets, struct event_sink sink,
                                   struct error *error)
 {
-    static const struct worker_job job = {stack_run_main, receive, event_batch_free};
     const struct target *target = &targets->items.items[0];
     struct stack_run *run =
         stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, target);
@@ -96,7 +121,8 @@ const struct source_kind perf_source = {
 
 const struct source_kind polling_source = {
     .name = "ptrace",
-    .cost = "it stops each running thread for some microseconds at each sample",
+    .cost = "it stops each running thread for some microseconds at each sample, which can cut a "
+            "large read or write short",
     .subjects = SUBJECT_STACKS,
     .open = open_source,
     .finish = finish_source,

@@ -56,6 +56,7 @@ enum pageflags { PG_locked, PG_writeback, PG_swapbacked };
 enum { OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_MASK = 0xff, EIO = 5, O_DIRECT = 040000 };
 enum { MAX_BIOS = 4096, PAGE_BITS = 12 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): one argument is a tag */
 #define HAS_BIT(word, type, name) ((word) >> bpf_core_enum_value(enum type, name) & 1)
 
 /* The kernel writes pages back in threads of its own, so we note whose they are. */
