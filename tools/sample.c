@@ -136,6 +136,7 @@ static bool take_samples(struct run *run)
 {
     const struct command_line *line = &run->line;
     const size_t targets = line->command ? 0 : MIN(line->operand_count, 1);
+    search.skips_libc_lines = wishes.once && !is_full;
     struct stacks_feed *stacks = stacks_feed_new(&search);
     struct inquiry *inquiry = NULL;
     stacks->first_shape = &shape;

@@ -1,5 +1,14 @@
 #include "libcore/data/stack.h"
 
+#include "libcore/base/text.h"
+
+bool module_is_libc(const struct module *module)
+{
+    const char *name = text_base_name(module->path);
+    return text_after(name, "libc.so") || text_after(name, "libc-2.") ||
+           text_after(name, "libpthread") || text_after(name, "ld-musl");
+}
+
 const struct place *place_of_remark(enum remark remark)
 {
 #define NAMED(text)                                                                                \

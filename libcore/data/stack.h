@@ -52,6 +52,8 @@ struct module {
     bool is_kernel;
 };
 
+bool module_is_libc(const struct module *module);
+
 /* Of a process and its machine. A text is empty, and a size 0, where that is unknown. */
 struct portrait {
     char program[4096], kernel[256], distribution[128];

@@ -11,6 +11,7 @@
 struct debug_search {
     VEC(const char *) paths; /* further files, and directories of them */
     bool asks_servers;       /* those of DEBUGINFOD_URLS */
+    bool skips_libc_lines;   /* unpacking those takes longer than all the rest of one look */
 };
 
 /* Appends the absolute paths, each with its NUL, that an image's build id and debuglink suggest. */

@@ -133,7 +133,8 @@ static void load(const struct symbolizer *symbolizer, struct named_module *modul
                                          ?: debug_files_open_mini(module->image);
     if (module->debug_image) {
         symbol_table_add(&module->symbols, module->debug_image, base);
-        module->lines = line_table_open(module->debug_image);
+        if (!symbolizer->search.skips_libc_lines || !module_is_libc(&module->module))
+            module->lines = line_table_open(module->debug_image);
     }
 }
 
@@ -168,6 +169,7 @@ static const struct function *function_at(struct symbolizer *symbolizer,
                                           struct named_module *module, uint64_t offset)
 {
     const struct symbol *symbol = symbol_table_find(&module->symbols, offset);
+    const char *name = symbol ? symbol->name : NULL;
     uint64_t start = symbol ? symbol->offset : offset;
     /* The tables may take in more than a symbol does, and that rest is not the symbol's. */
     if (!symbol && module->image && image_function_start(module->image, offset, &start) &&
@@ -175,9 +177,7 @@ static const struct function *function_at(struct symbolizer *symbolizer,
         start = offset;
 
     union map_value *slot = map_put(&module->functions, start);
-    return slot->pointer
-               ?: (slot->pointer =
-                       new_function(symbolizer, module, symbol ? symbol->name : NULL, start));
+    return slot->pointer ?: (slot->pointer = new_function(symbolizer, module, name, start));
 }
 
 static struct place *new_place(struct symbolizer *symbolizer, struct place place)

@@ -62,9 +62,7 @@ static bool is_unnamed_jit_code(const struct function *function)
 
 static bool is_in_libc(const struct function *function)
 {
-    const char *name = function->module ? text_base_name(function->module->path) : "";
-    return text_after(name, "libc.so") || text_after(name, "libc-2.") ||
-           text_after(name, "libpthread") || text_after(name, "ld-musl");
+    return function->module && module_is_libc(function->module);
 }
 
 /* The C library's innards say less of a wait than the function that was called there. */

@@ -215,6 +215,6 @@ END
 @test "an mmap lock that sticks during the run gives each thread's call" {
     need_fuse
     timeout 18 sample --children 1.5 -file out -- stuck mmap-only 6 >/dev/null 3>&-
-    grep -q '^Note: .*mmap lock is held' out
-    grep -q ' \[state ' out
+    grep -Eq "^Note: .*\(target\).* lock is held" out
+    grep -q ' \[state D, in m[a-z]*\]$' out
 }

@@ -11,6 +11,7 @@
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/name_list.h"
 #include "libcore/symbol/resymbolize.h"
+#include "libcore/symbol/symbols.h"
 #include "libcore/tables/sample_report.h"
 
 /* A frame's offset is an index into these. */
@@ -294,6 +295,21 @@ TEST(only_long_template_arguments_are_shortened)
     }
 }
 
+TEST(a_symbol_is_the_same_before_and_after_its_table_is_sorted)
+{
+    CLEANUP(symbol_table_free) struct symbol_table table = {0};
+    static const struct symbol symbols[] = {
+        {64, 8, "last"}, {16, 8, "__libc_pause"}, {0, 40, "wide"}, {16, 8, "pause"}};
+    static const char *const names[] = {"wide", "wide", "pause", "", "", "", "", "", "last", ""};
+    for (size_t i = 0; i < COUNT_OF(symbols); i++)
+        vec_push(&table.symbols, symbols[i]);
+    for (int round = 0; round < 1000; round++) {
+        const uint64_t offset = random_below(80);
+        const struct symbol *symbol = symbol_table_find(&table, offset);
+        assert_string_equal(symbol ? symbol->name : "", names[offset / 8]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +325,7 @@ int main(void)
         cmocka_unit_test(calls_and_prologues_are_recognised),
         cmocka_unit_test(names_are_demangled_but_cannot_explode),
         cmocka_unit_test(only_long_template_arguments_are_shortened),
+        cmocka_unit_test(a_symbol_is_the_same_before_and_after_its_table_is_sorted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

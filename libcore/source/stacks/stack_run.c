@@ -52,11 +52,12 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     return run;
 }
 
-struct stack_run *stack_run_new_last_look(const struct process_label *process, uint32_t first_label)
+struct stack_run *stack_run_new_last_look(const struct process_label *process,
+                                          struct stack_wishes wishes, uint32_t first_label)
 {
-    struct stack_run *run =
-        stack_run_new(&from_outside, &(struct source_request){.wishes.once = true},
-                      &(struct target){.process = *process});
+    wishes.once = true;
+    struct stack_run *run = stack_run_new(&from_outside, &(struct source_request){.wishes = wishes},
+                                          &(struct target){.process = *process});
     run->sampling.first_label = first_label;
     return run;
 }

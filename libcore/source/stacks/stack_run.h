@@ -12,7 +12,7 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
 /* The same for one look from outside, after a run that has got stuck and had sent so many labels.
  */
 struct stack_run *stack_run_new_last_look(const struct process_label *process,
-                                          uint32_t first_label);
+                                          struct stack_wishes wishes, uint32_t first_label);
 
 /* Posts a struct event_batch from time to time. Any request means "finish". */
 void stack_run_main(struct worker *worker, void *run);

@@ -14,6 +14,7 @@ struct stack_source {
     struct process_label process;
     struct worker *worker;
     struct watch *watchdog;
+    struct stack_wishes wishes;
     uint32_t labels;
     bool ready, finishing, is_last_look;
 };
@@ -41,7 +42,8 @@ static void watch_over(struct stack_source *source, int64_t patience_ns);
 
 static bool take_last_look(struct stack_source *source)
 {
-    struct stack_run *run = stack_run_new_last_look(&source->process, source->labels);
+    struct stack_run *run =
+        stack_run_new_last_look(&source->process, source->wishes, source->labels);
     struct worker *worker = worker_start(source->loop, &job, run, source, &(struct error){0});
     if (!worker) {
         free(run);
@@ -61,8 +63,11 @@ static void give_up(void *context)
     struct error error;
     process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
                       &error);
-    if (source->ready && !source->is_last_look)
-        event_send(source->sink, (struct event){.kind = EVENT_NOTICE, .text = error.text});
+    if (!source->is_last_look)
+        event_send(source->sink,
+                   (struct event){.kind = EVENT_NOTICE,
+                                  .text = "reading a stack blocked, so the samples stop early, and "
+                                          "end with one look from outside"});
     if (!source->is_last_look && take_last_look(source))
         return;
     event_send(source->sink,
@@ -83,8 +88,9 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     const struct target *target = &targets->items.items[0];
     struct stack_run *run =
         stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, target);
-    struct stack_source *source = NEW(struct stack_source, .source.kind = kind, .loop = loop,
-                                      .sink = sink, .process = target->process);
+    struct stack_source *source =
+        NEW(struct stack_source, .source.kind = kind, .loop = loop, .sink = sink,
+            .process = target->process, .wishes = request->wishes);
     source->worker = worker_start(loop, &job, run, source, error);
     if (!source->worker) {
         free(run);
