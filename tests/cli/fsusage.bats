@@ -70,7 +70,7 @@ check_attributes() {
     if [ "$source" = tracefs ]; then
         grep -Eq "fcntl +F=[0-9]+ F_SETLK +$PWD/changed " calls
     else
-        grep -Eq "fcntl +F=[0-9]+ O=5 L=10 F_SETLK F_WRLCK +$PWD/changed " calls
+        grep -Eq "fcntl +F=[0-9]+ F_SETLK F_WRLCK O=5 L=10 +$PWD/changed " calls
     fi
 }
 

@@ -157,7 +157,9 @@ time.sleep(60)'
 
 @test "python's functions are named through its perf trampoline" {
     need_sampling
-    python=$(command -v python3.12 python3.13 python3.14 | head -1)
+    for python in python3 python3.12 python3.13 python3.14 ''; do
+        ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null || break
+    done
     [ -n "$python" ] || skip 'it needs python 3.12 or later'
     start "$python" -X perf -c 'import os
 def inner():

@@ -37,7 +37,7 @@ TEST(the_table_is_sorted_and_has_no_unknown_letter)
     for (size_t i = 1; i < COUNT_OF(calls); i++) {
         assert_true(strcmp(calls[i - 1].name, calls[i].name) < 0);
         for (const char *letter = calls[i].signature; *letter; letter++)
-            assert_true(call_flags_has(*letter) || strchr("fdptoljhnqmugekIHKaz-", *letter));
+            assert_true(call_flags_has(*letter) || strchr("fdptoljhnqmugekbHKaz-", *letter));
     }
 }
 
@@ -96,7 +96,7 @@ TEST(the_32_bit_abi_splits_and_narrows_its_numbers)
                    "F=3 O=4294967301 L=9 FALLOC_FL_KEEP_SIZE", "?");
     assert_details(
         (struct raw_call){COMPAT(FCNTL64_32, 3, 13), .detail = lock, .detail_size = sizeof lock},
-        "F=3 O=4294967297 L=7 F_SETLK64 F_RDLCK", "?");
+        "F=3 F_SETLK64 F_RDLCK O=4294967297 L=7", "?");
     assert_details((struct raw_call){COMPAT(CHOWN16_32, 0, 0xffff, 4)}, "gid=4", "?");
 }
 
