@@ -30,7 +30,7 @@ shares_are_right() {
     shares_are_right
     [ "$(weight "^hotspots-$pid;")" -eq $(($(weight ';main[; ]') + $(weight 'stack not seen'))) ]
     [ "$(id -u)" -ne 0 ] || [ "$(weight 'stack not seen')" -eq 0 ]
-    [ "$(grep hot_thirty out | grep -o descend | wc -l)" -eq 20 ]
+    [ "$(grep 'hot_thirty ' out | grep -o descend | wc -l)" -eq 20 ]
     [ "$(grep -c ';idle_waiter;pause[; ]' out)" -eq 2 ]
 }
 
