@@ -172,7 +172,7 @@ TEST(a_mangled_report_is_named_or_refused_and_stays_text)
         AUTO_BUFFER struct buffer out = {0};
         struct resymbolized counts = {0};
         buffer_add(&text, report.data, report.size - (round % 2 ? random_below(60) : 0));
-        for (int i = 0; i < round % 20; i++)
+        for (int i = 0; text.data && i < round % 20; i++)
             text.data[random_below(text.size)] = "\033\n <>?0\\"[random_below(8)];
         const bool is_read = resymbolize(&out, &text, NULL, &counts, &(struct error){0});
         assert_null(strchr(buffer_text(&out), '\033'));
