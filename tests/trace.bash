@@ -45,6 +45,15 @@ start_shell() {
     start sh -c 'exec 5<orders 6>>early; echo "ready $$"; while read -r line <&5; do eval "$line"; done'
 }
 
+# Sets `target` to a shell that waits for a line from `old`, descriptor 7, and then from `new`, 8.
+start_reader() {
+    mkfifo old new
+    exec 7<>old 8<>new
+    background sh -c 'read -r line <old; read -r line <new'
+    target=$job
+    eventually sleeps_in "$target" pipe
+}
+
 is_untraced() {
     ! grep -q '^TracerPid:.[1-9]' /proc/"$1"/task/*/status
 }

@@ -1,10 +1,10 @@
 /* sample: the call tree of every thread of a process, running or blocked. */
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/input_file.h"
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 #include "libcore/symbol/resymbolize.h"
@@ -13,7 +13,7 @@
 #define MIN_INTERVAL_NS (100 * MICROSECOND_NS)
 #define MAX_INTERVAL_NS (60 * SECOND_NS)
 
-enum { MAX_SAVED_REPORT_MIB = 256, PIECE_SIZE = 1 << 16 };
+enum { MAX_SAVED_REPORT_MIB = 256 };
 
 static const struct format {
     const char *name;
@@ -159,24 +159,6 @@ static bool take_samples(struct run *run)
     return succeeded;
 }
 
-static bool read_saved_report(struct buffer *text, struct error *error)
-{
-    AUTO_CLOSE int fd = strcmp(saved_report, "-") == 0 ? copy_fd(STDIN_FILENO)
-                                                       : open(saved_report, O_RDONLY | O_CLOEXEC);
-    ssize_t size = -1;
-    while (fd >= 0 && (size = read(fd, buffer_reserve(text, PIECE_SIZE), PIECE_SIZE)) > 0) {
-        const bool is_binary = memchr(text->data + text->size, '\0', (size_t)size);
-        text->size += (size_t)size;
-        if (is_binary)
-            return true;
-        if (text->size > (size_t)MAX_SAVED_REPORT_MIB << 20)
-            return fail(error, ERROR_FAILED, "%s has more than %d MiB; give one report",
-                        saved_report, MAX_SAVED_REPORT_MIB);
-    }
-    return size == 0 ||
-           fail(error, ERROR_FAILED, "cannot read %s: %s", saved_report, strerror(errno));
-}
-
 static bool symbolicate(struct run *run)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -184,7 +166,7 @@ static bool symbolicate(struct run *run)
     if (run->line.operand_count || run->line.command || format != formats || follow.live)
         return fail(&run->error, ERROR_USAGE,
                     "--symbolicate takes no process, and gives text; see --help");
-    if (!read_saved_report(&text, &run->error) ||
+    if (!input_file_read(saved_report, MAX_SAVED_REPORT_MIB, &text, &run->error) ||
         !resymbolize(&run->out, &text, &search, &counts, &run->error) ||
         !run_redirect(run, output_path))
         return false;

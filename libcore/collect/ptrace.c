@@ -15,8 +15,9 @@
 #include "libcore/collect/remote_memory.h"
 
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
-enum { CALL_TRAP = SIGTRAP | 0x80, READ_PATIENCE_S = 1 };
+enum { CALL_TRAP = SIGTRAP | 0x80 };
 
+#define READ_PATIENCE_NS SECOND_NS
 #define SEIZE_PATIENCE_NS (20 * MILLISECOND_NS)
 #define SEIZE_SIGNAL (SIGRTMIN + 1)
 
@@ -27,22 +28,34 @@ static void abandon_seize(UNUSED int signal)
     siglongjmp(after_seize, 1);
 }
 
+/* A signal that is sent to us after a while. Set the first member and zero the rest. */
+struct alarm {
+    int signal;
+    bool exists;
+    timer_t timer;
+};
+
+/* A delay of 0 cancels it. */
+static bool set_alarm(struct alarm *alarm, int64_t delay_ns)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = alarm->signal};
+    const struct itimerspec time = {.it_value = clock_timespec(delay_ns)};
+    alarm->exists = alarm->exists || timer_create(CLOCK_MONOTONIC, &event, &alarm->timer) == 0;
+    return alarm->exists && timer_settime(alarm->timer, 0, &time, NULL) == 0;
+}
+
 static void time_seize(int64_t patience_ns)
 {
-    static timer_t timer;
-    static bool has_timer;
-    if (!has_timer) {
-        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SEIZE_SIGNAL};
+    static struct alarm seize;
+    if (!seize.signal) {
         sigset_t heard;
+        seize.signal = SEIZE_SIGNAL;
         sigemptyset(&heard);
         sigaddset(&heard, SEIZE_SIGNAL);
         signal(SEIZE_SIGNAL, abandon_seize);
         sigprocmask(SIG_UNBLOCK, &heard, NULL);
-        has_timer = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
     }
-    if (has_timer)
-        timer_settime(timer, 0, &(struct itimerspec){.it_value = clock_timespec(patience_ns)},
-                      NULL);
+    set_alarm(&seize, patience_ns);
 }
 
 /*
@@ -217,14 +230,10 @@ bool ptrace_mend_call(pid_t tid, struct stopped_call *call)
 
 size_t ptrace_read_memory(UNUSED void *unused, pid_t tid, uint64_t address, void *out, size_t size)
 {
-    static timer_t timer;
-    static bool has_timer;
-    struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    has_timer = has_timer || timer_create(CLOCK_MONOTONIC, &death, &timer) == 0;
-    if (!has_timer)
+    static struct alarm death = {SIGKILL};
+    if (!set_alarm(&death, READ_PATIENCE_NS))
         return 0;
-    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = READ_PATIENCE_S}, NULL);
     const size_t length = remote_read(tid, address, out, size);
-    timer_settime(timer, 0, &(struct itimerspec){0}, NULL);
+    set_alarm(&death, 0);
     return length;
 }

@@ -19,6 +19,7 @@ struct thread_call {
     const char *name;
     uint64_t calls;
     const char *call, *path; /* NULL outside a call, and without a known path */
+    const char *endpoints;   /* of a socket or pipe; NULL if unknown */
     bool idles;
     int64_t elapsed_ns; /* in this call; -1 if it began before we came */
     int64_t waited_ns;  /* how long at least; -1 outside a call */

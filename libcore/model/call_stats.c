@@ -24,7 +24,7 @@ void call_stats_free(struct call_stats *stats)
 
 static void keep_texts(struct intern_pool *pool, struct thread_call *thread)
 {
-    const char **texts[] = {&thread->name, &thread->call, &thread->path};
+    const char **texts[] = {&thread->name, &thread->call, &thread->path, &thread->endpoints};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = *texts[i] ? intern_text(pool, *texts[i]) : NULL;
 }

@@ -1,5 +1,7 @@
 #include "libcore/model/call_tree.h"
 
+#include "libcore/base/vec_index.h"
+
 struct heaviest {
     uint64_t own, calling;
 };
@@ -35,12 +37,8 @@ static uint32_t find_node(struct builder *builder, uint32_t parent, uint64_t ide
 static struct function_total *find_function(struct builder *builder,
                                             const struct function *function)
 {
-    union map_value *slot = map_put(&builder->function_index, (uintptr_t)function);
-    if (slot->number == 0) {
-        vec_push(&builder->tree.functions, (struct function_total){.function = function});
-        slot->number = builder->tree.functions.count;
-    }
-    return &builder->tree.functions.items[slot->number - 1];
+    return vec_find_or_add(&builder->tree.functions, &builder->function_index, (uintptr_t)function,
+                           (struct function_total){.function = function});
 }
 
 static void weigh_line(struct builder *builder, uint32_t index, const struct place *place,

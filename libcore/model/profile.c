@@ -1,6 +1,7 @@
 #include "libcore/model/profile.h"
 
 #include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
 
 void profile_free(struct profile *profile)
 {
@@ -15,14 +16,10 @@ void profile_free(struct profile *profile)
     map_free(&profile->contention_index);
 }
 
-static uint32_t thread_index(struct profile *profile, pid_t tid)
+static struct profile_thread *thread_of(struct profile *profile, pid_t tid)
 {
-    union map_value *slot = map_put(&profile->thread_index, (uint64_t)tid);
-    if (slot->number == 0) {
-        vec_push(&profile->threads, (struct profile_thread){.tid = tid});
-        slot->number = profile->threads.count;
-    }
-    return (uint32_t)slot->number - 1;
+    return vec_find_or_add(&profile->threads, &profile->thread_index, (uint64_t)tid,
+                           (struct profile_thread){.tid = tid});
 }
 
 static void count_doubts(struct profile *profile, const struct sample *sample)
@@ -50,30 +47,27 @@ static void add_contention(struct profile *profile, pid_t tid, const struct samp
     if (!sample->lock.address || (profile->contentions.count == MAX_CONTENTIONS &&
                                   !map_find(&profile->contention_index, key)))
         return;
-    union map_value *slot = map_put(&profile->contention_index, key);
-    if (slot->number == 0) {
-        vec_push(&profile->contentions, (struct contention){sample->lock, tid});
-        slot->number = profile->contentions.count;
-    }
-    struct contention *contention = &profile->contentions.items[slot->number - 1];
+    struct contention *contention =
+        vec_find_or_add(&profile->contentions, &profile->contention_index, key,
+                        (struct contention){sample->lock, tid});
     contention->weight += sample->weight;
     contention->has_more |= contention->first_waiter != tid;
 }
 
 static void add_sample(struct profile *profile, pid_t tid, const struct sample *sample)
 {
-    const uint32_t thread = thread_index(profile, tid);
+    struct profile_thread *thread = thread_of(profile, tid);
+    const uint32_t index = (uint32_t)(thread - profile->threads.items);
     const uint32_t stack =
         intern(&profile->stacks, sample->frames, sample->depth * sizeof *sample->frames);
-    union map_value *slot = map_put(&profile->entry_index, (uint64_t)thread << 32 | stack);
-    if (slot->number == 0) {
-        vec_push(&profile->entries, (struct profile_entry){.thread = thread, .stack = stack});
-        slot->number = profile->entries.count;
-    }
-    profile->entries.items[slot->number - 1].weight += sample->weight;
-    profile->entries.items[slot->number - 1].running_weight += sample->running ? sample->weight : 0;
-    profile->threads.items[thread].weight += sample->weight;
-    profile->threads.items[thread].running_weight += sample->running ? sample->weight : 0;
+    struct profile_entry *entry =
+        vec_find_or_add(&profile->entries, &profile->entry_index, (uint64_t)index << 32 | stack,
+                        (struct profile_entry){index, stack});
+    const uint64_t running_weight = sample->running ? sample->weight : 0;
+    entry->weight += sample->weight;
+    entry->running_weight += running_weight;
+    thread->weight += sample->weight;
+    thread->running_weight += running_weight;
     profile->weight += sample->weight;
     count_doubts(profile, sample);
     add_contention(profile, tid, sample);
@@ -81,9 +75,9 @@ static void add_sample(struct profile *profile, pid_t tid, const struct sample *
 
 static void name_thread(struct profile *profile, const struct event *event)
 {
-    const uint32_t thread = thread_index(profile, event->tid);
-    profile->threads.items[thread].pid = event->pid;
-    text_copy(profile->threads.items[thread].name, TASK_NAME_SIZE, event->text);
+    struct profile_thread *thread = thread_of(profile, event->tid);
+    thread->pid = event->pid;
+    text_copy(thread->name, sizeof thread->name, event->text);
 }
 
 static void add_module(struct profile *profile, struct module module)

@@ -1,5 +1,6 @@
 #include "libcore/model/wait_graph.h"
 
+#include "libcore/base/vec_index.h"
 #include "libcore/model/wait_kinds.h"
 
 /* Where following a waiter leads. */
@@ -182,27 +183,21 @@ static void add_member(struct wait_graph *graph, struct collation *collation,
     const uint64_t cause = !root->stuck          ? 0
                            : trail->cycle_length ? (uintptr_t)root
                                                  : cause_of(root);
-    union map_value *slot = map_put(&collation->findings, cause);
-    if (!slot->number) {
-        vec_push(&graph->findings, (struct finding){.root = root,
-                                                    .stuck = root->stuck,
-                                                    .deadlock = trail->cycle_length > 0,
-                                                    .guess = root->stuck,
-                                                    .cycle_length = trail->cycle_length});
-        slot->number = graph->findings.count;
-    }
-    struct finding *finding = &graph->findings.items[slot->number - 1];
+    const struct finding first = {.root = root,
+                                  .stuck = root->stuck,
+                                  .deadlock = trail->cycle_length > 0,
+                                  .guess = root->stuck,
+                                  .cycle_length = trail->cycle_length};
+    struct finding *finding = vec_find_or_add(&graph->findings, &collation->findings, cause, first);
     finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
     finding->obscure |= wait_is_obscure(&waiter->facts);
     finding->root = finding->root->mount_is_guess ? root : finding->root;
     finding->thread_count++;
 
-    slot = map_put(&collation->groups, hash_mix(cause, likeness_of(waiter)));
-    if (!slot->number) {
-        vec_push(&finding->groups, (struct wait_group){.distance = trail->distance});
-        slot->number = finding->groups.count;
-    }
-    vec_push(&finding->groups.items[slot->number - 1].members, waiter);
+    struct wait_group *group =
+        vec_find_or_add(&finding->groups, &collation->groups, hash_mix(cause, likeness_of(waiter)),
+                        (struct wait_group){.distance = trail->distance});
+    vec_push(&group->members, waiter);
 }
 
 static int compare_groups(const void *left, const void *right)

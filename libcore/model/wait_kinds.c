@@ -104,13 +104,18 @@ static bool stack_has(const char *stack, const char *prefixes)
     return false;
 }
 
-const struct syscall *wait_call(const struct thread_facts *facts)
+struct syscall_id wait_call_id(const struct thread_facts *facts)
 {
     /* Nothing in /proc tells the ABI, but only a 32-bit program has its stack this low. */
     const struct task_position *position = &facts->position;
     const bool compat = position->sp <= UINT32_MAX && position->pc <= UINT32_MAX;
     const bool in_call = facts->has_position && position->in_call;
-    return syscall_find(syscall_id(in_call ? position->number : UINT32_MAX, compat));
+    return syscall_id(in_call ? position->number : UINT32_MAX, compat);
+}
+
+const struct syscall *wait_call(const struct thread_facts *facts)
+{
+    return syscall_find(wait_call_id(facts));
 }
 
 bool wait_is_private(const struct thread_facts *facts)

@@ -16,6 +16,7 @@ bool wait_is_restless(enum wait_kind kind);
 
 /* The call that it is in; one without a name if there is none, or it is unknown. */
 const struct syscall *wait_call(const struct thread_facts *facts);
+struct syscall_id wait_call_id(const struct thread_facts *facts);
 /* Whether its futex is one that no other process can share. */
 bool wait_is_private(const struct thread_facts *facts);
 /* Whether it sleeps where only what we may not see could tell idle from stuck. */

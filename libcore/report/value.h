@@ -67,6 +67,12 @@ static inline struct value value_if(bool known, struct value value)
     return known ? value : value_absent();
 }
 
+/* For a number that is negative when it is unknown. */
+static inline struct value value_known(int64_t number)
+{
+    return value_if(number >= 0, value_integer(number));
+}
+
 /* Appends the value for people, "-" if it is absent. Text is not escaped yet. */
 void value_format(struct buffer *out, struct value value, enum unit unit);
 /* Orders two values that are present and of one kind. */

@@ -108,6 +108,16 @@ size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t addre
     return bytes.size;
 }
 
+static size_t read_memory(void *reader, pid_t tid, uint64_t address, void *out, size_t size)
+{
+    return thread_probe_memory(reader, tid, address, out, size);
+}
+
+struct memory_source thread_probe_memory_source(struct task_reader *reader)
+{
+    return (struct memory_source){read_memory, reader};
+}
+
 bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
                            struct task_position *position)
 {

@@ -2,6 +2,7 @@
 
 /* Finds out what threads wait for, a file at a time for all of them, and never with ptrace. */
 
+#include "libcore/collect/call_paths.h"
 #include "libcore/collect/task_files.h"
 #include "libcore/data/raw_call.h"
 #include "libcore/data/wait.h"
@@ -20,6 +21,7 @@ void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough
 /* Reads a process's memory with the reader's deadline. Returns how many bytes it got. */
 size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
                            size_t size);
+struct memory_source thread_probe_memory_source(struct task_reader *reader);
 /* The same for where one thread is. False if that cannot be had. */
 bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
                            struct task_position *position);

@@ -46,7 +46,7 @@ static const struct shape totals_shape = SHAPE(totals_fields, blank_totals, MAX_
 static const OWNER blank_thread = {.pid = -1, .tid = -1, .elapsed_ns = -1, .waited_ns = -1};
 static const struct field thread_fields[] = {
     NUMBER(pid), NUMBER(tid), TEXT(name), NUMBER(calls), TEXT(call), TEXT(path), FLAG(idles),
-    NUMBER(elapsed_ns), NUMBER(waited_ns),
+    NUMBER(elapsed_ns), NUMBER(waited_ns), TEXT(endpoints),
 };
 static const struct shape thread_shape = SHAPE(thread_fields, blank_thread, 1 << 20);
 #undef OWNER

@@ -65,10 +65,10 @@ GETTER(get_failures, value_text(describe_failures(row)))
 #undef ROW_TYPE
 
 static const struct column call_columns[] = {
-    {"call", "CALL", "the kernel's name for the call", get_call, UNIT_TEXT, .width = 15,
+    {"call", "CALL", "the kernel's name for the call", get_call, UNIT_TEXT, .width = 13,
      .flags = COLUMN_ROOMY},
-    {"count", "COUNT", "calls that have returned", get_count, UNIT_COUNT, .width = 8},
-    {"interval_count", "RECENT", "those of the last interval", get_recent, UNIT_COUNT, .width = 7,
+    {"count", "COUNT", "calls that have returned", get_count, UNIT_COUNT, .width = 7},
+    {"interval_count", "RECENT", "those of the last interval", get_recent, UNIT_COUNT, .width = 6,
      .dispense = 5},
     {"errors", "ERRORS", "those that failed", get_errors, UNIT_COUNT, .dispense = 2},
     {"total_ns", "TIME", "total time in the call", get_time, UNIT_DURATION, .width = 6,
@@ -88,22 +88,19 @@ static const struct column call_columns[] = {
 
 const struct schema call_schema = SCHEMA(call_columns);
 
-static struct value known(int64_t number)
-{
-    return value_if(number >= 0, value_integer(number));
-}
-
 #define ROW_TYPE struct thread_row
-GETTER(get_pid, known(row->thread.pid))
-GETTER(get_tid, known(row->thread.tid))
+GETTER(get_pid, value_known(row->thread.pid))
+GETTER(get_tid, value_known(row->thread.tid))
 GETTER(get_name, value_text(row->thread.name))
 GETTER(get_calls, value_unsigned(row->thread.calls))
 GETTER(get_current, value_text(row->thread.call))
-GETTER(get_elapsed, known(row->thread.elapsed_ns))
-GETTER(get_waited, known(row->thread.waited_ns))
+GETTER(get_elapsed, value_known(row->thread.elapsed_ns))
+GETTER(get_waited, value_known(row->thread.waited_ns))
 GETTER(get_longer, value_text(row->thread.call && row->thread.elapsed_ns < 0 ? "+" : ""))
 GETTER(get_idle, value_flag(row->is_idle))
 GETTER(get_path, value_text(row->thread.path))
+GETTER(get_endpoints, value_text(row->thread.endpoints))
+GETTER(get_file, value_text(row->thread.endpoints ?: row->thread.path))
 #undef ROW_TYPE
 
 static const struct column thread_columns[] = {
@@ -121,8 +118,12 @@ static const struct column thread_columns[] = {
      .flags = COLUMN_DISPLAY},
     {"idle", "IDLE", "it has only waited, with nothing to do", get_idle, UNIT_TEXT,
      .flags = COLUMN_OPTIONAL},
-    {"path", "PATH", "the file of that call", get_path, UNIT_TEXT, .width = 20, .dispense = 1,
-     .flags = COLUMN_STRETCH | COLUMN_CUT_START},
+    {"file", "PATH", "the file of that call, or the ends of its socket or pipe", get_file,
+     UNIT_TEXT, .width = 20, .dispense = 1,
+     .flags = COLUMN_DISPLAY | COLUMN_STRETCH | COLUMN_CUT_START},
+    {"path", "PATH", "the file of that call", get_path, UNIT_TEXT, .flags = COLUMN_OPTIONAL},
+    {"endpoints", "ENDS", "those of its socket or pipe", get_endpoints, UNIT_TEXT,
+     .flags = COLUMN_OPTIONAL},
 };
 
 const struct schema thread_call_schema = SCHEMA(thread_columns);
@@ -163,7 +164,7 @@ static int64_t rest(int64_t whole, int64_t part)
     return whole < 0 || part < 0 ? -1 : MAX(whole - part, 0);
 }
 
-#define SHOWN(number, unit) shown(known((int64_t)(number)), unit).text
+#define SHOWN(number, unit) shown(value_known((int64_t)(number)), unit).text
 
 static void describe_calls(struct buffer *out, const struct call_stats *stats, uint64_t lost,
                            bool hides_idle)
@@ -196,8 +197,9 @@ static void describe_threads(struct buffer *out, const struct call_stats *stats,
 
 static void describe_events(struct buffer *out, const struct thread_usage *usage)
 {
-    buffer_printf(out, "%s context switches, %s preemptions, ", SHOWN(usage->switches, UNIT_COUNT),
-                  SHOWN(usage->preemptions, UNIT_COUNT));
+    buffer_printf(out, "%s context switch%s, %s preemption%s, ", SHOWN(usage->switches, UNIT_COUNT),
+                  usage->switches == 1 ? "" : "es", SHOWN(usage->preemptions, UNIT_COUNT),
+                  plural((uint64_t)usage->preemptions));
     if (usage->major_faults < 0)
         buffer_printf(out, "%s faults", SHOWN(usage->faults, UNIT_COUNT));
     else
@@ -287,7 +289,7 @@ static void write_usage_json(struct buffer *out, const struct thread_usage *usag
         {"idle_ns", rest(usage->alive_ns, usage->cpu_ns)},
     };
     for (size_t i = 0; i < COUNT_OF(figures); i++)
-        json_value(out, figures[i].key, known(figures[i].number), UNIT_COUNT);
+        json_value(out, figures[i].key, value_known(figures[i].number), UNIT_COUNT);
 }
 
 void calls_write_json(struct buffer *out, const struct calls_report *report)
@@ -297,7 +299,7 @@ void calls_write_json(struct buffer *out, const struct calls_report *report)
     AUTO_LISTING struct listing listing = {0};
     json_open(out, NULL, '{');
     json_value(out, "time", value_integer(stats->time_ns), UNIT_TIME);
-    json_value(out, "elapsed_ns", known(stats->elapsed_ns), UNIT_DURATION);
+    json_value(out, "elapsed_ns", value_known(stats->elapsed_ns), UNIT_DURATION);
     json_value(out, "final", value_flag(report->final), UNIT_TEXT);
     json_value(out, "lost", value_unsigned(report->lost), UNIT_COUNT);
     write_usage_json(out, &stats->usage);

@@ -5,11 +5,6 @@
 #include "libcore/base/text.h"
 #include "libcore/report/json.h"
 
-static struct value known(int64_t number)
-{
-    return value_if(number >= 0, value_integer(number));
-}
-
 static const char *error_name(const struct file_call *call)
 {
     return file_call_errno(call) ? errno_name(file_call_errno(call)) ?: "EUNKNOWN" : NULL;
@@ -17,8 +12,8 @@ static const char *error_name(const struct file_call *call)
 
 #define ROW_TYPE struct file_row
 GETTER(get_time, value_if(row->call->time_ns, value_integer(row->call->time_ns)))
-GETTER(get_pid, known(row->call->pid))
-GETTER(get_tid, known(row->call->tid))
+GETTER(get_pid, value_known(row->call->pid))
+GETTER(get_tid, value_known(row->call->tid))
 GETTER(get_call, value_text(row->call->name))
 GETTER(get_details, value_text(row->details))
 GETTER(get_files, value_text(row->files))
@@ -29,20 +24,20 @@ GETTER(get_path_cut, value_flag(row->call->paths[0].cut || row->call->paths[1].c
 GETTER(get_endpoints, value_text(row->call->paths[0].endpoints ?: row->call->paths[1].endpoints))
 GETTER(get_address, value_text(row->call->address))
 GETTER(get_device, value_text(row->call->device))
-GETTER(get_sector, known(row->call->sector))
-GETTER(get_fd, known(row->call->fd))
-GETTER(get_bytes, known(row->call->bytes))
-GETTER(get_offset, known(row->call->offset))
-GETTER(get_length, known(row->call->length))
+GETTER(get_sector, value_known(row->call->sector))
+GETTER(get_fd, value_known(row->call->fd))
+GETTER(get_bytes, value_known(row->call->bytes))
+GETTER(get_offset, value_known(row->call->offset))
+GETTER(get_length, value_known(row->call->length))
 GETTER(get_flags, value_text(row->call->flags))
-GETTER(get_mode, known(row->call->mode))
-GETTER(get_uid, known(row->call->uid))
-GETTER(get_gid, known(row->call->gid))
+GETTER(get_mode, value_known(row->call->mode))
+GETTER(get_uid, value_known(row->call->uid))
+GETTER(get_gid, value_known(row->call->gid))
 GETTER(get_result, value_if(row->call->has_result, value_integer(row->call->result)))
 GETTER(get_errno, value_text(error_name(row->call)))
 GETTER(get_blocked, value_flag(row->call->blocked))
-GETTER(get_blocked_time, known(row->call->blocked_ns))
-GETTER(get_elapsed, known(row->call->elapsed_ns))
+GETTER(get_blocked_time, value_known(row->call->blocked_ns))
+GETTER(get_elapsed, value_known(row->call->elapsed_ns))
 GETTER(get_waited,
        value_if(row->call->elapsed_ns >= 0 || row->call->blocked, value_flag(row->call->waited)))
 GETTER(get_wait_mark, value_text(row->call->waited ? "W" : ""))
@@ -252,9 +247,9 @@ static void write_frames(struct buffer *out, const struct file_call *call)
         json_open(out, NULL, '{');
         json_value(out, "function", value_text(frame->function), UNIT_TEXT);
         json_value(out, "module", value_text(frame->module), UNIT_TEXT);
-        json_value(out, "offset", known(frame->offset), UNIT_ADDRESS);
+        json_value(out, "offset", value_known(frame->offset), UNIT_ADDRESS);
         json_value(out, "file", value_text(frame->file), UNIT_TEXT);
-        json_value(out, "line", known(frame->line), UNIT_ID);
+        json_value(out, "line", value_known(frame->line), UNIT_ID);
         json_value(out, "guessed", value_flag(frame->guessed), UNIT_TEXT);
         json_close(out, '}');
     }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
 #include "libcore/tables/call_graph.h"
 #include "libcore/tables/sample_report.h"
 #include "libcore/tables/why_words.h"
@@ -41,13 +42,9 @@ static void visit(struct spots *spots, struct spot spot, uint32_t thread)
     if (!spot.weight)
         return;
     const uint64_t key = hash_mix((uintptr_t)spot.function, (uintptr_t)spot.caller);
-    union map_value *slot = map_put(&spots->index, key);
-    if (!slot->number) {
-        vec_push(&spots->items,
-                 (struct spot){spot.function, spot.caller, .order = (uint32_t)spots->items.count});
-        slot->number = spots->items.count;
-    }
-    struct spot *sum = &spots->items.items[slot->number - 1];
+    const uint32_t order = (uint32_t)spots->items.count;
+    struct spot *sum = vec_find_or_add(&spots->items, &spots->index, key,
+                                       (struct spot){spot.function, spot.caller, .order = order});
     sum->weight += spot.weight;
     sum->threads += !map_put(&spots->visits, hash_mix(key, thread))->number++;
     spots->weight += spot.weight;

@@ -1,5 +1,6 @@
 /* A profile in the format of the viewer speedscope: one of its profiles for each thread. */
 
+#include "libcore/base/vec_index.h"
 #include "libcore/report/json.h"
 #include "libcore/tables/call_graph.h"
 #include "libcore/tables/sample_report.h"
@@ -14,12 +15,9 @@ struct export
 
 static uint64_t frame_of(struct export *export, const struct call_node *node)
 {
-    union map_value *slot = map_put(&export->frame_index, (uintptr_t)node->place->function);
-    if (!slot->number) {
-        vec_push(&export->frames, node);
-        slot->number = export->frames.count;
-    }
-    return slot->number - 1;
+    const struct call_node **frame = vec_find_or_add(&export->frames, &export->frame_index,
+                                                     (uintptr_t)node->place->function, node);
+    return (uint64_t)(frame - export->frames.items);
 }
 
 static void write_profile(struct buffer *out, struct export *export, const node_list *leaves)

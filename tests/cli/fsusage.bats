@@ -161,11 +161,7 @@ check_mounts() {
 }
 
 check_blocked() {
-    mkfifo old new
-    exec 7<>old 8<>new
-    background sh -c 'read -r line <old; read -r line <new'
-    target=$job
-    eventually sleeps_in "$target" pipe
+    start_reader
     attach fsusage --source "$source" --json "$target"
     eventually grep -q '"blocked":true' out
     holds ".call == \"read\" and .path == \"$PWD/old\" and .elapsed_ns == null and .blocked_ns >= 1e9 and .result == null" <out

@@ -47,11 +47,7 @@ check_user_time() {
 }
 
 check_threads() {
-    mkfifo old new
-    exec 7<>old 8<>new
-    background sh -c 'read -r line <old; read -r line <new'
-    target=$job
-    eventually sleeps_in "$target" pipe
+    start_reader
     attach scusage --source "$source" --json -s 50ms "$target"
     eventually grep -q '/old"' out
     grep -m1 '/old"' out | holds ".threads[0] | .tid == $target and .call == \"read\" and .elapsed_ns == null and .waited_ns > 0"
@@ -62,6 +58,21 @@ check_threads() {
 
 @test "each thread has its call, its path and its wait" {
     with_each_source check_threads
+}
+
+check_thread_ends() {
+    start python3 -c 'import os, socket
+server = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(server.getsockname())
+print(server.getsockname()[1], "\nready", os.getpid(), flush=True)
+client.recv(1)'
+    attach scusage --source "$source" --json -s 50ms "$pid"
+    eventually grep -q '"call":"recvfrom".*"path":"socket' out
+    grep -m1 '"path":"socket' out | holds ".threads[0].endpoints | endswith(\"127.0.0.1:$(head -1 "$log" | xargs)\")"
+}
+
+@test "a thread that waits on a socket has its ends" {
+    with_each_source check_thread_ends
 }
 
 @test "idle threads and their waits can be hidden" {

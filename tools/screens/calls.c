@@ -125,8 +125,8 @@ static void open_row(struct table_view *view, const void *row)
     struct calls_view *screen = screen_of(view);
     if (screen->by_thread) {
         const struct thread_call *thread = row;
-        tui_message(view->view.tui, STYLE_PLAIN, "%s %s", thread->call ?: "in no call",
-                    thread->path ?: "");
+        tui_message(view->view.tui, STYLE_PLAIN, "%s %s %s", thread->call ?: "in no call",
+                    thread->path ?: "", thread->endpoints ?: "");
         return;
     }
     struct call_details *details =
@@ -149,7 +149,7 @@ static void destroy_view(struct table_view *view)
 static struct view *open_view(struct feed *feed)
 {
     static const struct binding bindings[] = {
-        {INPUT_TAB, "threads", "switch between the calls and the threads", switch_rows},
+        {INPUT_TAB, "calls/threads", "switch between the calls and the threads", switch_rows},
         {'t', "time/count", "sort the calls by their total time, or by count", switch_order},
         {'i', "idle", "hide or show idle threads, and the calls in which threads idle",
          toggle_idle},

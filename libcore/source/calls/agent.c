@@ -158,7 +158,7 @@ static bool begin(struct agent *agent, const struct tracer_kind *kind,
     if (!agent->tracer || !recruiter_begin(&agent->recruiter, agent->tracer, targets, error))
         return false;
     agent->reporter.began_ns = clock_now_ns();
-    lookout_init(&agent->lookout, agent->tracer);
+    lookout_init(&agent->lookout, agent->tracer, &agent->reporter.ends);
     agent->due_ns = clock_now_ns() + agent->interval_ns;
     outbox_open(&agent->outbox);
     return true;

@@ -17,14 +17,16 @@ struct sighting {
     int64_t entered_ns, since_ns;
     struct syscall_name name;
     bool is_inspected;
-    char *path;
+    char *path, *endpoints;
 };
 
 static void free_sighting(void *pointer)
 {
     struct sighting *sighting = pointer;
-    if (sighting)
-        free(sighting->path);
+    if (!sighting)
+        return;
+    free(sighting->path);
+    free(sighting->endpoints);
     free(sighting);
 }
 
@@ -63,15 +65,10 @@ static void look(struct lookout *lookout, struct usage_sums *sums)
     map_free_with(&earlier, free_sighting);
 }
 
-void lookout_init(struct lookout *lookout, struct tracer *tracer)
+void lookout_init(struct lookout *lookout, struct tracer *tracer, struct end_finder *ends)
 {
-    *lookout = (struct lookout){tracer, .reader.reader.patience_ns = READER_PATIENCE_NS};
+    *lookout = (struct lookout){tracer, ends, .reader.reader.patience_ns = READER_PATIENCE_NS};
     look(lookout, NULL);
-}
-
-static size_t read_memory(void *reader, pid_t tid, uint64_t address, void *out, size_t size)
-{
-    return thread_probe_memory(reader, tid, address, out, size);
 }
 
 static void copy_stack(struct lookout *lookout, const struct task_position *position,
@@ -82,7 +79,7 @@ static void copy_stack(struct lookout *lookout, const struct task_position *posi
     call->registers = &lookout->registers;
     call->stack = (struct memory_copy){
         position->sp, bytes,
-        read_memory(&lookout->reader, call->tid, position->sp, bytes, MAX_CALL_STACK_SIZE)};
+        thread_probe_memory(&lookout->reader, call->tid, position->sp, bytes, MAX_CALL_STACK_SIZE)};
 }
 
 /* False if the thread has moved on, so that what was read may not be of that call. */
@@ -95,7 +92,7 @@ static bool inspect(struct lookout *lookout, const struct raw_thread *thread, st
     *call = (struct raw_call){thread->pid, thread->tid, thread->process_name, thread->id};
     memcpy(call->arguments, thread->arguments, sizeof call->arguments);
     call_paths_read(&lookout->paths, thread->tid, thread->id, thread->arguments,
-                    (struct memory_source){read_memory, &lookout->reader});
+                    thread_probe_memory_source(&lookout->reader));
     call_paths_apply(&lookout->paths, call);
 
     struct task_position position;
@@ -142,7 +139,11 @@ static void find_path(struct lookout *lookout, const struct raw_thread *thread,
         !inspect(lookout, thread, &call))
         return;
     sighting->is_inspected = true;
-    sighting->path = call.paths[0].text ? alloc_text(call.paths[0].text) : NULL;
+    struct file_call named = {.paths[0] = call.paths[0]};
+    call.time_ns = sighting->since_ns;
+    end_finder_complete(lookout->ends, &call, &named);
+    sighting->path = named.paths[0].text ? alloc_text(named.paths[0].text) : NULL;
+    sighting->endpoints = named.paths[0].endpoints ? alloc_text(named.paths[0].endpoints) : NULL;
 }
 
 void lookout_describe_threads(struct lookout *lookout, struct usage_sums *sums)
@@ -164,6 +165,7 @@ void lookout_describe_threads(struct lookout *lookout, struct usage_sums *sums)
             find_path(lookout, thread, sighting);
         out->call = sighting->name.text;
         out->path = sighting->path;
+        out->endpoints = sighting->endpoints;
         out->idles = syscall_find(thread->id)->traits & CALL_IDLES;
         out->elapsed_ns = thread->entered_ns ? out->waited_ns : -1;
     }

@@ -5,9 +5,11 @@
 #include "libcore/collect/call_paths.h"
 #include "libcore/collect/task_files.h"
 #include "libcore/collect/tracer.h"
+#include "libcore/source/calls/end_finder.h"
 
 struct lookout {
     struct tracer *tracer;
+    struct end_finder *ends;
     struct task_reader reader;
     raw_thread_list threads;
     struct map sightings; /* by tid, of the threads that were in a call at the last look */
@@ -18,7 +20,7 @@ struct lookout {
 };
 
 /* Takes a first look, from which the calls that are already under way are timed. */
-void lookout_init(struct lookout *lookout, struct tracer *tracer);
+void lookout_init(struct lookout *lookout, struct tracer *tracer, struct end_finder *ends);
 /* Sends each wanted call that has lasted a second, once, to the tracer's sink. */
 void lookout_report_blocked(struct lookout *lookout);
 /* Fills `calls`, which are valid until the next look. */

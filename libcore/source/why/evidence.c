@@ -1,13 +1,11 @@
 #include "libcore/source/why/evidence.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
 #include "libcore/base/parse.h"
-#include "libcore/base/path.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/mounts.h"
 #include "libcore/model/wait_kinds.h"
@@ -52,43 +50,22 @@ void evidence_read_stacks(struct search *search, size_t first)
     vec_free(&refs);
 }
 
-static bool add_link_target(struct buffer *out, struct proc_path link)
-{
-    char target[PATH_MAX];
-    const bool readable = proc_read_link(link.text, target, sizeof target);
-    buffer_add_text(out, target);
-    return readable;
-}
-
-static bool find_named_path(struct search *search, const struct thread_facts *facts,
-                            const struct syscall *call, struct buffer *path)
-{
-    const uint64_t *arguments = facts->position.arguments;
-    const int directory = syscall_argument(call, ARGUMENT_DIRECTORY_FD);
-    const int fd = directory < 0 ? AT_FDCWD : (int)arguments[directory];
-    char name[PATH_MAX] = "";
-    if (!thread_probe_memory(search->files, facts->tid,
-                             arguments[syscall_argument(call, ARGUMENT_PATH)], name,
-                             sizeof name - 1))
-        return false;
-    if (*name != '/' && !add_link_target(path, fd == AT_FDCWD ? proc_path(facts->tid, 0, "cwd")
-                                                              : proc_fd_path(facts->tid, "fd", fd)))
-        return false;
-    path_append(path, name);
-    return true;
-}
-
 static void find_path(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
-    const struct syscall *call = wait_call(facts);
-    const int fd = syscall_argument(call, ARGUMENT_FD);
-    AUTO_BUFFER struct buffer path = {0};
-    if (fd >= 0 ? add_link_target(
-                      &path, proc_fd_path(facts->tid, "fd", (int)facts->position.arguments[fd]))
-                : syscall_argument(call, ARGUMENT_PATH) >= 0 && !facts->unreadable &&
-                      find_named_path(search, facts, call, &path))
-        waiter->path = keep(search, buffer_text(&path));
+    struct raw_call call = {.id = wait_call_id(facts)};
+    if (facts->unreadable && syscall_find(call.id)->operands[0].path != NO_ARGUMENT)
+        return;
+    CLEANUP(call_paths_free) struct call_paths paths = {0};
+    call_paths_read(&paths, facts->tid, call.id, facts->position.arguments,
+                    thread_probe_memory_source(search->files));
+    call_paths_apply(&paths, &call);
+    const struct call_path *path = &call.paths[syscall_find(call.id)->operands[0].verbatim];
+    AUTO_BUFFER struct buffer text = {0};
+    if (!path->text || path->cut)
+        return;
+    buffer_printf(&text, "%s%s", path->text, path->deleted ? " (deleted)" : "");
+    waiter->path = keep(search, buffer_text(&text));
 }
 
 static void add_holders(struct waiter *waiter, const pid_list *pids, bool guess)
