@@ -2,14 +2,15 @@ WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla \
 	-Wno-missing-field-initializers $(WERROR_CFLAGS)
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) \
-	$(PROC2_CFLAGS) $(DW_CFLAGS) $(BPF_CFLAGS) $(TRACEEVENT_CFLAGS) $(ZSTD_CFLAGS) $(CURSES_CFLAGS)
+	$(PROC2_CFLAGS) $(DW_CFLAGS) $(BPF_CFLAGS) $(TRACEEVENT_CFLAGS) $(ZSTD_CFLAGS) $(JSON_CFLAGS) \
+	$(CURSES_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes $(SANITIZER_CFLAGS)
 # Each tool loads only the libraries that it uses.
 AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr
 
 CORE_LIBS = libcore/libcore.a $(PROC2_LIBS) $(DW_LIBS) $(BPF_LIBS) $(TRACEEVENT_LIBS) \
-	$(ZSTD_LIBS) $(IBERTY_LIBS)
+	$(ZSTD_LIBS) $(JSON_LIBS) $(IBERTY_LIBS)
 
 noinst_LIBRARIES =
 CLEANFILES =

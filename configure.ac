@@ -35,6 +35,7 @@ PKG_CHECK_MODULES([PROC2], [libproc2])
 PKG_CHECK_MODULES([DW], [libdw libelf liblzma])
 PKG_CHECK_MODULES([TRACEEVENT], [libtraceevent >= 1.1])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
+PKG_CHECK_MODULES([JSON], [json-c >= 0.15])
 AC_CHECK_HEADER([libiberty/demangle.h], [], [AC_MSG_ERROR([libiberty's headers are needed])],
                 [#define HAVE_DECL_BASENAME 1])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [AC_SUBST([IBERTY_LIBS], [-liberty])],

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Aborting, unlike exiting, works from any thread and runs the terminal's crash handler. */
@@ -65,4 +66,10 @@ int take_fd(int *fd)
     const int taken = *fd;
     *fd = -1;
     return taken;
+}
+
+int fd_of_bytes(const void *bytes, size_t size)
+{
+    AUTO_CLOSE int fd = memfd_create("auscult", MFD_CLOEXEC);
+    return fd >= 0 && write(fd, bytes, size) == (ssize_t)size ? take_fd(&fd) : -1;
 }

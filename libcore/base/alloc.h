@@ -18,6 +18,8 @@ void free_indirect(void *pointer_to_pointer);
 void close_fd(int *fd);
 /* Another for the same file; -1 for -1, or on failure. */
 int copy_fd(int fd);
+/* A file in memory that holds a copy of these bytes, or -1. */
+int fd_of_bytes(const void *bytes, size_t size);
 /* Moves a descriptor out of an AUTO_CLOSE variable. */
 int take_fd(int *fd);
 

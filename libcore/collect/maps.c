@@ -36,9 +36,7 @@ static bool parse_heading(char *line, struct region_map *map, struct region *reg
         !scan_hex(&cursor, &region->end) || region->end <= region->start ||
         strnlen(cursor, MODE_LENGTH) < MODE_LENGTH)
         return false;
-    region->protection = (cursor[1] == 'r' ? PROTECT_READ : 0) |
-                         (cursor[2] == 'w' ? PROTECT_WRITE : 0) |
-                         (cursor[3] == 'x' ? PROTECT_EXECUTE : 0);
+    region->protection = protection_parse(cursor + 1);
     region->shared = cursor[4] == 's';
     region->use.virtual_bytes = region->end - region->start;
     cursor += MODE_LENGTH;
@@ -70,36 +68,63 @@ static void add_region(struct region_map *map, const struct region *region)
     vec_push(&map->regions, *region);
 }
 
+/* Two letters and a blank each. */
+static void parse_flags(const char *flags, struct region *region)
+{
+    for (; flags[0] && flags[1] && flags[2]; flags += 3) {
+        const char first = flags[1], second = flags[2];
+        if (first == 'm')
+            region->max_protection |= second == 'r'   ? PROTECT_READ
+                                      : second == 'w' ? PROTECT_WRITE
+                                      : second == 'e' ? PROTECT_EXECUTE
+                                                      : 0;
+        region->hugetlb |= first == 'h' && second == 't';
+        region->is_device |= (first == 'i' && second == 'o') || (first == 'p' && second == 'f');
+    }
+}
+
 static void parse_field(const char *line, size_t length, struct region *region)
 {
-#define FIELD(label, member)                                                                       \
+#define FIELD(label, member, share)                                                                \
     {                                                                                              \
-        label, sizeof(label) - 1, offsetof(struct memory_use, member)                              \
+        label, sizeof(label) - 1, offsetof(struct memory_use, member), share                       \
     }
     static const struct {
         const char *label;
         size_t length, offset;
+        bool is_shared;
     } fields[] = {
-        FIELD("Rss:", resident_bytes),
-        FIELD("Pss:", pss_bytes),
-        FIELD("Shared_Dirty:", dirty_bytes),
-        FIELD("Private_Dirty:", dirty_bytes),
-        FIELD("Swap:", swapped_bytes),
-        FIELD("Shared_Hugetlb:", hugetlb_bytes),
-        FIELD("Private_Hugetlb:", hugetlb_bytes),
+        FIELD("Rss:", resident_bytes, false),
+        FIELD("Pss:", pss_bytes, false),
+        FIELD("Shared_Clean:", shared_bytes, false),
+        FIELD("Shared_Dirty:", dirty_bytes, true),
+        FIELD("Private_Dirty:", dirty_bytes, false),
+        FIELD("Anonymous:", anonymous_bytes, false),
+        FIELD("Swap:", swapped_bytes, false),
+        FIELD("AnonHugePages:", huge_bytes, false),
+        FIELD("ShmemPmdMapped:", huge_bytes, false),
+        FIELD("FilePmdMapped:", huge_bytes, false),
+        FIELD("Shared_Hugetlb:", hugetlb_bytes, false),
+        FIELD("Private_Hugetlb:", hugetlb_bytes, false),
     };
 #undef FIELD
-    if (line[0] == 'V' && text_after(line, "VmFlags:"))
-        region->hugetlb = strstr(line, " ht");
+    static const char nothing[] = " 0 kB", flags[] = "VmFlags:";
+    /* Most lines say nothing. */
+    if (length >= sizeof nothing &&
+        memcmp(line + length - (sizeof nothing - 1), nothing, sizeof nothing - 1) == 0)
+        return;
+    if (line[0] == 'V' && text_after(line, flags))
+        parse_flags(line + sizeof flags - 1, region);
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         const size_t label_length = fields[i].length;
         if (label_length > length || line[label_length - 1] != ':' ||
             memcmp(line, fields[i].label, label_length) != 0)
             continue;
         const char *value = line + label_length;
-        uint64_t kibibytes;
-        if (scan_unsigned(&value, &kibibytes))
-            *(uint64_t *)((char *)&region->use + fields[i].offset) += kibibytes * 1024;
+        uint64_t kibibytes = 0;
+        scan_unsigned(&value, &kibibytes);
+        *(uint64_t *)((char *)&region->use + fields[i].offset) += kibibytes * 1024;
+        region->use.shared_bytes += fields[i].is_shared ? kibibytes * 1024 : 0;
         return;
     }
 }

@@ -26,23 +26,32 @@ static void read_machine(struct portrait *portrait)
               name);
 }
 
-void portrait_read(struct portrait *portrait, pid_t tid)
+void portrait_read_memory(struct portrait *portrait, pid_t tid)
 {
-    char text[sizeof portrait->program];
-    uint64_t resident, peak, anonymous, shared = 0, swapped = 0;
-    if (!*portrait->kernel)
-        read_machine(portrait);
-    if (proc_read_link(proc_path(tid, 0, "exe").text, text, sizeof text)) {
-        maps_strip_deleted(text);
-        text_copy(portrait->program, sizeof portrait->program, text);
-    }
-    if (!proc_read(proc_path(tid, 0, "status").text, text, sizeof text) ||
-        !proc_field(text, "VmRSS:", &resident) || !proc_field(text, "VmHWM:", &peak) ||
-        !proc_field(text, "RssAnon:", &anonymous))
+    AUTO_BUFFER struct buffer status = {0};
+    uint64_t size, resident, peak, anonymous, shared = 0, swapped = 0;
+    proc_read_all(proc_path(tid, 0, "status").text, &status);
+    const char *text = buffer_text(&status);
+    if (!proc_field(text, "VmSize:", &size) || !proc_field(text, "VmRSS:", &resident) ||
+        !proc_field(text, "VmHWM:", &peak) || !proc_field(text, "RssAnon:", &anonymous))
         return;
     proc_field(text, "RssShmem:", &shared);
     proc_field(text, "VmSwap:", &swapped);
+    portrait->virtual_bytes = size * 1024;
     portrait->resident_bytes = resident * 1024;
     portrait->peak_bytes = peak * 1024;
+    portrait->swapped_bytes = swapped * 1024;
     portrait->footprint_bytes = (anonymous + shared + swapped) * 1024;
+}
+
+void portrait_read(struct portrait *portrait, pid_t tid)
+{
+    char program[sizeof portrait->program];
+    if (!*portrait->kernel)
+        read_machine(portrait);
+    if (proc_read_link(proc_path(tid, 0, "exe").text, program, sizeof program)) {
+        maps_strip_deleted(program);
+        text_copy(portrait->program, sizeof portrait->program, program);
+    }
+    portrait_read_memory(portrait, tid);
 }

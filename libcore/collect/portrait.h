@@ -8,3 +8,5 @@
 
 /* `tid` is any live thread. What cannot be read is left as it was. */
 void portrait_read(struct portrait *portrait, pid_t tid);
+/* Only the sizes, which wait for no lock. */
+void portrait_read_memory(struct portrait *portrait, pid_t tid);

@@ -7,6 +7,7 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
+#include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/reader_wire.h"
 
@@ -169,6 +170,26 @@ struct read_result reader_read_at(struct reader *reader, const char *path, uint6
                                   uint64_t limit, struct read_sink sink)
 {
     return read_files(reader, &path, 1, offset, limit, sink);
+}
+
+struct read_result reader_gather(struct reader *reader, const char *path, const uint64_t *offsets,
+                                 size_t count, size_t size, void *out)
+{
+    struct reader_request request = {.operation = READER_GATHER, .limit = size};
+    struct reader_reply reply;
+    struct read_result result = {0};
+    int no_fd = -1;
+    text_copy(request.gather.path, sizeof request.gather.path, path);
+    memset(out, 0, count * size);
+    for (size_t done = 0, step; done < count && !result.error; done += step) {
+        step = MIN(count - done, MIN((size_t)READER_MAX_PIECES, sizeof reply.data / size));
+        memcpy(request.gather.offsets, offsets + done, step * sizeof *offsets);
+        if (send_request(reader, &request, sizeof request.gather.path + step * sizeof *offsets,
+                         &result) &&
+            receive(reader, &reply, &no_fd, &result) == (ssize_t)(step * size))
+            memcpy((char *)out + done * size, reply.data, step * size);
+    }
+    return result;
 }
 
 void read_into_buffer(void *buffer, UNUSED size_t index, const char *bytes, size_t size)

@@ -53,6 +53,13 @@ struct read_result reader_read_at(struct reader *reader, const char *path, uint6
                                   uint64_t limit, struct read_sink sink);
 
 /*
+ * Reads `size` bytes, 4096 at most, at each offset of a file of /proc, one after another into
+ * `out`. Bytes that cannot be had are zero.
+ */
+struct read_result reader_gather(struct reader *reader, const char *path, const uint64_t *offsets,
+                                 size_t count, size_t size, void *out);
+
+/*
  * Opens a regular file, if it has this inode number (0 for any), and returns a descriptor that is
  * safe to read and close, or -1. From a network or FUSE mount that is a copy of `limit` bytes.
  */

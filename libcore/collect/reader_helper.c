@@ -66,6 +66,21 @@ static void serve_read(const char *path, const struct reader_request *request,
     send_reply(reply, size, -1);
 }
 
+static void serve_gather(const struct reader_request *request, const void *end,
+                         struct reader_reply *reply)
+{
+    AUTO_CLOSE int fd = open(request->gather.path, O_RDONLY);
+    size_t size = 0;
+    reply->error = fd < 0 ? errno : 0;
+    reply->final = true;
+    for (const uint64_t *offset = request->gather.offsets; fd >= 0 && offset != end; offset++) {
+        memset(reply->data + size, 0, request->limit);
+        (void)!pread(fd, reply->data + size, request->limit, (off_t)*offset);
+        size += request->limit;
+    }
+    send_reply(reply, size, -1);
+}
+
 /* Whether reading and closing the file depend on nothing but this machine's disks. */
 static bool is_local(int fd)
 {
@@ -140,6 +155,8 @@ _Noreturn void reader_helper_main(int socket)
         const char *end = (const char *)&request + size;
         if (request.operation == READER_OPEN)
             serve_open(&request, &reply);
+        else if (request.operation == READER_GATHER)
+            serve_gather(&request, end, &reply);
         else
             for (const char *path = request.paths; path < end; path += strlen(path) + 1)
                 serve_read(path, &request, &reply);

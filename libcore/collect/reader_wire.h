@@ -7,14 +7,21 @@
 
 #include "libcore/collect/reader.h"
 
-enum { READER_PAYLOAD_SIZE = 32768 };
+enum { READER_PAYLOAD_SIZE = 32768, READER_MAX_PIECES = 2048 };
 
-enum reader_operation { READER_READ, READER_OPEN };
+enum reader_operation { READER_READ, READER_OPEN, READER_GATHER };
 
 struct reader_request {
     enum reader_operation operation;
     uint64_t offset, limit, inode;
-    char paths[READER_PAYLOAD_SIZE]; /* each with its NUL; the packet ends after the last */
+    /* The packet ends after the last path or offset. */
+    union {
+        char paths[READER_PAYLOAD_SIZE]; /* each with its NUL */
+        struct {
+            char path[128];
+            uint64_t offsets[READER_MAX_PIECES];
+        } gather;
+    };
 };
 
 /* Each path gets any number of replies, the final one marked. An open's carries the descriptor. */

@@ -34,6 +34,13 @@ static void format_bytes(struct buffer *out, uint64_t bytes)
     buffer_add_char(out, suffixes[scale]);
 }
 
+static void format_change(struct buffer *out, uint64_t bytes)
+{
+    const bool is_loss = (int64_t)bytes < 0;
+    buffer_add_text(out, is_loss ? "-" : bytes ? "+" : "");
+    format_bytes(out, is_loss ? -bytes : bytes);
+}
+
 static void format_duration(struct buffer *out, uint64_t ns)
 {
     static const char *const suffixes[] = {"ns", "us", "ms", "s"};
@@ -119,6 +126,7 @@ static void format_integer(struct buffer *out, int64_t integer, enum unit unit)
         [UNIT_SECONDS] = format_seconds, [UNIT_CPU_TIME] = format_cpu_time,
         [UNIT_TIME] = format_time,       [UNIT_DATE] = format_date,
         [UNIT_AGE] = format_age,         [UNIT_ADDRESS] = format_address,
+        [UNIT_CHANGE] = format_change,
     };
     if (formats[unit])
         formats[unit](out, (uint64_t)integer);

@@ -21,6 +21,7 @@ enum unit {
     UNIT_ID,       /* a number that sorts upwards */
     UNIT_COUNT,    /* 1234 */
     UNIT_BYTES,    /* 1.2M, in powers of 1024 */
+    UNIT_CHANGE,   /* bytes more or fewer, as +1.2M */
     UNIT_DURATION, /* nanoseconds, as 1.23ms */
     UNIT_SECONDS,  /* nanoseconds, as 0.001234 */
     UNIT_CPU_TIME, /* nanoseconds, as 1:02.34 */
@@ -83,3 +84,8 @@ struct shown {
     char text[32];
 };
 struct shown shown(struct value value, enum unit unit);
+
+static inline struct shown shown_bytes(uint64_t bytes)
+{
+    return shown(value_unsigned(bytes), UNIT_BYTES);
+}

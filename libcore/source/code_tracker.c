@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,8 +37,7 @@ static int copy_vdso(pid_t tid, const struct region *region)
     const size_t length = is_like_ours
                               ? remote_read(getpid(), getauxval(AT_SYSINFO_EHDR), bytes, size)
                               : remote_read(tid, region->start, bytes, size);
-    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-    return fd >= 0 && write(fd, bytes, length) == (ssize_t)size ? take_fd(&fd) : -1;
+    return length == size ? fd_of_bytes(bytes, size) : -1;
 }
 
 static bool is_vdso(const struct region *region)

@@ -168,6 +168,21 @@ Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *h
     return NULL;
 }
 
+/* Thread-local bss has addresses, but takes no room there. */
+const char *image_section_at(const struct image *image, uint64_t offset)
+{
+    size_t names;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(image->elf, &names) < 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
+            !(header.sh_flags & SHF_TLS && header.sh_type == SHT_NOBITS) &&
+            image_base(image) + offset - header.sh_addr < header.sh_size)
+            return elf_strptr(image->elf, names, header.sh_name);
+    return NULL;
+}
+
 Dwarf *image_dwarf(struct image *image)
 {
     if (!image->tried_dwarf)

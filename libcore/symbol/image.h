@@ -28,6 +28,9 @@ bool image_code_offset(const struct image *image, uint64_t file_offset, uint64_t
 /* Reads the bytes at a frame offset. Returns how many there were. */
 size_t image_read(const struct image *image, uint64_t offset, void *out, size_t size);
 
+/* The name of the section that holds a frame offset, or NULL. */
+const char *image_section_at(const struct image *image, uint64_t offset);
+
 /* Where the function around an offset starts, by the unwind tables: stripped files have them too.
  */
 bool image_function_start(struct image *image, uint64_t offset, uint64_t *start);

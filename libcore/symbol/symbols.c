@@ -18,8 +18,9 @@ static void add_section(struct symbol_table *table, Elf *elf, Elf_Scn *section,
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         const int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_size == 0)
+        const bool is_wanted = type == STT_FUNC || type == STT_GNU_IFUNC ||
+                               (type == STT_OBJECT && table->has_variables);
+        if (!is_wanted || symbol.st_shndx == SHN_UNDEF || symbol.st_size == 0)
             continue;
         const char *name = symbol.st_name < names->d_size ? texts + symbol.st_name : "";
         if (*name)

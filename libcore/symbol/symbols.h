@@ -13,7 +13,8 @@ struct symbol {
 /* Zero is an empty one. */
 struct symbol_table {
     VEC(struct symbol) symbols;
-    uint64_t searches; /* since the last were added */
+    bool has_variables; /* set before adding, to get those too */
+    uint64_t searches;  /* since the last were added */
 };
 
 void symbol_table_free(struct symbol_table *table);

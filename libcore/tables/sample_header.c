@@ -35,9 +35,9 @@ static void write_portrait(struct buffer *out, const struct profile *profile)
     write_field(out, "System:", portrait->distribution);
     if (portrait->resident_bytes)
         buffer_printf(out, "Footprint:   %s; %s resident, at most %s\n",
-                      shown(value_unsigned(portrait->footprint_bytes), UNIT_BYTES).text,
-                      shown(value_unsigned(portrait->resident_bytes), UNIT_BYTES).text,
-                      shown(value_unsigned(portrait->peak_bytes), UNIT_BYTES).text);
+                      shown_bytes(portrait->footprint_bytes).text,
+                      shown_bytes(portrait->resident_bytes).text,
+                      shown_bytes(portrait->peak_bytes).text);
 }
 
 void sample_write_header(struct buffer *out, const struct sample_report *report, const char *cuts)

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "libcore/collect/maps.h"
-#include "libcore/model/region_types.h"
+#include "libcore/model/regions/classify.h"
 
 enum { R = PROTECT_READ, W = PROTECT_WRITE, X = PROTECT_EXECUTE };
 

@@ -12,14 +12,9 @@
 
 enum { SEARCH_REST_FACTOR = 10 };
 
-static void quit(void *loop)
-{
-    loop_quit(loop);
-}
-
 static void run_for(struct loop *loop, int64_t duration_ns)
 {
-    struct watch *timer = loop_timer(loop, duration_ns, 0, (struct callback){quit, loop});
+    struct watch *timer = loop_timer(loop, duration_ns, 0, loop_quitter(loop));
     loop_run(loop);
     loop_cancel(&timer);
 }

@@ -12,7 +12,7 @@
 #include "tools/screens/ptop/details.h"
 #include "tools/screens/ptop/processes.h"
 #include "tools/screens/ptop/why.h"
-#include "tools/screens/regions.h"
+#include "tools/screens/regions/regions.h"
 #include "tools/screens/stacks.h"
 #include "tui/chooser.h"
 

@@ -1,0 +1,20 @@
+#pragma once
+
+/* The parts of a survey. Only this folder includes this. */
+
+#include "libcore/collect/pages.h"
+#include "libcore/model/regions/classify.h"
+#include "libcore/source/survey/survey.h"
+
+/* Each thread with an address in its stack. It may wait for the process's exec lock. */
+void survey_list_threads(pid_t pid, thread_stacks *threads);
+/* The rest need the regions, but not yet their types. */
+void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,
+                         struct region_evidence *evidence);
+/* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. */
+void survey_search_malloc(struct page_reader *pages, struct region_map *map,
+                          struct region_evidence *evidence);
+
+/* These two come last. */
+void survey_locate(struct page_reader *pages, struct survey *survey);
+void survey_find_sharers(pid_t tid, struct survey *survey);

@@ -1,0 +1,240 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/base/worker.h"
+#include "libcore/collect/maps.h"
+#include "libcore/collect/portrait.h"
+#include "libcore/collect/procfs.h"
+#include "libcore/collect/target.h"
+#include "libcore/source/survey/steps.h"
+#include "libcore/symbol/image.h"
+
+#define PATIENCE_NS (1200 * MILLISECOND_NS)
+#define SHORT_PATIENCE_NS (150 * MILLISECOND_NS)
+enum { ELF_HEADERS_SIZE = 65536, SMALLEST_PAGE = 4096 };
+
+const char survey_maps_changed[] = "its mappings changed while they were read";
+
+void survey_free(void *pointer)
+{
+    struct survey *survey = pointer;
+    if (!survey)
+        return;
+    region_map_free(&survey->map);
+    vec_free(&survey->doubts);
+    vec_free(&survey->sharers);
+    free(survey);
+}
+
+/* What is read on another thread while smaps is, since both are mostly the kernel's work. */
+struct aside {
+    pid_t pid, tid;
+    bool has_pss;
+    uint64_t pss_bytes;
+    thread_stacks threads;
+};
+
+/* smaps rounds each region's share down to a kibibyte, so their sum falls short of the whole. */
+static void read_aside(void *data)
+{
+    struct aside *aside = data;
+    AUTO_READER struct reader reader = {.patience_ns = PATIENCE_NS};
+    AUTO_REGION_MAP struct region_map rollup = {0};
+    const struct read_result result = maps_read(&reader, aside->tid, "smaps_rollup", &rollup);
+    aside->has_pss = !result.error && rollup.regions.count == 1;
+    if (aside->has_pss)
+        aside->pss_bytes = rollup.regions.items[0].use.pss_bytes;
+    if (!result.blocked)
+        survey_list_threads(aside->pid, &aside->threads);
+}
+
+static struct read_result read_regions(struct reader *reader, struct survey *survey,
+                                       struct aside *aside)
+{
+    const int64_t began_ns = clock_now_ns();
+    struct worker *worker = worker_call_begin(read_aside, aside, sizeof *aside);
+    const struct read_result result = maps_read(reader, aside->tid, "smaps", &survey->map);
+    const int64_t now_ns = clock_now_ns();
+    const int64_t patience_ns = result.error ? SHORT_PATIENCE_NS : PATIENCE_NS + now_ns - began_ns;
+    if (!worker && !result.error) {
+        read_aside(aside);
+    } else if (worker && !worker_call_end(worker, aside, sizeof *aside, now_ns + patience_ns)) {
+        worker_stop(worker);
+        vec_push(&survey->doubts,
+                 "its threads did not answer in time, so their stacks count as anonymous");
+    }
+    return result;
+}
+
+/* An ordinary user cannot open a library that was deleted, but its headers are in memory too. */
+static int copy_headers(struct page_reader *pages, const struct region_map *map,
+                        const struct region *code)
+{
+    const struct region *first = code;
+    char bytes[SMALLEST_PAGE];
+    while (first->file_offset && first > map->regions.items && first[-1].inode == code->inode)
+        first--;
+    return !first->file_offset && !first->is_device &&
+                   pages_peek(pages, &first->start, 1, sizeof bytes, bytes)
+               ? fd_of_bytes(bytes, sizeof bytes)
+               : -1;
+}
+
+/* Only files with code are opened, and none after one that does not answer. */
+static void find_images(struct page_reader *pages, const struct region_map *map,
+                        struct region_evidence *evidence)
+{
+    AUTO_MAP struct map tried = {0};
+    struct read_result result = {0};
+    vec_each (region, &map->regions) {
+        if (!(region->protection & PROTECT_EXECUTE) || !region_has_file(region) ||
+            map_put(&tried, hash_mix(region->device, region->inode))->number++)
+            continue;
+        const int fd = result.blocked ? -1
+                                      : maps_open_file(pages->reader, pages->tid, region,
+                                                       ELF_HEADERS_SIZE, &result);
+        struct image *image = image_open(fd >= 0 ? fd : copy_headers(pages, map, region));
+        if (image)
+            vec_push(&evidence->images,
+                     (struct mapped_image){region->device, region->inode, *image_layout(image)});
+        image_close(image);
+    }
+}
+
+/* Only a 64-bit process has anything up there, and it always has its stack. */
+static unsigned word_size_of(const struct region_map *map)
+{
+    vec_each (region, &map->regions)
+        if (region->end > UINT32_MAX)
+            return sizeof(uint64_t);
+    return map->regions.count ? sizeof(uint32_t) : 0;
+}
+
+static void note_doubts(struct survey *survey, const struct page_reader *pages)
+{
+    const int error = pages->failure.error;
+    if (error)
+        vec_push(&survey->doubts,
+                 region_map_text(&survey->map,
+                                 "malloc's arenas and large blocks may count as anonymous: its "
+                                 "memory %s",
+                                 error == EACCES || error == EPERM
+                                     ? "may not be read; run with sudo"
+                                     : "did not answer"));
+    if (survey->portrait.virtual_bytes != survey->summary.total.use.virtual_bytes)
+        vec_push(&survey->doubts, survey_maps_changed);
+}
+
+static void examine(struct reader *reader, struct survey *survey, struct aside *aside)
+{
+    struct region_map *map = &survey->map;
+    struct page_reader pages = {reader, aside->tid, survey->page_size};
+    survey->word_size = word_size_of(map);
+    CLEANUP(region_evidence_free)
+    struct region_evidence evidence = {
+        aside->pid, {survey->word_size, survey->page_size}, .threads = aside->threads};
+    aside->threads = (thread_stacks){0};
+    find_images(&pages, map, &evidence);
+    survey_bound_stacks(&pages, map, &evidence);
+    survey_search_malloc(&pages, map, &evidence);
+    regions_classify(map, &evidence);
+
+    survey->summary = regions_summarize(map, survey->portrait.program);
+    if (aside->has_pss)
+        survey->summary.total.use.pss_bytes = aside->pss_bytes;
+    note_doubts(survey, &pages);
+    if (survey->wishes.has_address)
+        survey_locate(&pages, survey);
+    if (survey->wishes.finds_sharers)
+        survey_find_sharers(aside->tid, survey);
+}
+
+struct sitting {
+    pid_t tid;
+    struct portrait portrait;
+};
+
+static void paint(void *data)
+{
+    struct sitting *sitting = data;
+    portrait_read(&sitting->portrait, sitting->tid);
+}
+
+/* The program's path may wait for an exec. */
+static void take_portrait(struct survey *survey, pid_t tid)
+{
+    struct sitting sitting = {tid};
+    if (!worker_call(paint, &sitting, sizeof sitting, SHORT_PATIENCE_NS))
+        portrait_read_memory(&sitting.portrait, tid);
+    const struct portrait *portrait =
+        memcpy(&survey->portrait, &sitting.portrait, sizeof *portrait);
+    survey->summary.total =
+        (struct region_total){"TOTAL", .is_rough = true,
+                              .use = {.virtual_bytes = portrait->virtual_bytes,
+                                      .resident_bytes = portrait->resident_bytes,
+                                      .swapped_bytes = portrait->swapped_bytes}};
+}
+
+/* smaps just ends when the process does, so only afterwards is it known to have been whole. */
+static bool check_presence(struct survey *survey, pid_t tid)
+{
+    const pid_t pid = survey->process.id.pid;
+    struct task_stat stat;
+    if (!proc_read_stat(pid, tid, &stat) || !stat.virtual_bytes ||
+        !process_is_present(survey->process.id))
+        return process_fail_gone(&survey->process, &survey->error);
+    if (tid == pid)
+        text_copy(survey->process.name, sizeof survey->process.name, stat.name);
+    return true;
+}
+
+static void take_survey(struct reader *reader, struct survey *survey)
+{
+    const pid_t pid = survey->process.id.pid, tid = proc_live_thread(pid);
+    struct aside aside = {pid, tid};
+    take_portrait(survey, tid);
+    const struct read_result result = read_regions(reader, survey, &aside);
+    if (result.error)
+        process_fail_read(&survey->process, "the regions", &result, &survey->error);
+    else if (check_presence(survey, tid))
+        examine(reader, survey, &aside);
+    if (survey->error.kind)
+        survey->map.regions.count = survey->doubts.count = 0;
+    vec_free(&aside.threads);
+}
+
+struct surveyor {
+    struct process_label process;
+    struct survey_wishes wishes;
+    struct reader reader;
+};
+
+static void *perform(void *state, UNUSED const void *request)
+{
+    struct surveyor *surveyor = state;
+    const int64_t start_ns = clock_now_ns();
+    struct survey *survey =
+        NEW(struct survey, .process = surveyor->process, .wishes = surveyor->wishes,
+            .time_ns = clock_read_ns(CLOCK_REALTIME), .page_size = (uint64_t)getpagesize());
+    take_survey(&surveyor->reader, survey);
+    survey->cost_ns = clock_now_ns() - start_ns;
+    return survey;
+}
+
+static void free_surveyor(void *state)
+{
+    reader_close(&((struct surveyor *)state)->reader);
+    free(state);
+}
+
+struct errand *surveyor_start(struct loop *loop, const struct process_label *process,
+                              struct survey_wishes wishes,
+                              void (*receive)(void *owner, void *survey), void *owner)
+{
+    static const struct errand_kind kind = {perform, free_surveyor, survey_free};
+    struct surveyor *surveyor =
+        NEW(struct surveyor, *process, wishes, {.patience_ns = PATIENCE_NS});
+    return errand_start(loop, &kind, surveyor, receive, owner);
+}
