@@ -20,24 +20,16 @@ void buffer_grow(struct buffer *buffer, size_t extra)
     buffer->data = alloc_resize(buffer->data, buffer->capacity, 1);
 }
 
-static inline void add_digits(struct buffer *buffer, uint64_t number, unsigned base, int digits)
+void buffer_add_unsigned(struct buffer *buffer, uint64_t number, int digits)
 {
     size_t size = 1;
-    for (uint64_t limit = base; number >= limit && size < MAX_DIGITS; limit *= base) {
+    for (uint64_t limit = 10; size < MAX_DIGITS && number >= limit; limit *= 10)
         size++;
-        if (limit > UINT64_MAX / base)
-            break;
-    }
     size = MAX(size, (size_t)CLAMP(digits, 1, MAX_DIGITS));
     char *text = buffer_reserve(buffer, size);
     buffer->size += size;
-    for (; size > 0; number /= base)
-        text[--size] = "0123456789abcdef"[number % base];
-}
-
-void buffer_add_unsigned(struct buffer *buffer, uint64_t number, int digits)
-{
-    add_digits(buffer, number, 10, digits);
+    for (; size > 0; number /= 10)
+        text[--size] = (char)('0' + number % 10);
 }
 
 void buffer_add_signed(struct buffer *buffer, int64_t number)
@@ -49,7 +41,12 @@ void buffer_add_signed(struct buffer *buffer, int64_t number)
 
 void buffer_add_hex(struct buffer *buffer, uint64_t number, int digits)
 {
-    add_digits(buffer, number, 16, digits);
+    const int needed = (67 - __builtin_clzll(number | 1)) / 4;
+    size_t size = (size_t)CLAMP(digits, needed, MAX_DIGITS);
+    char *text = buffer_reserve(buffer, size);
+    buffer->size += size;
+    for (; size > 0; number >>= 4)
+        text[--size] = "0123456789abcdef"[number & 15];
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -51,7 +51,11 @@ static inline char *buffer_text(struct buffer *buffer)
 
 static inline void buffer_add_repeated(struct buffer *buffer, char c, size_t count)
 {
-    if (count)
+    /* A fixed size needs no call, and padding is mostly short. */
+    enum { SHORT = 16 };
+    if (count <= SHORT)
+        memset(buffer_reserve(buffer, SHORT), c, SHORT);
+    else
         memset(buffer_reserve(buffer, count), c, count);
     buffer->size += count;
 }

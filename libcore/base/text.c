@@ -67,6 +67,11 @@ static struct glyph next_glyph(const char *text)
     return glyph;
 }
 
+static bool is_plain(char c)
+{
+    return c >= ' ' && c <= '~' && c != '\\';
+}
+
 /* How many bytes from the start stand for themselves. A trace has millions, so it takes 8 at once.
  */
 static size_t count_plain(const char *text, size_t size)
@@ -79,7 +84,7 @@ static size_t count_plain(const char *text, size_t size)
                                                                                                << 7)
             break;
     }
-    while (count < size && text[count] >= ' ' && text[count] <= '~' && text[count] != '\\')
+    while (count < size && is_plain(text[count]))
         count++;
     return count;
 }
@@ -108,9 +113,16 @@ static size_t show(struct buffer *out, const char *text, size_t cells)
     }
 }
 
+/* Most cells of a table are a short word, for which this is quicker than measuring first. */
 size_t text_escape(struct buffer *out, const char *text)
 {
-    return show(out, text, SIZE_MAX);
+    enum { SHORT = 12 };
+    char *copy = buffer_reserve(out, SHORT);
+    size_t size = 0;
+    for (; size < SHORT && is_plain(text[size]); size++)
+        copy[size] = text[size];
+    out->size += size;
+    return text[size] ? size + show(out, text + size, SIZE_MAX) : size;
 }
 
 size_t text_width(const char *text)

@@ -21,6 +21,7 @@ void reader_close(struct reader *reader)
     child_end(reader->helper);
     reader->helper = 0;
     reader->awaited = 0;
+    reader->is_streaming = false;
 }
 
 static bool start_helper(struct reader *reader)
@@ -69,8 +70,8 @@ static bool is_asleep(pid_t helper)
 
 static bool await_reply(struct reader *reader, struct read_result *result)
 {
-    /* To be woken for each of many small replies would cost more than reading them. */
-    if (reader->awaited > LONG_QUEUE)
+    /* To be woken for each of many replies would cost both sides more than reading them. */
+    if (reader->awaited > LONG_QUEUE || reader->is_streaming)
         usleep(GATHER_US);
     for (int64_t asleep_ns = 0; asleep_ns < reader->patience_ns;) {
         if (poll(&(struct pollfd){reader->socket, POLLIN, 0}, 1, LOOK_EVERY_MS) > 0)
@@ -134,6 +135,7 @@ static void receive_file(struct reader *reader, size_t index, struct read_sink s
     struct reader_reply reply;
     int no_fd = -1;
     for (ssize_t size; (size = receive(reader, &reply, &no_fd, result)) >= 0;) {
+        reader->is_streaming = !reply.final;
         if (size)
             sink.data(sink.context, index, reply.data, (size_t)size);
         if (reply.final)

@@ -21,7 +21,8 @@ struct reader {
     int64_t patience_ns; /* how long the helper may sleep; the owner sets it, and zeroes the rest */
     pid_t helper;
     int socket;
-    size_t awaited; /* files that have been asked for and have not come */
+    size_t awaited;    /* files that have been asked for and have not come */
+    bool is_streaming; /* one has come in part */
 };
 
 void reader_close(struct reader *reader);

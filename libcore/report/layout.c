@@ -31,16 +31,25 @@ static size_t indent_of(const struct layout *layout, const struct column *column
     return (size_t)INDENT * (line->depth - MIN(line->depth, layout->hidden_depth) + 1);
 }
 
+/* Only the vsyscall page has a wider address than the rest, and may stick out. */
+static bool always_fits(const struct column *column, size_t width)
+{
+    return column->unit == UNIT_ADDRESS || (column->unit == UNIT_BYTES && width >= strlen("9999K"));
+}
+
 static void measure(struct layout *layout, const struct line *lines, size_t count, bool text_too)
 {
     for (size_t i = 0; i < layout->columns.count; i++) {
         const struct column *column = layout->columns.items[i];
-        /* Only the vsyscall page has a wider address than the rest, and may stick out. */
-        if (column->unit == UNIT_ADDRESS || (column->unit == UNIT_TEXT && !text_too))
+        const char *known = NULL;
+        size_t known_cells = 0;
+        if (always_fits(column, layout->widths[i]) || (column->unit == UNIT_TEXT && !text_too))
             continue;
         for (const struct line *line = lines; count && line < lines + count; line++) {
-            const size_t cells = indent_of(layout, column, line) +
-                                 text_width(column_text(column, line->row->data, &layout->scratch));
+            const char *text = column_text(column, line->row->data, &layout->scratch);
+            if (text != known || text == layout->scratch.data || column->flags & COLUMN_UNSORTED)
+                known_cells = text_width(known = text);
+            const size_t cells = indent_of(layout, column, line) + known_cells;
             layout->widths[i] = MAX(layout->widths[i], MIN(cells, MAX_MEASURED_WIDTH));
         }
     }
@@ -124,21 +133,31 @@ static void write_indent(struct buffer *out, const struct line *line, size_t cel
         out->data[out->size - INDENT] = line->folded ? '+' : '-';
 }
 
+/* Cutting a number would change it, so one that is too wide overflows. */
+static void write_number(struct buffer *out, struct value value, enum unit unit, size_t width)
+{
+    const size_t start = out->size;
+    value_format(out, value, unit);
+    const size_t length = out->size - start, blanks = width - MIN(length, width);
+    buffer_add_repeated(out, ' ', blanks);
+    for (char *digit = out->data + start + length; blanks && digit-- > out->data + start;) {
+        digit[blanks] = *digit;
+        *digit = ' ';
+    }
+}
+
 void layout_write_cell(struct layout *layout, struct buffer *out, size_t index,
                        const struct line *line)
 {
     const struct column *column = layout->columns.items[index];
-    const char *text =
-        line ? column_text(column, line->row->data, &layout->scratch) : column->title;
     const size_t width = layout->widths[index];
-
     if (column->unit != UNIT_TEXT) {
-        /* Cutting a number would change it, so one that is too wide overflows. */
-        const size_t length = strlen(text);
-        buffer_add_repeated(out, ' ', width - MIN(length, width));
-        buffer_add(out, text, length);
+        write_number(out, line ? column->get(line->row->data) : value_text(column->title),
+                     column->unit, width);
         return;
     }
+    const char *text =
+        line ? column_text(column, line->row->data, &layout->scratch) : column->title;
     size_t used = indent_of(layout, column, line);
     if (used) {
         used = layout->cuts ? MIN(used, width) : used;

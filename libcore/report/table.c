@@ -133,8 +133,24 @@ static bool is_folded(const struct row *row, const struct query *query, uint8_t 
     return choice ? choice->number : row->flags & ROW_FOLDED && !(mark & ABOVE_MATCH);
 }
 
+/* False, with a part of the listing made, if the table turns out to be a tree. */
+static bool list_as_it_is(const struct table *table, struct listing *listing)
+{
+    listing->lines.count = 0;
+    listing->is_tree = false;
+    vec_reserve(&listing->lines, table->rows.count);
+    vec_each (row, &table->rows) {
+        if (row->parent != NO_PARENT)
+            return false;
+        vec_push(&listing->lines, (struct line){row});
+    }
+    return true;
+}
+
 void table_query(const struct table *table, const struct query *query, struct listing *listing)
 {
+    if (!query->sort[0].column && !*(query->filter ?: "") && list_as_it_is(table, listing))
+        return;
     size_t count;
     AUTO_FREE uint8_t *marks = apply_filter(table, query);
     AUTO_FREE struct entry *entries = sorted_entries(table, query, marks, &count);

@@ -34,6 +34,7 @@ struct aside {
     bool has_pss;
     uint64_t pss_bytes;
     thread_stacks threads;
+    struct portrait portrait;
 };
 
 /* smaps rounds each region's share down to a kibibyte, so their sum falls short of the whole. */
@@ -46,6 +47,9 @@ static void read_aside(void *data)
     aside->has_pss = !result.error && rollup.regions.count == 1;
     if (aside->has_pss)
         aside->pss_bytes = rollup.regions.items[0].use.pss_bytes;
+    /* The program's path and the threads would wait for an exec lock too, and with no deadline. */
+    if (!result.blocked || strcmp(read_result_lock(&result) ?: "", "mmap lock") == 0)
+        portrait_read(&aside->portrait, aside->tid);
     if (!result.blocked)
         survey_list_threads(aside->pid, &aside->threads);
 }
@@ -151,30 +155,12 @@ static void examine(struct reader *reader, struct survey *survey, struct aside *
         survey_find_sharers(aside->tid, survey);
 }
 
-struct sitting {
-    pid_t tid;
-    struct portrait portrait;
-};
-
-static void paint(void *data)
+static struct region_total rough_total(const struct portrait *portrait)
 {
-    struct sitting *sitting = data;
-    portrait_read(&sitting->portrait, sitting->tid);
-}
-
-/* The program's path may wait for an exec. */
-static void take_portrait(struct survey *survey, pid_t tid)
-{
-    struct sitting sitting = {tid};
-    if (!worker_call(paint, &sitting, sizeof sitting, SHORT_PATIENCE_NS))
-        portrait_read_memory(&sitting.portrait, tid);
-    const struct portrait *portrait =
-        memcpy(&survey->portrait, &sitting.portrait, sizeof *portrait);
-    survey->summary.total =
-        (struct region_total){"TOTAL", .is_rough = true,
-                              .use = {.virtual_bytes = portrait->virtual_bytes,
-                                      .resident_bytes = portrait->resident_bytes,
-                                      .swapped_bytes = portrait->swapped_bytes}};
+    return (struct region_total){"TOTAL", .is_rough = true,
+                                 .use = {.virtual_bytes = portrait->virtual_bytes,
+                                         .resident_bytes = portrait->resident_bytes,
+                                         .swapped_bytes = portrait->swapped_bytes}};
 }
 
 /* smaps just ends when the process does, so only afterwards is it known to have been whole. */
@@ -194,8 +180,10 @@ static void take_survey(struct reader *reader, struct survey *survey)
 {
     const pid_t pid = survey->process.id.pid, tid = proc_live_thread(pid);
     struct aside aside = {pid, tid};
-    take_portrait(survey, tid);
+    portrait_read_memory(&aside.portrait, tid);
     const struct read_result result = read_regions(reader, survey, &aside);
+    survey->portrait = aside.portrait;
+    survey->summary.total = rough_total(&survey->portrait);
     if (result.error)
         process_fail_read(&survey->process, "the regions", &result, &survey->error);
     else if (check_presence(survey, tid))
