@@ -15,10 +15,11 @@ static const char *skip_blanks(const char *text)
 
 static unsigned digit_value(char c)
 {
-    if (c >= '0' && c <= '9')
-        return (unsigned)(c - '0');
-    const int lower = c | 0x20;
-    return lower >= 'a' && lower <= 'f' ? (unsigned)(lower - 'a' + 10) : UINT8_MAX;
+    /* One more than each value. A branch between digits and letters would be mispredicted. */
+    static const uint8_t values[UINT8_MAX + 1] = {
+        ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
+        12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
+    return values[(uint8_t)c] - 1U;
 }
 
 static inline bool scan_digits(const char **cursor, const char *start, unsigned base,

@@ -108,17 +108,14 @@ static void parse_field(const char *line, size_t length, struct region *region)
         FIELD("Private_Hugetlb:", hugetlb_bytes, false),
     };
 #undef FIELD
-    static const char nothing[] = " 0 kB", flags[] = "VmFlags:";
-    /* Most lines say nothing. */
-    if (length >= sizeof nothing &&
-        memcmp(line + length - (sizeof nothing - 1), nothing, sizeof nothing - 1) == 0)
-        return;
+    static const char flags[] = "VmFlags:";
     if (line[0] == 'V' && text_after(line, flags))
         parse_flags(line + sizeof flags - 1, region);
+#pragma GCC unroll 16
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         const size_t label_length = fields[i].length;
-        if (label_length > length || line[label_length - 1] != ':' ||
-            memcmp(line, fields[i].label, label_length) != 0)
+        if (line[0] != fields[i].label[0] || label_length > length ||
+            line[label_length - 1] != ':' || memcmp(line, fields[i].label, label_length) != 0)
             continue;
         const char *value = line + label_length;
         uint64_t kibibytes = 0;
@@ -144,18 +141,29 @@ static void parse_line(struct maps_parser *parser, char *line, size_t length)
         add_region(map, &region);
 }
 
+/* Most lines are an amount of 0, and all of those have the same length. */
+static size_t skip_zeros(const char *text, size_t start, size_t size)
+{
+    enum { LENGTH = sizeof "Swap:                  0 kB\n" - 1 };
+    static const char ending[] = "   0 kB\n";
+    while (start + LENGTH <= size && text[start] >= 'A' && text[start] <= 'Z' &&
+           memcmp(text + start + LENGTH - strlen(ending), ending, strlen(ending)) == 0)
+        start += LENGTH;
+    return start;
+}
+
 void maps_parser_feed(struct maps_parser *parser, const char *bytes, size_t size)
 {
-    struct buffer *text = &parser->line;
-    size_t searched = text->size, start = 0;
-    buffer_add(text, bytes, size);
-    for (char *end; (end = memchr(buffer_text(text) + searched, '\n', text->size - searched));) {
+    size_t searched = parser->line.size, start = 0;
+    buffer_add(&parser->line, bytes, size);
+    char *text = buffer_text(&parser->line);
+    size = parser->line.size;
+    for (char *end; (end = memchr(text + searched, '\n', size - searched));) {
         *end = '\0';
-        searched = (size_t)(end - text->data) + 1;
-        parse_line(parser, text->data + start, searched - start - 1);
-        start = searched;
+        parse_line(parser, text + start, (size_t)(end - text) - start);
+        searched = start = skip_zeros(text, (size_t)(end - text) + 1, size);
     }
-    buffer_consume(text, start);
+    buffer_consume(&parser->line, start);
 }
 
 void maps_parser_free(struct maps_parser *parser)

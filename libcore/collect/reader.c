@@ -11,7 +11,7 @@
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/reader_wire.h"
 
-enum { LOOK_EVERY_MS = 10, LONG_QUEUE = 32, GATHER_US = 400 };
+enum { LOOK_EVERY_MS = 10, LONG_QUEUE = 32, GATHER_US = 250 };
 
 void reader_close(struct reader *reader)
 {
@@ -22,6 +22,12 @@ void reader_close(struct reader *reader)
     reader->helper = 0;
     reader->awaited = 0;
     reader->is_streaming = false;
+}
+
+void reader_dismiss(struct reader *reader)
+{
+    if (reader->helper)
+        shutdown(reader->socket, SHUT_RDWR);
 }
 
 static bool start_helper(struct reader *reader)

@@ -133,31 +133,23 @@ static void write_indent(struct buffer *out, const struct line *line, size_t cel
         out->data[out->size - INDENT] = line->folded ? '+' : '-';
 }
 
-/* Cutting a number would change it, so one that is too wide overflows. */
-static void write_number(struct buffer *out, struct value value, enum unit unit, size_t width)
-{
-    const size_t start = out->size;
-    value_format(out, value, unit);
-    const size_t length = out->size - start, blanks = width - MIN(length, width);
-    buffer_add_repeated(out, ' ', blanks);
-    for (char *digit = out->data + start + length; blanks && digit-- > out->data + start;) {
-        digit[blanks] = *digit;
-        *digit = ' ';
-    }
-}
-
 void layout_write_cell(struct layout *layout, struct buffer *out, size_t index,
                        const struct line *line)
 {
     const struct column *column = layout->columns.items[index];
+    const struct value value = line ? column->get(line->row->data) : value_text(column->title);
     const size_t width = layout->widths[index];
+    const bool is_text = column->unit == UNIT_TEXT && value.kind == VALUE_TEXT;
+    layout->scratch.size = 0;
+    if (!is_text)
+        value_format(&layout->scratch, value, column->unit);
     if (column->unit != UNIT_TEXT) {
-        write_number(out, line ? column->get(line->row->data) : value_text(column->title),
-                     column->unit, width);
+        /* Cutting a number would change it, so one that is too wide overflows. */
+        buffer_add_repeated(out, ' ', width - MIN(layout->scratch.size, width));
+        buffer_add(out, layout->scratch.data, layout->scratch.size);
         return;
     }
-    const char *text =
-        line ? column_text(column, line->row->data, &layout->scratch) : column->title;
+    const char *text = is_text ? value.text : buffer_text(&layout->scratch);
     size_t used = indent_of(layout, column, line);
     if (used) {
         used = layout->cuts ? MIN(used, width) : used;
@@ -176,8 +168,10 @@ void layout_write_line(struct layout *layout, struct buffer *out, const struct l
             buffer_add_char(out, ' ');
         layout_write_cell(layout, out, i, line);
     }
-    while (out->size > start && out->data[out->size - 1] == ' ')
-        out->size--;
+    size_t end = out->size;
+    for (const char *text = out->data; end > start && text[end - 1] == ' ';)
+        end--;
+    out->size = end;
     buffer_add_char(out, '\n');
 }
 

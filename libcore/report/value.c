@@ -25,11 +25,16 @@ static void format_bytes(struct buffer *out, uint64_t bytes)
         buffer_add_text(out, bytes ? "B" : "");
         return;
     }
+    if (bytes < 9999 * 1024 + 512) {
+        buffer_add_unsigned(out, (bytes + 512) / 1024, 1);
+        buffer_add_char(out, 'K');
+        return;
+    }
     double amount = (double)bytes / 1024;
     size_t scale = 0;
-    for (; amount >= (scale ? 999.5 : 9999.5); scale++)
+    for (; amount >= 999.5; scale++)
         amount /= 1024;
-    const int decimals = scale && amount < 99.95;
+    const int decimals = amount < 99.95;
     add_fixed_point(out, (uint64_t)(amount * (decimals ? 10 : 1) + 0.5), decimals);
     buffer_add_char(out, suffixes[scale]);
 }

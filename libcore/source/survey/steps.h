@@ -9,6 +9,8 @@
 /* Each thread with an address in its stack. It may wait for the process's exec lock. */
 void survey_list_threads(pid_t pid, thread_stacks *threads);
 /* The rest need the regions, but not yet their types. */
+void survey_find_images(struct page_reader *pages, const struct region_map *map,
+                        struct region_evidence *evidence);
 void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,
                          struct region_evidence *evidence);
 /* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. */

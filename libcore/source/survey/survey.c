@@ -9,11 +9,9 @@
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/target.h"
 #include "libcore/source/survey/steps.h"
-#include "libcore/symbol/image.h"
 
 #define PATIENCE_NS (1200 * MILLISECOND_NS)
 #define SHORT_PATIENCE_NS (150 * MILLISECOND_NS)
-enum { ELF_HEADERS_SIZE = 65536, SMALLEST_PAGE = 4096 };
 
 const char survey_maps_changed[] = "its mappings changed while they were read";
 
@@ -72,41 +70,6 @@ static struct read_result read_regions(struct reader *reader, struct survey *sur
     return result;
 }
 
-/* An ordinary user cannot open a library that was deleted, but its headers are in memory too. */
-static int copy_headers(struct page_reader *pages, const struct region_map *map,
-                        const struct region *code)
-{
-    const struct region *first = code;
-    char bytes[SMALLEST_PAGE];
-    while (first->file_offset && first > map->regions.items && first[-1].inode == code->inode)
-        first--;
-    return !first->file_offset && !first->is_device &&
-                   pages_peek(pages, &first->start, 1, sizeof bytes, bytes)
-               ? fd_of_bytes(bytes, sizeof bytes)
-               : -1;
-}
-
-/* Only files with code are opened, and none after one that does not answer. */
-static void find_images(struct page_reader *pages, const struct region_map *map,
-                        struct region_evidence *evidence)
-{
-    AUTO_MAP struct map tried = {0};
-    struct read_result result = {0};
-    vec_each (region, &map->regions) {
-        if (!(region->protection & PROTECT_EXECUTE) || !region_has_file(region) ||
-            map_put(&tried, hash_mix(region->device, region->inode))->number++)
-            continue;
-        const int fd = result.blocked ? -1
-                                      : maps_open_file(pages->reader, pages->tid, region,
-                                                       ELF_HEADERS_SIZE, &result);
-        struct image *image = image_open(fd >= 0 ? fd : copy_headers(pages, map, region));
-        if (image)
-            vec_push(&evidence->images,
-                     (struct mapped_image){region->device, region->inode, *image_layout(image)});
-        image_close(image);
-    }
-}
-
 /* Only a 64-bit process has anything up there, and it always has its stack. */
 static unsigned word_size_of(const struct region_map *map)
 {
@@ -140,7 +103,7 @@ static void examine(struct reader *reader, struct survey *survey, struct aside *
     struct region_evidence evidence = {
         aside->pid, {survey->word_size, survey->page_size}, .threads = aside->threads};
     aside->threads = (thread_stacks){0};
-    find_images(&pages, map, &evidence);
+    survey_find_images(&pages, map, &evidence);
     survey_bound_stacks(&pages, map, &evidence);
     survey_search_malloc(&pages, map, &evidence);
     regions_classify(map, &evidence);
@@ -207,6 +170,7 @@ static void *perform(void *state, UNUSED const void *request)
         NEW(struct survey, .process = surveyor->process, .wishes = surveyor->wishes,
             .time_ns = clock_read_ns(CLOCK_REALTIME), .page_size = (uint64_t)getpagesize());
     take_survey(&surveyor->reader, survey);
+    reader_dismiss(&surveyor->reader);
     survey->cost_ns = clock_now_ns() - start_ns;
     return survey;
 }
