@@ -27,6 +27,10 @@ holds() {
     tee input | jq -e "$1" >/dev/null || { jq -c . input | head -c 1500 && echo && return 1; }
 }
 
+swap_on() {
+    grep -q nvme /proc/swaps || { mkswap /dev/nvme0n1 >/dev/null && swapon /dev/nvme0n1; }
+}
+
 as_user() {
     exec su user -c "exec $*"
 }

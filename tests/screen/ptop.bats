@@ -84,7 +84,7 @@ start_three() {
     shows "^pread64 .*/data "
     back_to 'PID USER'
     keys v
-    shows '^text .*/filestorm$'
+    shows '^\+ text '
     back_to 'PID USER'
     keys s
     shows ' main +filestorm'

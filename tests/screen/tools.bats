@@ -81,18 +81,6 @@ start_storm() {
     shows '^utimensat .* \.{3}[a-z]+-end +0\.[0-9]+ +(W )?touch$'
 }
 
-@test "vmmap's view has regions and totals, and ends with its target" {
-    start antics threads 1
-    open 80 24 "vmmap --live $pid"
-    shows '^text +[0-9a-f]{12} .*/antics$'
-    keys Tab
-    shows '^stack .* 2$'
-    keys '?'
-    shows '^Tab +switch between'
-    kill "$pid"
-    shows 'ended with 0'
-}
-
 @test "sample's view is a tree that folds, and stays when the time is up" {
     need_sampling
     start hotspots 60

@@ -16,7 +16,7 @@ static const char smaps_text[] =
     "1000-3000 r-xp 00001000 fe:01 77    /opt/a b\\012c (deleted)\n"
     "Rss:                   8 kB\nPss:                   3 kB\nPss_Dirty:             9 kB\n"
     "Shared_Dirty:          4 kB\nPrivate_Dirty:         4 kB\nFuture_Field:         99 kB\n"
-    "SwapPss:               1 kB\nSwap:                 12 kB\nVmFlags: rd ex\n"
+    "SwapPss:               1 kB\nSwap:                 12 kB\nVmFlags: rd ex mr me\n"
     "200000-400000 rw-s 00000000 00:0f 5 /anon_hugepage (deleted)\n"
     "Rss:                   0 kB\nPrivate_Hugetlb:    2048 kB\nVmFlags: rd wr ht\n"
     "500000-501000 rw-p 00000000 00:00 0 \n"
@@ -88,8 +88,12 @@ TEST(smaps_parses_in_any_pieces)
         assert_string_equal(regions[0].path, "/opt/a b\nc");
         assert_true(regions[0].deleted && regions[0].inode == 77 &&
                     regions[0].file_offset == 0x1000);
-        assert_memory_equal(&regions[0].use, (&(struct memory_use){8192, 8192, 8192, 12288, 3072}),
-                            sizeof(struct memory_use));
+        assert_memory_equal(
+            &regions[0].use,
+            (&(struct memory_use){
+                .virtual_bytes = 8192, 8192, 8192, 12288, 3072, .shared_bytes = 4096}),
+            sizeof(struct memory_use));
+        assert_int_equal(regions[0].max_protection, PROTECT_READ | PROTECT_EXECUTE);
         assert_true(regions[1].hugetlb && regions[1].shared && !regions[1].use.resident_bytes);
         assert_int_equal(regions[1].use.hugetlb_bytes, 2 << 20);
         assert_true(regions[2].end == 0x503000 && !regions[2].path);

@@ -113,6 +113,12 @@ static void map_the_rest(void)
     char *named = map_apart("maybe-named", page, RW);
     if (prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, named, page, "label") == 0)
         tell("named", named);
+    char *huge = mmap(NULL, 2 * MIB, RW, PRIVATE | MAP_HUGETLB, -1, 0);
+    if (huge != MAP_FAILED)
+        memset(tell("hugetlb", huge), 1, page);
+    char *transparent = map_apart("transparent", 4 * MIB, RW);
+    madvise(transparent, 4 * MIB, MADV_HUGEPAGE);
+    memset(transparent, 1, 4 * MIB);
     char *twins = map_apart("twins", 2 * page, PROT_READ);
     madvise(twins, page, MADV_DONTDUMP);
     munmap(tell("gap", map_apart("holed", 3 * page, RW) + page), page);

@@ -90,6 +90,9 @@ static void note_doubts(struct survey *survey, const struct page_reader *pages)
                                  error == EACCES || error == EPERM
                                      ? "may not be read; run with sudo"
                                      : "did not answer"));
+    else if (survey->summary.by_type[REGION_ANONYMOUS].use.swapped_bytes)
+        vec_push(&survey->doubts,
+                 "pages in swap are not read, so some of malloc's may count as anonymous");
     if (survey->portrait.virtual_bytes != survey->summary.total.use.virtual_bytes)
         vec_push(&survey->doubts, survey_maps_changed);
 }
