@@ -1,32 +1,62 @@
 #include "libcore/symbol/symbols.h"
 
+#include <unistd.h>
+
+#include "libcore/base/buffer.h"
 #include "libcore/symbol/image_internal.h"
+
+enum { USUAL_NAME_SIZE = 512, MAX_NAME_SIZE = 1 << 16 };
 
 void symbol_table_free(struct symbol_table *table)
 {
     vec_free(&table->symbols);
+    vec_free(&table->strings);
+    intern_free(&table->names);
 }
 
-static void add_section(struct symbol_table *table, Elf *elf, Elf_Scn *section,
+static void add_section(struct symbol_table *table, const struct image *image, Elf_Scn *section,
                         const GElf_Shdr *header, uint64_t base)
 {
     Elf_Data *data = elf_getdata(section, NULL);
-    const Elf_Data *names = elf_getdata(elf_getscn(elf, header->sh_link), NULL);
-    const char *texts = names ? names->d_buf : NULL;
-    if (!texts || !names->d_size || texts[names->d_size - 1])
-        return;
+    const size_t strings = table->strings.count;
+    GElf_Shdr names;
     GElf_Sym symbol;
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+    if (!data || strings > UINT8_MAX ||
+        !gelf_getshdr(elf_getscn(image_elf(image), header->sh_link), &names) ||
+        names.sh_type != SHT_STRTAB)
+        return;
+    vec_push(&table->strings,
+             (struct string_table){image_fd(image), names.sh_offset, names.sh_size});
+    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
         const int type = GELF_ST_TYPE(symbol.st_info);
         const bool is_wanted = type == STT_FUNC || type == STT_GNU_IFUNC ||
                                (type == STT_OBJECT && table->has_variables);
-        if (!is_wanted || symbol.st_shndx == SHN_UNDEF || symbol.st_size == 0)
-            continue;
-        const char *name = symbol.st_name < names->d_size ? texts + symbol.st_name : "";
-        if (*name)
-            vec_push(&table->symbols, (struct symbol){symbol.st_value - base, symbol.st_size, name,
-                                                      GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+        if (is_wanted && symbol.st_shndx != SHN_UNDEF && symbol.st_size && symbol.st_name &&
+            symbol.st_name < names.sh_size)
+            vec_push(&table->symbols, (struct symbol){symbol.st_value - base, symbol.st_size, NULL,
+                                                      GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+                                                      (uint8_t)strings, symbol.st_name});
     }
+}
+
+/* False if it has none, or one that does not end. */
+static bool read_name(struct symbol_table *table, struct symbol *symbol)
+{
+    if (symbol->name)
+        return *symbol->name;
+    const struct string_table *strings = &table->strings.items[symbol->strings];
+    AUTO_BUFFER struct buffer text = {0};
+    symbol->name = "";
+    for (size_t size = USUAL_NAME_SIZE; size <= MAX_NAME_SIZE; size *= 2) {
+        char *name = buffer_reserve(&text, size);
+        const ssize_t length = pread(strings->fd, name, MIN(size, strings->size - symbol->name_at),
+                                     (off_t)(strings->start + symbol->name_at));
+        if (length > 0 && memchr(name, '\0', (size_t)length)) {
+            symbol->name = intern_text(&table->names, name);
+            break;
+        }
+    }
+    return *symbol->name;
 }
 
 static int compare_offsets(const void *left, const void *right)
@@ -41,7 +71,7 @@ void symbol_table_add(struct symbol_table *table, const struct image *image, uin
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
         if (gelf_getshdr(section, &header) &&
             (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-            add_section(table, elf, section, &header, base);
+            add_section(table, image, section, &header, base);
     table->searches = 0;
 }
 
@@ -58,17 +88,19 @@ static bool is_better_name(const struct symbol *a, const struct symbol *b)
 }
 
 /* Among the symbols from `first` up to `end`: of those that start last, the best that covers it. */
-static const struct symbol *choose(const struct symbol *first, const struct symbol *end,
+static const struct symbol *choose(struct symbol_table *table, size_t first, size_t end,
                                    uint64_t offset)
 {
+    struct symbol *symbols = table->symbols.items;
     const struct symbol *best = NULL;
     uint64_t start = 0;
-    for (const struct symbol *symbol = first; symbol != end; symbol++) {
+    for (struct symbol *symbol = symbols + first; symbol != symbols + end; symbol++) {
         if (symbol->offset - start > offset - start)
             continue;
         best = symbol->offset > start ? NULL : best;
         start = symbol->offset;
-        if (offset - start < symbol->size && (!best || is_better_name(symbol, best)))
+        if (offset - start < symbol->size && read_name(table, symbol) &&
+            (!best || is_better_name(symbol, best)))
             best = symbol;
     }
     return best;
@@ -82,12 +114,12 @@ const struct symbol *symbol_table_find(struct symbol_table *table, uint64_t offs
     if (!symbols)
         return NULL;
     if (++table->searches < UNSORTED_SEARCHES)
-        return choose(symbols, symbols + table->symbols.count, offset);
+        return choose(table, 0, table->symbols.count, offset);
     if (table->searches == UNSORTED_SEARCHES)
         vec_sort(&table->symbols, compare_offsets);
     const size_t end = vec_partition(&table->symbols, i, symbols[i].offset <= offset);
     size_t first = end;
     while (first && symbols[first - 1].offset == symbols[end - 1].offset)
         first--;
-    return choose(symbols + first, symbols + end, offset);
+    return choose(table, first, end, offset);
 }

@@ -6,19 +6,30 @@
 
 struct symbol {
     uint64_t offset, size;
-    const char *name; /* as in the file, and valid while its image is open */
+    const char *name; /* as in the file; NULL until the symbol is found */
     bool local;
+    uint8_t strings; /* where the name is: in which table, and how far in */
+    uint32_t name_at;
+};
+
+/* In a file. Those of a large program have many megabytes, of which a report needs a few lines. */
+struct string_table {
+    int fd;
+    uint64_t start, size;
 };
 
 /* Zero is an empty one. */
 struct symbol_table {
     VEC(struct symbol) symbols;
+    VEC(struct string_table) strings;
+    struct intern_pool names;
     bool has_variables; /* set before adding, to get those too */
     uint64_t searches;  /* since the last were added */
 };
 
 void symbol_table_free(struct symbol_table *table);
-/* Adds the functions of a program or of its debug file. `base` is the program's image_base(). */
+/* Adds the functions of a program or of its debug file. `base` is the program's image_base(). The
+ * image has to stay open. */
 void symbol_table_add(struct symbol_table *table, const struct image *image, uint64_t base);
 /* The function that holds the offset, never just a near one; of its aliases, the public one. Valid
  * until the next call. */
