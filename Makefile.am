@@ -1,5 +1,5 @@
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla \
-	-Wno-missing-field-initializers $(WERROR_CFLAGS)
+	-Wno-missing-field-initializers $(CLANG_WARNINGS) $(WERROR_CFLAGS)
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) \
 	$(PROC2_CFLAGS) $(DW_CFLAGS) $(BPF_CFLAGS) $(TRACEEVENT_CFLAGS) $(ZSTD_CFLAGS) $(JSON_CFLAGS) \

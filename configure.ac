@@ -7,9 +7,13 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_CANONICAL_HOST
-AS_CASE([$host], [x86_64-*-linux*], [], [AC_MSG_ERROR([Auscult runs on x86-64 Linux only])])
+AS_CASE([$host], [x86_64-*-linux* | aarch64-*-linux*], [],
+        [AC_MSG_ERROR([Auscult runs only on Linux, on x86-64 and aarch64])])
+AM_CONDITIONAL([ON_X86], [test "$host_cpu" = x86_64])
 
 AC_PROG_CC
+dnl clang warns where it is asked to unroll a loop whose length it does not know.
+AC_CHECK_DECL([__clang__], [AC_SUBST([CLANG_WARNINGS], [-Wno-pass-failed])])
 AC_PROG_CPP
 AC_PROG_SED
 AM_PROG_AR

@@ -151,8 +151,9 @@ static bool check_usage(const struct command_line *line, struct error *error)
     const char *address = line->operand_count == 2 ? line->operands[1] : "";
     const bool compares = saved_path || watch_ns;
     wishes.has_address = line->operand_count == 2;
-    if (line->command || line->operand_count > 2)
-        return fail(error, ERROR_USAGE, "give one running process, by pid or name");
+    if ((line->command && !watch_ns && !live) || line->operand_count > 2)
+        return fail(error, ERROR_USAGE,
+                    "give one running process, by pid or name; a command needs --watch or --live");
     if (wishes.has_address && (!scan_hex(&address, &wishes.address) || *address))
         return fail(
             error, ERROR_USAGE,
@@ -172,16 +173,19 @@ static bool check_usage(const struct command_line *line, struct error *error)
 static bool map(struct run *run)
 {
     AUTO_TARGETS struct target_list targets = {0};
-    return check_usage(&run->line, &run->error) &&
-           run_open_targets(run, MIN(run->line.operand_count, 1), live, &targets) &&
-           (live ? show : print)(run, &targets.items.items[0]);
+    if (!check_usage(&run->line, &run->error) ||
+        !run_open_targets(run, MIN(run->line.operand_count, 1), live, &targets))
+        return false;
+    target_start(targets.items.items);
+    return (live ? show : print)(run, targets.items.items);
 }
 
 int main(int argc, char **argv)
 {
     static const struct tool tool = {
         .name = "vmmap",
-        .synopsis = "vmmap [OPTION]... PID|NAME [ADDRESS]",
+        .synopsis = "vmmap [OPTION]... PID|NAME [ADDRESS]\n"
+                    "       vmmap --watch SECONDS|--live -- COMMAND [ARG]...",
         .summary = "List the memory regions of a process, with what each is, and totals by type;\n"
                    "or say what is at an address, or what has changed.",
         .options = options,

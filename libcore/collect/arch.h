@@ -24,4 +24,8 @@ bool arch_read_stopped_registers(pid_t tid, struct registers *registers);
 /* The call that it is on its way out of, if any, and the result so far. */
 bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position,
                             int64_t *result);
-bool arch_write_stopped_result(pid_t tid, int64_t result);
+/*
+ * Makes a call that has failed with EINTR go on, unless a handler runs. `entry` is the last call
+ * that the thread was known to be in, if any, without which some CPUs cannot.
+ */
+bool arch_restart_stopped_call(pid_t tid, const struct task_position *entry);

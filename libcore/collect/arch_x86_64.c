@@ -76,7 +76,9 @@ bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *positi
     return true;
 }
 
-bool arch_write_stopped_result(pid_t tid, int64_t result)
+bool arch_restart_stopped_call(pid_t tid, UNUSED const struct task_position *entry)
 {
-    return ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), result) == 0;
+    const long restart_unless_handled = -514;
+    return ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), restart_unless_handled) ==
+           0;
 }

@@ -78,6 +78,7 @@ static void parse_flags(const char *flags, struct region *region)
                                       : second == 'w' ? PROTECT_WRITE
                                       : second == 'e' ? PROTECT_EXECUTE
                                                       : 0;
+        region->grows_down |= first == 'g' && second == 'd';
         region->hugetlb |= first == 'h' && second == 't';
         region->is_device |= (first == 'i' && second == 'o') || (first == 'p' && second == 'f');
     }

@@ -14,7 +14,7 @@
 #include "libcore/collect/arch.h"
 #include "libcore/collect/remote_memory.h"
 
-enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
+enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
 enum { CALL_TRAP = SIGTRAP | 0x80 };
 
 #define READ_PATIENCE_NS SECOND_NS
@@ -215,16 +215,22 @@ pid_t ptrace_former_tid(pid_t tid)
 bool ptrace_mend_call(pid_t tid, struct stopped_call *call)
 {
     struct __ptrace_syscall_info info;
-    struct task_position position;
+    struct task_position position, entry = {.in_call = call->is_entry, .number = call->id.number};
     bool compat;
+    memcpy(entry.arguments, call->arguments, sizeof entry.arguments);
     if (!read_info(tid, &info, &compat) ||
         !arch_read_stopped_call(tid, compat, &position, &call->result) || !position.in_call)
         return false;
     call->id = syscall_id(position.number, compat);
     memcpy(call->arguments, position.arguments, sizeof call->arguments);
     /* A close that failed has let go of its descriptor all the same. */
-    if (call->result == -EINTR && !syscall_is(syscall_find(call->id), "close"))
-        return arch_write_stopped_result(tid, -ERESTARTNOHAND);
+    if (call->result == -EINTR && !syscall_is(syscall_find(call->id), "close") &&
+        arch_restart_stopped_call(tid, &entry)) {
+        call->result = -ERESTARTSYS;
+        if (entry.in_call && entry.number == position.number &&
+            position.arguments[0] == (uint64_t)-EINTR)
+            call->arguments[0] = entry.arguments[0];
+    }
     return call->result <= -ERESTARTSYS && call->result >= -ERESTART_RESTARTBLOCK;
 }
 

@@ -65,7 +65,8 @@ pid_t ptrace_former_tid(pid_t tid);
 
 /*
  * In STOP_TRAP, STOP_GROUP or STOP_SIGNAL: a call that has just failed with EINTR is made to go on,
- * unless a handler runs. Returns whether the thread is in a call that will go on, and which.
+ * unless a handler runs. Returns whether the thread is in a call that will go on, and which. `call`
+ * is zero, or the entry of the last call that the thread was known to be in.
  */
 bool ptrace_mend_call(pid_t tid, struct stopped_call *call);
 

@@ -187,6 +187,7 @@ struct read_result reader_gather(struct reader *reader, const char *path, const 
     struct reader_reply reply;
     struct read_result result = {0};
     int no_fd = -1;
+    bool is_partial = false;
     text_copy(request.gather.path, sizeof request.gather.path, path);
     memset(out, 0, count * size);
     for (size_t done = 0, step; done < count && !result.error; done += step) {
@@ -194,9 +195,12 @@ struct read_result reader_gather(struct reader *reader, const char *path, const 
         memcpy(request.gather.offsets, offsets + done, step * sizeof *offsets);
         if (send_request(reader, &request, sizeof request.gather.path + step * sizeof *offsets,
                          &result) &&
-            receive(reader, &reply, &no_fd, &result) == (ssize_t)(step * size))
+            receive(reader, &reply, &no_fd, &result) == (ssize_t)(step * size)) {
             memcpy((char *)out + done * size, reply.data, step * size);
+            is_partial |= reply.is_partial;
+        }
     }
+    result.is_partial = is_partial;
     return result;
 }
 

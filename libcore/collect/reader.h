@@ -33,6 +33,7 @@ void reader_dismiss(struct reader *reader);
 struct read_result {
     int error;                            /* an errno, or 0 */
     bool blocked;                         /* the deadline passed; `error` is ETIMEDOUT */
+    bool is_partial;                      /* a gather could not have all its bytes */
     bool lacks_helper;                    /* none could be started */
     char wait_channel[WAIT_CHANNEL_SIZE]; /* where in the kernel it blocked, if that is known */
 };

@@ -16,6 +16,7 @@
 #include "libcore/collect/reader_wire.h"
 
 enum { ZFS_MAGIC = 0x2fc12fc1 };
+#define MAX_SILENCE_NS (10 * MILLISECOND_NS)
 
 static int socket_fd;
 
@@ -41,6 +42,7 @@ static void serve_read(const char *path, const struct reader_request *request,
                        struct reader_reply *reply)
 {
     uint64_t limit = request->limit;
+    int64_t sent_ns = clock_now_ns();
     AUTO_CLOSE int fd = open(path, O_RDONLY);
     reply->error =
         fd < 0 || (request->offset && lseek(fd, (off_t)request->offset, SEEK_SET) < 0) ? errno : 0;
@@ -57,8 +59,10 @@ static void serve_read(const char *path, const struct reader_request *request,
         /* Small files come whole, and to read on would have the kernel look for them again. */
         if (request->limit <= READER_SMALL_FILE)
             break;
-        if (size > sizeof reply->data / 4 * 3) {
+        /* Each reply shows progress, which a lock that is often held only slows. */
+        if (size > sizeof reply->data / 4 * 3 || clock_now_ns() > sent_ns + MAX_SILENCE_NS) {
             send_reply(reply, size, -1);
+            sent_ns = clock_now_ns();
             size = 0;
         }
     }
@@ -73,9 +77,11 @@ static void serve_gather(const struct reader_request *request, const void *end,
     size_t size = 0;
     reply->error = fd < 0 ? errno : 0;
     reply->final = true;
+    reply->is_partial = false;
     for (const uint64_t *offset = request->gather.offsets; fd >= 0 && offset != end; offset++) {
         memset(reply->data + size, 0, request->limit);
-        (void)!pread(fd, reply->data + size, request->limit, (off_t)*offset);
+        reply->is_partial |= pread(fd, reply->data + size, request->limit, (off_t)*offset) !=
+                             (ssize_t)request->limit;
         size += request->limit;
     }
     send_reply(reply, size, -1);

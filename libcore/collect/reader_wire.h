@@ -27,7 +27,7 @@ struct reader_request {
 /* Each path gets any number of replies, the final one marked. An open's carries the descriptor. */
 struct reader_reply {
     int error;
-    bool final;
+    bool final, is_partial;
     char data[READER_PAYLOAD_SIZE];
 };
 

@@ -65,7 +65,7 @@ static int release_stopped(struct helper *helper, pid_t wanted)
             ptrace_mend_call(stop.tid, &call);
         if (stop.tid == wanted) {
             result = stop.kind != STOP_GONE && copy(helper->page, wanted) ? 0 : ESRCH;
-            helper->page->snap.may_have_harmed = may_be_cut_short(&call);
+            helper->page->snap.may_have_harmed = call.result == -EINTR || may_be_cut_short(&call);
         }
         ptrace_resume(&stop, RESUME_AND_DETACH);
         helper->awaited -= helper->awaited > 0;

@@ -37,6 +37,8 @@ bool targets_find(struct target_list *targets, const char *pid_or_name, struct e
 bool targets_launch(struct target_list *targets, char *const *argv, bool quiet,
                     struct error *error);
 void target_release(struct target *target);
+/* The same, and waits a moment for its exec. */
+void target_start(struct target *target);
 /* A launched target's status as a shell would give it, or -1 if it has not exited. */
 int target_exit_status(const struct target *target);
 

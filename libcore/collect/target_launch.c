@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -99,6 +100,16 @@ void target_release(struct target *target)
     if (target->gate >= 0)
         send(target->gate, "", 1, MSG_NOSIGNAL);
     close_fd(&target->gate);
+}
+
+/* The exec closes the other end. */
+void target_start(struct target *target)
+{
+    enum { PATIENCE_MS = 1000 };
+    AUTO_CLOSE int gate = copy_fd(target->gate);
+    target_release(target);
+    if (gate >= 0)
+        poll(&(struct pollfd){gate, POLLIN, 0}, 1, PATIENCE_MS);
 }
 
 int target_exit_status(const struct target *target)

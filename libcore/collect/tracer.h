@@ -49,7 +49,7 @@ struct usage_sums {
     uint64_t switches, preemptions, faults, major_faults;
     uint64_t cpu_ns, alive_ns;
     uint64_t ticks, system_ticks; /* in any unit: how the kernel would share out the CPU time */
-    bool lacks_major_faults;
+    bool lacks_faults, lacks_major_faults;
 };
 
 typedef VEC(struct raw_thread) raw_thread_list;

@@ -74,7 +74,7 @@ struct region {
     uint64_t device, inode;
     const char *path; /* the file or the kernel's label, such as "[heap]"; NULL if it has none */
     uint8_t protection, max_protection;
-    bool shared, deleted, hugetlb;
+    bool shared, deleted, hugetlb, grows_down;
     bool is_device; /* its pages are a driver's, and reading them may have effects */
     struct memory_use use;
 

@@ -11,6 +11,7 @@ struct abi {
     unsigned word_size;
     unsigned sp, fp, pc;
     unsigned register_count;
+    unsigned link; /* where a call leaves its return address; 0 if on the stack */
 };
 
 struct registers {

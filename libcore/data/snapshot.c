@@ -11,20 +11,20 @@ void snapshot_begin(struct buffer *out, enum entry_kind kind, uint64_t id, uint6
 
 void snapshot_number(struct buffer *out, unsigned field, uint64_t number)
 {
-    varint_add(out, field << TYPE_BITS | FIELD_NUMBER);
+    varint_add(out, field << TYPE_BITS | HOLDS_NUMBER);
     varint_add(out, number);
 }
 
 void snapshot_text(struct buffer *out, unsigned field, const char *text)
 {
-    varint_add(out, field << TYPE_BITS | FIELD_TEXT);
+    varint_add(out, field << TYPE_BITS | HOLDS_TEXT);
     varint_add(out, strlen(text));
     buffer_add_text(out, text);
 }
 
 void snapshot_unknown(struct buffer *out, unsigned field)
 {
-    varint_add(out, field << TYPE_BITS | FIELD_UNKNOWN);
+    varint_add(out, field << TYPE_BITS | HOLDS_NOTHING);
 }
 
 void snapshot_end(struct buffer *out)
@@ -46,9 +46,9 @@ bool snapshot_next_field(struct bytes *bytes, struct snapshot_field *field)
 {
     const uint64_t key = varint_take(bytes);
     *field = (struct snapshot_field){key >> TYPE_BITS, key & ((1U << TYPE_BITS) - 1)};
-    if (field->type == FIELD_NUMBER || field->type == FIELD_TEXT)
+    if (field->type == HOLDS_NUMBER || field->type == HOLDS_TEXT)
         field->number = varint_take(bytes);
-    if (field->type == FIELD_TEXT)
+    if (field->type == HOLDS_TEXT)
         field->text = bytes_take(bytes, field->number);
     if (key != END_OF_ENTRY && !field->type)
         bytes_take(bytes, UINT64_MAX);

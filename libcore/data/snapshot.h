@@ -125,7 +125,7 @@ struct snapshot_entry {
 
 struct snapshot_field {
     uint64_t field;
-    enum { FIELD_NUMBER = 1, FIELD_TEXT, FIELD_UNKNOWN } type;
+    enum { HOLDS_NUMBER = 1, HOLDS_TEXT, HOLDS_NOTHING } type;
     uint64_t number; /* or the text's length */
     const char *text;
 };

@@ -13,6 +13,13 @@
 
 #include "libcore/data/kernel_shared.h"
 
+/* The C library defines it as 0, since the kernel sets it by itself for a 64-bit program. */
+#ifdef __aarch64__
+enum { KERNEL_LARGEFILE = 0400000 };
+#else
+enum { KERNEL_LARGEFILE = 0100000 };
+#endif
+
 struct word {
     uint32_t value;
     const char *name;
@@ -34,7 +41,7 @@ static const struct vocabulary vocabularies[128] = {
     /* O_TMPFILE and O_SYNC contain other flags, and so come before them. */
     ['O'] = {WORDS(W(O_CREAT), W(O_EXCL), W(O_TRUNC), W(O_APPEND), W(O_TMPFILE), W(O_DIRECTORY),
                    W(O_SYNC), W(O_DSYNC), W(O_DIRECT), W(O_PATH), W(O_NOFOLLOW), W(O_NONBLOCK),
-                   W(O_NOATIME), W(O_NOCTTY), W(O_ASYNC), W(O_CLOEXEC), {0100000, "O_LARGEFILE"}),
+                   W(O_NOATIME), W(O_NOCTTY), W(O_ASYNC), W(O_CLOEXEC), {KERNEL_LARGEFILE, "O_LARGEFILE"}),
              WORDS(W(O_RDONLY), W(O_WRONLY), W(O_RDWR), W(O_ACCMODE)), O_ACCMODE},
     ['c'] = {WORDS(W(O_NONBLOCK), W(O_DIRECT), W(O_CLOEXEC))},
     ['A'] = {WORDS(W(AT_SYMLINK_NOFOLLOW), W(AT_SYMLINK_FOLLOW), W(AT_NO_AUTOMOUNT),

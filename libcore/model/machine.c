@@ -25,7 +25,7 @@ void machine_free(struct machine *machine)
 
 static char *text_of(const struct snapshot_field *field)
 {
-    if (field->type != FIELD_TEXT)
+    if (field->type != HOLDS_TEXT)
         return NULL;
     char *text = alloc_zeroed(field->number + 1, 1);
     return memcpy(text, field->text, field->number);
@@ -50,7 +50,7 @@ static void apply_system(struct machine *machine, struct bytes *bytes)
 {
     begin_interval(machine);
     for (struct snapshot_field field; snapshot_next_field(bytes, &field);) {
-        if (field.field < SYSTEM_FIELDS && field.type == FIELD_NUMBER) {
+        if (field.field < SYSTEM_FIELDS && field.type == HOLDS_NUMBER) {
             machine->now.values[field.field] = field.number;
             machine->now.known |= UINT64_C(1) << field.field;
         } else if (field.field - SYSTEM_GRAPH < GRAPHS) {
@@ -64,7 +64,7 @@ static void apply_cpu(struct machine *machine, uint64_t id, struct bytes *bytes)
 {
     struct cpu_counters cpu = {.id = id};
     for (struct snapshot_field field; snapshot_next_field(bytes, &field);)
-        if (field.field < CPU_FIELDS && field.type == FIELD_NUMBER)
+        if (field.field < CPU_FIELDS && field.type == HOLDS_NUMBER)
             cpu.ticks[field.field] = field.number;
     const size_t count = machine->cpus_now.count;
     if (id < MAX_CPUS && (count == 0 || machine->cpus_now.items[count - 1].id < id))
@@ -104,7 +104,7 @@ static void note_growth(struct task *task, uint64_t resident_bytes)
 
 static void set_value(struct task *task, const struct snapshot_field *field)
 {
-    const bool known = field->type == FIELD_NUMBER;
+    const bool known = field->type == HOLDS_NUMBER;
     const uint32_t bit = 1U << field->field;
     if (known && field->field == TASK_RESIDENT_BYTES)
         note_growth(task, field->number);
@@ -157,7 +157,7 @@ static void apply_other(struct machine *machine, const struct snapshot_entry *en
         map_remove(&machine->tasks, key);
     }
     for (struct snapshot_field field; snapshot_next_field(bytes, &field);) {
-        if (entry->kind == ENTRY_USER && field.field == USER_NAME && field.type == FIELD_TEXT) {
+        if (entry->kind == ENTRY_USER && field.field == USER_NAME && field.type == HOLDS_TEXT) {
             free(map_get(&machine->user_names, entry->id));
             map_put(&machine->user_names, entry->id)->pointer = text_of(&field);
         }

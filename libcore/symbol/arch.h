@@ -4,7 +4,7 @@
 
 #include "libcore/base/macros.h"
 
-enum { PROLOGUE_SIZE = 96, CALL_SIZE = 8, EPILOGUE_SIZE = 5 };
+enum { PROLOGUE_SIZE = 96, CALL_SIZE = 8, EPILOGUE_SIZE = 5, SIGNAL_RETURN_SIZE = 8 };
 
 /* How far below its frame pointer a function that starts with this code has its stack pointer. */
 uint64_t arch_frame_size(const uint8_t *code, size_t size);
@@ -18,3 +18,11 @@ enum call_kind arch_call_before(const uint8_t *code, int64_t *distance);
 enum epilogue { EPILOGUE_NONE, EPILOGUE_DROPS_WORD, EPILOGUE_POPS_FP };
 
 enum epilogue arch_epilogue(const uint8_t *code);
+
+/*
+ * If this code returns from a signal handler and has no tables: how far above the stack pointer the
+ * registers are, in DWARF's order. Otherwise 0.
+ */
+uint64_t arch_signal_registers(const uint8_t *code);
+/* A return address without the signature that the CPU may have put into it. */
+uint64_t arch_plain_address(uint64_t address);

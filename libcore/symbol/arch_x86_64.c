@@ -79,3 +79,14 @@ enum epilogue arch_epilogue(const uint8_t *code)
     return memcmp(code, pop_and_return, sizeof pop_and_return) == 0 ? EPILOGUE_POPS_FP
                                                                     : EPILOGUE_NONE;
 }
+
+/* The C library's has tables. */
+uint64_t arch_signal_registers(UNUSED const uint8_t *code)
+{
+    return 0;
+}
+
+uint64_t arch_plain_address(uint64_t address)
+{
+    return address;
+}

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "libcore/symbol/arch.h"
 #include "libcore/symbol/expression.h"
 #include "libcore/symbol/image_internal.h"
 
@@ -87,10 +88,40 @@ bool cfi_rule_needs_fp(const struct cfi_rule *rule, const struct abi *abi)
     return first->atom == DW_OP_bregx && first->number == abi->fp;
 }
 
+bool cfi_rule_saves(const struct cfi_rule *rule, unsigned number)
+{
+    vec_each (recipe, &rule->saved)
+        if (recipe->register_number == number)
+            return true;
+    return false;
+}
+
 static enum expression_result follow(const struct cfi_rule *rule, struct recipe recipe,
                                      const struct expression_input *input, uint64_t *result)
 {
     return expression_evaluate(rule->operations.items + recipe.first, recipe.count, input, result);
+}
+
+/* Without the stack pointer, the frame pointer will do if it points to where it is saved. */
+static bool find_frame(const struct cfi_rule *rule, struct expression_input *input)
+{
+    const struct registers *registers = input->registers;
+    const unsigned fp = registers->abi->fp;
+    uint64_t value;
+    if (follow(rule, rule->frame_address, input, &value) != EXPRESSION_FAILED) {
+        input->frame_address = value;
+        return true;
+    }
+    if (registers_has(registers, registers->abi->sp) || !registers_has(registers, fp))
+        return false;
+    vec_each (recipe, &rule->saved) {
+        if (recipe->register_number == fp &&
+            follow(rule, *recipe, input, &value) == EXPRESSION_ADDRESS) {
+            input->frame_address = registers->values[fp] - value;
+            return true;
+        }
+    }
+    return false;
 }
 
 enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,
@@ -101,9 +132,8 @@ enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,
     const struct abi *abi = registers->abi;
     struct expression_input input = {.registers = registers, .memory = memory};
     uint64_t value;
-    if (follow(rule, rule->frame_address, &input, &value) == EXPRESSION_FAILED)
+    if (!find_frame(rule, &input))
         return STEP_FAILED;
-    input.frame_address = value;
 
     struct registers caller = *registers;
     registers_set(&caller, abi->sp, input.frame_address);
@@ -125,7 +155,7 @@ enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,
     }
     if (!registers_has(&caller, rule->return_register) || !registers_has(&caller, abi->sp))
         return STEP_FAILED;
-    registers_set(&caller, abi->pc, caller.values[rule->return_register]);
+    registers_set(&caller, abi->pc, arch_plain_address(caller.values[rule->return_register]));
     *registers = caller;
     return STEP_TAKEN;
 }

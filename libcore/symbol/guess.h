@@ -11,3 +11,11 @@
 bool guess_frame_pointer(const struct code_map *map, const struct code_range *range,
                          uint64_t address, struct registers *registers,
                          const struct memory *memory);
+
+/*
+ * For a leaf whose return address is in a register that we lack. It sets the frame pointer to the
+ * nearest frame record, which is that of the leaf's caller. Where that caller is cannot be known,
+ * but `caller` is where it starts if its own caller shows that, or else 0.
+ */
+bool guess_frame_record(const struct code_map *map, struct registers *registers,
+                        const struct memory *memory, uint64_t *caller);

@@ -1,5 +1,6 @@
 #include <elfutils/libdwelf.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "libcore/base/buffer.h"
@@ -18,6 +19,16 @@ struct image {
     Dwarf_CFI *eh_frame, *debug_frame;
     VEC(uint64_t) function_starts; /* ascending frame offsets */
 };
+
+/* libelf takes a file's word for its size, which holes and compression can make anything. */
+static bool is_believable(int fd, uint64_t size)
+{
+    enum { BLOCK_SIZE = 512, MOST_GROWTH = 100, ALWAYS = 16 << 20 };
+    struct stat status;
+    return fstat(fd, &status) == 0 &&
+           MAX(size, (uint64_t)status.st_size) <=
+               ALWAYS + (uint64_t)status.st_blocks * BLOCK_SIZE * MOST_GROWTH;
+}
 
 static void start_libelf(void)
 {
@@ -72,7 +83,8 @@ struct image *image_open(int fd)
     if (fd < 0)
         return NULL;
     pthread_once(&once, start_libelf);
-    struct image *image = NEW(struct image, .fd = fd, .elf = elf_begin(fd, ELF_C_READ, NULL));
+    struct image *image = NEW(struct image, .fd = fd,
+                              .elf = is_believable(fd, 0) ? elf_begin(fd, ELF_C_READ, NULL) : NULL);
     if (!image->elf || !read_layout(image)) {
         image_close(image);
         return NULL;
@@ -183,10 +195,61 @@ const char *image_section_at(const struct image *image, uint64_t offset)
     return NULL;
 }
 
+/* A compressed section says so in its flags or, in GNU's older way, in its first bytes. */
+static uint64_t unpacked_size(const struct image *image, const GElf_Shdr *header)
+{
+    static const char magic[4] = "ZLIB";
+    union {
+        Elf32_Chdr narrow;
+        Elf64_Chdr wide;
+        char bytes[sizeof(Elf64_Chdr)];
+    } start = {0};
+    uint64_t size;
+    if (header->sh_type == SHT_NOBITS ||
+        pread(image->fd, &start, sizeof start, (off_t)header->sh_offset) < 0)
+        return 0;
+    if (header->sh_flags & SHF_COMPRESSED)
+        return image->layout.word_size == sizeof(uint32_t) ? start.narrow.ch_size
+                                                           : start.wide.ch_size;
+    memcpy(&size, start.bytes + sizeof magic, sizeof size);
+    return memcmp(start.bytes, magic, sizeof magic) == 0 ? be64toh(size) : header->sh_size;
+}
+
+static bool has_believable_sections(const struct image *image)
+{
+    uint64_t total = 0;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+        if (gelf_getshdr(section, &header) && !(header.sh_flags & SHF_ALLOC) &&
+            __builtin_add_overflow(total, unpacked_size(image, &header), &total))
+            return false;
+    return is_believable(image->fd, total);
+}
+
+/* libdw before 0.189 reads on past a table whose last string does not end. These are our copies. */
+static void end_strings(const struct image *image)
+{
+    size_t names;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; elf_getshdrstrndx(image->elf, &names) == 0 &&
+                                  (section = elf_nextscn(image->elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(image->elf, names, header.sh_name) : NULL;
+        const Elf_Data *data =
+            name && (strstr(name, "debug_str") || strstr(name, "debug_line_str")) &&
+                    !strstr(name, "offsets")
+                ? elf_getdata(section, NULL)
+                : NULL;
+        if (data && data->d_buf && data->d_size)
+            ((char *)data->d_buf)[data->d_size - 1] = '\0';
+    }
+}
+
 Dwarf *image_dwarf(struct image *image)
 {
-    if (!image->tried_dwarf)
-        image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+    if (!image->tried_dwarf && has_believable_sections(image) &&
+        (image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL)))
+        end_strings(image);
     image->tried_dwarf = true;
     return image->dwarf;
 }

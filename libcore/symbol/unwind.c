@@ -6,8 +6,9 @@ struct cursor {
     const struct code_map *map;
     const struct memory *memory;
     struct registers registers;
-    bool after_call; /* the program counter is a return address */
-    bool guessed;    /* this frame was reached without the tables */
+    bool after_call;  /* the program counter is a return address */
+    bool guessed;     /* this frame was reached without the tables */
+    uint64_t skipped; /* the start of a function that lies between this frame and the last, or 0 */
 };
 
 /* For code without tables, such as a JIT's. A leaf that keeps no frame hides its caller. */
@@ -30,7 +31,10 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
     *registers = (struct registers){.abi = abi};
     registers_set(registers, abi->fp, caller_fp);
     registers_set(registers, abi->sp, fp + 2 * (uint64_t)abi->word_size);
-    registers_set(registers, abi->pc, return_address);
+    registers_set(registers, abi->pc, arch_plain_address(return_address));
+    /* There the record may lie anywhere in its frame, so that was only a lower bound. */
+    if (abi->link)
+        registers_forget(registers, abi->sp);
     cursor->after_call = cursor->guessed = true;
     return STEP_TAKEN;
 }
@@ -52,11 +56,44 @@ static enum step step_by_epilogue(struct cursor *cursor, enum epilogue epilogue)
     return STEP_TAKEN;
 }
 
+/* STEP_FAILED unless the code at the address returns from a signal handler. */
+static enum step step_out_of_handler(struct cursor *cursor, const struct code_range *range)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    struct registers interrupted = {.abi = abi};
+    uint8_t code[SIGNAL_RETURN_SIZE] = {0};
+    if (abi->link && range->module->image && registers_has(registers, abi->sp))
+        image_read(range->module->image, registers->values[abi->pc] - range->load_address, code,
+                   sizeof code);
+    const uint64_t offset = arch_signal_registers(code);
+    for (unsigned number = 0; number < abi->register_count; number++) {
+        uint64_t value;
+        if (!offset || !memory_read_word(cursor->memory, abi,
+                                         registers->values[abi->sp] + offset +
+                                             (uint64_t)number * abi->word_size,
+                                         &value))
+            return STEP_FAILED;
+        registers_set(&interrupted, number, value);
+    }
+    *registers = interrupted;
+    cursor->after_call = cursor->guessed = false;
+    return STEP_TAKEN;
+}
+
 static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
 {
     struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
     const struct cfi_rule *rule = code_range_rule(range, address, abi);
+    if (!rule && step_out_of_handler(cursor, range) == STEP_TAKEN)
+        return STEP_TAKEN;
+    /* /proc shows neither of these registers, and a system call's wrapper may be a leaf. */
+    if (abi->link && !registers_has(registers, abi->link) && !registers_has(registers, abi->fp) &&
+        !(rule && cfi_rule_saves(rule, abi->link)))
+        return guess_frame_record(cursor->map, registers, cursor->memory, &cursor->skipped)
+                   ? step_by_frame_pointer(cursor)
+                   : STEP_FAILED;
     if (!rule) {
         const enum epilogue epilogue =
             cursor->after_call ? code_map_epilogue(cursor->map, range, address + 1) : EPILOGUE_NONE;
@@ -86,7 +123,7 @@ size_t unwind(const struct code_map *map, struct registers registers, const stru
 {
     struct cursor cursor = {.map = map, .memory = memory, .registers = registers};
     size_t depth = 0;
-    while (depth < MAX_STACK_FRAMES - 1) {
+    while (depth < MAX_STACK_FRAMES - 2) {
         const uint64_t address = cursor.registers.values[registers.abi->pc] - cursor.after_call;
         const struct code_range *range = code_map_find(map, address);
         if (!range)
@@ -98,6 +135,11 @@ size_t unwind(const struct code_map *map, struct registers registers, const stru
             return depth;
         if (result == STEP_FAILED)
             break;
+        range = cursor.skipped ? code_map_find(map, cursor.skipped) : NULL;
+        if (range)
+            frames[depth++] =
+                (struct frame){cursor.skipped - range->load_address, range->module->number, true};
+        cursor.skipped = 0;
     }
     frames[depth++] = frame_of_remark(REMARK_CUT);
     return depth;

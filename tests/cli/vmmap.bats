@@ -108,7 +108,7 @@ at() {
     has_no_yama || need_root
     start menagerie
     vmmap --json "$pid" >out
-    at large ".type == \"malloc-large\" and any(., .parts[]?; .detail == \"block at $(address_of large)\")"
+    at large ".type == \"malloc-large\" and any(., .parts[]?; .detail == \"block from $(printf %#x $(($(address_of large) - 16)))\")"
     at aligned '.type == "malloc-large"'
     holds '[.regions[] | if .parts then .parts[] else . end | select(.type == "malloc-large")] | length == 2' <out
 }
@@ -237,10 +237,28 @@ changes_are_right() {
         ([.[].changes[] | select(.start == \"$(address_of growing)\") | .resident_change_bytes] | add) == 8388608"
 }
 
+@test "--watch takes a command" {
+    vmmap --json --watch 20ms -- timeout 1 sleep 5 | holds '.name == "timeout"'
+    refuses 2 'a command needs --watch' vmmap -- true
+}
+
 @test "maps that change meanwhile never overlap" {
     start manymaps 2000 600 churn
     for _ in $(seq 10); do vmmap --json "$pid"; done |
         holds '[.regions[] | select(.type != "kernel") | .start, .end] | . == sort_by([length, .])'
+}
+
+@test "an exec meanwhile never gives half a report" {
+    background manymaps 8000 600 exec >/dev/null
+    for _ in $(seq 10); do vmmap --json -summary "$job" 2>>err || true; done >out
+    jq -s . out | holds 'all(.[]; any(.summary[]; .type == "stack"))'
+    run ! grep -v 'keeps executing' err
+}
+
+@test "a library of nothing but data has its parts too" {
+    echo 'const char table[9999] = {1}; int number = 1; char zeros[99999];' | cc -shared -nostdlib -fPIC -o data.so -xc -
+    start env LD_PRELOAD="$PWD/data.so" antics threads 0
+    vmmap --json "$pid" | holds '[.regions[] | select(.image // "" | endswith("/data.so")) | .type] | contains(["rodata", "data", "bss"])'
 }
 
 @test "a held lock is named, with the totals that are left" {

@@ -45,6 +45,29 @@ eventually() {
     return 1
 }
 
+# usage: at NAME TEST: of what is at that address of the menagerie's.
+at() {
+    vmmap --json "$pid" "$(awk -v name="$1" '$2 == name { print $3 }' ready)" | holds ".address | $2"
+}
+
+afresh() {
+    cd /mnt && rm -rf work && mkdir -m 777 work && cd work && echo text >good
+}
+
+paths_are_right() {
+    afresh && mkdir top
+    lenient=$([ "$1" = tracefs ] && echo true || echo false)
+    fsusage --source "$1" --json --output calls -- fileops "$PWD/top" >expected &&
+        jq -sc --rawfile expected expected --argjson lenient "$lenient" -f /bin/fileops.jq calls >wrong &&
+        ! grep . wrong
+}
+
+calls_are_counted() {
+    afresh && head -c 4096 /dev/zero >data
+    scusage --source "$1" --json --output totals -- filestorm data 1000 >/dev/null &&
+        tail -1 totals | holds '.faults != 0 and any(.calls[]; .call == "close" and .count == 1001)'
+}
+
 # usage: run_checks "FUNCTION [ARGUMENT]"...
 run_checks() {
     echo "# $(uname -r)"

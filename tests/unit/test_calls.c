@@ -20,8 +20,16 @@
 
 enum { FALLOCATE_32 = 324, FANOTIFY_MARK_32 = 339, FCNTL64_32 = 221, CHOWN16_32 = 182 };
 
+static void need_x86(void)
+{
+#ifndef __x86_64__
+    skip();
+#endif
+}
+
 TEST(each_abi_has_its_own_numbers)
 {
+    need_x86();
     assert_string_equal(syscall_name(syscall_id(5, false)).text, "fstat");
     assert_string_equal(syscall_name(syscall_id(5, true)).text, "open");
     assert_string_equal(syscall_name(syscall_id(452, true)).text, "fchmodat2");
@@ -49,7 +57,6 @@ TEST(operands_follow_signatures)
                         sizeof rename->operands);
     assert_memory_equal(link->operands, ((struct operand[]){{1, 2}, {NO_ARGUMENT, 0, true}}),
                         sizeof link->operands);
-    assert_int_equal(syscall_find(syscall_id(FANOTIFY_MARK_32, true))->operands[0].path, 5);
     assert_false(syscall_is_shown(syscall_find(syscall_id(SYS_getpid, false))));
 }
 
@@ -81,9 +88,9 @@ TEST(arguments_are_decoded)
     assert_details((struct raw_call){NATIVE(write, 1), .result = 5, .position = 12,
                                      .paths = {{"/log", .deleted = true}}},
                    "F=1 B=5 O=7", "/log (deleted)");
-    assert_details((struct raw_call){NATIVE(dup2, 3, 7), .result = 7}, "F=3 new=7", "?");
-    assert_details((struct raw_call){NATIVE(access, 0, 0), .result = -3000}, "errno=3000 F_OK",
-                   "?");
+    assert_details((struct raw_call){NATIVE(dup3, 3, 7), .result = 7}, "F=3 new=7", "?");
+    assert_details((struct raw_call){NATIVE(faccessat, AT_FDCWD, 0, 0), .result = -3000},
+                   "errno=3000 F_OK", "?");
     assert_details((struct raw_call){NATIVE(read, 9), .lacks_arguments = true, .result = 2}, "B=2",
                    "?");
     assert_details((struct raw_call){NATIVE(read, 9), .blocked = true}, "BLOCKED F=9", "?");
@@ -91,6 +98,8 @@ TEST(arguments_are_decoded)
 
 TEST(the_32_bit_abi_splits_and_narrows_its_numbers)
 {
+    need_x86();
+    assert_int_equal(syscall_find(syscall_id(FANOTIFY_MARK_32, true))->operands[0].path, 5);
     const uint32_t lock[] = {F_RDLCK, 1, 1, 7, 0};
     assert_details((struct raw_call){COMPAT(FALLOCATE_32, 3, 1, 5, 1, 9, 0)},
                    "F=3 O=4294967301 L=9 FALLOC_FL_KEEP_SIZE", "?");
@@ -239,6 +248,7 @@ static void take_census(struct call_stats *stats, struct call_tally *tally, int6
 
 TEST(a_reset_leaves_only_what_came_after_it)
 {
+    need_x86();
     CLEANUP(call_tally_free) struct call_tally tally = {0};
     CLEANUP(call_stats_free) struct call_stats stats = {0};
     call_tally_add(&tally, &(struct raw_call){NATIVE(close, 0), .result = -EBADF,

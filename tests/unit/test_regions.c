@@ -203,6 +203,37 @@ TEST(a_region_that_grows_at_either_end_is_the_same_region)
     assert_string_equal(buffer_text(&text), "G40000 G10000 W30000 A30000 S14000 ");
 }
 
+TEST(a_hole_in_a_mapping_is_only_as_large_as_it_is)
+{
+    AUTO_REGION_MAP struct region_map whole = {0};
+    AUTO_REGION_MAP struct region_map split = {0};
+    parse(&whole, "10000-90000 rw-p 0 0:0 0\nf0000-f1000 r--p 0 0:1 5 /\u65e5\n");
+    parse(&split,
+          "10000-40000 rw-p 0 0:0 0\n41000-90000 rw-p 0 0:0 0\nf0000-f1000 r--p 0 0:1 6 /\u4e2d\n");
+    CLEANUP(change_list_free) change_list changes = regions_compare(&whole, &split);
+    assert_int_equal(changes.count, 3);
+    assert_true(changes.items[0].kind == CHANGE_SHRANK && changes.items[0].magnitude == 0x1000 &&
+                changes.items[0].start == 0x10000 && changes.items[0].end == 0x90000);
+}
+
+TEST(a_stack_without_bounds_ends_where_something_else_is_known)
+{
+    AUTO_REGION_MAP struct region_map map = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    CLEANUP(region_evidence_free) struct region_evidence evidence = {1, narrow};
+    parse(&map, "ff000-100000 ---p 0 0:0 0\n100000-900000 rw-p 0 0:0 0\n"
+                "a00000-a10000 rw-p 0 0:0 0\nVmFlags: gd\na10000-a20000 rw-p 0 0:0 0 [stack]\n");
+    vec_push(&evidence.claims,
+             (struct region_part){0x200000, 0x900000, REGION_LARGE_BLOCK, 0, "block"});
+    vec_push(&evidence.threads, (struct thread_stack){1, "main"});
+    vec_push(&evidence.threads, (struct thread_stack){2, "a", 0x1ff000});
+    regions_classify(&map, &evidence);
+    assert_string_equal(
+        describe(&text, &map),
+        "guard: thread 2 (a)\nmalloc-large: block; also holds the stack of thread 2 (a)\n"
+        "stack: thread 1 (main)\nstack: thread 1 (main)\n");
+}
+
 static void save(struct buffer *out, const struct region_map *map)
 {
     AUTO_FREE struct survey *survey =
@@ -265,6 +296,8 @@ int main(void)
         cmocka_unit_test(parts_stay_inside_their_region_and_apart),
         cmocka_unit_test(glibcs_headers_are_believed_only_if_whole),
         cmocka_unit_test(a_region_that_grows_at_either_end_is_the_same_region),
+        cmocka_unit_test(a_hole_in_a_mapping_is_only_as_large_as_it_is),
+        cmocka_unit_test(a_stack_without_bounds_ends_where_something_else_is_known),
         cmocka_unit_test(changes_add_up_to_the_difference_also_from_a_saved_report),
         cmocka_unit_test(a_mangled_report_is_refused_or_sound),
     };

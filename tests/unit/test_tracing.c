@@ -31,7 +31,7 @@ TEST(descriptors_go_through_dup_fork_and_exec)
     struct name_pool pool = {0};
     struct descriptors parent = descriptors_new(&pool);
     CALL(&parent, openat, 3, .arguments = {0, 0, O_CLOEXEC}, .paths = {{"/a"}});
-    CALL(&parent, dup2, 4, .arguments = {3, 4});
+    CALL(&parent, dup3, 4, .arguments = {3, 4});
     CALL(&parent, chdir, 0, .paths = {{"/home"}});
     struct descriptors child = descriptors_inherit(&parent, 0);
     struct descriptors thread = descriptors_inherit(&parent, CLONE_FILES | CLONE_FS);
@@ -57,11 +57,11 @@ TEST(names_follow_renames_and_removals)
     struct descriptors view = descriptors_new(&pool);
     static const char *const paths[] = {"/d/x", "/dd", "/new", "/one", "/two"};
     for (int fd = 0; fd < (int)COUNT_OF(paths); fd++)
-        CALL(&view, open, fd, .paths = {{paths[fd]}});
-    CALL(&view, rename, 0, .paths = {{"/d"}, {"/e"}});
-    CALL(&view, rename, 0, .paths = {{"/dd"}, {"/new"}});
+        CALL(&view, openat, fd, .paths = {{paths[fd]}});
+    CALL(&view, renameat, 0, .paths = {{"/d"}, {"/e"}});
+    CALL(&view, renameat, 0, .paths = {{"/dd"}, {"/new"}});
     CALL(&view, renameat2, 0, .arguments = {[4] = RENAME_EXCHANGE}, .paths = {{"/one"}, {"/two"}});
-    CALL(&view, unlink, -1, .paths = {{"/e/x"}});
+    CALL(&view, unlinkat, -1, .paths = {{"/e/x"}});
     static const char *const moved[] = {"/e/x", "/new", "deleted", "/two", "/one"};
     for (int fd = 0; fd < (int)COUNT_OF(moved); fd++)
         assert_string_equal(path_of(&view, fd), moved[fd]);
@@ -85,7 +85,7 @@ TEST(a_descriptor_is_right_or_unknown)
             truth[fd] = step ? files[random_below(COUNT_OF(files))] : "pipe";
             closes[fd] = random_below(2);
             if (step)
-                CALL(&view, open, (int64_t)fd, .arguments = {0, closes[fd] ? O_CLOEXEC : 0},
+                CALL(&view, openat, (int64_t)fd, .arguments = {0, 0, closes[fd] ? O_CLOEXEC : 0},
                      .paths = {{truth[fd]}});
         } else if (step == 2) {
             CALL(&view, close, 0, .arguments = {fd});

@@ -12,6 +12,7 @@
  *   duty US      works for that long and sleeps four times as long, again and again
  *   orphan-mutex waits for a mutex whose owner has exited
  *   wait-full    waits for a child that has filled the pipe which it should be reading
+ *   leaf         waits in a function that has no frame
  *   lease FILE   makes everyone who opens the file wait
  *   posix-lock FILE  has a child wait for the POSIX lock that it holds
  */
@@ -26,10 +27,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "tests/workloads/named.h"
 
 enum { MIB = 1 << 20, PAGE = 4096, SMALL_STACK = 1 << 16 };
 
@@ -220,6 +224,13 @@ static void lease(const char *path)
     ready(getpid());
 }
 
+NAMED static void wait_in_leaf(const char *unused)
+{
+    ready(getpid());
+    while (unused)
+        syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -232,6 +243,7 @@ int main(int argc, char **argv)
         {"listen", listen_on},    {"orphan-mutex", orphan_mutex},
         {"wait-full", wait_full}, {"posix-lock", posix_lock},
         {"duty", duty},           {"lease", lease},
+        {"leaf", wait_in_leaf},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {

@@ -98,15 +98,18 @@ static void every_path_call(void)
         const char *arguments;
     } calls[] = {
 #define C(name, arguments) {#name, SYS_##name, arguments}
-        C(open, "p"), C(creat, "p"), C(stat, "pm"), C(lstat, "pm"), C(access, "p"), C(execve, "p"),
-        C(truncate, "p"), C(chdir, "p"), C(rename, "pq"), C(mkdir, "p"), C(rmdir, "p"),
-        C(link, "pq"), C(unlink, "p"), C(readlink, "pm1"), C(chmod, "p"), C(chown, "p"),
-        C(lchown, "p"), C(utime, "p"), C(mknod, "p"), C(uselib, "p"), C(statfs, "pm"),
+#ifdef SYS_open
+        C(open, "p"), C(creat, "p"), C(stat, "pm"), C(lstat, "pm"), C(access, "p"), C(rename, "pq"),
+        C(mkdir, "p"), C(rmdir, "p"), C(link, "pq"), C(unlink, "p"), C(readlink, "pm1"),
+        C(chmod, "p"), C(chown, "p"), C(lchown, "p"), C(utime, "p"), C(mknod, "p"), C(uselib, "p"),
+        C(utimes, "p"), C(futimesat, "dp"),
+#endif
+        C(execve, "p"), C(truncate, "p"), C(chdir, "p"), C(statfs, "pm"),
         C(pivot_root, "pq"), C(chroot, "p"), C(acct, "p"), C(mount, "tpt"), C(umount2, "p"),
         C(swapon, "p"), C(swapoff, "p"), C(quotactl, "0p"), C(setxattr, "ptm"),
         C(lsetxattr, "ptm"), C(getxattr, "pt"), C(lgetxattr, "pt"), C(listxattr, "p"),
-        C(llistxattr, "p"), C(removexattr, "pt"), C(lremovexattr, "pt"), C(utimes, "p"),
-        C(inotify_add_watch, "0p1"), C(mknodat, "dp"), C(fchownat, "dp"), C(futimesat, "dp"),
+        C(llistxattr, "p"), C(removexattr, "pt"), C(lremovexattr, "pt"),
+        C(inotify_add_watch, "0p1"), C(mknodat, "dp"), C(fchownat, "dp"),
         C(newfstatat, "dpm"), C(renameat, "dpdq"), C(linkat, "dpdq"), C(readlinkat, "dpm1"),
         C(utimensat, "dp"), C(fanotify_mark, "000dp"), C(name_to_handle_at, "dpmm"),
         C(execveat, "dp"), C(statx, "dp00m"), C(open_tree, "dp"), C(move_mount, "dpdq"),
@@ -156,6 +159,7 @@ static void long_path(void)
     }
 }
 
+#ifdef __x86_64__
 static long call_32(long number, long first)
 {
     long result;
@@ -174,6 +178,7 @@ static void other_abi(void)
     expect("open", fd, "/a/z", NULL);
     expect("close", call_32(CLOSE_32, fd), "/a/z", NULL);
 }
+#endif
 
 int main(int argc, char **argv)
 {
@@ -188,8 +193,10 @@ int main(int argc, char **argv)
     exec_after_fork();
     refused_by_seccomp();
     long_path();
+#ifdef __x86_64__
     if (argc > 2)
         other_abi();
+#endif
     expect("syscall_999", syscall(UNASSIGNED), NULL, NULL);
     (void)!access((char[]){"/END"}, F_OK);
     return fputs(expected, stdout) < 0;

@@ -107,6 +107,8 @@ static bool write_settings(const struct bpf_programs *programs, const struct tra
                                      : WIRE_FOLLOWED,
         .pid_namespace = (__u32) namespace.st_ino,
         .shards = shards,
+        .page_size = (__u32)getpagesize(),
+        .direct_flag = O_DIRECT,
         .execve_number = SYS_execve,
         .mmap_numbers = {SYS_mmap},
     };

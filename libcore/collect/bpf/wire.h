@@ -18,7 +18,7 @@ enum {
     WIRE_HELD_TEXT = 320,
     WIRE_NO_ARGUMENT = 0xff,
     WIRE_PATTERNS = 32,
-    WIRE_REGISTERS = 17,
+    WIRE_REGISTERS = 33,
     WIRE_PIECE_SIZE = 4096, /* no page is smaller, so a piece can be read whole or not at all */
     WIRE_STACK_PIECES = 16,
 };
@@ -54,6 +54,7 @@ struct wire_settings {
     __u32 scope;
     __u32 pid_namespace;
     __u32 shards; /* how many copies of each total there are, to spare the CPUs contention */
+    __u32 page_size, direct_flag; /* O_DIRECT differs between CPUs too */
     __u32 execve_number, mmap_numbers[2];
     __u32 pattern_count, excludes_names;
     struct wire_pattern patterns[WIRE_PATTERNS];

@@ -143,7 +143,7 @@ static bool enable_all(struct call_events *events, const struct trace_plan *plan
         if (event->need == REQUIRED && !enable_plain(events, event))
             return tracefs_fail(event->name, error);
         if (event->need == FOR_TOTALS && plan->totals)
-            enable_plain(events, event);
+            events->has_faults = enable_plain(events, event);
         if (event->need == FOR_DISKS && !plan->totals && plan->wanted[TABLE_DISK][DISK_READ])
             events->has_disks = enable_plain(events, event);
     }

@@ -1,13 +1,12 @@
 #include "libcore/model/regions/changes.h"
 
-/* A heap keeps its start as it grows, a stack its end, and a merged mapping perhaps neither. */
-enum kinship { SAME_START, SAME_END, OVERLAP, KINSHIPS };
-
-/* A saved path may have lost its bytes that were not UTF-8, so only ASCII is compared. */
-static bool is_same_file(const struct region *a, const struct region *b)
+/* On its way through jq, a saved path loses its bytes that are not UTF-8. */
+static bool is_same_file(const struct region *old, const struct region *new)
 {
-    const char *left = region_has_file(a) ? a->path : "",
-               *right = region_has_file(b) ? b->path : "";
+    const char *left = region_has_file(old) ? old->path : "",
+               *right = region_has_file(new) ? new->path : "";
+    if (!strstr(left, "\uFFFD"))
+        return strcmp(left, right) == 0;
     for (;; left++, right++) {
         while (*left & 0x80)
             left++;
@@ -18,33 +17,74 @@ static bool is_same_file(const struct region *a, const struct region *b)
     }
 }
 
-static bool are_akin(const struct region *old, const struct region *new, enum kinship kinship)
+static bool are_akin(const struct region *old, const struct region *new)
 {
     const bool keeps_its_place = old->start == new->start && old->end == new->end;
     return old->start < new->end &&new->start < old->end &&
-           (kinship != SAME_START || old->start == new->start) &&
-           (kinship != SAME_END || old->end == new->end) &&
            (keeps_its_place || !old->protection == !new->protection) && is_same_file(old, new);
 }
 
-struct pairing {
-    const struct region_map *before, *after;
-    const struct region **earlier; /* for each region after */
-    bool *lives_on;                /* for each region before */
+/* Regions before and after that overlap. Freeing one block splits a mapping, and a new one joins
+ * two. */
+struct family {
+    struct side {
+        const struct region *largest; /* NULL if there is none */
+        uint64_t start, end;
+        struct memory_use use;
+    } before, after;
 };
 
-static void pair_up(const struct pairing *pairing, enum kinship kinship)
+typedef VEC(struct family) family_list;
+
+static void join(struct side *side, const struct region *region)
 {
-    const struct region_map *before = pairing->before, *after = pairing->after;
-    for (size_t i = 0, j = 0; i < before->regions.count && j < after->regions.count;) {
-        const struct region *old = &before->regions.items[i], *new = &after->regions.items[j];
-        if (!pairing->lives_on[i] && !pairing->earlier[j] && are_akin(old, new, kinship)) {
-            pairing->lives_on[i] = true;
-            pairing->earlier[j] = old;
-        }
-        i += old->end <= new->end;
-        j += new->end <= old->end;
+    side->start = side->largest ? side->start : region->start;
+    side->end = region->end;
+    if (!side->largest || region->use.virtual_bytes > side->largest->use.virtual_bytes)
+        side->largest = region;
+    memory_use_add(&side->use, &region->use);
+}
+
+/* One side's place in the sweep. */
+struct cursor {
+    const struct region_map *map;
+    size_t index, family; /* the second counts from 1, and is 0 while the region has no kin */
+};
+
+static const struct region *region_at(const struct cursor *cursor)
+{
+    return cursor->index < cursor->map->regions.count ? &cursor->map->regions.items[cursor->index]
+                                                      : NULL;
+}
+
+static size_t found_family(family_list *families)
+{
+    vec_push(families, (struct family){0});
+    return families->count;
+}
+
+static struct family *pass(struct cursor *cursor, family_list *families)
+{
+    const size_t number = cursor->family ?: found_family(families);
+    cursor->index++;
+    cursor->family = 0;
+    return &families->items[number - 1];
+}
+
+static family_list find_families(const struct region_map *before, const struct region_map *after)
+{
+    family_list families = {0};
+    struct cursor then = {before}, now = {after};
+    for (const struct region *old, *new;
+         (old = region_at(&then), new = region_at(&now), old || new);) {
+        if (old && new &&are_akin(old, new))
+            then.family = now.family = then.family ?: now.family ?: found_family(&families);
+        if (old && (!new || old->end <= new->end))
+            join(&pass(&then, &families)->before, old);
+        if (new && (!old || new->end <= old->end))
+            join(&pass(&now, &families)->after, new);
     }
+    return families;
 }
 
 static uint64_t magnitude_of(uint64_t difference)
@@ -52,12 +92,14 @@ static uint64_t magnitude_of(uint64_t difference)
     return (int64_t)difference < 0 ? -difference : difference;
 }
 
-static void add_change(change_list *changes, const struct region *old, const struct region *new)
+static void add_change(change_list *changes, const struct family *family)
 {
-    static const struct memory_use none;
-    struct region_change change = {
-        .region = new ?: old,
-        .difference = memory_use_difference(new ? &new->use : &none, old ? &old->use : &none)};
+    const struct side *shown = family->after.largest ? &family->after : &family->before;
+    struct region_change change = {.region = shown->largest,
+                                   shown->start,
+                                   shown->end,
+                                   family->after.use.resident_bytes,
+                                   memory_use_difference(&family->after.use, &family->before.use)};
     const uint64_t measures[] = {memory_in_use(&change.difference), change.difference.virtual_bytes,
                                  change.difference.dirty_bytes + change.difference.swapped_bytes};
     for (size_t i = 0; i < COUNT_OF(measures); i++) {
@@ -66,7 +108,9 @@ static void add_change(change_list *changes, const struct region *old, const str
             change.kind = (int64_t)measures[i] < 0 ? CHANGE_SHRANK : CHANGE_GREW;
         }
     }
-    change.kind = !old ? CHANGE_APPEARED : !new ? CHANGE_WENT : change.kind;
+    change.kind = !family->before.largest  ? CHANGE_APPEARED
+                  : !family->after.largest ? CHANGE_WENT
+                                           : change.kind;
     if (change.magnitude)
         vec_push(changes, change);
 }
@@ -79,23 +123,16 @@ static bool is_address_space(const struct region_change *change)
 static int compare_changes(const void *left, const void *right)
 {
     const struct region_change *a = left, *b = right;
-    return COMPARE(is_address_space(a), is_address_space(b)) ?: COMPARE(b->magnitude, a->magnitude) ?: COMPARE(a->region->start, b->region->start) ?: COMPARE(b->kind, a->kind);
+    return COMPARE(is_address_space(a), is_address_space(b)) ?: COMPARE(b->magnitude, a->magnitude) ?: COMPARE(a->start, b->start) ?: COMPARE(b->kind, a->kind);
 }
 
 change_list regions_compare(const struct region_map *before, const struct region_map *after)
 {
-    AUTO_FREE const struct region **earlier =
-        alloc_zeroed(after->regions.count, sizeof(const struct region *));
-    AUTO_FREE bool *lives_on = alloc_zeroed(before->regions.count, sizeof *lives_on);
-    for (enum kinship kinship = 0; kinship < KINSHIPS; kinship++)
-        pair_up(&(struct pairing){before, after, earlier, lives_on}, kinship);
-
+    family_list families = find_families(before, after);
     change_list changes = {0};
-    for (size_t i = 0; i < before->regions.count; i++)
-        if (!lives_on[i])
-            add_change(&changes, &before->regions.items[i], NULL);
-    for (size_t i = 0; i < after->regions.count; i++)
-        add_change(&changes, earlier[i], &after->regions.items[i]);
+    vec_each (family, &families)
+        add_change(&changes, family);
+    vec_free(&families);
     vec_sort(&changes, compare_changes);
     return changes;
 }

@@ -6,9 +6,11 @@
 
 enum change_kind { CHANGE_APPEARED, CHANGE_WENT, CHANGE_GREW, CHANGE_SHRANK };
 
+/* Of a region, or of several that were split from one or merged into one. */
 struct region_change {
     enum change_kind kind;
-    const struct region *region;  /* as it is now or, if it went, as it was */
+    const struct region *region; /* the largest, as it is now or, if it went, as it was */
+    uint64_t start, end, resident_bytes;
     struct memory_use difference; /* each amount is signed */
     /* The largest difference in size, in what is in use and in what is dirty. */
     uint64_t magnitude;

@@ -25,7 +25,7 @@ static int compare_claims(const void *left, const void *right)
 }
 
 /* Of two that overlap the outer stands: a stack may lie in a block from malloc, or in a bss. */
-static void untangle(part_list *claims)
+void claims_untangle(part_list *claims)
 {
     uint64_t end = 0;
     size_t kept = 0;
@@ -154,7 +154,7 @@ static void apply(struct region_map *map, struct region *region, const struct re
 void regions_settle_claims(struct region_map *map, part_list *claims)
 {
     size_t first = 0, end = 0;
-    untangle(claims);
+    claims_untangle(claims);
     vec_each (region, &map->regions) {
         while (end < claims->count && claims->items[end].start < region->end)
             end++;

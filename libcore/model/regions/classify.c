@@ -70,38 +70,63 @@ static enum region_type blank_type(const struct region *region)
  * Without its bounds, only the guard that C libraries put below a stack tells it from a heap in
  * which a runtime keeps many, as Go's does.
  */
-static struct stack_bounds bounds_by_guard(const struct region_map *map, uint64_t inside)
+static struct stack_bounds bounds_by_guard(const struct region_map *map,
+                                           const struct thread_stack *thread,
+                                           const part_list *known, uint64_t page_size)
 {
     enum { MAX_GUARD_BYTES = 1 << 20 };
+    const uint64_t inside = thread->inside;
     const struct region *stack = region_map_find(map, inside);
     const struct region *below = stack ? region_map_find(map, stack->start - 1) : NULL;
-    if (below && region_is_blank(stack) && region_is_blank(below) && !below->protection &&
-        below->use.virtual_bytes <= MAX_GUARD_BYTES)
-        return (struct stack_bounds){below->start, below->end, stack->end};
-    return (struct stack_bounds){inside, inside, inside};
+    const size_t next = vec_partition(known, i, known->items[i].start <= inside);
+    if (!below || !region_is_blank(stack) || !region_is_blank(below) || below->protection ||
+        below->use.virtual_bytes > MAX_GUARD_BYTES ||
+        (next && known->items[next - 1].end > stack->start))
+        return (struct stack_bounds){inside, inside, inside};
+    const uint64_t end = thread->is_descriptor ? page_end(inside, page_size)
+                         : next < known->count ? known->items[next].start
+                                               : UINT64_MAX;
+    return (struct stack_bounds){below->start, below->end, MIN(end, stack->end)};
+}
+
+/* The kernel labels only one piece of it, if mprotect() has split it. */
+static void mark_main_stack(struct region_map *map, pid_t tid, const char *detail)
+{
+    struct region *regions = map->regions.items;
+    size_t first = 0;
+    while (first < map->regions.count && regions[first].type != REGION_STACK)
+        first++;
+    for (; first < map->regions.count && first && regions[first - 1].grows_down &&
+           regions[first - 1].end == regions[first].start;)
+        first--;
+    for (size_t i = first; i < map->regions.count &&
+                           (i == first || regions[i].type == REGION_STACK ||
+                            (regions[i].grows_down && regions[i].start == regions[i - 1].end));
+         i++) {
+        regions[i].type = REGION_STACK;
+        regions[i].tid = tid;
+        regions[i].detail = detail;
+    }
 }
 
 static void claim_stack(struct region_map *map, const struct thread_stack *thread,
-                        struct region_evidence *evidence)
+                        const struct region_evidence *evidence, part_list *claims)
 {
     const char *detail = region_map_text(map, "thread %d (%s)", thread->tid, thread->name);
     const bool is_main = thread->tid == evidence->pid;
-    for (size_t i = 0; is_main && i < map->regions.count; i++) {
-        struct region *region = &map->regions.items[i];
-        if (region->type == REGION_STACK) {
-            region->tid = thread->tid;
-            region->detail = detail;
-        }
-    }
+    if (is_main)
+        mark_main_stack(map, thread->tid, detail);
     /* After a fork by another thread, the main one has that thread's stack. */
     if (!thread->bounds.end && (is_main || !thread->inside))
         return;
     const struct stack_bounds bounds =
-        thread->bounds.end ? thread->bounds : bounds_by_guard(map, thread->inside);
+        thread->bounds.end
+            ? thread->bounds
+            : bounds_by_guard(map, thread, &evidence->claims, evidence->shape.page_size);
     if (bounds.guard_end > bounds.start)
-        vec_push(&evidence->claims, (struct region_part){bounds.start, bounds.guard_end,
-                                                         REGION_GUARD, thread->tid, detail});
-    vec_push(&evidence->claims,
+        vec_push(claims, (struct region_part){bounds.start, bounds.guard_end, REGION_GUARD,
+                                              thread->tid, detail});
+    vec_push(claims,
              (struct region_part){bounds.guard_end, bounds.end, REGION_STACK, thread->tid, detail});
 }
 
@@ -115,7 +140,12 @@ void regions_classify(struct region_map *map, struct region_evidence *evidence)
             read_label(map, region);
     }
     regions_place_images(map, evidence);
+    part_list stacks = {0};
+    claims_untangle(&evidence->claims);
     vec_each (thread, &evidence->threads)
-        claim_stack(map, thread, evidence);
+        claim_stack(map, thread, evidence, &stacks);
+    vec_each (claim, &stacks)
+        vec_push(&evidence->claims, *claim);
+    vec_free(&stacks);
     regions_settle_claims(map, &evidence->claims);
 }

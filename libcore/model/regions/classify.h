@@ -35,5 +35,7 @@ void regions_classify(struct region_map *map, struct region_evidence *evidence);
 
 /* Its steps. The first marks the parts of programs and libraries, and claims their bss. */
 void regions_place_images(struct region_map *map, struct region_evidence *evidence);
+/* Sorts them, and leaves none that overlap. */
+void claims_untangle(part_list *claims);
 /* A claim without a length says only that something lies there. */
 void regions_settle_claims(struct region_map *map, part_list *claims);

@@ -14,7 +14,6 @@ struct memory_shape {
 
 enum {
     GLIBC_HEADER_SIZE = 40,
-    GLIBC_BLOCK_OFFSET = 16, /* of what malloc returns, from the start of its pages */
     GLIBC_DESCRIPTOR_SIZE = 1024,
     GLIBC_LEAST_BLOCK = 128 << 10, /* the least that malloc maps apart, unless it is told to */
 };

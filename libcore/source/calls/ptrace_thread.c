@@ -249,7 +249,8 @@ bool ptrace_thread_exit(struct ptrace_thread *thread, const struct trace_plan *p
 void ptrace_thread_mend(struct ptrace_thread *thread, const struct stop *stop)
 {
     struct raw_thread *raw = &thread->thread;
-    struct stopped_call call;
+    struct stopped_call call = {.is_entry = raw->in_call || thread->may_restart, raw->id};
+    memcpy(call.arguments, raw->arguments, sizeof call.arguments);
     if (thread->hold == HOLD_INTERRUPTED) {
         thread->resumes_call = raw->in_call = ptrace_mend_call(raw->tid, &call);
         if (raw->in_call) {

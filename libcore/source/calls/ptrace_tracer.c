@@ -221,6 +221,7 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
         return true;
     }
     if (ptrace_attach(facts->tid, true)) {
+        thread_probe_note_position(&thread->thread, facts->has_position ? &facts->position : NULL);
         set_hold(self, thread, HOLD_INTERRUPTED);
         self->attached++;
         return true;

@@ -141,7 +141,7 @@ static struct thread_usage usage_of(const struct usage_sums *sums, uint64_t cpu_
     return (struct thread_usage){
         .switches = (int64_t)sums->switches,
         .preemptions = (int64_t)sums->preemptions,
-        .faults = (int64_t)sums->faults,
+        .faults = sums->lacks_faults ? -1 : (int64_t)sums->faults,
         .major_faults = sums->lacks_major_faults ? -1 : (int64_t)sums->major_faults,
         .cpu_ns = (int64_t)sums->cpu_ns,
         .system_ns = (int64_t)MIN(system_ns, sums->cpu_ns),

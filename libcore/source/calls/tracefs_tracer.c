@@ -191,9 +191,9 @@ static void take_exit(struct tracefs_tracer *self, struct tracefs_task *task,
         send_call(self, task, &call);
         thread->calls++;
     }
-    /* An exec returns as the new program's own ABI numbers it. */
+    /* On x86 an exec returns as the new program's own ABI numbers it. */
     if (task->has_executed)
-        process->compat = event.values[0] != SYS_execve;
+        process->compat = event.values[0] != SYS_execve && event.values[0] != SYS_execveat;
     task->skips_exit = false;
     tracefs_task_end_call(task);
 }
@@ -427,8 +427,10 @@ static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct
 {
     const struct tracefs_tracer *self = self_of(tracer);
     const int64_t now_ns = clock_now_ns();
-    if (sums)
+    if (sums) {
         *sums = self->usage;
+        sums->lacks_faults = !self->tasks.events.has_faults;
+    }
     map_each (slot, &self->tasks.by_id) {
         const struct tracefs_task *task = slot->value.pointer;
         if (!is_counted(self, task))

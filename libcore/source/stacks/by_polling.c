@@ -52,7 +52,7 @@ static bool snap_thread(struct sampler *sampler, struct sampled_thread *thread, 
         thread->refusals = 0;
         thread->is_spared = snap->may_have_harmed;
         if (thread->is_spared)
-            sampling_tell(sampling, "a read or write may have come back short by our doing, so its "
+            sampling_tell(sampling, "a call may have come back short or early by our doing, so its "
                                     "thread is not stopped again; run with sudo");
         return true;
     }

@@ -1,8 +1,9 @@
 /*
- * The segments of each file that has code mapped. Its headers are nearly always in the process's
+ * The segments of each program and library. Its headers are nearly always in the process's
  * memory, where they can be had in one go, and also when the file is deleted or its mount is dead.
  */
 
+#include "libcore/base/vec_index.h"
 #include "libcore/collect/maps.h"
 #include "libcore/source/survey/steps.h"
 #include "libcore/symbol/image.h"
@@ -21,6 +22,14 @@ static bool add_image(struct region_evidence *evidence, const struct region *cod
     return is_sound;
 }
 
+/* A library of nothing but data has no code, but still more than one segment. */
+static bool may_be_of_image(const struct region_map *map, const struct region *region)
+{
+    return region->protection & PROTECT_EXECUTE ||
+           (region > map->regions.items && !region->shared && region[-1].inode == region->inode &&
+            region[-1].protection != region->protection);
+}
+
 /* Or 0. */
 static uint64_t address_of_headers(const struct region_map *map, const struct region *code)
 {
@@ -37,11 +46,13 @@ void survey_find_images(struct page_reader *pages, const struct region_map *map,
     VEC(const struct region *) codes = {0};
     VEC(uint64_t) addresses = {0};
     vec_each (region, &map->regions) {
-        if (region->protection & PROTECT_EXECUTE && region_has_file(region) &&
-            !map_put(&seen, hash_mix(region->device, region->inode))->number++) {
-            vec_push(&codes, region);
+        if (!region_has_file(region) || !may_be_of_image(map, region))
+            continue;
+        const struct region **code =
+            vec_find_or_add(&codes, &seen, hash_mix(region->device, region->inode), region);
+        *code = region->protection & PROTECT_EXECUTE ? region : *code;
+        if (addresses.count < codes.count)
             vec_push(&addresses, address_of_headers(map, region));
-        }
     }
     AUTO_FREE char *headers = alloc_resize(NULL, codes.count, HEADERS_IN_MEMORY);
     pages_peek(pages, addresses.items, codes.count, HEADERS_IN_MEMORY, headers);
@@ -51,7 +62,7 @@ void survey_find_images(struct page_reader *pages, const struct region_map *map,
     for (size_t i = 0; i < codes.count; i++)
         if (!add_image(evidence, codes.items[i],
                        fd_of_bytes(headers + i * HEADERS_IN_MEMORY, HEADERS_IN_MEMORY)) &&
-            !result.blocked)
+            !result.blocked && codes.items[i]->protection & PROTECT_EXECUTE)
             add_image(evidence, codes.items[i],
                       maps_open_file(pages->reader, pages->tid, codes.items[i], HEADERS_IN_FILE,
                                      &result));

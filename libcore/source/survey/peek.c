@@ -16,13 +16,15 @@ struct peeker {
 
 static void read_pieces(struct page_reader *pages, struct peek *peek)
 {
-    uint64_t addresses[PEEK_PIECES];
     for (size_t i = 0; i < peek->request.piece_count; i++) {
-        addresses[i] = peek->request.first_piece + i * PEEK_PIECE_SIZE;
-        pages_read_states(pages, addresses[i], 1, &peek->piece_states[i]);
+        const uint64_t address = peek->request.first_piece + i * PEEK_PIECE_SIZE;
+        pages_read_states(pages, address, 1, &peek->piece_states[i]);
+        peek->is_read[i] =
+            peek->piece_states[i] == PAGE_RESIDENT &&
+            pages_read(pages, &address, 1, PEEK_PIECE_SIZE, peek->bytes + i * PEEK_PIECE_SIZE) &&
+            !pages->failure.is_partial;
     }
-    peek->has_bytes =
-        pages_peek(pages, addresses, peek->request.piece_count, PEEK_PIECE_SIZE, peek->bytes);
+    peek->has_bytes = !pages->failure.error;
 }
 
 static void *perform(void *state, const void *wish)

@@ -17,8 +17,8 @@ struct peek {
     struct peek_request request;
     struct error error;
     int64_t cost_ns;
-    uint8_t piece_states[PEEK_PIECES]; /* of enum page_state; only resident ones have bytes */
-    bool has_bytes;
+    uint8_t piece_states[PEEK_PIECES]; /* of enum page_state */
+    bool has_bytes, is_read[PEEK_PIECES];
     uint8_t bytes[PEEK_PIECES * PEEK_PIECE_SIZE];
     uint8_t page_states[];
 };

@@ -13,9 +13,10 @@ void survey_find_images(struct page_reader *pages, const struct region_map *map,
                         struct region_evidence *evidence);
 void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,
                          struct region_evidence *evidence);
-/* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. */
-void survey_search_malloc(struct page_reader *pages, struct region_map *map,
-                          struct region_evidence *evidence);
+/* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. Returns
+ * how many regions it could not search whole. */
+size_t survey_search_malloc(struct page_reader *pages, struct region_map *map,
+                            struct region_evidence *evidence);
 
 /* These two come last. */
 void survey_locate(struct page_reader *pages, struct survey *survey);

@@ -10,6 +10,7 @@
 #include "libcore/collect/target.h"
 #include "libcore/source/survey/steps.h"
 
+enum { TRIES = 3 };
 #define PATIENCE_NS (1200 * MILLISECOND_NS)
 #define SHORT_PATIENCE_NS (150 * MILLISECOND_NS)
 
@@ -64,8 +65,10 @@ static struct read_result read_regions(struct reader *reader, struct survey *sur
         read_aside(aside);
     } else if (worker && !worker_call_end(worker, aside, sizeof *aside, now_ns + patience_ns)) {
         worker_stop(worker);
-        vec_push(&survey->doubts,
-                 "its threads did not answer in time, so their stacks count as anonymous");
+        if (!result.error)
+            portrait_read(&aside->portrait, aside->tid);
+        vec_push(&survey->doubts, "its threads did not answer in time, so their stacks count as "
+                                  "anonymous, and PSS may be low");
     }
     return result;
 }
@@ -79,9 +82,23 @@ static unsigned word_size_of(const struct region_map *map)
     return map->regions.count ? sizeof(uint32_t) : 0;
 }
 
-static void note_doubts(struct survey *survey, const struct page_reader *pages)
+static void note_doubts(struct survey *survey, const struct page_reader *pages,
+                        const struct region_evidence *evidence, size_t unsearched)
 {
     const int error = pages->failure.error;
+    size_t unseen = 0;
+    vec_each (thread, &evidence->threads)
+        unseen += !thread->inside && thread->tid != evidence->pid;
+    if (unseen)
+        vec_push(&survey->doubts,
+                 region_map_text(&survey->map, "%zu thread%s did not show where its stack is",
+                                 unseen, unseen == 1 ? "" : "s each"));
+    if (unsearched)
+        vec_push(&survey->doubts,
+                 region_map_text(
+                     &survey->map,
+                     "there is too much to search: %zu region%s may hold more of malloc's blocks",
+                     unsearched, plural(unsearched)));
     if (error)
         vec_push(&survey->doubts,
                  region_map_text(&survey->map,
@@ -108,13 +125,13 @@ static void examine(struct reader *reader, struct survey *survey, struct aside *
     aside->threads = (thread_stacks){0};
     survey_find_images(&pages, map, &evidence);
     survey_bound_stacks(&pages, map, &evidence);
-    survey_search_malloc(&pages, map, &evidence);
+    const size_t unsearched = survey_search_malloc(&pages, map, &evidence);
     regions_classify(map, &evidence);
 
     survey->summary = regions_summarize(map, survey->portrait.program);
     if (aside->has_pss)
         survey->summary.total.use.pss_bytes = aside->pss_bytes;
-    note_doubts(survey, &pages);
+    note_doubts(survey, &pages, &evidence, unsearched);
     if (survey->wishes.has_address)
         survey_locate(&pages, survey);
     if (survey->wishes.finds_sharers)
@@ -129,30 +146,38 @@ static struct region_total rough_total(const struct portrait *portrait)
                                          .swapped_bytes = portrait->swapped_bytes}};
 }
 
-/* smaps just ends when the process does, so only afterwards is it known to have been whole. */
-static bool check_presence(struct survey *survey, pid_t tid)
+/* smaps just ends when the process exits or execs, so only afterwards is it known to be whole. */
+static bool check_whole(struct survey *survey, pid_t tid, const struct task_stat *before)
 {
-    const pid_t pid = survey->process.id.pid;
+    const struct process_label *process = &survey->process;
     struct task_stat stat;
-    if (!proc_read_stat(pid, tid, &stat) || !stat.virtual_bytes ||
-        !process_is_present(survey->process.id))
-        return process_fail_gone(&survey->process, &survey->error);
-    if (tid == pid)
-        text_copy(survey->process.name, sizeof survey->process.name, stat.name);
-    return true;
+    if (!proc_read_stat(process->id.pid, tid, &stat) || !stat.virtual_bytes ||
+        !process_is_present(process->id))
+        return process_fail_gone(process, &survey->error);
+    if (tid == process->id.pid)
+        text_copy(survey->process.name, sizeof process->name, stat.name);
+    /* Without address randomisation the new stack may be where the old one was. */
+    const bool is_cut = stat.virtual_bytes != before->virtual_bytes && stat.stack_start &&
+                        !region_map_find(&survey->map, stat.stack_start);
+    return (stat.stack_start == before->stack_start && !is_cut) ||
+           fail(&survey->error, ERROR_AMBIGUOUS,
+                "process %d (%s) keeps executing new programs; try again", process->id.pid,
+                process->name);
 }
 
 static void take_survey(struct reader *reader, struct survey *survey)
 {
     const pid_t pid = survey->process.id.pid, tid = proc_live_thread(pid);
     struct aside aside = {pid, tid};
+    struct task_stat before = {0};
+    proc_read_stat(pid, tid, &before);
     portrait_read_memory(&aside.portrait, tid);
     const struct read_result result = read_regions(reader, survey, &aside);
     survey->portrait = aside.portrait;
     survey->summary.total = rough_total(&survey->portrait);
     if (result.error)
         process_fail_read(&survey->process, "the regions", &result, &survey->error);
-    else if (check_presence(survey, tid))
+    else if (check_whole(survey, tid, &before))
         examine(reader, survey, &aside);
     if (survey->error.kind)
         survey->map.regions.count = survey->doubts.count = 0;
@@ -172,7 +197,11 @@ static void *perform(void *state, UNUSED const void *request)
     struct survey *survey =
         NEW(struct survey, .process = surveyor->process, .wishes = surveyor->wishes,
             .time_ns = clock_read_ns(CLOCK_REALTIME), .page_size = (uint64_t)getpagesize());
-    take_survey(&surveyor->reader, survey);
+    for (int tries = 0; tries == 0 || (tries < TRIES && survey->error.kind == ERROR_AMBIGUOUS);
+         tries++) {
+        survey->error.kind = ERROR_NONE;
+        take_survey(&surveyor->reader, survey);
+    }
     reader_dismiss(&surveyor->reader);
     survey->cost_ns = clock_now_ns() - start_ns;
     return survey;

@@ -4,25 +4,26 @@
 
 struct change_row {
     const char *word;
-    const struct region *region; /* NULL for the total */
-    struct memory_use difference;
-    uint64_t resident_bytes;
+    struct region_change change; /* without a region for the total */
 };
 
 #define ROW_TYPE struct change_row
-#define OF_REGION(value) (row->region ? (value) : value_absent())
+#define OF_REGION(value) (row->change.region ? (value) : value_absent())
 GETTER(get_change, value_text(row->word))
-GETTER(get_type, OF_REGION(value_text(region_type_name(row->region->type))))
-GETTER(get_start, OF_REGION(value_unsigned(row->region->start)))
-GETTER(get_end, OF_REGION(value_unsigned(row->region->end)))
-GETTER(get_virtual, value_unsigned(row->difference.virtual_bytes))
-GETTER(get_resident, value_unsigned(row->difference.resident_bytes))
-GETTER(get_dirty, value_unsigned(row->difference.dirty_bytes))
-GETTER(get_swapped, value_unsigned(row->difference.swapped_bytes))
-GETTER(get_hugetlb, value_unsigned(row->difference.hugetlb_bytes))
-GETTER(get_now, value_unsigned(row->resident_bytes))
-GETTER(get_path, OF_REGION(value_text(region_has_file(row->region) ? row->region->path : NULL)))
-GETTER(get_detail, value_text(row->region && row->region->detail ? row->region->detail : ""))
+GETTER(get_type, OF_REGION(value_text(region_type_name(row->change.region->type))))
+GETTER(get_start, OF_REGION(value_unsigned(row->change.start)))
+GETTER(get_end, OF_REGION(value_unsigned(row->change.end)))
+GETTER(get_virtual, value_unsigned(row->change.difference.virtual_bytes))
+GETTER(get_resident, value_unsigned(row->change.difference.resident_bytes))
+GETTER(get_dirty, value_unsigned(row->change.difference.dirty_bytes))
+GETTER(get_swapped, value_unsigned(row->change.difference.swapped_bytes))
+GETTER(get_hugetlb, value_unsigned(row->change.difference.hugetlb_bytes))
+GETTER(get_now, value_unsigned(row->change.resident_bytes))
+GETTER(get_path,
+       OF_REGION(value_text(region_has_file(row->change.region) ? row->change.region->path : NULL)))
+GETTER(get_detail,
+       value_text(row->change.region && row->change.region->detail ? row->change.region->detail
+                                                                   : ""))
 
 static const struct column columns[] = {
     {"change", "CHANGE", "appeared, went, grew or shrank", get_change, UNIT_TEXT},
@@ -58,13 +59,12 @@ static struct change_row *rows_of(const struct region_comparison *comparison)
     struct change_row *rows = alloc_zeroed(comparison->changes.count + 1, sizeof *rows),
                       *row = rows;
     vec_each (change, &comparison->changes)
-        *row++ = (struct change_row){
-            words[change->kind], change->region, change->difference,
-            change->kind == CHANGE_WENT ? 0 : change->region->use.resident_bytes};
+        *row++ = (struct change_row){words[change->kind], *change};
     const struct memory_use *now = &comparison->after->summary.total.use;
     const struct region_summary before = regions_summarize(&comparison->before->map, "");
-    *row = (struct change_row){"TOTAL", NULL, memory_use_difference(now, &before.total.use),
-                               now->resident_bytes};
+    *row = (struct change_row){
+        "TOTAL",
+        {.resident_bytes = now->resident_bytes, memory_use_difference(now, &before.total.use)}};
     return rows;
 }
 
@@ -83,8 +83,8 @@ void changes_write_text(struct buffer *out, const struct region_comparison *comp
         shown(value_known(survey->time_ns - comparison->before->time_ns), UNIT_DURATION).text);
     for (struct change_row *row = rows; row <= rows + count; row++) {
         if (style->in_pages) {
-            memory_use_to_pages(&row->difference, survey->page_size);
-            row->resident_bytes /= survey->page_size;
+            memory_use_to_pages(&row->change.difference, survey->page_size);
+            row->change.resident_bytes /= survey->page_size;
         }
         table_add(&table, row, 0, 0);
     }

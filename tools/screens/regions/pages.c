@@ -148,12 +148,13 @@ static void draw_dump(struct pages_view *self, struct canvas *canvas)
         buffer_add_hex(&text, first + offset, 12);
         canvas_escaped(canvas, STYLE_LABEL, buffer_text(&text));
         text.size = 0;
-        if (state == PAGE_RESIDENT)
+        const bool is_read = peek->is_read[offset / PEEK_PIECE_SIZE];
+        if (is_read)
             hex_dump_line(&text, peek->bytes + offset, LINE_BYTES);
         else
-            buffer_printf(&text, "  %s, and left so", page_state_name(state));
-        canvas_escaped(canvas, state == PAGE_RESIDENT ? STYLE_PLAIN : STYLE_FAINT,
-                       buffer_text(&text));
+            buffer_printf(&text, "  %s, %s", page_state_name(state),
+                          state == PAGE_RESIDENT ? "but it cannot be read" : "and left so");
+        canvas_escaped(canvas, is_read ? STYLE_PLAIN : STYLE_FAINT, buffer_text(&text));
         canvas_newline(canvas);
     }
 }

@@ -4,6 +4,11 @@
 
 #include "libcore/collect/bpf/program/kernel.h"
 
+struct __attribute__((preserve_access_index)) pt_regs {
+    unsigned long ax, bx, cx, dx, si, di, bp, sp, ip, orig_ax;
+    unsigned long r8, r9, r10, r11, r12, r13, r14, r15;
+};
+
 static __always_inline bool arch_is_compat(const struct task_struct *task)
 {
     enum { TS_COMPAT = 0x0002 };
@@ -46,11 +51,6 @@ static __always_inline __u64 arch_stack_pointer(const struct pt_regs *registers)
 static __always_inline __u64 arch_program_counter(const struct pt_regs *registers)
 {
     return registers->ip;
-}
-
-static __always_inline __u64 arch_vdso(const struct task_struct *task)
-{
-    return (__u64)BPF_CORE_READ(task, mm, context.vdso);
 }
 
 /* In the order of perf events. Returns whether the code is 32-bit. */

@@ -53,8 +53,8 @@ enum req_flag_bits { __REQ_SYNC, __REQ_META, __REQ_FUA, __REQ_PREFLUSH, __REQ_RA
 /* NOLINTEND(bugprone-reserved-identifier) */
 enum pageflags { PG_locked, PG_writeback, PG_swapbacked };
 
-enum { OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_MASK = 0xff, EIO = 5, O_DIRECT = 040000 };
-enum { MAX_BIOS = 4096, PAGE_BITS = 12 };
+enum { OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_MASK = 0xff, EIO = 5 };
+enum { MAX_BIOS = 4096 };
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): one argument is a tag */
 #define HAS_BIT(word, type, name) ((word) >> bpf_core_enum_value(enum type, name) & 1)
@@ -127,7 +127,7 @@ static __always_inline struct cached_page page_of(const struct bio *bio, bool wr
     const __u64 index =
         BPF_CORE_READ(folio, index) + (page - head) / bpf_core_type_size(struct page);
     return (struct cached_page){
-        mapping, (__s64)(index << PAGE_BITS) + BPF_CORE_READ(first, bv_offset), true};
+        mapping, (__s64)(index * settings.page_size) + BPF_CORE_READ(first, bv_offset), true};
 }
 
 static __always_inline void describe_bio(struct wire_entry *entry, const struct bio *bio,
@@ -158,7 +158,7 @@ static __always_inline void add_disk_file(struct draft *draft, const struct task
     struct wire_entry *entry = &draft->entry;
     const bool is_direct = (entry->number == DISK_READ || entry->number == DISK_WRITE) &&
                            !(entry->arguments[DISK_FLAGS] & DISK_META) &&
-                           BPF_CORE_READ(file, f_flags) & O_DIRECT;
+                           BPF_CORE_READ(file, f_flags) & settings.direct_flag;
     const struct address_space *mapping = page->mapping;
     if (file && (mapping ? BPF_CORE_READ(file, f_mapping) == mapping : is_direct))
         add_file(draft, &entry->paths[0], task, file);

@@ -182,6 +182,7 @@ struct pid {
 };
 
 struct thread_info {
+    unsigned long flags;
     __u32 status;
 };
 
@@ -214,11 +215,6 @@ struct bpf_iter_meta {
 struct bpf_iter__task {
     struct bpf_iter_meta *meta;
     struct task_struct *task;
-};
-
-struct pt_regs {
-    unsigned long ax, bx, cx, dx, si, di, bp, sp, ip, orig_ax;
-    unsigned long r8, r9, r10, r11, r12, r13, r14, r15;
 };
 
 #pragma clang attribute pop

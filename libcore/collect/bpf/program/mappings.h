@@ -53,7 +53,7 @@ static __always_inline void send_new_code(struct task_struct *task, struct wire_
         send_news(WIRE_REPLACED, state->pid, 0);
         send_mapping(task, state->pid, task->mm->start_code, false);
         send_mapping(task, state->pid, arch_program_counter(registers), false);
-        send_mapping(task, state->pid, arch_vdso(task), true);
+        send_mapping(task, state->pid, (__u64)BPF_CORE_READ(task, mm, context.vdso), true);
     } else if (state->number == settings.mmap_numbers[state->compat & 1]) {
         send_mapping(task, state->pid, state->compat ? (__u32)result : (__u64)result, false);
     }

@@ -2,8 +2,13 @@
 
 /* Sends a record as a call begins, and another as it ends. The loader pairs them. */
 
-#include "libcore/collect/bpf/program/arch_x86_64.h"
 #include "libcore/collect/bpf/program/paths.h"
+
+#ifdef FOR_aarch64
+#include "libcore/collect/bpf/program/arch_aarch64.h"
+#else
+#include "libcore/collect/bpf/program/arch_x86_64.h"
+#endif
 
 enum { MAP_ANONYMOUS = 0x20, LOWEST_ADDRESS = 0x10000 };
 

@@ -1,0 +1,109 @@
+/* The input is a program, whose last bytes are also a thread's registers, stack and memory. */
+
+#include "libcore/collect/arch.h"
+#include "libcore/collect/remote_memory.h"
+#include "libcore/model/regions/classify.h"
+#include "libcore/symbol/symbolizer.h"
+#include "libcore/symbol/symbols.h"
+#include "libcore/symbol/unwind.h"
+#include "tests/fuzz/targets.h"
+
+enum {
+    LOAD_ADDRESS = 0x400000,
+    STACK_ADDRESS = 0x800000,
+    STACK_WORDS = 128,
+    STARTS = 6,
+    MOST_NAMED = 32
+};
+
+/* Most words are made to point into the program or the stack, or no unwinding would get far. */
+static void make_stack(const struct buffer *input, const struct segment *code, uint64_t *words)
+{
+    memcpy(words, input->data + input->size - STACK_WORDS * sizeof *words,
+           STACK_WORDS * sizeof *words);
+    for (size_t i = 0; i < STACK_WORDS; i++) {
+        const uint64_t choice = words[i] % 4, rest = words[i] / 4 + i;
+        if (choice < 2)
+            words[i] = LOAD_ADDRESS + code->file_offset + rest % (code->file_size ?: 1);
+        else if (choice == 2)
+            words[i] = STACK_ADDRESS + rest % STACK_WORDS * sizeof *words;
+    }
+}
+
+static void unwind_and_name(const struct code_map *map, const struct code_module *module,
+                            const uint64_t *words)
+{
+    static struct frame frames[MAX_STACK_FRAMES];
+    struct symbolizer *symbolizer = symbolizer_new(NULL);
+    const struct namer namer = symbolizer_namer(symbolizer);
+    struct memory_copy copy = {STACK_ADDRESS, (const char *)words, STACK_WORDS * sizeof *words};
+    const struct memory memory = memory_of_copy(&copy);
+    symbolizer_take(symbolizer, &(struct event){EVENT_MODULE, .module = &module->module});
+    for (size_t i = 0; i < STARTS; i++) {
+        const bool compat = image_layout(module->image)->word_size == sizeof(uint32_t);
+        struct registers registers =
+            i % 2 ? arch_registers_from_perf(words + i, compat)
+                  : arch_registers_from_position(&(struct task_position){0}, compat);
+        registers_set(&registers, registers.abi->pc, words[i]);
+        registers_set(&registers, registers.abi->sp, STACK_ADDRESS);
+        const size_t depth = unwind(map, registers, &memory, frames);
+        for (size_t at = 0; at < MIN(depth, (size_t)MOST_NAMED); at++)
+            namer.name(namer.context, frames[at]);
+    }
+    symbolizer_free(symbolizer);
+}
+
+static void classify(const struct image *image, const uint64_t *words)
+{
+    AUTO_REGION_MAP struct region_map map = {0};
+    CLEANUP(region_evidence_free)
+    struct region_evidence evidence = {1, {image_layout(image)->word_size, 4096}};
+    for (uint64_t page = 0; page < 8; page++)
+        vec_push(&map.regions,
+                 (struct region){LOAD_ADDRESS + page * 4096, LOAD_ADDRESS + (page + 1) * 4096,
+                                 page * 4096, .inode = page < 6, .path = page < 6 ? "/x" : NULL,
+                                 .protection = 7});
+    vec_push(&evidence.images, (struct mapped_image){0, 1, *image_layout(image)});
+    vec_push(&evidence.threads,
+             (struct thread_stack){2, "", words[0], true,
+                                   glibc_find_stack(evidence.shape, words[0], words)});
+    glibc_find_arena(evidence.shape, 0, words);
+    glibc_find_block(evidence.shape, words);
+    regions_classify(&map, &evidence);
+}
+
+static void look_up(const struct image *image, uint64_t offset)
+{
+    CLEANUP(symbol_table_free) struct symbol_table symbols = {.has_variables = true};
+    AUTO_BUFFER struct buffer places = {0};
+    symbol_table_add(&symbols, image, image_base(image));
+    symbol_table_find(&symbols, offset);
+    image_section_at(image, offset);
+    debug_files_list_places(image, "/x", &places);
+}
+
+void fuzz_elf(struct buffer *input)
+{
+    uint64_t words[STACK_WORDS];
+    struct image *image =
+        input->size < sizeof words ? NULL : image_open(fd_of_bytes(input->data, input->size));
+    if (!image)
+        return;
+    const struct image_layout *layout = image_layout(image);
+    const struct segment *code = layout->segments;
+    while (code + 1 < layout->segments + layout->count && !(code->protection & PROTECT_EXECUTE))
+        code++;
+    make_stack(input, code, words);
+    classify(image, words);
+    look_up(image, words[0] - LOAD_ADDRESS);
+
+    CLEANUP(code_map_free) struct code_map map = {0};
+    const uint64_t offset = page_start(code->file_offset, 4096) % STACK_ADDRESS;
+    const struct region region = {LOAD_ADDRESS + offset, LOAD_ADDRESS + offset + input->size,
+                                  offset, .path = "/x"};
+    struct code_module *module = code_map_add_module(&map, &region, copy_fd(image_fd(image)));
+    code_map_add_range(&map, &region, module);
+    if (module->image)
+        unwind_and_name(&map, module, words);
+    image_close(image);
+}

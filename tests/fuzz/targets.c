@@ -1,0 +1,157 @@
+#include "tests/fuzz/targets.h"
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+#include "libcore/collect/cgroup.h"
+#include "libcore/collect/holders.h"
+#include "libcore/collect/maps.h"
+#include "libcore/collect/mounts.h"
+#include "libcore/collect/sockets.h"
+#include "libcore/data/endpoints.h"
+#include "libcore/model/regions/classify.h"
+#include "libcore/symbol/demangle.h"
+#include "libcore/symbol/name_list.h"
+#include "libcore/symbol/resymbolize.h"
+#include "libcore/tables/regions/report.h"
+#include "tools/screens/ptop/settings.h"
+
+void fuzz_check_output(struct buffer *output)
+{
+    for (size_t i = 0; i < output->size; i++)
+        if ((unsigned char)output->data[i] < ' ' && output->data[i] != '\n')
+            abort();
+    output->size = 0;
+}
+
+static void parse_regions(const struct buffer *input)
+{
+    AUTO_FREE struct survey *survey = NEW(struct survey, .page_size = 4096);
+    AUTO_BUFFER struct buffer out = {0};
+    CLEANUP(maps_parser_free) struct maps_parser parser = {&survey->map};
+    CLEANUP(region_evidence_free) struct region_evidence evidence = {1, {8, survey->page_size}};
+    maps_parser_feed(&parser, input->data, input->size / 2);
+    maps_parser_feed(&parser, input->data + input->size / 2, input->size - input->size / 2);
+    regions_classify(&survey->map, &evidence);
+    survey->summary = regions_summarize(&survey->map, "");
+    regions_write_json(&out, survey, &(struct region_style){0});
+    regions_write_text(&out, survey, &(struct region_style){.in_pages = true, .width = 80});
+    fuzz_check_output(&out);
+    region_map_free(&survey->map);
+}
+
+static void parse_tables(const char *text)
+{
+    static const char *const protocols[] = {"tcp", "udp6", "unix"};
+    static struct mount_point mount;
+    AUTO_BUFFER struct buffer path = {0};
+    locks_find_blocker(text, 22, 0, &(struct file_lock){0});
+    mounts_find(text, "/proc/sys/x", &mount);
+    mounts_find_only(text, "proc", &mount);
+    buffer_add_text(&path, "/etc/x");
+    mounts_place(text, makedev(0, 1), &path);
+    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+        CLEANUP(sockets_free) struct sockets sockets = {.loaded = true};
+        AUTO_FREE char *copy = alloc_text(text);
+        sockets_parse(&sockets, protocols[i], copy);
+    }
+}
+
+static void fuzz_proc(struct buffer *input)
+{
+    AUTO_FREE char *text = alloc_text(input->data);
+    AUTO_BUFFER struct buffer out = {0};
+    char channel[WAIT_CHANNEL_SIZE];
+    pid_list pids = {0};
+    proc_parse_stat(text, &(struct task_stat){0});
+    proc_parse_schedule(text, &(struct task_schedule){0});
+    proc_parse_position(text, &(struct task_position){0});
+    proc_parse_channel(text, channel);
+    proc_field(text, "VmRSS:", &(uint64_t){0});
+    proc_add_pids(text, &pids);
+    vec_free(&pids);
+    parse_tables(text);
+    cgroup_main_path(text);
+    endpoints_describe_address(&out, input->data, MIN(input->size, (size_t)MAX_DETAIL_SIZE));
+    parse_regions(input);
+    proc_parse_command(input);
+}
+
+static void fuzz_perf_map(struct buffer *input)
+{
+    for (int is_kernels = false; is_kernels <= true; is_kernels++) {
+        CLEANUP(name_list_free) struct name_list list = {0};
+        buffer_add(&list.text, input->data, input->size / 2);
+        name_list_parse(&list, is_kernels);
+        buffer_add(&list.text, input->data + input->size / 2, input->size - input->size / 2);
+        name_list_parse(&list, is_kernels);
+        for (size_t i = 0; i < MIN(list.names.count, 16U); i++) {
+            AUTO_FREE char *name = demangle(name_list_find(&list, list.names.items[i].start) ?: "");
+            free(shorten_templates(name));
+        }
+    }
+}
+
+static void fuzz_report(struct buffer *input)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    resymbolize(&out, input, &(struct debug_search){0}, &(struct resymbolized){0},
+                &(struct error){0});
+    fuzz_check_output(&out);
+}
+
+static void fuzz_json(struct buffer *input)
+{
+    AUTO_FREE struct survey *survey = NEW(struct survey, .page_size = 4096);
+    AUTO_BUFFER struct buffer out = {0};
+    struct region_baseline baseline = {0};
+    if (region_baseline_read(&baseline, input, &(struct error){0})) {
+        struct region_comparison comparison = {&baseline, survey,
+                                               regions_compare(&baseline.map, &survey->map)};
+        changes_write_json(&out, &comparison);
+        changes_write_text(&out, &comparison,
+                           &(struct region_style){.in_pages = true, .width = 80});
+        change_list_free(&comparison.changes);
+    }
+    fuzz_check_output(&out);
+    region_map_free(&baseline.map);
+}
+
+/* What was read has to survive being written and read again. */
+static void fuzz_settings(struct buffer *input)
+{
+    AUTO_BUFFER struct buffer first = {0};
+    AUTO_BUFFER struct buffer second = {0};
+    struct settings settings = settings_default(), again = settings_default();
+    parse_duration(input->data, SECOND_NS, &(int64_t){0});
+    settings_parse(&settings, input, &(struct error){0});
+    settings_write(&settings, &first);
+    AUTO_FREE char *written = alloc_text(buffer_text(&first));
+    const bool is_sound = settings_parse(&again, &first, &(struct error){0});
+    settings_write(&again, &second);
+    if (!is_sound || strcmp(written, buffer_text(&second)) != 0)
+        abort();
+}
+
+const struct fuzz_target *fuzz_target_named(const char *name)
+{
+    static const struct fuzz_target targets[] = {
+        {"proc", fuzz_proc}, {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
+        {"json", fuzz_json}, {"recording", fuzz_recording}, {"settings", fuzz_settings},
+        {"elf", fuzz_elf},
+    };
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        const char *rest = text_after(name, targets[i].name);
+        if (rest && (!*rest || *rest == '-'))
+            return &targets[i];
+    }
+    return NULL;
+}
+
+/* With no room to spare, so that a sanitizer sees any read past the end. */
+void fuzz_run(const struct fuzz_target *target, const void *bytes, size_t size)
+{
+    AUTO_BUFFER struct buffer input = {alloc_zeroed(size + 1, 1), size, size + 1};
+    if (size)
+        memcpy(input.data, bytes, size);
+    target->run(&input);
+}
