@@ -20,13 +20,6 @@
 
 enum { FALLOCATE_32 = 324, FANOTIFY_MARK_32 = 339, FCNTL64_32 = 221, CHOWN16_32 = 182 };
 
-static void need_x86(void)
-{
-#ifndef __x86_64__
-    skip();
-#endif
-}
-
 TEST(each_abi_has_its_own_numbers)
 {
     need_x86();

@@ -241,6 +241,7 @@ TEST(a_later_mapping_replaces_what_it_covers)
 
 TEST(calls_and_prologues_are_recognised)
 {
+    need_x86();
     /* push %rbp; mov %rsp,%rbp; push %r12; push %rbx; sub $0x120,%rsp */
     static const uint8_t prologue[24] = {0x55, 0x48, 0x89, 0xe5, 0x41, 0x54,
                                          0x53, 0x48, 0x81, 0xec, 0x20, 1};

@@ -15,6 +15,13 @@
 
 #define TEST(name) static void name(UNUSED void **state)
 
+static inline void need_x86(void)
+{
+#ifndef __x86_64__
+    skip();
+#endif
+}
+
 /* The same numbers on every run. */
 static inline uint64_t random_below(uint64_t limit)
 {

@@ -10,7 +10,7 @@
 #include "libcore/collect/target.h"
 #include "libcore/source/survey/steps.h"
 
-enum { TRIES = 3 };
+enum { TRIES = 3, EXEC_TIME_US = 10000 };
 #define PATIENCE_NS (1200 * MILLISECOND_NS)
 #define SHORT_PATIENCE_NS (150 * MILLISECOND_NS)
 
@@ -156,10 +156,11 @@ static bool check_whole(struct survey *survey, pid_t tid, const struct task_stat
         return process_fail_gone(process, &survey->error);
     if (tid == process->id.pid)
         text_copy(survey->process.name, sizeof process->name, stat.name);
-    /* Without address randomisation the new stack may be where the old one was. */
-    const bool is_cut = stat.virtual_bytes != before->virtual_bytes && stat.stack_start &&
+    /* During an exec there is no stack yet; without randomisation the new one is where the old was.
+     */
+    const bool is_cut = stat.virtual_bytes != before->virtual_bytes &&
                         !region_map_find(&survey->map, stat.stack_start);
-    return (stat.stack_start == before->stack_start && !is_cut) ||
+    return (stat.stack_start && stat.stack_start == before->stack_start && !is_cut) ||
            fail(&survey->error, ERROR_AMBIGUOUS,
                 "process %d (%s) keeps executing new programs; try again", process->id.pid,
                 process->name);
@@ -200,6 +201,8 @@ static void *perform(void *state, UNUSED const void *request)
     for (int tries = 0; tries == 0 || (tries < TRIES && survey->error.kind == ERROR_AMBIGUOUS);
          tries++) {
         survey->error.kind = ERROR_NONE;
+        if (tries)
+            usleep(EXEC_TIME_US);
         take_survey(&surveyor->reader, survey);
     }
     reader_dismiss(&surveyor->reader);
