@@ -14,11 +14,12 @@ CORE_LIBS = libcore/libcore.a $(PROC2_LIBS) $(DW_LIBS) $(BPF_LIBS) $(TRACEEVENT_
 
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md bootstrap docs .ci .clang-format .clang-tidy
+EXTRA_DIST = LICENSE README.md bootstrap debian docs .ci .clang-format .clang-tidy
 
 include libcore/Makemodule.am
 include tui/Makemodule.am
 include tools/Makemodule.am
+include completion/Makemodule.am
 include man/Makemodule.am
 include tests/Makemodule.am
 

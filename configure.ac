@@ -44,6 +44,8 @@ AC_CHECK_HEADER([libiberty/demangle.h], [], [AC_MSG_ERROR([libiberty's headers a
                 [#define HAVE_DECL_BASENAME 1])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [AC_SUBST([IBERTY_LIBS], [-liberty])],
              [AC_MSG_ERROR([libiberty is needed])])
+AC_SUBST([STATIC_LIBS], [`$PKG_CONFIG --static --libs ncursesw libproc2 libdw libelf liblzma libtraceevent \
+    libzstd json-c ${BPF_LIBS:+libbpf} 2>/dev/null`])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_NOTICE([without cmocka, make check will fail])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -3,6 +3,9 @@
 
 bats_require_minimum_version 1.5.0
 
+# shellcheck disable=SC2034
+tools=(ptop fsusage scusage vmmap sample)
+
 setup() {
     work=$(mktemp -d)
     chmod 1777 "$work"

@@ -39,7 +39,7 @@ static bool parse_latency(const char *text, void *value, struct error *error)
 
 static const struct tool_option options[] = {
     {'f', "class", "CLASS", parse_classes, &FILTER,
-     "only filesys, pathname, network, exec or diskio"},
+     "only filesys, pathname, network, exec or diskio", "filesys pathname network exec diskio"},
     {0, "failed", NULL, option_flag, &FILTER.failures_only, "only calls that fail"},
     {0, "slower", "TIME", parse_latency, &FILTER.slower_than_ns, "only calls that take this long"},
     {0, "path", "PATTERN", parse_path, &FILTER, "only paths with this prefix, or this glob"},

@@ -5,6 +5,7 @@
 #include "libcore/base/parse.h"
 #include "libcore/collect/lookup.h"
 #include "libcore/collect/users.h"
+#include "libcore/tables/processes.h"
 #include "tools/cli/ptop_batch.h"
 #include "tools/screens/ptop/processes.h"
 #include "tools/screens/ptop/why.h"
@@ -50,15 +51,21 @@ static const struct tool_option options[] = {
     {'s', NULL, "SECONDS", parse_choice, &interval, "the same as -d"},
     {'p', "pid", "PID,...", parse_pid, NULL, "list only these processes, by pid or name"},
     {'u', "user", "USER", option_text, &user, "list only this user's processes"},
-    {'o', "sort", "KEY", parse_choice, &first_sort, "sort by a column; +KEY down, -KEY up (cpu)"},
-    {'O', "second-sort", "KEY", parse_choice, &second_sort, "break ties by a column (time)"},
+    {'o', "sort", "KEY", parse_choice, &first_sort, "sort by a column; +KEY down, -KEY up (cpu)",
+     .columns = &process_schema},
+    {'O', "second-sort", "KEY", parse_choice, &second_sort, "break ties by a column (time)",
+     .columns = &process_schema},
     {'H', "threads", NULL, parse_choice, &threads, "list threads"},
-    {0, "columns", "KEY,...", parse_choice, &columns, "choose the columns"},
-    {0, "stats", "KEY,...", parse_choice, &columns, "the same as --columns"},
-    {0, "counters", "HOW", parse_choice, &counting, "absolute, interval or launch (absolute)"},
+    {0, "columns", "KEY,...", parse_choice, &columns, "choose the columns",
+     .columns = &process_schema},
+    {0, "stats", "KEY,...", parse_choice, &columns, "the same as --columns",
+     .columns = &process_schema},
+    {0, "counters", "HOW", parse_choice, &counting, "absolute, interval or launch (absolute)",
+     "absolute interval launch"},
     {0, "rows", "N", option_count, &batch.rows, "print only the first N rows"},
     {0, "tree", NULL, parse_choice, &tree, "show parents and children as a tree"},
-    {0, "group", "KEY", parse_choice, &grouping, "show totals by name, user or cgroup"},
+    {0, "group", "KEY", parse_choice, &grouping, "show totals by name, user or cgroup",
+     "name user cgroup"},
     {0, "stuck", NULL, option_flag, &stuck, "say what is stuck, and why"},
     {0, "why", "PID", option_text, &why, "say why one process is stuck"},
     {0, "json", NULL, option_flag, &json, "print a JSON object for each refresh"},
@@ -202,6 +209,7 @@ int main(int argc, char **argv)
         .synopsis = "ptop [OPTION]...\n       ptop --stuck | --why PID",
         .summary = "Show the processes and the machine, and say what is stuck and why.",
         .options = options,
+        .has_no_operands = true,
         .run = top,
     };
     const int status = tool_main(&tool, argc, argv);

@@ -80,6 +80,13 @@ bool private_file_open(struct private_file *file, const char *path, struct error
 
 bool private_file_commit(struct private_file *file, struct error *error)
 {
+    struct stat status;
+    if (file->temporary && lstat(file->path, &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_size &&
+        renameat2(AT_FDCWD, file->temporary, AT_FDCWD, file->path, RENAME_EXCHANGE) == 0) {
+        file->displaced = file->temporary;
+        file->temporary = NULL;
+    }
     if (file->temporary && rename(file->temporary, file->path) < 0)
         return fail(error, ERROR_FAILED, "cannot write %s: %s; choose another file", file->path,
                     strerror(errno));
@@ -88,13 +95,26 @@ bool private_file_commit(struct private_file *file, struct error *error)
     return true;
 }
 
+static void bring_back(const struct private_file *file)
+{
+    AUTO_BUFFER struct buffer partial = {0};
+    buffer_printf(&partial, "%s.partial", file->path);
+    renameat2(AT_FDCWD, file->path, AT_FDCWD, buffer_text(&partial), RENAME_NOREPLACE);
+    rename(file->displaced, file->path);
+}
+
 void private_file_close(struct private_file *file)
 {
     if (!file->path)
         return;
     if (file->temporary)
         unlink(file->temporary);
+    if (file->displaced && file->has_failed)
+        bring_back(file);
+    else if (file->displaced)
+        unlink(file->displaced);
     close_fd(&file->fd);
+    free(file->displaced);
     free(file->temporary);
     free(file->path);
     *file = (struct private_file){.fd = -1};

@@ -2,7 +2,8 @@
 
 /*
  * A file that only its owner can read, and that is never written through a planted link. It is made
- * under another name and replaces what was there only when committed, so a failure loses nothing.
+ * under another name and replaces what was there only when committed, so a failure loses nothing:
+ * even then the old one is kept aside until the new one is closed.
  */
 
 #include "libcore/base/error.h"
@@ -11,12 +12,15 @@ struct private_file {
     int fd;
     char *path;
     char *temporary; /* NULL once committed, and for a device or pipe */
+    char *displaced; /* where the file that it replaced is, or NULL */
+    bool has_failed; /* the owner sets it if a write does */
 };
 
 /* Also takes "-" and /dev/stdout, /dev/stderr, /dev/fd/N, a device, and a pipe of our own. */
 bool private_file_open(struct private_file *file, const char *path, struct error *error);
 bool private_file_commit(struct private_file *file, struct error *error);
-/* Removes it unless it was committed. */
+/* Removes it unless it was committed. If it has failed, a displaced file comes back, and this one
+ * gets ".partial" after its name. */
 void private_file_close(struct private_file *file);
 
 /*

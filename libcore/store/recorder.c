@@ -46,9 +46,11 @@ static void stop(struct recorder *recorder, int reason)
 {
     if (recorder->error.kind)
         return;
+    recorder->file.has_failed = true;
     error_set(&recorder->error, reason == EPIPE ? ERROR_GONE : ERROR_FAILED,
-              "the recording to %s has stopped: %s; what was written can be replayed",
-              recorder->file.path, reason == EAGAIN ? "it is not being taken" : strerror(reason));
+              "the recording to %s has stopped: %s; what was written can be replayed%s",
+              recorder->file.path, reason == EAGAIN ? "it is not being taken" : strerror(reason),
+              recorder->file.displaced ? " from that name with .partial" : "");
     buffer_free(&recorder->backlog);
     callback_call(recorder->failed);
 }

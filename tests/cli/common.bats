@@ -3,21 +3,10 @@
 # shellcheck source=tests/helpers.bash
 source "$BATS_TEST_DIRNAME/../helpers.bash"
 
-tools=(ptop fsusage scusage vmmap sample)
-
 @test "--help and --version work whatever else is wrong" {
     for tool in "${tools[@]}"; do
         "$tool" --nonsense -help | grep -q "^usage: $tool"
         "$tool" --version | grep -Eq "^$tool \(Auscult\) [0-9]"
-    done
-}
-
-@test "each option in --help is in the installed manual" {
-    for tool in "${tools[@]}"; do
-        manual=$(dirname "$(command -v "$tool")")/../man/man1/$tool.1
-        for option in $("$tool" --help | grep -E '^ +-' | cut -c1-26 | grep -oE -- ' --?[a-zA-Z][a-zA-Z-]*'); do
-            grep -Eq "Fl ${option#-}( |$)" "$manual" || { echo "$tool: $option" && false; }
-        done
     done
 }
 
@@ -73,9 +62,7 @@ tools=(ptop fsusage scusage vmmap sample)
     done
 }
 
-@test "output that cannot be written is an error, and a closed pipe is not" {
-    refuses 1 'cannot write the output: No space left' sh -c 'ptop -b -n 1 >/dev/full'
-    refuses 1 'cannot write the output' sh -c "vmmap $$ >&-"
+@test "a closed pipe is no error" {
     ptop -b -d 60 2>err | head -1 | grep -q '^Time:'
     [ "${PIPESTATUS[0]}" -eq 0 ]
     [ ! -s err ]

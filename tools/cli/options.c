@@ -34,6 +34,12 @@ bool option_duration(const char *text, void *value, struct error *error)
                 "'%s' is not a time from 1ms to a year; give one like 5, 0.5, 500ms or 2m", text);
 }
 
+const struct tool_option common_options[] = {
+    {'h', "help", NULL, option_flag, NULL, "show this help"},
+    {0, "version", NULL, option_flag, NULL, "show the version"},
+    {0},
+};
+
 struct grammar {
     VEC(struct tool_option) options;
     VEC(struct option) long_options;
@@ -52,10 +58,8 @@ static struct grammar grammar_of(const struct tool_option *options, struct comma
     struct grammar grammar = {0};
     for (; options->parse; options++)
         vec_push(&grammar.options, *options);
-    vec_push(&grammar.options, (struct tool_option){'h', "help", NULL, option_flag,
-                                                    &line->wants_help, "show this help"});
-    vec_push(&grammar.options, (struct tool_option){0, "version", NULL, option_flag,
-                                                    &line->wants_version, "show the version"});
+    vec_push(&grammar.options, common_options[0])->value = &line->wants_help;
+    vec_push(&grammar.options, common_options[1])->value = &line->wants_version;
 
     /* Operands come in their place, and a missing argument is told from an unknown option. */
     buffer_add_text(&grammar.letters, "-:");

@@ -2,8 +2,7 @@
 
 /* A tool's command line, as a table from which its parsing and its --help derive. */
 
-#include "libcore/base/buffer.h"
-#include "libcore/base/error.h"
+#include "libcore/report/column.h"
 
 /* Stores what `text` says in `value`; for a flag `text` is NULL. The error need not name the
  * option. */
@@ -22,7 +21,13 @@ struct tool_option {
     option_parser *parse;
     void *value;
     const char *help;
+    /* For completion, which also goes by the argument's name. Each may be NULL. */
+    const char *choices; /* with blanks between */
+    const struct schema *columns;
 };
+
+/* --help and --version, without their values. */
+extern const struct tool_option common_options[];
 
 struct command_line {
     char **operands;

@@ -13,6 +13,7 @@
 #include "config.h"
 #include "libcore/base/text.h"
 #include "libcore/report/layout.h"
+#include "tools/cli/complete.h"
 
 enum { STATUS_FAILURE = 1, STATUS_USAGE = 2 };
 
@@ -62,11 +63,13 @@ void run_flush(struct run *run)
     if (run->output_closed)
         return;
     if (!write_fully(output_fd(run), run->out.data, size)) {
-        if (errno != EPIPE && errno != EINTR)
+        run->file.has_failed = errno != EPIPE && errno != EINTR;
+        if (run->file.has_failed)
             error_set(&run->error, ERROR_FAILED, "cannot write %s: %s",
                       run->file.path ?: "the output", strerror(errno));
         close_output(run);
     } else if (!private_file_commit(&run->file, &run->error)) {
+        run->file.has_failed = true;
         close_output(run);
     }
 }
@@ -99,7 +102,7 @@ bool run_errand(struct run *run, struct errand *errand)
     errand_ask(errand, NULL, 0);
     loop_run(run->loop);
     errand_stop(errand);
-    if (run->output_closed)
+    if (run->output_closed && !run->file.has_failed)
         run->error.kind = ERROR_NONE;
     return !run->error.kind;
 }
@@ -156,8 +159,15 @@ static void watch_signals(struct run *run)
     }
 }
 
-static bool perform(const struct tool *tool, struct run *run)
+static bool perform(const struct tool *tool, struct run *run, int argc, char **argv)
 {
+    struct error error;
+    if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
+        complete(&run->out, tool->options, !tool->has_no_operands, argv + 2, (size_t)argc - 2);
+        return true;
+    }
+    if (!options_parse(tool->options, argc, argv, &run->line, &error))
+        return fail(&run->error, error.kind, "%s", error.text);
     if (run->line.wants_help) {
         buffer_printf(&run->out, "usage: %s\n\n%s\n\n", tool->synopsis, tool->summary);
         options_describe(&run->out, tool->options);
@@ -178,14 +188,9 @@ int tool_main(const struct tool *tool, int argc, char **argv)
     choose_locale();
 
     struct run run = {.loop = loop_new()};
-    struct error parse_error;
     watch_signals(&run);
     watch_output(&run);
-    bool succeeded = options_parse(tool->options, argc, argv, &run.line, &parse_error);
-    if (succeeded)
-        succeeded = perform(tool, &run);
-    else
-        run.error = parse_error;
+    const bool succeeded = perform(tool, &run, argc, argv);
     run.stop = (struct callback){0};
     if (succeeded) {
         run.error.kind = run.output_closed ? run.error.kind : ERROR_NONE;

@@ -24,6 +24,7 @@ struct run {
 struct tool {
     const char *name, *synopsis, *summary;
     const struct tool_option *options;
+    bool has_no_operands;
     /* Returns false only after setting the run's error. */
     bool (*run)(struct run *run);
 };

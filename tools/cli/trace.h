@@ -23,7 +23,7 @@ struct trace {
     {0, "output", "FILE", option_text, &(trace).output_path, "write to a file, apart from a command's own"}, \
     {0, "record", "FILE", option_text, &(trace).follow.record_path, "keep a recording; - is stdout"}, \
     {0, "replay", "FILE", option_text, &(trace).follow.request.replay_path, "show a recording; - is stdin"}, \
-    {0, "source", "NAME", option_text, &(trace).follow.request.source_name, "how to trace: bpf, tracefs or ptrace"}, \
+    {0, "source", "NAME", option_text, &(trace).follow.request.source_name, "how to trace: bpf, tracefs or ptrace", "bpf tracefs ptrace"}, \
     {'v', "verbose", NULL, option_flag, &(trace).follow.verbose, "say on stderr when tracing has begun"}
 /* clang-format on */
 

@@ -1,0 +1,37 @@
+#!/usr/bin/env bats
+# What every tool does when it cannot write.
+# shellcheck source=tests/trace.bash
+source "$BATS_TEST_DIRNAME/../trace.bash"
+
+@test "a full or closed stdout is an error" {
+    need_sampling
+    need_source ptrace
+    head -c 4096 /dev/zero >data
+    start filestorm data 1000000000 0 100000
+    for line in 'ptop -b -n 1' "fsusage -t 5 $pid" "scusage -t 0.1 $pid" "vmmap $pid" "vmmap --watch 1 $pid" "sample $pid 0.05"; do
+        run -1 sh -c "$line >/dev/full"
+        [[ $output == *'cannot write the output: No space left on device' ]]
+        run -1 sh -c "$line >&-"
+        [[ $output == *'cannot write the output: Bad file descriptor' ]]
+    done
+}
+
+@test "a disk that fills, at once or later, leaves the file that was there" {
+    need_namespace
+    head -c 4096 /dev/zero >data
+    start filestorm data 1000000000 0 10000
+    mkdir small
+    for size in 4k 12k; do
+        mount -t tmpfs -o size=$size none small
+        for line in "ptop -b -n 100 -d 0.01 --record" "fsusage -t 10 $pid --output" "fsusage -t 1 $pid --record" \
+            "scusage -s 10ms -t 10 $pid --output" "sample $pid 0.2 --json -file"; do
+            rm -f small/*
+            echo precious >small/file
+            run -1 sh -c "$line small/file >/dev/null"
+            [[ $output == *'No space left on device'* ]]
+            [ "$(cat small/file)" = precious ]
+            run ! compgen -G 'small/.auscult*'
+        done
+        umount small
+    done
+}

@@ -1,0 +1,106 @@
+#!/usr/bin/env bats
+# The tools for a long time against churn, and killed at random moments.
+# shellcheck source=tests/trace.bash
+source "$BATS_TEST_DIRNAME/../trace.bash"
+
+seconds=${SOAK_SECONDS:-600} kills=${SOAK_KILLS:-200}
+
+# "KIB DESCRIPTORS" of a tool and its helpers.
+use_of() {
+    local process kib=0 descriptors=0
+    for process in "$1" $(pgrep -P "$1"); do
+        kib=$((kib + $(awk '/^RssAnon:/ { sum = $2 } END { print sum + 0 }' "/proc/$process/status" 2>/dev/null || echo 0)))
+        descriptors=$((descriptors + $(find "/proc/$process/fd" -mindepth 1 2>/dev/null | wc -l)))
+    done
+    echo "$kib $descriptors"
+}
+
+# usage: is_flat FILE KIB: the medians of the second and the last quarter differ by at most that much.
+is_flat() {
+    python3 - "$@" <<'END' >&3
+import statistics, sys
+rows = [list(map(int, line.split())) for line in open(sys.argv[1])]
+quarter = len(rows) // 4
+early, late = ([statistics.median(column) for column in zip(*part)] for part in (rows[quarter:2 * quarter], rows[-quarter:]))
+print(f"# {sys.argv[1]}: {early[0]:.0f} to {late[0]:.0f} KiB, {early[1]:.0f} to {late[1]:.0f} descriptors")
+sys.exit(late[0] > early[0] + int(sys.argv[2]) or late[1] > early[1] + 4)
+END
+}
+
+@test "memory and descriptors stay flat against process, thread and mapping churn" {
+    need_namespace
+    start nice antics churn 20
+    churn=$pid
+    start nice manymaps 2000 $((seconds + 60)) churn
+    declare -A soaking
+    soak() {
+        background "${@:2}" >/dev/null 2>"$1.err"
+        soaking[$1]=$job
+    }
+    soak ptop ptop -b -H -d 0.5 --record /dev/null
+    soak fsusage fsusage "$churn" "$pid"
+    soak scusage scusage -b --json "$churn" "$pid"
+    soak vmmap vmmap --watch 0.2 "$pid"
+    soak sample sample "$churn" $((seconds + 60)) 10
+    for ((end = SECONDS + seconds; SECONDS < end; )); do
+        for tool in "${!soaking[@]}"; do use_of "${soaking[$tool]}" >>"$tool"; done
+        sleep 2
+    done
+    status=0
+    for tool in "${!soaking[@]}"; do
+        kill "${soaking[$tool]}"
+        wait "${soaking[$tool]}" || { cat "$tool.err" && status=1; }
+        is_flat "$tool" 1024 || status=1
+    done
+    [ $status -eq 0 ]
+}
+
+nothing_is_left() {
+    ! pgrep -f -r R,S,D,T '^(ptop|fsusage|scusage|vmmap|sample) ' && is_untraced "$pid" &&
+        ! grep -sx 1 tracefs/instances/auscult_*/tracing_on && [ "$(cat /proc/self/mountinfo)" = "$mounts" ]
+}
+
+# usage: survives COMMAND...: each is given the pid, in turn.
+survives() {
+    local commands=("$@") signals=(KILL KILL TERM INT)
+    need_namespace
+    mkdir tracefs && mount -t tracefs none tracefs
+    mounts=$(cat /proc/self/mountinfo)
+    start filestorm /proc/self/exe 1000000000 0 100000
+    RANDOM=1
+    for ((round = 0; round < kills; round++)); do
+        # shellcheck disable=SC2086
+        ${commands[round % $#]} "$pid" >/dev/null 2>&1 3>&- &
+        sleep "0.$(printf %03d $((RANDOM % (round % 2 ? 400 : 40))))"
+        # A shell's background job ignores SIGINT until the tool has started.
+        kill -"${signals[RANDOM % 4]}" $! && sleep 0.02
+        kill -TERM $! 2>/dev/null || true
+        wait $! || true
+        eventually nothing_is_left
+        state_is "$pid" '[RS]'
+    done
+    eventually grep -qv " $(cut -d' ' -f14,15 "/proc/$pid/stat") " "/proc/$pid/stat"
+    scusage --source tracefs -- true >/dev/null
+    eventually sh -c '! ls tracefs/instances | cat - tracefs/dynamic_events | grep auscult'
+    umount tracefs
+}
+
+@test "the target survives ptop's death, and nothing is left" {
+    survives 'ptop -b -d 0.01 -p' 'ptop -b -d 0.01 --record recording -p'
+}
+
+@test "the same for fsusage" {
+    survives 'fsusage --source '{bpf,tracefs,ptrace}
+}
+
+@test "the same for scusage" {
+    survives 'scusage -b --source '{bpf,tracefs,ptrace}
+}
+
+@test "the same for vmmap" {
+    survives 'vmmap --watch 0.001'
+}
+
+@test "the same for sample" {
+    survives 'sample --source '{perf,ptrace,ptrace}
+}

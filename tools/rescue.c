@@ -1,0 +1,55 @@
+/* auscult-rescue: all the tools in one static executable, for a machine where nothing can be
+ * installed. */
+
+#include <errno.h>
+#include <nss.h>
+#include <stdio.h>
+
+#include "libcore/base/text.h"
+
+/* The build defines this as TOOL(name) for each, and compiles each tool's main as name_main. */
+#ifndef EACH_TOOL
+#define EACH_TOOL TOOL(ptop)
+#endif
+
+#define TOOL(name) int name##_main(int argc, char **argv);
+EACH_TOOL
+#undef TOOL
+
+static const struct {
+    const char *name;
+    int (*main)(int argc, char **argv);
+} tools[] = {
+#define TOOL(name) {#name, name##_main},
+    EACH_TOOL
+#undef TOOL
+};
+
+/* Another machine's libraries would not fit our copy of the C library, so none is ever loaded. */
+void *refuse_library(const char *name, int flags);
+
+void *refuse_library(UNUSED const char *name, UNUSED int flags)
+{
+    return NULL;
+}
+
+/* The tool is the first argument, or the name of a link to this file. */
+int main(int argc, char **argv)
+{
+    __nss_configure_lookup("passwd", "files");
+    for (int skipped = 0; skipped < MIN(argc, 2); skipped++)
+        for (size_t i = 0; i < COUNT_OF(tools); i++)
+            if (strcmp(text_base_name(argv[skipped]), tools[i].name) == 0)
+                return tools[i].main(argc - skipped, argv + skipped);
+
+    const bool wants_help =
+        argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return tools[0].main(argc, argv);
+    FILE *out = wants_help ? stdout : stderr;
+    fputs("usage: auscult-rescue TOOL [ARG]...; the tools are", out);
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        fprintf(out, " %s", tools[i].name);
+    fputc('\n', out);
+    return wants_help ? fflush(out) != 0 : 2;
+}
