@@ -9,7 +9,7 @@
 #define vec_find_or_add(vec, index, key, ...)                                                      \
     ({                                                                                             \
         union map_value *place_ = map_put(index, key);                                             \
-        if (!place_->number) {                                                                     \
+        if (!place_->number || !(vec)->items) {                                                    \
             vec_push(vec, __VA_ARGS__);                                                            \
             place_->number = (vec)->count;                                                         \
         }                                                                                          \

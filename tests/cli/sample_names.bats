@@ -155,6 +155,32 @@ time.sleep(60)'
     grep -Eq 'JavaMain;.*Main\.(main|spinning)' out
 }
 
+@test "a small file that claims to be huge is passed over, under a memory cap" {
+    cc -gz -g -O1 -o program -xc - <<<'int pause(void); int main(void) { return pause(); }'
+    python3 - <<'END'
+import re, struct, subprocess
+sections = subprocess.check_output(["readelf", "-SW", "program"], text=True)
+image = bytearray(open("program", "rb").read())
+def header(name):
+    return struct.unpack_from("<Q", image, 0x28)[0] + 64 * int(re.search(rf"\[ *(\d+)\] {name} ", sections)[1])
+packed = bytearray(image)
+struct.pack_into("<Q", packed, struct.unpack_from("<Q", image, header(".debug_info") + 24)[0] + 8, 1 << 40)
+open("packed", "wb").write(packed)
+struct.pack_into("<Q", image, header(".symtab") + 32, 24 << 28)
+with open("sparse", "wb") as file:
+    file.write(image)
+    file.truncate(8 << 30)
+END
+    chmod +x packed sparse
+    for program in packed sparse; do
+        background ./$program
+        eventually sleeps_in "$job" pause
+        ASAN_OPTIONS=$ASAN_OPTIONS:max_allocation_size_mb=256 /usr/bin/time -f %M -o peak sample --once "$job" >out
+        grep -q ' pause  (in libc' out
+        [ "$(cat peak)" -lt 262144 ]
+    done
+}
+
 @test "python's functions are named through its perf trampoline" {
     need_sampling
     for python in python3 python3.12 python3.13 python3.14 ''; do

@@ -58,6 +58,14 @@ at() {
     vmmap "$pid" | grep '^text' | grep -qF 'odd\x1b\nname (deleted)'
 }
 
+@test "CAP_PERFMON is enough for another user's regions, with doubts" {
+    need_root
+    start antics threads 0
+    "${as_user[@]}" --inh-caps +perfmon --ambient-caps +perfmon cat "/proc/$pid/maps" >/dev/null || skip 'not on this kernel'
+    "${as_user[@]}" --inh-caps +perfmon --ambient-caps +perfmon vmmap --json "$pid" |
+        holds 'any(.regions[]; .type == "stack") and any(.doubts[]; contains("run with sudo"))'
+}
+
 @test "a process lives on after its main thread" {
     start stuck zombie-leader 60
     vmmap --json "$pid" | holds '.total.resident_bytes > 32 * 1048576'

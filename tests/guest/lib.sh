@@ -72,10 +72,10 @@ calls_are_counted() {
 run_checks() {
     echo "# $(uname -r)"
     for check in "$@"; do
-        job=
+        job='' began=$(date +%s)
         if $check; then
             passed=$((passed + 1))
-            echo "ok - $check"
+            echo "ok - $check ($(($(date +%s) - began)) s)"
         else
             failed=$((failed + 1))
             echo "not ok - $check"

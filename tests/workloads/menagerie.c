@@ -28,10 +28,12 @@ static size_t page;
 
 static void *tell(const char *name, const void *address)
 {
+    static const void *volatile kept;
+    kept = address;
     if (!address || address == MAP_FAILED)
         err(1, "%s", name);
     printf("is %s %p %d\n", name, address, gettid());
-    return (void *)address;
+    return (void *)kept;
 }
 
 /* Between two holes, so that the kernel merges it with nothing. */

@@ -15,8 +15,8 @@ void region_evidence_free(struct region_evidence *evidence)
 static const struct label {
     const char *prefix;
     enum region_type type;
-    const char *subtype, *words;
     bool is_nameless;
+    const char *subtype, *words;
 } labels[] = {
     {"[heap]", REGION_HEAP},
     {"[stack]", REGION_STACK},
@@ -24,12 +24,12 @@ static const struct label {
     {"[vvar", REGION_KERNEL},
     {"[vsyscall", REGION_KERNEL},
     {"[uprobes", REGION_KERNEL},
-    {"[anon_shmem:", REGION_SHARED, "anonymous"},
-    {"/dev/zero", REGION_SHARED, "anonymous", "anonymous shared memory ", true},
-    {"/dev/shm/", REGION_SHARED, "posix", "POSIX shared memory "},
-    {"/SYSV", REGION_SHARED, "sysv", "System V shared memory ", true},
-    {"/memfd:", REGION_SHARED, "memfd", "", true},
-    {"/anon_hugepage", REGION_HUGETLB, NULL, "", true},
+    {"[anon_shmem:", REGION_SHARED, false, "anonymous"},
+    {"/dev/zero", REGION_SHARED, true, "anonymous", "anonymous shared memory "},
+    {"/dev/shm/", REGION_SHARED, false, "posix", "POSIX shared memory "},
+    {"/SYSV", REGION_SHARED, true, "sysv", "System V shared memory "},
+    {"/memfd:", REGION_SHARED, true, "memfd"},
+    {"/anon_hugepage", REGION_HUGETLB, true},
 };
 
 static const struct label *label_of(const struct region *region)

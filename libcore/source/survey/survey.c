@@ -156,11 +156,13 @@ static bool check_whole(struct survey *survey, pid_t tid, const struct task_stat
         return process_fail_gone(process, &survey->error);
     if (tid == process->id.pid)
         text_copy(survey->process.name, sizeof process->name, stat.name);
-    /* During an exec there is no stack yet; without randomisation the new one is where the old was.
+    /* The stack comes last, and is not there during an exec. Its start is 0 if we may not know it.
      */
-    const bool is_cut = stat.virtual_bytes != before->virtual_bytes &&
-                        !region_map_find(&survey->map, stat.stack_start);
-    return (stat.stack_start && stat.stack_start == before->stack_start && !is_cut) ||
+    bool has_stack = false;
+    for (size_t i = survey->map.regions.count; i-- > 0 && !has_stack;)
+        has_stack = strcmp(survey->map.regions.items[i].path ?: "", "[stack]") == 0;
+    const bool needs_none = stat.stack_start && stat.virtual_bytes == before->virtual_bytes;
+    return (stat.stack_start == before->stack_start && (has_stack || needs_none)) ||
            fail(&survey->error, ERROR_AMBIGUOUS,
                 "process %d (%s) keeps executing new programs; try again", process->id.pid,
                 process->name);
