@@ -218,3 +218,14 @@ END
     grep -Eq "^Note: .*\(target\).* lock is held" out
     grep -q ' \[state D, in m[a-z]*\]$' out
 }
+
+@test "threads without end do not take memory without end" {
+    need_sampling
+    sample 60 10 --json -- python3 -c 'import threading, time
+for count, seconds in (5000, 0), (3, 0.05):
+    for _ in range(count):
+        thread = threading.Thread(target=time.sleep, args=(seconds,))
+        thread.start()
+        thread.join()' 2>err | holds '(.threads | length) < 4500 and any(.threads[]; .tid == 0 and .samples > 0)'
+    grep -q 'summed up as thread 0' err
+}

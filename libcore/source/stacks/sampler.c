@@ -3,7 +3,7 @@
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 
-enum { MAX_BLOCKED_DEBT = 16 };
+enum { MAX_BLOCKED_DEBT = 16, MAX_ENDED_THREADS = 4096, POOL_TID = 0 };
 
 void frame_list_set(frame_list *list, const struct frame *frames, size_t depth)
 {
@@ -23,11 +23,12 @@ void sampler_send(const struct sampler *sampler, const struct sampled_thread *th
                   struct sample sample)
 {
     if (sample.weight && (sample.running || !sampler->sampling->wishes.on_cpu))
-        event_send(sampler->sampling->sink, (struct event){.kind = EVENT_SAMPLE,
-                                                           .time_ns = clock_read_ns(CLOCK_REALTIME),
-                                                           .pid = sampler->process.id.pid,
-                                                           .tid = thread->tid,
-                                                           .sample = sample});
+        event_send(sampler->sampling->sink,
+                   (struct event){.kind = EVENT_SAMPLE,
+                                  .time_ns = clock_read_ns(CLOCK_REALTIME),
+                                  .pid = sampler->process.id.pid,
+                                  .tid = thread->is_pooled ? POOL_TID : thread->tid,
+                                  .sample = sample});
 }
 
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
@@ -66,10 +67,11 @@ void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread 
                            const char *name)
 {
     text_copy(thread->name, sizeof thread->name, name);
-    event_send(sampler->sampling->sink, (struct event){.kind = EVENT_THREAD,
-                                                       .pid = sampler->process.id.pid,
-                                                       .tid = thread->tid,
-                                                       .text = thread->name});
+    event_send(sampler->sampling->sink,
+               (struct event){.kind = EVENT_THREAD,
+                              .pid = sampler->process.id.pid,
+                              .tid = thread->is_pooled ? POOL_TID : thread->tid,
+                              .text = thread->is_pooled ? "[later threads]" : thread->name});
 }
 
 struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name)
@@ -78,6 +80,12 @@ struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, co
         NEW(struct sampled_thread, tid,
             sampler->has_inner_ids ? proc_innermost_id(sampler->process.id.pid, tid) : tid);
     map_put(&sampler->thread_by_tid, (uint64_t)tid)->pointer = thread;
+    /* Each thread would otherwise take memory for good, in a process that keeps starting them. */
+    thread->is_pooled = sampler->sampling->ended_threads >= MAX_ENDED_THREADS;
+    if (thread->is_pooled)
+        sampling_tell(
+            sampler->sampling,
+            "4096 threads have ended, so those that start from now on are summed up as thread 0");
     sampler_rename_thread(sampler, thread, name);
     return *vec_push(&sampler->threads, thread);
 }
@@ -88,6 +96,7 @@ void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread)
     sampler_send_unseen(sampler, thread, thread->clock.owed);
     thread->clock.owed = 0;
     thread->exited = true;
+    sampler->sampling->ended_threads++;
     map_remove(&sampler->thread_by_tid, (uint64_t)thread->tid);
 }
 

@@ -28,6 +28,7 @@ struct sampling {
     struct task_reader files;
     struct snapper snapper;
     struct intern_pool labels, notices;
+    size_t ended_threads;
     uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
     struct remote_window window;
@@ -40,6 +41,7 @@ struct sampled_thread {
     pid_t tid, inner_tid;
     char name[TASK_NAME_SIZE];
     bool exited;
+    bool is_pooled;           /* its samples go to the one thread that stands for all late ones */
     frame_list running_stack; /* the latest, if any */
     frame_list blocked_stack; /* empty unless it is known to be blocked there still */
     struct lock_wait lock;    /* of that stack */
