@@ -4,7 +4,8 @@ WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla \
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) \
 	$(PROC2_CFLAGS) $(DW_CFLAGS) $(BPF_CFLAGS) $(TRACEEVENT_CFLAGS) $(ZSTD_CFLAGS) $(JSON_CFLAGS) \
 	$(CURSES_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes $(SANITIZER_CFLAGS)
+PLAIN_CFLAGS = -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes
+AM_CFLAGS = $(PLAIN_CFLAGS) $(SANITIZER_CFLAGS)
 # Each tool loads only the libraries that it uses.
 AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr

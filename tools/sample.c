@@ -9,6 +9,7 @@
 #include "libcore/base/text.h"
 #include "libcore/symbol/resymbolize.h"
 #include "tools/cli/sample_run.h"
+#include "tools/cli/tree_options.h"
 
 #define MIN_INTERVAL_NS (100 * MICROSECOND_NS)
 #define MAX_INTERVAL_NS (60 * SECOND_NS)
@@ -41,26 +42,12 @@ static bool parse_format(const char *text, UNUSED void *value, struct error *err
                 "there is no format '%s'; choose text, folded, json, speedscope or svg", text);
 }
 
-static bool add_pattern(const char *text, void *patterns, struct error *error)
-{
-    vec_push((pattern_list *)patterns, text);
-    return *text || fail(error, ERROR_USAGE, "the name is empty; give one, or a glob");
-}
-
 static bool add_symbols(const char *path, UNUSED void *value, struct error *error)
 {
     vec_push(&search.paths, path);
     return access(path, R_OK) == 0 ||
            fail(error, ERROR_USAGE, "cannot read %s: %s; give a file or a directory", path,
                 strerror(errno));
-}
-
-static bool parse_percent(const char *text, void *percent, struct error *error)
-{
-    char *end;
-    const double number = *(double *)percent = strtod(text, &end);
-    return (end > text && (!*end || strcmp(end, "%") == 0) && number >= 0 && number <= 100) ||
-           fail(error, ERROR_USAGE, "'%s' is not a percentage; give 0 to 100", text);
 }
 
 static const struct tool_option options[] = {
@@ -77,15 +64,8 @@ static const struct tool_option options[] = {
     {0, "json", NULL, parse_format, NULL, "the same as --format json"},
     {0, "live", NULL, option_flag, &follow.live, "browse the tree in a full-screen view"},
     {0, "full", NULL, option_flag, &is_full, "merge and prune nothing, whatever the size"},
-    {0, "invert", NULL, option_flag, &shape.inverts, "begin each stack at its innermost function"},
-    {0, "prune", "PERCENT", parse_percent, &shape.prune_percent,
-     "sum up calls with less of their thread"},
-    {0, "focus", "FUNCTION", add_pattern, &shape.lens.focus, "only it, and what it calls"},
-    {0, "exclude", "FUNCTION", add_pattern, &shape.lens.exclude, "leave out stacks that have it"},
-    {0, "charge", "NAME", add_pattern, &shape.lens.charge,
-     "count a function or library as its caller"},
-    {0, "collapse", NULL, option_flag, &shape.lens.collapses_recursion, "show recursion only once"},
-    {0, "thread", "NAME|ID", add_pattern, &shape.lens.threads, "only such threads"},
+    TREE_OPTIONS(shape),
+    {0, "thread", "NAME|ID", option_pattern, &shape.lens.threads, "only such threads"},
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments"},
     {0, "symbols", "PATH", add_symbols, NULL, "a debug file, or a directory of them"},
     {0, "debuginfod", NULL, option_flag, &search.asks_servers,

@@ -1,7 +1,6 @@
 /* vmmap: what each region of a process's memory is, how much of it is in use, and what changed. */
 
 #include "libcore/base/input_file.h"
-#include "libcore/base/parse.h"
 #include "libcore/report/layout.h"
 #include "libcore/tables/regions/report.h"
 #include "tools/cli/tool.h"
@@ -133,32 +132,27 @@ static bool print(struct run *run, const struct target *target)
     return !run->error.kind;
 }
 
+static struct error view_error;
+
+static struct view *open_view(struct loop *loop, const struct process_label *process)
+{
+    return regions_open(loop, process, &view_error);
+}
+
 static bool show(struct run *run, const struct target *target)
 {
-    struct tui *tui = tui_open(run->loop, &run->error);
-    if (!tui)
-        return false;
-    struct watch *exit = loop_on_readable(run->loop, target->pidfd, loop_quitter(run->loop));
-    tui_push(tui, regions_open(run->loop, &target->process, &run->error));
-    loop_run(run->loop);
-    loop_cancel(&exit);
-    tui_close(tui);
-    return !run->error.kind;
+    return run_view(run, target, open_view) && !(run->error = view_error).kind;
 }
 
 static bool check_usage(const struct command_line *line, struct error *error)
 {
-    const char *address = line->operand_count == 2 ? line->operands[1] : "";
     const bool compares = saved_path || watch_ns;
     wishes.has_address = line->operand_count == 2;
     if ((line->command && !watch_ns && !live) || line->operand_count > 2)
         return fail(error, ERROR_USAGE,
                     "give one running process, by pid or name; a command needs --watch or --live");
-    if (wishes.has_address && (!scan_hex(&address, &wishes.address) || *address))
-        return fail(
-            error, ERROR_USAGE,
-            "'%s' is not an address; give one process, and then hexadecimal like 0x7f12a000",
-            line->operands[1]);
+    if (wishes.has_address && !option_address(line->operands[1], &wishes.address, error))
+        return false;
     if (live && json)
         return fail(error, ERROR_USAGE, "--live excludes --json; choose one");
     if (live + compares + (wishes.has_address || wishes.finds_sharers) +

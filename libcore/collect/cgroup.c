@@ -167,6 +167,21 @@ void cgroup_read_own_limits(struct buffer *out)
     }
 }
 
+uint64_t cgroup_read_own_room(void)
+{
+    char membership[TEXT_SIZE] = "";
+    uint64_t limit, used = 0, shared = 0;
+    proc_read("/proc/self/cgroup", membership, sizeof membership);
+    struct group group = group_of(membership, "memory");
+    if (!find_tightest(&group, read_memory_limit, &limit))
+        return UINT64_MAX;
+    if (!read_number(&group, "memory.stat", "anon ", &used))
+        read_number(&group, "memory.stat", "total_rss ", &used);
+    if (!read_number(&group, "memory.stat", "total_shmem ", &shared))
+        read_number(&group, "memory.stat", "shmem ", &shared);
+    return limit - MIN(used + shared, limit);
+}
+
 static bool is_frozen(const char *membership)
 {
     char text[TEXT_SIZE];

@@ -4,15 +4,6 @@
 
 enum { ENTRIES_A_PIECE = 512, PIECES_A_TURN = 64 };
 
-/* A guard that madvise() has put in is kept like a page in swap. */
-static enum page_state state_of(uint64_t entry)
-{
-    enum { GUARD_BIT = 58, SWAPPED_BIT = 62, PRESENT_BIT = 63 };
-    if (entry >> PRESENT_BIT)
-        return PAGE_RESIDENT;
-    return entry >> SWAPPED_BIT & 1 && !(entry >> GUARD_BIT & 1) ? PAGE_SWAPPED : PAGE_UNTOUCHED;
-}
-
 static bool gather(struct page_reader *pages, const char *file, const uint64_t *offsets,
                    size_t count, size_t size, void *out)
 {
@@ -41,7 +32,7 @@ bool pages_read_states(struct page_reader *pages, uint64_t address, size_t count
                 entry_offset(pages, address + (done + pieces * piece) * pages->page_size);
         gather(pages, "pagemap", offsets, pieces, piece * sizeof *entries, entries);
         for (size_t i = 0; i < pieces * piece && done < count; i++)
-            states[done++] = (uint8_t)state_of(entries[i]);
+            states[done++] = (uint8_t)page_entry_state(entries[i]);
     }
     return !pages->failure.error;
 }
@@ -63,6 +54,6 @@ bool pages_peek(struct page_reader *pages, const uint64_t *addresses, size_t cou
         places[i] = entry_offset(pages, addresses[i]);
     gather(pages, "pagemap", places, count, sizeof *entries, entries);
     for (size_t i = 0; i < count; i++)
-        places[i] = state_of(entries[i]) == PAGE_RESIDENT ? addresses[i] : nowhere;
+        places[i] = page_entry_state(entries[i]) == PAGE_RESIDENT ? addresses[i] : nowhere;
     return pages_read(pages, places, count, size, out);
 }

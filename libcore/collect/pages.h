@@ -8,6 +8,21 @@
 #include "libcore/collect/reader.h"
 #include "libcore/data/region.h"
 
+/* Of an entry in pagemap. A guard that madvise() has put in is kept like a page in swap. */
+static inline enum page_state page_entry_state(uint64_t entry)
+{
+    enum { GUARD_BIT = 58, SWAPPED_BIT = 62, PRESENT_BIT = 63 };
+    if (entry >> PRESENT_BIT)
+        return PAGE_RESIDENT;
+    return entry >> SWAPPED_BIT & 1 && !(entry >> GUARD_BIT & 1) ? PAGE_SWAPPED : PAGE_UNTOUCHED;
+}
+
+static inline bool page_entry_is_of_file(uint64_t entry)
+{
+    enum { FILE_BIT = 61 };
+    return entry >> FILE_BIT & 1;
+}
+
 struct page_reader {
     struct reader *reader;
     pid_t tid;

@@ -172,6 +172,7 @@ void ptrace_resume(const struct stop *stop, enum resumption how)
         return;
     ptrace(how == RESUME_AND_DETACH   ? PTRACE_DETACH
            : stop->kind == STOP_GROUP ? PTRACE_LISTEN
+           : how == RESUME_FREELY     ? PTRACE_CONT
                                       : PTRACE_SYSCALL,
            stop->tid, NULL, (long)stop->signal);
 }
@@ -234,12 +235,17 @@ bool ptrace_mend_call(pid_t tid, struct stopped_call *call)
     return call->result <= -ERESTARTSYS && call->result >= -ERESTART_RESTARTBLOCK;
 }
 
-size_t ptrace_read_memory(UNUSED void *unused, pid_t tid, uint64_t address, void *out, size_t size)
+bool ptrace_limit_wait(bool is_limited)
 {
     static struct alarm death = {SIGKILL};
-    if (!set_alarm(&death, READ_PATIENCE_NS))
+    return set_alarm(&death, is_limited ? READ_PATIENCE_NS : 0);
+}
+
+size_t ptrace_read_memory(UNUSED void *unused, pid_t tid, uint64_t address, void *out, size_t size)
+{
+    if (!ptrace_limit_wait(true))
         return 0;
     const size_t length = remote_read(tid, address, out, size);
-    set_alarm(&death, 0);
+    ptrace_limit_wait(false);
     return length;
 }

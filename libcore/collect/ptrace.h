@@ -47,7 +47,7 @@ bool ptrace_next_stop(struct stop *stop);
 /* Sleeps until some thread may have stopped. */
 void ptrace_await_stop(int64_t until_ns);
 
-enum resumption { RESUME_TO_CALL, RESUME_AND_DETACH };
+enum resumption { RESUME_TO_CALL, RESUME_FREELY, RESUME_AND_DETACH };
 /* Passes on its signal, and leaves it stopped if job control did that. */
 void ptrace_resume(const struct stop *stop, enum resumption how);
 
@@ -70,5 +70,7 @@ pid_t ptrace_former_tid(pid_t tid);
  */
 bool ptrace_mend_call(pid_t tid, struct stopped_call *call);
 
-/* Reads memory. If that blocks for long, this process is killed, so that the threads can go on. */
+/* Has this process killed a second from now, so that the threads can go on; or calls that off. */
+bool ptrace_limit_wait(bool is_limited);
+/* Reads memory within that limit. */
 size_t ptrace_read_memory(void *unused, pid_t tid, uint64_t address, void *out, size_t size);

@@ -2,6 +2,7 @@
 
 /* The processes that a tool is pointed at. Opening one never stops it. */
 
+#include "libcore/base/buffer.h"
 #include "libcore/base/error.h"
 #include "libcore/base/vec.h"
 #include "libcore/collect/lookup.h"
@@ -32,6 +33,9 @@ bool targets_open_all(struct target_list *targets, const struct process_labels *
                       struct error *error);
 /* Adds the one process with a pid or a name. */
 bool targets_find(struct target_list *targets, const char *pid_or_name, struct error *error);
+
+/* Appends the path of the program that a shell would run. */
+bool command_find(const char *name, struct buffer *path, struct error *error);
 
 /* Adds a child that will run `argv` once released. `quiet` gives it /dev/null for its streams. */
 bool targets_launch(struct target_list *targets, char *const *argv, bool quiet,

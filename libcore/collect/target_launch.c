@@ -28,7 +28,7 @@ static bool is_program(const char *path)
 }
 
 /* Searching here, not in the child, keeps a failed execve for each directory out of the trace. */
-static bool find_program(const char *name, struct buffer *path, struct error *error)
+bool command_find(const char *name, struct buffer *path, struct error *error)
 {
     if (strchr(name, '/')) {
         buffer_add_text(path, name);
@@ -68,7 +68,7 @@ static _Noreturn void run_child(int gate, const char *path, char *const *argv, b
 bool targets_launch(struct target_list *targets, char *const *argv, bool quiet, struct error *error)
 {
     AUTO_BUFFER struct buffer path = {0};
-    if (!find_program(argv[0], &path, error))
+    if (!command_find(argv[0], &path, error))
         return false;
     const char *program = buffer_text(&path);
 

@@ -5,6 +5,7 @@
 #include "libcore/base/error.h"
 #include "libcore/data/census.h"
 #include "libcore/data/file_call.h"
+#include "libcore/data/heap.h"
 #include "libcore/data/stack.h"
 
 /* The numbers are part of the recording format. */
@@ -12,6 +13,7 @@ enum subject {
     SUBJECT_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
     SUBJECT_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
     SUBJECT_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
+    SUBJECT_ALLOCATIONS = 1 << 3, /* EVENT_SITE for each that has changed, with places and stacks */
 };
 
 /* What a stream is about. A live source leaves this to its session. */
@@ -33,8 +35,23 @@ struct sample {
     uint64_t weight;
     bool running;
     struct lock_wait lock;
+    uint64_t count; /* of blocks, where the weight is their bytes */
 };
 
+/* A place with its names. Each text may be NULL. */
+struct named_place {
+    const char *function, *short_name, *module, *file;
+    int64_t line, offset, load_address; /* the offset is the function's */
+    int64_t outer;                      /* the place where it was inlined, or -1 */
+    bool is_inlined;
+};
+
+struct named_stack {
+    const int64_t *places; /* innermost first */
+    size_t depth;
+};
+
+/* The data comes between EVENT_READY and EVENT_LOST. */
 enum event_kind {
     EVENT_READY, /* the source is attached: nothing after this is missed unsaid */
     EVENT_CALL,
@@ -45,6 +62,9 @@ enum event_kind {
     EVENT_PORTRAIT,
     EVENT_THREAD, /* a thread is called `text` from now on */
     EVENT_SAMPLE,
+    EVENT_PLACE, /* these two are each numbered from 0 */
+    EVENT_STACK,
+    EVENT_SITE,
     EVENT_TICKS,     /* the sampling clock has ticked `count` more times */
     EVENT_LOST,      /* `count` events are missing here */
     EVENT_NOTICE,    /* `text` is something that the user should know */
@@ -67,6 +87,9 @@ struct event {
         int fd;
         const char *text;
         struct sample sample;
+        const struct named_place *place;
+        struct named_stack stack;
+        const struct heap_site *site;
         uint64_t count;
     };
 };

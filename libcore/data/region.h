@@ -148,4 +148,5 @@ struct image_layout {
     size_t count;
     uint64_t relro_start, relro_end;
     unsigned word_size;
+    bool has_loader;
 };

@@ -64,6 +64,7 @@ static void add_entry(struct builder *builder, const struct projector *projector
     const struct thread_group *group = &groups->items.items[groups->index_by_thread[entry->thread]];
     uint32_t index = find_node(builder, NO_NODE, (uint64_t)group->first.tid, group);
     builder->tree.nodes.items[index].total += entry->weight;
+    builder->tree.nodes.items[index].count += entry->count;
 
     for (size_t i = 0, last = projector->steps.count - 1; i <= last; i++) {
         const size_t depth = inverts ? last - i : i;
@@ -73,6 +74,7 @@ static void add_entry(struct builder *builder, const struct projector *projector
 
         struct call_node *node = &builder->tree.nodes.items[index];
         node->total += entry->weight;
+        node->count += entry->count;
         node->self += i == last ? entry->weight : 0;
         node->guessed += step->guessed ? entry->weight : 0;
 
@@ -107,6 +109,7 @@ static void prune(struct call_tree *tree, double percent)
             slot->number = kept;
         }
         nodes[slot->number - 1].total += node.total;
+        nodes[slot->number - 1].count += node.count;
         nodes[slot->number - 1].self += node.total;
     }
     tree->nodes.count = kept;
@@ -138,6 +141,16 @@ void call_tree_trace(const struct call_tree *tree, const struct call_node *node,
     path->count = 0;
     for (vec_push(path, node); node->parent != NO_NODE; vec_push(path, node))
         node = &tree->nodes.items[node->parent];
+}
+
+bool call_path_is_in(const node_list *path, const struct projector *projector, bool inverts)
+{
+    const size_t depth = path->count - 1, count = projector->steps.count;
+    for (size_t i = 0; i < depth; i++)
+        if (i == count || projector->steps.items[inverts ? count - 1 - i : i].place->function !=
+                              path->items[depth - 1 - i]->place->function)
+            return false;
+    return true;
 }
 
 void tree_shape_describe(struct buffer *out, const struct tree_shape *shape)

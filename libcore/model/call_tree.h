@@ -13,7 +13,7 @@ struct call_node {
     const struct thread_group *group; /* one of the tree's own */
     /* The lines with the most weight: of all, of its own time, and of its calls. NULL for none. */
     const struct place *place, *own_place, *calling_place;
-    uint64_t total, self;
+    uint64_t total, self, count;
     uint64_t guessed; /* how much of the total reached this frame by a guess */
 };
 
@@ -51,3 +51,6 @@ struct call_tree call_tree_build(const struct profile *profile, struct namer nam
 typedef VEC(const struct call_node *) node_list;
 /* Replaces the list with a node, its parent, and so on up to its root. */
 void call_tree_trace(const struct call_tree *tree, const struct call_node *node, node_list *path);
+/* Whether the entry that was last projected, in whichever thread, counts towards such a path's
+ * node. */
+bool call_path_is_in(const node_list *path, const struct projector *projector, bool inverts);

@@ -36,8 +36,7 @@ void lens_describe(struct buffer *out, const struct lens *lens)
         buffer_printf(out, "%sat most %zu frames", out->size > start ? ", " : "", lens->max_depth);
 }
 
-/* The name may also go on after the pattern, with the character `sequel`. */
-static bool matches(const pattern_list *patterns, const char *name, char sequel)
+bool patterns_match(const pattern_list *patterns, const char *name, char sequel)
 {
     for (size_t i = 0; name && i < patterns->count; i++) {
         const char *rest = text_after(name, patterns->items[i]);
@@ -53,12 +52,20 @@ bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thr
     if (!lens->threads.count)
         return true;
     snprintf(id, sizeof id, "%d", thread->tid);
-    return matches(&lens->threads, thread->name, 0) || matches(&lens->threads, id, 0);
+    return patterns_match(&lens->threads, thread->name, 0) || patterns_match(&lens->threads, id, 0);
 }
 
 static bool names(const pattern_list *patterns, const struct function *function)
 {
-    return matches(patterns, function->name, '(') || matches(patterns, function->short_name, '(');
+    return patterns_match(patterns, function->name, '(') ||
+           patterns_match(patterns, function->short_name, '(');
+}
+
+bool patterns_match_code(const pattern_list *patterns, const struct function *function)
+{
+    return names(patterns, function) ||
+           (function->module &&
+            patterns_match(patterns, text_base_name(function->module->path), '.'));
 }
 
 static uint64_t judge(struct projector *projector, const struct function *function)
@@ -69,12 +76,9 @@ static uint64_t judge(struct projector *projector, const struct function *functi
     uint64_t *verdict = &map_put(&projector->verdicts, (uintptr_t)function)->number;
     if (*verdict)
         return *verdict;
-    const char *library = function->module ? text_base_name(function->module->path) : NULL;
-    return *verdict =
-               JUDGED | (names(&lens->focus, function) ? FOCUSED : 0) |
-               (names(&lens->exclude, function) ? EXCLUDED : 0) |
-               (names(&lens->charge, function) || matches(&lens->charge, library, '.') ? CHARGED
-                                                                                       : 0);
+    return *verdict = JUDGED | (names(&lens->focus, function) ? FOCUSED : 0) |
+                      (names(&lens->exclude, function) ? EXCLUDED : 0) |
+                      (patterns_match_code(&lens->charge, function) ? CHARGED : 0);
 }
 
 void projector_free(struct projector *projector)

@@ -20,6 +20,11 @@ struct lens {
     size_t max_depth; /* a deeper stack loses its middle; 0 for no limit */
 };
 
+/* The name, which may be NULL, may also go on after the pattern with the character `sequel`. */
+bool patterns_match(const pattern_list *patterns, const char *name, char sequel);
+/* By the function's name or by its library's. */
+bool patterns_match_code(const pattern_list *patterns, const struct function *function);
+
 void lens_free(struct lens *lens);
 /* Words for what it does. It adds nothing for one that does nothing. */
 void lens_describe(struct buffer *out, const struct lens *lens);

@@ -65,6 +65,7 @@ static void add_sample(struct profile *profile, pid_t tid, const struct sample *
                         (struct profile_entry){index, stack});
     const uint64_t running_weight = sample->running ? sample->weight : 0;
     entry->weight += sample->weight;
+    entry->count += sample->count;
     entry->running_weight += running_weight;
     thread->weight += sample->weight;
     thread->running_weight += running_weight;

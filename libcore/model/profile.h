@@ -13,7 +13,7 @@ struct profile_thread {
 
 struct profile_entry {
     uint32_t thread, stack; /* indexes into `threads` and `stacks` */
-    uint64_t weight, running_weight;
+    uint64_t weight, running_weight, count;
 };
 
 /* The waits for one mutex while one thread had it. */

@@ -1,4 +1,4 @@
-/* A recording of fsusage or scusage as a source. It is read as fast as it is taken. */
+/* A recording of events as a source. It is read as fast as it is taken. */
 
 #include "libcore/source/replay.h"
 #include "libcore/source/source.h"
@@ -36,6 +36,7 @@ static void refuse(struct replay_source *source, uint64_t subject)
 {
     const char *tool = subject == SUBJECT_FILE_CALLS    ? "fsusage"
                        : subject == SUBJECT_CALL_TOTALS ? "scusage"
+                       : subject == SUBJECT_ALLOCATIONS ? "mallocdebug"
                        : subject == 0                   ? "ptop"
                                                         : "a newer Auscult";
     error_set(&source->failure, ERROR_FAILED, "%s is another tool's recording; replay it with %s",

@@ -52,4 +52,4 @@ struct source_kind {
 };
 
 extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source,
-    polling_source, replay_source;
+    polling_source, ledger_source, replay_source;

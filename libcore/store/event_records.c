@@ -63,6 +63,37 @@ static const struct field census_fields[] = {
 static const struct shape census_shape = SHAPE(census_fields, blank_census, 0);
 #undef OWNER
 
+#define OWNER struct named_place
+static const OWNER blank_place = {.outer = -1};
+static const struct field place_fields[] = {
+    TEXT(function), TEXT(short_name), TEXT(module), TEXT(file), NUMBER(line), NUMBER(offset),
+    NUMBER(load_address), NUMBER(outer), FLAG(is_inlined),
+};
+static const struct shape place_shape = SHAPE(place_fields, blank_place, 0);
+#undef OWNER
+
+#define OWNER int64_t
+static const OWNER blank_number = -1;
+static const struct field number_fields[] = {{FIELD_NUMBER}};
+static const struct shape number_shape = SHAPE(number_fields, blank_number, MAX_STACK_FRAMES);
+#undef OWNER
+
+#define OWNER struct named_stack
+static const OWNER blank_stack = {0};
+static const struct field stack_fields[] = {LIST(places, depth, number_shape)};
+static const struct shape stack_shape = SHAPE(stack_fields, blank_stack, 0);
+#undef OWNER
+
+#define OWNER struct heap_site
+static const OWNER blank_site = {0};
+static const struct field site_fields[] = {
+    NUMBER(identity), NUMBER(stack), NUMBER(size_class), TEXT(contents),
+    NUMBER(live.blocks), NUMBER(live.bytes), NUMBER(at_peak.blocks), NUMBER(at_peak.bytes),
+    NUMBER(total.blocks), NUMBER(total.bytes),
+};
+static const struct shape site_shape = SHAPE(site_fields, blank_site, 0);
+#undef OWNER
+
 /* All the other events. */
 struct mark {
     int64_t time_ns;
@@ -81,7 +112,8 @@ static const enum record_kind record_kinds[EVENT_END + 1] = {
     [EVENT_READY] = RECORD_READY,   [EVENT_CALL] = RECORD_CALL,
     [EVENT_CENSUS] = RECORD_CENSUS, [EVENT_LOST] = RECORD_LOST,
     [EVENT_NOTICE] = RECORD_NOTICE, [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
-    [EVENT_END] = RECORD_FINISH,
+    [EVENT_END] = RECORD_FINISH,    [EVENT_PLACE] = RECORD_PLACE,
+    [EVENT_STACK] = RECORD_STACK,   [EVENT_SITE] = RECORD_SITE,
 };
 
 static struct mark mark_of(const struct event *event)
@@ -105,6 +137,12 @@ void event_write(struct buffer *out, struct buffer *scratch, const struct event 
         fields_write(scratch, &call_shape, event->call);
     } else if (event->kind == EVENT_CENSUS) {
         fields_write(scratch, &census_shape, event->census);
+    } else if (event->kind == EVENT_PLACE) {
+        fields_write(scratch, &place_shape, event->place);
+    } else if (event->kind == EVENT_STACK) {
+        fields_write(scratch, &stack_shape, &event->stack);
+    } else if (event->kind == EVENT_SITE) {
+        fields_write(scratch, &site_shape, event->site);
     } else {
         const struct mark mark = mark_of(event);
         fields_write(scratch, &mark_shape, &mark);
@@ -137,28 +175,50 @@ static void send_mark(struct event_sink sink, enum event_kind kind, const struct
     event_send(sink, event);
 }
 
+static bool read_mark(const struct record *record, struct event_sink sink)
+{
+    for (size_t kind = 0; record->kind && kind < COUNT_OF(record_kinds); kind++) {
+        struct mark mark;
+        if (record_kinds[kind] != record->kind)
+            continue;
+        if (!fields_read(&mark_shape, bytes_of(record->bytes, record->size), &mark, NULL))
+            return false;
+        send_mark(sink, kind, &mark);
+    }
+    return true;
+}
+
+static bool send_event(struct event_sink sink, struct event event)
+{
+    event_send(sink, event);
+    return true;
+}
+
 bool event_read(struct event_reader *reader, const struct record *record, struct event_sink sink)
 {
     const struct bytes bytes = bytes_of(record->bytes, record->size);
-    if (record->kind == RECORD_CALL) {
-        struct file_call call;
-        if (!fields_read(&call_shape, bytes, &call, reader->lists))
-            return false;
-        event_send(sink, (struct event){EVENT_CALL, call.time_ns, .call = &call});
-    } else if (record->kind == RECORD_CENSUS) {
-        struct call_census census;
-        if (!fields_read(&census_shape, bytes, &census, reader->lists))
-            return false;
-        event_send(sink, (struct event){EVENT_CENSUS, census.time_ns, .census = &census});
-    } else {
-        for (size_t kind = 0; record->kind && kind < COUNT_OF(record_kinds); kind++) {
-            struct mark mark;
-            if (record_kinds[kind] != record->kind)
-                continue;
-            if (!fields_read(&mark_shape, bytes, &mark, NULL))
-                return false;
-            send_mark(sink, kind, &mark);
-        }
+    struct file_call call;
+    struct call_census census;
+    struct named_place place;
+    struct named_stack stack;
+    struct heap_site site;
+    switch (record->kind) {
+    case RECORD_CALL:
+        return fields_read(&call_shape, bytes, &call, reader->lists) &&
+               send_event(sink, (struct event){EVENT_CALL, call.time_ns, .call = &call});
+    case RECORD_CENSUS:
+        return fields_read(&census_shape, bytes, &census, reader->lists) &&
+               send_event(sink, (struct event){EVENT_CENSUS, census.time_ns, .census = &census});
+    case RECORD_PLACE:
+        return fields_read(&place_shape, bytes, &place, NULL) &&
+               send_event(sink, (struct event){EVENT_PLACE, .place = &place});
+    case RECORD_STACK:
+        return fields_read(&stack_shape, bytes, &stack, reader->lists) &&
+               send_event(sink, (struct event){EVENT_STACK, .stack = stack});
+    case RECORD_SITE:
+        return fields_read(&site_shape, bytes, &site, NULL) &&
+               send_event(sink, (struct event){EVENT_SITE, .site = &site});
+    default:
+        return read_mark(record, sink);
     }
-    return true;
 }

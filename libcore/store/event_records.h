@@ -1,6 +1,6 @@
 #pragma once
 
-/* The events of fsusage and scusage as records: in a recording, and from a tracer's process. */
+/* Events as records: in a recording, and on their way from another process or thread. */
 
 #include "libcore/data/event.h"
 #include "libcore/store/fields.h"

@@ -17,6 +17,9 @@ enum record_kind {
     RECORD_NOTICE,
     RECORD_CAUGHT_UP,
     RECORD_FINISH,
+    RECORD_PLACE,
+    RECORD_STACK,
+    RECORD_SITE,
 };
 
 struct record {

@@ -41,6 +41,8 @@ static void note_segment(struct image *image, const GElf_Phdr *header)
     if (header->p_type == PT_GNU_RELRO) {
         layout->relro_start = header->p_vaddr;
         layout->relro_end = header->p_vaddr + header->p_memsz;
+    } else if (header->p_type == PT_INTERP) {
+        layout->has_loader = true;
     } else if (header->p_type == PT_LOAD && layout->count < MAX_SEGMENTS) {
         layout->segments[layout->count++] = (struct segment){
             .address = header->p_vaddr,
@@ -178,6 +180,22 @@ Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *h
             return section;
     }
     return NULL;
+}
+
+bool image_find_export(const struct image *image, const char *name, uint64_t *offset)
+{
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    Elf_Scn *section = image_section(image, ".dynsym", &header);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        if (symbol.st_shndx != SHN_UNDEF &&
+            strcmp(elf_strptr(image->elf, header.sh_link, symbol.st_name) ?: "", name) == 0) {
+            *offset = symbol.st_value - image_base(image);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Thread-local bss has addresses, but takes no room there. */

@@ -28,6 +28,9 @@ bool image_code_offset(const struct image *image, uint64_t file_offset, uint64_t
 /* Reads the bytes at a frame offset. Returns how many there were. */
 size_t image_read(const struct image *image, uint64_t offset, void *out, size_t size);
 
+/* The frame offset of a function or variable that it offers to others. */
+bool image_find_export(const struct image *image, const char *name, uint64_t *offset);
+
 /* The name of the section that holds a frame offset, or NULL. */
 const char *image_section_at(const struct image *image, uint64_t offset);
 

@@ -42,7 +42,9 @@ void function_add_label(struct buffer *out, const struct function *function, boo
 
 void thread_group_describe(struct buffer *out, const struct thread_group *group)
 {
-    buffer_printf(out, "Thread_%d: %s", group->first.tid, group->first.name);
+    if (group->first.tid)
+        buffer_printf(out, "Thread_%d: ", group->first.tid);
+    buffer_add_text(out, group->first.name);
     if (group->count > 1)
         buffer_printf(out, " and %u %s", group->count - 1, group->is_rest ? "unlike it" : "more");
 }
@@ -65,27 +67,35 @@ const char *call_node_label(const struct call_node *node)
     return label;
 }
 
-static const char *module_of(const struct call_node *node)
-{
-    const struct module *module = node->place ? node->place->function->module : NULL;
-    return module ? text_base_name(module->path) : "";
-}
-
-static const char *source_of(const struct call_node *node)
-{
-    return node->place && node->place->file ? text_base_name(node->place->file) : "";
-}
-
 #define ROW_TYPE struct call_node
 GETTER(get_total, value_unsigned(row->total))
 GETTER(get_interest, value_unsigned(row->place ? row->total : row->group->first.running_weight))
 GETTER(get_total_share, share(row->total, row))
 GETTER(get_self_share, value_if(row->place, share(row->self, row)))
-GETTER(get_label, value_text(call_node_label(row)))
-GETTER(get_module, value_text(module_of(row)))
-GETTER(get_source, value_text(source_of(row)))
-GETTER(get_line,
-       value_if(row->place && row->place->file, value_integer(row->place ? row->place->line : 0)))
+
+struct value call_node_get_label(const void *node)
+{
+    return value_text(call_node_label(node));
+}
+
+struct value call_node_get_module(const void *node)
+{
+    const struct place *place = ((const struct call_node *)node)->place;
+    return value_text(
+        place && place->function->module ? text_base_name(place->function->module->path) : "");
+}
+
+struct value call_node_get_file(const void *node)
+{
+    const struct place *place = ((const struct call_node *)node)->place;
+    return value_text(place && place->file ? text_base_name(place->file) : "");
+}
+
+struct value call_node_get_line(const void *node)
+{
+    const struct place *place = ((const struct call_node *)node)->place;
+    return place && place->file ? value_integer(place->line) : value_absent();
+}
 
 static const struct column columns[] = {
     {"samples", "SAMPLES", "samples in it and in what it called", get_total, UNIT_COUNT,
@@ -95,13 +105,7 @@ static const struct column columns[] = {
     {"total_percent", "TOTAL%", "the same, of all the thread's", get_total_share, UNIT_PERCENT},
     {"self_percent", "SELF%", "samples in its own code, of all the thread's", get_self_share,
      UNIT_PERCENT, .dispense = 2},
-    {"function", "FUNCTION", "the function; ??? and an offset if it has no symbol", get_label,
-     UNIT_TEXT, .width = 40, .flags = COLUMN_STRETCH | COLUMN_TREE | COLUMN_UNSORTED},
-    {"module", "MODULE", "the program or library", get_module, UNIT_TEXT, .width = 14,
-     .dispense = 3},
-    {"file", "FILE", "the source file", get_source, UNIT_TEXT, .width = 18, .dispense = 4},
-    {"line", "LINE", "the line with the most samples", get_line, UNIT_ID, .width = 5,
-     .dispense = 5},
+    CALL_NODE_PLACE_COLUMNS,
 };
 
 const struct schema call_node_schema = SCHEMA(columns);

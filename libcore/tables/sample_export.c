@@ -1,64 +1,14 @@
 /* A profile for other programs: folded stacks and JSON. */
 
-#include <inttypes.h>
-
-#include "libcore/base/text.h"
 #include "libcore/report/json.h"
 #include "libcore/tables/call_graph.h"
 #include "libcore/tables/sample_report.h"
-
-/* A semicolon would start a new frame. */
-static void write_folded_name(struct buffer *out, const char *name)
-{
-    AUTO_BUFFER struct buffer escaped = {0};
-    text_escape(&escaped, name);
-    for (size_t i = 0; i < escaped.size; i++) {
-        if (escaped.data[i] == ';')
-            buffer_add_text(out, "\\x3b");
-        else
-            buffer_add_char(out, escaped.data[i]);
-    }
-}
 
 void sample_write_folded(struct buffer *out, const struct sample_report *report)
 {
     AUTO_CALL_TREE struct call_tree tree =
         call_tree_build(report->profile, report->namer, &report->shape);
-    AUTO_BUFFER struct buffer name = {0};
-    node_list path = {0};
-    vec_each (leaf, &tree.nodes) {
-        if (!leaf->self)
-            continue;
-        for (call_tree_trace(&tree, leaf, &path); path.count; name.size = 0) {
-            const struct call_node *node = path.items[--path.count];
-            if (node->place)
-                function_add_label(&name, node->place->function, report->has_long_names);
-            else
-                buffer_printf(&name, "%s-%d", node->group->first.name, node->group->first.tid);
-            write_folded_name(out, buffer_text(&name));
-            buffer_add_char(out, path.count ? ';' : ' ');
-        }
-        buffer_printf(out, "%" PRIu64 "\n", leaf->self);
-    }
-    vec_free(&path);
-}
-
-static void write_frame(struct buffer *out, const struct stack_step *step)
-{
-    const struct place *place = step->place;
-    const struct module *module = place->function->module;
-    const bool is_kernel = function_is_kernel(place->function);
-    json_open(out, NULL, '{');
-    json_value(out, "function", value_text(place->function->name), UNIT_TEXT);
-    json_value(out, "module", value_text(module ? module->path : NULL), UNIT_TEXT);
-    json_value(out, "offset", value_if(module && !is_kernel, value_unsigned(step->offset)),
-               UNIT_ADDRESS);
-    json_value(out, "file", value_text(place->file), UNIT_TEXT);
-    json_value(out, "line", value_if(place->file, value_integer(place->line)), UNIT_ID);
-    json_value(out, "guessed", value_flag(step->guessed), UNIT_TEXT);
-    json_value(out, "inlined", value_flag(place->function->is_inlined), UNIT_TEXT);
-    json_value(out, "kernel", value_flag(is_kernel), UNIT_TEXT);
-    json_close(out, '}');
+    call_tree_write_folded(out, &tree, report->has_long_names);
 }
 
 static void write_stacks(struct buffer *out, const struct sample_report *report)
@@ -75,7 +25,7 @@ static void write_stacks(struct buffer *out, const struct sample_report *report)
         json_value(out, "running_count", value_unsigned(entry->running_weight), UNIT_COUNT);
         json_open(out, "frames", '[');
         vec_each (step, &projector.steps)
-            write_frame(out, step);
+            stack_step_write_json(out, step);
         json_close(out, ']');
         json_close(out, '}');
     }

@@ -53,13 +53,7 @@ static void write_node(const struct page *page, const struct call_node *node)
         buffer_add_char(out, '\n');
         return;
     }
-    write_function(page, node->place->function);
-    if (node->place->file) {
-        buffer_add_text(out, "  ");
-        text_fit(out, text_base_name(node->place->file), page->name_cells, CUT_START);
-        buffer_printf(out, ":%u", node->place->line);
-    }
-    buffer_add_text(out, node->place->function->is_inlined ? "  [inlined]" : "");
+    place_write(out, node->place, page->report->has_long_names, page->name_cells);
     buffer_add_text(out, node->guessed ? "  [guessed]\n" : "\n");
 }
 

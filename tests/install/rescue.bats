@@ -43,5 +43,5 @@ teardown() {
     shows '^\+ text'
     keys q
     shows 'ended with 0'
-    refuses 2 'the tools are fsusage ptop' root/auscult-rescue
+    refuses 2 'the tools are fsusage heap' root/auscult-rescue
 }

@@ -83,7 +83,7 @@ static const struct tool_option *awaiting(const struct tool_option *options, con
 {
     const char *name = word + strspn(word, "-");
     for (; *word == '-' && options->parse; options++)
-        if (options->argument &&
+        if (option_awaits_value(options) &&
             (name[0] && !name[1] ? options->letter == name[0]
                                  : options->name && strcmp(options->name, name) == 0))
             return options;

@@ -39,7 +39,8 @@ static void tell(struct follower *follower, const struct event *event)
 {
     const struct session *session = follower->feed->session;
     const struct target *target = session_first_target(session);
-    const bool is_obvious = (target && target->launched) || session_is_replay(session);
+    const bool is_obvious =
+        (target && target->launched) || session_is_replay(session) || follower->follow->is_brief;
     if (event->kind == EVENT_READY &&
         (follower->follow->verbose || (isatty(STDERR_FILENO) && !is_obvious))) {
         run_notice(session_is_replay(session) ? "a recording of %s, made with %s"
@@ -55,8 +56,7 @@ static void tell(struct follower *follower, const struct event *event)
 static void record(struct follower *follower, const struct event *event)
 {
     event_write(&follower->chunk, &follower->scratch, event);
-    if ((event->kind == EVENT_CALL || event->kind == EVENT_CENSUS) &&
-        follower->chunk.size < CHUNK_SIZE)
+    if (event->kind > EVENT_READY && event->kind < EVENT_LOST && follower->chunk.size < CHUNK_SIZE)
         return;
     recorder_add_chunk(follower->recorder, &follower->chunk);
     follower->chunk.size = 0;
@@ -136,6 +136,7 @@ static bool run_to_end(struct follower *follower)
     loop_ignore_ctrl_c(false);
     feed->listener = (struct event_sink){0};
     tell_of_loss(follower, true);
+    callback_call(follower->follow->ended);
 
     const struct target *target = session_first_target(feed->session);
     const int status = target && target->launched ? target_exit_status(target) : 0;

@@ -34,6 +34,14 @@ bool option_duration(const char *text, void *value, struct error *error)
                 "'%s' is not a time from 1ms to a year; give one like 5, 0.5, 500ms or 2m", text);
 }
 
+bool option_address(const char *text, void *value, struct error *error)
+{
+    const char *rest = text;
+    return (scan_hex(&rest, value) && !*rest) ||
+           fail(error, ERROR_USAGE, "'%s' is not an address; give hexadecimal, like 0x7f12a000",
+                text);
+}
+
 const struct tool_option common_options[] = {
     {'h', "help", NULL, option_flag, NULL, "show this help"},
     {0, "version", NULL, option_flag, NULL, "show the version"},
@@ -69,7 +77,11 @@ static struct grammar grammar_of(const struct tool_option *options, struct comma
             buffer_printf(&grammar.letters, "%c%s", option->letter, option->argument ? ":" : "");
         if (option->name)
             vec_push(&grammar.long_options,
-                     (struct option){option->name, option->argument != NULL, NULL, code});
+                     (struct option){option->name,
+                                     option_awaits_value(option) ? required_argument
+                                     : option->argument          ? optional_argument
+                                                                 : no_argument,
+                                     NULL, code});
     }
     vec_push(&grammar.long_options, (struct option){0});
     return grammar;
@@ -137,7 +149,7 @@ void options_describe(struct buffer *out, const struct tool_option *options)
         if (option->name)
             buffer_printf(out, "%s--%s", option->letter ? "" : "      ", option->name);
         if (option->argument)
-            buffer_printf(out, " %s", option->argument);
+            buffer_printf(out, "%s%s", option_awaits_value(option) ? " " : "", option->argument);
         buffer_add_repeated(out, ' ', HELP_COLUMN - MIN(out->size - start, HELP_COLUMN - 1));
         buffer_printf(out, "%s\n", option->help);
     }

@@ -8,16 +8,17 @@
  * option. */
 typedef bool option_parser(const char *text, void *value, struct error *error);
 
-option_parser option_flag;  /* bool */
-option_parser option_text;  /* const char * */
-option_parser option_count; /* int64_t, from 1 */
+option_parser option_flag;    /* bool */
+option_parser option_text;    /* const char * */
+option_parser option_address; /* uint64_t */
+option_parser option_count;   /* int64_t, from 1 */
 option_parser
     option_duration; /* int64_t nanoseconds, from a millisecond; a bare number is seconds */
 
 struct tool_option {
     char letter;          /* or 0 */
     const char *name;     /* or NULL; it takes one dash or two */
-    const char *argument; /* its name in the help, or NULL for a flag */
+    const char *argument; /* its name in the help, "[=NAME]" if it may be left out, or NULL */
     option_parser *parse;
     void *value;
     const char *help;
@@ -25,6 +26,11 @@ struct tool_option {
     const char *choices; /* with blanks between */
     const struct schema *columns;
 };
+
+static inline bool option_awaits_value(const struct tool_option *option)
+{
+    return option->argument && *option->argument != '[';
+}
 
 /* --help and --version, without their values. */
 extern const struct tool_option common_options[];

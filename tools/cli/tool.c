@@ -107,6 +107,20 @@ bool run_errand(struct run *run, struct errand *errand)
     return !run->error.kind;
 }
 
+bool run_view(struct run *run, const struct target *target,
+              struct view *(*open)(struct loop *loop, const struct process_label *process))
+{
+    struct tui *tui = tui_open(run->loop, &run->error);
+    if (!tui)
+        return false;
+    struct watch *exit = loop_on_readable(run->loop, target->pidfd, loop_quitter(run->loop));
+    tui_push(tui, open(run->loop, &target->process));
+    loop_run(run->loop);
+    loop_cancel(&exit);
+    tui_close(tui);
+    return true;
+}
+
 bool run_open_targets(struct run *run, size_t count, bool live, struct target_list *targets)
 {
     const struct command_line *line = &run->line;
@@ -198,7 +212,7 @@ int tool_main(const struct tool *tool, int argc, char **argv)
     }
     if (run.error.kind) {
         run_notice("%s", run.error.text);
-        run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : STATUS_FAILURE;
+        run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : tool->failure_status ?: STATUS_FAILURE;
     }
     private_file_close(&run.file);
     buffer_free(&run.out);

@@ -6,6 +6,7 @@
 #include "libcore/base/private_file.h"
 #include "libcore/collect/target.h"
 #include "tools/cli/options.h"
+#include "tui/tui.h"
 
 /* One run of a tool. */
 struct run {
@@ -25,6 +26,7 @@ struct tool {
     const char *name, *synopsis, *summary;
     const struct tool_option *options;
     bool has_no_operands;
+    int failure_status; /* if it is not 1 */
     /* Returns false only after setting the run's error. */
     bool (*run)(struct run *run);
 };
@@ -42,6 +44,10 @@ void run_notice(const char *format, ...) PRINTF(1);
 
 /* Asks an errand once, and stops it. Its receiver sets the run's error, and quits the loop. */
 bool run_errand(struct run *run, struct errand *errand);
+
+/* Shows a view until the user quits or the target exits. */
+bool run_view(struct run *run, const struct target *target,
+              struct view *(*open)(struct loop *loop, const struct process_label *process));
 
 /* Opens the first `count` operands, or launches the command. */
 bool run_open_targets(struct run *run, size_t count, bool live, struct target_list *targets);

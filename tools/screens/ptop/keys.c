@@ -9,6 +9,7 @@
 #include "libcore/tables/processes.h"
 #include "tools/screens/calls.h"
 #include "tools/screens/files.h"
+#include "tools/screens/heap/census.h"
 #include "tools/screens/ptop/details.h"
 #include "tools/screens/ptop/processes.h"
 #include "tools/screens/ptop/why.h"
@@ -77,6 +78,13 @@ static void open_regions(struct view *view)
         tui_push(view->tui, regions_open(tui_loop(view->tui), subject, NULL));
     else if (subject)
         tui_error(view->tui, &error);
+}
+
+static void open_heap(struct view *view)
+{
+    const struct process_label *subject = choose_subject(view);
+    if (subject)
+        tui_push(view->tui, heap_census_open(tui_loop(view->tui), subject));
 }
 
 static void open_why(struct view *view)
@@ -287,6 +295,7 @@ const struct binding processes_bindings[] = {
     {']', NULL, "look ahead one refresh", step_ahead},
     {'{', NULL, "look back 30 refreshes", leap_back},
     {'}', NULL, "look ahead 30 refreshes", leap_ahead},
+    {'m', NULL, "pause it for a moment and count its blocks, as heap does", open_heap},
     {'n', NULL, "change its nice value, after asking", renice},
     {'F', NULL, "follow it: keep it selected and in sight", follow},
     {'e', NULL, "show counters as absolute, for each interval, or since launch", next_counting},

@@ -1,6 +1,7 @@
 #include "tools/screens/regions/pages.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "libcore/source/survey/peek.h"
 #include "libcore/tables/regions/page_picture.h"
@@ -232,7 +233,7 @@ static void destroy(struct view *view)
 }
 
 struct view *pages_open(struct loop *loop, const struct process_label *process,
-                        const struct region *region, uint64_t page_size)
+                        const struct region *region, uint64_t address)
 {
     static const struct view_class class = {draw, act, click, destroy};
     static const struct binding bindings[] = {
@@ -241,8 +242,8 @@ struct view *pages_open(struct loop *loop, const struct process_label *process,
         {0},
     };
     struct pages_view *self =
-        NEW(struct pages_view, {&class, bindings}, loop, .page_size = page_size,
-            .cursor = region->start,
+        NEW(struct pages_view, {&class, bindings}, loop, .page_size = (uint64_t)getpagesize(),
+            .cursor = page_start(address, LINE_BYTES),
             .region = {region->start, region->end, .is_device = region->is_device,
                        .type = region->type, .detail = alloc_text(region->detail ?: "")});
     self->errand = peeker_start(loop, process, receive, self);

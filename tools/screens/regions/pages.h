@@ -14,6 +14,6 @@ static inline int64_t lock_rest_ns(int64_t cost_ns)
     return MAX(cost_ns * (100 / LOCK_PERCENT), SECOND_NS);
 }
 
-/* It copies what it needs of the region. */
+/* It copies what it needs of the region. The dump begins at the address. */
 struct view *pages_open(struct loop *loop, const struct process_label *process,
-                        const struct region *region, uint64_t page_size);
+                        const struct region *region, uint64_t address);

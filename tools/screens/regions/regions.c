@@ -139,8 +139,8 @@ static void open_row(struct table_view *view, const void *row)
     const struct regions_view *screen = screen_of(view);
     const struct region *region = screen->is_flat ? row : ((const struct region_node *)row)->region;
     if (region)
-        tui_push(view->view.tui, pages_open(screen->watcher.loop, &screen->process, region,
-                                            screen->shown->page_size));
+        tui_push(view->view.tui,
+                 pages_open(screen->watcher.loop, &screen->process, region, region->start));
     else
         table_view_toggle_fold(view);
 }

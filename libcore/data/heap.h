@@ -1,0 +1,61 @@
+#pragma once
+
+/* The blocks that an allocator has handed out. */
+
+#include "libcore/data/ledger.h"
+#include "libcore/data/still.h"
+
+#define NO_BLOCK UINT32_MAX
+#define NO_STACK UINT32_MAX
+
+enum { MAX_BLOCKS = 1 << 30, SIZE_CLASSES = 44 };
+
+/* The first numbers in a heap's list of what blocks hold. C++ classes follow. */
+enum { CONTENTS_UNKNOWN, CONTENTS_STRING };
+extern const char *const plain_contents[CONTENTS_STRING + 1];
+
+struct block {
+    uint64_t address;
+    uint64_t size; /* as asked for, if it was logged; otherwise as much as may be used */
+    uint32_t stack, contents;
+};
+
+typedef VEC(struct block) block_list;
+
+static inline void amount_add(struct ledger_amount *sum, struct ledger_amount more)
+{
+    *sum = (struct ledger_amount){sum->blocks + more.blocks, sum->bytes + more.bytes};
+}
+
+/* What it has from the system is the sum of the other sizes. */
+struct arena {
+    uint64_t address; /* 0 for the blocks that are mapped apart */
+    bool is_main;
+    struct ledger_amount used, cached, fast, free;
+    uint64_t top_bytes, overhead_bytes, system_bytes;
+};
+
+struct guard_damage {
+    uint32_t block;
+    uint64_t address;
+};
+
+/* Zero is an empty one. */
+struct heap {
+    block_list blocks; /* ascending, and never overlapping */
+    VEC(struct arena) arenas;
+    range_list inert; /* memory whose pointers keep nothing alive, where no block lies in it */
+    VEC(const char *) contents;
+    VEC(struct guard_damage) damages;
+    uint64_t missing_bytes; /* mapped apart, says malloc, but not found */
+};
+
+void heap_free(struct heap *heap);
+struct ledger_amount heap_total(const struct heap *heap);
+
+/* The counts of one of a ledger's sites. A later one of the same identity replaces it. */
+struct heap_site {
+    uint64_t identity, stack, size_class;
+    const char *contents; /* of one of its blocks; NULL if none was seen */
+    struct ledger_amount live, at_peak, total;
+};

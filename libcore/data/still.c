@@ -1,0 +1,75 @@
+#include "libcore/data/still.h"
+
+#include <sys/mman.h>
+
+static int compare_starts(const void *left, const void *right)
+{
+    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
+void ranges_settle(range_list *ranges)
+{
+    size_t kept = 0;
+    vec_sort(ranges, compare_starts);
+    vec_each (range, ranges) {
+        struct range *last = kept ? &ranges->items[kept - 1] : NULL;
+        if (last && range->start <= last->end)
+            last->end = MAX(last->end, range->end);
+        else if (range->start < range->end)
+            ranges->items[kept++] = *range;
+    }
+    ranges->count = kept;
+}
+
+const struct range *ranges_next(const range_list *ranges, uint64_t address)
+{
+    const size_t index = vec_partition(ranges, i, ranges->items[i].end <= address);
+    return index < ranges->count ? &ranges->items[index] : NULL;
+}
+
+void still_free(struct still *still)
+{
+    region_map_free(&still->map);
+    vec_free(&still->runs);
+    vec_free(&still->threads);
+    if (still->storage)
+        munmap(still->storage, still->storage_size);
+    *still = (struct still){0};
+}
+
+const struct memory_copy *still_next_run(const struct still *still, uint64_t address,
+                                         const struct memory_copy *hint)
+{
+    const struct memory_copy *runs = still->runs.items;
+    if (hint && address - hint->address < hint->size)
+        return hint;
+    const size_t index = vec_partition(&still->runs, i, runs[i].address + runs[i].size <= address);
+    return index < still->runs.count ? &runs[index] : NULL;
+}
+
+void still_read(const struct still *still, uint64_t address, void *out, size_t size)
+{
+    memset(out, 0, size);
+    for (const struct memory_copy *run = still_next_run(still, address, NULL);
+         run && run < still->runs.items + still->runs.count; run++) {
+        const uint64_t start = MAX(address, run->address);
+        if (start - address >= size)
+            break;
+        memcpy((char *)out + (start - address), run->bytes + (start - run->address),
+               MIN(size - (start - address), run->size - (start - run->address)));
+    }
+}
+
+static bool read_copied(void *context, uint64_t address, void *out, size_t size)
+{
+    const struct memory_copy *run = still_next_run(context, address, NULL);
+    if (!run || address < run->address || size > run->size - (address - run->address))
+        return false;
+    memcpy(out, run->bytes + (address - run->address), size);
+    return true;
+}
+
+struct memory still_memory(const struct still *still)
+{
+    return (struct memory){read_copied, (void *)still};
+}

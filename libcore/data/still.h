@@ -1,0 +1,68 @@
+#pragma once
+
+/* A process at one instant: its regions, its threads' registers, and the pages that it has written.
+ */
+
+#include "libcore/data/process.h"
+#include "libcore/data/region.h"
+#include "libcore/data/registers.h"
+
+struct range {
+    uint64_t start, end;
+};
+
+typedef VEC(struct range) range_list;
+
+static inline bool range_has(struct range range, uint64_t address)
+{
+    return address - range.start < range.end - range.start;
+}
+
+/* Sorts them, and merges those that touch. */
+void ranges_settle(range_list *ranges);
+/* In a settled list: the first that ends after an address, or NULL. */
+const struct range *ranges_next(const range_list *ranges, uint64_t address);
+
+struct still_thread {
+    pid_t tid;
+    char name[TASK_NAME_SIZE];
+    bool was_stopped;             /* otherwise only some of its registers are known */
+    uint64_t sp, descriptor;      /* each 0 if unknown; the second lies inside glibc's */
+    struct memory_copy registers; /* without an address */
+};
+
+/* Zero is an empty one. */
+struct still {
+    struct region_map map;
+    VEC(struct memory_copy) runs; /* ascending; those that touch are one */
+    VEC(struct still_thread) threads;
+    uint64_t page_size, copied_bytes;
+    int64_t pause_ns;
+    bool has_blur; /* a thread that was not stopped has run meanwhile */
+
+    void *storage; /* a mapping that holds all the bytes, or NULL */
+    size_t storage_size;
+};
+
+void still_free(struct still *still);
+
+/* The first run that ends after an address, or NULL. `hint` is NULL or a run, and is tried first.
+ */
+const struct memory_copy *still_next_run(const struct still *still, uint64_t address,
+                                         const struct memory_copy *hint);
+/* What was not copied reads as zero, as untouched memory is. */
+void still_read(const struct still *still, uint64_t address, void *out, size_t size);
+/* To this, what was not copied cannot be read. */
+struct memory still_memory(const struct still *still);
+
+/* An aligned word. *hint makes it quick to go through neighbours. */
+static inline uint64_t still_word(const struct still *still, uint64_t address,
+                                  const struct memory_copy **hint)
+{
+    uint64_t word = 0;
+    if (!*hint || address - (*hint)->address >= (*hint)->size)
+        *hint = still_next_run(still, address, *hint);
+    if (*hint && address >= (*hint)->address && address % sizeof word == 0)
+        memcpy(&word, (*hint)->bytes + (address - (*hint)->address), sizeof word);
+    return word;
+}

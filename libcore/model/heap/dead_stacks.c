@@ -1,0 +1,67 @@
+/* Only a stack whose bounds are known has a dead part: a coroutine's may have live data below it.
+ */
+
+#include "libcore/model/heap/graph.h"
+#include "libcore/model/regions/glibc.h"
+
+/* A leaf may keep data below its stack pointer. */
+enum { RED_ZONE = 128, DESCRIPTOR_REACH = 4096 };
+
+static struct stack_bounds bounds_at(const struct still *still, uint64_t address)
+{
+    char bytes[GLIBC_DESCRIPTOR_SIZE];
+    still_read(still, address, bytes, sizeof bytes);
+    return glibc_find_stack((struct memory_shape){sizeof(uint64_t), still->page_size}, address,
+                            bytes);
+}
+
+static struct range stack_of(const struct still *still, const struct still_thread *thread)
+{
+    const struct region *region = region_map_find(&still->map, thread->sp);
+    if (region && strcmp(region->path ?: "", "[stack]") == 0)
+        return (struct range){region->start, region->end};
+    const struct stack_bounds bounds = bounds_at(still, thread->descriptor);
+    return (struct range){bounds.guard_end, bounds.end};
+}
+
+const struct still_thread *still_find_stack_owner(const struct still *still, uint64_t address)
+{
+    vec_each (thread, &still->threads)
+        if (range_has(stack_of(still, thread), address))
+            return thread;
+    return NULL;
+}
+
+/* glibc keeps the stacks of threads that have ended. Their descriptors still own some blocks. */
+static void add_unused_stack(struct heap *heap, const struct still *still,
+                             const struct region *region)
+{
+    enum { STEP = GLIBC_DESCRIPTOR_SIZE / 2, BEFORE_BOUNDS = 2048 };
+    for (uint64_t at = region->end - STEP; region->end - at < DESCRIPTOR_REACH; at -= STEP) {
+        const struct stack_bounds bounds = bounds_at(still, at);
+        if (bounds.guard_end == region->start && bounds.end == region->end) {
+            vec_push(&heap->inert, (struct range){region->start, at - BEFORE_BOUNDS + STEP / 2});
+            return;
+        }
+    }
+}
+
+void heap_add_dead_stacks(struct heap *heap, const struct still *still)
+{
+    AUTO_MAP struct map used = {0};
+    bool knows_all = true;
+    vec_each (thread, &still->threads) {
+        const struct range stack = stack_of(still, thread);
+        if (range_has(stack, thread->sp))
+            vec_push(&heap->inert, (struct range){stack.start, thread->sp - RED_ZONE});
+        knows_all &= thread->sp != 0;
+        map_put(&used, region_map_index(&still->map, thread->sp));
+        map_put(&used, region_map_index(&still->map, thread->descriptor));
+    }
+    vec_each (region, &still->map.regions) {
+        const size_t index = (size_t)(region - still->map.regions.items);
+        if (knows_all && index && !region[-1].protection && region_is_blank(region) &&
+            !map_find(&used, index))
+            add_unused_stack(heap, still, region);
+    }
+}

@@ -1,0 +1,65 @@
+#include "libcore/model/heap/logbook.h"
+
+struct filler {
+    const struct still *still;
+    struct heap *heap;
+    struct map stacks;  /* by site */
+    struct map damages; /* by block */
+};
+
+static uint64_t find_damage(const struct still *still, uint64_t start, size_t size)
+{
+    uint8_t bytes[1 << 16];
+    still_read(still, start, bytes, size);
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i] != BYTE_GUARD)
+            return start + i;
+    return 0;
+}
+
+static void take_block(void *context, const struct ledger_block *record)
+{
+    struct filler *filler = context;
+    const union map_value *stack = map_find(&filler->stacks, (uintptr_t)record->site);
+    const uint64_t before = ledger_guard_before(record);
+    const uint64_t damage =
+        find_damage(filler->still, record->address + record->size, record->guard_after)
+            ?: find_damage(filler->still, record->address - before, before);
+    if (damage)
+        map_put(&filler->damages, record->address)->number = damage;
+    if (filler->heap->blocks.count < MAX_BLOCKS)
+        vec_push(&filler->heap->blocks, (struct block){record->address, record->size,
+                                                       stack ? (uint32_t)stack->number : NO_STACK});
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    return COMPARE(((const struct block *)left)->address, ((const struct block *)right)->address);
+}
+
+void logbook_fill_heap(struct logbook *book, const struct still *still, struct heap *heap)
+{
+    struct filler filler = {still, heap};
+    logbook_index_sites(book, &filler.stacks);
+    heap->blocks.count = 0;
+    logbook_each_block(book, take_block, &filler);
+    vec_each (pool, &book->pools)
+        vec_push(&heap->inert, (struct range){pool->start, pool->start + pool->size});
+
+    /* Only a program that has written over its ledger has blocks that overlap. */
+    uint32_t kept = 0;
+    uint64_t end = 0;
+    vec_sort(&heap->blocks, compare_addresses);
+    vec_each (block, &heap->blocks) {
+        const union map_value *damage = map_find(&filler.damages, block->address);
+        if (block->address < end)
+            continue;
+        if (damage)
+            vec_push(&heap->damages, (struct guard_damage){kept, damage->number});
+        end = block->address + MAX(block->size, 1U);
+        heap->blocks.items[kept++] = *block;
+    }
+    heap->blocks.count = kept;
+    map_free(&filler.stacks);
+    map_free(&filler.damages);
+}

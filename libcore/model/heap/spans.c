@@ -1,0 +1,191 @@
+/* Where malloc's memory is: its arenas by their shape, their heaps, and the blocks mapped apart. */
+
+#include "libcore/model/heap/walker.h"
+#include "libcore/model/regions/glibc.h"
+
+enum { IS_SCATTERED = 2, PADDED_HEAP_HEADER = 35 };
+
+static struct memory_shape shape_of(const struct walker *walker)
+{
+    return (struct memory_shape){WORD, walker->still->page_size};
+}
+
+/* Of the heap that begins there, or 0. */
+static uint64_t arena_of_heap(const struct walker *walker, uint64_t heap)
+{
+    char header[GLIBC_HEADER_SIZE];
+    still_read(walker->still, heap, header, sizeof header);
+    return glibc_find_arena(shape_of(walker), heap, header);
+}
+
+static uint64_t heap_around(const struct walker *walker, uint64_t address)
+{
+    return page_start(address, glibc_heap_size(shape_of(walker)));
+}
+
+/* The arenas make a ring, and the last bin of each is never used, and so points at itself. */
+static bool is_main_arena(struct walker *walker, uint64_t arena)
+{
+    const uint64_t next = word_at(walker, arena + ARENA_NEXT), bin = arena + ARENA_LAST_BIN;
+    if (!word_at(walker, arena + ARENA_TOP))
+        return next == arena && !word_at(walker, bin) &&
+               word_at(walker, arena + ARENA_NEXT + 16) == 1;
+    return word_at(walker, bin) == bin - CHUNK_HEADER &&
+           word_at(walker, bin + WORD) == bin - CHUNK_HEADER &&
+           (next == arena || (next && arena_of_heap(walker, heap_around(walker, next)) == next));
+}
+
+/* The address of sbrk_base in struct malloc_par, which the limits of the thread caches follow. */
+static uint64_t find_parameters(struct walker *walker, uint64_t top, uint64_t system_bytes)
+{
+    const struct range data = walker->glibc->data;
+    for (uint64_t at = page_end(data.start, WORD); at < data.end; at += WORD) {
+        const uint64_t base = word_at(walker, at), largest = word_at(walker, at + 2 * WORD);
+        const uint64_t chunk =
+            MAX(page_end(largest + WORD, CHUNK_ALIGNMENT), (uint64_t)LEAST_CHUNK);
+        if (base && top - base < system_bytes &&
+            word_at(walker, at + WORD) == chunk / CHUNK_ALIGNMENT - 1 && largest <= 1032 &&
+            word_at(walker, at - 2 * WORD) <= word_at(walker, at - WORD))
+            return at;
+    }
+    return 0;
+}
+
+static bool is_mapped(const struct walker *walker, struct range range)
+{
+    const struct region *region;
+    for (uint64_t at = range.start; at < range.end; at = region->end)
+        if (!(region = region_map_find(&walker->still->map, at)) ||
+            !(region->protection & PROTECT_READ))
+            return false;
+    return range.start < range.end;
+}
+
+static bool add_main_span(struct walker *walker, uint64_t arena, uint64_t *mapped_bytes)
+{
+    const uint64_t system_bytes = word_at(walker, arena + ARENA_SYSTEM_BYTES);
+    if (!system_bytes)
+        return true;
+    if (word_at(walker, arena) >> ARENA_FLAGS * 8 & IS_SCATTERED)
+        return fail(walker->error, ERROR_UNFIT, "its main heap is in pieces that cannot be found");
+    const uint64_t at = find_parameters(walker, word_at(walker, arena + ARENA_TOP), system_bytes);
+    const uint64_t base = word_at(walker, at);
+    const struct range whole = {base, base + system_bytes};
+    if (!at || !is_mapped(walker, whole))
+        return walker_fail(walker, arena, "the main arena does not match its memory");
+    *mapped_bytes = word_at(walker, at - 2 * WORD);
+    vec_push(&walker->spans, (struct span){whole, page_end(base, CHUNK_ALIGNMENT), ENDS_WITH_TOP});
+    return true;
+}
+
+/* From the newest heap, which has the top, back to the one that holds the arena itself. */
+static bool add_heaps(struct walker *walker, uint64_t arena, struct map *seen)
+{
+    const uint64_t header_size = walker->glibc->minor_version >= PADDED_HEAP_HEADER ? 48 : 32;
+    const uint32_t index = (uint32_t)walker->heap->arenas.count - 1;
+    enum span_end end = ENDS_WITH_TOP;
+    uint64_t heap = heap_around(walker, word_at(walker, arena + ARENA_TOP));
+    if (arena - heap_around(walker, arena) != header_size)
+        return fail(walker->error, ERROR_UNFIT, "its arenas have an unknown layout");
+    do {
+        const struct range whole = {heap, heap + word_at(walker, heap + 2 * WORD)};
+        if (arena_of_heap(walker, heap) != arena || map_put(seen, heap)->number++ ||
+            !is_mapped(walker, whole))
+            return walker_fail(walker, heap, "a heap's header is damaged");
+        const uint64_t first = range_has(whole, arena) ? arena + ARENA_SIZE : heap + header_size;
+        vec_push(&walker->spans,
+                 (struct span){whole, page_end(first, CHUNK_ALIGNMENT), end, index});
+        end = ENDS_WITH_FENCE;
+    } while ((heap = word_at(walker, heap + WORD)));
+    return true;
+}
+
+/* memalign moves the chunk up, and leaves the first header behind, which realloc then outdates. */
+static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
+{
+    const uint64_t page_size = walker->still->page_size, head = word_at(walker, start + WORD);
+    if (word_at(walker, start) || head % page_size != IS_MAPPED || head == IS_MAPPED)
+        return (struct span){0};
+    struct span span = {{start, start + head - IS_MAPPED}, start, IS_ONE_MAPPED_CHUNK};
+    for (uint64_t alignment = LEAST_CHUNK; alignment && alignment < head; alignment *= 2) {
+        uint64_t chunk = page_end(start + CHUNK_HEADER, alignment) - CHUNK_HEADER;
+        chunk += chunk - start < LEAST_CHUNK ? alignment : 0;
+        if (word_at(walker, chunk) == chunk - start &&
+            (chunk + word_at(walker, chunk + WORD)) % page_size == IS_MAPPED) {
+            span.first = chunk;
+            span.whole.end = chunk + chunk_size(walker, chunk);
+            break;
+        }
+    }
+    return span.whole.end >= span.first + LEAST_CHUNK && is_mapped(walker, span.whole)
+               ? span
+               : (struct span){0};
+}
+
+/* Returns how many bytes they have. */
+static uint64_t add_mapped_chunks(struct walker *walker)
+{
+    const struct still *still = walker->still;
+    range_list taken = {0};
+    uint64_t bytes = 0, next = 0;
+    vec_each (span, &walker->spans)
+        vec_push(&taken, span->whole);
+    ranges_settle(&taken);
+    vec_each (run, &still->runs) {
+        for (next = MAX(next, run->address); next < run->address + run->size;) {
+            const struct range *other = ranges_next(&taken, next);
+            const struct region *region = region_map_find(&still->map, next);
+            struct span span = {0};
+            if (other && other->start <= next)
+                span.whole.end = page_end(other->end, still->page_size);
+            else if (region && !region_has_file(region) && !region->shared)
+                span = find_mapped_chunk(walker, next);
+            if (span.first && (!other || span.whole.end <= other->start)) {
+                vec_push(&walker->spans, span)->arena = (uint32_t)walker->heap->arenas.count;
+                bytes += span.whole.end - span.whole.start;
+            }
+            next = MAX(span.whole.end, next + still->page_size);
+        }
+    }
+    vec_free(&taken);
+    return bytes;
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    return COMPARE(((const struct span *)left)->first, ((const struct span *)right)->first);
+}
+
+bool walker_find_spans(struct walker *walker)
+{
+    struct heap *heap = walker->heap;
+    const struct range data = walker->glibc->data;
+    uint64_t main = page_end(data.start, WORD), mapped_bytes = 0;
+    while (main < data.end && !is_main_arena(walker, main))
+        main += WORD;
+    if (main >= data.end)
+        return fail(walker->error, ERROR_UNFIT, "its malloc has an unknown layout");
+
+    AUTO_MAP struct map seen = {0};
+    uint64_t arena = main;
+    do {
+        vec_push(&heap->arenas, (struct arena){arena, arena == main});
+        vec_push(&heap->inert, (struct range){arena, arena + ARENA_SIZE});
+        if (!(arena == main ? add_main_span(walker, arena, &mapped_bytes)
+                            : add_heaps(walker, arena, &seen)))
+            return false;
+    } while ((arena = word_at(walker, arena + ARENA_NEXT)) != main);
+
+    /* Only malloc's own count can tell its headers from data that looks like them. */
+    const uint64_t found_bytes = mapped_bytes ? add_mapped_chunks(walker) : 0;
+    if (found_bytes > mapped_bytes)
+        return fail(walker->error, ERROR_UNFIT, "its large blocks cannot be told from other data");
+    heap->missing_bytes = mapped_bytes - found_bytes;
+    if (found_bytes)
+        vec_push(&heap->arenas, (struct arena){0});
+    vec_sort(&walker->spans, compare_spans);
+    for (size_t i = 1; i < walker->spans.count; i++)
+        if (walker->spans.items[i].whole.start < walker->spans.items[i - 1].whole.end)
+            return walker_fail(walker, walker->spans.items[i].whole.start, "two heaps overlap");
+    return true;
+}

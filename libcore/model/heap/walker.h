@@ -1,0 +1,57 @@
+#pragma once
+
+/* The steps of arenas_walk(). Only this folder includes this. */
+
+#include "libcore/model/heap/arenas.h"
+
+/* A chunk has two words before its block: the size of a free predecessor, and its own with flags.
+ */
+enum { WORD = 8, CHUNK_HEADER = 16, CHUNK_ALIGNMENT = 16, LEAST_CHUNK = 32 };
+enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, NOT_MAIN = 4, CHUNK_FLAGS = 7 };
+
+/* Offsets in struct malloc_state. */
+enum {
+    ARENA_FLAGS = 4,
+    ARENA_FAST_BINS = 16,
+    ARENA_TOP = 96,
+    ARENA_LAST_BIN = 2128,
+    ARENA_NEXT = 2160,
+    ARENA_SYSTEM_BYTES = 2184,
+    ARENA_SIZE = 2200,
+};
+
+enum span_end { ENDS_WITH_TOP, ENDS_WITH_FENCE, IS_ONE_MAPPED_CHUNK };
+
+/* Chunks that follow one another. */
+struct span {
+    struct range whole; /* with what comes before the first */
+    uint64_t first;
+    enum span_end end;
+    uint32_t arena;
+};
+
+struct walker {
+    const struct still *still;
+    const struct glibc *glibc;
+    struct heap *heap;
+    struct error *error;
+    const struct memory_copy *hint;
+    VEC(struct span) spans;
+};
+
+static inline uint64_t word_at(struct walker *walker, uint64_t address)
+{
+    return still_word(walker->still, address, &walker->hint);
+}
+
+static inline uint64_t chunk_size(struct walker *walker, uint64_t chunk)
+{
+    return word_at(walker, chunk + WORD) & ~(uint64_t)CHUNK_FLAGS;
+}
+
+bool walker_fail(struct walker *walker, uint64_t address, const char *what);
+
+/* Finds the arenas, and their spans in ascending order. */
+bool walker_find_spans(struct walker *walker);
+/* Takes the blocks that only look as if they were in use out of the list. */
+bool walker_drop_cached(struct walker *walker);

@@ -1,0 +1,75 @@
+/* All of this may run in a signal's handler, or in the child of a vfork. */
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "libcore/preload/preload.h"
+
+void alarm_say(const char *format, ...)
+{
+    char line[256];
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)snprintf(line, sizeof line, "mallocdebug: process %d: ", getpid());
+    size += (size_t)vsnprintf(line + size, sizeof line - size, format, arguments);
+    va_end(arguments);
+    size = MIN(size, sizeof line - 1);
+    line[size] = '\n';
+    syscall(SYS_write, STDERR_FILENO, line, size + 1);
+}
+
+/* Once the tool has gone anyone can take its socket's name, so we ask who has it. */
+static bool connect_to_tool(int fd)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    struct ucred peer;
+    const size_t size = offsetof(struct sockaddr_un, sun_path) + 1 +
+                        (size_t)snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
+                                         LEDGER_SOCKET_FORMAT, settings.socket);
+    long result;
+    while ((result = syscall(SYS_connect, fd, &address, size)) < 0 && errno == EINTR)
+        continue;
+    if (result < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+        peer.uid != settings.socket_owner)
+        return false;
+    /* Under Yama the tool's helpers need this, since they are not our ancestors. */
+    prctl(PR_SET_PTRACER, peer.pid);
+    return true;
+}
+
+static bool tell_tool(const struct ledger_message *message)
+{
+    const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    long size = 0;
+    char answer;
+    if (connect_to_tool(fd) &&
+        syscall(SYS_sendto, fd, message, sizeof *message, MSG_NOSIGNAL, NULL, 0) > 0)
+        while ((size = syscall(SYS_read, fd, &answer, 1)) < 0 && errno == EINTR)
+            continue;
+    syscall(SYS_close, fd);
+    return size > 0;
+}
+
+SELDOM void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
+                        const struct caller *caller)
+{
+    static const char *const words[] = {
+        [LEDGER_BAD_FREE] = "a free of what is no live block",
+        [LEDGER_BAD_GUARD] = "a write beside a block",
+        [LEDGER_BAD_ACCESS] = "an access beside a block, or to a freed one",
+    };
+    const struct ledger_stack *stack = caller ? stacks_find(caller) : NULL;
+    const struct ledger_message message = {
+        settings.password, reason, address, block, stack ? stack->heading.number : UINT32_MAX,
+        gettid()};
+    if (!tell_tool(&message) && reason != LEDGER_EXITING)
+        alarm_say("%s, at %#lx; the tool that would say more is out of reach", words[reason],
+                  address);
+}

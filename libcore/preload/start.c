@@ -1,0 +1,121 @@
+/* The library's start, and what a fork and an exit mean to it. */
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "libcore/preload/preload.h"
+
+struct ledger auscult_ledger = {LEDGER_VERSION};
+struct ledger_settings settings = {.history_mib = LEDGER_DEFAULT_HISTORY_MIB};
+struct allocator beneath;
+bool has_started;
+PER_THREAD bool holds_all_locks;
+
+static PER_THREAD int32_t known_thread_id;
+
+int32_t thread_id(void)
+{
+    return known_thread_id ?: (known_thread_id = gettid());
+}
+
+static void each_lock(lock_action *action)
+{
+    guard_each_lock(action);
+    blocks_each_lock(action);
+    sites_each_lock(action);
+    rules_each_lock(action);
+    stacks_each_lock(action);
+    store_each_lock(action);
+}
+
+static void before_fork(void)
+{
+    holds_all_locks = !__libc_single_threaded;
+    if (holds_all_locks)
+        each_lock(pthread_mutex_lock);
+}
+
+static void after_fork(void)
+{
+    if (holds_all_locks)
+        each_lock(pthread_mutex_unlock);
+    holds_all_locks = false;
+    known_thread_id = 0;
+}
+
+static void call_at_exit(UNUSED void *unused)
+{
+    if (settings.flags & LEDGER_CALLS_AT_EXIT)
+        alarm_raise(LEDGER_EXITING, 0, 0, NULL);
+}
+
+EXPORTED void _exit(int status)
+{
+    call_at_exit(NULL);
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
+EXPORTED void _Exit(int status)
+{
+    _exit(status);
+}
+
+static void read_settings(void)
+{
+    uint64_t *const members[] = {&settings.flags, &settings.history_mib, &settings.socket,
+                                 &settings.socket_owner, &settings.password};
+    /* Not getenv, which some programs replace with one that allocates. */
+    for (char **variable = environ; *variable; variable++) {
+        if (strncmp(*variable, LEDGER_VARIABLE "=", sizeof LEDGER_VARIABLE) != 0)
+            continue;
+        char *text = *variable + sizeof LEDGER_VARIABLE;
+        for (size_t i = 0; i < COUNT_OF(members) && *text; i++)
+            *members[i] = strtoull(text, &text, 16);
+    }
+    auscult_ledger.flags = settings.flags;
+}
+
+/* A handler that belongs to no library, and comes this early, runs after every destructor. */
+int __cxa_atexit(void (*function)(void *), void *argument, void *library);
+void *__libc_malloc(size_t size);
+
+bool start_slowly(void)
+{
+    static bool is_finding, has_settings;
+    if (is_finding)
+        return false;
+    if (!beneath.malloc) {
+        is_finding = true;
+        beneath = (struct allocator){dlsym(RTLD_NEXT, "malloc"), dlsym(RTLD_NEXT, "calloc"),
+                                     dlsym(RTLD_NEXT, "realloc"), dlsym(RTLD_NEXT, "free"),
+                                     dlsym(RTLD_NEXT, "malloc_usable_size")};
+        beneath.is_foreign = beneath.malloc != __libc_malloc;
+        is_finding = false;
+    }
+    /* The loader may allocate before libc has the environment. */
+    if (has_settings || !environ)
+        return true;
+    struct timespec now;
+    has_settings = true;
+    read_settings();
+    clock_gettime(CLOCK_REALTIME, &now);
+    auscult_ledger.birth_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    if (settings.flags & (LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE)) {
+        guard_start();
+        faults_start();
+    }
+    pthread_atfork(before_fork, after_fork, after_fork);
+    PUBLISH(has_started, true);
+    return true;
+}
+
+__attribute__((constructor)) static void construct(void)
+{
+    start();
+    __cxa_atexit(call_at_exit, NULL, NULL);
+}

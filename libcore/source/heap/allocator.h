@@ -1,0 +1,13 @@
+#pragma once
+
+/* Whose malloc a process uses. */
+
+#include "libcore/model/heap/arenas.h"
+#include "libcore/source/heap/atlas.h"
+
+/* Its C library, if that is a glibc that we can read. The error is as for arenas_walk(). */
+const struct placed_image *allocator_find_glibc(const struct atlas *atlas, struct glibc *glibc,
+                                                struct error *error);
+/* Fails if something other than mallocdebug's library has taken the place of that one's malloc. */
+bool allocator_check(const struct atlas *atlas, const struct placed_image *libc,
+                     const struct memory *memory, struct error *error);

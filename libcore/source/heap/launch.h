@@ -1,0 +1,14 @@
+#pragma once
+
+/* A command that is to keep a ledger. */
+
+#include "libcore/collect/target.h"
+#include "libcore/data/ledger.h"
+
+/*
+ * As targets_launch(), but it refuses a program that our library cannot get into. With `in_gdb` the
+ * target is gdb, which runs the command at once. It changes our own environment.
+ */
+bool ledger_launch(struct target_list *targets, char *const *argv,
+                   const struct ledger_settings *settings, bool quiet, bool in_gdb,
+                   struct error *error);

@@ -1,0 +1,147 @@
+#include "libcore/source/heap/scan.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/source/heap/allocator.h"
+#include "libcore/source/heap/contents.h"
+
+/* A thread that is caught inside malloc can make a sound heap look corrupt, but not each time. */
+enum { TRIES = 3, REST_US = 20000 };
+
+void heap_scan_free(void *pointer)
+{
+    struct heap_scan *scan = pointer;
+    if (!scan)
+        return;
+    heap_graph_free(&scan->graph);
+    heap_free(&scan->heap);
+    still_free(&scan->still);
+    vec_free(&scan->doubts);
+    vec_free(&scan->trace.steps);
+    ledger_reader_free(scan->reader);
+    free(scan);
+}
+
+#define DOUBT(scan, ...) vec_push(&(scan)->doubts, region_map_text(&(scan)->still.map, __VA_ARGS__))
+
+static bool add_remedy(struct heap_scan *scan, const struct error *reason)
+{
+    error_set(&scan->error, reason->kind, "%s; %s", reason->text,
+              reason->kind == ERROR_UNFIT
+                  ? "start it with mallocdebug, which works over any allocator"
+                  : "mallocdebug --guard finds the code that does it");
+    return process_fail_about(&scan->process, &scan->error);
+}
+
+static void note_doubts(struct heap_scan *scan)
+{
+    size_t unstopped = 0;
+    vec_each (thread, &scan->still.threads)
+        unstopped += !thread->was_stopped;
+    if (unstopped)
+        DOUBT(scan,
+              "%zu thread%s left in a wait that a stop would disturb, so a block that only a "
+              "register "
+              "there points to counts as leaked",
+              unstopped, unstopped == 1 ? " was" : "s were");
+    if (scan->still.has_blur)
+        DOUBT(scan, "such a thread ran during the copy, which may not be of one instant");
+    if (scan->heap.missing_bytes && !scan->stacks)
+        DOUBT(scan, "malloc counts %" PRIu64 " more bytes in large blocks than were found",
+              scan->heap.missing_bytes);
+}
+
+/* Under mallocdebug the arenas only tell which memory is free, and one can do without that. */
+static bool read_ledger(struct heap_scan *scan, const struct error *refusal)
+{
+    struct logbook *book = &scan->reader->book;
+    book->memory = still_memory(&scan->still);
+    if (!logbook_refresh(book, &scan->error))
+        return process_fail_about(&scan->process, &scan->error);
+    if (refusal->kind)
+        heap_free(&scan->heap);
+    if ((scan->is_corrupt = refusal->kind == ERROR_AMBIGUOUS))
+        DOUBT(scan, "%s", refusal->text);
+    logbook_fill_heap(book, &scan->still, &scan->heap);
+    scan->stacks = &book->stacks;
+    return ledger_reader_finish(scan->reader, &scan->error);
+}
+
+static bool find_blocks(struct heap_scan *scan, bool is_last_try)
+{
+    struct ledger_reader *reader = scan->reader;
+    struct glibc glibc = {.is_wrapped = reader->book.address};
+    struct error refusal = {0};
+    const struct placed_image *libc = allocator_find_glibc(reader->atlas, &glibc, &refusal);
+    if (libc)
+        allocator_check(reader->atlas, libc, &reader->book.memory, &refusal);
+    if (refusal.kind && !glibc.is_wrapped)
+        return add_remedy(scan, &refusal);
+    if (!scan_take_still(scan, libc, &scan->error))
+        return false;
+    if (libc && !region_map_find(&scan->still.map, libc->code.start))
+        return fail(&scan->error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
+                    scan->process.id.pid);
+    if (!refusal.kind && arenas_walk(&scan->still, &glibc, &scan->heap, &refusal))
+        scan->glibc_version = glibc.minor_version;
+    if (!is_last_try && (scan->still.has_blur || scan->heap.missing_bytes))
+        return fail(&scan->error, ERROR_AMBIGUOUS, "the copy is not of one instant");
+    if (glibc.is_wrapped && (refusal.kind != ERROR_AMBIGUOUS || is_last_try))
+        return read_ledger(scan, &refusal);
+    return !refusal.kind || add_remedy(scan, &refusal);
+}
+
+static void examine(struct heap_scan *scan, struct scan_wishes wishes)
+{
+    CLEANUP(appraiser_free)
+    struct appraiser appraiser = {scan->reader->atlas, &scan->still.map,
+                                  still_memory(&scan->still)};
+    atlas_place(scan->reader->atlas, &scan->still.map);
+    appraise_heap(&appraiser, &scan->still, &scan->heap);
+    note_doubts(scan);
+    if (!wishes.finds_leaks)
+        return;
+    heap_add_dead_stacks(&scan->heap, &scan->still);
+    ranges_settle(&scan->heap.inert);
+    scan->graph = heap_graph_build(&scan->still, &scan->heap);
+    if (wishes.traces)
+        scan_trace(scan, wishes.address);
+}
+
+struct scanner {
+    struct process_label process;
+    struct scan_wishes wishes;
+};
+
+static void *perform(void *state, UNUSED const void *request)
+{
+    const struct scanner *scanner = state;
+    int64_t pause_ns = 0;
+    for (int tries = 1;; tries++) {
+        struct heap_scan *scan = NEW(struct heap_scan, .process = scanner->process,
+                                     .time_ns = clock_read_ns(CLOCK_REALTIME),
+                                     .reader = ledger_reader_new(&scanner->process));
+        const bool is_found =
+            ledger_reader_look(scan->reader, &scan->error) &&
+            (scan->process = scan->reader->process, find_blocks(scan, tries == TRIES));
+        scan->still.pause_ns = pause_ns += scan->still.pause_ns;
+        if (is_found)
+            examine(scan, scanner->wishes);
+        reader_close(&scan->reader->atlas->tracker.reader);
+        if (is_found || scan->error.kind != ERROR_AMBIGUOUS || tries == TRIES)
+            return scan;
+        heap_scan_free(scan);
+        usleep(REST_US);
+    }
+}
+
+struct errand *heap_scanner_start(struct loop *loop, const struct process_label *process,
+                                  struct scan_wishes wishes,
+                                  void (*receive)(void *owner, void *scan), void *owner)
+{
+    static const struct errand_kind kind = {perform, free, heap_scan_free};
+    return errand_start(loop, &kind, NEW(struct scanner, *process, wishes), receive, owner);
+}

@@ -1,0 +1,128 @@
+#include "libcore/source/heap/site_poll.h"
+
+#include "libcore/base/vec_index.h"
+#include "libcore/collect/procfs.h"
+
+static void forget_ledger(struct site_poll *poll)
+{
+    ledger_reader_free(poll->reader);
+    poll->reader = NULL;
+    appraiser_free(&poll->appraiser);
+    map_free(&poll->stack_numbers);
+    map_free(&poll->place_numbers);
+    vec_each (site, &poll->sent)
+        site->contents = NULL;
+}
+
+void site_poll_free(struct site_poll *poll)
+{
+    forget_ledger(poll);
+    vec_free(&poll->sent);
+    map_free(&poll->sent_index);
+}
+
+static int64_t send_place(struct site_poll *poll, struct event_sink sink, const struct place *place)
+{
+    const union map_value *known = map_find(&poll->place_numbers, (uintptr_t)place);
+    if (known)
+        return (int64_t)known->number;
+    const struct function *function = place->function;
+    const struct named_place named = {function->name,
+                                      function->short_name,
+                                      function->module ? function->module->path : NULL,
+                                      place->file,
+                                      place->line,
+                                      (int64_t)function->offset,
+                                      function->module ? (int64_t)function->module->load_address
+                                                       : 0,
+                                      place->outer ? send_place(poll, sink, place->outer) : -1,
+                                      function->is_inlined};
+    event_send(sink, (struct event){EVENT_PLACE, .place = &named});
+    map_put(&poll->place_numbers, (uintptr_t)place)->number = poll->place_count;
+    return (int64_t)poll->place_count++;
+}
+
+static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint64_t number)
+{
+    const struct stack_list *list = &poll->reader->book.stacks;
+    const struct stack stack = stack_list_get(list, number);
+    int64_t places[LEDGER_MAX_DEPTH];
+    if (!map_find(&poll->stack_numbers, number)) {
+        for (size_t i = 0; i < stack.depth; i++)
+            places[i] =
+                send_place(poll, sink, list->namer.name(list->namer.context, stack.frames[i]));
+        event_send(sink, (struct event){EVENT_STACK, .stack = {places, stack.depth}});
+        map_put(&poll->stack_numbers, number)->number = poll->stack_count++;
+    }
+    return map_find(&poll->stack_numbers, number)->number;
+}
+
+static const char *look_at_specimen(struct site_poll *poll, const struct logged_site *logged)
+{
+    const struct memory *memory = &poll->reader->book.memory;
+    const uint64_t size = UINT64_C(16) << logged->site.size_class;
+    char bytes[CONTENTS_SAMPLE_SIZE] = {0};
+    if (!logged->specimen ||
+        (!memory->read(memory->context, logged->specimen, bytes, MIN(size, sizeof bytes)) &&
+         !memory->read(memory->context, logged->specimen, bytes, sizeof(uint64_t))))
+        return NULL;
+    return appraiser_name(&poll->appraiser, appraise(&poll->appraiser, bytes, size));
+}
+
+static bool have_same_counts(const struct heap_site *a, const struct heap_site *b)
+{
+    return memcmp(&a->live, &b->live, sizeof *a - offsetof(struct heap_site, live)) == 0;
+}
+
+static void send_site(struct site_poll *poll, struct event_sink sink,
+                      const struct logged_site *logged)
+{
+    struct heap_site *sent = vec_find_or_add(&poll->sent, &poll->sent_index, logged->site.identity,
+                                             (struct heap_site){logged->site.identity});
+    if (have_same_counts(sent, &logged->site) ||
+        logged->site.stack >= poll->reader->book.stacks.ends.count)
+        return;
+    /* A block that is caught before its constructor has run must not undo what was known. */
+    const char *seen = look_at_specimen(poll, logged), *known = sent->contents;
+    *sent = logged->site;
+    sent->contents = !seen || (known && seen == plain_contents[CONTENTS_UNKNOWN]) ? known : seen;
+    sent->stack = send_stack(poll, sink, logged->site.stack);
+    event_send(sink, (struct event){EVENT_SITE, .site = sent});
+}
+
+/* What an earlier program of the process had allocated has gone with it. */
+static bool open_ledger(struct site_poll *poll, struct event_sink sink, struct error *error)
+{
+    forget_ledger(poll);
+    struct ledger_reader *reader = ledger_reader_new(&poll->process);
+    if (!ledger_reader_open(reader, error)) {
+        ledger_reader_free(reader);
+        return false;
+    }
+    poll->reader = reader;
+    poll->appraiser = (struct appraiser){reader->atlas, &reader->regions, reader->book.memory};
+    vec_each (site, &poll->sent) {
+        *site = (struct heap_site){site->identity, site->stack};
+        event_send(sink, (struct event){EVENT_SITE, .site = site});
+    }
+    return true;
+}
+
+bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error)
+{
+    if (poll->reader) {
+        poll->reader->failure = (struct read_result){0};
+        poll->reader->atlas->tid = proc_live_thread(poll->process.id.pid);
+    }
+    if ((!poll->reader || !logbook_refresh(&poll->reader->book, error)) &&
+        !open_ledger(poll, sink, error))
+        return false;
+    site_list sites = {0};
+    logbook_read_sites(&poll->reader->book, &sites);
+    const bool is_sound =
+        ledger_reader_finish(poll->reader, error) && logbook_refresh(&poll->reader->book, error);
+    for (size_t i = 0; is_sound && i < sites.count; i++)
+        send_site(poll, sink, &sites.items[i]);
+    vec_free(&sites);
+    return is_sound;
+}

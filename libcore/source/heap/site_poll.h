@@ -1,0 +1,23 @@
+#pragma once
+
+/* Turns what has changed in a ledger's sites into events that need nothing else to be understood.
+ */
+
+#include "libcore/source/heap/contents.h"
+#include "libcore/source/heap/ledger_reader.h"
+
+/* Set the first member and zero the rest. It belongs to a worker's thread. */
+struct site_poll {
+    struct process_label process;
+
+    struct ledger_reader *reader; /* NULL until there is a ledger, and again after an exec */
+    struct appraiser appraiser;
+    VEC(struct heap_site) sent;
+    struct map sent_index;
+    struct map stack_numbers, place_numbers; /* in the stream */
+    uint64_t stack_count, place_count;
+};
+
+void site_poll_free(struct site_poll *poll);
+/* Fails as ledger_reader_open() does, and may work again later. */
+bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error);

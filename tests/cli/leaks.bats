@@ -1,0 +1,115 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/heap.bash
+source "$BATS_TEST_DIRNAME/../heap.bash"
+
+@test "the known leaks are found, each under its root, with and without a log" {
+    need_attach
+    start leaky 60 1000
+    leaks_are 17 8328 "$pid"
+    [[ $output == *'10 ROOT LEAKS'*'11111111 11111111'*'5 leaks, 1000 bytes: 1 ROOT LEAK'*'1 ROOT CYCLE'* ]]
+    leaks_are 17 8328 -noContent "$pid"
+    [[ $output != *11111111* ]]
+
+    start_logged -- leaky 60 1000
+    leaks_are 17 8200 "$pid"
+    run -1 leaks --json --all "$pid"
+    holds '.groups | map([.roots, .blocks, .bytes, .cycle, .stack[1].function]) ==
+        [[10, 10, 7000, false, "leak_singles"], [1, 5, 1000, false, "leak_list"], [1, 2, 200, true, "leak_cycle"]] and
+        (.[1].leaks[0] | .[1:] | map(.held_by)) == (.[1].leaks[0] | .[:-1] | map(.address))' <<<"$output"
+}
+
+@test "registers, stacks and every kind of memory keep a block alive, but an ended thread does not" {
+    need_attach
+    for prefix in env 'mallocdebug --' 'mallocdebug --guard --'; do
+        # shellcheck disable=SC2086
+        start $prefix hoard places
+        started+=("$pid")
+        leaks_are 1 40 "$pid"
+        [[ $output == *'string  "lost by a thread\x1b[31m that has ended"'* ]]
+    done
+}
+
+@test "-traceTree shows who keeps a block alive" {
+    need_attach
+    start hoard list 1000
+    leaks -traceTree "$(printf %x $(($(said last) + 9)))" "$pid" >out
+    grep -q "^$(said last)  24 bytes .* is reachable" out
+    grep -Eq '<- 9[0-9][0-9] more blocks' out
+    grep -q 'in the variable slots + 0 (in hoard)$' out
+    start hoard places
+    leaks --json -traceTree "$(said stacked)" "$pid" | holds '.leaked == false and (.steps[0].root | test("stack.* of thread"))'
+    start leaky 60
+    run -1 leaks --json "$pid"
+    run -1 leaks -traceTree "$(jq -r '.groups[] | select(.cycle) | .leaks[0][0].address' <<<"$output")" "$pid"
+    [[ $output == *'is LEAKED, with 1 pointer'*'[leaked]'* ]]
+    refuses 2 '0x10 is in no block' leaks -traceTree 10 "$pid"
+}
+
+@test "known leaks are silenced by function, library, class or size" {
+    start_logged -- leaky 60
+    leaks_are 7 1200 -exclude leak_singles "$pid"
+    [[ $output == *'Excluded, and not counted: 10 blocks, 7000 bytes'* ]]
+    leaks_are 0 0 -exclude leaky "$pid"
+    leaks_are 17 8200 -exclude leak_ "$pid"
+    printf '\xef\xbb\xbf# known\r\n\r\n  leak: leak_l*  \r\nsize:700' >known
+    leaks_are 2 200 --suppressions known "$pid"
+    refuses 2 'cannot read absent' leaks --suppressions absent "$pid"
+    build_zoo
+    start ./zoo wait
+    leaks_are 5 440 "$pid"
+    leaks_are 0 0 -exclude zoo::Cat "$pid"
+}
+
+@test "-atExit gives a test suite its status, after the command's own output" {
+    leaks_are 17 8200 -atExit -- leaky 0
+    [[ ${lines[0]} == ready* ]]
+    leaks_are 17 8200 -atExit -- sh -c 'exec leaky 0'
+    leaks_are 0 0 -atExit -- true
+    run -1 leaks -atExit --children --json -o report -- sh -c 'leaky 0; leaky 0; true'
+    [ "$(jq -c 'select(.name == "leaky") | .leaked_bytes' report | xargs)" = '8200 8200' ]
+    run -2 leaks -atExit -- false
+    [[ $output == *'0 leaks'*'the command failed, with status 1' ]]
+    refuses 2 'status 137, and could not be scanned' leaks -atExit -- sh -c 'kill -KILL $$'
+    run -2 leaks -atExit -- misuse twice
+    [[ $output == *'double free'* ]]
+    refuses 2 'give one running process, or -atExit' leaks -- true
+}
+
+# What valgrind calls definitely or indirectly lost, as "BLOCKS BYTES".
+lost_by_valgrind() {
+    valgrind --log-fd=4 --run-libc-freeres=no --run-cxx-freeres=no --soname-synonyms=somalloc=nouserintercepts \
+        --undef-value-errors=no "$@" 4>&1 >/dev/null | tr -d , |
+        awk '/(definitely|indirectly) lost:/ { bytes += $4; blocks += $7 } END { print blocks + 0, bytes + 0 }'
+}
+
+@test "real programs behave the same, and leak no more than valgrind says" {
+    git init -q . && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first
+    echo 'create table t as with recursive n(i) as (values(1) union all select i + 1 from n where i < 2000)
+        select i, hex(i) from n; select count(*), max(i) from t;' >script.sql
+    echo 'import json, threading; t = threading.Thread(target=print, args=[json.dumps(list(range(9)))]); t.start(); t.join()' >script.py
+    for command in 'sqlite3 -init script.sql :memory: .quit' 'git log --stat' '/usr/bin/python3 script.py'; do
+        $command >expected 2>/dev/null
+        for mode in --history=1 --scribble --guard --guard=before; do
+            # shellcheck disable=SC2086
+            mallocdebug $mode -- $command 2>/dev/null | cmp expected -
+        done
+        # shellcheck disable=SC2086
+        leaks -atExit --json -o report -- $command >/dev/null || [ $? -eq 1 ]
+        # shellcheck disable=SC2086
+        read -r blocks bytes < <(lost_by_valgrind $command)
+        holds ".blocks > 0 and .leaked_blocks <= $blocks and .leaked_bytes <= $bytes" <report
+    done
+}
+
+@test "so does a threaded C++ program, over either allocator" {
+    build_zoo
+    ./zoo >expected
+    grep -q 'bad_alloc was thrown' expected
+    for allocator in '' "$(jemalloc)"; do
+        # The tool itself may be built with a sanitizer, which has to come first.
+        run -1 leaks -atExit --json -o report -- sh -c "LD_PRELOAD=\$LD_PRELOAD:$allocator exec ./zoo"
+        [ "$output" = "$(cat expected)" ]
+        holds ".leaked_blocks == 5 and .leaked_bytes == 440 and (.glibc == null) == ${allocator:+true or }false and
+            (.groups[0].leaks[0][0] | .class == \"zoo::Cat<9>\" and (.caller | test(\"lose_cats\")))" <report
+    done
+}

@@ -1,0 +1,156 @@
+#!/usr/bin/env bats
+# mallocdebug and mallochistory.
+# shellcheck source=tests/heap.bash
+source "$BATS_TEST_DIRNAME/../heap.bash"
+
+# usage: catches STATUS PATTERN ARG...: the pattern is of the report, as one line.
+catches() {
+    ulimit -c 0
+    run "-$1" mallocdebug "${@:3}"
+    [[ $(tr -s ' \n' ' ' <<<"$output") =~ $2 && $output != *survived* ]]
+}
+
+@test "every function of the family works, and is logged" {
+    for mode in --history=0 --scribble --guard --guard=before; do
+        [ "$(mallocdebug $mode -- misuse family)" = survived ]
+    done
+    leaks_are 8 11111111 -atExit -- misuse family
+    [ "$(grep -c '^ *lose_one_of_each  (in misuse)' <<<"$output")" -eq 8 ]
+}
+
+@test "the command keeps its streams and its status, and forks amid threads" {
+    run -7 mallocdebug -- sh -c 'cat; exit 7' <<<passed
+    [ "$output" = passed ]
+    [ "$(mallocdebug -- misuse forks)" = survived ]
+    [ "$(mallocdebug --guard --record recording -- misuse forks)" = survived ]
+}
+
+@test "a child has a log of its own, after a fork and after an exec" {
+    # shellcheck disable=SC2016
+    start_logged -- bash -c '(echo "ready $BASHPID"; read -rt 60 <> <(:)); :'
+    mallochistory --json "$pid" | holds '.blocks > 100 and any(.stacks[].stack[]; .function == "main")'
+    start_logged -- sh -c 'leaky 60; :'
+    leaks_are 17 8200 "$pid"
+}
+
+@test "a library that has been unloaded keeps its names, though another took its place" {
+    for name in first other; do
+        echo "void *malloc(unsigned long); __attribute__((noipa)) static void *in_$name(int n) { volatile char a[n]; a[0] = 0; return (char *)malloc(n) + a[0]; }
+            void *work(void) { void *volatile block = in_$name(${#name} + '${name:0:1}'); return block; }" |
+            gcc -xc - -O2 -shared -fPIC -o $name.so
+    done
+    start_logged -- misuse plugins ./first.so ./other.so ./first.so
+    mallochistory --folded "$pid" >out
+    grep -q "^_start;.*;main;mode_plugins;work;in_first $((80 * 107))$" out
+    grep -q "^_start;.*;main;mode_plugins;work;in_other $((40 * 116))$" out
+}
+
+@test "a static, setuid or self-allocating program is refused" {
+    refuses 1 'stacks-static is statically linked' mallocdebug -- stacks-static
+    refuses 2 'statically linked' leaks -atExit -- stacks-static
+    printf '#! %s\n' "$(command -v stacks-static)" >script && chmod +x script
+    refuses 1 'stacks-static is statically linked' mallocdebug -- ./script
+    cp "$(command -v leaky)" mighty && chmod u+s mighty
+    refuses 1 'mighty is setuid' mallocdebug -- ./mighty 0
+    echo 'void *malloc(unsigned long n) { return 0; } int main(void) { return 0; }' | gcc -xc - -o own
+    refuses 1 'a malloc of its own' mallocdebug -- ./own
+    refuses 2 "no side 'above'" mallocdebug --guard=above -- true
+    refuses 2 'give -- COMMAND' mallocdebug 1
+}
+
+@test "it works from a prefix with a blank in it" {
+    mkdir -p 'my tools/bin'
+    cp "$(command -v leaks)" 'my tools/bin'
+    refuses 2 'cannot find .*libauscult-malloc.so' 'my tools/bin/leaks' -atExit -- true
+    cp -r "$(dirname "$(command -v leaks)")/../lib" 'my tools'
+    run -1 'my tools/bin/leaks' -atExit -- leaky 0
+}
+
+@test "guard words and bad frees are reported with their stacks" {
+    catches 134 'overrun at .* discard .* 0 bytes after a block of 21 bytes .* allocated by malloc .* make ' -- misuse write 21
+    catches 134 'underrun at .* 3 bytes before a block of 21' -- misuse write -3
+    catches 134 'double free at .* discard .* a freed block of 21 .* make .* and freed by free .* discard ' -- misuse twice
+    catches 134 'invalid free at .* 8 bytes into a block of 21' -- misuse inside
+    catches 134 'invalid free at .* No block is known' -- misuse wild
+    catches 134 'double free' -- sh -c "LD_PRELOAD=\$LD_PRELOAD:$(jemalloc) exec misuse twice"
+    [ "$(mallocdebug --scribble -- misuse scribbled | head -1)" = 'aa 0 55' ]
+}
+
+@test "guard words are checked on request" {
+    start_logged -- misuse linger 20
+    heap --check "$pid" | grep -q '^Guards: *0 blocks'
+    start_logged -- misuse linger 30
+    run -1 heap --check "$pid"
+    [[ $output == *OVERRUN*'21 bytes'*mode_linger* ]]
+    run -2 leaks --json "$pid"
+    holds '.damaged | length == 1' <<<"$output"
+}
+
+@test "--guard stops the bad access itself" {
+    catches 139 'overrun at .* thread [0-9]+ read_byte .* mode_read .* main .* 11 bytes after a block of 21 .* make ' --guard -- misuse read 32
+    catches 139 'underrun at .* write_byte .* 1 byte before' --guard=before -- misuse write -1
+    catches 139 'use after free at .* read_byte .* 5 bytes into a freed block .* make .* and freed .* discard ' --guard -- misuse stale
+    catches 134 'overrun .* as the block was freed .* 10 bytes after' --guard -- misuse write 31
+    catches 139 '^handled .*overrun at' --guard -- misuse handled
+    [ "$(mallocdebug --guard -- misuse write 20)" = survived ]
+}
+
+@test "under gdb it stops there" {
+    need_attach
+    printf '%s\n' backtrace continue | mallocdebug --guard --gdb -- misuse stale >out 2>&1
+    grep -q 'received signal SIGSEGV' out
+    grep -Eq '#0 .*read_byte' out
+    grep -q 'mallocdebug: use after free' out
+}
+
+@test "near the limit on mappings it says so, and goes on" {
+    limit=$(cat /proc/sys/vm/max_map_count)
+    [ "$limit" -le 300000 ] || skip 'the limit is too far away'
+    run -0 mallocdebug --guard -- misuse many "$limit"
+    [ ${#lines[@]} -eq 2 ]
+    [[ $output == *'max_map_count, is near, so blocks go unguarded'*survived ]]
+}
+
+@test "the command outlives us, and still says what went wrong" {
+    start_logged --record recording -- sh -c 'echo "ready $$"; until [ -e go ]; do sleep 0.02; done; ulimit -c 0; exec misuse twice 2>err'
+    kill -KILL "$job"
+    eventually has_ended "$job"
+    touch go
+    eventually grep -qs 'a free of what is no live block' err
+}
+
+@test "mallochistory has an address's past, the live blocks, the tree and the peak" {
+    start_logged -- hoard peak
+    mallochistory --json "$pid" "$(printf %x $(($(said reused) + 71)))" | holds '.live and (.events[-3:] |
+        map([.event, .call, .size, any(.stack[]; .function == "first_owner")]) ==
+        [["alloc", "malloc", 72, true], ["free", "free", 72, true], ["alloc", "calloc", 72, false]])'
+    mallochistory "$pid" "$(said reused)" | grep -q '^FREE .*\[size=72\]: by free in thread'
+    [ "$(mallochistory -allBySize "$pid" | sed -n 6p)" = '1 block, 50000 bytes in use' ]
+    [ "$(mallochistory -allByCount "$pid" | sed -n 6p)" = '1000 blocks, 10000 bytes in use' ]
+    [ "$(mallochistory -highWaterMark "$pid" | grep -c ' bytes at the peak$')" -eq 1 ]
+    mallochistory -highWaterMark -callTree "$pid" | grep -Eq '^ +3000000 +30 +for_a_while '
+    mallochistory --invert --charge filled "$pid" | grep -Eq '^ +60072 +1002   mode_peak '
+    mallochistory --json "$pid" | holds '[.blocks, .bytes, .peak_bytes, .total_blocks] == [1002, 60072, 3000000, 1033]'
+    heap "$pid" | grep -Eq '^ +1001 .* filled \(hoard.c:[0-9]+\)$'
+    start leaky 60
+    refuses 1 'keeps no log.*start it with mallocdebug' mallochistory "$pid"
+    refuses 1 'keeps no log' mallochistory "$pid" 10
+}
+
+@test "a history that is full drops its oldest events, says so, and keeps the live blocks' stacks" {
+    start_logged --history 0 -- leaky 60 100000
+    run -1 leaks --json "$pid"
+    mallochistory --json "$pid" "$(jq -r '.groups[0].leaks[0][0].address' <<<"$output")" |
+        holds '.dropped_events > 190000 and .events[-1].stack[1].function == "leak_singles"'
+}
+
+@test "a recording replays as the run ended, without the program" {
+    cp "$(command -v leaky)" .
+    mallocdebug --record recording --json -- sh -c 'exec ./leaky 0 5000 >/dev/null' >live
+    rm leaky
+    mallocdebug --replay recording --json | cmp live -
+    holds '.total_blocks >= 5020 and any(.stacks[]; .bytes == 7000 and .stack[1].function == "leak_singles")' <live
+    mallochistory --replay "$TESTS_DIR/fixtures/mallocdebug-v1.recording" -callTree | grep -Eq '^ +7000 +10 +leak_singles '
+    refuses 1 'replay it with mallocdebug' fsusage --replay recording
+    refuses 1 'replay it with fsusage' mallochistory --replay "$TESTS_DIR/fixtures/fsusage-v1.recording"
+}

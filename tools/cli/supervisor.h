@@ -1,0 +1,31 @@
+#pragma once
+
+/* Runs a command under a ledger: it explains each misuse that is caught, and hears of each exit. */
+
+#include "libcore/source/heap/warden.h"
+#include "tools/cli/tool.h"
+
+/* Set the first five members, of which the last three are optional, and zero the rest. */
+struct supervisor {
+    struct run *run;
+    struct ledger_settings settings;
+    bool is_live, uses_gdb;
+    /* A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
+     */
+    bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
+
+    pid_t pid; /* the command's */
+    struct warden *warden;
+    struct errand *errand;
+    struct ledger_message message;
+    struct buffer explanations; /* kept back while the screen is in use */
+};
+
+/* The options that make the settings, for one that has been given its defaults. */
+option_parser option_guard, option_scribble, option_history;
+
+bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets);
+/* Releases the command if need be, and waits for it. Returns its status, or -1 if we were stopped.
+ */
+int supervisor_await(struct supervisor *supervisor, struct target *target);
+void supervisor_close(struct supervisor *supervisor);

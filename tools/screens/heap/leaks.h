@@ -1,0 +1,10 @@
+#pragma once
+
+/* The report of a leak scan, which it starts at once. */
+
+#include "libcore/tables/heap/scan_report.h"
+#include "tui/tui.h"
+
+/* The patterns, which may be NULL, have to outlive it. */
+struct view *leaks_open(struct loop *loop, const struct process_label *process,
+                        const pattern_list *excluded, struct scan_style style);
