@@ -5,7 +5,7 @@
 
 #include "libcore/preload/preload.h"
 
-enum { LEAST_ALIGNMENT = 16, LARGEST_WIPE = 64 << 10 };
+enum { LEAST_ALIGNMENT = 16, LARGEST_WIPE = 64 << 10, CLEARED_BYTES = 4096 };
 
 static void *memory_of(const struct ledger_block *block)
 {
@@ -59,6 +59,17 @@ static void *run_out(void)
     return NULL;
 }
 
+/* Pointers that are left over in a block would hide leaks. */
+static void fill_fresh(const struct ledger_block *block)
+{
+    /* Knowing a bound, gcc would use an instruction that is slow to start. */
+    static volatile const size_t cleared_bytes = CLEARED_BYTES;
+    if (settings.flags & LEDGER_SCRIBBLES)
+        memset(pointer_to(block->address), BYTE_FRESH, block->size);
+    else
+        memset(pointer_to(block->address), 0, MIN((size_t)block->size, (size_t)cleared_bytes));
+}
+
 static bool enter(struct ledger_block *block, enum ledger_call call)
 {
     fill_guard(block->address - ledger_guard_before(block), ledger_guard_before(block));
@@ -80,8 +91,8 @@ void *allocate(size_t size, size_t alignment, enum ledger_call call, const struc
           guard_allocate(&block, alignment)) &&
         !take_from_beneath(&block, alignment, call == LEDGER_CALLOC))
         return run_out();
-    if (settings.flags & LEDGER_SCRIBBLES && call != LEDGER_CALLOC)
-        memset(pointer_to(block.address), BYTE_FRESH, size);
+    if (call != LEDGER_CALLOC)
+        fill_fresh(&block);
     if (enter(&block, call))
         return pointer_to(block.address);
     give_back(&block);

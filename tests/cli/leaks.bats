@@ -6,7 +6,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     need_attach
     start leaky 60 1000
     leaks_are 17 8328 "$pid"
-    [[ $output == *'10 ROOT LEAKS'*'11111111 11111111'*'5 leaks, 1000 bytes: 1 ROOT LEAK'*'1 ROOT CYCLE'* ]]
+    [[ $output == *'10 ROOT LEAKS'*'1111111111111111 1111'*'5 leaks, 1000 bytes: 1 ROOT LEAK'*'1 ROOT CYCLE'* ]]
     leaks_are 17 8328 -noContent "$pid"
     [[ $output != *11111111* ]]
 

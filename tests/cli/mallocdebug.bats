@@ -123,7 +123,7 @@ catches() {
     start_logged -- hoard peak
     mallochistory --json "$pid" "$(printf %x $(($(said reused) + 71)))" | holds '.live and (.events[-3:] |
         map([.event, .call, .size, any(.stack[]; .function == "first_owner")]) ==
-        [["alloc", "malloc", 72, true], ["free", "free", 72, true], ["alloc", "calloc", 72, false]])'
+        [["alloc", "malloc", 72, true], ["free", "free", 72, true], ["alloc", "realloc", 72, false]])'
     mallochistory "$pid" "$(said reused)" | grep -q '^FREE .*\[size=72\]: by free in thread'
     [ "$(mallochistory -allBySize "$pid" | sed -n 6p)" = '1 block, 50000 bytes in use' ]
     [ "$(mallochistory -allByCount "$pid" | sed -n 6p)" = '1000 blocks, 10000 bytes in use' ]

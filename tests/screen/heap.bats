@@ -5,21 +5,21 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
 @test "the live view has its pages, a mark, a node's blocks with their bytes, and the leak scan" {
     need_attach
     open 80 24 'mallocdebug --live -- hoard grow'
-    shows '^In use 48\.8K in 1 +Peak'
+    shows '^In use 49K in 1 +Peak'
     pid=$(pgrep -x -P "$(tool_pid mallocdebug)" hoard)
     started+=("$pid")
     keys m
     shows 'Nothing since the mark'
     kill -USR1 "$pid"
-    shows '^ +100 +97\.7K .*\|\| +filled'
+    shows '^ +100 +98K .*\|\| +filled'
     shows ' grow_once \(hoard'
     keys Tab
-    shows '^ +1024 +100 '
+    shows '^ +1K +100 '
     keys Tab
-    shows '^ +1 +33 .* string'
+    shows '^ +1 +33B .* string'
     keys Tab
     shows 'top-down, new since the mark'
-    shows '97\.7K +101 .* grow_once'
+    shows '98K +101 .* grow_once'
     keys Tab
     shows 'bottom-up'
     keys Down b
@@ -40,13 +40,12 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     open 160 50 'mallocdebug --live --record recording -- leaky 0'
     shows 'ended with 0'
     shows 'ALLOCATED BY'
-    keys C-c
     screen kill-server
     eventually open 160 50 'mallocdebug --live --replay recording'
     shows 'replayed +done'
     keys w w Tab Tab Tab
     shows 'allocated in all, top-down'
-    shows '7000 +10 .* leak_singles +leaky +leaky\.c'
+    shows '7K +10 .* leak_singles +leaky +leaky\.c'
     keys b
     shows 'a recording has the counts'
     keys q

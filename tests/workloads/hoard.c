@@ -229,7 +229,7 @@ NAMED static void mode_peak(void)
         slots[2][i] = filled(10);
     slots[3][0] = filled(50000);
     first_owner();
-    printf("reused %p\n", slots[0][0] = calloc(1, 72));
+    printf("reused %p\n", slots[0][0] = reallocarray(NULL, 1, 72));
 }
 
 static void mode_blocked(void)
