@@ -22,6 +22,9 @@ struct block {
 
 typedef VEC(struct block) block_list;
 
+/* By address, in linear time. */
+void blocks_sort(block_list *blocks);
+
 static inline void amount_add(struct ledger_amount *sum, struct ledger_amount more)
 {
     *sum = (struct ledger_amount){sum->blocks + more.blocks, sum->bytes + more.bytes};

@@ -16,21 +16,21 @@ enum {
     WALKS_FOR_A_SHORTCUT = 16,
     MOST_SHORTCUTS = 8, /* of one stack: each ends when any module is unloaded */
     LARGEST_FRAME = 1 << 30,
-    IN_FP = -1,
 };
 
 /* Pointer authentication signs return addresses in their upper bits. */
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 
 struct check {
-    int32_t offset;    /* from the caller's sp, or IN_FP */
-    int32_t sp_factor; /* 1 if the value counts from there too, else 0 */
+    int32_t offset;  /* from the caller's sp */
+    int32_t sp_mask; /* -1 if the value counts from there too, else 0 */
     uintptr_t value;
 };
 
 struct shortcut {
     struct ledger_stack *stack;
     uintptr_t pc;
+    uintptr_t fp_offset; /* 1 more than from sp, if the walk went by that register; else 0 */
     uint32_t unloadings, count;
     struct check checks[];
 };
@@ -54,7 +54,7 @@ static uintptr_t word_at(uintptr_t address)
 static inline __attribute__((always_inline)) size_t
 walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut *trail)
 {
-    uintptr_t pc = caller->pc, sp = caller->sp, fp = caller->fp, fp_place = sp + (uintptr_t)IN_FP;
+    uintptr_t pc = caller->pc, sp = caller->sp, fp = caller->fp, fp_place = 0;
     size_t depth = 0;
     for (const struct rule *rule; depth < MIN(most, LEDGER_MAX_DEPTH - 1U) &&
                                   (rule = rules_find((pc & ADDRESS_MASK) - 1));) {
@@ -62,9 +62,11 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
         frames[depth++] = rule->frame;
         if (step->is_outermost)
             return depth;
-        if (trail && step->counts_from_fp)
+        if (trail && step->counts_from_fp && !fp_place)
+            trail->fp_offset = fp - caller->sp + 1;
+        else if (trail && step->counts_from_fp)
             trail->checks[trail->count++] =
-                (struct check){(int32_t)(fp_place - caller->sp), 1, fp - caller->sp};
+                (struct check){(int32_t)(fp_place - caller->sp), -1, fp - caller->sp};
         const uintptr_t above = (step->counts_from_fp ? fp : sp) + (uintptr_t)step->size;
         if (!rule->is_known || above < sp || above - caller->sp >= LARGEST_FRAME ||
             (!step->return_offset && (depth > 1 || !caller->link)))
@@ -86,16 +88,16 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
 
 static bool leads_here(const struct shortcut *shortcut, const struct caller *caller)
 {
-    if (!shortcut || shortcut->pc != caller->pc || shortcut->unloadings != FETCH(unloadings))
-        return false;
     const uintptr_t sp = caller->sp;
-    for (const struct check *check = shortcut->checks, *end = check + shortcut->count; check < end;
-         check++) {
-        const uintptr_t found =
-            check->offset == IN_FP ? caller->fp : word_at(sp + (uintptr_t)check->offset);
-        if (found != check->value + sp * (uintptr_t)check->sp_factor)
+    if (!shortcut || shortcut->pc != caller->pc || shortcut->unloadings != FETCH(unloadings) ||
+        (shortcut->fp_offset && shortcut->fp_offset != caller->fp - sp + 1))
+        return false;
+#pragma GCC unroll 4
+    for (const struct check *check = shortcut->checks; check != shortcut->checks + shortcut->count;
+         check++)
+        if (word_at(sp + (uintptr_t)check->offset) - (sp & (uintptr_t)check->sp_mask) !=
+            check->value)
             return false;
-    }
     return true;
 }
 
@@ -111,7 +113,7 @@ SELDOM static void add_shortcut(struct ledger_stack *stack, const struct caller 
     unlock(&mutex);
     if (!shortcut)
         return;
-    *shortcut = (struct shortcut){stack, caller->pc, FETCH(unloadings)};
+    *shortcut = (struct shortcut){stack, caller->pc, 0, FETCH(unloadings)};
     walk(caller, frames, stack->depth, shortcut);
     PUBLISH(stack->shortcut, shortcut);
 }

@@ -27,7 +27,7 @@ source "$BATS_TEST_DIRNAME/../helpers.bash"
 }
 
 @test "a missing process gets one line and status 1" {
-    for tool in 'ptop -p' 'ptop --why' fsusage scusage vmmap sample; do
+    for tool in 'ptop -p' 'ptop --why' fsusage scusage vmmap sample heap mallochistory; do
         # shellcheck disable=SC2086
         refuses 1 'no process has pid 4194303; ptop lists' $tool 4194303
         # shellcheck disable=SC2086
@@ -57,9 +57,10 @@ source "$BATS_TEST_DIRNAME/../helpers.bash"
 @test "a missing privilege gets its remedy" {
     need_root
     start antics threads 0
-    for tool in fsusage scusage vmmap sample; do
+    for tool in fsusage scusage vmmap sample heap; do
         refuses 1 'run with sudo' "${as_user[@]}" "$tool" "$pid"
     done
+    refuses 2 'run with sudo' "${as_user[@]}" leaks "$pid"
 }
 
 @test "a closed pipe is no error" {

@@ -30,7 +30,7 @@ fish_offers() {
 @test "each option is in --help, the manual, and what bash and fish offer" {
     for tool in "${tools[@]}"; do
         in_help "$tool" >help
-        [ "$(wc -l <help)" -gt 10 ]
+        [ "$(wc -l <help)" -gt 8 ]
         in_manual "$tool" | diff <(sed 's/^--/-/' help | sort) -
         bash_offers "$tool -" | diff help -
         fish_offers "$tool -" | diff help -

@@ -8,12 +8,15 @@ source "$BATS_TEST_DIRNAME/../trace.bash"
     need_source ptrace
     head -c 4096 /dev/zero >data
     start filestorm data 1000000000 0 100000
-    for line in 'ptop -b -n 1' "fsusage -t 5 $pid" "scusage -t 0.1 $pid" "vmmap $pid" "vmmap --watch 1 $pid" "sample $pid 0.05"; do
+    for line in 'ptop -b -n 1' "fsusage -t 5 $pid" "scusage -t 0.1 $pid" "vmmap $pid" "vmmap --watch 1 $pid" "sample $pid 0.05" \
+        "heap $pid" 'mallocdebug --summary -- true' "mallochistory --replay $TESTS_DIR/fixtures/mallocdebug-v1.recording"; do
         run -1 sh -c "$line >/dev/full"
         [[ $output == *'cannot write the output: No space left on device' ]]
         run -1 sh -c "$line >&-"
         [[ $output == *'cannot write the output: Bad file descriptor' ]]
     done
+    run -2 sh -c "leaks $pid >/dev/full"
+    run -2 sh -c 'leaks -atExit -- true >&-'
 }
 
 @test "a disk that fills, at once or later, leaves the file that was there" {
@@ -32,6 +35,8 @@ source "$BATS_TEST_DIRNAME/../trace.bash"
             [ "$(cat small/file)" = precious ]
             run ! compgen -G 'small/.auscult*'
         done
+        [ $size != 4k ] || run -2 leaks -atExit -o small/file -- leaky 0
+        [ "$(cat small/file)" = precious ]
         umount small
     done
 }

@@ -8,6 +8,7 @@
 #include "libcore/tables/calls.h"
 #include "libcore/tables/file_calls.h"
 #include "libcore/tables/file_summary.h"
+#include "libcore/tables/heap/allocations.h"
 #include "libcore/tables/process_list.h"
 #include "libcore/tables/processes.h"
 #include "libcore/tables/system.h"
@@ -20,12 +21,14 @@ struct viewer {
     struct event_reader reader;
     struct call_stats stats;
     struct file_totals totals;
+    struct allocations allocations;
     struct buffer out, texts;
 };
 
 static void take_event(void *context, const struct event *event)
 {
     struct viewer *viewer = context;
+    allocations_take(&viewer->allocations, event);
     if (event->kind == EVENT_CENSUS)
         call_stats_update(&viewer->stats, event->census);
     if (event->kind != EVENT_CALL)
@@ -83,12 +86,24 @@ static void show_calls(struct viewer *viewer)
     file_summary_write_json(&viewer->out, &viewer->totals, 0);
 }
 
+static void show_allocations(struct viewer *viewer, size_t choice)
+{
+    const struct allocations_report report = {&viewer->allocations, "", choice % MEASURES,
+                                              .width = WIDTH};
+    allocations_write_summary(&viewer->out, &report);
+    allocations_write_stacks(&viewer->out, &report);
+    allocations_write_tree(&viewer->out, &report);
+    allocations_write_folded(&viewer->out, &report);
+    allocations_write_json(&viewer->out, &report);
+}
+
 void fuzz_recording(struct buffer *input)
 {
     AUTO_FREE struct viewer *viewer = alloc_zeroed(1, sizeof *viewer);
     CLEANUP(recording_parser_free) struct recording_parser parser = {""};
     struct bytes bare = bytes_of(input->data, input->size);
     struct record record;
+    allocations_init(&viewer->allocations);
     recording_parser_feed(&parser, input->data, input->size);
     while (recording_parser_next(&parser, &record, &(struct error){0}) == PARSED_RECORD &&
            take_record(viewer, &record))
@@ -98,8 +113,10 @@ void fuzz_recording(struct buffer *input)
         continue;
     show_processes(viewer, input->size);
     show_calls(viewer);
+    show_allocations(viewer, input->size);
     fuzz_check_output(&viewer->out);
 
+    allocations_free(&viewer->allocations);
     machine_free(&viewer->machine);
     event_reader_free(&viewer->reader);
     call_stats_free(&viewer->stats);

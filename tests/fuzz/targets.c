@@ -12,6 +12,7 @@
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/name_list.h"
 #include "libcore/symbol/resymbolize.h"
+#include "libcore/tables/heap/scan_report.h"
 #include "libcore/tables/regions/report.h"
 #include "tools/screens/ptop/settings.h"
 
@@ -99,11 +100,27 @@ static void fuzz_report(struct buffer *input)
     fuzz_check_output(&out);
 }
 
+static void compare_heaps(const struct buffer *input)
+{
+    AUTO_FREE struct heap_scan *scan = alloc_zeroed(1, sizeof *scan);
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    struct heap_baseline baseline = {0};
+    buffer_add(&text, input->data, input->size);
+    if (heap_baseline_read(&baseline, &text, &(struct error){0})) {
+        heap_write_changes_json(&out, &baseline, scan);
+        heap_write_changes_text(&out, &baseline, scan, &(struct scan_style){80});
+    }
+    fuzz_check_output(&out);
+    group_list_free(&baseline.groups);
+}
+
 static void fuzz_json(struct buffer *input)
 {
     AUTO_FREE struct survey *survey = NEW(struct survey, .page_size = 4096);
     AUTO_BUFFER struct buffer out = {0};
     struct region_baseline baseline = {0};
+    compare_heaps(input);
     if (region_baseline_read(&baseline, input, &(struct error){0})) {
         struct region_comparison comparison = {&baseline, survey,
                                                regions_compare(&baseline.map, &survey->map)};
@@ -122,7 +139,12 @@ static void fuzz_settings(struct buffer *input)
     AUTO_BUFFER struct buffer first = {0};
     AUTO_BUFFER struct buffer second = {0};
     struct settings settings = settings_default(), again = settings_default();
+    pattern_list patterns = {0};
     parse_duration(input->data, SECOND_NS, &(int64_t){0});
+    buffer_add(&first, input->data, input->size);
+    suppressions_parse(&first, &patterns);
+    vec_free(&patterns);
+    first.size = 0;
     settings_parse(&settings, input, &(struct error){0});
     settings_write(&settings, &first);
     AUTO_FREE char *written = alloc_text(buffer_text(&first));
@@ -137,7 +159,7 @@ const struct fuzz_target *fuzz_target_named(const char *name)
     static const struct fuzz_target targets[] = {
         {"proc", fuzz_proc}, {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
         {"json", fuzz_json}, {"recording", fuzz_recording}, {"settings", fuzz_settings},
-        {"elf", fuzz_elf},
+        {"elf", fuzz_elf},   {"heap", fuzz_heap},           {"ledger", fuzz_ledger},
     };
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         const char *rest = text_after(name, targets[i].name);

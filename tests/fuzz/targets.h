@@ -15,6 +15,8 @@ void fuzz_run(const struct fuzz_target *target, const void *bytes, size_t size);
 
 void fuzz_recording(struct buffer *input);
 void fuzz_elf(struct buffer *input);
+void fuzz_heap(struct buffer *input);
+void fuzz_ledger(struct buffer *input);
 
 /* Aborts unless it is text that can do nothing to a terminal. */
 void fuzz_check_output(struct buffer *output);

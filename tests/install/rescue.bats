@@ -34,6 +34,13 @@ teardown() {
     done
 }
 
+@test "the heap tools read a process from outside that root" {
+    need_root
+    start leaky 60
+    run -1 "$RESCUE" leaks "$pid"
+    [[ $output == *': 17 leaks for'* ]]
+}
+
 @test "the view needs no terminfo, and a link names the tool" {
     make_root
     ln -s auscult-rescue root/ptop

@@ -42,8 +42,13 @@ END
     soak scusage scusage -b --json "$churn" "$pid"
     soak vmmap vmmap --watch 0.2 "$pid"
     soak sample sample "$churn" $((seconds + 60)) 10
+    start nice mallocdebug --history 8 -- hoard churn 1
+    started+=("$pid")
+    soak mallochistory mallochistory --record /dev/null "$pid"
     for ((end = SECONDS + seconds; SECONDS < end; )); do
         for tool in "${!soaking[@]}"; do use_of "${soaking[$tool]}" >>"$tool"; done
+        use_of "$pid" >>logged
+        [ $((SECONDS % 5)) -ne 0 ] || leaks "$pid" >/dev/null
         sleep 2
     done
     status=0
@@ -52,11 +57,11 @@ END
         wait "${soaking[$tool]}" || { cat "$tool.err" && status=1; }
         is_flat "$tool" 1024 || status=1
     done
-    [ $status -eq 0 ]
+    is_flat logged 4096 && [ $status -eq 0 ]
 }
 
 nothing_is_left() {
-    ! pgrep -f -r R,S,D,T '^(ptop|fsusage|scusage|vmmap|sample) ' && is_untraced "$pid" &&
+    ! pgrep -f -r R,S,D,T '^(ptop|fsusage|scusage|vmmap|sample|heap|leaks|mallochistory) ' && is_untraced "$pid" &&
         ! grep -sx 1 tracefs/instances/auscult_*/tracing_on && [ "$(cat /proc/self/mountinfo)" = "$mounts" ]
 }
 
@@ -66,7 +71,9 @@ survives() {
     need_namespace
     mkdir tracefs && mount -t tracefs none tracefs
     mounts=$(cat /proc/self/mountinfo)
-    start filestorm /proc/self/exe 1000000000 0 100000
+    # shellcheck disable=SC2086
+    start ${workload:-filestorm /proc/self/exe 1000000000 0 100000}
+    started+=("$pid")
     RANDOM=1
     for ((round = 0; round < kills; round++)); do
         # shellcheck disable=SC2086
@@ -103,4 +110,8 @@ survives() {
 
 @test "the same for sample" {
     survives 'sample --source '{perf,ptrace,ptrace}
+}
+
+@test "the same for the heap tools" {
+    workload='mallocdebug -- hoard churn 2' survives heap leaks 'mallochistory --record recording'
 }

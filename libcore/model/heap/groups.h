@@ -5,7 +5,7 @@
 #include "libcore/base/intern.h"
 #include "libcore/model/heap/sites.h"
 
-enum grouping {
+enum likeness {
     BY_SIZE = 1 << 0,       /* exact, and so only for a heap */
     BY_SIZE_CLASS = 1 << 1, /* only for allocations */
     BY_CONTENTS = 1 << 2,
@@ -23,7 +23,7 @@ struct block_group {
     double percent;                         /* of all the bytes of the measure that was asked for */
 };
 
-/* Set `by`, of enum grouping, and zero the rest. */
+/* Set `by`, of enum likeness, and zero the rest. */
 struct group_list {
     unsigned by;
     VEC(struct block_group) items;

@@ -32,11 +32,6 @@ static void take_block(void *context, const struct ledger_block *record)
                                                        stack ? (uint32_t)stack->number : NO_STACK});
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-    return COMPARE(((const struct block *)left)->address, ((const struct block *)right)->address);
-}
-
 void logbook_fill_heap(struct logbook *book, const struct still *still, struct heap *heap)
 {
     struct filler filler = {still, heap};
@@ -49,7 +44,7 @@ void logbook_fill_heap(struct logbook *book, const struct still *still, struct h
     /* Only a program that has written over its ledger has blocks that overlap. */
     uint32_t kept = 0;
     uint64_t end = 0;
-    vec_sort(&heap->blocks, compare_addresses);
+    blocks_sort(&heap->blocks);
     vec_each (block, &heap->blocks) {
         const union map_value *damage = map_find(&filler.damages, block->address);
         if (block->address < end)

@@ -34,7 +34,7 @@ static struct group_listing listing_of(struct group_list *groups,
 
 void allocations_write_summary(struct buffer *out, const struct allocations_report *report)
 {
-    static const enum grouping groupings[] = {BY_SIZE_CLASS, BY_CONTENTS, BY_CALLER};
+    static const enum likeness groupings[] = {BY_SIZE_CLASS, BY_CONTENTS, BY_CALLER};
     write_header(out, report);
     for (size_t i = 0; i < COUNT_OF(groupings); i++) {
         AUTO_GROUPS struct group_list groups = {groupings[i]};

@@ -10,7 +10,7 @@ struct census_view {
     struct errand *errand;
     struct heap_scan *scan;
     struct group_list groups;
-    enum grouping by;
+    enum likeness by;
     struct buffer summary;
 };
 
@@ -120,7 +120,7 @@ struct view *heap_census_open(struct loop *loop, const struct process_label *pro
 {
     static const struct binding bindings[] = {
         {'\t', "view", "by class, by size, by caller", next_page},
-        {'R', "again", "pause it and scan again", scan_again},
+        {'S', "again", "pause it and scan again", scan_again},
         {'L', "leaks", "pause it and look for leaks", find_leaks},
         {0},
     };

@@ -44,7 +44,7 @@ static void destroy(struct text_view *view)
 struct view *leaks_open(struct loop *loop, const struct process_label *process,
                         const pattern_list *excluded, struct scan_style style)
 {
-    static const struct binding bindings[] = {{'R', "again", "pause it and scan again", scan}, {0}};
+    static const struct binding bindings[] = {{'S', "again", "pause it and scan again", scan}, {0}};
     struct leaks_view *screen = NEW(struct leaks_view, .style = style);
     if (excluded)
         screen->excluded = *excluded;

@@ -1,0 +1,90 @@
+/* A process's memory as glibc's heap, and as a ledger. */
+
+#include "libcore/model/heap/arenas.h"
+#include "libcore/model/heap/lives.h"
+#include "libcore/source/heap/contents.h"
+#include "libcore/tables/heap/scan_report.h"
+#include "tests/fuzz/targets.h"
+#include "tests/unit/toy_heap.h"
+
+static void report(struct heap_scan *scan)
+{
+    static const struct scan_style style = {80, .lists_all = true};
+    struct atlas atlas = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    CLEANUP(appraiser_free) struct appraiser appraiser = {&atlas, &scan->still.map};
+    appraise_heap(&appraiser, &scan->still, &scan->heap);
+    heap_add_dead_stacks(&scan->heap, &scan->still);
+    ranges_settle(&scan->heap.inert);
+    scan->graph = heap_graph_build(&scan->still, &scan->heap);
+    CLEANUP(leak_groups_free)
+    struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &(pattern_list){0});
+    heap_write_text(&out, scan, &style);
+    heap_write_json(&out, scan, &style);
+    leaks_write_text(&out, scan, &groups, &style);
+    leaks_write_json(&out, scan, &groups, &style);
+    fuzz_check_output(&out);
+}
+
+/* The input is changes to a sound heap, each a word's index and its new value. */
+void fuzz_heap(struct buffer *input)
+{
+    AUTO_FREE struct toy_heap *toy = toy_heap_new();
+    struct heap_scan *scan = NEW(struct heap_scan, .still = toy_heap_still(toy));
+    toy_heap_furnish(toy);
+    for (const char *next = input->data;
+         next + sizeof(uint16_t) + sizeof(uint64_t) <= input->data + input->size;
+         next += sizeof(uint16_t) + sizeof(uint64_t)) {
+        uint16_t index;
+        memcpy(&index, next, sizeof index);
+        memcpy(&toy->words[index % COUNT_OF(toy->words)], next + sizeof index, sizeof(uint64_t));
+    }
+    if (arenas_walk(&scan->still, &toy_glibc, &scan->heap, &scan->error))
+        report(scan);
+    heap_scan_free(scan);
+}
+
+static const struct place *name_frame(UNUSED void *context, UNUSED struct frame frame)
+{
+    return place_of_remark(REMARK_CUT);
+}
+
+/* The input is cut into the starts of pages, one of each kind. */
+void fuzz_ledger(struct buffer *input)
+{
+    enum { HEADER = 0x10000, POOL = 0x20000, SIZE = (1 + LEDGER_KINDS) * LEDGER_PAGE_SIZE };
+    AUTO_FREE char *memory = alloc_zeroed(SIZE, 1);
+    const size_t piece = MIN(input->size / LEDGER_KINDS, sizeof(struct ledger_page) * 1000);
+    const struct ledger_pool pools[] = {
+        {POOL, LEDGER_EVENTS * LEDGER_PAGE_SIZE},
+        {POOL + LEDGER_EVENTS * LEDGER_PAGE_SIZE, LEDGER_PAGE_SIZE, true}};
+    memcpy(memory, (uint64_t[]){LEDGER_VERSION, 1, 0, 0, 0, COUNT_OF(pools)},
+           offsetof(struct ledger, pools));
+    memcpy(memory + offsetof(struct ledger, pools), pools, sizeof pools);
+    for (size_t kind = 0; kind < LEDGER_KINDS; kind++) {
+        char *page = memory + (1 + kind) * LEDGER_PAGE_SIZE;
+        memcpy(page, &(struct ledger_page){LEDGER_PAGE_SIZE, kind, piece},
+               sizeof(struct ledger_page));
+        memcpy(page + sizeof(struct ledger_page), input->data + kind * piece, piece);
+    }
+    /* The private page's share goes over the headers. */
+    for (size_t at = 0; at + 3 <= piece; at += 3)
+        memory[(uint8_t)input->data[at] % (1 + LEDGER_KINDS) * LEDGER_PAGE_SIZE +
+               (uint8_t)input->data[at + 1]] ^= input->data[at + 2];
+
+    struct heap_scan *scan = NEW(struct heap_scan, .still.page_size = TOY_PAGE_SIZE);
+    CLEANUP(logbook_free)
+    struct logbook book = {still_memory(&scan->still), HEADER, .stacks.namer = {name_frame}};
+    life_list lives = {0};
+    vec_push(&scan->still.runs, (struct memory_copy){HEADER, memory, SIZE});
+    if (logbook_refresh(&book, &scan->error)) {
+        lives_find(&book, POOL, LEDGER_PAGE_SIZE, &lives);
+        lives_nearest(&lives, POOL);
+        logbook_fill_heap(&book, &scan->still, &scan->heap);
+        logbook_read_stacks(&book);
+        scan->stacks = &book.stacks;
+        report(scan);
+    }
+    vec_free(&lives);
+    heap_scan_free(scan);
+}

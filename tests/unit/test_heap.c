@@ -1,0 +1,210 @@
+#include "libcore/model/heap/leak_groups.h"
+#include "libcore/model/heap/sites.h"
+#include "libcore/source/heap/contents.h"
+#include "tests/unit/toy_heap.h"
+#include "tests/unit/unit.h"
+
+TEST(each_byte_of_an_arena_is_told)
+{
+    AUTO_FREE struct toy_heap *toy = toy_heap_new();
+    CLEANUP(still_free) struct still still = toy_heap_still(toy);
+    CLEANUP(heap_free) struct heap heap = {0};
+    toy_heap_furnish(toy);
+    assert_true(arenas_walk(&still, &toy_glibc, &heap, &(struct error){0}));
+    const struct arena *arena = heap.arenas.items;
+    assert_int_equal(arena->used.bytes, 648 + 56 + 72 + 88);
+    assert_int_equal(arena->cached.bytes, 64);
+    assert_int_equal(arena->fast.bytes, 48);
+    assert_int_equal(arena->free.bytes, 512);
+    assert_int_equal(arena->overhead_bytes, 4 * WORD);
+    assert_int_equal(arena[1].used.bytes, TOY_PAGE_SIZE - CHUNK_HEADER);
+
+    /* The one that only a free chunk points to. */
+    ranges_settle(&heap.inert);
+    CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&still, &heap);
+    assert_int_equal(graph.leaks.count, 1);
+    assert_int_equal(graph.leaks.items->bytes, 88);
+}
+
+TEST(a_damaged_heap_fails_or_has_blocks_in_order)
+{
+    size_t failures = 0;
+    for (int round = 0; round < 3000; round++) {
+        AUTO_FREE struct toy_heap *toy = toy_heap_new();
+        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(heap_free) struct heap heap = {0};
+        uint64_t *word, end = TOY_DATA;
+        toy_heap_furnish(toy);
+        while (!*(word = &toy->words[random_below(COUNT_OF(toy->words))]))
+            continue;
+        *word = random_below(2) ? *word ^ UINT64_C(1) << random_below(64)
+                                : TOY_HEAP + 16 * random_below(100);
+        if (!arenas_walk(&still, &toy_glibc, &heap, &(struct error){0})) {
+            failures++;
+            continue;
+        }
+        vec_each (block, &heap.blocks) {
+            assert_in_range(block->address, end, TOY_END - block->size);
+            end = block->address + block->size;
+        }
+    }
+    assert_in_range(failures, 100, 2900);
+}
+
+static uint32_t find_slowly(const block_list *blocks, uint64_t address)
+{
+    vec_each (block, blocks)
+        if (address - block->address < MAX(block->size, 1U))
+            return (uint32_t)(block - blocks->items);
+    return NO_BLOCK;
+}
+
+TEST(the_index_finds_what_a_search_does)
+{
+    for (int round = 0; round < 200; round++) {
+        block_list blocks = {0};
+        uint64_t address = 4096;
+        for (uint64_t left = random_below(60); left > 0; left--) {
+            const uint64_t size = random_below(UINT64_C(1) << random_below(24));
+            vec_push(&blocks, (struct block){address, size});
+            address += MAX(size, 1U) + random_below(UINT64_C(1) << random_below(23));
+        }
+        CLEANUP(block_index_free) struct block_index index = block_index_build(&blocks);
+        assert_int_equal(block_index_find(&index, UINT64_MAX), NO_BLOCK);
+        vec_each (block, &blocks) {
+            const uint64_t end = block->address + block->size;
+            const uint64_t probes[] = {block->address - 1, block->address, end - 1, end,
+                                       random_below(address)};
+            for (size_t i = 0; i < COUNT_OF(probes); i++)
+                assert_int_equal(block_index_find(&index, probes[i]),
+                                 find_slowly(&blocks, probes[i]));
+        }
+        vec_free(&blocks);
+    }
+}
+
+enum { NODES = 12, LINKS = 2, OUTSIDE = NODES, FIRST_NODE = 0x1000 };
+
+/* Each node is LINKS words, and the last is no block. Fills in who reaches whom in one step or
+ * more. */
+static void link_at_random(uint64_t (*words)[LINKS], bool (*reaches)[NODES + 1])
+{
+    for (size_t from = 0; from <= NODES; from++) {
+        for (size_t link = 0; link < LINKS; link++) {
+            const size_t to = random_below(2 * NODES);
+            if (to >= NODES || to == from)
+                continue;
+            words[from][link] = FIRST_NODE + to * sizeof *words + random_below(sizeof *words);
+            reaches[from][to] = true;
+        }
+    }
+    for (size_t via = 0; via < NODES; via++)
+        for (size_t from = 0; from <= NODES; from++)
+            for (size_t to = 0; to < NODES; to++)
+                reaches[from][to] |= reaches[from][via] && reaches[via][to];
+}
+
+TEST(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds)
+{
+    for (int round = 0; round < 2000; round++) {
+        uint64_t words[NODES + 1][LINKS] = {0};
+        bool reaches[NODES + 1][NODES + 1] = {0};
+        CLEANUP(still_free) struct still still = {0};
+        CLEANUP(heap_free) struct heap heap = {0};
+        size_t lost = 0, listed = 0;
+        link_at_random(words, reaches);
+        vec_push(&still.runs, (struct memory_copy){FIRST_NODE, (const char *)words, sizeof words});
+        for (size_t i = 0; i < NODES; i++)
+            vec_push(&heap.blocks, (struct block){FIRST_NODE + i * sizeof *words, sizeof *words});
+        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&still, &heap);
+        for (uint32_t i = 0; i < NODES; i++) {
+            assert_int_equal(heap_graph_is_leaked(&graph, i), !reaches[OUTSIDE][i]);
+            lost += !reaches[OUTSIDE][i];
+        }
+        vec_each (leak, &graph.leaks) {
+            const uint32_t root = graph.leaked.items[leak->first];
+            assert_int_equal(leak->is_cycle, reaches[root][root]);
+            for (size_t other = 0; other < NODES; other++)
+                assert_true(!reaches[other][root] || reaches[root][other]);
+            for (size_t i = 1; i < leak->count; i++)
+                assert_true(reaches[root][graph.leaked.items[leak->first + i]]);
+            listed += leak->count;
+        }
+        assert_int_equal(listed, lost);
+    }
+}
+
+TEST(blocks_are_sorted_by_address)
+{
+    for (int round = 0; round < 50; round++) {
+        block_list blocks = {0};
+        uint64_t sum = 0, last = 0;
+        for (uint64_t left = random_below(300); left > 0; left--)
+            sum += vec_push(&blocks, (struct block){random_below(UINT64_MAX >> random_below(60))})
+                       ->address;
+        blocks_sort(&blocks);
+        vec_each (block, &blocks) {
+            assert_true(block->address >= last);
+            sum -= last = block->address;
+        }
+        assert_int_equal(sum, 0);
+        vec_free(&blocks);
+    }
+}
+
+TEST(a_string_is_text_that_fills_much_of_its_block)
+{
+    static const struct {
+        char bytes[CONTENTS_SAMPLE_SIZE];
+        uint64_t size;
+        bool is_string;
+    } cases[] = {{"word", 24, true},
+                 {"abc", 24},
+                 {"gr\xc3\xbc\xc3\x9f\n", 24, true},
+                 {"bad\xff!", 24},
+                 {"short", 200},
+                 {"no\x01text", 24},
+                 {"UUUUUU", 24} /* an address */,
+                 {"no end", 6}};
+    CLEANUP(region_map_free) struct region_map map = {0};
+    CLEANUP(appraiser_free) struct appraiser appraiser = {&(struct atlas){0}, &map};
+    vec_push(&map.regions, (struct region){0x555555555000, 0x555555556000});
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(appraise(&appraiser, cases[i].bytes, cases[i].size) == CONTENTS_STRING,
+                         cases[i].is_string);
+}
+
+TEST(the_trend_keeps_its_peaks_in_bounded_memory)
+{
+    CLEANUP(allocations_free) struct allocations allocations;
+    uint64_t most = 0;
+    allocations_init(&allocations);
+    for (uint64_t look = 1; look <= 5000; look++) {
+        const struct heap_site site = {1, .live = {1, look == 1234 ? 1000 : 10},
+                                       .total = {look, 10 * look}};
+        allocations_take(&allocations, &(struct event){EVENT_SITE, .site = &site});
+        allocations_take(&allocations, &(struct event){EVENT_CAUGHT_UP, (int64_t)look});
+        if (look == 4000)
+            allocations_set_mark(&allocations, true);
+    }
+    vec_each (point, &allocations.trend)
+        most = MAX(most, *point);
+    assert_int_equal(most, 1000);
+    assert_in_range(allocations.trend.count, TREND_POINTS / 2, TREND_POINTS);
+    assert_int_equal(allocations_sum(&allocations, MEASURE_LIVE).bytes, 0);
+    assert_int_equal(allocations_sum(&allocations, MEASURE_TOTAL).blocks, 1000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_byte_of_an_arena_is_told),
+        cmocka_unit_test(a_damaged_heap_fails_or_has_blocks_in_order),
+        cmocka_unit_test(the_index_finds_what_a_search_does),
+        cmocka_unit_test(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds),
+        cmocka_unit_test(blocks_are_sorted_by_address),
+        cmocka_unit_test(a_string_is_text_that_fills_much_of_its_block),
+        cmocka_unit_test(the_trend_keeps_its_peaks_in_bounded_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
