@@ -80,9 +80,9 @@ static void read_settings(void)
     auscult_ledger.flags = settings.flags;
 }
 
-/* A handler that belongs to no library, and comes this early, runs after every destructor. */
-int __cxa_atexit(void (*function)(void *), void *argument, void *library);
-void *__libc_malloc(size_t size);
+int add_exit_handler(void (*function)(void *), void *argument,
+                     void *library) __asm__("__cxa_atexit");
+void *glibc_malloc(size_t size) __asm__("__libc_malloc");
 
 bool start_slowly(void)
 {
@@ -94,7 +94,7 @@ bool start_slowly(void)
         beneath = (struct allocator){dlsym(RTLD_NEXT, "malloc"), dlsym(RTLD_NEXT, "calloc"),
                                      dlsym(RTLD_NEXT, "realloc"), dlsym(RTLD_NEXT, "free"),
                                      dlsym(RTLD_NEXT, "malloc_usable_size")};
-        beneath.is_foreign = beneath.malloc != __libc_malloc;
+        beneath.is_foreign = beneath.malloc != glibc_malloc;
         is_finding = false;
     }
     /* The loader may allocate before libc has the environment. */
@@ -114,8 +114,9 @@ bool start_slowly(void)
     return true;
 }
 
+/* A handler that belongs to no library, and comes this early, runs after every destructor. */
 __attribute__((constructor)) static void construct(void)
 {
     start();
-    __cxa_atexit(call_at_exit, NULL, NULL);
+    add_exit_handler(call_at_exit, NULL, NULL);
 }

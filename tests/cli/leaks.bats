@@ -54,7 +54,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     printf '\xef\xbb\xbf# known\r\n\r\n  leak: leak_l*  \r\nsize:700' >known
     leaks_are 2 200 --suppressions known "$pid"
     refuses 2 'cannot read absent' leaks --suppressions absent "$pid"
-    build_zoo
+    build_zoo -frtti
     start ./zoo wait
     leaks_are 5 440 "$pid"
     leaks_are 0 0 -exclude zoo::Cat "$pid"
@@ -102,7 +102,7 @@ lost_by_valgrind() {
 }
 
 @test "so does a threaded C++ program, over either allocator" {
-    build_zoo
+    build_zoo -frtti
     ./zoo >expected
     grep -q 'bad_alloc was thrown' expected
     for allocator in '' "$(jemalloc)"; do

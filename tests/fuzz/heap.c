@@ -53,7 +53,7 @@ static const struct place *name_frame(UNUSED void *context, UNUSED struct frame 
 void fuzz_ledger(struct buffer *input)
 {
     enum { HEADER = 0x10000, POOL = 0x20000, SIZE = (1 + LEDGER_KINDS) * LEDGER_PAGE_SIZE };
-    AUTO_FREE char *memory = alloc_zeroed(SIZE, 1);
+    AUTO_FREE uint8_t *memory = alloc_zeroed(SIZE, 1);
     const size_t piece = MIN(input->size / LEDGER_KINDS, sizeof(struct ledger_page) * 1000);
     const struct ledger_pool pools[] = {
         {POOL, LEDGER_EVENTS * LEDGER_PAGE_SIZE},
@@ -62,7 +62,7 @@ void fuzz_ledger(struct buffer *input)
            offsetof(struct ledger, pools));
     memcpy(memory + offsetof(struct ledger, pools), pools, sizeof pools);
     for (size_t kind = 0; kind < LEDGER_KINDS; kind++) {
-        char *page = memory + (1 + kind) * LEDGER_PAGE_SIZE;
+        uint8_t *page = memory + (1 + kind) * LEDGER_PAGE_SIZE;
         memcpy(page, &(struct ledger_page){LEDGER_PAGE_SIZE, kind, piece},
                sizeof(struct ledger_page));
         memcpy(page + sizeof(struct ledger_page), input->data + kind * piece, piece);
@@ -70,13 +70,13 @@ void fuzz_ledger(struct buffer *input)
     /* The private page's share goes over the headers. */
     for (size_t at = 0; at + 3 <= piece; at += 3)
         memory[(uint8_t)input->data[at] % (1 + LEDGER_KINDS) * LEDGER_PAGE_SIZE +
-               (uint8_t)input->data[at + 1]] ^= input->data[at + 2];
+               (uint8_t)input->data[at + 1]] ^= (uint8_t)input->data[at + 2];
 
     struct heap_scan *scan = NEW(struct heap_scan, .still.page_size = TOY_PAGE_SIZE);
     CLEANUP(logbook_free)
     struct logbook book = {still_memory(&scan->still), HEADER, .stacks.namer = {name_frame}};
     life_list lives = {0};
-    vec_push(&scan->still.runs, (struct memory_copy){HEADER, memory, SIZE});
+    vec_push(&scan->still.runs, (struct memory_copy){HEADER, (char *)memory, SIZE});
     if (logbook_refresh(&book, &scan->error)) {
         lives_find(&book, POOL, LEDGER_PAGE_SIZE, &lives);
         lives_nearest(&lives, POOL);

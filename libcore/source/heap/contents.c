@@ -101,7 +101,7 @@ static bool is_string(const char *bytes, uint64_t size)
             step = utf8_decode(
                 memcpy(character, bytes + length, MIN(seen - length, (size_t)LONGEST_CHARACTER)),
                 &point);
-        if (!step || (text_is_control(point) && !memchr("\t\n\r\033", bytes[length], 4)))
+        if (!step || (text_is_control(point) && !strchr("\t\n\r\033", bytes[length])))
             return seen < size && length + LONGEST_CHARACTER > seen;
         length += step;
     }

@@ -88,8 +88,9 @@ static void write_group(const struct page *page, const struct leak_group *group)
     const struct leak *first = group->leaks.items[0];
     const size_t count = group->leaks.count, shown_roots = shown_count(page, count, USUAL_ROOTS);
     buffer_printf(page->out, "\n%" PRIu64 " leak%s, %" PRIu64 " byte%s: %zu ROOT %s%s\n",
-                  group->amount.blocks, plural(group->amount.blocks), group->amount.bytes, plural(group->amount.bytes), count,
-                  first->is_cycle ? "CYCLE" : "LEAK", count == 1 ? "" : "S");
+                  group->amount.blocks, plural(group->amount.blocks), group->amount.bytes,
+                  plural(group->amount.bytes), count, first->is_cycle ? "CYCLE" : "LEAK",
+                  count == 1 ? "" : "S");
     for (size_t i = 0; i < shown_roots; i++)
         write_leak(page, group->leaks.items[i]);
     if (shown_roots < count)
