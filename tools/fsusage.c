@@ -171,6 +171,7 @@ int main(int argc, char **argv)
             "Print each file call, with its absolute path: of processes and their children,\n"
             "or of the whole system.",
         .options = options,
+        .has_many_targets = true,
         .run = follow_files,
     };
     const int status = tool_main(&tool, argc, argv);

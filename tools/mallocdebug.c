@@ -15,7 +15,7 @@ static bool json, summarizes, lists_all, is_held;
 
 static const struct tool_option options[] = {
     {0, "guard", "[=SIDE]", option_guard, &supervisor.settings,
-     "put an inaccessible page after, or before, each block"},
+     "put an inaccessible page after, or before, each block", "after before"},
     {0, "scribble", NULL, option_scribble, &supervisor.settings,
      "fill fresh memory with 0xaa, and freed with 0x55"},
     {0, "gdb", NULL, option_flag, &supervisor.uses_gdb, "run the command in gdb"},

@@ -183,7 +183,7 @@ static bool watch(struct run *run, struct list_scope *scope)
             ? monitor_start(&monitor, &run->error) &&
                   show(run, processes_open(&monitor, &settings, scope, batch.refreshes), &complaint)
             : batch_print(run, &monitor, &settings, scope, &batch);
-    if (!monitor_stop(&monitor, &run->error) || !ran)
+    if (!monitor_stop(&monitor, run->file.has_failed, &run->error) || !ran)
         return false;
     if (monitor.replay_path && monitor.trouble.kind == ERROR_GONE)
         run_notice("%s", monitor.trouble.text);

@@ -5,6 +5,7 @@
 #include <nss.h>
 #include <stdio.h>
 
+#include "config.h"
 #include "libcore/base/text.h"
 
 /* The build defines this as TOOL(name) for each, and compiles each tool's main as name_main. */
@@ -33,6 +34,11 @@ void *refuse_library(UNUSED const char *name, UNUSED int flags)
     return NULL;
 }
 
+static int finish(void)
+{
+    return fflush(stdout) == 0 ? 0 : (perror("auscult-rescue: cannot write the output"), 1);
+}
+
 /* The tool is the first argument, or the name of a link to this file. */
 int main(int argc, char **argv)
 {
@@ -45,11 +51,11 @@ int main(int argc, char **argv)
     const bool wants_help =
         argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
-        return tools[0].main(argc, argv);
+        return puts("auscult-rescue (Auscult) " PACKAGE_VERSION), finish();
     FILE *out = wants_help ? stdout : stderr;
     fputs("usage: auscult-rescue TOOL [ARG]...; the tools are", out);
     for (size_t i = 0; i < COUNT_OF(tools); i++)
         fprintf(out, " %s", tools[i].name);
     fputc('\n', out);
-    return wants_help ? fflush(out) != 0 : 2;
+    return wants_help ? finish() : 2;
 }

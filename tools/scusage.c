@@ -99,6 +99,7 @@ int main(int argc, char **argv)
         .summary = "Count and time system calls: of processes and their children, or of the whole\n"
                    "system.",
         .options = options,
+        .has_many_targets = true,
         .run = count,
     };
     const int status = tool_main(&tool, argc, argv);

@@ -37,14 +37,17 @@ static int open_stream(const char *path)
     return S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode) ? take_fd(&fd) : -1;
 }
 
-static int open_temporary(struct private_file *file)
+/* Makes a file like "PATH.new-a1B2c3", and sets *name if that works. */
+static int open_beside(const char *path, const char *word, char **name)
 {
-    AUTO_BUFFER struct buffer name = {0};
-    const int directory_length = (int)(text_base_name(file->path) - file->path);
-    buffer_printf(&name, "%.*s.auscult-XXXXXX", directory_length, file->path);
-    const int fd = mkostemp(buffer_text(&name), O_CLOEXEC);
+    enum { LONGEST_BASE = NAME_MAX - 16 };
+    AUTO_BUFFER struct buffer text = {0};
+    const char *base = text_base_name(path);
+    buffer_printf(&text, "%.*s.%s-XXXXXX", (int)(base - path + strnlen(base, LONGEST_BASE)), path,
+                  word);
+    const int fd = mkostemp(buffer_text(&text), O_CLOEXEC);
     if (fd >= 0)
-        file->temporary = alloc_text(name.data);
+        *name = alloc_text(text.data);
     return fd;
 }
 
@@ -67,46 +70,72 @@ bool private_file_open(struct private_file *file, const char *path, struct error
     if (own_descriptor(path) >= 0)
         file->fd = fcntl(own_descriptor(path), F_DUPFD_CLOEXEC, 0);
     else if (lstat(path, &status) < 0 || S_ISREG(status.st_mode))
-        file->fd = open_temporary(file);
+        file->fd = open_beside(path, "new", &file->temporary);
     else if (!(objection = objection_to(&status)))
         file->fd = open_stream(path);
     if (file->fd >= 0)
         return true;
     error_set(error, ERROR_FAILED, "cannot write %s: %s; choose another file", path,
               objection ?: strerror(errno));
-    private_file_close(file);
+    private_file_close(file, error);
     return false;
+}
+
+static bool fail_to_write(const struct private_file *file, struct error *error)
+{
+    return fail(error, ERROR_FAILED, "cannot write %s: %s; choose another file", file->path,
+                strerror(errno));
+}
+
+/* Gives the file at `path` such a name instead, or as well where that can be done. NULL on failure.
+ */
+static char *move_aside(const char *path, const char *word)
+{
+    char *name = NULL;
+    AUTO_CLOSE int fd = open_beside(path, word, &name);
+    if (fd < 0 || (unlink(name) == 0 && (link(path, name) == 0 || rename(path, name) == 0)))
+        return name;
+    free(name);
+    return NULL;
 }
 
 bool private_file_commit(struct private_file *file, struct error *error)
 {
     struct stat status;
-    if (file->temporary && lstat(file->path, &status) == 0 && S_ISREG(status.st_mode) &&
-        status.st_size &&
-        renameat2(AT_FDCWD, file->temporary, AT_FDCWD, file->path, RENAME_EXCHANGE) == 0) {
-        file->displaced = file->temporary;
-        file->temporary = NULL;
+    if (!file->temporary)
+        return true;
+    if ((!file->displaced && lstat(file->path, &status) == 0 && S_ISREG(status.st_mode) &&
+         status.st_size && !(file->displaced = move_aside(file->path, "old"))) ||
+        rename(file->temporary, file->path) < 0) {
+        file->has_failed = true;
+        return fail_to_write(file, error);
     }
-    if (file->temporary && rename(file->temporary, file->path) < 0)
-        return fail(error, ERROR_FAILED, "cannot write %s: %s; choose another file", file->path,
-                    strerror(errno));
     free(file->temporary);
     file->temporary = NULL;
     return true;
 }
 
+/* Renaming does nothing if both names are of one file, as they are until the new one is committed.
+ */
 static void bring_back(const struct private_file *file)
 {
-    AUTO_BUFFER struct buffer partial = {0};
-    buffer_printf(&partial, "%s.partial", file->path);
-    renameat2(AT_FDCWD, file->path, AT_FDCWD, buffer_text(&partial), RENAME_NOREPLACE);
-    rename(file->displaced, file->path);
+    if (!file->temporary)
+        free(move_aside(file->path, "partial"));
+    if (rename(file->displaced, file->path) == 0)
+        unlink(file->displaced);
 }
 
-void private_file_close(struct private_file *file)
+/* Some file systems say only at the close that they are full. */
+bool private_file_close(struct private_file *file, struct error *error)
 {
+    bool is_written = true;
     if (!file->path)
-        return;
+        return true;
+    if (file->fd >= 0 && !file->temporary && !file->has_failed) {
+        is_written = (!file->displaced || fsync(file->fd) == 0 || errno == EINVAL) &&
+                     (close(take_fd(&file->fd)) == 0 || errno == EINTR);
+        file->has_failed = !is_written && !fail_to_write(file, error);
+    }
     if (file->temporary)
         unlink(file->temporary);
     if (file->displaced && file->has_failed)
@@ -118,6 +147,7 @@ void private_file_close(struct private_file *file)
     free(file->temporary);
     free(file->path);
     *file = (struct private_file){.fd = -1};
+    return is_written;
 }
 
 bool write_fully(int fd, const void *bytes, size_t size)

@@ -19,9 +19,11 @@ struct private_file {
 /* Also takes "-" and /dev/stdout, /dev/stderr, /dev/fd/N, a device, and a pipe of our own. */
 bool private_file_open(struct private_file *file, const char *path, struct error *error);
 bool private_file_commit(struct private_file *file, struct error *error);
-/* Removes it unless it was committed. If it has failed, a displaced file comes back, and this one
- * gets ".partial" after its name. */
-void private_file_close(struct private_file *file);
+/*
+ * Removes it unless it was committed. If it has failed, a displaced file comes back, and this one
+ * is kept as PATH.partial-XXXXXX. False only for a failure that shows just now.
+ */
+bool private_file_close(struct private_file *file, struct error *error);
 
 /*
  * Writes all of it. Once a signal has asked us to end, a reader that takes nothing for a moment is

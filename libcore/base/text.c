@@ -2,6 +2,8 @@
 
 #include <wchar.h>
 
+bool text_passes_utf8;
+
 enum { MAX_UTF8 = 4, ESCAPE_LENGTH = 4, ELLIPSIS_CELLS = 3 };
 
 /* One character of input and what is shown for it. */
@@ -49,7 +51,9 @@ static struct glyph next_glyph(const char *text)
         return (struct glyph){1, 2, 2, {'\\', letters[point]}};
 
     struct glyph glyph = {.consumed = MAX(length, 1)};
-    const int cells = length && !text_is_control(point) ? wcwidth((wchar_t)point) : -1;
+    const int cells = length && !text_is_control(point)
+                          ? MAX(wcwidth((wchar_t)point), text_passes_utf8 ? 1 : -1)
+                          : -1;
     if (cells >= 0) {
         memcpy(glyph.shown, text, length);
         glyph.size = length;

@@ -4,6 +4,10 @@
 
 #include "libcore/base/buffer.h"
 
+/* For output that is no terminal, where no locale of UTF-8 can be had. A character is then one
+ * cell. */
+extern bool text_passes_utf8;
+
 /* The length of the UTF-8 character at `text`, or 0 if there is no valid one. */
 size_t utf8_decode(const char *text, uint32_t *code_point);
 /* Controls, line separators, and the marks that reorder the text around them. */

@@ -157,13 +157,10 @@ static void read_disks(struct system_reader *reader, struct buffer *out)
     snapshot_number(out, SYSTEM_DISK_WRITTEN, written * SECTOR_SIZE);
 }
 
-static void read_network(struct system_reader *reader, struct buffer *out)
+void system_parse_network(struct buffer *out, char *rest)
 {
     enum { SENT_BYTES = 8 };
-    if (!proc_read_all("/proc/net/dev", &reader->text))
-        return;
     uint64_t received = 0, sent = 0;
-    char *rest = buffer_text(&reader->text);
     for (const char *line; (line = strsep(&rest, "\n"));) {
         const char *cursor = strrchr(line, ':');
         if (!cursor++ || text_after(line + strspn(line, " "), "lo:"))
@@ -178,17 +175,28 @@ static void read_network(struct system_reader *reader, struct buffer *out)
     snapshot_number(out, SYSTEM_NETWORK_OUT, sent);
 }
 
-/* Numbers with two decimals, one for each field from `field` on. */
+static void read_network(struct system_reader *reader, struct buffer *out)
+{
+    if (proc_read_all("/proc/net/dev", &reader->text))
+        system_parse_network(out, buffer_text(&reader->text));
+}
+
+void system_parse_hundredths(struct buffer *out, const char *cursor, enum system_field field,
+                             unsigned count)
+{
+    uint64_t whole, fraction;
+    for (unsigned i = 0; i < count && scan_unsigned(&cursor, &whole) && scan_char(&cursor, '.') &&
+                         scan_unsigned(&cursor, &fraction);
+         i++)
+        snapshot_number(out, field + i, whole * 100 + fraction);
+}
+
 static void read_hundredths(struct buffer *out, const char *path, const char *prefix,
                             enum system_field field, unsigned count)
 {
     char text[256];
-    const char *cursor = proc_read(path, text, sizeof text) ? text_after(text, prefix) : NULL;
-    uint64_t whole, fraction;
-    for (unsigned i = 0; cursor && i < count && scan_unsigned(&cursor, &whole) &&
-                         scan_char(&cursor, '.') && scan_unsigned(&cursor, &fraction);
-         i++)
-        snapshot_number(out, field + i, whole * 100 + fraction);
+    if (proc_read(path, text, sizeof text))
+        system_parse_hundredths(out, text_after(text, prefix) ?: "", field, count);
 }
 
 uint64_t system_read(struct system_reader *reader, struct buffer *out, struct buffer *cpus)

@@ -14,3 +14,9 @@ void system_reader_free(struct system_reader *reader);
  * What cannot be read is left out. Returns how many tasks have ever been made, or 0 if unknown.
  */
 uint64_t system_read(struct system_reader *reader, struct buffer *out, struct buffer *cpus);
+
+/* Its own parsers: of net/dev, which is used up; and of numbers with two decimals, a field for
+ * each. */
+void system_parse_network(struct buffer *out, char *rest);
+void system_parse_hundredths(struct buffer *out, const char *cursor, enum system_field field,
+                             unsigned count);

@@ -106,12 +106,11 @@ static void add_files(struct dossier *dossier, pid_t tid)
 }
 
 /* The columns of this file have fixed widths, and the names hold blanks. */
-static void add_limits(struct dossier *dossier, pid_t tid)
+void dossier_parse_limits(struct dossier *dossier, char *text)
 {
     enum { NAME_WIDTH = 25 };
-    char text[4096], soft[24], hard[24], unit[16];
+    char soft[24], hard[24], unit[16];
     add(dossier, "Limits", NULL);
-    proc_read(proc_path(tid, 0, "limits").text, text, sizeof text);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         unit[0] = '\0';
         if (!text_after(line, "Max ") || strlen(line) <= NAME_WIDTH ||
@@ -126,6 +125,13 @@ static void add_limits(struct dossier *dossier, pid_t tid)
                       *unit ? ")" : "");
         add(dossier, text_after(line, "Max ") ?: line, buffer_text(&value));
     }
+}
+
+static void add_limits(struct dossier *dossier, pid_t tid)
+{
+    char text[4096] = "";
+    proc_read(proc_path(tid, 0, "limits").text, text, sizeof text);
+    dossier_parse_limits(dossier, text);
 }
 
 static void *perform(void *state, UNUSED const void *request)

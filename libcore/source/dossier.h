@@ -19,6 +19,8 @@ struct dossier {
 };
 
 void dossier_free(void *dossier);
+/* Adds those of a limits file, whose text is used up. */
+void dossier_parse_limits(struct dossier *dossier, char *text);
 
 /* Each errand_ask(), with no request, brings one dossier. */
 struct errand *dossier_start(struct loop *loop, const struct process_label *process,

@@ -50,7 +50,7 @@ static void stop(struct recorder *recorder, int reason)
     error_set(&recorder->error, reason == EPIPE ? ERROR_GONE : ERROR_FAILED,
               "the recording to %s has stopped: %s; what was written can be replayed%s",
               recorder->file.path, reason == EAGAIN ? "it is not being taken" : strerror(reason),
-              recorder->file.displaced ? " from that name with .partial" : "");
+              recorder->file.displaced ? " from that name with .partial-*" : "");
     buffer_free(&recorder->backlog);
     callback_call(recorder->failed);
 }
@@ -112,7 +112,7 @@ static void destroy(struct recorder *recorder)
     loop_cancel(&recorder->answer);
     loop_cancel(&recorder->retry);
     close_fd(&recorder->socket);
-    private_file_close(&recorder->file);
+    private_file_close(&recorder->file, &recorder->error);
     buffer_free(&recorder->backlog);
     free(recorder);
 }
@@ -175,8 +175,9 @@ static void await_writer(struct recorder *recorder)
     child_end(recorder->writer);
 }
 
-bool recorder_close(struct recorder *recorder, struct error *error)
+bool recorder_close(struct recorder *recorder, bool spares_old, struct error *error)
 {
+    recorder->file.has_failed |= spares_old;
     recorder->failed = (struct callback){0};
     if (!recorder->file.temporary)
         recorder_add(recorder, RECORD_END, NULL, 0);

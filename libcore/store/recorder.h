@@ -19,5 +19,6 @@ void recorder_add(struct recorder *recorder, enum record_kind kind, const void *
 void recorder_add_chunk(struct recorder *recorder, const struct buffer *records);
 /* Why it has stopped, or NULL. */
 const struct error *recorder_error(const struct recorder *recorder);
-/* Ends the recording, and waits a moment for all of it to be written. False if any was lost. */
-bool recorder_close(struct recorder *recorder, struct error *error);
+/* Ends the recording, and waits a moment for all of it to be written. False if any was lost.
+ * `spares_old` brings back the file that it replaced, as its own failure would. */
+bool recorder_close(struct recorder *recorder, bool spares_old, struct error *error);

@@ -127,8 +127,9 @@ const char *debug_files_check_servers(void)
 {
     if (!*(getenv("DEBUGINFOD_URLS") ?: ""))
         return "DEBUGINFOD_URLS names no server; set it";
-    return server_function("debuginfod_find_debuginfo") ? NULL
-                                                        : "libdebuginfod is missing; install it";
+    return server_function("debuginfod_find_debuginfo")
+               ? NULL
+               : "libdebuginfod cannot be loaded; install it, and use a sample that is not static";
 }
 
 static struct image *ask_servers(const char *build_id)

@@ -81,5 +81,18 @@ source "$BATS_TEST_DIRNAME/../helpers.bash"
     [ "$(cat target)" = precious ]
     [ "$(stat -c %a hard)" = 600 ]
     grep -q '^Call graph:' hard
-    run ! compgen -G '.auscult*'
+    run ! compgen -G '*.[no][el][wd]-*'
+}
+
+@test "CAP_PERFMON and CAP_BPF are enough to trace and sample another user's process" {
+    need_bpf
+    head -c 4096 /dev/zero >data
+    start filestorm data 1000000000 0 100000
+    capable=("${as_user[@]}" --inh-caps '+perfmon,+bpf' --ambient-caps '+perfmon,+bpf')
+    "${capable[@]}" fsusage --source bpf -t 0.3 "$pid" >out
+    grep -q "openat .* $PWD/data " out
+    "${capable[@]}" scusage --source bpf --json -t 0.3 "$pid" | holds 'any(.calls[]; .call == "openat")'
+    "${capable[@]}" cat "/proc/$pid/maps" >/dev/null || return 0
+    start hotspots 60
+    "${capable[@]}" sample --format folded "$pid" 0.3 | grep -q ';main;hot_sixty'
 }

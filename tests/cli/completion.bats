@@ -48,6 +48,10 @@ fish_offers() {
         done
     done
     [ "$(bash_offers 'ptop --columns pid,ppi')" = pid,ppid ]
+    [ "$(bash_offers 'ptop -o +cpu_p')" = +cpu_percent ]
+    [ "$(bash_offers 'sample --format = sp')" = speedscope ]
+    [ "$(fish_offers 'mallocdebug --guard=b')" = --guard=before ]
+    [ "$(vmmap --complete 1 '>' '')" = files ]
 }
 
 @test "processes are offered by name or pid, unless a shell could take the name for more" {
@@ -56,6 +60,8 @@ fish_offers() {
     start antics name quux-fine
     [ "$(bash_offers 'vmmap quu')" = quux-fine ]
     [ "$(fish_offers 'ptop --why quu')" = quux-fine ]
+    [ -z "$(bash_offers 'vmmap 1 quu')" ]
+    [ "$(bash_offers 'fsusage -t 5 1 quu')" = quux-fine ]
     bash_offers "sample $pid" | grep -qx "$pid"
 }
 

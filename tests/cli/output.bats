@@ -33,10 +33,23 @@ source "$BATS_TEST_DIRNAME/../trace.bash"
             run -1 sh -c "$line small/file >/dev/null"
             [[ $output == *'No space left on device'* ]]
             [ "$(cat small/file)" = precious ]
-            run ! compgen -G 'small/.auscult*'
+            run ! compgen -G 'small/file.[no][el][wd]-*'
         done
         [ $size != 4k ] || run -2 leaks -atExit -o small/file -- leaky 0
         [ "$(cat small/file)" = precious ]
         umount small
     done
+}
+
+@test "so does a failure at the close or on stdout, and each partial file is kept" {
+    need_sampling
+    start antics threads 0
+    echo precious >file
+    for _ in 1 2; do run -1 sh -c 'ptop -b -n 1 --record file >/dev/full'; done
+    [ "$(cat file)" = precious ]
+    [ "$(compgen -G 'file.partial-*' | wc -l)" -eq 2 ]
+    # The sanitizers cannot look for leaks in a process that is traced.
+    ASAN_OPTIONS=detect_leaks=0 refuses 1 'cannot write file: No space left' \
+        strace -o /dev/null -e inject=fsync:error=ENOSPC -e inject=link,linkat:error=EPERM sample "$pid" 0.01 -file file
+    [ "$(cat file)" = precious ]
 }

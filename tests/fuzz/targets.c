@@ -7,8 +7,10 @@
 #include "libcore/collect/maps.h"
 #include "libcore/collect/mounts.h"
 #include "libcore/collect/sockets.h"
+#include "libcore/collect/system.h"
 #include "libcore/data/endpoints.h"
 #include "libcore/model/regions/classify.h"
+#include "libcore/source/dossier.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/name_list.h"
 #include "libcore/symbol/resymbolize.h"
@@ -57,6 +59,18 @@ static void parse_tables(const char *text)
     }
 }
 
+static void parse_counters(const char *text)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    AUTO_FREE char *network = alloc_text(text);
+    AUTO_FREE char *limits = alloc_text(text);
+    struct dossier *dossier = alloc_zeroed(1, sizeof *dossier);
+    system_parse_network(&out, network);
+    system_parse_hundredths(&out, text, SYSTEM_LOAD_1, 3);
+    dossier_parse_limits(dossier, limits);
+    dossier_free(dossier);
+}
+
 static void fuzz_proc(struct buffer *input)
 {
     AUTO_FREE char *text = alloc_text(input->data);
@@ -71,6 +85,7 @@ static void fuzz_proc(struct buffer *input)
     proc_add_pids(text, &pids);
     vec_free(&pids);
     parse_tables(text);
+    parse_counters(text);
     cgroup_main_path(text);
     endpoints_describe_address(&out, input->data, MIN(input->size, (size_t)MAX_DETAIL_SIZE));
     parse_regions(input);

@@ -24,6 +24,7 @@ teardown() {
     make_root
     "${inside[@]}" /auscult-rescue ptop --json -n 1 -p "$pid" | holds '.processes[0] | .name == "busybox" and .user == "0"'
     "${inside[@]}" /auscult-rescue vmmap --json "$pid" | holds 'any(.regions[]; .type == "text" and .path == "/busybox")'
+    "${inside[@]}" /auscult-rescue fsusage --source ptrace -- /busybox test ! -e /süß | grep -q ' /süß '
     "${inside[@]}" /auscult-rescue sample "$pid" 0.2 >out
     grep -q '(in busybox)' out
     for source in bpf tracefs ptrace; do

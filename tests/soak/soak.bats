@@ -42,6 +42,11 @@ END
     soak scusage scusage -b --json "$churn" "$pid"
     soak vmmap vmmap --watch 0.2 "$pid"
     soak sample sample "$churn" $((seconds + 60)) 10
+    soak by-tracefs fsusage --source tracefs "$churn"
+    open 100 40 "exec ptop -d 0.5"
+    soaking[view]=$(screen display -p '#{pane_pid}')
+    start nice antics churn 50
+    soak by-ptrace fsusage --source ptrace "$pid"
     start nice mallocdebug --history 8 -- hoard churn 1
     started+=("$pid")
     soak mallochistory mallochistory --record /dev/null "$pid"
@@ -51,11 +56,12 @@ END
         [ $((SECONDS % 5)) -ne 0 ] || leaks "$pid" >/dev/null
         sleep 2
     done
+    # The view keeps ten minutes of history, and so is still filling that.
     status=0
     for tool in "${!soaking[@]}"; do
         kill "${soaking[$tool]}"
-        wait "${soaking[$tool]}" || { cat "$tool.err" && status=1; }
-        is_flat "$tool" 1024 || status=1
+        [ "$tool" = view ] || wait "${soaking[$tool]}" || { cat "$tool.err" && status=1; }
+        is_flat "$tool" "$([ "$tool" = view ] && echo 8192 || echo 1024)" || status=1
     done
     is_flat logged 4096 && [ $status -eq 0 ]
 }
@@ -67,7 +73,7 @@ nothing_is_left() {
 
 # usage: survives COMMAND...: each is given the pid, in turn.
 survives() {
-    local commands=("$@") signals=(KILL KILL TERM INT)
+    local commands=("$@") signals=(KILL KILL KILL KILL KILL KILL TERM INT) signal status reached=0
     need_namespace
     mkdir tracefs && mount -t tracefs none tracefs
     mounts=$(cat /proc/self/mountinfo)
@@ -77,15 +83,19 @@ survives() {
     RANDOM=1
     for ((round = 0; round < kills; round++)); do
         # shellcheck disable=SC2086
-        ${commands[round % $#]} "$pid" >/dev/null 2>&1 3>&- &
+        ${commands[round % $#]} "$pid" >out 2>err 3>&- &
         sleep "0.$(printf %03d $((RANDOM % (round % 2 ? 400 : 40))))"
         # A shell's background job ignores SIGINT until the tool has started.
-        kill -"${signals[RANDOM % 4]}" $! && sleep 0.02
+        signal=${signals[RANDOM % 8]} status=0
+        kill -"$signal" $! 2>/dev/null && sleep 0.02
         kill -TERM $! 2>/dev/null || true
-        wait $! || true
+        wait $! || status=$?
+        [[ $status =~ ^(0|130|137|143)$ ]] || grep -q interrupted err || { echo "status $status" && cat err && false; }
+        [ ! -s out ] && ! grep -q 'attached to' err || reached=$((reached + 1))
         eventually nothing_is_left
         state_is "$pid" '[RS]'
     done
+    [ $reached -gt $((kills / 10)) ]
     eventually grep -qv " $(cut -d' ' -f14,15 "/proc/$pid/stat") " "/proc/$pid/stat"
     scusage --source tracefs -- true >/dev/null
     eventually sh -c '! ls tracefs/instances | cat - tracefs/dynamic_events | grep auscult'
@@ -97,11 +107,11 @@ survives() {
 }
 
 @test "the same for fsusage" {
-    survives 'fsusage --source '{bpf,tracefs,ptrace}
+    survives 'fsusage -v --source '{bpf,tracefs,ptrace}
 }
 
 @test "the same for scusage" {
-    survives 'scusage -b --source '{bpf,tracefs,ptrace}
+    survives 'scusage -v -b --source '{bpf,tracefs,ptrace}
 }
 
 @test "the same for vmmap" {
@@ -109,7 +119,7 @@ survives() {
 }
 
 @test "the same for sample" {
-    survives 'sample --source '{perf,ptrace,ptrace}
+    survives 'sample -v --source '{perf,ptrace,ptrace}
 }
 
 @test "the same for the heap tools" {

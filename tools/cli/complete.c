@@ -66,7 +66,10 @@ static void add_values(struct offer *offer, const struct tool_option *option)
 {
     const char *comma = strrchr(offer->typed, ',');
     AUTO_FREE char *choices = alloc_text(option->choices ?: "");
-    offer->kept = comma ? (size_t)(comma - offer->typed) + 1 : 0;
+    if (comma)
+        offer->kept = (size_t)(comma - offer->typed) + 1;
+    else if (option->columns)
+        offer->kept += strspn(offer->typed + offer->kept, "+-") > 0;
     for (char *rest = choices, *choice; (choice = strsep(&rest, " "));)
         add_word(offer, choice, "");
     for (size_t i = 0; option->columns && i < option->columns->count; i++) {
@@ -78,37 +81,65 @@ static void add_values(struct offer *offer, const struct tool_option *option)
         add_processes(offer);
 }
 
-/* The option that a word is, if it awaits a value. */
-static const struct tool_option *awaiting(const struct tool_option *options, const char *word)
+/* The option that a word is, up to any equals sign, if it can have a value. */
+static const struct tool_option *find_option(const struct tool_option *options, const char *word)
 {
     const char *name = word + strspn(word, "-");
+    const size_t length = strcspn(name, "=");
     for (; *word == '-' && options->parse; options++)
-        if (option_awaits_value(options) &&
-            (name[0] && !name[1] ? options->letter == name[0]
-                                 : options->name && strcmp(options->name, name) == 0))
+        if (options->argument && (length == 1 ? options->letter == name[0]
+                                              : options->name && strlen(options->name) == length &&
+                                                    strncmp(options->name, name, length) == 0))
             return options;
     return NULL;
 }
 
-void complete(struct buffer *out, const struct tool_option *options, bool takes_process,
-              char **words, size_t count)
+/* What the words before the last say of it. bash makes an equals sign a word of its own. */
+struct position {
+    const struct tool_option *option; /* whose value it is */
+    size_t operands;
+    const char *kind; /* if it is none of ours */
+};
+
+static struct position find_position(const struct tool_option *options, char **words, size_t count)
 {
-    struct offer offer = {out, count ? words[count - 1] : ""};
+    struct position position = {0};
     for (size_t i = 0; i + 1 < count; i++) {
-        if (strcmp(words[i], "--") == 0) {
-            buffer_add_text(out, i + 2 == count ? "command\n" : "files\n");
-            return;
-        }
+        const char *word = words[i];
+        const struct tool_option *option = find_option(options, word);
+        if (strcmp(word, "--") == 0)
+            return (struct position){.kind = i + 2 == count ? "command" : "files"};
+        if (strcmp(word, "=") == 0)
+            continue;
+        position.kind = strpbrk(word, "<>") && !word[strspn(word, "<>&012")] ? "files" : NULL;
+        position.operands += *word != '-' && !position.option;
+        position.option = option && !strchr(word, '=') &&
+                                  (option_awaits_value(option) || strcmp(words[i + 1], "=") == 0)
+                              ? option
+                              : NULL;
     }
-    const struct tool_option *option = count > 1 ? awaiting(options, words[count - 2]) : NULL;
-    const bool is_file = option && is_one_of(option->argument, " FILE PATH PATTERN REPORT SAVED ");
-    buffer_add_text(out, is_file ? "files\n" : "words\n");
-    if (option) {
-        add_values(&offer, option);
-    } else if (*offer.typed == '-' || !takes_process) {
+    return position;
+}
+
+void complete(struct buffer *out, const struct tool_option *options, size_t processes, char **words,
+              size_t count)
+{
+    struct offer offer = {out, count && strcmp(words[count - 1], "=") != 0 ? words[count - 1] : ""};
+    struct position position = find_position(options, words, count);
+    const char *sign = strchr(offer.typed, '=');
+    if (sign && !position.option && (position.option = find_option(options, offer.typed)))
+        offer.kept = (size_t)(sign - offer.typed) + 1;
+    if (position.option && is_one_of(position.option->argument, " FILE PATH PATTERN REPORT SAVED "))
+        position.kind = "files";
+    buffer_printf(out, "%s\n", position.kind ?: "words");
+    if (position.kind)
+        return;
+    if (position.option) {
+        add_values(&offer, position.option);
+    } else if (*offer.typed == '-' || !processes) {
         add_options(&offer, options);
         add_options(&offer, common_options);
-    } else {
+    } else if (position.operands < processes) {
         add_processes(&offer);
     }
 }

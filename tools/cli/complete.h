@@ -10,6 +10,7 @@
 /*
  * `words` follow the tool's name, up to the one being typed. The first line says what that is:
  * "files", "command", or "words", and then each of those has a line, with any help after a tab.
+ * `processes` is how many of the operands are such.
  */
-void complete(struct buffer *out, const struct tool_option *options, bool takes_process,
-              char **words, size_t count);
+void complete(struct buffer *out, const struct tool_option *options, size_t processes, char **words,
+              size_t count);

@@ -158,8 +158,8 @@ bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
     bool succeeded = feed_start(feed, run->loop, &follow->request, &follow->targets, &run->error) &&
                      run_to_end(&follower);
     if (follower.recorder)
-        succeeded &=
-            recorder_close(follower.recorder, succeeded ? &run->error : &(struct error){0});
+        succeeded &= recorder_close(follower.recorder, run->file.has_failed,
+                                    succeeded ? &run->error : &(struct error){0});
     buffer_free(&follower.chunk);
     buffer_free(&follower.scratch);
     return succeeded;

@@ -152,8 +152,10 @@ static void choose_locale(void)
 {
     if (setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0)
         return;
-    if (isatty(STDOUT_FILENO) || !setlocale(LC_CTYPE, "C.UTF-8"))
+    if (isatty(STDOUT_FILENO) || !setlocale(LC_CTYPE, "C.UTF-8")) {
         setlocale(LC_CTYPE, "C");
+        text_passes_utf8 = !isatty(STDOUT_FILENO);
+    }
 }
 
 static void watch_signals(struct run *run)
@@ -177,7 +179,11 @@ static bool perform(const struct tool *tool, struct run *run, int argc, char **a
 {
     struct error error;
     if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
-        complete(&run->out, tool->options, !tool->has_no_operands, argv + 2, (size_t)argc - 2);
+        complete(&run->out, tool->options,
+                 tool->has_no_operands    ? 0
+                 : tool->has_many_targets ? SIZE_MAX
+                                          : 1,
+                 argv + 2, (size_t)argc - 2);
         return true;
     }
     if (!options_parse(tool->options, argc, argv, &run->line, &error))
@@ -210,11 +216,11 @@ int tool_main(const struct tool *tool, int argc, char **argv)
         run.error.kind = run.output_closed ? run.error.kind : ERROR_NONE;
         run_flush(&run);
     }
+    private_file_close(&run.file, run.error.kind ? &(struct error){0} : &run.error);
     if (run.error.kind) {
         run_notice("%s", run.error.text);
         run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : tool->failure_status ?: STATUS_FAILURE;
     }
-    private_file_close(&run.file);
     buffer_free(&run.out);
     loop_free(run.loop);
     return run.status;

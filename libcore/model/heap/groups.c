@@ -19,6 +19,7 @@ static bool is_library_code(const struct place *place)
     const struct function *function = place->function;
     const char *name = function->name ?: "", *scope = strstr(name, "std::");
     if (!function->module || module_is_libc(function->module) ||
+        text_after(text_base_name(function->module->path), "ld-linux") ||
         text_after(text_base_name(function->module->path), "libstdc++") ||
         strcmp(text_base_name(function->module->path), LEDGER_LIBRARY) == 0)
         return true;

@@ -130,12 +130,12 @@ void monitor_set_interval(struct monitor *monitor, int64_t interval_ns)
     monitor_touch_up(monitor);
 }
 
-bool monitor_stop(struct monitor *monitor, struct error *error)
+bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error)
 {
     loop_cancel(&monitor->timer);
     errand_stop(monitor->scanner);
     replay_close(monitor->replay);
     history_free(&monitor->history);
     machine_free(&monitor->machine);
-    return !monitor->recorder || recorder_close(monitor->recorder, error);
+    return !monitor->recorder || recorder_close(monitor->recorder, spares_old, error);
 }

@@ -42,4 +42,4 @@ bool monitor_start(struct monitor *monitor, struct error *error);
 void monitor_touch_up(struct monitor *monitor);
 void monitor_set_interval(struct monitor *monitor, int64_t interval_ns);
 /* Fails if the recording is not whole. */
-bool monitor_stop(struct monitor *monitor, struct error *error);
+bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error);

@@ -70,7 +70,7 @@ static void save(void *data)
     else
         error_set(&saving->error, ERROR_FAILED, "cannot write %s: %s; the old settings stand",
                   saving->path, strerror(errno));
-    private_file_close(&file);
+    private_file_close(&file, &saving->error);
 }
 
 bool settings_save(const struct settings *settings, struct buffer *path, struct error *error)
