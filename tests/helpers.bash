@@ -106,7 +106,7 @@ sleeps_in() {
 }
 
 has_ended() {
-    [ ! -e "/proc/$1" ] || state_is "$1" Z
+    state_is "$1" Z 2>/dev/null || [ ! -e "/proc/$1" ]
 }
 
 # Whether a jq test is true of each JSON value on stdin, of which there must be some.

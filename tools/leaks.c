@@ -126,15 +126,11 @@ static bool run_command(struct run *run)
         run_flush(run);
     if (run->error.kind || (run->error = exits.error).kind)
         return false;
-    if (status < 0)
-        return fail(&run->error, ERROR_FAILED,
-                    "interrupted; the command is left running, as process %d", supervisor.pid);
     if (!exits.has_scanned_command)
-        return fail(
-            &run->error, ERROR_FAILED,
-            "the command ended with status %d, and could not be scanned: it was killed, or it "
-            "executed a program without our library",
-            status);
+        return fail(&run->error, ERROR_FAILED,
+                    "the command ended with status %d, and could not be scanned: it was killed, "
+                    "lost our library in an exec, or could not reach us",
+                    status);
     if (status)
         run_notice("the command failed, with status %d", status);
     run->status = run->status ?: status ? STATUS_FAILURE : 0;

@@ -41,9 +41,10 @@ static bool take_last_look(struct supervisor *self, const struct process_label *
     return is_held = true;
 }
 
+/* Only someone who has quit the view wants to leave it running. */
 static void let_command_end(UNUSED void *context)
 {
-    if (!is_held)
+    if (replay_path || !follow.has_begun || (follow.live && !is_held && !loop_was_interrupted()))
         return;
     warden_dismiss(supervisor.warden);
     supervisor_await(&supervisor, (struct target *)session_first_target(whole->feed.session));
@@ -58,7 +59,8 @@ static bool follow_allocations(struct run *run)
     supervisor.hold = take_last_look;
     const bool succeeded = (replay_path || supervisor_launch(&supervisor, &follow.targets)) &&
                            follow_feed(run, &whole->feed, &follow);
-    if (succeeded && (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
+    if (succeeded && whole->allocations.looks &&
+        (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
         const struct allocations_report report = {
             &whole->allocations, session_targets_text(whole->feed.session), MEASURE_PEAK,
             .lists_all = lists_all, .width = run_width(run)};
@@ -75,10 +77,7 @@ static bool run_plainly(struct run *run)
         return false;
     if (isatty(STDERR_FILENO) && !supervisor.uses_gdb)
         run_notice("process %d is logged, for heap, leaks and mallochistory", supervisor.pid);
-    const int status = supervisor_await(&supervisor, targets.items.items);
-    if (status < 0)
-        run_notice("the command is left running, as process %d", supervisor.pid);
-    run->status = MAX(status, 0);
+    run->status = supervisor_await(&supervisor, targets.items.items);
     return true;
 }
 

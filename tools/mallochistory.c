@@ -48,7 +48,10 @@ static bool report_allocations(struct run *run)
     follow.request = whole->feed.class->request;
     follow.request.replay_path = replay_path;
     follow.request.wishes.once = follow.is_brief = !follow.live && !follow.record_path;
-    const bool succeeded = follow_feed(run, &whole->feed, &follow);
+    const bool succeeded =
+        follow_feed(run, &whole->feed, &follow) &&
+        (whole->allocations.looks || follow.live ||
+         fail(&run->error, ERROR_FAILED, "the log was never read, so there are no counts"));
     if (succeeded && !follow.live && !follow.record_path) {
         report.allocations = &whole->allocations;
         report.target = session_targets_text(whole->feed.session);

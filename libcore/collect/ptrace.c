@@ -105,15 +105,18 @@ bool ptrace_fail(pid_t pid, pid_t tid, struct error *error)
 
 /* A transfer that has begun returns what it has done so far, and the program may not expect that.
  */
-static bool may_be_half_done(const struct task_position *position, const struct syscall *call)
+static bool may_be_half_done(const struct thread_facts *facts, const struct syscall *call)
 {
+    const struct task_position *position = &facts->position;
     static const char *const transfers[] = {"writev", "sendmsg",    "sendmmsg", "sendfile",
                                             "splice", "sendfile64", "vmsplice", "pwritev2"};
     const int flags = syscall_argument(call, 'N');
     if (flags >= 0 && position->arguments[flags] & MSG_WAITALL)
         return true;
     if (syscall_is(call, "write") || syscall_is(call, "sendto"))
-        return position->arguments[2] > PIPE_BUF;
+        return position->arguments[2] > (facts->kind == WAIT_PIPE_FULL ? PIPE_BUF : 1);
+    if (syscall_is(call, "recvmmsg"))
+        return position->arguments[2] > 1 && !(position->arguments[3] & MSG_WAITFORONE);
     for (size_t i = 0; i < COUNT_OF(transfers); i++)
         if (syscall_is(call, transfers[i]))
             return true;
@@ -124,7 +127,7 @@ bool ptrace_would_harm(const struct thread_facts *facts, const struct syscall *c
 {
     return facts->unreadable || facts->state == 'D' || facts->kind == WAIT_FUSE ||
            facts->kind == WAIT_NFS ||
-           (facts->state == 'S' && facts->has_position && may_be_half_done(&facts->position, call));
+           (facts->state == 'S' && facts->has_position && may_be_half_done(facts, call));
 }
 
 static enum stop_kind kind_of(const siginfo_t *info)

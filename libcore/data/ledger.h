@@ -154,6 +154,7 @@ enum ledger_call {
     LEDGER_FREE,
     LEDGER_REALLOC_FREE,
     LEDGER_DELETE,
+    LEDGER_KEPT, /* the realloc that was logged as freeing it has failed */
     LEDGER_CALLS,
 };
 

@@ -99,3 +99,11 @@ bool region_can_be_matched(const struct region *region)
 {
     return region_has_file(region) || text_after(region->path ?: "", "[anon_shmem:");
 }
+
+bool region_is_shared_anonymously(const struct region *region)
+{
+    const char *path = region->path ?: "";
+    return region->shared && region->protection & PROTECT_WRITE &&
+           (text_after(path, "/dev/zero") || text_after(path, "/memfd:") ||
+            text_after(path, "/SYSV") || text_after(path, "[anon_shmem:"));
+}

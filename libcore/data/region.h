@@ -114,6 +114,8 @@ const char *region_map_text(struct region_map *map, const char *format, ...) PRI
 /* Private memory that no file backs, and that the kernel has no word of its own for. */
 bool region_is_blank(const struct region *region);
 
+/* Writable shared memory that no file of the user's backs. */
+bool region_is_shared_anonymously(const struct region *region);
 /* Whether its device and inode tell what it maps. Files like anon_inode:[io_uring] all have one. */
 bool region_can_be_matched(const struct region *region);
 

@@ -55,6 +55,13 @@ void still_read(const struct still *still, uint64_t address, void *out, size_t s
 /* To this, what was not copied cannot be read. */
 struct memory still_memory(const struct still *still);
 
+static inline uint64_t run_word(const struct memory_copy *run, size_t index)
+{
+    uint64_t word;
+    memcpy(&word, run->bytes + index * sizeof word, sizeof word);
+    return word;
+}
+
 /* An aligned word. *hint makes it quick to go through neighbours. */
 static inline uint64_t still_word(const struct still *still, uint64_t address,
                                   const struct memory_copy **hint)

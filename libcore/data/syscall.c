@@ -171,3 +171,12 @@ const char *errno_name(int number)
         return internal[number - FIRST_INTERNAL_ERRNO];
     return number ? strerrorname_np(number) : NULL;
 }
+
+bool syscall_maps_memory(const struct syscall *call)
+{
+    static const char *const names[] = {"brk", "mmap", "munmap", "mremap", "mprotect", "madvise"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (syscall_is(call, names[i]))
+            return true;
+    return false;
+}

@@ -133,3 +133,6 @@ const char *errno_name(int number);
 /* Names by number, generated from the kernel's headers. */
 extern const char *const native_syscall_names[SYSCALL_NUMBERS];
 extern const char *const compat_syscall_names[SYSCALL_NUMBERS];
+
+/* Whether it is one of those with which an allocator changes its mappings. */
+bool syscall_maps_memory(const struct syscall *call);

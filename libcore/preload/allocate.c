@@ -60,21 +60,22 @@ static void *run_out(void)
 }
 
 /* Pointers that are left over in a block would hide leaks. */
-static void fill_fresh(const struct ledger_block *block)
+static void fill_fresh(const struct ledger_block *block, size_t from)
 {
     /* Knowing a bound, gcc would use an instruction that is slow to start. */
     static volatile const size_t cleared_bytes = CLEARED_BYTES;
+    const size_t size = block->size - MIN(from, (size_t)block->size);
     if (settings.flags & LEDGER_SCRIBBLES)
-        memset(pointer_to(block->address), BYTE_FRESH, block->size);
+        memset(pointer_to(block->address + from), BYTE_FRESH, size);
     else
-        memset(pointer_to(block->address), 0, MIN((size_t)block->size, (size_t)cleared_bytes));
+        memset(pointer_to(block->address + from), 0, MIN(size, (size_t)cleared_bytes));
 }
 
 static bool enter(struct ledger_block *block, enum ledger_call call)
 {
     fill_guard(block->address - ledger_guard_before(block), ledger_guard_before(block));
     fill_guard(block->address + block->size, block->guard_after);
-    sites_add(block);
+    sites_add(block, call != LEDGER_KEPT);
     if (blocks_add(block, call))
         return true;
     sites_remove(block);
@@ -92,7 +93,7 @@ void *allocate(size_t size, size_t alignment, enum ledger_call call, const struc
         !take_from_beneath(&block, alignment, call == LEDGER_CALLOC))
         return run_out();
     if (call != LEDGER_CALLOC)
-        fill_fresh(&block);
+        fill_fresh(&block, 0);
     if (enter(&block, call))
         return pointer_to(block.address);
     give_back(&block);
@@ -171,10 +172,12 @@ void *reallocate(void *memory, size_t size, const struct caller *caller)
     void *resized = beneath.realloc(memory_of(&block), block.lead + size + LEDGER_GUARD_SIZE);
     if (resized) {
         block.address = (uintptr_t)resized + block.lead;
+        const size_t old_size = block.size;
         block.size = size & LEDGER_MAX_SIZE;
         block.site = site;
+        fill_fresh(&block, old_size);
     }
-    if (!enter(&block, LEDGER_REALLOC)) {
+    if (!enter(&block, resized ? LEDGER_REALLOC : LEDGER_KEPT)) {
         alarm_say("there is no memory left for its log");
         abort();
     }

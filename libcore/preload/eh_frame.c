@@ -1,7 +1,7 @@
 /*
  * The part of DWARF's call frame information that a compiler's ordinary frames need. libunwind
  * would do, but it is several times slower, and loading it can take over the program's C++
- * exceptions. The tables are the program's own, and are trusted as its exceptions trust them.
+ * exceptions. The tables are the program's own, and are trusted to be well formed.
  */
 
 #include <string.h>

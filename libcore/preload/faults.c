@@ -72,12 +72,25 @@ EXPORTED int sigaction(int number, const struct sigaction *action, struct sigact
     return action ? watch() : 0;
 }
 
-/* glibc has it under both names. */
-EXPORTED sighandler_t signal(int number, sighandler_t handler)
+static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags)
 {
     struct sigaction old;
-    if (number != SIGSEGV || !is_watching)
-        return ssignal(number, handler);
-    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, &old);
-    return old.sa_handler;
+    return sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = (int)flags},
+                     &old) == 0
+               ? old.sa_handler
+               : SIG_ERR;
+}
+
+/* glibc has each of these under a second name. Strict ISO C gets the second of them. */
+EXPORTED sighandler_t signal(int number, sighandler_t handler)
+{
+    return number == SIGSEGV && is_watching ? set_handler(number, handler, SA_RESTART)
+                                            : ssignal(number, handler);
+}
+
+EXPORTED sighandler_t __sysv_signal(int number, sighandler_t handler)
+{
+    return number == SIGSEGV && is_watching
+               ? set_handler(number, handler, SA_RESETHAND | SA_NODEFER)
+               : sysv_signal(number, handler);
 }

@@ -72,17 +72,27 @@ OPERATOR(void, delete_sized_aligned_array, "_ZdaPvm" ALIGNED, void *memory, UNUS
 OPERATOR(void, delete_aligned_array_quietly, "_ZdaPv" ALIGNED NOTHROW, void *memory, size_t alignment) { delete_aligned_array(memory, alignment); }
 /* clang-format on */
 
-/* The forms that do not throw have to catch, so they are left to the standard library's. */
-#define QUIET_NEW(name, symbol)                                                                    \
+/* The program may have replaced it. */
+static bool is_ours(const void *function)
+{
+    struct dl_find_object found, own;
+    return _dl_find_object((void *)function, &found) == 0 &&
+           _dl_find_object(&settings, &own) == 0 && found.dlfo_link_map == own.dlfo_link_map;
+}
+
+/* The forms that do not throw have to catch, so all but the easy case is left to the library's. */
+#define QUIET_NEW(name, symbol, alignment, is_easy)                                                \
     OPERATOR(void *, name, symbol, size_t size, size_t second, size_t third)                       \
     {                                                                                              \
         static any_new *found;                                                                     \
-        if (!FETCH(found))                                                                         \
+        void *memory = (is_easy) ? allocate(size, alignment, LEDGER_NEW, CALLER) : NULL;           \
+        if (!memory && !FETCH(found))                                                              \
             PUBLISH(found, standard(symbol));                                                      \
-        return FETCH(found)(size, second, third);                                                  \
+        return memory ?: FETCH(found)(size, second, third);                                        \
     }
 
-QUIET_NEW(new_quietly, "_Znwm" NOTHROW)
-QUIET_NEW(new_array_quietly, "_Znam" NOTHROW)
-QUIET_NEW(new_aligned_quietly, "_Znwm" ALIGNED NOTHROW)
-QUIET_NEW(new_aligned_array_quietly, "_Znam" ALIGNED NOTHROW)
+QUIET_NEW(new_quietly, "_Znwm" NOTHROW, 0, is_ours(new_plain))
+QUIET_NEW(new_array_quietly, "_Znam" NOTHROW, 0, is_ours(new_plain) && is_ours(new_array))
+QUIET_NEW(new_aligned_quietly, "_Znwm" ALIGNED NOTHROW, second, is_ours(new_aligned))
+QUIET_NEW(new_aligned_array_quietly, "_Znam" ALIGNED NOTHROW, second,
+          is_ours(new_aligned) && is_ours(new_aligned_array))

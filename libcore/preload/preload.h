@@ -145,6 +145,21 @@ static inline const struct rule *rules_find(uintptr_t address)
 /* The loader's last act in unloading a module is to free its link map. */
 void rules_note_loader_free(const void *memory);
 
+/* readable.c: code that switches stacks may have unwind tables that lead off the end of one. */
+
+/* Around the stack pointer of this thread's latest walk. */
+extern PER_THREAD struct readable {
+    uintptr_t start, end;
+} readable;
+
+bool readable_probe(uintptr_t sp, uintptr_t end);
+
+/* Whether a stack can be read from that pointer up to `end`. */
+static inline bool is_known_readable(uintptr_t sp, uintptr_t end)
+{
+    return sp >= readable.start && end <= readable.end;
+}
+
 /* stacks.c */
 
 /* The registers of a function's caller, as the call will leave them. */
@@ -166,8 +181,8 @@ struct ledger_site *stacks_find_site(struct ledger_stack *stack, uint32_t size_c
 /* sites.c: the counts. */
 
 uint32_t sites_lane(void);
-/* Sets its ordinal. */
-void sites_add(struct ledger_block *block);
+/* A new one gets its ordinal; any other is only put back. */
+void sites_add(struct ledger_block *block, bool is_new);
 void sites_remove(const struct ledger_block *block);
 
 /* blocks.c: the live blocks, and the history of all. */
@@ -192,6 +207,10 @@ bool guard_owns(uintptr_t address);
 void alarm_say(const char *format, ...) PRINTF(1);
 void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
                  const struct caller *caller);
+
+/* redirect.c */
+
+void redirect_libc(void);
 
 /* faults.c */
 

@@ -52,15 +52,17 @@ static void charge(uint64_t bytes)
     }
 }
 
-void sites_add(struct ledger_block *block)
+void sites_add(struct ledger_block *block, bool is_new)
 {
     struct ledger_site *site = block->site;
     const uint64_t size = block->size;
     struct lane *lane = open_site(site);
     site->live = (struct ledger_amount){site->live.blocks + 1, site->live.bytes + size};
-    site->total = (struct ledger_amount){site->total.blocks + 1, site->total.bytes + size};
     site->specimen = site->specimen ?: block->address;
-    block->ordinal = (uint32_t)site->total.blocks;
+    if (is_new) {
+        site->total = (struct ledger_amount){site->total.blocks + 1, site->total.bytes + size};
+        block->ordinal = (uint32_t)site->total.blocks;
+    }
     if (size > lane->credit_bytes)
         charge(size - lane->credit_bytes);
     lane->credit_bytes -= MIN(size, lane->credit_bytes);

@@ -32,6 +32,7 @@ struct shortcut {
     uintptr_t pc;
     uintptr_t fp_offset; /* 1 more than from sp, if the walk went by that register; else 0 */
     uint32_t unloadings, count;
+    uintptr_t reach; /* from sp */
     struct check checks[];
 };
 
@@ -69,6 +70,7 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
                 (struct check){(int32_t)(fp_place - caller->sp), -1, fp - caller->sp};
         const uintptr_t above = (step->counts_from_fp ? fp : sp) + (uintptr_t)step->size;
         if (!rule->is_known || above < sp || above - caller->sp >= LARGEST_FRAME ||
+            !(is_known_readable(caller->sp, above) || readable_probe(caller->sp, above)) ||
             (!step->return_offset && (depth > 1 || !caller->link)))
             break;
         const uintptr_t return_place = above + (uintptr_t)step->return_offset;
@@ -79,6 +81,8 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
         if (step->fp_offset)
             fp = word_at(fp_place = above + (uintptr_t)step->fp_offset);
         sp = above;
+        if (trail)
+            trail->reach = above - caller->sp;
         if (!pc)
             return depth;
     }
@@ -90,7 +94,8 @@ static bool leads_here(const struct shortcut *shortcut, const struct caller *cal
 {
     const uintptr_t sp = caller->sp;
     if (!shortcut || shortcut->pc != caller->pc || shortcut->unloadings != FETCH(unloadings) ||
-        (shortcut->fp_offset && shortcut->fp_offset != caller->fp - sp + 1))
+        (shortcut->fp_offset && shortcut->fp_offset != caller->fp - sp + 1) ||
+        !is_known_readable(sp, sp + shortcut->reach))
         return false;
 #pragma GCC unroll 4
     for (const struct check *check = shortcut->checks; check != shortcut->checks + shortcut->count;

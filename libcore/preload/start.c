@@ -32,19 +32,34 @@ static void each_lock(lock_action *action)
     store_each_lock(action);
 }
 
+void lock_streams(void) __asm__("_IO_list_lock");
+void unlock_streams(void) __asm__("_IO_list_unlock");
+
+/* fork goes on to lock the list of streams, whose holder may be waiting for a thread that
+ * allocates. */
 static void before_fork(void)
 {
     holds_all_locks = !__libc_single_threaded;
-    if (holds_all_locks)
+    if (holds_all_locks) {
+        lock_streams();
         each_lock(pthread_mutex_lock);
+    }
 }
 
+/* In the child, glibc has already reset the lock of the streams. */
 static void after_fork(void)
 {
     if (holds_all_locks)
         each_lock(pthread_mutex_unlock);
     holds_all_locks = false;
     known_thread_id = 0;
+}
+
+static void after_fork_in_parent(void)
+{
+    if (holds_all_locks)
+        unlock_streams();
+    after_fork();
 }
 
 static void call_at_exit(UNUSED void *unused)
@@ -82,6 +97,7 @@ static void read_settings(void)
 
 int add_exit_handler(void (*function)(void *), void *argument,
                      void *library) __asm__("__cxa_atexit");
+int add_quick_exit_handler(void (*function)(void *), void *library) __asm__("__cxa_at_quick_exit");
 void *glibc_malloc(size_t size) __asm__("__libc_malloc");
 
 bool start_slowly(void)
@@ -109,7 +125,7 @@ bool start_slowly(void)
         guard_start();
         faults_start();
     }
-    pthread_atfork(before_fork, after_fork, after_fork);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork);
     PUBLISH(has_started, true);
     return true;
 }
@@ -119,4 +135,7 @@ __attribute__((constructor)) static void construct(void)
 {
     start();
     add_exit_handler(call_at_exit, NULL, NULL);
+    add_quick_exit_handler(call_at_exit, NULL);
+    if (!beneath.is_foreign)
+        redirect_libc();
 }

@@ -81,6 +81,15 @@ with_glibc() {
     refuses 1 'corrupt at 0x.*freed twice' heap "$pid"
 }
 
+@test "a sound heap that only looks odd is read whole" {
+    need_attach
+    start hoard misleading
+    leaks_are 0 0 "$pid"
+    heap --json "$pid" | holds '.notes == [] and (.arenas[1] | .blocks == 1 and .bytes >= 1048576)'
+    start env MALLOC_MMAP_THRESHOLD_=0 leaky 60
+    heap --json "$pid" | holds '.blocks == 22 and .arenas[0].system_bytes == 0'
+}
+
 @test "what cannot be read is refused, and mallocdebug is offered" {
     need_attach
     start env LD_PRELOAD="$(jemalloc)" leaky 60

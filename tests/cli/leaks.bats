@@ -65,6 +65,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     [[ ${lines[0]} == ready* ]]
     leaks_are 17 8200 -atExit -- sh -c 'exec leaky 0'
     leaks_are 0 0 -atExit -- true
+    leaks_are 1 33 -atExit -- misuse regrown
     run -1 leaks -atExit --children --json -o report -- sh -c 'leaky 0; leaky 0; true'
     [ "$(jq -c 'select(.name == "leaky") | .leaked_bytes' report | xargs)" = '8200 8200' ]
     run -2 leaks -atExit -- false

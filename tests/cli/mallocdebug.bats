@@ -25,6 +25,25 @@ catches() {
     [ "$(mallocdebug --guard --record recording -- misuse forks)" = survived ]
 }
 
+@test "a switched stack, and libc's own free through ctypes, do no harm" {
+    [ "$(mallocdebug -- misuse switched)" = survived ]
+    mallocdebug -- /usr/bin/python3 -c 'from ctypes import *; libc = CDLL("libc.so.6")
+libc.strdup.restype = libc.malloc.restype = c_void_p
+libc.free(c_void_p(libc.strdup(b"text"))); CDLL(None).free(c_void_p(libc.malloc(9)))'
+}
+
+@test "a signal to end is passed on, and a log that was never read gives no counts" {
+    for option in --history=1 --summary; do
+        start_logged $option -- leaky 60
+        kill "$job"
+        status=0
+        wait "$job" || status=$?
+        [ $status -eq 143 ]
+        has_ended "$pid"
+    done
+    [ "$(mallocdebug --json -- env -i true 2>/dev/null | jq '.total_blocks > 0')" != false ]
+}
+
 @test "a child has a log of its own, after a fork and after an exec" {
     # shellcheck disable=SC2016
     start_logged -- bash -c '(echo "ready $BASHPID"; read -rt 60 <> <(:)); :'
@@ -92,6 +111,10 @@ catches() {
     catches 139 'use after free at .* read_byte .* 5 bytes into a freed block .* make .* and freed .* discard ' --guard -- misuse stale
     catches 134 'overrun .* as the block was freed .* 10 bytes after' --guard -- misuse write 31
     catches 139 '^handled .*overrun at' --guard -- misuse handled
+    echo '#include <signal.h>
+#include <stdlib.h>
+int main(void) { signal(SIGSEGV, exit); return ((volatile char *)malloc(16))[16]; }' | gcc -std=c99 -xc - -o strict
+    catches 139 'overrun at' --guard -- ./strict
     [ "$(mallocdebug --guard -- misuse write 20)" = survived ]
 }
 

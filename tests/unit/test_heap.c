@@ -26,6 +26,21 @@ TEST(each_byte_of_an_arena_is_told)
     assert_int_equal(graph.leaks.items->bytes, 88);
 }
 
+TEST(only_a_mapped_chunk_that_malloc_counts_is_a_block)
+{
+    for (uint64_t pages = 0; pages <= 2; pages++) {
+        AUTO_FREE struct toy_heap *toy = toy_heap_new();
+        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(heap_free) struct heap heap = {0};
+        toy_heap_furnish(toy);
+        *toy_at(toy, TOY_PARAMETERS - 2 * WORD) = *toy_at(toy, TOY_PARAMETERS - WORD) =
+            pages * TOY_PAGE_SIZE;
+        assert_true(arenas_walk(&still, &toy_glibc, &heap, &(struct error){0}));
+        assert_int_equal(heap.blocks.count, pages ? 5 : 4);
+        assert_int_equal(heap.missing_bytes, pages == 2 ? TOY_PAGE_SIZE : 0);
+    }
+}
+
 TEST(a_damaged_heap_fails_or_has_blocks_in_order)
 {
     size_t failures = 0;
@@ -199,6 +214,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_byte_of_an_arena_is_told),
+        cmocka_unit_test(only_a_mapped_chunk_that_malloc_counts_is_a_block),
         cmocka_unit_test(a_damaged_heap_fails_or_has_blocks_in_order),
         cmocka_unit_test(the_index_finds_what_a_search_does),
         cmocka_unit_test(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds),

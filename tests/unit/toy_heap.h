@@ -66,6 +66,8 @@ static inline void toy_heap_furnish(struct toy_heap *toy)
     *toy_at(toy, cache + 128) = first;
     *toy_at(toy, first) = second ^ first >> 12;
     *toy_at(toy, second) = second >> 12;
+    *toy_at(toy, first + WORD) = *toy_at(toy, second + WORD) = *toy_at(toy, TOY_ROOT - WORD) =
+        0x9e3779b97f4a7c15;
     *toy_at(toy, TOY_ARENA + ARENA_FAST_BINS + WORD) = fast - CHUNK_HEADER;
     *toy_at(toy, fast) = fast >> 12;
     *toy_at(toy, freed) = *toy_at(toy, freed + WORD) = bin;

@@ -10,6 +10,8 @@
  *   peak            has had 3,000,000 bytes for a while; prints an address that was "reused"
  *   blocked         is in the middle of a write to a full pipe
  *   corrupt HOW     size, cache, loop, links or top; prints the "damaged" address
+ *   misleading      has guard pages in blocks, data that looks like malloc's, and a coroutine
+ *                   on a local array; nothing is leaked
  *   sbrk            has moved the break itself
  *   pairs N THREADS times N pairs of malloc and free at a depth of 16 frames, and exits
  */
@@ -22,6 +24,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "tests/workloads/named.h"
@@ -230,6 +233,7 @@ NAMED static void mode_peak(void)
     slots[3][0] = filled(50000);
     first_owner();
     printf("reused %p\n", slots[0][0] = reallocarray(NULL, 1, 72));
+    slots[0][1] = realloc(slots[0][0], (size_t)1 << 46);
 }
 
 static void mode_blocked(void)
@@ -266,6 +270,39 @@ static void mode_corrupt(void)
     } else {
         poke(last, 625, UINTPTR_MAX);
     }
+}
+
+static void rest(void)
+{
+    for (be_ready();;)
+        pause();
+}
+
+NAMED static void *resume_below(ucontext_t *coroutine)
+{
+    void *volatile kept[64] = {filled(77)};
+    ucontext_t here;
+    swapcontext(&here, coroutine);
+    return kept[0];
+}
+
+static void mode_misleading(void)
+{
+    const size_t page = (size_t)getpagesize();
+    uintptr_t *like_cache = slots[0][0] = calloc(1, 640);
+    uintptr_t *like_chunk =
+        mmap(NULL, 4 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char stack[65536] = "";
+    ucontext_t coroutine;
+    like_cache[0] = 1;
+    like_cache[16] = (uintptr_t)strdup("no cached block");
+    like_chunk[1] = 2 * page + 2;
+    mprotect(slots[0][1] = aligned_alloc(page, 2 * page), page, PROT_NONE);
+    mprotect(slots[0][2] = aligned_alloc(page, 1 << 20), page, PROT_NONE);
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&coroutine, rest, 0);
+    slots[0][3] = resume_below(&coroutine);
 }
 
 static void mode_sbrk(void)
@@ -312,9 +349,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"random", mode_random},   {"churn", mode_churn},     {"list", mode_list},
-                 {"places", mode_places},   {"grow", mode_grow},       {"peak", mode_peak},
-                 {"blocked", mode_blocked}, {"corrupt", mode_corrupt}, {"sbrk", mode_sbrk}};
+    } modes[] = {{"random", mode_random},        {"churn", mode_churn},     {"list", mode_list},
+                 {"places", mode_places},        {"grow", mode_grow},       {"peak", mode_peak},
+                 {"blocked", mode_blocked},      {"corrupt", mode_corrupt}, {"sbrk", mode_sbrk},
+                 {"misleading", mode_misleading}};
     static char output[BUFSIZ];
     setvbuf(stdout, output, _IOLBF, sizeof output);
     argument = argc > 2 ? argv[2] : "0";

@@ -9,8 +9,11 @@
  *   scribbled            prints a fresh byte, a cleared one and a freed one
  *   many COUNT           has so many blocks at once, and then maps some memory itself
  *   family               checks each allocating function, and loses a block from each
- *   forks                forks while threads allocate, and has the children allocate
- *   plugins PATH...      loads, calls and unloads each, and then prints "ready PID" and waits
+ *   forks                forks while threads allocate and use streams, and has the children
+ * allocate switched             allocates on a stack of its own, of which its unwind tables know
+ * nothing regrown              loses a block whose address is left where realloc grows another;
+ * quick_exit plugins PATH...      loads, calls and unloads each, and then prints "ready PID" and
+ * waits
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -159,10 +162,29 @@ static void *allocate_for_ever(void *unused)
     return NULL;
 }
 
+static void *read_for_ever(void *file)
+{
+    for (char *line = NULL; file; line = NULL) {
+        rewind(file);
+        CHECK(getline(&line, &(size_t){0}, file) > 0);
+        discard(line);
+    }
+    return NULL;
+}
+
+static void *flush_for_ever(void *unused)
+{
+    while (!unused)
+        fflush(NULL);
+    return NULL;
+}
+
 static void mode_forks(void)
 {
     pthread_t thread;
-    for (int i = 0; i < 3; i++)
+    pthread_create(&thread, NULL, read_for_ever, fmemopen("line\n", 5, "r"));
+    pthread_create(&thread, NULL, flush_for_ever, NULL);
+    for (int i = 0; i < 2; i++)
         pthread_create(&thread, NULL, allocate_for_ever, NULL);
     for (int i = 0, status; i < 100; i++) {
         char *block = make(100);
@@ -171,6 +193,46 @@ static void mode_forks(void)
         CHECK(wait(&status) > 0 && WEXITSTATUS(status) == 7);
         discard(block);
     }
+    /* exit would wait for the streams. */
+    _exit(write(STDOUT_FILENO, "survived\n", 9) < 0);
+}
+
+NAMED static void allocate_and_exit(void)
+{
+    for (int i = 0; i < 100; i++)
+        discard(make(1));
+    exit(puts("survived") < 0);
+}
+
+NAMED static void mode_switched(void)
+{
+    enum { SIZE = 1 << 17 };
+    char *stack = mmap(NULL, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(stack, SIZE, PROT_READ | PROT_WRITE);
+#ifdef __x86_64__
+    __asm__ volatile("mov %0, %%rsp; call *%1" : : "r"(stack + SIZE), "r"(allocate_and_exit));
+#else
+    __asm__ volatile("mov sp, %0; blr %1" : : "r"(stack + SIZE), "r"(allocate_and_exit));
+#endif
+}
+
+NAMED static void regrow(void)
+{
+    static void *volatile kept;
+    char *lost = make(33), *small = make(2000);
+    char *volatile *former = (char **)make(2000);
+    kept = make(2000);
+    former[50] = lost;
+    discard((void *)former);
+    CHECK((*(void **)kept = realloc(small, 3500)) != NULL);
+}
+
+static void mode_regrown(void)
+{
+    regrow();
+    for (volatile char dead[8192], *next = dead; next < dead + sizeof dead; next++)
+        *next = 0;
+    quick_exit(0);
 }
 
 static void mode_plugins(void)
@@ -191,11 +253,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"write", mode_write},    {"read", mode_read},       {"linger", mode_linger},
-                 {"stale", mode_stale},    {"twice", mode_twice},     {"inside", mode_inside},
-                 {"wild", mode_wild},      {"handled", mode_handled}, {"scribbled", mode_scribbled},
-                 {"many", mode_many},      {"family", mode_family},   {"forks", mode_forks},
-                 {"plugins", mode_plugins}};
+    } modes[] = {
+        {"write", mode_write},     {"read", mode_read},         {"linger", mode_linger},
+        {"stale", mode_stale},     {"twice", mode_twice},       {"inside", mode_inside},
+        {"wild", mode_wild},       {"handled", mode_handled},   {"scribbled", mode_scribbled},
+        {"many", mode_many},       {"family", mode_family},     {"forks", mode_forks},
+        {"plugins", mode_plugins}, {"switched", mode_switched}, {"regrown", mode_regrown}};
     arguments = argv + 2;
     offset = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {

@@ -1,5 +1,6 @@
 #include "tools/cli/supervisor.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "libcore/base/parse.h"
@@ -96,11 +97,14 @@ int supervisor_await(struct supervisor *supervisor, struct target *target)
     struct watch *exit = loop_on_readable(loop, target->pidfd, loop_quitter(loop));
     target_release(target);
     loop_ignore_ctrl_c(true);
-    while (!pidfd_has_exited(target->pidfd) && !loop_was_interrupted())
+    while (!pidfd_has_exited(target->pidfd)) {
+        if (loop_was_interrupted())
+            kill(target->process.id.pid, SIGTERM);
         loop_run(loop);
+    }
     loop_ignore_ctrl_c(false);
     loop_cancel(&exit);
-    return target_exit_status(target);
+    return MAX(target_exit_status(target), 0);
 }
 
 void supervisor_close(struct supervisor *supervisor)

@@ -25,7 +25,7 @@ struct supervisor {
 option_parser option_guard, option_scribble, option_history;
 
 bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets);
-/* Releases the command if need be, and waits for it. Returns its status, or -1 if we were stopped.
+/* Releases the command if need be, and returns its status. A signal to end is passed on as SIGTERM.
  */
 int supervisor_await(struct supervisor *supervisor, struct target *target);
 void supervisor_close(struct supervisor *supervisor);

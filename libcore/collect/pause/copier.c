@@ -10,7 +10,6 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/private_file.h"
-#include "libcore/base/text.h"
 #include "libcore/collect/maps.h"
 #include "libcore/collect/pages.h"
 #include "libcore/collect/pause/hold.h"
@@ -83,18 +82,13 @@ static bool read_regions(struct copier *copier)
            process_fail_gone(&copier->request->process, &copier->report->error);
 }
 
-/* Shared memory that no file of the user's backs is the process's own too. */
 static bool may_hold_pointers(const struct region *region)
 {
-    const char *path = region->path ?: "";
     if (!(region->protection & PROTECT_READ) || region->is_device)
         return false;
-    if (!region->shared)
-        return region->use.anonymous_bytes || region->use.swapped_bytes ||
-               region->use.hugetlb_bytes;
-    return region->protection & PROTECT_WRITE && memory_in_use(&region->use) &&
-           (text_after(path, "/dev/zero") || text_after(path, "/memfd:") ||
-            text_after(path, "/SYSV") || text_after(path, "[anon_shmem:"));
+    if (region->shared)
+        return region_is_shared_anonymously(region) && memory_in_use(&region->use);
+    return region->use.anonymous_bytes || region->use.swapped_bytes || region->use.hugetlb_bytes;
 }
 
 static void add_range(range_list *ranges, uint64_t start, uint64_t end)

@@ -14,16 +14,6 @@
 
 enum { NUDGE_US = 20 };
 
-static bool is_about_memory(const struct task_position *position)
-{
-    static const char *const names[] = {"brk", "mmap", "munmap", "mremap", "mprotect", "madvise"};
-    const struct syscall *call = syscall_find(syscall_id(position->number, false));
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (syscall_is(call, names[i]))
-            return true;
-    return false;
-}
-
 static void note_stop(const struct hold *hold, struct held_thread *thread)
 {
     struct task_position position = {0};
@@ -32,7 +22,8 @@ static void note_stop(const struct hold *hold, struct held_thread *thread)
     thread->grip = GRIP_HELD;
     thread->sp = position.sp;
     thread->is_busy = range && range_has(*range, position.pc) &&
-                      (!position.in_call || is_about_memory(&position));
+                      (!position.in_call ||
+                       syscall_maps_memory(syscall_find(syscall_id(position.number, false))));
 }
 
 /* A signal is passed on, and the thread stops again before its handler begins. */

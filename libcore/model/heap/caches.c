@@ -2,7 +2,7 @@
 
 #include "libcore/model/heap/walker.h"
 
-enum { FAST_BINS = 10, CACHE_BINS = 64, FIRST_WITH_MASKED_LINKS = 32 };
+enum { FAST_BINS = 10, CACHE_BINS = 64, FIRST_WITH_MASKED_LINKS = 32, FIRST_WITH_RANDOM_KEY = 34 };
 
 /* In a block's `contents`, meanwhile. */
 enum { IS_CACHED = 1, IS_FAST };
@@ -40,15 +40,31 @@ static bool mark_list(struct walker *walker, uint64_t head, size_t bin, uint32_t
     return true;
 }
 
+/* A cached block's second word is its cache or, later, a random number that libc keeps. */
+static bool has_key(struct walker *walker, const struct block *cache, uint64_t member)
+{
+    const struct range data = walker->glibc->data;
+    const uint64_t key = word_at(walker, member + WORD);
+    if (walker->glibc->minor_version < FIRST_WITH_RANDOM_KEY)
+        return key == cache->address;
+    for (uint64_t at = page_end(data.start, WORD);
+         !walker->cache_key && key > UINT32_MAX && key != UINT64_MAX && at < data.end; at += WORD)
+        if (word_at(walker, at) == key && !region_map_find(&walker->still->map, key))
+            walker->cache_key = key;
+    return key && key == walker->cache_key;
+}
+
 /*
  * An empty cache has no shape to be known by, but then nothing depends on it either. One stray head
- * is what taking a block with a damaged link leaves.
+ * is what taking a block with a damaged link leaves. A low threshold gives a cache a page.
  */
-static bool is_thread_cache(const struct walker *walker, const struct block *block)
+static bool is_thread_cache(struct walker *walker, const struct block *block)
 {
     struct thread_cache cache;
-    size_t strays = 0, members = 0;
-    if (block->size - sizeof cache >= LEAST_CHUNK || block->contents)
+    size_t strays = 0, members = 0, keyed = 0;
+    if ((block->size - sizeof cache >= LEAST_CHUNK &&
+         block->size != walker->still->page_size - CHUNK_HEADER) ||
+        block->contents)
         return false;
     still_read(walker->still, block->address, &cache, sizeof cache);
     for (size_t bin = 0; bin < CACHE_BINS && strays <= 1; bin++) {
@@ -56,7 +72,9 @@ static bool is_thread_cache(const struct walker *walker, const struct block *blo
         members += is_member;
         strays += !is_member && (cache.counts[bin] || cache.entries[bin]);
     }
-    return members && strays <= (members > 1);
+    for (size_t bin = 0; members && strays <= (members > 1) && bin < CACHE_BINS; bin++)
+        keyed += cache.counts[bin] && has_key(walker, block, cache.entries[bin]);
+    return keyed;
 }
 
 static bool mark_all(struct walker *walker)

@@ -1,6 +1,8 @@
 /* Only a stack whose bounds are known has a dead part: a coroutine's may have live data below it.
  */
 
+#include <signal.h>
+
 #include "libcore/model/heap/graph.h"
 #include "libcore/model/regions/glibc.h"
 
@@ -46,18 +48,51 @@ static void add_unused_stack(struct heap *heap, const struct still *still,
     }
 }
 
+/*
+ * A coroutine, or a signal's handler, may run on an array in a frame, above frames that still live.
+ * Some stack_t then says so: a start below the stack pointer, flags, and a size that reaches above
+ * it. Below the stack pointer much else looks like that, so there the flags have to be sound too.
+ */
+static void spare_hosts(const struct still *still, range_list *dead)
+{
+    enum { LEAST_GUEST = 2048, LARGEST_GUEST = 4 << 20 };
+    ranges_settle(dead);
+    if (!dead->count)
+        return;
+    const struct range all = {dead->items[0].start, dead->items[dead->count - 1].end};
+    AUTO_FREE bool *is_host = alloc_zeroed(dead->count, sizeof *is_host);
+    vec_each (run, &still->runs) {
+        for (size_t i = 0; i + 2 < run->size / sizeof(uint64_t); i++) {
+            const uint64_t start = run_word(run, i), size = run_word(run, i + 2);
+            const struct range *part =
+                range_has(all, start) && size < LARGEST_GUEST ? ranges_next(dead, start) : NULL;
+            if (part && start > part->start && start + size > part->end + RED_ZONE &&
+                (!range_has(*part, run->address + i * sizeof(uint64_t)) ||
+                 (uint32_t)run_word(run, i + 1) <= SS_ONSTACK))
+                is_host[part - dead->items] |= size >= LEAST_GUEST;
+        }
+    }
+    for (size_t i = 0; i < dead->count; i++)
+        dead->items[i].end = is_host[i] ? dead->items[i].start : dead->items[i].end;
+}
+
 void heap_add_dead_stacks(struct heap *heap, const struct still *still)
 {
     AUTO_MAP struct map used = {0};
+    range_list dead = {0};
     bool knows_all = true;
     vec_each (thread, &still->threads) {
         const struct range stack = stack_of(still, thread);
         if (range_has(stack, thread->sp))
-            vec_push(&heap->inert, (struct range){stack.start, thread->sp - RED_ZONE});
+            vec_push(&dead, (struct range){stack.start, thread->sp - RED_ZONE});
         knows_all &= thread->sp != 0;
         map_put(&used, region_map_index(&still->map, thread->sp));
         map_put(&used, region_map_index(&still->map, thread->descriptor));
     }
+    spare_hosts(still, &dead);
+    vec_each (part, &dead)
+        vec_push(&heap->inert, *part);
+    vec_free(&dead);
     vec_each (region, &still->map.regions) {
         const size_t index = (size_t)(region - still->map.regions.items);
         if (knows_all && index && !region[-1].protection && region_is_blank(region) &&

@@ -3,7 +3,7 @@
 struct finder {
     uint64_t address, margin;
     life_list *lives;
-    struct map open;   /* by address: 1 more than the index of a life without a release */
+    struct map latest; /* by address: the index of its life */
     struct map stacks; /* by site */
 };
 
@@ -18,28 +18,35 @@ static uint64_t distance(uint64_t address, uint64_t start, uint64_t size)
 static struct life *add_life(struct finder *finder, uint64_t address, uint64_t size, uint32_t stack)
 {
     const struct ledger_event unknown = {address, size & LEDGER_MAX_SIZE, .stack = stack};
-    map_put(&finder->open, address)->number = finder->lives->count + 1;
+    map_put(&finder->latest, address)->number = finder->lives->count;
     return vec_push(finder->lives, (struct life){unknown, {.stack = NO_STACK}});
+}
+
+static struct life *find_latest(struct finder *finder, uint64_t address)
+{
+    const union map_value *index = map_find(&finder->latest, address);
+    return index && finder->lives->items ? &finder->lives->items[index->number] : NULL;
 }
 
 static struct life *find_open(struct finder *finder, uint64_t address)
 {
-    const union map_value *index = map_find(&finder->open, address);
-    return index ? &finder->lives->items[index->number - 1] : NULL;
+    struct life *life = find_latest(finder, address);
+    return life && !life->release.tid ? life : NULL;
 }
 
 static void take_event(void *context, const struct ledger_event *event)
 {
     struct finder *finder = context;
-    if (distance(finder->address, event->address, event->size) > finder->margin)
+    const uint64_t address = event->address;
+    if (distance(finder->address, address, event->size) > finder->margin)
         return;
-    if (event->call < LEDGER_FREE) {
-        add_life(finder, event->address, event->size, NO_STACK)->allocation = *event;
-        return;
-    }
-    (find_open(finder, event->address) ?: add_life(finder, event->address, event->size, NO_STACK))
-        ->release = *event;
-    map_remove(&finder->open, event->address);
+    if (event->call < LEDGER_FREE)
+        add_life(finder, address, event->size, NO_STACK)->allocation = *event;
+    else if (event->call != LEDGER_KEPT)
+        (find_open(finder, address) ?: add_life(finder, address, event->size, NO_STACK))->release =
+            *event;
+    else if (find_latest(finder, address))
+        find_latest(finder, address)->release = (struct ledger_event){.stack = NO_STACK};
 }
 
 static void take_block(void *context, const struct ledger_block *block)
@@ -83,7 +90,7 @@ void lives_find(struct logbook *book, uint64_t address, uint64_t margin, life_li
         vec_push(lives, **life);
     vec_free(&order);
     vec_free(&found);
-    map_free(&finder.open);
+    map_free(&finder.latest);
     map_free(&finder.stacks);
 }
 

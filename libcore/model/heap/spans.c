@@ -1,4 +1,4 @@
-/* Where malloc's memory is: its arenas by their shape, their heaps, and the blocks mapped apart. */
+/* Where malloc's memory is: its arenas by their shape and their heaps. */
 
 #include "libcore/model/heap/walker.h"
 #include "libcore/model/regions/glibc.h"
@@ -43,7 +43,7 @@ static uint64_t find_parameters(struct walker *walker, uint64_t top, uint64_t sy
         const uint64_t base = word_at(walker, at), largest = word_at(walker, at + 2 * WORD);
         const uint64_t chunk =
             MAX(page_end(largest + WORD, CHUNK_ALIGNMENT), (uint64_t)LEAST_CHUNK);
-        if (base && top - base < system_bytes &&
+        if ((system_bytes ? base && top - base < system_bytes : !base && largest > LEAST_CHUNK) &&
             word_at(walker, at + WORD) == chunk / CHUNK_ALIGNMENT - 1 && largest <= 1032 &&
             word_at(walker, at - 2 * WORD) <= word_at(walker, at - WORD))
             return at;
@@ -51,12 +51,12 @@ static uint64_t find_parameters(struct walker *walker, uint64_t top, uint64_t sy
     return 0;
 }
 
-static bool is_mapped(const struct walker *walker, struct range range)
+/* A block may have pages that cannot be read, such as the guard of a coroutine's stack. */
+bool walker_is_mapped(const struct walker *walker, struct range range)
 {
     const struct region *region;
     for (uint64_t at = range.start; at < range.end; at = region->end)
-        if (!(region = region_map_find(&walker->still->map, at)) ||
-            !(region->protection & PROTECT_READ))
+        if (!(region = region_map_find(&walker->still->map, at)))
             return false;
     return range.start < range.end;
 }
@@ -64,16 +64,16 @@ static bool is_mapped(const struct walker *walker, struct range range)
 static bool add_main_span(struct walker *walker, uint64_t arena, uint64_t *mapped_bytes)
 {
     const uint64_t system_bytes = word_at(walker, arena + ARENA_SYSTEM_BYTES);
-    if (!system_bytes)
-        return true;
     if (word_at(walker, arena) >> ARENA_FLAGS * 8 & IS_SCATTERED)
         return fail(walker->error, ERROR_UNFIT, "its main heap is in pieces that cannot be found");
     const uint64_t at = find_parameters(walker, word_at(walker, arena + ARENA_TOP), system_bytes);
     const uint64_t base = word_at(walker, at);
     const struct range whole = {base, base + system_bytes};
-    if (!at || !is_mapped(walker, whole))
+    *mapped_bytes = at ? word_at(walker, at - 2 * WORD) : 0;
+    if (!system_bytes)
+        return true;
+    if (!at || !walker_is_mapped(walker, whole))
         return walker_fail(walker, arena, "the main arena does not match its memory");
-    *mapped_bytes = word_at(walker, at - 2 * WORD);
     vec_push(&walker->spans, (struct span){whole, page_end(base, CHUNK_ALIGNMENT), ENDS_WITH_TOP});
     return true;
 }
@@ -90,7 +90,7 @@ static bool add_heaps(struct walker *walker, uint64_t arena, struct map *seen)
     do {
         const struct range whole = {heap, heap + word_at(walker, heap + 2 * WORD)};
         if (arena_of_heap(walker, heap) != arena || map_put(seen, heap)->number++ ||
-            !is_mapped(walker, whole))
+            !walker_is_mapped(walker, whole))
             return walker_fail(walker, heap, "a heap's header is damaged");
         const uint64_t first = range_has(whole, arena) ? arena + ARENA_SIZE : heap + header_size;
         vec_push(&walker->spans,
@@ -98,57 +98,6 @@ static bool add_heaps(struct walker *walker, uint64_t arena, struct map *seen)
         end = ENDS_WITH_FENCE;
     } while ((heap = word_at(walker, heap + WORD)));
     return true;
-}
-
-/* memalign moves the chunk up, and leaves the first header behind, which realloc then outdates. */
-static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
-{
-    const uint64_t page_size = walker->still->page_size, head = word_at(walker, start + WORD);
-    if (word_at(walker, start) || head % page_size != IS_MAPPED || head == IS_MAPPED)
-        return (struct span){0};
-    struct span span = {{start, start + head - IS_MAPPED}, start, IS_ONE_MAPPED_CHUNK};
-    for (uint64_t alignment = LEAST_CHUNK; alignment && alignment < head; alignment *= 2) {
-        uint64_t chunk = page_end(start + CHUNK_HEADER, alignment) - CHUNK_HEADER;
-        chunk += chunk - start < LEAST_CHUNK ? alignment : 0;
-        if (word_at(walker, chunk) == chunk - start &&
-            (chunk + word_at(walker, chunk + WORD)) % page_size == IS_MAPPED) {
-            span.first = chunk;
-            span.whole.end = chunk + chunk_size(walker, chunk);
-            break;
-        }
-    }
-    return span.whole.end >= span.first + LEAST_CHUNK && is_mapped(walker, span.whole)
-               ? span
-               : (struct span){0};
-}
-
-/* Returns how many bytes they have. */
-static uint64_t add_mapped_chunks(struct walker *walker)
-{
-    const struct still *still = walker->still;
-    range_list taken = {0};
-    uint64_t bytes = 0, next = 0;
-    vec_each (span, &walker->spans)
-        vec_push(&taken, span->whole);
-    ranges_settle(&taken);
-    vec_each (run, &still->runs) {
-        for (next = MAX(next, run->address); next < run->address + run->size;) {
-            const struct range *other = ranges_next(&taken, next);
-            const struct region *region = region_map_find(&still->map, next);
-            struct span span = {0};
-            if (other && other->start <= next)
-                span.whole.end = page_end(other->end, still->page_size);
-            else if (region && !region_has_file(region) && !region->shared)
-                span = find_mapped_chunk(walker, next);
-            if (span.first && (!other || span.whole.end <= other->start)) {
-                vec_push(&walker->spans, span)->arena = (uint32_t)walker->heap->arenas.count;
-                bytes += span.whole.end - span.whole.start;
-            }
-            next = MAX(span.whole.end, next + still->page_size);
-        }
-    }
-    vec_free(&taken);
-    return bytes;
 }
 
 static int compare_spans(const void *left, const void *right)
@@ -176,13 +125,8 @@ bool walker_find_spans(struct walker *walker)
             return false;
     } while ((arena = word_at(walker, arena + ARENA_NEXT)) != main);
 
-    /* Only malloc's own count can tell its headers from data that looks like them. */
-    const uint64_t found_bytes = mapped_bytes ? add_mapped_chunks(walker) : 0;
-    if (found_bytes > mapped_bytes)
-        return fail(walker->error, ERROR_UNFIT, "its large blocks cannot be told from other data");
-    heap->missing_bytes = mapped_bytes - found_bytes;
-    if (found_bytes)
-        vec_push(&heap->arenas, (struct arena){0});
+    if (mapped_bytes)
+        walker_add_mapped_chunks(walker, mapped_bytes);
     vec_sort(&walker->spans, compare_spans);
     for (size_t i = 1; i < walker->spans.count; i++)
         if (walker->spans.items[i].whole.start < walker->spans.items[i - 1].whole.end)

@@ -37,6 +37,7 @@ struct walker {
     struct error *error;
     const struct memory_copy *hint;
     VEC(struct span) spans;
+    uint64_t cache_key; /* 0 until it is known */
 };
 
 static inline uint64_t word_at(struct walker *walker, uint64_t address)
@@ -51,6 +52,9 @@ static inline uint64_t chunk_size(struct walker *walker, uint64_t chunk)
 
 bool walker_fail(struct walker *walker, uint64_t address, const char *what);
 
+bool walker_is_mapped(const struct walker *walker, struct range range);
+/* What cannot be found of that total is left as ordinary memory, and counted as missing. */
+void walker_add_mapped_chunks(struct walker *walker, uint64_t total_bytes);
 /* Finds the arenas, and their spans in ascending order. */
 bool walker_find_spans(struct walker *walker);
 /* Takes the blocks that only look as if they were in use out of the list. */

@@ -39,6 +39,11 @@ static bool add_remedy(struct heap_scan *scan, const struct error *reason)
 static void note_doubts(struct heap_scan *scan)
 {
     size_t unstopped = 0;
+    uint64_t unseen_bytes = 0;
+    vec_each (region, &scan->still.map.regions)
+        if (region_is_shared_anonymously(region))
+            unseen_bytes += region->use.virtual_bytes -
+                            MIN(memory_in_use(&region->use), region->use.virtual_bytes);
     vec_each (thread, &scan->still.threads)
         unstopped += !thread->was_stopped;
     if (unstopped)
@@ -47,6 +52,12 @@ static void note_doubts(struct heap_scan *scan)
               "register "
               "there points to counts as leaked",
               unstopped, unstopped == 1 ? " was" : "s were");
+    if (unseen_bytes && scan->graph.leaks.count)
+        DOUBT(
+            scan,
+            "%" PRIu64
+            " bytes of its shared memory are not mapped in, as after a fork, and were not searched",
+            unseen_bytes);
     if (scan->still.has_blur)
         DOUBT(scan, "such a thread ran during the copy, which may not be of one instant");
     if (scan->heap.missing_bytes && !scan->stacks)
@@ -101,7 +112,6 @@ static void examine(struct heap_scan *scan, struct scan_wishes wishes)
                                   still_memory(&scan->still)};
     atlas_place(scan->reader->atlas, &scan->still.map);
     appraise_heap(&appraiser, &scan->still, &scan->heap);
-    note_doubts(scan);
     if (!wishes.finds_leaks)
         return;
     heap_add_dead_stacks(&scan->heap, &scan->still);
@@ -128,8 +138,10 @@ static void *perform(void *state, UNUSED const void *request)
             ledger_reader_look(scan->reader, &scan->error) &&
             (scan->process = scan->reader->process, find_blocks(scan, tries == TRIES));
         scan->still.pause_ns = pause_ns += scan->still.pause_ns;
-        if (is_found)
+        if (is_found) {
             examine(scan, scanner->wishes);
+            note_doubts(scan);
+        }
         reader_close(&scan->reader->atlas->tracker.reader);
         if (is_found || scan->error.kind != ERROR_AMBIGUOUS || tries == TRIES)
             return scan;

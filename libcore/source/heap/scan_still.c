@@ -53,7 +53,7 @@ static bool plan_copy(const struct heap_scan *scan, struct pause_request *reques
                 room >> 20);
 }
 
-/* Keeps only the threads that a stop would harm. */
+/* Keeps only the threads that a stop would harm. Those that queue for the mmap lock soon get it. */
 static void find_spared(struct task_reader *reader, facts_list *threads,
                         struct pause_request *request)
 {
@@ -61,7 +61,8 @@ static void find_spared(struct task_reader *reader, facts_list *threads,
     thread_probe_list(threads, request->process.id.pid);
     thread_probe(reader, threads, true);
     vec_each (facts, threads) {
-        if (!facts->denied && facts->state && ptrace_would_harm(facts, wait_call(facts))) {
+        if (!facts->denied && facts->state && !syscall_maps_memory(wait_call(facts)) &&
+            ptrace_would_harm(facts, wait_call(facts))) {
             vec_push(&request->spared, facts->tid);
             threads->items[kept++] = *facts;
         }
