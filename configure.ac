@@ -14,6 +14,12 @@ AM_CONDITIONAL([ON_X86], [test "$host_cpu" = x86_64])
 AC_PROG_CC
 dnl clang warns where it is asked to unroll a loop whose length it does not know.
 AC_CHECK_DECL([__clang__], [AC_SUBST([CLANG_WARNINGS], [-Wno-pass-failed])])
+dnl mallocdebug's library is on the path of every malloc, and its small functions lie in many files.
+AC_MSG_CHECKING([whether $CC optimizes at link time])
+plain_cflags=$CFLAGS
+CFLAGS="$CFLAGS -flto"
+AC_LINK_IFELSE([AC_LANG_PROGRAM()], [AC_SUBST([LTO_CFLAGS], [-flto]) AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+CFLAGS=$plain_cflags
 AC_PROG_CPP
 AC_PROG_SED
 AM_PROG_AR

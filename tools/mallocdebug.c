@@ -91,12 +91,12 @@ static bool debug(struct run *run)
     if ((supervisor.uses_gdb && follows) ||
         (replay_path && (follow.record_path || supervisor.settings.flags)))
         return fail(&run->error, ERROR_USAGE, "those do not go together; see --help");
-    if (follow.record_path && strcmp(follow.record_path, "-") == 0 &&
-        (follow.live || summarizes || json))
+    const bool records_to_stdout = follow.record_path && strcmp(follow.record_path, "-") == 0;
+    if (records_to_stdout && (follow.live || summarizes || json))
         return fail(&run->error, ERROR_USAGE,
                     "the recording would mix with the output; give it a file");
     supervisor.run = run;
-    supervisor.is_live = follow.live;
+    supervisor.is_quiet = follow.live || records_to_stdout;
     const bool succeeded = (follows ? follow_allocations : run_plainly)(run);
     supervisor_close(&supervisor);
     return succeeded;

@@ -4,6 +4,7 @@
 
 #include "libcore/collect/procfs.h"
 #include "libcore/data/registers.h"
+#include "libcore/data/still.h"
 
 /* The registers to ask of perf events, as a mask of their numbers there. */
 extern const uint64_t arch_perf_register_mask;
@@ -18,6 +19,9 @@ static inline bool arch_position_is_compat(const struct task_position *position)
 {
     return position->sp && (position->sp | position->pc) <= UINT32_MAX;
 }
+
+/* The bytes of NT_PRFPREG that a function has to preserve. */
+extern const struct range arch_kept_vectors;
 
 /* These are for a thread that we have stopped by ptrace. */
 bool arch_read_stopped_registers(pid_t tid, struct registers *registers);

@@ -18,6 +18,9 @@ static const struct abi abi = {
 
 const uint64_t arch_perf_register_mask = (UINT64_C(1) << PERF_REG_ARM64_MAX) - 1;
 
+/* v8 to v15. */
+const struct range arch_kept_vectors = {128, 256};
+
 struct registers arch_registers_from_perf(const uint64_t *values, bool compat)
 {
     struct registers registers = {.abi = &abi};

@@ -15,6 +15,8 @@ static const struct abi abis[] = {
 const uint64_t arch_perf_register_mask =
     ((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8;
 
+const struct range arch_kept_vectors = {0};
+
 struct registers arch_registers_from_perf(const uint64_t *values, bool compat)
 {
     /* DWARF's numbers for ax, bx, cx, dx, si, di, bp, sp, ip and r8 to r15. */

@@ -32,8 +32,9 @@ struct stack {
 /* One that it does not have is empty, as is any in a list that is NULL. */
 static inline struct stack stack_list_get(const struct stack_list *list, uint64_t number)
 {
+    static const struct frame none;
     if (!list || number >= list->ends.count || !list->frames.count)
-        return (struct stack){0};
+        return (struct stack){&none, 0};
     const size_t first = number ? list->ends.items[number - 1] : 0;
     return (struct stack){list->frames.items + first, list->ends.items[number] - first};
 }

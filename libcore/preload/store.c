@@ -28,6 +28,9 @@ static bool add_pool(struct supply *supply, size_t least, bool is_history)
                      ? MAP_FAILED
                      : mmap(NULL, size, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* History is written from end to end, so large pages save faults and waste nothing. */
+    if (pool != MAP_FAILED && is_history && size > FIRST_POOL_SIZE)
+        madvise(pool, size, MADV_HUGEPAGE);
     errno = saved_errno;
     if (pool == MAP_FAILED)
         return false;

@@ -174,6 +174,7 @@ int main(void) { signal(SIGSEGV, exit); return ((volatile char *)malloc(16))[16]
     mallocdebug --replay recording --json | cmp live -
     holds '.total_blocks >= 5020 and any(.stacks[]; .bytes == 7000 and .stack[1].function == "leak_singles")' <live
     mallochistory --replay "$TESTS_DIR/fixtures/mallocdebug-v1.recording" -callTree | grep -Eq '^ +7000 +10 +leak_singles '
+    mallocdebug --record - -- leaky 0 | mallochistory --replay - --json | holds '.bytes > 8200'
     refuses 1 'replay it with mallocdebug' fsusage --replay recording
     refuses 1 'replay it with fsusage' mallochistory --replay "$TESTS_DIR/fixtures/fsusage-v1.recording"
 }

@@ -42,13 +42,6 @@ NAMED static void *filled(size_t size)
     return memset(malloc(size), 0x11, size);
 }
 
-NAMED static void wipe_stack(void)
-{
-    volatile char dead[16384];
-    for (size_t i = 0; i < sizeof dead; i++)
-        dead[i] = 0;
-}
-
 static void be_ready(void)
 {
     wipe_stack();

@@ -151,8 +151,7 @@ NAMED static void mode_family(void)
     discard(same), discard(page), discard(NULL);
     CHECK(errno == EDOM);
     lose_one_of_each();
-    for (volatile char dead[8192], *next = dead; next < dead + sizeof dead; next++)
-        *next = 0;
+    wipe_stack();
 }
 
 static void *allocate_for_ever(void *unused)
@@ -230,8 +229,7 @@ NAMED static void regrow(void)
 static void mode_regrown(void)
 {
     regrow();
-    for (volatile char dead[8192], *next = dead; next < dead + sizeof dead; next++)
-        *next = 0;
+    wipe_stack();
     quick_exit(0);
 }
 

@@ -6,3 +6,11 @@
 #else
 #define NAMED __attribute__((noinline))
 #endif
+
+/* Overwrites the dead stack, where copies of lost pointers linger. */
+NAMED __attribute__((unused)) static void wipe_stack(void)
+{
+    volatile char dead[16384];
+    for (unsigned i = 0; i < sizeof dead; i++)
+        dead[i] = 0;
+}

@@ -51,7 +51,7 @@ static void explain(void *owner, void *result)
     struct supervisor *supervisor = owner;
     const struct ledger_answer *answer = result;
     misuse_write(&supervisor->explanations, &supervisor->message, answer);
-    if (!supervisor->is_live)
+    if (!supervisor->is_quiet)
         write_explanations(supervisor);
     offer(supervisor, &answer->reader->process, true);
     ledger_answer_free(result);
@@ -83,7 +83,7 @@ bool supervisor_launch(struct supervisor *supervisor, struct target_list *target
     supervisor->warden = warden_open(run->loop, &supervisor->settings,
                                      (struct warden_listener){take_call, supervisor}, &run->error);
     if (!supervisor->warden ||
-        !ledger_launch(targets, run->line.command, &supervisor->settings, supervisor->is_live,
+        !ledger_launch(targets, run->line.command, &supervisor->settings, supervisor->is_quiet,
                        supervisor->uses_gdb, &run->error))
         return false;
     supervisor->pid = targets->items.items->process.id.pid;

@@ -9,7 +9,8 @@
 struct supervisor {
     struct run *run;
     struct ledger_settings settings;
-    bool is_live, uses_gdb;
+    bool is_quiet; /* the command gets /dev/null, and explanations wait until the end */
+    bool uses_gdb;
     /* A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
      */
     bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
@@ -18,7 +19,7 @@ struct supervisor {
     struct warden *warden;
     struct errand *errand;
     struct ledger_message message;
-    struct buffer explanations; /* kept back while the screen is in use */
+    struct buffer explanations;
 };
 
 /* The options that make the settings, for one that has been given its defaults. */

@@ -154,10 +154,16 @@ void hold_read_registers(const struct hold *hold, struct held_thread *thread, st
         memcpy(&word, out->data + at, sizeof word);
         buffer_add(out, &(uint64_t){word + CHUNK_HEADER_SIZE}, sizeof word);
     }
+    const size_t vectors = out->size;
     add_register_set(thread->tid, NT_PRFPREG, out);
-    /* No wider register outlasts a call, and old pointers linger in them. */
-    if (arch_read_stopped_call(thread->tid, false, &position, &(int64_t){0}) && !position.in_call)
+    if (!arch_read_stopped_call(thread->tid, false, &position, &(int64_t){0}) ||
+        !position.in_call) {
         add_register_set(thread->tid, NT_X86_XSTATE, out);
+    } else if (out->size >= vectors + arch_kept_vectors.end) {
+        /* In the others old pointers linger. */
+        memset(out->data + vectors, 0, arch_kept_vectors.start);
+        out->size = vectors + arch_kept_vectors.end;
+    }
 }
 
 void hold_release(struct hold *hold)

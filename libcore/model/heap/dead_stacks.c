@@ -49,13 +49,24 @@ static void add_unused_stack(struct heap *heap, const struct still *still,
 }
 
 /*
- * A coroutine, or a signal's handler, may run on an array in a frame, above frames that still live.
- * Some stack_t then says so: a start below the stack pointer, flags, and a size that reaches above
- * it. Below the stack pointer much else looks like that, so there the flags have to be sound too.
+ * Whether three words at an address are a stack_t that lies within a stack, around its pointer. In
+ * the dead part much else looks like one, so there its flags have to be sound too.
+ */
+static bool is_guest_stack(const struct still *still, struct range dead, uint64_t address,
+                           const uint64_t *words)
+{
+    enum { START, FLAGS, SIZE, LEAST_SIZE = 2048 };
+    const struct region *region = region_map_find(&still->map, words[START]);
+    return region && words[START] > dead.start && words[SIZE] >= LEAST_SIZE &&
+           words[SIZE] > dead.end + RED_ZONE - words[START] &&
+           words[SIZE] <= region->end - words[START] &&
+           (!range_has(dead, address) || (uint32_t)words[FLAGS] <= SS_ONSTACK);
+}
+
+/* A coroutine, or a signal's handler, may run on an array in a frame, above frames that still live.
  */
 static void spare_hosts(const struct still *still, range_list *dead)
 {
-    enum { LEAST_GUEST = 2048, LARGEST_GUEST = 4 << 20 };
     ranges_settle(dead);
     if (!dead->count)
         return;
@@ -63,13 +74,10 @@ static void spare_hosts(const struct still *still, range_list *dead)
     AUTO_FREE bool *is_host = alloc_zeroed(dead->count, sizeof *is_host);
     vec_each (run, &still->runs) {
         for (size_t i = 0; i + 2 < run->size / sizeof(uint64_t); i++) {
-            const uint64_t start = run_word(run, i), size = run_word(run, i + 2);
-            const struct range *part =
-                range_has(all, start) && size < LARGEST_GUEST ? ranges_next(dead, start) : NULL;
-            if (part && start > part->start && start + size > part->end + RED_ZONE &&
-                (!range_has(*part, run->address + i * sizeof(uint64_t)) ||
-                 (uint32_t)run_word(run, i + 1) <= SS_ONSTACK))
-                is_host[part - dead->items] |= size >= LEAST_GUEST;
+            const uint64_t words[] = {run_word(run, i), run_word(run, i + 1), run_word(run, i + 2)};
+            const struct range *part = range_has(all, *words) ? ranges_next(dead, *words) : NULL;
+            if (part && is_guest_stack(still, *part, run->address + i * sizeof *words, words))
+                is_host[part - dead->items] = true;
         }
     }
     for (size_t i = 0; i < dead->count; i++)

@@ -72,10 +72,10 @@ static void ask(void *context)
     errand_ask(source->errand, NULL, 0);
 }
 
-static void ask_after(struct ledger_source *source, int64_t rest_ns)
+static void ask_after(struct ledger_source *source, int64_t delay_ns)
 {
     loop_cancel(&source->timer);
-    source->timer = loop_timer(source->loop, rest_ns, 0, (struct callback){ask, source});
+    source->timer = loop_timer(source->loop, delay_ns, 0, (struct callback){ask, source});
 }
 
 static void deliver(struct ledger_source *source, const struct poll_result *result)
@@ -86,37 +86,42 @@ static void deliver(struct ledger_source *source, const struct poll_result *resu
         send_mark(source, EVENT_READY, NULL);
     while (bytes.next != bytes.end && recording_take_record(&bytes, &record))
         event_read(&source->reader, &record, source->sink);
-    if (!result->error.kind)
-        send_mark(source, EVENT_CAUGHT_UP, NULL);
+    send_mark(source, EVENT_CAUGHT_UP, NULL);
 }
 
-/* A command has no ledger for a moment around each exec, so a later failure is only worth a word.
- */
+/* A command has no ledger for a moment around each exec, which is not worth a word. */
+static const char *complaint(const struct ledger_source *source, const struct error *error)
+{
+    if (!source->is_last)
+        return error->kind == ERROR_GONE || error->kind == ERROR_UNFIT ? NULL : error->text;
+    return source->has_seen_ledger ? "it ended unannounced, so its last moments are missing"
+                                   : "it ended before its log could be read";
+}
+
+static int64_t rest_ns(const struct ledger_source *source, int64_t cost_ns)
+{
+    const int64_t interval_ns = source->request->interval_ns;
+    if (source->is_finishing)
+        return 0;
+    return source->has_seen_ledger ? MAX(interval_ns, cost_ns * (100 / BUSY_PERCENT))
+                                   : interval_ns / 10;
+}
+
+/* Only a failure at the very start ends the run. */
 static void receive(void *owner, void *message)
 {
     struct ledger_source *source = owner;
     struct poll_result *result = message;
     const struct error *error = result->error.kind ? &result->error : NULL;
-    if (!error || source->is_ready)
-        deliver(source, result);
     source->has_seen_ledger |= !error;
-    if (error && source->is_ready && source->is_last)
-        event_send(
-            source->sink,
-            (struct event){EVENT_NOTICE, .text = source->has_seen_ledger
-                                                     ? "it ended unannounced, so its last moments "
-                                                       "are missing"
-                                                     : "it ended before its log could be read"});
-    else if (error && source->is_ready && error->kind != ERROR_GONE && error->kind != ERROR_UNFIT)
-        event_send(source->sink, (struct event){EVENT_NOTICE, .text = error->text});
+    if (!error)
+        deliver(source, result);
+    else if (source->is_ready && complaint(source, error))
+        event_send(source->sink, (struct event){EVENT_NOTICE, .text = complaint(source, error)});
     if (source->is_last || !source->is_ready)
         send_mark(source, EVENT_END, source->is_ready ? NULL : error);
-    else if (source->is_finishing)
-        ask_after(source, 0);
     else
-        ask_after(source, source->has_seen_ledger ? MAX(source->request->interval_ns,
-                                                        result->cost_ns * (100 / BUSY_PERCENT))
-                                                  : source->request->interval_ns / 10);
+        ask_after(source, rest_ns(source, result->cost_ns));
     free_result(result);
 }
 

@@ -49,17 +49,14 @@ static void note_doubts(struct heap_scan *scan)
     if (unstopped)
         DOUBT(scan,
               "%zu thread%s left in a wait that a stop would disturb, so a block that only a "
-              "register "
-              "there points to counts as leaked",
+              "register there points to counts as leaked",
               unstopped, unstopped == 1 ? " was" : "s were");
-    if (unseen_bytes && scan->graph.leaks.count)
-        DOUBT(
-            scan,
-            "%" PRIu64
-            " bytes of its shared memory are not mapped in, as after a fork, and were not searched",
-            unseen_bytes);
     if (scan->still.has_blur)
         DOUBT(scan, "such a thread ran during the copy, which may not be of one instant");
+    if (unseen_bytes && scan->graph.leaks.count)
+        DOUBT(scan,
+              "%" PRIu64 " bytes of shared memory were not searched, since it has not touched them",
+              unseen_bytes);
     if (scan->heap.missing_bytes && !scan->stacks)
         DOUBT(scan, "malloc counts %" PRIu64 " more bytes in large blocks than were found",
               scan->heap.missing_bytes);
@@ -134,9 +131,9 @@ static void *perform(void *state, UNUSED const void *request)
         struct heap_scan *scan = NEW(struct heap_scan, .process = scanner->process,
                                      .time_ns = clock_read_ns(CLOCK_REALTIME),
                                      .reader = ledger_reader_new(&scanner->process));
-        const bool is_found =
-            ledger_reader_look(scan->reader, &scan->error) &&
-            (scan->process = scan->reader->process, find_blocks(scan, tries == TRIES));
+        bool is_found = ledger_reader_look(scan->reader, &scan->error);
+        scan->process = scan->reader->process;
+        is_found = is_found && find_blocks(scan, tries == TRIES);
         scan->still.pause_ns = pause_ns += scan->still.pause_ns;
         if (is_found) {
             examine(scan, scanner->wishes);

@@ -90,8 +90,7 @@ static void send_site(struct site_poll *poll, struct event_sink sink,
     event_send(sink, (struct event){EVENT_SITE, .site = sent});
 }
 
-/* What an earlier program of the process had allocated has gone with it. */
-static bool open_ledger(struct site_poll *poll, struct event_sink sink, struct error *error)
+static bool open_ledger(struct site_poll *poll, struct error *error)
 {
     forget_ledger(poll);
     struct ledger_reader *reader = ledger_reader_new(&poll->process);
@@ -101,11 +100,18 @@ static bool open_ledger(struct site_poll *poll, struct event_sink sink, struct e
     }
     poll->reader = reader;
     poll->appraiser = (struct appraiser){reader->atlas, &reader->regions, reader->book.memory};
+    poll->is_new = true;
+    return true;
+}
+
+/* What an earlier program of the process had allocated has gone with it. */
+static void empty_sites(struct site_poll *poll, struct event_sink sink)
+{
     vec_each (site, &poll->sent) {
         *site = (struct heap_site){site->identity, site->stack};
         event_send(sink, (struct event){EVENT_SITE, .site = site});
     }
-    return true;
+    poll->is_new = false;
 }
 
 bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error)
@@ -115,12 +121,14 @@ bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error
         poll->reader->atlas->tid = proc_live_thread(poll->process.id.pid);
     }
     if ((!poll->reader || !logbook_refresh(&poll->reader->book, error)) &&
-        !open_ledger(poll, sink, error))
+        !open_ledger(poll, error))
         return false;
     site_list sites = {0};
     logbook_read_sites(&poll->reader->book, &sites);
     const bool is_sound =
         ledger_reader_finish(poll->reader, error) && logbook_refresh(&poll->reader->book, error);
+    if (is_sound && poll->is_new)
+        empty_sites(poll, sink);
     for (size_t i = 0; is_sound && i < sites.count; i++)
         send_site(poll, sink, &sites.items[i]);
     vec_free(&sites);

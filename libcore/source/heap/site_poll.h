@@ -11,6 +11,7 @@ struct site_poll {
     struct process_label process;
 
     struct ledger_reader *reader; /* NULL until there is a ledger, and again after an exec */
+    bool is_new;                  /* nothing of that one has been sent */
     struct appraiser appraiser;
     VEC(struct heap_site) sent;
     struct map sent_index;
@@ -19,5 +20,5 @@ struct site_poll {
 };
 
 void site_poll_free(struct site_poll *poll);
-/* Fails as ledger_reader_open() does, and may work again later. */
+/* Fails as ledger_reader_open() does, and has then sent nothing. It may work again later. */
 bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error);
