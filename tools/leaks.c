@@ -107,6 +107,7 @@ static bool scan_at_exit(struct supervisor *self, const struct process_label *pr
         self->run->status = STATUS_FAILURE;
     if (is_dying || (process->id.pid != self->pid && !takes_children))
         return false;
+    wishes.main_end = self->message.address;
     errand_stop(exits.errand);
     exits.errand = heap_scanner_start(self->run->loop, process, wishes, take_last_scan, self->run);
     errand_ask(exits.errand, NULL, 0);

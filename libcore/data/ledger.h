@@ -167,7 +167,7 @@ struct ledger_event {
 };
 
 enum ledger_reason {
-    LEDGER_EXITING,
+    LEDGER_EXITING,    /* if main has returned, its thread has nothing of use below `address` */
     LEDGER_BAD_FREE,   /* `address` is no live block */
     LEDGER_BAD_GUARD,  /* the byte at `address`, beside `block`, was overwritten */
     LEDGER_BAD_ACCESS, /* `address` is in a guard page or a freed block */

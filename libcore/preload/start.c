@@ -62,15 +62,31 @@ static void after_fork_in_parent(void)
     after_fork();
 }
 
+extern void *first_stack_pointer __asm__("__libc_stack_end");
+
+/* Then nothing but libc lies between the handlers of exit and the program's entry point. */
+static bool main_has_returned(const struct caller *caller)
+{
+    const struct ledger_stack *stack = gettid() == getpid() ? stacks_find(caller) : NULL;
+    if (!stack || stack->depth < 2 || stack->frames[stack->depth - 1] == LEDGER_FRAME_CUT)
+        return false;
+    for (size_t i = 1; i + 1 < stack->depth; i++)
+        if ((stack->frames[i] ^ stack->frames[0]) >> LEDGER_MODULE_SHIFT)
+            return false;
+    return true;
+}
+
 static void call_at_exit(UNUSED void *unused)
 {
     if (settings.flags & LEDGER_CALLS_AT_EXIT)
-        alarm_raise(LEDGER_EXITING, 0, 0, NULL);
+        alarm_raise(LEDGER_EXITING, main_has_returned(CALLER) ? (uintptr_t)first_stack_pointer : 0,
+                    0, NULL);
 }
 
 EXPORTED void _exit(int status)
 {
-    call_at_exit(NULL);
+    if (settings.flags & LEDGER_CALLS_AT_EXIT)
+        alarm_raise(LEDGER_EXITING, 0, 0, NULL);
     for (;;)
         syscall(SYS_exit_group, status);
 }

@@ -76,6 +76,16 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     refuses 2 'give one running process, or -atExit' leaks -- true
 }
 
+@test "at exit, what main had is lost once it has returned, and not before" {
+    echo '#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+int main(int argc, char **argv) { char *text = strdup("hi"); argv[0] = strdup("kept"); printf("%s!\n", text); if (argc > 1) exit(0); }' |
+        gcc -xc - -o greet
+    leaks_are 1 3 -atExit -- ./greet
+    leaks_are 0 0 -atExit -- ./greet early
+}
+
 # What valgrind calls definitely or indirectly lost, as "BLOCKS BYTES".
 lost_by_valgrind() {
     valgrind --log-fd=4 --run-libc-freeres=no --run-cxx-freeres=no --soname-synonyms=somalloc=nouserintercepts \

@@ -62,12 +62,12 @@ static void take_call(void *context, const struct process_label *caller,
 {
     struct supervisor *supervisor = context;
     AUTO_TARGETS struct target_list targets = {0};
+    supervisor->message = *message;
     if (!targets_open(&targets, caller->id, &(struct error){0})) {
         warden_dismiss(supervisor->warden);
     } else if (message->reason == LEDGER_EXITING) {
         offer(supervisor, &targets.items.items->process, false);
     } else {
-        supervisor->message = *message;
         errand_stop(supervisor->errand);
         supervisor->errand =
             ledger_query_start(supervisor->run->loop, &targets.items.items->process,

@@ -111,6 +111,13 @@ static void examine(struct heap_scan *scan, struct scan_wishes wishes)
     appraise_heap(&appraiser, &scan->still, &scan->heap);
     if (!wishes.finds_leaks)
         return;
+    vec_each (thread, &scan->still.threads) {
+        if (wishes.main_end && thread->sp && thread->tid == scan->process.id.pid) {
+            vec_push(&scan->heap.inert,
+                     (struct range){MIN(thread->sp, wishes.main_end), wishes.main_end});
+            thread->registers.size = 0;
+        }
+    }
     heap_add_dead_stacks(&scan->heap, &scan->still);
     ranges_settle(&scan->heap.inert);
     scan->graph = heap_graph_build(&scan->still, &scan->heap);

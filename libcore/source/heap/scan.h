@@ -8,7 +8,8 @@
 
 struct scan_wishes {
     bool finds_leaks, traces;
-    uint64_t address; /* to trace */
+    uint64_t address;  /* to trace */
+    uint64_t main_end; /* as in LEDGER_EXITING, or 0 */
 };
 
 /* A pointer on the way from a block back to what keeps it alive. */
