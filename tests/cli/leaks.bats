@@ -77,11 +77,12 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
 }
 
 @test "at exit, what main had is lost once it has returned, and not before" {
-    echo '#include <stdio.h>
+    gcc -xc - -o greet <<'END'
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-int main(int argc, char **argv) { char *text = strdup("hi"); argv[0] = strdup("kept"); printf("%s!\n", text); if (argc > 1) exit(0); }' |
-        gcc -xc - -o greet
+int main(int argc, char **argv) { char *text = strdup("hi"); argv[0] = strdup("kept"); printf("%s!\n", text); if (argc > 1) exit(0); }
+END
     leaks_are 1 3 -atExit -- ./greet
     leaks_are 0 0 -atExit -- ./greet early
 }
