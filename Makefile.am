@@ -3,7 +3,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla \
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) \
 	$(PROC2_CFLAGS) $(DW_CFLAGS) $(BPF_CFLAGS) $(TRACEEVENT_CFLAGS) $(ZSTD_CFLAGS) $(JSON_CFLAGS) \
-	$(CURSES_CFLAGS)
+	$(CAPSTONE_CFLAGS:-I%=-isystem %) $(CURSES_CFLAGS)
 PLAIN_CFLAGS = -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes
 AM_CFLAGS = $(PLAIN_CFLAGS) $(SANITIZER_CFLAGS)
 # Each tool loads only the libraries that it uses.
@@ -11,7 +11,7 @@ AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr
 
 CORE_LIBS = libcore/libcore.a $(PROC2_LIBS) $(DW_LIBS) $(BPF_LIBS) $(TRACEEVENT_LIBS) \
-	$(ZSTD_LIBS) $(JSON_LIBS) $(IBERTY_LIBS)
+	$(ZSTD_LIBS) $(JSON_LIBS) $(CAPSTONE_LIBS) $(IBERTY_LIBS) -lm
 
 noinst_LIBRARIES =
 CLEANFILES =

@@ -44,14 +44,15 @@ PKG_CHECK_MODULES([CURSES], [ncursesw])
 PKG_CHECK_MODULES([PROC2], [libproc2])
 PKG_CHECK_MODULES([DW], [libdw libelf liblzma])
 PKG_CHECK_MODULES([TRACEEVENT], [libtraceevent >= 1.1])
-PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
+PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4 zlib])
+PKG_CHECK_MODULES([CAPSTONE], [capstone >= 4])
 PKG_CHECK_MODULES([JSON], [json-c >= 0.15])
 AC_CHECK_HEADER([libiberty/demangle.h], [], [AC_MSG_ERROR([libiberty's headers are needed])],
                 [#define HAVE_DECL_BASENAME 1])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [AC_SUBST([IBERTY_LIBS], [-liberty])],
              [AC_MSG_ERROR([libiberty is needed])])
 AC_SUBST([STATIC_LIBS], [`$PKG_CONFIG --static --libs ncursesw libproc2 libdw libelf liblzma libtraceevent \
-    libzstd json-c ${BPF_LIBS:+libbpf} 2>/dev/null`])
+    libzstd json-c capstone ${BPF_LIBS:+libbpf} 2>/dev/null`])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_NOTICE([without cmocka, make check will fail])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -1,18 +1,9 @@
 /* sample: the call tree of every thread of a process, running or blocked. */
 
-#include <errno.h>
-#include <unistd.h>
-
-#include "libcore/base/clock.h"
 #include "libcore/base/input_file.h"
-#include "libcore/base/parse.h"
-#include "libcore/base/text.h"
 #include "libcore/symbol/resymbolize.h"
 #include "tools/cli/sample_run.h"
 #include "tools/cli/tree_options.h"
-
-#define MIN_INTERVAL_NS (100 * MICROSECOND_NS)
-#define MAX_INTERVAL_NS (60 * SECOND_NS)
 
 enum { MAX_SAVED_REPORT_MIB = 256 };
 
@@ -42,14 +33,6 @@ static bool parse_format(const char *text, UNUSED void *value, struct error *err
                 "there is no format '%s'; choose text, folded, json, speedscope or svg", text);
 }
 
-static bool add_symbols(const char *path, UNUSED void *value, struct error *error)
-{
-    vec_push(&search.paths, path);
-    return access(path, R_OK) == 0 ||
-           fail(error, ERROR_USAGE, "cannot read %s: %s; give a file or a directory", path,
-                strerror(errno));
-}
-
 static const struct tool_option options[] = {
     {0, "on-cpu", NULL, option_flag, &wishes.on_cpu, "count only the time on a CPU"},
     {0, "once", NULL, option_flag, &wishes.once, "take one stack of each thread"},
@@ -67,9 +50,7 @@ static const struct tool_option options[] = {
     TREE_OPTIONS(shape),
     {0, "thread", "NAME|ID", option_pattern, &shape.lens.threads, "only such threads"},
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments"},
-    {0, "symbols", "PATH", add_symbols, NULL, "a debug file, or a directory of them"},
-    {0, "debuginfod", NULL, option_flag, &search.asks_servers,
-     "ask the servers of DEBUGINFOD_URLS"},
+    SYMBOL_OPTIONS(search),
     {0, "symbolicate", "REPORT", option_text, &saved_report, "name a saved report's ??? frames"},
     {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when sampling has begun"},
     {0},
@@ -80,14 +61,8 @@ static bool parse_times(char **words, size_t count, struct source_request *reque
 {
     if (count > 2)
         return fail(error, ERROR_USAGE, "'%s' is one operand too many; see --help", words[2]);
-    if (count > 0 && !option_duration(words[0], &request->duration_ns, error))
-        return false;
-    if (count > 1 &&
-        (!parse_duration(words[1], MILLISECOND_NS, &request->interval_ns) ||
-         request->interval_ns < MIN_INTERVAL_NS || request->interval_ns > MAX_INTERVAL_NS))
-        return fail(error, ERROR_USAGE, "'%s' is not an interval; give milliseconds, 0.1 to 60000",
-                    words[1]);
-    return true;
+    return (count < 1 || option_duration(words[0], &request->duration_ns, error)) &&
+           (count < 2 || option_interval(words[1], &request->interval_ns, error));
 }
 
 static void write_report(struct run *run, struct stacks_feed *stacks, const struct inquiry *inquiry)
@@ -160,9 +135,6 @@ static bool symbolicate(struct run *run)
 
 static bool perform(struct run *run)
 {
-    const char *obstacle = search.asks_servers ? debug_files_check_servers() : NULL;
-    if (obstacle)
-        return fail(&run->error, ERROR_FAILED, "%s", obstacle);
     return saved_report ? symbolicate(run) : take_samples(run);
 }
 

@@ -1,7 +1,9 @@
 #include "tui/table_draw.h"
 
-static void scroll_into_view(struct table_view *view)
+void table_scroll(struct table_view *view, const struct canvas *canvas, int rows_below)
 {
+    view->titles_row = canvas->row;
+    view->page_rows = (size_t)MAX(canvas->height - view->titles_row - 1 - rows_below, 1);
     const size_t count = view->listing.lines.count, page = view->page_rows;
     if (view->selected < view->top)
         view->top = view->selected;
@@ -59,9 +61,7 @@ static enum style style_of(const struct row *row, bool selected)
 
 void table_draw(struct table_view *view, struct canvas *canvas)
 {
-    view->titles_row = canvas->row;
-    view->page_rows = (size_t)MAX(canvas->height - view->titles_row - 1, 1);
-    scroll_into_view(view);
+    table_scroll(view, canvas, 0);
     const size_t count = MIN(view->page_rows, view->listing.lines.count - view->top);
     const struct line *lines = count ? view->listing.lines.items + view->top : NULL;
     lay_out(view, lines, count, canvas->width);

@@ -3,8 +3,9 @@
 #include "libcore/base/text.h"
 #include "tui/flame.h"
 #include "tui/table_draw.h"
+#include "tui/timeline.h"
 
-enum { MIN_TABLE_ROWS = 4 };
+enum { MIN_TABLE_ROWS = 4, ASIDE_PERCENT = 45 };
 
 static const struct line *selected_line(const struct table_view *view)
 {
@@ -85,7 +86,13 @@ static void draw(struct view *base, struct canvas *canvas)
     if (view->screen->draw_header)
         view->screen->draw_header(view, &header);
     canvas->row = MIN(header.row, header.height);
-    (view->flame ? flame_draw : table_draw)(view, canvas);
+    const int aside = view->screen->draw_aside ? canvas->width * ASIDE_PERCENT / 100 : 0;
+    canvas->width -= aside;
+    (view->timeline ? timeline_draw : view->flame ? flame_draw : table_draw)(view, canvas);
+    if (aside)
+        view->screen->draw_aside(
+            view, &(struct canvas){canvas->top + view->titles_row, canvas->left + canvas->width + 1,
+                                   canvas->height - view->titles_row, aside - 1});
     if (view->screen->drawn)
         view->screen->drawn(view);
 }
@@ -214,6 +221,10 @@ static bool act(struct view *base, enum action action)
         move_to(view, flame_neighbour(view, action == ACTION_OPEN ? ACTION_DOWN : action));
         return true;
     }
+    if (view->timeline && (action == ACTION_LEFT || action == ACTION_RIGHT)) {
+        timeline_step(view->timeline, action == ACTION_LEFT ? -1 : 1);
+        return true;
+    }
     const ptrdiff_t distance =
         keymap_distance(action, (ptrdiff_t)view->page_rows, (ptrdiff_t)view->listing.lines.count);
     if (!distance)
@@ -229,7 +240,9 @@ static void click(struct view *base, int row, int position)
     struct table_view *view = table_view_of(base);
     const struct column *column = table_column_at(view, position);
     const size_t offset = (size_t)(row - view->titles_row - 1);
-    if (row == view->titles_row && column && !(column->flags & COLUMN_UNSORTED))
+    if (view->timeline)
+        timeline_point(view->timeline, position);
+    if (row == view->titles_row && !view->timeline && column && !(column->flags & COLUMN_UNSORTED))
         sort_by(view, column == view->sort[0].column
                           ? (struct sort_key){column, !view->sort[0].descending}
                           : sort_key_natural(column));

@@ -9,6 +9,7 @@
 #include "tui/tui.h"
 
 struct table_view;
+struct timeline_view;
 
 struct table_screen {
     const struct binding *bindings;
@@ -21,8 +22,9 @@ struct table_screen {
 
     /* The rest are optional. */
     void (*draw_header)(struct table_view *view, struct canvas *canvas);
-    void (*drawn)(struct table_view *view);                 /* after each frame */
-    void (*open)(struct table_view *view, const void *row); /* on Enter */
+    void (*draw_aside)(struct table_view *view, struct canvas *canvas); /* right of the rows */
+    void (*drawn)(struct table_view *view);                             /* after each frame */
+    void (*open)(struct table_view *view, const void *row);             /* on Enter */
     bool is_log; /* the newest row is the last, and is followed until the user goes up */
 };
 
@@ -43,6 +45,7 @@ struct table_view {
     struct sort_key sort[2];
     const char *placeholder;        /* shown in place of rows while there are none */
     const struct flame_rows *flame; /* while the tree is to be a flame graph; refill on a change */
+    struct timeline_view *timeline; /* while the rows are to be its tracks */
 
     struct listing listing;
     struct layout layout; /* of the last frame */

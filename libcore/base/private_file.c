@@ -172,3 +172,13 @@ bool write_fully(int fd, const void *bytes, size_t size)
     }
     return true;
 }
+
+bool paths_are_one_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    if (!path || !other || strcmp(path, "-") == 0 || strcmp(other, "-") == 0)
+        return false;
+    if (stat(path, &a) < 0 || stat(other, &b) < 0)
+        return strcmp(path, other) == 0;
+    return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}

@@ -30,3 +30,6 @@ bool private_file_close(struct private_file *file, struct error *error);
  * given up on, with EINTR. Failure leaves its reason in errno.
  */
 bool write_fully(int fd, const void *bytes, size_t size);
+
+/* Whether writing to the one would replace the other. Each may be NULL. */
+bool paths_are_one_file(const char *path, const char *other);

@@ -3,17 +3,12 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "libcore/base/text.h"
 #include "libcore/collect/arch.h"
-#include "libcore/collect/maps.h"
+#include "libcore/collect/perf_open.h"
 #include "libcore/collect/perf_ring.h"
-#include "libcore/collect/target.h"
+#include "libcore/collect/procfs.h"
 
 enum {
     MAX_RECORD_SIZE = 65536,
@@ -22,6 +17,7 @@ enum {
     SMALLEST_RING = 128 << 10,
     ALL_RINGS = 128 << 20,
     LISTING_ROUNDS = 4,
+    SAMPLES_A_SECOND = 1000,
 };
 
 /*
@@ -34,37 +30,32 @@ struct cpu {
 };
 
 struct perf {
-    pid_t pid;
     struct perf_event_attr attributes;
     VEC(struct cpu) cpus;
     VEC(int) fds;
+    bool has_rings;
+    struct map event_ids; /* by thread and CPU: the one event whose samples count */
     uint64_t spare[MAX_RECORD_SIZE / sizeof(uint64_t)];
 };
 
-/* What PERF_SAMPLE_TID and _TIME give: first in a sample, and last in every other record. */
-struct identity {
-    uint32_t pid, tid;
-    uint64_t time_ns;
-};
-
-static struct perf_event_attr attributes_for(int64_t period_ns, bool with_kernel_stacks)
+static struct perf_event_attr attributes_for(const struct perf_request *request)
 {
     return (struct perf_event_attr){
         .size = sizeof(struct perf_event_attr),
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = (uint64_t)period_ns,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
-                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .type = request->counter->type,
+        .config = request->counter->config,
+        .sample_period = request->period ?: SAMPLES_A_SECOND,
+        .freq = !request->period,
+        /* With a fixed period, asking for it would sample every software event. */
+        .sample_type = PERF_RECORD_CONTENTS | (request->period ? 0 : PERF_SAMPLE_PERIOD),
         .sample_regs_user = arch_perf_register_mask,
         .sample_stack_user = STACK_COPY_SIZE,
         .sample_id_all = true,
         .inherit = true,
-        .inherit_thread = true,
-        .exclude_hv = true,
+        .inherit_thread = !request->with_children,
         .exclude_callchain_user = true,
-        .exclude_callchain_kernel = !with_kernel_stacks,
-        .context_switch = true,
+        .exclude_callchain_kernel = !request->with_kernel_stacks,
+        .context_switch = request->with_switches,
         .task = true,
         .comm = true,
         .comm_exec = true,
@@ -75,22 +66,14 @@ static struct perf_event_attr attributes_for(int64_t period_ns, bool with_kernel
     };
 }
 
-/* Asks for the most, and settles for what the kernel and our privilege allow. */
-static int open_event(struct perf *perf, pid_t tid, size_t cpu)
+struct perf *perf_new(const struct perf_request *request)
 {
-    struct perf_event_attr *attributes = &perf->attributes;
-    for (;;) {
-        const long fd = syscall(SYS_perf_event_open, attributes, tid, (int)cpu, -1,
-                                (unsigned long)PERF_FLAG_FD_CLOEXEC);
-        if (fd >= 0)
-            return *vec_push(&perf->fds, (int)fd);
-        if (perf->fds.count == 0 && errno == EINVAL && attributes->inherit_thread)
-            attributes->inherit_thread = false;
-        else if (perf->fds.count == 0 && errno == EACCES && !attributes->exclude_kernel)
-            attributes->exclude_kernel = attributes->exclude_callchain_kernel = true;
-        else
-            return -1;
-    }
+    struct perf *perf = alloc_zeroed(1, sizeof *perf);
+    perf_allow_descriptors();
+    perf->attributes = attributes_for(request);
+    for (int left = perf_cpu_count(); left > 0; left--)
+        vec_push(&perf->cpus, (struct cpu){.fd = -1});
+    return perf;
 }
 
 /* Gives every CPU the largest ring that the limit on locked memory allows for all of them. */
@@ -102,9 +85,9 @@ static bool map_rings(struct perf *perf)
     for (; size >= SMALLEST_RING; size /= 2) {
         bool mapped = true;
         vec_each (cpu, &perf->cpus)
-            mapped = mapped && perf_ring_map(&cpu->ring, cpu->fd, size);
+            mapped = mapped && (cpu->fd < 0 || perf_ring_map(&cpu->ring, cpu->fd, size));
         if (mapped)
-            return true;
+            return perf->has_rings = true;
         vec_each (cpu, &perf->cpus)
             perf_ring_unmap(&cpu->ring);
     }
@@ -112,92 +95,60 @@ static bool map_rings(struct perf *perf)
     return false;
 }
 
-static bool attach_thread(struct perf *perf, pid_t tid)
+static bool attach_on_each_cpu(struct perf *perf, struct perf_place place)
 {
-    const bool has_rings = perf->cpus.items[0].ring.page;
-    for (size_t i = 0; i < perf->cpus.count; i++) {
-        struct cpu *cpu = &perf->cpus.items[i];
-        const int fd = open_event(perf, tid, i);
+    vec_each (cpu, &perf->cpus) {
+        place.cpu = (int)(cpu - perf->cpus.items);
+        const int fd = perf_open(&perf->attributes, place, !perf->fds.count);
+        if (fd < 0 && errno == ENODEV && place.tid < 0)
+            continue;
         if (fd < 0)
-            return errno == ESRCH;
-        if (!has_rings)
+            return false;
+        vec_push(&perf->fds, fd);
+        if (!perf->has_rings)
             cpu->fd = fd;
         else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->fd) < 0)
             return false;
     }
-    return has_rings || map_rings(perf);
+    return perf->has_rings || map_rings(perf);
 }
 
 /*
  * A thread that starts before its parent is attached inherits nothing, so the list is read until it
- * holds nothing new. One that did inherit is then attached twice, which only repeats its records.
+ * holds nothing new. One that did inherit is then attached twice, which repeats its records.
  */
-static bool attach_threads(struct perf *perf)
+bool perf_attach(struct perf *perf, const struct process_label *process, struct error *error)
 {
-    AUTO_MAP struct map attached = {0};
+    AUTO_MAP struct map tried = {0};
     pid_list tids = {0};
-    bool succeeded = true;
-    for (size_t round = 0, before = SIZE_MAX; round < LISTING_ROUNDS && before != attached.count;
-         round++) {
-        before = attached.count;
-        proc_list_threads(perf->pid, &tids);
-        for (size_t i = 0; succeeded && i < tids.count; i++)
-            if (!map_put(&attached, (uint64_t)tids.items[i])->number++)
-                succeeded = attach_thread(perf, tids.items[i]);
-        if (!succeeded)
-            break;
+    bool has_any = false;
+    int reason = ESRCH;
+    for (size_t round = 0, before = SIZE_MAX;
+         reason == ESRCH && round < LISTING_ROUNDS && before != tried.count; round++) {
+        before = tried.count;
+        proc_list_threads(process->id.pid, &tids);
+        for (size_t i = 0; reason == ESRCH && i < tids.count; i++) {
+            if (map_put(&tried, (uint64_t)tids.items[i])->number++)
+                continue;
+            if (attach_on_each_cpu(perf, (struct perf_place){tids.items[i]}))
+                has_any = true;
+            else
+                reason = errno;
+        }
     }
-    const int reason = succeeded ? ESRCH : errno;
     vec_free(&tids);
-    errno = reason;
-    return succeeded && perf->cpus.items[0].ring.page;
+    return (has_any && reason == ESRCH) || perf_fail(reason, process, error);
 }
 
-static bool is_paranoid(void)
+bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error)
 {
-    char text[16];
-    return proc_read("/proc/sys/kernel/perf_event_paranoid", text, sizeof text) &&
-           strtol(text, NULL, 10) > 2;
-}
-
-static void explain(int reason, const struct process_label *process, struct error *error)
-{
-    if (reason == ESRCH)
-        process_fail_gone(process, error);
-    else if (reason == EACCES || reason == EPERM)
-        error_set(error, ERROR_DENIED,
-                  "perf events are denied for process %d (%s); run with sudo%s", process->id.pid,
-                  process->name, is_paranoid() ? ", or set kernel.perf_event_paranoid to 2" : "");
-    else if (reason == ENOBUFS)
-        error_set(
-            error, ERROR_DENIED,
-            "too little lockable memory for perf's buffers; raise ulimit -l, or run with sudo");
-    else if (reason == EMFILE)
-        error_set(error, ERROR_FAILED,
-                  "too few descriptors, of which each thread needs one a CPU; raise ulimit -n");
-    else
-        error_set(error, ERROR_FAILED,
-                  "perf events are not available: %s; the kernel needs CONFIG_PERF_EVENTS",
-                  strerror(reason));
-}
-
-struct perf *perf_attach(const struct process_label *process, int64_t period_ns,
-                         bool with_kernel_stacks, struct error *error)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-
-    struct perf *perf = alloc_zeroed(1, sizeof *perf);
-    perf->pid = process->id.pid;
-    perf->attributes = attributes_for(period_ns, with_kernel_stacks);
-    for (long left = MAX(sysconf(_SC_NPROCESSORS_CONF), 1); left > 0; left--)
-        vec_push(&perf->cpus, (struct cpu){.fd = -1});
-    if (attach_threads(perf))
-        return perf;
-    explain(errno, process, error);
-    perf_close(perf);
-    return NULL;
+    AUTO_CLOSE int directory = -1;
+    perf->attributes.inherit = perf->attributes.inherit_thread = false;
+    /* Some CPUs refuse this for their own counters. */
+    perf->attributes.exclude_idle = perf->attributes.type == PERF_TYPE_SOFTWARE;
+    return perf_open_cgroup(cgroup, &directory, error) &&
+           (attach_on_each_cpu(perf, (struct perf_place){-1, .cgroup_fd = directory}) ||
+            perf_fail(errno, NULL, error));
 }
 
 void perf_close(struct perf *perf)
@@ -210,6 +161,7 @@ void perf_close(struct perf *perf)
         close_fd(fd);
     vec_free(&perf->cpus);
     vec_free(&perf->fds);
+    map_free(&perf->event_ids);
     free(perf);
 }
 
@@ -218,99 +170,19 @@ bool perf_samples_kernel(const struct perf *perf)
     return !perf->attributes.exclude_kernel;
 }
 
-static void decode_sample(const uint64_t *words, struct perf_record *record)
+/* Only a repeated sample would do harm. */
+static bool is_repeated(struct perf *perf, const struct perf_record *record)
 {
-    record->kind = PERF_SAMPLED;
-    /* The chain starts with a word that says whose it is. */
-    const uint64_t length = *words++;
-    record->kernel_stack = words + 1;
-    record->kernel_depth = length && *words == (uint64_t)PERF_CONTEXT_KERNEL ? length - 1 : 0;
-    words += length;
-    const uint64_t abi = *words++;
-    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
-        return;
-    record->registers = arch_registers_from_perf(words, abi == PERF_SAMPLE_REGS_ABI_32);
-    words += __builtin_popcountll(arch_perf_register_mask);
-
-    /* The room reserved for the stack, the bytes, and how many of them could be copied. */
-    const uint64_t room = *words++;
-    record->stack = (struct memory_copy){
-        .address = record->registers.values[record->registers.abi->sp],
-        .bytes = (const char *)words,
-        .size = room ? words[room / sizeof *words] : 0,
-    };
-}
-
-static void decode_mapping(const void *body, struct perf_record *record, char *path)
-{
-    const struct {
-        uint32_t pid, tid;
-        uint64_t address, length, offset;
-        uint32_t major, minor;
-        uint64_t inode, generation;
-        uint32_t protection, flags;
-        char path[];
-    } *mapping = body;
-    text_copy(path, PATH_MAX, mapping->path);
-    record->kind = PERF_MAPPED;
-    record->region = (struct region){
-        .start = mapping->address,
-        .end = mapping->address + mapping->length,
-        .file_offset = mapping->offset,
-        .device = makedev(mapping->major, mapping->minor),
-        .inode = mapping->inode,
-        .deleted = maps_strip_deleted(path),
-        .path = strcmp(path, "//anon") == 0 ? NULL : path,
-        .protection = PROTECT_EXECUTE,
-    };
-}
-
-static enum perf_record_kind switch_kind(unsigned misc)
-{
-    if (!(misc & PERF_RECORD_MISC_SWITCH_OUT))
-        return PERF_SWITCHED_IN;
-    return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? PERF_PREEMPTED : PERF_BLOCKED;
-}
-
-/* False for a record that is of no use, or about another process. `path` is room for one. */
-static bool decode(const struct perf_event_header *header, pid_t pid, struct perf_record *record,
-                   char *path)
-{
-    const void *body = header + 1;
-    const uint32_t *ids = body;
-    const struct identity *identity = body;
-    if (header->type != PERF_RECORD_SAMPLE)
-        identity = (const struct identity *)((const char *)header + header->size) - 1;
-    record->tid = (pid_t)identity->tid;
-
-    switch (header->type) {
-    case PERF_RECORD_SAMPLE:
-        decode_sample((const uint64_t *)(identity + 1), record);
-        return (pid_t)identity->pid == pid;
-    case PERF_RECORD_SWITCH:
-        record->kind = switch_kind(header->misc);
-        return (pid_t)identity->pid == pid;
-    case PERF_RECORD_FORK:
-    case PERF_RECORD_EXIT: /* pid, parent's pid, tid, parent's tid */
-        record->kind = header->type == PERF_RECORD_FORK ? PERF_STARTED : PERF_EXITED;
-        record->tid = (pid_t)ids[2];
-        record->parent_tid = (pid_t)ids[3];
-        return (pid_t)ids[0] == pid;
-    case PERF_RECORD_COMM: /* pid, tid, name */
-        record->kind = header->misc & PERF_RECORD_MISC_COMM_EXEC ? PERF_EXECUTED : PERF_RENAMED;
-        record->tid = (pid_t)ids[1];
-        record->name = (const char *)&ids[2];
-        return (pid_t)ids[0] == pid;
-    case PERF_RECORD_MMAP2:
-        decode_mapping(body, record, path);
-        return (pid_t)ids[0] == pid;
-    case PERF_RECORD_LOST: /* event id, count */
-        record->kind = PERF_DROPPED;
-        record->dropped = ((const uint64_t *)body)[1];
-        return true;
-    default:
+    const uint64_t thread = (uint64_t)record->tid << 32;
+    for (size_t cpu = 0; record->kind == PERF_EXITED && cpu < perf->cpus.count; cpu++)
+        map_remove(&perf->event_ids, thread | cpu);
+    if (record->kind == PERF_DROPPED)
+        map_free(&perf->event_ids);
+    if (record->kind != PERF_SAMPLED || !perf->attributes.inherit)
         return false;
-    }
+    uint64_t *first = &map_put(&perf->event_ids, thread | record->cpu)->number;
+    *first = *first ?: record->event_id;
+    return *first != record->event_id;
 }
 
 /* The CPU whose next record is the oldest, or NULL when all are drained. */
@@ -321,10 +193,7 @@ static struct cpu *oldest(struct perf *perf, int64_t *time_ns)
         const struct perf_event_header *header = perf_ring_peek(&cpu->ring);
         if (!header)
             continue;
-        const size_t identity_end = header->type == PERF_RECORD_SAMPLE
-                                        ? sizeof *header + sizeof(struct identity)
-                                        : header->size;
-        const int64_t time = (int64_t)perf_ring_word(&cpu->ring, identity_end - sizeof(uint64_t));
+        const int64_t time = (int64_t)perf_ring_word(&cpu->ring, perf_record_time_offset(header));
         if (!found || time < *time_ns) {
             found = cpu;
             *time_ns = time;
@@ -342,7 +211,9 @@ void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf
         perf_ring_refresh(&cpu->ring);
     for (struct cpu *cpu; (cpu = oldest(perf, &time_ns));) {
         struct perf_record record = {.time_ns = time_ns, .cpu = (unsigned)(cpu - perf->cpus.items)};
-        if (decode(perf_ring_record(&cpu->ring, perf->spare), perf->pid, &record, path))
+        if (perf_record_decode(perf_ring_record(&cpu->ring, perf->spare), &perf->attributes,
+                               &record, path) &&
+            !is_repeated(perf, &record))
             take(context, &record);
         perf_ring_pop(&cpu->ring);
     }

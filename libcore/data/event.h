@@ -4,9 +4,11 @@
 
 #include "libcore/base/error.h"
 #include "libcore/data/census.h"
+#include "libcore/data/counter.h"
 #include "libcore/data/file_call.h"
 #include "libcore/data/heap.h"
 #include "libcore/data/stack.h"
+#include "libcore/data/timed.h"
 
 /* The numbers are part of the recording format. */
 enum subject {
@@ -14,6 +16,8 @@ enum subject {
     SUBJECT_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
     SUBJECT_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
     SUBJECT_ALLOCATIONS = 1 << 3, /* EVENT_SITE for each that has changed, with places and stacks */
+    SUBJECT_TIMED_SAMPLES = 1 << 4, /* what a scribe makes of SUBJECT_STACKS */
+    SUBJECT_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
 };
 
 /* What a stream is about. A live source leaves this to its session. */
@@ -28,7 +32,8 @@ struct lock_wait {
     pid_t owner;      /* as the wait began; 0 if unknown */
 };
 
-/* The thread was found with this stack at `weight` ticks of the sampling clock. */
+/* The thread was found with this stack at `weight` ticks of the sampling clock, the last of them at
+ * the event's time; or else the stack stands for that many of a counter's events. */
 struct sample {
     const struct frame *frames; /* innermost first */
     size_t depth;
@@ -36,6 +41,7 @@ struct sample {
     bool running;
     struct lock_wait lock;
     uint64_t count; /* of blocks, where the weight is their bytes */
+    unsigned cpu;   /* its number plus 1, or 0 if unknown */
 };
 
 /* A place with its names. Each text may be NULL. */
@@ -44,6 +50,13 @@ struct named_place {
     int64_t line, offset, load_address; /* the offset is the function's */
     int64_t outer;                      /* the place where it was inlined, or -1 */
     bool is_inlined;
+
+    /* The rest is only in prof's recordings. */
+    const char *build_id;
+    bool is_kernel, is_guessed;
+    int64_t address;  /* as a frame's offset */
+    int64_t remark;   /* an enum remark plus 1, if it is one */
+    int64_t replaces; /* the number plus 1 of a place that is to have these names instead */
 };
 
 struct named_stack {
@@ -61,11 +74,18 @@ enum event_kind {
     EVENT_JIT_MAP, /* `fd` names the code that `pid` has without a file */
     EVENT_PORTRAIT,
     EVENT_THREAD, /* a thread is called `text` from now on */
+    EVENT_EXIT,   /* the thread has ended; or with a `tid` of 0, the process's program has */
     EVENT_SAMPLE,
     EVENT_PLACE, /* these two are each numbered from 0 */
     EVENT_STACK,
     EVENT_SITE,
+    EVENT_SETUP,
+    EVENT_NUMBERED_THREAD,
+    EVENT_TIMED_SAMPLE,
+    EVENT_CODE,
+    EVENT_READING,
     EVENT_TICKS,     /* the sampling clock has ticked `count` more times */
+    EVENT_RESUMED,   /* nothing was sampled since the last ticks, but now is again */
     EVENT_LOST,      /* `count` events are missing here */
     EVENT_NOTICE,    /* `text` is something that the user should know */
     EVENT_CAUGHT_UP, /* all that has happened was delivered: time to flush or redraw */
@@ -90,6 +110,11 @@ struct event {
         const struct named_place *place;
         struct named_stack stack;
         const struct heap_site *site;
+        const struct sampling_setup *setup;
+        const struct numbered_thread *thread;
+        const struct timed_sample *timed;
+        const struct function_code *code;
+        const struct counter_reading *reading;
         uint64_t count;
     };
 };

@@ -82,6 +82,14 @@ struct place {
     const struct place *outer; /* where its function was inlined, or NULL */
 };
 
+/* Where it is in the function that was compiled. */
+static inline const struct place *place_outermost(const struct place *place)
+{
+    while (place->outer)
+        place = place->outer;
+    return place;
+}
+
 const struct place *place_of_remark(enum remark remark);
 
 /* Gives a frame's innermost place, which stays valid while the namer lives. */

@@ -34,6 +34,11 @@ static uint32_t find_node(struct builder *builder, uint32_t parent, uint64_t ide
     return (uint32_t)slot->number - 1;
 }
 
+static uint64_t identity_of(const struct thread_group *group)
+{
+    return (uint64_t)group->first.number << 32 | (uint32_t)group->first.tid;
+}
+
 static struct function_total *find_function(struct builder *builder,
                                             const struct function *function)
 {
@@ -62,7 +67,7 @@ static void add_entry(struct builder *builder, const struct projector *projector
 {
     const struct thread_groups *groups = &builder->tree.groups;
     const struct thread_group *group = &groups->items.items[groups->index_by_thread[entry->thread]];
-    uint32_t index = find_node(builder, NO_NODE, (uint64_t)group->first.tid, group);
+    uint32_t index = find_node(builder, NO_NODE, identity_of(group), group);
     builder->tree.nodes.items[index].total += entry->weight;
     builder->tree.nodes.items[index].count += entry->count;
 
@@ -123,7 +128,7 @@ struct call_tree call_tree_build(const struct profile *profile, struct namer nam
         .tree.groups = thread_groups_find(&projector, shape->merging, shape->max_groups)};
     vec_each (group, &builder.tree.groups.items)
         if (group->count)
-            find_node(&builder, NO_NODE, (uint64_t)group->first.tid, group);
+            find_node(&builder, NO_NODE, identity_of(group), group);
     vec_each (entry, &profile->entries)
         if (projector_apply(&projector, entry))
             add_entry(&builder, &projector, entry, shape->inverts);

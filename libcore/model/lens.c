@@ -1,15 +1,29 @@
 #include "libcore/model/lens.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdio.h>
 
+#include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 
 enum verdict { JUDGED = 1, FOCUSED = 2, EXCLUDED = 4, CHARGED = 8 };
 enum { LONGEST_CYCLE = 8 };
 
+struct lens lens_copy(const struct lens *lens)
+{
+    struct lens copy = *lens;
+    vec_detach(&copy.processes);
+    vec_detach(&copy.threads);
+    vec_detach(&copy.focus);
+    vec_detach(&copy.exclude);
+    vec_detach(&copy.charge);
+    return copy;
+}
+
 void lens_free(struct lens *lens)
 {
+    vec_free(&lens->processes);
     vec_free(&lens->threads);
     vec_free(&lens->focus);
     vec_free(&lens->exclude);
@@ -26,12 +40,21 @@ static void describe_list(struct buffer *out, size_t start, const char *words,
 void lens_describe(struct buffer *out, const struct lens *lens)
 {
     const size_t start = out->size;
+    if (lens->range.from_ns || lens->range.to_ns)
+        buffer_printf(out, "from %.3f s", clock_seconds(lens->range.from_ns));
+    if (lens->range.to_ns)
+        buffer_printf(out, " to %.3f s", clock_seconds(lens->range.to_ns));
+    if (lens->range.cpu)
+        buffer_printf(out, "%sCPU %d", out->size > start ? ", " : "", (int)lens->range.cpu - 1);
+    describe_list(out, start, "process", &lens->processes);
     describe_list(out, start, "thread", &lens->threads);
     describe_list(out, start, "focus on", &lens->focus);
     describe_list(out, start, "no stack with", &lens->exclude);
     describe_list(out, start, "callers charged for", &lens->charge);
     if (lens->collapses_recursion)
         buffer_printf(out, "%srecursion collapsed", out->size > start ? ", " : "");
+    if (lens->skips_inlined)
+        buffer_printf(out, "%sno inlined functions", out->size > start ? ", " : "");
     if (lens->max_depth)
         buffer_printf(out, "%sat most %zu frames", out->size > start ? ", " : "", lens->max_depth);
 }
@@ -46,24 +69,33 @@ bool patterns_match(const pattern_list *patterns, const char *name, char sequel)
     return false;
 }
 
-bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thread)
+static bool is_picked(const pattern_list *patterns, const char *name, pid_t id)
 {
-    char id[16];
-    if (!lens->threads.count)
+    char number[16];
+    if (!patterns->count)
         return true;
-    snprintf(id, sizeof id, "%d", thread->tid);
-    return patterns_match(&lens->threads, thread->name, 0) || patterns_match(&lens->threads, id, 0);
+    snprintf(number, sizeof number, "%d", id);
+    return patterns_match(patterns, name, 0) || patterns_match(patterns, number, 0);
 }
 
-static bool names(const pattern_list *patterns, const struct function *function)
+bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thread)
 {
-    return patterns_match(patterns, function->name, '(') ||
+    return is_picked(&lens->threads, thread->name, thread->tid) &&
+           is_picked(&lens->processes, thread->process_name, thread->pid);
+}
+
+bool patterns_match_function(const pattern_list *patterns, const struct function *function)
+{
+    char offset[24];
+    if (!function->name)
+        snprintf(offset, sizeof offset, "0x%" PRIx64, function->offset);
+    return patterns_match(patterns, function->name ?: offset, '(') ||
            patterns_match(patterns, function->short_name, '(');
 }
 
 bool patterns_match_code(const pattern_list *patterns, const struct function *function)
 {
-    return names(patterns, function) ||
+    return patterns_match_function(patterns, function) ||
            (function->module &&
             patterns_match(patterns, text_base_name(function->module->path), '.'));
 }
@@ -76,8 +108,8 @@ static uint64_t judge(struct projector *projector, const struct function *functi
     uint64_t *verdict = &map_put(&projector->verdicts, (uintptr_t)function)->number;
     if (*verdict)
         return *verdict;
-    return *verdict = JUDGED | (names(&lens->focus, function) ? FOCUSED : 0) |
-                      (names(&lens->exclude, function) ? EXCLUDED : 0) |
+    return *verdict = JUDGED | (patterns_match_function(&lens->focus, function) ? FOCUSED : 0) |
+                      (patterns_match_function(&lens->exclude, function) ? EXCLUDED : 0) |
                       (patterns_match_code(&lens->charge, function) ? CHARGED : 0);
 }
 
@@ -95,7 +127,9 @@ static void expand(struct projector *projector, const struct profile_entry *entr
     for (const struct frame *frame = frames; frame < frames + depth; frame++)
         for (const struct place *place = projector->namer.name(projector->namer.context, *frame);
              place; place = place->outer)
-            vec_push(&projector->steps, (struct stack_step){place, frame->offset, frame->guessed});
+            if (!place->outer || !projector->lens->skips_inlined)
+                vec_push(&projector->steps,
+                         (struct stack_step){place, frame->offset, frame->guessed});
 
     struct stack_step *steps = projector->steps.items;
     for (size_t low = 0, high = projector->steps.count; low + 1 < high--; low++) {

@@ -6,10 +6,16 @@
 #include "libcore/data/event.h"
 #include "libcore/model/stack_list.h"
 
+struct numbered_place {
+    const struct place *place;
+    struct frame frame; /* in stacks; it has this number in place of a module */
+};
+
 /* It must not move once it has been initialised. */
 struct named_stacks {
     struct stack_list list;
-    VEC(struct place *) places;
+    VEC(struct numbered_place) places;
+    VEC(struct place *) kept;
     struct intern_pool texts, modules, functions;
 };
 

@@ -22,16 +22,28 @@ static struct profile_thread *thread_of(struct profile *profile, pid_t tid)
                            (struct profile_thread){.tid = tid});
 }
 
-static void count_doubts(struct profile *profile, const struct sample *sample)
+static void add_to_totals(struct profile *profile, const struct profile_entry *part)
 {
+    struct profile_thread *thread = &profile->threads.items[part->thread];
+    const uint64_t samples = part->count ?: part->weight;
+    size_t depth;
+    const struct frame *frames = profile_frames(profile, part, &depth);
     bool guessed = false;
-    for (const struct frame *frame = sample->frames; frame < sample->frames + sample->depth;
-         frame++) {
+    for (const struct frame *frame = frames; frame < frames + depth; frame++) {
         guessed |= frame->guessed;
         if (frame->module == MODULE_REMARK)
-            profile->remark_weights[frame->offset] += sample->weight;
+            profile->remark_weights[frame->offset] += samples;
     }
-    profile->guessed_weight += guessed ? sample->weight : 0;
+    profile->guessed_weight += guessed ? samples : 0;
+    profile->samples += samples;
+    profile->weight += part->weight;
+    thread->weight += part->weight;
+    thread->running_weight += part->running_weight;
+}
+
+void profile_add_entry(struct profile *profile, const struct profile_entry *entry)
+{
+    add_to_totals(profile, vec_push(&profile->entries, *entry));
 }
 
 const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid)
@@ -67,10 +79,8 @@ static void add_sample(struct profile *profile, pid_t tid, const struct sample *
     entry->weight += sample->weight;
     entry->count += sample->count;
     entry->running_weight += running_weight;
-    thread->weight += sample->weight;
-    thread->running_weight += running_weight;
-    profile->weight += sample->weight;
-    count_doubts(profile, sample);
+    add_to_totals(profile, &(struct profile_entry){index, stack, sample->weight, running_weight,
+                                                   sample->count});
     add_contention(profile, tid, sample);
 }
 
@@ -121,6 +131,11 @@ void profile_take(struct profile *profile, const struct event *event)
 const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
                                    size_t *depth)
 {
+    if (profile->borrowed) {
+        const struct stack borrowed = stack_list_get(profile->borrowed, entry->stack);
+        *depth = borrowed.depth;
+        return borrowed.frames;
+    }
     const struct interned *stack = &profile->stacks.entries.items[entry->stack];
     *depth = stack->size / sizeof(struct frame);
     return stack->bytes;

@@ -4,16 +4,21 @@
 
 #include "libcore/base/intern.h"
 #include "libcore/data/event.h"
+#include "libcore/model/stack_list.h"
 
 struct profile_thread {
     pid_t tid, pid;
     char name[TASK_NAME_SIZE];
     uint64_t weight, running_weight;
+    /* Only from a recording, where an id may stand for one thread after another. */
+    uint32_t number, leader;
+    const char *process_name;
 };
 
 struct profile_entry {
     uint32_t thread, stack; /* indexes into `threads` and `stacks` */
     uint64_t weight, running_weight, count;
+    unsigned cpu; /* as in a sample, if entries are kept apart by that */
 };
 
 /* The waits for one mutex while one thread had it. */
@@ -32,6 +37,8 @@ struct profile {
     VEC(struct contention) contentions;
     struct portrait portrait;
     struct intern_pool stacks;
+    const struct stack_list *borrowed; /* in place of those, or NULL */
+    uint64_t samples;                  /* these and the doubts go by counts, where there are any */
     uint64_t ticks, lost;
     int64_t started_ns, elapsed_ns;
     uint64_t weight, guessed_weight, remark_weights[REMARK_COUNT];
@@ -43,6 +50,9 @@ struct profile {
 void profile_free(struct profile *profile);
 /* Events of other kinds than it needs are ignored. */
 void profile_take(struct profile *profile, const struct event *event);
+
+/* For one whose stacks are borrowed, and whose threads are there. */
+void profile_add_entry(struct profile *profile, const struct profile_entry *entry);
 
 /* NULL if there is none. */
 const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid);

@@ -47,6 +47,12 @@ static inline struct value value_unsigned(uint64_t integer)
     return value_integer((int64_t)integer);
 }
 
+/* The nearest integer that there is. */
+static inline struct value value_rounded(double real)
+{
+    return value_integer((int64_t)(CLAMP(real, -0x1p62, 0x1p62) + (real < 0 ? -0.5 : 0.5)));
+}
+
 static inline struct value value_real(double real)
 {
     return (struct value){.kind = VALUE_REAL, .real = real};

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "libcore/base/alloc.h"
+#include "libcore/data/event.h"
 
 enum { PIECE_SIZE = 16384 };
 
@@ -15,6 +16,8 @@ struct replay {
     struct watch *watch;
     struct replay_listener listener;
     struct recording_parser parser;
+    int64_t done;
+    bool is_other;
 };
 
 /* False once there is no more to come. */
@@ -26,6 +29,12 @@ static bool take_piece(struct replay *replay, struct error *error)
     if (size < 0)
         return errno == EINTR || errno == EAGAIN ||
                fail(error, ERROR_FAILED, "cannot read %s: %s", parser->name, strerror(errno));
+    replay->is_other |=
+        replay->listener.take_other && !replay->done && size && bytes[0] != RECORDING_FIRST_BYTE;
+    replay->done += size;
+    if (replay->is_other)
+        return size &&
+               replay->listener.take_other(replay->listener.context, bytes, (size_t)size, error);
     if (size == 0 && !parser->has_header)
         return fail(error, ERROR_FAILED, "%s is not a recording; make one with --record",
                     parser->name);
@@ -75,6 +84,24 @@ bool replay_is_of_file(const struct replay *replay)
 {
     struct stat status;
     return fstat(replay->fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+void replay_progress(const struct replay *replay, int64_t *done, int64_t *size)
+{
+    struct stat status;
+    *done = replay->done;
+    *size = fstat(replay->fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+}
+
+void replay_refuse(const char *path, uint64_t subject, struct error *error)
+{
+    const char *tool = subject == SUBJECT_FILE_CALLS      ? "fsusage"
+                       : subject == SUBJECT_CALL_TOTALS   ? "scusage"
+                       : subject == SUBJECT_ALLOCATIONS   ? "mallocdebug"
+                       : subject == SUBJECT_TIMED_SAMPLES ? "prof report"
+                       : subject == 0                     ? "ptop"
+                                                          : "a newer Auscult";
+    error_set(error, ERROR_FAILED, "%s is another tool's recording; replay it with %s", path, tool);
 }
 
 void replay_close(struct replay *replay)

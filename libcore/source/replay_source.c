@@ -34,13 +34,7 @@ static void end_soon(struct replay_source *source)
 
 static void refuse(struct replay_source *source, uint64_t subject)
 {
-    const char *tool = subject == SUBJECT_FILE_CALLS    ? "fsusage"
-                       : subject == SUBJECT_CALL_TOTALS ? "scusage"
-                       : subject == SUBJECT_ALLOCATIONS ? "mallocdebug"
-                       : subject == 0                   ? "ptop"
-                                                        : "a newer Auscult";
-    error_set(&source->failure, ERROR_FAILED, "%s is another tool's recording; replay it with %s",
-              source->request->replay_path, tool);
+    replay_refuse(source->request->replay_path, subject, &source->failure);
     end_soon(source);
 }
 

@@ -5,7 +5,8 @@
 
 /* In order of preference. */
 static const struct source_kind *const kinds[] = {&bpf_source,  &tracefs_source, &ptrace_source,
-                                                  &perf_source, &polling_source, &ledger_source};
+                                                  &perf_source, &polling_source, &ledger_source,
+                                                  &count_source};
 
 struct session {
     struct loop *loop;
@@ -204,6 +205,12 @@ void session_finish(struct session *session)
     loop_cancel(&session->time_limit);
     if (!session->fallback)
         session->source->kind->finish(session->source);
+}
+
+void session_pause(struct session *session, bool pauses)
+{
+    if (session->ready && !session->finishing && session->source->kind->pause)
+        session->source->kind->pause(session->source, pauses);
 }
 
 void session_close(struct session *session)

@@ -18,6 +18,8 @@ struct session *session_start(struct loop *loop, const struct source_request *re
                               struct error *error);
 /* Ends it early. EVENT_END follows. */
 void session_finish(struct session *session);
+/* Only once it is ready, and if its source can. */
+void session_pause(struct session *session, bool pauses);
 void session_close(struct session *session);
 
 /* NULL if it has none, as for the whole system or a recording. */

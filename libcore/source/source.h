@@ -12,6 +12,10 @@ struct stack_wishes {
     bool on_cpu; /* only the time on a CPU counts */
     bool once;   /* one sample of each thread, and then the end */
     bool children, omits_kernel;
+    bool is_timed; /* each sample is kept, so that no thread is pooled and ticks need not count */
+    bool starts_paused;
+    const struct counter *counter; /* with `on_cpu`: what to sample by, if not the time */
+    uint64_t period;               /* of that; 0 for about 1,000 samples a second */
 };
 
 /* What it points to has to outlive the source. */
@@ -22,12 +26,14 @@ struct source_request {
     int64_t interval_ns;
     int64_t duration_ns; /* from EVENT_READY; 0 for no limit */
 
-    /* For system calls. */
     struct scope scope;
+
+    /* For system calls. */
     struct call_filter filter;
     bool stacks;
 
     struct stack_wishes wishes;
+    unsigned counted; /* a bit for each of the counters; 0 for those that can be had */
 };
 
 struct source {
@@ -49,7 +55,9 @@ struct source_kind {
     void (*finish)(struct source *source);
     /* Not from within the sink. */
     void (*close)(struct source *source);
+    /* Optional. While it is paused it costs the targets nothing. */
+    void (*pause)(struct source *source, bool pauses);
 };
 
 extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source,
-    polling_source, ledger_source, replay_source;
+    polling_source, ledger_source, count_source, replay_source;

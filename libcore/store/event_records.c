@@ -7,6 +7,7 @@
 #define NUMBER(member) {FIELD_NUMBER, offsetof(OWNER, member)}
 #define FLAG(member) {FIELD_FLAG, offsetof(OWNER, member)}
 #define TEXT(member) {FIELD_TEXT, offsetof(OWNER, member)}
+#define BYTES(member, count) {FIELD_BYTES, offsetof(OWNER, member), offsetof(OWNER, count)}
 #define COUNTS(member) {FIELD_COUNTS, offsetof(OWNER, member), COUNT_OF(((OWNER *)0)->member)}
 #define LIST(member, count, shape) {FIELD_LIST, offsetof(OWNER, member), offsetof(OWNER, count), &(shape)}
 #define SHAPE(fields, blank, most) {fields, COUNT_OF(fields), &(blank), sizeof(OWNER), most}
@@ -67,7 +68,8 @@ static const struct shape census_shape = SHAPE(census_fields, blank_census, 0);
 static const OWNER blank_place = {.outer = -1};
 static const struct field place_fields[] = {
     TEXT(function), TEXT(short_name), TEXT(module), TEXT(file), NUMBER(line), NUMBER(offset),
-    NUMBER(load_address), NUMBER(outer), FLAG(is_inlined),
+    NUMBER(load_address), NUMBER(outer), FLAG(is_inlined), TEXT(build_id), FLAG(is_kernel),
+    FLAG(is_guessed), NUMBER(address), NUMBER(remark), NUMBER(replaces),
 };
 static const struct shape place_shape = SHAPE(place_fields, blank_place, 0);
 #undef OWNER
@@ -94,6 +96,45 @@ static const struct field site_fields[] = {
 static const struct shape site_shape = SHAPE(site_fields, blank_site, 0);
 #undef OWNER
 
+#define OWNER struct sampling_setup
+static const OWNER blank_setup = {0};
+static const struct field setup_fields[] = {
+    TEXT(event), NUMBER(unit_ns), NUMBER(unit_bytes), FLAG(has_all_states), FLAG(is_by_ticks),
+    TEXT(kernel),
+};
+static const struct shape setup_shape = SHAPE(setup_fields, blank_setup, 0);
+#undef OWNER
+
+#define OWNER struct numbered_thread
+static const OWNER blank_numbered = {.name = ""};
+static const struct field numbered_fields[] = {
+    NUMBER(number), NUMBER(pid), NUMBER(tid), NUMBER(leader), TEXT(name),
+};
+static const struct shape numbered_shape = SHAPE(numbered_fields, blank_numbered, 0);
+#undef OWNER
+
+#define OWNER struct timed_sample
+static const OWNER blank_timed = {.weight = 1, .cpu = -1};
+static const struct field timed_fields[] = {
+    NUMBER(time_ns), NUMBER(thread), NUMBER(stack), NUMBER(weight), NUMBER(cpu), FLAG(is_blocked),
+};
+static const struct shape timed_shape = SHAPE(timed_fields, blank_timed, 0);
+#undef OWNER
+
+#define OWNER struct code_row
+static const OWNER blank_row = {0};
+static const struct field row_fields[] = {NUMBER(offset), NUMBER(place), TEXT(callee)};
+static const struct shape row_shape = SHAPE(row_fields, blank_row, MAX_FUNCTION_SIZE);
+#undef OWNER
+
+#define OWNER struct function_code
+static const OWNER blank_code = {0};
+static const struct field code_fields[] = {
+    NUMBER(machine), NUMBER(modified_ns), BYTES(bytes, size), LIST(rows, row_count, row_shape),
+};
+static const struct shape code_shape = SHAPE(code_fields, blank_code, 0);
+#undef OWNER
+
 /* All the other events. */
 struct mark {
     int64_t time_ns;
@@ -109,11 +150,14 @@ static const struct shape mark_shape = SHAPE(mark_fields, blank_mark, 0);
 /* clang-format on */
 
 static const enum record_kind record_kinds[EVENT_END + 1] = {
-    [EVENT_READY] = RECORD_READY,   [EVENT_CALL] = RECORD_CALL,
-    [EVENT_CENSUS] = RECORD_CENSUS, [EVENT_LOST] = RECORD_LOST,
-    [EVENT_NOTICE] = RECORD_NOTICE, [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
-    [EVENT_END] = RECORD_FINISH,    [EVENT_PLACE] = RECORD_PLACE,
-    [EVENT_STACK] = RECORD_STACK,   [EVENT_SITE] = RECORD_SITE,
+    [EVENT_READY] = RECORD_READY,         [EVENT_CALL] = RECORD_CALL,
+    [EVENT_CENSUS] = RECORD_CENSUS,       [EVENT_LOST] = RECORD_LOST,
+    [EVENT_NOTICE] = RECORD_NOTICE,       [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
+    [EVENT_END] = RECORD_FINISH,          [EVENT_PLACE] = RECORD_PLACE,
+    [EVENT_STACK] = RECORD_STACK,         [EVENT_SITE] = RECORD_SITE,
+    [EVENT_SETUP] = RECORD_SETUP,         [EVENT_NUMBERED_THREAD] = RECORD_THREAD,
+    [EVENT_TIMED_SAMPLE] = RECORD_SAMPLE, [EVENT_CODE] = RECORD_CODE,
+    [EVENT_TICKS] = RECORD_TICKS,         [EVENT_RESUMED] = RECORD_RESUMED,
 };
 
 static struct mark mark_of(const struct event *event)
@@ -124,7 +168,8 @@ static struct mark mark_of(const struct event *event)
                              event->label->source};
     if (event->kind == EVENT_END && event->error)
         return (struct mark){time_ns, event->error->kind, event->error->text};
-    return (struct mark){time_ns, event->kind == EVENT_LOST ? event->count : 0,
+    return (struct mark){time_ns,
+                         event->kind == EVENT_LOST || event->kind == EVENT_TICKS ? event->count : 0,
                          event->kind == EVENT_NOTICE ? event->text : NULL};
 }
 
@@ -143,6 +188,14 @@ void event_write(struct buffer *out, struct buffer *scratch, const struct event 
         fields_write(scratch, &stack_shape, &event->stack);
     } else if (event->kind == EVENT_SITE) {
         fields_write(scratch, &site_shape, event->site);
+    } else if (event->kind == EVENT_SETUP) {
+        fields_write(scratch, &setup_shape, event->setup);
+    } else if (event->kind == EVENT_NUMBERED_THREAD) {
+        fields_write(scratch, &numbered_shape, event->thread);
+    } else if (event->kind == EVENT_TIMED_SAMPLE) {
+        fields_write(scratch, &timed_shape, event->timed);
+    } else if (event->kind == EVENT_CODE) {
+        fields_write(scratch, &code_shape, event->code);
     } else {
         const struct mark mark = mark_of(event);
         fields_write(scratch, &mark_shape, &mark);
@@ -165,7 +218,7 @@ static void send_mark(struct event_sink sink, enum event_kind kind, const struct
         event.label = &label;
     } else if (kind == EVENT_NOTICE) {
         event.text = mark->text;
-    } else if (kind == EVENT_LOST) {
+    } else if (kind == EVENT_LOST || kind == EVENT_TICKS) {
         event.count = mark->number;
     } else if (kind == EVENT_END && mark->number) {
         error_set(&error, mark->number <= ERROR_UNFIT ? mark->number : ERROR_FAILED, "%s",
@@ -202,6 +255,10 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
     struct named_place place;
     struct named_stack stack;
     struct heap_site site;
+    struct sampling_setup setup;
+    struct numbered_thread thread;
+    struct timed_sample timed;
+    struct function_code code;
     switch (record->kind) {
     case RECORD_CALL:
         return fields_read(&call_shape, bytes, &call, reader->lists) &&
@@ -218,6 +275,18 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
     case RECORD_SITE:
         return fields_read(&site_shape, bytes, &site, NULL) &&
                send_event(sink, (struct event){EVENT_SITE, .site = &site});
+    case RECORD_SETUP:
+        return fields_read(&setup_shape, bytes, &setup, NULL) &&
+               send_event(sink, (struct event){EVENT_SETUP, .setup = &setup});
+    case RECORD_THREAD:
+        return fields_read(&numbered_shape, bytes, &thread, NULL) &&
+               send_event(sink, (struct event){EVENT_NUMBERED_THREAD, .thread = &thread});
+    case RECORD_SAMPLE:
+        return fields_read(&timed_shape, bytes, &timed, NULL) &&
+               send_event(sink, (struct event){EVENT_TIMED_SAMPLE, timed.time_ns, .timed = &timed});
+    case RECORD_CODE:
+        return fields_read(&code_shape, bytes, &code, reader->lists) &&
+               send_event(sink, (struct event){EVENT_CODE, .code = &code});
     default:
         return read_mark(record, sink);
     }

@@ -25,6 +25,10 @@ void fields_write_compound(struct buffer *out, uint64_t tag, const struct field 
     }
     AUTO_BUFFER struct buffer item = {0};
     const char *items = FIELD_AT(const char *, object, field->offset);
+    if (field->type == FIELD_BYTES) {
+        add_bytes(out, tag, &(struct buffer){(char *)items, FIELD_AT(size_t, object, field->size)});
+        return;
+    }
     for (size_t i = 0; i < MIN(FIELD_AT(size_t, object, field->size), field->item->most); i++) {
         item.size = 0;
         fields_write(&item, field->item, items + i * field->item->size);
@@ -49,6 +53,11 @@ bool fields_read_compound(const struct field *field, struct bytes value, void *o
     if (field->type == FIELD_COUNTS)
         return read_counts(value, &FIELD_AT(uint64_t, object, field->offset), field->size);
     size_t *count = &FIELD_AT(size_t, object, field->size);
+    if (field->type == FIELD_BYTES) {
+        FIELD_AT(const char *, object, field->offset) = value.next;
+        *count = (size_t)(value.end - value.next);
+        return true;
+    }
     if (!list || *count == field->item->most)
         return false;
     list->size = (*count)++ * field->item->size;

@@ -14,6 +14,7 @@ enum field_type {
     FIELD_NUMBER, /* 64 bits, signed or not */
     FIELD_FLAG,
     FIELD_TEXT,
+    FIELD_BYTES,  /* a pointer, with their size_t count at `size` */
     FIELD_COUNTS, /* an array of `size` uint64_t, mostly zero */
     FIELD_LIST,   /* a pointer to items of another shape, with their size_t count at `size` */
 };

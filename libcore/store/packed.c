@@ -1,6 +1,7 @@
 #include "libcore/store/packed.h"
 
 #include <stdlib.h>
+#include <zlib.h>
 #include <zstd.h>
 
 enum { LEVEL = 1, WINDOW_BITS = 17, UNPACK_STEP = 1 << 17 };
@@ -20,6 +21,22 @@ void pack(struct buffer *out, const void *bytes, size_t size)
     if (ZSTD_isError(used))
         abort();
     out->size += used;
+}
+
+void pack_gzip(struct buffer *out, const void *bytes, size_t size)
+{
+    enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8, STEP = 1 << 20 };
+    z_stream stream = {.next_in = (Bytef *)bytes};
+    if (deflateInit2(&stream, LEVEL, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        abort();
+    for (int result = Z_OK; result == Z_OK; out->size += STEP - stream.avail_out) {
+        stream.avail_in = (uInt)MIN(size - stream.total_in, STEP);
+        stream.next_out = (Bytef *)buffer_reserve(out, STEP);
+        stream.avail_out = STEP;
+        result = deflate(&stream, size - stream.total_in > STEP ? Z_NO_FLUSH : Z_FINISH);
+    }
+    deflateEnd(&stream);
 }
 
 /* A piece at a time, so that memory follows what the frame holds and not what it claims. */

@@ -7,7 +7,9 @@
 /* The most that a frame may unpack to; one that claims more is refused unread. */
 enum { MAX_UNPACKED_SIZE = 256 << 20 };
 
-/* Both append to `out`. */
+/* All append to `out`. */
 void pack(struct buffer *out, const void *bytes, size_t size);
+/* For other programs, which know only this. */
+void pack_gzip(struct buffer *out, const void *bytes, size_t size);
 /* False if the frame is damaged or too large. */
 bool unpack(struct buffer *out, const void *frame, size_t size);

@@ -10,8 +10,9 @@
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
 #include "libcore/base/private_file.h"
+#include "libcore/store/event_records.h"
 
-enum { MAX_BACKLOG_SIZE = 32 << 20, POLL_MS = 20 };
+enum { CHUNK_SIZE = 1 << 20, MAX_BACKLOG_SIZE = 32 << 20, POLL_MS = 20 };
 #define CLOSE_PATIENCE_NS (2 * SECOND_NS)
 
 struct recorder {
@@ -21,7 +22,7 @@ struct recorder {
     pid_t writer; /* 0 if we write the file ourselves */
     int socket;   /* to the writer, which answers only with its errno, as it ends */
     struct watch *answer, *retry;
-    struct buffer backlog;
+    struct buffer chunk, scratch, backlog;
     bool writer_done;
     struct error error;
 };
@@ -113,6 +114,8 @@ static void destroy(struct recorder *recorder)
     loop_cancel(&recorder->retry);
     close_fd(&recorder->socket);
     private_file_close(&recorder->file, &recorder->error);
+    buffer_free(&recorder->chunk);
+    buffer_free(&recorder->scratch);
     buffer_free(&recorder->backlog);
     free(recorder);
 }
@@ -135,23 +138,38 @@ struct recorder *recorder_open(struct loop *loop, const char *path, struct callb
     return NULL;
 }
 
-void recorder_add_chunk(struct recorder *recorder, const struct buffer *records)
+static void end_chunk(struct recorder *recorder)
 {
+    const struct buffer records = recorder->chunk;
+    recorder->chunk.size = 0;
     if (recorder->error.kind)
         return;
     if (!private_file_commit(&recorder->file, &recorder->error)) {
         callback_call(recorder->failed);
         return;
     }
-    recording_add_chunk(&recorder->backlog, records);
+    recording_add_chunk(&recorder->backlog, &records);
     send_backlog(recorder);
 }
 
 void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size)
 {
-    AUTO_BUFFER struct buffer contents = {0};
-    recording_add_record(&contents, kind, bytes, size);
-    recorder_add_chunk(recorder, &contents);
+    recording_add_record(&recorder->chunk, kind, bytes, size);
+    end_chunk(recorder);
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct recorder *recorder = context;
+    event_write(&recorder->chunk, &recorder->scratch, event);
+    if (event->kind == EVENT_READY || event->kind >= EVENT_LOST ||
+        recorder->chunk.size >= CHUNK_SIZE)
+        end_chunk(recorder);
+}
+
+struct event_sink recorder_sink(struct recorder *recorder)
+{
+    return (struct event_sink){take_event, recorder};
 }
 
 const struct error *recorder_error(const struct recorder *recorder)
@@ -161,13 +179,17 @@ const struct error *recorder_error(const struct recorder *recorder)
 
 static void await_writer(struct recorder *recorder)
 {
-    const int64_t deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
+    int64_t deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
     while (!recorder->writer_done && clock_now_ns() < deadline_ns) {
-        if (recorder->backlog.size)
+        const size_t left = recorder->backlog.size;
+        if (left)
             send_backlog(recorder);
+        if (recorder->backlog.size < left && !loop_was_interrupted())
+            deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
         if (!recorder->backlog.size)
             shutdown(recorder->socket, SHUT_WR);
-        if (poll(&(struct pollfd){recorder->socket, POLLIN, 0}, 1, POLL_MS) > 0)
+        struct pollfd writer = {recorder->socket, POLLIN | (recorder->backlog.size ? POLLOUT : 0)};
+        if (poll(&writer, 1, POLL_MS) > 0 && writer.revents & ~POLLOUT)
             take_answer(recorder);
     }
     if (!recorder->writer_done)

@@ -6,6 +6,7 @@
  */
 
 #include "libcore/base/loop.h"
+#include "libcore/data/event.h"
 #include "libcore/store/recording.h"
 
 struct recorder;
@@ -15,10 +16,10 @@ struct recorder *recorder_open(struct loop *loop, const char *path, struct callb
                                struct error *error);
 /* Sends the record on its way at once, in a chunk of its own. */
 void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size);
-/* The same for several, from recording_add_record(). */
-void recorder_add_chunk(struct recorder *recorder, const struct buffer *records);
+/* Data is gathered in a chunk until an event of another kind comes. */
+struct event_sink recorder_sink(struct recorder *recorder);
 /* Why it has stopped, or NULL. */
 const struct error *recorder_error(const struct recorder *recorder);
-/* Ends the recording, and waits a moment for all of it to be written. False if any was lost.
+/* Ends the recording, and waits for as long as it is being written. False if any was lost.
  * `spares_old` brings back the file that it replaced, as its own failure would. */
 bool recorder_close(struct recorder *recorder, bool spares_old, struct error *error);

@@ -20,6 +20,12 @@ enum record_kind {
     RECORD_PLACE,
     RECORD_STACK,
     RECORD_SITE,
+    RECORD_SETUP,
+    RECORD_THREAD,
+    RECORD_SAMPLE,
+    RECORD_CODE,
+    RECORD_TICKS,
+    RECORD_RESUMED,
 };
 
 struct record {
@@ -27,6 +33,9 @@ struct record {
     const char *bytes;
     size_t size;
 };
+
+/* No text begins so. */
+#define RECORDING_FIRST_BYTE '\x89'
 
 void recording_add_header(struct buffer *out);
 /* Appends a record to the contents of a chunk. */

@@ -34,9 +34,10 @@ bool guess_frame_pointer(const struct code_map *map, const struct code_range *ra
     const struct abi *abi = registers->abi;
     struct image *image = range->module->image;
     uint8_t prologue[PROLOGUE_SIZE];
-    uint64_t start;
-    if (!image_function_start(image, address - range->load_address, &start))
+    const struct code_extent *function = image_function_at(image, address - range->load_address);
+    if (!function)
         return false;
+    const uint64_t start = function->start;
     const size_t size = image_read(image, start, prologue, sizeof prologue);
     const uint64_t expected = registers->values[abi->sp] + arch_frame_size(prologue, size);
 
@@ -60,13 +61,12 @@ static bool makes_calls(const struct code_map *map, uint64_t function, const str
 {
     enum { STEP = 4 };
     const struct code_range *range = code_map_find(map, function);
-    uint64_t start;
     for (uint64_t at = function; range && range->module->image && at < function + PROLOGUE_SIZE;
          at += STEP) {
         const struct cfi_rule *rule = code_range_rule(range, at, abi);
-        if (!rule ||
-            !image_function_start(range->module->image, at - range->load_address, &start) ||
-            range->load_address + start != function)
+        const struct code_extent *around =
+            image_function_at(range->module->image, at - range->load_address);
+        if (!rule || !around || range->load_address + around->start != function)
             return false;
         if (cfi_rule_saves(rule, abi->link))
             return true;

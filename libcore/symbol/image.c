@@ -17,7 +17,7 @@ struct image {
     bool tried_dwarf, tried_tables, tried_functions;
     Dwarf *dwarf;
     Dwarf_CFI *eh_frame, *debug_frame;
-    VEC(uint64_t) function_starts; /* ascending frame offsets */
+    extent_list functions;
 };
 
 /* libelf takes a file's word for its size, which holes and compression can make anything. */
@@ -101,7 +101,7 @@ void image_close(struct image *image)
         return;
     dwarf_cfi_end(image->eh_frame);
     dwarf_end(image->dwarf);
-    vec_free(&image->function_starts);
+    vec_free(&image->functions);
     elf_end(image->elf);
     close_fd(&image->fd);
     free(image);
@@ -289,34 +289,50 @@ Dwarf_Frame *image_frame(struct image *image, uint64_t offset)
     return NULL;
 }
 
-static int compare_offsets(const void *left, const void *right)
+unsigned image_machine(const struct image *image)
 {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+    GElf_Ehdr file;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
+            header.sh_type == SHT_NOBITS)
+            return EM_NONE;
+    return gelf_getehdr(image->elf, &file) ? file.e_machine : EM_NONE;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    return COMPARE(((const struct code_extent *)left)->start,
+                   ((const struct code_extent *)right)->start);
 }
 
 /*
  * libdw does not decode where a description starts. Compilers write four bytes that count from
- * their own place; anything else comes out as a start that image_function_start() finds no rule
- * for.
+ * their own place, and four for the size; anything else comes out as a start that has no rule.
  */
-static void read_function_starts(struct image *image)
+static void read_functions(struct image *image)
 {
     GElf_Shdr header;
     Elf_Scn *section = image_section(image, ".eh_frame", &header);
     Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
     const unsigned char *identity = (const unsigned char *)elf_getident(image->elf, NULL);
     Dwarf_CFI_Entry entry;
-    int32_t distance;
+    struct {
+        int32_t distance;
+        uint32_t size;
+    } range;
     for (Dwarf_Off offset = 0;
          data && dwarf_next_cfi(identity, data, true, offset, &offset, &entry) == 0;) {
-        if (dwarf_cfi_cie_p(&entry) || entry.fde.end - entry.fde.start < (ptrdiff_t)sizeof distance)
+        if (dwarf_cfi_cie_p(&entry) || entry.fde.end - entry.fde.start < (ptrdiff_t)sizeof range)
             continue;
-        memcpy(&distance, entry.fde.start, sizeof distance);
+        memcpy(&range, entry.fde.start, sizeof range);
         const uint64_t place =
             header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
-        vec_push(&image->function_starts, place + (uint64_t)(int64_t)distance - image_base(image));
+        vec_push(&image->functions,
+                 (struct code_extent){place + (uint64_t)(int64_t)range.distance - image_base(image),
+                                      range.size});
     }
-    vec_sort(&image->function_starts, compare_offsets);
+    vec_sort(&image->functions, compare_starts);
 }
 
 static bool has_frame(struct image *image, uint64_t offset)
@@ -325,17 +341,20 @@ static bool has_frame(struct image *image, uint64_t offset)
     return frame;
 }
 
-bool image_function_start(struct image *image, uint64_t offset, uint64_t *start)
+const extent_list *image_functions(struct image *image)
 {
     if (!image->tried_functions)
-        read_function_starts(image);
+        read_functions(image);
     image->tried_functions = true;
+    return &image->functions;
+}
 
-    const uint64_t *starts = image->function_starts.items;
-    const size_t after = vec_partition(&image->function_starts, i, starts[i] <= offset);
+const struct code_extent *image_function_at(struct image *image, uint64_t offset)
+{
+    const extent_list *functions = image_functions(image);
+    const size_t after = vec_partition(functions, i, functions->items[i].start <= offset);
     /* Code between functions must not be charged to the one before. */
-    if (after == 0 || !has_frame(image, offset) || !has_frame(image, starts[after - 1]))
-        return false;
-    *start = starts[after - 1];
-    return true;
+    return after && has_frame(image, offset) && has_frame(image, functions->items[after - 1].start)
+               ? &functions->items[after - 1]
+               : NULL;
 }

@@ -34,6 +34,16 @@ bool image_find_export(const struct image *image, const char *name, uint64_t *of
 /* The name of the section that holds a frame offset, or NULL. */
 const char *image_section_at(const struct image *image, uint64_t offset);
 
-/* Where the function around an offset starts, by the unwind tables: stripped files have them too.
- */
-bool image_function_start(struct image *image, uint64_t offset, uint64_t *start);
+/* As in its header; 0 for a debug file, which has no code. */
+unsigned image_machine(const struct image *image);
+
+struct code_extent {
+    uint64_t start, size;
+};
+
+typedef VEC(struct code_extent) extent_list;
+
+/* Its functions in order, by the unwind tables: stripped files have them too. */
+const extent_list *image_functions(struct image *image);
+/* The one around an offset, or NULL. */
+const struct code_extent *image_function_at(struct image *image, uint64_t offset);

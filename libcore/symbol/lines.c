@@ -194,5 +194,8 @@ size_t line_table_find(struct line_table *table, uint64_t address, struct source
         lines[count - 1].file = dwarf_linesrc(row, NULL, NULL);
         lines[count - 1].line = (unsigned)number;
     }
+    Dwarf_Attribute attribute;
+    for (size_t i = 0; i < count; i++)
+        lines[i].directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
     return count;
 }

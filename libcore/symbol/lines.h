@@ -15,6 +15,7 @@ struct source_line {
     const char *function; /* perhaps mangled; NULL for the outermost, which has a symbol */
     const char *file;     /* or NULL */
     unsigned line;
+    const char *directory; /* of the compilation, or NULL */
 };
 
 enum { MAX_INLINED = 64 };

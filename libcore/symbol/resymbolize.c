@@ -112,9 +112,7 @@ static char *write_frame(struct buffer *out, struct reading *reading, char *line
         slot ? namer.name(namer.context, (struct frame){strtoull(rest + strlen(" + "), &rest, 16),
                                                         (uint32_t)slot->number - 1})
              : NULL;
-    while (place && place->outer)
-        place = place->outer;
-    const char *function = place ? place->function->short_name : NULL;
+    const char *function = place ? place_outermost(place)->function->short_name : NULL;
     ++*(function ? &reading->counts->named : &reading->counts->unnamed);
 
     *mark = *loaded = '\0';

@@ -1,7 +1,9 @@
 #include "libcore/symbol/symbolizer.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
+#include "libcore/base/clock.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/lines.h"
 #include "libcore/symbol/name_list.h"
@@ -103,18 +105,6 @@ void symbolizer_take(struct symbolizer *symbolizer, const struct event *event)
     }
 }
 
-void symbolizer_refresh(struct symbolizer *symbolizer)
-{
-    map_each (slot, &symbolizer->jit_maps) {
-        struct jit_map *map = slot->value.pointer;
-        if (!name_list_read(&map->names, map->fd, false))
-            continue;
-        vec_each (module, &symbolizer->modules)
-            if (!(*module)->image && (uint64_t)(*module)->module.pid == slot->key)
-                map_free(&(*module)->places);
-    }
-}
-
 /* Where the file itself is not to be had, one of the same build stands in. */
 static void load(const struct symbolizer *symbolizer, struct named_module *module)
 {
@@ -136,6 +126,14 @@ static void load(const struct symbolizer *symbolizer, struct named_module *modul
         if (!symbolizer->search.skips_libc_lines || !module_is_libc(&module->module))
             module->lines = line_table_open(module->debug_image);
     }
+}
+
+static struct named_module *loaded_module(const struct symbolizer *symbolizer, uint32_t number)
+{
+    struct named_module *module = symbolizer->modules.items[number];
+    if (!module->loaded)
+        load(symbolizer, module);
+    return module;
 }
 
 static struct function *new_function(struct symbolizer *symbolizer,
@@ -165,19 +163,41 @@ static const struct function *function_named(struct symbolizer *symbolizer,
     return slot->pointer;
 }
 
+/* Without a size if neither a symbol nor the tables say where it is. */
+static struct code_extent find_function(struct named_module *module, uint64_t offset,
+                                        const char **name)
+{
+    const struct symbol *symbol = symbol_table_find(&module->symbols, offset);
+    *name = symbol ? symbol->name : NULL;
+    if (symbol)
+        return (struct code_extent){symbol->offset, symbol->size};
+    const struct code_extent *extent =
+        module->image ? image_function_at(module->image, offset) : NULL;
+    /* The tables may take in more than a symbol does, and that rest is not the symbol's. */
+    return extent && !symbol_table_find(&module->symbols, extent->start)
+               ? *extent
+               : (struct code_extent){offset};
+}
+
 static const struct function *function_at(struct symbolizer *symbolizer,
                                           struct named_module *module, uint64_t offset)
 {
-    const struct symbol *symbol = symbol_table_find(&module->symbols, offset);
-    const char *name = symbol ? symbol->name : NULL;
-    uint64_t start = symbol ? symbol->offset : offset;
-    /* The tables may take in more than a symbol does, and that rest is not the symbol's. */
-    if (!symbol && module->image && image_function_start(module->image, offset, &start) &&
-        symbol_table_find(&module->symbols, start))
-        start = offset;
-
+    const char *name;
+    const uint64_t start = find_function(module, offset, &name).start;
     union map_value *slot = map_put(&module->functions, start);
     return slot->pointer ?: (slot->pointer = new_function(symbolizer, module, name, start));
+}
+
+/* Equal paths get equal pointers, whichever unit names them. */
+static const char *path_of(struct symbolizer *symbolizer, const struct source_line *line)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    if (!line->file)
+        return NULL;
+    if (*line->file != '/' && line->directory && *line->directory == '/')
+        buffer_printf(&path, "%s/", line->directory);
+    buffer_add_text(&path, line->file);
+    return intern_text(&symbolizer->texts, buffer_text(&path));
 }
 
 static struct place *new_place(struct symbolizer *symbolizer, struct place place)
@@ -193,12 +213,12 @@ static struct place *place_in_file(struct symbolizer *symbolizer, struct named_m
         module->lines ? line_table_find(module->lines, image_base(module->image) + offset, lines)
                       : 0;
     struct place *place =
-        new_place(symbolizer, (struct place){function_at(symbolizer, module, offset), lines[0].file,
-                                             lines[0].line});
+        new_place(symbolizer, (struct place){function_at(symbolizer, module, offset),
+                                             path_of(symbolizer, lines), lines[0].line});
     for (size_t i = 1; i < count; i++)
         place = new_place(
             symbolizer, (struct place){function_named(symbolizer, module, lines[i].function, true),
-                                       lines[i].file, lines[i].line, place});
+                                       path_of(symbolizer, &lines[i]), lines[i].line, place});
     return place;
 }
 
@@ -231,11 +251,9 @@ static const struct place *name_frame(void *context, struct frame frame)
     if (frame.module == MODULE_REMARK)
         return place_of_remark((enum remark)frame.offset);
     const bool is_file = frame.module < symbolizer->modules.count;
-    struct named_module *module = is_file ? symbolizer->modules.items[frame.module]
+    struct named_module *module = is_file ? loaded_module(symbolizer, frame.module)
                                   : frame.module == MODULE_LABEL ? &symbolizer->labelled
                                                                  : &symbolizer->kernel;
-    if (is_file && !module->loaded)
-        load(symbolizer, module);
 
     /* No label's number is as high as an address of the kernel's. */
     union map_value *slot = map_put(&module->places, frame.offset);
@@ -247,7 +265,62 @@ static const struct place *name_frame(void *context, struct frame frame)
                symbolizer, (struct place){function_named(symbolizer, module, name, false)});
 }
 
+static void forget_renamed(struct symbolizer *symbolizer, struct named_module *module,
+                           const struct jit_map *map)
+{
+    map_each (slot, &module->places) {
+        const struct place *place = slot->value.pointer;
+        const char *name = name_list_find(&map->names, module->module.load_address + slot->key);
+        if (place && name && place->function != function_named(symbolizer, module, name, false))
+            slot->value.pointer = NULL;
+    }
+}
+
+void symbolizer_refresh(struct symbolizer *symbolizer)
+{
+    map_each (slot, &symbolizer->jit_maps) {
+        struct jit_map *map = slot->value.pointer;
+        if (!name_list_read(&map->names, map->fd, false))
+            continue;
+        vec_each (module, &symbolizer->modules)
+            if (!(*module)->image && (uint64_t)(*module)->module.pid == slot->key)
+                forget_renamed(symbolizer, *module, map);
+    }
+}
+
 struct namer symbolizer_namer(struct symbolizer *symbolizer)
 {
     return (struct namer){name_frame, symbolizer};
+}
+
+bool symbolizer_read_function(struct symbolizer *symbolizer, struct frame *frame,
+                              struct function_code *code, struct buffer *bytes)
+{
+    struct named_module *module = loaded_module(symbolizer, frame->module);
+    struct stat status;
+    const char *name;
+    const struct code_extent extent = find_function(module, frame->offset, &name);
+    if (!module->image || !image_machine(module->image) || extent.size > MAX_FUNCTION_SIZE ||
+        fstat(image_fd(module->image), &status) < 0)
+        return false;
+    bytes->size = 0;
+    bytes->size =
+        image_read(module->image, extent.start, buffer_reserve(bytes, extent.size), extent.size);
+    *frame = (struct frame){extent.start, frame->module};
+    *code = (struct function_code){
+        image_machine(module->image),
+        CLAMP(status.st_mtime, 0, INT64_MAX / SECOND_NS - 1) * SECOND_NS + status.st_mtim.tv_nsec,
+        bytes->data, bytes->size};
+    return bytes->size;
+}
+
+void symbolizer_list_functions(struct symbolizer *symbolizer, uint32_t number,
+                               extent_list *functions)
+{
+    struct named_module *module = loaded_module(symbolizer, number);
+    vec_each (symbol, &module->symbols.symbols)
+        vec_push(functions, (struct code_extent){symbol->offset, symbol->size});
+    if (module->image)
+        vec_each (extent, image_functions(module->image))
+            vec_push(functions, *extent);
 }

@@ -20,3 +20,13 @@ void symbolizer_take(struct symbolizer *symbolizer, const struct event *event);
  */
 void symbolizer_refresh(struct symbolizer *symbolizer);
 struct namer symbolizer_namer(struct symbolizer *symbolizer);
+
+/*
+ * The code of the function around a frame in a module, without rows, and with its bytes in `bytes`.
+ * Moves the frame to its start. False if there is no such function, or no file with its code.
+ */
+bool symbolizer_read_function(struct symbolizer *symbolizer, struct frame *frame,
+                              struct function_code *code, struct buffer *bytes);
+/* Appends those of a module, in no order and some of them twice. */
+void symbolizer_list_functions(struct symbolizer *symbolizer, uint32_t number,
+                               extent_list *functions);

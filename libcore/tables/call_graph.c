@@ -49,6 +49,14 @@ void thread_group_describe(struct buffer *out, const struct thread_group *group)
         buffer_printf(out, " and %u %s", group->count - 1, group->is_rest ? "unlike it" : "more");
 }
 
+void function_describe(struct buffer *out, const struct function *function)
+{
+    if (function->name)
+        buffer_add_text(out, name_of(function, false));
+    else
+        buffer_printf(out, "??? + 0x%" PRIx64, function->offset);
+}
+
 const char *call_node_label(const struct call_node *node)
 {
     static char label[512];
@@ -58,10 +66,8 @@ const char *call_node_label(const struct call_node *node)
     AUTO_BUFFER struct buffer text = {0};
     if (!function)
         thread_group_describe(&text, node->group);
-    else if (function->name)
-        buffer_add_text(&text, name_of(function, false));
     else
-        buffer_printf(&text, "??? + 0x%" PRIx64, function->offset);
+        function_describe(&text, function);
     buffer_add_text(&text, node->guessed ? " [guessed]" : "");
     text_copy(label, sizeof label, buffer_text(&text));
     return label;
@@ -171,7 +177,7 @@ void profile_describe_doubts(struct buffer *out, const struct profile *profile)
         if (!doubts[i].count)
             continue;
         if (out->size == start)
-            buffer_printf(out, "of %" PRIu64 " stacks", profile->weight);
+            buffer_printf(out, "of %" PRIu64 " stacks", profile->samples);
         buffer_printf(out, ", %" PRIu64 " %s", doubts[i].count, doubts[i].what);
     }
     if (profile->lost)

@@ -41,8 +41,9 @@ void stack_write_json(struct buffer *out, const char *key, const struct stack_li
 void stack_step_write_json(struct buffer *out, const struct stack_step *step);
 void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long);
 
-/* These three are not escaped. The first is as flame graphs have it, with "_[k]" for the kernel. */
+/* These four are not escaped. The first is as flame graphs have it, with "_[k]" for the kernel. */
 void function_add_label(struct buffer *out, const struct function *function, bool is_long);
+void function_describe(struct buffer *out, const struct function *function);
 void thread_group_describe(struct buffer *out, const struct thread_group *group);
 /* Valid until the next call. */
 const char *call_node_label(const struct call_node *node);

@@ -7,7 +7,7 @@
 
 enum { FIELD_CELLS = 600, MAX_NOTES = 6 };
 
-static void write_field(struct buffer *out, const char *label, const char *text)
+void header_write_field(struct buffer *out, const char *label, const char *text)
 {
     if (!*text)
         return;
@@ -16,10 +16,27 @@ static void write_field(struct buffer *out, const char *label, const char *text)
     buffer_add_char(out, '\n');
 }
 
-static void flush_field(struct buffer *out, const char *label, struct buffer *text)
+void header_flush_field(struct buffer *out, const char *label, struct buffer *text)
 {
-    write_field(out, label, buffer_text(text));
+    header_write_field(out, label, buffer_text(text));
     text->size = 0;
+}
+
+void header_write_date(struct buffer *out, int64_t time_ns)
+{
+    char date[64] = "";
+    struct tm local;
+    if (localtime_r(&(time_t){time_ns / SECOND_NS}, &local))
+        strftime(date, sizeof date, "%F %T %z", &local);
+    header_write_field(out, "Date/Time:", date);
+}
+
+void header_write_notes(struct buffer *out, const char *lines, size_t limit)
+{
+    AUTO_FREE char *notices = alloc_text(lines);
+    char *rest = notices;
+    for (size_t i = 0; rest && i < limit; i++)
+        header_write_field(out, "Note:", strsep(&rest, "\n"));
 }
 
 static void write_portrait(struct buffer *out, const struct profile *profile)
@@ -29,10 +46,10 @@ static void write_portrait(struct buffer *out, const struct profile *profile)
     vec_each (module, &profile->modules)
         if (!*build_id && strcmp(module->path, portrait->program) == 0)
             build_id = module->build_id;
-    write_field(out, "Path:", portrait->program);
-    write_field(out, "Build ID:", build_id);
-    write_field(out, "Kernel:", portrait->kernel);
-    write_field(out, "System:", portrait->distribution);
+    header_write_field(out, "Path:", portrait->program);
+    header_write_field(out, "Build ID:", build_id);
+    header_write_field(out, "Kernel:", portrait->kernel);
+    header_write_field(out, "System:", portrait->distribution);
     if (portrait->resident_bytes)
         buffer_printf(out, "Footprint:   %s; %s resident, at most %s\n",
                       shown_bytes(portrait->footprint_bytes).text,
@@ -50,25 +67,17 @@ void sample_write_header(struct buffer *out, const struct sample_report *report,
     buffer_add_char(out, '\n');
     write_portrait(out, profile);
 
-    char date[64] = "";
-    struct tm local;
-    if (localtime_r(&(time_t){profile->started_ns / SECOND_NS}, &local))
-        strftime(date, sizeof date, "%F %T %z", &local);
-    write_field(out, "Date/Time:", date);
-    write_field(out, "Source:", report->source);
+    header_write_date(out, profile->started_ns);
+    header_write_field(out, "Source:", report->source);
 
     AUTO_BUFFER struct buffer text = {0};
     profile_describe(&text, profile);
     buffer_add_text(&text, report->target_exited ? ", until the process exited" : "");
-    flush_field(out, "Taken:", &text);
+    header_flush_field(out, "Taken:", &text);
     profile_describe_doubts(&text, profile);
-    flush_field(out, "Doubts:", &text);
+    header_flush_field(out, "Doubts:", &text);
     tree_shape_describe(&text, &report->shape);
-    flush_field(out, "Shown:", &text);
-    write_field(out, "Shortened:", cuts);
-
-    AUTO_FREE char *notices = alloc_text(report->notices);
-    char *rest = notices;
-    for (size_t i = 0; rest && (report->is_full || i < MAX_NOTES); i++)
-        write_field(out, "Note:", strsep(&rest, "\n"));
+    header_flush_field(out, "Shown:", &text);
+    header_write_field(out, "Shortened:", cuts);
+    header_write_notes(out, report->notices, report->is_full ? SIZE_MAX : MAX_NOTES);
 }

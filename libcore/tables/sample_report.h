@@ -15,13 +15,15 @@ struct sample_report {
     struct process_label process;
     const char *source;
     const char *notices; /* a line each */
-    int64_t interval_ns;
+    int64_t interval_ns; /* 0 if they are no times */
     bool target_exited;
     const struct inquiry *inquiry; /* or NULL */
 
     struct tree_shape shape;
     bool is_full; /* nothing is merged or pruned unasked */
     bool has_long_names;
+    const char *title; /* for a picture or a viewer, in place of the process; may be NULL */
+    const char *unit;  /* what the weights count, if not samples */
 };
 
 /* In the layout of macOS sample, which flame graph tools read. */
@@ -30,6 +32,12 @@ void sample_write_folded(struct buffer *out, const struct sample_report *report)
 void sample_write_json(struct buffer *out, const struct sample_report *report);
 void sample_write_speedscope(struct buffer *out, const struct sample_report *report);
 void sample_write_svg(struct buffer *out, const struct sample_report *report);
+
+/* A line of a header, unless the text is empty. The second empties its text. */
+void header_write_field(struct buffer *out, const char *label, const char *text);
+void header_flush_field(struct buffer *out, const char *label, struct buffer *text);
+void header_write_date(struct buffer *out, int64_t time_ns);
+void header_write_notes(struct buffer *out, const char *lines, size_t limit);
 
 /* These two are parts of the text. `cuts` says what was done to make it fit. */
 void sample_write_header(struct buffer *out, const struct sample_report *report, const char *cuts);

@@ -22,7 +22,7 @@ static uint64_t frame_of(struct export *export, const struct call_node *node)
 
 static void write_profile(struct buffer *out, struct export *export, const node_list *leaves)
 {
-    const int64_t interval_ns = export->report->interval_ns;
+    const double factor = (double)(export->report->interval_ns ?: 1);
     const struct thread_group *group = leaves->items[0]->group;
     AUTO_BUFFER struct buffer name = {0};
     node_list path = {0};
@@ -30,10 +30,10 @@ static void write_profile(struct buffer *out, struct export *export, const node_
     json_open(out, NULL, '{');
     json_value(out, "type", value_text("sampled"), UNIT_TEXT);
     json_value(out, "name", value_text(buffer_text(&name)), UNIT_TEXT);
-    json_value(out, "unit", value_text("nanoseconds"), UNIT_TEXT);
+    json_value(out, "unit", value_text(export->report->interval_ns ? "nanoseconds" : "none"),
+               UNIT_TEXT);
     json_value(out, "startValue", value_integer(0), UNIT_COUNT);
-    json_value(out, "endValue", value_integer((int64_t)group->first.weight * interval_ns),
-               UNIT_COUNT);
+    json_value(out, "endValue", value_rounded((double)group->first.weight * factor), UNIT_COUNT);
     json_open(out, "samples", '[');
     vec_each (leaf, leaves) {
         call_tree_trace(export->tree, *leaf, &path);
@@ -45,7 +45,7 @@ static void write_profile(struct buffer *out, struct export *export, const node_
     json_close(out, ']');
     json_open(out, "weights", '[');
     vec_each (leaf, leaves)
-        json_value(out, NULL, value_integer((int64_t)(*leaf)->self * interval_ns), UNIT_COUNT);
+        json_value(out, NULL, value_rounded((double)(*leaf)->self * factor), UNIT_COUNT);
     json_close(out, ']');
     json_close(out, '}');
     vec_free(&path);
@@ -81,8 +81,8 @@ void sample_write_speedscope(struct buffer *out, const struct sample_report *rep
     json_open(out, NULL, '{');
     json_value(out, "$schema", value_text("https://www.speedscope.app/file-format-schema.json"),
                UNIT_TEXT);
-    json_value(out, "name", value_text(report->process.name), UNIT_TEXT);
-    json_value(out, "exporter", value_text("Auscult sample"), UNIT_TEXT);
+    json_value(out, "name", value_text(report->title ?: report->process.name), UNIT_TEXT);
+    json_value(out, "exporter", value_text("Auscult"), UNIT_TEXT);
     json_open(out, "profiles", '[');
     for (size_t i = 0; i < tree.groups.items.count; i++) {
         if (leaves[i].count)

@@ -65,22 +65,21 @@ struct box {
 };
 
 static void write_box(struct buffer *out, const struct call_node *node, struct box box,
-                      bool is_long)
+                      const struct sample_report *report)
 {
     AUTO_BUFFER struct buffer label = {0};
     const double share = 100.0 * (double)node->total / (double)box.all;
     if (node->place)
-        function_add_label(&label, node->place->function, is_long);
+        function_add_label(&label, node->place->function, report->has_long_names);
     else
         thread_group_describe(&label, node->group);
     buffer_printf(out,
                   "<svg class=\"f\" x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\"><title>",
                   100.0 * (double)box.start / (double)box.all, box.y, share, ROW_HEIGHT);
     write_markup_text(out, buffer_text(&label));
-    buffer_printf(out,
-                  "%s (%" PRIu64
-                  " sample%s, %.2f%%)</title><rect width=\"100%%\" height=\"100%%\" fill=\"",
-                  node->guessed ? " [guessed]" : "", node->total, plural(node->total), share);
+    buffer_printf(out, "%s (%" PRIu64 " ", node->guessed ? " [guessed]" : "", node->total);
+    write_markup_text(out, report->unit ?: node->total == 1 ? "sample" : "samples");
+    buffer_printf(out, ", %.2f%%)</title><rect width=\"100%%\" height=\"100%%\" fill=\"", share);
     write_colour(out, node, buffer_text(&label));
     buffer_add_text(out, "\"/><text x=\"3\" y=\"13\">");
     write_markup_text(out, buffer_text(&label));
@@ -90,15 +89,17 @@ static void write_box(struct buffer *out, const struct call_node *node, struct b
 static void write_heading(struct buffer *out, const struct sample_report *report, uint32_t depth)
 {
     AUTO_BUFFER struct buffer title = {0};
-    buffer_printf(&title, "%s (pid %d): ", report->process.name, report->process.id.pid);
-    profile_describe(&title, report->profile);
+    if (!report->title) {
+        buffer_printf(&title, "%s (pid %d): ", report->process.name, report->process.id.pid);
+        profile_describe(&title, report->profile);
+    }
     buffer_printf(out,
                   "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n%s"
                   "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
                   "<text x=\"4\" y=\"18\" style=\"font-size:15px\">",
                   TOP + (depth + 1) * ROW_HEIGHT, style);
-    write_markup_text(out, buffer_text(&title));
+    write_markup_text(out, report->title ?: buffer_text(&title));
     buffer_add_text(out,
                     "</text>\n<text x=\"4\" y=\"36\">Click a frame to zoom in, and the background "
                     "to zoom out. The key / finds a name.</text>\n");
@@ -127,8 +128,7 @@ void sample_write_svg(struct buffer *out, const struct sample_report *report)
         const uint32_t row = shape.inverts ? line->depth : depth - line->depth;
         next_start[line->depth] += node->total;
         if (report->is_full || node->total * NARROWEST >= all)
-            write_box(out, node, (struct box){start, all, TOP + row * ROW_HEIGHT},
-                      report->has_long_names);
+            write_box(out, node, (struct box){start, all, TOP + row * ROW_HEIGHT}, report);
     }
     buffer_printf(out, "%s</svg>\n", script);
 }

@@ -5,11 +5,11 @@ source "$BATS_TEST_DIRNAME/../trace.bash"
 
 seconds=${SOAK_SECONDS:-600} kills=${SOAK_KILLS:-200}
 
-# "KIB DESCRIPTORS" of a tool and its helpers.
+# "KIB DESCRIPTORS" of a tool and its helpers. A helper that is replaced shares the tool's pages anew.
 use_of() {
     local process kib=0 descriptors=0
     for process in "$1" $(pgrep -P "$1"); do
-        kib=$((kib + $(awk '/^RssAnon:/ { sum = $2 } END { print sum + 0 }' "/proc/$process/status" 2>/dev/null || echo 0)))
+        kib=$((kib + $(awk '/^Pss_Anon:/ { sum = $2 } END { print sum + 0 }' "/proc/$process/smaps_rollup" 2>/dev/null || echo 0)))
         descriptors=$((descriptors + $(find "/proc/$process/fd" -mindepth 1 2>/dev/null | wc -l)))
     done
     echo "$kib $descriptors"

@@ -121,9 +121,9 @@ static struct position find_position(const struct tool_option *options, char **w
     return position;
 }
 
-void complete(struct buffer *out, const struct tool_option *options, size_t processes, char **words,
-              size_t count)
+void complete(struct buffer *out, const struct tool *tool, char **words, size_t count)
 {
+    const struct tool_option *options = tool->options;
     struct offer offer = {out, count && strcmp(words[count - 1], "=") != 0 ? words[count - 1] : ""};
     struct position position = find_position(options, words, count);
     const char *sign = strchr(offer.typed, '=');
@@ -131,15 +131,21 @@ void complete(struct buffer *out, const struct tool_option *options, size_t proc
         offer.kept = (size_t)(sign - offer.typed) + 1;
     if (position.option && is_one_of(position.option->argument, " FILE PATH PATTERN REPORT SAVED "))
         position.kind = "files";
+    if (tool->takes_files && !position.option && *offer.typed != '-')
+        position.kind = "files";
     buffer_printf(out, "%s\n", position.kind ?: "words");
     if (position.kind)
         return;
     if (position.option) {
         add_values(&offer, position.option);
-    } else if (*offer.typed == '-' || !processes) {
+    } else if (*offer.typed == '-' || tool->has_no_operands) {
         add_options(&offer, options);
         add_options(&offer, common_options);
-    } else if (position.operands < processes) {
+    } else if (tool->commands) {
+        for (const struct tool *const *command = tool->commands; *command && !position.operands;
+             command++)
+            add_word(&offer, (*command)->name, (*command)->summary);
+    } else if (!position.operands || tool->has_many_targets) {
         add_processes(&offer);
     }
 }

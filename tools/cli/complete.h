@@ -5,12 +5,10 @@
  * process can block, as the shells' own lists of processes do through ps.
  */
 
-#include "tools/cli/options.h"
+#include "tools/cli/tool.h"
 
 /*
  * `words` follow the tool's name, up to the one being typed. The first line says what that is:
  * "files", "command", or "words", and then each of those has a line, with any help after a tab.
- * `processes` is how many of the operands are such.
  */
-void complete(struct buffer *out, const struct tool_option *options, size_t processes, char **words,
-              size_t count);
+void complete(struct buffer *out, const struct tool *tool, char **words, size_t count);

@@ -5,19 +5,15 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
-#include "libcore/store/event_records.h"
 #include "libcore/store/recorder.h"
 
 #define LOSS_NOTICE_PERIOD_NS SECOND_NS
-
-enum { CHUNK_SIZE = 1 << 20 };
 
 struct follower {
     struct run *run;
     struct feed *feed;
     struct follow *follow;
     struct recorder *recorder;
-    struct buffer chunk, scratch;
     bool in_view;
     uint64_t told_lost;
     int64_t told_ns;
@@ -53,15 +49,6 @@ static void tell(struct follower *follower, const struct event *event)
     }
 }
 
-static void record(struct follower *follower, const struct event *event)
-{
-    event_write(&follower->chunk, &follower->scratch, event);
-    if (event->kind > EVENT_READY && event->kind < EVENT_LOST && follower->chunk.size < CHUNK_SIZE)
-        return;
-    recorder_add_chunk(follower->recorder, &follower->chunk);
-    follower->chunk.size = 0;
-}
-
 /* It is then for the command to say what Ctrl-C means, and we end when it does. */
 static bool command_hears_ctrl_c(const struct session *session)
 {
@@ -79,7 +66,7 @@ static void take(void *context, const struct event *event)
     if (!follow->live && (event->kind == EVENT_READY || event->kind == EVENT_CAUGHT_UP))
         loop_ignore_ctrl_c(command_hears_ctrl_c(session));
     if (follower->recorder && follow->has_begun)
-        record(follower, event);
+        event_send(recorder_sink(follower->recorder), *event);
     if (!follow->live) {
         if (follow->printer.take)
             follow->printer.take(follow->printer.context, event);
@@ -160,7 +147,5 @@ bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
     if (follower.recorder)
         succeeded &= recorder_close(follower.recorder, run->file.has_failed,
                                     succeeded ? &run->error : &(struct error){0});
-    buffer_free(&follower.chunk);
-    buffer_free(&follower.scratch);
     return succeeded;
 }

@@ -175,27 +175,43 @@ static void watch_signals(struct run *run)
     }
 }
 
+static void describe(struct buffer *out, const struct tool *tool)
+{
+    buffer_printf(out, "usage: %s\n\n%s\n\n", tool->synopsis, tool->summary);
+    for (const struct tool *const *command = tool->commands; command && *command; command++)
+        buffer_printf(out, "  %-13s%s\n%s", (*command)->name, (*command)->summary,
+                      command[1] ? "" : "\n");
+    options_describe(out, tool->options);
+    buffer_printf(out, "\nLong options take one dash or two. See %s(1).\n", tool_name);
+}
+
+static const struct tool *find_command(const struct tool *tool, const char *name)
+{
+    const struct tool *const *command = tool->commands;
+    while (command && *command && strcmp((*command)->name, name) != 0)
+        command++;
+    return command ? *command : NULL;
+}
+
 static bool perform(const struct tool *tool, struct run *run, int argc, char **argv)
 {
     struct error error;
     if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
-        complete(&run->out, tool->options,
-                 tool->has_no_operands    ? 0
-                 : tool->has_many_targets ? SIZE_MAX
-                                          : 1,
-                 argv + 2, (size_t)argc - 2);
+        const struct tool *command = argc > 3 ? find_command(tool, argv[2]) : NULL;
+        const int first = command ? 3 : 2;
+        complete(&run->out, command ?: tool, argv + first, (size_t)(argc - first));
         return true;
     }
+    if (argc > 1 && find_command(tool, argv[1]))
+        return perform(find_command(tool, argv[1]), run, argc - 1, argv + 1);
     if (!options_parse(tool->options, argc, argv, &run->line, &error))
         return fail(&run->error, error.kind, "%s", error.text);
     if (run->line.wants_help) {
-        buffer_printf(&run->out, "usage: %s\n\n%s\n\n", tool->synopsis, tool->summary);
-        options_describe(&run->out, tool->options);
-        buffer_printf(&run->out, "\nLong options take one dash or two. See %s(1).\n", tool->name);
+        describe(&run->out, tool);
         return true;
     }
     if (run->line.wants_version) {
-        buffer_printf(&run->out, "%s (Auscult) " PACKAGE_VERSION "\n", tool->name);
+        buffer_printf(&run->out, "%s (Auscult) " PACKAGE_VERSION "\n", tool_name);
         return true;
     }
     return tool->run(run);

@@ -25,8 +25,9 @@ struct run {
 struct tool {
     const char *name, *synopsis, *summary;
     const struct tool_option *options;
-    bool has_no_operands, has_many_targets;
-    int failure_status; /* if it is not 1 */
+    bool has_no_operands, has_many_targets, takes_files;
+    const struct tool *const *commands; /* that its first word may name; ends with NULL */
+    int failure_status;                 /* if it is not 1 */
     /* Returns false only after setting the run's error. */
     bool (*run)(struct run *run);
 };

@@ -1,7 +1,5 @@
 #include "tools/cli/trace.h"
 
-#include <sys/stat.h>
-
 #include "libcore/base/text.h"
 #include "libcore/collect/cgroup.h"
 
@@ -23,16 +21,6 @@ void trace_free(struct trace *trace)
     free(trace->cgroup_directory);
 }
 
-static bool are_one_file(const char *path, const char *other)
-{
-    struct stat a, b;
-    if (!path || !other || strcmp(path, "-") == 0 || strcmp(other, "-") == 0)
-        return false;
-    if (stat(path, &a) < 0 || stat(other, &b) < 0)
-        return strcmp(path, other) == 0;
-    return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 static const char *find_conflict(const struct command_line *line, const struct trace *trace)
 {
     const struct follow *follow = &trace->follow;
@@ -44,9 +32,9 @@ static const char *find_conflict(const struct command_line *line, const struct t
     if (records_to_stdout(trace) && (follow->live || line->command))
         return "stdout cannot take the recording and a view or a command's output; record to a "
                "file";
-    if (are_one_file(trace->output_path, follow->record_path) ||
-        are_one_file(trace->output_path, follow->request.replay_path) ||
-        are_one_file(follow->record_path, follow->request.replay_path))
+    if (paths_are_one_file(trace->output_path, follow->record_path) ||
+        paths_are_one_file(trace->output_path, follow->request.replay_path) ||
+        paths_are_one_file(follow->record_path, follow->request.replay_path))
         return "that would overwrite the recording; choose another file";
     if (names_targets && line->command)
         return "give a process or a command, not both";

@@ -6,30 +6,35 @@
 #include "libcore/tables/call_graph.h"
 #include "tui/tui.h"
 
-static pattern_list copy_patterns(const pattern_list *patterns)
-{
-    pattern_list copy = {0};
-    vec_each (pattern, patterns)
-        vec_push(&copy, *pattern);
-    return copy;
-}
-
 void tree_browser_set_shape(struct tree_browser *browser, const struct tree_shape *shape)
 {
-    struct tree_shape *copy = &browser->shape;
     if (!shape)
         return;
-    *copy = *shape;
-    copy->lens.threads = copy_patterns(&shape->lens.threads);
-    copy->lens.focus = copy_patterns(&shape->lens.focus);
-    copy->lens.exclude = copy_patterns(&shape->lens.exclude);
-    copy->lens.charge = copy_patterns(&shape->lens.charge);
+    browser->shape = *shape;
+    browser->shape.lens = lens_copy(&shape->lens);
+}
+
+struct tree_shape *tree_browser_change(struct tree_browser *browser)
+{
+    vec_push(&browser->history, browser->shape)->lens = lens_copy(&browser->shape.lens);
+    return &browser->shape;
+}
+
+void tree_browser_pick_id(struct tree_browser *browser, pattern_list *patterns, pid_t id)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", id);
+    patterns->count = 0;
+    vec_push(patterns, intern_text(&browser->patterns, text));
 }
 
 void tree_browser_free(struct tree_browser *browser)
 {
     call_tree_free(&browser->tree);
     lens_free(&browser->shape.lens);
+    vec_each (shape, &browser->history)
+        lens_free(&shape->lens);
+    vec_free(&browser->history);
     intern_free(&browser->patterns);
 }
 
@@ -58,87 +63,121 @@ void tree_node_describe(struct buffer *out, const struct call_node *node)
         buffer_printf(out, "  (in %s)", text_base_name(module->path));
 }
 
-static struct tree_shape *shape_of(struct view *view)
+static struct tree_shape *change(struct view *view)
 {
-    return &tree_browser_of(view)->shape;
+    return tree_browser_change(tree_browser_of(view));
 }
 
 void tree_invert(struct view *view)
 {
-    shape_of(view)->inverts ^= true;
+    tree_browser_of(view)->shape.inverts ^= true;
     table_view_refill(table_view_of(view));
 }
 
 void tree_collapse(struct view *view)
 {
-    shape_of(view)->lens.collapses_recursion ^= true;
+    change(view)->lens.collapses_recursion ^= true;
     table_view_refill(table_view_of(view));
 }
 
 void tree_prune(struct view *view)
 {
-    double *percent = &shape_of(view)->prune_percent;
+    double *percent = &change(view)->prune_percent;
     *percent = *percent < 1 ? 1 : *percent < 5 ? 5 : 0;
     table_view_refill(table_view_of(view));
 }
 
-static void add_pattern(struct view *view, pattern_list *patterns, const char *pattern)
+static struct tree_pick pick(struct view *view)
 {
-    struct table_view *table = table_view_of(view);
-    if (!pattern) {
-        tui_message(view->tui, STYLE_PLAIN, "select a function that has a name");
-        return;
-    }
-    vec_push(patterns, intern_text(&tree_browser_of(view)->patterns, pattern));
-    table->user_chose = false;
-    table_view_refill(table);
+    const struct tree_browser *browser = tree_browser_of(view);
+    if (browser->pick)
+        return browser->pick(browser);
+    const struct call_node *node = tree_browser_selected(browser);
+    const struct function *function = node && node->place ? node->place->function : NULL;
+    return (struct tree_pick){function, function ? function->module : NULL,
+                              node ? &node->group->first : NULL};
 }
 
-static const struct function *selected_function(struct view *view)
+/* NULL, with a message, if there is none. */
+static const char *picked_name(struct view *view, bool of_module)
 {
-    static const struct function none = {0};
-    const struct call_node *node = tree_browser_selected(tree_browser_of(view));
-    return node && node->place ? node->place->function : &none;
+    const struct tree_pick picked = pick(view);
+    const char *name = of_module ? (picked.module ? text_base_name(picked.module->path) : NULL)
+                                 : (picked.function ? picked.function->name : NULL);
+    if (!name)
+        tui_message(view->tui, STYLE_PLAIN, "select a function that has a name");
+    return name ? intern_text(&tree_browser_of(view)->patterns, name) : NULL;
+}
+
+static void show_anew(struct view *view)
+{
+    table_view_of(view)->user_chose = false;
+    table_view_refill(table_view_of(view));
+}
+
+static void add_pattern(struct view *view, pattern_list *patterns, const char *name, bool replaces)
+{
+    if (!name)
+        return;
+    change(view);
+    patterns->count = replaces ? 0 : patterns->count;
+    vec_push(patterns, name);
+    show_anew(view);
+}
+
+static struct lens *lens_of(struct view *view)
+{
+    return &tree_browser_of(view)->shape.lens;
 }
 
 void tree_focus(struct view *view)
 {
-    pattern_list *patterns = &shape_of(view)->lens.focus;
-    patterns->count = selected_function(view)->name ? 0 : patterns->count;
-    add_pattern(view, patterns, selected_function(view)->name);
+    add_pattern(view, &lens_of(view)->focus, picked_name(view, false), true);
 }
 
 void tree_exclude(struct view *view)
 {
-    add_pattern(view, &shape_of(view)->lens.exclude, selected_function(view)->name);
+    add_pattern(view, &lens_of(view)->exclude, picked_name(view, false), false);
 }
 
 void tree_charge_function(struct view *view)
 {
-    add_pattern(view, &shape_of(view)->lens.charge, selected_function(view)->name);
+    add_pattern(view, &lens_of(view)->charge, picked_name(view, false), false);
 }
 
 void tree_charge_library(struct view *view)
 {
-    const struct module *module = selected_function(view)->module;
-    add_pattern(view, &shape_of(view)->lens.charge, module ? text_base_name(module->path) : NULL);
+    add_pattern(view, &lens_of(view)->charge, picked_name(view, true), false);
 }
 
 void tree_pick_thread(struct view *view)
 {
-    const struct call_node *node = tree_browser_selected(tree_browser_of(view));
-    char id[16];
-    if (!node)
+    const struct profile_thread *thread = pick(view).thread;
+    if (!thread)
         return;
-    snprintf(id, sizeof id, "%d", node->group->first.tid);
-    shape_of(view)->lens.threads.count = 0;
-    add_pattern(view, &shape_of(view)->lens.threads, id);
+    tree_browser_pick_id(tree_browser_of(view), &change(view)->lens.threads, thread->tid);
+    show_anew(view);
 }
 
+static void replace_shape(struct view *view, struct tree_shape shape)
+{
+    struct tree_browser *browser = tree_browser_of(view);
+    shape.inverts = browser->shape.inverts;
+    lens_free(&browser->shape.lens);
+    browser->shape = shape;
+    table_view_refill(&browser->table);
+}
+
+/* The last to go are those of the command line. */
 void tree_undo(struct view *view)
 {
-    struct tree_shape *shape = shape_of(view);
-    lens_free(&shape->lens);
-    *shape = (struct tree_shape){.inverts = shape->inverts};
-    table_view_refill(table_view_of(view));
+    struct tree_browser *browser = tree_browser_of(view);
+    replace_shape(view, browser->history.count ? browser->history.items[--browser->history.count]
+                                               : (struct tree_shape){0});
+}
+
+void tree_undo_all(struct view *view)
+{
+    change(view);
+    replace_shape(view, (struct tree_shape){0});
 }

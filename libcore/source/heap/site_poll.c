@@ -9,7 +9,7 @@ static void forget_ledger(struct site_poll *poll)
     poll->reader = NULL;
     appraiser_free(&poll->appraiser);
     map_free(&poll->stack_numbers);
-    map_free(&poll->place_numbers);
+    map_free(&poll->places.numbers);
     vec_each (site, &poll->sent)
         site->contents = NULL;
 }
@@ -21,27 +21,6 @@ void site_poll_free(struct site_poll *poll)
     map_free(&poll->sent_index);
 }
 
-static int64_t send_place(struct site_poll *poll, struct event_sink sink, const struct place *place)
-{
-    const union map_value *known = map_find(&poll->place_numbers, (uintptr_t)place);
-    if (known)
-        return (int64_t)known->number;
-    const struct function *function = place->function;
-    const struct named_place named = {function->name,
-                                      function->short_name,
-                                      function->module ? function->module->path : NULL,
-                                      place->file,
-                                      place->line,
-                                      (int64_t)function->offset,
-                                      function->module ? (int64_t)function->module->load_address
-                                                       : 0,
-                                      place->outer ? send_place(poll, sink, place->outer) : -1,
-                                      function->is_inlined};
-    event_send(sink, (struct event){EVENT_PLACE, .place = &named});
-    map_put(&poll->place_numbers, (uintptr_t)place)->number = poll->place_count;
-    return (int64_t)poll->place_count++;
-}
-
 static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint64_t number)
 {
     const struct stack_list *list = &poll->reader->book.stacks;
@@ -49,8 +28,8 @@ static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint6
     int64_t places[LEDGER_MAX_DEPTH];
     if (!map_find(&poll->stack_numbers, number)) {
         for (size_t i = 0; i < stack.depth; i++)
-            places[i] =
-                send_place(poll, sink, list->namer.name(list->namer.context, stack.frames[i]));
+            places[i] = place_sender_send(&poll->places, sink,
+                                          list->namer.name(list->namer.context, stack.frames[i]));
         event_send(sink, (struct event){EVENT_STACK, .stack = {places, stack.depth}});
         map_put(&poll->stack_numbers, number)->number = poll->stack_count++;
     }

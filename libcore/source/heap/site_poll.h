@@ -5,6 +5,7 @@
 
 #include "libcore/source/heap/contents.h"
 #include "libcore/source/heap/ledger_reader.h"
+#include "libcore/source/place_sender.h"
 
 /* Set the first member and zero the rest. It belongs to a worker's thread. */
 struct site_poll {
@@ -15,8 +16,9 @@ struct site_poll {
     struct appraiser appraiser;
     VEC(struct heap_site) sent;
     struct map sent_index;
-    struct map stack_numbers, place_numbers; /* in the stream */
-    uint64_t stack_count, place_count;
+    struct place_sender places;
+    struct map stack_numbers; /* in the stream */
+    uint64_t stack_count;
 };
 
 void site_poll_free(struct site_poll *poll);

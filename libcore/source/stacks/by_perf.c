@@ -1,137 +1,53 @@
 /* Perf events give a running thread's stack and every context switch. Nothing is ever stopped. */
 
+#include "libcore/source/stacks/by_perf.h"
+
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "libcore/collect/perf.h"
+#include "libcore/collect/perf_open.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/source/stacks/blocked.h"
-#include "libcore/symbol/unwind.h"
 
 enum { PROBES_BETWEEN_DRAINS = 16 };
 #define MAX_DEBT_NS SECOND_NS
 
 /* A tick is charged to the next stack, which must not be far off. */
-static int64_t period_of(const struct sampling *sampling)
+int64_t by_perf_period(const struct sampling *sampling)
 {
     return sampling->wishes.on_cpu ? sampling->interval_ns
                                    : MIN(sampling->interval_ns, 10 * MILLISECOND_NS);
 }
 
 /* For CPU time alone, each firing of the thread's CPU clock counts, and no tick of ours. */
-static void send_running(const struct sampler *sampler, struct sampled_thread *thread,
-                         int64_t time_ns, bool sampled)
+void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
+                    bool sampled)
 {
     const struct sampling *sampling = sampler->sampling;
-    const bool sees_all = !sampler->perf || perf_samples_kernel(sampler->perf);
+    const bool sees_all =
+        !sampling->perf || sampling->wishes.counter || perf_samples_kernel(sampling->perf);
     const uint64_t firings = thread->clock.firings;
     struct payment payment =
-        wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : period_of(sampling), sampled);
+        wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : by_perf_period(sampling), sampled);
     const frame_list *stack = &thread->running_stack;
     if (sampling->wishes.on_cpu && !sampling->wishes.once)
         payment = (struct payment){sampled, thread->clock.firings - firings - sampled};
     if (stack->count == 0)
         payment = (struct payment){.unseen = payment.seen + payment.unseen};
-    sampler_send(sampler, thread, (struct sample){stack->items, stack->count, payment.seen, true});
+    sampler_send_at(sampler, thread, time_ns,
+                    (struct sample){stack->items, stack->count, payment.seen, true});
     sampler_send_unseen(sampler, thread, payment.unseen);
-}
-
-/* After an exec or a loss, nothing that we knew of any thread can be relied on. */
-static void doubt_everything(struct sampler *sampler)
-{
-    vec_each (thread, &sampler->threads) {
-        sampler_forget_blocked(sampler, *thread);
-        (*thread)->clock.activity = ACTIVITY_UNKNOWN;
-    }
-    sampler_discover_threads(sampler);
-}
-
-static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
-                        const struct perf_record *record)
-{
-    struct sampling *sampling = sampler->sampling;
-    if (thread->clock.activity == ACTIVITY_UNKNOWN)
-        wallclock_switch(&thread->clock, ACTIVITY_ON_CPU, record->time_ns, record->cpu);
-    if (sampler->awaits_exec)
-        return;
-    if ((thread->clock.owed || sampling->wishes.on_cpu) && record->registers.abi) {
-        struct memory_copy copy = record->stack;
-        const struct memory memory = memory_of_copy(&copy);
-        size_t depth = 0;
-        for (; depth < MIN(record->kernel_depth, (size_t)MAX_KERNEL_FRAMES); depth++)
-            sampling->frames[depth] =
-                (struct frame){record->kernel_stack[depth] - (depth > 0), MODULE_KERNEL};
-        depth += unwind(&sampler->code, record->registers, &memory, sampling->frames + depth);
-        frame_list_set(&thread->running_stack, sampling->frames, depth);
-    }
-    send_running(sampler, thread, record->time_ns, true);
-}
-
-static void take_thread_record(struct sampler *sampler, struct sampled_thread *thread,
-                               const struct perf_record *record)
-{
-    static const enum activity activities[] = {[PERF_SWITCHED_IN] = ACTIVITY_ON_CPU,
-                                               [PERF_PREEMPTED] = ACTIVITY_PREEMPTED,
-                                               [PERF_BLOCKED] = ACTIVITY_BLOCKED};
-    if (record->kind == PERF_SAMPLED) {
-        take_sample(sampler, thread, record);
-    } else if (record->kind == PERF_EXITED) {
-        send_running(sampler, thread, record->time_ns, false);
-        sampler_end_thread(sampler, thread);
-    } else if (record->kind == PERF_RENAMED || record->kind == PERF_EXECUTED) {
-        sampler_rename_thread(sampler, thread, record->name);
-    } else if (record->kind < COUNT_OF(activities)) {
-        wallclock_switch(&thread->clock, activities[record->kind], record->time_ns, record->cpu);
-        sampler_forget_blocked(sampler, thread);
-    }
-}
-
-static void take_record(void *context, const struct perf_record *record)
-{
-    struct sampler *sampler = context;
-    if (record->kind == PERF_DROPPED) {
-        event_send(sampler->sampling->sink,
-                   (struct event){.kind = EVENT_LOST, .count = record->dropped});
-        sampler->maps_are_stale = true;
-        doubt_everything(sampler);
-        return;
-    }
-    if (record->kind == PERF_MAPPED)
-        code_tracker_add(&sampler->sampling->code, sampler->process.id.pid, record->tid,
-                         &record->region, &sampler->code);
-    if (record->kind == PERF_EXECUTED) {
-        sampler->awaits_exec = false;
-        code_map_forget_ranges(&sampler->code);
-        doubt_everything(sampler);
-    }
-    struct sampled_thread *thread = map_get(&sampler->thread_by_tid, (uint64_t)record->tid);
-    if (thread) {
-        take_thread_record(sampler, thread, record);
-    } else if (record->kind == PERF_STARTED) {
-        const struct sampled_thread *parent =
-            map_get(&sampler->thread_by_tid, (uint64_t)record->parent_tid);
-        sampler_add_thread(sampler, record->tid, parent ? parent->name : sampler->process.name);
-    }
-}
-
-static void drain(struct sampler *sampler)
-{
-    if (sampler->perf)
-        perf_drain(sampler->perf, take_record, sampler);
-    if (sampler->maps_are_stale && !sampler->awaits_exec)
-        sampler_read_maps(sampler, &(struct error){0});
-    sampler->maps_are_stale = false;
 }
 
 static void tick(struct sampler *sampler)
 {
-    const struct stack_wishes *wishes = &sampler->sampling->wishes;
-    const int64_t now_ns = clock_now_ns();
-    drain(sampler);
-    if (sampler->awaits_exec || (wishes->on_cpu && !wishes->once))
+    struct sampling *sampling = sampler->sampling;
+    if (sampler->awaits_exec || (sampling->wishes.on_cpu && !sampling->wishes.once))
         return;
+    by_perf_refresh(sampler);
     /* By index, and only those that are there now: draining adds threads. */
-    for (size_t i = 0, count = sampler->threads.count, probes = 0; i < count; i++) {
+    for (size_t i = 0, count = sampler->threads.count; i < count; i++) {
         struct sampled_thread *thread = sampler->threads.items[i];
         const enum activity activity = thread->clock.activity;
         const bool may_be_blocked = activity == ACTIVITY_BLOCKED || activity == ACTIVITY_UNKNOWN;
@@ -139,10 +55,10 @@ static void tick(struct sampler *sampler)
         if (needs_probe)
             blocked_probe(sampler, thread);
         if (!thread->exited &&
-            !wallclock_tick(&thread->clock, now_ns, !thread->blocked_stack.count))
+            !wallclock_tick(&thread->clock, sampling->tick_ns, !thread->blocked_stack.count))
             sampler_count_blocked(sampler, thread);
-        if (needs_probe && ++probes % PROBES_BETWEEN_DRAINS == 0)
-            drain(sampler);
+        if (needs_probe && ++sampling->probes % PROBES_BETWEEN_DRAINS == 0)
+            by_perf_drain(sampling);
     }
 }
 
@@ -154,33 +70,61 @@ static bool is_owed(const struct sampler *sampler)
     return false;
 }
 
-static struct perf *open_events(const struct sampler *sampler, struct error *error)
+static bool make_events(struct sampling *sampling, struct error *error)
 {
-    const struct sampling *sampling = sampler->sampling;
-    return perf_attach(&sampler->process, period_of(sampling), !sampling->wishes.omits_kernel,
-                       error);
+    const struct stack_wishes *wishes = &sampling->wishes;
+    if (!sampling->perf && counter_check(wishes->counter ?: counters, error))
+        sampling->perf = perf_new(&(struct perf_request){
+            .counter = wishes->counter ?: counters,
+            .period = wishes->counter ? wishes->period : (uint64_t)by_perf_period(sampling),
+            .with_kernel_stacks = !wishes->omits_kernel,
+            .with_switches = !wishes->on_cpu || wishes->once,
+            .with_children = wishes->children});
+    return sampling->perf;
+}
+
+bool by_perf_attach_all(struct sampling *sampling, struct error *error)
+{
+    return make_events(sampling, error) && perf_attach_all(sampling->perf, sampling->cgroup, error);
+}
+
+static bool open_events(const struct sampler *sampler, struct error *error)
+{
+    return make_events(sampler->sampling, error) &&
+           perf_attach(sampler->sampling->perf, &sampler->process, error);
 }
 
 /* The kernel takes our events off a process that execs a setuid program, as if it had exited. */
 static void attach_again(struct sampler *sampler)
 {
     struct error error;
-    struct perf *perf = open_events(sampler, &error);
-    if (!perf && error.kind != ERROR_DENIED)
+    const bool is_attached = open_events(sampler, &error);
+    if (!is_attached && error.kind != ERROR_DENIED)
         return;
-    sampler->was_shut_out = !perf;
+    sampler->was_shut_out = !is_attached;
     sampling_tell(
         sampler->sampling,
-        perf ? "the process ran a setuid program; a moment is missing"
-             : "the process ran a setuid program, which ended the sampling; run with sudo");
-    if (!perf)
+        is_attached ? "the process ran a setuid program; a moment is missing"
+                    : "the process ran a setuid program, which ended the sampling; run with sudo");
+    if (!is_attached)
         return;
-    perf_close(sampler->perf);
-    sampler->perf = perf;
     sampler->awaits_exec = false;
     sampler->maps_are_stale = true;
     code_map_forget_ranges(&sampler->code);
     sampler_discover_threads(sampler);
+}
+
+/* Where blocked threads do not count, no probe finds out that one has gone. */
+static void settle_doubts(struct sampler *sampler)
+{
+    struct task_stat stat;
+    vec_each (slot, &sampler->threads) {
+        struct sampled_thread *thread = *slot;
+        if ((thread->is_doubted || thread->has_left) && !thread->exited &&
+            (!proc_read_status(sampler->process.id.pid, thread->tid, &stat) || task_is_dead(&stat)))
+            sampler_end_thread(sampler, thread);
+        thread->is_doubted = false;
+    }
 }
 
 /* For a single look, where it has come to rest is better than no stack. */
@@ -197,16 +141,18 @@ static void look_at_latecomers(struct sampler *sampler)
 
 static void flush(struct sampler *sampler, bool final)
 {
-    if (!sampler->thread_by_tid.count && !sampler->was_shut_out &&
+    if (!sampler->thread_by_tid.count && !sampler->was_shut_out && !sampler->sampling->is_wide &&
         process_is_present(sampler->process.id) && proc_live_thread(sampler->process.id.pid))
         attach_again(sampler);
     if (sampler->sampling->wishes.once)
         look_at_latecomers(sampler);
+    else if (sampler->sampling->wishes.on_cpu)
+        settle_doubts(sampler);
     const int64_t now_ns = clock_now_ns();
     const struct sampling *sampling = sampler->sampling;
     vec_each (thread, &sampler->threads)
         if (final || (int64_t)(*thread)->clock.owed * sampling->interval_ns > MAX_DEBT_NS)
-            send_running(sampler, *thread, now_ns, false);
+            by_perf_settle(sampler, *thread, now_ns, false);
 }
 
 static bool take_stock(struct sampler *sampler, struct error *error)
@@ -214,7 +160,7 @@ static bool take_stock(struct sampler *sampler, struct error *error)
     if (!process_is_present(sampler->process.id))
         return process_fail_gone(&sampler->process, error);
     sampler_discover_threads(sampler);
-    return sampler->awaits_exec || sampler_read_maps(sampler, error);
+    return sampler->awaits_exec || sampler->lacks_maps || sampler_read_maps(sampler, error);
 }
 
 /* Each file of code takes some, and the events may have left none. */
@@ -241,14 +187,8 @@ static bool attach(struct sampler *sampler, struct error *error)
         if (is_asleep)
             return true;
     }
-    sampler->perf = open_events(sampler, error);
-    return sampler->perf && check_descriptors(sampler, error) && take_stock(sampler, error) &&
-           check_descriptors(sampler, error);
+    return open_events(sampler, error) && check_descriptors(sampler, error) &&
+           take_stock(sampler, error) && check_descriptors(sampler, error);
 }
 
-static void close_events(struct sampler *sampler)
-{
-    perf_close(sampler->perf);
-}
-
-const struct sampler_method by_perf = {attach, tick, drain, is_owed, flush, close_events};
+const struct sampler_method by_perf = {attach, tick, is_owed, flush};

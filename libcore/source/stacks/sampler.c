@@ -19,16 +19,29 @@ void sampling_tell(struct sampling *sampling, const char *text)
         event_send(sampling->sink, (struct event){.kind = EVENT_NOTICE, .text = text});
 }
 
-void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
-                  struct sample sample)
+void sampler_send_exit(const struct sampler *sampler, pid_t tid)
 {
+    event_send(sampler->sampling->sink,
+               (struct event){EVENT_EXIT, .pid = sampler->process.id.pid, .tid = tid});
+}
+
+void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
+                     int64_t time_ns, struct sample sample)
+{
+    sample.cpu = sample.running ? thread->cpu : 0;
     if (sample.weight && (sample.running || !sampler->sampling->wishes.on_cpu))
         event_send(sampler->sampling->sink,
                    (struct event){.kind = EVENT_SAMPLE,
-                                  .time_ns = clock_read_ns(CLOCK_REALTIME),
+                                  .time_ns = time_ns + sampler->sampling->epoch_offset_ns,
                                   .pid = sampler->process.id.pid,
                                   .tid = thread->is_pooled ? POOL_TID : thread->tid,
                                   .sample = sample});
+}
+
+void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
+                  struct sample sample)
+{
+    sampler_send_at(sampler, thread, sampler->sampling->tick_ns, sample);
 }
 
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
@@ -42,9 +55,9 @@ void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *
 {
     const frame_list *stack = &thread->blocked_stack;
     const struct frame not_seen = frame_of_remark(REMARK_BLOCKED_UNSEEN);
-    sampler_send(sampler, thread,
-                 (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
-                                 thread->blocked_ticks, false, thread->lock});
+    sampler_send_at(sampler, thread, thread->blocked_until_ns ?: sampler->sampling->tick_ns,
+                    (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
+                                    thread->blocked_ticks, false, thread->lock});
     thread->blocked_ticks = 0;
 }
 
@@ -59,6 +72,7 @@ void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread
 /* Sleeps that are too short to catch must not be charged to some long one later. */
 void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread)
 {
+    thread->blocked_until_ns = sampler->sampling->tick_ns;
     if (++thread->blocked_ticks > MAX_BLOCKED_DEBT && !thread->blocked_stack.count)
         sampler_send_blocked(sampler, thread);
 }
@@ -96,7 +110,8 @@ void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread)
     sampler_send_unseen(sampler, thread, thread->clock.owed);
     thread->clock.owed = 0;
     thread->exited = true;
-    sampler->sampling->ended_threads++;
+    sampler->sampling->ended_threads += !sampler->sampling->wishes.is_timed;
+    sampler_send_exit(sampler, thread->tid);
     map_remove(&sampler->thread_by_tid, (uint64_t)thread->tid);
 }
 
@@ -177,33 +192,42 @@ static bool attach(struct sampler *sampler, struct error *error)
         process_fail_read(&sampler->process, "the stacks", &access, error);
     if (access.blocked) {
         sampling_tell(sampler->sampling, error->text);
-        sampler->method = &from_outside;
+        sampler->lacks_maps = true;
+        if (!sampling_is_by_events(sampler->sampling))
+            sampler->method = &from_outside;
     } else if (access.error) {
         return false;
     }
-    sampler->has_inner_ids = proc_innermost_id(pid, pid) != pid;
     return sampler->method->attach(sampler, error);
 }
 
-struct sampler *sampler_open(struct sampling *sampling, const struct sampler_method *method,
-                             const struct process_label *process, bool awaits_exec,
-                             struct error *error)
+struct sampler *sampler_new(struct sampling *sampling, const struct process_label *process)
 {
+    const pid_t pid = process->id.pid;
     struct sampler *sampler =
-        NEW(struct sampler, sampling, method, *process, .jit.process = process->id,
-            .awaits_exec = awaits_exec, .chores = {5, MILLISECOND_NS},
-            .rereading = {2, 20 * MILLISECOND_NS});
+        NEW(struct sampler, sampling, sampling->method, *process, .jit.process = process->id,
+            .has_inner_ids = pid && proc_innermost_id(pid, pid) != pid,
+            .chores = {5, MILLISECOND_NS}, .rereading = {2, 20 * MILLISECOND_NS});
     sampler->code.fileless = (struct memory){read_code, sampler};
+    map_put(&sampling->sampler_by_pid, (uint64_t)pid)->pointer = sampler;
+    return *vec_push(&sampling->samplers, sampler);
+}
+
+struct sampler *sampler_open(struct sampling *sampling, const struct process_label *process,
+                             bool awaits_exec, struct error *error)
+{
+    struct sampler *sampler = sampler_new(sampling, process);
+    sampler->awaits_exec = awaits_exec;
     if (attach(sampler, error))
         return sampler;
+    sampling->samplers.count--;
     sampler_close(sampler);
     return NULL;
 }
 
 void sampler_close(struct sampler *sampler)
 {
-    if (sampler->method->close)
-        sampler->method->close(sampler);
+    map_remove(&sampler->sampling->sampler_by_pid, (uint64_t)sampler->process.id.pid);
     code_map_free(&sampler->code);
     vec_each (thread, &sampler->threads)
         free_thread(*thread);

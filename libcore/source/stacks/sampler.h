@@ -24,11 +24,18 @@ struct sampling {
     struct event_sink sink;
     int64_t interval_ns;
     struct stack_wishes wishes;
+    const struct sampler_method *method;
+    bool is_wide; /* the events are on whole CPUs */
+    char *cgroup; /* its directory, or NULL */
+    int64_t tick_ns, epoch_offset_ns;
+    VEC(struct sampler *) samplers;
+    struct map sampler_by_pid;
+    struct perf *perf;
     struct code_tracker code;
     struct task_reader files;
     struct snapper snapper;
     struct intern_pool labels, notices;
-    size_t ended_threads;
+    size_t ended_threads, probes;
     uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
     struct remote_window window;
@@ -47,7 +54,11 @@ struct sampled_thread {
     struct lock_wait lock;    /* of that stack */
     uint64_t blocked_ticks;   /* not sent yet; without a stack, owed to the next that is read */
 
+    int64_t blocked_until_ns; /* the last of those ticks */
+
     struct wallclock clock;        /* by perf */
+    unsigned cpu;                  /* as in a sample */
+    bool is_doubted, has_left;     /* it may have ended unsaid; it has said that it is ending */
     struct task_schedule schedule; /* by polling, at the last look */
     uint32_t refusals;             /* of ptrace, in a row */
     bool is_spared;                /* it is not to be stopped again */
@@ -64,8 +75,7 @@ struct sampler {
     struct map thread_by_tid; /* without those that have exited */
     bool awaits_exec, has_inner_ids;
 
-    struct perf *perf;
-    bool was_shut_out, maps_are_stale;
+    bool was_shut_out, maps_are_stale, lacks_maps;
     uint64_t stack_start;
     struct allowance chores, rereading;
     int64_t maps_read_ns;
@@ -76,26 +86,32 @@ struct sampler_method {
     bool (*attach)(struct sampler *sampler, struct error *error);
     /* Counts one sample for every thread. */
     void (*tick)(struct sampler *sampler);
-    /* The rest are optional. This one is called often, since buffers hold few samples. */
-    void (*drain)(struct sampler *sampler);
-    /* Whether ticks that were counted as running still wait for their stacks. */
+    /* The rest are optional. Whether ticks that were counted as running still wait for their
+     * stacks. */
     bool (*is_owed)(const struct sampler *sampler);
     void (*flush)(struct sampler *sampler, bool final);
-    void (*close)(struct sampler *sampler);
 };
 
 /* The last sees only what /proc says of a thread, and stands in when memory cannot be read. */
 extern const struct sampler_method by_perf, by_polling, from_outside;
 
 /* With `awaits_exec`, sampling begins when the process execs. */
-struct sampler *sampler_open(struct sampling *sampling, const struct sampler_method *method,
-                             const struct process_label *process, bool awaits_exec,
-                             struct error *error);
+struct sampler *sampler_open(struct sampling *sampling, const struct process_label *process,
+                             bool awaits_exec, struct error *error);
+/* One without maps or threads yet. Each is listed in its sampling until it is closed. */
+struct sampler *sampler_new(struct sampling *sampling, const struct process_label *process);
+/* Its place in `samplers` is for the caller to remove. */
 void sampler_close(struct sampler *sampler);
 /* Whether there was a thread to count. */
 bool sampler_tick(struct sampler *sampler);
 /* Sends the samples that are held back to be sent in bulk; if `final`, every last one. */
 void sampler_flush(struct sampler *sampler, bool final);
+
+/* Whether only the events' own samples count, and our ticks are for nothing. */
+static inline bool sampling_is_by_events(const struct sampling *sampling)
+{
+    return sampling->method == &by_perf && sampling->wishes.on_cpu && sampling->wishes.is_timed;
+}
 
 /* The rest is for the methods. */
 
@@ -108,6 +124,11 @@ void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread 
                            const char *name);
 void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread);
 
+/* Says that a thread has ended, or with 0 that the process's program has. */
+void sampler_send_exit(const struct sampler *sampler, pid_t tid);
+void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
+                     int64_t time_ns, struct sample sample);
+/* As of the latest tick. */
 void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
                   struct sample sample);
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,

@@ -6,25 +6,24 @@
 #include "libcore/collect/portrait.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/source/event_batch.h"
+#include "libcore/source/stacks/by_perf.h"
+#include "libcore/source/stacks/company.h"
 
 #define FLUSH_PERIOD_NS (250 * MILLISECOND_NS)
 #define LONGEST_NAP_NS (10 * MILLISECOND_NS)
 #define ONCE_PATIENCE_NS (100 * MILLISECOND_NS)
 #define READER_PATIENCE_NS (50 * MILLISECOND_NS)
 
-enum { MAX_PROCESSES = 128 };
+/* A ring holds 64 samples. */
+enum { SAMPLES_BETWEEN_DRAINS = 10 };
 
 struct stack_run {
     struct worker *worker;
-    const struct sampler_method *method;
-    struct process_label process;
-    bool awaits_exec;
+    struct company company;
     struct event_batch *batch;
-    VEC(struct sampler *) samplers; /* the target's comes first */
-    struct map tried;               /* the pids of children, while they are listed */
-    struct allowance searching;
     struct portrait portrait;
     uint64_t ticks; /* not sent yet */
+    bool is_paused;
     struct sampling sampling;
 };
 
@@ -35,14 +34,18 @@ static void add_to_batch(void *context, const struct event *event)
 }
 
 struct stack_run *stack_run_new(const struct sampler_method *method,
-                                const struct source_request *request, const struct target *target)
+                                const struct source_request *request,
+                                const struct target_list *targets)
 {
     struct stack_run *run = alloc_zeroed(1, sizeof *run);
     struct sampling *sampling = &run->sampling;
-    run->method = method;
-    run->process = target->process;
-    run->awaits_exec = target->launched;
-    run->searching = (struct allowance){3, MILLISECOND_NS};
+    run->company.sampling = sampling;
+    vec_each (target, &targets->items)
+        vec_push(&run->company.targets, (struct company_target){target->process, target->launched});
+    sampling->method = method;
+    sampling->is_wide = scope_is_open(&request->scope);
+    sampling->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
+    sampling->epoch_offset_ns = clock_epoch_offset_ns();
     sampling->sink = (struct event_sink){add_to_batch, run};
     sampling->interval_ns = request->interval_ns;
     sampling->wishes = request->wishes;
@@ -56,100 +59,49 @@ struct stack_run *stack_run_new_last_look(const struct process_label *process,
                                           struct stack_wishes wishes, uint32_t first_label)
 {
     wishes.once = true;
-    struct stack_run *run = stack_run_new(&from_outside, &(struct source_request){.wishes = wishes},
-                                          &(struct target){.process = *process});
+    struct stack_run *run =
+        stack_run_new(&from_outside, &(struct source_request){.wishes = wishes},
+                      &(struct target_list){{&(struct target){.process = *process}, 1}});
     run->sampling.first_label = first_label;
     return run;
 }
 
+/* It keeps in step with the samples' times, even if the clock is set. */
+static int64_t time_of_day(const struct stack_run *run)
+{
+    return clock_now_ns() + run->sampling.epoch_offset_ns;
+}
+
 static void post(struct stack_run *run, enum event_kind kind, const struct error *error)
 {
-    add_to_batch(run, &(struct event){kind, clock_read_ns(CLOCK_REALTIME), .error = error});
+    add_to_batch(run, &(struct event){kind, time_of_day(run), .error = error});
     worker_post(run->worker, run->batch);
     run->batch = alloc_zeroed(1, sizeof *run->batch);
 }
 
-static void add_child(struct stack_run *run, pid_t pid)
-{
-    struct task_stat stat;
-    struct error error;
-    if (!proc_read_stat(pid, pid, &stat) || task_is_dead(&stat))
-        return;
-    if (run->samplers.count == MAX_PROCESSES) {
-        sampling_tell(&run->sampling, "only 128 processes are sampled at a time");
-        return;
-    }
-    struct process_label child = {stat.id};
-    memcpy(child.name, stat.name, sizeof child.name);
-    struct sampler *sampler = sampler_open(&run->sampling, run->method, &child, false, &error);
-    if (sampler)
-        vec_push(&run->samplers, sampler);
-    else if (error.kind != ERROR_GONE)
-        sampling_tell(&run->sampling, error.kind == ERROR_DENIED
-                                          ? "some children may not be sampled; run with sudo"
-                                          : error.text);
-}
-
-static void find_children(struct stack_run *run)
-{
-    AUTO_MAP struct map earlier = run->tried;
-    pid_list children = {0};
-    run->tried = (struct map){0};
-    for (size_t i = 0; i < run->samplers.count; i++) {
-        children.count = 0;
-        map_put(&run->tried, (uint64_t)run->samplers.items[i]->process.id.pid);
-        proc_add_children(run->samplers.items[i]->process.id.pid, &children);
-        vec_each (pid, &children)
-            if (!map_put(&run->tried, (uint64_t)*pid)->number++ &&
-                !map_find(&earlier, (uint64_t)*pid))
-                add_child(run, *pid);
-    }
-    vec_free(&children);
-}
-
-static void drain(struct stack_run *run)
-{
-    vec_each (sampler, &run->samplers)
-        if ((*sampler)->method->drain)
-            (*sampler)->method->drain(*sampler);
-}
-
 static void tick(struct stack_run *run)
 {
-    bool has_counted = false;
-    if (run->sampling.wishes.children && allowance_begin(&run->searching)) {
-        const size_t count = run->samplers.count;
-        find_children(run);
-        /* Taking one on is no part of searching. */
-        if (run->samplers.count == count)
-            allowance_end(&run->searching);
-    }
-    for (size_t i = 0; i < run->samplers.count; i++) {
-        struct sampler *sampler = run->samplers.items[i];
-        has_counted |= sampler_tick(sampler);
-        if (i == 0 || sampler->threads.count || proc_live_thread(sampler->process.id.pid))
-            continue;
-        sampler_flush(sampler, true);
-        sampler_close(sampler);
-        vec_remove(&run->samplers, i);
-        i--;
-    }
-    run->ticks += has_counted;
+    run->ticks += company_tick(&run->company);
 }
 
 static void send_portrait(struct stack_run *run)
 {
-    const struct sampler *target = run->samplers.items[0];
-    if (!target->awaits_exec && target->threads.count)
+    const struct company_target *first = run->company.targets.items;
+    const struct sampler *target =
+        first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
+    if (run->sampling.wishes.is_timed)
+        return;
+    if (target && !target->awaits_exec && target->threads.count)
         portrait_read(&run->portrait, target->threads.items[0]->tid);
     add_to_batch(run, &(struct event){.kind = EVENT_PORTRAIT, .portrait = &run->portrait});
 }
 
 static void flush(struct stack_run *run, bool final)
 {
-    const int64_t now_ns = clock_read_ns(CLOCK_REALTIME);
-    vec_each (sampler, &run->samplers)
-        sampler_flush(*sampler, final);
+    const int64_t now_ns = time_of_day(run);
+    if (run->is_paused)
+        return;
+    company_flush(&run->company, final);
     send_portrait(run);
     add_to_batch(run, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
     run->ticks = 0;
@@ -157,16 +109,33 @@ static void flush(struct stack_run *run, bool final)
 
 static bool is_owed(const struct stack_run *run)
 {
-    vec_each (sampler, &run->samplers)
+    vec_each (sampler, &run->sampling.samplers)
         if ((*sampler)->method->is_owed && (*sampler)->method->is_owed(*sampler))
             return true;
     return false;
 }
 
-static bool sleep_until(const struct stack_run *run, int64_t deadline_ns)
+static void set_paused(struct stack_run *run, bool pauses)
 {
-    AUTO_FREE void *request = worker_next_request(run->worker, deadline_ns);
-    return !request && !worker_is_stopping(run->worker);
+    struct error error;
+    if (pauses && !run->is_paused) {
+        flush(run, true);
+        company_detach(&run->company);
+    } else if (!pauses && run->is_paused) {
+        if (!company_attach(&run->company, &error) && error.kind != ERROR_GONE)
+            sampling_tell(&run->sampling, error.text);
+        add_to_batch(run, &(struct event){EVENT_RESUMED, time_of_day(run)});
+    }
+    run->is_paused = pauses;
+}
+
+/* False when the run is to end. */
+static bool sleep_until(struct stack_run *run, int64_t deadline_ns)
+{
+    AUTO_FREE enum stack_order *order = worker_next_request(run->worker, deadline_ns);
+    if (order && *order != ORDER_FINISH)
+        set_paused(run, *order == ORDER_PAUSE);
+    return !(order && *order == ORDER_FINISH) && !worker_is_stopping(run->worker);
 }
 
 /* A command has to exec before there is anything to see. */
@@ -177,18 +146,20 @@ static void finish_one_tick(struct stack_run *run)
     for (const int64_t end_ns = clock_now_ns() + ONCE_PATIENCE_NS;
          is_owed(run) && clock_now_ns() < end_ns &&
          sleep_until(run, clock_now_ns() + MILLISECOND_NS);)
-        drain(run);
+        by_perf_drain(&run->sampling);
 }
 
 /* A tick that comes too late is left out, and so lowers the rate. */
 static void keep_time(struct stack_run *run)
 {
-    const int64_t interval_ns = run->sampling.interval_ns;
+    const int64_t nap_ns = MIN(run->sampling.interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_NAP_NS);
+    const int64_t interval_ns =
+        sampling_is_by_events(&run->sampling) ? nap_ns : run->sampling.interval_ns;
     int64_t now_ns = clock_now_ns();
     int64_t tick_ns = now_ns + interval_ns, flush_ns = now_ns + LONGEST_NAP_NS;
-    while (sleep_until(run, MIN(tick_ns, now_ns + LONGEST_NAP_NS))) {
+    while (sleep_until(run, run->is_paused ? flush_ns : MIN(tick_ns, now_ns + nap_ns))) {
         if (clock_now_ns() < tick_ns)
-            drain(run);
+            by_perf_drain(&run->sampling);
         else
             tick(run);
         now_ns = clock_now_ns();
@@ -202,20 +173,24 @@ static void keep_time(struct stack_run *run)
     }
 }
 
+void stack_run_free(struct stack_run *run)
+{
+    vec_free(&run->company.targets);
+    free(run->sampling.cgroup);
+    free(run);
+}
+
 static void clean_up(struct stack_run *run)
 {
     struct sampling *sampling = &run->sampling;
     snapper_close(&sampling->snapper);
-    vec_each (sampler, &run->samplers)
-        sampler_close(*sampler);
-    vec_free(&run->samplers);
-    map_free(&run->tried);
+    company_detach(&run->company);
     code_tracker_free(&sampling->code);
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
     intern_free(&sampling->notices);
     event_batch_free(run->batch);
-    free(run);
+    stack_run_free(run);
 }
 
 void stack_run_main(struct worker *worker, void *state)
@@ -227,22 +202,26 @@ void stack_run_main(struct worker *worker, void *state)
     /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
     prctl(PR_SET_TIMERSLACK, 1UL);
 
-    struct sampler *sampler =
-        sampler_open(&run->sampling, run->method, &run->process, run->awaits_exec, &error);
-    if (sampler) {
+    const bool is_attached = company_attach(&run->company, &error);
+    if (is_attached) {
+        /* One that starts paused has attached only to find out that it can. */
+        run->is_paused = run->sampling.wishes.starts_paused;
+        if (run->is_paused)
+            company_detach(&run->company);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
-        vec_push(&run->samplers, sampler);
         tick(run);
         send_portrait(run);
         post(run, EVENT_READY, NULL);
         (run->sampling.wishes.once ? finish_one_tick : keep_time)(run);
-        drain(run);
         flush(run, true);
     } else {
+        /* No other source has these. */
+        if (run->sampling.is_wide || run->sampling.wishes.counter)
+            error.kind = error.kind == ERROR_GONE ? ERROR_GONE : ERROR_UNFIT;
         /* The next source numbers its modules and labels afresh. */
         event_batch_free(run->batch);
         run->batch = alloc_zeroed(1, sizeof *run->batch);
     }
-    post(run, EVENT_END, sampler ? NULL : &error);
+    post(run, EVENT_END, is_attached ? NULL : &error);
     clean_up(run);
 }

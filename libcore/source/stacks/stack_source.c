@@ -46,7 +46,7 @@ static bool take_last_look(struct stack_source *source)
         stack_run_new_last_look(&source->process, source->wishes, source->labels);
     struct worker *worker = worker_start(source->loop, &job, run, source, &(struct error){0});
     if (!worker) {
-        free(run);
+        stack_run_free(run);
         return false;
     }
     worker_stop(source->worker);
@@ -63,12 +63,15 @@ static void give_up(void *context)
     struct error error;
     process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
                       &error);
+    const bool looks = !source->wishes.is_timed;
     if (!source->is_last_look)
         event_send(source->sink,
-                   (struct event){.kind = EVENT_NOTICE,
-                                  .text = "reading a stack blocked, so the samples stop early, and "
-                                          "end with one look from outside"});
-    if (!source->is_last_look && take_last_look(source))
+                   (struct event){
+                       .kind = EVENT_NOTICE,
+                       .text = looks ? "reading a stack blocked, so the samples stop early, and "
+                                       "end with one look from outside"
+                                     : "reading a stack blocked, so the samples stop early"});
+    if (looks && !source->is_last_look && take_last_look(source))
         return;
     event_send(source->sink,
                (struct event){.kind = EVENT_END, .error = source->ready ? NULL : &error});
@@ -85,15 +88,20 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   const struct target_list *targets, struct event_sink sink,
                                   struct error *error)
 {
-    const struct target *target = &targets->items.items[0];
+    const struct process_label all = {.name = "any"};
+    if (kind != &perf_source && (scope_is_open(&request->scope) || request->wishes.counter)) {
+        error_set(error, ERROR_USAGE, "ptrace samples only processes, and only by time");
+        return NULL;
+    }
     struct stack_run *run =
-        stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, target);
+        stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, targets);
     struct stack_source *source =
         NEW(struct stack_source, .source.kind = kind, .loop = loop, .sink = sink,
-            .process = target->process, .wishes = request->wishes);
+            .process = targets->items.count ? targets->items.items[0].process : all,
+            .wishes = request->wishes);
     source->worker = worker_start(loop, &job, run, source, error);
     if (!source->worker) {
-        free(run);
+        stack_run_free(run);
         free(source);
         return NULL;
     }
@@ -105,8 +113,14 @@ static void finish_source(struct source *base)
 {
     struct stack_source *source = CONTAINER_OF(base, struct stack_source, source);
     source->finishing = true;
-    worker_ask(source->worker);
+    worker_request(source->worker, NEW(enum stack_order, ORDER_FINISH));
     watch_over(source, FINISH_PATIENCE_NS);
+}
+
+static void pause_source(struct source *base, bool pauses)
+{
+    const struct stack_source *source = CONTAINER_OF(base, struct stack_source, source);
+    worker_request(source->worker, NEW(enum stack_order, pauses ? ORDER_PAUSE : ORDER_RESUME));
 }
 
 static void close_source(struct source *base)
@@ -123,6 +137,7 @@ const struct source_kind perf_source = {
     .open = open_source,
     .finish = finish_source,
     .close = close_source,
+    .pause = pause_source,
 };
 
 const struct source_kind polling_source = {
@@ -133,4 +148,5 @@ const struct source_kind polling_source = {
     .open = open_source,
     .finish = finish_source,
     .close = close_source,
+    .pause = pause_source,
 };

@@ -1,0 +1,22 @@
+#pragma once
+
+/* Sampling by perf events, whose rings all the processes of a run share. */
+
+#include "libcore/source/stacks/sampler.h"
+
+/* Opens the events on whole CPUs, or on a cgroup. */
+bool by_perf_attach_all(struct sampling *sampling, struct error *error);
+/* Takes on a process that the events cover already. It is NULL only if that has gone. */
+struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid);
+/* To be called often, since the rings hold few samples. It may add samplers. */
+void by_perf_drain(struct sampling *sampling);
+
+/* The rest is between the method and what takes its records. */
+
+/* That of the CPU clock. */
+int64_t by_perf_period(const struct sampling *sampling);
+/* Pays the ticks that a thread is owed, with its latest stack. */
+void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
+                    bool sampled);
+/* Reads the maps and the threads again, if a loss has put them in doubt. */
+void by_perf_refresh(struct sampler *sampler);

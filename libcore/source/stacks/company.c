@@ -1,0 +1,174 @@
+#include "libcore/source/stacks/company.h"
+
+#include <unistd.h>
+
+#include "libcore/collect/cgroup.h"
+#include "libcore/collect/perf.h"
+#include "libcore/source/stacks/by_perf.h"
+
+enum { MAX_POLLED_PROCESSES = 128 };
+
+static bool is_sampled(const struct sampling *sampling, pid_t pid)
+{
+    return map_find(&sampling->sampler_by_pid, (uint64_t)pid);
+}
+
+static void add_child(struct sampling *sampling, pid_t pid)
+{
+    struct task_stat stat;
+    struct error error;
+    if (is_sampled(sampling, pid) || pid == getpid() || !proc_read_stat(pid, pid, &stat) ||
+        task_is_dead(&stat))
+        return;
+    if (sampling->samplers.count >= MAX_POLLED_PROCESSES && !sampling->perf) {
+        sampling_tell(sampling, "only 128 processes are sampled at a time");
+        return;
+    }
+    struct process_label child = {stat.id};
+    memcpy(child.name, stat.name, sizeof child.name);
+    if (!sampler_open(sampling, &child, false, &error) && error.kind != ERROR_GONE)
+        sampling_tell(sampling, error.kind == ERROR_DENIED
+                                    ? "some children may not be sampled; run with sudo"
+                                    : error.text);
+}
+
+static void find_children(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    AUTO_MAP struct map earlier = company->tried;
+    pid_list children = {0};
+    company->tried = (struct map){0};
+    for (size_t i = 0; i < sampling->samplers.count; i++) {
+        children.count = 0;
+        proc_add_children(sampling->samplers.items[i]->process.id.pid, &children);
+        vec_each (pid, &children)
+            if (!map_put(&company->tried, (uint64_t)*pid)->number++ &&
+                !map_find(&earlier, (uint64_t)*pid))
+                add_child(sampling, *pid);
+    }
+    vec_free(&children);
+}
+
+static void end_threads(struct sampler *sampler)
+{
+    vec_each (thread, &sampler->threads)
+        if (!(*thread)->exited)
+            sampler_end_thread(sampler, *thread);
+}
+
+/* A process that only sleeps gives no record, and nor does one that moves to another cgroup. */
+static void call_roll(struct sampling *sampling)
+{
+    pid_list pids = {0};
+    AUTO_MAP struct map members = {0};
+    if (sampling->cgroup)
+        cgroup_add_members(sampling->cgroup, &pids);
+    else
+        proc_list("/proc", &pids);
+    const size_t known = sampling->samplers.count;
+    vec_each (pid, &pids) {
+        map_put(&members, (uint64_t)*pid);
+        if (!is_sampled(sampling, *pid) && by_perf_adopt(sampling, *pid))
+            by_perf_drain(sampling);
+    }
+    for (size_t i = 0; i < known; i++)
+        if (!map_find(&members, (uint64_t)sampling->samplers.items[i]->process.id.pid))
+            end_threads(sampling->samplers.items[i]);
+    vec_free(&pids);
+}
+
+/* One that has gone matters only if all have. */
+static bool attach_targets(struct company *company, struct error *error)
+{
+    struct sampling *sampling = company->sampling;
+    vec_each (target, &company->targets) {
+        if (!is_sampled(sampling, target->process.id.pid) &&
+            !sampler_open(sampling, &target->process, target->awaits_exec, error) &&
+            error->kind != ERROR_GONE)
+            return false;
+        target->awaits_exec = false;
+    }
+    if (sampling->wishes.children)
+        find_children(company);
+    return sampling->samplers.count;
+}
+
+bool company_attach(struct company *company, struct error *error)
+{
+    struct sampling *sampling = company->sampling;
+    company->searching = (struct allowance){3, MILLISECOND_NS};
+    if (!(sampling->is_wide ? by_perf_attach_all(sampling, error)
+                            : attach_targets(company, error))) {
+        company_detach(company);
+        return false;
+    }
+    if (sampling->is_wide && !sampling->wishes.on_cpu)
+        call_roll(sampling);
+    return true;
+}
+
+void company_detach(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    vec_each (sampler, &sampling->samplers)
+        sampler_close(*sampler);
+    vec_free(&sampling->samplers);
+    map_free(&sampling->sampler_by_pid);
+    map_free(&company->tried);
+    perf_close(sampling->perf);
+    sampling->perf = NULL;
+}
+
+/* With perf events, each child announces itself. */
+static void search(struct company *company)
+{
+    const struct sampling *sampling = company->sampling;
+    const size_t count = sampling->samplers.count;
+    if (!sampling->wishes.children || sampling->perf || !allowance_begin(&company->searching))
+        return;
+    find_children(company);
+    /* Taking one on is no part of searching. */
+    if (sampling->samplers.count == count)
+        allowance_end(&company->searching);
+}
+
+static void dismiss_the_ended(struct sampling *sampling)
+{
+    size_t kept = 0;
+    vec_each (slot, &sampling->samplers) {
+        struct sampler *sampler = *slot;
+        if (sampler->thread_by_tid.count ||
+            (!sampling->is_wide && proc_live_thread(sampler->process.id.pid))) {
+            sampling->samplers.items[kept++] = sampler;
+            continue;
+        }
+        sampler_flush(sampler, true);
+        sampler_send_exit(sampler, 0);
+        sampler_close(sampler);
+    }
+    sampling->samplers.count = kept;
+}
+
+bool company_tick(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    bool has_counted = false;
+    search(company);
+    sampling->tick_ns = clock_now_ns();
+    by_perf_drain(sampling);
+    /* By index, since a tick may drain. */
+    for (size_t i = 0, count = sampling->samplers.count; i < count; i++)
+        has_counted |= sampler_tick(sampling->samplers.items[i]);
+    dismiss_the_ended(sampling);
+    return has_counted;
+}
+
+void company_flush(struct company *company, bool final)
+{
+    struct sampling *sampling = company->sampling;
+    by_perf_drain(sampling);
+    if (sampling->cgroup && sampling->perf && !sampling->wishes.on_cpu && !final)
+        call_roll(sampling);
+    vec_each (sampler, &sampling->samplers)
+        sampler_flush(*sampler, final);
+}

@@ -1,0 +1,88 @@
+/* prof diff: what got slower or faster. */
+
+#include "libcore/tables/prof/report.h"
+#include "tools/cli/prof/commands.h"
+
+static struct study_wishes wishes;
+static struct tree_shape shape;
+static double limit = -1;
+static bool by_shares, is_json;
+
+static bool parse_limit(const char *text, void *value, struct error *error)
+{
+    char *end;
+    const double number = *(double *)value = strtod(text, &end);
+    return (end > text && (!*end || strcmp(end, "%") == 0) && number >= 0) ||
+           fail(error, ERROR_USAGE, "'%s' is not a percentage; give a number from 0", text);
+}
+
+static const struct tool_option options[] = {
+    {0, "fail-above", "PERCENT", parse_limit, &limit, "fail if anything surely rose by more"},
+    {0, "shares", NULL, option_flag, &by_shares, "compare shares, for runs of unequal work"},
+    {0, "json", NULL, option_flag, &is_json, "write JSON"},
+    PICKING_OPTIONS(shape.lens),
+    LENS_OPTIONS(shape.lens),
+    INLINE_OPTION(shape.lens),
+    SYMBOL_OPTIONS(wishes.search),
+    {0},
+};
+
+struct side {
+    struct study *study;
+    struct profile profile;
+    struct breakdown breakdown;
+};
+
+static void side_free(struct side *side)
+{
+    breakdown_free(&side->breakdown);
+    profile_free(&side->profile);
+    study_free(side->study);
+}
+
+static bool read_side(struct run *run, struct side *side, const char *path)
+{
+    if (!load_study(run, side->study, path) ||
+        !check_range(&shape.lens, &side->study->log, &run->error))
+        return false;
+    side->profile = sample_log_profile(&side->study->log, shape.lens.range, false);
+    const struct breakdown_source source = study_source(side->study, &side->profile, &shape.lens);
+    side->breakdown = breakdown_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
+    if (side->profile.lost || prof_reached_percent(&side->study->log) < ENOUGH_TICKS_PERCENT)
+        run_notice("%s has lost samples, and so looks faster than it was", path);
+    return side->breakdown.parts.count ||
+           fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
+}
+
+static bool compare(struct run *run)
+{
+    CLEANUP(side_free) struct side before = {study_new(&wishes)};
+    CLEANUP(side_free) struct side after = {study_new(&wishes)};
+    CLEANUP(comparison_free) struct comparison comparison = {0};
+    if (run->line.operand_count != 2 || run->line.command)
+        return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");
+    if (!read_side(run, &before, run->line.operands[0]) ||
+        !read_side(run, &after, run->line.operands[1]) ||
+        !comparison_build(&comparison, &before.breakdown, &after.breakdown, by_shares, &run->error))
+        return false;
+    comparison_write(&run->out, &comparison, limit, run_width(run), is_json);
+    const struct difference *culprit = limit >= 0 ? comparison_culprit(&comparison, limit) : NULL;
+    if (!culprit)
+        return true;
+    run_flush(run);
+    run_notice("%s rose by %.1f%% +- %.1f%% of all that was before, which is above %g%%",
+               culprit == &comparison.all ? "the whole" : CONTAINER_OF(culprit, struct function_change, self)->function->short_name ?: "???",
+               comparison_percent(&comparison, culprit->after - culprit->before),
+               comparison_percent(&comparison, culprit->error), limit);
+    run->status = 1;
+    return true;
+}
+
+const struct tool diff_command = {
+    .name = "diff",
+    .synopsis = "prof diff [OPTION]... BEFORE AFTER",
+    .summary = "Rank what got slower or faster, with the sampling error.",
+    .options = options,
+    .takes_files = true,
+    .run = compare,
+};

@@ -1,0 +1,245 @@
+/* prof record: its options, and when it samples. */
+
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "tools/cli/prof/commands.h"
+#include "tools/cli/prof/take.h"
+
+static struct follow follow = {.request = {SUBJECT_STACKS, .interval_ns = MILLISECOND_NS,
+                                           .wishes = {.children = true, .is_timed = true}}};
+static struct take take = {&follow.request};
+static struct debug_search search;
+static const char *output_path = USUAL_RECORDING, *cgroup;
+static int64_t delay_ns, time_ns, period, sample_limit, interval_ns;
+static bool has_all_states, starts_paused;
+
+static bool parse_event(const char *text, UNUSED void *value, struct error *error)
+{
+    const struct counter *counter = counter_find(text, error);
+    follow.request.wishes.counter = counter == counters ? NULL : counter;
+    return counter;
+}
+
+static const struct tool_option options[] = {
+    {'o', "output", "FILE", option_text, &output_path,
+     "the recording (" USUAL_RECORDING "); - is stdout"},
+    CGROUP_OPTION(cgroup),
+    {0, "all-states", NULL, option_flag, &has_all_states, "sample blocked threads too"},
+    {'i', "interval", "MS", option_interval, &interval_ns, "the time between samples (1)"},
+    {'e', "event", "NAME", parse_event, NULL, "sample by an event of prof list", counter_names},
+    {0, "period", "N", option_count, &period, "events for each sample (about 1000 a second)"},
+    {0, "no-kernel", NULL, option_flag, &follow.request.wishes.omits_kernel,
+     "leave out the kernel's frames"},
+    {0, "delay", "SECONDS", option_duration, &delay_ns, "begin after this long"},
+    {0, "paused", NULL, option_flag, &starts_paused, "begin on SIGUSR1 or Enter, which also pause"},
+    {'t', "time", "SECONDS", option_duration, &time_ns, "stop this long after it has begun"},
+    {'n', "samples", "N", option_count, &sample_limit, "stop after this many"},
+    {0, "window", "SECONDS", option_duration, &take.window.span_ns,
+     "keep only the latest; SIGUSR2 saves it"},
+    {0, "source", "NAME", option_text, &follow.request.source_name, "how to sample: perf or ptrace",
+     "perf ptrace"},
+    SYMBOL_OPTIONS(search),
+    {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when it has attached"},
+    {0},
+};
+
+struct control {
+    struct run *run;
+    struct feed feed;
+    struct watch *keys, *delay, *limit;
+    bool is_ready, is_paused, wants_save;
+    unsigned saves;
+    uint64_t samples, records;
+};
+
+static bool writes_stdout(void)
+{
+    return strcmp(output_path, "-") == 0;
+}
+
+static void finish(void *context)
+{
+    const struct control *control = context;
+    session_finish(control->feed.session);
+}
+
+static void start_clock(struct control *control)
+{
+    loop_cancel(&control->delay);
+    if (time_ns && !control->limit)
+        control->limit =
+            loop_timer(control->run->loop, time_ns, 0, (struct callback){finish, control});
+}
+
+static void toggle(void *context)
+{
+    struct control *control = context;
+    if (!control->is_ready)
+        return;
+    control->is_paused ^= true;
+    session_pause(control->feed.session, control->is_paused);
+    start_clock(control);
+    run_notice(control->is_paused ? "paused" : "sampling");
+}
+
+/* It waits for the samples that are on their way. */
+static void ask_for_save(void *context)
+{
+    struct control *control = context;
+    if (!take.window.span_ns)
+        run_notice(
+            "there is nothing to save without --window; Ctrl-C or SIGTERM ends the recording");
+    else if (writes_stdout() && control->is_ready)
+        finish(control);
+    else
+        control->wants_save = true;
+}
+
+static void save(struct control *control)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    struct error error;
+    control->wants_save = false;
+    do {
+        path.size = 0;
+        buffer_printf(&path, "%s.%u", output_path, ++control->saves);
+    } while (access(buffer_text(&path), F_OK) == 0);
+    struct recorder *recorder =
+        recorder_open(control->run->loop, path.data, (struct callback){0}, &error);
+    if (recorder)
+        take_save(&take, recorder);
+    if (recorder && recorder_close(recorder, false, &error))
+        run_notice("saved %" PRIu64 " sample%s in %s", take.samples, plural(take.samples),
+                   path.data);
+    else
+        run_notice("%s", error.text);
+}
+
+static bool has_terminal(void)
+{
+    return tcgetpgrp(STDIN_FILENO) == getpgrp();
+}
+
+/* The terminal stays as it is, so keys come a line at a time. */
+static void take_keys(void *context)
+{
+    struct control *control = context;
+    char line[256];
+    if (!has_terminal() || read(STDIN_FILENO, line, sizeof line) <= 0)
+        loop_cancel(&control->keys);
+    else
+        (*line == 's' ? ask_for_save : toggle)(control);
+}
+
+static void begin(struct control *control)
+{
+    struct loop *loop = control->run->loop;
+    control->is_ready = true;
+    control->is_paused = follow.request.wishes.starts_paused;
+    if (delay_ns)
+        control->delay = loop_timer(loop, delay_ns, 0, (struct callback){toggle, control});
+    if (!control->is_paused)
+        start_clock(control);
+    if (control->run->line.command || !has_terminal())
+        return;
+    control->keys = loop_on_readable(loop, STDIN_FILENO, (struct callback){take_keys, control});
+    run_notice("Enter %s%s", control->is_paused ? "begins and pauses" : "pauses and goes on",
+               take.window.span_ns ? "; s and Enter saves the window" : "");
+}
+
+static void take_within_limits(void *context, const struct event *original)
+{
+    struct control *control = context;
+    struct event event = *original;
+    const uint64_t room = (uint64_t)(sample_limit ?: INT64_MAX) - control->samples;
+    if (event.kind == EVENT_SAMPLE && (!room || control->records == MAX_LOGGED_SAMPLES))
+        return;
+    if (take_count(&take, &event) > room)
+        event.sample.weight = room;
+    control->samples += take_count(&take, &event);
+    control->records += event.kind == EVENT_SAMPLE && !take.window.span_ns;
+    take_event(&take, &event);
+    if (event.kind == EVENT_SAMPLE && control->records == MAX_LOGGED_SAMPLES)
+        run_notice("a recording holds no more; use --window, or a longer --interval");
+    if (take_count(&take, &event) == room || control->records == MAX_LOGGED_SAMPLES)
+        finish(control);
+    if (event.kind == EVENT_READY)
+        begin(control);
+    if (event.kind == EVENT_CAUGHT_UP && control->wants_save)
+        save(control);
+}
+
+static const char *find_conflict(void)
+{
+    const bool by_event = follow.request.wishes.counter;
+    if (by_event && (has_all_states || interval_ns))
+        return "--all-states and --interval go with time, not with an event; see --period";
+    if (period && !by_event)
+        return "--period goes with an event; for time there is --interval";
+    if (delay_ns && starts_paused)
+        return "give --delay or --paused, not both";
+    return writes_stdout() && isatty(STDOUT_FILENO)
+               ? "a recording is nothing for a terminal; pipe it, or give a file"
+               : NULL;
+}
+
+/* A command must not write into the recording, so it gets our stderr. */
+static bool open_targets(struct run *run)
+{
+    AUTO_CLOSE int results = writes_stdout() ? copy_fd(STDOUT_FILENO) : -1;
+    if (results >= 0)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    const bool succeeded = open_scope(run, &follow, cgroup);
+    if (results >= 0)
+        dup2(results, STDOUT_FILENO);
+    return succeeded;
+}
+
+static bool follow_into_file(struct control *control)
+{
+    struct run *run = control->run;
+    take.recorder =
+        recorder_open(run->loop, output_path, (struct callback){finish, control}, &run->error);
+    if (!take.recorder)
+        return false;
+    take.symbolizer = symbolizer_new(&search);
+    follow.printer = (struct event_sink){take_within_limits, control};
+    bool succeeded = follow_scope(run, &control->feed, &follow);
+    succeeded &= recorder_close(take.recorder, false, succeeded ? &run->error : &(struct error){0});
+    if (succeeded && !writes_stdout())
+        run_notice("%" PRIu64 " sample%s in %s", take.samples, plural(take.samples), output_path);
+    take_free(&take);
+    symbolizer_free(take.symbolizer);
+    return succeeded;
+}
+
+static bool record(struct run *run)
+{
+    struct stack_wishes *wishes = &follow.request.wishes;
+    struct control control = {run};
+    if (find_conflict())
+        return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
+    wishes->on_cpu = !has_all_states;
+    wishes->period = (uint64_t)period;
+    wishes->starts_paused = starts_paused || delay_ns;
+    follow.request.interval_ns = interval_ns ?: follow.request.interval_ns;
+    loop_on_signal(run->loop, SIGUSR1, (struct callback){toggle, &control});
+    loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, &control});
+    const bool succeeded = open_targets(run) && follow_into_file(&control);
+    targets_close(&follow.targets);
+    return succeeded;
+}
+
+const struct tool record_command = {
+    .name = "record",
+    .synopsis = "prof record [OPTION]... [PID|NAME]...\n"
+                "       prof record [OPTION]... -- COMMAND [ARG]...",
+    .summary = "Sample processes, a command, a cgroup or the whole system.",
+    .options = options,
+    .has_many_targets = true,
+    .run = record,
+};

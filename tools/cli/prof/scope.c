@@ -1,0 +1,43 @@
+/* What the commands that watch live processes share. */
+
+#include "libcore/collect/cgroup.h"
+#include "tools/cli/prof/commands.h"
+
+bool open_scope(struct run *run, struct follow *follow, const char *cgroup)
+{
+    static char *directory; /* the request borrows it for good */
+    const struct command_line *line = &run->line;
+    struct scope *scope = &follow->request.scope;
+    CLEANUP(process_labels_free) struct process_labels found = {0};
+    if ((cgroup != NULL) + (line->command != NULL) + (line->operand_count > 0) > 1)
+        return fail(&run->error, ERROR_USAGE,
+                    "give processes, a command or a cgroup, but only one of them");
+    if (!session_check_source(&follow->request, &run->error))
+        return false;
+    if (cgroup)
+        return (scope->cgroup = directory = cgroup_find_directory(cgroup, &run->error));
+    if (line->command)
+        return targets_launch(&follow->targets, line->command, false, &run->error);
+    for (size_t i = 0; i < line->operand_count; i++)
+        if (!processes_find(&found, line->operands[i], true, &run->error))
+            return false;
+    scope->everything = !line->operand_count;
+    return scope->everything || targets_open_all(&follow->targets, &found, &run->error);
+}
+
+static void ignore(UNUSED struct feed *feed, UNUSED const struct event *event)
+{
+}
+
+static void keep(UNUSED struct feed *feed)
+{
+}
+
+bool follow_scope(struct run *run, struct feed *feed, struct follow *follow)
+{
+    static const struct feed_class class = {"prof", .take = ignore, .destroy = keep};
+    feed_init(feed, &class);
+    const bool succeeded = follow_feed(run, feed, follow);
+    feed_release(feed);
+    return succeeded;
+}

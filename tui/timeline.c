@@ -1,0 +1,139 @@
+#include "tui/timeline.h"
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "tui/meter.h"
+#include "tui/table_draw.h"
+
+enum { LABEL_CELLS = 22, TICK_CELLS = 14, ROWS_BELOW = 3 };
+
+#define SHORTEST_CELL_NS (10 * MICROSECOND_NS)
+
+void timeline_view_init(struct timeline_view *timeline, const struct timeline_painter *painter,
+                        int64_t length_ns)
+{
+    length_ns = MAX(length_ns, MILLISECOND_NS);
+    *timeline = (struct timeline_view){painter, length_ns, .shown.to_ns = length_ns, .width = 1};
+}
+
+static double cell_ns(const struct timeline_view *timeline)
+{
+    return (double)(timeline->shown.to_ns - timeline->shown.from_ns) / timeline->width;
+}
+
+static int64_t time_at(const struct timeline_view *timeline, double cell)
+{
+    return timeline->shown.from_ns + (int64_t)(cell * cell_ns(timeline));
+}
+
+int timeline_cursor_cell(const struct timeline_view *timeline)
+{
+    return (int)CLAMP((double)(timeline->cursor_ns - timeline->shown.from_ns) / cell_ns(timeline),
+                      0, timeline->width - 1);
+}
+
+struct time_span timeline_cursor_span(const struct timeline_view *timeline)
+{
+    const int cell = timeline_cursor_cell(timeline);
+    return (struct time_span){time_at(timeline, cell), time_at(timeline, cell + 1)};
+}
+
+static void show(struct timeline_view *timeline, int64_t from_ns, int64_t span_ns)
+{
+    from_ns = CLAMP(from_ns, 0, timeline->length_ns - span_ns);
+    timeline->shown = (struct time_span){from_ns, from_ns + span_ns};
+}
+
+void timeline_step(struct timeline_view *timeline, int cells)
+{
+    const int cell = timeline_cursor_cell(timeline) + cells,
+              kept = CLAMP(cell, 0, timeline->width - 1);
+    show(timeline, time_at(timeline, cell - kept), timeline->shown.to_ns - timeline->shown.from_ns);
+    timeline->cursor_ns = time_at(timeline, kept + 0.5);
+}
+
+void timeline_point(struct timeline_view *timeline, int column)
+{
+    if (column >= timeline->left)
+        timeline_step(timeline, column - timeline->left - timeline_cursor_cell(timeline));
+}
+
+void timeline_zoom(struct timeline_view *timeline, double factor)
+{
+    const double span_ns = MAX(cell_ns(timeline) * factor, SHORTEST_CELL_NS) * timeline->width;
+    const int64_t kept_ns = (int64_t)MIN(span_ns + 0.5, (double)timeline->length_ns);
+    show(timeline, timeline->cursor_ns - kept_ns / 2, MIN(kept_ns, timeline->length_ns));
+}
+
+static void draw_axis(const struct timeline_view *timeline, struct canvas *canvas)
+{
+    struct canvas line = *canvas;
+    canvas_fill(canvas, STYLE_TITLES);
+    canvas_printf(&line, STYLE_TITLES, "a cell is %s",
+                  shown(value_rounded(cell_ns(timeline)), UNIT_DURATION).text);
+    for (int cell = 0; cell + TICK_CELLS * 2 / 3 < timeline->width; cell += TICK_CELLS) {
+        line.column = timeline->left + cell;
+        canvas_printf(&line, STYLE_TITLES, "|%.*f s", cell_ns(timeline) < MILLISECOND_NS ? 4 : 3,
+                      clock_seconds(time_at(timeline, cell)));
+    }
+    canvas_newline(canvas);
+}
+
+static void draw_track(const struct timeline_view *timeline, struct canvas *canvas, const void *row,
+                       const struct track_cell *cells, bool is_selected)
+{
+    struct canvas label = {canvas->top + canvas->row, canvas->left, canvas->height > canvas->row,
+                           timeline->left - 1};
+    canvas_text(&label, is_selected ? STYLE_SELECTED : STYLE_PLAIN, timeline->painter->label(row));
+    canvas->column = timeline->left;
+    for (int i = 0; i < timeline->width; i++) {
+        const enum style style =
+            is_selected && i == timeline_cursor_cell(timeline) ? STYLE_SELECTED : cells[i].style;
+        if (cells[i].mark || cells[i].height < 0)
+            canvas_escaped(canvas, style, (char[]){(char)(cells[i].mark ?: ' '), '\0'});
+        else
+            meter_level(canvas, style, cells[i].height);
+    }
+    canvas_newline(canvas);
+}
+
+static void draw_ruler(const struct timeline_view *timeline, struct canvas *canvas)
+{
+    canvas_printf(canvas, STYLE_LABEL, "at %.4f s",
+                  clock_seconds(timeline_cursor_span(timeline).from_ns));
+    canvas->column = timeline->left;
+    for (int i = 0; i < timeline->width; i++) {
+        const int64_t time_ns = time_at(timeline, i + 0.5);
+        const bool is_chosen =
+            time_ns >= timeline->chosen.from_ns && time_ns < timeline->chosen.to_ns;
+        canvas_escaped(canvas, STYLE_LABEL,
+                       i == timeline_cursor_cell(timeline) ? "^"
+                       : is_chosen                         ? "="
+                                                           : " ");
+    }
+    canvas_newline(canvas);
+}
+
+void timeline_draw(struct table_view *view, struct canvas *canvas)
+{
+    struct timeline_view *timeline = view->timeline;
+    AUTO_BUFFER struct buffer description = {0};
+    timeline->left = MIN(LABEL_CELLS, canvas->width / 3);
+    timeline->width = MAX(canvas->width - timeline->left, 1);
+    table_scroll(view, canvas, ROWS_BELOW);
+    const size_t count = MIN(view->page_rows, view->listing.lines.count - view->top),
+                 width = (size_t)timeline->width;
+    if (!count) {
+        canvas_paragraph(canvas, STYLE_FAINT, view->placeholder ?: "");
+        return;
+    }
+    const struct line *lines = view->listing.lines.items + view->top;
+    AUTO_FREE struct track_cell *cells = alloc_zeroed(count * width, sizeof *cells);
+    timeline->painter->paint(view, lines, count, cells, &description);
+    draw_axis(timeline, canvas);
+    for (size_t i = 0; i < count; i++)
+        draw_track(timeline, canvas, lines[i].row->data, cells + i * width,
+                   view->top + i == view->selected);
+    draw_ruler(timeline, canvas);
+    canvas_paragraph(canvas, STYLE_PLAIN, buffer_text(&description));
+}

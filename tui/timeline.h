@@ -1,0 +1,45 @@
+#pragma once
+
+/* A table view's rows as tracks along a time, which can be zoomed, and in which a cursor moves. */
+
+#include "tui/table_view.h"
+
+struct track_cell {
+    enum style style;
+    double height; /* in percent; negative for an empty cell */
+    char mark;     /* in place of a bar, or 0 */
+};
+
+struct time_span {
+    int64_t from_ns, to_ns;
+};
+
+struct timeline_painter {
+    const char *(*label)(const void *row);
+    /* Fills in `width` cells for each line, and says what the selected one has at the cursor. */
+    void (*paint)(struct table_view *view, const struct line *lines, size_t count,
+                  struct track_cell *cells, struct buffer *description);
+};
+
+struct timeline_view {
+    const struct timeline_painter *painter;
+    int64_t length_ns;
+    struct time_span chosen; /* for the owner to set; it is marked unless it is empty */
+    struct time_span shown;
+    int64_t cursor_ns;
+    int left, width; /* of the cells, in the last frame */
+};
+
+void timeline_view_init(struct timeline_view *timeline, const struct timeline_painter *painter,
+                        int64_t length_ns);
+void timeline_draw(struct table_view *view, struct canvas *canvas);
+
+/* The cell that the cursor is in, and its time. */
+int timeline_cursor_cell(const struct timeline_view *timeline);
+struct time_span timeline_cursor_span(const struct timeline_view *timeline);
+/* Moves the cursor by so many cells, and with it the stretch that is shown if need be. */
+void timeline_step(struct timeline_view *timeline, int cells);
+/* Moves it to a column of the screen. */
+void timeline_point(struct timeline_view *timeline, int column);
+/* Shows that many times as much, around the cursor. */
+void timeline_zoom(struct timeline_view *timeline, double factor);
