@@ -86,7 +86,8 @@ static void draw(struct view *base, struct canvas *canvas)
     if (view->screen->draw_header)
         view->screen->draw_header(view, &header);
     canvas->row = MIN(header.row, header.height);
-    const int aside = view->screen->draw_aside ? canvas->width * ASIDE_PERCENT / 100 : 0;
+    const int aside =
+        view->screen->draw_aside && !view->hides_aside ? canvas->width * ASIDE_PERCENT / 100 : 0;
     canvas->width -= aside;
     (view->timeline ? timeline_draw : view->flame ? flame_draw : table_draw)(view, canvas);
     if (aside)

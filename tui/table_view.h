@@ -45,6 +45,7 @@ struct table_view {
     struct sort_key sort[2];
     const char *placeholder;        /* shown in place of rows while there are none */
     const struct flame_rows *flame; /* while the tree is to be a flame graph; refill on a change */
+    bool hides_aside;
     struct timeline_view *timeline; /* while the rows are to be its tracks */
 
     struct listing listing;

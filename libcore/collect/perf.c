@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "libcore/collect/arch.h"
 #include "libcore/collect/perf_open.h"
@@ -13,7 +14,8 @@
 enum {
     MAX_RECORD_SIZE = 65536,
     STACK_COPY_SIZE = MAX_RECORD_SIZE - 8, /* the kernel trims it to what a record can hold */
-    LARGEST_RING = 4 << 20,
+    USUAL_RING = 4 << 20,
+    LARGEST_RING = 16 << 20,
     SMALLEST_RING = 128 << 10,
     ALL_RINGS = 128 << 20,
     LISTING_ROUNDS = 4,
@@ -33,6 +35,7 @@ struct perf {
     struct perf_event_attr attributes;
     VEC(struct cpu) cpus;
     VEC(int) fds;
+    size_t ring_size;
     bool has_rings;
     struct map event_ids; /* by thread and CPU: the one event whose samples count */
     uint64_t spare[MAX_RECORD_SIZE / sizeof(uint64_t)];
@@ -71,6 +74,7 @@ struct perf *perf_new(const struct perf_request *request)
     struct perf *perf = alloc_zeroed(1, sizeof *perf);
     perf_allow_descriptors();
     perf->attributes = attributes_for(request);
+    perf->ring_size = request->is_bursty ? LARGEST_RING : USUAL_RING;
     for (int left = perf_cpu_count(); left > 0; left--)
         vec_push(&perf->cpus, (struct cpu){.fd = -1});
     return perf;
@@ -79,7 +83,7 @@ struct perf *perf_new(const struct perf_request *request)
 /* Gives every CPU the largest ring that the limit on locked memory allows for all of them. */
 static bool map_rings(struct perf *perf)
 {
-    size_t size = LARGEST_RING;
+    size_t size = perf->ring_size;
     while (size > SMALLEST_RING && size * perf->cpus.count > ALL_RINGS)
         size /= 2;
     for (; size >= SMALLEST_RING; size /= 2) {
@@ -168,6 +172,14 @@ void perf_close(struct perf *perf)
 bool perf_samples_kernel(const struct perf *perf)
 {
     return !perf->attributes.exclude_kernel;
+}
+
+uint64_t perf_counted(const struct perf *perf)
+{
+    uint64_t all = 0, count;
+    vec_each (fd, &perf->fds)
+        all += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
+    return all;
 }
 
 /* Only a repeated sample would do harm. */

@@ -13,6 +13,7 @@ struct perf_request {
     const struct counter *counter;
     uint64_t period; /* events for each sample; with 0 the kernel aims at 1,000 samples a second */
     bool with_kernel_stacks, with_switches, with_children;
+    bool is_bursty; /* it is worth larger rings, which take longer to set up */
 };
 
 struct perf;
@@ -27,6 +28,9 @@ bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error)
 
 /* False when privilege allows no sample of a thread while it is in the kernel. */
 bool perf_samples_kernel(const struct perf *perf);
+
+/* All the events that there have been, sampled or not. */
+uint64_t perf_counted(const struct perf *perf);
 
 /* Delivers what has been recorded so far, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf_record *record),

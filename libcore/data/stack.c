@@ -9,6 +9,13 @@ bool module_is_libc(const struct module *module)
            text_after(name, "libpthread") || text_after(name, "ld-musl");
 }
 
+bool function_is_unnamed_jit_code(const struct function *function)
+{
+    const char *path = function->module ? function->module->path : "/";
+    return !function->name && (*path != '/' || text_after(path, "/memfd:")) &&
+           !text_after(path, "[v");
+}
+
 const struct place *place_of_remark(enum remark remark)
 {
 #define NAMED(text)                                                                                \

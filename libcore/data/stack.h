@@ -75,6 +75,8 @@ static inline bool function_is_kernel(const struct function *function)
     return function->module && function->module->is_kernel;
 }
 
+bool function_is_unnamed_jit_code(const struct function *function);
+
 struct place {
     const struct function *function;
     const char *file; /* NULL without line information */

@@ -25,14 +25,16 @@ bool wallclock_switch(struct wallclock *clock, enum activity activity, int64_t t
     return true;
 }
 
-bool wallclock_tick(struct wallclock *clock, int64_t time_ns, bool looks_running)
+uint64_t wallclock_tick(struct wallclock *clock, int64_t time_ns, uint64_t ticks,
+                        bool looks_running)
 {
     const int64_t span_ns = time_ns - clock->ticked_ns;
     const double share = clock->activity == ACTIVITY_UNKNOWN || span_ns <= 0
                              ? looks_running
                              : MIN((double)running_until(clock, time_ns) / (double)span_ns, 1.0);
-    const bool running = clock->credit + share >= 0.5;
-    clock->credit += share - running;
+    const double due = clock->credit + share * (double)ticks;
+    const uint64_t running = MIN((uint64_t)MAX(due + 0.5, 0), ticks);
+    clock->credit = due - (double)running;
     clock->owed += running;
     clock->running_ns = 0;
     clock->ticked_ns = time_ns;

@@ -34,9 +34,10 @@ struct payment {
 /* Returns false, and changes nothing, if the news is older than what is known. */
 bool wallclock_switch(struct wallclock *clock, enum activity activity, int64_t time_ns,
                       unsigned cpu);
-/* Whether this tick counts as running; it is then owed. `looks_running` decides if nothing else is
- * known. */
-bool wallclock_tick(struct wallclock *clock, int64_t time_ns, bool looks_running);
+/* How many of the ticks up to this time count as running; they are then owed. `looks_running`
+ * decides if nothing else is known. */
+uint64_t wallclock_tick(struct wallclock *clock, int64_t time_ns, uint64_t ticks,
+                        bool looks_running);
 /* Pays what is owed. `period_ns` is that of the CPU clock, or 0 if none of its samples is withheld.
  */
 struct payment wallclock_settle(struct wallclock *clock, int64_t time_ns, int64_t period_ns,

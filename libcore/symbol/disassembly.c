@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "libcore/base/map.h"
+#include "libcore/base/text.h"
 
 /* Globs on Intel's or Arm's words, since capstone's numbers change from release to release. */
 struct rule {
@@ -103,17 +104,18 @@ static void pass_over(const struct decoder *decoder, const instruction_list *lis
     /* capstone 4 lacks Arm's atomic operations and its compare and swap. */
     const bool is_atomic =
         decoder->is_arm && ((word & 0x3f200c00) == 0x38200000 || (word & 0x3fa07c00) == 0x08a07c00);
-    enum { LOOKED_AT = 256 };
+    enum { LOOKED_AT = 256, SHOWN_BYTES = 15 };
     for (size_t i = list->count - MIN(list->count, LOOKED_AT); !known && i < list->count; i++)
         if (list->items[i].traits & TRAIT_HAS_TARGET && list->items[i].target > instruction->offset)
             size = MIN(size, list->items[i].target - instruction->offset);
     instruction->size = (uint32_t)(known ? MIN(size, known) : size);
     instruction->traits = TRAIT_UNKNOWN | (is_atomic ? TRAIT_LOCKS : 0);
-    snprintf(instruction->text, sizeof instruction->text, "(%s of %u bytes)",
-             is_atomic ? "an atomic operation"
-             : known   ? "an unknown instruction"
-                       : "unknown code",
-             instruction->size);
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_text(&text, is_atomic ? "(atomic)" : "(unknown)");
+    for (size_t i = 0; i < MIN(instruction->size, SHOWN_BYTES); i++)
+        buffer_printf(&text, " %02x", code[i]);
+    buffer_add_text(&text, instruction->size > SHOWN_BYTES ? " ..." : "");
+    text_copy(instruction->text, sizeof instruction->text, buffer_text(&text));
 }
 
 static bool decode(const struct decoder *decoder, const uint8_t *code, size_t size,

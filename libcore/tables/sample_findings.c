@@ -50,13 +50,6 @@ static void visit(struct spots *spots, struct spot spot, uint32_t thread)
     spots->weight += spot.weight;
 }
 
-static bool is_unnamed_jit_code(const struct function *function)
-{
-    const char *path = function->module ? function->module->path : "/";
-    return !function->name && (*path != '/' || text_after(path, "/memfd:")) &&
-           !text_after(path, "[v");
-}
-
 static bool is_in_libc(const struct function *function)
 {
     return function->module && module_is_libc(function->module);
@@ -96,7 +89,7 @@ static bool find_spots(const struct sample_report *report, struct spots *hot, st
             continue;
         visit_stack(&projector, entry, hot, waits);
         vec_each (step, &projector.steps)
-            has_jit |= is_unnamed_jit_code(step->place->function);
+            has_jit |= function_is_unnamed_jit_code(step->place->function);
     }
     return has_jit;
 }

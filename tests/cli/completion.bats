@@ -8,7 +8,8 @@ share() {
 }
 
 in_help() {
-    "$1" --help | grep -E '^ +-' | cut -c1-26 | grep -oE -- ' --?[a-zA-Z][a-zA-Z-]*' | tr -d ' ' | sort
+    # shellcheck disable=SC2086
+    $1 --help | grep -E '^ +-' | cut -c1-26 | grep -oE -- ' --?[a-zA-Z][a-zA-Z-]*' | tr -d ' ' | sort
 }
 
 # With one dash, which does for all.
@@ -29,16 +30,21 @@ fish_offers() {
 
 @test "each option is in --help, the manual, and what bash and fish offer" {
     for tool in "${tools[@]}"; do
-        in_help "$tool" >help
-        [ "$(wc -l <help)" -gt 8 ]
-        in_manual "$tool" | diff <(sed 's/^--/-/' help | sort) -
-        bash_offers "$tool -" | diff help -
-        fish_offers "$tool -" | diff help -
+        : >all
+        for command in '' $([ "$tool" != prof ] || bash_offers 'prof '); do
+            line=$tool${command:+ $command}
+            in_help "$line" | tee -a all >help
+            bash_offers "$line -" | diff help -
+            fish_offers "$line -" | diff help -
+        done
+        [ "$(wc -l <all)" -gt 8 ]
+        in_manual "$tool" | diff <(sed 's/^--/-/' all | sort -u) -
     done
 }
 
 @test "each value that is offered is taken" {
-    for line in 'ptop --group' 'ptop --counters' 'ptop -o' 'sample --format' 'sample --source' 'fsusage -f' 'fsusage --source'; do
+    for line in 'ptop --group' 'ptop --counters' 'ptop -o' 'sample --format' 'sample --source' 'fsusage -f' 'fsusage --source' \
+        'prof record -e' 'prof stat -e'; do
         values=$(bash_offers "$line ")
         [ "$(wc -w <<<"$values")" -gt 1 ]
         for value in $values; do
@@ -51,6 +57,9 @@ fish_offers() {
     [ "$(bash_offers 'ptop -o +cpu_p')" = +cpu_percent ]
     [ "$(bash_offers 'sample --format = sp')" = speedscope ]
     [ "$(fish_offers 'mallocdebug --guard=b')" = --guard=before ]
+    [ "$(bash_offers 'prof rep')" = report ]
+    [ "$(bash_offers 'prof report --by process,th')" = process,thread ]
+    [ "$(prof --complete report '')" = files ]
     [ "$(vmmap --complete 1 '>' '')" = files ]
 }
 

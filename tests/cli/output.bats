@@ -9,7 +9,8 @@ source "$BATS_TEST_DIRNAME/../trace.bash"
     head -c 4096 /dev/zero >data
     start filestorm data 1000000000 0 100000
     for line in 'ptop -b -n 1' "fsusage -t 5 $pid" "scusage -t 0.1 $pid" "vmmap $pid" "vmmap --watch 1 $pid" "sample $pid 0.05" \
-        "heap $pid" 'mallocdebug --summary -- true' "mallochistory --replay $TESTS_DIR/fixtures/mallocdebug-v1.recording"; do
+        "heap $pid" 'mallocdebug --summary -- true' "mallochistory --replay $TESTS_DIR/fixtures/mallocdebug-v1.recording" \
+        "prof report $TESTS_DIR/fixtures/prof-v1.recording" "prof stat -t 0.01 $pid"; do
         run -1 sh -c "$line >/dev/full"
         [[ $output == *'cannot write the output: No space left on device' ]]
         run -1 sh -c "$line >&-"
@@ -27,7 +28,7 @@ source "$BATS_TEST_DIRNAME/../trace.bash"
     for size in 4k 12k; do
         mount -t tmpfs -o size=$size none small
         for line in "ptop -b -n 100 -d 0.01 --record" "fsusage -t 10 $pid --output" "fsusage -t 1 $pid --record" \
-            "scusage -s 10ms -t 10 $pid --output" "sample $pid 0.2 --json -file"; do
+            "scusage -s 10ms -t 10 $pid --output" "sample $pid 0.2 --json -file" "prof record -i 0.1 -t 3 $pid -o"; do
             rm -f small/*
             echo precious >small/file
             run -1 sh -c "$line small/file >/dev/null"

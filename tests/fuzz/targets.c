@@ -172,9 +172,10 @@ static void fuzz_settings(struct buffer *input)
 const struct fuzz_target *fuzz_target_named(const char *name)
 {
     static const struct fuzz_target targets[] = {
-        {"proc", fuzz_proc}, {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
-        {"json", fuzz_json}, {"recording", fuzz_recording}, {"settings", fuzz_settings},
-        {"elf", fuzz_elf},   {"heap", fuzz_heap},           {"ledger", fuzz_ledger},
+        {"proc", fuzz_proc},       {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
+        {"json", fuzz_json},       {"recording", fuzz_recording}, {"settings", fuzz_settings},
+        {"elf", fuzz_elf},         {"heap", fuzz_heap},           {"ledger", fuzz_ledger},
+        {"samples", fuzz_samples}, {"folded", fuzz_folded},
     };
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         const char *rest = text_after(name, targets[i].name);

@@ -14,6 +14,8 @@ const struct fuzz_target *fuzz_target_named(const char *name);
 void fuzz_run(const struct fuzz_target *target, const void *bytes, size_t size);
 
 void fuzz_recording(struct buffer *input);
+void fuzz_samples(struct buffer *input);
+void fuzz_folded(struct buffer *input);
 void fuzz_elf(struct buffer *input);
 void fuzz_heap(struct buffer *input);
 void fuzz_ledger(struct buffer *input);

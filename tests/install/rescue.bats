@@ -27,6 +27,8 @@ teardown() {
     "${inside[@]}" /auscult-rescue fsusage --source ptrace -- /busybox test ! -e /süß | grep -q ' /süß '
     "${inside[@]}" /auscult-rescue sample "$pid" 0.2 >out
     grep -q '(in busybox)' out
+    "${inside[@]}" /auscult-rescue prof record --all-states -t 0.2 -o /profile "$pid"
+    "${inside[@]}" /auscult-rescue prof report /profile --by module | grep -q ' busybox$'
     for source in bpf tracefs ptrace; do
         [ $source != bpf ] || has_bpf || continue
         "${inside[@]}" /auscult-rescue fsusage --source $source -t 0.5 "$pid" >out

@@ -42,6 +42,7 @@ END
     soak scusage scusage -b --json "$churn" "$pid"
     soak vmmap vmmap --watch 0.2 "$pid"
     soak sample sample "$churn" $((seconds + 60)) 10
+    soak prof prof record --window 5 -o /dev/null "$churn" "$pid"
     soak by-tracefs fsusage --source tracefs "$churn"
     open 100 40 "exec ptop -d 0.5"
     soaking[view]=$(screen display -p '#{pane_pid}')
@@ -67,7 +68,7 @@ END
 }
 
 nothing_is_left() {
-    ! pgrep -f -r R,S,D,T '^(ptop|fsusage|scusage|vmmap|sample|heap|leaks|mallochistory) ' && is_untraced "$pid" &&
+    ! pgrep -f -r R,S,D,T '^(ptop|fsusage|scusage|vmmap|sample|heap|leaks|mallochistory|prof) ' && is_untraced "$pid" &&
         ! grep -sx 1 tracefs/instances/auscult_*/tracing_on && [ "$(cat /proc/self/mountinfo)" = "$mounts" ]
 }
 
@@ -120,6 +121,10 @@ survives() {
 
 @test "the same for sample" {
     survives 'sample -v --source '{perf,ptrace,ptrace}
+}
+
+@test "the same for prof" {
+    survives 'prof record -v '{'','--all-states','--source ptrace','-e page-faults'} 'prof stat -v'
 }
 
 @test "the same for the heap tools" {

@@ -216,9 +216,15 @@ TEST(ticks_follow_the_time_awake_whenever_we_look)
     for (int64_t start_ns = 0; start_ns < SECOND_NS; start_ns += MILLISECOND_NS) {
         wallclock_switch(&clock, ACTIVITY_ON_CPU, start_ns, 0);
         wallclock_switch(&clock, ACTIVITY_BLOCKED, start_ns + MILLISECOND_NS / 10, 0);
-        wallclock_tick(&clock, start_ns + MILLISECOND_NS / 5, false);
+        wallclock_tick(&clock, start_ns + MILLISECOND_NS / 5, 1, false);
     }
     assert_in_range(clock.owed, 99, 101);
+
+    /* Ticks that are made up for are shared out in the same way. */
+    clock = (struct wallclock){0};
+    wallclock_switch(&clock, ACTIVITY_ON_CPU, 0, 0);
+    wallclock_switch(&clock, ACTIVITY_BLOCKED, 30 * MILLISECOND_NS, 0);
+    assert_int_equal(wallclock_tick(&clock, 100 * MILLISECOND_NS, 100, false), 30);
 }
 
 TEST(a_later_mapping_replaces_what_it_covers)

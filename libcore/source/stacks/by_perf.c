@@ -40,6 +40,18 @@ void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread
     sampler_send_unseen(sampler, thread, payment.unseen);
 }
 
+/* One that has begun since the last has had fewer. */
+static void count_ticks(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    const struct sampling *sampling = sampler->sampling;
+    const int64_t span_ns = MAX(sampling->tick_ns - thread->clock.ticked_ns, 0);
+    const uint64_t ticks =
+        MIN(sampling->ticks_due, (uint64_t)(span_ns / sampling->interval_ns) + 1);
+    sampler_count_blocked(sampler, thread,
+                          ticks - wallclock_tick(&thread->clock, sampling->tick_ns, ticks,
+                                                 !thread->blocked_stack.count));
+}
+
 static void tick(struct sampler *sampler)
 {
     struct sampling *sampling = sampler->sampling;
@@ -54,9 +66,8 @@ static void tick(struct sampler *sampler)
         const bool needs_probe = may_be_blocked && !thread->exited && !thread->blocked_stack.count;
         if (needs_probe)
             blocked_probe(sampler, thread);
-        if (!thread->exited &&
-            !wallclock_tick(&thread->clock, sampling->tick_ns, !thread->blocked_stack.count))
-            sampler_count_blocked(sampler, thread);
+        if (!thread->exited)
+            count_ticks(sampler, thread);
         if (needs_probe && ++sampling->probes % PROBES_BETWEEN_DRAINS == 0)
             by_perf_drain(sampling);
     }
@@ -79,13 +90,37 @@ static bool make_events(struct sampling *sampling, struct error *error)
             .period = wishes->counter ? wishes->period : (uint64_t)by_perf_period(sampling),
             .with_kernel_stacks = !wishes->omits_kernel,
             .with_switches = !wishes->on_cpu || wishes->once,
-            .with_children = wishes->children});
+            .with_children = wishes->children,
+            .is_bursty = wishes->is_timed});
     return sampling->perf;
 }
 
 bool by_perf_attach_all(struct sampling *sampling, struct error *error)
 {
     return make_events(sampling, error) && perf_attach_all(sampling->perf, sampling->cgroup, error);
+}
+
+/* Each thread begins a period afresh, so that a short life may give no sample. */
+void by_perf_check_coverage(struct sampling *sampling)
+{
+    enum { NOTABLE_PERCENT = 10, FEWEST_MISSED = 20 };
+    const bool by_time = !sampling->wishes.counter;
+    const uint64_t sent = sampling->sent_weight;
+    sampling->sent_weight = 0;
+    if (!sampling->perf || !sampling_is_by_events(sampling) || sampling->is_wide)
+        return;
+    const uint64_t counted =
+        perf_counted(sampling->perf) / (by_time ? (uint64_t)sampling->interval_ns : 1);
+    const uint64_t missed = counted - MIN(counted, sent);
+    AUTO_BUFFER struct buffer text = {0};
+    if (missed < FEWEST_MISSED || missed * 100 < counted * NOTABLE_PERCENT)
+        return;
+    buffer_printf(&text,
+                  "%.0f%% of %s gave no sample, as happens with threads that live briefly; try %s, "
+                  "or --cgroup",
+                  100.0 * (double)missed / (double)counted, by_time ? "the CPU time" : "the events",
+                  by_time ? "a shorter --interval" : "a --period");
+    sampling_tell(sampling, buffer_text(&text));
 }
 
 static bool open_events(const struct sampler *sampler, struct error *error)

@@ -121,7 +121,7 @@ static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
 static void tick_thread(struct sampler *sampler, struct sampled_thread *thread)
 {
     if (sleeps_on(sampler, thread)) {
-        sampler_count_blocked(sampler, thread);
+        sampler_count_blocked(sampler, thread, 1);
         return;
     }
     /* Nothing tells us of new code, except a stack that it cuts, and it may take the place of old.
@@ -135,7 +135,7 @@ static void tick_thread(struct sampler *sampler, struct sampled_thread *thread)
         is_blocked = thread->exited || blocked_probe(sampler, thread);
     }
     if (is_blocked && !thread->exited)
-        sampler_count_blocked(sampler, thread);
+        sampler_count_blocked(sampler, thread, 1);
     else if (!is_blocked)
         sample_running(sampler, thread);
 }

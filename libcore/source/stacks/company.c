@@ -171,4 +171,6 @@ void company_flush(struct company *company, bool final)
         call_roll(sampling);
     vec_each (sampler, &sampling->samplers)
         sampler_flush(*sampler, final);
+    if (final)
+        by_perf_check_coverage(sampling);
 }

@@ -52,9 +52,9 @@ static void tick(struct sampler *sampler)
     }
     vec_each (thread, &sampler->threads) {
         if ((*thread)->blocked_stack.count)
-            sampler_count_blocked(sampler, *thread);
+            sampler_count_blocked(sampler, *thread, sampler->sampling->ticks_due);
         else if (!(*thread)->exited)
-            sampler_send_unseen(sampler, *thread, 1);
+            sampler_send_unseen(sampler, *thread, sampler->sampling->ticks_due);
     }
 }
 

@@ -28,6 +28,7 @@ void sampler_send_exit(const struct sampler *sampler, pid_t tid)
 void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
                      int64_t time_ns, struct sample sample)
 {
+    sampler->sampling->sent_weight += sample.weight;
     sample.cpu = sample.running ? thread->cpu : 0;
     if (sample.weight && (sample.running || !sampler->sampling->wishes.on_cpu))
         event_send(sampler->sampling->sink,
@@ -70,10 +71,14 @@ void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread
 }
 
 /* Sleeps that are too short to catch must not be charged to some long one later. */
-void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread)
+void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread,
+                           uint64_t ticks)
 {
+    if (!ticks)
+        return;
     thread->blocked_until_ns = sampler->sampling->tick_ns;
-    if (++thread->blocked_ticks > MAX_BLOCKED_DEBT && !thread->blocked_stack.count)
+    thread->blocked_ticks += ticks;
+    if (thread->blocked_ticks > MAX_BLOCKED_DEBT && !thread->blocked_stack.count)
         sampler_send_blocked(sampler, thread);
 }
 

@@ -28,6 +28,7 @@ struct sampling {
     bool is_wide; /* the events are on whole CPUs */
     char *cgroup; /* its directory, or NULL */
     int64_t tick_ns, epoch_offset_ns;
+    uint64_t ticks_due; /* how many the latest stands for */
     VEC(struct sampler *) samplers;
     struct map sampler_by_pid;
     struct perf *perf;
@@ -36,6 +37,7 @@ struct sampling {
     struct snapper snapper;
     struct intern_pool labels, notices;
     size_t ended_threads, probes;
+    uint64_t sent_weight;
     uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
     struct remote_window window;
@@ -136,7 +138,8 @@ void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thr
 void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread);
 /* For when the thread has run. */
 void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread *thread);
-/* Counts a tick as blocked. */
-void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread);
+/* Counts so many ticks, up to the latest, as blocked. */
+void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread,
+                           uint64_t ticks);
 
 void frame_list_set(frame_list *list, const struct frame *frames, size_t depth);

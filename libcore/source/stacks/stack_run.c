@@ -24,6 +24,7 @@ struct stack_run {
     struct portrait portrait;
     uint64_t ticks; /* not sent yet */
     bool is_paused;
+    int64_t resumed_ns;
     struct sampling sampling;
 };
 
@@ -47,7 +48,7 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     sampling->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
     sampling->epoch_offset_ns = clock_epoch_offset_ns();
     sampling->sink = (struct event_sink){add_to_batch, run};
-    sampling->interval_ns = request->interval_ns;
+    sampling->interval_ns = request->interval_ns ?: MILLISECOND_NS;
     sampling->wishes = request->wishes;
     sampling->lacks_kernel_stacks = request->wishes.omits_kernel;
     sampling->files.reader.patience_ns = READER_PATIENCE_NS;
@@ -79,9 +80,10 @@ static void post(struct stack_run *run, enum event_kind kind, const struct error
     run->batch = alloc_zeroed(1, sizeof *run->batch);
 }
 
-static void tick(struct stack_run *run)
+static void tick(struct stack_run *run, uint64_t ticks)
 {
-    run->ticks += company_tick(&run->company);
+    run->sampling.ticks_due = ticks;
+    run->ticks += company_tick(&run->company) ? ticks : 0;
 }
 
 static void send_portrait(struct stack_run *run)
@@ -124,6 +126,7 @@ static void set_paused(struct stack_run *run, bool pauses)
     } else if (!pauses && run->is_paused) {
         if (!company_attach(&run->company, &error) && error.kind != ERROR_GONE)
             sampling_tell(&run->sampling, error.text);
+        run->resumed_ns = clock_now_ns();
         add_to_batch(run, &(struct event){EVENT_RESUMED, time_of_day(run)});
     }
     run->is_paused = pauses;
@@ -142,29 +145,45 @@ static bool sleep_until(struct stack_run *run, int64_t deadline_ns)
 static void finish_one_tick(struct stack_run *run)
 {
     while (!run->ticks && sleep_until(run, clock_now_ns() + MILLISECOND_NS))
-        tick(run);
+        tick(run, 1);
     for (const int64_t end_ns = clock_now_ns() + ONCE_PATIENCE_NS;
          is_owed(run) && clock_now_ns() < end_ns &&
          sleep_until(run, clock_now_ns() + MILLISECOND_NS);)
         by_perf_drain(&run->sampling);
 }
 
-/* A tick that comes too late is left out, and so lowers the rate. */
+/*
+ * A tick that comes too late is left out, and so lowers the rate. Where the samples are to add up
+ * to times it is made up for, since the context switches say what each thread did meanwhile.
+ */
+static uint64_t ticks_due(const struct stack_run *run, int64_t late_ns)
+{
+    const struct sampling *sampling = &run->sampling;
+    const bool makes_up =
+        sampling->wishes.is_timed && !sampling->wishes.on_cpu && sampling->method == &by_perf;
+    return 1 + (makes_up ? (uint64_t)(MIN(late_ns, SECOND_NS) / sampling->interval_ns) : 0);
+}
+
 static void keep_time(struct stack_run *run)
 {
     const int64_t nap_ns = MIN(run->sampling.interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_NAP_NS);
     const int64_t interval_ns =
         sampling_is_by_events(&run->sampling) ? nap_ns : run->sampling.interval_ns;
     int64_t now_ns = clock_now_ns();
-    int64_t tick_ns = now_ns + interval_ns, flush_ns = now_ns + LONGEST_NAP_NS;
-    while (sleep_until(run, run->is_paused ? flush_ns : MIN(tick_ns, now_ns + nap_ns))) {
-        if (clock_now_ns() < tick_ns)
-            by_perf_drain(&run->sampling);
-        else
-            tick(run);
+    int64_t tick_ns = now_ns + interval_ns, wake_ns = tick_ns, flush_ns = now_ns + LONGEST_NAP_NS;
+    while (sleep_until(run, run->is_paused ? flush_ns : MIN(wake_ns, now_ns + nap_ns))) {
         now_ns = clock_now_ns();
-        if (now_ns >= tick_ns)
+        tick_ns = MAX(tick_ns, run->resumed_ns);
+        if (now_ns < MAX(tick_ns, wake_ns)) {
+            by_perf_drain(&run->sampling);
+        } else {
+            tick(run, ticks_due(run, now_ns - tick_ns));
             tick_ns = now_ns + interval_ns - (now_ns - tick_ns) % interval_ns;
+        }
+        now_ns = clock_now_ns();
+        /* However long a tick takes, there is a rest before the next. */
+        wake_ns =
+            now_ns < tick_ns ? tick_ns : now_ns + interval_ns - (now_ns - tick_ns) % interval_ns;
         if (now_ns >= flush_ns) {
             flush_ns = now_ns + FLUSH_PERIOD_NS;
             flush(run, false);
@@ -209,7 +228,7 @@ void stack_run_main(struct worker *worker, void *state)
         if (run->is_paused)
             company_detach(&run->company);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
-        tick(run);
+        tick(run, 1);
         send_portrait(run);
         post(run, EVENT_READY, NULL);
         (run->sampling.wishes.once ? finish_one_tick : keep_time)(run);

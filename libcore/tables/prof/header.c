@@ -65,6 +65,14 @@ void prof_list_notes(struct buffer *out, const struct sample_log *log)
         buffer_printf(out, "the clock kept only %.0f%% of its ticks, so all times are that short\n",
                       prof_reached_percent(log));
     buffer_add(out, log->notices.data, log->notices.size);
+    vec_each (numbered, &log->stacks.places) {
+        if (function_is_unnamed_jit_code(numbered->place->function)) {
+            buffer_add_text(
+                out,
+                "some code from a JIT compiler has no names; sample(1) says how to get them\n");
+            break;
+        }
+    }
 }
 
 void prof_write_notes_json(struct buffer *out, char *lines)

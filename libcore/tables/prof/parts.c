@@ -125,11 +125,15 @@ void parts_fill(struct table *table, const struct breakdown *breakdown,
     }
 }
 
+/* A call tree needs its room for the names. */
 struct column_list parts_columns(const struct sampling_setup *setup, enum arrangement arrangement)
 {
-    return cost_text_columns(&part_schema,
-                             cost_needs(setup) &
-                                 ~(arrangement == ARRANGED_BOTTOM_UP ? (unsigned)NEED_SELF : 0));
+    const bool is_tree = arrangement == ARRANGED_TOP_DOWN || arrangement == ARRANGED_BOTTOM_UP;
+    struct column_list list =
+        cost_text_columns(&part_schema, cost_needs(setup) & ~(is_tree ? (unsigned)NEED_SELF : 0));
+    if (arrangement == ARRANGED_TOP_DOWN)
+        column_list_insert(&list, 0, schema_column(&part_schema, "self_percent"));
+    return list;
 }
 
 void parts_order(struct sort_key *two_keys, enum arrangement arrangement)

@@ -205,6 +205,11 @@ static void switch_syntax(struct view *view)
     table_view_refill(&screen->table);
 }
 
+static void widen(struct view *view)
+{
+    table_view_of(view)->hides_aside ^= true;
+}
+
 static void destroy(struct table_view *view)
 {
     struct code_view *screen = screen_of(&view->view);
@@ -242,6 +247,7 @@ struct view *code_view_open(struct study *study, const struct breakdown_source *
         {'n', "next", "the next hottest spot", next_spot},
         {'N', NULL, "the one before", previous_spot},
         {'s', "syntax", "Intel's or AT&T's", switch_syntax},
+        {'w', "wide", "hide the other side, or show it", widen},
         {0},
     };
     static const struct table_screen kind = {.bindings = bindings,
@@ -256,6 +262,7 @@ struct view *code_view_open(struct study *study, const struct breakdown_source *
         return NULL;
     }
     table_view_init(&screen->table, &kind, &instruction_schema);
+    screen->table.hides_aside = !screen->annotation.lines.count;
     go_to_start(screen, start);
     return &screen->table.view;
 }

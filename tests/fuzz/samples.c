@@ -1,0 +1,86 @@
+/* What prof reads: the records of one chunk, or folded stacks. */
+
+#include "libcore/model/prof/folded.h"
+#include "libcore/source/prof/routines.h"
+#include "libcore/store/event_records.h"
+#include "libcore/tables/prof/report.h"
+#include "libcore/tables/sample_report.h"
+#include "tests/fuzz/targets.h"
+
+enum { WIDTH = 120 };
+
+static void show_code(struct buffer *out, const struct prof_report *report, bool is_att)
+{
+    vec_each (logged, &report->log->codes) {
+        struct routine routine;
+        AUTO_ANNOTATION struct annotation annotation = {0};
+        if (routine_of_log(&routine, report->log, logged, is_att)) {
+            annotation_build(&annotation, &routine, &report->source);
+            annotation_write(out, report, &annotation);
+        }
+        vec_free(&routine.instructions);
+    }
+}
+
+static void show_parts(struct buffer *out, const struct prof_report *report, size_t choice)
+{
+    const struct breakdown_source *source = &report->source;
+    const struct function *heaviest = breakdown_heaviest(source, &(pattern_list){0}, choice & 1);
+    AUTO_BREAKDOWN struct breakdown levels = breakdown_by_levels(
+        source,
+        &(struct levels){{choice % LEVEL_HEADING, choice / LEVEL_HEADING % LEVEL_HEADING}, 2});
+    AUTO_BREAKDOWN struct breakdown functions =
+        breakdown_by_levels(source, &(struct levels){{LEVEL_FUNCTION}, 1});
+    AUTO_BREAKDOWN struct breakdown calls = breakdown_by_calls(source, choice & 1, choice & 2);
+    AUTO_BREAKDOWN struct breakdown around = breakdown_around(source, heaviest);
+    CLEANUP(comparison_free) struct comparison comparison = {0};
+    breakdown_prune(&levels, 1);
+    parts_write(out, report, &levels, ARRANGED_BY_LEVELS);
+    parts_write(out, report, &calls, ARRANGED_TOP_DOWN);
+    parts_write(out, report, &around, ARRANGED_AROUND);
+    comparison_build(&comparison, &functions, &functions, choice & 1, &(struct error){0});
+    comparison_write(out, &comparison, 0, WIDTH, report->is_json);
+}
+
+static void show(const struct sample_log *log, size_t choice)
+{
+    const struct lens lens = {.range.from_ns = choice & 4 ? log->length_ns / 2 : 0};
+    CLEANUP(profile_free) struct profile profile = sample_log_profile(log, lens.range, true);
+    AUTO_TIMELINE struct timeline timeline = timeline_build(log, &lens, choice & 2);
+    AUTO_BUFFER struct buffer out = {0};
+    const struct prof_report report = {
+        log, {&profile, &log->setup, log->stacks.list.namer, &lens}, 0, WIDTH, choice & 8};
+    const struct sample_report export = {&profile, report.source.namer,
+                                         .interval_ns = log->setup.unit_ns,
+                                         .title = log->targets ?: "", .unit = log->setup.event};
+    show_parts(&out, &report, choice);
+    show_code(&out, &report, choice & 1);
+    timeline_write(&out, &report, &timeline);
+    sample_write_folded(&out, &export);
+    sample_write_speedscope(&out, &export);
+    sample_write_svg(&out, &export);
+    fuzz_check_output(&out);
+    prof_write_pprof(&out, &report);
+}
+
+void fuzz_samples(struct buffer *input)
+{
+    CLEANUP(event_reader_free) struct event_reader reader = {0};
+    CLEANUP(sample_log_free) struct sample_log log;
+    struct bytes bytes = bytes_of(input->data, input->size);
+    struct record record;
+    sample_log_init(&log);
+    while (!log.fault && recording_take_record(&bytes, &record) &&
+           event_read(&reader, &record, sample_log_sink(&log)))
+        continue;
+    show(&log, input->size);
+}
+
+void fuzz_folded(struct buffer *input)
+{
+    CLEANUP(sample_log_free) struct sample_log log;
+    const size_t choice = input->size;
+    sample_log_init(&log);
+    if (folded_read(&log, input, &(struct error){0}))
+        show(&log, choice);
+}
