@@ -128,7 +128,7 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     eventually sh -c 'prof report 2>&1 | grep -q hot_sixty'
     kill -KILL "$job"
     reports 'row("hot_sixty").self_samples > 0 and any(.notes[]; contains("cut short"))'
-    prof annotate prof.recording hot_ten 2>/dev/null | grep -q 'SPIN(TENTH)'
+    prof annotate prof.recording hot_sixty | grep -F 'SPIN(6 * TENTH)'
     state_is "$pid" R
 }
 

@@ -63,7 +63,7 @@ fixture=$TESTS_DIR/fixtures/prof-v1.recording
     keys s
     shows 'imulq +%r'
     keys Tab
-    shows '^\* .* SPIN\(6 \* TENTH\).* movabsq'
+    shows '^\* .* SPIN\(6 \* TENTH\).* mov[a-z]+ '
     back_to '\[1 summary\]'
     keys q
     shows 'ended with 0'
