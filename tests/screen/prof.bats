@@ -70,8 +70,8 @@ fixture=$TESTS_DIR/fixtures/prof-v1.recording
     screen kill-server
     selected() { screen capture-pane -pe | grep -F $'\e[7m' | tail -1; }
     has_moved() { [ "$(selected)" != "$first" ]; }
-    open 80 24 'prof annotate --live --to 10 prof.recording descend'
-    shows '^descend  \(in hotspots\)'
+    open 80 24 "prof annotate --live --to 10 $fixture second_phase"
+    shows '^second_phase  \(in habits\)'
     keys w
     hides SOURCE
     first=$(selected)
