@@ -68,15 +68,14 @@ fixture=$TESTS_DIR/fixtures/prof-v1.recording
     keys q
     shows 'ended with 0'
     screen kill-server
-    selected() { screen capture-pane -pe | grep -F $'\e[7m' | tail -1; }
-    has_moved() { [ "$(selected)" != "$first" ]; }
+    selects() { screen capture-pane -pe | grep -F $'\e[7m' | grep -q "$1"; }
     open 80 24 "prof annotate --live --to 10 $fixture second_phase"
     shows '^second_phase  \(in habits\)'
     keys w
     hides SOURCE
-    first=$(selected)
+    eventually selects imul
     keys n
-    eventually has_moved
+    eventually selects 'sub  *rdx'
 }
 
 @test "Enter begins and pauses a recording, and s saves its window" {
