@@ -37,6 +37,7 @@ struct perf {
     VEC(int) fds;
     size_t ring_size;
     bool has_rings;
+    uint64_t told_lost;
     struct map event_ids; /* by thread and CPU: the one event whose samples count */
     uint64_t spare[MAX_RECORD_SIZE / sizeof(uint64_t)];
 };
@@ -51,6 +52,7 @@ static struct perf_event_attr attributes_for(const struct perf_request *request)
         .freq = !request->period,
         /* With a fixed period, asking for it would sample every software event. */
         .sample_type = PERF_RECORD_CONTENTS | (request->period ? 0 : PERF_SAMPLE_PERIOD),
+        .read_format = PERF_FORMAT_LOST,
         .sample_regs_user = arch_perf_register_mask,
         .sample_stack_user = STACK_COPY_SIZE,
         .sample_id_all = true,
@@ -174,12 +176,19 @@ bool perf_samples_kernel(const struct perf *perf)
     return !perf->attributes.exclude_kernel;
 }
 
-uint64_t perf_counted(const struct perf *perf)
+struct perf_totals perf_read_totals(const struct perf *perf)
 {
-    uint64_t all = 0, count;
-    vec_each (fd, &perf->fds)
-        all += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
-    return all;
+    struct perf_totals totals = {0};
+    vec_each (fd, &perf->fds) {
+        uint64_t words[2] = {0};
+        if (read(*fd, words, sizeof words) > 0) {
+            totals.counted += words[0];
+            totals.lost += words[1];
+        }
+    }
+    totals.lost = MAX(totals.lost, perf->told_lost);
+    totals.untold = totals.lost - perf->told_lost;
+    return totals;
 }
 
 /* Only a repeated sample would do harm. */
@@ -188,8 +197,10 @@ static bool is_repeated(struct perf *perf, const struct perf_record *record)
     const uint64_t thread = (uint64_t)record->tid << 32;
     for (size_t cpu = 0; record->kind == PERF_EXITED && cpu < perf->cpus.count; cpu++)
         map_remove(&perf->event_ids, thread | cpu);
-    if (record->kind == PERF_DROPPED)
+    if (record->kind == PERF_DROPPED) {
+        perf->told_lost += record->dropped;
         map_free(&perf->event_ids);
+    }
     if (record->kind != PERF_SAMPLED || !perf->attributes.inherit)
         return false;
     uint64_t *first = &map_put(&perf->event_ids, thread | record->cpu)->number;

@@ -29,8 +29,13 @@ bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error)
 /* False when privilege allows no sample of a thread while it is in the kernel. */
 bool perf_samples_kernel(const struct perf *perf);
 
-/* All the events that there have been, sampled or not. */
-uint64_t perf_counted(const struct perf *perf);
+struct perf_totals {
+    uint64_t counted; /* all the events that there have been, sampled or not */
+    uint64_t lost;    /* records */
+    uint64_t untold;  /* of those: the kernel tells of a loss only before its next record */
+};
+
+struct perf_totals perf_read_totals(const struct perf *perf);
 
 /* Delivers what has been recorded so far, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf_record *record),

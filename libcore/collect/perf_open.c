@@ -24,7 +24,9 @@ int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool 
                     place.cpu, -1, PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
         if (fd >= 0 || !may_settle)
             return (int)fd;
-        if (errno == EINVAL && attributes->inherit_thread) {
+        if (errno == EINVAL && attributes->read_format & PERF_FORMAT_LOST) {
+            attributes->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
+        } else if (errno == EINVAL && attributes->inherit_thread) {
             attributes->inherit_thread = false;
         } else if (errno == EACCES && !attributes->exclude_kernel) {
             attributes->exclude_kernel = attributes->exclude_callchain_kernel = true;

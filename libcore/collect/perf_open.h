@@ -7,6 +7,9 @@
 #include "libcore/data/counter.h"
 #include "libcore/data/process.h"
 
+/* Since Linux 6.0; older headers lack it. */
+#define PERF_FORMAT_LOST (1U << 4)
+
 /* A thread; or with -1 whatever runs on the CPU, in a cgroup's directory unless that is -1 too. */
 struct perf_place {
     pid_t tid;

@@ -14,8 +14,8 @@ enum trait {
     TRAIT_CALLS = 1 << 5,
     TRAIT_HAS_TARGET = 1 << 6, /* it is known where it jumps or calls */
     TRAIT_LEAVES = 1 << 7,     /* it never goes on to the next one */
-    TRAIT_USES_SLOT = 1 << 8,  /* of the frame, in the way that a variable is kept there */
-    TRAIT_KEEPS = 1 << 9,      /* it uses a register that a compiler takes only for variables */
+    TRAIT_USES_SLOT = 1 << 8,  /* it reads the frame, in the way that a variable is kept there */
+    TRAIT_KEEPS = 1 << 9,      /* only an optimiser would take that register, or align code */
     TRAIT_UNKNOWN = 1 << 10,   /* bytes that could not be decoded */
 };
 

@@ -30,7 +30,7 @@ static bool take_piece(struct replay *replay, struct error *error)
         return errno == EINTR || errno == EAGAIN ||
                fail(error, ERROR_FAILED, "cannot read %s: %s", parser->name, strerror(errno));
     replay->is_other |=
-        replay->listener.take_other && !replay->done && size && bytes[0] != RECORDING_FIRST_BYTE;
+        replay->listener.take_other && !replay->done && (!size || bytes[0] != RECORDING_FIRST_BYTE);
     replay->done += size;
     if (replay->is_other)
         return size &&

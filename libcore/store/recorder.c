@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "libcore/base/alloc.h"
@@ -23,7 +24,7 @@ struct recorder {
     int socket;   /* to the writer, which answers only with its errno, as it ends */
     struct watch *answer, *retry;
     struct buffer chunk, scratch, backlog;
-    bool writer_done;
+    bool writer_done, is_piped;
     struct error error;
 };
 
@@ -101,6 +102,9 @@ static void start_writer(struct recorder *recorder)
         run_writer(theirs, recorder->file.fd);
     if (writer < 0)
         return;
+    struct stat status;
+    recorder->is_piped = fstat(recorder->file.fd, &status) == 0 &&
+                         (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
     close_fd(&recorder->file.fd);
     recorder->writer = writer;
     recorder->socket = take_fd(&ours);
@@ -177,6 +181,7 @@ const struct error *recorder_error(const struct recorder *recorder)
     return recorder->error.kind ? &recorder->error : NULL;
 }
 
+/* A pipe's reader may take its time, as with any program, until we are interrupted. */
 static void await_writer(struct recorder *recorder)
 {
     int64_t deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
@@ -184,7 +189,7 @@ static void await_writer(struct recorder *recorder)
         const size_t left = recorder->backlog.size;
         if (left)
             send_backlog(recorder);
-        if (recorder->backlog.size < left && !loop_was_interrupted())
+        if ((recorder->is_piped || recorder->backlog.size < left) && !loop_was_interrupted())
             deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
         if (!recorder->backlog.size)
             shutdown(recorder->socket, SHUT_WR);

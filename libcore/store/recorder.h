@@ -2,7 +2,7 @@
 
 /*
  * Writes a recording. A child process does the writing where one can be had, so that a disk or a
- * pipe that stalls holds up neither the screen nor our exit.
+ * pipe that stalls does not hold up the screen, and a disk not our exit either.
  */
 
 #include "libcore/base/loop.h"

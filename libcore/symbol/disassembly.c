@@ -24,8 +24,10 @@ static const struct rule x86_rules[] = {
     {"@(j*|loop*)", NULL, TRAIT_JUMPS},
     {"call", NULL, TRAIT_CALLS},
     {"@(jmp|ret|ud2|hlt)", NULL, TRAIT_LEAVES},
-    {"!(lea)", "*\\[[er]bp - *", TRAIT_USES_SLOT},
-    {"push", "r1[45]", TRAIT_KEEPS},
+    {"!(lea)", "*, *\\[[er]bp - *", TRAIT_USES_SLOT},
+    {"@(add|sub|cmp)", "*\\[[er]bp - *", TRAIT_USES_SLOT},
+    {"push", "r1[345]", TRAIT_KEEPS},
+    {"nop", "*ptr*", TRAIT_KEEPS},
     {0},
 };
 
@@ -36,7 +38,7 @@ static const struct rule arm_rules[] = {
     {"@(b|b.*|br|[ct]b?(n)z)", NULL, TRAIT_JUMPS},
     {"bl?(r)", NULL, TRAIT_CALLS},
     {"@(b|br|ret*|brk)", NULL, TRAIT_LEAVES},
-    {"@(ld|st)?(u)r*", "!(x19|x2?|x30), \\[@(sp|x29)?(, #*)]", TRAIT_USES_SLOT},
+    {"ld?(u)r*", "!(x19|x2?|x30), \\[@(sp|x29)?(, #*)]", TRAIT_USES_SLOT},
     {"stp", "x2[3-8]*", TRAIT_KEEPS},
     {0},
 };

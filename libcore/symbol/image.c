@@ -132,6 +132,13 @@ uint64_t image_base(const struct image *image)
     return image->layout.segments[0].address - image->layout.segments[0].file_offset;
 }
 
+uint64_t image_entry(const struct image *image)
+{
+    GElf_Ehdr header;
+    return gelf_getehdr(image->elf, &header) && header.e_entry ? header.e_entry - image_base(image)
+                                                               : 0;
+}
+
 uint64_t image_extent(const struct image *image)
 {
     const struct segment *last = &image->layout.segments[MAX(image->layout.count, 1U) - 1];

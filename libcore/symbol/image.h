@@ -23,6 +23,8 @@ const char *image_build_id(const struct image *image);
 uint64_t image_base(const struct image *image);
 /* The offset of the end of its last segment. */
 uint64_t image_extent(const struct image *image);
+/* The frame offset of its entry point, or 0. */
+uint64_t image_entry(const struct image *image);
 /* The frame offset of the code at a place in the file, or false if no code is there. */
 bool image_code_offset(const struct image *image, uint64_t file_offset, uint64_t *offset);
 /* Reads the bytes at a frame offset. Returns how many there were. */

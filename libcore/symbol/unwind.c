@@ -81,6 +81,14 @@ static enum step step_out_of_handler(struct cursor *cursor, const struct code_ra
     return STEP_TAKEN;
 }
 
+/* The loader's has no tables, and makes its calls within a few instructions. */
+static bool is_entry_code(const struct code_range *range, uint64_t address)
+{
+    enum { LONGEST = 64 };
+    const uint64_t entry = range->module->image ? image_entry(range->module->image) : 0;
+    return entry && address - range->load_address - entry < LONGEST;
+}
+
 static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
 {
     struct registers *registers = &cursor->registers;
@@ -88,6 +96,8 @@ static enum step step(struct cursor *cursor, const struct code_range *range, uin
     const struct cfi_rule *rule = code_range_rule(range, address, abi);
     if (!rule && step_out_of_handler(cursor, range) == STEP_TAKEN)
         return STEP_TAKEN;
+    if (!rule && cursor->after_call && is_entry_code(range, address))
+        return STEP_OUTERMOST;
     /* /proc shows neither of these registers, and a system call's wrapper may be a leaf. */
     if (abi->link && !registers_has(registers, abi->link) && !registers_has(registers, abi->fp) &&
         !(rule && cfi_rule_saves(rule, abi->link)))

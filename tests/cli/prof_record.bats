@@ -28,6 +28,11 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     reports '.rows | any(.function == "execute_command") and all(.function != "dividing")' --process bash
 }
 
+@test "stacks in the loader are whole" {
+    record -e page-faults --period 1 -- true
+    reports '.samples > 30 and .cut_samples < 10'
+}
+
 @test "running processes are taken by pid or name, with the children that they have" {
     start hotspots 60
     first=$pid
@@ -53,6 +58,7 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     need_root
     record -- dd if=/dev/zero of=/dev/null bs=1M count=4000 status=none
     reports '[.rows[] | select(.module == "[kernel]")] | any(.function != null) and all(.offset == null)' --by function,instruction
+    prof annotate --json | holds '.function != "" and (.instructions | length > 0)'
     record --no-kernel -- dd if=/dev/zero of=/dev/null bs=1M count=4000 status=none
     reports 'all(.rows[]; .module != "[kernel]") and .samples > 10'
 }
@@ -68,7 +74,9 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     start hotspots 60
     record --delay 0.4 -t 0.3 "$pid"
     reports '.samples == 0' --to 0.39
-    reports '.samples > 20 and .elapsed_ns >= 700000000'
+    reports '.samples > 20 and .samples <= 301 and .elapsed_ns >= 700000000'
+    record -t 0.05 --all-states "$pid"
+    reports '.elapsed_ns == 50000000'
     record -n 123 "$pid"
     reports '.samples == 123'
     record -n 50 --all-states "$pid"
@@ -120,6 +128,40 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     grep -q '^ready' err
     start hotspots 60
     prof record -o - "$pid" | head -c 1 >/dev/null
+}
+
+@test "a pipe's reader may take its time" {
+    need_sampling
+    prof record -o - -- sh -c 'node -e "for (let i = 0; i < 3e4; i++) JSON.parse(JSON.stringify(process.versions))"; touch over' |
+        { eventually test -e over && sleep 3 && cat >prof.recording; }
+    [ "$(stat -c %s prof.recording)" -gt 65536 ]
+    reports 'all(.notes[]; contains("cut short") | not)'
+}
+
+@test "a descendant that loses its parent during a pause is still sampled" {
+    mkfifo leave
+    start sh -c '(habits adding 60000 & read -r _ <leave); exec sleep 60'
+    started+=("$pid")
+    root=$job
+    start_recording --paused "$root"
+    echo >leave
+    eventually grep -q sleep "/proc/$root/comm"
+    kill -USR1 "$job"
+    eventually sh -c 'prof report 2>&1 | grep -q adding'
+}
+
+@test "a loss at the very end is recorded too, and not put down to brief threads" {
+    start hotspots 60
+    start_recording "$pid"
+    kill -STOP "$job"
+    works_for "$pid" 100
+    kill -KILL "$pid"
+    eventually has_ended "$pid"
+    kill -CONT "$job"
+    wait "$job"
+    reports '.lost > 100 and .notes == []'
+    run -1 prof diff prof.recording prof.recording --fail-above 5
+    [[ $output == *'too much of prof.recording is missing'* ]]
 }
 
 @test "a recorder that is killed leaves what it had, with its names" {

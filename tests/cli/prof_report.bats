@@ -93,8 +93,13 @@ known_stacks() {
     run ! grep '^Note:' out
     touch elsewhere/tests/workloads/habits.c
     prof annotate --source-map "$PWD/src/=$PWD/elsewhere" | grep -q '^Note: .*habits.c is newer than the program'
+    [ "$(id -u)" -eq 0 ] || return 0
+    chmod 700 elsewhere
+    prof annotate --source-map "$PWD/src=elsewhere" | grep -q 'is private, so root does not show it'
+    (cd elsewhere && prof annotate --source-map "$OLDPWD/src=." ../prof.recording) | grep -q 'LOOP(adding'
+    chmod 755 elsewhere
     chmod 600 elsewhere/tests/workloads/habits.c
-    [ "$(id -u)" -ne 0 ] || prof annotate --source-map "$PWD/src=elsewhere" | grep -q 'is private, so root does not show it'
+    prof annotate --source-map "$PWD/src=elsewhere" | grep -q 'is private, so root does not show it'
 }
 
 @test "names are added later by build id, for one look or for good" {
@@ -146,6 +151,12 @@ known_stacks() {
     refuses 2 'give two files' prof diff before
 }
 
+@test "diff counts a module's unnamed code once" {
+    build_habits -s
+    record -- ./mine adding 100
+    prof diff prof.recording "$fixture" --json | holds 'all(.functions[]; .total_change_percent >= -100)'
+}
+
 @test "diff compares times, whatever the intervals" {
     record -o a -i 2 -- habits adding 300
     record -o b -- sh -c 'habits adding 300; habits dividing 300'
@@ -171,6 +182,7 @@ known_stacks() {
     grep -Eq '^ +198 .* first_phase$' out
     HOME=$PWD go tool pprof -top -lines profile >out
     grep -Eq '^Type: cpu' out
+    grep -q '^File: habits' out
     grep -Eq 'ms .* second_phase .*habits\.c:[0-9]+$' out
     prof export --format speedscope "$fixture" | holds '.profiles[0] | .unit == "nanoseconds" and (.weights | add) == 401 * 1000000'
     prof export --format svg "$fixture" | xmllint --xpath 'string(//*[local-name()="title"][starts-with(., "first_phase")])' - | grep -q ' samples, '
@@ -191,6 +203,11 @@ known_stacks() {
     refuses 1 'replay it with ptop' prof report "$TESTS_DIR/fixtures/ptop-v1.recording"
     refuses 1 'replay it with prof report' fsusage --replay good
     refuses 1 'cannot read prof.recording' prof report
-    refuses 2 'that would overwrite good' prof export good -o ./good
+    refuses 1 'holds no recording' prof report /dev/null
+    refuses 2 'that would overwrite ./good' prof export good -o ./good
+    refuses 2 'that would overwrite good' sh -c 'prof export - -o good <good'
+    prof diff good cut
+    run -1 prof diff good cut --fail-above 50
+    [[ $output == *'too much of cut is missing'* ]]
     cmp good "$fixture"
 }

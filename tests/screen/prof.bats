@@ -68,7 +68,7 @@ fixture=$TESTS_DIR/fixtures/prof-v1.recording
     keys q
     shows 'ended with 0'
     screen kill-server
-    selects() { screen capture-pane -pe | grep -F $'\e[7m' | grep -q "$1"; }
+    selects() { screen capture-pane -pe | grep -E $'\e\\[([0-9]+;)*7m' | grep -q "$1"; }
     open 80 24 "prof annotate --live --to 10 $fixture second_phase"
     shows '^second_phase  \(in habits\)'
     keys w

@@ -7,7 +7,7 @@ enum {
     HINTED_PERCENT = 2,
     LONGEST_GAP = 8,
     FEWEST_SLOTS = 3,
-    SLOT_PERCENT = 25,
+    SLOT_PERCENT = 15,
 };
 
 const struct hint_words hint_words[] = {

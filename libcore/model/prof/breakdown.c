@@ -103,6 +103,12 @@ static uint64_t module_identity(const struct module *module)
     return module ? hash_bytes(module->path, strlen(module->path)) : 0;
 }
 
+uint64_t function_name_identity(const struct function *function)
+{
+    const char *name = function->name ?: function->module->path;
+    return hash_mix(hash_bytes(name, strlen(name)), function_is_kernel(function));
+}
+
 /* A caller's offset lies within its call, which only the code can tell from the call's start. */
 static uint64_t identify_instruction(const struct breakdown_source *source, struct part *part,
                                      const struct stack_step *step)
@@ -135,7 +141,8 @@ static uint64_t identify(const struct builder *builder, struct part *part,
     case LEVEL_MODULE:
         return module_identity(place->function->module);
     case LEVEL_FUNCTION:
-        return (uintptr_t)place->function;
+        return builder->source->goes_by_name ? function_name_identity(place->function)
+                                             : (uintptr_t)place->function;
     case LEVEL_LINE:
         return hash_mix(hash_mix((uintptr_t)place->function, (uintptr_t)place->file), place->line);
     default:
@@ -270,6 +277,11 @@ void breakdown_prune(struct breakdown *breakdown, double percent)
     breakdown->parts.count = kept;
 }
 
+static bool has_file(const struct function *function)
+{
+    return function->module && *function->module->path == '/';
+}
+
 const struct function *breakdown_heaviest(const struct breakdown_source *source,
                                           const pattern_list *patterns, bool is_compiled)
 {
@@ -279,9 +291,10 @@ const struct function *breakdown_heaviest(const struct breakdown_source *source,
         for (size_t i = 0, count = builder.projector.steps.count; i < count; i++) {
             const struct place *place = builder.projector.steps.items[i].place;
             uint64_t *verdict = &map_put(&builder.shortcuts, (uintptr_t)place->function)->number;
-            *verdict = *verdict
-                           ?: 1U + (!patterns->count ||
-                                    patterns_match_function(patterns, place->function));
+            *verdict =
+                *verdict
+                    ?: 1U + (patterns->count ? patterns_match_function(patterns, place->function)
+                                             : !is_compiled || has_file(place->function));
             if (*verdict > 1)
                 add_call(&builder, NO_NODE,
                          &(struct stack_step){is_compiled ? place_outermost(place) : place},

@@ -60,7 +60,11 @@ struct breakdown_source {
     /* Optional: a function's code, or NULL. */
     const struct routine *(*find_routine)(void *context, const struct function *function);
     void *context;
+    bool goes_by_name; /* by levels, functions of one function_name_identity() are one */
 };
+
+/* It holds from one build to the next. Code without a name has moved, so each module's is one. */
+uint64_t function_name_identity(const struct function *function);
 
 struct breakdown breakdown_by_levels(const struct breakdown_source *source,
                                      const struct levels *levels);
@@ -75,8 +79,8 @@ void breakdown_prune(struct breakdown *breakdown, double percent);
 
 /*
  * Of the functions that match, if there are patterns, the one with the most time of its own, or
- * else with the most in all. With `is_compiled`, the one that has their code. NULL if there is
- * none.
+ * else with the most in all. With `is_compiled`, the one that has their code, which without
+ * patterns has to be in a file. NULL if there is none.
  */
 const struct function *breakdown_heaviest(const struct breakdown_source *source,
                                           const pattern_list *patterns, bool is_compiled);

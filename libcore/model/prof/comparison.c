@@ -11,13 +11,6 @@ void comparison_free(struct comparison *comparison)
     vec_free(&comparison->changes);
 }
 
-/* Code without a name has moved from one build to the next, so each module's is one. */
-static uint64_t identity_of(const struct function *function)
-{
-    const char *name = function->name ?: function->module->path;
-    return hash_mix(hash_bytes(name, strlen(name)), function_is_kernel(function));
-}
-
 /* Counts of samples are taken to vary as Poisson's law says. The error holds the variance so far.
  */
 static void add_amount(struct difference *difference, struct sampled amount, double factor,
@@ -39,7 +32,7 @@ static void add_side(struct comparison *comparison, struct map *index,
     vec_each (part, &breakdown->parts) {
         const struct function *function = part->place->function;
         struct function_change *change =
-            vec_find_or_add(&comparison->changes, index, identity_of(function),
+            vec_find_or_add(&comparison->changes, index, function_name_identity(function),
                             (struct function_change){function, .comparison = comparison});
         add_amount(&change->self, part->cost.self, factor, is_after);
         add_amount(&change->total, part->cost.total, factor, is_after);
@@ -56,7 +49,7 @@ static int compare_changes(const void *left, const void *right)
     const struct function_change *a = left, *b = right;
     return COMPARE(b->self.after - b->self.before, a->self.after - a->self.before)
                ?: COMPARE(b->total.after - b->total.before, a->total.after - a->total.before)
-                      ?: COMPARE(identity_of(a->function), identity_of(b->function));
+                      ?: COMPARE(function_name_identity(a->function), function_name_identity(b->function));
 }
 
 bool comparison_build(struct comparison *comparison, const struct breakdown *before,

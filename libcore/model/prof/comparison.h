@@ -25,7 +25,7 @@ struct comparison {
 
 void comparison_free(struct comparison *comparison);
 
-/* Of two breakdowns by function, which are matched by name. Fails if their events differ. */
+/* Of two breakdowns by function that go by name. Fails if their events differ. */
 bool comparison_build(struct comparison *comparison, const struct breakdown *before,
                       const struct breakdown *after, bool by_shares, struct error *error);
 

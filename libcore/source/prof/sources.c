@@ -1,6 +1,7 @@
 #include "libcore/source/prof/sources.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -60,21 +61,47 @@ static void split(struct source_file *file, struct buffer *raw)
     }
 }
 
-/* Returns why it cannot be shown, or NULL. A program could name any secret of root's as its source.
+static bool leads_here(const char *directory, const char *here)
+{
+    const char *rest = text_after(here ?: "", directory);
+    return rest && (!*rest || *rest == '/');
+}
+
+/* A program could name any secret as its source. Those directories that we work in are no secret.
  */
+static bool is_public(int fd, const char *path, const char *here)
+{
+    char link[32];
+    struct stat status;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    /* What was read from a network is a copy, without a path. */
+    AUTO_FREE char *real = realpath(link, NULL) ?: realpath(path, NULL);
+    if (!real || stat(real, &status) < 0 || !(status.st_mode & S_IROTH))
+        return false;
+    for (char *slash; (slash = strrchr(real, '/')) > real;) {
+        *slash = '\0';
+        if (!leads_here(real, here) && (stat(real, &status) < 0 || !(status.st_mode & S_IXOTH)))
+            return false;
+    }
+    return true;
+}
+
+/* Returns why it cannot be shown, or NULL. */
 static const char *read_file(struct source_file *file, struct reader *reader)
 {
     struct read_result result;
     struct stat status;
     AUTO_BUFFER struct buffer raw = {0};
     AUTO_BUFFER struct buffer absolute = {0};
-    AUTO_FREE char *directory = *buffer_text(&file->path) == '/' ? NULL : getcwd(NULL, 0);
-    buffer_printf(&absolute, "%s%s%s", directory ?: "", directory ? "/" : "", file->path.data);
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    if (directory && *buffer_text(&file->path) != '/')
+        buffer_printf(&absolute, "%s/", directory);
+    buffer_add_text(&absolute, buffer_text(&file->path));
     AUTO_CLOSE int fd = reader_open(reader, buffer_text(&absolute), 0, MAX_SOURCE_SIZE, &result);
     if (fd < 0 || fstat(fd, &status) < 0)
         return result.blocked ? "does not answer"
                               : "cannot be read; --source-map OLD=NEW says where it is";
-    if (geteuid() == 0 && !(status.st_mode & S_IROTH))
+    if (geteuid() == 0 && !is_public(fd, absolute.data, directory))
         return "is private, so root does not show it";
     if (status.st_size > MAX_SOURCE_SIZE)
         return "is larger than 64 MiB";

@@ -17,6 +17,7 @@ struct study_wishes {
 struct study {
     struct sample_log log;
     const struct study_wishes *wishes;
+    bool is_cut;            /* the recording's end is missing */
     bool is_att;            /* may be changed at any time */
     struct event_sink copy; /* optional: also gets what is added to the log */
 

@@ -101,17 +101,13 @@ bool by_perf_attach_all(struct sampling *sampling, struct error *error)
 }
 
 /* Each thread begins a period afresh, so that a short life may give no sample. */
-void by_perf_check_coverage(struct sampling *sampling)
+static void check_coverage(struct sampling *sampling, struct perf_totals totals)
 {
     enum { NOTABLE_PERCENT = 10, FEWEST_MISSED = 20 };
     const bool by_time = !sampling->wishes.counter;
-    const uint64_t sent = sampling->sent_weight;
-    sampling->sent_weight = 0;
-    if (!sampling->perf || !sampling_is_by_events(sampling) || sampling->is_wide)
-        return;
-    const uint64_t counted =
-        perf_counted(sampling->perf) / (by_time ? (uint64_t)sampling->interval_ns : 1);
-    const uint64_t missed = counted - MIN(counted, sent);
+    const uint64_t counted = totals.counted / (by_time ? (uint64_t)sampling->interval_ns : 1);
+    const uint64_t lost = totals.lost * (by_time ? 1 : sampling->wishes.period ?: counted);
+    const uint64_t missed = counted - MIN(counted, sampling->sent_weight + lost);
     AUTO_BUFFER struct buffer text = {0};
     if (missed < FEWEST_MISSED || missed * 100 < counted * NOTABLE_PERCENT)
         return;
@@ -121,6 +117,20 @@ void by_perf_check_coverage(struct sampling *sampling)
                   100.0 * (double)missed / (double)counted, by_time ? "the CPU time" : "the events",
                   by_time ? "a shorter --interval" : "a --period");
     sampling_tell(sampling, buffer_text(&text));
+}
+
+void by_perf_close_books(struct sampling *sampling)
+{
+    if (!sampling->perf)
+        return;
+    const struct perf_totals totals = perf_read_totals(sampling->perf);
+    if (totals.untold)
+        event_send(sampling->sink,
+                   (struct event){EVENT_LOST, clock_now_ns() + sampling->epoch_offset_ns,
+                                  .count = totals.untold});
+    if (sampling_is_by_events(sampling) && !sampling->is_wide)
+        check_coverage(sampling, totals);
+    sampling->sent_weight = 0;
 }
 
 static bool open_events(const struct sampler *sampler, struct error *error)

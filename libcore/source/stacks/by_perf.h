@@ -11,8 +11,8 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid);
 /* To be called often, since the rings hold few samples. It may add samplers. */
 void by_perf_drain(struct sampling *sampling);
 
-/* Before the events are closed: says so if much of what they counted is in no sample. */
-void by_perf_check_coverage(struct sampling *sampling);
+/* Before the events are closed: tells of the last losses, and of what is in no sample. */
+void by_perf_close_books(struct sampling *sampling);
 
 /* The rest is between the method and what takes its records. */
 

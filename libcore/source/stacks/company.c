@@ -88,6 +88,9 @@ static bool attach_targets(struct company *company, struct error *error)
             return false;
         target->awaits_exec = false;
     }
+    vec_each (id, &company->kin)
+        if (process_is_present(*id))
+            add_child(sampling, id->pid);
     if (sampling->wishes.children)
         find_children(company);
     return sampling->samplers.count;
@@ -110,8 +113,11 @@ bool company_attach(struct company *company, struct error *error)
 void company_detach(struct company *company)
 {
     struct sampling *sampling = company->sampling;
-    vec_each (sampler, &sampling->samplers)
+    company->kin.count = 0;
+    vec_each (sampler, &sampling->samplers) {
+        vec_push(&company->kin, (*sampler)->process.id);
         sampler_close(*sampler);
+    }
     vec_free(&sampling->samplers);
     map_free(&sampling->sampler_by_pid);
     map_free(&company->tried);
@@ -172,5 +178,5 @@ void company_flush(struct company *company, bool final)
     vec_each (sampler, &sampling->samplers)
         sampler_flush(*sampler, final);
     if (final)
-        by_perf_check_coverage(sampling);
+        by_perf_close_books(sampling);
 }

@@ -13,7 +13,8 @@ struct company_target {
 struct company {
     struct sampling *sampling;
     VEC(struct company_target) targets;
-    struct map tried; /* the pids of children, while they are listed */
+    VEC(struct process_id) kin; /* as of the last detaching; their parents may have gone since */
+    struct map tried;           /* the pids of children, while they are listed */
     struct allowance searching;
 };
 

@@ -195,6 +195,7 @@ static void keep_time(struct stack_run *run)
 void stack_run_free(struct stack_run *run)
 {
     vec_free(&run->company.targets);
+    vec_free(&run->company.kin);
     free(run->sampling.cgroup);
     free(run);
 }

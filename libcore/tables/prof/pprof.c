@@ -154,6 +154,19 @@ static void add_types(struct export *export, const struct sampling_setup *setup)
     add_number(export->out, PERIOD, (uint64_t)setup->unit_ns);
 }
 
+/* pprof takes the first mapping for the program. */
+static void add_program(struct export *export, const struct sample_log *log)
+{
+    vec_each (numbered, &log->stacks.places) {
+        const struct module *module = numbered->place->function->module;
+        if (module && *module->path == '/' && !strstr(text_base_name(module->path), ".so")) {
+            (void)vec_find_or_add(&export->mappings, &export->mapping_index, (uintptr_t)module,
+                                  (struct mapping){module});
+            return;
+        }
+    }
+}
+
 void prof_write_pprof(struct buffer *out, const struct prof_report *report)
 {
     const struct profile *profile = report->source.profile;
@@ -163,6 +176,7 @@ void prof_write_pprof(struct buffer *out, const struct prof_report *report)
     struct export export = {out};
     string(&export, "");
     add_types(&export, &report->log->setup);
+    add_program(&export, report->log);
     vec_each (entry, &profile->entries)
         if (projector_apply(&projector, entry))
             add_sample(&export, report, &projector, entry);

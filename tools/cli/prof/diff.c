@@ -40,16 +40,35 @@ static void side_free(struct side *side)
     study_free(side->study);
 }
 
+static void tell_of_doubts(struct run *run, const struct side *side, const char *path)
+{
+    const struct sample_log *log = &side->study->log;
+    const double lost = (double)side->profile.lost;
+    const double missing =
+        100 - prof_reached_percent(log) + 100 * lost / MAX(lost + (double)side->profile.samples, 1);
+    AUTO_BUFFER struct buffer notes = {0};
+    prof_list_notes(&notes, log);
+    for (char *rest = buffer_text(&notes), *note;
+         !side->study->is_cut && (note = strsep(&rest, "\n")) && *note;)
+        run_notice("%s: %s", path, note);
+    if (lost > 0)
+        run_notice("%s has lost samples, and so looks faster than it was", path);
+    if (limit >= 0 && (side->study->is_cut || missing > MAX(limit, 1))) {
+        run_notice("too much of %s is missing to tell whether anything rose by %g%%", path, limit);
+        run->status = 1;
+    }
+}
+
 static bool read_side(struct run *run, struct side *side, const char *path)
 {
     if (!load_study(run, side->study, path) ||
         !check_range(&shape.lens, &side->study->log, &run->error))
         return false;
     side->profile = sample_log_profile(&side->study->log, shape.lens.range, false);
-    const struct breakdown_source source = study_source(side->study, &side->profile, &shape.lens);
+    struct breakdown_source source = study_source(side->study, &side->profile, &shape.lens);
+    source.goes_by_name = true;
     side->breakdown = breakdown_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
-    if (side->profile.lost || prof_reached_percent(&side->study->log) < ENOUGH_TICKS_PERCENT)
-        run_notice("%s has lost samples, and so looks faster than it was", path);
+    tell_of_doubts(run, side, path);
     return side->breakdown.parts.count ||
            fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
 }

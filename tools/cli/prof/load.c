@@ -78,6 +78,7 @@ static void take_end(void *context, const struct error *error)
     }
     run_notice("%s", error->text);
     study_take(loading->study, &(struct event){EVENT_NOTICE, .text = error->text});
+    loading->study->is_cut = true;
     loading->run->status |= error->kind != ERROR_GONE;
 }
 
@@ -134,9 +135,9 @@ bool load_study(struct run *run, struct study *study, const char *path)
 
 bool redirect_apart(struct run *run, const char *output_path, const char *input_path)
 {
-    return paths_are_one_file(output_path, input_path)
+    return paths_are_one_file(output_path, strcmp(input_path, "-") ? input_path : "/dev/stdin")
                ? fail(&run->error, ERROR_USAGE, "that would overwrite %s; choose another file",
-                      input_path)
+                      output_path)
                : run_redirect(run, output_path);
 }
 

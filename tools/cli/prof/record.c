@@ -54,6 +54,7 @@ struct control {
     bool is_ready, is_paused, wants_save;
     unsigned saves;
     uint64_t samples, records;
+    int64_t end_ns; /* by the time limit, once that is known */
 };
 
 static bool writes_stdout(void)
@@ -151,12 +152,32 @@ static void begin(struct control *control)
                take.window.span_ns ? "; s and Enter saves the window" : "");
 }
 
+/* The source hears of the time limit a little late. */
+static void trim_to_time(struct control *control, struct event *event)
+{
+    const struct stack_wishes *wishes = &follow.request.wishes;
+    if (time_ns && !control->end_ns &&
+        event->kind == (wishes->starts_paused ? EVENT_RESUMED : EVENT_READY))
+        control->end_ns = event->time_ns + time_ns;
+    if (!control->end_ns || event->time_ns <= control->end_ns)
+        return;
+    const uint64_t excess =
+        (uint64_t)((event->time_ns - control->end_ns) / follow.request.interval_ns) + 1;
+    event->time_ns = control->end_ns - (event->kind == EVENT_LOST);
+    if (event->kind == EVENT_TICKS)
+        event->count -= MIN(event->count, excess);
+    if (event->kind == EVENT_SAMPLE)
+        event->sample.weight -= MIN(event->sample.weight, wishes->counter ? UINT64_MAX : excess);
+}
+
 static void take_within_limits(void *context, const struct event *original)
 {
     struct control *control = context;
     struct event event = *original;
     const uint64_t room = (uint64_t)(sample_limit ?: INT64_MAX) - control->samples;
-    if (event.kind == EVENT_SAMPLE && (!room || control->records == MAX_LOGGED_SAMPLES))
+    trim_to_time(control, &event);
+    if (event.kind == EVENT_SAMPLE &&
+        (!room || !event.sample.weight || control->records == MAX_LOGGED_SAMPLES))
         return;
     if (take_count(&take, &event) > room)
         event.sample.weight = room;
