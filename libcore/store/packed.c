@@ -4,7 +4,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-enum { LEVEL = 1, WINDOW_BITS = 17, UNPACK_STEP = 1 << 17 };
+enum { LEVEL = 3, WINDOW_BITS = 17, UNPACK_STEP = 1 << 17 };
 
 void pack(struct buffer *out, const void *bytes, size_t size)
 {
