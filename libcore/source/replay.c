@@ -29,10 +29,9 @@ static bool take_piece(struct replay *replay, struct error *error)
     if (size < 0)
         return errno == EINTR || errno == EAGAIN ||
                fail(error, ERROR_FAILED, "cannot read %s: %s", parser->name, strerror(errno));
-    replay->is_other |=
-        replay->listener.take_other && !replay->done && (!size || bytes[0] != RECORDING_FIRST_BYTE);
+    replay->is_other |= !replay->done && (!size || bytes[0] != RECORDING_FIRST_BYTE);
     replay->done += size;
-    if (replay->is_other)
+    if (replay->is_other && replay->listener.take_other)
         return size &&
                replay->listener.take_other(replay->listener.context, bytes, (size_t)size, error);
     if (size == 0 && !parser->has_header)

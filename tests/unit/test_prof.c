@@ -184,10 +184,10 @@ TEST(chance_passes_for_a_change_about_once_in_twenty)
         sample_log_init(&logs[side]);
         assert_true(folded_read(&logs[side], &text, &(struct error){0}));
         profiles[side] = sample_log_profile(&logs[side], (struct sample_range){0}, false);
-        sides[side] = breakdown_by_levels(
-            &(struct breakdown_source){&profiles[side], &logs[side].setup,
-                                       logs[side].stacks.list.namer, &plain},
-            &(struct levels){{LEVEL_FUNCTION}, 1});
+        sides[side] =
+            breakdown_by_levels(&(struct breakdown_source){&profiles[side], &logs[side].setup,
+                                                           logs[side].stacks.list.namer, &plain},
+                                &(struct levels){{LEVEL_FUNCTION}, 1});
     }
     assert_true(comparison_build(&comparison, &sides[0], &sides[1], false, &(struct error){0}));
     vec_each (change, &comparison.changes)

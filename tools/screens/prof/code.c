@@ -147,7 +147,7 @@ static void switch_sides(struct view *view)
 {
     struct code_view *screen = screen_of(view);
     const struct row *link = find_link(screen) ?: screen->aside.rows.items;
-    if (!screen->aside.rows.count) {
+    if (!link || !screen->aside.rows.count) {
         tui_message(view->tui, STYLE_PLAIN,
                     "it has no source lines; build with -g, or give --symbols");
         return;
