@@ -162,9 +162,10 @@ void system_parse_network(struct buffer *out, char *rest)
     enum { SENT_BYTES = 8 };
     uint64_t received = 0, sent = 0;
     for (const char *line; (line = strsep(&rest, "\n"));) {
-        const char *cursor = strrchr(line, ':');
-        if (!cursor++ || text_after(line + strspn(line, " "), "lo:"))
+        const char *colon = strrchr(line, ':');
+        if (!colon || text_after(line + strspn(line, " "), "lo:"))
             continue;
+        const char *cursor = colon + 1;
         uint64_t number;
         for (size_t i = 0; i <= SENT_BYTES && scan_unsigned(&cursor, &number); i++) {
             received += i == 0 ? number : 0;

@@ -84,8 +84,9 @@ enum choice { ALL, POINTED_AT, AND_THOSE_THAT_FIT, AND_ONE, AND_NO_MORE };
 static uint64_t choose(candidate_list *candidates, enum choice choice, uint64_t left)
 {
     uint64_t bytes = 0, end = 0;
-    const struct candidate *next_sure = candidates->items, *last = next_sure + candidates->count;
+    const struct candidate *next_sure = candidates->items;
     vec_each (candidate, candidates) {
+        const struct candidate *last = candidates->items + candidates->count;
         while (next_sure < last && (next_sure <= candidate || !next_sure->is_pointed_at))
             next_sure++;
         const bool is_free =
