@@ -51,6 +51,7 @@ bool perf_count_all(struct perf_count *count, const char *cgroup, struct error *
     return true;
 }
 
+/* A software event never waits for a turn, whatever its times say; for a cgroup they may differ. */
 struct counter_reading perf_count_read(const struct perf_count *count)
 {
     struct {
@@ -59,6 +60,11 @@ struct counter_reading perf_count_read(const struct perf_count *count)
     vec_each (fd, &count->fds) {
         if (read(*fd, &part, sizeof part) != sizeof part)
             continue;
+        if (!counter_is_hardware(count->counter))
+            part.running_ns = part.enabled_ns;
+        if (part.running_ns && part.running_ns < part.enabled_ns)
+            part.count =
+                (uint64_t)((double)part.count * (double)part.enabled_ns / (double)part.running_ns);
         all.count += part.count;
         all.enabled_ns += part.enabled_ns;
         all.running_ns += part.running_ns;
@@ -67,6 +73,5 @@ struct counter_reading perf_count_read(const struct perf_count *count)
         all.running_ns < all.enabled_ns ? (double)all.running_ns / (double)all.enabled_ns : 1;
     if (share == 0)
         return (struct counter_reading){count->counter, "got no turn on a counter"};
-    return (struct counter_reading){count->counter, NULL, (uint64_t)((double)all.count / share),
-                                    share};
+    return (struct counter_reading){count->counter, NULL, all.count, share};
 }
