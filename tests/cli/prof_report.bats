@@ -190,8 +190,8 @@ known_stacks() {
 
 @test "a recording that is cut, damaged or another tool's says so, and is not overwritten" {
     cp "$fixture" good
-    head -c -30 good >cut
-    prof report cut 2>&1 | grep -q '^Note: .*cut short'
+    head -c -30 good >short
+    prof report short 2>&1 | grep -q '^Note: .*cut short'
     cp good bad
     printf xxxx | dd of=bad bs=1 seek=$(($(stat -c %s bad) - 60)) conv=notrunc status=none
     run -1 prof report bad
