@@ -206,8 +206,8 @@ known_stacks() {
     refuses 1 'holds no recording' prof report /dev/null
     refuses 2 'that would overwrite ./good' prof export good -o ./good
     refuses 2 'that would overwrite good' sh -c 'prof export - -o good <good'
-    prof diff good cut
-    run -1 prof diff good cut --fail-above 50
-    [[ $output == *'too much of cut is missing'* ]]
+    prof diff good short
+    run -1 prof diff good short --fail-above 50
+    [[ $output == *'too much of short is missing'* ]]
     cmp good "$fixture"
 }
