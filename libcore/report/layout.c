@@ -37,22 +37,36 @@ static bool always_fits(const struct column *column, size_t width)
     return column->unit == UNIT_ADDRESS || (column->unit == UNIT_BYTES && width >= strlen("9999K"));
 }
 
+/* A column that is being measured, with the last text seen in it, which is often the next too. */
+struct gauge {
+    size_t index, cells;
+    const char *text;
+};
+
+static void measure_cell(struct layout *layout, struct gauge *gauge, const struct line *line)
+{
+    const struct column *column = layout->columns.items[gauge->index];
+    const char *text = column_text(column, line->row->data, &layout->scratch);
+    if (text != gauge->text || text == layout->scratch.data || column->flags & COLUMN_UNSORTED)
+        gauge->cells = text_width(gauge->text = text);
+    const size_t cells = indent_of(layout, column, line) + gauge->cells;
+    size_t *width = &layout->widths[gauge->index];
+    *width = MAX(*width, MIN(cells, MAX_MEASURED_WIDTH));
+}
+
+/* Line by line, so that each row is fetched from memory once. */
 static void measure(struct layout *layout, const struct line *lines, size_t count, bool text_too)
 {
+    struct gauge gauges[MAX_COLUMNS];
+    size_t gauge_count = 0;
     for (size_t i = 0; i < layout->columns.count; i++) {
         const struct column *column = layout->columns.items[i];
-        const char *known = NULL;
-        size_t known_cells = 0;
-        if (always_fits(column, layout->widths[i]) || (column->unit == UNIT_TEXT && !text_too))
-            continue;
-        for (const struct line *line = lines; count && line < lines + count; line++) {
-            const char *text = column_text(column, line->row->data, &layout->scratch);
-            if (text != known || text == layout->scratch.data || column->flags & COLUMN_UNSORTED)
-                known_cells = text_width(known = text);
-            const size_t cells = indent_of(layout, column, line) + known_cells;
-            layout->widths[i] = MAX(layout->widths[i], MIN(cells, MAX_MEASURED_WIDTH));
-        }
+        if (!always_fits(column, layout->widths[i]) && (column->unit != UNIT_TEXT || text_too))
+            gauges[gauge_count++] = (struct gauge){i};
     }
+    for (size_t line = 0; line < count; line++)
+        for (size_t i = 0; i < gauge_count; i++)
+            measure_cell(layout, &gauges[i], &lines[line]);
 }
 
 void layout_measure(struct layout *layout, const struct line *lines, size_t count)
