@@ -155,6 +155,7 @@ int main(void) { signal(SIGSEGV, exit); return ((volatile char *)malloc(16))[16]
     mallochistory --invert --charge filled "$pid" | grep -Eq '^ +60072 +1002   mode_peak '
     mallochistory --json "$pid" | holds '[.blocks, .bytes, .peak_bytes, .total_blocks] == [1002, 60072, 3000000, 1033]'
     heap "$pid" | grep -Eq '^ +1001 .* filled \(hoard.c:[0-9]+\)$'
+    refuses 1 'keeps no log.*the command that it runs' mallochistory "$(awk '/^PPid:/ { print $2 }' "/proc/$pid/status")"
     start leaky 60
     refuses 1 'keeps no log.*start it with mallocdebug' mallochistory "$pid"
     refuses 1 'keeps no log' mallochistory "$pid" 10

@@ -95,12 +95,14 @@ bool ledger_reader_look(struct ledger_reader *reader, struct error *error)
 
 bool ledger_reader_open(struct ledger_reader *reader, struct error *error)
 {
-    return ledger_reader_look(reader, error) &&
-           (reader->book.address ||
-            fail(error, ERROR_UNFIT,
-                 "process %d (%s) keeps no log of its allocations; start it with mallocdebug -- "
-                 "COMMAND",
-                 reader->process.id.pid, reader->process.name));
+    if (!ledger_reader_look(reader, error))
+        return false;
+    const bool is_launcher = strcmp(reader->process.name, "mallocdebug") == 0;
+    return reader->book.address ||
+           fail(error, ERROR_UNFIT, "process %d (%s) keeps no log of its allocations; %s",
+                reader->process.id.pid, reader->process.name,
+                is_launcher ? "give the pid or name of the command that it runs"
+                            : "start it with mallocdebug -- COMMAND");
 }
 
 bool ledger_reader_finish(struct ledger_reader *reader, struct error *error)
