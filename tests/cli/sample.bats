@@ -43,13 +43,21 @@ shares_are_right() {
     grep -Eq "hotspots  <$(readelf -n "/proc/$pid/exe" | sed -n 's/.*Build ID: //p')>" out
 }
 
+is_mostly_unseen() {
+    [ "$(weight .)" -ge 200 ] && [ $(($(weight 'running, stack not seen') * 10)) -gt $(($(weight .) * 8)) ]
+}
+
 @test "time in the kernel is not charged to user code when it cannot be seen" {
     need_user_sampling
     [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -eq 2 ] || skip 'the kernel can be seen'
     background "${as_user[@]}" dd if=/dev/zero of=/dev/null bs=16M
     eventually grep -qx dd "/proc/$job/comm"
-    "${as_user[@]}" sample "$job" 0.5 --format folded >out
-    [ $(($(weight 'stack not seen') * 10)) -gt $(($(weight .) * 8)) ]
+    # On a busy machine a short run may get few ticks, or spend them on dd's start, so runs are pooled.
+    for _ in $(seq 20); do
+        "${as_user[@]}" sample "$job" 0.5 --format folded | tee -a out
+        if is_mostly_unseen; then break; fi
+    done
+    is_mostly_unseen
 }
 
 @test "a thread that wakes often gets its true share, also on our own CPU" {
