@@ -28,8 +28,12 @@ now_ms() {
     echo $((${EPOCHREALTIME/./} / 1000))
 }
 
+quantile() {
+    sort -g | awk -v share="$1" '{ values[NR] = $1 } END { print values[int(share * (NR - 1)) + 1] }'
+}
+
 median() {
-    sort -g | awk '{ values[NR] = $1 } END { print values[int((NR + 1) / 2)] }'
+    quantile 0.5
 }
 
 # The median of what a command prints, over a number of runs.
