@@ -39,14 +39,3 @@ extern const struct arch_convention {
 
 /* The bytes of NT_PRFPREG that a function has to preserve. */
 extern const struct range arch_kept_vectors;
-
-/* These are for a thread that we have stopped by ptrace. */
-bool arch_read_stopped_registers(pid_t tid, struct registers *registers);
-/* The call that it is on its way out of, if any, and the result so far. */
-bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position,
-                            int64_t *result);
-/*
- * Makes a call that has failed with EINTR go on, unless a handler runs. `entry` is the last call
- * that the thread was known to be in, if any, without which some CPUs cannot.
- */
-bool arch_restart_stopped_call(pid_t tid, const struct task_position *entry);

@@ -1,6 +1,5 @@
 #include <asm/perf_regs.h>
 #include <stdio.h>
-#include <sys/ptrace.h>
 #include <sys/user.h>
 
 #include "libcore/collect/arch.h"
@@ -51,44 +50,6 @@ struct registers arch_registers_from_position(const struct task_position *positi
     registers_set(&registers, registers.abi->sp, position->sp);
     registers_set(&registers, registers.abi->pc, position->pc);
     return registers;
-}
-
-bool arch_read_stopped_registers(pid_t tid, struct registers *registers)
-{
-    enum { USER32_CS = 0x23 };
-    struct user_regs_struct all;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &all) < 0)
-        return false;
-    const uint64_t values[] = {all.rax, all.rbx, all.rcx, all.rdx, all.rsi, all.rdi,
-                               all.rbp, all.rsp, all.rip, all.r8,  all.r9,  all.r10,
-                               all.r11, all.r12, all.r13, all.r14, all.r15};
-    *registers = arch_registers_from_perf(values, all.cs == USER32_CS);
-    return true;
-}
-
-bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position, int64_t *result)
-{
-    struct user_regs_struct all;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &all) < 0)
-        return false;
-    const uint64_t arguments[2][SYSCALL_ARGUMENTS] = {
-        [false] = {all.rdi, all.rsi, all.rdx, all.r10, all.r8, all.r9},
-        [true] = {all.rbx, all.rcx, all.rdx, all.rsi, all.rdi, all.rbp},
-    };
-    *position = (struct task_position){.in_call = (int32_t)all.orig_rax >= 0,
-                                       .number = (uint32_t)all.orig_rax,
-                                       .sp = all.rsp,
-                                       .pc = all.rip};
-    memcpy(position->arguments, arguments[compat], sizeof position->arguments);
-    *result = compat ? (int32_t)all.rax : (int64_t)all.rax;
-    return true;
-}
-
-bool arch_restart_stopped_call(pid_t tid, UNUSED const struct task_position *entry)
-{
-    const long restart_unless_handled = -514;
-    return ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), restart_unless_handled) ==
-           0;
 }
 
 #define WORD_OF(name) (offsetof(struct user_regs_struct, name) / sizeof(uint64_t))

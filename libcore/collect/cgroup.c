@@ -167,19 +167,51 @@ void cgroup_read_own_limits(struct buffer *out)
     }
 }
 
-uint64_t cgroup_read_own_room(void)
+/* The sum of some of memory.stat's lines. Version 1 has those of the subtree under other names. */
+static uint64_t sum_statistics(const char *text, const char *const *labels)
 {
-    char membership[TEXT_SIZE] = "";
-    uint64_t limit, used = 0, shared = 0;
-    proc_read("/proc/self/cgroup", membership, sizeof membership);
+    uint64_t sum = 0;
+    for (uint64_t bytes; *labels; labels++)
+        sum += proc_field(text, *labels, &bytes) ? bytes : 0;
+    return sum;
+}
+
+/* Pages that are dirty or mapped are not counted on: reclaim may not keep up, or makes it thrash.
+ */
+static uint64_t read_unreclaimable(const struct group *group)
+{
+    static const char *const cached[2][3] = {{"total_inactive_file ", "total_active_file "},
+                                             {"inactive_file ", "active_file "}};
+    static const char *const busy[2][4] = {
+        {"total_dirty ", "total_writeback ", "total_mapped_file "},
+        {"file_dirty ", "file_writeback ", "file_mapped "}};
+    char text[TEXT_SIZE];
+    uint64_t used = 0;
+    const bool is_unified = read_number(group, "memory.current", "", &used);
+    if (!is_unified)
+        read_number(group, "memory.usage_in_bytes", "", &used);
+    read_file(group, "memory.stat", text);
+    /* Mapped shared memory is among the mapped files, but is not in their lists. */
+    const uint64_t cache =
+        sum_statistics(text, cached[is_unified]) +
+        sum_statistics(text, (const char *[]){is_unified ? "shmem " : "total_shmem ", NULL});
+    const uint64_t spare = MIN(cache - MIN(sum_statistics(text, busy[is_unified]), cache),
+                               sum_statistics(text, cached[is_unified]));
+    return used - MIN(spare, used);
+}
+
+void cgroup_read_memory_limits(pid_t pid, cgroup_memory_limits *limits)
+{
+    char membership[TEXT_SIZE];
+    proc_read(proc_path(pid, 0, "cgroup").text, membership, sizeof membership);
     struct group group = group_of(membership, "memory");
-    if (!find_tightest(&group, read_memory_limit, &limit))
-        return UINT64_MAX;
-    if (!read_number(&group, "memory.stat", "anon ", &used))
-        read_number(&group, "memory.stat", "total_rss ", &used);
-    if (!read_number(&group, "memory.stat", "total_shmem ", &shared))
-        read_number(&group, "memory.stat", "shmem ", &shared);
-    return limit - MIN(used + shared, limit);
+    do {
+        uint64_t limit;
+        if (read_memory_limit(&group, &limit))
+            vec_push(limits, (struct cgroup_memory_limit){
+                                 .limit_bytes = limit,
+                                 .free_bytes = limit - MIN(read_unreclaimable(&group), limit)});
+    } while (go_up(&group));
 }
 
 static bool is_frozen(const char *membership)

@@ -16,10 +16,15 @@ const char *cgroup_main_path(char *text);
 /* Adds our own tightest limits, and the use that counts against them, to the open system entry. */
 void cgroup_read_own_limits(struct buffer *out);
 
-/*
- * How much more memory our tightest limit allows, with the cache of files given up; or UINT64_MAX.
- */
-uint64_t cgroup_read_own_room(void);
+struct cgroup_memory_limit {
+    uint64_t limit_bytes;
+    uint64_t free_bytes; /* below the limit, with the cache of files given up */
+};
+
+typedef VEC(struct cgroup_memory_limit) cgroup_memory_limits;
+
+/* Appends that of each group above a process that has one. */
+void cgroup_read_memory_limits(pid_t pid, cgroup_memory_limits *limits);
 
 struct cgroup_state {
     char path[CGROUP_PATH_SIZE];

@@ -90,7 +90,7 @@ struct tracer_kind {
 
     /* Stops recording. More work then sends what is left. */
     void (*stop)(struct tracer *tracer);
-    /* The process has to exit next. */
+    /* The process has to exit next, unless this ends it. */
     void (*close)(struct tracer *tracer);
 };
 

@@ -24,10 +24,21 @@ void ranges_settle(range_list *ranges);
 /* In a settled list: the first that ends after an address, or NULL. */
 const struct range *ranges_next(const range_list *ranges, uint64_t address);
 
+/* Why a thread is not stopped with ptrace. */
+enum stop_obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_TIMEOUT,  /* it is in a wait, or may be, whose timeout would begin again */
+    OBSTACLE_TRANSFER, /* it is in the middle of one */
+    OBSTACLE_KERNEL,   /* it is in some other call that we could not restart exactly, or may be */
+    OBSTACLE_SIGNALS,  /* an ignored signal could then wake one of those */
+    OBSTACLE_KINDS,
+};
+
 struct still_thread {
     pid_t tid;
     char name[TASK_NAME_SIZE];
-    bool was_stopped;             /* otherwise only some of its registers are known */
+    enum stop_obstacle obstacle;
+    bool lacks_registers;         /* only the arguments of its call are known */
     uint64_t sp, descriptor;      /* each 0 if unknown; the second lies inside glibc's */
     struct memory_copy registers; /* without an address */
 };
@@ -39,7 +50,7 @@ struct still {
     VEC(struct still_thread) threads;
     uint64_t page_size, copied_bytes;
     int64_t pause_ns;
-    bool has_blur; /* a thread that was not stopped has run meanwhile */
+    bool has_blur; /* a thread that was not stopped has changed something meanwhile */
 
     void *storage; /* a mapping that holds all the bytes, or NULL */
     size_t storage_size;

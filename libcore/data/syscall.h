@@ -127,8 +127,8 @@ static inline int syscall_errno(int64_t result)
     return result < 0 && result >= -4095 ? (int)-result : 0;
 }
 
-/* The first and the last of the kernel's own codes for a call that a signal has cut short. */
-enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
+/* From the first to the last, the kernel's own codes for a call that a signal has cut short. */
+enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
 /* "ENOENT", with the kernel's internal restart codes too; NULL if the number has no name. */
 const char *errno_name(int number);

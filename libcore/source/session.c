@@ -1,5 +1,7 @@
 #include "libcore/source/session.h"
 
+#include <unistd.h>
+
 #include "libcore/base/buffer.h"
 #include "libcore/base/text.h"
 
@@ -136,6 +138,24 @@ static void take(void *context, const struct event *event)
     session->sink.take(session->sink.context, event);
 }
 
+static bool has_running_target(const struct session *session)
+{
+    vec_each (target, &session->targets.items)
+        if (!target->launched)
+            return true;
+    return scope_is_open(&session->request.scope) && !session->request.scope.everything;
+}
+
+static bool may_use(const struct session *session, const struct source_kind *kind,
+                    struct error *error)
+{
+    const char *refusal = session->first_refusal.text;
+    return !kind->harm || session->request.source_name || !has_running_target(session) ||
+           fail(error, ERROR_DENIED, "%.*s; %sadd --source %s, which %s",
+                (int)strcspn(refusal, ";"), refusal, geteuid() ? "run with sudo, or " : "",
+                kind->name, kind->harm);
+}
+
 static bool open_next(struct session *session, struct error *error)
 {
     const struct source_request *request = &session->request;
@@ -144,6 +164,8 @@ static bool open_next(struct session *session, struct error *error)
         const struct source_kind *kind = request->replay_path ? &replay_source : kinds[index];
         session->next_kind = index + 1;
         text_copy(session->source_name, sizeof session->source_name, kind->name);
+        if (!may_use(session, kind, error))
+            return false;
         session->source = kind->open(kind, session->loop, request, &session->targets,
                                      (struct event_sink){take, session}, error);
     } while (!session->source && can_fall_back(session, error));

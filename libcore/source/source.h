@@ -58,6 +58,8 @@ struct source {
 struct source_kind {
     const char *name;
     const char *cost; /* what to tell a user who gets it for want of a better one */
+    /* If set, what it can do to a process that runs already; for that it has to be asked for. */
+    const char *harm;
     unsigned subjects;
     /*
      * Events come later, from the loop: first EVENT_READY, or EVENT_END with an error. After

@@ -164,11 +164,11 @@ prlimit_sample() {
     eventually has_beaten
 }
 
-@test "ptrace cuts a thread's reads short once at most, and says so" {
+@test "ptrace leaves a thread that is in the kernel alone, and says what is missing" {
     need_source ptrace
     sample --source ptrace -file out -- dd if=/dev/urandom of=/dev/null bs=1M count=100 2>err
-    grep -Eq '^(100\+0|99\+1) records in' err
-    grep -q '^100+0' err || grep -q 'may have come back short' err
+    grep -q '^100+0 records in' err
+    grep -q '^Note: .*a running stack is missing .* run with sudo' out
 }
 
 @test "a library that takes another's place gets its own names" {

@@ -266,7 +266,6 @@ check_stuck() {
     target=$job
     eventually sleeps_in "$target" pipe_write
     attach fsusage --source ptrace "$target"
-    eventually grep -q 'only once it has moved on' err
     background sh -c 'sleep 0.1; exec dd if=pipe of=/dev/null bs=4096'
     run taskset -c "$cpu" timeout 0.6 sh -c 'while :; do :; done'
     wait "$target"

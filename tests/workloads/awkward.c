@@ -3,6 +3,10 @@
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
  *   busy-exec N    does the same with N threads that spin
+ *   busy-main MS   computes amid ignored signals, while another thread waits in epoll_wait with
+ *                  that timeout, and prints "interrupted" each time that is
+ *   setuid-loop N  computes a little and executes ./setuid, a copy of itself, which gives up its
+ *                  privilege and executes ./plain, N times; prints "lost" if it had none
  *   epoll N        waits without a timeout through N ignored signals, which another thread may
  *                  take, and prints how often that was interrupted
  *   aio N          does the same in io_getevents, until a signal that it handles
@@ -15,8 +19,10 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +31,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "tests/workloads/named.h"
 
 static char **arguments;
 
@@ -121,6 +129,45 @@ static void wait_in_aio(long count)
     printf("%d interruptions\n", interruptions);
 }
 
+static void *report_interruptions(void *timeout_ms)
+{
+    for (const int fd = epoll_create1(0);;)
+        if (epoll_wait(fd, &(struct epoll_event){0}, 1, (int)*(long *)timeout_ms) < 0)
+            dprintf(STDOUT_FILENO, "interrupted\n");
+    return NULL;
+}
+
+NAMED static void keep_busy(volatile long *count)
+{
+    while (!is_over)
+        ++*count;
+}
+
+static void busy_main(long timeout_ms)
+{
+    be_pestered(LONG_MAX);
+    pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
+    /* By then its wait is an old one. */
+    usleep(20000);
+    dprintf(STDOUT_FILENO, "ready %d\n", getpid());
+    keep_busy(&(long){0});
+}
+
+static void setuid_loop(long count)
+{
+    const bool is_setuid = strcmp(arguments[0], "./setuid") == 0;
+    char rest[32];
+    if (is_setuid && geteuid() == getuid())
+        dprintf(STDOUT_FILENO, "lost\n");
+    for (volatile long i = 0; !is_setuid && i < 4000000; i++)
+        continue;
+    snprintf(rest, sizeof rest, "%ld", count - is_setuid);
+    const char *next = is_setuid ? "./plain" : "./setuid";
+    if (count > 0 && setresuid(getuid(), getuid(), getuid()) == 0)
+        execl(next, next, "setuid-loop", rest, NULL);
+    dprintf(STDOUT_FILENO, "%ld left\n", count);
+}
+
 static void late_fork(long unused)
 {
     static char bytes[1 << 20];
@@ -170,9 +217,10 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(long count);
     } modes[] = {
-        {"exec-loop", exec_loop}, {"epoll", wait_in_epoll}, {"aio", wait_in_aio},
-        {"late-fork", late_fork}, {"fexec", fexec},         {"wander", wander},
-        {"renames", renames},     {"busy-exec", busy_exec},
+        {"exec-loop", exec_loop},     {"epoll", wait_in_epoll}, {"aio", wait_in_aio},
+        {"late-fork", late_fork},     {"fexec", fexec},         {"wander", wander},
+        {"renames", renames},         {"busy-exec", busy_exec}, {"busy-main", busy_main},
+        {"setuid-loop", setuid_loop},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {

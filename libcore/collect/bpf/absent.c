@@ -1,6 +1,7 @@
 /* Stands in for BPF in a build without it. */
 
 #include "libcore/collect/probing.h"
+#include "libcore/collect/saved_registers.h"
 #include "libcore/collect/tracer.h"
 
 bool probing_is_allowed(struct error *error)
@@ -18,6 +19,11 @@ const struct tracer_kind bpf_tracer = {.check = check};
 struct probing *probing_open(UNUSED struct arming *arming, struct error *error)
 {
     probing_is_allowed(error);
+    return NULL;
+}
+
+struct saved_registers *saved_registers_open(UNUSED pid_t pid)
+{
     return NULL;
 }
 
@@ -52,4 +58,18 @@ void probing_read_tallies(UNUSED struct probing *probing, UNUSED const struct ar
 struct probing_status probing_status(UNUSED const struct probing *probing)
 {
     return (struct probing_status){0};
+}
+
+void saved_registers_close(UNUSED struct saved_registers *saved)
+{
+}
+
+void saved_registers_update(UNUSED struct saved_registers *saved)
+{
+}
+
+bool saved_registers_append(UNUSED const struct saved_registers *saved, UNUSED pid_t tid,
+                            UNUSED struct buffer *out)
+{
+    return false;
 }

@@ -11,13 +11,21 @@
 #include "libcore/base/child.h"
 #include "libcore/base/private_file.h"
 #include "libcore/collect/maps.h"
+#include "libcore/collect/memory_room.h"
 #include "libcore/collect/pages.h"
 #include "libcore/collect/pause/hold.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/remote_memory.h"
+#include "libcore/collect/saved_registers.h"
 
 enum { PIECE_SIZE = 1 << 20, ENTRIES_A_PIECE = 4096, SPARE_BYTES = 1 << 20 };
+enum { ROOM_CHECK_BYTES = 8 << 20, MAX_FULL_COPIES = 3, MAX_PARTIAL_COPIES = 6 };
 #define MOST_SEARCHED_BYTES (UINT64_C(1) << 40)
+
+struct changed_page {
+    uint64_t address;
+    size_t offset; /* in the copy */
+};
 
 struct copier {
     const struct pause_request *request;
@@ -30,15 +38,33 @@ struct copier {
     struct buffer text, threads, registers;
     struct region_map map;
     range_list wanted, runs;
+    struct hold hold;
+    struct saved_registers *saved_registers;
+    bool has_tried_bpf;
+
+    char *scratch; /* a piece, when it is compared with an earlier copy */
+    VEC(struct changed_page) changed;
 };
 
+static _Noreturn void end_helper(struct copier *copier)
+{
+    hold_release(&copier->hold);
+    if (copier->bytes)
+        munmap(copier->bytes, copier->capacity);
+    close(copier->file);
+    saved_registers_close(copier->saved_registers);
+    oom_score_restore_in_child();
+    close(copier->lifeline);
+    stopper_exit(&copier->hold.stopper);
+}
+
 /* Before each step that may block. Whatever ends this process lets the target go on. */
-static void step(const struct copier *copier)
+static void step(struct copier *copier)
 {
     if (poll(&(struct pollfd){copier->lifeline, POLLIN}, 1, 0) > 0)
-        _exit(0);
+        end_helper(copier);
     __atomic_add_fetch(&copier->report->progress, 1, __ATOMIC_RELAXED);
-    ptrace_limit_wait(true);
+    stopper_limit_wait(&copier->hold.stopper, true);
 }
 
 static bool fail_for_room(const struct copier *copier)
@@ -48,22 +74,33 @@ static bool fail_for_room(const struct copier *copier)
                 copier->request->process.id.pid, strerror(errno));
 }
 
-/* Faulting our pages in takes longer than the copy, so most of it is done before the pause. */
+/*
+ * Faulting our pages in takes longer than the copy, so most of it is done before the pause. Others
+ * may take memory meanwhile, so the room is checked all along.
+ */
 static bool make_room(struct copier *copier, size_t size)
 {
-    if (size <= copier->capacity)
+    const size_t former = copier->capacity;
+    if (size <= former)
         return true;
     size = page_end(size, PIECE_SIZE);
     if (ftruncate(copier->file, (off_t)size) < 0)
         return fail_for_room(copier);
-    copier->bytes = copier->bytes
-                        ? mremap(copier->bytes, copier->capacity, size, MREMAP_MAYMOVE)
-                        : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, copier->file, 0);
-    if (copier->bytes == MAP_FAILED)
+    char *bytes = copier->bytes
+                      ? mremap(copier->bytes, former, size, MREMAP_MAYMOVE)
+                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, copier->file, 0);
+    if (bytes == MAP_FAILED)
         return fail_for_room(copier);
-    for (; copier->capacity < size; copier->capacity += PIECE_SIZE) {
+    copier->bytes = bytes;
+    copier->capacity = size;
+    for (size_t at = former; at < size; at += PIECE_SIZE) {
         step(copier);
-        madvise(copier->bytes + copier->capacity, PIECE_SIZE, MADV_POPULATE_WRITE);
+        const uint64_t room =
+            (at - former) % ROOM_CHECK_BYTES ? UINT64_MAX : memory_room_bytes(getpid());
+        if (size - at > room)
+            return pause_fail_for_room(&copier->request->process, size - at, room,
+                                       &copier->report->error);
+        madvise(bytes + at, PIECE_SIZE, MADV_POPULATE_WRITE);
     }
     return true;
 }
@@ -73,6 +110,8 @@ static bool read_regions(struct copier *copier)
     struct maps_parser parser = {&copier->map};
     AUTO_CLOSE int fd = open(proc_path(copier->tid, 0, "smaps").text, O_RDONLY);
     ssize_t length = -1;
+    copier->text.size = 0;
+    region_map_free(&copier->map);
     for (step(copier);
          (length = read(fd, buffer_reserve(&copier->text, PIECE_SIZE), PIECE_SIZE)) > 0;
          step(copier))
@@ -141,10 +180,26 @@ static bool plan_region(struct copier *copier, const struct region *region,
     return true;
 }
 
+/* Returns how many bytes it got. After the first copy, it notes the pages that have changed. */
+static size_t copy_piece(struct copier *copier, uint64_t address, size_t offset, size_t size)
+{
+    step(copier);
+    char *known = copier->bytes + offset;
+    const size_t length = remote_read(copier->tid, address, copier->scratch ?: known, size);
+    for (size_t at = 0; copier->scratch && at < length; at += copier->page_size) {
+        if (memcmp(known + at, copier->scratch + at, copier->page_size) != 0) {
+            memcpy(known + at, copier->scratch + at, copier->page_size);
+            vec_push(&copier->changed, (struct changed_page){address + at, offset + at});
+        }
+    }
+    return length;
+}
+
 /* A page that cannot be read is left out. */
-static bool copy(struct copier *copier)
+static bool copy_pages(struct copier *copier)
 {
     uint64_t *copied = &copier->report->copied_bytes, total = 0, searched_bytes = 0;
+    *copied = copier->wanted.count = copier->runs.count = copier->changed.count = 0;
     vec_each (region, &copier->map.regions)
         if (may_hold_pointers(region) && !plan_region(copier, region, &searched_bytes))
             return false;
@@ -154,9 +209,8 @@ static bool copy(struct copier *copier)
         return false;
     vec_each (range, &copier->wanted) {
         for (uint64_t start = range->start; start < range->end;) {
-            step(copier);
-            const size_t size = remote_read(copier->tid, start, copier->bytes + *copied,
-                                            MIN(range->end - start, (uint64_t)PIECE_SIZE));
+            const size_t size =
+                copy_piece(copier, start, *copied, MIN(range->end - start, (uint64_t)PIECE_SIZE));
             if (size)
                 add_range(&copier->runs, start, start + size);
             else if (errno != EFAULT)
@@ -169,24 +223,100 @@ static bool copy(struct copier *copier)
     return true;
 }
 
-static bool take(struct copier *copier, struct hold *hold)
+static void copy_changed_pages(struct copier *copier)
 {
-    ptrace_limit_wait(false);
-    if (!hold_all(hold, &copier->report->error))
-        return false;
-    vec_each (thread, &hold->threads) {
+    const size_t count = copier->changed.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct changed_page page = copier->changed.items[i];
+        copy_piece(copier, page.address, page.offset, copier->page_size);
+        copier->changed.count = count;
+    }
+}
+
+/* That takes some tens of milliseconds, so it is done before the pause if the need is known. */
+static void load_bpf(struct copier *copier)
+{
+    stopper_limit_wait(&copier->hold.stopper, false);
+    if (copier->request->needs_registers && !copier->has_tried_bpf)
+        copier->saved_registers = saved_registers_open(copier->hold.pid);
+    copier->has_tried_bpf = true;
+}
+
+/* Returns whether a thread has run since the copy began. */
+static bool copy_threads(struct copier *copier)
+{
+    bool leaves_any = false;
+    vec_each (thread, &copier->hold.threads)
+        leaves_any |= thread->grip == GRIP_NONE || thread->grip == GRIP_AWAITED;
+    if (leaves_any)
+        load_bpf(copier);
+    if (leaves_any && copier->saved_registers)
+        saved_registers_update(copier->saved_registers);
+    const bool has_any_run = hold_has_any_run(&copier->hold);
+    copier->threads.size = copier->registers.size = 0;
+    vec_each (thread, &copier->hold.threads) {
         const size_t start = copier->registers.size;
+        const bool is_held = thread->grip == GRIP_HELD;
         if (thread->grip == GRIP_GONE)
             continue;
-        step(copier);
-        copier->tid = copier->tid ?: thread->tid;
-        hold_read_registers(hold, thread, &copier->registers);
-        const struct copied_thread copied = {thread->tid, thread->grip == GRIP_HELD, thread->sp,
-                                             copier->registers.size - start};
+        hold_read_registers(thread, &copier->registers);
+        struct copied_thread copied = {
+            .tid = thread->tid,
+            .obstacle = is_held                        ? OBSTACLE_NONE
+                        : thread->grip == GRIP_AWAITED ? OBSTACLE_KERNEL
+                                                       : thread->obstacle ?: OBSTACLE_KERNEL,
+            .lacks_registers =
+                !is_held && !(copier->saved_registers &&
+                              saved_registers_append(copier->saved_registers, thread->tid,
+                                                     &copier->registers)),
+            .sp = !is_held && thread->has_run ? 0 : thread->position.sp,
+        };
+        copied.register_bytes = copier->registers.size - start;
         buffer_add(&copier->threads, &copied, sizeof copied);
     }
+    return has_any_run;
+}
+
+/* The memory is read through a thread, which had better be one that cannot end meanwhile. */
+static bool copy_all(struct copier *copier)
+{
+    if (!hold_stop(&copier->hold, &copier->report->error))
+        return false;
+    hold_has_any_run(&copier->hold);
+    copier->tid = 0;
+    vec_each (thread, &copier->hold.threads)
+        if (thread->grip == GRIP_HELD || (thread->grip != GRIP_GONE && !copier->tid))
+            copier->tid = thread->tid;
+    step(copier);
+    close_fd(&copier->pagemap);
     copier->pagemap = open(proc_path(copier->tid, 0, "pagemap").text, O_RDONLY);
-    return read_regions(copier) && copy(copier);
+    return read_regions(copier) && copy_pages(copier);
+}
+
+/*
+ * A copy is of one instant if no thread ran during it, or if it equals the one before. Failing
+ * that, the pages that keep changing are few, and can often be copied between two runs of their
+ * thread.
+ */
+static bool take(struct copier *copier)
+{
+    const int64_t brief_end_ns = clock_now_ns() + 20 * MILLISECOND_NS;
+    for (int copies = 1;; copies++) {
+        if (!copy_all(copier))
+            return false;
+        if (!copy_threads(copier) || (copier->scratch && !copier->changed.count))
+            return true;
+        if (copies == MAX_FULL_COPIES || (copies > 1 && clock_now_ns() > brief_end_ns))
+            break;
+        copier->scratch = copier->scratch ?: alloc_bytes(PIECE_SIZE);
+    }
+    copier->report->has_blur = true;
+    int copies = 0;
+    do
+        copy_changed_pages(copier);
+    while (copy_threads(copier) && ++copies < MAX_PARTIAL_COPIES &&
+           (copies == 1 || clock_now_ns() < brief_end_ns));
+    return true;
 }
 
 static bool hand_over(struct copier *copier)
@@ -208,20 +338,31 @@ static bool hand_over(struct copier *copier)
 void copier_main(const struct pause_request *request, int file, int lifeline,
                  struct copier_report *report)
 {
-    struct copier copier = {request, report, file, lifeline, .page_size = (uint64_t)getpagesize()};
-    struct hold hold = {request->process.id.pid, &request->spared, &request->delicate};
+    static struct copier copier;
+    copier = (struct copier){
+        .request = request,
+        .report = report,
+        .file = file,
+        .lifeline = lifeline,
+        .pagemap = -1,
+        .page_size = (uint64_t)getpagesize(),
+        .hold = {request->process.id.pid, &request->delicate,
+                 .stopper.kill_time_ns = &report->kill_time_ns},
+    };
     child_detach("auscult-copier", (int[]){file, lifeline}, 2);
     signal(SIGCHLD, SIG_DFL);
     setsid();
     prctl(PR_SET_TIMERSLACK, 1);
     if (make_room(&copier, request->expected_bytes + SPARE_BYTES)) {
+        if (!hold_watch(&copier.hold))
+            load_bpf(&copier);
         const int64_t began_ns = clock_now_ns();
-        const bool is_taken = take(&copier, &hold);
-        hold_release(&hold);
+        const bool is_taken = take(&copier);
+        hold_release(&copier.hold);
         report->pause_ns = clock_now_ns() - began_ns;
         if (is_taken && hand_over(&copier))
             report->error.kind = ERROR_NONE;
     }
     __atomic_store_n(&report->is_done, true, __ATOMIC_RELEASE);
-    _exit(0);
+    end_helper(&copier);
 }

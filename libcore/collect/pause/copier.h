@@ -6,7 +6,8 @@
 
 struct copied_thread {
     pid_t tid;
-    bool was_stopped;
+    enum stop_obstacle obstacle;
+    bool lacks_registers;
     uint64_t sp, register_bytes;
 };
 
@@ -15,13 +16,17 @@ struct copied_thread {
  * runs as ranges, the threads, their registers, and the text of smaps.
  */
 struct copier_report {
-    uint64_t progress; /* it moves while the helper does */
-    bool is_done;
+    uint64_t progress;    /* it moves while the helper does */
+    int64_t kill_time_ns; /* as in struct stopper */
+    bool is_done, has_blur;
     struct error error;
     int64_t pause_ns;
     uint64_t copied_bytes, run_count, thread_count, register_bytes, text_bytes;
 };
 
-/* It ends early if the other end of `lifeline` is closed. */
+/*
+ * It ends early if the other end of `lifeline` is closed. It closes its own end when it is done,
+ * and stays behind if it has yet to finish a call for the target.
+ */
 _Noreturn void copier_main(const struct pause_request *request, int file, int lifeline,
                            struct copier_report *report);

@@ -2,108 +2,193 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "libcore/base/vec_index.h"
 #include "libcore/collect/arch.h"
+#include "libcore/collect/ptrace/signals.h"
+#include "libcore/collect/ptrace/wakeup.h"
 
-#define STOP_PATIENCE_NS SECOND_NS
+/* An event loop with a timer of 10 Hz begins a new wait within this time. */
+#define WATCH_NS (120 * MILLISECOND_NS)
+#define STOP_TIMEOUT_NS SECOND_NS
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
-enum { NUDGE_US = 20 };
+enum { NUDGE_US = 20, WATCH_STEP_US = 300 };
 
-static void note_stop(const struct hold *hold, struct held_thread *thread)
+static struct held_thread *find_thread(struct hold *hold, pid_t tid)
 {
-    struct task_position position = {0};
-    arch_read_stopped_call(thread->tid, false, &position, &(int64_t){0});
-    const struct range *range = ranges_next(hold->delicate, position.pc);
-    thread->grip = GRIP_HELD;
-    thread->sp = position.sp;
-    thread->is_busy = range && range_has(*range, position.pc) &&
-                      (!position.in_call ||
-                       syscall_maps_memory(syscall_find(syscall_id(position.number, false))));
+    /* One that is new since the last listing can be in no older wait. */
+    return vec_find_or_add(&hold->threads, &hold->index, (uint64_t)tid,
+                           (struct held_thread){tid, .evidence.outside_wait_ns = hold->listed_ns});
 }
 
-/* A signal is passed on, and the thread stops again before its handler begins. */
-static size_t take_stops(struct hold *hold)
+static void list_threads(struct hold *hold)
 {
-    size_t answered = 0;
-    for (struct stop stop; ptrace_next_stop(&stop);) {
-        struct held_thread *thread = vec_find_or_add(
-            &hold->threads, &hold->index, (uint64_t)stop.tid, (struct held_thread){stop.tid});
-        if (stop.kind == STOP_TRAP || stop.kind == STOP_SIGNAL)
-            ptrace_mend_call(stop.tid, &(struct stopped_call){0});
-        if (stop.kind == STOP_SIGNAL) {
-            ptrace_interrupt(stop.tid);
-            ptrace_resume(&stop, RESUME_FREELY);
-            continue;
-        }
-        answered += thread->grip == GRIP_AWAITED;
-        thread->stop = stop;
-        if (stop.kind == STOP_GONE)
-            thread->grip = GRIP_GONE;
-        else
-            note_stop(hold, thread);
+    const int64_t now_ns = clock_now_ns();
+    pid_list tids = {0};
+    proc_list_threads(hold->pid, &tids);
+    vec_each (tid, &tids)
+        find_thread(hold, *tid);
+    hold->listed_ns = now_ns;
+    vec_free(&tids);
+}
+
+static char read_state(pid_t pid, pid_t tid)
+{
+    struct task_stat stat;
+    return proc_read_stat(pid, tid, &stat) && !task_is_dead(&stat) ? stat.state : '\0';
+}
+
+static enum stop_obstacle judge_awake(const struct hold *hold, struct held_thread *thread,
+                                      enum stop_obstacle otherwise)
+{
+    struct stop_evidence *evidence = &thread->evidence;
+    if (!stop_evidence_update(evidence, hold->pid, thread->tid))
+        thread->grip = GRIP_GONE;
+    if (evidence->is_unrepairable ||
+        (thread->position.running && evidence->cpu_use == CPU_USE_KERNEL))
+        return OBSTACLE_KERNEL;
+    return stop_evidence_is_outside_old_wait(evidence, clock_now_ns()) ? OBSTACLE_NONE : otherwise;
+}
+
+/* One that we may not look at is tried all the same, for the sake of the error. */
+static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
+{
+    struct task_position *position = &thread->position;
+    stopper_limit_wait(&hold->stopper, true);
+    if (!proc_read_position(hold->pid, thread->tid, position))
+        return OBSTACLE_NONE;
+    if (position->running)
+        return judge_awake(hold, thread, OBSTACLE_KERNEL);
+    const enum wakeup_effect effect = wakeup_read_effect(thread->tid, position);
+    if (wakeup_is_harmless(effect) && position->in_call) {
+        thread->evidence.outside_wait_ns = clock_now_ns();
+        return OBSTACLE_NONE;
     }
-    return answered;
+    const char state = read_state(hold->pid, thread->tid);
+    if (!state)
+        thread->grip = GRIP_GONE;
+    if (state == 'T' || state == 't' || (wakeup_is_harmless(effect) && state != 'D'))
+        return OBSTACLE_NONE;
+    if (effect == WAKEUP_RESETS_TIMEOUT)
+        return judge_awake(hold, thread, OBSTACLE_TIMEOUT);
+    return effect == WAKEUP_CUTS_TRANSFER ? OBSTACLE_TRANSFER : OBSTACLE_KERNEL;
 }
 
-static void await_stops(struct hold *hold, size_t awaited)
+bool hold_watch(struct hold *hold)
 {
-    const int64_t deadline_ns = clock_now_ns() + STOP_PATIENCE_NS;
-    while ((awaited -= MIN(take_stops(hold), awaited)) && clock_now_ns() < deadline_ns)
-        ptrace_await_stop(deadline_ns);
+    for (const int64_t end_ns = clock_now_ns() + WATCH_NS;; usleep(WATCH_STEP_US)) {
+        bool is_clear = true;
+        list_threads(hold);
+        vec_each (thread, &hold->threads) {
+            /* Most sleep throughout, and are looked at again as they are stopped. */
+            if (thread->grip == GRIP_NONE &&
+                (!thread->position.sp || !wakeup_is_known_unnoticed(&thread->position)))
+                thread->obstacle = judge(hold, thread);
+            is_clear &= thread->grip == GRIP_GONE || !thread->obstacle;
+        }
+        if (is_clear || clock_now_ns() >= end_ns)
+            return is_clear;
+    }
+}
+
+static void take_stop(void *context, const struct stop *stop)
+{
+    struct hold *hold = context;
+    struct held_thread *thread = find_thread(hold, stop->tid);
+    const struct task_position *position = &stop->position;
+    const struct range *range = ranges_next(hold->delicate, position->pc);
+    thread->grip = stop->kind == STOP_GONE ? GRIP_GONE : GRIP_HELD;
+    thread->position = *position;
+    thread->is_busy = !stop->is_job_stopped && range && range_has(*range, position->pc) &&
+                      (!position->in_call ||
+                       syscall_maps_memory(syscall_find(syscall_id(position->number, false))));
+}
+
+static void await_stops(struct hold *hold, size_t stragglers)
+{
+    const int64_t deadline_ns = clock_now_ns() + STOP_TIMEOUT_NS;
+    stopper_limit_wait(&hold->stopper, false);
+    while (hold->stopper.awaited > stragglers && clock_now_ns() < deadline_ns)
+        stopper_serve(&hold->stopper, (struct stop_handler){take_stop, hold}, deadline_ns);
 }
 
 static bool attach(struct hold *hold, struct held_thread *thread, struct error *error)
 {
-    if (pid_list_has(hold->spared, thread->tid))
-        return true;
-    if (ptrace_attach(thread->tid, false)) {
+    stopper_limit_wait(&hold->stopper, false);
+    if (stopper_attach(&hold->stopper, thread->tid, false)) {
         thread->grip = GRIP_AWAITED;
         return true;
     }
     if (errno == EAGAIN)
         return fail(error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
                     hold->pid);
-    ptrace_fail(hold->pid, thread->tid, error);
+    stopper_fail_attach(hold->pid, thread->tid, error);
     thread->grip = GRIP_GONE;
     return error->kind == ERROR_GONE;
 }
 
-/* Until a listing shows nobody new, since those that still ran may have started others. */
+/* Whether holding the main thread, or one with children, could let an ignored signal do harm. */
+static bool leaves_any_exposed(struct hold *hold)
+{
+    bool is_exposed = false;
+    vec_each (thread, &hold->threads) {
+        if (thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS)
+            thread->obstacle = judge(hold, thread) ?: OBSTACLE_SIGNALS;
+        is_exposed =
+            is_exposed || (thread->grip == GRIP_NONE && thread->obstacle != OBSTACLE_SIGNALS &&
+                           signals_ignored_can_wake(thread->tid));
+    }
+    return is_exposed;
+}
+
+/* Until a round stops nobody, since those that still ran may have started others, or blocked. */
+static bool stop_others(struct hold *hold, struct error *error)
+{
+    for (bool has_stopped = true; has_stopped;) {
+        const size_t stragglers = hold->stopper.awaited;
+        list_threads(hold);
+        vec_each (thread, &hold->threads) {
+            if (thread->grip != GRIP_NONE || (thread->obstacle = judge(hold, thread)) ||
+                thread->grip == GRIP_GONE)
+                continue;
+            if (signals_are_addressed_to(hold->pid, thread->tid))
+                thread->obstacle = OBSTACLE_SIGNALS;
+            else if (!attach(hold, thread, error))
+                return false;
+        }
+        has_stopped = hold->stopper.awaited > stragglers;
+        await_stops(hold, stragglers);
+    }
+    return true;
+}
+
 static bool stop_all(struct hold *hold, struct error *error)
 {
-    pid_list tids = {0};
-    bool is_allowed = true;
-    for (size_t known = SIZE_MAX; is_allowed && known != hold->threads.count;) {
-        size_t awaited = 0;
-        known = hold->threads.count;
-        proc_list_threads(hold->pid, &tids);
-        vec_each (tid, &tids) {
-            if (!is_allowed || map_find(&hold->index, (uint64_t)*tid))
-                continue;
-            struct held_thread *thread = vec_find_or_add(
-                &hold->threads, &hold->index, (uint64_t)*tid, (struct held_thread){*tid});
-            is_allowed = attach(hold, thread, error);
-            awaited += thread->grip == GRIP_AWAITED;
-        }
-        await_stops(hold, awaited);
-    }
-    vec_free(&tids);
-    return is_allowed;
+    if (!stop_others(hold, error))
+        return false;
+    if (leaves_any_exposed(hold))
+        return true;
+    const size_t stragglers = hold->stopper.awaited;
+    vec_each (thread, &hold->threads)
+        if (thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
+            !attach(hold, thread, error))
+            return false;
+    if (hold->stopper.awaited == stragglers)
+        return true;
+    await_stops(hold, stragglers);
+    return stop_all(hold, error);
 }
 
 /* Lets the busy ones run for a moment. Returns whether there were any. */
 static bool nudge(struct hold *hold)
 {
+    const size_t stragglers = hold->stopper.awaited;
     size_t count = 0;
     vec_each (thread, &hold->threads) {
-        thread->is_busy &= thread->grip == GRIP_HELD;
-        if (thread->is_busy && thread->stop.kind == STOP_TRAP) {
-            ptrace_resume(&thread->stop, RESUME_FREELY);
+        if ((thread->is_busy &= thread->grip == GRIP_HELD)) {
+            stopper_resume(&hold->stopper, thread->tid);
             thread->grip = GRIP_AWAITED;
             count++;
         }
@@ -112,39 +197,58 @@ static bool nudge(struct hold *hold)
         return false;
     usleep(NUDGE_US);
     vec_each (thread, &hold->threads)
-        if (thread->is_busy && thread->grip == GRIP_AWAITED)
-            ptrace_interrupt(thread->tid);
-    await_stops(hold, count);
+        if (thread->is_busy)
+            stopper_interrupt(&hold->stopper, thread->tid);
+    await_stops(hold, stragglers);
     return true;
 }
 
-bool hold_all(struct hold *hold, struct error *error)
+bool hold_stop(struct hold *hold, struct error *error)
 {
+    bool has_nudged = false;
     if (!stop_all(hold, error))
         return false;
-    const int64_t deadline_ns = clock_now_ns() + SETTLING_NS;
-    while (clock_now_ns() < deadline_ns && nudge(hold))
-        continue;
-    return stop_all(hold, error);
+    for (const int64_t end_ns = clock_now_ns() + SETTLING_NS;
+         clock_now_ns() < end_ns && nudge(hold);)
+        has_nudged = true;
+    return !has_nudged || stop_all(hold, error);
+}
+
+bool hold_has_any_run(struct hold *hold)
+{
+    bool has_any = false;
+    vec_each (thread, &hold->threads) {
+        if (thread->grip != GRIP_NONE && thread->grip != GRIP_AWAITED)
+            continue;
+        stopper_limit_wait(&hold->stopper, true);
+        proc_read_position(hold->pid, thread->tid, &thread->position);
+        if (thread->grip == GRIP_AWAITED)
+            continue;
+        const struct thread_counters before = thread->evidence.baseline;
+        if (!stop_evidence_update(&thread->evidence, hold->pid, thread->tid))
+            thread->grip = GRIP_GONE;
+        const struct thread_counters *now = &thread->evidence.baseline;
+        thread->has_run = thread->grip == GRIP_GONE || before.is_runnable || now->is_runnable ||
+                          now->sleeps != before.sleeps;
+        has_any |= thread->has_run;
+    }
+    return has_any;
 }
 
 static void add_register_set(pid_t tid, int set, struct buffer *out)
 {
     enum { LARGEST_SET = 2688 }; /* up to the end of AVX-512's */
-    struct iovec room = {buffer_reserve(out, LARGEST_SET), LARGEST_SET};
-    if (ptrace(PTRACE_GETREGSET, tid, (long)set, &room) == 0)
-        out->size += room.iov_len / sizeof(uint64_t) * sizeof(uint64_t);
+    const size_t size =
+        stopper_read_register_set(tid, set, buffer_reserve(out, LARGEST_SET), LARGEST_SET);
+    out->size += size / sizeof(uint64_t) * sizeof(uint64_t);
 }
 
-void hold_read_registers(const struct hold *hold, struct held_thread *thread, struct buffer *out)
+void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 {
     enum { CHUNK_HEADER_SIZE = 16 };
-    struct task_position position = {0};
     const size_t start = out->size;
     if (thread->grip != GRIP_HELD) {
-        if (proc_read_position(hold->pid, thread->tid, &position))
-            buffer_add(out, position.arguments, sizeof position.arguments);
-        thread->sp = position.sp;
+        buffer_add(out, thread->position.arguments, sizeof thread->position.arguments);
         return;
     }
     add_register_set(thread->tid, NT_PRSTATUS, out);
@@ -156,8 +260,7 @@ void hold_read_registers(const struct hold *hold, struct held_thread *thread, st
     }
     const size_t vectors = out->size;
     add_register_set(thread->tid, NT_PRFPREG, out);
-    if (!arch_read_stopped_call(thread->tid, false, &position, &(int64_t){0}) ||
-        !position.in_call) {
+    if (!thread->position.in_call) {
         add_register_set(thread->tid, NT_X86_XSTATE, out);
     } else if (out->size >= vectors + arch_kept_vectors.end) {
         /* In the others old pointers linger. */
@@ -166,10 +269,14 @@ void hold_read_registers(const struct hold *hold, struct held_thread *thread, st
     }
 }
 
+/* Those to which signals are addressed go first, as they came last. */
 void hold_release(struct hold *hold)
 {
-    take_stops(hold);
+    stopper_limit_wait(&hold->stopper, false);
     vec_each (thread, &hold->threads)
-        if (thread->grip == GRIP_HELD)
-            ptrace_resume(&thread->stop, RESUME_AND_DETACH);
+        if (thread->obstacle == OBSTACLE_SIGNALS)
+            stopper_release(&hold->stopper, thread->tid);
+    vec_each (thread, &hold->threads)
+        stopper_release(&hold->stopper, thread->tid);
+    stopper_serve(&hold->stopper, (struct stop_handler){0}, 0);
 }

@@ -1,10 +1,13 @@
 #pragma once
 
-/* Holds all the threads of a process still. It belongs in a helper process, as ptrace.h says. */
+/*
+ * Stops those threads of a process whose calls restart exactly, and leaves the others running. It
+ * belongs in a helper process, as ptrace/stop.h says.
+ */
 
 #include "libcore/base/buffer.h"
-#include "libcore/base/map.h"
-#include "libcore/collect/ptrace.h"
+#include "libcore/collect/ptrace/stop.h"
+#include "libcore/collect/ptrace/stop_evidence.h"
 #include "libcore/data/still.h"
 
 enum grip { GRIP_NONE, GRIP_AWAITED, GRIP_HELD, GRIP_GONE };
@@ -12,22 +15,32 @@ enum grip { GRIP_NONE, GRIP_AWAITED, GRIP_HELD, GRIP_GONE };
 struct held_thread {
     pid_t tid;
     enum grip grip;
-    struct stop stop;
-    bool is_busy; /* it may be in the middle of something in the delicate code */
-    uint64_t sp;
+    enum stop_obstacle obstacle; /* with GRIP_NONE: why */
+    struct stop_evidence evidence;
+    struct task_position position; /* as last seen */
+    bool is_busy;                  /* it may be in the middle of something in the delicate code */
+    bool has_run;                  /* between the last two calls of hold_has_any_run() */
 };
 
-/* Set the first three members and zero the rest. */
+/* Set the first two members and zero the rest. */
 struct hold {
     pid_t pid;
-    const pid_list *spared;     /* threads that are not to be touched */
     const range_list *delicate; /* code that a thread is given some moments to get out of */
+    struct stopper stopper;
     VEC(struct held_thread) threads;
     struct map index;
+    int64_t listed_ns;
 };
 
-/* A thread that does not stop within a second stays GRIP_AWAITED, and runs no code of its own. */
-bool hold_all(struct hold *hold, struct error *error);
-/* Appends the registers that can be had, as words. */
-void hold_read_registers(const struct hold *hold, struct held_thread *thread, struct buffer *out);
+/* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
+bool hold_watch(struct hold *hold);
+/*
+ * Stops those that can be now; a later call may find more. A thread that does not stop within a
+ * second stays GRIP_AWAITED, and runs no code of its own.
+ */
+bool hold_stop(struct hold *hold, struct error *error);
+/* Whether a thread that is left alone has run since the last call. */
+bool hold_has_any_run(struct hold *hold);
+/* Appends the registers that ptrace or /proc shows, as words. */
+void hold_read_registers(const struct held_thread *thread, struct buffer *out);
 void hold_release(struct hold *hold);

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -9,16 +10,17 @@
 #include "libcore/collect/maps.h"
 #include "libcore/collect/pause/copier.h"
 
+#define END_TIMEOUT_NS (100 * MILLISECOND_NS)
+
 enum { PATIENCE_MS = 5000 };
 
 void pause_request_free(struct pause_request *request)
 {
-    vec_free(&request->spared);
     vec_free(&request->delicate);
     vec_free(&request->skipped);
 }
 
-/* The helper ends itself when a read blocks. This is for one that not even SIGKILL ends. */
+/* The helper ends itself when a read blocks. This is for one that cannot, or must not. */
 static void await_helper(int lifeline, const struct copier_report *report)
 {
     for (uint64_t seen = UINT64_MAX;;) {
@@ -40,6 +42,7 @@ static bool unpack_still(int file, const struct copier_report *report, struct st
     *still = (struct still){.page_size = (uint64_t)getpagesize(),
                             .copied_bytes = report->copied_bytes,
                             .pause_ns = report->pause_ns,
+                            .has_blur = report->has_blur,
                             .storage = bytes,
                             .storage_size = size};
     const struct range *runs = (const struct range *)(bytes + report->copied_bytes);
@@ -53,7 +56,10 @@ static bool unpack_still(int file, const struct copier_report *report, struct st
     for (const struct copied_thread *thread = threads; thread < threads + report->thread_count;
          next += thread++->register_bytes)
         vec_push(&still->threads,
-                 (struct still_thread){thread->tid, "", thread->was_stopped, thread->sp,
+                 (struct still_thread){.tid = thread->tid,
+                                       .obstacle = thread->obstacle,
+                                       .lacks_registers = thread->lacks_registers,
+                                       .sp = thread->sp,
                                        .registers = {0, next, thread->register_bytes}});
     CLEANUP(maps_parser_free) struct maps_parser parser = {&still->map};
     maps_parser_feed(&parser, next, report->text_bytes);
@@ -69,8 +75,8 @@ static bool run_helper(const struct pause_request *request, int file, struct cop
     if (helper < 0)
         return false;
     await_helper(socket, report);
-    child_end(helper);
-    child_await(helper, SECOND_NS);
+    close_fd(&socket);
+    child_await(helper, END_TIMEOUT_NS);
     return true;
 }
 
@@ -93,4 +99,13 @@ bool pause_take_still(const struct pause_request *request, struct still *still, 
     return (has_run && unpack_still(file, &report, still)) ||
            fail(error, ERROR_FAILED, "cannot copy the memory of process %d: %s; check ulimit -a",
                 request->process.id.pid, strerror(errno));
+}
+
+bool pause_fail_for_room(const struct process_label *process, uint64_t needed_bytes,
+                         uint64_t room_bytes, struct error *error)
+{
+    return fail(error, ERROR_FAILED,
+                "a copy of process %d (%s) needs %" PRIu64 " MiB more, and only %" PRIu64
+                " can be spared; free some memory, or see vmmap",
+                process->id.pid, process->name, (needed_bytes >> 20) + 1, room_bytes >> 20);
 }

@@ -160,15 +160,16 @@ static void close_source(struct source *base)
     free(source);
 }
 
-#define CALL_SOURCE(label, price)                                                                  \
+#define CALL_SOURCE(label, ...)                                                                    \
     {                                                                                              \
-        .name = (label), .cost = (price), .subjects = SUBJECT_FILE_CALLS | SUBJECT_CALL_TOTALS,    \
-        .open = open_source, .finish = finish_source, .close = close_source                        \
+        .name = (label), .subjects = SUBJECT_FILE_CALLS | SUBJECT_CALL_TOTALS,                     \
+        .open = open_source, .finish = finish_source, .close = close_source, __VA_ARGS__           \
     }
 
-const struct source_kind bpf_source = CALL_SOURCE("bpf", NULL);
+const struct source_kind bpf_source = CALL_SOURCE("bpf", .cost = NULL);
 const struct source_kind tracefs_source =
-    CALL_SOURCE("tracefs", "each call costs more, and some paths are cut or unknown");
-const struct source_kind ptrace_source =
-    CALL_SOURCE("ptrace", "it stops the target twice for each call, some 50 times slower, and sees "
-                          "no disk I/O");
+    CALL_SOURCE("tracefs", .cost = "each call costs more, and some paths are cut or unknown");
+const struct source_kind ptrace_source = CALL_SOURCE(
+    "ptrace",
+    .cost = "it stops the target twice for each call, some 30 times slower, and sees no disk I/O",
+    .harm = "makes each call some 30 times slower, and starts the timeout of a wait again");

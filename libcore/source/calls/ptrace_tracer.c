@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcore/model/wait_kinds.h"
+#include "libcore/collect/ptrace/privileged_exec.h"
 #include "libcore/source/calls/ptrace_thread.h"
 #include "libcore/source/calls/tracers.h"
 #include "libcore/source/thread_probe.h"
@@ -21,15 +21,13 @@ enum { MAX_PASSES = 16 };
 struct ptrace_tracer {
     struct tracer tracer;
     struct task_reader reader;
+    struct stopper stopper;
     struct map threads;  /* by tid */
     pid_list unfinished; /* processes that have deferred threads */
-    size_t interrupted;
-    uint64_t attached; /* how many threads ever were */
-    bool met_exec;     /* in this pass over a process */
-    VEC(struct stop) stops;
+    uint64_t attached;   /* how many threads ever were */
+    bool met_exec;       /* in this pass over a process */
     struct usage_sums exited;
     int64_t retried_ns;
-    bool is_stopping;
 };
 
 static struct ptrace_tracer *self_of(struct tracer *tracer)
@@ -43,18 +41,9 @@ static void change_code(const struct ptrace_tracer *self, int kind, pid_t pid)
         self->tracer.sink.code(self->tracer.sink.context, &(struct code_change){kind, pid});
 }
 
-static void set_hold(struct ptrace_tracer *self, struct ptrace_thread *thread, enum hold hold)
-{
-    self->interrupted += (size_t)(hold == HOLD_INTERRUPTED) - (thread->hold == HOLD_INTERRUPTED);
-    thread->hold = hold;
-}
-
 static void remove_thread(struct ptrace_tracer *self, pid_t tid)
 {
-    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
-    if (thread)
-        set_hold(self, thread, HOLD_DEFERRED);
-    ptrace_thread_free(thread);
+    ptrace_thread_free(map_get(&self->threads, (uint64_t)tid));
     map_remove(&self->threads, (uint64_t)tid);
 }
 
@@ -73,9 +62,8 @@ static bool is_counted(const struct ptrace_tracer *self, const struct ptrace_thr
 }
 
 /* The thread that execs takes the main one's id, and the others are gone. */
-static void take_exec(struct ptrace_tracer *self, pid_t pid)
+static void take_exec(struct ptrace_tracer *self, pid_t pid, pid_t former)
 {
-    const pid_t former = ptrace_former_tid(pid);
     struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)former);
     if (thread && former != pid) {
         map_remove(&self->threads, (uint64_t)former);
@@ -108,23 +96,49 @@ static void take_aftermath(struct ptrace_tracer *self, struct ptrace_thread *thr
     }
 }
 
+static void forget_thread(struct ptrace_tracer *self, const struct ptrace_thread *thread)
+{
+    if (is_counted(self, thread))
+        ptrace_thread_add_usage(thread, &self->exited);
+    remove_thread(self, thread->thread.tid);
+}
+
+/* Returns whether it has let go of the thread. */
+static bool release_for_privilege(struct ptrace_tracer *self, const struct ptrace_thread *thread,
+                                  const struct stop *stop)
+{
+    AUTO_BUFFER struct buffer path = {0}, text = {0};
+    if (!(syscall_find(stop->call.id)->traits & CALL_EXECUTES) ||
+        !exec_would_lose_privilege(&self->stopper, stop->tid, &stop->call, &path))
+        return false;
+    buffer_printf(&text,
+                  "process %d is not traced from its exec of %s on, since ptrace could take away "
+                  "that program's privileges; run with sudo to trace it",
+                  thread->thread.pid, path.size ? buffer_text(&path) : "a program");
+    self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
+    forget_thread(self, thread);
+    stopper_release(&self->stopper, stop->tid);
+    return true;
+}
+
 /* The thread goes on before its call is decoded. It cannot get past its next call meanwhile. */
-static void take_call(struct ptrace_tracer *self, struct ptrace_thread *thread,
+static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
                       const struct stop *stop)
 {
-    const struct trace_plan *plan = self->tracer.plan;
-    struct stopped_call stopped;
     struct raw_call call;
-    const bool is_known = ptrace_read_call(stop->tid, &stopped);
-    if (is_known && stopped.is_entry)
-        ptrace_thread_enter(thread, plan, &stopped);
-    const bool is_exit = is_known && !stopped.is_entry;
-    const bool has_call = is_exit && ptrace_thread_exit(thread, plan, stopped.result, &call);
-    ptrace_resume(stop, RESUME_TO_CALL);
+    const bool has_call = ptrace_thread_exit(thread, self->tracer.plan, stop->result, &call);
+    stopper_resume(&self->stopper, stop->tid);
     if (has_call)
         self->tracer.sink.call(self->tracer.sink.context, &call);
-    if (is_exit)
-        take_aftermath(self, thread);
+    take_aftermath(self, thread);
+}
+
+static void take_first_stop(struct ptrace_thread *thread, const struct stop *stop)
+{
+    struct raw_thread *raw = &thread->thread;
+    raw->in_call = stop->resumes_call;
+    raw->id = stop->call.id;
+    memcpy(raw->arguments, stop->call.arguments, sizeof raw->arguments);
 }
 
 /* A thread that one of ours has started makes itself known by stopping. */
@@ -139,49 +153,37 @@ static struct ptrace_thread *find_thread(struct ptrace_tracer *self, pid_t tid)
     return add_thread(self, stat.id.pid, tid, true);
 }
 
-static void take_stop(struct ptrace_tracer *self, const struct stop *stop)
+static void take_stop(void *context, const struct stop *stop)
 {
+    struct ptrace_tracer *self = context;
     if (stop->kind == STOP_EXEC)
-        take_exec(self, stop->tid);
+        take_exec(self, stop->tid, stop->former_tid);
     struct ptrace_thread *thread = stop->kind == STOP_GONE ? NULL : find_thread(self, stop->tid);
     if (thread) {
-        thread->stops++;
-        if (stop->kind == STOP_TRAP || stop->kind == STOP_GROUP || stop->kind == STOP_SIGNAL)
-            ptrace_thread_mend(thread, stop);
-        set_hold(self, thread, HOLD_TRACED);
+        thread->stops += stop->count;
+        thread->is_deferred = false;
     }
-    if (thread && stop->kind == STOP_CALL && !self->is_stopping) {
-        take_call(self, thread, stop);
-        return;
-    }
-    if (thread && stop->kind == STOP_EXIT && is_counted(self, thread))
-        ptrace_thread_add_usage(thread, &self->exited);
-    if (stop->kind == STOP_GONE)
+    if (stop->kind == STOP_GONE) {
         change_code(self, CODE_GONE, stop->tid);
-    if (stop->kind == STOP_GONE || stop->kind == STOP_EXIT)
         remove_thread(self, stop->tid);
-    ptrace_resume(stop, self->is_stopping ? RESUME_AND_DETACH : RESUME_TO_CALL);
+    } else if (thread && stop->kind == STOP_CALL_EXIT) {
+        take_exit(self, thread, stop);
+        return;
+    } else if (thread && stop->kind == STOP_CALL_ENTRY) {
+        if (release_for_privilege(self, thread, stop))
+            return;
+        ptrace_thread_enter(thread, self->tracer.plan, &self->stopper, stop);
+    } else if (thread && stop->kind == STOP_FIRST) {
+        take_first_stop(thread, stop);
+    } else if (thread && stop->kind == STOP_THREAD_EXIT) {
+        forget_thread(self, thread);
+    }
+    stopper_resume(&self->stopper, stop->tid);
 }
 
-/*
- * All are gathered first: the kernel always tells of the same one first, which would starve others.
- */
-static bool take_stops(struct ptrace_tracer *self)
+static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
 {
-    self->stops.count = 0;
-    for (struct stop stop = {0}; stop.kind != STOP_SIGNAL && ptrace_next_stop(&stop);)
-        vec_push(&self->stops, stop);
-    vec_each (stop, &self->stops)
-        take_stop(self, stop);
-    return self->stops.count;
-}
-
-static void await_first_stops(struct ptrace_tracer *self)
-{
-    const int64_t deadline_ns = clock_now_ns() + FIRST_STOP_PATIENCE_NS;
-    while (self->interrupted && clock_now_ns() < deadline_ns)
-        if (!take_stops(self))
-            ptrace_await_stop(deadline_ns);
+    return stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
 }
 
 static void try_later(struct ptrace_tracer *self, pid_t pid)
@@ -198,8 +200,6 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
                               raw->arguments[0] == facts->position.arguments[0];
     raw->calls += raw->in_call && !is_same_call;
     thread_probe_note_position(raw, facts->has_position ? &facts->position : NULL);
-    thread->may_be_in_wait |= facts->state == 'S';
-    thread->woken_cpu_ns = 0;
     try_later(self, raw->pid);
 
     AUTO_BUFFER struct buffer text = {0};
@@ -210,26 +210,29 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
     self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
 }
 
+/* A signal makes a wait for FUSE or NFS uninterruptible, or ends it with an error. */
+static bool could_get_stuck(const struct thread_facts *facts)
+{
+    return facts->unreadable || facts->state == 'D' || facts->kind == WAIT_FUSE ||
+           facts->kind == WAIT_NFS;
+}
+
 /* False if we may not. One that we trace already was started by another of ours. */
 static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts *facts,
                           bool launched, struct error *error)
 {
     struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
-    if (thread && thread->hold != HOLD_DEFERRED)
+    if (thread && !thread->is_deferred)
         return true;
     thread = thread ?: add_thread(self, facts->pid, facts->tid, false);
     thread->awaits_exec = launched;
-    if (!facts->denied && ptrace_would_harm(facts, wait_call(facts))) {
+    if (!facts->denied && could_get_stuck(facts)) {
         defer(self, thread, facts);
         return true;
     }
-    if (ptrace_thread_may_linger(thread, facts)) {
-        try_later(self, facts->pid);
-        return true;
-    }
-    if (ptrace_attach(facts->tid, true)) {
+    if (stopper_attach(&self->stopper, facts->tid, true)) {
         thread_probe_note_position(&thread->thread, facts->has_position ? &facts->position : NULL);
-        set_hold(self, thread, HOLD_INTERRUPTED);
+        thread->is_deferred = false;
         self->attached++;
         return true;
     }
@@ -239,7 +242,7 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
         return true;
     }
     struct task_stat stat;
-    ptrace_fail(facts->pid, facts->tid, error);
+    stopper_fail_attach(facts->pid, facts->tid, error);
     remove_thread(self, facts->tid);
     return error->kind == ERROR_GONE ||
            (proc_read_status(facts->tid, 0, &stat) && stat.tracer == getpid());
@@ -252,7 +255,7 @@ static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_lis
     thread_probe_list(threads, pid);
     vec_each (facts, threads) {
         const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
-        if (!thread || thread->hold == HOLD_DEFERRED)
+        if (!thread || thread->is_deferred)
             threads->items[kept++] = *facts;
     }
     threads->count = kept;
@@ -270,9 +273,10 @@ static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
         list_untraced(self, pid, &threads);
         self->reader.allowance_ns = READER_PATIENCE_NS;
         thread_probe(&self->reader, &threads, true);
-        for (size_t i = 0; i < threads.count && allowed && !self->met_exec; i++) {
+        /* The main thread comes last, since from then on an ignored signal can wake any other. */
+        for (size_t i = threads.count; i-- > 0 && allowed && !self->met_exec;) {
             allowed = attach_thread(self, &threads.items[i], launched, error);
-            take_stops(self);
+            take_stops(self, 0);
         }
         if (self->attached == attached && !self->met_exec)
             break;
@@ -291,7 +295,10 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error
 
 static bool commit(struct tracer *tracer, UNUSED struct error *error)
 {
-    await_first_stops(self_of(tracer));
+    struct ptrace_tracer *self = self_of(tracer);
+    const int64_t deadline_ns = clock_now_ns() + FIRST_STOP_PATIENCE_NS;
+    while (self->stopper.awaited && clock_now_ns() < deadline_ns)
+        take_stops(self, deadline_ns);
     return true;
 }
 
@@ -322,7 +329,7 @@ static void retry_deferred(struct ptrace_tracer *self)
         attach_late(self, *pid);
     map_each (slot, &self->threads) {
         const struct ptrace_thread *thread = slot->value.pointer;
-        if (thread->hold == HOLD_DEFERRED && tgkill(thread->thread.pid, thread->thread.tid, 0) < 0)
+        if (thread->is_deferred && tgkill(thread->thread.pid, thread->thread.tid, 0) < 0)
             vec_push(&gone, thread->thread.tid);
     }
     vec_each (tid, &gone)
@@ -335,13 +342,15 @@ static void retry_deferred(struct ptrace_tracer *self)
 static bool work(struct tracer *tracer, int64_t until_ns)
 {
     struct ptrace_tracer *self = self_of(tracer);
-    if (self->is_stopping)
-        return take_stops(self);
+    if (self->stopper.is_ending) {
+        take_stops(self, 0);
+        return false;
+    }
     if (self->unfinished.count && clock_now_ns() > self->retried_ns + RETRY_PERIOD_NS)
         retry_deferred(self);
-    while (take_stops(self), clock_now_ns() < until_ns)
-        if (self->stops.count == 0 || self->stops.items[self->stops.count - 1].kind != STOP_SIGNAL)
-            ptrace_await_stop(until_ns);
+    do
+        take_stops(self, until_ns);
+    while (clock_now_ns() < until_ns);
     return true;
 }
 
@@ -364,7 +373,7 @@ static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct
 static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
 {
     struct ptrace_thread *thread = map_get(&self_of(tracer)->threads, (uint64_t)tid);
-    if (tracer->plan->totals || !thread || thread->hold != HOLD_TRACED || thread->resumes_call)
+    if (tracer->plan->totals || !thread || !thread->has_entry)
         return false;
     ptrace_thread_describe(thread, 0, call);
     return true;
@@ -372,16 +381,14 @@ static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
 
 static void stop(struct tracer *tracer)
 {
-    self_of(tracer)->is_stopping = true;
+    self_of(tracer)->stopper.is_ending = true;
 }
 
-/* One that we have interrupted and not yet mended would see EINTR. */
 static void close_tracer(struct tracer *tracer)
 {
     struct ptrace_tracer *self = self_of(tracer);
-    self->is_stopping = true;
-    await_first_stops(self);
     reader_close(&self->reader.reader);
+    stopper_exit(&self->stopper);
 }
 
 static bool check(const struct trace_plan *plan, struct error *error)

@@ -45,7 +45,7 @@ static void note_doubts(struct heap_scan *scan)
             unseen_bytes += region->use.virtual_bytes -
                             MIN(memory_in_use(&region->use), region->use.virtual_bytes);
     vec_each (thread, &scan->still.threads)
-        unstopped += !thread->was_stopped;
+        unstopped += thread->lacks_registers;
     if (unstopped)
         DOUBT(scan,
               "%zu thread%s left in a wait that a stop would disturb, so a block that only a "

@@ -130,5 +130,6 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
         return false;
     frame_list_set(&thread->blocked_stack, sampling->frames, depth);
     thread->lock = lock;
+    stop_history_note_sleep(&thread->history, &position);
     return true;
 }

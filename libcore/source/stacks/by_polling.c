@@ -1,12 +1,12 @@
 /*
  * Without perf events: /proc says which threads have run, and ptrace stops each that is running for
- * as long as its stack takes to copy.
+ * as long as its stack takes to copy, where stop_policy.h allows that.
  */
 
 #include <errno.h>
 
 #include "libcore/collect/procfs.h"
-#include "libcore/collect/ptrace.h"
+#include "libcore/collect/ptrace/stop.h"
 #include "libcore/source/stacks/blocked.h"
 #include "libcore/symbol/unwind.h"
 
@@ -14,6 +14,9 @@
 enum { FEW_THREADS = 32, SKIPS_PER_QUIET_LOOK = 2, MAX_SKIPPED_TICKS = 64 };
 
 #define MAPS_LIFE_NS (25 * MILLISECOND_NS)
+/* A thread that waits for a CPU gives no evidence, and could not stop either. */
+#define EVIDENCE_TIMEOUT_NS (30 * MILLISECOND_NS)
+#define ONLY_LOOK_TIMEOUT_NS (500 * MILLISECOND_NS)
 
 static struct task_schedule read_schedule(const struct sampler *sampler, pid_t tid)
 {
@@ -41,24 +44,42 @@ static bool is_cut(const struct frame *frames, size_t depth)
            frames[depth - 1].offset == REMARK_CUT;
 }
 
-static bool snap_thread(struct sampler *sampler, struct sampled_thread *thread, struct snap *snap)
+static void tell_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
+{
+#define REMEDY "; perf events would show it: run with sudo"
+    if (obstacle == OBSTACLE_SIGNALS)
+        sampling_tell(sampling,
+                      "the running stack of a main thread or a parent is missing, since "
+                      "stopping it could let a signal disturb another thread's call" REMEDY);
+    else
+        sampling_tell(sampling, "a running stack is missing where its thread may have been in a "
+                                "system call, which a stop would disturb" REMEDY);
+#undef REMEDY
+}
+
+static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread,
+                          struct ptrace_sample *sample)
 {
     enum { PASSING_REFUSALS = 3 };
     struct sampling *sampling = sampler->sampling;
+    struct ptrace_sample_request request;
     struct error error;
-    if (thread->is_spared)
+    const int64_t until_ns =
+        clock_now_ns() + (sampling->wishes.once ? ONLY_LOOK_TIMEOUT_NS : EVIDENCE_TIMEOUT_NS);
+    const enum stop_obstacle obstacle = stop_policy_plan(sampler, thread, until_ns, &request);
+    if (obstacle) {
+        tell_obstacle(sampling, obstacle);
         return false;
-    if (snapper_take(&sampling->snapper, thread->tid, snap)) {
+    }
+    const int64_t asked_ns = clock_now_ns();
+    if (ptrace_sampler_take(&sampling->ptrace, &request, sample)) {
         thread->refusals = 0;
-        thread->is_spared = snap->may_have_harmed;
-        if (thread->is_spared)
-            sampling_tell(sampling, "a call may have come back short or early by our doing, so its "
-                                    "thread is not stopped again; run with sudo");
+        stop_history_note_sample(&thread->history, sample->was_in_call, asked_ns);
         return true;
     }
     if ((errno == EPERM || errno == ENOSYS) && ++thread->refusals == PASSING_REFUSALS &&
-        !ptrace_fail(sampler->process.id.pid, thread->tid, &error) && error.kind != ERROR_GONE &&
-        !strstr(error.text, "auscult-snapper"))
+        !stopper_fail_attach(sampler->process.id.pid, thread->tid, &error) &&
+        error.kind != ERROR_GONE && !strstr(error.text, "auscult-sampler"))
         sampling_tell(sampling, error.text);
     return false;
 }
@@ -66,16 +87,16 @@ static bool snap_thread(struct sampler *sampler, struct sampled_thread *thread, 
 static void sample_running(struct sampler *sampler, struct sampled_thread *thread)
 {
     struct sampling *sampling = sampler->sampling;
-    struct snap snap;
-    if (!snap_thread(sampler, thread, &snap)) {
+    struct ptrace_sample taken;
+    if (!stop_and_copy(sampler, thread, &taken)) {
         sampler_send_unseen(sampler, thread, 1);
         return;
     }
-    const struct memory memory = memory_of_copy(&snap.stack);
-    size_t depth = unwind(&sampler->code, snap.registers, &memory, sampling->frames);
+    const struct memory memory = memory_of_copy(&taken.stack);
+    size_t depth = unwind(&sampler->code, taken.registers, &memory, sampling->frames);
     if (is_cut(sampling->frames, depth)) {
         read_maps_again(sampler);
-        depth = unwind(&sampler->code, snap.registers, &memory, sampling->frames);
+        depth = unwind(&sampler->code, taken.registers, &memory, sampling->frames);
     }
     sampler_send(sampler, thread, (struct sample){sampling->frames, depth, 1, true});
 }
@@ -104,6 +125,7 @@ static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
     const struct task_schedule now = read_schedule(sampler, thread->tid);
     if (thread->blocked_stack.count && now.turns && now.turns == thread->schedule.turns) {
         thread->quiet_looks++;
+        stop_history_note_same_sleep(&thread->history, sampler->sampling->tick_ns);
         /* By their ids, so that they do not all come due together. */
         if (sampler->threads.count > FEW_THREADS)
             thread->ticks_to_skip =
@@ -113,16 +135,18 @@ static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
     }
     correct_skipped(sampler, thread, &now);
     sampler_forget_blocked(sampler, thread);
+    stop_history_note_waking(&thread->history);
     thread->schedule = now;
     thread->quiet_looks = 0;
     return false;
 }
 
-static void tick_thread(struct sampler *sampler, struct sampled_thread *thread)
+/* Returns false, and counts nothing, if it is running. */
+static bool count_if_blocked(struct sampler *sampler, struct sampled_thread *thread)
 {
     if (sleeps_on(sampler, thread)) {
         sampler_count_blocked(sampler, thread, 1);
-        return;
+        return true;
     }
     /*
      * Nothing tells us of new code, except a stack that it cuts, and it may take the place of old.
@@ -137,8 +161,7 @@ static void tick_thread(struct sampler *sampler, struct sampled_thread *thread)
     }
     if (is_blocked && !thread->exited)
         sampler_count_blocked(sampler, thread, 1);
-    else if (!is_blocked)
-        sample_running(sampler, thread);
+    return is_blocked;
 }
 
 /* An exec gives it a new stack. False in the midst of one. */
@@ -167,8 +190,14 @@ static void tick(struct sampler *sampler)
         sampler_discover_threads(sampler);
         allowance_end(&sampler->chores);
     }
+    /* Whether one may be stopped can depend on where all the others are. */
+    VEC(struct sampled_thread *) running = {0};
     vec_each (thread, &sampler->threads)
-        tick_thread(sampler, *thread);
+        if (!count_if_blocked(sampler, *thread))
+            vec_push(&running, *thread);
+    vec_each (thread, &running)
+        sample_running(sampler, *thread);
+    vec_free(&running);
 }
 
 /* A thread can only have been renamed if it has run. */

@@ -11,12 +11,12 @@
 #include "libcore/base/allowance.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/remote_memory.h"
-#include "libcore/collect/snapper.h"
 #include "libcore/collect/task_files.h"
 #include "libcore/model/wallclock.h"
 #include "libcore/source/code_tracker.h"
 #include "libcore/source/perf_stack.h"
 #include "libcore/source/source.h"
+#include "libcore/source/stacks/stop_policy.h"
 
 /* What the samplers of one run share. */
 struct sampling {
@@ -33,7 +33,7 @@ struct sampling {
     struct perf *perf;
     struct code_tracker code;
     struct task_reader files;
-    struct snapper snapper;
+    struct ptrace_sampler ptrace;
     struct intern_pool labels, notices;
     size_t ended_threads, probes;
     uint64_t sent_weight;
@@ -62,7 +62,7 @@ struct sampled_thread {
     bool is_doubted, has_left;     /* it may have ended unsaid; it has said that it is ending */
     struct task_schedule schedule; /* by polling, at the last look */
     uint32_t refusals;             /* of ptrace, in a row */
-    bool is_spared;                /* it is not to be stopped again */
+    struct stop_history history;
     uint32_t quiet_looks, ticks_to_skip;
 };
 

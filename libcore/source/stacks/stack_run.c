@@ -193,7 +193,7 @@ void stack_run_free(struct stack_run *run)
 static void clean_up(struct stack_run *run)
 {
     struct sampling *sampling = &run->sampling;
-    snapper_close(&sampling->snapper);
+    ptrace_sampler_close(&sampling->ptrace);
     company_detach(&run->company);
     code_tracker_free(&sampling->code);
     reader_close(&sampling->files.reader);

@@ -98,8 +98,9 @@ const struct source_kind perf_source = {
 
 const struct source_kind polling_source = {
     .name = "ptrace",
-    .cost = "it stops each running thread for some microseconds at each sample, which can cut a "
-            "large read or write short",
+    .cost =
+        "it stops each running thread for some microseconds at each sample, and sees no time in "
+        "the kernel",
     .subjects = SUBJECT_STACKS,
     .open = open_source,
     .finish = worker_source_finish,

@@ -1,0 +1,12 @@
+#pragma once
+
+/* The part of stop.c that needs timers: attaching with a timeout, and ending when we are stuck. */
+
+#include <sys/types.h>
+
+#include "libcore/base/macros.h"
+
+/* PTRACE_SEIZE and PTRACE_INTERRUPT. Fails with EAGAIN if that would mean waiting for an exec. */
+bool attach_and_interrupt(pid_t tid, long options);
+/* Has this process killed after a while, or with 0 calls that off. */
+void attach_set_kill_timer(int64_t delay_ns);

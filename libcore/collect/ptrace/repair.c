@@ -1,0 +1,212 @@
+#include "libcore/collect/ptrace/repair.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "libcore/collect/ptrace/arch.h"
+#include "libcore/collect/ptrace/signals.h"
+#include "libcore/collect/remote_memory.h"
+
+/* A steady stream of ignored signals must not put a timeout off for good. */
+enum { MAX_BLIND_RESTARTS = 8 };
+
+static bool is_restart_code(int64_t result)
+{
+    return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
+}
+
+/*
+ * A close that failed has let go of its descriptor all the same. sigreturn gives back the result of
+ * the call that the signal came in.
+ */
+static bool is_interruption(const struct call *call, int64_t result)
+{
+    return (result == -EINTR || is_restart_code(result)) &&
+           !call_is_among(call, " close sigreturn rt_sigreturn ");
+}
+
+static struct call_context read_context(const struct repair *repair)
+{
+    static struct remote_window window;
+    return call_read_context(repair->tid, &repair->call, memory_of_thread(&window, repair->tid));
+}
+
+static void begin(struct repair *repair, const struct call *call, uint64_t pc)
+{
+    *repair = (struct repair){.tid = repair->tid,
+                              .phase = PHASE_IN_CALL,
+                              .call = *call,
+                              .pc = pc,
+                              .began_ns = clock_now_ns()};
+}
+
+/* Returns true, as repair_take_exit() does for a call that is over. */
+static bool end(struct repair *repair)
+{
+    repair->phase = PHASE_OUTSIDE;
+    repair->has_step = repair->awaits_rewind = false;
+    repair->deadline_ns = 0;
+    return true;
+}
+
+static bool end_with(struct repair *repair, int64_t result)
+{
+    arch_return_from_call(repair->tid, repair->pc, &repair->call, result);
+    repair->result = result;
+    return end(repair);
+}
+
+void repair_prepare_resume(struct repair *repair)
+{
+    if (repair->awaits_rewind &&
+        !arch_rewind_to_call(repair->tid, repair->pc,
+                             repair->has_step ? &repair->step.call : &repair->call))
+        end(repair);
+    repair->awaits_rewind = false;
+}
+
+/* Returns false, as repair_take_exit() does for a call that goes on. */
+static bool rewind_call(struct repair *repair)
+{
+    repair->phase = PHASE_REWOUND;
+    repair->awaits_rewind = true;
+    /* A step waits for the resume: were we killed before, a short count is at least a true one. */
+    if (!repair->has_step)
+        repair_prepare_resume(repair);
+    return false;
+}
+
+static bool is_overdue(const struct repair *repair)
+{
+    return repair->deadline_ns && clock_now_ns() >= repair->deadline_ns;
+}
+
+/* The call has done nothing so far. */
+static bool restart(struct repair *repair)
+{
+    const struct call_context context = read_context(repair);
+    const struct timeout timeout = timeout_of_call(&context, false);
+    if (timeout.duration_ns > 0)
+        repair->deadline_ns = repair->began_ns + timeout.duration_ns;
+    if (is_overdue(repair))
+        return end_with(repair, timeout.result);
+    if (is_restart_code(repair->result)) {
+        repair->phase = PHASE_RESTARTING;
+        return false;
+    }
+    if (timeout.duration_ns == TIMEOUT_UNKNOWN && ++repair->blind_restarts > MAX_BLIND_RESTARTS)
+        return end(repair);
+    return rewind_call(repair);
+}
+
+/* The call has just done a part. False if there is no more for it to do. */
+static bool plan_step(struct repair *repair)
+{
+    const struct call_context context = read_context(repair);
+    struct transfer_step step;
+    if (!transfer_plan_rest(&context, (uint64_t)repair->result, &step))
+        return false;
+    const struct timeout timeout = timeout_of_call(&context, true);
+    if (timeout.duration_ns > 0)
+        repair->deadline_ns =
+            (timeout.is_renewed ? clock_now_ns() : repair->began_ns) + timeout.duration_ns;
+    if (is_overdue(repair))
+        return false;
+    repair->step = step;
+    repair->has_step = true;
+    rewind_call(repair);
+    return true;
+}
+
+static void add_to_length(const struct repair *repair, uint32_t bytes)
+{
+    uint32_t length = 0;
+    remote_read(repair->tid, repair->step.length_address, &length, sizeof length);
+    length += bytes;
+    call_write_memory(repair->tid, repair->step.length_address, &length, sizeof length);
+}
+
+/* A socket raises SIGPIPE only in a call that has sent nothing. A pipe does so in any. */
+static bool has_raised_sigpipe(const struct repair *repair)
+{
+    const struct signal_sets signals = signals_read(repair->tid);
+    return signals.pending & ~signals.blocked & SIGNAL_BIT(SIGPIPE) &&
+           call_is_among(&repair->step.call, " write sendto sendmmsg ") &&
+           read_context(repair).file.type != FILE_PIPE;
+}
+
+/*
+ * A step is made again even if we did not wake it: recvmmsg() leaves the code for its interruption
+ * in the socket, for the next call to return, or on a stream to stop short at.
+ */
+static bool take_step_exit(struct repair *repair, int64_t result, bool was_woken)
+{
+    const struct transfer_step *step = &repair->step;
+    if (is_interruption(&step->call, result) && !is_overdue(repair))
+        return rewind_call(repair);
+    if (result > 0 && step->tally == TALLY_LENGTH)
+        add_to_length(repair, (uint32_t)result);
+    else if (result > 0 && step->tally != TALLY_NOTHING)
+        repair->result = result + (step->tally == TALLY_ADD ? repair->result : 0);
+    const bool has_moved = result > 0 || (result == 0 && step->tally == TALLY_NOTHING);
+    const bool is_whole = step->size && (uint64_t)result >= step->size;
+    was_woken |=
+        call_is_among(&repair->call, " recvmmsg recvmmsg_time64 ") && step->tally == TALLY_LENGTH;
+    if (has_moved && (is_whole || was_woken) && plan_step(repair))
+        return false;
+    repair->raised_sigpipe = result == -EPIPE && has_raised_sigpipe(repair);
+    return end_with(repair, repair->result);
+}
+
+bool repair_may_be_needed(const struct repair *repair, int64_t result)
+{
+    return repair->has_step || is_interruption(&repair->call, result) ||
+           transfer_may_be_short(&repair->call, result);
+}
+
+bool repair_take_exit(struct repair *repair, int64_t result, bool was_woken)
+{
+    if (repair->has_step)
+        return take_step_exit(repair, result, was_woken);
+    repair->result = result;
+    if (was_woken && is_interruption(&repair->call, result))
+        return restart(repair);
+    if (was_woken && transfer_may_be_short(&repair->call, result) && plan_step(repair))
+        return false;
+    return end(repair);
+}
+
+void repair_take_interrupt(struct repair *repair, const struct call *call, uint64_t pc,
+                           int64_t result)
+{
+    begin(repair, call, pc);
+    repair->result = result;
+    const bool is_cut = !is_restart_code(result) && repair_may_be_needed(repair, result) &&
+                        arch_confirm_stopped_call(repair->tid, &repair->call);
+    if (is_restart_code(result) || (is_cut && result < 0 && arch_ask_for_restart(repair->tid)))
+        repair->phase = PHASE_RESTARTING;
+    else if (is_cut && result < 0)
+        rewind_call(repair);
+    else if (!is_cut || !plan_step(repair))
+        end(repair);
+}
+
+bool repair_take_entry(struct repair *repair, const struct call *call, uint64_t pc)
+{
+    const bool is_restart =
+        repair->phase == PHASE_RESTARTING && pc == repair->pc &&
+        (call->id.number == repair->call.id.number || call_is(call, "restart_syscall"));
+    if (is_restart || repair->phase == PHASE_REWOUND) {
+        repair->phase = PHASE_IN_CALL;
+        return false;
+    }
+    begin(repair, call, pc);
+    return true;
+}
+
+bool repair_give_up(struct repair *repair)
+{
+    if (repair->phase == PHASE_REWOUND)
+        return end_with(repair, repair->result);
+    return repair->phase == PHASE_RESTARTING && end(repair);
+}

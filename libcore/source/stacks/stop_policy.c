@@ -1,0 +1,118 @@
+#include "libcore/source/stacks/stop_policy.h"
+
+#include <unistd.h>
+
+#include "libcore/collect/ptrace/signals.h"
+#include "libcore/source/stacks/sampler.h"
+
+enum { FIRST_REST_US = 50, LONGEST_REST_US = 1000 };
+
+void stop_history_note_sleep(struct stop_history *history, const struct task_position *position)
+{
+    history->is_asleep = true;
+    history->position = *position;
+    history->is_effect_known = wakeup_is_known_unnoticed(position);
+    history->effect = WAKEUP_UNNOTICED;
+    history->evidence.outside_wait_ns = 0;
+    stop_history_note_same_sleep(history, clock_now_ns());
+}
+
+void stop_history_note_same_sleep(struct stop_history *history, int64_t time_ns)
+{
+    if (history->is_effect_known && wakeup_is_harmless(history->effect))
+        history->evidence.outside_wait_ns = time_ns;
+}
+
+void stop_history_note_waking(struct stop_history *history)
+{
+    history->is_asleep = false;
+}
+
+void stop_history_note_sample(struct stop_history *history, bool was_in_call, int64_t time_ns)
+{
+    history->makes_fragile_calls |= was_in_call;
+    stop_evidence_note_stop(&history->evidence, time_ns);
+}
+
+/* Looks at a running thread until its counters have moved, or it has gone to sleep. */
+static enum stop_obstacle await_evidence(const struct sampler *sampler,
+                                         struct sampled_thread *thread, int64_t until_ns)
+{
+    const pid_t pid = sampler->process.id.pid;
+    struct stop_evidence *evidence = &thread->history.evidence;
+    stop_evidence_update_cpu_use(evidence, pid, thread->tid);
+    for (unsigned rest_us = 0; evidence->cpu_use != CPU_USE_KERNEL && !evidence->is_unrepairable;
+         rest_us = CLAMP(rest_us * 2, FIRST_REST_US, LONGEST_REST_US)) {
+        const bool is_known = evidence->cpu_use == CPU_USE_USER;
+        if (is_known && stop_evidence_is_outside_old_wait(evidence, clock_now_ns()))
+            return OBSTACLE_NONE;
+        /* Its first tick of CPU time is worth waiting for only if there is no later look. */
+        if (!is_known && !sampler->sampling->wishes.once)
+            return OBSTACLE_TIMEOUT;
+        if (rest_us && (!evidence->baseline.is_runnable || clock_now_ns() >= until_ns))
+            return OBSTACLE_TIMEOUT;
+        if (rest_us)
+            usleep(rest_us);
+        if (!stop_evidence_update(evidence, pid, thread->tid))
+            return OBSTACLE_TIMEOUT;
+    }
+    thread->history.makes_fragile_calls = true;
+    return OBSTACLE_KERNEL;
+}
+
+static bool would_notice_wakeup(struct sampled_thread *thread)
+{
+    struct stop_history *history = &thread->history;
+    if (history->is_asleep && !history->is_effect_known) {
+        history->effect = wakeup_read_effect(thread->tid, &history->position);
+        history->is_effect_known = true;
+    }
+    history->makes_fragile_calls |= history->is_asleep && history->effect != WAKEUP_UNNOTICED;
+    return history->makes_fragile_calls ||
+           (!history->is_asleep && history->evidence.cpu_use != CPU_USE_USER);
+}
+
+/* Where it was at its last tick may be out of date. */
+static bool may_stop_now(const struct sampler *sampler, struct sampled_thread *thread,
+                         int64_t until_ns)
+{
+    struct task_position position;
+    if (!proc_read_position(sampler->process.id.pid, thread->tid, &position))
+        return true;
+    if (position.running)
+        return await_evidence(sampler, thread, until_ns) == OBSTACLE_NONE;
+    const struct stop_history *history = &thread->history;
+    return wakeup_is_harmless(history->is_asleep && history->is_effect_known &&
+                                      proc_position_equal(&position, &history->position)
+                                  ? history->effect
+                                  : wakeup_read_effect(thread->tid, &position));
+}
+
+static bool plan_shield(const struct sampler *sampler, int64_t until_ns,
+                        struct ptrace_sample_request *request)
+{
+    vec_each (slot, &sampler->threads) {
+        struct sampled_thread *other = *slot;
+        if (other->tid == request->tid || other->exited || !would_notice_wakeup(other) ||
+            !signals_ignored_can_wake(other->tid))
+            continue;
+        if (request->shielded_count == MAX_SHIELDED_THREADS ||
+            !may_stop_now(sampler, other, until_ns))
+            return false;
+        request->shielded[request->shielded_count++] = other->tid;
+    }
+    return true;
+}
+
+enum stop_obstacle stop_policy_plan(const struct sampler *sampler, struct sampled_thread *thread,
+                                    int64_t until_ns, struct ptrace_sample_request *request)
+{
+    const pid_t pid = sampler->process.id.pid;
+    *request = (struct ptrace_sample_request){.tid = thread->tid};
+    const enum stop_obstacle obstacle = await_evidence(sampler, thread, until_ns);
+    if (obstacle || sampler->threads.count == 1 || !signals_are_addressed_to(pid, thread->tid))
+        return obstacle;
+    /* That takes time, in which the evidence may go stale. */
+    return plan_shield(sampler, until_ns, request) ? await_evidence(sampler, thread, until_ns)
+                                                   : OBSTACLE_SIGNALS;
+}

@@ -1,0 +1,219 @@
+#!/usr/bin/env bats
+# No tool changes what its target's calls return.
+# shellcheck source=tests/trace.bash
+source "$BATS_TEST_DIRNAME/../trace.bash"
+
+# The tools get all of its time. Its wait is a minute long, so one that began again would show.
+start_witness() {
+    start "$@" witness 60
+    eventually sleeps_in "$pid" poll
+    sleeps=$(grep '^voluntary_ctxt' "/proc/$pid/status")
+}
+
+# Nothing has woken the main thread, and no call has been short.
+witness_is_undisturbed() {
+    [ "$(grep '^voluntary_ctxt' "/proc/$pid/status")" = "$sleeps" ]
+    eventually is_untraced "$pid"
+    kill -USR1 "$pid"
+    wait "$job" || true
+    grep -E '^calls [1-9][0-9]* short 0 eintr 0 ' "$log"
+}
+
+# usage: look_with_each_tool [PREFIX]...
+look_with_each_tool() {
+    "$@" heap "$pid" | grep -q 'nodes malloced'
+    "$@" leaks "$pid" | grep -q ' 0 leaks for'
+    "$@" sample "$pid" 0.3 | grep -q ' compute_loop '
+    "$@" prof record -t 0.3 -o profile "$pid"
+    prof report profile | grep -q ' compute_loop'
+    "$@" vmmap "$pid" >/dev/null
+}
+
+@test "root's tools leave transfers and waits alone" {
+    need_root
+    need_bpf
+    start_witness
+    look_with_each_tool
+    for source in bpf tracefs; do
+        fsusage --source $source -t 0.2 "$pid" | grep -q B=4194304
+        scusage --source $source -b -t 0.2 "$pid" | grep -q recvfrom
+    done
+    probe -t 0.2 pid:libc.so.6:write:entry "$pid" >/dev/null
+    systrace -t 0.2 "$pid" >/dev/null
+    witness_is_undisturbed
+}
+
+@test "so do a user's" {
+    need_user_sampling
+    start_witness "${as_user[@]}"
+    look_with_each_tool "${as_user[@]}"
+    witness_is_undisturbed
+}
+
+@test "so do all where perf events and BPF are denied, and the computing thread is still sampled" {
+    need_source ptrace
+    start_witness "${as_user[@]}"
+    look_with_each_tool "${as_user[@]}" confined
+    rm profile
+    look_with_each_tool confined
+    confined sample "$pid" 0.1 2>&1 | grep -q 'using ptrace'
+    witness_is_undisturbed
+}
+
+@test "fsusage and scusage attach by ptrace only when asked, and name the price" {
+    start "${as_user[@]}" antics threads 0
+    for tool in fsusage scusage; do
+        refuses 1 'run with sudo, or add --source ptrace, which makes each call .* slower' "${as_user[@]}" $tool "$pid"
+    done
+    refuses 1 'add --source ptrace' "${as_user[@]}" fsusage -wait no-such-program
+}
+
+@test "a command that is traced by ptrace has whole transfers, and each is printed once" {
+    "${as_user[@]}" fsusage --json --output calls -- witness 1 >result
+    grep -E '^calls [1-9][0-9]* short 0 eintr 0 ' result
+    # Each of its four threads may finish one more between the count and the exit.
+    made=$(awk '/^calls/ { print $2 }' result)
+    jq -s 'map(select(.bytes == 4194304)) | length' calls | holds ". >= $made and . <= $made + 4"
+    jq -s . calls | holds 'all(.[]; .errno == null or (.errno | test("EINTR|ERESTART") | not))'
+    "${as_user[@]}" scusage -b -- witness 0.5 | grep -E '^calls [1-9][0-9]* short 0 eintr 0 '
+}
+
+@test "each kind of call that can return early is whole under ptrace, amid ignored signals" {
+    blocking 1 | grep -x '27 rounds, 0 wrong'
+    "${as_user[@]}" scusage -b --output /dev/null -- blocking 4 >result
+    cat result
+    grep -qx '108 rounds, 0 wrong' result
+}
+
+@test "each kind is finished when a stop lands in it, also after the tool has gone" {
+    need_source ptrace
+    start blocking 0 quiet
+    target=$job
+    for ending in INT KILL INT KILL INT KILL; do
+        attach scusage -b --source ptrace "$pid"
+        kill -$ending "$job"
+        wait "$job" || true
+        eventually is_untraced "$pid"
+    done
+    for _ in 1 2; do
+        heap "$pid" >/dev/null
+        eventually is_untraced "$pid"
+    done
+    sample --source ptrace "$pid" 0.5 >/dev/null
+    touch stop
+    wait "$target"
+    cat "$log"
+    grep -q ' rounds, 0 wrong$' "$log"
+}
+
+@test "the helper outlives a killed tool to finish a write, and holds none of its pipes" {
+    need_source ptrace
+    mkfifo pipe output
+    exec 7<>pipe
+    background chores big-write >pipe 2>result 7>&-
+    target=$job
+    eventually sleeps_in "$target" pipe_write
+    background cat output >/dev/null
+    reader=$job
+    background fsusage --verbose --source ptrace "$target" >output 2>err
+    eventually grep -q 'attached to' err
+    helper=$(tracer_of "$job")
+    kill -KILL "$job"
+    wait "$reader"
+    grep -q "^TracerPid:.$helper" "/proc/$target/status"
+    [ "$(head -c 1048576 <&7 | wc -c)" -eq 1048576 ]
+    wait "$target"
+    [ "$(cat result)" = 'wrote 1048576' ]
+    eventually has_ended "$helper"
+}
+
+@test "a 32-bit program's write is finished too" {
+    need_source ptrace
+    [ "$(uname -m)" = x86_64 ] || skip 'only x86-64 can'
+    cc -m32 -O1 -static -nostdlib -fno-pie -Wl,-e,start -xc -o program - <<'END'
+static char bytes[1 << 20];
+static long call(long number, long a, long b, long c) {
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+    return number;
+}
+void start(void) {
+    long parts[] = {(long)bytes, 100000, (long)bytes, sizeof bytes - 100000};
+    call(1, call(146, 1, (long)parts, 2) != sizeof bytes, 0, 0);
+}
+END
+    mkfifo pipe
+    exec 7<>pipe
+    background ./program >pipe
+    target=$job
+    eventually sleeps_in "$target" pipe_write
+    attach fsusage --source ptrace "$target"
+    head -c 1048576 <&7 >/dev/null
+    wait "$target"
+}
+
+@test "dd and python lose nothing to heap, leaks and sample" {
+    need_source ptrace
+    mkfifo pipe
+    for command in 'dd if=/dev/urandom bs=4M count=12 status=none' \
+        "python3 -uc 'for _ in range(12): print(\"x\" * ((4 << 20) - 1))'"; do
+        background sh -c "exec $command >pipe"
+        target=$job
+        exec 7<pipe
+        for tool in heap leaks 'sample --source ptrace --once'; do
+            [ "$(head -c 1M <&7 | wc -c)" -eq 1048576 ]
+            $tool "$target" | grep -q "$target"
+        done
+        [ "$(wc -c <&7)" -eq $((45 << 20)) ]
+        wait "$target"
+    done
+}
+
+# usage: start_busy_main TIMEOUT: the main thread computes, and another waits in epoll_wait.
+start_busy_main() {
+    start awkward busy-main "$1"
+}
+
+@test "a busy main thread is sampled, and no ignored signal gets through to another thread" {
+    need_source ptrace
+    start_busy_main -1
+    sample --source ptrace --format folded "$pid" 1 0.2 | grep -q ';main;.*keep_busy '
+    heap "$pid" >/dev/null
+    [ "$(grep -c interrupted "$log")" -eq 0 ]
+}
+
+@test "it is left alone if that would restart another's timeout, and the report says so" {
+    need_source ptrace
+    start_busy_main 60000
+    sample --source ptrace "$pid" 0.3 >out
+    grep -q '^Note: .*main thread.* run with sudo' out
+    heap "$pid" >/dev/null
+    [ "$(grep -c interrupted "$log")" -eq 0 ]
+}
+
+@test "a setuid child of a traced command keeps its privilege, and a notice says that it was let go" {
+    need_root
+    install -m 4755 "$(type -P id)" setuid
+    install -m 2755 "$(type -P id)" setgid
+    [ "$("${as_user[@]}" ./setuid -u)" = 0 ] || skip 'setuid is off here'
+    install -m 4755 "$(type -P grep)" interpreter
+    printf '#!%s -hse^Uid\n' "$PWD/interpreter" >script
+    chmod 755 script
+    run -0 --separate-stderr "${as_user[@]}" fsusage --output calls -- \
+        sh -c "./setuid -u; $PWD/setgid -g; ./script /proc/self/status; cat /etc/passwd >/dev/null"
+    [ "${lines[0]} ${lines[1]}" = '0 0' ]
+    [[ ${lines[2]} =~ ^Uid:.65534.0 ]]
+    # shellcheck disable=SC2154
+    [ "$(grep -c 'is not traced from its exec of .* on' <<<"$stderr")" -eq 3 ]
+    grep -q /etc/passwd calls
+}
+
+@test "a sample that lands in the exec of a setuid program does not cost it its privilege" {
+    need_root
+    install -m 4755 "$(type -P id)" setuid
+    [ "$("${as_user[@]}" ./setuid -u)" = 0 ] || skip 'setuid is off here'
+    install -m 4755 "$(type -P awkward)" setuid
+    install "$(type -P awkward)" plain
+    run -0 --separate-stderr "${as_user[@]}" sample --source ptrace -file out 60 0.1 -- ./plain setuid-loop 150
+    [ "$output" = '0 left' ]
+    grep -q setuid_loop out
+}
