@@ -11,7 +11,7 @@ enum { WAIT_CHANNEL_SIZE = 64 };
 /* The numbers are part of the recording format. */
 enum wait_kind {
     WAIT_RUNNING,
-    WAIT_IDLE,
+    WAIT_IDLE, /* known to wait for work, or for time to pass */
     /* These wait for somebody else, and are stuck only if that one is. */
     WAIT_CHILD,
     WAIT_JOIN,
@@ -33,6 +33,11 @@ enum wait_kind {
     WAIT_MEMORY_LIMIT,
     WAIT_CPU_LIMIT,
     WAIT_KERNEL, /* uninterruptible, and we cannot tell for what */
+    WAIT_SMB,
+    WAIT_CEPH,
+    WAIT_9P,
+    /* Asleep, and nothing tells whether that will end. It is never recorded. */
+    WAIT_UNKNOWN,
     WAIT_KINDS,
 };
 
@@ -41,7 +46,14 @@ enum wait_kind {
 
 static inline bool wait_can_be_stuck(enum wait_kind kind)
 {
-    return kind >= WAIT_PIPE_FULL;
+    return kind >= WAIT_PIPE_FULL && kind < WAIT_UNKNOWN;
+}
+
+/* Whether it is a wait for the server of a file system. */
+static inline bool wait_is_for_mount(enum wait_kind kind)
+{
+    return kind == WAIT_FUSE || kind == WAIT_NFS || kind == WAIT_SMB || kind == WAIT_CEPH ||
+           kind == WAIT_9P;
 }
 
 /* Where a thread that is off the CPU entered the kernel. */
@@ -60,6 +72,7 @@ struct thread_facts {
     char wait_channel[WAIT_CHANNEL_SIZE]; /* empty if it is unknown */
     bool unreadable;                      /* reading about it blocks, on its process's exec lock */
     bool denied;                          /* we may not see its call */
+    bool is_kernel;
     bool has_position;
     struct task_position position;
     pid_t mutex_owner; /* in the thread's own PID namespace; 0 unless it waits for a mutex */

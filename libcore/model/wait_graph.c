@@ -72,7 +72,8 @@ static bool is_stuck_holder(const struct waiter *waiting, const struct holder *h
 static void mark_stuck(struct wait_graph *graph)
 {
     vec_each (waiter, &graph->waiters)
-        waiter->stuck = is_stuck_itself(waiter) || (waiter->steady && waiter->holders.count);
+        waiter->stuck = is_stuck_itself(waiter) || (waiter->steady && waiter->holders.count &&
+                                                    waiter->facts.kind != WAIT_UNKNOWN);
     for (bool changed = true; changed;) {
         changed = false;
         for (size_t i = graph->waiters.count; i-- > 0;) {
@@ -90,6 +91,47 @@ static void mark_stuck(struct wait_graph *graph)
             if (waiter->stuck && !waiter->next && is_stuck_holder(waiter, holder) &&
                 (!holder->guess || waiter->holders.count == 1))
                 waiter->next = holder;
+}
+
+static bool is_troubled(const struct waiter *waiter)
+{
+    return waiter->stuck || waiter->in_doubt;
+}
+
+/*
+ * One healthy holder can end a wait for a child or a pipe. An idle thread may be waiting for the
+ * reply of any one of its peers. `troubled` has the processes with a thread stuck or in doubt.
+ */
+static bool inherits_doubt(const struct waiter *waiter, const struct map *troubled)
+{
+    size_t count = 0;
+    vec_each (holder, &waiter->holders)
+        count += !holder->waiter || (holder->tid ? is_troubled(holder->waiter)
+                                                 : map_find(troubled, (uint64_t)holder->pid) != 0);
+    return count && (waiter->facts.kind == WAIT_IDLE || count == waiter->holders.count);
+}
+
+/* A thread that has run between the looks is not stuck, whatever it waits for. */
+static void mark_doubts(struct wait_graph *graph)
+{
+    AUTO_MAP struct map troubled = {0};
+    vec_each (waiter, &graph->waiters) {
+        waiter->in_doubt = !waiter->stuck && !waiter->moving &&
+                           (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
+        if (is_troubled(waiter))
+            map_put(&troubled, (uint64_t)waiter->facts.pid);
+    }
+    for (bool changed = true; changed;) {
+        changed = false;
+        vec_each (waiter, &graph->waiters) {
+            if (is_troubled(waiter) || waiter->moving || !inherits_doubt(waiter, &troubled))
+                continue;
+            waiter->in_doubt = changed = true;
+            if (waiter->facts.kind == WAIT_IDLE)
+                waiter->facts.kind = WAIT_UNKNOWN;
+            map_put(&troubled, (uint64_t)waiter->facts.pid);
+        }
+    }
 }
 
 static bool is_doubtful_step(const struct waiter *waiter)
@@ -167,6 +209,7 @@ static uint64_t likeness_of(const struct waiter *waiter)
         (uintptr_t)wait_call(&waiter->facts),
         (uintptr_t)waiter->path,
         waiter->holds_mmap_lock,
+        waiter->facts.kind == WAIT_UNKNOWN ? (uintptr_t)waiter->stack + waiter->moving : 0,
         holder ? (uint64_t)holder->pid << 32 | (uint32_t)holder->tid : 0,
     };
     return hash_bytes(traits, sizeof traits);
@@ -190,7 +233,7 @@ static void add_member(struct wait_graph *graph, struct collation *collation,
                                   .cycle_length = trail->cycle_length};
     struct finding *finding = vec_find_or_add(&graph->findings, &collation->findings, cause, first);
     finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
-    finding->obscure |= wait_is_obscure(&waiter->facts);
+    finding->in_doubt |= !root->stuck && waiter->in_doubt;
     finding->root = finding->root->mount_is_guess ? root : finding->root;
     finding->thread_count++;
 
@@ -212,10 +255,35 @@ static int compare_findings(const void *left, const void *right)
     return COMPARE(b->thread_count, a->thread_count) ?: ORDER(a->root, b->root);
 }
 
+/*
+ * For a process that is not known to be stuck: all its threads, and the threads of others that
+ * leave it in doubt. A process comes later in the graph than the first that waits for it.
+ */
+static void want_account(const struct wait_graph *graph, struct trail *trails, pid_t subject)
+{
+    AUTO_MAP struct map awaited = {0}; /* by pid: the distance from the subject */
+    const struct waiter *root = NULL;
+    for (size_t i = 0; i < graph->waiters.count; i++) {
+        const struct waiter *waiter = &graph->waiters.items[i];
+        const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
+        const bool is_alive = waiter->facts.state && waiter->facts.state != 'Z';
+        const bool is_subject = waiter->facts.pid == subject;
+        if (is_subject ? !is_alive : !found || !is_troubled(waiter))
+            continue;
+        root = root ?: waiter;
+        trails[i] = (struct trail){
+            .root = root, .distance = is_subject ? 0 : (unsigned)found->number, .wanted = true};
+        vec_each (holder, &waiter->holders)
+            if (is_troubled(waiter) && !map_find(&awaited, (uint64_t)holder->pid))
+                map_put(&awaited, (uint64_t)holder->pid)->number = trails[i].distance + 1;
+    }
+}
+
 void wait_graph_solve(struct wait_graph *graph, pid_t subject)
 {
     resolve_holders(graph);
     mark_stuck(graph);
+    mark_doubts(graph);
 
     const struct waiter *waiters = graph->waiters.items;
     AUTO_FREE struct trail *trails = alloc_zeroed(graph->waiters.count, sizeof *trails);
@@ -226,14 +294,12 @@ void wait_graph_solve(struct wait_graph *graph, pid_t subject)
             any = true;
         }
     }
+    if (!any)
+        want_account(graph, trails, subject);
     struct collation collation = {0};
-    for (size_t i = 0; i < graph->waiters.count; i++) {
-        const bool is_alive = waiters[i].facts.state && waiters[i].facts.state != 'Z';
-        if (!any && waiters[i].facts.pid == subject && is_alive)
-            trails[i] = (struct trail){.root = &waiters[i], .wanted = true};
+    for (size_t i = 0; i < graph->waiters.count; i++)
         if (trails[i].wanted)
             add_member(graph, &collation, &waiters[i], &trails[i]);
-    }
     map_free(&collation.findings);
     map_free(&collation.groups);
     vec_each (finding, &graph->findings)

@@ -23,13 +23,15 @@ struct waiter {
     bool mount_is_guess;
     bool may_be_slow; /* the one that it waits for has run meanwhile */
     bool holds_mmap_lock;
-    bool steady; /* two looks found it in the same wait */
-    bool moving; /* it ran between them all the same */
+    bool lacks_holder; /* somebody could end the wait, but was not found */
+    bool steady;       /* two looks found it in the same wait */
+    bool moving;       /* it ran between them all the same */
     int64_t waited_ns;
-    VEC(struct holder) holders;
+    VEC(struct holder) holders; /* of an idle one, those whose input it would take */
 
     /* Set by the solver. */
     bool stuck;
+    bool in_doubt;             /* not known to be stuck, nor known not to be */
     const struct holder *next; /* the holder that is stuck in its turn, if any */
 };
 
@@ -42,8 +44,8 @@ struct wait_group {
 /* One cause, and all that waits because of it. */
 struct finding {
     const struct waiter *root;
-    bool stuck;   /* false for the account of a process that is fine */
-    bool obscure; /* or of one that may be: we cannot see what it waits for */
+    bool stuck;    /* false for the account of a process that is fine */
+    bool in_doubt; /* or of one of which we cannot tell */
     bool deadlock, guess;
     size_t cycle_length, thread_count;
     VEC(struct wait_group) groups; /* nearest to the root first */

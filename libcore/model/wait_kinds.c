@@ -1,5 +1,6 @@
 #include "libcore/model/wait_kinds.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <string.h>
 
@@ -31,6 +32,10 @@ static const struct {
     [WAIT_MEMORY_LIMIT] = {"memory_limit", "memory limit"},
     [WAIT_CPU_LIMIT] = {"cpu_limit", "CPU limit"},
     [WAIT_KERNEL] = {"kernel", "kernel"},
+    [WAIT_SMB] = {"smb", "SMB"},
+    [WAIT_CEPH] = {"ceph", "Ceph"},
+    [WAIT_9P] = {"9p", "9p"},
+    [WAIT_UNKNOWN] = {"unknown", "unknown"},
 };
 
 const char *wait_kind_key(enum wait_kind kind)
@@ -43,43 +48,76 @@ const char *wait_kind_label(enum wait_kind kind)
     return names[kind < WAIT_KINDS ? kind : WAIT_KERNEL].label;
 }
 
+/* nfsd shares the prefixes nfs4_ and rpc_ with the client. */
+#define NFS_SERVER "nfsd nfsd_* nfsd3_* nfsd4_* nfs4_laundromat svc_process*"
+
 /*
- * Kernel functions by how their names start. Inlining differs from build to build, hence several
- * for each wait. For a lock, the kernel names the function that asked for it.
+ * Kernel functions by their whole names, or by a subsystem's prefix where a name ends in *.
+ * Inlining differs from build to build, hence several for each wait. For a lock, the kernel names
+ * the function that asked for it. The first sign that fits counts.
  */
 static const struct sign {
     enum wait_kind kind;
-    bool if_interruptible; /* it counts in state S too */
-    bool anywhere;         /* it counts further up the stack too */
-    const char *prefixes;
+    const char *states;
+    const char *functions;
+    bool anywhere;      /* they count further up the stack too */
+    const char *unless; /* functions in the stack that rule it out */
 } signs[] = {
-    {WAIT_FUSE, true, false, "request_wait_answer fuse_get_req fuse_simple_request fuse_chan_send"},
-    {WAIT_FILE_LOCK, true, false,
-     "locks_lock_inode_wait flock_lock_inode posix_lock_inode do_lock_file_wait fcntl_setlk "
-     "__do_sys_flock __se_sys_flock __x64_sys_flock __break_lease"},
-    {WAIT_PIPE_FULL, true, false, "pipe_write anon_pipe_write pipe_wait_writable"},
-    {WAIT_PIPE_EMPTY, true, false,
-     "pipe_read anon_pipe_read pipe_wait_readable wait_for_partner fifo_open"},
-    {WAIT_CHILD, true, false, "do_wait kernel_wait"},
-    {WAIT_FROZEN, true, false, "do_freezer_trap get_signal __refrigerator"},
-    {WAIT_VFORK, false, false, "kernel_clone wait_for_vfork_done _do_fork"},
-    {WAIT_MMAP_LOCK, false, false,
-     "mmap_read_lock mmap_write_lock get_mmap_lock lock_mm_and_find_vma do_user_addr_fault "
-     "vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise madvise_lock __do_sys_brk __se_sys_brk "
-     "dup_mmap exit_mm exec_mmap __access_remote_vm process_vm_rw m_start show_smaps_rollup "
-     "__vma_start_write __vma_enter_locked"},
-    {WAIT_EXEC_LOCK, false, false, "mm_access lock_trace do_task_stat ptrace_attach"},
-    {WAIT_MEMORY_LIMIT, false, true,
+    {WAIT_FUSE, "SD",
+     "request_wait_answer fuse_get_req fuse_simple_request __fuse_simple_request "
+     "__fuse_request_send fuse_chan_send"},
+    {WAIT_FILE_LOCK, "S",
+     "locks_lock_inode_wait flock_lock_inode_wait posix_lock_inode_wait do_lock_file_wait "
+     "fcntl_setlk fcntl_setlk64 __do_sys_flock __se_sys_flock __x64_sys_flock __arm64_sys_flock "
+     "__break_lease nfs4_retry_setlk nfs4_retry_setlk_simple nfs4_proc_lock nlmclnt_wait "
+     "nlmclnt_block nlmclnt_lock ceph_lock_wait_for_completion v9fs_file_do_lock",
+     .anywhere = true},
+    /* In state D these wait for the pipe's mutex instead. */
+    {WAIT_PIPE_FULL, "S", "pipe_write anon_pipe_write fifo_pipe_write pipe_wait_writable"},
+    {WAIT_PIPE_EMPTY, "S",
+     "pipe_read anon_pipe_read fifo_pipe_read pipe_wait_readable wait_for_partner fifo_open"},
+    {WAIT_CHILD, "S", "do_wait kernel_wait kernel_wait4 kernel_waitid"},
+    {WAIT_FROZEN, "SD", "do_freezer_trap __refrigerator"},
+    {WAIT_FROZEN, "S", "get_signal"},
+    {WAIT_IDLE, "S",
+     "hrtimer_nanosleep hrtimer_nanosleep_restart do_nanosleep do_cpu_nanosleep __do_sys_pause "
+     "__ia32_sys_pause __x64_sys_pause sigsuspend do_sigtimedwait inet_csk_accept eventfd_read "
+     "timerfd_read timerfd_read_iter signalfd_dequeue inotify_read fuse_dev_do_read"},
+    {WAIT_VFORK, "D", "kernel_clone wait_for_vfork_done _do_fork"},
+    {WAIT_MMAP_LOCK, "D",
+     "mmap_read_lock* mmap_write_lock* get_mmap_lock_carefully lock_mm_and_find_vma "
+     "do_user_addr_fault vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise madvise_lock "
+     "__do_sys_brk __se_sys_brk dup_mmap exit_mm exec_mmap __access_remote_vm process_vm_rw "
+     "process_vm_rw_core process_vm_rw_single_vec m_start show_smaps_rollup __vma_start_write "
+     "__vma_enter_locked"},
+    {WAIT_EXEC_LOCK, "D", "mm_access lock_trace do_task_stat ptrace_attach"},
+    {WAIT_MEMORY_LIMIT, "D",
      "mem_cgroup_handle_over_high __mem_cgroup_handle_over_high mem_cgroup_oom "
-     "mem_cgroup_out_of_memory try_to_free_mem_cgroup_pages"},
-    {WAIT_RECLAIM, false, true,
-     "reclaim_throttle throttle_direct_reclaim try_to_free_pages shrink_ __alloc_pages_slowpath"},
-    {WAIT_FUSE, false, true, "fuse_"},
-    {WAIT_NFS, false, true, "rpc_ __rpc_ nfs"},
-    {WAIT_DISK, false, true,
-     "folio_wait __folio_lock wait_on_page __lock_page io_schedule blk_ blkdev_ submit_bio "
-     "bit_wait_io __wait_on_buffer __lock_buffer jbd2_ wait_transaction_locked rq_qos_wait "
-     "balance_dirty_pages __iomap_dio_rw xlog_ wb_wait_for_completion percpu_rwsem_wait"},
+     "mem_cgroup_oom_synchronize mem_cgroup_out_of_memory try_to_free_mem_cgroup_pages",
+     .anywhere = true},
+    {WAIT_RECLAIM, "D",
+     "reclaim_throttle throttle_direct_reclaim try_to_free_pages shrink_node shrink_lruvec "
+     "shrink_inactive_list shrink_folio_list shrink_page_list shrink_slab __alloc_pages_slowpath",
+     .anywhere = true},
+    {WAIT_FUSE, "D", "fuse_* __fuse_*", .anywhere = true, .unless = "fuse_dev_*"},
+    {WAIT_NFS, "D", "nfs_*", .anywhere = true},
+    {WAIT_NFS, "D", "rpc_* __rpc_* nfs3_* nfs4_* _nfs4_* nfs41_* nfs42_* pnfs_* nlmclnt_*",
+     .anywhere = true, .unless = NFS_SERVER},
+    {WAIT_NFS, "S", "nfs4_delay_interruptible nfs4_handle_exception"},
+    {WAIT_SMB, "SD",
+     "wait_for_response wait_for_free_credits cifs_wait_for_server_reconnect smb2_reconnect"},
+    {WAIT_SMB, "D", "cifs_* smb2_* smb3_* SMB2_*", .anywhere = true,
+     .unless = "ksmbd_* handle_ksmbd_work"},
+    /* rbd is a block device that uses Ceph's library. */
+    {WAIT_CEPH, "D", "ceph_* __ceph_*", .anywhere = true, .unless = "rbd_* ceph_con_*"},
+    {WAIT_CEPH, "S", "ceph_get_caps __ceph_get_caps"},
+    {WAIT_9P, "SD", "p9_client_rpc p9_client_zc_rpc p9_virtio_request p9_virtio_zc_request"},
+    {WAIT_9P, "D", "p9_client_* v9fs_*", .anywhere = true},
+    {WAIT_DISK, "D",
+     "folio_wait_* __folio_lock* wait_on_page_* __lock_page* io_schedule* blk_* blkdev_* "
+     "submit_bio* bit_wait_io __wait_on_buffer __lock_buffer jbd2_* wait_transaction_locked "
+     "rq_qos_wait balance_dirty_pages* __iomap_dio_rw xlog_* wb_wait_for_completion",
+     .anywhere = true},
 };
 
 static const char *next_word(const char *words)
@@ -88,18 +126,23 @@ static const char *next_word(const char *words)
     return words + strspn(words, " ");
 }
 
-static bool starts_with_one_of(const char *function, const char *prefixes)
+/* Of the first word of `function`. */
+static bool is_one_of(const char *function, const char *patterns)
 {
-    for (; *prefixes; prefixes = next_word(prefixes))
-        if (*prefixes == *function && strncmp(function, prefixes, strcspn(prefixes, " ")) == 0)
+    const size_t length = strcspn(function, " ");
+    for (; *patterns; patterns = next_word(patterns)) {
+        const size_t fixed = *patterns == *function ? strcspn(patterns, "* ") : 0;
+        if (fixed && (fixed == length || patterns[fixed] == '*') &&
+            strncmp(function, patterns, fixed) == 0)
             return true;
+    }
     return false;
 }
 
-static bool stack_has(const char *stack, const char *prefixes)
+static bool stack_has(const char *stack, const char *patterns)
 {
     for (; stack && *stack; stack = next_word(stack))
-        if (starts_with_one_of(stack, prefixes))
+        if (is_one_of(stack, patterns))
             return true;
     return false;
 }
@@ -118,6 +161,11 @@ const struct syscall *wait_call(const struct thread_facts *facts)
     return syscall_find(wait_call_id(facts));
 }
 
+bool wait_is_in_call(const struct thread_facts *facts, const char *calls)
+{
+    return is_one_of(wait_call(facts)->name ?: "", calls);
+}
+
 bool wait_is_private(const struct thread_facts *facts)
 {
     return facts->position.arguments[1] & FUTEX_PRIVATE_FLAG;
@@ -125,18 +173,77 @@ bool wait_is_private(const struct thread_facts *facts)
 
 static int futex_operation(const struct thread_facts *facts)
 {
-    const char *call = wait_call(facts)->name;
-    const bool is_futex = call && (strcmp(call, "futex") == 0 || strcmp(call, "futex_time64") == 0);
-    return is_futex ? (int)facts->position.arguments[1] & FUTEX_CMD_MASK : -1;
+    return wait_is_in_call(facts, "futex futex_time64")
+               ? (int)facts->position.arguments[1] & FUTEX_CMD_MASK
+               : -1;
 }
 
-/* pthread_join waits, on a shared futex, for the kernel to clear the other thread's id. */
-static bool is_join(const struct thread_facts *facts)
+bool wait_is_futex_wait(const struct thread_facts *facts)
 {
     const int operation = futex_operation(facts);
+    return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
+}
+
+/* pthread_join waits, on a shared futex, for the kernel to clear a word of the other thread's. */
+static bool may_be_join(const struct thread_facts *facts)
+{
     const uint32_t expected = (uint32_t)facts->position.arguments[2];
-    return (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) && !wait_is_private(facts) &&
-           expected && expected < MAX_PID;
+    return wait_is_futex_wait(facts) && !wait_is_private(facts) && expected && expected < MAX_PID;
+}
+
+/*
+ * Up to glibc 2.42 that word is the thread's id. Since 2.43 it is a state, further on in the
+ * thread's descriptor. The id is found from the head of the robust list, which follows it in every
+ * version, and in which the kernel's ABI has the distance from a mutex's link to its lock.
+ */
+pid_t wait_joined_thread(const struct thread_facts *facts, const void *bytes)
+{
+    enum { LINK_TO_LOCK = -32, ID_TO_DISTANCE = 24, STATE_JOINABLE = 2 };
+    const uint32_t expected = (uint32_t)facts->position.arguments[2];
+    if (wait_call_id(facts).table == TABLE_COMPAT)
+        return expected > STATE_JOINABLE ? (pid_t)expected : 0;
+    for (size_t offset = 0; offset <= JOIN_BYTES_BEFORE; offset += sizeof(int64_t)) {
+        int64_t distance;
+        uint32_t id;
+        memcpy(&id, (const char *)bytes + offset, sizeof id);
+        memcpy(&distance, (const char *)bytes + offset + ID_TO_DISTANCE, sizeof distance);
+        if (distance == LINK_TO_LOCK && id && id < MAX_PID &&
+            (offset == JOIN_BYTES_BEFORE ? id == expected : expected <= STATE_JOINABLE))
+            return (pid_t)id;
+    }
+    return 0;
+}
+
+/*
+ * A condition variable has two groups of waiters, each with a futex at its end. Its sequence number
+ * and the groups' start and sizes add up to the number that are blocked, which other data would
+ * not.
+ */
+bool wait_is_condition(const struct thread_facts *facts, const void *bytes)
+{
+    enum { SHARED = 1, WAITERS_SHIFT = 3, MAX_WAITERS = 1 << 20, MAX_GROUP = 1 << 30 };
+    /* Before glibc 2.41 there are two more words, and the start has a flag in its lowest bit. */
+    static const struct {
+        size_t offset;
+        unsigned start_shift;
+    } layouts[] = {{0, 1}, {8, 0}};
+    struct {
+        uint32_t sizes[2], first_size, references;
+    } tail;
+    memcpy(&tail, (const char *)bytes + CONDITION_BYTES_BEFORE - sizeof tail, sizeof tail);
+    const uint32_t waiters = tail.references >> WAITERS_SHIFT;
+    if (waiters > MAX_WAITERS || !(tail.references & SHARED) != wait_is_private(facts))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        uint64_t head[2];
+        memcpy(head, (const char *)bytes + layouts[i].offset, sizeof head);
+        const uint64_t entered = (head[0] >> 1) - (head[1] >> layouts[i].start_shift);
+        const uint32_t blocked =
+            (uint32_t)entered - (tail.first_size >> 2) + tail.sizes[0] + tail.sizes[1];
+        if (entered < MAX_GROUP && blocked && blocked == waiters)
+            return true;
+    }
+    return false;
 }
 
 bool wait_may_be_mutex(const struct thread_facts *facts)
@@ -144,8 +251,7 @@ bool wait_may_be_mutex(const struct thread_facts *facts)
     const int operation = futex_operation(facts);
     const uint32_t expected = (uint32_t)facts->position.arguments[2];
     return operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2 ||
-           ((operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) &&
-            (expected == CONTENDED || expected & FUTEX_WAITERS));
+           (wait_is_futex_wait(facts) && (expected == CONTENDED || expected & FUTEX_WAITERS));
 }
 
 /* Other locks wait on a 2 as well, so all that glibc keeps beside it has to make sense. */
@@ -168,9 +274,34 @@ pid_t wait_mutex_owner(const struct thread_facts *facts, const void *bytes)
 static const char *waiting_function(const struct thread_facts *facts, const char *stack)
 {
     const char *function = stack && *stack ? stack : facts->wait_channel;
-    while (starts_with_one_of(function, "rwsem_ down_read down_write __down schedule"))
+    while (is_one_of(function, "rwsem_* down_read* down_write* __down* schedule schedule_*"))
         function = next_word(function);
     return function;
+}
+
+static bool fits(const struct sign *sign, char state, const char *function, const char *stack)
+{
+    return strchr(sign->states, state) &&
+           (is_one_of(function, sign->functions) ||
+            (sign->anywhere && stack_has(stack, sign->functions))) &&
+           !(sign->unless && (is_one_of(function, sign->unless) || stack_has(stack, sign->unless)));
+}
+
+/* For a sleep whose function says nothing, such as the wait_woken of NFS 4.1's lock waits. */
+static enum wait_kind classify_by_call(const struct thread_facts *facts)
+{
+    enum { COMPAT_SETLKW64 = 14 };
+    const int command = (int)facts->position.arguments[1];
+    if (wait_is_in_call(facts, "flock") ||
+        (wait_is_in_call(facts, "fcntl fcntl64") &&
+         (command == F_SETLKW || command == F_OFD_SETLKW || command == COMPAT_SETLKW64)))
+        return WAIT_FILE_LOCK;
+    if (wait_is_in_call(facts, "wait4 waitid waitpid"))
+        return WAIT_CHILD;
+    if (wait_is_in_call(facts, "nanosleep clock_nanosleep* pause sigsuspend rt_sigsuspend "
+                               "rt_sigtimedwait* accept accept4"))
+        return WAIT_IDLE;
+    return may_be_join(facts) ? WAIT_JOIN : WAIT_UNKNOWN;
 }
 
 enum wait_kind wait_classify(const struct thread_facts *facts, const char *stack)
@@ -186,24 +317,18 @@ enum wait_kind wait_classify(const struct thread_facts *facts, const char *stack
 
     const char *function = waiting_function(facts, stack);
     for (const struct sign *sign = signs; sign < signs + COUNT_OF(signs); sign++)
-        if ((facts->state == 'D' || sign->if_interruptible) &&
-            (starts_with_one_of(function, sign->prefixes) ||
-             (sign->anywhere && stack_has(stack, sign->prefixes))))
+        if (fits(sign, facts->state, function, stack))
             return sign->kind;
     if (facts->state == 'D')
         return facts->unreadable ? WAIT_EXEC_LOCK : WAIT_KERNEL;
-    return is_join(facts) ? WAIT_JOIN : WAIT_IDLE;
-}
-
-bool wait_is_obscure(const struct thread_facts *facts)
-{
-    return facts->denied && facts->kind == WAIT_IDLE && facts->state == 'S' &&
-           (!*facts->wait_channel || strstr(facts->wait_channel, "futex"));
+    /* This is how the kernel's own threads wait for work. */
+    return facts->is_kernel ? WAIT_IDLE : classify_by_call(facts);
 }
 
 bool wait_is_restless(enum wait_kind kind)
 {
-    return kind == WAIT_NFS || kind == WAIT_RECLAIM || kind == WAIT_MEMORY_LIMIT;
+    return kind == WAIT_NFS || kind == WAIT_SMB || kind == WAIT_RECLAIM ||
+           kind == WAIT_MEMORY_LIMIT;
 }
 
 bool wait_holds_mmap_lock(const struct thread_facts *facts, const char *stack)
@@ -214,6 +339,5 @@ bool wait_holds_mmap_lock(const struct thread_facts *facts, const char *stack)
         return stack_has(next_word(stack),
                          "do_mmap mmap_region do_vmi_munmap __do_munmap "
                          "mprotect_fixup dup_mmap __access_remote_vm __mm_populate");
-    const char *call = wait_call(facts)->name;
-    return facts->state == 'D' && call && starts_with_one_of(call, "mmap munmap mprotect mremap");
+    return facts->state == 'D' && wait_is_in_call(facts, "mmap mmap2 munmap mprotect mremap");
 }

@@ -27,6 +27,7 @@ static void take_stat(UNUSED void *context, const struct task_ref *task, struct 
     if ((text && proc_parse_stat(text->data, &stat)) ||
         (result->blocked && proc_read_status(task->pid, task->tid, &stat))) {
         facts->state = stat.state;
+        facts->is_kernel = stat.is_kernel_thread;
         text_copy(facts->name, sizeof facts->name, stat.name);
     }
 }
@@ -66,10 +67,12 @@ static bool lacks_state(const struct thread_facts *facts)
     return !facts->state;
 }
 
-static bool is_in_futex(const struct thread_facts *facts)
+/* Only the call tells a mutex from other futexes, and a lock on NFS from a read of a socket. */
+static bool may_wait_for_lock(const struct thread_facts *facts)
 {
-    return facts->state == 'S' &&
-           (strstr(facts->wait_channel, "futex") || strstr(facts->wait_channel, "rt_mutex"));
+    const char *channel = facts->wait_channel;
+    return facts->state == 'S' && (strstr(channel, "futex") || strstr(channel, "rt_mutex") ||
+                                   strcmp(channel, "wait_woken") == 0);
 }
 
 static bool looks_stuck(const struct thread_facts *facts)
@@ -166,7 +169,7 @@ static void probe_places(struct task_reader *reader, facts_list *threads, bool t
     read_where(reader, threads, (struct task_file){"stat", .take = take_stat}, lacks_state);
     read_where(reader, threads, (struct task_file){"wchan", .take = take_channel}, is_asleep);
     read_where(reader, threads, (struct task_file){"syscall", .take = take_position},
-               thorough ? exists : is_in_futex);
+               thorough ? exists : may_wait_for_lock);
 }
 
 void thread_probe_places(struct task_reader *reader, facts_list *threads)

@@ -16,7 +16,7 @@ static const struct wording {
     const char *headline, *account;
 } wordings[WAIT_KINDS] = {
     [WAIT_RUNNING] = {NULL, "is|are running"},
-    [WAIT_IDLE] = {NULL, "is|are idle"},
+    [WAIT_IDLE] = {NULL, "is|are idle[, and open to input from %h]"},
     [WAIT_CHILD] = {"A child of %p does not exit", "waits|wait for a child to exit[: %h]"},
     [WAIT_JOIN] = {"A thread of %p does not end", "waits|wait for the end of a thread[: %h]"},
     [WAIT_PIPE_EMPTY] = {"Nothing is written to %o",
@@ -51,6 +51,11 @@ static const struct wording {
                         "is|are throttled by the CPU limit of cgroup %o"},
     [WAIT_KERNEL] = {"An uninterruptible wait in the kernel does not end; its cause is not known",
                      "waits|wait uninterruptibly in the kernel"},
+    [WAIT_SMB] = {"The SMB mount %o does not answer, or only slowly",
+                  "waits|wait for the SMB mount %o"},
+    [WAIT_CEPH] = {"The Ceph mount %o does not answer", "waits|wait for the Ceph mount %o"},
+    [WAIT_9P] = {"The 9p mount %o does not answer", "waits|wait for the 9p mount %o"},
+    [WAIT_UNKNOWN] = {NULL, "is|are in a wait that may or may not end[, for input from %h]"},
 };
 
 static void add_process(struct buffer *out, const struct waiter *waiter)
@@ -70,7 +75,7 @@ static void add_object(struct buffer *out, const struct waiter *waiter)
     const enum wait_kind kind = waiter->facts.kind;
     if (kind == WAIT_MUTEX)
         buffer_printf(out, "0x%" PRIx64, waiter->facts.position.arguments[0]);
-    else if (kind == WAIT_FUSE || kind == WAIT_NFS)
+    else if (wait_is_for_mount(kind))
         buffer_add_text(out, waiter->mount ?: "that it uses");
     else if (kind == WAIT_FROZEN || kind == WAIT_MEMORY_LIMIT || kind == WAIT_CPU_LIMIT)
         buffer_add_text(out, waiter->cgroup ?: "that it is in");
@@ -78,18 +83,18 @@ static void add_object(struct buffer *out, const struct waiter *waiter)
         buffer_add_text(out, waiter->path ?: kind == WAIT_FILE_LOCK ? "a file" : "a pipe");
 }
 
-static void add_activity(struct buffer *out, const struct waiter *waiter)
+static void add_activity(struct buffer *out, const struct waiter *waiter, bool is_stuck)
 {
     const char *call = wait_call(&waiter->facts)->name;
     if (waiter->stuck)
-        buffer_add_text(out, ", which is stuck too");
+        buffer_add_text(out, is_stuck ? ", which is stuck too" : ", which is stuck");
     else if (waiter->facts.kind == WAIT_RUNNING)
         buffer_add_text(out, ", which is running");
     else if (call || *waiter->facts.wait_channel)
         buffer_printf(out, ", which sleeps in %s", call ?: waiter->facts.wait_channel);
 }
 
-static void add_holder(struct buffer *out, const struct holder *holder, bool with_activity)
+static void add_holder(struct buffer *out, const struct holder *holder)
 {
     if (!holder->waiter)
         buffer_printf(out, "%s %d, which has exited or is hidden",
@@ -100,8 +105,6 @@ static void add_holder(struct buffer *out, const struct holder *holder, bool wit
     else
         add_process(out, holder->waiter);
     buffer_add_text(out, holder->guess ? " (a guess)" : "");
-    if (holder->waiter && with_activity)
-        add_activity(out, holder->waiter);
 }
 
 static void add_holders(struct buffer *out, const struct waiter *waiter)
@@ -109,8 +112,10 @@ static void add_holders(struct buffer *out, const struct waiter *waiter)
     const size_t count = waiter->holders.count;
     for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
         buffer_add_text(out, i ? " and " : "");
-        add_holder(out, &waiter->holders.items[i], count == 1);
+        add_holder(out, &waiter->holders.items[i]);
     }
+    if (count == 1 && waiter->holders.items[0].waiter)
+        add_activity(out, waiter->holders.items[0].waiter, waiter->stuck);
     if (count > MAX_NAMED)
         buffer_printf(out, " and %zu more", count - MAX_NAMED);
 }
@@ -130,8 +135,10 @@ static void add_wording(struct buffer *out, const char *wording, const struct wa
 void why_add_headline(struct buffer *out, const struct finding *finding)
 {
     const struct waiter *root = finding->root;
-    if (!finding->stuck && finding->obscure) {
-        buffer_add_text(out, "Without more privilege it cannot be told whether ");
+    if (finding->in_doubt) {
+        buffer_add_text(out, root->facts.denied
+                                 ? "Without more privilege it cannot be told whether "
+                                 : "ptop cannot tell whether ");
         add_process(out, root);
         buffer_add_text(out, " is stuck");
     } else if (!finding->stuck) {
@@ -174,12 +181,19 @@ static void add_members(struct buffer *out, const struct wait_group *group)
     buffer_add_text(out, count > MAX_NAMED ? ", ...]" : "]");
 }
 
+static const char *account_of(const struct waiter *waiter)
+{
+    if (waiter->facts.kind == WAIT_UNKNOWN && waiter->moving)
+        return "sleeps|sleep, with runs in between";
+    if (waiter->facts.kind == WAIT_UNKNOWN && waiter->facts.denied)
+        return "is|are asleep, and we may not see on what";
+    return wordings[waiter->facts.kind].account;
+}
+
 void why_add_account(struct buffer *out, const struct wait_group *group)
 {
     const struct waiter *first = group->members.items[0];
-    const char *account = wait_is_obscure(&first->facts)
-                              ? "is|are asleep, and we may not see on what"
-                              : wordings[first->facts.kind].account;
+    const char *account = account_of(first);
     const char *bar = strchr(account, '|'), *rest = strchr(account, ' ');
     add_members(out, group);
     buffer_add_char(out, ' ');
@@ -194,6 +208,27 @@ void why_add_account(struct buffer *out, const struct wait_group *group)
                       " It %sholds the process's mmap lock meanwhile, so whatever reads that "
                       "process's command line or maps, such as ps, hangs.",
                       first->stack ? "" : "probably ");
+}
+
+bool why_add_doubts(struct buffer *out, const struct inquiry *inquiry)
+{
+    size_t count = 0;
+    pid_t last = 0;
+    vec_each (waiter, &inquiry->graph.waiters) {
+        const struct thread_facts *facts = &waiter->facts;
+        if (inquiry->subject.id.pid || !waiter->in_doubt || facts->kind != WAIT_UNKNOWN ||
+            facts->denied || facts->pid == last)
+            continue;
+        last = facts->pid;
+        if (count++ < MAX_NAMED) {
+            buffer_add_text(out, count == 1 ? "ptop cannot tell whether these are stuck: " : ", ");
+            add_process(out, waiter);
+        }
+    }
+    if (count > MAX_NAMED)
+        buffer_printf(out, " and %zu more", count - MAX_NAMED);
+    buffer_add_text(out, count ? ". ptop --why PID shows their waits." : "");
+    return count;
 }
 
 const char *why_caveat(const struct inquiry *inquiry, size_t index)

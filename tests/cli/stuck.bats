@@ -146,3 +146,64 @@ finding_holds() {
     start stuck deadlock 60
     "${as_user[@]}" ptop --json --why "$pid" | holds '.findings[0] | .stuck == null and (.summary | test("cannot be told"))'
 }
+
+# Whether all that the process waits for is of these kinds.
+waits_are() {
+    finding_holds "$pid" ".stuck == $1 and ([.waits[].wait] | unique) == $2"
+}
+
+@test "a wait that is not recognised is never idle: ptop cannot tell, and shows the call and the stack" {
+    need_root
+    for case in rwlock:futex semaphore:futex forsaken:futex output:write; do
+        start waits "${case%:*}"
+        eventually waits_are null '["unknown"]'
+        finding_holds "$pid" ".cause == null and (.summary | test(\"cannot tell\")) and
+            (.waits[0] | .call == \"${case#*:}\" and (.kernel_stack | length) > 0)"
+    done
+    need_namespace
+    ptop --stuck >out
+    grep -q '^Nothing is known to be stuck' out
+    grep -q "^Note: ptop cannot tell whether these are stuck: .*process $pid (waits)" out
+}
+
+@test "doubt passes to those who wait: a parent, and the client of a server that is stuck" {
+    need_sampling
+    start sh -c 'waits rwlock; :'
+    started+=("$pid")
+    pid=$job
+    eventually waits_are null '["child", "unknown"]'
+    start waits chain
+    eventually waits_are null '["file_lock", "unknown"]'
+}
+
+@test "a work queue, an eventfd, a timerfd, a listener and the client of a healthy peer are idle" {
+    need_sampling
+    for mode in queue eventfd timerfd listener client; do
+        start waits $mode
+        eventually waits_are false '["idle"]'
+    done
+}
+
+joins_and_conditions_are_read() {
+    start "$1" joins
+    eventually waits_are true '["join"]'
+    finding_holds "$pid" '.summary | startswith("Deadlock: 3 threads")'
+    start "$1" queue
+    eventually waits_are false '["idle"]'
+    start "$1" rwlock
+    eventually waits_are null '["unknown"]'
+}
+
+@test "a ring of joins is a deadlock" {
+    need_sampling
+    joins_and_conditions_are_read waits
+}
+
+@test "joins and condition variables are read in the glibc of Debian unstable" {
+    need_sampling
+    root=$("$TESTS_DIR/glibc" sid) || skip "Debian sid's packages cannot be had"
+    lib=$(dirname "$(find "$root/" -name libc.so.6)")
+    gcc -O2 -D_GNU_SOURCE --sysroot="$root" -B"$root/usr/lib/$(gcc -dumpmachine)" -L"$lib" -pthread \
+        -o waits "$TESTS_DIR/workloads/waits.c" -Wl,-rpath,"$lib",-I,"$(echo "$lib"/ld-linux*)"
+    joins_and_conditions_are_read ./waits
+}

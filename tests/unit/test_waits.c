@@ -2,6 +2,10 @@
 
 #include "tests/unit/unit.h"
 
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
 #include "libcore/base/text.h"
 #include "libcore/model/wait_kinds.h"
 #include "libcore/tables/why.h"
@@ -15,8 +19,25 @@ TEST(waits_are_told_by_their_place_in_the_kernel)
         char state;
         enum wait_kind kind;
     } cases[] = {
-        {"do_epoll_wait", NULL, 'S', WAIT_IDLE},
-        {"futex_wait_queue", NULL, 'S', WAIT_IDLE},
+        {"hrtimer_nanosleep", NULL, 'S', WAIT_IDLE},
+        {"futex_wait_queue", NULL, 'S', WAIT_UNKNOWN},
+        {"", NULL, 'S', WAIT_UNKNOWN},
+        {"do_wait", NULL, 'S', WAIT_CHILD},
+        {"do_wait_intr_irq", NULL, 'S', WAIT_UNKNOWN},
+        {"pipe_write", NULL, 'D', WAIT_KERNEL},
+        {"exit_mmap", NULL, 'D', WAIT_KERNEL},
+        {"shrink_dcache_parent", NULL, 'D', WAIT_KERNEL},
+        {"__fuse_simple_request", NULL, 'S', WAIT_FUSE},
+        {"", "folio_wait_bit_common fuse_copy_fill fuse_dev_do_write", 'D', WAIT_DISK},
+        {"nfsd_file_do_acquire", NULL, 'D', WAIT_KERNEL},
+        {"", "jbd2_log_wait_commit nfs4_get_vfs_file nfsd4_open svc_process nfsd", 'D', WAIT_DISK},
+        {"", "rpc_wait_bit_killable nfs_file_read nfsd_read nfsd", 'D', WAIT_NFS},
+        {"wait_woken", "wait_woken nfs4_proc_lock do_setlk", 'S', WAIT_FILE_LOCK},
+        {"nlmclnt_wait", NULL, 'S', WAIT_FILE_LOCK},
+        {"wait_for_response", NULL, 'D', WAIT_SMB},
+        {"", "folio_wait_writeback smb2_flush handle_ksmbd_work", 'D', WAIT_DISK},
+        {"ceph_mdsc_wait_request", NULL, 'D', WAIT_CEPH},
+        {"p9_client_rpc", NULL, 'D', WAIT_9P},
         {"fuse_dev_do_read", NULL, 'S', WAIT_IDLE},
         {"request_wait_answer", NULL, 'S', WAIT_FUSE},
         {"worker_thread", NULL, 'I', WAIT_IDLE},
@@ -37,6 +58,39 @@ TEST(waits_are_told_by_their_place_in_the_kernel)
         struct thread_facts facts = {.state = cases[i].state};
         text_copy(facts.wait_channel, sizeof facts.wait_channel, cases[i].channel);
         assert_int_equal(wait_classify(&facts, cases[i].stack), cases[i].kind);
+    }
+}
+
+static struct thread_facts in_call(uint32_t number, uint64_t second, uint64_t third)
+{
+    return (struct thread_facts){.state = 'S',
+                                 .wait_channel = "wait_woken",
+                                 .has_position = true,
+                                 .position = {.in_call = true,
+                                              .number = number,
+                                              .arguments = {0, second, third},
+                                              .sp = UINT64_C(1) << 40}};
+}
+
+TEST(a_lock_wait_is_told_by_its_call)
+{
+    const struct thread_facts flock = in_call(SYS_flock, 0, 0);
+    const struct thread_facts posix = in_call(SYS_fcntl, F_SETLKW, 0);
+    const struct thread_facts other = in_call(SYS_fcntl, F_GETLK, 0);
+    assert_int_equal(wait_classify(&flock, NULL), WAIT_FILE_LOCK);
+    assert_int_equal(wait_classify(&posix, NULL), WAIT_FILE_LOCK);
+    assert_int_equal(wait_classify(&other, NULL), WAIT_UNKNOWN);
+}
+
+TEST(other_data_is_no_condition_variable_and_no_thread)
+{
+    const struct thread_facts facts = in_call(SYS_futex, FUTEX_WAIT_BITSET_PRIVATE, 2);
+    for (int round = 0; round < 2000; round++) {
+        uint32_t words[JOIN_BYTES / sizeof(uint32_t)];
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            words[i] = (uint32_t)random_below(1 << 16) * (uint32_t)random_below(2);
+        assert_false(wait_is_condition(&facts, words));
+        assert_int_equal(wait_joined_thread(&facts, words), 0);
     }
 }
 
@@ -130,6 +184,8 @@ TEST(every_stuck_thread_is_in_one_finding)
         vec_each (waiter, &inquiry.graph.waiters) {
             stuck += waiter->stuck;
             assert_true(!waiter->stuck || waiter->facts.kind > WAIT_IDLE);
+            assert_true(!waiter->stuck || !waiter->in_doubt);
+            assert_true(waiter->facts.kind != WAIT_UNKNOWN || waiter->in_doubt);
         }
         vec_each (finding, &inquiry.graph.findings)
             vec_each (group, &finding->groups)
@@ -145,6 +201,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waits_are_told_by_their_place_in_the_kernel),
+        cmocka_unit_test(a_lock_wait_is_told_by_its_call),
+        cmocka_unit_test(other_data_is_no_condition_variable_and_no_thread),
         cmocka_unit_test(only_what_looks_like_a_mutex_has_an_owner),
         cmocka_unit_test(a_chain_leads_to_its_root),
         cmocka_unit_test(a_cycle_is_a_deadlock_even_of_idle_waits),

@@ -9,6 +9,7 @@
 #include "libcore/base/text.h"
 #include "libcore/collect/mounts.h"
 #include "libcore/model/wait_kinds.h"
+#include "libcore/source/why/idle_waits.h"
 
 enum { MAX_HOLDERS = 64 };
 
@@ -43,7 +44,7 @@ void evidence_read_stacks(struct search *search, size_t first)
     task_refs refs = {0};
     for (size_t i = first; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
-        if (wait_can_be_stuck(waiter->facts.kind))
+        if (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN)
             vec_push(&refs, (struct task_ref){waiter->facts.pid, waiter->facts.tid, waiter});
     }
     task_files_read(search->files, &file, &refs, search);
@@ -68,7 +69,7 @@ static void find_path(struct search *search, struct waiter *waiter)
     waiter->path = keep(search, buffer_text(&text));
 }
 
-static void add_holders(struct waiter *waiter, const pid_list *pids, bool guess)
+void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool guess)
 {
     vec_each (pid, pids)
         if (*pid != waiter->facts.pid && waiter->holders.count < MAX_HOLDERS)
@@ -87,8 +88,42 @@ static void find_fuse_server(struct search *search, struct waiter *waiter, unsig
     const bool guess = pids.count == 0;
     if (guess)
         holders_of_file(&search->index, "/dev/fuse", USE_ANY, NULL, &pids);
-    add_holders(waiter, &pids, guess || waiter->mount_is_guess);
+    evidence_add_holders(waiter, &pids, guess || waiter->mount_is_guess);
     vec_free(&pids);
+}
+
+static const struct {
+    const char *type;
+    enum wait_kind kind;
+} served_types[] = {
+    {"fuse", WAIT_FUSE}, {"fuseblk", WAIT_FUSE}, {"virtiofs", WAIT_FUSE},
+    {"nfs", WAIT_NFS},   {"nfs4", WAIT_NFS},     {"cifs", WAIT_SMB},
+    {"smb3", WAIT_SMB},  {"ceph", WAIT_CEPH},    {"9p", WAIT_9P},
+};
+
+/* `otherwise` for a file system that has no server. A subtype follows a dot, as in fuse.sshfs. */
+static enum wait_kind kind_of_mount(const struct mount_point *mount, enum wait_kind otherwise)
+{
+    for (size_t i = 0; i < COUNT_OF(served_types); i++) {
+        const char *rest = text_after(mount->type, served_types[i].type);
+        if (rest && (!*rest || *rest == '.'))
+            return served_types[i].kind;
+    }
+    return otherwise;
+}
+
+static bool find_only_mount(const char *mounts, enum wait_kind kind, struct mount_point *mount)
+{
+    AUTO_FREE char *copy = alloc_text(mounts);
+    struct mount_point next;
+    size_t count = 0;
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        if (mounts_find_only(line, "", &next) && kind_of_mount(&next, WAIT_KERNEL) == kind) {
+            *mount = next;
+            count++;
+        }
+    }
+    return count == 1;
 }
 
 /* A wait for a page or in the kernel is the mount's if its file is on one that has a server. */
@@ -102,14 +137,13 @@ static void find_mount(struct search *search, struct waiter *waiter)
 
     struct mount_point mount;
     const bool has_mount = waiter->path && mounts_find(mounts, waiter->path, &mount);
-    if (has_mount && (text_after(mount.type, "fuse") || text_after(mount.type, "nfs")))
-        *kind = *mount.type == 'f' ? WAIT_FUSE : WAIT_NFS;
-    else if ((*kind != WAIT_FUSE && *kind != WAIT_NFS) ||
-             !(waiter->mount_is_guess =
-                   mounts_find_only(mounts, *kind == WAIT_FUSE ? "fuse" : "nfs", &mount)))
+    if (has_mount && wait_is_for_mount(kind_of_mount(&mount, WAIT_KERNEL)))
+        *kind = kind_of_mount(&mount, *kind);
+    else if (!wait_is_for_mount(*kind) ||
+             !(waiter->mount_is_guess = find_only_mount(mounts, *kind, &mount)))
         return;
     waiter->mount = keep(search, mount.path);
-    if (*kind == WAIT_FUSE)
+    if (*kind == WAIT_FUSE && strcmp(mount.type, "virtiofs") != 0)
         find_fuse_server(search, waiter, mount.minor);
 }
 
@@ -144,16 +178,29 @@ static void find_mutex_owner(UNUSED struct search *search, struct waiter *waiter
     vec_push(&waiter->holders, owner);
 }
 
-static void find_joined(UNUSED struct search *search, struct waiter *waiter)
+bool evidence_read_futex(struct search *search, const struct thread_facts *facts, size_t before,
+                         void *out, size_t size)
+{
+    const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - before;
+    return thread_probe_memory(search->files, facts->tid, address, out, size) == size;
+}
+
+static void find_joined(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
-    const struct holder joined = thread_known_as(facts, (pid_t)facts->position.arguments[2]);
+    char bytes[JOIN_BYTES] = {0};
+    /* Where the id itself is the futex, the descriptor may start too near to its mapping's. */
+    if (!evidence_read_futex(search, facts, JOIN_BYTES_BEFORE, bytes, sizeof bytes))
+        evidence_read_futex(search, facts, 0, bytes + JOIN_BYTES_BEFORE,
+                            JOIN_BYTES - JOIN_BYTES_BEFORE);
+    const pid_t id = wait_joined_thread(facts, bytes);
+    const struct holder joined = id ? thread_known_as(facts, id) : (struct holder){0};
     struct task_stat stat;
     if (joined.tid > 0 && joined.tid != facts->tid &&
         proc_read_status(facts->pid, joined.tid, &stat))
         vec_push(&waiter->holders, joined);
     else
-        waiter->facts.kind = WAIT_IDLE;
+        waiter->facts.kind = WAIT_UNKNOWN;
 }
 
 /* The inode of the descriptor that its call works on, or 0. */
@@ -187,7 +234,7 @@ static void find_lock_holders(struct search *search, struct waiter *waiter)
     pid_list pids = {0};
     if (waiter->path && !lock.by_process)
         holders_of_file(&search->index, waiter->path, USE_ANY, lock.extent, &pids);
-    add_holders(waiter, &pids, lock.guess);
+    evidence_add_holders(waiter, &pids, lock.guess);
     if (waiter->holders.count == 0 && (lock.pid || pids.count))
         vec_push(&waiter->holders,
                  (struct holder){.pid = pids.count ? pid : lock.pid, .guess = lock.guess});
@@ -200,7 +247,8 @@ static void find_other_end(struct search *search, struct waiter *waiter)
     pid_list pids = {0};
     if (waiter->path)
         holders_of_file(&search->index, waiter->path, is_full ? USE_READ : USE_WRITE, NULL, &pids);
-    add_holders(waiter, &pids, false);
+    evidence_add_holders(waiter, &pids, false);
+    waiter->lacks_holder = !is_full && !pids.count && !(waiter->path && *waiter->path == '/');
     /*
      * It may have the other end itself. Another of its threads could then act, or a signal handler;
      * and anyone can come and open a pipe that has a name.
@@ -253,6 +301,7 @@ static void find_children(struct search *search, struct waiter *waiter)
         if (waiter->holders.count < MAX_HOLDERS &&
             (wanted <= 0 || proc_innermost_id(child->pid, child->pid) == wanted))
             vec_push(&waiter->holders, (struct holder){.pid = child->pid});
+    waiter->lacks_holder = !waiter->holders.count;
 }
 
 static void find_vfork_child(struct search *search, struct waiter *waiter)
@@ -284,6 +333,11 @@ static void find_lock_suspects(struct search *search, struct waiter *waiter)
 {
     const char *number = waiter->path ? text_after(waiter->path, "/proc/") : NULL;
     uint64_t other;
+    /* The files that list mounts have an m_start too, which waits for another lock. */
+    if (number && text_after(text_base_name(number), "mount")) {
+        waiter->facts.kind = WAIT_KERNEL;
+        return;
+    }
     if (number && scan_unsigned(&number, &other) && other <= INT32_MAX) {
         vec_push(&waiter->holders, (struct holder){.pid = (pid_t)other});
         return;
@@ -311,6 +365,10 @@ void evidence_gather(struct search *search, struct waiter *waiter)
         [WAIT_TRACED] = find_tracer,
         [WAIT_DISK] = find_mount,
         [WAIT_KERNEL] = find_mount,
+        [WAIT_SMB] = find_mount,
+        [WAIT_CEPH] = find_mount,
+        [WAIT_9P] = find_mount,
+        [WAIT_UNKNOWN] = idle_waits_recognize,
     };
     const enum wait_kind kind = waiter->facts.kind;
     if (!finders[kind])
@@ -318,6 +376,8 @@ void evidence_gather(struct search *search, struct waiter *waiter)
     if (kind != WAIT_TRACED)
         find_path(search, waiter);
     finders[kind](search, waiter);
+    if (kind == WAIT_JOIN && waiter->facts.kind == WAIT_UNKNOWN)
+        idle_waits_recognize(search, waiter);
     waiter->holds_mmap_lock = wait_holds_mmap_lock(&waiter->facts, waiter->stack);
 }
 

@@ -5,6 +5,7 @@
 #include "libcore/collect/target.h"
 #include "libcore/model/wait_kinds.h"
 #include "libcore/source/why/evidence.h"
+#include "libcore/source/why/idle_waits.h"
 
 #define BETWEEN_LOOKS_NS (300 * MILLISECOND_NS)
 #define READ_PATIENCE_NS (50 * MILLISECOND_NS)
@@ -65,6 +66,7 @@ static void examine(struct search *search, const pid_list *pids)
     evidence_read_stacks(search, first);
     for (size_t i = first; i < graph->waiters.count; i++)
         evidence_gather(search, &graph->waiters.items[i]);
+    idle_waits_review_conditions(graph, first);
 }
 
 /* From one process outwards, to all that it waits for. */
@@ -97,7 +99,7 @@ static void examine_all(struct search *search)
 
 static bool is_waiting(const struct waiter *waiter)
 {
-    return waiter->facts.kind > WAIT_IDLE;
+    return waiter->facts.kind > WAIT_IDLE || waiter->holders.count;
 }
 
 static void note_sighting(struct inquirer *inquirer, struct map *sightings, struct waiter *waiter,
@@ -131,8 +133,9 @@ static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int6
         const bool same_place =
             now->state == then->state && strcmp(now->wait_channel, then->wait_channel) == 0;
         waiter->moving = now->turns != then->turns;
-        waiter->steady = same_place && (!waiter->moving || wait_is_restless(then->kind) ||
-                                        (then->kind == WAIT_DISK && inquirer->subject.id.pid));
+        waiter->steady = same_place && then->kind != WAIT_IDLE &&
+                         (!waiter->moving || wait_is_restless(then->kind) ||
+                          (then->kind == WAIT_DISK && inquirer->subject.id.pid));
         if (waiter->steady)
             note_sighting(inquirer, &sightings, waiter, first_look_ns);
     }
@@ -235,6 +238,7 @@ static void *perform(void *state, UNUSED const void *request)
     inquiry->lacks_details |= search.index.was_denied;
     inquiry->lacks_helper = inquirer->files.lacks_helper;
     holder_index_free(&search.index);
+    socket_peers_free(&search.sockets);
     buffer_free(&search.locks);
     buffer_free(&search.mounts);
     return inquiry;
