@@ -71,7 +71,8 @@ static const struct tool_option options[] = {
     {0, "json", NULL, option_flag, &json, "print a JSON object for each refresh"},
     {0, "csv", NULL, option_flag, &csv, "print a CSV line for each row"},
     {0, "live", NULL, option_flag, &live, "show the full-screen view"},
-    {0, "record", "FILE", option_text, &monitor.record_path, "keep a recording; - is stdout"},
+    {0, "record", "FILE", option_text, &monitor.record_path,
+     "record what -p and -u choose; - is stdout"},
     {0, "replay", "FILE", option_text, &monitor.replay_path, "show a recording; - is stdin"},
     {0},
 };
@@ -160,6 +161,7 @@ static bool watch(struct run *run, struct list_scope *scope)
     struct error complaint = {0};
     const struct settings settings = find_settings(&complaint);
     monitor.loop = run->loop;
+    monitor.scope = scope;
     monitor.is_live_view = live;
     monitor.request.interval_ns = settings.interval_ns;
     monitor.request.needs = list_style_needs(&settings.style);

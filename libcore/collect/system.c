@@ -1,9 +1,14 @@
 #include "libcore/collect/system.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <libproc2/diskstats.h>
 #include <libproc2/meminfo.h>
 #include <libproc2/stat.h>
 #include <libproc2/vmstat.h>
+#include <limits.h>
+#include <net/if_arp.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "libcore/base/parse.h"
@@ -56,7 +61,8 @@ static void add_cpu(struct buffer *out, const struct stat_result *results)
 #undef TICKS
 }
 
-static uint64_t read_cpus(struct system_reader *reader, struct buffer *out, struct buffer *cpus)
+static struct system_tasks read_cpus(struct system_reader *reader, struct buffer *out,
+                                     struct buffer *cpus)
 {
     enum stat_item items[] = {STAT_TIC_ID,           STAT_TIC_USER,        STAT_TIC_NICE,
                               STAT_TIC_SYSTEM,       STAT_TIC_IRQ,         STAT_TIC_SOFTIRQ,
@@ -67,13 +73,12 @@ static uint64_t read_cpus(struct system_reader *reader, struct buffer *out, stru
             ? procps_stat_reap(reader->stat, STAT_REAP_CPUS_ONLY, items, COUNT_OF(items))
             : NULL;
     if (!reaped)
-        return 0;
+        return (struct system_tasks){0};
     for (int i = 0; i < reaped->cpus->total; i++)
         add_cpu(cpus, reaped->cpus->stacks[i]->head);
     const struct stat_result *last = &reaped->summary->head[COUNT_OF(items) - 1];
-    snapshot_number(out, SYSTEM_RUNNABLE_THREADS, last[-1].result.ul_int);
     snapshot_number(out, SYSTEM_FORKS, last->result.ul_int);
-    return last->result.ul_int;
+    return (struct system_tasks){.forks = last->result.ul_int, .runnable = last[-1].result.ul_int};
 }
 
 static void read_memory(struct system_reader *reader, struct buffer *out)
@@ -125,14 +130,43 @@ static void read_paging(struct system_reader *reader, struct buffer *out)
         snapshot_number(out, SYSTEM_PAGED_IN + i, stack->head[i].result.ul_int * units[i]);
 }
 
-/* What these move is counted again on the disks below them, or reaches none. */
-static bool is_stacked(const char *disk)
+static bool has_entry(const char *path, const char *pattern)
 {
-    static const char *const prefixes[] = {"loop", "dm-", "md", "zram", "ram", "bcache", "drbd"};
+    DIR *directory = opendir(path);
+    bool found = false;
+    for (const struct dirent *entry; directory && !found && (entry = readdir(directory));)
+        found = fnmatch(pattern, entry->d_name, FNM_PERIOD) == 0;
+    if (directory)
+        closedir(directory);
+    return found;
+}
+
+/* The paths to nvme0n1 are disks like nvme0c2n1. Older kernels count only on those. */
+static bool is_multipath_nvme(const char *disk, const struct diskstats_reaped *disks)
+{
+    const char *subsystem = text_after(disk, "nvme");
+    const char *namespace = subsystem ? subsystem + strspn(subsystem, "0123456789") : "";
+    char pattern[NAME_MAX];
+    if (*namespace != 'n')
+        return false;
+    snprintf(pattern, sizeof pattern, "%.*sc*%s", (int)(namespace - disk), disk, namespace);
+    for (int i = 0; i < disks->total; i++)
+        if (fnmatch(pattern, disks->stacks[i]->head->result.str, 0) == 0)
+            return true;
+    return false;
+}
+
+/* What these move is counted again on the disks below them, or reaches none. zd is ZFS's. */
+static bool is_stacked(const char *disk, const struct diskstats_reaped *disks)
+{
+    static const char *const prefixes[] = {"loop", "dm-",    "md",   "zram",
+                                           "ram",  "bcache", "drbd", "zd"};
+    char path[NAME_MAX];
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_after(disk, prefixes[i]))
             return true;
-    return false;
+    snprintf(path, sizeof path, "/sys/block/%s/slaves", disk);
+    return is_multipath_nvme(disk, disks) || has_entry(path, "*");
 }
 
 static void read_disks(struct system_reader *reader, struct buffer *out)
@@ -148,7 +182,8 @@ static void read_disks(struct system_reader *reader, struct buffer *out)
     uint64_t read = 0, written = 0;
     for (int i = 0; i < reaped->total; i++) {
         const struct diskstats_result *disk = reaped->stacks[i]->head;
-        if (disk[1].result.s_int == DISKSTATS_TYPE_DISK && !is_stacked(disk[0].result.str)) {
+        if (disk[1].result.s_int == DISKSTATS_TYPE_DISK &&
+            !is_stacked(disk[0].result.str, reaped)) {
             read += disk[2].result.ul_int;
             written += disk[3].result.ul_int;
         }
@@ -157,23 +192,52 @@ static void read_disks(struct system_reader *reader, struct buffer *out)
     snapshot_number(out, SYSTEM_DISK_WRITTEN, written * SECTOR_SIZE);
 }
 
+/*
+ * A packet is counted on each interface that it passes, so only the lowest layer that is there is
+ * added up: hardware, or in a container its veth, or else whatever there is.
+ */
+enum layer { LAYER_HARDWARE, LAYER_VIRTUAL_ETHERNET, LAYER_STACKED, LAYERS };
+
+/* Takes no trouble over what is above `lowest`, since a host may have thousands of veths. */
+static enum layer layer_of(const char *interface, enum layer lowest)
+{
+    char directory[NAME_MAX], path[PATH_MAX], type[16];
+    snprintf(directory, sizeof directory, "/sys/class/net/%.32s", interface);
+    snprintf(path, sizeof path, "%s/device", directory);
+    const bool has_device = access(path, F_OK) == 0;
+    if ((!has_device && lowest == LAYER_HARDWARE) || has_entry(directory, "lower_*"))
+        return LAYER_STACKED;
+    if (has_device)
+        return LAYER_HARDWARE;
+    snprintf(path, sizeof path, "%s/type", directory);
+    const char *cursor = proc_read(path, type, sizeof type) ? type : "";
+    uint64_t number;
+    return scan_unsigned(&cursor, &number) && number == ARPHRD_ETHER ? LAYER_VIRTUAL_ETHERNET
+                                                                     : LAYER_STACKED;
+}
+
 void system_parse_network(struct buffer *out, char *rest)
 {
     enum { SENT_BYTES = 8 };
-    uint64_t received = 0, sent = 0;
-    for (const char *line; (line = strsep(&rest, "\n"));) {
-        const char *colon = strrchr(line, ':');
-        if (!colon || text_after(line + strspn(line, " "), "lo:"))
+    uint64_t received[LAYERS] = {0}, sent[LAYERS] = {0};
+    enum layer lowest = LAYER_STACKED;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        char *colon = strrchr(line, ':');
+        line += strspn(line, " ");
+        if (!colon || text_after(line, "lo:"))
             continue;
+        *colon = '\0';
+        const enum layer layer = layer_of(line, lowest);
         const char *cursor = colon + 1;
         uint64_t number;
+        lowest = MIN(lowest, layer);
         for (size_t i = 0; i <= SENT_BYTES && scan_unsigned(&cursor, &number); i++) {
-            received += i == 0 ? number : 0;
-            sent += i == SENT_BYTES ? number : 0;
+            received[layer] += i == 0 ? number : 0;
+            sent[layer] += i == SENT_BYTES ? number : 0;
         }
     }
-    snapshot_number(out, SYSTEM_NETWORK_IN, received);
-    snapshot_number(out, SYSTEM_NETWORK_OUT, sent);
+    snapshot_number(out, SYSTEM_NETWORK_IN, received[lowest]);
+    snapshot_number(out, SYSTEM_NETWORK_OUT, sent[lowest]);
 }
 
 static void read_network(struct system_reader *reader, struct buffer *out)
@@ -200,9 +264,10 @@ static void read_hundredths(struct buffer *out, const char *path, const char *pr
         system_parse_hundredths(out, text_after(text, prefix) ?: "", field, count);
 }
 
-uint64_t system_read(struct system_reader *reader, struct buffer *out, struct buffer *cpus)
+struct system_tasks system_read(struct system_reader *reader, struct buffer *out,
+                                struct buffer *cpus)
 {
-    const uint64_t forks = read_cpus(reader, out, cpus);
+    const struct system_tasks tasks = read_cpus(reader, out, cpus);
     /* libproc2 keeps its files open, and with few descriptors the processes come first. */
     void (*const parts[])(struct system_reader *, struct buffer *) = {read_memory, read_paging,
                                                                       read_disks, read_network};
@@ -216,5 +281,5 @@ uint64_t system_read(struct system_reader *reader, struct buffer *out, struct bu
     read_hundredths(out, "/proc/pressure/memory", "some avg10=", SYSTEM_PRESSURE_MEMORY, 1);
     read_hundredths(out, "/proc/pressure/io", "some avg10=", SYSTEM_PRESSURE_IO, 1);
     cgroup_read_own_limits(out);
-    return forks;
+    return tasks;
 }

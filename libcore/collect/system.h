@@ -9,11 +9,17 @@ struct system_reader;
 struct system_reader *system_reader_new(void);
 void system_reader_free(struct system_reader *reader);
 
+/* Of all PID namespaces together; 0 if unknown. */
+struct system_tasks {
+    uint64_t forks, runnable;
+};
+
 /*
  * Adds the system's fields to the entry that is open in `out`, and an entry for each CPU to `cpus`.
- * What cannot be read is left out. Returns how many tasks have ever been made, or 0 if unknown.
+ * What cannot be read is left out.
  */
-uint64_t system_read(struct system_reader *reader, struct buffer *out, struct buffer *cpus);
+struct system_tasks system_read(struct system_reader *reader, struct buffer *out,
+                                struct buffer *cpus);
 
 /* Its own parsers: of net/dev, which is used up; and of numbers with two decimals, a field for
  * each. */

@@ -17,6 +17,7 @@ enum entry_kind {
     ENTRY_PROCESS_GONE,
     ENTRY_THREAD_GONE,
     ENTRY_USER,
+    ENTRY_CENSUS, /* the whole machine's counts, where only some of its tasks are there */
 };
 
 enum system_field {
@@ -28,7 +29,7 @@ enum system_field {
     SYSTEM_LOAD_1,  /* in hundredths */
     SYSTEM_LOAD_5,
     SYSTEM_LOAD_15,
-    SYSTEM_RUNNABLE_THREADS,
+    SYSTEM_RUNNABLE_THREADS, /* left out if the kernel counts threads that are not listed */
     SYSTEM_FORKS,
     SYSTEM_MEMORY_TOTAL, /* all sizes are bytes */
     SYSTEM_MEMORY_ACTIVE,
@@ -95,8 +96,9 @@ enum task_field {
     TASK_DESCRIPTORS,
     TASK_DISK_SLEEPERS, /* threads in state D */
     TASK_STUCK_THREADS,
-    TASK_STUCK_KIND,     /* an enum wait_kind */
-    TASK_STUCK_SINCE_NS, /* by SYSTEM_UPTIME_NS */
+    TASK_STUCK_KIND,      /* an enum wait_kind */
+    TASK_STUCK_SINCE_NS,  /* by SYSTEM_UPTIME_NS */
+    TASK_RUNNING_THREADS, /* of a process with several, if there is no SYSTEM_RUNNABLE_THREADS */
     TASK_FIELDS,
 
     TASK_NAME = 48, /* texts */

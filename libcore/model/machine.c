@@ -148,6 +148,18 @@ static void apply_task(struct machine *machine, struct task *task, struct bytes 
     }
 }
 
+enum { CENSUS_FIELDS = sizeof(struct census) / sizeof(uint64_t) };
+
+static void apply_census(struct machine *machine, struct bytes *bytes)
+{
+    uint64_t counts[CENSUS_FIELDS] = {0};
+    for (struct snapshot_field field; snapshot_next_field(bytes, &field);)
+        if (field.field < CENSUS_FIELDS && field.type == HOLDS_NUMBER)
+            counts[field.field] = field.number;
+    memcpy(&machine->census, counts, sizeof counts);
+    machine->is_narrowed = true;
+}
+
 static void apply_other(struct machine *machine, const struct snapshot_entry *entry,
                         struct bytes *bytes)
 {
@@ -175,6 +187,8 @@ bool machine_apply(struct machine *machine, const void *snapshot, size_t size)
             apply_system(machine, &bytes);
         } else if (entry.kind == ENTRY_CPU) {
             apply_cpu(machine, entry.id, &bytes);
+        } else if (entry.kind == ENTRY_CENSUS) {
+            apply_census(machine, &bytes);
         } else if ((entry.kind == ENTRY_PROCESS || entry.kind == ENTRY_THREAD) &&
                    entry.id <= INT32_MAX) {
             apply_task(machine, find_or_add(machine, &entry), &bytes);
@@ -195,7 +209,17 @@ bool machine_has_threads(const struct machine *machine)
     return false;
 }
 
-static void write_task(const struct task *task, struct buffer *out)
+void machine_write_census(const struct census *census, struct buffer *out)
+{
+    uint64_t counts[CENSUS_FIELDS];
+    memcpy(counts, census, sizeof counts);
+    snapshot_begin(out, ENTRY_CENSUS, 0, 0);
+    for (unsigned field = 0; field < CENSUS_FIELDS; field++)
+        snapshot_number(out, field, counts[field]);
+    snapshot_end(out);
+}
+
+void machine_write_task(const struct task *task, struct buffer *out)
 {
     snapshot_begin(out, task->is_thread ? ENTRY_THREAD : ENTRY_PROCESS, (uint64_t)task->id.pid,
                    task->id.start_ticks);
@@ -238,5 +262,7 @@ void machine_write_keyframe(const struct machine *machine, struct buffer *out)
         snapshot_end(out);
     }
     map_each (slot, &machine->tasks)
-        write_task(slot->value.pointer, out);
+        machine_write_task(slot->value.pointer, out);
+    if (machine->is_narrowed)
+        machine_write_census(&machine->census, out);
 }

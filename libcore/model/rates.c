@@ -150,6 +150,8 @@ static void count_process(struct census *census, const struct task *task)
     census->stuck += task_has(task, TASK_STUCK_KIND);
 
     census->threads += dead ? 0 : threads;
+    census->running_threads +=
+        task_has(task, TASK_RUNNING_THREADS) ? task->values[TASK_RUNNING_THREADS] : state == 'R';
     census->stopped_threads += stopped ? threads : 0;
     census->uninterruptible_threads += task->values[TASK_DISK_SLEEPERS];
     census->stuck_threads += task->values[TASK_STUCK_THREADS];
@@ -158,11 +160,15 @@ static void count_process(struct census *census, const struct task *task)
 
 struct census machine_census(const struct machine *machine)
 {
+    if (machine->is_narrowed)
+        return machine->census;
     struct census census = {0};
     map_each (slot, &machine->tasks)
         if (!((const struct task *)slot->value.pointer)->is_thread)
             count_process(&census, slot->value.pointer);
-    census.running_threads = MIN(machine_value(machine, SYSTEM_RUNNABLE_THREADS), census.threads);
+    if (machine_has(machine, SYSTEM_RUNNABLE_THREADS))
+        census.running_threads = machine_value(machine, SYSTEM_RUNNABLE_THREADS);
+    census.running_threads = MIN(census.running_threads, census.threads);
     const uint64_t others =
         census.running_threads + census.uninterruptible_threads + census.stopped_threads;
     census.sleeping_threads = census.threads - MIN(others, census.threads);

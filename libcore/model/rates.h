@@ -20,12 +20,4 @@ bool task_age(const struct task *task, uint64_t *age_ns);
 unsigned task_growth(const struct task *task);
 bool task_keeps_growing(const struct task *task);
 
-/* The counts that the header shows. */
-struct census {
-    uint64_t processes, running, sleeping, uninterruptible, stopped, zombies, stuck;
-    uint64_t threads, running_threads, sleeping_threads, uninterruptible_threads, stopped_threads;
-    uint64_t stuck_threads;
-    uint64_t virtual_bytes;
-};
-
 struct census machine_census(const struct machine *machine);

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "libcore/base/alloc.h"
@@ -19,6 +22,45 @@ struct replay {
     int64_t done;
     bool is_other;
 };
+
+enum writer { WRITER_NONE, WRITER_PRESENT, WRITER_UNKNOWN };
+
+/*
+ * The kernel refuses a read lease on a file that anyone has open for writing, be that a recorder or
+ * ssh. NFS and SMB refuse for other reasons too, and no lease sees another machine's writers.
+ */
+static enum writer find_writer(int fd)
+{
+    static const uint32_t shared[] = {NFS_SUPER_MAGIC,  CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
+                                      CEPH_SUPER_MAGIC, V9FS_MAGIC,       FUSE_SUPER_MAGIC};
+    struct statfs system;
+    /* Whoever opens the file while we hold the lease sends us a signal, and SIGIO would kill. */
+    if (fstatfs(fd, &system) < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0)
+        return WRITER_UNKNOWN;
+    for (size_t i = 0; i < COUNT_OF(shared); i++)
+        if ((uint32_t)system.f_type == shared[i])
+            return WRITER_UNKNOWN;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return errno == EAGAIN ? WRITER_PRESENT : WRITER_UNKNOWN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return WRITER_NONE;
+}
+
+/* For an input that ends without the final record. True if there is more to read after all. */
+static bool explain_early_end(const struct replay *replay, struct error *error)
+{
+    static const char *const reasons[] = {
+        [WRITER_NONE] = "was cut short, as by a crash or a full disk; it is shown up to the cut",
+        [WRITER_PRESENT] = "is still being written; it is shown as far as it goes",
+        [WRITER_UNKNOWN] = "was cut short or is still being written; it is shown as far as it goes",
+    };
+    const enum writer writer = replay_is_of_file(replay) ? find_writer(replay->fd) : WRITER_UNKNOWN;
+    struct stat status;
+    if (writer == WRITER_NONE && fstat(replay->fd, &status) == 0 &&
+        lseek(replay->fd, 0, SEEK_CUR) < status.st_size)
+        return true;
+    return fail(error, ERROR_GONE, "%s %s", replay->parser.name, reasons[writer]);
+}
 
 /* False once there is no more to come. */
 static bool take_piece(struct replay *replay, struct error *error)
@@ -38,10 +80,7 @@ static bool take_piece(struct replay *replay, struct error *error)
         return fail(error, ERROR_FAILED, "%s is not a recording; make one with --record",
                     parser->name);
     if (size == 0)
-        return !parser->has_ended &&
-               fail(error, ERROR_GONE,
-                    "%s was cut short, as by a crash or a full disk; it is shown up to the cut",
-                    parser->name);
+        return !parser->has_ended && explain_early_end(replay, error);
 
     recording_parser_feed(parser, bytes, (size_t)size);
     struct record record;

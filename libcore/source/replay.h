@@ -11,7 +11,8 @@ struct replay_listener {
     /* Returns false if the record is damaged. */
     bool (*take)(void *context, const struct record *record);
     /*
-     * The last call. `error` has no kind if the recording was whole, and ERROR_GONE if it was cut.
+     * The last call. `error` has no kind if the recording was whole, and ERROR_GONE if it was cut
+     * or is still being written.
      */
     void (*end)(void *context, const struct error *error);
     void *context;

@@ -25,13 +25,36 @@ void list_style_show_tid(struct column_list *columns, bool shown)
         column_list_insert(columns, 1, tid);
 }
 
+/* Reclaim changes these while a process sleeps. */
+static bool shows_resident_size(const struct column *column)
+{
+    static const char *const keys[] = {"resident_bytes", "memory_percent", "private_bytes",
+                                       "shared_bytes"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (strcmp(column->key, keys[i]) == 0)
+            return true;
+    return false;
+}
+
+static unsigned needs_of_sorting(const struct list_style *style)
+{
+    unsigned needs = 0;
+    for (const struct sort_key *key = style->sort; key < style->sort + COUNT_OF(style->sort); key++)
+        if (key->column)
+            needs |= key->column->needs | (shows_resident_size(key->column) ? NEED_RESIDENT : 0);
+    return needs;
+}
+
 unsigned list_style_needs(const struct list_style *style)
 {
-    unsigned needs = column_list_needs(&style->columns) | (style->threads ? NEED_THREADS : 0) |
-                     (style->grouping == GROUP_CGROUP ? NEED_CGROUP : 0);
-    for (size_t i = 0; i < COUNT_OF(style->sort); i++)
-        needs |= style->sort[i].column ? style->sort[i].column->needs : 0;
-    return needs;
+    return column_list_needs(&style->columns) | (style->threads ? NEED_THREADS : 0) |
+           (style->grouping == GROUP_CGROUP ? NEED_CGROUP : 0) |
+           (needs_of_sorting(style) & ~(unsigned)NEED_RESIDENT);
+}
+
+unsigned list_style_needs_of_all(const struct list_style *style)
+{
+    return style->grouping ? list_style_needs(style) | NEED_RESIDENT : needs_of_sorting(style);
 }
 
 void list_totals_free(struct list_totals *totals)
@@ -59,14 +82,16 @@ bool list_scope_follow(struct list_scope *scope, const struct machine *machine)
     bool any = scope->pids.count == 0;
     map_each (slot, &scope->pids) {
         const struct task *process = map_get(&machine->tasks, task_key(slot->key, false));
-        if (process && !slot->value.number)
+        /* A process whose stat blocks has no start time yet. */
+        if (process && process->id.start_ticks && !slot->value.number)
             slot->value.number = process->id.start_ticks + 1;
-        any |= process && slot->value.number == process->id.start_ticks + 1;
+        any |=
+            process && (!slot->value.number || slot->value.number == process->id.start_ticks + 1);
     }
     return any;
 }
 
-static bool is_in_scope(const struct task *task, const struct list_scope *scope)
+bool list_scope_has(const struct list_scope *scope, const struct task *task)
 {
     const struct task *process = task_process(task);
     const union map_value *start = map_find(&scope->pids, (uint64_t)process->id.pid);
@@ -84,7 +109,7 @@ static entry_list choose(const struct machine *machine, const struct list_scope 
     vec_reserve(&entries, machine->tasks.count);
     map_each (slot, &machine->tasks) {
         const struct task *task = slot->value.pointer;
-        if ((task->is_thread ? threads : processes) && is_in_scope(task, scope))
+        if ((task->is_thread ? threads : processes) && list_scope_has(scope, task))
             vec_push(&entries, (struct entry){
                                    (uint64_t)task->is_thread << 32 | (uint32_t)task->id.pid, task});
     }

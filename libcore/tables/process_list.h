@@ -25,6 +25,8 @@ struct list_style list_style_default(void);
 void list_style_show_tid(struct column_list *columns, bool shown);
 /* What the scanner has to read for it: bits of enum need. */
 unsigned list_style_needs(const struct list_style *style);
+/* What the order and the totals need, and so has to be read for rows that are not shown too. */
+unsigned list_style_needs_of_all(const struct list_style *style);
 
 /* Zero lets everything through. */
 struct list_scope {
@@ -33,6 +35,12 @@ struct list_scope {
     uid_t uid;
 };
 
+static inline bool list_scope_narrows(const struct list_scope *scope)
+{
+    return scope->pids.count || scope->has_user;
+}
+
+bool list_scope_has(const struct list_scope *scope, const struct task *task);
 /* Ties each pid to the process that has it now. False once all of them, if any, have gone. */
 bool list_scope_follow(struct list_scope *scope, const struct machine *machine);
 

@@ -55,6 +55,15 @@ static struct value age(const struct task *task)
     return value_if(known, value_unsigned(age_ns));
 }
 
+static struct value memory_percent(const struct task *task)
+{
+    const uint64_t total = machine_value(task->machine, SYSTEM_MEMORY_TOTAL);
+    task = task_process(task);
+    return value_if(
+        total && task_has(task, TASK_RESIDENT_BYTES),
+        value_real(100 * (double)task->values[TASK_RESIDENT_BYTES] / (double)MAX(total, 1)));
+}
+
 static struct value private_bytes(const struct task *task)
 {
     const uint64_t *values = task_process(task)->values;
@@ -135,6 +144,7 @@ GETTER(get_threads, common(row, TASK_THREADS))
 GETTER(get_processes, value_integer(MAX(row->members, 1)))
 GETTER(get_descriptors, common(row, TASK_DESCRIPTORS))
 GETTER(get_resident, common(row, TASK_RESIDENT_BYTES))
+GETTER(get_memory_percent, memory_percent(row))
 GETTER(get_growing, value_flag(task_keeps_growing(task_process(row))))
 GETTER(get_growth_mark, value_text(task_keeps_growing(task_process(row)) ? "+" : ""))
 GETTER(get_private, private_bytes(row))
@@ -189,7 +199,9 @@ static const struct column columns[] = {
     {"virtual_bytes", "VSIZE", "size of the address space", get_virtual, UNIT_BYTES, 6, 8,
      .alias = "virt,virtual"},
     {"resident_bytes", "RES", "memory in use", get_resident, UNIT_BYTES, 6, 2,
-     .alias = "mem,%mem,rss,rsize,resident"},
+     .alias = "mem,rss,rsize,resident"},
+    {"memory_percent", "%MEM", "RES as a share of the machine's memory", get_memory_percent,
+     UNIT_PERCENT, 5, 2, OPTIONAL | COLUMN_DISPLAY, .alias = "pmem"},
     {"growing", "GROWING", "RES has gone up five times in a row", get_growing, UNIT_TEXT, 0, 6,
      OPTIONAL},
     {"growth", "+", "+ where RES has gone up five times in a row", get_growth_mark, UNIT_TEXT, 1, 3,
@@ -212,10 +224,10 @@ static const struct column columns[] = {
      UNIT_COUNT, 7, 6, OPTIONAL, NEED_SCHEDULE},
     {"run_delay_ns", "DELAY", "time its live threads waited for a CPU (a counter)", get_delay,
      UNIT_DURATION, 7, 6, OPTIONAL, NEED_SCHEDULE},
-    {"read_bytes", "READ", "read from disks (a counter)", get_read, UNIT_BYTES, 6, 6, OPTIONAL,
-     NEED_IO},
-    {"written_bytes", "WRITE", "written for disks (a counter)", get_written, UNIT_BYTES, 6, 6,
-     OPTIONAL, NEED_IO, "written"},
+    {"read_bytes", "READ", "read from disks, not by its children (a counter)", get_read, UNIT_BYTES,
+     6, 6, OPTIONAL, NEED_IO},
+    {"written_bytes", "WRITE", "written for disks, not by its children (a counter)", get_written,
+     UNIT_BYTES, 6, 6, OPTIONAL, NEED_IO, "written"},
     {"last_cpu", "P", "the CPU that it last ran on", get_last_cpu, UNIT_ID, 3, 7, OPTIONAL},
     {"age_ns", "AGE", "time since it started", get_age, UNIT_AGE, 6, 7, OPTIONAL},
     {"cgroup", "CGROUP", "its control group", get_cgroup, UNIT_TEXT, 20, 6,
@@ -224,8 +236,8 @@ static const struct column columns[] = {
      12, 6, OPTIONAL | COLUMN_UNSORTED, NEED_CGROUP},
     {"wait", "WAIT", "the kernel function that it sleeps in", get_wait, UNIT_TEXT, 16, 11,
      .alias = "wchan"},
-    {"stuck", "STUCK", "a thread has not moved from a wait that is not idle", get_stuck, UNIT_COUNT,
-     0, 6, OPTIONAL},
+    {"stuck", "STUCK", "a thread has not moved from a wait that ptop knows as a fault", get_stuck,
+     UNIT_COUNT, 0, 6, OPTIONAL},
     {"stuck_on", "STUCK_ON", "the kind of that wait", get_stuck_on, UNIT_TEXT, 10, 6, OPTIONAL},
     {"stuck_ns", "STUCK_FOR", "how long it has been seen in it", get_stuck_time, UNIT_AGE, 0, 6,
      OPTIONAL},

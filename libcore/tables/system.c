@@ -249,7 +249,7 @@ static int compare_stuck(const void *left, const void *right)
 }
 
 /* They use no CPU, so their rows are usually far below the screen. */
-static void add_stuck(struct buffer *out, const struct machine *machine)
+static void add_stuck(struct buffer *out, const struct machine *machine, uint64_t count)
 {
     enum { MAX_NAMED = 6 };
     VEC(const struct task *) tasks = {0};
@@ -265,6 +265,8 @@ static void add_stuck(struct buffer *out, const struct machine *machine)
                       wait_kind_label((enum wait_kind)tasks.items[i]->values[TASK_STUCK_KIND]));
     if (tasks.count > MAX_NAMED)
         buffer_printf(out, ", %zu more", tasks.count - MAX_NAMED);
+    if (count > tasks.count)
+        buffer_printf(out, ", %" PRIu64 " not recorded", count - tasks.count);
     vec_free(&tasks);
 }
 
@@ -284,7 +286,7 @@ const char *system_describe(struct buffer *out, const struct system_row *row, en
     if (line == HEADER_PARTIAL)
         add_partiality(&text, machine_value(row->machine, SYSTEM_PARTIAL));
     if (line == HEADER_STUCK && row->census.stuck)
-        add_stuck(&text, row->machine);
+        add_stuck(&text, row->machine, row->census.stuck);
     buffer_add_text(out, buffer_text(&text) + strspn(buffer_text(&text), ", "));
     return text.size ? lines[line].label : NULL;
 }

@@ -196,3 +196,91 @@ last_refresh_holds() {
     eventually same_as_full_scan
     kill "$monitor"
 }
+
+# usage: walked ARG...: the processes whose smaps ptop opens, once for each time.
+walked() {
+    ASAN_OPTIONS=detect_leaks=0 strace -f -e trace=openat -o opened ptop "$@" >out
+    sed -n 's|.*"/proc/\([0-9]*\)/smaps_rollup".*|\1|p' opened
+}
+
+@test "smaps is read only for rows that are shown or sorted" {
+    start antics name a
+    first=$pid
+    start antics name b
+    both=$(printf '%s\n' "$first" "$pid" | sort)
+    [ "$(walked --json -n 2 -d 0.05 -p "$pid" --columns pss | sort -u)" = "$pid" ]
+    [ -z "$(walked --json -n 1 -u 54321 --columns pss)" ]
+    [ "$(walked --json -n 2 -d 0.01 -p "$first,$pid" --columns name,pss -o name --rows 1 | sort -u)" = "$first" ]
+    holds '.processes | length == 1 and .[0].name == "a" and .[0].pss_bytes > 0' <out
+    [ "$(walked --json -n 1 -p "$first,$pid" --columns name -o pss --rows 1 | sort -u)" = "$both" ]
+}
+
+@test "smaps is read less often where it is slow" {
+    start waits mappings
+    walks=$(walked --json -n 10 -d 0.01 -p "$pid" --columns pss | wc -l)
+    holds '.processes[0].pss_bytes > 0' <out
+    # A walk of a millisecond or more is followed by at least 0.2 s of rest.
+    jq -s '.[-1].time - .[0].time' out | holds "$walks <= 3 + . / 2e8"
+}
+
+@test "a reaped child's I/O is not its parent's, and that of a thread that has exited is its process's" {
+    mkfifo go
+    start bash -c 'echo "ready $$"; printf %1048576s >own; read -r <go; head -c 8M /dev/zero >child; exec sleep 600'
+    eventually sleeps_in "$pid" 'partner\|fifo'
+    own=$(sed -n 's/^write_bytes: //p' "/proc/$pid/io")
+    [ "$own" -ge 1048576 ] || skip 'this file system counts no writes'
+    background ptop --json -d 0.05 -p "$pid" --columns name,written >out
+    eventually last_refresh_holds '.processes[0].written_bytes >= 1048576'
+    echo >go
+    is_own='.name == "sleep" and .written_bytes >= 1048576 and .written_bytes < 2 * 1048576'
+    eventually last_refresh_holds ".processes[0] | $is_own"
+    row --columns name,written | holds "$is_own"
+    start waits writer
+    row --columns written | holds '.written_bytes >= 1048576'
+}
+
+@test "inside a PID namespace, the running threads are its own" {
+    need_namespace
+    start antics threads 50
+    sed 's/^procs_running.*/procs_running 40/' /proc/stat >stat
+    unshare --mount sh -c 'mount --bind stat /proc/stat; exec ptop --json -n 1' | holds '.system.running_threads < 10'
+    start waits spinners
+    ptop --json -n 1 | holds '.system | .running_threads >= 12 and .running_threads < 22'
+}
+
+@test "what passes several disks or interfaces is counted once" {
+    need_namespace
+    mkdir -p sys/block/{nvme0n1,nvme0c0n1,nvme0c1n1,nvme1n1,zd0,sda,power0/slaves/sda} \
+        sys/class/net/{eth0/device,bond0/lower_eth0,veth0}
+    write_counters() {
+        for disk in sys/block/*; do
+            echo "8 0 ${disk##*/} 0 0 $([ "${disk##*/}" = nvme1n1 ] && echo "$1" || echo 0) 0 0 0 0 0 0 0 0"
+        done | awk -v n="$1" '$3 ~ /^(nvme0n1|nvme0c0n1|zd0|sda|power0)$/ { $10 = n } 1' >diskstats.new
+        printf '%s: %s 0 0 0 0 0 0 0 0 0\n' eth0 $(($1 * 512)) bond0 $(($1 * 512)) veth0 $(($1 * 512)) >dev.new
+        dd if=diskstats.new of=diskstats conv=notrunc status=none
+        dd if=dev.new of=dev conv=notrunc status=none
+    }
+    write_counters 1000000
+    background unshare --mount sh -c 'mount --bind sys /sys; mount --bind diskstats /proc/diskstats
+        mount --bind dev /proc/$$/net/dev; exec ptop --json -d 0.05 -p 1' >out
+    eventually last_refresh_holds .system
+    kill -STOP "$job"
+    eventually state_is "$job" T
+    write_counters 2000000
+    kill -CONT "$job"
+    total() {
+        jq -s "[range(1; length) as \$i | .[\$i].system.$1_bytes_per_second *
+            (.[\$i].system.uptime_ns - .[\$i - 1].system.uptime_ns) / 1e9] | add / 512e6 | round" out
+    }
+    has_totals() {
+        [ "$(total disk_read) $(total disk_write) $(total network_in)" = '1 2 1' ]
+    }
+    eventually has_totals
+}
+
+@test "%mem is the share of the machine's memory" {
+    start antics thrash 64
+    ptop --json -n 1 -p "$pid" --columns %mem,mem | holds '.processes[0].memory_percent -
+        100 * .processes[0].resident_bytes / .system.memory_total_bytes | fabs < 0.01'
+    row | holds 'has("memory_percent") | not'
+}

@@ -22,9 +22,9 @@ fixtures=$BATS_TEST_DIRNAME/../fixtures
 @test "a recording that was cut by a crash opens up to the cut, and says so" {
     background ptop --json -d 0.05 --record recording >live
     eventually sh -c '[ $(ptop --json --replay recording 2>/dev/null | wc -l) -ge 3 ]'
+    ptop --json --replay recording 2>&1 >/dev/null | grep -q 'recording is still being written'
     kill -KILL "$job"
-    ptop --json --replay recording 2>err >out
-    grep -q 'was cut short' err
+    eventually sh -c 'ptop --json --replay recording 2>&1 >out | grep -q "was cut short, as by a crash"'
     cmp <(head -2 live) <(head -2 out)
     head -c 8192 /dev/zero >>recording
     ptop --json --replay recording 2>&1 >/dev/null | grep -q 'was cut short'
@@ -57,4 +57,55 @@ fixtures=$BATS_TEST_DIRNAME/../fixtures
     refuses 1 'is not a recording' ptop -b --replay /dev/null
     refuses 1 'is not a recording' ptop -b --replay /dev/zero
     refuses 1 'cannot read missing' ptop -b --replay missing
+}
+
+# The contents of all chunks.
+unpacked() {
+    local offset=16 size
+    while size=$(od -An -tu4 -j $offset -N4 "$1" | xargs) && [ -n "$size" ]; do
+        dd if="$1" iflag=skip_bytes,count_bytes skip=$((offset + 8)) count="$size" status=none | zstd -dc
+        offset=$((offset + 8 + size))
+    done
+}
+
+@test "a recording that -p has narrowed holds nothing of other processes, and replays as it ran" {
+    start antics name hunter2
+    kill -STOP "$pid"
+    start antics threads 2
+    for threads in --tree -H; do
+        ptop --json -n 3 -d 0.05 -p "$pid" $threads --record recording >live
+        ptop --json $threads --replay recording | cmp - live
+        unpacked recording >bytes
+        grep -qa 'antics threads 2' bytes
+        run ! grep -Ea 'hunter2|bats|ptop' bytes
+    done
+    ptop -b --replay recording | grep -Eq '^STUCK: +1 not recorded'
+}
+
+@test "a process comes into a recording by -u, and goes from it, as it changes its user" {
+    need_root
+    mkfifo go
+    start sh -c 'echo "ready $$"; read -r _ <go; exec setpriv --euid 54321 sh -pc "read -r _ <go
+        exec setpriv --euid 0 \$(echo antics name hunter)2"' early-secret
+    background ptop --json -d 0.05 -u 54321 --record recording >live
+    eventually test -s live
+    echo >go
+    eventually grep -q '"command":"sh -pc read' live
+    echo >go
+    eventually sh -c "grep -q hunter2 /proc/$pid/comm && tail -1 live | grep -qF '\"processes\":[]'"
+    kill "$job"
+    wait "$job" || true
+    ptop --json --replay recording >out
+    cmp <(jq -c '[.processes[] | .pid, .command]' live) <(jq -c '[.processes[] | .pid, .command]' out)
+    unpacked recording >bytes
+    run ! grep -Ea 'hunter2|early-secret' bytes
+}
+
+@test "a FIFO without a reader does not hold up the monitor, and gets the whole recording later" {
+    mkfifo pipe
+    run -1 --separate-stderr timeout 20 ptop --json -n 1 --record pipe
+    [[ $stderr == *'nothing was recorded'* && -n $output ]]
+    background ptop --json -d 0.05 --record pipe >live
+    eventually sh -c '[ $(wc -l <live) -ge 3 ]'
+    ptop --json -n 2 --replay pipe | cmp - <(head -2 live)
 }

@@ -215,3 +215,15 @@ start_three() {
     keys q
     shows 'ended with 0'
 }
+
+@test "the view reads smaps for its rows, and records only what -p chose" {
+    start antics name unchosen
+    start antics name chosen
+    open 100 24 "ptop -p $pid -d 0.1 --columns pid,pss,%mem,name --record recording"
+    shows "^ *$pid +[0-9.]+[KM] +[0-9.]+ +chosen"
+    shows REC
+    eventually sh -c 'ptop --json --replay recording 2>/dev/null | grep -q chosen'
+    keys q
+    shows 'ended with 0'
+    ptop --json --replay recording | holds "[.processes[].pid] == [$pid] and .system.processes > 2"
+}

@@ -13,18 +13,24 @@
  *   eventfd, timerfd   reads one
  *   listener   is in select, on a socket that has no client
  *   client     polls a TCP connection to a healthy peer
+ * Others:
+ *   mappings   has 30,000 mappings, so that its smaps is slow to read
+ *   spinners   has 12 threads that run, at the lowest priority
+ *   writer     had a thread that wrote a mebibyte to a file
  */
 #include <err.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -206,6 +212,45 @@ static void output(void)
         continue;
 }
 
+static void mappings(void)
+{
+    for (int i = 0; i < 30000; i++)
+        if (mmap(NULL, 1, i % 2 ? PROT_READ : PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
+            err(1, "mmap");
+    ready();
+}
+
+static void *spin(void *forever)
+{
+    while (forever)
+        sched_yield();
+    return NULL;
+}
+
+static void spinners(void)
+{
+    (void)!nice(19);
+    for (int i = 0; i < 12; i++)
+        pthread_create(threads, NULL, spin, "");
+    ready();
+}
+
+static void *write_file(void *path)
+{
+    static const char bytes[1 << 20];
+    if (write(creat(path, 0600), bytes, sizeof bytes) < 0)
+        err(1, "write");
+    return NULL;
+}
+
+static void writer(void)
+{
+    pthread_create(threads, NULL, write_file, "waits.data");
+    pthread_join(threads[0], NULL);
+    ready();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -215,7 +260,8 @@ int main(int argc, char **argv)
         {"rwlock", rwlock},     {"semaphore", semaphore},  {"joins", joins},
         {"forsaken", forsaken}, {"output", output},        {"chain", chain},
         {"queue", queue},       {"eventfd", read_eventfd}, {"timerfd", read_timerfd},
-        {"listener", listener}, {"client", client},
+        {"listener", listener}, {"client", client},        {"mappings", mappings},
+        {"spinners", spinners}, {"writer", writer},
     };
     for (size_t i = 0; argc == 2 && i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(argv[1], modes[i].name) == 0) {

@@ -14,6 +14,7 @@ struct printer {
     struct list_scope *scope;
     struct list_style style;
     int64_t printed;
+    bool awaits_rows; /* the refresh has come, and the rows to be printed are being completed */
     bool done;
 };
 
@@ -46,13 +47,35 @@ static void write_listing(const struct printer *printer, const struct listing *l
     }
 }
 
+/* Has the scanner read for these rows what it leaves out for the rest. */
+static void complete_rows(struct monitor *monitor, const struct listing *listing)
+{
+    struct scan_request *request = &monitor->request;
+    request->visible_count = 0;
+    vec_each (line, &listing->lines)
+        request->visible[request->visible_count++] = task_process(line->row->data)->id.pid;
+    monitor_touch_up(monitor);
+}
+
+static void explain_recording(const struct printer *printer)
+{
+    const struct machine *machine = &printer->monitor->machine;
+    if (printer->style.threads && !machine_has_threads(machine))
+        run_notice("threads were not recorded, so these are processes; record with -H");
+    if (machine->is_narrowed && list_scope_narrows(printer->scope))
+        run_notice("the recording holds only the processes that its own -p or -u chose");
+}
+
 static void print_refresh(struct printer *printer)
 {
     const struct list_style *style = &printer->style;
+    struct monitor *monitor = printer->monitor;
+    const bool pids_ended =
+        !list_scope_follow(printer->scope, &monitor->machine) && !monitor->replay;
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     CLEANUP(list_totals_free) struct list_totals totals = {0};
-    process_list_fill(&table, &totals, &printer->monitor->machine, style, printer->scope);
+    process_list_fill(&table, &totals, &monitor->machine, style, printer->scope);
     table_query(
         &table,
         &(struct query){.sort = {style->sort[0], style->sort[1]}, .folds = &(struct map){0}},
@@ -60,12 +83,20 @@ static void print_refresh(struct printer *printer)
     listing.is_tree &= !style->grouping;
     if (printer->batch->rows)
         listing.lines.count = MIN(listing.lines.count, (size_t)printer->batch->rows);
+    printer->awaits_rows = !printer->awaits_rows &&
+                           monitor->request.needs & ~monitor->request.needs_of_all & NEEDS_WALK;
+    if (printer->awaits_rows) {
+        complete_rows(monitor, &listing);
+        return;
+    }
+    monitor->request.visible_count = 0;
     if (printer->batch->format != BATCH_SILENT) {
         write_listing(printer, &listing);
         run_flush(printer->run);
     }
-    if (style->threads && !printer->printed && !machine_has_threads(&printer->monitor->machine))
-        run_notice("threads were not recorded, so these are processes; record with -H");
+    if (monitor->replay && !printer->printed)
+        explain_recording(printer);
+    printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;
 }
 
 static void hear(void *listener, enum monitor_news news)
@@ -74,11 +105,9 @@ static void hear(void *listener, enum monitor_news news)
     const struct monitor *monitor = printer->monitor;
     if (printer->done)
         return;
-    if (news == MONITOR_REFRESHED && !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
-        const bool pids_ended =
-            !list_scope_follow(printer->scope, &monitor->machine) && !monitor->replay;
+    if (news == (printer->awaits_rows ? MONITOR_TOUCHED_UP : MONITOR_REFRESHED) &&
+        !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
         print_refresh(printer);
-        printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;
     } else if (news == MONITOR_TROUBLE) {
         printer->done = monitor->replay || printer->batch->format == BATCH_SILENT;
         if (!printer->done)
@@ -95,10 +124,17 @@ bool batch_print(struct run *run, struct monitor *monitor, const struct settings
     if (batch->format != BATCH_TEXT && !batch->has_chosen_columns)
         printer.style.columns = process_json_columns();
     monitor->request.needs = list_style_needs(&printer.style);
+    const bool shows_few =
+        batch->rows && batch->rows <= MAX_VISIBLE && !monitor->record_path && !monitor->replay_path;
+    monitor->request.needs_of_all =
+        list_style_needs_of_all(&printer.style) | (shows_few ? 0 : monitor->request.needs);
     monitor->request.all_visible = batch->format != BATCH_SILENT;
     monitor->tell = hear;
     monitor->listener = &printer;
     const bool started = monitor_start(monitor, &run->error);
+    if (started && monitor->recording && recording_is_waiting(monitor->recording))
+        run_notice("%s does not open yet, so the recording is kept in memory until it does",
+                   monitor->record_path);
     if (started)
         loop_run(run->loop);
     monitor->tell = NULL;

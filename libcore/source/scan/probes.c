@@ -12,6 +12,9 @@
 
 enum { KIB = 1024, SMALL_FILE = 8192, MAX_COMMAND = 4096 };
 #define LOCKED_RETRY_NS (5 * SECOND_NS)
+/* After a slow walk of its mappings, a process is left alone for so many times as long. */
+enum { WALK_REST_FACTOR = 200 };
+#define SLOW_WALK_NS MILLISECOND_NS
 
 void probes_add_stat(struct buffer *fields, const struct task_stat *stat)
 {
@@ -30,13 +33,15 @@ static void take_identity(struct scanner *scanner, struct watched *process, stru
         return;
     threads_forget(scanner, process);
     stuck_forget(process);
+    io_forget(process);
     *process = (struct watched){.id = id,
                                 .cpu_ns = process->cpu_ns,
                                 .refreshed_ns = process->refreshed_ns,
                                 .due = ALL_PROBES,
                                 .announced = true,
                                 .ran = true,
-                                .visible = process->visible};
+                                .visible = process->visible,
+                                .listed = process->listed};
 }
 
 static void add_kinship(struct buffer *fields, const struct task_stat *stat)
@@ -62,16 +67,10 @@ static void take_status(struct scanner *scanner, struct watched *process)
     scanner_send(scanner, process, PROBE_STAT);
 }
 
-/*
- * Recent kernels give the resident size in stat only roughly, to some tens of pages. That does for
- * a first frame, and to tell whether a process that has not run needs its exact size read again.
- */
-static void note_rough_size(struct scanner *scanner, struct watched *process,
-                            const struct task_stat *stat)
+/* Recent kernels give the resident size in stat only roughly. That does for a first frame. */
+static void add_rough_size(struct scanner *scanner, const struct watched *process,
+                           const struct task_stat *stat)
 {
-    if ((uint32_t)stat->resident_pages != process->rough_pages || process->live_tid)
-        process->due |= 1U << PROBE_MEMORY;
-    process->rough_pages = (uint32_t)stat->resident_pages;
     if (scanner->request->kind != SCAN_GLANCE || process->live_tid)
         return;
     snapshot_number(&scanner->fields, TASK_VIRTUAL_BYTES, stat->virtual_bytes);
@@ -111,7 +110,7 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
     process->threads = stat.threads;
     process->is_kernel = stat.is_kernel_thread;
 
-    note_rough_size(scanner, process, &stat);
+    add_rough_size(scanner, process, &stat);
     probes_add_stat(&scanner->fields, &stat);
     add_kinship(&scanner->fields, &stat);
     snapshot_number(&scanner->fields, TASK_IS_KERNEL, stat.is_kernel_thread);
@@ -137,9 +136,9 @@ void probes_read_stat(struct scanner *scanner)
 /*
  * Each adds its fields over the "unknown" that stands for them. `text` is NULL if it has no file.
  */
-typedef void parser(struct scanner *scanner, const struct watched *process, struct buffer *text);
+typedef void parser(struct scanner *scanner, struct watched *process, struct buffer *text);
 
-static void parse_memory(struct scanner *scanner, UNUSED const struct watched *process,
+static void parse_memory(struct scanner *scanner, UNUSED struct watched *process,
                          struct buffer *text)
 {
     const char *cursor = text->data;
@@ -152,17 +151,18 @@ static void parse_memory(struct scanner *scanner, UNUSED const struct watched *p
 /*
  * Unlike the files in it, the directory belongs to the effective user even if it is not dumpable.
  */
-static void parse_owner(struct scanner *scanner, const struct watched *process,
+static void parse_owner(struct scanner *scanner, struct watched *process,
                         UNUSED struct buffer *text)
 {
     struct stat status;
     if (stat(proc_path(process->id.pid, 0, "").text, &status) < 0)
         return;
+    process->uid = status.st_uid;
     users_want(&scanner->users, status.st_uid);
     snapshot_number(&scanner->fields, TASK_UID, status.st_uid);
 }
 
-static void parse_descriptors(struct scanner *scanner, const struct watched *process,
+static void parse_descriptors(struct scanner *scanner, struct watched *process,
                               UNUSED struct buffer *text)
 {
     const struct proc_path path = proc_path(process->id.pid, process->live_tid, "fd");
@@ -184,26 +184,22 @@ static void add_labelled(struct scanner *scanner, const struct buffer *text, con
         snapshot_number(&scanner->fields, field, number * unit);
 }
 
-static void parse_swap(struct scanner *scanner, UNUSED const struct watched *process,
-                       struct buffer *text)
+static void parse_swap(struct scanner *scanner, UNUSED struct watched *process, struct buffer *text)
 {
     add_labelled(scanner, text, "VmSwap:", TASK_SWAPPED_BYTES, KIB);
 }
 
-static void parse_io(struct scanner *scanner, UNUSED const struct watched *process,
-                     struct buffer *text)
+static void parse_io(struct scanner *scanner, struct watched *process, UNUSED struct buffer *text)
 {
-    add_labelled(scanner, text, "read_bytes:", TASK_READ_BYTES, 1);
-    add_labelled(scanner, text, "write_bytes:", TASK_WRITTEN_BYTES, 1);
+    io_add_own(scanner, process);
 }
 
-static void parse_pss(struct scanner *scanner, UNUSED const struct watched *process,
-                      struct buffer *text)
+static void parse_pss(struct scanner *scanner, UNUSED struct watched *process, struct buffer *text)
 {
     add_labelled(scanner, text, "Pss:", TASK_PSS_BYTES, KIB);
 }
 
-static void parse_regions(struct scanner *scanner, UNUSED const struct watched *process,
+static void parse_regions(struct scanner *scanner, UNUSED struct watched *process,
                           struct buffer *text)
 {
     uint64_t lines = 0;
@@ -212,7 +208,7 @@ static void parse_regions(struct scanner *scanner, UNUSED const struct watched *
     snapshot_number(&scanner->fields, TASK_REGIONS, lines);
 }
 
-static void parse_cgroup(struct scanner *scanner, UNUSED const struct watched *process,
+static void parse_cgroup(struct scanner *scanner, UNUSED struct watched *process,
                          struct buffer *text)
 {
     const char *path = cgroup_main_path(text->data);
@@ -220,7 +216,7 @@ static void parse_cgroup(struct scanner *scanner, UNUSED const struct watched *p
         snapshot_text(&scanner->fields, TASK_CGROUP, path);
 }
 
-static void parse_command(struct scanner *scanner, UNUSED const struct watched *process,
+static void parse_command(struct scanner *scanner, UNUSED struct watched *process,
                           struct buffer *text)
 {
     const bool is_cut = text->size == MAX_COMMAND && text->data[text->size - 1];
@@ -244,7 +240,7 @@ static const struct probe_kind {
                     TASK_SWAPPED_BYTES, true},
     [PROBE_DESCRIPTORS] = {NULL, 0, parse_descriptors, NEED_DESCRIPTORS, TASK_DESCRIPTORS,
                            TASK_DESCRIPTORS},
-    [PROBE_IO] = {"io", SMALL_FILE, parse_io, NEED_IO, TASK_READ_BYTES, TASK_WRITTEN_BYTES},
+    [PROBE_IO] = {NULL, 0, parse_io, NEED_IO, TASK_READ_BYTES, TASK_WRITTEN_BYTES},
     [PROBE_CGROUP] = {"cgroup", SMALL_FILE, parse_cgroup, NEED_CGROUP, TASK_CGROUP, TASK_CGROUP},
     /* Read even when it is not shown, since that is how a held mmap lock is found. */
     [PROBE_COMMAND] = {"cmdline", MAX_COMMAND, parse_command, 0, TASK_COMMAND, TASK_COMMAND, true},
@@ -290,7 +286,12 @@ static bool needs_file(const struct pass *pass, struct watched *process)
 {
     const struct probe_kind *kind = &kinds[pass->probe];
     struct scanner *scanner = pass->scanner;
-    if (kind->need && !(scanner->needs & kind->need)) {
+    if (kind->need & scanner->needs & NEEDS_WALK && process->state != 'Z' &&
+        scanner->now_ns < process->walk_due_ns[pass->probe - PROBE_PSS])
+        return false;
+    if (kind->need && !(scanner_needs(scanner, process) & kind->need)) {
+        if (kind->need & NEEDS_WALK)
+            process->walk_due_ns[pass->probe - PROBE_PSS] = 0;
         conclude(pass, process);
         return false;
     }
@@ -327,6 +328,23 @@ static int rank_of(const struct pass *pass, const struct watched *process)
     return is_confirmed ? LOCKED : TROUBLED;
 }
 
+/* One at a time, so that the helper's CPU time tells how long each process's lock was held. */
+static void walk_each(struct pass *pass, const struct task_file *file, const task_refs *tasks)
+{
+    struct scanner *scanner = pass->scanner;
+    const struct reader *reader = &scanner->files.reader;
+    vec_each (task, tasks) {
+        struct watched *process = task->subject;
+        const pid_t helper = reader->helper;
+        const int64_t before_ns = helper ? proc_cpu_ns(helper) : 0;
+        task_files_read(&scanner->files, file, &(task_refs){.items = task, .count = 1}, pass);
+        const int64_t cost_ns = reader->helper ? proc_cpu_ns(reader->helper) - before_ns : 0;
+        if (cost_ns >= SLOW_WALK_NS && !watched_is_due(process, pass->probe))
+            process->walk_due_ns[pass->probe - PROBE_PSS] =
+                scanner->now_ns + cost_ns * WALK_REST_FACTOR;
+    }
+}
+
 static void read_probe(struct scanner *scanner, enum probe probe)
 {
     const struct probe_kind *kind = &kinds[probe];
@@ -343,7 +361,10 @@ static void read_probe(struct scanner *scanner, enum probe probe)
     }
     const struct task_file file = {kind->file, kind->limit, probe >= PROBE_COMMAND, take_file};
     for (size_t rank = 0; rank < RANKS; rank++) {
-        task_files_read(&scanner->files, &file, &ranks[rank], &pass);
+        if (kind->need & NEEDS_WALK)
+            walk_each(&pass, &file, &ranks[rank]);
+        else
+            task_files_read(&scanner->files, &file, &ranks[rank], &pass);
         vec_free(&ranks[rank]);
     }
 }

@@ -11,7 +11,7 @@
 enum {
     /* What only the process itself can change, and so cannot have if it has not run. */
     OWN_PROBES = 1 << PROBE_COMMAND | 1 << PROBE_OWNER | 1 << PROBE_WAITS | 1 << PROBE_IO |
-                 1 << PROBE_DESCRIPTORS | 1 << PROBE_REGIONS,
+                 1 << PROBE_DESCRIPTORS | 1 << PROBE_REGIONS | 1 << PROBE_RUNNING,
 };
 
 static struct scanner *scanner_new(void)
@@ -25,6 +25,7 @@ static void forget(struct scanner *scanner, struct watched *process)
 {
     threads_forget(scanner, process);
     stuck_forget(process);
+    io_forget(process);
 }
 
 static void scanner_free(void *state)
@@ -36,6 +37,7 @@ static void scanner_free(void *state)
         forget(scanner, process);
     vec_free(&scanner->processes);
     vec_free(&scanner->agenda);
+    map_free(&scanner->pids);
     buffer_free(&scanner->fields);
     users_free(&scanner->users);
     reader_close(&scanner->files.reader);
@@ -60,16 +62,30 @@ void scanner_send(struct scanner *scanner, struct watched *process, enum probe p
     scanner->fields.size = 0;
 }
 
+static bool is_chosen(const struct scanner *scanner, const struct watched *process)
+{
+    const union map_value *named = map_find(&scanner->pids, (uint64_t)process->id.pid);
+    return (!scanner->pids.count || (named && named->number)) &&
+           (!scanner->has_user || process->uid == scanner->user);
+}
+
+unsigned scanner_needs(const struct scanner *scanner, const struct watched *process)
+{
+    const unsigned spared = process->listed ? 0 : NEEDS_WALK & ~scanner->needs_of_all;
+    return is_chosen(scanner, process) ? scanner->needs & ~spared : 0;
+}
+
 static void plan_refresh(struct scanner *scanner, struct watched *process)
 {
     const int64_t next_ns = scanner->now_ns + scanner->request->interval_ns;
+    if (scanner->needs_of_all & NEED_RESIDENT && is_chosen(scanner, process))
+        process->due |= 1U << PROBE_MEMORY;
     if (process->ran)
         process->due = ALL_PROBES;
     else if (process->visible)
         process->due |= ALL_PROBES & ~OWN_PROBES;
     else if (next_ns - process->refreshed_ns > MAX_LAG_NS)
-        process->due |=
-            ALL_PROBES & ~OWN_PROBES & ~(1U << PROBE_MEMORY); /* see note_rough_size() */
+        process->due |= ALL_PROBES & ~OWN_PROBES;
     else
         return;
     /* Those seen at the start would otherwise all fall due in the same refresh, for ever. */
@@ -85,17 +101,23 @@ static void plan(struct scanner *scanner)
         map_put(&visible, (uint64_t)request->visible[i]);
 
     const bool needs_changed = request->needs != scanner->needs;
+    const bool walks_changed = (request->needs_of_all ^ scanner->needs_of_all) & NEEDS_WALK;
     scanner->needs = request->needs;
+    scanner->needs_of_all = request->needs_of_all;
     scanner->agenda.count = 0;
     vec_each (process, &scanner->processes) {
-        const bool was_visible = process->visible;
-        process->visible = request->all_visible || map_find(&visible, (uint64_t)process->id.pid);
+        const bool was_visible = process->visible, was_listed = process->listed;
+        process->listed = map_find(&visible, (uint64_t)process->id.pid);
+        process->visible = request->all_visible || process->listed;
+        if (walks_changed || process->listed != was_listed)
+            process->due |= 1U << PROBE_PSS | 1U << PROBE_REGIONS;
         if (request->kind != SCAN_TOUCH_UP)
             plan_refresh(scanner, process);
         else if (process->visible && !was_visible)
             process->due |= ALL_PROBES & ~OWN_PROBES;
         if (needs_changed)
-            process->due |= ALL_PROBES & ~(1U << PROBE_STAT | 1U << PROBE_MEMORY);
+            process->due |=
+                ALL_PROBES & ~(1U << PROBE_STAT | 1U << PROBE_MEMORY | 1U << PROBE_RUNNING);
         if (process->due || process->trouble)
             vec_push(&scanner->agenda, process);
     }
@@ -112,6 +134,8 @@ static void sweep_gone(struct scanner *scanner)
             continue;
         }
         forget(scanner, process);
+        if (map_find(&scanner->pids, (uint64_t)process->id.pid))
+            map_put(&scanner->pids, (uint64_t)process->id.pid)->number = false;
         if (process->announced) {
             snapshot_begin(scanner->out, ENTRY_PROCESS_GONE, (uint64_t)process->id.pid, 0);
             snapshot_end(scanner->out);
@@ -125,7 +149,12 @@ static void begin_refresh(struct scanner *scanner)
     struct buffer *out = scanner->out;
     AUTO_BUFFER struct buffer cpus = {0};
     snapshot_begin(out, ENTRY_SYSTEM, 0, 0);
-    roster_update(scanner, system_read(scanner->system, out, &cpus));
+    const struct system_tasks tasks = system_read(scanner->system, out, &cpus);
+    roster_update(scanner, tasks.forks);
+    scanner->counts_running = !tasks.forks || scanner->partial & PARTIAL_HIDDEN ||
+                              proc_pid_namespace() != FIRST_PID_NAMESPACE;
+    if (!scanner->counts_running)
+        snapshot_number(out, SYSTEM_RUNNABLE_THREADS, tasks.runnable);
     scanner->now_ns = clock_read_ns(CLOCK_BOOTTIME);
     roster_read_clocks(scanner);
 
@@ -153,6 +182,7 @@ static void scanner_scan(struct scanner *scanner, const struct scan_request *req
     probes_read_stat(scanner);
     probes_read(scanner, PROBE_OWNER, PROBE_OWNER);
     if (request->kind != SCAN_GLANCE) {
+        threads_count_running(scanner);
         probes_read(scanner, PROBE_MEMORY, PROBE_CGROUP);
         stuck_inspect(scanner);
         probes_read(scanner, PROBE_COMMAND, PROBE_REGIONS);
@@ -176,9 +206,14 @@ void scan_result_free(void *snapshot)
     free(snapshot);
 }
 
-struct errand *scanner_start(struct loop *loop, void (*receive)(void *owner, void *snapshot),
-                             void *owner)
+struct errand *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
+                             void (*receive)(void *owner, void *snapshot), void *owner)
 {
     static const struct errand_kind kind = {perform, scanner_free, scan_result_free};
-    return errand_start(loop, &kind, scanner_new(), receive, owner);
+    struct scanner *scanner = scanner_new();
+    map_each (slot, pids)
+        map_put(&scanner->pids, slot->key)->number = true;
+    scanner->has_user = user;
+    scanner->user = user ? *user : 0;
+    return errand_start(loop, &kind, scanner, receive, owner);
 }

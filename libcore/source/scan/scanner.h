@@ -12,6 +12,7 @@
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/errand.h"
+#include "libcore/base/map.h"
 
 /* What is read only when a column asks for it. */
 enum need {
@@ -23,6 +24,9 @@ enum need {
     NEED_IO = 1 << 5,
     NEED_SCHEDULE = 1 << 6,
     NEED_CGROUP = 1 << 7,
+    NEED_RESIDENT = 1 << 8, /* only in `needs_of_all`: at each refresh, not in turns */
+    /* These hold the process's mmap lock for as long as it takes to walk its mappings. */
+    NEEDS_WALK = NEED_PSS | NEED_REGIONS,
 };
 
 enum scan_kind {
@@ -36,6 +40,7 @@ enum { MAX_VISIBLE = 256 };
 struct scan_request {
     enum scan_kind kind;
     unsigned needs;
+    unsigned needs_of_all; /* the rest of NEEDS_WALK is only for those in `visible` */
     int64_t interval_ns;
     bool priming;     /* see SYSTEM_PRIMING */
     bool all_visible; /* every process counts as on the screen */
@@ -43,7 +48,10 @@ struct scan_request {
     pid_t visible[MAX_VISIBLE];
 };
 
-/* Each result is a struct buffer, for scan_result_free(). */
-struct errand *scanner_start(struct loop *loop, void (*receive)(void *owner, void *snapshot),
-                             void *owner);
+/*
+ * Each result is a struct buffer, for scan_result_free(). What is needed is read only for the
+ * processes in `pids`, if there are any, and of `user`, unless that is NULL. Both are copied.
+ */
+struct errand *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
+                             void (*receive)(void *owner, void *snapshot), void *owner);
 void scan_result_free(void *snapshot);

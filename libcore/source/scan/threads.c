@@ -162,10 +162,11 @@ void threads_read(struct scanner *scanner)
         struct watched *process = *item;
         if (!watched_is_due(process, PROBE_THREADS) || !process->announced)
             continue;
-        if (!(scanner->needs & NEED_THREADS))
+        const unsigned needs = scanner_needs(scanner, process);
+        if (!(needs & NEED_THREADS))
             threads_forget(scanner, process);
         tids.count = 0;
-        if (!(scanner->needs & (NEED_THREADS | NEED_SCHEDULE)))
+        if (!(needs & (NEED_THREADS | NEED_SCHEDULE)))
             send_sums(scanner, process, NULL, NULL);
         else if (process->threads == 1 && !process->live_tid)
             vec_push(&tids, process->id.pid);
@@ -178,5 +179,43 @@ void threads_read(struct scanner *scanner)
     }
     read_batch(scanner, &threads);
     vec_free(&threads);
+    vec_free(&tids);
+}
+
+static void take_state(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                       UNUSED const struct read_result *result)
+{
+    struct watched *process = task->subject;
+    struct task_stat stat;
+    process->running_threads += text && proc_parse_stat(text->data, &stat) && stat.state == 'R';
+}
+
+/* The threads of a process that has not run are as they were, or about to run. */
+void threads_count_running(struct scanner *scanner)
+{
+    static const struct task_file file = {"stat", SMALL_FILE, .take = take_state};
+    task_refs refs = {0};
+    pid_list tids = {0};
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
+        if (!watched_is_due(process, PROBE_RUNNING) || !process->announced)
+            continue;
+        if (!scanner->counts_running || (process->threads == 1 && !process->live_tid)) {
+            if (process->hashes[PROBE_RUNNING])
+                snapshot_unknown(&scanner->fields, TASK_RUNNING_THREADS);
+            scanner_send(scanner, process, PROBE_RUNNING);
+            process->hashes[PROBE_RUNNING] = 0;
+            continue;
+        }
+        process->running_threads = 0;
+        refs.count = 0;
+        proc_list_threads(process->id.pid, &tids);
+        vec_each (tid, &tids)
+            vec_push(&refs, (struct task_ref){process->id.pid, *tid, process});
+        task_files_read(&scanner->files, &file, &refs, NULL);
+        snapshot_number(&scanner->fields, TASK_RUNNING_THREADS, process->running_threads);
+        scanner_send(scanner, process, PROBE_RUNNING);
+    }
+    vec_free(&refs);
     vec_free(&tids);
 }

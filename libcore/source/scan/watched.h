@@ -19,6 +19,7 @@ enum probe {
     PROBE_IO,
     PROBE_CGROUP,
     PROBE_THREADS,
+    PROBE_RUNNING,
     PROBE_WAITS,
     PROBE_STUCK,
     PROBE_COMMAND, /* from here on they take the target's mmap lock */
@@ -54,11 +55,16 @@ struct watched {
     int64_t cpu_ns;
     int64_t refreshed_ns, inspected_ns;
     uint32_t hashes[PROBES]; /* of what was last sent */
-    uint32_t threads, rough_pages;
+    uint32_t threads, running_threads;
+    uid_t uid;
+    /* For PROBE_PSS and PROBE_REGIONS: when a slow walk may be done again. */
+    int64_t walk_due_ns[2];
     pid_t live_tid; /* 0 unless the main thread has exited before the others */
     uint16_t due;   /* a bit for each probe */
     char state;
     bool announced, gone, is_kernel, ran, visible;
+    bool listed; /* it is in the request's `visible` */
+    struct own_io *io;
     struct trouble *trouble;
     struct map *thread_hashes; /* by tid, of the threads that have been sent */
 };
@@ -75,7 +81,11 @@ struct scanner {
     struct task_reader files;
     struct users users;
     VEC(struct watched) processes; /* by pid */
-    unsigned needs, partial;
+    unsigned needs, needs_of_all, partial;
+    struct map pids; /* that were chosen: 1 until the process has gone */
+    bool has_user;
+    uid_t user;
+    bool counts_running; /* the kernel's count of running threads has some that we do not list */
     struct roster roster;
     int64_t tick_ns;
     bool has_clocks;
@@ -98,6 +108,9 @@ static inline bool watched_is_due(const struct watched *process, enum probe prob
  */
 void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe);
 
+/* What is to be read of this process: bits of enum need. */
+unsigned scanner_needs(const struct scanner *scanner, const struct watched *process);
+
 /* roster.c. `forks` has to be read first, so that whatever is missed now will change it. */
 void roster_update(struct scanner *scanner, uint64_t forks);
 void roster_read_clocks(struct scanner *scanner);
@@ -108,7 +121,13 @@ void probes_read_stat(struct scanner *scanner);
 /* Each that is due, from `first` to `last`. */
 void probes_read(struct scanner *scanner, enum probe first, enum probe last);
 
+/* io.c */
+/* Adds to the scanner's fields what a process has read and written itself. */
+void io_add_own(struct scanner *scanner, struct watched *process);
+void io_forget(struct watched *process);
+
 /* threads.c */
+void threads_count_running(struct scanner *scanner);
 void threads_read(struct scanner *scanner);
 /* Sends word that its threads have gone, if they were ever sent. */
 void threads_forget(struct scanner *scanner, struct watched *process);

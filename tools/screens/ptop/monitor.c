@@ -16,14 +16,17 @@ static void tell(const struct monitor *monitor, enum monitor_news news)
 static bool apply(struct monitor *monitor, const void *snapshot, size_t size)
 {
     const bool is_refresh = snapshot_is_refresh(snapshot, size);
-    if (size == 0)
+    if (size == 0) {
+        if (!monitor->is_live_view)
+            tell(monitor, MONITOR_TOUCHED_UP);
         return true;
-    if (monitor->recorder)
-        recorder_add(monitor->recorder, RECORD_SNAPSHOT, snapshot, size);
+    }
     tell(monitor, MONITOR_WILL_CHANGE);
     const bool sound = monitor->is_live_view
                            ? history_advance(&monitor->history, &monitor->machine, snapshot, size)
                            : machine_apply(&monitor->machine, snapshot, size);
+    if (monitor->recording)
+        recording_take(monitor->recording, &monitor->machine, snapshot, size);
     if (is_refresh)
         monitor->refreshed_ns = clock_now_ns();
     tell(monitor, is_refresh && sound ? MONITOR_REFRESHED : MONITOR_TOUCHED_UP);
@@ -47,7 +50,9 @@ static void schedule(void *context)
     loop_cancel(&monitor->timer);
     if (monitor->busy)
         return;
-    if (monitor->due_ns && now_ns >= monitor->due_ns) {
+    /* A printer asks for a touch-up only to complete the refresh that it has yet to print. */
+    if (monitor->due_ns && now_ns >= monitor->due_ns &&
+        (monitor->is_live_view || !monitor->wants_touch_up)) {
         const bool is_late = now_ns - monitor->due_ns > interval_ns / 4;
         monitor->due_ns = (is_late ? now_ns : monitor->due_ns) + interval_ns;
         ask(monitor, SCAN_REFRESH);
@@ -91,15 +96,15 @@ static void end_replay(void *context, const struct error *error)
 static void recording_failed(void *context)
 {
     const struct monitor *monitor = context;
-    end_replay(context, recorder_error(monitor->recorder));
+    end_replay(context, recording_error(monitor->recording));
 }
 
 bool monitor_start(struct monitor *monitor, struct error *error)
 {
     if (monitor->record_path) {
-        monitor->recorder = recorder_open(monitor->loop, monitor->record_path,
-                                          (struct callback){recording_failed, monitor}, error);
-        if (!monitor->recorder)
+        monitor->recording = recording_open(monitor->loop, monitor->record_path, monitor->scope,
+                                            (struct callback){recording_failed, monitor}, error);
+        if (!monitor->recording)
             return false;
     }
     if (monitor->replay_path) {
@@ -110,7 +115,9 @@ bool monitor_start(struct monitor *monitor, struct error *error)
     }
     control_protect_self();
     monitor->history = (struct history){.max_bytes = HISTORY_BYTES, .max_age_ns = HISTORY_NS};
-    monitor->scanner = scanner_start(monitor->loop, receive, monitor);
+    monitor->scanner =
+        scanner_start(monitor->loop, &monitor->scope->pids,
+                      monitor->scope->has_user ? &monitor->scope->uid : NULL, receive, monitor);
     ask(monitor, monitor->is_live_view ? SCAN_GLANCE : SCAN_REFRESH);
     return true;
 }
@@ -137,5 +144,5 @@ bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error)
     replay_close(monitor->replay);
     history_free(&monitor->history);
     machine_free(&monitor->machine);
-    return !monitor->recorder || recorder_close(monitor->recorder, spares_old, error);
+    return !monitor->recording || recording_close(monitor->recording, spares_old, error);
 }

@@ -5,7 +5,7 @@
 #include "libcore/source/history.h"
 #include "libcore/source/replay.h"
 #include "libcore/source/scan/scanner.h"
-#include "libcore/store/recorder.h"
+#include "tools/screens/ptop/recording.h"
 
 enum monitor_news {
     MONITOR_WILL_CHANGE, /* pointers into the machine are about to go stale */
@@ -18,6 +18,7 @@ enum monitor_news {
 struct monitor {
     struct loop *loop;
     const char *record_path, *replay_path;
+    struct list_scope *scope;
     bool is_live_view;           /* the first frame is hurried, and a history is kept */
     struct scan_request request; /* what is wanted; its kind is the monitor's to set */
     void (*tell)(void *listener, enum monitor_news news);
@@ -30,7 +31,7 @@ struct monitor {
     int64_t refreshed_ns; /* when the last refresh came */
 
     struct errand *scanner;
-    struct recorder *recorder;
+    struct recording *recording;
     struct replay *replay;
     struct watch *timer;
     int64_t due_ns; /* of the next refresh; 0 until the machine is primed */

@@ -110,9 +110,11 @@ static void draw_status(struct processes_view *screen, struct canvas *canvas)
     else if (silence_ns > monitor->request.interval_ns + OVERDUE_NS)
         canvas_printf(canvas, STYLE_ALERT, "no refresh for %s ",
                       shown(value_integer(silence_ns), UNIT_AGE).text);
-    if (monitor->recorder)
+    if (monitor->recording)
         canvas_text(canvas, STYLE_ALERT,
-                    recorder_error(monitor->recorder) ? "not recording " : "REC ");
+                    recording_error(monitor->recording)        ? "not recording "
+                    : recording_is_waiting(monitor->recording) ? "REC waits for its file "
+                                                               : "REC ");
     if (screen->settings.style.threads && (screen->looks_back || monitor->replay) &&
         !machine_has_threads(machine_of(screen)))
         canvas_text(canvas, STYLE_ALERT, "no threads were kept ");
@@ -147,8 +149,10 @@ static void drawn(struct table_view *view)
     struct processes_view *screen = processes_view_of(&view->view);
     struct scan_request *request = &screen->monitor->request;
     const unsigned needs = list_style_needs(&processes_settings(screen)->style);
-    bool is_news = needs != request->needs;
+    const unsigned needs_of_all = list_style_needs_of_all(&screen->settings.style);
+    bool is_news = needs != request->needs || needs_of_all != request->needs_of_all;
     request->needs = needs;
+    request->needs_of_all = needs_of_all;
 
     AUTO_MAP struct map before = {0};
     for (size_t i = 0; i < request->visible_count; i++)
