@@ -58,7 +58,7 @@ const char *wait_kind_label(enum wait_kind kind)
  */
 static const struct sign {
     enum wait_kind kind;
-    const char *states;
+    char states[3];
     const char *functions;
     bool anywhere;      /* they count further up the stack too */
     const char *unless; /* functions in the stack that rule it out */

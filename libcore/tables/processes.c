@@ -200,6 +200,7 @@ static const struct column columns[] = {
      .alias = "virt,virtual"},
     {"resident_bytes", "RES", "memory in use", get_resident, UNIT_BYTES, 6, 2,
      .alias = "mem,rss,rsize,resident"},
+    /* It follows from two fields that JSON has, so it is there only when chosen. */
     {"memory_percent", "%MEM", "RES as a share of the machine's memory", get_memory_percent,
      UNIT_PERCENT, 5, 2, OPTIONAL | COLUMN_DISPLAY, .alias = "pmem"},
     {"growing", "GROWING", "RES has gone up five times in a row", get_growing, UNIT_TEXT, 0, 6,

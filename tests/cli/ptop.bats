@@ -250,7 +250,7 @@ walked() {
 
 @test "what passes several disks or interfaces is counted once" {
     need_namespace
-    mkdir -p sys/block/{nvme0n1,nvme0c0n1,nvme0c1n1,nvme1n1,zd0,sda,power0/slaves/sda} \
+    mkdir -p net sys/block/{nvme0n1,nvme0c0n1,nvme0c1n1,nvme1n1,zd0,sda,power0/slaves/sda} \
         sys/class/net/{eth0/device,bond0/lower_eth0,veth0}
     write_counters() {
         for disk in sys/block/*; do
@@ -258,11 +258,11 @@ walked() {
         done | awk -v n="$1" '$3 ~ /^(nvme0n1|nvme0c0n1|zd0|sda|power0)$/ { $10 = n } 1' >diskstats.new
         printf '%s: %s 0 0 0 0 0 0 0 0 0\n' eth0 $(($1 * 512)) bond0 $(($1 * 512)) veth0 $(($1 * 512)) >dev.new
         dd if=diskstats.new of=diskstats conv=notrunc status=none
-        dd if=dev.new of=dev conv=notrunc status=none
+        dd if=dev.new of=net/dev conv=notrunc status=none
     }
     write_counters 1000000
     background unshare --mount sh -c 'mount --bind sys /sys; mount --bind diskstats /proc/diskstats
-        mount --bind dev /proc/$$/net/dev; exec ptop --json -d 0.05 -p 1' >out
+        mount --bind net /proc/$$/net; exec ptop --json -d 0.05 -p 1' >out
     eventually last_refresh_holds .system
     kill -STOP "$job"
     eventually state_is "$job" T

@@ -56,6 +56,7 @@ fixtures=$BATS_TEST_DIRNAME/../fixtures
     refuses 1 'has format version 99.*use a newer' ptop -b --replay patched
     refuses 1 'is not a recording' ptop -b --replay /dev/null
     refuses 1 'is not a recording' ptop -b --replay /dev/zero
+    refuses 1 'replay it with systrace' ptop -b --replay "$fixtures/systrace-v1.recording"
     refuses 1 'cannot read missing' ptop -b --replay missing
 }
 

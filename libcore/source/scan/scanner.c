@@ -82,9 +82,7 @@ static void plan_refresh(struct scanner *scanner, struct watched *process)
         process->due |= 1U << PROBE_MEMORY;
     if (process->ran)
         process->due = ALL_PROBES;
-    else if (process->visible)
-        process->due |= ALL_PROBES & ~OWN_PROBES;
-    else if (next_ns - process->refreshed_ns > MAX_LAG_NS)
+    else if (process->visible || next_ns - process->refreshed_ns > MAX_LAG_NS)
         process->due |= ALL_PROBES & ~OWN_PROBES;
     else
         return;

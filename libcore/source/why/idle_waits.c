@@ -1,11 +1,14 @@
 #include "libcore/source/why/idle_waits.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
@@ -172,15 +175,27 @@ static bool waits_for_work(struct search *search, struct waiter *waiter)
     return is_known && (inputs.has_listener || !inputs.has_unknown);
 }
 
+/* The table is that of the reading thread's IPC namespace, so root enters another for a moment. */
+static bool read_semaphores(pid_t tid, struct buffer *table)
+{
+    AUTO_CLOSE int theirs = open(proc_path(tid, 0, "ns/ipc").text, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int ours = open("/proc/thread-self/ns/ipc", O_RDONLY | O_CLOEXEC);
+    struct stat their_status, our_status;
+    if (theirs < 0 || ours < 0 || fstat(theirs, &their_status) < 0 || fstat(ours, &our_status) < 0)
+        return false;
+    const bool is_foreign = their_status.st_ino != our_status.st_ino;
+    if (is_foreign && setns(theirs, CLONE_NEWIPC) < 0)
+        return false;
+    const bool was_read = proc_read_all("/proc/sysvipc/sem", table);
+    return (!is_foreign || setns(ours, CLONE_NEWIPC) == 0) && was_read;
+}
+
 /* A System V semaphore on which no operation has ever succeeded is no lock that somebody holds. */
 static bool is_unused_semaphore(const struct thread_facts *facts)
 {
     enum { ID = 1, OPERATION_TIME = 8, FIELDS };
-    char theirs[NAME_SIZE], ours[NAME_SIZE];
     AUTO_BUFFER struct buffer table = {0};
-    if (!proc_read_link(proc_path(facts->tid, 0, "ns/ipc").text, theirs, sizeof theirs) ||
-        !proc_read_link("/proc/self/ns/ipc", ours, sizeof ours) || strcmp(theirs, ours) != 0 ||
-        !proc_read_all("/proc/sysvipc/sem", &table))
+    if (!read_semaphores(facts->tid, &table))
         return false;
     for (const char *next = buffer_text(&table); (next = strchr(next, '\n'));) {
         int64_t fields[FIELDS];

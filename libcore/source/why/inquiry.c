@@ -167,6 +167,8 @@ static void wait_and_look_again(struct inquirer *inquirer, struct wait_graph *gr
     look_again(inquirer, graph, first_look_ns);
     for (size_t i = 0; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
+        /* Our own main thread waits for this inquiry. */
+        waiter->moving |= waiter->facts.pid == getpid();
         waiter->may_be_slow = readers_cpu_ns(waiter) != before[i];
         waiter->steady &=
             !waiter->may_be_slow || inquirer->subject.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;

@@ -2,6 +2,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/collect/control.h"
+#include "libcore/store/event_records.h"
 
 #define FIRST_INTERVAL_NS (250 * MILLISECOND_NS)
 #define HISTORY_NS (600 * SECOND_NS)
@@ -75,10 +76,19 @@ static void receive(void *owner, void *result)
     schedule(monitor);
 }
 
+static void take_subject(void *context, const struct event *event)
+{
+    struct monitor *monitor = context;
+    monitor->foreign_subject = event->label->subject ?: UINT64_MAX;
+}
+
 static bool take_record(void *context, const struct record *record)
 {
     struct monitor *monitor = context;
-    monitor->is_foreign |= record->kind == RECORD_READY;
+    if (record->kind == RECORD_READY) {
+        CLEANUP(event_reader_free) struct event_reader reader = {0};
+        return event_read(&reader, record, (struct event_sink){take_subject, monitor});
+    }
     return record->kind != RECORD_SNAPSHOT || apply(context, record->bytes, record->size);
 }
 
@@ -86,10 +96,13 @@ static void end_replay(void *context, const struct error *error)
 {
     struct monitor *monitor = context;
     monitor->trouble = *error;
-    if (monitor->is_foreign)
+    if (monitor->foreign_subject == SUBJECT_FILE_CALLS ||
+        monitor->foreign_subject == SUBJECT_CALL_TOTALS)
         error_set(&monitor->trouble, ERROR_FAILED,
                   "%s is another tool's recording; replay it with fsusage or scusage",
                   monitor->replay_path);
+    else if (monitor->foreign_subject)
+        replay_refuse(monitor->replay_path, monitor->foreign_subject, &monitor->trouble);
     tell(monitor, MONITOR_TROUBLE);
 }
 

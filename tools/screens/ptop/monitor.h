@@ -26,7 +26,7 @@ struct monitor {
 
     struct machine machine;
     struct history history;
-    bool is_foreign; /* the recording is not of ptop */
+    uint64_t foreign_subject; /* of a recording that is not ptop's; otherwise 0 */
     struct error trouble;
     int64_t refreshed_ns; /* when the last refresh came */
 
