@@ -59,64 +59,78 @@ const char *wait_kind_label(enum wait_kind kind)
 static const struct sign {
     enum wait_kind kind;
     char states[3];
+    bool anywhere; /* the functions count further up the stack too */
     const char *functions;
-    bool anywhere;      /* they count further up the stack too */
     const char *unless; /* functions in the stack that rule it out */
 } signs[] = {
     {WAIT_FUSE, "SD",
-     "request_wait_answer fuse_get_req fuse_simple_request __fuse_simple_request "
-     "__fuse_request_send fuse_chan_send"},
+     .functions = "request_wait_answer fuse_get_req fuse_simple_request __fuse_simple_request "
+                  "__fuse_request_send fuse_chan_send"},
     {WAIT_FILE_LOCK, "S",
-     "locks_lock_inode_wait flock_lock_inode_wait posix_lock_inode_wait do_lock_file_wait "
-     "fcntl_setlk fcntl_setlk64 __do_sys_flock __se_sys_flock __x64_sys_flock __arm64_sys_flock "
-     "__break_lease nfs4_retry_setlk nfs4_retry_setlk_simple nfs4_proc_lock nlmclnt_wait "
-     "nlmclnt_block nlmclnt_lock ceph_lock_wait_for_completion v9fs_file_do_lock",
+     .functions =
+         "locks_lock_inode_wait flock_lock_inode_wait posix_lock_inode_wait do_lock_file_wait "
+         "fcntl_setlk fcntl_setlk64 __do_sys_flock __se_sys_flock __x64_sys_flock "
+         "__arm64_sys_flock "
+         "__break_lease nfs4_retry_setlk nfs4_retry_setlk_simple nfs4_proc_lock nlmclnt_wait "
+         "nlmclnt_block nlmclnt_lock ceph_lock_wait_for_completion v9fs_file_do_lock",
      .anywhere = true},
     /* In state D these wait for the pipe's mutex instead. */
-    {WAIT_PIPE_FULL, "S", "pipe_write anon_pipe_write fifo_pipe_write pipe_wait_writable"},
+    {WAIT_PIPE_FULL, "S",
+     .functions = "pipe_write anon_pipe_write fifo_pipe_write pipe_wait_writable"},
     {WAIT_PIPE_EMPTY, "S",
-     "pipe_read anon_pipe_read fifo_pipe_read pipe_wait_readable wait_for_partner fifo_open"},
-    {WAIT_CHILD, "S", "do_wait kernel_wait kernel_wait4 kernel_waitid"},
-    {WAIT_FROZEN, "SD", "do_freezer_trap __refrigerator"},
-    {WAIT_FROZEN, "S", "get_signal"},
+     .functions =
+         "pipe_read anon_pipe_read fifo_pipe_read pipe_wait_readable wait_for_partner fifo_open"},
+    {WAIT_CHILD, "S", .functions = "do_wait kernel_wait kernel_wait4 kernel_waitid"},
+    {WAIT_FROZEN, "SD", .functions = "do_freezer_trap __refrigerator"},
+    {WAIT_FROZEN, "S", .functions = "get_signal"},
     {WAIT_IDLE, "S",
-     "hrtimer_nanosleep hrtimer_nanosleep_restart do_nanosleep do_cpu_nanosleep __do_sys_pause "
-     "__ia32_sys_pause __x64_sys_pause sigsuspend do_sigtimedwait inet_csk_accept eventfd_read "
-     "timerfd_read timerfd_read_iter signalfd_dequeue inotify_read fuse_dev_do_read"},
-    {WAIT_VFORK, "D", "kernel_clone wait_for_vfork_done _do_fork"},
+     .functions =
+         "hrtimer_nanosleep hrtimer_nanosleep_restart do_nanosleep do_cpu_nanosleep __do_sys_pause "
+         "__ia32_sys_pause __x64_sys_pause sigsuspend do_sigtimedwait inet_csk_accept eventfd_read "
+         "timerfd_read timerfd_read_iter signalfd_dequeue inotify_read fuse_dev_do_read"},
+    {WAIT_VFORK, "D", .functions = "kernel_clone wait_for_vfork_done _do_fork"},
     {WAIT_MMAP_LOCK, "D",
-     "mmap_read_lock* mmap_write_lock* get_mmap_lock_carefully lock_mm_and_find_vma "
-     "do_user_addr_fault vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise madvise_lock "
-     "__do_sys_brk __se_sys_brk dup_mmap exit_mm exec_mmap __access_remote_vm process_vm_rw "
-     "process_vm_rw_core process_vm_rw_single_vec m_start show_smaps_rollup __vma_start_write "
-     "__vma_enter_locked"},
-    {WAIT_EXEC_LOCK, "D", "mm_access lock_trace do_task_stat ptrace_attach"},
+     .functions =
+         "mmap_read_lock* mmap_write_lock* get_mmap_lock_carefully lock_mm_and_find_vma "
+         "do_user_addr_fault vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise madvise_lock "
+         "__do_sys_brk __se_sys_brk dup_mmap exit_mm exec_mmap __access_remote_vm process_vm_rw "
+         "process_vm_rw_core process_vm_rw_single_vec m_start show_smaps_rollup __vma_start_write "
+         "__vma_enter_locked"},
+    {WAIT_EXEC_LOCK, "D", .functions = "mm_access lock_trace do_task_stat ptrace_attach"},
     {WAIT_MEMORY_LIMIT, "D",
-     "mem_cgroup_handle_over_high __mem_cgroup_handle_over_high mem_cgroup_oom "
-     "mem_cgroup_oom_synchronize mem_cgroup_out_of_memory try_to_free_mem_cgroup_pages",
+     .functions =
+         "mem_cgroup_handle_over_high __mem_cgroup_handle_over_high mem_cgroup_oom "
+         "mem_cgroup_oom_synchronize mem_cgroup_out_of_memory try_to_free_mem_cgroup_pages",
      .anywhere = true},
     {WAIT_RECLAIM, "D",
-     "reclaim_throttle throttle_direct_reclaim try_to_free_pages shrink_node shrink_lruvec "
-     "shrink_inactive_list shrink_folio_list shrink_page_list shrink_slab __alloc_pages_slowpath",
+     .functions =
+         "reclaim_throttle throttle_direct_reclaim try_to_free_pages shrink_node shrink_lruvec "
+         "shrink_inactive_list shrink_folio_list shrink_page_list shrink_slab "
+         "__alloc_pages_slowpath",
      .anywhere = true},
-    {WAIT_FUSE, "D", "fuse_* __fuse_*", .anywhere = true, .unless = "fuse_dev_*"},
-    {WAIT_NFS, "D", "nfs_*", .anywhere = true},
-    {WAIT_NFS, "D", "rpc_* __rpc_* nfs3_* nfs4_* _nfs4_* nfs41_* nfs42_* pnfs_* nlmclnt_*",
+    {WAIT_FUSE, "D", .functions = "fuse_* __fuse_*", .anywhere = true, .unless = "fuse_dev_*"},
+    {WAIT_NFS, "D", .functions = "nfs_*", .anywhere = true},
+    {WAIT_NFS, "D",
+     .functions = "rpc_* __rpc_* nfs3_* nfs4_* _nfs4_* nfs41_* nfs42_* pnfs_* nlmclnt_*",
      .anywhere = true, .unless = NFS_SERVER},
-    {WAIT_NFS, "S", "nfs4_delay_interruptible nfs4_handle_exception"},
+    {WAIT_NFS, "S", .functions = "nfs4_delay_interruptible nfs4_handle_exception"},
     {WAIT_SMB, "SD",
-     "wait_for_response wait_for_free_credits cifs_wait_for_server_reconnect smb2_reconnect"},
-    {WAIT_SMB, "D", "cifs_* smb2_* smb3_* SMB2_*", .anywhere = true,
+     .functions =
+         "wait_for_response wait_for_free_credits cifs_wait_for_server_reconnect smb2_reconnect"},
+    {WAIT_SMB, "D", .functions = "cifs_* smb2_* smb3_* SMB2_*", .anywhere = true,
      .unless = "ksmbd_* handle_ksmbd_work"},
     /* rbd is a block device that uses Ceph's library. */
-    {WAIT_CEPH, "D", "ceph_* __ceph_*", .anywhere = true, .unless = "rbd_* ceph_con_*"},
-    {WAIT_CEPH, "S", "ceph_get_caps __ceph_get_caps"},
-    {WAIT_9P, "SD", "p9_client_rpc p9_client_zc_rpc p9_virtio_request p9_virtio_zc_request"},
-    {WAIT_9P, "D", "p9_client_* v9fs_*", .anywhere = true},
+    {WAIT_CEPH, "D", .functions = "ceph_* __ceph_*", .anywhere = true,
+     .unless = "rbd_* ceph_con_*"},
+    {WAIT_CEPH, "S", .functions = "ceph_get_caps __ceph_get_caps"},
+    {WAIT_9P, "SD",
+     .functions = "p9_client_rpc p9_client_zc_rpc p9_virtio_request p9_virtio_zc_request"},
+    {WAIT_9P, "D", .functions = "p9_client_* v9fs_*", .anywhere = true},
     {WAIT_DISK, "D",
-     "folio_wait_* __folio_lock* wait_on_page_* __lock_page* io_schedule* blk_* blkdev_* "
-     "submit_bio* bit_wait_io __wait_on_buffer __lock_buffer jbd2_* wait_transaction_locked "
-     "rq_qos_wait balance_dirty_pages* __iomap_dio_rw xlog_* wb_wait_for_completion",
+     .functions =
+         "folio_wait_* __folio_lock* wait_on_page_* __lock_page* io_schedule* blk_* blkdev_* "
+         "submit_bio* bit_wait_io __wait_on_buffer __lock_buffer jbd2_* wait_transaction_locked "
+         "rq_qos_wait balance_dirty_pages* __iomap_dio_rw xlog_* wb_wait_for_completion",
      .anywhere = true},
 };
 
