@@ -210,11 +210,10 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
     self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
 }
 
-/* A signal makes a wait for FUSE or NFS uninterruptible, or ends it with an error. */
+/* A signal makes a wait for FUSE or a network file system uninterruptible, or ends it with an error. */
 static bool could_get_stuck(const struct thread_facts *facts)
 {
-    return facts->unreadable || facts->state == 'D' || facts->kind == WAIT_FUSE ||
-           facts->kind == WAIT_NFS;
+    return facts->unreadable || facts->state == 'D' || wait_is_for_mount(facts->kind);
 }
 
 /* False if we may not. One that we trace already was started by another of ours. */
