@@ -43,18 +43,38 @@ struct guard_damage {
     uint64_t address;
 };
 
+/* A word that the kernel keeps for the process, and will hand back. */
+struct kernel_pointer {
+    uint64_t value;
+    int epoll_fd; /* -1 for a timer's */
+};
+
+typedef VEC(struct kernel_pointer) kernel_pointer_list;
+
 /* Zero is an empty one. */
 struct heap {
     block_list blocks; /* ascending, and never overlapping */
     VEC(struct arena) arenas;
-    range_list inert; /* memory whose pointers keep nothing alive, where no block lies in it */
+    range_list inert;   /* memory whose pointers keep nothing alive, where no block lies in it */
+    range_list extents; /* the memory of the arenas, of mapped blocks and of a ledger */
+    kernel_pointer_list kernel_pointers;
     VEC(const char *) contents;
     VEC(struct guard_damage) damages;
     uint64_t missing_bytes; /* mapped apart, says malloc, but not found */
+    bool is_logged;         /* its blocks are a ledger's */
 };
 
 void heap_free(struct heap *heap);
 struct ledger_amount heap_total(const struct heap *heap);
+
+/* Written memory that no file backs, resident or in swap. */
+struct heap_coverage {
+    uint64_t anonymous_bytes;
+    uint64_t outside_bytes; /* of those, in none of the heap's extents */
+};
+
+/* The extents have to be settled. */
+struct heap_coverage heap_measure_coverage(const struct heap *heap, const struct still *still);
 
 /* The counts of one of a ledger's sites. A later one of the same identity replaces it. */
 struct heap_site {

@@ -25,7 +25,12 @@ enum {
     LEDGER_MAX_DEPTH = 128,
     LEDGER_DEFAULT_HISTORY_MIB = 256,
     LEDGER_GUARD_SIZE = 16,
+    LEDGER_LANES = 16,
+    LEDGER_LANE_CREDIT = 64 << 10, /* how far each further lane can put the peak off */
 };
+
+/* The minor versions whose malloc the tools can read, and the first that the library runs on. */
+enum { OLDEST_GLIBC = 31, NEWEST_GLIBC = 44, OLDEST_LOGGED_GLIBC = 35 };
 
 enum { BYTE_GUARD = 0xfd, BYTE_FRESH = 0xaa, BYTE_FREED = 0x55 };
 
@@ -34,6 +39,7 @@ enum ledger_flag {
     LEDGER_GUARDS_AFTER = 1 << 1,
     LEDGER_GUARDS_BEFORE = 1 << 2,
     LEDGER_CALLS_AT_EXIT = 1 << 3,
+    LEDGER_TELLS_OF_PROCESSES = 1 << 4,
 };
 
 struct ledger_settings {
@@ -171,6 +177,10 @@ enum ledger_reason {
     LEDGER_BAD_FREE,   /* `address` is no live block */
     LEDGER_BAD_GUARD,  /* the byte at `address`, beside `block`, was overwritten */
     LEDGER_BAD_ACCESS, /* `address` is in a guard page or a freed block */
+    /* With LEDGER_TELLS_OF_PROCESSES: */
+    LEDGER_STARTED,      /* after a fork or an exec */
+    LEDGER_REAPED,       /* its child `address` has exited, or died of the signal `block` */
+    LEDGER_LEAVES_VFORK, /* it exits, and has never had memory of its own */
     LEDGER_REASONS,
 };
 

@@ -61,11 +61,11 @@ static bool is_last_chunk(struct walker *walker, const struct span *span, uint64
 static bool walk_span(struct walker *walker, const struct span *span)
 {
     struct arena *arena = &walker->heap->arenas.items[span->arena];
-    const uint64_t top = word_at(walker, arena->address + ARENA_TOP);
+    const uint64_t top = arena_word(walker, arena->address, ARENA_TOP);
     const uint64_t limit = span->end == ENDS_WITH_TOP ? top : span->whole.end - 2 * CHUNK_HEADER;
     uint64_t chunk = span->first;
     if (limit < chunk || limit > span->whole.end - CHUNK_HEADER)
-        return walker_fail(walker, arena->address + ARENA_TOP,
+        return walker_fail(walker, arena_member(walker, arena->address, ARENA_TOP),
                            "an arena's top is outside its heap");
     for (uint64_t size; !is_last_chunk(walker, span, chunk, top); chunk += size) {
         const uint64_t head = word_at(walker, chunk + WORD);
@@ -96,11 +96,12 @@ static bool walk(struct walker *walker)
     vec_each (span, &walker->spans) {
         struct arena *arena = &heap->arenas.items[span->arena];
         arena->system_bytes += span->whole.end - span->whole.start;
+        vec_push(&heap->extents, span->whole);
         if (!walker->glibc->is_wrapped)
             vec_push(&heap->inert, span->whole);
         if (!(span->end == IS_ONE_MAPPED_CHUNK
                   ? add_block(walker, arena, span->first,
-                              span->whole.end - span->first - CHUNK_HEADER)
+                              mapped_block_size(walker, span->whole.end - span->first))
                   : walk_span(walker, span)))
             return false;
     }

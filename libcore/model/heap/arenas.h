@@ -8,8 +8,6 @@
 #include "libcore/base/error.h"
 #include "libcore/data/heap.h"
 
-enum { OLDEST_GLIBC = 31, NEWEST_GLIBC = 41 };
-
 struct glibc {
     unsigned minor_version;
     struct range data; /* where its variables are */

@@ -2,23 +2,38 @@
 
 #include "libcore/model/heap/walker.h"
 
-enum { FAST_BINS = 10, CACHE_BINS = 64, FIRST_WITH_MASKED_LINKS = 32, FIRST_WITH_RANDOM_KEY = 34 };
+enum { FAST_BINS = 10, SMALL_BINS = 64, LARGE_BINS = 12 };
 
 /* In a block's `contents`, meanwhile. */
 enum { IS_CACHED = 1, IS_FAST };
 
-struct thread_cache {
-    uint16_t counts[CACHE_BINS];
-    uint64_t entries[CACHE_BINS];
-};
+/* A thread's cache has a 16-bit count for each bin, and then the head of each. */
+static size_t cache_bins(const struct walker *walker)
+{
+    return SMALL_BINS + (walker_is_since(walker, FIRST_WITH_LARGE_CACHE_BINS) ? LARGE_BINS : 0);
+}
+
+static uint64_t head_of(const struct walker *walker, const struct block *cache, size_t bin)
+{
+    return cache->address + cache_bins(walker) * sizeof(uint16_t) + bin * WORD;
+}
+
+/* A small bin has chunks of one size, and a large one those below a power of two. */
+static size_t bin_of(uint64_t size)
+{
+    const uint64_t largest_small = LEAST_CHUNK + (SMALL_BINS - 1) * CHUNK_ALIGNMENT;
+    return size <= largest_small
+               ? (size - LEAST_CHUNK) / CHUNK_ALIGNMENT
+               : SMALL_BINS + (size_t)(__builtin_clzll(largest_small) - __builtin_clzll(size));
+}
 
 /* The block that begins there and belongs in that bin, or NULL. */
-static struct block *find_member(const struct walker *walker, uint64_t address, size_t bin)
+static struct block *find_member(struct walker *walker, uint64_t address, size_t bin)
 {
     const block_list *blocks = &walker->heap->blocks;
     const size_t index = vec_partition(blocks, i, blocks->items[i].address < address);
     return index < blocks->count && blocks->items[index].address == address &&
-                   blocks->items[index].size == LEAST_CHUNK + bin * CHUNK_ALIGNMENT - WORD
+                   bin_of(chunk_size(walker, address - CHUNK_HEADER)) == bin
                ? &blocks->items[index]
                : NULL;
 }
@@ -26,7 +41,7 @@ static struct block *find_member(const struct walker *walker, uint64_t address, 
 /* A cache's links point at blocks, and those of a fast bin at chunks. */
 static bool mark_list(struct walker *walker, uint64_t head, size_t bin, uint32_t mark)
 {
-    const bool is_masked = walker->glibc->minor_version >= FIRST_WITH_MASKED_LINKS;
+    const bool is_masked = walker_is_since(walker, FIRST_WITH_MASKED_LINKS);
     for (uint64_t place = head, link = word_at(walker, head); link;) {
         struct block *block = find_member(walker, link + (mark == IS_FAST ? CHUNK_HEADER : 0), bin);
         if (!block)
@@ -45,7 +60,7 @@ static bool has_key(struct walker *walker, const struct block *cache, uint64_t m
 {
     const struct range data = walker->glibc->data;
     const uint64_t key = word_at(walker, member + WORD);
-    if (walker->glibc->minor_version < FIRST_WITH_RANDOM_KEY)
+    if (!walker_is_since(walker, FIRST_WITH_RANDOM_KEY))
         return key == cache->address;
     for (uint64_t at = page_end(data.start, WORD);
          !walker->cache_key && key > UINT32_MAX && key != UINT64_MAX && at < data.end; at += WORD)
@@ -54,39 +69,50 @@ static bool has_key(struct walker *walker, const struct block *cache, uint64_t m
     return key && key == walker->cache_key;
 }
 
+/* 2.43 rounds the size up twice. A low threshold gives a cache a page. */
+static bool has_size_of_cache(const struct walker *walker, const struct block *block)
+{
+    return block->size - cache_bins(walker) * (sizeof(uint16_t) + WORD) <= LEAST_CHUNK ||
+           block->size == mapped_block_size(walker, walker->still->page_size);
+}
+
 /*
  * An empty cache has no shape to be known by, but then nothing depends on it either. One stray head
- * is what taking a block with a damaged link leaves. A low threshold gives a cache a page.
+ * is what taking a block with a damaged link leaves.
  */
 static bool is_thread_cache(struct walker *walker, const struct block *block)
 {
-    struct thread_cache cache;
+    const bool counts_free_slots = walker_is_since(walker, FIRST_WITH_LARGE_CACHE_BINS);
+    uint16_t counts[SMALL_BINS];
     size_t strays = 0, members = 0, keyed = 0;
-    if ((block->size - sizeof cache >= LEAST_CHUNK &&
-         block->size != walker->still->page_size - CHUNK_HEADER) ||
-        block->contents)
+    if (!has_size_of_cache(walker, block) || block->contents)
         return false;
-    still_read(walker->still, block->address, &cache, sizeof cache);
-    for (size_t bin = 0; bin < CACHE_BINS && strays <= 1; bin++) {
-        const bool is_member = cache.counts[bin] && find_member(walker, cache.entries[bin], bin);
+    still_read(walker->still, block->address, counts, sizeof counts);
+    for (size_t bin = 0; bin < cache_bins(walker) && strays <= 1; bin++) {
+        const uint64_t head = word_at(walker, head_of(walker, block, bin));
+        const bool is_filled = counts_free_slots ? head : counts[bin];
+        const bool is_member = is_filled && find_member(walker, head, bin);
         members += is_member;
-        strays += !is_member && (cache.counts[bin] || cache.entries[bin]);
+        strays += !is_member && (is_filled || head);
     }
-    for (size_t bin = 0; members && strays <= (members > 1) && bin < CACHE_BINS; bin++)
-        keyed += cache.counts[bin] && has_key(walker, block, cache.entries[bin]);
+    for (size_t bin = 0; members && strays <= (members > 1) && bin < cache_bins(walker); bin++) {
+        const uint64_t head = word_at(walker, head_of(walker, block, bin));
+        keyed += find_member(walker, head, bin) && has_key(walker, block, head);
+    }
     return keyed;
 }
 
 static bool mark_all(struct walker *walker)
 {
+    const size_t fast_bins = walker_is_since(walker, FIRST_WITHOUT_FAST_BINS) ? 0 : FAST_BINS;
     vec_each (arena, &walker->heap->arenas)
-        for (size_t bin = 0; arena->address && bin < FAST_BINS; bin++)
+        for (size_t bin = 0; arena->address && bin < fast_bins; bin++)
             if (!mark_list(walker, arena->address + ARENA_FAST_BINS + bin * WORD, bin, IS_FAST))
                 return false;
     vec_each (block, &walker->heap->blocks) {
-        const uint64_t entries = block->address + offsetof(struct thread_cache, entries);
-        for (size_t bin = is_thread_cache(walker, block) ? 0 : CACHE_BINS; bin < CACHE_BINS; bin++)
-            if (!mark_list(walker, entries + bin * WORD, bin, IS_CACHED))
+        const size_t bins = is_thread_cache(walker, block) ? cache_bins(walker) : 0;
+        for (size_t bin = 0; bin < bins; bin++)
+            if (!mark_list(walker, head_of(walker, block, bin), bin, IS_CACHED))
                 return false;
     }
     return true;

@@ -8,7 +8,7 @@
 #include "libcore/model/regions/glibc.h"
 
 /* A leaf may keep data below its stack pointer. */
-enum { RED_ZONE = 128, DESCRIPTOR_REACH = 4096 };
+enum { RED_ZONE = 128 };
 
 static struct stack_bounds bounds_at(const struct still *still, uint64_t address)
 {
@@ -35,16 +35,48 @@ const struct still_thread *still_find_stack_owner(const struct still *still, uin
     return NULL;
 }
 
-/* glibc keeps the stacks of threads that have ended. Their descriptors still own some blocks. */
-static void add_unused_stack(struct heap *heap, const struct still *still,
-                             const struct region *region)
+/* A quick test for the stackblock, stackblock_size and guardsize of a thread's descriptor. */
+static bool may_be_bounds(const struct still *still, uint64_t address, const uint64_t *words)
 {
-    enum { STEP = GLIBC_DESCRIPTOR_SIZE / 2, BEFORE_BOUNDS = 2048 };
-    for (uint64_t at = region->end - STEP; region->end - at < DESCRIPTOR_REACH; at -= STEP) {
-        const struct stack_bounds bounds = bounds_at(still, at);
-        if (bounds.guard_end == region->start && bounds.end == region->end) {
-            vec_push(&heap->inert, (struct range){region->start, at - BEFORE_BOUNDS + STEP / 2});
-            return;
+    enum { START, SIZE, GUARD };
+    return words[START] + words[SIZE] - address <= 2 * still->page_size && words[GUARD] &&
+           !((words[START] | words[SIZE] | words[GUARD]) & (still->page_size - 1));
+}
+
+static bool has_guard(const struct still *still, struct stack_bounds bounds)
+{
+    const struct memory_copy *run = still_next_run(still, bounds.start, NULL);
+    return region_map_find(&still->map, bounds.start) && run && run->address >= bounds.guard_end;
+}
+
+static bool is_in_use(const struct still *still, struct range stack)
+{
+    vec_each (thread, &still->threads)
+        if (range_has(stack, thread->sp) || range_has(stack, thread->descriptor) ||
+            (!thread->sp && !thread->descriptor))
+            return true;
+    return false;
+}
+
+/*
+ * glibc keeps the stacks of threads that have ended. Their descriptors still own some blocks. Since
+ * 2.42 a guard need not be a mapping of its own, so the stacks are found by those descriptors.
+ */
+static void add_unused_stacks(struct heap *heap, const struct still *still)
+{
+    enum { BEFORE_BOUNDS = 2048 };
+    vec_each (run, &still->runs) {
+        for (size_t i = 0; i + 2 < run->size / sizeof(uint64_t); i++) {
+            const uint64_t words[] = {run_word(run, i), run_word(run, i + 1), run_word(run, i + 2)};
+            const uint64_t at = run->address + i * sizeof *words;
+            if (!may_be_bounds(still, at, words))
+                continue;
+            const struct stack_bounds bounds = bounds_at(still, at);
+            const struct region *region = region_map_find(&still->map, at);
+            if (bounds.start == *words && region && region_is_blank(region) &&
+                region->start <= bounds.guard_end && has_guard(still, bounds) &&
+                !is_in_use(still, (struct range){bounds.start, bounds.end}))
+                vec_push(&heap->inert, (struct range){bounds.guard_end, at - BEFORE_BOUNDS});
         }
     }
 }
@@ -88,25 +120,15 @@ static void spare_hosts(const struct still *still, range_list *dead)
 
 void heap_add_dead_stacks(struct heap *heap, const struct still *still)
 {
-    AUTO_MAP struct map used = {0};
     range_list dead = {0};
-    bool knows_all = true;
     vec_each (thread, &still->threads) {
         const struct range stack = stack_of(still, thread);
         if (range_has(stack, thread->sp))
             vec_push(&dead, (struct range){stack.start, thread->sp - RED_ZONE});
-        knows_all &= thread->sp != 0;
-        map_put(&used, region_map_index(&still->map, thread->sp));
-        map_put(&used, region_map_index(&still->map, thread->descriptor));
     }
     spare_hosts(still, &dead);
     vec_each (part, &dead)
         vec_push(&heap->inert, *part);
     vec_free(&dead);
-    vec_each (region, &still->map.regions) {
-        const size_t index = (size_t)(region - still->map.regions.items);
-        if (knows_all && index && !region[-1].protection && region_is_blank(region) &&
-            !map_find(&used, index))
-            add_unused_stack(heap, still, region);
-    }
+    add_unused_stacks(heap, still);
 }

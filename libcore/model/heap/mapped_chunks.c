@@ -15,17 +15,18 @@ typedef VEC(struct candidate) candidate_list;
 /* memalign moves the chunk up, and leaves the first header behind, which realloc then outdates. */
 static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
 {
-    const uint64_t page_size = walker->still->page_size, head = word_at(walker, start + WORD);
+    const uint64_t page_size = walker->still->page_size, trailer = mapped_trailer_size(walker);
+    const uint64_t head = word_at(walker, start + WORD) + trailer;
     if (word_at(walker, start) || head % page_size != IS_MAPPED || head == IS_MAPPED)
         return (struct span){0};
     struct span span = {{start, start + head - IS_MAPPED}, start, IS_ONE_MAPPED_CHUNK};
     for (uint64_t alignment = LEAST_CHUNK; alignment && alignment < head; alignment *= 2) {
         uint64_t chunk = page_end(start + CHUNK_HEADER, alignment) - CHUNK_HEADER;
-        chunk += chunk - start < LEAST_CHUNK ? alignment : 0;
+        chunk += chunk - start < LEAST_CHUNK && !trailer ? alignment : 0;
         if (word_at(walker, chunk) == chunk - start &&
-            (chunk + word_at(walker, chunk + WORD)) % page_size == IS_MAPPED) {
+            (chunk + word_at(walker, chunk + WORD) + trailer) % page_size == IS_MAPPED) {
             span.first = chunk;
-            span.whole.end = chunk + chunk_size(walker, chunk);
+            span.whole.end = chunk + chunk_size(walker, chunk) + trailer;
             break;
         }
     }
@@ -80,10 +81,11 @@ static uint64_t size_of(const struct candidate *candidate)
 
 enum choice { ALL, POINTED_AT, AND_THOSE_THAT_FIT, AND_ONE, AND_NO_MORE };
 
-/* Returns their bytes. `left` is what those that are pointed at leave of the total. */
-static uint64_t choose(candidate_list *candidates, enum choice choice, uint64_t left)
+/* Returns their sum. `left` is what those that are pointed at leave of the total. */
+static struct ledger_amount choose(candidate_list *candidates, enum choice choice, uint64_t left)
 {
-    uint64_t bytes = 0, end = 0;
+    struct ledger_amount sum = {0};
+    uint64_t end = 0;
     const struct candidate *next_sure = candidates->items;
     vec_each (candidate, candidates) {
         const struct candidate *last = candidates->items + candidates->count;
@@ -99,26 +101,37 @@ static uint64_t choose(candidate_list *candidates, enum choice choice, uint64_t 
         if (!candidate->is_chosen)
             continue;
         left = choice == AND_ONE && !candidate->is_pointed_at ? 0 : left;
-        bytes += size_of(candidate);
+        amount_add(&sum, (struct ledger_amount){.blocks = 1, .bytes = size_of(candidate)});
         end = candidate->span.whole.end;
     }
-    return bytes;
+    return sum;
 }
 
-void walker_add_mapped_chunks(struct walker *walker, uint64_t total_bytes)
+/* Where chunks have trailers, each mremap counts one again, so only their number stays exact. */
+static bool is_whole(const struct walker *walker, struct ledger_amount sum,
+                     struct ledger_amount total)
+{
+    return mapped_trailer_size(walker) ? sum.blocks == total.blocks && sum.bytes <= total.bytes
+                                       : sum.bytes == total.bytes;
+}
+
+void walker_add_mapped_chunks(struct walker *walker, struct ledger_amount total)
 {
     struct heap *heap = walker->heap;
     candidate_list candidates = {0};
+    uint64_t left = 0;
+    total.bytes = page_start(total.bytes, walker->still->page_size);
     find_candidates(walker, &candidates);
-    uint64_t bytes = choose(&candidates, ALL, 0), left = 0;
-    if (bytes != total_bytes)
+    struct ledger_amount sum = choose(&candidates, ALL, 0);
+    if (!is_whole(walker, sum, total))
         find_pointers(walker->still, &candidates);
-    for (enum choice choice = POINTED_AT; bytes != total_bytes && choice <= AND_NO_MORE; choice++) {
-        bytes = choose(&candidates, choice, left);
-        left = choice == POINTED_AT ? total_bytes - MIN(bytes, total_bytes) : left;
+    for (enum choice choice = POINTED_AT; !is_whole(walker, sum, total) && choice <= AND_NO_MORE;
+         choice++) {
+        sum = choose(&candidates, choice, left);
+        left = choice == POINTED_AT ? total.bytes - MIN(sum.bytes, total.bytes) : left;
     }
-    bytes = bytes <= total_bytes ? bytes : 0;
-    heap->missing_bytes = total_bytes - bytes;
+    const uint64_t bytes = sum.bytes <= total.bytes ? sum.bytes : 0;
+    heap->missing_bytes = is_whole(walker, sum, total) ? 0 : total.bytes - bytes;
     vec_each (candidate, &candidates)
         if (bytes && candidate->is_chosen)
             vec_push(&walker->spans, candidate->span)->arena = (uint32_t)heap->arenas.count;

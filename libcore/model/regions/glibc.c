@@ -28,21 +28,25 @@ uint64_t glibc_find_arena(struct memory_shape shape, uint64_t address, const voi
     const uint64_t previous = word_at(shape, header, PREVIOUS);
     const uint64_t size = word_at(shape, header, SIZE);
     const uint64_t accessible = word_at(shape, header, ACCESSIBLE);
-    /* Since 2.35. Heaps of huge pages have another size; before, the arena's lock was here. */
+    /* Since 2.35, and since 2.43 perhaps a transparent huge page's. Before, a lock was here. */
     const uint64_t page_size = word_at(shape, header, PAGE_SIZE);
-    const bool is_sound = inside >= 4 * (uint64_t)shape.word_size && inside <= LONGEST_HEADER &&
-                          previous % heap_size == 0 && (arena - inside == address) == !previous &&
-                          size && size <= accessible && accessible <= heap_size &&
-                          is_pages(shape, size | accessible) &&
-                          (page_size <= shape.page_size || page_size > UINT32_MAX);
+    const bool is_sound =
+        inside >= 4 * (uint64_t)shape.word_size && inside <= LONGEST_HEADER &&
+        previous % heap_size == 0 && (arena - inside == address) == !previous && size &&
+        size <= accessible && accessible <= heap_size && is_pages(shape, size | accessible) &&
+        (page_size <= shape.page_size || page_size > UINT32_MAX || heap_size % page_size == 0);
     return is_sound ? arena : 0;
 }
 
-/* A chunk is moved up if its data would be out of line, and its first word says by how much. */
+/*
+ * A chunk is moved up if its data would be out of line, and its first word says by how much. Since
+ * 2.43 its size leaves out two words at the end.
+ */
 uint64_t glibc_find_block(struct memory_shape shape, const void *header)
 {
     const size_t shift = CHUNK_ALIGNMENT - 2 * shape.word_size, first = shift / shape.word_size;
-    const uint64_t size = word_at(shape, header, first + 1) - CHUNK_IS_MAPPED + shift;
+    uint64_t size = word_at(shape, header, first + 1) - CHUNK_IS_MAPPED + shift;
+    size += is_pages(shape, size) ? 0 : 2 * shape.word_size;
     return word_at(shape, header, 0) == 0 && word_at(shape, header, first) == shift &&
                    size >= GLIBC_LEAST_BLOCK && is_pages(shape, size)
                ? size

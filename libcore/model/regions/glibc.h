@@ -20,7 +20,7 @@ enum {
 
 /* The size, and the alignment, of each heap of an arena other than the main one. */
 uint64_t glibc_heap_size(struct memory_shape shape);
-/* From the header at such an address: that of its arena, or 0. */
+/* From the header at such an address, which is not in hugetlb memory: that of its arena, or 0. */
 uint64_t glibc_find_arena(struct memory_shape shape, uint64_t address, const void *header);
 /* From the header at the start of a page: the size of a block that is mapped apart, or 0. */
 uint64_t glibc_find_block(struct memory_shape shape, const void *header);
