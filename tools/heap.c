@@ -4,7 +4,7 @@
 #include "libcore/report/json.h"
 #include "libcore/report/layout.h"
 #include "libcore/tables/heap/scan_report.h"
-#include "tools/cli/tool.h"
+#include "tools/cli/heap_target.h"
 #include "tools/screens/heap/census.h"
 
 enum { MAX_SAVED_REPORT_MIB = 1024 };
@@ -99,8 +99,7 @@ static bool check_usage(struct command_line *line, struct error *error)
 static bool count_blocks(struct run *run)
 {
     AUTO_TARGETS struct target_list targets = {0};
-    if (!check_usage(&run->line, &run->error) ||
-        !run_open_targets(run, run->line.operand_count, live, &targets))
+    if (!check_usage(&run->line, &run->error) || !run_open_heap_target(run, &targets))
         return false;
     const struct target *target = targets.items.items;
     style.width = wide ? UNLIMITED_WIDTH : run_width(run);

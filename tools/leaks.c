@@ -4,19 +4,20 @@
 
 #include "libcore/base/input_file.h"
 #include "libcore/base/text.h"
-#include "tools/cli/supervisor.h"
+#include "libcore/tables/heap/descendants_report.h"
+#include "tools/cli/exit_scans.h"
+#include "tools/cli/heap_target.h"
 #include "tools/cli/tree_options.h"
 #include "tools/screens/heap/leaks.h"
 
-enum { STATUS_LEAKS = 1, STATUS_FAILURE = 2, MAX_SUPPRESSIONS_MIB = 1 };
+enum { STATUS_LEAKS = 1, STATUS_FAILURE = 2, MAX_SUPPRESSIONS_MIB = 1, HISTORY_MIB = 16 };
 
-static struct supervisor supervisor = {.settings.history_mib = 16};
 static struct scan_style style;
 static struct scan_wishes wishes = {.finds_leaks = true};
 static pattern_list excluded;
 static VEC(struct buffer) suppression_files;
 static const char *output_path;
-static bool json, live, at_exit, takes_children;
+static bool json, live, at_exit, takes_children, skips_children, hides_contents;
 
 static bool read_suppressions(const char *path, UNUSED void *value, struct error *error)
 {
@@ -36,12 +37,15 @@ static bool parse_trace(const char *text, UNUSED void *value, struct error *erro
 static const struct tool_option options[] = {
     {0, "atExit", NULL, option_flag, &at_exit,
      "run the command under mallocdebug, and scan as it exits"},
-    {0, "children", NULL, option_flag, &takes_children, "scan its descendants as they exit, too"},
+    {0, "children", NULL, option_flag, &takes_children, "scan its descendants too (the default)"},
+    {0, "no-children", NULL, option_flag, &skips_children, "scan only the command's own process"},
     {0, "traceTree", "ADDRESS", parse_trace, NULL, "show what keeps that block alive"},
     {0, "exclude", "NAME", option_pattern, &excluded,
      "ignore leaks of a function, library, class or size:N"},
     {0, "suppressions", "FILE", read_suppressions, NULL, "the same for each line of a file"},
-    {0, "noContent", NULL, option_flag, &style.hides_contents, "do not show what the blocks hold"},
+    {0, "content", NULL, option_flag, &style.shows_contents,
+     "show the start of each block, which may be secret"},
+    {0, "noContent", NULL, option_flag, &hides_contents, "do not show it (the default)"},
     {0, "all", NULL, option_flag, &style.lists_all, "list every leaked block"},
     {'o', "output", "FILE", option_text, &output_path, "write the report to a file"},
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},
@@ -49,92 +53,80 @@ static const struct tool_option options[] = {
     {0},
 };
 
-static bool write_report(struct run *run, const struct heap_scan *scan, struct error *error)
+static bool is_damaged(const struct heap_scan *scan)
 {
-    *error = scan->error;
-    if (error->kind)
-        return false;
-    if (wishes.traces && scan->trace.block == NO_BLOCK)
-        return fail(error, ERROR_FAILED,
-                    "0x%" PRIx64 " is in no block that is in use; heap -addresses lists them",
-                    wishes.address);
+    return scan->heap.damages.count || scan->is_corrupt;
+}
+
+static void take_status(struct run *run, const struct heap_scan *scan, bool has_leaks)
+{
+    run->status = MAX(run->status, is_damaged(scan) ? STATUS_FAILURE
+                                   : has_leaks      ? STATUS_LEAKS
+                                                    : 0);
+}
+
+/* A descendant with nothing to report gets no more text than its line in the summary. */
+static struct ledger_amount write_leaks(struct run *run, const struct heap_scan *scan,
+                                        bool is_command)
+{
     CLEANUP(leak_groups_free)
     struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &excluded);
-    if (wishes.traces)
-        (json ? trace_write_json : trace_write_text)(&run->out, scan);
-    else
-        (json ? leaks_write_json : leaks_write_text)(&run->out, scan, &groups, &style);
-    if (wishes.traces ? heap_graph_is_leaked(&scan->graph, scan->trace.block)
-                      : groups.total.blocks > 0)
-        run->status = MAX(run->status, STATUS_LEAKS);
-    if (scan->heap.damages.count || scan->is_corrupt)
-        run->status = STATUS_FAILURE;
-    return true;
+    if (json) {
+        leaks_write_json(&run->out, scan, &groups, &style);
+    } else if (is_command || groups.total.blocks || is_damaged(scan) || scan->doubts.count) {
+        buffer_add_text(&run->out, run->out.size ? "\n" : "");
+        leaks_write_text(&run->out, scan, &groups, &style);
+    }
+    take_status(run, scan, groups.total.blocks);
+    return groups.total;
 }
 
-static void print_scan(void *owner, void *scan)
+static void write_trace(struct run *run, const struct heap_scan *scan)
 {
-    struct run *run = owner;
-    write_report(run, scan, &run->error);
-    heap_scan_free(scan);
-    loop_quit(run->loop);
+    if (scan->trace.block == NO_BLOCK) {
+        error_set(&run->error, ERROR_FAILED,
+                  "0x%" PRIx64 " is in no block that is in use; heap -addresses lists them",
+                  wishes.address);
+        return;
+    }
+    (json ? trace_write_json : trace_write_text)(&run->out, scan);
+    take_status(run, scan, heap_graph_is_leaked(&scan->graph, scan->trace.block));
 }
 
-static struct {
-    struct errand *errand;
-    struct error error; /* the latest */
-    bool has_scanned_command;
-} exits;
-
-/* The reports wait until the command's own output is complete. */
-static void take_last_scan(void *owner, void *result)
+static void print_scan(void *owner, void *result)
 {
     struct run *run = owner;
     const struct heap_scan *scan = result;
-    struct error error;
-    buffer_add_text(&run->out, run->out.size && !json ? "\n" : "");
-    if (!write_report(run, scan, &error))
-        exits.error = error;
-    exits.has_scanned_command |= scan->process.id.pid == supervisor.pid;
+    run->error = scan->error;
+    if (!scan->error.kind && wishes.traces)
+        write_trace(run, scan);
+    else if (!scan->error.kind)
+        write_leaks(run, scan, true);
     heap_scan_free(result);
-    warden_dismiss(supervisor.warden);
+    loop_quit(run->loop);
 }
 
-static bool scan_at_exit(struct supervisor *self, const struct process_label *process,
-                         bool is_dying)
-{
-    if (is_dying)
-        self->run->status = STATUS_FAILURE;
-    if (is_dying || (process->id.pid != self->pid && !takes_children))
-        return false;
-    wishes.main_end = self->message.address;
-    errand_stop(exits.errand);
-    exits.errand = heap_scanner_start(self->run->loop, process, wishes, take_last_scan, self->run);
-    errand_ask(exits.errand, NULL, 0);
-    return true;
-}
-
+/* The reports wait until the command's own output is complete. */
 static bool run_command(struct run *run)
 {
-    AUTO_TARGETS struct target_list targets = {0};
-    supervisor.run = run;
-    supervisor.hold = scan_at_exit;
-    const bool has_begun = supervisor_launch(&supervisor, &targets);
-    const int status = has_begun ? supervisor_await(&supervisor, targets.items.items) : 0;
-    errand_stop(exits.errand);
-    supervisor_close(&supervisor);
+    CLEANUP(exit_scans_free)
+    struct exit_scans scans = {.supervisor = {.run = run, .settings.history_mib = HISTORY_MIB},
+                               .skips_descendants = skips_children,
+                               .report = write_leaks};
+    struct error error = {0};
+    const bool succeeded = exit_scans_run(&scans, &error);
+    if (!json && run->out.size)
+        descendants_write_summary(&run->out, &scans.descendants, style.lists_all);
     if (run->out.size)
         run_flush(run);
-    if (run->error.kind || (run->error = exits.error).kind)
+    if (!succeeded && !run->error.kind)
+        run->error = error;
+    if (run->error.kind)
         return false;
-    if (!exits.has_scanned_command)
-        return fail(&run->error, ERROR_FAILED,
-                    "the command ended with status %d, and could not be scanned: it was killed, "
-                    "lost our library in an exec, or could not reach us",
-                    status);
-    if (status)
-        run_notice("the command failed, with status %d", status);
-    run->status = run->status ?: status ? STATUS_FAILURE : 0;
+    if (scans.command_status)
+        run_notice("the command failed, with status %d", scans.command_status);
+    if (scans.has_misuse || (scans.command_status && !run->status))
+        run->status = STATUS_FAILURE;
     return true;
 }
 
@@ -146,9 +138,11 @@ static struct view *open_view(struct loop *loop, const struct process_label *pro
 static bool check_usage(const struct command_line *line, struct error *error)
 {
     if (at_exit ? !line->command || line->operand_count
-                : line->command || line->operand_count > 1 || takes_children)
+                : line->command || line->operand_count > 1 || takes_children || skips_children)
         return fail(error, ERROR_USAGE,
                     "give one running process, or -atExit -- COMMAND; see --help");
+    if (takes_children && skips_children)
+        return fail(error, ERROR_USAGE, "choose --children or --no-children");
     if (at_exit + wishes.traces + live > 1 || (live && (json || output_path)))
         return fail(error, ERROR_USAGE,
                     "those do not go together; choose -atExit, -traceTree or --live");
@@ -160,9 +154,10 @@ static bool find_leaks(struct run *run)
     AUTO_TARGETS struct target_list targets = {0};
     if (!check_usage(&run->line, &run->error) || !run_redirect(run, output_path))
         return false;
+    style.shows_contents &= !hides_contents;
     if (at_exit)
         return run_command(run);
-    if (!run_open_targets(run, run->line.operand_count, live, &targets))
+    if (!run_open_heap_target(run, &targets))
         return false;
     const struct target *target = targets.items.items;
     return live ? run_view(run, target, open_view)

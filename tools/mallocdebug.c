@@ -1,7 +1,9 @@
 /* mallocdebug: runs a command with every allocation logged and checked. */
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include "libcore/source/heap/launcher.h"
 #include "libcore/tables/heap/allocations.h"
 #include "tools/cli/follow.h"
 #include "tools/cli/supervisor.h"
@@ -95,6 +97,8 @@ static bool debug(struct run *run)
     if (records_to_stdout && (follow.live || summarizes || json))
         return fail(&run->error, ERROR_USAGE,
                     "the recording would mix with the output; give it a file");
+    /* The other tools know us by this name, also in the rescue executable. */
+    prctl(PR_SET_NAME, LAUNCHER_NAME);
     supervisor.run = run;
     supervisor.is_quiet = follow.live || records_to_stdout;
     const bool succeeded = (follows ? follow_allocations : run_plainly)(run);

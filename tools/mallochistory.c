@@ -3,6 +3,7 @@
 #include "libcore/tables/heap/allocations.h"
 #include "libcore/tables/heap/history.h"
 #include "tools/cli/follow.h"
+#include "tools/cli/heap_target.h"
 #include "tools/cli/tree_options.h"
 #include "tools/screens/heap/allocations.h"
 
@@ -87,8 +88,7 @@ static bool check_usage(const struct command_line *line, struct error *error)
 static bool tell_history(struct run *run)
 {
     if (!check_usage(&run->line, &run->error) ||
-        (!replay_path &&
-         !run_open_targets(run, MIN(run->line.operand_count, 1U), false, &follow.targets)))
+        (!replay_path && !run_open_heap_target(run, &follow.targets)))
         return false;
     if (run->line.operand_count < 2)
         return report_allocations(run);

@@ -26,7 +26,7 @@ void alarm_say(const char *format, ...)
 }
 
 /* Once the tool has gone anyone can take its socket's name, so we ask who has it. */
-static bool connect_to_tool(int fd)
+static bool connect_to_tool(int fd, bool is_ending)
 {
     struct sockaddr_un address = {AF_UNIX};
     struct ucred peer;
@@ -41,16 +41,17 @@ static bool connect_to_tool(int fd)
         peer.uid != settings.socket_owner)
         return false;
     /* Under Yama the tool's helpers need this, since they are not our ancestors. */
-    prctl(PR_SET_PTRACER, peer.pid);
+    if (is_ending)
+        prctl(PR_SET_PTRACER, peer.pid);
     return true;
 }
 
-/* The process is about to end, so its limit on descriptors no longer matters. */
-static int open_socket(void)
+/* The limit on descriptors no longer matters to a process that is about to end. */
+static int open_socket(bool is_ending)
 {
     struct rlimit limit;
     const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (fd >= 0 || errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+    if (fd >= 0 || errno != EMFILE || !is_ending || getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return fd;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -58,15 +59,27 @@ static int open_socket(void)
 
 static bool tell_tool(const struct ledger_message *message)
 {
-    const int fd = open_socket();
+    const bool is_ending = message->reason < LEDGER_STARTED;
+    const int fd = open_socket(is_ending);
     long size = 0;
     char answer;
-    if (connect_to_tool(fd) &&
+    if (connect_to_tool(fd, is_ending) &&
         syscall(SYS_sendto, fd, message, sizeof *message, MSG_NOSIGNAL, NULL, 0) > 0)
         while ((size = syscall(SYS_read, fd, &answer, 1)) < 0 && errno == EINTR)
             continue;
     syscall(SYS_close, fd);
     return size > 0;
+}
+
+void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal)
+{
+    const int saved_errno = errno;
+    if (settings.flags & LEDGER_TELLS_OF_PROCESSES)
+        tell_tool(&(struct ledger_message){.password = settings.password,
+                                           .reason = reason,
+                                           .address = (uint64_t)child,
+                                           .block = (uint64_t)signal});
+    errno = saved_errno;
 }
 
 SELDOM void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,

@@ -2,6 +2,8 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "libcore/preload/preload.h"
 
@@ -31,18 +33,29 @@ static void fill_guard(uintptr_t start, size_t size)
         memset(pointer_to(start), BYTE_GUARD, size);
 }
 
-/*
- * leaks cannot tell another allocator's free memory from data, so old pointers must not stay in it.
- */
+/* The pages of a large block are dropped instead, since most may never have been touched. */
+static void wipe(uintptr_t start, size_t size)
+{
+    const uintptr_t page_size = (uintptr_t)getpagesize();
+    const uintptr_t first = round_up(start, page_size), last = (start + size) & ~(page_size - 1);
+    if (size > LARGEST_WIPE && madvise(pointer_to(first), last - first, MADV_DONTNEED) == 0) {
+        memset(pointer_to(last), BYTE_FREED, start + size - last);
+        size = first - start;
+    }
+    memset(pointer_to(start), BYTE_FREED, size);
+}
+
+/* leaks cannot tell an opaque allocator's free memory from data, so no pointer may stay in it. */
 static void give_back(const struct ledger_block *block)
 {
     const int saved_errno = errno;
     if (block->has_pages) {
         guard_free(block);
     } else {
-        if (settings.flags & LEDGER_SCRIBBLES ||
-            (beneath.is_foreign && block->size <= LARGEST_WIPE))
+        if (settings.flags & LEDGER_SCRIBBLES)
             memset(pointer_to(block->address), BYTE_FREED, block->size);
+        else if (beneath.is_opaque)
+            wipe(block->address, block->size);
         beneath.free(memory_of(block));
     }
     errno = saved_errno;
@@ -141,7 +154,10 @@ void release(void *memory, enum ledger_call call, const struct caller *caller)
         rules_note_loader_free(memory);
 }
 
-/* A block that stays where it is would hide the old pointers that these modes are to catch. */
+/*
+ * A block that stays where it is would hide the old pointers that some modes are to catch, and one
+ * that the allocator moves would not be wiped.
+ */
 static void *move(void *memory, size_t old_size, size_t size, const struct caller *caller)
 {
     void *moved = allocate(size, 0, LEDGER_REALLOC, caller);
@@ -161,8 +177,10 @@ void *reallocate(void *memory, size_t size, const struct caller *caller)
         release(memory, LEDGER_REALLOC_FREE, caller);
         return NULL;
     }
-    if (settings.flags & (LEDGER_SCRIBBLES | LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE) &&
-        blocks_find((uintptr_t)memory, &block))
+    const bool always_moves =
+        settings.flags & (LEDGER_SCRIBBLES | LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE);
+    if ((always_moves || beneath.is_opaque) && blocks_find((uintptr_t)memory, &block) &&
+        (always_moves || block.size <= LARGEST_WIPE))
         return move(memory, block.size, size, caller);
     struct ledger_site *site = find_site(size, caller);
     if (!site)

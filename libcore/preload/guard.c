@@ -139,10 +139,22 @@ static uintptr_t take_pages(size_t size)
     return start;
 }
 
+static bool leave_unguarded(void)
+{
+    static bool has_said;
+    const int saved_errno = errno;
+    if (!__atomic_exchange_n(&has_said, true, __ATOMIC_RELAXED))
+        alarm_say("blocks over 1 GiB, or aligned to more than a page, go unguarded");
+    errno = saved_errno;
+    return false;
+}
+
 bool guard_allocate(struct ledger_block *block, size_t alignment)
 {
-    if (!pieces || alignment > page_size || block->size > RESERVE_SIZE)
+    if (!pieces)
         return false;
+    if (alignment > page_size || block->size > RESERVE_SIZE)
+        return leave_unguarded();
     const int saved_errno = errno;
     const bool is_before = settings.flags & LEDGER_GUARDS_BEFORE;
     const size_t padded = round_up(block->size, alignment);

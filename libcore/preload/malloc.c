@@ -7,12 +7,6 @@
 
 #include "libcore/preload/preload.h"
 
-/* A product that overflows is more than can be had. */
-static size_t product(size_t count, size_t size)
-{
-    return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
-}
-
 EXPORTED void *malloc(size_t size)
 {
     return allocate(size, 0, LEDGER_MALLOC, CALLER);
@@ -49,13 +43,11 @@ EXPORTED void free(void *memory)
 LIKE_FREE(free_sized)
 LIKE_FREE(free_aligned_sized)
 LIKE_FREE(sdallocx)
+LIKE_FREE(dallocx)
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
-    size_t power_of_two = 1;
-    while (power_of_two < MIN(alignment, SIZE_MAX / 2))
-        power_of_two *= 2;
-    return allocate(size, power_of_two, LEDGER_MEMALIGN, CALLER);
+    return allocate(size, power_of_two_from(alignment), LEDGER_MEMALIGN, CALLER);
 }
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)

@@ -29,6 +29,20 @@ static inline uintptr_t round_up(uintptr_t number, uintptr_t power_of_two)
     return (number + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+/* A product that overflows is more than can be had. */
+static inline size_t product(size_t count, size_t size)
+{
+    return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
+}
+
+static inline size_t power_of_two_from(size_t least)
+{
+    size_t power = 1;
+    while (power < MIN(least, SIZE_MAX / 2))
+        power *= 2;
+    return power;
+}
+
 static inline uint64_t scatter(uint64_t number, unsigned bits)
 {
     return number * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
@@ -47,6 +61,7 @@ extern struct allocator {
     void (*free)(void *memory);
     size_t (*usable_size)(void *memory);
     bool is_foreign; /* not glibc's */
+    bool is_opaque;  /* foreign, or of a glibc that is newer than the tools */
 } beneath;
 
 extern bool has_started;
@@ -208,6 +223,12 @@ bool guard_owns(uintptr_t address);
 void alarm_say(const char *format, ...) PRINTF(1);
 void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
                  const struct caller *caller);
+/* Does nothing unless the tool has asked to hear of processes. It keeps errno. */
+void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal);
+
+/* waits.c */
+
+void waits_start(void);
 
 /* redirect.c */
 

@@ -70,10 +70,24 @@ static ElfW(Sym) * find_symbol(const struct table *table, const char *name)
 
 void redirect_libc(void)
 {
-    static const char *const names[] = {
-        "malloc",  "calloc",        "realloc",           "reallocarray",
-        "free",    "aligned_alloc", "posix_memalign",    "valloc",
-        "pvalloc", "memalign",      "malloc_usable_size"};
+    static const char *const names[] = {"malloc",
+                                        "calloc",
+                                        "realloc",
+                                        "reallocarray",
+                                        "free",
+                                        "aligned_alloc",
+                                        "posix_memalign",
+                                        "valloc",
+                                        "pvalloc",
+                                        "memalign",
+                                        "malloc_usable_size",
+                                        "free_sized",
+                                        "free_aligned_sized",
+                                        "__libc_malloc",
+                                        "__libc_calloc",
+                                        "__libc_realloc",
+                                        "__libc_memalign",
+                                        "__libc_free"};
     const struct table libc = table_around((void *)beneath.malloc), own = table_around(&settings);
     const size_t page_size = (size_t)getpagesize();
     for (size_t i = 0; i < COUNT_OF(names); i++) {

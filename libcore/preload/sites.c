@@ -1,23 +1,21 @@
 /*
  * Threads are dealt out to lanes, so that they seldom write to the same counts. Finding the peak
  * needs one count for all, so a lane keeps some of what it frees as credit for what it allocates
- * next. With one lane in use the peak is exact; each further one can put it off by MOST_CREDIT.
+ * next. With one lane in use the peak is exact; each further one can put it off by its credit.
  */
 
 #include "libcore/preload/preload.h"
 
-enum { LANES = 16, MOST_CREDIT = 64 << 10 };
-
 static struct lane {
     _Alignas(128) pthread_mutex_t mutex;
     uint64_t credit_bytes;
-} lanes[LANES];
+} lanes[LEDGER_LANES];
 
 static _Alignas(128) uint64_t charged_bytes, peak_bytes;
 
 void sites_each_lock(lock_action *action)
 {
-    for (size_t i = 0; i < LANES; i++)
+    for (size_t i = 0; i < LEDGER_LANES; i++)
         action(&lanes[i].mutex);
 }
 
@@ -27,7 +25,7 @@ uint32_t sites_lane(void)
     static PER_THREAD uint32_t number;
     if (!number)
         number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
-    return number % LANES;
+    return number % LEDGER_LANES;
 }
 
 /* A site that has not changed since the latest peak still has what it had then. */
@@ -77,7 +75,7 @@ void sites_remove(const struct ledger_block *block)
     site->live = (struct ledger_amount){site->live.blocks - 1, site->live.bytes - size};
     if (site->specimen == block->address)
         site->specimen = 0;
-    if ((lane->credit_bytes += size) > MOST_CREDIT) {
+    if ((lane->credit_bytes += size) > LEDGER_LANE_CREDIT) {
         __atomic_sub_fetch(&charged_bytes, lane->credit_bytes, __ATOMIC_RELAXED);
         lane->credit_bytes = 0;
     }

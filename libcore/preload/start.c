@@ -1,6 +1,7 @@
 /* The library's start, and what a fork and an exit mean to it. */
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -16,6 +17,8 @@ bool has_started;
 PER_THREAD bool holds_all_locks;
 
 static PER_THREAD int32_t known_thread_id;
+/* The process whose memory this is. The child of a vfork only borrows it. */
+static pid_t owner;
 
 int32_t thread_id(void)
 {
@@ -62,6 +65,13 @@ static void after_fork_in_parent(void)
     after_fork();
 }
 
+static void after_fork_in_child(void)
+{
+    after_fork();
+    owner = getpid();
+    alarm_tell_of_process(LEDGER_STARTED, 0, 0);
+}
+
 extern void *first_stack_pointer __asm__("__libc_stack_end");
 
 /* Then nothing but libc lies between the handlers of exit and the program's entry point. */
@@ -85,7 +95,9 @@ static void call_at_exit(UNUSED void *unused)
 
 EXPORTED void _exit(int status)
 {
-    if (settings.flags & LEDGER_CALLS_AT_EXIT)
+    if (getpid() != owner)
+        alarm_tell_of_process(LEDGER_LEAVES_VFORK, 0, 0);
+    else if (settings.flags & LEDGER_CALLS_AT_EXIT)
         alarm_raise(LEDGER_EXITING, 0, 0, NULL);
     for (;;)
         syscall(SYS_exit_group, status);
@@ -114,7 +126,21 @@ static void read_settings(void)
 int add_exit_handler(void (*function)(void *), void *argument,
                      void *library) __asm__("__cxa_atexit");
 int add_quick_exit_handler(void (*function)(void *), void *library) __asm__("__cxa_at_quick_exit");
-void *glibc_malloc(size_t size) __asm__("__libc_malloc");
+
+static void find_allocator(void)
+{
+    beneath = (struct allocator){.malloc = dlsym(RTLD_NEXT, "malloc"),
+                                 .calloc = dlsym(RTLD_NEXT, "calloc"),
+                                 .realloc = dlsym(RTLD_NEXT, "realloc"),
+                                 .free = dlsym(RTLD_NEXT, "free"),
+                                 .usable_size = dlsym(RTLD_NEXT, "malloc_usable_size")};
+    const char *version = gnu_get_libc_version();
+    Dl_info allocator, libc;
+    beneath.is_foreign = !dladdr((void *)beneath.malloc, &allocator) || !dladdr(version, &libc) ||
+                         allocator.dli_fbase != libc.dli_fbase;
+    beneath.is_opaque = beneath.is_foreign || strncmp(version, "2.", 2) != 0 ||
+                        strtoul(version + 2, NULL, 10) > NEWEST_GLIBC;
+}
 
 bool start_slowly(void)
 {
@@ -123,10 +149,7 @@ bool start_slowly(void)
         return false;
     if (!beneath.malloc) {
         is_finding = true;
-        beneath = (struct allocator){dlsym(RTLD_NEXT, "malloc"), dlsym(RTLD_NEXT, "calloc"),
-                                     dlsym(RTLD_NEXT, "realloc"), dlsym(RTLD_NEXT, "free"),
-                                     dlsym(RTLD_NEXT, "malloc_usable_size")};
-        beneath.is_foreign = beneath.malloc != glibc_malloc;
+        find_allocator();
         is_finding = false;
     }
     /* The loader may allocate before libc has the environment. */
@@ -134,6 +157,7 @@ bool start_slowly(void)
         return true;
     struct timespec now;
     has_settings = true;
+    owner = getpid();
     read_settings();
     clock_gettime(CLOCK_REALTIME, &now);
     auscult_ledger.birth_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
@@ -141,7 +165,7 @@ bool start_slowly(void)
         guard_start();
         faults_start();
     }
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     PUBLISH(has_started, true);
     return true;
 }
@@ -154,4 +178,6 @@ __attribute__((constructor)) static void construct(void)
     add_quick_exit_handler(call_at_exit, NULL);
     if (!beneath.is_foreign)
         redirect_libc();
+    waits_start();
+    alarm_tell_of_process(LEDGER_STARTED, 0, 0);
 }

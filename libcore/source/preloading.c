@@ -1,5 +1,6 @@
 #include "libcore/source/preloading.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -55,17 +56,37 @@ static void prepend(const char *name, const char *first, const char *list)
 }
 
 /* LD_PRELOAD is split at blanks too, so such a directory has to be searched. */
-bool preloading_set(const char *library, const char *variable, struct error *error)
+static bool set_path(const char *prefix, const char *library, const char *variable,
+                     struct error *error)
 {
     AUTO_FREE char *directory = find_library_directory(library, error);
     AUTO_BUFFER struct buffer text = {0};
     if (!directory)
         return false;
-    if (strchr(directory, ' '))
-        prepend("LD_LIBRARY_PATH", directory, "LD_LIBRARY_PATH");
-    else
-        buffer_printf(&text, "%s/", directory);
-    buffer_add_text(&text, library);
-    prepend(variable, buffer_text(&text), "LD_PRELOAD");
+    buffer_printf(&text, "%s%s", prefix, directory);
+    if (strchr(directory, ' ')) {
+        prepend("LD_LIBRARY_PATH", buffer_text(&text), "LD_LIBRARY_PATH");
+        prepend(variable, library, "LD_PRELOAD");
+    } else {
+        buffer_printf(&text, "/%s", library);
+        prepend(variable, buffer_text(&text), "LD_PRELOAD");
+    }
     return true;
+}
+
+bool preloading_set(const char *library, const char *variable, struct error *error)
+{
+    return set_path("", library, variable, error);
+}
+
+/*
+ * glibc's loader expands $LIB to a directory below the root, from where the path leads back there.
+ * musl's expands nothing, and passes over a preloaded library that it cannot find.
+ */
+bool preloading_set_for_glibc(const char *library, const char *variable, struct error *error)
+{
+    glob_t loaders = {0};
+    const bool has_musl = glob("/lib/ld-musl-*", GLOB_NOSORT, NULL, &loaders) == 0;
+    globfree(&loaders);
+    return set_path(has_musl ? "/$LIB/../../.." : "", library, variable, error);
 }

@@ -11,3 +11,5 @@
 const char *preloading_obstacle(const char *path, const struct image *image);
 /* Puts it before what LD_PRELOAD has, in that variable of our own environment or in another. */
 bool preloading_set(const char *library, const char *variable, struct error *error);
+/* The same for a library that would keep a program of musl's from starting. */
+bool preloading_set_for_glibc(const char *library, const char *variable, struct error *error);

@@ -15,30 +15,92 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     [ "$(grep -Ec '^(main|thread|mapped) ' out)" -eq 5 ]
 }
 
-# usage: with_glibc SUITE VERSION
+# usage: with_glibc VERSION SUITE...: builds the workloads with it, from the first suite that has it.
 with_glibc() {
     need_attach
-    local root lib
-    root=$("$TESTS_DIR/glibc" "$1") || skip "Debian $1's packages cannot be had"
-    lib=$(dirname "$(find "$root" -name libc.so.6)")
+    local root suite
+    for suite in "${@:2}"; do
+        ! root=$("$TESTS_DIR/glibc" "$suite" "$1") || break
+    done
+    [ -n "$root" ] || skip "glibc $1 cannot be had from ${*:2}"
+    lib=$(dirname "$(find "$root/" -name libc.so.6)")
     for workload in hoard leaky; do
         gcc -O2 -D_GNU_SOURCE -I"$TESTS_DIR/.." --sysroot="$root" -B"$root/usr/lib/$(gcc -dumpmachine)" -L"$lib" \
             -pthread -o $workload "$TESTS_DIR/workloads/$workload.c" -Wl,-rpath,"$lib",-I,"$(echo "$lib"/ld-linux*)"
     done
-    start ./hoard random 3
-    heap --json "$pid" | holds ".glibc == \"$2\""
-    agrees_with_mallinfo
-    leaks_are 0 0 "$pid"
-    start ./leaky 60
-    leaks_are 17 8328 "$pid"
 }
 
-@test "glibc 2.31 is read too" {
-    with_glibc bullseye 2.31
+# usage: reads_glibc VERSION SUITE...
+reads_glibc() {
+    with_glibc "$@"
+    for tunables in '' glibc.malloc.tcache_max=1000000:glibc.malloc.hugetlb=1; do
+        start env GLIBC_TUNABLES=$tunables ./hoard random 3
+        heap --json "$pid" | holds ".glibc == \"$1\""
+        agrees_with_mallinfo
+        leaks_are 0 0 "$pid"
+        vmmap --json "$pid" >map
+        grep -q '"arena 0x' map
+        grep -q '"block from 0x' map
+    done
+    start ./leaky 60
+    leaks_are 17 8328 "$pid"
+    start ./hoard places
+    leaks_are 1 40 "$pid"
+    start ./hoard remapped
+    heap --json "$pid" | holds '.notes == [] and .arenas[-1].blocks == 3'
+    start ./hoard corrupt cache
+    refuses 1 "heap is corrupt at $(said damaged)" heap "$pid"
+    [ "${1#2.}" -ge 35 ] || return 0
+    start_logged -- ./hoard forgotten
+    leaks_are 3 300 "$pid"
+    [[ $output != *'Note:'*'free memory'* ]]
+}
+
+@test "glibc 2.31 is read too, but cannot be logged" {
+    reads_glibc 2.31 bullseye
+    refuses 1 'a glibc before 2.35' mallocdebug -- ./leaky 0
 }
 
 @test "and so is 2.41" {
-    with_glibc trixie 2.41
+    reads_glibc 2.41 trixie
+}
+
+@test "and 2.42, whose caches count free slots and have large bins" {
+    reads_glibc 2.42 forky sid
+}
+
+@test "and 2.43, which has no fast bins" {
+    reads_glibc 2.43 forky sid
+}
+
+@test "and 2.44" {
+    reads_glibc 2.44 experimental sid forky
+}
+
+@test "a glibc of the future is refused, and under mallocdebug is read with a note" {
+    with_glibc 2.41 trixie
+    perl -0777 -pe 's/(?<!GLIBC_)2\.41/2.99/g' "$lib/libc.so.6" >libc.so.6
+    start env LD_LIBRARY_PATH="$PWD" ./leaky 60
+    refuses 2 'it has glibc 2.99, and only.*start it with mallocdebug' leaks "$pid"
+    start_logged -- env LD_LIBRARY_PATH="$PWD" ./hoard forgotten
+    leaks_are 3 300 "$pid"
+    [[ $output == *'Note:       it has glibc 2.99'*'can hide a leak'* ]]
+}
+
+@test "the anonymous memory that is not malloc's is told" {
+    need_attach
+    for prefix in env 'mallocdebug --'; do
+        # shellcheck disable=SC2086
+        start $prefix /usr/bin/python3 -c 'import mmap, os, signal
+own = mmap.mmap(-1, 40 << 20, mmap.MAP_PRIVATE)
+for at in range(0, len(own), 4096): own[at] = 1
+mallocs = b"x" * (30 << 20)
+print("ready", os.getpid(), flush=True); signal.pause()'
+        started+=("$pid")
+        heap --json "$pid" | holds '(.outside_bytes / 1048576 | . >= 40 and . < 55) and
+            (.anonymous_bytes - .outside_bytes) / 1048576 >= 30'
+        heap "$pid" | grep -Eq '^Outside: +[45][0-9.]+M of its [0-9.]+M of anonymous memory'
+    done
 }
 
 @test "objects are counted by class, stripped or without RTTI, and so are strings" {
@@ -96,9 +158,21 @@ with_glibc() {
     refuses 1 'its malloc is that of libjemalloc.*start it with mallocdebug' heap "$pid"
     refuses 2 'start it with mallocdebug' leaks "$pid"
     start stacks-static
-    refuses 1 'no shared glibc' heap "$pid"
+    refuses 1 'no shared glibc that can be read; link it dynamically' heap "$pid"
     start hoard sbrk
     refuses 1 'by sbrk; start it with mallocdebug' heap "$pid"
+}
+
+@test "a program of musl's is not sent to mallocdebug, which refuses it, and as a child lets it run" {
+    need_attach
+    command -v musl-gcc || skip 'it needs musl-gcc'
+    musl-gcc -I"$TESTS_DIR/.." -o lean "$TESTS_DIR/workloads/leaky.c"
+    start ./lean 60
+    refuses 1 'its C library is musl[^;]*; link it dynamically with glibc' heap "$pid"
+    refuses 1 'keeps no log[^;]*; link it dynamically with glibc' mallochistory "$pid"
+    refuses 1 'lean uses musl' mallocdebug -- ./lean 0
+    run -0 mallocdebug -- sh -c './lean 0'
+    [[ $output =~ ^ready\ [0-9]+$ ]]
 }
 
 @test "threads that never leave malloc alone give neither damage nor leaks" {

@@ -5,10 +5,8 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
 @test "the known leaks are found, each under its root, with and without a log" {
     need_attach
     start leaky 60 1000
-    leaks_are 17 8328 "$pid"
+    leaks_are 17 8328 --content "$pid"
     [[ $output == *'10 ROOT LEAKS'*'1111111111111111 1111'*'5 leaks, 1000 bytes: 1 ROOT LEAK'*'1 ROOT CYCLE'* ]]
-    leaks_are 17 8328 -noContent "$pid"
-    [[ $output != *11111111* ]]
 
     start_logged -- leaky 60 1000
     leaks_are 17 8200 "$pid"
@@ -24,9 +22,56 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
         # shellcheck disable=SC2086
         start $prefix hoard places
         started+=("$pid")
-        leaks_are 1 40 "$pid"
+        leaks_are 1 40 --content "$pid"
         [[ $output == *'string  "lost by a thread\x1b[31m that has ended"'* ]]
     done
+}
+
+@test "what blocks hold is shown only on request" {
+    need_attach
+    start hoard places
+    for options in --all -noContent '--content -noContent'; do
+        # shellcheck disable=SC2086
+        leaks_are 1 40 $options "$pid"
+        [[ $output != *'lost by'* ]]
+    done
+    leaks --json "$pid" | holds '.groups[0].leaks[0][0] | has("contents") and .contents == null'
+    leaks --json --content "$pid" | holds '.groups[0].leaks[0][0].contents | test("^lost by")'
+    leaks --help | grep -q -- --noContent
+}
+
+@test "a pointer may be tagged, just past the end, not aligned, or kept by the kernel" {
+    need_attach
+    for prefix in env 'mallocdebug --' 'mallocdebug --guard --'; do
+        # shellcheck disable=SC2086
+        start $prefix hoard disguised
+        started+=("$pid")
+        leaks_are 0 0 "$pid"
+    done
+    leaks --json -traceTree "$(said polled)" "$pid" | holds '.steps[0] | .at == null and (.root | test("epoll descriptor"))'
+}
+
+@test "a pointer in freed memory hides no leak, over either allocator" {
+    for allocator in '' "$(jemalloc)"; do
+        start_logged -- sh -c "LD_PRELOAD=\$LD_PRELOAD:$allocator exec hoard forgotten"
+        leaks_are 3 300 "$pid"
+    done
+}
+
+@test "mallocdebug's own pid stands for its command, from the moment that the shell has it" {
+    start_logged -- leaky 60
+    leaks_are 17 8200 "$job"
+    for tool in heap mallochistory; do
+        $tool --json "$job" | holds '.bytes > 8200 and (.name // .target | test("leaky"))'
+    done
+    background mallocdebug -- sleep 60
+    heap --json "$job" >report
+    started+=("$(jq .pid report)")
+    holds '.name == "sleep" and .logged' <report
+    start_logged -- sh -c 'leaky 60; :'
+    leaks "$job" 2>&1 | grep -q "only mallocdebug's command, [0-9]* (sh); it has 1 child, such as $pid (leaky)"
+    start_logged -- env -i "$(command -v leaky)" 60
+    leaks_are 17 8328 "$job"
 }
 
 @test "-traceTree shows who keeps a block alive" {
@@ -66,14 +111,37 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     leaks_are 17 8200 -atExit -- sh -c 'exec leaky 0'
     leaks_are 0 0 -atExit -- true
     leaks_are 1 33 -atExit -- misuse regrown
-    run -1 leaks -atExit --children --json -o report -- sh -c 'leaky 0; leaky 0; true'
-    [ "$(jq -c 'select(.name == "leaky") | .leaked_bytes' report | xargs)" = '8200 8200' ]
     run -2 leaks -atExit -- false
     [[ $output == *'0 leaks'*'the command failed, with status 1' ]]
     refuses 2 'status 137, and could not be scanned' leaks -atExit -- sh -c 'kill -KILL $$'
     run -2 leaks -atExit -- misuse twice
     [[ $output == *'double free'* ]]
     refuses 2 'give one running process, or -atExit' leaks -- true
+}
+
+@test "-atExit scans and names the descendants, unless it is told not to" {
+    printf 'all:\n\t@leaky 0\n\t@leaky 0; true\n' >Makefile
+    MAKEFLAGS='' leaks_are 17 8200 -atExit -exclude make -- make
+    [[ $output == *'Process:    leaky ['*'Process:    make ['*'Leaks in 2 of 4 scanned processes:'*'  leaky ['*']: 17 leaks, 8200 bytes' ]]
+    for option in --all --children; do
+        run -1 leaks -atExit $option --json -o report -- sh -c 'leaky 0; leaky 0; true'
+        [ "$(jq -r '"\(.name) \(.leaked_bytes)"' report | xargs)" = 'leaky 8200 leaky 8200 sh 0' ]
+    done
+    leaks_are 0 0 -atExit --no-children -- sh -c 'leaky 0; true'
+    refuses 2 'choose --children or --no-children' leaks -atExit --children --no-children -- true
+}
+
+@test "-atExit says which descendants it could not scan, and scans those that run on" {
+    printf '#!/no/such/interpreter\n' >broken && chmod +x broken
+    run -0 leaks -atExit --json -o report -- sh -c 'env -i true; sh -c "kill -KILL \$\$"; ./broken; true'
+    holds '.name == "sh" and (.notes | map(select(test("not scanned"))) | length == 2 and
+        (.[0] | test("env.*without our library")) and (.[1] | test("signal 9")))' <report
+    need_attach
+    status=0
+    leaks -atExit -o report -- sh -c 'leaky 60 >ready & until [ -s ready ]; do :; done' 3>&- || status=$?
+    started+=("$(sed 's/ready //' ready)")
+    [ $status -eq 1 ]
+    grep -q '^  leaky .*: 17 leaks, 8200 bytes so far; it runs on$' report
 }
 
 @test "at exit, what main had is lost once it has returned, and not before" {

@@ -32,6 +32,32 @@ libc.strdup.restype = libc.malloc.restype = c_void_p
 libc.free(c_void_p(libc.strdup(b"text"))); CDLL(None).free(c_void_p(libc.malloc(9)))'
 }
 
+@test "nor do glibc's second names for malloc, and jemalloc's own functions" {
+    gcc -w -xc - -o second <<'END'
+void *malloc(long), *__libc_malloc(long), *__libc_realloc(void *, long);
+int main(void) { __libc_free(__libc_realloc(malloc(9), 99)); free(__libc_malloc(9)); }
+END
+    mallocdebug -- ./second
+    gcc -w -xc - -xnone "$(jemalloc)" -o extended <<'END'
+char *malloc(long), *rallocx(void *, long, int);
+int main(void) {
+    char *text = malloc(2);
+    *text = 'a';
+    text = rallocx(text, 5000, 0x40 | 8);
+    if (*text != 'a' || text[4999] || (long)text % 256 || sallocx(text, 0) < 5000 || xallocx(text, 1L << 30, 0L, 0) > 9000) return 1;
+    dallocx(text, 0);
+}
+END
+    mallocdebug -- ./extended
+}
+
+@test "an approximate peak and a block without a guard page are said to be so" {
+    [ -z "$(mallocdebug --summary -- hoard pairs 10 1 2>&1 >/dev/null)" ]
+    mallocdebug --summary -- hoard pairs 10 2 2>&1 | grep -q 'the peak may be short'
+    mallocdebug --guard -- /usr/bin/python3 -c 'import ctypes; ctypes.CDLL(None).aligned_alloc(1 << 20, 9)' 2>&1 |
+        grep -q 'aligned to more than a page, go unguarded'
+}
+
 @test "a signal to end is passed on, and a log that was never read gives no counts" {
     for option in --history=1 --summary; do
         start_logged $option -- leaky 60
@@ -155,7 +181,6 @@ int main(void) { signal(SIGSEGV, exit); return ((volatile char *)malloc(16))[16]
     mallochistory --invert --charge filled "$pid" | grep -Eq '^ +60072 +1002   mode_peak '
     mallochistory --json "$pid" | holds '[.blocks, .bytes, .peak_bytes, .total_blocks] == [1002, 60072, 3000000, 1033]'
     heap "$pid" | grep -Eq '^ +1001 .* filled \(hoard.c:[0-9]+\)$'
-    refuses 1 'keeps no log.*the command that it runs' mallochistory "$(awk '/^PPid:/ { print $2 }' "/proc/$pid/status")"
     start leaky 60
     refuses 1 'keeps no log.*start it with mallocdebug' mallochistory "$pid"
     refuses 1 'keeps no log' mallochistory "$pid" 10

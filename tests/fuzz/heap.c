@@ -9,11 +9,13 @@
 
 static void report(struct heap_scan *scan)
 {
-    static const struct scan_style style = {80, .lists_all = true};
+    static const struct scan_style style = {80, .lists_all = true, .shows_contents = true};
     struct atlas atlas = {0};
     AUTO_BUFFER struct buffer out = {0};
     CLEANUP(appraiser_free) struct appraiser appraiser = {&atlas, &scan->still.map};
     appraise_heap(&appraiser, &scan->still, &scan->heap);
+    ranges_settle(&scan->heap.extents);
+    scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);
     heap_add_dead_stacks(&scan->heap, &scan->still);
     ranges_settle(&scan->heap.inert);
     scan->graph = heap_graph_build(&scan->still, &scan->heap);

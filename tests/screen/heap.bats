@@ -59,6 +59,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     shows "^ *$pid .*leaky"
     keys m
     shows '^22 blocks, .* paused for'
+    shows 'of anonymous memory is not'
     keys Tab
     shows '^ +712 +10 '
     keys Enter
@@ -66,4 +67,5 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     back_to 'SIZE +BLOCKS'
     keys L
     shows ': 17 leaks for'
+    shows '712 bytes  non-object$'
 }

@@ -41,6 +41,90 @@ TEST(only_a_mapped_chunk_that_malloc_counts_is_a_block)
     }
 }
 
+/* Its limit was 1033 at the release, and has been 1041 since. */
+TEST(a_cache_of_2_42_counts_free_slots_and_has_large_bins)
+{
+    enum { BINS = 76, HEADS = 2 * BINS, FIRST_LARGE_BIN = 64 };
+    for (uint64_t limit = 1033; limit <= 1041; limit += 8) {
+        AUTO_FREE struct toy_heap *toy = toy_heap_new();
+        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(heap_free) struct heap heap = {0};
+        const uint64_t cache = toy_allocate(toy, 768), small = toy_allocate(toy, 32),
+                       large = toy_allocate(toy, 2000);
+        uint16_t slots[BINS];
+        for (size_t bin = 0; bin < BINS; bin++)
+            slots[bin] = bin == 0 || bin == FIRST_LARGE_BIN ? 0 : 1;
+        memcpy(toy_at(toy, cache), slots, sizeof slots);
+        *toy_at(toy, TOY_PARAMETERS + 2 * WORD) = limit;
+        *toy_at(toy, cache + HEADS) = small;
+        *toy_at(toy, cache + HEADS + FIRST_LARGE_BIN * WORD) = large;
+        *toy_at(toy, small) = small >> 12;
+        *toy_at(toy, large) = large >> 12;
+        *toy_at(toy, small + WORD) = *toy_at(toy, large + WORD) = *toy_at(toy, TOY_ROOT) =
+            0x9e3779b97f4a7c15;
+        const struct glibc glibc = {.minor_version = 42, .data = toy_glibc.data};
+        assert_true(arenas_walk(&still, &glibc, &heap, &(struct error){0}));
+        assert_int_equal(heap.blocks.count, 1);
+        assert_int_equal(heap.arenas.items->cached.bytes, 32 + 2000);
+    }
+}
+
+TEST(a_pointer_may_be_tagged_past_the_end_or_not_aligned)
+{
+    enum { BLOCK = 0x7010, SIZE = 0xff0, END = BLOCK + SIZE };
+    static const struct {
+        uint64_t word;
+        size_t offset;
+        bool is_logged, is_leaked;
+    } cases[] = {{.word = BLOCK | UINT64_C(0xffff8) << 44},
+                 {.word = BLOCK | UINT64_C(1) << 46, .is_leaked = true},
+                 {.word = END, .is_logged = true},
+                 {.word = END, .is_leaked = true} /* the start of the next mapping */,
+                 {.word = END + 1, .is_logged = true, .is_leaked = true},
+                 {.word = BLOCK - 1, .is_leaked = true},
+                 {.word = BLOCK, .offset = 3},
+                 {.word = BLOCK + 8, .offset = 3, .is_leaked = true}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char bytes[16] = {0};
+        CLEANUP(still_free) struct still still = {.page_size = TOY_PAGE_SIZE};
+        CLEANUP(heap_free) struct heap heap = {.is_logged = cases[i].is_logged};
+        memcpy(bytes + cases[i].offset, &cases[i].word, sizeof cases[i].word);
+        vec_push(&still.runs, (struct memory_copy){0x1000, bytes, sizeof bytes});
+        vec_push(&heap.blocks, (struct block){.address = BLOCK, .size = SIZE});
+        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&still, &heap);
+        assert_int_equal(heap_graph_is_leaked(&graph, 0), cases[i].is_leaked);
+    }
+}
+
+TEST(what_is_outside_is_what_was_copied_and_is_in_no_extent)
+{
+    enum { PAGES = 24 };
+    for (int round = 0; round < 300; round++) {
+        CLEANUP(still_free) struct still still = {0};
+        CLEANUP(heap_free) struct heap heap = {0};
+        struct heap_coverage expected = {0};
+        for (uint64_t page = 0; page < PAGES; page++) {
+            const uint64_t start = page * TOY_PAGE_SIZE, end = start + TOY_PAGE_SIZE;
+            const bool is_written = random_below(3), is_mallocs = random_below(2);
+            if (!page || !random_below(4))
+                vec_push(&still.map.regions, (struct region){.start = start});
+            struct region *region = &still.map.regions.items[still.map.regions.count - 1];
+            region->end = end;
+            if (is_mallocs)
+                vec_push(&heap.extents, (struct range){start, end});
+            if (!is_written)
+                continue;
+            vec_push(&still.runs, (struct memory_copy){.address = start, .size = TOY_PAGE_SIZE});
+            region->use.anonymous_bytes += TOY_PAGE_SIZE;
+            expected.anonymous_bytes += TOY_PAGE_SIZE;
+            expected.outside_bytes += is_mallocs ? 0 : TOY_PAGE_SIZE;
+        }
+        ranges_settle(&heap.extents);
+        const struct heap_coverage coverage = heap_measure_coverage(&heap, &still);
+        assert_memory_equal(&coverage, &expected, sizeof expected);
+    }
+}
+
 TEST(a_damaged_heap_fails_or_has_blocks_in_order)
 {
     size_t failures = 0;
@@ -215,6 +299,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_byte_of_an_arena_is_told),
         cmocka_unit_test(only_a_mapped_chunk_that_malloc_counts_is_a_block),
+        cmocka_unit_test(a_cache_of_2_42_counts_free_slots_and_has_large_bins),
+        cmocka_unit_test(a_pointer_may_be_tagged_past_the_end_or_not_aligned),
+        cmocka_unit_test(what_is_outside_is_what_was_copied_and_is_in_no_extent),
         cmocka_unit_test(a_damaged_heap_fails_or_has_blocks_in_order),
         cmocka_unit_test(the_index_finds_what_a_search_does),
         cmocka_unit_test(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds),

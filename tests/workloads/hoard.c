@@ -6,6 +6,10 @@
  *   list BLOCKS     one long list from a global; prints the "last" block
  *   places          a block that only a register, a stack, mapped memory and so on points to; and
  *                   one that a thread lost before it ended
+ *   disguised       blocks whose only pointer is tagged, just past the end, not aligned, or in the
+ *                   kernel; prints the "polled" one. Nothing is leaked
+ *   forgotten       loses 3 blocks of 100 bytes, whose addresses are left in freed memory
+ *   remapped        has 3 mapped blocks that realloc has resized often
  *   grow            adds 100 blocks of 1000 bytes, and a string, at each SIGUSR1
  *   peak            has had 3,000,000 bytes for a while; prints an address that was "reused"
  *   overlap         has had a large block and a small one at a "shared" address, in turn
@@ -23,7 +27,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -182,6 +189,66 @@ static void mode_places(void)
     pthread_barrier_wait(&barrier);
     pthread_create(&thread, NULL, lose_and_end, NULL);
     pthread_join(thread, NULL);
+}
+
+static void *keep_disguised(void *unused)
+{
+    static volatile struct __attribute__((packed, aligned(8))) {
+        char flag;
+        void *pointer;
+    } packed __attribute__((used));
+    static const uint64_t tags[] = {0x5aUL << 56, 0xfffcUL << 48, 1UL << 63};
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = filled(64)};
+    struct sigevent notice = {.sigev_notify = SIGEV_NONE, .sigev_value.sival_ptr = filled(64)};
+    for (size_t i = 0; i < sizeof tags / sizeof *tags; i++)
+        slots[0][i] = (void *)((uintptr_t)filled(64) | tags[i]);
+    slots[1][0] = (char *)filled(40) + 40;
+    slots[1][1] = (char *)filled(64) + 64;
+    packed.pointer = filled(64);
+    printf("polled %p\n", event.data.ptr);
+    epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, eventfd(0, 0), &event);
+    syscall(SYS_timer_create, CLOCK_MONOTONIC, &notice, &(int){0});
+    return unused;
+}
+
+/* A thread that has ended leaves no copy in a register or a frame. */
+static void run_in_thread(void *(*body)(void *))
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, body, NULL);
+    pthread_join(thread, NULL);
+}
+
+static void mode_disguised(void)
+{
+    run_in_thread(keep_disguised);
+}
+
+static void *forget(void *unused)
+{
+    void *volatile *small = filled(400), *volatile *large = filled(100000);
+    void *volatile *moved = filled(3000);
+    small[30] = filled(100);
+    large[6000] = filled(100);
+    moved[200] = filled(100);
+    moved = slots[0][0] = realloc((void *)moved, 9000);
+    moved[200] = NULL;
+    free((void *)small);
+    free((void *)large);
+    return unused;
+}
+
+static void mode_forgotten(void)
+{
+    run_in_thread(forget);
+}
+
+static void mode_remapped(void)
+{
+    slots[0][0] = aligned_alloc(32, 1 << 20);
+    slots[0][1] = aligned_alloc(8192, 1 << 20);
+    for (size_t i = 0; i < 900; i++)
+        slots[0][i % 3] = realloc(slots[0][i % 3], (1 + i % 2) << 20);
 }
 
 NAMED static void grow_once(long round)
@@ -356,10 +423,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"random", mode_random},         {"churn", mode_churn},     {"list", mode_list},
-                 {"places", mode_places},         {"grow", mode_grow},       {"peak", mode_peak},
-                 {"blocked", mode_blocked},       {"corrupt", mode_corrupt}, {"sbrk", mode_sbrk},
-                 {"misleading", mode_misleading}, {"overlap", mode_overlap}};
+    } modes[] = {
+        {"random", mode_random},         {"churn", mode_churn},      {"list", mode_list},
+        {"places", mode_places},         {"grow", mode_grow},        {"peak", mode_peak},
+        {"blocked", mode_blocked},       {"corrupt", mode_corrupt},  {"sbrk", mode_sbrk},
+        {"misleading", mode_misleading}, {"overlap", mode_overlap},  {"disguised", mode_disguised},
+        {"forgotten", mode_forgotten},   {"remapped", mode_remapped}};
     static char output[BUFSIZ];
     setvbuf(stdout, output, _IOLBF, sizeof output);
     argument = argc > 2 ? argv[2] : "0";

@@ -65,6 +65,10 @@ static void take_call(void *context, const struct process_label *caller,
     supervisor->message = *message;
     if (!targets_open(&targets, caller->id, &(struct error){0})) {
         warden_dismiss(supervisor->warden);
+    } else if (message->reason >= LEDGER_STARTED) {
+        if (supervisor->hear)
+            supervisor->hear(supervisor, &targets.items.items->process);
+        warden_dismiss(supervisor->warden);
     } else if (message->reason == LEDGER_EXITING) {
         offer(supervisor, &targets.items.items->process, false);
     } else {
@@ -80,6 +84,7 @@ bool supervisor_launch(struct supervisor *supervisor, struct target_list *target
 {
     struct run *run = supervisor->run;
     supervisor->settings.flags |= supervisor->hold ? LEDGER_CALLS_AT_EXIT : 0;
+    supervisor->settings.flags |= supervisor->hear ? LEDGER_TELLS_OF_PROCESSES : 0;
     supervisor->warden = warden_open(run->loop, &supervisor->settings,
                                      (struct warden_listener){take_call, supervisor}, &run->error);
     if (!supervisor->warden ||

@@ -5,7 +5,7 @@
 #include "libcore/source/heap/warden.h"
 #include "tools/cli/tool.h"
 
-/* Set the first five members, of which the last three are optional, and zero the rest. */
+/* Set the first six members, of which the last four are optional, and zero the rest. */
 struct supervisor {
     struct run *run;
     struct ledger_settings settings;
@@ -15,6 +15,8 @@ struct supervisor {
      * A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
      */
     bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
+    /* One has sent a `message` for LEDGER_TELLS_OF_PROCESSES. */
+    void (*hear)(struct supervisor *supervisor, const struct process_label *process);
 
     pid_t pid; /* the command's */
     struct warden *warden;

@@ -1,21 +1,46 @@
 #include "libcore/model/heap/graph.h"
 
-/* Gets each word that points into a block. `place` says where that word is. */
+/* Gets each word that points to a block. `place` says where that word is. */
 struct visitor {
     void (*visit)(struct visitor *visitor, uint32_t block);
     const struct heap_graph *graph;
+    bool reads_unaligned;
     const struct memory_copy *hint;
     struct reference place;
 };
 
+/*
+ * The block that a word points into, or else just past. What points past a block at the end of its
+ * mapping is meant for the next mapping.
+ */
+static uint32_t find_target(const struct heap_graph *graph, uint64_t word)
+{
+    const uint64_t address = word & graph->address_mask;
+    if (address - graph->index.range.start > graph->index.range.end - graph->index.range.start)
+        return NO_BLOCK;
+    const uint32_t block = block_index_find(&graph->index, address);
+    if (block != NO_BLOCK ||
+        (!graph->heap->is_logged && address == page_start(address, graph->still->page_size)))
+        return block;
+    return block_index_find(&graph->index, address - 1);
+}
+
+/* Halves of two words look like a pointer too easily, so only a block's very address counts. */
+static uint32_t find_unaligned_target(const struct heap_graph *graph, uint64_t word)
+{
+    const uint32_t block = block_index_find(&graph->index, word);
+    return block != NO_BLOCK && graph->heap->blocks.items[block].address == word ? block : NO_BLOCK;
+}
+
 static void scan_bytes(struct visitor *visitor, uint64_t address, const char *bytes, size_t size)
 {
-    const struct block_index *index = &visitor->graph->index;
-    for (size_t at = -address % sizeof(uint64_t); at + sizeof(uint64_t) <= size;
-         at += sizeof(uint64_t)) {
+    const size_t step = visitor->reads_unaligned ? 1 : sizeof(uint64_t);
+    for (size_t at = -address % step; at + sizeof(uint64_t) <= size; at += step) {
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
-        const uint32_t block = block_index_find(index, word);
+        const uint32_t block = (address + at) % sizeof word
+                                   ? find_unaligned_target(visitor->graph, word)
+                                   : find_target(visitor->graph, word);
         if (block != NO_BLOCK) {
             visitor->place.address = address + at;
             visitor->place.value = word;
@@ -69,6 +94,11 @@ static void scan_roots(struct visitor *visitor)
         scan_bytes(visitor, 0, thread->registers.bytes, thread->registers.size);
     }
     visitor->place.thread = NULL;
+    vec_each (pointer, &visitor->graph->heap->kernel_pointers) {
+        visitor->place.in_kernel = pointer;
+        scan_bytes(visitor, 0, (const char *)&pointer->value, sizeof pointer->value);
+    }
+    visitor->place.in_kernel = NULL;
 }
 
 /* A search by breadth, whose queue is then the list of what it has reached. */
@@ -128,6 +158,12 @@ static void find_leaks(struct heap_graph *graph, struct flood *flood)
     vec_free(&starts);
 }
 
+/* Tags and NaN-boxing use the bits above the 47 of an address, or above as many as it needs. */
+static uint64_t find_address_mask(const struct block_index *index)
+{
+    return UINT64_MAX >> __builtin_clzll(index->range.end | UINT64_C(1) << 46);
+}
+
 struct heap_graph heap_graph_build(const struct still *still, const struct heap *heap)
 {
     const size_t count = heap->blocks.count;
@@ -136,8 +172,15 @@ struct heap_graph heap_graph_build(const struct still *still, const struct heap 
     memset(graph.parents, UINT8_MAX, count * sizeof *graph.parents);
     vec_reserve(&graph.leaked, count);
     struct flood flood = {{reach, &graph}, graph.parents, graph.leaked.items, .root = NO_BLOCK};
+    graph.address_mask = find_address_mask(&graph.index);
     scan_roots(&flood.visitor);
     spread(&flood, 0);
+    /* Packed structures are rare, and searching for them is slow. */
+    if (flood.count < count) {
+        flood.visitor.reads_unaligned = true;
+        scan_roots(&flood.visitor);
+        spread(&flood, 0);
+    }
     find_leaks(&graph, &flood);
     graph.leaked.count = flood.count;
     return graph;
@@ -175,7 +218,8 @@ static void note_reference(struct visitor *visitor, uint32_t block)
 size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block, size_t limit,
                                   reference_list *references)
 {
-    struct search search = {{note_reference, graph}, block, limit, 0, references};
+    struct search search = {
+        {note_reference, graph, .reads_unaligned = true}, block, limit, 0, references};
     scan_roots(&search.visitor);
     for (uint32_t other = 0; other < graph->heap->blocks.count; other++)
         scan_block(&search.visitor, other);
@@ -185,7 +229,7 @@ size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block
 struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t block)
 {
     reference_list found = {0};
-    struct search search = {{note_reference, graph}, block, 1, 0, &found};
+    struct search search = {{note_reference, graph, .reads_unaligned = true}, block, 1, 0, &found};
     if (graph->parents[block] == FROM_OUTSIDE)
         scan_roots(&search.visitor);
     else

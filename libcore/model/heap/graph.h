@@ -1,8 +1,9 @@
 #pragma once
 
 /*
- * Which blocks can still be reached. Any aligned word that points into a block counts as a pointer
- * to it, so a leak can be missed, but a block that is pointed at is never called one.
+ * Which blocks can still be reached. Any aligned word that points into a block or just past it
+ * counts as a pointer to it, whatever its upper bits hold, and so does its address in a word that
+ * is not aligned. So a leak can be missed, but a block that is pointed at is never called one.
  */
 
 #include "libcore/model/heap/block_index.h"
@@ -25,6 +26,7 @@ struct heap_graph {
     uint32_t *parents;    /* by block: the one before it on a shortest way to it */
     VEC(uint32_t) leaked; /* each after its parent */
     VEC(struct leak) leaks;
+    uint64_t address_mask;
 };
 
 /* It borrows both. The heap's inert ranges have to be settled. */
@@ -33,11 +35,12 @@ void heap_graph_free(struct heap_graph *graph);
 
 bool heap_graph_is_leaked(const struct heap_graph *graph, uint32_t block);
 
-/* Where a pointer is kept: in a block, in a thread's register, or else just at an address. */
+/* Where a pointer is kept: in a block, a thread's register or the kernel, or else at an address. */
 struct reference {
     uint32_t block;
     const struct still_thread *thread;
     uint64_t address, value;
+    const struct kernel_pointer *in_kernel;
 };
 
 typedef VEC(struct reference) reference_list;

@@ -147,7 +147,8 @@ static struct logged_site site_of(const struct logbook *book, const struct ledge
     return (struct logged_site){
         {address, site->stack, MIN(site->size_class, SIZE_CLASSES - 1U), NULL, site->live,
          site->peak_serial >= book->peak_serial ? site->at_peak : site->live, site->total},
-        site->specimen};
+        site->specimen,
+        site->lane};
 }
 
 void logbook_read_sites(struct logbook *book, site_list *sites)

@@ -45,6 +45,7 @@ void logbook_read_stacks(struct logbook *book);
 struct logged_site {
     struct heap_site site; /* without its contents */
     uint64_t specimen;
+    uint32_t lane;
 };
 
 typedef VEC(struct logged_site) site_list;

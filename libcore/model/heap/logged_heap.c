@@ -32,14 +32,28 @@ static void take_block(void *context, const struct ledger_block *record)
                                                        stack ? (uint32_t)stack->number : NO_STACK});
 }
 
+/* Of another allocator, and of guarded blocks, we know only the pages that have blocks. */
+static void add_extent(struct heap *heap, uint64_t start, uint64_t end)
+{
+    struct range *last = heap->extents.count ? &heap->extents.items[heap->extents.count - 1] : NULL;
+    if (last && start >= last->start && start <= last->end)
+        last->end = MAX(last->end, end);
+    else
+        vec_push(&heap->extents, (struct range){start, end});
+}
+
 void logbook_fill_heap(struct logbook *book, const struct still *still, struct heap *heap)
 {
     struct filler filler = {still, heap};
     logbook_index_sites(book, &filler.stacks);
     heap->blocks.count = 0;
     logbook_each_block(book, take_block, &filler);
-    vec_each (pool, &book->pools)
-        vec_push(&heap->inert, (struct range){pool->start, pool->start + pool->size});
+    heap->is_logged = true;
+    vec_each (pool, &book->pools) {
+        const struct range range = {pool->start, pool->start + pool->size};
+        vec_push(&heap->inert, range);
+        vec_push(&heap->extents, range);
+    }
 
     /* Only a program that has written over its ledger has blocks that overlap. */
     uint32_t kept = 0;
@@ -52,6 +66,8 @@ void logbook_fill_heap(struct logbook *book, const struct still *still, struct h
         if (damage)
             vec_push(&heap->damages, (struct guard_damage){kept, damage->number});
         end = block->address + MAX(block->size, 1U);
+        add_extent(heap, page_start(block->address, still->page_size),
+                   page_end(end, still->page_size));
         heap->blocks.items[kept++] = *block;
     }
     heap->blocks.count = kept;

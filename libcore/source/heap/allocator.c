@@ -37,6 +37,15 @@ static const struct placed_image *find_libc(const struct atlas *atlas)
     return NULL;
 }
 
+static bool has_musl(const struct atlas *atlas)
+{
+    vec_each (placed, &atlas->images)
+        if (image_find_export(placed->module->image, "__dls2b", &(uint64_t){0}) ||
+            text_after(text_base_name(placed->module->module.path), "ld-musl-"))
+            return true;
+    return false;
+}
+
 const struct placed_image *allocator_find_glibc(const struct atlas *atlas, struct glibc *glibc,
                                                 struct error *error)
 {
@@ -44,7 +53,9 @@ const struct placed_image *allocator_find_glibc(const struct atlas *atlas, struc
     const struct image *image = libc ? libc->module->image : NULL;
     glibc->minor_version = image ? read_minor_version(image) : 0;
     if (!image) {
-        error_set(error, ERROR_UNFIT, "it has no shared glibc that can be read");
+        error_set(error, ERROR_UNFIT, "%s",
+                  has_musl(atlas) ? "its C library is musl, and only glibc's malloc can be read"
+                                  : "it has no shared glibc that can be read");
     } else if (image_layout(image)->word_size != sizeof(uint64_t)) {
         error_set(error, ERROR_UNFIT, "it is a 32-bit program");
     } else if (glibc->minor_version < OLDEST_GLIBC || glibc->minor_version > NEWEST_GLIBC) {
@@ -56,6 +67,22 @@ const struct placed_image *allocator_find_glibc(const struct atlas *atlas, struc
         glibc->data = (struct range){libc->range.end - size, libc->range.end};
         return libc;
     }
+    return NULL;
+}
+
+const char *allocator_other_remedy(const struct atlas *atlas)
+{
+    const struct placed_image *libc = find_libc(atlas);
+    if (!libc)
+        return "link it dynamically with glibc, or see vmmap";
+    if (image_layout(libc->module->image)->word_size != sizeof(uint64_t))
+        return "build it for 64 bits, or see vmmap";
+    if (read_minor_version(libc->module->image) < OLDEST_LOGGED_GLIBC)
+        return "run it on a newer glibc, or see vmmap";
+    vec_each (placed, &atlas->images)
+        if (placed != libc && image_layout(placed->module->image)->has_loader &&
+            image_find_export(placed->module->image, "malloc", &(uint64_t){0}))
+            return "link its allocator dynamically, or see vmmap";
     return NULL;
 }
 

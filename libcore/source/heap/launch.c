@@ -2,13 +2,29 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 
 #include "libcore/source/preloading.h"
+
+/* glibc's loader has offered this since 2.35. One that cannot be read is left for exec to judge. */
+static bool has_fit_loader(const struct image *image)
+{
+    char path[PATH_MAX];
+    struct image *loader = image_loader(image, path, sizeof path)
+                               ? image_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK))
+                               : NULL;
+    const bool is_fit = !loader || image_find_export(loader, "__rseq_offset", &(uint64_t){0});
+    image_close(loader);
+    return is_fit;
+}
 
 static bool check_program(const char *path, struct error *error)
 {
     struct image *image = image_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     const char *obstacle = preloading_obstacle(path, image);
+    if (!obstacle && image && !has_fit_loader(image))
+        obstacle = "uses musl, or a glibc before 2.35, which cannot load our library; link it with "
+                   "a newer glibc";
     if (!obstacle && image && image_layout(image)->has_loader &&
         image_find_export(image, "malloc", &(uint64_t){0}))
         obstacle =
@@ -51,7 +67,7 @@ bool ledger_launch(struct target_list *targets, char *const *argv,
         return false;
     command_skip_scripts(&path, false);
     if (!check_program(buffer_text(&path), error) ||
-        !preloading_set(LEDGER_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD", error))
+        !preloading_set_for_glibc(LEDGER_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD", error))
         return false;
     set_environment(settings);
     return in_gdb ? launch_gdb(targets, argv, error) : targets_launch(targets, argv, quiet, error);

@@ -5,6 +5,7 @@
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/target.h"
+#include "libcore/source/heap/allocator.h"
 
 struct destination {
     char *next;
@@ -97,12 +98,10 @@ bool ledger_reader_open(struct ledger_reader *reader, struct error *error)
 {
     if (!ledger_reader_look(reader, error))
         return false;
-    const bool is_launcher = strcmp(reader->process.name, "mallocdebug") == 0;
     return reader->book.address ||
            fail(error, ERROR_UNFIT, "process %d (%s) keeps no log of its allocations; %s",
                 reader->process.id.pid, reader->process.name,
-                is_launcher ? "give the pid or name of the command that it runs"
-                            : "start it with mallocdebug -- COMMAND");
+                allocator_other_remedy(reader->atlas) ?: "start it with mallocdebug -- COMMAND");
 }
 
 bool ledger_reader_finish(struct ledger_reader *reader, struct error *error)

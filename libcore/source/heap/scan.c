@@ -7,6 +7,7 @@
 #include "libcore/base/text.h"
 #include "libcore/source/heap/allocator.h"
 #include "libcore/source/heap/contents.h"
+#include "libcore/source/heap/kernel_pointers.h"
 
 /* A thread that is caught inside malloc can make a sound heap look corrupt, but not each time. */
 enum { TRIES = 3, REST_US = 20000 };
@@ -25,25 +26,44 @@ void heap_scan_free(void *pointer)
     free(scan);
 }
 
-#define DOUBT(scan, ...) vec_push(&(scan)->doubts, region_map_text(&(scan)->still.map, __VA_ARGS__))
-
 static bool add_remedy(struct heap_scan *scan, const struct error *reason)
 {
+    const char *usual = reason->kind == ERROR_UNFIT
+                            ? "start it with mallocdebug, which works over any allocator"
+                            : "mallocdebug --guard finds the code that does it";
     error_set(&scan->error, reason->kind, "%s; %s", reason->text,
-              reason->kind == ERROR_UNFIT
-                  ? "start it with mallocdebug, which works over any allocator"
-                  : "mallocdebug --guard finds the code that does it");
+              allocator_other_remedy(scan->reader->atlas) ?: usual);
     return process_fail_about(&scan->process, &scan->error);
+}
+
+/* A pointer that is kept only there makes its block look leaked. */
+static void note_unsearched(struct heap_scan *scan)
+{
+    uint64_t untouched_bytes = 0, file_bytes = 0, unreadable_bytes = 0;
+    vec_each (region, &scan->still.map.regions) {
+        const struct memory_use *use = &region->use;
+        if (region_is_shared_anonymously(region))
+            untouched_bytes += use->virtual_bytes - MIN(memory_in_use(use), use->virtual_bytes);
+        else if (region->shared && region->protection & PROTECT_WRITE)
+            file_bytes += use->virtual_bytes;
+        else if (!(region->protection & PROTECT_READ))
+            unreadable_bytes += use->anonymous_bytes + use->swapped_bytes;
+    }
+    if (untouched_bytes)
+        DOUBT(scan,
+              "%" PRIu64 " bytes of shared memory were not searched, since it has not touched them",
+              untouched_bytes);
+    if (file_bytes)
+        DOUBT(scan, "%" PRIu64 " bytes of files that it maps to write were not searched",
+              file_bytes);
+    if (unreadable_bytes)
+        DOUBT(scan, "%" PRIu64 " bytes that it has made unreadable were not searched",
+              unreadable_bytes);
 }
 
 static void note_doubts(struct heap_scan *scan)
 {
     size_t unstopped = 0;
-    uint64_t unseen_bytes = 0;
-    vec_each (region, &scan->still.map.regions)
-        if (region_is_shared_anonymously(region))
-            unseen_bytes += region->use.virtual_bytes -
-                            MIN(memory_in_use(&region->use), region->use.virtual_bytes);
     vec_each (thread, &scan->still.threads)
         unstopped += thread->lacks_registers;
     if (unstopped)
@@ -53,10 +73,8 @@ static void note_doubts(struct heap_scan *scan)
               unstopped, unstopped == 1 ? " was" : "s were");
     if (scan->still.has_blur)
         DOUBT(scan, "such a thread ran during the copy, which may not be of one instant");
-    if (unseen_bytes && scan->graph.leaks.count)
-        DOUBT(scan,
-              "%" PRIu64 " bytes of shared memory were not searched, since it has not touched them",
-              unseen_bytes);
+    if (scan->graph.leaks.count)
+        note_unsearched(scan);
     if (scan->heap.missing_bytes && !scan->stacks)
         DOUBT(scan, "malloc counts %" PRIu64 " more bytes in large blocks than were found",
               scan->heap.missing_bytes);
@@ -73,6 +91,9 @@ static bool read_ledger(struct heap_scan *scan, const struct error *refusal)
         heap_free(&scan->heap);
     if ((scan->is_corrupt = refusal->kind == ERROR_AMBIGUOUS))
         DOUBT(scan, "%s", refusal->text);
+    else if (refusal->kind)
+        DOUBT(scan, "%s, so free memory passes for data, and an old pointer there can hide a leak",
+              refusal->text);
     logbook_fill_heap(book, &scan->still, &scan->heap);
     scan->stacks = &book->stacks;
     return ledger_reader_finish(scan->reader, &scan->error);
@@ -109,6 +130,8 @@ static void examine(struct heap_scan *scan, struct scan_wishes wishes)
                                   still_memory(&scan->still)};
     atlas_place(scan->reader->atlas, &scan->still.map);
     appraise_heap(&appraiser, &scan->still, &scan->heap);
+    ranges_settle(&scan->heap.extents);
+    scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);
     if (!wishes.finds_leaks)
         return;
     vec_each (thread, &scan->still.threads) {
@@ -143,6 +166,8 @@ static void *perform(void *state, UNUSED const void *request)
         is_found = is_found && find_blocks(scan, tries == TRIES);
         scan->still.pause_ns = pause_ns += scan->still.pause_ns;
         if (is_found) {
+            if (scanner->wishes.finds_leaks)
+                kernel_pointers_read(scan->reader->atlas->tid, &scan->heap.kernel_pointers);
             examine(scan, scanner->wishes);
             note_doubts(scan);
         }

@@ -36,6 +36,7 @@ struct heap_scan {
     struct heap heap;
     const struct stack_list *stacks; /* NULL unless it runs under mallocdebug */
     bool is_corrupt;                 /* beneath its ledger; a doubt says where */
+    struct heap_coverage coverage;
     VEC(const char *) doubts;
     struct heap_graph graph; /* only if it was wished for */
     struct heap_trace trace;
@@ -44,6 +45,7 @@ struct heap_scan {
 };
 
 void heap_scan_free(void *scan);
+#define DOUBT(scan, ...) vec_push(&(scan)->doubts, region_map_text(&(scan)->still.map, __VA_ARGS__))
 
 /* Each errand_ask(), with no request, brings one scan. */
 struct errand *heap_scanner_start(struct loop *loop, const struct process_label *process,

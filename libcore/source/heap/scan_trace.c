@@ -12,6 +12,11 @@ static const char *describe_place(struct heap_scan *scan, const struct reference
     struct region_map *map = &scan->still.map;
     struct atlas *atlas = scan->reader->atlas;
     const uint64_t address = reference->address;
+    if (reference->in_kernel)
+        return reference->in_kernel->epoll_fd < 0
+                   ? "the kernel, as the value of a timer"
+                   : region_map_text(map, "the kernel, as data of epoll descriptor %d",
+                                     reference->in_kernel->epoll_fd);
     const struct still_thread *thread =
         reference->thread ?: still_find_stack_owner(&scan->still, address);
     if (thread)
@@ -83,7 +88,7 @@ void scan_trace(struct heap_scan *scan, uint64_t address)
         add_way(scan, holder = heap_graph_find_holder(&scan->graph, trace->block));
     vec_each (reference, &references)
         if (reference->address != holder.address || reference->thread != holder.thread ||
-            !holder.value)
+            reference->in_kernel != holder.in_kernel || !holder.value)
             add_way(scan, *reference);
     vec_free(&references);
 }

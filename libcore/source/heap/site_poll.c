@@ -1,5 +1,7 @@
 #include "libcore/source/heap/site_poll.h"
 
+#include <assert.h>
+
 #include "libcore/base/vec_index.h"
 #include "libcore/collect/procfs.h"
 
@@ -93,6 +95,16 @@ static void empty_sites(struct site_poll *poll, struct event_sink sink)
     poll->is_new = false;
 }
 
+static void tell_of_peak(struct site_poll *poll, struct event_sink sink, const site_list *sites)
+{
+    static_assert(LEDGER_LANE_CREDIT == 64 << 10 && LEDGER_LANES == 16, "the notice has these");
+    static const char notice[] = "several threads allocate, so the peak may be short of the true "
+                                 "one by 64 KiB for each, and 1 MiB at most";
+    for (size_t i = 1; i < sites->count && !poll->has_told_of_peak; i++)
+        if ((poll->has_told_of_peak = sites->items[i].lane != sites->items[0].lane))
+            event_send(sink, (struct event){.kind = EVENT_NOTICE, .text = notice});
+}
+
 bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error)
 {
     if (poll->reader) {
@@ -110,6 +122,8 @@ bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error
         empty_sites(poll, sink);
     for (size_t i = 0; is_sound && i < sites.count; i++)
         send_site(poll, sink, &sites.items[i]);
+    if (is_sound)
+        tell_of_peak(poll, sink, &sites);
     vec_free(&sites);
     return is_sound;
 }

@@ -14,6 +14,7 @@ struct site_poll {
 
     struct ledger_reader *reader; /* NULL until there is a ledger, and again after an exec */
     bool is_new;                  /* nothing of that one has been sent */
+    bool has_told_of_peak;
     struct appraiser appraiser;
     VEC(struct heap_site) sent;
     struct map sent_index;

@@ -1,6 +1,7 @@
 #include "libcore/source/heap/warden.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -92,12 +93,23 @@ void warden_dismiss(struct warden *warden)
     }
 }
 
+bool warden_is_busy(const struct warden *warden)
+{
+    return warden->caller >= 0 ||
+           poll(&(struct pollfd){.fd = warden->socket, .events = POLLIN}, 1, 0) > 0;
+}
+
+void warden_suspend(struct warden *warden)
+{
+    loop_cancel(&warden->watch);
+    loop_cancel(&warden->timeout);
+}
+
 void warden_close(struct warden *warden)
 {
     if (!warden)
         return;
-    loop_cancel(&warden->watch);
-    loop_cancel(&warden->timeout);
+    warden_suspend(warden);
     close_fd(&warden->caller);
     close_fd(&warden->socket);
     free(warden);

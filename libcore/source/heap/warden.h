@@ -22,4 +22,8 @@ struct warden *warden_open(struct loop *loop, struct ledger_settings *settings,
                            struct warden_listener listener, struct error *error);
 /* Lets the caller go on, if there is one. */
 void warden_dismiss(struct warden *warden);
+/* Whether a caller is being served, or waits to be. */
+bool warden_is_busy(const struct warden *warden);
+/* Keeps every caller waiting until the warden is closed. */
+void warden_suspend(struct warden *warden);
 void warden_close(struct warden *warden);

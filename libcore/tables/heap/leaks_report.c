@@ -8,6 +8,14 @@
 enum { USUAL_ROOTS = 3, USUAL_MEMBERS = 8, USUAL_GROUPS = 50 };
 enum { PREVIEW_BYTES = 16, PREVIEW_TEXT = 60, DEEPEST_INDENT = 6 };
 
+/* Nothing in a process says which words are pointers, so no scan can be sure. */
+static const char *caveat_of(const struct leak_groups *groups)
+{
+    return groups->total.blocks
+               ? "A block counts too if its only pointer is encoded or cannot be read."
+               : "A stale pointer to a lost block would hide it.";
+}
+
 struct page {
     struct buffer *out;
     const struct heap_scan *scan;
@@ -26,7 +34,7 @@ static const char *preview_of(const struct page *page, const struct block *block
     const bool is_string = block->contents == CONTENTS_STRING;
     const size_t size = MIN(block->size, is_string ? PREVIEW_TEXT : (size_t)PREVIEW_BYTES);
     uint8_t bytes[PREVIEW_TEXT + 1] = {0};
-    if (page->style->hides_contents)
+    if (!page->style->shows_contents)
         return NULL;
     still_read(&page->scan->still, block->address, bytes, size);
     for (size_t at = 0; !is_string && at < size; at += sizeof(uint64_t)) {
@@ -109,6 +117,7 @@ void leaks_write_text(struct buffer *out, const struct heap_scan *scan,
     scan_write_header(out, scan);
     buffer_printf(out, "Process %d: %" PRIu64 " leaks for %" PRIu64 " total leaked bytes.\n",
                   scan->process.id.pid, groups->total.blocks, groups->total.bytes);
+    buffer_printf(out, "%s\n", caveat_of(groups));
     if (groups->excluded.blocks) {
         buffer_add_text(out, "Excluded, and not counted: ");
         amount_describe(out, groups->excluded);
@@ -149,6 +158,7 @@ void leaks_write_json(struct buffer *out, const struct heap_scan *scan,
     scan_begin_json(out, scan);
     amount_write_json(out, "leaked_", groups->total);
     amount_write_json(out, "excluded_", groups->excluded);
+    json_value(out, "caveat", value_text(caveat_of(groups)), UNIT_TEXT);
     json_open(out, "groups", '[');
     vec_each (group, &groups->items) {
         const struct leak *first = group->leaks.items[0];

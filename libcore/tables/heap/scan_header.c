@@ -44,6 +44,13 @@ static void write_damages(struct buffer *out, const struct heap_scan *scan)
                       count - MOST_DAMAGES_SHOWN);
 }
 
+void scan_describe_coverage(struct buffer *out, const struct heap_scan *scan)
+{
+    buffer_printf(out, "%s of its %s of anonymous memory is not malloc's; see vmmap",
+                  shown_bytes(scan->coverage.outside_bytes).text,
+                  shown_bytes(scan->coverage.anonymous_bytes).text);
+}
+
 void scan_write_header(struct buffer *out, const struct heap_scan *scan)
 {
     const struct ledger_amount total = heap_total(&scan->heap);
@@ -58,6 +65,9 @@ void scan_write_header(struct buffer *out, const struct heap_scan *scan)
     buffer_printf(out, "\nPaused:     %s, to copy %s\n",
                   shown(value_integer(scan->still.pause_ns), UNIT_DURATION).text,
                   shown_bytes(scan->still.copied_bytes).text);
+    buffer_add_text(out, "Outside:    ");
+    scan_describe_coverage(out, scan);
+    buffer_add_char(out, '\n');
     if (scan->stacks)
         buffer_printf(out, "Guards:     %zu block%s overrun or underrun\n",
                       scan->heap.damages.count, plural(scan->heap.damages.count));
@@ -86,6 +96,8 @@ void scan_begin_json(struct buffer *out, const struct heap_scan *scan)
     json_value(out, "logged", value_flag(scan->stacks), UNIT_TEXT);
     json_value(out, "pause_ns", value_integer(scan->still.pause_ns), UNIT_DURATION);
     json_value(out, "copied_bytes", value_unsigned(scan->still.copied_bytes), UNIT_BYTES);
+    json_value(out, "anonymous_bytes", value_unsigned(scan->coverage.anonymous_bytes), UNIT_BYTES);
+    json_value(out, "outside_bytes", value_unsigned(scan->coverage.outside_bytes), UNIT_BYTES);
     amount_write_json(out, "", heap_total(&scan->heap));
     json_open(out, "notes", '[');
     vec_each (doubt, &scan->doubts)

@@ -10,13 +10,15 @@ enum { HEAP_REPORT_VERSION = 1 };
 
 struct scan_style {
     size_t width;
-    bool lists_all, hides_contents;
+    bool lists_all, shows_contents;
     const char *addresses; /* a pattern for the blocks that heap is to list, or NULL */
 };
 
 /* The parts that both have. The second leaves the report's object open. */
 void scan_write_header(struct buffer *out, const struct heap_scan *scan);
 void scan_begin_json(struct buffer *out, const struct heap_scan *scan);
+/* "12M of its 63M of anonymous memory ..." */
+void scan_describe_coverage(struct buffer *out, const struct heap_scan *scan);
 /* Its address, size and class, escaped. */
 void scan_write_block(struct buffer *out, const struct heap_scan *scan, const struct block *block);
 /* The same as members, with its caller. */

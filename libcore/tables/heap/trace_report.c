@@ -10,6 +10,11 @@ static const struct block *holder_of(const struct heap_scan *scan, const struct 
     return step->place ? NULL : &scan->heap.blocks.items[step->reference.block];
 }
 
+static bool has_address(const struct reference *reference)
+{
+    return !reference->thread && !reference->in_kernel;
+}
+
 static void write_step(struct buffer *out, const struct heap_scan *scan,
                        const struct trace_step *step)
 {
@@ -23,7 +28,7 @@ static void write_step(struct buffer *out, const struct heap_scan *scan,
     if (holder) {
         buffer_printf(out, "offset %" PRIu64 " of ", step->reference.address - holder->address);
         scan_write_block(out, scan, holder);
-    } else if (!step->reference.thread) {
+    } else if (has_address(&step->reference)) {
         buffer_printf(out, "0x%" PRIx64 " in ", step->reference.address);
     }
     buffer_add_text(&text, step->place ?: caller ? "  from " : "");
@@ -75,7 +80,7 @@ void trace_write_json(struct buffer *out, const struct heap_scan *scan)
         json_value(out, "depth", value_unsigned(step->depth), UNIT_COUNT);
         json_value(out, "skipped", value_unsigned(step->skipped), UNIT_COUNT);
         json_value(out, "at",
-                   value_if(!step->reference.thread, value_unsigned(step->reference.address)),
+                   value_if(has_address(&step->reference), value_unsigned(step->reference.address)),
                    UNIT_ADDRESS);
         json_value(out, "pointer", value_unsigned(step->reference.value), UNIT_ADDRESS);
         json_value(out, "block", holder ? value_unsigned(holder->address) : value_absent(),

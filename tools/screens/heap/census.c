@@ -62,6 +62,9 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     }
     canvas_list(canvas, STYLE_PLAIN, buffer_text(&screen->summary));
     canvas_newline(canvas);
+    AUTO_BUFFER struct buffer coverage = {0};
+    scan_describe_coverage(&coverage, screen->scan);
+    canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&coverage));
     vec_each (doubt, &screen->scan->doubts)
         canvas_paragraph(canvas, STYLE_FAINT, *doubt);
     if (screen->scan->heap.damages.count)

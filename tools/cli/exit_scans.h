@@ -1,0 +1,29 @@
+#pragma once
+
+/* Runs a command for leaks -atExit, and scans it and its descendants as they exit. */
+
+#include "libcore/model/heap/descendants.h"
+#include "libcore/source/heap/scan.h"
+#include "tools/cli/supervisor.h"
+
+/* Set the first three members, the supervisor's run and its settings, and zero the rest. */
+struct exit_scans {
+    struct supervisor supervisor;
+    bool skips_descendants;
+    /* Gets each scan that has worked, the command's last. Returns what counts as leaked. */
+    struct ledger_amount (*report)(struct run *run, const struct heap_scan *scan, bool is_command);
+
+    struct descendants descendants; /* the command is among them */
+    int command_status;
+    bool has_misuse;
+
+    struct errand *errand;
+    bool is_scanning;
+    struct heap_scan *command_scan;
+    VEC(struct error) failures; /* of descendants' scans */
+    struct error error;
+};
+
+/* Fails, after all reports, if the command or a process that called us could not be scanned. */
+bool exit_scans_run(struct exit_scans *scans, struct error *error);
+void exit_scans_free(struct exit_scans *scans);

@@ -1,0 +1,8 @@
+#pragma once
+
+/* The process that heap, leaks or mallochistory is to read. */
+
+#include "tools/cli/tool.h"
+
+/* Opens the first operand or, if that is mallocdebug itself, the command that it runs. */
+bool run_open_heap_target(struct run *run, struct target_list *targets);
