@@ -178,7 +178,8 @@ enum ledger_reason {
     LEDGER_BAD_GUARD,  /* the byte at `address`, beside `block`, was overwritten */
     LEDGER_BAD_ACCESS, /* `address` is in a guard page or a freed block */
     /* With LEDGER_TELLS_OF_PROCESSES: */
-    LEDGER_STARTED,      /* after a fork or an exec */
+    LEDGER_STARTED, /* after an exec */
+    LEDGER_FORKED,
     LEDGER_REAPED,       /* its child `address` has exited, or died of the signal `block` */
     LEDGER_LEAVES_VFORK, /* it exits, and has never had memory of its own */
     LEDGER_REASONS,

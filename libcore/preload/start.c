@@ -69,7 +69,7 @@ static void after_fork_in_child(void)
 {
     after_fork();
     owner = getpid();
-    alarm_tell_of_process(LEDGER_STARTED, 0, 0);
+    alarm_tell_of_process(LEDGER_FORKED, 0, 0);
 }
 
 extern void *first_stack_pointer __asm__("__libc_stack_end");

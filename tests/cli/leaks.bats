@@ -144,6 +144,17 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     grep -q '^  leaky .*: 17 leaks, 8200 bytes so far; it runs on$' report
 }
 
+@test "the child of a fork is not blamed for what its parent's threads hold" {
+    gcc -w -xc - -pthread -o forks <<'END'
+void *malloc(long);
+static int ends[2];
+static void *hold(void) { void *volatile block = malloc(77); write(ends[1], "", 1); for (;;) pause(); }
+int main(void) { long thread; pipe(ends); pthread_create(&thread, 0L, hold, 0L); read(ends[0], ends, 1); fork() ? wait(0L) : _exit(0); return 0; }
+END
+    run -0 leaks -atExit -- ./forks
+    [[ $output == *'Leaks in 0 of 2 scanned'* ]]
+}
+
 @test "at exit, what main had is lost once it has returned, and not before" {
     gcc -xc - -o greet <<'END'
 #include <stdio.h>

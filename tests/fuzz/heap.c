@@ -17,6 +17,7 @@ static void report(struct heap_scan *scan)
     ranges_settle(&scan->heap.extents);
     scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);
     heap_add_dead_stacks(&scan->heap, &scan->still);
+    heap_add_unused_stacks(&scan->heap, &scan->still);
     ranges_settle(&scan->heap.inert);
     scan->graph = heap_graph_build(&scan->still, &scan->heap);
     CLEANUP(leak_groups_free)

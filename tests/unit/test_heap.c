@@ -1,3 +1,4 @@
+#include "libcore/model/heap/descendants.h"
 #include "libcore/model/heap/leak_groups.h"
 #include "libcore/model/heap/sites.h"
 #include "libcore/source/heap/contents.h"
@@ -294,6 +295,25 @@ TEST(the_trend_keeps_its_peaks_in_bounded_memory)
     assert_int_equal(allocations_sum(&allocations, MEASURE_TOTAL).blocks, 1000);
 }
 
+TEST(each_descendant_has_one_entry_however_pids_are_reused)
+{
+    static const enum descendant_state ends[] = {DESCENDANT_SCANNED, DESCENDANT_KILLED,
+                                                 DESCENDANT_UNLOGGED};
+    CLEANUP(descendants_free) struct descendants descendants = {0};
+    for (uint64_t count = 1; count <= 500; count++) {
+        const struct process_label process = {.id = {(pid_t)(2 + random_below(4)), count}};
+        const enum descendant_state end = ends[random_below(COUNT_OF(ends))];
+        for (uint64_t calls = random_below(3); calls > 0; calls--)
+            descendants_enter(&descendants, &process);
+        if (end == DESCENDANT_SCANNED)
+            descendants_enter(&descendants, &process)->state = end;
+        descendants_reap(&descendants, &(struct process_label){.id.pid = 1}, process.id.pid,
+                         end == DESCENDANT_KILLED ? 9 : 0);
+        assert_int_equal(descendants.items.count, count);
+        assert_int_equal(descendants.items.items[count - 1].state, end);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -308,6 +328,7 @@ int main(void)
         cmocka_unit_test(blocks_are_sorted_by_address),
         cmocka_unit_test(a_string_is_text_that_fills_much_of_its_block),
         cmocka_unit_test(the_trend_keeps_its_peaks_in_bounded_memory),
+        cmocka_unit_test(each_descendant_has_one_entry_however_pids_are_reused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

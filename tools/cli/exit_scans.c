@@ -54,7 +54,10 @@ static void take_survivor_scan(void *owner, void *result)
 static void start_scan(struct exit_scans *scans, const struct process_label *process,
                        uint64_t main_end, void (*receive)(void *owner, void *scan))
 {
-    const struct scan_wishes wishes = {.finds_leaks = true, .main_end = main_end};
+    const struct scan_wishes wishes = {
+        .finds_leaks = true,
+        .main_end = main_end,
+        .keeps_unused_stacks = descendants_enter(&scans->descendants, process)->is_fork};
     errand_stop(scans->errand);
     scans->errand =
         heap_scanner_start(scans->supervisor.run->loop, process, wishes, receive, scans);
@@ -94,8 +97,8 @@ static void hear(struct supervisor *supervisor, const struct process_label *proc
     struct descendants *descendants = &scans_of(supervisor)->descendants;
     const struct ledger_message *message = &supervisor->message;
     const pid_t pid = process->id.pid;
-    if (message->reason == LEDGER_STARTED)
-        descendants_enter(descendants, process);
+    if (message->reason == LEDGER_STARTED || message->reason == LEDGER_FORKED)
+        descendants_enter(descendants, process)->is_fork = message->reason == LEDGER_FORKED;
     else if (message->reason == LEDGER_LEAVES_VFORK)
         descendants_enter(descendants, process)->state = DESCENDANT_WITHOUT_HEAP;
     else if (proc_innermost_id(pid, pid) == pid)

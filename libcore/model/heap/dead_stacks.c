@@ -59,10 +59,10 @@ static bool is_in_use(const struct still *still, struct range stack)
 }
 
 /*
- * glibc keeps the stacks of threads that have ended. Their descriptors still own some blocks. Since
- * 2.42 a guard need not be a mapping of its own, so the stacks are found by those descriptors.
+ * Since glibc 2.42 a guard need not be a mapping of its own, so these stacks are found by their
+ * descriptors, which still own some blocks.
  */
-static void add_unused_stacks(struct heap *heap, const struct still *still)
+void heap_add_unused_stacks(struct heap *heap, const struct still *still)
 {
     enum { BEFORE_BOUNDS = 2048 };
     vec_each (run, &still->runs) {
@@ -130,5 +130,4 @@ void heap_add_dead_stacks(struct heap *heap, const struct still *still)
     vec_each (part, &dead)
         vec_push(&heap->inert, *part);
     vec_free(&dead);
-    add_unused_stacks(heap, still);
 }

@@ -19,6 +19,7 @@ enum descendant_state {
 struct descendant {
     struct process_label process; /* one that was never heard from has its parent's name */
     enum descendant_state state;
+    bool is_fork; /* it has not executed a program yet */
     int signal;
     struct ledger_amount leaked;
 };

@@ -28,6 +28,9 @@ static uint32_t find_target(const struct heap_graph *graph, uint64_t word)
 /* Halves of two words look like a pointer too easily, so only a block's very address counts. */
 static uint32_t find_unaligned_target(const struct heap_graph *graph, uint64_t word)
 {
+    enum { BLOCK_ALIGNMENT = 16 };
+    if (word % BLOCK_ALIGNMENT)
+        return NO_BLOCK;
     const uint32_t block = block_index_find(&graph->index, word);
     return block != NO_BLOCK && graph->heap->blocks.items[block].address == word ? block : NO_BLOCK;
 }

@@ -53,5 +53,7 @@ struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t
 
 /* Adds the parts of stacks that hold only what functions left behind as they returned. */
 void heap_add_dead_stacks(struct heap *heap, const struct still *still);
+/* Adds the stacks that glibc keeps of threads that have ended, or that a fork has left behind. */
+void heap_add_unused_stacks(struct heap *heap, const struct still *still);
 /* The thread that has its stack there, and then its static thread-local storage too, or NULL. */
 const struct still_thread *still_find_stack_owner(const struct still *still, uint64_t address);

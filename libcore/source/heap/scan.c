@@ -142,6 +142,8 @@ static void examine(struct heap_scan *scan, struct scan_wishes wishes)
         }
     }
     heap_add_dead_stacks(&scan->heap, &scan->still);
+    if (!wishes.keeps_unused_stacks)
+        heap_add_unused_stacks(&scan->heap, &scan->still);
     ranges_settle(&scan->heap.inert);
     scan->graph = heap_graph_build(&scan->still, &scan->heap);
     if (wishes.traces)

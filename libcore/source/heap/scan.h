@@ -8,8 +8,9 @@
 
 struct scan_wishes {
     bool finds_leaks, traces;
-    uint64_t address;  /* to trace */
-    uint64_t main_end; /* as in LEDGER_EXITING, or 0 */
+    uint64_t address;         /* to trace */
+    uint64_t main_end;        /* as in LEDGER_EXITING, or 0 */
+    bool keeps_unused_stacks; /* as roots: they may be those of its parent's threads */
 };
 
 /* A pointer on the way from a block back to what keeps it alive. */
