@@ -61,6 +61,7 @@ struct heap {
     VEC(const char *) contents;
     VEC(struct guard_damage) damages;
     uint64_t missing_bytes; /* mapped apart, says malloc, but not found */
+    bool has_locked_arena;  /* a thread was in the middle of changing it */
     bool is_logged;         /* its blocks are a ledger's */
 };
 

@@ -126,6 +126,21 @@ TEST(what_is_outside_is_what_was_copied_and_is_in_no_extent)
     }
 }
 
+TEST(a_heap_is_not_called_corrupt_while_an_arena_is_locked)
+{
+    for (uint64_t lock = 0; lock <= 1; lock++) {
+        AUTO_FREE struct toy_heap *toy = toy_heap_new();
+        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(heap_free) struct heap heap = {0};
+        struct error error;
+        *toy_at(toy, toy_allocate(toy, 64) - WORD) = 0;
+        *toy_at(toy, TOY_ARENA) = lock;
+        assert_false(arenas_walk(&still, &toy_glibc, &heap, &error));
+        assert_int_equal(heap.has_locked_arena, lock);
+        assert_non_null(strstr(error.text, lock ? "inside malloc" : "is corrupt"));
+    }
+}
+
 TEST(a_damaged_heap_fails_or_has_blocks_in_order)
 {
     size_t failures = 0;
@@ -322,6 +337,7 @@ int main(void)
         cmocka_unit_test(a_cache_of_2_42_counts_free_slots_and_has_large_bins),
         cmocka_unit_test(a_pointer_may_be_tagged_past_the_end_or_not_aligned),
         cmocka_unit_test(what_is_outside_is_what_was_copied_and_is_in_no_extent),
+        cmocka_unit_test(a_heap_is_not_called_corrupt_while_an_arena_is_locked),
         cmocka_unit_test(a_damaged_heap_fails_or_has_blocks_in_order),
         cmocka_unit_test(the_index_finds_what_a_search_does),
         cmocka_unit_test(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds),

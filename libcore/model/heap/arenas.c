@@ -4,8 +4,11 @@
 
 bool walker_fail(struct walker *walker, uint64_t address, const char *what)
 {
-    return fail(walker->error, ERROR_AMBIGUOUS, "its heap is corrupt at 0x%" PRIx64 ": %s", address,
-                what);
+    return fail(walker->error, ERROR_AMBIGUOUS, "%s at 0x%" PRIx64 ": %s",
+                walker->heap->has_locked_arena
+                    ? "a thread was inside malloc, which may be why its heap looks corrupt"
+                    : "its heap is corrupt",
+                address, what);
 }
 
 /* An overrun of the block before is the usual cause. */

@@ -141,6 +141,7 @@ bool walker_find_spans(struct walker *walker)
     do {
         vec_push(&heap->arenas, (struct arena){arena, arena == main});
         vec_push(&heap->inert, (struct range){arena, arena_member(walker, arena, ARENA_SIZE)});
+        heap->has_locked_arena |= (uint32_t)word_at(walker, arena) != 0;
         if (!(arena == main ? add_main_span(walker, arena, &mapped)
                             : add_heaps(walker, arena, &seen)))
             return false;

@@ -10,7 +10,7 @@
 #include "libcore/source/heap/kernel_pointers.h"
 
 /* A thread that is caught inside malloc can make a sound heap look corrupt, but not each time. */
-enum { TRIES = 3, REST_US = 20000 };
+enum { TRIES = 3, TRIES_WHILE_LOCKED = 12, REST_US = 20000 };
 
 void heap_scan_free(void *pointer)
 {
@@ -99,7 +99,12 @@ static bool read_ledger(struct heap_scan *scan, const struct error *refusal)
     return ledger_reader_finish(scan->reader, &scan->error);
 }
 
-static bool find_blocks(struct heap_scan *scan, bool is_last_try)
+static bool is_last_try(const struct heap_scan *scan, int tries)
+{
+    return tries >= (scan->heap.has_locked_arena ? TRIES_WHILE_LOCKED : TRIES);
+}
+
+static bool find_blocks(struct heap_scan *scan, int tries)
 {
     struct ledger_reader *reader = scan->reader;
     struct glibc glibc = {.is_wrapped = reader->book.address};
@@ -116,9 +121,9 @@ static bool find_blocks(struct heap_scan *scan, bool is_last_try)
                     scan->process.id.pid);
     if (!refusal.kind && arenas_walk(&scan->still, &glibc, &scan->heap, &refusal))
         scan->glibc_version = glibc.minor_version;
-    if (!is_last_try && (scan->still.has_blur || scan->heap.missing_bytes))
+    if (tries < TRIES && (scan->still.has_blur || scan->heap.missing_bytes))
         return fail(&scan->error, ERROR_AMBIGUOUS, "the copy is not of one instant");
-    if (glibc.is_wrapped && (refusal.kind != ERROR_AMBIGUOUS || is_last_try))
+    if (glibc.is_wrapped && (refusal.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries)))
         return read_ledger(scan, &refusal);
     return !refusal.kind || add_remedy(scan, &refusal);
 }
@@ -165,7 +170,7 @@ static void *perform(void *state, UNUSED const void *request)
                                      .reader = ledger_reader_new(&scanner->process));
         bool is_found = ledger_reader_look(scan->reader, &scan->error);
         scan->process = scan->reader->process;
-        is_found = is_found && find_blocks(scan, tries == TRIES);
+        is_found = is_found && find_blocks(scan, tries);
         scan->still.pause_ns = pause_ns += scan->still.pause_ns;
         if (is_found) {
             if (scanner->wishes.finds_leaks)
@@ -174,7 +179,7 @@ static void *perform(void *state, UNUSED const void *request)
             note_doubts(scan);
         }
         reader_close(&scan->reader->atlas->tracker.reader);
-        if (is_found || scan->error.kind != ERROR_AMBIGUOUS || tries == TRIES)
+        if (is_found || scan->error.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries))
             return scan;
         heap_scan_free(scan);
         usleep(REST_US);
