@@ -167,12 +167,14 @@ TEST(glibcs_headers_are_believed_only_if_whole)
     assert_int_equal(glibc_find_arena(wide, next, (uint64_t[]){heap + 48, 0, 0x21000, 0x21000, 0}),
                      0);
     assert_int_equal(
-        glibc_find_arena(wide, heap, (uint64_t[]){heap + 48, 0, 0x200000, 0x200000, 0x200000}), 0);
+        glibc_find_arena(wide, heap, (uint64_t[]){heap + 48, 0, 0x200000, 0x200000, 0x200000}),
+        heap + 48);
     assert_int_equal(
         glibc_find_arena(narrow, 0xf7000000, (uint32_t[10]){0xf7000018, 0, 0x21000, 0x21000}),
         0xf7000018);
 
     assert_int_equal(glibc_find_block(wide, (uint64_t[5]){0, 0x41002}), 0x41000);
+    assert_int_equal(glibc_find_block(wide, (uint64_t[5]){0, 0x40ff2}), 0x41000);
     assert_int_equal(glibc_find_block(wide, (uint64_t[5]){0, 0x41003}), 0);
     assert_int_equal(glibc_find_block(wide, (uint64_t[5]){0, 0x1002}), 0);
     assert_int_equal(glibc_find_block(narrow, (uint32_t[10]){0, 0, 8, 0x40ffa}), 0x41000);
