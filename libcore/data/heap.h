@@ -53,7 +53,8 @@ typedef VEC(struct kernel_pointer) kernel_pointer_list;
 
 /* Zero is an empty one. */
 struct heap {
-    block_list blocks; /* ascending, and never overlapping */
+    block_list blocks;  /* ascending, and never overlapping */
+    size_t block_limit; /* at so many the list is given up; 0 for MAX_BLOCKS alone */
     VEC(struct arena) arenas;
     range_list inert;   /* memory whose pointers keep nothing alive, where no block lies in it */
     range_list extents; /* the memory of the arenas, of mapped blocks and of a ledger */

@@ -190,6 +190,22 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
+@test "a block in a register of a thread that is left alone is a possible leak, and none with BPF" {
+    need_source ptrace
+    start "${as_user[@]}" awkward leak-and-wait 60000
+    eventually sleeps_in "$pid" poll
+    run -1 "${as_user[@]}" leaks "$pid"
+    grep -E "^Process $pid: [45] possible leaks for " <<<"$output"
+    grep -E '^Note: .* registers of [12] threads? .* would restart the timeout .* run with sudo' <<<"$output"
+    "${as_user[@]}" leaks --json "$pid" | holds '.possible'
+    if has_bpf; then
+        run -1 leaks "$pid"
+        grep -x "Process $pid: 3 leaks for 3000 total leaked bytes." <<<"$output"
+        leaks --json "$pid" | holds '.possible == false'
+    fi
+    [ "$(grep -c interrupted "$log")" -eq 0 ]
+}
+
 @test "a setuid child of a traced command keeps its privilege, and a notice says that it was let go" {
     need_root
     install -m 4755 "$(type -P id)" setuid

@@ -93,12 +93,12 @@ start_three() {
     shows 'ended with 0'
 }
 
-@test "without privilege a key falls back on ptrace, and says so" {
+@test "without privilege a key does not attach by ptrace, and says what would" {
     start "${as_user[@]}" antics threads 0
     open 80 24 "${as_user[*]} ptop -p $pid"
     shows ' antics threads'
     keys f
-    shows '^using ptrace, since |run with sudo'
+    shows 'run with sudo'
 }
 
 @test "the details have threads, files, sockets and limits" {

@@ -1,4 +1,5 @@
 #include "libcore/model/heap/descendants.h"
+#include "libcore/model/heap/findings.h"
 #include "libcore/model/heap/leak_groups.h"
 #include "libcore/model/heap/sites.h"
 #include "libcore/source/heap/contents.h"
@@ -329,10 +330,40 @@ TEST(each_descendant_has_one_entry_however_pids_are_reused)
     }
 }
 
+/* Nothing points to the first three blocks, and the third holds the fourth. */
+TEST(only_a_block_that_is_lost_in_both_copies_is_a_leak)
+{
+    enum { FIRST = 0x10010, STEP = 0x100, SIZE = 24 };
+    const uint64_t pointer = FIRST + 3 * STEP;
+    CLEANUP(still_free) struct still still = {.page_size = TOY_PAGE_SIZE};
+    CLEANUP(heap_free) struct heap heap = {0};
+    vec_push(&still.runs,
+             (struct memory_copy){FIRST + 2 * STEP, (const char *)&pointer, sizeof pointer});
+    for (uint64_t i = 0; i < 4; i++)
+        vec_push(&heap.blocks, (struct block){.address = FIRST + i * STEP, .size = SIZE});
+    vec_push(&heap.damages, (struct guard_damage){.block = 1});
+    CLEANUP(heap_graph_free) struct heap_graph first = heap_graph_build(&still, &heap);
+    CLEANUP(heap_findings_free) struct heap_findings earlier = heap_findings_of(&first, &heap);
+    assert_int_equal(earlier.leaked.count, 4);
+
+    /* In the earlier copy the third was reached, and another block was in the second's place. */
+    earlier.leaked.items[1].size = SIZE + 16;
+    vec_remove(&earlier.leaked, 2);
+    CLEANUP(heap_graph_free)
+    struct heap_graph second = heap_graph_build_among(&still, &heap, &earlier.leaked);
+    assert_int_equal(second.leaked.count, 1);
+    assert_int_equal(second.leaked.items[0], 0);
+
+    vec_push(&heap.damages, (struct guard_damage){.block = 2});
+    heap_confirm_damages(&heap, &earlier);
+    assert_true(heap.damages.count == 1 && heap.damages.items[0].block == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_byte_of_an_arena_is_told),
+        cmocka_unit_test(only_a_block_that_is_lost_in_both_copies_is_a_leak),
         cmocka_unit_test(only_a_mapped_chunk_that_malloc_counts_is_a_block),
         cmocka_unit_test(a_cache_of_2_42_counts_free_slots_and_has_large_bins),
         cmocka_unit_test(a_pointer_may_be_tagged_past_the_end_or_not_aligned),

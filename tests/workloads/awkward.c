@@ -7,9 +7,11 @@
  *                  that timeout, and prints "interrupted" each time that is
  *   setuid-loop N  computes a little and executes ./setuid, a copy of itself, which gives up its
  *                  privilege and executes ./plain, N times; prints "lost" if it had none
- *   epoll N        waits without a timeout through N ignored signals, which another thread may
- *                  take, and prints how often that was interrupted
- *   aio N          does the same in io_getevents, until a signal that it handles
+ *   leak-and-wait MS
+ *                  leaks 3 blocks of 1000 bytes, and waits in epoll_wait with a fourth in a
+ * register alone; another thread keeps reading /dev/urandom into new blocks epoll N        waits
+ * without a timeout through N ignored signals, which another thread may take, and prints how often
+ * that was interrupted aio N          does the same in io_getevents, until a signal that it handles
  *   late-fork      writes a mebibyte to its output, and at once starts a child that looks for
  *                  "done" until it is there
  *   fexec          has a child execute /bin/true by a descriptor
@@ -145,8 +147,8 @@ NAMED static void keep_busy(volatile long *count)
 
 static void busy_main(long timeout_ms)
 {
-    be_pestered(LONG_MAX);
     pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
+    be_pestered(LONG_MAX);
     /* By then its wait is an old one. */
     usleep(20000);
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
@@ -166,6 +168,44 @@ static void setuid_loop(long count)
     if (count > 0 && setresuid(getuid(), getuid(), getuid()) == 0)
         execl(next, next, "setuid-loop", rest, NULL);
     dprintf(STDOUT_FILENO, "%ld left\n", count);
+}
+
+static void *read_into_new_blocks(void *unused)
+{
+    for (const int fd = open("/dev/urandom", O_RDONLY);; usleep(100)) {
+        void *block = malloc(100000);
+        for (int i = 0; i < 20; i++)
+            if (read(fd, block, 100000) != 100000)
+                dprintf(STDOUT_FILENO, "interrupted\n");
+        free(block);
+    }
+    return unused;
+}
+
+NAMED static void *new_block(void)
+{
+    return calloc(1, 1000);
+}
+
+#ifdef __x86_64__
+#define KEPT_REGISTER "r15"
+#else
+#define KEPT_REGISTER "x27"
+#endif
+
+static void leak_and_wait(long timeout_ms)
+{
+    const int fd = epoll_create1(0);
+    pthread_create(&(pthread_t){0}, NULL, read_into_new_blocks, NULL);
+    for (int i = 0; i < 3; i++)
+        new_block(); /* NOLINT(clang-analyzer-unix.Malloc) */
+    dprintf(STDOUT_FILENO, "ready %d\n", getpid());
+    register void *kept __asm__(KEPT_REGISTER) = new_block();
+    __asm__ volatile("" : "+r"(kept));
+    wipe_stack();
+    syscall(SYS_epoll_pwait, fd, &(struct epoll_event){0}, 1, timeout_ms, NULL, 0);
+    __asm__ volatile("" : : "r"(kept));
+    free(kept);
 }
 
 static void late_fork(long unused)
@@ -217,10 +257,17 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(long count);
     } modes[] = {
-        {"exec-loop", exec_loop},     {"epoll", wait_in_epoll}, {"aio", wait_in_aio},
-        {"late-fork", late_fork},     {"fexec", fexec},         {"wander", wander},
-        {"renames", renames},         {"busy-exec", busy_exec}, {"busy-main", busy_main},
+        {"exec-loop", exec_loop},
+        {"epoll", wait_in_epoll},
+        {"aio", wait_in_aio},
+        {"late-fork", late_fork},
+        {"fexec", fexec},
+        {"wander", wander},
+        {"renames", renames},
+        {"busy-exec", busy_exec},
+        {"busy-main", busy_main},
         {"setuid-loop", setuid_loop},
+        {"leak-and-wait", leak_and_wait},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {

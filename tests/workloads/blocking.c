@@ -402,7 +402,8 @@ static void *run_job(void *context)
 
 static void *send_ignored_signals(void *unused)
 {
-    for (;; usleep(5000)) {
+    for (;;) {
+        usleep(5000);
         kill(getpid(), SIGWINCH);
         for (size_t i = 0; i < JOB_COUNT; i++)
             if (jobs[i].tid)

@@ -18,6 +18,7 @@ static void account(struct exit_scans *scans, struct heap_scan *scan, enum desce
 {
     struct descendant *descendant = descendants_enter(&scans->descendants, &scan->process);
     descendant->state = scan->error.kind ? DESCENDANT_EXPLAINED : state;
+    descendant->are_leaks_unsure = scan->are_leaks_unsure;
     if (scan->error.kind)
         vec_push(&scans->failures, scan->error);
     else
@@ -150,8 +151,9 @@ static void report_command(struct exit_scans *scans)
     }
     if (count > MOST_NOTES)
         DOUBT(scan, "and %zu more were not", count - MOST_NOTES);
-    descendants_enter(&scans->descendants, &scan->process)->leaked =
-        scans->report(scans->supervisor.run, scan, true);
+    struct descendant *command = descendants_enter(&scans->descendants, &scan->process);
+    command->are_leaks_unsure = scan->are_leaks_unsure;
+    command->leaked = scans->report(scans->supervisor.run, scan, true);
 }
 
 bool exit_scans_run(struct exit_scans *scans, struct error *error)

@@ -257,6 +257,8 @@ static bool copy_threads(struct copier *copier)
     vec_each (thread, &copier->hold.threads) {
         const size_t start = copier->registers.size;
         const bool is_held = thread->grip == GRIP_HELD;
+        /* Saved registers say nothing of what such a thread has held in them since. */
+        const bool is_computing = thread->obstacle == OBSTACLE_SIGNALS && thread->has_run;
         if (thread->grip == GRIP_GONE)
             continue;
         hold_read_registers(thread, &copier->registers);
@@ -266,9 +268,9 @@ static bool copy_threads(struct copier *copier)
                         : thread->grip == GRIP_AWAITED ? OBSTACLE_KERNEL
                                                        : thread->obstacle ?: OBSTACLE_KERNEL,
             .lacks_registers =
-                !is_held && !(copier->saved_registers &&
+                !is_held && (is_computing || !(copier->saved_registers &&
                               saved_registers_append(copier->saved_registers, thread->tid,
-                                                     &copier->registers)),
+                                                     &copier->registers))),
             .sp = !is_held && thread->has_run ? 0 : thread->position.sp,
         };
         copied.register_bytes = copier->registers.size - start;

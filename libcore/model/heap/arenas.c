@@ -31,8 +31,10 @@ static bool add_block(struct walker *walker, struct arena *arena, uint64_t chunk
 {
     vec_push(&walker->heap->blocks, (struct block){chunk + CHUNK_HEADER, size, NO_STACK});
     amount_add(&arena->used, (struct ledger_amount){1, size});
-    return walker->heap->blocks.count < MAX_BLOCKS ||
-           fail(walker->error, ERROR_UNFIT, "it has more than %d blocks", MAX_BLOCKS);
+    return (walker->heap->blocks.count < MAX_BLOCKS &&
+            walker->heap->blocks.count != walker->heap->block_limit) ||
+           fail(walker->error, ERROR_UNFIT, "it has %zu blocks or more",
+                walker->heap->blocks.count);
 }
 
 static bool add_free_chunk(struct walker *walker, const struct span *span, uint64_t chunk,

@@ -22,6 +22,7 @@ struct descendant {
     bool is_fork; /* it has not executed a program yet */
     int signal;
     struct ledger_amount leaked;
+    bool are_leaks_unsure;
 };
 
 /* Zero is an empty one. */

@@ -1,4 +1,4 @@
-#include "libcore/model/heap/graph.h"
+#include "libcore/model/heap/findings.h"
 
 /* Gets each word that points to a block. `place` says where that word is. */
 struct visitor {
@@ -167,7 +167,26 @@ static uint64_t find_address_mask(const struct block_index *index)
     return UINT64_MAX >> __builtin_clzll(index->range.end | UINT64_C(1) << 46);
 }
 
+static void keep_others_alive(struct flood *flood, const block_list *suspects)
+{
+    const block_list *blocks = &flood->visitor.graph->heap->blocks;
+    const size_t first = flood->count;
+    for (uint32_t block = 0; block < blocks->count; block++) {
+        if (flood->parents[block] == NO_BLOCK && !block_list_has(suspects, &blocks->items[block])) {
+            flood->parents[block] = FROM_OUTSIDE;
+            flood->queue[flood->count++] = block;
+        }
+    }
+    spread(flood, first);
+}
+
 struct heap_graph heap_graph_build(const struct still *still, const struct heap *heap)
+{
+    return heap_graph_build_among(still, heap, NULL);
+}
+
+struct heap_graph heap_graph_build_among(const struct still *still, const struct heap *heap,
+                                         const block_list *suspects)
 {
     const size_t count = heap->blocks.count;
     struct heap_graph graph = {still, heap, block_index_build(&heap->blocks),
@@ -184,6 +203,8 @@ struct heap_graph heap_graph_build(const struct still *still, const struct heap 
         scan_roots(&flood.visitor);
         spread(&flood, 0);
     }
+    if (suspects)
+        keep_others_alive(&flood, suspects);
     find_leaks(&graph, &flood);
     graph.leaked.count = flood.count;
     return graph;

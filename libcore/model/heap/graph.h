@@ -31,6 +31,12 @@ struct heap_graph {
 
 /* It borrows both. The heap's inert ranges have to be settled. */
 struct heap_graph heap_graph_build(const struct still *still, const struct heap *heap);
+/*
+ * The same, but only blocks that are in the list can be leaks, unless it is NULL. Any other that
+ * nothing points to counts as a root, which has no holder.
+ */
+struct heap_graph heap_graph_build_among(const struct still *still, const struct heap *heap,
+                                         const block_list *suspects);
 void heap_graph_free(struct heap_graph *graph);
 
 bool heap_graph_is_leaked(const struct heap_graph *graph, uint32_t block);

@@ -27,7 +27,7 @@ static void take_block(void *context, const struct ledger_block *record)
             ?: find_damage(filler->still, record->address - before, before);
     if (damage)
         map_put(&filler->damages, record->address)->number = damage;
-    if (filler->heap->blocks.count < MAX_BLOCKS)
+    if (filler->heap->blocks.count < MIN(filler->heap->block_limit ?: SIZE_MAX, (size_t)MAX_BLOCKS))
         vec_push(&filler->heap->blocks, (struct block){record->address, record->size,
                                                        stack ? (uint32_t)stack->number : NO_STACK});
 }

@@ -37,12 +37,15 @@ struct heap_scan {
     struct heap heap;
     const struct stack_list *stacks; /* NULL unless it runs under mallocdebug */
     bool is_corrupt;                 /* beneath its ledger; a doubt says where */
+    bool is_second_copy;             /* its findings are those that an earlier copy had too */
+    bool are_leaks_unsure;           /* some registers are unknown; a doubt says why */
     struct heap_coverage coverage;
     VEC(const char *) doubts;
     struct heap_graph graph; /* only if it was wished for */
     struct heap_trace trace;
 
     struct ledger_reader *reader;
+    bool has_raised_oom_score; /* this process is the first to be killed while the scan lives */
 };
 
 void heap_scan_free(void *scan);
@@ -54,5 +57,7 @@ struct errand *heap_scanner_start(struct loop *loop, const struct process_label 
                                   void (*receive)(void *owner, void *scan), void *owner);
 
 /* Its steps. The first fills an empty still. */
-bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, struct error *error);
+bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,
+                     struct error *error);
+void scan_add_notes(struct heap_scan *scan);
 void scan_trace(struct heap_scan *scan, uint64_t address);

@@ -55,10 +55,11 @@ static void describe_threads(struct still *still, const thread_stacks *stacks)
     }
 }
 
-bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, struct error *error)
+bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,
+                     struct error *error)
 {
     CLEANUP(pause_request_free)
-    struct pause_request request = {scan->process, .needs_registers = true};
+    struct pause_request request = {scan->process, .needs_registers = needs_registers};
     thread_stacks stacks = {0};
     if (libc)
         vec_push(&request.delicate, libc->code);

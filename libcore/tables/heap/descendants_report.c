@@ -35,8 +35,9 @@ static void write_line(struct buffer *out, const struct descendant *descendant)
     text_escape(out, descendant->process.name);
     buffer_printf(out, " [%d]: ", descendant->process.id.pid);
     if (leaked.blocks)
-        buffer_printf(out, "%" PRIu64 " leak%s, %" PRIu64 " byte%s", leaked.blocks,
-                      plural(leaked.blocks), leaked.bytes, plural(leaked.bytes));
+        buffer_printf(out, "%" PRIu64 " %sleak%s, %" PRIu64 " byte%s", leaked.blocks,
+                      descendant->are_leaks_unsure ? "possible " : "", plural(leaked.blocks),
+                      leaked.bytes, plural(leaked.bytes));
     else
         buffer_add_text(out, "none");
     buffer_add_text(out, descendant->state == DESCENDANT_SURVIVED ? " so far; it runs on\n" : "\n");

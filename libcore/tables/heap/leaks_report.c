@@ -16,6 +16,11 @@ static const char *caveat_of(const struct leak_groups *groups)
                : "A stale pointer to a lost block would hide it.";
 }
 
+static bool are_only_possible(const struct heap_scan *scan, const struct leak_groups *groups)
+{
+    return scan->are_leaks_unsure && groups->total.blocks;
+}
+
 struct page {
     struct buffer *out;
     const struct heap_scan *scan;
@@ -115,8 +120,9 @@ void leaks_write_text(struct buffer *out, const struct heap_scan *scan,
     const struct page page = {out, scan, style};
     const size_t count = shown_count(&page, groups->items.count, USUAL_GROUPS);
     scan_write_header(out, scan);
-    buffer_printf(out, "Process %d: %" PRIu64 " leaks for %" PRIu64 " total leaked bytes.\n",
-                  scan->process.id.pid, groups->total.blocks, groups->total.bytes);
+    buffer_printf(out, "Process %d: %" PRIu64 " %sleaks for %" PRIu64 " total leaked bytes.\n",
+                  scan->process.id.pid, groups->total.blocks,
+                  are_only_possible(scan, groups) ? "possible " : "", groups->total.bytes);
     buffer_printf(out, "%s\n", caveat_of(groups));
     if (groups->excluded.blocks) {
         buffer_add_text(out, "Excluded, and not counted: ");
@@ -158,6 +164,7 @@ void leaks_write_json(struct buffer *out, const struct heap_scan *scan,
     scan_begin_json(out, scan);
     amount_write_json(out, "leaked_", groups->total);
     amount_write_json(out, "excluded_", groups->excluded);
+    json_value(out, "possible", value_flag(are_only_possible(scan, groups)), UNIT_TEXT);
     json_value(out, "caveat", value_text(caveat_of(groups)), UNIT_TEXT);
     json_open(out, "groups", '[');
     vec_each (group, &groups->items) {

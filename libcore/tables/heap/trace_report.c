@@ -47,7 +47,9 @@ void trace_write_text(struct buffer *out, const struct heap_scan *scan)
     buffer_add_char(out, '\n');
     scan_write_block(out, scan, block);
     buffer_printf(out, "  is %s, with %zu pointer%s to it\n",
-                  heap_graph_is_leaked(&scan->graph, trace->block) ? "LEAKED" : "reachable",
+                  heap_graph_is_leaked(&scan->graph, trace->block)
+                      ? (scan->are_leaks_unsure ? "POSSIBLY LEAKED" : "LEAKED")
+                      : "reachable",
                   trace->reference_count, plural(trace->reference_count));
     vec_each (step, &trace->steps) {
         write_step(out, scan, step);
