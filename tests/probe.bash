@@ -22,7 +22,7 @@ answers() {
 
 # A test of the call graph of so many of detours' rounds.
 detours_are_right() {
-    echo '.lost == 0 and (edges | with_entries(select(.key | test("^(main|_start)|count_down") | not)) |
+    echo '.lost == 0 and all(.doubts[]; test("stack") | not) and (edges | with_entries(select(.key | test("^(main|_start)|count_down") | not)) |
         map_values(. / '"$1"')) == {"play>fibonacci": 1, "fibonacci>fibonacci": 176, "play>is_even": 1,
             "is_even>is_odd": 100, "is_odd>is_even": 100, "play>forward": 1, "forward>leaf": 1, "play>choose": 1,
             "choose>leaf": 1, "play>pick": 1, "play>catch_leap": 1, "catch_leap>leap": 1, "leap>leap": 3,

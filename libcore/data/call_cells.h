@@ -20,7 +20,8 @@ struct call_cell {
     union {
         struct {
             uint64_t used, lost, cost_ns;
-        } head; /* the first */
+            uint64_t has_stack_switches; /* that the library could not follow */
+        } head;                          /* the first */
         struct {
             int32_t pid, tid;
             char name[16];

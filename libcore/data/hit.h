@@ -39,6 +39,7 @@ struct site_plan {
      * `missing`. */
     struct fetch tallied[TALLY_KEYS + 1];
     __u8 tallied_slots[TALLY_KEYS + 1];
+    __u8 is_in_go_program;
 };
 
 struct tally_sums {
@@ -47,6 +48,14 @@ struct tally_sums {
 
 /* Bits of `missing`, after those of the arguments. */
 enum { MISSING_LINK = MAX_PROBE_ARGUMENTS, MISSING_RESULT, MISSING_FIRST_TEXT };
+
+/*
+ * A hit's `stack`; any other value is the address of a goroutine. Go moves its stacks, so `sp` then
+ * counts down from GOROUTINE_TOP. On the signal stack it counts up from 0, so that a handler's
+ * frames lie below those that it has interrupted.
+ */
+enum { STACK_ORDINARY, STACK_OF_SIGNALS };
+#define GOROUTINE_TOP (1ULL << 62)
 
 /* All the hits of one run have as many values, and then as many texts. */
 struct hit {
@@ -58,7 +67,7 @@ struct hit {
         };
         struct tally_sums sums;
     };
-    __u64 result;
+    __u64 result, stack;
     __u32 site;
     __u32 task;       /* the same for one thread, in any namespace; idle tasks have one each */
     __u32 generation; /* another after an exec */

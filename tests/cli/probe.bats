@@ -148,13 +148,50 @@ END
     run ! grep -q setuid err
 }
 
-@test "a Go function has its own registers, and a growing stack adds no calls" {
+@test "coroutines and a handler on another stack have their own callers, and a guess is called one" {
+    cc -D_GNU_SOURCE -I"$TESTS_DIR/.." -O2 -pthread -finstrument-functions "$TESTS_DIR/workloads/coroutines.c" -o instrumented
+    functions=(--calls={run,rest,task,step,before,after,handler,interrupted})
+    own='{"run>rest": 11, "task>step": 30, "step>before": 30, "step>after": 30}'
+    for mode in ucontext threads; do
+        probe --json -o answer "${functions[@]}" -- ./instrumented $mode
+        answers "edges == $own and .doubts == [] and any(.functions[]; .function == \"run\" and .total_ns > 11e6)"
+    done
+    probe "${functions[@]}" -- ./instrumented raw | grep -q '^Doubt: .*switched stacks'
+    for program in ./instrumented coroutines; do
+        ask "${functions[@]}" -- $program handler
+        answers '.doubts == [] and edges ==
+            {"interrupted>before": 10, "interrupted>handler": 10, "handler>rest": 10, "interrupted>after": 10}'
+    done
+    ask "${functions[@]}" -- coroutines raw
+    answers "edges == $own + {\"run>task\": 3} and (.doubts[0] | test(\"switched stacks\"))"
+    for mode in ucontext threads; do
+        ask pid:a.out:step:return --where 'int(arg0) == int(retval) and elapsed > 1ms' --by function -- coroutines $mode
+        answers '.hits == 30'
+    done
+}
+
+@test "a Go function has its own registers, and a goroutine its own calls, wherever its stack moves" {
     need_detours
     command -v go >/dev/null || skip 'there is no go'
-    printf 'package main\n//go:noinline\nfunc deep(n int) int { if n == 0 { return 0 }; return deep(n-1) + 1 }\nfunc main() { deep(2000) }\n' >deep.go
+    cat >deep.go <<'END'
+package main
+import "time"
+//go:noinline
+func deep(n int) int { if n == 0 { time.Sleep(5 * time.Millisecond); leaf(); return 0 }; return deep(n-1) + 1 }
+//go:noinline
+func leaf() {}
+//go:noinline
+func task(done chan int) { deep(200); leaf(); done <- 1 }
+func main() { done := make(chan int); for range [8]int{} { go task(done) }; for range [8]int{} { <-done } }
+END
     GOCACHE=$PWD/cache go build -o deep deep.go
     ask pid:a.out:main.deep:entry --value arg0 -- ./deep
-    answers '.rows[0] | .count == 2001 and .sum == 2001000'
+    answers '.rows[0] | .count == 8 * 201 and .sum == 8 * 20100'
+    ask pid:a.out:main.deep:return --where 'arg0 == retval and elapsed >= 5ms' --by function -- ./deep
+    answers '.hits == 8 * 201'
+    ask --calls=main.{task,deep,leaf} -- ./deep
+    answers 'edges == {"main.task>main.deep": 8, "main.deep>main.deep": 1600, "main.deep>main.leaf": 8, "main.task>main.leaf": 8} and
+        any(.functions[]; .function == "main.task" and .total_ns >= 8 * 5e6)'
 }
 
 @test "the call graph goes into prof's reports and exports" {

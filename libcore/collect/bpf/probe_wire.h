@@ -22,10 +22,11 @@ _Static_assert(HIT_IS_PROVISIONAL >> (MISSING_FIRST_TEXT + MAX_HIT_TEXTS), "the 
 /* Offsets in the kernel's structures, and words of its pt_regs as in a fetch. */
 struct kernel_layout {
     __u32 group_leader, thread_pid, comm, flags, self_exec_id, cred; /* in a task */
+    __u32 sas_ss_sp, sas_ss_size;
     __u32 euid, egid;
     __u32 thread_info, compat_word, compat_mask;
     __u32 level, numbers, namespace, inode; /* on the way from a pid to its namespaces' inodes */
-    __u32 sp, ip, call_number, register_count;
+    __u32 sp, ip, goroutine, call_number, register_count;
 };
 
 struct probe_settings {

@@ -100,6 +100,8 @@ static void find_layout(void)
         {"task_struct", "flags", &layout->flags},
         {"task_struct", "self_exec_id", &layout->self_exec_id},
         {"task_struct", "thread_info", &layout->thread_info},
+        {"task_struct", "sas_ss_sp", &layout->sas_ss_sp},
+        {"task_struct", "sas_ss_size", &layout->sas_ss_size},
         {"task_struct", "cred", &layout->cred},
         {"cred", "euid", &layout->euid},
         {"cred", "egid", &layout->egid},
@@ -109,11 +111,13 @@ static void find_layout(void)
         {"pid_namespace", "ns", &layout->namespace},
         {"ns_common", "inum", &layout->inode},
     };
-    *layout = (struct kernel_layout){.compat_mask = cpu->compat_mask,
-                                     .sp = arch_register_word("sp"),
-                                     .ip = cpu->ip_word,
-                                     .call_number = cpu->call_number_word,
-                                     .register_count = cpu->word_count};
+    *layout =
+        (struct kernel_layout){.compat_mask = cpu->compat_mask,
+                               .sp = arch_register_word("sp"),
+                               .ip = cpu->ip_word,
+                               .goroutine = arch_register_word("r14") ?: arch_register_word("x28"),
+                               .call_number = cpu->call_number_word,
+                               .register_count = cpu->word_count};
     has_kernel_layout = btf_ask_kernel(questions, COUNT_OF(questions));
 }
 

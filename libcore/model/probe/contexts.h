@@ -34,7 +34,8 @@ struct contexts {
     struct map children, roots;
     struct intern_pool texts;
     uint64_t lost;
-    uint64_t cost_ns, probed_calls; /* for each of so many; the first is 0 if unknown */
+    bool has_stack_switches, has_goroutines; /* each makes some of the figures uncertain */
+    uint64_t cost_ns, probed_calls;          /* for each of so many; the first is 0 if unknown */
 };
 
 void contexts_free(struct contexts *contexts);

@@ -1,18 +1,25 @@
 #include "libcore/model/probe/pairing.h"
 
-enum { MAX_KERNEL_DEPTH = 64, MAX_IDLE_THREADS = 1 << 14 };
+enum { MAX_KERNEL_DEPTH = 64, MAX_IDLE_THREADS = 1 << 14, MAX_SUSPENDED_CALLS = 1 << 18 };
+
+/* In bytes. A coroutine's stack has more room to spare than the first; no frame is the second. */
+enum { SUSPENDED_CALLER_RANGE = 8 << 10, OTHER_STACK_DISTANCE = 1 << 30 };
 
 /* A call that is under way. Its entry's hit follows. */
 struct open_call {
     uint32_t probe, context;
     enum leave jump; /* by which it has left, for a function that is to return in its place */
-    uint64_t target;
+    bool was_suspended;
+    bool is_ambiguous; /* another was suspended at its address, as where stacks are copied */
+    uint64_t target, caller_sp;
     uint64_t hit[];
 };
 
 struct thread_calls {
     struct buffer user, kernel;
     uint32_t generation;
+    uint64_t latest_goroutine; /* of a thread */
+    uint32_t latest_task;      /* of a goroutine */
     uint64_t latest_ns, latest_wait_ns;
     uint64_t looping_sp; /* of a function that is about to jump back to its entry, or 0 */
 };
@@ -25,6 +32,7 @@ struct step {
     size_t stride;
     const struct site *site;
     struct firing firing;
+    bool was_descheduled; /* its goroutine, since its last hit */
 };
 
 static void free_thread(void *pointer)
@@ -38,6 +46,7 @@ static void free_thread(void *pointer)
 void pairing_free(struct pairing *pairing)
 {
     map_free_with(&pairing->threads, free_thread);
+    map_free_with(&pairing->suspended, free);
 }
 
 static void forget_idle_threads(struct pairing *pairing)
@@ -55,11 +64,23 @@ static void forget_idle_threads(struct pairing *pairing)
     pairing->busy_threads = busy.count;
 }
 
+static bool is_of_goroutine(const struct hit *hit)
+{
+    return hit->stack > STACK_OF_SIGNALS;
+}
+
+static uint64_t key_of_address(const struct hit *hit, uint64_t address)
+{
+    return hash_mix(hash_mix((uint64_t)hit->pid, hit->generation), address);
+}
+
+/* A goroutine's, if the hit is one's. */
 static struct thread_calls *thread_of(struct pairing *pairing, const struct hit *hit)
 {
     if (pairing->threads.count > 2 * pairing->busy_threads + MAX_IDLE_THREADS)
         forget_idle_threads(pairing);
-    union map_value *slot = map_put(&pairing->threads, hit->task);
+    union map_value *slot = map_put(
+        &pairing->threads, is_of_goroutine(hit) ? key_of_address(hit, hit->stack) : hit->task);
     struct thread_calls *thread =
         slot->pointer ?: (slot->pointer = alloc_zeroed(1, sizeof *thread));
     if (thread->generation != hit->generation)
@@ -100,9 +121,10 @@ static void charge(const struct step *step)
 {
     const struct hit *hit = step->firing.hit;
     struct thread_calls *thread = step->thread;
-    if (step->pairing->contexts && innermost(step))
-        contexts_charge(step->pairing->contexts, innermost(step)->context,
-                        hit->time_ns - thread->latest_ns, hit->wait_ns - thread->latest_wait_ns);
+    const uint64_t stretch_ns = hit->time_ns - thread->latest_ns;
+    if (step->pairing->contexts && innermost(step) && thread->latest_ns)
+        contexts_charge(step->pairing->contexts, innermost(step)->context, stretch_ns,
+                        step->was_descheduled ? stretch_ns : hit->wait_ns - thread->latest_wait_ns);
     thread->latest_ns = hit->time_ns;
     thread->latest_wait_ns = hit->wait_ns;
 }
@@ -118,8 +140,14 @@ static void push(struct step *step)
         context = contexts_call(contexts, innermost(step) ? innermost(step)->context : root,
                                 step->site->probe, 1);
     }
-    buffer_add(step->calls, &(struct open_call){step->site->probe, context},
-               sizeof(struct open_call));
+    const struct open_call *caller = innermost(step);
+    const uint64_t caller_sp = !caller        ? 0
+                               : caller->jump ? caller->caller_sp
+                                              : entry_of(caller)->sp;
+    buffer_add(
+        step->calls,
+        &(struct open_call){.probe = step->site->probe, .context = context, .caller_sp = caller_sp},
+        sizeof(struct open_call));
     buffer_add(step->calls, hit, step->stride - sizeof(struct open_call));
     fire(step, false, hit);
 }
@@ -131,12 +159,113 @@ static bool has_jumped_here(const struct step *step, const struct open_call *cal
            entry_of(call)->link == hit->link && call->target == hit->ip;
 }
 
-/* Ends the calls whose frames have gone. One that has jumped ends with the one it jumped to. */
+static void note_switch(struct pairing *pairing)
+{
+    pairing->has_seen_switch = true;
+    if (pairing->contexts)
+        pairing->contexts->has_stack_switches = true;
+}
+
+/* Those that an exception has left never return, so all are forgotten once there are too many. */
+static void suspend(const struct step *step)
+{
+    struct map *suspended = &step->pairing->suspended;
+    struct open_call *call = innermost(step);
+    const struct hit *entry = entry_of(call);
+    if (!call->jump && entry->stack == STACK_ORDINARY) {
+        if (suspended->count == MAX_SUSPENDED_CALLS)
+            map_free_with(suspended, free);
+        union map_value *slot = map_put(suspended, key_of_address(entry, entry->sp));
+        call->was_suspended = true;
+        call->is_ambiguous |= slot->pointer != NULL;
+        free(slot->pointer);
+        slot->pointer = alloc_copy(call, step->stride);
+    }
+    pop(step);
+}
+
+static const struct open_call *find_suspended(const struct step *step, uint64_t sp)
+{
+    return map_get(&step->pairing->suspended, key_of_address(step->firing.hit, sp));
+}
+
+/* Makes the call that is suspended there the innermost, unless a deeper one is under way. */
+static bool resume(const struct step *step, uint64_t sp)
+{
+    const uint64_t key = key_of_address(step->firing.hit, sp);
+    struct open_call *call = map_get(&step->pairing->suspended, key);
+    if (!call || (innermost(step) && entry_of(innermost(step))->sp <= sp))
+        return false;
+    map_remove(&step->pairing->suspended, key);
+    buffer_add(step->calls, call, step->stride);
+    free(call);
+    return true;
+}
+
+/* A call just above a new one is its caller, and not what a longjmp has left behind. */
+static void resume_caller(const struct step *step)
+{
+    const uint64_t sp = step->firing.hit->sp;
+    const uint64_t end = MIN(sp + SUSPENDED_CALLER_RANGE,
+                             innermost(step) ? entry_of(innermost(step))->sp : UINT64_MAX);
+    for (uint64_t above = sp + sizeof sp; above < end && !resume(step, above); above += sizeof sp)
+        continue;
+}
+
+static bool is_ended_by(const struct step *step, const struct open_call *call)
+{
+    return call && call->probe == step->site->probe && entry_of(call)->sp == step->firing.hit->sp;
+}
+
+/* A coroutine may have left another thread that has had no hit since. */
+static void suspend_in_other_threads(const struct step *step)
+{
+    const struct hit *hit = step->firing.hit;
+    struct step other = *step;
+    map_each (slot, &step->pairing->threads) {
+        other.calls = &((struct thread_calls *)slot->value.pointer)->user;
+        for (size_t at = 0; at < other.calls->size; at += step->stride) {
+            const struct open_call *call = (const void *)(other.calls->data + at);
+            if (!is_ended_by(step, call) || entry_of(call)->pid != hit->pid)
+                continue;
+            while (other.calls->size > at)
+                suspend(&other);
+        }
+    }
+}
+
+/* The call that this return ends, made the innermost; or NULL. */
+static struct open_call *find_returning(const struct step *step)
+{
+    const struct hit *hit = step->firing.hit;
+    if (is_ended_by(step, innermost(step)))
+        return innermost(step);
+    if (hit->stack != STACK_ORDINARY)
+        return NULL;
+    /* After a loss most entries are simply missing, and searching would only lose more. */
+    if (!find_suspended(step, hit->sp) && !hit->lost)
+        suspend_in_other_threads(step);
+    const struct open_call *call = find_suspended(step, hit->sp);
+    if (!is_ended_by(step, call) || entry_of(call)->lost != hit->lost || !resume(step, hit->sp))
+        return NULL;
+    note_switch(step->pairing);
+    return innermost(step);
+}
+
+static bool is_on_other_stack(const struct hit *hit, const struct hit *entry)
+{
+    return hit->stack == STACK_ORDINARY && entry->stack == STACK_ORDINARY &&
+           MAX(hit->sp, entry->sp) - MIN(hit->sp, entry->sp) > OTHER_STACK_DISTANCE;
+}
+
+/* Suspends the calls whose frames have gone. One that has jumped ends with the one it jumped to. */
 static void unwind(const struct step *step, bool keeps_level)
 {
     const uint64_t sp = step->firing.hit->sp;
     const struct open_call *latest = innermost(step);
-    for (const struct open_call *call; (call = innermost(step)); pop(step)) {
+    if (latest && is_on_other_stack(step->firing.hit, entry_of(latest)))
+        note_switch(step->pairing);
+    for (const struct open_call *call; (call = innermost(step)); suspend(step)) {
         const bool is_level = entry_of(call)->sp == sp;
         if (call->jump ? call == latest && has_jumped_here(step, call)
                        : entry_of(call)->sp > sp || (is_level && keeps_level))
@@ -147,6 +276,8 @@ static void unwind(const struct step *step, bool keeps_level)
 static void enter_function(struct step *step)
 {
     unwind(step, false);
+    if (step->pairing->has_seen_switch && step->firing.hit->stack == STACK_ORDINARY)
+        resume_caller(step);
     charge(step);
     push(step);
 }
@@ -163,13 +294,13 @@ static void leave_function(struct step *step)
         return;
     if (!site->is_entry)
         unwind(step, true);
-    struct open_call *call = innermost(step);
-    if (!call || call->probe != site->probe || entry_of(call)->sp != hit->sp) {
+    struct open_call *call = find_returning(step);
+    if (!call) {
         fire(step, true, NULL);
         return;
     }
     charge(step);
-    fire(step, true, entry_of(call));
+    fire(step, true, call->is_ambiguous ? NULL : entry_of(call));
     call->jump = site->leave == LEAVE_RETURN ? LEAVE_NOT : site->leave;
     call->target = target;
     if (call->jump)
@@ -177,9 +308,12 @@ static void leave_function(struct step *step)
     /* The cost is measured on two hits, of which the dearer is on a return instruction. */
     if (step->pairing->contexts && !site->is_entry)
         step->pairing->contexts->probed_calls++;
+    const uint64_t suspended_caller_sp = call->was_suspended ? call->caller_sp : 0;
     do
         pop(step);
     while (innermost(step) && innermost(step)->jump);
+    if (suspended_caller_sp && suspended_caller_sp - hit->sp < SUSPENDED_CALLER_RANGE)
+        resume(step, suspended_caller_sp);
 }
 
 /* A system call is never inside another. A return that is missed leaves its entry behind. */
@@ -212,6 +346,20 @@ static bool is_looping(struct pairing *pairing, const struct site *site, const s
     return has_jumped;
 }
 
+/* Go's scheduler is not seen, but its work shows in another thread or another goroutine. */
+static bool was_descheduled(struct pairing *pairing, const struct hit *hit)
+{
+    struct thread_calls *thread =
+        thread_of(pairing, &(struct hit){.task = hit->task, .generation = hit->generation});
+    const bool has_run_other = thread->latest_goroutine != hit->stack;
+    thread->latest_goroutine = hit->stack;
+    struct thread_calls *goroutine = thread_of(pairing, hit);
+    const bool has_moved = goroutine->latest_task != hit->task;
+    goroutine->latest_task = hit->task;
+    pairing->contexts->has_goroutines = true;
+    return has_run_other || has_moved;
+}
+
 void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_offset_ns,
                   uint64_t stack)
 {
@@ -233,6 +381,8 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
             fire(&step, true, NULL);
         return;
     }
+    step.was_descheduled =
+        pairing->contexts && is_of_goroutine(hit) && was_descheduled(pairing, hit);
     step.thread = thread_of(pairing, hit);
     step.calls = probe->provider == PROVIDER_PID ? &step.thread->user : &step.thread->kernel;
     if (probe->provider != PROVIDER_PID) {

@@ -2,7 +2,9 @@
 
 /*
  * Turns hits into firings, and pairs each return with its entry. User functions are paired by their
- * stack pointers, which also tell when a longjmp or an exception has left one.
+ * stack pointers, which also tell when a longjmp or an exception has left one. A switch to another
+ * coroutine looks the same, so such calls are kept as suspended, and go on if they return after
+ * all. Each goroutine is paired as a thread is.
  */
 
 #include "libcore/data/probe.h"
@@ -24,9 +26,10 @@ struct pairing {
     const struct probe_wishes *wishes;
     void (*fire)(void *context, const struct firing *firing); /* optional */
     void *context;
-    struct contexts *contexts; /* optional; its functions have to be the probes, in order */
-    struct map threads;
-    size_t busy_threads; /* when the others were last forgotten */
+    struct contexts *contexts;     /* optional; its functions have to be the probes, in order */
+    struct map threads, suspended; /* the second by process and stack pointer */
+    bool has_seen_switch;          /* between stacks that the kernel cannot tell apart */
+    size_t busy_threads;           /* when the others were last forgotten */
 };
 
 void pairing_free(struct pairing *pairing);

@@ -3,10 +3,12 @@
  * current cell is its stack. Nothing is logged, so nothing can fall behind.
  */
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
@@ -18,6 +20,9 @@
 #define LONG_STRETCH_NS (50 * MICROSECOND_NS)
 
 enum { BATCH = 16, LARGEST_FRAME = 1 << 20, LEAST_SIGNAL_FRAME = 512 };
+
+/* In a call that a coroutine has gone back to: others may have used its cell meanwhile. */
+#define UNKNOWN_SLOT UINT64_MAX
 
 struct caller {
     uint32_t root, current;
@@ -134,18 +139,23 @@ static uint32_t find_child(uintptr_t function)
     return 0;
 }
 
+#ifdef __x86_64__
+#define HAS_SLOTS true
+#else
+#define HAS_SLOTS false
+#endif
+
 /* Where a function has its return address. On Arm that is at the bottom of its frame, or not
  * stored. */
-static uint32_t find_slot(UNUSED const uintptr_t *frame, UNUSED uintptr_t link,
-                          UNUSED uint32_t guess)
+static uint32_t find_slot(const uintptr_t *frame, uintptr_t link, uint32_t guess)
 {
     uint32_t offset = 0;
-#ifdef __x86_64__
+    if (!HAS_SLOTS)
+        return 0;
     if (guess && frame[guess] == link)
         return guess;
     while (offset < LARGEST_FRAME / sizeof *frame && frame[offset] != link)
         offset++;
-#endif
     return offset;
 }
 
@@ -153,14 +163,25 @@ static uint32_t find_slot(UNUSED const uintptr_t *frame, UNUSED uintptr_t link,
  * After a longjmp, the calls whose frames have gone are ended. A function that was inlined has its
  * host's frame and return address, but calls the hook from a place of its own.
  */
-static bool end_abandoned(uintptr_t slot, uint32_t link, uint32_t hook)
+static uint32_t find_caller(uintptr_t slot, uint32_t link, uint32_t hook)
 {
-    const uint32_t before = self.current;
-    for (uint32_t cell = before; cell != self.root && cells[cell].call.slot <= slot;
+    uint32_t caller = self.current;
+    for (uint32_t cell = caller; cell != self.root && cells[cell].call.slot <= slot;
          cell = cells[cell].parent)
         if (cells[cell].call.link != link || cells[cell].call.hook == hook)
-            self.current = cells[cell].parent;
-    return self.current != before;
+            caller = cells[cell].parent;
+    return caller;
+}
+
+/* A slot on the signal stack becomes its offset there, which lies below every other stack. */
+static uintptr_t lower_if_on_signal_stack(uintptr_t slot)
+{
+    const int saved = errno;
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_ONSTACK)
+        slot -= (uintptr_t)stack.ss_sp;
+    errno = saved;
+    return slot;
 }
 
 static void enter(uintptr_t function, uintptr_t link, uint32_t hook, const uintptr_t *frame)
@@ -168,8 +189,12 @@ static void enter(uintptr_t function, uintptr_t link, uint32_t hook, const uintp
     uint32_t cell = find_child(function);
     const uint32_t offset = find_slot(
         frame, link, cell && cells[cell].call.hook == hook ? cells[cell].call.slot_offset : 0);
-    if (end_abandoned((uintptr_t)(frame + offset), (uint32_t)link, hook))
+    uintptr_t slot = (uintptr_t)(frame + offset);
+    if (find_caller(slot, (uint32_t)link, hook) != self.current) {
+        slot = lower_if_on_signal_stack(slot);
+        self.current = find_caller(slot, (uint32_t)link, hook);
         cell = find_child(function);
+    }
     charge();
     if (self.uncounted || !(cell = cell ?: add_child(function))) {
         self.uncounted++;
@@ -179,7 +204,7 @@ static void enter(uintptr_t function, uintptr_t link, uint32_t hook, const uintp
     struct call_cell *call = &cells[self.current = cell];
     call->call.calls++;
     call->call.slot_offset = offset;
-    call->call.slot = (uintptr_t)(frame + offset);
+    call->call.slot = slot;
     call->call.link = (uint32_t)link;
     call->call.hook = hook;
 }
@@ -193,8 +218,12 @@ static void leave(uintptr_t function, uint32_t link)
         return;
     }
     while (cell != self.root &&
-           (cells[cell].call.address != function || cells[cell].call.link != link))
+           (cells[cell].call.address != function ||
+            (cells[cell].call.link != link && cells[cell].call.slot != UNKNOWN_SLOT)))
         cell = cells[cell].parent;
+    /* Without slots, the calls that a longjmp has left may have been taken for callers. */
+    if (cell == self.root || (!HAS_SLOTS && cell != self.current))
+        cells->head.has_stack_switches = true;
     if (cell == self.root)
         return;
     self.current = cell;
@@ -284,6 +313,77 @@ void __cyg_profile_func_exit(void *function, void *link)
         return;
     leave((uintptr_t)function, (uint32_t)(uintptr_t)link);
     release();
+}
+
+/* Where a coroutine was when it gave way. */
+struct position {
+    const struct call_cell *cells;
+    uint32_t root, current, uncounted;
+};
+
+/* Not inlined, like the next, since the thread and so the address of `self` can change between. */
+__attribute__((noinline)) static struct position suspend_calls(void)
+{
+    const struct position position = {cells, self.root, self.current, self.uncounted};
+    if (!self.root || !claim(__builtin_frame_address(0)))
+        return (struct position){0};
+    charge();
+    self.current = self.root;
+    self.uncounted = 0;
+    release();
+    return position;
+}
+
+/* Goes down the same chain in this thread's tree. A small stack has no room for a list. */
+static void copy_position(const struct position *position)
+{
+    const struct call_cell *old = position->cells;
+    uint32_t depth = 0;
+    for (uint32_t cell = position->current; cell != position->root; cell = old[cell].parent)
+        depth++;
+    for (; depth; depth--) {
+        uint32_t cell = position->current;
+        for (uint32_t i = 1; i < depth; i++)
+            cell = old[cell].parent;
+        const uintptr_t function = old[cell].call.address;
+        if (!(cell = find_child(function) ?: add_child(function)))
+            break;
+        self.current = cell;
+    }
+    self.uncounted += depth;
+}
+
+__attribute__((noinline)) static void resume_calls(const struct position *position)
+{
+    if ((!position->root && !self.root) || !claim(__builtin_frame_address(0)))
+        return;
+    if (self.root || begin()) {
+        charge();
+        self.uncounted = position->uncounted;
+        self.current = position->root == self.root ? position->current : self.root;
+        if (position->root != self.root)
+            copy_position(position);
+        for (uint32_t cell = self.current; cell != self.root; cell = cells[cell].parent)
+            cells[cell].call.slot = UNKNOWN_SLOT;
+    }
+    release();
+}
+
+static __typeof__(swapcontext) *next_swapcontext(void)
+{
+    static void *next;
+    if (!__atomic_load_n(&next, __ATOMIC_RELAXED))
+        __atomic_store_n(&next, dlsym(RTLD_NEXT, "swapcontext"), __ATOMIC_RELAXED);
+    return (__typeof__(swapcontext) *)__atomic_load_n(&next, __ATOMIC_RELAXED);
+}
+
+/* Each coroutine has its own chain of calls, which begins at the thread. */
+EXPORTED int swapcontext(ucontext_t *from, const ucontext_t *to)
+{
+    const struct position position = suspend_calls();
+    const int result = next_swapcontext()(from, to);
+    resume_calls(&position);
+    return result;
 }
 
 /* The calls that exit() was called from never return. */

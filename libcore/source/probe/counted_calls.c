@@ -139,6 +139,7 @@ void counted_calls_parse(const char *bytes, size_t size, struct descriptor *desc
     if (reading.count) {
         contexts->lost += reading.cells->head.lost;
         contexts->cost_ns = reading.cells->head.cost_ns;
+        contexts->has_stack_switches = reading.cells->head.has_stack_switches;
     }
     for (size_t i = 1; i < reading.count;
          i += 1 + (reading.cells[i].kind == CELL_MODULE ? (size_t)reading.cells[i].module.path_cells

@@ -85,6 +85,7 @@ static void offer_symbol(void *context, const struct symbol *symbol)
         return;
     }
     probe.file = keep_file(search, self->file);
+    probe.is_in_go_program = self->has_go;
     probe.is_go = self->has_go && is_go_name(symbol->name);
     struct probe *added = map_find(&self->refused, symbol->offset)
                               ? NULL

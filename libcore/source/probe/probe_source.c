@@ -212,6 +212,7 @@ static struct arm arm_of(const struct probe_wishes *wishes, const struct site *s
                       site->semaphore,
                       site->number,
                       .plan = site->plan};
+    arm.plan.is_in_go_program = probe->is_in_go_program;
     text_copy(arm.function, sizeof arm.function, probe->point ?: probe->function);
     for (size_t i = 0; i < MAX_PROBE_ARGUMENTS; i++) {
         struct fetch *fetch = &arm.plan.arguments[i];

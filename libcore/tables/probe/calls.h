@@ -4,7 +4,7 @@
 
 #include "libcore/data/probe.h"
 #include "libcore/model/probe/contexts.h"
-#include "libcore/report/table.h"
+#include "libcore/tables/probe/groups.h"
 
 struct call_report {
     const struct contexts *contexts;
@@ -13,6 +13,7 @@ struct call_report {
     const char *targets, *source;
     struct sort_key order;
     size_t rows, width; /* the first is 0 for all */
+    const doubt_list *doubts;
 };
 
 extern const struct schema graph_totals_schema;

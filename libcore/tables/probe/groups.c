@@ -5,6 +5,7 @@
 #include "libcore/report/json.h"
 #include "libcore/report/layout.h"
 #include "libcore/tables/call_graph.h"
+#include "libcore/tables/header.h"
 #include "libcore/tables/probe/hits.h"
 
 enum { BAR_CELLS = 40, STATISTICS = 5 };
@@ -151,6 +152,27 @@ static size_t list_groups(const struct group_report *report, struct table *table
     return table->rows.count - listing->lines.count;
 }
 
+void doubts_free(doubt_list *doubts)
+{
+    vec_each (doubt, doubts)
+        free(*doubt);
+    vec_free(doubts);
+}
+
+void doubts_write_text(struct buffer *out, const doubt_list *doubts)
+{
+    vec_each (doubt, doubts)
+        header_write_field(out, "Doubt:", *doubt);
+}
+
+void doubts_write_json(struct buffer *out, const doubt_list *doubts)
+{
+    json_open(out, "doubts", '[');
+    vec_each (doubt, doubts)
+        json_value(out, NULL, value_text(*doubt), UNIT_TEXT);
+    json_close(out, ']');
+}
+
 void group_report_write_text(struct buffer *out, const struct group_report *report)
 {
     const struct grouping *grouping = report->table->grouping;
@@ -176,6 +198,7 @@ void group_report_write_text(struct buffer *out, const struct group_report *repo
                       grouping->ungrouped, MAX_GROUPS);
     if (report->lost)
         buffer_printf(out, "%" PRIu64 " hits were lost, and are in no row\n", report->lost);
+    doubts_write_text(out, report->doubts);
 }
 
 static void write_group_json(struct buffer *out, const struct group_table *table,
@@ -224,6 +247,7 @@ void group_report_write_json(struct buffer *out, const struct group_report *repo
     json_value(out, "ungrouped", value_unsigned(grouping->ungrouped), UNIT_COUNT);
     json_value(out, "lost", value_unsigned(report->lost), UNIT_COUNT);
     omissions_write_json(out, report->set);
+    doubts_write_json(out, report->doubts);
     json_open(out, "rows", '[');
     vec_each (line, &listing.lines)
         write_group_json(out, report->table, line->row->data);

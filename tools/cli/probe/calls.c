@@ -14,6 +14,7 @@ struct counting {
     struct catalog *catalog;
     char targets[256];
     const char *source;
+    doubt_list doubts;
 };
 
 static bool count_by_uprobes(struct counting *counting)
@@ -39,6 +40,8 @@ static bool count_by_uprobes(struct counting *counting)
                   session_targets_text(answers->feed.session));
         counting->contexts.lost += session_lost(answers->feed.session);
         counting->contexts.cost_ns = answers->cost_ns;
+        counting->doubts = answers->doubts;
+        answers->doubts = (doubt_list){0};
     }
     feed_release(&answers->feed);
     return succeeded;
@@ -107,6 +110,22 @@ static bool count(struct counting *counting)
     return count_by_uprobes(counting);
 }
 
+static void add_doubt(struct counting *counting, const char *text)
+{
+    run_notice("%s", text);
+    vec_push(&counting->doubts, alloc_text(text));
+}
+
+static void add_doubts_of_graph(struct counting *counting)
+{
+    if (counting->contexts.has_stack_switches)
+        add_doubt(counting, "a thread has switched stacks, as for a coroutine, so some callers and "
+                            "times may be wrong; each function's count is exact");
+    if (counting->contexts.has_goroutines)
+        add_doubt(counting, "Go schedules its goroutines unseen, so the time off the CPU is an "
+                            "estimate");
+}
+
 static void send_profile(const struct call_report *report, struct event_sink sink)
 {
     const struct stream_label label = {SUBJECT_TIMED_SAMPLES, report->source, report->targets};
@@ -122,6 +141,8 @@ static void send_profile(const struct call_report *report, struct event_sink sin
         buffer_printf(&text, "%s is left out: %s", omission->function, omission->reason);
         event_send(sink, (struct event){EVENT_NOTICE, .text = buffer_text(&text)});
     }
+    vec_each (doubt, report->doubts)
+        event_send(sink, (struct event){EVENT_NOTICE, .text = *doubt});
     if (report->contexts->lost)
         event_send(sink, (struct event){EVENT_LOST, .count = report->contexts->lost});
     contexts_send(report->contexts, sink);
@@ -152,6 +173,7 @@ static bool show(struct counting *counting, struct sort_key order, struct record
     const struct question *question = counting->question;
     static const struct probe_set none;
     CLEANUP(call_summary_free) struct call_summary summary;
+    add_doubts_of_graph(counting);
     call_summary_build(&summary, &counting->contexts);
     const struct call_report report = {&counting->contexts,
                                        &summary,
@@ -160,7 +182,8 @@ static bool show(struct counting *counting, struct sort_key order, struct record
                                        counting->source,
                                        order,
                                        (size_t)question->rows,
-                                       run_width(run)};
+                                       run_width(run),
+                                       &counting->doubts};
     if (recorder)
         send_profile(&report, recorder_sink(recorder));
     if (question_output(question) == OUTPUT_TO_STDERR)
@@ -187,6 +210,7 @@ bool question_count_calls(struct run *run, struct question *question)
         succeeded &=
             recorder_close(recorder, !is_counted, succeeded ? &run->error : &(struct error){0});
     contexts_free(&counting.contexts);
+    doubts_free(&counting.doubts);
     catalog_free(counting.catalog);
     return succeeded;
 }

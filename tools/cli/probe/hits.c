@@ -23,11 +23,6 @@ static void receive(void *owner, void *catalog)
     loop_quit(recipient->run->loop);
 }
 
-static bool is_paired_go(const struct probe *probe)
-{
-    return probe->is_go && probe->wants_return;
-}
-
 /* A command is launched first, since a fork is safest while there is only one thread. */
 bool question_find_probes(struct run *run, struct question *question, struct catalog **catalog)
 {
@@ -49,12 +44,7 @@ bool question_find_probes(struct run *run, struct question *question, struct cat
     const bool is_done = run_errand(
         run, catalog_start(run->loop, request, receive, &(struct recipient){run, catalog}));
     loop_cancel(&meanwhile);
-    if (!is_done || !*catalog)
-        return false;
-    if (!is_listing && probe_set_has(&(*catalog)->set, is_paired_go))
-        run_notice("Go moves its stacks, so callers, times and a return's arguments may be wrong; "
-                   "counts are not");
-    return true;
+    return is_done && *catalog;
 }
 
 void question_tell_of_omissions(const struct probe_set *set)
@@ -177,10 +167,10 @@ static bool answer(struct run *run, struct question *question, struct group_tabl
     const bool succeeded = follow_feed(run, &answers->feed, follow);
     if (follow->has_begun && is_grouped(question)) {
         (question->format == FORMAT_JSON ? group_report_write_json : group_report_write_text)(
-            &run->out, &(struct group_report){groups, follow->request.probes.set,
-                                              session_lost(answers->feed.session),
-                                              answers->latest_ns - answers->began_ns,
-                                              (size_t)question->rows, run_width(run)});
+            &run->out, &(struct group_report){
+                           groups, follow->request.probes.set, session_lost(answers->feed.session),
+                           answers->latest_ns - answers->began_ns, (size_t)question->rows,
+                           run_width(run), &answers->doubts});
         run_flush(run);
     }
     feed_release(&answers->feed);

@@ -57,6 +57,8 @@ static void take(struct feed *feed, const struct event *event)
         symbolizer_refresh(answers->symbolizer);
     else if (event->kind == EVENT_HITS)
         take_hits(answers, &event->hits);
+    else if (event->kind == EVENT_NOTICE)
+        vec_push(&answers->doubts, alloc_text(event->text));
     else if (event->kind == EVENT_COST)
         answers->cost_ns = event->count;
     else if (event->kind == EVENT_READY)
@@ -123,6 +125,7 @@ static void destroy(struct feed *feed)
     symbolizer_free(answers->symbolizer);
     named_stacks_free(&answers->stacks);
     vec_free(&answers->waiting_stacks);
+    doubts_free(&answers->doubts);
     free(answers);
 }
 

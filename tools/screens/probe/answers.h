@@ -27,6 +27,7 @@ struct answers {
     VEC(uint64_t) waiting_stacks; /* for the hits that are to come */
     int64_t began_ns, latest_ns;
     uint64_t cost_ns;
+    doubt_list doubts; /* the source's notices */
 };
 
 /* Release its feed. What it is given has to outlive it; the contexts may be NULL. */

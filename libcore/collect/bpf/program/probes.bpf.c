@@ -53,7 +53,7 @@ struct origin {
     __u32 site;
     struct ids ids;
     __u64 time_ns; /* 0 for now */
-    __u64 sp, ip;
+    __u64 sp, ip, stack;
 };
 
 static __always_inline void count_lost(void)
@@ -197,6 +197,7 @@ static __always_inline bool send_hit(void *context, const struct origin *origin,
     hit->wait_ns = settings.with_waits ? wait_so_far(hit->time_ns) : 0;
     hit->sp = origin->sp;
     hit->ip = origin->ip;
+    hit->stack = origin->stack;
     hit->link = link;
     hit->result = result;
     hit->site = origin->site;
@@ -302,6 +303,28 @@ int on_timer(void *context)
     return take_kernel_hit(context, settings.timer_site);
 }
 
+/* Go keeps the running goroutine in a register, and that begins with the bounds of its stack. */
+static __always_inline void find_stack(struct origin *origin)
+{
+    const struct site_plan *plan = bpf_map_lookup_elem(&plans, &origin->site);
+    const void *task = bpf_get_current_task_btf();
+    const __u64 offset = origin->sp - *(const __u64 *)(task + settings.layout.sas_ss_sp);
+    const __u64 goroutine =
+        plan && plan->is_in_go_program ? register_at(origin, settings.layout.goroutine) : 0;
+    struct {
+        __u64 low, high;
+    } bounds = {0};
+    if (goroutine)
+        bpf_probe_read_user(&bounds, sizeof bounds, as_pointer(goroutine));
+    if (bounds.low && origin->sp >= bounds.low && origin->sp < bounds.high) {
+        origin->stack = goroutine;
+        origin->sp += GOROUTINE_TOP - bounds.high;
+    } else if (offset < *(const __u64 *)(task + settings.layout.sas_ss_size)) {
+        origin->stack = STACK_OF_SIGNALS;
+        origin->sp = offset;
+    }
+}
+
 /* It must not sleep: bringing in a text's page could hold the target for ever. */
 SEC("uprobe")
 int on_uprobe(void *context)
@@ -312,6 +335,7 @@ int on_uprobe(void *context)
     if (settings.with_frames) {
         origin.sp = register_at(&origin, settings.layout.sp);
         origin.ip = register_at(&origin, settings.layout.ip);
+        find_stack(&origin);
     }
     send_hit(context, &origin, false, 0);
     return 0;
