@@ -17,7 +17,7 @@ struct call_path call_paths_of_descriptor(pid_t tid, int fd, struct buffer *out)
     if ((fd < 0 && fd != AT_FDCWD) || !proc_read_link(where.text, link, sizeof link))
         return (struct call_path){0};
 
-    bool deleted = maps_strip_deleted(link);
+    bool deleted = maps_strip_if_deleted(tid, where.text, link);
     const char *text = link, *rest;
     if (deleted && text_after(link, "/memfd:")) {
         text++;

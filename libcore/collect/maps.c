@@ -1,20 +1,59 @@
 #include "libcore/collect/maps.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
+#include "libcore/base/worker.h"
 #include "libcore/collect/procfs.h"
+
+static const char deleted_suffix[] = " (deleted)";
 
 bool maps_strip_deleted(char *path)
 {
-    static const char suffix[] = " (deleted)";
-    const size_t length = strlen(path), suffix_length = sizeof suffix - 1;
-    if (length < suffix_length || strcmp(path + length - suffix_length, suffix) != 0)
+    const size_t length = strlen(path), suffix_length = sizeof deleted_suffix - 1;
+    if (length < suffix_length || strcmp(path + length - suffix_length, deleted_suffix) != 0)
         return false;
     path[length - suffix_length] = '\0';
     return true;
+}
+
+static uint64_t inode_of(int directory, const char *path)
+{
+    struct statx status;
+    return statx(directory, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status) == 0
+               ? status.stx_ino
+               : 0;
+}
+
+/* A file that is in use is in the kernel's cache of names, so no file system has to be asked. */
+static bool leads_to(const char *root, const char *path, uint64_t inode)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_CACHED | RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int directory = open(root, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, directory, path + 1, &how, sizeof how);
+    return fd >= 0 && inode_of(fd, "") == inode;
+}
+
+/* The kernel gives a path from our root if it can, as for a chroot, and else from the target's. */
+static bool is_name_of(pid_t tid, const char *path, uint64_t inode)
+{
+    return *path == '/' &&
+           (leads_to("/", path, inode) || leads_to(proc_path(tid, 0, "root").text, path, inode));
+}
+
+bool maps_strip_if_deleted(pid_t tid, const char *link, char *path)
+{
+    return strstr(path, deleted_suffix) && !is_name_of(tid, path, inode_of(AT_FDCWD, link)) &&
+           maps_strip_deleted(path);
 }
 
 /* A newline is the one byte that the kernel escapes in these paths. */
@@ -177,12 +216,93 @@ static void feed_parser(void *parser, UNUSED size_t index, const char *bytes, si
     maps_parser_feed(parser, bytes, size);
 }
 
+/* The kernel's own files for shared memory always count as deleted. */
+static bool has_ambiguous_name(const struct region *region)
+{
+    static const char *const unnamed[] = {"/memfd:", "/SYSV", "/dev/zero", "/anon_hugepage",
+                                          "/[aio]"};
+    if (!region_has_file(region))
+        return false;
+    bool may_be_named = region->deleted;
+    for (size_t i = 0; i < COUNT_OF(unnamed) && may_be_named; i++)
+        may_be_named = !text_after(region->path, unnamed[i]);
+    return may_be_named || strchr(region->path, '\n');
+}
+
+struct checked_name {
+    uint64_t start, end, inode;
+    char *path; /* with the suffix, until it is checked */
+    bool deleted;
+};
+
+struct name_check {
+    pid_t tid;
+    VEC(struct checked_name) names;
+};
+
+/* The link in map_files has no escapes. Reading it can wait for the mmap lock. */
+static void check_names(void *data)
+{
+    const struct name_check *check = data;
+    vec_each (name, &check->names) {
+        AUTO_BUFFER struct buffer link = {0};
+        char exact[PATH_MAX];
+        buffer_printf(&link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, check->tid, name->start,
+                      name->end);
+        if (strchr(name->path, '\n') && proc_read_link(buffer_text(&link), exact, sizeof exact)) {
+            free(name->path);
+            name->path = alloc_text(exact);
+        }
+        name->deleted =
+            !is_name_of(check->tid, name->path, name->inode) && maps_strip_deleted(name->path);
+    }
+}
+
+static uint64_t file_key(const struct region *region)
+{
+    return hash_mix(hash_mix((uintptr_t)region->path, region->inode), region->deleted);
+}
+
+/* If that blocks, the names stay as they were parsed, and the thread keeps its list. */
+static void settle_names(pid_t tid, struct region_map *map, int64_t patience_ns)
+{
+    struct name_check check = {.tid = tid};
+    AUTO_MAP struct map numbers = {0};
+    vec_each (region, &map->regions) {
+        if (!has_ambiguous_name(region) || map_find(&numbers, file_key(region)))
+            continue;
+        struct buffer path = {0};
+        buffer_printf(&path, "%s%s", region->path, region->deleted ? deleted_suffix : "");
+        map_put(&numbers, file_key(region))->number = check.names.count;
+        vec_push(&check.names, (struct checked_name){.start = region->start,
+                                                     .end = region->end,
+                                                     .inode = region->inode,
+                                                     .path = buffer_text(&path)});
+    }
+    if (!check.names.count || !worker_call(check_names, &check, sizeof check, patience_ns))
+        return;
+    vec_each (region, &map->regions) {
+        const union map_value *number = map_find(&numbers, file_key(region));
+        if (!number)
+            continue;
+        region->path = intern_text(&map->texts, check.names.items[number->number].path);
+        region->deleted = check.names.items[number->number].deleted;
+    }
+    vec_each (name, &check.names)
+        free(name->path);
+    vec_free(&check.names);
+}
+
 struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
                              struct region_map *map)
 {
     CLEANUP(maps_parser_free) struct maps_parser parser = {.map = map};
-    return reader_read_at(reader, proc_path(tid, 0, file).text, 0, UINT64_MAX,
-                          (struct read_sink){.data = feed_parser, .context = &parser});
+    const struct read_result result =
+        reader_read_at(reader, proc_path(tid, 0, file).text, 0, UINT64_MAX,
+                       (struct read_sink){.data = feed_parser, .context = &parser});
+    if (!result.error)
+        settle_names(tid, map, reader->patience_ns);
+    return result;
 }
 
 static int open_first(struct reader *reader, const struct buffer *paths, uint64_t inode,

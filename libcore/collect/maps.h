@@ -16,12 +16,18 @@ struct maps_parser {
 void maps_parser_feed(struct maps_parser *parser, const char *bytes, size_t size);
 void maps_parser_free(struct maps_parser *parser);
 
-/* Adds the regions of one of those files of a live thread to an empty map. */
+/*
+ * Adds the regions of one of those files of a live thread to an empty map. Unlike the parser, it
+ * tells a file called "x (deleted)" from a deleted "x", and a name with \012 from one with a
+ * newline.
+ */
 struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
                              struct region_map *map);
 
 /* Splits the kernel's " (deleted)" off a path in place, and says whether it was there. */
 bool maps_strip_deleted(char *path);
+/* The same for what a live thread's link in /proc has given, unless that is the file's own name. */
+bool maps_strip_if_deleted(pid_t tid, const char *link, char *path);
 
 /*
  * Opens the file that a region of a live thread really maps, or returns -1: never another file that

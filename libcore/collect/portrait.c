@@ -50,7 +50,7 @@ void portrait_read(struct portrait *portrait, pid_t tid)
     if (!*portrait->kernel)
         read_machine(portrait);
     if (proc_read_link(proc_path(tid, 0, "exe").text, program, sizeof program)) {
-        maps_strip_deleted(program);
+        maps_strip_if_deleted(tid, proc_path(tid, 0, "exe").text, program);
         text_copy(portrait->program, sizeof portrait->program, program);
     }
     portrait_read_memory(portrait, tid);

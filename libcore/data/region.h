@@ -124,6 +124,12 @@ static inline bool region_has_file(const struct region *region)
     return region->path && region->path[0] == '/';
 }
 
+/* Shared memory in swap has no entry in the page table, so its pages look untouched. */
+static inline bool region_hides_swapped_pages(const struct region *region)
+{
+    return region->shared && region->use.swapped_bytes;
+}
+
 static inline uint64_t page_start(uint64_t address, uint64_t page_size)
 {
     return address & ~(page_size - 1);

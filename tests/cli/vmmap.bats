@@ -58,6 +58,21 @@ at() {
     vmmap "$pid" | grep '^text' | grep -qF 'odd\x1b\nname (deleted)'
 }
 
+@test "a name that only looks deleted or escaped is given as it is" {
+    is_called() {
+        "${as_user[@]}" vmmap --json "$pid" | jq --arg path "$PWD/$name" '{wanted: $path} + .' |
+            holds '.path == .wanted and (.wanted as $path | [.regions[] | select(.path == $path) | .deleted] | unique == ['"$1"'])'
+    }
+    for name in 'x (deleted)' 'a\012b' $'a\\012b\nc (deleted)'; do
+        cp "$(command -v antics)" "$name"
+        start "${as_user[@]}" "./$name" threads 0
+        is_called false
+        rm "$name"
+        touch "$name (deleted)"
+        is_called true
+    done
+}
+
 @test "CAP_PERFMON is enough for another user's regions, with doubts" {
     need_root
     start antics threads 0

@@ -107,7 +107,7 @@ bool programs_add_process(struct programs *programs, const struct process_label 
     if (result.error || result.blocked)
         return process_fail_read(process, "the mappings", &result, error);
     proc_read_link(proc_path(tid, 0, "exe").text, program, sizeof program);
-    maps_strip_deleted(program);
+    maps_strip_if_deleted(tid, proc_path(tid, 0, "exe").text, program);
     vec_each (region, &map.regions)
         if (region->protection & PROTECT_EXECUTE && region_has_file(region))
             add_file(programs, tid, *region)->is_program |= strcmp(region->path, program) == 0;

@@ -63,12 +63,15 @@ void survey_locate(struct page_reader *pages, struct survey *survey)
     struct address_facts *facts = &survey->address;
     uint64_t bias = 0;
     uint8_t state = PAGE_UNTOUCHED;
-    if (!region_map_find(&survey->map, address))
+    const struct region *region = region_map_find(&survey->map, address);
+    if (!region)
         return;
     /* Only the process's memory may have been denied, which this does not need. */
     pages->failure.error = pages->failure.blocked;
     facts->has_page_state = pages_read_states(pages, address, 1, &state);
     facts->page_state = state;
+    if (facts->has_page_state && state == PAGE_UNTOUCHED && region_hides_swapped_pages(region))
+        vec_push(&survey->doubts, "the page may be in swap, where shared memory looks untouched");
 
     const struct region *code = find_code(&survey->map, address, &bias);
     if (!code)

@@ -102,6 +102,9 @@ static void draw_title(const struct pages_view *self, struct canvas *canvas)
     else if (region->is_device)
         canvas_paragraph(canvas, STYLE_FAINT,
                          "A device's memory is not read, since that may have effects.");
+    else if (region_hides_swapped_pages(region))
+        canvas_paragraph(canvas, STYLE_ALERT,
+                         "Some of this shared memory is in swap, and is drawn as untouched.");
 }
 
 static void draw_picture(struct pages_view *self, struct canvas *canvas)
