@@ -4,12 +4,14 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
+#include "libcore/collect/real_path.h"
 #include "libcore/report/json.h"
 #include "libcore/tables/file_summary.h"
 #include "tools/cli/trace.h"
 #include "tools/screens/files.h"
 
 enum { FLUSH_SIZE = 32768 };
+#define RESOLVE_TIMEOUT_NS SECOND_NS
 
 static struct trace trace = {.follow.request.subject = SUBJECT_FILE_CALLS};
 static bool json, wide, summary;
@@ -117,17 +119,45 @@ static void print_log(struct printer *printer)
         print_row(printer, log->rows[number % FILE_LOG_SIZE]);
 }
 
+static void tell_of_merged_rows(const struct file_totals *totals)
+{
+    uint64_t merged = 0;
+    for (size_t i = 0; i < FILE_GROUPINGS; i++)
+        merged += totals->groups[i].others.calls;
+    if (merged)
+        run_notice("beyond %d rows the least busy went into (others), so a row that came again may "
+                   "count too few; narrow it with --path",
+                   MAX_FILE_TOTALS);
+}
+
 static void print_ending(struct printer *printer)
 {
     const struct files_feed *files = printer->files;
     const uint64_t lost = session_lost(files->feed.session);
     fit_to_terminal(printer);
+    if (summary)
+        tell_of_merged_rows(&files->totals);
     if (summary && json)
         file_summary_write_json(&printer->run->out, &files->totals, lost);
     else if (summary)
         file_summary_write_text(&printer->run->out, &files->totals, lost, printer->width);
     else if (trace.follow.live && session_targets_exited(files->feed.session))
         print_log(printer);
+}
+
+/* A call on a descriptor has its file's real path. That is looked up here, so not for a replay. */
+static void add_real_paths(struct call_filter *filter)
+{
+    for (size_t i = 0, count = filter->paths.count; i < count; i++) {
+        const char *pattern = filter->paths.items[i];
+        AUTO_BUFFER struct buffer real = {0};
+        if (*pattern != '/')
+            continue;
+        if (!real_path_find(pattern, RESOLVE_TIMEOUT_NS, &real))
+            run_notice("%s does not answer, so links in it are not followed", pattern);
+        else if (strcmp(buffer_text(&real), pattern) != 0)
+            call_filter_add_path(filter, buffer_text(&real), "/");
+    }
 }
 
 static bool follow_files(struct run *run)
@@ -137,6 +167,8 @@ static bool follow_files(struct run *run)
         return fail(&run->error, ERROR_USAGE, "--live prints nothing; drop --json and --output");
     if (trace_is_silent(&trace) && (json || summary))
         return fail(&run->error, ERROR_USAGE, "stdout cannot take both; record to a file");
+    if (!follow->request.replay_path)
+        add_real_paths(&FILTER);
     if (!trace_prepare(run, &trace))
         return false;
 

@@ -125,6 +125,21 @@ check_paging() {
     with_each_source check_paging bpf tracefs
 }
 
+@test "a disk's failure has its own error" {
+    need_source bpf
+    mkdir small
+    mount -t tmpfs -o size=4k none small || skip 'nothing can be mounted here'
+    truncate -s 1M small/disk
+    device=$(losetup --find --show small/disk) || { umount small && skip 'there are no loop devices'; }
+    # Both go with this descriptor.
+    exec 8<"$device"
+    losetup --detach "$device"
+    umount --lazy small
+    run -1 fsusage --json --output calls -f diskio --failed -- dd if=/dev/zero of="$device" bs=64k count=1 oflag=direct
+    [[ $output == *'No space left'* ]]
+    holds '.call == "disk_write" and .errno == "ENOSPC"' <calls
+}
+
 check_rings() {
     fsusage --source "$source" --json --output calls -- ringops 2>err
     if [ "$source" != bpf ]; then
@@ -135,6 +150,7 @@ check_rings() {
         sed "s|$PWD/||g" | diff - <(printf '%s\n' 'uring_openat ringed' 'uring_write 100 9 ringed' 'uring_fsync ringed' \
         'uring_read 105 4 ringed' 'uring_renameat ringed renamed' 'uring_close renamed' 'uring_unlinkat ENOENT ringed')
     [ ! -s err ]
+    fsusage --source bpf --output calls -- ringops --multishot 2>&1 | grep -q 'multishot.*only the last result'
 }
 
 @test "io_uring's operations are shown, or said to be missing" {
@@ -223,6 +239,56 @@ check_stacks() {
     fsusage --json --failed -f pathname,exec --path kept -- cat kept/a.txt kept/none 2>/dev/null | grep '^{' |
         holds '.call == "openat" and .errno == "ENOENT"'
     refuses 2 "there is no class 'disk'; choose" fsusage -f disk 1
+}
+
+check_links() {
+    mkdir real real-other
+    echo text | tee real/file >real-other/file
+    ln -s real link
+    ln -s real/later dangling
+    for pattern in link 'link/fi*' link/file dangling; do
+        fsusage --source "$source" --json --output calls --path "$pattern" -- \
+            sh -c 'read -r _ <real/file; read -r _ <real-other/file; echo >dangling; rm real/later'
+        jq -s . calls | if [ "$pattern" = dangling ]; then
+            holds 'any(.call == "write") and all(.path | test("/(dangling|real/later)$"))'
+        else
+            holds 'any(.call == "read") and all(.path | contains("/real/"))'
+        fi
+    done
+}
+
+@test "--path also matches where its links lead" {
+    with_each_source check_links
+}
+
+check_lookalike() {
+    exec 8>'x (deleted)'
+    start_shell
+    attach fsusage --source "$source" --json "$pid"
+    echo 'echo >&8; exit' >&7
+    wait "$job"
+    jq -s . out | holds 'map(select(.call == "write")) | length == 1 and (.[0] | (.path | endswith("/x (deleted)")) and .deleted != true)'
+}
+
+@test "a file that is only called deleted is not" {
+    with_each_source check_lookalike
+}
+
+@test "tracefs says what it may have wrong" {
+    need_source tracefs
+    fsusage --source tracefs --json --output calls -- sh -c $'true <"a\033b"; :' 2>err
+    grep -q 'keeps its path if an untraced process renames' err
+    if grep -q '/a\.b"' calls; then
+        grep -q 'a control character in a name shows as a dot' err
+    fi
+    scusage --source tracefs -- true 2>&1 | grep -q "only the time in calls counts as the system's"
+    fsusage --source tracefs --wait -t 0.1 nothing-so-called 2>&1 | grep -q 'found late'
+}
+
+@test "a summary of too many files says that its rows may be low" {
+    need_source bpf
+    fsusage --summary --output out -f pathname -- sh -c 'for i in $(seq 20100); do [ -e "$i" ]; done; :' 2>err
+    grep -q 'went into (others).*may count too few' err
 }
 
 @test "the summary adds up by file, process and call, with the look-ups that keep failing" {

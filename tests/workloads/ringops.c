@@ -2,12 +2,14 @@
  * ringops [DIRECTORY]: opens, writes, syncs, reads, renames, closes and removes the file "ringed"
  * through io_uring alone; the read is of a registered file. It ends with status 77 if it cannot
  * have a ring. Given a directory, it then syncs that every 10 ms for ever, which takes a thread of
- * the kernel's.
+ * the kernel's. Given --multishot, it only polls a pipe that has data, by a multishot operation.
  */
 #include <err.h>
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <poll.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -58,6 +60,12 @@ int main(int argc, char **argv)
         return NO_RING;
     queues = map(layout.cq_off.cqes + 4096, IORING_OFF_SQ_RING);
     submissions = map(ENTRIES * sizeof *submissions, IORING_OFF_SQES);
+
+    int ends[2];
+    if (argc > 1 && strcmp(argv[1], "--multishot") == 0)
+        return pipe(ends) < 0 || write(ends[1], text, 1) != 1 ||
+               DO(POLL_ADD, .fd = ends[0], .len = IORING_POLL_ADD_MULTI, .poll32_events = POLLIN) <
+                   0;
 
     const int fd = DO(OPENAT, .fd = AT_FDCWD, .addr = (uintptr_t)name, .len = 0600,
                       .open_flags = O_RDWR | O_CREAT);

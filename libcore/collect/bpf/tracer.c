@@ -83,7 +83,11 @@ static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
     if (!self->is_drained)
         return true;
     self->may_sweep = true;
-    bpf_decoder_note_lost(&self->decoder, read_counters(self).lost_calls);
+    const struct wire_counters counters = read_counters(self);
+    bpf_decoder_note_lost(&self->decoder, counters.lost_calls);
+    if (counters.has_multishot_results)
+        tracer->sink.notice(tracer->sink.context,
+                            "of a multishot io_uring operation only the last result is shown");
     return false;
 }
 

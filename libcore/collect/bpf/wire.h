@@ -75,6 +75,7 @@ enum wire_usage {
 
 struct wire_counters {
     __u64 lost_calls;
+    __u64 has_multishot_results; /* that name no request, and so have no line */
     __u64 exited_usage[WIRE_USAGES];
 };
 

@@ -181,6 +181,11 @@ bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer,
             tell_of_carrier(recruiter, *carrier);
         return true;
     }
+    if (!tracer->kind->applies_scope && scope_is_open(scope) && !scope->everything)
+        tell(recruiter, scope->cgroup ? "without BPF, a process that joins the cgroup is found "
+                                        "late, and one that leaves it stays traced"
+                                      : "without BPF, a process that takes the name later is found "
+                                        "late, or not at all if it is brief");
     return !scope_is_open(scope) || search(recruiter, error);
 }
 

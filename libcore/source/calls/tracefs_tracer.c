@@ -14,6 +14,13 @@
 
 #define READER_PATIENCE_NS (100 * MILLISECOND_NS)
 
+/* Whether a 64-bit program can make 32-bit calls. */
+#ifdef __x86_64__
+#define HAS_MIXED_CALLS true
+#else
+#define HAS_MIXED_CALLS false
+#endif
+
 enum { MAX_PASSES = 8, SECTOR_SIZE = 512, SLEEPING_STATES = 0xff };
 
 struct newcomer {
@@ -328,6 +335,20 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, UNUSED struc
     return true;
 }
 
+/* Nothing in the events shows where one of these applies. */
+static void tell_of_limits(const struct tracefs_tracer *self)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(
+        &text, "with tracefs, %s%s%s",
+        self->tracer.plan->totals
+            ? "only the time in calls counts as the system's"
+            : "a descriptor keeps its path if an untraced process renames or removes the file",
+        self->tasks.events.blurs_names ? "; a control character in a name shows as a dot" : "",
+        HAS_MIXED_CALLS ? "; int 0x80 in a 64-bit program gets another call's name" : "");
+    tell(self, buffer_text(&text));
+}
+
 /* Until no more threads turn up, since one that is not on the list yet can start another. */
 static bool commit(struct tracer *tracer, struct error *error)
 {
@@ -342,8 +363,10 @@ static bool commit(struct tracer *tracer, struct error *error)
             !call_events_follow(&tasks->events, tracer->plan, buffer_text(&ids) + size, error))
             return false;
     }
-    if (ids.size)
+    if (ids.size) {
+        tell_of_limits(self);
         tracefs_tasks_find_calls(tasks, buffer_text(&ids));
+    }
     vec_each (newcomer, &self->newcomers) {
         struct tracefs_task *task =
             tracefs_task_find(tasks, (uint64_t)trace_ids_global(&tasks->ids, newcomer->pid));

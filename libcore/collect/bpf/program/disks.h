@@ -53,7 +53,7 @@ enum req_flag_bits { __REQ_SYNC, __REQ_META, __REQ_FUA, __REQ_PREFLUSH, __REQ_RA
 /* NOLINTEND(bugprone-reserved-identifier) */
 enum pageflags { PG_locked, PG_writeback, PG_swapbacked };
 
-enum { OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_MASK = 0xff, EIO = 5 };
+enum { OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_MASK = 0xff };
 enum { MAX_BIOS = 4096 };
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): one argument is a tag */
@@ -211,6 +211,20 @@ struct completion {
     __s64 result;
 };
 
+/* As blk_status_to_errno(). The numbers of the rarer statuses differ between kernels. */
+static __always_inline __s64 result_of_status(__u64 status)
+{
+    enum { EIO = 5, ENOMEM = 12, ENOSPC = 28, EBADE = 52, ENODATA = 61 };
+    enum { ENOLINK = 67, EILSEQ = 84, EOPNOTSUPP = 95, ETIMEDOUT = 110, EREMOTEIO = 121 };
+    const __u8 errors[] = {0,         EOPNOTSUPP, ETIMEDOUT, ENOSPC, ENOLINK,
+                           EREMOTEIO, EBADE,      ENODATA,   EILSEQ, ENOMEM};
+    __s64 error = EIO;
+#pragma unroll
+    for (__u64 i = 0; i < sizeof errors; i++)
+        error = status == i ? errors[i] : error;
+    return -error;
+}
+
 static long complete_next(__u64 index __attribute__((unused)), struct completion *completion)
 {
     const struct bio *bio = completion->bio;
@@ -229,7 +243,7 @@ int on_request_done(const __u64 *context)
 {
     const struct request *request = as_scalar(context[0]);
     struct completion completion = {BPF_CORE_READ(request, bio), (__u32)context[2],
-                                    (__u8)context[1] ? -EIO : 0};
+                                    result_of_status((__u8)context[1])};
     bpf_loop(MAX_BIOS, complete_next, &completion, 0);
     return 0;
 }
@@ -239,6 +253,6 @@ SEC("tp_btf/block_bio_complete")
 int on_bio_done(const __u64 *context)
 {
     const struct bio *bio = as_scalar(context[1]);
-    send_ending((__u64)bio, BPF_CORE_READ(bio, bi_status) ? -EIO : 0);
+    send_ending((__u64)bio, result_of_status(BPF_CORE_READ(bio, bi_status)));
     return 0;
 }

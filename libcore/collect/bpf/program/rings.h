@@ -153,5 +153,7 @@ int on_complete(const __u64 *context)
     const struct io_kiocb *request = as_scalar(context[1]);
     if (request)
         send_ending((__u64)request, BPF_CORE_READ(request, cqe.res));
+    else if (traced_state(bpf_get_current_task_btf()))
+        counters.has_multishot_results = true;
     return 0;
 }
