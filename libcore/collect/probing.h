@@ -12,7 +12,7 @@
 /* One site, with all that it takes to arm it. */
 struct arm {
     enum provider provider;
-    bool is_armed, is_return, is_own;
+    bool is_armed, is_return, is_own, needs_loaded_file;
     uint32_t file;
     uint64_t file_offset, semaphore, number;
     char function[128]; /* cut if it is a user's */
@@ -37,6 +37,12 @@ static inline bool arming_has_user_probes(const struct arming *arming)
         if (provider_is_users(arm->provider))
             return true;
     return false;
+}
+
+/* User code is armed for each target, and not for every process. */
+static inline bool arming_is_of_targets_only(const struct arming *arming)
+{
+    return arming->targets.count && !arming->arms_everywhere && arming_has_user_probes(arming);
 }
 
 /* A process loses those in an exec that changes its privileges. */
@@ -75,10 +81,27 @@ void probing_read_tallies(struct probing *probing, const struct arming *arming,
 
 struct probing_status {
     uint64_t lost;
-    bool has_forked;         /* a target has started a process */
-    bool has_new_leader;     /* one has exec'd in a thread that was not its first */
-    bool has_new_privileges; /* one has exec'd a setuid or setgid program */
-    bool is_disarmed;        /* the helper has been killed */
+    bool has_forked;  /* a target has started a process */
+    bool is_disarmed; /* the helper has been killed */
 };
+
+enum probing_gap_kind {
+    GAP_IN_PERF_EVENTS, /* an exec has changed its privileges; the timer runs again */
+    GAP_IN_USER_CODE,   /* the thread that it was armed by has gone; it is armed again */
+    GAP_IN_NEW_FILES,   /* the same, where only what it loads from now on is not armed */
+};
+
+/* The kernel has dropped some of a process's probes. */
+struct probing_gap {
+    pid_t pid;
+    enum probing_gap_kind kind;
+    int failure; /* why they could not be armed again, as an errno */
+};
+
+typedef VEC(struct probing_gap) gap_list;
+
+/* Adds those since the last time. At the end one may come twice. */
+void probing_take_gaps(struct probing *probing, const struct arming *arming, bool is_last,
+                       gap_list *gaps);
 
 struct probing_status probing_status(const struct probing *probing);

@@ -56,7 +56,8 @@ struct site {
     enum leave leave;
     /* A jump back to the entry; or where one goes on if it is not taken. */
     bool is_for_loops, loops_back;
-    uint64_t offset, target;         /* as in a frame; the second is that of LEAVE_JUMP */
+    bool needs_loaded_file;  /* the kernel finds its semaphore only once the file is loaded */
+    uint64_t offset, target; /* as in a frame; the second is that of LEAVE_JUMP */
     uint64_t file_offset, semaphore; /* in the file */
     uint64_t number;                 /* a call's, doubled, plus 1 for 32 bits; an id; a period */
     struct site_plan plan;

@@ -89,6 +89,7 @@ END
     start ./packed
     ask -t 0.3 usdt::own:tick --by arg0,arg1 "$pid"
     answers '.rows | map([.arg0, .arg1]) == [[-7, 2]]'
+    answers '.doubts[0] | test("hits end if the target loads that file again")'
     eventually has_ended "$pid"
 }
 
@@ -130,22 +131,33 @@ END
     answers '.source == "uprobes" and calls == {usleep: 1}'
 }
 
-@test "a process whose first thread has gone is not passed over in silence" {
+@test "a process whose first thread has gone is armed again, and the report tells of the gap" {
     need_detours
-    ask pid::main:entry --by function -- snags replace
-    grep -q "exec'd in a later thread" err
+    ask pid::rests:entry --by function -- snags tick
+    answers '.hits == 500 and .doubts == []'
+    ask pid::rests:entry --by function -- snags replace
+    answers '.hits > 0 and .hits <= 500 and (.doubts | length == 1 and (.[0] | test("in a later one")))'
+    ask pid::rests:entry --by function -- snags relay
+    answers '.hits > 0 and .hits <= 500 and (.doubts | length == 1 and (.[0] | test("first thread")))'
     start snags leave
     eventually state_is "$pid" Z
     refuses 1 'first thread of process .* has exited.*add --everywhere' probe pid::rests:entry "$pid"
 }
 
-@test "nor is a setuid program, which loses its timer" {
+@test "so is a program that gains privileges, by setuid or by capabilities" {
     need_bpf
-    setuid_copy true
-    ask profile:::99hz --by function -- ./other
-    grep -q 'has run a setuid program' err
-    ask profile:::99hz --by function -- true
-    run ! grep -q setuid err
+    has_timer() {
+        ask profile:::499hz --by stack -- "$@" 0.5
+        answers 'any(.rows[].stack; .[0].function == "hot_sixty" and .[1].function == "main") and
+            (.doubts | length == 1 and (.[0] | test("gained privileges.*first moments")))'
+    }
+    setuid_copy hotspots
+    has_timer ./other
+    ask profile:::99hz --by function -- sh -c 'true | /bin/true'
+    answers '.doubts == []'
+    cp "$(type -P hotspots)" capable
+    setcap cap_net_raw+ep capable || skip 'files here take no capabilities'
+    has_timer "${as_user[@]}" env ./capable
 }
 
 @test "coroutines and a handler on another stack have their own callers, and a guess is called one" {

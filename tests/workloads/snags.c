@@ -7,7 +7,9 @@
  *   reload    calls "one" in one.so 3 times; then, at that address, "two" in two.so 5 times
  *   alarms    jumps out of 10 signal handlers, and then calls "rests" 10 times
  *   leave     starts a thread and lets its first one exit; is ready
- *   replace   execs `true` in a second thread
+ *   replace   execs `snags tick` in a second thread
+ *   relay     its first thread exits, and later its second; then the third does as for tick
+ *   tick      calls "rests" 500 times, a millisecond apart
  *   quit      "quits" sleeps for 20 ms and exits
  *   prefixes  calls "locks" and "hops", which begin and end with what the kernel will not probe
  *   stall     is ready, and opens what the file "name" names, without touching that text
@@ -99,10 +101,32 @@ static void alarms(void)
         rests();
 }
 
-static void *stay(void *program)
+static void tick(void)
 {
-    if (program)
-        execlp(program, program, NULL);
+    for (int i = 0; i < 500; i++, usleep(1000))
+        rests();
+}
+
+static void *take_over(void *is_last)
+{
+    usleep(50000);
+    if (is_last)
+        tick();
+    else
+        pthread_create(&(pthread_t){0}, NULL, take_over, "");
+    return NULL;
+}
+
+static void relay(void)
+{
+    pthread_create(&(pthread_t){0}, NULL, take_over, NULL);
+    pthread_exit(NULL);
+}
+
+static void *stay(void *mode)
+{
+    if (mode)
+        execl("/proc/self/exe", "snags", mode, NULL);
     printf("ready %d\n", getpid());
     fflush(stdout);
     pause();
@@ -117,7 +141,7 @@ static void leave(void)
 
 static void replace(void)
 {
-    pthread_create(&(pthread_t){0}, NULL, stay, "true");
+    pthread_create(&(pthread_t){0}, NULL, stay, "tick");
     pause();
 }
 
@@ -154,7 +178,7 @@ int main(int argc, char **argv)
     } modes[] = {{"dispatch", dispatch}, {"circle", circle}, {"data", data},
                  {"reload", reload},     {"alarms", alarms}, {"leave", leave},
                  {"replace", replace},   {"quit", quits},    {"prefixes", prefixes},
-                 {"stall", stall}};
+                 {"stall", stall},       {"tick", tick},     {"relay", relay}};
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(argv[1], modes[i].name) == 0) {
             modes[i].run();

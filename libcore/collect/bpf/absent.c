@@ -55,6 +55,11 @@ void probing_read_tallies(UNUSED struct probing *probing, UNUSED const struct ar
 {
 }
 
+void probing_take_gaps(UNUSED struct probing *probing, UNUSED const struct arming *arming,
+                       UNUSED bool is_last, UNUSED gap_list *gaps)
+{
+}
+
 struct probing_status probing_status(UNUSED const struct probing *probing)
 {
     return (struct probing_status){0};

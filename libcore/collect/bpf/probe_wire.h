@@ -21,9 +21,10 @@ _Static_assert(HIT_IS_PROVISIONAL >> (MISSING_FIRST_TEXT + MAX_HIT_TEXTS), "the 
 
 /* Offsets in the kernel's structures, and words of its pt_regs as in a fetch. */
 struct kernel_layout {
-    __u32 group_leader, thread_pid, comm, flags, self_exec_id, cred; /* in a task */
+    __u32 group_leader, thread_pid, comm, flags, self_exec_id, signal,
+        perf_event_ctxp; /* in a task */
     __u32 sas_ss_sp, sas_ss_size;
-    __u32 euid, egid;
+    __u32 live, signal_flags, group_exec_task; /* in its signal_struct */
     __u32 thread_info, compat_word, compat_mask;
     __u32 level, numbers, namespace, inode; /* on the way from a pid to its namespaces' inodes */
     __u32 sp, ip, goroutine, call_number, register_count;
@@ -37,7 +38,7 @@ struct probe_settings {
     __s32 launched; /* whose hits count only after its exec; or -1 */
     __u32 first_own_site, timer_site;
     __u8 is_everything, is_first_namespace, counts_only, is_timed, with_stacks, with_waits,
-        with_frames;
+        with_frames, needs_own_perf_events, arms_targets_only;
     __u8 tallies, tallies_names, tallies_bins;
     /* By a site's `number`, its index plus 1. */
     __u16 entry_sites[PROBE_CALL_NUMBERS], return_sites[PROBE_CALL_NUMBERS];
@@ -45,10 +46,18 @@ struct probe_settings {
 };
 
 struct probe_globals {
-    __u32 is_on, lost, has_forked, has_executed, has_new_leader, has_new_privileges,
-        is_full_of_tallies;
+    __u32 is_on, lost, has_forked, has_executed, is_full_of_tallies;
     /* A bit for each process, by our pid for it: a target's; or, where all are probed, our own. */
     __u64 marked[PROBE_PIDS / 64];
+};
+
+/* What makes the kernel drop a process's probes. */
+enum disarming_cause { BY_PRIVILEGED_EXEC, BY_LATER_THREADS_EXEC, BY_THREAD_EXIT };
+
+/* A key of the map `disarmings`, which the helper empties. */
+struct disarming {
+    __s32 pid;
+    __u32 cause;
 };
 
 /* Each thread has tallies of its own, so that no two programs write to one. */

@@ -72,6 +72,7 @@ static void choose_programs(const struct probing *probing, const struct arming *
     want(probing, "on_exec",
          arming->launched || arming_has_user_probes(arming) ||
              arming_needs_own_perf_events(arming));
+    want(probing, "on_thread_exit", arming_is_of_targets_only(arming));
     want(probing, "on_switch", arming->with_waits);
     vec_each (arm, &arming->arms) {
         const bool is_call = arm->provider == PROVIDER_SYSCALL;
@@ -102,9 +103,11 @@ static void find_layout(void)
         {"task_struct", "thread_info", &layout->thread_info},
         {"task_struct", "sas_ss_sp", &layout->sas_ss_sp},
         {"task_struct", "sas_ss_size", &layout->sas_ss_size},
-        {"task_struct", "cred", &layout->cred},
-        {"cred", "euid", &layout->euid},
-        {"cred", "egid", &layout->egid},
+        {"task_struct", "perf_event_ctxp", &layout->perf_event_ctxp},
+        {"task_struct", "signal", &layout->signal},
+        {"signal_struct", "live", &layout->live},
+        {"signal_struct", "flags", &layout->signal_flags},
+        {"signal_struct", "group_exec_task", &layout->group_exec_task},
         {"thread_info", cpu->compat_member, &layout->compat_word},
         {"pid", "level", &layout->level},
         {"pid", "numbers", &layout->numbers},
@@ -144,6 +147,8 @@ static bool write_settings(const struct probing *probing, const struct arming *a
                                       .with_stacks = arming->with_stacks,
                                       .with_waits = arming->with_waits,
                                       .with_frames = arming->with_frames,
+                                      .needs_own_perf_events = arming_needs_own_perf_events(arming),
+                                      .arms_targets_only = arming_is_of_targets_only(arming),
                                       .tallies = arming->tallies,
                                       .tallies_names = arming->tallies_names,
                                       .tallies_bins = arming->tallies_bins};
@@ -235,13 +240,15 @@ static void mark_processes(const struct probing *probing, struct arming *arming)
 
 static bool attach_hooks(struct probing *probing)
 {
-    static const char *const names[] = {"on_fork", "on_exec", "on_switch", "on_exit", "on_enter"};
+    static const char *const names[] = {"on_fork",   "on_exec", "on_thread_exit",
+                                        "on_switch", "on_exit", "on_enter"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct bpf_program *program = program_named(probing, names[i]);
         if (bpf_program__autoload(program) &&
             !*vec_push(&probing->hooks, bpf_program__attach(program)))
             return false;
     }
+    probing->armourer.disarmings = bpf_map__fd(map_named(probing, "disarmings"));
     for (size_t i = 0; i < PROVIDERS; i++)
         probing->armourer.programs[i] =
             program_names[i] ? MAX(bpf_program__fd(program_named(probing, program_names[i])), -1)
@@ -365,12 +372,20 @@ void probing_read_tallies(struct probing *probing, const struct arming *arming,
         tallies_read(&probing->tallies, bpf_map__fd(map_named(probing, "tallies")), arming, taker);
 }
 
+void probing_take_gaps(struct probing *probing, const struct arming *arming, bool is_last,
+                       gap_list *gaps)
+{
+    if (is_last)
+        armourer_list_open_gaps(&probing->armourer, arming, gaps);
+    armourer_take_gaps(&probing->armourer, gaps);
+}
+
 /* The kernel skips a program while another is running on that CPU, and mostly counts that. */
 struct probing_status probing_status(const struct probing *probing)
 {
-    struct probing_status status = {
-        probing->globals->lost, probing->globals->has_forked, probing->globals->has_new_leader,
-        probing->globals->has_new_privileges, armourer_has_died(&probing->armourer)};
+    struct probing_status status = {.lost = probing->globals->lost,
+                                    .has_forked = probing->globals->has_forked,
+                                    .is_disarmed = armourer_has_died(&probing->armourer)};
     struct bpf_program *program;
     bpf_object__for_each_program(program, probing->object)
     {

@@ -277,14 +277,15 @@ static const char *check_place(const struct program_file *file, const struct sit
 }
 
 /* See docs/linux.md on semaphores. */
-static const char *check_static_probe(const struct search *search, const struct site *site)
+static const char *check_static_probe(const struct search *search, struct site *site)
 {
     const struct program_file *file =
         search->programs.files.items[search->set->probes.items[site->probe].file];
     const bool is_loaded_later = !file->tid || search->request->arms_everywhere;
-    if (site->semaphore && is_loaded_later &&
-        (image_count_mappings(file->image, site->semaphore, true) > 1 ||
-         image_count_mappings(file->image, site->file_offset, false) > 1))
+    site->needs_loaded_file =
+        site->semaphore && (image_count_mappings(file->image, site->semaphore, true) > 1 ||
+                            image_count_mappings(file->image, site->file_offset, false) > 1);
+    if (site->needs_loaded_file && is_loaded_later)
         return "its file's segments share pages, so it can be armed only in a process that has "
                "loaded it; give a pid";
     return check_place(file, site);

@@ -1,5 +1,8 @@
 /* probe's source: it arms a set of probes, and passes on their hits or their counts. */
 
+#include <errno.h>
+#include <inttypes.h>
+
 #include "libcore/base/text.h"
 #include "libcore/collect/probing.h"
 #include "libcore/source/probe/catalog.h"
@@ -10,7 +13,7 @@
 #define NAP_NS (10 * MILLISECOND_NS)
 #define COUNTING_PERIOD_NS (200 * MILLISECOND_NS)
 
-enum { MAX_UNPOSTED_BYTES = 1 << 17 };
+enum { MAX_UNPOSTED_BYTES = 1 << 17, MAX_NEW_ATTACHMENTS = 64 };
 
 struct probe_run {
     struct postbag bag;
@@ -19,11 +22,15 @@ struct probe_run {
     struct buffer hits;
     int64_t checked_ns;
     struct probing_status told;
+    struct map told_gaps; /* by kind and failure */
+    struct map
+        unreturned; /* by the entry site of a kernel function, its entries less its returns */
 
     /* For stacks. */
     struct journal journal;
     struct perf *perf;
     struct spaces spaces;
+    size_t new_attachments; /* each takes descriptors for good */
 };
 
 static void post(struct probe_run *run, enum event_kind kind, const struct error *error)
@@ -54,8 +61,14 @@ static struct hit *add_hit(struct probe_run *run)
 static void take_hit(void *context, const struct hit *hit, const struct perf_record *stack)
 {
     struct probe_run *run = context;
-    if (run->arming.arms.items[hit->site].is_own)
+    const struct arm *arm = &run->arming.arms.items[hit->site];
+    if (arm->is_own)
         return;
+    if (arm->provider == PROVIDER_KERNEL) {
+        const uint64_t count = hit->is_count ? hit->sums.count : 1;
+        map_put(&run->unreturned, hit->site - arm->is_return)->number +=
+            arm->is_return ? -count : count;
+    }
     struct hit *copy = memcpy(add_hit(run), hit, HIT_SIZE(run->arming.shape));
     if (!stack)
         return;
@@ -64,25 +77,70 @@ static void take_hit(void *context, const struct hit *hit, const struct perf_rec
     copy->has_stack = spaces_send_stack(&run->spaces, hit->pid, stack);
 }
 
+static void tell_of_gap(struct probe_run *run, const struct probing_gap *gap)
+{
+    static const struct {
+        const char *cause, *loss;
+    } texts[] = {
+        [GAP_IN_PERF_EVENTS] = {"a target has gained privileges in an exec",
+                                "its first moments have no timer and no stacks"},
+        [GAP_IN_USER_CODE] = {"a target has lost its first thread, or exec'd in a later one",
+                              "its hits are missing for a moment; see --everywhere"},
+        [GAP_IN_NEW_FILES] = {"the first thread of a target has exited",
+                              "files that it loads from now on are not probed; see --everywhere"},
+    };
+    if (map_put(&run->told_gaps, hash_mix(gap->kind, (uint64_t)gap->failure))->number++)
+        return;
+    if (gap->failure)
+        journal_tell(&run->journal, "%s, and could not be armed again (%s); give its pid anew",
+                     texts[gap->kind].cause, strerror(gap->failure));
+    else
+        journal_tell(&run->journal, "%s, so %s", texts[gap->kind].cause, texts[gap->kind].loss);
+}
+
+static void take_gaps(struct probe_run *run, bool is_last)
+{
+    gap_list gaps = {0};
+    probing_take_gaps(run->probing, &run->arming, is_last, &gaps);
+    vec_each (gap, &gaps) {
+        const bool lacks_stacks = run->perf && gap->kind == GAP_IN_PERF_EVENTS && !is_last;
+        if (lacks_stacks && run->new_attachments++ < MAX_NEW_ATTACHMENTS) {
+            perf_look(run->perf);
+            perf_drain_until(run->perf, clock_now_ns(), take_change, &run->spaces);
+            spaces_attach_anew(&run->spaces, run->perf, gap->pid);
+        } else if (lacks_stacks) {
+            gap->failure = EMFILE;
+        }
+        tell_of_gap(run, gap);
+    }
+    vec_free(&gaps);
+}
+
+/* A kretprobe follows only a few calls at once, of all processes, and does not say what it missed.
+ */
+static void tell_of_missing_returns(struct probe_run *run)
+{
+    map_each (slot, &run->unreturned) {
+        const struct arm *arm = &run->arming.arms.items[slot->key + 1];
+        if ((int64_t)slot->value.number > 0 && arm->is_armed && !arm->failure)
+            journal_tell(&run->journal,
+                         "no return was seen for %" PRIu64
+                         " call%s of %s: still under way, or missed "
+                         "by the kernel, which follows only a few at once",
+                         slot->value.number, plural(slot->value.number), arm->function);
+    }
+}
+
 static bool check_up(struct probe_run *run, struct error *error)
 {
     const struct probing_status status = probing_status(run->probing);
     probing_read_tallies(run->probing, &run->arming, (struct hit_taker){take_hit, run});
     if (status.lost > run->told.lost)
         postbag_add(&run->bag, &(struct event){EVENT_LOST, .count = status.lost - run->told.lost});
-    const bool is_narrow = run->arming.targets.count && !run->arming.arms_everywhere &&
-                           arming_has_user_probes(&run->arming);
-    if (is_narrow && status.has_forked > run->told.has_forked)
+    if (arming_is_of_targets_only(&run->arming) && status.has_forked > run->told.has_forked)
         journal_tell(
             &run->journal,
             "a target has started another process, whose code is not probed; see --everywhere");
-    if (is_narrow && status.has_new_leader > run->told.has_new_leader)
-        journal_tell(&run->journal, "a target has exec'd in a later thread, and its code is probed "
-                                    "no more; see --everywhere");
-    if (status.has_new_privileges > run->told.has_new_privileges &&
-        arming_needs_own_perf_events(&run->arming))
-        journal_tell(&run->journal, "a target has run a setuid program, which has no timer and no "
-                                    "stacks; give its pid once it runs");
     run->told = status;
     spaces_sweep(&run->spaces);
     postbag_add(
@@ -116,6 +174,8 @@ static bool keep_up(struct probe_run *run, struct error *error)
         if (order)
             break;
         is_all = take_turn(run);
+        if (is_all)
+            take_gaps(run, false);
         if (clock_now_ns() >= run->checked_ns + COUNTING_PERIOD_NS) {
             run->checked_ns = clock_now_ns();
             if (!check_up(run, error))
@@ -129,7 +189,10 @@ static bool keep_up(struct probe_run *run, struct error *error)
          !take_turn(run) && clock_now_ns() < end_ns;)
         continue;
     probing_read_unfinished(run->probing, (struct hit_taker){take_hit, run});
-    return check_up(run, error);
+    take_gaps(run, true);
+    const bool is_armed = check_up(run, error);
+    tell_of_missing_returns(run);
+    return is_armed;
 }
 
 /* The least of several rounds, since any may be interrupted. */
@@ -151,6 +214,13 @@ static bool begin(struct probe_run *run, struct error *error)
     const struct arming *arming = &run->arming;
     if (!(run->probing = probing_open(&run->arming, error)))
         return false;
+    bool needs_loaded_file = false;
+    vec_each (arm, &arming->arms)
+        needs_loaded_file |= arm->is_armed && arm->needs_loaded_file;
+    if (needs_loaded_file)
+        journal_tell(&run->journal,
+                     "a static probe is in a file whose segments share pages, so its hits end if "
+                     "the target loads that file again, as by an exec");
     vec_each (arm, &arming->arms)
         if (arm->failure)
             journal_tell(
@@ -180,6 +250,8 @@ static void free_run(void *state)
     vec_free(&run->arming.targets);
     vec_free(&run->arming.family);
     buffer_free(&run->hits);
+    map_free(&run->told_gaps);
+    map_free(&run->unreturned);
     free(run);
 }
 
@@ -201,12 +273,15 @@ static void run_main(struct worker *worker, void *state)
 static struct arm arm_of(const struct probe_wishes *wishes, const struct site *site)
 {
     const struct probe *probe = &wishes->set->probes.items[site->probe];
-    const bool needs_entry = probe->wants_entry || (wishes->pairs && probe->wants_return);
+    const bool needs_entry =
+        probe->wants_entry ||
+        ((wishes->pairs || probe->provider == PROVIDER_KERNEL) && probe->wants_return);
     struct arm arm = {probe->provider,
                       ((site->is_entry || site->is_for_loops) && needs_entry) ||
                           (site->leave && probe->wants_return),
                       site->leave,
                       probe->is_calibration,
+                      site->needs_loaded_file,
                       probe->file,
                       site->file_offset,
                       site->semaphore,

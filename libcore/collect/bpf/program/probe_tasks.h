@@ -6,6 +6,7 @@
 #include "libcore/collect/bpf/program/kernel.h"
 
 enum { MAX_NAMESPACE_LEVELS = 33, PF_KTHREAD = 0x00200000, UPID_SIZE = 16 };
+enum { SIGNAL_GROUP_EXIT = 4, MAX_DISARMINGS = 1024 };
 
 /* It has to stay volatile, or the compiler takes the zeros that the loader replaces. */
 const volatile struct probe_settings settings;
@@ -21,6 +22,13 @@ struct {
     __type(key, __u64);
     __type(value, struct waiting);
 } waits SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_DISARMINGS);
+    __type(key, struct disarming);
+    __type(value, __u32);
+} disarmings SEC(".maps");
 
 /* In the loader's PID namespace, or 0. */
 struct ids {
@@ -109,6 +117,18 @@ int on_fork(const void **context)
     return 0;
 }
 
+static __always_inline void note_disarming(__s32 pid, enum disarming_cause cause)
+{
+    bpf_map_update_elem(&disarmings, &(struct disarming){pid, cause}, &(__u32){0}, BPF_NOEXIST);
+}
+
+/* Before Linux 6.2 the member is two pointers. Since then it is one, and a free mutex follows. */
+static __always_inline bool has_perf_events(const void *task)
+{
+    return word_at(task, settings.layout.perf_event_ctxp) ||
+           word_at(task, settings.layout.perf_event_ctxp + sizeof(void *));
+}
+
 /* Arguments: the task, and its former id. */
 SEC("raw_tp/sched_process_exec")
 int on_exec(const __u64 *context)
@@ -118,13 +138,25 @@ int on_exec(const __u64 *context)
         globals.has_executed = true;
     if (!is_probed(pid))
         return 0;
-    if ((__u32)context[1] != (__u32)bpf_get_current_pid_tgid())
-        globals.has_new_leader = true;
-    const void *cred = as_pointer(word_at(current_task(), settings.layout.cred));
-    const __u64 effective_ids =
-        word_at(cred, settings.layout.egid) << 32 | (__u32)word_at(cred, settings.layout.euid);
-    if (effective_ids != bpf_get_current_uid_gid())
-        globals.has_new_privileges = true;
+    if (settings.arms_targets_only && (__u32)context[1] != (__u32)bpf_get_current_pid_tgid())
+        note_disarming(pid, BY_LATER_THREADS_EXEC);
+    if (settings.needs_own_perf_events && !has_perf_events(current_task()))
+        note_disarming(pid, BY_PRIVILEGED_EXEC);
+    return 0;
+}
+
+/* Of interest is a first thread that leaves others behind, which are not ending or in an exec. */
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(void *context __attribute__((unused)))
+{
+    const struct ids ids = current_ids();
+    if (ids.tid != ids.pid || !is_probed(ids.pid))
+        return 0;
+    const void *signal = as_pointer(word_at(current_task(), settings.layout.signal));
+    if ((__u32)word_at(signal, settings.layout.live) &&
+        !(word_at(signal, settings.layout.signal_flags) & SIGNAL_GROUP_EXIT) &&
+        !word_at(signal, settings.layout.group_exec_task))
+        note_disarming(ids.pid, BY_THREAD_EXIT);
     return 0;
 }
 
