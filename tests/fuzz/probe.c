@@ -26,7 +26,8 @@ static void group(const struct field_list *keys, const struct firing *firing)
     CLEANUP(grouping_free) struct grouping grouping = {*keys, keys->items, true};
     AUTO_BUFFER struct buffer out = {0};
     struct group_table table;
-    const struct group_report report = {&table, firing->set, .width = 80};
+    const struct group_report report = {&table, firing->set, .width = 80,
+                                        .doubts = &(doubt_list){0}};
     for (size_t i = 0; i < keys->count; i++)
         if (i == MAX_KEYS || keys->items[i].kind == FIELD_ARGUMENTS)
             return;
@@ -85,7 +86,8 @@ void fuzz_cells(struct buffer *input)
     CLEANUP(contexts_free) struct contexts contexts = {0};
     CLEANUP(call_summary_free) struct call_summary summary;
     AUTO_BUFFER struct buffer out = {0};
-    struct call_report report = {&contexts, &summary, &none, "", "", .width = 80};
+    struct call_report report = {
+        &contexts, &summary, &none, "", "", .width = 80, .doubts = &(doubt_list){0}};
     counted_calls_parse(input->data, input->size, &everything, 1, &contexts);
     call_summary_build(&summary, &contexts);
     sort_key_parse(&graph_totals_schema, "total_ns", &report.order, &(struct error){0});

@@ -18,6 +18,7 @@ enum { AT_ENTRY, AT_RETURN, AT_JUMP, SITES_EACH };
 struct machine {
     struct probe_set set;
     struct pairing pairing;
+    bool has_goroutines; /* its threads are those, and each hit comes on any real thread */
     uint64_t calls[FUNCTIONS][FUNCTIONS], self_ns[FUNCTIONS], total_ns[FUNCTIONS];
     struct made_up_thread {
         struct made_up_call {
@@ -48,11 +49,14 @@ static void pass(struct machine *machine, struct made_up_thread *thread, uint32_
 {
     const struct made_up_call *call = &thread->calls[thread->depth - 1];
     const uint32_t site = call->function * SITES_EACH + place;
-    pairing_take(&machine->pairing,
-                 &(struct hit){thread->now_ns, .sp = call->sp,
-                               .ip = machine->set.sites.items[site].offset, .link = call->link,
-                               .site = site, .task = (uint32_t)(thread - machine->threads) + 1},
-                 0, UINT64_MAX);
+    const uint32_t number = (uint32_t)(thread - machine->threads) + 1;
+    pairing_take(
+        &machine->pairing,
+        &(struct hit){thread->now_ns, .sp = call->sp, .ip = machine->set.sites.items[site].offset,
+                      .link = call->link, .site = site,
+                      .stack = machine->has_goroutines ? number * 0x1000 : 0,
+                      .task = machine->has_goroutines ? (uint32_t)random_below(3) : number},
+        0, UINT64_MAX);
 }
 
 static void work(struct machine *machine, struct made_up_thread *thread)
@@ -137,13 +141,14 @@ TEST(calls_tail_calls_and_longjmps_in_any_order_give_the_graph_that_was_run)
 {
     for (int round = 0; round < 200; round++) {
         CLEANUP(contexts_free) struct contexts contexts = {0};
-        struct machine machine = {0};
+        struct machine machine = {.has_goroutines = round % 2};
         const struct probe_wishes wishes = {&machine.set, true};
         machine.pairing = (struct pairing){&wishes, .contexts = &contexts};
         add_functions(&machine.set, &contexts);
         for (int step = 0; step < 200; step++)
             take_step(&machine, &machine.threads[random_below(THREADS)]);
         check_graph(&machine, &contexts);
+        assert_false(contexts.has_stack_switches);
         pairing_free(&machine.pairing);
         probe_set_free(&machine.set);
     }
@@ -169,6 +174,32 @@ TEST(a_return_has_no_entry_after_a_loss_or_an_exec)
         assert_int_equal(entered_ns, i ? 0 : 7);
         pairing_free(&pairing);
     }
+}
+
+TEST(a_return_finds_its_entry_among_coroutines_on_any_stack_and_thread)
+{
+    enum { COROUTINES = 6, STACK_SIZE = 1 << 14 };
+    CLEANUP(probe_set_free) struct probe_set set = {0};
+    CLEANUP(contexts_free) struct contexts contexts = {0};
+    uint64_t entries[COROUTINES][MAX_DEPTH], depths[COROUTINES] = {0}, entered_ns;
+    struct pairing pairing = {&(struct probe_wishes){&set, true}, note_entry, &entered_ns};
+    add_functions(&set, &contexts);
+    for (uint64_t now_ns = 1; now_ns < 20000; now_ns++) {
+        const size_t which = random_below(COROUTINES);
+        const bool returns = depths[which] == MAX_DEPTH || (depths[which] && random_below(2));
+        const uint64_t level = returns ? --depths[which] : depths[which]++;
+        pairing_take(&pairing,
+                     &(struct hit){.time_ns = now_ns,
+                                   .sp = TOP - which * STACK_SIZE - level * 32,
+                                   .site = returns ? AT_RETURN : AT_ENTRY,
+                                   .task = (uint32_t)random_below(THREADS)},
+                     0, UINT64_MAX);
+        if (returns)
+            assert_int_equal(entered_ns, entries[which][level]);
+        entries[which][level] = now_ns;
+    }
+    assert_true(pairing.has_seen_switch);
+    pairing_free(&pairing);
 }
 
 /* One point with two arguments. */
@@ -407,6 +438,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_tail_calls_and_longjmps_in_any_order_give_the_graph_that_was_run),
         cmocka_unit_test(a_return_has_no_entry_after_a_loss_or_an_exec),
+        cmocka_unit_test(a_return_finds_its_entry_among_coroutines_on_any_stack_and_thread),
         cmocka_unit_test(a_condition_has_the_usual_precedence_and_what_is_unknown_is_never_true),
         cmocka_unit_test(every_value_is_in_the_bin_that_counts_it),
         cmocka_unit_test(an_operand_is_read_as_its_assembler_meant_it),

@@ -20,6 +20,7 @@ struct thread_calls {
     uint32_t generation;
     uint64_t latest_goroutine; /* of a thread */
     uint32_t latest_task;      /* of a goroutine */
+    bool has_had_hit;
     uint64_t latest_ns, latest_wait_ns;
     uint64_t looping_sp; /* of a function that is about to jump back to its entry, or 0 */
 };
@@ -122,9 +123,10 @@ static void charge(const struct step *step)
     const struct hit *hit = step->firing.hit;
     struct thread_calls *thread = step->thread;
     const uint64_t stretch_ns = hit->time_ns - thread->latest_ns;
-    if (step->pairing->contexts && innermost(step) && thread->latest_ns)
+    if (step->pairing->contexts && innermost(step) && thread->has_had_hit)
         contexts_charge(step->pairing->contexts, innermost(step)->context, stretch_ns,
                         step->was_descheduled ? stretch_ns : hit->wait_ns - thread->latest_wait_ns);
+    thread->has_had_hit = true;
     thread->latest_ns = hit->time_ns;
     thread->latest_wait_ns = hit->wait_ns;
 }
