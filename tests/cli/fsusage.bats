@@ -343,7 +343,7 @@ check_replay() {
 }
 
 check_status() {
-    run -7 fsusage --source "$source" --output calls -- sh -c 'echo own; exit 7'
+    run -7 --separate-stderr fsusage --source "$source" --output calls -- sh -c 'echo own; exit 7'
     [ "$output" = own ]
     grep -v ' D=' calls | head -1 | grep -q execve
     run -143 scusage --source "$source" --output totals -- sh -c 'kill $$'
