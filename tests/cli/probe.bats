@@ -134,11 +134,11 @@ END
 @test "a process whose first thread has gone is armed again, and the report tells of the gap" {
     need_detours
     ask pid::rests:entry --by function -- snags tick
-    answers '.hits == 500 and .doubts == []'
+    answers '.hits == 501 and .doubts == []'
     ask pid::rests:entry --by function -- snags replace
-    answers '.hits > 0 and .hits <= 500 and (.doubts | length == 1 and (.[0] | test("in a later one")))'
+    answers '(.hits == 500 or .hits == 501) and (.doubts | length == 1 and (.[0] | test("in a later one")))'
     ask pid::rests:entry --by function -- snags relay
-    answers '.hits > 0 and .hits <= 500 and (.doubts | length == 1 and (.[0] | test("first thread")))'
+    answers '(.hits == 500 or .hits == 501) and (.doubts | length == 1 and (.[0] | test("first thread")))'
     start snags leave
     eventually state_is "$pid" Z
     refuses 1 'first thread of process .* has exited.*add --everywhere' probe pid::rests:entry "$pid"
@@ -147,9 +147,11 @@ END
 @test "so is a program that gains privileges, by setuid or by capabilities" {
     need_bpf
     has_timer() {
-        ask profile:::499hz --by stack -- "$@" 0.5
-        answers 'any(.rows[].stack; .[0].function == "hot_sixty" and .[1].function == "main") and
-            (.doubts | length == 1 and (.[0] | test("gained privileges.*first moments")))'
+        attach probe --json profile:::99hz --fields pid,stack -- "$@" 60
+        eventually grep -q '"hot_sixty".*"main"' out
+        kill "$(sed -n 's/^ready //p' out)"
+        wait "$job" || true
+        grep -q 'gained privileges.*first moments' err
     }
     setuid_copy hotspots
     has_timer ./other

@@ -9,7 +9,7 @@
  *   leave     starts a thread and lets its first one exit; is ready
  *   replace   execs `snags tick` in a second thread
  *   relay     its first thread exits, and later its second; then the third does as for tick
- *   tick      calls "rests" 500 times, a millisecond apart
+ *   tick      calls "rests", waits until that is probed, and calls it 500 times more
  *   quit      "quits" sleeps for 20 ms and exits
  *   prefixes  calls "locks" and "hops", which begin and end with what the kernel will not probe
  *   stall     is ready, and opens what the file "name" names, without touching that text
@@ -101,19 +101,29 @@ static void alarms(void)
         rests();
 }
 
+/* The first call makes the kernel take out a breakpoint that no longer counts. */
 static void tick(void)
 {
-    for (int i = 0; i < 500; i++, usleep(1000))
+    enum { BREAKPOINT = 0xcc };
+    rests();
+    while (*(volatile unsigned char *)rests != BREAKPOINT)
+        usleep(1000);
+    for (int i = 0; i < 500; i++)
         rests();
 }
 
 static void *take_over(void *is_last)
 {
-    usleep(50000);
-    if (is_last)
+    static pthread_t second;
+    if (is_last) {
+        pthread_join(second, NULL);
+        usleep(50000);
         tick();
-    else
+    } else {
+        second = pthread_self();
+        usleep(50000);
         pthread_create(&(pthread_t){0}, NULL, take_over, "");
+    }
     return NULL;
 }
 
