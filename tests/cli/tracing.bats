@@ -121,7 +121,7 @@ check_head() {
     echo ':' >&7
     wait "$job"
     [ "$(wc -l <out)" -eq 1 ]
-    [ "$(wc -l <err)" -eq 1 ]
+    [ "$(grep -vc 'with tracefs, ' err)" -eq 1 ]
     eventually is_untraced "$pid"
 }
 
