@@ -14,14 +14,17 @@ static const int fatal_signals[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT,   SIGBUS
                                     SIGPROF, SIGIO,   SIGPWR,  SIGSTKFLT, SIGSYS};
 
 static struct {
+    bool is_armed;
     int fd;
     struct termios modes;
     char reset[256];
     struct sigaction former[NSIG];
 } saved;
 
-static void restore(void)
+void rescue_restore(void)
 {
+    if (!saved.is_armed)
+        return;
     if (poll(&(struct pollfd){saved.fd, POLLOUT, 0}, 1, 0) > 0)
         (void)!write(saved.fd, saved.reset, strlen(saved.reset));
     tcsetattr(saved.fd, TCSANOW, &saved.modes);
@@ -32,7 +35,7 @@ static void restore_and_die(int number, siginfo_t *info, UNUSED void *context)
 {
     if (number == SIGALRM && info->si_code == SI_KERNEL && !loop_was_interrupted())
         return;
-    restore();
+    rescue_restore();
     sigaction(number, &saved.former[number], NULL);
     /* A fault comes again by itself on return, with its address. */
     const bool recurs = info->si_code > 0 && (number == SIGSEGV || number == SIGBUS);
@@ -51,6 +54,7 @@ void rescue_arm(int fd, const struct termios *modes, const char *reset)
     saved.fd = fd;
     saved.modes = *modes;
     text_copy(saved.reset, sizeof saved.reset, reset);
+    saved.is_armed = true;
     const struct sigaction action = {.sa_sigaction = restore_and_die,
                                      .sa_flags = SA_SIGINFO | SA_ONSTACK};
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++) {
@@ -63,6 +67,7 @@ void rescue_arm(int fd, const struct termios *modes, const char *reset)
 
 void rescue_disarm(void)
 {
+    saved.is_armed = false;
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &saved.former[fatal_signals[i]], NULL);
 }

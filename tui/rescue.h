@@ -8,6 +8,8 @@
 /* `reset` is what undoes the full-screen mode; it is copied. */
 void rescue_arm(int fd, const struct termios *modes, const char *reset);
 void rescue_disarm(void);
+/* Puts it back now, if armed. A signal handler may call this. */
+void rescue_restore(void);
 
 /*
  * To be on around each write of curses, which retries for as long as the terminal takes nothing.

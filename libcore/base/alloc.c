@@ -7,29 +7,70 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Aborting, unlike exiting, works from any thread and runs the terminal's crash handler. */
-static void *checked(void *memory)
+#include "libcore/base/shortage.h"
+
+enum { RESERVE_SIZE = 16 << 20 };
+
+static void (*on_failure)(void) = abort;
+static void *reserve;
+
+void alloc_on_failure(void (*end_process)(void))
 {
-    static const char message[] = "auscult: out of memory\n";
-    if (memory)
-        return memory;
-    (void)!write(STDERR_FILENO, message, sizeof message - 1);
-    abort();
+    on_failure = end_process;
+}
+
+/* It is never touched, so it counts only against the limits that make malloc fail. */
+void alloc_keep_reserve(void)
+{
+    const int saved_errno = errno;
+    if (__atomic_load_n(&reserve, __ATOMIC_RELAXED) || shortage_noted())
+        return;
+    void *pages =
+        mmap(NULL, RESERVE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    __atomic_store_n(&reserve, pages == MAP_FAILED ? NULL : pages, __ATOMIC_RELAXED);
+    errno = saved_errno;
+}
+
+void alloc_make_room(void)
+{
+    void *pages = __atomic_exchange_n(&reserve, NULL, __ATOMIC_RELAXED);
+    shortage_note(ENOMEM);
+    if (!pages)
+        on_failure();
+    munmap(pages, RESERVE_SIZE);
+}
+
+bool alloc_make_room_for(size_t count, size_t size)
+{
+    uint32_t total;
+    if (__builtin_mul_overflow(count, size, &total) || !total)
+        return false;
+    alloc_make_room();
+    return true;
 }
 
 void *alloc_bytes(size_t size)
 {
-    return checked(malloc(MAX(size, 1)));
+    void *memory;
+    while (!(memory = malloc(MAX(size, 1))))
+        alloc_make_room();
+    return memory;
 }
 
 void *alloc_zeroed(size_t count, size_t size)
 {
-    return checked(calloc(MAX(count, 1), size));
+    void *memory;
+    while (!(memory = calloc(MAX(count, 1), size)))
+        alloc_make_room();
+    return memory;
 }
 
 void *alloc_resize(void *memory, size_t count, size_t size)
 {
-    return checked(reallocarray(memory, MAX(count, 1), size));
+    void *resized;
+    while (!(resized = reallocarray(memory, MAX(count, 1), size)))
+        alloc_make_room();
+    return resized;
 }
 
 void *alloc_copy(const void *memory, size_t size)
@@ -58,7 +99,7 @@ void close_fd(int *fd)
 
 int copy_fd(int fd)
 {
-    return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? -1 : shortage_check(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
 int take_fd(int *fd)
@@ -70,6 +111,6 @@ int take_fd(int *fd)
 
 int fd_of_bytes(const void *bytes, size_t size)
 {
-    AUTO_CLOSE int fd = memfd_create("auscult", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = shortage_check(memfd_create("auscult", MFD_CLOEXEC));
     return fd >= 0 && write(fd, bytes, size) == (ssize_t)size ? take_fd(&fd) : -1;
 }

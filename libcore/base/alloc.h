@@ -1,6 +1,8 @@
 #pragma once
 
-/* Allocation that cannot fail, and scope-exit cleanup. Running out of memory aborts. */
+/* Allocation that cannot fail, and scope-exit cleanup. */
+
+#include <errno.h>
 
 #include "libcore/base/macros.h"
 
@@ -12,6 +14,26 @@ char *alloc_text(const char *text) __attribute__((returns_nonnull));
 
 /* NEW(struct point, .x = 1) is a point on the heap with its other members zero. */
 #define NEW(type, ...) ((type *)alloc_copy(&(type){__VA_ARGS__}, sizeof(type)))
+
+/* Sets what ends the process when memory has run out; without one, that aborts. */
+void alloc_on_failure(void (*end_process)(void));
+/* Sets memory aside, so that a run that uses up the rest can still finish its recording. */
+void alloc_keep_reserve(void);
+/* After a failed allocation: notes the shortage, and frees the reserve or else ends the process. */
+void alloc_make_room(void);
+/* The same, and true, unless the size is 0 or so large that it must come from a damaged file. */
+bool alloc_make_room_for(size_t count, size_t size);
+
+/* Repeats a library's allocation as we do our own. malloc may leave ENOMEM even if it succeeds. */
+#define ALLOC_FOR_LIBRARY(call, count, size)                                                       \
+    ({                                                                                             \
+        const int errno_before = errno;                                                            \
+        void *allocated;                                                                           \
+        while (!(allocated = (call)) && alloc_make_room_for(count, size))                          \
+            continue;                                                                              \
+        errno = errno_before;                                                                      \
+        allocated;                                                                                 \
+    })
 
 void free_indirect(void *pointer_to_pointer);
 /* Closes *fd unless it is negative, and sets it to -1. Leaves errno alone. */

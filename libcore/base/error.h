@@ -16,7 +16,8 @@ enum error_kind {
     ERROR_AMBIGUOUS,
     ERROR_DENIED,
     ERROR_BLOCKED,
-    ERROR_UNFIT, /* what was asked for cannot be done in any way */
+    ERROR_UNFIT,    /* what was asked for cannot be done in any way */
+    ERROR_SHORTAGE, /* the lack is our own, as shortage.h says; no reason to try a weaker way */
 };
 
 struct error {
@@ -24,6 +25,7 @@ struct error {
     char text[512]; /* "cause; remedy". May quote untrusted names: escape it for display. */
 };
 
+/* If a shortage has been noted, or errno tells of one, the error becomes that shortage instead. */
 void error_set(struct error *error, enum error_kind kind, const char *format, ...) PRINTF(3);
 
 /* error_set() as an expression that is false, for `return fail(...)`. */

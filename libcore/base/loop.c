@@ -188,7 +188,7 @@ static bool take_turn(struct watch *watch, int64_t now_ns)
 void loop_run(struct loop *loop)
 {
     while (!loop->quitting) {
-        for (size_t i = 0; i < loop->watches.count; i++)
+        for (size_t i = 0; i < loop->watches.count && !loop->quitting; i++)
             if (loop->watches.items[i]->kind == WATCH_IDLE)
                 callback_call(loop->watches.items[i]->callback);
         if (loop->quitting)

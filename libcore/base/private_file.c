@@ -14,6 +14,8 @@
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 
+static _Thread_local struct private_file *open_files;
+
 /* The descriptor of ours that a path stands for, or -1. */
 static int own_descriptor(const char *path)
 {
@@ -64,7 +66,8 @@ static const char *objection_to(const struct stat *status)
 
 bool private_file_open(struct private_file *file, const char *path, struct error *error)
 {
-    *file = (struct private_file){.fd = -1, .path = alloc_text(path)};
+    *file = (struct private_file){.fd = -1, .path = alloc_text(path), .next_open = open_files};
+    open_files = file;
     const char *objection = NULL;
     struct stat status;
     if (own_descriptor(path) >= 0)
@@ -144,12 +147,28 @@ bool private_file_close(struct private_file *file, struct error *error)
         bring_back(file);
     else if (file->displaced)
         unlink(file->displaced);
+    for (struct private_file **link = &open_files; *link; link = &(*link)->next_open) {
+        if (*link == file) {
+            *link = file->next_open;
+            break;
+        }
+    }
     close_fd(&file->fd);
     free(file->displaced);
     free(file->temporary);
     free(file->path);
     *file = (struct private_file){.fd = -1};
     return is_written;
+}
+
+void private_files_abandon(void)
+{
+    for (const struct private_file *file = open_files; file; file = file->next_open) {
+        if (file->temporary)
+            unlink(file->temporary);
+        else if (file->displaced && !file->has_failed)
+            unlink(file->displaced);
+    }
 }
 
 bool write_fully(int fd, const void *bytes, size_t size)

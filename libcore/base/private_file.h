@@ -11,9 +11,10 @@
 struct private_file {
     int fd;
     char *path;
-    char *temporary; /* NULL once committed, and for a device or pipe */
-    char *displaced; /* where the file that it replaced is, or NULL */
-    bool has_failed; /* the owner sets it if a write does */
+    char *temporary;                /* NULL once committed, and for a device or pipe */
+    char *displaced;                /* where the file that it replaced is, or NULL */
+    bool has_failed;                /* the owner sets it if a write does */
+    struct private_file *next_open; /* so it must not be moved while it is open */
 };
 
 /* Also takes "-" and /dev/stdout, /dev/stderr, /dev/fd/N, a device, and a pipe of our own. */
@@ -24,6 +25,12 @@ bool private_file_commit(struct private_file *file, struct error *error);
  * is kept as PATH.partial-XXXXXX. False only for a failure that shows just now.
  */
 bool private_file_close(struct private_file *file, struct error *error);
+
+/*
+ * For a process that must exit at once: removes the spare names of the files that this thread has
+ * open, and keeps what has been committed. It allocates nothing.
+ */
+void private_files_abandon(void);
 
 /*
  * Writes all of it. Once a signal has asked us to end, a reader that takes nothing for a moment is

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/vec.h"
 
 enum { MAX_BACKLOG = 64 };
@@ -80,7 +81,10 @@ static struct worker *spawn(const struct worker_job *job, void *state, int doorb
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &usual);
-    const int failure = pthread_create(&worker->thread, NULL, thread_main, worker);
+    /* It returns EAGAIN for a stack that cannot be mapped too, which only errno tells apart. */
+    errno = 0;
+    const int result = pthread_create(&worker->thread, NULL, thread_main, worker);
+    const int failure = result && errno == ENOMEM ? ENOMEM : result;
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
     if (!failure)
         return worker;
@@ -118,8 +122,8 @@ struct worker *worker_start(struct loop *loop, const struct worker_job *job, voi
     const int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     struct worker *worker = doorbell < 0 ? NULL : spawn(job, state, doorbell);
     if (!worker) {
-        error_set(error, ERROR_FAILED, "cannot start a thread: %s; check ulimit -u and -n",
-                  strerror(errno));
+        shortage_fail_start("a thread", errno, error);
+        errno = 0; /* the caller may do without, and its next error has a cause of its own */
         return NULL;
     }
     worker->owner = owner;
@@ -207,8 +211,10 @@ struct worker *worker_call_begin(void (*function)(void *data), const void *data,
     call->function = function;
     memcpy(call->data, data, size);
     struct worker *worker = spawn(&job, call, -1);
-    if (!worker)
+    if (!worker) {
         free(call);
+        errno = 0; /* as in worker_start() */
+    }
     return worker;
 }
 

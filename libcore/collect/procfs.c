@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "libcore/base/parse.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 
 static char *add_number(char *out, pid_t number)
@@ -48,6 +49,7 @@ int proc_compare_pids(const void *left, const void *right)
 static bool end_text(char *text, ssize_t length)
 {
     text[MAX(length, 0)] = '\0';
+    shortage_note(length < 0 ? errno : 0);
     return length >= 0;
 }
 
@@ -70,6 +72,7 @@ bool proc_read_all_at(int directory, const char *path, struct buffer *text)
     text->size = 0;
     while (fd >= 0 && (length = read(fd, buffer_reserve(text, STEP), STEP)) > 0)
         text->size += (size_t)length;
+    shortage_note(length < 0 ? errno : 0);
     return length == 0;
 }
 
@@ -103,6 +106,7 @@ bool proc_list(const char *directory, pid_list *numbers)
             next += entry->d_reclen;
         }
     }
+    shortage_note(size < 0 ? errno : 0);
     return size == 0;
 }
 

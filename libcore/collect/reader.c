@@ -7,6 +7,7 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/reader_wire.h"
@@ -50,6 +51,24 @@ static bool give_up(struct reader *reader, int error, struct read_result *result
     return false;
 }
 
+static bool fail_to_start(struct reader *reader, struct read_result *result)
+{
+    *result = (struct read_result){.error = errno, .lacks_helper = true};
+    reader->start_errno = errno;
+    errno = 0; /* an owner that does without has its own cause for its next error */
+    if (!reader->is_optional)
+        shortage_note_start("a helper process", result->error);
+    return false;
+}
+
+static bool lose_helper(struct reader *reader, struct read_result *result)
+{
+    struct error error;
+    shortage_fail_helper("the helper that reads files", reader->helper, &error);
+    shortage_note_error(&error);
+    return give_up(reader, EPIPE, result);
+}
+
 static bool send_request(struct reader *reader, const struct reader_request *request,
                          size_t paths_size, struct read_result *result)
 {
@@ -58,9 +77,10 @@ static bool send_request(struct reader *reader, const struct reader_request *req
     if (reader->helper && send(reader->socket, request, size, MSG_NOSIGNAL) >= 0)
         return true;
     reader_close(reader); /* somebody may have killed it since the last request */
-    result->lacks_helper =
-        !start_helper(reader) || send(reader->socket, request, size, MSG_NOSIGNAL) < 0;
-    return !result->lacks_helper || give_up(reader, errno, result);
+    if (!start_helper(reader))
+        return fail_to_start(reader, result);
+    return shortage_check((int)send(reader->socket, request, size, MSG_NOSIGNAL)) >= 0 ||
+           lose_helper(reader, result);
 }
 
 /* Waiting for a CPU, or stopped with us by Ctrl-Z, is not blocked. */
@@ -105,12 +125,14 @@ static ssize_t receive(struct reader *reader, struct reader_reply *reply, int *f
         size = recvmsg(reader->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     } while (size < 0 && errno == EAGAIN && await_reply(reader, result));
     if (size <= 0) {
-        give_up(reader, result->blocked ? ETIMEDOUT : EPIPE, result);
+        if (!result->blocked)
+            lose_helper(reader, result);
         return -1;
     }
     if (message.msg_controllen >= CMSG_LEN(sizeof *fd))
         memcpy(fd, CMSG_DATA((struct cmsghdr *)control), sizeof *fd);
     result->error = message.msg_flags & MSG_CTRUNC ? EMFILE : reply->error;
+    shortage_note(result->error);
     return size - (ssize_t)offsetof(struct reader_reply, data);
 }
 

@@ -7,6 +7,9 @@
  * sleeps for too long without progress. A helper that is working is never given up on, so a file
  * that is merely slow to produce is not taken for a blocked one.
  *
+ * Running out of descriptors or memory, and a helper that cannot be started or is killed during a
+ * read, are noted as shortages. A helper that is killed between reads is replaced.
+ *
  * A reader belongs to one thread, which must not be the screen's.
  */
 
@@ -19,6 +22,8 @@ enum { READER_SMALL_FILE = 8192 };
 
 struct reader {
     int64_t patience_ns; /* how long the helper may sleep; the owner sets it, and zeroes the rest */
+    bool is_optional;    /* the owner may set it, if it says itself when no helper can be started */
+    int start_errno;     /* why one could not, until the owner clears it */
     pid_t helper;
     int socket;
     size_t awaited;    /* files that have been asked for and have not come */

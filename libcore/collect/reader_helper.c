@@ -13,6 +13,7 @@
 
 #include "libcore/base/alloc.h"
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/reader_wire.h"
 
 enum { ZFS_MAGIC = 0x2fc12fc1 };
@@ -35,7 +36,7 @@ static void send_reply(const struct reader_reply *reply, size_t size, int fd)
         memcpy(CMSG_DATA(header), &fd, sizeof fd);
     }
     if (sendmsg(socket_fd, &message, MSG_NOSIGNAL) < 0)
-        _exit(0);
+        _exit(errno == ENOMEM || errno == ENOBUFS ? SHORTAGE_HELPER_STATUS : 0);
 }
 
 static void serve_read(const char *path, const struct reader_request *request,

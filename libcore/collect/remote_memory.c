@@ -1,13 +1,17 @@
 #include "libcore/collect/remote_memory.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/uio.h>
+
+#include "libcore/base/shortage.h"
 
 size_t remote_read(pid_t tid, uint64_t address, void *out, size_t size)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address is never used in this process */
     const struct iovec remote = {(void *)(uintptr_t)address, size};
     const ssize_t length = process_vm_readv(tid, &(struct iovec){out, size}, 1, &remote, 1, 0);
+    shortage_note(length < 0 ? errno : 0);
     return (size_t)MAX(length, 0);
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
 #include "libcore/collect/lookup.h"
@@ -101,7 +102,7 @@ bool targets_open(struct target_list *targets, struct process_id id, struct erro
         return fail(error, ERROR_FAILED, "process %d is this tool itself; choose another", id.pid);
 
     /* The pidfd comes first, so that it cannot be of a later process than the one inspected. */
-    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, id.pid, 0);
+    AUTO_CLOSE int pidfd = shortage_check((int)syscall(SYS_pidfd_open, id.pid, 0));
     const int pidfd_errno = errno;
     struct inspection inspection = {.id = id};
     if (!worker_call(inspect, &inspection, sizeof inspection, OPEN_PATIENCE_NS))

@@ -34,6 +34,9 @@ bool targets_open_all(struct target_list *targets, const struct process_labels *
 /* Adds the one process with a pid or a name. */
 bool targets_find(struct target_list *targets, const char *pid_or_name, struct error *error);
 
+/* Raises our limit on descriptors as far as we may. Launched commands get the one that we had. */
+void targets_raise_descriptor_limit(void);
+
 /* Appends the path of the program that a shell would run. */
 bool command_find(const char *name, struct buffer *path, struct error *error);
 

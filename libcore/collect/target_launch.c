@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -14,6 +15,7 @@
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/target.h"
 
@@ -53,7 +55,8 @@ void command_skip_scripts(struct buffer *path, bool skips_env)
 {
     enum { MOST_INTERPRETERS = 4, FIRST_LINE_SIZE = 256 };
     for (int depth = 0; depth < MOST_INTERPRETERS; depth++) {
-        AUTO_CLOSE int fd = open(buffer_text(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        AUTO_CLOSE int fd =
+            shortage_check(open(buffer_text(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
         char line[FIRST_LINE_SIZE] = "", *rest;
         if (pread(fd, line, sizeof line - 1, 0) <= 0 || !text_after(line, "#!"))
             return;
@@ -88,6 +91,15 @@ bool command_find_program(char *const *argv, struct buffer *path, struct error *
     return true;
 }
 
+static struct rlimit inherited_files;
+
+void targets_raise_descriptor_limit(void)
+{
+    if (getrlimit(RLIMIT_NOFILE, &inherited_files) == 0)
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){inherited_files.rlim_max, inherited_files.rlim_max});
+}
+
 static _Noreturn void run_child(int gate, const char *path, char *const *argv, bool quiet)
 {
     if (quiet) {
@@ -95,6 +107,8 @@ static _Noreturn void run_child(int gate, const char *path, char *const *argv, b
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             dup2(null, fd);
     }
+    if (inherited_files.rlim_max)
+        setrlimit(RLIMIT_NOFILE, &inherited_files);
     /* Under Yama only this lets a tracer attach that is our parent's child, not our parent. */
     prctl(PR_SET_PTRACER, getppid());
     char released;
@@ -118,8 +132,7 @@ bool targets_launch(struct target_list *targets, char *const *argv, bool quiet, 
     AUTO_CLOSE int socket;
     const pid_t child = child_fork(SOCK_STREAM, &socket);
     if (child < 0)
-        return fail(error, ERROR_FAILED, "cannot start %s: %s; check ulimit -u", argv[0],
-                    strerror(errno));
+        return shortage_fail_start(argv[0], errno, error);
     if (child == 0)
         run_child(socket, program, argv, quiet);
     if (!targets_open(targets, (struct process_id){.pid = child}, error))

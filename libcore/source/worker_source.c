@@ -1,5 +1,7 @@
 #include "libcore/source/worker_source.h"
 
+#include "libcore/base/shortage.h"
+
 #define START_PATIENCE_NS (30 * SECOND_NS)
 #define FINISH_PATIENCE_NS (20 * SECOND_NS)
 
@@ -8,15 +10,35 @@ static struct worker_source *of(struct source *source)
     return CONTAINER_OF(source, struct worker_source, source);
 }
 
+/*
+ * After a shortage, events may tell of threads that have "gone" or files that "cannot be read", so
+ * they are dropped. The worker still gets the time to undo what it has set up in the kernel.
+ */
+static void take_after_shortage(struct worker_source *source, const struct event *event)
+{
+    if (event->kind == EVENT_END) {
+        loop_cancel(&source->watchdog);
+        event_send(source->sink, (struct event){.kind = EVENT_END,
+                                                .time_ns = event->time_ns,
+                                                .error = shortage_noted()});
+    } else if (!source->is_finishing) {
+        worker_source_finish(&source->source);
+    }
+}
+
+static void take(struct worker_source *source, const struct event *event)
+{
+    if (event->kind == EVENT_END || (event->kind == EVENT_READY && !source->is_finishing))
+        loop_cancel(&source->watchdog);
+    source->sink.take(source->sink.context, event);
+}
+
 static void receive(void *owner, void *message)
 {
-    struct worker_source *source = owner;
     const struct event_batch *batch = message;
-    vec_each (event, &batch->events) {
-        if (event->kind == EVENT_END || (event->kind == EVENT_READY && !source->is_finishing))
-            loop_cancel(&source->watchdog);
-        source->sink.take(source->sink.context, event);
-    }
+    const bool is_sound = !shortage_noted();
+    vec_each (event, &batch->events)
+        (is_sound ? take : take_after_shortage)(owner, event);
     event_batch_free(message);
 }
 

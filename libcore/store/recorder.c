@@ -11,6 +11,7 @@
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
 #include "libcore/base/private_file.h"
+#include "libcore/base/shortage.h"
 #include "libcore/store/event_records.h"
 
 enum { CHUNK_SIZE = 1 << 20, MAX_BACKLOG_SIZE = 32 << 20, POLL_MS = 20 };
@@ -44,28 +45,40 @@ static _Noreturn void run_writer(int socket, int file)
     _exit(0);
 }
 
-static void stop(struct recorder *recorder, int reason)
+static void stop_because(struct recorder *recorder, enum error_kind kind, const char *cause)
 {
     if (recorder->error.kind)
         return;
     recorder->file.has_failed = true;
-    error_set(&recorder->error, reason == EPIPE ? ERROR_GONE : ERROR_FAILED,
-              "the recording to %s has stopped: %s; what was written can be replayed%s",
-              recorder->file.path, reason == EAGAIN ? "it is not being taken" : strerror(reason),
+    error_set(&recorder->error, kind,
+              "the recording to %s has stopped: %.*s; what was written can be replayed%s",
+              recorder->file.path, (int)strcspn(cause, ";"), cause,
               recorder->file.displaced ? " from that name with .partial-*" : "");
+    shortage_note_error(&recorder->error);
     buffer_free(&recorder->backlog);
     callback_call(recorder->failed);
+}
+
+static void stop(struct recorder *recorder, int reason)
+{
+    stop_because(recorder, reason == EPIPE ? ERROR_GONE : ERROR_FAILED,
+                 reason == EAGAIN ? "it is not being taken" : strerror(reason));
 }
 
 static void take_answer(void *context)
 {
     struct recorder *recorder = context;
-    int reason = EIO;
+    int reason;
     loop_cancel(&recorder->answer);
-    recv(recorder->socket, &reason, sizeof reason, MSG_DONTWAIT);
     recorder->writer_done = true;
-    if (reason)
+    const ssize_t size = recv(recorder->socket, &reason, sizeof reason, MSG_DONTWAIT);
+    if (size != sizeof reason) {
+        struct error death;
+        shortage_fail_helper("the helper that writes it", recorder->writer, &death);
+        stop_because(recorder, death.kind, death.text);
+    } else if (reason) {
         stop(recorder, reason);
+    }
 }
 
 static void send_backlog(void *context)
@@ -96,8 +109,10 @@ static void start_writer(struct recorder *recorder)
     const pid_t writer = child_fork(SOCK_STREAM, &socket);
     if (writer == 0)
         run_writer(socket, recorder->file.fd);
-    if (writer < 0)
+    if (writer < 0) {
+        errno = 0; /* we do without, and the next error has a cause of its own */
         return;
+    }
     struct stat status;
     recorder->is_piped = fstat(recorder->file.fd, &status) == 0 &&
                          (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
@@ -132,6 +147,7 @@ struct recorder *recorder_open(struct loop *loop, const char *path, struct callb
          fail(error, ERROR_FAILED, "cannot write %s: %s; choose another file", path,
               strerror(errno)))) {
         start_writer(recorder);
+        alloc_keep_reserve();
         return recorder;
     }
     destroy(recorder);
@@ -154,6 +170,8 @@ static void end_chunk(struct recorder *recorder)
 
 void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size)
 {
+    if (shortage_noted() && kind != RECORD_END)
+        return;
     recording_add_record(&recorder->chunk, kind, bytes, size);
     end_chunk(recorder);
 }
@@ -161,6 +179,13 @@ void recorder_add(struct recorder *recorder, enum record_kind kind, const void *
 static void take_event(void *context, const struct event *event)
 {
     struct recorder *recorder = context;
+    struct event end;
+    /* Names may have been left out since the source ended, so a replay must say so too. */
+    if (event->kind == EVENT_END && shortage_noted()) {
+        end =
+            (struct event){.kind = EVENT_END, .time_ns = event->time_ns, .error = shortage_noted()};
+        event = &end;
+    }
     event_write(&recorder->chunk, &recorder->scratch, event);
     if (event->kind == EVENT_READY || event->kind >= EVENT_LOST ||
         recorder->chunk.size >= CHUNK_SIZE)

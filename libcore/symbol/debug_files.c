@@ -3,12 +3,14 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <lzma.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/symbol/image_internal.h"
 
@@ -105,6 +107,7 @@ static struct image *search_path(const char *place, const char *build_id, bool l
     struct image *image =
         open_with_symbols(place, build_id) ?: open_with_symbols(buffer_text(&path), build_id);
     DIR *entries = image || !lists ? NULL : opendir(place);
+    shortage_note(entries || image || !lists ? 0 : errno);
     for (const struct dirent *entry; entries && !image && (entry = readdir(entries));) {
         path.size = 0;
         buffer_printf(&path, "%s/%s", place, entry->d_name);
@@ -165,7 +168,7 @@ struct image *debug_files_open_mini(const struct image *image)
     lzma_stream stream = LZMA_STREAM_INIT;
     if (!data || !data->d_buf || lzma_stream_decoder(&stream, MAX_MINI_SIZE, 0) != LZMA_OK)
         return NULL;
-    AUTO_CLOSE int fd = memfd_create("symbols", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = shortage_check(memfd_create("symbols", MFD_CLOEXEC));
     stream.next_in = data->d_buf;
     stream.avail_in = data->d_size;
     lzma_ret result = LZMA_OK;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "libcore/base/buffer.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/symbol/image_internal.h"
 
@@ -82,7 +83,7 @@ static void read_build_id(struct image *image)
 struct image *image_open(int fd)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (fd < 0)
+    if (shortage_check(fd) < 0)
         return NULL;
     pthread_once(&once, start_libelf);
     struct image *image = NEW(struct image, .fd = fd,

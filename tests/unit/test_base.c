@@ -1,4 +1,8 @@
+#include <errno.h>
 #include <locale.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/unit/unit.h"
 
@@ -7,6 +11,7 @@
 #include "libcore/base/intern.h"
 #include "libcore/base/parse.h"
 #include "libcore/base/path.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/base/varint.h"
 
@@ -188,6 +193,69 @@ TEST(numbers_are_written_as_printf_writes_them)
     }
 }
 
+TEST(an_error_takes_a_shortage_in_errno_for_its_cause)
+{
+    static const struct {
+        int reason;
+        enum error_kind kind;
+        const char *words;
+    } cases[] = {
+        {EMFILE, ERROR_SHORTAGE, "ulimit -n"},     {ENFILE, ERROR_SHORTAGE, "fs.file-max"},
+        {ENOMEM, ERROR_SHORTAGE, "out of memory"}, {EAGAIN, ERROR_GONE, "it has gone"},
+        {ENOENT, ERROR_GONE, "it has gone"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error error;
+        errno = cases[i].reason;
+        error_set(&error, ERROR_GONE, "it has gone");
+        assert_int_equal(error.kind, cases[i].kind);
+        assert_non_null(strstr(error.text, cases[i].words));
+        assert_null(shortage_noted());
+    }
+}
+
+/* In a child, since a note cannot be taken back. */
+TEST(the_first_shortage_replaces_every_later_error)
+{
+    int status;
+    const pid_t child = fork();
+    if (child == 0) {
+        struct error error;
+        shortage_note(EACCES);
+        shortage_note(ENFILE);
+        shortage_note(ENOMEM);
+        errno = EPERM;
+        error_set(&error, ERROR_DENIED, "run with sudo");
+        _exit(error.kind != ERROR_SHORTAGE || !strstr(error.text, "fs.file-max"));
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+TEST(a_helper_is_said_to_have_ended_as_it_did)
+{
+    static const struct {
+        int signal, status;
+        const char *words;
+    } cases[] = {
+        {.signal = SIGKILL, .words = "it was killed by SIGKILL"},
+        {.status = SHORTAGE_HELPER_STATUS, .words = "it ran out of memory"},
+        {.words = "it ended unexpectedly"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error error;
+        const pid_t child = fork();
+        if (child == 0) {
+            raise(cases[i].signal);
+            _exit(cases[i].status);
+        }
+        waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT);
+        assert_false(shortage_fail_helper("it", child, &error));
+        assert_non_null(strstr(error.text, cases[i].words));
+        assert_int_equal(waitpid(child, NULL, 0), child);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +271,9 @@ int main(void)
         cmocka_unit_test(varints_round_trip_and_notice_a_cut),
         cmocka_unit_test(a_byte_is_escaped_wherever_it_stands),
         cmocka_unit_test(numbers_are_written_as_printf_writes_them),
+        cmocka_unit_test(an_error_takes_a_shortage_in_errno_for_its_cause),
+        cmocka_unit_test(the_first_shortage_replaces_every_later_error),
+        cmocka_unit_test(a_helper_is_said_to_have_ended_as_it_did),
     };
     setlocale(LC_CTYPE, "C.UTF-8");
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,14 +8,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "config.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/report/layout.h"
 #include "tools/cli/complete.h"
+#include "tools/cli/out_of_memory.h"
 
 enum { STATUS_FAILURE = 1, STATUS_USAGE = 2 };
+
+#define LEFT_RUNNING "the command is left running, as process %d"
 
 static const char *tool_name;
 
@@ -41,6 +46,15 @@ static void close_output(void *context)
     stop(run);
 }
 
+static void stop_if_short(void *context)
+{
+    struct run *run = context;
+    if (!shortage_noted())
+        return;
+    loop_cancel(&run->shortage_watch);
+    stop(run);
+}
+
 /* So that `| head -1` ends us at once, even if we have nothing more to write. */
 static void watch_output(struct run *run)
 {
@@ -60,7 +74,7 @@ void run_flush(struct run *run)
 {
     const size_t size = run->out.size;
     run->out.size = 0;
-    if (run->output_closed)
+    if (run->output_closed || shortage_noted())
         return;
     if (!write_fully(output_fd(run), run->out.data, size)) {
         run->file.has_failed = errno != EPIPE && errno != EINTR;
@@ -81,6 +95,15 @@ size_t run_width(const struct run *run)
     return known ? size.ws_col : UNLIMITED_WIDTH;
 }
 
+static void write_line(const char *text)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_printf(&line, "%s: ", tool_name);
+    text_escape(&line, text);
+    buffer_add_char(&line, '\n');
+    write_fully(STDERR_FILENO, line.data, line.size);
+}
+
 void run_notice(const char *format, ...)
 {
     char text[1024];
@@ -88,12 +111,8 @@ void run_notice(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line, "%s: ", tool_name);
-    text_escape(&line, text);
-    buffer_add_char(&line, '\n');
-    write_fully(STDERR_FILENO, line.data, line.size);
+    if (!shortage_noted())
+        write_line(text);
 }
 
 bool run_errand(struct run *run, struct errand *errand)
@@ -109,7 +128,7 @@ bool run_errand(struct run *run, struct errand *errand)
 
 bool run_show_with(struct run *run, struct view *view, const struct error *complaint)
 {
-    struct tui *tui = tui_open(run->loop, &run->error);
+    struct tui *tui = shortage_noted() ? NULL : tui_open(run->loop, &run->error);
     if (!tui) {
         view->class->destroy(view);
         return false;
@@ -140,7 +159,9 @@ void run_take_status(struct run *run, const struct target *command)
 {
     const int status = target_exit_status(command);
     if (status < 0 && command->gate < 0)
-        run_notice("the command is left running, as process %d", command->process.id.pid);
+        run->left_running = command->process.id.pid;
+    if (run->left_running)
+        run_notice(LEFT_RUNNING, run->left_running);
     run->status = MAX(status, 0);
 }
 
@@ -240,25 +261,43 @@ static bool perform(const struct tool *tool, struct run *run, int argc, char **a
     return tool->run(run);
 }
 
+static void tell_of_error(const struct run *run)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_text(&text, run->error.text);
+    if (run->left_running && shortage_noted())
+        buffer_printf(&text, "; " LEFT_RUNNING, run->left_running);
+    write_line(buffer_text(&text));
+}
+
 int tool_main(const struct tool *tool, int argc, char **argv)
 {
+    const int failure_status = tool->failure_status ?: STATUS_FAILURE;
     tool_name = tool->name;
+    out_of_memory_prepare(tool_name, failure_status);
+    targets_raise_descriptor_limit();
     hold_standard_descriptors();
     choose_locale();
+    /* The C library does without a locale or a time zone that it cannot read. */
+    tzset();
+    shortage_note(errno);
 
     struct run run = {.loop = loop_new()};
     watch_signals(&run);
     watch_output(&run);
+    run.shortage_watch = loop_on_idle(run.loop, (struct callback){stop_if_short, &run});
     const bool succeeded = perform(tool, &run, argc, argv);
     run.stop = (struct callback){0};
     if (succeeded) {
         run.error.kind = run.output_closed ? run.error.kind : ERROR_NONE;
         run_flush(&run);
     }
+    if (shortage_noted())
+        run.error = *shortage_noted();
     private_file_close(&run.file, run.error.kind ? &(struct error){0} : &run.error);
     if (run.error.kind) {
-        run_notice("%s", run.error.text);
-        run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : tool->failure_status ?: STATUS_FAILURE;
+        tell_of_error(&run);
+        run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : failure_status;
     }
     buffer_free(&run.out);
     loop_free(run.loop);

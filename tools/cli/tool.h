@@ -18,8 +18,9 @@ struct run {
     struct callback stop; /* on a signal or a closed pipe; by default it quits the loop */
 
     struct private_file file; /* where the results go, if not to stdout */
-    struct watch *hangup;
+    struct watch *hangup, *shortage_watch;
     bool output_closed;
+    pid_t left_running; /* a launched command that outlives the run */
 };
 
 struct tool {
@@ -36,7 +37,10 @@ int tool_main(const struct tool *tool, int argc, char **argv);
 
 /* Sends the results to a file, which is replaced by the first run_flush(). NULL keeps stdout. */
 bool run_redirect(struct run *run, const char *path);
-/* Writes what is in `out`. If that fails, or nobody reads any more, the run is asked to stop. */
+/*
+ * Writes what is in `out`. If that fails, or nobody reads any more, the run is asked to stop. After
+ * a shortage (base/shortage.h) results and notices cannot be trusted, and are dropped.
+ */
 void run_flush(struct run *run);
 /* The terminal's width, or UNLIMITED_WIDTH if the results go elsewhere. */
 size_t run_width(const struct run *run);

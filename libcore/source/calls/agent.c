@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "libcore/base/allowance.h"
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/model/call_decode.h"
 #include "libcore/source/calls/lookout.h"
 #include "libcore/source/calls/recruiter.h"
@@ -59,10 +59,6 @@ static void settle(int socket)
     child_detach("auscult-tracer", kept, getenv("AUSCULT_BPF_LOG") ? 2 : 1);
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR);
-
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     sigset_t heard;
     sigemptyset(&heard);
@@ -130,7 +126,7 @@ static void send_the_rest(struct agent *agent)
 static void trace(struct agent *agent)
 {
     const struct tracer_kind *kind = agent->tracer->kind;
-    for (bool is_asked_to_end = false; !is_asked_to_end;) {
+    for (bool is_asked_to_end = false; !is_asked_to_end && !shortage_noted();) {
         const int64_t until_ns = end_of_turn(agent);
         const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
         do_rounds(agent);
@@ -140,7 +136,7 @@ static void trace(struct agent *agent)
     send_the_rest(agent);
     if (agent->plan.totals)
         take_census(agent);
-    outbox_end(&agent->outbox, NULL);
+    outbox_end(&agent->outbox, shortage_noted());
     /* Threads that ptrace holds still stop, and have to be let go while we wait. */
     while (!outbox_is_done(&agent->outbox)) {
         outbox_deliver(&agent->outbox, clock_now_ns() + MILLISECOND_NS);
@@ -157,6 +153,10 @@ static bool begin(struct agent *agent, const struct tracer_kind *kind,
     agent->tracer = kind->open(&agent->plan, reporter_sink(&agent->reporter), error);
     if (!agent->tracer || !recruiter_begin(&agent->recruiter, agent->tracer, targets, error))
         return false;
+    if (shortage_noted()) {
+        *error = *shortage_noted();
+        return false;
+    }
     agent->reporter.began_ns = clock_now_ns();
     lookout_init(&agent->lookout, agent->tracer, &agent->reporter.ends);
     agent->due_ns = clock_now_ns() + agent->interval_ns;

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/store/event_records.h"
 
 /* No turn of a tracer adds as much as lies between them. */
@@ -59,7 +60,8 @@ static void close_parcel(struct outbox *outbox)
 
 void outbox_add(struct outbox *outbox, struct event event)
 {
-    if (outbox->has_ended)
+    /* After a shortage, a call may lack its path or its stack. */
+    if (outbox->has_ended || (shortage_noted() && event.kind != EVENT_END))
         return;
     if (outbox->open.size >= PARCEL_SIZE)
         close_parcel(outbox);

@@ -1,0 +1,42 @@
+#pragma once
+
+/*
+ * Failures that are our own: we have run out of descriptors, memory or processes, or have lost a
+ * helper. They must not be taken for a fact about the target, such as "it has gone".
+ *
+ * Code that reports a failure needs nothing from here, since error_set() knows a shortage by errno.
+ * Code that goes on without a result notes the shortage instead. The first note stands for the rest
+ * of the process's life: sources end, no more results are written, and every error becomes that
+ * one. Any thread may use all of this, and none of it allocates.
+ */
+
+#include <sys/types.h>
+
+#include "libcore/base/error.h"
+
+/* A helper process that runs out of memory exits with this. */
+enum { SHORTAGE_HELPER_STATUS = 112 };
+
+/* Notes an errno if it is EMFILE, ENFILE or ENOMEM, and ignores any other. */
+void shortage_note(int reason);
+/* Notes errno if a call's result is negative, and returns the result: shortage_check(open(...)). */
+int shortage_check(int result);
+/* Notes why `what`, like "a helper process", did not start, if that is one of those or EAGAIN. */
+void shortage_note_start(const char *what, int reason);
+/* Notes an error if it is of the kind ERROR_SHORTAGE. */
+void shortage_note_error(const struct error *error);
+/* The first shortage that was noted, or NULL. */
+const struct error *shortage_noted(void);
+
+/* Whether that many more descriptors can be opened. If not, it sets errno to EMFILE. */
+bool shortage_has_descriptors(size_t count);
+
+/* If `reason` is one of those three, words it and returns true. Otherwise leaves `error` alone. */
+bool shortage_describe(int reason, struct error *error);
+
+/* These word a failure and return false. They note nothing, so results so far are still written. */
+
+/* fork() or pthread_create() has failed with `reason`. `what` is like "a helper process". */
+bool shortage_fail_start(const char *what, int reason, struct error *error);
+/* A child has ended unasked, and is not yet reaped. `what` is like "the tracing process". */
+bool shortage_fail_helper(const char *what, pid_t helper, struct error *error);
