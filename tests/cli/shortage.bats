@@ -1,0 +1,248 @@
+#!/usr/bin/env bats
+# What every tool does when it is itself short of descriptors, memory or processes, or loses a helper.
+# shellcheck source=tests/trace.bash
+source "$BATS_TEST_DIRNAME/../trace.bash"
+
+# A user of its own, whose processes ulimit -u then counts.
+alone=(setpriv --reuid 54917 --regid 54917 --clear-groups)
+
+is_sanitized() {
+    ldd "$(command -v ptop)" | grep -q asan
+}
+
+need_plain_build() {
+    ! is_sanitized || skip 'the sanitizers do not run under a limit on memory'
+}
+
+# At the exit, the search for leaks needs descriptors and a process of its own.
+without_leak_check() {
+    export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0
+}
+
+# Starts the targets, and fills `jobs` with pairs: a command, and a pattern that its whole answer has.
+prepare_jobs() {
+    local busy leaky logged deadlocked
+    head -c 4096 /dev/zero >data
+    install -m 644 "$TESTS_DIR/fixtures/prof-v1.recording" profile
+    start "${user[@]}" antics duty 1000 && busy=$pid
+    start "${user[@]}" leaky 600 && leaky=$pid
+    start "${user[@]}" mallocdebug -- leaky 600 && logged=$pid && started+=("$pid")
+    start "${user[@]}" stuck deadlock 600 && deadlocked=$pid
+    start "${user[@]}" filestorm data 1000000000 0 1000
+    jobs=(
+        "ptop --json -n 1 -p $leaky --record recording" '"name":"leaky"'
+        "ptop --why $deadlocked" '[Dd]eadlock'
+        "vmmap $leaky" '^bss .*libc\.so'
+        "sample $busy 0.02" '__libc_start_main'
+        "heap $leaky" '^ +712 +10 '
+        "leaks $leaky" '17 leaks'
+        "mallochistory $logged -allBySize" 'leak_singles'
+        'mallocdebug --summary -- leaky 0' 'filled \(leaky\.c'
+        'fsusage --record recording -- head -c 0 data' "openat .*$PWD/data"
+        "prof record -t 0.02 -o recording $busy" 'samples? in recording'
+        'prof report profile' ' main'
+    )
+    [ ${#user[@]} -eq 0 ] && has_bpf || return 0
+    jobs+=(
+        "scusage -t 0.1 $pid" 'openat'
+        "fsusage --source tracefs -t 0.1 $pid" "openat .*$PWD/data"
+        "systrace -t 0.05 $busy" 'antics'
+        "probe -t 0.1 syscall::openat: $pid" 'openat'
+        'probe pid::leak_singles: -- leaky 0' 'leak_singles'
+    )
+}
+
+# usage: sweep RESOURCE CAUSE FIRST NEXT: raises the limit, by the arithmetic NEXT, until each job works.
+# Until then it must fail with one line that matches CAUSE. It never takes a weaker source for it.
+sweep() {
+    local i limit words status failure refusals=0 line
+    for ((i = 0; i < ${#jobs[@]}; i += 2)); do
+        read -ra words <<<"${jobs[i]}"
+        failure=1
+        [ "${words[0]}" != leaks ] || failure=2
+        for ((limit = $3; ; limit = $4)); do
+            status=0
+            "${user[@]}" prlimit "--$1=$limit" "${words[@]}" >out 2>err 3>&- 4>&- || status=$?
+            echo "${jobs[i]}, with $1=$limit: status $status, $(<err)"
+            ! compgen -G 'recording.*' || return 1
+            # It has not got as far as main.
+            [ $status -ne 127 ] || continue
+            [ ${#user[@]} -gt 0 ] || ! grep -q ': using ' err || return 1
+            [ $status -eq $failure ] || break
+            # What a run says anyway may come first.
+            mapfile -t line < <(grep -Ev ': using ptrace, since BPF needs root|: the command is left running' err)
+            [ ${#line[@]} -eq 1 ]
+            [[ ${line[0]} =~ ^${words[0]}:\ .*$2 ]]
+            refusals=$((refusals + 1))
+        done
+        [ $status -eq $((failure - 1)) ]
+        cat out err | grep -Eq -- "${jobs[i + 1]}" || { head -50 out && return 1; }
+    done
+    [ $refusals -ge $((${#jobs[@]} / 2)) ]
+}
+
+# usage: killing_at CALL COMMAND...: whichever of its processes makes that call gets SIGKILL.
+killing_at() {
+    strace -f -o /dev/null -e "trace=$1" -e "inject=$1:signal=KILL" "${@:2}"
+}
+
+# usage: ends_with STATUS PATTERN: so does `job`, with one line in `err`.
+ends_with() {
+    local status=0
+    eventually has_ended "$job"
+    wait "$job" || status=$?
+    cat err
+    [ $status -eq "$1" ] && [ "$(grep -vc 'attached to' err)" -eq 1 ] && grep -Eq "$2" err
+}
+
+@test "with few descriptors, root gets the whole answer or the cause" {
+    need_namespace
+    without_leak_check
+    user=()
+    prepare_jobs
+    sweep nofile 'ulimit -n' 4 'limit < 16 ? limit + 1 : limit * 5 / 4'
+}
+
+@test "so does a user" {
+    need_namespace
+    need_user_sampling
+    without_leak_check
+    user=("${alone[@]}")
+    prepare_jobs
+    sweep nofile 'ulimit -n' 4 'limit < 16 ? limit + 1 : limit * 5 / 4'
+}
+
+@test "so does a user who may start few processes" {
+    need_namespace
+    need_user_sampling
+    without_leak_check
+    user=("${alone[@]}")
+    prepare_jobs
+    sweep nproc 'ulimit -u' "$(($(pgrep -cwU 54917) + 1))" 'limit + 1'
+}
+
+@test "with little address space there is the whole answer or the cause" {
+    need_namespace
+    need_plain_build
+    user=()
+    prepare_jobs
+    sweep as 'ran out of memory; raise ulimit -v' $((8 << 20)) 'limit * 5 / 4'
+}
+
+@test "and with little memory for data" {
+    need_namespace
+    need_plain_build
+    user=()
+    prepare_jobs
+    # A command that we launch has the same limit, and mallocdebug's log needs some.
+    sweep data 'ran out of memory; raise ulimit -d' $((6 << 20)) 'limit * 5 / 4'
+}
+
+@test "memory that a library cannot have does not end as frames without names" {
+    need_sampling
+    need_plain_build
+    start antics duty 1000
+    sample --format folded "$pid" 0.02 | grep -q ';__libc_start_call_main;' || skip 'libc has no debug file'
+    user=()
+    jobs=("sample --format folded $pid 0.02" ';__libc_start_call_main;')
+    sweep data 'ran out of memory' $((8 << 20)) 'limit + (1 << 20)'
+}
+
+@test "an allocation that fails is one line, with the failure status" {
+    is_sanitized || skip 'it takes the allocator of the sanitizers'
+    head -c 4M /dev/zero | tr '\0' x >large
+    export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=1:log_path=$work/refusals
+    refuses 2 '^leaks: this tool ran out of memory; ' leaks --suppressions large 1
+}
+
+@test "a low soft limit on descriptors is raised for us, and not for the command" {
+    start antics threads 0
+    prlimit --nofile=5:100 vmmap "$pid" 3>&- 4>&- | grep -q 'libc\.so'
+    [ "$(prlimit --nofile=50:100 mallocdebug -- sh -c 'ulimit -Sn')" -eq 50 ]
+}
+
+@test "descriptors that run out later end the run, and the recording is kept" {
+    need_sampling
+    without_leak_check
+    start antics duty 1000
+    background ptop --json -d 0.02 -p "$pid" --record recording >out 2>err
+    eventually test -s out
+    prlimit --pid "$job" --nofile=3
+    ends_with 1 '^ptop: this tool ran out of file descriptors'
+    holds 'any(.processes[]; .name == "antics")' <out
+    ptop --json --replay recording 2>err | holds 'any(.processes[]; .name == "antics")'
+    [ ! -s err ]
+}
+
+@test "memory that runs out later ends the run, and the flight recorder is written" {
+    need_sampling
+    need_plain_build
+    start hotspots 60
+    attach prof_record -i 0.1 --window 600 -o recording "$pid"
+    prlimit --pid "$job" --as=$((($(awk '/^VmSize/ { print $2 }' "/proc/$job/status") + 2048) << 10))
+    ends_with 1 '^prof: this tool ran out of memory; raise ulimit -v'
+    prof report recording >report
+    grep -q hot_sixty report
+    grep -q 'ran out of memory' report
+}
+
+prof_record() {
+    exec prof record "$@"
+}
+
+@test "a view that runs short gives the terminal back" {
+    need_namespace
+    without_leak_check
+    local limits=(nofile=3)
+    is_sanitized || limits+=(data=1)
+    start antics threads 0
+    for limit in "${limits[@]}"; do
+        # shellcheck disable=SC2016
+        open 120 24 'stty -g >before; ptop -H -d 0.02; status=$?; stty -g >after; (exit $status)'
+        shows antics
+        prlimit --pid "$(tool_pid ptop)" "--$limit"
+        [ "$limit" != data=1 ] || start antics threads 1000
+        shows '^ended with 1'
+        shows '^ptop: this tool ran out of (file descriptors|memory)'
+        is_not_shown antics
+        cmp before after
+        server=$(screen display -p '#{pid}')
+        screen kill-server
+        eventually has_ended "$server"
+    done
+}
+
+@test "a reader that is killed during a read is named, and no answer is given" {
+    need_namespace
+    without_leak_check
+    start stuck deadlock 600
+    for line in 'ptop -b -n 1' "ptop --why $pid" "vmmap $pid" "sample $pid 0.02" "heap $pid" "prof record -t 0.02 -o recording $pid"; do
+        # shellcheck disable=SC2086
+        refuses 1 'the helper that reads files was killed by SIGKILL' killing_at sendmsg $line
+    done
+}
+
+@test "so is a helper that stops the target" {
+    need_namespace
+    need_user_sampling
+    without_leak_check
+    start "${as_user[@]}" hotspots 60
+    for line in "heap $pid" "sample --source ptrace $pid 0.2" "scusage --source ptrace -t 5 $pid"; do
+        # shellcheck disable=SC2086
+        refuses 1 ': the (helper|tracing process) .*was killed by SIGKILL' killing_at ptrace "${as_user[@]}" $line
+    done
+}
+
+@test "so is a recording's writer or a tracer, and what was recorded can be replayed" {
+    need_source ptrace
+    head -c 4096 /dev/zero >data
+    start filestorm data 1000000000 0 1000
+    for helper in writer tracer; do
+        attach fsusage --source ptrace --record $helper "$pid"
+        eventually sh -c "fsusage --replay $helper 2>&1 | grep -q openat"
+        kill -KILL "$(pgrep -P "$job" -x auscult-$helper)"
+        ends_with 1 '(helper that writes it|tracing process) was killed by SIGKILL'
+        fsusage --replay $helper | grep -q openat
+        eventually is_untraced "$pid"
+    done
+}
