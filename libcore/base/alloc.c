@@ -43,7 +43,8 @@ void alloc_make_room(void)
 bool alloc_make_room_for(size_t count, size_t size)
 {
     uint32_t total;
-    if (__builtin_mul_overflow(count, size, &total) || !total)
+    /* A library's constructor runs before there is a good way to end. */
+    if (__builtin_mul_overflow(count, size, &total) || !total || on_failure == abort)
         return false;
     alloc_make_room();
     return true;

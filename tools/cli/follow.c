@@ -126,10 +126,10 @@ static bool run_to_end(struct follower *follower)
     callback_call(follower->follow->ended);
 
     const struct target *target = session_first_target(feed->session);
-    if (target && target->launched)
-        run_take_status(run, target);
     if (session_error(feed->session))
         run->error = *session_error(feed->session);
+    if (target && target->launched)
+        run_take_status(run, target);
     return shown && !session_error(feed->session);
 }
 

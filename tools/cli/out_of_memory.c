@@ -41,8 +41,8 @@ static _Noreturn void end_process(void)
         _exit(SHORTAGE_HELPER_STATUS);
     sigfillset(&all);
     if (gettid() != tool.pid) {
-        sigaction(SIGABRT, &(struct sigaction){.sa_handler = end_tool, .sa_mask = all}, NULL);
-        tgkill(tool.pid, tool.pid, SIGABRT);
+        sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = end_tool, .sa_mask = all}, NULL);
+        tgkill(tool.pid, tool.pid, SIGRTMIN);
         sleep(2);
     }
     pthread_sigmask(SIG_SETMASK, &all, NULL);

@@ -158,10 +158,11 @@ bool run_view(struct run *run, const struct target *target,
 void run_take_status(struct run *run, const struct target *command)
 {
     const int status = target_exit_status(command);
-    if (status < 0 && command->gate < 0)
+    const bool runs_on = status < 0 && command->gate < 0;
+    if (runs_on && (shortage_noted() || run->error.kind == ERROR_SHORTAGE))
         run->left_running = command->process.id.pid;
-    if (run->left_running)
-        run_notice(LEFT_RUNNING, run->left_running);
+    else if (runs_on)
+        run_notice(LEFT_RUNNING, command->process.id.pid);
     run->status = MAX(status, 0);
 }
 
@@ -265,7 +266,7 @@ static void tell_of_error(const struct run *run)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_add_text(&text, run->error.text);
-    if (run->left_running && shortage_noted())
+    if (run->left_running)
         buffer_printf(&text, "; " LEFT_RUNNING, run->left_running);
     write_line(buffer_text(&text));
 }

@@ -20,7 +20,7 @@ struct run {
     struct private_file file; /* where the results go, if not to stdout */
     struct watch *hangup, *shortage_watch;
     bool output_closed;
-    pid_t left_running; /* a launched command that outlives the run */
+    pid_t left_running; /* a launched command, for the line about a shortage to name */
 };
 
 struct tool {
