@@ -21,35 +21,26 @@ without_leak_check() {
 
 # Starts the targets, and fills `jobs` with pairs: a command, and a pattern that its whole answer has.
 prepare_jobs() {
-    local busy leaky logged deadlocked
+    local leaky logged deadlocked
     head -c 4096 /dev/zero >data
     install -m 644 "$TESTS_DIR/fixtures/prof-v1.recording" profile
-    start "${user[@]}" antics duty 1000 && busy=$pid
     start "${user[@]}" leaky 600 && leaky=$pid
     start "${user[@]}" mallocdebug -- leaky 600 && logged=$pid && started+=("$pid")
     start "${user[@]}" stuck deadlock 600 && deadlocked=$pid
-    start "${user[@]}" filestorm data 1000000000 0 1000
     jobs=(
         "ptop --json -n 1 -p $leaky --record recording" '"name":"leaky"'
         "ptop --why $deadlocked" '[Dd]eadlock'
         "vmmap $leaky" '^bss .*libc\.so'
-        "sample $busy 0.02" '__libc_start_main'
+        "sample $leaky 0.02" '__libc_start_main'
         "heap $leaky" '^ +712 +10 '
         "leaks $leaky" '17 leaks'
         "mallochistory $logged -allBySize" 'leak_singles'
         'mallocdebug --summary -- leaky 0' 'filled \(leaky\.c'
         'fsusage --record recording -- head -c 0 data' "openat .*$PWD/data"
-        "prof record -t 0.02 -o recording $busy" 'samples? in recording'
+        "prof record -t 0.02 -o recording $leaky" 'samples? in recording'
         'prof report profile' ' main'
     )
-    [ ${#user[@]} -eq 0 ] && has_bpf || return 0
-    jobs+=(
-        "scusage -t 0.1 $pid" 'openat'
-        "fsusage --source tracefs -t 0.1 $pid" "openat .*$PWD/data"
-        "systrace -t 0.05 $busy" 'antics'
-        "probe -t 0.1 syscall::openat: $pid" 'openat'
-        'probe pid::leak_singles: -- leaky 0' 'leak_singles'
-    )
+    eventually sleeps_in "$leaky" 'sleep\|pause'
 }
 
 # usage: sweep RESOURCE CAUSE FIRST NEXT: raises the limit, by the arithmetic NEXT, until each job works.
@@ -70,7 +61,7 @@ sweep() {
             [ ${#user[@]} -gt 0 ] || ! grep -q ': using ' err || return 1
             [ $status -eq $failure ] || break
             # What a run says anyway may come first.
-            mapfile -t line < <(grep -Ev ': using ptrace, since BPF needs root|: the command is left running' err)
+            mapfile -t line < <(grep -v ': using ptrace, since BPF needs root' err)
             [ ${#line[@]} -eq 1 ]
             [[ ${line[0]} =~ ^${words[0]}:\ .*$2 ]]
             refusals=$((refusals + 1))
@@ -100,16 +91,32 @@ ends_with() {
     without_leak_check
     user=()
     prepare_jobs
-    sweep nofile 'ulimit -n' 4 'limit < 16 ? limit + 1 : limit * 5 / 4'
+    sweep nofile 'ulimit -n' 4 'limit < 12 ? limit + 1 : limit * 3 / 2'
 }
 
-@test "so does a user" {
+@test "the tools for root only also name a lack of descriptors or address space" {
+    need_namespace
+    need_bpf
+    need_source tracefs
+    without_leak_check
+    user=()
+    jobs=(
+        'scusage -- true' 'execve'
+        'scusage --source tracefs -- true' 'execve'
+        'systrace -- leaky 0' 'leaky'
+        'probe pid::leak_singles: -- leaky 0' 'leak_singles'
+    )
+    sweep nofile 'ulimit -n' 5 'limit * 3 / 2'
+    is_sanitized || sweep as 'ran out of memory; raise ulimit -v' $((16 << 20)) 'limit * 3 / 2'
+}
+
+@test "with few descriptors, a user gets the whole answer or the cause" {
     need_namespace
     need_user_sampling
     without_leak_check
     user=("${alone[@]}")
     prepare_jobs
-    sweep nofile 'ulimit -n' 4 'limit < 16 ? limit + 1 : limit * 5 / 4'
+    sweep nofile 'ulimit -n' 4 'limit < 12 ? limit + 1 : limit * 3 / 2'
 }
 
 @test "so does a user who may start few processes" {
@@ -141,7 +148,8 @@ ends_with() {
 @test "memory that a library cannot have does not end as frames without names" {
     need_sampling
     need_plain_build
-    start antics duty 1000
+    start leaky 600
+    eventually sleeps_in "$pid" 'sleep\|pause'
     sample --format folded "$pid" 0.02 | grep -q ';__libc_start_call_main;' || skip 'libc has no debug file'
     user=()
     jobs=("sample --format folded $pid 0.02" ';__libc_start_call_main;')
@@ -181,9 +189,9 @@ ends_with() {
     attach prof_record -i 0.1 --window 600 -o recording "$pid"
     prlimit --pid "$job" --as=$((($(awk '/^VmSize/ { print $2 }' "/proc/$job/status") + 2048) << 10))
     ends_with 1 '^prof: this tool ran out of memory; raise ulimit -v'
-    prof report recording >report
-    grep -q hot_sixty report
-    grep -q 'ran out of memory' report
+    prof report recording >out
+    grep -q hot_sixty out
+    grep -q 'ran out of memory' out
 }
 
 prof_record() {
