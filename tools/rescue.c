@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <nss.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "config.h"
+#include "libcore/base/alloc.h"
 #include "libcore/base/text.h"
 
 /* The build defines this as TOOL(name) for each, and compiles each tool's main as name_main. */
@@ -33,6 +35,28 @@ void *refuse_library(UNUSED const char *name, UNUSED int flags)
 {
     return NULL;
 }
+
+/* The build sends every call of these here, as tools/malloc_hook.c has it in the other tools. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+__typeof__(malloc) __real_malloc, __wrap_malloc;
+__typeof__(calloc) __real_calloc, __wrap_calloc;
+__typeof__(realloc) __real_realloc, __wrap_realloc;
+
+void *__wrap_malloc(size_t size)
+{
+    return ALLOC_FOR_LIBRARY(__real_malloc(size), 1, size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return ALLOC_FOR_LIBRARY(__real_calloc(count, size), count, size);
+}
+
+void *__wrap_realloc(void *memory, size_t size)
+{
+    return ALLOC_FOR_LIBRARY(__real_realloc(memory, size), 1, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static int finish(void)
 {

@@ -1,6 +1,7 @@
 #include "libcore/collect/cgroup.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/vfs.h>
@@ -8,6 +9,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 
@@ -268,6 +270,7 @@ void cgroup_add_members(const char *directory, pid_list *pids)
     if (proc_read_all(buffer_text(&path), &text))
         proc_add_pids(buffer_text(&text), pids);
     DIR *entries = opendir(directory);
+    shortage_note(entries ? 0 : errno);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
             continue;

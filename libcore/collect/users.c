@@ -4,6 +4,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
 
@@ -41,7 +42,7 @@ static void look_up_names(void *data)
     for (struct user *user = batch->users; user < batch->users + batch->count; user++) {
         char room[ENTRY_SIZE];
         struct passwd entry, *found = NULL;
-        getpwuid_r(user->uid, &entry, room, sizeof room, &found);
+        shortage_note(getpwuid_r(user->uid, &entry, room, sizeof room, &found));
         user->found = found;
         text_copy(user->name, sizeof user->name, found ? found->pw_name : "");
     }
@@ -80,7 +81,7 @@ static void look_up_id(void *data)
     struct user *user = data;
     char room[ENTRY_SIZE];
     struct passwd entry, *found = NULL;
-    getpwnam_r(user->name, &entry, room, sizeof room, &found);
+    shortage_note(getpwnam_r(user->name, &entry, room, sizeof room, &found));
     user->found = found;
     user->uid = found ? found->pw_uid : 0;
 }

@@ -169,6 +169,7 @@ struct errand *dossier_start(struct loop *loop, const struct process_label *proc
 {
     static const struct errand_kind kind = {perform, free_clerk, dossier_free};
     struct clerk *clerk =
-        NEW(struct clerk, .process = *process, .files.reader.patience_ns = READ_PATIENCE_NS);
+        NEW(struct clerk, .process = *process,
+            .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true});
     return errand_start(loop, &kind, clerk, receive, owner);
 }

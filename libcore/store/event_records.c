@@ -230,7 +230,7 @@ static void send_mark(struct event_sink sink, enum event_kind kind, const struct
     } else if (kind == EVENT_LOST || kind == EVENT_TICKS) {
         event.count = mark->number;
     } else if (kind == EVENT_END && mark->number) {
-        error_set(&error, mark->number <= ERROR_UNFIT ? mark->number : ERROR_FAILED, "%s",
+        error_set(&error, mark->number <= ERROR_SHORTAGE ? mark->number : ERROR_FAILED, "%s",
                   mark->text);
         event.error = &error;
     }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/lines.h"
 #include "libcore/symbol/name_list.h"
@@ -238,7 +239,7 @@ static struct place *place_in_module(struct symbolizer *symbolizer, struct named
 static const char *kernel_name(struct symbolizer *symbolizer, uint64_t address)
 {
     if (!symbolizer->kernel.loaded) {
-        AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+        AUTO_CLOSE int fd = shortage_check(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
         name_list_read(&symbolizer->kernel_names, fd, true);
         symbolizer->kernel.loaded = true;
     }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/bpf/probe_wire.h"
 #include "libcore/collect/perf_open.h"
 #include "libcore/collect/procfs.h"
@@ -310,13 +311,14 @@ bool armourer_start(struct armourer *armourer, struct arming *arming, struct err
     if (armourer->pid == 0)
         serve(armourer, arming, armourer->socket, owner);
     if (armourer->pid < 0)
-        return fail(error, ERROR_FAILED, "cannot start a helper: %s; check ulimit -u",
-                    strerror(errno));
-    vec_each (arm, &arming->arms)
+        return shortage_fail_start("a helper process", errno, error);
+    vec_each (arm, &arming->arms) {
         if (recv(armourer->socket, &arm->failure, sizeof arm->failure, MSG_WAITALL) !=
             sizeof arm->failure)
-            return fail(error, ERROR_FAILED,
-                        "the helper that arms the probes was killed; try again");
+            return shortage_fail_helper("the helper that arms the probes", armourer->pid, error);
+        if (shortage_describe(arm->failure, error))
+            return false;
+    }
     return true;
 }
 

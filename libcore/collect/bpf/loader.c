@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/kernel_clock.h"
 #include "libcore/collect/procfs.h"
@@ -240,12 +241,29 @@ bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *p
            bpf_fail_load(error);
 }
 
+/* libbpf takes a probe that fails for want of one to mean that the kernel lacks the feature. */
+static size_t count_descriptors(const struct bpf_object *object)
+{
+    enum { FOR_PROBES = 8 };
+    size_t count = FOR_PROBES;
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));)
+        count++;
+    for (struct bpf_program *next = NULL; (next = bpf_object__next_program(object, next));)
+        count++;
+    return count;
+}
+
 struct bpf_object *bpf_object_of(const void *bytes, size_t size)
 {
     const struct bpf_object_open_opts options = {.sz = sizeof options, .object_name = "auscult"};
     if (!getenv("AUSCULT_BPF_LOG"))
         libbpf_set_print(NULL);
-    return bpf_object__open_mem(bytes, size, &options);
+    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    if (!object || shortage_has_descriptors(count_descriptors(object)))
+        return object;
+    bpf_object__close(object);
+    errno = EMFILE;
+    return NULL;
 }
 
 bool bpf_fail_load(struct error *error)

@@ -348,10 +348,10 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
         .lifeline = lifeline,
         .pagemap = -1,
         .page_size = (uint64_t)getpagesize(),
-        .hold = {request->process.id.pid, &request->delicate,
-                 .stopper.kill_time_ns = &report->kill_time_ns},
+        .hold = {request->process.id.pid, &request->delicate},
     };
     child_detach("auscult-copier", (int[]){file, lifeline}, 2);
+    stopper_share_kill_time(&report->kill_time_ns);
     signal(SIGCHLD, SIG_DFL);
     setsid();
     prctl(PR_SET_TIMERSLACK, 1);

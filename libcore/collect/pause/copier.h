@@ -17,7 +17,7 @@ struct copied_thread {
  */
 struct copier_report {
     uint64_t progress;    /* it moves while the helper does */
-    int64_t kill_time_ns; /* as in struct stopper */
+    int64_t kill_time_ns; /* see stopper_share_kill_time() */
     bool is_done, has_blur;
     struct error error;
     int64_t pause_ns;

@@ -7,8 +7,10 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/maps.h"
 #include "libcore/collect/pause/copier.h"
+#include "libcore/collect/ptrace/stop.h"
 
 #define END_TIMEOUT_NS (100 * MILLISECOND_NS)
 
@@ -73,8 +75,12 @@ static bool run_helper(const struct pause_request *request, int file, struct cop
     if (helper == 0)
         copier_main(request, file, socket, report);
     if (helper < 0)
-        return false;
+        return shortage_fail_start("a helper process", errno, &report->error);
     await_helper(socket, report);
+    if (!report->is_done && !stopper_has_timed_out(report->kill_time_ns) &&
+        poll(&(struct pollfd){socket, POLLIN}, 1, 0) > 0)
+        report->is_done =
+            !shortage_fail_helper("the helper that copies memory", helper, &report->error);
     close_fd(&socket);
     child_await(helper, END_TIMEOUT_NS);
     return true;

@@ -29,9 +29,18 @@ static void set_alarm(struct alarm *alarm, int64_t delay_ns)
         timer_settime(alarm->timer, 0, &time, NULL);
 }
 
+static int64_t *shared_kill_time_ns;
+
+void stopper_share_kill_time(int64_t *kill_time_ns)
+{
+    shared_kill_time_ns = kill_time_ns;
+}
+
 void attach_set_kill_timer(int64_t delay_ns)
 {
     static struct alarm death = {SIGKILL};
+    if (shared_kill_time_ns)
+        *shared_kill_time_ns = delay_ns ? clock_now_ns() + delay_ns : 0;
     set_alarm(&death, delay_ns);
 }
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/ptrace/arch.h"
 #include "libcore/collect/ptrace/stop.h"
 
@@ -78,7 +79,8 @@ static int serve(struct helper *helper, const struct ptrace_sample_request *requ
 static _Noreturn void run_helper(int socket, struct shared_sample *shared)
 {
     static struct helper helper;
-    helper = (struct helper){shared, .stopper.kill_time_ns = &shared->kill_time_ns};
+    helper.shared = shared;
+    stopper_share_kill_time(&shared->kill_time_ns);
     child_detach("auscult-sampler", &socket, 1);
     signal(SIGCHLD, SIG_DFL);
     setsid();
@@ -108,6 +110,7 @@ static bool start(struct ptrace_sampler *sampler)
     const pid_t helper = shared == MAP_FAILED ? -1 : child_fork(SOCK_SEQPACKET, &socket);
     if (helper == 0)
         run_helper(socket, shared);
+    shortage_note_start("a helper process", helper < 0 ? errno : 0);
     if (helper > 0)
         *sampler = (struct ptrace_sampler){helper, socket, shared};
     else if (shared != MAP_FAILED)
@@ -125,6 +128,16 @@ void ptrace_sampler_close(struct ptrace_sampler *sampler)
     *sampler = (struct ptrace_sampler){0};
 }
 
+static void note_death(const struct ptrace_sampler *sampler)
+{
+    struct error error;
+    if (poll(&(struct pollfd){sampler->socket, 0}, 1, 0) <= 0 ||
+        stopper_has_timed_out(sampler->shared->kill_time_ns))
+        return;
+    shortage_fail_helper("the helper that stops threads", sampler->helper, &error);
+    shortage_note_error(&error);
+}
+
 bool ptrace_sampler_take(struct ptrace_sampler *sampler,
                          const struct ptrace_sample_request *request, struct ptrace_sample *sample)
 {
@@ -133,8 +146,10 @@ bool ptrace_sampler_take(struct ptrace_sampler *sampler,
     int result = ETIMEDOUT;
     if (send(sampler->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 ||
         poll(&(struct pollfd){sampler->socket, POLLIN}, 1, ANSWER_TIMEOUT_MS) <= 0 ||
-        recv(sampler->socket, &result, sizeof result, 0) != sizeof result)
+        recv(sampler->socket, &result, sizeof result, 0) != sizeof result) {
+        note_death(sampler);
         ptrace_sampler_close(sampler);
+    }
     if (!result)
         *sample = sampler->shared->sample;
     errno = result;

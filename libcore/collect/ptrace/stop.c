@@ -507,10 +507,7 @@ void stopper_exit(struct stopper *stopper)
 
 void stopper_limit_wait(const struct stopper *stopper, bool is_limited)
 {
-    const int64_t delay_ns = is_limited && !stopper->repairing.count ? READ_TIMEOUT_NS : 0;
-    if (stopper->kill_time_ns)
-        *stopper->kill_time_ns = delay_ns ? clock_now_ns() + delay_ns : 0;
-    attach_set_kill_timer(delay_ns);
+    attach_set_kill_timer(is_limited && !stopper->repairing.count ? READ_TIMEOUT_NS : 0);
 }
 
 size_t stopper_read_memory(void *stopper, pid_t tid, uint64_t address, void *out, size_t size)

@@ -55,7 +55,6 @@ struct stopper {
     pid_list repairing;         /* those whose repair is open */
     size_t awaited;             /* threads that have yet to reach their STOP_FIRST */
     uint64_t signals;           /* how many have been passed on */
-    int64_t *kill_time_ns;      /* optional: gets when stopper_limit_wait() will kill us, or 0 */
     bool is_ending;             /* set it to have each thread let go as it stops */
 };
 
@@ -87,6 +86,12 @@ _Noreturn void stopper_exit(struct stopper *stopper);
  * threads can go on; or calls that off. While a repair is open, being killed would do more harm.
  */
 void stopper_limit_wait(const struct stopper *stopper, bool is_limited);
+/* Keeps the time of that kill, or 0, in shared memory, for the helper's parent to tell it by. */
+void stopper_share_kill_time(int64_t *kill_time_ns);
+static inline bool stopper_has_timed_out(int64_t kill_time_ns)
+{
+    return kill_time_ns && clock_now_ns() >= kill_time_ns;
+}
 /* Reads memory within that limit. */
 size_t stopper_read_memory(void *stopper, pid_t tid, uint64_t address, void *out, size_t size);
 

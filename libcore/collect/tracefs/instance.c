@@ -13,6 +13,7 @@
 #include "libcore/base/alloc.h"
 #include "libcore/base/clock.h"
 #include "libcore/base/map.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/kernel_clock.h"
 #include "libcore/collect/procfs.h"
@@ -24,7 +25,7 @@ enum { MAX_TRIES = 8 };
 static bool write_at(int directory, const char *file, const char *text)
 {
     /* Truncating a list would clear it, and some lists are the whole machine's. */
-    AUTO_CLOSE int fd = openat(directory, file, O_WRONLY | O_APPEND | O_CLOEXEC);
+    AUTO_CLOSE int fd = shortage_check(openat(directory, file, O_WRONLY | O_APPEND | O_CLOEXEC));
     ssize_t written = -1;
     for (size_t left = strlen(text); fd >= 0 && (written = write(fd, text, left)) > 0;) {
         text += written;

@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
+#include "libcore/collect/ptrace/stop.h"
 #include "libcore/source/calls/agent.h"
 #include "libcore/source/calls/tracers.h"
 #include "libcore/store/event_records.h"
@@ -25,6 +28,7 @@ struct call_source {
     struct event_sink sink;
     pid_t agent;
     int socket;
+    int64_t *kill_time_ns; /* shared with the agent */
     struct watch *input, *watchdog;
     struct buffer bytes;
     struct event_reader reader;
@@ -89,8 +93,14 @@ static void take_input(void *context)
         recv(source->socket, buffer_reserve(input, PIECE_SIZE), PIECE_SIZE, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
+    if (size <= 0 && stopper_has_timed_out(*source->kill_time_ns)) {
+        end_badly(source, "was held up by a target's memory");
+        return;
+    }
     if (size <= 0) {
-        end_badly(source, "was killed, or was held up by a target's memory");
+        struct error error;
+        shortage_fail_helper("the tracing process", source->agent, &error);
+        pass_on(source, &(struct event){.kind = EVENT_END, .error = &error});
         return;
     }
     input->size += (size_t)size;
@@ -124,17 +134,21 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
         return NULL;
 
     int socket;
-    const pid_t agent = child_fork(SOCK_STREAM, &socket);
+    int64_t *kill_time_ns =
+        mmap(NULL, sizeof(int64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const pid_t agent = kill_time_ns == MAP_FAILED ? -1 : child_fork(SOCK_STREAM, &socket);
     if (agent == 0) {
+        stopper_share_kill_time(kill_time_ns);
         setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){PIECE_SIZE * 4}, sizeof(int));
         agent_main(socket, tracer, request, targets);
     }
     if (agent < 0) {
-        error_set(error, ERROR_BLOCKED, "cannot start a process to trace: %s; check ulimit -u",
-                  strerror(errno));
+        shortage_fail_start("a process to trace", errno, error);
+        munmap(kill_time_ns, sizeof(int64_t));
         return NULL;
     }
-    struct call_source *source = NEW(struct call_source, {kind}, loop, sink, agent, socket);
+    struct call_source *source =
+        NEW(struct call_source, {kind}, loop, sink, agent, socket, kill_time_ns);
     source->input = loop_on_readable(loop, source->socket, (struct callback){take_input, source});
     watch_over(source, START_PATIENCE_NS);
     return &source->source;
@@ -155,6 +169,7 @@ static void close_source(struct source *base)
     stop_listening(source);
     close_fd(&source->socket);
     child_await(source->agent, CLEANUP_PATIENCE_NS);
+    munmap(source->kill_time_ns, sizeof(int64_t));
     buffer_free(&source->bytes);
     event_reader_free(&source->reader);
     free(source);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 
 /* Anyone can connect, and one who says nothing must not keep the others out. */
 #define SILENCE_NS SECOND_NS
@@ -53,6 +54,11 @@ static void accept_caller(void *context)
 {
     struct warden *warden = context;
     warden->caller = accept4(warden->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    /* A caller that we cannot take would wait for good. Once the socket is closed it goes on. */
+    if (shortage_check(warden->caller) < 0 && shortage_noted()) {
+        loop_cancel(&warden->watch);
+        close_fd(&warden->socket);
+    }
     if (warden->caller < 0)
         return;
     loop_cancel(&warden->watch);

@@ -147,7 +147,7 @@ static bool check_up(struct probe_run *run, struct error *error)
         &run->bag,
         &(struct event){EVENT_TICKS, clock_now_ns() + run->journal.epoch_offset_ns, .count = 1});
     return !status.is_disarmed ||
-           fail(error, ERROR_FAILED, "the helper that held the probes was killed; try again");
+           fail(error, ERROR_SHORTAGE, "the helper that held the probes was killed; try again");
 }
 
 /* Mappings are followed up to the time before which every hit has been taken. */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/maps.h"
 #include "libcore/collect/procfs.h"
@@ -163,12 +164,14 @@ static void list_libraries(const char *loader, const char *program, struct buffe
     posix_spawn_file_actions_t actions;
     int ends[2];
     pid_t child;
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (shortage_check(pipe2(ends, O_CLOEXEC)) < 0)
         return;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    const bool is_running = posix_spawn(&child, loader, &actions, NULL, argv, environ) == 0;
+    const int failure = posix_spawn(&child, loader, &actions, NULL, argv, environ);
+    const bool is_running = !failure;
+    shortage_note_start("a helper process", failure);
     posix_spawn_file_actions_destroy(&actions);
     close_fd(&ends[1]);
     for (ssize_t size; listing->size < 1 << 20 &&

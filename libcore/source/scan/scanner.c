@@ -17,7 +17,7 @@ enum {
 static struct scanner *scanner_new(void)
 {
     return NEW(struct scanner, .system = system_reader_new(),
-               .files.reader.patience_ns = READ_PATIENCE_NS,
+               .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true},
                .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK), .has_clocks = proc_is_ours());
 }
 

@@ -67,11 +67,6 @@ static bool probe_state(struct sampler *sampler, struct sampled_thread *thread)
     struct task_stat stat;
     char text[READER_SMALL_FILE];
     const bool is_read = proc_read_stat(pid, thread->tid, &stat);
-    if (!is_read && (errno == EMFILE || errno == ENFILE)) {
-        sampling_tell(sampler->sampling,
-                      "there are too few descriptors to read stacks; raise ulimit -n");
-        return true;
-    }
     if (!is_read || task_is_dead(&stat)) {
         sampler_end_thread(sampler, thread);
         return true;

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/cgroup.h"
 #include "libcore/collect/target.h"
 #include "libcore/model/wait_kinds.h"
@@ -214,6 +215,17 @@ static void blame_cgroups(struct wait_graph *graph, const struct process_label *
     }
 }
 
+/* Without a helper, what was found to be stuck still is, but nothing can be called not stuck. */
+static void check_helper(struct inquiry *inquiry, struct reader *reader)
+{
+    bool is_any_stuck = false;
+    vec_each (finding, &inquiry->graph.findings)
+        is_any_stuck |= finding->stuck;
+    if (reader->start_errno && !is_any_stuck)
+        shortage_fail_start("a helper process", reader->start_errno, &inquiry->error);
+    reader->start_errno = 0;
+}
+
 static void *perform(void *state, UNUSED const void *request)
 {
     struct inquirer *inquirer = state;
@@ -239,6 +251,7 @@ static void *perform(void *state, UNUSED const void *request)
         explain_absence(inquiry);
     inquiry->lacks_details |= search.index.was_denied;
     inquiry->lacks_helper = inquirer->files.lacks_helper;
+    check_helper(inquiry, &inquirer->files.reader);
     holder_index_free(&search.index);
     socket_peers_free(&search.sockets);
     buffer_free(&search.locks);
@@ -259,6 +272,7 @@ struct errand *inquirer_start(struct loop *loop, const struct process_label *sub
 {
     static const struct errand_kind kind = {perform, free_inquirer, inquiry_free};
     struct inquirer *inquirer =
-        NEW(struct inquirer, .subject = *subject, .files.reader.patience_ns = READ_PATIENCE_NS);
+        NEW(struct inquirer, .subject = *subject,
+            .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true});
     return errand_start(loop, &kind, inquirer, receive, owner);
 }

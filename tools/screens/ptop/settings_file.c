@@ -33,7 +33,7 @@ bool settings_load(struct settings *settings, struct error *error)
 {
     AUTO_BUFFER struct buffer path = {0};
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_READER struct reader reader = {.patience_ns = LOAD_PATIENCE_NS};
+    AUTO_READER struct reader reader = {.patience_ns = LOAD_PATIENCE_NS, .is_optional = true};
     if (!find_path(&path))
         return true;
     const struct read_result result =
