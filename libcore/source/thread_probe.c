@@ -80,6 +80,11 @@ static bool looks_stuck(const struct thread_facts *facts)
     return wait_can_be_stuck(facts->kind);
 }
 
+bool thread_probe_may_hang(const struct thread_facts *facts)
+{
+    return facts->unreadable || facts->state == 'D' || wait_is_for_mount(facts->kind);
+}
+
 static bool exists(const struct thread_facts *facts)
 {
     return facts->state;

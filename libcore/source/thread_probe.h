@@ -18,6 +18,9 @@ void thread_probe_list(facts_list *threads, pid_t pid);
  */
 void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough);
 
+/* Whether it is in a wait that may last for good, and that a signal could make worse. */
+bool thread_probe_may_hang(const struct thread_facts *facts);
+
 /* Reads a process's memory with the reader's deadline. Returns how many bytes it got. */
 size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
                            size_t size);

@@ -191,7 +191,9 @@ print("ready", os.getpid(), flush=True); signal.pause()'
 
     start hoard blocked
     eventually sleeps_in "$pid" 'pipe_write'
-    heap "$pid" | grep -q '^Note: *1 thread was left in a wait'
+    sleeps=$(grep ^voluntary "/proc/$pid/status")
+    heap "$pid" | grep -q 'nodes malloced'
+    [ "$(grep ^voluntary "/proc/$pid/status")" = "$sleeps" ]
     sleeps_in "$pid" 'pipe_write'
 
     start leaky 60
@@ -223,7 +225,7 @@ print("ready", os.getpid(), flush=True); signal.pause()'
     refuses 2 'mmap lock is held' timeout 10 leaks "$pid"
     refuses 1 'mmap lock is held' timeout 10 mallochistory "$pid"
     start stuck fuse-read 19
-    timeout 10 heap "$pid" | grep -q 'left in a wait'
+    timeout 10 heap "$pid" | grep -q 'nodes malloced'
     run ! grep -q '^State:.D' /proc/"$pid"/task/*/status
 }
 

@@ -96,6 +96,19 @@ prlimit_sample() {
     done
 }
 
+@test "by ptrace, --on-cpu leaves out the time that a thread waits for a CPU" {
+    need_source ptrace
+    cpu=$(cut -d' ' -f39 /proc/self/stat)
+    start taskset -c "$cpu" hotspots 60
+    start taskset -c "$cpu" hotspots 60
+    start taskset -c "$cpu" hotspots 60
+    before=$(cut -d' ' -f1 "/proc/$pid/schedstat")
+    sample --source ptrace --on-cpu --format folded "$pid" 1 10 >out
+    # A sample for each 10 ms of CPU time, and one as it begins; that time may lag by one more.
+    most=$((($(cut -d' ' -f1 "/proc/$pid/schedstat") - before) / 10000000 + 2))
+    awk '{ sum += $NF } END { print sum }' out | holds ". > 0 and . <= $most"
+}
+
 @test "-wait takes a process that is yet to start, and --children its descendants" {
     need_sampling
     cp "$(command -v hotspots)" "late-$$"

@@ -210,12 +210,6 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
     self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
 }
 
-/* A signal makes a wait for FUSE or a network file system uninterruptible, or ends it with an error. */
-static bool could_get_stuck(const struct thread_facts *facts)
-{
-    return facts->unreadable || facts->state == 'D' || wait_is_for_mount(facts->kind);
-}
-
 /* False if we may not. One that we trace already was started by another of ours. */
 static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts *facts,
                           bool launched, struct error *error)
@@ -225,7 +219,7 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
         return true;
     thread = thread ?: add_thread(self, facts->pid, facts->tid, false);
     thread->awaits_exec = launched;
-    if (!facts->denied && could_get_stuck(facts)) {
+    if (!facts->denied && thread_probe_may_hang(facts)) {
         defer(self, thread, facts);
         return true;
     }

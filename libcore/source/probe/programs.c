@@ -55,12 +55,6 @@ static struct program_file *add_file(struct programs *programs, pid_t tid, struc
                      NEW(struct program_file, region.path, .tid = tid, .region = region));
 }
 
-static bool looks_stuck(const struct thread_facts *facts)
-{
-    return facts->unreadable || facts->state == 'D' || facts->kind == WAIT_FUSE ||
-           facts->kind == WAIT_NFS;
-}
-
 /* A thread that waits so, and has not had a CPU at a second look; or 0. */
 static pid_t find_stuck_thread(pid_t pid)
 {
@@ -70,7 +64,7 @@ static pid_t find_stuck_thread(pid_t pid)
     thread_probe_list(&threads, pid);
     thread_probe(&reader, &threads, true);
     vec_each (facts, &threads)
-        if (looks_stuck(facts))
+        if (thread_probe_may_hang(facts))
             vec_push(&later, (struct thread_facts){pid, facts->tid});
     if (later.count) {
         nanosleep((struct timespec[]){clock_timespec(STUCK_NS)}, NULL);
@@ -78,8 +72,9 @@ static pid_t find_stuck_thread(pid_t pid)
     }
     for (size_t i = 0, next = 0; i < threads.count && next < later.count; i++) {
         const struct thread_facts *now =
-            looks_stuck(&threads.items[i]) ? &later.items[next++] : NULL;
-        stuck = now && looks_stuck(now) && now->turns == threads.items[i].turns ? now->tid : stuck;
+            thread_probe_may_hang(&threads.items[i]) ? &later.items[next++] : NULL;
+        stuck = now && thread_probe_may_hang(now) && now->turns == threads.items[i].turns ? now->tid
+                                                                                          : stuck;
     }
     vec_free(&threads);
     vec_free(&later);

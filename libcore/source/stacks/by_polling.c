@@ -4,7 +4,11 @@
  */
 
 #include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 
+#include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/ptrace/stop.h"
 #include "libcore/source/stacks/blocked.h"
@@ -16,6 +20,8 @@ enum { FEW_THREADS = 32, SKIPS_PER_QUIET_LOOK = 2, MAX_SKIPPED_TICKS = 64 };
 #define MAPS_LIFE_NS (25 * MILLISECOND_NS)
 /* A thread that waits for a CPU gives no evidence, and could not stop either. */
 #define EVIDENCE_TIMEOUT_NS (30 * MILLISECOND_NS)
+/* A thread's CPU time is brought up to date at least so often. */
+#define CPU_TIME_LAG_NS (10 * MILLISECOND_NS)
 #define ONLY_LOOK_TIMEOUT_NS (500 * MILLISECOND_NS)
 
 static struct task_schedule read_schedule(const struct sampler *sampler, pid_t tid)
@@ -29,19 +35,44 @@ static struct task_schedule read_schedule(const struct sampler *sampler, pid_t t
                : (struct task_schedule){0};
 }
 
-static void read_maps_again(struct sampler *sampler)
+static bool read_maps_again(struct sampler *sampler)
 {
     if (!allowance_begin(&sampler->rereading))
-        return;
+        return false;
     sampler_read_maps(sampler, &(struct error){0});
     sampler->maps_read_ns = clock_now_ns();
     allowance_end(&sampler->rereading);
+    return true;
 }
 
 static bool is_cut(const struct frame *frames, size_t depth)
 {
     return depth && frames[depth - 1].module == MODULE_REMARK &&
            frames[depth - 1].offset == REMARK_CUT;
+}
+
+static bool is_still_mapped(pid_t tid, const struct code_range *range)
+{
+    char link[64], target[PATH_MAX];
+    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, range->start, range->end);
+    if (!proc_read_link(proc_path(tid, 0, link).text, target, sizeof target))
+        return errno != ENOENT;
+    return strstr(target, text_base_name(range->module->module.path));
+}
+
+/* Nothing tells us of a library that has taken another's place. */
+static bool has_replaced_code(const struct sampler *sampler, pid_t tid, const struct frame *frames,
+                              size_t depth)
+{
+    AUTO_MAP struct map seen = {0};
+    for (const struct frame *frame = frames; frame < frames + depth; frame++)
+        if (frame->module < MODULE_LABEL)
+            map_put(&seen, frame->module);
+    vec_each (range, &sampler->code.ranges)
+        if (range->module->inode && map_find(&seen, range->module->number) &&
+            !is_still_mapped(tid, range))
+            return true;
+    return false;
 }
 
 static void tell_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
@@ -84,19 +115,38 @@ static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread
     return false;
 }
 
+/* /proc also calls a thread running while it waits for a CPU. Its CPU time says how much it was. */
+static bool is_due_on_cpu(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    const uint64_t interval_ns = (uint64_t)sampler->sampling->interval_ns;
+    const uint64_t cpu_ns = thread->schedule.cpu_ns, oldest_ns = interval_ns + CPU_TIME_LAG_NS;
+    if (!sampler->sampling->wishes.on_cpu || sampler->sampling->wishes.once ||
+        !thread->schedule.turns)
+        return true;
+    thread->sampled_cpu_ns = MAX(thread->sampled_cpu_ns ?: cpu_ns, cpu_ns - MIN(oldest_ns, cpu_ns));
+    const bool is_due = cpu_ns >= thread->sampled_cpu_ns;
+    thread->sampled_cpu_ns += is_due ? interval_ns : 0;
+    return is_due;
+}
+
 static void sample_running(struct sampler *sampler, struct sampled_thread *thread)
 {
     struct sampling *sampling = sampler->sampling;
     struct ptrace_sample taken;
+    if (!is_due_on_cpu(sampler, thread))
+        return;
     if (!stop_and_copy(sampler, thread, &taken)) {
         sampler_send_unseen(sampler, thread, 1);
         return;
     }
     const struct memory memory = memory_of_copy(&taken.stack);
     size_t depth = unwind(&sampler->code, taken.registers, &memory, sampling->frames);
-    if (is_cut(sampling->frames, depth)) {
-        read_maps_again(sampler);
+    const bool is_stale = has_replaced_code(sampler, thread->tid, sampling->frames, depth);
+    if ((is_stale || is_cut(sampling->frames, depth)) && read_maps_again(sampler)) {
         depth = unwind(&sampler->code, taken.registers, &memory, sampling->frames);
+    } else if (is_stale) {
+        sampler_send_unseen(sampler, thread, 1);
+        return;
     }
     sampler_send(sampler, thread, (struct sample){sampling->frames, depth, 1, true});
 }
@@ -148,13 +198,13 @@ static bool count_if_blocked(struct sampler *sampler, struct sampled_thread *thr
         sampler_count_blocked(sampler, thread, 1);
         return true;
     }
-    /*
-     * Nothing tells us of new code, except a stack that it cuts, and it may take the place of old.
-     */
+    /* New code can also lie where a stack that leads through it is not cut. */
     if (clock_now_ns() > sampler->maps_read_ns + MAPS_LIFE_NS)
         read_maps_again(sampler);
     bool is_blocked = blocked_probe(sampler, thread);
-    if (is_blocked && is_cut(thread->blocked_stack.items, thread->blocked_stack.count)) {
+    const frame_list *stack = &thread->blocked_stack;
+    if (is_blocked && (is_cut(stack->items, stack->count) ||
+                       has_replaced_code(sampler, thread->tid, stack->items, stack->count))) {
         read_maps_again(sampler);
         thread->blocked_stack.count = 0;
         is_blocked = thread->exited || blocked_probe(sampler, thread);

@@ -63,6 +63,7 @@ struct sampled_thread {
     struct task_schedule schedule; /* by polling, at the last look */
     uint32_t refusals;             /* of ptrace, in a row */
     struct stop_history history;
+    uint64_t sampled_cpu_ns; /* its CPU time up to which it has been sampled */
     uint32_t quiet_looks, ticks_to_skip;
 };
 
