@@ -38,9 +38,20 @@ bool perf_attach(struct perf *perf, const struct process_label *process, struct 
 /* In place of that, every CPU that is online; or if the directory is not NULL, that cgroup. */
 bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error);
 
+/* Closes the events of threads that have ended and have left no descendant. */
+void perf_close_ended(struct perf *perf);
+
+/* Whether a CPU has come online since the last look. It reads a file: ask a few times a second. */
+bool perf_has_new_cpus(struct perf *perf);
+/*
+ * After that has said so: extends the events to those CPUs, for these processes unless they are on
+ * whole CPUs. Returns a notice for the user.
+ */
+const char *perf_attach_new_cpus(struct perf *perf, const pid_list *pids);
+
 /* Before anything is attached. It is off until perf_enable_tracepoints(). */
 void perf_add_tracepoint(struct perf *perf, const struct perf_tracepoint *tracepoint);
-void perf_enable_tracepoints(const struct perf *perf);
+void perf_enable_tracepoints(struct perf *perf);
 /*
  * Once something is attached: a sample with the registers whenever any process comes to that offset
  * in a file. Failure leaves its reason in errno.
@@ -56,7 +67,7 @@ struct perf_totals {
     uint64_t untold;  /* of those: the kernel tells of a loss only before its next record */
 };
 
-struct perf_totals perf_read_totals(const struct perf *perf);
+struct perf_totals perf_read_totals(struct perf *perf);
 
 /* Delivers what has been recorded so far, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf_record *record),

@@ -2,13 +2,17 @@
 
 /* One event counted, without samples. Attaching waits while a target execs. */
 
+#include "libcore/collect/perf_cpus.h"
+#include "libcore/collect/perf_fds.h"
 #include "libcore/collect/perf_open.h"
 
 /* Set the counter and zero the rest. */
 struct perf_count {
     const struct counter *counter;
-    VEC(int) fds;
-    bool omits_kernel; /* for want of privilege */
+    struct perf_fds fds;
+    size_t places;        /* the threads or CPUs that it is on */
+    const char *obstacle; /* why the count would be only a part, or NULL */
+    bool omits_kernel;    /* for want of privilege */
 };
 
 void perf_count_close(struct perf_count *count);
@@ -19,4 +23,4 @@ bool perf_count_process(struct perf_count *count, const struct process_label *pr
 /* Every CPU; or if the directory is not NULL, that cgroup. */
 bool perf_count_all(struct perf_count *count, const char *cgroup, struct error *error);
 
-struct counter_reading perf_count_read(const struct perf_count *count);
+struct counter_reading perf_count_read(struct perf_count *count);

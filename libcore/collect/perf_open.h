@@ -22,7 +22,10 @@ struct perf_event_attr perf_attributes_of(const struct counter *counter);
 int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_settle);
 /* Sets *fd to the directory, or to -1 for NULL. */
 bool perf_open_cgroup(const char *directory, int *fd, struct error *error);
-/* `process` is NULL for whole CPUs. Returns false. */
+/* Whether an errno says that we ourselves are short of descriptors or memory. */
+bool perf_is_shortage(int reason);
+/* `process` is NULL for whole CPUs. Returns false. A shortage is no reason to try another source.
+ */
 bool perf_fail(int reason, const struct process_label *process, struct error *error);
 
 /* Why we cannot have a counter even for ourselves, in a few words, or NULL. */
@@ -32,6 +35,7 @@ bool counter_check(const struct counter *counter, struct error *error);
 
 /* The type of the events of a unit like "kprobe"; UINT32_MAX if the kernel has none. */
 uint32_t perf_type_named(const char *unit);
+/* Of those that are possible, online or not. */
 int perf_cpu_count(void);
-/* Each thread takes a descriptor for each CPU. */
+/* Raises the soft limit on descriptors to the hard one. */
 void perf_allow_descriptors(void);

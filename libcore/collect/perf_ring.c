@@ -4,13 +4,28 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool perf_ring_map(struct perf_ring *ring, int fd, size_t data_size)
+static bool map(struct perf_ring *ring, int fd, size_t data_size, int flags)
 {
     void *page =
-        mmap(NULL, (size_t)getpagesize() + data_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mmap(NULL, (size_t)getpagesize() + data_size, PROT_READ | PROT_WRITE, flags, fd, 0);
     if (page == MAP_FAILED)
         return false;
     *ring = (struct perf_ring){.page = page, .data_size = data_size};
+    return true;
+}
+
+bool perf_ring_map(struct perf_ring *ring, int fd, size_t data_size)
+{
+    return map(ring, fd, data_size, MAP_SHARED);
+}
+
+bool perf_ring_allocate(struct perf_ring *ring, size_t data_size)
+{
+    if (!map(ring, -1, data_size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE))
+        return false;
+    /* As with the kernel's, a helper that we fork is not to keep a copy. */
+    madvise(ring->page, (size_t)getpagesize() + data_size, MADV_DONTFORK);
+    ring->page->data_offset = (uint64_t)getpagesize();
     return true;
 }
 
@@ -27,9 +42,9 @@ void perf_ring_refresh(struct perf_ring *ring)
         ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 }
 
-static const char *data_of(const struct perf_ring *ring)
+static char *data_of(const struct perf_ring *ring)
 {
-    return (const char *)ring->page + ring->page->data_offset;
+    return (char *)ring->page + ring->page->data_offset;
 }
 
 /* Records are multiples of 8 bytes long, so no aligned word is split by the ring's end. */
@@ -64,4 +79,28 @@ void perf_ring_pop(struct perf_ring *ring)
     const struct perf_event_header *header = at(ring, 0);
     __atomic_store_n(&ring->page->data_tail, ring->page->data_tail + header->size,
                      __ATOMIC_RELEASE);
+}
+
+void perf_ring_move(struct perf_ring *from, struct perf_ring *to)
+{
+    uint64_t head = to->page->data_head;
+    const uint64_t end = __atomic_load_n(&to->page->data_tail, __ATOMIC_ACQUIRE) + to->data_size;
+    perf_ring_refresh(from);
+    for (const struct perf_event_header *header;
+         (header = perf_ring_peek(from)) && head + header->size <= end; perf_ring_pop(from)) {
+        for (size_t done = 0, size; done < header->size; done += size, head += size) {
+            const char *source = at(from, done);
+            const size_t offset = head & (to->data_size - 1);
+            size = MIN(header->size - done, to->data_size - offset);
+            size = MIN(size, (size_t)(data_of(from) + from->data_size - source));
+            memcpy(data_of(to) + offset, source, size);
+        }
+    }
+    __atomic_store_n(&to->page->data_head, head, __ATOMIC_RELEASE);
+}
+
+void perf_ring_rewind(struct perf_ring *ring)
+{
+    if (ring->page->data_tail == ring->page->data_head)
+        ring->head = ring->page->data_tail = ring->page->data_head = 0;
 }

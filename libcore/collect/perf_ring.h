@@ -14,6 +14,8 @@ struct perf_ring {
 
 /* `data_size` is a power of two of at least a page. Failure leaves its reason in errno. */
 bool perf_ring_map(struct perf_ring *ring, int fd, size_t data_size);
+/* The same in ordinary memory, for perf_ring_move() to write to. */
+bool perf_ring_allocate(struct perf_ring *ring, size_t data_size);
 void perf_ring_unmap(struct perf_ring *ring);
 
 void perf_ring_refresh(struct perf_ring *ring);
@@ -25,3 +27,8 @@ uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset);
 const void *perf_ring_record(const struct perf_ring *ring, void *spare);
 /* Gives the oldest record's space back to the kernel. */
 void perf_ring_pop(struct perf_ring *ring);
+
+/* Moves as many records as fit to an allocated ring, which another thread may be reading. */
+void perf_ring_move(struct perf_ring *from, struct perf_ring *to);
+/* If an allocated ring is empty, lets it begin at its first byte again. Not during a move. */
+void perf_ring_rewind(struct perf_ring *ring);

@@ -35,6 +35,7 @@ uint64_t wallclock_tick(struct wallclock *clock, int64_t time_ns, uint64_t ticks
     const double due = clock->credit + share * (double)ticks;
     const uint64_t running = MIN((uint64_t)MAX(due + 0.5, 0), ticks);
     clock->credit = due - (double)running;
+    clock->owed_since_ns = clock->owed ? clock->owed_since_ns : time_ns;
     clock->owed += running;
     clock->running_ns = 0;
     clock->ticked_ns = time_ns;

@@ -23,6 +23,7 @@ struct wallclock {
     uint64_t cpus;    /* a bit for each that it has run on, modulo 64 */
     uint64_t firings; /* of its CPU clock, seen or deduced */
     uint64_t owed;
+    int64_t owed_since_ns;         /* the first of those ticks */
     int64_t ticked_ns, running_ns; /* the last tick, and its time awake since */
     double credit;                 /* the part of a tick that it has run without being charged */
 };

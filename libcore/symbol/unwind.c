@@ -82,11 +82,11 @@ static enum step step_out_of_handler(struct cursor *cursor, const struct code_ra
 }
 
 /* The loader's has no tables, and makes its calls within a few instructions. */
-static bool is_entry_code(const struct code_range *range, uint64_t address)
+static bool is_entry_code(const struct code_range *range, uint64_t address, bool after_call)
 {
     enum { LONGEST = 64 };
     const uint64_t entry = range->module->image ? image_entry(range->module->image) : 0;
-    return entry && address - range->load_address - entry < LONGEST;
+    return entry && address - range->load_address - entry < (after_call ? LONGEST : 1);
 }
 
 static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
@@ -96,7 +96,7 @@ static enum step step(struct cursor *cursor, const struct code_range *range, uin
     const struct cfi_rule *rule = code_range_rule(range, address, abi);
     if (!rule && step_out_of_handler(cursor, range) == STEP_TAKEN)
         return STEP_TAKEN;
-    if (!rule && cursor->after_call && is_entry_code(range, address))
+    if (!rule && is_entry_code(range, address, cursor->after_call))
         return STEP_OUTERMOST;
     /* /proc shows neither of these registers, and a system call's wrapper may be a leaf. */
     if (abi->link && !registers_has(registers, abi->link) && !registers_has(registers, abi->fp) &&

@@ -1,5 +1,7 @@
 /* Counts of events over a whole run, without samples. */
 
+#include <errno.h>
+
 #include "libcore/base/clock.h"
 #include "libcore/base/worker.h"
 #include "libcore/collect/perf_count.h"
@@ -25,6 +27,7 @@ struct counts_source {
     struct counting counting;
     struct watch *timer;
     int64_t began_ns;
+    cpu_list cpus; /* those that were online then */
 };
 
 static void add_descendants(struct counting *counting)
@@ -53,7 +56,7 @@ static bool attach(const struct counting *counting, struct perf_count *count, st
         if (!perf_count_process(count, &target->process, target->launched, error) &&
             error->kind != ERROR_GONE)
             return false;
-    return count->fds.count;
+    return count->places;
 }
 
 static void open_counts(void *data)
@@ -67,7 +70,8 @@ static void open_counts(void *data)
         if (!count->counter)
             continue;
         counting->obstacles[i] = i ? counter_obstacle(count->counter) : NULL;
-        if (counting->obstacles[i] ? counting->is_choosy && !counter_check(count->counter, &error)
+        const bool is_needed = counting->is_choosy || perf_is_shortage(errno);
+        if (counting->obstacles[i] ? is_needed && !counter_check(count->counter, &error)
                                    : !attach(counting, count, &error))
             counting->error = error;
     }
@@ -77,6 +81,7 @@ static void send_ready(void *context)
 {
     struct counts_source *source = context;
     bool omits_kernel = false;
+    cpu_list_online(&source->cpus);
     source->began_ns = clock_now_ns();
     event_send(source->sink, (struct event){EVENT_READY, clock_read_ns(CLOCK_REALTIME)});
     /* The clock runs on in the kernel. */
@@ -88,17 +93,33 @@ static void send_ready(void *context)
                                   .text = "events in the kernel are not counted; run with sudo"});
 }
 
+/* Counts on threads follow them to any CPU. */
+static void check_cpus(const struct counts_source *source)
+{
+    cpu_list cpus = {0};
+    if (source->counting.is_wide && source->cpus.count && cpu_list_online(&cpus) &&
+        (cpus.count != source->cpus.count ||
+         memcmp(cpus.items, source->cpus.items, cpus.count * sizeof *cpus.items) != 0))
+        event_send(source->sink,
+                   (struct event){.kind = EVENT_NOTICE,
+                                  .text = "CPUs came online or went offline meanwhile; only those "
+                                          "that were online at the start are counted"});
+    vec_free(&cpus);
+}
+
 static void send_readings(void *context)
 {
-    const struct counts_source *source = context;
+    struct counts_source *source = context;
     const int64_t elapsed_ns = clock_now_ns() - source->began_ns;
+    check_cpus(source);
     for (size_t i = 0; source->began_ns && i < COUNTER_COUNT; i++) {
-        const struct perf_count *count = &source->counting.counts[i];
+        struct perf_count *count = &source->counting.counts[i];
+        if (!count->counter)
+            continue;
         struct counter_reading reading = perf_count_read(count);
         reading.obstacle = source->counting.obstacles[i] ?: reading.obstacle;
         reading.elapsed_ns = elapsed_ns;
-        if (count->counter)
-            event_send(source->sink, (struct event){EVENT_READING, .reading = &reading});
+        event_send(source->sink, (struct event){EVENT_READING, .reading = &reading});
     }
     event_send(source->sink, (struct event){EVENT_END});
 }
@@ -110,6 +131,7 @@ static void close_source(struct source *base)
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         perf_count_close(&source->counting.counts[i]);
     vec_free(&source->counting.processes);
+    vec_free(&source->cpus);
     free(source->counting.cgroup);
     free(source);
 }

@@ -8,6 +8,7 @@
 #include "libcore/collect/perf.h"
 #include "libcore/collect/tracefs/ids.h"
 #include "libcore/collect/tracefs/sched_events.h"
+#include "libcore/source/sched/caveats.h"
 #include "libcore/source/sched/disks.h"
 #include "libcore/source/source.h"
 #include "libcore/source/spaces.h"
@@ -55,6 +56,7 @@ struct observer {
     struct perf *perf;
     struct spaces spaces;
     struct disks disks;
+    struct caveats caveats;
     int64_t end_ns; /* NEVER_NS until it is known */
     bool is_triggered;
 
@@ -75,6 +77,7 @@ struct observer {
 
     struct map armed_files;
     size_t armed_modules, privileged_execs;
+    const char *cpu_notice; /* the last that was told */
 };
 
 /* tasks.c */
@@ -123,6 +126,8 @@ void samples_open(struct observer *observer);
 void samples_take(void *context, const struct perf_record *record);
 /* The kernel takes perf events away in an exec that changes privileges. */
 void samples_attach_anew(struct observer *observer, const struct task *task);
+/* Extends the perf events to CPUs that have come online. */
+void samples_follow_cpus(struct observer *observer);
 /* Arms the signposts in a file that may be loaded later. */
 bool samples_arm_file(struct observer *observer, const char *path, struct error *error);
 /* The same for the modules that are not armed yet. `is_late` says that they have been running. */

@@ -7,7 +7,7 @@
 #include "libcore/symbol/usdt.h"
 
 enum { TAG_PAGE_IN, TAG_FIRST_SITE, TAG_SIGNPOST = TAG_FIRST_SITE + STACK_SITES };
-enum { STACK_BYTES = 32 << 10, MAX_NEW_ATTACHMENTS = 32 };
+enum { STACK_BYTES = 32 << 10, ATTACHMENTS_BETWEEN_SWEEPS = 32 };
 
 /*
  * A tracepoint calls its probes in the order in which they were added. These are added before
@@ -99,23 +99,34 @@ void samples_arm_modules(struct observer *observer, bool is_late)
     }
 }
 
-/* Each time takes descriptors for good, hence the limit. */
 void samples_attach_anew(struct observer *observer, const struct task *task)
 {
     const size_t count = ++observer->privileged_execs;
-    if (count <= MAX_NEW_ATTACHMENTS) {
-        spaces_attach_anew(&observer->spaces, observer->perf, task->pid);
-        perf_enable_tracepoints(observer->perf);
-        samples_arm_modules(observer, true);
-    }
+    spaces_attach_anew(&observer->spaces, observer->perf, task->pid);
+    perf_enable_tracepoints(observer->perf);
+    samples_arm_modules(observer, true);
+    if (count % ATTACHMENTS_BETWEEN_SWEEPS == 0)
+        perf_close_ended(observer->perf);
     if (count == 1)
         journal_tell(&observer->journal,
                      "process %d (%s) gained privileges in an exec; such programs lack their first "
                      "stacks, page-ins and regions",
                      task->pid, task->name);
-    if (count == MAX_NEW_ATTACHMENTS + 1)
-        journal_tell(&observer->journal, "after %d such programs, the rest lack all of those",
-                     MAX_NEW_ATTACHMENTS);
+}
+
+void samples_follow_cpus(struct observer *observer)
+{
+    if (!perf_has_new_cpus(observer->perf))
+        return;
+    pid_list pids = {0};
+    map_each (slot, &observer->spaces.by_pid)
+        if (!((const struct space *)slot->value.pointer)->gone_ns)
+            vec_push(&pids, (pid_t)slot->key);
+    const char *notice = perf_attach_new_cpus(observer->perf, &pids);
+    if (notice != observer->cpu_notice)
+        journal_tell(&observer->journal, "%s", notice);
+    observer->cpu_notice = notice;
+    vec_free(&pids);
 }
 
 static void take_signpost(struct observer *observer, const struct perf_record *record,

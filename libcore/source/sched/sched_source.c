@@ -64,8 +64,10 @@ static void end_slice(struct sched_run *run)
     run->slice_ns = run->done_ns + SLICE_NS;
     tasks_tidy(observer);
     spaces_sweep(&observer->spaces);
+    samples_follow_cpus(observer);
     if (!journal->round)
         return;
+    caveats_look(observer, run->targets.items, run->targets.count);
     NOTE(journal, MOMENT_TICK);
     if (!observer->wishes.is_sliced || run->done_ns >= observer->end_ns)
         return;
@@ -208,6 +210,7 @@ static bool attach(struct sched_run *run, struct error *error)
 static bool begin(struct sched_run *run, struct error *error)
 {
     struct observer *observer = &run->observer;
+    caveats_look(observer, run->targets.items, run->targets.count);
     if (!roll_follow(observer, error) || !sched_events_enable(&observer->events, error))
         return false;
     perf_enable_tracepoints(observer->perf);

@@ -105,6 +105,8 @@ struct call_label tracepoints_label_call(struct observer *observer, struct sysca
         AUTO_BUFFER struct buffer text = {0};
         known->argument_count = sched_events_describe_call(&observer->events, id, &text);
         known->label = journal_label(&observer->journal, text.data, text.size);
+        if (syscall_is(syscall_find(id), "futex_waitv"))
+            caveats_tell(observer, CAVEAT_FUTEX_WAITV);
     }
     return *known;
 }

@@ -2,7 +2,8 @@
 
 #include "libcore/source/stacks/by_perf.h"
 
-#include <sys/resource.h>
+#include <errno.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "libcore/collect/perf.h"
@@ -12,9 +13,9 @@
 
 enum { PROBES_BETWEEN_DRAINS = 16 };
 #define MAX_DEBT_NS SECOND_NS
+#define CPU_WAIT_TIMEOUT_NS (500 * MILLISECOND_NS)
 
-/* A tick is charged to the next stack, which must not be far off. */
-/* That of the CPU clock. */
+/* That of the CPU clock. A tick is charged to the next stack, which must not be far off. */
 static int64_t by_perf_period(const struct sampling *sampling)
 {
     return sampling->wishes.on_cpu ? sampling->interval_ns
@@ -38,13 +39,23 @@ void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread
         payment = (struct payment){.unseen = payment.seen + payment.unseen};
     sampler_send_at(sampler, thread, time_ns,
                     (struct sample){stack->items, stack->count, payment.seen, true});
-    sampler_send_unseen(sampler, thread, payment.unseen);
+    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
+    sampler_send_at(
+        sampler, thread, time_ns,
+        (struct sample){
+            .frames = &not_seen, .depth = 1, .weight = payment.unseen, .running = true});
 }
 
 /* One that has begun since the last has had fewer. */
 static void count_ticks(const struct sampler *sampler, struct sampled_thread *thread)
 {
     const struct sampling *sampling = sampler->sampling;
+    /* One look shows what a thread does now, and not what it has mostly done since we came. */
+    if (sampling->wishes.once) {
+        thread->clock.owed += !thread->blocked_stack.count;
+        sampler_count_blocked(sampler, thread, thread->blocked_stack.count > 0);
+        return;
+    }
     const int64_t span_ns = MAX(sampling->tick_ns - thread->clock.ticked_ns, 0);
     const uint64_t ticks =
         MIN(sampling->ticks_due, (uint64_t)(span_ns / sampling->interval_ns) + 1);
@@ -101,6 +112,24 @@ bool by_perf_attach_all(struct sampling *sampling, struct error *error)
     return make_events(sampling, error) && perf_attach_all(sampling->perf, sampling->cgroup, error);
 }
 
+void by_perf_follow_cpus(struct sampling *sampling)
+{
+    if (!sampling->perf || !perf_has_new_cpus(sampling->perf))
+        return;
+    pid_list pids = {0};
+    vec_each (slot, &sampling->samplers) {
+        struct sampler *sampler = *slot;
+        if (!process_is_present(sampler->process.id))
+            continue;
+        vec_push(&pids, sampler->process.id.pid);
+        if (sampler->method == &by_perf)
+            by_perf_doubt_threads(sampler);
+        sampler->maps_are_stale = true;
+    }
+    sampling_tell(sampling, perf_attach_new_cpus(sampling->perf, &pids));
+    vec_free(&pids);
+}
+
 /* Each thread begins a period afresh, so that a short life may give no sample. */
 static void check_coverage(struct sampling *sampling, struct perf_totals totals)
 {
@@ -113,10 +142,11 @@ static void check_coverage(struct sampling *sampling, struct perf_totals totals)
     if (missed < FEWEST_MISSED || missed * 100 < counted * NOTABLE_PERCENT)
         return;
     buffer_printf(&text,
-                  "%.0f%% of %s gave no sample, as happens with threads that live briefly; try %s, "
-                  "or --cgroup",
+                  "%.0f%% of %s gave no sample, as happens with threads that live briefly; try %s",
                   100.0 * (double)missed / (double)counted, by_time ? "the CPU time" : "the events",
-                  by_time ? "a shorter --interval" : "a --period");
+                  !sampling->wishes.is_timed ? "a shorter interval"
+                  : by_time                  ? "a shorter --interval, or --cgroup"
+                                             : "a --period, or --cgroup");
     sampling_tell(sampling, buffer_text(&text));
 }
 
@@ -129,7 +159,7 @@ void by_perf_close_books(struct sampling *sampling)
         event_send(sampling->sink,
                    (struct event){EVENT_LOST, clock_now_ns() + sampling->epoch_offset_ns,
                                   .count = totals.untold});
-    if (sampling_is_by_events(sampling) && !sampling->is_wide)
+    if (sampling->wishes.on_cpu && !sampling->wishes.once && !sampling->is_wide)
         check_coverage(sampling, totals);
     sampling->sent_weight = 0;
 }
@@ -185,19 +215,42 @@ static void look_at_latecomers(struct sampler *sampler)
     }
 }
 
+/* Without privilege, a thread that is on a CPU and gives no sample is in the kernel. */
+static bool awaits_cpu(const struct sampler *sampler)
+{
+    vec_each (thread, &sampler->threads)
+        if ((*thread)->clock.owed && ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
+                                      perf_samples_kernel(sampler->sampling->perf)))
+            return true;
+    return false;
+}
+
+void by_perf_finish_look(struct sampling *sampling)
+{
+    const int64_t deadline_ns = clock_now_ns() + CPU_WAIT_TIMEOUT_NS;
+    for (bool waits = sampling->perf; waits && clock_now_ns() < deadline_ns;) {
+        waits = false;
+        by_perf_drain(sampling);
+        vec_each (sampler, &sampling->samplers) {
+            look_at_latecomers(*sampler);
+            waits |= awaits_cpu(*sampler);
+        }
+        if (waits)
+            usleep(1000);
+    }
+}
+
 static void flush(struct sampler *sampler, bool final)
 {
     if (!sampler->thread_by_tid.count && !sampler->was_shut_out && !sampler->sampling->is_wide &&
         process_is_present(sampler->process.id) && proc_live_thread(sampler->process.id.pid))
         attach_again(sampler);
-    if (sampler->sampling->wishes.once)
-        look_at_latecomers(sampler);
-    else if (sampler->sampling->wishes.on_cpu)
+    if (sampler->sampling->wishes.on_cpu && !sampler->sampling->wishes.once)
         settle_doubts(sampler);
     const int64_t now_ns = clock_now_ns();
-    const struct sampling *sampling = sampler->sampling;
     vec_each (thread, &sampler->threads)
-        if (final || (int64_t)(*thread)->clock.owed * sampling->interval_ns > MAX_DEBT_NS)
+        if (final ||
+            ((*thread)->clock.owed && now_ns - (*thread)->clock.owed_since_ns > MAX_DEBT_NS))
             by_perf_settle(sampler, *thread, now_ns, false);
 }
 
@@ -209,15 +262,16 @@ static bool take_stock(struct sampler *sampler, struct error *error)
     return sampler->awaits_exec || sampler->lacks_maps || sampler_read_maps(sampler, error);
 }
 
-/* Each file of code takes some, and the events may have left none. */
-static bool check_descriptors(const struct sampler *sampler, struct error *error)
+/* A file of code takes up to this many at once. With fewer left, one may have gone without. */
+bool by_perf_check_descriptors(struct error *error)
 {
-    struct rlimit limit;
-    AUTO_CLOSE int lowest = copy_fd(STDERR_FILENO);
-    return (lowest >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-            (rlim_t)lowest + 64 + 3 * sampler->code.ranges.count <= limit.rlim_cur) ||
-           fail(error, ERROR_FAILED,
-                "perf events would take too many descriptors; raise ulimit -n");
+    int fds[4], reason = 0;
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        if ((fds[i] = eventfd(0, EFD_CLOEXEC)) < 0)
+            reason = errno;
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        close_fd(&fds[i]);
+    return !perf_is_shortage(reason) || perf_fail(reason, NULL, error);
 }
 
 /* The events come before the maps and the threads, so that no change falls between them. */
@@ -233,8 +287,7 @@ static bool attach(struct sampler *sampler, struct error *error)
         if (is_asleep)
             return true;
     }
-    return open_events(sampler, error) && check_descriptors(sampler, error) &&
-           take_stock(sampler, error) && check_descriptors(sampler, error);
+    return open_events(sampler, error) && take_stock(sampler, error);
 }
 
 const struct sampler_method by_perf = {attach, tick, is_owed, flush};

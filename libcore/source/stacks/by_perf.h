@@ -11,6 +11,13 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid);
 /* To be called often, since the rings hold few samples. It may add samplers. */
 void by_perf_drain(struct sampling *sampling);
 
+/* Extends the events to CPUs that have come online. */
+void by_perf_follow_cpus(struct sampling *sampling);
+/* False, with an error that rules out other sources, if we have next to no descriptors left. */
+bool by_perf_check_descriptors(struct error *error);
+
+/* At the end of a single look: waits a while for the stacks of threads that wait for a CPU. */
+void by_perf_finish_look(struct sampling *sampling);
 /* Before the events are closed: tells of the last losses, and of what is in no sample. */
 void by_perf_close_books(struct sampling *sampling);
 
@@ -19,5 +26,7 @@ void by_perf_close_books(struct sampling *sampling);
 /* Pays the ticks that a thread is owed, with its latest stack. */
 void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
                     bool sampled);
+/* After an exec or a loss, nothing that we knew of any thread can be relied on. */
+void by_perf_doubt_threads(struct sampler *sampler);
 /* Reads the maps and the threads again, if a loss has put them in doubt. */
 void by_perf_refresh(struct sampler *sampler);

@@ -100,13 +100,17 @@ bool company_attach(struct company *company, struct error *error)
 {
     struct sampling *sampling = company->sampling;
     company->searching = (struct allowance){3, MILLISECOND_NS};
-    if (!(sampling->is_wide ? by_perf_attach_all(sampling, error)
-                            : attach_targets(company, error))) {
+    const bool is_attached =
+        sampling->is_wide ? by_perf_attach_all(sampling, error) : attach_targets(company, error);
+    /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
+     */
+    if ((sampling->method == &by_perf && !by_perf_check_descriptors(error)) || !is_attached) {
         company_detach(company);
         return false;
     }
     if (sampling->is_wide && !sampling->wishes.on_cpu)
         call_roll(sampling);
+    sampling->attached_ns = clock_now_ns();
     return true;
 }
 
@@ -173,6 +177,9 @@ void company_flush(struct company *company, bool final)
 {
     struct sampling *sampling = company->sampling;
     by_perf_drain(sampling);
+    by_perf_follow_cpus(sampling);
+    if (sampling->wishes.once)
+        by_perf_finish_look(sampling);
     if (sampling->cgroup && sampling->perf && !sampling->wishes.on_cpu && !final)
         call_roll(sampling);
     vec_each (sampler, &sampling->samplers)

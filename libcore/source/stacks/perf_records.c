@@ -4,8 +4,7 @@
 #include "libcore/collect/perf.h"
 #include "libcore/source/stacks/by_perf.h"
 
-/* After an exec or a loss, nothing that we knew of any thread can be relied on. */
-static void doubt_threads(struct sampler *sampler)
+void by_perf_doubt_threads(struct sampler *sampler)
 {
     vec_each (thread, &sampler->threads) {
         sampler_forget_blocked(sampler, *thread);
@@ -84,7 +83,7 @@ static void take_exec(struct sampler *sampler, const struct perf_record *record)
     sampler->awaits_exec = sampler->lacks_maps = sampler->maps_are_stale = false;
     text_copy(sampler->process.name, sizeof sampler->process.name, record->name);
     code_map_forget_ranges(&sampler->code);
-    doubt_threads(sampler);
+    by_perf_doubt_threads(sampler);
     sampler_send_exit(sampler, record->tid);
     sampler_send_exit(sampler, 0);
     if (thread) {
@@ -124,7 +123,7 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid)
                                 "are cut; run with sudo");
     }
     sampler_discover_threads(sampler);
-    doubt_threads(sampler);
+    by_perf_doubt_threads(sampler);
     return sampler;
 }
 
@@ -184,7 +183,7 @@ static void take_loss(struct sampling *sampling, const struct perf_record *recor
     vec_each (sampler, &sampling->samplers) {
         (*sampler)->maps_are_stale = (*sampler)->process.id.pid;
         if ((*sampler)->method == &by_perf && (*sampler)->process.id.pid)
-            doubt_threads(*sampler);
+            by_perf_doubt_threads(*sampler);
     }
 }
 

@@ -30,7 +30,8 @@ void sampler_send_at(const struct sampler *sampler, const struct sampled_thread 
 {
     sampler->sampling->sent_weight += sample.weight;
     sample.cpu = sample.running ? thread->cpu : 0;
-    if (sample.weight && (sample.running || !sampler->sampling->wishes.on_cpu))
+    if (sample.weight && (!sampler->sampling->wishes.on_cpu ||
+                          (sample.running && time_ns >= sampler->sampling->attached_ns)))
         event_send(sampler->sampling->sink,
                    (struct event){.kind = EVENT_SAMPLE,
                                   .time_ns = time_ns + sampler->sampling->epoch_offset_ns,

@@ -79,7 +79,7 @@ struct control {
     struct watch *keys, *delay, *limit;
     bool is_ready, is_paused, wants_save;
     uint64_t samples, records;
-    int64_t end_ns; /* by the time limit, once that is known */
+    int64_t start_ns, end_ns; /* by the time limit, once sampling has begun */
 };
 
 static bool writes_stdout(void)
@@ -93,14 +93,6 @@ static void finish(void *context)
     session_finish(control->feed.session);
 }
 
-static void start_clock(struct control *control)
-{
-    loop_cancel(&control->delay);
-    if (time_ns && !control->limit)
-        control->limit =
-            loop_timer(control->run->loop, time_ns, 0, (struct callback){finish, control});
-}
-
 static void toggle(void *context)
 {
     struct control *control = context;
@@ -108,7 +100,7 @@ static void toggle(void *context)
         return;
     control->is_paused ^= true;
     session_pause(control->feed.session, control->is_paused);
-    start_clock(control);
+    loop_cancel(&control->delay);
     run_notice(control->is_paused ? "paused" : "sampling");
 }
 
@@ -148,8 +140,6 @@ static void begin(struct control *control)
     control->is_paused = follow.request.wishes.starts_paused;
     if (delay_ns)
         control->delay = loop_timer(loop, delay_ns, 0, (struct callback){toggle, control});
-    if (!control->is_paused)
-        start_clock(control);
     if (control->run->line.command || !has_terminal())
         return;
     control->keys = loop_on_readable(loop, STDIN_FILENO, (struct callback){take_keys, control});
@@ -157,13 +147,24 @@ static void begin(struct control *control)
                take.window.span_ns ? "; s and Enter saves the window" : "");
 }
 
-/* The source hears of the time limit a little late. */
+static void start_clock(struct control *control, int64_t start_ns)
+{
+    control->start_ns = start_ns;
+    control->end_ns = start_ns + time_ns;
+    control->limit = loop_timer(control->run->loop, time_ns, 0, (struct callback){finish, control});
+}
+
+/* Perf events give samples before the source says that it has begun, and it hears of the end late.
+ */
 static void trim_to_time(struct control *control, struct event *event)
 {
     const struct stack_wishes *wishes = &follow.request.wishes;
     if (time_ns && !control->end_ns &&
         event->kind == (wishes->starts_paused ? EVENT_RESUMED : EVENT_READY))
-        control->end_ns = event->time_ns + time_ns;
+        start_clock(control, event->time_ns);
+    if (time_ns && event->kind == EVENT_SAMPLE && wishes->on_cpu &&
+        (!control->end_ns || event->time_ns < control->start_ns))
+        event->sample.weight = 0;
     if (!control->end_ns || event->time_ns <= control->end_ns)
         return;
     const uint64_t excess =

@@ -69,5 +69,8 @@ bool look_at(struct run *run, const struct look *look, const struct chronicle *c
         return run_show(run,
                         sched_browser_open(&excerpt, longest, look->finds_path ? &path : NULL));
     write_report(run, look, &excerpt, look->finds_path ? &path : NULL);
+    if (look->finds_path && look->format == LOOK_TEXT)
+        run_notice("the path follows wake-ups only: a thread that spins, polls or waits for a CPU "
+                   "keeps that time, even if it needed another's work meanwhile");
     return !run->error.kind;
 }
