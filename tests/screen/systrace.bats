@@ -55,6 +55,20 @@ fixture=$TESTS_DIR/fixtures/systrace-v1.recording
     shows '^CPU 0 '
 }
 
+@test "the timeline draws as much waiting for a CPU as the tables count" {
+    trace --omit calls,faults,interrupts,kernel-locks,signposts -- turns spinners 1200
+    open 80 24 'systrace --live --replay recording'
+    shows '^spinner .*~'
+    shows '^at '
+    screen capture-pane -p | sed -n 's/^spinner (\([0-9]*\)) */\1 /p' >tracks
+    [ "$(wc -l <tracks)" -eq 3 ]
+    while read -r tid cells; do
+        marks=${cells//[^~]/}
+        # A track has 58 cells, and their number is rounded once.
+        reports ".elapsed_ns as \$all | .threads[] | select(.tid == $tid) | .runnable_ns / \$all * 58 - ${#marks} | fabs <= 0.501"
+    done <tracks
+}
+
 @test "a live trace opens in the view when it ends" {
     need_source tracefs
     open 80 24 'systrace --omit disk --live -- turns pipeline 5'

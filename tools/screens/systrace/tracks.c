@@ -71,15 +71,32 @@ static const struct incident *mark_in(const struct sched_track *track, unsigned 
     return NULL;
 }
 
+/* The time in earlier cells of a track that they did not show. */
+struct undrawn {
+    int64_t runnable_ns; /* negative if they showed more */
+    int64_t running_ns;
+};
+
+/*
+ * A '~' fills its cell, so there is one for each cell's worth of waiting, in the cell where half of
+ * that has come together. The running that it hides goes into the bars that follow.
+ */
 static struct track_cell cell_of(const struct sched_track *track, const int64_t *state_ns,
-                                 struct time_span cell)
+                                 struct time_span cell, struct undrawn *undrawn)
 {
     enum { LOWEST_BAR = 15 };
-    const int64_t running_ns = state_ns[STATE_RUNNING], length_ns = cell.to_ns - cell.from_ns;
+    const int64_t length_ns = cell.to_ns - cell.from_ns;
+    undrawn->runnable_ns += state_ns[STATE_RUNNABLE];
+    undrawn->running_ns =
+        state_ns[STATE_RUNNING] ? undrawn->running_ns + state_ns[STATE_RUNNING] : 0;
     if (state_ns[STATE_LOST] || (!track->thread && chronicle_gaps_in(track->chronicle, cell).count))
         return (struct track_cell){STYLE_ALERT, -1, '!'};
-    if (state_ns[STATE_RUNNABLE] > running_ns && 8 * state_ns[STATE_RUNNABLE] >= length_ns)
+    if (state_ns[STATE_RUNNABLE] && 2 * undrawn->runnable_ns >= length_ns) {
+        undrawn->runnable_ns -= length_ns;
         return (struct track_cell){STYLE_WAITING, -1, '~'};
+    }
+    const int64_t running_ns = MIN(undrawn->running_ns, length_ns);
+    undrawn->running_ns -= running_ns;
     if (running_ns)
         return (struct track_cell){STYLE_ACTIVE,
                                    MAX(100 * (double)running_ns / (double)length_ns, LOWEST_BAR)};
@@ -92,6 +109,7 @@ static void paint_track(const struct timeline_view *axis, const struct sched_tra
                         struct track_cell *cells)
 {
     const unsigned shown = shown_marks(axis, track);
+    struct undrawn undrawn = {0};
     struct lane_sums before = lane_sum_until(track->chronicle, track->lane, axis->shown.from_ns);
     for (int i = 0; i < axis->width; i++) {
         const struct time_span cell = {timeline_time_at(axis, i), timeline_time_at(axis, i + 1)};
@@ -99,7 +117,7 @@ static void paint_track(const struct timeline_view *axis, const struct sched_tra
         int64_t state_ns[THREAD_STATES];
         for (size_t state = 0; state < THREAD_STATES; state++)
             state_ns[state] = after.state_ns[state] - before.state_ns[state];
-        cells[i] = cell_of(track, state_ns, cell);
+        cells[i] = cell_of(track, state_ns, cell, &undrawn);
         if (cells[i].mark != '!')
             mark_in(track, shown, cell, &cells[i].mark);
         before = after;
