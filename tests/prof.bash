@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the tests of prof share.
-# shellcheck source=tests/helpers.bash
-source "$(dirname "${BASH_SOURCE[0]}")/helpers.bash"
+# shellcheck source=tests/sampling.bash
+source "$(dirname "${BASH_SOURCE[0]}")/sampling.bash"
 
 # usage: record OPTION... -- COMMAND: into prof.recording, with the command's output in `said`.
 record() {
@@ -20,12 +20,6 @@ start_recording() {
 # usage: reports TEST [OPTION]...: the test can use row("name") for the first row of that name.
 reports() {
     prof report --json "${@:2}" | holds "def row(\$name): first(.rows[] | select(.name == \$name)) // {}; $1"
-}
-
-# Returns once a process has had so many more hundredths of a second on a CPU.
-works_for() {
-    local until=$(($(awk '{ print $14 + $15 }' "/proc/$1/stat") + $2))
-    eventually awk "{ exit \$14 + \$15 < $until }" "/proc/$1/stat"
 }
 
 # Builds a copy of habits whose source is in src/.

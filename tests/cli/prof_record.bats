@@ -8,11 +8,15 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
         [ -z "$who" ] || need_user_sampling
         need_sampling
         rm -f prof.recording
-        $who prof record -- hotspots 1.5 >/dev/null
+        # shellcheck disable=SC2086
+        $who prof record -i 0.5 -n 3200 -- hotspots 20 >said 3>&-
+        kill "$(sed -n 's/^ready //p' said)"
         [ "$(stat -c %a prof.recording)" = 600 ]
-        reports '(row("hot_sixty").total_samples / row("hot_thirty").total_samples | . > 1.5 and . < 2.7) and
+        # shellcheck disable=SC2046
+        has_hotspots_shares $(prof report --json | jq 'INDEX(.rows[]; .name) | .hot_sixty, .hot_thirty, .hot_ten | .total_samples')
+        reports '.samples == 3200 and
             row("descend").total_samples >= row("hot_thirty").total_samples and row("descend").total_percent < 45 and
-            row("main").total_ns == row("main").total_samples * 1000000 and .event == "cpu-time"'
+            row("main").total_ns == row("main").total_samples * 500000 and .event == "cpu-time"'
         prof report --format folded | grep -Eq '^hotspots-[0-9]+;_start;.*;main;(descend;){20}hot_thirty [0-9]+$'
     done
     record -- habits multiplying 500
@@ -29,9 +33,15 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
 }
 
 @test "stacks in the loader are whole" {
-    record -e page-faults --period 1 -- true
-    # Four fifths are there. Those in the exec are cut, and those on a page of the stack that is not mapped yet.
-    reports '.samples > 30 and .cut_samples < .samples / 2'
+    record --no-kernel -e page-faults --period 1 -- true
+    prof export --no-inline >out
+    cat out
+    # The kernel copies no stack in the exec, or while the page at the stack pointer is not mapped yet.
+    # How often that is depends on the stack's random address, but it never leaves a second frame.
+    [ "$(grep -c '\[stack cut\];.*;' out)" -eq 0 ]
+    grep -Eq '^true-[0-9]+;[^[;]+;[^;]+;' out
+    # The first fault is at the loader's entry, which has no caller.
+    grep -Eq '^true-[0-9]+;(\?+@ld-[^;]+|_start) [0-9]+$' out
 }
 
 @test "running processes are taken by pid or name, with the children that they have" {
@@ -75,7 +85,8 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     start hotspots 60
     record --delay 0.4 -t 0.3 "$pid"
     reports '.samples == 0' --to 0.39
-    reports '.samples > 20 and .samples <= 301 and .elapsed_ns >= 700000000'
+    # Each CPU has a clock of its own, which may have been about to fire at the start.
+    reports ".samples > 0 and .samples <= 300 + $(nproc) and .elapsed_ns >= 700000000"
     record -t 0.05 --all-states "$pid"
     reports '.elapsed_ns == 50000000'
     record -n 123 "$pid"
@@ -83,6 +94,15 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     record -n 50 --all-states "$pid"
     reports '.samples == 50'
     state_is "$pid" R
+}
+
+@test "a time limit keeps no sample from the time that attaching takes" {
+    # The first thread is sampled from the moment that it is attached, long before the last.
+    start hotspots 60 3000
+    for delay in '' --delay=0.01; do
+        record $delay -t 0.05 "$pid"
+        reports ".samples <= 50 + $(nproc)"
+    done
 }
 
 @test "SIGUSR1 begins and pauses, and while paused nothing is attached" {

@@ -1,33 +1,25 @@
 #!/usr/bin/env bats
-# shellcheck source=tests/helpers.bash
-source "$BATS_TEST_DIRNAME/../helpers.bash"
+# shellcheck source=tests/sampling.bash
+source "$BATS_TEST_DIRNAME/../sampling.bash"
 
 # The samples in `out`, or another file, whose folded stack matches a pattern.
 weight() {
     awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' "${2:-out}"
 }
 
-share_is() {
-    local thousandths=$(($(weight "$1" pool) * 1000 / $(weight 'hot_(sixty|thirty|ten) ' pool)))
-    echo "$1: $thousandths in 1000"
-    [ $thousandths -ge $(($2 * 10 - 30)) ] && [ $thousandths -le $(($2 * 10 + 30)) ]
-}
-
-shares_are_right() {
-    share_is ';main;hot_sixty ' 60 && share_is ';main;(descend;)+hot_thirty ' 30 && share_is ';main;hot_ten ' 10
-}
-
-@test "hotspots gives 60/30/10, and every stack reaches main" {
+@test "hotspots gives 60/30/10" {
     need_sampling
-    # On a busy machine one run can be several points off, so runs are pooled until they settle.
-    for _ in $(seq 20); do
-        start hotspots 60 2
-        sample "$pid" 2 --format folded >out
-        kill "$pid"
-        cat out >>pool
-        if shares_are_right; then break; fi
-    done
-    shares_are_right
+    start hotspots 60
+    # 4,000 samples. Without --on-cpu, all the ticks of one wait for a CPU would go to a single stack.
+    sample_cpu_time 200 sample --on-cpu "$pid" 60 0.5
+    has_hotspots_shares "$(weight ';main;hot_sixty[; ]')" "$(weight ';main;(descend;)+hot_thirty[; ]')" "$(weight ';main;hot_ten[; ]')"
+}
+
+@test "every stack of hotspots reaches main, and each thread has every tick" {
+    need_sampling
+    start hotspots 60 2
+    sample_cpu_time 30 sample "$pid" 60
+    [ "$(weight ';idle_waiter;')" -eq $((2 * $(weight "^hotspots-$pid;"))) ]
     [ "$(weight "^hotspots-$pid;")" -eq $(($(weight ';main[; ]') + $(weight 'stack not seen'))) ]
     [ "$(id -u)" -ne 0 ] || [ "$(weight 'stack not seen')" -eq 0 ]
     [ "$(grep 'hot_thirty ' out | grep -o descend | wc -l)" -eq 20 ]
@@ -43,21 +35,18 @@ shares_are_right() {
     grep -Eq "hotspots  <$(readelf -n "/proc/$pid/exe" | sed -n 's/.*Build ID: //p')>" out
 }
 
-is_mostly_unseen() {
-    [ "$(weight .)" -ge 200 ] && [ $(($(weight 'running, stack not seen') * 10)) -gt $(($(weight .) * 8)) ]
-}
-
 @test "time in the kernel is not charged to user code when it cannot be seen" {
     need_user_sampling
     [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -eq 2 ] || skip 'the kernel can be seen'
     background "${as_user[@]}" dd if=/dev/zero of=/dev/null bs=16M
-    eventually grep -qx dd "/proc/$job/comm"
-    # On a busy machine a short run may get few ticks, or spend them on dd's start, so runs are pooled.
-    for _ in $(seq 20); do
-        "${as_user[@]}" sample "$job" 0.5 --format folded | tee -a out
-        if is_mostly_unseen; then break; fi
-    done
-    is_mostly_unseen
+    pid=$job
+    # Its start is user code. After that it spends under a thousandth of its time there.
+    eventually awk '/^syscw/ { exit $2 < 2 }' "/proc/$pid/io"
+    sample_cpu_time 50 "${as_user[@]}" sample "$pid" 60
+    # Of 500 firings of its clock, less than one is expected in user code, and over 7 come once in
+    # 10 million runs. A wait for a CPU can add ticks to each: a tenth leaves room for 7 times as many.
+    cat out
+    [ $(($(weight 'running, stack not seen') * 10)) -gt $(($(weight .) * 9)) ]
 }
 
 @test "a thread that wakes often gets its true share, also on our own CPU" {
@@ -142,6 +131,17 @@ is_mostly_unseen() {
     grep -q '^Taken:.* of 2 threads.*until the process exited' out
     grep -q ' hot_sixty ' out
     grep -q ' idle_waiter ' out
+}
+
+@test "a tick waits for its stack, however long the interval" {
+    need_sampling
+    start hotspots 60
+    # With a tenth of a CPU, its first sample comes long after the first tick.
+    taskset -pc 0 "$pid"
+    renice -n 10 -p "$pid"
+    background taskset -c 0 sh -c 'while :; do :; done'
+    sample_cpu_time 3 sample "$pid" 60 30000
+    [ "$(weight ';main')" -eq 1 ] || [ "$(id -u)" -ne 0 ]
 }
 
 @test "a signal gives the report so far" {

@@ -1,10 +1,11 @@
 #!/usr/bin/env bats
 # The shapes and formats of sample's report.
-# shellcheck source=tests/helpers.bash
-source "$BATS_TEST_DIRNAME/../helpers.bash"
+# shellcheck source=tests/sampling.bash
+source "$BATS_TEST_DIRNAME/../sampling.bash"
 
+# 200 samples, of which hot_ten gets none once in 1.4 billion runs.
 folded() {
-    sample --no-kernel --format folded "$pid" 0.2 "$@" >out
+    sample_cpu_time 20 sample --no-kernel "$pid" 60 "$@"
 }
 
 @test "500 threads with the same stack are one, unless --full is given" {

@@ -80,7 +80,7 @@ source "$BATS_TEST_DIRNAME/../sched.bash"
 @test "signposts pair up, nested and across threads, and get their names" {
     printf '\xef\xbb\xbf# codes\r\n 2  inner work \r\n\r\n0x3\trequest # one for each\r\n' >names
     trace --names names -- env turns signposts
-    reports '.notes == [] and (.signposts | map([.code, .name, .kind, .count, .cut]) | sort) == [[1, null, "interval", 1, 0],
+    reports 'all(.notes[]; contains("signpost") | not) and (.signposts | map([.code, .name, .kind, .count, .cut]) | sort) == [[1, null, "interval", 1, 0],
         [2, "inner work", "interval", 3, 0], [3, "request", "interval", 1, 0], [4, null, "interval", 1, 1],
         [4294967295, null, "point", 1, 0]]'
     lists 'map(select(.code == 2)) | map(.values[1]) == ["0x1", "0x2", "0x3"] and (map(.elapsed_ns) | . == (sort | reverse))'
@@ -98,7 +98,7 @@ source "$BATS_TEST_DIRNAME/../sched.bash"
     trace -- sh -c 'exec turns spinners 300'
     grep -q 'the first signposts in .*/turns may be missing; name it with --signposts-in' err
     trace --signposts-in "$(command -v turns)" -- sh -c 'exec turns signposts'
-    reports '.notes == [] and (.signposts | length) == 5'
+    reports 'all(.notes[]; contains("signpost") | not) and (.signposts | length) == 5'
     refuses 1 '/bin/sh has no signposts' systrace --omit disk --signposts-in /bin/sh -- true
 }
 
@@ -219,6 +219,24 @@ client.shutdown(socket.SHUT_RDWR)'
     trace --stacks -- ./other 1
     grep -q '(other) gained privileges in an exec' err
     reports 'any(.faults[]; .kind != "unknown" and (.region | endswith("libc.so.6")))'
+}
+
+@test "any number of such execs is followed" {
+    need_source tracefs
+    setuid_copy habits
+    trace --stacks -- sh -c 'for _ in $(seq 40); do ./other adding 20; done; ./other napping 2000'
+    lists 'any(.event == "blocked" and any(.stack[]?; .function == "nap"))'
+}
+
+@test "what the kernel's events cannot show is said, where it applies" {
+    trace -- true
+    reports 'all(.notes[]; test("futex_waitv|musl") | not)'
+    trace -- python3 -c 'import ctypes; ctypes.CDLL(None).syscall(449, 0, 0, 0, 0, 0)'
+    reports 'any(.notes[]; contains("waits in futex_waitv"))'
+    systrace --replay recording --critical-path 2>&1 >/dev/null | grep -q 'follows wake-ups only'
+    cc -shared -xc /dev/null -o ld-musl-any.so.1
+    trace -- env LD_PRELOAD="$PWD/ld-musl-any.so.1" sleep 0.1
+    reports 'any(.notes[]; contains("in a musl program"))'
 }
 
 @test "names stay text" {

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# What the tests of sample and prof share.
+# shellcheck source=tests/helpers.bash
+source "$(dirname "${BASH_SOURCE[0]}")/helpers.bash"
+
+# Returns once a process has had so many more hundredths of a second on a CPU.
+works_for() {
+    local until=$(($(awk '{ print $14 + $15 }' "/proc/$1/stat") + $2))
+    eventually awk "{ exit \$14 + \$15 < $until }" "/proc/$1/stat"
+}
+
+# usage: sample_cpu_time HUNDREDTHS COMMAND...: into `out`, while `pid` has so much time on a CPU.
+# shellcheck disable=SC2154
+sample_cpu_time() {
+    : >err
+    background "${@:2}" --verbose --format folded >out 2>>err
+    eventually grep -q 'attached to' err
+    works_for "$pid" "$1"
+    kill "$job"
+    wait "$job"
+}
+
+# usage: has_hotspots_shares SIXTY THIRTY TEN: the samples in each of the functions of hotspots.
+#
+# Of n independent samples, the share in a function that takes p of the time has a standard deviation
+# of sqrt(p (1 - p) / n). Chance exceeds five of those once in 1.7 million tries. At the 3,000 samples
+# that are required, that is 4.5 points for the 60 % and 2.7 for the 10 %; more narrow it further.
+has_hotspots_shares() {
+    awk -v counts="$*" 'BEGIN {
+        split(counts, count); split("0.6 0.3 0.1", p); n = count[1] + count[2] + count[3]
+        print counts, "of", n
+        for (i = 1; i <= 3; i++)
+            if (n < 3000 || (count[i] / n - p[i]) ^ 2 > 25 * p[i] * (1 - p[i]) / n) exit 1
+    }'
+}
