@@ -89,6 +89,7 @@ struct perf *perf_new(const struct perf_request *request)
     perf->attributes = attributes_for(request);
     perf->rings.wanted_size = request->is_bursty ? LARGEST_RING : USUAL_RING;
     perf->rings.has_stacks = !request->lacks_stacks;
+    perf->rings.has_periods = perf->attributes.freq;
     perf->cgroup_fd = -1;
     return perf;
 }

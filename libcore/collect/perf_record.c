@@ -48,6 +48,20 @@ static void decode_sample(const uint64_t *words, struct perf_record *record)
     };
 }
 
+size_t perf_record_used_size(const struct perf_ring *ring, bool has_period)
+{
+    const size_t word = sizeof(uint64_t);
+    const struct perf_event_header *header = perf_ring_peek(ring);
+    if (header->type != PERF_RECORD_SAMPLE)
+        return header->size;
+    size_t at = sizeof *header + sizeof(struct identity) + has_period * word;
+    at += (1 + perf_ring_word(ring, at)) * word; /* the kernel's frames */
+    if (perf_ring_word(ring, at) == PERF_SAMPLE_REGS_ABI_NONE)
+        return header->size;
+    at += (1 + (size_t)__builtin_popcountll(arch_perf_register_mask)) * word;
+    return at + word + perf_ring_word(ring, header->size - word);
+}
+
 static void decode_mapping(const void *body, struct perf_record *record, char *path)
 {
     const struct {

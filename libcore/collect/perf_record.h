@@ -4,6 +4,7 @@
 
 #include <linux/perf_event.h>
 
+#include "libcore/collect/perf_ring.h"
 #include "libcore/collect/remote_memory.h"
 #include "libcore/data/region.h"
 
@@ -51,6 +52,9 @@ struct perf_record {
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |                 \
      PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
+/* The size of a ring's oldest record, without a sample's unused room for its stack and last word.
+ */
+size_t perf_record_used_size(const struct perf_ring *ring, bool has_period);
 /* How far into a record its time is. */
 size_t perf_record_time_offset(const struct perf_event_header *header);
 /*

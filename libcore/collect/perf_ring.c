@@ -81,20 +81,32 @@ void perf_ring_pop(struct perf_ring *ring)
                      __ATOMIC_RELEASE);
 }
 
-void perf_ring_move(struct perf_ring *from, struct perf_ring *to)
+/* From `start` up to `end` of the oldest record, for a record that is to begin at `head`. */
+static void copy_part(const struct perf_ring *from, const struct perf_ring *to, uint64_t head,
+                      size_t start, size_t end)
+{
+    for (size_t size; start < end; start += size) {
+        const char *source = at(from, start);
+        const size_t offset = (head + start) & (to->data_size - 1);
+        size = MIN(end - start, to->data_size - offset);
+        size = MIN(size, (size_t)(data_of(from) + from->data_size - source));
+        memcpy(data_of(to) + offset, source, size);
+    }
+}
+
+void perf_ring_move(struct perf_ring *from, struct perf_ring *to,
+                    size_t (*measure)(const void *context, const struct perf_ring *from),
+                    const void *context)
 {
     uint64_t head = to->page->data_head;
     const uint64_t end = __atomic_load_n(&to->page->data_tail, __ATOMIC_ACQUIRE) + to->data_size;
     perf_ring_refresh(from);
     for (const struct perf_event_header *header;
          (header = perf_ring_peek(from)) && head + header->size <= end; perf_ring_pop(from)) {
-        for (size_t done = 0, size; done < header->size; done += size, head += size) {
-            const char *source = at(from, done);
-            const size_t offset = head & (to->data_size - 1);
-            size = MIN(header->size - done, to->data_size - offset);
-            size = MIN(size, (size_t)(data_of(from) + from->data_size - source));
-            memcpy(data_of(to) + offset, source, size);
-        }
+        const size_t last_word = header->size - sizeof(uint64_t);
+        copy_part(from, to, head, 0, MIN(measure(context, from), last_word));
+        copy_part(from, to, head, last_word, header->size);
+        head += header->size;
     }
     __atomic_store_n(&to->page->data_head, head, __ATOMIC_RELEASE);
 }

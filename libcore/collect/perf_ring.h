@@ -28,7 +28,12 @@ const void *perf_ring_record(const struct perf_ring *ring, void *spare);
 /* Gives the oldest record's space back to the kernel. */
 void perf_ring_pop(struct perf_ring *ring);
 
-/* Moves as many records as fit to an allocated ring, which another thread may be reading. */
-void perf_ring_move(struct perf_ring *from, struct perf_ring *to);
+/*
+ * Moves as many records as fit to an allocated ring, which another thread may be reading. Of each
+ * it copies the last word, and as many bytes from its start as `measure` gives for the oldest.
+ */
+void perf_ring_move(struct perf_ring *from, struct perf_ring *to,
+                    size_t (*measure)(const void *context, const struct perf_ring *from),
+                    const void *context);
 /* If an allocated ring is empty, lets it begin at its first byte again. Not during a move. */
 void perf_ring_rewind(struct perf_ring *ring);

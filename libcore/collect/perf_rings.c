@@ -10,11 +10,13 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/worker.h"
 #include "libcore/collect/perf_open.h"
+#include "libcore/collect/perf_record.h"
 
 enum {
     SMALLEST_RING = 128 << 10,
     AMPLE_RING = 4 << 20, /* 64 samples, which is enough between two readings */
     ALL_RINGS = 128 << 20,
+    ALL_COPIES = 512 << 20, /* touched only as far as there is a backlog */
     WAKE_UPS_PER_RING = 8,
 };
 
@@ -50,7 +52,7 @@ static bool open_ring(struct perf_rings *rings, int cpu, size_t size)
     if (ring.fd < 0)
         return false;
     const bool is_mapped = perf_ring_map(&ring.kernel, ring.fd, size);
-    if (is_mapped && (!is_copied || perf_ring_allocate(&ring.copy, rings->wanted_size)))
+    if (is_mapped && (!is_copied || perf_ring_allocate(&ring.copy, rings->copy_size)))
         return vec_push(&rings->cpus, ring);
     const int reason = !is_mapped && errno == EPERM ? ENOBUFS : errno;
     close_ring(&ring);
@@ -58,12 +60,18 @@ static bool open_ring(struct perf_rings *rings, int cpu, size_t size)
     return false;
 }
 
+static size_t measure(const void *context, const struct perf_ring *ring)
+{
+    const struct perf_rings *rings = context;
+    return perf_record_used_size(ring, rings->has_periods);
+}
+
 static void copy_records(struct perf_rings *rings)
 {
     pthread_mutex_lock(&rings->lock);
     vec_each (ring, &rings->cpus)
         if (ring->copy.page)
-            perf_ring_move(&ring->kernel, &ring->copy);
+            perf_ring_move(&ring->kernel, &ring->copy, measure, rings);
     pthread_mutex_unlock(&rings->lock);
 }
 
@@ -145,16 +153,22 @@ static size_t open_rings(struct perf_rings *rings, const cpu_list *cpus, size_t 
     }
 }
 
+static size_t share_of(size_t total, size_t count, size_t size)
+{
+    while (size > SMALLEST_RING && size * count > total)
+        size /= 2;
+    return size;
+}
+
 bool perf_rings_open(struct perf_rings *rings)
 {
     cpu_list cpus = {0};
-    size_t size = rings->wanted_size;
     if (!cpu_list_online(&cpus))
         return false;
-    while (size > SMALLEST_RING && size * cpus.count > ALL_RINGS)
-        size /= 2;
     rings->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    rings->kernel_size = open_rings(rings, &cpus, size);
+    rings->copy_size = share_of(ALL_COPIES, cpus.count, rings->wanted_size);
+    rings->kernel_size =
+        open_rings(rings, &cpus, share_of(ALL_RINGS, cpus.count, rings->wanted_size));
     vec_free(&cpus);
     if (rings->kernel_size)
         start_copier(rings);

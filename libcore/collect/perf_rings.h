@@ -22,11 +22,12 @@ struct cpu_ring {
     bool is_offline; /* it has gone since */
 };
 
-/* Set the first two and zero the rest. It must not move once it is open. */
+/* Set the first three and zero the rest. It must not move once it is open. */
 struct perf_rings {
     size_t wanted_size;
-    bool has_stacks;
+    bool has_stacks, has_periods; /* in the samples */
     VEC(struct cpu_ring) cpus;
+    size_t copy_size;
     size_t kernel_size; /* of each that was there at the start */
     struct worker *copier;
     int stop_fd;

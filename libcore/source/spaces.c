@@ -164,6 +164,7 @@ static bool attach_all(struct spaces *spaces, struct perf *perf, struct error *e
 bool spaces_attach(struct spaces *spaces, struct perf *perf, const pid_list *targets,
                    struct error *error)
 {
+    spaces->perf = perf;
     if (!targets->count)
         return attach_all(spaces, perf, error);
     pid_list family = *targets;
@@ -239,9 +240,26 @@ static void find_jit_map(struct spaces *spaces, struct space *space)
     code_tracker_find_jit_map(&spaces->code, &space->jit);
 }
 
+static void follow_cpus(struct spaces *spaces)
+{
+    if (!spaces->perf || !perf_has_new_cpus(spaces->perf))
+        return;
+    pid_list pids = {0};
+    map_each (slot, &spaces->by_pid)
+        if (!((const struct space *)slot->value.pointer)->gone_ns)
+            vec_push(&pids, (pid_t)slot->key);
+    const char *notice = perf_attach_new_cpus(spaces->perf, &pids);
+    if (notice != spaces->cpu_notice)
+        journal_tell(spaces->journal, "%s", notice);
+    spaces->cpu_notice = notice;
+    spaces_doubt(spaces);
+    vec_free(&pids);
+}
+
 void spaces_sweep(struct spaces *spaces)
 {
     pid_list gone = {0};
+    follow_cpus(spaces);
     map_each (slot, &spaces->by_pid) {
         struct space *space = slot->value.pointer;
         if (space->gone_ns && space->gone_ns < spaces->journal->now_ns)

@@ -32,6 +32,8 @@ struct space {
 
 struct spaces {
     struct journal *journal;
+    struct perf *perf;      /* the owner's, once it is attached */
+    const char *cpu_notice; /* the last that was told */
     bool wants_areas, wants_code;
     struct allowance rereading;
     struct code_tracker code;

@@ -91,6 +91,11 @@ static bool write_record(struct perf_ring *ring, uint64_t number, size_t words)
     return true;
 }
 
+static size_t measure_whole(UNUSED const void *context, const struct perf_ring *ring)
+{
+    return perf_ring_peek(ring)->size;
+}
+
 TEST(records_pass_through_a_second_ring_whole_and_in_order)
 {
     enum { SMALL = 4096, MOST_WORDS = 200 };
@@ -100,7 +105,7 @@ TEST(records_pass_through_a_second_ring_whole_and_in_order)
     for (int round = 0; round < 20000; round++) {
         written += write_record(&small, written, 2 + random_below(MOST_WORDS));
         if (random_below(2))
-            perf_ring_move(&small, &large);
+            perf_ring_move(&small, &large, measure_whole, NULL);
         perf_ring_refresh(&large);
         for (uint64_t left = random_below(3); left && perf_ring_peek(&large); left--, taken++) {
             const size_t words = perf_ring_peek(&large)->size / sizeof *spare;

@@ -77,7 +77,6 @@ struct observer {
 
     struct map armed_files;
     size_t armed_modules, privileged_execs;
-    const char *cpu_notice; /* the last that was told */
 };
 
 /* tasks.c */
@@ -126,8 +125,6 @@ void samples_open(struct observer *observer);
 void samples_take(void *context, const struct perf_record *record);
 /* The kernel takes perf events away in an exec that changes privileges. */
 void samples_attach_anew(struct observer *observer, const struct task *task);
-/* Extends the perf events to CPUs that have come online. */
-void samples_follow_cpus(struct observer *observer);
 /* Arms the signposts in a file that may be loaded later. */
 bool samples_arm_file(struct observer *observer, const char *path, struct error *error);
 /* The same for the modules that are not armed yet. `is_late` says that they have been running. */

@@ -114,21 +114,6 @@ void samples_attach_anew(struct observer *observer, const struct task *task)
                      task->pid, task->name);
 }
 
-void samples_follow_cpus(struct observer *observer)
-{
-    if (!perf_has_new_cpus(observer->perf))
-        return;
-    pid_list pids = {0};
-    map_each (slot, &observer->spaces.by_pid)
-        if (!((const struct space *)slot->value.pointer)->gone_ns)
-            vec_push(&pids, (pid_t)slot->key);
-    const char *notice = perf_attach_new_cpus(observer->perf, &pids);
-    if (notice != observer->cpu_notice)
-        journal_tell(&observer->journal, "%s", notice);
-    observer->cpu_notice = notice;
-    vec_free(&pids);
-}
-
 static void take_signpost(struct observer *observer, const struct perf_record *record,
                           uint64_t thread)
 {

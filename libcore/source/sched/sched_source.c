@@ -64,7 +64,6 @@ static void end_slice(struct sched_run *run)
     run->slice_ns = run->done_ns + SLICE_NS;
     tasks_tidy(observer);
     spaces_sweep(&observer->spaces);
-    samples_follow_cpus(observer);
     if (!journal->round)
         return;
     caveats_look(observer, run->targets.items, run->targets.count);
