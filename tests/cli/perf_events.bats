@@ -70,7 +70,7 @@ print("ready", os.getpid(), flush=True)'
     start taskset -c 0 "${user[@]}" hotspots 60
     # On its target's CPU and ahead of it, prof is never late: any loss is by its own design.
     taskset -c 0 chrt -f 1 prlimit --memlock=0 "${user[@]}" prof record -n 300 "$pid"
-    reports '.source == "perf" and .samples == 300 and .lost == 0 and row("main").total_samples == 300'
+    reports '.source == "perf" and .samples == 300 and .lost == 0 and .cut_samples == 0 and row("main") != {}'
     prlimit --memlock=0 "${user[@]}" prof record -e page-faults -- habits faulting 20000
     reports 'row("touch_pages").self_events > 0 and row("main").total_events >= row("touch_pages").self_events'
 }

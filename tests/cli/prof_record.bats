@@ -221,7 +221,8 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     record -e page-faults --period 100 -- habits faulting 5000
     reports '.event == "page-faults" and (row("touch_pages") | (.self_events | . >= 4800 and . <= 5100) and .self_events == .self_samples * 100)'
     record -e page-faults -- habits faulting 200000
-    reports '(row("touch_pages").self_events | . > 120000 and . < 260000) and .samples < 600 + .elapsed_ns / 300000'
+    # The sum is off by about one period on each CPU: a millisecond's faults, of which there are under 4,000.
+    reports '(row("touch_pages").self_events | . > 190000 and . < 210000) and .samples < 600 + .elapsed_ns / 300000'
     record -e fault-bytes --period 100 -- habits faulting 5000
     reports "row(\"touch_pages\") | .self_bytes == .self_samples * 100 * $(getconf PAGESIZE) and .self_events == null"
     prof report | grep -Eq '^Taken: .*, about [0-9.]+[KMG] a second'

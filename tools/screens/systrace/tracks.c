@@ -79,7 +79,8 @@ struct undrawn {
 
 /*
  * A '~' fills its cell, so there is one for each cell's worth of waiting, in the cell where half of
- * that has come together. The running that it hides goes into the bars that follow.
+ * that has come together. The running that it hides goes into the next bars, until the thread
+ * blocks.
  */
 static struct track_cell cell_of(const struct sched_track *track, const int64_t *state_ns,
                                  struct time_span cell, struct undrawn *undrawn)
@@ -87,15 +88,16 @@ static struct track_cell cell_of(const struct sched_track *track, const int64_t 
     enum { LOWEST_BAR = 15 };
     const int64_t length_ns = cell.to_ns - cell.from_ns;
     undrawn->runnable_ns += state_ns[STATE_RUNNABLE];
-    undrawn->running_ns =
-        state_ns[STATE_RUNNING] ? undrawn->running_ns + state_ns[STATE_RUNNING] : 0;
+    undrawn->running_ns += state_ns[STATE_RUNNING];
+    if (!state_ns[STATE_RUNNING] && !state_ns[STATE_RUNNABLE])
+        undrawn->running_ns = 0;
     if (state_ns[STATE_LOST] || (!track->thread && chronicle_gaps_in(track->chronicle, cell).count))
         return (struct track_cell){STYLE_ALERT, -1, '!'};
     if (state_ns[STATE_RUNNABLE] && 2 * undrawn->runnable_ns >= length_ns) {
         undrawn->runnable_ns -= length_ns;
         return (struct track_cell){STYLE_WAITING, -1, '~'};
     }
-    const int64_t running_ns = MIN(undrawn->running_ns, length_ns);
+    const int64_t running_ns = state_ns[STATE_RUNNING] ? MIN(undrawn->running_ns, length_ns) : 0;
     undrawn->running_ns -= running_ns;
     if (running_ns)
         return (struct track_cell){STYLE_ACTIVE,
