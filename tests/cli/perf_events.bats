@@ -4,7 +4,7 @@
 source "$BATS_TEST_DIRNAME/../prof.bash"
 
 need_two_cpus() {
-    taskset -c 0 true && taskset -c 1 true || skip 'it needs CPUs 0 and 1'
+    taskset -c 0 taskset -c 1 true || skip 'it needs CPUs 0 and 1'
 }
 
 # Sets the hard limit too, and takes away root's right to raise it.

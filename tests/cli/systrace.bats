@@ -239,6 +239,25 @@ client.shutdown(socket.SHUT_RDWR)'
     reports 'any(.notes[]; contains("in a musl program"))'
 }
 
+@test "faults that swap or NUMA balancing may have caused are noted" {
+    need_namespace
+    start antics threads 0
+    echo 'numa_hint_faults 1' >vmstat
+    echo 'SwapCached: 8 kB' >meminfo
+    sed 's/^VmSwap:.*/VmSwap: 8 kB/' "/proc/$pid/status" >status
+    mount --bind vmstat /proc/vmstat
+    trace -- true
+    reports 'all(.notes[]; contains("NUMA") | not)'
+    trace -- sh -c 'echo "numa_hint_faults 2" >vmstat'
+    umount /proc/vmstat
+    reports 'any(.notes[]; contains("NUMA balancing"))'
+    mount --bind meminfo /proc/meminfo
+    mount --bind status "/proc/$pid/status"
+    trace -t 0.05 "$pid"
+    umount /proc/meminfo "/proc/$pid/status"
+    reports 'any(.notes[]; contains("swap cache"))'
+}
+
 @test "names stay text" {
     trace -- sh -c 'printf "a\033[1m\"\n" >/proc/self/comm; sleep 0.01'
     reports 'any(.threads[]; .name == "a\u001b[1m\"\n")'
