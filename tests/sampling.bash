@@ -3,10 +3,15 @@
 # shellcheck source=tests/helpers.bash
 source "$(dirname "${BASH_SOURCE[0]}")/helpers.bash"
 
-# Returns once a process has had so many more hundredths of a second on a CPU.
+# Returns once a process has had so many more hundredths of a second on a CPU. It waits in steps, so
+# that on a busy machine it gives up only if the process makes no progress.
 works_for() {
-    local until=$(($(awk '{ print $14 + $15 }' "/proc/$1/stat") + $2))
-    eventually awk "{ exit \$14 + \$15 < $until }" "/proc/$1/stat"
+    local ticks end
+    ticks=$(awk '{ print $14 + $15 }' "/proc/$1/stat")
+    for ((end = ticks + $2; ticks < end;)); do
+        ticks=$((ticks + 20 < end ? ticks + 20 : end))
+        eventually awk "{ exit \$14 + \$15 < $ticks }" "/proc/$1/stat" || return
+    done
 }
 
 # usage: sample_cpu_time HUNDREDTHS COMMAND...: into `out`, while `pid` has so much time on a CPU.

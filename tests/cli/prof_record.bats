@@ -9,7 +9,7 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
         need_sampling
         rm -f prof.recording
         # shellcheck disable=SC2086
-        $who prof record -i 0.5 -n 3200 -- hotspots 20 >said 3>&-
+        $who prof record -i 0.5 -n 3200 -- hotspots 60 >said 3>&-
         kill "$(sed -n 's/^ready //p' said)"
         [ "$(stat -c %a prof.recording)" = 600 ]
         # shellcheck disable=SC2046

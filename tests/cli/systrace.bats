@@ -29,7 +29,9 @@ source "$BATS_TEST_DIRNAME/../sched.bash"
 }
 
 @test "a pipeline's critical path is its slow stage" {
-    trace -- turns pipeline 100
+    # A last stage that other work keeps from a CPU would be the slow one itself.
+    chrt -r 1 true || skip 'it needs real-time priority'
+    trace -- chrt -r 1 turns pipeline 100
     reports '.critical_path | (.steps | map(.total_ns) | add) == .to_ns - .from_ns and .steps[0].name == "slow" and
         any(.steps[]; .name == "slow" and .state == "running" and (.total_ns | ms) > 150)' --longest 1 --critical-path
     reports '.critical_path.chain | .[0].name == "sink" and (.[1] | .name == "slow" and .depth == 1)' --thread sink --critical-path
