@@ -15,7 +15,7 @@ CORE_LIBS = libcore/libcore.a $(PROC2_LIBS) $(DW_LIBS) $(BPF_LIBS) $(TRACEEVENT_
 
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md bootstrap debian docs .ci .clang-format .clang-tidy
+EXTRA_DIST = LICENSE NEWS.md README.md bootstrap debian docs .ci .clang-format .clang-tidy
 
 pkginclude_HEADERS = include/auscult/signpost.h
 

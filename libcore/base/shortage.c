@@ -41,6 +41,11 @@ static bool fail_for_memory(const char *subject, struct error *error)
                       space <= data ? 'v' : 'd', MIN(space, data) / KIB);
 }
 
+bool is_shortage(int reason)
+{
+    return reason == EMFILE || reason == ENFILE || reason == ENOMEM;
+}
+
 bool shortage_describe(int reason, struct error *error)
 {
     if (reason == EMFILE)
@@ -50,9 +55,7 @@ bool shortage_describe(int reason, struct error *error)
         fail_short(error, "the system ran out of file descriptors; raise fs.file-max");
     else if (reason == ENOMEM)
         fail_for_memory("this tool", error);
-    else
-        return false;
-    return true;
+    return is_shortage(reason);
 }
 
 void shortage_note_error(const struct error *error)

@@ -17,7 +17,9 @@
 /* A helper process that runs out of memory exits with this. */
 enum { SHORTAGE_HELPER_STATUS = 112 };
 
-/* Notes an errno if it is EMFILE, ENFILE or ENOMEM, and ignores any other. */
+/* Whether an errno is EMFILE, ENFILE or ENOMEM. */
+bool is_shortage(int reason);
+/* Notes such an errno, and ignores any other. */
 void shortage_note(int reason);
 /* Notes errno if a call's result is negative, and returns the result: shortage_check(open(...)). */
 int shortage_check(int result);

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "libcore/base/shortage.h"
 #include "libcore/collect/arch.h"
 #include "libcore/collect/kernel_clock.h"
 #include "libcore/collect/perf_fds.h"
@@ -233,7 +234,7 @@ static int attach_threads(struct perf *perf, pid_t pid, const struct cpu_ring *o
     for (size_t round = 0, before = SIZE_MAX;
          reason == ESRCH && round < LISTING_ROUNDS && before != tried.count; round++) {
         before = tried.count;
-        if (!proc_list_threads(pid, &tids) && perf_is_shortage(errno))
+        if (!proc_list_threads(pid, &tids) && is_shortage(errno))
             reason = errno;
         for (size_t i = 0; reason == ESRCH && i < tids.count; i++) {
             if (map_put(&tried, (uint64_t)tids.items[i])->number++)

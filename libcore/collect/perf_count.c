@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "libcore/base/shortage.h"
 #include "libcore/collect/procfs.h"
 
 /* The flags of a perf_fd. */
@@ -52,7 +53,7 @@ bool perf_count_process(struct perf_count *count, const struct process_label *pr
     pmu_list pmus = {0};
     if (counter_is_hardware(count->counter))
         pmu_list_hybrid(&pmus);
-    bool succeeded = proc_list_threads(process->id.pid, &tids) || !perf_is_shortage(errno);
+    bool succeeded = proc_list_threads(process->id.pid, &tids) || !is_shortage(errno);
     for (size_t i = 0; succeeded && i < tids.count; i++)
         succeeded = add_place(count, (struct perf_place){.tid = tids.items[i], .cpu = -1}, &pmus,
                               awaits_exec);

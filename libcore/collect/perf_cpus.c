@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include "libcore/base/parse.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/perf_open.h"
 #include "libcore/collect/procfs.h"
@@ -33,7 +34,7 @@ bool cpu_list_online(cpu_list *cpus)
     AUTO_BUFFER struct buffer text = {0};
     cpu_set_t set[MAX_CPUS / CPU_SETSIZE] = {0};
     const bool is_read = proc_read_all("/sys/devices/system/cpu/online", &text);
-    if (!is_read && perf_is_shortage(errno))
+    if (!is_read && is_shortage(errno))
         return false;
     cpus->count = 0;
     if (!is_read || !cpu_list_parse(buffer_text(&text), cpus))

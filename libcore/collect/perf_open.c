@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libcore/base/shortage.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/target.h"
 
@@ -58,11 +59,6 @@ static bool is_denial(int reason)
     return reason == EACCES || reason == EPERM;
 }
 
-bool perf_is_shortage(int reason)
-{
-    return reason == EMFILE || reason == ENFILE || reason == ENOMEM;
-}
-
 bool perf_fail(int reason, const struct process_label *process, struct error *error)
 {
     if (process && reason == ESRCH)
@@ -79,11 +75,8 @@ bool perf_fail(int reason, const struct process_label *process, struct error *er
         return fail(
             error, ERROR_DENIED,
             "too little lockable memory for perf's buffers; raise ulimit -l, or run with sudo");
-    if (perf_is_shortage(reason))
-        return fail(error, ERROR_UNFIT, "%s",
-                    reason == EMFILE   ? "too few file descriptors are left; raise ulimit -n"
-                    : reason == ENFILE ? "the system has too many open files; raise fs.file-max"
-                                       : "there is too little memory for perf events");
+    if (shortage_describe(reason, error))
+        return false;
     if (!process && reason == ENOENT)
         return fail(error, ERROR_FAILED,
                     "that cgroup has no perf_event controller; give processes instead");
@@ -101,7 +94,7 @@ const char *counter_obstacle(const struct counter *counter)
         return NULL;
     if (is_denial(errno))
         return "takes privilege";
-    if (perf_is_shortage(errno))
+    if (is_shortage(errno))
         return errno == ENOMEM ? "needs more free memory" : "needs a free file descriptor";
     return counter_is_hardware(counter) ? "has no counter here" : "is not in this kernel";
 }
@@ -109,7 +102,7 @@ const char *counter_obstacle(const struct counter *counter)
 bool counter_check(const struct counter *counter, struct error *error)
 {
     const char *obstacle = counter == counters ? NULL : counter_obstacle(counter);
-    if (obstacle && perf_is_shortage(errno))
+    if (obstacle && is_shortage(errno))
         return perf_fail(errno, NULL, error);
     return !obstacle || fail(error, ERROR_UNFIT, "the event %s %s; %s", counter->name, obstacle,
                              is_denial(errno) ? "run with sudo" : "prof list shows what there is");

@@ -22,8 +22,6 @@ struct perf_event_attr perf_attributes_of(const struct counter *counter);
 int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_settle);
 /* Sets *fd to the directory, or to -1 for NULL. */
 bool perf_open_cgroup(const char *directory, int *fd, struct error *error);
-/* Whether an errno says that we ourselves are short of descriptors or memory. */
-bool perf_is_shortage(int reason);
 /* `process` is NULL for whole CPUs. Returns false. A shortage is no reason to try another source.
  */
 bool perf_fail(int reason, const struct process_label *process, struct error *error);

@@ -190,7 +190,8 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     start_recording "$pid"
     eventually sh -c 'prof report 2>&1 | grep -q hot_sixty'
     kill -KILL "$job"
-    reports 'row("hot_sixty").self_samples > 0 and any(.notes[]; contains("cut short"))'
+    # For a moment its writer still has the file open.
+    eventually reports 'row("hot_sixty").self_samples > 0 and any(.notes[]; contains("cut short"))'
     prof annotate prof.recording hot_sixty | grep -F 'SPIN(6 * TENTH)'
     state_is "$pid" R
 }

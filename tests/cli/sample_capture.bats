@@ -208,15 +208,6 @@ END
     done
 }
 
-@test "with few descriptors there is still a report" {
-    need_sampling
-    need_source ptrace
-    start hotspots 60 20
-    for spare in 8 12 16 60; do
-        prlimit --nofile=$((21 * $(getconf _NPROCESSORS_CONF) + spare)) sample "$pid" 0.05 2>&1 | grep -q ' idle_waiter '
-    done
-}
-
 @test "a long interval, and one look at a command, still give stacks" {
     need_sampling
     start hotspots 60

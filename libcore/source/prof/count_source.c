@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/worker.h"
 #include "libcore/collect/perf_count.h"
 #include "libcore/collect/procfs.h"
@@ -70,7 +71,7 @@ static void open_counts(void *data)
         if (!count->counter)
             continue;
         counting->obstacles[i] = i ? counter_obstacle(count->counter) : NULL;
-        const bool is_needed = counting->is_choosy || perf_is_shortage(errno);
+        const bool is_needed = counting->is_choosy || is_shortage(errno);
         if (counting->obstacles[i] ? is_needed && !counter_check(count->counter, &error)
                                    : !attach(counting, count, &error))
             counting->error = error;

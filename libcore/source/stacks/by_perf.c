@@ -1,6 +1,7 @@
 /* Perf events give a running thread's stack and every context switch. Nothing is ever stopped. */
 
 #include "libcore/source/stacks/by_perf.h"
+#include "libcore/base/shortage.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -271,7 +272,7 @@ bool by_perf_check_descriptors(struct error *error)
             reason = errno;
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         close_fd(&fds[i]);
-    return !perf_is_shortage(reason) || perf_fail(reason, NULL, error);
+    return !is_shortage(reason) || perf_fail(reason, NULL, error);
 }
 
 /* The events come before the maps and the threads, so that no change falls between them. */
