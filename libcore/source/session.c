@@ -151,7 +151,8 @@ static bool may_use(const struct session *session, const struct source_kind *kin
 {
     const char *refusal = session->first_refusal.text;
     return !kind->harm || session->request.source_name || !has_running_target(session) ||
-           fail(error, ERROR_DENIED, "%.*s; %sadd --source %s, which %s",
+           fail(error, ERROR_DENIED,
+                "%.*s; %sadd --source %s to this tool's command line, which %s",
                 (int)strcspn(refusal, ";"), refusal, geteuid() ? "run with sudo, or " : "",
                 kind->name, kind->harm);
 }
@@ -163,9 +164,9 @@ static bool open_next(struct session *session, struct error *error)
         const size_t index = find_kind(request, session->next_kind);
         const struct source_kind *kind = request->replay_path ? &replay_source : kinds[index];
         session->next_kind = index + 1;
-        text_copy(session->source_name, sizeof session->source_name, kind->name);
         if (!may_use(session, kind, error))
             return false;
+        text_copy(session->source_name, sizeof session->source_name, kind->name);
         session->source = kind->open(kind, session->loop, request, &session->targets,
                                      (struct event_sink){take, session}, error);
     } while (!session->source && can_fall_back(session, error));
@@ -276,6 +277,11 @@ bool session_targets_exited(const struct session *session)
 const struct error *session_error(const struct session *session)
 {
     return session->error.kind ? &session->error : NULL;
+}
+
+bool session_has_begun(const struct session *session)
+{
+    return session->ready;
 }
 
 bool session_has_ended(const struct session *session)

@@ -31,6 +31,7 @@ bool session_is_replay(const struct session *session);
 bool session_targets_exited(const struct session *session);
 /* Why it ended, if that was a failure; otherwise NULL. */
 const struct error *session_error(const struct session *session);
+bool session_has_begun(const struct session *session);
 bool session_has_ended(const struct session *session);
 /* How many events have been lost so far. */
 uint64_t session_lost(const struct session *session);

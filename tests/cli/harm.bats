@@ -63,7 +63,7 @@ look_with_each_tool() {
 @test "fsusage and scusage attach by ptrace only when asked, and name the price" {
     start "${as_user[@]}" antics threads 0
     for tool in fsusage scusage; do
-        refuses 1 'run with sudo, or add --source ptrace, which makes each call .* slower' "${as_user[@]}" $tool "$pid"
+        refuses 1 'run with sudo, or add --source ptrace .*, which makes each call .* slower' "${as_user[@]}" $tool "$pid"
     done
     refuses 1 'add --source ptrace' "${as_user[@]}" fsusage -wait no-such-program
 }
@@ -79,10 +79,65 @@ look_with_each_tool() {
 }
 
 @test "each kind of call that can return early is whole under ptrace, amid ignored signals" {
-    blocking 1 | grep -x '27 rounds, 0 wrong'
-    "${as_user[@]}" scusage -b --output /dev/null -- blocking 4 >result
-    cat result
-    grep -qx '108 rounds, 0 wrong' result
+    blocking 1 | grep -x '28 rounds, 0 wrong'
+    for prefix in env confined; do
+        "${as_user[@]}" $prefix scusage -b --output /dev/null -- blocking 3 >result
+        cat result
+        grep -qx '84 rounds, 0 wrong' result
+    done
+}
+
+# usage: write_amid SIGNAL SETUP: a large write by python, and that signal while it waits.
+write_amid() {
+    rm -f pipe && mkfifo -m 666 pipe
+    exec 7<>pipe
+    start "${as_user[@]}" fsusage --output /dev/null -- /usr/bin/python3 -c "import ctypes, os, signal
+$2
+print('ready', os.getpid(), flush=True)
+print('wrote', os.write(os.open('pipe', os.O_WRONLY), bytes(1 << 20)))" 2>err
+    eventually sleeps_in "$pid" pipe_write
+    kill "-$1" "$pid"
+    timeout 20 head -c 1048576 <&7 >/dev/null
+    wait "$job"
+    grep -x 'wrote 1048576' "$log"
+}
+
+@test "a SIGCONT that is blocked cuts no traced call short" {
+    write_amid CONT 'signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])'
+}
+
+@test "a command that makes itself unreadable, or starts a tracer of its own, is let go" {
+    need_root
+    write_amid WINCH 'ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)'
+    grep -q 'not traced from here on, since it no longer lets its owner read it' err
+    "${as_user[@]}" fsusage --output /dev/null -- strace -o trace -e trace=exit_group true 2>err
+    grep -q '^exit_group(0)' trace
+    grep -q 'not traced from here on, since another tracer' err
+}
+
+@test "a transfer is finished by the call that began it, which a seccomp filter allows" {
+    need_source ptrace
+    mkfifo pipe
+    exec 7<>pipe
+    background python3 -c 'import os; os.writev(1, [bytes(1 << 19)] * 2)' >pipe
+    target=$job
+    eventually sleeps_in "$target" pipe_write
+    call=$(cut -d' ' -f1 "/proc/$target/syscall")
+    attach fsusage --source ptrace "$target"
+    eventually sleeps_in "$target" pipe_write
+    [ "$(cut -d' ' -f1,4 "/proc/$target/syscall")" = "$call 0x1" ]
+}
+
+@test "pages that a fork has left shared stay shared" {
+    need_source ptrace
+    start python3 -c 'import os, time
+data = [os.urandom(4000) for _ in range(10000)]
+if os.fork() == 0:
+    print("ready", os.getpid(), flush=True)
+time.sleep(60)'
+    started+=("$pid")
+    heap "$pid" | grep -q 'nodes malloced'
+    awk '$1 == "Shared_Dirty:" { print $2 }' "/proc/$pid/smaps_rollup" | holds '. > 39000'
 }
 
 @test "each kind is finished when a stop lands in it, also after the tool has gone" {
@@ -181,12 +236,23 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
-@test "it is left alone if that would restart another's timeout, and the report says so" {
+@test "sample leaves it alone if that would restart another's timeout, and says so" {
     need_source ptrace
     start_busy_main 60000
-    sample --source ptrace "$pid" 0.3 >out
+    sample --source ptrace "$pid" 0.5 >out
     grep -q '^Note: .*main thread.* run with sudo' out
-    heap "$pid" >/dev/null
+    [ "$(grep -c interrupted "$log")" -eq 0 ]
+}
+
+@test "leaks holds it all the same, and keeps the other's deadline through the signals" {
+    need_source ptrace
+    grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
+    start_busy_main 4000
+    # A wait that began again after this would last over 6 seconds.
+    sleep 2
+    leaks --json "$pid" | holds '.leaked_blocks == 0 and .notes == []'
+    eventually grep -q waited "$log"
+    awk '/waited/ { print $2; exit }' "$log" | holds '. >= 4000 and . < 6000'
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
@@ -219,7 +285,7 @@ start_busy_main() {
     [ "${lines[0]} ${lines[1]}" = '0 0' ]
     [[ ${lines[2]} =~ ^Uid:.65534.0 ]]
     # shellcheck disable=SC2154
-    [ "$(grep -c 'is not traced from its exec of .* on' <<<"$stderr")" -eq 3 ]
+    [ "$(grep -c 'is not traced from here on, since .* privileges of' <<<"$stderr")" -eq 3 ]
     grep -q /etc/passwd calls
 }
 

@@ -179,10 +179,13 @@ check_eintr() {
     for tid in /proc/"$pid"/task/*; do kill -WINCH "${tid##*/}"; done
     so_far=$(wc -l <out)
     eventually awk "END { exit NR < $so_far + 2 }" out
+    helper=$(tracer_of "$job")
     kill -KILL "$job"
-    eventually is_untraced "$pid"
+    # By ptrace, the helper stays for the deadlines of the waits that the signals have woken.
+    [ "$source" = ptrace ] || eventually is_untraced "$pid"
     kill "$supervisor"
     wait "$supervisor"
+    eventually has_ended "$helper"
     grep -Eq '^eintr/early( [a-z_]+=0/0)+$' "$log"
 }
 

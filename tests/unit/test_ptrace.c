@@ -17,9 +17,12 @@ static bool read_own_memory(UNUSED void *context, uint64_t address, void *out, s
     return address && memcpy(out, (const void *)(uintptr_t)address, size);
 }
 
+enum { STACK_POINTER = 0x7000 };
+
 #define AT(pointer) ((uint64_t)(uintptr_t)(pointer))
 #define CALL(name, open_file, ...)                                                                 \
-    (&(struct call_context){{{SYS_##name}, {__VA_ARGS__}}, open_file, {read_own_memory}})
+    (&(struct call_context){                                                                       \
+        {{SYS_##name}, {__VA_ARGS__}}, open_file, {read_own_memory}, STACK_POINTER})
 #define OPEN(...) ((struct open_file){.low_water = 1, .type = __VA_ARGS__})
 
 /* Cuts each step at random, as signals would. Every byte has to be moved once, and in order. */
@@ -28,7 +31,7 @@ TEST(steps_cover_the_rest_of_any_vector)
     static char bytes[4096];
     for (int round = 0; round < 2000; round++) {
         struct iovec parts[8];
-        char *expected[sizeof bytes];
+        char *expected[sizeof bytes] = {0};
         const size_t count = 1 + random_below(COUNT_OF(parts));
         size_t total = 0;
         for (size_t i = 0; i < count; i++) {
@@ -43,18 +46,26 @@ TEST(steps_cover_the_rest_of_any_vector)
             CALL(sendmsg, OPEN(FILE_STREAM_SOCKET), 7, AT(&message), MSG_NOSIGNAL | MSG_ZEROCOPY),
             CALL(recvmsg, OPEN(FILE_STREAM_SOCKET), 7, AT(&message), MSG_WAITALL),
         };
-        const uint32_t numbers[] = {SYS_write, SYS_sendto, SYS_recvfrom};
-        const uint64_t flags[] = {0, MSG_NOSIGNAL, MSG_WAITALL}, which = random_below(3);
+        const size_t which = random_below(3);
         uint64_t done = total ? 1 + random_below(total) : 0;
         for (struct transfer_step step; transfer_plan_rest(contexts[which], done, &step);) {
-            const uint64_t *arguments = step.call.arguments, moved = 1 + random_below(step.size);
-            assert_int_equal(step.call.id.number, numbers[which]);
-            assert_true(arguments[0] == 7 && arguments[2] == step.size &&
-                        arguments[3] == flags[which]);
-            assert_true(step.size && done + step.size <= total);
+            const uint64_t *arguments = step.call.arguments;
+            struct {
+                struct iovec part;
+                struct msghdr message;
+            } own;
+            memcpy(&own, step.scratch, sizeof own);
+            assert_true(step.call.id.number == contexts[which]->call.id.number &&
+                        arguments[0] == 7);
+            assert_true(step.scratch_address + step.scratch_size <= STACK_POINTER - 128);
+            assert_true(own.message.msg_iovlen == 1 &&
+                        AT(own.message.msg_iov) == step.scratch_address);
+            assert_int_equal(arguments[1], step.scratch_address + (which ? sizeof own.part : 0));
+            assert_int_equal(arguments[2], ((uint64_t[]){1, MSG_NOSIGNAL, MSG_WAITALL}[which]));
+            assert_true(step.size && step.size == own.part.iov_len && done + step.size <= total);
             for (size_t i = 0; i < step.size; i++)
-                assert_int_equal(arguments[1] + i, AT(expected[done + i]));
-            done += moved;
+                assert_ptr_equal((char *)own.part.iov_base + i, expected[done + i]);
+            done += 1 + random_below(step.size);
         }
         assert_int_equal(done, total);
     }

@@ -3,8 +3,9 @@
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
  *   busy-exec N    does the same with N threads that spin
- *   busy-main MS   computes amid ignored signals, while another thread waits in epoll_wait with
- *                  that timeout, and prints "interrupted" each time that is
+ *   busy-main MS   allocates and frees amid ignored signals, while another thread waits in
+ *                  epoll_wait with that timeout; without one it also makes large writes. Prints
+ *                  "interrupted" for each call that is, and "waited MS" for each timeout
  *   setuid-loop N  computes a little and executes ./setuid, a copy of itself, which gives up its
  *                  privilege and executes ./plain, N times; prints "lost" if it had none
  *   leak-and-wait MS
@@ -32,6 +33,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/workloads/named.h"
@@ -131,28 +133,58 @@ static void wait_in_aio(long count)
     printf("%d interruptions\n", interruptions);
 }
 
+static double now_ms(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
 static void *report_interruptions(void *timeout_ms)
 {
-    for (const int fd = epoll_create1(0);;)
+    for (const int fd = epoll_create1(0);;) {
+        const double began_ms = now_ms();
         if (epoll_wait(fd, &(struct epoll_event){0}, 1, (int)*(long *)timeout_ms) < 0)
             dprintf(STDOUT_FILENO, "interrupted\n");
+        else
+            dprintf(STDOUT_FILENO, "waited %.0f\n", now_ms() - began_ms);
+    }
     return NULL;
 }
 
-NAMED static void keep_busy(volatile long *count)
+/* Some 64 MiB, so that copying it takes a while. */
+NAMED static void keep_busy(void)
 {
-    while (!is_over)
-        ++*count;
+    static void *blocks[1 << 16];
+    for (unsigned i = 0; i < 100000; i++) {
+        void **block = &blocks[(size_t)random() % (sizeof blocks / sizeof *blocks)];
+        free(*block);
+        *block = malloc(1 + (size_t)random() % 2000);
+    }
 }
 
 static void busy_main(long timeout_ms)
 {
+    static char bytes[1 << 18];
+    int ends[2];
+    if (pipe(ends) < 0)
+        err(1, "pipe");
+    if (fork() == 0) {
+        close(ends[1]);
+        while (read(ends[0], bytes, 1 << 16) > 0)
+            usleep(1000);
+        _exit(0);
+    }
     pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
     be_pestered(LONG_MAX);
     /* By then its wait is an old one. */
     usleep(20000);
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
-    keep_busy(&(long){0});
+    while (!is_over) {
+        keep_busy();
+        if (timeout_ms < 0 && write(ends[1], bytes, sizeof bytes) != sizeof bytes)
+            dprintf(STDOUT_FILENO, "interrupted\n");
+    }
 }
 
 static void setuid_loop(long count)
@@ -193,12 +225,13 @@ NAMED static void *new_block(void)
 #define KEPT_REGISTER "x27"
 #endif
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc) */
 static void leak_and_wait(long timeout_ms)
 {
     const int fd = epoll_create1(0);
     pthread_create(&(pthread_t){0}, NULL, read_into_new_blocks, NULL);
     for (int i = 0; i < 3; i++)
-        new_block(); /* NOLINT(clang-analyzer-unix.Malloc) */
+        new_block();
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
     register void *kept __asm__(KEPT_REGISTER) = new_block();
     __asm__ volatile("" : "+r"(kept));
@@ -207,6 +240,7 @@ static void leak_and_wait(long timeout_ms)
     __asm__ volatile("" : : "r"(kept));
     free(kept);
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void late_fork(long unused)
 {

@@ -340,6 +340,26 @@ static bool ring_timeout(void)
                      ETIME);
 }
 
+/* The completion of a timeout ends the wait, however many more were asked for. */
+static bool ring_returns_early(void)
+{
+    struct io_uring_params layout = {0};
+    const struct __kernel_timespec time = {0, TIMEOUT_MS * 1000000};
+    const int ring = (int)syscall(SYS_io_uring_setup, 4, &layout), access = PROT_READ | PROT_WRITE;
+    if (ring < 0)
+        return true;
+    char *queue = mmap(NULL, 4096, access, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+    struct io_uring_sqe *entry = mmap(NULL, 4096, access, MAP_SHARED, ring, IORING_OFF_SQES);
+    *entry = (struct io_uring_sqe){.opcode = IORING_OP_TIMEOUT, .addr = (uintptr_t)&time, .len = 1};
+    memcpy(queue + layout.sq_off.tail, &(unsigned){1}, sizeof(unsigned));
+    const bool is_right =
+        TIMES_OUT(syscall(SYS_io_uring_enter, ring, 1, 4, IORING_ENTER_GETEVENTS, 0, 0) - 1, 0);
+    munmap(queue, 4096);
+    munmap(entry, 4096);
+    close(ring);
+    return is_right;
+}
+
 static void *signal_until_done(void *context)
 {
     struct channel *channel = context;
@@ -371,15 +391,16 @@ static struct job {
     pthread_t thread;
     atomic_int tid;
 } jobs[] = {
-    NAMED(write_to_pipe),     NAMED(writev_to_pipe),     NAMED(pwritev2_to_pipe),
-    NAMED(write_to_tcp),      NAMED(send_to_unix),       NAMED(sendmsg_to_tcp),
-    NAMED(sendmmsg_to_unix),  NAMED(sendfile_to_tcp),    NAMED(splice_to_unix),
-    NAMED(write_to_terminal), NAMED(recv_all),           NAMED(recvmsg_all),
-    NAMED(recvmmsg_all),      NAMED(recvmmsg_datagrams), NAMED(peek_all),
-    NAMED(low_water),         NAMED(terminal_least),     NAMED(random_bytes),
-    NAMED(peer_closes),       NAMED(epoll_timeout),      NAMED(signal_timeout),
-    NAMED(semaphore_timeout), NAMED(socket_timeout),     NAMED(terminal_timeout),
-    NAMED(aio_timeout),       NAMED(ring_timeout),       NAMED(handler_interrupts),
+    NAMED(write_to_pipe),      NAMED(writev_to_pipe),     NAMED(pwritev2_to_pipe),
+    NAMED(write_to_tcp),       NAMED(send_to_unix),       NAMED(sendmsg_to_tcp),
+    NAMED(sendmmsg_to_unix),   NAMED(sendfile_to_tcp),    NAMED(splice_to_unix),
+    NAMED(write_to_terminal),  NAMED(recv_all),           NAMED(recvmsg_all),
+    NAMED(recvmmsg_all),       NAMED(recvmmsg_datagrams), NAMED(peek_all),
+    NAMED(low_water),          NAMED(terminal_least),     NAMED(random_bytes),
+    NAMED(peer_closes),        NAMED(epoll_timeout),      NAMED(signal_timeout),
+    NAMED(semaphore_timeout),  NAMED(socket_timeout),     NAMED(terminal_timeout),
+    NAMED(aio_timeout),        NAMED(ring_timeout),       NAMED(handler_interrupts),
+    NAMED(ring_returns_early),
 };
 enum { JOB_COUNT = sizeof jobs / sizeof *jobs };
 static long rounds;

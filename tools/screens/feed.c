@@ -15,6 +15,8 @@ static void take(void *context, const struct event *event)
     feed->class->take(feed, event);
     if (feed->listener.take)
         feed->listener.take(feed->listener.context, event);
+    if (feed->view && event->kind == EVENT_END && !session_has_begun(feed->session))
+        feed->view->placeholder = "";
     if (feed->view &&
         (event->kind == EVENT_READY || event->kind == EVENT_NOTICE || event->kind == EVENT_END))
         table_view_update(feed->view);
@@ -52,10 +54,15 @@ void feed_draw_header(const struct feed *feed, struct canvas *canvas)
     const struct session *session = feed->session;
     canvas_text(canvas, STYLE_STRONG, feed->class->title);
     canvas_printf(canvas, STYLE_PLAIN, "  %s", session_targets_text(session));
-    canvas_printf(canvas, STYLE_FAINT, "  source: %s%s", session_source_name(session),
-                  session_is_replay(session) ? ", replayed" : "");
+    const bool has_failed = session_has_ended(session) && !session_has_begun(session);
+    if (!has_failed)
+        canvas_printf(canvas, STYLE_FAINT, "  source: %s%s", session_source_name(session),
+                      session_is_replay(session) ? ", replayed" : "");
     if (session_has_ended(session))
-        canvas_text(canvas, STYLE_ALERT, session_targets_exited(session) ? "  exited" : "  done");
+        canvas_text(canvas, STYLE_ALERT,
+                    has_failed                        ? "  not started"
+                    : session_targets_exited(session) ? "  exited"
+                                                      : "  done");
     canvas_newline(canvas);
     if (session_error(session))
         canvas_paragraph(canvas, STYLE_ALERT, session_error(session)->text);

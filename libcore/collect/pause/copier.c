@@ -30,7 +30,7 @@ struct changed_page {
 struct copier {
     const struct pause_request *request;
     struct copier_report *report;
-    int file, lifeline, pagemap;
+    int file, lifeline, pagemap, memory;
     pid_t tid;
     uint64_t page_size;
     char *bytes; /* the file's */
@@ -63,6 +63,7 @@ static void step(struct copier *copier)
 {
     if (poll(&(struct pollfd){copier->lifeline, POLLIN}, 1, 0) > 0)
         end_helper(copier);
+    hold_serve(&copier->hold);
     __atomic_add_fetch(&copier->report->progress, 1, __ATOMIC_RELAXED);
     stopper_limit_wait(&copier->hold.stopper, true);
 }
@@ -180,12 +181,32 @@ static bool plan_region(struct copier *copier, const struct region *region,
     return true;
 }
 
+/*
+ * process_vm_readv() is the faster, but pins the pages. For one that a fork has left shared, the
+ * kernel then gives the target a copy of its own, for good.
+ */
+static size_t read_target(const struct copier *copier, uint64_t address, void *out, size_t size)
+{
+    bool may_be_shared = false;
+    const struct region *region = region_map_find(&copier->map, address);
+    const struct region *end = copier->map.regions.items + copier->map.regions.count;
+    for (; region && region < end && region->start < address + size; region++)
+        may_be_shared |=
+            region->use.shared_bytes || region->use.swapped_bytes || region->use.hugetlb_bytes;
+    if (!may_be_shared)
+        return remote_read(copier->tid, address, out, size);
+    const ssize_t length = pread(copier->memory, out, size, (off_t)address);
+    if (length <= 0)
+        errno = length == 0 ? ESRCH : errno == EIO ? EFAULT : errno;
+    return (size_t)MAX(length, 0);
+}
+
 /* Returns how many bytes it got. After the first copy, it notes the pages that have changed. */
 static size_t copy_piece(struct copier *copier, uint64_t address, size_t offset, size_t size)
 {
     step(copier);
     char *known = copier->bytes + offset;
-    const size_t length = remote_read(copier->tid, address, copier->scratch ?: known, size);
+    const size_t length = read_target(copier, address, copier->scratch ?: known, size);
     for (size_t at = 0; copier->scratch && at < length; at += copier->page_size) {
         if (memcmp(known + at, copier->scratch + at, copier->page_size) != 0) {
             memcpy(known + at, copier->scratch + at, copier->page_size);
@@ -292,6 +313,8 @@ static bool copy_all(struct copier *copier)
     step(copier);
     close_fd(&copier->pagemap);
     copier->pagemap = open(proc_path(copier->tid, 0, "pagemap").text, O_RDONLY);
+    close_fd(&copier->memory);
+    copier->memory = open(proc_path(copier->tid, 0, "mem").text, O_RDONLY);
     return read_regions(copier) && copy_pages(copier);
 }
 
@@ -347,6 +370,7 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
         .file = file,
         .lifeline = lifeline,
         .pagemap = -1,
+        .memory = -1,
         .page_size = (uint64_t)getpagesize(),
         .hold = {request->process.id.pid, &request->delicate},
     };

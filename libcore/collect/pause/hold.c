@@ -37,7 +37,9 @@ static void list_threads(struct hold *hold)
 static char read_state(pid_t pid, pid_t tid)
 {
     struct task_stat stat;
-    return proc_read_stat(pid, tid, &stat) && !task_is_dead(&stat) ? stat.state : '\0';
+    if (!proc_read_stat(pid, tid, &stat) || task_is_dead(&stat))
+        return 0;
+    return stat.state;
 }
 
 static enum stop_obstacle judge_awake(const struct hold *hold, struct held_thread *thread,
@@ -117,8 +119,13 @@ static void await_stops(struct hold *hold, size_t stragglers)
 static bool attach(struct hold *hold, struct held_thread *thread, struct error *error)
 {
     stopper_limit_wait(&hold->stopper, false);
-    if (stopper_attach(&hold->stopper, thread->tid, false)) {
+    if (stopper_attach(&hold->stopper, thread->tid,
+                       thread->obstacle == OBSTACLE_SIGNALS ? ROLE_STOP_ADDRESSEE : ROLE_STOP)) {
         thread->grip = GRIP_AWAITED;
+        return true;
+    }
+    if (errno == EBUSY) {
+        thread->obstacle = OBSTACLE_KERNEL;
         return true;
     }
     if (errno == EAGAIN)
@@ -129,18 +136,40 @@ static bool attach(struct hold *hold, struct held_thread *thread, struct error *
     return error->kind == ERROR_GONE;
 }
 
-/* Whether holding the main thread, or one with children, could let an ignored signal do harm. */
-static bool leaves_any_exposed(struct hold *hold)
+/* Whether holding the main thread, or one with children, could let an ignored signal do it harm. */
+static bool is_exposed(const struct hold *hold, const struct held_thread *thread)
 {
-    bool is_exposed = false;
+    return thread->grip == GRIP_NONE && thread->obstacle != OBSTACLE_SIGNALS &&
+           !stopper_traces(&hold->stopper, thread->tid) && signals_ignored_can_wake(thread->tid);
+}
+
+/* Traces it without waking it, if we could repair its call. */
+static bool guard(struct hold *hold, const struct held_thread *thread)
+{
+    const struct sleep_start sleep = thread->obstacle == OBSTACLE_TIMEOUT
+                                         ? sleep_start_read(hold->pid, thread->tid)
+                                         : (struct sleep_start){0};
+    const bool is_repairable = thread->obstacle == OBSTACLE_TRANSFER || sleep.time_ns ||
+                               (thread->position.running && !thread->evidence.is_unrepairable);
+    stopper_limit_wait(&hold->stopper, false);
+    hold->has_guards |= is_repairable;
+    return is_repairable && (stopper_guard(&hold->stopper, thread->tid, sleep) || errno == ESRCH);
+}
+
+/* One that sleeps throughout changes no memory, and is not worth the guards. */
+static bool may_stop_addressees(struct hold *hold)
+{
+    bool is_any_awake = false;
     vec_each (thread, &hold->threads) {
         if (thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS)
             thread->obstacle = judge(hold, thread) ?: OBSTACLE_SIGNALS;
-        is_exposed =
-            is_exposed || (thread->grip == GRIP_NONE && thread->obstacle != OBSTACLE_SIGNALS &&
-                           signals_ignored_can_wake(thread->tid));
+        is_any_awake |= thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
+                        (thread->position.running || thread->has_run);
     }
-    return is_exposed;
+    vec_each (thread, &hold->threads)
+        if (is_exposed(hold, thread) && !(is_any_awake && guard(hold, thread)))
+            return false;
+    return true;
 }
 
 /* Until a round stops nobody, since those that still ran may have started others, or blocked. */
@@ -168,7 +197,7 @@ static bool stop_all(struct hold *hold, struct error *error)
 {
     if (!stop_others(hold, error))
         return false;
-    if (leaves_any_exposed(hold))
+    if (!may_stop_addressees(hold))
         return true;
     const size_t stragglers = hold->stopper.awaited;
     vec_each (thread, &hold->threads)
@@ -212,6 +241,13 @@ bool hold_stop(struct hold *hold, struct error *error)
          clock_now_ns() < end_ns && nudge(hold);)
         has_nudged = true;
     return !has_nudged || stop_all(hold, error);
+}
+
+void hold_serve(struct hold *hold)
+{
+    while (hold->has_guards &&
+           stopper_serve(&hold->stopper, (struct stop_handler){take_stop, hold}, 0))
+        continue;
 }
 
 bool hold_has_any_run(struct hold *hold)
@@ -273,9 +309,13 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 void hold_release(struct hold *hold)
 {
     stopper_limit_wait(&hold->stopper, false);
-    vec_each (thread, &hold->threads)
-        if (thread->obstacle == OBSTACLE_SIGNALS)
-            stopper_release(&hold->stopper, thread->tid);
+    vec_each (thread, &hold->threads) {
+        if (thread->obstacle != OBSTACLE_SIGNALS || thread->grip == GRIP_NONE)
+            continue;
+        if (hold->has_guards)
+            stopper_drain_signals(&hold->stopper, thread->tid);
+        stopper_release(&hold->stopper, thread->tid);
+    }
     vec_each (thread, &hold->threads)
         stopper_release(&hold->stopper, thread->tid);
     stopper_serve(&hold->stopper, (struct stop_handler){0}, 0);

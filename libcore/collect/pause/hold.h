@@ -30,6 +30,7 @@ struct hold {
     VEC(struct held_thread) threads;
     struct map index;
     int64_t listed_ns;
+    bool has_guards;
 };
 
 /* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
@@ -41,6 +42,8 @@ bool hold_watch(struct hold *hold);
 bool hold_stop(struct hold *hold, struct error *error);
 /* Whether a thread that is left alone has run since the last call. */
 bool hold_has_any_run(struct hold *hold);
+/* Lets threads go on that a signal has stopped. For every now and then during the copy. */
+void hold_serve(struct hold *hold);
 /* Appends the registers that ptrace or /proc shows, as words. */
 void hold_read_registers(const struct held_thread *thread, struct buffer *out);
 void hold_release(struct hold *hold);

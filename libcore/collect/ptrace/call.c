@@ -2,7 +2,11 @@
 
 #include <linux/net.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/collect/remote_memory.h"
 
 bool call_is_among(const struct call *call, const char *names)
 {
@@ -13,7 +17,8 @@ bool call_is_among(const struct call *call, const char *names)
     return false;
 }
 
-struct call call_named(const struct call *sibling, const char *name)
+/* The call of that name in the same ABI, without arguments. */
+static struct call call_named(const struct call *sibling, const char *name)
 {
     struct call call = {.id.table = sibling->id.table};
     while (call.id.number < SYSCALL_NUMBERS && !call_is(&call, name))
@@ -75,4 +80,34 @@ struct call_context call_read_context(pid_t tid, const struct call *call, struct
         context.call = unwrap_socketcall(&context);
     context.file = open_file_read(tid, descriptor_of(&context.call));
     return context;
+}
+
+void call_note_result(pid_t tid, const struct call *call, int64_t result)
+{
+    const uint64_t *arguments = call->arguments;
+    const int fd = (int)arguments[0], option = (int)arguments[2];
+    if (result < 0 || !call_is_among(call, " setsockopt accept accept4 ") || open_file_can_ask())
+        return;
+    if (!call_is(call, "setsockopt")) {
+        const struct open_file listener = open_file_read(tid, fd);
+        if (!listener.is_unix && listener.receive_timeout_ns != TIMEOUT_UNKNOWN)
+            open_file_remember(tid, (int)result, &listener);
+        return;
+    }
+    struct remote_window window;
+    const struct call_context context = {.call = *call, .memory = memory_of_thread(&window, tid)};
+    uint64_t first, second = 0;
+    if ((int)arguments[1] != SOL_SOCKET ||
+        (option != SO_RCVTIMEO && option != SO_SNDTIMEO && option != SO_RCVLOWAT) ||
+        !call_read_word(&context, arguments[3], 0, &first))
+        return;
+    call_read_word(&context, arguments[3], 1, &second);
+    struct open_file file = open_file_read(tid, fd);
+    const int64_t timeout_ns =
+        (int64_t)MIN(first, (uint64_t)INT32_MAX) * SECOND_NS + (uint32_t)second * MICROSECOND_NS;
+    if (option == SO_RCVLOWAT)
+        file.low_water = MAX((uint32_t)first, 1U);
+    file.receive_timeout_ns = option == SO_RCVTIMEO ? timeout_ns : file.receive_timeout_ns;
+    file.send_timeout_ns = option == SO_SNDTIMEO ? timeout_ns : file.send_timeout_ns;
+    open_file_remember(tid, fd, &file);
 }

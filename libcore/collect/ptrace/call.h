@@ -16,10 +16,14 @@ struct call_context {
     struct call call; /* for a 32-bit socketcall(), the call that it stands for */
     struct open_file file;
     struct memory memory;
+    uint64_t sp; /* the caller sets it, if steps are to be planned */
 };
 
 /* `memory` is the thread's. This may wait for the thread's mmap lock. */
 struct call_context call_read_context(pid_t tid, const struct call *call, struct memory memory);
+
+/* Takes in what a call that has returned says of its file; see open_file_remember(). */
+void call_note_result(pid_t tid, const struct call *call, int64_t result);
 
 static inline bool call_is(const struct call *call, const char *name)
 {
@@ -28,8 +32,6 @@ static inline bool call_is(const struct call *call, const char *name)
 
 /* `names` has a blank before and after each. */
 bool call_is_among(const struct call *call, const char *names);
-/* The call of that name in the same ABI, without arguments. */
-struct call call_named(const struct call *sibling, const char *name);
 
 static inline unsigned call_word_size(const struct call *call)
 {

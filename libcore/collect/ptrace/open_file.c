@@ -1,5 +1,6 @@
 #include "libcore/collect/ptrace/open_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/major.h>
 #include <poll.h>
@@ -10,8 +11,14 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "libcore/base/map.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
+
+enum { MAX_REMEMBERED_SOCKETS = 1 << 16 };
+
+/* By inode: a struct open_file. */
+static struct map remembered;
 
 static bool is_terminal(const struct statx *status)
 {
@@ -48,6 +55,26 @@ static enum file_type type_of(const struct statx *status)
     }
 }
 
+/* Receiving a socket moves it to the receiver's class and priority of traffic. */
+static bool shares_traffic_class(pid_t tid)
+{
+    char ours[2048], theirs[sizeof ours];
+    proc_read("/proc/self/cgroup", ours, sizeof ours);
+    proc_read(proc_path(tid, 0, "cgroup").text, theirs, sizeof theirs);
+    for (const char *line = ours; (line = strstr(line, ":net_")); line++)
+        if (!memmem(theirs, strlen(theirs), line, strcspn(line, "\n") + 1))
+            return false;
+    return true;
+}
+
+bool open_file_can_ask(void)
+{
+    static int answer;
+    if (!answer)
+        answer = syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == EBADF ? 1 : -1;
+    return answer > 0;
+}
+
 /*
  * Options can be had only through a descriptor of our own, which a container's seccomp filter may
  * refuse. A thread can have a table to itself, so the copy is checked.
@@ -56,7 +83,8 @@ static int copy_descriptor(pid_t tid, int fd, const struct statx *status)
 {
     struct task_stat task;
     struct stat copied;
-    if (!proc_read_status(tid, 0, &task))
+    if (!open_file_can_ask() || !proc_read_status(tid, 0, &task) ||
+        (S_ISSOCK(status->stx_mode) && !shares_traffic_class(tid)))
         return -1;
     AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, task.id.pid, 0);
     AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
@@ -107,31 +135,70 @@ static void read_terminal(struct open_file *file, const struct statx *status, in
     }
 }
 
-static bool is_nonblocking(pid_t tid, int fd)
+static void read_flags(struct open_file *file, pid_t tid, int fd)
 {
-    char text[128];
+    char text[512];
+    uint64_t head, tail;
     proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text);
     const char *flags = strstr(text, "flags:");
-    return flags && strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK;
+    file->is_nonblocking = flags && strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK;
+    file->has_completions =
+        !proc_field(text, "CqHead:", &head) || !proc_field(text, "CqTail:", &tail) || head != tail;
+}
+
+static bool read_status(const char *path, struct statx *status)
+{
+    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, status) == 0;
+}
+
+static void recall_options(struct open_file *file, const struct statx *status)
+{
+    const struct open_file *known = map_get(&remembered, status->stx_ino);
+    if (!known)
+        return;
+    file->low_water = known->low_water;
+    file->receive_timeout_ns = known->receive_timeout_ns;
+    file->send_timeout_ns = known->send_timeout_ns;
+}
+
+/* Opening a pseudo-terminal's slave once more changes nothing. */
+static int reopen_terminal(const char *path, const struct statx *status)
+{
+    return status->stx_rdev_major - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT
+               ? open(path, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)
+               : -1;
 }
 
 struct open_file open_file_read(pid_t tid, int fd)
 {
-    struct open_file file = {.low_water = 1};
+    struct open_file file = {.low_water = 1, .has_completions = true};
     struct statx status;
-    if (fd < 0)
-        return file;
     const struct proc_path path = proc_fd_path(tid, "fd", fd);
-    if (statx(AT_FDCWD, path.text, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) < 0)
+    if (fd < 0 || !read_status(path.text, &status))
         return file;
     file.type = type_of(&status);
-    file.is_nonblocking = is_nonblocking(tid, fd);
+    read_flags(&file, tid, fd);
     if (file.type != FILE_MESSAGE_SOCKET && file.type != FILE_TERMINAL)
         return file;
     AUTO_CLOSE int copy = copy_descriptor(tid, fd, &status);
-    if (file.type == FILE_TERMINAL)
+    if (file.type == FILE_TERMINAL) {
+        copy = copy < 0 ? reopen_terminal(path.text, &status) : copy;
         read_terminal(&file, &status, copy);
-    else
+    } else {
         read_socket(&file, path.text, copy);
+        recall_options(&file, &status);
+    }
     return file;
+}
+
+void open_file_remember(pid_t tid, int fd, const struct open_file *options)
+{
+    struct statx status;
+    if (!read_status(proc_fd_path(tid, "fd", fd).text, &status))
+        return;
+    if (remembered.count >= MAX_REMEMBERED_SOCKETS)
+        map_free_with(&remembered, free);
+    union map_value *known = map_put(&remembered, status.stx_ino);
+    free(known->pointer);
+    known->pointer = alloc_copy(options, sizeof *options);
 }

@@ -28,16 +28,20 @@ static bool is_interruption(const struct call *call, int64_t result)
 static struct call_context read_context(const struct repair *repair)
 {
     static struct remote_window window;
-    return call_read_context(repair->tid, &repair->call, memory_of_thread(&window, repair->tid));
+    struct call_context context =
+        call_read_context(repair->tid, &repair->call, memory_of_thread(&window, repair->tid));
+    context.sp = repair->site.sp;
+    return context;
 }
 
-static void begin(struct repair *repair, const struct call *call, uint64_t pc)
+static void begin(struct repair *repair, const struct call *call, struct call_site site)
 {
     *repair = (struct repair){.tid = repair->tid,
                               .phase = PHASE_IN_CALL,
                               .call = *call,
-                              .pc = pc,
+                              .site = site,
                               .began_ns = clock_now_ns()};
+    repair->entered_ns = repair->began_ns;
 }
 
 /* Returns true, as repair_take_exit() does for a call that is over. */
@@ -51,18 +55,23 @@ static bool end(struct repair *repair)
 
 static bool end_with(struct repair *repair, int64_t result)
 {
-    arch_return_from_call(repair->tid, repair->pc, &repair->call, result);
+    arch_return_from_call(repair->tid, repair->site.pc, &repair->call, result);
     repair->result = result;
     return end(repair);
 }
 
 void repair_prepare_resume(struct repair *repair)
 {
-    if (repair->awaits_rewind &&
-        !arch_rewind_to_call(repair->tid, repair->pc,
-                             repair->has_step ? &repair->step.call : &repair->call))
-        end(repair);
+    struct transfer_step *step = &repair->step;
+    if (!repair->awaits_rewind)
+        return;
     repair->awaits_rewind = false;
+    if (repair->has_step && step->scratch_size &&
+        !call_write_memory(repair->tid, step->scratch_address, step->scratch, step->scratch_size))
+        end_with(repair, repair->result);
+    else if (!arch_rewind_to_call(repair->tid, repair->site.pc,
+                                  repair->has_step ? &step->call : &repair->call))
+        end(repair);
 }
 
 /* Returns false, as repair_take_exit() does for a call that goes on. */
@@ -100,13 +109,19 @@ static bool restart(struct repair *repair)
 }
 
 /* The call has just done a part. False if there is no more for it to do. */
-static bool plan_step(struct repair *repair)
+static bool plan_step(struct repair *repair, enum wakeup_odds odds)
 {
     const struct call_context context = read_context(repair);
     struct transfer_step step;
     if (!transfer_plan_rest(&context, (uint64_t)repair->result, &step))
         return false;
     const struct timeout timeout = timeout_of_call(&context, true);
+    /* The kernel counts in ticks, and so may end a timeout a little early. */
+    const bool may_have_timed_out =
+        timeout.duration_ns > 0 &&
+        clock_now_ns() - repair->entered_ns >= timeout.duration_ns - 10 * MILLISECOND_NS;
+    if (may_have_timed_out && odds != WOKEN_SURELY)
+        return false;
     if (timeout.duration_ns > 0)
         repair->deadline_ns =
             (timeout.is_renewed ? clock_now_ns() : repair->began_ns) + timeout.duration_ns;
@@ -118,12 +133,15 @@ static bool plan_step(struct repair *repair)
     return true;
 }
 
-static void add_to_length(const struct repair *repair, uint32_t bytes)
+/* The step was a batch of one message. Returns how many bytes it moved. */
+static int64_t add_to_length(const struct repair *repair)
 {
-    uint32_t length = 0;
+    uint32_t length = 0, moved = 0;
+    remote_read(repair->tid, repair->step.moved_address, &moved, sizeof moved);
     remote_read(repair->tid, repair->step.length_address, &length, sizeof length);
-    length += bytes;
+    length += moved;
     call_write_memory(repair->tid, repair->step.length_address, &length, sizeof length);
+    return moved;
 }
 
 /* A socket raises SIGPIPE only in a call that has sent nothing. A pipe does so in any. */
@@ -131,28 +149,28 @@ static bool has_raised_sigpipe(const struct repair *repair)
 {
     const struct signal_sets signals = signals_read(repair->tid);
     return signals.pending & ~signals.blocked & SIGNAL_BIT(SIGPIPE) &&
-           call_is_among(&repair->step.call, " write sendto sendmmsg ") &&
+           call_is_among(&repair->step.call, " write writev pwritev2 sendto sendmsg sendmmsg ") &&
            read_context(repair).file.type != FILE_PIPE;
 }
 
 /*
- * A step is made again even if we did not wake it: recvmmsg() leaves the code for its interruption
- * in the socket, for the next call to return, or on a stream to stop short at.
+ * A step goes on even if we have not seen what woke it. Its signal may have been taken by a thread
+ * that is not traced, and recvmmsg() leaves the code for its interruption in the socket, for the
+ * next call to return. If it was short for a reason of its own, the next finds that too.
  */
-static bool take_step_exit(struct repair *repair, int64_t result, bool was_woken)
+static bool take_step_exit(struct repair *repair, int64_t result, enum wakeup_odds odds)
 {
     const struct transfer_step *step = &repair->step;
     if (is_interruption(&step->call, result) && !is_overdue(repair))
         return rewind_call(repair);
     if (result > 0 && step->tally == TALLY_LENGTH)
-        add_to_length(repair, (uint32_t)result);
+        result = add_to_length(repair);
     else if (result > 0 && step->tally != TALLY_NOTHING)
         repair->result = result + (step->tally == TALLY_ADD ? repair->result : 0);
-    const bool has_moved = result > 0 || (result == 0 && step->tally == TALLY_NOTHING);
-    const bool is_whole = step->size && (uint64_t)result >= step->size;
-    was_woken |=
-        call_is_among(&repair->call, " recvmmsg recvmmsg_time64 ") && step->tally == TALLY_LENGTH;
-    if (has_moved && (is_whole || was_woken) && plan_step(repair))
+    const bool adds_up = step->tally == TALLY_ADD || step->tally == TALLY_LENGTH;
+    if (adds_up && (uint64_t)result >= step->size)
+        odds = WOKEN_SURELY;
+    if ((adds_up ? result > 0 : result >= 0 && odds == WOKEN_SURELY) && plan_step(repair, odds))
         return false;
     repair->raised_sigpipe = result == -EPIPE && has_raised_sigpipe(repair);
     return end_with(repair, repair->result);
@@ -164,43 +182,48 @@ bool repair_may_be_needed(const struct repair *repair, int64_t result)
            transfer_may_be_short(&repair->call, result);
 }
 
-bool repair_take_exit(struct repair *repair, int64_t result, bool was_woken)
+bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds odds)
 {
     if (repair->has_step)
-        return take_step_exit(repair, result, was_woken);
+        return take_step_exit(repair, result, odds);
     repair->result = result;
-    if (was_woken && is_interruption(&repair->call, result))
+    if (odds != WOKEN_NOT && is_interruption(&repair->call, result))
         return restart(repair);
-    if (was_woken && transfer_may_be_short(&repair->call, result) && plan_step(repair))
+    if (odds != WOKEN_NOT && transfer_may_be_short(&repair->call, result) &&
+        plan_step(repair, odds))
         return false;
     return end(repair);
 }
 
-void repair_take_interrupt(struct repair *repair, const struct call *call, uint64_t pc,
-                           int64_t result)
+void repair_take_interrupt(struct repair *repair, const struct call *call, struct call_site site,
+                           int64_t result, int64_t began_ns)
 {
-    begin(repair, call, pc);
+    begin(repair, call, site);
     repair->result = result;
+    repair->began_ns = began_ns ?: repair->began_ns;
     const bool is_cut = !is_restart_code(result) && repair_may_be_needed(repair, result) &&
                         arch_confirm_stopped_call(repair->tid, &repair->call);
-    if (is_restart_code(result) || (is_cut && result < 0 && arch_ask_for_restart(repair->tid)))
+    if (is_cut && result < 0 && began_ns)
+        restart(repair);
+    else if (is_restart_code(result) || (is_cut && result < 0 && arch_ask_for_restart(repair->tid)))
         repair->phase = PHASE_RESTARTING;
     else if (is_cut && result < 0)
         rewind_call(repair);
-    else if (!is_cut || !plan_step(repair))
+    else if (!is_cut || !plan_step(repair, WOKEN_SURELY))
         end(repair);
 }
 
-bool repair_take_entry(struct repair *repair, const struct call *call, uint64_t pc)
+bool repair_take_entry(struct repair *repair, const struct call *call, struct call_site site)
 {
     const bool is_restart =
-        repair->phase == PHASE_RESTARTING && pc == repair->pc &&
+        repair->phase == PHASE_RESTARTING && site.pc == repair->site.pc &&
         (call->id.number == repair->call.id.number || call_is(call, "restart_syscall"));
     if (is_restart || repair->phase == PHASE_REWOUND) {
         repair->phase = PHASE_IN_CALL;
+        repair->entered_ns = clock_now_ns();
         return false;
     }
-    begin(repair, call, pc);
+    begin(repair, call, site);
     return true;
 }
 

@@ -22,14 +22,23 @@ enum call_phase {
     PHASE_REWOUND,    /* we will */
 };
 
+/* Whether tracing is what has ended a call. */
+enum wakeup_odds { WOKEN_NOT, WOKEN_PERHAPS, WOKEN_SURELY };
+
+struct call_site {
+    uint64_t pc; /* after the instruction */
+    uint64_t sp;
+};
+
 /* Set the first member and zero the rest. */
 struct repair {
     pid_t tid;
     enum call_phase phase;
     struct call call; /* as the program made it */
-    uint64_t pc;
+    struct call_site site;
     int64_t began_ns, deadline_ns; /* the second is 0 for none */
     int64_t result;                /* what the call returns if it ends now */
+    int64_t entered_ns;            /* when it last went into the kernel for this call */
     bool has_step;                 /* the thread is doing the rest of a transfer */
     bool awaits_rewind;            /* its registers have yet to be set for that */
     struct transfer_step step;
@@ -44,15 +53,18 @@ static inline bool repair_is_open(const struct repair *repair)
            repair->raised_sigpipe;
 }
 
-/* At a stop that we caused in a thread whose calls we have not been following. */
-void repair_take_interrupt(struct repair *repair, const struct call *call, uint64_t pc,
-                           int64_t result);
+/*
+ * At a stop that we caused in a thread whose calls we have not been following. `began_ns` is 0 for
+ * a call that has only just begun.
+ */
+void repair_take_interrupt(struct repair *repair, const struct call *call, struct call_site site,
+                           int64_t result, int64_t began_ns);
 /* At a call's entry. False if it only goes on with the one before. */
-bool repair_take_entry(struct repair *repair, const struct call *call, uint64_t pc);
+bool repair_take_entry(struct repair *repair, const struct call *call, struct call_site site);
 /* At a call's exit: whether it matters if tracing has woken the thread. */
 bool repair_may_be_needed(const struct repair *repair, int64_t result);
 /* True if the call is over, with the result in `repair`. */
-bool repair_take_exit(struct repair *repair, int64_t result, bool was_woken);
+bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds odds);
 /* Before a handler runs or job control stops the thread. True if that ends a call, as above. */
 bool repair_give_up(struct repair *repair);
 /* Before the thread is resumed. */

@@ -43,7 +43,7 @@ static bool copy_stack(struct helper *helper, const struct stop *stop)
     sample->stack = (struct memory_copy){
         address, bytes,
         stopper_read_memory(&helper->stopper, stop->tid, address, bytes, STACK_SIZE)};
-    sample->was_in_call = stop->position.in_call;
+    sample->position = stop->position;
     return true;
 }
 
@@ -55,24 +55,31 @@ static void take_stop(void *context, const struct stop *stop)
 }
 
 /* A thread that is traced is safe from signals whether it has stopped yet or not. */
+static bool shield(struct stopper *stopper, const struct ptrace_sample_request *request)
+{
+    const struct shielded_thread *end = request->shielded + request->shielded_count;
+    for (const struct shielded_thread *thread = request->shielded; thread < end; thread++)
+        if (!thread->may_attach && !stopper_traces(stopper, thread->tid))
+            return false;
+    for (const struct shielded_thread *thread = request->shielded; thread < end; thread++)
+        if (!stopper_attach(stopper, thread->tid, ROLE_SHIELD) && errno != ESRCH)
+            return false;
+    return true;
+}
+
 static int serve(struct helper *helper, const struct ptrace_sample_request *request)
 {
     struct stopper *stopper = &helper->stopper;
-    size_t shielded = 0;
-    while (shielded < request->shielded_count &&
-           (stopper_attach(stopper, request->shielded[shielded], false) || errno == EBUSY ||
-            errno == ESRCH))
-        shielded++;
-    const bool is_attached =
-        shielded == request->shielded_count && stopper_attach(stopper, request->tid, false);
+    if (!shield(stopper, request))
+        return EDEADLK;
+    const bool is_attached = stopper_attach(
+        stopper, request->tid, request->is_addressee ? ROLE_STOP_ADDRESSEE : ROLE_STOP);
     helper->wanted = request->tid;
     helper->result = is_attached ? ETIMEDOUT : errno;
     for (const int64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS;
          is_attached && helper->result == ETIMEDOUT && clock_now_ns() < end_ns;)
         stopper_serve(stopper, (struct stop_handler){take_stop, helper}, end_ns);
     stopper_release(stopper, request->tid);
-    while (shielded)
-        stopper_release(stopper, request->shielded[--shielded]);
     return helper->result;
 }
 

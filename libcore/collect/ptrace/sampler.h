@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "libcore/data/registers.h"
+#include "libcore/data/wait.h"
 
 /* Zero is one that has not been started. It belongs to one thread. */
 struct ptrace_sampler {
@@ -16,24 +17,28 @@ struct ptrace_sampler {
     struct shared_sample *shared;
 };
 
-enum { MAX_SHIELDED_THREADS = 15 };
+enum { MAX_SHIELDED_THREADS = 255 };
 
 struct ptrace_sample_request {
     pid_t tid;
-    /* Threads to hold meanwhile, so that no ignored signal can wake them (see signals.h). */
+    bool is_addressee; /* of signals; see signals.h */
+    /* The threads that an ignored signal must not wake unseen meanwhile. */
     uint32_t shielded_count;
-    pid_t shielded[MAX_SHIELDED_THREADS];
+    struct shielded_thread {
+        pid_t tid;
+        bool may_attach; /* otherwise it has to be traced already */
+    } shielded[MAX_SHIELDED_THREADS];
 };
 
 struct ptrace_sample {
     struct registers registers;
     struct memory_copy stack; /* valid until the next */
-    bool was_in_call;
+    struct task_position position;
 };
 
 /*
- * Failure leaves its reason in errno: ETIMEDOUT if the thread did not stop soon, and EBUSY while
- * the helper is still finishing a call for it.
+ * Failure leaves its reason in errno: ETIMEDOUT if the thread did not stop soon, EBUSY while the
+ * helper is watching a call of its, and EDEADLK if another could not be shielded.
  */
 bool ptrace_sampler_take(struct ptrace_sampler *sampler,
                          const struct ptrace_sample_request *request, struct ptrace_sample *sample);

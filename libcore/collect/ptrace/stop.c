@@ -1,7 +1,6 @@
 #include "libcore/collect/ptrace/stop.h"
 
 #include <errno.h>
-#include <linux/audit.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -11,52 +10,39 @@
 #include <unistd.h>
 
 #include "libcore/collect/procfs.h"
-#include "libcore/collect/ptrace/arch.h"
 #include "libcore/collect/ptrace/attach.h"
-#include "libcore/collect/ptrace/privileged_exec.h"
-#include "libcore/collect/ptrace/repair.h"
 #include "libcore/collect/ptrace/signals.h"
+#include "libcore/collect/ptrace/tracee.h"
 #include "libcore/collect/ptrace/wakeup.h"
 #include "libcore/collect/remote_memory.h"
 
 #define READ_TIMEOUT_NS SECOND_NS
+#define DRAIN_TIMEOUT_NS (50 * MILLISECOND_NS)
 #define EXIT_GRACE_NS (300 * MILLISECOND_NS)
-
-/* A stop as the kernel tells of it. */
-struct raw_stop {
-    pid_t tid;
-    enum { RAW_NONE, RAW_GONE, RAW_CALL, RAW_SIGNAL, RAW_GROUP, RAW_TRAP, RAW_EVENT } kind;
-    int detail; /* the signal or the event */
-};
-
-struct tracee {
-    struct raw_stop stop; /* the one that it is in; RAW_NONE while it runs */
-    bool is_followed, is_awaited, is_released;
-    bool is_at_entry;
-    bool has_executed;     /* between our attach and its first stop */
-    bool was_interrupted;  /* by us, and has not left a call or trapped since */
-    bool has_unseen_entry; /* its call began before we came, and has yet to be reported */
-    uint64_t signals_seen; /* the stopper's count when it last left a call */
-    uint32_t stops;
-    struct repair repair;
-};
 
 static struct tracee *find_tracee(const struct stopper *stopper, pid_t tid)
 {
     return map_get(&stopper->tracees, (uint64_t)tid);
 }
 
-static struct tracee *add_tracee(struct stopper *stopper, pid_t tid, bool follows)
+bool stopper_traces(const struct stopper *stopper, pid_t tid)
+{
+    return find_tracee(stopper, tid);
+}
+
+static struct tracee *add_tracee(struct stopper *stopper, pid_t tid)
 {
     return map_put(&stopper->tracees, (uint64_t)tid)->pointer =
-               NEW(struct tracee, .is_followed = follows, .signals_seen = stopper->signals,
+               NEW(struct tracee, .role = ROLE_FOLLOW, .signals_seen = stopper->signals,
                    .repair.tid = tid);
 }
 
-static void set_awaited(struct stopper *stopper, struct tracee *tracee, bool is_awaited)
+static void set_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
 {
-    stopper->awaited += (size_t)is_awaited - tracee->is_awaited;
-    tracee->is_awaited = is_awaited;
+    stopper->addressees +=
+        (size_t)(role == ROLE_STOP_ADDRESSEE) - (tracee->role == ROLE_STOP_ADDRESSEE);
+    tracee->role = role;
+    tracee->is_released = role == ROLE_SHIELD || role == ROLE_GUARD;
 }
 
 static void set_repairing(struct stopper *stopper, pid_t tid, bool is_repairing)
@@ -73,31 +59,12 @@ static void set_repairing(struct stopper *stopper, pid_t tid, bool is_repairing)
 static void remove_tracee(struct stopper *stopper, pid_t tid)
 {
     AUTO_FREE struct tracee *tracee = find_tracee(stopper, tid);
-    if (tracee)
-        set_awaited(stopper, tracee, false);
+    if (tracee) {
+        tracee_set_awaited(stopper, tracee, false);
+        set_role(stopper, tracee, ROLE_STOP);
+    }
     set_repairing(stopper, tid, false);
     map_remove(&stopper->tracees, (uint64_t)tid);
-}
-
-bool stopper_attach(struct stopper *stopper, pid_t tid, bool follows)
-{
-    /* Without the first, a stop that we die in would turn into a SIGTRAP. */
-    const long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
-                         (follows ? PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-                                        PTRACE_O_TRACEEXIT
-                                  : 0);
-    errno = EBUSY;
-    if (find_tracee(stopper, tid) || !attach_and_interrupt(tid, options))
-        return false;
-    struct tracee *tracee = add_tracee(stopper, tid, follows);
-    tracee->was_interrupted = true;
-    set_awaited(stopper, tracee, true);
-    return true;
-}
-
-static void interrupt(struct tracee *tracee)
-{
-    tracee->was_interrupted = ptrace(PTRACE_INTERRUPT, tracee->repair.tid, NULL, NULL) == 0;
 }
 
 void stopper_interrupt(struct stopper *stopper, pid_t tid)
@@ -105,8 +72,53 @@ void stopper_interrupt(struct stopper *stopper, pid_t tid)
     struct tracee *tracee = find_tracee(stopper, tid);
     if (!tracee)
         return;
-    interrupt(tracee);
-    set_awaited(stopper, tracee, true);
+    tracee_interrupt(tracee);
+    tracee_set_awaited(stopper, tracee, true);
+}
+
+/* For one that we trace already. It is safe from signals as it is. */
+static bool change_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
+{
+    if (role == ROLE_SHIELD || role == ROLE_GUARD) {
+        if (tracee->role == ROLE_STOP && tracee->is_released)
+            set_role(stopper, tracee, ROLE_SHIELD);
+        return true;
+    }
+    errno = EBUSY;
+    if (role == ROLE_FOLLOW || tracee->repair.phase != PHASE_OUTSIDE || tracee->has_executed)
+        return false;
+    set_role(stopper, tracee, role);
+    stopper_interrupt(stopper, tracee->repair.tid);
+    return true;
+}
+
+bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role)
+{
+    const long to_follow =
+        PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT;
+    /* Without the first, a stop that we die in would turn into a SIGTRAP. */
+    const long options =
+        PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | (role == ROLE_FOLLOW ? to_follow : 0);
+    struct tracee *tracee = find_tracee(stopper, tid);
+    if (tracee)
+        return change_role(stopper, tracee, role);
+    if (!attach_seize(tid, options, role != ROLE_GUARD))
+        return false;
+    tracee = add_tracee(stopper, tid);
+    set_role(stopper, tracee, role);
+    tracee->was_interrupted = role != ROLE_GUARD;
+    tracee_set_awaited(stopper, tracee, role != ROLE_GUARD);
+    return true;
+}
+
+bool stopper_guard(struct stopper *stopper, pid_t tid, struct sleep_start sleep)
+{
+    if (stopper_traces(stopper, tid))
+        return true;
+    if (!stopper_attach(stopper, tid, ROLE_GUARD))
+        return false;
+    find_tracee(stopper, tid)->sleep = sleep;
+    return true;
 }
 
 static struct raw_stop decode_stop(const siginfo_t *info)
@@ -148,38 +160,30 @@ static void collect_stops(struct stopper *stopper)
     }
 }
 
-static bool has_signal_due(pid_t tid)
+bool stopper_has_unserved_signal(struct stopper *stopper)
 {
-    struct __ptrace_peeksiginfo_args own = {.nr = 1},
-                                     shared = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
-    siginfo_t info;
-    if (ptrace(PTRACE_PEEKSIGINFO, tid, &own, &info) <= 0 &&
-        ptrace(PTRACE_PEEKSIGINFO, tid, &shared, &info) <= 0)
-        return false;
-    const struct signal_sets signals = signals_read(tid);
-    return signals.pending & ~signals.blocked;
-}
-
-/*
- * A signal that woke one thread may be taken by another. It is then pending still, or that thread
- * has stopped with it, or we have passed it on; the tests are in that order, so as to miss none.
- */
-static bool may_have_been_woken(struct stopper *stopper, const struct tracee *tracee)
-{
-    if (tracee->was_interrupted || has_signal_due(tracee->repair.tid))
-        return true;
     collect_stops(stopper);
-    return has_queued_signal(stopper) || stopper->signals != tracee->signals_seen;
+    return has_queued_signal(stopper);
 }
 
 /*
- * Detaching marks the thread as having a signal. At a call's entry, that cuts the call short; but
- * not an exec, which the kernel restarts.
+ * Detaching marks the thread as having a signal. At a call's entry, that cuts the call short,
+ * unless it is one of a few that do not mind.
  */
-static bool may_detach(const struct tracee *tracee)
+static bool is_safe_to_detach(const struct tracee *tracee)
 {
     return !repair_is_open(&tracee->repair) && !tracee->is_awaited &&
-           (!tracee->is_at_entry || syscall_find(tracee->repair.call.id)->traits & CALL_EXECUTES);
+           (!tracee->is_at_entry ||
+            call_is_among(&tracee->repair.call, " execve execveat ptrace clone "));
+}
+
+static bool needs_protection(const struct stopper *stopper, const struct tracee *tracee)
+{
+    if (tracee->role == ROLE_FOLLOW || tracee->role == ROLE_STOP_ADDRESSEE ||
+        (stopper->is_ending && !stopper->repairing.count))
+        return false;
+    return stopper->addressees || (tracee->role == ROLE_SHIELD &&
+                                   tracee->repair.phase != PHASE_OUTSIDE && !stopper->is_ending);
 }
 
 static void resume(struct stopper *stopper, struct tracee *tracee)
@@ -189,15 +193,18 @@ static void resume(struct stopper *stopper, struct tracee *tracee)
         return;
     repair_prepare_resume(&tracee->repair);
     const bool is_repairing = repair_is_open(&tracee->repair);
-    const bool detaches = (tracee->is_released || stopper->is_ending) && may_detach(tracee);
-    const bool needs_calls = tracee->is_followed || is_repairing || tracee->is_at_entry;
+    const bool is_leaving = tracee->is_released || stopper->is_ending;
+    set_repairing(stopper, stop.tid, is_repairing);
+    const bool detaches =
+        is_leaving && is_safe_to_detach(tracee) && !needs_protection(stopper, tracee);
+    tracee->sees_calls |=
+        !tracee->is_awaited && (tracee->role == ROLE_FOLLOW || is_repairing || is_leaving);
     const bool is_resumed = ptrace(detaches                 ? PTRACE_DETACH
                                    : stop.kind == RAW_GROUP ? PTRACE_LISTEN
-                                   : needs_calls            ? PTRACE_SYSCALL
+                                   : tracee->sees_calls     ? PTRACE_SYSCALL
                                                             : PTRACE_CONT,
                                    stop.tid, NULL, stop.kind == RAW_SIGNAL ? stop.detail : 0L) == 0;
     tracee->stop.kind = RAW_NONE;
-    set_repairing(stopper, stop.tid, is_repairing);
     /* One that was killed meanwhile cannot be let go, and we have yet to hear of its death. */
     if (detaches && is_resumed)
         remove_tracee(stopper, stop.tid);
@@ -219,115 +226,12 @@ void stopper_release(struct stopper *stopper, pid_t tid)
     resume(stopper, tracee);
 }
 
-static bool read_call_info(pid_t tid, struct __ptrace_syscall_info *info, bool *compat)
+void stopper_hand_over(struct stopper *stopper, pid_t tid)
 {
-    *info = (struct __ptrace_syscall_info){0};
-    const bool succeeded = ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof *info, info) > 0;
-    *compat = !(info->arch & __AUDIT_ARCH_64BIT);
-    return succeeded;
-}
-
-/* Each take_ function fills in a stop, and returns whether that is one to report. */
-
-static bool take_first_stop(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
-{
-    struct repair *repair = &tracee->repair;
-    struct __ptrace_syscall_info info;
-    int64_t result;
-    bool compat;
-    set_awaited(stopper, tracee, false);
-    stop->kind = STOP_FIRST;
-    stop->is_job_stopped = tracee->stop.kind == RAW_GROUP;
-    if (!read_call_info(stop->tid, &info, &compat) ||
-        !arch_read_stopped_call(stop->tid, compat, &stop->position, &result) ||
-        !stop->position.in_call || stop->is_job_stopped || repair->phase == PHASE_REWOUND)
-        return true;
-    struct call call = {syscall_id(stop->position.number, compat)};
-    memcpy(call.arguments, stop->position.arguments, sizeof call.arguments);
-    repair_take_interrupt(repair, &call, stop->position.pc, result);
-    tracee->has_unseen_entry = stop->resumes_call = repair->phase != PHASE_OUTSIDE;
-    stop->call = repair->call;
-    return true;
-}
-
-static bool take_call(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
-{
-    struct repair *repair = &tracee->repair;
-    struct __ptrace_syscall_info info;
-    bool compat;
-    if (!read_call_info(stop->tid, &info, &compat))
-        return false;
-    if ((tracee->is_at_entry = info.op == PTRACE_SYSCALL_INFO_ENTRY)) {
-        struct call call = {syscall_id(info.entry.nr, compat)};
-        for (size_t i = 0; i < SYSCALL_ARGUMENTS; i++)
-            call.arguments[i] = compat ? (uint32_t)info.entry.args[i] : info.entry.args[i];
-        const bool is_new = repair_take_entry(repair, &call, info.instruction_pointer);
-        stop->kind = STOP_CALL_ENTRY;
-        stop->call = repair->call;
-        stop->resumes_call = !is_new && tracee->has_unseen_entry;
-        tracee->has_unseen_entry = false;
-        return is_new || stop->resumes_call;
-    }
-    const int64_t result = compat ? (int32_t)info.exit.rval : info.exit.rval;
-    const bool was_in_call = repair->phase == PHASE_IN_CALL;
-    const bool was_woken =
-        was_in_call && repair_may_be_needed(repair, result) && may_have_been_woken(stopper, tracee);
-    const bool is_over = was_in_call && repair_take_exit(repair, result, was_woken);
-    tracee->was_interrupted = false;
-    tracee->signals_seen = stopper->signals;
-    stop->kind = STOP_CALL_EXIT;
-    stop->result = repair->result;
-    return is_over;
-}
-
-static bool take_abandoned_call(struct tracee *tracee, struct stop *stop)
-{
-    stop->kind = STOP_CALL_EXIT;
-    stop->result = tracee->repair.result;
-    return repair_give_up(&tracee->repair);
-}
-
-static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
-{
-    const int signal = tracee->stop.detail;
-    struct repair *repair = &tracee->repair;
-    stopper->signals++;
-    if (signal == SIGPIPE && repair->raised_sigpipe) {
-        repair->raised_sigpipe = false;
-        tracee->stop.detail = 0;
-        return false;
-    }
-    /* Any stop uses up an interrupt. The next comes before a handler's first instruction. */
-    if (tracee->is_awaited || (!tracee->is_followed && !tracee->is_released))
-        stopper_interrupt(stopper, stop->tid);
-    return repair->phase > PHASE_IN_CALL && signals_read(stop->tid).caught & SIGNAL_BIT(signal) &&
-           take_abandoned_call(tracee, stop);
-}
-
-static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
-{
-    tracee->was_interrupted = false;
-    if (tracee->stop.kind == RAW_GROUP && take_abandoned_call(tracee, stop) && !tracee->is_awaited)
-        return true;
-    if (tracee->has_executed)
-        exec_repeat_for_privilege(stopper, stop->tid);
-    tracee->has_executed = false;
-    if (tracee->is_awaited)
-        return take_first_stop(stopper, tracee, stop);
-    stop->kind = STOP_OTHER;
-    return true;
-}
-
-static bool take_event(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
-{
-    const int event = tracee->stop.detail;
-    set_awaited(stopper, tracee, false);
-    if (event == PTRACE_EVENT_EXIT)
-        tracee->repair = (struct repair){.tid = stop->tid};
-    stop->kind = event == PTRACE_EVENT_EXEC   ? STOP_EXEC
-                 : event == PTRACE_EVENT_EXIT ? STOP_THREAD_EXIT
-                                              : STOP_OTHER;
-    return true;
+    struct tracee *tracee = find_tracee(stopper, tid);
+    if (tracee && tracee->stop.kind == RAW_NONE)
+        tracee_interrupt(tracee);
+    stopper_release(stopper, tid);
 }
 
 /* The thread that execs takes the main one's id, and we never hear of the main one's end. */
@@ -351,6 +255,18 @@ static void report_gone(pid_t tid, struct stop_handler handler)
         handler.take(handler.context, &(struct stop){.tid = tid, .kind = STOP_GONE});
 }
 
+/* It is another program now, and the only thread of its process. */
+static void release_after_exec(struct stopper *stopper, struct tracee *tracee)
+{
+    const pid_t tid = tracee->repair.tid;
+    set_role(stopper, tracee, ROLE_STOP_ADDRESSEE);
+    tracee->repair = (struct repair){.tid = tid};
+    tracee->has_executed = true;
+    tracee->sees_calls = tracee->is_at_entry = false;
+    stopper_interrupt(stopper, tid);
+    stopper_release(stopper, tid);
+}
+
 static void serve_stop(struct stopper *stopper, struct raw_stop raw, struct stop_handler handler)
 {
     struct stop stop = {.tid = raw.tid, .kind = STOP_OTHER};
@@ -361,25 +277,18 @@ static void serve_stop(struct stopper *stopper, struct raw_stop raw, struct stop
     }
     if (raw.kind == RAW_EVENT && raw.detail == PTRACE_EVENT_EXEC)
         stop.former_tid = follow_exec(stopper, raw.tid);
-    struct tracee *tracee = find_tracee(stopper, raw.tid) ?: add_tracee(stopper, raw.tid, true);
+    /* A thread that a followed one has started makes itself known by stopping. */
+    struct tracee *tracee = find_tracee(stopper, raw.tid) ?: add_tracee(stopper, raw.tid);
     tracee->stop = raw;
-    tracee->is_at_entry = false;
-    stop.count = ++tracee->stops;
-    if (stop.former_tid && !tracee->is_followed) {
-        /* It is another program now, and perhaps under another id. */
-        tracee->has_executed = true;
-        stopper_interrupt(stopper, raw.tid);
-        stopper_release(stopper, raw.tid);
+    if (stop.former_tid && tracee->role != ROLE_FOLLOW) {
+        release_after_exec(stopper, tracee);
         report_gone(stop.former_tid, handler);
         return;
     }
-    const bool is_news = raw.kind == RAW_CALL     ? take_call(stopper, tracee, &stop)
-                         : raw.kind == RAW_SIGNAL ? take_signal(stopper, tracee, &stop)
-                         : raw.kind == RAW_EVENT  ? take_event(stopper, tracee, &stop)
-                                                  : take_trap(stopper, tracee, &stop);
+    const bool is_news = tracee_take_stop(stopper, tracee, &stop);
     set_repairing(stopper, raw.tid, repair_is_open(&tracee->repair));
-    if (is_news && (tracee->is_followed || stop.kind == STOP_FIRST) && !tracee->is_released &&
-        !stopper->is_ending && handler.take) {
+    if (is_news && (tracee->role == ROLE_FOLLOW || stop.kind == STOP_FIRST) &&
+        !tracee->is_released && !stopper->is_ending && handler.take) {
         tracee->stops = 0;
         handler.take(handler.context, &stop);
     } else {
@@ -417,7 +326,7 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
     vec_each (tid, &stopper->repairing) {
         struct tracee *tracee = find_tracee(stopper, *tid);
         if (deadline_of(tracee) <= clock_now_ns())
-            interrupt(tracee);
+            tracee_interrupt(tracee);
     }
     collect_stops(stopper);
     if (!stopper->queue.count) {
@@ -434,6 +343,13 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
     return count;
 }
 
+void stopper_drain_signals(struct stopper *stopper, pid_t addressee)
+{
+    const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
+    while (tracee_has_signal_due(addressee) && clock_now_ns() < end_ns)
+        stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + MILLISECOND_NS);
+}
+
 /*
  * Whether it is about to stop, where our exit would do to it what detaching does. One that is slow
  * to stop, as in vfork or on a dead mount, is in no call that we could repair.
@@ -441,9 +357,9 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
 static bool is_on_its_way(const struct tracee *tracee)
 {
     const pid_t tid = tracee->repair.tid;
+    const bool is_at_rest = tracee->repair.phase == PHASE_IN_CALL || !tracee->sees_calls;
     struct task_position position;
-    if ((tracee->repair.phase == PHASE_IN_CALL && !tracee->was_interrupted) ||
-        !proc_read_position(tid, 0, &position))
+    if ((is_at_rest && !tracee->was_interrupted) || !proc_read_position(tid, 0, &position))
         return false;
     const enum wakeup_effect effect =
         position.running ? WAKEUP_FAILS : wakeup_read_effect(tid, &position);
@@ -452,17 +368,20 @@ static bool is_on_its_way(const struct tracee *tracee)
 
 static bool must_stay(struct stopper *stopper, bool is_in_grace)
 {
+    bool stays = false;
     if (stopper->repairing.count)
         return true;
     map_each (slot, &stopper->tracees) {
-        const struct tracee *tracee = slot->value.pointer;
+        struct tracee *tracee = slot->value.pointer;
+        /* One in user code could be at its next call's entry just as we exit. */
+        if (tracee->sees_calls && tracee->repair.phase == PHASE_OUTSIDE && !tracee->was_interrupted)
+            tracee_interrupt(tracee);
         const struct signal_sets signals =
-            is_in_grace ? signals_read(tracee->repair.tid) : (struct signal_sets){0};
-        if (is_on_its_way(tracee) || signals.pending & ~signals.blocked)
-            return true;
+            is_in_grace && !stays ? signals_read(tracee->repair.tid) : (struct signal_sets){0};
+        stays = stays || signals.pending & ~signals.blocked || is_on_its_way(tracee);
     }
     collect_stops(stopper);
-    return stopper->queue.count;
+    return stays || stopper->queue.count;
 }
 
 static void *exit_after(void *thread)
@@ -483,13 +402,8 @@ void stopper_exit(struct stopper *stopper)
     stopper->is_ending = true;
     map_each (slot, &stopper->tracees)
         vec_push(&tids, (pid_t)slot->key);
-    vec_each (tid, &tids) {
-        struct tracee *tracee = find_tracee(stopper, *tid);
-        /* One in user code could be at its next call's entry just as we exit. */
-        if (tracee->stop.kind == RAW_NONE && tracee->repair.phase == PHASE_OUTSIDE)
-            interrupt(tracee);
+    vec_each (tid, &tids)
         stopper_release(stopper, *tid);
-    }
 
     /*
      * The kernel lets go of our tracees last of all. With another thread to free our memory, that

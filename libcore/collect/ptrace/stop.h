@@ -15,8 +15,23 @@
 
 #include "libcore/base/map.h"
 #include "libcore/collect/ptrace/call.h"
+#include "libcore/collect/ptrace/sleep_start.h"
 #include "libcore/collect/target.h"
 #include "libcore/data/wait.h"
+
+enum trace_role {
+    ROLE_FOLLOW, /* its calls are reported, and so are those of all that it starts */
+    ROLE_STOP,   /* it is to stop once */
+    /* The same for one that signals are addressed to (signals.h). No other is let go before it. */
+    ROLE_STOP_ADDRESSEE,
+    /*
+     * The last two are traced only so that a signal meant for that one does them no harm, and are
+     * not reported. The first is stopped once, and then watched until its call has returned. The
+     * second is not woken at all, and so can be let go only by our exit.
+     */
+    ROLE_SHIELD,
+    ROLE_GUARD,
+};
 
 enum stop_kind {
     STOP_FIRST, /* the one that attaching or interrupting brings about */
@@ -37,7 +52,7 @@ struct stop {
     struct task_position position; /* STOP_FIRST */
     bool is_job_stopped;           /* STOP_FIRST */
     bool resumes_call;             /* STOP_FIRST, STOP_CALL_ENTRY: it began before we came */
-    struct call call;              /* with that, and for STOP_CALL_ENTRY */
+    struct call call;              /* if it is in one */
     int64_t result;                /* STOP_CALL_EXIT */
     pid_t former_tid;              /* STOP_EXEC: a thread that execs takes the main one's id */
 };
@@ -55,15 +70,20 @@ struct stopper {
     pid_list repairing;         /* those whose repair is open */
     size_t awaited;             /* threads that have yet to reach their STOP_FIRST */
     uint64_t signals;           /* how many have been passed on */
+    size_t addressees;
+    bool has_restarted_blindly; /* a call whose timeout, if any, is unknown */
     bool is_ending;             /* set it to have each thread let go as it stops */
 };
 
 /*
- * Brings about a STOP_FIRST. `follows` takes in its calls, and all that it starts. Fails with
- * EAGAIN while its process is in an exec, which may need the threads that are stopped to go on, and
- * with EBUSY if we trace it already.
+ * The first three roles bring about a STOP_FIRST. Fails with EAGAIN while its process is in an
+ * exec, which may need the threads that are stopped to go on, and with EBUSY while it is in a call
+ * that we watch.
  */
-bool stopper_attach(struct stopper *stopper, pid_t tid, bool follows);
+bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role);
+/* With ROLE_GUARD. `sleep` gives the deadline, should a signal end its wait. */
+bool stopper_guard(struct stopper *stopper, pid_t tid, struct sleep_start sleep);
+bool stopper_traces(const struct stopper *stopper, pid_t tid);
 /* Words the failure of the last attach, and returns false. */
 bool stopper_fail_attach(pid_t pid, pid_t tid, struct error *error);
 /* Brings about another STOP_FIRST in a thread that was resumed. */
@@ -78,6 +98,13 @@ int64_t stopper_next_deadline(const struct stopper *stopper);
 void stopper_resume(struct stopper *stopper, pid_t tid);
 /* Lets go of a thread, stopped or not, as soon as that is harmless. It is not reported again. */
 void stopper_release(struct stopper *stopper, pid_t tid);
+/* The same, and wakes one that is blocked, so that another tracer can have it. */
+void stopper_hand_over(struct stopper *stopper, pid_t tid);
+/*
+ * Before a stopped addressee is released: lets a guarded thread take the signal that has woken it,
+ * since it stops only if it does. Not from within a handler.
+ */
+void stopper_drain_signals(struct stopper *stopper, pid_t addressee);
 /* Releases all threads, waits for the repairs however long they take, and ends this process. */
 _Noreturn void stopper_exit(struct stopper *stopper);
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -139,6 +140,23 @@ static struct piece rest_of_message(const struct transfer_call *kind,
     return rest_of_vector(context, vector, count, done);
 }
 
+/* An iovec, and then a struct mmsghdr that has only that. */
+static void lay_out_piece(const struct call_context *context, struct piece piece,
+                          struct transfer_step *step)
+{
+    enum { RED_ZONE = 128, ALIGNMENT = 16, IOVEC_WORDS = 2 };
+    const size_t word_size = call_word_size(&context->call);
+    const uint64_t address = (context->sp - RED_ZONE - sizeof step->scratch) & -(uint64_t)ALIGNMENT;
+    const uint64_t words[IOVEC_WORDS + MESSAGE_WORDS] = {piece.address, piece.size,
+                                                         [IOVEC_WORDS + MESSAGE_VECTOR] = address,
+                                                         [IOVEC_WORDS + MESSAGE_COUNT] = 1};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        memcpy(step->scratch + i * word_size, &words[i], word_size);
+    step->scratch_address = address;
+    step->scratch_size = COUNT_OF(words) * word_size;
+    step->moved_address = address + (IOVEC_WORDS + MESSAGE_LENGTH) * word_size;
+}
+
 static bool plan_piece(const struct transfer_call *kind, const struct call_context *context,
                        struct piece piece, uint64_t done, struct transfer_step *step)
 {
@@ -153,15 +171,22 @@ static bool plan_piece(const struct transfer_call *kind, const struct call_conte
         *step = (struct transfer_step){.call = *call, .tally = TALLY_REPLACE};
         return true;
     }
-    *step = (struct transfer_step){
-        .call = call_named(call, kind->flags ? (is_input ? "recvfrom" : "sendto")
-                                             : (is_input ? "read" : "write")),
-        .size = MIN(piece.size, goal - done),
-    };
-    step->call.arguments[0] = call->arguments[0];
-    step->call.arguments[1] = piece.address;
-    step->call.arguments[2] = step->size;
-    step->call.arguments[3] = flags_of(kind, call) & ~spent_flags;
+    piece.size = MIN(piece.size, goal - done);
+    *step = (struct transfer_step){.call = *call, .size = piece.size};
+    uint64_t *arguments = step->call.arguments;
+    if (kind->shape == SHAPE_BUFFER) {
+        arguments[1] = piece.address;
+        arguments[2] = piece.size;
+    } else {
+        lay_out_piece(context, piece, step);
+        arguments[1] =
+            step->scratch_address + (kind->shape == SHAPE_VECTOR ? 0 : 2 * call_word_size(call));
+        arguments[2] = 1;
+    }
+    if (kind->flags) {
+        arguments[kind->flags] = flags_of(kind, call) & ~spent_flags;
+        arguments[4] = arguments[5] = 0; /* an address, or a timeout */
+    }
     return true;
 }
 
@@ -219,15 +244,18 @@ static bool plan_copy(const struct transfer_call *kind, const struct call_contex
 }
 
 /* The calls that work on no file. */
-static bool plan_other(const struct transfer_call *kind, const struct call *call, uint64_t done,
-                       struct transfer_step *step)
+static bool plan_other(const struct transfer_call *kind, const struct call_context *context,
+                       uint64_t done, struct transfer_step *step)
 {
+    const struct call *call = &context->call;
     *step = (struct transfer_step){.call = *call};
     uint64_t *arguments = step->call.arguments;
     if (kind->shape == SHAPE_RING) {
         step->tally = TALLY_NOTHING;
         arguments[1] = 0;
-        return ring_waits(call) && done == (uint32_t)call->arguments[1];
+        /* A completion may be that of a timeout, which ends the wait whatever was asked for. */
+        return ring_waits(call) && done == (uint32_t)call->arguments[1] &&
+               !context->file.has_completions;
     }
     const uint64_t total = MIN(call->arguments[kind->size], MAX_TRANSFER_BYTES);
     arguments[kind->size] = step->size = total - done;
@@ -260,7 +288,7 @@ bool transfer_plan_rest(const struct call_context *context, uint64_t done,
     case SHAPE_COPY:
         return plan_copy(kind, context, done, step);
     default:
-        return plan_other(kind, &context->call, done, step);
+        return plan_other(kind, context, done, step);
     }
 }
 

@@ -5,8 +5,9 @@
  * writes, reads that wait for a least amount, batches of messages or of events. This works out the
  * call that does the rest.
  *
- * The target's iovecs are never changed, since other threads may be reading them. The rest of a
- * vector is moved a piece at a time, by the plain call of the same family.
+ * It is the same call again, since a seccomp filter may allow no other. The target's iovecs are
+ * never changed, as other threads may be reading them: the rest of a vector is moved a piece at a
+ * time, by an iovec of ours that lies below the stack, where a signal's frame would.
  */
 
 #include "libcore/collect/ptrace/call.h"
@@ -20,7 +21,11 @@ struct transfer_step {
         TALLY_REPLACE, /* it does the whole again, as for MSG_PEEK */
         TALLY_NOTHING,
     } tally;
-    uint64_t length_address;
+    uint64_t length_address, moved_address; /* the second is the step's own msg_len */
+    /* What has to be written to the target first. */
+    uint64_t scratch_address;
+    size_t scratch_size;
+    char scratch[10 * sizeof(uint64_t)];
 };
 
 enum direction { DIRECTION_NONE, DIRECTION_IN, DIRECTION_OUT };

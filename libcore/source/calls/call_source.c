@@ -187,4 +187,4 @@ const struct source_kind tracefs_source =
 const struct source_kind ptrace_source = CALL_SOURCE(
     "ptrace",
     .cost = "it stops the target twice for each call, some 30 times slower, and sees no disk I/O",
-    .harm = "makes each call some 30 times slower, and starts the timeout of a wait again");
+    .harm = "makes each call some 30 times slower, and can make a timer fire late");

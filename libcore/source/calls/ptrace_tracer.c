@@ -7,16 +7,23 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcore/collect/ptrace/privileged_exec.h"
+#include "libcore/collect/ptrace/conflict.h"
 #include "libcore/source/calls/ptrace_thread.h"
 #include "libcore/source/calls/tracers.h"
 #include "libcore/source/thread_probe.h"
 
+#define HAND_OVER_TIMEOUT_NS SECOND_NS
 #define RETRY_PERIOD_NS (50 * MILLISECOND_NS)
 #define READER_PATIENCE_NS (100 * MILLISECOND_NS)
 #define FIRST_STOP_PATIENCE_NS (300 * MILLISECOND_NS)
 
 enum { MAX_PASSES = 16 };
+
+/* A thread that waits at the entry of ptrace() for us to have let go of its target. */
+struct rival_tracer {
+    pid_t tid, target;
+    int64_t deadline_ns;
+};
 
 struct ptrace_tracer {
     struct tracer tracer;
@@ -28,6 +35,7 @@ struct ptrace_tracer {
     bool met_exec;       /* in this pass over a process */
     struct usage_sums exited;
     int64_t retried_ns;
+    VEC(struct rival_tracer) rivals;
 };
 
 static struct ptrace_tracer *self_of(struct tracer *tracer)
@@ -103,22 +111,51 @@ static void forget_thread(struct ptrace_tracer *self, const struct ptrace_thread
     remove_thread(self, thread->thread.tid);
 }
 
-/* Returns whether it has let go of the thread. */
-static bool release_for_privilege(struct ptrace_tracer *self, const struct ptrace_thread *thread,
-                                  const struct stop *stop)
+static void let_go(struct ptrace_tracer *self, pid_t tid, const struct conflict *conflict)
 {
-    AUTO_BUFFER struct buffer path = {0}, text = {0};
-    if (!(syscall_find(stop->call.id)->traits & CALL_EXECUTES) ||
-        !exec_would_lose_privilege(&self->stopper, stop->tid, &stop->call, &path))
-        return false;
-    buffer_printf(&text,
-                  "process %d is not traced from its exec of %s on, since ptrace could take away "
-                  "that program's privileges; run with sudo to trace it",
-                  thread->thread.pid, path.size ? buffer_text(&path) : "a program");
+    const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
+    AUTO_BUFFER struct buffer text = {0};
+    pid_list tids = {0};
+    const pid_t pid = thread->thread.pid;
+    buffer_printf(&text, "process %d is not traced from here on, since %s; %s", pid,
+                  conflict->reason,
+                  geteuid() ? "run with sudo to trace it" : "BPF or tracefs can trace it");
     self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
-    forget_thread(self, thread);
-    stopper_release(&self->stopper, stop->tid);
+    map_each (slot, &self->threads)
+        if (((const struct ptrace_thread *)slot->value.pointer)->thread.pid == pid)
+            vec_push(&tids, (pid_t)slot->key);
+    vec_each (other, &tids) {
+        forget_thread(self, map_get(&self->threads, (uint64_t)*other));
+        (conflict->is_for_tracer ? stopper_hand_over : stopper_release)(&self->stopper, *other);
+    }
+    vec_free(&tids);
+}
+
+/* Returns whether it has let go of the thread, or keeps it stopped. */
+static bool yield_to_conflict(struct ptrace_tracer *self, const struct stop *stop)
+{
+    struct conflict conflict;
+    if (!conflict_find(&self->stopper, stop, &conflict) ||
+        !map_find(&self->threads, (uint64_t)conflict.tid))
+        return false;
+    let_go(self, conflict.tid, &conflict);
+    if (map_find(&self->threads, (uint64_t)stop->tid))
+        vec_push(&self->rivals,
+                 (struct rival_tracer){.tid = stop->tid,
+                                       .target = conflict.tid,
+                                       .deadline_ns = clock_now_ns() + HAND_OVER_TIMEOUT_NS});
     return true;
+}
+
+static void resume_rivals(struct ptrace_tracer *self)
+{
+    for (size_t i = self->rivals.count; i-- > 0;) {
+        const struct rival_tracer rival = self->rivals.items[i];
+        if (!stopper_traces(&self->stopper, rival.target) || clock_now_ns() > rival.deadline_ns) {
+            stopper_resume(&self->stopper, rival.tid);
+            vec_remove(&self->rivals, i);
+        }
+    }
 }
 
 /* The thread goes on before its call is decoded. It cannot get past its next call meanwhile. */
@@ -127,10 +164,15 @@ static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
 {
     struct raw_call call;
     const bool has_call = ptrace_thread_exit(thread, self->tracer.plan, stop->result, &call);
-    stopper_resume(&self->stopper, stop->tid);
+    struct conflict conflict;
+    const bool has_conflict = conflict_find(&self->stopper, stop, &conflict);
+    if (!has_conflict)
+        stopper_resume(&self->stopper, stop->tid);
     if (has_call)
         self->tracer.sink.call(self->tracer.sink.context, &call);
     take_aftermath(self, thread);
+    if (has_conflict)
+        let_go(self, stop->tid, &conflict);
 }
 
 static void take_first_stop(struct ptrace_thread *thread, const struct stop *stop)
@@ -170,7 +212,7 @@ static void take_stop(void *context, const struct stop *stop)
         take_exit(self, thread, stop);
         return;
     } else if (thread && stop->kind == STOP_CALL_ENTRY) {
-        if (release_for_privilege(self, thread, stop))
+        if (yield_to_conflict(self, stop))
             return;
         ptrace_thread_enter(thread, self->tracer.plan, &self->stopper, stop);
     } else if (thread && stop->kind == STOP_FIRST) {
@@ -183,7 +225,16 @@ static void take_stop(void *context, const struct stop *stop)
 
 static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
 {
-    return stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
+    const bool has_served =
+        stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
+    resume_rivals(self);
+    if (self->stopper.has_restarted_blindly)
+        self->tracer.sink.notice(
+            self->tracer.sink.context,
+            "a signal that the target ignores has ended a call whose timeout we "
+            "cannot read, so that may have begun again; BPF disturbs no call");
+    self->stopper.has_restarted_blindly = false;
+    return has_served;
 }
 
 static void try_later(struct ptrace_tracer *self, pid_t pid)
@@ -223,7 +274,7 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
         defer(self, thread, facts);
         return true;
     }
-    if (stopper_attach(&self->stopper, facts->tid, true)) {
+    if (stopper_attach(&self->stopper, facts->tid, ROLE_FOLLOW)) {
         thread_probe_note_position(&thread->thread, facts->has_position ? &facts->position : NULL);
         thread->is_deferred = false;
         self->attached++;

@@ -12,7 +12,7 @@
 #include "libcore/source/heap/kernel_pointers.h"
 
 /* A thread that is caught inside malloc can make a sound heap look corrupt, but not each time. */
-enum { TRIES = 3, TRIES_WHILE_CHANGING = 12, REST_US = 20000 };
+enum { TRIES = 3, TRIES_WHILE_CHANGING = 12, MAX_CONFIRMING_COPIES = 8, REST_US = 20000 };
 /* What the analysis takes at the most, when every block is a leak or has to be sorted. */
 enum { BYTES_PER_BLOCK = 32, BYTES_PER_SEARCHED_BLOCK = 72 };
 
@@ -39,7 +39,7 @@ static bool add_remedy(struct heap_scan *scan, const struct error *reason)
         return fail(
             &scan->error, ERROR_AMBIGUOUS,
             "the heap of process %d (%s) kept changing, and a stop would disturb its calls; "
-            "try again, or stop it first with kill -STOP",
+            "try again, or start it with mallocdebug",
             scan->process.id.pid, scan->process.name);
     const char *usual = reason->kind == ERROR_UNFIT
                             ? "start it with mallocdebug, which works over any allocator"
@@ -181,18 +181,29 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
     }
 }
 
+static size_t count_findings(const struct heap_scan *scan)
+{
+    return scan->graph.leaked.count + scan->heap.damages.count;
+}
+
+/* Two copies can agree by chance, so it goes on as long as each takes something off the list. */
 static void *perform(void *state, UNUSED const void *request)
 {
     struct heap_scan *scan = scan_until_sound(state, NULL, 0);
-    if (scan->error.kind || !scan->still.has_blur ||
-        (!scan->graph.leaks.count && !scan->heap.damages.count))
-        return scan;
-    CLEANUP(heap_findings_free)
-    struct heap_findings findings = heap_findings_of(&scan->graph, &scan->heap);
-    const int64_t pause_ns = scan->still.pause_ns;
-    heap_scan_free(scan);
-    usleep(REST_US);
-    return scan_until_sound(state, &findings, pause_ns);
+    size_t former_count = SIZE_MAX;
+    for (int copies = 1;
+         copies < MAX_CONFIRMING_COPIES && !scan->error.kind && scan->still.has_blur &&
+         count_findings(scan) && count_findings(scan) < former_count;
+         copies++) {
+        CLEANUP(heap_findings_free)
+        struct heap_findings findings = heap_findings_of(&scan->graph, &scan->heap);
+        const int64_t pause_ns = scan->still.pause_ns;
+        former_count = count_findings(scan);
+        heap_scan_free(scan);
+        usleep(REST_US);
+        scan = scan_until_sound(state, &findings, pause_ns);
+    }
+    return scan;
 }
 
 struct errand *heap_scanner_start(struct loop *loop, const struct process_label *process,

@@ -51,8 +51,7 @@ static void note_missing_registers(struct heap_scan *scan)
           "the leaks are only possible ones: the registers of %zu thread%s are unknown, and may "
           "point to them. A stop of thread %d %s; %s",
           count, plural(count), example->tid, reasons[example->obstacle],
-          geteuid() ? "run with sudo, to read them without one"
-                    : "reading them without one needs BPF, and a thread that is not computing");
+          geteuid() ? "root can read them by BPF: run with sudo" : "BPF cannot give them here");
 }
 
 void scan_add_notes(struct heap_scan *scan)

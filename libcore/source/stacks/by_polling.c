@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "libcore/base/text.h"
+#include "libcore/collect/arch.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/ptrace/stop.h"
 #include "libcore/source/stacks/blocked.h"
@@ -64,27 +65,31 @@ static bool is_still_mapped(pid_t tid, const struct code_range *range)
 static bool has_replaced_code(const struct sampler *sampler, pid_t tid, const struct frame *frames,
                               size_t depth)
 {
-    AUTO_MAP struct map seen = {0};
-    for (const struct frame *frame = frames; frame < frames + depth; frame++)
-        if (frame->module < MODULE_LABEL)
-            map_put(&seen, frame->module);
-    vec_each (range, &sampler->code.ranges)
-        if (range->module->inode && map_find(&seen, range->module->number) &&
-            !is_still_mapped(tid, range))
-            return true;
+    const struct code_map *code = &sampler->code;
+    AUTO_MAP struct map checked = {0};
+    for (const struct frame *frame = frames; frame < frames + depth; frame++) {
+        if (frame->module >= MODULE_LABEL || map_put(&checked, frame->module)->number++)
+            continue;
+        vec_each (range, &code->ranges)
+            if (range->module->number == frame->module && *range->module->module.path == '/' &&
+                frame->offset + range->load_address - range->start < range->end - range->start &&
+                !is_still_mapped(tid, range))
+                return true;
+    }
     return false;
 }
 
 static void tell_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
 {
-#define REMEDY "; perf events would show it: run with sudo"
+#define REMEDY "; for those, run with sudo or allow perf events"
     if (obstacle == OBSTACLE_SIGNALS)
         sampling_tell(sampling,
-                      "the running stack of a main thread or a parent is missing, since "
-                      "stopping it could let a signal disturb another thread's call" REMEDY);
+                      "some running stacks of a main thread or a parent are missing, since a "
+                      "stop could let a signal disturb another thread's call" REMEDY);
     else
-        sampling_tell(sampling, "a running stack is missing where its thread may have been in a "
-                                "system call, which a stop would disturb" REMEDY);
+        sampling_tell(sampling,
+                      "some running stacks are missing, since their thread may have been in a "
+                      "system call, which a stop would disturb" REMEDY);
 #undef REMEDY
 }
 
@@ -103,11 +108,15 @@ static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread
         return false;
     }
     const int64_t asked_ns = clock_now_ns();
-    if (ptrace_sampler_take(&sampling->ptrace, &request, sample)) {
+    const bool is_taken = ptrace_sampler_take(&sampling->ptrace, &request, sample);
+    stop_policy_note_shields(sampler, &request, is_taken);
+    if (is_taken) {
         thread->refusals = 0;
-        stop_history_note_sample(&thread->history, sample->was_in_call, asked_ns);
+        stop_history_note_sample(&thread->history, &sample->position, asked_ns);
         return true;
     }
+    if (errno == EDEADLK || errno == EBUSY)
+        tell_obstacle(sampling, errno == EBUSY ? OBSTACLE_KERNEL : OBSTACLE_SIGNALS);
     if ((errno == EPERM || errno == ENOSYS) && ++thread->refusals == PASSING_REFUSALS &&
         !stopper_fail_attach(sampler->process.id.pid, thread->tid, &error) &&
         error.kind != ERROR_GONE && !strstr(error.text, "auscult-sampler"))
@@ -129,13 +138,22 @@ static bool is_due_on_cpu(const struct sampler *sampler, struct sampled_thread *
     return is_due;
 }
 
+/* There it was more likely waiting for a CPU, or for its next event, than running. */
+static bool is_in_idle_wait(const struct task_position *position)
+{
+    return position->in_call &&
+           syscall_find(syscall_id(position->number, arch_position_is_compat(position)))->traits &
+               CALL_IDLES;
+}
+
 static void sample_running(struct sampler *sampler, struct sampled_thread *thread)
 {
     struct sampling *sampling = sampler->sampling;
     struct ptrace_sample taken;
     if (!is_due_on_cpu(sampler, thread))
         return;
-    if (!stop_and_copy(sampler, thread, &taken)) {
+    if (!stop_and_copy(sampler, thread, &taken) ||
+        (sampling->wishes.on_cpu && is_in_idle_wait(&taken.position))) {
         sampler_send_unseen(sampler, thread, 1);
         return;
     }

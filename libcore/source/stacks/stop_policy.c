@@ -13,24 +13,25 @@ void stop_history_note_sleep(struct stop_history *history, const struct task_pos
     history->position = *position;
     history->is_effect_known = wakeup_is_known_unnoticed(position);
     history->effect = WAKEUP_UNNOTICED;
-    history->evidence.outside_wait_ns = 0;
     stop_history_note_same_sleep(history, clock_now_ns());
 }
 
 void stop_history_note_same_sleep(struct stop_history *history, int64_t time_ns)
 {
-    if (history->is_effect_known && wakeup_is_harmless(history->effect))
+    /* A shield is taken off only when the call has returned. */
+    if (history->is_shielded || (history->is_effect_known && wakeup_is_harmless(history->effect)))
         history->evidence.outside_wait_ns = time_ns;
 }
 
 void stop_history_note_waking(struct stop_history *history)
 {
-    history->is_asleep = false;
+    history->is_asleep = history->is_shielded = false;
 }
 
-void stop_history_note_sample(struct stop_history *history, bool was_in_call, int64_t time_ns)
+void stop_history_note_sample(struct stop_history *history, const struct task_position *position,
+                              int64_t time_ns)
 {
-    history->makes_fragile_calls |= was_in_call;
+    history->makes_fragile_calls |= !wakeup_is_known_unnoticed(position);
     stop_evidence_note_stop(&history->evidence, time_ns);
 }
 
@@ -72,34 +73,36 @@ static bool would_notice_wakeup(struct sampled_thread *thread)
            (!history->is_asleep && history->evidence.cpu_use != CPU_USE_USER);
 }
 
-/* Where it was at its last tick may be out of date. */
-static bool may_stop_now(const struct sampler *sampler, struct sampled_thread *thread,
-                         int64_t until_ns)
+/* A shield needs no proof of user code: it is put on once, and whatever it cuts is repaired. */
+static bool may_shield(const struct sampler *sampler, struct sampled_thread *thread)
 {
+    const pid_t pid = sampler->process.id.pid;
+    struct stop_evidence *evidence = &thread->history.evidence;
     struct task_position position;
-    if (!proc_read_position(sampler->process.id.pid, thread->tid, &position))
+    if (!proc_read_position(pid, thread->tid, &position))
         return true;
-    if (position.running)
-        return await_evidence(sampler, thread, until_ns) == OBSTACLE_NONE;
-    const struct stop_history *history = &thread->history;
-    return wakeup_is_harmless(history->is_asleep && history->is_effect_known &&
-                                      proc_position_equal(&position, &history->position)
-                                  ? history->effect
-                                  : wakeup_read_effect(thread->tid, &position));
+    const enum wakeup_effect effect =
+        position.running ? WAKEUP_RESETS_TIMEOUT : wakeup_read_effect(thread->tid, &position);
+    if (effect != WAKEUP_RESETS_TIMEOUT)
+        return wakeup_is_harmless(effect);
+    return !stop_evidence_update(evidence, pid, thread->tid) ||
+           (!evidence->is_unrepairable &&
+            stop_evidence_is_outside_old_wait(evidence, clock_now_ns()));
 }
 
-static bool plan_shield(const struct sampler *sampler, int64_t until_ns,
-                        struct ptrace_sample_request *request)
+static bool plan_shields(const struct sampler *sampler, struct ptrace_sample_request *request)
 {
     vec_each (slot, &sampler->threads) {
         struct sampled_thread *other = *slot;
-        if (other->tid == request->tid || other->exited || !would_notice_wakeup(other) ||
-            !signals_ignored_can_wake(other->tid))
+        const bool is_shielded = other->history.is_shielded;
+        if (other->tid == request->tid || other->exited ||
+            (!is_shielded &&
+             (!would_notice_wakeup(other) || !signals_ignored_can_wake(other->tid))))
             continue;
-        if (request->shielded_count == MAX_SHIELDED_THREADS ||
-            !may_stop_now(sampler, other, until_ns))
+        if (request->shielded_count == MAX_SHIELDED_THREADS)
             return false;
-        request->shielded[request->shielded_count++] = other->tid;
+        request->shielded[request->shielded_count++] = (struct shielded_thread){
+            .tid = other->tid, .may_attach = !is_shielded && may_shield(sampler, other)};
     }
     return true;
 }
@@ -107,12 +110,25 @@ static bool plan_shield(const struct sampler *sampler, int64_t until_ns,
 enum stop_obstacle stop_policy_plan(const struct sampler *sampler, struct sampled_thread *thread,
                                     int64_t until_ns, struct ptrace_sample_request *request)
 {
-    const pid_t pid = sampler->process.id.pid;
-    *request = (struct ptrace_sample_request){.tid = thread->tid};
     const enum stop_obstacle obstacle = await_evidence(sampler, thread, until_ns);
-    if (obstacle || sampler->threads.count == 1 || !signals_are_addressed_to(pid, thread->tid))
+    *request = (struct ptrace_sample_request){
+        .tid = thread->tid,
+        .is_addressee = !obstacle && sampler->threads.count > 1 &&
+                        signals_are_addressed_to(sampler->process.id.pid, thread->tid)};
+    if (!request->is_addressee)
         return obstacle;
     /* That takes time, in which the evidence may go stale. */
-    return plan_shield(sampler, until_ns, request) ? await_evidence(sampler, thread, until_ns)
-                                                   : OBSTACLE_SIGNALS;
+    return plan_shields(sampler, request) ? await_evidence(sampler, thread, until_ns)
+                                          : OBSTACLE_SIGNALS;
+}
+
+void stop_policy_note_shields(const struct sampler *sampler,
+                              const struct ptrace_sample_request *request, bool are_shielded)
+{
+    for (size_t i = 0; i < request->shielded_count; i++) {
+        struct sampled_thread *thread =
+            map_get(&sampler->thread_by_tid, (uint64_t)request->shielded[i].tid);
+        struct stop_history *history = &thread->history;
+        history->is_shielded = are_shielded && history->is_asleep;
+    }
 }
