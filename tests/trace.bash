@@ -55,7 +55,7 @@ start_reader() {
 }
 
 is_untraced() {
-    ! grep -q '^TracerPid:.[1-9]' /proc/"$1"/task/*/status
+    ! grep -qs '^TracerPid:.[1-9]' /proc/"$1"/task/*/status
 }
 
 # The process in which the tool of that pid runs its tracer.

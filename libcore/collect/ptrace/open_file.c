@@ -135,15 +135,12 @@ static void read_terminal(struct open_file *file, const struct statx *status, in
     }
 }
 
-static void read_flags(struct open_file *file, pid_t tid, int fd)
+static bool is_nonblocking(pid_t tid, int fd)
 {
-    char text[512];
-    uint64_t head, tail;
+    char text[128];
     proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text);
     const char *flags = strstr(text, "flags:");
-    file->is_nonblocking = flags && strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK;
-    file->has_completions =
-        !proc_field(text, "CqHead:", &head) || !proc_field(text, "CqTail:", &tail) || head != tail;
+    return flags && strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK;
 }
 
 static bool read_status(const char *path, struct statx *status)
@@ -171,13 +168,13 @@ static int reopen_terminal(const char *path, const struct statx *status)
 
 struct open_file open_file_read(pid_t tid, int fd)
 {
-    struct open_file file = {.low_water = 1, .has_completions = true};
+    struct open_file file = {.low_water = 1};
     struct statx status;
     const struct proc_path path = proc_fd_path(tid, "fd", fd);
     if (fd < 0 || !read_status(path.text, &status))
         return file;
     file.type = type_of(&status);
-    read_flags(&file, tid, fd);
+    file.is_nonblocking = is_nonblocking(tid, fd);
     if (file.type != FILE_MESSAGE_SOCKET && file.type != FILE_TERMINAL)
         return file;
     AUTO_CLOSE int copy = copy_descriptor(tid, fd, &status);

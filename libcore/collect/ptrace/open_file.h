@@ -22,9 +22,8 @@ enum { TIMEOUT_UNKNOWN = -1 };
 struct open_file {
     enum file_type type;
     bool is_nonblocking, is_unix;
-    bool has_failed;      /* a socket with an error that the program has yet to hear of */
-    bool has_completions; /* an io_uring whose queue of them is not known to be empty */
-    uint64_t low_water;   /* SO_RCVLOWAT or VMIN: how many bytes a read waits for */
+    bool has_failed;    /* a socket with an error that the program has yet to hear of */
+    uint64_t low_water; /* SO_RCVLOWAT or VMIN: how many bytes a read waits for */
     /* Each is 0 for none, or TIMEOUT_UNKNOWN. For a terminal the first is VTIME. */
     int64_t receive_timeout_ns, send_timeout_ns;
 };

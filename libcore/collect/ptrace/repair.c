@@ -48,7 +48,7 @@ static void begin(struct repair *repair, const struct call *call, struct call_si
 static bool end(struct repair *repair)
 {
     repair->phase = PHASE_OUTSIDE;
-    repair->has_step = repair->awaits_rewind = false;
+    repair->has_step = repair->has_other_arguments = repair->awaits_rewind = false;
     repair->deadline_ns = 0;
     return true;
 }
@@ -69,19 +69,31 @@ void repair_prepare_resume(struct repair *repair)
     if (repair->has_step && step->scratch_size &&
         !call_write_memory(repair->tid, step->scratch_address, step->scratch, step->scratch_size))
         end_with(repair, repair->result);
-    else if (!arch_rewind_to_call(repair->tid, repair->site.pc,
-                                  repair->has_step ? &step->call : &repair->call))
+    else if (!arch_rewind_to_call(repair->tid, repair->site.pc, &step->call))
         end(repair);
 }
 
 /* Returns false, as repair_take_exit() does for a call that goes on. */
-static bool rewind_call(struct repair *repair)
+static bool rewind_to_step(struct repair *repair)
 {
     repair->phase = PHASE_REWOUND;
+    /* That waits for the resume: were we killed before, a short count is at least a true one. */
     repair->awaits_rewind = true;
-    /* A step waits for the resume: were we killed before, a short count is at least a true one. */
-    if (!repair->has_step)
-        repair_prepare_resume(repair);
+    return false;
+}
+
+static bool needs_other_arguments(const struct call *call)
+{
+    const struct call retry = transfer_plan_retry(call);
+    return memcmp(retry.arguments, call->arguments, sizeof retry.arguments) != 0;
+}
+
+static bool rewind_call(struct repair *repair)
+{
+    repair->step.call = transfer_plan_retry(&repair->call);
+    repair->has_other_arguments = needs_other_arguments(&repair->call);
+    rewind_to_step(repair);
+    repair_prepare_resume(repair);
     return false;
 }
 
@@ -104,7 +116,7 @@ static bool restart(struct repair *repair)
         return false;
     }
     if (timeout.duration_ns == TIMEOUT_UNKNOWN && ++repair->blind_restarts > MAX_BLIND_RESTARTS)
-        return end(repair);
+        return end_with(repair, repair->result);
     return rewind_call(repair);
 }
 
@@ -129,7 +141,7 @@ static bool plan_step(struct repair *repair, enum wakeup_odds odds)
         return false;
     repair->step = step;
     repair->has_step = true;
-    rewind_call(repair);
+    rewind_to_step(repair);
     return true;
 }
 
@@ -162,7 +174,7 @@ static bool take_step_exit(struct repair *repair, int64_t result, enum wakeup_od
 {
     const struct transfer_step *step = &repair->step;
     if (is_interruption(&step->call, result) && !is_overdue(repair))
-        return rewind_call(repair);
+        return rewind_to_step(repair);
     if (result > 0 && step->tally == TALLY_LENGTH)
         result = add_to_length(repair);
     else if (result > 0 && step->tally != TALLY_NOTHING)
@@ -192,7 +204,7 @@ bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds od
     if (odds != WOKEN_NOT && transfer_may_be_short(&repair->call, result) &&
         plan_step(repair, odds))
         return false;
-    return end(repair);
+    return repair->has_other_arguments ? end_with(repair, result) : end(repair);
 }
 
 void repair_take_interrupt(struct repair *repair, const struct call *call, struct call_site site,
@@ -203,7 +215,7 @@ void repair_take_interrupt(struct repair *repair, const struct call *call, struc
     repair->began_ns = began_ns ?: repair->began_ns;
     const bool is_cut = !is_restart_code(result) && repair_may_be_needed(repair, result) &&
                         arch_confirm_stopped_call(repair->tid, &repair->call);
-    if (is_cut && result < 0 && began_ns)
+    if (is_cut && result < 0 && (began_ns || needs_other_arguments(call)))
         restart(repair);
     else if (is_restart_code(result) || (is_cut && result < 0 && arch_ask_for_restart(repair->tid)))
         repair->phase = PHASE_RESTARTING;

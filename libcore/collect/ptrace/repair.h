@@ -40,6 +40,7 @@ struct repair {
     int64_t result;                /* what the call returns if it ends now */
     int64_t entered_ns;            /* when it last went into the kernel for this call */
     bool has_step;                 /* the thread is doing the rest of a transfer */
+    bool has_other_arguments;      /* it is making the call again, but not quite as it was */
     bool awaits_rewind;            /* its registers have yet to be set for that */
     struct transfer_step step;
     unsigned blind_restarts; /* of a call whose timeout we do not know */
@@ -49,8 +50,8 @@ struct repair {
 /* Whether the thread would be harmed if we let go of it now. */
 static inline bool repair_is_open(const struct repair *repair)
 {
-    return repair->phase == PHASE_REWOUND || repair->has_step || repair->deadline_ns ||
-           repair->raised_sigpipe;
+    return repair->phase == PHASE_REWOUND || repair->has_step || repair->has_other_arguments ||
+           repair->deadline_ns || repair->raised_sigpipe;
 }
 
 /*

@@ -243,6 +243,18 @@ static bool plan_copy(const struct transfer_call *kind, const struct call_contex
     return true;
 }
 
+/*
+ * The completion of a timeout ends a wait on a ring however many were asked for, but only a wait
+ * that is under way. Were we to ask for as many again, one in between would be missed for good.
+ */
+struct call transfer_plan_retry(const struct call *call)
+{
+    struct call retry = *call;
+    if (call_is(call, "io_uring_enter") && ring_waits(call))
+        retry.arguments[2] = 1;
+    return retry;
+}
+
 /* The calls that work on no file. */
 static bool plan_other(const struct transfer_call *kind, const struct call_context *context,
                        uint64_t done, struct transfer_step *step)
@@ -252,10 +264,9 @@ static bool plan_other(const struct transfer_call *kind, const struct call_conte
     uint64_t *arguments = step->call.arguments;
     if (kind->shape == SHAPE_RING) {
         step->tally = TALLY_NOTHING;
+        step->call = transfer_plan_retry(call);
         arguments[1] = 0;
-        /* A completion may be that of a timeout, which ends the wait whatever was asked for. */
-        return ring_waits(call) && done == (uint32_t)call->arguments[1] &&
-               !context->file.has_completions;
+        return ring_waits(call) && done == (uint32_t)call->arguments[1];
     }
     const uint64_t total = MIN(call->arguments[kind->size], MAX_TRANSFER_BYTES);
     arguments[kind->size] = step->size = total - done;

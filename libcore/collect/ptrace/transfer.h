@@ -40,3 +40,5 @@ bool transfer_may_be_partial(const struct call_context *context);
 /* False if the call, left alone, might have returned `done` as well. */
 bool transfer_plan_rest(const struct call_context *context, uint64_t done,
                         struct transfer_step *step);
+/* The call to make in place of one that has failed with EINTR. */
+struct call transfer_plan_retry(const struct call *call);
