@@ -142,8 +142,10 @@ static size_t open_rings(struct perf_rings *rings, const cpu_list *cpus, size_t 
         size_t opened = 0;
         while (opened < cpus->count && open_ring(rings, cpus->items[opened], size))
             opened++;
-        if (opened == cpus->count)
+        if (opened == cpus->count) {
+            errno = 0; /* that of a larger size would pass for a shortage later on */
             return size;
+        }
         const int reason = errno;
         while (rings->cpus.count > before)
             close_ring(&rings->cpus.items[--rings->cpus.count]);

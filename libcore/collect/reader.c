@@ -132,9 +132,7 @@ static ssize_t receive(struct reader *reader, struct reader_reply *reply, int *f
     if (message.msg_controllen >= CMSG_LEN(sizeof *fd))
         memcpy(fd, CMSG_DATA((struct cmsghdr *)control), sizeof *fd);
     result->error = message.msg_flags & MSG_CTRUNC ? EMFILE : reply->error;
-    /* The helper holds next to no descriptors, so its EMFILE is a FUSE server's. */
-    if (reply->error != EMFILE)
-        shortage_note(result->error);
+    shortage_note(result->error);
     return size - (ssize_t)offsetof(struct reader_reply, data);
 }
 

@@ -39,20 +39,63 @@ static void send_reply(const struct reader_reply *reply, size_t size, int fd)
         _exit(errno == ENOMEM || errno == ENOBUFS ? SHORTAGE_HELPER_STATUS : 0);
 }
 
+/* Whether reading and closing the file depend on nothing but this machine's disks. */
+static bool is_local(int fd)
+{
+    static const uint32_t local[] = {
+        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,      BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
+        ZFS_MAGIC,        TMPFS_MAGIC,          RAMFS_MAGIC,          SQUASHFS_MAGIC,
+        HUGETLBFS_MAGIC,  EROFS_SUPER_MAGIC_V1, OVERLAYFS_SUPER_MAGIC};
+    struct statfs system;
+    if (fstatfs(fd, &system) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(local); i++)
+        if ((uint32_t)system.f_type == local[i])
+            return true;
+    return false;
+}
+
+static bool is_kernels(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+            system.f_type == CGROUP2_SUPER_MAGIC);
+}
+
+/*
+ * The errno of a failure with a file. A FUSE or network server can answer with any, and its lack of
+ * descriptors or memory must not pass for ours. We hold next to no descriptors; and if the path
+ * cannot even be looked up while another can, it is the server that refuses.
+ */
+static int error_with(const char *path)
+{
+    const int reason = errno;
+    if (!is_shortage(reason))
+        return reason;
+    AUTO_CLOSE int handle = open(path, O_PATH);
+    const bool is_refused = handle < 0 && is_shortage(errno);
+    AUTO_CLOSE int root = open("/", O_PATH);
+    const bool is_servers =
+        handle < 0 ? is_refused && root >= 0 : !is_kernels(handle) && !is_local(handle);
+    return reason == EMFILE || is_servers ? EREMOTEIO : reason;
+}
+
 static void serve_read(const char *path, const struct reader_request *request,
                        struct reader_reply *reply)
 {
     uint64_t limit = request->limit;
     int64_t sent_ns = clock_now_ns();
     AUTO_CLOSE int fd = open(path, O_RDONLY);
-    reply->error =
-        fd < 0 || (request->offset && lseek(fd, (off_t)request->offset, SEEK_SET) < 0) ? errno : 0;
+    reply->error = fd < 0 || (request->offset && lseek(fd, (off_t)request->offset, SEEK_SET) < 0)
+                       ? error_with(path)
+                       : 0;
     reply->final = false;
     size_t size = 0;
     while (!reply->error && limit) {
         const ssize_t length = read(fd, reply->data + size, MIN(sizeof reply->data - size, limit));
         if (length <= 0) {
-            reply->error = length < 0 ? errno : 0;
+            reply->error = length < 0 ? error_with(path) : 0;
             break;
         }
         size += (size_t)length;
@@ -88,22 +131,6 @@ static void serve_gather(const struct reader_request *request, const void *end,
     send_reply(reply, size, -1);
 }
 
-/* Whether reading and closing the file depend on nothing but this machine's disks. */
-static bool is_local(int fd)
-{
-    static const uint32_t local[] = {
-        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,      BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
-        ZFS_MAGIC,        TMPFS_MAGIC,          RAMFS_MAGIC,          SQUASHFS_MAGIC,
-        HUGETLBFS_MAGIC,  EROFS_SUPER_MAGIC_V1, OVERLAYFS_SUPER_MAGIC};
-    struct statfs system;
-    if (fstatfs(fd, &system) < 0)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(local); i++)
-        if ((uint32_t)system.f_type == local[i])
-            return true;
-    return false;
-}
-
 /* An empty reply after each piece tells the reader that a slow mount is not a dead one. */
 static int copy_to_memory(int fd, uint64_t limit, struct reader_reply *reply)
 {
@@ -113,6 +140,8 @@ static int copy_to_memory(int fd, uint64_t limit, struct reader_reply *reply)
         const ssize_t length = read(fd, reply->data, MIN(sizeof reply->data, limit));
         if (length == 0)
             return take_fd(&copy);
+        if (length < 0 && is_shortage(errno))
+            errno = EREMOTEIO;
         if (length < 0 || write(copy, reply->data, (size_t)length) != length)
             break;
         limit -= (size_t)length;
@@ -141,11 +170,12 @@ static int open_regular(const char *path, uint64_t inode)
 static void serve_open(const struct reader_request *request, struct reader_reply *reply)
 {
     AUTO_CLOSE int fd = open_regular(request->paths, request->inode);
+    reply->error = fd < 0 ? error_with(request->paths) : 0;
     if (fd >= 0 && !is_local(fd)) {
         AUTO_CLOSE int remote = fd;
         fd = copy_to_memory(remote, request->limit, reply);
+        reply->error = fd < 0 ? errno : 0;
     }
-    reply->error = fd < 0 ? errno : 0;
     reply->final = true;
     send_reply(reply, 0, fd);
 }

@@ -71,9 +71,8 @@ bool debug_files_match(const struct image *image, int fd)
     return matches;
 }
 
-static struct image *accept_file(int fd, const char *build_id)
+static struct image *accept_file(struct image *image, const char *build_id)
 {
-    struct image *image = image_open(fd);
     if (image && strcmp(image_build_id(image), build_id) == 0)
         return image;
     image_close(image);
@@ -84,7 +83,7 @@ struct image *debug_files_open(const char *path, const char *build_id)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISREG(status.st_mode)
-               ? accept_file(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), build_id)
+               ? accept_file(image_open_path(path), build_id)
                : NULL;
 }
 
@@ -146,7 +145,8 @@ static struct image *ask_servers(const char *build_id)
         return NULL;
     const int fd = find(client, (const unsigned char *)build_id, 0, NULL);
     end(client);
-    return accept_file(fd, build_id);
+    shortage_note(-fd);
+    return accept_file(image_open(fd), build_id);
 }
 
 struct image *debug_files_find(const struct debug_search *search, const char *build_id)

@@ -1,4 +1,5 @@
 #include <elfutils/libdwelf.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -83,7 +84,7 @@ static void read_build_id(struct image *image)
 struct image *image_open(int fd)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (shortage_check(fd) < 0)
+    if (fd < 0)
         return NULL;
     pthread_once(&once, start_libelf);
     struct image *image = NEW(struct image, .fd = fd,
@@ -94,6 +95,11 @@ struct image *image_open(int fd)
     }
     read_build_id(image);
     return image;
+}
+
+struct image *image_open_path(const char *path)
+{
+    return image_open(shortage_check(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
 }
 
 void image_close(struct image *image)
@@ -251,6 +257,16 @@ bool image_loader(const struct image *image, char *path, size_t capacity)
             return pread(image->fd, path, MIN(header.p_filesz, capacity - 1),
                          (off_t)header.p_offset) > 0;
     return false;
+}
+
+bool image_is_static_musl(const struct image *image)
+{
+    GElf_Ehdr file;
+    GElf_Shdr header;
+    return !image->layout.has_loader && gelf_getehdr(image->elf, &file) && file.e_entry &&
+           image_section(image, ".init", &header) &&
+           !image_section(image, ".note.ABI-tag", &header) &&
+           !image_section(image, ".gnu.version", &header);
 }
 
 bool image_is_of_go(const struct image *image)

@@ -12,6 +12,8 @@ struct image;
 
 /* Takes over `fd`, also when it returns NULL because that is no ELF program or library. */
 struct image *image_open(int fd);
+/* The same by its path, which can block. */
+struct image *image_open_path(const char *path);
 void image_close(struct image *image);
 
 int image_fd(const struct image *image);
@@ -45,6 +47,8 @@ bool image_loader(const struct image *image, char *path, size_t capacity);
 const char *image_section_at(const struct image *image, uint64_t offset);
 
 bool image_is_of_go(const struct image *image);
+/* A guess: it is a static C program without the note that glibc adds to each. */
+bool image_is_static_musl(const struct image *image);
 
 /* As in its header; 0 for a debug file, which has no code. */
 unsigned image_machine(const struct image *image);

@@ -2,13 +2,16 @@
 
 #include "tests/unit/unit.h"
 
+#include <errno.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "libcore/base/shortage.h"
 #include "libcore/collect/perf_cpus.h"
 #include "libcore/collect/perf_fds.h"
 #include "libcore/collect/perf_ring.h"
+#include "libcore/symbol/image.h"
 
 TEST(a_list_of_cpus_has_ranges_and_holes)
 {
@@ -121,12 +124,20 @@ TEST(records_pass_through_a_second_ring_whole_and_in_order)
     perf_ring_unmap(&large);
 }
 
+TEST(a_stale_errno_is_no_shortage_for_an_image_without_a_file)
+{
+    errno = ENOMEM;
+    assert_null(image_open(-1));
+    assert_null(shortage_noted());
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_list_of_cpus_has_ranges_and_holes),
         cmocka_unit_test(six_hundred_threads_on_64_cpus_fit_under_a_limit_of_1024),
         cmocka_unit_test(records_pass_through_a_second_ring_whole_and_in_order),
+        cmocka_unit_test(a_stale_errno_is_no_shortage_for_an_image_without_a_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -31,7 +31,7 @@ bool counted_calls_are_offered(const char *program, struct descriptor *descripto
 
 bool counted_calls_prepare(const char *program, int *fd, struct error *error)
 {
-    struct image *image = image_open(open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct image *image = image_open_path(program);
     const char *obstacle = preloading_obstacle(program, image);
     const struct call_cell head = {.head.used = 1};
     image_close(image);
