@@ -11,6 +11,7 @@ enum { MAX_SAVED_REPORT_MIB = 1024 };
 
 static struct scan_style style;
 static struct heap_baseline baseline;
+static struct scan_context context;
 static const char *saved_path;
 static bool json, live, wide, checks;
 
@@ -53,7 +54,8 @@ static void write_report(struct buffer *out, const struct heap_scan *scan)
 static void print_scan(void *owner, void *result)
 {
     struct run *run = owner;
-    const struct heap_scan *scan = result;
+    struct heap_scan *scan = result;
+    scan_context_apply(&context, scan);
     run->error = scan->error;
     if (!scan->error.kind) {
         write_report(&run->out, scan);
@@ -96,15 +98,21 @@ static bool check_usage(struct command_line *line, struct error *error)
     return true;
 }
 
+static struct view *open_view(struct loop *loop, const struct process_label *process)
+{
+    return heap_census_open_in(loop, process, &context);
+}
+
 static bool count_blocks(struct run *run)
 {
     AUTO_TARGETS struct target_list targets = {0};
-    if (!check_usage(&run->line, &run->error) || !run_open_heap_target(run, &targets))
+    if (!check_usage(&run->line, &run->error) ||
+        !run_open_heap_target(run, &targets, context.note, sizeof context.note))
         return false;
     const struct target *target = targets.items.items;
     style.width = wide ? UNLIMITED_WIDTH : run_width(run);
     if (live)
-        return run_view(run, target, heap_census_open);
+        return run_view(run, target, open_view) && !(run->error = context.failure).kind;
     return (!saved_path || read_baseline(target->process.id.pid, &run->error)) &&
            run_errand(run, heap_scanner_start(run->loop, &target->process, (struct scan_wishes){0},
                                               print_scan, run));

@@ -16,6 +16,7 @@ static struct scan_style style;
 static struct scan_wishes wishes = {.finds_leaks = true};
 static pattern_list excluded;
 static VEC(struct buffer) suppression_files;
+static struct scan_context context;
 static const char *output_path;
 static bool json, live, at_exit, takes_children, skips_children, hides_contents;
 
@@ -41,7 +42,7 @@ static const struct tool_option options[] = {
     {0, "no-children", NULL, option_flag, &skips_children, "scan only the command's own process"},
     {0, "traceTree", "ADDRESS", parse_trace, NULL, "show what keeps that block alive"},
     {0, "exclude", "NAME", option_pattern, &excluded,
-     "ignore leaks of a function, library, class or size:N"},
+     "ignore a process, function, library, class or size:N"},
     {0, "suppressions", "FILE", read_suppressions, NULL, "the same for each line of a file"},
     {0, "content", NULL, option_flag, &style.shows_contents,
      "show the start of each block, which may be secret"},
@@ -66,11 +67,14 @@ static void take_status(struct run *run, const struct heap_scan *scan, bool has_
 }
 
 /* A descendant with nothing to report gets no more text than its line in the summary. */
-static struct ledger_amount write_leaks(struct run *run, const struct heap_scan *scan,
-                                        bool is_command)
+static void write_leaks(struct run *run, const struct heap_scan *scan, struct descendant *process,
+                        bool is_command)
 {
+    const pattern_list everything = {.items = (const char *[]){"*"}, .count = 1};
+    const bool is_excluded = process && descendant_is_excluded(process, &excluded);
     CLEANUP(leak_groups_free)
-    struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &excluded);
+    struct leak_groups groups =
+        leak_groups_find(&scan->graph, scan->stacks, is_excluded ? &everything : &excluded);
     if (json) {
         leaks_write_json(&run->out, scan, &groups, &style);
     } else if (is_command || groups.total.blocks || is_damaged(scan) || scan->doubts.count) {
@@ -78,7 +82,10 @@ static struct ledger_amount write_leaks(struct run *run, const struct heap_scan 
         leaks_write_text(&run->out, scan, &groups, &style);
     }
     take_status(run, scan, groups.total.blocks);
-    return groups.total;
+    if (process) {
+        process->leaked = groups.total;
+        process->excluded = groups.excluded;
+    }
 }
 
 static void write_trace(struct run *run, const struct heap_scan *scan)
@@ -96,12 +103,13 @@ static void write_trace(struct run *run, const struct heap_scan *scan)
 static void print_scan(void *owner, void *result)
 {
     struct run *run = owner;
-    const struct heap_scan *scan = result;
+    struct heap_scan *scan = result;
+    scan_context_apply(&context, scan);
     run->error = scan->error;
     if (!scan->error.kind && wishes.traces)
         write_trace(run, scan);
     else if (!scan->error.kind)
-        write_leaks(run, scan, true);
+        write_leaks(run, scan, NULL, true);
     heap_scan_free(result);
     loop_quit(run->loop);
 }
@@ -112,6 +120,7 @@ static bool run_command(struct run *run)
     CLEANUP(exit_scans_free)
     struct exit_scans scans = {.supervisor = {.run = run, .settings.history_mib = HISTORY_MIB},
                                .skips_descendants = skips_children,
+                               .excluded = &excluded,
                                .report = write_leaks};
     struct error error = {0};
     const bool succeeded = exit_scans_run(&scans, &error);
@@ -125,14 +134,18 @@ static bool run_command(struct run *run)
         return false;
     if (scans.command_status)
         run_notice("the command failed, with status %d", scans.command_status);
-    if (scans.has_misuse || (scans.command_status && !run->status))
+    if (scans.missed && !run->status)
+        run_notice("%s was not scanned, so its leaks are unknown; see the report's notes, or "
+                   "--exclude it",
+                   descendant_name(scans.missed));
+    if (scans.has_misuse || ((scans.command_status || scans.missed) && !run->status))
         run->status = STATUS_FAILURE;
     return true;
 }
 
 static struct view *open_view(struct loop *loop, const struct process_label *process)
 {
-    return leaks_open(loop, process, &excluded, style);
+    return leaks_open(loop, process, &excluded, style, &context);
 }
 
 static bool check_usage(const struct command_line *line, struct error *error)
@@ -157,10 +170,10 @@ static bool find_leaks(struct run *run)
     style.shows_contents &= !hides_contents;
     if (at_exit)
         return run_command(run);
-    if (!run_open_heap_target(run, &targets))
+    if (!run_open_heap_target(run, &targets, context.note, sizeof context.note))
         return false;
     const struct target *target = targets.items.items;
-    return live ? run_view(run, target, open_view)
+    return live ? run_view(run, target, open_view) && !(run->error = context.failure).kind
                 : run_errand(run, heap_scanner_start(run->loop, &target->process, wishes,
                                                      print_scan, run));
 }

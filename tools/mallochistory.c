@@ -87,9 +87,12 @@ static bool check_usage(const struct command_line *line, struct error *error)
 
 static bool tell_history(struct run *run)
 {
+    char note[sizeof run->error.text] = "";
     if (!check_usage(&run->line, &run->error) ||
-        (!replay_path && !run_open_heap_target(run, &follow.targets)))
+        (!replay_path && !run_open_heap_target(run, &follow.targets, note, sizeof note)))
         return false;
+    if (*note)
+        run_notice("%s", note);
     if (run->line.operand_count < 2)
         return report_allocations(run);
     AUTO_TARGETS struct target_list targets = follow.targets;

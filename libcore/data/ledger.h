@@ -178,16 +178,23 @@ enum ledger_reason {
     LEDGER_BAD_GUARD,  /* the byte at `address`, beside `block`, was overwritten */
     LEDGER_BAD_ACCESS, /* `address` is in a guard page or a freed block */
     /* With LEDGER_TELLS_OF_PROCESSES: */
-    LEDGER_STARTED, /* after an exec */
+    LEDGER_STARTED, /* in `program`, after an exec */
     LEDGER_FORKED,
     LEDGER_REAPED,       /* its child `address` has exited, or died of the signal `block` */
     LEDGER_LEAVES_VFORK, /* it exits, and has never had memory of its own */
+    /* For these two, `block` says whether the environment of `program` names our library. */
+    LEDGER_EXECUTES,
+    LEDGER_SPAWNED, /* its child `address`, or 0 if the pid is unknown */
+    LEDGER_EXEC_FAILED,
     LEDGER_REASONS,
 };
+
+enum { LEDGER_PATH_SIZE = 512 };
 
 /* Sent to the socket. The thread waits until that is closed; a byte says that it was understood. */
 struct ledger_message {
     uint64_t password, reason, address, block;
     uint32_t stack;
     int32_t tid;
+    char program[LEDGER_PATH_SIZE]; /* an absolute path, or else only a name */
 };

@@ -57,7 +57,7 @@ static int open_socket(bool is_ending)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 }
 
-static bool tell_tool(const struct ledger_message *message)
+bool alarm_tell_tool(const struct ledger_message *message)
 {
     const bool is_ending = message->reason < LEDGER_STARTED;
     const int fd = open_socket(is_ending);
@@ -75,10 +75,10 @@ void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal)
 {
     const int saved_errno = errno;
     if (settings.flags & LEDGER_TELLS_OF_PROCESSES)
-        tell_tool(&(struct ledger_message){.password = settings.password,
-                                           .reason = reason,
-                                           .address = (uint64_t)child,
-                                           .block = (uint64_t)signal});
+        alarm_tell_tool(&(struct ledger_message){.password = settings.password,
+                                                 .reason = reason,
+                                                 .address = (uint64_t)child,
+                                                 .block = (uint64_t)signal});
     errno = saved_errno;
 }
 
@@ -94,7 +94,7 @@ SELDOM void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t 
     const struct ledger_message message = {
         settings.password, reason, address, block, stack ? stack->heading.number : UINT32_MAX,
         gettid()};
-    if (!tell_tool(&message) && reason != LEDGER_EXITING)
+    if (!alarm_tell_tool(&message) && reason != LEDGER_EXITING)
         alarm_say("%s, at %#lx; the tool that would say more is out of reach", words[reason],
                   address);
 }

@@ -223,12 +223,20 @@ bool guard_owns(uintptr_t address);
 void alarm_say(const char *format, ...) PRINTF(1);
 void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
                  const struct caller *caller);
+/* Waits for its answer. False if there is none. */
+bool alarm_tell_tool(const struct ledger_message *message);
 /* Does nothing unless the tool has asked to hear of processes. It keeps errno. */
 void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal);
 
 /* waits.c */
 
 void waits_start(void);
+
+/* execs.c */
+
+void execs_start(void);
+/* Tells the tool, if that has asked to hear of processes, in which program we have started. */
+void execs_announce_start(void);
 
 /* redirect.c */
 

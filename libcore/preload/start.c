@@ -179,5 +179,6 @@ __attribute__((constructor)) static void construct(void)
     if (!beneath.is_foreign)
         redirect_libc();
     waits_start();
-    alarm_tell_of_process(LEDGER_STARTED, 0, 0);
+    execs_start();
+    execs_announce_start();
 }

@@ -9,12 +9,17 @@
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 
-const char *preloading_obstacle(const char *path, const struct image *image)
+bool preloading_is_privileged(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) == 0 &&
-        (status.st_mode & S_ISUID || (status.st_mode & S_ISGID && status.st_mode & S_IXGRP) ||
-         (geteuid() && getxattr(path, "security.capability", NULL, 0) > 0)))
+    return stat(path, &status) == 0 &&
+           (status.st_mode & S_ISUID || (status.st_mode & S_ISGID && status.st_mode & S_IXGRP) ||
+            (geteuid() && getxattr(path, "security.capability", NULL, 0) > 0));
+}
+
+const char *preloading_obstacle(const char *path, const struct image *image)
+{
+    if (preloading_is_privileged(path))
         return "is setuid, setgid or has capabilities, so the loader would ignore our library; run "
                "a plain copy of it";
     if (!image || text_after(text_base_name(path), "ld-"))

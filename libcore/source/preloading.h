@@ -6,6 +6,8 @@
 #include "libcore/base/error.h"
 #include "libcore/symbol/image.h"
 
+/* Whether a program is setuid or setgid, or has capabilities. */
+bool preloading_is_privileged(const char *path);
 /* Why the loader would not put a library into a program, or NULL. The image is NULL for no ELF
  * file. */
 const char *preloading_obstacle(const char *path, const struct image *image);

@@ -69,7 +69,11 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     started+=("$(jq .pid report)")
     holds '.name == "sleep" and .logged' <report
     start_logged -- sh -c 'leaky 60; :'
-    leaks "$job" 2>&1 | grep -q "only mallocdebug's command, [0-9]* (sh); it has 1 child, such as $pid (leaky)"
+    leaks -o report "$job"
+    grep -q "^Note: .*only mallocdebug's command, [0-9]* (sh); it has 1 child, such as $pid (leaky)" report
+    for tool in heap leaks; do
+        $tool --json "$job" | holds 'any(.notes[]; contains("it has 1 child"))'
+    done
     start_logged -- env -i "$(command -v leaky)" 60
     leaks_are 17 8328 "$job"
 }
@@ -133,15 +137,80 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
 
 @test "-atExit says which descendants it could not scan, and scans those that run on" {
     printf '#!/no/such/interpreter\n' >broken && chmod +x broken
-    run -0 leaks -atExit --json -o report -- sh -c 'env -i true; sh -c "kill -KILL \$\$"; ./broken; true'
-    holds '.name == "sh" and (.notes | map(select(test("not scanned"))) | length == 2 and
-        (.[0] | test("env.*without our library")) and (.[1] | test("signal 9")))' <report
+    run -0 leaks -atExit --json -o report -- sh -c 'sh -c "kill -KILL \$\$"; ./broken; true'
+    holds '.name == "sh" and (.notes | map(select(test("not scanned"))) | length == 1 and
+        (.[0] | test("signal 9")))' <report
     need_attach
     status=0
     leaks -atExit -o report -- sh -c 'leaky 60 >ready & until [ -s ready ]; do :; done' 3>&- || status=$?
     started+=("$(sed 's/ready //' ready)")
     [ $status -eq 1 ]
     grep -q '^  leaky .*: 17 leaks, 8200 bytes so far; it runs on$' report
+}
+
+# usage: misses PATTERN COMMAND...: the run fails for a descendant, of which a note says that.
+misses() {
+    run -2 leaks -atExit --json -o report -- "${@:2}"
+    tail -1 report | holds "any(.notes[]; test(\"$1\"))"
+}
+
+@test "a descendant that cannot be scanned fails the run, and its program and the cause are named" {
+    echo 'int main(void) { return 0; }' | gcc -xc - -static -o alone
+    lost='/leaky. was not scanned: its environment had lost our library; pass LD_PRELOAD'
+    misses "$lost" sh -c "env -i $(command -v leaky) 0; true"
+    [[ $output == *'leaks: leaky was not scanned, so its leaks are unknown'* ]]
+    misses '/alone. was not scanned: it is statically linked' sh -c './alone; true'
+    misses 'signal 11 ended it' sh -c 'ulimit -c 0; sh -c "kill -SEGV \$\$"; true'
+    refuses 2 'alone. was not scanned: it is statically' leaks -atExit -- env ./alone
+    gcc -w -xc - -o starts <<'END'
+extern char **environ;
+int main(int argc, char **argv) {
+    char *none[] = {0}, *words[] = {"leaky", "0", 0};
+    int pid;
+    switch (*argv[1]) {
+    case 'p': posix_spawnp(&pid, "leaky", 0L, 0L, words, none); break;
+    case 'l': if (!vfork()) execle(argv[2], "leaky", "0", 0L, none); break;
+    case 'f': if (!fork()) fexecve(open(argv[2], 0), words, none); break;
+    case 'k': if (!fork()) execlp("leaky", "leaky", "0", 0L); break;
+    case 's': environ = none; system("true");
+    }
+    wait(0L);
+    return 0;
+}
+END
+    for way in posix_spawn list fexecve; do
+        misses "$lost" ./starts $way "$(command -v leaky)"
+    done
+    misses '/bin/sh. was not scanned: its environment' ./starts system
+    run -1 leaks -atExit -- ./starts kept
+
+    run -0 leaks -atExit --exclude alone -- sh -c './alone; true'
+    run -1 leaks -atExit -- sh -c './alone; leaky 0; true'
+}
+
+@test "children that are killed on purpose, and setuid helpers, do not fail the run" {
+    run -0 leaks -atExit --exclude sleep -- sh -c 'yes | head -1; tail -f /dev/null & kill $!; sleep 9 & kill $!; wait; true'
+    need_root
+    has_no_yama || skip 'Yama is on'
+    findmnt -no OPTIONS -T . | grep -qv nosuid || skip 'setuid is off here'
+    install -m 4755 /bin/true helper
+    run -0 "${as_user[@]}" leaks -atExit -- sh -c './helper; true'
+    [[ $output == *'/helper) was not scanned: it is setuid'* ]]
+}
+
+@test "the manual's example for make leaves out the compiler and the linker, and says so" {
+    sed -n '/^printf .* >tools$/,/make check$/{s/\\e/\\/; s/\\-/-/g; p}' "$TESTS_DIR/../man/leaks.1" >example
+    printf 'check: program\n\t./program\nprogram: program.c\n\tgcc -w program.c -o program\n' >Makefile
+    echo 'int main(void) { return 0; }' >program.c
+    MAKEFLAGS='' run -0 sh example
+    grep -Eq '^  collect2 .*: none \([0-9]+ excluded\)$' <<<"$output"
+    rm program
+    echo 'void *malloc(long); int main(void) { for (int i = 0; i < 9; i++) malloc(50); return 0; }' >program.c
+    MAKEFLAGS='' run -1 sh example
+    [[ $output == *'Leaks in 1 of '*'  program ['* ]]
+    cp "$(command -v leaky)" a-name-of-more-than-15-bytes
+    echo 'a-name-of-more-than-15-bytes' >known
+    run -0 leaks -atExit --suppressions known -- sh -c './a-name-of-more-than-15-bytes 0; true'
 }
 
 @test "the child of a fork is not blamed for what its parent's threads hold" {

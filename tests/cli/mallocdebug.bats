@@ -121,6 +121,15 @@ END
     [ "$(mallocdebug --scribble -- misuse scribbled | head -1)" = 'aa 0 55' ]
 }
 
+@test "a double free at an address that was reused names the earlier block's free too" {
+    gcc -w -g -xc - -o reuses <<'END'
+void *malloc(long), free(void *);
+static void first_owner(void *block) { free(block); }
+int main(void) { void *old = malloc(77), *new; first_owner(old); new = malloc(77); free(old); free(new); }
+END
+    catches 134 'double free .* second of an earlier block .* first_owner' -- ./reuses
+}
+
 @test "guard words are checked on request" {
     start_logged -- misuse linger 20
     heap --check "$pid" | grep -q '^Guards: *0 blocks'

@@ -69,3 +69,24 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     shows ': 17 leaks for'
     shows '712 bytes  non-object$'
 }
+
+@test "a view whose scan has failed ends with the failure status, and leaks shows how to scroll" {
+    need_attach
+    start leaky 60 1000
+    open 80 24 "leaks --live $pid; echo status \$?; sleep 60"
+    shows '^j scroll down +k scroll up +S again'
+    shows '^Process: '
+    keys j
+    hides '^Process: '
+    keys q
+    shows '^status 0'
+    echo 'int main(void) { printf("ready %d\n", getpid()); fflush(0); pause(); }' | gcc -w -xc - -static -o alone
+    start ./alone
+    for line in '1 heap' '2 leaks'; do
+        screen kill-server
+        eventually open 80 24 "${line#* } --live $pid; echo status \$?; sleep 60"
+        shows 'no shared glibc'
+        keys q
+        shows "^status ${line% *}"
+    done
+}

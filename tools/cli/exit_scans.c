@@ -1,11 +1,18 @@
 #include "tools/cli/exit_scans.h"
 
+#include <sys/stat.h>
+
 #include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/base/worker.h"
 #include "libcore/collect/procfs.h"
+#include "libcore/source/heap/launch.h"
+#include "libcore/source/preloading.h"
 #include "libcore/tables/heap/descendants_report.h"
 
 /* For the calls that wait when the command has ended. A daemon's may never stop coming. */
 #define DRAIN_TIMEOUT_NS (2 * SECOND_NS)
+#define FILE_TIMEOUT_NS SECOND_NS
 
 enum { MOST_NOTES = 20 };
 
@@ -17,12 +24,18 @@ static struct exit_scans *scans_of(struct supervisor *supervisor)
 static void account(struct exit_scans *scans, struct heap_scan *scan, enum descendant_state state)
 {
     struct descendant *descendant = descendants_enter(&scans->descendants, &scan->process);
-    descendant->state = scan->error.kind ? DESCENDANT_EXPLAINED : state;
     descendant->are_leaks_unsure = scan->are_leaks_unsure;
-    if (scan->error.kind)
-        vec_push(&scans->failures, scan->error);
-    else
-        descendant->leaked = scans->report(scans->supervisor.run, scan, false);
+    if (!scan->error.kind) {
+        descendant->state = state;
+        scans->report(scans->supervisor.run, scan, descendant, false);
+    } else if (scan->error.kind != ERROR_GONE && descendant->pending.path) {
+        descendant->state = DESCENDANT_UNLOGGED;
+    } else if (scan->error.kind != ERROR_GONE) {
+        descendant->state = DESCENDANT_FAILED;
+        descendant->cause = intern_text(&scans->descendants.texts, scan->error.text);
+    }
+    if (scan->error.kind == ERROR_SHORTAGE)
+        scans->error = scan->error;
     heap_scan_free(scan);
 }
 
@@ -31,7 +44,7 @@ static void take_exit_scan(void *owner, void *result)
     struct exit_scans *scans = owner;
     struct heap_scan *scan = result;
     const bool is_command = scan->process.id.pid == scans->supervisor.pid;
-    if (scan->error.kind && (is_command || scan->error.kind != ERROR_GONE))
+    if (scan->error.kind && is_command)
         scans->error = scan->error;
     if (is_command) {
         heap_scan_free(scans->command_scan);
@@ -92,18 +105,60 @@ static bool scan_at_exit(struct supervisor *supervisor, const struct process_lab
     return true;
 }
 
-/* A parent in another PID namespace knows its child by a pid that means nothing to us. */
+static struct execution execution_of(struct descendants *descendants,
+                                     const struct ledger_message *message)
+{
+    char path[sizeof message->program] = "";
+    memcpy(path, message->program, sizeof path - 1);
+    return (struct execution){.path = intern_text(&descendants->texts, path),
+                              .keeps_environment = message->block};
+}
+
+/* A child that has been reaped already has had its entry from that. */
+static void hear_of_child(struct descendants *descendants, const struct process_label *parent,
+                          const struct ledger_message *message)
+{
+    const pid_t pid = (pid_t)message->address;
+    struct task_stat stat = {0};
+    if (message->reason == LEDGER_REAPED) {
+        descendants_reap(descendants, parent, pid, (int)message->block);
+    } else if (!pid || proc_read_stat(pid, pid, &stat)) {
+        struct process_label child = {.id = stat.id};
+        memcpy(child.name, stat.name, sizeof child.name);
+        descendants_spawn(descendants, &child, execution_of(descendants, message));
+    }
+}
+
 static void hear(struct supervisor *supervisor, const struct process_label *process)
 {
     struct descendants *descendants = &scans_of(supervisor)->descendants;
     const struct ledger_message *message = &supervisor->message;
     const pid_t pid = process->id.pid;
+    if (message->reason == LEDGER_REAPED || message->reason == LEDGER_SPAWNED) {
+        /* A parent in another PID namespace knows its child by a pid that means nothing to us. */
+        if (proc_innermost_id(pid, pid) == pid)
+            hear_of_child(descendants, process, message);
+        return;
+    }
+    struct descendant *caller = descendants_enter(descendants, process);
+    if (message->reason == LEDGER_STARTED)
+        caller->program = caller->pending.path ?: execution_of(descendants, message).path;
     if (message->reason == LEDGER_STARTED || message->reason == LEDGER_FORKED)
-        descendants_enter(descendants, process)->is_fork = message->reason == LEDGER_FORKED;
-    else if (message->reason == LEDGER_LEAVES_VFORK)
-        descendants_enter(descendants, process)->state = DESCENDANT_WITHOUT_HEAP;
-    else if (proc_innermost_id(pid, pid) == pid)
-        descendants_reap(descendants, process, (pid_t)message->address, (int)message->block);
+        caller->is_fork = message->reason == LEDGER_FORKED;
+    if (message->reason == LEDGER_LEAVES_VFORK)
+        caller->state = DESCENDANT_WITHOUT_HEAP;
+    caller->pending = message->reason == LEDGER_EXECUTES ? execution_of(descendants, message)
+                                                         : (struct execution){0};
+}
+
+/* Whether one is between an exec and the start of our library, when it has no heap to scan. */
+static bool is_any_starting(const struct descendants *descendants)
+{
+    vec_each (descendant, &descendants->items)
+        if (descendant->state == DESCENDANT_RUNNING && descendant->pending.keeps_environment &&
+            proc_live_thread(descendant->process.id.pid))
+            return true;
+    return false;
 }
 
 /* Runs the loop until no scan is under way and, before the deadline, no call waits either. */
@@ -113,7 +168,8 @@ static void await_scans(struct exit_scans *scans, int64_t deadline_ns)
     struct watch *tick = loop_timer(loop, MILLISECOND_NS, MILLISECOND_NS, loop_quitter(loop));
     while (!loop_was_interrupted() &&
            (scans->is_scanning ||
-            (clock_now_ns() < deadline_ns && warden_is_busy(scans->supervisor.warden))))
+            (clock_now_ns() < deadline_ns &&
+             (warden_is_busy(scans->supervisor.warden) || is_any_starting(&scans->descendants)))))
         loop_run(loop);
     loop_cancel(&tick);
 }
@@ -134,26 +190,85 @@ static void scan_survivors(struct exit_scans *scans)
     }
 }
 
+struct program_check {
+    char path[LEDGER_PATH_SIZE];
+    const char *obstacle;
+    bool is_privileged;
+};
+
+static void check_program(void *data)
+{
+    struct program_check *check = data;
+    AUTO_BUFFER struct buffer path = {0};
+    struct stat status;
+    if (stat(check->path, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    buffer_add_text(&path, check->path);
+    command_skip_scripts(&path, false);
+    check->obstacle = ledger_obstacle(buffer_text(&path));
+    check->is_privileged = preloading_is_privileged(buffer_text(&path));
+}
+
+/* Looks at the programs in which our library has not started, until a file does not answer. */
+static void find_obstacles(struct descendants *descendants)
+{
+    vec_each (descendant, &descendants->items) {
+        struct program_check check = {0};
+        if (!descendant_is_omitted(descendant) || *(descendant->pending.path ?: "") != '/')
+            continue;
+        text_copy(check.path, sizeof check.path, descendant->pending.path);
+        if (!worker_call(check_program, &check, sizeof check, FILE_TIMEOUT_NS))
+            return;
+        descendant->cause = check.obstacle;
+        descendant->is_privileged = check.is_privileged;
+    }
+}
+
+/* Of those that fail the run, or of the others. Returns the count so far. */
+static size_t note_omissions(struct exit_scans *scans, bool are_failures, size_t count)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    vec_each (descendant, &scans->descendants.items) {
+        const bool is_excluded = descendant_is_excluded(descendant, scans->excluded);
+        if (!descendant_is_omitted(descendant) ||
+            are_failures != (descendant_fails_run(descendant) && !is_excluded))
+            continue;
+        if (are_failures && !scans->missed)
+            scans->missed = descendant;
+        text.size = 0;
+        descendant_describe_omission(&text, descendant);
+        if (count++ < MOST_NOTES)
+            DOUBT(scans->command_scan, "%s%s", buffer_text(&text),
+                  is_excluded ? " (excluded)" : "");
+    }
+    return count;
+}
+
 /* The command's report is the one that is always there, so it says what is missing. */
 static void report_command(struct exit_scans *scans)
 {
     struct heap_scan *scan = scans->command_scan;
-    AUTO_BUFFER struct buffer text = {0};
-    size_t count = 0;
-    descendants_enter(&scans->descendants, &scan->process)->state = DESCENDANT_SCANNED;
-    vec_each (failure, &scans->failures)
-        if (count++ < MOST_NOTES)
-            DOUBT(scan, "a descendant was not scanned: %s", failure->text);
-    vec_each (descendant, &scans->descendants.items) {
-        text.size = 0;
-        if (descendant_describe_omission(&text, descendant) && count++ < MOST_NOTES)
-            DOUBT(scan, "%s", buffer_text(&text));
-    }
+    struct descendant *command = descendants_enter(&scans->descendants, &scan->process);
+    command->state = DESCENDANT_SCANNED;
+    command->are_leaks_unsure = scan->are_leaks_unsure;
+    const size_t count = note_omissions(scans, false, note_omissions(scans, true, 0));
     if (count > MOST_NOTES)
         DOUBT(scan, "and %zu more were not", count - MOST_NOTES);
-    struct descendant *command = descendants_enter(&scans->descendants, &scan->process);
-    command->are_leaks_unsure = scan->are_leaks_unsure;
-    command->leaked = scans->report(scans->supervisor.run, scan, true);
+    scans->report(scans->supervisor.run, scan, command, true);
+}
+
+static bool fail_for_command(const struct exit_scans *scans, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    vec_each (descendant, &scans->descendants.items)
+        if (descendant->process.id.pid == scans->supervisor.pid && descendant->pending.path &&
+            (descendant->cause || !descendant->pending.keeps_environment))
+            descendant_describe_omission(&text, descendant);
+    return fail(error, ERROR_FAILED, "the command ended with status %d, and %s",
+                scans->command_status,
+                text.size ? buffer_text(&text)
+                          : "could not be scanned: it was killed, lost our library in an exec, or "
+                            "could not reach us");
 }
 
 bool exit_scans_run(struct exit_scans *scans, struct error *error)
@@ -169,13 +284,11 @@ bool exit_scans_run(struct exit_scans *scans, struct error *error)
         scan_survivors(scans);
     errand_stop(scans->errand);
     supervisor_close(supervisor);
+    find_obstacles(&scans->descendants);
     if (scans->command_scan && !scans->command_scan->error.kind)
         report_command(scans);
     if (has_begun && !scans->command_scan)
-        return fail(error, ERROR_FAILED,
-                    "the command ended with status %d, and could not be scanned: it was killed, "
-                    "lost our library in an exec, or could not reach us",
-                    scans->command_status);
+        return fail_for_command(scans, error);
     if (scans->error.kind)
         *error = scans->error;
     return has_begun && !scans->error.kind;
@@ -185,5 +298,4 @@ void exit_scans_free(struct exit_scans *scans)
 {
     descendants_free(&scans->descendants);
     heap_scan_free(scans->command_scan);
-    vec_free(&scans->failures);
 }

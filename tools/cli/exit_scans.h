@@ -6,21 +6,23 @@
 #include "libcore/source/heap/scan.h"
 #include "tools/cli/supervisor.h"
 
-/* Set the first three members, the supervisor's run and its settings, and zero the rest. */
+/* Set the first four members, the supervisor's run and its settings, and zero the rest. */
 struct exit_scans {
     struct supervisor supervisor;
     bool skips_descendants;
-    /* Gets each scan that has worked, the command's last. Returns what counts as leaked. */
-    struct ledger_amount (*report)(struct run *run, const struct heap_scan *scan, bool is_command);
+    const pattern_list *excluded; /* processes that match need not be scanned */
+    /* Gets each scan that has worked, the command's last, and fills in what the process leaked. */
+    void (*report)(struct run *run, const struct heap_scan *scan, struct descendant *process,
+                   bool is_command);
 
     struct descendants descendants; /* the command is among them */
     int command_status;
     bool has_misuse;
+    const struct descendant *missed; /* the first whose omission fails the run, or NULL */
 
     struct errand *errand;
     bool is_scanning;
     struct heap_scan *command_scan;
-    VEC(struct error) failures; /* of descendants' scans */
     struct error error;
 };
 

@@ -1,8 +1,10 @@
 #include "tools/cli/heap_target.h"
 
+#include <stdio.h>
+
 #include "libcore/source/heap/launcher.h"
 
-bool run_open_heap_target(struct run *run, struct target_list *targets)
+bool run_open_heap_target(struct run *run, struct target_list *targets, char *note, size_t capacity)
 {
     struct launched_command command;
     if (!run_open_targets(run, MIN(run->line.operand_count, 1U), false, targets))
@@ -16,10 +18,11 @@ bool run_open_heap_target(struct run *run, struct target_list *targets)
     if (!succeeded || !targets_open(targets, command.id, &run->error))
         return false;
     if (command.child_count)
-        run_notice("this covers only mallocdebug's command, %d (%s); it has %zu child%s, such as "
-                   "%d (%s), to be given by pid",
-                   command.id.pid, targets->items.items->process.name, command.child_count,
-                   command.child_count == 1 ? "" : "ren", command.first_child.id.pid,
-                   command.first_child.name);
+        snprintf(note, capacity,
+                 "this covers only mallocdebug's command, %d (%s); it has %zu child%s, such as "
+                 "%d (%s), to be given by pid",
+                 command.id.pid, targets->items.items->process.name, command.child_count,
+                 command.child_count == 1 ? "" : "ren", command.first_child.id.pid,
+                 command.first_child.name);
     return true;
 }

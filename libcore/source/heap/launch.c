@@ -1,6 +1,5 @@
 #include "libcore/source/heap/launch.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 
@@ -10,17 +9,15 @@
 static bool has_fit_loader(const struct image *image)
 {
     char path[PATH_MAX];
-    struct image *loader = image_loader(image, path, sizeof path)
-                               ? image_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK))
-                               : NULL;
+    struct image *loader = image_loader(image, path, sizeof path) ? image_open_path(path) : NULL;
     const bool is_fit = !loader || image_find_export(loader, "__rseq_offset", &(uint64_t){0});
     image_close(loader);
     return is_fit;
 }
 
-static bool check_program(const char *path, struct error *error)
+const char *ledger_obstacle(const char *path)
 {
-    struct image *image = image_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct image *image = image_open_path(path);
     const char *obstacle = preloading_obstacle(path, image);
     if (!obstacle && image && !has_fit_loader(image))
         obstacle = "uses musl, or a glibc before 2.35, which cannot load our library; link it with "
@@ -30,7 +27,7 @@ static bool check_program(const char *path, struct error *error)
         obstacle =
             "has a malloc of its own, which no library can replace; link its allocator dynamically";
     image_close(image);
-    return !obstacle || fail(error, ERROR_FAILED, "%s %s", path, obstacle);
+    return obstacle;
 }
 
 static void set_environment(const struct ledger_settings *settings)
@@ -66,8 +63,10 @@ bool ledger_launch(struct target_list *targets, char *const *argv,
     if (!command_find(argv[0], &path, error))
         return false;
     command_skip_scripts(&path, false);
-    if (!check_program(buffer_text(&path), error) ||
-        !preloading_set_for_glibc(LEDGER_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD", error))
+    const char *obstacle = ledger_obstacle(buffer_text(&path));
+    if (obstacle)
+        return fail(error, ERROR_FAILED, "%s %s", buffer_text(&path), obstacle);
+    if (!preloading_set_for_glibc(LEDGER_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD", error))
         return false;
     set_environment(settings);
     return in_gdb ? launch_gdb(targets, argv, error) : targets_launch(targets, argv, quiet, error);

@@ -12,3 +12,7 @@
 bool ledger_launch(struct target_list *targets, char *const *argv,
                    const struct ledger_settings *settings, bool quiet, bool in_gdb,
                    struct error *error);
+
+/* Why our library cannot log a program, as in "is statically linked, ...", or NULL. It can block.
+ */
+const char *ledger_obstacle(const char *path);

@@ -6,26 +6,46 @@
 
 enum { USUAL_CLEAN_LINES = 20 };
 
-bool descendant_describe_omission(struct buffer *out, const struct descendant *descendant)
+const char *descendant_name(const struct descendant *descendant)
 {
-    const struct process_label *process = &descendant->process;
-    const enum descendant_state state = descendant->state;
-    if (state != DESCENDANT_RUNNING && state != DESCENDANT_KILLED && state != DESCENDANT_UNLOGGED)
-        return false;
-    buffer_printf(out, "process %d (%s%s) was not scanned: ", process->id.pid,
-                  !process->id.start_ticks ? "a child of " : "", process->name);
-    if (state == DESCENDANT_KILLED)
-        buffer_printf(out, "signal %d ended it", descendant->signal);
-    else if (state == DESCENDANT_UNLOGGED)
-        buffer_add_text(out, "it ran a program without our library, such as a static one");
-    else
-        buffer_add_text(out, "it did not call us as it ended");
-    return true;
+    return descendant->pending.path ? text_base_name(descendant->pending.path)
+                                    : descendant->process.name;
 }
 
-static bool was_scanned(const struct descendant *descendant)
+static void describe_cause(struct buffer *out, const struct descendant *descendant)
 {
-    return descendant->state == DESCENDANT_SCANNED || descendant->state == DESCENDANT_SURVIVED;
+    const struct execution *pending = &descendant->pending;
+    if (descendant->state == DESCENDANT_KILLED)
+        buffer_printf(out, "signal %d ended it", descendant->signal);
+    else if (descendant->cause)
+        buffer_printf(out, "%s%s", pending->path ? "it " : "", descendant->cause);
+    else if (pending->path && !pending->keeps_environment)
+        buffer_add_text(out,
+                        "its environment had lost our library; pass LD_PRELOAD and " LEDGER_VARIABLE
+                        " on to it");
+    else if (descendant->state == DESCENDANT_RUNNING)
+        buffer_add_text(out, "it ended without calling us, perhaps killed, and no process that we "
+                             "log waited for it");
+    else if (pending->path)
+        buffer_add_text(out, "our library did not start in it, or could not reach us; try it "
+                             "under leaks by itself");
+    else
+        buffer_add_text(out, "it exited or executed a program without libc, or could not reach "
+                             "us; give leaks its pid while it runs");
+}
+
+void descendant_describe_omission(struct buffer *out, const struct descendant *descendant)
+{
+    const struct process_label *process = &descendant->process;
+    const char *program = descendant->pending.path;
+    if (process->id.pid)
+        buffer_printf(out, "process %d", process->id.pid);
+    else
+        buffer_add_text(out, "a process");
+    buffer_printf(
+        out, " (%s%s) was not scanned: ", !program && !process->id.start_ticks ? "a child of " : "",
+        program ?: process->name);
+    describe_cause(out, descendant);
 }
 
 static void write_line(struct buffer *out, const struct descendant *descendant)
@@ -40,6 +60,8 @@ static void write_line(struct buffer *out, const struct descendant *descendant)
                       leaked.bytes, plural(leaked.bytes));
     else
         buffer_add_text(out, "none");
+    if (descendant->excluded.blocks)
+        buffer_printf(out, " (%" PRIu64 " excluded)", descendant->excluded.blocks);
     buffer_add_text(out, descendant->state == DESCENDANT_SURVIVED ? " so far; it runs on\n" : "\n");
 }
 
@@ -48,9 +70,9 @@ void descendants_write_summary(struct buffer *out, const struct descendants *des
 {
     size_t scanned = 0, leaking = 0, omitted = 0, listed = 0;
     vec_each (descendant, &descendants->items) {
-        scanned += was_scanned(descendant);
+        scanned += descendant_was_scanned(descendant);
         leaking += descendant->leaked.blocks > 0;
-        omitted += !was_scanned(descendant) && descendant->state != DESCENDANT_WITHOUT_HEAP;
+        omitted += descendant_is_omitted(descendant);
     }
     if (scanned + omitted < 2)
         return;
@@ -60,7 +82,7 @@ void descendants_write_summary(struct buffer *out, const struct descendants *des
         buffer_printf(out, "; %zu more could not be scanned", omitted);
     buffer_add_text(out, ":\n");
     vec_each (descendant, &descendants->items)
-        if (was_scanned(descendant) && !descendant->leaked.blocks &&
+        if (descendant_was_scanned(descendant) && !descendant->leaked.blocks &&
             (listed++ < USUAL_CLEAN_LINES || lists_all))
             write_line(out, descendant);
     if (listed > USUAL_CLEAN_LINES && !lists_all)

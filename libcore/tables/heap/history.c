@@ -141,6 +141,22 @@ static void write_block(struct buffer *out, const struct ledger_answer *answer, 
     }
 }
 
+/* A second free of a reused address frees the new block, whose own free then looks like the fault.
+ */
+static void write_earlier_block(struct buffer *out, const struct ledger_answer *answer,
+                                const struct life *life)
+{
+    const struct life *earlier = NULL;
+    for (const struct life *other = answer->lives.items; other < life; other++)
+        if (other->allocation.address == life->allocation.address && other->release.tid)
+            earlier = other;
+    if (!earlier)
+        return;
+    buffer_add_text(out, "  That free may itself have been the second of an earlier block at this "
+                         "address; --guard tells.\n  The earlier block was freed ");
+    write_origin(out, answer, &earlier->release);
+}
+
 void misuse_write(struct buffer *out, const struct ledger_message *message,
                   const struct ledger_answer *answer)
 {
@@ -154,6 +170,8 @@ void misuse_write(struct buffer *out, const struct ledger_message *message,
     stack_write(out, stacks_of(answer), message->stack);
     if (life) {
         write_block(out, answer, message->address, life);
+        if (message->reason == LEDGER_BAD_FREE && !life->is_live)
+            write_earlier_block(out, answer, life);
     } else if (answer->error.kind) {
         buffer_add_text(out, "  No more can be said: ");
         text_escape(out, answer->error.text);

@@ -207,7 +207,8 @@ static void find_leaks(struct view *view)
 {
     const struct process_label *process = live_process(view);
     if (process)
-        tui_push(view->tui, leaks_open(tui_loop(view->tui), process, NULL, (struct scan_style){0}));
+        tui_push(view->tui,
+                 leaks_open(tui_loop(view->tui), process, NULL, (struct scan_style){0}, NULL));
 }
 
 static void destroy_view(struct table_view *view)

@@ -12,6 +12,7 @@ struct census_view {
     struct group_list groups;
     enum likeness by;
     struct buffer summary;
+    struct scan_context *context;
 };
 
 static struct census_view *screen_of(struct table_view *view)
@@ -39,6 +40,7 @@ static void fill(struct table_view *view)
 static void receive(void *owner, void *result)
 {
     struct census_view *screen = owner;
+    scan_context_apply(screen->context, result);
     heap_scan_free(screen->scan);
     const struct heap_scan *scan = screen->scan = result;
     screen->summary.size = 0;
@@ -105,8 +107,9 @@ static void scan_again(struct view *view)
 
 static void find_leaks(struct view *view)
 {
-    tui_push(view->tui, leaks_open(tui_loop(view->tui), &screen_of(table_view_of(view))->process,
-                                   NULL, (struct scan_style){0}));
+    tui_push(view->tui,
+             leaks_open(tui_loop(view->tui), &screen_of(table_view_of(view))->process, NULL,
+                        (struct scan_style){0}, screen_of(table_view_of(view))->context));
 }
 
 static void destroy(struct table_view *view)
@@ -119,7 +122,8 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-struct view *heap_census_open(struct loop *loop, const struct process_label *process)
+struct view *heap_census_open_in(struct loop *loop, const struct process_label *process,
+                                 struct scan_context *context)
 {
     static const struct binding bindings[] = {
         {'\t', "view", "by class, by size, by caller", next_page},
@@ -129,10 +133,16 @@ struct view *heap_census_open(struct loop *loop, const struct process_label *pro
     };
     static const struct table_screen kind = {bindings, fill, destroy, draw_header,
                                              .open = open_row};
-    struct census_view *screen = NEW(struct census_view, .process = *process, .by = BY_CONTENTS);
+    struct census_view *screen =
+        NEW(struct census_view, .process = *process, .by = BY_CONTENTS, .context = context);
     table_view_init(&screen->table, &kind, &group_schema);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
     screen->errand = heap_scanner_start(loop, process, (struct scan_wishes){0}, receive, screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
+}
+
+struct view *heap_census_open(struct loop *loop, const struct process_label *process)
+{
+    return heap_census_open_in(loop, process, NULL);
 }

@@ -8,13 +8,15 @@ struct leaks_view {
     struct errand *errand;
     pattern_list excluded;
     struct scan_style style;
+    struct scan_context *context;
 };
 
 static void receive(void *owner, void *result)
 {
     struct leaks_view *screen = owner;
-    const struct heap_scan *scan = result;
+    struct heap_scan *scan = result;
     AUTO_BUFFER struct buffer text = {0};
+    scan_context_apply(screen->context, scan);
     if (scan->error.kind) {
         text_escape(&text, scan->error.text);
         buffer_add_char(&text, '\n');
@@ -34,6 +36,16 @@ static void scan(struct view *view)
     errand_ask(screen->errand, NULL, 0);
 }
 
+static void scroll_down(struct view *view)
+{
+    view->class->act(view, ACTION_DOWN);
+}
+
+static void scroll_up(struct view *view)
+{
+    view->class->act(view, ACTION_UP);
+}
+
 static void destroy(struct text_view *view)
 {
     struct leaks_view *screen = CONTAINER_OF(view, struct leaks_view, text);
@@ -42,10 +54,16 @@ static void destroy(struct text_view *view)
 }
 
 struct view *leaks_open(struct loop *loop, const struct process_label *process,
-                        const pattern_list *excluded, struct scan_style style)
+                        const pattern_list *excluded, struct scan_style style,
+                        struct scan_context *context)
 {
-    static const struct binding bindings[] = {{'S', "again", "pause it and scan again", scan}, {0}};
-    struct leaks_view *screen = NEW(struct leaks_view, .style = style);
+    static const struct binding bindings[] = {
+        {'j', "scroll down", "scroll down a line, as Down does", scroll_down},
+        {'k', "scroll up", "scroll up a line, as Up does", scroll_up},
+        {'S', "again", "pause it and scan again", scan},
+        {0},
+    };
+    struct leaks_view *screen = NEW(struct leaks_view, .style = style, .context = context);
     if (excluded)
         screen->excluded = *excluded;
     text_view_init(&screen->text, "leaks", destroy);

@@ -2,9 +2,11 @@
 
 /* The report of a leak scan, which it starts at once. */
 
+#include "libcore/source/heap/context.h"
 #include "libcore/tables/heap/scan_report.h"
 #include "tui/tui.h"
 
-/* The patterns, which may be NULL, have to outlive it. */
+/* The patterns and the context, which may be NULL, have to outlive it. */
 struct view *leaks_open(struct loop *loop, const struct process_label *process,
-                        const pattern_list *excluded, struct scan_style style);
+                        const pattern_list *excluded, struct scan_style style,
+                        struct scan_context *context);
