@@ -16,7 +16,7 @@
 
 static const char deleted_suffix[] = " (deleted)";
 
-bool maps_strip_deleted(char *path)
+static bool strip_deleted(char *path)
 {
     const size_t length = strlen(path), suffix_length = sizeof deleted_suffix - 1;
     if (length < suffix_length || strcmp(path + length - suffix_length, deleted_suffix) != 0)
@@ -50,10 +50,15 @@ static bool is_name_of(pid_t tid, const char *path, uint64_t inode)
            (leads_to("/", path, inode) || leads_to(proc_path(tid, 0, "root").text, path, inode));
 }
 
+bool maps_strip_unless_named(pid_t tid, uint64_t inode, char *path)
+{
+    return strstr(path, deleted_suffix) && !is_name_of(tid, path, inode) && strip_deleted(path);
+}
+
 bool maps_strip_if_deleted(pid_t tid, const char *link, char *path)
 {
     return strstr(path, deleted_suffix) && !is_name_of(tid, path, inode_of(AT_FDCWD, link)) &&
-           maps_strip_deleted(path);
+           strip_deleted(path);
 }
 
 /* A newline is the one byte that the kernel escapes in these paths. */
@@ -89,7 +94,7 @@ static bool parse_heading(char *line, struct region_map *map, struct region *reg
 
     char *path = line + (cursor - line) + strspn(cursor, " ");
     if (*path) {
-        region->deleted = maps_strip_deleted(path);
+        region->deleted = strip_deleted(path);
         restore_newlines(path);
         region->path = intern_text(&map->texts, path);
     }
@@ -253,8 +258,7 @@ static void check_names(void *data)
             free(name->path);
             name->path = alloc_text(exact);
         }
-        name->deleted =
-            !is_name_of(check->tid, name->path, name->inode) && maps_strip_deleted(name->path);
+        name->deleted = maps_strip_unless_named(check->tid, name->inode, name->path);
     }
 }
 

@@ -24,9 +24,12 @@ void maps_parser_free(struct maps_parser *parser);
 struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
                              struct region_map *map);
 
-/* Splits the kernel's " (deleted)" off a path in place, and says whether it was there. */
-bool maps_strip_deleted(char *path);
-/* The same for what a live thread's link in /proc has given, unless that is the file's own name. */
+/*
+ * Splits the kernel's " (deleted)" off the path of a thread's file in place, unless that is the
+ * file's own name, and says whether it did. It never waits.
+ */
+bool maps_strip_unless_named(pid_t tid, uint64_t inode, char *path);
+/* The same for what a live thread's link in /proc has given. */
 bool maps_strip_if_deleted(pid_t tid, const char *link, char *path);
 
 /*

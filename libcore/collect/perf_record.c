@@ -80,7 +80,7 @@ static void decode_mapping(const void *body, struct perf_record *record, char *p
         .file_offset = mapping->offset,
         .device = makedev(mapping->major, mapping->minor),
         .inode = mapping->inode,
-        .deleted = maps_strip_deleted(path),
+        .deleted = maps_strip_unless_named(record->tid, mapping->inode, path),
         .path = strcmp(path, "//anon") == 0 ? NULL : path,
         .protection = (mapping->protection & PROT_READ ? PROTECT_READ : 0) |
                       (mapping->protection & PROT_WRITE ? PROTECT_WRITE : 0) |

@@ -73,6 +73,36 @@ at() {
     done
 }
 
+@test "where a directory may not be searched, a doubt says that a deleted file may be live" {
+    need_root
+    has_no_yama || skip 'Yama is on'
+    mkdir d
+    cp "$(command -v antics)" 'd/x (deleted)'
+    start "${as_user[@]}" 'd/x (deleted)' threads 0
+    chmod 700 d
+    "${as_user[@]}" vmmap --json "$pid" | holds 'any(.doubts[]; test("/d/x, may be a live one.*sudo"))'
+    chmod 755 d
+    rm 'd/x (deleted)'
+    "${as_user[@]}" vmmap --json "$pid" | holds '.deleted.count > 0 and all(.doubts[]; contains("live one") | not)'
+}
+
+@test "swap is noted also where unknown memory is the lesser part of a block's region" {
+    need_namespace
+    gcc -w -xc - -o merged <<'END'
+#include <sys/mman.h>
+int main(void) {
+    char *block = (char *)__builtin_malloc(64 << 20) - 16;
+    mmap(block - (1 << 20), 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    printf("at %lx\nready %d\n", block - (1 << 20), getpid()), fflush(0), pause();
+}
+END
+    start ./merged
+    vmmap --json "$pid" | holds 'all(.doubts[]; contains("swap") | not)'
+    sed "/^$(sed -n 's/^at //p' "$log")-/,/^Swap:/s/^Swap:.*/Swap: 4 kB/" "/proc/$pid/smaps" >smaps
+    mount --bind smaps "/proc/$pid/smaps"
+    vmmap --json "$pid" | holds 'any(.doubts[]; contains("pages in swap"))'
+}
+
 @test "CAP_PERFMON is enough for another user's regions, with doubts" {
     need_root
     start antics threads 0

@@ -82,6 +82,23 @@ static unsigned word_size_of(const struct region_map *map)
     return map->regions.count ? sizeof(uint32_t) : 0;
 }
 
+/* Unknown memory may also be the lesser part of a region that has another type. */
+static bool may_have_header_in_swap(const struct region_map *map)
+{
+    vec_each (region, &map->regions) {
+        uint64_t known_bytes = 0;
+        for (size_t i = 0; i < region->part_count; i++) {
+            const struct region_part *part = &map->parts.items[region->first_part + i];
+            known_bytes += part->end - part->start;
+        }
+        if (region->use.swapped_bytes && region_is_blank(region) &&
+            (region->type == REGION_ANONYMOUS || region->type == REGION_NAMED ||
+             (region->part_count && known_bytes < region->end - region->start)))
+            return true;
+    }
+    return false;
+}
+
 static void note_doubts(struct survey *survey, const struct page_reader *pages,
                         const struct region_evidence *evidence, size_t unsearched)
 {
@@ -107,7 +124,7 @@ static void note_doubts(struct survey *survey, const struct page_reader *pages,
                                  error == EACCES || error == EPERM
                                      ? "may not be read; run with sudo"
                                      : "did not answer"));
-    else if (survey->summary.by_type[REGION_ANONYMOUS].use.swapped_bytes)
+    else if (may_have_header_in_swap(&survey->map))
         vec_push(&survey->doubts,
                  "pages in swap are not read, so some of malloc's may count as anonymous");
     if (survey->portrait.virtual_bytes != survey->summary.total.use.virtual_bytes)
@@ -132,6 +149,7 @@ static void examine(struct reader *reader, struct survey *survey, struct aside *
     if (aside->has_pss)
         survey->summary.total.use.pss_bytes = aside->pss_bytes;
     note_doubts(survey, &pages, &evidence, unsearched);
+    survey_check_deleted(reader, aside->tid, survey);
     if (survey->wishes.has_address)
         survey_locate(&pages, survey);
     if (survey->wishes.finds_sharers)
