@@ -18,6 +18,7 @@
 enum {
     MAX_RECORD_SIZE = 65536,
     STACK_COPY_SIZE = MAX_RECORD_SIZE - 8, /* the kernel trims it to what a record can hold */
+    TASKS_RING = 128 << 10,
     USUAL_RING = 4 << 20,
     LARGEST_RING = 16 << 20,
     FEWEST_SAMPLES_IN_RING = 8,
@@ -73,10 +74,10 @@ static struct perf_event_attr attributes_for(const struct perf_request *request)
         .exclude_callchain_kernel = !request->with_kernel_stacks,
         .context_switch = request->with_switches,
         .task = true,
-        .comm = true,
-        .comm_exec = true,
-        .mmap = true,
-        .mmap2 = true,
+        .comm = !request->is_for_tasks,
+        .comm_exec = !request->is_for_tasks,
+        .mmap = !request->is_for_tasks,
+        .mmap2 = !request->is_for_tasks,
         .mmap_data = request->with_data_maps,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
@@ -88,7 +89,9 @@ struct perf *perf_new(const struct perf_request *request)
     struct perf *perf = alloc_zeroed(1, sizeof *perf);
     perf_allow_descriptors();
     perf->attributes = attributes_for(request);
-    perf->rings.wanted_size = request->is_bursty ? LARGEST_RING : USUAL_RING;
+    perf->rings.wanted_size = request->is_for_tasks ? TASKS_RING
+                              : request->is_bursty  ? LARGEST_RING
+                                                    : USUAL_RING;
     perf->rings.has_stacks = !request->lacks_stacks;
     perf->rings.has_periods = perf->attributes.freq;
     perf->cgroup_fd = -1;

@@ -15,6 +15,7 @@ struct perf_request {
     bool with_kernel_stacks, with_switches, with_children;
     bool is_bursty;      /* it is worth larger rings, which take longer to set up */
     bool lacks_stacks;   /* for the counter's samples */
+    bool is_for_tasks;   /* only starts and exits are wanted, which small rings can hold */
     bool with_data_maps; /* PERF_MAPPED comes for all mappings, not only those of code */
 };
 

@@ -281,3 +281,31 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     refuses 1 'no process has pid' prof stat 4194303
     [ ! -e prof.recording ]
 }
+
+@test "a process that starts and loses its parent during a pause is sampled, or a note says why not" {
+    mkfifo go
+    script='read -r _ <go; (hotspots 60 >ready &); touch orphaned; read -r _ <go'
+    start_recording --paused -n 50 -- sh -c "$script"
+    echo >go
+    eventually test -s ready -a -e orphaned
+    started+=("$(sed -n 's/^ready //p' ready)")
+    kill -USR1 "$job"
+    eventually has_ended "$job"
+    echo >go
+    reports 'any(.rows[]; .name | startswith("hotspots")) and all(.notes[]; contains("lost its parent") | not)' --by process
+    record --source ptrace --delay 0.01 -n 5 -- hotspots 1
+    reports 'any(.notes[]; contains("lost its parent")) and any(.notes[]; contains("only milliseconds"))'
+}
+
+@test "sample says that children have lived only between two samples" {
+    need_sampling
+    sample --children 2 1000 -- sh -c 'sleep 0.1; for i in 1 2 3; do /bin/true; done; sleep 1' 2>&1 | grep -q 'only between two samples'
+}
+
+@test "a program whose name only looks deleted keeps it, and annotate says where samples land" {
+    cp "$(command -v hotspots)" 'x (deleted)'
+    record -n 50 -- './x (deleted)' 1
+    prof annotate --json >out 2>err
+    holds '.module | endswith("/x (deleted)")' <out
+    grep -q 'lands on the instruction after' err
+}

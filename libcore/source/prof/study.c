@@ -1,9 +1,8 @@
 #include "libcore/source/prof/study.h"
 
-#include <fcntl.h>
-
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
+#include "libcore/data/counter.h"
 
 #define PATIENCE_NS (300 * MILLISECOND_NS)
 #define MAX_COPIED_BYTES (UINT64_C(1) << 30)
@@ -152,6 +151,19 @@ struct breakdown_source study_source(struct study *study, const struct profile *
                                      lens,    find_logged_routine, study};
 }
 
+const char *study_skid_notice(const struct study *study, const struct breakdown_source *source)
+{
+    const struct sampling_setup *setup = &study->log.setup;
+    const struct counter *counter =
+        setup->event ? counter_find(setup->event, &(struct error){0}) : NULL;
+    const bool is_by_interrupt =
+        counter ? counter_is_hardware(counter) || counter->unit == COUNTS_NANOSECONDS
+                : setup->unit_ns && !setup->is_exact;
+    return is_by_interrupt && source->profile->weight
+               ? "a sample mostly lands on the instruction after the slow one"
+               : NULL;
+}
+
 bool study_annotate(struct study *study, const struct breakdown_source *source,
                     const struct function *function, struct annotation *annotation,
                     struct buffer *notes, struct error *error)
@@ -178,7 +190,7 @@ static int compare_extents(const void *left, const void *right)
 bool study_open_program(struct study *study, const char *path, extent_list *functions,
                         struct error *error)
 {
-    struct image *image = image_open(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    struct image *image = image_open_path(path);
     struct module module = {path, .fd = image ? image_fd(image) : -1, .debug_fd = -1};
     text_copy(module.build_id, sizeof module.build_id, image ? image_build_id(image) : "");
     const bool has_code = image && image_machine(image) && image_layout(image)->count;

@@ -49,6 +49,8 @@ struct breakdown_source study_source(struct study *study, const struct profile *
 bool study_annotate(struct study *study, const struct breakdown_source *source,
                     const struct function *function, struct annotation *annotation,
                     struct buffer *notes, struct error *error);
+/* What to say of samples that an interrupt took, which comes late; NULL for any others. */
+const char *study_skid_notice(const struct study *study, const struct breakdown_source *source);
 
 /* In place of a recording: a program, as module 0. Lists its functions in order. */
 bool study_open_program(struct study *study, const char *path, extent_list *functions,

@@ -6,7 +6,7 @@
 #include "libcore/collect/perf.h"
 #include "libcore/source/stacks/by_perf.h"
 
-enum { MAX_POLLED_PROCESSES = 128 };
+enum { MAX_POLLED_PROCESSES = 128, PAUSE_ROUNDS = 4 };
 
 static bool is_sampled(const struct sampling *sampling, pid_t pid)
 {
@@ -77,6 +77,21 @@ static void call_roll(struct sampling *sampling)
     vec_free(&pids);
 }
 
+/* Those that are being sampled by now announce their own children. */
+static void add_born_in_pause(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    fork_watch_drain(&company->forks);
+    by_perf_drain(sampling);
+    map_each (slot, &company->forks.born)
+        if (process_is_present(
+                (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
+            add_child(sampling, (pid_t)slot->key);
+    if (!fork_watch_is_whole(&company->forks))
+        sampling_tell(sampling, "forks could not all be followed during the pause or delay, so a "
+                                "process that lost its parent then is missing; try --cgroup");
+}
+
 /* One that has gone matters only if all have. */
 static bool attach_targets(struct company *company, struct error *error)
 {
@@ -91,6 +106,8 @@ static bool attach_targets(struct company *company, struct error *error)
     vec_each (id, &company->kin)
         if (process_is_present(*id))
             add_child(sampling, id->pid);
+    if (sampling->wishes.children && company->is_paused)
+        add_born_in_pause(company);
     if (sampling->wishes.children)
         find_children(company);
     return sampling->samplers.count;
@@ -110,11 +127,13 @@ bool company_attach(struct company *company, struct error *error)
     }
     if (sampling->is_wide && !sampling->wishes.on_cpu)
         call_roll(sampling);
+    fork_watch_close(&company->forks);
+    company->is_paused = false;
     sampling->attached_ns = clock_now_ns();
     return true;
 }
 
-void company_detach(struct company *company)
+static void close_samplers(struct company *company)
 {
     struct sampling *sampling = company->sampling;
     company->kin.count = 0;
@@ -125,25 +144,53 @@ void company_detach(struct company *company)
     vec_free(&sampling->samplers);
     map_free(&sampling->sampler_by_pid);
     map_free(&company->tried);
+    map_free(&company->ticked);
     perf_close(sampling->perf);
     sampling->perf = NULL;
+}
+
+/* The watch begins before the sampling ends, so that no fork falls between them. */
+void company_pause(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    if (sampling->wishes.children && sampling->perf && !sampling->is_wide) {
+        size_t rounds = 0;
+        /* By index, since draining adds those that were forked meanwhile. */
+        for (size_t i = 0; i < sampling->samplers.count; i++) {
+            fork_watch_add(&company->forks, &sampling->samplers.items[i]->process);
+            if (i + 1 == sampling->samplers.count && rounds++ < PAUSE_ROUNDS)
+                by_perf_drain(sampling);
+        }
+    }
+    company->is_paused = true;
+    close_samplers(company);
+}
+
+void company_detach(struct company *company)
+{
+    close_samplers(company);
+    fork_watch_close(&company->forks);
 }
 
 /* With perf events, each child announces itself. */
 static void search(struct company *company)
 {
-    const struct sampling *sampling = company->sampling;
+    struct sampling *sampling = company->sampling;
     const size_t count = sampling->samplers.count;
     if (!sampling->wishes.children || sampling->perf || !allowance_begin(&company->searching))
         return;
+    if (count && !sampling->wishes.once)
+        sampling_tell(sampling, "without perf events, a child that lives for only milliseconds, or "
+                                "whose parent does, may be missed");
     find_children(company);
     /* Taking one on is no part of searching. */
     if (sampling->samplers.count == count)
         allowance_end(&company->searching);
 }
 
-static void dismiss_the_ended(struct sampling *sampling)
+static void dismiss_the_ended(struct company *company)
 {
+    struct sampling *sampling = company->sampling;
     size_t kept = 0;
     vec_each (slot, &sampling->samplers) {
         struct sampler *sampler = *slot;
@@ -152,6 +199,13 @@ static void dismiss_the_ended(struct sampling *sampling)
             sampling->samplers.items[kept++] = sampler;
             continue;
         }
+        const uint64_t pid = (uint64_t)sampler->process.id.pid;
+        /* Where CPU time is counted, the share that gave no sample is told instead. */
+        if (!map_find(&company->ticked, pid) && sampling->wishes.children && sampling->perf &&
+            !sampling->wishes.on_cpu)
+            sampling_tell(sampling, "some processes lived only between two samples, and are "
+                                    "missing; try a shorter interval");
+        map_remove(&company->ticked, pid);
         sampler_flush(sampler, true);
         sampler_send_exit(sampler, 0);
         sampler_close(sampler);
@@ -163,13 +217,19 @@ bool company_tick(struct company *company)
 {
     struct sampling *sampling = company->sampling;
     bool has_counted = false;
+    fork_watch_drain(&company->forks);
     search(company);
     sampling->tick_ns = clock_now_ns();
     by_perf_drain(sampling);
     /* By index, since a tick may drain. */
-    for (size_t i = 0, count = sampling->samplers.count; i < count; i++)
-        has_counted |= sampler_tick(sampling->samplers.items[i]);
-    dismiss_the_ended(sampling);
+    for (size_t i = 0, count = sampling->samplers.count; i < count; i++) {
+        struct sampler *sampler = sampling->samplers.items[i];
+        if (!sampler_tick(sampler))
+            continue;
+        has_counted = true;
+        map_put(&company->ticked, (uint64_t)sampler->process.id.pid);
+    }
+    dismiss_the_ended(company);
     return has_counted;
 }
 

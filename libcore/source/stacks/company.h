@@ -2,6 +2,7 @@
 
 /* The processes that a run samples: its targets and their descendants, a cgroup's, or all. */
 
+#include "libcore/source/stacks/fork_watch.h"
 #include "libcore/source/stacks/sampler.h"
 
 struct company_target {
@@ -15,11 +16,16 @@ struct company {
     VEC(struct company_target) targets;
     VEC(struct process_id) kin; /* as of the last detaching; their parents may have gone since */
     struct map tried;           /* the pids of children, while they are listed */
+    struct map ticked;          /* the pids of the processes that a tick has found alive */
     struct allowance searching;
+    bool is_paused;
+    struct fork_watch forks; /* during a pause */
 };
 
-/* Can be called again after company_detach(). */
+/* Can be called again after company_pause(). */
 bool company_attach(struct company *company, struct error *error);
+/* Stops sampling, but keeps track of new descendants. */
+void company_pause(struct company *company);
 void company_detach(struct company *company);
 
 /* Counts one sample for every thread. Returns whether there was any. */

@@ -70,6 +70,10 @@ static bool show_function(struct run *run, struct study *study, const struct pro
     annotation_write(&run->out, report, &annotation);
     if (is_json)
         json_end_line(&run->out);
+    const char *skid = study_skid_notice(study, &report->source);
+    run_flush(run);
+    if (skid)
+        run_notice("%s", skid);
     return true;
 }
 

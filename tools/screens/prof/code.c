@@ -27,6 +27,9 @@ static bool annotate(struct code_view *screen, struct error *error)
     const bool succeeded = study_annotate(screen->study, &screen->source, screen->function,
                                           &screen->annotation, &screen->notes, error);
     hints_describe(&screen->notes, screen->annotation.hints);
+    const char *skid = study_skid_notice(screen->study, &screen->source);
+    if (skid)
+        buffer_printf(&screen->notes, "%s\n", skid);
     return succeeded;
 }
 
