@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
+#include "libcore/base/clock.h"
 #include "libcore/base/map.h"
 #include "libcore/base/text.h"
 #include "libcore/symbol/debug_files.h"
@@ -110,6 +111,12 @@ static bool next_sibling(Dwarf_Die *entry)
 }
 
 /* A lambda's or a method's code can lie within a class, a namespace or another function. */
+static bool may_hold_code(int tag)
+{
+    return tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_class_type ||
+           tag == DW_TAG_structure_type || tag == DW_TAG_lexical_block;
+}
+
 static void add_functions(span_list *spans, Dwarf_Die *parent, int nesting)
 {
     Dwarf_Die entry;
@@ -118,8 +125,7 @@ static void add_functions(span_list *spans, Dwarf_Die *parent, int nesting)
         const int tag = dwarf_tag(&entry);
         if (tag == DW_TAG_subprogram)
             add_spans(spans, &entry);
-        if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_class_type ||
-            tag == DW_TAG_structure_type || tag == DW_TAG_lexical_block)
+        if (may_hold_code(tag))
             add_functions(spans, &entry, nesting + 1);
     }
 }
@@ -198,4 +204,46 @@ size_t line_table_find(struct line_table *table, uint64_t address, struct source
     for (size_t i = 0; i < count; i++)
         lines[i].directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
     return count;
+}
+
+/* gcc shows the halves of a function that it has split as inlined at its own declaration. */
+static bool is_own_part(Dwarf_Die *call)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word line, column, own_line, own_column;
+    return dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line) == 0 &&
+           dwarf_formudata(dwarf_attr(call, DW_AT_call_column, &attribute), &column) == 0 &&
+           dwarf_formudata(dwarf_attr_integrate(call, DW_AT_decl_line, &attribute), &own_line) ==
+               0 &&
+           dwarf_formudata(dwarf_attr_integrate(call, DW_AT_decl_column, &attribute),
+                           &own_column) == 0 &&
+           line == own_line && column == own_column;
+}
+
+static void each_inlined(Dwarf_Die *parent, int nesting,
+                         void (*take)(void *context, const char *function), void *context)
+{
+    Dwarf_Die entry;
+    for (bool has = nesting < MAX_NESTING && dwarf_child(parent, &entry) == 0; has;
+         has = next_sibling(&entry)) {
+        const int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_inlined_subroutine && name_of(&entry) && !is_own_part(&entry))
+            take(context, name_of(&entry));
+        if (tag == DW_TAG_inlined_subroutine || may_hold_code(tag))
+            each_inlined(&entry, nesting + 1, take, context);
+    }
+}
+
+bool line_table_each_inlined(struct line_table *table, int64_t deadline_ns,
+                             void (*take)(void *context, const char *function), void *context)
+{
+    AUTO_MAP struct map seen = {0};
+    vec_each (unit, &table->units) {
+        if (map_put(&seen, dwarf_dieoffset(&unit->entry))->number++)
+            continue;
+        if (clock_now_ns() > deadline_ns)
+            return false;
+        each_inlined(&unit->entry, 0, take, context);
+    }
+    return true;
 }

@@ -25,3 +25,10 @@ enum { MAX_INLINED = 64 };
  * function that was inlined there. Returns how many, of at most MAX_INLINED; 0 if it is unknown.
  */
 size_t line_table_find(struct line_table *table, uint64_t address, struct source_line *lines);
+
+/*
+ * Gives the function, perhaps mangled, of each call that was inlined. False if the deadline came
+ * before the end.
+ */
+bool line_table_each_inlined(struct line_table *table, int64_t deadline_ns,
+                             void (*take)(void *context, const char *function), void *context);

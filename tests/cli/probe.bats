@@ -412,3 +412,34 @@ is_disarmed() {
     done < <(sed -n '/^\.Sh EXAMPLES/,/^\.Sh SEE/s/^\(probe .*\)/\1/p' < <(sed -z 's/ \\e\n */ /g' "$(dirname "$(command -v probe)")/../share/man/man1/probe.1"))
     [ $count -ge 12 ]
 }
+
+@test "inlined calls, and a register that is taken for a negative int, are noted where they occur" {
+    gcc -g -O2 -xc - -o mixed <<'END'
+volatile long sink;
+__attribute__((always_inline)) inline void both(long n) { sink = n; }
+extern void both(long n);
+__attribute__((noipa)) void apart(long n) { sink = n; }
+int main(int argc, char **argv) { void (*volatile call)(long) = both; both(1); call(2); apart(argc > 1 ? 0xfffffffeL : -2L); return 0; }
+END
+    ask pid::both:entry --by function -- ./mixed
+    answers 'counts == {both: 1} and any(.left_out[]; .reason | contains("inlined calls of both,"))'
+    ask pid::apart:entry --by arg0 -- ./mixed
+    answers '.left_out == [] and .doubts == []'
+    ask pid::apart:entry --by arg0 -- ./mixed wide
+    answers 'any(.doubts[]; contains("negative int"))'
+    ask pid::apart:entry --fields arg0 -- ./mixed wide
+    grep -q 'negative int' err
+    ask pid::apart:entry --by 'hex(arg0)' -- ./mixed wide
+    answers '.doubts == []'
+}
+
+@test "a FUSE server's lack of memory or descriptors is not ours" {
+    need_fuse
+    mkdir mount
+    for failure in 'lookup 12' 'open 23' 'read 12'; do
+        # shellcheck disable=SC2086
+        start failing_fuse mount $failure
+        refuses 1 'is no program or library that can be read' probe -l "pid:$PWD/mount/file:*:entry"
+        umount -l mount
+    done
+}

@@ -237,8 +237,8 @@ static struct reading bounded_text(const char *bytes, size_t capacity)
     return text(buffer_text(copy));
 }
 
-static struct reading value_of(const struct fetch *fetch, uint64_t bits, enum cast cast,
-                               struct reading reading)
+static struct reading value_of(const struct firing *firing, const struct fetch *fetch,
+                               uint64_t bits, enum cast cast, struct reading reading)
 {
     const unsigned unused = 64 - 8 * (cast == CAST_INT ? 4 : CLAMP(fetch->size, 1, 8));
     reading.kind = READING_NUMBER;
@@ -246,6 +246,9 @@ static struct reading value_of(const struct fetch *fetch, uint64_t bits, enum ca
                                                           : (int64_t)(bits << unused >> unused);
     if (reading.is_untyped && cast != CAST_HEX && looks_like_errno(bits))
         reading.number = (int32_t)bits;
+    if (reading.is_untyped && !cast && reading.number < 0 && !(bits >> 32) && fetch->size == 8 &&
+        firing->has_guessed)
+        *firing->has_guessed = true;
     reading.is_address = cast ? cast == CAST_HEX : reading.is_address;
     reading.is_untyped &= !cast;
     return reading;
@@ -266,7 +269,7 @@ static struct reading read_argument(const struct field *field, const struct firi
         return entry->missing >> position & 1
                    ? text(NULL)
                    : value_of(
-                         fetch, entry->values[position], field->cast,
+                         firing, fetch, entry->values[position], field->cast,
                          (struct reading){.is_untyped = !argument->type ||
                                                         (!fetch->is_signed && fetch->size == 8 &&
                                                          entry->values[position] >> 32),
@@ -291,7 +294,7 @@ static struct reading read_return(const struct field *field, const struct firing
     if (!firing->is_return || site->leave != LEAVE_RETURN || hit->missing >> MISSING_RESULT & 1)
         return text(NULL);
     const struct reading result =
-        value_of(&site->plan.result, hit->result, field->cast,
+        value_of(firing, &site->plan.result, hit->result, field->cast,
                  (struct reading){.is_untyped = firing->probe->provider != PROVIDER_SYSCALL ||
                                                 hit->result >> 32});
     if (field->kind == FIELD_RETVAL)

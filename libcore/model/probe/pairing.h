@@ -17,8 +17,9 @@ struct firing {
     const struct hit *hit;
     const struct hit *entry; /* which has the arguments; NULL if that was not seen */
     bool is_return;
-    int64_t time_ns; /* since 1970 */
-    uint64_t stack;  /* its number, or UINT64_MAX */
+    int64_t time_ns;   /* since 1970 */
+    uint64_t stack;    /* its number, or UINT64_MAX */
+    bool *has_guessed; /* unless NULL, set when a register is read as a negative int */
 };
 
 /* Set the first four and zero the rest. */

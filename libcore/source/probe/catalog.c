@@ -147,6 +147,8 @@ static bool search_all(struct search *search, struct error *error)
     if (set->sites.count > MAX_SITES)
         return fail(error, ERROR_FAILED, "those probes are at more than %d places; narrow them",
                     MAX_SITES);
+    vec_each (omission, &search->inlined)
+        vec_push(&search->set->omissions, *omission);
     if (search->request->calibrates)
         search_add_calibration(search);
     return true;
@@ -163,6 +165,7 @@ static void *perform(void *state, UNUSED const void *request)
     if (search.has_tracefs)
         tracefs_close(&search.tracefs);
     programs_free(&search.programs);
+    vec_free(&search.inlined);
     map_free(&search.indexes);
     return catalog;
 }

@@ -1,5 +1,6 @@
 /* The providers for user code: functions and static probes. */
 
+#include <errno.h>
 #include <fnmatch.h>
 
 #include "libcore/base/text.h"
@@ -119,6 +120,8 @@ static void search_functions_in(struct search *search, struct program_file *file
     const size_t first = search->set->probes.count;
     symbol_table_each(program_symbols(&search->programs, file), offer_symbol, &self);
     settle_names(&self, first);
+    if (search->set->probes.count > first && !search->request->is_listing)
+        search_inlined_calls(search, file);
     map_free(&self.refused);
 }
 
@@ -209,7 +212,9 @@ static bool search_files(struct search *search,
     struct program_file *file = strchr(module, '/')         ? programs_add_path(programs, module)
                                 : !has_module && is_literal ? programs_add_name(programs, module)
                                                             : NULL;
-    if (file && program_image(programs, file))
+    const bool is_readable = file && program_image(programs, file);
+    errno = 0; /* it may be a FUSE server's; a shortage of our own has been noted */
+    if (is_readable)
         search_in(search, file);
     else if (strchr(module, '/') || (is_literal && !programs->files.count))
         return fail(error, ERROR_FAILED,

@@ -14,6 +14,7 @@ struct search {
     struct map indexes; /* by a probe's identity, from 1 */
     struct programs programs;
     bool has_programs;
+    VEC(struct omission) inlined; /* they follow those of whole functions */
     struct tracefs_instance tracefs;
     bool has_tracefs;
 };
@@ -28,6 +29,9 @@ struct site *search_add_site(struct search *search, struct site site);
 struct site *search_add_entry(struct search *search, const char *list, enum fetch_text text);
 const char *search_text(struct search *search, const char *text);
 bool search_is_over_limit(const struct search *search);
+/* Notes if a file, whose symbols have been read, has inlined calls of the descriptor's functions.
+ */
+void search_inlined_calls(struct search *search, struct program_file *file);
 
 /* Each returns false if the provider cannot be had. */
 typedef bool provider_search(struct search *search, struct error *error);

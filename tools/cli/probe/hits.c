@@ -173,6 +173,8 @@ static bool answer(struct run *run, struct question *question, struct group_tabl
                            run_width(run), &answers->doubts});
         run_flush(run);
     }
+    if (answers->has_guessed && !is_grouped(question))
+        run_notice(GUESSED_SIGN_NOTICE);
     feed_release(&answers->feed);
     return succeeded && !run->error.kind;
 }

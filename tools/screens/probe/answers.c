@@ -15,15 +15,20 @@ static struct answers *answers_of(struct feed *feed)
     return CONTAINER_OF(feed, struct answers, feed);
 }
 
-static void fire(void *context, const struct firing *firing)
+static void fire(void *context, const struct firing *given)
 {
-    const struct answers *answers = context;
-    if (!answers->condition || !condition_holds(answers->condition, firing))
-        return;
-    if (answers->grouping)
-        grouping_take(answers->grouping, firing);
-    else if (answers->print)
-        answers->print(answers->context, firing);
+    struct answers *answers = context;
+    const bool had_guessed = answers->has_guessed;
+    struct firing firing = *given;
+    firing.has_guessed = &answers->has_guessed;
+    if (answers->condition && condition_holds(answers->condition, &firing)) {
+        if (answers->grouping)
+            grouping_take(answers->grouping, &firing);
+        else if (answers->print)
+            answers->print(answers->context, &firing);
+    }
+    if (answers->has_guessed && !had_guessed)
+        vec_push(&answers->doubts, alloc_text(GUESSED_SIGN_NOTICE));
 }
 
 static void take_named(void *context, const struct event *event)

@@ -10,6 +10,9 @@
 #include "libcore/tables/probe/groups.h"
 #include "tools/screens/feed.h"
 
+#define GUESSED_SIGN_NOTICE                                                                        \
+    "a register just below 2^32 was taken for a negative int; if it has 64 bits, use hex()"
+
 struct answers {
     struct feed feed;
 
@@ -27,7 +30,8 @@ struct answers {
     VEC(uint64_t) waiting_stacks; /* for the hits that are to come */
     int64_t began_ns, latest_ns;
     uint64_t cost_ns;
-    doubt_list doubts; /* the source's notices */
+    doubt_list doubts; /* the source's notices, and ours */
+    bool has_guessed;  /* GUESSED_SIGN_NOTICE is among them */
 };
 
 /* Release its feed. What it is given has to outlive it; the contexts may be NULL. */
