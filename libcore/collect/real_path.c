@@ -1,14 +1,19 @@
 #include "libcore/collect/real_path.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "libcore/base/alloc.h"
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
+#include "libcore/collect/procfs.h"
 
 enum { MAX_LINKS = 40 };
 
@@ -66,4 +71,32 @@ bool real_path_find(const char *path, int64_t timeout_ns, struct buffer *out)
     out->size += (size_t)MAX(size, 0);
     child_end(child);
     return size > 0;
+}
+
+static int open_path(const char *path, uint64_t resolve)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = resolve | RESOLVE_NO_MAGICLINKS};
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+}
+
+bool real_path_find_cached(const char *path, struct buffer *out)
+{
+    AUTO_CLOSE int fd = *path == '/' ? open_path(path, RESOLVE_CACHED | RESOLVE_NO_SYMLINKS) : -1;
+    if (*path != '/' || fd >= 0 || (errno != ELOOP && errno != EINVAL))
+        return false;
+    AUTO_FREE char *start = alloc_text(path);
+    char real[PATH_MAX];
+    for (; *start; *strrchr(start, '/') = '\0') {
+        /* overlayfs cannot follow a link from the cache alone. */
+        if ((fd = open_path(start, RESOLVE_CACHED)) < 0 &&
+            (fd = open_path(start, RESOLVE_NO_XDEV)) < 0)
+            continue;
+        if (!proc_read_link(proc_fd_path(getpid(), "fd", fd).text, real, sizeof real))
+            return false;
+        const char *rest = path + strlen(start);
+        buffer_printf(out, "%s%s", *rest && strcmp(real, "/") == 0 ? "" : real, rest);
+        return true;
+    }
+    return false;
 }

@@ -364,3 +364,18 @@ check_text() {
 @test "names in paths stay text" {
     with_each_source check_text bpf ptrace
 }
+
+check_linked_names() {
+    mkdir real other
+    touch real/x real/xs real/y
+    ln -s real link
+    ln -s ../real/x other/to-x
+    fsusage --source "$source" --json --output calls --path "$PWD/real/x" -- \
+        sh -c 'cat link/x other/to-x link/y; rm link/xs; touch link/xs' >/dev/null
+    jq -sc 'map(select(.fd == null or .call == "openat") | .path) | unique' calls |
+        holds ". == [\"$PWD/link/x\", \"$PWD/link/xs\", \"$PWD/other/to-x\"]"
+}
+
+@test "--path matches a name that leads there through links" {
+    with_each_source check_linked_names
+}

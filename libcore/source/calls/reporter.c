@@ -4,6 +4,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/collect/mounts.h"
+#include "libcore/collect/real_path.h"
 
 enum { MAX_NOTICES = 64 };
 #define OFFSET_LIFE_NS SECOND_NS
@@ -63,6 +64,25 @@ static int64_t since_1970(struct reporter *reporter, int64_t time_ns)
     return time_ns + reporter->epoch_offset_ns;
 }
 
+/* A call that takes a name has it as the program gave it, which may be through links. */
+static bool passes_by_links(const struct call_filter *filter, const struct file_call *call)
+{
+    struct call_filter others = *filter;
+    others.paths.count = 0;
+    if (!(call->classes & CLASS_PATHNAME) || !call_filter_passes(&others, call))
+        return false;
+    struct file_call resolved = *call;
+    for (size_t i = 0; i < COUNT_OF(call->paths); i++) {
+        AUTO_BUFFER struct buffer real = {0};
+        if (!call->paths[i].text || !real_path_find_cached(call->paths[i].text, &real))
+            continue;
+        resolved.paths[0].text = buffer_text(&real);
+        if (call_filter_passes(filter, &resolved))
+            return true;
+    }
+    return false;
+}
+
 static void report(struct reporter *reporter, const struct raw_call *raw)
 {
     struct file_call call;
@@ -70,7 +90,7 @@ static void report(struct reporter *reporter, const struct raw_call *raw)
     if (raw->blocked)
         call.blocked_ns = clock_now_ns() - raw->time_ns;
     end_finder_note(&reporter->ends, raw);
-    if (!call_filter_passes(reporter->filter, &call))
+    if (!call_filter_passes(reporter->filter, &call) && !passes_by_links(reporter->filter, &call))
         return;
     if (!outbox_has_room(reporter->outbox)) {
         outbox_add_lost(reporter->outbox, !raw->blocked);
