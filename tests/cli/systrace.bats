@@ -313,3 +313,32 @@ client.shutdown(socket.SHUT_RDWR)'
     fi
     refuses 1 'ends before tracing began' systrace --omit disk --delay 10 -- true
 }
+
+@test "a futex that two processes map at different addresses is one lock" {
+    gcc -w -xc - -o shares <<'END'
+#include <sys/mman.h>
+#include <sys/syscall.h>
+static void await(int *word) { syscall(SYS_futex, word, 0, 0, 0L); }
+static void wake(int *word) { while (syscall(SYS_futex, word, 1, 1) < 1) usleep(1000); }
+int main(void) {
+    int fd = memfd_create("word", 0);
+    ftruncate(fd, 4096);
+    int *one = mmap(0, 4096, 3, MAP_SHARED, fd, 0), *other = mmap(0, 4096, 3, MAP_SHARED, fd, 0);
+    if (fork()) await(one), wake(one), wait(0L); else wake(other), await(other);
+    return 0;
+}
+END
+    trace -- ./shares
+    reports '[.locks[] | select(.kind == "futex") | .count] == [2]'
+}
+
+@test "a static program of musl's gets the note on its conditions, and one of glibc's does not" {
+    command -v musl-gcc >/dev/null || skip 'it needs musl-gcc'
+    echo 'int main(void) { return usleep(200000); }' >nap.c
+    musl-gcc -w -static -s nap.c -o of-musl
+    gcc -w -static -s nap.c -o of-glibc
+    trace -- ./of-musl
+    reports 'any(.notes[]; contains("in a musl program"))'
+    trace -- ./of-glibc
+    reports 'all(.notes[]; contains("in a musl program") | not)'
+}

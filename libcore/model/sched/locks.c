@@ -145,7 +145,26 @@ void locks_block(struct builder *builder, uint32_t thread)
                                                         .lacks_start = stretch->lacks_start});
 }
 
-/* A futex that another process wakes is in memory that they share, mostly at one address. */
+/* Where the waker has a futex: its own call says so, and failing that the waiter's address serves.
+ */
+static uint64_t address_for_waker(struct builder *builder, uint32_t waker,
+                                  const struct incident *lock)
+{
+    const struct incident *call = builder_incident(builder, builder->threads.items[waker].call);
+    struct moment entry;
+    if (!call || !builder->chronicle->labels.items[call->label].is_futex ||
+        !chronicle_moment(builder->chronicle, call, &entry) ||
+        entry.values[2] & FUTEX_PRIVATE_FLAG ||
+        chronicle_thread(builder->chronicle, waker)->space ==
+            chronicle_thread(builder->chronicle, lock->thread)->space)
+        return lock->value;
+    const unsigned command = command_of(entry.values[2]);
+    return command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI
+               ? entry.values[1]
+               : lock->value;
+}
+
+/* A futex that another process wakes is in memory that they share. */
 void locks_release(struct builder *builder, uint32_t thread, uint32_t waker)
 {
     struct thread_now *now = &builder->threads.items[thread];
@@ -155,7 +174,8 @@ void locks_release(struct builder *builder, uint32_t thread, uint32_t waker)
     if (!lock || !is_futex(lock))
         return;
     if (chronicle_thread(builder->chronicle, waker)->space) {
-        const uint32_t theirs = root_of(builder, futex_of(builder, waker, lock->value));
+        const uint32_t theirs =
+            root_of(builder, futex_of(builder, waker, address_for_waker(builder, waker, lock)));
         struct futex *own = &builder->futexes.items[root_of(builder, lock->label)];
         builder->futexes.items[theirs].is_plain |= own->is_plain;
         own->same = theirs;

@@ -62,7 +62,8 @@ static bool has_musl(const struct observer *observer)
 {
     vec_each (module, &observer->spaces.code.modules.modules)
         if (text_after(text_base_name((*module)->module.path), "ld-musl") ||
-            strstr((*module)->module.path, "-musl/libc.so"))
+            strstr((*module)->module.path, "-musl/libc.so") ||
+            ((*module)->image && image_is_static_musl((*module)->image)))
             return true;
     return false;
 }
