@@ -122,6 +122,7 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     kill "$job"
     wait "$job"
     prof report --timeline | grep -Eq '\| +[1-9][1-9 ]*[1-9]  +[1-9][1-9 ]*\|'
+    reports 'any(.notes[]; contains("lost its parent"))'
 }
 
 @test "a window keeps the latest stretch, and saves it on a signal and at the end" {

@@ -88,8 +88,8 @@ static void add_born_in_pause(struct company *company)
                 (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
             add_child(sampling, (pid_t)slot->key);
     if (!fork_watch_is_whole(&company->forks))
-        sampling_tell(sampling, "forks could not all be followed during the pause or delay, so a "
-                                "process that lost its parent then is missing; try --cgroup");
+        sampling_tell(sampling, "a process that started and lost its parent during the pause or "
+                                "delay may be missing; --cgroup has those");
 }
 
 /* One that has gone matters only if all have. */
@@ -101,6 +101,7 @@ static bool attach_targets(struct company *company, struct error *error)
             !sampler_open(sampling, &target->process, target->awaits_exec, error) &&
             error->kind != ERROR_GONE)
             return false;
+        company->has_command |= target->awaits_exec;
         target->awaits_exec = false;
     }
     vec_each (id, &company->kin)
@@ -149,11 +150,14 @@ static void close_samplers(struct company *company)
     sampling->perf = NULL;
 }
 
-/* The watch begins before the sampling ends, so that no fork falls between them. */
+/*
+ * The watch begins before the sampling ends, so that no fork falls between them. A process that we
+ * have not launched is left with nothing attached.
+ */
 void company_pause(struct company *company)
 {
     struct sampling *sampling = company->sampling;
-    if (sampling->wishes.children && sampling->perf && !sampling->is_wide) {
+    if (sampling->wishes.children && sampling->perf && company->has_command) {
         size_t rounds = 0;
         /* By index, since draining adds those that were forked meanwhile. */
         for (size_t i = 0; i < sampling->samplers.count; i++) {

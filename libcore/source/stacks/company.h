@@ -18,13 +18,14 @@ struct company {
     struct map tried;           /* the pids of children, while they are listed */
     struct map ticked;          /* the pids of the processes that a tick has found alive */
     struct allowance searching;
+    bool has_command; /* a target was launched by us */
     bool is_paused;
     struct fork_watch forks; /* during a pause */
 };
 
 /* Can be called again after company_pause(). */
 bool company_attach(struct company *company, struct error *error);
-/* Stops sampling, but keeps track of new descendants. */
+/* Stops sampling, but keeps track of a command's new descendants. */
 void company_pause(struct company *company);
 void company_detach(struct company *company);
 
