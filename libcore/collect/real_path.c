@@ -88,7 +88,7 @@ bool real_path_find_cached(const char *path, struct buffer *out)
     AUTO_FREE char *start = alloc_text(path);
     char real[PATH_MAX];
     for (; *start; *strrchr(start, '/') = '\0') {
-        /* overlayfs cannot follow a link from the cache alone. */
+        /* Some file systems, such as overlayfs, follow no link from the cache alone. */
         if ((fd = open_path(start, RESOLVE_CACHED)) < 0 &&
             (fd = open_path(start, RESOLVE_NO_XDEV)) < 0)
             continue;

@@ -184,8 +184,9 @@ static int execute_list(struct program program, const char *first, va_list rest,
     {                                                                                              \
         va_list rest;                                                                              \
         va_start(rest, arg);                                                                       \
-        const int result = execute_list((struct program){AT_FDCWD, path, .is_searched = searches}, \
-                                        arg, rest, ends_with_variables);                           \
+        const int result =                                                                         \
+            execute_list((struct program){AT_FDCWD, path, .is_searched = (searches)}, arg, rest,   \
+                         ends_with_variables);                                                     \
         va_end(rest);                                                                              \
         return result;                                                                             \
     }

@@ -252,7 +252,9 @@ check_links() {
         jq -s . calls | if [ "$pattern" = dangling ]; then
             holds 'any(.call == "write") and all(.path | test("/(dangling|real/later)$"))'
         else
-            holds 'any(.call == "read") and all(.path | contains("/real/"))'
+            # dangling leads into real/ too, which is the whole of the first pattern.
+            holds 'any(.call == "read") and all(.path | contains("/real/") or
+                ("'"$pattern"'" == "link" and endswith("/dangling")))'
         fi
     done
 }

@@ -20,7 +20,7 @@ source "$BATS_TEST_DIRNAME/../probe.bash"
     cmp said expected
     answers "$(detours_are_right 6)"' and .source == "uprobes" and .call_cost_ns > 0'
     grep -q 'whose code is not probed; see --everywhere' err
-    answers 'calls.count_down == 6 and [.left_out[].function] == ["falls_through"]'
+    answers 'calls.count_down == 6 and [.left_out[].function] - ["inlined code"] == ["falls_through"]'
     ask --calls '*' --everywhere -- detours 3
     answers "$(detours_are_right 9)"
     ask --calls forward --calls nap -- detours 3

@@ -80,7 +80,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     hides '^Process: '
     keys q
     shows '^status 0'
-    echo 'int main(void) { printf("ready %d\n", getpid()); fflush(0); pause(); }' | gcc -w -xc - -static -o alone
+    printf %s 'int main(void) { printf("ready %d\n", getpid()); fflush(0); pause(); }' | gcc -w -xc - -static -o alone
     start ./alone
     for line in '1 heap' '2 leaks'; do
         screen kill-server
