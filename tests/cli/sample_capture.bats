@@ -181,7 +181,7 @@ prlimit_sample() {
     need_source ptrace
     sample --source ptrace -file out -- dd if=/dev/urandom of=/dev/null bs=1M count=100 2>err
     grep -q '^100+0 records in' err
-    grep -q '^Note: .*running stacks are missing .* run with sudo' out
+    grep -q '^Note: .*running stacks are missing, .* run with sudo' out
 }
 
 @test "a library that takes another's place gets its own names" {

@@ -28,7 +28,8 @@ struct counts_source {
     struct counting counting;
     struct watch *timer;
     int64_t began_ns;
-    cpu_list cpus; /* those that were online then */
+    uint64_t earlier_counts[COUNTER_COUNT]; /* from while the others were being opened */
+    cpu_list cpus;                          /* those that were online then */
 };
 
 static void add_descendants(struct counting *counting)
@@ -84,6 +85,9 @@ static void send_ready(void *context)
     bool omits_kernel = false;
     cpu_list_online(&source->cpus);
     source->began_ns = clock_now_ns();
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        if (source->counting.counts[i].counter)
+            source->earlier_counts[i] = perf_count_read(&source->counting.counts[i]).count;
     event_send(source->sink, (struct event){EVENT_READY, clock_read_ns(CLOCK_REALTIME)});
     /* The clock runs on in the kernel. */
     for (size_t i = 1; i < COUNTER_COUNT; i++)
@@ -111,16 +115,19 @@ static void check_cpus(const struct counts_source *source)
 static void send_readings(void *context)
 {
     struct counts_source *source = context;
+    struct counter_reading readings[COUNTER_COUNT] = {0};
+    for (size_t i = 0; source->began_ns && i < COUNTER_COUNT; i++)
+        if (source->counting.counts[i].counter)
+            readings[i] = perf_count_read(&source->counting.counts[i]);
     const int64_t elapsed_ns = clock_now_ns() - source->began_ns;
     check_cpus(source);
-    for (size_t i = 0; source->began_ns && i < COUNTER_COUNT; i++) {
-        struct perf_count *count = &source->counting.counts[i];
-        if (!count->counter)
-            continue;
-        struct counter_reading reading = perf_count_read(count);
-        reading.obstacle = source->counting.obstacles[i] ?: reading.obstacle;
-        reading.elapsed_ns = elapsed_ns;
-        event_send(source->sink, (struct event){EVENT_READING, .reading = &reading});
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        struct counter_reading *reading = &readings[i];
+        reading->obstacle = source->counting.obstacles[i] ?: reading->obstacle;
+        reading->count -= MIN(source->earlier_counts[i], reading->count);
+        reading->elapsed_ns = elapsed_ns;
+        if (reading->counter)
+            event_send(source->sink, (struct event){EVENT_READING, .reading = reading});
     }
     event_send(source->sink, (struct event){EVENT_END});
 }

@@ -112,7 +112,7 @@ static void set_paused(struct stack_run *run, bool pauses)
     struct error error;
     if (pauses && !run->is_paused) {
         flush(run, true);
-        company_detach(&run->company);
+        company_pause(&run->company);
     } else if (!pauses && run->is_paused) {
         if (!company_attach(&run->company, &error) && error.kind != ERROR_GONE)
             sampling_tell(&run->sampling, error.text);
@@ -216,7 +216,7 @@ void stack_run_main(struct worker *worker, void *state)
         /* One that starts paused has attached only to find out that it can. */
         run->is_paused = run->sampling.wishes.starts_paused;
         if (run->is_paused)
-            company_detach(&run->company);
+            company_pause(&run->company);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
         tick(run, 1);
         send_portrait(run);
