@@ -31,6 +31,7 @@ enum stop_obstacle {
     OBSTACLE_TRANSFER, /* it is in the middle of one */
     OBSTACLE_KERNEL,   /* it is in some other call that we could not restart exactly, or may be */
     OBSTACLE_SIGNALS,  /* an ignored signal could then wake one of those */
+    OBSTACLE_CPU,      /* on this one, a call that it has only just entered could not be repaired */
     OBSTACLE_KINDS,
 };
 

@@ -1,6 +1,7 @@
 /* All of this may run in a signal's handler, or in the child of a vfork. */
 
 #include <errno.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -57,6 +58,15 @@ static int open_socket(bool is_ending)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 }
 
+/* The tool can always stop a thread in ppoll. For a read it has to be able to see the socket. */
+static long await_answer(int fd, char *answer)
+{
+    if (syscall(SYS_ppoll, &(struct pollfd){.fd = fd, .events = POLLIN}, 1, NULL, NULL, 0) < 0 &&
+        errno == EINTR)
+        return -1;
+    return syscall(SYS_read, fd, answer, 1);
+}
+
 bool alarm_tell_tool(const struct ledger_message *message)
 {
     const bool is_ending = message->reason < LEDGER_STARTED;
@@ -65,7 +75,7 @@ bool alarm_tell_tool(const struct ledger_message *message)
     char answer;
     if (connect_to_tool(fd, is_ending) &&
         syscall(SYS_sendto, fd, message, sizeof *message, MSG_NOSIGNAL, NULL, 0) > 0)
-        while ((size = syscall(SYS_read, fd, &answer, 1)) < 0 && errno == EINTR)
+        while ((size = await_answer(fd, &answer)) < 0 && errno == EINTR)
             continue;
     syscall(SYS_close, fd);
     return size > 0;

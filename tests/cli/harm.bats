@@ -272,6 +272,12 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
+@test "in a container, the leaks of a command that exits are sure ones" {
+    "${as_user[@]}" confined leaks --json -atExit -- leaky 0 | tail -1 | holds '.leaked_blocks == 17 and .possible == false'
+    echo nop >empty.s
+    "${as_user[@]}" confined leaks --json -atExit -- as empty.s | holds '.possible == false'
+}
+
 @test "a setuid child of a traced command keeps its privilege, and a notice says that it was let go" {
     need_root
     install -m 4755 "$(type -P id)" setuid

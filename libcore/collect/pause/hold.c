@@ -48,8 +48,11 @@ static enum stop_obstacle judge_awake(const struct hold *hold, struct held_threa
     struct stop_evidence *evidence = &thread->evidence;
     if (!stop_evidence_update(evidence, hold->pid, thread->tid))
         thread->grip = GRIP_GONE;
-    if (evidence->is_unrepairable ||
-        (thread->position.running && evidence->cpu_use == CPU_USE_KERNEL))
+    const bool is_running = thread->position.running;
+    if (!stop_evidence_is_repairable(evidence, is_running) &&
+        !stop_evidence_is_only_computing(evidence))
+        return OBSTACLE_CPU;
+    if (is_running && evidence->cpu_use == CPU_USE_KERNEL)
         return OBSTACLE_KERNEL;
     return stop_evidence_is_outside_old_wait(evidence, clock_now_ns()) ? OBSTACLE_NONE : otherwise;
 }
@@ -149,8 +152,9 @@ static bool guard(struct hold *hold, const struct held_thread *thread)
     const struct sleep_start sleep = thread->obstacle == OBSTACLE_TIMEOUT
                                          ? sleep_start_read(hold->pid, thread->tid)
                                          : (struct sleep_start){0};
-    const bool is_repairable = thread->obstacle == OBSTACLE_TRANSFER || sleep.time_ns ||
-                               (thread->position.running && !thread->evidence.is_unrepairable);
+    const bool is_repairable =
+        thread->obstacle == OBSTACLE_TRANSFER || sleep.time_ns ||
+        (thread->position.running && stop_evidence_is_repairable(&thread->evidence, true));
     stopper_limit_wait(&hold->stopper, false);
     hold->has_guards |= is_repairable;
     return is_repairable && (stopper_guard(&hold->stopper, thread->tid, sleep) || errno == ESRCH);

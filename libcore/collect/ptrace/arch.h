@@ -7,6 +7,11 @@
 
 /* Whether the rest works for a 32-bit program. */
 extern const bool arch_handles_compat;
+/*
+ * Whether a stop shows all the arguments of the call that it has landed in. If not, that call can
+ * be repaired only if the thread was seen asleep in it.
+ */
+extern const bool arch_keeps_arguments;
 
 /* The instruction that makes a call. */
 extern const struct memory_copy arch_call_instruction;
@@ -18,8 +23,11 @@ bool arch_read_stopped_registers(pid_t tid, struct registers *registers);
 /* Where it is; and the call that it may be on its way out of, with the result so far. */
 bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *position,
                             int64_t *result);
-/* Makes sure that it is on its way out of that call, and completes the call's arguments. */
-bool arch_confirm_stopped_call(pid_t tid, struct call *call);
+/*
+ * Makes sure that it is on its way out of that call, and completes the call's arguments. `before`
+ * is where it was just before the stop.
+ */
+bool arch_confirm_stopped_call(pid_t tid, struct call *call, const struct task_position *before);
 /* Has the kernel restart the call unless a handler runs. False where it is too late for that. */
 bool arch_ask_for_restart(pid_t tid);
 

@@ -1,17 +1,15 @@
 #include <elf.h>
-#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
 #include "libcore/collect/arch.h"
 #include "libcore/collect/ptrace/arch.h"
-#include "libcore/collect/remote_memory.h"
 
 enum { CALL_NUMBER_REGISTER = 8, SVC_SIZE = 4, NO_CALL = -1 };
 #define SVC_INSTRUCTION 0xd4000001
 
-const bool arch_handles_compat = false;
+const bool arch_handles_compat = false, arch_keeps_arguments = false;
 const struct memory_copy arch_call_instruction = {.bytes = "\x01\0\0\xd4", .size = SVC_SIZE};
 
 /* False also for a 32-bit thread, which has fewer. */
@@ -62,37 +60,17 @@ bool arch_read_stopped_call(pid_t tid, UNUSED bool compat, struct task_position 
     return true;
 }
 
-/*
- * A thread that is back from a handler looks as it did when the signal cut its call short, but the
- * kernel's last call is then rt_sigreturn. The frame that it came from still lies below its stack.
- */
-static bool is_back_from_handler(pid_t tid, const struct user_regs_struct *all)
-{
-    enum {
-        FRAME_REACH = 16384,
-        PIECE_SIZE = 4096,
-        STATE_SIZE = offsetof(__typeof__(*all), pstate)
-    };
-    char below[FRAME_REACH];
-    size_t size = sizeof below;
-    while (size && remote_read(tid, all->sp - size, below, size) != size)
-        size -= PIECE_SIZE;
-    return memmem(below, size, all, STATE_SIZE);
-}
-
-/* ptrace does not show the kernel's copy of the first argument. /proc does, during a call. */
-bool arch_confirm_stopped_call(pid_t tid, struct call *call)
+/* A thread that has been pointed at a handler is somewhere else. */
+bool arch_confirm_stopped_call(pid_t tid, struct call *call, const struct task_position *before)
 {
     struct user_regs_struct all;
-    struct task_position position;
-    if (!transfer(PTRACE_GETREGSET, tid, &all) || is_back_from_handler(tid, &all) ||
-        !set_call_number(tid, (int)call->id.number))
+    if (!before->in_call || !transfer(PTRACE_GETREGSET, tid, &all) || before->pc != all.pc ||
+        before->sp != all.sp || before->number != call->id.number ||
+        memcmp(before->arguments + 1, all.regs + 1, sizeof before->arguments - sizeof *all.regs) !=
+            0)
         return false;
-    const bool is_read = proc_read_position(tid, 0, &position) && position.in_call;
-    set_call_number(tid, NO_CALL);
-    if (is_read)
-        call->arguments[0] = position.arguments[0];
-    return is_read;
+    call->arguments[0] = before->arguments[0];
+    return true;
 }
 
 bool arch_ask_for_restart(UNUSED pid_t tid)

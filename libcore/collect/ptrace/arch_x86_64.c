@@ -7,7 +7,7 @@
 /* The 32-bit vDSO has an int 0x80 before the place where its faster calls return. */
 enum { CALL_SIZE = 2, SYSCALL_INSTRUCTION = 0x050f, INT_80_INSTRUCTION = 0x80cd };
 
-const bool arch_handles_compat = true;
+const bool arch_handles_compat = true, arch_keeps_arguments = true;
 const struct memory_copy arch_call_instruction = {.bytes = "\x0f\x05", .size = CALL_SIZE};
 
 static bool read_all(pid_t tid, struct user_regs_struct *all)
@@ -49,13 +49,14 @@ bool arch_read_stopped_call(pid_t tid, bool compat, struct task_position *positi
 }
 
 /* The call's number is still there when the thread has been pointed at a signal's handler. */
-bool arch_confirm_stopped_call(pid_t tid, UNUSED struct call *call)
+bool arch_confirm_stopped_call(pid_t tid, UNUSED struct call *call,
+                               UNUSED const struct task_position *before)
 {
     struct user_regs_struct all;
     if (!read_all(tid, &all))
         return false;
-    const uint64_t before = (uint64_t)ptrace(PTRACE_PEEKTEXT, tid, all.rip - CALL_SIZE, NULL);
-    return (uint16_t)before == SYSCALL_INSTRUCTION || (uint16_t)before == INT_80_INSTRUCTION;
+    const uint64_t code = (uint64_t)ptrace(PTRACE_PEEKTEXT, tid, all.rip - CALL_SIZE, NULL);
+    return (uint16_t)code == SYSCALL_INSTRUCTION || (uint16_t)code == INT_80_INSTRUCTION;
 }
 
 bool arch_ask_for_restart(pid_t tid)

@@ -14,6 +14,7 @@
 
 #include "libcore/collect/ptrace/timeout.h"
 #include "libcore/collect/ptrace/transfer.h"
+#include "libcore/data/wait.h"
 
 enum call_phase {
     PHASE_OUTSIDE, /* in no call that we know of */
@@ -33,6 +34,7 @@ struct call_site {
 /* Set the first member and zero the rest. */
 struct repair {
     pid_t tid;
+    struct task_position before; /* the user sets it before an interrupt; see arch.h */
     enum call_phase phase;
     struct call call; /* as the program made it */
     struct call_site site;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "libcore/collect/procfs.h"
+#include "libcore/collect/ptrace/arch.h"
 #include "libcore/collect/ptrace/attach.h"
 #include "libcore/collect/ptrace/signals.h"
 #include "libcore/collect/ptrace/tracee.h"
@@ -102,9 +103,13 @@ bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role)
     struct tracee *tracee = find_tracee(stopper, tid);
     if (tracee)
         return change_role(stopper, tracee, role);
+    struct task_position before = {0};
+    if (!arch_keeps_arguments)
+        proc_read_position(tid, 0, &before);
     if (!attach_seize(tid, options, role != ROLE_GUARD))
         return false;
     tracee = add_tracee(stopper, tid);
+    tracee->repair.before = before;
     set_role(stopper, tracee, role);
     tracee->was_interrupted = role != ROLE_GUARD;
     tracee_set_awaited(stopper, tracee, role != ROLE_GUARD);
@@ -197,8 +202,7 @@ static void resume(struct stopper *stopper, struct tracee *tracee)
     set_repairing(stopper, stop.tid, is_repairing);
     const bool detaches =
         is_leaving && is_safe_to_detach(tracee) && !needs_protection(stopper, tracee);
-    tracee->sees_calls |=
-        !tracee->is_awaited && (tracee->role == ROLE_FOLLOW || is_repairing || is_leaving);
+    tracee->sees_calls |= !tracee->is_awaited;
     const bool is_resumed = ptrace(detaches                 ? PTRACE_DETACH
                                    : stop.kind == RAW_GROUP ? PTRACE_LISTEN
                                    : tracee->sees_calls     ? PTRACE_SYSCALL

@@ -34,7 +34,8 @@ struct stop_evidence {
     uint64_t user_ticks, system_ticks, kernel_run_ticks; /* the last: since a tick in user code */
     int64_t ticks_read_ns;
     enum cpu_use cpu_use;
-    bool is_unrepairable; /* a 32-bit program, on a CPU where we cannot */
+    int64_t without_calls_ns; /* since then there has been no sign of a system call */
+    bool is_compat;
 };
 
 /* Takes in newer counters. */
@@ -48,3 +49,11 @@ void stop_evidence_note_stop(struct stop_evidence *evidence, int64_t time_ns);
 
 /* Whether a wait that it is in has only just begun, so that its timeout may begin again. */
 bool stop_evidence_is_outside_old_wait(const struct stop_evidence *evidence, int64_t now_ns);
+/*
+ * Whether, on this CPU, a call could be repaired that a stop lands in while the thread is running,
+ * or asleep; see arch.h.
+ */
+bool stop_evidence_is_repairable(const struct stop_evidence *evidence, bool is_running);
+/* Whether it has long done nothing but compute, so that one stop is most unlikely to land in a
+ * call. */
+bool stop_evidence_is_only_computing(const struct stop_evidence *evidence);

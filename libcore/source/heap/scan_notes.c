@@ -37,6 +37,7 @@ static void note_missing_registers(struct heap_scan *scan)
         [OBSTACLE_TIMEOUT] = "would restart the timeout of its wait",
         [OBSTACLE_TRANSFER] = "would cut its transfer short",
         [OBSTACLE_KERNEL] = "could disturb its system call",
+        [OBSTACLE_CPU] = "could cut a call short, which cannot be repaired on this CPU",
         [OBSTACLE_SIGNALS] = "could let a signal disturb another thread",
     };
     const struct still_thread *example = NULL;

@@ -82,7 +82,11 @@ static bool has_replaced_code(const struct sampler *sampler, pid_t tid, const st
 static void tell_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
 {
 #define REMEDY "; for those, run with sudo or allow perf events"
-    if (obstacle == OBSTACLE_SIGNALS)
+    if (obstacle == OBSTACLE_CPU)
+        sampling_tell(sampling,
+                      "running stacks are missing, since on this CPU a stop can cut a call "
+                      "short for good; run with sudo, or add --source ptrace to risk that");
+    else if (obstacle == OBSTACLE_SIGNALS)
         sampling_tell(sampling,
                       "some running stacks of a main thread or a parent are missing, since a "
                       "stop could let a signal disturb another thread's call" REMEDY);

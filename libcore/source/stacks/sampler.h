@@ -24,9 +24,10 @@ struct sampling {
     int64_t interval_ns;
     struct stack_wishes wishes;
     const struct sampler_method *method;
-    bool is_wide;        /* the events are on whole CPUs */
-    char *cgroup;        /* its directory, or NULL */
-    int64_t attached_ns; /* CPU time from before it is no part of the run */
+    bool is_source_named; /* the method is no fallback */
+    bool is_wide;         /* the events are on whole CPUs */
+    char *cgroup;         /* its directory, or NULL */
+    int64_t attached_ns;  /* CPU time from before it is no part of the run */
     int64_t tick_ns, epoch_offset_ns;
     uint64_t ticks_due; /* how many the latest stands for */
     VEC(struct sampler *) samplers;

@@ -36,6 +36,7 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     vec_each (target, &targets->items)
         vec_push(&run->company.targets, (struct company_target){target->process, target->launched});
     sampling->method = method;
+    sampling->is_source_named = request->source_name;
     sampling->is_wide = scope_is_open(&request->scope);
     sampling->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
     sampling->epoch_offset_ns = clock_epoch_offset_ns();

@@ -42,7 +42,9 @@ static enum stop_obstacle await_evidence(const struct sampler *sampler,
     const pid_t pid = sampler->process.id.pid;
     struct stop_evidence *evidence = &thread->history.evidence;
     stop_evidence_update_cpu_use(evidence, pid, thread->tid);
-    for (unsigned rest_us = 0; evidence->cpu_use != CPU_USE_KERNEL && !evidence->is_unrepairable;
+    if (!stop_evidence_is_repairable(evidence, true) && !sampler->sampling->is_source_named)
+        return OBSTACLE_CPU;
+    for (unsigned rest_us = 0; evidence->cpu_use != CPU_USE_KERNEL;
          rest_us = CLAMP(rest_us * 2, FIRST_REST_US, LONGEST_REST_US)) {
         const bool is_known = evidence->cpu_use == CPU_USE_USER;
         if (is_known && stop_evidence_is_outside_old_wait(evidence, clock_now_ns()))
@@ -86,7 +88,7 @@ static bool may_shield(const struct sampler *sampler, struct sampled_thread *thr
     if (effect != WAKEUP_RESETS_TIMEOUT)
         return wakeup_is_harmless(effect);
     return !stop_evidence_update(evidence, pid, thread->tid) ||
-           (!evidence->is_unrepairable &&
+           (stop_evidence_is_repairable(evidence, position.running) &&
             stop_evidence_is_outside_old_wait(evidence, clock_now_ns()));
 }
 
