@@ -17,11 +17,19 @@ void socket_peers_free(struct socket_peers *peers)
 {
     sockets_free(&peers->tables);
     map_free(&peers->inodes);
+    map_free(&peers->unsent);
     *peers = (struct socket_peers){0};
 }
 
-/* /proc does not tell the peer of a Unix socket. sock_diag does, within our network namespace. */
-static enum socket_role find_unix_peer(uint64_t inode, uint64_t *peer)
+struct unix_reply {
+    struct nlmsghdr header;
+    struct unix_diag_msg body;
+    struct nlattr attribute; /* what was asked for comes first, if the socket has it */
+    uint32_t values[SK_MEMINFO_VARS];
+};
+
+/* sock_diag tells what /proc does not, within our network namespace. `show` is one UDIAG_SHOW_. */
+static bool ask_about_unix(uint64_t inode, uint32_t show, struct unix_reply *reply)
 {
     const struct {
         struct nlmsghdr header;
@@ -31,24 +39,25 @@ static enum socket_role find_unix_peer(uint64_t inode, uint64_t *peer)
                             .nlmsg_flags = NLM_F_REQUEST},
                  .body = {.sdiag_family = AF_UNIX,
                           .udiag_ino = (uint32_t)inode,
-                          .udiag_show = UDIAG_SHOW_PEER,
+                          .udiag_show = show,
                           .udiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-    struct {
-        struct nlmsghdr header;
-        struct unix_diag_msg body;
-        struct nlattr attribute; /* the peer comes first, if there is one */
-        uint32_t peer;
-    } reply = {0};
     AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (fd < 0 || send(fd, &request, sizeof request, MSG_DONTWAIT) < 0 ||
-        recv(fd, &reply, sizeof reply, MSG_DONTWAIT) < 0 ||
-        reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+    *reply = (struct unix_reply){0};
+    return fd >= 0 && send(fd, &request, sizeof request, MSG_DONTWAIT) >= 0 &&
+           recv(fd, reply, sizeof *reply, MSG_DONTWAIT) >= 0 &&
+           reply->header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+}
+
+static enum socket_role find_unix_peer(uint64_t inode, uint64_t *peer)
+{
+    struct unix_reply reply;
+    if (!ask_about_unix(inode, UDIAG_SHOW_PEER, &reply))
         return SOCKET_UNKNOWN;
     if (reply.body.udiag_state == TCP_LISTEN)
         return SOCKET_LISTENING;
     if (reply.attribute.nla_type != UNIX_DIAG_PEER)
         return reply.body.udiag_type == SOCK_DGRAM ? SOCKET_UNCONNECTED : SOCKET_UNKNOWN;
-    *peer = reply.peer;
+    *peer = reply.values[0];
     return *peer ? SOCKET_CONNECTED : SOCKET_UNKNOWN;
 }
 
@@ -96,4 +105,51 @@ enum socket_role socket_peers_find(struct socket_peers *peers, pid_t pid, const 
         return SOCKET_UNKNOWN;
     return text_after(description, "unix") ? find_unix_peer(inode, peer)
                                            : find_inet_peer(peers, description, peer);
+}
+
+/*
+ * The kernel calls a Unix socket writable while at most a quarter of its buffer is in use. A
+ * datagram socket is also held up by the length of its peer's queue.
+ */
+static bool unix_may_be_full(uint64_t inode)
+{
+    struct unix_reply reply;
+    if (!ask_about_unix(inode, UDIAG_SHOW_MEMINFO, &reply) ||
+        reply.attribute.nla_type != UNIX_DIAG_MEMINFO)
+        return true;
+    return reply.values[SK_MEMINFO_WMEM_ALLOC] >
+           (reply.body.udiag_type == SOCK_DGRAM ? 0 : reply.values[SK_MEMINFO_SNDBUF] / 4);
+}
+
+/* A line has: slot, local, remote, state, unsent:unread, timer, retries, uid, probes, inode. */
+static void read_unsent(struct socket_peers *peers, const char *file)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    proc_read_all(proc_path(peers->pid, 0, file).text, &text);
+    for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n"));) {
+        char queues[20], inode_text[24];
+        const char *queue = queues, *number = inode_text;
+        uint64_t unsent, inode;
+        if (sscanf(line, "%*s %*s %*s %*s %19s %*s %*s %*s %*s %23s", queues, inode_text) == 2 &&
+            scan_hex(&queue, &unsent) && unsent && scan_unsigned(&number, &inode))
+            map_put(&peers->unsent, inode);
+    }
+}
+
+bool socket_peers_may_be_full(struct socket_peers *peers, pid_t pid, const char *name)
+{
+    const char *number = text_after(name, "socket:[");
+    uint64_t inode;
+    enter_network(peers, pid);
+    const char *description = sockets_describe(&peers->tables, name);
+    if (!description || !number || !scan_unsigned(&number, &inode))
+        return true;
+    if (text_after(description, "unix"))
+        return unix_may_be_full(inode);
+    if (!peers->has_unsent) {
+        read_unsent(peers, "net/tcp");
+        read_unsent(peers, "net/tcp6");
+        peers->has_unsent = true;
+    }
+    return map_find(&peers->unsent, inode);
 }

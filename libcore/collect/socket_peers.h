@@ -10,6 +10,8 @@ struct socket_peers {
     char network[64];  /* the namespace whose tables they are */
     pid_t pid;         /* the last that was found to be in it */
     struct map inodes; /* by the hash of a description */
+    struct map unsent; /* the inodes of TCP sockets with bytes that their peers have not taken */
+    bool has_unsent;
 };
 
 void socket_peers_free(struct socket_peers *peers);
@@ -24,3 +26,5 @@ enum socket_role {
 /* `name` is like "socket:[7]", in the process `pid`. If it is connected, `peer` gets an inode. */
 enum socket_role socket_peers_find(struct socket_peers *peers, pid_t pid, const char *name,
                                    uint64_t *peer);
+/* False only if the socket is known to have room for more output. */
+bool socket_peers_may_be_full(struct socket_peers *peers, pid_t pid, const char *name);

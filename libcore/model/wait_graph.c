@@ -7,7 +7,7 @@
 struct trail {
     const struct waiter *root; /* the last of the chain, or the first of the cycle's members */
     unsigned distance, cycle_length;
-    bool on_path, guess, wanted;
+    bool on_path, guess, wanted, is_descendant;
 };
 
 void wait_graph_free(struct wait_graph *graph)
@@ -111,13 +111,83 @@ static bool inherits_doubt(const struct waiter *waiter, const struct map *troubl
     return count && (waiter->facts.kind == WAIT_IDLE || count == waiter->holders.count);
 }
 
+static bool is_alive(const struct waiter *waiter)
+{
+    return waiter->facts.state && waiter->facts.state != 'Z';
+}
+
+/* Whether it stays asleep until another process acts, or its own other threads. */
+static bool needs_peer(const struct waiter *waiter)
+{
+    const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_IDLE)
+        return !waiter->moving && waiter->waker == WAKER_PEER;
+    return waiter->steady && (kind == WAIT_CHILD || waiter->waker == WAKER_PEER);
+}
+
+static bool can_act_alone(const struct waiter *waiter)
+{
+    return waiter->moving || (waiter->facts.kind == WAIT_IDLE ? waiter->waker == WAKER_EXTERNAL
+                              : waiter->facts.kind == WAIT_PIPE_EMPTY ? !needs_peer(waiter)
+                                                                      : !waiter->steady);
+}
+
+static bool has_active_peer(const struct waiter *waiter, const struct map *active)
+{
+    vec_each (holder, &waiter->holders)
+        if (!holder->waiter || map_find(active, (uint64_t)holder->pid))
+            return true;
+    return waiter->holds_other_end && map_find(active, (uint64_t)waiter->facts.pid);
+}
+
+/*
+ * The processes that can act: by themselves, or when woken by one that can. A condition variable
+ * vouches for no other thread, but a process with only such waits is given the benefit of the
+ * doubt.
+ */
+static void find_active(const struct wait_graph *graph, struct map *active)
+{
+    AUTO_MAP struct map blocked = {0};
+    vec_each (waiter, &graph->waiters)
+        if (needs_peer(waiter) || is_troubled(waiter))
+            map_put(&blocked, (uint64_t)waiter->facts.pid);
+    vec_each (waiter, &graph->waiters)
+        if (is_alive(waiter) &&
+            (can_act_alone(waiter) || !map_find(&blocked, (uint64_t)waiter->facts.pid)))
+            map_put(active, (uint64_t)waiter->facts.pid);
+    for (size_t count = 0; count != active->count;) {
+        count = active->count;
+        vec_each (waiter, &graph->waiters)
+            if (needs_peer(waiter) && has_active_peer(waiter, active))
+                map_put(active, (uint64_t)waiter->facts.pid);
+    }
+}
+
+/* A signal or a socket's timeout could still end such waits, so they are not called a deadlock. */
+static void doubt_closed_cycles(struct wait_graph *graph)
+{
+    AUTO_MAP struct map active = {0};
+    find_active(graph, &active);
+    vec_each (waiter, &graph->waiters) {
+        if (waiter->stuck || !needs_peer(waiter) || has_active_peer(waiter, &active))
+            continue;
+        waiter->in_doubt = true;
+        if (waiter->facts.kind == WAIT_IDLE) {
+            waiter->facts.kind = WAIT_UNKNOWN;
+            waiter->detail = DETAIL_CYCLE;
+        }
+    }
+}
+
 /* A thread that has run between the looks is not stuck, whatever it waits for. */
 static void mark_doubts(struct wait_graph *graph)
 {
     AUTO_MAP struct map troubled = {0};
-    vec_each (waiter, &graph->waiters) {
+    vec_each (waiter, &graph->waiters)
         waiter->in_doubt = !waiter->stuck && !waiter->moving &&
                            (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
+    doubt_closed_cycles(graph);
+    vec_each (waiter, &graph->waiters) {
         if (is_troubled(waiter))
             map_put(&troubled, (uint64_t)waiter->facts.pid);
     }
@@ -209,6 +279,7 @@ static uint64_t likeness_of(const struct waiter *waiter)
         (uintptr_t)wait_call(&waiter->facts),
         (uintptr_t)waiter->path,
         waiter->holds_mmap_lock,
+        waiter->detail,
         waiter->facts.kind == WAIT_UNKNOWN ? (uintptr_t)waiter->stack + waiter->moving : 0,
         holder ? (uint64_t)holder->pid << 32 | (uint32_t)holder->tid : 0,
     };
@@ -233,7 +304,9 @@ static void add_member(struct wait_graph *graph, struct collation *collation,
                                   .cycle_length = trail->cycle_length};
     struct finding *finding = vec_find_or_add(&graph->findings, &collation->findings, cause, first);
     finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
-    finding->in_doubt |= !root->stuck && waiter->in_doubt;
+    finding->in_doubt |= !root->stuck && !trail->distance && waiter->in_doubt;
+    if (!root->stuck && waiter->stuck && !finding->stuck_descendant && trail->is_descendant)
+        finding->stuck_descendant = waiter;
     finding->root = finding->root->mount_is_guess ? root : finding->root;
     finding->thread_count++;
 
@@ -256,26 +329,35 @@ static int compare_findings(const void *left, const void *right)
 }
 
 /*
- * For a process that is not known to be stuck: all its threads, and the threads of others that
- * leave it in doubt. A process comes later in the graph than the first that waits for it.
+ * For a process that is not known to be stuck: all its threads, the threads of others that leave it
+ * in doubt, and what the children that it waits for are doing. A process comes later in the graph
+ * than the first that waits for it.
  */
 static void want_account(const struct wait_graph *graph, struct trail *trails, pid_t subject)
 {
-    AUTO_MAP struct map awaited = {0}; /* by pid: the distance from the subject */
+    AUTO_MAP struct map awaited = {0};  /* by pid: the distance from the subject */
+    AUTO_MAP struct map children = {0}; /* by pid: the thread that speaks for it */
     const struct waiter *root = NULL;
     for (size_t i = 0; i < graph->waiters.count; i++) {
         const struct waiter *waiter = &graph->waiters.items[i];
         const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
-        const bool is_alive = waiter->facts.state && waiter->facts.state != 'Z';
+        const struct waiter *speaker = map_get(&children, (uint64_t)waiter->facts.pid);
         const bool is_subject = waiter->facts.pid == subject;
-        if (is_subject ? !is_alive : !found || !is_troubled(waiter))
+        if (is_subject ? !is_alive(waiter) : !found || !(is_troubled(waiter) || waiter == speaker))
             continue;
         root = root ?: waiter;
-        trails[i] = (struct trail){
-            .root = root, .distance = is_subject ? 0 : (unsigned)found->number, .wanted = true};
-        vec_each (holder, &waiter->holders)
-            if (is_troubled(waiter) && !map_find(&awaited, (uint64_t)holder->pid))
+        trails[i] = (struct trail){.root = root,
+                                   .distance = is_subject ? 0 : (unsigned)found->number,
+                                   .wanted = true,
+                                   .is_descendant = speaker};
+        const bool awaits_children = waiter->facts.kind == WAIT_CHILD && (is_subject || speaker);
+        vec_each (holder, &waiter->holders) {
+            if (awaits_children)
+                map_put(&children, (uint64_t)holder->pid)->pointer = (void *)holder->waiter;
+            if ((awaits_children || is_troubled(waiter)) &&
+                !map_find(&awaited, (uint64_t)holder->pid))
                 map_put(&awaited, (uint64_t)holder->pid)->number = trails[i].distance + 1;
+        }
     }
 }
 

@@ -13,6 +13,24 @@ struct holder {
     const struct waiter *waiter; /* what it is doing; set by the solver, NULL if it has gone */
 };
 
+/* Who can end an idle wait, or one for a pipe's input. */
+enum waker {
+    WAKER_EXTERNAL, /* time, a signal, a terminal, a new client */
+    WAKER_PEER,     /* only its holders, or with `holds_other_end` its own process */
+    WAKER_UNSEEN,   /* whoever signals its condition variable or eventfd */
+};
+
+/* What can be told of an unknown wait. */
+enum wait_detail {
+    DETAIL_NONE,
+    DETAIL_SEMAPHORE,
+    DETAIL_CONDITION, /* all the other threads wait too */
+    DETAIL_JAVA_PARK,
+    DETAIL_WRITE,
+    DETAIL_CYCLE, /* for input, and all who could send it are waiting too */
+    DETAILS,
+};
+
 /* A thread, whether it waits or not. Texts are NULL where unknown, and belong to the graph. */
 struct waiter {
     struct thread_facts facts;
@@ -26,6 +44,9 @@ struct waiter {
     bool lacks_holder; /* somebody could end the wait, but was not found */
     bool steady;       /* two looks found it in the same wait */
     bool moving;       /* it ran between them all the same */
+    bool holds_other_end;
+    enum waker waker;
+    enum wait_detail detail;
     int64_t waited_ns;
     VEC(struct holder) holders; /* of an idle one, those whose input it would take */
 
@@ -44,8 +65,9 @@ struct wait_group {
 /* One cause, and all that waits because of it. */
 struct finding {
     const struct waiter *root;
-    bool stuck;    /* false for the account of a process that is fine */
-    bool in_doubt; /* or of one of which we cannot tell */
+    bool stuck;                            /* false for the account of a process that is fine */
+    bool in_doubt;                         /* or of one of which we cannot tell */
+    const struct waiter *stuck_descendant; /* of a process that waits for it, but is not stuck */
     bool deadlock, guess;
     size_t cycle_length, thread_count;
     VEC(struct wait_group) groups; /* nearest to the root first */

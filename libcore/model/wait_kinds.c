@@ -86,8 +86,8 @@ static const struct sign {
     {WAIT_IDLE, "S",
      .functions =
          "hrtimer_nanosleep hrtimer_nanosleep_restart do_nanosleep do_cpu_nanosleep __do_sys_pause "
-         "__ia32_sys_pause __x64_sys_pause sigsuspend do_sigtimedwait inet_csk_accept eventfd_read "
-         "timerfd_read timerfd_read_iter signalfd_dequeue inotify_read fuse_dev_do_read"},
+         "__ia32_sys_pause __x64_sys_pause sigsuspend do_sigtimedwait inet_csk_accept "
+         "signalfd_dequeue inotify_read fuse_dev_do_read"},
     {WAIT_VFORK, "D", .functions = "kernel_clone wait_for_vfork_done _do_fork"},
     {WAIT_MMAP_LOCK, "D",
      .functions =
@@ -95,8 +95,10 @@ static const struct sign {
          "do_user_addr_fault vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise madvise_lock "
          "__do_sys_brk __se_sys_brk dup_mmap exit_mm exec_mmap __access_remote_vm process_vm_rw "
          "process_vm_rw_core process_vm_rw_single_vec m_start show_smaps_rollup __vma_start_write "
-         "__vma_enter_locked"},
-    {WAIT_EXEC_LOCK, "D", .functions = "mm_access lock_trace do_task_stat ptrace_attach"},
+         "__vma_enter_locked __vma_start_exclude_readers"},
+    {WAIT_EXEC_LOCK, "D", .functions = "mm_access lock_trace do_task_stat"},
+    /* In state D it waits for its new tracee to stop instead. */
+    {WAIT_EXEC_LOCK, "S", .functions = "ptrace_attach"},
     {WAIT_MEMORY_LIMIT, "D",
      .functions =
          "mem_cgroup_handle_over_high __mem_cgroup_handle_over_high mem_cgroup_oom "
@@ -113,7 +115,7 @@ static const struct sign {
     {WAIT_NFS, "D",
      .functions = "rpc_* __rpc_* nfs3_* nfs4_* _nfs4_* nfs41_* nfs42_* pnfs_* nlmclnt_*",
      .anywhere = true, .unless = NFS_SERVER},
-    {WAIT_NFS, "S", .functions = "nfs4_delay_interruptible nfs4_handle_exception"},
+    {WAIT_NFS, "S", .functions = "nfs4_delay_interruptible nfs4_delay nfs4_handle_exception"},
     {WAIT_SMB, "SD",
      .functions =
          "wait_for_response wait_for_free_credits cifs_wait_for_server_reconnect smb2_reconnect"},
@@ -198,6 +200,33 @@ bool wait_is_futex_wait(const struct thread_facts *facts)
     return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
 }
 
+bool wait_has_timeout(const struct thread_facts *facts)
+{
+    static const struct {
+        const char *calls;
+        size_t argument;
+        bool is_pointer; /* otherwise milliseconds, and negative for none */
+    } timeouts[] = {
+        {"poll", 2, false},
+        {"epoll_wait epoll_pwait", 3, false},
+        {"ppoll ppoll_time64", 2, true},
+        {"epoll_pwait2 futex futex_time64 semtimedop semtimedop_time64", 3, true},
+        {"select _newselect pselect6 pselect6_time64", 4, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(timeouts); i++) {
+        const uint64_t timeout = facts->position.arguments[timeouts[i].argument];
+        if (wait_is_in_call(facts, timeouts[i].calls))
+            return timeouts[i].is_pointer ? timeout != 0 : (int32_t)timeout >= 0;
+    }
+    return false;
+}
+
+bool wait_is_write(const struct thread_facts *facts)
+{
+    return wait_is_in_call(facts, "write writev pwrite* send sendto sendmsg sendmmsg") ||
+           is_one_of(facts->wait_channel, "sock_alloc_send_pskb unix_wait_for_peer");
+}
+
 /* pthread_join waits, on a shared futex, for the kernel to clear a word of the other thread's. */
 static bool may_be_join(const struct thread_facts *facts)
 {
@@ -260,6 +289,22 @@ bool wait_is_condition(const struct thread_facts *facts, const void *bytes)
     return false;
 }
 
+/* A 64-bit sem_t has a value, which is 0 while threads wait, their number, and a flag. */
+bool wait_is_semaphore(const struct thread_facts *facts, const void *bytes, uint32_t threads)
+{
+    enum { MAX_WAITERS = 1 << 12 };
+    struct {
+        uint32_t value, waiters, is_shared;
+    } semaphore;
+    memcpy(&semaphore, bytes, sizeof semaphore);
+    const uint64_t *arguments = facts->position.arguments;
+    const bool is_private = wait_is_private(facts);
+    return futex_operation(facts) == FUTEX_WAIT_BITSET && arguments[1] & FUTEX_CLOCK_REALTIME &&
+           arguments[0] % sizeof(uint64_t) == 0 && !(uint32_t)arguments[2] && !semaphore.value &&
+           semaphore.waiters && semaphore.waiters <= (is_private ? threads : MAX_WAITERS) &&
+           semaphore.is_shared == (is_private ? 0 : FUTEX_PRIVATE_FLAG);
+}
+
 bool wait_may_be_mutex(const struct thread_facts *facts)
 {
     const int operation = futex_operation(facts);
@@ -288,7 +333,8 @@ pid_t wait_mutex_owner(const struct thread_facts *facts, const void *bytes)
 static const char *waiting_function(const struct thread_facts *facts, const char *stack)
 {
     const char *function = stack && *stack ? stack : facts->wait_channel;
-    while (is_one_of(function, "rwsem_* down_read* down_write* __down* schedule schedule_*"))
+    while (is_one_of(function,
+                     "rwsem_* down_read* down_write* __down* schedule schedule_* wait_woken"))
         function = next_word(function);
     return function;
 }
@@ -351,7 +397,7 @@ bool wait_holds_mmap_lock(const struct thread_facts *facts, const char *stack)
         return false;
     if (stack && *stack)
         return stack_has(next_word(stack),
-                         "do_mmap mmap_region do_vmi_munmap __do_munmap "
+                         "do_mmap mmap_region do_vmi_munmap do_mas_munmap __do_munmap "
                          "mprotect_fixup dup_mmap __access_remote_vm __mm_populate");
     return facts->state == 'D' && wait_is_in_call(facts, "mmap mmap2 munmap mprotect mremap");
 }

@@ -23,6 +23,13 @@ bool wait_is_in_call(const struct thread_facts *facts, const char *calls);
 bool wait_is_private(const struct thread_facts *facts);
 /* Whether it waits for a futex to change, at the address in its first argument. */
 bool wait_is_futex_wait(const struct thread_facts *facts);
+/* Whether its call's arguments limit the wait. A socket's own timeout cannot be seen. */
+bool wait_has_timeout(const struct thread_facts *facts);
+bool wait_is_write(const struct thread_facts *facts);
+/* Whether these SEMAPHORE_SIZE bytes at its futex are a glibc semaphore. Its process has `threads`.
+ */
+enum { SEMAPHORE_SIZE = 12 };
+bool wait_is_semaphore(const struct thread_facts *facts, const void *bytes, uint32_t threads);
 /*
  * Whether its futex call could be a wait for a glibc mutex, at the address in its first argument.
  */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
 #include "libcore/model/wait_kinds.h"
 
 enum { MAX_NAMED = 4 };
@@ -55,7 +56,22 @@ static const struct wording {
                   "waits|wait for the SMB mount %o"},
     [WAIT_CEPH] = {"The Ceph mount %o does not answer", "waits|wait for the Ceph mount %o"},
     [WAIT_9P] = {"The 9p mount %o does not answer", "waits|wait for the 9p mount %o"},
-    [WAIT_UNKNOWN] = {NULL, "is|are in a wait that may or may not end[, for input from %h]"},
+};
+
+/* For an unknown wait: its account, and fewer words for the headline. */
+static const struct wording details[DETAILS] = {
+    [DETAIL_NONE] = {"is|are in an unknown wait",
+                     "is|are in a wait that may or may not end[, for input from %h]"},
+    [DETAIL_SEMAPHORE] = {"waits|wait on a semaphore, which may or may not be posted",
+                          "waits|wait on a semaphore"},
+    [DETAIL_CONDITION] = {"waits|wait on a condition variable, and no thread is left to signal it",
+                          "waits|wait on a condition variable"},
+    [DETAIL_JAVA_PARK] = {"is|are parked, which in Java may be a sleep, a wait for work or a lock",
+                          "is|are parked by the Java runtime"},
+    [DETAIL_WRITE] = {"has|have output that may be waiting for a reader",
+                      "has|have output that may be waiting for a reader"},
+    [DETAIL_CYCLE] = {"waits|wait for input, and all who could send it are waiting too",
+                      "waits|wait for input[ from %h]"},
 };
 
 static void add_process(struct buffer *out, const struct waiter *waiter)
@@ -107,11 +123,17 @@ static void add_holder(struct buffer *out, const struct holder *holder)
     buffer_add_text(out, holder->guess ? " (a guess)" : "");
 }
 
+/* What stands before item `index` in a list like "a, b and c". */
+static const char *separator(size_t index, size_t count)
+{
+    return index == 0 ? "" : index + 1 == count ? " and " : ", ";
+}
+
 static void add_holders(struct buffer *out, const struct waiter *waiter)
 {
     const size_t count = waiter->holders.count;
     for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
-        buffer_add_text(out, i ? " and " : "");
+        buffer_add_text(out, separator(i, count));
         add_holder(out, &waiter->holders.items[i]);
     }
     if (count == 1 && waiter->holders.items[0].waiter)
@@ -132,17 +154,93 @@ static void add_wording(struct buffer *out, const char *wording, const struct wa
     }
 }
 
+/* `wording` starts with a verb and its plural. */
+static void add_predicate(struct buffer *out, const char *wording, size_t count,
+                          const struct waiter *waiter)
+{
+    const char *bar = strchr(wording, '|'), *rest = strchr(wording, ' ');
+    if (count == 1)
+        buffer_add(out, wording, (size_t)(bar - wording));
+    add_wording(out, count == 1 ? rest : bar + 1, waiter);
+}
+
+static const char *summary_of(const struct waiter *waiter)
+{
+    const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_RUNNING || waiter->moving)
+        return "runs|run at times";
+    if (kind == WAIT_UNKNOWN)
+        return details[waiter->detail].headline;
+    if (kind == WAIT_IDLE)
+        return "is|are idle";
+    return kind == WAIT_CHILD        ? "waits|wait for a child"
+           : kind == WAIT_JOIN       ? "waits|wait for another thread to end"
+           : kind == WAIT_PIPE_EMPTY ? "waits|wait for input from a pipe"
+                                     : "waits|wait for a moment";
+}
+
+/* As in ": 6 threads are idle and 1 waits on a semaphore". */
+static void add_thread_counts(struct buffer *out, const struct finding *finding)
+{
+    struct count {
+        const char *summary;
+        size_t threads;
+    };
+    VEC(struct count) counts = {0};
+    AUTO_MAP struct map places = {0};
+    const struct waiter *root = finding->root;
+    vec_each (group, &finding->groups) {
+        vec_each (member, &group->members) {
+            const char *summary = summary_of(*member);
+            if ((*member)->facts.pid == root->facts.pid)
+                vec_find_or_add(&counts, &places, (uintptr_t)summary,
+                                (struct count){.summary = summary})
+                    ->threads++;
+        }
+    }
+    for (size_t i = 0; i < counts.count; i++) {
+        const size_t threads = counts.items[i].threads;
+        buffer_add_text(out, i ? "; " : ": ");
+        if (root->process_threads == 1)
+            buffer_add_text(out, "it ");
+        else
+            buffer_printf(out, "%zu %s", threads, i ? "" : threads == 1 ? "thread " : "threads ");
+        add_predicate(out, counts.items[i].summary, threads, root);
+    }
+    vec_free(&counts);
+}
+
+static void add_doubt(struct buffer *out, const struct finding *finding)
+{
+    const struct waiter *root = finding->root;
+    buffer_add_text(out, root->facts.denied ? "Without more privilege it cannot be told whether "
+                                            : "ptop cannot tell whether ");
+    add_process(out, root);
+    buffer_add_text(out, " is stuck");
+    if (root->facts.denied)
+        return;
+    add_thread_counts(out, finding);
+    buffer_printf(out, ". For the stacks, run sample %d", root->facts.pid);
+}
+
+static void add_not_stuck(struct buffer *out, const struct finding *finding)
+{
+    const struct waiter *root = finding->root, *descendant = finding->stuck_descendant;
+    buffer_printf(out, "Process %d (%s) is not stuck", root->facts.pid, root->process_name);
+    if (!descendant)
+        return;
+    buffer_add_text(out, ", but it waits for ");
+    add_process(out, descendant);
+    buffer_printf(out, ", which is blocked (%s)", wait_kind_label(descendant->facts.kind));
+}
+
 void why_add_headline(struct buffer *out, const struct finding *finding)
 {
     const struct waiter *root = finding->root;
     if (finding->in_doubt) {
-        buffer_add_text(out, root->facts.denied
-                                 ? "Without more privilege it cannot be told whether "
-                                 : "ptop cannot tell whether ");
-        add_process(out, root);
-        buffer_add_text(out, " is stuck");
+        add_doubt(out, finding);
     } else if (!finding->stuck) {
-        buffer_printf(out, "Process %d (%s) is not stuck", root->facts.pid, root->process_name);
+        add_not_stuck(out, finding);
     } else if (finding->deadlock && finding->cycle_length == 1) {
         buffer_add_text(out, "Deadlock: ");
         add_thread(out, root);
@@ -187,19 +285,16 @@ static const char *account_of(const struct waiter *waiter)
         return "sleeps|sleep, with runs in between";
     if (waiter->facts.kind == WAIT_UNKNOWN && waiter->facts.denied)
         return "is|are asleep, and we may not see on what";
-    return wordings[waiter->facts.kind].account;
+    return waiter->facts.kind == WAIT_UNKNOWN ? details[waiter->detail].account
+                                              : wordings[waiter->facts.kind].account;
 }
 
 void why_add_account(struct buffer *out, const struct wait_group *group)
 {
     const struct waiter *first = group->members.items[0];
-    const char *account = account_of(first);
-    const char *bar = strchr(account, '|'), *rest = strchr(account, ' ');
     add_members(out, group);
     buffer_add_char(out, ' ');
-    if (group->members.count == 1)
-        buffer_add(out, account, (size_t)(bar - account));
-    add_wording(out, group->members.count == 1 ? rest : bar + 1, first);
+    add_predicate(out, account_of(first), group->members.count, first);
     buffer_add_text(out, first->mount_is_guess ? " (a guess: it is the only one)." : ".");
     if (first->facts.unreadable && first->facts.state == 'D')
         buffer_add_text(out, " It is in the middle of an exec and holds its exec lock.");
@@ -216,8 +311,9 @@ bool why_add_doubts(struct buffer *out, const struct inquiry *inquiry)
     pid_t last = 0;
     vec_each (waiter, &inquiry->graph.waiters) {
         const struct thread_facts *facts = &waiter->facts;
-        if (inquiry->subject.id.pid || !waiter->in_doubt || facts->kind != WAIT_UNKNOWN ||
-            facts->denied || facts->pid == last)
+        if (inquiry->subject.id.pid || !waiter->in_doubt ||
+            (facts->kind != WAIT_UNKNOWN && !waiter->holds_other_end) || facts->denied ||
+            facts->pid == last)
             continue;
         last = facts->pid;
         if (count++ < MAX_NAMED) {

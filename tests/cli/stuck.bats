@@ -178,10 +178,73 @@ waits_are() {
 
 @test "a work queue, an eventfd, a timerfd, a listener and the client of a healthy peer are idle" {
     need_sampling
-    for mode in queue eventfd timerfd listener client; do
+    for mode in queue eventfd timerfd listener client timed edge-idle; do
         start waits $mode
         eventually waits_are false '["idle"]'
     done
+}
+
+@test "waits for input are not idle if all who could send it are waiting too" {
+    need_sampling
+    for mode in mutual mutual-poll alone; do
+        start waits $mode
+        eventually finding_holds "$pid" '.stuck == null and (.summary | test("all who could send it are waiting too"))'
+    done
+    start waits parent
+    eventually waits_are null '["child", "unknown"]'
+    start waits crossed
+    eventually waits_are null '["pipe_empty"]'
+}
+
+@test "output that waits for a reader is not idle, even in an edge-triggered epoll or beside a listener" {
+    need_sampling
+    for mode in edge edge-tcp busy-listener; do
+        start waits $mode
+        eventually finding_holds "$pid" '.stuck == null and (.summary | test("it has output that may be waiting"))'
+    done
+}
+
+@test "where ptop cannot tell, the headline says what is known and points to sample" {
+    need_sampling
+    start waits helper
+    eventually finding_holds "$pid" ".stuck == null and (.summary | endswith(\": 1 thread waits on a semaphore, \" +
+        \"which may or may not be posted; 4 are idle. For the stacks, run sample $pid.\"))"
+    start waits rwlock
+    eventually finding_holds "$pid" '.summary | test("2 threads are in an unknown wait")'
+}
+
+@test "a shell that is not stuck says what its children wait for" {
+    need_sampling
+    background sh -c 'yes | sleep 600 | cat'
+    eventually sh -c "grep -qs pipe_write /proc/\$(pgrep -x -P $job yes)/wchan && pgrep -x -P $job cat"
+    mapfile -t -O ${#started[@]} started < <(pgrep -P "$job")
+    eventually finding_holds "$job" '.stuck == false and ([.waits[].wait] | sort) == ["child", "idle", "pipe_empty", "pipe_full"]
+        and (.summary | test("is not stuck, but it waits for process [0-9]+ .yes., which is blocked .full pipe"))'
+    ptop --why "$job" | grep -Eq 'to exit: process [0-9]+ \(yes\), process [0-9]+ \(sleep\) and process [0-9]+ \(cat\)'
+}
+
+# A write to a full terminal sleeps in wait_woken, as Ceph's wait for capabilities does.
+@test "without stacks, an unknown sleep in a write to a network mount is that mount's wait" {
+    need_namespace
+    need_user_sampling
+    start "${as_user[@]}" waits terminal
+    eventually sleeps_in "$pid" wait_woken
+    echo '90 1 0:90 / /dev/pts rw - ceph server:/ rw' >mountinfo
+    # shellcheck disable=SC2016
+    unshare --mount sh -c 'mount --bind mountinfo "/proc/$0/mountinfo" && exec "$@" --why "$0"' "$pid" \
+        "${as_user[@]}" ptop --json | holds '.findings[0] | .cause == "ceph" and .waits[0].mount == "/dev/pts"'
+    "${as_user[@]}" ptop --json --why "$pid" | holds '.findings[0].stuck == null'
+}
+
+@test "a row's stuck is null where a thread may be waiting for a lock, or its wait is hidden" {
+    need_sampling
+    for case in rwlock:null semaphore:null output:null queue:false listener:false; do
+        start waits "${case%:*}"
+        eventually sh -c "ptop --json -n 1 -p $pid | jq -e '.processes[0] | .state == \"S\" and .stuck == ${case#*:}'"
+    done
+    need_root
+    start stuck deadlock 60
+    "${as_user[@]}" ptop --json -n 1 -p "$pid" | holds '.processes[0].stuck == null'
 }
 
 joins_and_conditions_are_read() {

@@ -37,6 +37,11 @@ TEST(waits_are_told_by_their_place_in_the_kernel)
         {"wait_for_response", NULL, 'D', WAIT_SMB},
         {"", "folio_wait_writeback smb2_flush handle_ksmbd_work", 'D', WAIT_DISK},
         {"ceph_mdsc_wait_request", NULL, 'D', WAIT_CEPH},
+        {"wait_woken", "wait_woken __ceph_get_caps ceph_get_caps ceph_write_iter", 'S', WAIT_CEPH},
+        {"wait_woken", "wait_woken inotify_read vfs_read", 'S', WAIT_IDLE},
+        {"wait_woken", "wait_woken sk_wait_data tcp_recvmsg", 'S', WAIT_UNKNOWN},
+        {"ptrace_attach", NULL, 'S', WAIT_EXEC_LOCK},
+        {"ptrace_attach", NULL, 'D', WAIT_KERNEL},
         {"p9_client_rpc", NULL, 'D', WAIT_9P},
         {"fuse_dev_do_read", NULL, 'S', WAIT_IDLE},
         {"request_wait_answer", NULL, 'S', WAIT_FUSE},
@@ -147,6 +152,29 @@ TEST(a_cycle_is_a_deadlock_even_of_idle_waits)
     assert_true(finding->cycle_length == 2 && finding->thread_count == 3);
 }
 
+/* Each waits for the input of one other, so it is idle just if that chain ends in a sleeper. */
+TEST(a_wait_for_input_is_idle_only_if_its_chain_reaches_something_independent)
+{
+    enum { PROCESSES = 8 };
+    for (int round = 0; round < 2000; round++) {
+        AUTO_GRAPH struct wait_graph graph = {0};
+        pid_t peers[PROCESSES + 1] = {0};
+        for (pid_t pid = 1; pid <= PROCESSES; pid++) {
+            peers[pid] = (pid_t)random_below(PROCESSES + 1);
+            add(&graph, pid, WAIT_IDLE, peers[pid], 0);
+            graph.waiters.items[pid - 1].waker = peers[pid] ? WAKER_PEER : WAKER_EXTERNAL;
+        }
+        wait_graph_solve(&graph, 0);
+        vec_each (waiter, &graph.waiters) {
+            pid_t end = waiter->facts.pid;
+            for (int step = 0; step < PROCESSES; step++)
+                end = peers[end];
+            assert_int_equal(waiter->facts.kind, end ? WAIT_UNKNOWN : WAIT_IDLE);
+            assert_int_equal(waiter->in_doubt, end != 0);
+        }
+    }
+}
+
 TEST(a_cycle_through_a_guess_is_called_one)
 {
     struct inquiry inquiry = {0};
@@ -206,6 +234,7 @@ int main(void)
         cmocka_unit_test(only_what_looks_like_a_mutex_has_an_owner),
         cmocka_unit_test(a_chain_leads_to_its_root),
         cmocka_unit_test(a_cycle_is_a_deadlock_even_of_idle_waits),
+        cmocka_unit_test(a_wait_for_input_is_idle_only_if_its_chain_reaches_something_independent),
         cmocka_unit_test(a_cycle_through_a_guess_is_called_one),
         cmocka_unit_test(threads_stuck_alike_are_one_group),
         cmocka_unit_test(every_stuck_thread_is_in_one_finding),

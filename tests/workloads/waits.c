@@ -8,7 +8,15 @@
  *   forsaken   its only thread waits on a condition variable
  *   output     writes to a socket whose peer never reads
  *   chain      polls for the reply of a server, which waits for a flock
+ *   mutual     it and its child each read a socket pair; mutual-poll: each polls it
+ *   alone      reads a socket whose other end only it has
+ *   crossed    two threads each read a pipe that only the process itself can write to
+ *   parent     waits for a child, which reads a socket from it
+ *   edge       has a full socket in an edge-triggered epoll; edge-tcp: over TCP, with a listener
+ *   busy-listener   polls a listener and a full socket
  * Idle:
+ *   timed      as mutual-poll, but the child's wait has a timeout
+ *   edge-idle  as edge-tcp, with a TCP and a Unix socket that are both empty
  *   queue      three workers wait on a condition variable that has been used
  *   eventfd, timerfd   reads one
  *   listener   is in select, on a socket that has no client
@@ -17,6 +25,9 @@
  *   mappings   has 30,000 mappings, so that its smaps is slow to read
  *   spinners   has 12 threads that run, at the lowest priority
  *   writer     had a thread that wrote a mebibyte to a file
+ *   mixed      at each SIGUSR1 has such a thread, and reaps a child that writes nothing
+ *   terminal   writes to a pseudo-terminal that nobody reads
+ *   helper     has an idle pool of threads, and waits for a semaphore
  */
 #include <err.h>
 #include <fcntl.h>
@@ -27,7 +38,9 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -35,6 +48,7 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { WORKERS = 3, JOBS = 7 };
@@ -181,16 +195,189 @@ static int start_peer(const int *ends, const char *path)
     return ends[0];
 }
 
-static void client(void)
+static void connect_tcp(int *ends)
 {
     struct sockaddr_in address;
     socklen_t size = sizeof address;
-    const int server = listen_on_loopback(), fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (getsockname(server, (void *)&address, &size) < 0 || connect(fd, (void *)&address, size) < 0)
+    const int server = listen_on_loopback();
+    ends[0] = socket(AF_INET, SOCK_STREAM, 0);
+    if (getsockname(server, (void *)&address, &size) < 0 ||
+        connect(ends[0], (void *)&address, size) < 0)
         err(1, "connect");
-    const int ends[] = {fd, accept(server, NULL, NULL)};
+    ends[1] = accept(server, NULL, NULL);
     close(server);
-    poll(&(struct pollfd){.fd = start_peer(ends, NULL), .events = POLLIN}, 1, -1);
+}
+
+static void connect_unix(int *ends)
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
+        err(1, "socketpair");
+}
+
+static void await_input(int fd, int timeout_ms)
+{
+    poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms);
+}
+
+static void client(void)
+{
+    int ends[2];
+    connect_tcp(ends);
+    await_input(start_peer(ends, NULL), -1);
+}
+
+/* Returns in both processes, each with its end of a socket pair. */
+static int fork_pair(pid_t *child)
+{
+    int ends[2];
+    connect_unix(ends);
+    *child = fork();
+    close(ends[*child != 0]);
+    if (*child)
+        ready();
+    else
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return ends[*child == 0];
+}
+
+static void *read_byte(void *fd)
+{
+    if (read(*(int *)fd, &(char){0}, 1) < 0)
+        err(1, "read");
+    return NULL;
+}
+
+static void mutual(void)
+{
+    read_byte(&(int){fork_pair(&(pid_t){0})});
+}
+
+static void mutual_poll(void)
+{
+    await_input(fork_pair(&(pid_t){0}), -1);
+}
+
+static void timed(void)
+{
+    pid_t child;
+    const int fd = fork_pair(&child);
+    await_input(fd, child ? -1 : 600000);
+}
+
+static void parent(void)
+{
+    pid_t child;
+    int fd = fork_pair(&child);
+    if (child)
+        wait(NULL);
+    read_byte(&fd);
+}
+
+static void alone(void)
+{
+    int ends[2];
+    connect_unix(ends);
+    ready();
+    read_byte(ends);
+}
+
+static void crossed(void)
+{
+    int one[2], other[2];
+    if (pipe(one) < 0 || pipe(other) < 0)
+        err(1, "pipe");
+    pthread_create(threads, NULL, read_byte, one);
+    ready();
+    read_byte(other);
+}
+
+static int fill(int fd)
+{
+    static const char block[65536];
+    while (send(fd, block, sizeof block, MSG_DONTWAIT) > 0)
+        continue;
+    return fd;
+}
+
+static void watch(int epoll, int fd, uint32_t events)
+{
+    if (epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = events}) < 0)
+        err(1, "epoll_ctl");
+}
+
+/* It fills `output`, unless that is negative, whenever there is room. */
+static void run_event_loop(int epoll, int output)
+{
+    do
+        fill(output);
+    while (epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) >= 0);
+}
+
+static void edge(void)
+{
+    int ends[2];
+    const int epoll = epoll_create1(0);
+    connect_unix(ends);
+    watch(epoll, ends[0], EPOLLIN | EPOLLOUT | EPOLLET);
+    run_event_loop(epoll, start_peer(ends, NULL));
+}
+
+static void serve(bool has_output)
+{
+    int tcp[2], local[2];
+    const int epoll = epoll_create1(0);
+    connect_tcp(tcp);
+    connect_unix(local);
+    watch(epoll, listen_on_loopback(), EPOLLIN);
+    watch(epoll, tcp[0], EPOLLIN | EPOLLOUT | EPOLLET);
+    watch(epoll, local[0], EPOLLIN | EPOLLOUT | EPOLLET);
+    start_peer(tcp, NULL);
+    run_event_loop(epoll, has_output ? tcp[0] : -1);
+}
+
+static void edge_tcp(void)
+{
+    serve(true);
+}
+
+static void edge_idle(void)
+{
+    serve(false);
+}
+
+static void busy_listener(void)
+{
+    int ends[2];
+    connect_unix(ends);
+    struct pollfd polls[] = {{.fd = listen_on_loopback(), .events = POLLIN},
+                             {.fd = fill(start_peer(ends, NULL)), .events = POLLOUT}};
+    poll(polls, 2, -1);
+}
+
+static void *sleep_forever(void *forever)
+{
+    while (forever)
+        pause();
+    return NULL;
+}
+
+static void helper(void)
+{
+    static sem_t never;
+    sem_init(&never, 0, 0);
+    pthread_create(threads, NULL, sleep_forever, "");
+    queue();
+    sem_wait(&never);
+}
+
+static void terminal(void)
+{
+    static const char block[4096];
+    const int master = posix_openpt(O_RDWR);
+    const int fd = unlockpt(master) < 0 ? -1 : open(ptsname(master), O_WRONLY | O_NOCTTY);
+    ready();
+    while (write(fd, block, sizeof block) > 0)
+        continue;
 }
 
 static void chain(void)
@@ -206,8 +393,7 @@ static void output(void)
 {
     static const char block[4096];
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
-        err(1, "socketpair");
+    connect_unix(ends);
     for (const int fd = start_peer(ends, NULL); write(fd, block, sizeof block) > 0;)
         continue;
 }
@@ -251,17 +437,55 @@ static void writer(void)
     ready();
 }
 
+static void mixed(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    ready();
+    while (sigwaitinfo(&signals, NULL) > 0) {
+        pthread_create(threads, NULL, write_file, "waits.data");
+        pthread_join(threads[0], NULL);
+        if (fork() == 0)
+            _exit(0);
+        wait(NULL);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"rwlock", rwlock},     {"semaphore", semaphore},  {"joins", joins},
-        {"forsaken", forsaken}, {"output", output},        {"chain", chain},
-        {"queue", queue},       {"eventfd", read_eventfd}, {"timerfd", read_timerfd},
-        {"listener", listener}, {"client", client},        {"mappings", mappings},
-        {"spinners", spinners}, {"writer", writer},
+        {"rwlock", rwlock},
+        {"semaphore", semaphore},
+        {"joins", joins},
+        {"forsaken", forsaken},
+        {"output", output},
+        {"chain", chain},
+        {"queue", queue},
+        {"eventfd", read_eventfd},
+        {"timerfd", read_timerfd},
+        {"listener", listener},
+        {"client", client},
+        {"mappings", mappings},
+        {"spinners", spinners},
+        {"writer", writer},
+        {"mutual", mutual},
+        {"mutual-poll", mutual_poll},
+        {"timed", timed},
+        {"parent", parent},
+        {"alone", alone},
+        {"crossed", crossed},
+        {"edge", edge},
+        {"edge-tcp", edge_tcp},
+        {"edge-idle", edge_idle},
+        {"busy-listener", busy_listener},
+        {"helper", helper},
+        {"terminal", terminal},
+        {"mixed", mixed},
     };
     for (size_t i = 0; argc == 2 && i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(argv[1], modes[i].name) == 0) {

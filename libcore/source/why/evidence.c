@@ -254,6 +254,9 @@ static void find_other_end(struct search *search, struct waiter *waiter)
      * and anyone can come and open a pipe that has a name.
      */
     const bool has_both = pids.count > waiter->holders.count && waiter->holders.count < MAX_HOLDERS;
+    waiter->holds_other_end = has_both;
+    if (!is_full && pids.count && *waiter->path != '/')
+        waiter->waker = WAKER_PEER;
     const bool is_alone = waiter->process_threads == 1;
     if (has_both && (is_alone ? pids.count == 1 && (is_full || *waiter->path != '/')
                               : is_full || pids.count > 1))
@@ -348,6 +351,16 @@ static void find_lock_suspects(struct search *search, struct waiter *waiter)
             vec_push(&waiter->holders, (struct holder){.pid = child->pid, .guess = true});
 }
 
+/* Without the stack, a sleep in wait_woken could be anybody's, so the file has to tell. */
+static void examine_unknown(struct search *search, struct waiter *waiter)
+{
+    idle_waits_recognize(search, waiter);
+    if (waiter->facts.kind == WAIT_UNKNOWN && !waiter->stack && waiter->path &&
+        *waiter->path == '/' &&
+        wait_is_in_call(&waiter->facts, "read readv pread* write writev pwrite*"))
+        find_mount(search, waiter);
+}
+
 void evidence_gather(struct search *search, struct waiter *waiter)
 {
     static void (*const finders[WAIT_KINDS])(struct search *, struct waiter *) = {
@@ -368,7 +381,7 @@ void evidence_gather(struct search *search, struct waiter *waiter)
         [WAIT_SMB] = find_mount,
         [WAIT_CEPH] = find_mount,
         [WAIT_9P] = find_mount,
-        [WAIT_UNKNOWN] = idle_waits_recognize,
+        [WAIT_UNKNOWN] = examine_unknown,
     };
     const enum wait_kind kind = waiter->facts.kind;
     if (!finders[kind])

@@ -21,15 +21,14 @@ struct inputs {
     struct search *search;
     struct waiter *waiter;
     size_t count;
-    bool has_listener, has_unknown;
+    bool has_listener, has_unknown, has_blocked_write;
+    bool has_peer, has_external; /* what only some processes can send, and what comes anyway */
 };
 
-/* Files that bring events and not replies, so that a wait for them is a wait for work. */
+/* Files that bring events from outside, so that a wait for them is a wait for work. */
 static bool is_event_source(const char *name)
 {
     static const char *const patterns[] = {
-        "anon_inode:?eventfd?",
-        "anon_inode:?timerfd?",
         "anon_inode:?signalfd?",
         "anon_inode:inotify",
         "anon_inode:?fanotify?",
@@ -52,6 +51,9 @@ static void add_senders(struct inputs *inputs, const char *name, enum file_use u
     pid_list pids = {0};
     holders_of_file(&inputs->search->index, name, use, NULL, &pids);
     inputs->has_unknown |= !pids.count;
+    inputs->has_peer = true;
+    vec_each (pid, &pids)
+        inputs->waiter->holds_other_end |= *pid == inputs->waiter->facts.pid;
     vec_each (holder, &inputs->waiter->holders)
         for (size_t i = pids.count; i-- > 0;)
             if (pids.items[i] == holder->pid)
@@ -68,26 +70,69 @@ static void add_socket(struct inputs *inputs, const char *name)
         socket_peers_find(&inputs->search->sockets, inputs->waiter->facts.tid, name, &peer);
     inputs->has_listener |= role == SOCKET_LISTENING;
     inputs->has_unknown |= role == SOCKET_UNKNOWN;
+    inputs->has_external |= role == SOCKET_UNCONNECTED;
     snprintf(peer_name, sizeof peer_name, "socket:[%" PRIu64 "]", peer);
     if (role == SOCKET_CONNECTED)
         add_senders(inputs, peer_name, USE_ANY);
 }
 
-/* A thread that sleeps while it wants to write is held up by whoever should read. */
-static void add_descriptor(struct inputs *inputs, int fd, bool wants_to_write)
+static bool is_armed_timer(pid_t tid, int fd)
 {
+    char info[512];
+    return proc_read(proc_fd_path(tid, "fdinfo", fd).text, info, sizeof info) &&
+           !strstr(info, "it_value: (0, 0)");
+}
+
+static void add_input(struct inputs *inputs, int fd)
+{
+    const pid_t tid = inputs->waiter->facts.tid;
     char name[NAME_SIZE];
     if (inputs->has_listener)
         return;
-    if (wants_to_write || ++inputs->count > MAX_DESCRIPTORS ||
-        !proc_read_link(proc_fd_path(inputs->waiter->facts.tid, "fd", fd).text, name, sizeof name))
+    if (++inputs->count > MAX_DESCRIPTORS ||
+        !proc_read_link(proc_fd_path(tid, "fd", fd).text, name, sizeof name))
         inputs->has_unknown = true;
     else if (text_after(name, "socket:["))
         add_socket(inputs, name);
     else if (text_after(name, "pipe:["))
         add_senders(inputs, name, USE_WRITE);
+    else if (strcmp(name, "anon_inode:[timerfd]") == 0)
+        inputs->has_external |= is_armed_timer(tid, fd);
+    else if (is_event_source(name))
+        inputs->has_external = true;
     else
-        inputs->has_unknown |= !is_event_source(name);
+        inputs->has_unknown |= strcmp(name, "anon_inode:[eventfd]") != 0;
+}
+
+/* A thread that sleeps while it wants to write is held up by whoever should read. */
+static void add_descriptor(struct inputs *inputs, int fd, bool wants_to_write)
+{
+    if (wants_to_write)
+        inputs->has_blocked_write = true;
+    else
+        add_input(inputs, fd);
+}
+
+/*
+ * With EPOLLET, programs ask for EPOLLOUT whether they have output or not, so only the descriptor
+ * tells. Nothing shows whether a pipe or a terminal is full.
+ */
+static void add_edge_triggered(struct inputs *inputs, int fd, bool wants_to_read)
+{
+    const pid_t tid = inputs->waiter->facts.tid;
+    const struct proc_path path = proc_fd_path(tid, "fd", fd);
+    char name[NAME_SIZE];
+    struct stat link;
+    if (!proc_read_link(path.text, name, sizeof name) || lstat(path.text, &link) < 0)
+        inputs->has_unknown = true;
+    else if (text_after(name, "socket:["))
+        inputs->has_blocked_write |= socket_peers_may_be_full(&inputs->search->sockets, tid, name);
+    else
+        inputs->has_blocked_write |= link.st_mode & S_IWUSR && !text_after(name, "anon_inode:");
+    if (wants_to_read)
+        add_input(inputs, fd);
+    else
+        inputs->has_unknown = true;
 }
 
 static bool read_argument(const struct inputs *inputs, size_t argument, void *out, size_t size)
@@ -107,7 +152,7 @@ static bool add_polled(struct inputs *inputs)
         return false;
     for (size_t i = 0; i < count; i++)
         if (polls[i].fd >= 0)
-            add_descriptor(inputs, polls[i].fd, polls[i].events & POLLOUT);
+            add_descriptor(inputs, polls[i].fd, polls[i].events & (POLLOUT | POLLWRNORM));
     return true;
 }
 
@@ -128,7 +173,7 @@ static bool add_selected(struct inputs *inputs)
     return true;
 }
 
-/* fdinfo has "tfd: 5 events: 19 ..." for each. With EPOLLET, programs always ask for EPOLLOUT. */
+/* fdinfo has "tfd: 5 events: 19 ..." for each. */
 static bool add_epolled(struct inputs *inputs)
 {
     const struct thread_facts *facts = &inputs->waiter->facts;
@@ -142,19 +187,22 @@ static bool add_epolled(struct inputs *inputs)
         if (!scan_unsigned(&next, &fd) || !(next = text_after(next, " events:")) ||
             !scan_hex(&next, &events))
             return false;
-        add_descriptor(inputs, (int)fd, (events & (EPOLLOUT | EPOLLET)) == EPOLLOUT);
+        const bool wants_to_write = events & (EPOLLOUT | EPOLLWRNORM);
+        if (wants_to_write && events & EPOLLET)
+            add_edge_triggered(inputs, (int)fd, events & (EPOLLIN | EPOLLRDNORM));
+        else
+            add_descriptor(inputs, (int)fd, wants_to_write);
     }
     return true;
 }
 
 static bool add_read(struct inputs *inputs)
 {
-    add_descriptor(inputs, (int)inputs->waiter->facts.position.arguments[0], false);
+    add_input(inputs, (int)inputs->waiter->facts.position.arguments[0]);
     return true;
 }
 
-/* A thread that would accept a connection is a server with nothing to do, whatever its clients do.
- */
+/* A thread that would accept a connection has nothing to do, unless it has output waiting. */
 static bool waits_for_work(struct search *search, struct waiter *waiter)
 {
     static const struct {
@@ -170,9 +218,16 @@ static bool waits_for_work(struct search *search, struct waiter *waiter)
     bool is_known = false;
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         is_known |= wait_is_in_call(&waiter->facts, ways[i].calls) && ways[i].add(&inputs);
-    if (inputs.has_listener)
+    if (inputs.has_blocked_write || wait_is_write(&waiter->facts))
+        waiter->detail = DETAIL_WRITE;
+    if (inputs.has_listener || inputs.has_blocked_write)
         waiter->holders.count = 0;
-    return is_known && (inputs.has_listener || !inputs.has_unknown);
+    /* With no descriptors at all it waits for a signal. */
+    if (inputs.has_listener || inputs.has_external || !inputs.count)
+        waiter->waker = WAKER_EXTERNAL;
+    else if (inputs.has_peer)
+        waiter->waker = WAKER_PEER;
+    return is_known && !inputs.has_blocked_write && (inputs.has_listener || !inputs.has_unknown);
 }
 
 /* The table is that of the reading thread's IPC namespace, so root enters another for a moment. */
@@ -208,26 +263,41 @@ static bool is_unused_semaphore(const struct thread_facts *facts)
     return false;
 }
 
+static bool waits_on_condition(struct search *search, struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    char bytes[CONDITION_BYTES_BEFORE];
+    if (evidence_read_futex(search, facts, sizeof bytes, bytes, sizeof bytes) &&
+        wait_is_condition(facts, bytes))
+        return true;
+    if (evidence_read_futex(search, facts, 0, bytes, SEMAPHORE_SIZE) &&
+        wait_is_semaphore(facts, bytes, waiter->process_threads))
+        waiter->detail = DETAIL_SEMAPHORE;
+    return false;
+}
+
 void idle_waits_recognize(struct search *search, struct waiter *waiter)
 {
     struct thread_facts *facts = &waiter->facts;
-    char bytes[CONDITION_BYTES_BEFORE];
     bool is_idle;
-    if (wait_is_futex_wait(facts))
-        is_idle = evidence_read_futex(search, facts, sizeof bytes, bytes, sizeof bytes) &&
-                  wait_is_condition(facts, bytes);
-    else if (wait_is_in_call(facts, "semop semtimedop semtimedop_time64"))
+    waiter->waker = WAKER_UNSEEN;
+    if (wait_is_futex_wait(facts)) {
+        is_idle = waits_on_condition(search, waiter);
+    } else if (wait_is_in_call(facts, "semop semtimedop semtimedop_time64")) {
         is_idle = is_unused_semaphore(facts);
-    else
+        waiter->detail = is_idle ? DETAIL_NONE : DETAIL_SEMAPHORE;
+    } else {
         is_idle = waits_for_work(search, waiter);
+    }
+    if (wait_has_timeout(facts))
+        waiter->waker = WAKER_EXTERNAL;
     facts->kind = is_idle ? WAIT_IDLE : WAIT_UNKNOWN;
 }
 
 static bool needs_another_thread(const struct thread_facts *facts)
 {
-    enum { TIMEOUT_ARGUMENT = 3 };
     return !facts->state || facts->state == 'Z' ||
-           (wait_is_futex_wait(facts) && !facts->position.arguments[TIMEOUT_ARGUMENT] &&
+           (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
             (wait_is_private(facts) || facts->kind == WAIT_JOIN));
 }
 
@@ -245,8 +315,11 @@ void idle_waits_review_conditions(struct wait_graph *graph, size_t first)
             all_blocked &= needs_another_thread(&waiters[end].facts);
             is_java |= strcmp(waiters[end].facts.name, "VM Thread") == 0;
         }
-        for (size_t i = first; i < end && (all_blocked || is_java); i++)
-            if (waiters[i].facts.kind == WAIT_IDLE && wait_is_futex_wait(&waiters[i].facts))
-                waiters[i].facts.kind = WAIT_UNKNOWN;
+        for (size_t i = first; i < end && (all_blocked || is_java); i++) {
+            if (waiters[i].facts.kind != WAIT_IDLE || !wait_is_futex_wait(&waiters[i].facts))
+                continue;
+            waiters[i].facts.kind = WAIT_UNKNOWN;
+            waiters[i].detail = is_java ? DETAIL_JAVA_PARK : DETAIL_CONDITION;
+        }
     }
 }

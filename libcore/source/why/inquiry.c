@@ -100,7 +100,7 @@ static void examine_all(struct search *search)
 
 static bool is_waiting(const struct waiter *waiter)
 {
-    return waiter->facts.kind > WAIT_IDLE || waiter->holders.count;
+    return waiter->facts.kind > WAIT_IDLE || waiter->holders.count || waiter->waker == WAKER_PEER;
 }
 
 static void note_sighting(struct inquirer *inquirer, struct map *sightings, struct waiter *waiter,
