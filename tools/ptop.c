@@ -153,6 +153,8 @@ static bool explain(struct run *run)
     if (why && !processes_find(&found, why, false, &run->error))
         return false;
     const struct process_label *subject = why ? found.items.items : &(struct process_label){0};
+    if (live)
+        run_survive_shortages();
     return live ? run_show(run, why_open(run->loop, subject)) : batch_explain(run, subject, json);
 }
 
@@ -165,6 +167,8 @@ static bool watch(struct run *run, struct list_scope *scope)
     monitor.is_live_view = live;
     monitor.request.interval_ns = settings.interval_ns;
     monitor.request.needs = list_style_needs(&settings.style);
+    monitor.survives_shortages =
+        batch.refreshes != 1 && !monitor.replay_path && run_survive_shortages();
     const bool ran =
         live ? monitor_start(&monitor, &run->error) &&
                    run_show_with(run, processes_open(&monitor, &settings, scope, batch.refreshes),

@@ -13,6 +13,7 @@ enum { KIB = 1024, EXIT_TRIES = 500, EXIT_STEP_US = 1000 };
 
 static struct error first;
 static bool is_claimed, is_noted;
+static _Thread_local struct shortage_scope *innermost;
 
 /* Not error_set(), which asks this module. */
 static PRINTF(2) bool fail_short(struct error *error, const char *format, ...)
@@ -58,21 +59,46 @@ bool shortage_describe(int reason, struct error *error)
     return is_shortage(reason);
 }
 
-void shortage_note_error(const struct error *error)
+void shortage_enter(struct shortage_scope *scope)
 {
-    if (error->kind != ERROR_SHORTAGE)
-        return;
-    if (!__atomic_test_and_set(&is_claimed, __ATOMIC_RELAXED)) {
+    *scope = (struct shortage_scope){.outer = innermost};
+    innermost = scope;
+}
+
+void shortage_leave(struct shortage_scope *scope)
+{
+    innermost = scope->outer;
+}
+
+static void note(const struct error *error, int reason)
+{
+    if (innermost && !innermost->error.kind) {
+        innermost->error = *error;
+        innermost->reason = reason;
+    }
+    if (!__atomic_test_and_set(&is_claimed, __ATOMIC_ACQUIRE)) {
         first = *error;
         __atomic_store_n(&is_noted, true, __ATOMIC_RELEASE);
     }
+}
+
+void shortage_note_error(const struct error *error)
+{
+    if (error->kind == ERROR_SHORTAGE)
+        note(error, 0);
 }
 
 void shortage_note(int reason)
 {
     struct error error;
     if (shortage_describe(reason, &error))
-        shortage_note_error(&error);
+        note(&error, reason);
+}
+
+void shortage_clear(void)
+{
+    if (__atomic_exchange_n(&is_noted, false, __ATOMIC_ACQUIRE))
+        __atomic_clear(&is_claimed, __ATOMIC_RELEASE);
 }
 
 int shortage_check(int result)
@@ -87,6 +113,8 @@ const struct error *shortage_noted(void)
 {
     static const struct error unworded = {ERROR_SHORTAGE,
                                           "this tool ran out of a resource; check ulimit -a"};
+    if (innermost)
+        return innermost->error.kind ? &innermost->error : NULL;
     if (__atomic_load_n(&is_noted, __ATOMIC_ACQUIRE))
         return &first;
     return __atomic_load_n(&is_claimed, __ATOMIC_RELAXED) ? &unworded : NULL;
@@ -118,7 +146,7 @@ void shortage_note_start(const char *what, int reason)
     struct error error;
     if (reason == EAGAIN ? !shortage_fail_start(what, reason, &error)
                          : shortage_describe(reason, &error))
-        shortage_note_error(&error);
+        note(&error, reason);
 }
 
 /* A process closes its descriptors a moment before it can be waited for. */

@@ -65,7 +65,11 @@ enum system_field {
 enum partiality {
     PARTIAL_HIDDEN = 1 << 0,    /* /proc hides other users' processes */
     PARTIAL_NO_HELPER = 1 << 1, /* what can block is not read */
-    PARTIAL_UNREAD = 1 << 2,    /* /proc could not be read, for want of descriptors or memory */
+    PARTIAL_UNREAD = 1 << 2,    /* /proc could not all be read; the rest tell why */
+    PARTIAL_NO_DESCRIPTORS = 1 << 3,
+    PARTIAL_NO_SYSTEM_FILES = 1 << 4,
+    PARTIAL_NO_MEMORY = 1 << 5,
+    PARTIAL_HELPER_LOST = 1 << 6,
 };
 
 enum cpu_field { CPU_USER, CPU_SYSTEM, CPU_IDLE, CPU_IOWAIT, CPU_STEAL, CPU_FIELDS }; /* ticks */
@@ -99,6 +103,10 @@ enum task_field {
     TASK_STUCK_KIND,      /* an enum wait_kind */
     TASK_STUCK_SINCE_NS,  /* by SYSTEM_UPTIME_NS */
     TASK_RUNNING_THREADS, /* of a process with several, if there is no SYSTEM_RUNNABLE_THREADS */
+    TASK_WAIT_UNKNOWN,    /* 1 if a thread's wait may be one that makes it stuck; else absent */
+    /* When a count last took in bytes that may be a child's, by SYSTEM_UPTIME_NS. */
+    TASK_READ_UNCERTAIN_NS,
+    TASK_WRITTEN_UNCERTAIN_NS,
     TASK_FIELDS,
 
     TASK_NAME = 48, /* texts */

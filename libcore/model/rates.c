@@ -108,6 +108,21 @@ bool task_counter(const struct task *task, enum task_field field, enum counting 
     return (task->known & known[counting]) >> field & 1 && task->values[field] >= starts[counting];
 }
 
+static bool is_uncertain(const struct task *task, enum task_field field, enum task_field mark)
+{
+    const struct machine *machine = task->machine;
+    uint64_t value;
+    return task_has(task, mark) && task_counter(task, field, machine->counting, &value) && value &&
+           (machine->counting != COUNTING_INTERVAL ||
+            task->values[mark] >= machine_value(machine, SYSTEM_UPTIME_NS));
+}
+
+bool task_io_is_uncertain(const struct task *task)
+{
+    return is_uncertain(task, TASK_READ_BYTES, TASK_READ_UNCERTAIN_NS) ||
+           is_uncertain(task, TASK_WRITTEN_BYTES, TASK_WRITTEN_UNCERTAIN_NS);
+}
+
 bool task_cpu_percent(const struct task *task, double *percent)
 {
     uint64_t used_ns;

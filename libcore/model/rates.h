@@ -14,6 +14,8 @@ bool machine_rate(const struct machine *machine, enum system_field field, double
 bool task_counter(const struct task *task, enum task_field field, enum counting counting,
                   uint64_t *value);
 /* 100 is one CPU. */
+/* Whether its bytes read or written, as the machine is counting them, may include a child's. */
+bool task_io_is_uncertain(const struct task *task);
 bool task_cpu_percent(const struct task *task, double *percent);
 bool task_age(const struct task *task, uint64_t *age_ns);
 /* How many times in a row it has grown, unless it has been still for a minute. */

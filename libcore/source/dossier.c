@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/cgroup.h"
 #include "libcore/collect/procfs.h"
@@ -136,6 +137,7 @@ static void add_limits(struct dossier *dossier, pid_t tid)
 
 static void *perform(void *state, UNUSED const void *request)
 {
+    SHORTAGE_SCOPE(shortage);
     struct clerk *clerk = state;
     struct dossier *dossier = alloc_zeroed(1, sizeof *dossier);
     facts_list threads = {0};
@@ -154,6 +156,8 @@ static void *perform(void *state, UNUSED const void *request)
     } else {
         process_fail_gone(&clerk->process, &dossier->error);
     }
+    if (shortage.error.kind)
+        dossier->error = shortage.error;
     vec_free(&threads);
     return dossier;
 }

@@ -79,7 +79,8 @@ static int compare_entries(const void *left, const void *right)
 
 bool list_scope_follow(struct list_scope *scope, const struct machine *machine)
 {
-    bool any = scope->pids.count == 0;
+    /* A process that could not be read has not ended. */
+    bool any = scope->pids.count == 0 || machine_value(machine, SYSTEM_PARTIAL) & PARTIAL_UNREAD;
     map_each (slot, &scope->pids) {
         const struct task *process = map_get(&machine->tasks, task_key(slot->key, false));
         /* A process whose stat blocks has no start time yet. */
@@ -180,6 +181,10 @@ static void add_to_sum(struct task *sum, const struct task *task)
     for (unsigned field = 0; field < TASK_COUNTERS; field++) {
         sum->before[field] += task->before[field];
         sum->at_launch[field] += task->at_launch[field];
+    }
+    for (unsigned field = TASK_WAIT_UNKNOWN; field <= TASK_WRITTEN_UNCERTAIN_NS; field++) {
+        sum->known |= task->known & 1U << field;
+        sum->values[field] = MAX(sum->values[field], task->values[field]);
     }
     sum->values[TASK_STATE] = task_has(sum, TASK_STATE) ? sum->values[TASK_STATE] : 0;
     sum->had &= task->had;

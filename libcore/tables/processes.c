@@ -94,6 +94,14 @@ static const char *stuck_on(const struct task *task, const char *(*name)(enum wa
                : NULL;
 }
 
+static struct value stuck(const struct task *task)
+{
+    const bool is_stuck = task_has(task, TASK_STUCK_KIND);
+    const bool may_be = task_has(task_process(task), TASK_WAIT_UNKNOWN) &&
+                        (!task->is_thread || task->values[TASK_STATE] == 'S');
+    return value_if(is_stuck || !may_be, value_flag(is_stuck));
+}
+
 /* Valid until the next call, which is as long as a cell is needed. */
 static PRINTF(1) const char *compose(const char *format, ...)
 {
@@ -159,6 +167,8 @@ GETTER(get_switches, counter(row, TASK_SWITCHES))
 GETTER(get_delay, counter(row, TASK_RUN_DELAY_NS))
 GETTER(get_read, counter(row, TASK_READ_BYTES))
 GETTER(get_written, counter(row, TASK_WRITTEN_BYTES))
+GETTER(get_io_uncertain,
+       value_if(task_has(row, TASK_READ_BYTES), value_flag(task_io_is_uncertain(row))))
 GETTER(get_priority, biased(row, TASK_PRIORITY))
 GETTER(get_nice, biased(row, TASK_NICE))
 GETTER(get_last_cpu, own(row, TASK_LAST_CPU))
@@ -166,7 +176,7 @@ GETTER(get_age, age(row))
 GETTER(get_cgroup, value_text(task_text(task_process(row), TASK_CGROUP)))
 GETTER(get_container, value_text(container_of_task(row)))
 GETTER(get_wait, value_text(task_text(row, TASK_WAIT_CHANNEL)))
-GETTER(get_stuck, value_flag(task_has(row, TASK_STUCK_KIND)))
+GETTER(get_stuck, stuck(row))
 GETTER(get_stuck_on, value_text(stuck_on(row, wait_kind_key)))
 GETTER(get_stuck_time, value_if(task_has(row, TASK_STUCK_KIND),
                                 value_unsigned(machine_value(row->machine, SYSTEM_UPTIME_NS) -
@@ -229,6 +239,8 @@ static const struct column columns[] = {
      6, 6, OPTIONAL, NEED_IO},
     {"written_bytes", "WRITE", "written for disks, not by its children (a counter)", get_written,
      UNIT_BYTES, 6, 6, OPTIONAL, NEED_IO, "written"},
+    {"io_uncertain", "UNSURE", "READ or WRITE may include what its children did", get_io_uncertain,
+     UNIT_TEXT, 6, 6, OPTIONAL, NEED_IO},
     {"last_cpu", "P", "the CPU that it last ran on", get_last_cpu, UNIT_ID, 3, 7, OPTIONAL},
     {"age_ns", "AGE", "time since it started", get_age, UNIT_AGE, 6, 7, OPTIONAL},
     {"cgroup", "CGROUP", "its control group", get_cgroup, UNIT_TEXT, 20, 6,

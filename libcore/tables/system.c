@@ -213,6 +213,7 @@ static const struct {
                        "{cgroup_throttled_percent}% throttled][, memory limit "
                        "{cgroup_memory_limit_bytes}, {cgroup_memory_bytes} used]"},
     [HEADER_PARTIAL] = {"PARTIAL", ""},
+    [HEADER_UNCERTAIN] = {"UNSURE", ""},
     [HEADER_STUCK] = {"STUCK", ""},
 };
 
@@ -232,10 +233,39 @@ static const struct column *fact_at(const char *template)
 
 static void add_partiality(struct buffer *out, uint64_t partial)
 {
-    buffer_add_text(out, partial & PARTIAL_HIDDEN ? ", /proc hides other users' processes" : "");
-    buffer_add_text(out, partial & PARTIAL_UNREAD ? ", /proc could not all be read" : "");
-    buffer_add_text(out,
-                    partial & PARTIAL_NO_HELPER ? ", no helper process: no command lines" : "");
+    static const struct {
+        enum partiality bit;
+        const char *text;
+    } reasons[] = {
+        {PARTIAL_HIDDEN, ", /proc hides other users' processes"},
+        {PARTIAL_UNREAD, ", /proc could not all be read"},
+        {PARTIAL_NO_DESCRIPTORS, ", out of file descriptors (ulimit -n)"},
+        {PARTIAL_NO_SYSTEM_FILES, ", out of open files (fs.file-max)"},
+        {PARTIAL_NO_MEMORY, ", out of memory"},
+        {PARTIAL_HELPER_LOST, ", the helper process was killed"},
+        {PARTIAL_NO_HELPER, ", no helper process: no command lines"},
+    };
+    for (size_t i = 0; i < COUNT_OF(reasons); i++)
+        buffer_add_text(out, partial & reasons[i].bit ? reasons[i].text : "");
+}
+
+static void add_uncertain(struct buffer *out, const struct machine *machine)
+{
+    const struct task *first = NULL;
+    size_t count = 0;
+    map_each (slot, &machine->tasks) {
+        const struct task *task = slot->value.pointer;
+        if (!task_io_is_uncertain(task))
+            continue;
+        count++;
+        first = first && first->id.pid < task->id.pid ? first : task;
+    }
+    if (!first)
+        return;
+    buffer_printf(out, "READ or WRITE may include children's: %d (%s)", first->id.pid,
+                  task_text(first, TASK_NAME) ?: "?");
+    if (count > 1)
+        buffer_printf(out, ", %zu more (see column io_uncertain)", count - 1);
 }
 
 static int compare_stuck(const void *left, const void *right)
@@ -285,6 +315,8 @@ const char *system_describe(struct buffer *out, const struct system_row *row, en
     }
     if (line == HEADER_PARTIAL)
         add_partiality(&text, machine_value(row->machine, SYSTEM_PARTIAL));
+    if (line == HEADER_UNCERTAIN)
+        add_uncertain(&text, row->machine);
     if (line == HEADER_STUCK && row->census.stuck)
         add_stuck(&text, row->machine, row->census.stuck);
     buffer_add_text(out, buffer_text(&text) + strspn(buffer_text(&text), ", "));

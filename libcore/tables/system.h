@@ -16,6 +16,7 @@ enum header_line {
     HEADER_TRAFFIC,
     HEADER_CGROUP,
     HEADER_PARTIAL,
+    HEADER_UNCERTAIN,
     HEADER_STUCK,
     HEADER_LINES,
 };

@@ -12,6 +12,10 @@ status_bytes() {
     awk -v label="$1:" '$1 == label { printf "%.0f", $2 * 1024 }' "/proc/$pid/status"
 }
 
+written_by() {
+    sed -n 's/^write_bytes: //p' "/proc/$1/io"
+}
+
 last_refresh_holds() {
     tail -2 out | head -1 | holds "$1" >/dev/null 2>&1
 }
@@ -227,7 +231,7 @@ walked() {
     mkfifo go
     start bash -c 'echo "ready $$"; printf %1048576s >own; read -r <go; head -c 8M /dev/zero >child; exec sleep 600'
     eventually sleeps_in "$pid" 'partner\|fifo'
-    own=$(sed -n 's/^write_bytes: //p' "/proc/$pid/io")
+    own=$(written_by "$pid")
     [ "$own" -ge 1048576 ] || skip 'this file system counts no writes'
     background ptop --json -d 0.05 -p "$pid" --columns name,written >out
     eventually last_refresh_holds '.processes[0].written_bytes >= 1048576'
@@ -237,6 +241,49 @@ walked() {
     row --columns name,written | holds "$is_own"
     start waits writer
     row --columns written | holds '.written_bytes >= 1048576'
+}
+
+need_write_counts() {
+    sh -c 'echo x >probe; grep -q "^write_bytes: [1-9]" /proc/$$/io' || skip 'this file system counts no writes'
+}
+
+@test "I/O that is either an exited thread's or a reaped child's is counted, and marked as uncertain" {
+    need_write_counts
+    start waits mixed
+    background ptop --json -d 0.05 -p "$pid" --columns written >out
+    eventually last_refresh_holds '.processes[0] | keys == ["written_bytes"]'
+    kill -STOP "$job"
+    eventually state_is "$job" T
+    kill -USR1 "$pid"
+    eventually awk '{ exit !$11 }' "/proc/$pid/stat"
+    kill -CONT "$job"
+    is_marked='.written_bytes >= 1048576 and .io_uncertain'
+    eventually last_refresh_holds ".processes[0] | $is_marked"
+    row --columns written | holds "$is_marked"
+    ptop -b -n 1 -p "$pid" --columns written | grep -q "^UNSURE: .* $pid (waits)"
+    ptop --csv -n 1 -p "$pid" --columns written 2>&1 >/dev/null | grep -q io_uncertain
+    row --columns written --counters interval | holds '. == {written_bytes: 0}'
+}
+
+@test "what a reaped child was seen to have is taken off, also when a thread exits with it" {
+    need_write_counts
+    start waits reaper
+    child=$(pgrep -P "$pid")
+    background ptop --json -d 0.05 -p "$pid" --columns written >out
+    eventually last_refresh_holds '.processes[0].written_bytes >= 0'
+    kill -USR1 "$child"
+    eventually sleeps_in "$child" pause
+    lines=$(wc -l <out)
+    eventually sh -c "[ \$(wc -l <out) -ge $((lines + 2)) ]"
+    seen=$(written_by "$child")
+    [ "$seen" -ge $((8 << 20)) ]
+    kill "$child"
+    eventually sleeps_in "$pid" pause
+    # What the file system charges to the child as it exits is not seen, and may be on either side.
+    eventually last_refresh_holds ".processes[0].written_bytes | . >= 1048576 and . <= $(written_by "$pid") - $seen"
+    kill -INT "$job"
+    wait "$job"
+    jq -c '.processes[]' out | holds ".written_bytes < $seen"
 }
 
 @test "inside a PID namespace, the running threads are its own" {

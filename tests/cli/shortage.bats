@@ -169,17 +169,48 @@ ends_with() {
     [ "$(prlimit --nofile=50:100 mallocdebug -- sh -c 'ulimit -Sn')" -eq 50 ]
 }
 
-@test "descriptors that run out later end the run, and the recording is kept" {
+@test "ptop marks the refreshes for which it lacks descriptors, and goes on printing and recording" {
     need_sampling
-    without_leak_check
-    start antics duty 1000
-    background ptop --json -d 0.02 -p "$pid" --record recording >out 2>err
-    eventually test -s out
-    prlimit --pid "$job" --nofile=3
-    ends_with 1 '^ptop: this tool ran out of file descriptors'
-    holds 'any(.processes[]; .name == "antics")' <out
-    ptop --json --replay recording 2>err | holds 'any(.processes[]; .name == "antics")'
-    [ ! -s err ]
+    start antics threads 2
+    background ptop --json -d 0.02 -H -p "$pid" --record recording >out 2>err
+    whole='(.system.partial | not) and (.processes | length == 3 and all(.user == "'$(id -un)'"))'
+    eventually last_refresh_holds "$whole"
+    prlimit --pid "$job" --nofile=4:
+    eventually last_refresh_holds .system.partial
+    prlimit --pid "$job" --nofile=100:
+    eventually last_refresh_holds "$whole"
+    kill -INT "$job"
+    ends_with 0 '^ptop: this refresh is partial: .*out of file descriptors'
+    holds ".system.partial or ($whole)" <out
+    ptop --json -H --replay recording | cmp - out
+    ptop -b --replay recording | grep -q '^PARTIAL: .*out of file descriptors'
+}
+
+last_refresh_holds() {
+    tail -2 out | head -1 | holds "$1" >/dev/null 2>&1
+}
+
+@test "ptop's list and the views that it opens show a lack of descriptors, and outlast it" {
+    need_namespace
+    start antics threads 0
+    open 120 24 "ptop -d 0.05 -p $pid"
+    shows 'antics threads'
+    prlimit --pid "$(tool_pid ptop)" --nofile=4:
+    shows '^PARTIAL .*out of file descriptors'
+    keys v
+    shows 'ran out of file descriptors'
+    keys w
+    shows '^Why '
+    shows '^this tool ran out of file descriptors'
+    prlimit --pid "$(tool_pid ptop)" --nofile=100:
+    shows 'is not stuck'
+    back_to 'antics threads'
+    hides PARTIAL
+    keys v
+    shows 'libc\.so|antics'
+    is_not_shown 'ran out of'
+    keys q
+    shows '^ended with 0'
 }
 
 @test "memory that runs out later ends the run, and the flight recorder is written" {
@@ -198,26 +229,19 @@ prof_record() {
     exec prof record "$@"
 }
 
-@test "a view that runs short gives the terminal back" {
+@test "a view that runs out of memory gives the terminal back" {
     need_namespace
-    without_leak_check
-    local limits=(nofile=3)
-    is_sanitized || limits+=(data=1)
+    need_plain_build
     start antics threads 0
-    for limit in "${limits[@]}"; do
-        # shellcheck disable=SC2016
-        open 120 24 'stty -g >before; ptop -H -d 0.02; status=$?; stty -g >after; (exit $status)'
-        shows antics
-        prlimit --pid "$(tool_pid ptop)" "--$limit"
-        [ "$limit" != data=1 ] || start antics threads 1000
-        shows '^ended with 1'
-        shows '^ptop: this tool ran out of (file descriptors|memory)'
-        is_not_shown antics
-        cmp before after
-        server=$(screen display -p '#{pid}')
-        screen kill-server
-        eventually has_ended "$server"
-    done
+    # shellcheck disable=SC2016
+    open 120 24 'stty -g >before; ptop -H -d 0.02; status=$?; stty -g >after; (exit $status)'
+    shows antics
+    prlimit --pid "$(tool_pid ptop)" --data=1
+    start antics threads 1000
+    shows '^ended with 1'
+    shows '^ptop: this tool ran out of memory'
+    is_not_shown antics
+    cmp before after
 }
 
 @test "a reader that is killed during a read is named, and no answer is given" {

@@ -214,7 +214,23 @@ TEST(an_error_takes_a_shortage_in_errno_for_its_cause)
     }
 }
 
-/* In a child, since a note cannot be taken back. */
+TEST(a_scope_sees_only_its_own_shortages)
+{
+    shortage_note(ENFILE);
+    {
+        SHORTAGE_SCOPE(scope);
+        assert_null(shortage_noted());
+        shortage_note(EMFILE);
+        shortage_note(ENOMEM);
+        assert_int_equal(scope.reason, EMFILE);
+        assert_non_null(strstr(shortage_noted()->text, "ulimit -n"));
+    }
+    assert_non_null(strstr(shortage_noted()->text, "fs.file-max"));
+    shortage_clear();
+    assert_null(shortage_noted());
+}
+
+/* In a child, so that the note does not reach the other tests. */
 TEST(the_first_shortage_replaces_every_later_error)
 {
     int status;
@@ -272,6 +288,7 @@ int main(void)
         cmocka_unit_test(a_byte_is_escaped_wherever_it_stands),
         cmocka_unit_test(numbers_are_written_as_printf_writes_them),
         cmocka_unit_test(an_error_takes_a_shortage_in_errno_for_its_cause),
+        cmocka_unit_test(a_scope_sees_only_its_own_shortages),
         cmocka_unit_test(the_first_shortage_replaces_every_later_error),
         cmocka_unit_test(a_helper_is_said_to_have_ended_as_it_did),
     };

@@ -26,6 +26,7 @@
  *   spinners   has 12 threads that run, at the lowest priority
  *   writer     had a thread that wrote a mebibyte to a file
  *   mixed      at each SIGUSR1 has such a thread, and reaps a child that writes nothing
+ *   reaper     when its child dies, has such a thread too; the child writes 8 MiB at SIGUSR1
  *   terminal   writes to a pseudo-terminal that nobody reads
  *   helper     has an idle pool of threads, and waits for a semaphore
  */
@@ -37,6 +38,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -430,27 +432,53 @@ static void *write_file(void *path)
     return NULL;
 }
 
-static void writer(void)
-{
-    pthread_create(threads, NULL, write_file, "waits.data");
-    pthread_join(threads[0], NULL);
-    ready();
-}
-
-static void mixed(void)
+static sigset_t block_signal(void)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);
     sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signals;
+}
+
+static void write_in_thread(void)
+{
+    pthread_create(threads, NULL, write_file, "waits.data");
+    pthread_join(threads[0], NULL);
+}
+
+static void writer(void)
+{
+    write_in_thread();
+    ready();
+}
+
+static void mixed(void)
+{
+    const sigset_t signals = block_signal();
     ready();
     while (sigwaitinfo(&signals, NULL) > 0) {
-        pthread_create(threads, NULL, write_file, "waits.data");
-        pthread_join(threads[0], NULL);
+        write_in_thread();
         if (fork() == 0)
             _exit(0);
         wait(NULL);
     }
+}
+
+static void reaper(void)
+{
+    const sigset_t signals = block_signal();
+    if (fork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        sigwaitinfo(&signals, NULL);
+        for (int i = 0; i < 8; i++)
+            write_file("waits.child");
+        return;
+    }
+    ready();
+    waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT);
+    write_in_thread();
+    wait(NULL);
 }
 
 int main(int argc, char **argv)
@@ -486,6 +514,7 @@ int main(int argc, char **argv)
         {"helper", helper},
         {"terminal", terminal},
         {"mixed", mixed},
+        {"reaper", reaper},
     };
     for (size_t i = 0; argc == 2 && i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(argv[1], modes[i].name) == 0) {

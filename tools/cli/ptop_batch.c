@@ -16,6 +16,7 @@ struct printer {
     int64_t printed;
     bool awaits_rows; /* the refresh has come, and the rows to be printed are being completed */
     bool done;
+    bool told_of_unread, told_of_uncertain;
 };
 
 static void write_json(struct buffer *out, const struct machine *machine,
@@ -28,11 +29,52 @@ static void write_json(struct buffer *out, const struct machine *machine,
     json_end_line(out);
 }
 
-static void write_listing(const struct printer *printer, const struct listing *listing)
+static bool has_uncertain_io(const struct listing *listing)
+{
+    vec_each (line, &listing->lines)
+        if (task_io_is_uncertain(line->row->data))
+            return true;
+    return false;
+}
+
+/* A figure that is uncertain brings its mark along, except in CSV, whose titles come only once. */
+static struct column_list columns_for(struct printer *printer, const struct listing *listing)
+{
+    const struct column *mark = schema_column(&process_schema, "io_uncertain");
+    struct column_list columns = printer->style.columns;
+    size_t place = columns.count;
+    while (place && !(columns.items[place - 1]->needs & NEED_IO))
+        place--;
+    if (!place || column_list_index(&columns, mark) < columns.count || !has_uncertain_io(listing))
+        return columns;
+    if (printer->batch->format != BATCH_CSV) {
+        column_list_insert(&columns, place, mark);
+    } else if (!printer->told_of_uncertain) {
+        run_notice("READ or WRITE may include children's in some rows; the column io_uncertain "
+                   "marks them");
+        printer->told_of_uncertain = true;
+    }
+    return columns;
+}
+
+/* Only the text's header has room for the cause. Each spell is told once. */
+static void tell_of_unread(struct printer *printer)
+{
+    const struct machine *machine = &printer->monitor->machine;
+    const bool is_unread = machine_value(machine, SYSTEM_PARTIAL) & PARTIAL_UNREAD;
+    if (is_unread && !printer->told_of_unread && printer->batch->format != BATCH_TEXT) {
+        AUTO_BUFFER struct buffer reasons = {0};
+        system_describe(&reasons, &(struct system_row){.machine = machine}, HEADER_PARTIAL);
+        run_notice("this refresh is partial: %s", buffer_text(&reasons));
+    }
+    printer->told_of_unread = is_unread;
+}
+
+static void write_listing(struct printer *printer, const struct listing *listing)
 {
     struct buffer *out = &printer->run->out;
     const struct machine *machine = &printer->monitor->machine;
-    const struct column_list *columns = &printer->style.columns;
+    const struct column_list chosen = columns_for(printer, listing), *columns = &chosen;
     if (printer->batch->format == BATCH_JSON) {
         write_json(out, machine, columns, listing);
     } else if (printer->batch->format == BATCH_CSV) {
@@ -94,6 +136,8 @@ static void print_refresh(struct printer *printer)
         write_listing(printer, &listing);
         run_flush(printer->run);
     }
+    if (!monitor->replay)
+        tell_of_unread(printer);
     if (monitor->replay && !printer->printed)
         explain_recording(printer);
     printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;

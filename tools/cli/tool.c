@@ -23,6 +23,18 @@ enum { STATUS_FAILURE = 1, STATUS_USAGE = 2 };
 #define LEFT_RUNNING "the command is left running, as process %d"
 
 static const char *tool_name;
+static bool survives_shortages;
+
+static const struct error *fatal_shortage(void)
+{
+    return survives_shortages ? NULL : shortage_noted();
+}
+
+bool run_survive_shortages(void)
+{
+    survives_shortages = !shortage_noted();
+    return survives_shortages;
+}
 
 static int output_fd(const struct run *run)
 {
@@ -49,7 +61,7 @@ static void close_output(void *context)
 static void stop_if_short(void *context)
 {
     struct run *run = context;
-    if (!shortage_noted())
+    if (!fatal_shortage())
         return;
     loop_cancel(&run->shortage_watch);
     stop(run);
@@ -74,7 +86,7 @@ void run_flush(struct run *run)
 {
     const size_t size = run->out.size;
     run->out.size = 0;
-    if (run->output_closed || shortage_noted())
+    if (run->output_closed || fatal_shortage())
         return;
     if (!write_fully(output_fd(run), run->out.data, size)) {
         run->file.has_failed = errno != EPIPE && errno != EINTR;
@@ -111,7 +123,7 @@ void run_notice(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (!shortage_noted())
+    if (!fatal_shortage())
         write_line(text);
 }
 
@@ -128,7 +140,7 @@ bool run_errand(struct run *run, struct errand *errand)
 
 bool run_show_with(struct run *run, struct view *view, const struct error *complaint)
 {
-    struct tui *tui = shortage_noted() ? NULL : tui_open(run->loop, &run->error);
+    struct tui *tui = fatal_shortage() ? NULL : tui_open(run->loop, &run->error);
     if (!tui) {
         view->class->destroy(view);
         return false;
@@ -293,8 +305,8 @@ int tool_main(const struct tool *tool, int argc, char **argv)
         run.error.kind = run.output_closed ? run.error.kind : ERROR_NONE;
         run_flush(&run);
     }
-    if (shortage_noted())
-        run.error = *shortage_noted();
+    if (fatal_shortage())
+        run.error = *fatal_shortage();
     private_file_close(&run.file, run.error.kind ? &(struct error){0} : &run.error);
     if (run.error.kind) {
         tell_of_error(&run);

@@ -42,6 +42,11 @@ bool run_redirect(struct run *run, const char *path);
  * a shortage (base/shortage.h) results and notices cannot be trusted, and are dropped.
  */
 void run_flush(struct run *run);
+/*
+ * From now on a shortage neither ends the run nor drops its output: the tool shows it itself. False
+ * if there has been one already, which may have spoilt what the run starts from.
+ */
+bool run_survive_shortages(void);
 /* The terminal's width, or UNLIMITED_WIDTH if the results go elsewhere. */
 size_t run_width(const struct run *run);
 /* A line on stderr, after the tool's name. Its text is escaped. */

@@ -6,6 +6,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/cgroup.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/source/scan/watched.h"
@@ -54,9 +55,10 @@ static void add_kinship(struct buffer *fields, const struct task_stat *stat)
 static void take_status(struct scanner *scanner, struct watched *process)
 {
     struct task_stat stat;
-    process->gone = !proc_read_status(process->id.pid, 0, &stat);
-    if (process->gone)
+    if (!proc_read_status(process->id.pid, 0, &stat)) {
+        process->gone = !is_shortage(errno);
         return;
+    }
     process->announced = true;
     process->state = stat.state;
     process->threads = stat.threads;
@@ -78,6 +80,16 @@ static void add_rough_size(struct scanner *scanner, const struct watched *proces
                     stat->resident_pages * (uint64_t)getpagesize());
 }
 
+/* Its clock needs no file, so this interval's CPU time is not put into the next. */
+static void take_unread(struct scanner *scanner, struct watched *process)
+{
+    scanner->unread |= PARTIAL_UNREAD;
+    if (!process->announced || process->cpu_ns < 0)
+        return;
+    snapshot_number(&scanner->fields, TASK_CPU_NS, (uint64_t)process->cpu_ns);
+    scanner_send(scanner, process, PROBE_STAT);
+}
+
 static void take_stat(void *context, const struct task_ref *task, struct buffer *text,
                       const struct read_result *result)
 {
@@ -91,7 +103,8 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
     if (!text || !proc_parse_stat(text->data, &stat)) {
         const int error = result->error;
         process->gone = error == ENOENT || error == ESRCH || error == EPERM || error == EACCES;
-        scanner->partial |= process->gone || text ? 0 : PARTIAL_UNREAD;
+        if (!process->gone && !text)
+            take_unread(scanner, process);
         return;
     }
     take_identity(scanner, process, stat.id);
@@ -108,6 +121,7 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
     }
     process->state = stat.state;
     process->threads = stat.threads;
+    process->ppid = stat.ppid;
     process->is_kernel = stat.is_kernel_thread;
 
     add_rough_size(scanner, process, &stat);

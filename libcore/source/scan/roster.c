@@ -9,11 +9,18 @@
 
 enum { MAX_TRIED_PIDS = 4096 };
 
-static bool is_watched(const struct scanner *scanner, size_t count, pid_t pid)
+/* Among the first `count`, which are in order. */
+static struct watched *find_among(const struct scanner *scanner, size_t count, pid_t pid)
 {
     _Static_assert(offsetof(struct watched, id.pid) == 0, "it is compared as a pid");
-    return count && bsearch(&pid, scanner->processes.items, count, sizeof(struct watched),
-                            proc_compare_pids);
+    return count ? bsearch(&pid, scanner->processes.items, count, sizeof(struct watched),
+                           proc_compare_pids)
+                 : NULL;
+}
+
+struct watched *roster_find(const struct scanner *scanner, pid_t pid)
+{
+    return find_among(scanner, scanner->processes.count, pid);
 }
 
 static void add_process(struct scanner *scanner, pid_t pid)
@@ -88,11 +95,11 @@ static bool try_new_pids(struct scanner *scanner, uint64_t forks, pid_t last_pid
         return false;
     uint64_t given_out = 0;
     for (pid_t pid = roster->last_pid + 1; pid <= last_pid; pid++)
-        given_out += !is_watched(scanner, known, pid);
+        given_out += !find_among(scanner, known, pid);
     if (forks - roster->forks != given_out)
         return false;
     for (pid_t pid = first + 1; pid <= last_pid; pid++)
-        if (!is_watched(scanner, known, pid) && proc_cpu_ns(pid) >= 0)
+        if (!find_among(scanner, known, pid) && proc_cpu_ns(pid) >= 0)
             add_process(scanner, pid);
     restore_order(scanner, known);
     return true;
@@ -103,10 +110,10 @@ void roster_update(struct scanner *scanner, uint64_t forks)
     struct roster *roster = &scanner->roster;
     const pid_t last_pid = read_last_pid();
     const bool may_skip_listing =
-        forks && scanner->has_clocks &&
+        forks && scanner->has_clocks && !scanner->rereads &&
         scanner->now_ns + scanner->request->interval_ns - roster->listed_ns < MAX_LAG_NS;
     if (!(may_skip_listing && try_new_pids(scanner, forks, last_pid)) && !list_all(scanner)) {
-        scanner->partial |= PARTIAL_UNREAD;
+        scanner->unread |= PARTIAL_UNREAD;
         return;
     }
     roster->forks = forks;
@@ -119,7 +126,7 @@ void roster_read_clocks(struct scanner *scanner)
 {
     vec_each (process, &scanner->processes) {
         const int64_t cpu_ns = scanner->has_clocks ? proc_cpu_ns(process->id.pid) : -1;
-        process->ran = cpu_ns < 0 || cpu_ns != process->cpu_ns;
+        process->ran = scanner->rereads || cpu_ns < 0 || cpu_ns != process->cpu_ns;
         process->cpu_ns = cpu_ns;
     }
 }

@@ -1,12 +1,11 @@
+#include <errno.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/collect/system.h"
 #include "libcore/source/scan/watched.h"
-
-#define READ_PATIENCE_NS (40 * MILLISECOND_NS)
-#define BLOCKED_ALLOWANCE_NS (4 * READ_PATIENCE_NS)
 
 enum {
     /* What only the process itself can change, and so cannot have if it has not run. */
@@ -18,7 +17,7 @@ static struct scanner *scanner_new(void)
 {
     return NEW(struct scanner, .system = system_reader_new(),
                .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true},
-               .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK), .has_clocks = proc_is_ours());
+               .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK));
 }
 
 static void forget(struct scanner *scanner, struct watched *process)
@@ -142,12 +141,22 @@ static void sweep_gone(struct scanner *scanner)
     scanner->processes.count = kept;
 }
 
-static void begin_refresh(struct scanner *scanner)
+/* After a shortage, nothing can be left out for not having changed. */
+static void plan_reread(struct scanner *scanner)
 {
-    struct buffer *out = scanner->out;
-    AUTO_BUFFER struct buffer cpus = {0};
+    map_free(&scanner->users.asked);
+    vec_each (process, &scanner->processes)
+        process->inspected_ns = 0;
+}
+
+/* The system's entry is left open, since only the end of the scan tells whether it is partial. */
+static void begin_refresh(struct scanner *scanner, struct buffer *out)
+{
+    if (scanner->rereads)
+        plan_reread(scanner);
+    scanner->has_clocks = scanner->has_clocks || proc_is_ours();
     snapshot_begin(out, ENTRY_SYSTEM, 0, 0);
-    const struct system_tasks tasks = system_read(scanner->system, out, &cpus);
+    const struct system_tasks tasks = system_read(scanner->system, out, scanner->out);
     roster_update(scanner, tasks.forks);
     scanner->counts_running = !tasks.forks || scanner->partial & PARTIAL_HIDDEN ||
                               proc_pid_namespace() != FIRST_PID_NAMESPACE;
@@ -160,27 +169,46 @@ static void begin_refresh(struct scanner *scanner)
     snapshot_number(out, SYSTEM_UPTIME_NS, (uint64_t)scanner->now_ns);
     snapshot_number(out, SYSTEM_TICK_NS, (uint64_t)scanner->tick_ns);
     snapshot_number(out, SYSTEM_PRIMING, scanner->request->priming);
+}
+
+static void end_refresh(struct scanner *scanner, struct buffer *out)
+{
     snapshot_number(out, SYSTEM_PARTIAL,
-                    scanner->partial | (scanner->files.lacks_helper ? PARTIAL_NO_HELPER : 0));
+                    scanner->partial | scanner->unread |
+                        (scanner->files.lacks_helper ? PARTIAL_NO_HELPER : 0));
     snapshot_end(out);
-    buffer_add(out, cpus.data, cpus.size);
+    scanner->rereads = scanner->unread;
+    scanner->unread = 0;
+}
+
+static unsigned partiality_of(const struct shortage_scope *shortage)
+{
+    if (!shortage->error.kind)
+        return 0;
+    return PARTIAL_UNREAD | (shortage->reason == EMFILE   ? PARTIAL_NO_DESCRIPTORS
+                             : shortage->reason == ENFILE ? PARTIAL_NO_SYSTEM_FILES
+                             : shortage->reason == ENOMEM ? PARTIAL_NO_MEMORY
+                                                          : PARTIAL_HELPER_LOST);
 }
 
 static void scanner_scan(struct scanner *scanner, const struct scan_request *request,
                          struct buffer *out)
 {
+    SHORTAGE_SCOPE(shortage);
+    AUTO_BUFFER struct buffer entries = {0};
     scanner->request = request;
-    scanner->out = out;
+    scanner->out = &entries;
     scanner->now_ns = clock_read_ns(CLOCK_BOOTTIME);
     scanner->files.allowance_ns = BLOCKED_ALLOWANCE_NS;
     if (request->kind != SCAN_TOUCH_UP)
-        begin_refresh(scanner);
+        begin_refresh(scanner, out);
     plan(scanner);
 
     probes_read_stat(scanner);
     probes_read(scanner, PROBE_OWNER, PROBE_OWNER);
     if (request->kind != SCAN_GLANCE) {
         threads_count_running(scanner);
+        io_note_children(scanner);
         probes_read(scanner, PROBE_MEMORY, PROBE_CGROUP);
         stuck_inspect(scanner);
         probes_read(scanner, PROBE_COMMAND, PROBE_REGIONS);
@@ -188,7 +216,12 @@ static void scanner_scan(struct scanner *scanner, const struct scan_request *req
         threads_read(scanner);
     }
     sweep_gone(scanner);
-    users_collect(&scanner->users, out);
+    users_collect(&scanner->users, &entries);
+    scanner->unread |= partiality_of(&shortage);
+    if (request->kind != SCAN_TOUCH_UP)
+        end_refresh(scanner, out);
+    buffer_add(out, buffer_text(&entries), entries.size);
+    scanner->out = NULL;
 }
 
 static void *perform(void *scanner, const void *request)

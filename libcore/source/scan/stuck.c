@@ -5,6 +5,7 @@
  */
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/model/wait_kinds.h"
@@ -58,6 +59,60 @@ static struct suspect suspect_of(const struct scanner *scanner, const struct wat
                             continues ? former->since_ns : scanner->now_ns, scanner->now_ns};
 }
 
+static bool is_condition(struct scanner *scanner, const struct thread_facts *facts)
+{
+    char bytes[CONDITION_BYTES_BEFORE];
+    const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - sizeof bytes;
+    return scanner->files.allowance_ns == BLOCKED_ALLOWANCE_NS &&
+           thread_probe_memory(&scanner->files, facts->tid, address, bytes, sizeof bytes) ==
+               sizeof bytes &&
+           wait_is_condition(facts, bytes);
+}
+
+/*
+ * Whether a thread's wait is hidden, or is for a write or for a futex that may be a lock. Only a
+ * few futexes are read, and none once a read has blocked, since command lines need that time more.
+ */
+static bool has_unknown_wait(struct scanner *scanner, const struct thread_facts *first,
+                             const struct thread_facts *end)
+{
+    enum { MAX_CONDITIONS = 8 };
+    AUTO_MAP struct map conditions = {0};
+    for (const struct thread_facts *facts = first; facts < end; facts++) {
+        if (facts->kind != WAIT_UNKNOWN)
+            continue;
+        if (facts->denied || !*facts->wait_channel || wait_is_write(facts))
+            return true;
+        if (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
+            !map_put(&conditions, facts->position.arguments[0])->number++ &&
+            (conditions.count > MAX_CONDITIONS || !is_condition(scanner, facts)))
+            return true;
+    }
+    return false;
+}
+
+/* A thread that could not be read looks like one that has gone. */
+static bool is_incomplete(const struct thread_facts *first, const struct thread_facts *end)
+{
+    bool lacks_thread = first == end;
+    for (const struct thread_facts *facts = first; facts < end; facts++)
+        lacks_thread |= !facts->state || (facts->kind == WAIT_UNKNOWN && !*facts->wait_channel);
+    return lacks_thread && shortage_noted();
+}
+
+static void send_waits(struct scanner *scanner, struct watched *process, const char *channel)
+{
+    if (*channel)
+        snapshot_text(&scanner->fields, TASK_WAIT_CHANNEL, channel);
+    else
+        snapshot_unknown(&scanner->fields, TASK_WAIT_CHANNEL);
+    if (process->has_unknown_wait)
+        snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, 1);
+    else
+        snapshot_unknown(&scanner->fields, TASK_WAIT_UNKNOWN);
+    scanner_send(scanner, process, PROBE_WAITS);
+}
+
 /* With `whole`, these are all its threads; otherwise its suspects and its main thread. */
 static void take_facts(struct scanner *scanner, struct watched *process,
                        const struct thread_facts *first, const struct thread_facts *end, bool whole)
@@ -65,6 +120,11 @@ static void take_facts(struct scanner *scanner, struct watched *process,
     __typeof__(process->trouble->suspects) suspects = {0};
     uint32_t disk_sleepers = 0;
     const char *channel = "";
+    if (is_incomplete(first, end)) {
+        process->has_unknown_wait = true;
+        send_waits(scanner, process, channel);
+        return;
+    }
     for (const struct thread_facts *facts = first; facts < end; facts++) {
         disk_sleepers += facts->state == 'D';
         if (wait_can_be_stuck(facts->kind))
@@ -80,13 +140,11 @@ static void take_facts(struct scanner *scanner, struct watched *process,
         trouble->disk_sleepers = disk_sleepers;
     }
     const uint16_t still_due = whole ? 0 : process->due & 1U << PROBE_WAITS;
-    if (whole)
+    if (whole) {
         process->inspected_ns = scanner->now_ns;
-    if (*channel)
-        snapshot_text(&scanner->fields, TASK_WAIT_CHANNEL, channel);
-    else
-        snapshot_unknown(&scanner->fields, TASK_WAIT_CHANNEL);
-    scanner_send(scanner, process, PROBE_WAITS);
+        process->has_unknown_wait = has_unknown_wait(scanner, first, end);
+    }
+    send_waits(scanner, process, channel);
     process->due |= still_due;
 }
 

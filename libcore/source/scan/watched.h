@@ -30,6 +30,9 @@ enum probe {
 
 enum { ALL_PROBES = (1 << PROBES) - 1 };
 
+#define READ_PATIENCE_NS (40 * MILLISECOND_NS)
+#define BLOCKED_ALLOWANCE_NS (4 * READ_PATIENCE_NS)
+
 /* A second short of what we promise. */
 #define MAX_LAG_NS (14 * SECOND_NS)
 
@@ -57,12 +60,14 @@ struct watched {
     uint32_t hashes[PROBES]; /* of what was last sent */
     uint32_t threads, running_threads;
     uid_t uid;
+    pid_t ppid;
     /* For PROBE_PSS and PROBE_REGIONS: when a slow walk may be done again. */
     int64_t walk_due_ns[2];
     pid_t live_tid; /* 0 unless the main thread has exited before the others */
     uint16_t due;   /* a bit for each probe */
     char state;
     bool announced, gone, is_kernel, ran, visible;
+    bool has_unknown_wait;
     bool listed; /* it is in the request's `visible` */
     struct own_io *io;
     struct trouble *trouble;
@@ -82,6 +87,8 @@ struct scanner {
     struct users users;
     VEC(struct watched) processes; /* by pid */
     unsigned needs, needs_of_all, partial;
+    unsigned unread; /* why something could not be read since the last refresh: enum partiality */
+    bool rereads;    /* the last refresh could not read everything */
     struct map pids; /* that were chosen: 1 until the process has gone */
     bool has_user;
     uid_t user;
@@ -114,6 +121,7 @@ unsigned scanner_needs(const struct scanner *scanner, const struct watched *proc
 /* roster.c. `forks` has to be read first, so that whatever is missed now will change it. */
 void roster_update(struct scanner *scanner, uint64_t forks);
 void roster_read_clocks(struct scanner *scanner);
+struct watched *roster_find(const struct scanner *scanner, pid_t pid);
 
 /* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
 void probes_add_stat(struct buffer *fields, const struct task_stat *stat);
@@ -122,6 +130,8 @@ void probes_read_stat(struct scanner *scanner);
 void probes_read(struct scanner *scanner, enum probe first, enum probe last);
 
 /* io.c */
+/* Keeps each child's counts with its parent, for when that reaps it. */
+void io_note_children(struct scanner *scanner);
 /* Adds to the scanner's fields what a process has read and written itself. */
 void io_add_own(struct scanner *scanner, struct watched *process);
 void io_forget(struct watched *process);

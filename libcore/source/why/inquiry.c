@@ -228,6 +228,7 @@ static void check_helper(struct inquiry *inquiry, struct reader *reader)
 
 static void *perform(void *state, UNUSED const void *request)
 {
+    SHORTAGE_SCOPE(shortage);
     struct inquirer *inquirer = state;
     const pid_t subject = inquirer->subject.id.pid;
     struct inquiry *inquiry =
@@ -252,6 +253,8 @@ static void *perform(void *state, UNUSED const void *request)
     inquiry->lacks_details |= search.index.was_denied;
     inquiry->lacks_helper = inquirer->files.lacks_helper;
     check_helper(inquiry, &inquirer->files.reader);
+    if (shortage.error.kind)
+        inquiry->error = shortage.error;
     holder_index_free(&search.index);
     socket_peers_free(&search.sockets);
     buffer_free(&search.locks);

@@ -7,7 +7,7 @@
 #include "libcore/model/wait_graph.h"
 
 struct inquiry {
-    struct error error; /* if it has a kind, the graph is empty */
+    struct error error; /* if it has a kind, the graph says nothing */
     int64_t time_ns;
     struct process_label subject; /* with pid 0 for the whole machine */
     struct wait_graph graph;

@@ -37,10 +37,10 @@ static void receive(void *owner, void *result)
     struct dossier *dossier = result;
     screen->error = dossier->error;
     dossier_free(screen->error.kind ? dossier : screen->latest);
-    if (!screen->error.kind) {
+    if (!screen->error.kind)
         screen->latest = dossier;
+    if (!screen->error.kind || screen->error.kind == ERROR_SHORTAGE)
         watcher_ask_after(&screen->watcher, REST_NS);
-    }
     table_view_update(&screen->table);
 }
 

@@ -31,10 +31,19 @@ static const struct process_label *choose_subject(struct view *view)
         return NULL;
     }
     task = task_process(task);
+    monitor_clear_shortage(screen->monitor);
     screen->table.user_chose = true;
     screen->subject.id = task->id;
     text_copy(screen->subject.name, sizeof screen->subject.name, task_text(task, TASK_NAME) ?: "?");
     return &screen->subject;
+}
+
+/* The same for another tool's view, whose results a shortage spoils for as long as it is open. */
+static const struct process_label *choose_tool_subject(struct view *view)
+{
+    const struct process_label *subject = choose_subject(view);
+    processes_view_of(view)->monitor->keeps_shortage = subject;
+    return subject;
 }
 
 void processes_open_row(struct table_view *view, const void *row)
@@ -50,28 +59,28 @@ void processes_open_row(struct table_view *view, const void *row)
 
 static void open_files(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
+    const struct process_label *subject = choose_tool_subject(view);
     if (subject)
         feed_open_screen(&files_feed_new(KEEP_LOG | KEEP_TOTALS)->feed, view->tui, subject->id);
 }
 
 static void open_calls(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
+    const struct process_label *subject = choose_tool_subject(view);
     if (subject)
         feed_open_screen(&calls_feed_new()->feed, view->tui, subject->id);
 }
 
 static void open_stacks(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
+    const struct process_label *subject = choose_tool_subject(view);
     if (subject)
         feed_open_screen(&stacks_feed_new(NULL)->feed, view->tui, subject->id);
 }
 
 static void open_regions(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
+    const struct process_label *subject = choose_tool_subject(view);
     AUTO_TARGETS struct target_list targets = {0};
     struct error error;
     if (subject && targets_open(&targets, subject->id, &error))
@@ -82,7 +91,7 @@ static void open_regions(struct view *view)
 
 static void open_heap(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
+    const struct process_label *subject = choose_tool_subject(view);
     if (subject)
         tui_push(view->tui, heap_census_open(tui_loop(view->tui), subject));
 }

@@ -1,6 +1,7 @@
 #include "tools/screens/ptop/monitor.h"
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/collect/control.h"
 #include "libcore/store/event_records.h"
 
@@ -66,10 +67,17 @@ static void schedule(void *context)
     }
 }
 
+void monitor_clear_shortage(const struct monitor *monitor)
+{
+    if (monitor->survives_shortages && !monitor->keeps_shortage)
+        shortage_clear();
+}
+
 static void receive(void *owner, void *result)
 {
     struct monitor *monitor = owner;
     const struct buffer *snapshot = result;
+    monitor_clear_shortage(monitor);
     apply(monitor, snapshot->data, snapshot->size);
     scan_result_free(result);
     monitor->busy = false;
@@ -154,6 +162,8 @@ bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error)
 {
     loop_cancel(&monitor->timer);
     errand_stop(monitor->scanner);
+    monitor->keeps_shortage = false;
+    monitor_clear_shortage(monitor);
     replay_close(monitor->replay);
     history_free(&monitor->history);
     machine_free(&monitor->machine);

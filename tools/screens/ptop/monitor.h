@@ -19,7 +19,9 @@ struct monitor {
     struct loop *loop;
     const char *record_path, *replay_path;
     struct list_scope *scope;
-    bool is_live_view;           /* the first frame is hurried, and a history is kept */
+    bool is_live_view; /* the first frame is hurried, and a history is kept */
+    bool survives_shortages;
+    bool keeps_shortage;         /* for another tool's view, which is open and goes by the note */
     struct scan_request request; /* what is wanted; its kind is the monitor's to set */
     void (*tell)(void *listener, enum monitor_news news);
     void *listener;
@@ -39,6 +41,8 @@ struct monitor {
 };
 
 bool monitor_start(struct monitor *monitor, struct error *error);
+/* Forgets that there was a shortage, unless the run is to end of it or a view needs to know. */
+void monitor_clear_shortage(const struct monitor *monitor);
 /* Call after changing the request, to have what it now asks for before the next refresh. */
 void monitor_touch_up(struct monitor *monitor);
 void monitor_set_interval(struct monitor *monitor, int64_t interval_ns);

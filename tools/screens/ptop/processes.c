@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
 #include "libcore/tables/processes.h"
 #include "tools/screens/ptop/header.h"
 
@@ -64,6 +65,10 @@ void processes_step(struct processes_view *screen, int64_t refreshes)
 static void take_refresh(struct processes_view *screen)
 {
     const struct monitor *monitor = screen->monitor;
+    const struct error *shortage = monitor->keeps_shortage ? shortage_noted() : NULL;
+    if (shortage)
+        tui_message(screen->table.view.tui, STYLE_ALERT, "this view may be incomplete: %s",
+                    shortage->text);
     if (machine_value(&monitor->machine, SYSTEM_PRIMING))
         return;
     if (monitor->history.refreshes <= 2 && monitor->replay && replay_is_of_file(monitor->replay))
@@ -151,6 +156,7 @@ static void drawn(struct table_view *view)
     const unsigned needs = list_style_needs(&processes_settings(screen)->style);
     const unsigned needs_of_all = list_style_needs_of_all(&screen->settings.style);
     bool is_news = needs != request->needs || needs_of_all != request->needs_of_all;
+    screen->monitor->keeps_shortage = false;
     request->needs = needs;
     request->needs_of_all = needs_of_all;
 

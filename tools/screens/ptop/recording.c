@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
 #include "libcore/tables/narrowing.h"
 
 enum { OPEN_TIMEOUT_MS = 500, MAX_BACKLOG_SIZE = 16 << 20 };
@@ -56,6 +57,13 @@ static void end_opener(struct recording *recording)
     buffer_free(&recording->backlog);
 }
 
+/* A snapshot says itself what it lacks, and those after it build on it, so none may be dropped. */
+static void add_snapshot(struct recording *recording, const void *snapshot, size_t size)
+{
+    SHORTAGE_SCOPE(shortage);
+    recorder_add(recording->recorder, RECORD_SNAPSHOT, snapshot, size);
+}
+
 static bool open_recorder(struct recording *recording)
 {
     recording->recorder =
@@ -63,7 +71,7 @@ static bool open_recorder(struct recording *recording)
     struct bytes bytes = bytes_of(buffer_text(&recording->backlog), recording->backlog.size);
     for (struct record record;
          recording->recorder && bytes.next < bytes.end && recording_take_record(&bytes, &record);)
-        recorder_add(recording->recorder, RECORD_SNAPSHOT, record.bytes, record.size);
+        add_snapshot(recording, record.bytes, record.size);
     end_opener(recording);
     return recording->recorder;
 }
@@ -122,7 +130,7 @@ void recording_take(struct recording *recording, const struct machine *machine,
         size = narrowed.size;
     }
     if (recording->recorder)
-        recorder_add(recording->recorder, RECORD_SNAPSHOT, snapshot, size);
+        add_snapshot(recording, snapshot, size);
     else if (recording->opener)
         recording_add_record(&recording->backlog, RECORD_SNAPSHOT, snapshot, size);
     if (recording->backlog.size > MAX_BACKLOG_SIZE) {

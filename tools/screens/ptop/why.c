@@ -26,8 +26,9 @@ static void receive(void *owner, void *result)
         buffer_add_char(&text, '\n');
     } else {
         why_write_text(&text, inquiry);
-        watcher_ask_after(&screen->watcher, REST_NS);
     }
+    if (!inquiry->error.kind || inquiry->error.kind == ERROR_SHORTAGE)
+        watcher_ask_after(&screen->watcher, REST_NS);
     text_view_set(&screen->text, buffer_text(&text));
     inquiry_free(result);
 }
