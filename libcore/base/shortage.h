@@ -47,8 +47,8 @@ void shortage_leave(struct shortage_scope *scope);
 
 /* Declares a scope that lasts to the end of the block. */
 #define SHORTAGE_SCOPE(name)                                                                       \
-    CLEANUP(shortage_leave) struct shortage_scope name;                                            \
-    shortage_enter(&name)
+    CLEANUP(shortage_leave) struct shortage_scope(name);                                           \
+    shortage_enter(&(name))
 
 /* Whether that many more descriptors can be opened. If not, it sets errno to EMFILE. */
 bool shortage_has_descriptors(size_t count);

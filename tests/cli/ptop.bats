@@ -273,8 +273,8 @@ need_write_counts() {
     eventually last_refresh_holds '.processes[0].written_bytes >= 0'
     kill -USR1 "$child"
     eventually sleeps_in "$child" pause
-    lines=$(wc -l <out)
-    eventually sh -c "[ \$(wc -l <out) -ge $((lines + 2)) ]"
+    printed=$(wc -l <out)
+    eventually sh -c "[ \$(wc -l <out) -ge $((printed + 2)) ]"
     seen=$(written_by "$child")
     [ "$seen" -ge $((8 << 20)) ]
     kill "$child"

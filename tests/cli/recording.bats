@@ -85,14 +85,15 @@ unpacked() {
 
 @test "a process comes into a recording by -u, and goes from it, as it changes its user" {
     need_root
-    mkfifo go
-    start sh -c 'echo "ready $$"; read -r _ <go; exec setpriv --euid 54321 sh -pc "read -r _ <go
+    # With only one, the second read could find the first writer still there, and then its end.
+    mkfifo go again
+    start sh -c 'echo "ready $$"; read -r _ <go; exec setpriv --euid 54321 sh -pc "read -r _ <again
         exec setpriv --euid 0 \$(echo antics name hunter)2"' early-secret
     background ptop --json -d 0.05 -u 54321 --record recording >live
     eventually test -s live
     echo >go
     eventually grep -q '"command":"sh -pc read' live
-    echo >go
+    echo >again
     eventually sh -c "grep -q hunter2 /proc/$pid/comm && tail -1 live | grep -qF '\"processes\":[]'"
     kill "$job"
     wait "$job" || true

@@ -124,6 +124,7 @@ bool monitor_start(struct monitor *monitor, struct error *error)
 {
     if (monitor->record_path) {
         monitor->recording = recording_open(monitor->loop, monitor->record_path, monitor->scope,
+                                            monitor->survives_shortages,
                                             (struct callback){recording_failed, monitor}, error);
         if (!monitor->recording)
             return false;

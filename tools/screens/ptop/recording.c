@@ -20,6 +20,7 @@ struct recording {
     const char *path;
     struct list_scope *scope;
     struct callback failed;
+    bool survives_shortages;
     struct narrowing narrowing;
     struct recorder *recorder; /* NULL until the file is open */
     struct error error;        /* why it never will be */
@@ -60,8 +61,12 @@ static void end_opener(struct recording *recording)
 /* A snapshot says itself what it lacks, and those after it build on it, so none may be dropped. */
 static void add_snapshot(struct recording *recording, const void *snapshot, size_t size)
 {
-    SHORTAGE_SCOPE(shortage);
+    struct shortage_scope shortage;
+    if (recording->survives_shortages)
+        shortage_enter(&shortage);
     recorder_add(recording->recorder, RECORD_SNAPSHOT, snapshot, size);
+    if (recording->survives_shortages)
+        shortage_leave(&shortage);
 }
 
 static bool open_recorder(struct recording *recording)
@@ -90,10 +95,12 @@ static bool has_answered(const struct recording *recording)
 }
 
 struct recording *recording_open(struct loop *loop, const char *path, struct list_scope *scope,
-                                 struct callback failed, struct error *error)
+                                 bool survives_shortages, struct callback failed,
+                                 struct error *error)
 {
-    struct recording *recording = NEW(struct recording, .loop = loop, .path = path, .scope = scope,
-                                      .failed = failed, .socket = -1);
+    struct recording *recording =
+        NEW(struct recording, .loop = loop, .path = path, .scope = scope, .failed = failed,
+            .survives_shortages = survives_shortages, .socket = -1);
     const pid_t opener = strcmp(path, "-") ? child_fork(SOCK_STREAM, &recording->socket) : -1;
     if (opener == 0)
         run_opener(recording->socket, path);

@@ -12,7 +12,8 @@ struct recording;
 
 /* As recorder_open(). The path and the scope have to outlive it. */
 struct recording *recording_open(struct loop *loop, const char *path, struct list_scope *scope,
-                                 struct callback failed, struct error *error);
+                                 bool survives_shortages, struct callback failed,
+                                 struct error *error);
 /* `machine` has just had the snapshot applied. */
 void recording_take(struct recording *recording, const struct machine *machine,
                     const void *snapshot, size_t size);
