@@ -234,7 +234,7 @@ prof_record() {
     need_plain_build
     start antics threads 0
     # shellcheck disable=SC2016
-    open 120 24 'stty -g >before; ptop -H -d 0.02; status=$?; stty -g >after; (exit $status)'
+    open 120 60 'stty -g >before; ptop -H -d 0.02; status=$?; stty -g >after; (exit $status)'
     shows antics
     prlimit --pid "$(tool_pid ptop)" --data=1
     start antics threads 1000
@@ -258,8 +258,10 @@ prof_record() {
     need_namespace
     need_user_sampling
     without_leak_check
+    start "${as_user[@]}" antics threads 0
+    idle=$pid
     start "${as_user[@]}" hotspots 60
-    for line in "heap $pid" "sample --source ptrace $pid 0.2" "scusage --source ptrace -t 5 $pid"; do
+    for line in "heap $idle" "sample --source ptrace $pid 20" "scusage --source ptrace -t 5 $pid"; do
         # shellcheck disable=SC2086
         refuses 1 ': the (helper|tracing process) .*was killed by SIGKILL' killing_at ptrace "${as_user[@]}" $line
     done

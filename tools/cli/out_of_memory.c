@@ -1,5 +1,6 @@
 #include "tools/cli/out_of_memory.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
 #include <string.h>
@@ -24,7 +25,9 @@ static struct {
 /* A recording's writer is a process of its own, and goes on until it has written what it has. */
 static _Noreturn void end_tool(UNUSED int signal)
 {
-    const char *text = shortage_noted()->text;
+    struct error error;
+    shortage_describe(ENOMEM, &error);
+    const char *text = error.text;
     const struct iovec line[] = {
         {(char *)tool.name, strlen(tool.name)}, {": ", 2}, {(char *)text, strlen(text)}, {"\n", 1}};
     rescue_restore();

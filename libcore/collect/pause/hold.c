@@ -11,6 +11,8 @@
 
 /* An event loop with a timer of 10 Hz begins a new wait within this time. */
 #define WATCH_NS (120 * MILLISECOND_NS)
+/* On a busy machine, a thread may need longer to get a CPU and show what it does. */
+#define LONGEST_WATCH_NS SECOND_NS
 #define STOP_TIMEOUT_NS SECOND_NS
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
@@ -83,8 +85,8 @@ static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
 
 bool hold_watch(struct hold *hold)
 {
-    for (const int64_t end_ns = clock_now_ns() + WATCH_NS;; usleep(WATCH_STEP_US)) {
-        bool is_clear = true;
+    for (const int64_t began_ns = clock_now_ns();; usleep(WATCH_STEP_US)) {
+        bool is_clear = true, is_undecided = false;
         list_threads(hold);
         vec_each (thread, &hold->threads) {
             /* Most sleep throughout, and are looked at again as they are stopped. */
@@ -92,8 +94,10 @@ bool hold_watch(struct hold *hold)
                 (!thread->position.sp || !wakeup_is_known_unnoticed(&thread->position)))
                 thread->obstacle = judge(hold, thread);
             is_clear &= thread->grip == GRIP_GONE || !thread->obstacle;
+            is_undecided |= thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_KERNEL &&
+                            thread->position.running && thread->evidence.cpu_use != CPU_USE_KERNEL;
         }
-        if (is_clear || clock_now_ns() >= end_ns)
+        if (is_clear || clock_now_ns() - began_ns >= (is_undecided ? LONGEST_WATCH_NS : WATCH_NS))
             return is_clear;
     }
 }
