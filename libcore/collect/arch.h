@@ -2,9 +2,9 @@
 
 /* What the collectors need to know of the CPU. Each arch_*.c implements this. */
 
+#include "libcore/base/range.h"
 #include "libcore/collect/procfs.h"
 #include "libcore/data/registers.h"
-#include "libcore/data/still.h"
 
 /* The registers to ask of perf events, as a mask of their numbers there. */
 extern const uint64_t arch_perf_register_mask;

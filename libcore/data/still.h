@@ -4,36 +4,11 @@
  * A process at one instant: its regions, its threads' registers, and the pages that it has written.
  */
 
+#include "libcore/base/range.h"
+#include "libcore/data/obstacle.h"
 #include "libcore/data/process.h"
 #include "libcore/data/region.h"
 #include "libcore/data/registers.h"
-
-struct range {
-    uint64_t start, end;
-};
-
-typedef VEC(struct range) range_list;
-
-static inline bool range_has(struct range range, uint64_t address)
-{
-    return address - range.start < range.end - range.start;
-}
-
-/* Sorts them, and merges those that touch. */
-void ranges_settle(range_list *ranges);
-/* In a settled list: the first that ends after an address, or NULL. */
-const struct range *ranges_next(const range_list *ranges, uint64_t address);
-
-/* Why a thread is not stopped with ptrace. */
-enum stop_obstacle {
-    OBSTACLE_NONE,
-    OBSTACLE_TIMEOUT,  /* it is in a wait, or may be, whose timeout would begin again */
-    OBSTACLE_TRANSFER, /* it is in the middle of one */
-    OBSTACLE_KERNEL,   /* it is in some other call that we could not restart exactly, or may be */
-    OBSTACLE_SIGNALS,  /* an ignored signal could then wake one of those */
-    OBSTACLE_CPU,      /* on this one, a call that it has only just entered could not be repaired */
-    OBSTACLE_KINDS,
-};
 
 struct still_thread {
     pid_t tid;

@@ -13,7 +13,7 @@
 #include "libcore/collect/ptrace/sampler.h"
 #include "libcore/collect/ptrace/stop_evidence.h"
 #include "libcore/collect/ptrace/wakeup.h"
-#include "libcore/data/still.h"
+#include "libcore/data/obstacle.h"
 
 struct sampler;
 struct sampled_thread;
