@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "libcore/base/shortage.h"
+#include "libcore/collect/process_checks.h"
 #include "libcore/collect/procfs.h"
-#include "libcore/collect/target.h"
 
 struct perf_event_attr perf_attributes_of(const struct counter *counter)
 {

@@ -6,6 +6,7 @@
 #include "libcore/base/error.h"
 #include "libcore/base/vec.h"
 #include "libcore/collect/lookup.h"
+#include "libcore/collect/process_checks.h"
 #include "libcore/collect/reader.h"
 #include "libcore/data/process.h"
 
@@ -53,13 +54,3 @@ void target_release(struct target *target);
 void target_start(struct target *target);
 /* A launched target's status as a shell would give it, or -1 if it has not exited. */
 int target_exit_status(const struct target *target);
-
-bool pidfd_has_exited(int pidfd);
-/* Whether the pid still belongs to this process. It reads /proc. */
-bool process_is_present(struct process_id id);
-
-/* These word a failure the same way for every tool, and return false. */
-bool process_fail_gone(const struct process_label *process, struct error *error);
-bool process_fail_zombie(const struct task_stat *stat, struct error *error);
-bool process_fail_read(const struct process_label *process, const char *what,
-                       const struct read_result *result, struct error *error);

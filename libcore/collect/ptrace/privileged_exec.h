@@ -5,6 +5,7 @@
  * from a process whose tracer lacks CAP_SYS_PTRACE.
  */
 
+#include "libcore/base/buffer.h"
 #include "libcore/collect/ptrace/stop.h"
 
 /*

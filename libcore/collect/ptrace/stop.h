@@ -14,9 +14,9 @@
  */
 
 #include "libcore/base/map.h"
+#include "libcore/collect/process_checks.h"
 #include "libcore/collect/ptrace/call.h"
 #include "libcore/collect/ptrace/sleep_start.h"
-#include "libcore/collect/target.h"
 #include "libcore/data/wait.h"
 
 enum trace_role {
