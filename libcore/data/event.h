@@ -6,7 +6,7 @@
 #include "libcore/data/census.h"
 #include "libcore/data/counter.h"
 #include "libcore/data/file_call.h"
-#include "libcore/data/heap.h"
+#include "libcore/data/heap_site.h"
 #include "libcore/data/moment.h"
 #include "libcore/data/stack.h"
 #include "libcore/data/timed.h"

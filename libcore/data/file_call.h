@@ -2,7 +2,9 @@
 
 /* A call with its arguments decoded. It says the same on any machine, and so can be recorded. */
 
-#include "libcore/data/raw_call.h"
+#include <stddef.h>
+
+#include "libcore/data/call_path.h"
 
 /* A call can be of several. The numbers are part of the recording format. */
 enum call_class {

@@ -77,10 +77,3 @@ struct heap_coverage {
 
 /* The extents have to be settled. */
 struct heap_coverage heap_measure_coverage(const struct heap *heap, const struct still *still);
-
-/* The counts of one of a ledger's sites. A later one of the same identity replaces it. */
-struct heap_site {
-    uint64_t identity, stack, size_class;
-    const char *contents; /* of one of its blocks; NULL if none was seen */
-    struct ledger_amount live, at_peak, total;
-};

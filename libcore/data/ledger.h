@@ -11,6 +11,8 @@
 
 #include <stdint.h>
 
+#include "libcore/data/heap_site.h"
+
 #define LEDGER_LIBRARY "libauscult-malloc.so"
 #define LEDGER_SYMBOL "auscult_ledger"
 /* Holds the members of struct ledger_settings, in hexadecimal. */
@@ -107,10 +109,6 @@ struct ledger_stack {
     struct ledger_site *sites;
     const struct shortcut *shortcut;
     uint64_t frames[]; /* innermost first */
-};
-
-struct ledger_amount {
-    uint64_t blocks, bytes;
 };
 
 /* The blocks of one size class that one stack has allocated, in some of the threads. */

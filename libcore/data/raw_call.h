@@ -7,16 +7,6 @@
 #include "libcore/data/registers.h"
 #include "libcore/data/syscall.h"
 
-/* A file that a call named, or whose descriptor it was given. */
-struct call_path {
-    const char *text; /* absolute, or like "pipe:[7]"; NULL if there is none or it is unknown */
-    const char *endpoints; /* of a socket or pipe; NULL if unknown */
-    bool cut;              /* it could not be had whole: "..." stands for what is missing */
-    bool deleted;
-    bool by_descriptor; /* the call gave no name, or an empty one */
-    bool has_links;     /* it is as a program gave it, so ".." cannot be taken off it */
-};
-
 /* What a call passed as a path. */
 struct given_name {
     const char *text; /* NULL if it gave none, or that could not be read */

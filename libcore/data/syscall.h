@@ -3,8 +3,9 @@
 /* System calls: their names in each ABI, and what their arguments mean. */
 
 #include "libcore/base/macros.h"
+#include "libcore/data/call_path.h"
 
-enum { SYSCALL_ARGUMENTS = 6, SYSCALL_NUMBERS = 512, SYSCALL_OPERANDS = 2 };
+enum { SYSCALL_ARGUMENTS = 6, SYSCALL_NUMBERS = 512 };
 
 /* Each numbers its calls in its own way. The last two hold work that is shown like a call. */
 enum call_table { TABLE_NATIVE, TABLE_COMPAT, TABLE_RING, TABLE_DISK, CALL_TABLES };
@@ -120,12 +121,6 @@ static inline bool syscall_is(const struct syscall *call, const char *name)
 int syscall_argument(const struct syscall *call, enum argument_kind kind);
 /* Whether the call, with these arguments, is a mapping that has no file. */
 bool syscall_maps_no_file(const struct syscall *call, const uint64_t *arguments);
-
-/* The error number in a call's result, or 0 if it succeeded. */
-static inline int syscall_errno(int64_t result)
-{
-    return result < 0 && result >= -4095 ? (int)-result : 0;
-}
 
 /* From the first to the last, the kernel's own codes for a call that a signal has cut short. */
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };

@@ -3,6 +3,7 @@
 /* From a call's registers to what they mean. */
 
 #include "libcore/data/file_call.h"
+#include "libcore/data/raw_call.h"
 
 /* Zero is a new one. */
 struct call_decoder {

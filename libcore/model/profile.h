@@ -4,6 +4,7 @@
 
 #include "libcore/base/intern.h"
 #include "libcore/data/event.h"
+#include "libcore/data/process.h"
 #include "libcore/model/stack_list.h"
 
 struct profile_thread {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
+#include "libcore/data/syscall.h"
 #include "libcore/report/json.h"
 
 static const char *error_name(const struct file_call *call)

@@ -2,6 +2,7 @@
 
 /* What a process has allocated, by site, as a ledger's events tell it. */
 
+#include "libcore/data/heap.h"
 #include "libcore/model/named_stacks.h"
 #include "libcore/model/profile.h"
 

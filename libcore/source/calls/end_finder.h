@@ -9,6 +9,7 @@
 #include "libcore/collect/holders.h"
 #include "libcore/collect/sockets.h"
 #include "libcore/data/file_call.h"
+#include "libcore/data/raw_call.h"
 
 struct pipe_scan {
     struct holder_index index;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/base/map.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/worker.h"
 #include "libcore/collect/perf_count.h"
