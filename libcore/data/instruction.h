@@ -5,6 +5,15 @@
 #include "libcore/base/vec.h"
 #include "libcore/data/stack.h"
 
+/* How an instruction leaves its function. */
+enum leave {
+    LEAVE_NOT,
+    LEAVE_RETURN,
+    LEAVE_JUMP,       /* to another function, which returns in its place */
+    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed place */
+    LEAVE_COMPUTED,   /* either that, or a jump within it */
+};
+
 enum trait {
     TRAIT_DIVIDES = 1 << 0,
     TRAIT_LOCKS = 1 << 1,

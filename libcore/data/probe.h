@@ -4,6 +4,8 @@
 
 #include "libcore/base/intern.h"
 #include "libcore/data/hit.h"
+#include "libcore/data/instruction.h"
+#include "libcore/data/probe_wishes.h"
 
 enum provider {
     PROVIDER_SYSCALL,
@@ -40,14 +42,6 @@ struct probe {
     uint64_t offset, size;        /* of a user's function, as in a frame */
     uint32_t first_argument, argument_count;
     uint32_t wanted, wanted_as_text; /* a bit for each argument that is fetched */
-};
-
-enum leave {
-    LEAVE_NOT,
-    LEAVE_RETURN,
-    LEAVE_JUMP,       /* to another function, which returns in its place */
-    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed place */
-    LEAVE_COMPUTED,   /* either that, or a jump within it */
 };
 
 struct site {
@@ -97,13 +91,3 @@ static inline const char *probe_point(const struct probe *probe, bool is_return)
 {
     return probe->point ?: is_return ? "return" : "entry";
 }
-
-/* What is asked of a source beside the probes themselves. */
-struct probe_wishes {
-    const struct probe_set *set;
-    bool pairs;                                /* an entry is needed for each return */
-    bool counts_only;                          /* no hit is needed by itself */
-    bool tallies, tallies_names, tallies_bins; /* most can be summed up by the sites' plans */
-    bool is_timed, with_stacks, with_waits;
-    bool arms_everywhere; /* user code is probed in every process, and not only in the targets */
-};

@@ -5,7 +5,7 @@
 #include "libcore/base/loop.h"
 #include "libcore/collect/target.h"
 #include "libcore/data/event.h"
-#include "libcore/data/probe.h"
+#include "libcore/data/probe_wishes.h"
 #include "libcore/data/scope.h"
 #include "libcore/model/call_filter.h"
 

@@ -1,0 +1,16 @@
+#pragma once
+
+/* What a session asks of the source of probe hits, beside the probes themselves. */
+
+#include <stdbool.h>
+
+struct probe_set;
+
+struct probe_wishes {
+    const struct probe_set *set;
+    bool pairs;                                /* an entry is needed for each return */
+    bool counts_only;                          /* no hit is needed by itself */
+    bool tallies, tallies_names, tallies_bins; /* most can be summed up by the sites' plans */
+    bool is_timed, with_stacks, with_waits;
+    bool arms_everywhere; /* user code is probed in every process, and not only in the targets */
+};
