@@ -1,29 +1,16 @@
 /* Stands in for BPF in a build without it. */
 
+#include "libcore/collect/bpf/object.h"
 #include "libcore/collect/probing.h"
-#include "libcore/collect/saved_registers.h"
-#include "libcore/collect/tracer.h"
 
 bool probing_is_allowed(struct error *error)
 {
-    return fail(error, ERROR_FAILED, "this build has no BPF; configure it without --without-bpf");
+    return fail(error, ERROR_FAILED, BPF_ABSENT_TEXT);
 }
-
-static bool check(UNUSED const struct trace_plan *plan, struct error *error)
-{
-    return probing_is_allowed(error);
-}
-
-const struct tracer_kind bpf_tracer = {.check = check};
 
 struct probing *probing_open(UNUSED struct arming *arming, struct error *error)
 {
     probing_is_allowed(error);
-    return NULL;
-}
-
-struct saved_registers *saved_registers_open(UNUSED pid_t pid)
-{
     return NULL;
 }
 
@@ -63,18 +50,4 @@ void probing_take_gaps(UNUSED struct probing *probing, UNUSED const struct armin
 struct probing_status probing_status(UNUSED const struct probing *probing)
 {
     return (struct probing_status){0};
-}
-
-void saved_registers_close(UNUSED struct saved_registers *saved)
-{
-}
-
-void saved_registers_update(UNUSED struct saved_registers *saved)
-{
-}
-
-bool saved_registers_append(UNUSED const struct saved_registers *saved, UNUSED pid_t tid,
-                            UNUSED struct buffer *out)
-{
-    return false;
 }

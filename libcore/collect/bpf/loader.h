@@ -2,6 +2,7 @@
 
 /* Puts the BPF programs into the kernel, which drops all of them when we exit or die. */
 
+#include "libcore/collect/bpf/object.h"
 #include "libcore/collect/bpf/wire.h"
 #include "libcore/collect/tracer.h"
 
@@ -13,11 +14,6 @@ struct bpf_programs {
     struct bpf_link *thread_lister;
     bool lacks_disks; /* they were wanted, and the kernel has no tracepoints for them */
 };
-
-bool bpf_programs_are_allowed(struct error *error);
-struct bpf_object *bpf_object_of(const void *bytes, size_t size);
-/* Words the reason in errno, and returns false. */
-bool bpf_fail_load(struct error *error);
 
 /* They are running when it returns. Close them on failure too. */
 bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *plan,

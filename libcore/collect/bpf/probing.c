@@ -11,7 +11,7 @@
 
 #include "libcore/collect/arch.h"
 #include "libcore/collect/bpf/armourer.h"
-#include "libcore/collect/bpf/loader.h"
+#include "libcore/collect/bpf/object.h"
 #include "libcore/collect/bpf/probe_wire.h"
 #include "libcore/collect/bpf/ring.h"
 #include "libcore/collect/bpf/tallies.h"

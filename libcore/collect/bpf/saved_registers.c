@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "libcore/base/map.h"
-#include "libcore/collect/bpf/loader.h"
+#include "libcore/collect/bpf/object.h"
 #include "libcore/collect/bpf/registers_wire.h"
+#include "libcore/collect/bpf/wire.h"
 #include "libcore/collect/procfs.h"
 
 /* The compiled program, which the build embeds. */
