@@ -4,6 +4,7 @@
 #include "libcore/symbol/resymbolize.h"
 #include "tools/cli/export.h"
 #include "tools/cli/sample_run.h"
+#include "tools/cli/sources.h"
 #include "tools/cli/tree_options.h"
 
 enum { MAX_SAVED_REPORT_MIB = 256 };
@@ -91,7 +92,7 @@ static bool take_samples(struct run *run)
     const bool succeeded =
         parse_times(line->operands + targets, line->operand_count - targets, &follow.request,
                     &run->error) &&
-        session_check_source(&follow.request, &run->error) &&
+        session_check_source(source_kinds, &follow.request, &run->error) &&
         (!waits || !targets || sample_await_process(run, line->operands[0])) &&
         follow_prepare(run, &follow, output_path, targets) &&
         sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &inquiry : NULL);

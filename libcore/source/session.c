@@ -5,13 +5,9 @@
 #include "libcore/base/buffer.h"
 #include "libcore/base/text.h"
 
-/* In order of preference. */
-static const struct source_kind *const kinds[] = {&bpf_source,   &tracefs_source, &ptrace_source,
-                                                  &perf_source,  &polling_source, &ledger_source,
-                                                  &count_source, &sched_source,   &probe_source};
-
 struct session {
     struct loop *loop;
+    const struct source_kind *const *kinds;
     struct source_request request;
     struct target_list targets;
     struct event_sink sink;
@@ -26,22 +22,24 @@ struct session {
     struct error error;
 };
 
-/* The index of the first from there on that will do, or their count. */
-static size_t find_kind(const struct source_request *request, size_t index)
+/* The index of the first from there on that will do, or of the final NULL. */
+static size_t find_kind(const struct source_kind *const *kinds,
+                        const struct source_request *request, size_t index)
 {
-    while (index < COUNT_OF(kinds) &&
+    while (kinds[index] &&
            (!(kinds[index]->subjects & request->subject) ||
             (request->source_name && strcmp(request->source_name, kinds[index]->name) != 0)))
         index++;
     return index;
 }
 
-bool session_check_source(const struct source_request *request, struct error *error)
+bool session_check_source(const struct source_kind *const *kinds,
+                          const struct source_request *request, struct error *error)
 {
-    if (find_kind(request, 0) < COUNT_OF(kinds))
+    if (kinds[find_kind(kinds, request, 0)])
         return true;
     AUTO_BUFFER struct buffer names = {0};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+    for (size_t i = 0; kinds[i]; i++)
         if (kinds[i]->subjects & request->subject)
             buffer_printf(&names, "%s%s", names.size ? ", " : "", kinds[i]->name);
     return fail(error, ERROR_USAGE, "there is no source '%s'; choose from %s", request->source_name,
@@ -106,7 +104,7 @@ static bool can_fall_back(struct session *session, const struct error *error)
 {
     if (session->ready || session->finishing || session_is_replay(session) ||
         (error->kind != ERROR_DENIED && error->kind != ERROR_FAILED) ||
-        find_kind(&session->request, session->next_kind) == COUNT_OF(kinds))
+        !session->kinds[find_kind(session->kinds, &session->request, session->next_kind)])
         return false;
     if (!session->first_refusal.kind)
         session->first_refusal = *error;
@@ -161,8 +159,9 @@ static bool open_next(struct session *session, struct error *error)
 {
     const struct source_request *request = &session->request;
     do {
-        const size_t index = find_kind(request, session->next_kind);
-        const struct source_kind *kind = request->replay_path ? &replay_source : kinds[index];
+        const size_t index = find_kind(session->kinds, request, session->next_kind);
+        const struct source_kind *kind =
+            request->replay_path ? &replay_source : session->kinds[index];
         session->next_kind = index + 1;
         if (!may_use(session, kind, error))
             return false;
@@ -205,15 +204,15 @@ static void describe_targets(struct session *session)
     text_copy(session->targets_text, sizeof session->targets_text, buffer_text(&text));
 }
 
-struct session *session_start(struct loop *loop, const struct source_request *request,
-                              struct target_list *targets, struct event_sink sink,
-                              struct error *error)
+struct session *session_start(struct loop *loop, const struct source_kind *const *kinds,
+                              const struct source_request *request, struct target_list *targets,
+                              struct event_sink sink, struct error *error)
 {
-    struct session *session =
-        NEW(struct session, .loop = loop, .request = *request, .targets = *targets, .sink = sink);
+    struct session *session = NEW(struct session, .loop = loop, .kinds = kinds, .request = *request,
+                                  .targets = *targets, .sink = sink);
     *targets = (struct target_list){0};
     describe_targets(session);
-    if (session_check_source(request, error) && open_next(session, error))
+    if (session_check_source(kinds, request, error) && open_next(session, error))
         return session;
     session_close(session);
     return NULL;

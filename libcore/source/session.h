@@ -9,13 +9,16 @@
 
 struct session;
 
+/* `kinds` lists the sources in order of preference, ends with NULL, and outlives the session. */
+
 /* Whether a source of that name, if one is given, can deliver the subject. */
-bool session_check_source(const struct source_request *request, struct error *error);
+bool session_check_source(const struct source_kind *const *kinds,
+                          const struct source_request *request, struct error *error);
 
 /* Takes over the targets, even on failure. A launched one is released when the source is ready. */
-struct session *session_start(struct loop *loop, const struct source_request *request,
-                              struct target_list *targets, struct event_sink sink,
-                              struct error *error);
+struct session *session_start(struct loop *loop, const struct source_kind *const *kinds,
+                              const struct source_request *request, struct target_list *targets,
+                              struct event_sink sink, struct error *error);
 /* Ends it early. EVENT_END follows. */
 void session_finish(struct session *session);
 /* Only once it is ready, and if its source can. */

@@ -6,6 +6,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/store/recorder.h"
+#include "tools/cli/sources.h"
 
 #define LOSS_NOTICE_PERIOD_NS SECOND_NS
 
@@ -102,7 +103,8 @@ static bool show(struct follower *follower)
 bool follow_prepare(struct run *run, struct follow *follow, const char *output_path,
                     size_t target_count)
 {
-    if (session_check_source(&follow->request, &run->error) && run_redirect(run, output_path) &&
+    if (session_check_source(source_kinds, &follow->request, &run->error) &&
+        run_redirect(run, output_path) &&
         run_open_targets(run, target_count, follow->live, &follow->targets))
         return true;
     targets_close(&follow->targets);

@@ -1,6 +1,7 @@
 #include "tools/screens/feed.h"
 
 #include "libcore/base/text.h"
+#include "tools/cli/sources.h"
 
 void feed_init(struct feed *feed, const struct feed_class *class)
 {
@@ -25,7 +26,8 @@ static void take(void *context, const struct event *event)
 bool feed_start(struct feed *feed, struct loop *loop, const struct source_request *request,
                 struct target_list *targets, struct error *error)
 {
-    feed->session = session_start(loop, request, targets, (struct event_sink){take, feed}, error);
+    feed->session =
+        session_start(loop, source_kinds, request, targets, (struct event_sink){take, feed}, error);
     return feed->session;
 }
 
