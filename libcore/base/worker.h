@@ -5,7 +5,7 @@
  *
  * The thread shares nothing with its owner: requests go in and messages come out, each a heap
  * object that changes hands. It takes no signals. Only waits that SIGKILL ends belong here, because
- * any other would keep the process from exiting; collect/reader.h is for the rest.
+ * any other would keep the process from exiting; linux/proc/reader.h is for the rest.
  */
 
 #include "libcore/base/error.h"

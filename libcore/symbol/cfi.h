@@ -7,7 +7,7 @@
  * frame, and cannot go on with a register that had to be guessed.
  */
 
-#include "libcore/data/registers.h"
+#include "libcore/linux/registers.h"
 #include "libcore/symbol/image.h"
 
 struct cfi_rule;

@@ -2,8 +2,8 @@
 
 /* The instructions of x86 and aarch64 code, whichever CPU we run on. */
 
-#include "libcore/data/instruction.h"
-#include "libcore/data/timed.h"
+#include "libcore/record/timed.h"
+#include "libcore/symbol/instruction.h"
 
 /*
  * Appends them without their places, so that they cover every byte. The code's rows are not used.

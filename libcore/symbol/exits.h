@@ -5,7 +5,7 @@
  * recursion, so its return instructions and tail jumps are probed instead.
  */
 
-#include "libcore/data/instruction.h"
+#include "libcore/symbol/instruction.h"
 #include "libcore/symbol/symbols.h"
 
 struct function_exit {

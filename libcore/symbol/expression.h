@@ -4,7 +4,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "libcore/data/registers.h"
+#include "libcore/linux/registers.h"
 
 struct expression_input {
     const struct registers *registers;

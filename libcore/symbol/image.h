@@ -5,8 +5,8 @@
  * cannot fault us. An image belongs to one thread, since libelf and libdw are not thread-safe.
  */
 
-#include "libcore/data/region.h"
-#include "libcore/data/stack.h"
+#include "libcore/linux/proc/region.h"
+#include "libcore/record/stack.h"
 
 struct image;
 

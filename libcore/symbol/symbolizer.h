@@ -5,7 +5,7 @@
  * only if its search says so.
  */
 
-#include "libcore/data/event.h"
+#include "libcore/record/event.h"
 #include "libcore/symbol/debug_files.h"
 
 struct symbolizer;

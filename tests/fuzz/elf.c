@@ -1,12 +1,12 @@
 /* The input is a program, whose last bytes are also a thread's registers, stack and memory. */
 
-#include "libcore/collect/arch.h"
-#include "libcore/collect/remote_memory.h"
-#include "libcore/model/regions/classify.h"
+#include "libcore/instruments/vm/model/classify.h"
+#include "libcore/linux/arch.h"
+#include "libcore/linux/proc/remote_memory.h"
 #include "libcore/symbol/exits.h"
 #include "libcore/symbol/symbolizer.h"
-#include "libcore/symbol/unwind.h"
 #include "libcore/symbol/usdt.h"
+#include "libcore/unwind/unwind.h"
 #include "tests/fuzz/targets.h"
 
 enum {

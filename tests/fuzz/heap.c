@@ -1,9 +1,9 @@
 /* A process's memory as glibc's heap, and as a ledger. */
 
-#include "libcore/model/heap/arenas.h"
-#include "libcore/model/heap/lives.h"
-#include "libcore/source/heap/contents.h"
-#include "libcore/tables/heap/scan_report.h"
+#include "libcore/instruments/heap/contents.h"
+#include "libcore/instruments/heap/model/arenas.h"
+#include "libcore/instruments/heap/model/lives.h"
+#include "libcore/instruments/heap/report/scan_report.h"
 #include "tests/fuzz/targets.h"
 #include "tests/unit/toy_heap.h"
 

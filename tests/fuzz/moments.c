@@ -1,8 +1,8 @@
 /* What systrace reads: one block of moments, or a file of names. */
 
-#include "libcore/model/sched/code_names.h"
-#include "libcore/model/sched/lane.h"
-#include "libcore/tables/sched/report.h"
+#include "libcore/instruments/sched/model/code_names.h"
+#include "libcore/instruments/sched/model/lane.h"
+#include "libcore/instruments/sched/report/report.h"
 #include "tests/fuzz/targets.h"
 
 enum { WIDTH = 100, DETAILED = 50 };

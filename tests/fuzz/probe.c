@@ -1,10 +1,10 @@
 /* What is typed at probe, and the file in which a command has counted its calls. */
 
-#include "libcore/collect/operand.h"
-#include "libcore/model/probe/condition.h"
-#include "libcore/source/probe/counted_calls.h"
-#include "libcore/tables/probe/calls.h"
-#include "libcore/tables/probe/groups.h"
+#include "libcore/instruments/probe/counted_calls.h"
+#include "libcore/instruments/probe/model/condition.h"
+#include "libcore/instruments/probe/operand.h"
+#include "libcore/instruments/probe/report/calls.h"
+#include "libcore/instruments/probe/report/groups.h"
 #include "tests/fuzz/targets.h"
 
 static void match_descriptors(const char *text)

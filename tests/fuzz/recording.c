@@ -1,17 +1,17 @@
 /* A whole recording or, since its checksum would stop every change, the records of one chunk. */
 
-#include "libcore/model/file_totals.h"
+#include "libcore/instruments/files/model/file_totals.h"
+#include "libcore/instruments/files/report/file_calls.h"
+#include "libcore/instruments/files/report/file_summary.h"
+#include "libcore/instruments/heap/report/allocations.h"
+#include "libcore/instruments/syscalls/report/calls.h"
+#include "libcore/instruments/tasks/report/process_list.h"
+#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/system.h"
+#include "libcore/record/event_records.h"
 #include "libcore/report/csv.h"
 #include "libcore/report/json.h"
 #include "libcore/report/layout.h"
-#include "libcore/store/event_records.h"
-#include "libcore/tables/calls.h"
-#include "libcore/tables/file_calls.h"
-#include "libcore/tables/file_summary.h"
-#include "libcore/tables/heap/allocations.h"
-#include "libcore/tables/process_list.h"
-#include "libcore/tables/processes.h"
-#include "libcore/tables/system.h"
 #include "tests/fuzz/targets.h"
 
 enum { WIDTH = 120 };

@@ -1,10 +1,10 @@
 /* What prof reads: the records of one chunk, or folded stacks. */
 
-#include "libcore/model/prof/folded.h"
-#include "libcore/source/prof/routines.h"
-#include "libcore/store/event_records.h"
-#include "libcore/tables/prof/report.h"
-#include "libcore/tables/sample_report.h"
+#include "libcore/instruments/sampler/report/sample_report.h"
+#include "libcore/profile/folded.h"
+#include "libcore/profile/naming/routines.h"
+#include "libcore/profile/report/report.h"
+#include "libcore/record/event_records.h"
 #include "tests/fuzz/targets.h"
 
 enum { WIDTH = 120 };

@@ -7,15 +7,15 @@
 #include <sys/un.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/data/endpoints.h"
-#include "libcore/data/scope.h"
-#include "libcore/model/call_decode.h"
-#include "libcore/model/call_filter.h"
-#include "libcore/model/call_flags.h"
-#include "libcore/model/call_stats.h"
-#include "libcore/model/call_tally.h"
-#include "libcore/model/file_totals.h"
-#include "libcore/tables/file_calls.h"
+#include "libcore/instruments/files/model/call_decode.h"
+#include "libcore/instruments/files/model/call_flags.h"
+#include "libcore/instruments/files/model/file_totals.h"
+#include "libcore/instruments/files/report/file_calls.h"
+#include "libcore/instruments/syscalls/model/call_stats.h"
+#include "libcore/instruments/syscalls/model/call_tally.h"
+#include "libcore/linux/sockets/endpoints.h"
+#include "libcore/process/scope.h"
+#include "libcore/session/call_filter.h"
 #include "tests/unit/unit.h"
 
 enum { FALLOCATE_32 = 324, FANOTIFY_MARK_32 = 339, FCNTL64_32 = 221, CHOWN16_32 = 182 };
@@ -33,7 +33,7 @@ TEST(each_abi_has_its_own_numbers)
 TEST(the_table_is_sorted_and_has_no_unknown_letter)
 {
     static const struct syscall calls[] = {
-#include "libcore/data/known_calls.inc"
+#include "libcore/linux/known_calls.inc"
     };
     for (size_t i = 1; i < COUNT_OF(calls); i++) {
         assert_true(strcmp(calls[i - 1].name, calls[i].name) < 0);

@@ -2,11 +2,11 @@
 
 #include "tests/unit/unit.h"
 
-#include "libcore/collect/cgroup.h"
-#include "libcore/collect/holders.h"
-#include "libcore/collect/maps.h"
-#include "libcore/collect/mounts.h"
-#include "libcore/collect/sockets.h"
+#include "libcore/linux/proc/cgroup.h"
+#include "libcore/linux/proc/maps.h"
+#include "libcore/linux/proc/mounts.h"
+#include "libcore/linux/sockets/sockets.h"
+#include "libcore/process/holders.h"
 
 static const char stat_text[] =
     "42 (a) R 7\n(b) S 1 42 42 0 -1 4194560 100 0 3 0 20 5 0 0 -51 -5 4 0 777 8192000 250 "

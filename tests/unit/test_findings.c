@@ -5,7 +5,7 @@
 #include <glob.h>
 
 #include "libcore/base/text.h"
-#include "libcore/collect/procfs.h"
+#include "libcore/linux/proc/procfs.h"
 #include "tests/fuzz/targets.h"
 
 /* A target aborts, or a sanitizer does, if anything is wrong. */

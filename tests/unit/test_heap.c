@@ -1,8 +1,8 @@
-#include "libcore/model/heap/descendants.h"
-#include "libcore/model/heap/findings.h"
-#include "libcore/model/heap/leak_groups.h"
-#include "libcore/model/heap/sites.h"
-#include "libcore/source/heap/contents.h"
+#include "libcore/instruments/heap/contents.h"
+#include "libcore/instruments/heap/model/descendants.h"
+#include "libcore/instruments/heap/model/findings.h"
+#include "libcore/instruments/heap/model/leak_groups.h"
+#include "libcore/instruments/heap/model/sites.h"
 #include "tests/unit/toy_heap.h"
 #include "tests/unit/unit.h"
 

@@ -3,12 +3,12 @@
 #include "tests/unit/unit.h"
 
 #include "libcore/base/clock.h"
+#include "libcore/instruments/tasks/history.h"
+#include "libcore/instruments/tasks/report/process_list.h"
+#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/system.h"
+#include "libcore/record/recording.h"
 #include "libcore/report/json.h"
-#include "libcore/source/history.h"
-#include "libcore/store/recording.h"
-#include "libcore/tables/process_list.h"
-#include "libcore/tables/processes.h"
-#include "libcore/tables/system.h"
 
 #define AUTO_MACHINE CLEANUP(machine_free)
 enum { TICKS_PER_SECOND = 100 };

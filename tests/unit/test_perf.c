@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "libcore/base/shortage.h"
-#include "libcore/collect/perf_cpus.h"
-#include "libcore/collect/perf_fds.h"
-#include "libcore/collect/perf_ring.h"
+#include "libcore/linux/perf/cpus.h"
+#include "libcore/linux/perf/fds.h"
+#include "libcore/linux/perf/ring.h"
 #include "libcore/symbol/image.h"
 
 TEST(a_list_of_cpus_has_ranges_and_holes)

@@ -2,12 +2,12 @@
 
 #include "tests/unit/unit.h"
 
-#include "libcore/collect/arch.h"
-#include "libcore/collect/operand.h"
-#include "libcore/data/call_cells.h"
-#include "libcore/model/probe/condition.h"
-#include "libcore/model/probe/groups.h"
-#include "libcore/source/probe/counted_calls.h"
+#include "libcore/instruments/probe/counted_calls.h"
+#include "libcore/instruments/probe/model/call_cells.h"
+#include "libcore/instruments/probe/model/condition.h"
+#include "libcore/instruments/probe/model/groups.h"
+#include "libcore/instruments/probe/operand.h"
+#include "libcore/linux/arch.h"
 #include "libcore/symbol/probeable.h"
 #include "tests/fuzz/targets.h"
 

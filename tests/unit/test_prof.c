@@ -6,12 +6,12 @@
 #include <math.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/model/prof/annotation.h"
-#include "libcore/model/prof/comparison.h"
-#include "libcore/model/prof/folded.h"
-#include "libcore/model/prof/timeline.h"
-#include "libcore/source/prof/scribe.h"
-#include "libcore/source/prof/window.h"
+#include "libcore/profile/annotation.h"
+#include "libcore/profile/comparison.h"
+#include "libcore/profile/folded.h"
+#include "libcore/profile/naming/scribe.h"
+#include "libcore/profile/timeline.h"
+#include "libcore/session/window.h"
 #include "libcore/symbol/disassembly.h"
 
 #define AUTO_LOG CLEANUP(sample_log_free)

@@ -5,10 +5,10 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "libcore/collect/ptrace/stop_evidence.h"
-#include "libcore/collect/ptrace/timeout.h"
-#include "libcore/collect/ptrace/transfer.h"
-#include "libcore/collect/ptrace/wakeup.h"
+#include "libcore/linux/ptrace/stop_evidence.h"
+#include "libcore/linux/ptrace/timeout.h"
+#include "libcore/linux/ptrace/transfer.h"
+#include "libcore/linux/ptrace/wakeup.h"
 #include "tests/unit/unit.h"
 
 static bool read_own_memory(UNUSED void *context, uint64_t address, void *out, size_t size)

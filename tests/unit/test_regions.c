@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
-#include "libcore/collect/maps.h"
-#include "libcore/model/regions/classify.h"
-#include "libcore/tables/regions/report.h"
+#include "libcore/instruments/vm/model/classify.h"
+#include "libcore/instruments/vm/report/report.h"
+#include "libcore/linux/proc/maps.h"
 
 enum { R = PROTECT_READ, W = PROTECT_WRITE, X = PROTECT_EXECUTE };
 

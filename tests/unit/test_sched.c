@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "libcore/model/sched/code_names.h"
+#include "libcore/instruments/sched/model/code_names.h"
 #include "tests/fuzz/targets.h"
 
 static int64_t time_in(uint32_t thread, enum thread_state state)

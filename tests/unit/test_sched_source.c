@@ -3,7 +3,7 @@
 #include "tests/unit/toy_trace.h"
 
 #include "libcore/base/overlay.h"
-#include "libcore/source/sched/observer.h"
+#include "libcore/instruments/sched/observer.h"
 
 static void complete(struct disks *disks, int64_t time_ns, uint64_t sector, uint64_t sectors)
 {

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "tools/screens/ptop/settings.h"
+#include "tools/ptop/settings.h"
 
 /* What the settings are after reading a text over the defaults. */
 static bool parse(const char *text, size_t size, struct buffer *out, struct error *error)

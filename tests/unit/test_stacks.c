@@ -5,14 +5,14 @@
 #include "tests/unit/unit.h"
 
 #include "libcore/base/clock.h"
-#include "libcore/model/wallclock.h"
+#include "libcore/instruments/sampler/model/wallclock.h"
+#include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/symbol/arch.h"
-#include "libcore/symbol/code_map.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/name_list.h"
 #include "libcore/symbol/resymbolize.h"
 #include "libcore/symbol/symbols.h"
-#include "libcore/tables/sample_report.h"
+#include "libcore/unwind/code_map.h"
 
 /* A frame's offset is an index into these. */
 static const struct module demo = {.path = "/bin/demo", .load_address = 0x7f0000};

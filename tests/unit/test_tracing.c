@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "libcore/collect/mounts.h"
-#include "libcore/collect/tracefs/format.h"
-#include "libcore/model/descriptors.h"
-#include "libcore/store/event_records.h"
+#include "libcore/instruments/files/model/descriptors.h"
+#include "libcore/linux/proc/mounts.h"
+#include "libcore/linux/tracefs/format.h"
+#include "libcore/record/event_records.h"
 #include "tests/unit/unit.h"
 
 static void perform(struct descriptors *view, struct raw_call call)

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 
 #include "libcore/base/text.h"
-#include "libcore/model/wait_kinds.h"
-#include "libcore/tables/why.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/report/why.h"
 
 #define AUTO_GRAPH CLEANUP(wait_graph_free)
 

@@ -3,8 +3,8 @@
 /* A main arena of glibc 2.36's, built by hand in a few pages: its variables, then its heap, then a
  * mapping. */
 
-#include "libcore/model/heap/arenas.h"
-#include "libcore/model/heap/walker.h"
+#include "libcore/instruments/heap/model/arenas.h"
+#include "libcore/instruments/heap/model/walker.h"
 
 enum {
     TOY_PAGE_SIZE = 4096,

@@ -4,9 +4,9 @@
 
 #include "tests/unit/unit.h"
 
-#include "libcore/model/sched/critical_path.h"
-#include "libcore/model/sched/lane.h"
-#include "libcore/source/journal.h"
+#include "libcore/instruments/sched/model/critical_path.h"
+#include "libcore/instruments/sched/model/lane.h"
+#include "libcore/record/journal.h"
 
 enum { A = 1, B, C, THREADS = 6, CPUS = 2, FUTEX_LABEL = 1, START_NS = 1000 };
 

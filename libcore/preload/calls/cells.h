@@ -3,7 +3,7 @@
 /* The shared file, as the hooks use it. */
 
 #include "libcore/base/macros.h"
-#include "libcore/data/call_cells.h"
+#include "libcore/instruments/probe/model/call_cells.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))

@@ -1,0 +1,159 @@
+#include "libcore/instruments/files/end_finder.h"
+
+#include <errno.h>
+
+#include "libcore/base/text.h"
+#include "libcore/base/worker.h"
+
+#define SCAN_LIFE_NS (10 * SECOND_NS)
+#define SCAN_PATIENCE_NS (20 * MILLISECOND_NS)
+
+enum { SCAN_REST_FACTOR = 20, MAX_PIPE_TEXTS = 4096 };
+
+void end_finder_init(struct end_finder *finder, const pid_list *ours)
+{
+    *finder = (struct end_finder){ours, .socket_allowance = {5, 100 * MILLISECOND_NS}};
+}
+
+static bool changes_socket(const struct syscall *call)
+{
+    return call->traits & CALL_NETWORK &&
+           (syscall_is(call, "connect") || syscall_is(call, "bind") || syscall_is(call, "listen"));
+}
+
+void end_finder_note(struct end_finder *finder, const struct raw_call *raw)
+{
+    const struct syscall *call = syscall_find(raw->id);
+    const int64_t ended_ns = raw->time_ns + MAX(raw->elapsed_ns, 0);
+    if (call->traits & CALL_EXECUTES)
+        finder->executed_ns = ended_ns;
+    else if (changes_socket(call))
+        finder->sockets_changed_ns = ended_ns;
+}
+
+static const char *find_socket(struct end_finder *finder, const struct raw_call *raw,
+                               const char *name)
+{
+    struct sockets *sockets = &finder->sockets;
+    const bool is_fresh = sockets->loaded && finder->sockets_read_ns > finder->sockets_changed_ns;
+    const char *text = is_fresh ? sockets_describe(sockets, name) : NULL;
+    if (text || (is_fresh && sockets->pid == raw->pid && finder->sockets_read_ns > raw->time_ns) ||
+        !allowance_begin(&finder->socket_allowance))
+        return text;
+    sockets_free(sockets);
+    *sockets = (struct sockets){.pid = raw->pid, .omits_states = true};
+    finder->sockets_read_ns = clock_now_ns();
+    text = sockets_describe(sockets, name);
+    allowance_end(&finder->socket_allowance);
+    return text;
+}
+
+static void scan(void *data)
+{
+    struct pipe_scan *pipes = data;
+    pipes->began_ns = clock_now_ns();
+    holders_read(&pipes->index);
+    pipes->ended_ns = clock_now_ns();
+}
+
+static void collect_scan(struct end_finder *finder, int64_t deadline_ns)
+{
+    struct pipe_scan fresh;
+    if (!finder->scanner || !worker_call_end(finder->scanner, &fresh, sizeof fresh, deadline_ns))
+        return;
+    finder->scanner = NULL;
+    holder_index_free(&finder->pipes.index);
+    map_free_with(&finder->pipe_texts, free);
+    finder->pipes = fresh;
+}
+
+static void renew_scan(struct end_finder *finder)
+{
+    const struct pipe_scan *last = &finder->pipes;
+    const int64_t now_ns = clock_now_ns();
+    if (finder->scanner ||
+        now_ns < last->ended_ns + (last->ended_ns - last->began_ns) * SCAN_REST_FACTOR)
+        return;
+    finder->scanner = worker_call_begin(scan, &(struct pipe_scan){0}, sizeof(struct pipe_scan));
+    collect_scan(finder, now_ns + SCAN_PATIENCE_NS);
+}
+
+/* Names the caller if it is a holder, or else the youngest. Returns how many there are. */
+static size_t add_end(struct end_finder *finder, struct buffer *out, const struct raw_call *raw,
+                      const char *name, enum file_use use)
+{
+    pid_list pids = {0};
+    pid_t named = 0;
+    size_t count = 0;
+    char process[TASK_NAME_SIZE];
+    holders_of_file(&finder->pipes.index, name, use, NULL, &pids);
+    vec_each (pid, &pids) {
+        if (pid_list_has(finder->ours, *pid))
+            continue;
+        named = count && named == raw->pid ? named : *pid;
+        count++;
+    }
+    if (count && proc_read_name(named, 0, process))
+        buffer_printf(out, count > 1 ? "%d (%s)+%zu" : "%d (%s)", named, process, count - 1);
+    else
+        buffer_add_char(out, '?');
+    vec_free(&pids);
+    return count;
+}
+
+static const char *describe_pipe(struct end_finder *finder, const struct raw_call *raw,
+                                 const char *name)
+{
+    const uint64_t key = hash_mix(hash_bytes(name, strlen(name)), (uint64_t)raw->pid);
+    const union map_value *known = map_find(&finder->pipe_texts, key);
+    if (known || !finder->pipes.ended_ns)
+        return known ? known->pointer : NULL;
+    if (finder->pipe_texts.count >= MAX_PIPE_TEXTS)
+        map_free_with(&finder->pipe_texts, free);
+
+    struct buffer text = {0};
+    size_t holders = add_end(finder, &text, raw, name, USE_WRITE);
+    buffer_add_text(&text, " -> ");
+    holders += add_end(finder, &text, raw, name, USE_READ);
+    buffer_text(&text);
+    if (!holders)
+        buffer_free(&text);
+    return map_put(&finder->pipe_texts, key)->pointer = text.data;
+}
+
+static const char *find_pipe(struct end_finder *finder, const struct raw_call *raw,
+                             const char *name)
+{
+    collect_scan(finder, 0);
+    const int64_t scanned_ns = finder->pipes.began_ns;
+    if (raw->time_ns > scanned_ns &&
+        (finder->executed_ns > scanned_ns || raw->time_ns > scanned_ns + SCAN_LIFE_NS ||
+         !describe_pipe(finder, raw, name)))
+        renew_scan(finder);
+    return describe_pipe(finder, raw, name);
+}
+
+void end_finder_complete(struct end_finder *finder, const struct raw_call *raw,
+                         struct file_call *call)
+{
+    /* Any ends that the socket has by now are those of a later attempt. */
+    if (file_call_errno(call) && raw->result != -EINPROGRESS &&
+        changes_socket(syscall_find(raw->id)))
+        return;
+    for (size_t i = 0; i < SYSCALL_OPERANDS; i++) {
+        struct call_path *path = &call->paths[i];
+        const char *text = NULL;
+        if (!path->by_descriptor || !path->text || *path->text == '/' || path->endpoints)
+            continue;
+        if (text_after(path->text, "pipe:["))
+            text = find_pipe(finder, raw, path->text);
+        else if (text_after(path->text, "socket:[") && !call->address)
+            text = find_socket(finder, raw, path->text);
+        if (!text)
+            continue;
+        /* The next look may replace the tables. */
+        finder->texts[i].size = 0;
+        buffer_add_text(&finder->texts[i], text);
+        path->endpoints = buffer_text(&finder->texts[i]);
+    }
+}

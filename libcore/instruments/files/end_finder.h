@@ -1,0 +1,38 @@
+#pragma once
+
+/*
+ * Finds in /proc who is at either end of a pipe, and a socket's addresses where the tracer could
+ * not. Both are as of shortly after the call, and are left out when looking would take too long.
+ */
+
+#include "libcore/base/allowance.h"
+#include "libcore/linux/raw_call.h"
+#include "libcore/linux/sockets/sockets.h"
+#include "libcore/process/holders.h"
+#include "libcore/record/file_call.h"
+
+struct pipe_scan {
+    struct holder_index index;
+    int64_t began_ns, ended_ns;
+};
+
+struct end_finder {
+    const pid_list *ours;
+    struct sockets sockets;
+    struct allowance socket_allowance;
+    int64_t sockets_read_ns, sockets_changed_ns;
+
+    struct pipe_scan pipes;
+    struct worker *scanner; /* while a new scan is under way */
+    struct map pipe_texts;  /* by pipe and caller; NULL where nobody was found */
+    int64_t executed_ns;
+    struct buffer texts[SYSCALL_OPERANDS];
+};
+
+/* `ours` are never named as an end. */
+void end_finder_init(struct end_finder *finder, const pid_list *ours);
+/* For every call, in case it changes what is known. */
+void end_finder_note(struct end_finder *finder, const struct raw_call *raw);
+/* What it adds is valid until the next time. */
+void end_finder_complete(struct end_finder *finder, const struct raw_call *raw,
+                         struct file_call *call);

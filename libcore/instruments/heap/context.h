@@ -1,0 +1,20 @@
+#pragma once
+
+/* What a tool adds to each of its scans, and learns from them, also where a view takes them. */
+
+#include "libcore/instruments/heap/scan.h"
+
+struct scan_context {
+    char note[256];       /* for each report, unless it is empty */
+    struct error failure; /* of the latest scan; that the process has gone is none */
+};
+
+/* The context may be NULL. */
+static inline void scan_context_apply(struct scan_context *context, struct heap_scan *scan)
+{
+    if (!context)
+        return;
+    context->failure = scan->error.kind == ERROR_GONE ? (struct error){0} : scan->error;
+    if (*context->note && !scan->error.kind)
+        DOUBT(scan, "%s", context->note);
+}

@@ -1,0 +1,166 @@
+/* A ledger's sites as a source. It is polled by an errand, whose result is the records of a
+ * recording. */
+
+#include "libcore/base/clock.h"
+#include "libcore/base/errand.h"
+#include "libcore/instruments/heap/site_poll.h"
+#include "libcore/record/event_records.h"
+#include "libcore/session/source.h"
+
+/* Polling takes at most this share of the time. */
+enum { BUSY_PERCENT = 20 };
+
+struct poll_result {
+    struct error error;
+    struct buffer records, scratch;
+    int64_t cost_ns;
+};
+
+struct ledger_source {
+    struct source source;
+    struct loop *loop;
+    const struct source_request *request;
+    struct event_sink sink;
+    struct errand *errand;
+    struct watch *timer; /* NULL while a poll is under way */
+    struct event_reader reader;
+    bool is_launched, is_ready, is_finishing, is_last, has_seen_ledger;
+};
+
+static void keep_event(void *context, const struct event *event)
+{
+    struct poll_result *result = context;
+    event_write(&result->records, &result->scratch, event);
+}
+
+static void *perform(void *poll, UNUSED const void *request)
+{
+    struct poll_result *result = NEW(struct poll_result, .cost_ns = -clock_now_ns());
+    if (site_poll_next(poll, (struct event_sink){keep_event, result}, &result->error))
+        result->error.kind = ERROR_NONE;
+    result->cost_ns += clock_now_ns();
+    return result;
+}
+
+static void free_poll(void *poll)
+{
+    site_poll_free(poll);
+    free(poll);
+}
+
+static void free_result(void *pointer)
+{
+    struct poll_result *result = pointer;
+    buffer_free(&result->records);
+    buffer_free(&result->scratch);
+    free(result);
+}
+
+static void send_mark(struct ledger_source *source, enum event_kind kind, const struct error *error)
+{
+    source->is_ready |= kind == EVENT_READY;
+    event_send(source->sink, (struct event){kind, clock_read_ns(CLOCK_REALTIME), .error = error});
+}
+
+static void ask(void *context)
+{
+    struct ledger_source *source = context;
+    loop_cancel(&source->timer);
+    if (source->is_launched && !source->is_ready)
+        send_mark(source, EVENT_READY, NULL);
+    source->is_last = source->is_finishing || source->request->wishes.once;
+    errand_ask(source->errand, NULL, 0);
+}
+
+static void ask_after(struct ledger_source *source, int64_t delay_ns)
+{
+    loop_cancel(&source->timer);
+    source->timer = loop_timer(source->loop, delay_ns, 0, (struct callback){ask, source});
+}
+
+static void deliver(struct ledger_source *source, const struct poll_result *result)
+{
+    struct bytes bytes = bytes_of(result->records.data, result->records.size);
+    struct record record;
+    if (!source->is_ready)
+        send_mark(source, EVENT_READY, NULL);
+    while (bytes.next != bytes.end && recording_take_record(&bytes, &record))
+        event_read(&source->reader, &record, source->sink);
+    send_mark(source, EVENT_CAUGHT_UP, NULL);
+}
+
+/* A command has no ledger for a moment around each exec, which is not worth a word. */
+static const char *complaint(const struct ledger_source *source, const struct error *error)
+{
+    if (!source->is_last)
+        return error->kind == ERROR_GONE || error->kind == ERROR_UNFIT ? NULL : error->text;
+    return source->has_seen_ledger ? "it ended unannounced, so its last moments are missing"
+                                   : "it ended before its log could be read";
+}
+
+static int64_t rest_ns(const struct ledger_source *source, int64_t cost_ns)
+{
+    const int64_t interval_ns = source->request->interval_ns;
+    if (source->is_finishing)
+        return 0;
+    return source->has_seen_ledger ? MAX(interval_ns, cost_ns * (100 / BUSY_PERCENT))
+                                   : interval_ns / 10;
+}
+
+/* Only a failure at the very start ends the run. */
+static void receive(void *owner, void *message)
+{
+    struct ledger_source *source = owner;
+    struct poll_result *result = message;
+    const struct error *error = result->error.kind ? &result->error : NULL;
+    source->has_seen_ledger |= !error;
+    if (!error)
+        deliver(source, result);
+    else if (source->is_ready && complaint(source, error))
+        event_send(source->sink, (struct event){EVENT_NOTICE, .text = complaint(source, error)});
+    if (source->is_last || !source->is_ready)
+        send_mark(source, EVENT_END, source->is_ready ? NULL : error);
+    else
+        ask_after(source, rest_ns(source, result->cost_ns));
+    free_result(result);
+}
+
+static struct source *open_source(const struct source_kind *kind, struct loop *loop,
+                                  const struct source_request *request,
+                                  const struct target_list *targets, struct event_sink sink,
+                                  UNUSED struct error *error)
+{
+    static const struct errand_kind polling = {perform, free_poll, free_result};
+    const struct target *target = &targets->items.items[0];
+    struct ledger_source *source =
+        NEW(struct ledger_source, {kind}, loop, request, sink, .is_launched = target->launched);
+    source->errand =
+        errand_start(loop, &polling, NEW(struct site_poll, target->process), receive, source);
+    ask_after(source, 0);
+    return &source->source;
+}
+
+static void finish_source(struct source *base)
+{
+    struct ledger_source *source = CONTAINER_OF(base, struct ledger_source, source);
+    source->is_finishing = true;
+    if (source->timer)
+        ask_after(source, 0);
+}
+
+static void close_source(struct source *base)
+{
+    struct ledger_source *source = CONTAINER_OF(base, struct ledger_source, source);
+    loop_cancel(&source->timer);
+    errand_stop(source->errand);
+    event_reader_free(&source->reader);
+    free(source);
+}
+
+const struct source_kind ledger_source = {
+    .name = "mallocdebug",
+    .subjects = SUBJECT_ALLOCATIONS,
+    .open = open_source,
+    .finish = finish_source,
+    .close = close_source,
+};

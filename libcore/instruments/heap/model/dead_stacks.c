@@ -1,0 +1,133 @@
+/*
+ * Only a stack whose bounds are known has a dead part: a coroutine's may have live data below it.
+ */
+
+#include <signal.h>
+
+#include "libcore/instruments/heap/model/graph.h"
+#include "libcore/instruments/vm/model/glibc.h"
+
+/* A leaf may keep data below its stack pointer. */
+enum { RED_ZONE = 128 };
+
+static struct stack_bounds bounds_at(const struct still *still, uint64_t address)
+{
+    char bytes[GLIBC_DESCRIPTOR_SIZE];
+    still_read(still, address, bytes, sizeof bytes);
+    return glibc_find_stack((struct memory_shape){sizeof(uint64_t), still->page_size}, address,
+                            bytes);
+}
+
+static struct range stack_of(const struct still *still, const struct still_thread *thread)
+{
+    const struct region *region = region_map_find(&still->map, thread->sp);
+    if (region && strcmp(region->path ?: "", "[stack]") == 0)
+        return (struct range){region->start, region->end};
+    const struct stack_bounds bounds = bounds_at(still, thread->descriptor);
+    return (struct range){bounds.guard_end, bounds.end};
+}
+
+const struct still_thread *still_find_stack_owner(const struct still *still, uint64_t address)
+{
+    vec_each (thread, &still->threads)
+        if (range_has(stack_of(still, thread), address))
+            return thread;
+    return NULL;
+}
+
+/* A quick test for the stackblock, stackblock_size and guardsize of a thread's descriptor. */
+static bool may_be_bounds(const struct still *still, uint64_t address, const uint64_t *words)
+{
+    enum { START, SIZE, GUARD };
+    return words[START] + words[SIZE] - address <= 2 * still->page_size && words[GUARD] &&
+           !((words[START] | words[SIZE] | words[GUARD]) & (still->page_size - 1));
+}
+
+static bool has_guard(const struct still *still, struct stack_bounds bounds)
+{
+    const struct memory_copy *run = still_next_run(still, bounds.start, NULL);
+    return region_map_find(&still->map, bounds.start) && run && run->address >= bounds.guard_end;
+}
+
+static bool is_in_use(const struct still *still, struct range stack)
+{
+    vec_each (thread, &still->threads)
+        if (range_has(stack, thread->sp) || range_has(stack, thread->descriptor) ||
+            (!thread->sp && !thread->descriptor))
+            return true;
+    return false;
+}
+
+/*
+ * Since glibc 2.42 a guard need not be a mapping of its own, so these stacks are found by their
+ * descriptors, which still own some blocks.
+ */
+void heap_add_unused_stacks(struct heap *heap, const struct still *still)
+{
+    enum { BEFORE_BOUNDS = 2048 };
+    vec_each (run, &still->runs) {
+        for (size_t i = 0; i + 2 < run->size / sizeof(uint64_t); i++) {
+            const uint64_t words[] = {run_word(run, i), run_word(run, i + 1), run_word(run, i + 2)};
+            const uint64_t at = run->address + i * sizeof *words;
+            if (!may_be_bounds(still, at, words))
+                continue;
+            const struct stack_bounds bounds = bounds_at(still, at);
+            const struct region *region = region_map_find(&still->map, at);
+            if (bounds.start == *words && region && region_is_blank(region) &&
+                region->start <= bounds.guard_end && has_guard(still, bounds) &&
+                !is_in_use(still, (struct range){bounds.start, bounds.end}))
+                vec_push(&heap->inert, (struct range){bounds.guard_end, at - BEFORE_BOUNDS});
+        }
+    }
+}
+
+/*
+ * Whether three words at an address are a stack_t that lies within a stack, around its pointer. In
+ * the dead part much else looks like one, so there its flags have to be sound too.
+ */
+static bool is_guest_stack(const struct still *still, struct range dead, uint64_t address,
+                           const uint64_t *words)
+{
+    enum { START, FLAGS, SIZE, LEAST_SIZE = 2048 };
+    const struct region *region = region_map_find(&still->map, words[START]);
+    return region && words[START] > dead.start && words[SIZE] >= LEAST_SIZE &&
+           words[SIZE] > dead.end + RED_ZONE - words[START] &&
+           words[SIZE] <= region->end - words[START] &&
+           (!range_has(dead, address) || (uint32_t)words[FLAGS] <= SS_ONSTACK);
+}
+
+/*
+ * A coroutine, or a signal's handler, may run on an array in a frame, above frames that still live.
+ */
+static void spare_hosts(const struct still *still, range_list *dead)
+{
+    ranges_settle(dead);
+    if (!dead->count)
+        return;
+    const struct range all = {dead->items[0].start, dead->items[dead->count - 1].end};
+    AUTO_FREE bool *is_host = alloc_zeroed(dead->count, sizeof *is_host);
+    vec_each (run, &still->runs) {
+        for (size_t i = 0; i + 2 < run->size / sizeof(uint64_t); i++) {
+            const uint64_t words[] = {run_word(run, i), run_word(run, i + 1), run_word(run, i + 2)};
+            const struct range *part = range_has(all, *words) ? ranges_next(dead, *words) : NULL;
+            if (part && is_guest_stack(still, *part, run->address + i * sizeof *words, words))
+                is_host[part - dead->items] = true;
+        }
+    }
+    for (size_t i = 0; i < dead->count; i++)
+        dead->items[i].end = is_host[i] ? dead->items[i].start : dead->items[i].end;
+}
+
+void heap_add_dead_stacks(struct heap *heap, const struct still *still)
+{
+    range_list dead = {0};
+    vec_each (thread, &still->threads) {
+        const struct range stack = stack_of(still, thread);
+        if (range_has(stack, thread->sp))
+            vec_push(&dead, (struct range){stack.start, thread->sp - RED_ZONE});
+    }
+    spare_hosts(still, &dead);
+    vec_each (part, &dead)
+        vec_push(&heap->inert, *part);
+    vec_free(&dead);
+}

@@ -1,0 +1,34 @@
+#include "libcore/instruments/heap/model/findings.h"
+
+struct heap_findings heap_findings_of(const struct heap_graph *graph, const struct heap *heap)
+{
+    struct heap_findings findings = {0};
+    vec_each (index, &graph->leaked)
+        vec_push(&findings.leaked, heap->blocks.items[*index]);
+    blocks_sort(&findings.leaked);
+    vec_each (damage, &heap->damages)
+        vec_push(&findings.damaged, heap->blocks.items[damage->block]);
+    return findings;
+}
+
+void heap_findings_free(struct heap_findings *findings)
+{
+    vec_free(&findings->leaked);
+    vec_free(&findings->damaged);
+}
+
+bool block_list_has(const block_list *blocks, const struct block *block)
+{
+    const size_t index = vec_partition(blocks, i, blocks->items[i].address < block->address);
+    return index < blocks->count && blocks->items[index].address == block->address &&
+           blocks->items[index].size == block->size;
+}
+
+void heap_confirm_damages(struct heap *heap, const struct heap_findings *earlier)
+{
+    size_t kept = 0;
+    vec_each (damage, &heap->damages)
+        if (block_list_has(&earlier->damaged, &heap->blocks.items[damage->block]))
+            heap->damages.items[kept++] = *damage;
+    heap->damages.count = kept;
+}

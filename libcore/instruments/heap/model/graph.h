@@ -1,0 +1,65 @@
+#pragma once
+
+/*
+ * Which blocks can still be reached. Any aligned word that points into a block or just past it
+ * counts as a pointer to it, whatever its upper bits hold, and so does its address in a word that
+ * is not aligned. So a leak can be missed, but a block that is pointed at is never called one.
+ */
+
+#include "libcore/instruments/heap/model/block_index.h"
+
+/* In place of a parent. */
+#define FROM_OUTSIDE (UINT32_MAX - 1)
+#define LEAK_ROOT (UINT32_MAX - 2)
+
+/* A block that no other leak holds, or one of a cycle that none does, with all that it holds. */
+struct leak {
+    uint32_t first, count; /* in the graph's `leaked`, the root first */
+    uint64_t bytes;
+    bool is_cycle;
+};
+
+struct heap_graph {
+    const struct still *still;
+    const struct heap *heap;
+    struct block_index index;
+    uint32_t *parents;    /* by block: the one before it on a shortest way to it */
+    VEC(uint32_t) leaked; /* each after its parent */
+    VEC(struct leak) leaks;
+    uint64_t address_mask;
+};
+
+/* It borrows both. The heap's inert ranges have to be settled. */
+struct heap_graph heap_graph_build(const struct still *still, const struct heap *heap);
+/*
+ * The same, but only blocks that are in the list can be leaks, unless it is NULL. Any other that
+ * nothing points to counts as a root, which has no holder.
+ */
+struct heap_graph heap_graph_build_among(const struct still *still, const struct heap *heap,
+                                         const block_list *suspects);
+void heap_graph_free(struct heap_graph *graph);
+
+bool heap_graph_is_leaked(const struct heap_graph *graph, uint32_t block);
+
+/* Where a pointer is kept: in a block, a thread's register or the kernel, or else at an address. */
+struct reference {
+    uint32_t block;
+    const struct still_thread *thread;
+    uint64_t address, value;
+    const struct kernel_pointer *in_kernel;
+};
+
+typedef VEC(struct reference) reference_list;
+
+/* Appends up to `limit` of those to a block, the ones outside the heap first. Counts them all. */
+size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block, size_t limit,
+                                  reference_list *references);
+/* The one that its parent has. Not for a leak's root. */
+struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t block);
+
+/* Adds the parts of stacks that hold only what functions left behind as they returned. */
+void heap_add_dead_stacks(struct heap *heap, const struct still *still);
+/* Adds the stacks that glibc keeps of threads that have ended, or that a fork has left behind. */
+void heap_add_unused_stacks(struct heap *heap, const struct still *still);
+/* The thread that has its stack there, and then its static thread-local storage too, or NULL. */
+const struct still_thread *still_find_stack_owner(const struct still *still, uint64_t address);

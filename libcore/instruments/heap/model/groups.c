@@ -1,0 +1,153 @@
+#include "libcore/instruments/heap/model/groups.h"
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
+
+void group_list_free(struct group_list *groups)
+{
+    vec_free(&groups->items);
+    map_free(&groups->index);
+    map_free(&groups->callers);
+    intern_free(&groups->texts);
+}
+
+/* A template's name may begin with its result's type, and an inlined one may lack its namespace. */
+static bool is_library_code(const struct place *place)
+{
+    const struct function *function = place->function;
+    const char *name = function->name ?: "", *scope = strstr(name, "std::");
+    if (!function->module || module_is_libc(function->module) ||
+        text_after(text_base_name(function->module->path), "ld-linux") ||
+        text_after(text_base_name(function->module->path), "libstdc++") ||
+        strcmp(text_base_name(function->module->path), LEDGER_LIBRARY) == 0)
+        return true;
+    return (scope && (scope == name || scope[-1] == ' ') && scope < name + strcspn(name, "(<")) ||
+           text_after(name, "__gnu_cxx::") || (place->file && strstr(place->file, "/include/c++/"));
+}
+
+const struct place *stack_find_caller(const struct stack_list *stacks, uint64_t number)
+{
+    const struct place *innermost = NULL;
+    for (struct place_walk walk = {stacks, number}; place_walk_next(&walk);) {
+        innermost = innermost ?: walk.place;
+        if (!is_library_code(walk.place))
+            return walk.place;
+    }
+    return innermost;
+}
+
+void caller_describe(struct buffer *out, const struct place *place)
+{
+    const struct function *function = place->function;
+    if (function->name)
+        buffer_add_text(out, function->short_name);
+    else
+        buffer_printf(out, "??? + 0x%" PRIx64, function->offset);
+    if (place->file)
+        buffer_printf(out, " (%s:%u)", text_base_name(place->file), place->line);
+    else if (function->module)
+        buffer_printf(out, " (in %s)", text_base_name(function->module->path));
+}
+
+static const char *caller_of(struct group_list *groups, const struct stack_list *stacks,
+                             uint32_t stack)
+{
+    if (!(groups->by & BY_CALLER) || !stacks)
+        return NULL;
+    union map_value *known = map_put(&groups->callers, stack);
+    const struct place *place = known->pointer ? NULL : stack_find_caller(stacks, stack);
+    if (place) {
+        AUTO_BUFFER struct buffer text = {0};
+        caller_describe(&text, place);
+        known->pointer = (void *)intern_text(&groups->texts, buffer_text(&text));
+    }
+    return known->pointer;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_mix(hash, text ? hash_bytes(text, strlen(text)) : 0);
+}
+
+struct block_group *groups_find(struct group_list *groups, struct block_group like)
+{
+    struct block_group group = {
+        .size = groups->by & BY_SIZE ? like.size : -1,
+        .size_class = groups->by & BY_SIZE_CLASS ? like.size_class : -1,
+        .contents = groups->by & BY_CONTENTS ? like.contents : NULL,
+        .caller = groups->by & BY_CALLER ? like.caller : NULL,
+        .stack = like.stack,
+    };
+    group.key = hash_mix(hash_mix((uint64_t)group.size, (uint64_t)group.size_class),
+                         groups->by & BY_STACK ? like.stack : 0);
+    group.key = hash_text(hash_text(group.key, group.contents), group.caller);
+    if (!map_find(&groups->index, group.key)) {
+        group.contents = group.contents ? intern_text(&groups->texts, group.contents) : NULL;
+        group.caller = group.caller ? intern_text(&groups->texts, group.caller) : NULL;
+    }
+    return vec_find_or_add(&groups->items, &groups->index, group.key, group);
+}
+
+struct block_group *groups_find_block(struct group_list *groups, const struct heap *heap,
+                                      const struct stack_list *stacks, const struct block *block)
+{
+    return groups_find(groups,
+                       (struct block_group){0, (int64_t)block->size, -1,
+                                            heap->contents.items[block->contents],
+                                            caller_of(groups, stacks, block->stack), block->stack});
+}
+
+struct block_group *groups_find_site(struct group_list *groups,
+                                     const struct allocations *allocations,
+                                     const struct counted_site *site)
+{
+    const uint32_t stack = (uint32_t)MIN(site->now.stack, NO_STACK);
+    return groups_find(
+        groups, (struct block_group){0, -1, (int64_t)site->now.size_class, site->now.contents,
+                                     caller_of(groups, &allocations->stacks.list, stack), stack});
+}
+
+static void find_shares(struct group_list *groups, enum measure measure)
+{
+    uint64_t bytes = 0;
+    vec_each (group, &groups->items)
+        bytes += group->amounts[measure].bytes;
+    vec_each (group, &groups->items)
+        group->percent = 100.0 * (double)group->amounts[measure].bytes / (double)MAX(bytes, 1U);
+}
+
+/*
+ * Millions of blocks are of a few thousand sorts, and only those are worth a look at their texts.
+ */
+void groups_add_heap(struct group_list *groups, const struct heap *heap,
+                     const struct stack_list *stacks)
+{
+    AUTO_MAP struct map sorts = {0};
+    vec_each (block, &heap->blocks) {
+        union map_value *index =
+            map_put(&sorts, hash_mix(groups->by & BY_SIZE ? block->size : 0,
+                                     (uint64_t)block->stack << 32 | block->contents));
+        if (!index->number) {
+            const struct block_group *group = groups_find_block(groups, heap, stacks, block);
+            index->number = (uint64_t)(group - groups->items.items) + 1;
+        }
+        amount_add(&groups->items.items[index->number - 1].amounts[MEASURE_LIVE],
+                   (struct ledger_amount){1, block->size});
+    }
+    find_shares(groups, MEASURE_LIVE);
+}
+
+void groups_add_allocations(struct group_list *groups, const struct allocations *allocations,
+                            enum measure measure)
+{
+    vec_each (site, &allocations->sites) {
+        if (!site_amount(site, MEASURE_TOTAL).blocks)
+            continue;
+        struct block_group *group = groups_find_site(groups, allocations, site);
+        for (enum measure each = 0; each < MEASURES; each++)
+            amount_add(&group->amounts[each], site_amount(site, each));
+    }
+    find_shares(groups, measure);
+}

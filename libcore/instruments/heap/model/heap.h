@@ -1,0 +1,79 @@
+#pragma once
+
+/* The blocks that an allocator has handed out. */
+
+#include "libcore/instruments/heap/model/ledger.h"
+#include "libcore/instruments/heap/model/still.h"
+
+#define NO_BLOCK UINT32_MAX
+#define NO_STACK UINT32_MAX
+
+enum { MAX_BLOCKS = 1 << 30, SIZE_CLASSES = 44 };
+
+/* The first numbers in a heap's list of what blocks hold. C++ classes follow. */
+enum { CONTENTS_UNKNOWN, CONTENTS_STRING };
+extern const char *const plain_contents[CONTENTS_STRING + 1];
+
+struct block {
+    uint64_t address;
+    uint64_t size; /* as asked for, if it was logged; otherwise as much as may be used */
+    uint32_t stack, contents;
+};
+
+typedef VEC(struct block) block_list;
+
+/* By address, in linear time. */
+void blocks_sort(block_list *blocks);
+
+static inline void amount_add(struct ledger_amount *sum, struct ledger_amount more)
+{
+    *sum = (struct ledger_amount){sum->blocks + more.blocks, sum->bytes + more.bytes};
+}
+
+/* What it has from the system is the sum of the other sizes. */
+struct arena {
+    uint64_t address; /* 0 for the blocks that are mapped apart */
+    bool is_main;
+    struct ledger_amount used, cached, fast, free;
+    uint64_t top_bytes, overhead_bytes, system_bytes;
+};
+
+struct guard_damage {
+    uint32_t block;
+    uint64_t address;
+};
+
+/* A word that the kernel keeps for the process, and will hand back. */
+struct kernel_pointer {
+    uint64_t value;
+    int epoll_fd; /* -1 for a timer's */
+};
+
+typedef VEC(struct kernel_pointer) kernel_pointer_list;
+
+/* Zero is an empty one. */
+struct heap {
+    block_list blocks;  /* ascending, and never overlapping */
+    size_t block_limit; /* at so many the list is given up; 0 for MAX_BLOCKS alone */
+    VEC(struct arena) arenas;
+    range_list inert;   /* memory whose pointers keep nothing alive, where no block lies in it */
+    range_list extents; /* the memory of the arenas, of mapped blocks and of a ledger */
+    kernel_pointer_list kernel_pointers;
+    VEC(const char *) contents;
+    VEC(struct guard_damage) damages;
+    uint64_t missing_bytes; /* mapped apart, says malloc, but not found */
+    bool has_locked_arena;  /* a thread was in the middle of changing it */
+    bool is_logged;         /* its blocks are a ledger's */
+};
+
+void heap_free(struct heap *heap);
+struct ledger_amount heap_total(const struct heap *heap);
+
+/* Written memory that no file backs, resident or in swap. */
+struct heap_coverage {
+    uint64_t anonymous_bytes;
+    uint64_t outside_bytes; /* of those, in none of the heap's extents */
+};
+
+/* The extents have to be settled. */
+struct heap_coverage heap_measure_coverage(const struct heap *heap, const struct still *still);

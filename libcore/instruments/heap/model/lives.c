@@ -1,0 +1,107 @@
+#include "libcore/instruments/heap/model/lives.h"
+
+struct finder {
+    uint64_t address, margin;
+    life_list *lives;
+    struct map latest; /* by address: the index of its life */
+    struct map stacks; /* by site */
+};
+
+/* 0 inside the block, and 1 for the bytes that touch it. */
+static uint64_t distance(uint64_t address, uint64_t start, uint64_t size)
+{
+    if (address < start)
+        return start - address;
+    return address - start < MAX(size, 1U) ? 0 : address - start - size + 1;
+}
+
+static struct life *add_life(struct finder *finder, uint64_t address, uint64_t size, uint32_t stack)
+{
+    const struct ledger_event unknown = {address, size & LEDGER_MAX_SIZE, .stack = stack};
+    map_put(&finder->latest, address)->number = finder->lives->count;
+    return vec_push(finder->lives, (struct life){unknown, {.stack = NO_STACK}});
+}
+
+static struct life *find_latest(struct finder *finder, uint64_t address)
+{
+    const union map_value *index = map_find(&finder->latest, address);
+    return index && finder->lives->items ? &finder->lives->items[index->number] : NULL;
+}
+
+static struct life *find_open(struct finder *finder, uint64_t address)
+{
+    struct life *life = find_latest(finder, address);
+    return life && !life->release.tid ? life : NULL;
+}
+
+static void take_event(void *context, const struct ledger_event *event)
+{
+    struct finder *finder = context;
+    const uint64_t address = event->address;
+    if (distance(finder->address, address, event->size) > finder->margin)
+        return;
+    if (event->call < LEDGER_FREE)
+        add_life(finder, address, event->size, NO_STACK)->allocation = *event;
+    else if (event->call != LEDGER_KEPT)
+        (find_open(finder, address) ?: add_life(finder, address, event->size, NO_STACK))->release =
+            *event;
+    else if (find_latest(finder, address))
+        find_latest(finder, address)->release = (struct ledger_event){.stack = NO_STACK};
+}
+
+static void take_block(void *context, const struct ledger_block *block)
+{
+    struct finder *finder = context;
+    if (distance(finder->address, block->address, block->size) > finder->margin)
+        return;
+    const union map_value *stack = map_find(&finder->stacks, (uintptr_t)block->site);
+    (find_open(finder, block->address)
+         ?: add_life(finder, block->address, block->size,
+                     stack ? (uint32_t)stack->number : NO_STACK))
+        ->is_live = true;
+}
+
+static int64_t end_of(const struct life *life)
+{
+    return life->release.tid ? life->release.time_ns : INT64_MAX;
+}
+
+/* The clock is coarse. Where it does not tell them apart, they stay in their shard's order. */
+static int compare_lives(const void *left, const void *right)
+{
+    const struct life *a = *(const struct life *const *)left,
+                      *b = *(const struct life *const *)right;
+    return COMPARE(end_of(a), end_of(b))
+               ?: COMPARE(a->allocation.time_ns, b->allocation.time_ns) ?: COMPARE(a - b, 0);
+}
+
+void lives_find(struct logbook *book, uint64_t address, uint64_t margin, life_list *lives)
+{
+    life_list found = {0};
+    struct finder finder = {address, margin, &found};
+    VEC(const struct life *) order = {0};
+    logbook_index_sites(book, &finder.stacks);
+    logbook_each_event(book, take_event, &finder);
+    logbook_each_block(book, take_block, &finder);
+    vec_each (life, &found)
+        vec_push(&order, life);
+    vec_sort(&order, compare_lives);
+    vec_each (life, &order)
+        vec_push(lives, **life);
+    vec_free(&order);
+    vec_free(&found);
+    map_free(&finder.latest);
+    map_free(&finder.stacks);
+}
+
+const struct life *lives_nearest(const life_list *lives, uint64_t address)
+{
+    const struct life *nearest = NULL;
+    uint64_t least = UINT64_MAX;
+    vec_each (life, lives) {
+        const uint64_t away = distance(address, life->allocation.address, life->allocation.size);
+        nearest = away <= least ? life : nearest;
+        least = MIN(away, least);
+    }
+    return nearest;
+}

@@ -1,0 +1,76 @@
+#include "libcore/instruments/heap/model/logbook.h"
+
+struct filler {
+    const struct still *still;
+    struct heap *heap;
+    struct map stacks;  /* by site */
+    struct map damages; /* by block */
+};
+
+static uint64_t find_damage(const struct still *still, uint64_t start, size_t size)
+{
+    uint8_t bytes[1 << 16];
+    still_read(still, start, bytes, size);
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i] != BYTE_GUARD)
+            return start + i;
+    return 0;
+}
+
+static void take_block(void *context, const struct ledger_block *record)
+{
+    struct filler *filler = context;
+    const union map_value *stack = map_find(&filler->stacks, (uintptr_t)record->site);
+    const uint64_t before = ledger_guard_before(record);
+    const uint64_t damage =
+        find_damage(filler->still, record->address + record->size, record->guard_after)
+            ?: find_damage(filler->still, record->address - before, before);
+    if (damage)
+        map_put(&filler->damages, record->address)->number = damage;
+    if (filler->heap->blocks.count < MIN(filler->heap->block_limit ?: SIZE_MAX, (size_t)MAX_BLOCKS))
+        vec_push(&filler->heap->blocks, (struct block){record->address, record->size,
+                                                       stack ? (uint32_t)stack->number : NO_STACK});
+}
+
+/* Of another allocator, and of guarded blocks, we know only the pages that have blocks. */
+static void add_extent(struct heap *heap, uint64_t start, uint64_t end)
+{
+    struct range *last = heap->extents.count ? &heap->extents.items[heap->extents.count - 1] : NULL;
+    if (last && start >= last->start && start <= last->end)
+        last->end = MAX(last->end, end);
+    else
+        vec_push(&heap->extents, (struct range){start, end});
+}
+
+void logbook_fill_heap(struct logbook *book, const struct still *still, struct heap *heap)
+{
+    struct filler filler = {still, heap};
+    logbook_index_sites(book, &filler.stacks);
+    heap->blocks.count = 0;
+    logbook_each_block(book, take_block, &filler);
+    heap->is_logged = true;
+    vec_each (pool, &book->pools) {
+        const struct range range = {pool->start, pool->start + pool->size};
+        vec_push(&heap->inert, range);
+        vec_push(&heap->extents, range);
+    }
+
+    /* Only a program that has written over its ledger has blocks that overlap. */
+    uint32_t kept = 0;
+    uint64_t end = 0;
+    blocks_sort(&heap->blocks);
+    vec_each (block, &heap->blocks) {
+        const union map_value *damage = map_find(&filler.damages, block->address);
+        if (block->address < end)
+            continue;
+        if (damage)
+            vec_push(&heap->damages, (struct guard_damage){kept, damage->number});
+        end = block->address + MAX(block->size, 1U);
+        add_extent(heap, page_start(block->address, still->page_size),
+                   page_end(end, still->page_size));
+        heap->blocks.items[kept++] = *block;
+    }
+    heap->blocks.count = kept;
+    map_free(&filler.stacks);
+    map_free(&filler.damages);
+}

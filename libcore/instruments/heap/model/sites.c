@@ -1,0 +1,104 @@
+#include "libcore/instruments/heap/model/sites.h"
+
+#include "libcore/base/vec_index.h"
+
+void allocations_init(struct allocations *allocations)
+{
+    *allocations = (struct allocations){.trend_stride = 1};
+    named_stacks_init(&allocations->stacks);
+}
+
+void allocations_free(struct allocations *allocations)
+{
+    named_stacks_free(&allocations->stacks);
+    vec_free(&allocations->sites);
+    map_free(&allocations->index);
+    vec_free(&allocations->trend);
+}
+
+static void take_site(struct allocations *allocations, const struct heap_site *news)
+{
+    struct counted_site *site = vec_find_or_add(&allocations->sites, &allocations->index,
+                                                news->identity, (struct counted_site){0});
+    if (news->total.blocks < site->now.total.blocks)
+        *site = (struct counted_site){0};
+    site->now = *news;
+    site->now.size_class = MIN(news->size_class, SIZE_CLASSES - 1U);
+    if (news->contents)
+        site->now.contents = intern_text(&allocations->stacks.texts, news->contents);
+}
+
+static void extend_trend(struct allocations *allocations)
+{
+    uint64_t live_bytes = 0, *points = allocations->trend.items;
+    vec_each (site, &allocations->sites)
+        live_bytes += site->now.live.bytes;
+    if (allocations->looks == TREND_POINTS * allocations->trend_stride) {
+        for (size_t i = 0; i < TREND_POINTS / 2; i++)
+            points[i] = MAX(points[2 * i], points[2 * i + 1]);
+        allocations->trend.count /= 2;
+        allocations->trend_stride *= 2;
+    }
+    if (allocations->looks++ % allocations->trend_stride == 0)
+        vec_push(&allocations->trend, 0);
+    uint64_t *last = &allocations->trend.items[allocations->trend.count - 1];
+    *last = MAX(*last, live_bytes);
+}
+
+void allocations_take(struct allocations *allocations, const struct event *event)
+{
+    named_stacks_take(&allocations->stacks, event);
+    if (event->kind == EVENT_READY)
+        allocations->started_ns = allocations->latest_ns = MAX(event->time_ns, 0);
+    if (event->kind == EVENT_SITE)
+        take_site(allocations, event->site);
+    if (event->kind == EVENT_CAUGHT_UP) {
+        allocations->latest_ns = MAX(event->time_ns, allocations->latest_ns);
+        extend_trend(allocations);
+    }
+}
+
+void allocations_set_mark(struct allocations *allocations, bool is_set)
+{
+    allocations->mark_ns = is_set ? allocations->latest_ns : 0;
+    vec_each (site, &allocations->sites) {
+        site->marked_live = is_set ? site->now.live : (struct ledger_amount){0};
+        site->marked_total = is_set ? site->now.total : (struct ledger_amount){0};
+    }
+}
+
+static struct ledger_amount excess(struct ledger_amount now, struct ledger_amount before)
+{
+    return (struct ledger_amount){now.blocks - MIN(now.blocks, before.blocks),
+                                  now.bytes - MIN(now.bytes, before.bytes)};
+}
+
+struct ledger_amount site_amount(const struct counted_site *site, enum measure measure)
+{
+    if (measure == MEASURE_TOTAL)
+        return excess(site->now.total, site->marked_total);
+    return excess(measure == MEASURE_LIVE ? site->now.live : site->now.at_peak, site->marked_live);
+}
+
+struct ledger_amount allocations_sum(const struct allocations *allocations, enum measure measure)
+{
+    struct ledger_amount sum = {0};
+    vec_each (site, &allocations->sites)
+        amount_add(&sum, site_amount(site, measure));
+    return sum;
+}
+
+void allocations_to_profile(const struct allocations *allocations, enum measure measure,
+                            const char *name, struct profile *profile)
+{
+    profile_take(profile, &(struct event){EVENT_THREAD, .text = name});
+    vec_each (site, &allocations->sites) {
+        const struct ledger_amount amount = site_amount(site, measure);
+        const struct stack stack = stack_list_get(&allocations->stacks.list, site->now.stack);
+        if (amount.blocks || amount.bytes)
+            profile_take(
+                profile,
+                &(struct event){EVENT_SAMPLE, .sample = {stack.frames, stack.depth, amount.bytes,
+                                                         .running = true, .count = amount.blocks}});
+    }
+}

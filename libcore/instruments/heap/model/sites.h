@@ -1,0 +1,40 @@
+#pragma once
+
+/* What a process has allocated, by site, as a ledger's events tell it. */
+
+#include "libcore/instruments/heap/model/heap.h"
+#include "libcore/profile/named_stacks.h"
+#include "libcore/profile/profile.h"
+
+enum measure { MEASURE_LIVE, MEASURE_PEAK, MEASURE_TOTAL, MEASURES };
+
+enum { TREND_POINTS = 512 };
+
+struct counted_site {
+    struct heap_site now;
+    struct ledger_amount marked_live, marked_total;
+};
+
+/* It must not move once it has been initialised. */
+struct allocations {
+    struct named_stacks stacks;
+    VEC(struct counted_site) sites;
+    struct map index;
+    int64_t started_ns, latest_ns, mark_ns; /* the last is 0 without a mark */
+    /* The most that was live in each of some stretches of `trend_stride` looks. */
+    VEC(uint64_t) trend;
+    uint64_t trend_stride, looks;
+};
+
+void allocations_init(struct allocations *allocations);
+void allocations_free(struct allocations *allocations);
+void allocations_take(struct allocations *allocations, const struct event *event);
+
+/* From now on the live amounts are what each site has grown by, and the totals start afresh. */
+void allocations_set_mark(struct allocations *allocations, bool is_set);
+struct ledger_amount site_amount(const struct counted_site *site, enum measure measure);
+struct ledger_amount allocations_sum(const struct allocations *allocations, enum measure measure);
+
+/* Fills an empty profile, whose one thread has that name, with bytes for weights. */
+void allocations_to_profile(const struct allocations *allocations, enum measure measure,
+                            const char *name, struct profile *profile);

@@ -1,0 +1,64 @@
+#pragma once
+
+/*
+ * A process at one instant: its regions, its threads' registers, and the pages that it has written.
+ */
+
+#include "libcore/base/range.h"
+#include "libcore/linux/proc/region.h"
+#include "libcore/linux/ptrace/obstacle.h"
+#include "libcore/linux/registers.h"
+#include "libcore/record/process.h"
+
+struct still_thread {
+    pid_t tid;
+    char name[TASK_NAME_SIZE];
+    enum stop_obstacle obstacle;
+    bool lacks_registers;         /* only the arguments of its call are known */
+    uint64_t sp, descriptor;      /* each 0 if unknown; the second lies inside glibc's */
+    struct memory_copy registers; /* without an address */
+};
+
+/* Zero is an empty one. */
+struct still {
+    struct region_map map;
+    VEC(struct memory_copy) runs; /* ascending; those that touch are one */
+    VEC(struct still_thread) threads;
+    uint64_t page_size, copied_bytes;
+    int64_t pause_ns;
+    bool has_blur; /* a thread that was not stopped has changed something meanwhile */
+
+    void *storage; /* a mapping that holds all the bytes, or NULL */
+    size_t storage_size;
+};
+
+void still_free(struct still *still);
+
+/*
+ * The first run that ends after an address, or NULL. `hint` is NULL or a run, and is tried first.
+ */
+const struct memory_copy *still_next_run(const struct still *still, uint64_t address,
+                                         const struct memory_copy *hint);
+/* What was not copied reads as zero, as untouched memory is. */
+void still_read(const struct still *still, uint64_t address, void *out, size_t size);
+/* To this, what was not copied cannot be read. */
+struct memory still_memory(const struct still *still);
+
+static inline uint64_t run_word(const struct memory_copy *run, size_t index)
+{
+    uint64_t word;
+    memcpy(&word, run->bytes + index * sizeof word, sizeof word);
+    return word;
+}
+
+/* An aligned word. *hint makes it quick to go through neighbours. */
+static inline uint64_t still_word(const struct still *still, uint64_t address,
+                                  const struct memory_copy **hint)
+{
+    uint64_t word = 0;
+    if (!*hint || address - (*hint)->address >= (*hint)->size)
+        *hint = still_next_run(still, address, *hint);
+    if (*hint && address >= (*hint)->address && address % sizeof word == 0)
+        memcpy(&word, (*hint)->bytes + (address - (*hint)->address), sizeof word);
+    return word;
+}

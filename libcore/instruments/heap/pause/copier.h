@@ -1,0 +1,32 @@
+#pragma once
+
+/* The helper process that takes a still, and what it hands back. Only this folder includes this. */
+
+#include "libcore/instruments/heap/pause/pause.h"
+
+struct copied_thread {
+    pid_t tid;
+    enum stop_obstacle obstacle;
+    bool lacks_registers;
+    uint64_t sp, register_bytes;
+};
+
+/*
+ * In memory that both share. The file has the bytes of the runs, and then one after another the
+ * runs as ranges, the threads, their registers, and the text of smaps.
+ */
+struct copier_report {
+    uint64_t progress;    /* it moves while the helper does */
+    int64_t kill_time_ns; /* see stopper_share_kill_time() */
+    bool is_done, has_blur;
+    struct error error;
+    int64_t pause_ns;
+    uint64_t copied_bytes, run_count, thread_count, register_bytes, text_bytes;
+};
+
+/*
+ * It ends early if the other end of `lifeline` is closed. It closes its own end when it is done,
+ * and stays behind if it has yet to finish a call for the target.
+ */
+_Noreturn void copier_main(const struct pause_request *request, int file, int lifeline,
+                           struct copier_report *report);

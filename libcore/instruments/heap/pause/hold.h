@@ -1,0 +1,49 @@
+#pragma once
+
+/*
+ * Stops those threads of a process whose calls restart exactly, and leaves the others running. It
+ * belongs in a helper process, as ptrace/stop.h says.
+ */
+
+#include "libcore/base/buffer.h"
+#include "libcore/instruments/heap/model/still.h"
+#include "libcore/linux/ptrace/stop.h"
+#include "libcore/linux/ptrace/stop_evidence.h"
+
+enum grip { GRIP_NONE, GRIP_AWAITED, GRIP_HELD, GRIP_GONE };
+
+struct held_thread {
+    pid_t tid;
+    enum grip grip;
+    enum stop_obstacle obstacle; /* with GRIP_NONE: why */
+    struct stop_evidence evidence;
+    struct task_position position; /* as last seen */
+    bool is_busy;                  /* it may be in the middle of something in the delicate code */
+    bool has_run;                  /* between the last two calls of hold_has_any_run() */
+};
+
+/* Set the first two members and zero the rest. */
+struct hold {
+    pid_t pid;
+    const range_list *delicate; /* code that a thread is given some moments to get out of */
+    struct stopper stopper;
+    VEC(struct held_thread) threads;
+    struct map index;
+    int64_t listed_ns;
+    bool has_guards;
+};
+
+/* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
+bool hold_watch(struct hold *hold);
+/*
+ * Stops those that can be now; a later call may find more. A thread that does not stop within a
+ * second stays GRIP_AWAITED, and runs no code of its own.
+ */
+bool hold_stop(struct hold *hold, struct error *error);
+/* Whether a thread that is left alone has run since the last call. */
+bool hold_has_any_run(struct hold *hold);
+/* Lets threads go on that a signal has stopped. For every now and then during the copy. */
+void hold_serve(struct hold *hold);
+/* Appends the registers that ptrace or /proc shows, as words. */
+void hold_read_registers(const struct held_thread *thread, struct buffer *out);
+void hold_release(struct hold *hold);

@@ -1,0 +1,25 @@
+#pragma once
+
+/* What a process has allocated, live or from a recording. */
+
+#include "libcore/instruments/heap/report/rows.h"
+#include "libcore/profile/call_tree.h"
+
+struct allocations_report {
+    const struct allocations *allocations;
+    const char *target; /* for people */
+    enum measure measure;
+    bool by_count, lists_all;
+    struct tree_shape shape;
+    size_t width;
+};
+
+/* "in use", "at the peak", "allocated in all" */
+const char *measure_name(enum measure measure);
+
+/* By size, class and caller. */
+void allocations_write_summary(struct buffer *out, const struct allocations_report *report);
+void allocations_write_stacks(struct buffer *out, const struct allocations_report *report);
+void allocations_write_tree(struct buffer *out, const struct allocations_report *report);
+void allocations_write_folded(struct buffer *out, const struct allocations_report *report);
+void allocations_write_json(struct buffer *out, const struct allocations_report *report);

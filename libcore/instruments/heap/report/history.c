@@ -1,0 +1,183 @@
+#include "libcore/instruments/heap/report/history.h"
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/profile/report/call_graph.h"
+#include "libcore/report/json.h"
+
+static const char *const call_names[LEDGER_CALLS] = {
+    [LEDGER_MALLOC] = "malloc",        [LEDGER_CALLOC] = "calloc", [LEDGER_REALLOC] = "realloc",
+    [LEDGER_MEMALIGN] = "memalign",    [LEDGER_NEW] = "new",       [LEDGER_FREE] = "free",
+    [LEDGER_REALLOC_FREE] = "realloc", [LEDGER_DELETE] = "delete"};
+
+static const struct stack_list *stacks_of(const struct ledger_answer *answer)
+{
+    return &answer->reader->book.stacks;
+}
+
+static void write_origin(struct buffer *out, const struct ledger_answer *answer,
+                         const struct ledger_event *event)
+{
+    if (event->tid)
+        buffer_printf(out, "by %s in thread %d at %s\n", call_names[event->call], event->tid,
+                      shown(value_integer(event->time_ns), UNIT_TIME).text);
+    else
+        buffer_add_text(out, "at a time that is no longer kept\n");
+    stack_write(out, stacks_of(answer), event->stack);
+}
+
+static void write_event(struct buffer *out, const struct ledger_answer *answer, const char *title,
+                        const struct ledger_event *event)
+{
+    const uint64_t size = event->size;
+    buffer_printf(out, "\n%s 0x%" PRIx64 "-0x%" PRIx64 " [size=%" PRIu64 "]: ", title,
+                  event->address, event->address + size, size);
+    write_origin(out, answer, event);
+}
+
+static void write_loss(struct buffer *out, const struct ledger_answer *answer)
+{
+    const uint64_t dropped = answer->reader->book.dropped_events;
+    if (dropped)
+        buffer_printf(out,
+                      "The oldest %" PRIu64 " events, of any address, are no longer kept; "
+                      "see mallocdebug --history.\n",
+                      dropped);
+}
+
+void history_write_text(struct buffer *out, const struct ledger_answer *answer, uint64_t address)
+{
+    const size_t count = answer->lives.count;
+    buffer_printf(out, "Process %d (", answer->reader->process.id.pid);
+    text_escape(out, answer->reader->process.name);
+    buffer_printf(out, "): 0x%" PRIx64 " has been in %zu block%s%s\n", address, count,
+                  plural(count),
+                  !count                                   ? ""
+                  : answer->lives.items[count - 1].is_live ? ", and is in use"
+                                                           : ", and is free");
+    write_loss(out, answer);
+    vec_each (life, &answer->lives) {
+        write_event(out, answer, "ALLOC", &life->allocation);
+        if (life->release.tid)
+            write_event(out, answer, "FREE ", &life->release);
+    }
+}
+
+static void write_json_event(struct buffer *out, const struct ledger_answer *answer,
+                             const char *kind, const struct ledger_event *event)
+{
+    json_open(out, NULL, '{');
+    json_value(out, "event", value_text(kind), UNIT_TEXT);
+    json_value(out, "call", value_if(event->tid, value_text(call_names[event->call])), UNIT_TEXT);
+    json_value(out, "time", value_if(event->tid, value_integer(event->time_ns)), UNIT_TIME);
+    json_value(out, "tid", value_if(event->tid, value_integer(event->tid)), UNIT_ID);
+    json_value(out, "address", value_unsigned(event->address), UNIT_ADDRESS);
+    json_value(out, "size", value_unsigned(event->size), UNIT_BYTES);
+    stack_write_json(out, "stack", stacks_of(answer), event->stack);
+    json_close(out, '}');
+}
+
+void history_write_json(struct buffer *out, const struct ledger_answer *answer, uint64_t address)
+{
+    const life_list *lives = &answer->lives;
+    json_open(out, NULL, '{');
+    json_value(out, "pid", value_integer(answer->reader->process.id.pid), UNIT_ID);
+    json_value(out, "name", value_text(answer->reader->process.name), UNIT_TEXT);
+    json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
+    json_value(out, "live", value_flag(lives->count && lives->items[lives->count - 1].is_live),
+               UNIT_TEXT);
+    json_value(out, "dropped_events", value_unsigned(answer->reader->book.dropped_events),
+               UNIT_COUNT);
+    json_open(out, "events", '[');
+    vec_each (life, lives) {
+        write_json_event(out, answer, "alloc", &life->allocation);
+        if (life->release.tid)
+            write_json_event(out, answer, "free", &life->release);
+    }
+    json_close(out, ']');
+    json_end_line(out);
+}
+
+/* An access lands at most a guard page and some slack away from its block. */
+struct ledger_query misuse_query(const struct ledger_message *message)
+{
+    enum { TWO_LARGE_PAGES = 128 << 10 };
+    return (struct ledger_query){message->block ?: message->address,
+                                 message->reason == LEDGER_BAD_ACCESS ? TWO_LARGE_PAGES : 0};
+}
+
+static const char *name_misuse(const struct ledger_message *message, const struct life *life)
+{
+    const uint64_t start = life ? life->allocation.address : 0;
+    if (message->reason == LEDGER_BAD_FREE)
+        return life && start == message->address && !life->is_live ? "double free" : "invalid free";
+    if (!life)
+        return message->reason == LEDGER_BAD_GUARD ? "write beside a block" : "bad access";
+    if (!life->is_live)
+        return "use after free";
+    return message->address < start ? "underrun" : "overrun";
+}
+
+static void write_block(struct buffer *out, const struct ledger_answer *answer, uint64_t address,
+                        const struct life *life)
+{
+    const uint64_t start = life->allocation.address, size = life->allocation.size;
+    const uint64_t distance = address < start          ? start - address
+                              : address - start < size ? address - start
+                                                       : address - start - size;
+    buffer_printf(
+        out, "  That is %" PRIu64 " byte%s %s a%s block of %" PRIu64 " byte%s at 0x%" PRIx64 ",\n",
+        distance, plural(distance),
+        address < start                   ? "before"
+        : address - start < MAX(size, 1U) ? "into"
+                                          : "after",
+        life->is_live ? "" : " freed", size, plural(size), start);
+    buffer_add_text(out, "  allocated ");
+    write_origin(out, answer, &life->allocation);
+    if (life->release.tid) {
+        buffer_add_text(out, "  and freed ");
+        write_origin(out, answer, &life->release);
+    }
+}
+
+/* A second free of a reused address frees the new block, whose own free then looks like the fault.
+ */
+static void write_earlier_block(struct buffer *out, const struct ledger_answer *answer,
+                                const struct life *life)
+{
+    const struct life *earlier = NULL;
+    for (const struct life *other = answer->lives.items; other < life; other++)
+        if (other->allocation.address == life->allocation.address && other->release.tid)
+            earlier = other;
+    if (!earlier)
+        return;
+    buffer_add_text(out, "  That free may itself have been the second of an earlier block at this "
+                         "address; --guard tells.\n  The earlier block was freed ");
+    write_origin(out, answer, &earlier->release);
+}
+
+void misuse_write(struct buffer *out, const struct ledger_message *message,
+                  const struct ledger_answer *answer)
+{
+    const struct life *life = lives_nearest(&answer->lives, message->block ?: message->address);
+    buffer_printf(out, "mallocdebug: %s at 0x%" PRIx64 " in process %d (",
+                  name_misuse(message, life), message->address, answer->reader->process.id.pid);
+    text_escape(out, answer->reader->process.name);
+    buffer_printf(out, "), %s thread %d\n",
+                  message->reason == LEDGER_BAD_GUARD ? "found as the block was freed by" : "by",
+                  message->tid);
+    stack_write(out, stacks_of(answer), message->stack);
+    if (life) {
+        write_block(out, answer, message->address, life);
+        if (message->reason == LEDGER_BAD_FREE && !life->is_live)
+            write_earlier_block(out, answer, life);
+    } else if (answer->error.kind) {
+        buffer_add_text(out, "  No more can be said: ");
+        text_escape(out, answer->error.text);
+        buffer_add_char(out, '\n');
+    } else {
+        buffer_add_text(out, "  No block is known to have been there.\n");
+        write_loss(out, answer);
+    }
+}

@@ -1,0 +1,63 @@
+#pragma once
+
+/* Pauses a process to copy its memory, and finds its blocks in the copy, on a worker's thread. */
+
+#include "libcore/base/errand.h"
+#include "libcore/instruments/heap/ledger_reader.h"
+#include "libcore/instruments/heap/model/graph.h"
+
+struct scan_wishes {
+    bool finds_leaks, traces;
+    uint64_t address;         /* to trace */
+    uint64_t main_end;        /* as in LEDGER_EXITING, or 0 */
+    bool keeps_unused_stacks; /* as roots: they may be those of its parent's threads */
+};
+
+/* A pointer on the way from a block back to what keeps it alive. */
+struct trace_step {
+    uint32_t depth; /* 0 for one to the block itself, and else to the step before's */
+    struct reference reference;
+    const char *place; /* in words, if it is in no block */
+    uint64_t skipped;  /* steps that are left out before it */
+    bool is_leaked;    /* the block that it is in */
+};
+
+struct heap_trace {
+    uint32_t block; /* that the address is in, or NO_BLOCK */
+    size_t reference_count;
+    VEC(struct trace_step) steps;
+};
+
+struct heap_scan {
+    struct error error; /* if it has a kind, nothing else is of use */
+    struct process_label process;
+    int64_t time_ns;
+    unsigned glibc_version; /* the minor one; 0 if its arenas were not read */
+    struct still still;     /* its pause is that of all the tries */
+    struct heap heap;
+    const struct stack_list *stacks; /* NULL unless it runs under mallocdebug */
+    bool is_corrupt;                 /* beneath its ledger; a doubt says where */
+    bool is_second_copy;             /* its findings are those that an earlier copy had too */
+    bool are_leaks_unsure;           /* some registers are unknown; a doubt says why */
+    struct heap_coverage coverage;
+    VEC(const char *) doubts;
+    struct heap_graph graph; /* only if it was wished for */
+    struct heap_trace trace;
+
+    struct ledger_reader *reader;
+    bool has_raised_oom_score; /* this process is the first to be killed while the scan lives */
+};
+
+void heap_scan_free(void *scan);
+#define DOUBT(scan, ...) vec_push(&(scan)->doubts, region_map_text(&(scan)->still.map, __VA_ARGS__))
+
+/* Each errand_ask(), with no request, brings one scan. */
+struct errand *heap_scanner_start(struct loop *loop, const struct process_label *process,
+                                  struct scan_wishes wishes,
+                                  void (*receive)(void *owner, void *scan), void *owner);
+
+/* Its steps. The first fills an empty still. */
+bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,
+                     struct error *error);
+void scan_add_notes(struct heap_scan *scan);
+void scan_trace(struct heap_scan *scan, uint64_t address);

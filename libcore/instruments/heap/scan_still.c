@@ -1,0 +1,77 @@
+/* What has to be known before a pause, so that it is short and its copy fits. */
+
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/heap/pause/pause.h"
+#include "libcore/instruments/heap/scan.h"
+#include "libcore/instruments/vm/steps.h"
+#include "libcore/linux/proc/memory_room.h"
+#include "libcore/process/portrait.h"
+
+/* The history of a ledger is most of it, and is of no use here. */
+static void spare_ledger(const struct ledger_reader *reader, struct pause_request *request)
+{
+    const struct placed_image *library = atlas_find(reader->atlas, reader->book.address);
+    if (library)
+        vec_push(&request->delicate, library->code);
+    vec_each (pool, &reader->book.pools)
+        if (pool->is_history)
+            vec_push(&request->skipped,
+                     (struct range){page_start(pool->start, (uint64_t)getpagesize()),
+                                    page_start(pool->start + pool->size, (uint64_t)getpagesize())});
+}
+
+/* Pages in swap come back in as they are read, and count against the target's own limits. */
+static bool plan_copy(const struct heap_scan *scan, struct pause_request *request,
+                      struct error *error)
+{
+    struct portrait portrait = {0};
+    uint64_t skipped = 0;
+    portrait_read_memory(&portrait, scan->reader->atlas->tid);
+    /* The last pool is only partly used. */
+    for (size_t i = 0; i + 1 < request->skipped.count; i++)
+        skipped += request->skipped.items[i].end - request->skipped.items[i].start;
+    request->expected_bytes = portrait.footprint_bytes - MIN(skipped, portrait.footprint_bytes);
+    const uint64_t needed = request->expected_bytes + portrait.swapped_bytes;
+    const uint64_t room = memory_room_bytes(getpid());
+    const uint64_t target_room =
+        portrait.swapped_bytes ? memory_room_bytes(scan->reader->atlas->tid) : 0;
+    if (needed > room)
+        return pause_fail_for_room(&scan->process, needed, room, error);
+    return portrait.swapped_bytes <= target_room ||
+           pause_fail_for_room(&scan->process, portrait.swapped_bytes, target_room, error);
+}
+
+static void describe_threads(struct still *still, const thread_stacks *stacks)
+{
+    AUTO_MAP struct map by_id = {0};
+    vec_each (stack, stacks)
+        map_put(&by_id, (uint64_t)stack->tid)->pointer = stack;
+    vec_each (thread, &still->threads) {
+        const struct thread_stack *stack = map_get(&by_id, (uint64_t)thread->tid);
+        text_copy(thread->name, sizeof thread->name, stack ? stack->name : "");
+        thread->descriptor = stack && stack->is_descriptor ? stack->inside : 0;
+    }
+}
+
+bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,
+                     struct error *error)
+{
+    CLEANUP(pause_request_free)
+    struct pause_request request = {scan->process, .needs_registers = needs_registers};
+    thread_stacks stacks = {0};
+    if (libc)
+        vec_push(&request.delicate, libc->code);
+    spare_ledger(scan->reader, &request);
+    if (!plan_copy(scan, &request, error))
+        return false;
+    ranges_settle(&request.delicate);
+    ranges_settle(&request.skipped);
+    survey_list_threads(scan->process.id.pid, &stacks);
+
+    const bool is_taken = pause_take_still(&request, &scan->still, error);
+    describe_threads(&scan->still, &stacks);
+    vec_free(&stacks);
+    return is_taken;
+}

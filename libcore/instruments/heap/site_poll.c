@@ -1,0 +1,129 @@
+#include "libcore/instruments/heap/site_poll.h"
+
+#include <assert.h>
+
+#include "libcore/base/vec_index.h"
+#include "libcore/linux/proc/procfs.h"
+
+static void forget_ledger(struct site_poll *poll)
+{
+    ledger_reader_free(poll->reader);
+    poll->reader = NULL;
+    appraiser_free(&poll->appraiser);
+    map_free(&poll->stack_numbers);
+    map_free(&poll->places.numbers);
+    vec_each (site, &poll->sent)
+        site->contents = NULL;
+}
+
+void site_poll_free(struct site_poll *poll)
+{
+    forget_ledger(poll);
+    vec_free(&poll->sent);
+    map_free(&poll->sent_index);
+}
+
+static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint64_t number)
+{
+    const struct stack_list *list = &poll->reader->book.stacks;
+    const struct stack stack = stack_list_get(list, number);
+    int64_t places[LEDGER_MAX_DEPTH];
+    if (!map_find(&poll->stack_numbers, number)) {
+        for (size_t i = 0; i < stack.depth; i++)
+            places[i] = place_sender_send(&poll->places, sink,
+                                          list->namer.name(list->namer.context, stack.frames[i]));
+        event_send(sink, (struct event){EVENT_STACK, .stack = {places, stack.depth}});
+        map_put(&poll->stack_numbers, number)->number = poll->stack_count++;
+    }
+    return map_find(&poll->stack_numbers, number)->number;
+}
+
+static const char *look_at_specimen(struct site_poll *poll, const struct logged_site *logged)
+{
+    const struct memory *memory = &poll->reader->book.memory;
+    const uint64_t size = UINT64_C(16) << logged->site.size_class;
+    char bytes[CONTENTS_SAMPLE_SIZE] = {0};
+    if (!logged->specimen ||
+        (!memory->read(memory->context, logged->specimen, bytes, MIN(size, sizeof bytes)) &&
+         !memory->read(memory->context, logged->specimen, bytes, sizeof(uint64_t))))
+        return NULL;
+    return appraiser_name(&poll->appraiser, appraise(&poll->appraiser, bytes, size));
+}
+
+static bool have_same_counts(const struct heap_site *a, const struct heap_site *b)
+{
+    return memcmp(&a->live, &b->live, sizeof *a - offsetof(struct heap_site, live)) == 0;
+}
+
+static void send_site(struct site_poll *poll, struct event_sink sink,
+                      const struct logged_site *logged)
+{
+    struct heap_site *sent = vec_find_or_add(&poll->sent, &poll->sent_index, logged->site.identity,
+                                             (struct heap_site){logged->site.identity});
+    if (have_same_counts(sent, &logged->site) ||
+        logged->site.stack >= poll->reader->book.stacks.ends.count)
+        return;
+    /* A block that is caught before its constructor has run must not undo what was known. */
+    const char *seen = look_at_specimen(poll, logged), *known = sent->contents;
+    *sent = logged->site;
+    sent->contents = !seen || (known && seen == plain_contents[CONTENTS_UNKNOWN]) ? known : seen;
+    sent->stack = send_stack(poll, sink, logged->site.stack);
+    event_send(sink, (struct event){EVENT_SITE, .site = sent});
+}
+
+static bool open_ledger(struct site_poll *poll, struct error *error)
+{
+    forget_ledger(poll);
+    struct ledger_reader *reader = ledger_reader_new(&poll->process);
+    if (!ledger_reader_open(reader, error)) {
+        ledger_reader_free(reader);
+        return false;
+    }
+    poll->reader = reader;
+    poll->appraiser = (struct appraiser){reader->atlas, &reader->regions, reader->book.memory};
+    poll->is_new = true;
+    return true;
+}
+
+/* What an earlier program of the process had allocated has gone with it. */
+static void empty_sites(struct site_poll *poll, struct event_sink sink)
+{
+    vec_each (site, &poll->sent) {
+        *site = (struct heap_site){site->identity, site->stack};
+        event_send(sink, (struct event){EVENT_SITE, .site = site});
+    }
+    poll->is_new = false;
+}
+
+static void tell_of_peak(struct site_poll *poll, struct event_sink sink, const site_list *sites)
+{
+    static_assert(LEDGER_LANE_CREDIT == 64 << 10 && LEDGER_LANES == 16, "the notice has these");
+    static const char notice[] = "several threads allocate, so the peak may be short of the true "
+                                 "one by 64 KiB for each, and 1 MiB at most";
+    for (size_t i = 1; i < sites->count && !poll->has_told_of_peak; i++)
+        if ((poll->has_told_of_peak = sites->items[i].lane != sites->items[0].lane))
+            event_send(sink, (struct event){.kind = EVENT_NOTICE, .text = notice});
+}
+
+bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error)
+{
+    if (poll->reader) {
+        poll->reader->failure = (struct read_result){0};
+        poll->reader->atlas->tid = proc_live_thread(poll->process.id.pid);
+    }
+    if ((!poll->reader || !logbook_refresh(&poll->reader->book, error)) &&
+        !open_ledger(poll, error))
+        return false;
+    site_list sites = {0};
+    logbook_read_sites(&poll->reader->book, &sites);
+    const bool is_sound =
+        ledger_reader_finish(poll->reader, error) && logbook_refresh(&poll->reader->book, error);
+    if (is_sound && poll->is_new)
+        empty_sites(poll, sink);
+    for (size_t i = 0; is_sound && i < sites.count; i++)
+        send_site(poll, sink, &sites.items[i]);
+    if (is_sound)
+        tell_of_peak(poll, sink, &sites);
+    vec_free(&sites);
+    return is_sound;
+}

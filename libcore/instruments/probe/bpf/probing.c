@@ -1,0 +1,398 @@
+#include "libcore/instruments/probe/probing.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "libcore/instruments/probe/bpf/armourer.h"
+#include "libcore/instruments/probe/bpf/probe_wire.h"
+#include "libcore/instruments/probe/bpf/tallies.h"
+#include "libcore/linux/arch.h"
+#include "libcore/linux/bpf/btf.h"
+#include "libcore/linux/bpf/object.h"
+#include "libcore/linux/bpf/ring.h"
+
+enum {
+    HITS_IN_RING = 16384,
+    SMALLEST_RING = 4 << 20,
+    LARGEST_RING = 64 << 20,
+    MAX_WAITING_THREADS = 16384,
+    ENOTSUPP = 524
+};
+
+/* The compiled program, which the build embeds. */
+extern const unsigned char probes_bpf_object[];
+extern const size_t probes_bpf_object_size;
+
+struct probing {
+    struct bpf_object *object;
+    VEC(struct bpf_link *) hooks;
+    struct armourer armourer;
+    struct bpf_ring ring;
+    volatile struct probe_globals *globals;
+    struct hit_shape shape;
+    struct hit_taker taker;
+    struct tallies tallies;
+    struct map provisional_hits; /* by task */
+};
+
+static const char *const program_names[PROVIDERS] = {
+    [PROVIDER_TRACEPOINT] = "on_tracepoint", [PROVIDER_PID] = "on_uprobe",
+    [PROVIDER_USDT] = "on_uprobe",           [PROVIDER_KERNEL] = "on_kprobe",
+    [PROVIDER_PROFILE] = "on_timer",
+};
+
+static struct bpf_map *map_named(const struct probing *probing, const char *name)
+{
+    return bpf_object__find_map_by_name(probing->object, name);
+}
+
+static struct bpf_program *program_named(const struct probing *probing, const char *name)
+{
+    return bpf_object__find_program_by_name(probing->object, name);
+}
+
+static void want(const struct probing *probing, const char *name, bool is_wanted)
+{
+    if (is_wanted)
+        bpf_program__set_autoload(program_named(probing, name), true);
+}
+
+static void choose_programs(const struct probing *probing, const struct arming *arming)
+{
+    struct bpf_program *program, *uprobe = program_named(probing, "on_uprobe");
+    bpf_object__for_each_program(program, probing->object)
+        bpf_program__set_autoload(program, false);
+    want(probing, "on_fork", true);
+    want(probing, "on_exec",
+         arming->launched || arming_has_user_probes(arming) ||
+             arming_needs_own_perf_events(arming));
+    want(probing, "on_thread_exit", arming_is_of_targets_only(arming));
+    want(probing, "on_switch", arming->with_waits);
+    vec_each (arm, &arming->arms) {
+        const bool is_call = arm->provider == PROVIDER_SYSCALL;
+        want(probing,
+             !is_call         ? program_names[arm->provider]
+             : arm->is_return ? "on_exit"
+                              : "on_enter",
+             arm->is_armed);
+        want(probing, "on_exit", is_call && arming->shape.text_count);
+    }
+    if (probing->armourer.has_multi_links)
+        bpf_program__set_expected_attach_type(uprobe, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+}
+
+static struct kernel_layout kernel_layout;
+static bool has_kernel_layout;
+
+static void find_layout(void)
+{
+    struct kernel_layout *layout = &kernel_layout;
+    const struct arch_convention *cpu = &arch_convention;
+    const struct btf_question questions[] = {
+        {"task_struct", "group_leader", &layout->group_leader},
+        {"task_struct", "thread_pid", &layout->thread_pid},
+        {"task_struct", "comm", &layout->comm},
+        {"task_struct", "flags", &layout->flags},
+        {"task_struct", "self_exec_id", &layout->self_exec_id},
+        {"task_struct", "thread_info", &layout->thread_info},
+        {"task_struct", "sas_ss_sp", &layout->sas_ss_sp},
+        {"task_struct", "sas_ss_size", &layout->sas_ss_size},
+        {"task_struct", "perf_event_ctxp", &layout->perf_event_ctxp},
+        {"task_struct", "signal", &layout->signal},
+        {"signal_struct", "live", &layout->live},
+        {"signal_struct", "flags", &layout->signal_flags},
+        {"signal_struct", "group_exec_task", &layout->group_exec_task},
+        {"thread_info", cpu->compat_member, &layout->compat_word},
+        {"pid", "level", &layout->level},
+        {"pid", "numbers", &layout->numbers},
+        {"pid_namespace", "ns", &layout->namespace},
+        {"ns_common", "inum", &layout->inode},
+    };
+    *layout =
+        (struct kernel_layout){.compat_mask = cpu->compat_mask,
+                               .sp = arch_register_word("sp"),
+                               .ip = cpu->ip_word,
+                               .goroutine = arch_register_word("r14") ?: arch_register_word("x28"),
+                               .call_number = cpu->call_number_word,
+                               .register_count = cpu->word_count};
+    has_kernel_layout = btf_ask_kernel(questions, COUNT_OF(questions));
+}
+
+void probing_prepare(UNUSED void *context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_layout);
+}
+
+static bool write_settings(const struct probing *probing, const struct arming *arming)
+{
+    struct stat namespace = {0};
+    stat("/proc/self/ns/pid", &namespace);
+    struct probe_settings settings = {arming->shape,
+                                      .namespace_device =
+                                          major(namespace.st_dev) << 20 | minor(namespace.st_dev),
+                                      .pid_namespace = (__u32) namespace.st_ino,
+                                      .launched = arming->launched ?: -1,
+                                      .first_own_site = UINT32_MAX,
+                                      .is_everything = !arming->targets.count,
+                                      .is_first_namespace = namespace.st_ino == FIRST_PID_NAMESPACE,
+                                      .counts_only = arming->counts_only,
+                                      .is_timed = arming->is_timed,
+                                      .with_stacks = arming->with_stacks,
+                                      .with_waits = arming->with_waits,
+                                      .with_frames = arming->with_frames,
+                                      .needs_own_perf_events = arming_needs_own_perf_events(arming),
+                                      .arms_targets_only = arming_is_of_targets_only(arming),
+                                      .tallies = arming->tallies,
+                                      .tallies_names = arming->tallies_names,
+                                      .tallies_bins = arming->tallies_bins};
+    probing_prepare(NULL);
+    settings.layout = kernel_layout;
+    errno = ENODATA;
+    if (!has_kernel_layout)
+        return false;
+    for (__u32 i = 0; i < arming->arms.count; i++) {
+        const struct arm *arm = &arming->arms.items[i];
+        if (arm->is_own)
+            settings.first_own_site = MIN(settings.first_own_site, i);
+        if (arm->provider == PROVIDER_PROFILE)
+            settings.timer_site = i;
+        if (arm->provider != PROVIDER_SYSCALL || !arm->is_armed)
+            continue;
+        (arm->is_return ? settings.return_sites : settings.entry_sites)[arm->number] =
+            (__u16)(i + 1);
+        settings.executes[arm->number] =
+            (syscall_find(syscall_id(arm->number / 2, arm->number % 2))->traits & CALL_EXECUTES) !=
+            0;
+    }
+    return !bpf_map__set_initial_value(map_named(probing, ".rodata"), &settings, sizeof settings);
+}
+
+static bool load(struct probing *probing, const struct arming *arming)
+{
+    const size_t hit_size =
+        HIT_SIZE(arming->shape) + arming->with_stacks * sizeof(struct hit_stack);
+    const __u32 sites = (__u32)arming->arms.count;
+    __u32 ring_size = (__u32)getpagesize();
+    while (!arming->counts_only &&
+           ring_size < CLAMP(hit_size * HITS_IN_RING, (size_t)SMALLEST_RING, (size_t)LARGEST_RING))
+        ring_size *= 2;
+    if (!(probing->object = bpf_object_of(probes_bpf_object, probes_bpf_object_size)))
+        return false;
+    choose_programs(probing, arming);
+    return write_settings(probing, arming) &&
+           !bpf_map__set_max_entries(map_named(probing, "plans"), sites) &&
+           !bpf_map__set_max_entries(map_named(probing, "counts"),
+                                     arming->counts_only ? sites : 1) &&
+           !bpf_map__set_max_entries(map_named(probing, "tallies"),
+                                     arming->tallies ? MAX_TALLIES : 1) &&
+           !bpf_map__set_key_size(map_named(probing, "tallies"),
+                                  TALLY_KEY_SIZE(arming->tallies_names)) &&
+           !bpf_map__set_max_entries(map_named(probing, "hits"), ring_size) &&
+           !bpf_map__set_max_entries(map_named(probing, "waits"),
+                                     arming->with_waits ? MAX_WAITING_THREADS : 1) &&
+           !bpf_object__load(probing->object);
+}
+
+static bool map_memory(struct probing *probing, const struct arming *arming)
+{
+    const int plans = bpf_map__fd(map_named(probing, "plans"));
+    for (__u32 i = 0; i < arming->arms.count; i++)
+        if (bpf_map_update_elem(plans, &i, &arming->arms.items[i].plan, BPF_ANY) < 0)
+            return false;
+    void *globals = mmap(NULL, sizeof *probing->globals, PROT_READ | PROT_WRITE, MAP_SHARED,
+                         bpf_map__fd(map_named(probing, ".bss")), 0);
+    probing->globals = globals == MAP_FAILED ? NULL : globals;
+    return probing->globals && bpf_ring_map(&probing->ring, bpf_map__fd(map_named(probing, "hits")),
+                                            2 * sizeof(struct hit_stack));
+}
+
+static void mark(const struct probing *probing, pid_t pid)
+{
+    __atomic_fetch_or(&probing->globals->marked[pid % PROBE_PIDS / 64], UINT64_C(1) << pid % 64,
+                      __ATOMIC_SEQ_CST);
+}
+
+/* A process is marked before its children are listed, so that none falls between. */
+static void mark_processes(const struct probing *probing, struct arming *arming)
+{
+    AUTO_MAP struct map listed = {0};
+    pid_list pids = arming->targets;
+    vec_detach(&pids);
+    if (!pids.count)
+        mark(probing, getpid());
+    for (size_t i = 0; i < pids.count; i++) {
+        const pid_t pid = pids.items[i];
+        if (pid == getpid() || map_put(&listed, (uint64_t)pid)->number++)
+            continue;
+        mark(probing, pid);
+        vec_push(&arming->family, pid);
+        proc_add_children(pid, &pids);
+    }
+    vec_free(&pids);
+}
+
+static bool attach_hooks(struct probing *probing)
+{
+    static const char *const names[] = {"on_fork",   "on_exec", "on_thread_exit",
+                                        "on_switch", "on_exit", "on_enter"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct bpf_program *program = program_named(probing, names[i]);
+        if (bpf_program__autoload(program) &&
+            !*vec_push(&probing->hooks, bpf_program__attach(program)))
+            return false;
+    }
+    probing->armourer.disarmings = bpf_map__fd(map_named(probing, "disarmings"));
+    for (size_t i = 0; i < PROVIDERS; i++)
+        probing->armourer.programs[i] =
+            program_names[i] ? MAX(bpf_program__fd(program_named(probing, program_names[i])), -1)
+                             : -1;
+    return true;
+}
+
+static bool check_failures(const struct arming *arming, struct error *error)
+{
+    const struct arm *refused = NULL;
+    bool has_any = false;
+    vec_each (arm, &arming->arms) {
+        if (arm->failure && (!refused || refused->provider == PROVIDER_KERNEL))
+            refused = arm;
+        has_any |= arm->is_armed && !arm->failure;
+    }
+    if (!refused || (has_any && refused->provider == PROVIDER_KERNEL))
+        return true;
+    if (refused->failure == EACCES || refused->failure == EPERM)
+        return fail(error, ERROR_DENIED,
+                    "the kernel denies probes of %s here; run with sudo, outside a container",
+                    provider_names[refused->provider]);
+    return fail(error, ERROR_FAILED, "the kernel refused to probe %s%s (%s); leave it out",
+                refused->function,
+                provider_is_users(refused->provider) ? ", or more in its file" : "",
+                refused->failure == ENOTSUPP ? "an instruction is not supported"
+                                             : strerror(refused->failure));
+}
+
+bool probing_is_allowed(struct error *error)
+{
+    return bpf_programs_are_allowed(error);
+}
+
+struct probing *probing_open(struct arming *arming, struct error *error)
+{
+    struct probing *probing = NEW(struct probing, .shape = arming->shape);
+    probing->armourer.has_multi_links =
+        arming_has_user_probes(arming) && armourer_finds_multi_links();
+    const bool is_loaded =
+        load(probing, arming) && map_memory(probing, arming) && attach_hooks(probing);
+    if (is_loaded)
+        mark_processes(probing, arming);
+    if ((is_loaded || bpf_fail_load(error)) && armourer_start(&probing->armourer, arming, error) &&
+        check_failures(arming, error))
+        return probing;
+    probing_close(probing);
+    return NULL;
+}
+
+void probing_close(struct probing *probing)
+{
+    if (!probing)
+        return;
+    vec_each (hook, &probing->hooks)
+        bpf_link__destroy(*hook);
+    vec_free(&probing->hooks);
+    armourer_stop(&probing->armourer);
+    tallies_free(&probing->tallies);
+    map_free_with(&probing->provisional_hits, free);
+    bpf_ring_unmap(&probing->ring);
+    if (probing->globals)
+        munmap((void *)probing->globals, sizeof *probing->globals);
+    bpf_object__close(probing->object);
+    free(probing);
+}
+
+void probing_switch(struct probing *probing, bool is_on)
+{
+    probing->globals->is_on = is_on;
+}
+
+static void take_record(void *context, const void *record, UNUSED size_t size)
+{
+    struct probing *probing = context;
+    const struct hit *hit = record;
+    if (hit->missing & (HIT_IS_PROVISIONAL | HIT_IS_RESENT)) {
+        AUTO_FREE struct hit *former = map_get(&probing->provisional_hits, hit->task);
+        map_remove(&probing->provisional_hits, hit->task);
+        if (former && hit->missing & HIT_IS_PROVISIONAL)
+            probing->taker.take(probing->taker.context, former, NULL);
+    }
+    if (hit->missing & HIT_IS_PROVISIONAL) {
+        map_put(&probing->provisional_hits, hit->task)->pointer =
+            alloc_copy(hit, HIT_SIZE(probing->shape));
+        return;
+    }
+    if (!hit->has_stack) {
+        probing->taker.take(probing->taker.context, hit, NULL);
+        return;
+    }
+    const struct hit_stack *stack = (const void *)((const char *)record + HIT_SIZE(probing->shape));
+    struct perf_record sample = {.stack = {stack->address, stack->bytes, stack->size},
+                                 .kernel_stack = (const uint64_t *)stack->kernel,
+                                 .kernel_depth = stack->kernel_bytes / sizeof *stack->kernel};
+    if (stack->address)
+        sample.registers = arch_registers_from_kernel((const uint64_t *)stack->registers);
+    probing->taker.take(probing->taker.context, hit, &sample);
+}
+
+bool probing_read(struct probing *probing, struct hit_taker taker)
+{
+    probing->taker = taker;
+    return bpf_ring_read(&probing->ring, take_record, probing);
+}
+
+void probing_read_unfinished(struct probing *probing, struct hit_taker taker)
+{
+    map_each (slot, &probing->provisional_hits)
+        taker.take(taker.context, slot->value.pointer, NULL);
+    map_free_with(&probing->provisional_hits, free);
+}
+
+void probing_read_tallies(struct probing *probing, const struct arming *arming,
+                          struct hit_taker taker)
+{
+    if (arming->counts_only)
+        tallies_read_counts(&probing->tallies, bpf_map__fd(map_named(probing, "counts")), arming,
+                            taker);
+    else if (arming->tallies)
+        tallies_read(&probing->tallies, bpf_map__fd(map_named(probing, "tallies")), arming, taker);
+}
+
+void probing_take_gaps(struct probing *probing, const struct arming *arming, bool is_last,
+                       gap_list *gaps)
+{
+    if (is_last)
+        armourer_list_open_gaps(&probing->armourer, arming, gaps);
+    armourer_take_gaps(&probing->armourer, gaps);
+}
+
+/* The kernel skips a program while another is running on that CPU, and mostly counts that. */
+struct probing_status probing_status(const struct probing *probing)
+{
+    struct probing_status status = {.lost = probing->globals->lost,
+                                    .has_forked = probing->globals->has_forked,
+                                    .is_disarmed = armourer_has_died(&probing->armourer)};
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, probing->object)
+    {
+        struct bpf_prog_info info = {0};
+        if (bpf_program__autoload(program) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(__u32){sizeof info}) == 0)
+            status.lost += info.recursion_misses;
+    }
+    return status;
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+/* Reads what the probes' program has counted or summed up, as hits that each stand for many. */
+
+#include "libcore/instruments/probe/probing.h"
+
+/* Zero is one that has read nothing. */
+struct tallies {
+    struct intern_pool keys;
+    VEC(struct tally_sums) told; /* by key, or by site */
+};
+
+void tallies_free(struct tallies *tallies);
+/* Each gives what has come since the last time, from the map of that name. */
+void tallies_read_counts(struct tallies *tallies, int map, const struct arming *arming,
+                         struct hit_taker taker);
+void tallies_read(struct tallies *tallies, int map, const struct arming *arming,
+                  struct hit_taker taker);

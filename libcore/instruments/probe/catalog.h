@@ -1,0 +1,35 @@
+#pragma once
+
+/* Finds the probes that descriptors name, and the sites at which to arm them. */
+
+#include "libcore/base/errand.h"
+#include "libcore/instruments/probe/descriptor.h"
+#include "libcore/process/lookup.h"
+
+/* The second is for those that take the kernel a perf event each, and long to remove. */
+enum { MAX_PROBES = 5000, MAX_KERNEL_PROBES = 250, MAX_SITES = 60000 };
+
+struct catalog_request {
+    VEC(struct descriptor) descriptors;
+    struct process_labels processes;
+    char *program;    /* of a command that is yet to run, or NULL */
+    bool is_listing;  /* there is then no limit, and no site */
+    bool needs_types; /* of system calls' arguments */
+    bool calibrates, arms_everywhere;
+};
+
+void catalog_request_free(struct catalog_request *request);
+
+struct catalog {
+    struct probe_set set;
+    struct error error; /* of no kind if all is well */
+};
+
+void catalog_free(void *catalog);
+
+/* Takes over what the request has. Its result is a struct catalog. */
+struct errand *catalog_start(struct loop *loop, struct catalog_request *request,
+                             void (*receive)(void *owner, void *catalog), void *owner);
+
+/* What a calibration probes, in our own code. */
+void catalog_calibration_call(void);

@@ -1,0 +1,163 @@
+#include "libcore/instruments/probe/counted_calls.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/probe/model/call_cells.h"
+#include "libcore/instruments/probe/programs.h"
+#include "libcore/linux/proc/procfs.h"
+#include "libcore/session/preloading.h"
+#include "libcore/symbol/demangle.h"
+
+bool counted_calls_are_offered(const char *program, struct descriptor *descriptors, size_t count)
+{
+    CLEANUP(programs_free) struct programs programs;
+    bool has_any = false;
+    programs_init(&programs);
+    programs_add_command(&programs, program);
+    vec_each (file, &programs.files) {
+        const struct image *image = program_image(&programs, *file);
+        const bool has_hooks = image && image_imports(image, "__cyg_profile_func_enter");
+        has_any |= has_hooks;
+        for (size_t i = 0; i < count && !has_hooks; i++)
+            if (*descriptors[i].parts[IN_MODULE] && program_is_named(*file, &descriptors[i]))
+                return false;
+    }
+    return has_any;
+}
+
+bool counted_calls_prepare(const char *program, int *fd, struct error *error)
+{
+    struct image *image = image_open_path(program);
+    const char *obstacle = preloading_obstacle(program, image);
+    const struct call_cell head = {.head.used = 1};
+    image_close(image);
+    if (obstacle)
+        return fail(error, ERROR_FAILED, "%s %s", program, obstacle);
+    *fd = memfd_create(CELLS_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*fd < 0 || ftruncate(*fd, (off_t)CELLS_SIZE) < 0 ||
+        pwrite(*fd, &head, sizeof head, 0) < 0 ||
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0)
+        return fail(error, ERROR_FAILED, "cannot make room for the counts: %s; check ulimit -f",
+                    strerror(errno));
+    setenv(CELLS_VARIABLE, proc_fd_path(getpid(), "fd", *fd).text, true);
+    return preloading_set(CELLS_LIBRARY, "LD_PRELOAD", error);
+}
+
+struct cell_reader {
+    const struct call_cell *cells;
+    size_t count;
+    struct descriptor *descriptors;
+    size_t descriptor_count;
+    struct contexts *contexts;
+    struct programs programs;
+    struct map files,
+        functions; /* by module; and by file and offset, a number plus 1 or UINT64_MAX */
+};
+
+static struct program_file *file_of(struct cell_reader *reading, uint32_t index)
+{
+    const struct call_cell *cell = index < reading->count ? &reading->cells[index] : NULL;
+    if (!cell || cell->kind != CELL_MODULE)
+        return NULL;
+    union map_value *slot = map_put(&reading->files, index);
+    const size_t room = MIN((reading->count - index - 1) * sizeof *cell, (size_t)PATH_MAX);
+    if (slot->pointer || !memchr(cell + 1, '\0', room))
+        return slot->pointer;
+    struct program_file *file = slot->pointer =
+        programs_add_path(&reading->programs, (const char *)(cell + 1));
+    if (file && !file->is_tried) {
+        file->region.inode = cell->module.inode;
+        file->is_program = cell->module.is_program;
+    }
+    return file;
+}
+
+static bool is_wanted(const struct cell_reader *reading, const struct program_file *file,
+                      const char *name)
+{
+    static const struct program_file unknown = {"?"};
+    bool matches = false;
+    for (struct descriptor *each = reading->descriptors;
+         each < reading->descriptors + reading->descriptor_count; each++)
+        if (program_is_named(file ?: &unknown, each) && descriptor_matches(each, IN_FUNCTION, name))
+            matches = each->has_matched = true;
+    return matches;
+}
+
+/* NO_FUNCTION for one that is not wanted. */
+static uint32_t function_of(struct cell_reader *reading, const struct call_cell *cell)
+{
+    struct program_file *file = file_of(reading, cell->call.module);
+    const uint64_t offset =
+        cell->call.address - (file ? reading->cells[cell->call.module].module.start : 0);
+    uint64_t *known = &map_put(&reading->functions, hash_mix((uintptr_t)file, offset))->number;
+    if (*known)
+        return (uint32_t)(*known - 1);
+    const struct symbol *symbol =
+        file ? symbol_table_find(program_symbols(&reading->programs, file), offset) : NULL;
+    AUTO_FREE char *name = symbol ? demangle(symbol->name) : NULL;
+    const struct counted_function function = {
+        name, file ? file->path : "?", file && file->image ? image_build_id(file->image) : "",
+        offset};
+    *known = (uint64_t)(is_wanted(reading, file, name ?: "")
+                            ? contexts_add_function(reading->contexts, function)
+                            : NO_FUNCTION) +
+             1;
+    return (uint32_t)(*known - 1);
+}
+
+/* Each cell becomes a context, or counts as the one that its parent became. */
+static uint32_t take_cell(struct cell_reader *reading, const uint32_t *became, size_t index)
+{
+    const struct call_cell *cell = &reading->cells[index];
+    struct contexts *contexts = reading->contexts;
+    if (cell->kind == CELL_THREAD)
+        return contexts_thread(contexts, index, cell->thread.pid, cell->thread.tid,
+                               cell->thread.name);
+    const uint32_t parent =
+        cell->kind == CELL_CALL && cell->parent < index ? became[cell->parent] : 0;
+    const uint32_t function = parent ? function_of(reading, cell) : NO_FUNCTION;
+    const uint32_t context = function == NO_FUNCTION
+                                 ? parent
+                                 : contexts_call(contexts, parent, function, cell->call.calls);
+    contexts->probed_calls += parent ? cell->call.calls : 0;
+    contexts_charge(contexts, context, cell->call.self_ns, cell->call.wait_ns);
+    return context;
+}
+
+void counted_calls_parse(const char *bytes, size_t size, struct descriptor *descriptors,
+                         size_t count, struct contexts *contexts)
+{
+    struct cell_reader reading = {(const void *)bytes, size / sizeof *reading.cells, descriptors,
+                                  count, contexts};
+    AUTO_FREE uint32_t *became = alloc_zeroed(reading.count + 1, sizeof *became);
+    programs_init(&reading.programs);
+    if (reading.count) {
+        contexts->lost += reading.cells->head.lost;
+        contexts->cost_ns = reading.cells->head.cost_ns;
+        contexts->has_stack_switches = reading.cells->head.has_stack_switches;
+    }
+    for (size_t i = 1; i < reading.count;
+         i += 1 + (reading.cells[i].kind == CELL_MODULE ? (size_t)reading.cells[i].module.path_cells
+                                                        : 0))
+        became[i] = take_cell(&reading, became, i);
+    programs_free(&reading.programs);
+    map_free(&reading.files);
+    map_free(&reading.functions);
+}
+
+void counted_calls_read(int fd, struct descriptor *descriptors, size_t count,
+                        struct contexts *contexts)
+{
+    struct call_cell head = {0};
+    const size_t size = pread(fd, &head, sizeof head, 0) > 0
+                            ? MIN(head.head.used, (uint64_t)MAX_CELLS) * sizeof head
+                            : 0;
+    AUTO_FREE char *bytes = alloc_bytes(size + 1);
+    counted_calls_parse(bytes, (size_t)MAX(pread(fd, bytes, size, 0), 0), descriptors, count,
+                        contexts);
+}

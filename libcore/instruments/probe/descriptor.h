@@ -1,0 +1,40 @@
+#pragma once
+
+/* provider:module:function:name, what it matches, and what it comes near if it matches nothing. */
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/error.h"
+#include "libcore/instruments/probe/model/probe.h"
+
+enum part_of_descriptor { IN_PROVIDER, IN_MODULE, IN_FUNCTION, IN_NAME, DESCRIPTOR_PARTS };
+enum { MAX_DESCRIPTOR_SIZE = 1024, NEAREST_NAMES = 3 };
+
+struct near_name {
+    char text[128];
+    size_t distance;
+};
+
+struct descriptor {
+    char text[MAX_DESCRIPTOR_SIZE];
+    char parts[DESCRIPTOR_PARTS][MAX_DESCRIPTOR_SIZE]; /* each a glob; an empty one matches all */
+    bool prefers_program; /* libraries count only if the program itself has no match */
+    bool has_matched;     /* a function that the library has counted */
+
+    /* While a search is repeated that found nothing: the furthest part that failed. */
+    bool seeks_near;
+    enum part_of_descriptor failed_part;
+    struct near_name nearest[NEAREST_NAMES];
+};
+
+/* Parts at the end may be left out. A function may have "::" in it. */
+bool descriptor_parse(struct descriptor *descriptor, const char *text, struct error *error);
+/* From --calls: FUNCTION or MODULE:FUNCTION, or a whole one. */
+bool descriptor_parse_calls(struct descriptor *descriptor, const char *text, struct error *error);
+
+/* A module may lack what follows a dot or a dash, and a function its parameters. */
+bool descriptor_matches(struct descriptor *descriptor, enum part_of_descriptor part,
+                        const char *text);
+/* Sets what the probe wants of its entry and its return. False if it is neither. */
+bool descriptor_matches_ends(struct descriptor *descriptor, struct probe *probe);
+/* Words that nothing matches, and returns false. */
+bool descriptor_fail(const struct descriptor *descriptor, struct error *error);

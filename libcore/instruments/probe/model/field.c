@@ -1,0 +1,350 @@
+#include "libcore/instruments/probe/model/field.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <stdio.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+#include "libcore/linux/syscall.h"
+
+enum { SHOWN_REGISTERS = 3 };
+
+static const char *const names[] = {"probe",  "provider", "module",  "function", "point", "time",
+                                    "pid",    "tid",      "process", "thread",   "cpu",   "stack",
+                                    "retval", "errno",    "elapsed", "args"};
+
+static bool scan_word(const char **cursor, char *word, size_t capacity)
+{
+    size_t length = 0;
+    *cursor += strspn(*cursor, " \t");
+    while (isalpha((unsigned char)(*cursor)[length]) || (*cursor)[length] == '_' ||
+           (length && (isdigit((unsigned char)(*cursor)[length]) || (*cursor)[length] == '.')))
+        length++;
+    text_copy(word, MIN(length + 1, capacity), *cursor);
+    *cursor += length < capacity ? length : 0;
+    return length && length < capacity;
+}
+
+/* An argument's key has "args." before it if another field or a column has its name. */
+static struct field field_named(const char *word)
+{
+    const char *own = text_after(word, "args."), *digits = text_after(word, "arg");
+    struct field field = {.position = -1};
+    int64_t position;
+    while (field.kind < FIELD_ARGUMENT && strcmp(names[field.kind], word) != 0)
+        field.kind++;
+    if (digits && parse_integer(digits, 0, INT16_MAX, &position))
+        field.position = (int)position;
+    text_copy(field.name, sizeof field.name, own ?: word);
+    const bool is_taken =
+        !own && fnmatch("@(count|sum|min|max|average|histogram|lost)", word, FNM_EXTMATCH) == 0;
+    snprintf(field.key, sizeof field.key, "%s%.47s%s", is_taken ? "args." : "", word,
+             field.kind == FIELD_ELAPSED ? "_ns" : "");
+    return field;
+}
+
+const char *field_scan(const char **cursor, struct field *field)
+{
+    static const char *const casts[] = {"", "str", "int", "hex"};
+    char word[sizeof field->name];
+    const char *start = *cursor += strspn(*cursor, " \t");
+    if (!scan_word(cursor, word, sizeof word))
+        return "expected a field";
+    if (!scan_char(cursor, '(')) {
+        *field = field_named(word);
+        return NULL;
+    }
+    enum cast cast = CAST_TEXT;
+    while (cast <= CAST_HEX && strcmp(casts[cast], word) != 0)
+        cast++;
+    const char *inner = *cursor;
+    if (cast > CAST_HEX)
+        return *cursor = start, "expected str, int or hex";
+    if (!scan_word(cursor, word, sizeof word))
+        return "expected a field";
+    *field = field_named(word);
+    field->cast = cast;
+    if (field->kind != FIELD_ARGUMENT && (cast == CAST_TEXT || field->kind != FIELD_RETVAL))
+        return *cursor = inner,
+               cast == CAST_TEXT ? "expected an argument" : "expected an argument or retval";
+    return scan_char(cursor, ')') ? NULL : "expected )";
+}
+
+bool field_list_parse(struct field_list *list, const char *text, struct error *error)
+{
+    const char *cursor = text;
+    do {
+        struct field field;
+        const char *start = cursor, *fault = field_scan(&cursor, &field);
+        for (size_t i = 0; !fault && i < list->count; i++)
+            if (strcmp(list->items[i].key, field.key) == 0)
+                cursor = start, fault = "this is there already";
+        if (fault || list->count == MAX_FIELDS)
+            return text_fail_at(text, cursor, fault ?: "there can be only 16", error);
+        list->items[list->count++] = field;
+    } while (scan_char(&cursor, ','));
+    return !cursor[strspn(cursor, " \t")] || text_fail_at(text, cursor, "expected a comma", error);
+}
+
+/* -1 if the probe has no such argument. */
+int field_position(const struct field *field, const struct probe_set *set,
+                   const struct probe *probe)
+{
+    for (int i = 0; i < (int)probe->argument_count; i++) {
+        const char *name = probe_argument(set, probe, (size_t)i)->name;
+        if (field->position < 0 ? name && strcmp(name, field->name) == 0 : field->position == i)
+            return i;
+    }
+    return -1;
+}
+
+static bool is_as_text(const struct field *field, const struct probe_argument *argument)
+{
+    return field->cast == CAST_TEXT || (!field->cast && argument->is_text);
+}
+
+/* Nothing says how many a function has. */
+size_t probe_shown_arguments(const struct probe *probe, const struct probe_set *set)
+{
+    const bool is_untyped = probe->argument_count && !probe_argument(set, probe, 0)->type;
+    return is_untyped && probe->provider != PROVIDER_SYSCALL ? SHOWN_REGISTERS
+                                                             : probe->argument_count;
+}
+
+struct field field_of_argument(const struct probe *probe, const struct probe_set *set,
+                               size_t position)
+{
+    const char *name = probe_argument(set, probe, position)->name;
+    struct field field = {FIELD_ARGUMENT, .position = (int)position};
+    if (name)
+        text_copy(field.key, sizeof field.key, name);
+    else
+        snprintf(field.key, sizeof field.key, "arg%d", field.position);
+    return field;
+}
+
+static bool want(const struct field *field, const struct probe_set *set, struct probe *probe)
+{
+    const int position = field_position(field, set, probe);
+    if (position < 0)
+        return false;
+    probe->wanted |= 1U << position;
+    if (is_as_text(field, probe_argument(set, probe, (size_t)position)) &&
+        __builtin_popcount(probe->wanted_as_text) < MAX_HIT_TEXTS)
+        probe->wanted_as_text |= 1U << position;
+    return true;
+}
+
+static bool fail_unknown(const struct field *field, const struct probe_set *set,
+                         struct error *error)
+{
+    const char *nearest = names[0];
+    for (size_t i = 0; i < COUNT_OF(names) + set->arguments.count; i++) {
+        const char *name =
+            i < COUNT_OF(names) ? names[i] : set->arguments.items[i - COUNT_OF(names)].name;
+        if (name && text_distance(field->name, name) < text_distance(field->name, nearest))
+            nearest = name;
+    }
+    if (field->position >= 0)
+        return fail(error, ERROR_USAGE,
+                    "none of these probes has an %s; probe -l lists their arguments", field->key);
+    return fail(error, ERROR_USAGE,
+                "these probes have no field '%s'; the nearest is %s, and text needs quotes",
+                field->name, nearest);
+}
+
+static bool wants_return(const struct probe *probe)
+{
+    return probe->wants_return;
+}
+
+bool field_bind(const struct field *field, struct probe_set *set, struct probe_wishes *wishes,
+                struct error *error)
+{
+    bool is_known = field->kind != FIELD_ARGUMENT;
+    wishes->counts_only &= field->kind <= FIELD_POINT;
+    wishes->with_stacks |= field->kind == FIELD_STACK;
+    wishes->is_timed |= field->kind == FIELD_TIME || field->kind == FIELD_ELAPSED;
+    wishes->pairs |= field->kind >= FIELD_ELAPSED;
+    vec_each (probe, &set->probes) {
+        is_known |= field->kind == FIELD_ARGUMENT && want(field, set, probe);
+        for (size_t i = 0; field->kind == FIELD_ARGUMENTS && i < probe_shown_arguments(probe, set);
+             i++)
+            want((struct field[]){field_of_argument(probe, set, i)}, set, probe);
+    }
+    if (field->kind >= FIELD_RETVAL && field->kind <= FIELD_ELAPSED && !field->is_usual &&
+        !probe_set_has(set, wants_return))
+        return fail(error, ERROR_USAGE,
+                    "only a return has %s; probe one, as in syscall::read:return",
+                    names[field->kind]);
+    return is_known || fail_unknown(field, set, error);
+}
+
+bool field_needs_types(const struct field *field)
+{
+    return field->kind >= FIELD_ARGUMENTS;
+}
+
+void fields_finish_binding(struct probe_set *set, struct probe_wishes *wishes)
+{
+    vec_each (probe, &set->probes) {
+        set->shape.value_count =
+            MAX(set->shape.value_count,
+                probe->wanted ? 32U - (unsigned)__builtin_clz(probe->wanted) : 0);
+        set->shape.text_count =
+            MAX(set->shape.text_count, (unsigned)__builtin_popcount(probe->wanted_as_text));
+        wishes->counts_only &= !probe->loops_to_start;
+    }
+    vec_each (site, &set->sites)
+        wishes->counts_only &= site->leave != LEAVE_COMPUTED;
+}
+
+void probe_describe(struct buffer *out, const struct probe *probe, bool is_return)
+{
+    const char *parts[] = {provider_names[probe->provider], probe->module, probe->function,
+                           probe_point(probe, is_return)};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        buffer_add_text(out, i ? ":" : "");
+        buffer_add_text(out, parts[i]);
+    }
+}
+
+static struct reading number(int64_t value)
+{
+    return (struct reading){READING_NUMBER, .number = value};
+}
+
+static struct reading text(const char *value)
+{
+    return (struct reading){value ? READING_TEXT : READING_UNKNOWN, .text = value};
+}
+
+/* Two at a time, for both sides of a comparison. */
+static struct buffer *room(void)
+{
+    static struct buffer rooms[2];
+    static bool turn;
+    struct buffer *next = &rooms[turn ^= true];
+    next->size = 0;
+    return next;
+}
+
+static struct reading bounded_text(const char *bytes, size_t capacity)
+{
+    struct buffer *copy = room();
+    buffer_add(copy, bytes, strnlen(bytes, capacity));
+    return text(buffer_text(copy));
+}
+
+static struct reading value_of(const struct firing *firing, const struct fetch *fetch,
+                               uint64_t bits, enum cast cast, struct reading reading)
+{
+    const unsigned unused = 64 - 8 * (cast == CAST_INT ? 4 : CLAMP(fetch->size, 1, 8));
+    reading.kind = READING_NUMBER;
+    reading.number = fetch->is_signed || cast == CAST_INT ? (int64_t)(bits << unused) >> unused
+                                                          : (int64_t)(bits << unused >> unused);
+    if (reading.is_untyped && cast != CAST_HEX && looks_like_errno(bits))
+        reading.number = (int32_t)bits;
+    if (reading.is_untyped && !cast && reading.number < 0 && !(bits >> 32) && fetch->size == 8 &&
+        firing->has_guessed)
+        *firing->has_guessed = true;
+    reading.is_address = cast ? cast == CAST_HEX : reading.is_address;
+    reading.is_untyped &= !cast;
+    return reading;
+}
+
+static struct reading read_argument(const struct field *field, const struct firing *firing)
+{
+    const struct probe_set *set = firing->set;
+    const struct hit *entry = firing->entry;
+    const int position = entry ? field_position(field, set, firing->probe) : -1;
+    if (position < 0)
+        return text(NULL);
+    const struct probe_argument *argument = probe_argument(set, firing->probe, (size_t)position);
+    const struct fetch *fetch = &set->sites.items[entry->site].plan.arguments[position];
+    const uint32_t texts = firing->probe->wanted_as_text;
+    const size_t slot = (size_t)__builtin_popcount(texts & ((1U << position) - 1));
+    if (!is_as_text(field, argument))
+        return entry->missing >> position & 1
+                   ? text(NULL)
+                   : value_of(
+                         firing, fetch, entry->values[position], field->cast,
+                         (struct reading){.is_untyped = !argument->type ||
+                                                        (!fetch->is_signed && fetch->size == 8 &&
+                                                         entry->values[position] >> 32),
+                                          .is_address = argument->is_address});
+    if (!(texts >> position & 1) || entry->missing >> (MISSING_FIRST_TEXT + slot) & 1)
+        return text(NULL);
+    struct reading reading = bounded_text(
+        (const char *)entry + HIT_TEXTS_OFFSET(set->shape) + slot * HIT_TEXT_SIZE,
+        fetch->text == TEXT_IN_FIELD ? MIN(fetch->size, HIT_TEXT_SIZE - 1) : HIT_TEXT_SIZE - 1);
+    reading.is_cut = strlen(reading.text) == HIT_TEXT_SIZE - 1;
+    return reading;
+}
+
+static struct reading read_return(const struct field *field, const struct firing *firing)
+{
+    const struct hit *hit = firing->hit;
+    const struct site *site = &firing->set->sites.items[hit->site];
+    if (field->kind == FIELD_ELAPSED)
+        return firing->is_return && firing->entry
+                   ? number((int64_t)(hit->time_ns - firing->entry->time_ns))
+                   : text(NULL);
+    if (!firing->is_return || site->leave != LEAVE_RETURN || hit->missing >> MISSING_RESULT & 1)
+        return text(NULL);
+    const struct reading result =
+        value_of(firing, &site->plan.result, hit->result, field->cast,
+                 (struct reading){.is_untyped = firing->probe->provider != PROVIDER_SYSCALL ||
+                                                hit->result >> 32});
+    if (field->kind == FIELD_RETVAL)
+        return result;
+    return text(firing->probe->provider == PROVIDER_SYSCALL
+                    ? errno_name(syscall_errno(result.number))
+                    : NULL);
+}
+
+static struct reading read_identity(enum field_kind kind, const struct firing *firing)
+{
+    const struct probe *probe = firing->probe;
+    if (kind == FIELD_PROBE) {
+        struct buffer *whole = room();
+        probe_describe(whole, probe, firing->is_return);
+        return text(buffer_text(whole));
+    }
+    const char *point = probe_point(probe, firing->is_return);
+    return text(kind == FIELD_PROVIDER ? provider_names[probe->provider]
+                : kind == FIELD_MODULE ? (*probe->module ? probe->module : NULL)
+                : kind == FIELD_FUNCTION && *probe->function ? probe->function
+                                                             : point);
+}
+
+struct reading field_read(const struct field *field, const struct firing *firing)
+{
+    const struct hit *hit = firing->hit;
+    const bool has_ids = hit->pid || (int32_t)hit->task < 0;
+    switch (field->kind) {
+    case FIELD_TIME:
+        return number(firing->time_ns);
+    case FIELD_PID:
+    case FIELD_TID:
+        return has_ids ? number(field->kind == FIELD_PID ? hit->pid : hit->tid) : text(NULL);
+    case FIELD_PROCESS:
+    case FIELD_THREAD:
+        return bounded_text(field->kind == FIELD_PROCESS ? hit->process : hit->thread,
+                            HIT_NAME_SIZE);
+    case FIELD_CPU:
+        return number(hit->cpu);
+    case FIELD_STACK:
+        return firing->stack == UINT64_MAX ? text(NULL) : number((int64_t)firing->stack);
+    case FIELD_RETVAL:
+    case FIELD_ERRNO:
+    case FIELD_ELAPSED:
+        return read_return(field, firing);
+    case FIELD_ARGUMENTS:
+    case FIELD_ARGUMENT:
+        return read_argument(field, firing);
+    default:
+        return read_identity(field->kind, firing);
+    }
+}

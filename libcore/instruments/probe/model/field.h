@@ -1,0 +1,82 @@
+#pragma once
+
+/* What can be asked of a firing, in a condition, a key or a line. */
+
+#include "libcore/base/error.h"
+#include "libcore/instruments/probe/model/pairing.h"
+
+enum field_kind {
+    /* These are the same for all of a site's hits. */
+    FIELD_PROBE,
+    FIELD_PROVIDER,
+    FIELD_MODULE,
+    FIELD_FUNCTION,
+    FIELD_POINT,
+    FIELD_TIME,
+    FIELD_PID,
+    FIELD_TID,
+    FIELD_PROCESS,
+    FIELD_THREAD,
+    FIELD_CPU,
+    FIELD_STACK,
+    FIELD_RETVAL,
+    FIELD_ERRNO,
+    FIELD_ELAPSED,
+    FIELD_ARGUMENTS,
+    FIELD_ARGUMENT,
+};
+
+#define FIELD_NAMES                                                                                \
+    "probe provider module function point time pid tid process thread cpu stack retval errno "     \
+    "elapsed args"
+
+/* The last is for a pointer to text that is compared with a number. */
+enum cast { CAST_NONE, CAST_TEXT, CAST_INT, CAST_HEX, CAST_NUMBER };
+
+struct field {
+    enum field_kind kind;
+    enum cast cast;
+    int position;  /* of an argument, or -1 if it goes by its name */
+    char name[48]; /* that */
+    char key[56];  /* in JSON */
+    bool is_usual; /* it was not asked for, and so need not make sense for these probes */
+};
+
+enum { MAX_FIELDS = 16 };
+
+struct field_list {
+    struct field items[MAX_FIELDS];
+    size_t count;
+};
+
+/* Reads one like "pid", "args.pid" or "str(arg1)", and moves on. Otherwise says what is wrong. */
+const char *field_scan(const char **cursor, struct field *field);
+/* Adds those of a list with commas. */
+bool field_list_parse(struct field_list *list, const char *text, struct error *error);
+
+/* Has the probes fetch what it needs, and notes what else the source has to give. */
+bool field_bind(const struct field *field, struct probe_set *set, struct probe_wishes *wishes,
+                struct error *error);
+/* Of an argument, or -1 if that probe has no such. */
+int field_position(const struct field *field, const struct probe_set *set,
+                   const struct probe *probe);
+/* Whether it needs the names or types of system calls' arguments. */
+bool field_needs_types(const struct field *field);
+/* Once all are bound. */
+void fields_finish_binding(struct probe_set *set, struct probe_wishes *wishes);
+
+struct reading {
+    enum { READING_UNKNOWN, READING_NUMBER, READING_TEXT } kind;
+    bool is_untyped, is_address; /* for a number */
+    bool is_cut;                 /* for a text */
+    int64_t number;
+    const char *text; /* valid until the next is read but one */
+};
+
+struct reading field_read(const struct field *field, const struct firing *firing);
+/* How many arguments FIELD_ARGUMENTS stands for, and the field for each. */
+size_t probe_shown_arguments(const struct probe *probe, const struct probe_set *set);
+struct field field_of_argument(const struct probe *probe, const struct probe_set *set,
+                               size_t position);
+/* Appends "provider:module:function:name". */
+void probe_describe(struct buffer *out, const struct probe *probe, bool is_return);

@@ -1,0 +1,68 @@
+#include "libcore/instruments/probe/model/tallying.h"
+
+/* The number of the argument or the result that a field reads at that site, or -1. */
+static int slot_of(const struct field *field, const struct probe_set *set, const struct site *site)
+{
+    if (field->kind == FIELD_RETVAL || field->kind == FIELD_ERRNO)
+        return site->leave == LEAVE_RETURN ? MISSING_RESULT : -1;
+    const int position = field->kind == FIELD_ARGUMENT && site->is_entry
+                             ? field_position(field, set, &set->probes.items[site->probe])
+                             : -1;
+    return position >= 0 && site->plan.arguments[position].kind ? position : -1;
+}
+
+static void assign(struct site_plan *plan, size_t index, int slot)
+{
+    plan->tallied[index] = slot == MISSING_RESULT ? plan->result : plan->arguments[slot];
+    plan->tallied_slots[index] = (__u8)slot;
+}
+
+static bool add_key(const struct field *field, struct probe_set *set, struct probe_wishes *wishes)
+{
+    wishes->tallies_names |= field->kind == FIELD_PROCESS;
+    vec_each (site, &set->sites) {
+        const int slot = slot_of(field, set, site);
+        size_t index = 0;
+        while (index < TALLY_KEYS && site->plan.tallied[index].kind &&
+               site->plan.tallied_slots[index] != slot)
+            index++;
+        if (slot >= 0 && index == TALLY_KEYS)
+            return false;
+        if (slot >= 0)
+            assign(&site->plan, index, slot);
+    }
+    return field->kind != FIELD_THREAD && field->kind != FIELD_CPU;
+}
+
+/* The kernel takes only small values, which mean the same in any type of four bytes or more. */
+static bool add_value(const struct field *field, struct probe_set *set)
+{
+    vec_each (site, &set->sites) {
+        const int slot = slot_of(field, set, site);
+        if (slot >= 0)
+            assign(&site->plan, TALLY_KEYS, slot);
+        if (slot >= 0 && site->plan.tallied[TALLY_KEYS].size < sizeof(int32_t))
+            return false;
+    }
+    return field->kind != FIELD_CPU;
+}
+
+void tallying_plan(const struct grouping *grouping, const struct condition *condition,
+                   struct probe_set *set, struct probe_wishes *wishes)
+{
+    bool is_fit =
+        !wishes->counts_only && !wishes->is_timed && !wishes->with_stacks && !set->shape.text_count;
+    vec_each (site, &set->sites) {
+        const struct probe *probe = &set->probes.items[site->probe];
+        is_fit &= !probe->loops_to_start && site->leave != LEAVE_COMPUTED &&
+                  !(probe->wants_return && wishes->pairs);
+    }
+    for (size_t i = 0; i < grouping->keys.count; i++)
+        is_fit = is_fit && add_key(&grouping->keys.items[i], set, wishes);
+    vec_each (test, &condition->tests)
+        for (size_t i = 0; i < COUNT_OF(test->terms); i++)
+            is_fit =
+                is_fit && (!test->terms[i].is_field || add_key(&test->terms[i].field, set, wishes));
+    wishes->tallies = is_fit && (!grouping->value || add_value(grouping->value, set));
+    wishes->tallies_bins = grouping->has_histograms;
+}

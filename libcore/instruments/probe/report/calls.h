@@ -1,0 +1,29 @@
+#pragma once
+
+/* An exact call graph: rows of struct graph_totals. */
+
+#include "libcore/instruments/probe/model/contexts.h"
+#include "libcore/instruments/probe/model/probe.h"
+#include "libcore/instruments/probe/report/groups.h"
+
+struct call_report {
+    const struct contexts *contexts;
+    const struct call_summary *summary;
+    const struct probe_set *set; /* for what it left out */
+    const char *targets, *source;
+    struct sort_key order;
+    size_t rows, width; /* the first is 0 for all */
+    const doubt_list *doubts;
+};
+
+extern const struct schema graph_totals_schema;
+
+/* Each function, with the edges to its callees under it. */
+void call_report_fill(struct table *table, const struct call_summary *summary);
+
+/* One line each, not escaped. */
+void call_report_describe(struct buffer *out, const struct call_report *report);
+void call_report_describe_cost(struct buffer *out, const struct call_report *report);
+
+void call_report_write_text(struct buffer *out, const struct call_report *report);
+void call_report_write_json(struct buffer *out, const struct call_report *report);

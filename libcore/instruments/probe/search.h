@@ -1,0 +1,43 @@
+#pragma once
+
+/* What the providers share while a catalog is made. */
+
+#include "libcore/instruments/probe/catalog.h"
+#include "libcore/instruments/probe/programs.h"
+#include "libcore/linux/tracefs/format.h"
+
+struct search {
+    const struct catalog_request *request;
+    struct descriptor *descriptor;
+    struct probe_set *set;
+    size_t matches;     /* of this descriptor, with those that were left out */
+    struct map indexes; /* by a probe's identity, from 1 */
+    struct programs programs;
+    bool has_programs;
+    VEC(struct omission) inlined; /* they follow those of whole functions */
+    struct tracefs_instance tracefs;
+    bool has_tracefs;
+};
+
+/* Returns the probe if it is new. One that was there only comes to want more. */
+struct probe *search_add(struct search *search, uint64_t identity, struct probe probe);
+/* To the latest probe. False once it has all that it can have. */
+bool search_add_argument(struct search *search, struct probe_argument argument);
+/* For the latest probe. */
+struct site *search_add_site(struct search *search, struct site site);
+/* The arguments and the entry's site of a function that has them in those registers. */
+struct site *search_add_entry(struct search *search, const char *list, enum fetch_text text);
+const char *search_text(struct search *search, const char *text);
+bool search_is_over_limit(const struct search *search);
+/* Notes if a file, whose symbols have been read, has inlined calls of the descriptor's functions.
+ */
+void search_inlined_calls(struct search *search, struct program_file *file);
+
+/* Each returns false if the provider cannot be had. */
+typedef bool provider_search(struct search *search, struct error *error);
+provider_search search_syscalls, search_tracepoints, search_kernel, search_timer, search_functions,
+    search_static_probes;
+
+/* Finds the sites of the functions, and leaves out those that cannot be probed. */
+void search_place_functions(struct search *search);
+void search_add_calibration(struct search *search);

@@ -1,0 +1,130 @@
+#include "libcore/instruments/sampler/blocked.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/linux/arch.h"
+#include "libcore/unwind/unwind.h"
+
+static struct frame frame_of_label(struct sampling *sampling, uint32_t module, const char *text,
+                                   size_t length)
+{
+    const size_t count = sampling->labels.entries.count;
+    const uint32_t index = intern(&sampling->labels, text, length);
+    if (index == count)
+        event_send(sampling->sink,
+                   (struct event){.kind = EVENT_LABEL,
+                                  .text = sampling->labels.entries.items[index].bytes});
+    return (struct frame){sampling->first_label + index, module};
+}
+
+/* Lines like "[<0>] do_wait+0x5c/0xe0". Returns how many frames it has put at the start. */
+static size_t add_kernel_frames(struct sampling *sampling, const char *stack)
+{
+    size_t depth = 0;
+    while (depth < MAX_KERNEL_FRAMES && (stack = strstr(stack, "] "))) {
+        stack += strlen("] ");
+        sampling->frames[depth++] =
+            frame_of_label(sampling, MODULE_KERNEL_LABEL, stack, strcspn(stack, "+.\n"));
+        stack += strcspn(stack, "\n");
+    }
+    return depth;
+}
+
+static bool read_kernel_stack(struct sampler *sampler, pid_t tid, char *text, size_t capacity)
+{
+    struct sampling *sampling = sampler->sampling;
+    if (sampling->lacks_kernel_stacks)
+        return false;
+    const bool succeeded =
+        proc_read(proc_path(sampler->process.id.pid, tid, "stack").text, text, capacity);
+    sampling->lacks_kernel_stacks = !succeeded && (errno == EACCES || errno == EPERM);
+    return succeeded;
+}
+
+void blocked_describe(struct sampler *sampler, struct sampled_thread *thread,
+                      const struct thread_facts *facts, const char *kernel_stack)
+{
+    struct sampling *sampling = sampler->sampling;
+    const char *call = wait_call(facts)->name, *channel = facts->wait_channel;
+    size_t depth = add_kernel_frames(sampling, kernel_stack ?: "");
+    if (depth == 0 && *channel)
+        sampling->frames[depth++] =
+            frame_of_label(sampling, MODULE_KERNEL_LABEL, channel, strlen(channel));
+    char label[64];
+    snprintf(label, sizeof label, "[state %c%s%s]", facts->state, call ? ", in " : "", call ?: "");
+    sampling->frames[depth++] = frame_of_label(sampling, MODULE_LABEL, label, strlen(label));
+    sampling->frames[depth++] = frame_of_remark(REMARK_BLOCKED_UNSEEN);
+    frame_list_set(&thread->blocked_stack, sampling->frames, depth);
+}
+
+/* A thread whose position cannot be had, or that has no user side, as io_uring's have none. */
+static bool probe_state(struct sampler *sampler, struct sampled_thread *thread)
+{
+    const pid_t pid = sampler->process.id.pid;
+    struct task_stat stat;
+    char text[READER_SMALL_FILE];
+    const bool is_read = proc_read_stat(pid, thread->tid, &stat);
+    if (!is_read || task_is_dead(&stat)) {
+        sampler_end_thread(sampler, thread);
+        return true;
+    }
+    if (stat.state == 'R')
+        return false;
+    struct thread_facts facts = {.state = stat.state};
+    proc_read(proc_path(pid, thread->tid, "wchan").text, text, sizeof text);
+    proc_parse_channel(text, facts.wait_channel);
+    blocked_describe(sampler, thread, &facts,
+                     read_kernel_stack(sampler, thread->tid, text, sizeof text) ? text : NULL);
+    return true;
+}
+
+/* A mutex names its owner as the process's own PID namespace does. */
+static struct lock_wait find_lock(const struct sampler *sampler, pid_t tid,
+                                  const struct task_position *position)
+{
+    const struct thread_facts facts = {sampler->process.id.pid, tid, .state = 'S',
+                                       .has_position = true, .position = *position};
+    const uint64_t address = position->arguments[0];
+    char bytes[MUTEX_SIZE];
+    const pid_t owner =
+        wait_may_be_mutex(&facts) && remote_read(tid, address, bytes, sizeof bytes) == sizeof bytes
+            ? wait_mutex_owner(&facts, bytes)
+            : 0;
+    for (size_t i = 0; owner && sampler->has_inner_ids && i < sampler->threads.count; i++)
+        if (sampler->threads.items[i]->inner_tid == owner)
+            return (struct lock_wait){address, sampler->threads.items[i]->tid};
+    return (struct lock_wait){owner ? address : 0, sampler->has_inner_ids ? 0 : owner};
+}
+
+bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
+{
+    struct sampling *sampling = sampler->sampling;
+    const pid_t pid = sampler->process.id.pid, tid = thread->tid;
+    struct task_position position, afterwards;
+    const bool readable = proc_read_position(pid, tid, &position);
+    if (!readable && (errno == EPERM || errno == EACCES) && sampler->method == &by_perf)
+        sampling_tell(sampling, YAMA_NOTICE);
+    if (!readable || (!position.running && !position.sp))
+        return probe_state(sampler, thread);
+    if (position.running)
+        return false;
+
+    char text[READER_SMALL_FILE];
+    size_t depth =
+        read_kernel_stack(sampler, tid, text, sizeof text) ? add_kernel_frames(sampling, text) : 0;
+    const struct memory memory = memory_of_thread(&sampling->window, tid);
+    depth += unwind(
+        &sampler->code,
+        arch_registers_from_position(&position, code_map_is_compat(&sampler->code, position.pc)),
+        &memory, sampling->frames + depth);
+    const struct lock_wait lock = find_lock(sampler, tid, &position);
+    if (!proc_read_position(pid, tid, &afterwards) || !proc_position_equal(&position, &afterwards))
+        return false;
+    frame_list_set(&thread->blocked_stack, sampling->frames, depth);
+    thread->lock = lock;
+    stop_history_note_sleep(&thread->history, &position);
+    return true;
+}

@@ -1,0 +1,294 @@
+/* Perf events give a running thread's stack and every context switch. Nothing is ever stopped. */
+
+#include "libcore/instruments/sampler/by_perf.h"
+#include "libcore/base/shortage.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "libcore/instruments/sampler/blocked.h"
+#include "libcore/linux/perf/open.h"
+#include "libcore/linux/perf/perf.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { PROBES_BETWEEN_DRAINS = 16 };
+#define MAX_DEBT_NS SECOND_NS
+#define CPU_WAIT_TIMEOUT_NS (500 * MILLISECOND_NS)
+
+/* That of the CPU clock. A tick is charged to the next stack, which must not be far off. */
+static int64_t by_perf_period(const struct sampling *sampling)
+{
+    return sampling->wishes.on_cpu ? sampling->interval_ns
+                                   : MIN(sampling->interval_ns, 10 * MILLISECOND_NS);
+}
+
+/* For CPU time alone, each firing of the thread's CPU clock counts, and no tick of ours. */
+void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
+                    bool sampled)
+{
+    const struct sampling *sampling = sampler->sampling;
+    const bool sees_all =
+        !sampling->perf || sampling->wishes.counter || perf_samples_kernel(sampling->perf);
+    const uint64_t firings = thread->clock.firings;
+    struct payment payment =
+        wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : by_perf_period(sampling), sampled);
+    const frame_list *stack = &thread->running_stack;
+    if (sampling->wishes.on_cpu && !sampling->wishes.once)
+        payment = (struct payment){sampled, thread->clock.firings - firings - sampled};
+    if (stack->count == 0)
+        payment = (struct payment){.unseen = payment.seen + payment.unseen};
+    sampler_send_at(sampler, thread, time_ns,
+                    (struct sample){stack->items, stack->count, payment.seen, true});
+    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
+    sampler_send_at(
+        sampler, thread, time_ns,
+        (struct sample){
+            .frames = &not_seen, .depth = 1, .weight = payment.unseen, .running = true});
+}
+
+/* One that has begun since the last has had fewer. */
+static void count_ticks(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    const struct sampling *sampling = sampler->sampling;
+    /* One look shows what a thread does now, and not what it has mostly done since we came. */
+    if (sampling->wishes.once) {
+        thread->clock.owed += !thread->blocked_stack.count;
+        sampler_count_blocked(sampler, thread, thread->blocked_stack.count > 0);
+        return;
+    }
+    const int64_t span_ns = MAX(sampling->tick_ns - thread->clock.ticked_ns, 0);
+    const uint64_t ticks =
+        MIN(sampling->ticks_due, (uint64_t)(span_ns / sampling->interval_ns) + 1);
+    sampler_count_blocked(sampler, thread,
+                          ticks - wallclock_tick(&thread->clock, sampling->tick_ns, ticks,
+                                                 !thread->blocked_stack.count));
+}
+
+static void tick(struct sampler *sampler)
+{
+    struct sampling *sampling = sampler->sampling;
+    if (sampler->awaits_exec || (sampling->wishes.on_cpu && !sampling->wishes.once))
+        return;
+    by_perf_refresh(sampler);
+    /* By index, and only those that are there now: draining adds threads. */
+    for (size_t i = 0, count = sampler->threads.count; i < count; i++) {
+        struct sampled_thread *thread = sampler->threads.items[i];
+        const enum activity activity = thread->clock.activity;
+        const bool may_be_blocked = activity == ACTIVITY_BLOCKED || activity == ACTIVITY_UNKNOWN;
+        const bool needs_probe = may_be_blocked && !thread->exited && !thread->blocked_stack.count;
+        if (needs_probe)
+            blocked_probe(sampler, thread);
+        if (!thread->exited)
+            count_ticks(sampler, thread);
+        if (needs_probe && ++sampling->probes % PROBES_BETWEEN_DRAINS == 0)
+            by_perf_drain(sampling);
+    }
+}
+
+static bool is_owed(const struct sampler *sampler)
+{
+    vec_each (thread, &sampler->threads)
+        if ((*thread)->clock.owed)
+            return true;
+    return false;
+}
+
+static bool make_events(struct sampling *sampling, struct error *error)
+{
+    const struct stack_wishes *wishes = &sampling->wishes;
+    if (!sampling->perf && counter_check(wishes->counter ?: counters, error))
+        sampling->perf = perf_new(&(struct perf_request){
+            .counter = wishes->counter ?: counters,
+            .period = wishes->counter ? wishes->period : (uint64_t)by_perf_period(sampling),
+            .with_kernel_stacks = !wishes->omits_kernel,
+            .with_switches = !wishes->on_cpu || wishes->once,
+            .with_children = wishes->children,
+            .is_bursty = wishes->is_timed});
+    return sampling->perf;
+}
+
+bool by_perf_attach_all(struct sampling *sampling, struct error *error)
+{
+    return make_events(sampling, error) && perf_attach_all(sampling->perf, sampling->cgroup, error);
+}
+
+void by_perf_follow_cpus(struct sampling *sampling)
+{
+    if (!sampling->perf || !perf_has_new_cpus(sampling->perf))
+        return;
+    pid_list pids = {0};
+    vec_each (slot, &sampling->samplers) {
+        struct sampler *sampler = *slot;
+        if (!process_is_present(sampler->process.id))
+            continue;
+        vec_push(&pids, sampler->process.id.pid);
+        if (sampler->method == &by_perf)
+            by_perf_doubt_threads(sampler);
+        sampler->maps_are_stale = true;
+    }
+    sampling_tell(sampling, perf_attach_new_cpus(sampling->perf, &pids));
+    vec_free(&pids);
+}
+
+/* Each thread begins a period afresh, so that a short life may give no sample. */
+static void check_coverage(struct sampling *sampling, struct perf_totals totals)
+{
+    enum { NOTABLE_PERCENT = 10, FEWEST_MISSED = 20 };
+    const bool by_time = !sampling->wishes.counter;
+    const uint64_t counted = totals.counted / (by_time ? (uint64_t)sampling->interval_ns : 1);
+    const uint64_t lost = totals.lost * (by_time ? 1 : sampling->wishes.period ?: counted);
+    const uint64_t missed = counted - MIN(counted, sampling->sent_weight + lost);
+    AUTO_BUFFER struct buffer text = {0};
+    if (missed < FEWEST_MISSED || missed * 100 < counted * NOTABLE_PERCENT)
+        return;
+    buffer_printf(&text,
+                  "%.0f%% of %s gave no sample, as happens with threads that live briefly; try %s",
+                  100.0 * (double)missed / (double)counted, by_time ? "the CPU time" : "the events",
+                  !sampling->wishes.is_timed ? "a shorter interval"
+                  : by_time                  ? "a shorter --interval, or --cgroup"
+                                             : "a --period, or --cgroup");
+    sampling_tell(sampling, buffer_text(&text));
+}
+
+void by_perf_close_books(struct sampling *sampling)
+{
+    if (!sampling->perf)
+        return;
+    const struct perf_totals totals = perf_read_totals(sampling->perf);
+    if (totals.untold)
+        event_send(sampling->sink,
+                   (struct event){EVENT_LOST, clock_now_ns() + sampling->epoch_offset_ns,
+                                  .count = totals.untold});
+    if (sampling->wishes.on_cpu && !sampling->wishes.once && !sampling->is_wide)
+        check_coverage(sampling, totals);
+    sampling->sent_weight = 0;
+}
+
+static bool open_events(const struct sampler *sampler, struct error *error)
+{
+    return make_events(sampler->sampling, error) &&
+           perf_attach(sampler->sampling->perf, &sampler->process, error);
+}
+
+/* The kernel takes our events off a process that execs a setuid program, as if it had exited. */
+static void attach_again(struct sampler *sampler)
+{
+    struct error error;
+    const bool is_attached = open_events(sampler, &error);
+    if (!is_attached && error.kind != ERROR_DENIED)
+        return;
+    sampler->was_shut_out = !is_attached;
+    sampling_tell(
+        sampler->sampling,
+        is_attached ? "the process ran a setuid program; a moment is missing"
+                    : "the process ran a setuid program, which ended the sampling; run with sudo");
+    if (!is_attached)
+        return;
+    sampler->awaits_exec = false;
+    sampler->maps_are_stale = true;
+    code_map_forget_ranges(&sampler->code);
+    sampler_discover_threads(sampler);
+}
+
+/* Where blocked threads do not count, no probe finds out that one has gone. */
+static void settle_doubts(struct sampler *sampler)
+{
+    struct task_stat stat;
+    vec_each (slot, &sampler->threads) {
+        struct sampled_thread *thread = *slot;
+        if ((thread->is_doubted || thread->has_left) && !thread->exited &&
+            (!proc_read_status(sampler->process.id.pid, thread->tid, &stat) || task_is_dead(&stat)))
+            sampler_end_thread(sampler, thread);
+        thread->is_doubted = false;
+    }
+}
+
+/* For a single look, where it has come to rest is better than no stack. */
+static void look_at_latecomers(struct sampler *sampler)
+{
+    vec_each (slot, &sampler->threads) {
+        struct sampled_thread *thread = *slot;
+        if (thread->clock.owed && blocked_probe(sampler, thread) && !thread->exited) {
+            thread->blocked_ticks += thread->clock.owed;
+            thread->clock.owed = 0;
+        }
+    }
+}
+
+/* Without privilege, a thread that is on a CPU and gives no sample is in the kernel. */
+static bool awaits_cpu(const struct sampler *sampler)
+{
+    vec_each (thread, &sampler->threads)
+        if ((*thread)->clock.owed && ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
+                                      perf_samples_kernel(sampler->sampling->perf)))
+            return true;
+    return false;
+}
+
+void by_perf_finish_look(struct sampling *sampling)
+{
+    const int64_t deadline_ns = clock_now_ns() + CPU_WAIT_TIMEOUT_NS;
+    for (bool waits = sampling->perf; waits && clock_now_ns() < deadline_ns;) {
+        waits = false;
+        by_perf_drain(sampling);
+        vec_each (sampler, &sampling->samplers) {
+            look_at_latecomers(*sampler);
+            waits |= awaits_cpu(*sampler);
+        }
+        if (waits)
+            usleep(1000);
+    }
+}
+
+static void flush(struct sampler *sampler, bool final)
+{
+    if (!sampler->thread_by_tid.count && !sampler->was_shut_out && !sampler->sampling->is_wide &&
+        process_is_present(sampler->process.id) && proc_live_thread(sampler->process.id.pid))
+        attach_again(sampler);
+    if (sampler->sampling->wishes.on_cpu && !sampler->sampling->wishes.once)
+        settle_doubts(sampler);
+    const int64_t now_ns = clock_now_ns();
+    vec_each (thread, &sampler->threads)
+        if (final ||
+            ((*thread)->clock.owed && now_ns - (*thread)->clock.owed_since_ns > MAX_DEBT_NS))
+            by_perf_settle(sampler, *thread, now_ns, false);
+}
+
+static bool take_stock(struct sampler *sampler, struct error *error)
+{
+    if (!process_is_present(sampler->process.id))
+        return process_fail_gone(&sampler->process, error);
+    sampler_discover_threads(sampler);
+    return sampler->awaits_exec || sampler->lacks_maps || sampler_read_maps(sampler, error);
+}
+
+/* A file of code takes up to this many at once. With fewer left, one may have gone without. */
+bool by_perf_check_descriptors(struct error *error)
+{
+    int fds[4], reason = 0;
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        if ((fds[i] = eventfd(0, EFD_CLOEXEC)) < 0)
+            reason = errno;
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        close_fd(&fds[i]);
+    return !is_shortage(reason) || perf_fail(reason, NULL, error);
+}
+
+/* The events come before the maps and the threads, so that no change falls between them. */
+static bool attach(struct sampler *sampler, struct error *error)
+{
+    /* They take the kernel a while to set up, and one look at a sleeping process needs none. */
+    if (sampler->sampling->wishes.once && !sampler->awaits_exec) {
+        bool is_asleep = true;
+        if (!take_stock(sampler, error))
+            return false;
+        vec_each (thread, &sampler->threads)
+            is_asleep &= blocked_probe(sampler, *thread);
+        if (is_asleep)
+            return true;
+    }
+    return open_events(sampler, error) && take_stock(sampler, error);
+}
+
+const struct sampler_method by_perf = {attach, tick, is_owed, flush};

@@ -1,0 +1,253 @@
+#include "libcore/instruments/sampler/company.h"
+
+#include <unistd.h>
+
+#include "libcore/instruments/sampler/by_perf.h"
+#include "libcore/linux/perf/perf.h"
+#include "libcore/linux/proc/cgroup.h"
+
+enum { MAX_POLLED_PROCESSES = 128, PAUSE_ROUNDS = 4 };
+
+static bool is_sampled(const struct sampling *sampling, pid_t pid)
+{
+    return map_find(&sampling->sampler_by_pid, (uint64_t)pid);
+}
+
+static void add_child(struct sampling *sampling, pid_t pid)
+{
+    struct task_stat stat;
+    struct error error;
+    if (is_sampled(sampling, pid) || pid == getpid() || !proc_read_stat(pid, pid, &stat) ||
+        task_is_dead(&stat))
+        return;
+    if (sampling->samplers.count >= MAX_POLLED_PROCESSES && !sampling->perf) {
+        sampling_tell(sampling, "only 128 processes are sampled at a time");
+        return;
+    }
+    struct process_label child = {stat.id};
+    memcpy(child.name, stat.name, sizeof child.name);
+    if (!sampler_open(sampling, &child, false, &error) && error.kind != ERROR_GONE)
+        sampling_tell(sampling, error.kind == ERROR_DENIED
+                                    ? "some children may not be sampled; run with sudo"
+                                    : error.text);
+}
+
+static void find_children(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    AUTO_MAP struct map earlier = company->tried;
+    pid_list children = {0};
+    company->tried = (struct map){0};
+    for (size_t i = 0; i < sampling->samplers.count; i++) {
+        children.count = 0;
+        proc_add_children(sampling->samplers.items[i]->process.id.pid, &children);
+        vec_each (pid, &children)
+            if (!map_put(&company->tried, (uint64_t)*pid)->number++ &&
+                !map_find(&earlier, (uint64_t)*pid))
+                add_child(sampling, *pid);
+    }
+    vec_free(&children);
+}
+
+static void end_threads(struct sampler *sampler)
+{
+    vec_each (thread, &sampler->threads)
+        if (!(*thread)->exited)
+            sampler_end_thread(sampler, *thread);
+}
+
+/* A process that only sleeps gives no record, and nor does one that moves to another cgroup. */
+static void call_roll(struct sampling *sampling)
+{
+    pid_list pids = {0};
+    AUTO_MAP struct map members = {0};
+    if (sampling->cgroup)
+        cgroup_add_members(sampling->cgroup, &pids);
+    else
+        proc_list("/proc", &pids);
+    const size_t known = sampling->samplers.count;
+    vec_each (pid, &pids) {
+        map_put(&members, (uint64_t)*pid);
+        if (!is_sampled(sampling, *pid) && by_perf_adopt(sampling, *pid))
+            by_perf_drain(sampling);
+    }
+    for (size_t i = 0; i < known; i++)
+        if (!map_find(&members, (uint64_t)sampling->samplers.items[i]->process.id.pid))
+            end_threads(sampling->samplers.items[i]);
+    vec_free(&pids);
+}
+
+/* Those that are being sampled by now announce their own children. */
+static void add_born_in_pause(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    fork_watch_drain(&company->forks);
+    by_perf_drain(sampling);
+    map_each (slot, &company->forks.born)
+        if (process_is_present(
+                (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
+            add_child(sampling, (pid_t)slot->key);
+    if (!fork_watch_is_whole(&company->forks))
+        sampling_tell(sampling, "a process that started and lost its parent during the pause or "
+                                "delay may be missing; --cgroup has those");
+}
+
+/* One that has gone matters only if all have. */
+static bool attach_targets(struct company *company, struct error *error)
+{
+    struct sampling *sampling = company->sampling;
+    vec_each (target, &company->targets) {
+        if (!is_sampled(sampling, target->process.id.pid) &&
+            !sampler_open(sampling, &target->process, target->awaits_exec, error) &&
+            error->kind != ERROR_GONE)
+            return false;
+        company->has_command |= target->awaits_exec;
+        target->awaits_exec = false;
+    }
+    vec_each (id, &company->kin)
+        if (process_is_present(*id))
+            add_child(sampling, id->pid);
+    if (sampling->wishes.children && company->is_paused)
+        add_born_in_pause(company);
+    if (sampling->wishes.children)
+        find_children(company);
+    return sampling->samplers.count;
+}
+
+bool company_attach(struct company *company, struct error *error)
+{
+    struct sampling *sampling = company->sampling;
+    company->searching = (struct allowance){3, MILLISECOND_NS};
+    const bool is_attached =
+        sampling->is_wide ? by_perf_attach_all(sampling, error) : attach_targets(company, error);
+    /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
+     */
+    if ((sampling->method == &by_perf && !by_perf_check_descriptors(error)) || !is_attached) {
+        company_detach(company);
+        return false;
+    }
+    if (sampling->is_wide && !sampling->wishes.on_cpu)
+        call_roll(sampling);
+    fork_watch_close(&company->forks);
+    company->is_paused = false;
+    sampling->attached_ns = clock_now_ns();
+    return true;
+}
+
+static void close_samplers(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    company->kin.count = 0;
+    vec_each (sampler, &sampling->samplers) {
+        vec_push(&company->kin, (*sampler)->process.id);
+        sampler_close(*sampler);
+    }
+    vec_free(&sampling->samplers);
+    map_free(&sampling->sampler_by_pid);
+    map_free(&company->tried);
+    map_free(&company->ticked);
+    perf_close(sampling->perf);
+    sampling->perf = NULL;
+}
+
+/*
+ * The watch begins before the sampling ends, so that no fork falls between them. A process that we
+ * have not launched is left with nothing attached.
+ */
+void company_pause(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    if (sampling->wishes.children && sampling->perf && company->has_command) {
+        size_t rounds = 0;
+        /* By index, since draining adds those that were forked meanwhile. */
+        for (size_t i = 0; i < sampling->samplers.count; i++) {
+            fork_watch_add(&company->forks, &sampling->samplers.items[i]->process);
+            if (i + 1 == sampling->samplers.count && rounds++ < PAUSE_ROUNDS)
+                by_perf_drain(sampling);
+        }
+    }
+    company->is_paused = true;
+    close_samplers(company);
+}
+
+void company_detach(struct company *company)
+{
+    close_samplers(company);
+    fork_watch_close(&company->forks);
+}
+
+/* With perf events, each child announces itself. */
+static void search(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    const size_t count = sampling->samplers.count;
+    if (!sampling->wishes.children || sampling->perf || !allowance_begin(&company->searching))
+        return;
+    if (count && !sampling->wishes.once)
+        sampling_tell(sampling, "without perf events, a child that lives for only milliseconds, or "
+                                "whose parent does, may be missed");
+    find_children(company);
+    /* Taking one on is no part of searching. */
+    if (sampling->samplers.count == count)
+        allowance_end(&company->searching);
+}
+
+static void dismiss_the_ended(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    size_t kept = 0;
+    vec_each (slot, &sampling->samplers) {
+        struct sampler *sampler = *slot;
+        if (sampler->thread_by_tid.count ||
+            (!sampling->is_wide && proc_live_thread(sampler->process.id.pid))) {
+            sampling->samplers.items[kept++] = sampler;
+            continue;
+        }
+        const uint64_t pid = (uint64_t)sampler->process.id.pid;
+        /* Where CPU time is counted, the share that gave no sample is told instead. */
+        if (!map_find(&company->ticked, pid) && sampling->wishes.children && sampling->perf &&
+            !sampling->wishes.on_cpu)
+            sampling_tell(sampling, "some processes lived only between two samples, and are "
+                                    "missing; try a shorter interval");
+        map_remove(&company->ticked, pid);
+        sampler_flush(sampler, true);
+        sampler_send_exit(sampler, 0);
+        sampler_close(sampler);
+    }
+    sampling->samplers.count = kept;
+}
+
+bool company_tick(struct company *company)
+{
+    struct sampling *sampling = company->sampling;
+    bool has_counted = false;
+    fork_watch_drain(&company->forks);
+    search(company);
+    sampling->tick_ns = clock_now_ns();
+    by_perf_drain(sampling);
+    /* By index, since a tick may drain. */
+    for (size_t i = 0, count = sampling->samplers.count; i < count; i++) {
+        struct sampler *sampler = sampling->samplers.items[i];
+        if (!sampler_tick(sampler))
+            continue;
+        has_counted = true;
+        map_put(&company->ticked, (uint64_t)sampler->process.id.pid);
+    }
+    dismiss_the_ended(company);
+    return has_counted;
+}
+
+void company_flush(struct company *company, bool final)
+{
+    struct sampling *sampling = company->sampling;
+    by_perf_drain(sampling);
+    by_perf_follow_cpus(sampling);
+    if (sampling->wishes.once)
+        by_perf_finish_look(sampling);
+    if (sampling->cgroup && sampling->perf && !sampling->wishes.on_cpu && !final)
+        call_roll(sampling);
+    vec_each (sampler, &sampling->samplers)
+        sampler_flush(*sampler, final);
+    if (final)
+        by_perf_close_books(sampling);
+}

@@ -1,0 +1,81 @@
+/* A profile for other programs: folded stacks and JSON. */
+
+#include "libcore/instruments/sampler/report/sample_report.h"
+#include "libcore/profile/report/call_graph.h"
+#include "libcore/report/json.h"
+
+void sample_write_folded(struct buffer *out, const struct sample_report *report)
+{
+    AUTO_CALL_TREE struct call_tree tree =
+        call_tree_build(report->profile, report->namer, &report->shape);
+    call_tree_write_folded(out, &tree, report->has_long_names);
+}
+
+static void write_stacks(struct buffer *out, const struct sample_report *report)
+{
+    const struct profile *profile = report->profile;
+    AUTO_PROJECTOR struct projector projector = {profile, report->namer, &report->shape.lens};
+    json_open(out, "stacks", '[');
+    vec_each (entry, &profile->entries) {
+        if (!projector_apply(&projector, entry))
+            continue;
+        json_open(out, NULL, '{');
+        json_value(out, "tid", value_integer(profile->threads.items[entry->thread].tid), UNIT_ID);
+        json_value(out, "count", value_unsigned(entry->weight), UNIT_COUNT);
+        json_value(out, "running_count", value_unsigned(entry->running_weight), UNIT_COUNT);
+        json_open(out, "frames", '[');
+        vec_each (step, &projector.steps)
+            stack_step_write_json(out, step);
+        json_close(out, ']');
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+}
+
+static void write_threads(struct buffer *out, const struct profile *profile)
+{
+    json_open(out, "threads", '[');
+    vec_each (thread, &profile->threads) {
+        json_open(out, NULL, '{');
+        json_value(out, "tid", value_integer(thread->tid), UNIT_ID);
+        json_value(out, "pid", value_integer(thread->pid), UNIT_ID);
+        json_value(out, "name", value_text(thread->name), UNIT_TEXT);
+        json_value(out, "samples", value_unsigned(thread->weight), UNIT_COUNT);
+        json_value(out, "running_samples", value_unsigned(thread->running_weight), UNIT_COUNT);
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+}
+
+static void write_modules(struct buffer *out, const struct profile *profile)
+{
+    json_open(out, "modules", '[');
+    vec_each (module, &profile->modules) {
+        json_open(out, NULL, '{');
+        json_value(out, "path", value_text(module->path), UNIT_TEXT);
+        json_value(out, "load_address", value_unsigned(module->load_address), UNIT_ADDRESS);
+        json_value(out, "build_id", value_text(*module->build_id ? module->build_id : NULL),
+                   UNIT_TEXT);
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+}
+
+void sample_write_json(struct buffer *out, const struct sample_report *report)
+{
+    const struct profile *profile = report->profile;
+    json_open(out, NULL, '{');
+    json_value(out, "time", value_integer(profile->started_ns), UNIT_TIME);
+    json_value(out, "pid", value_integer(report->process.id.pid), UNIT_ID);
+    json_value(out, "name", value_text(report->process.name), UNIT_TEXT);
+    json_value(out, "source", value_text(report->source), UNIT_TEXT);
+    json_value(out, "interval_ns", value_integer(report->interval_ns), UNIT_DURATION);
+    json_value(out, "elapsed_ns", value_integer(profile->elapsed_ns), UNIT_DURATION);
+    json_value(out, "samples", value_unsigned(profile->ticks), UNIT_COUNT);
+    json_value(out, "lost", value_unsigned(profile->lost), UNIT_COUNT);
+    json_value(out, "exited", value_flag(report->target_exited), UNIT_TEXT);
+    write_threads(out, profile);
+    write_stacks(out, report);
+    write_modules(out, profile);
+    json_end_line(out);
+}

@@ -1,0 +1,193 @@
+/* The few lines that say what a profile shows. */
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
+#include "libcore/instruments/sampler/report/sample_report.h"
+#include "libcore/instruments/waits/report/why_words.h"
+#include "libcore/profile/report/call_graph.h"
+
+enum { MAX_LISTED = 4, NAME_CELLS = 120, LINE_CELLS = 400 };
+
+#define JIT_HINT                                                                                   \
+    "  Code from a JIT compiler has no names. To get them, start node with --perf-basic-prof, "    \
+    "or\n"                                                                                         \
+    "  python 3.12 or later with -X perf; start java with -XX:+PreserveFramePointer, and run\n"    \
+    "  `jcmd PID Compiler.perfmap` before sampling.\n"
+
+/* Where threads were: the innermost function outside the kernel. */
+struct spot {
+    const struct function *function;
+    const struct function *caller; /* of a wait: the nearest in another module, or NULL */
+    uint64_t weight;
+    uint32_t threads, order;
+};
+
+struct spots {
+    VEC(struct spot) items;
+    struct map index, visits;
+    uint64_t weight;
+};
+
+static void spots_free(struct spots *spots)
+{
+    vec_free(&spots->items);
+    map_free(&spots->index);
+    map_free(&spots->visits);
+}
+
+static void visit(struct spots *spots, struct spot spot, uint32_t thread)
+{
+    if (!spot.weight)
+        return;
+    const uint64_t key = hash_mix((uintptr_t)spot.function, (uintptr_t)spot.caller);
+    const uint32_t order = (uint32_t)spots->items.count;
+    struct spot *sum = vec_find_or_add(&spots->items, &spots->index, key,
+                                       (struct spot){spot.function, spot.caller, .order = order});
+    sum->weight += spot.weight;
+    sum->threads += !map_put(&spots->visits, hash_mix(key, thread))->number++;
+    spots->weight += spot.weight;
+}
+
+static bool is_in_libc(const struct function *function)
+{
+    return function->module && module_is_libc(function->module);
+}
+
+/* The C library's innards say less of a wait than the function that was called there. */
+static void visit_stack(const struct projector *projector, const struct profile_entry *entry,
+                        struct spots *hot, struct spots *waits)
+{
+    const struct function *innermost = NULL, *entered = NULL, *caller = NULL;
+    vec_each (step, &projector->steps) {
+        const struct function *function = step->place->function;
+        if (innermost && function_is_kernel(function))
+            break;
+        if (innermost && innermost->module && innermost->module != function->module) {
+            caller = innermost;
+            entered = function;
+        }
+        innermost = function;
+    }
+    visit(hot, (struct spot){innermost, .weight = entry->running_weight}, entry->thread);
+    visit(waits,
+          (struct spot){entered && is_in_libc(entered) ? entered : innermost,
+                        caller && !is_in_libc(caller) ? caller : NULL,
+                        entry->weight - entry->running_weight},
+          entry->thread);
+}
+
+/* Returns whether there is unnamed code from a JIT compiler. */
+static bool find_spots(const struct sample_report *report, struct spots *hot, struct spots *waits)
+{
+    AUTO_PROJECTOR struct projector projector = {report->profile, report->namer,
+                                                 &report->shape.lens};
+    bool has_jit = false;
+    vec_each (entry, &report->profile->entries) {
+        if (!projector_apply(&projector, entry))
+            continue;
+        visit_stack(&projector, entry, hot, waits);
+        vec_each (step, &projector.steps)
+            has_jit |= function_is_unnamed_jit_code(step->place->function);
+    }
+    return has_jit;
+}
+
+static int compare_spots(const void *left, const void *right)
+{
+    const struct spot *a = left, *b = right;
+    return COMPARE(b->weight, a->weight) ?: COMPARE(a->order, b->order);
+}
+
+static void write_spots(struct buffer *out, const char *title, struct spots *spots, uint64_t all)
+{
+    if (!spots->weight)
+        return;
+    buffer_printf(out, "  %s, %" PRIu64 " of %" PRIu64 " stacks:\n", title, spots->weight, all);
+    vec_sort(&spots->items, compare_spots);
+    for (size_t i = 0; i < MIN(spots->items.count, (size_t)MAX_LISTED); i++) {
+        const struct spot *spot = &spots->items.items[i];
+        buffer_printf(out, "    %5.1f%%  ", 100.0 * (double)spot->weight / (double)spots->weight);
+        function_write(out, spot->function, false, NAME_CELLS);
+        if (spot->caller) {
+            buffer_add_text(out, "  from ");
+            function_write(out, spot->caller, false, NAME_CELLS);
+        }
+        buffer_printf(out, "  %u thread%s\n", spot->threads, plural(spot->threads));
+    }
+}
+
+static void write_thread(struct buffer *out, const struct profile *profile, pid_t tid)
+{
+    const struct profile_thread *thread = profile_find_thread(profile, tid);
+    buffer_printf(out, "Thread_%d (", tid);
+    text_escape(out, thread ? thread->name : "not seen alive");
+    buffer_add_char(out, ')');
+}
+
+static int compare_contention(const void *left, const void *right)
+{
+    const struct contention *a = left, *b = right;
+    return COMPARE(b->weight, a->weight) ?: COMPARE(a->lock.address, b->lock.address);
+}
+
+static void write_locks(struct buffer *out, const struct profile *profile)
+{
+    const size_t count = profile->contentions.count;
+    if (!count)
+        return;
+    AUTO_FREE struct contention *all = alloc_copy(profile->contentions.items, count * sizeof *all);
+    qsort(all, count, sizeof *all, compare_contention);
+    buffer_add_text(out, "  Contended mutexes:\n");
+    for (size_t i = 0; i < MIN(count, (size_t)MAX_LISTED); i++) {
+        buffer_printf(out, "    0x%" PRIx64 ", held by ", all[i].lock.address);
+        if (all[i].lock.owner)
+            write_thread(out, profile, all[i].lock.owner);
+        else
+            buffer_add_text(out, "an unknown thread");
+        buffer_add_text(out, ": ");
+        write_thread(out, profile, all[i].first_waiter);
+        buffer_printf(out, "%s waited for %" PRIu64 " sample%s\n",
+                      all[i].has_more ? " and others" : "", all[i].weight, plural(all[i].weight));
+    }
+}
+
+static void write_line(struct buffer *out, const char *indent, struct buffer *text)
+{
+    buffer_add_text(out, indent);
+    text_fit(out, buffer_text(text), LINE_CELLS, CUT_END);
+    buffer_add_char(out, '\n');
+    text->size = 0;
+}
+
+static void write_stuck(struct buffer *out, const struct wait_graph *graph)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < MIN(graph->findings.count, (size_t)2); i++) {
+        const struct finding *finding = &graph->findings.items[i];
+        if (!finding->stuck)
+            continue;
+        why_add_headline(&text, finding);
+        write_line(out, "  ", &text);
+        for (size_t at = 0; at < MIN(finding->groups.count, (size_t)MAX_LISTED); at++) {
+            why_add_account(&text, &finding->groups.items[at]);
+            write_line(out, "    ", &text);
+        }
+    }
+}
+
+void sample_write_findings(struct buffer *out, const struct sample_report *report)
+{
+    CLEANUP(spots_free) struct spots hot = {0};
+    CLEANUP(spots_free) struct spots waits = {0};
+    const bool has_jit = find_spots(report, &hot, &waits);
+    buffer_add_text(out, "\nFindings:\n");
+    if (report->inquiry)
+        write_stuck(out, &report->inquiry->graph);
+    write_spots(out, "Running", &hot, hot.weight + waits.weight);
+    write_spots(out, "Blocked", &waits, hot.weight + waits.weight);
+    write_locks(out, report->profile);
+    buffer_add_text(out, hot.weight + waits.weight ? "" : "  There is no stack to show.\n");
+    buffer_add_text(out, has_jit ? JIT_HINT : "");
+}

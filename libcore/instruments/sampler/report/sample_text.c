@@ -1,0 +1,229 @@
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/sampler/report/sample_report.h"
+#include "libcore/profile/report/call_graph.h"
+
+enum { MIN_LISTED = 5, COUNT_WIDTH = 8 };
+
+/* How much is given up so that the report fits. A limit of 0 is none. */
+struct economy {
+    enum merging merging;
+    bool collapses_recursion;
+    double prune_percent;
+    size_t max_depth, max_groups;
+    size_t max_listed, name_cells;
+};
+
+static const struct economy economies[] = {
+    {MERGE_SAME},
+    {MERGE_SAME, false, 0.2, .max_listed = 60},
+    {MERGE_SAME, true, 0.5, .max_listed = 50, .name_cells = 300},
+    {MERGE_SAME, true, 1, 200, .max_listed = 40, .name_cells = 200},
+    {MERGE_ALIKE, true, 2, 120, .max_listed = 30, .name_cells = 160},
+    {MERGE_ALIKE, true, 5, 80, 24, 30, 120},
+    {MERGE_ALIKE, true, 10, 60, 8, 20, 100},
+    {MERGE_ALIKE, true, 25, 40, 3, 10, 80},
+    {MERGE_ALIKE, true, 51, 24, 1, 5, 60},
+};
+
+struct page {
+    struct buffer *out;
+    const struct sample_report *report;
+    struct call_tree tree;
+    size_t max_listed, name_cells;
+    size_t max_size; /* of `out`: there is no use in going on beyond it */
+};
+
+static void write_function(const struct page *page, const struct function *function)
+{
+    function_write(page->out, function, page->report->has_long_names, page->name_cells);
+}
+
+static void write_node(const struct page *page, const struct call_node *node)
+{
+    struct buffer *out = page->out;
+    buffer_printf(out, "%" PRIu64 " ", node->total);
+    if (!node->place) {
+        AUTO_BUFFER struct buffer text = {0};
+        thread_group_describe(&text, node->group);
+        if (node->group->first.pid && node->group->first.pid != page->report->process.id.pid)
+            buffer_printf(&text, "  [pid %d]", node->group->first.pid);
+        text_escape(out, buffer_text(&text));
+        buffer_add_char(out, '\n');
+        return;
+    }
+    place_write(out, node->place, page->report->has_long_names, page->name_cells);
+    buffer_add_text(out, node->guessed ? "  [guessed]\n" : "\n");
+}
+
+/* Readers expect a parent to equal the sum of its children, so its own time goes to a twin. */
+static void split_own_time(struct call_tree *tree)
+{
+    for (size_t i = 0, count = tree->nodes.count; i < count; i++) {
+        struct call_node *node = &tree->nodes.items[i];
+        if (node->self == 0 || node->self == node->total)
+            continue;
+        struct call_node twin = *node;
+        twin.total = node->self;
+        twin.place = node->own_place;
+        twin.guessed = 0; /* an innermost frame is never guessed */
+        node->total -= node->self;
+        node->place = node->calling_place;
+        vec_push(&tree->nodes, twin);
+    }
+}
+
+/* For each line, whether a later line has the same parent. */
+static bool *find_followers(const struct listing *listing)
+{
+    bool *followed = alloc_zeroed(listing->lines.count, sizeof *followed);
+    AUTO_MAP struct map parents = {0};
+    for (size_t i = listing->lines.count; i-- > 0;)
+        followed[i] = map_put(&parents, listing->lines.items[i].row->parent)->number++;
+    return followed;
+}
+
+/* A level has a rail where its node has siblings still to come; a thread always has one. */
+static void write_graph(const struct page *page)
+{
+    struct buffer *out = page->out;
+    static const char rails[] = "+!:|";
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    call_graph_list(&page->tree, &table, &listing);
+
+    AUTO_FREE bool *followed = find_followers(&listing);
+    AUTO_BUFFER struct buffer prefix = {0};
+    buffer_add_text(out, "\nCall graph:\n");
+    for (size_t i = 0; i < listing.lines.count && out->size <= page->max_size; i++) {
+        const struct line *line = &listing.lines.items[i];
+        prefix.size = 2 * (size_t)line->depth;
+        buffer_printf(out, "    %s", buffer_text(&prefix));
+        write_node(page, line->row->data);
+
+        size_t used = 0;
+        for (size_t at = 0; at < prefix.size; at++)
+            used += prefix.data[at] != ' ';
+        const bool has_rail = followed[i] || line->depth == 0;
+        buffer_printf(&prefix, "%c ", has_rail ? rails[used % (sizeof rails - 1)] : ' ');
+    }
+}
+
+static int compare_occurrences(const void *left, const void *right)
+{
+    const struct function_total *a = left, *b = right;
+    return COMPARE(b->occurrences, a->occurrences)
+               ?: strcmp(a->function->name ?: "", b->function->name ?: "")
+                      ?: COMPARE(a->function->offset, b->function->offset);
+}
+
+static int compare_self(const void *left, const void *right)
+{
+    const struct function_total *a = left, *b = right;
+    return COMPARE(b->self, a->self) ?: compare_occurrences(left, right);
+}
+
+static void write_totals(struct page *page)
+{
+    struct buffer *out = page->out;
+    const struct function_total *totals = page->tree.functions.items;
+    const size_t count = MIN(page->tree.functions.count, page->max_listed);
+    buffer_add_text(out, "\nTotal number in stack (recursive counted multiple, when >=5):\n");
+    vec_sort(&page->tree.functions, compare_occurrences);
+    for (size_t i = 0; i < count && totals[i].occurrences >= MIN_LISTED; i++) {
+        buffer_printf(out, "        %-*" PRIu64 " ", COUNT_WIDTH, totals[i].occurrences);
+        write_function(page, totals[i].function);
+        buffer_add_char(out, '\n');
+    }
+
+    buffer_add_text(out, "\nSort by top of stack, same collapsed (when >= 5):\n");
+    vec_sort(&page->tree.functions, compare_self);
+    for (size_t i = 0; i < count && totals[i].self >= MIN_LISTED; i++) {
+        buffer_add_text(out, "        ");
+        write_function(page, totals[i].function);
+        buffer_printf(out, "        %" PRIu64 "\n", totals[i].self);
+    }
+}
+
+static uint64_t module_key(const struct module *module)
+{
+    return hash_mix(hash_bytes(module->path, strlen(module->path)), module->load_address);
+}
+
+/* Where the lists are cut, only those that the graph has frames in. */
+static void write_images(const struct page *page)
+{
+    struct buffer *out = page->out;
+    AUTO_MAP struct map used = {0};
+    vec_each (node, &page->tree.nodes)
+        if (node->place && node->place->function->module)
+            map_put(&used, module_key(node->place->function->module));
+    buffer_add_text(out, "\nBinary Images:\n");
+    vec_each (module, &page->report->profile->modules) {
+        if (!module->load_address ||
+            (page->max_listed != SIZE_MAX && !map_find(&used, module_key(module))))
+            continue;
+        buffer_printf(out, "    %#14" PRIx64 " - %#14" PRIx64 "  ", module->load_address,
+                      module->end_address - 1);
+        text_escape(out, text_base_name(module->path));
+        buffer_printf(out, "  <%s>  ", *module->build_id ? module->build_id : "-");
+        text_fit(out, module->path, page->name_cells, CUT_START);
+        buffer_add_char(out, '\n');
+    }
+}
+
+static void describe_cuts(struct buffer *out, const struct economy *economy)
+{
+    if (!economy->max_listed)
+        return;
+    tree_shape_describe(out,
+                        &(struct tree_shape){{.collapses_recursion = economy->collapses_recursion,
+                                              .max_depth = economy->max_depth},
+                                             .prune_percent = economy->prune_percent,
+                                             .merging = economy->merging});
+    buffer_printf(out, ", lists cut at %zu, to fit %d characters; --full keeps all",
+                  economy->max_listed, MAX_REPORT_SIZE);
+}
+
+static void write_page(struct page page, const struct economy *economy,
+                       const struct buffer *findings)
+{
+    const struct sample_report *report = page.report;
+    struct tree_shape shape = report->shape;
+    shape.merging = economy->merging;
+    shape.max_groups = economy->max_groups;
+    shape.prune_percent = MAX(shape.prune_percent, economy->prune_percent);
+    shape.lens.collapses_recursion |= economy->collapses_recursion;
+    shape.lens.max_depth = economy->max_depth;
+    page.tree = call_tree_build(report->profile, report->namer, &shape);
+    page.max_listed = economy->max_listed ?: SIZE_MAX;
+    page.name_cells = economy->name_cells ?: SIZE_MAX;
+    split_own_time(&page.tree);
+
+    AUTO_BUFFER struct buffer cuts = {0};
+    describe_cuts(&cuts, economy);
+    sample_write_header(page.out, report, buffer_text(&cuts));
+    buffer_add(page.out, findings->data, findings->size);
+    write_graph(&page);
+    write_totals(&page);
+    write_images(&page);
+    call_tree_free(&page.tree);
+}
+
+void sample_write_text(struct buffer *out, const struct sample_report *report)
+{
+    const size_t start = out->size;
+    AUTO_BUFFER struct buffer findings = {0};
+    sample_write_findings(&findings, report);
+    for (size_t i = 0; i < COUNT_OF(economies); i++) {
+        const bool is_last = report->is_full || i + 1 == COUNT_OF(economies);
+        const struct page page = {out, report,
+                                  .max_size = is_last ? SIZE_MAX : start + MAX_REPORT_SIZE};
+        out->size = start;
+        write_page(page, report->is_full ? &(struct economy){MERGE_NONE} : &economies[i],
+                   &findings);
+        if (out->size <= page.max_size)
+            break;
+    }
+}

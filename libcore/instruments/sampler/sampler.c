@@ -1,0 +1,235 @@
+#include "libcore/instruments/sampler/sampler.h"
+
+#include "libcore/base/text.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { MAX_BLOCKED_DEBT = 16, MAX_ENDED_THREADS = 4096, POOL_TID = 0 };
+
+void frame_list_set(frame_list *list, const struct frame *frames, size_t depth)
+{
+    vec_reserve(list, depth);
+    memcpy(list->items, frames, depth * sizeof *frames);
+    list->count = depth;
+}
+
+void sampling_tell(struct sampling *sampling, const char *text)
+{
+    const size_t count = sampling->notices.entries.count;
+    if (intern(&sampling->notices, text, strlen(text)) == count)
+        event_send(sampling->sink, (struct event){.kind = EVENT_NOTICE, .text = text});
+}
+
+void sampler_send_exit(const struct sampler *sampler, pid_t tid)
+{
+    event_send(sampler->sampling->sink,
+               (struct event){EVENT_EXIT, .pid = sampler->process.id.pid, .tid = tid});
+}
+
+void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
+                     int64_t time_ns, struct sample sample)
+{
+    sampler->sampling->sent_weight += sample.weight;
+    sample.cpu = sample.running ? thread->cpu : 0;
+    if (sample.weight && (!sampler->sampling->wishes.on_cpu ||
+                          (sample.running && time_ns >= sampler->sampling->attached_ns)))
+        event_send(sampler->sampling->sink,
+                   (struct event){.kind = EVENT_SAMPLE,
+                                  .time_ns = time_ns + sampler->sampling->epoch_offset_ns,
+                                  .pid = sampler->process.id.pid,
+                                  .tid = thread->is_pooled ? POOL_TID : thread->tid,
+                                  .sample = sample});
+}
+
+void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
+                  struct sample sample)
+{
+    sampler_send_at(sampler, thread, sampler->sampling->tick_ns, sample);
+}
+
+void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
+                         uint64_t running_ticks)
+{
+    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
+    sampler_send(sampler, thread, (struct sample){&not_seen, 1, running_ticks, true});
+}
+
+static void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    const frame_list *stack = &thread->blocked_stack;
+    const struct frame not_seen = frame_of_remark(REMARK_BLOCKED_UNSEEN);
+    sampler_send_at(sampler, thread, thread->blocked_until_ns ?: sampler->sampling->tick_ns,
+                    (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
+                                    thread->blocked_ticks, false, thread->lock});
+    thread->blocked_ticks = 0;
+}
+
+void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    if (thread->blocked_stack.count)
+        sampler_send_blocked(sampler, thread);
+    thread->blocked_stack.count = 0;
+    thread->lock = (struct lock_wait){0};
+}
+
+/* Sleeps that are too short to catch must not be charged to some long one later. */
+void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread,
+                           uint64_t ticks)
+{
+    if (!ticks)
+        return;
+    thread->blocked_until_ns = sampler->sampling->tick_ns;
+    thread->blocked_ticks += ticks;
+    if (thread->blocked_ticks > MAX_BLOCKED_DEBT && !thread->blocked_stack.count)
+        sampler_send_blocked(sampler, thread);
+}
+
+void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread *thread,
+                           const char *name)
+{
+    text_copy(thread->name, sizeof thread->name, name);
+    event_send(sampler->sampling->sink,
+               (struct event){.kind = EVENT_THREAD,
+                              .pid = sampler->process.id.pid,
+                              .tid = thread->is_pooled ? POOL_TID : thread->tid,
+                              .text = thread->is_pooled ? "[later threads]" : thread->name});
+}
+
+struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name)
+{
+    struct sampled_thread *thread =
+        NEW(struct sampled_thread, tid,
+            sampler->has_inner_ids ? proc_innermost_id(sampler->process.id.pid, tid) : tid);
+    map_put(&sampler->thread_by_tid, (uint64_t)tid)->pointer = thread;
+    /* Each thread would otherwise take memory for good, in a process that keeps starting them. */
+    thread->is_pooled = sampler->sampling->ended_threads >= MAX_ENDED_THREADS;
+    if (thread->is_pooled)
+        sampling_tell(
+            sampler->sampling,
+            "4096 threads have ended, so those that start from now on are summed up as thread 0");
+    sampler_rename_thread(sampler, thread, name);
+    return *vec_push(&sampler->threads, thread);
+}
+
+void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread)
+{
+    sampler_send_blocked(sampler, thread);
+    sampler_send_unseen(sampler, thread, thread->clock.owed);
+    thread->clock.owed = 0;
+    thread->exited = true;
+    sampler->sampling->ended_threads += !sampler->sampling->wishes.is_timed;
+    sampler_send_exit(sampler, thread->tid);
+    map_remove(&sampler->thread_by_tid, (uint64_t)thread->tid);
+}
+
+static void free_thread(struct sampled_thread *thread)
+{
+    vec_free(&thread->running_stack);
+    vec_free(&thread->blocked_stack);
+    free(thread);
+}
+
+void sampler_discover_threads(struct sampler *sampler)
+{
+    const pid_t pid = sampler->process.id.pid;
+    pid_list tids = {0};
+    struct task_stat stat;
+    proc_list_threads(pid, &tids);
+    vec_each (tid, &tids)
+        if (!map_find(&sampler->thread_by_tid, (uint64_t)*tid) &&
+            proc_read_stat(pid, *tid, &stat) && !task_is_dead(&stat))
+            sampler_add_thread(sampler, *tid, stat.name);
+    vec_free(&tids);
+}
+
+bool sampler_read_maps(struct sampler *sampler, struct error *error)
+{
+    const struct read_result result =
+        code_tracker_read_maps(&sampler->sampling->code, sampler->process.id.pid, &sampler->code);
+    return !result.error || process_fail_read(&sampler->process, "the mappings", &result, error);
+}
+
+bool sampler_tick(struct sampler *sampler)
+{
+    size_t kept = 0;
+    sampler->method->tick(sampler);
+    if (sampler->threads.count != sampler->thread_by_tid.count) {
+        vec_each (thread, &sampler->threads) {
+            if ((*thread)->exited)
+                free_thread(*thread);
+            else
+                sampler->threads.items[kept++] = *thread;
+        }
+        sampler->threads.count = kept;
+    }
+    return sampler->threads.count && !sampler->awaits_exec;
+}
+
+void sampler_flush(struct sampler *sampler, bool final)
+{
+    if (sampler->method->flush)
+        sampler->method->flush(sampler, final);
+    vec_each (thread, &sampler->threads)
+        if (final || (*thread)->blocked_stack.count)
+            sampler_send_blocked(sampler, *thread);
+    if (!sampler->jit.is_found && code_map_has_fileless(&sampler->code))
+        code_tracker_find_jit_map(&sampler->sampling->code, &sampler->jit);
+}
+
+static bool read_code(void *context, uint64_t address, void *out, size_t size)
+{
+    const struct sampler *sampler = context;
+    return sampler->threads.count &&
+           remote_read(sampler->threads.items[0]->tid, address, out, size) == size;
+}
+
+static bool attach(struct sampler *sampler, struct error *error)
+{
+    const pid_t pid = sampler->process.id.pid;
+    const struct read_result access = code_tracker_check_access(&sampler->sampling->code, pid);
+    if (access.error)
+        process_fail_read(&sampler->process, "the stacks", &access, error);
+    if (access.blocked) {
+        sampling_tell(sampler->sampling, error->text);
+        sampler->lacks_maps = true;
+        if (!sampling_is_by_events(sampler->sampling))
+            sampler->method = &from_outside;
+    } else if (access.error) {
+        return false;
+    }
+    return sampler->method->attach(sampler, error);
+}
+
+struct sampler *sampler_new(struct sampling *sampling, const struct process_label *process)
+{
+    const pid_t pid = process->id.pid;
+    struct sampler *sampler =
+        NEW(struct sampler, sampling, sampling->method, *process, .jit.process = process->id,
+            .has_inner_ids = pid && proc_innermost_id(pid, pid) != pid,
+            .chores = {5, MILLISECOND_NS}, .rereading = {2, 20 * MILLISECOND_NS});
+    sampler->code.fileless = (struct memory){read_code, sampler};
+    map_put(&sampling->sampler_by_pid, (uint64_t)pid)->pointer = sampler;
+    return *vec_push(&sampling->samplers, sampler);
+}
+
+struct sampler *sampler_open(struct sampling *sampling, const struct process_label *process,
+                             bool awaits_exec, struct error *error)
+{
+    struct sampler *sampler = sampler_new(sampling, process);
+    sampler->awaits_exec = awaits_exec;
+    if (attach(sampler, error))
+        return sampler;
+    sampling->samplers.count--;
+    sampler_close(sampler);
+    return NULL;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    map_remove(&sampler->sampling->sampler_by_pid, (uint64_t)sampler->process.id.pid);
+    code_map_free(&sampler->code);
+    vec_each (thread, &sampler->threads)
+        free_thread(*thread);
+    vec_free(&sampler->threads);
+    map_free(&sampler->thread_by_tid);
+    free(sampler);
+}

@@ -1,0 +1,146 @@
+#pragma once
+
+/*
+ * Wall-clock stacks of every thread of one process. A blocked thread's stack is read from its
+ * memory once, without stopping it, and stands until the thread has run. A method finds out which
+ * threads have, and gets the stacks of those that are running.
+ *
+ * Any of this can wait on the target's locks, so samplers belong to a worker's thread.
+ */
+
+#include "libcore/base/allowance.h"
+#include "libcore/instruments/sampler/model/wallclock.h"
+#include "libcore/instruments/sampler/stop_policy.h"
+#include "libcore/linux/proc/procfs.h"
+#include "libcore/linux/proc/remote_memory.h"
+#include "libcore/linux/proc/task_files.h"
+#include "libcore/session/source.h"
+#include "libcore/unwind/code_tracker.h"
+#include "libcore/unwind/perf_stack.h"
+
+/* What the samplers of one run share. */
+struct sampling {
+    struct event_sink sink;
+    int64_t interval_ns;
+    struct stack_wishes wishes;
+    const struct sampler_method *method;
+    bool is_source_named; /* the method is no fallback */
+    bool is_wide;         /* the events are on whole CPUs */
+    char *cgroup;         /* its directory, or NULL */
+    int64_t attached_ns;  /* CPU time from before it is no part of the run */
+    int64_t tick_ns, epoch_offset_ns;
+    uint64_t ticks_due; /* how many the latest stands for */
+    VEC(struct sampler *) samplers;
+    struct map sampler_by_pid;
+    struct perf *perf;
+    struct code_tracker code;
+    struct task_reader files;
+    struct ptrace_sampler ptrace;
+    struct intern_pool labels, notices;
+    size_t ended_threads, probes;
+    uint64_t sent_weight;
+    uint32_t first_label; /* the number that the first gets */
+    bool lacks_kernel_stacks;
+    struct remote_window window;
+    struct frame frames[MAX_SAMPLE_FRAMES];
+};
+
+typedef VEC(struct frame) frame_list;
+
+struct sampled_thread {
+    pid_t tid, inner_tid;
+    char name[TASK_NAME_SIZE];
+    bool exited;
+    bool is_pooled;           /* its samples go to the one thread that stands for all late ones */
+    frame_list running_stack; /* the latest, if any */
+    frame_list blocked_stack; /* empty unless it is known to be blocked there still */
+    struct lock_wait lock;    /* of that stack */
+    uint64_t blocked_ticks;   /* not sent yet; without a stack, owed to the next that is read */
+
+    int64_t blocked_until_ns; /* the last of those ticks */
+
+    struct wallclock clock;        /* by perf */
+    unsigned cpu;                  /* as in a sample */
+    bool is_doubted, has_left;     /* it may have ended unsaid; it has said that it is ending */
+    struct task_schedule schedule; /* by polling, at the last look */
+    uint32_t refusals;             /* of ptrace, in a row */
+    struct stop_history history;
+    uint64_t sampled_cpu_ns; /* its CPU time up to which it has been sampled */
+    uint32_t quiet_looks, ticks_to_skip;
+};
+
+struct sampler {
+    struct sampling *sampling;
+    const struct sampler_method *method;
+    struct process_label process;
+    struct code_map code;
+    struct jit_search jit;
+    VEC(struct sampled_thread *) threads;
+    struct map thread_by_tid; /* without those that have exited */
+    bool awaits_exec, has_inner_ids;
+
+    bool was_shut_out, maps_are_stale, lacks_maps;
+    uint64_t stack_start;
+    struct allowance chores, rereading;
+    int64_t maps_read_ns;
+};
+
+struct sampler_method {
+    /* It has to get the maps and the threads, unless the sampler awaits an exec. */
+    bool (*attach)(struct sampler *sampler, struct error *error);
+    /* Counts one sample for every thread. */
+    void (*tick)(struct sampler *sampler);
+    /* The rest are optional. Whether ticks that were counted as running still wait for their
+     * stacks. */
+    bool (*is_owed)(const struct sampler *sampler);
+    void (*flush)(struct sampler *sampler, bool final);
+};
+
+/* The last sees only what /proc says of a thread, and stands in when memory cannot be read. */
+extern const struct sampler_method by_perf, by_polling, from_outside;
+
+/* With `awaits_exec`, sampling begins when the process execs. */
+struct sampler *sampler_open(struct sampling *sampling, const struct process_label *process,
+                             bool awaits_exec, struct error *error);
+/* One without maps or threads yet. Each is listed in its sampling until it is closed. */
+struct sampler *sampler_new(struct sampling *sampling, const struct process_label *process);
+/* Its place in `samplers` is for the caller to remove. */
+void sampler_close(struct sampler *sampler);
+/* Whether there was a thread to count. */
+bool sampler_tick(struct sampler *sampler);
+/* Sends the samples that are held back to be sent in bulk; if `final`, every last one. */
+void sampler_flush(struct sampler *sampler, bool final);
+
+/* Whether only the events' own samples count, and our ticks are for nothing. */
+static inline bool sampling_is_by_events(const struct sampling *sampling)
+{
+    return sampling->method == &by_perf && sampling->wishes.on_cpu && sampling->wishes.is_timed;
+}
+
+/* The rest is for the methods. */
+
+/* Each text is told once. */
+void sampling_tell(struct sampling *sampling, const char *text);
+bool sampler_read_maps(struct sampler *sampler, struct error *error);
+void sampler_discover_threads(struct sampler *sampler);
+struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name);
+void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread *thread,
+                           const char *name);
+void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread);
+
+/* Says that a thread has ended, or with 0 that the process's program has. */
+void sampler_send_exit(const struct sampler *sampler, pid_t tid);
+void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
+                     int64_t time_ns, struct sample sample);
+/* As of the latest tick. */
+void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
+                  struct sample sample);
+void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
+                         uint64_t running_ticks);
+/* For when the thread has run. */
+void sampler_forget_blocked(const struct sampler *sampler, struct sampled_thread *thread);
+/* Counts so many ticks, up to the latest, as blocked. */
+void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread *thread,
+                           uint64_t ticks);
+
+void frame_list_set(frame_list *list, const struct frame *frames, size_t depth);

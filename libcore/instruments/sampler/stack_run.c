@@ -1,0 +1,236 @@
+#include "libcore/instruments/sampler/stack_run.h"
+
+#include <sys/prctl.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/sampler/by_perf.h"
+#include "libcore/instruments/sampler/company.h"
+#include "libcore/linux/proc/procfs.h"
+#include "libcore/process/portrait.h"
+
+#define FLUSH_PERIOD_NS (250 * MILLISECOND_NS)
+#define LONGEST_NAP_NS (10 * MILLISECOND_NS)
+#define ONCE_PATIENCE_NS (100 * MILLISECOND_NS)
+#define READER_PATIENCE_NS (50 * MILLISECOND_NS)
+
+/* A ring holds 64 samples. */
+enum { SAMPLES_BETWEEN_DRAINS = 10 };
+
+struct stack_run {
+    struct postbag bag;
+    struct company company;
+    struct portrait portrait;
+    uint64_t ticks; /* not sent yet */
+    bool is_paused;
+    int64_t resumed_ns;
+    struct sampling sampling;
+};
+
+struct stack_run *stack_run_new(const struct sampler_method *method,
+                                const struct source_request *request,
+                                const struct target_list *targets)
+{
+    struct stack_run *run = alloc_zeroed(1, sizeof *run);
+    struct sampling *sampling = &run->sampling;
+    run->company.sampling = sampling;
+    vec_each (target, &targets->items)
+        vec_push(&run->company.targets, (struct company_target){target->process, target->launched});
+    sampling->method = method;
+    sampling->is_source_named = request->source_name;
+    sampling->is_wide = scope_is_open(&request->scope);
+    sampling->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
+    sampling->epoch_offset_ns = clock_epoch_offset_ns();
+    sampling->sink = (struct event_sink){postbag_add, &run->bag};
+    sampling->interval_ns = request->interval_ns ?: MILLISECOND_NS;
+    sampling->wishes = request->wishes;
+    sampling->lacks_kernel_stacks = request->wishes.omits_kernel;
+    sampling->files.reader.patience_ns = READER_PATIENCE_NS;
+    code_tracker_init(&sampling->code, sampling->sink);
+    return run;
+}
+
+struct stack_run *stack_run_new_last_look(const struct process_label *process,
+                                          struct stack_wishes wishes, uint32_t first_label)
+{
+    wishes.once = true;
+    struct stack_run *run =
+        stack_run_new(&from_outside, &(struct source_request){.wishes = wishes},
+                      &(struct target_list){{&(struct target){.process = *process}, 1}});
+    run->sampling.first_label = first_label;
+    return run;
+}
+
+/* It keeps in step with the samples' times, even if the clock is set. */
+static int64_t time_of_day(const struct stack_run *run)
+{
+    return clock_now_ns() + run->sampling.epoch_offset_ns;
+}
+
+static void post(struct stack_run *run, enum event_kind kind, const struct error *error)
+{
+    postbag_send(&run->bag, kind, time_of_day(run), error);
+}
+
+static void tick(struct stack_run *run, uint64_t ticks)
+{
+    run->sampling.ticks_due = ticks;
+    run->ticks += company_tick(&run->company) ? ticks : 0;
+}
+
+static void send_portrait(struct stack_run *run)
+{
+    const struct company_target *first = run->company.targets.items;
+    const struct sampler *target =
+        first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
+    if (run->sampling.wishes.is_timed)
+        return;
+    if (target && !target->awaits_exec && target->threads.count)
+        portrait_read(&run->portrait, target->threads.items[0]->tid);
+    postbag_add(&run->bag, &(struct event){.kind = EVENT_PORTRAIT, .portrait = &run->portrait});
+}
+
+static void flush(struct stack_run *run, bool final)
+{
+    const int64_t now_ns = time_of_day(run);
+    if (run->is_paused)
+        return;
+    company_flush(&run->company, final);
+    send_portrait(run);
+    postbag_add(&run->bag, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
+    run->ticks = 0;
+}
+
+static bool is_owed(const struct stack_run *run)
+{
+    vec_each (sampler, &run->sampling.samplers)
+        if ((*sampler)->method->is_owed && (*sampler)->method->is_owed(*sampler))
+            return true;
+    return false;
+}
+
+static void set_paused(struct stack_run *run, bool pauses)
+{
+    struct error error;
+    if (pauses && !run->is_paused) {
+        flush(run, true);
+        company_pause(&run->company);
+    } else if (!pauses && run->is_paused) {
+        if (!company_attach(&run->company, &error) && error.kind != ERROR_GONE)
+            sampling_tell(&run->sampling, error.text);
+        run->resumed_ns = clock_now_ns();
+        postbag_add(&run->bag, &(struct event){EVENT_RESUMED, time_of_day(run)});
+    }
+    run->is_paused = pauses;
+}
+
+/* False when the run is to end. */
+static bool sleep_until(struct stack_run *run, int64_t deadline_ns)
+{
+    AUTO_FREE enum source_order *order = worker_next_request(run->bag.worker, deadline_ns);
+    if (order && *order != ORDER_FINISH)
+        set_paused(run, *order == ORDER_PAUSE);
+    return !(order && *order == ORDER_FINISH) && !worker_is_stopping(run->bag.worker);
+}
+
+/* A command has to exec before there is anything to see. */
+static void finish_one_tick(struct stack_run *run)
+{
+    while (!run->ticks && sleep_until(run, clock_now_ns() + MILLISECOND_NS))
+        tick(run, 1);
+    for (const int64_t end_ns = clock_now_ns() + ONCE_PATIENCE_NS;
+         is_owed(run) && clock_now_ns() < end_ns &&
+         sleep_until(run, clock_now_ns() + MILLISECOND_NS);)
+        by_perf_drain(&run->sampling);
+}
+
+/*
+ * A tick that comes too late is left out, and so lowers the rate. Where the samples are to add up
+ * to times it is made up for, since the context switches say what each thread did meanwhile.
+ */
+static uint64_t ticks_due(const struct stack_run *run, int64_t late_ns)
+{
+    const struct sampling *sampling = &run->sampling;
+    const bool makes_up =
+        sampling->wishes.is_timed && !sampling->wishes.on_cpu && sampling->method == &by_perf;
+    return 1 + (makes_up ? (uint64_t)(MIN(late_ns, SECOND_NS) / sampling->interval_ns) : 0);
+}
+
+static void keep_time(struct stack_run *run)
+{
+    const int64_t nap_ns = MIN(run->sampling.interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_NAP_NS);
+    const int64_t interval_ns =
+        sampling_is_by_events(&run->sampling) ? nap_ns : run->sampling.interval_ns;
+    int64_t now_ns = clock_now_ns();
+    int64_t tick_ns = now_ns + interval_ns, wake_ns = tick_ns, flush_ns = now_ns + LONGEST_NAP_NS;
+    while (sleep_until(run, run->is_paused ? flush_ns : MIN(wake_ns, now_ns + nap_ns))) {
+        now_ns = clock_now_ns();
+        tick_ns = MAX(tick_ns, run->resumed_ns);
+        if (now_ns < MAX(tick_ns, wake_ns)) {
+            by_perf_drain(&run->sampling);
+        } else {
+            tick(run, ticks_due(run, now_ns - tick_ns));
+            tick_ns = now_ns + interval_ns - (now_ns - tick_ns) % interval_ns;
+        }
+        now_ns = clock_now_ns();
+        /* However long a tick takes, there is a rest before the next. */
+        wake_ns =
+            now_ns < tick_ns ? tick_ns : now_ns + interval_ns - (now_ns - tick_ns) % interval_ns;
+        if (now_ns >= flush_ns) {
+            flush_ns = now_ns + FLUSH_PERIOD_NS;
+            flush(run, false);
+            post(run, EVENT_CAUGHT_UP, NULL);
+        }
+    }
+}
+
+void stack_run_free(struct stack_run *run)
+{
+    vec_free(&run->company.targets);
+    vec_free(&run->company.kin);
+    free(run->sampling.cgroup);
+    free(run);
+}
+
+static void clean_up(struct stack_run *run)
+{
+    struct sampling *sampling = &run->sampling;
+    ptrace_sampler_close(&sampling->ptrace);
+    company_detach(&run->company);
+    code_tracker_free(&sampling->code);
+    reader_close(&sampling->files.reader);
+    intern_free(&sampling->labels);
+    intern_free(&sampling->notices);
+    postbag_drop(&run->bag);
+    stack_run_free(run);
+}
+
+void stack_run_main(struct worker *worker, void *state)
+{
+    struct stack_run *run = state;
+    struct error error;
+    run->bag.worker = worker;
+    /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
+    prctl(PR_SET_TIMERSLACK, 1UL);
+
+    const bool is_attached = company_attach(&run->company, &error);
+    if (is_attached) {
+        /* One that starts paused has attached only to find out that it can. */
+        run->is_paused = run->sampling.wishes.starts_paused;
+        if (run->is_paused)
+            company_pause(&run->company);
+        /* The first tick reads every stack and its tables, and is not part of the duration. */
+        tick(run, 1);
+        send_portrait(run);
+        post(run, EVENT_READY, NULL);
+        (run->sampling.wishes.once ? finish_one_tick : keep_time)(run);
+        flush(run, true);
+    } else {
+        /* No other source has these. */
+        if (run->sampling.is_wide || run->sampling.wishes.counter)
+            error.kind = error.kind == ERROR_GONE ? ERROR_GONE : ERROR_UNFIT;
+        /* The next source numbers its modules and labels afresh. */
+        postbag_drop(&run->bag);
+    }
+    post(run, EVENT_END, is_attached ? NULL : &error);
+    clean_up(run);
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+/* One run of sampling, on a worker's thread: the clock, and what it sends. */
+
+#include "libcore/instruments/sampler/sampler.h"
+#include "libcore/session/worker_source.h"
+
+/* The state for stack_run_main(), which frees it. */
+struct stack_run *stack_run_new(const struct sampler_method *method,
+                                const struct source_request *request,
+                                const struct target_list *targets);
+/* For one that is not going to run. */
+void stack_run_free(struct stack_run *run);
+
+/*
+ * The same for one look from outside, after a run that has got stuck and had sent so many labels.
+ */
+struct stack_run *stack_run_new_last_look(const struct process_label *process,
+                                          struct stack_wishes wishes, uint32_t first_label);
+
+/* Posts a struct event_batch from time to time. Its requests are orders. */
+void stack_run_main(struct worker *worker, void *run);

@@ -1,0 +1,109 @@
+/*
+ * The sources of stacks. Each has a run on a worker's thread, and passes its events to the loop's.
+ */
+
+#include "libcore/instruments/sampler/stack_run.h"
+
+#define START_PATIENCE_NS (15 * SECOND_NS)
+#define FINISH_PATIENCE_NS SECOND_NS
+
+struct stack_source {
+    struct worker_source base;
+    struct event_sink sink;
+    struct process_label process;
+    struct stack_wishes wishes;
+    uint32_t labels;
+    bool ready, is_last_look;
+};
+
+static void take(void *context, const struct event *event)
+{
+    struct stack_source *source = context;
+    if (source->is_last_look && source->ready &&
+        (event->kind == EVENT_READY || event->kind == EVENT_PORTRAIT))
+        return;
+    source->ready |= event->kind == EVENT_READY;
+    source->labels += event->kind == EVENT_LABEL;
+    source->sink.take(source->sink.context, event);
+}
+
+static bool start(struct stack_source *source, struct stack_run *run, int64_t patience_ns,
+                  struct error *error)
+{
+    if (worker_source_start(&source->base, stack_run_main, run, patience_ns, error))
+        return true;
+    stack_run_free(run);
+    return false;
+}
+
+static bool take_last_look(struct stack_source *source)
+{
+    struct stack_run *run =
+        stack_run_new_last_look(&source->process, source->wishes, source->labels);
+    return source->is_last_look = start(source, run, 2 * FINISH_PATIENCE_NS, &(struct error){0});
+}
+
+/* The worker is waiting on one of the target's locks, and is left there. */
+static void give_up(void *context)
+{
+    struct stack_source *source = context;
+    struct error error;
+    process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
+                      &error);
+    const bool looks = !source->wishes.is_timed;
+    if (!source->is_last_look)
+        event_send(source->sink,
+                   (struct event){
+                       .kind = EVENT_NOTICE,
+                       .text = looks ? "reading a stack blocked, so the samples stop early, and "
+                                       "end with one look from outside"
+                                     : "reading a stack blocked, so the samples stop early"});
+    if (looks && !source->is_last_look && take_last_look(source))
+        return;
+    event_send(source->sink,
+               (struct event){.kind = EVENT_END, .error = source->ready ? NULL : &error});
+}
+
+static struct source *open_source(const struct source_kind *kind, struct loop *loop,
+                                  const struct source_request *request,
+                                  const struct target_list *targets, struct event_sink sink,
+                                  struct error *error)
+{
+    const struct process_label all = {.name = "any"};
+    if (kind != &perf_source && (scope_is_open(&request->scope) || request->wishes.counter)) {
+        error_set(error, ERROR_USAGE, "ptrace samples only processes, and only by time");
+        return NULL;
+    }
+    struct stack_run *run =
+        stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, targets);
+    struct stack_source *source =
+        NEW(struct stack_source, .sink = sink, .wishes = request->wishes,
+            .process = targets->items.count ? targets->items.items[0].process : all);
+    source->base =
+        (struct worker_source){{kind}, loop, {take, source}, FINISH_PATIENCE_NS, give_up};
+    if (start(source, run, START_PATIENCE_NS, error))
+        return &source->base.source;
+    free(source);
+    return NULL;
+}
+
+const struct source_kind perf_source = {
+    .name = "perf",
+    .subjects = SUBJECT_STACKS,
+    .open = open_source,
+    .finish = worker_source_finish,
+    .close = worker_source_close,
+    .pause = worker_source_pause,
+};
+
+const struct source_kind polling_source = {
+    .name = "ptrace",
+    .cost =
+        "it stops each running thread for some microseconds at each sample, and sees no time in "
+        "the kernel",
+    .subjects = SUBJECT_STACKS,
+    .open = open_source,
+    .finish = worker_source_finish,
+    .close = worker_source_close,
+    .pause = worker_source_pause,
+};

@@ -1,0 +1,23 @@
+#pragma once
+
+/* Pairs requests to a disk with their completions, which the kernel may have merged or split. */
+
+#include "libcore/instruments/sched/sched_events.h"
+#include "libcore/record/journal.h"
+
+struct disk_request {
+    uint64_t number, device, start, end; /* in sectors */
+    uint64_t sectors_left, error;
+};
+
+/* Zero has none. */
+struct disks {
+    VEC(struct disk_request) pending;
+    struct map labels; /* by device */
+    uint64_t count;
+};
+
+void disks_free(struct disks *disks);
+void disks_begin(struct disks *disks, struct journal *journal, const struct seen *seen,
+                 uint64_t thread);
+void disks_end(struct disks *disks, struct journal *journal, const struct seen *seen);

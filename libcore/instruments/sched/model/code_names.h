@@ -1,0 +1,12 @@
+#pragma once
+
+/* The file that names signposts' codes: lines of "CODE NAME", and comments after "#". */
+
+#include "libcore/base/error.h"
+#include "libcore/record/moment.h"
+
+enum { MAX_CODE_NAME_SIZE = 200 };
+
+/* Makes a block of MOMENT_CODE_NAME in `bytes`, which it borrows. The text is changed. */
+bool code_names_parse(struct buffer *text, struct buffer *bytes, struct moment_block *block,
+                      struct error *error);

@@ -1,0 +1,117 @@
+/* Pairs the beginnings and ends of signposts. */
+
+#include "libcore/instruments/sched/model/builder.h"
+
+/*
+ * From the most particular: the thread with the first value, the process with it, and the thread.
+ */
+enum { INTERVAL_KEYS = 3 };
+
+static uint64_t interval_key(const struct builder *builder, uint32_t thread, const uint64_t *values,
+                             unsigned kind)
+{
+    const uint64_t owner = kind == 1 ? chronicle_thread(builder->chronicle, thread)->space : thread;
+    return hash_mix(hash_mix(hash_mix(kind, owner), (uint32_t)values[1]), kind < 2 ? values[2] : 0);
+}
+
+static void open_interval(struct builder *builder, uint32_t number, const uint64_t *values)
+{
+    const uint32_t thread = builder_incident(builder, number)->thread;
+    for (unsigned kind = 0; kind < INTERVAL_KEYS; kind++) {
+        uint64_t *top =
+            &map_put(&builder->intervals, interval_key(builder, thread, values, kind))->number;
+        if (*top)
+            map_put(&builder->outer_intervals, (uint64_t)number * INTERVAL_KEYS + kind)->number =
+                *top;
+        *top = number;
+    }
+}
+
+/* The innermost that is still open. Those that have ended are dropped on the way. */
+static struct incident *find_interval(struct builder *builder, uint64_t key, unsigned kind)
+{
+    for (union map_value *top; (top = map_find(&builder->intervals, key));) {
+        const uint64_t link = top->number * INTERVAL_KEYS + kind;
+        const union map_value *outer = map_find(&builder->outer_intervals, link);
+        struct incident *interval = builder_incident(builder, (uint32_t)top->number);
+        if (interval->lacks_end)
+            return interval;
+        if (outer)
+            top->number = outer->number;
+        else
+            map_remove(&builder->intervals, key);
+        map_remove(&builder->outer_intervals, link);
+    }
+    return NULL;
+}
+
+/* A first value is an identity: with one, an end takes no beginning that has another. */
+static struct incident *find_beginning(struct builder *builder, uint32_t thread,
+                                       const uint64_t *values)
+{
+    const uint64_t anonymous[] = {values[0], values[1], 0};
+    const unsigned wider = values[2] ? 1 : 2;
+    return find_interval(builder, interval_key(builder, thread, values, 0), 0)
+        ?: find_interval(builder, interval_key(builder, thread, values, wider), wider)
+        ?: find_interval(builder, interval_key(builder, thread, anonymous, 0), 0);
+}
+
+static bool end_interval(struct builder *builder, uint32_t thread, const uint64_t *values)
+{
+    struct incident *interval = find_beginning(builder, thread, values);
+    if (!interval)
+        return false;
+    interval->end_ns = builder->now_ns;
+    interval->lacks_end = false;
+    interval->other = thread;
+    interval->label = builder->position;
+    for (unsigned kind = 0; kind < INTERVAL_KEYS; kind++)
+        find_interval(builder, interval_key(builder, thread, values, kind), kind);
+    return true;
+}
+
+/* An end without a beginning stands alone. */
+void intervals_take(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    const uint64_t kind = moment->values[0];
+    if (!thread || kind >= SIGNPOST_KINDS ||
+        (kind == SIGNPOST_END && end_interval(builder, thread, moment->values)))
+        return;
+    const uint32_t number = marks_open(builder, moment, thread,
+                                       (struct incident){.kind = INCIDENT_SIGNPOST,
+                                                         .value = (uint32_t)moment->values[1],
+                                                         .detail = (uint8_t)kind,
+                                                         .lacks_start = kind == SIGNPOST_END,
+                                                         .lacks_end = kind == SIGNPOST_BEGIN});
+    if (kind == SIGNPOST_BEGIN) {
+        open_interval(builder, number, moment->values);
+        vec_push(
+            &builder->begun_intervals,
+            (struct begun_interval){number, chronicle_thread(builder->chronicle, thread)->space});
+    }
+}
+
+void intervals_leave(struct builder *builder, uint32_t thread)
+{
+    map_put(&builder->departures, chronicle_thread(builder->chronicle, thread)->space)->number =
+        (uint64_t)builder->now_ns;
+}
+
+/* One that its process has not ended lasts only as long as that. */
+void intervals_cut(struct builder *builder)
+{
+    vec_each (thread, &builder->living)
+        if (builder->threads.items[*thread].stretch)
+            intervals_leave(builder, *thread);
+    vec_each (begun, &builder->begun_intervals) {
+        struct incident *interval = builder_incident(builder, begun->number);
+        const union map_value *left = map_find(&builder->departures, begun->space);
+        if (interval->lacks_end && left)
+            interval->end_ns = MAX((int64_t)left->number, interval->start_ns);
+    }
+    vec_free(&builder->begun_intervals);
+    map_free(&builder->departures);
+    map_free(&builder->intervals);
+    map_free(&builder->outer_intervals);
+}

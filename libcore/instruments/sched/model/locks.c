@@ -1,0 +1,200 @@
+/* Waits for locks: the kernel's by their tracepoints, and futexes by the calls that block. */
+
+#include <linux/futex.h>
+
+#include "libcore/base/vec_index.h"
+#include "libcore/instruments/sched/model/builder.h"
+
+static bool is_futex(const struct incident *lock)
+{
+    return lock->detail <= LOCK_FUTEX;
+}
+
+/* A mutex of the kernel's says so twice: as it spins, and as it sleeps. */
+void locks_take(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    struct thread_now *now = &builder->threads.items[thread];
+    const uint64_t kind =
+        CLAMP(moment->values[1], (uint64_t)LOCK_KERNEL_SPIN, (uint64_t)LOCK_KINDS - 1);
+    if (thread && !now->lock)
+        now->lock = marks_open(builder, moment, thread,
+                               (struct incident){.kind = INCIDENT_LOCK,
+                                                 .value = moment->values[0],
+                                                 .detail = (uint8_t)kind});
+}
+
+void locks_take_end(struct builder *builder, const struct moment *moment)
+{
+    struct thread_now *now = &builder->threads.items[stretches_witness(builder, moment)];
+    const struct incident *lock = builder_incident(builder, now->lock);
+    if (lock && !is_futex(lock) && lock->value == moment->values[0])
+        builder_close(builder, &now->lock);
+}
+
+static unsigned command_of(uint64_t operation)
+{
+    return (unsigned)operation & (unsigned)FUTEX_CMD_MASK;
+}
+
+static bool inherits_priority(unsigned command)
+{
+    return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+}
+
+/*
+ * Mutexes wait for a 2, or for an owner's id with the mark of waiters, and name the real-time clock
+ * only with a timeout. LOCK_KINDS for no wait.
+ */
+static enum lock_kind futex_kind(uint64_t operation, uint32_t value, bool has_timeout)
+{
+    const unsigned command = command_of(operation);
+    if (inherits_priority(command))
+        return LOCK_MUTEX;
+    if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET && command != FUTEX_WAIT_REQUEUE_PI)
+        return LOCK_KINDS;
+    const bool is_condition = operation & FUTEX_CLOCK_REALTIME && !has_timeout;
+    return (value == 2 && !is_condition) || (command == FUTEX_WAIT && value >> 30 == 2)
+               ? LOCK_MUTEX
+               : LOCK_FUTEX;
+}
+
+static uint32_t root_of(const struct builder *builder, uint32_t index)
+{
+    struct futex *futexes = builder->futexes.items;
+    while (futexes[index].same != index)
+        index = futexes[index].same = futexes[futexes[index].same].same;
+    return index;
+}
+
+static uint32_t futex_of(struct builder *builder, uint32_t thread, uint64_t address)
+{
+    const uint64_t key = hash_mix(chronicle_thread(builder->chronicle, thread)->space, address);
+    const struct futex *futex = vec_find_or_add(&builder->futexes, &builder->futex_index, key,
+                                                (struct futex){(uint32_t)builder->futexes.count});
+    return (uint32_t)(futex - builder->futexes.items);
+}
+
+/* While the owner of a mutex that inherits priority runs, the kernel spins and does not block. */
+void locks_enter(struct builder *builder, uint32_t thread, const struct moment *entry)
+{
+    struct thread_now *now = &builder->threads.items[thread];
+    const struct incident *call = builder_incident(builder, now->call);
+    const unsigned command = command_of(entry->values[2]);
+    now->released_lock = 0;
+    if (!builder->chronicle->labels.items[call->label].is_futex || now->lock ||
+        !(inherits_priority(command) || command == FUTEX_UNLOCK_PI))
+        return;
+    const uint32_t futex = root_of(builder, futex_of(builder, thread, entry->values[1]));
+    if (command == FUTEX_UNLOCK_PI)
+        builder->futexes.items[futex].unlocked = (struct unlocking){thread, builder->now_ns};
+    else
+        now->lock = builder_open(builder, (struct incident){.kind = INCIDENT_LOCK,
+                                                            .value = entry->values[1],
+                                                            .thread = thread,
+                                                            .label = futex,
+                                                            .stack = call->stack,
+                                                            .cpu = call->cpu,
+                                                            .detail = LOCK_MUTEX});
+}
+
+void locks_return(struct builder *builder, uint32_t thread, const struct incident *call)
+{
+    struct thread_now *now = &builder->threads.items[thread];
+    struct incident *lock = builder_incident(builder, now->lock);
+    if (now->released_lock && chronicle_is_interrupted_wait(builder->chronicle, call))
+        builder_incident(builder, now->released_lock)->other = 0;
+    now->released_lock = 0;
+    if (!lock || !is_futex(lock))
+        return;
+    const struct unlocking unlocked =
+        builder->futexes.items[root_of(builder, lock->label)].unlocked;
+    lock->other = !call->value && unlocked.time_ns >= lock->start_ns ? unlocked.thread : 0;
+    builder_close(builder, &now->lock);
+}
+
+void locks_block(struct builder *builder, uint32_t thread)
+{
+    struct thread_now *now = &builder->threads.items[thread];
+    const struct incident *call = builder_incident(builder, now->call);
+    const struct incident *stretch = builder_incident(builder, now->stretch);
+    struct incident *lock = builder_incident(builder, now->lock);
+    struct moment entry;
+    if (lock)
+        lock->stack = lock->stack ?: stretch->stack;
+    const struct label *label = &builder->chronicle->labels.items[call ? call->label : 0];
+    if (lock || !call || stretch->detail == ENDING_UNINTERRUPTIBLE ||
+        stretch->detail == ENDING_STOPPED || !(label->is_futex || label->is_futex_wait) ||
+        !chronicle_moment(builder->chronicle, call, &entry))
+        return;
+    const enum lock_kind kind =
+        label->is_futex_wait
+            ? LOCK_FUTEX
+            : futex_kind(entry.values[2], (uint32_t)entry.values[3], entry.values[4]);
+    if (kind == LOCK_KINDS)
+        return;
+    const uint32_t futex = root_of(builder, futex_of(builder, thread, entry.values[1]));
+    builder->futexes.items[futex].is_plain |= kind == LOCK_FUTEX;
+    now->lock = builder_open(builder, (struct incident){.kind = INCIDENT_LOCK,
+                                                        .value = entry.values[1],
+                                                        .thread = thread,
+                                                        .label = futex,
+                                                        .stack = stretch->stack ?: call->stack,
+                                                        .cpu = stretch->cpu,
+                                                        .detail = kind,
+                                                        .lacks_start = stretch->lacks_start});
+}
+
+/* Where the waker has a futex: its own call says so, and failing that the waiter's address serves.
+ */
+static uint64_t address_for_waker(struct builder *builder, uint32_t waker,
+                                  const struct incident *lock)
+{
+    const struct incident *call = builder_incident(builder, builder->threads.items[waker].call);
+    struct moment entry;
+    if (!call || !builder->chronicle->labels.items[call->label].is_futex ||
+        !chronicle_moment(builder->chronicle, call, &entry) ||
+        entry.values[2] & FUTEX_PRIVATE_FLAG ||
+        chronicle_thread(builder->chronicle, waker)->space ==
+            chronicle_thread(builder->chronicle, lock->thread)->space)
+        return lock->value;
+    const unsigned command = command_of(entry.values[2]);
+    return command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI
+               ? entry.values[1]
+               : lock->value;
+}
+
+/* A futex that another process wakes is in memory that they share. */
+void locks_release(struct builder *builder, uint32_t thread, uint32_t waker)
+{
+    struct thread_now *now = &builder->threads.items[thread];
+    struct incident *lock = builder_incident(builder, now->lock);
+    if (lock)
+        lock->other = waker;
+    if (!lock || !is_futex(lock))
+        return;
+    if (chronicle_thread(builder->chronicle, waker)->space) {
+        const uint32_t theirs =
+            root_of(builder, futex_of(builder, waker, address_for_waker(builder, waker, lock)));
+        struct futex *own = &builder->futexes.items[root_of(builder, lock->label)];
+        builder->futexes.items[theirs].is_plain |= own->is_plain;
+        own->same = theirs;
+    }
+    now->released_lock = now->lock;
+    builder_close(builder, &now->lock);
+}
+
+/* A plain futex that no thread ends the wait for was only a way to sleep. */
+void locks_settle(struct builder *builder)
+{
+    vec_each (lock, &builder->chronicle->incidents) {
+        if (lock->kind != INCIDENT_LOCK || !is_futex(lock))
+            continue;
+        lock->label = root_of(builder, lock->label);
+        lock->detail = builder->futexes.items[lock->label].is_plain ? LOCK_FUTEX : LOCK_MUTEX;
+        if (lock->detail == LOCK_FUTEX && !lock->other)
+            lock->kind = INCIDENT_VOID;
+    }
+    vec_free(&builder->futexes);
+    map_free(&builder->futex_index);
+}

@@ -1,0 +1,193 @@
+/* Pairs the starts and ends of calls, faults, interrupts and disk requests. */
+
+#include "libcore/instruments/sched/model/builder.h"
+
+uint32_t marks_open(struct builder *builder, const struct moment *moment, uint32_t thread,
+                    struct incident mark)
+{
+    mark.thread = thread;
+    mark.cpu = (uint16_t)moment->cpu;
+    mark.moment = builder->position;
+    return builder_open(builder, mark);
+}
+
+static uint32_t take_stack(struct thread_now *now, enum stack_site site)
+{
+    const uint32_t stack = now->stacks[site];
+    now->stacks[site] = 0;
+    return stack;
+}
+
+/* A call's label comes as "name(argument,...)", and is split when it is first used. */
+static uint32_t call_label(struct builder *builder, uint64_t number)
+{
+    const uint32_t index = builder_label(builder, number);
+    struct label *label = &builder->chronicle->labels.items[index];
+    if (index && !label->arguments) {
+        AUTO_FREE char *copy = alloc_text(label->name);
+        char *rest = copy;
+        struct intern_pool *texts = &builder->chronicle->stacks.texts;
+        label->name = intern_text(texts, strsep(&rest, "("));
+        label->arguments = intern_text(texts, strsep(&rest, ")") ?: "");
+        label->is_futex = !strcmp(label->name, "futex") || !strcmp(label->name, "futex_time64");
+        label->is_futex_wait = !strcmp(label->name, "futex_wait");
+    }
+    return index;
+}
+
+void marks_take_enter(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    struct thread_now *now = &builder->threads.items[thread];
+    if (!thread)
+        return;
+    builder_cut(builder, &now->call);
+    now->earlier_call = 0;
+    now->call = marks_open(builder, moment, thread,
+                           (struct incident){.kind = INCIDENT_CALL,
+                                             .stack = take_stack(now, AT_CALL),
+                                             .label = call_label(builder, moment->values[0])});
+    locks_enter(builder, thread, moment);
+}
+
+static void resume_call(struct builder *builder, uint32_t thread, uint64_t label, uint32_t position)
+{
+    struct thread_now *now = &builder->threads.items[thread];
+    struct incident *call = builder_incident(builder, now->earlier_call);
+    *call = (struct incident){call->start_ns,     call->start_ns,
+                              .thread = thread,   .label = call_label(builder, label),
+                              .moment = position, .kind = INCIDENT_CALL,
+                              .lacks_start = true};
+    now->call = now->earlier_call;
+    now->earlier_call = 0;
+}
+
+void marks_take_in_call(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = builder_thread(builder, moment->thread);
+    const struct thread_now *now = &builder->threads.items[thread];
+    struct incident *stretch = builder_incident(builder, now->stretch);
+    if (!stretch || !now->earlier_call)
+        return;
+    resume_call(builder, thread, moment->values[0], builder->position);
+    if (stretch->kind == INCIDENT_BLOCKED) {
+        stretch->value = now->call;
+        locks_block(builder, thread);
+    }
+}
+
+/* A newborn returns from its parent's call, which is not its own. seccomp lets some only return. */
+void marks_take_exit(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    struct thread_now *now = &builder->threads.items[thread];
+    if (thread && now->earlier_call)
+        resume_call(builder, thread, moment->values[0], 0);
+    else if (thread && !now->call && now->has_returned)
+        now->call = builder_open(
+            builder, (struct incident){.kind = INCIDENT_CALL,
+                                       .thread = thread,
+                                       .cpu = (uint16_t)moment->cpu,
+                                       .label = call_label(builder, moment->values[0])});
+    now->has_returned = true;
+    struct incident *call = builder_close(builder, &now->call);
+    if (!call)
+        return;
+    call->value = (uint64_t)moment_sign_of(moment->values[1]);
+    locks_return(builder, thread, call);
+}
+
+void marks_take_fault(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    struct thread_now *now = &builder->threads.items[thread];
+    if (thread)
+        now->fault = marks_open(
+            builder, moment, thread,
+            (struct incident){.kind = INCIDENT_FAULT,
+                              .value = moment->values[2],
+                              .detail = moment->values[0] < FAULT_KINDS ? moment->values[0] : 0,
+                              .label = builder_label(builder, moment->values[1]),
+                              .stack = take_stack(now, AT_FAULT)});
+}
+
+/* Only a page-in has a length: nothing tells when other faults end. */
+void marks_take_page_in(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = builder_thread(builder, moment->thread);
+    struct incident *fault = builder_close(builder, &builder->threads.items[thread].fault);
+    if (fault)
+        fault->detail = FAULT_PAGE_IN;
+}
+
+void marks_take_interrupt(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    struct cpu_now *cpu = &builder->cpus.items[moment->cpu];
+    if (cpu->depth == MAX_NESTED_INTERRUPTS)
+        builder_cut(builder, &cpu->interrupts[--cpu->depth]);
+    cpu->interrupts[cpu->depth++] =
+        marks_open(builder, moment, thread,
+                   (struct incident){.kind = INCIDENT_INTERRUPT,
+                                     .detail = moment->values[1] != 0,
+                                     .label = builder_label(builder, moment->values[0])});
+}
+
+void marks_take_interrupt_end(struct builder *builder, const struct moment *moment)
+{
+    struct cpu_now *cpu = &builder->cpus.items[moment->cpu];
+    const struct incident *inner =
+        cpu->depth ? builder_close(builder, &cpu->interrupts[--cpu->depth]) : NULL;
+    if (inner && cpu->depth)
+        builder_incident(builder, cpu->interrupts[cpu->depth - 1])->value +=
+            (uint64_t)incident_length_ns(inner);
+}
+
+void marks_take_disk(struct builder *builder, const struct moment *moment)
+{
+    const uint32_t thread = stretches_witness(builder, moment);
+    map_put(&builder->disks, moment->values[0])->number = marks_open(
+        builder, moment, thread,
+        (struct incident){.kind = INCIDENT_DISK,
+                          .value = (uint32_t)moment->values[4],
+                          .detail = (uint8_t)MIN(moment->values[2], (uint64_t)WORK_OTHER),
+                          .label = builder_label(builder, moment->values[1])});
+}
+
+void marks_take_disk_end(struct builder *builder, const struct moment *moment)
+{
+    const union map_value *open = map_find(&builder->disks, moment->values[0]);
+    struct incident *request = builder_close(builder, &(uint32_t){open ? open->number : 0});
+    if (request)
+        request->other = moment->values[1] & 0xfff;
+    map_remove(&builder->disks, moment->values[0]);
+}
+
+void marks_take_stack(struct builder *builder, const struct moment *moment)
+{
+    const index_list *stacks = &builder->chronicle->sample_stacks;
+    const uint32_t stack =
+        builder->next_sample < stacks->count ? stacks->items[builder->next_sample++] : 0;
+    if (moment->values[0] < STACK_SITES)
+        builder->threads.items[builder_thread(builder, moment->thread)].stacks[moment->values[0]] =
+            stack;
+}
+
+void marks_cut_thread(struct builder *builder, uint32_t thread)
+{
+    struct thread_now *now = &builder->threads.items[thread];
+    builder_cut(builder, &now->call);
+    builder_cut(builder, &now->lock);
+    now->fault = now->earlier_call = 0;
+}
+
+void marks_cut_rest(struct builder *builder)
+{
+    vec_each (cpu, &builder->cpus)
+        while (cpu->depth)
+            builder_cut(builder, &cpu->interrupts[--cpu->depth]);
+    map_each (slot, &builder->disks)
+        builder_cut(builder, &(uint32_t){slot->value.number});
+    map_free(&builder->disks);
+    intervals_cut(builder);
+}

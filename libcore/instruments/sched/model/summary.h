@@ -1,0 +1,82 @@
+#pragma once
+
+/* A part of a chronicle, summed up. Only the time within its span counts towards a total. */
+
+#include "libcore/base/histogram.h"
+#include "libcore/instruments/sched/model/chronicle.h"
+#include "libcore/profile/lens.h"
+
+struct excerpt {
+    const struct chronicle *chronicle;
+    struct time_span span;
+    bool *picked; /* by thread */
+};
+
+/* All of it, with the threads that the lens shows. */
+struct excerpt excerpt_of(const struct chronicle *chronicle, const struct lens *lens);
+void excerpt_free(struct excerpt *excerpt);
+/* Of those that live in its span; or 0. */
+uint32_t excerpt_first_thread(const struct excerpt *excerpt);
+
+static inline bool excerpt_has(const struct excerpt *excerpt, const struct incident *incident)
+{
+    return incident_touches(incident, excerpt->span) &&
+           (excerpt->picked[incident->thread] || incident->kind == INCIDENT_GAP);
+}
+
+/* Incidents that are alike. The longest stands for them all, and says what they are. */
+struct tally {
+    const struct chronicle *chronicle;
+    const struct incident *longest;
+    uint64_t count, total_ns;
+    uint64_t failures; /* or intervals that lack an end */
+    uint64_t amount;   /* time blocked in calls, bytes, or the whole lengths of intervals */
+    uint32_t parent;   /* the index of an earlier one, plus 1 */
+    uint32_t thread;   /* that ran instead, for a delay; UINT32_MAX if that is unknown */
+    uint64_t whole_ns; /* what a step's share is of */
+};
+
+typedef VEC(struct tally) tally_list;
+
+struct thread_tally {
+    const struct chronicle *chronicle;
+    uint32_t thread;
+    int64_t state_ns[THREAD_STATES], lifetime_ns;
+    uint64_t voluntary_switches, involuntary_switches, calls, faults;
+    const struct incident *worst_delay;
+};
+
+/* Scheduling delays from a length up to twice that. */
+struct delay_bin {
+    int64_t from_ns, to_ns;
+    uint64_t woken, preempted, most;
+    const struct incident *longest;
+};
+
+enum { DELAY_BINS = 32, MAX_WORST_DELAYS = 100 };
+
+enum tally_kind {
+    TALLY_DELAYS, /* only the worst, each by itself */
+    TALLY_CALLS,
+    TALLY_FAULTS,
+    TALLY_INTERRUPTS,
+    TALLY_DISKS,
+    TALLY_LOCKS, /* each with a child for each waiter, stack and releaser */
+    TALLY_SIGNPOSTS,
+    TALLY_KINDS,
+};
+
+struct summary {
+    VEC(struct thread_tally) threads;
+    tally_list tallies[TALLY_KINDS];
+    struct tally delays;
+    struct histogram histogram;
+    struct delay_bin bins[DELAY_BINS];
+};
+
+void summary_build(struct summary *summary, const struct excerpt *excerpt);
+void summary_free(struct summary *summary);
+
+struct tally chronicle_gaps_in(const struct chronicle *chronicle, struct time_span span);
+/* What had the CPU while a thread was runnable: 0 is the idle task, and UINT32_MAX unknown. */
+uint32_t delay_find_rival(const struct chronicle *chronicle, const struct incident *delay);

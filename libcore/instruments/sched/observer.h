@@ -1,0 +1,131 @@
+#pragma once
+
+/*
+ * What the parts of systrace's source share. Two streams are merged by time: tracefs has the
+ * tracepoints, and perf what only it can give: mappings, page-ins, stacks and signposts.
+ */
+
+#include "libcore/instruments/sched/caveats.h"
+#include "libcore/instruments/sched/disks.h"
+#include "libcore/instruments/sched/sched_events.h"
+#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/linux/perf/perf.h"
+#include "libcore/linux/tracefs/ids.h"
+#include "libcore/session/source.h"
+#include "libcore/unwind/spaces.h"
+
+struct call_label {
+    uint32_t label, argument_count;
+};
+
+struct task {
+    uint64_t number;
+    int32_t id;     /* in the first PID namespace */
+    pid_t pid, tid; /* in ours, or 0 */
+    enum thread_role role;
+    uint64_t space_number;
+    char name[TASK_NAME_SIZE];
+    uint32_t round;   /* in which it was last announced */
+    bool awaits_exec; /* it is our launcher still, and counts as an outsider */
+    bool has_left;    /* perf has said that it ends */
+    bool is_sampled;  /* perf is copying its stack, for the record that comes next */
+    pid_t child_tid;  /* of the one that it is starting */
+
+    enum thread_state state;
+    uint32_t cpu;
+    int64_t runnable_ns; /* since when; 0 if unknown */
+    bool has_early_wake; /* it was woken before it had left its CPU */
+
+    struct call_label call; /* zero outside one */
+    struct syscall_id call_id;
+    uint64_t arguments[SYSCALL_ARGUMENTS];
+    int64_t call_ns;
+};
+
+struct observed_cpu {
+    int64_t interrupted_ns; /* when an interrupt last ended, unless a thread has worked since */
+    bool has_own_softirq;
+};
+
+struct observer {
+    struct sched_wishes wishes;
+    bool is_whole_system;
+    struct journal journal;
+    struct sched_events events;
+    struct trace_ids ids;
+    struct perf *perf;
+    struct spaces spaces;
+    struct disks disks;
+    struct caveats caveats;
+    int64_t end_ns; /* NEVER_NS until it is known */
+    bool is_triggered;
+
+    struct map tasks, tasks_by_tid;
+    uint64_t task_count;
+    bool has_nameless;
+    bool has_strays; /* the kernel has started a thread for a target, outside the filter */
+    pid_t launched;
+
+    struct task_reader reader;
+    struct map roll; /* by id, the thread_facts of a roll call that is not applied yet */
+    int64_t roll_ns; /* when that ended; NEVER_NS if there is none */
+
+    struct call_label calls[2][SYSCALL_NUMBERS];
+    struct map lock_numbers;
+    uint64_t lock_count;
+    struct observed_cpu cpus[MAX_MOMENT_CPUS];
+
+    struct map armed_files;
+    size_t armed_modules, privileged_execs;
+};
+
+/* tasks.c */
+
+void tasks_free(struct observer *observer);
+static inline bool task_is_traced(const struct task *task)
+{
+    return task && task->role != ROLE_OUTSIDER;
+}
+/* One that is new is an outsider, unless all are traced. NULL for the idle task. */
+struct task *tasks_meet(struct observer *observer, int32_t id, struct trace_text name);
+/* One that passes the filter. NULL while it is our launcher. */
+struct task *tasks_claim(struct observer *observer, int32_t id);
+struct task *tasks_enrol(struct observer *observer, int32_t id, const struct thread_facts *facts);
+void tasks_take_birth(struct observer *observer, const struct seen *seen);
+void tasks_take_rename(struct observer *observer, const struct seen *seen);
+void tasks_take_exec(struct observer *observer, const struct seen *seen);
+/* The launcher has come to its exec. */
+struct task *tasks_promote(struct observer *observer, struct task *launcher);
+void tasks_bury(struct observer *observer, struct task *task);
+/* Announces it if this round has not. 0 for NULL. */
+uint64_t task_number(struct observer *observer, struct task *task);
+/* Says what state and call it is in. */
+void task_describe(struct observer *observer, struct task *task);
+/* Begins a round, after which nothing depends on what came before. */
+void tasks_begin_round(struct observer *observer, uint32_t round, bool is_after_gap);
+/* Looks for the names that no record had, and forgets outsiders if they are too many. */
+void tasks_tidy(struct observer *observer);
+
+/* roll_call.c */
+
+/* Enrols the threads of the spaces, and puts them into the filter if there is one. */
+bool roll_follow(struct observer *observer, struct error *error);
+/* Finds out who is there and in what state; that holds once the records have come to `roll_ns`. */
+void roll_call(struct observer *observer);
+void roll_apply(struct observer *observer);
+
+/* tracepoints.c */
+
+void tracepoints_take(struct observer *observer, const struct seen *seen);
+struct call_label tracepoints_label_call(struct observer *observer, struct syscall_id id);
+
+/* samples.c */
+
+void samples_open(struct observer *observer);
+void samples_take(void *context, const struct perf_record *record);
+/* The kernel takes perf events away in an exec that changes privileges. */
+void samples_attach_anew(struct observer *observer, const struct task *task);
+/* Arms the signposts in a file that may be loaded later. */
+bool samples_arm_file(struct observer *observer, const char *path, struct error *error);
+/* The same for the modules that are not armed yet. `is_late` says that they have been running. */
+void samples_arm_modules(struct observer *observer, bool is_late);

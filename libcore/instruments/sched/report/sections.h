@@ -1,0 +1,38 @@
+#pragma once
+
+/* The tables of a trace's summary. */
+
+#include "libcore/instruments/sched/model/critical_path.h"
+#include "libcore/report/table.h"
+
+enum section_id {
+    SECTION_THREADS,
+    SECTION_HISTOGRAM,
+    SECTION_DELAYS, /* from here on, rows are tallies */
+    SECTION_CALLS,
+    SECTION_FAULTS,
+    SECTION_INTERRUPTS,
+    SECTION_DISKS,
+    SECTION_LOCKS,
+    SECTION_SIGNPOSTS,
+    SECTION_STEPS,
+    SECTION_CHAIN,
+    SECTIONS,
+};
+
+struct section {
+    const char *key, *title;
+    struct schema schema;
+    const char *order; /* the column to sort by, or NULL */
+    unsigned topic;    /* without which it is unknown */
+};
+
+extern const struct section sections[SECTIONS];
+/* For the children of SECTION_LOCKS in JSON. */
+extern const struct schema waiter_schema;
+
+/* Adds its rows, and sets two keys to sort them by. */
+void section_fill(enum section_id id, const struct summary *summary,
+                  const struct critical_path *path, struct table *table, struct sort_key *order);
+/* Whether the trace has what it needs. */
+bool section_is_known(enum section_id id, const struct chronicle *chronicle);

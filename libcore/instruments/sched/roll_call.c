@@ -1,0 +1,150 @@
+/*
+ * Who is there as tracing begins, and again after a gap: a thread that only sleeps has no record.
+ */
+
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/sched/observer.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { LISTING_ROUNDS = 4 };
+
+static int compare_threads(const void *left, const void *right)
+{
+    const struct thread_facts *a = left, *b = right;
+    return COMPARE(a->pid, b->pid) ?: COMPARE(a->tid, b->tid);
+}
+
+/* perf has told of the descendants up to the latest records, and /proc has those since. */
+static void list_threads(const struct observer *observer, facts_list *threads)
+{
+    AUTO_MAP struct map listed = {0};
+    pid_list pids = {0};
+    if (observer->is_whole_system)
+        proc_list("/proc", &pids);
+    map_each (slot, &observer->spaces.by_pid)
+        if (!observer->is_whole_system && !((struct space *)slot->value.pointer)->gone_ns)
+            vec_push(&pids, (pid_t)slot->key);
+    for (size_t i = 0; i < pids.count; i++) {
+        const pid_t pid = pids.items[i];
+        if (map_put(&listed, (uint64_t)pid)->number++ ||
+            (pid == getpid() && !observer->is_whole_system))
+            continue;
+        thread_probe_list(threads, pid);
+        if (!observer->is_whole_system)
+            proc_add_children(pid, &pids);
+    }
+    vec_sort(threads, compare_threads);
+    vec_free(&pids);
+}
+
+static void follow_new(struct observer *observer, struct map *followed, struct buffer *ids)
+{
+    facts_list threads = {0};
+    list_threads(observer, &threads);
+    vec_each (facts, &threads) {
+        const int32_t id = map_put(followed, (uint64_t)facts->tid)->number++
+                               ? 0
+                               : trace_ids_global(&observer->ids, facts->tid);
+        if (id) {
+            buffer_printf(ids, "%d ", id);
+            tasks_enrol(observer, id, facts);
+        }
+    }
+    vec_free(&threads);
+}
+
+/* A thread that starts before its parent is in the filter is not added by the kernel. */
+bool roll_follow(struct observer *observer, struct error *error)
+{
+    AUTO_MAP struct map followed = {0};
+    for (size_t round = 0; round < LISTING_ROUNDS; round++) {
+        AUTO_BUFFER struct buffer ids = {0};
+        follow_new(observer, &followed, &ids);
+        if (!ids.size)
+            return round || fail(error, ERROR_GONE, "the processes ended before tracing began");
+        if (observer->is_whole_system)
+            return true;
+        if (!sched_events_follow(&observer->events, buffer_text(&ids), error))
+            return false;
+    }
+    return true;
+}
+
+void roll_call(struct observer *observer)
+{
+    facts_list threads = {0};
+    map_free_with(&observer->roll, free);
+    list_threads(observer, &threads);
+    observer->reader.allowance_ns = SECOND_NS / 4;
+    thread_probe_places(&observer->reader, &threads);
+    vec_each (facts, &threads) {
+        const bool is_there = facts->unreadable || !strchr("ZX", facts->state);
+        const int32_t id = is_there ? trace_ids_global(&observer->ids, facts->tid) : 0;
+        if (id && !map_find(&observer->roll, (uint64_t)id))
+            map_put(&observer->roll, (uint64_t)id)->pointer = alloc_copy(facts, sizeof *facts);
+    }
+    observer->roll_ns = clock_now_ns();
+    vec_free(&threads);
+}
+
+/* It has had no record, so it has been as /proc says all along. Running or runnable is not told. */
+static void take_hint(struct observer *observer, struct task *task,
+                      const struct thread_facts *facts)
+{
+    const struct task_position *position = &facts->position;
+    const struct space *space = spaces_find(&observer->spaces, task->pid);
+    if (!strchr("R", facts->state))
+        task->state = STATE_BLOCKED;
+    /* A thread that the kernel started has its parent's call, but no place in the program. */
+    if (task->state == STATE_BLOCKED && space && facts->has_position && position->in_call &&
+        position->pc && space->has_memory && observer->events.topics & TOPIC_CALLS) {
+        task->call_id = syscall_id(position->number, space->is_compat);
+        task->call = tracepoints_label_call(observer, task->call_id);
+        task->call_ns = observer->journal.now_ns;
+        memcpy(task->arguments, position->arguments, sizeof task->arguments);
+    }
+    task_describe(observer, task);
+}
+
+static void dismiss_absent(struct observer *observer)
+{
+    VEC(struct task *) absent = {0};
+    map_each (slot, &observer->tasks) {
+        struct task *task = slot->value.pointer;
+        struct task_stat stat;
+        if (task_is_traced(task) && task->state == STATE_UNKNOWN && task->tid &&
+            !map_find(&observer->roll, slot->key) &&
+            (!proc_read_status(task->tid, 0, &stat) || task_is_dead(&stat)))
+            vec_push(&absent, task);
+    }
+    vec_each (task, &absent) {
+        NOTE(&observer->journal, MOMENT_STATE, .thread = task_number(observer, *task),
+             MOMENT_VALUES(STATE_GONE));
+        tasks_bury(observer, *task);
+    }
+    vec_free(&absent);
+}
+
+static bool is_stray(const struct observer *observer, uint64_t id, const struct thread_facts *facts)
+{
+    return (text_after(facts->name, "iou-") || text_after(facts->name, "vhost-")) &&
+           !observer->is_whole_system && !task_is_traced(map_get(&observer->tasks, id));
+}
+
+void roll_apply(struct observer *observer)
+{
+    map_each (slot, &observer->roll) {
+        if (is_stray(observer, slot->key, slot->value.pointer))
+            continue;
+        struct task *task = tasks_enrol(observer, (int32_t)slot->key, slot->value.pointer);
+        if (task_is_traced(task) && task->state == STATE_UNKNOWN)
+            take_hint(observer, task, slot->value.pointer);
+        else if (task_is_traced(task))
+            task_number(observer, task);
+    }
+    dismiss_absent(observer);
+    map_free_with(&observer->roll, free);
+    observer->roll_ns = NEVER_NS;
+}

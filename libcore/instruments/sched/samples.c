@@ -1,0 +1,160 @@
+/* What perf events add: processes and their mappings, page-ins, stacks and signposts. */
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "libcore/instruments/sched/observer.h"
+#include "libcore/symbol/usdt.h"
+
+enum { TAG_PAGE_IN, TAG_FIRST_SITE, TAG_SIGNPOST = TAG_FIRST_SITE + STACK_SITES };
+enum { STACK_BYTES = 32 << 10, ATTACHMENTS_BETWEEN_SWEEPS = 32 };
+
+/*
+ * A tracepoint calls its probes in the order in which they were added. These are added before
+ * those of tracefs, so a stack always comes just before the record that it belongs to. Calls need
+ * the mappings of data too, since the place of the stack tells their ABI.
+ */
+void samples_open(struct observer *observer)
+{
+    static const struct {
+        const char *event, *filter;
+        unsigned topic;
+    } sites[STACK_SITES] = {
+        [AT_BLOCKING] = {"sched/sched_switch", "prev_state & 3"},
+        [AT_CALL] = {"raw_syscalls/sys_enter", NULL, TOPIC_CALLS},
+        [AT_FAULT] = {"exceptions/page_fault_user", NULL, TOPIC_FAULTS},
+    };
+    observer->perf = perf_new(&(struct perf_request){
+        counter_find("major-faults", &(struct error){0}), 1, .with_children = true,
+        .is_bursty = observer->wishes.stack_sites, .lacks_stacks = true,
+        .with_data_maps = observer->events.topics & (TOPIC_FAULTS | TOPIC_CALLS)});
+    for (unsigned site = 0; site < STACK_SITES; site++)
+        if (observer->wishes.stack_sites >> site & 1 &&
+            !(sites[site].topic & ~observer->events.topics))
+            perf_add_tracepoint(
+                observer->perf,
+                &(struct perf_tracepoint){TAG_FIRST_SITE + site,
+                                          sched_events_id(&observer->events, sites[site].event),
+                                          sites[site].filter, STACK_BYTES, site == AT_BLOCKING});
+}
+
+static void arm(struct observer *observer, int fd, uint64_t offset, const char *path, bool is_late)
+{
+    const struct journal *journal = &observer->journal;
+    struct stat status = {0};
+    fstat(fd, &status);
+    if (map_put(&observer->armed_files, hash_mix(status.st_dev, status.st_ino))->number++)
+        return;
+    if (reader_has_copied(fd))
+        journal_tell(journal,
+                     "the signposts in %s are not seen, since it is on a network or FUSE mount",
+                     path);
+    else if (!perf_add_uprobe(observer->perf, TAG_SIGNPOST, fd, offset))
+        journal_tell(journal, "the signposts in %s cannot be armed (%s)", path, strerror(errno));
+    else if (is_late)
+        journal_tell(journal,
+                     "the first signposts in %s may be missing; name it with --signposts-in", path);
+}
+
+/* Returns whether it has any. They all go through one place. */
+static bool arm_image(struct observer *observer, const struct image *image, const char *path,
+                      bool is_late)
+{
+    usdt_list probes = {0};
+    const struct usdt_probe *site = NULL;
+    usdt_read(image, &probes);
+    vec_each (probe, &probes)
+        if (strcmp(probe->provider, "auscult") == 0 && strcmp(probe->name, "signpost") == 0)
+            site = probe;
+    const bool has_any = site;
+    if (site)
+        arm(observer, image_fd(image), site->file_offset, path, is_late);
+    vec_free(&probes);
+    return has_any;
+}
+
+bool samples_arm_file(struct observer *observer, const char *path, struct error *error)
+{
+    struct read_result result;
+    AUTO_FREE char *absolute = realpath(path, NULL);
+    const int fd =
+        absolute ? reader_open(&observer->spaces.code.reader, absolute, 0, 1 << 26, &result) : -1;
+    struct image *image = fd < 0 ? NULL : image_open(fd);
+    const bool has_any = image && arm_image(observer, image, path, false);
+    if (image)
+        image_close(image);
+    return has_any || fail(error, ERROR_UNFIT, "%s %s; give a program or library with signposts",
+                           path, fd < 0 ? "cannot be opened" : "has no signposts");
+}
+
+void samples_arm_modules(struct observer *observer, bool is_late)
+{
+    struct spaces *spaces = &observer->spaces;
+    for (; observer->armed_modules < spaces->code.modules.modules.count;
+         observer->armed_modules++) {
+        const struct code_module *module =
+            spaces->code.modules.modules.items[observer->armed_modules];
+        if (module->image && observer->events.topics & TOPIC_SIGNPOSTS)
+            arm_image(observer, module->image, module->module.path, is_late);
+    }
+}
+
+void samples_attach_anew(struct observer *observer, const struct task *task)
+{
+    const size_t count = ++observer->privileged_execs;
+    spaces_attach_anew(&observer->spaces, observer->perf, task->pid);
+    perf_enable_tracepoints(observer->perf);
+    samples_arm_modules(observer, true);
+    if (count % ATTACHMENTS_BETWEEN_SWEEPS == 0)
+        perf_close_ended(observer->perf);
+    if (count == 1)
+        journal_tell(&observer->journal,
+                     "process %d (%s) gained privileges in an exec; such programs lack their first "
+                     "stacks, page-ins and regions",
+                     task->pid, task->name);
+}
+
+static void take_signpost(struct observer *observer, const struct perf_record *record,
+                          uint64_t thread)
+{
+    const struct registers *registers = &record->registers;
+    struct moment moment = {MOMENT_SIGNPOST, record->cpu, .thread = thread,
+                            .count = 2 + SIGNPOST_VALUES};
+    for (size_t i = 0; registers->abi && i < moment.count; i++)
+        moment.values[i] = registers->values[registers->abi->arguments[i]];
+    if (registers->abi && moment.values[0] < SIGNPOST_KINDS)
+        journal_add(&observer->journal, &moment);
+}
+
+static void take_sample(struct observer *observer, struct task *task,
+                        const struct perf_record *record)
+{
+    const uint64_t thread = task_number(observer, task);
+    task->is_sampled = record->tag != TAG_SIGNPOST && record->tag != TAG_PAGE_IN;
+    if (record->tag == TAG_SIGNPOST)
+        take_signpost(observer, record, thread);
+    else if (task->is_sampled && spaces_send_stack(&observer->spaces, record->pid, record))
+        NOTE(&observer->journal, MOMENT_STACK, record->cpu, .thread = thread,
+             MOMENT_VALUES(record->tag - TAG_FIRST_SITE));
+    else if (record->tag == TAG_PAGE_IN && observer->events.topics & TOPIC_FAULTS)
+        NOTE(&observer->journal, MOMENT_PAGE_IN, record->cpu, .thread = thread);
+}
+
+void samples_take(void *context, const struct perf_record *record)
+{
+    struct observer *observer = context;
+    const pid_t tid = record->kind == PERF_STARTED ? record->parent_tid : record->tid;
+    struct task *task = map_get(&observer->tasks_by_tid, (uint64_t)tid);
+    observer->journal.now_ns = record->time_ns;
+    spaces_take(&observer->spaces, record);
+    if (record->kind == PERF_SAMPLED && task_is_traced(task) && observer->journal.round)
+        take_sample(observer, task, record);
+    else if (record->kind == PERF_MAPPED)
+        samples_arm_modules(observer, observer->journal.round);
+    else if (record->kind == PERF_STARTED && task)
+        task->child_tid = record->tid;
+    else if (record->kind == PERF_EXITED && task)
+        task->has_left = true;
+    else if (record->kind == PERF_DROPPED)
+        NOTE(&observer->journal, MOMENT_DROPPED, record->cpu, MOMENT_VALUES(record->dropped));
+}

@@ -1,0 +1,81 @@
+#pragma once
+
+/* The tracepoints of the scheduler and of what threads wait for, as one queue in order of time. */
+
+#include "libcore/linux/syscall.h"
+#include "libcore/linux/tracefs/queue.h"
+#include "libcore/record/moment.h"
+
+/* What each has in its values and texts. Tasks have their ids in the first PID namespace. */
+enum seen_kind {
+    SEEN_SWITCH,   /* the task that goes, its state, the one that comes; both names */
+    SEEN_WAKE,     /* the task; its name */
+    SEEN_BIRTH,    /* the new task, the flags of clone; its name */
+    SEEN_RENAME,   /* the task, or 0 for this one; its name */
+    SEEN_EXEC,     /* the task's former id */
+    SEEN_ENTER,    /* number, arguments */
+    SEEN_EXIT,     /* number, result */
+    SEEN_REMAP,    /* mremap's old address and new size, if calls are not seen */
+    SEEN_REMAPPED, /* its result */
+    SEEN_FAULT,    /* address, x86's error code */
+    SEEN_IRQ,      /* its name */
+    SEEN_SOFTIRQ,  /* its number */
+    SEEN_IRQ_END,
+    SEEN_SOFTIRQ_END,
+    SEEN_DISK,     /* device, sector, sectors; the letters of blktrace */
+    SEEN_DISK_END, /* device, sector, sectors, the negated errno; a text if it is a bio's */
+    SEEN_LOCK,     /* address, flags */
+    SEEN_LOCK_END, /* address */
+    SEEN_KINDS,
+};
+
+struct seen {
+    enum seen_kind kind;
+    enum waker_kind context;
+    int64_t time_ns;
+    uint32_t cpu;
+    int32_t task; /* the one that had the CPU; 0 is the idle task */
+    uint64_t values[1 + SYSCALL_ARGUMENTS];
+    struct trace_text texts[2];
+};
+
+struct trace_tap {
+    struct tracefs_instance instance;
+    struct trace_ring ring;
+};
+
+struct sched_events {
+    /* A disk answers in any task's time, so completions need an instance that has no filter. */
+    struct trace_tap taps[2];
+    size_t tap_count;
+    struct trace_queue queue;
+    VEC(struct seen_layout) layouts;
+    uint8_t layout_of[UINT16_MAX + 1]; /* by event id, from 1 */
+    unsigned topics;                   /* those that this kernel has */
+};
+
+/* Close them on failure too. */
+bool sched_events_open(struct sched_events *events, unsigned topics, bool is_filtered,
+                       struct error *error);
+void sched_events_close(struct sched_events *events);
+
+/* `ids` is a list with blanks between, and not empty. What those tasks start is followed too. */
+bool sched_events_follow(const struct sched_events *events, const char *ids, struct error *error);
+/* If they are filtered, only once some task is followed. */
+bool sched_events_enable(struct sched_events *events, struct error *error);
+/* Starts or stops recording. */
+void sched_events_switch(const struct sched_events *events, bool is_on);
+
+struct ring_progress sched_events_read(struct sched_events *events);
+uint64_t sched_events_overruns(const struct sched_events *events);
+/* False for a record of another event. */
+bool sched_events_decode(const struct sched_events *events, const struct trace_data *data,
+                         struct seen *seen);
+
+/* The id of an event like "sched/sched_switch", or 0. */
+unsigned sched_events_id(const struct sched_events *events, const char *event);
+/* Appends "name(argument,...)", and returns how many arguments that has. */
+unsigned sched_events_describe_call(const struct sched_events *events, struct syscall_id id,
+                                    struct buffer *out);
+/* Lines of "ID NAME", for the tasks that have had a record lately. */
+bool sched_events_read_names(const struct sched_events *events, struct buffer *text);

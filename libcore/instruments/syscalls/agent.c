@@ -1,0 +1,188 @@
+#include "libcore/instruments/syscalls/agent.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "libcore/base/allowance.h"
+#include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
+#include "libcore/instruments/files/model/call_decode.h"
+#include "libcore/instruments/syscalls/lookout.h"
+#include "libcore/instruments/syscalls/recruiter.h"
+#include "libcore/instruments/syscalls/reporter.h"
+
+/* Waking up for each call would cost the target more than all the rest. */
+#define TURN_NS (20 * MILLISECOND_NS)
+#define LOOKOUT_PERIOD_NS (200 * MILLISECOND_NS)
+
+enum { CLEANUP_PATIENCE_S = 60 };
+
+struct agent {
+    struct trace_plan plan;
+    struct outbox outbox;
+    struct reporter reporter;
+    struct recruiter recruiter;
+    struct lookout lookout;
+    struct tracer *tracer;
+    struct allowance lookouts;
+    int64_t interval_ns, due_ns;
+};
+
+void agent_plan(struct trace_plan *plan, const struct source_request *request)
+{
+    const unsigned classes = request->filter.classes ?: ~0U;
+    *plan = (struct trace_plan){
+        .totals = request->subject == SUBJECT_CALL_TOTALS,
+        .stacks = request->stacks,
+        .scope = request->scope,
+    };
+    for (enum call_table table = 0; table < CALL_TABLES; table++)
+        for (uint32_t number = 0; number < SYSCALL_NUMBERS; number++)
+            plan->wanted[table][number] =
+                call_possible_classes((struct syscall_id){number, table}) & classes;
+}
+
+static void limit_life(UNUSED int signal)
+{
+    alarm(CLEANUP_PATIENCE_S);
+}
+
+/*
+ * The socket tells us when the tool has died. The alarm is in case we are stuck by then. Libraries
+ * write warnings to stderr, which must not come to be a file of the kernel's.
+ */
+static void settle(int socket)
+{
+    const int kept[] = {socket, STDERR_FILENO};
+    child_detach("auscult-tracer", kept, getenv("AUSCULT_BPF_LOG") ? 2 : 1);
+    for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
+        fd = open("/dev/null", O_RDWR);
+
+    sigset_t heard;
+    sigemptyset(&heard);
+    sigaddset(&heard, SIGALRM);
+    sigaddset(&heard, SIGRTMIN);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGALRM, SIG_DFL);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = limit_life, .sa_flags = SA_RESTART},
+              NULL);
+    sigprocmask(SIG_UNBLOCK, &heard, NULL);
+    prctl(PR_SET_PDEATHSIG, SIGRTMIN);
+    setsid();
+}
+
+static void take_census(struct agent *agent)
+{
+    struct usage_sums sums = {0};
+    lookout_describe_threads(&agent->lookout, &sums);
+    reporter_send_census(&agent->reporter, agent->tracer, agent->lookout.calls.items,
+                         agent->lookout.calls.count, &sums);
+}
+
+static void do_rounds(struct agent *agent)
+{
+    const int64_t now_ns = clock_now_ns();
+    recruiter_update(&agent->recruiter);
+    if (now_ns < agent->due_ns)
+        return;
+    agent->due_ns = now_ns + agent->interval_ns - (now_ns - agent->due_ns) % agent->interval_ns;
+    if (agent->plan.totals && outbox_has_room(&agent->outbox)) {
+        take_census(agent);
+    } else if (!agent->plan.totals && outbox_has_room(&agent->outbox) &&
+               allowance_begin(&agent->lookouts)) {
+        lookout_report_blocked(&agent->lookout);
+        allowance_end(&agent->lookouts);
+    }
+}
+
+static int64_t end_of_turn(const struct agent *agent)
+{
+    return MIN(clock_now_ns() + TURN_NS, agent->due_ns);
+}
+
+/* Where the kernel counts what it drops, its buffer may as well fill up after ours. */
+static bool may_work(const struct agent *agent)
+{
+    return !agent->tracer->kind->counts_losses || agent->plan.totals ||
+           !outbox_is_crowded(&agent->outbox);
+}
+
+/* Nothing more is coming, so what is left can wait for the tool to take it. */
+static void send_the_rest(struct agent *agent)
+{
+    const struct tracer_kind *kind = agent->tracer->kind;
+    kind->stop(agent->tracer);
+    agent->outbox.is_ending = true;
+    for (bool has_more = true; has_more && !outbox_is_done(&agent->outbox);) {
+        const bool has_room = may_work(agent);
+        has_more = !has_room || kind->work(agent->tracer, 0);
+        outbox_show_life(&agent->outbox);
+        outbox_deliver(&agent->outbox, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
+    }
+}
+
+static void trace(struct agent *agent)
+{
+    const struct tracer_kind *kind = agent->tracer->kind;
+    for (bool is_asked_to_end = false; !is_asked_to_end && !shortage_noted();) {
+        const int64_t until_ns = end_of_turn(agent);
+        const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
+        do_rounds(agent);
+        outbox_mark_caught_up(&agent->outbox);
+        is_asked_to_end = !outbox_deliver(&agent->outbox, is_busy ? 0 : until_ns);
+    }
+    send_the_rest(agent);
+    if (agent->plan.totals)
+        take_census(agent);
+    outbox_end(&agent->outbox, shortage_noted());
+    /* Threads that ptrace holds still stop, and have to be let go while we wait. */
+    while (!outbox_is_done(&agent->outbox)) {
+        outbox_deliver(&agent->outbox, clock_now_ns() + MILLISECOND_NS);
+        kind->work(agent->tracer, 0);
+    }
+}
+
+static bool begin(struct agent *agent, const struct tracer_kind *kind,
+                  const struct target_list *targets, const struct outlet *outlet,
+                  struct error *error)
+{
+    if (!recruiter_prepare(&agent->recruiter, &agent->plan, targets, outlet, error))
+        return false;
+    agent->tracer = kind->open(&agent->plan, reporter_sink(&agent->reporter), error);
+    if (!agent->tracer || !recruiter_begin(&agent->recruiter, agent->tracer, targets, error))
+        return false;
+    if (shortage_noted()) {
+        *error = *shortage_noted();
+        return false;
+    }
+    agent->reporter.began_ns = clock_now_ns();
+    lookout_init(&agent->lookout, agent->tracer, &agent->reporter.ends);
+    agent->due_ns = clock_now_ns() + agent->interval_ns;
+    outbox_open(&agent->outbox);
+    return true;
+}
+
+_Noreturn void agent_main(int socket, const struct tracer_kind *kind,
+                          const struct source_request *request, const struct target_list *targets)
+{
+    static struct agent agent = {.lookouts = {.percent = 3, .burst_ns = 100 * MILLISECOND_NS}};
+    const struct outlet outlet = outlet_of(request->scope.output_fd ?: STDOUT_FILENO);
+    settle(socket);
+    agent_plan(&agent.plan, request);
+    agent.interval_ns = agent.plan.totals ? request->interval_ns : LOOKOUT_PERIOD_NS;
+    agent.outbox.socket = socket;
+    reporter_init(&agent.reporter, kind, &agent.plan, &request->filter, &agent.outbox);
+
+    struct error error;
+    if (begin(&agent, kind, targets, &outlet, &error))
+        trace(&agent);
+    else
+        outbox_refuse(&agent.outbox, &error);
+    reporter_close(&agent.reporter);
+    reader_close(&agent.lookout.reader.reader);
+    if (agent.tracer)
+        kind->close(agent.tracer);
+    _exit(0);
+}

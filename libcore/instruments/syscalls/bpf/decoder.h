@@ -1,0 +1,34 @@
+#pragma once
+
+/* Turns the BPF program's records into calls: pairs each exit with its entry, and joins paths. */
+
+#include "libcore/base/map.h"
+#include "libcore/instruments/syscalls/bpf/wire.h"
+#include "libcore/instruments/syscalls/tracer.h"
+#include "libcore/linux/proc/mounts.h"
+
+/* Set the sink and zero the rest. */
+struct bpf_decoder {
+    struct trace_sink sink;
+    struct map under_way; /* by key */
+    struct under_way *spare;
+    struct {
+        struct buffer base, path, endpoints;
+    } texts[WIRE_OPERANDS];
+    char process_name[WIRE_NAME_SIZE + 1];
+    struct mount_cache mounts;
+    uint64_t lost_calls;
+};
+
+void bpf_decoder_free(struct bpf_decoder *decoder);
+void bpf_decoder_take(void *decoder, const void *record, size_t size);
+/* Sends whatever part of the program's running count of lost calls is news. */
+void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls);
+/* The call that a thread is in, without a time or a result: `held`, or else as it was sent. */
+bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct wire_call *held,
+                          struct raw_call *call);
+/*
+ * Forgets the entries of threads that have not been in `busy`, by tid, this time or the last: their
+ * exits were lost. All records have to be taken between one sweep and the next.
+ */
+void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy);

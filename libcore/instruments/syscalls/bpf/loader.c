@@ -1,0 +1,239 @@
+#include "libcore/instruments/syscalls/bpf/loader.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "libcore/base/shortage.h"
+#include "libcore/base/text.h"
+#include "libcore/linux/kernel_clock.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { RING_SIZE = 16 << 20, RING_SIZE_FOR_STACKS = 64 << 20, MAX_SHARDS = 8 };
+
+_Static_assert((int)WIRE_DISK == (int)TABLE_DISK && (int)WIRE_RING == (int)TABLE_RING &&
+                   (int)WIRE_NUMBERS == (int)SYSCALL_NUMBERS &&
+                   (int)WIRE_DETAIL_MAX == (int)MAX_DETAIL_SIZE &&
+                   (int)WIRE_PATTERNS == (int)MAX_SCOPE_NAMES,
+               "the programs cannot include the headers that these come from");
+
+/* The compiled program, which the build embeds. */
+extern const unsigned char calls_bpf_object[];
+extern const size_t calls_bpf_object_size;
+
+enum need {
+    ALWAYS,
+    FOR_TOTALS,
+    FOR_TOTALS_OR_STACKS,
+    FOR_NAMES,
+    FOR_RINGS,
+    FOR_DISKS,
+    FOR_WRITEBACK,
+    NEEDS,
+};
+
+/* Whatever ends something is attached before what begins it. */
+static const struct hook {
+    const char *program;
+    enum need need;
+} hooks[] = {
+    {"on_exit", ALWAYS},        {"on_fork", ALWAYS},
+    {"on_exec", ALWAYS},        {"on_death", FOR_TOTALS_OR_STACKS},
+    {"on_rename", FOR_NAMES},   {"on_switch", FOR_TOTALS},
+    {"on_complete", FOR_RINGS}, {"on_submit", FOR_RINGS},
+    {"on_bio_done", FOR_DISKS}, {"on_request_done", FOR_DISKS},
+    {"on_queue", FOR_DISKS},    {"on_dirty", FOR_WRITEBACK},
+    {"on_enter", ALWAYS},
+};
+
+static struct bpf_map *map_named(const struct bpf_programs *programs, const char *name)
+{
+    return bpf_object__find_map_by_name(programs->object, name);
+}
+
+static struct bpf_program *program_named(const struct bpf_programs *programs, const char *name)
+{
+    return bpf_object__find_program_by_name(programs->object, name);
+}
+
+int bpf_programs_map(const struct bpf_programs *programs, const char *name)
+{
+    return bpf_map__fd(map_named(programs, name));
+}
+
+static struct wire_plan plan_for(const struct trace_plan *plan, struct syscall_id id)
+{
+    const struct syscall *call = syscall_find(id);
+    struct wire_plan wire = {
+        .wanted = trace_plan_wants(plan, id),
+        .map_flags = (__u8)syscall_argument(call, ARGUMENT_MAP_FLAGS),
+        .advances = (call->traits & CALL_ADVANCES) != 0,
+        .explains_disks = plan->wanted[TABLE_DISK][DISK_READ] && call->signature[0] == ARGUMENT_FD,
+        .detail_address = call->detail.address,
+        .detail_size_argument = call->detail.size_argument,
+        .detail_size = call->detail.size,
+    };
+    for (size_t i = 0; i < WIRE_OPERANDS; i++)
+        wire.operands[i] = (struct wire_operand){call->operands[i].fd, call->operands[i].path,
+                                                 call->operands[i].verbatim};
+    return wire;
+}
+
+/* A whole name takes in its NUL. */
+static struct wire_pattern pattern_for(const struct name_pattern *name)
+{
+    struct wire_pattern pattern = {.partial = name->partial, .excludes = name->excludes};
+    const size_t length = MIN(strlen(name->text), (size_t)KERNEL_NAME_LENGTH);
+    memcpy(pattern.bytes, name->text, length);
+    memset(pattern.mask, 0xff, length + !name->partial);
+    return pattern;
+}
+
+static bool write_settings(const struct bpf_programs *programs, const struct trace_plan *plan,
+                           __u32 shards)
+{
+    const struct scope *scope = &plan->scope;
+    struct wire_settings settings = {
+        .count_only = plan->totals,
+        .stacks = plan->stacks,
+        .scope = scope->cgroup       ? WIRE_CGROUP
+                 : scope->everything ? WIRE_EVERYTHING
+                                     : WIRE_FOLLOWED,
+        .pid_namespace = proc_pid_namespace(),
+        .shards = shards,
+        .page_size = (__u32)getpagesize(),
+        .direct_flag = O_DIRECT,
+        .execve_number = SYS_execve,
+        .mmap_numbers = {SYS_mmap},
+    };
+    vec_each (name, &scope->names) {
+        settings.patterns[settings.pattern_count++] = pattern_for(name);
+        settings.excludes_names |= name->excludes;
+    }
+    for (uint32_t number = 0; number < WIRE_NUMBERS; number++) {
+        for (enum call_table table = 0; table < TABLE_DISK; table++)
+            settings.plans[table][number] = plan_for(plan, (struct syscall_id){number, table});
+        if (syscall_is(syscall_find(syscall_id(number, true)), "mmap2"))
+            settings.mmap_numbers[WIRE_COMPAT] = number;
+    }
+    return !bpf_map__set_initial_value(map_named(programs, ".rodata"), &settings, sizeof settings);
+}
+
+static bool size_maps(const struct bpf_programs *programs, const struct trace_plan *plan,
+                      __u32 shards)
+{
+    const struct {
+        const char *name;
+        __u32 for_totals, for_records; /* 0 leaves it as it is declared */
+    } maps[] = {
+        {"records", (__u32)getpagesize(), plan->stacks ? RING_SIZE_FOR_STACKS : RING_SIZE},
+        {"totals", WIRE_NUMBERS * shards, 1},
+        {"under_way", 1, 0},
+        {"dirtiers", 1, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(maps); i++) {
+        const __u32 size = plan->totals ? maps[i].for_totals : maps[i].for_records;
+        if (size && bpf_map__set_max_entries(map_named(programs, maps[i].name), size))
+            return false;
+    }
+    return true;
+}
+
+/* This looks the tracepoint up in the BTF that the object has to load anyway. */
+static bool aim(const struct bpf_programs *programs, const char *program, const char *tracepoint)
+{
+    return !bpf_program__set_attach_target(program_named(programs, program), 0, tracepoint);
+}
+
+static void choose_programs(struct bpf_programs *programs, const struct trace_plan *plan)
+{
+    const bool wants_disks = !plan->totals && plan->wanted[TABLE_DISK][DISK_READ];
+    bool needs[NEEDS] = {
+        [ALWAYS] = true,
+        [FOR_TOTALS] = plan->totals,
+        [FOR_TOTALS_OR_STACKS] = plan->totals || plan->stacks,
+        [FOR_NAMES] = scope_is_open(&plan->scope) && !plan->scope.everything && !plan->scope.cgroup,
+        [FOR_RINGS] = !plan->totals && memchr(plan->wanted[TABLE_RING], true, SYSCALL_NUMBERS) &&
+                      (aim(programs, "on_submit", "io_uring_submit_req") ||
+                       aim(programs, "on_submit", "io_uring_submit_sqe")),
+        [FOR_DISKS] = wants_disks && aim(programs, "on_queue", "block_bio_queue"),
+    };
+    needs[FOR_WRITEBACK] = needs[FOR_DISKS] && aim(programs, "on_dirty", "writeback_dirty_folio");
+    programs->lacks_disks = wants_disks && !needs[FOR_DISKS];
+    for (size_t i = 0; i < COUNT_OF(hooks); i++)
+        bpf_program__set_autoload(program_named(programs, hooks[i].program), needs[hooks[i].need]);
+}
+
+bool bpf_programs_mark(const struct bpf_programs *programs, pid_t pid, struct wire_role role,
+                       bool launched)
+{
+    const int tasks = bpf_programs_map(programs, "tasks");
+    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    struct wire_task state = {.awaits_exec = launched};
+    if (pidfd < 0)
+        return false;
+    /* Writing would undo what the programs are doing to a task that they already follow. */
+    if (bpf_map_lookup_elem(tasks, &pidfd, &state) == 0 && (state.role.followed || state.seen))
+        return true;
+    state.role.followed |= role.followed;
+    state.role.muted |= role.muted;
+    state.role.ours |= role.ours;
+    return bpf_map_update_elem(tasks, &pidfd, &state, BPF_ANY) == 0;
+}
+
+static bool set_scope(const struct bpf_programs *programs, const struct trace_plan *plan)
+{
+    vec_each (pid, &plan->ours)
+        bpf_programs_mark(programs, *pid, (struct wire_role){.ours = true}, false);
+    vec_each (pid, &plan->scope.excluded)
+        bpf_programs_mark(programs, *pid, (struct wire_role){.muted = true}, false);
+    if (!plan->scope.cgroup)
+        return true;
+    AUTO_CLOSE int directory = open(plan->scope.cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return directory >= 0 && bpf_map_update_elem(bpf_programs_map(programs, "cgroups"), &(__u32){0},
+                                                 &directory, BPF_ANY) == 0;
+}
+
+static bool attach(struct bpf_programs *programs)
+{
+    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
+        const struct bpf_program *program = program_named(programs, hooks[i].program);
+        if (bpf_program__autoload(program) &&
+            !*vec_push(&programs->hooks, bpf_program__attach(program)))
+            return false;
+    }
+    programs->thread_lister = bpf_program__attach(program_named(programs, "list_threads"));
+    return programs->thread_lister;
+}
+
+bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *plan,
+                       struct error *error)
+{
+    const long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    const __u32 shards = (__u32)CLAMP(cpus, 1, MAX_SHARDS);
+    *programs = (struct bpf_programs){bpf_object_of(calls_bpf_object, calls_bpf_object_size)};
+    if (programs->object)
+        choose_programs(programs, plan);
+    return (programs->object && write_settings(programs, plan, shards) &&
+            size_maps(programs, plan, shards) && bpf_object__load(programs->object) == 0 &&
+            set_scope(programs, plan) && attach(programs)) ||
+           bpf_fail_load(error);
+}
+
+void bpf_programs_detach(struct bpf_programs *programs)
+{
+    while (programs->hooks.count)
+        bpf_link__destroy(programs->hooks.items[--programs->hooks.count]);
+}
+
+void bpf_programs_close(struct bpf_programs *programs)
+{
+    bpf_programs_detach(programs);
+    vec_free(&programs->hooks);
+    bpf_link__destroy(programs->thread_lister);
+    bpf_object__close(programs->object);
+}

@@ -1,0 +1,467 @@
+/* System calls by ptrace, which stops a thread as each begins and as it ends. */
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "libcore/instruments/syscalls/ptrace_thread.h"
+#include "libcore/instruments/syscalls/tracers.h"
+#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/linux/ptrace/conflict.h"
+
+#define HAND_OVER_TIMEOUT_NS SECOND_NS
+#define RETRY_PERIOD_NS (50 * MILLISECOND_NS)
+#define READER_PATIENCE_NS (100 * MILLISECOND_NS)
+#define FIRST_STOP_PATIENCE_NS (300 * MILLISECOND_NS)
+
+enum { MAX_PASSES = 16 };
+
+/* A thread that waits at the entry of ptrace() for us to have let go of its target. */
+struct rival_tracer {
+    pid_t tid, target;
+    int64_t deadline_ns;
+};
+
+struct ptrace_tracer {
+    struct tracer tracer;
+    struct task_reader reader;
+    struct stopper stopper;
+    struct map threads;  /* by tid */
+    pid_list unfinished; /* processes that have deferred threads */
+    uint64_t attached;   /* how many threads ever were */
+    bool met_exec;       /* in this pass over a process */
+    struct usage_sums exited;
+    int64_t retried_ns;
+    VEC(struct rival_tracer) rivals;
+};
+
+static struct ptrace_tracer *self_of(struct tracer *tracer)
+{
+    return CONTAINER_OF(tracer, struct ptrace_tracer, tracer);
+}
+
+static void change_code(const struct ptrace_tracer *self, int kind, pid_t pid)
+{
+    if (self->tracer.plan->stacks)
+        self->tracer.sink.code(self->tracer.sink.context, &(struct code_change){kind, pid});
+}
+
+static void remove_thread(struct ptrace_tracer *self, pid_t tid)
+{
+    ptrace_thread_free(map_get(&self->threads, (uint64_t)tid));
+    map_remove(&self->threads, (uint64_t)tid);
+}
+
+static struct ptrace_thread *add_thread(struct ptrace_tracer *self, pid_t pid, pid_t tid,
+                                        bool is_new)
+{
+    return map_put(&self->threads, (uint64_t)tid)->pointer =
+               ptrace_thread_new(self->tracer.plan, pid, tid, is_new);
+}
+
+static bool is_counted(const struct ptrace_tracer *self, const struct ptrace_thread *thread)
+{
+    const struct raw_thread *raw = &thread->thread;
+    return self->tracer.plan->totals && !thread->awaits_exec &&
+           !scope_excludes(&self->tracer.plan->scope, raw->pid, raw->process_name);
+}
+
+/* The thread that execs takes the main one's id, and the others are gone. */
+static void take_exec(struct ptrace_tracer *self, pid_t pid, pid_t former)
+{
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)former);
+    if (thread && former != pid) {
+        map_remove(&self->threads, (uint64_t)former);
+        remove_thread(self, pid);
+        map_put(&self->threads, (uint64_t)pid)->pointer = thread;
+        thread->thread.tid = pid;
+        close_fd(&thread->schedule_fd);
+    }
+    if (thread)
+        thread->has_executed = true;
+}
+
+static void take_aftermath(struct ptrace_tracer *self, struct ptrace_thread *thread)
+{
+    const struct raw_thread *raw = &thread->thread;
+    const struct syscall *call = syscall_find(raw->id);
+    const int protection = syscall_argument(call, 'P');
+    if (thread->has_executed || (protection >= 0 && raw->arguments[protection] & PROT_EXEC))
+        change_code(self, CODE_UNKNOWN, raw->pid);
+    const bool is_renamed = raw->arguments[0] == PR_SET_NAME && syscall_is(call, "prctl");
+    if (thread->has_executed || is_renamed)
+        ptrace_thread_read_names(thread);
+    thread->has_executed = false;
+    if (!is_renamed || raw->tid != raw->pid)
+        return;
+    map_each (slot, &self->threads) {
+        struct raw_thread *other = &((struct ptrace_thread *)slot->value.pointer)->thread;
+        if (other->pid == raw->pid && other != raw)
+            memcpy(other->process_name, raw->process_name, sizeof raw->process_name);
+    }
+}
+
+static void forget_thread(struct ptrace_tracer *self, const struct ptrace_thread *thread)
+{
+    if (is_counted(self, thread))
+        ptrace_thread_add_usage(thread, &self->exited);
+    remove_thread(self, thread->thread.tid);
+}
+
+static void let_go(struct ptrace_tracer *self, pid_t tid, const struct conflict *conflict)
+{
+    const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
+    AUTO_BUFFER struct buffer text = {0};
+    pid_list tids = {0};
+    const pid_t pid = thread->thread.pid;
+    buffer_printf(&text, "process %d is not traced from here on, since %s; %s", pid,
+                  conflict->reason,
+                  geteuid() ? "run with sudo to trace it" : "BPF or tracefs can trace it");
+    self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
+    map_each (slot, &self->threads)
+        if (((const struct ptrace_thread *)slot->value.pointer)->thread.pid == pid)
+            vec_push(&tids, (pid_t)slot->key);
+    vec_each (other, &tids) {
+        forget_thread(self, map_get(&self->threads, (uint64_t)*other));
+        (conflict->is_for_tracer ? stopper_hand_over : stopper_release)(&self->stopper, *other);
+    }
+    vec_free(&tids);
+}
+
+/* Returns whether it has let go of the thread, or keeps it stopped. */
+static bool yield_to_conflict(struct ptrace_tracer *self, const struct stop *stop)
+{
+    struct conflict conflict;
+    if (!conflict_find(&self->stopper, stop, &conflict) ||
+        !map_find(&self->threads, (uint64_t)conflict.tid))
+        return false;
+    let_go(self, conflict.tid, &conflict);
+    if (map_find(&self->threads, (uint64_t)stop->tid))
+        vec_push(&self->rivals,
+                 (struct rival_tracer){.tid = stop->tid,
+                                       .target = conflict.tid,
+                                       .deadline_ns = clock_now_ns() + HAND_OVER_TIMEOUT_NS});
+    return true;
+}
+
+static void resume_rivals(struct ptrace_tracer *self)
+{
+    for (size_t i = self->rivals.count; i-- > 0;) {
+        const struct rival_tracer rival = self->rivals.items[i];
+        if (!stopper_traces(&self->stopper, rival.target) || clock_now_ns() > rival.deadline_ns) {
+            stopper_resume(&self->stopper, rival.tid);
+            vec_remove(&self->rivals, i);
+        }
+    }
+}
+
+/* The thread goes on before its call is decoded. It cannot get past its next call meanwhile. */
+static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
+                      const struct stop *stop)
+{
+    struct raw_call call;
+    const bool has_call = ptrace_thread_exit(thread, self->tracer.plan, stop->result, &call);
+    struct conflict conflict;
+    const bool has_conflict = conflict_find(&self->stopper, stop, &conflict);
+    if (!has_conflict)
+        stopper_resume(&self->stopper, stop->tid);
+    if (has_call)
+        self->tracer.sink.call(self->tracer.sink.context, &call);
+    take_aftermath(self, thread);
+    if (has_conflict)
+        let_go(self, stop->tid, &conflict);
+}
+
+static void take_first_stop(struct ptrace_thread *thread, const struct stop *stop)
+{
+    struct raw_thread *raw = &thread->thread;
+    raw->in_call = stop->resumes_call;
+    raw->id = stop->call.id;
+    memcpy(raw->arguments, stop->call.arguments, sizeof raw->arguments);
+}
+
+/* A thread that one of ours has started makes itself known by stopping. */
+static struct ptrace_thread *find_thread(struct ptrace_tracer *self, pid_t tid)
+{
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
+    struct task_stat stat;
+    if (thread || !proc_read_status(tid, 0, &stat))
+        return thread;
+    if (stat.id.pid == tid)
+        change_code(self, CODE_UNKNOWN, tid);
+    return add_thread(self, stat.id.pid, tid, true);
+}
+
+static void take_stop(void *context, const struct stop *stop)
+{
+    struct ptrace_tracer *self = context;
+    if (stop->kind == STOP_EXEC)
+        take_exec(self, stop->tid, stop->former_tid);
+    struct ptrace_thread *thread = stop->kind == STOP_GONE ? NULL : find_thread(self, stop->tid);
+    if (thread) {
+        thread->stops += stop->count;
+        thread->is_deferred = false;
+    }
+    if (stop->kind == STOP_GONE) {
+        change_code(self, CODE_GONE, stop->tid);
+        remove_thread(self, stop->tid);
+    } else if (thread && stop->kind == STOP_CALL_EXIT) {
+        take_exit(self, thread, stop);
+        return;
+    } else if (thread && stop->kind == STOP_CALL_ENTRY) {
+        if (yield_to_conflict(self, stop))
+            return;
+        ptrace_thread_enter(thread, self->tracer.plan, &self->stopper, stop);
+    } else if (thread && stop->kind == STOP_FIRST) {
+        take_first_stop(thread, stop);
+    } else if (thread && stop->kind == STOP_THREAD_EXIT) {
+        forget_thread(self, thread);
+    }
+    stopper_resume(&self->stopper, stop->tid);
+}
+
+static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
+{
+    const bool has_served =
+        stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
+    resume_rivals(self);
+    if (self->stopper.has_restarted_blindly)
+        self->tracer.sink.notice(
+            self->tracer.sink.context,
+            "a signal that the target ignores has ended a call whose timeout we "
+            "cannot read, so that may have begun again; BPF disturbs no call");
+    self->stopper.has_restarted_blindly = false;
+    return has_served;
+}
+
+static void try_later(struct ptrace_tracer *self, pid_t pid)
+{
+    if (!pid_list_has(&self->unfinished, pid))
+        vec_push(&self->unfinished, pid);
+}
+
+static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
+                  const struct thread_facts *facts)
+{
+    struct raw_thread *raw = &thread->thread;
+    const bool is_same_call = raw->in_call && raw->id.number == facts->position.number &&
+                              raw->arguments[0] == facts->position.arguments[0];
+    raw->calls += raw->in_call && !is_same_call;
+    thread_probe_note_position(raw, facts->has_position ? &facts->position : NULL);
+    try_later(self, raw->pid);
+
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text,
+                  "a thread of process %d is in a wait that ptrace would disturb, and is "
+                  "traced only once it has moved on",
+                  raw->pid);
+    self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
+}
+
+/* False if we may not. One that we trace already was started by another of ours. */
+static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts *facts,
+                          bool launched, struct error *error)
+{
+    struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
+    if (thread && !thread->is_deferred)
+        return true;
+    thread = thread ?: add_thread(self, facts->pid, facts->tid, false);
+    thread->awaits_exec = launched;
+    if (!facts->denied && thread_probe_may_hang(facts)) {
+        defer(self, thread, facts);
+        return true;
+    }
+    if (stopper_attach(&self->stopper, facts->tid, ROLE_FOLLOW)) {
+        thread_probe_note_position(&thread->thread, facts->has_position ? &facts->position : NULL);
+        thread->is_deferred = false;
+        self->attached++;
+        return true;
+    }
+    if (errno == EAGAIN) {
+        self->met_exec = true;
+        try_later(self, facts->pid);
+        return true;
+    }
+    struct task_stat stat;
+    stopper_fail_attach(facts->pid, facts->tid, error);
+    remove_thread(self, facts->tid);
+    return error->kind == ERROR_GONE ||
+           (proc_read_status(facts->tid, 0, &stat) && stat.tracer == getpid());
+}
+
+static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_list *threads)
+{
+    size_t kept = 0;
+    threads->count = 0;
+    thread_probe_list(threads, pid);
+    vec_each (facts, threads) {
+        const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
+        if (!thread || thread->is_deferred)
+            threads->items[kept++] = *facts;
+    }
+    threads->count = kept;
+}
+
+/* Until no more turn up, since one that is not traced yet can start another. */
+static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
+                           struct error *error)
+{
+    facts_list threads = {0};
+    bool allowed = true;
+    for (size_t pass = 0; allowed && pass < MAX_PASSES; pass++) {
+        const uint64_t attached = self->attached;
+        self->met_exec = false;
+        list_untraced(self, pid, &threads);
+        self->reader.allowance_ns = READER_PATIENCE_NS;
+        thread_probe(&self->reader, &threads, true);
+        /* The main thread comes last, since from then on an ignored signal can wake any other. */
+        for (size_t i = threads.count; i-- > 0 && allowed && !self->met_exec;) {
+            allowed = attach_thread(self, &threads.items[i], launched, error);
+            take_stops(self, 0);
+        }
+        if (self->attached == attached && !self->met_exec)
+            break;
+    }
+    vec_free(&threads);
+    return allowed;
+}
+
+static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error *error)
+{
+    char name[TASK_NAME_SIZE];
+    proc_read_name(pid, 0, name);
+    return (!launched && scope_excludes(&tracer->plan->scope, pid, name)) ||
+           attach_process(self_of(tracer), pid, launched, error);
+}
+
+static bool commit(struct tracer *tracer, UNUSED struct error *error)
+{
+    struct ptrace_tracer *self = self_of(tracer);
+    const int64_t deadline_ns = clock_now_ns() + FIRST_STOP_PATIENCE_NS;
+    while (self->stopper.awaited && clock_now_ns() < deadline_ns)
+        take_stops(self, deadline_ns);
+    return true;
+}
+
+/* A thread may have started others between leaving its wait and being attached. */
+static void attach_late(struct ptrace_tracer *self, pid_t pid)
+{
+    pid_list family = {0};
+    vec_push(&family, pid);
+    for (size_t i = 0; i < family.count; i++) {
+        const uint64_t attached = self->attached;
+        const pid_t member = family.items[i];
+        if (pid_list_has(&self->tracer.plan->ours, member))
+            continue;
+        follow(&self->tracer, member, false, &(struct error){0});
+        if (self->attached == attached)
+            continue;
+        change_code(self, CODE_UNKNOWN, member);
+        proc_add_children(member, &family);
+    }
+    vec_free(&family);
+}
+
+static void retry_deferred(struct ptrace_tracer *self)
+{
+    pid_list pids = self->unfinished, gone = {0};
+    self->unfinished = (pid_list){0};
+    vec_each (pid, &pids)
+        attach_late(self, *pid);
+    map_each (slot, &self->threads) {
+        const struct ptrace_thread *thread = slot->value.pointer;
+        if (thread->is_deferred && tgkill(thread->thread.pid, thread->thread.tid, 0) < 0)
+            vec_push(&gone, thread->thread.tid);
+    }
+    vec_each (tid, &gone)
+        remove_thread(self, *tid);
+    vec_free(&pids);
+    vec_free(&gone);
+    self->retried_ns = clock_now_ns();
+}
+
+static bool work(struct tracer *tracer, int64_t until_ns)
+{
+    struct ptrace_tracer *self = self_of(tracer);
+    if (self->stopper.is_ending) {
+        take_stops(self, 0);
+        return false;
+    }
+    if (self->unfinished.count && clock_now_ns() > self->retried_ns + RETRY_PERIOD_NS)
+        retry_deferred(self);
+    do
+        take_stops(self, until_ns);
+    while (clock_now_ns() < until_ns);
+    return true;
+}
+
+static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct usage_sums *sums)
+{
+    const struct ptrace_tracer *self = self_of(tracer);
+    if (sums)
+        *sums = self->exited;
+    map_each (slot, &self->threads) {
+        struct ptrace_thread *thread = slot->value.pointer;
+        if (sums && is_counted(self, thread)) {
+            ptrace_thread_read_names(thread);
+            ptrace_thread_add_usage(thread, sums);
+        }
+        if (!thread->awaits_exec)
+            vec_push(threads, thread->thread);
+    }
+}
+
+static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
+{
+    struct ptrace_thread *thread = map_get(&self_of(tracer)->threads, (uint64_t)tid);
+    if (tracer->plan->totals || !thread || !thread->has_entry)
+        return false;
+    ptrace_thread_describe(thread, 0, call);
+    return true;
+}
+
+static void stop(struct tracer *tracer)
+{
+    self_of(tracer)->stopper.is_ending = true;
+}
+
+static void close_tracer(struct tracer *tracer)
+{
+    struct ptrace_tracer *self = self_of(tracer);
+    reader_close(&self->reader.reader);
+    stopper_exit(&self->stopper);
+}
+
+static bool check(const struct trace_plan *plan, struct error *error)
+{
+    return !plan->scope.everything ||
+           fail(error, ERROR_DENIED,
+                "tracing the whole system needs BPF or tracefs; run with sudo, or name a process");
+}
+
+static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_sink sink,
+                                  UNUSED struct error *error)
+{
+    if (!plan->totals && plan->wanted[TABLE_DISK][DISK_READ] &&
+        !memchr(plan->wanted[TABLE_NATIVE], true, SYSCALL_NUMBERS))
+        sink.notice(sink.context,
+                    "disk I/O is missing: ptrace cannot see it; as root, BPF and tracefs can");
+    return &NEW(struct ptrace_tracer, {&ptrace_tracer, plan, sink},
+                .reader.reader.patience_ns = READER_PATIENCE_NS)
+                ->tracer;
+}
+
+const struct tracer_kind ptrace_tracer = {
+    .check = check,
+    .open = open_tracer,
+    .follow = follow,
+    .commit = commit,
+    .work = work,
+    .list_threads = list_threads,
+    .describe = describe,
+    .stop = stop,
+    .close = close_tracer,
+};

@@ -1,0 +1,31 @@
+#pragma once
+
+/*
+ * Tells a tracer which processes to follow: the targets and their descendants, and what the scope
+ * adds. For a tracer that cannot apply the scope itself, it keeps looking for newcomers in /proc.
+ */
+
+#include "libcore/base/allowance.h"
+#include "libcore/instruments/syscalls/tracer.h"
+#include "libcore/process/carriers.h"
+#include "libcore/process/target.h"
+
+/* Zero is a new one. */
+struct recruiter {
+    struct tracer *tracer;
+    const struct trace_plan *plan;
+    pid_list carriers;
+    struct map members; /* the pids that the scope took in at the last search */
+    struct allowance searching;
+    int64_t searched_ns;
+};
+
+/* Adds ourselves and the output's carriers to the plan. Fails if that leaves nothing to trace. */
+bool recruiter_prepare(struct recruiter *recruiter, struct trace_plan *plan,
+                       const struct target_list *targets, const struct outlet *outlet,
+                       struct error *error);
+/* Fails if no target can be followed. */
+bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer,
+                     const struct target_list *targets, struct error *error);
+/* Call it often: it keeps its own pace. */
+void recruiter_update(struct recruiter *recruiter);

@@ -1,0 +1,38 @@
+#pragma once
+
+/*
+ * Turns what any tracer saw into the same events: decodes, filters, completes or counts each call.
+ */
+
+#include "libcore/instruments/files/end_finder.h"
+#include "libcore/instruments/files/model/call_decode.h"
+#include "libcore/instruments/syscalls/call_stacks.h"
+#include "libcore/instruments/syscalls/model/call_tally.h"
+#include "libcore/instruments/syscalls/outbox.h"
+#include "libcore/session/call_filter.h"
+
+struct reporter {
+    const struct tracer_kind *kind;
+    const struct trace_plan *plan;
+    const struct call_filter *filter;
+    struct outbox *outbox;
+    struct call_decoder decoder;
+    struct call_tally tally;
+    struct end_finder ends;
+    struct call_stacks *stacks; /* NULL unless they are wanted */
+    struct map device_names;
+    struct intern_pool notices; /* each is told once */
+    int64_t began_ns, epoch_offset_ns, offset_read_ns;
+};
+
+/* All that it is given has to outlive it. */
+void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
+                   const struct trace_plan *plan, const struct call_filter *filter,
+                   struct outbox *outbox);
+/* Ends its helpers. Its memory goes with the process. */
+void reporter_close(struct reporter *reporter);
+
+struct trace_sink reporter_sink(struct reporter *reporter);
+void reporter_send_census(struct reporter *reporter, struct tracer *tracer,
+                          const struct thread_call *threads, size_t thread_count,
+                          const struct usage_sums *sums);

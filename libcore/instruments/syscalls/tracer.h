@@ -1,0 +1,97 @@
+#pragma once
+
+/*
+ * One way of seeing system calls. A tracer may block, and so lives in a process of its own, which
+ * agent.c runs.
+ */
+
+#include "libcore/base/error.h"
+#include "libcore/linux/proc/region.h"
+#include "libcore/linux/raw_call.h"
+#include "libcore/process/scope.h"
+#include "libcore/record/census.h"
+
+struct trace_plan {
+    bool totals; /* every call is to be counted; otherwise the wanted ones are reported */
+    bool stacks;
+    bool wanted[CALL_TABLES][SYSCALL_NUMBERS];
+    struct scope scope;
+    pid_list ours; /* these, and what they start from now on, are never traced */
+};
+
+static inline bool trace_plan_wants(const struct trace_plan *plan, struct syscall_id id)
+{
+    return plan->wanted[id.table][MIN(id.number, SYSCALL_NUMBERS - 1U)];
+}
+
+/* Only if the plan has stacks. */
+struct code_change {
+    enum { CODE_MAPPED, CODE_FORKED, CODE_REPLACED, CODE_UNKNOWN, CODE_GONE } kind;
+    pid_t pid, parent;
+    struct region region;
+};
+
+struct trace_sink {
+    void (*call)(void *context, struct raw_call *call);
+    void (*lost)(void *context, uint64_t calls);
+    void (*notice)(void *context, const char *text);
+    void (*code)(void *context, const struct code_change *change);
+    void *context;
+};
+
+struct totals_sink {
+    void (*add)(void *context, struct syscall_id id, const struct call_totals *totals);
+    void *context;
+};
+
+/* Sums over threads, from which struct thread_usage is made. */
+struct usage_sums {
+    uint64_t switches, preemptions, faults, major_faults;
+    uint64_t cpu_ns, alive_ns;
+    uint64_t ticks, system_ticks; /* in any unit: how the kernel would share out the CPU time */
+    bool lacks_faults, lacks_major_faults;
+};
+
+typedef VEC(struct raw_thread) raw_thread_list;
+
+#define RING_NOTICE "io_uring's operations are missing: only BPF can see them"
+
+struct tracer {
+    const struct tracer_kind *kind;
+    const struct trace_plan *plan;
+    struct trace_sink sink;
+};
+
+struct tracer_kind {
+    bool applies_scope; /* it takes in and leaves out by itself what the plan's scope says */
+    bool counts_losses; /* exactly, even if it is not given time to work */
+    bool sees_rings;    /* it shows io_uring's operations */
+
+    /* Quick: whether it is worth starting a process to try. */
+    bool (*check)(const struct trace_plan *plan, struct error *error);
+    /* The plan has to outlive it. */
+    struct tracer *(*open)(const struct trace_plan *plan, struct trace_sink sink,
+                           struct error *error);
+    /*
+     * Takes in a process, with the threads and children that it starts from now on. A `launched`
+     * one counts from its exec. It may not take effect until `commit`, which is optional.
+     */
+    bool (*follow)(struct tracer *tracer, pid_t pid, bool launched, struct error *error);
+    bool (*commit)(struct tracer *tracer, struct error *error);
+
+    /* Sends what has happened, and may wait for more until then. True if it needs no rest. */
+    bool (*work)(struct tracer *tracer, int64_t until_ns);
+    /* Adds to the list and to the sums, which may be NULL. */
+    void (*list_threads)(struct tracer *tracer, raw_thread_list *threads, struct usage_sums *sums);
+    /* Optional: the call that a thread is in, if it was seen to begin. Valid until more work. */
+    bool (*describe)(struct tracer *tracer, pid_t tid, struct raw_call *call);
+    /* Optional: for one that keeps the totals itself, in place of sending calls. */
+    void (*read_totals)(struct tracer *tracer, struct totals_sink sink);
+
+    /* Stops recording. More work then sends what is left. */
+    void (*stop)(struct tracer *tracer);
+    /* The process has to exit next, unless this ends it. */
+    void (*close)(struct tracer *tracer);
+};
+
+extern const struct tracer_kind bpf_tracer;

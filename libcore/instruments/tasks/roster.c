@@ -1,0 +1,132 @@
+/* Which processes there are, and which of them have run. */
+
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/parse.h"
+#include "libcore/instruments/tasks/watched.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { MAX_TRIED_PIDS = 4096 };
+
+/* Among the first `count`, which are in order. */
+static struct watched *find_among(const struct scanner *scanner, size_t count, pid_t pid)
+{
+    _Static_assert(offsetof(struct watched, id.pid) == 0, "it is compared as a pid");
+    return count ? bsearch(&pid, scanner->processes.items, count, sizeof(struct watched),
+                           proc_compare_pids)
+                 : NULL;
+}
+
+struct watched *roster_find(const struct scanner *scanner, pid_t pid)
+{
+    return find_among(scanner, scanner->processes.count, pid);
+}
+
+static void add_process(struct scanner *scanner, pid_t pid)
+{
+    vec_push(&scanner->processes, (struct watched){.id.pid = pid, .cpu_ns = -1, .due = ALL_PROBES});
+}
+
+/* New pids are higher than the `known` others until the numbers wrap. */
+static void restore_order(struct scanner *scanner, size_t known)
+{
+    const struct watched *processes = scanner->processes.items;
+    if (known && known < scanner->processes.count &&
+        processes[known].id.pid < processes[known - 1].id.pid)
+        vec_sort(&scanner->processes, proc_compare_pids);
+}
+
+/* One that is no longer listed stays for now, marked, so that its end is announced. */
+static void merge_listing(struct scanner *scanner, const pid_list *pids)
+{
+    const size_t known = scanner->processes.count;
+    size_t next = 0;
+    vec_each (pid, pids) {
+        struct watched *processes = scanner->processes.items;
+        for (; next < known && processes[next].id.pid < *pid; next++)
+            processes[next].gone = true;
+        if (next < known && processes[next].id.pid == *pid)
+            next++;
+        else
+            add_process(scanner, *pid);
+    }
+    for (; next < known; next++)
+        scanner->processes.items[next].gone = true;
+    restore_order(scanner, known);
+}
+
+static bool list_all(struct scanner *scanner)
+{
+    pid_list pids = {0};
+    const bool listed = proc_list("/proc", &pids);
+    if (listed) {
+        vec_sort(&pids, proc_compare_pids);
+        merge_listing(scanner, &pids);
+        scanner->roster.listed_ns = scanner->now_ns;
+        scanner->partial = access("/proc/1/stat", R_OK) < 0 ? PARTIAL_HIDDEN : 0;
+    }
+    vec_free(&pids);
+    return listed;
+}
+
+/* 0 if unknown. */
+static pid_t read_last_pid(void)
+{
+    char text[128];
+    const char *last = proc_read("/proc/loadavg", text, sizeof text) ? strrchr(text, ' ') : NULL;
+    uint64_t pid;
+    return last && scan_unsigned(&last, &pid) && pid <= INT32_MAX ? (pid_t)pid : 0;
+}
+
+/*
+ * Pids are given out in order, so the newcomers are among those since the last refresh, and only a
+ * process has a process's clock. That holds if the forks are just as many as the pids given out:
+ * otherwise the numbers have wrapped or been chosen, or another namespace has forked. The pids of
+ * the refresh before are tried again, for a fork that had its pid then but was not done.
+ */
+static bool try_new_pids(struct scanner *scanner, uint64_t forks, pid_t last_pid)
+{
+    const struct roster *roster = &scanner->roster;
+    const size_t known = scanner->processes.count;
+    const pid_t first = MIN(roster->earlier_pid ?: roster->last_pid, roster->last_pid);
+    if (!roster->last_pid || last_pid < roster->last_pid ||
+        roster->earlier_pid > roster->last_pid || last_pid - first > MAX_TRIED_PIDS)
+        return false;
+    uint64_t given_out = 0;
+    for (pid_t pid = roster->last_pid + 1; pid <= last_pid; pid++)
+        given_out += !find_among(scanner, known, pid);
+    if (forks - roster->forks != given_out)
+        return false;
+    for (pid_t pid = first + 1; pid <= last_pid; pid++)
+        if (!find_among(scanner, known, pid) && proc_cpu_ns(pid) >= 0)
+            add_process(scanner, pid);
+    restore_order(scanner, known);
+    return true;
+}
+
+void roster_update(struct scanner *scanner, uint64_t forks)
+{
+    struct roster *roster = &scanner->roster;
+    const pid_t last_pid = read_last_pid();
+    const bool may_skip_listing =
+        forks && scanner->has_clocks && !scanner->rereads &&
+        scanner->now_ns + scanner->request->interval_ns - roster->listed_ns < MAX_LAG_NS;
+    if (!(may_skip_listing && try_new_pids(scanner, forks, last_pid)) && !list_all(scanner)) {
+        scanner->unread |= PARTIAL_UNREAD;
+        return;
+    }
+    roster->forks = forks;
+    roster->earlier_pid = roster->last_pid;
+    roster->last_pid = last_pid;
+}
+
+/* In one tight pass, so that every process's interval is all but the machine's. */
+void roster_read_clocks(struct scanner *scanner)
+{
+    vec_each (process, &scanner->processes) {
+        const int64_t cpu_ns = scanner->has_clocks ? proc_cpu_ns(process->id.pid) : -1;
+        process->ran = scanner->rereads || cpu_ns < 0 || cpu_ns != process->cpu_ns;
+        process->cpu_ns = cpu_ns;
+    }
+}

@@ -1,0 +1,250 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
+#include "libcore/instruments/tasks/watched.h"
+#include "libcore/linux/proc/procfs.h"
+#include "libcore/linux/proc/system.h"
+
+enum {
+    /* What only the process itself can change, and so cannot have if it has not run. */
+    OWN_PROBES = 1 << PROBE_COMMAND | 1 << PROBE_OWNER | 1 << PROBE_WAITS | 1 << PROBE_IO |
+                 1 << PROBE_DESCRIPTORS | 1 << PROBE_REGIONS | 1 << PROBE_RUNNING,
+};
+
+static struct scanner *scanner_new(void)
+{
+    return NEW(struct scanner, .system = system_reader_new(),
+               .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true},
+               .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK));
+}
+
+static void forget(struct scanner *scanner, struct watched *process)
+{
+    threads_forget(scanner, process);
+    stuck_forget(process);
+    io_forget(process);
+}
+
+static void scanner_free(void *state)
+{
+    struct scanner *scanner = state;
+    AUTO_BUFFER struct buffer unsent = {0};
+    scanner->out = &unsent;
+    vec_each (process, &scanner->processes)
+        forget(scanner, process);
+    vec_free(&scanner->processes);
+    vec_free(&scanner->agenda);
+    map_free(&scanner->pids);
+    buffer_free(&scanner->fields);
+    users_free(&scanner->users);
+    reader_close(&scanner->files.reader);
+    system_reader_free(scanner->system);
+    free(scanner);
+}
+
+static void send_fields(struct scanner *scanner, const struct watched *process)
+{
+    snapshot_begin(scanner->out, ENTRY_PROCESS, (uint64_t)process->id.pid, process->id.start_ticks);
+    buffer_add(scanner->out, scanner->fields.data, scanner->fields.size);
+    snapshot_end(scanner->out);
+}
+
+void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe)
+{
+    const uint32_t hash = (uint32_t)hash_bytes(scanner->fields.data, scanner->fields.size);
+    if (hash != process->hashes[probe] && scanner->fields.size)
+        send_fields(scanner, process);
+    process->hashes[probe] = hash;
+    process->due &= (uint16_t) ~(1U << probe);
+    scanner->fields.size = 0;
+}
+
+static bool is_chosen(const struct scanner *scanner, const struct watched *process)
+{
+    const union map_value *named = map_find(&scanner->pids, (uint64_t)process->id.pid);
+    return (!scanner->pids.count || (named && named->number)) &&
+           (!scanner->has_user || process->uid == scanner->user);
+}
+
+unsigned scanner_needs(const struct scanner *scanner, const struct watched *process)
+{
+    const unsigned spared = process->listed ? 0 : NEEDS_WALK & ~scanner->needs_of_all;
+    return is_chosen(scanner, process) ? scanner->needs & ~spared : 0;
+}
+
+static void plan_refresh(struct scanner *scanner, struct watched *process)
+{
+    const int64_t next_ns = scanner->now_ns + scanner->request->interval_ns;
+    if (scanner->needs_of_all & NEED_RESIDENT && is_chosen(scanner, process))
+        process->due |= 1U << PROBE_MEMORY;
+    if (process->ran)
+        process->due = ALL_PROBES;
+    else if (process->visible || next_ns - process->refreshed_ns > MAX_LAG_NS)
+        process->due |= ALL_PROBES & ~OWN_PROBES;
+    else
+        return;
+    /* Those seen at the start would otherwise all fall due in the same refresh, for ever. */
+    const uint64_t spread = hash_mix(0, (uint64_t)process->id.pid) % MAX_LAG_NS;
+    process->refreshed_ns = scanner->now_ns - (process->announced ? 0 : (int64_t)spread);
+}
+
+static void plan(struct scanner *scanner)
+{
+    const struct scan_request *request = scanner->request;
+    AUTO_MAP struct map visible = {0};
+    for (size_t i = 0; i < request->visible_count; i++)
+        map_put(&visible, (uint64_t)request->visible[i]);
+
+    const bool needs_changed = request->needs != scanner->needs;
+    const bool walks_changed = (request->needs_of_all ^ scanner->needs_of_all) & NEEDS_WALK;
+    scanner->needs = request->needs;
+    scanner->needs_of_all = request->needs_of_all;
+    scanner->agenda.count = 0;
+    vec_each (process, &scanner->processes) {
+        const bool was_visible = process->visible, was_listed = process->listed;
+        process->listed = map_find(&visible, (uint64_t)process->id.pid);
+        process->visible = request->all_visible || process->listed;
+        if (walks_changed || process->listed != was_listed)
+            process->due |= 1U << PROBE_PSS | 1U << PROBE_REGIONS;
+        if (request->kind != SCAN_TOUCH_UP)
+            plan_refresh(scanner, process);
+        else if (process->visible && !was_visible)
+            process->due |= ALL_PROBES & ~OWN_PROBES;
+        if (needs_changed)
+            process->due |=
+                ALL_PROBES & ~(1U << PROBE_STAT | 1U << PROBE_MEMORY | 1U << PROBE_RUNNING);
+        if (process->due || process->trouble)
+            vec_push(&scanner->agenda, process);
+    }
+}
+
+static void sweep_gone(struct scanner *scanner)
+{
+    size_t kept = 0;
+    vec_each (process, &scanner->processes) {
+        if (!process->gone) {
+            struct watched *place = &scanner->processes.items[kept++];
+            if (place != process)
+                *place = *process;
+            continue;
+        }
+        forget(scanner, process);
+        if (map_find(&scanner->pids, (uint64_t)process->id.pid))
+            map_put(&scanner->pids, (uint64_t)process->id.pid)->number = false;
+        if (process->announced) {
+            snapshot_begin(scanner->out, ENTRY_PROCESS_GONE, (uint64_t)process->id.pid, 0);
+            snapshot_end(scanner->out);
+        }
+    }
+    scanner->processes.count = kept;
+}
+
+/* After a shortage, nothing can be left out for not having changed. */
+static void plan_reread(struct scanner *scanner)
+{
+    map_free(&scanner->users.asked);
+    vec_each (process, &scanner->processes)
+        process->inspected_ns = 0;
+}
+
+/* The system's entry is left open, since only the end of the scan tells whether it is partial. */
+static void begin_refresh(struct scanner *scanner, struct buffer *out)
+{
+    if (scanner->rereads)
+        plan_reread(scanner);
+    scanner->has_clocks = scanner->has_clocks || proc_is_ours();
+    snapshot_begin(out, ENTRY_SYSTEM, 0, 0);
+    const struct system_tasks tasks = system_read(scanner->system, out, scanner->out);
+    roster_update(scanner, tasks.forks);
+    scanner->counts_running = !tasks.forks || scanner->partial & PARTIAL_HIDDEN ||
+                              proc_pid_namespace() != FIRST_PID_NAMESPACE;
+    if (!scanner->counts_running)
+        snapshot_number(out, SYSTEM_RUNNABLE_THREADS, tasks.runnable);
+    scanner->now_ns = clock_read_ns(CLOCK_BOOTTIME);
+    roster_read_clocks(scanner);
+
+    snapshot_number(out, SYSTEM_TIME_NS, (uint64_t)clock_read_ns(CLOCK_REALTIME));
+    snapshot_number(out, SYSTEM_UPTIME_NS, (uint64_t)scanner->now_ns);
+    snapshot_number(out, SYSTEM_TICK_NS, (uint64_t)scanner->tick_ns);
+    snapshot_number(out, SYSTEM_PRIMING, scanner->request->priming);
+}
+
+static void end_refresh(struct scanner *scanner, struct buffer *out)
+{
+    snapshot_number(out, SYSTEM_PARTIAL,
+                    scanner->partial | scanner->unread |
+                        (scanner->files.lacks_helper ? PARTIAL_NO_HELPER : 0));
+    snapshot_end(out);
+    scanner->rereads = scanner->unread;
+    scanner->unread = 0;
+}
+
+static unsigned partiality_of(const struct shortage_scope *shortage)
+{
+    if (!shortage->error.kind)
+        return 0;
+    return PARTIAL_UNREAD | (shortage->reason == EMFILE   ? PARTIAL_NO_DESCRIPTORS
+                             : shortage->reason == ENFILE ? PARTIAL_NO_SYSTEM_FILES
+                             : shortage->reason == ENOMEM ? PARTIAL_NO_MEMORY
+                                                          : PARTIAL_HELPER_LOST);
+}
+
+static void scanner_scan(struct scanner *scanner, const struct scan_request *request,
+                         struct buffer *out)
+{
+    SHORTAGE_SCOPE(shortage);
+    AUTO_BUFFER struct buffer entries = {0};
+    scanner->request = request;
+    scanner->out = &entries;
+    scanner->now_ns = clock_read_ns(CLOCK_BOOTTIME);
+    scanner->files.allowance_ns = BLOCKED_ALLOWANCE_NS;
+    if (request->kind != SCAN_TOUCH_UP)
+        begin_refresh(scanner, out);
+    plan(scanner);
+
+    probes_read_stat(scanner);
+    probes_read(scanner, PROBE_OWNER, PROBE_OWNER);
+    if (request->kind != SCAN_GLANCE) {
+        threads_count_running(scanner);
+        io_note_children(scanner);
+        probes_read(scanner, PROBE_MEMORY, PROBE_CGROUP);
+        stuck_inspect(scanner);
+        probes_read(scanner, PROBE_COMMAND, PROBE_REGIONS);
+        stuck_report(scanner);
+        threads_read(scanner);
+    }
+    sweep_gone(scanner);
+    users_collect(&scanner->users, &entries);
+    scanner->unread |= partiality_of(&shortage);
+    if (request->kind != SCAN_TOUCH_UP)
+        end_refresh(scanner, out);
+    buffer_add(out, buffer_text(&entries), entries.size);
+    scanner->out = NULL;
+}
+
+static void *perform(void *scanner, const void *request)
+{
+    struct buffer *snapshot = alloc_zeroed(1, sizeof *snapshot);
+    scanner_scan(scanner, request, snapshot);
+    return snapshot;
+}
+
+void scan_result_free(void *snapshot)
+{
+    buffer_free(snapshot);
+    free(snapshot);
+}
+
+struct errand *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
+                             void (*receive)(void *owner, void *snapshot), void *owner)
+{
+    static const struct errand_kind kind = {perform, scanner_free, scan_result_free};
+    struct scanner *scanner = scanner_new();
+    map_each (slot, pids)
+        map_put(&scanner->pids, slot->key)->number = true;
+    scanner->has_user = user;
+    scanner->user = user ? *user : 0;
+    return errand_start(loop, &kind, scanner, receive, owner);
+}

@@ -1,0 +1,302 @@
+/*
+ * Which processes are stuck. A thread is a suspect when it is found in a wait that is not idle, and
+ * stuck when a later look finds that it has not run since. A thread can only come into a wait by
+ * running, so a process whose clock stands still needs no second look at all.
+ */
+
+#include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/tasks/watched.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { THREADS_AT_A_TIME = 512 };
+#define CONFIRM_NS (200 * MILLISECOND_NS)
+/* How long a process that keeps running is left alone, for each of its threads. */
+#define REST_PER_THREAD_NS (250 * MILLISECOND_NS)
+#define VISIBLE_REST_PER_THREAD_NS (5 * MILLISECOND_NS)
+
+static struct trouble *trouble_of(struct watched *process)
+{
+    return process->trouble ?: (process->trouble = alloc_zeroed(1, sizeof(struct trouble)));
+}
+
+void stuck_forget(struct watched *process)
+{
+    if (process->trouble)
+        vec_free(&process->trouble->suspects);
+    free(process->trouble);
+    process->trouble = NULL;
+}
+
+static int compare_suspects(const void *left, const void *right)
+{
+    return COMPARE(((const struct suspect *)left)->tid, ((const struct suspect *)right)->tid);
+}
+
+static const struct suspect *find_suspect(const struct trouble *trouble, pid_t tid)
+{
+    if (!trouble || trouble->suspects.count == 0)
+        return NULL;
+    return bsearch(&(struct suspect){.tid = tid}, trouble->suspects.items, trouble->suspects.count,
+                   sizeof(struct suspect), compare_suspects);
+}
+
+static bool is_confirmed(const struct suspect *suspect)
+{
+    return suspect->seen_ns - suspect->since_ns >=
+           (suspect->kind == WAIT_PIPE_FULL ? SLOW_PIPE_NS : CONFIRM_NS);
+}
+
+static struct suspect suspect_of(const struct scanner *scanner, const struct watched *process,
+                                 const struct thread_facts *facts)
+{
+    const struct suspect *former = find_suspect(process->trouble, facts->tid);
+    const bool continues = former && former->kind == facts->kind &&
+                           (former->turns == facts->turns || wait_is_restless(facts->kind));
+    return (struct suspect){facts->tid, facts->kind, facts->turns,
+                            continues ? former->since_ns : scanner->now_ns, scanner->now_ns};
+}
+
+static bool is_condition(struct scanner *scanner, const struct thread_facts *facts)
+{
+    char bytes[CONDITION_BYTES_BEFORE];
+    const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - sizeof bytes;
+    return scanner->files.allowance_ns == BLOCKED_ALLOWANCE_NS &&
+           thread_probe_memory(&scanner->files, facts->tid, address, bytes, sizeof bytes) ==
+               sizeof bytes &&
+           wait_is_condition(facts, bytes);
+}
+
+/*
+ * Whether a thread's wait is hidden, or is for a write or for a futex that may be a lock. Only a
+ * few futexes are read, and none once a read has blocked, since command lines need that time more.
+ */
+static bool has_unknown_wait(struct scanner *scanner, const struct thread_facts *first,
+                             const struct thread_facts *end)
+{
+    enum { MAX_CONDITIONS = 8 };
+    AUTO_MAP struct map conditions = {0};
+    for (const struct thread_facts *facts = first; facts < end; facts++) {
+        if (facts->kind != WAIT_UNKNOWN)
+            continue;
+        if (facts->denied || !*facts->wait_channel || wait_is_write(facts))
+            return true;
+        if (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
+            !map_put(&conditions, facts->position.arguments[0])->number++ &&
+            (conditions.count > MAX_CONDITIONS || !is_condition(scanner, facts)))
+            return true;
+    }
+    return false;
+}
+
+/* A thread that could not be read looks like one that has gone. */
+static bool is_incomplete(const struct thread_facts *first, const struct thread_facts *end)
+{
+    bool lacks_thread = first == end;
+    for (const struct thread_facts *facts = first; facts < end; facts++)
+        lacks_thread |= !facts->state || (facts->kind == WAIT_UNKNOWN && !*facts->wait_channel);
+    return lacks_thread && shortage_noted();
+}
+
+static void send_waits(struct scanner *scanner, struct watched *process, const char *channel)
+{
+    if (*channel)
+        snapshot_text(&scanner->fields, TASK_WAIT_CHANNEL, channel);
+    else
+        snapshot_unknown(&scanner->fields, TASK_WAIT_CHANNEL);
+    if (process->has_unknown_wait)
+        snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, 1);
+    else
+        snapshot_unknown(&scanner->fields, TASK_WAIT_UNKNOWN);
+    scanner_send(scanner, process, PROBE_WAITS);
+}
+
+/* With `whole`, these are all its threads; otherwise its suspects and its main thread. */
+static void take_facts(struct scanner *scanner, struct watched *process,
+                       const struct thread_facts *first, const struct thread_facts *end, bool whole)
+{
+    __typeof__(process->trouble->suspects) suspects = {0};
+    uint32_t disk_sleepers = 0;
+    const char *channel = "";
+    if (is_incomplete(first, end)) {
+        process->has_unknown_wait = true;
+        send_waits(scanner, process, channel);
+        return;
+    }
+    for (const struct thread_facts *facts = first; facts < end; facts++) {
+        disk_sleepers += facts->state == 'D';
+        if (wait_can_be_stuck(facts->kind))
+            vec_push(&suspects, suspect_of(scanner, process, facts));
+        if (facts->tid == (process->live_tid ?: process->id.pid))
+            channel = facts->wait_channel;
+    }
+    vec_sort(&suspects, compare_suspects);
+    if (suspects.count || process->trouble) {
+        struct trouble *trouble = trouble_of(process);
+        vec_free(&trouble->suspects);
+        trouble->suspects = suspects;
+        trouble->disk_sleepers = disk_sleepers;
+    }
+    const uint16_t still_due = whole ? 0 : process->due & 1U << PROBE_WAITS;
+    if (whole) {
+        process->inspected_ns = scanner->now_ns;
+        process->has_unknown_wait = has_unknown_wait(scanner, first, end);
+    }
+    send_waits(scanner, process, channel);
+    process->due |= still_due;
+}
+
+struct inspection {
+    struct watched *process;
+    size_t end; /* of its threads in the batch */
+    bool whole;
+};
+
+struct batch {
+    facts_list threads;
+    VEC(struct inspection) inspections;
+};
+
+static void run_batch(struct scanner *scanner, struct batch *batch)
+{
+    vec_reserve(&batch->threads, 1);
+    thread_probe(&scanner->files, &batch->threads, false);
+    size_t first = 0;
+    vec_each (inspection, &batch->inspections) {
+        take_facts(scanner, inspection->process, &batch->threads.items[first],
+                   &batch->threads.items[inspection->end], inspection->whole);
+        first = inspection->end;
+    }
+    batch->threads.count = batch->inspections.count = 0;
+}
+
+/* The look after the one that finds a suspect confirms it, so two intervals count as lag. */
+static bool has_rested(const struct scanner *scanner, const struct watched *process)
+{
+    const int64_t rest_ns = (process->visible ? VISIBLE_REST_PER_THREAD_NS : REST_PER_THREAD_NS) *
+                            (process->threads - 1);
+    const int64_t longest_ns = MAX_LAG_NS - 2 * scanner->request->interval_ns;
+    return !process->inspected_ns || scanner->request->all_visible ||
+           scanner->now_ns - process->inspected_ns >= MIN(rest_ns, longest_ns);
+}
+
+static void add_to_batch(struct batch *batch, struct watched *process, bool whole)
+{
+    const pid_t pid = process->id.pid;
+    if (!whole) {
+        const pid_t main = process->live_tid ?: pid;
+        if (!find_suspect(process->trouble, main))
+            vec_push(&batch->threads, (struct thread_facts){.pid = pid, .tid = main});
+        for (size_t i = 0; process->trouble && i < process->trouble->suspects.count; i++)
+            vec_push(
+                &batch->threads,
+                (struct thread_facts){.pid = pid, .tid = process->trouble->suspects.items[i].tid});
+    } else if (process->threads == 1 && !process->live_tid) {
+        vec_push(&batch->threads,
+                 (struct thread_facts){.pid = pid, .tid = pid, .state = process->state});
+    } else {
+        thread_probe_list(&batch->threads, pid);
+    }
+    vec_push(&batch->inspections, (struct inspection){process, batch->threads.count, whole});
+}
+
+void stuck_inspect(struct scanner *scanner)
+{
+    const bool is_refresh = scanner->request->kind != SCAN_TOUCH_UP;
+    struct batch batch = {0};
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
+        if (process->gone || !process->announced)
+            continue;
+        const bool has_suspects = process->trouble && process->trouble->suspects.count;
+        if (watched_is_due(process, PROBE_WAITS) && has_rested(scanner, process))
+            add_to_batch(&batch, process, true);
+        else if ((has_suspects || process->visible) && is_refresh && process->ran)
+            add_to_batch(&batch, process, false);
+        else if (has_suspects && is_refresh)
+            vec_each (suspect, &process->trouble->suspects)
+                suspect->seen_ns = scanner->now_ns;
+        if (batch.threads.count >= THREADS_AT_A_TIME)
+            run_batch(scanner, &batch);
+    }
+    run_batch(scanner, &batch);
+    vec_free(&batch.threads);
+    vec_free(&batch.inspections);
+}
+
+static bool is_locked(const struct trouble *trouble)
+{
+    return trouble->locked_since_ns && trouble->tried_ns - trouble->locked_since_ns >= CONFIRM_NS;
+}
+
+bool stuck_note_read(struct scanner *scanner, struct watched *process,
+                     const struct read_result *result)
+{
+    if (!result->blocked) {
+        if (process->trouble)
+            process->trouble->locked_since_ns = 0;
+        return true;
+    }
+    /* A read may also be slow because the page has to come from swap. */
+    struct trouble *trouble = trouble_of(process);
+    const char *lock = read_result_lock(result);
+    trouble->lock = !lock ? WAIT_IDLE : text_after(lock, "exec") ? WAIT_EXEC_LOCK : WAIT_MMAP_LOCK;
+    trouble->locked_since_ns = trouble->locked_since_ns ?: scanner->now_ns;
+    trouble->tried_ns = scanner->now_ns;
+    return is_locked(trouble);
+}
+
+static void add_verdict(struct buffer *fields, enum wait_kind kind, int64_t since_ns)
+{
+    if (wait_can_be_stuck(kind)) {
+        snapshot_number(fields, TASK_STUCK_KIND, kind);
+        snapshot_number(fields, TASK_STUCK_SINCE_NS, (uint64_t)since_ns);
+    } else {
+        snapshot_unknown(fields, TASK_STUCK_KIND);
+        snapshot_unknown(fields, TASK_STUCK_SINCE_NS);
+    }
+}
+
+void stuck_add_thread(struct scanner *scanner, const struct watched *process, pid_t tid)
+{
+    const struct suspect *suspect = find_suspect(process->trouble, tid);
+    const bool stuck = suspect && is_confirmed(suspect);
+    add_verdict(&scanner->fields, stuck ? suspect->kind : WAIT_IDLE, stuck ? suspect->since_ns : 0);
+}
+
+/* A held lock is named before the waits, since it is what makes other tools hang. */
+static void report(struct scanner *scanner, struct watched *process)
+{
+    const struct trouble *trouble = process->trouble;
+    const struct suspect *oldest = NULL;
+    uint64_t stuck_threads = 0;
+    vec_each (suspect, &trouble->suspects) {
+        stuck_threads += is_confirmed(suspect);
+        if (is_confirmed(suspect) && (!oldest || suspect->since_ns < oldest->since_ns))
+            oldest = suspect;
+    }
+    if (is_locked(trouble) && wait_can_be_stuck(trouble->lock))
+        add_verdict(&scanner->fields, trouble->lock, trouble->locked_since_ns);
+    else
+        add_verdict(&scanner->fields, oldest ? oldest->kind : WAIT_IDLE,
+                    oldest ? oldest->since_ns : 0);
+    snapshot_number(&scanner->fields, TASK_STUCK_THREADS, stuck_threads);
+    snapshot_number(&scanner->fields, TASK_DISK_SLEEPERS, trouble->disk_sleepers);
+
+    const uint32_t before = process->hashes[PROBE_STUCK];
+    scanner_send(scanner, process, PROBE_STUCK);
+    process->due |= before != process->hashes[PROBE_STUCK] ? 1U << PROBE_THREADS : 0;
+    if (!trouble->suspects.count && !trouble->locked_since_ns)
+        stuck_forget(process);
+}
+
+void stuck_report(struct scanner *scanner)
+{
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
+        if (process->trouble && !process->gone)
+            report(scanner, process);
+    }
+}

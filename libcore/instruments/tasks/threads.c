@@ -1,0 +1,221 @@
+/* What has to be read thread by thread: the threads' own rows, and a process's scheduling sums. */
+
+#include "libcore/instruments/tasks/watched.h"
+#include "libcore/linux/proc/procfs.h"
+
+enum { SMALL_FILE = 2048, THREADS_AT_A_TIME = 512 };
+
+struct thread {
+    struct watched *process;
+    pid_t tid;
+    bool has_stat, has_schedule;
+    struct task_stat stat;
+    struct task_schedule schedule;
+    char channel[WAIT_CHANNEL_SIZE];
+};
+
+typedef VEC(struct thread) thread_list;
+
+static void take_stat(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                      UNUSED const struct read_result *result)
+{
+    struct thread *thread = task->subject;
+    thread->has_stat = text && proc_parse_stat(text->data, &thread->stat);
+}
+
+static void take_schedule(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                          UNUSED const struct read_result *result)
+{
+    struct thread *thread = task->subject;
+    thread->has_schedule = text && proc_parse_schedule(text->data, &thread->schedule);
+}
+
+static void take_channel(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                         UNUSED const struct read_result *result)
+{
+    struct thread *thread = task->subject;
+    proc_parse_channel(text ? text->data : "", thread->channel);
+}
+
+static void send_gone(struct scanner *scanner, uint64_t tid)
+{
+    snapshot_begin(scanner->out, ENTRY_THREAD_GONE, tid, 0);
+    snapshot_end(scanner->out);
+}
+
+void threads_forget(struct scanner *scanner, struct watched *process)
+{
+    if (!process->thread_hashes)
+        return;
+    map_each (slot, process->thread_hashes)
+        send_gone(scanner, slot->key);
+    map_free(process->thread_hashes);
+    free(process->thread_hashes);
+    process->thread_hashes = NULL;
+}
+
+static void add_schedule(struct buffer *fields, const struct task_schedule *schedule)
+{
+    snapshot_number(fields, TASK_SWITCHES, schedule->turns);
+    snapshot_number(fields, TASK_RUN_DELAY_NS, schedule->delay_ns);
+}
+
+/* Returns the hash of its fields. */
+static uint64_t send_thread(struct scanner *scanner, const struct thread *thread)
+{
+    struct buffer *fields = &scanner->fields;
+    const struct watched *process = thread->process;
+    probes_add_stat(fields, &thread->stat);
+    snapshot_number(fields, TASK_PPID, (uint64_t)process->id.pid);
+    snapshot_number(fields, TASK_CPU_NS,
+                    thread->has_schedule ? thread->schedule.cpu_ns
+                                         : thread->stat.cpu_ticks * (uint64_t)scanner->tick_ns);
+    if (thread->has_schedule)
+        add_schedule(fields, &thread->schedule);
+    if (*thread->channel)
+        snapshot_text(fields, TASK_WAIT_CHANNEL, thread->channel);
+    else
+        snapshot_unknown(fields, TASK_WAIT_CHANNEL);
+    stuck_add_thread(scanner, process, thread->tid);
+
+    const uint64_t hash =
+        hash_mix(hash_bytes(fields->data, fields->size), thread->stat.id.start_ticks);
+    const union map_value *sent =
+        process->thread_hashes ? map_find(process->thread_hashes, (uint64_t)thread->tid) : NULL;
+    if (!sent || sent->number != hash) {
+        snapshot_begin(scanner->out, ENTRY_THREAD, (uint64_t)thread->tid,
+                       thread->stat.id.start_ticks);
+        buffer_add(scanner->out, fields->data, fields->size);
+        snapshot_end(scanner->out);
+    }
+    fields->size = 0;
+    return hash;
+}
+
+static void send_threads(struct scanner *scanner, const struct thread *first,
+                         const struct thread *end)
+{
+    struct watched *process = first->process;
+    struct map *present = alloc_zeroed(1, sizeof *present);
+    for (const struct thread *thread = first; thread < end; thread++) {
+        if (!thread->has_stat)
+            continue;
+        map_put(present, (uint64_t)thread->tid)->number = send_thread(scanner, thread);
+        if (process->thread_hashes)
+            map_remove(process->thread_hashes, (uint64_t)thread->tid);
+    }
+    threads_forget(scanner, process);
+    process->thread_hashes = present;
+}
+
+/* The kernel keeps no total, so that of the threads that have exited is missing. */
+static void send_sums(struct scanner *scanner, struct watched *process, const struct thread *first,
+                      const struct thread *end)
+{
+    struct task_schedule sum = {0};
+    bool known = false;
+    for (const struct thread *thread = first; thread < end; thread++) {
+        known |= thread->has_schedule;
+        sum.turns += thread->schedule.turns;
+        sum.delay_ns += thread->schedule.delay_ns;
+    }
+    if (known) {
+        add_schedule(&scanner->fields, &sum);
+    } else if (process->hashes[PROBE_THREADS]) {
+        snapshot_unknown(&scanner->fields, TASK_SWITCHES);
+        snapshot_unknown(&scanner->fields, TASK_RUN_DELAY_NS);
+    }
+    scanner_send(scanner, process, PROBE_THREADS);
+}
+
+static void read_batch(struct scanner *scanner, thread_list *threads)
+{
+    static const struct task_file files[] = {
+        {"schedstat", SMALL_FILE, .take = take_schedule},
+        {"stat", SMALL_FILE, .take = take_stat},
+        {"wchan", SMALL_FILE, .take = take_channel},
+    };
+    const bool has_rows = scanner->needs & NEED_THREADS;
+    task_refs refs = {0};
+    vec_each (thread, threads)
+        vec_push(&refs, (struct task_ref){thread->process->id.pid, thread->tid, thread});
+    for (size_t i = 0; i < (has_rows ? COUNT_OF(files) : 1); i++)
+        task_files_read(&scanner->files, &files[i], &refs, NULL);
+    vec_free(&refs);
+
+    for (size_t first = 0, end = 0; first < threads->count; first = end) {
+        struct watched *process = threads->items[first].process;
+        while (end < threads->count && threads->items[end].process == process)
+            end++;
+        if (has_rows)
+            send_threads(scanner, &threads->items[first], &threads->items[end]);
+        send_sums(scanner, process, &threads->items[first], &threads->items[end]);
+    }
+    threads->count = 0;
+}
+
+void threads_read(struct scanner *scanner)
+{
+    thread_list threads = {0};
+    pid_list tids = {0};
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
+        if (!watched_is_due(process, PROBE_THREADS) || !process->announced)
+            continue;
+        const unsigned needs = scanner_needs(scanner, process);
+        if (!(needs & NEED_THREADS))
+            threads_forget(scanner, process);
+        tids.count = 0;
+        if (!(needs & (NEED_THREADS | NEED_SCHEDULE)))
+            send_sums(scanner, process, NULL, NULL);
+        else if (process->threads == 1 && !process->live_tid)
+            vec_push(&tids, process->id.pid);
+        else
+            proc_list_threads(process->id.pid, &tids);
+        vec_each (tid, &tids)
+            vec_push(&threads, (struct thread){.process = process, .tid = *tid});
+        if (threads.count >= THREADS_AT_A_TIME)
+            read_batch(scanner, &threads);
+    }
+    read_batch(scanner, &threads);
+    vec_free(&threads);
+    vec_free(&tids);
+}
+
+static void take_state(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                       UNUSED const struct read_result *result)
+{
+    struct watched *process = task->subject;
+    struct task_stat stat;
+    process->running_threads += text && proc_parse_stat(text->data, &stat) && stat.state == 'R';
+}
+
+/* The threads of a process that has not run are as they were, or about to run. */
+void threads_count_running(struct scanner *scanner)
+{
+    static const struct task_file file = {"stat", SMALL_FILE, .take = take_state};
+    task_refs refs = {0};
+    pid_list tids = {0};
+    vec_each (item, &scanner->agenda) {
+        struct watched *process = *item;
+        if (!watched_is_due(process, PROBE_RUNNING) || !process->announced)
+            continue;
+        if (!scanner->counts_running || (process->threads == 1 && !process->live_tid)) {
+            if (process->hashes[PROBE_RUNNING])
+                snapshot_unknown(&scanner->fields, TASK_RUNNING_THREADS);
+            scanner_send(scanner, process, PROBE_RUNNING);
+            process->hashes[PROBE_RUNNING] = 0;
+            continue;
+        }
+        process->running_threads = 0;
+        refs.count = 0;
+        proc_list_threads(process->id.pid, &tids);
+        vec_each (tid, &tids)
+            vec_push(&refs, (struct task_ref){process->id.pid, *tid, process});
+        task_files_read(&scanner->files, &file, &refs, NULL);
+        snapshot_number(&scanner->fields, TASK_RUNNING_THREADS, process->running_threads);
+        scanner_send(scanner, process, PROBE_RUNNING);
+    }
+    vec_free(&refs);
+    vec_free(&tids);
+}

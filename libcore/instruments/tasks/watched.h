@@ -1,0 +1,155 @@
+#pragma once
+
+/* What the parts of the scanner share. */
+
+#include "libcore/base/clock.h"
+#include "libcore/base/map.h"
+#include "libcore/instruments/tasks/scanner.h"
+#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/linux/proc/users.h"
+#include "libcore/record/snapshot.h"
+
+/* The groups of fields that are read, and sent, together. */
+enum probe {
+    PROBE_STAT,
+    PROBE_OWNER,
+    PROBE_MEMORY,
+    PROBE_SWAP,
+    PROBE_DESCRIPTORS,
+    PROBE_IO,
+    PROBE_CGROUP,
+    PROBE_THREADS,
+    PROBE_RUNNING,
+    PROBE_WAITS,
+    PROBE_STUCK,
+    PROBE_COMMAND, /* from here on they take the target's mmap lock */
+    PROBE_PSS,
+    PROBE_REGIONS,
+    PROBES,
+};
+
+enum { ALL_PROBES = (1 << PROBES) - 1 };
+
+#define READ_PATIENCE_NS (40 * MILLISECOND_NS)
+#define BLOCKED_ALLOWANCE_NS (4 * READ_PATIENCE_NS)
+
+/* A second short of what we promise. */
+#define MAX_LAG_NS (14 * SECOND_NS)
+
+/* A thread that was found in a wait that is a fault if it lasts. */
+struct suspect {
+    pid_t tid;
+    enum wait_kind kind;
+    uint64_t turns;
+    int64_t since_ns, seen_ns;
+};
+
+/* What few processes need. */
+struct trouble {
+    VEC(struct suspect) suspects;
+    int64_t locked_since_ns, tried_ns; /* when its cmdline first and last blocked; 0 if it reads */
+    enum wait_kind lock;
+    uint32_t disk_sleepers;
+};
+
+/* A process, as little of it as tells what to read next. The values themselves are not kept. */
+struct watched {
+    struct process_id id; /* without a start until its stat has been read */
+    int64_t cpu_ns;
+    int64_t refreshed_ns, inspected_ns;
+    uint32_t hashes[PROBES]; /* of what was last sent */
+    uint32_t threads, running_threads;
+    uid_t uid;
+    pid_t ppid;
+    /* For PROBE_PSS and PROBE_REGIONS: when a slow walk may be done again. */
+    int64_t walk_due_ns[2];
+    pid_t live_tid; /* 0 unless the main thread has exited before the others */
+    uint16_t due;   /* a bit for each probe */
+    char state;
+    bool announced, gone, is_kernel, ran, visible;
+    bool has_unknown_wait;
+    bool listed; /* it is in the request's `visible` */
+    struct own_io *io;
+    struct trouble *trouble;
+    struct map *thread_hashes; /* by tid, of the threads that have been sent */
+};
+
+/* How things stood when the list of processes was last brought up to date. */
+struct roster {
+    uint64_t forks;
+    pid_t last_pid, earlier_pid;
+    int64_t listed_ns;
+};
+
+struct scanner {
+    struct system_reader *system;
+    struct task_reader files;
+    struct users users;
+    VEC(struct watched) processes; /* by pid */
+    unsigned needs, needs_of_all, partial;
+    unsigned unread; /* why something could not be read since the last refresh: enum partiality */
+    bool rereads;    /* the last refresh could not read everything */
+    struct map pids; /* that were chosen: 1 until the process has gone */
+    bool has_user;
+    uid_t user;
+    bool counts_running; /* the kernel's count of running threads has some that we do not list */
+    struct roster roster;
+    int64_t tick_ns;
+    bool has_clocks;
+
+    /* Of the scan that is under way. */
+    const struct scan_request *request;
+    int64_t now_ns;               /* by SYSTEM_UPTIME_NS */
+    VEC(struct watched *) agenda; /* the processes that there is anything to do for */
+    struct buffer *out;
+    struct buffer fields; /* being put together for scanner_send() */
+};
+
+static inline bool watched_is_due(const struct watched *process, enum probe probe)
+{
+    return process->due >> probe & 1 && !process->gone;
+}
+
+/*
+ * Sends `fields` unless they are what that probe last sent, and empties them. It is then not due.
+ */
+void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe);
+
+/* What is to be read of this process: bits of enum need. */
+unsigned scanner_needs(const struct scanner *scanner, const struct watched *process);
+
+/* roster.c. `forks` has to be read first, so that whatever is missed now will change it. */
+void roster_update(struct scanner *scanner, uint64_t forks);
+void roster_read_clocks(struct scanner *scanner);
+struct watched *roster_find(const struct scanner *scanner, pid_t pid);
+
+/* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
+void probes_add_stat(struct buffer *fields, const struct task_stat *stat);
+void probes_read_stat(struct scanner *scanner);
+/* Each that is due, from `first` to `last`. */
+void probes_read(struct scanner *scanner, enum probe first, enum probe last);
+
+/* io.c */
+/* Keeps each child's counts with its parent, for when that reaps it. */
+void io_note_children(struct scanner *scanner);
+/* Adds to the scanner's fields what a process has read and written itself. */
+void io_add_own(struct scanner *scanner, struct watched *process);
+void io_forget(struct watched *process);
+
+/* threads.c */
+void threads_count_running(struct scanner *scanner);
+void threads_read(struct scanner *scanner);
+/* Sends word that its threads have gone, if they were ever sent. */
+void threads_forget(struct scanner *scanner, struct watched *process);
+
+/* stuck.c */
+void stuck_inspect(struct scanner *scanner);
+/*
+ * Takes note of a read that needs the mmap lock. False if it blocked, but may only have been slow.
+ */
+bool stuck_note_read(struct scanner *scanner, struct watched *process,
+                     const struct read_result *result);
+/* Adds one thread's verdict to the scanner's fields. */
+void stuck_add_thread(struct scanner *scanner, const struct watched *process, pid_t tid);
+void stuck_report(struct scanner *scanner);
+void stuck_forget(struct watched *process);

@@ -1,0 +1,207 @@
+/*
+ * Finds malloc's memory by the headers that it keeps at the start of a page. A heap's is at an
+ * aligned address. A large block's is where blank memory begins or another block ends, unless the
+ * kernel has merged something else in below it: so a stretch behind such a place is searched too.
+ */
+
+#include <inttypes.h>
+
+#include "libcore/instruments/vm/steps.h"
+
+enum {
+    LARGEST_WINDOW = 4096, /* pages */
+    WINDOW_GROWTH = 64,
+    /* What may be spent in all without a find. No stretch gets more than a quarter. */
+    MOST_WINDOWS = 256,
+    MOST_RESIDENT_PAGES = 16384,
+    MOST_HEAPS = 65536,
+};
+
+/* Where blocks may start: from `start` to `stop`, in blank memory that goes on to `limit`. */
+struct stretch {
+    uint64_t start, stop, limit;
+    bool is_expected; /* one is likely at the very start */
+};
+
+typedef VEC(struct stretch) stretch_list;
+
+struct search {
+    struct page_reader *pages;
+    struct region_map *map;
+    struct region_evidence *evidence;
+    struct map known_ends; /* by start, of heaps and stacks */
+    size_t windows, resident_pages;
+};
+
+static bool may_be_mallocs(const struct region *region)
+{
+    return region->protection & PROTECT_WRITE && region_is_blank(region);
+}
+
+static void find_heaps(struct search *search)
+{
+    const struct memory_shape shape = search->evidence->shape;
+    const uint64_t size = glibc_heap_size(shape);
+    VEC(uint64_t) starts = {0};
+    vec_each (region, &search->map->regions)
+        for (uint64_t start = page_end(region->start, size);
+             start < region->end && region->use.resident_bytes && may_be_mallocs(region) &&
+             starts.count < MOST_HEAPS;
+             start += size)
+            vec_push(&starts, start);
+
+    AUTO_FREE char *headers = alloc_resize(NULL, starts.count, GLIBC_HEADER_SIZE);
+    pages_peek(search->pages, starts.items, starts.count, GLIBC_HEADER_SIZE, headers);
+    for (size_t i = 0; i < starts.count; i++) {
+        const uint64_t start = starts.items[i];
+        const uint64_t arena = glibc_find_arena(shape, start, headers + i * GLIBC_HEADER_SIZE);
+        if (!arena)
+            continue;
+        const char *detail = region_map_text(search->map, "arena 0x%" PRIx64, arena);
+        vec_push(&search->evidence->claims,
+                 (struct region_part){start, start + size, REGION_ARENA, .detail = detail});
+        map_put(&search->known_ends, start)->number = start + size;
+    }
+    vec_free(&starts);
+}
+
+/* Where the block that starts there ends, or 0. */
+static uint64_t claim_block(struct search *search, uint64_t start, const void *header,
+                            uint64_t limit)
+{
+    const uint64_t size = glibc_find_block(search->evidence->shape, header);
+    if (!size || size > limit - start)
+        return 0;
+    const char *detail = region_map_text(search->map, "block from 0x%" PRIx64, start);
+    return vec_push(&search->evidence->claims,
+                    (struct region_part){start, start + size, REGION_LARGE_BLOCK, .detail = detail})
+        ->end;
+}
+
+/* The end of the first thing that begins in so many pages, or 0. */
+static uint64_t search_window(struct search *search, uint64_t start, size_t count, uint64_t limit)
+{
+    uint8_t states[LARGEST_WINDOW];
+    uint64_t addresses[LARGEST_WINDOW], end = 0;
+    size_t resident = 0;
+    pages_read_states(search->pages, start, count, states);
+    for (size_t i = 0; i < count && !end; i++) {
+        const uint64_t address = start + i * search->pages->page_size;
+        const union map_value *known = map_find(&search->known_ends, address);
+        end = known ? known->number : 0;
+        if (!known && states[i] == PAGE_RESIDENT)
+            addresses[resident++] = address;
+    }
+    AUTO_FREE char *headers = alloc_resize(NULL, resident, GLIBC_HEADER_SIZE);
+    pages_read(search->pages, addresses, resident, GLIBC_HEADER_SIZE, headers);
+    for (size_t i = 0; i < resident; i++) {
+        const uint64_t found =
+            claim_block(search, addresses[i], headers + i * GLIBC_HEADER_SIZE, limit);
+        search->resident_pages += !found;
+        if (found)
+            return found;
+    }
+    return end;
+}
+
+/* False if it had to give up. */
+static bool find_blocks(struct search *search, struct stretch stretch)
+{
+    const uint64_t page_size = search->pages->page_size;
+    const size_t windows = MIN(search->windows + MOST_WINDOWS / 4, (size_t)MOST_WINDOWS);
+    const size_t resident_pages =
+        MIN(search->resident_pages + MOST_RESIDENT_PAGES / 4, (size_t)MOST_RESIDENT_PAGES);
+    for (size_t window = stretch.is_expected ? 1 : WINDOW_GROWTH;
+         stretch.start < stretch.stop && !search->pages->failure.error;) {
+        const union map_value *known = map_find(&search->known_ends, stretch.start);
+        const size_t count = MIN(window, (stretch.stop - stretch.start) / page_size);
+        if (!known && window > 1 &&
+            (search->windows >= windows || search->resident_pages >= resident_pages))
+            return false;
+        const uint64_t end =
+            known ? known->number : search_window(search, stretch.start, count, stretch.limit);
+        search->windows += !end && window > 1;
+        stretch.start = end ? page_end(end, page_size) : stretch.start + count * page_size;
+        window = end ? 1 : MIN(window * WINDOW_GROWTH, (size_t)LARGEST_WINDOW);
+    }
+    return true;
+}
+
+static void note_stacks(struct search *search)
+{
+    vec_each (thread, &search->evidence->threads) {
+        const struct stack_bounds *bounds = &thread->bounds;
+        const struct region *top = region_map_find(search->map, thread->inside);
+        if (!bounds->end || !top)
+            continue;
+        map_put(&search->known_ends, bounds->start)->number = bounds->end;
+        map_put(&search->known_ends, MAX(top->start, bounds->start))->number = bounds->end;
+    }
+}
+
+static stretch_list list_stretches(const struct region_map *map, uint64_t page_size)
+{
+    const struct region *regions = map->regions.items;
+    stretch_list stretches = {0};
+    for (size_t i = 0, last = 0; i < map->regions.count; i++) {
+        if (!may_be_mallocs(&regions[i]))
+            continue;
+        for (last = MAX(last, i); last + 1 < map->regions.count &&
+                                  regions[last + 1].start == regions[last].end &&
+                                  may_be_mallocs(&regions[last + 1]);)
+            last++;
+        const uint64_t limit = regions[last].end;
+        if (regions[i].use.resident_bytes && limit - regions[i].start >= GLIBC_LEAST_BLOCK)
+            vec_push(&stretches,
+                     (struct stretch){regions[i].start,
+                                      MIN(regions[i].end, limit - GLIBC_LEAST_BLOCK + page_size),
+                                      limit});
+    }
+    return stretches;
+}
+
+/* All in one go, since a process may have thousands. */
+static void try_starts(struct search *search, stretch_list *stretches)
+{
+    AUTO_FREE uint64_t *starts = alloc_resize(NULL, stretches->count, sizeof *starts);
+    AUTO_FREE char *headers = alloc_resize(NULL, stretches->count, GLIBC_HEADER_SIZE);
+    uint64_t reached = 0;
+    for (size_t i = 0; i < stretches->count; i++)
+        starts[i] = stretches->items[i].start;
+    pages_peek(search->pages, starts, stretches->count, GLIBC_HEADER_SIZE, headers);
+    for (size_t i = 0; i < stretches->count; i++) {
+        struct stretch *stretch = &stretches->items[i];
+        const union map_value *known = map_find(&search->known_ends, stretch->start);
+        if (reached <= stretch->start)
+            reached = known ? known->number
+                            : claim_block(search, stretch->start, headers + i * GLIBC_HEADER_SIZE,
+                                          stretch->limit);
+        stretch->is_expected = reached > stretch->start;
+        stretch->start = page_end(MAX(reached, stretch->start + 1), search->pages->page_size);
+    }
+}
+
+/* The longest first. One that is used up starts beyond its stop. */
+static int compare_lengths(const void *left, const void *right)
+{
+    const struct stretch *a = left, *b = right;
+    return COMPARE((int64_t)(b->stop - b->start), (int64_t)(a->stop - a->start))
+               ?: COMPARE(a->start, b->start);
+}
+
+size_t survey_search_malloc(struct page_reader *pages, struct region_map *map,
+                            struct region_evidence *evidence)
+{
+    struct search search = {pages, map, evidence};
+    stretch_list stretches = list_stretches(map, pages->page_size);
+    size_t unsearched = 0;
+    note_stacks(&search);
+    find_heaps(&search);
+    try_starts(&search, &stretches);
+    vec_sort(&stretches, compare_lengths);
+    vec_each (stretch, &stretches)
+        unsearched += !find_blocks(&search, *stretch);
+    vec_free(&stretches);
+    map_free(&search.known_ends);
+    return unsearched;
+}

@@ -1,0 +1,43 @@
+/* The kernel writes "x (deleted)" both for a deleted x and for a live file of that name. */
+
+#include <errno.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/vm/steps.h"
+#include "libcore/linux/proc/procfs.h"
+
+#define LOOKUP_TIMEOUT_NS (100 * MILLISECOND_NS)
+
+enum { MOST_LOOKUPS = 1024 };
+
+/* maps_read() has asked only the kernel's cache of names, which does not say why it has none. */
+void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *survey)
+{
+    const int64_t patience_ns = reader->patience_ns;
+    AUTO_MAP struct map tried = {0};
+    AUTO_BUFFER struct buffer path = {0};
+    reader->patience_ns = LOOKUP_TIMEOUT_NS;
+    vec_each (region, &survey->map.regions) {
+        /* A memfd and the like have a name in the root. */
+        if (!region->deleted || *region->path != '/' || !strchr(region->path + 1, '/') ||
+            tried.count == MOST_LOOKUPS || map_put(&tried, (uintptr_t)region->path)->number++)
+            continue;
+        struct read_result result;
+        path.size = 0;
+        buffer_printf(&path, "%s%s (deleted)", proc_path(tid, 0, "root").text, region->path);
+        AUTO_CLOSE int fd = reader_open(reader, buffer_text(&path), region->inode, 0, &result);
+        if (fd < 0 && result.error != EACCES && !result.blocked)
+            continue;
+        vec_push(&survey->doubts,
+                 region_map_text(&survey->map,
+                                 "a file shown as deleted, such as %s, may be a live one whose "
+                                 "name ends in \" (deleted)\": %s",
+                                 region->path,
+                                 result.error == EACCES
+                                     ? "its directory may not be searched; run with sudo"
+                                     : "its file system cannot be asked without waiting"));
+        break;
+    }
+    reader->patience_ns = patience_ns;
+}

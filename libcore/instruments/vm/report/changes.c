@@ -1,0 +1,110 @@
+#include "libcore/base/text.h"
+#include "libcore/instruments/vm/report/sections.h"
+#include "libcore/report/json.h"
+
+struct change_row {
+    const char *word;
+    struct region_change change; /* without a region for the total */
+};
+
+#define ROW_TYPE struct change_row
+#define OF_REGION(value) (row->change.region ? (value) : value_absent())
+GETTER(get_change, value_text(row->word))
+GETTER(get_type, OF_REGION(value_text(region_type_name(row->change.region->type))))
+GETTER(get_start, OF_REGION(value_unsigned(row->change.start)))
+GETTER(get_end, OF_REGION(value_unsigned(row->change.end)))
+GETTER(get_virtual, value_unsigned(row->change.difference.virtual_bytes))
+GETTER(get_resident, value_unsigned(row->change.difference.resident_bytes))
+GETTER(get_dirty, value_unsigned(row->change.difference.dirty_bytes))
+GETTER(get_swapped, value_unsigned(row->change.difference.swapped_bytes))
+GETTER(get_hugetlb, value_unsigned(row->change.difference.hugetlb_bytes))
+GETTER(get_now, value_unsigned(row->change.resident_bytes))
+GETTER(get_path,
+       OF_REGION(value_text(region_has_file(row->change.region) ? row->change.region->path : NULL)))
+GETTER(get_detail,
+       value_text(row->change.region && row->change.region->detail ? row->change.region->detail
+                                                                   : ""))
+
+static const struct column columns[] = {
+    {"change", "CHANGE", "appeared, went, grew or shrank", get_change, UNIT_TEXT},
+    {"type", "TYPE", "what the region is, or was", get_type, UNIT_TEXT},
+    {"start", "START", "its first address", get_start, UNIT_ADDRESS, .width = 12, .dispense = 2},
+    {"end", "END", "the address after its last", get_end, UNIT_ADDRESS, .width = 12, .dispense = 6},
+    {"virtual_change_bytes", "VSIZE", "in its size", get_virtual, UNIT_CHANGE, .width = 7,
+     .dispense = 1},
+    {"resident_change_bytes", "RSDNT", "in how much is in memory", get_resident, UNIT_CHANGE,
+     .width = 7},
+    {"dirty_change_bytes", "DIRTY", "in how much of that has been written to", get_dirty,
+     UNIT_CHANGE, .width = 7, .dispense = 3},
+    {"swapped_change_bytes", "SWAP", "in how much is swapped out", get_swapped, UNIT_CHANGE,
+     .width = 7, .dispense = 4},
+    {"hugetlb_change_bytes", "HUGETLB", "in its hugetlb pages", get_hugetlb, UNIT_CHANGE,
+     .flags = COLUMN_OPTIONAL},
+    {"resident_bytes", "NOW", "how much is in memory now", get_now, UNIT_BYTES, .width = 6,
+     .dispense = 5},
+    {"path", "PATH", "the mapped file", get_path, UNIT_TEXT, .flags = COLUMN_OPTIONAL},
+    {"detail", "DETAIL", "its file or thread", get_detail, UNIT_TEXT, .width = 20,
+     .flags = COLUMN_STRETCH | COLUMN_CUT_START},
+};
+
+static const struct schema schema = SCHEMA(columns);
+
+/* One for each change, and then the total: of all regions, also those that only swapped. */
+static struct change_row *rows_of(const struct region_comparison *comparison)
+{
+    static const char *const words[] = {[CHANGE_APPEARED] = "appeared",
+                                        [CHANGE_WENT] = "went",
+                                        [CHANGE_GREW] = "grew",
+                                        [CHANGE_SHRANK] = "shrank"};
+    struct change_row *rows = alloc_zeroed(comparison->changes.count + 1, sizeof *rows),
+                      *row = rows;
+    vec_each (change, &comparison->changes)
+        *row++ = (struct change_row){words[change->kind], *change};
+    const struct memory_use *now = &comparison->after->summary.total.use;
+    const struct region_summary before = regions_summarize(&comparison->before->map, "");
+    *row = (struct change_row){
+        "TOTAL",
+        {.resident_bytes = now->resident_bytes, memory_use_difference(now, &before.total.use)}};
+    return rows;
+}
+
+void changes_write_text(struct buffer *out, const struct region_comparison *comparison,
+                        const struct region_style *style)
+{
+    const struct survey *survey = comparison->after;
+    const size_t count = comparison->changes.count;
+    AUTO_FREE struct change_row *rows = rows_of(comparison);
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    buffer_printf(out, "==== Changes in process %d (", survey->process.id.pid);
+    text_escape(out, survey->process.name);
+    buffer_printf(
+        out, ") at %s, after %s\n", shown(value_integer(survey->time_ns), UNIT_DATE).text,
+        shown(value_known(survey->time_ns - comparison->before->time_ns), UNIT_DURATION).text);
+    for (struct change_row *row = rows; row <= rows + count; row++) {
+        if (style->in_pages) {
+            memory_use_to_pages(&row->change.difference, survey->page_size);
+            row->change.resident_bytes /= survey->page_size;
+        }
+        table_add(&table, row, 0, 0);
+    }
+    table_query(&table, &(struct query){0}, &listing);
+    if (count)
+        regions_write_table(out, &schema, &listing, style);
+    else
+        buffer_add_text(out, "No region has changed.\n");
+}
+
+void changes_write_json(struct buffer *out, const struct region_comparison *comparison)
+{
+    const size_t count = comparison->changes.count;
+    AUTO_FREE struct change_row *rows = rows_of(comparison);
+    regions_begin_json(out, comparison->after);
+    json_value(out, "since", value_integer(comparison->before->time_ns), UNIT_TIME);
+    json_open(out, "changes", '[');
+    for (size_t i = 0; i < count; i++)
+        json_object(out, NULL, &schema, &rows[i]);
+    json_close(out, ']');
+    json_object(out, "total", &schema, &rows[count]);
+    json_end_line(out);
+}

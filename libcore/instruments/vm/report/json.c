@@ -1,0 +1,124 @@
+#include "libcore/report/json.h"
+
+#include "libcore/instruments/vm/report/sections.h"
+
+static void write_parts(struct buffer *out, const struct region_map *map,
+                        const struct region *region)
+{
+    json_open(out, "parts", '[');
+    for (size_t i = 0; i < region->part_count; i++) {
+        const struct region_part *part = &map->parts.items[region->first_part + i];
+        json_open(out, NULL, '{');
+        json_value(out, "type", value_text(region_type_name(part->type)), UNIT_TEXT);
+        json_value(out, "start", value_unsigned(part->start), UNIT_ADDRESS);
+        json_value(out, "end", value_unsigned(part->end), UNIT_ADDRESS);
+        json_value(out, "tid", value_if(part->tid, value_integer(part->tid)), UNIT_ID);
+        json_value(out, "detail", value_text(part->detail), UNIT_TEXT);
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+}
+
+static void write_sharers(struct buffer *out, const struct survey *survey,
+                          const struct region *region)
+{
+    size_t count;
+    const struct sharer *sharers = region_sharers(survey, region, &count);
+    if (!region_can_be_matched(region)) {
+        json_value(out, "shared_with", value_absent(), UNIT_TEXT);
+        return;
+    }
+    json_open(out, "shared_with", '[');
+    for (size_t i = 0; i < count; i++) {
+        json_open(out, NULL, '{');
+        json_value(out, "pid", value_integer(sharers[i].pid), UNIT_ID);
+        json_value(out, "name", value_text(sharers[i].name), UNIT_TEXT);
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+}
+
+void region_write_json(struct buffer *out, const char *key, const struct survey *survey,
+                       const struct region *region)
+{
+    if (!region) {
+        json_value(out, key, value_absent(), UNIT_TEXT);
+        return;
+    }
+    const struct column_list columns = schema_json_columns(&region_schema);
+    json_open(out, key, '{');
+    json_members(out, &columns, region);
+    if (region->part_count)
+        write_parts(out, &survey->map, region);
+    if (region->shared && survey->wishes.finds_sharers)
+        write_sharers(out, survey, region);
+    json_close(out, '}');
+}
+
+void regions_begin_json(struct buffer *out, const struct survey *survey)
+{
+    const struct portrait *portrait = &survey->portrait;
+    json_open(out, NULL, '{');
+    json_value(out, "format_version", value_integer(REGION_REPORT_VERSION), UNIT_ID);
+    json_value(out, "time", value_integer(survey->time_ns), UNIT_TIME);
+    json_value(out, "pid", value_integer(survey->process.id.pid), UNIT_ID);
+    json_value(out, "name", value_text(survey->process.name), UNIT_TEXT);
+    json_value(out, "path", value_text(*portrait->program ? portrait->program : NULL), UNIT_TEXT);
+    json_value(out, "bits", value_if(survey->word_size, value_integer(survey->word_size * 8)),
+               UNIT_ID);
+    json_value(out, "page_bytes", value_unsigned(survey->page_size), UNIT_BYTES);
+    json_value(out, "footprint_bytes", value_unsigned(portrait->footprint_bytes), UNIT_BYTES);
+    json_value(out, "peak_resident_bytes", value_unsigned(portrait->peak_bytes), UNIT_BYTES);
+    json_open(out, "doubts", '[');
+    vec_each (doubt, &survey->doubts)
+        json_value(out, NULL, value_text(*doubt), UNIT_TEXT);
+    json_close(out, ']');
+}
+
+static struct sort_key order_of(const struct schema *schema, const struct region_style *style)
+{
+    return style->by_size ? sort_key_natural(schema_column(schema, "virtual_bytes"))
+                          : (struct sort_key){0};
+}
+
+static void write_regions(struct buffer *out, const struct survey *survey,
+                          const struct region_style *style)
+{
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    regions_fill(&table, &survey->map, 0, 0);
+    table_query(&table, &(struct query){.sort = {order_of(&region_schema, style)}}, &listing);
+    json_open(out, "regions", '[');
+    vec_each (line, &listing.lines)
+        region_write_json(out, NULL, survey, line->row->data);
+    json_close(out, ']');
+}
+
+static void write_summary(struct buffer *out, const struct region_summary *summary,
+                          const struct region_style *style)
+{
+    AUTO_TABLE struct table table = {0};
+    region_totals_fill(&table, summary->by_type, REGION_TYPE_COUNT);
+    json_sorted(out, "summary", &region_total_schema, &table,
+                order_of(&region_total_schema, style));
+    for (size_t i = 0; i < REGION_GROUP_COUNT; i++)
+        json_object(out, summary->by_group[i].label, &region_total_schema, &summary->by_group[i]);
+}
+
+void regions_write_json(struct buffer *out, const struct survey *survey,
+                        const struct region_style *style)
+{
+    regions_begin_json(out, survey);
+    if (survey->error.kind) {
+        json_value(out, "error", value_text(survey->error.text), UNIT_TEXT);
+        json_value(out, "regions", value_absent(), UNIT_TEXT);
+    } else {
+        if (survey->wishes.has_address)
+            address_write_json(out, survey);
+        if (!style->summary_only)
+            write_regions(out, survey, style);
+        write_summary(out, &survey->summary, style);
+    }
+    json_object(out, "total", &region_total_schema, &survey->summary.total);
+    json_end_line(out);
+}

@@ -1,0 +1,199 @@
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/vm/report/sections.h"
+#include "libcore/report/layout.h"
+
+void memory_use_to_pages(struct memory_use *use, uint64_t page_size)
+{
+    for (size_t i = 0; i < COUNT_OF(use->amounts); i++) {
+        const int64_t amount = (int64_t)use->amounts[i], half = (int64_t)page_size / 2;
+        use->amounts[i] = (uint64_t)((amount + (amount < 0 ? -half : half)) / (int64_t)page_size);
+    }
+}
+
+void regions_write_table(struct buffer *out, const struct schema *schema,
+                         const struct listing *listing, const struct region_style *style)
+{
+    struct column_list columns = schema_text_columns(schema);
+    struct column in_pages[MAX_COLUMNS];
+    for (size_t i = 0; style->in_pages && i < columns.count; i++) {
+        in_pages[i] = *columns.items[i];
+        if (in_pages[i].unit == UNIT_BYTES || in_pages[i].unit == UNIT_CHANGE)
+            in_pages[i].unit = UNIT_COUNT;
+        columns.items[i] = &in_pages[i];
+    }
+    layout_write_table(out, &columns, listing, style->width);
+}
+
+static void write_field(struct buffer *out, const char *label, const char *text)
+{
+    buffer_printf(out, "%-12s", label);
+    text_escape(out, *text ? text : "-");
+    buffer_add_char(out, '\n');
+}
+
+static void write_header(struct buffer *out, const struct survey *survey,
+                         const struct region_style *style)
+{
+    const struct portrait *portrait = &survey->portrait;
+    const struct region_total *total = &survey->summary.total;
+    buffer_add_text(out, "Process:    ");
+    text_escape(out, survey->process.name);
+    buffer_printf(out, " [%d]\n", survey->process.id.pid);
+    write_field(out, "Path:", portrait->program);
+    write_field(out, "Code type:",
+                survey->word_size == 4 ? "32-bit"
+                : survey->word_size    ? "64-bit"
+                                       : "");
+    write_field(out, "Date/Time:", shown(value_integer(survey->time_ns), UNIT_DATE).text);
+    buffer_printf(out, "Report:     version %d\nPage size:  %s%s\n", REGION_REPORT_VERSION,
+                  shown_bytes(survey->page_size).text,
+                  style->in_pages ? "; the tables count pages" : "");
+    buffer_printf(out, "Footprint:  %s that no file backs; %s resident, at its peak %s\n",
+                  shown_bytes(portrait->footprint_bytes).text,
+                  shown_bytes(portrait->resident_bytes).text,
+                  shown_bytes(portrait->peak_bytes).text);
+    if (!total->is_rough) {
+        buffer_add_text(out, "Memory:     ");
+        regions_describe(out, total);
+        buffer_add_char(out, '\n');
+    }
+    if (total->use.huge_bytes || total->use.hugetlb_bytes)
+        buffer_printf(out, "Huge pages: %s transparent, %s hugetlb\n",
+                      shown_bytes(total->use.huge_bytes).text,
+                      shown_bytes(total->use.hugetlb_bytes).text);
+    vec_each (doubt, &survey->doubts)
+        write_field(out, "Doubt:", *doubt);
+}
+
+static void list(struct listing *listing, const struct table *table, const struct schema *schema,
+                 const struct region_style *style)
+{
+    struct query query = {0};
+    if (style->by_size)
+        query.sort[0] = sort_key_natural(schema_column(schema, "virtual_bytes"));
+    table_query(table, &query, listing);
+}
+
+static void write_title(struct buffer *out, const char *title, const struct survey *survey)
+{
+    buffer_printf(out, "\n==== %s for process %d\n", title, survey->process.id.pid);
+}
+
+static void write_regions(struct buffer *out, const struct survey *survey,
+                          const struct region_style *style, const char *title, uint8_t mask,
+                          uint8_t bits)
+{
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    regions_fill(&table, &survey->map, mask, bits);
+    list(&listing, &table, &region_schema, style);
+    write_title(out, title, survey);
+    regions_write_table(out, &region_schema, &listing, style);
+}
+
+static void write_summary(struct buffer *out, const struct survey *survey,
+                          const struct region_style *style)
+{
+    const struct region_summary *summary = &survey->summary;
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    const struct row total = {&summary->total};
+    region_totals_fill(&table, summary->by_type, REGION_TYPE_COUNT);
+    list(&listing, &table, &region_total_schema, style);
+    vec_push(&listing.lines, (struct line){&total});
+    write_title(out, "Summary", survey);
+    regions_write_table(out, &region_total_schema, &listing, style);
+
+    region_totals_fill(&table, summary->by_group, REGION_GROUP_COUNT);
+    if (!table.rows.count)
+        return;
+    list(&listing, &table, &region_total_schema, style);
+    buffer_add_text(out, "\nOf that total:\n");
+    regions_write_table(out, &region_total_schema, &listing, style);
+}
+
+const struct sharer *region_sharers(const struct survey *survey, const struct region *region,
+                                    size_t *count)
+{
+    const struct sharer *all = survey->sharers.items;
+    const size_t first = vec_partition(&survey->sharers, i, all[i].region_start < region->start);
+    *count = vec_partition(&survey->sharers, i, all[i].region_start <= region->start) - first;
+    return *count ? all + first : NULL;
+}
+
+static void write_sharers(struct buffer *out, const struct survey *survey,
+                          const struct region *region)
+{
+    size_t count;
+    const struct sharer *sharers = region_sharers(survey, region, &count);
+    buffer_add_text(out, !region_can_be_matched(region) ? "    who else maps it cannot be told"
+                         : count                        ? "    also mapped by "
+                                 : "    mapped by no other process that was read");
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(out, "%s%d (", i ? ", " : "", sharers[i].pid);
+        text_escape(out, sharers[i].name);
+        buffer_add_char(out, ')');
+    }
+    buffer_add_char(out, '\n');
+}
+
+/* The table has one line for its titles and one for each row, and the sharers go in between. */
+static void write_shared(struct buffer *out, const struct survey *survey,
+                         const struct region_style *style)
+{
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing listing = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    vec_each (region, &survey->map.regions)
+        if (region->shared)
+            table_add(&table, region, region->start, 0);
+    list(&listing, &table, &region_schema, style);
+    regions_write_table(&text, &region_schema, &listing, style);
+    write_title(out, "Shared regions", survey);
+    char *rest = buffer_text(&text);
+    buffer_printf(out, "%s\n", table.rows.count ? strsep(&rest, "\n") : "It has none.");
+    vec_each (line, &listing.lines) {
+        buffer_printf(out, "%s\n", strsep(&rest, "\n"));
+        write_sharers(out, survey, line->row->data);
+    }
+}
+
+static void count_pages(struct survey *survey)
+{
+    struct region_summary *summary = &survey->summary;
+    vec_each (region, &survey->map.regions)
+        memory_use_to_pages(&region->use, survey->page_size);
+    for (size_t i = 0; i < REGION_TYPE_COUNT; i++)
+        memory_use_to_pages(&summary->by_type[i].use, survey->page_size);
+    for (size_t i = 0; i < REGION_GROUP_COUNT; i++)
+        memory_use_to_pages(&summary->by_group[i].use, survey->page_size);
+    memory_use_to_pages(&summary->total.use, survey->page_size);
+}
+
+void regions_write_text(struct buffer *out, struct survey *survey, const struct region_style *style)
+{
+    const struct survey_wishes wishes =
+        survey->error.kind ? (struct survey_wishes){0} : survey->wishes;
+    const bool is_overview = !wishes.has_address && !wishes.finds_sharers;
+    const bool lists_all = is_overview && !survey->error.kind && !style->summary_only;
+    write_header(out, survey, style);
+    if (lists_all && !style->keeps_apart)
+        regions_coalesce(&survey->map);
+    if (style->in_pages)
+        count_pages(survey);
+
+    if (wishes.has_address)
+        address_write_text(out, survey, style);
+    if (wishes.finds_sharers)
+        write_shared(out, survey, style);
+    if (lists_all && style->interleaved) {
+        write_regions(out, survey, style, "Regions", 0, 0);
+    } else if (lists_all) {
+        write_regions(out, survey, style, "Non-writable regions", PROTECT_WRITE, 0);
+        write_regions(out, survey, style, "Writable regions", PROTECT_WRITE, PROTECT_WRITE);
+    }
+    if (is_overview)
+        write_summary(out, survey, style);
+}

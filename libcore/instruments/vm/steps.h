@@ -1,0 +1,26 @@
+#pragma once
+
+/* The parts of a survey. Only this folder includes this. */
+
+#include "libcore/instruments/vm/model/classify.h"
+#include "libcore/instruments/vm/survey.h"
+#include "libcore/linux/proc/pages.h"
+
+/* Each thread with an address in its stack. It may wait for the process's exec lock. */
+void survey_list_threads(pid_t pid, thread_stacks *threads);
+/* The rest need the regions, but not yet their types. */
+void survey_find_images(struct page_reader *pages, const struct region_map *map,
+                        struct region_evidence *evidence);
+void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,
+                         struct region_evidence *evidence);
+/* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. Returns
+ * how many regions it could not search whole. */
+size_t survey_search_malloc(struct page_reader *pages, struct region_map *map,
+                            struct region_evidence *evidence);
+
+/* Adds a doubt if a file that counts as deleted may be a live one. */
+void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *survey);
+
+/* These two come last. */
+void survey_locate(struct page_reader *pages, struct survey *survey);
+void survey_find_sharers(pid_t tid, struct survey *survey);

@@ -1,0 +1,31 @@
+#pragma once
+
+/* What one waiting thread waits for, and who holds it. */
+
+#include "libcore/instruments/waits/inquiry.h"
+#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/linux/sockets/socket_peers.h"
+#include "libcore/process/holders.h"
+
+/* The state of one inquiry. */
+struct search {
+    struct inquiry *inquiry;
+    struct task_reader *files;
+    struct holder_index index;
+    struct socket_peers sockets;
+    struct buffer locks, mounts;
+    pid_t mounts_pid; /* whose `mounts` are */
+    bool has_parents;
+};
+
+/* Reads the kernel's stacks of the waiters from `first` on, and classifies them by those. */
+void evidence_read_stacks(struct search *search, size_t first);
+/* Sets a waiter's path, mount and holders. */
+void evidence_gather(struct search *search, struct waiter *waiter);
+/* Adds these processes, but not its own, to a waiter's holders. */
+void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool guess);
+/* Reads from `before` bytes ahead of a thread's futex, whose address is rounded down to 8. */
+bool evidence_read_futex(struct search *search, const struct thread_facts *facts, size_t before,
+                         void *out, size_t size);
+/* Finds the holders of mmap locks, once all the threads that could be are in the graph. */
+void evidence_link_mmap_locks(struct search *search);

@@ -1,0 +1,325 @@
+#include "libcore/instruments/waits/idle_waits.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+
+enum { MAX_DESCRIPTORS = 4096, NAME_SIZE = 128 };
+
+/* What the descriptors that a thread waits for add up to. */
+struct inputs {
+    struct search *search;
+    struct waiter *waiter;
+    size_t count;
+    bool has_listener, has_unknown, has_blocked_write;
+    bool has_peer, has_external; /* what only some processes can send, and what comes anyway */
+};
+
+/* Files that bring events from outside, so that a wait for them is a wait for work. */
+static bool is_event_source(const char *name)
+{
+    static const char *const patterns[] = {
+        "anon_inode:?signalfd?",
+        "anon_inode:inotify",
+        "anon_inode:?fanotify?",
+        "/dev/pts/*",
+        "/dev/ptmx",
+        "/dev/tty*",
+        "/dev/console",
+        "/dev/input/*",
+        "/dev/kmsg",
+        "/dev/fuse",
+    };
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static void add_senders(struct inputs *inputs, const char *name, enum file_use use)
+{
+    pid_list pids = {0};
+    holders_of_file(&inputs->search->index, name, use, NULL, &pids);
+    inputs->has_unknown |= !pids.count;
+    inputs->has_peer = true;
+    vec_each (pid, &pids)
+        inputs->waiter->holds_other_end |= *pid == inputs->waiter->facts.pid;
+    vec_each (holder, &inputs->waiter->holders)
+        for (size_t i = pids.count; i-- > 0;)
+            if (pids.items[i] == holder->pid)
+                vec_remove(&pids, i);
+    evidence_add_holders(inputs->waiter, &pids, false);
+    vec_free(&pids);
+}
+
+static void add_socket(struct inputs *inputs, const char *name)
+{
+    char peer_name[NAME_SIZE];
+    uint64_t peer = 0;
+    const enum socket_role role =
+        socket_peers_find(&inputs->search->sockets, inputs->waiter->facts.tid, name, &peer);
+    inputs->has_listener |= role == SOCKET_LISTENING;
+    inputs->has_unknown |= role == SOCKET_UNKNOWN;
+    inputs->has_external |= role == SOCKET_UNCONNECTED;
+    snprintf(peer_name, sizeof peer_name, "socket:[%" PRIu64 "]", peer);
+    if (role == SOCKET_CONNECTED)
+        add_senders(inputs, peer_name, USE_ANY);
+}
+
+static bool is_armed_timer(pid_t tid, int fd)
+{
+    char info[512];
+    return proc_read(proc_fd_path(tid, "fdinfo", fd).text, info, sizeof info) &&
+           !strstr(info, "it_value: (0, 0)");
+}
+
+static void add_input(struct inputs *inputs, int fd)
+{
+    const pid_t tid = inputs->waiter->facts.tid;
+    char name[NAME_SIZE];
+    if (inputs->has_listener)
+        return;
+    if (++inputs->count > MAX_DESCRIPTORS ||
+        !proc_read_link(proc_fd_path(tid, "fd", fd).text, name, sizeof name))
+        inputs->has_unknown = true;
+    else if (text_after(name, "socket:["))
+        add_socket(inputs, name);
+    else if (text_after(name, "pipe:["))
+        add_senders(inputs, name, USE_WRITE);
+    else if (strcmp(name, "anon_inode:[timerfd]") == 0)
+        inputs->has_external |= is_armed_timer(tid, fd);
+    else if (is_event_source(name))
+        inputs->has_external = true;
+    else
+        inputs->has_unknown |= strcmp(name, "anon_inode:[eventfd]") != 0;
+}
+
+/* A thread that sleeps while it wants to write is held up by whoever should read. */
+static void add_descriptor(struct inputs *inputs, int fd, bool wants_to_write)
+{
+    if (wants_to_write)
+        inputs->has_blocked_write = true;
+    else
+        add_input(inputs, fd);
+}
+
+/*
+ * With EPOLLET, programs ask for EPOLLOUT whether they have output or not, so only the descriptor
+ * tells. Nothing shows whether a pipe or a terminal is full.
+ */
+static void add_edge_triggered(struct inputs *inputs, int fd, bool wants_to_read)
+{
+    const pid_t tid = inputs->waiter->facts.tid;
+    const struct proc_path path = proc_fd_path(tid, "fd", fd);
+    char name[NAME_SIZE];
+    struct stat link;
+    if (!proc_read_link(path.text, name, sizeof name) || lstat(path.text, &link) < 0)
+        inputs->has_unknown = true;
+    else if (text_after(name, "socket:["))
+        inputs->has_blocked_write |= socket_peers_may_be_full(&inputs->search->sockets, tid, name);
+    else
+        inputs->has_blocked_write |= link.st_mode & S_IWUSR && !text_after(name, "anon_inode:");
+    if (wants_to_read)
+        add_input(inputs, fd);
+    else
+        inputs->has_unknown = true;
+}
+
+static bool read_argument(const struct inputs *inputs, size_t argument, void *out, size_t size)
+{
+    const struct thread_facts *facts = &inputs->waiter->facts;
+    return !size || thread_probe_memory(inputs->search->files, facts->tid,
+                                        facts->position.arguments[argument], out, size) == size;
+}
+
+static bool add_polled(struct inputs *inputs)
+{
+    const uint32_t count = (uint32_t)inputs->waiter->facts.position.arguments[1];
+    if (count > MAX_DESCRIPTORS)
+        return false;
+    AUTO_FREE struct pollfd *polls = alloc_zeroed(count + 1, sizeof *polls);
+    if (!read_argument(inputs, 0, polls, count * sizeof *polls))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (polls[i].fd >= 0)
+            add_descriptor(inputs, polls[i].fd, polls[i].events & (POLLOUT | POLLWRNORM));
+    return true;
+}
+
+static bool add_selected(struct inputs *inputs)
+{
+    enum { READ_SET = 1, WRITE_SET };
+    const uint64_t *arguments = inputs->waiter->facts.position.arguments;
+    const uint32_t count = (uint32_t)arguments[0];
+    for (size_t set = READ_SET; set <= WRITE_SET; set++) {
+        uint8_t bits[MAX_DESCRIPTORS / CHAR_BIT] = {0};
+        if (count > MAX_DESCRIPTORS ||
+            (arguments[set] && !read_argument(inputs, set, bits, (count + 7) / CHAR_BIT)))
+            return false;
+        for (uint32_t fd = 0; fd < count; fd++)
+            if (bits[fd / CHAR_BIT] >> fd % CHAR_BIT & 1)
+                add_descriptor(inputs, (int)fd, set == WRITE_SET);
+    }
+    return true;
+}
+
+/* fdinfo has "tfd: 5 events: 19 ..." for each. */
+static bool add_epolled(struct inputs *inputs)
+{
+    const struct thread_facts *facts = &inputs->waiter->facts;
+    AUTO_BUFFER struct buffer info = {0};
+    if (!proc_read_all(proc_fd_path(facts->tid, "fdinfo", (int)facts->position.arguments[0]).text,
+                       &info))
+        return false;
+    for (const char *next = buffer_text(&info); (next = strstr(next, "\ntfd:"));) {
+        uint64_t fd, events;
+        next += strlen("\ntfd:");
+        if (!scan_unsigned(&next, &fd) || !(next = text_after(next, " events:")) ||
+            !scan_hex(&next, &events))
+            return false;
+        const bool wants_to_write = events & (EPOLLOUT | EPOLLWRNORM);
+        if (wants_to_write && events & EPOLLET)
+            add_edge_triggered(inputs, (int)fd, events & (EPOLLIN | EPOLLRDNORM));
+        else
+            add_descriptor(inputs, (int)fd, wants_to_write);
+    }
+    return true;
+}
+
+static bool add_read(struct inputs *inputs)
+{
+    add_input(inputs, (int)inputs->waiter->facts.position.arguments[0]);
+    return true;
+}
+
+/* A thread that would accept a connection has nothing to do, unless it has output waiting. */
+static bool waits_for_work(struct search *search, struct waiter *waiter)
+{
+    static const struct {
+        const char *calls;
+        bool (*add)(struct inputs *inputs);
+    } ways[] = {
+        {"poll ppoll ppoll_time64", add_polled},
+        {"select _newselect pselect6 pselect6_time64", add_selected},
+        {"epoll_wait epoll_pwait epoll_pwait2", add_epolled},
+        {"read readv recv recvfrom recvmsg recvmmsg recvmmsg_time64", add_read},
+    };
+    struct inputs inputs = {.search = search, .waiter = waiter};
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        is_known |= wait_is_in_call(&waiter->facts, ways[i].calls) && ways[i].add(&inputs);
+    if (inputs.has_blocked_write || wait_is_write(&waiter->facts))
+        waiter->detail = DETAIL_WRITE;
+    if (inputs.has_listener || inputs.has_blocked_write)
+        waiter->holders.count = 0;
+    /* With no descriptors at all it waits for a signal. */
+    if (inputs.has_listener || inputs.has_external || !inputs.count)
+        waiter->waker = WAKER_EXTERNAL;
+    else if (inputs.has_peer)
+        waiter->waker = WAKER_PEER;
+    return is_known && !inputs.has_blocked_write && (inputs.has_listener || !inputs.has_unknown);
+}
+
+/* The table is that of the reading thread's IPC namespace, so root enters another for a moment. */
+static bool read_semaphores(pid_t tid, struct buffer *table)
+{
+    AUTO_CLOSE int theirs = open(proc_path(tid, 0, "ns/ipc").text, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int ours = open("/proc/thread-self/ns/ipc", O_RDONLY | O_CLOEXEC);
+    struct stat their_status, our_status;
+    if (theirs < 0 || ours < 0 || fstat(theirs, &their_status) < 0 || fstat(ours, &our_status) < 0)
+        return false;
+    const bool is_foreign = their_status.st_ino != our_status.st_ino;
+    if (is_foreign && setns(theirs, CLONE_NEWIPC) < 0)
+        return false;
+    const bool was_read = proc_read_all("/proc/sysvipc/sem", table);
+    return (!is_foreign || setns(ours, CLONE_NEWIPC) == 0) && was_read;
+}
+
+/* A System V semaphore on which no operation has ever succeeded is no lock that somebody holds. */
+static bool is_unused_semaphore(const struct thread_facts *facts)
+{
+    enum { ID = 1, OPERATION_TIME = 8, FIELDS };
+    AUTO_BUFFER struct buffer table = {0};
+    if (!read_semaphores(facts->tid, &table))
+        return false;
+    for (const char *next = buffer_text(&table); (next = strchr(next, '\n'));) {
+        int64_t fields[FIELDS];
+        size_t count = 0;
+        for (next++; count < FIELDS && scan_signed(&next, &fields[count]);)
+            count++;
+        if (count == FIELDS && fields[ID] == (int)facts->position.arguments[0])
+            return fields[OPERATION_TIME] == 0;
+    }
+    return false;
+}
+
+static bool waits_on_condition(struct search *search, struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    char bytes[CONDITION_BYTES_BEFORE];
+    if (evidence_read_futex(search, facts, sizeof bytes, bytes, sizeof bytes) &&
+        wait_is_condition(facts, bytes))
+        return true;
+    if (evidence_read_futex(search, facts, 0, bytes, SEMAPHORE_SIZE) &&
+        wait_is_semaphore(facts, bytes, waiter->process_threads))
+        waiter->detail = DETAIL_SEMAPHORE;
+    return false;
+}
+
+void idle_waits_recognize(struct search *search, struct waiter *waiter)
+{
+    struct thread_facts *facts = &waiter->facts;
+    bool is_idle;
+    waiter->waker = WAKER_UNSEEN;
+    if (wait_is_futex_wait(facts)) {
+        is_idle = waits_on_condition(search, waiter);
+    } else if (wait_is_in_call(facts, "semop semtimedop semtimedop_time64")) {
+        is_idle = is_unused_semaphore(facts);
+        waiter->detail = is_idle ? DETAIL_NONE : DETAIL_SEMAPHORE;
+    } else {
+        is_idle = waits_for_work(search, waiter);
+    }
+    if (wait_has_timeout(facts))
+        waiter->waker = WAKER_EXTERNAL;
+    facts->kind = is_idle ? WAIT_IDLE : WAIT_UNKNOWN;
+}
+
+static bool needs_another_thread(const struct thread_facts *facts)
+{
+    return !facts->state || facts->state == 'Z' ||
+           (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
+            (wait_is_private(facts) || facts->kind == WAIT_JOIN));
+}
+
+/*
+ * Nobody is left to signal a condition if all threads wait for each other. And HotSpot, which is
+ * told by its "VM Thread", parks a thread on a condition variable for Java's locks too.
+ */
+void idle_waits_review_conditions(struct wait_graph *graph, size_t first)
+{
+    struct waiter *waiters = graph->waiters.items;
+    for (size_t end = first; first < graph->waiters.count; first = end) {
+        bool all_blocked = true, is_java = false;
+        for (; end < graph->waiters.count && waiters[end].facts.pid == waiters[first].facts.pid;
+             end++) {
+            all_blocked &= needs_another_thread(&waiters[end].facts);
+            is_java |= strcmp(waiters[end].facts.name, "VM Thread") == 0;
+        }
+        for (size_t i = first; i < end && (all_blocked || is_java); i++) {
+            if (waiters[i].facts.kind != WAIT_IDLE || !wait_is_futex_wait(&waiters[i].facts))
+                continue;
+            waiters[i].facts.kind = WAIT_UNKNOWN;
+            waiters[i].detail = is_java ? DETAIL_JAVA_PARK : DETAIL_CONDITION;
+        }
+    }
+}

@@ -1,0 +1,281 @@
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/shortage.h"
+#include "libcore/instruments/waits/evidence.h"
+#include "libcore/instruments/waits/idle_waits.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/linux/proc/cgroup.h"
+#include "libcore/process/target.h"
+
+#define BETWEEN_LOOKS_NS (300 * MILLISECOND_NS)
+#define READ_PATIENCE_NS (50 * MILLISECOND_NS)
+#define BLOCKED_ALLOWANCE_NS SECOND_NS
+
+/* A wait that an earlier inquiry saw. */
+struct sighting {
+    enum wait_kind kind;
+    uint64_t turns;
+    int64_t since_ns;
+};
+
+struct inquirer {
+    struct process_label subject;
+    struct task_reader files;
+    struct map sightings; /* by tid */
+};
+
+void inquiry_free(void *pointer)
+{
+    struct inquiry *inquiry = pointer;
+    if (inquiry)
+        wait_graph_free(&inquiry->graph);
+    free(inquiry);
+}
+
+static void add_waiters(struct search *search, const facts_list *threads)
+{
+    struct wait_graph *graph = &search->inquiry->graph;
+    for (size_t first = 0, end = 0; first < threads->count; first = end) {
+        const struct thread_facts *main = &threads->items[first];
+        uint32_t alive = 0;
+        for (; end < threads->count && threads->items[end].pid == main->pid; end++)
+            alive += threads->items[end].state && threads->items[end].state != 'Z';
+        for (size_t i = first; i < end; i++) {
+            const struct thread_facts *facts = &threads->items[i];
+            search->inquiry->lacks_details |= facts->denied;
+            vec_push(&graph->waiters,
+                     (struct waiter){.facts = *facts,
+                                     .process_name = intern_text(&graph->texts, main->name),
+                                     .process_threads = alive});
+        }
+    }
+}
+
+/* Adds the threads of these processes to the graph, with their evidence. */
+static void examine(struct search *search, const pid_list *pids)
+{
+    struct wait_graph *graph = &search->inquiry->graph;
+    const size_t first = graph->waiters.count;
+    facts_list threads = {0};
+    vec_each (pid, pids)
+        thread_probe_list(&threads, *pid);
+    thread_probe(search->files, &threads, true);
+    add_waiters(search, &threads);
+    vec_free(&threads);
+
+    evidence_read_stacks(search, first);
+    for (size_t i = first; i < graph->waiters.count; i++)
+        evidence_gather(search, &graph->waiters.items[i]);
+    idle_waits_review_conditions(graph, first);
+}
+
+/* From one process outwards, to all that it waits for. */
+static void examine_from(struct search *search, pid_t subject)
+{
+    const struct wait_graph *graph = &search->inquiry->graph;
+    AUTO_MAP struct map seen = {0};
+    pid_list pids = {0};
+    map_put(&seen, (uint64_t)subject)->number = true;
+    vec_push(&pids, subject);
+    for (size_t next = 0; pids.count;) {
+        examine(search, &pids);
+        pids.count = 0;
+        for (; next < graph->waiters.count; next++)
+            vec_each (holder, &graph->waiters.items[next].holders)
+                if (!map_put(&seen, (uint64_t)holder->pid)->number++)
+                    vec_push(&pids, holder->pid);
+    }
+    vec_free(&pids);
+}
+
+static void examine_all(struct search *search)
+{
+    pid_list pids = {0};
+    proc_list("/proc", &pids);
+    search->inquiry->lacks_details |= access("/proc/1/stat", R_OK) < 0;
+    examine(search, &pids);
+    vec_free(&pids);
+}
+
+static bool is_waiting(const struct waiter *waiter)
+{
+    return waiter->facts.kind > WAIT_IDLE || waiter->holders.count || waiter->waker == WAKER_PEER;
+}
+
+static void note_sighting(struct inquirer *inquirer, struct map *sightings, struct waiter *waiter,
+                          int64_t first_look_ns)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    const struct sighting *earlier = map_get(&inquirer->sightings, (uint64_t)facts->tid);
+    const bool continues = earlier && earlier->kind == facts->kind &&
+                           (earlier->turns == facts->turns || waiter->moving);
+    const int64_t since_ns = continues ? earlier->since_ns : first_look_ns;
+    waiter->waited_ns = clock_now_ns() - since_ns;
+    map_put(sightings, (uint64_t)facts->tid)->pointer =
+        NEW(struct sighting, facts->kind, facts->turns, since_ns);
+}
+
+static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int64_t first_look_ns)
+{
+    facts_list threads = {0};
+    vec_each (waiter, &graph->waiters)
+        if (is_waiting(waiter))
+            vec_push(&threads,
+                     (struct thread_facts){.pid = waiter->facts.pid, .tid = waiter->facts.tid});
+    thread_probe(&inquirer->files, &threads, true);
+
+    struct map sightings = {0};
+    size_t next = 0;
+    vec_each (waiter, &graph->waiters) {
+        if (!is_waiting(waiter) || next == threads.count)
+            continue;
+        const struct thread_facts *now = &threads.items[next++], *then = &waiter->facts;
+        const bool same_place =
+            now->state == then->state && strcmp(now->wait_channel, then->wait_channel) == 0;
+        waiter->moving = now->turns != then->turns;
+        waiter->steady = same_place && then->kind != WAIT_IDLE &&
+                         (!waiter->moving || wait_is_restless(then->kind) ||
+                          (then->kind == WAIT_DISK && inquirer->subject.id.pid));
+        if (waiter->steady)
+            note_sighting(inquirer, &sightings, waiter, first_look_ns);
+    }
+    map_free_with(&inquirer->sightings, free);
+    inquirer->sightings = sightings;
+    vec_free(&threads);
+}
+
+/* The CPU time of those who could empty its pipe. */
+static uint64_t readers_cpu_ns(const struct waiter *waiter)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; waiter->facts.kind == WAIT_PIPE_FULL && i < waiter->holders.count; i++)
+        sum += (uint64_t)MAX(proc_cpu_ns(waiter->holders.items[i].pid), 0);
+    return sum;
+}
+
+/*
+ * Behind a slow reader a writer waits for seconds, in good health. It is named only if asked about.
+ */
+static void wait_and_look_again(struct inquirer *inquirer, struct wait_graph *graph,
+                                int64_t first_look_ns)
+{
+    const struct timespec pause = clock_timespec(BETWEEN_LOOKS_NS);
+    AUTO_FREE uint64_t *before = alloc_zeroed(graph->waiters.count, sizeof *before);
+    for (size_t i = 0; i < graph->waiters.count; i++)
+        before[i] = readers_cpu_ns(&graph->waiters.items[i]);
+    nanosleep(&pause, NULL);
+    look_again(inquirer, graph, first_look_ns);
+    for (size_t i = 0; i < graph->waiters.count; i++) {
+        struct waiter *waiter = &graph->waiters.items[i];
+        /* Our own main thread waits for this inquiry. */
+        waiter->moving |= waiter->facts.pid == getpid();
+        waiter->may_be_slow = readers_cpu_ns(waiter) != before[i];
+        waiter->steady &=
+            !waiter->may_be_slow || inquirer->subject.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;
+    }
+}
+
+static void explain_absence(struct inquiry *inquiry)
+{
+    const struct process_label *subject = &inquiry->subject;
+    struct task_stat stat;
+    if (proc_read_status(subject->id.pid, 0, &stat) && task_is_dead(&stat))
+        process_fail_zombie(&stat, &inquiry->error);
+    else
+        process_fail_gone(subject, &inquiry->error);
+}
+
+/* A frozen or throttled thread may look idle or running: only its cgroup tells. */
+static void blame_cgroups(struct wait_graph *graph, const struct process_label *subject,
+                          const struct cgroup_state *at_first, int64_t first_look_ns)
+{
+    struct cgroup_state state = {0};
+    pid_t state_pid = 0;
+    vec_each (waiter, &graph->waiters) {
+        struct thread_facts *facts = &waiter->facts;
+        const bool is_subject = facts->pid == subject->id.pid;
+        if (!is_subject && facts->kind != WAIT_FROZEN && facts->kind != WAIT_MEMORY_LIMIT &&
+            facts->kind != WAIT_KERNEL)
+            continue;
+        if (state_pid != facts->pid)
+            state = cgroup_read_state(state_pid = facts->pid);
+        const bool throttled = is_subject && facts->kind == WAIT_RUNNING &&
+                               state.throttled_periods > at_first->throttled_periods;
+        if (state.frozen || throttled) {
+            facts->kind = state.frozen ? WAIT_FROZEN : WAIT_CPU_LIMIT;
+            waiter->holders.count = 0;
+            waiter->mount = NULL;
+            waiter->steady = true;
+            waiter->moving = throttled;
+            waiter->waited_ns = MAX(waiter->waited_ns, clock_now_ns() - first_look_ns);
+        }
+        if (*state.path && (state.frozen || throttled || facts->kind == WAIT_MEMORY_LIMIT))
+            waiter->cgroup = intern_text(&graph->texts, state.path);
+    }
+}
+
+/* Without a helper, what was found to be stuck still is, but nothing can be called not stuck. */
+static void check_helper(struct inquiry *inquiry, struct reader *reader)
+{
+    bool is_any_stuck = false;
+    vec_each (finding, &inquiry->graph.findings)
+        is_any_stuck |= finding->stuck;
+    if (reader->start_errno && !is_any_stuck)
+        shortage_fail_start("a helper process", reader->start_errno, &inquiry->error);
+    reader->start_errno = 0;
+}
+
+static void *perform(void *state, UNUSED const void *request)
+{
+    SHORTAGE_SCOPE(shortage);
+    struct inquirer *inquirer = state;
+    const pid_t subject = inquirer->subject.id.pid;
+    struct inquiry *inquiry =
+        NEW(struct inquiry, .subject = inquirer->subject, .time_ns = clock_read_ns(CLOCK_REALTIME));
+    struct search search = {.inquiry = inquiry, .files = &inquirer->files};
+    const struct cgroup_state cgroup =
+        subject ? cgroup_read_state(subject) : (struct cgroup_state){0};
+    inquirer->files.allowance_ns = BLOCKED_ALLOWANCE_NS;
+    if (subject)
+        examine_from(&search, subject);
+    else
+        examine_all(&search);
+    evidence_link_mmap_locks(&search);
+
+    const int64_t first_look_ns = clock_now_ns();
+    wait_and_look_again(inquirer, &inquiry->graph, first_look_ns);
+    blame_cgroups(&inquiry->graph, &inquirer->subject, &cgroup, first_look_ns);
+    wait_graph_solve(&inquiry->graph, subject);
+
+    if (subject && !inquiry->graph.findings.count)
+        explain_absence(inquiry);
+    inquiry->lacks_details |= search.index.was_denied;
+    inquiry->lacks_helper = inquirer->files.lacks_helper;
+    check_helper(inquiry, &inquirer->files.reader);
+    if (shortage.error.kind)
+        inquiry->error = shortage.error;
+    holder_index_free(&search.index);
+    socket_peers_free(&search.sockets);
+    buffer_free(&search.locks);
+    buffer_free(&search.mounts);
+    return inquiry;
+}
+
+static void free_inquirer(void *state)
+{
+    struct inquirer *inquirer = state;
+    reader_close(&inquirer->files.reader);
+    map_free_with(&inquirer->sightings, free);
+    free(inquirer);
+}
+
+struct errand *inquirer_start(struct loop *loop, const struct process_label *subject,
+                              void (*receive)(void *owner, void *inquiry), void *owner)
+{
+    static const struct errand_kind kind = {perform, free_inquirer, inquiry_free};
+    struct inquirer *inquirer =
+        NEW(struct inquirer, .subject = *subject,
+            .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true});
+    return errand_start(loop, &kind, inquirer, receive, owner);
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+/* Finds out why processes are stuck: from /proc alone, so that asking cannot make it worse. */
+
+#include "libcore/base/errand.h"
+#include "libcore/base/error.h"
+#include "libcore/instruments/waits/model/wait_graph.h"
+
+struct inquiry {
+    struct error error; /* if it has a kind, the graph says nothing */
+    int64_t time_ns;
+    struct process_label subject; /* with pid 0 for the whole machine */
+    struct wait_graph graph;
+    bool lacks_stacks;  /* the kernel's stacks need root */
+    bool lacks_details; /* some processes are not ours to look into */
+    bool lacks_helper;
+};
+
+void inquiry_free(void *inquiry);
+
+/*
+ * Each errand_ask(), with no request, brings one inquiry: into one process, or into all if the pid
+ * is 0. It takes two looks, a moment apart.
+ */
+struct errand *inquirer_start(struct loop *loop, const struct process_label *subject,
+                              void (*receive)(void *owner, void *inquiry), void *owner);

@@ -1,0 +1,390 @@
+#include "libcore/instruments/waits/model/wait_graph.h"
+
+#include "libcore/base/vec_index.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+
+/* Where following a waiter leads. */
+struct trail {
+    const struct waiter *root; /* the last of the chain, or the first of the cycle's members */
+    unsigned distance, cycle_length;
+    bool on_path, guess, wanted, is_descendant;
+};
+
+void wait_graph_free(struct wait_graph *graph)
+{
+    vec_each (waiter, &graph->waiters)
+        vec_free(&waiter->holders);
+    vec_each (finding, &graph->findings) {
+        vec_each (group, &finding->groups)
+            vec_free(&group->members);
+        vec_free(&finding->groups);
+    }
+    vec_free(&graph->waiters);
+    vec_free(&graph->findings);
+    intern_free(&graph->texts);
+}
+
+static bool is_stuck_itself(const struct waiter *waiter)
+{
+    return waiter->steady && wait_can_be_stuck(waiter->facts.kind);
+}
+
+/* The thread that speaks for a process: a stuck one, else a running one, else the first. */
+static int weight_of(const struct waiter *waiter)
+{
+    return is_stuck_itself(waiter) ? 2 : waiter->facts.kind == WAIT_RUNNING;
+}
+
+static void resolve_holders(struct wait_graph *graph)
+{
+    AUTO_MAP struct map threads = {0};
+    AUTO_MAP struct map processes = {0};
+    vec_each (waiter, &graph->waiters) {
+        if (!waiter->facts.state || waiter->facts.state == 'Z')
+            continue;
+        map_put(&threads, (uint64_t)waiter->facts.tid)->pointer = waiter;
+        union map_value *speaker = map_put(&processes, (uint64_t)waiter->facts.pid);
+        if (!speaker->pointer || weight_of(waiter) > weight_of(speaker->pointer))
+            speaker->pointer = waiter;
+    }
+    vec_each (waiter, &graph->waiters)
+        vec_each (holder, &waiter->holders)
+            holder->waiter = holder->tid ? map_get(&threads, (uint64_t)holder->tid)
+                                         : map_get(&processes, (uint64_t)holder->pid);
+}
+
+/* One idle thread says nothing of whether the rest of its process could act. */
+static bool is_stuck_holder(const struct waiter *waiting, const struct holder *holder)
+{
+    const struct waiter *waiter = holder->waiter;
+    /* A tracer in wait() is not held up by the child that it has stopped itself. */
+    if (waiter && waiting->facts.kind == WAIT_CHILD && waiter->facts.kind == WAIT_TRACED &&
+        waiter->holders.count && waiter->holders.items[0].pid == waiting->facts.pid)
+        return false;
+    return waiter && waiter->stuck &&
+           (holder->tid || waiter->process_threads == 1 || is_stuck_itself(waiter));
+}
+
+/*
+ * A wait for a child or for input is stuck only if everyone who could end it is. That is assumed at
+ * first and withdrawn where it fails, which keeps those that wait for each other.
+ */
+static void mark_stuck(struct wait_graph *graph)
+{
+    vec_each (waiter, &graph->waiters)
+        waiter->stuck = is_stuck_itself(waiter) || (waiter->steady && waiter->holders.count &&
+                                                    waiter->facts.kind != WAIT_UNKNOWN);
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t i = graph->waiters.count; i-- > 0;) {
+            struct waiter *waiter = &graph->waiters.items[i];
+            vec_each (holder, &waiter->holders) {
+                if (waiter->stuck && !is_stuck_itself(waiter) && !is_stuck_holder(waiter, holder)) {
+                    waiter->stuck = false;
+                    changed = true;
+                }
+            }
+        }
+    }
+    vec_each (waiter, &graph->waiters)
+        vec_each (holder, &waiter->holders)
+            if (waiter->stuck && !waiter->next && is_stuck_holder(waiter, holder) &&
+                (!holder->guess || waiter->holders.count == 1))
+                waiter->next = holder;
+}
+
+static bool is_troubled(const struct waiter *waiter)
+{
+    return waiter->stuck || waiter->in_doubt;
+}
+
+/*
+ * One healthy holder can end a wait for a child or a pipe. An idle thread may be waiting for the
+ * reply of any one of its peers. `troubled` has the processes with a thread stuck or in doubt.
+ */
+static bool inherits_doubt(const struct waiter *waiter, const struct map *troubled)
+{
+    size_t count = 0;
+    vec_each (holder, &waiter->holders)
+        count += !holder->waiter || (holder->tid ? is_troubled(holder->waiter)
+                                                 : map_find(troubled, (uint64_t)holder->pid) != 0);
+    return count && (waiter->facts.kind == WAIT_IDLE || count == waiter->holders.count);
+}
+
+static bool is_alive(const struct waiter *waiter)
+{
+    return waiter->facts.state && waiter->facts.state != 'Z';
+}
+
+/* Whether it stays asleep until another process acts, or its own other threads. */
+static bool needs_peer(const struct waiter *waiter)
+{
+    const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_IDLE)
+        return !waiter->moving && waiter->waker == WAKER_PEER;
+    return waiter->steady && (kind == WAIT_CHILD || waiter->waker == WAKER_PEER);
+}
+
+static bool can_act_alone(const struct waiter *waiter)
+{
+    return waiter->moving || (waiter->facts.kind == WAIT_IDLE ? waiter->waker == WAKER_EXTERNAL
+                              : waiter->facts.kind == WAIT_PIPE_EMPTY ? !needs_peer(waiter)
+                                                                      : !waiter->steady);
+}
+
+static bool has_active_peer(const struct waiter *waiter, const struct map *active)
+{
+    vec_each (holder, &waiter->holders)
+        if (!holder->waiter || map_find(active, (uint64_t)holder->pid))
+            return true;
+    return waiter->holds_other_end && map_find(active, (uint64_t)waiter->facts.pid);
+}
+
+/*
+ * The processes that can act: by themselves, or when woken by one that can. A condition variable
+ * vouches for no other thread, but a process with only such waits is given the benefit of the
+ * doubt.
+ */
+static void find_active(const struct wait_graph *graph, struct map *active)
+{
+    AUTO_MAP struct map blocked = {0};
+    vec_each (waiter, &graph->waiters)
+        if (needs_peer(waiter) || is_troubled(waiter))
+            map_put(&blocked, (uint64_t)waiter->facts.pid);
+    vec_each (waiter, &graph->waiters)
+        if (is_alive(waiter) &&
+            (can_act_alone(waiter) || !map_find(&blocked, (uint64_t)waiter->facts.pid)))
+            map_put(active, (uint64_t)waiter->facts.pid);
+    for (size_t count = 0; count != active->count;) {
+        count = active->count;
+        vec_each (waiter, &graph->waiters)
+            if (needs_peer(waiter) && has_active_peer(waiter, active))
+                map_put(active, (uint64_t)waiter->facts.pid);
+    }
+}
+
+/* A signal or a socket's timeout could still end such waits, so they are not called a deadlock. */
+static void doubt_closed_cycles(struct wait_graph *graph)
+{
+    AUTO_MAP struct map active = {0};
+    find_active(graph, &active);
+    vec_each (waiter, &graph->waiters) {
+        if (waiter->stuck || !needs_peer(waiter) || has_active_peer(waiter, &active))
+            continue;
+        waiter->in_doubt = true;
+        if (waiter->facts.kind == WAIT_IDLE) {
+            waiter->facts.kind = WAIT_UNKNOWN;
+            waiter->detail = DETAIL_CYCLE;
+        }
+    }
+}
+
+/* A thread that has run between the looks is not stuck, whatever it waits for. */
+static void mark_doubts(struct wait_graph *graph)
+{
+    AUTO_MAP struct map troubled = {0};
+    vec_each (waiter, &graph->waiters)
+        waiter->in_doubt = !waiter->stuck && !waiter->moving &&
+                           (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
+    doubt_closed_cycles(graph);
+    vec_each (waiter, &graph->waiters) {
+        if (is_troubled(waiter))
+            map_put(&troubled, (uint64_t)waiter->facts.pid);
+    }
+    for (bool changed = true; changed;) {
+        changed = false;
+        vec_each (waiter, &graph->waiters) {
+            if (is_troubled(waiter) || waiter->moving || !inherits_doubt(waiter, &troubled))
+                continue;
+            waiter->in_doubt = changed = true;
+            if (waiter->facts.kind == WAIT_IDLE)
+                waiter->facts.kind = WAIT_UNKNOWN;
+            map_put(&troubled, (uint64_t)waiter->facts.pid);
+        }
+    }
+}
+
+static bool is_doubtful_step(const struct waiter *waiter)
+{
+    const struct holder *next = waiter->next;
+    return next->guess || (!next->tid && next->waiter->process_threads > 1) ||
+           (waiter->holders.count > 1 && is_stuck_itself(waiter));
+}
+
+typedef VEC(size_t) index_list;
+
+/* The end of `path` leads back to its entry `start`. Those are settled and taken off. */
+static void settle_cycle(const struct wait_graph *graph, struct trail *trails, index_list *path,
+                         size_t start)
+{
+    size_t first = path->count, lowest = start;
+    bool guess = false;
+    do {
+        lowest = MIN(lowest, path->items[--first]);
+        guess |= is_doubtful_step(&graph->waiters.items[path->items[first]]);
+    } while (first > 0 && path->items[first] != start);
+    for (size_t i = first; i < path->count; i++)
+        trails[path->items[i]] = (struct trail){.root = &graph->waiters.items[lowest],
+                                                .cycle_length = (unsigned)(path->count - first),
+                                                .guess = guess,
+                                                .wanted = true};
+    path->count = first;
+}
+
+static void follow(const struct wait_graph *graph, struct trail *trails, size_t index)
+{
+    const struct waiter *waiters = graph->waiters.items;
+    index_list path = {0};
+    while (!trails[index].root && !trails[index].on_path && waiters[index].next) {
+        trails[index].on_path = true;
+        vec_push(&path, index);
+        index = (size_t)(waiters[index].next->waiter - waiters);
+    }
+    if (trails[index].on_path && path.count)
+        settle_cycle(graph, trails, &path, index);
+    else if (!trails[index].root)
+        trails[index] = (struct trail){.root = &waiters[index], .wanted = true};
+    while (path.count) {
+        const size_t before = path.items[--path.count];
+        trails[before] = trails[index];
+        trails[before].distance++;
+        index = before;
+    }
+    vec_free(&path);
+}
+
+/* Texts are interned, so their addresses stand for them. */
+static uint64_t cause_of(const struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    uint64_t hash = hash_mix(facts->kind, (uintptr_t)(waiter->mount ?: waiter->cgroup));
+    if (waiter->mount || waiter->cgroup)
+        return hash;
+    if (facts->kind == WAIT_KERNEL)
+        return hash_mix(hash, hash_bytes(facts->wait_channel, strlen(facts->wait_channel)));
+    if (facts->kind == WAIT_DISK || facts->kind == WAIT_RECLAIM)
+        return hash;
+    hash = hash_mix(hash, facts->kind == WAIT_MUTEX ? facts->position.arguments[0] : 0);
+    return facts->kind == WAIT_FILE_LOCK || facts->kind == WAIT_PIPE_FULL
+               ? hash_mix(hash, waiter->path ? (uintptr_t)waiter->path : (uintptr_t)facts->pid)
+               : hash_mix(hash, (uint64_t)facts->pid);
+}
+
+static uint64_t likeness_of(const struct waiter *waiter)
+{
+    const struct holder *holder = waiter->holders.count ? waiter->holders.items : NULL;
+    const uint64_t traits[] = {
+        cause_of(waiter),
+        (uintptr_t)waiter->process_name,
+        (uintptr_t)wait_call(&waiter->facts),
+        (uintptr_t)waiter->path,
+        waiter->holds_mmap_lock,
+        waiter->detail,
+        waiter->facts.kind == WAIT_UNKNOWN ? (uintptr_t)waiter->stack + waiter->moving : 0,
+        holder ? (uint64_t)holder->pid << 32 | (uint32_t)holder->tid : 0,
+    };
+    return hash_bytes(traits, sizeof traits);
+}
+
+struct collation {
+    struct map findings, groups; /* to an index plus 1 */
+};
+
+static void add_member(struct wait_graph *graph, struct collation *collation,
+                       const struct waiter *waiter, const struct trail *trail)
+{
+    const struct waiter *root = trail->root;
+    const uint64_t cause = !root->stuck          ? 0
+                           : trail->cycle_length ? (uintptr_t)root
+                                                 : cause_of(root);
+    const struct finding first = {.root = root,
+                                  .stuck = root->stuck,
+                                  .deadlock = trail->cycle_length > 0,
+                                  .guess = root->stuck,
+                                  .cycle_length = trail->cycle_length};
+    struct finding *finding = vec_find_or_add(&graph->findings, &collation->findings, cause, first);
+    finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
+    finding->in_doubt |= !root->stuck && !trail->distance && waiter->in_doubt;
+    if (!root->stuck && waiter->stuck && !finding->stuck_descendant && trail->is_descendant)
+        finding->stuck_descendant = waiter;
+    finding->root = finding->root->mount_is_guess ? root : finding->root;
+    finding->thread_count++;
+
+    struct wait_group *group =
+        vec_find_or_add(&finding->groups, &collation->groups, hash_mix(cause, likeness_of(waiter)),
+                        (struct wait_group){.distance = trail->distance});
+    vec_push(&group->members, waiter);
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct wait_group *a = left, *b = right;
+    return COMPARE(a->distance, b->distance) ?: ORDER(a->members.items[0], b->members.items[0]);
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    return COMPARE(b->thread_count, a->thread_count) ?: ORDER(a->root, b->root);
+}
+
+/*
+ * For a process that is not known to be stuck: all its threads, the threads of others that leave it
+ * in doubt, and what the children that it waits for are doing. A process comes later in the graph
+ * than the first that waits for it.
+ */
+static void want_account(const struct wait_graph *graph, struct trail *trails, pid_t subject)
+{
+    AUTO_MAP struct map awaited = {0};  /* by pid: the distance from the subject */
+    AUTO_MAP struct map children = {0}; /* by pid: the thread that speaks for it */
+    const struct waiter *root = NULL;
+    for (size_t i = 0; i < graph->waiters.count; i++) {
+        const struct waiter *waiter = &graph->waiters.items[i];
+        const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
+        const struct waiter *speaker = map_get(&children, (uint64_t)waiter->facts.pid);
+        const bool is_subject = waiter->facts.pid == subject;
+        if (is_subject ? !is_alive(waiter) : !found || !(is_troubled(waiter) || waiter == speaker))
+            continue;
+        root = root ?: waiter;
+        trails[i] = (struct trail){.root = root,
+                                   .distance = is_subject ? 0 : (unsigned)found->number,
+                                   .wanted = true,
+                                   .is_descendant = speaker};
+        const bool awaits_children = waiter->facts.kind == WAIT_CHILD && (is_subject || speaker);
+        vec_each (holder, &waiter->holders) {
+            if (awaits_children)
+                map_put(&children, (uint64_t)holder->pid)->pointer = (void *)holder->waiter;
+            if ((awaits_children || is_troubled(waiter)) &&
+                !map_find(&awaited, (uint64_t)holder->pid))
+                map_put(&awaited, (uint64_t)holder->pid)->number = trails[i].distance + 1;
+        }
+    }
+}
+
+void wait_graph_solve(struct wait_graph *graph, pid_t subject)
+{
+    resolve_holders(graph);
+    mark_stuck(graph);
+    mark_doubts(graph);
+
+    const struct waiter *waiters = graph->waiters.items;
+    AUTO_FREE struct trail *trails = alloc_zeroed(graph->waiters.count, sizeof *trails);
+    bool any = false;
+    for (size_t i = 0; i < graph->waiters.count; i++) {
+        if (waiters[i].stuck && (!subject || waiters[i].facts.pid == subject)) {
+            follow(graph, trails, i);
+            any = true;
+        }
+    }
+    if (!any)
+        want_account(graph, trails, subject);
+    struct collation collation = {0};
+    for (size_t i = 0; i < graph->waiters.count; i++)
+        if (trails[i].wanted)
+            add_member(graph, &collation, &waiters[i], &trails[i]);
+    map_free(&collation.findings);
+    map_free(&collation.groups);
+    vec_each (finding, &graph->findings)
+        vec_sort(&finding->groups, compare_groups);
+    vec_sort(&graph->findings, compare_findings);
+}

@@ -1,0 +1,85 @@
+#pragma once
+
+/* Who waits for whom, followed to the root. */
+
+#include "libcore/base/intern.h"
+#include "libcore/linux/proc/wait.h"
+
+/* Somebody who could end a wait. */
+struct holder {
+    pid_t pid;
+    pid_t tid;                   /* 0 if it may be any thread of the process */
+    bool guess;                  /* the evidence points to it, but does not prove it */
+    const struct waiter *waiter; /* what it is doing; set by the solver, NULL if it has gone */
+};
+
+/* Who can end an idle wait, or one for a pipe's input. */
+enum waker {
+    WAKER_EXTERNAL, /* time, a signal, a terminal, a new client */
+    WAKER_PEER,     /* only its holders, or with `holds_other_end` its own process */
+    WAKER_UNSEEN,   /* whoever signals its condition variable or eventfd */
+};
+
+/* What can be told of an unknown wait. */
+enum wait_detail {
+    DETAIL_NONE,
+    DETAIL_SEMAPHORE,
+    DETAIL_CONDITION, /* all the other threads wait too */
+    DETAIL_JAVA_PARK,
+    DETAIL_WRITE,
+    DETAIL_CYCLE, /* for input, and all who could send it are waiting too */
+    DETAILS,
+};
+
+/* A thread, whether it waits or not. Texts are NULL where unknown, and belong to the graph. */
+struct waiter {
+    struct thread_facts facts;
+    const char *process_name;
+    uint32_t process_threads;
+    const char *stack; /* the kernel's: names with blanks between, innermost first */
+    const char *path, *mount, *cgroup;
+    bool mount_is_guess;
+    bool may_be_slow; /* the one that it waits for has run meanwhile */
+    bool holds_mmap_lock;
+    bool lacks_holder; /* somebody could end the wait, but was not found */
+    bool steady;       /* two looks found it in the same wait */
+    bool moving;       /* it ran between them all the same */
+    bool holds_other_end;
+    enum waker waker;
+    enum wait_detail detail;
+    int64_t waited_ns;
+    VEC(struct holder) holders; /* of an idle one, those whose input it would take */
+
+    /* Set by the solver. */
+    bool stuck;
+    bool in_doubt;             /* not known to be stuck, nor known not to be */
+    const struct holder *next; /* the holder that is stuck in its turn, if any */
+};
+
+/* Threads that wait alike. */
+struct wait_group {
+    VEC(const struct waiter *) members;
+    unsigned distance; /* from the root */
+};
+
+/* One cause, and all that waits because of it. */
+struct finding {
+    const struct waiter *root;
+    bool stuck;                            /* false for the account of a process that is fine */
+    bool in_doubt;                         /* or of one of which we cannot tell */
+    const struct waiter *stuck_descendant; /* of a process that waits for it, but is not stuck */
+    bool deadlock, guess;
+    size_t cycle_length, thread_count;
+    VEC(struct wait_group) groups; /* nearest to the root first */
+};
+
+struct wait_graph {
+    VEC(struct waiter) waiters; /* those of one process are together */
+    struct intern_pool texts;
+    VEC(struct finding) findings; /* the one with the most threads first */
+};
+
+void wait_graph_free(struct wait_graph *graph);
+
+/* Sets the findings: for all that is stuck if `subject` is 0, otherwise for that one process. */
+void wait_graph_solve(struct wait_graph *graph, pid_t subject);

@@ -1,0 +1,176 @@
+#include "libcore/instruments/waits/report/why.h"
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/report/why_words.h"
+#include "libcore/report/json.h"
+
+enum { MAX_STACK_NAMES = 10 };
+
+static void write_line(struct buffer *out, size_t indent, struct buffer *text)
+{
+    buffer_add_repeated(out, ' ', indent);
+    text_escape(out, buffer_text(text));
+    buffer_add_char(out, '\n');
+    text->size = 0;
+}
+
+static void add_evidence(struct buffer *out, const struct waiter *waiter)
+{
+    const struct thread_facts *facts = &waiter->facts;
+    const char *call = wait_call(facts)->name;
+    buffer_printf(out, "state %c", facts->state);
+    if (call)
+        buffer_printf(out, ", call %s", call);
+    else if (facts->has_position && !facts->position.in_call && facts->kind != WAIT_STOPPED &&
+             facts->kind != WAIT_TRACED && facts->kind != WAIT_FROZEN && facts->position.sp)
+        buffer_add_text(out, ", in a page fault");
+    if (waiter->path)
+        buffer_printf(out, ", path %s", waiter->path);
+    if (*facts->wait_channel && !waiter->stack)
+        buffer_printf(out, ", wchan %s", facts->wait_channel);
+    if (waiter->steady)
+        buffer_printf(out, ", seen waiting for %.1f s%s", clock_seconds(waiter->waited_ns),
+                      waiter->moving ? " with short runs in between" : "");
+}
+
+static void add_stack(struct buffer *out, const char *stack)
+{
+    buffer_add_text(out, "kernel stack: ");
+    for (size_t names = 0; *stack && !text_after(stack, "do_syscall_64"); names++) {
+        const size_t length = strcspn(stack, " ");
+        buffer_printf(out, "%s%.*s", names ? " < " : "", (int)length, stack);
+        stack += length + (stack[length] == ' ');
+        if (*stack && names + 1 == MAX_STACK_NAMES) {
+            buffer_add_text(out, " < ...");
+            break;
+        }
+    }
+}
+
+void why_write_text(struct buffer *out, const struct inquiry *inquiry)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer doubts = {0};
+    const bool has_doubts = why_add_doubts(&doubts, inquiry);
+    if (inquiry->graph.findings.count == 0)
+        buffer_add_text(out, has_doubts               ? "Nothing is known to be stuck.\n"
+                             : inquiry->lacks_details ? "Nothing that can be seen is stuck.\n"
+                                                      : "Nothing is stuck.\n");
+    vec_each (finding, &inquiry->graph.findings) {
+        buffer_add_text(out, finding == inquiry->graph.findings.items ? "" : "\n");
+        why_add_headline(&text, finding);
+        write_line(out, 0, &text);
+        vec_each (group, &finding->groups) {
+            const struct waiter *first = group->members.items[0];
+            why_add_account(&text, group);
+            write_line(out, 2, &text);
+            add_evidence(&text, first);
+            write_line(out, 6, &text);
+            if (first->stack) {
+                add_stack(&text, first->stack);
+                write_line(out, 6, &text);
+            }
+        }
+    }
+    if (has_doubts) {
+        buffer_add_text(out, "\nNote: ");
+        write_line(out, 0, &doubts);
+    }
+    for (size_t i = 0; why_caveat(inquiry, i); i++)
+        buffer_printf(out, "%sNote: %s\n", i || has_doubts ? "" : "\n", why_caveat(inquiry, i));
+}
+
+static void write_identity(struct buffer *out, pid_t pid, pid_t tid, const struct waiter *waiter)
+{
+    json_value(out, "pid", value_integer(pid), UNIT_ID);
+    json_value(out, "tid", value_if(tid > 0, value_integer(tid)), UNIT_ID);
+    json_value(out, "name", value_text(waiter ? waiter->process_name : NULL), UNIT_TEXT);
+    json_value(out, "thread_name", value_text(waiter && tid ? waiter->facts.name : NULL),
+               UNIT_TEXT);
+}
+
+static void write_stack(struct buffer *out, const char *stack)
+{
+    if (!stack) {
+        json_value(out, "kernel_stack", value_absent(), UNIT_TEXT);
+        return;
+    }
+    AUTO_FREE char *copy = alloc_text(stack);
+    json_open(out, "kernel_stack", '[');
+    for (char *rest = copy, *name; (name = strsep(&rest, " "));)
+        json_value(out, NULL, value_text(name), UNIT_TEXT);
+    json_close(out, ']');
+}
+
+static void write_group(struct buffer *out, const struct wait_group *group)
+{
+    const struct waiter *first = group->members.items[0];
+    const struct thread_facts *facts = &first->facts;
+    json_open(out, NULL, '{');
+    json_value(out, "wait", value_text(wait_kind_key(facts->kind)), UNIT_TEXT);
+    json_value(out, "state", value_text((const char[]){facts->state, '\0'}), UNIT_TEXT);
+    json_value(out, "call", value_text(wait_call(facts)->name), UNIT_TEXT);
+    json_value(out, "path", value_text(first->path), UNIT_TEXT);
+    json_value(out, "mount", value_text(first->mount), UNIT_TEXT);
+    json_value(out, "cgroup", value_text(first->cgroup), UNIT_TEXT);
+    json_value(out, "wchan", value_text(*facts->wait_channel ? facts->wait_channel : NULL),
+               UNIT_TEXT);
+    json_value(out, "waited_ns", value_if(first->steady, value_integer(first->waited_ns)),
+               UNIT_DURATION);
+    json_value(out, "holds_mmap_lock", value_flag(first->holds_mmap_lock), UNIT_TEXT);
+    write_stack(out, first->stack);
+
+    json_open(out, "threads", '[');
+    vec_each (member, &group->members) {
+        json_open(out, NULL, '{');
+        write_identity(out, (*member)->facts.pid, (*member)->facts.tid, *member);
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+    json_open(out, "holders", '[');
+    vec_each (holder, &first->holders) {
+        json_open(out, NULL, '{');
+        write_identity(out, holder->pid, holder->tid, holder->waiter);
+        json_value(out, "guess", value_flag(holder->guess), UNIT_TEXT);
+        json_close(out, '}');
+    }
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
+static void write_finding(struct buffer *out, const struct finding *finding)
+{
+    AUTO_BUFFER struct buffer summary = {0};
+    const char *cause = finding->deadlock ? "deadlock" : wait_kind_key(finding->root->facts.kind);
+    why_add_headline(&summary, finding);
+    json_open(out, NULL, '{');
+    json_value(out, "stuck", value_if(!finding->in_doubt, value_flag(finding->stuck)), UNIT_TEXT);
+    json_value(out, "cause", value_text(finding->stuck ? cause : NULL), UNIT_TEXT);
+    json_value(out, "guess", value_flag(finding->guess), UNIT_TEXT);
+    json_value(out, "summary", value_text(buffer_text(&summary)), UNIT_TEXT);
+    json_open(out, "waits", '[');
+    vec_each (group, &finding->groups)
+        write_group(out, group);
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
+void why_write_json(struct buffer *out, const struct inquiry *inquiry)
+{
+    json_open(out, NULL, '{');
+    json_value(out, "time", value_integer(inquiry->time_ns), UNIT_TIME);
+    json_open(out, "findings", '[');
+    vec_each (finding, &inquiry->graph.findings)
+        write_finding(out, finding);
+    json_close(out, ']');
+    json_open(out, "notes", '[');
+    AUTO_BUFFER struct buffer doubts = {0};
+    if (why_add_doubts(&doubts, inquiry))
+        json_value(out, NULL, value_text(buffer_text(&doubts)), UNIT_TEXT);
+    for (size_t i = 0; why_caveat(inquiry, i); i++)
+        json_value(out, NULL, value_text(why_caveat(inquiry, i)), UNIT_TEXT);
+    json_close(out, ']');
+    json_end_line(out);
+}

@@ -1,0 +1,343 @@
+#include "libcore/instruments/waits/report/why_words.h"
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+
+enum { MAX_NAMED = 4 };
+
+/*
+ * In these, %o is the object of the wait, %p the waiter's process, %h its holders, and [...] a part
+ * that is left out unless there are holders. After "is" and "waits" comes the plural, as in
+ * "is|are".
+ */
+static const struct wording {
+    const char *headline, *account;
+} wordings[WAIT_KINDS] = {
+    [WAIT_RUNNING] = {NULL, "is|are running"},
+    [WAIT_IDLE] = {NULL, "is|are idle[, and open to input from %h]"},
+    [WAIT_CHILD] = {"A child of %p does not exit", "waits|wait for a child to exit[: %h]"},
+    [WAIT_JOIN] = {"A thread of %p does not end", "waits|wait for the end of a thread[: %h]"},
+    [WAIT_PIPE_EMPTY] = {"Nothing is written to %o",
+                         "waits|wait for the other end of %o[, which is with %h]"},
+    [WAIT_PIPE_FULL] =
+        {"Nothing is being taken from %o, which is full[; its reading end is with %h]",
+         "waits|wait to write to %o, which is full[ and is read by %h]"},
+    [WAIT_MUTEX] = {"A mutex in %p is not released[; it is held by %h]",
+                    "waits|wait for the mutex at %o[, held by %h]"},
+    [WAIT_FILE_LOCK] = {"The lock on %o is not released[; it is held by %h]",
+                        "waits|wait for a lock on %o[, held by %h]"},
+    [WAIT_VFORK] = {"The vfork child of %p neither execs nor exits[; it is %h]",
+                    "waits|wait in vfork for a child to exec or exit[: %h]"},
+    [WAIT_FUSE] = {"The FUSE mount %o does not answer[; it is served by %h]",
+                   "waits|wait for the FUSE mount %o"},
+    [WAIT_NFS] = {"The NFS mount %o does not answer, or only slowly",
+                  "waits|wait for the NFS mount %o"},
+    [WAIT_MMAP_LOCK] = {"An mmap lock that %p needs is not released[; it is held by %h]",
+                        "waits|wait for an mmap lock[, held by %h]"},
+    [WAIT_EXEC_LOCK] = {"An exec that %p waits for does not finish[; it is that of %h]",
+                        "waits|wait for an exec to finish[: that of %h]"},
+    [WAIT_STOPPED] = {"A signal has stopped %p; kill -CONT lets it go on", "is|are stopped"},
+    [WAIT_TRACED] = {"A debugger or tracer has stopped %p[: %h]",
+                     "is|are stopped by a tracer[: %h]"},
+    [WAIT_FROZEN] = {"The cgroup %o is frozen", "is|are frozen"},
+    [WAIT_DISK] = {"Disk I/O does not complete, or only slowly", "waits|wait for the disk"},
+    [WAIT_RECLAIM] = {"Memory is short, and the kernel is reclaiming some",
+                      "waits|wait for memory to be reclaimed"},
+    [WAIT_MEMORY_LIMIT] = {"The cgroup %o is at its memory limit",
+                           "is|are held back by the memory limit of cgroup %o"},
+    [WAIT_CPU_LIMIT] = {"The cgroup %o has used up its CPU quota",
+                        "is|are throttled by the CPU limit of cgroup %o"},
+    [WAIT_KERNEL] = {"An uninterruptible wait in the kernel does not end; its cause is not known",
+                     "waits|wait uninterruptibly in the kernel"},
+    [WAIT_SMB] = {"The SMB mount %o does not answer, or only slowly",
+                  "waits|wait for the SMB mount %o"},
+    [WAIT_CEPH] = {"The Ceph mount %o does not answer", "waits|wait for the Ceph mount %o"},
+    [WAIT_9P] = {"The 9p mount %o does not answer", "waits|wait for the 9p mount %o"},
+};
+
+/* For an unknown wait: its account, and fewer words for the headline. */
+static const struct wording details[DETAILS] = {
+    [DETAIL_NONE] = {"is|are in an unknown wait",
+                     "is|are in a wait that may or may not end[, for input from %h]"},
+    [DETAIL_SEMAPHORE] = {"waits|wait on a semaphore, which may or may not be posted",
+                          "waits|wait on a semaphore"},
+    [DETAIL_CONDITION] = {"waits|wait on a condition variable, and no thread is left to signal it",
+                          "waits|wait on a condition variable"},
+    [DETAIL_JAVA_PARK] = {"is|are parked, which in Java may be a sleep, a wait for work or a lock",
+                          "is|are parked by the Java runtime"},
+    [DETAIL_WRITE] = {"has|have output that may be waiting for a reader",
+                      "has|have output that may be waiting for a reader"},
+    [DETAIL_CYCLE] = {"waits|wait for input, and all who could send it are waiting too",
+                      "waits|wait for input[ from %h]"},
+};
+
+static void add_process(struct buffer *out, const struct waiter *waiter)
+{
+    buffer_printf(out, "process %d (%s)", waiter->facts.pid, waiter->process_name);
+}
+
+static void add_thread(struct buffer *out, const struct waiter *waiter)
+{
+    if (waiter->process_threads > 1)
+        buffer_printf(out, "thread %d (%s) of ", waiter->facts.tid, waiter->facts.name);
+    add_process(out, waiter);
+}
+
+static void add_object(struct buffer *out, const struct waiter *waiter)
+{
+    const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_MUTEX)
+        buffer_printf(out, "0x%" PRIx64, waiter->facts.position.arguments[0]);
+    else if (wait_is_for_mount(kind))
+        buffer_add_text(out, waiter->mount ?: "that it uses");
+    else if (kind == WAIT_FROZEN || kind == WAIT_MEMORY_LIMIT || kind == WAIT_CPU_LIMIT)
+        buffer_add_text(out, waiter->cgroup ?: "that it is in");
+    else
+        buffer_add_text(out, waiter->path ?: kind == WAIT_FILE_LOCK ? "a file" : "a pipe");
+}
+
+static void add_activity(struct buffer *out, const struct waiter *waiter, bool is_stuck)
+{
+    const char *call = wait_call(&waiter->facts)->name;
+    if (waiter->stuck)
+        buffer_add_text(out, is_stuck ? ", which is stuck too" : ", which is stuck");
+    else if (waiter->facts.kind == WAIT_RUNNING)
+        buffer_add_text(out, ", which is running");
+    else if (call || *waiter->facts.wait_channel)
+        buffer_printf(out, ", which sleeps in %s", call ?: waiter->facts.wait_channel);
+}
+
+static void add_holder(struct buffer *out, const struct holder *holder)
+{
+    if (!holder->waiter)
+        buffer_printf(out, "%s %d, which has exited or is hidden",
+                      holder->tid ? "thread" : "process",
+                      holder->tid ? abs(holder->tid) : holder->pid);
+    else if (holder->tid)
+        add_thread(out, holder->waiter);
+    else
+        add_process(out, holder->waiter);
+    buffer_add_text(out, holder->guess ? " (a guess)" : "");
+}
+
+/* What stands before item `index` in a list like "a, b and c". */
+static const char *separator(size_t index, size_t count)
+{
+    return index == 0 ? "" : index + 1 == count ? " and " : ", ";
+}
+
+static void add_holders(struct buffer *out, const struct waiter *waiter)
+{
+    const size_t count = waiter->holders.count;
+    for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
+        buffer_add_text(out, separator(i, count));
+        add_holder(out, &waiter->holders.items[i]);
+    }
+    if (count == 1 && waiter->holders.items[0].waiter)
+        add_activity(out, waiter->holders.items[0].waiter, waiter->stuck);
+    if (count > MAX_NAMED)
+        buffer_printf(out, " and %zu more", count - MAX_NAMED);
+}
+
+static void add_wording(struct buffer *out, const char *wording, const struct waiter *waiter)
+{
+    for (const char *next = wording; *next; next++) {
+        if (*next == '[' && waiter->holders.count == 0)
+            next = strchr(next, ']');
+        else if (*next == '%')
+            (*++next == 'o' ? add_object : *next == 'p' ? add_process : add_holders)(out, waiter);
+        else if (*next != '[' && *next != ']')
+            buffer_add_char(out, *next);
+    }
+}
+
+/* `wording` starts with a verb and its plural. */
+static void add_predicate(struct buffer *out, const char *wording, size_t count,
+                          const struct waiter *waiter)
+{
+    const char *bar = strchr(wording, '|'), *rest = strchr(wording, ' ');
+    if (count == 1)
+        buffer_add(out, wording, (size_t)(bar - wording));
+    add_wording(out, count == 1 ? rest : bar + 1, waiter);
+}
+
+static const char *summary_of(const struct waiter *waiter)
+{
+    const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_RUNNING || waiter->moving)
+        return "runs|run at times";
+    if (kind == WAIT_UNKNOWN)
+        return details[waiter->detail].headline;
+    if (kind == WAIT_IDLE)
+        return "is|are idle";
+    return kind == WAIT_CHILD        ? "waits|wait for a child"
+           : kind == WAIT_JOIN       ? "waits|wait for another thread to end"
+           : kind == WAIT_PIPE_EMPTY ? "waits|wait for input from a pipe"
+                                     : "waits|wait for a moment";
+}
+
+/* As in ": 6 threads are idle and 1 waits on a semaphore". */
+static void add_thread_counts(struct buffer *out, const struct finding *finding)
+{
+    struct count {
+        const char *summary;
+        size_t threads;
+    };
+    VEC(struct count) counts = {0};
+    AUTO_MAP struct map places = {0};
+    const struct waiter *root = finding->root;
+    vec_each (group, &finding->groups) {
+        vec_each (member, &group->members) {
+            const char *summary = summary_of(*member);
+            if ((*member)->facts.pid == root->facts.pid)
+                vec_find_or_add(&counts, &places, (uintptr_t)summary,
+                                (struct count){.summary = summary})
+                    ->threads++;
+        }
+    }
+    for (size_t i = 0; i < counts.count; i++) {
+        const size_t threads = counts.items[i].threads;
+        buffer_add_text(out, i ? "; " : ": ");
+        if (root->process_threads == 1)
+            buffer_add_text(out, "it ");
+        else
+            buffer_printf(out, "%zu %s", threads, i ? "" : threads == 1 ? "thread " : "threads ");
+        add_predicate(out, counts.items[i].summary, threads, root);
+    }
+    vec_free(&counts);
+}
+
+static void add_doubt(struct buffer *out, const struct finding *finding)
+{
+    const struct waiter *root = finding->root;
+    buffer_add_text(out, root->facts.denied ? "Without more privilege it cannot be told whether "
+                                            : "ptop cannot tell whether ");
+    add_process(out, root);
+    buffer_add_text(out, " is stuck");
+    if (root->facts.denied)
+        return;
+    add_thread_counts(out, finding);
+    buffer_printf(out, ". For the stacks, run sample %d", root->facts.pid);
+}
+
+static void add_not_stuck(struct buffer *out, const struct finding *finding)
+{
+    const struct waiter *root = finding->root, *descendant = finding->stuck_descendant;
+    buffer_printf(out, "Process %d (%s) is not stuck", root->facts.pid, root->process_name);
+    if (!descendant)
+        return;
+    buffer_add_text(out, ", but it waits for ");
+    add_process(out, descendant);
+    buffer_printf(out, ", which is blocked (%s)", wait_kind_label(descendant->facts.kind));
+}
+
+void why_add_headline(struct buffer *out, const struct finding *finding)
+{
+    const struct waiter *root = finding->root;
+    if (finding->in_doubt) {
+        add_doubt(out, finding);
+    } else if (!finding->stuck) {
+        add_not_stuck(out, finding);
+    } else if (finding->deadlock && finding->cycle_length == 1) {
+        buffer_add_text(out, "Deadlock: ");
+        add_thread(out, root);
+        buffer_add_text(out, " waits for itself");
+    } else if (finding->deadlock) {
+        buffer_printf(out, "Deadlock: %zu threads wait for each other, starting in ",
+                      finding->cycle_length);
+        add_process(out, root);
+    } else {
+        add_wording(out, wordings[root->facts.kind].headline, root);
+    }
+    buffer_add_text(out, finding->guess ? ". This is a guess" : "");
+    buffer_add_text(out,
+                    finding->guess && root->may_be_slow ? ": the reader may only be slow." : ".");
+}
+
+static void add_members(struct buffer *out, const struct wait_group *group)
+{
+    const size_t count = group->members.count;
+    const struct waiter *first = group->members.items[0], *last = group->members.items[count - 1];
+    if (count == 1) {
+        add_thread(out, first);
+        return;
+    }
+    const bool one_process = first->facts.pid == last->facts.pid;
+    buffer_printf(out, "%zu threads of ", count);
+    if (one_process)
+        add_process(out, first);
+    else
+        buffer_printf(out, "processes called %s", first->process_name);
+    for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
+        const struct thread_facts *facts = &group->members.items[i]->facts;
+        buffer_printf(out, "%s%d%s%s", i ? ", " : " [", facts->tid, one_process ? " " : "",
+                      one_process ? facts->name : "");
+    }
+    buffer_add_text(out, count > MAX_NAMED ? ", ...]" : "]");
+}
+
+static const char *account_of(const struct waiter *waiter)
+{
+    if (waiter->facts.kind == WAIT_UNKNOWN && waiter->moving)
+        return "sleeps|sleep, with runs in between";
+    if (waiter->facts.kind == WAIT_UNKNOWN && waiter->facts.denied)
+        return "is|are asleep, and we may not see on what";
+    return waiter->facts.kind == WAIT_UNKNOWN ? details[waiter->detail].account
+                                              : wordings[waiter->facts.kind].account;
+}
+
+void why_add_account(struct buffer *out, const struct wait_group *group)
+{
+    const struct waiter *first = group->members.items[0];
+    add_members(out, group);
+    buffer_add_char(out, ' ');
+    add_predicate(out, account_of(first), group->members.count, first);
+    buffer_add_text(out, first->mount_is_guess ? " (a guess: it is the only one)." : ".");
+    if (first->facts.unreadable && first->facts.state == 'D')
+        buffer_add_text(out, " It is in the middle of an exec and holds its exec lock.");
+    if (first->holds_mmap_lock)
+        buffer_printf(out,
+                      " It %sholds the process's mmap lock meanwhile, so whatever reads that "
+                      "process's command line or maps, such as ps, hangs.",
+                      first->stack ? "" : "probably ");
+}
+
+bool why_add_doubts(struct buffer *out, const struct inquiry *inquiry)
+{
+    size_t count = 0;
+    pid_t last = 0;
+    vec_each (waiter, &inquiry->graph.waiters) {
+        const struct thread_facts *facts = &waiter->facts;
+        if (inquiry->subject.id.pid || !waiter->in_doubt ||
+            (facts->kind != WAIT_UNKNOWN && !waiter->holds_other_end) || facts->denied ||
+            facts->pid == last)
+            continue;
+        last = facts->pid;
+        if (count++ < MAX_NAMED) {
+            buffer_add_text(out, count == 1 ? "ptop cannot tell whether these are stuck: " : ", ");
+            add_process(out, waiter);
+        }
+    }
+    if (count > MAX_NAMED)
+        buffer_printf(out, " and %zu more", count - MAX_NAMED);
+    buffer_add_text(out, count ? ". ptop --why PID shows their waits." : "");
+    return count;
+}
+
+const char *why_caveat(const struct inquiry *inquiry, size_t index)
+{
+    const char *caveats[3] = {0};
+    size_t count = 0;
+    if (inquiry->lacks_details)
+        caveats[count++] = "Of processes that are not yours to look into, only the state and wchan "
+                           "can be seen, or less. Root would add their calls, paths, mutex owners "
+                           "and the holders of locks and pipes.";
+    if (inquiry->lacks_stacks)
+        caveats[count++] = "Root would add the kernel's stacks.";
+    if (inquiry->lacks_helper)
+        caveats[count++] = "No helper process could be started, so mutexes were not examined.";
+    return index < count ? caveats[index] : NULL;
+}

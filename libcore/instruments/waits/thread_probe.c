@@ -1,0 +1,193 @@
+#include "libcore/instruments/waits/thread_probe.h"
+
+#include <errno.h>
+
+#include "libcore/base/map.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/linux/arch.h"
+
+enum { SMALL_FILE = 2048 };
+
+void thread_probe_list(facts_list *threads, pid_t pid)
+{
+    pid_list tids = {0};
+    proc_list_threads(pid, &tids);
+    vec_each (tid, &tids)
+        vec_push(threads, (struct thread_facts){.pid = pid, .tid = *tid});
+    vec_free(&tids);
+}
+
+static void take_stat(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                      const struct read_result *result)
+{
+    struct thread_facts *facts = task->subject;
+    struct task_stat stat;
+    facts->unreadable = result->blocked;
+    if ((text && proc_parse_stat(text->data, &stat)) ||
+        (result->blocked && proc_read_status(task->pid, task->tid, &stat))) {
+        facts->state = stat.state;
+        facts->is_kernel = stat.is_kernel_thread;
+        text_copy(facts->name, sizeof facts->name, stat.name);
+    }
+}
+
+static void take_channel(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                         const struct read_result *result)
+{
+    struct thread_facts *facts = task->subject;
+    facts->unreadable |= result->blocked;
+    proc_parse_channel(text ? text->data : "", facts->wait_channel);
+}
+
+static void take_position(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                          const struct read_result *result)
+{
+    struct thread_facts *facts = task->subject;
+    facts->denied = result->error == EACCES || result->error == EPERM;
+    facts->has_position =
+        text && proc_parse_position(text->data, &facts->position) && !facts->position.running;
+}
+
+static void take_turns(UNUSED void *context, const struct task_ref *task, struct buffer *text,
+                       UNUSED const struct read_result *result)
+{
+    struct thread_facts *facts = task->subject;
+    struct task_schedule schedule;
+    facts->turns = text && proc_parse_schedule(text->data, &schedule) ? schedule.turns : 0;
+}
+
+static bool is_asleep(const struct thread_facts *facts)
+{
+    return facts->state == 'S' || facts->state == 'D';
+}
+
+static bool lacks_state(const struct thread_facts *facts)
+{
+    return !facts->state;
+}
+
+/* Only the call tells a mutex from other futexes, and a lock on NFS from a read of a socket. */
+static bool may_wait_for_lock(const struct thread_facts *facts)
+{
+    const char *channel = facts->wait_channel;
+    return facts->state == 'S' && (strstr(channel, "futex") || strstr(channel, "rt_mutex") ||
+                                   strcmp(channel, "wait_woken") == 0);
+}
+
+static bool looks_stuck(const struct thread_facts *facts)
+{
+    return wait_can_be_stuck(facts->kind);
+}
+
+bool thread_probe_may_hang(const struct thread_facts *facts)
+{
+    return facts->unreadable || facts->state == 'D' || wait_is_for_mount(facts->kind);
+}
+
+static bool exists(const struct thread_facts *facts)
+{
+    return facts->state;
+}
+
+static void read_where(struct task_reader *reader, facts_list *threads, struct task_file file,
+                       bool (*is_wanted)(const struct thread_facts *))
+{
+    task_refs refs = {0};
+    vec_each (facts, threads)
+        if (!is_wanted || is_wanted(facts))
+            vec_push(&refs, (struct task_ref){facts->pid, facts->tid, facts});
+    file.limit = SMALL_FILE;
+    task_files_read(reader, &file, &refs, NULL);
+    vec_free(&refs);
+}
+
+size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
+                           size_t size)
+{
+    if (reader->allowance_ns <= 0)
+        return 0;
+    AUTO_BUFFER struct buffer bytes = {0};
+    const struct read_result result =
+        reader_read_at(&reader->reader, proc_path(tid, 0, "mem").text, address, size,
+                       (struct read_sink){.data = read_into_buffer, .context = &bytes});
+    reader->allowance_ns -= result.blocked ? reader->reader.patience_ns : 0;
+    memcpy(out, buffer_text(&bytes), bytes.size);
+    return bytes.size;
+}
+
+static size_t read_memory(void *reader, pid_t tid, uint64_t address, void *out, size_t size)
+{
+    return thread_probe_memory(reader, tid, address, out, size);
+}
+
+struct memory_source thread_probe_memory_source(struct task_reader *reader)
+{
+    return (struct memory_source){read_memory, reader};
+}
+
+bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
+                           struct task_position *position)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    return !reader_read_at(&reader->reader, proc_path(pid, tid, "syscall").text, 0, SMALL_FILE,
+                           (struct read_sink){.data = read_into_buffer, .context = &text})
+                .error &&
+           proc_parse_position(buffer_text(&text), position);
+}
+
+void thread_probe_positions(struct task_reader *reader, facts_list *threads)
+{
+    read_where(reader, threads, (struct task_file){"syscall", .take = take_position}, NULL);
+}
+
+void thread_probe_note_position(struct raw_thread *thread, const struct task_position *position)
+{
+    thread->in_call = position && position->in_call && position->sp;
+    if (!thread->in_call)
+        return;
+    thread->id = syscall_id(position->number, arch_position_is_compat(position));
+    memcpy(thread->arguments, position->arguments, sizeof thread->arguments);
+}
+
+/* The waiters for one mutex share one reading of it. */
+static void find_mutex_owners(struct task_reader *reader, facts_list *threads)
+{
+    AUTO_MAP struct map owners = {0};
+    vec_each (facts, threads) {
+        if (!wait_may_be_mutex(facts))
+            continue;
+        const uint64_t address = facts->position.arguments[0];
+        const uint64_t key = hash_mix((uint64_t)facts->pid, address);
+        char bytes[MUTEX_SIZE];
+        if (!map_find(&owners, key)) {
+            const bool got = thread_probe_memory(reader, facts->tid, address, bytes,
+                                                 sizeof bytes) == sizeof bytes;
+            map_put(&owners, key)->number = got ? (uint64_t)wait_mutex_owner(facts, bytes) : 0;
+        }
+        facts->mutex_owner = (pid_t)map_find(&owners, key)->number;
+    }
+}
+
+static void probe_places(struct task_reader *reader, facts_list *threads, bool thorough)
+{
+    read_where(reader, threads, (struct task_file){"stat", .take = take_stat}, lacks_state);
+    read_where(reader, threads, (struct task_file){"wchan", .take = take_channel}, is_asleep);
+    read_where(reader, threads, (struct task_file){"syscall", .take = take_position},
+               thorough ? exists : may_wait_for_lock);
+}
+
+void thread_probe_places(struct task_reader *reader, facts_list *threads)
+{
+    probe_places(reader, threads, true);
+}
+
+void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough)
+{
+    probe_places(reader, threads, thorough);
+    find_mutex_owners(reader, threads);
+    vec_each (facts, threads)
+        facts->kind = wait_classify(facts, NULL);
+    read_where(reader, threads, (struct task_file){"schedstat", .take = take_turns},
+               thorough ? exists : looks_stuck);
+}

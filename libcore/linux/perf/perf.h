@@ -1,0 +1,81 @@
+#pragma once
+
+/*
+ * Perf events on threads, present and future, or on whole CPUs: registers and stack bytes while a
+ * thread runs, and word of each context switch, so that one that sleeps costs nothing to watch.
+ */
+
+#include "libcore/linux/perf/record.h"
+#include "libcore/record/counter.h"
+#include "libcore/record/process.h"
+
+struct perf_request {
+    const struct counter *counter;
+    uint64_t period; /* events for each sample; with 0 the kernel aims at 1,000 samples a second */
+    bool with_kernel_stacks, with_switches, with_children;
+    bool is_bursty;      /* it is worth larger rings, which take longer to set up */
+    bool lacks_stacks;   /* for the counter's samples */
+    bool is_for_tasks;   /* only starts and exits are wanted, which small rings can hold */
+    bool with_data_maps; /* PERF_MAPPED comes for all mappings, not only those of code */
+};
+
+enum { MAX_PERF_TAGS = 8 };
+
+/* A tracepoint whose every hit gives a sample. */
+struct perf_tracepoint {
+    unsigned tag, id;   /* the tag is from 1 */
+    const char *filter; /* as for tracefs, or NULL; it has to outlive the events */
+    uint32_t stack_bytes;
+    bool with_kernel_stacks;
+};
+
+struct perf;
+
+struct perf *perf_new(const struct perf_request *request);
+void perf_close(struct perf *perf);
+
+/* Adds a process. It waits while that execs. */
+bool perf_attach(struct perf *perf, const struct process_label *process, struct error *error);
+/* In place of that, every CPU that is online; or if the directory is not NULL, that cgroup. */
+bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error);
+
+/* Closes the events of threads that have ended and have left no descendant. */
+void perf_close_ended(struct perf *perf);
+
+/* Whether a CPU has come online since the last look. It reads a file: ask a few times a second. */
+bool perf_has_new_cpus(struct perf *perf);
+/*
+ * After that has said so: extends the events to those CPUs, for these processes unless they are on
+ * whole CPUs. Returns a notice for the user.
+ */
+const char *perf_attach_new_cpus(struct perf *perf, const pid_list *pids);
+
+/* Before anything is attached. It is off until perf_enable_tracepoints(). */
+void perf_add_tracepoint(struct perf *perf, const struct perf_tracepoint *tracepoint);
+void perf_enable_tracepoints(struct perf *perf);
+/*
+ * Once something is attached: a sample with the registers whenever any process comes to that offset
+ * in a file. Failure leaves its reason in errno.
+ */
+bool perf_add_uprobe(struct perf *perf, unsigned tag, int fd, uint64_t offset);
+
+/* False when privilege allows no sample of a thread while it is in the kernel. */
+bool perf_samples_kernel(const struct perf *perf);
+
+struct perf_totals {
+    uint64_t counted; /* all the events that there have been, sampled or not */
+    uint64_t lost;    /* records */
+    uint64_t untold;  /* of those: the kernel tells of a loss only before its next record */
+};
+
+struct perf_totals perf_read_totals(struct perf *perf);
+
+/* Delivers what has been recorded so far, in time order. */
+void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf_record *record),
+                void *context);
+/* The same in steps: the first gives the time of the oldest record, as the second does of the first
+ * that it leaves, or NEVER_NS. */
+int64_t perf_look(struct perf *perf);
+int64_t perf_drain_until(struct perf *perf, int64_t until_ns,
+                         void (*take)(void *context, const struct perf_record *record),
+                         void *context);

@@ -1,0 +1,35 @@
+#pragma once
+
+/*
+ * What passes between a reader and its helper process, a packet at a time. Only reader.c and
+ * reader_helper.c include this.
+ */
+
+#include "libcore/linux/proc/reader.h"
+
+enum { READER_PAYLOAD_SIZE = 32768, READER_MAX_PIECES = 2048 };
+
+enum reader_operation { READER_READ, READER_OPEN, READER_GATHER };
+
+struct reader_request {
+    enum reader_operation operation;
+    uint64_t offset, limit, inode;
+    /* The packet ends after the last path or offset. */
+    union {
+        char paths[READER_PAYLOAD_SIZE]; /* each with its NUL */
+        struct {
+            char path[128];
+            uint64_t offsets[READER_MAX_PIECES];
+        } gather;
+    };
+};
+
+/* Each path gets any number of replies, the final one marked. An open's carries the descriptor. */
+struct reader_reply {
+    int error;
+    bool final, is_partial;
+    char data[READER_PAYLOAD_SIZE];
+};
+
+/* The helper's whole life. It may be the child of a threaded process, so it never allocates. */
+_Noreturn void reader_helper_main(int socket);

@@ -1,0 +1,40 @@
+#pragma once
+
+/*
+ * One file of /proc from each of many tasks, through a reader, so that none can hold up the rest.
+ */
+
+#include "libcore/base/buffer.h"
+#include "libcore/base/vec.h"
+#include "libcore/linux/proc/reader.h"
+
+struct task_ref {
+    pid_t pid;
+    pid_t tid; /* 0 for the process's own file */
+    void *subject;
+};
+
+typedef VEC(struct task_ref) task_refs;
+
+/* Set the reader's patience and zero the rest. */
+struct task_reader {
+    struct reader reader;
+    int64_t allowance_ns; /* how much longer it may spend blocked; the owner renews it */
+    bool lacks_helper;    /* at the last try none could be started */
+};
+
+struct task_file {
+    const char *name;
+    uint64_t limit;
+    bool takes_mmap_lock; /* it is left unread when no helper can be had, or the allowance is spent
+                           */
+    /*
+     * Called for each task, with `text` NULL if the read failed. After one has blocked, the other
+     * threads of its process get the same result untried. One that is left out gets EAGAIN.
+     */
+    void (*take)(void *context, const struct task_ref *task, struct buffer *text,
+                 const struct read_result *result);
+};
+
+void task_files_read(struct task_reader *reader, const struct task_file *file,
+                     const task_refs *tasks, void *context);

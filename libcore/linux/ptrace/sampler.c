@@ -1,0 +1,164 @@
+#include "libcore/linux/ptrace/sampler.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "libcore/base/child.h"
+#include "libcore/base/shortage.h"
+#include "libcore/linux/ptrace/arch.h"
+#include "libcore/linux/ptrace/stop.h"
+
+#define STOP_TIMEOUT_NS (100 * MILLISECOND_NS)
+#define END_TIMEOUT_NS (200 * MILLISECOND_NS)
+
+enum { STACK_SIZE = 512 << 10, RED_ZONE = 128, ANSWER_TIMEOUT_MS = 1500 };
+
+/* Shared with the helper, which has the same program at the same addresses. */
+struct shared_sample {
+    int64_t kill_time_ns;
+    struct ptrace_sample sample;
+    char stack[STACK_SIZE];
+};
+
+struct helper {
+    struct shared_sample *shared;
+    struct stopper stopper;
+    pid_t wanted;
+    int result; /* for that one: 0 or an errno */
+};
+
+static bool copy_stack(struct helper *helper, const struct stop *stop)
+{
+    struct ptrace_sample *sample = &helper->shared->sample;
+    char *bytes = helper->shared->stack;
+    if (!arch_read_stopped_registers(stop->tid, &sample->registers))
+        return false;
+    /* An epilogue's unwind rules point at registers that it has already popped. */
+    const uint64_t address = sample->registers.values[sample->registers.abi->sp] - RED_ZONE;
+    sample->stack = (struct memory_copy){
+        address, bytes,
+        stopper_read_memory(&helper->stopper, stop->tid, address, bytes, STACK_SIZE)};
+    sample->position = stop->position;
+    return true;
+}
+
+static void take_stop(void *context, const struct stop *stop)
+{
+    struct helper *helper = context;
+    if (stop->tid == helper->wanted)
+        helper->result = stop->kind == STOP_FIRST && copy_stack(helper, stop) ? 0 : ESRCH;
+}
+
+/* A thread that is traced is safe from signals whether it has stopped yet or not. */
+static bool shield(struct stopper *stopper, const struct ptrace_sample_request *request)
+{
+    const struct shielded_thread *end = request->shielded + request->shielded_count;
+    for (const struct shielded_thread *thread = request->shielded; thread < end; thread++)
+        if (!thread->may_attach && !stopper_traces(stopper, thread->tid))
+            return false;
+    for (const struct shielded_thread *thread = request->shielded; thread < end; thread++)
+        if (!stopper_attach(stopper, thread->tid, ROLE_SHIELD) && errno != ESRCH)
+            return false;
+    return true;
+}
+
+static int serve(struct helper *helper, const struct ptrace_sample_request *request)
+{
+    struct stopper *stopper = &helper->stopper;
+    if (!shield(stopper, request))
+        return EDEADLK;
+    const bool is_attached = stopper_attach(
+        stopper, request->tid, request->is_addressee ? ROLE_STOP_ADDRESSEE : ROLE_STOP);
+    helper->wanted = request->tid;
+    helper->result = is_attached ? ETIMEDOUT : errno;
+    for (const int64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS;
+         is_attached && helper->result == ETIMEDOUT && clock_now_ns() < end_ns;)
+        stopper_serve(stopper, (struct stop_handler){take_stop, helper}, end_ns);
+    stopper_release(stopper, request->tid);
+    return helper->result;
+}
+
+static _Noreturn void run_helper(int socket, struct shared_sample *shared)
+{
+    static struct helper helper;
+    helper.shared = shared;
+    stopper_share_kill_time(&shared->kill_time_ns);
+    child_detach("auscult-sampler", &socket, 1);
+    signal(SIGCHLD, SIG_DFL);
+    setsid();
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    struct pollfd news[] = {{socket, POLLIN}, {signalfd(-1, &child, SFD_NONBLOCK), POLLIN}};
+    for (struct ptrace_sample_request request; news[1].fd >= 0;) {
+        while (stopper_serve(&helper.stopper, (struct stop_handler){0}, 0))
+            continue;
+        const struct timespec timeout = clock_timespec(
+            CLAMP(stopper_next_deadline(&helper.stopper) - clock_now_ns(), 0, 3600 * SECOND_NS));
+        if (ppoll(news, COUNT_OF(news), &timeout, NULL) <= 0 || !news[0].revents)
+            continue;
+        if (recv(socket, &request, sizeof request, 0) != sizeof request)
+            break;
+        send(socket, &(int){serve(&helper, &request)}, sizeof(int), MSG_NOSIGNAL);
+    }
+    stopper_exit(&helper.stopper);
+}
+
+static bool start(struct ptrace_sampler *sampler)
+{
+    int socket = -1;
+    struct shared_sample *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const pid_t helper = shared == MAP_FAILED ? -1 : child_fork(SOCK_SEQPACKET, &socket);
+    if (helper == 0)
+        run_helper(socket, shared);
+    shortage_note_start("a helper process", helper < 0 ? errno : 0);
+    if (helper > 0)
+        *sampler = (struct ptrace_sampler){helper, socket, shared};
+    else if (shared != MAP_FAILED)
+        munmap(shared, sizeof *shared);
+    return helper > 0;
+}
+
+void ptrace_sampler_close(struct ptrace_sampler *sampler)
+{
+    if (!sampler->helper)
+        return;
+    close_fd(&sampler->socket);
+    child_await(sampler->helper, END_TIMEOUT_NS);
+    munmap(sampler->shared, sizeof *sampler->shared);
+    *sampler = (struct ptrace_sampler){0};
+}
+
+static void note_death(const struct ptrace_sampler *sampler)
+{
+    struct error error;
+    if (poll(&(struct pollfd){sampler->socket, 0}, 1, 0) <= 0 ||
+        stopper_has_timed_out(sampler->shared->kill_time_ns))
+        return;
+    shortage_fail_helper("the helper that stops threads", sampler->helper, &error);
+    shortage_note_error(&error);
+}
+
+bool ptrace_sampler_take(struct ptrace_sampler *sampler,
+                         const struct ptrace_sample_request *request, struct ptrace_sample *sample)
+{
+    if (!sampler->helper && !start(sampler))
+        return false;
+    int result = ETIMEDOUT;
+    if (send(sampler->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 ||
+        poll(&(struct pollfd){sampler->socket, POLLIN}, 1, ANSWER_TIMEOUT_MS) <= 0 ||
+        recv(sampler->socket, &result, sizeof result, 0) != sizeof result) {
+        note_death(sampler);
+        ptrace_sampler_close(sampler);
+    }
+    if (!result)
+        *sample = sampler->shared->sample;
+    errno = result;
+    return !result;
+}

@@ -1,0 +1,46 @@
+#pragma once
+
+/*
+ * Copies a running thread's registers and stack, by stopping it for just that long. A helper
+ * process does it, so that the thread goes on even if we are stopped or killed meanwhile.
+ */
+
+#include <sys/types.h>
+
+#include "libcore/linux/proc/wait.h"
+#include "libcore/linux/registers.h"
+
+/* Zero is one that has not been started. It belongs to one thread. */
+struct ptrace_sampler {
+    pid_t helper;
+    int socket;
+    struct shared_sample *shared;
+};
+
+enum { MAX_SHIELDED_THREADS = 255 };
+
+struct ptrace_sample_request {
+    pid_t tid;
+    bool is_addressee; /* of signals; see signals.h */
+    /* The threads that an ignored signal must not wake unseen meanwhile. */
+    uint32_t shielded_count;
+    struct shielded_thread {
+        pid_t tid;
+        bool may_attach; /* otherwise it has to be traced already */
+    } shielded[MAX_SHIELDED_THREADS];
+};
+
+struct ptrace_sample {
+    struct registers registers;
+    struct memory_copy stack; /* valid until the next */
+    struct task_position position;
+};
+
+/*
+ * Failure leaves its reason in errno: ETIMEDOUT if the thread did not stop soon, EBUSY while the
+ * helper is watching a call of its, and EDEADLK if another could not be shielded.
+ */
+bool ptrace_sampler_take(struct ptrace_sampler *sampler,
+                         const struct ptrace_sample_request *request, struct ptrace_sample *sample);
+/* The helper stays behind until it has finished those calls. */
+void ptrace_sampler_close(struct ptrace_sampler *sampler);

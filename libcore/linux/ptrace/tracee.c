@@ -1,0 +1,218 @@
+#include "libcore/linux/ptrace/tracee.h"
+
+#include <linux/audit.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#include "libcore/linux/ptrace/arch.h"
+#include "libcore/linux/ptrace/privileged_exec.h"
+#include "libcore/linux/ptrace/signals.h"
+
+void tracee_set_awaited(struct stopper *stopper, struct tracee *tracee, bool is_awaited)
+{
+    stopper->awaited += (size_t)is_awaited - tracee->is_awaited;
+    tracee->is_awaited = is_awaited;
+}
+
+void tracee_interrupt(struct tracee *tracee)
+{
+    tracee->was_interrupted = ptrace(PTRACE_INTERRUPT, tracee->repair.tid, NULL, NULL) == 0;
+}
+
+static struct signal_sets read_pending(pid_t tid)
+{
+    struct __ptrace_peeksiginfo_args own = {.nr = 1},
+                                     shared = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
+    siginfo_t info;
+    if (ptrace(PTRACE_PEEKSIGINFO, tid, &own, &info) <= 0 &&
+        ptrace(PTRACE_PEEKSIGINFO, tid, &shared, &info) <= 0)
+        return (struct signal_sets){0};
+    return signals_read(tid);
+}
+
+bool tracee_has_signal_due(pid_t tid)
+{
+    const struct signal_sets signals = read_pending(tid);
+    return signals.pending & ~signals.blocked;
+}
+
+/*
+ * A signal that woke one thread may be taken by another. It is then pending still, or that thread
+ * has stopped with it, or we have passed it on; the tests are in that order, so as to miss none.
+ * Unless all threads are followed, it may also have been taken unseen. SIGCONT wakes each traced
+ * thread of its process, whatever they block.
+ */
+static enum wakeup_odds find_odds(struct stopper *stopper, const struct tracee *tracee)
+{
+    const struct signal_sets signals = read_pending(tracee->repair.tid);
+    if (tracee->was_interrupted || signals.pending & ~signals.blocked)
+        return WOKEN_SURELY;
+    return tracee->role != ROLE_FOLLOW || signals.pending & SIGNAL_BIT(SIGCONT) ||
+                   stopper_has_unserved_signal(stopper) || stopper->signals != tracee->signals_seen
+               ? WOKEN_PERHAPS
+               : WOKEN_NOT;
+}
+
+static bool read_call_info(pid_t tid, struct __ptrace_syscall_info *info, bool *compat)
+{
+    *info = (struct __ptrace_syscall_info){0};
+    const bool succeeded = ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof *info, info) > 0;
+    *compat = !(info->arch & __AUDIT_ARCH_64BIT);
+    return succeeded;
+}
+
+/* Since it was first guarded, it has stopped for the signal and for our interrupt. */
+static int64_t find_wait_start(const struct tracee *tracee)
+{
+    const struct sleep_start *sleep = &tracee->sleep;
+    return sleep->time_ns && sleep_count_read(tracee->repair.tid) == sleep->sleeps + tracee->stops
+               ? sleep->time_ns
+               : 0;
+}
+
+static bool take_first_stop(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
+{
+    struct repair *repair = &tracee->repair;
+    struct __ptrace_syscall_info info;
+    int64_t result;
+    bool compat;
+    tracee_set_awaited(stopper, tracee, false);
+    stop->kind = STOP_FIRST;
+    stop->is_job_stopped = tracee->stop.kind == RAW_GROUP;
+    if (!read_call_info(stop->tid, &info, &compat) ||
+        !arch_read_stopped_call(stop->tid, compat, &stop->position, &result) ||
+        !stop->position.in_call)
+        return true;
+    stop->call = (struct call){syscall_id(stop->position.number, compat)};
+    memcpy(stop->call.arguments, stop->position.arguments, sizeof stop->call.arguments);
+    if (stop->is_job_stopped || tracee->sees_calls)
+        return true;
+    const struct call_site site = {.pc = stop->position.pc, .sp = stop->position.sp};
+    repair_take_interrupt(repair, &stop->call, site, result, find_wait_start(tracee));
+    tracee->has_unseen_entry = stop->resumes_call = repair->phase != PHASE_OUTSIDE;
+    stop->call = repair->call;
+    return true;
+}
+
+static bool take_entry(struct tracee *tracee, const struct __ptrace_syscall_info *info, bool compat,
+                       struct stop *stop)
+{
+    struct call call = {syscall_id(info->entry.nr, compat)};
+    for (size_t i = 0; i < SYSCALL_ARGUMENTS; i++)
+        call.arguments[i] = compat ? (uint32_t)info->entry.args[i] : info->entry.args[i];
+    const struct call_site site = {.pc = info->instruction_pointer, .sp = info->stack_pointer};
+    const bool is_new = repair_take_entry(&tracee->repair, &call, site);
+    stop->kind = STOP_CALL_ENTRY;
+    stop->call = tracee->repair.call;
+    stop->resumes_call = !is_new && tracee->has_unseen_entry;
+    tracee->has_unseen_entry = false;
+    return is_new || stop->resumes_call;
+}
+
+static bool take_exit(struct stopper *stopper, struct tracee *tracee, int64_t result,
+                      struct stop *stop)
+{
+    struct repair *repair = &tracee->repair;
+    const bool was_in_call = repair->phase == PHASE_IN_CALL;
+    const enum wakeup_odds odds = was_in_call && repair_may_be_needed(repair, result)
+                                      ? find_odds(stopper, tracee)
+                                      : WOKEN_NOT;
+    const bool is_over = was_in_call && repair_take_exit(repair, result, odds);
+    tracee->was_interrupted = false;
+    tracee->signals_seen = stopper->signals;
+    stopper->has_restarted_blindly |= repair->blind_restarts > 0;
+    if (is_over && tracee->role == ROLE_FOLLOW)
+        call_note_result(repair->tid, &repair->call, repair->result);
+    stop->kind = STOP_CALL_EXIT;
+    stop->call = repair->call;
+    stop->result = repair->result;
+    return is_over;
+}
+
+static bool take_call(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
+{
+    struct __ptrace_syscall_info info;
+    bool compat;
+    if (!read_call_info(stop->tid, &info, &compat))
+        return false;
+    tracee->is_at_entry = info.op == PTRACE_SYSCALL_INFO_ENTRY;
+    const bool is_news =
+        tracee->is_at_entry
+            ? take_entry(tracee, &info, compat, stop)
+            : take_exit(stopper, tracee, compat ? (int32_t)info.exit.rval : info.exit.rval, stop);
+    return tracee->is_awaited ? take_first_stop(stopper, tracee, stop) : is_news;
+}
+
+static bool take_abandoned_call(struct tracee *tracee, struct stop *stop)
+{
+    stop->kind = STOP_CALL_EXIT;
+    stop->call = tracee->repair.call;
+    stop->result = tracee->repair.result;
+    return repair_give_up(&tracee->repair);
+}
+
+static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
+{
+    const int signal = tracee->stop.detail;
+    struct repair *repair = &tracee->repair;
+    stopper->signals++;
+    if (signal == SIGPIPE && repair->raised_sigpipe) {
+        repair->raised_sigpipe = false;
+        tracee->stop.detail = 0;
+        return false;
+    }
+    /*
+     * Any stop uses up an interrupt. The next comes before a handler's first instruction, or else
+     * with the result of the call that the signal has cut short.
+     */
+    if (tracee->is_awaited || (!tracee->sees_calls && tracee->role != ROLE_FOLLOW)) {
+        tracee_interrupt(tracee);
+        tracee_set_awaited(stopper, tracee, true);
+    }
+    return repair->phase > PHASE_IN_CALL && signals_read(stop->tid).caught & SIGNAL_BIT(signal) &&
+           take_abandoned_call(tracee, stop);
+}
+
+static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
+{
+    /* If we have not asked for it, it is for a SIGCONT. */
+    stopper->signals += tracee->sees_calls && !tracee->was_interrupted;
+    tracee->was_interrupted = false;
+    if (tracee->stop.kind == RAW_GROUP && take_abandoned_call(tracee, stop) && !tracee->is_awaited)
+        return true;
+    if (tracee->has_executed)
+        exec_repeat_for_privilege(stopper, stop->tid);
+    tracee->has_executed = false;
+    if (tracee->is_awaited || (tracee->role == ROLE_GUARD && !tracee->sees_calls))
+        return take_first_stop(stopper, tracee, stop);
+    stop->kind = STOP_OTHER;
+    return true;
+}
+
+static bool take_event(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
+{
+    const int event = tracee->stop.detail;
+    tracee_set_awaited(stopper, tracee, false);
+    if (event == PTRACE_EVENT_EXIT)
+        tracee->repair = (struct repair){.tid = stop->tid};
+    stop->kind = event == PTRACE_EVENT_EXEC   ? STOP_EXEC
+                 : event == PTRACE_EVENT_EXIT ? STOP_THREAD_EXIT
+                                              : STOP_OTHER;
+    return true;
+}
+
+bool tracee_take_stop(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
+{
+    tracee->is_at_entry = false;
+    stop->count = ++tracee->stops;
+    switch (tracee->stop.kind) {
+    case RAW_CALL:
+        return take_call(stopper, tracee, stop);
+    case RAW_SIGNAL:
+        return take_signal(stopper, tracee, stop);
+    case RAW_EVENT:
+        return take_event(stopper, tracee, stop);
+    default:
+        return take_trap(stopper, tracee, stop);
+    }
+}

@@ -1,0 +1,95 @@
+#include "libcore/linux/tracefs/ids.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/linux/proc/procfs.h"
+
+#define EVENT "sched/sched_process_wait"
+
+enum { BUFFER_BYTES = 16 << 10, MAX_BIRTHS = 512 };
+
+struct question {
+    struct trace_field field;
+    int32_t answer;
+};
+
+static void take_answer(void *context, const struct trace_data *data)
+{
+    struct question *question = context;
+    question->answer = question->field.size ? (int32_t)trace_data_number(data, question->field)
+                                            : trace_data_task(data);
+}
+
+static int32_t read_answer(struct trace_ids *ids)
+{
+    struct question question = {ids->waited_for};
+    trace_ring_read(&ids->ring, take_answer, &question);
+    return question.answer;
+}
+
+/* A marker is recorded with its writer's id. */
+static bool watch_ourselves(struct trace_ids *ids)
+{
+    CLEANUP(trace_format_free) struct trace_format format = {0};
+    char self[16];
+    if (!tracefs_write(&ids->instance, "tracing_on", "1") ||
+        !tracefs_write(&ids->instance, "trace_marker", "?") ||
+        !trace_format_read(&format, &ids->instance, EVENT))
+        return false;
+    const int32_t id = read_answer(ids);
+    snprintf(self, sizeof self, "%d", id);
+    ids->waited_for = trace_format_field(&format, "pid");
+    return id && tracefs_write(&ids->instance, "set_event_pid", self) &&
+           trace_event_enable(&ids->instance, EVENT);
+}
+
+bool trace_ids_open(struct trace_ids *ids, struct error *error)
+{
+    const uint32_t namespace = proc_pid_namespace();
+    *ids = (struct trace_ids){namespace && namespace != FIRST_PID_NAMESPACE};
+    return !ids->differ || (tracefs_open(&ids->instance, BUFFER_BYTES, error) &&
+                            trace_ring_open(&ids->ring, &ids->instance, BUFFER_BYTES, error) &&
+                            (watch_ourselves(ids) || tracefs_fail(EVENT, error)));
+}
+
+void trace_ids_close(struct trace_ids *ids)
+{
+    if (!ids->differ)
+        return;
+    trace_ring_close(&ids->ring);
+    tracefs_close(&ids->instance);
+}
+
+int32_t trace_ids_global(struct trace_ids *ids, pid_t visible)
+{
+    if (!ids->differ)
+        return visible;
+    read_answer(ids);
+    waitid(P_PID, (id_t)visible, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
+    return read_answer(ids);
+}
+
+pid_t trace_ids_visible(struct trace_ids *ids, int32_t global)
+{
+    char text[128];
+    uint64_t youngest = 0;
+    if (!ids->differ)
+        return global;
+    const char *last = proc_read("/proc/loadavg", text, sizeof text) ? strrchr(text, ' ') : NULL;
+    if (last)
+        scan_unsigned(&last, &youngest);
+    for (pid_t id = (pid_t)youngest; id > 0 && youngest - (uint64_t)id < MAX_BIRTHS; id--)
+        if (trace_ids_global(ids, id) == global)
+            return id;
+    return 0;
+}
+
+bool trace_ids_are_shared(pid_t pid)
+{
+    char ours[64], theirs[64];
+    return proc_read_link("/proc/self/ns/pid", ours, sizeof ours) &&
+           proc_read_link(proc_path(pid, 0, "ns/pid_for_children").text, theirs, sizeof theirs) &&
+           strcmp(ours, theirs) == 0;
+}

@@ -1,0 +1,110 @@
+/* All of this may run in a signal's handler, or in the child of a vfork. */
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "libcore/preload/malloc/preload.h"
+
+void alarm_say(const char *format, ...)
+{
+    char line[256];
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)snprintf(line, sizeof line, "mallocdebug: process %d: ", getpid());
+    size += (size_t)vsnprintf(line + size, sizeof line - size, format, arguments);
+    va_end(arguments);
+    size = MIN(size, sizeof line - 1);
+    line[size] = '\n';
+    syscall(SYS_write, STDERR_FILENO, line, size + 1);
+}
+
+/* Once the tool has gone anyone can take its socket's name, so we ask who has it. */
+static bool connect_to_tool(int fd, bool is_ending)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    struct ucred peer;
+    const size_t size = offsetof(struct sockaddr_un, sun_path) + 1 +
+                        (size_t)snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
+                                         LEDGER_SOCKET_FORMAT, settings.socket);
+    long result;
+    while ((result = syscall(SYS_connect, fd, &address, size)) < 0 && errno == EINTR)
+        continue;
+    if (result < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+        peer.uid != settings.socket_owner)
+        return false;
+    /* Under Yama the tool's helpers need this, since they are not our ancestors. */
+    if (is_ending)
+        prctl(PR_SET_PTRACER, peer.pid);
+    return true;
+}
+
+/* The limit on descriptors no longer matters to a process that is about to end. */
+static int open_socket(bool is_ending)
+{
+    struct rlimit limit;
+    const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd >= 0 || errno != EMFILE || !is_ending || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fd;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+}
+
+/* The tool can always stop a thread in ppoll. For a read it has to be able to see the socket. */
+static long await_answer(int fd, char *answer)
+{
+    if (syscall(SYS_ppoll, &(struct pollfd){.fd = fd, .events = POLLIN}, 1, NULL, NULL, 0) < 0 &&
+        errno == EINTR)
+        return -1;
+    return syscall(SYS_read, fd, answer, 1);
+}
+
+bool alarm_tell_tool(const struct ledger_message *message)
+{
+    const bool is_ending = message->reason < LEDGER_STARTED;
+    const int fd = open_socket(is_ending);
+    long size = 0;
+    char answer;
+    if (connect_to_tool(fd, is_ending) &&
+        syscall(SYS_sendto, fd, message, sizeof *message, MSG_NOSIGNAL, NULL, 0) > 0)
+        while ((size = await_answer(fd, &answer)) < 0 && errno == EINTR)
+            continue;
+    syscall(SYS_close, fd);
+    return size > 0;
+}
+
+void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal)
+{
+    const int saved_errno = errno;
+    if (settings.flags & LEDGER_TELLS_OF_PROCESSES)
+        alarm_tell_tool(&(struct ledger_message){.password = settings.password,
+                                                 .reason = reason,
+                                                 .address = (uint64_t)child,
+                                                 .block = (uint64_t)signal});
+    errno = saved_errno;
+}
+
+SELDOM void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
+                        const struct caller *caller)
+{
+    static const char *const words[] = {
+        [LEDGER_BAD_FREE] = "a free of what is no live block",
+        [LEDGER_BAD_GUARD] = "a write beside a block",
+        [LEDGER_BAD_ACCESS] = "an access beside a block, or to a freed one",
+    };
+    const struct ledger_stack *stack = caller ? stacks_find(caller) : NULL;
+    const struct ledger_message message = {
+        settings.password, reason, address, block, stack ? stack->heading.number : UINT32_MAX,
+        gettid()};
+    if (!alarm_tell_tool(&message) && reason != LEDGER_EXITING)
+        alarm_say("%s, at %#lx; the tool that would say more is out of reach", words[reason],
+                  address);
+}

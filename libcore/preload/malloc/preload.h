@@ -1,0 +1,253 @@
+#pragma once
+
+/*
+ * The library that mallocdebug preloads. It runs inside other people's programs, in any thread and
+ * before their constructors, so it needs nothing but libc and never calls malloc for itself.
+ */
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/single_threaded.h>
+
+#include "libcore/base/macros.h"
+#include "libcore/instruments/heap/model/ledger.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
+#define SELDOM __attribute__((cold, noinline))
+#define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define FETCH(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+
+static inline void *pointer_to(uintptr_t address)
+{
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline uintptr_t round_up(uintptr_t number, uintptr_t power_of_two)
+{
+    return (number + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+/* A product that overflows is more than can be had. */
+static inline size_t product(size_t count, size_t size)
+{
+    return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
+}
+
+static inline size_t power_of_two_from(size_t least)
+{
+    size_t power = 1;
+    while (power < MIN(least, SIZE_MAX / 2))
+        power *= 2;
+    return power;
+}
+
+static inline uint64_t scatter(uint64_t number, unsigned bits)
+{
+    return number * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
+/* start.c */
+
+extern EXPORTED struct ledger auscult_ledger;
+extern struct ledger_settings settings;
+
+/* The allocator that the program would have used. */
+extern struct allocator {
+    void *(*malloc)(size_t size);
+    void *(*calloc)(size_t count, size_t size);
+    void *(*realloc)(void *memory, size_t size);
+    void (*free)(void *memory);
+    size_t (*usable_size)(void *memory);
+    bool is_foreign; /* not glibc's */
+    bool is_opaque;  /* foreign, or of a glibc that is newer than the tools */
+} beneath;
+
+extern bool has_started;
+/* False while it is this very start that allocates. */
+bool start_slowly(void);
+
+static inline bool start(void)
+{
+    return __builtin_expect(FETCH(has_started), true) || start_slowly();
+}
+
+/* Around a fork one thread holds every lock, and others' handlers may allocate in it. */
+extern PER_THREAD bool holds_all_locks;
+
+static inline void lock(pthread_mutex_t *mutex)
+{
+    if (!__libc_single_threaded && !holds_all_locks)
+        pthread_mutex_lock(mutex);
+}
+
+static inline void unlock(pthread_mutex_t *mutex)
+{
+    if (!__libc_single_threaded && !holds_all_locks)
+        pthread_mutex_unlock(mutex);
+}
+
+/*
+ * Each of these gives all its locks to `action`. None is held while taking one of an earlier line.
+ */
+typedef int lock_action(pthread_mutex_t *mutex);
+void guard_each_lock(lock_action *action);
+void blocks_each_lock(lock_action *action);
+void sites_each_lock(lock_action *action);
+void rules_each_lock(lock_action *action);
+void stacks_each_lock(lock_action *action);
+void store_each_lock(lock_action *action);
+
+int32_t thread_id(void);
+
+/* store.c: the ledger's memory, which is zero and is never given back. Failure gives NULL. */
+
+struct ledger_page *store_new_page(enum ledger_kind kind, size_t room);
+
+static inline void *page_records(struct ledger_page *page)
+{
+    return page + 1;
+}
+
+/* Room for a record in *page, which is replaced when full. The caller holds a lock on that. */
+void *store_reserve(struct ledger_page **page, enum ledger_kind kind, size_t size);
+
+/* Lets readers see it. */
+static inline void store_commit(struct ledger_page *page, size_t size)
+{
+    PUBLISH(page->used, page->used + size);
+}
+
+/* eh_frame.c */
+
+/* How to get from a frame to its caller. Offsets of saved values count from the caller's sp. */
+struct frame_rule {
+    int32_t size;                     /* from sp, or from the frame pointer */
+    int32_t return_offset, fp_offset; /* 0 if the value is still in its register */
+    bool counts_from_fp, is_outermost;
+};
+
+/* From a module's .eh_frame_hdr. False if there is none that can be put so simply. */
+bool eh_frame_find_rule(const void *header, uintptr_t address, struct frame_rule *rule);
+
+/* rules.c: those rules and their modules, each looked up once. */
+
+struct rule {
+    uintptr_t address; /* 0 once its module is unloaded */
+    struct rule *next;
+    uint64_t frame;
+    struct frame_rule step;
+    bool is_known;
+};
+
+enum { RULE_BITS = 15 };
+extern struct rule *rule_buckets[1 << RULE_BITS];
+/* Counts the modules that were unloaded. */
+extern uint32_t unloadings;
+
+const struct rule *rules_add(uintptr_t address);
+
+/* NULL for an address that is in no module. */
+static inline const struct rule *rules_find(uintptr_t address)
+{
+    for (const struct rule *rule = FETCH(rule_buckets[scatter(address, RULE_BITS)]); rule;
+         rule = rule->next)
+        if (FETCH(rule->address) == address)
+            return rule;
+    return rules_add(address);
+}
+
+/* The loader's last act in unloading a module is to free its link map. */
+void rules_note_loader_free(const void *memory);
+
+/* readable.c: code that switches stacks may have unwind tables that lead off the end of one. */
+
+/* Around the stack pointer of this thread's latest walk. */
+extern PER_THREAD struct readable {
+    uintptr_t start, end;
+} readable;
+
+bool readable_probe(uintptr_t sp, uintptr_t end);
+
+/* Whether a stack can be read from that pointer up to `end`. */
+static inline bool is_known_readable(uintptr_t sp, uintptr_t end)
+{
+    return sp >= readable.start && end <= readable.end;
+}
+
+/* stacks.c */
+
+/* The registers of a function's caller, as the call will leave them. */
+struct caller {
+    uintptr_t pc, sp, fp;
+    uintptr_t link; /* only where a signal interrupted it: the register for return addresses */
+};
+
+#define CALLER                                                                                     \
+    (&(const struct caller){(uintptr_t)__builtin_return_address(0),                                \
+                            (uintptr_t)__builtin_dwarf_cfa(),                                      \
+                            *(uintptr_t *)__builtin_frame_address(0)})
+
+/* The one record of that stack, or NULL. */
+struct ledger_stack *stacks_find(const struct caller *caller);
+struct ledger_site *stacks_find_site(struct ledger_stack *stack, uint32_t size_class,
+                                     uint32_t lane);
+
+/* sites.c: the counts. */
+
+uint32_t sites_lane(void);
+/* A new one gets its ordinal; any other is only put back. */
+void sites_add(struct ledger_block *block, bool is_new);
+void sites_remove(const struct ledger_block *block);
+
+/* blocks.c: the live blocks, and the history of all. */
+
+bool blocks_add(const struct ledger_block *block, enum ledger_call call);
+bool blocks_find(uintptr_t address, struct ledger_block *block);
+/* Leaves one whose guard is damaged, and sets *damage to the first such byte. */
+bool blocks_remove(uintptr_t address, enum ledger_call call, uint32_t stack,
+                   struct ledger_block *block, uintptr_t *damage);
+bool blocks_was_just_freed(uintptr_t address);
+
+/* guard.c: blocks against pages that cannot be touched. */
+
+void guard_start(void);
+/* Places a block that has its size. False if it has to go unguarded. */
+bool guard_allocate(struct ledger_block *block, size_t alignment);
+void guard_free(const struct ledger_block *block);
+bool guard_owns(uintptr_t address);
+
+/* alarm.c: word to the tool that started us. */
+
+void alarm_say(const char *format, ...) PRINTF(1);
+void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
+                 const struct caller *caller);
+/* Waits for its answer. False if there is none. */
+bool alarm_tell_tool(const struct ledger_message *message);
+/* Does nothing unless the tool has asked to hear of processes. It keeps errno. */
+void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal);
+
+/* waits.c */
+
+void waits_start(void);
+
+/* execs.c */
+
+void execs_start(void);
+/* Tells the tool, if that has asked to hear of processes, in which program we have started. */
+void execs_announce_start(void);
+
+/* redirect.c */
+
+void redirect_libc(void);
+
+/* faults.c */
+
+void faults_start(void);
+
+/* allocate.c: what malloc and new have in common. They set errno as malloc does. */
+
+void *allocate(size_t size, size_t alignment, enum ledger_call call, const struct caller *caller);
+void *reallocate(void *memory, size_t size, const struct caller *caller);
+void release(void *memory, enum ledger_call call, const struct caller *caller);

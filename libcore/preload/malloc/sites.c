@@ -1,0 +1,83 @@
+/*
+ * Threads are dealt out to lanes, so that they seldom write to the same counts. Finding the peak
+ * needs one count for all, so a lane keeps some of what it frees as credit for what it allocates
+ * next. With one lane in use the peak is exact; each further one can put it off by its credit.
+ */
+
+#include "libcore/preload/malloc/preload.h"
+
+static struct lane {
+    _Alignas(128) pthread_mutex_t mutex;
+    uint64_t credit_bytes;
+} lanes[LEDGER_LANES];
+
+static _Alignas(128) uint64_t charged_bytes, peak_bytes;
+
+void sites_each_lock(lock_action *action)
+{
+    for (size_t i = 0; i < LEDGER_LANES; i++)
+        action(&lanes[i].mutex);
+}
+
+uint32_t sites_lane(void)
+{
+    static uint32_t threads;
+    static PER_THREAD uint32_t number;
+    if (!number)
+        number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
+    return number % LEDGER_LANES;
+}
+
+/* A site that has not changed since the latest peak still has what it had then. */
+static struct lane *open_site(struct ledger_site *site)
+{
+    struct lane *lane = &lanes[site->lane];
+    lock(&lane->mutex);
+    const uint64_t serial = FETCH(auscult_ledger.peak_serial);
+    if (site->peak_serial != serial) {
+        site->at_peak = site->live;
+        site->peak_serial = serial;
+    }
+    return lane;
+}
+
+static void charge(uint64_t bytes)
+{
+    const uint64_t charged = __atomic_add_fetch(&charged_bytes, bytes, __ATOMIC_RELAXED);
+    if (charged > FETCH(peak_bytes)) {
+        PUBLISH(peak_bytes, charged);
+        __atomic_add_fetch(&auscult_ledger.peak_serial, 1, __ATOMIC_RELEASE);
+    }
+}
+
+void sites_add(struct ledger_block *block, bool is_new)
+{
+    struct ledger_site *site = block->site;
+    const uint64_t size = block->size;
+    struct lane *lane = open_site(site);
+    site->live = (struct ledger_amount){site->live.blocks + 1, site->live.bytes + size};
+    site->specimen = site->specimen ?: block->address;
+    if (is_new) {
+        site->total = (struct ledger_amount){site->total.blocks + 1, site->total.bytes + size};
+        block->ordinal = (uint32_t)site->total.blocks;
+    }
+    if (size > lane->credit_bytes)
+        charge(size - lane->credit_bytes);
+    lane->credit_bytes -= MIN(size, lane->credit_bytes);
+    unlock(&lane->mutex);
+}
+
+void sites_remove(const struct ledger_block *block)
+{
+    struct ledger_site *site = block->site;
+    const uint64_t size = block->size;
+    struct lane *lane = open_site(site);
+    site->live = (struct ledger_amount){site->live.blocks - 1, site->live.bytes - size};
+    if (site->specimen == block->address)
+        site->specimen = 0;
+    if ((lane->credit_bytes += size) > LEDGER_LANE_CREDIT) {
+        __atomic_sub_fetch(&charged_bytes, lane->credit_bytes, __ATOMIC_RELAXED);
+        lane->credit_bytes = 0;
+    }
+    unlock(&lane->mutex);
+}

@@ -1,0 +1,184 @@
+/* The library's start, and what a fork and an exit mean to it. */
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "libcore/preload/malloc/preload.h"
+
+struct ledger auscult_ledger = {LEDGER_VERSION};
+struct ledger_settings settings = {.history_mib = LEDGER_DEFAULT_HISTORY_MIB};
+struct allocator beneath;
+bool has_started;
+PER_THREAD bool holds_all_locks;
+
+static PER_THREAD int32_t known_thread_id;
+/* The process whose memory this is. The child of a vfork only borrows it. */
+static pid_t owner;
+
+int32_t thread_id(void)
+{
+    return known_thread_id ?: (known_thread_id = gettid());
+}
+
+static void each_lock(lock_action *action)
+{
+    guard_each_lock(action);
+    blocks_each_lock(action);
+    sites_each_lock(action);
+    rules_each_lock(action);
+    stacks_each_lock(action);
+    store_each_lock(action);
+}
+
+void lock_streams(void) __asm__("_IO_list_lock");
+void unlock_streams(void) __asm__("_IO_list_unlock");
+
+/* fork goes on to lock the list of streams, whose holder may be waiting for a thread that
+ * allocates. */
+static void before_fork(void)
+{
+    holds_all_locks = !__libc_single_threaded;
+    if (holds_all_locks) {
+        lock_streams();
+        each_lock(pthread_mutex_lock);
+    }
+}
+
+/* In the child, glibc has already reset the lock of the streams. */
+static void after_fork(void)
+{
+    if (holds_all_locks)
+        each_lock(pthread_mutex_unlock);
+    holds_all_locks = false;
+    known_thread_id = 0;
+}
+
+static void after_fork_in_parent(void)
+{
+    if (holds_all_locks)
+        unlock_streams();
+    after_fork();
+}
+
+static void after_fork_in_child(void)
+{
+    after_fork();
+    owner = getpid();
+    alarm_tell_of_process(LEDGER_FORKED, 0, 0);
+}
+
+extern void *first_stack_pointer __asm__("__libc_stack_end");
+
+/* Then nothing but libc lies between the handlers of exit and the program's entry point. */
+static bool main_has_returned(const struct caller *caller)
+{
+    const struct ledger_stack *stack = gettid() == getpid() ? stacks_find(caller) : NULL;
+    if (!stack || stack->depth < 2 || stack->frames[stack->depth - 1] == LEDGER_FRAME_CUT)
+        return false;
+    for (size_t i = 1; i + 1 < stack->depth; i++)
+        if ((stack->frames[i] ^ stack->frames[0]) >> LEDGER_MODULE_SHIFT)
+            return false;
+    return true;
+}
+
+static void call_at_exit(UNUSED void *unused)
+{
+    if (settings.flags & LEDGER_CALLS_AT_EXIT)
+        alarm_raise(LEDGER_EXITING, main_has_returned(CALLER) ? (uintptr_t)first_stack_pointer : 0,
+                    0, NULL);
+}
+
+EXPORTED void _exit(int status)
+{
+    if (getpid() != owner)
+        alarm_tell_of_process(LEDGER_LEAVES_VFORK, 0, 0);
+    else if (settings.flags & LEDGER_CALLS_AT_EXIT)
+        alarm_raise(LEDGER_EXITING, 0, 0, NULL);
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
+EXPORTED void _Exit(int status)
+{
+    _exit(status);
+}
+
+static void read_settings(void)
+{
+    uint64_t *const members[] = {&settings.flags, &settings.history_mib, &settings.socket,
+                                 &settings.socket_owner, &settings.password};
+    /* Not getenv, which some programs replace with one that allocates. */
+    for (char **variable = environ; *variable; variable++) {
+        if (strncmp(*variable, LEDGER_VARIABLE "=", sizeof LEDGER_VARIABLE) != 0)
+            continue;
+        char *text = *variable + sizeof LEDGER_VARIABLE;
+        for (size_t i = 0; i < COUNT_OF(members) && *text; i++)
+            *members[i] = strtoull(text, &text, 16);
+    }
+    auscult_ledger.flags = settings.flags;
+}
+
+int add_exit_handler(void (*function)(void *), void *argument,
+                     void *library) __asm__("__cxa_atexit");
+int add_quick_exit_handler(void (*function)(void *), void *library) __asm__("__cxa_at_quick_exit");
+
+static void find_allocator(void)
+{
+    beneath = (struct allocator){.malloc = dlsym(RTLD_NEXT, "malloc"),
+                                 .calloc = dlsym(RTLD_NEXT, "calloc"),
+                                 .realloc = dlsym(RTLD_NEXT, "realloc"),
+                                 .free = dlsym(RTLD_NEXT, "free"),
+                                 .usable_size = dlsym(RTLD_NEXT, "malloc_usable_size")};
+    const char *version = gnu_get_libc_version();
+    Dl_info allocator, libc;
+    beneath.is_foreign = !dladdr((void *)beneath.malloc, &allocator) || !dladdr(version, &libc) ||
+                         allocator.dli_fbase != libc.dli_fbase;
+    beneath.is_opaque = beneath.is_foreign || strncmp(version, "2.", 2) != 0 ||
+                        strtoul(version + 2, NULL, 10) > NEWEST_GLIBC;
+}
+
+bool start_slowly(void)
+{
+    static bool is_finding, has_settings;
+    if (is_finding)
+        return false;
+    if (!beneath.malloc) {
+        is_finding = true;
+        find_allocator();
+        is_finding = false;
+    }
+    /* The loader may allocate before libc has the environment. */
+    if (has_settings || !environ)
+        return true;
+    struct timespec now;
+    has_settings = true;
+    owner = getpid();
+    read_settings();
+    clock_gettime(CLOCK_REALTIME, &now);
+    auscult_ledger.birth_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    if (settings.flags & (LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE)) {
+        guard_start();
+        faults_start();
+    }
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    PUBLISH(has_started, true);
+    return true;
+}
+
+/* A handler that belongs to no library, and comes this early, runs after every destructor. */
+__attribute__((constructor)) static void construct(void)
+{
+    start();
+    add_exit_handler(call_at_exit, NULL, NULL);
+    add_quick_exit_handler(call_at_exit, NULL);
+    if (!beneath.is_foreign)
+        redirect_libc();
+    waits_start();
+    execs_start();
+    execs_announce_start();
+}

@@ -1,0 +1,65 @@
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "libcore/preload/malloc/preload.h"
+
+enum { FIRST_POOL_SIZE = 4 << 20, LARGEST_POOL_SIZE = 256 << 20 };
+
+/* The latest pool of its sort. */
+struct supply {
+    char *next;
+    size_t left, pool_size;
+};
+
+static pthread_mutex_t mutex;
+static struct supply supplies[2];
+
+void store_each_lock(lock_action *action)
+{
+    action(&mutex);
+}
+
+static bool add_pool(struct supply *supply, size_t least, bool is_history)
+{
+    const int saved_errno = errno;
+    const size_t usual = CLAMP(2 * supply->pool_size, FIRST_POOL_SIZE, LARGEST_POOL_SIZE);
+    const size_t size = MAX(usual, least), count = auscult_ledger.pool_count;
+    char *pool = count == LEDGER_MAX_POOLS
+                     ? MAP_FAILED
+                     : mmap(NULL, size, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* History is written from end to end, so large pages save faults and waste nothing. */
+    if (pool != MAP_FAILED && is_history && size > FIRST_POOL_SIZE)
+        madvise(pool, size, MADV_HUGEPAGE);
+    errno = saved_errno;
+    if (pool == MAP_FAILED)
+        return false;
+    *supply = (struct supply){pool, size, usual};
+    auscult_ledger.pools[count] = (struct ledger_pool){(uintptr_t)pool, size, is_history};
+    PUBLISH(auscult_ledger.pool_count, count + 1);
+    return true;
+}
+
+struct ledger_page *store_new_page(enum ledger_kind kind, size_t room)
+{
+    const size_t size = round_up(sizeof(struct ledger_page) + room, LEDGER_PAGE_SIZE);
+    struct supply *supply = &supplies[kind == LEDGER_EVENTS];
+    struct ledger_page *page = NULL;
+    lock(&mutex);
+    if (supply->left >= size || add_pool(supply, size, kind == LEDGER_EVENTS)) {
+        page = (struct ledger_page *)supply->next;
+        supply->next += size;
+        supply->left -= size;
+        page->kind = kind;
+        PUBLISH(page->size, size);
+    }
+    unlock(&mutex);
+    return page;
+}
+
+void *store_reserve(struct ledger_page **page, enum ledger_kind kind, size_t size)
+{
+    if (!*page || sizeof **page + (*page)->used + size > (*page)->size)
+        *page = store_new_page(kind, size);
+    return *page ? (char *)page_records(*page) + (*page)->used : NULL;
+}

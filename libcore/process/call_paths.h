@@ -1,0 +1,35 @@
+#pragma once
+
+/* The files of a call that a thread is in, from /proc and from the thread's memory. */
+
+#include "libcore/linux/raw_call.h"
+
+/*
+ * Where a descriptor, or AT_FDCWD, leads, from the process's own root. It has no text if that is
+ * unknown, and borrows from `out`. No file is touched.
+ */
+struct call_path call_paths_of_descriptor(pid_t tid, int fd, struct buffer *out);
+
+/* Returns how many bytes it got. */
+struct memory_source {
+    size_t (*read)(void *context, pid_t tid, uint64_t address, void *out, size_t size);
+    void *context;
+};
+
+/* Zero is an empty one. */
+struct call_paths {
+    struct {
+        struct buffer base_text, name_text, joined;
+        struct call_path base;
+        struct given_name name;
+    } operands[SYSCALL_OPERANDS];
+    char detail[MAX_DETAIL_SIZE];
+    size_t detail_size;
+};
+
+void call_paths_free(struct call_paths *paths);
+/* Takes them in as they are now. */
+void call_paths_read(struct call_paths *paths, pid_t tid, struct syscall_id id,
+                     const uint64_t *arguments, struct memory_source memory);
+/* Gives a call its paths and its detail, which it borrows. Its result has to be set. */
+void call_paths_apply(struct call_paths *paths, struct raw_call *call);

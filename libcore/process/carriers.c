@@ -1,0 +1,136 @@
+#include "libcore/process/carriers.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/process/holders.h"
+
+enum { MAX_ANCESTORS = 256, MAX_CARRIERS = 64 };
+
+struct search {
+    struct holder_index index;
+    pid_list ancestors;
+    pid_t tool;
+    pid_list *carriers;
+};
+
+struct outlet outlet_of(int fd)
+{
+    struct outlet outlet = {0};
+    struct statx status;
+    struct ucred peer;
+    proc_read_link(proc_fd_path(getpid(), "fd", fd).text, outlet.name, sizeof outlet.name);
+    outlet.is_pipe = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 &&
+                     S_ISFIFO(status.stx_mode);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
+        outlet.peer = peer.pid;
+    return outlet;
+}
+
+static bool has_open(pid_t pid, int fd, const char *name)
+{
+    struct outlet found;
+    return proc_read_link(proc_fd_path(pid, "fd", fd).text, found.name, sizeof found.name) &&
+           strcmp(found.name, name) == 0;
+}
+
+static void keep_likeliest(pid_list *pids, const pid_list *likely)
+{
+    size_t kept = 0;
+    vec_each (pid, pids)
+        if (pid_list_has(likely, *pid))
+            pids->items[kept++] = *pid;
+    pids->count = kept ?: pids->count;
+}
+
+/* A shell holds both ends for a moment while it builds a pipeline, and is no reader then. */
+static void find_readers(struct search *search, const char *pipe, pid_list *readers)
+{
+    pid_list likely = {0};
+    holders_of_file(&search->index, pipe, USE_READ, NULL, readers);
+    vec_each (pid, readers)
+        if (has_open(*pid, STDIN_FILENO, pipe) || !pid_list_has(&search->ancestors, *pid))
+            vec_push(&likely, *pid);
+    keep_likeliest(readers, &likely);
+    vec_free(&likely);
+}
+
+/* Each container numbers its terminals for itself, so an ancestor is the better match. */
+static void find_masters(struct search *search, const char *number, pid_list *masters)
+{
+    char note[64];
+    snprintf(note, sizeof note, "tty-index:\t%.20s\n", number);
+    holders_of_file(&search->index, "/dev/ptmx", USE_ANY, note, masters);
+    if (masters->count == 0)
+        holders_of_file(&search->index, "/dev/pts/ptmx", USE_ANY, note, masters);
+    keep_likeliest(masters, &search->ancestors);
+}
+
+static void follow(struct search *search, const char *name, bool is_pipe);
+
+/* A multiplexer writes to its clients' terminals, which it holds open itself. */
+static void add_carrier(struct search *search, pid_t pid, bool is_master)
+{
+    if (pid == search->tool || pid_list_has(search->carriers, pid) ||
+        search->carriers->count >= MAX_CARRIERS)
+        return;
+    vec_push(search->carriers, pid);
+    pid_list fds = {0};
+    proc_list(proc_path(pid, 0, "fd").text, &fds);
+    vec_each (fd, &fds) {
+        struct outlet next;
+        if ((is_master || *fd == STDOUT_FILENO) &&
+            proc_read_link(proc_fd_path(pid, "fd", *fd).text, next.name, sizeof next.name))
+            follow(search, next.name, *fd == STDOUT_FILENO && text_after(next.name, "pipe:["));
+    }
+    vec_free(&fds);
+}
+
+static void follow(struct search *search, const char *name, bool is_pipe)
+{
+    const char *terminal = text_after(name, "/dev/pts/");
+    pid_list next = {0};
+    if (terminal)
+        find_masters(search, terminal, &next);
+    else if (is_pipe)
+        find_readers(search, name, &next);
+    vec_each (pid, &next)
+        add_carrier(search, *pid, terminal);
+    vec_free(&next);
+}
+
+static void list_candidates(const struct search *search, const pid_list *suspects, pid_list *pids)
+{
+    const pid_t session = getsid(search->tool);
+    size_t kept = 0;
+    proc_list("/proc", pids);
+    vec_each (pid, pids)
+        if (!suspects || getsid(*pid) == session || pid_list_has(&search->ancestors, *pid) ||
+            pid_list_has(suspects, *pid))
+            pids->items[kept++] = *pid;
+    pids->count = kept;
+}
+
+void carriers_find(const struct outlet *outlet, pid_t tool, const pid_list *suspects,
+                   pid_list *carriers)
+{
+    pid_list candidates = {0};
+    struct search search = {.index.among = &candidates, .tool = tool, .carriers = carriers};
+    struct task_stat stat = {.ppid = tool};
+    while (search.ancestors.count < MAX_ANCESTORS && proc_read_status(stat.ppid, 0, &stat) &&
+           stat.ppid)
+        vec_push(&search.ancestors, stat.ppid);
+    list_candidates(&search, suspects, &candidates);
+
+    /* A socket that init made, as for the journal, is served by some other process. */
+    if (outlet->peer > 1 && pid_list_has(&search.ancestors, outlet->peer))
+        add_carrier(&search, outlet->peer, false);
+    follow(&search, outlet->name, outlet->is_pipe);
+    holder_index_free(&search.index);
+    vec_free(&search.ancestors);
+    vec_free(&candidates);
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+/* What a bug report should say of a process and its machine. Never its arguments or environment. */
+
+#include <sys/types.h>
+
+#include "libcore/record/stack.h"
+
+/* `tid` is any live thread. What cannot be read is left as it was. */
+void portrait_read(struct portrait *portrait, pid_t tid);
+/* Only the sizes, which wait for no lock. */
+void portrait_read_memory(struct portrait *portrait, pid_t tid);

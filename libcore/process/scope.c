@@ -1,0 +1,29 @@
+#include "libcore/process/scope.h"
+
+void scope_free(struct scope *scope)
+{
+    vec_free(&scope->names);
+    vec_free(&scope->excluded);
+}
+
+bool scope_is_open(const struct scope *scope)
+{
+    vec_each (pattern, &scope->names)
+        if (!pattern->excludes)
+            return true;
+    return scope->everything || scope->cgroup;
+}
+
+bool name_pattern_matches(const struct name_pattern *pattern, const char *process_name)
+{
+    return strncmp(process_name, pattern->text, KERNEL_NAME_LENGTH) == 0 ||
+           (pattern->partial && strstr(process_name, pattern->text));
+}
+
+bool scope_excludes(const struct scope *scope, pid_t pid, const char *process_name)
+{
+    vec_each (pattern, &scope->names)
+        if (pattern->excludes && name_pattern_matches(pattern, process_name))
+            return true;
+    return pid_list_has(&scope->excluded, pid);
+}

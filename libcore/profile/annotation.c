@@ -1,0 +1,211 @@
+#include "libcore/profile/annotation.h"
+
+#include "libcore/base/vec_index.h"
+
+enum {
+    HOT_PERCENT = 10, /* of the function; the very hottest is hot whatever it has */
+    HINTED_PERCENT = 2,
+    LONGEST_GAP = 8,
+    FEWEST_SLOTS = 3,
+    SLOT_PERCENT = 15,
+};
+
+const struct hint_words hint_words[] = {
+    {"division", "a division or a root takes many cycles; multiply by a reciprocal, shift, or move "
+                 "it out of the loop"},
+    {"locked", "a locked operation waits for its cache line, and for all stores before it; keep a "
+               "copy for each thread, or do it less often"},
+    {"x87", "x87 arithmetic is slow, and is never vectorised; use double in place of long double, "
+            "or -mfpmath=sse"},
+    {"conversion", "converting between kinds of number takes several cycles; keep to one type in "
+                   "the loop"},
+    {"unoptimised", "this function keeps its variables in memory, as code built without "
+                    "optimisation does; build with -O2"},
+};
+
+void annotation_free(struct annotation *annotation)
+{
+    vec_free(&annotation->instructions);
+    vec_free(&annotation->lines);
+}
+
+/* The function's own file comes first. */
+static int order_lines(const struct annotation *annotation, const struct annotated_line *a,
+                       const struct annotated_line *b)
+{
+    const char *own = place_outermost(annotation->routine->instructions.items[0].place)->file;
+    const int order = a->file == b->file ? 0 : strcmp(a->file, b->file);
+    if (!order)
+        return COMPARE(a->line, b->line);
+    return own ? COMPARE(strcmp(a->file, own) != 0, strcmp(b->file, own) != 0) ?: order : order;
+}
+
+static int compare_lines(const void *left, const void *right, void *annotation)
+{
+    return order_lines(annotation, left, right);
+}
+
+static struct annotated_line *find_line(const struct annotation *annotation,
+                                        const struct place *place)
+{
+    struct annotated_line *lines = annotation->lines.items,
+                          wanted = {.file = place->file, .line = place->line};
+    if (!place->file)
+        return NULL;
+    const size_t index =
+        vec_partition(&annotation->lines, i, order_lines(annotation, &lines[i], &wanted) < 0);
+    return index < annotation->lines.count && order_lines(annotation, &lines[index], &wanted) == 0
+               ? &lines[index]
+               : NULL;
+}
+
+static void list_lines(struct annotation *annotation)
+{
+    VEC(struct annotated_line) lines = {0};
+    AUTO_MAP struct map index = {0};
+    const struct cost nothing = {.scale = &annotation->scale};
+    vec_each (instruction, &annotation->routine->instructions)
+        for (const struct place *place = instruction->place; place; place = place->outer)
+            if (place->file)
+                (void)vec_find_or_add(
+                    &lines, &index, hash_mix((uintptr_t)place->file, place->line),
+                    (struct annotated_line){nothing, place->file, place->line, true});
+    if (lines.count)
+        qsort_r(lines.items, lines.count, sizeof *lines.items, compare_lines, annotation);
+    vec_each (line, &lines) {
+        if (line > lines.items && line[-1].file == line->file &&
+            line->line - line[-1].line <= LONGEST_GAP)
+            for (unsigned number = line[-1].line + 1; number < line->line; number++)
+                vec_push(&annotation->lines, (struct annotated_line){nothing, line->file, number});
+        vec_push(&annotation->lines, *line);
+    }
+    vec_free(&lines);
+}
+
+static void draw_loops(struct annotation *annotation)
+{
+    loop_list loops = loops_find(&annotation->routine->instructions);
+    unsigned width = 0;
+    vec_each (loop, &loops)
+        width = MAX(width, loop->level + 1);
+    vec_each (row, &annotation->instructions)
+        memset(row->loops, ' ', width);
+    vec_each (loop, &loops) {
+        for (size_t i = loop->first; i <= loop->last; i++) {
+            struct annotated_instruction *row = &annotation->instructions.items[i];
+            row->loops[width - 1 - loop->level] = (char)(i == loop->first  ? '>'
+                                                         : i == loop->last ? '^'
+                                                                           : '|');
+            row->loop_depth++;
+        }
+    }
+    vec_free(&loops);
+}
+
+static void add_step(struct annotation *annotation, const struct profile_entry *entry,
+                     const struct stack_step *step, bool is_self)
+{
+    const instruction_list *instructions = &annotation->routine->instructions;
+    const struct instruction *instruction = instruction_at(instructions, step->offset);
+    struct annotated_line *line =
+        find_line(annotation, step->place->file || !instruction ? step->place : instruction->place);
+    cost_add(&annotation->cost, entry, is_self);
+    if (instruction)
+        cost_add(&annotation->instructions.items[instruction - instructions->items].cost, entry,
+                 is_self);
+    if (line)
+        cost_add(&line->cost, entry, is_self);
+}
+
+static void add_costs(struct annotation *annotation, const struct breakdown_source *source)
+{
+    AUTO_PROJECTOR struct projector projector = {source->profile, source->namer, source->lens};
+    vec_each (entry, &source->profile->entries) {
+        if (!projector_apply(&projector, entry))
+            continue;
+        sampled_add(&annotation->scale.all, entry);
+        for (size_t i = 0, count = projector.steps.count; i < count; i++)
+            if (place_outermost(projector.steps.items[i].place)->function ==
+                annotation->routine->function)
+                add_step(annotation, entry, &projector.steps.items[i], i + 1 == count);
+    }
+}
+
+uint64_t annotation_heat(const struct annotation *annotation, const struct cost *cost)
+{
+    return annotation->cost.self.weight ? cost->self.weight : cost->total.weight;
+}
+
+static bool is_hot(const struct annotation *annotation, const struct cost *cost, uint64_t hottest)
+{
+    const uint64_t heat = annotation_heat(annotation, cost);
+    return heat && (heat == hottest ||
+                    heat * 100 >= annotation_heat(annotation, &annotation->cost) * HOT_PERCENT);
+}
+
+static void mark_hot(struct annotation *annotation)
+{
+    uint64_t hottest = 0;
+    vec_each (row, &annotation->instructions)
+        hottest = MAX(hottest, annotation_heat(annotation, &row->cost));
+    vec_each (row, &annotation->instructions)
+        row->is_hot = is_hot(annotation, &row->cost, hottest);
+    hottest = 0;
+    vec_each (line, &annotation->lines)
+        hottest = MAX(hottest, annotation_heat(annotation, &line->cost));
+    vec_each (line, &annotation->lines)
+        line->is_hot = is_hot(annotation, &line->cost, hottest);
+}
+
+static bool looks_unoptimised(const instruction_list *instructions)
+{
+    size_t slots = 0;
+    vec_each (instruction, instructions) {
+        if (instruction->traits & TRAIT_KEEPS)
+            return false;
+        slots += (instruction->traits & TRAIT_USES_SLOT) != 0;
+    }
+    return slots >= FEWEST_SLOTS && slots * 100 >= instructions->count * SLOT_PERCENT;
+}
+
+/* A timer's interrupt comes when the slow instruction is done, and so lands on the next one. */
+static void give_hints(struct annotation *annotation, bool has_samples)
+{
+    static const unsigned traits[] = {[HINT_DIVISION] = TRAIT_DIVIDES,
+                                      [HINT_LOCKED] = TRAIT_LOCKS,
+                                      [HINT_X87] = TRAIT_X87,
+                                      [HINT_CONVERSION] = TRAIT_CONVERTS};
+    struct annotated_instruction *rows = annotation->instructions.items;
+    for (size_t i = 0, count = annotation->instructions.count; i < count; i++) {
+        const uint64_t heat =
+            rows[i].cost.self.weight + (i + 1 < count ? rows[i + 1].cost.self.weight : 0);
+        if (has_samples && (!heat || heat * 100 < annotation->cost.self.weight * HINTED_PERCENT))
+            continue;
+        for (size_t hint = 0; hint < COUNT_OF(traits); hint++)
+            rows[i].hints |= rows[i].instruction->traits & traits[hint] ? 1U << hint : 0;
+        annotation->hints |= rows[i].hints;
+    }
+    if ((!has_samples || annotation->cost.self.weight) &&
+        looks_unoptimised(&annotation->routine->instructions))
+        annotation->hints |= 1U << HINT_UNOPTIMISED;
+}
+
+void annotation_build(struct annotation *annotation, const struct routine *routine,
+                      const struct breakdown_source *source)
+{
+    const struct cost nothing = {.scale = &annotation->scale};
+    const struct annotated_line *previous = NULL;
+    *annotation = (struct annotation){routine, {source->setup}, nothing};
+    list_lines(annotation);
+    vec_each (instruction, &routine->instructions) {
+        const struct annotated_line *line = find_line(annotation, instruction->place);
+        vec_push(
+            &annotation->instructions,
+            (struct annotated_instruction){nothing, instruction, line, line && line != previous});
+        previous = line;
+    }
+    draw_loops(annotation);
+    add_costs(annotation, source);
+    mark_hot(annotation);
+    give_hints(annotation, source->profile->weight);
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+/* One function's instructions and source lines, with their costs, loops and hints. */
+
+#include "libcore/profile/breakdown.h"
+#include "libcore/profile/loops.h"
+
+enum hint { HINT_DIVISION, HINT_LOCKED, HINT_X87, HINT_CONVERSION, HINT_UNOPTIMISED, HINT_COUNT };
+
+extern const struct hint_words {
+    const char *name, *advice;
+} hint_words[HINT_COUNT];
+
+struct annotated_line {
+    struct cost cost; /* its total has what was inlined or called there */
+    const char *file;
+    unsigned line;
+    bool has_code, is_hot;
+    const char *text; /* for the owner to set; or NULL */
+};
+
+struct annotated_instruction {
+    struct cost cost;
+    const struct instruction *instruction;
+    const struct annotated_line *line; /* NULL if it is unknown */
+    bool starts_line, is_hot;
+    unsigned hints, loop_depth;      /* a bit for each hint */
+    char loops[MAX_LOOP_LEVELS + 1]; /* a picture, from the outermost */
+};
+
+/* It borrows from the routine, and has to stay in place. */
+struct annotation {
+    const struct routine *routine;
+    struct scale scale;
+    struct cost cost;
+    VEC(struct annotated_instruction) instructions;
+    VEC(struct annotated_line) lines; /* by file and line, with short gaps filled */
+    unsigned hints;
+};
+
+void annotation_free(struct annotation *annotation);
+#define AUTO_ANNOTATION CLEANUP(annotation_free)
+
+#define HINTED_TRAITS (TRAIT_DIVIDES | TRAIT_LOCKS | TRAIT_X87 | TRAIT_CONVERTS)
+
+/* Hints go to hot instructions; or if the profile is empty, to all that earn them. */
+void annotation_build(struct annotation *annotation, const struct routine *routine,
+                      const struct breakdown_source *source);
+/* A row's own weight; but in a function that does nothing by itself, the calls are what is hot. */
+uint64_t annotation_heat(const struct annotation *annotation, const struct cost *cost);

@@ -1,0 +1,192 @@
+#include "libcore/profile/lens.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+
+enum verdict { JUDGED = 1, FOCUSED = 2, EXCLUDED = 4, CHARGED = 8 };
+enum { LONGEST_CYCLE = 8 };
+
+struct lens lens_copy(const struct lens *lens)
+{
+    struct lens copy = *lens;
+    vec_detach(&copy.processes);
+    vec_detach(&copy.threads);
+    vec_detach(&copy.focus);
+    vec_detach(&copy.exclude);
+    vec_detach(&copy.charge);
+    return copy;
+}
+
+void lens_free(struct lens *lens)
+{
+    vec_free(&lens->processes);
+    vec_free(&lens->threads);
+    vec_free(&lens->focus);
+    vec_free(&lens->exclude);
+    vec_free(&lens->charge);
+}
+
+static void describe_list(struct buffer *out, size_t start, const char *words,
+                          const pattern_list *patterns)
+{
+    vec_each (pattern, patterns)
+        buffer_printf(out, "%s%s %s", out->size > start ? ", " : "", words, *pattern);
+}
+
+void lens_describe(struct buffer *out, const struct lens *lens)
+{
+    const size_t start = out->size;
+    if (lens->range.from_ns || lens->range.to_ns)
+        buffer_printf(out, "from %.3f s", clock_seconds(lens->range.from_ns));
+    if (lens->range.to_ns)
+        buffer_printf(out, " to %.3f s", clock_seconds(lens->range.to_ns));
+    if (lens->range.cpu)
+        buffer_printf(out, "%sCPU %d", out->size > start ? ", " : "", (int)lens->range.cpu - 1);
+    describe_list(out, start, "process", &lens->processes);
+    describe_list(out, start, "thread", &lens->threads);
+    describe_list(out, start, "focus on", &lens->focus);
+    describe_list(out, start, "no stack with", &lens->exclude);
+    describe_list(out, start, "callers charged for", &lens->charge);
+    if (lens->collapses_recursion)
+        buffer_printf(out, "%srecursion collapsed", out->size > start ? ", " : "");
+    if (lens->skips_inlined)
+        buffer_printf(out, "%sno inlined functions", out->size > start ? ", " : "");
+    if (lens->max_depth)
+        buffer_printf(out, "%sat most %zu frames", out->size > start ? ", " : "", lens->max_depth);
+}
+
+bool patterns_match(const pattern_list *patterns, const char *name, char sequel)
+{
+    for (size_t i = 0; name && i < patterns->count; i++) {
+        const char *rest = text_after(name, patterns->items[i]);
+        if ((rest && (!*rest || *rest == sequel)) || fnmatch(patterns->items[i], name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_picked(const pattern_list *patterns, const char *name, pid_t id)
+{
+    char number[16];
+    if (!patterns->count)
+        return true;
+    snprintf(number, sizeof number, "%d", id);
+    return patterns_match(patterns, name, 0) || patterns_match(patterns, number, 0);
+}
+
+bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thread)
+{
+    return is_picked(&lens->threads, thread->name, thread->tid) &&
+           is_picked(&lens->processes, thread->process_name, thread->pid);
+}
+
+bool patterns_match_function(const pattern_list *patterns, const struct function *function)
+{
+    char offset[24];
+    if (!function->name)
+        snprintf(offset, sizeof offset, "0x%" PRIx64, function->offset);
+    return patterns_match(patterns, function->name ?: offset, '(') ||
+           patterns_match(patterns, function->short_name, '(');
+}
+
+bool patterns_match_code(const pattern_list *patterns, const struct function *function)
+{
+    return patterns_match_function(patterns, function) ||
+           (function->module &&
+            patterns_match(patterns, text_base_name(function->module->path), '.'));
+}
+
+static uint64_t judge(struct projector *projector, const struct function *function)
+{
+    const struct lens *lens = projector->lens;
+    if (!lens->focus.count && !lens->exclude.count && !lens->charge.count)
+        return JUDGED;
+    uint64_t *verdict = &map_put(&projector->verdicts, (uintptr_t)function)->number;
+    if (*verdict)
+        return *verdict;
+    return *verdict = JUDGED | (patterns_match_function(&lens->focus, function) ? FOCUSED : 0) |
+                      (patterns_match_function(&lens->exclude, function) ? EXCLUDED : 0) |
+                      (patterns_match_code(&lens->charge, function) ? CHARGED : 0);
+}
+
+void projector_free(struct projector *projector)
+{
+    vec_free(&projector->steps);
+    map_free(&projector->verdicts);
+}
+
+static void expand(struct projector *projector, const struct profile_entry *entry)
+{
+    size_t depth;
+    const struct frame *frames = profile_frames(projector->profile, entry, &depth);
+    projector->steps.count = 0;
+    for (const struct frame *frame = frames; frame < frames + depth; frame++)
+        for (const struct place *place = projector->namer.name(projector->namer.context, *frame);
+             place; place = place->outer)
+            if (!place->outer || !projector->lens->skips_inlined)
+                vec_push(&projector->steps,
+                         (struct stack_step){place, frame->offset, frame->guessed});
+
+    struct stack_step *steps = projector->steps.items;
+    for (size_t low = 0, high = projector->steps.count; low + 1 < high--; low++) {
+        const struct stack_step outer = steps[high];
+        steps[high] = steps[low];
+        steps[low] = outer;
+    }
+}
+
+/* If the last few functions repeat those before them, they take their place. Returns the count. */
+static size_t collapse(struct stack_step *steps, size_t count)
+{
+    for (size_t cycle = 1; cycle <= MIN(count / 2, (size_t)LONGEST_CYCLE); cycle++) {
+        struct stack_step *first = steps + count - 2 * cycle, *second = first + cycle;
+        size_t same = 0;
+        while (same < cycle && first[same].place->function == second[same].place->function)
+            same++;
+        if (same == cycle) {
+            memcpy(first, second, cycle * sizeof *steps);
+            return count - cycle;
+        }
+    }
+    return count;
+}
+
+static size_t shorten(struct stack_step *steps, size_t count, size_t max_depth)
+{
+    if (!max_depth || count <= max_depth)
+        return count;
+    const size_t outer = max_depth / 2, inner = max_depth - outer - 1;
+    steps[outer] = (struct stack_step){place_of_remark(REMARK_PRUNED)};
+    memmove(steps + outer + 1, steps + count - inner, inner * sizeof *steps);
+    return max_depth;
+}
+
+bool projector_apply(struct projector *projector, const struct profile_entry *entry)
+{
+    const struct lens *lens = projector->lens;
+    if (!lens_shows_thread(lens, &projector->profile->threads.items[entry->thread]))
+        return false;
+    expand(projector, entry);
+
+    struct stack_step *steps = projector->steps.items;
+    bool is_in_focus = !lens->focus.count;
+    size_t kept = 0;
+    vec_each (step, &projector->steps) {
+        const uint64_t verdict = judge(projector, step->place->function);
+        if (verdict & EXCLUDED)
+            return false;
+        is_in_focus |= (verdict & FOCUSED) != 0;
+        if (!is_in_focus || verdict & CHARGED)
+            continue;
+        steps[kept++] = *step;
+        kept = lens->collapses_recursion ? collapse(steps, kept) : kept;
+    }
+    projector->steps.count = shorten(steps, kept, lens->max_depth);
+    if (!kept)
+        vec_push(&projector->steps, (struct stack_step){place_of_remark(REMARK_CHARGED)});
+    return is_in_focus;
+}

@@ -1,0 +1,65 @@
+#pragma once
+
+/* Which of a profile's stacks are looked at, and which of their frames. */
+
+#include "libcore/base/buffer.h"
+#include "libcore/profile/profile.h"
+
+typedef VEC(const char *) pattern_list;
+
+/*
+ * A pattern is a glob. It names a function with or without its parameters, or one without a name by
+ * its offset; a library with or without what follows a dot, and a thread by its name or id. Zero
+ * leaves everything as it is.
+ */
+struct lens {
+    pattern_list threads;
+    pattern_list focus;   /* stacks begin at the outermost such function; others are left out */
+    pattern_list exclude; /* stacks with such a function are left out */
+    pattern_list charge;  /* these functions and libraries count as their callers */
+    bool collapses_recursion;
+    size_t max_depth; /* a deeper stack loses its middle; 0 for no limit */
+    bool skips_inlined;
+
+    /* The rest is only for samples that have kept their times. */
+    pattern_list processes;
+    struct sample_range {
+        int64_t from_ns, to_ns; /* from the start; a `to_ns` of 0 is the end */
+        int64_t cpu;            /* its number plus 1, or 0 for all */
+    } range;
+};
+
+/* The name, which may be NULL, may also go on after the pattern with the character `sequel`. */
+bool patterns_match(const pattern_list *patterns, const char *name, char sequel);
+bool patterns_match_function(const pattern_list *patterns, const struct function *function);
+/* By the function's name or by its library's. */
+bool patterns_match_code(const pattern_list *patterns, const struct function *function);
+
+/* The patterns' texts stay borrowed. */
+struct lens lens_copy(const struct lens *lens);
+void lens_free(struct lens *lens);
+/* Words for what it does. It adds nothing for one that does nothing. */
+void lens_describe(struct buffer *out, const struct lens *lens);
+bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thread);
+
+/* A frame, or a function that was inlined in one. */
+struct stack_step {
+    const struct place *place;
+    uint64_t offset;
+    bool guessed;
+};
+
+/* Set the first three and zero the rest. */
+struct projector {
+    const struct profile *profile;
+    struct namer namer;
+    const struct lens *lens;
+    VEC(struct stack_step) steps; /* of the last entry, outermost first */
+    struct map verdicts;          /* by function */
+};
+
+void projector_free(struct projector *projector);
+#define AUTO_PROJECTOR CLEANUP(projector_free)
+
+/* Sets the steps, of which there is at least one. False if the entry is left out. */
+bool projector_apply(struct projector *projector, const struct profile_entry *entry);

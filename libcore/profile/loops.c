@@ -1,0 +1,81 @@
+#include "libcore/profile/loops.h"
+
+/* For all of a function's searches together, so that they take no more than linear time. */
+enum { STEPS_FOR_EACH_INSTRUCTION = 256 };
+
+/* Where it jumps to within the function, or the count. */
+static size_t target_of(const instruction_list *list, const struct instruction *jump)
+{
+    const struct instruction *target = jump->traits & TRAIT_JUMPS && jump->traits & TRAIT_HAS_TARGET
+                                           ? instruction_at(list, jump->target)
+                                           : NULL;
+    return target ? (size_t)(target - list->items) : list->count;
+}
+
+/* A jump back to a shared ending, from code that was moved out of the way, is no loop. */
+static bool comes_round(const instruction_list *list, const struct code_loop *loop, size_t *reached)
+{
+    const size_t mark = loop->last + 1;
+    reached[loop->first] = mark;
+    for (size_t i = loop->first; i < loop->last; i++) {
+        const struct instruction *instruction = &list->items[i];
+        if (reached[i] != mark)
+            continue;
+        if ((instruction->traits & (TRAIT_JUMPS | TRAIT_HAS_TARGET)) == TRAIT_JUMPS)
+            return true;
+        reached[target_of(list, instruction)] = mark;
+        if (!(instruction->traits & TRAIT_LEAVES))
+            reached[i + 1] = mark;
+    }
+    return reached[loop->last] == mark;
+}
+
+static int compare_lengths(const void *left, const void *right)
+{
+    const struct code_loop *a = left, *b = right;
+    return COMPARE(a->last - a->first, b->last - b->first) ?: COMPARE(a->first, b->first);
+}
+
+static loop_list find_all(const instruction_list *list)
+{
+    loop_list jumps = {0}, loops = {0};
+    AUTO_FREE size_t *reached = alloc_zeroed(list->count + 1, sizeof *reached);
+    AUTO_FREE size_t *loop_at = alloc_zeroed(list->count, sizeof *loop_at);
+    size_t steps = list->count * STEPS_FOR_EACH_INSTRUCTION;
+    for (size_t i = 0; i < list->count; i++)
+        if (target_of(list, &list->items[i]) <= i)
+            vec_push(&jumps, (struct code_loop){target_of(list, &list->items[i]), i});
+    vec_sort(&jumps, compare_lengths);
+    vec_each (jump, &jumps) {
+        if (jump->last - jump->first > steps)
+            break;
+        steps -= jump->last - jump->first;
+        if (!comes_round(list, jump, reached))
+            continue;
+        if (!loop_at[jump->first] || !loops.items) {
+            vec_push(&loops, *jump);
+            loop_at[jump->first] = loops.count;
+        }
+        loops.items[loop_at[jump->first] - 1].last = jump->last;
+    }
+    vec_free(&jumps);
+    return loops;
+}
+
+loop_list loops_find(const instruction_list *instructions)
+{
+    loop_list loops = find_all(instructions);
+    AUTO_FREE uint8_t *levels = alloc_zeroed(instructions->count, 1);
+    size_t kept = 0;
+    vec_sort(&loops, compare_lengths);
+    vec_each (loop, &loops) {
+        for (size_t i = loop->first; i <= loop->last; i++)
+            loop->level = MAX(loop->level, levels[i]);
+        if (loop->level == MAX_LOOP_LEVELS)
+            continue;
+        memset(levels + loop->first, (int)loop->level + 1, loop->last - loop->first + 1);
+        loops.items[kept++] = *loop;
+    }
+    loops.count = kept;
+    return loops;
+}

@@ -1,0 +1,82 @@
+#include "libcore/profile/naming/routines.h"
+
+#include "libcore/symbol/disassembly.h"
+
+static const struct place *place_at(struct namer namer, struct frame start, uint64_t offset)
+{
+    return namer.name(namer.context, (struct frame){offset, start.module});
+}
+
+static bool build(struct routine *routine, struct namer namer, struct frame start,
+                  const struct function_code *code, bool is_att, unsigned traits)
+{
+    const struct place *first = place_at(namer, start, start.offset);
+    *routine = (struct routine){place_outermost(first)->function, code->modified_ns};
+    disassemble(&routine->instructions, code, start.offset, is_att);
+    vec_each (instruction, &routine->instructions) {
+        instruction->place = !traits || instruction->traits & traits
+                                 ? place_at(namer, start, instruction->offset)
+                                 : first;
+        if (!traits && instruction->traits & TRAIT_HAS_TARGET &&
+            (instruction->traits & TRAIT_CALLS || instruction->target - start.offset >= code->size))
+            instruction->callee =
+                place_outermost(place_at(namer, start, instruction->target))->function->short_name;
+    }
+    return routine->instructions.count;
+}
+
+bool routine_read(struct routine *routine, struct symbolizer *symbolizer, struct frame frame,
+                  bool is_att, unsigned traits)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct function_code code;
+    return symbolizer_read_function(symbolizer, &frame, &code, &bytes) &&
+           build(routine, symbolizer_namer(symbolizer), frame, &code, is_att, traits);
+}
+
+bool routine_of_log(struct routine *routine, const struct sample_log *log,
+                    const struct logged_code *logged, bool is_att)
+{
+    const struct code_row *row = logged->code.rows, *last = row + logged->code.row_count - 1;
+    *routine = (struct routine){logged->function, logged->code.modified_ns};
+    disassemble(&routine->instructions, &logged->code, logged->start, is_att);
+    vec_each (instruction, &routine->instructions) {
+        while (row < last && (uint64_t)row[1].offset <= instruction->offset)
+            row++;
+        instruction->place = log->stacks.places.items[row->place].place;
+        instruction->callee = (uint64_t)row->offset == instruction->offset ? row->callee : NULL;
+    }
+    return routine->instructions.count;
+}
+
+void routine_send(struct place_sender *sender, struct event_sink sink, struct namer namer,
+                  struct frame start, struct function_code code)
+{
+    struct routine routine;
+    VEC(struct code_row) rows = {0};
+    build(&routine, namer, start, &code, false, 0);
+    vec_each (instruction, &routine.instructions) {
+        const struct code_row row = {(int64_t)instruction->offset,
+                                     place_sender_send(sender, sink, instruction->place),
+                                     instruction->callee};
+        if (!rows.count || row.callee || row.place != rows.items[rows.count - 1].place)
+            vec_push(&rows, row);
+    }
+    code.rows = rows.items;
+    code.row_count = rows.count;
+    if (rows.count && start.offset < INT64_MAX - MAX_FUNCTION_SIZE)
+        event_send(sink, (struct event){EVENT_CODE, .code = &code});
+    vec_free(&routine.instructions);
+    vec_free(&rows);
+}
+
+size_t routine_send_from_file(struct place_sender *sender, struct event_sink sink,
+                              struct symbolizer *symbolizer, struct frame frame)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct function_code code;
+    if (!symbolizer_read_function(symbolizer, &frame, &code, &bytes))
+        return 0;
+    routine_send(sender, sink, symbolizer_namer(symbolizer), frame, code);
+    return code.size;
+}

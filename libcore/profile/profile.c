@@ -1,0 +1,142 @@
+#include "libcore/profile/profile.h"
+
+#include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
+
+void profile_free(struct profile *profile)
+{
+    vec_free(&profile->threads);
+    vec_free(&profile->entries);
+    vec_free(&profile->modules);
+    intern_free(&profile->stacks);
+    intern_free(&profile->texts);
+    map_free(&profile->thread_index);
+    map_free(&profile->entry_index);
+    vec_free(&profile->contentions);
+    map_free(&profile->contention_index);
+}
+
+static struct profile_thread *thread_of(struct profile *profile, pid_t tid)
+{
+    return vec_find_or_add(&profile->threads, &profile->thread_index, (uint64_t)tid,
+                           (struct profile_thread){.tid = tid});
+}
+
+static void add_to_totals(struct profile *profile, const struct profile_entry *part)
+{
+    struct profile_thread *thread = &profile->threads.items[part->thread];
+    const uint64_t samples = part->count ?: part->weight;
+    size_t depth;
+    const struct frame *frames = profile_frames(profile, part, &depth);
+    bool guessed = false;
+    for (const struct frame *frame = frames; frame < frames + depth; frame++) {
+        guessed |= frame->guessed;
+        if (frame->module == MODULE_REMARK)
+            profile->remark_weights[frame->offset] += samples;
+    }
+    profile->guessed_weight += guessed ? samples : 0;
+    profile->samples += samples;
+    profile->weight += part->weight;
+    thread->weight += part->weight;
+    thread->running_weight += part->running_weight;
+}
+
+void profile_add_entry(struct profile *profile, const struct profile_entry *entry)
+{
+    add_to_totals(profile, vec_push(&profile->entries, *entry));
+}
+
+const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid)
+{
+    const union map_value *slot = map_find(&profile->thread_index, (uint64_t)tid);
+    return slot ? &profile->threads.items[slot->number - 1] : NULL;
+}
+
+static void add_contention(struct profile *profile, pid_t tid, const struct sample *sample)
+{
+    enum { MAX_CONTENTIONS = 1 << 16 };
+    const uint64_t key = hash_mix(sample->lock.address, (uint64_t)sample->lock.owner);
+    if (!sample->lock.address || (profile->contentions.count == MAX_CONTENTIONS &&
+                                  !map_find(&profile->contention_index, key)))
+        return;
+    struct contention *contention =
+        vec_find_or_add(&profile->contentions, &profile->contention_index, key,
+                        (struct contention){sample->lock, tid});
+    contention->weight += sample->weight;
+    contention->has_more |= contention->first_waiter != tid;
+}
+
+static void add_sample(struct profile *profile, pid_t tid, const struct sample *sample)
+{
+    struct profile_thread *thread = thread_of(profile, tid);
+    const uint32_t index = (uint32_t)(thread - profile->threads.items);
+    const uint32_t stack =
+        intern(&profile->stacks, sample->frames, sample->depth * sizeof *sample->frames);
+    struct profile_entry *entry =
+        vec_find_or_add(&profile->entries, &profile->entry_index, (uint64_t)index << 32 | stack,
+                        (struct profile_entry){index, stack});
+    const uint64_t running_weight = sample->running ? sample->weight : 0;
+    entry->weight += sample->weight;
+    entry->count += sample->count;
+    entry->running_weight += running_weight;
+    add_to_totals(profile, &(struct profile_entry){index, stack, sample->weight, running_weight,
+                                                   sample->count});
+    add_contention(profile, tid, sample);
+}
+
+static void name_thread(struct profile *profile, const struct event *event)
+{
+    struct profile_thread *thread = thread_of(profile, event->tid);
+    thread->pid = event->pid;
+    text_copy(thread->name, sizeof thread->name, event->text);
+}
+
+static void add_module(struct profile *profile, struct module module)
+{
+    module.path = intern_text(&profile->texts, module.path);
+    module.fd = module.debug_fd = -1;
+    vec_push(&profile->modules, module);
+}
+
+void profile_take(struct profile *profile, const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_READY:
+        profile->started_ns = event->time_ns;
+        break;
+    case EVENT_MODULE:
+        add_module(profile, *event->module);
+        break;
+    case EVENT_PORTRAIT:
+        profile->portrait = *event->portrait;
+        break;
+    case EVENT_THREAD:
+        name_thread(profile, event);
+        break;
+    case EVENT_SAMPLE:
+        add_sample(profile, event->tid, &event->sample);
+        break;
+    case EVENT_TICKS:
+        profile->ticks += event->count;
+        profile->elapsed_ns = MAX(event->time_ns - profile->started_ns, 0);
+        break;
+    case EVENT_LOST:
+        profile->lost += event->count;
+        break;
+    default:
+        break;
+    }
+}
+
+const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
+                                   size_t *depth)
+{
+    if (profile->borrowed) {
+        const struct stack borrowed = stack_list_get(profile->borrowed, entry->stack);
+        *depth = borrowed.depth;
+        return borrowed.frames;
+    }
+    const struct interned *stack = &profile->stacks.entries.items[entry->stack];
+    *depth = stack->size / sizeof(struct frame);
+    return stack->bytes;
+}

@@ -1,0 +1,62 @@
+#pragma once
+
+/* Weighted stacks by thread. It grows with the number of distinct stacks, not with time. */
+
+#include "libcore/base/intern.h"
+#include "libcore/profile/stack_list.h"
+#include "libcore/record/event.h"
+#include "libcore/record/process.h"
+
+struct profile_thread {
+    pid_t tid, pid;
+    char name[TASK_NAME_SIZE];
+    uint64_t weight, running_weight;
+    /* Only from a recording, where an id may stand for one thread after another. */
+    uint32_t number, leader;
+    const char *process_name;
+};
+
+struct profile_entry {
+    uint32_t thread, stack; /* indexes into `threads` and `stacks` */
+    uint64_t weight, running_weight, count;
+    unsigned cpu; /* as in a sample, if entries are kept apart by that */
+};
+
+/* The waits for one mutex while one thread had it. */
+struct contention {
+    struct lock_wait lock;
+    pid_t first_waiter;
+    bool has_more; /* waiters */
+    uint64_t weight;
+};
+
+/* Zero is an empty one. */
+struct profile {
+    VEC(struct profile_thread) threads;
+    VEC(struct profile_entry) entries;
+    VEC(struct module) modules; /* without their descriptors */
+    VEC(struct contention) contentions;
+    struct portrait portrait;
+    struct intern_pool stacks;
+    const struct stack_list *borrowed; /* in place of those, or NULL */
+    uint64_t samples;                  /* these and the doubts go by counts, where there are any */
+    uint64_t ticks, lost;
+    int64_t started_ns, elapsed_ns;
+    uint64_t weight, guessed_weight, remark_weights[REMARK_COUNT];
+
+    struct intern_pool texts;
+    struct map thread_index, entry_index, contention_index;
+};
+
+void profile_free(struct profile *profile);
+/* Events of other kinds than it needs are ignored. */
+void profile_take(struct profile *profile, const struct event *event);
+
+/* For one whose stacks are borrowed, and whose threads are there. */
+void profile_add_entry(struct profile *profile, const struct profile_entry *entry);
+
+/* NULL if there is none. */
+const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid);
+/* An entry's frames, innermost first. */
+const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
+                                   size_t *depth);

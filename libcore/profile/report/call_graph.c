@@ -1,0 +1,186 @@
+#include "libcore/profile/report/call_graph.h"
+
+#include <inttypes.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+
+enum { OPEN_PERCENT = 5, FEW_THREADS = 3 };
+
+static struct value share(uint64_t part, const struct call_node *node)
+{
+    return value_real(100.0 * (double)part / (double)MAX(node->group->first.weight, 1));
+}
+
+static const char *name_of(const struct function *function, bool is_long)
+{
+    return is_long ? function->name : function->short_name ?: function->name;
+}
+
+void function_write(struct buffer *out, const struct function *function, bool is_long, size_t cells)
+{
+    text_fit(out, name_of(function, is_long) ?: "???", cells, CUT_END);
+    if (!function->module)
+        return;
+    buffer_add_text(out, "  (in ");
+    text_escape(out, text_base_name(function->module->path));
+    buffer_add_char(out, ')');
+    if (!function->name)
+        buffer_printf(out, "  load address 0x%" PRIx64 " + 0x%" PRIx64,
+                      function->module->load_address, function->offset);
+}
+
+void function_add_label(struct buffer *out, const struct function *function, bool is_long)
+{
+    if (function->name)
+        buffer_printf(out, "%s%s", name_of(function, is_long),
+                      function_is_kernel(function) ? "_[k]" : "");
+    else
+        buffer_printf(out, "???@%s+0x%" PRIx64, text_base_name(function->module->path),
+                      function->offset);
+}
+
+void thread_group_describe(struct buffer *out, const struct thread_group *group)
+{
+    if (group->first.tid)
+        buffer_printf(out, "Thread_%d: ", group->first.tid);
+    buffer_add_text(out, group->first.name);
+    if (group->count > 1)
+        buffer_printf(out, " and %u %s", group->count - 1, group->is_rest ? "unlike it" : "more");
+}
+
+void function_describe(struct buffer *out, const struct function *function)
+{
+    if (function->name)
+        buffer_add_text(out, name_of(function, false));
+    else
+        buffer_printf(out, "??? + 0x%" PRIx64, function->offset);
+}
+
+const char *call_node_label(const struct call_node *node)
+{
+    static char label[512];
+    const struct function *function = node->place ? node->place->function : NULL;
+    if (function && function->name && !node->guessed)
+        return name_of(function, false);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!function)
+        thread_group_describe(&text, node->group);
+    else
+        function_describe(&text, function);
+    buffer_add_text(&text, node->guessed ? " [guessed]" : "");
+    text_copy(label, sizeof label, buffer_text(&text));
+    return label;
+}
+
+#define ROW_TYPE struct call_node
+GETTER(get_total, value_unsigned(row->total))
+GETTER(get_interest, value_unsigned(row->place ? row->total : row->group->first.running_weight))
+GETTER(get_total_share, share(row->total, row))
+GETTER(get_self_share, value_if(row->place, share(row->self, row)))
+
+struct value call_node_get_label(const void *node)
+{
+    return value_text(call_node_label(node));
+}
+
+struct value call_node_get_module(const void *node)
+{
+    const struct place *place = ((const struct call_node *)node)->place;
+    return value_text(
+        place && place->function->module ? text_base_name(place->function->module->path) : "");
+}
+
+struct value call_node_get_file(const void *node)
+{
+    const struct place *place = ((const struct call_node *)node)->place;
+    return value_text(place && place->file ? text_base_name(place->file) : "");
+}
+
+struct value call_node_get_line(const void *node)
+{
+    const struct place *place = ((const struct call_node *)node)->place;
+    return place && place->file ? value_integer(place->line) : value_absent();
+}
+
+static const struct column columns[] = {
+    {"samples", "SAMPLES", "samples in it and in what it called", get_total, UNIT_COUNT,
+     .dispense = 1},
+    {"interest", "INTEREST", "a thread's samples on a CPU, and a function's samples", get_interest,
+     UNIT_COUNT, .flags = COLUMN_OPTIONAL},
+    {"total_percent", "TOTAL%", "the same, of all the thread's", get_total_share, UNIT_PERCENT},
+    {"self_percent", "SELF%", "samples in its own code, of all the thread's", get_self_share,
+     UNIT_PERCENT, .dispense = 2},
+    CALL_NODE_PLACE_COLUMNS,
+};
+
+const struct schema call_node_schema = SCHEMA(columns);
+
+void call_graph_fill(struct table *table, const struct call_tree *tree)
+{
+    size_t threads = 0;
+    vec_each (node, &tree->nodes)
+        threads += !node->place;
+
+    table->rows.count = 0;
+    vec_each (node, &tree->nodes) {
+        const uint64_t weight = node->place ? node->total : node->group->first.running_weight;
+        const bool heavy = weight * 100 >= node->group->first.weight * OPEN_PERCENT;
+        const bool open = heavy || (!node->place && threads <= FEW_THREADS);
+        table_add_child(table, node->parent == NO_NODE ? NO_PARENT : node->parent, node, node->key,
+                        (open ? 0 : ROW_FOLDED) | (!node->place && heavy ? ROW_ACTIVE : 0));
+    }
+}
+
+struct sort_key call_graph_order(void)
+{
+    return sort_key_natural(schema_column(&call_node_schema, "interest"));
+}
+
+void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing)
+{
+    call_graph_fill(table, tree);
+    table_query(table, &(struct query){.sort = {call_graph_order()}}, listing);
+}
+
+void interval_describe(struct buffer *out, int64_t interval_ns)
+{
+    const bool whole = interval_ns % MILLISECOND_NS == 0;
+    const int64_t amount = interval_ns / (whole ? MILLISECOND_NS : MICROSECOND_NS);
+    buffer_printf(out, "%" PRId64 " %ssecond%s", amount, whole ? "milli" : "micro",
+                  plural((uint64_t)amount));
+}
+
+void profile_describe(struct buffer *out, const struct profile *profile)
+{
+    const double seconds = clock_seconds(profile->elapsed_ns);
+    buffer_printf(out, "%" PRIu64 " sample%s of %zu thread%s in %.2f s", profile->ticks,
+                  plural(profile->ticks), profile->threads.count, plural(profile->threads.count),
+                  seconds);
+    if (profile->ticks > 1 && seconds > 0)
+        buffer_printf(out, ", %.0f a second", (double)(profile->ticks - 1) / seconds);
+}
+
+void profile_describe_doubts(struct buffer *out, const struct profile *profile)
+{
+    const struct {
+        uint64_t count;
+        const char *what;
+    } doubts[] = {
+        {profile->remark_weights[REMARK_CUT], "cut short"},
+        {profile->guessed_weight, "with guessed frames"},
+        {profile->remark_weights[REMARK_RUNNING_UNSEEN], "running but not seen"},
+        {profile->remark_weights[REMARK_BLOCKED_UNSEEN], "blocked but not seen"},
+    };
+    const size_t start = out->size;
+    for (size_t i = 0; i < COUNT_OF(doubts); i++) {
+        if (!doubts[i].count)
+            continue;
+        if (out->size == start)
+            buffer_printf(out, "of %" PRIu64 " stacks", profile->samples);
+        buffer_printf(out, ", %" PRIu64 " %s", doubts[i].count, doubts[i].what);
+    }
+    if (profile->lost)
+        buffer_printf(out, "%s%" PRIu64 " perf record%s lost", out->size > start ? ", " : "",
+                      profile->lost, plural(profile->lost));
+}

@@ -1,0 +1,60 @@
+#pragma once
+
+/* A profile's call tree: rows of struct call_node. */
+
+#include "libcore/profile/call_tree.h"
+#include "libcore/profile/stack_list.h"
+#include "libcore/report/table.h"
+
+extern const struct schema call_node_schema;
+
+/* The columns that say where a node is, whatever its weight stands for. */
+struct value call_node_get_label(const void *node), call_node_get_module(const void *node),
+    call_node_get_file(const void *node), call_node_get_line(const void *node);
+/* clang-format off */
+#define CALL_NODE_PLACE_COLUMNS                                                                      \
+    {"function", "FUNCTION", "the function; ??? and an offset if it has no symbol",                  \
+     call_node_get_label, UNIT_TEXT, 40, .flags = COLUMN_STRETCH | COLUMN_TREE | COLUMN_UNSORTED},   \
+    {"module", "MODULE", "the program or library", call_node_get_module, UNIT_TEXT, 14, 3},          \
+    {"file", "FILE", "the source file", call_node_get_file, UNIT_TEXT, 18, 4},                       \
+    {"line", "LINE", "the line with the most weight", call_node_get_line, UNIT_ID, 5, 5}
+/* clang-format on */
+
+/* Replaces the table's rows, with all but the heavy paths of the busy threads folded. */
+void call_graph_fill(struct table *table, const struct call_tree *tree);
+
+/* The busiest threads first, and under them the heaviest calls. */
+struct sort_key call_graph_order(void);
+
+/* All of it, in that order. */
+void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing);
+
+/* Escaped, with its module, and with at most so many cells for its name. */
+void function_write(struct buffer *out, const struct function *function, bool is_long,
+                    size_t cells);
+/* The same with its file and line. */
+void place_write(struct buffer *out, const struct place *place, bool is_long, size_t cells);
+/* An indented line for each place, from the innermost. */
+void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t number);
+void stack_write_json(struct buffer *out, const char *key, const struct stack_list *stacks,
+                      uint64_t number);
+void stack_step_write_json(struct buffer *out, const struct stack_step *step);
+void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long);
+
+/* These four are not escaped. The first is as flame graphs have it, with "_[k]" for the kernel. */
+void function_add_label(struct buffer *out, const struct function *function, bool is_long);
+void function_describe(struct buffer *out, const struct function *function);
+void thread_group_describe(struct buffer *out, const struct thread_group *group);
+/* Valid until the next call. */
+const char *call_node_label(const struct call_node *node);
+
+/* Nor is this: its first few functions, outside the kernel if it has any there. */
+void stack_describe(struct buffer *out, const char *prefix, const struct stack_list *stacks,
+                    uint64_t number);
+
+/* "1 millisecond", "250 microseconds". */
+void interval_describe(struct buffer *out, int64_t interval_ns);
+/* One line on the samples taken and the rate reached, without its newline. */
+void profile_describe(struct buffer *out, const struct profile *profile);
+/* The same on what is cut, guessed or lost. It adds nothing if all is well. */
+void profile_describe_doubts(struct buffer *out, const struct profile *profile);

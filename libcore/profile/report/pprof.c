@@ -1,0 +1,200 @@
+/* A profile as the protocol buffer that pprof reads. The numbers are those of its profile.proto. */
+
+#include "libcore/base/text.h"
+#include "libcore/base/varint.h"
+#include "libcore/base/vec_index.h"
+#include "libcore/profile/report/call_graph.h"
+#include "libcore/profile/report/report.h"
+
+enum {
+    SAMPLE_TYPE = 1,
+    SAMPLE,
+    MAPPING,
+    LOCATION,
+    FUNCTION,
+    STRING,
+    TIME = 9,
+    DURATION,
+    PERIOD_TYPE,
+    PERIOD
+};
+
+struct mapping {
+    const struct module *module;
+    uint64_t size;
+};
+
+struct export
+{
+    struct buffer *out;
+    struct intern_pool strings;
+    struct map locations, functions, mapping_index; /* ids count from 1 */
+    VEC(struct mapping) mappings;
+};
+
+static void add_number(struct buffer *out, unsigned field, uint64_t number)
+{
+    varint_add(out, field << 3);
+    varint_add(out, number);
+}
+
+static void add_bytes(struct buffer *out, unsigned field, const void *bytes, size_t size)
+{
+    varint_add(out, field << 3 | 2);
+    varint_add(out, size);
+    buffer_add(out, bytes, size);
+}
+
+/* Fields 1, 2 and so on of a message that has only numbers. */
+#define add_numbers(out, ...)                                                                      \
+    add_each(out, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
+static void add_each(struct buffer *out, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i])
+            add_number(out, (unsigned)i + 1, numbers[i]);
+}
+
+static void end_message(struct buffer *out, unsigned field, struct buffer *message)
+{
+    add_bytes(out, field, message->data, message->size);
+    message->size = 0;
+}
+
+/* Names end up on a terminal, and the reader takes them as they are. */
+static uint64_t string(struct export *export, const char *text)
+{
+    AUTO_BUFFER struct buffer safe = {0};
+    text_escape(&safe, text ?: "");
+    return intern(&export->strings, safe.data, safe.size);
+}
+
+static uint64_t function_id(struct export *export, const struct place *place)
+{
+    uint64_t *id =
+        &map_put(&export->functions, hash_mix((uintptr_t)place->function, (uintptr_t)place->file))
+             ->number;
+    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER struct buffer message = {0};
+    if (*id)
+        return *id;
+    *id = export->functions.count;
+    function_add_label(&name, place->function, true);
+    const uint64_t label = string(export, place->function->name ?: buffer_text(&name));
+    add_numbers(&message, *id, label, 0, string(export, place->file));
+    end_message(export->out, FUNCTION, &message);
+    return *id;
+}
+
+static uint64_t location_id(struct export *export, const struct stack_step *step)
+{
+    enum { LINE = 4 };
+    const struct module *module = step->place->function->module;
+    uint64_t *id =
+        &map_put(&export->locations, hash_mix((uintptr_t)step->place, step->offset))->number;
+    AUTO_BUFFER struct buffer line = {0};
+    AUTO_BUFFER struct buffer message = {0};
+    if (*id)
+        return *id;
+    *id = export->locations.count;
+    struct mapping *mapping = module ? vec_find_or_add(&export->mappings, &export->mapping_index,
+                                                       (uintptr_t)module, (struct mapping){module})
+                                     : NULL;
+    if (mapping)
+        mapping->size = MAX(mapping->size, step->offset + 1);
+    add_numbers(&message, *id, mapping ? (uint64_t)(mapping - export->mappings.items) + 1 : 0,
+                mapping ? module->load_address + step->offset : 0);
+    add_numbers(&line, function_id(export, step->place), step->place->line);
+    end_message(&message, LINE, &line);
+    end_message(export->out, LOCATION, &message);
+    return *id;
+}
+
+static void add_sample(struct export *export, const struct prof_report *report,
+                       const struct projector *projector, const struct profile_entry *entry)
+{
+    enum { LOCATION_ID = 1, VALUE, LABEL };
+    const struct profile_thread *thread = &projector->profile->threads.items[entry->thread];
+    AUTO_BUFFER struct buffer message = {0};
+    AUTO_BUFFER struct buffer part = {0};
+    for (size_t i = projector->steps.count; i-- > 0;)
+        varint_add(&part, location_id(export, &projector->steps.items[i]));
+    end_message(&message, LOCATION_ID, &part);
+    varint_add(&part, entry->count);
+    if (report->log->setup.event)
+        varint_add(
+            &part,
+            (uint64_t)value_rounded(cost_amount(&report->log->setup, entry->weight)).integer);
+    end_message(&message, VALUE, &part);
+    add_numbers(&part, string(export, "thread"), string(export, thread->name));
+    end_message(&message, LABEL, &part);
+    add_numbers(&part, string(export, "tid"), 0, (uint64_t)thread->tid);
+    end_message(&message, LABEL, &part);
+    add_numbers(&part, string(export, "pid"), 0, (uint64_t)thread->pid);
+    end_message(&message, LABEL, &part);
+    end_message(export->out, SAMPLE, &message);
+}
+
+static void add_types(struct export *export, const struct sampling_setup *setup)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    add_numbers(&message, string(export, "samples"), string(export, "count"));
+    end_message(export->out, SAMPLE_TYPE, &message);
+    if (!setup->event)
+        return;
+    add_numbers(
+        &message,
+        string(export, setup->unit_ns ? (setup->has_all_states ? "wall" : "cpu") : setup->event),
+        string(export, setup->unit_ns      ? "nanoseconds"
+                       : setup->unit_bytes ? "bytes"
+                                           : "count"));
+    add_bytes(export->out, SAMPLE_TYPE, message.data, message.size);
+    end_message(export->out, PERIOD_TYPE, &message);
+    add_number(export->out, PERIOD, (uint64_t)setup->unit_ns);
+}
+
+/* pprof takes the first mapping for the program. */
+static void add_program(struct export *export, const struct sample_log *log)
+{
+    vec_each (numbered, &log->stacks.places) {
+        const struct module *module = numbered->place->function->module;
+        if (module && *module->path == '/' && !strstr(text_base_name(module->path), ".so")) {
+            (void)vec_find_or_add(&export->mappings, &export->mapping_index, (uintptr_t)module,
+                                  (struct mapping){module});
+            return;
+        }
+    }
+}
+
+void prof_write_pprof(struct buffer *out, const struct prof_report *report)
+{
+    const struct profile *profile = report->source.profile;
+    AUTO_PROJECTOR struct projector projector = {profile, report->source.namer,
+                                                 report->source.lens};
+    AUTO_BUFFER struct buffer message = {0};
+    struct export export = {out};
+    string(&export, "");
+    add_types(&export, &report->log->setup);
+    add_program(&export, report->log);
+    vec_each (entry, &profile->entries)
+        if (projector_apply(&projector, entry))
+            add_sample(&export, report, &projector, entry);
+    /* The last four say that it has its names, so that pprof looks for no file. */
+    vec_each (mapping, &export.mappings) {
+        const struct module *module = mapping->module;
+        add_numbers(&message, (uint64_t)(mapping - export.mappings.items) + 1, module->load_address,
+                    module->load_address + mapping->size, 0, string(&export, module->path),
+                    string(&export, module->build_id), true, true, true, true);
+        end_message(out, MAPPING, &message);
+    }
+    vec_each (text, &export.strings.entries)
+        add_bytes(out, STRING, text->bytes, text->size);
+    add_number(out, TIME, (uint64_t)profile->started_ns);
+    add_number(out, DURATION, (uint64_t)profile->elapsed_ns);
+    intern_free(&export.strings);
+    map_free(&export.locations);
+    map_free(&export.functions);
+    map_free(&export.mapping_index);
+    vec_free(&export.mappings);
+}

@@ -1,0 +1,68 @@
+#pragma once
+
+/* A recording of prof's, written out. */
+
+#include "libcore/profile/annotation.h"
+#include "libcore/profile/comparison.h"
+#include "libcore/profile/report/costs.h"
+#include "libcore/profile/timeline.h"
+#include "libcore/report/table.h"
+
+struct prof_report {
+    const struct sample_log *log;
+    struct breakdown_source source;
+    double prune_percent;
+    size_t width;
+    bool is_json;
+};
+
+/* None of these is escaped: what was sampled and how; how much; and what the filters leave. */
+void prof_describe_subject(struct buffer *out, const struct sample_log *log);
+void prof_describe_samples(struct buffer *out, const struct prof_report *report);
+void prof_describe_filters(struct buffer *out, const struct prof_report *report);
+/* Nor is this: a line for each thing that the reader should know. */
+void prof_list_notes(struct buffer *out, const struct sample_log *log);
+/* The share of its ticks that our clock kept, which is also that of the times that are shown. */
+double prof_reached_percent(const struct sample_log *log);
+enum { ENOUGH_TICKS_PERCENT = 95 };
+
+/* In JSON it leaves the object open. `notes` are more lines, or NULL. */
+void prof_write_header(struct buffer *out, const struct prof_report *report, const char *notes);
+
+/* What a breakdown shows, and so how it is sorted and folded. */
+enum arrangement { ARRANGED_BY_LEVELS, ARRANGED_TOP_DOWN, ARRANGED_BOTTOM_UP, ARRANGED_AROUND };
+
+extern const struct schema part_schema;
+/* Not escaped, and valid until the next call. */
+const char *part_label(const void *part);
+void parts_fill(struct table *table, const struct breakdown *breakdown,
+                enum arrangement arrangement);
+struct column_list parts_columns(const struct sampling_setup *setup, enum arrangement arrangement);
+void parts_order(struct sort_key *two_keys, enum arrangement arrangement);
+void parts_write(struct buffer *out, const struct prof_report *report,
+                 const struct breakdown *breakdown, enum arrangement arrangement);
+
+extern const struct schema track_schema;
+const char *track_label(const void *track);
+void timeline_write(struct buffer *out, const struct prof_report *report,
+                    const struct timeline *timeline);
+
+extern const struct schema instruction_schema, line_schema;
+void annotation_fill_instructions(struct table *table, const struct annotation *annotation);
+void annotation_fill_lines(struct table *table, const struct annotation *annotation);
+/* Its name, module and costs. Not escaped. */
+void annotation_describe(struct buffer *out, const struct annotation *annotation);
+/* A line for each. */
+void hints_describe(struct buffer *out, unsigned hints);
+/* After a header. In JSON, as members of the object that is open. */
+void annotation_write(struct buffer *out, const struct prof_report *report,
+                      const struct annotation *annotation);
+/* Only its hints, as lines of text or as items of the array that is open. */
+void annotation_write_hints(struct buffer *out, const struct annotation *annotation, bool is_json);
+
+/* `limit` is the percentage of --fail-above, or negative. */
+void comparison_write(struct buffer *out, const struct comparison *comparison, double limit,
+                      size_t width, bool is_json);
+
+/* In pprof's format, not yet packed. */
+void prof_write_pprof(struct buffer *out, const struct prof_report *report);

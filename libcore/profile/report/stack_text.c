@@ -1,0 +1,114 @@
+/* Stacks and their places as text and JSON. */
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/profile/report/call_graph.h"
+#include "libcore/report/json.h"
+
+void place_write(struct buffer *out, const struct place *place, bool is_long, size_t cells)
+{
+    function_write(out, place->function, is_long, cells);
+    if (place->file) {
+        buffer_add_text(out, "  ");
+        text_fit(out, text_base_name(place->file), cells, CUT_START);
+        buffer_printf(out, ":%u", place->line);
+    }
+    buffer_add_text(out, place->function->is_inlined ? "  [inlined]" : "");
+}
+
+void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t number)
+{
+    for (struct place_walk walk = {stacks, number}; place_walk_next(&walk);) {
+        buffer_add_text(out, "      ");
+        place_write(out, walk.place, false, SIZE_MAX);
+        buffer_add_char(out, '\n');
+    }
+}
+
+void stack_step_write_json(struct buffer *out, const struct stack_step *step)
+{
+    const struct place *place = step->place;
+    const struct module *module = place->function->module;
+    const bool is_kernel = function_is_kernel(place->function);
+    json_open(out, NULL, '{');
+    json_value(out, "function", value_text(place->function->name), UNIT_TEXT);
+    json_value(out, "module", value_text(module ? module->path : NULL), UNIT_TEXT);
+    json_value(out, "offset", value_if(module && !is_kernel, value_unsigned(step->offset)),
+               UNIT_ADDRESS);
+    json_value(out, "file", value_text(place->file), UNIT_TEXT);
+    json_value(out, "line", value_if(place->file, value_integer(place->line)), UNIT_ID);
+    json_value(out, "guessed", value_flag(step->guessed), UNIT_TEXT);
+    json_value(out, "inlined", value_flag(place->function->is_inlined), UNIT_TEXT);
+    json_value(out, "kernel", value_flag(is_kernel), UNIT_TEXT);
+    json_close(out, '}');
+}
+
+/* A stack that came with its names has no offsets but those of its functions. */
+void stack_write_json(struct buffer *out, const char *key, const struct stack_list *stacks,
+                      uint64_t number)
+{
+    if (!stack_list_get(stacks, number).depth) {
+        json_value(out, key, value_absent(), UNIT_TEXT);
+        return;
+    }
+    json_open(out, key, '[');
+    for (struct place_walk walk = {stacks, number}; place_walk_next(&walk);)
+        stack_step_write_json(out, &(struct stack_step){walk.place, walk.place->function->offset});
+    json_close(out, ']');
+}
+
+/* A semicolon would start a new frame. */
+static void write_folded_name(struct buffer *out, const char *name)
+{
+    AUTO_BUFFER struct buffer escaped = {0};
+    text_escape(&escaped, name);
+    for (size_t i = 0; i < escaped.size; i++) {
+        if (escaped.data[i] == ';')
+            buffer_add_text(out, "\\x3b");
+        else
+            buffer_add_char(out, escaped.data[i]);
+    }
+}
+
+void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    node_list path = {0};
+    vec_each (leaf, &tree->nodes) {
+        if (!leaf->self)
+            continue;
+        for (call_tree_trace(tree, leaf, &path); path.count; name.size = 0) {
+            const struct call_node *node = path.items[--path.count];
+            if (node->place)
+                function_add_label(&name, node->place->function, is_long);
+            else if (node->group->first.tid)
+                buffer_printf(&name, "%s-%d", node->group->first.name, node->group->first.tid);
+            else
+                continue;
+            write_folded_name(out, buffer_text(&name));
+            buffer_add_char(out, path.count ? ';' : ' ');
+        }
+        buffer_printf(out, "%" PRIu64 "\n", leaf->self);
+    }
+    vec_free(&path);
+}
+
+void stack_describe(struct buffer *out, const char *prefix, const struct stack_list *stacks,
+                    uint64_t number)
+{
+    enum { DESCRIBED_PLACES = 6 };
+    const struct stack stack = stack_list_get(stacks, number);
+    const bool has_user_side =
+        stack.depth &&
+        !function_is_kernel(
+            stacks->namer.name(stacks->namer.context, stack.frames[stack.depth - 1])->function);
+    size_t count = 0;
+    for (struct place_walk walk = {stacks, number};
+         count < DESCRIBED_PLACES && place_walk_next(&walk);) {
+        if (has_user_side && function_is_kernel(walk.place->function))
+            continue;
+        buffer_add_text(out, count++ ? " < " : prefix);
+        function_describe(out, walk.place->function);
+    }
+}

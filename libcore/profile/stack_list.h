@@ -1,0 +1,61 @@
+#pragma once
+
+/* Numbered stacks, and what names their frames. */
+
+#include "libcore/base/vec.h"
+#include "libcore/record/stack.h"
+
+/* Set the namer and zero the rest. */
+struct stack_list {
+    struct namer namer;
+    VEC(struct frame) frames;
+    VEC(size_t) ends;
+};
+
+static inline void stack_list_free(struct stack_list *list)
+{
+    vec_free(&list->frames);
+    vec_free(&list->ends);
+}
+
+/* Makes a stack of the frames that were pushed since the last. */
+static inline void stack_list_end(struct stack_list *list)
+{
+    vec_push(&list->ends, list->frames.count);
+}
+
+struct stack {
+    const struct frame *frames; /* innermost first */
+    size_t depth;
+};
+
+/* One that it does not have is empty, as is any in a list that is NULL. */
+static inline struct stack stack_list_get(const struct stack_list *list, uint64_t number)
+{
+    static const struct frame none;
+    if (!list || number >= list->ends.count || !list->frames.count)
+        return (struct stack){&none, 0};
+    const size_t first = number ? list->ends.items[number - 1] : 0;
+    return (struct stack){list->frames.items + first, list->ends.items[number] - first};
+}
+
+/* Goes through a stack's places from the innermost, with inlined functions. Set the first two. */
+struct place_walk {
+    const struct stack_list *list;
+    uint64_t number;
+    size_t next;
+    struct frame frame;
+    const struct place *place;
+};
+
+static inline bool place_walk_next(struct place_walk *walk)
+{
+    const struct stack stack = stack_list_get(walk->list, walk->number);
+    if (walk->place && (walk->place = walk->place->outer))
+        return true;
+    if (walk->next == stack.depth)
+        return false;
+    walk->frame = stack.frames[walk->next++];
+    walk->place = walk->list->namer.name(walk->list->namer.context, walk->frame);
+    return true;
+}

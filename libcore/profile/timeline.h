@@ -1,0 +1,43 @@
+#pragma once
+
+/* A sample log along its time: a track for each thread or CPU, cut into bins. */
+
+#include "libcore/profile/sample_log.h"
+
+enum track_kind { TRACK_THREAD, TRACK_CPU, TRACK_LOSSES };
+
+struct track {
+    enum track_kind kind;
+    const struct profile_thread *thread;
+    unsigned cpu; /* as in a sample */
+    uint64_t weight, running_weight;
+};
+
+/* It borrows from the log. */
+struct timeline {
+    const struct sample_log *log;
+    bool is_by_cpu;
+    VEC(struct track) tracks;
+    struct sample_range range;
+    uint32_t *track_of; /* by thread or CPU, from 1; 0 for none */
+    bool *is_shown;     /* by thread */
+    uint32_t *depths;   /* by stack; 0 for one that is left out */
+    uint32_t max_depth;
+};
+
+void timeline_free(struct timeline *timeline);
+#define AUTO_TIMELINE CLEANUP(timeline_free)
+
+/* Of all the time, whatever the lens says of that. The busiest threads come first. */
+struct timeline timeline_build(const struct sample_log *log, const struct lens *lens,
+                               bool is_by_cpu);
+
+struct bin {
+    double running, blocked; /* weights; for losses, how many records in the first */
+    double depth;            /* the mean, of the running if there are any */
+    const struct logged_sample *example;
+};
+
+/* `width` bins for each of these tracks, one track after another. To be freed. */
+struct bin *timeline_cut(const struct timeline *timeline, const struct track *const *tracks,
+                         size_t count, int64_t from_ns, int64_t to_ns, size_t width);

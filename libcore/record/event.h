@@ -1,0 +1,137 @@
+#pragma once
+
+/* What a source delivers: one stream in time order, in which loss and the end are events too. */
+
+#include "libcore/base/error.h"
+#include "libcore/record/census.h"
+#include "libcore/record/counter.h"
+#include "libcore/record/file_call.h"
+#include "libcore/record/heap_site.h"
+#include "libcore/record/moment.h"
+#include "libcore/record/stack.h"
+#include "libcore/record/timed.h"
+
+/* The numbers are part of the recording format. */
+enum subject {
+    SUBJECT_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
+    SUBJECT_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
+    SUBJECT_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
+    SUBJECT_ALLOCATIONS = 1 << 3, /* EVENT_SITE for each that has changed, with places and stacks */
+    SUBJECT_TIMED_SAMPLES = 1 << 4, /* what a scribe makes of SUBJECT_STACKS */
+    SUBJECT_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
+    SUBJECT_MOMENTS = 1 << 6,       /* EVENT_MOMENTS, with a sample for each stack */
+    SUBJECT_HITS = 1 << 7,          /* EVENT_HITS, likewise */
+};
+
+/* What a stream is about. A live source leaves this to its session. */
+struct stream_label {
+    uint64_t subject;
+    const char *source, *targets; /* for people */
+};
+
+/* A mutex that a thread waits for. */
+struct lock_wait {
+    uint64_t address; /* 0 if there is none */
+    pid_t owner;      /* as the wait began; 0 if unknown */
+};
+
+/* The thread was found with this stack at `weight` ticks of the sampling clock, the last of them at
+ * the event's time; or else the stack stands for that many of a counter's events. */
+struct sample {
+    const struct frame *frames; /* innermost first */
+    size_t depth;
+    uint64_t weight;
+    bool running;
+    struct lock_wait lock;
+    uint64_t count; /* of blocks, where the weight is their bytes */
+    unsigned cpu;   /* its number plus 1, or 0 if unknown */
+};
+
+/* A place with its names. Each text may be NULL. */
+struct named_place {
+    const char *function, *short_name, *module, *file;
+    int64_t line, offset, load_address; /* the offset is the function's */
+    int64_t outer;                      /* the place where it was inlined, or -1 */
+    bool is_inlined;
+
+    /* The rest is only in prof's recordings. */
+    const char *build_id;
+    bool is_kernel, is_guessed;
+    int64_t address;  /* as a frame's offset */
+    int64_t remark;   /* an enum remark plus 1, if it is one */
+    int64_t replaces; /* the number plus 1 of a place that is to have these names instead */
+};
+
+struct named_stack {
+    const int64_t *places; /* innermost first */
+    size_t depth;
+};
+
+/* The data comes between EVENT_READY and EVENT_LOST. */
+enum event_kind {
+    EVENT_READY, /* the source is attached: nothing after this is missed unsaid */
+    EVENT_CALL,
+    EVENT_CENSUS,
+    EVENT_MODULE,
+    EVENT_LABEL,   /* `text` is the next label, counting from 0 */
+    EVENT_JIT_MAP, /* `fd` names the code that `pid` has without a file */
+    EVENT_PORTRAIT,
+    EVENT_THREAD, /* a thread is called `text` from now on */
+    EVENT_EXIT,   /* the thread has ended; or with a `tid` of 0, the process's program has */
+    EVENT_SAMPLE,
+    EVENT_PLACE, /* these two are each numbered from 0 */
+    EVENT_STACK,
+    EVENT_SITE,
+    EVENT_SETUP,
+    EVENT_NUMBERED_THREAD,
+    EVENT_TIMED_SAMPLE,
+    EVENT_CODE,
+    EVENT_READING,
+    EVENT_HITS, /* `hits` has whole ones, and what to add to their times */
+    EVENT_COST, /* probes add `count` nanoseconds to each call */
+    EVENT_MOMENTS,
+    EVENT_TICKS,     /* the sampling clock has ticked `count` more times */
+    EVENT_RESUMED,   /* nothing was sampled since the last ticks, but now is again */
+    EVENT_LOST,      /* `count` events are missing here */
+    EVENT_NOTICE,    /* `text` is something that the user should know */
+    EVENT_CAUGHT_UP, /* all that has happened was delivered: time to flush or redraw */
+    EVENT_END,       /* the last event; `error` is NULL unless the source failed */
+};
+
+/* What an event points to is borrowed for the length of the sink's call. */
+struct event {
+    enum event_kind kind;
+    int64_t time_ns; /* since 1970 */
+    pid_t pid, tid;
+    union {
+        const struct stream_label *label; /* of EVENT_READY */
+        const struct file_call *call;
+        const struct call_census *census;
+        const struct module *module;
+        const struct error *error;
+        const struct portrait *portrait;
+        int fd;
+        const char *text;
+        struct sample sample;
+        const struct named_place *place;
+        struct named_stack stack;
+        const struct heap_site *site;
+        const struct sampling_setup *setup;
+        const struct numbered_thread *thread;
+        const struct timed_sample *timed;
+        const struct function_code *code;
+        const struct counter_reading *reading;
+        struct moment_block moments, hits;
+        uint64_t count;
+    };
+};
+
+struct event_sink {
+    void (*take)(void *context, const struct event *event);
+    void *context;
+};
+
+static inline void event_send(struct event_sink sink, struct event event)
+{
+    sink.take(sink.context, &event);
+}

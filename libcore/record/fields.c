@@ -1,0 +1,79 @@
+#include "libcore/record/fields.h"
+
+static void add_bytes(struct buffer *out, uint64_t tag, const struct buffer *bytes)
+{
+    field_add(out, tag, bytes->size);
+    buffer_add(out, bytes->data, bytes->size);
+}
+
+static void write_counts(struct buffer *out, uint64_t tag, const uint64_t *counts, size_t size)
+{
+    AUTO_BUFFER struct buffer pairs = {0};
+    for (size_t i = 0; i < size; i++)
+        if (counts[i])
+            field_add(&pairs, i, counts[i]);
+    if (pairs.size)
+        add_bytes(out, tag, &pairs);
+}
+
+void fields_write_compound(struct buffer *out, uint64_t tag, const struct field *field,
+                           const void *object)
+{
+    if (field->type == FIELD_COUNTS) {
+        write_counts(out, tag, &FIELD_AT(uint64_t, object, field->offset), field->size);
+        return;
+    }
+    AUTO_BUFFER struct buffer item = {0};
+    const char *items = FIELD_AT(const char *, object, field->offset);
+    if (field->type == FIELD_BYTES) {
+        add_bytes(out, tag, &(struct buffer){(char *)items, FIELD_AT(size_t, object, field->size)});
+        return;
+    }
+    for (size_t i = 0; i < MIN(FIELD_AT(size_t, object, field->size), field->item->most); i++) {
+        item.size = 0;
+        fields_write(&item, field->item, items + i * field->item->size);
+        add_bytes(out, tag, &item);
+    }
+}
+
+static bool read_counts(struct bytes pairs, uint64_t *counts, size_t size)
+{
+    while (pairs.next < pairs.end) {
+        const uint64_t index = varint_take(&pairs);
+        if (index >= size)
+            return false;
+        counts[index] = varint_take(&pairs);
+    }
+    return !pairs.damaged;
+}
+
+bool fields_read_compound(const struct field *field, struct bytes value, void *object,
+                          struct buffer *list)
+{
+    if (field->type == FIELD_COUNTS)
+        return read_counts(value, &FIELD_AT(uint64_t, object, field->offset), field->size);
+    size_t *count = &FIELD_AT(size_t, object, field->size);
+    if (field->type == FIELD_BYTES) {
+        FIELD_AT(const char *, object, field->offset) = value.next;
+        *count = (size_t)(value.end - value.next);
+        return true;
+    }
+    if (!list || *count == field->item->most)
+        return false;
+    list->size = (*count)++ * field->item->size;
+    void *item = buffer_reserve(list, field->item->size);
+    FIELD_AT(void *, object, field->offset) = list->data;
+    return fields_read(field->item, value, item, NULL);
+}
+
+bool fields_skip(struct bytes bytes, size_t known)
+{
+    while (bytes.next < bytes.end) {
+        const uint64_t tag = varint_take(&bytes), number = varint_take(&bytes);
+        if (tag / TAG_STEP <= known ||
+            (tag % TAG_STEP != TAG_NUMBER && tag % TAG_STEP != TAG_BYTES))
+            return false;
+        bytes_take(&bytes, tag % TAG_STEP == TAG_BYTES ? number : 0);
+    }
+    return !bytes.damaged;
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+/*
+ * Writes a recording. A child process does the writing where one can be had, so that a disk or a
+ * pipe that stalls does not hold up the screen, and a disk not our exit either.
+ */
+
+#include "libcore/base/loop.h"
+#include "libcore/record/event.h"
+#include "libcore/record/recording.h"
+
+struct recorder;
+
+/* "-" is stdout. `failed` is called, once, if writing stops working. */
+struct recorder *recorder_open(struct loop *loop, const char *path, struct callback failed,
+                               struct error *error);
+/* Sends the record on its way at once, in a chunk of its own. After a shortage it is dropped. */
+void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size);
+/* Data is gathered in a chunk until an event of another kind comes. */
+struct event_sink recorder_sink(struct recorder *recorder);
+/* Why it has stopped, or NULL. */
+const struct error *recorder_error(const struct recorder *recorder);
+/* Ends the recording, and waits for as long as it is being written. False if any was lost.
+ * `spares_old` brings back the file that it replaced, as its own failure would. */
+bool recorder_close(struct recorder *recorder, bool spares_old, struct error *error);

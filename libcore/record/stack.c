@@ -1,0 +1,36 @@
+#include "libcore/record/stack.h"
+
+#include "libcore/base/text.h"
+
+bool module_is_libc(const struct module *module)
+{
+    const char *name = text_base_name(module->path);
+    return text_after(name, "libc.so") || text_after(name, "libc-2.") ||
+           text_after(name, "libpthread") || text_after(name, "ld-musl");
+}
+
+bool function_is_unnamed_jit_code(const struct function *function)
+{
+    const char *path = function->module ? function->module->path : "/";
+    return !function->name && (*path != '/' || text_after(path, "/memfd:")) &&
+           !text_after(path, "[v");
+}
+
+const struct place *place_of_remark(enum remark remark)
+{
+#define NAMED(text)                                                                                \
+    {                                                                                              \
+        text, .short_name = (text)                                                                 \
+    }
+    static const struct function functions[REMARK_COUNT] = {
+        [REMARK_CUT] = NAMED("[stack cut]"),
+        [REMARK_RUNNING_UNSEEN] = NAMED("[running, stack not seen]"),
+        [REMARK_BLOCKED_UNSEEN] = NAMED("[blocked, stack not seen]"),
+        [REMARK_PRUNED] = NAMED("[pruned]"),
+        [REMARK_CHARGED] = NAMED("[no caller]"),
+    };
+#undef NAMED
+    static const struct place places[REMARK_COUNT] = {
+        {&functions[0]}, {&functions[1]}, {&functions[2]}, {&functions[3]}, {&functions[4]}};
+    return &places[remark];
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+/*
+ * The best source that can be had, at work on its targets: until the time is up, or the last of
+ * them has exited and the scope can bring no more.
+ */
+
+#include "libcore/session/source.h"
+
+struct session;
+
+/* `kinds` lists the sources in order of preference, ends with NULL, and outlives the session. */
+
+/* Whether a source of that name, if one is given, can deliver the subject. */
+bool session_check_source(const struct source_kind *const *kinds,
+                          const struct source_request *request, struct error *error);
+
+/* Takes over the targets, even on failure. A launched one is released when the source is ready. */
+struct session *session_start(struct loop *loop, const struct source_kind *const *kinds,
+                              const struct source_request *request, struct target_list *targets,
+                              struct event_sink sink, struct error *error);
+/* Ends it early. EVENT_END follows. */
+void session_finish(struct session *session);
+/* Only once it is ready, and if its source can. */
+void session_pause(struct session *session, bool pauses);
+void session_close(struct session *session);
+
+/* NULL if it has none, as for the whole system or a recording. */
+const struct target *session_first_target(const struct session *session);
+/* Like "12 (tar) and 2 more", or "the whole system". */
+const char *session_targets_text(const struct session *session);
+const char *session_source_name(const struct session *session);
+bool session_is_replay(const struct session *session);
+bool session_targets_exited(const struct session *session);
+/* Why it ended, if that was a failure; otherwise NULL. */
+const struct error *session_error(const struct session *session);
+bool session_has_begun(const struct session *session);
+bool session_has_ended(const struct session *session);
+/* How many events have been lost so far. */
+uint64_t session_lost(const struct session *session);

@@ -1,0 +1,93 @@
+#include "libcore/session/window.h"
+
+/* What a moment counts as, so that a full window has fewer than a trace may have. */
+enum { LEAST_MOMENT_SIZE = 10 };
+
+static void free_batch(void *batch)
+{
+    if (batch)
+        event_batch_free(batch);
+}
+
+void window_free(struct window *window)
+{
+    vec_each (slice, &window->slices)
+        free_batch(slice->batch);
+    vec_free(&window->slices);
+    free_batch(window->open.batch);
+    map_free_with(&window->threads, free_batch);
+}
+
+static void note_thread(struct window *window, const struct event *event)
+{
+    free_batch(map_get(&window->threads, (uint64_t)event->tid));
+    map_remove(&window->threads, (uint64_t)event->tid);
+    if (event->kind != EVENT_THREAD)
+        return;
+    struct event_batch *batch = alloc_zeroed(1, sizeof *batch);
+    event_batch_add(batch, event);
+    map_put(&window->threads, (uint64_t)event->tid)->pointer = batch;
+}
+
+static void drop_oldest(struct window *window)
+{
+    const struct window_slice *slice = window->slices.items;
+    vec_each (event, &slice->batch->events)
+        if (event->kind == EVENT_THREAD || (event->kind == EVENT_EXIT && event->tid))
+            note_thread(window, event);
+    window->start_ns = slice->end_ns;
+    window->size -= slice->size;
+    free_batch(slice->batch);
+    vec_remove(&window->slices, 0);
+}
+
+static void close_slice(struct window *window, int64_t end_ns)
+{
+    window->open.end_ns = end_ns;
+    window->size += window->open.size;
+    vec_push(&window->slices, window->open);
+    window->open = (struct window_slice){0};
+    while (window->slices.count > 1) {
+        const bool is_old = window->slices.items[0].end_ns <= end_ns - window->span_ns;
+        if (!is_old && window->size <= (size_t)MAX_WINDOW_MIB << 20)
+            break;
+        window->is_shortened = !is_old;
+        drop_oldest(window);
+    }
+}
+
+void window_take(struct window *window, const struct event *event)
+{
+    const enum event_kind kind = event->kind;
+    if (kind == EVENT_READY)
+        window->start_ns = event->time_ns;
+    if (kind != EVENT_THREAD && kind != EVENT_EXIT && kind != EVENT_SAMPLE &&
+        (kind < EVENT_MOMENTS || kind > EVENT_LOST))
+        return;
+    window->open.batch = window->open.batch ?: alloc_zeroed(1, sizeof(struct event_batch));
+    /* The list of events may have as much room again. */
+    window->open.size += 2 * sizeof *event;
+    window->open.size += kind == EVENT_SAMPLE ? event->sample.depth * sizeof(struct frame)
+                         : kind == EVENT_MOMENTS
+                             ? MAX(event->moments.size, event->moments.count * LEAST_MOMENT_SIZE)
+                             : 0;
+    event_batch_add(window->open.batch, event);
+    if (kind == EVENT_TICKS)
+        close_slice(window, event->time_ns);
+}
+
+static void replay_batch(const struct event_batch *batch, struct event_sink sink)
+{
+    vec_each (event, &batch->events)
+        event_send(sink, *event);
+}
+
+void window_replay(const struct window *window, struct event_sink sink)
+{
+    map_each (slot, &window->threads)
+        replay_batch(slot->value.pointer, sink);
+    vec_each (slice, &window->slices)
+        replay_batch(slice->batch, sink);
+    if (window->open.batch)
+        replay_batch(window->open.batch, sink);
+}

@@ -1,0 +1,126 @@
+#include "libcore/session/worker_source.h"
+
+#include "libcore/base/shortage.h"
+
+#define START_PATIENCE_NS (30 * SECOND_NS)
+#define FINISH_PATIENCE_NS (20 * SECOND_NS)
+
+static struct worker_source *of(struct source *source)
+{
+    return CONTAINER_OF(source, struct worker_source, source);
+}
+
+/*
+ * After a shortage, events may tell of threads that have "gone" or files that "cannot be read", so
+ * they are dropped. The worker still gets the time to undo what it has set up in the kernel.
+ */
+static void take_after_shortage(struct worker_source *source, const struct event *event)
+{
+    if (event->kind == EVENT_END) {
+        loop_cancel(&source->watchdog);
+        event_send(source->sink, (struct event){.kind = EVENT_END,
+                                                .time_ns = event->time_ns,
+                                                .error = shortage_noted()});
+    } else if (!source->is_finishing) {
+        worker_source_finish(&source->source);
+    }
+}
+
+static void take(struct worker_source *source, const struct event *event)
+{
+    if (event->kind == EVENT_END || (event->kind == EVENT_READY && !source->is_finishing))
+        loop_cancel(&source->watchdog);
+    source->sink.take(source->sink.context, event);
+}
+
+static void receive(void *owner, void *message)
+{
+    const struct event_batch *batch = message;
+    const bool is_sound = !shortage_noted();
+    vec_each (event, &batch->events)
+        (is_sound ? take : take_after_shortage)(owner, event);
+    event_batch_free(message);
+}
+
+static void watch_over(struct worker_source *source, int64_t patience_ns)
+{
+    loop_cancel(&source->watchdog);
+    source->watchdog =
+        loop_timer(source->loop, patience_ns, 0, (struct callback){source->give_up, source});
+}
+
+bool worker_source_start(struct worker_source *source, void (*run)(struct worker *, void *state),
+                         void *state, int64_t patience_ns, struct error *error)
+{
+    struct worker *worker = worker_start(
+        source->loop, &(struct worker_job){run, receive, event_batch_free}, state, source, error);
+    if (!worker)
+        return false;
+    worker_stop(source->worker);
+    source->worker = worker;
+    watch_over(source, patience_ns);
+    return true;
+}
+
+static void fail_held_up(void *context)
+{
+    const struct worker_source *source = context;
+    struct error error;
+    error_set(&error, ERROR_BLOCKED, "%s; see ptop --stuck", source->held_up);
+    event_send(source->sink, (struct event){.kind = EVENT_END, .error = &error});
+}
+
+struct source *worker_source_open(const struct source_kind *kind, struct loop *loop,
+                                  struct event_sink sink, const struct worker_plan *plan,
+                                  void *state, struct error *error)
+{
+    struct worker_source *source = NEW(struct worker_source, {kind}, loop, sink, FINISH_PATIENCE_NS,
+                                       fail_held_up, plan->held_up);
+    if (worker_source_start(source, plan->run, state, START_PATIENCE_NS, error))
+        return &source->source;
+    plan->discard(state);
+    free(source);
+    return NULL;
+}
+
+void worker_source_finish(struct source *source)
+{
+    of(source)->is_finishing = true;
+    worker_request(of(source)->worker, NEW(enum source_order, ORDER_FINISH));
+    watch_over(of(source), of(source)->finish_patience_ns);
+}
+
+void worker_source_pause(struct source *source, bool pauses)
+{
+    worker_request(of(source)->worker, NEW(enum source_order, pauses ? ORDER_PAUSE : ORDER_RESUME));
+}
+
+void worker_source_close(struct source *source)
+{
+    loop_cancel(&of(source)->watchdog);
+    worker_stop(of(source)->worker);
+    free(source);
+}
+
+void postbag_add(void *context, const struct event *event)
+{
+    struct postbag *bag = context;
+    bag->batch = bag->batch ?: alloc_zeroed(1, sizeof *bag->batch);
+    bag->bytes += event->kind == EVENT_MOMENTS ? event->moments.size : sizeof *event;
+    event_batch_add(bag->batch, event);
+}
+
+void postbag_send(struct postbag *bag, enum event_kind kind, int64_t time_ns,
+                  const struct error *error)
+{
+    postbag_add(bag, &(struct event){kind, time_ns, .error = error});
+    worker_post(bag->worker, bag->batch);
+    *bag = (struct postbag){bag->worker};
+}
+
+void postbag_drop(struct postbag *bag)
+{
+    if (bag->batch)
+        event_batch_free(bag->batch);
+    *bag = (struct postbag){bag->worker};
+}

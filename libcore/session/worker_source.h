@@ -1,0 +1,58 @@
+#pragma once
+
+/* A source whose work may block, and so runs on a worker's thread that posts event batches. */
+
+#include "libcore/base/worker.h"
+#include "libcore/session/event_batch.h"
+#include "libcore/session/source.h"
+
+enum source_order { ORDER_FINISH, ORDER_PAUSE, ORDER_RESUME };
+
+/* Set the first five and zero the rest. It has to be on the heap, first in whatever embeds it. */
+struct worker_source {
+    struct source source;
+    struct loop *loop;
+    struct event_sink sink;
+    int64_t finish_patience_ns;
+    /* The worker has not got ready, or has not ended, in time. The context is the source. */
+    void (*give_up)(void *source);
+
+    const char *held_up;
+    struct worker *worker;
+    struct watch *watchdog;
+    bool is_finishing;
+};
+
+/* Starts a worker, in place of any earlier one. Its requests are orders. */
+bool worker_source_start(struct worker_source *source, void (*run)(struct worker *, void *state),
+                         void *state, int64_t patience_ns, struct error *error);
+
+/* For a source that is only that, and fails if it is held up. */
+struct worker_plan {
+    void (*run)(struct worker *, void *state);
+    void (*discard)(void *state); /* if it never runs */
+    const char *held_up;
+};
+
+struct source *worker_source_open(const struct source_kind *kind, struct loop *loop,
+                                  struct event_sink sink, const struct worker_plan *plan,
+                                  void *state, struct error *error);
+
+/* For a struct source_kind. */
+void worker_source_finish(struct source *source);
+void worker_source_pause(struct source *source, bool pauses);
+void worker_source_close(struct source *source);
+
+/* On the worker's thread: the events that are yet to be posted. Set the first and zero the rest. */
+struct postbag {
+    struct worker *worker;
+    struct event_batch *batch; /* NULL while it is empty */
+    size_t bytes;
+};
+
+/* It can serve as a sink. */
+void postbag_add(void *bag, const struct event *event);
+/* Adds a last event, and posts them all. */
+void postbag_send(struct postbag *bag, enum event_kind kind, int64_t time_ns,
+                  const struct error *error);
+void postbag_drop(struct postbag *bag);

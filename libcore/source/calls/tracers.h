@@ -1,7 +1,0 @@
-#pragma once
-
-/* The tracers that stand in where BPF cannot be had. */
-
-#include "libcore/collect/tracer.h"
-
-extern const struct tracer_kind tracefs_tracer, ptrace_tracer;

@@ -1,0 +1,156 @@
+#include "libcore/unwind/unwind.h"
+
+#include "libcore/unwind/guess.h"
+
+struct cursor {
+    const struct code_map *map;
+    const struct memory *memory;
+    struct registers registers;
+    bool after_call;  /* the program counter is a return address */
+    bool guessed;     /* this frame was reached without the tables */
+    uint64_t skipped; /* the start of a function that lies between this frame and the last, or 0 */
+};
+
+/* For code without tables, such as a JIT's. A leaf that keeps no frame hides its caller. */
+static enum step step_by_frame_pointer(struct cursor *cursor)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    if (!registers_has(registers, abi->fp))
+        return STEP_FAILED;
+    const uint64_t fp = registers->values[abi->fp];
+    if (fp == 0 && cursor->guessed)
+        return STEP_OUTERMOST;
+
+    uint64_t caller_fp, return_address;
+    if (fp % abi->word_size || fp < registers->values[abi->sp] ||
+        !memory_read_word(cursor->memory, abi, fp, &caller_fp) ||
+        !memory_read_word(cursor->memory, abi, fp + abi->word_size, &return_address) ||
+        return_address == 0)
+        return STEP_FAILED;
+    *registers = (struct registers){.abi = abi};
+    registers_set(registers, abi->fp, caller_fp);
+    registers_set(registers, abi->sp, fp + 2 * (uint64_t)abi->word_size);
+    registers_set(registers, abi->pc, arch_plain_address(return_address));
+    /* There the record may lie anywhere in its frame, so that was only a lower bound. */
+    if (abi->link)
+        registers_forget(registers, abi->sp);
+    cursor->after_call = cursor->guessed = true;
+    return STEP_TAKEN;
+}
+
+/* Python's trampolines keep no frame pointer, but are this simple. */
+static enum step step_by_epilogue(struct cursor *cursor, enum epilogue epilogue)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    const uint64_t sp = registers->values[abi->sp];
+    uint64_t word, return_address;
+    if (!memory_read_word(cursor->memory, abi, sp, &word) ||
+        !memory_read_word(cursor->memory, abi, sp + abi->word_size, &return_address))
+        return STEP_FAILED;
+    if (epilogue == EPILOGUE_POPS_FP)
+        registers_set(registers, abi->fp, word);
+    registers_set(registers, abi->sp, sp + 2 * (uint64_t)abi->word_size);
+    registers_set(registers, abi->pc, return_address);
+    return STEP_TAKEN;
+}
+
+/* STEP_FAILED unless the code at the address returns from a signal handler. */
+static enum step step_out_of_handler(struct cursor *cursor, const struct code_range *range)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    struct registers interrupted = {.abi = abi};
+    uint8_t code[SIGNAL_RETURN_SIZE] = {0};
+    if (abi->link && range->module->image && registers_has(registers, abi->sp))
+        image_read(range->module->image, registers->values[abi->pc] - range->load_address, code,
+                   sizeof code);
+    const uint64_t offset = arch_signal_registers(code);
+    for (unsigned number = 0; number < abi->register_count; number++) {
+        uint64_t value;
+        if (!offset || !memory_read_word(cursor->memory, abi,
+                                         registers->values[abi->sp] + offset +
+                                             (uint64_t)number * abi->word_size,
+                                         &value))
+            return STEP_FAILED;
+        registers_set(&interrupted, number, value);
+    }
+    *registers = interrupted;
+    cursor->after_call = cursor->guessed = false;
+    return STEP_TAKEN;
+}
+
+/* The loader's has no tables, and makes its calls within a few instructions. */
+static bool is_entry_code(const struct code_range *range, uint64_t address, bool after_call)
+{
+    enum { LONGEST = 64 };
+    const uint64_t entry = range->module->image ? image_entry(range->module->image) : 0;
+    return entry && address - range->load_address - entry < (after_call ? LONGEST : 1);
+}
+
+static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
+{
+    struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
+    const struct cfi_rule *rule = code_range_rule(range, address, abi);
+    if (!rule && step_out_of_handler(cursor, range) == STEP_TAKEN)
+        return STEP_TAKEN;
+    if (!rule && is_entry_code(range, address, cursor->after_call))
+        return STEP_OUTERMOST;
+    /* /proc shows neither of these registers, and a system call's wrapper may be a leaf. */
+    if (abi->link && !registers_has(registers, abi->link) && !registers_has(registers, abi->fp) &&
+        !(rule && cfi_rule_saves(rule, abi->link)))
+        return guess_frame_record(cursor->map, registers, cursor->memory, &cursor->skipped)
+                   ? step_by_frame_pointer(cursor)
+                   : STEP_FAILED;
+    if (!rule) {
+        const enum epilogue epilogue =
+            cursor->after_call ? code_map_epilogue(cursor->map, range, address + 1) : EPILOGUE_NONE;
+        return epilogue ? step_by_epilogue(cursor, epilogue) : step_by_frame_pointer(cursor);
+    }
+
+    cursor->guessed = cfi_rule_needs_fp(rule, abi) && !registers_has(registers, abi->fp);
+    if (cursor->guessed &&
+        !guess_frame_pointer(cursor->map, range, address, registers, cursor->memory))
+        return STEP_FAILED;
+
+    const uint64_t sp = registers->values[abi->sp], pc = registers->values[abi->pc];
+    const enum step result = cfi_step(rule, registers, cursor->memory);
+    cursor->after_call = !cfi_rule_is_signal_frame(rule);
+    if (result != STEP_TAKEN)
+        return result;
+    if (registers->values[abi->pc] == 0)
+        return STEP_OUTERMOST;
+    /* Only a signal handler may be on another stack; elsewhere going nowhere means garbage. */
+    const uint64_t caller_sp = registers->values[abi->sp];
+    const bool advanced = caller_sp > sp || (caller_sp == sp && registers->values[abi->pc] != pc);
+    return advanced || !cursor->after_call ? STEP_TAKEN : STEP_FAILED;
+}
+
+size_t unwind(const struct code_map *map, struct registers registers, const struct memory *memory,
+              struct frame *frames)
+{
+    struct cursor cursor = {.map = map, .memory = memory, .registers = registers};
+    size_t depth = 0;
+    while (depth < MAX_STACK_FRAMES - 2) {
+        const uint64_t address = cursor.registers.values[registers.abi->pc] - cursor.after_call;
+        const struct code_range *range = code_map_find(map, address);
+        if (!range)
+            break;
+        frames[depth++] =
+            (struct frame){address - range->load_address, range->module->number, cursor.guessed};
+        const enum step result = step(&cursor, range, address);
+        if (result == STEP_OUTERMOST)
+            return depth;
+        if (result == STEP_FAILED)
+            break;
+        range = cursor.skipped ? code_map_find(map, cursor.skipped) : NULL;
+        if (range)
+            frames[depth++] =
+                (struct frame){cursor.skipped - range->load_address, range->module->number, true};
+        cursor.skipped = 0;
+    }
+    frames[depth++] = frame_of_remark(REMARK_CUT);
+    return depth;
+}

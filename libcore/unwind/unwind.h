@@ -1,0 +1,12 @@
+#pragma once
+
+/* From registers and stack memory to a stack of frames. */
+
+#include "libcore/unwind/code_map.h"
+
+/*
+ * Fills `frames`, which has room for MAX_STACK_FRAMES, from the innermost, and returns how many.
+ * A stack whose outermost frame was not reached ends with REMARK_CUT.
+ */
+size_t unwind(const struct code_map *map, struct registers registers, const struct memory *memory,
+              struct frame *frames);

@@ -1,0 +1,121 @@
+#include "tools/common/supervisor.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/instruments/heap/launch.h"
+#include "libcore/instruments/heap/report/history.h"
+
+bool option_guard(const char *text, void *value, struct error *error)
+{
+    struct ledger_settings *settings = value;
+    const bool is_before = text && strcmp(text, "before") == 0;
+    settings->flags &= ~(uint64_t)(LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE);
+    settings->flags |= is_before ? LEDGER_GUARDS_BEFORE : LEDGER_GUARDS_AFTER;
+    return !text || is_before || strcmp(text, "after") == 0 ||
+           fail(error, ERROR_USAGE, "there is no side '%s'; choose after or before", text);
+}
+
+bool option_scribble(UNUSED const char *text, void *value, UNUSED struct error *error)
+{
+    ((struct ledger_settings *)value)->flags |= LEDGER_SCRIBBLES;
+    return true;
+}
+
+bool option_history(const char *text, void *value, struct error *error)
+{
+    enum { MOST_MIB = 65536 };
+    int64_t size;
+    if (!parse_integer(text, 0, MOST_MIB, &size))
+        return fail(error, ERROR_USAGE, "'%s' is not a size; give mebibytes, 0 to %d", text,
+                    MOST_MIB);
+    ((struct ledger_settings *)value)->history_mib = (uint64_t)size;
+    return true;
+}
+
+static void write_explanations(struct supervisor *supervisor)
+{
+    write_fully(STDERR_FILENO, supervisor->explanations.data, supervisor->explanations.size);
+    supervisor->explanations.size = 0;
+}
+
+static void offer(struct supervisor *supervisor, const struct process_label *process, bool is_dying)
+{
+    if (!supervisor->hold || !supervisor->hold(supervisor, process, is_dying))
+        warden_dismiss(supervisor->warden);
+}
+
+static void explain(void *owner, void *result)
+{
+    struct supervisor *supervisor = owner;
+    const struct ledger_answer *answer = result;
+    misuse_write(&supervisor->explanations, &supervisor->message, answer);
+    if (!supervisor->is_quiet)
+        write_explanations(supervisor);
+    offer(supervisor, &answer->reader->process, true);
+    ledger_answer_free(result);
+}
+
+static void take_call(void *context, const struct process_label *caller,
+                      const struct ledger_message *message)
+{
+    struct supervisor *supervisor = context;
+    AUTO_TARGETS struct target_list targets = {0};
+    supervisor->message = *message;
+    if (!targets_open(&targets, caller->id, &(struct error){0})) {
+        warden_dismiss(supervisor->warden);
+    } else if (message->reason >= LEDGER_STARTED) {
+        if (supervisor->hear)
+            supervisor->hear(supervisor, &targets.items.items->process);
+        warden_dismiss(supervisor->warden);
+    } else if (message->reason == LEDGER_EXITING) {
+        offer(supervisor, &targets.items.items->process, false);
+    } else {
+        errand_stop(supervisor->errand);
+        supervisor->errand =
+            ledger_query_start(supervisor->run->loop, &targets.items.items->process,
+                               misuse_query(message), explain, supervisor);
+        errand_ask(supervisor->errand, NULL, 0);
+    }
+}
+
+bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets)
+{
+    struct run *run = supervisor->run;
+    supervisor->settings.flags |= supervisor->hold ? LEDGER_CALLS_AT_EXIT : 0;
+    supervisor->settings.flags |= supervisor->hear ? LEDGER_TELLS_OF_PROCESSES : 0;
+    supervisor->warden = warden_open(run->loop, &supervisor->settings,
+                                     (struct warden_listener){take_call, supervisor}, &run->error);
+    if (!supervisor->warden ||
+        !ledger_launch(targets, run->line.command, &supervisor->settings, supervisor->is_quiet,
+                       supervisor->uses_gdb, &run->error))
+        return false;
+    supervisor->pid = targets->items.items->process.id.pid;
+    return true;
+}
+
+/* Ctrl-C reaches the command too, and it is for that to say what it means. */
+int supervisor_await(struct supervisor *supervisor, struct target *target)
+{
+    struct loop *loop = supervisor->run->loop;
+    struct watch *exit = loop_on_readable(loop, target->pidfd, loop_quitter(loop));
+    target_release(target);
+    loop_ignore_ctrl_c(true);
+    while (!pidfd_has_exited(target->pidfd)) {
+        if (loop_was_interrupted())
+            kill(target->process.id.pid, SIGTERM);
+        loop_run(loop);
+    }
+    loop_ignore_ctrl_c(false);
+    loop_cancel(&exit);
+    return MAX(target_exit_status(target), 0);
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    write_explanations(supervisor);
+    buffer_free(&supervisor->explanations);
+    errand_stop(supervisor->errand);
+    warden_close(supervisor->warden);
+}

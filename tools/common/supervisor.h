@@ -1,0 +1,36 @@
+#pragma once
+
+/* Runs a command under a ledger: it explains each misuse that is caught, and hears of each exit. */
+
+#include "libcore/instruments/heap/warden.h"
+#include "tools/common/tool.h"
+
+/* Set the first six members, of which the last four are optional, and zero the rest. */
+struct supervisor {
+    struct run *run;
+    struct ledger_settings settings;
+    bool is_quiet; /* the command gets /dev/null, and explanations wait until the end */
+    bool uses_gdb;
+    /*
+     * A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
+     */
+    bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
+    /* One has sent a `message` for LEDGER_TELLS_OF_PROCESSES. */
+    void (*hear)(struct supervisor *supervisor, const struct process_label *process);
+
+    pid_t pid; /* the command's */
+    struct warden *warden;
+    struct errand *errand;
+    struct ledger_message message;
+    struct buffer explanations;
+};
+
+/* The options that make the settings, for one that has been given its defaults. */
+option_parser option_guard, option_scribble, option_history;
+
+bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets);
+/*
+ * Releases the command if need be, and returns its status. A signal to end is passed on as SIGTERM.
+ */
+int supervisor_await(struct supervisor *supervisor, struct target *target);
+void supervisor_close(struct supervisor *supervisor);

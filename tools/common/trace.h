@@ -1,0 +1,34 @@
+#pragma once
+
+/* What fsusage and scusage have in common on the command line: whom to trace, how, and where to. */
+
+#include "tools/common/follow.h"
+
+struct trace {
+    struct follow follow;
+    const char *output_path, *cgroup;
+    char *cgroup_directory;
+    bool excludes, waits;
+};
+
+/* Rows for a table of options. */
+/* clang-format off */
+#define TRACE_OPTIONS(trace)                                                                       \
+    {'e', "exclude", NULL, option_flag, &(trace).excludes, "leave out the processes that are named"}, \
+    {0, "cgroup", "PATH", option_text, &(trace).cgroup, "trace a cgroup, with those below it"},    \
+    {0, "wait", NULL, option_flag, &(trace).waits, "accept a name that no process has yet"},       \
+    {0, "carriers", NULL, option_flag, &(trace).follow.request.scope.includes_carriers,            \
+     "also trace the terminal, sshd and pipeline of our output"},                                  \
+    {'t', "time", "SECONDS", option_duration, &(trace).follow.request.duration_ns, "stop after this long"}, \
+    {0, "output", "FILE", option_text, &(trace).output_path, "write to a file, apart from a command's own"}, \
+    {0, "record", "FILE", option_text, &(trace).follow.record_path, "keep a recording; - is stdout"}, \
+    {0, "replay", "FILE", option_text, &(trace).follow.request.replay_path, "show a recording; - is stdin"}, \
+    {0, "source", "NAME", option_text, &(trace).follow.request.source_name, "how to trace: bpf, tracefs or ptrace", "bpf tracefs ptrace"}, \
+    {'v', "verbose", NULL, option_flag, &(trace).follow.verbose, "say on stderr when tracing has begun"}
+/* clang-format on */
+
+/* Opens the output and the targets, and works out the scope. */
+bool trace_prepare(struct run *run, struct trace *trace);
+/* Whether stdout takes the recording, so that nothing else may be printed there. */
+bool trace_is_silent(const struct trace *trace);
+void trace_free(struct trace *trace);

@@ -1,0 +1,30 @@
+#pragma once
+
+/* The options that shape a call tree, and that find its names. */
+
+#include "libcore/profile/call_tree.h"
+#include "libcore/symbol/debug_files.h"
+#include "tools/common/options.h"
+
+option_parser option_pattern;    /* adds to a pattern_list */
+option_parser option_percent;    /* double */
+option_parser option_interval;   /* int64_t nanoseconds; a bare number is milliseconds */
+option_parser option_symbols;    /* adds to a struct debug_search */
+option_parser option_debuginfod; /* the same */
+
+/* clang-format off */
+#define LENS_OPTIONS(lens)                                                                          \
+    {0, "focus", "FUNCTION", option_pattern, &(lens).focus, "only it, and what it calls"},          \
+    {0, "exclude", "FUNCTION", option_pattern, &(lens).exclude, "leave out stacks that have it"},   \
+    {0, "charge", "NAME", option_pattern, &(lens).charge, "count a function or library as its caller"}
+
+#define TREE_OPTIONS(shape)                                                                                  \
+    {0, "invert", NULL, option_flag, &(shape).inverts, "begin each stack at its innermost function"},        \
+    {0, "prune", "PERCENT", option_percent, &(shape).prune_percent, "sum up calls with less of their root"}, \
+    LENS_OPTIONS((shape).lens),                                                                              \
+    {0, "collapse", NULL, option_flag, &(shape).lens.collapses_recursion, "show recursion only once"}
+
+#define SYMBOL_OPTIONS(search)                                                               \
+    {0, "symbols", "PATH", option_symbols, &(search), "a debug file, or a directory of them"}, \
+    {0, "debuginfod", NULL, option_debuginfod, &(search), "ask the servers of DEBUGINFOD_URLS"}
+/* clang-format on */

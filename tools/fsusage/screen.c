@@ -1,0 +1,222 @@
+#include "tools/fsusage/screen.h"
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/files/report/file_summary.h"
+#include "tui/input.h"
+#include "tui/text_view.h"
+
+/* The pages are the groupings, and then this. */
+enum { LOG_PAGE = FILE_GROUPINGS, PAGES };
+
+struct files_view {
+    struct table_view table;
+    struct table_screen screen;
+    struct files_feed *files;
+    unsigned page;
+    VEC(struct file_total *) totals; /* copies, since the rows have to stay while it is paused */
+    uint64_t count, failed, lost;    /* as of the rows */
+};
+
+static struct file_row *log_shift(struct file_log *log)
+{
+    return log->rows[log->first++ % FILE_LOG_SIZE];
+}
+
+static void log_add(struct file_log *log, struct file_row *row)
+{
+    if (log->end - log->first == FILE_LOG_SIZE)
+        free(log_shift(log));
+    log->rows[log->end++ % FILE_LOG_SIZE] = row;
+}
+
+void files_feed_catch_up(struct files_feed *files)
+{
+    while (files->fresh.first < files->fresh.end)
+        log_add(&files->shown, log_shift(&files->fresh));
+}
+
+struct file_row files_feed_row(struct files_feed *files, const struct event *event)
+{
+    if (event->kind == EVENT_LOST)
+        return file_row_gap(event->count, event->time_ns, &files->gap, &files->texts);
+    struct file_row row = {event->call};
+    file_row_describe(&row, &files->texts);
+    return row;
+}
+
+static void take(struct feed *feed, const struct event *event)
+{
+    struct files_feed *files = CONTAINER_OF(feed, struct files_feed, feed);
+    if (event->kind == EVENT_CALL && files->keeps & KEEP_TOTALS)
+        file_totals_add(&files->totals, event->call);
+    if ((event->kind == EVENT_CALL || event->kind == EVENT_LOST) && files->keeps & KEEP_LOG) {
+        const struct file_row row = files_feed_row(files, event);
+        log_add(&files->fresh, file_row_copy(&row));
+    } else if (feed->view) {
+        table_view_update(feed->view);
+    }
+}
+
+static struct files_view *screen_of(struct table_view *view)
+{
+    return CONTAINER_OF(view, struct files_view, table);
+}
+
+static void free_totals(struct files_view *screen)
+{
+    vec_each (total, &screen->totals)
+        free(*total);
+    vec_free(&screen->totals);
+}
+
+static void fill_log(struct table *table, const struct file_log *log)
+{
+    for (uint64_t number = log->first; number < log->end; number++) {
+        const struct file_row *row = log->rows[number % FILE_LOG_SIZE];
+        const bool is_amiss = file_call_errno(row->call) || !row->call->classes;
+        table_add(table, row, number, is_amiss ? ROW_ALERT : row->call->blocked ? ROW_ACTIVE : 0);
+    }
+}
+
+static void fill(struct table_view *view)
+{
+    struct files_view *screen = screen_of(view);
+    struct files_feed *files = screen->files;
+    screen->count = files->totals.calls;
+    screen->failed = files->totals.errors;
+    screen->lost = session_lost(files->feed.session);
+    free_totals(screen);
+    if (screen->page != LOG_PAGE) {
+        file_section_fill(&view->table, &files->totals, screen->page);
+        vec_each (row, &view->table.rows)
+            row->data = *vec_push(&screen->totals, file_total_copy(row->data));
+        return;
+    }
+    if (!view->view.paused)
+        files_feed_catch_up(files);
+    fill_log(&view->table, &files->shown);
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    static const char *const names[PAGES] = {"files", "processes", "calls", "missing", "log"};
+    const struct files_view *screen = screen_of(view);
+    feed_draw_header(&screen->files->feed, canvas);
+    for (unsigned i = 0; i < PAGES; i++) {
+        const unsigned page = (LOG_PAGE + i) % PAGES;
+        canvas_printf(canvas, page == screen->page ? STYLE_STRONG : STYLE_FAINT,
+                      page == screen->page ? "[%s]" : " %s ", names[page]);
+    }
+    canvas_printf(canvas, STYLE_PLAIN, "  %" PRIu64 " call%s, %" PRIu64 " failed", screen->count,
+                  plural(screen->count), screen->failed);
+    if (screen->lost)
+        canvas_printf(canvas, STYLE_ALERT, ", %" PRIu64 " LOST", screen->lost);
+    if (screen->page == LOG_PAGE && screen->files->shown.first)
+        canvas_printf(canvas, STYLE_FAINT, "; the last %d are kept", FILE_LOG_SIZE);
+    canvas_newline(canvas);
+}
+
+static void turn_to(struct files_view *screen, unsigned page)
+{
+    screen->page = page;
+    screen->screen.is_log = page == LOG_PAGE;
+    table_view_switch(&screen->table,
+                      page == LOG_PAGE ? &file_call_schema : &file_sections[page].schema);
+    if (page != LOG_PAGE)
+        screen->table.sort[0] = file_section_order(page);
+    screen->table.placeholder =
+        page == BY_MISSING_FILE ? "No look-up has failed twice." : "No file call has returned yet.";
+}
+
+static void turn_page(struct view *base)
+{
+    struct files_view *screen = screen_of(table_view_of(base));
+    turn_to(screen, (screen->page + 1) % PAGES);
+    table_view_refill(&screen->table);
+}
+
+static void reset(struct view *base)
+{
+    file_totals_free(&screen_of(table_view_of(base))->files->totals);
+    table_view_refill(table_view_of(base));
+    tui_message(base->tui, STYLE_PLAIN, "counting afresh");
+}
+
+static void destroy_text(struct text_view *view)
+{
+    free(view);
+}
+
+/* All that its columns have cut or left out. */
+static void open_row(struct table_view *view, const void *data)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer scratch = {0};
+    for (size_t i = 0; i < view->columns.count; i++) {
+        const struct column *column = view->columns.items[i];
+        buffer_printf(&text, "  %-8s ", column->title);
+        text_escape(&text, column_text(column, data, &scratch));
+        buffer_add_char(&text, '\n');
+    }
+    if (screen_of(view)->page == LOG_PAGE) {
+        const struct file_row *row = data;
+        if (row->call->tid >= 0)
+            buffer_printf(&text, "  %-8s %" PRId64 ", thread %" PRId64 "\n", "PID", row->call->pid,
+                          row->call->tid);
+        buffer_add_text(&text, *row->stack ? "\nStack" : "");
+        file_row_write_stack(&text, row, "\n  ", UNLIMITED_WIDTH);
+        buffer_add_char(&text, '\n');
+    }
+    struct text_view *details = alloc_bytes(sizeof *details);
+    text_view_init(details, "fsusage", destroy_text);
+    tui_push(view->view.tui, &details->view);
+    text_view_set(details, buffer_text(&text));
+}
+
+static void destroy_view(struct table_view *view)
+{
+    struct files_view *screen = screen_of(view);
+    free_totals(screen);
+    feed_detach_view(&screen->files->feed);
+    free(screen);
+}
+
+static struct view *open_view(struct feed *feed)
+{
+    static const struct binding bindings[] = {
+        {INPUT_TAB, "page", "the log; totals by file, process and call; files not found",
+         turn_page},
+        {'r', "reset", "count afresh from now", reset},
+        {0},
+    };
+    struct files_view *view =
+        NEW(struct files_view, .files = CONTAINER_OF(feed, struct files_feed, feed),
+            .screen = {bindings, fill, destroy_view, draw_header, .open = open_row});
+    table_view_init(&view->table, &view->screen, &file_call_schema);
+    turn_to(view, view->files->opens_on_totals ? BY_FILE : LOG_PAGE);
+    feed_attach_view(feed, &view->table);
+    return &view->table.view;
+}
+
+static void destroy(struct feed *feed)
+{
+    struct files_feed *files = CONTAINER_OF(feed, struct files_feed, feed);
+    files_feed_catch_up(files);
+    while (files->shown.first < files->shown.end)
+        free(log_shift(&files->shown));
+    file_totals_free(&files->totals);
+    buffer_free(&files->texts);
+    free(files);
+}
+
+struct files_feed *files_feed_new(unsigned keeps)
+{
+    static const struct feed_class class = {
+        "fsusage", {.subject = SUBJECT_FILE_CALLS}, take, open_view, destroy};
+    struct files_feed *files = alloc_zeroed(1, sizeof *files);
+    feed_init(&files->feed, &class);
+    files->keeps = keeps;
+    return files;
+}

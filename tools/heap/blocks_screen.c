@@ -1,0 +1,118 @@
+#include "tools/heap/blocks_screen.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "tools/vmmap/pages_screen.h"
+#include "tui/table_view.h"
+
+struct blocks_view {
+    struct table_view table;
+    struct process_label process;
+    const char *title;
+    VEC(struct block_row) rows;
+    uint64_t count;
+    struct intern_pool texts;
+    struct errand *errand;
+    struct error error;
+};
+
+static struct blocks_view *screen_of(struct table_view *view)
+{
+    return CONTAINER_OF(view, struct blocks_view, table);
+}
+
+static const char *keep(struct blocks_view *screen, const char *text)
+{
+    return text ? intern_text(&screen->texts, text) : NULL;
+}
+
+void blocks_add(struct view *view, struct block_row row)
+{
+    struct blocks_view *screen = screen_of(table_view_of(view));
+    if (screen->count++ < MAX_LISTED_BLOCKS)
+        vec_push(&screen->rows, (struct block_row){row.block, keep(screen, row.contents),
+                                                   keep(screen, row.caller)});
+}
+
+static void receive(void *owner, void *result)
+{
+    struct blocks_view *screen = owner;
+    const struct ledger_answer *answer = result;
+    AUTO_BUFFER struct buffer caller = {0};
+    vec_each (block, &answer->blocks) {
+        const struct place *place = stack_find_caller(&answer->reader->book.stacks, block->stack);
+        caller.size = 0;
+        if (place)
+            caller_describe(&caller, place);
+        blocks_add(&screen->table.view,
+                   (struct block_row){*block, NULL, place ? buffer_text(&caller) : NULL});
+    }
+    screen->count = answer->block_count;
+    screen->error = answer->error;
+    screen->table.placeholder = "None of them is in use now.";
+    ledger_answer_free(result);
+    table_view_refill(&screen->table);
+}
+
+void blocks_ask(struct view *view, struct loop *loop, struct ledger_query query)
+{
+    struct blocks_view *screen = screen_of(table_view_of(view));
+    column_list_remove(&screen->table.columns, schema_column(&block_schema, "class"));
+    screen->table.placeholder = "Looking...";
+    screen->errand = ledger_query_start(loop, &screen->process, query, receive, screen);
+    errand_ask(screen->errand, NULL, 0);
+}
+
+static void fill(struct table_view *view)
+{
+    vec_each (row, &screen_of(view)->rows)
+        table_add(&view->table, row, row->block.address, 0);
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    const struct blocks_view *screen = screen_of(view);
+    canvas_printf(canvas, STYLE_STRONG, "%" PRIu64 " block%s", screen->count,
+                  plural(screen->count));
+    if (screen->count > screen->rows.count)
+        canvas_printf(canvas, STYLE_ALERT, ", %zu listed", screen->rows.count);
+    canvas_printf(canvas, STYLE_PLAIN, "  %s", screen->title);
+    canvas_newline(canvas);
+    if (screen->error.kind)
+        canvas_paragraph(canvas, STYLE_ALERT, screen->error.text);
+}
+
+static void open_row(struct table_view *view, const void *row)
+{
+    const struct block *block = &((const struct block_row *)row)->block;
+    const uint64_t page_size = (uint64_t)getpagesize();
+    AUTO_BUFFER struct buffer detail = {0};
+    buffer_printf(&detail, "around the %" PRIu64 " bytes at %" PRIx64, block->size, block->address);
+    const struct region region = {page_start(block->address, page_size),
+                                  page_end(block->address + MAX(block->size, 1U), page_size),
+                                  .type = REGION_HEAP, .detail = buffer_text(&detail)};
+    tui_push(view->view.tui, pages_open(tui_loop(view->view.tui), &screen_of(view)->process,
+                                        &region, block->address));
+}
+
+static void destroy(struct table_view *view)
+{
+    struct blocks_view *screen = screen_of(view);
+    errand_stop(screen->errand);
+    vec_free(&screen->rows);
+    intern_free(&screen->texts);
+    free(screen);
+}
+
+struct view *blocks_open(const struct process_label *process, const char *title)
+{
+    static const struct table_screen kind = {
+        .fill = fill, .destroy = destroy, .draw_header = draw_header, .open = open_row};
+    struct blocks_view *screen = NEW(struct blocks_view, .process = *process);
+    screen->title = keep(screen, title);
+    table_view_init(&screen->table, &kind, &block_schema);
+    screen->table.sort[0] = sort_key_natural(schema_column(&block_schema, "size"));
+    return &screen->table.view;
+}

@@ -1,0 +1,148 @@
+#include "tools/heap/screen.h"
+
+#include "tools/heap/blocks_screen.h"
+#include "tools/leaks/screen.h"
+#include "tui/table_view.h"
+
+struct census_view {
+    struct table_view table;
+    struct process_label process;
+    struct errand *errand;
+    struct heap_scan *scan;
+    struct group_list groups;
+    enum likeness by;
+    struct buffer summary;
+    struct scan_context *context;
+};
+
+static struct census_view *screen_of(struct table_view *view)
+{
+    return CONTAINER_OF(view, struct census_view, table);
+}
+
+static bool has_blocks(const struct census_view *screen)
+{
+    return screen->scan && !screen->scan->error.kind;
+}
+
+static void fill(struct table_view *view)
+{
+    struct census_view *screen = screen_of(view);
+    group_list_free(&screen->groups);
+    screen->groups = (struct group_list){screen->by};
+    view->columns = group_columns(screen->by, false, false);
+    view->placeholder = screen->scan ? "No blocks." : "Scanning...";
+    if (has_blocks(screen))
+        groups_add_heap(&screen->groups, &screen->scan->heap, screen->scan->stacks);
+    groups_fill(&view->table, &screen->groups);
+}
+
+static void receive(void *owner, void *result)
+{
+    struct census_view *screen = owner;
+    scan_context_apply(screen->context, result);
+    heap_scan_free(screen->scan);
+    const struct heap_scan *scan = screen->scan = result;
+    screen->summary.size = 0;
+    amount_describe(&screen->summary, heap_total(&scan->heap));
+    buffer_printf(&screen->summary, ", as of %s",
+                  shown(value_integer(scan->time_ns), UNIT_TIME).text);
+    buffer_printf(&screen->summary, ", paused for %s",
+                  shown(value_integer(scan->still.pause_ns), UNIT_DURATION).text);
+    table_view_refill(&screen->table);
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    struct census_view *screen = screen_of(view);
+    canvas_text(canvas, STYLE_STRONG, "heap");
+    canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
+    canvas_newline(canvas);
+    if (!has_blocks(screen)) {
+        canvas_paragraph(canvas, STYLE_ALERT, screen->scan ? screen->scan->error.text : "");
+        return;
+    }
+    canvas_list(canvas, STYLE_PLAIN, buffer_text(&screen->summary));
+    canvas_newline(canvas);
+    AUTO_BUFFER struct buffer coverage = {0};
+    scan_describe_coverage(&coverage, screen->scan);
+    canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&coverage));
+    vec_each (doubt, &screen->scan->doubts)
+        canvas_paragraph(canvas, STYLE_FAINT, *doubt);
+    if (screen->scan->heap.damages.count)
+        canvas_paragraph(canvas, STYLE_ALERT, "Some guard words were overwritten; L says which.");
+}
+
+static void open_row(struct table_view *view, const void *row)
+{
+    struct census_view *screen = screen_of(view);
+    const struct heap_scan *scan = screen->scan;
+    const struct block_group *group = row;
+    struct view *blocks = blocks_open(&screen->process, group->contents ?: group->caller ?: "of one size");
+    AUTO_GROUPS struct group_list finest = {FINEST_GROUPING};
+    vec_each (block, &scan->heap.blocks) {
+        const struct block_group *own =
+            groups_find_block(&finest, &scan->heap, scan->stacks, block);
+        if (groups_find(&screen->groups, *own) == group)
+            blocks_add(blocks, (struct block_row){*block, own->contents, own->caller});
+    }
+    tui_push(view->view.tui, blocks);
+}
+
+static void next_page(struct view *view)
+{
+    struct census_view *screen = screen_of(table_view_of(view));
+    const bool has_callers = has_blocks(screen) && screen->scan->stacks;
+    screen->by = screen->by == BY_CONTENTS              ? BY_SIZE
+                 : screen->by == BY_SIZE && has_callers ? BY_CALLER
+                                                        : BY_CONTENTS;
+    screen->table.user_chose = false;
+    table_view_refill(&screen->table);
+}
+
+static void scan_again(struct view *view)
+{
+    errand_ask(screen_of(table_view_of(view))->errand, NULL, 0);
+}
+
+static void find_leaks(struct view *view)
+{
+    tui_push(view->tui,
+             leaks_open(tui_loop(view->tui), &screen_of(table_view_of(view))->process, NULL,
+                        (struct scan_style){0}, screen_of(table_view_of(view))->context));
+}
+
+static void destroy(struct table_view *view)
+{
+    struct census_view *screen = screen_of(view);
+    errand_stop(screen->errand);
+    heap_scan_free(screen->scan);
+    group_list_free(&screen->groups);
+    buffer_free(&screen->summary);
+    free(screen);
+}
+
+struct view *heap_census_open_in(struct loop *loop, const struct process_label *process,
+                                 struct scan_context *context)
+{
+    static const struct binding bindings[] = {
+        {'\t', "view", "by class, by size, by caller", next_page},
+        {'S', "again", "pause it and scan again", scan_again},
+        {'L', "leaks", "pause it and look for leaks", find_leaks},
+        {0},
+    };
+    static const struct table_screen kind = {bindings, fill, destroy, draw_header,
+                                             .open = open_row};
+    struct census_view *screen =
+        NEW(struct census_view, .process = *process, .by = BY_CONTENTS, .context = context);
+    table_view_init(&screen->table, &kind, &group_schema);
+    screen->table.sort[0] = group_order(MEASURE_LIVE, false);
+    screen->errand = heap_scanner_start(loop, process, (struct scan_wishes){0}, receive, screen);
+    scan_again(&screen->table.view);
+    return &screen->table.view;
+}
+
+struct view *heap_census_open(struct loop *loop, const struct process_label *process)
+{
+    return heap_census_open_in(loop, process, NULL);
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+/* The blocks of one scan, by class, size and caller. It pauses the process only when asked. */
+
+#include "libcore/instruments/heap/context.h"
+#include "tui/tui.h"
+
+struct view *heap_census_open(struct loop *loop, const struct process_label *process);
+/* The same with a context, which has to outlive it. */
+struct view *heap_census_open_in(struct loop *loop, const struct process_label *process,
+                                 struct scan_context *context);

@@ -1,0 +1,39 @@
+#pragma once
+
+/*
+ * probe's feed: hits go through the pairing and the condition, into groups, a call graph or lines.
+ */
+
+#include "libcore/instruments/probe/model/condition.h"
+#include "libcore/instruments/probe/report/groups.h"
+#include "libcore/profile/named_stacks.h"
+#include "libcore/profile/naming/scribe.h"
+#include "tools/common/feed.h"
+
+#define GUESSED_SIGN_NOTICE                                                                        \
+    "a register just below 2^32 was taken for a negative int; if it has 64 bits, use hex()"
+
+struct answers {
+    struct feed feed;
+
+    /* The owner's to set. */
+    const struct condition *condition;
+    struct group_table *groups; /* or NULL */
+    struct grouping *grouping;
+    void (*print)(void *context, const struct firing *firing); /* optional */
+    void *context;
+
+    struct pairing pairing;
+    struct named_stacks stacks;
+    struct symbolizer *symbolizer;
+    struct scribe *scribe;
+    VEC(uint64_t) waiting_stacks; /* for the hits that are to come */
+    int64_t began_ns, latest_ns;
+    uint64_t cost_ns;
+    doubt_list doubts; /* the source's notices, and ours */
+    bool has_guessed;  /* GUESSED_SIGN_NOTICE is among them */
+};
+
+/* Release its feed. What it is given has to outlive it; the contexts may be NULL. */
+struct answers *answers_new(const struct probe_wishes *wishes, const struct debug_search *search,
+                            struct contexts *contexts);

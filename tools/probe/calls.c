@@ -1,0 +1,216 @@
+/* probe --calls: an exact call graph, by uprobes or by our library. */
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/probe/counted_calls.h"
+#include "libcore/record/recorder.h"
+#include "tools/probe/answers.h"
+#include "tools/probe/calls_screen.h"
+#include "tools/probe/question.h"
+
+struct counting {
+    struct run *run;
+    struct question *question;
+    struct contexts contexts;
+    struct catalog *catalog;
+    char targets[256];
+    const char *source;
+    doubt_list doubts;
+};
+
+static bool count_by_uprobes(struct counting *counting)
+{
+    struct question *question = counting->question;
+    struct probe_wishes *wishes = &question->follow.request.probes;
+    question->catalog.calibrates = true;
+    counting->source = "uprobes";
+    if (!question_find_probes(counting->run, question, &counting->catalog))
+        return false;
+    const struct probe_set *set = wishes->set = &counting->catalog->set;
+    wishes->pairs = wishes->is_timed = wishes->with_waits = true;
+    vec_each (probe, &set->probes) {
+        const struct probe_file *file = &set->files.items[probe->file];
+        contexts_add_function(
+            &counting->contexts,
+            (struct counted_function){probe->function, file->path, file->build_id, probe->offset});
+    }
+    struct answers *answers = answers_new(wishes, NULL, &counting->contexts);
+    const bool succeeded = follow_feed(counting->run, &answers->feed, &question->follow);
+    if (succeeded) {
+        text_copy(counting->targets, sizeof counting->targets,
+                  session_targets_text(answers->feed.session));
+        counting->contexts.lost += session_lost(answers->feed.session);
+        counting->contexts.cost_ns = answers->cost_ns;
+        counting->doubts = answers->doubts;
+        answers->doubts = (doubt_list){0};
+    }
+    feed_release(&answers->feed);
+    return succeeded;
+}
+
+/* It is for the command to say what Ctrl-C means. */
+static void await_command(struct run *run, struct target *target, int64_t duration_ns)
+{
+    struct watch *exit = loop_on_readable(run->loop, target->pidfd, loop_quitter(run->loop));
+    struct watch *limit =
+        duration_ns ? loop_timer(run->loop, duration_ns, 0, loop_quitter(run->loop)) : NULL;
+    loop_ignore_ctrl_c(true);
+    target_release(target);
+    loop_run(run->loop);
+    loop_ignore_ctrl_c(false);
+    loop_cancel(&exit);
+    loop_cancel(&limit);
+    run_take_status(run, target);
+}
+
+static bool count_by_preload(struct counting *counting, const char *program)
+{
+    struct run *run = counting->run;
+    struct question *question = counting->question;
+    struct descriptor *descriptors = question->catalog.descriptors.items;
+    AUTO_CLOSE int fd = -1;
+    AUTO_BUFFER struct buffer text = {0};
+    if (!counted_calls_prepare(program, &fd, &run->error) ||
+        !open_scope(run, &question->follow, NULL, question_output(question)))
+        return false;
+    struct target *target = question->follow.targets.items.items;
+    buffer_printf(&text, "%d (%s)", target->process.id.pid, target->process.name);
+    text_copy(counting->targets, sizeof counting->targets, buffer_text(&text));
+    counting->source = "preload";
+    await_command(run, target, question->follow.request.duration_ns);
+    vec_each (descriptor, &question->catalog.descriptors)
+        descriptor->seeks_near = true;
+    counted_calls_read(fd, descriptors, question->catalog.descriptors.count, &counting->contexts);
+    if (!counting->contexts.probed_calls)
+        return fail(&run->error, ERROR_FAILED,
+                    "no call was counted; build the program with -finstrument-functions");
+    if (!counting->contexts.functions.count)
+        return descriptor_fail(descriptors, &run->error);
+    vec_each (descriptor, &question->catalog.descriptors)
+        if (!descriptor->has_matched)
+            run_notice("no function that was called matches '%.200s'", descriptor->text);
+    return true;
+}
+
+static bool count(struct counting *counting)
+{
+    struct run *run = counting->run;
+    const struct catalog_request *catalog = &counting->question->catalog;
+    const unsigned source = counting->question->call_source;
+    AUTO_BUFFER struct buffer program = {0};
+    if (run->line.command && !command_find_program(run->line.command, &program, &run->error))
+        return false;
+    if (source == CALLS_BY_PRELOAD && !run->line.command)
+        return fail(&run->error, ERROR_USAGE,
+                    "the library can be put only into a command; give one after --");
+    if (source == CALLS_BY_PRELOAD ||
+        (source == CALLS_BY_EITHER && program.size &&
+         counted_calls_are_offered(buffer_text(&program), catalog->descriptors.items,
+                                   catalog->descriptors.count)))
+        return count_by_preload(counting, buffer_text(&program));
+    return count_by_uprobes(counting);
+}
+
+static void add_doubt(struct counting *counting, const char *text)
+{
+    run_notice("%s", text);
+    vec_push(&counting->doubts, alloc_text(text));
+}
+
+static void add_doubts_of_graph(struct counting *counting)
+{
+    if (counting->contexts.has_stack_switches)
+        add_doubt(counting, "a thread has switched stacks, as for a coroutine, so some callers and "
+                            "times may be wrong; each function's count is exact");
+    if (counting->contexts.has_goroutines)
+        add_doubt(counting, "Go schedules its goroutines unseen, so the time off the CPU is an "
+                            "estimate");
+}
+
+static void send_profile(const struct call_report *report, struct event_sink sink)
+{
+    const struct stream_label label = {SUBJECT_TIMED_SAMPLES, report->source, report->targets};
+    AUTO_BUFFER struct buffer text = {0};
+    event_send(sink, (struct event){EVENT_READY, .label = &label});
+    event_send(sink, (struct event){EVENT_SETUP,
+                                    .setup = &(struct sampling_setup){
+                                        "calls", 1, .has_all_states = true, .is_exact = true}});
+    call_report_describe_cost(&text, report);
+    event_send(sink, (struct event){EVENT_NOTICE, .text = buffer_text(&text)});
+    vec_each (omission, &report->set->omissions) {
+        text.size = 0;
+        buffer_printf(&text, "%s is left out: %s", omission->function, omission->reason);
+        event_send(sink, (struct event){EVENT_NOTICE, .text = buffer_text(&text)});
+    }
+    vec_each (doubt, report->doubts)
+        event_send(sink, (struct event){EVENT_NOTICE, .text = *doubt});
+    if (report->contexts->lost)
+        event_send(sink, (struct event){EVENT_LOST, .count = report->contexts->lost});
+    contexts_send(report->contexts, sink);
+    event_send(sink, (struct event){EVENT_END});
+}
+
+static bool show_as_profile(struct run *run, const struct question *question,
+                            const struct call_report *report)
+{
+    const struct study_wishes wishes = {question->search};
+    static const struct tree_shape shape;
+    AUTO_STUDY struct study *study = study_new(&wishes);
+    send_profile(report, (struct event_sink){study_take, study});
+    if (question->is_live)
+        return run_show(run, call_view_open(report, study));
+    CLEANUP(profile_free)
+    struct profile profile = sample_log_profile(&study->log, shape.lens.range, false);
+    export_write(&run->out,
+                 &(struct prof_report){&study->log, study_source(study, &profile, &shape.lens)},
+                 question->format, &shape, false);
+    question_tell_of_omissions(report->set);
+    return true;
+}
+
+static bool show(struct counting *counting, struct sort_key order, struct recorder *recorder)
+{
+    struct run *run = counting->run;
+    const struct question *question = counting->question;
+    static const struct probe_set none;
+    CLEANUP(call_summary_free) struct call_summary summary;
+    add_doubts_of_graph(counting);
+    call_summary_build(&summary, &counting->contexts);
+    const struct call_report report = {&counting->contexts,
+                                       &summary,
+                                       counting->catalog ? &counting->catalog->set : &none,
+                                       counting->targets,
+                                       counting->source,
+                                       order,
+                                       (size_t)question->rows,
+                                       run_width(run),
+                                       &counting->doubts};
+    if (recorder)
+        send_profile(&report, recorder_sink(recorder));
+    if (question_output(question) == OUTPUT_TO_STDERR)
+        return true;
+    if (question->is_live || question->format > FORMAT_JSON)
+        return show_as_profile(run, question, &report);
+    (question->format == FORMAT_JSON ? call_report_write_json : call_report_write_text)(&run->out,
+                                                                                        &report);
+    return true;
+}
+
+bool question_count_calls(struct run *run, struct question *question)
+{
+    struct counting counting = {run, question};
+    struct sort_key order;
+    struct recorder *recorder = NULL;
+    if (!sort_key_parse(&graph_totals_schema, question->order ?: "total_ns", &order, &run->error) ||
+        (question->record_path && !(recorder = recorder_open(run->loop, question->record_path,
+                                                             (struct callback){0}, &run->error))))
+        return false;
+    const bool is_counted = count(&counting);
+    bool succeeded = is_counted && show(&counting, order, recorder);
+    if (recorder)
+        succeeded &=
+            recorder_close(recorder, !is_counted, succeeded ? &run->error : &(struct error){0});
+    contexts_free(&counting.contexts);
+    doubts_free(&counting.doubts);
+    catalog_free(counting.catalog);
+    return succeeded;
+}

@@ -1,0 +1,73 @@
+#include "tools/probe/calls_screen.h"
+
+#include "tools/prof/browser.h"
+#include "tui/table_view.h"
+
+struct call_view {
+    struct table_view table;
+    const struct call_report *report;
+    struct study *study;
+};
+
+static struct call_view *screen_of(struct table_view *view)
+{
+    return CONTAINER_OF(view, struct call_view, table);
+}
+
+static void fill(struct table_view *view)
+{
+    call_report_fill(&view->table, screen_of(view)->report->summary);
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    const struct call_report *report = screen_of(view)->report;
+    AUTO_BUFFER struct buffer text = {0};
+    canvas_text(canvas, STYLE_STRONG, "probe  ");
+    call_report_describe(&text, report);
+    canvas_paragraph(canvas, report->contexts->lost ? STYLE_ALERT : STYLE_PLAIN,
+                     buffer_text(&text));
+    text.size = 0;
+    call_report_describe_cost(&text, report);
+    canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&text));
+    vec_each (doubt, report->doubts)
+        canvas_paragraph(canvas, STYLE_ALERT, *doubt);
+    text.size = 0;
+    vec_each (omission, &report->set->omissions)
+        buffer_printf(&text, "%s%s", text.size ? ", " : "left out: ", omission->function);
+    if (text.size) {
+        canvas_list(canvas, STYLE_ALERT, buffer_text(&text));
+        canvas_newline(canvas);
+    }
+}
+
+static void show_profile(struct view *view)
+{
+    tui_push(view->tui, prof_browser_open(
+                            screen_of(table_view_of(view))->study,
+                            &(struct prof_look){.levels = {{LEVEL_FUNCTION}, 1}, .is_tree = true}));
+}
+
+static void open_row(struct table_view *view, UNUSED const void *row)
+{
+    table_view_toggle_fold(view);
+}
+
+static void destroy(struct table_view *view)
+{
+    free(screen_of(view));
+}
+
+struct view *call_view_open(const struct call_report *report, struct study *study)
+{
+    static const struct binding bindings[] = {
+        {'p', "profile", "the call tree, the flame graph and prof's other pages", show_profile},
+        {0}};
+    static const struct table_screen kind = {bindings, fill, destroy, draw_header,
+                                             .open = open_row};
+    struct call_view *screen = NEW(struct call_view, .report = report, .study = study);
+    table_view_init(&screen->table, &kind, &graph_totals_schema);
+    screen->table.sort[0] = report->order;
+    screen->table.placeholder = "None of the functions was called.";
+    return &screen->table.view;
+}

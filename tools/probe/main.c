@@ -1,0 +1,184 @@
+/* probe: an exact question to a running program. */
+
+#include <unistd.h>
+
+#include "tools/common/tree_options.h"
+#include "tools/probe/question.h"
+#include "tui/terminal.h"
+
+#define CALL_SOURCES "uprobes preload"
+
+static struct question question = {.follow.request.subject = SUBJECT_HITS,
+                                   .call_source = CALLS_BY_EITHER};
+static const char *output_path;
+static bool is_listing;
+
+static bool parse_condition(const char *text, void *value, struct error *error)
+{
+    return condition_parse(value, text, error);
+}
+
+static bool parse_fields(const char *text, void *value, struct error *error)
+{
+    return field_list_parse(value, text, error);
+}
+
+static bool parse_keys(const char *text, void *value, struct error *error)
+{
+    struct field_list *keys = value;
+    if (!field_list_parse(keys, text, error))
+        return false;
+    for (size_t i = 0; i < keys->count; i++)
+        if (keys->items[i].kind == FIELD_ARGUMENTS)
+            return fail(error, ERROR_USAGE, "args is no key; name one of them, like arg0");
+    return true;
+}
+
+static bool parse_value(const char *text, void *value, struct error *error)
+{
+    struct field_list *values = value;
+    const struct field *field = values->items;
+    if (!field_list_parse(values, text, error))
+        return false;
+    if (values->count > 1)
+        return fail(error, ERROR_USAGE, "there can be only one value; ask twice");
+    return (field->kind == FIELD_ARGUMENT
+                ? field->cast != CAST_TEXT
+                : field->kind == FIELD_RETVAL || field->kind == FIELD_ELAPSED ||
+                      field->kind == FIELD_CPU) ||
+           fail(error, ERROR_USAGE, "'%s' is no amount; give an argument, retval or elapsed", text);
+}
+
+static bool parse_source(const char *text, void *value, struct error *error)
+{
+    return option_pick(text, "source", CALL_SOURCES, value, error);
+}
+
+static const struct tool_option options[] = {
+    {'l', "list", NULL, option_flag, &is_listing,
+     "list the probes that match, with their arguments"},
+    {0, "where", "TEST", parse_condition, &question.condition,
+     "only such hits: arg0 > 4K and process == \"sh\""},
+    {0, "fields", "FIELD,...", parse_fields, &question.fields, "what each line has", FIELD_NAMES},
+    {0, "stack", NULL, option_flag, &question.with_stacks, "add the stack, to lines or to keys"},
+    {0, "by", "FIELD,...", parse_keys, &question.grouping.keys, "count the hits by these keys",
+     FIELD_NAMES},
+    {0, "value", "FIELD", parse_value, &question.values,
+     "add its sum, minimum, average and maximum"},
+    {0, "histogram", NULL, option_flag, &question.grouping.has_histograms, "and its histogram"},
+    {0, "calls", "PATTERN", option_pattern, &question.calls,
+     "the exact call graph of [MODULE:]FUNCTION"},
+    {0, "source", "NAME", parse_source, &question.call_source, "for that: uprobes or preload",
+     CALL_SOURCES},
+    {0, "record", "FILE", option_text, &question.record_path,
+     "keep that graph for prof; - is stdout"},
+    {0, "everywhere", NULL, option_flag, &question.follow.request.probes.arms_everywhere,
+     "arm user code in all processes, for children"},
+    {'t', "time", "SECONDS", option_duration, &question.follow.request.duration_ns,
+     "stop after this long"},
+    {0, "sort", "KEY", option_text, &question.order, "sort by another column"},
+    {0, "rows", "N", option_count, &question.rows, "only the first so many"},
+    {0, "format", "NAME", option_format, &question.format,
+     "text, json; for --calls also as for prof", FORMAT_NAMES},
+    {0, "json", NULL, option_format, &question.format, "the same as --format json"},
+    {0, "live", NULL, option_flag, &question.is_live, "show a full-screen table"},
+    {'o', "output", "FILE", option_text, &output_path,
+     "write to a file, apart from a command's own"},
+    SYMBOL_OPTIONS(question.search),
+    {'v', "verbose", NULL, option_flag, &question.follow.verbose,
+     "say on stderr when the probes are armed"},
+    {0},
+};
+
+/*
+ * The first operand is one, and so is any other with two colons. The rest are left as the targets.
+ */
+static bool take_descriptors(struct command_line *line, struct error *error)
+{
+    size_t kept = 0;
+    vec_each (pattern, &question.calls)
+        if (!descriptor_parse_calls(vec_push(&question.catalog.descriptors, (struct descriptor){0}),
+                                    *pattern, error))
+            return false;
+    for (size_t i = 0; i < line->operand_count; i++) {
+        char *operand = line->operands[i];
+        const bool is_first = !question.catalog.descriptors.count && target_is_name(operand);
+        if (question.calls.count || (!is_first && strchr(operand, ':') == strrchr(operand, ':')))
+            line->operands[kept++] = operand;
+        else if (!descriptor_parse(vec_push(&question.catalog.descriptors, (struct descriptor){0}),
+                                   operand, error))
+            return false;
+    }
+    line->operand_count = kept;
+    if (is_listing && !question.catalog.descriptors.count)
+        descriptor_parse(vec_push(&question.catalog.descriptors, (struct descriptor){0}), "",
+                         error);
+    return question.catalog.descriptors.count ||
+           fail(error, ERROR_USAGE, "which probe? Give one like syscall::openat:entry; see --help");
+}
+
+static const char *find_conflict(void)
+{
+    const bool is_grouped = question.grouping.keys.count || question.values.count,
+               counts_calls = question.calls.count;
+    const bool asks =
+        is_grouped || question.condition.text || question.fields.count || question.with_stacks;
+    if (is_listing + counts_calls + asks > 1 || (is_listing && question.is_live))
+        return "-l, --calls and the options of a question exclude each other; choose one";
+    if (!counts_calls && (question.format > FORMAT_JSON || question.record_path ||
+                          question.call_source != CALLS_BY_EITHER))
+        return "that format, --record and --source go with --calls";
+    if (question.fields.count && (is_grouped || question.is_live))
+        return "--fields is for lines, and --by, --value and --live for a table; choose one";
+    if (question.grouping.has_histograms && !question.values.count)
+        return "a histogram of what? Add --value, as in --value elapsed";
+    if ((question.order || question.rows) && !is_grouped && !counts_calls && !question.is_live)
+        return "--sort and --rows are for a table; add --by";
+    if (question.is_live && (question.format || output_path))
+        return "--live takes no format or file";
+    if (paths_are_one_file(output_path, question.record_path))
+        return "that would overwrite the recording; choose another file";
+    const bool is_binary = question_output(&question) == OUTPUT_TO_STDERR ||
+                           (question.format == FORMAT_PPROF && !output_path);
+    if (question_output(&question) == OUTPUT_TO_STDERR &&
+        (question.format || output_path || question.is_live))
+        return "with the recording on stdout nothing else is shown; record to a file";
+    return is_binary && isatty(STDOUT_FILENO)
+               ? "that is nothing for a terminal; pipe it, or give a file"
+               : NULL;
+}
+
+static bool probe(struct run *run)
+{
+    if (find_conflict())
+        return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
+    return take_descriptors(&run->line, &run->error) &&
+           (!question.is_live || terminal_is_there(&run->error)) &&
+           run_redirect(run, output_path) &&
+           (is_listing             ? question_list
+            : question.calls.count ? question_count_calls
+                                   : question_ask)(run, &question);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct tool tool = {
+        .name = "probe",
+        .synopsis = "probe [OPTION]... DESCRIPTOR... [PID|NAME]... [-- COMMAND [ARG]...]\n"
+                    "       probe [OPTION]... --calls PATTERN [PID|NAME]... [-- COMMAND [ARG]...]\n"
+                    "       probe -l [DESCRIPTOR]... [PID|NAME]... [-- COMMAND]",
+        .summary = "Print, count and time the hits of probes. A descriptor is\n"
+                   "provider:module:function:name, as in pid:libc.so.6:malloc:entry.",
+        .options = options,
+        .has_many_targets = true,
+        .run = probe,
+    };
+    const int status = tool_main(&tool, argc, argv);
+    targets_close(&question.follow.targets);
+    catalog_request_free(&question.catalog);
+    condition_free(&question.condition);
+    grouping_free(&question.grouping);
+    vec_free(&question.calls);
+    vec_free(&question.search.paths);
+    return status;
+}

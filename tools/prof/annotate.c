@@ -1,0 +1,174 @@
+/* prof annotate: a function's source and instructions, or a whole program's hints. */
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/sampler/report/sample_report.h"
+#include "libcore/profile/report/report.h"
+#include "libcore/report/header.h"
+#include "libcore/report/json.h"
+#include "tools/prof/code_screen.h"
+#include "tools/prof/commands.h"
+
+static struct study_wishes wishes;
+static struct lens lens;
+static pattern_list wanted;
+static const char *output_path;
+static bool is_live, is_json;
+
+static const struct tool_option options[] = {
+    {0, "live", NULL, option_flag, &is_live, "browse it in a full-screen view"},
+    {0, "json", NULL, option_flag, &is_json, "write JSON"},
+    {'o', "output", "FILE", option_text, &output_path, "write to a file"},
+    PICKING_OPTIONS(lens),
+    CODE_OPTIONS(wishes),
+    SYMBOL_OPTIONS(wishes.search),
+    {0},
+};
+
+/* A pipe is not even opened, since it would lose what is read. */
+static bool is_program(const char *path)
+{
+    struct stat status;
+    char magic[SELFMAG] = {0};
+    AUTO_CLOSE int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return fd >= 0 && read(fd, magic, sizeof magic) > 0 && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+static void write_program_header(struct buffer *out, const char *path, char *notes)
+{
+    if (!is_json) {
+        header_write_field(out, "Program:", path);
+        header_write_notes(out, notes, SIZE_MAX);
+        buffer_add_char(out, '\n');
+        return;
+    }
+    json_open(out, NULL, '{');
+    json_value(out, "program", value_text(path), UNIT_TEXT);
+    header_write_notes_json(out, notes);
+}
+
+static bool show_function(struct run *run, struct study *study, const struct prof_report *report,
+                          const struct function *function, const char *program)
+{
+    AUTO_ANNOTATION struct annotation annotation = {0};
+    AUTO_BUFFER struct buffer notes = {0};
+    if (is_live) {
+        struct view *view = code_view_open(study, &report->source, function, NULL, &run->error);
+        return view && run_show(run, view);
+    }
+    if (!study_annotate(study, &report->source, function, &annotation, &notes, &run->error))
+        return false;
+    if (program)
+        write_program_header(&run->out, program, buffer_text(&notes));
+    else
+        prof_write_header(&run->out, report, buffer_text(&notes));
+    annotation_write(&run->out, report, &annotation);
+    if (is_json)
+        json_end_line(&run->out);
+    const char *skid = study_skid_notice(study, &report->source);
+    run_flush(run);
+    if (skid)
+        run_notice("%s", skid);
+    return true;
+}
+
+static bool list_hints(struct run *run, struct study *study, const struct prof_report *report,
+                       const extent_list *functions, const char *program)
+{
+    unsigned hints = 0;
+    size_t read = 0;
+    write_program_header(&run->out, program, (char[]){""});
+    if (is_json)
+        json_open(&run->out, "hints", '[');
+    vec_each (function, functions) {
+        struct routine routine = {0};
+        AUTO_ANNOTATION struct annotation annotation = {0};
+        if (loop_was_interrupted())
+            return fail(&run->error, ERROR_FAILED, "interrupted before %s was read", program);
+        if (routine_read(&routine, study->symbolizer, (struct frame){function->start},
+                         wishes.is_att, HINTED_TRAITS)) {
+            annotation_build(&annotation, &routine, &report->source);
+            annotation_write_hints(&run->out, &annotation, is_json);
+            hints |= annotation.hints;
+            read++;
+        }
+        vec_free(&routine.instructions);
+    }
+    if (is_json) {
+        json_close(&run->out, ']');
+        json_value(&run->out, "functions", value_unsigned(read), UNIT_COUNT);
+        json_end_line(&run->out);
+    } else {
+        buffer_printf(&run->out, "%s %zu function%s.\n",
+                      hints ? "\nThose are from" : "There is no hint in", read, plural(read));
+        hints_describe(&run->out, hints);
+    }
+    return read || fail(&run->error, ERROR_FAILED,
+                        "%s has no function of x86 or aarch64 code that can be found", program);
+}
+
+static bool annotate_program(struct run *run, struct study *study, const char *path)
+{
+    const struct profile nothing = {0};
+    const struct prof_report report = {&study->log, study_source(study, &nothing, &lens), 0,
+                                       run_width(run), is_json};
+    extent_list functions = {0};
+    if (is_live && !wanted.count)
+        return fail(&run->error, ERROR_USAGE,
+                    "which function? Without --live, the hints name some");
+    bool succeeded = study_open_program(study, path, &functions, &run->error);
+    if (succeeded && wanted.count) {
+        const struct function *function = study_find_function(study, &functions, &wanted);
+        succeeded = function
+                        ? show_function(run, study, &report, function, path)
+                        : fail(&run->error, ERROR_FAILED, "%s has no function '%s'; nm lists them",
+                               path, wanted.items[0]);
+    } else if (succeeded) {
+        succeeded = list_hints(run, study, &report, &functions, path);
+    }
+    vec_free(&functions);
+    return succeeded;
+}
+
+static bool annotate(struct run *run)
+{
+    const char *path = file_operand(run, 2);
+    AUTO_STUDY struct study *study = study_new(&wishes);
+    if (is_live && (is_json || output_path))
+        return fail(&run->error, ERROR_USAGE, "--live takes no format or file");
+    if (!path || !redirect_apart(run, output_path, path) ||
+        (run->line.operand_count == 2 &&
+         !option_pattern(run->line.operands[1], &wanted, &run->error)))
+        return false;
+    if (is_program(path))
+        return annotate_program(run, study, path);
+    if (!load_study(run, study, path) || !check_range(&lens, &study->log, &run->error))
+        return false;
+
+    CLEANUP(profile_free)
+    struct profile profile = sample_log_profile(&study->log, lens.range, false);
+    const struct prof_report report = {&study->log, study_source(study, &profile, &lens), 0,
+                                       run_width(run), is_json};
+    const struct function *function = breakdown_heaviest(&report.source, &wanted, true);
+    if (!function)
+        return wanted.count
+                   ? fail(&run->error, ERROR_FAILED,
+                          "no sample has a function '%s'; prof report lists them", wanted.items[0])
+                   : fail(&run->error, ERROR_FAILED,
+                          "no sample is in a program's or a library's code");
+    return show_function(run, study, &report, function, NULL);
+}
+
+const struct tool annotate_command = {
+    .name = "annotate",
+    .synopsis = "prof annotate [OPTION]... [FILE [FUNCTION]]",
+    .summary = "Show a function's source and instructions, or a program's hints.",
+    .options = options,
+    .takes_files = true,
+    .run = annotate,
+};

@@ -1,0 +1,335 @@
+#include "libcore/base/text.h"
+#include "libcore/profile/report/call_graph.h"
+#include "tools/prof/code_screen.h"
+#include "tools/prof/pages.h"
+
+static const char *const page_names[] = {"summary", "drill", "CPUs", "calls", "flame", "timeline"};
+
+static enum arrangement arrangement_of(const struct prof_browser *screen)
+{
+    if (screen->page == PAGE_CALLS || screen->page == PAGE_FLAME)
+        return screen->browser.shape.inverts ? ARRANGED_BOTTOM_UP : ARRANGED_TOP_DOWN;
+    return screen->page == PAGE_AROUND ? ARRANGED_AROUND : ARRANGED_BY_LEVELS;
+}
+
+static const struct levels *levels_of(const struct prof_browser *screen)
+{
+    static const struct levels drill = {
+        {LEVEL_PROCESS, LEVEL_THREAD, LEVEL_MODULE, LEVEL_FUNCTION, LEVEL_LINE, LEVEL_INSTRUCTION},
+        6};
+    static const struct levels cpus = {{LEVEL_CPU, LEVEL_PROCESS, LEVEL_FUNCTION}, 3};
+    return screen->page == PAGE_DRILL  ? &drill
+           : screen->page == PAGE_CPUS ? &cpus
+                                       : &screen->first_levels;
+}
+
+static void draw_profile(struct prof_browser *screen)
+{
+    const struct tree_shape *shape = &screen->browser.shape;
+    const bool splits_cpus = levels_have(levels_of(screen), LEVEL_CPU);
+    if (!screen->profile.borrowed || (splits_cpus && !screen->splits_cpus) ||
+        memcmp(&screen->range, &shape->lens.range, sizeof screen->range) != 0) {
+        profile_free(&screen->profile);
+        screen->range = shape->lens.range;
+        screen->splits_cpus = splits_cpus;
+        screen->profile = sample_log_profile(&screen->study->log, screen->range, splits_cpus);
+    }
+    screen->report = (struct prof_report){
+        &screen->study->log, study_source(screen->study, &screen->profile, &shape->lens),
+        shape->prune_percent};
+}
+
+static void fill(struct table_view *view)
+{
+    struct prof_browser *screen = prof_browser_of(&view->view);
+    const struct breakdown_source *source = &screen->report.source;
+    const enum arrangement arrangement = arrangement_of(screen);
+    breakdown_free(&screen->breakdown);
+    timeline_free(&screen->timeline);
+    draw_profile(screen);
+    view->placeholder = screen->study->log.weight ? "No sample is left; u undoes the last filter."
+                                                  : "There is no sample.";
+    if (screen->page == PAGE_TIMELINE) {
+        tracks_fill(screen);
+        return;
+    }
+    view->columns = parts_columns(source->setup, arrangement);
+    screen->breakdown =
+        arrangement == ARRANGED_BY_LEVELS ? breakdown_by_levels(source, levels_of(screen))
+        : arrangement == ARRANGED_AROUND
+            ? breakdown_around(source, screen->centre)
+            : breakdown_by_calls(source, arrangement == ARRANGED_BOTTOM_UP, screen->merges_threads);
+    breakdown_prune(&screen->breakdown, screen->report.prune_percent);
+    parts_fill(&view->table, &screen->breakdown, arrangement);
+}
+
+static void draw_tabs(const struct prof_browser *screen, struct canvas *canvas)
+{
+    for (enum page page = 0; screen->page != PAGE_AROUND && page < PAGE_AROUND; page++) {
+        const char *name = page != PAGE_CALLS              ? page_names[page]
+                           : screen->browser.shape.inverts ? "bottom-up"
+                                                           : "top-down";
+        canvas_printf(canvas, page == screen->page ? STYLE_SELECTED : STYLE_LABEL,
+                      page == screen->page ? "[%d %s]" : " %d %s ", page + 1, name);
+    }
+    if (screen->page == PAGE_AROUND)
+        canvas_text(canvas, STYLE_LABEL, "callers and callees; Enter goes to one of them");
+    canvas_newline(canvas);
+}
+
+static void draw_text(struct canvas *canvas, enum style style, struct buffer *text)
+{
+    if (text->size)
+        canvas_paragraph(canvas, style, buffer_text(text));
+    text->size = 0;
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    struct prof_browser *screen = prof_browser_of(&view->view);
+    AUTO_BUFFER struct buffer text = {0};
+    canvas_text(canvas, STYLE_STRONG, "prof  ");
+    prof_describe_subject(&text, &screen->study->log);
+    draw_text(canvas, STYLE_PLAIN, &text);
+    prof_describe_samples(&text, &screen->report);
+    draw_text(canvas, STYLE_PLAIN, &text);
+    profile_describe_doubts(&text, &screen->profile);
+    draw_text(canvas, screen->profile.lost ? STYLE_ALERT : STYLE_FAINT, &text);
+    prof_list_notes(&text, &screen->study->log);
+    if (text.size) {
+        const char *first = strtok(buffer_text(&text), "\n");
+        canvas_printf(canvas, STYLE_ALERT, "%s%s", first ?: "",
+                      strtok(NULL, "\n") ? " (and more in the report)" : "");
+        canvas_newline(canvas);
+    }
+    text.size = 0;
+    prof_describe_filters(&text, &screen->report);
+    draw_text(canvas, STYLE_LABEL, &text);
+    draw_tabs(screen, canvas);
+}
+
+static const struct part *selected_part(const struct prof_browser *screen)
+{
+    return screen->page == PAGE_TIMELINE ? NULL : table_view_selected(&screen->browser.table);
+}
+
+static struct tree_pick pick(const struct tree_browser *browser)
+{
+    const struct prof_browser *screen = CONTAINER_OF(browser, struct prof_browser, browser);
+    const struct part *part = selected_part(screen);
+    const struct track *track = part ? NULL : table_view_selected(&browser->table);
+    const struct function *function = part && part->place ? part->place->function : NULL;
+    return (struct tree_pick){part && part->level >= LEVEL_FUNCTION ? function : NULL,
+                              function ? function->module : NULL,
+                              part    ? part->thread
+                              : track ? track->thread
+                                      : NULL};
+}
+
+static uint64_t part_weight(const void *part)
+{
+    return ((const struct part *)part)->cost.total.weight;
+}
+
+static void describe_part(struct buffer *out, const void *row)
+{
+    const struct part *part = row;
+    cost_describe(out, part->cost.scale->setup,
+                  cost_amount(part->cost.scale->setup, part->cost.total.weight));
+    buffer_printf(out, ", %.1f%%  %s", cost_percent(&part->cost, part->cost.total),
+                  part_label(part));
+}
+
+static const struct binding *bindings_of(enum page page);
+
+static void set_page(struct prof_browser *screen, enum page page)
+{
+    static const struct flame_rows flame = {part_weight, part_label, describe_part};
+    struct table_view *table = &screen->browser.table;
+    screen->page = page;
+    table_view_switch(table, page == PAGE_TIMELINE ? &track_schema : &part_schema);
+    if (page != PAGE_TIMELINE)
+        parts_order(table->sort, arrangement_of(screen));
+    table->flame = page == PAGE_FLAME ? &flame : NULL;
+    table->timeline = page == PAGE_TIMELINE ? &screen->axis : NULL;
+    table->view.bindings = bindings_of(page);
+    table_view_refill(table);
+}
+
+static void next_page(struct view *view)
+{
+    set_page(prof_browser_of(view),
+             (MIN(prof_browser_of(view)->page, PAGE_TIMELINE) + 1) % PAGE_AROUND);
+}
+
+#define PAGE_KEY(name, page)                                                                       \
+    static void name(struct view *view)                                                            \
+    {                                                                                              \
+        set_page(prof_browser_of(view), page);                                                     \
+    }
+
+PAGE_KEY(show_functions, PAGE_FUNCTIONS)
+PAGE_KEY(show_drill, PAGE_DRILL)
+PAGE_KEY(show_cpus, PAGE_CPUS)
+PAGE_KEY(show_calls, PAGE_CALLS)
+PAGE_KEY(show_flame, PAGE_FLAME)
+PAGE_KEY(show_timeline, PAGE_TIMELINE)
+
+static void merge_threads(struct view *view)
+{
+    prof_browser_of(view)->merges_threads ^= true;
+    table_view_refill(table_view_of(view));
+}
+
+static void skip_inlined(struct view *view)
+{
+    tree_browser_change(tree_browser_of(view))->lens.skips_inlined ^= true;
+    table_view_refill(table_view_of(view));
+}
+
+static void pick_process(struct view *view)
+{
+    struct tree_browser *browser = tree_browser_of(view);
+    const struct part *part = selected_part(prof_browser_of(view));
+    const struct profile_thread *thread = pick(browser).thread ?: part ? part->process : NULL;
+    if (!thread)
+        return;
+    tree_browser_pick_id(browser, &tree_browser_change(browser)->lens.processes, thread->pid);
+    table_view_refill(&browser->table);
+}
+
+static void pick_cpu(struct view *view)
+{
+    const struct part *part = selected_part(prof_browser_of(view));
+    const struct track *track = part ? NULL : table_view_selected(table_view_of(view));
+    const unsigned cpu = part ? part->cpu : track ? track->cpu : 0;
+    if (!cpu)
+        return;
+    tree_browser_change(tree_browser_of(view))->lens.range.cpu = cpu;
+    table_view_refill(table_view_of(view));
+}
+
+static const struct part *selected_code(struct view *view)
+{
+    if (pick(tree_browser_of(view)).function)
+        return selected_part(prof_browser_of(view));
+    tui_message(view->tui, STYLE_PLAIN, "select a function");
+    return NULL;
+}
+
+static void show_around(struct view *view)
+{
+    const struct prof_browser *screen = prof_browser_of(view);
+    const struct part *part = selected_code(view);
+    if (part)
+        tui_push(view->tui,
+                 prof_browser_open(screen->study,
+                                   &(struct prof_look){screen->browser.shape, screen->first_levels,
+                                                       .centre = part->place->function}));
+}
+
+/* An inlined function may have code in many others, of which the one with the most is shown. */
+static void show_code(struct view *view)
+{
+    const struct prof_browser *screen = prof_browser_of(view);
+    const struct part *part = selected_code(view);
+    struct error error;
+    if (!part)
+        return;
+    const char *name = part->place->function->name;
+    const struct function *host =
+        part->level == LEVEL_FUNCTION && part->place->outer && name
+            ? breakdown_heaviest(&screen->report.source, &(pattern_list){&name, 1}, true)
+            : NULL;
+    struct view *code =
+        code_view_open(screen->study, &screen->report.source,
+                       host ?: place_outermost(part->place)->function, part, &error);
+    if (code)
+        tui_push(view->tui, code);
+    else
+        tui_error(view->tui, &error);
+}
+
+static void open_row(struct table_view *view, UNUSED const void *row)
+{
+    const enum page page = prof_browser_of(&view->view)->page;
+    if (page == PAGE_TIMELINE)
+        tracks_choose_shown(&view->view);
+    else if (view->listing.lines.items[view->selected].has_children)
+        table_view_toggle_fold(view);
+    else
+        (page == PAGE_AROUND ? show_around : show_code)(&view->view);
+}
+
+/* clang-format off */
+#define COMMON_BINDINGS                                                              \
+    {'t', NULL, "only this thread", tree_pick_thread},                               \
+    {'p', NULL, "only this process", pick_process},                                  \
+    {'o', NULL, "only this CPU", pick_cpu},                                          \
+    {'1', NULL, "the summary, by function unless --by says otherwise", show_functions}, \
+    {'2', NULL, "process, thread, module, function, line, instruction", show_drill}, \
+    {'3', NULL, "by CPU", show_cpus},                                                \
+    {'4', NULL, "the call tree", show_calls},                                        \
+    {'5', NULL, "the flame graph", show_flame},                                      \
+    {'6', NULL, "the timeline", show_timeline}
+/* clang-format on */
+
+static const struct binding bindings[] = {
+    {'\t', "page", "the next page", next_page},
+    {'a', "code", "this function's source and instructions", show_code},
+    {'b', "callers", "its callers and callees", show_around},
+    TREE_BINDINGS,
+    {'I', NULL, "count inlined functions as the one that has their code", skip_inlined},
+    {'m', NULL, "merge the threads' call trees", merge_threads},
+    COMMON_BINDINGS,
+    {0},
+};
+
+static const struct binding track_bindings[] = {
+    {'\t', "page", "the next page", next_page},
+    {'+', "in", "zoom in at the cursor, which Left, Right and a click move", tracks_zoom_in},
+    {'-', "out", "zoom out", tracks_zoom_out},
+    {'[', "from", "the other pages show the time from here", tracks_begin_range},
+    {']', "to", "and up to here; Enter chooses all that is on the screen", tracks_end_range},
+    {'v', "CPUs", "a track for each CPU, or each thread", tracks_switch},
+    {'u', "undo", "undo the last range or filter", tree_undo},
+    {'U', NULL, "drop the range and all filters", tree_undo_all},
+    COMMON_BINDINGS,
+    {0},
+};
+
+static const struct binding *bindings_of(enum page page)
+{
+    return page == PAGE_TIMELINE ? track_bindings : bindings;
+}
+
+static void destroy(struct table_view *view)
+{
+    struct prof_browser *screen = prof_browser_of(&view->view);
+    tree_browser_free(&screen->browser);
+    breakdown_free(&screen->breakdown);
+    timeline_free(&screen->timeline);
+    profile_free(&screen->profile);
+    free(screen);
+}
+
+struct view *prof_browser_open(struct study *study, const struct prof_look *look)
+{
+    static const struct table_screen kind = {.bindings = bindings,
+                                             .fill = fill,
+                                             .draw_header = draw_header,
+                                             .open = open_row,
+                                             .destroy = destroy};
+    struct prof_browser *screen =
+        NEW(struct prof_browser, .browser.pick = pick, .study = study, .first_levels = look->levels,
+            .centre = look->centre, .merges_threads = look->merges_threads,
+            .tracks_cpus = levels_have(&look->levels, LEVEL_CPU));
+    table_view_init(&screen->browser.table, &kind, &part_schema);
+    tree_browser_set_shape(&screen->browser, &look->shape);
+    timeline_view_init(&screen->axis, &track_painter, study->log.length_ns);
+    set_page(screen, look->centre        ? PAGE_AROUND
+                     : look->is_timeline ? PAGE_TIMELINE
+                     : look->is_tree     ? PAGE_CALLS
+                                         : PAGE_FUNCTIONS);
+    return &screen->browser.table.view;
+}

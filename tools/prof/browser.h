@@ -1,0 +1,17 @@
+#pragma once
+
+/* A recording's pages: by levels, as call trees, as a flame graph and as a timeline. */
+
+#include "libcore/profile/naming/study.h"
+#include "tui/view.h"
+
+/* What to show first. */
+struct prof_look {
+    struct tree_shape shape;
+    struct levels levels;
+    bool is_tree, is_timeline, merges_threads;
+    const struct function *centre; /* whose callers and callees; or NULL */
+};
+
+/* The study has to outlive it. */
+struct view *prof_browser_open(struct study *study, const struct prof_look *look);

@@ -1,0 +1,107 @@
+/* prof diff: what got slower or faster. */
+
+#include "libcore/profile/report/report.h"
+#include "tools/prof/commands.h"
+
+static struct study_wishes wishes;
+static struct tree_shape shape;
+static double limit = -1;
+static bool by_shares, is_json;
+
+static bool parse_limit(const char *text, void *value, struct error *error)
+{
+    char *end;
+    const double number = *(double *)value = strtod(text, &end);
+    return (end > text && (!*end || strcmp(end, "%") == 0) && number >= 0) ||
+           fail(error, ERROR_USAGE, "'%s' is not a percentage; give a number from 0", text);
+}
+
+static const struct tool_option options[] = {
+    {0, "fail-above", "PERCENT", parse_limit, &limit, "fail if anything surely rose by more"},
+    {0, "shares", NULL, option_flag, &by_shares, "compare shares, for runs of unequal work"},
+    {0, "json", NULL, option_flag, &is_json, "write JSON"},
+    PICKING_OPTIONS(shape.lens),
+    LENS_OPTIONS(shape.lens),
+    INLINE_OPTION(shape.lens),
+    SYMBOL_OPTIONS(wishes.search),
+    {0},
+};
+
+struct side {
+    struct study *study;
+    struct profile profile;
+    struct breakdown breakdown;
+};
+
+static void side_free(struct side *side)
+{
+    breakdown_free(&side->breakdown);
+    profile_free(&side->profile);
+    study_free(side->study);
+}
+
+static void tell_of_doubts(struct run *run, const struct side *side, const char *path)
+{
+    const struct sample_log *log = &side->study->log;
+    const double lost = (double)side->profile.lost;
+    const double missing =
+        100 - prof_reached_percent(log) + 100 * lost / MAX(lost + (double)side->profile.samples, 1);
+    AUTO_BUFFER struct buffer notes = {0};
+    prof_list_notes(&notes, log);
+    for (char *rest = buffer_text(&notes), *note;
+         !side->study->is_cut && (note = strsep(&rest, "\n")) && *note;)
+        run_notice("%s: %s", path, note);
+    if (lost > 0)
+        run_notice("%s has lost samples, and so looks faster than it was", path);
+    if (limit >= 0 && (side->study->is_cut || missing > MAX(limit, 1))) {
+        run_notice("too much of %s is missing to tell whether anything rose by %g%%", path, limit);
+        run->status = 1;
+    }
+}
+
+static bool read_side(struct run *run, struct side *side, const char *path)
+{
+    if (!load_study(run, side->study, path) ||
+        !check_range(&shape.lens, &side->study->log, &run->error))
+        return false;
+    side->profile = sample_log_profile(&side->study->log, shape.lens.range, false);
+    struct breakdown_source source = study_source(side->study, &side->profile, &shape.lens);
+    source.goes_by_name = true;
+    side->breakdown = breakdown_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
+    tell_of_doubts(run, side, path);
+    return side->breakdown.parts.count ||
+           fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
+}
+
+static bool compare(struct run *run)
+{
+    CLEANUP(side_free) struct side before = {study_new(&wishes)};
+    CLEANUP(side_free) struct side after = {study_new(&wishes)};
+    CLEANUP(comparison_free) struct comparison comparison = {0};
+    if (run->line.operand_count != 2 || run->line.command)
+        return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");
+    if (!read_side(run, &before, run->line.operands[0]) ||
+        !read_side(run, &after, run->line.operands[1]) ||
+        !comparison_build(&comparison, &before.breakdown, &after.breakdown, by_shares, &run->error))
+        return false;
+    comparison_write(&run->out, &comparison, limit, run_width(run), is_json);
+    const struct difference *culprit = limit >= 0 ? comparison_culprit(&comparison, limit) : NULL;
+    if (!culprit)
+        return true;
+    run_flush(run);
+    run_notice("%s rose by %.1f%% +- %.1f%% of all that was before, which is above %g%%",
+               culprit == &comparison.all ? "the whole" : CONTAINER_OF(culprit, struct function_change, self)->function->short_name ?: "???",
+               comparison_percent(&comparison, culprit->after - culprit->before),
+               comparison_percent(&comparison, culprit->error), limit);
+    run->status = 1;
+    return true;
+}
+
+const struct tool diff_command = {
+    .name = "diff",
+    .synopsis = "prof diff [OPTION]... BEFORE AFTER",
+    .summary = "Rank what got slower or faster, with the sampling error.",
+    .options = options,
+    .takes_files = true,
+    .run = compare,
+};

@@ -1,0 +1,47 @@
+#pragma once
+
+/* What the files of prof's browser share. */
+
+#include "libcore/profile/report/report.h"
+#include "tools/common/tree_browser.h"
+#include "tools/prof/browser.h"
+#include "tui/timeline.h"
+
+enum page {
+    PAGE_FUNCTIONS,
+    PAGE_DRILL,
+    PAGE_CPUS,
+    PAGE_CALLS,
+    PAGE_FLAME,
+    PAGE_TIMELINE,
+    PAGE_AROUND
+};
+
+struct prof_browser {
+    struct tree_browser browser;
+    struct study *study;
+    enum page page;
+    struct levels first_levels;
+    const struct function *centre;
+    bool merges_threads, tracks_cpus;
+
+    struct profile profile; /* kept until another range or split is asked for */
+    struct sample_range range;
+    bool splits_cpus;
+    struct prof_report report;
+    struct breakdown breakdown;
+    struct timeline timeline;
+    struct timeline_view axis;
+};
+
+static inline struct prof_browser *prof_browser_of(struct view *view)
+{
+    return CONTAINER_OF(tree_browser_of(view), struct prof_browser, browser);
+}
+
+/* The timeline's page. */
+extern const struct timeline_painter track_painter;
+void tracks_fill(struct prof_browser *screen);
+void tracks_zoom_in(struct view *view), tracks_zoom_out(struct view *view),
+    tracks_begin_range(struct view *view), tracks_end_range(struct view *view),
+    tracks_choose_shown(struct view *view), tracks_switch(struct view *view);

@@ -1,0 +1,264 @@
+/* prof record: its options, and when it samples. */
+
+#include <signal.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/record/recorder.h"
+#include "tools/common/take.h"
+#include "tools/prof/commands.h"
+
+static struct follow follow = {.request = {SUBJECT_STACKS, .interval_ns = MILLISECOND_NS,
+                                           .wishes = {.children = true, .is_timed = true}}};
+static struct debug_search search;
+static const char *output_path = USUAL_RECORDING, *cgroup;
+static int64_t delay_ns, time_ns, period, sample_limit, interval_ns;
+static bool has_all_states, starts_paused;
+
+static uint64_t count_samples(const struct event *event)
+{
+    return event->kind != EVENT_SAMPLE     ? 0
+           : follow.request.wishes.counter ? 1
+                                           : event->sample.weight;
+}
+
+static void introduce(const struct take *take, struct event_sink sink)
+{
+    const struct stack_wishes *wishes = &follow.request.wishes;
+    struct utsname system = {0};
+    uname(&system);
+    const struct sampling_setup setup = {
+        .event = (wishes->counter ?: counters)->name,
+        .unit_ns = wishes->counter ? 0 : follow.request.interval_ns,
+        .unit_bytes = wishes->counter ? (int64_t)counter_bytes(wishes->counter) : 0,
+        .has_all_states = !wishes->on_cpu,
+        .is_by_ticks = !wishes->on_cpu || strcmp(take->source, perf_source.name) != 0,
+        .kernel = system.release,
+    };
+    event_send(sink, (struct event){EVENT_SETUP, .setup = &setup});
+}
+
+static const struct take_kind take_kind = {SUBJECT_TIMED_SAMPLES, "sample", count_samples,
+                                           introduce};
+static struct take take = {&take_kind};
+
+static bool parse_event(const char *text, UNUSED void *value, struct error *error)
+{
+    const struct counter *counter = counter_find(text, error);
+    follow.request.wishes.counter = counter == counters ? NULL : counter;
+    return counter;
+}
+
+static const struct tool_option options[] = {
+    {'o', "output", "FILE", option_text, &output_path,
+     "the recording (" USUAL_RECORDING "); - is stdout"},
+    CGROUP_OPTION(cgroup),
+    {0, "all-states", NULL, option_flag, &has_all_states, "sample blocked threads too"},
+    {'i', "interval", "MS", option_interval, &interval_ns, "the time between samples (1)"},
+    {'e', "event", "NAME", parse_event, NULL, "sample by an event of prof list", counter_names},
+    {0, "period", "N", option_count, &period, "events for each sample (about 1000 a second)"},
+    {0, "no-kernel", NULL, option_flag, &follow.request.wishes.omits_kernel,
+     "leave out the kernel's frames"},
+    {0, "delay", "SECONDS", option_duration, &delay_ns, "begin after this long"},
+    {0, "paused", NULL, option_flag, &starts_paused, "begin on SIGUSR1 or Enter, which also pause"},
+    {'t', "time", "SECONDS", option_duration, &time_ns, "stop this long after it has begun"},
+    {'n', "samples", "N", option_count, &sample_limit, "stop after this many"},
+    {0, "window", "SECONDS", option_duration, &take.window.span_ns,
+     "keep only the latest; SIGUSR2 saves it"},
+    {0, "source", "NAME", option_text, &follow.request.source_name, "how to sample: perf or ptrace",
+     "perf ptrace"},
+    SYMBOL_OPTIONS(search),
+    {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when it has attached"},
+    {0},
+};
+
+struct control {
+    struct run *run;
+    struct feed feed;
+    struct watch *keys, *delay, *limit;
+    bool is_ready, is_paused, wants_save;
+    uint64_t samples, records;
+    int64_t start_ns, end_ns; /* by the time limit, once sampling has begun */
+};
+
+static bool writes_stdout(void)
+{
+    return strcmp(output_path, "-") == 0;
+}
+
+static void finish(void *context)
+{
+    const struct control *control = context;
+    session_finish(control->feed.session);
+}
+
+static void toggle(void *context)
+{
+    struct control *control = context;
+    if (!control->is_ready)
+        return;
+    control->is_paused ^= true;
+    session_pause(control->feed.session, control->is_paused);
+    loop_cancel(&control->delay);
+    run_notice(control->is_paused ? "paused" : "sampling");
+}
+
+/* It waits for the samples that are on their way. */
+static void ask_for_save(void *context)
+{
+    struct control *control = context;
+    if (!take.window.span_ns)
+        run_notice(
+            "there is nothing to save without --window; Ctrl-C or SIGTERM ends the recording");
+    else if (writes_stdout() && control->is_ready)
+        finish(control);
+    else
+        control->wants_save = true;
+}
+
+static bool has_terminal(void)
+{
+    return tcgetpgrp(STDIN_FILENO) == getpgrp();
+}
+
+/* The terminal stays as it is, so keys come a line at a time. */
+static void take_keys(void *context)
+{
+    struct control *control = context;
+    char line[256];
+    if (!has_terminal() || read(STDIN_FILENO, line, sizeof line) <= 0)
+        loop_cancel(&control->keys);
+    else
+        (*line == 's' ? ask_for_save : toggle)(control);
+}
+
+static void begin(struct control *control)
+{
+    struct loop *loop = control->run->loop;
+    control->is_ready = true;
+    control->is_paused = follow.request.wishes.starts_paused;
+    if (delay_ns)
+        control->delay = loop_timer(loop, delay_ns, 0, (struct callback){toggle, control});
+    if (control->run->line.command || !has_terminal())
+        return;
+    control->keys = loop_on_readable(loop, STDIN_FILENO, (struct callback){take_keys, control});
+    run_notice("Enter %s%s", control->is_paused ? "begins and pauses" : "pauses and goes on",
+               take.window.span_ns ? "; s and Enter saves the window" : "");
+}
+
+static void start_clock(struct control *control, int64_t start_ns)
+{
+    control->start_ns = start_ns;
+    control->end_ns = start_ns + time_ns;
+    control->limit = loop_timer(control->run->loop, time_ns, 0, (struct callback){finish, control});
+}
+
+/* Perf events give samples before the source says that it has begun, and it hears of the end late.
+ */
+static void trim_to_time(struct control *control, struct event *event)
+{
+    const struct stack_wishes *wishes = &follow.request.wishes;
+    if (time_ns && !control->end_ns &&
+        event->kind == (wishes->starts_paused ? EVENT_RESUMED : EVENT_READY))
+        start_clock(control, event->time_ns);
+    if (time_ns && event->kind == EVENT_SAMPLE && wishes->on_cpu &&
+        (!control->end_ns || event->time_ns < control->start_ns))
+        event->sample.weight = 0;
+    if (!control->end_ns || event->time_ns <= control->end_ns)
+        return;
+    const uint64_t excess =
+        (uint64_t)((event->time_ns - control->end_ns) / follow.request.interval_ns) + 1;
+    event->time_ns = control->end_ns - (event->kind == EVENT_LOST);
+    if (event->kind == EVENT_TICKS)
+        event->count -= MIN(event->count, excess);
+    if (event->kind == EVENT_SAMPLE)
+        event->sample.weight -= MIN(event->sample.weight, wishes->counter ? UINT64_MAX : excess);
+}
+
+static void take_within_limits(void *context, const struct event *original)
+{
+    struct control *control = context;
+    struct event event = *original;
+    const uint64_t room = (uint64_t)(sample_limit ?: INT64_MAX) - control->samples;
+    trim_to_time(control, &event);
+    if (event.kind == EVENT_SAMPLE &&
+        (!room || !event.sample.weight || control->records == MAX_LOGGED_SAMPLES))
+        return;
+    if (count_samples(&event) > room)
+        event.sample.weight = room;
+    control->samples += count_samples(&event);
+    control->records += event.kind == EVENT_SAMPLE && !take.window.span_ns;
+    take_event(&take, &event);
+    if (event.kind == EVENT_SAMPLE && control->records == MAX_LOGGED_SAMPLES)
+        run_notice("a recording holds no more; use --window, or a longer --interval");
+    if (count_samples(&event) == room || control->records == MAX_LOGGED_SAMPLES)
+        finish(control);
+    if (event.kind == EVENT_READY)
+        begin(control);
+    if (event.kind == EVENT_CAUGHT_UP && control->wants_save) {
+        control->wants_save = false;
+        take_save(&take, control->run->loop, output_path);
+    }
+}
+
+static const char *find_conflict(void)
+{
+    const bool by_event = follow.request.wishes.counter;
+    if (by_event && (has_all_states || interval_ns))
+        return "--all-states and --interval go with time, not with an event; see --period";
+    if (period && !by_event)
+        return "--period goes with an event; for time there is --interval";
+    if (delay_ns && starts_paused)
+        return "give --delay or --paused, not both";
+    return writes_stdout() && isatty(STDOUT_FILENO)
+               ? "a recording is nothing for a terminal; pipe it, or give a file"
+               : NULL;
+}
+
+static bool follow_into_file(struct control *control)
+{
+    struct run *run = control->run;
+    struct recorder *recorder =
+        recorder_open(run->loop, output_path, (struct callback){finish, control}, &run->error);
+    if (!recorder)
+        return false;
+    take.sink = recorder_sink(recorder);
+    take.symbolizer = symbolizer_new(&search);
+    follow.printer = (struct event_sink){take_within_limits, control};
+    bool succeeded = follow_scope(run, &control->feed, &follow);
+    succeeded &= recorder_close(recorder, false, succeeded ? &run->error : &(struct error){0});
+    if (succeeded && !writes_stdout())
+        take_tell(&take, "", output_path);
+    take_free(&take);
+    symbolizer_free(take.symbolizer);
+    return succeeded;
+}
+
+static bool record(struct run *run)
+{
+    struct stack_wishes *wishes = &follow.request.wishes;
+    struct control control = {run};
+    if (find_conflict())
+        return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
+    wishes->on_cpu = !has_all_states;
+    wishes->period = (uint64_t)period;
+    wishes->starts_paused = starts_paused || delay_ns;
+    follow.request.interval_ns = interval_ns ?: follow.request.interval_ns;
+    loop_on_signal(run->loop, SIGUSR1, (struct callback){toggle, &control});
+    loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, &control});
+    const bool succeeded =
+        open_scope(run, &follow, cgroup, output_beside(output_path)) && follow_into_file(&control);
+    targets_close(&follow.targets);
+    return succeeded;
+}
+
+const struct tool record_command = {
+    .name = "record",
+    .synopsis = "prof record [OPTION]... [PID|NAME]...\n"
+                "       prof record [OPTION]... -- COMMAND [ARG]...",
+    .summary = "Sample processes, a command, a cgroup or the whole system.",
+    .options = options,
+    .has_many_targets = true,
+    .run = record,
+};

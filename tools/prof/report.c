@@ -1,0 +1,153 @@
+/* prof report and prof export. */
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "libcore/profile/report/report.h"
+#include "tools/common/export.h"
+#include "tools/prof/browser.h"
+#include "tools/prof/commands.h"
+
+static struct study_wishes wishes;
+static struct prof_look look;
+static enum format format = FORMATS;
+static pattern_list centre;
+static const char *output_path;
+static bool is_live, has_long_names;
+
+static bool parse_levels(const char *text, void *value, struct error *error)
+{
+    return levels_parse(value, text, error);
+}
+
+/* clang-format off */
+#define SHARED_OPTIONS                                                                                          \
+    {0, "format", "NAME", option_format, &format, "text, json, folded, speedscope, svg or pprof",                   \
+     FORMAT_NAMES},                                                                                             \
+    {'o', "output", "FILE", option_text, &output_path, "write to a file"},                                      \
+    PICKING_OPTIONS(look.shape.lens),                                                                           \
+    TREE_OPTIONS(look.shape),                                                                                   \
+    INLINE_OPTION(look.shape.lens),                                                                             \
+    {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments in exports"},           \
+    SYMBOL_OPTIONS(wishes.search)
+/* clang-format on */
+
+static const struct tool_option report_options[] = {
+    {0, "live", NULL, option_flag, &is_live, "browse it in a full-screen view"},
+    {0, "by", "LEVEL,...", parse_levels, &look.levels,
+     "cpu,process,thread,module,function,line,instruction",
+     "cpu process thread module function line instruction"},
+    {0, "tree", NULL, option_flag, &look.is_tree, "the call tree"},
+    {0, "merge", NULL, option_flag, &look.merges_threads, "one tree for all threads"},
+    {0, "callers", "FUNCTION", option_pattern, &centre, "its callers and callees"},
+    {0, "timeline", NULL, option_flag, &look.is_timeline,
+     "threads over time; or CPUs, with --by cpu"},
+    {0, "json", NULL, option_format, &format, "the same as --format json"},
+    SHARED_OPTIONS,
+    CODE_OPTIONS(wishes),
+    {0},
+};
+
+static const struct tool_option export_options[] = {SHARED_OPTIONS, {0}};
+
+static void write_page(struct buffer *out, const struct prof_report *report)
+{
+    const struct breakdown_source *source = &report->source;
+    if (look.is_timeline) {
+        AUTO_TIMELINE struct timeline timeline =
+            timeline_build(report->log, source->lens, levels_have(&look.levels, LEVEL_CPU));
+        timeline_write(out, report, &timeline);
+        return;
+    }
+    AUTO_BREAKDOWN struct breakdown breakdown =
+        look.centre    ? breakdown_around(source, look.centre)
+        : look.is_tree ? breakdown_by_calls(source, look.shape.inverts, look.merges_threads)
+                       : breakdown_by_levels(source, &look.levels);
+    breakdown_prune(&breakdown, report->prune_percent);
+    parts_write(out, report, &breakdown,
+                look.centre          ? ARRANGED_AROUND
+                : !look.is_tree      ? ARRANGED_BY_LEVELS
+                : look.shape.inverts ? ARRANGED_BOTTOM_UP
+                                     : ARRANGED_TOP_DOWN);
+}
+
+static const char *find_conflict(void)
+{
+    const bool is_export = format > FORMAT_JSON;
+    const int pages = look.is_tree + (centre.count > 0) + (look.is_timeline || look.levels.count);
+    if (pages > 1)
+        return "give only one of --by, --tree, --callers and --timeline";
+    if (is_export && (look.merges_threads || (pages && !look.is_tree)))
+        return "that format holds stacks; it takes no --by, --merge, --callers or --timeline";
+    if (is_live && (format != FORMAT_TEXT || output_path))
+        return "--live takes no format or file";
+    return format == FORMAT_PPROF && !output_path && isatty(STDOUT_FILENO)
+               ? "pprof's format is nothing for a terminal; give --output"
+               : NULL;
+}
+
+static bool show(struct run *run, enum format usual_format)
+{
+    const char *path = file_operand(run, 1);
+    const struct lens *lens = &look.shape.lens;
+    AUTO_STUDY struct study *study = study_new(&wishes);
+    format = format == FORMATS ? usual_format : format;
+    look.is_tree |= look.shape.inverts || look.merges_threads;
+    if (find_conflict())
+        return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
+    look.levels = look.levels.count ? look.levels : (struct levels){{LEVEL_FUNCTION}, 1};
+    if (!path || !redirect_apart(run, output_path, path) || !load_study(run, study, path) ||
+        !check_range(lens, &study->log, &run->error))
+        return false;
+    if (look.is_timeline && !study->log.started_ns)
+        return fail(&run->error, ERROR_FAILED,
+                    "counted calls and folded stacks have no times; give a recording");
+
+    CLEANUP(profile_free)
+    struct profile profile =
+        sample_log_profile(&study->log, lens->range, levels_have(&look.levels, LEVEL_CPU));
+    const struct prof_report report = {&study->log, study_source(study, &profile, lens),
+                                       look.shape.prune_percent, run_width(run),
+                                       format == FORMAT_JSON};
+    if (centre.count && !(look.centre = breakdown_heaviest(&report.source, &centre, false)))
+        return fail(&run->error, ERROR_FAILED,
+                    "no sample has a function '%s'; prof report lists them", centre.items[0]);
+    if (is_live)
+        return run_show(run, prof_browser_open(study, &look));
+    if (format > FORMAT_JSON)
+        export_write(&run->out, &report, format, &look.shape, has_long_names);
+    else
+        write_page(&run->out, &report);
+    if (format > FORMAT_JSON && profile.lost)
+        run_notice("%" PRIu64 " perf records were lost, which this format cannot say",
+                   profile.lost);
+    return true;
+}
+
+static bool report(struct run *run)
+{
+    return show(run, FORMAT_TEXT);
+}
+
+static bool export(struct run *run)
+{
+    return show(run, FORMAT_FOLDED);
+}
+
+const struct tool report_command = {
+    .name = "report",
+    .synopsis = "prof report [OPTION]... [FILE]",
+    .summary = "Show a recording, or folded stacks.",
+    .options = report_options,
+    .takes_files = true,
+    .run = report,
+};
+
+const struct tool export_command = {
+    .name = "export",
+    .synopsis = "prof export [OPTION]... [FILE]",
+    .summary = "Write one as folded stacks, or for speedscope, as SVG or for pprof.",
+    .options = export_options,
+    .takes_files = true,
+    .run = export,
+};

@@ -1,0 +1,122 @@
+/* The page with the timeline, where a range is chosen for all the others. */
+
+#include "libcore/profile/report/call_graph.h"
+#include "tools/prof/pages.h"
+
+enum { DESCRIBED_PLACES = 12 };
+
+static void describe(struct buffer *out, const struct sample_log *log, const struct track *track,
+                     const struct bin *bin)
+{
+    const struct logged_sample *sample = bin->example;
+    if (track->kind == TRACK_LOSSES)
+        buffer_printf(out, "%.0f lost here", bin->running);
+    if (!sample)
+        return;
+    buffer_printf(out, "%s %s in ", log->threads.items[sample->thread].name,
+                  sample->is_blocked ? "blocked" : "running");
+    struct place_walk walk = {&log->stacks.list, sample->stack};
+    for (size_t count = 0; count < DESCRIBED_PLACES && place_walk_next(&walk);) {
+        /* The kernel's way into a sleep is always the same. */
+        if (sample->is_blocked && function_is_kernel(walk.place->function) &&
+            walk.next < stack_list_get(walk.list, walk.number).depth)
+            continue;
+        buffer_add_text(out, count++ ? " < " : "");
+        function_describe(out, walk.place->function);
+    }
+}
+
+static struct track_cell cell_of(const struct timeline *timeline, const struct track *track,
+                                 const struct bin *bin)
+{
+    if (track->kind == TRACK_LOSSES)
+        return (struct track_cell){STYLE_ALERT, -1, bin->running > 0 ? '!' : 0};
+    return (struct track_cell){bin->running > bin->blocked ? STYLE_ACTIVE
+                               : bin->running > 0          ? STYLE_PLAIN
+                                                           : STYLE_FAINT,
+                               bin->example ? 100 * bin->depth / timeline->max_depth : -1};
+}
+
+static void paint(struct table_view *view, const struct line *lines, size_t count,
+                  struct track_cell *cells, struct buffer *description)
+{
+    const struct prof_browser *screen = prof_browser_of(&view->view);
+    const struct timeline_view *axis = &screen->axis;
+    const size_t width = (size_t)axis->width, selected = view->selected - view->top;
+    VEC(const struct track *) tracks = {0};
+    for (size_t i = 0; i < count; i++)
+        vec_push(&tracks, lines[i].row->data);
+    AUTO_FREE struct bin *bins = timeline_cut(&screen->timeline, tracks.items, count,
+                                              axis->shown.from_ns, axis->shown.to_ns, width);
+    vec_free(&tracks);
+    for (size_t i = 0; i < count * width; i++)
+        cells[i] = cell_of(&screen->timeline, lines[i / width].row->data, &bins[i]);
+    describe(description, &screen->study->log, lines[selected].row->data,
+             &bins[selected * width + (size_t)timeline_cursor_cell(axis)]);
+}
+
+const struct timeline_painter track_painter = {track_label, 10 * MICROSECOND_NS, paint};
+
+void tracks_fill(struct prof_browser *screen)
+{
+    const struct sample_log *log = &screen->study->log;
+    const struct lens *lens = &screen->browser.shape.lens;
+    const struct sample_range *range = &lens->range;
+    if (!log->started_ns) {
+        screen->browser.table.placeholder = "Folded stacks and counted calls have no times.";
+        return;
+    }
+    screen->timeline = timeline_build(log, lens, screen->tracks_cpus);
+    screen->axis.chosen = (struct time_span){range->from_ns, range->to_ns
+                                                                 ?: range->from_ns ? INT64_MAX
+                                                                                   : 0};
+    vec_each (track, &screen->timeline.tracks)
+        table_add(&screen->browser.table.table, track,
+                  hash_mix(track->kind, track->thread ? track->thread->number : track->cpu), 0);
+}
+
+void tracks_zoom_in(struct view *view)
+{
+    timeline_zoom(&prof_browser_of(view)->axis, 0.5);
+}
+
+void tracks_zoom_out(struct view *view)
+{
+    timeline_zoom(&prof_browser_of(view)->axis, 2);
+}
+
+static void choose(struct view *view, int64_t from_ns, int64_t to_ns)
+{
+    struct prof_browser *screen = prof_browser_of(view);
+    struct sample_range *range = &tree_browser_change(&screen->browser)->lens.range;
+    range->from_ns = from_ns;
+    range->to_ns = to_ns < screen->axis.length_ns ? to_ns : 0;
+    table_view_refill(table_view_of(view));
+}
+
+void tracks_begin_range(struct view *view)
+{
+    const int64_t from_ns = timeline_cursor_span(&prof_browser_of(view)->axis).from_ns;
+    const int64_t to_ns = tree_browser_of(view)->shape.lens.range.to_ns;
+    choose(view, from_ns, to_ns > from_ns ? to_ns : 0);
+}
+
+void tracks_end_range(struct view *view)
+{
+    const int64_t from_ns = tree_browser_of(view)->shape.lens.range.from_ns;
+    const int64_t to_ns = timeline_cursor_span(&prof_browser_of(view)->axis).to_ns;
+    choose(view, from_ns < to_ns ? from_ns : 0, to_ns);
+}
+
+void tracks_choose_shown(struct view *view)
+{
+    const struct time_span shown = prof_browser_of(view)->axis.shown;
+    choose(view, shown.from_ns, shown.to_ns);
+}
+
+void tracks_switch(struct view *view)
+{
+    prof_browser_of(view)->tracks_cpus ^= true;
+    table_view_of(view)->user_chose = false;
+    table_view_refill(table_view_of(view));
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+/* Keeps a machine up to date, from the scanner or from a recording, with its history. */
+
+#include "libcore/instruments/tasks/history.h"
+#include "libcore/instruments/tasks/scanner.h"
+#include "libcore/session/replay.h"
+#include "tools/ptop/recording.h"
+
+enum monitor_news {
+    MONITOR_WILL_CHANGE, /* pointers into the machine are about to go stale */
+    MONITOR_TOUCHED_UP,
+    MONITOR_REFRESHED,
+    MONITOR_TROUBLE, /* the recording has stopped, or the replay has ended; see `trouble` */
+};
+
+/* Set the first group of members and zero the rest. It must not move. */
+struct monitor {
+    struct loop *loop;
+    const char *record_path, *replay_path;
+    struct list_scope *scope;
+    bool is_live_view; /* the first frame is hurried, and a history is kept */
+    bool survives_shortages;
+    bool keeps_shortage;         /* for another tool's view, which is open and goes by the note */
+    struct scan_request request; /* what is wanted; its kind is the monitor's to set */
+    void (*tell)(void *listener, enum monitor_news news);
+    void *listener;
+
+    struct machine machine;
+    struct history history;
+    uint64_t foreign_subject; /* of a recording that is not ptop's; otherwise 0 */
+    struct error trouble;
+    int64_t refreshed_ns; /* when the last refresh came */
+
+    struct errand *scanner;
+    struct recording *recording;
+    struct replay *replay;
+    struct watch *timer;
+    int64_t due_ns; /* of the next refresh; 0 until the machine is primed */
+    bool busy, wants_touch_up;
+};
+
+bool monitor_start(struct monitor *monitor, struct error *error);
+/* Forgets that there was a shortage, unless the run is to end of it or a view needs to know. */
+void monitor_clear_shortage(const struct monitor *monitor);
+/* Call after changing the request, to have what it now asks for before the next refresh. */
+void monitor_touch_up(struct monitor *monitor);
+void monitor_set_interval(struct monitor *monitor, int64_t interval_ns);
+/* Fails if the recording is not whole. */
+bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error);

@@ -1,0 +1,53 @@
+#include "tools/ptop/why.h"
+
+#include <stdio.h>
+
+#include "libcore/base/clock.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/waits/report/why.h"
+#include "tools/common/watcher.h"
+#include "tui/text_view.h"
+
+#define REST_NS (2 * SECOND_NS)
+
+struct why_view {
+    struct text_view text;
+    struct watcher watcher;
+    char title[128];
+};
+
+static void receive(void *owner, void *result)
+{
+    struct why_view *screen = owner;
+    const struct inquiry *inquiry = result;
+    AUTO_BUFFER struct buffer text = {0};
+    if (inquiry->error.kind) {
+        text_escape(&text, inquiry->error.text);
+        buffer_add_char(&text, '\n');
+    } else {
+        why_write_text(&text, inquiry);
+    }
+    if (!inquiry->error.kind || inquiry->error.kind == ERROR_SHORTAGE)
+        watcher_ask_after(&screen->watcher, REST_NS);
+    text_view_set(&screen->text, buffer_text(&text));
+    inquiry_free(result);
+}
+
+static void destroy(struct text_view *view)
+{
+    struct why_view *screen = CONTAINER_OF(view, struct why_view, text);
+    watcher_stop(&screen->watcher);
+    free(screen);
+}
+
+struct view *why_open(struct loop *loop, const struct process_label *subject)
+{
+    struct why_view *screen = NEW(struct why_view, .title = "What is stuck");
+    if (subject->id.pid)
+        snprintf(screen->title, sizeof screen->title, "Why  %d (%s)", subject->id.pid,
+                 subject->name);
+    text_view_init(&screen->text, screen->title, destroy);
+    text_view_set(&screen->text, "Looking...\n");
+    watcher_start(&screen->watcher, loop, inquirer_start(loop, subject, receive, screen));
+    return &screen->text.view;
+}

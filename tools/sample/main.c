@@ -1,0 +1,142 @@
+/* sample: the call tree of every thread of a process, running or blocked. */
+
+#include "libcore/base/input_file.h"
+#include "libcore/symbol/resymbolize.h"
+#include "tools/common/export.h"
+#include "tools/common/sources.h"
+#include "tools/common/tree_options.h"
+#include "tools/sample/run.h"
+
+enum { MAX_SAVED_REPORT_MIB = 256 };
+
+static struct follow follow = {.stays_open = true};
+static unsigned format;
+static const char *output_path, *source_name, *saved_report;
+static struct stack_wishes wishes;
+static struct tree_shape shape;
+static struct debug_search search;
+static bool waits, is_full, has_long_names;
+
+static bool parse_format(const char *text, void *value, struct error *error)
+{
+    return option_pick(text ?: "json", "format", SAMPLE_FORMAT_NAMES, value, error);
+}
+
+static const struct tool_option options[] = {
+    {0, "on-cpu", NULL, option_flag, &wishes.on_cpu, "count only the time on a CPU"},
+    {0, "once", NULL, option_flag, &wishes.once, "take one stack of each thread"},
+    {0, "wait", NULL, option_flag, &waits, "wait until a process has the name"},
+    {0, "children", NULL, option_flag, &wishes.children, "sample its descendants too"},
+    {0, "no-kernel", NULL, option_flag, &wishes.omits_kernel, "leave out the kernel's frames"},
+    {0, "source", "NAME", option_text, &source_name, "how to see running threads: perf or ptrace",
+     "perf ptrace"},
+    {'f', "file", "FILE", option_text, &output_path, "write the report to a file"},
+    {0, "format", "NAME", parse_format, &format, "text, folded, json, speedscope or svg (text)",
+     SAMPLE_FORMAT_NAMES},
+    {0, "json", NULL, parse_format, &format, "the same as --format json"},
+    {0, "live", NULL, option_flag, &follow.live, "browse the tree in a full-screen view"},
+    {0, "full", NULL, option_flag, &is_full, "merge and prune nothing, whatever the size"},
+    TREE_OPTIONS(shape),
+    {0, "thread", "NAME|ID", option_pattern, &shape.lens.threads, "only such threads"},
+    {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments"},
+    SYMBOL_OPTIONS(search),
+    {0, "symbolicate", "REPORT", option_text, &saved_report, "name a saved report's ??? frames"},
+    {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when sampling has begun"},
+    {0},
+};
+
+static bool parse_times(char **words, size_t count, struct source_request *request,
+                        struct error *error)
+{
+    if (count > 2)
+        return fail(error, ERROR_USAGE, "'%s' is one operand too many; see --help", words[2]);
+    return (count < 1 || option_duration(words[0], &request->duration_ns, error)) &&
+           (count < 2 || option_interval(words[1], &request->interval_ns, error));
+}
+
+static void write_report(struct run *run, struct stacks_feed *stacks, const struct inquiry *inquiry)
+{
+    const struct session *session = stacks->feed.session;
+    struct sample_report report = {
+        .profile = &stacks->profile,
+        .namer = symbolizer_namer(stacks->symbolizer),
+        .process = session_first_target(session)->process,
+        .source = session_source_name(session),
+        .notices = buffer_text(&stacks->notices),
+        .interval_ns = follow.request.interval_ns,
+        .target_exited = session_targets_exited(session),
+        .inquiry = inquiry,
+        .shape = shape,
+        .is_full = is_full,
+        .has_long_names = has_long_names,
+    };
+    /* It may have exec'd since it was opened. */
+    const struct profile_thread *main = profile_find_thread(report.profile, report.process.id.pid);
+    if (main)
+        memcpy(report.process.name, main->name, sizeof main->name);
+    symbolizer_refresh(stacks->symbolizer);
+    export_write_sampled(&run->out, &report, format);
+}
+
+static bool take_samples(struct run *run)
+{
+    const struct command_line *line = &run->line;
+    const size_t targets = line->command ? 0 : MIN(line->operand_count, 1);
+    search.skips_libc_lines = wishes.once && !is_full;
+    struct stacks_feed *stacks = stacks_feed_new(&search);
+    struct inquiry *inquiry = NULL;
+    stacks->first_shape = &shape;
+    follow.request = stacks->feed.class->request;
+    follow.request.source_name = source_name;
+    follow.request.wishes = wishes;
+    const bool succeeded =
+        parse_times(line->operands + targets, line->operand_count - targets, &follow.request,
+                    &run->error) &&
+        session_check_source(source_kinds, &follow.request, &run->error) &&
+        (!waits || !targets || sample_await_process(run, line->operands[0])) &&
+        follow_prepare(run, &follow, output_path, targets) &&
+        sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &inquiry : NULL);
+    /* Someone who has seen the tree and quit does not want it poured over the terminal. */
+    if (succeeded && (!follow.live || output_path || session_targets_exited(stacks->feed.session)))
+        write_report(run, stacks, inquiry);
+    run->status = 0;
+    inquiry_free(inquiry);
+    feed_release(&stacks->feed);
+    return succeeded;
+}
+
+static bool symbolicate(struct run *run)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct resymbolized counts = {0};
+    if (run->line.operand_count || run->line.command || format != FORMAT_TEXT || follow.live)
+        return fail(&run->error, ERROR_USAGE,
+                    "--symbolicate takes no process, and gives text; see --help");
+    if (!input_file_read(saved_report, MAX_SAVED_REPORT_MIB, &text, &run->error) ||
+        !resymbolize(&run->out, &text, &search, &counts, &run->error) ||
+        !run_redirect(run, output_path))
+        return false;
+    if (counts.unnamed)
+        run_notice("%zu of %zu frames stay unnamed; give files of the same build with --symbols",
+                   counts.unnamed, counts.named + counts.unnamed);
+    return true;
+}
+
+static bool perform(struct run *run)
+{
+    return saved_report ? symbolicate(run) : take_samples(run);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct tool tool = {
+        .name = "sample",
+        .synopsis = "sample [OPTION]... PID|NAME [SECONDS [INTERVAL_MS]]\n"
+                    "       sample [OPTION]... [SECONDS [INTERVAL_MS]] -- COMMAND [ARG]...\n"
+                    "       sample [--symbols PATH]... --symbolicate REPORT",
+        .summary = "Sample every thread's stack, by default each millisecond for 10 seconds.",
+        .options = options,
+        .run = perform,
+    };
+    return tool_main(&tool, argc, argv);
+}

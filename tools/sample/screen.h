@@ -1,0 +1,18 @@
+#pragma once
+
+/* Where every thread spends its time: sample. */
+
+#include "libcore/profile/call_tree.h"
+#include "libcore/symbol/symbolizer.h"
+#include "tools/common/feed.h"
+
+struct stacks_feed {
+    struct feed feed;
+    struct profile profile;
+    struct symbolizer *symbolizer;
+    struct buffer notices;                /* a line each */
+    const struct tree_shape *first_shape; /* for the view; may be NULL */
+};
+
+/* The search may be NULL. */
+struct stacks_feed *stacks_feed_new(const struct debug_search *search);

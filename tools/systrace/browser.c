@@ -1,0 +1,205 @@
+/* The pages, and the header above them. */
+
+#include "libcore/base/text.h"
+#include "tools/systrace/pages.h"
+
+enum { MAX_LISTED_EVENTS = 100000 };
+
+static const struct tab {
+    char key;
+    unsigned page;
+    const char *name;
+} tabs[] = {
+    {'1', PAGE_TIMELINE, "timeline"},  {'2', PAGE_EVENTS, "events"},
+    {'3', SECTION_THREADS, "threads"}, {'4', SECTION_HISTOGRAM, "latency"},
+    {'5', SECTION_DELAYS, "worst"},    {'6', SECTION_CALLS, "calls"},
+    {'7', SECTION_FAULTS, "faults"},   {'8', SECTION_INTERRUPTS, "irqs"},
+    {'9', SECTION_LOCKS, "locks"},     {'0', SECTION_SIGNPOSTS, "signposts"},
+    {'d', SECTION_DISKS, "disks"},     {'c', SECTION_CHAIN, "path"},
+};
+
+static void list_events(struct sched_browser *screen, struct excerpt excerpt)
+{
+    screen->events.count = 0;
+    screen->lacks_events = false;
+    vec_each (incident, &excerpt.chronicle->incidents) {
+        if (!excerpt_has(&excerpt, incident) || incident->kind == INCIDENT_LOST)
+            continue;
+        if ((screen->lacks_events = screen->events.count == MAX_LISTED_EVENTS))
+            return;
+        vec_push(&screen->events, (struct tally){excerpt.chronicle, incident});
+    }
+}
+
+/* If they are too many, the list begins where the timeline's cursor is. */
+static void fill_events(struct sched_browser *screen)
+{
+    struct excerpt later = screen->excerpt;
+    later.span.from_ns = MAX(later.span.from_ns, screen->axis.cursor_ns);
+    list_events(screen, screen->excerpt);
+    if (screen->lacks_events && later.span.from_ns < later.span.to_ns) {
+        list_events(screen, later);
+        screen->lacks_events = true;
+    }
+    vec_each (event, &screen->events)
+        table_add(&screen->table.table, event, (uintptr_t)event->longest, 0);
+}
+
+static void fill(struct table_view *view)
+{
+    struct sched_browser *screen = sched_browser_of(&view->view);
+    struct sort_key order[2];
+    view->placeholder = "There is nothing of this kind in the range.";
+    if (screen->page >= PAGE_TIMELINE) {
+        (screen->page == PAGE_TIMELINE ? sched_tracks_fill : fill_events)(screen);
+        return;
+    }
+    if (!screen->has_summary && screen->page != SECTION_CHAIN) {
+        summary_free(&screen->summary);
+        summary_build(&screen->summary, &screen->excerpt);
+        screen->has_summary = true;
+    }
+    if (!section_is_known(screen->page, screen->excerpt.chronicle))
+        view->placeholder = "These were not recorded.";
+    section_fill(screen->page, &screen->summary, &screen->path, &view->table, order);
+    if (!view->sort[0].column)
+        memcpy(view->sort, order, sizeof order);
+}
+
+static void draw_line(struct canvas *canvas, enum style style, struct buffer *text)
+{
+    if (text->size) {
+        canvas_text(canvas, style, buffer_text(text));
+        canvas_newline(canvas);
+    }
+    text->size = 0;
+}
+
+static void draw_tabs(const struct sched_browser *screen, struct canvas *canvas)
+{
+    for (const struct tab *tab = tabs; tab < tabs + COUNT_OF(tabs); tab++) {
+        const bool is_shown = tab->page == screen->page;
+        if (canvas_room(canvas) < (int)strlen(tab->name) + 4)
+            canvas_newline(canvas);
+        canvas_printf(canvas, is_shown ? STYLE_SELECTED : STYLE_LABEL,
+                      is_shown ? "[%c %s]" : " %c %s ", tab->key, tab->name);
+    }
+    canvas_newline(canvas);
+}
+
+static void describe_choice(struct buffer *out, const struct excerpt *excerpt)
+{
+    size_t picked = 0;
+    for (size_t i = 1; i < excerpt->chronicle->threads.count; i++)
+        picked += excerpt->picked[i];
+    if (excerpt->span.from_ns || excerpt->span.to_ns < excerpt->chronicle->length_ns) {
+        buffer_add_text(out, "only ");
+        sched_describe_span(out, excerpt->span);
+    }
+    if (!excerpt->picked[0])
+        buffer_printf(out, "%sonly %zu thread%s", out->size ? ", " : "", picked, plural(picked));
+}
+
+static void describe_page(struct buffer *out, const struct sched_browser *screen)
+{
+    if (screen->page == SECTION_HISTOGRAM) {
+        sched_describe_latency(out, &screen->summary);
+    } else if (screen->page == PAGE_EVENTS && screen->lacks_events) {
+        buffer_printf(out, "at most %d events, from the timeline's cursor on", MAX_LISTED_EVENTS);
+    } else if (screen->page == SECTION_CHAIN) {
+        buffer_add_text(out, "the critical path of ");
+        thread_describe(out, screen->excerpt.chronicle, screen->path.thread);
+        buffer_add_text(out, ", ");
+        sched_describe_span(out, screen->path.span);
+    }
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    const struct sched_browser *screen = sched_browser_of(&view->view);
+    const struct chronicle *chronicle = screen->excerpt.chronicle;
+    AUTO_BUFFER struct buffer text = {0};
+    canvas_text(canvas, STYLE_STRONG, "systrace  ");
+    sched_describe_trace(&text, chronicle);
+    draw_line(canvas, STYLE_PLAIN, &text);
+    sched_describe_trigger(&text, chronicle);
+    draw_line(canvas, STYLE_PLAIN, &text);
+    sched_describe_doubts(&text, &screen->excerpt);
+    draw_line(canvas, STYLE_ALERT, &text);
+    buffer_add(&text, chronicle->notices.data, chronicle->notices.size);
+    text.size = strcspn(buffer_text(&text), "\n");
+    draw_line(canvas, STYLE_ALERT, &text);
+    describe_choice(&text, &screen->excerpt);
+    draw_line(canvas, STYLE_LABEL, &text);
+    draw_tabs(screen, canvas);
+    describe_page(&text, screen);
+    draw_line(canvas, STYLE_PLAIN, &text);
+    if (screen->page == PAGE_TIMELINE)
+        sched_tracks_draw_legend(canvas);
+}
+
+unsigned sched_page_after(unsigned page)
+{
+    size_t index = 0;
+    while (tabs[index].page != page)
+        index++;
+    return tabs[(index + 1) % COUNT_OF(tabs)].page;
+}
+
+void sched_browser_turn(struct sched_browser *screen, unsigned page)
+{
+    struct table_view *table = &screen->table;
+    const struct sched_track *track =
+        screen->page == PAGE_TIMELINE ? table_view_selected(table) : NULL;
+    const struct incident *selected = track ? sched_tracks_selected(screen) : NULL;
+    if (track && page != PAGE_TIMELINE) {
+        screen->chosen = selected;
+        screen->chosen_lane = track->lane;
+        screen->chosen_ns = screen->axis.cursor_ns;
+    }
+    if (page != screen->page)
+        *table->filter = '\0';
+    screen->page = page;
+    table_view_switch(table, page == PAGE_TIMELINE ? &sched_track_schema
+                             : page == PAGE_EVENTS ? &incident_schema
+                                                   : &sections[page].schema);
+    table->timeline = page == PAGE_TIMELINE ? &screen->axis : NULL;
+    table->view.bindings = sched_bindings_of(page);
+    table->selected = 0;
+    table->selected_key =
+        page == PAGE_TIMELINE ? (uintptr_t)screen->chosen_lane : (uintptr_t)screen->chosen;
+    table->user_chose = page >= PAGE_TIMELINE;
+    map_free(&table->folds);
+    table_view_refill(table);
+}
+
+static void destroy(struct table_view *view)
+{
+    struct sched_browser *screen = sched_browser_of(&view->view);
+    excerpt_free(&screen->excerpt);
+    summary_free(&screen->summary);
+    critical_path_free(&screen->path);
+    vec_free(&screen->events);
+    vec_free(&screen->tracks);
+    free(screen);
+}
+
+struct view *sched_browser_open(const struct excerpt *excerpt, const struct incident *start,
+                                const struct critical_path *path)
+{
+    static const struct table_screen kind = {
+        .fill = fill, .draw_header = draw_header, .open = sched_open_row, .destroy = destroy};
+    const struct chronicle *chronicle = excerpt->chronicle;
+    struct sched_browser *screen = NEW(struct sched_browser, .excerpt = *excerpt);
+    screen->excerpt.picked = alloc_copy(excerpt->picked, chronicle->threads.count * sizeof(bool));
+    table_view_init(&screen->table, &kind, &sched_track_schema);
+    timeline_view_init(&screen->axis, &sched_painter, chronicle->length_ns);
+    timeline_frame(&screen->axis, excerpt->span);
+    timeline_reveal(&screen->axis, excerpt->span.from_ns);
+    if (start)
+        sched_tracks_frame(screen, start);
+    if (path)
+        critical_path_find(&screen->path, chronicle, path->thread, path->span);
+    sched_browser_turn(screen, path ? SECTION_CHAIN : PAGE_TIMELINE);
+    return &screen->table.view;
+}

@@ -1,0 +1,24 @@
+#pragma once
+
+/*
+ * Gets a trace into a chronicle: from its targets, perhaps also into a file, or from a recording.
+ */
+
+#include "libcore/instruments/sched/model/chronicle.h"
+#include "libcore/symbol/debug_files.h"
+#include "tools/common/scope.h"
+
+struct gathering {
+    struct follow follow;
+    const char *record_path, *names_path;
+    int64_t window_ns;
+    struct debug_search search;
+};
+
+static inline bool gathering_takes_stdout(const struct gathering *gathering)
+{
+    return output_beside(gathering->record_path) == OUTPUT_TO_STDERR;
+}
+
+/* The chronicle may be NULL if there is a file. It is not built yet afterwards. */
+bool gather(struct run *run, struct gathering *gathering, struct chronicle *chronicle);

@@ -1,0 +1,301 @@
+/* What the keys do. */
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/sched/model/lane.h"
+#include "tools/systrace/pages.h"
+#include "tui/text_view.h"
+
+/* For a row that sums up, the longest of what it does. */
+static const struct incident *selected_incident(const struct sched_browser *screen)
+{
+    const void *row = table_view_selected(&screen->table);
+    if (!row || screen->page == PAGE_TIMELINE)
+        return sched_tracks_selected(screen);
+    return screen->page == SECTION_THREADS     ? ((const struct thread_tally *)row)->worst_delay
+           : screen->page == SECTION_HISTOGRAM ? ((const struct delay_bin *)row)->longest
+                                               : ((const struct tally *)row)->longest;
+}
+
+static uint32_t selected_thread(const struct sched_browser *screen)
+{
+    const void *row = table_view_selected(&screen->table);
+    const struct incident *incident = selected_incident(screen);
+    if (row && screen->page == PAGE_TIMELINE && !screen->tracks_cpus)
+        return ((const struct sched_track *)row)->thread;
+    if (row && screen->page == SECTION_THREADS)
+        return ((const struct thread_tally *)row)->thread;
+    if (row && screen->page == SECTION_CHAIN)
+        return ((const struct tally *)row)->thread;
+    return incident ? incident->thread : 0;
+}
+
+static const struct incident *need_incident(struct view *view)
+{
+    const struct incident *incident = selected_incident(sched_browser_of(view));
+    if (!incident)
+        tui_message(view->tui, STYLE_PLAIN, "no event is selected");
+    return incident;
+}
+
+static void show_details(struct view *view)
+{
+    const struct incident *incident = need_incident(view);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!incident)
+        return;
+    incident_write_details(&text, sched_browser_of(view)->excerpt.chronicle, incident);
+    tui_push(view->tui, text_view_new("Details", buffer_text(&text)));
+}
+
+void sched_open_row(struct table_view *view, UNUSED const void *row)
+{
+    struct sched_browser *screen = sched_browser_of(&view->view);
+    const struct incident *incident = selected_incident(screen);
+    if (screen->page == PAGE_TIMELINE)
+        show_details(&view->view);
+    else if (incident)
+        sched_tracks_frame(screen, incident);
+    else
+        table_view_toggle_fold(view);
+}
+
+/* The stretch that a wake-up ends or begins, in or around an incident. */
+static const struct incident *find_wake(const struct chronicle *chronicle,
+                                        const struct incident *incident)
+{
+    const struct lane *lane = chronicle_thread(chronicle, incident->thread)->lane;
+    const size_t count = lane ? lane_count_before(chronicle, &lane->stretches,
+                                                  MAX(incident->end_ns, incident->start_ns + 1))
+                              : 0;
+    for (size_t i = count; i-- > 0;) {
+        const struct incident *stretch = lane_item(chronicle, &lane->stretches, i);
+        if (stretch->kind == INCIDENT_BLOCKED ||
+            (stretch->kind == INCIDENT_RUNNABLE && stretch->detail != RELEASE_PREEMPTION))
+            return stretch;
+    }
+    return NULL;
+}
+
+static void go_to_waker(struct view *view)
+{
+    struct sched_browser *screen = sched_browser_of(view);
+    const struct chronicle *chronicle = screen->excerpt.chronicle;
+    const struct incident *incident = need_incident(view);
+    const struct incident *wake = incident ? find_wake(chronicle, incident) : NULL;
+    const struct lane *lane = wake ? chronicle_thread(chronicle, wake->other)->lane : NULL;
+    const int64_t time_ns =
+        !wake ? 0 : (wake->kind == INCIDENT_BLOCKED ? wake->end_ns : wake->start_ns) - 1;
+    const struct incident *waker = lane ? lane_stretch_at(chronicle, lane, time_ns) : NULL;
+    AUTO_BUFFER struct buffer text = {0};
+    if (waker) {
+        sched_tracks_go_to(screen, waker, time_ns);
+    } else if (incident) {
+        if (wake)
+            incident_describe(&text, chronicle, wake);
+        tui_message(view->tui, STYLE_PLAIN, "no traced thread woke it%s%s", text.size ? ": " : "",
+                    buffer_text(&text));
+    }
+}
+
+static void find_next(struct sched_browser *screen)
+{
+    screen->found = excerpt_find_longest(&screen->excerpt, screen->sought, screen->found);
+    if (screen->found)
+        sched_tracks_frame(screen, screen->found);
+    else
+        tui_message(screen->table.view.tui, STYLE_PLAIN, "there is no further '%s' in the range",
+                    screen->sought);
+}
+
+static void find_longest(struct view *view)
+{
+    struct sched_browser *screen = sched_browser_of(view);
+    const struct incident *incident = need_incident(view);
+    if (!incident)
+        return;
+    if (incident != screen->found) {
+        screen->found = NULL;
+        text_copy(screen->sought, sizeof screen->sought,
+                  incident_name(screen->excerpt.chronicle, incident, &(struct shown){0}));
+    }
+    find_next(screen);
+}
+
+static void hear_name(void *context, enum prompt_state state, const char *text)
+{
+    struct sched_browser *screen = context;
+    if (state != PROMPT_ACCEPTED)
+        return;
+    screen->found = NULL;
+    text_copy(screen->sought, sizeof screen->sought, text);
+    find_next(screen);
+}
+
+static void ask_for_name(struct view *view)
+{
+    tui_prompt(view->tui, "the longest (a call, a signpost, runnable, lock, ...): ", "",
+               (struct prompt_listener){hear_name, sched_browser_of(view)});
+}
+
+/* Of the selected interval or call, or else of the selected thread over the range. */
+static void show_path(struct view *view)
+{
+    struct sched_browser *screen = sched_browser_of(view);
+    const struct incident *incident = selected_incident(screen);
+    const bool is_interval = incident && !incident_is_stretch(incident) &&
+                             incident_length_ns(incident) &&
+                             (screen->page != PAGE_TIMELINE || incident == screen->chosen ||
+                              incident->kind == INCIDENT_SIGNPOST);
+    const uint32_t thread = (is_interval ? incident_last_thread(incident) : selected_thread(screen))
+                                ?: excerpt_first_thread(&screen->excerpt);
+    const struct time_span span = is_interval ? incident_span(incident) : screen->excerpt.span;
+    critical_path_free(&screen->path);
+    critical_path_find(&screen->path, screen->excerpt.chronicle, thread, span);
+    sched_browser_turn(screen, SECTION_CHAIN);
+}
+
+static void set_range(struct view *view, struct time_span span)
+{
+    struct sched_browser *screen = sched_browser_of(view);
+    const int64_t length_ns = screen->excerpt.chronicle->length_ns;
+    screen->excerpt.span =
+        (struct time_span){MIN(span.from_ns, length_ns), MIN(span.to_ns, length_ns)};
+    screen->has_summary = false;
+    table_view_refill(&screen->table);
+}
+
+static void begin_range(struct view *view)
+{
+    const struct sched_browser *screen = sched_browser_of(view);
+    const int64_t from_ns = timeline_cursor_span(&screen->axis).from_ns,
+                  to_ns = screen->excerpt.span.to_ns;
+    set_range(view, (struct time_span){from_ns, to_ns > from_ns ? to_ns : NEVER_NS});
+}
+
+static void end_range(struct view *view)
+{
+    const struct sched_browser *screen = sched_browser_of(view);
+    const int64_t from_ns = screen->excerpt.span.from_ns,
+                  to_ns = timeline_cursor_span(&screen->axis).to_ns;
+    set_range(view, (struct time_span){from_ns < to_ns ? from_ns : 0, to_ns});
+}
+
+static void choose_shown(struct view *view)
+{
+    set_range(view, sched_browser_of(view)->axis.shown);
+}
+
+static void choose_selected(struct view *view)
+{
+    const struct incident *incident = need_incident(view);
+    if (incident)
+        set_range(view, (struct time_span){incident->start_ns,
+                                           MAX(incident->end_ns, incident->start_ns + 1)});
+}
+
+static void choose_thread(struct view *view)
+{
+    const struct excerpt *excerpt = &sched_browser_of(view)->excerpt;
+    const uint32_t thread = selected_thread(sched_browser_of(view));
+    for (uint32_t i = 0; thread && i < excerpt->chronicle->threads.count; i++)
+        excerpt->picked[i] = i == thread;
+    set_range(view, excerpt->span);
+}
+
+static void choose_all(struct view *view)
+{
+    const struct excerpt *excerpt = &sched_browser_of(view)->excerpt;
+    for (uint32_t i = 0; i < excerpt->chronicle->threads.count; i++)
+        excerpt->picked[i] = !i || chronicle_thread(excerpt->chronicle, i)->is_traced;
+    set_range(view, (struct time_span){0, NEVER_NS});
+}
+
+static void next_page(struct view *view)
+{
+    struct sched_browser *screen = sched_browser_of(view);
+    const unsigned page = sched_page_after(screen->page);
+    if (page == SECTION_CHAIN && !screen->path.thread)
+        show_path(view);
+    else
+        sched_browser_turn(screen, page);
+}
+
+static void switch_tracks(struct view *view)
+{
+    sched_browser_of(view)->tracks_cpus ^= true;
+    table_view_of(view)->user_chose = false;
+    table_view_refill(table_view_of(view));
+}
+
+#define KEY(name, ...)                                                                             \
+    static void name(struct view *view)                                                            \
+    {                                                                                              \
+        struct sched_browser *screen = sched_browser_of(view);                                     \
+        __VA_ARGS__;                                                                               \
+    }
+
+KEY(zoom_in, timeline_zoom(&screen->axis, 0.5))
+KEY(zoom_out, timeline_zoom(&screen->axis, 2))
+KEY(zoom_all, timeline_frame(&screen->axis, (struct time_span){0, screen->axis.length_ns}))
+KEY(step_on, sched_tracks_step(screen, 1))
+KEY(step_back, sched_tracks_step(screen, -1))
+KEY(show_timeline, sched_browser_turn(screen, PAGE_TIMELINE))
+KEY(show_events, sched_browser_turn(screen, PAGE_EVENTS))
+KEY(show_threads, sched_browser_turn(screen, SECTION_THREADS))
+KEY(show_histogram, sched_browser_turn(screen, SECTION_HISTOGRAM))
+KEY(show_delays, sched_browser_turn(screen, SECTION_DELAYS))
+KEY(show_calls, sched_browser_turn(screen, SECTION_CALLS))
+KEY(show_faults, sched_browser_turn(screen, SECTION_FAULTS))
+KEY(show_interrupts, sched_browser_turn(screen, SECTION_INTERRUPTS))
+KEY(show_locks, sched_browser_turn(screen, SECTION_LOCKS))
+KEY(show_signposts, sched_browser_turn(screen, SECTION_SIGNPOSTS))
+KEY(show_disks, sched_browser_turn(screen, SECTION_DISKS))
+
+/* clang-format off */
+#define COMMON_BINDINGS                                                                     \
+    {'w', "waker", "go to the thread that woke this one", go_to_waker},                     \
+    {'L', "longest", "go to the longest event like this one; again for the next", find_longest}, \
+    {'f', NULL, "find the longest event of a name or a kind", ask_for_name},                \
+    {'c', "path", "the critical path of this interval, or of this thread in the range", show_path}, \
+    {'r', NULL, "make this event the range", choose_selected},                              \
+    {'t', NULL, "only this thread", choose_thread},                                         \
+    {'u', "all", "all of the time, and all threads", choose_all},                           \
+    {'\t', NULL, "the next page", next_page},                                               \
+    {'1', NULL, "the timeline", show_timeline},                                             \
+    {'2', NULL, "the events in the range", show_events},                                    \
+    {'3', NULL, "each thread's time", show_threads},                                        \
+    {'4', NULL, "a histogram of the waits for a CPU", show_histogram},                      \
+    {'5', NULL, "the longest of those, and what ran instead", show_delays},                 \
+    {'6', NULL, "system calls", show_calls},                                                \
+    {'7', NULL, "page faults", show_faults},                                                \
+    {'8', NULL, "interrupts", show_interrupts},                                             \
+    {'9', NULL, "locks", show_locks},                                                       \
+    {'0', NULL, "signposts", show_signposts},                                               \
+    {'d', NULL, "disk requests", show_disks}
+/* clang-format on */
+
+static const struct binding table_bindings[] = {
+    {'i', "details", "this event's details and stack; Enter shows it in the timeline",
+     show_details},
+    COMMON_BINDINGS,
+    {0},
+};
+
+static const struct binding track_bindings[] = {
+    {'+', "in", "zoom in at the cursor, which Left, Right and a click move", zoom_in},
+    {'-', "out", "zoom out", zoom_out},
+    {'z', NULL, "zoom out all the way", zoom_all},
+    {'n', "next", "select the track's next event; Enter shows its details and stack", step_on},
+    {'N', NULL, "and its previous one", step_back},
+    {'v', "CPUs", "a track for each CPU, or each thread", switch_tracks},
+    {'[', NULL, "the other pages show the time from here", begin_range},
+    {']', NULL, "and up to here", end_range},
+    {'=', NULL, "they show the time that is on the screen", choose_shown},
+    COMMON_BINDINGS,
+    {0},
+};
+
+const struct binding *sched_bindings_of(unsigned page)
+{
+    return page == PAGE_TIMELINE ? track_bindings : table_bindings;
+}

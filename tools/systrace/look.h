@@ -1,0 +1,18 @@
+#pragma once
+
+/* Shows a chronicle as the command line asks: a report, its events, an export or the view. */
+
+#include "libcore/instruments/sched/model/summary.h"
+#include "tools/common/tool.h"
+
+enum look_format { LOOK_TEXT, LOOK_JSON, LOOK_CHROME };
+
+struct look {
+    struct lens lens; /* its threads, processes and range */
+    const char *longest;
+    unsigned format;
+    int64_t rows;
+    bool lists_events, finds_path, is_live;
+};
+
+bool look_at(struct run *run, const struct look *look, const struct chronicle *chronicle);

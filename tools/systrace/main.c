@@ -1,0 +1,214 @@
+/* systrace: what every thread did, and who made it wait. */
+
+#include <unistd.h>
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+#include "libcore/linux/syscall.h"
+#include "tools/common/tree_options.h"
+#include "tools/systrace/gather.h"
+#include "tools/systrace/look.h"
+#include "tui/terminal.h"
+
+#define FORMATS "text json chrome"
+#define TRIGGER_WINDOW_NS (2 * SECOND_NS)
+
+enum { MAX_GUESSED_PROGRAMS = 16 };
+
+static struct gathering gathering = {.follow.request.subject = SUBJECT_MOMENTS};
+static struct look look;
+static pattern_list files;
+static const char *output_path;
+static unsigned omitted;
+static bool is_json, is_quiet;
+
+#define WISHES (gathering.follow.request.sched)
+
+static bool parse_format(const char *text, void *value, struct error *error)
+{
+    return option_pick(text, "format", FORMATS, value, error);
+}
+
+static bool parse_topics(const char *text, void *value, struct error *error)
+{
+    return option_pick_many(text, "topic", TOPIC_NAMES, value, error);
+}
+
+static bool parse_sites(const char *text, void *value, struct error *error)
+{
+    return option_pick_many(text ?: "blocking", "place", STACK_SITE_NAMES, value, error);
+}
+
+static bool parse_threshold(const char *text, void *value, struct error *error)
+{
+    return (parse_duration(text, SECOND_NS, value) && *(int64_t *)value > 0) ||
+           fail(error, ERROR_USAGE, "'%s' is not a duration; give one like 500us or 20ms", text);
+}
+
+static bool parse_call_trigger(const char *text, void *value, struct error *error)
+{
+    const char *colon = strchr(text, ':');
+    bool is_known = !colon;
+    text_copy(WISHES.trigger_call,
+              MIN(colon ? (size_t)(colon - text) + 1 : 1, sizeof WISHES.trigger_call), text);
+    for (uint32_t i = 0; i < 2 * SYSCALL_NUMBERS; i++)
+        is_known |= syscall_is(syscall_find(syscall_id(i / 2, i % 2)), WISHES.trigger_call);
+    return (is_known ||
+            fail(error, ERROR_USAGE, "there is no call '%s'; give the kernel's name, like fsync",
+                 WISHES.trigger_call)) &&
+           parse_threshold(colon ? colon + 1 : text, value, error);
+}
+
+static const struct tool_option options[] = {
+    {'t', "time", "SECONDS", option_duration, &WISHES.limit_ns,
+     "stop this long after it has begun"},
+    {0, "delay", "SECONDS", option_duration, &WISHES.delay_ns, "begin after this long"},
+    {0, "window", "SECONDS", option_duration, &gathering.window_ns,
+     "keep only the latest; SIGUSR2 saves it"},
+    {0, "trigger-call", "TIME", parse_call_trigger, &WISHES.call_trigger_ns,
+     "stop after so long a call; or NAME:TIME"},
+    {0, "trigger-latency", "TIME", parse_threshold, &WISHES.latency_trigger_ns,
+     "stop after so long a wait for a CPU"},
+    {0, "omit", "LIST", parse_topics, &omitted, "do not record these kinds of event", TOPIC_NAMES},
+    {0, "stacks", "[=LIST]", parse_sites, &WISHES.stack_sites,
+     "take stacks at: blocking, calls, faults", STACK_SITE_NAMES},
+    {0, "signposts-in", "FILE", option_pattern, &files,
+     "a library or program that is loaded later"},
+    {0, "names", "FILE", option_text, &gathering.names_path, "the names of signposts' codes"},
+    SYMBOL_OPTIONS(gathering.search),
+    {0, "record", "FILE", option_text, &gathering.record_path, "keep a recording; - is stdout"},
+    {0, "replay", "FILE", option_text, &gathering.follow.request.replay_path,
+     "show a recording; - is stdin"},
+    {0, "from", "SECONDS", option_offset, &look.lens.range.from_ns, "show only the time from here"},
+    {0, "to", "SECONDS", parse_threshold, &look.lens.range.to_ns, "and up to here"},
+    {0, "longest", "NAME", option_text, &look.longest,
+     "only the longest such signpost, call or state"},
+    {0, "process", "NAME|PID", option_pattern, &look.lens.processes, "only such processes"},
+    {0, "thread", "NAME|ID", option_pattern, &look.lens.threads, "only such threads"},
+    {0, "events", NULL, option_flag, &look.lists_events, "list the events in order of time"},
+    {0, "critical-path", NULL, option_flag, &look.finds_path,
+     "what the first thread really waited for"},
+    {0, "rows", "N", option_count, &look.rows, "of each table (10; in JSON, all)"},
+    {0, "format", "NAME", parse_format, &look.format, "text, json, or chrome for Perfetto",
+     FORMATS},
+    {0, "json", NULL, option_flag, &is_json, "the same as --format json"},
+    {0, "live", NULL, option_flag, &look.is_live, "browse the timeline once the trace has ended"},
+    {'o', "output", "FILE", option_text, &output_path,
+     "write to a file, apart from a command's own"},
+    {'q', "quiet", NULL, option_flag, &is_quiet, "only record, and show nothing"},
+    {'v', "verbose", NULL, option_flag, &gathering.follow.verbose,
+     "say on stderr when tracing has begun"},
+    {0},
+};
+
+static const char *find_conflict_in_tracing(const struct command_line *line)
+{
+    const char *replay_path = gathering.follow.request.replay_path;
+    if (replay_path && (line->operand_count || line->command))
+        return "--replay takes no target; it shows what was recorded";
+    if (replay_path && (gathering.record_path || gathering.window_ns || WISHES.limit_ns ||
+                        WISHES.delay_ns || WISHES.call_trigger_ns || WISHES.latency_trigger_ns ||
+                        WISHES.stack_sites || omitted || files.count))
+        return "--replay excludes the options of tracing; it shows what was recorded";
+    if ((omitted & TOPIC_CALLS && (WISHES.call_trigger_ns || WISHES.stack_sites >> AT_CALL & 1)) ||
+        (omitted & TOPIC_FAULTS && WISHES.stack_sites >> AT_FAULT & 1) ||
+        (omitted & TOPIC_SIGNPOSTS && files.count))
+        return "--omit leaves out what another option needs; drop one of them";
+    if (paths_are_one_file(output_path, gathering.record_path) ||
+        paths_are_one_file(output_path, replay_path))
+        return "that would overwrite the recording; choose another file";
+    if (paths_are_one_file(gathering.names_path, output_path) ||
+        paths_are_one_file(gathering.names_path, gathering.record_path))
+        return "that would overwrite the names; choose another file";
+    return gathering_takes_stdout(&gathering) && isatty(STDOUT_FILENO)
+               ? "a recording is nothing for a terminal; pipe it, or give a file"
+               : NULL;
+}
+
+static const char *find_conflict_in_showing(void)
+{
+    const struct sample_range *range = &look.lens.range;
+    const bool prints = look.format || look.lists_events || output_path;
+    if (range->to_ns && range->to_ns <= range->from_ns)
+        return "--to has to be later than --from";
+    if (is_json && look.format != LOOK_JSON)
+        return "--json excludes another format; choose one";
+    if (look.is_live && prints)
+        return "--live excludes --events, --format, --json and --output; choose one";
+    if (look.lists_events + look.finds_path + (look.format == LOOK_CHROME) > 1)
+        return "--events, --critical-path and --format chrome exclude each other; choose one";
+    if (is_quiet && !gathering.record_path)
+        return "--quiet would leave nothing; add --record";
+    if (is_quiet && (prints || look.is_live || look.finds_path))
+        return gathering_takes_stdout(&gathering)
+                   ? "stdout cannot take both; record to a file"
+                   : "--quiet excludes the options that show something";
+    return NULL;
+}
+
+/* Any word of a command may be the program that a wrapper like env or nice goes on to run. */
+static void guess_programs(char *const *command, struct intern_pool *paths)
+{
+    WISHES.named_file_count = files.count;
+    for (size_t i = 0; command && command[i] && i < MAX_GUESSED_PROGRAMS; i++) {
+        AUTO_BUFFER struct buffer path = {0};
+        if (command_find(command[i], &path, &(struct error){0}))
+            vec_push(&files, intern_text(paths, buffer_text(&path)));
+    }
+    WISHES.files = files.items;
+    WISHES.file_count = files.count;
+}
+
+static bool show(struct run *run, struct chronicle *chronicle)
+{
+    if (!chronicle->fault)
+        chronicle_build(chronicle);
+    if (chronicle->fault)
+        return fail(&run->error, ERROR_FAILED, "the trace %s; record it again", chronicle->fault);
+    if (!chronicle->started_ns)
+        return fail(&run->error, ERROR_FAILED,
+                    "there is no event, since the run or its recording ends before tracing began");
+    return look_at(run, &look, chronicle);
+}
+
+static bool trace(struct run *run)
+{
+    CLEANUP(intern_free) struct intern_pool paths = {0};
+    CLEANUP(chronicle_free) struct chronicle chronicle;
+    chronicle_init(&chronicle);
+    look.format = look.format ?: is_json ? LOOK_JSON : LOOK_TEXT;
+    is_quiet |= gathering_takes_stdout(&gathering) && !output_path;
+    const char *conflict = find_conflict_in_tracing(&run->line) ?: find_conflict_in_showing();
+    if (conflict)
+        return fail(&run->error, ERROR_USAGE, "%s", conflict);
+    WISHES.topics = ALL_TOPICS & ~omitted;
+    if (WISHES.call_trigger_ns || WISHES.latency_trigger_ns)
+        gathering.window_ns =
+            gathering.window_ns
+                ?: TRIGGER_WINDOW_NS + 2 * MAX(WISHES.call_trigger_ns, WISHES.latency_trigger_ns);
+    guess_programs(run->line.command, &paths);
+    return (!look.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
+           gather(run, &gathering, is_quiet ? NULL : &chronicle) &&
+           (is_quiet || show(run, &chronicle));
+}
+
+int main(int argc, char **argv)
+{
+    static const struct tool tool = {
+        .name = "systrace",
+        .synopsis = "systrace [OPTION]... [PID|NAME]...\n"
+                    "       systrace [OPTION]... -- COMMAND [ARG]...\n"
+                    "       systrace [OPTION]... --replay FILE",
+        .summary =
+            "Trace what every thread did, and who made it wait: in processes, a command or the\n"
+            "whole system.",
+        .options = options,
+        .has_many_targets = true,
+        .run = trace,
+    };
+    const int status = tool_main(&tool, argc, argv);
+    lens_free(&look.lens);
+    vec_free(&files);
+    vec_free(&gathering.search.paths);
+    return status;
+}

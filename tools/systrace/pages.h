@@ -1,0 +1,63 @@
+#pragma once
+
+/* What the pages of systrace's view share. */
+
+#include "tools/systrace/browser.h"
+#include "tui/timeline.h"
+
+enum page { PAGE_TIMELINE = SECTIONS, PAGE_EVENTS };
+
+/* A thread's or a CPU's. */
+struct sched_track {
+    const struct chronicle *chronicle;
+    const struct lane *lane;
+    uint32_t thread, cpu;
+};
+
+struct sched_browser {
+    struct table_view table;
+    struct excerpt excerpt;
+    unsigned page; /* a section, or an enum page */
+
+    struct summary summary;
+    bool has_summary; /* of the excerpt as it is */
+    struct critical_path path;
+    tally_list events;
+    bool lacks_events; /* there are more than the page holds */
+
+    struct timeline_view axis;
+    VEC(struct sched_track) tracks;
+    bool tracks_cpus;
+    /* It stays selected while the cursor and the track do. */
+    const struct incident *chosen;
+    int64_t chosen_ns;
+    const struct lane *chosen_lane;
+    const struct incident *found; /* by the latest search */
+    char sought[256];
+};
+
+static inline struct sched_browser *sched_browser_of(struct view *view)
+{
+    return CONTAINER_OF(table_view_of(view), struct sched_browser, table);
+}
+
+void sched_browser_turn(struct sched_browser *screen, unsigned page);
+unsigned sched_page_after(unsigned page);
+
+const struct binding *sched_bindings_of(unsigned page);
+void sched_open_row(struct table_view *view, const void *row);
+
+extern const struct schema sched_track_schema;
+extern const struct timeline_painter sched_painter;
+
+void sched_tracks_fill(struct sched_browser *screen);
+void sched_tracks_draw_legend(struct canvas *canvas);
+/* What is at the cursor in the selected track, or NULL. */
+const struct incident *sched_tracks_selected(const struct sched_browser *screen);
+/* Turns to the timeline, and selects an incident with the cursor at a time. */
+void sched_tracks_go_to(struct sched_browser *screen, const struct incident *incident,
+                        int64_t time_ns);
+/* The same, and zooms to fit it. */
+void sched_tracks_frame(struct sched_browser *screen, const struct incident *incident);
+/* Selects the next or the previous one in the track. */
+void sched_tracks_step(struct sched_browser *screen, int step);

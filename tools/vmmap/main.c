@@ -1,0 +1,189 @@
+/* vmmap: what each region of a process's memory is, how much of it is in use, and what changed. */
+
+#include "libcore/base/input_file.h"
+#include "libcore/instruments/vm/report/report.h"
+#include "libcore/report/layout.h"
+#include "tools/common/tool.h"
+#include "tools/common/watcher.h"
+#include "tools/vmmap/screen.h"
+
+enum { MAX_SAVED_REPORT_MIB = 1024 };
+
+static struct region_style style;
+static struct survey_wishes wishes;
+static const char *saved_path;
+static int64_t watch_ns;
+static bool json, live, wide;
+
+static const struct tool_option options[] = {
+    {0, "summary", NULL, option_flag, &style.summary_only, "print only the totals by type"},
+    {0, "interleaved", NULL, option_flag, &style.interleaved, "list all regions in one table"},
+    {0, "sortBySize", NULL, option_flag, &style.by_size, "list the largest first"},
+    {0, "noCoalesce", NULL, option_flag, &style.keeps_apart,
+     "do not merge neighbours that read alike"},
+    {0, "pages", NULL, option_flag, &style.in_pages, "count pages, not bytes"},
+    {'w', "wide", NULL, option_flag, &wide, "cut nothing, even on a terminal"},
+    {0, "shared", NULL, option_flag, &wishes.finds_sharers, "say who else maps each shared region"},
+    {0, "diff", "SAVED", option_text, &saved_path,
+     "list what has changed since that --json output"},
+    {0, "watch", "SECONDS", option_duration, &watch_ns, "list what has changed, again and again"},
+    {0, "json", NULL, option_flag, &json, "print the report as JSON"},
+    {0, "live", NULL, option_flag, &live, "show the regions in a full-screen view"},
+    {0},
+};
+
+struct printer {
+    struct run *run;
+    struct watcher watcher;
+    struct region_baseline baseline; /* without regions until there has been a look */
+    bool has_looked;
+};
+
+static void print_changes(struct printer *printer, const struct survey *survey)
+{
+    struct buffer *out = &printer->run->out;
+    struct region_comparison comparison = {&printer->baseline, survey,
+                                           regions_compare(&printer->baseline.map, &survey->map)};
+    if (json) {
+        changes_write_json(out, &comparison);
+    } else if (comparison.changes.count || !printer->has_looked) {
+        changes_write_text(out, &comparison, &style);
+        buffer_add_text(out, watch_ns ? "\n" : "");
+    }
+    change_list_free(&comparison.changes);
+}
+
+static void compare(struct printer *printer, struct survey *survey)
+{
+    if (!printer->has_looked)
+        vec_each (doubt, &survey->doubts)
+            run_notice("%s", *doubt);
+    if (printer->baseline.map.regions.count) {
+        print_changes(printer, survey);
+    } else if (!json) {
+        buffer_printf(&printer->run->out, "==== Watching process %d: ", survey->process.id.pid);
+        regions_describe(&printer->run->out, &survey->summary.total);
+        buffer_add_text(&printer->run->out, "\n\n");
+    }
+    region_baseline_renew(&printer->baseline, survey);
+    printer->has_looked = true;
+}
+
+static void print_survey(void *owner, void *message)
+{
+    struct printer *printer = owner;
+    struct run *run = printer->run;
+    struct survey *survey = message;
+    const enum error_kind failure = survey->error.kind;
+    run->error = survey->error;
+    style.width = wide ? UNLIMITED_WIDTH : run_width(run);
+    if (failure == ERROR_GONE && printer->has_looked)
+        run->error.kind = ERROR_NONE;
+    else if (!failure && (saved_path || watch_ns))
+        compare(printer, survey);
+    else if ((!failure || failure == ERROR_BLOCKED) && json)
+        regions_write_json(&run->out, survey, &style);
+    else if (!failure || failure == ERROR_BLOCKED)
+        regions_write_text(&run->out, survey, &style);
+    run_flush(run);
+    if (failure || !watch_ns)
+        loop_quit(run->loop);
+    else
+        watcher_ask_after(&printer->watcher, watch_ns);
+    survey_free(survey);
+}
+
+static bool read_baseline(struct region_baseline *baseline, pid_t pid, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error reason;
+    if (!input_file_read(saved_path, MAX_SAVED_REPORT_MIB, &text, error))
+        return false;
+    if (!region_baseline_read(baseline, &text, &reason))
+        return fail(error, ERROR_FAILED, "%s: %s; save one with vmmap --json PID", saved_path,
+                    reason.text);
+    if (baseline->pid != pid)
+        run_notice("%s is of process %d, so its addresses may mean nothing in %d", saved_path,
+                   baseline->pid, pid);
+    return true;
+}
+
+static void end_watch(void *context)
+{
+    const struct printer *printer = context;
+    if (printer->has_looked)
+        loop_quit(printer->run->loop);
+}
+
+static bool print(struct run *run, const struct target *target)
+{
+    struct printer printer = {run};
+    if (!saved_path || read_baseline(&printer.baseline, target->process.id.pid, &run->error)) {
+        struct watch *exit = watch_ns ? loop_on_readable(run->loop, target->pidfd,
+                                                         (struct callback){end_watch, &printer})
+                                      : NULL;
+        printer.watcher = (struct watcher){
+            run->loop, surveyor_start(run->loop, &target->process, wishes, print_survey, &printer)};
+        run_errand(run, printer.watcher.errand);
+        loop_cancel(&printer.watcher.timer);
+        loop_cancel(&exit);
+    }
+    region_map_free(&printer.baseline.map);
+    return !run->error.kind;
+}
+
+static struct error view_error;
+
+static struct view *open_view(struct loop *loop, const struct process_label *process)
+{
+    return regions_open(loop, process, &view_error);
+}
+
+static bool show(struct run *run, const struct target *target)
+{
+    return run_view(run, target, open_view) && !(run->error = view_error).kind;
+}
+
+static bool check_usage(const struct command_line *line, struct error *error)
+{
+    const bool compares = saved_path || watch_ns;
+    wishes.has_address = line->operand_count == 2;
+    if ((line->command && !watch_ns && !live) || line->operand_count > 2)
+        return fail(error, ERROR_USAGE,
+                    "give one running process, by pid or name; a command needs --watch or --live");
+    if (wishes.has_address && !option_address(line->operands[1], &wishes.address, error))
+        return false;
+    if (live && json)
+        return fail(error, ERROR_USAGE, "--live excludes --json; choose one");
+    if (live + compares + (wishes.has_address || wishes.finds_sharers) +
+            (style.summary_only && !live) >
+        1)
+        return fail(error, ERROR_USAGE,
+                    "those are different reports; choose --live, --summary, --diff or --watch, or "
+                    "--shared or an address");
+    return true;
+}
+
+static bool map(struct run *run)
+{
+    AUTO_TARGETS struct target_list targets = {0};
+    if (!check_usage(&run->line, &run->error) ||
+        !run_open_targets(run, MIN(run->line.operand_count, 1), live, &targets))
+        return false;
+    target_start(targets.items.items);
+    return (live ? show : print)(run, targets.items.items);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct tool tool = {
+        .name = "vmmap",
+        .synopsis = "vmmap [OPTION]... PID|NAME [ADDRESS]\n"
+                    "       vmmap --watch SECONDS|--live -- COMMAND [ARG]...",
+        .summary = "List the memory regions of a process, with what each is, and totals by type;\n"
+                   "or say what is at an address, or what has changed.",
+        .options = options,
+        .run = map,
+    };
+    return tool_main(&tool, argc, argv);
+}

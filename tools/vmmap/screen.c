@@ -1,0 +1,179 @@
+#include "tools/vmmap/screen.h"
+
+#include "libcore/instruments/vm/report/rows.h"
+#include "libcore/instruments/vm/survey.h"
+#include "tools/common/watcher.h"
+#include "tools/vmmap/pages_screen.h"
+#include "tui/input.h"
+#include "tui/table_view.h"
+
+struct regions_view {
+    struct table_view table;
+    struct process_label process;
+    struct watcher watcher;
+    /* Growth counts from the first, which may be the one that is shown. */
+    struct survey *first, *shown, *latest;
+    region_tree tree;
+    struct error error; /* of the last reading */
+    struct error *failure;
+    int64_t rest_ns;
+    bool is_flat;
+};
+
+static struct regions_view *screen_of(struct table_view *view)
+{
+    return CONTAINER_OF(view, struct regions_view, table);
+}
+
+static void receive(void *owner, void *message)
+{
+    struct regions_view *screen = owner;
+    screen->latest = message;
+    const struct error *error = &screen->latest->error;
+    if (screen->failure && !screen->shown && error->kind && error->kind != ERROR_BLOCKED) {
+        *screen->failure = *error;
+        loop_quit(screen->watcher.loop);
+    }
+    table_view_update(&screen->table);
+}
+
+/* Only now is the next reading asked for, so a view that is paused or covered takes no lock. */
+static void take_latest(struct regions_view *screen)
+{
+    struct survey *survey = screen->latest;
+    screen->latest = NULL;
+    screen->error = survey->error;
+    screen->rest_ns = lock_rest_ns(survey->error.kind ? 0 : survey->cost_ns);
+    if (survey->error.kind != ERROR_GONE)
+        watcher_ask_after(&screen->watcher, screen->rest_ns);
+    if (survey->error.kind) {
+        survey_free(survey);
+        return;
+    }
+    if (screen->shown != screen->first)
+        survey_free(screen->shown);
+    screen->shown = survey;
+    screen->first = screen->first ?: survey;
+}
+
+static void fill(struct table_view *view)
+{
+    struct regions_view *screen = screen_of(view);
+    if (screen->latest && !view->view.paused)
+        take_latest(screen);
+    if (!screen->shown)
+        return;
+    region_tree_build(&screen->tree, &screen->first->map, &screen->shown->map);
+    if (!screen->is_flat) {
+        region_nodes_fill(&view->table, &screen->tree);
+        return;
+    }
+    vec_each (node, &screen->tree)
+        if (node->region)
+            table_add(&view->table, node->region, node->key,
+                      node->growth_bytes > 0 ? ROW_ACTIVE : 0);
+}
+
+static void draw_totals(const struct regions_view *screen, struct canvas *canvas)
+{
+    const struct survey *survey = screen->shown;
+    const uint64_t growth = memory_in_use(&survey->summary.total.use) -
+                            memory_in_use(&screen->first->summary.total.use);
+    AUTO_BUFFER struct buffer totals = {0};
+    regions_describe(&totals, &survey->summary.total);
+    canvas_list(canvas, STYLE_PLAIN, buffer_text(&totals));
+    canvas_newline(canvas);
+    canvas_printf(canvas, (int64_t)growth > 0 ? STYLE_ACTIVE : STYLE_PLAIN, "growth %s in %s",
+                  shown(value_unsigned(growth), UNIT_CHANGE).text,
+                  shown(value_known(survey->time_ns - screen->first->time_ns), UNIT_AGE).text);
+    canvas_printf(canvas, STYLE_FAINT, "  read every %s, to hold its lock under %d%% of the time",
+                  shown(value_integer(screen->rest_ns), UNIT_AGE).text, LOCK_PERCENT);
+    canvas_newline(canvas);
+    vec_each (doubt, &survey->doubts)
+        if (*doubt != survey_maps_changed)
+            canvas_paragraph(canvas, STYLE_FAINT, *doubt);
+}
+
+static void draw_header(struct table_view *view, struct canvas *canvas)
+{
+    const struct regions_view *screen = screen_of(view);
+    canvas_text(canvas, STYLE_STRONG, "vmmap");
+    canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
+    canvas_printf(canvas, STYLE_FAINT, "  %s",
+                  screen->shown ? screen->shown->portrait.program : "");
+    canvas_newline(canvas);
+    if (screen->error.kind)
+        canvas_paragraph(canvas, STYLE_ALERT, screen->error.text);
+    if (screen->shown)
+        draw_totals(screen, canvas);
+}
+
+static void choose_rows(struct regions_view *screen)
+{
+    table_view_switch(&screen->table, screen->is_flat ? &region_schema : &region_node_schema);
+    if (!screen->is_flat)
+        screen->table.sort[0] =
+            sort_key_natural(schema_column(&region_node_schema, "resident_bytes"));
+}
+
+static void switch_rows(struct view *base)
+{
+    struct regions_view *screen = screen_of(table_view_of(base));
+    screen->is_flat = !screen->is_flat;
+    choose_rows(screen);
+    table_view_refill(&screen->table);
+}
+
+static void reset(struct view *base)
+{
+    struct regions_view *screen = screen_of(table_view_of(base));
+    if (screen->first != screen->shown)
+        survey_free(screen->first);
+    screen->first = screen->shown;
+    table_view_refill(&screen->table);
+    tui_message(base->tui, STYLE_PLAIN, "counting growth afresh");
+}
+
+static void open_row(struct table_view *view, const void *row)
+{
+    const struct regions_view *screen = screen_of(view);
+    const struct region *region = screen->is_flat ? row : ((const struct region_node *)row)->region;
+    if (region)
+        tui_push(view->view.tui,
+                 pages_open(screen->watcher.loop, &screen->process, region, region->start));
+    else
+        table_view_toggle_fold(view);
+}
+
+static void destroy(struct table_view *view)
+{
+    struct regions_view *screen = screen_of(view);
+    watcher_stop(&screen->watcher);
+    if (screen->first != screen->shown)
+        survey_free(screen->first);
+    survey_free(screen->shown);
+    survey_free(screen->latest);
+    vec_free(&screen->tree);
+    free(screen);
+}
+
+struct view *regions_open(struct loop *loop, const struct process_label *process,
+                          struct error *failure)
+{
+    static const struct binding bindings[] = {
+        {INPUT_TAB, "tree/list", "switch between the tree and the regions by address", switch_rows},
+        {'r', "reset", "count growth from now", reset},
+        {0},
+    };
+    static const struct table_screen kind = {.bindings = bindings,
+                                             .fill = fill,
+                                             .draw_header = draw_header,
+                                             .open = open_row,
+                                             .destroy = destroy};
+    struct regions_view *screen = NEW(struct regions_view, .process = *process, .failure = failure);
+    table_view_init(&screen->table, &kind, &region_node_schema);
+    choose_rows(screen);
+    watcher_start(&screen->watcher, loop,
+                  surveyor_start(loop, process, (struct survey_wishes){0}, receive, screen));
+    return &screen->table.view;
+}
