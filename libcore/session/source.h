@@ -76,5 +76,4 @@ struct source_kind {
     void (*pause)(struct source *source, bool pauses);
 };
 
-extern const struct source_kind bpf_source, tracefs_source, ptrace_source, perf_source,
-    polling_source, ledger_source, count_source, sched_source, probe_source, replay_source;
+extern const struct source_kind replay_source;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/instruments/sampler/public.h"
 #include "libcore/record/recorder.h"
 #include "tools/common/take.h"
 #include "tools/prof/commands.h"

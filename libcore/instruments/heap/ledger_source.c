@@ -3,6 +3,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/errand.h"
+#include "libcore/instruments/heap/public.h"
 #include "libcore/instruments/heap/site_poll.h"
 #include "libcore/record/event_records.h"
 #include "libcore/session/source.h"

@@ -5,7 +5,7 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/heap/pause/pause.h"
 #include "libcore/instruments/heap/scan.h"
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/public.h"
 #include "libcore/linux/proc/memory_room.h"
 #include "libcore/process/portrait.h"
 

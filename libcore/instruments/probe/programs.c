@@ -10,7 +10,7 @@
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/symbol/debug_files.h"

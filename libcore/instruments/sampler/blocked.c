@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/arch.h"
 #include "libcore/unwind/unwind.h"
 

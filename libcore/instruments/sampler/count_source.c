@@ -6,6 +6,7 @@
 #include "libcore/base/map.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/worker.h"
+#include "libcore/instruments/sampler/public.h"
 #include "libcore/linux/perf/count.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/session/source.h"

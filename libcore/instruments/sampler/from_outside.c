@@ -1,7 +1,7 @@
 /* For a process whose memory cannot be read: each thread's state, call and place in the kernel. */
 
 #include "libcore/instruments/sampler/blocked.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 
 #define LOOK_ALLOWANCE_NS (200 * MILLISECOND_NS)
 

@@ -2,6 +2,7 @@
  * The sources of stacks. Each has a run on a worker's thread, and passes its events to the loop's.
  */
 
+#include "libcore/instruments/sampler/public.h"
 #include "libcore/instruments/sampler/stack_run.h"
 
 #define START_PATIENCE_NS (15 * SECOND_NS)

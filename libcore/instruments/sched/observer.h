@@ -8,7 +8,7 @@
 #include "libcore/instruments/sched/caveats.h"
 #include "libcore/instruments/sched/disks.h"
 #include "libcore/instruments/sched/sched_events.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/perf/perf.h"
 #include "libcore/linux/tracefs/ids.h"
 #include "libcore/session/source.h"

@@ -1,6 +1,7 @@
 /* systrace's source: when it starts and ends, and how it keeps up or owns up to a gap. */
 
 #include "libcore/instruments/sched/observer.h"
+#include "libcore/instruments/sched/public.h"
 #include "libcore/session/worker_source.h"
 
 /* A record has its time a little before it can be read. */

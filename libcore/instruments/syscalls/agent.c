@@ -8,7 +8,7 @@
 #include "libcore/base/allowance.h"
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
-#include "libcore/instruments/files/model/call_decode.h"
+#include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/lookout.h"
 #include "libcore/instruments/syscalls/recruiter.h"
 #include "libcore/instruments/syscalls/reporter.h"

@@ -11,6 +11,7 @@
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
 #include "libcore/instruments/syscalls/agent.h"
+#include "libcore/instruments/syscalls/public.h"
 #include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/linux/ptrace/stop.h"
 #include "libcore/record/event_records.h"

@@ -1,7 +1,7 @@
 #include "libcore/instruments/syscalls/lookout.h"
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/arch.h"
 
 #define BLOCKED_NS SECOND_NS

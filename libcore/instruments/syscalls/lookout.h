@@ -2,7 +2,7 @@
 
 /* Watches the calls that have not returned: which they are, on what, and for how long. */
 
-#include "libcore/instruments/files/end_finder.h"
+#include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/tracer.h"
 #include "libcore/linux/proc/task_files.h"
 #include "libcore/process/call_paths.h"

@@ -9,7 +9,7 @@
 
 #include "libcore/instruments/syscalls/ptrace_thread.h"
 #include "libcore/instruments/syscalls/tracers.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/ptrace/conflict.h"
 
 #define HAND_OVER_TIMEOUT_NS SECOND_NS

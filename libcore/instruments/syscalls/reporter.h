@@ -4,8 +4,7 @@
  * Turns what any tracer saw into the same events: decodes, filters, completes or counts each call.
  */
 
-#include "libcore/instruments/files/end_finder.h"
-#include "libcore/instruments/files/model/call_decode.h"
+#include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/call_stacks.h"
 #include "libcore/instruments/syscalls/model/call_tally.h"
 #include "libcore/instruments/syscalls/outbox.h"

@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/call_paths.h"
 

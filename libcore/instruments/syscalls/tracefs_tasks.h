@@ -3,7 +3,7 @@
 /* The tasks that tracefs tells of, and what has to be asked of /proc about them. */
 
 #include "libcore/base/allowance.h"
-#include "libcore/instruments/files/model/descriptors.h"
+#include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/tracefs_events.h"
 #include "libcore/linux/proc/task_files.h"
 #include "libcore/linux/tracefs/ids.h"

@@ -8,7 +8,7 @@
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/tasks/watched.h"
-#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { THREADS_AT_A_TIME = 512 };

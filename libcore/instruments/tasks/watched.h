@@ -5,7 +5,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/map.h"
 #include "libcore/instruments/tasks/scanner.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/users.h"
 #include "libcore/record/snapshot.h"
 

@@ -2,13 +2,11 @@
 
 /* The parts of a survey. Only this folder includes this. */
 
-#include "libcore/instruments/vm/model/classify.h"
+#include "libcore/instruments/vm/public.h"
 #include "libcore/instruments/vm/survey.h"
 #include "libcore/linux/proc/pages.h"
 
-/* Each thread with an address in its stack. It may wait for the process's exec lock. */
-void survey_list_threads(pid_t pid, thread_stacks *threads);
-/* The rest need the regions, but not yet their types. */
+/* These need the regions, but not yet their types. */
 void survey_find_images(struct page_reader *pages, const struct region_map *map,
                         struct region_evidence *evidence);
 void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "libcore/instruments/heap/model/graph.h"
-#include "libcore/instruments/vm/model/glibc.h"
+#include "libcore/instruments/vm/public.h"
 
 /* A leaf may keep data below its stack pointer. */
 enum { RED_ZONE = 128 };

@@ -1,7 +1,7 @@
 /* Where malloc's memory is: its arenas by their shape and their heaps. */
 
 #include "libcore/instruments/heap/model/walker.h"
-#include "libcore/instruments/vm/model/glibc.h"
+#include "libcore/instruments/vm/public.h"
 
 enum { IS_SCATTERED = 2 };
 

@@ -3,7 +3,7 @@
 /* A finished profile, written out. */
 
 #include "libcore/base/buffer.h"
-#include "libcore/instruments/waits/inquiry.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/profile/call_tree.h"
 
 /* What fits into a comment of an issue tracker. */

@@ -6,7 +6,7 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/tasks/model/rates.h"
 #include "libcore/instruments/tasks/scanner.h"
-#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/public.h"
 
 enum { CONTAINER_ID_LENGTH = 64, SHORT_ID_LENGTH = 12 };
 

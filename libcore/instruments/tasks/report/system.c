@@ -4,7 +4,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/public.h"
 #include "libcore/report/json.h"
 
 static struct value level(const struct machine *machine, enum system_field field)

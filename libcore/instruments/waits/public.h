@@ -1,0 +1,8 @@
+#pragma once
+
+/* What other instruments may use: what threads wait for, and why a process is stuck. */
+
+#include "libcore/instruments/waits/inquiry.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/report/why_words.h"
+#include "libcore/instruments/waits/thread_probe.h"
