@@ -21,9 +21,9 @@
  */
 #define STATUS_REQUEST "\033[5n"
 #define STATUS_ANSWER "\033[0n"
-#define ANSWER_PATIENCE_NS (10 * SECOND_NS)
-#define FIRST_PATIENCE_NS (3 * SECOND_NS)
-#define PARTING_PATIENCE_NS (300 * MILLISECOND_NS)
+#define ANSWER_TIMEOUT_NS (10 * SECOND_NS)
+#define FIRST_TIMEOUT_NS (3 * SECOND_NS)
+#define PARTING_TIMEOUT_NS (300 * MILLISECOND_NS)
 enum {
     KEY_ANSWER = KEY_MAX + 1000,
     MAX_FRAMES_IN_FLIGHT = 2,
@@ -158,7 +158,7 @@ static void note_answer(void)
 /* An answer that came after we had left would be typed into the shell. */
 static void leave(void)
 {
-    const int64_t deadline_ns = clock_now_ns() + PARTING_PATIENCE_NS;
+    const int64_t deadline_ns = clock_now_ns() + PARTING_TIMEOUT_NS;
     while (terminal.in_flight && !terminal_is_gone() && clock_now_ns() < deadline_ns) {
         const int key = getch();
         if (key == KEY_ANSWER)
@@ -275,13 +275,13 @@ static bool is_behind(void)
     if (!terminal.in_flight)
         return false;
     /* From one that has answered, silence means a stalled link, unless keys still come through. */
-    if (silence_ns > ANSWER_PATIENCE_NS && (!terminal.has_answered || has_typed)) {
+    if (silence_ns > ANSWER_TIMEOUT_NS && (!terminal.has_answered || has_typed)) {
         terminal.asks = terminal.has_answered;
         terminal.in_flight = 0;
     }
     if (terminal.has_answered)
         return terminal.in_flight >= MAX_FRAMES_IN_FLIGHT;
-    return terminal.in_flight >= MAX_FIRST_FRAMES && silence_ns < FIRST_PATIENCE_NS && !has_typed;
+    return terminal.in_flight >= MAX_FIRST_FRAMES && silence_ns < FIRST_TIMEOUT_NS && !has_typed;
 }
 
 bool terminal_is_ready(void)

@@ -45,13 +45,13 @@ void child_detach(const char *name, const int *kept, size_t count)
             close(fd);
 }
 
-void child_await(pid_t child, int64_t patience_ns)
+void child_await(pid_t child, int64_t timeout_ns)
 {
     static _Thread_local VEC(pid_t) stragglers;
     for (size_t i = stragglers.count; i-- > 0;)
         if (waitpid(stragglers.items[i], NULL, WNOHANG) != 0)
             vec_remove(&stragglers, i);
-    for (const int64_t deadline_ns = clock_now_ns() + patience_ns; clock_now_ns() < deadline_ns;) {
+    for (const int64_t deadline_ns = clock_now_ns() + timeout_ns; clock_now_ns() < deadline_ns;) {
         if (waitpid(child, NULL, WNOHANG) != 0)
             return;
         usleep(AWAIT_STEP_US);

@@ -17,6 +17,6 @@ pid_t child_fork(int type, int *socket);
 void child_detach(const char *name, const int *kept, size_t count);
 
 /* Reaps a child that ends by itself within that time, or else at a later call. */
-void child_await(pid_t child, int64_t patience_ns);
+void child_await(pid_t child, int64_t timeout_ns);
 /* Kills a child, and reaps it unless even that would mean waiting. */
 void child_end(pid_t child);

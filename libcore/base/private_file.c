@@ -173,14 +173,14 @@ void private_files_abandon(void)
 
 bool write_fully(int fd, const void *bytes, size_t size)
 {
-    enum { LAST_PATIENCE_MS = 500 };
+    enum { LAST_TIMEOUT_MS = 500 };
     if (!size)
         return true;
     for (const char *next = bytes, *end = next + size; next < end;) {
         /* After the signal no other will come to interrupt us, so no write may be able to block. */
         const bool ending = loop_was_interrupted();
         struct pollfd room = {fd, POLLOUT, 0};
-        if (ending && poll(&room, 1, LAST_PATIENCE_MS) == 0) {
+        if (ending && poll(&room, 1, LAST_TIMEOUT_MS) == 0) {
             errno = EINTR;
             return false;
         }
@@ -189,7 +189,7 @@ bool write_fully(int fd, const void *bytes, size_t size)
         if (written >= 0)
             next += written;
         else if (errno == EAGAIN)
-            poll(&room, 1, LAST_PATIENCE_MS);
+            poll(&room, 1, LAST_TIMEOUT_MS);
         else if (errno != EINTR)
             return false;
     }

@@ -10,7 +10,7 @@
 #include "libcore/base/vec.h"
 
 enum { MAX_BACKLOG = 64 };
-#define STOP_PATIENCE_NS (100 * MILLISECOND_NS)
+#define STOP_TIMEOUT_NS (100 * MILLISECOND_NS)
 
 struct worker {
     struct worker_job job;
@@ -148,7 +148,7 @@ void worker_stop(struct worker *worker)
     pthread_mutex_lock(&worker->lock);
     worker->stopping = true;
     pthread_cond_broadcast(&worker->changed);
-    const bool finished = await_end(worker, clock_now_ns() + STOP_PATIENCE_NS);
+    const bool finished = await_end(worker, clock_now_ns() + STOP_TIMEOUT_NS);
     worker->abandoned = !finished;
     pthread_mutex_unlock(&worker->lock);
 
@@ -230,12 +230,12 @@ bool worker_call_end(struct worker *worker, void *data, size_t size, int64_t dea
     return true;
 }
 
-bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t patience_ns)
+bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t timeout_ns)
 {
     struct worker *worker = worker_call_begin(function, data, size);
     if (!worker)
         function(data);
-    if (!worker || worker_call_end(worker, data, size, clock_now_ns() + patience_ns))
+    if (!worker || worker_call_end(worker, data, size, clock_now_ns() + timeout_ns))
         return true;
     worker_stop(worker);
     return false;

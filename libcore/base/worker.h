@@ -38,10 +38,10 @@ bool worker_is_stopping(struct worker *worker);
 
 /*
  * Runs `function` on a copy of the `size` bytes at `data`, in a thread of its own, and copies them
- * back. Returns false if it has not returned within `patience_ns`; the thread is then abandoned.
+ * back. Returns false if it has not returned within `timeout_ns`; the thread is then abandoned.
  * Where no thread can be started, the function runs in place.
  */
-bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t patience_ns);
+bool worker_call(void (*function)(void *data), void *data, size_t size, int64_t timeout_ns);
 
 /* The same in two halves. The first gives NULL if no thread can be started. */
 struct worker *worker_call_begin(void (*function)(void *data), const void *data, size_t size);

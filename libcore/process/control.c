@@ -15,7 +15,7 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/target.h"
 
-#define PATIENCE_NS SECOND_NS
+#define TIMEOUT_NS SECOND_NS
 
 bool control_parse_signal(const char *text, int *number, struct error *error)
 {
@@ -62,7 +62,7 @@ static int pin(const struct process_label *process)
         errno = errno == EINVAL || errno == ENOENT ? ESRCH : errno;
         return -1;
     }
-    const bool answered = worker_call(check_presence, &check, sizeof check, PATIENCE_NS);
+    const bool answered = worker_call(check_presence, &check, sizeof check, TIMEOUT_NS);
     if (answered && check.present && !pidfd_has_exited(pidfd))
         return take_fd(&pidfd);
     errno = answered ? ESRCH : ETIMEDOUT;

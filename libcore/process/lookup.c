@@ -13,7 +13,7 @@
 #include "libcore/process/scope.h"
 
 enum { MAX_MATCHES = 1024, MAX_LISTED = 8 };
-#define SEARCH_PATIENCE_NS (10 * SECOND_NS)
+#define SEARCH_TIMEOUT_NS (10 * SECOND_NS)
 
 void process_labels_free(struct process_labels *labels)
 {
@@ -85,7 +85,7 @@ static bool find_by_name(struct process_labels *found, const char *name, bool se
 {
     AUTO_FREE struct search *search = alloc_zeroed(1, sizeof *search);
     text_copy(search->name, sizeof search->name, name);
-    if (!worker_call(search_by_name, search, sizeof *search, SEARCH_PATIENCE_NS))
+    if (!worker_call(search_by_name, search, sizeof *search, SEARCH_TIMEOUT_NS))
         return fail(error, ERROR_BLOCKED, "/proc does not answer a search by name; give a pid");
     if (search->count > (several ? MAX_MATCHES : 1))
         return fail_ambiguous(search, error);

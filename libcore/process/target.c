@@ -11,7 +11,7 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/lookup.h"
 
-#define OPEN_PATIENCE_NS SECOND_NS
+#define OPEN_TIMEOUT_NS SECOND_NS
 
 void targets_close(struct target_list *targets)
 {
@@ -61,7 +61,7 @@ bool targets_open(struct target_list *targets, struct process_id id, struct erro
     AUTO_CLOSE int pidfd = shortage_check((int)syscall(SYS_pidfd_open, id.pid, 0));
     const int pidfd_errno = errno;
     struct inspection inspection = {.id = id};
-    if (!worker_call(inspect, &inspection, sizeof inspection, OPEN_PATIENCE_NS))
+    if (!worker_call(inspect, &inspection, sizeof inspection, OPEN_TIMEOUT_NS))
         return fail(error, ERROR_BLOCKED, "/proc does not answer for process %d; try ptop --why",
                     id.pid);
     if (inspection.error.kind) {

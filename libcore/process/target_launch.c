@@ -155,11 +155,11 @@ void target_release(struct target *target)
 /* The exec closes the other end. */
 void target_start(struct target *target)
 {
-    enum { PATIENCE_MS = 1000 };
+    enum { TIMEOUT_MS = 1000 };
     AUTO_CLOSE int gate = copy_fd(target->gate);
     target_release(target);
     if (gate >= 0)
-        poll(&(struct pollfd){gate, POLLIN, 0}, 1, PATIENCE_MS);
+        poll(&(struct pollfd){gate, POLLIN, 0}, 1, TIMEOUT_MS);
 }
 
 int target_exit_status(const struct target *target)

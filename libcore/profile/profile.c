@@ -107,8 +107,8 @@ void profile_take(struct profile *profile, const struct event *event)
     case EVENT_MODULE:
         add_module(profile, *event->module);
         break;
-    case EVENT_PORTRAIT:
-        profile->portrait = *event->portrait;
+    case EVENT_PROCESS_INFO:
+        profile->info = *event->info;
         break;
     case EVENT_THREAD:
         name_thread(profile, event);

@@ -36,10 +36,10 @@ struct profile {
     VEC(struct profile_entry) entries;
     VEC(struct module) modules; /* without their descriptors */
     VEC(struct contention) contentions;
-    struct portrait portrait;
+    struct process_info info;
     struct intern_pool stacks;
     const struct stack_list *borrowed; /* in place of those, or NULL */
-    uint64_t samples;                  /* these and the doubts go by counts, where there are any */
+    uint64_t samples; /* these and the warnings go by counts, where there are any */
     uint64_t ticks, lost;
     int64_t started_ns, elapsed_ns;
     uint64_t weight, guessed_weight, remark_weights[REMARK_COUNT];

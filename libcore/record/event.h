@@ -12,20 +12,20 @@
 #include "libcore/record/timed.h"
 
 /* The numbers are part of the recording format. */
-enum subject {
-    SUBJECT_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
-    SUBJECT_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
-    SUBJECT_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
-    SUBJECT_ALLOCATIONS = 1 << 3, /* EVENT_SITE for each that has changed, with places and stacks */
-    SUBJECT_TIMED_SAMPLES = 1 << 4, /* what a scribe makes of SUBJECT_STACKS */
-    SUBJECT_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
-    SUBJECT_MOMENTS = 1 << 6,       /* EVENT_MOMENTS, with a sample for each stack */
-    SUBJECT_HITS = 1 << 7,          /* EVENT_HITS, likewise */
+enum stream_type {
+    STREAM_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
+    STREAM_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
+    STREAM_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
+    STREAM_ALLOCATIONS = 1 << 3, /* EVENT_SITE for each that has changed, with places and stacks */
+    STREAM_TIMED_SAMPLES = 1 << 4, /* what a scribe makes of STREAM_STACKS */
+    STREAM_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
+    STREAM_MOMENTS = 1 << 6,       /* EVENT_MOMENTS, with a sample for each stack */
+    STREAM_HITS = 1 << 7,          /* EVENT_HITS, likewise */
 };
 
 /* What a stream is about. A live source leaves this to its session. */
 struct stream_label {
-    uint64_t subject;
+    uint64_t stream_type;
     const char *source, *targets; /* for people */
 };
 
@@ -75,7 +75,7 @@ enum event_kind {
     EVENT_MODULE,
     EVENT_LABEL,   /* `text` is the next label, counting from 0 */
     EVENT_JIT_MAP, /* `fd` names the code that `pid` has without a file */
-    EVENT_PORTRAIT,
+    EVENT_PROCESS_INFO,
     EVENT_THREAD, /* a thread is called `text` from now on */
     EVENT_EXIT,   /* the thread has ended; or with a `tid` of 0, the process's program has */
     EVENT_SAMPLE,
@@ -109,7 +109,7 @@ struct event {
         const struct call_census *census;
         const struct module *module;
         const struct error *error;
-        const struct portrait *portrait;
+        const struct process_info *info;
         int fd;
         const char *text;
         struct sample sample;

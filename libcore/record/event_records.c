@@ -171,7 +171,7 @@ static struct mark mark_of(const struct event *event)
 {
     const int64_t time_ns = event->time_ns;
     if (event->kind == EVENT_READY && event->label)
-        return (struct mark){time_ns, event->label->subject, event->label->targets,
+        return (struct mark){time_ns, event->label->stream_type, event->label->targets,
                              event->label->source};
     if (event->kind == EVENT_END && event->error)
         return (struct mark){time_ns, event->error->kind, event->error->text};

@@ -15,7 +15,7 @@
 #include "libcore/record/event_records.h"
 
 enum { CHUNK_SIZE = 1 << 20, MAX_BACKLOG_SIZE = 32 << 20, POLL_MS = 20 };
-#define CLOSE_PATIENCE_NS (2 * SECOND_NS)
+#define CLOSE_TIMEOUT_NS (2 * SECOND_NS)
 
 struct recorder {
     struct loop *loop;
@@ -205,13 +205,13 @@ const struct error *recorder_error(const struct recorder *recorder)
 /* A pipe's reader may take its time, as with any program, until we are interrupted. */
 static void await_writer(struct recorder *recorder)
 {
-    int64_t deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
+    int64_t deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
     while (!recorder->writer_done && clock_now_ns() < deadline_ns) {
         const size_t left = recorder->backlog.size;
         if (left)
             send_backlog(recorder);
         if ((recorder->is_piped || recorder->backlog.size < left) && !loop_was_interrupted())
-            deadline_ns = clock_now_ns() + CLOSE_PATIENCE_NS;
+            deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
         if (!recorder->backlog.size)
             shutdown(recorder->socket, SHUT_WR);
         struct pollfd writer = {recorder->socket, POLLIN | (recorder->backlog.size ? POLLOUT : 0)};

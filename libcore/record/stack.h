@@ -55,7 +55,7 @@ struct module {
 bool module_is_libc(const struct module *module);
 
 /* Of a process and its machine. A text is empty, and a size 0, where that is unknown. */
-struct portrait {
+struct process_info {
     char program[4096], kernel[256], distribution[128];
     uint64_t virtual_bytes, resident_bytes, peak_bytes, swapped_bytes;
     uint64_t footprint_bytes; /* what no file backs, in memory or swapped */

@@ -36,8 +36,8 @@ void event_batch_add(struct event_batch *batch, const struct event *event)
         copy->moments.bytes = alloc_copy(event->moments.bytes, event->moments.size);
     else if (event->kind == EVENT_JIT_MAP)
         copy->fd = copy_fd(event->fd);
-    else if (event->kind == EVENT_PORTRAIT)
-        copy->portrait = alloc_copy(event->portrait, sizeof *event->portrait);
+    else if (event->kind == EVENT_PROCESS_INFO)
+        copy->info = alloc_copy(event->info, sizeof *event->info);
     else if (event->kind == EVENT_END && event->error)
         copy->error = alloc_copy(event->error, sizeof *event->error);
 }
@@ -56,8 +56,8 @@ void event_batch_free(void *pointer)
             free((char *)event->moments.bytes);
         else if (event->kind == EVENT_JIT_MAP)
             close_fd(&event->fd);
-        else if (event->kind == EVENT_PORTRAIT)
-            free((struct portrait *)event->portrait);
+        else if (event->kind == EVENT_PROCESS_INFO)
+            free((struct process_info *)event->info);
         else if (event->kind == EVENT_END)
             free((struct error *)event->error);
     }

@@ -131,15 +131,15 @@ void replay_progress(const struct replay *replay, int64_t *done, int64_t *size)
     *size = fstat(replay->fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
 }
 
-void replay_refuse(const char *path, uint64_t subject, struct error *error)
+void replay_refuse(const char *path, uint64_t stream_type, struct error *error)
 {
-    const char *tool = subject == SUBJECT_FILE_CALLS      ? "fsusage"
-                       : subject == SUBJECT_CALL_TOTALS   ? "scusage"
-                       : subject == SUBJECT_ALLOCATIONS   ? "mallocdebug"
-                       : subject == SUBJECT_TIMED_SAMPLES ? "prof report"
-                       : subject == SUBJECT_MOMENTS       ? "systrace"
-                       : subject == 0                     ? "ptop"
-                                                          : "a newer Auscult";
+    const char *tool = stream_type == STREAM_FILE_CALLS      ? "fsusage"
+                       : stream_type == STREAM_CALL_TOTALS   ? "scusage"
+                       : stream_type == STREAM_ALLOCATIONS   ? "mallocdebug"
+                       : stream_type == STREAM_TIMED_SAMPLES ? "prof report"
+                       : stream_type == STREAM_MOMENTS       ? "systrace"
+                       : stream_type == 0                    ? "ptop"
+                                                             : "a newer Auscult";
     error_set(error, ERROR_FAILED, "%s is another tool's recording; replay it with %s", path, tool);
 }
 

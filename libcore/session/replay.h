@@ -26,6 +26,6 @@ struct replay *replay_open(struct loop *loop, const char *path, struct replay_li
 bool replay_is_of_file(const struct replay *replay);
 /* How much of it has been read, and its size, which is 0 for a pipe. */
 void replay_progress(const struct replay *replay, int64_t *done, int64_t *size);
-/* Words the refusal of a recording of another subject; 0 is ptop's. */
-void replay_refuse(const char *path, uint64_t subject, struct error *error);
+/* Words the refusal of a recording of another stream type; 0 is ptop's. */
+void replay_refuse(const char *path, uint64_t stream_type, struct error *error);
 void replay_close(struct replay *replay);

@@ -32,17 +32,17 @@ static void end_soon(struct replay_source *source)
         source->ending = loop_timer(source->loop, 0, 0, (struct callback){send_end, source});
 }
 
-static void refuse(struct replay_source *source, uint64_t subject)
+static void refuse(struct replay_source *source, uint64_t stream_type)
 {
-    replay_refuse(source->request->replay_path, subject, &source->failure);
+    replay_refuse(source->request->replay_path, stream_type, &source->failure);
     end_soon(source);
 }
 
 static void take_event(void *context, const struct event *event)
 {
     struct replay_source *source = context;
-    if (event->kind == EVENT_READY && event->label->subject != source->request->subject) {
-        refuse(source, event->label->subject);
+    if (event->kind == EVENT_READY && event->label->stream_type != source->request->stream_type) {
+        refuse(source, event->label->stream_type);
     } else if (event->kind == EVENT_END) {
         if (event->error)
             error_set(&source->failure, ERROR_FAILED, "the run that was recorded failed: %s",

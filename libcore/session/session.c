@@ -27,7 +27,7 @@ static size_t find_kind(const struct source_kind *const *kinds,
                         const struct source_request *request, size_t index)
 {
     while (kinds[index] &&
-           (!(kinds[index]->subjects & request->subject) ||
+           (!(kinds[index]->stream_types & request->stream_type) ||
             (request->source_name && strcmp(request->source_name, kinds[index]->name) != 0)))
         index++;
     return index;
@@ -40,7 +40,7 @@ bool session_check_source(const struct source_kind *const *kinds,
         return true;
     AUTO_BUFFER struct buffer names = {0};
     for (size_t i = 0; kinds[i]; i++)
-        if (kinds[i]->subjects & request->subject)
+        if (kinds[i]->stream_types & request->stream_type)
             buffer_printf(&names, "%s%s", names.size ? ", " : "", kinds[i]->name);
     return fail(error, ERROR_USAGE, "there is no source '%s'; choose from %s", request->source_name,
                 buffer_text(&names));
@@ -85,7 +85,7 @@ static void take_ready(struct session *session, struct event event)
         text_copy(session->source_name, sizeof session->source_name, event.label->source);
         text_copy(session->targets_text, sizeof session->targets_text, event.label->targets);
     }
-    event.label = &(struct stream_label){session->request.subject, session->source_name,
+    event.label = &(struct stream_label){session->request.stream_type, session->source_name,
                                          session->targets_text};
     session->ready = true;
     event_send(session->sink, event);

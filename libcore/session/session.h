@@ -11,7 +11,7 @@ struct session;
 
 /* `kinds` lists the sources in order of preference, ends with NULL, and outlives the session. */
 
-/* Whether a source of that name, if one is given, can deliver the subject. */
+/* Whether a source of that name, if one is given, can deliver the stream type. */
 bool session_check_source(const struct source_kind *const *kinds,
                           const struct source_request *request, struct error *error);
 

@@ -1,15 +1,16 @@
 #pragma once
 
-/* A source turns what the kernel offers into events. Those of one subject are interchangeable. */
+/* A source turns what the kernel offers into events. Those of one stream type are interchangeable.
+ */
 
 #include "libcore/base/loop.h"
 #include "libcore/process/scope.h"
 #include "libcore/process/target.h"
 #include "libcore/record/event.h"
 #include "libcore/session/call_filter.h"
-#include "libcore/session/probe_wishes.h"
+#include "libcore/session/probe_options.h"
 
-struct stack_wishes {
+struct stack_options {
     bool on_cpu; /* only the time on a CPU counts */
     bool once;   /* one sample of each thread, and then the end */
     bool children, omits_kernel;
@@ -19,7 +20,7 @@ struct stack_wishes {
     uint64_t period;               /* of that; 0 for about 1,000 samples a second */
 };
 
-struct sched_wishes {
+struct sched_options {
     unsigned topics, stack_sites; /* the second has a bit for each */
     int64_t delay_ns, limit_ns;   /* the limit counts from the end of the delay; 0 for none */
     bool is_sliced;               /* what comes between two EVENT_TICKS has to stand alone */
@@ -33,7 +34,7 @@ struct sched_wishes {
 
 /* What it points to has to outlive the source. */
 struct source_request {
-    enum subject subject;
+    enum stream_type stream_type;
     const char *source_name; /* NULL for the best that there is */
     const char *replay_path; /* a recording to read, in place of any source */
     int64_t interval_ns;
@@ -45,9 +46,9 @@ struct source_request {
     struct call_filter filter;
     bool stacks;
 
-    struct stack_wishes wishes;
-    struct sched_wishes sched;
-    struct probe_wishes probes;
+    struct stack_options options;
+    struct sched_options sched;
+    struct probe_options probes;
     unsigned counted; /* a bit for each of the counters; 0 for those that can be had */
 };
 
@@ -60,7 +61,7 @@ struct source_kind {
     const char *cost; /* what to tell a user who gets it for want of a better one */
     /* If set, what it can do to a process that runs already; for that it has to be asked for. */
     const char *harm;
-    unsigned subjects;
+    unsigned stream_types;
     /*
      * Events come later, from the loop: first EVENT_READY, or EVENT_END with an error. After
      * ERROR_DENIED or ERROR_FAILED, there or here, the next source is worth trying.

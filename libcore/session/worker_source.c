@@ -2,8 +2,8 @@
 
 #include "libcore/base/shortage.h"
 
-#define START_PATIENCE_NS (30 * SECOND_NS)
-#define FINISH_PATIENCE_NS (20 * SECOND_NS)
+#define START_TIMEOUT_NS (30 * SECOND_NS)
+#define FINISH_TIMEOUT_NS (20 * SECOND_NS)
 
 static struct worker_source *of(struct source *source)
 {
@@ -42,15 +42,15 @@ static void receive(void *owner, void *message)
     event_batch_free(message);
 }
 
-static void watch_over(struct worker_source *source, int64_t patience_ns)
+static void watch_over(struct worker_source *source, int64_t timeout_ns)
 {
     loop_cancel(&source->watchdog);
     source->watchdog =
-        loop_timer(source->loop, patience_ns, 0, (struct callback){source->give_up, source});
+        loop_timer(source->loop, timeout_ns, 0, (struct callback){source->give_up, source});
 }
 
 bool worker_source_start(struct worker_source *source, void (*run)(struct worker *, void *state),
-                         void *state, int64_t patience_ns, struct error *error)
+                         void *state, int64_t timeout_ns, struct error *error)
 {
     struct worker *worker = worker_start(
         source->loop, &(struct worker_job){run, receive, event_batch_free}, state, source, error);
@@ -58,7 +58,7 @@ bool worker_source_start(struct worker_source *source, void (*run)(struct worker
         return false;
     worker_stop(source->worker);
     source->worker = worker;
-    watch_over(source, patience_ns);
+    watch_over(source, timeout_ns);
     return true;
 }
 
@@ -74,9 +74,9 @@ struct source *worker_source_open(const struct source_kind *kind, struct loop *l
                                   struct event_sink sink, const struct worker_plan *plan,
                                   void *state, struct error *error)
 {
-    struct worker_source *source = NEW(struct worker_source, {kind}, loop, sink, FINISH_PATIENCE_NS,
+    struct worker_source *source = NEW(struct worker_source, {kind}, loop, sink, FINISH_TIMEOUT_NS,
                                        fail_held_up, plan->held_up);
-    if (worker_source_start(source, plan->run, state, START_PATIENCE_NS, error))
+    if (worker_source_start(source, plan->run, state, START_TIMEOUT_NS, error))
         return &source->source;
     plan->discard(state);
     free(source);
@@ -87,7 +87,7 @@ void worker_source_finish(struct source *source)
 {
     of(source)->is_finishing = true;
     worker_request(of(source)->worker, NEW(enum source_order, ORDER_FINISH));
-    watch_over(of(source), of(source)->finish_patience_ns);
+    watch_over(of(source), of(source)->finish_timeout_ns);
 }
 
 void worker_source_pause(struct source *source, bool pauses)
@@ -102,25 +102,25 @@ void worker_source_close(struct source *source)
     free(source);
 }
 
-void postbag_add(void *context, const struct event *event)
+void batch_sender_add(void *context, const struct event *event)
 {
-    struct postbag *bag = context;
+    struct batch_sender *bag = context;
     bag->batch = bag->batch ?: alloc_zeroed(1, sizeof *bag->batch);
     bag->bytes += event->kind == EVENT_MOMENTS ? event->moments.size : sizeof *event;
     event_batch_add(bag->batch, event);
 }
 
-void postbag_send(struct postbag *bag, enum event_kind kind, int64_t time_ns,
-                  const struct error *error)
+void batch_sender_send(struct batch_sender *bag, enum event_kind kind, int64_t time_ns,
+                       const struct error *error)
 {
-    postbag_add(bag, &(struct event){kind, time_ns, .error = error});
+    batch_sender_add(bag, &(struct event){kind, time_ns, .error = error});
     worker_post(bag->worker, bag->batch);
-    *bag = (struct postbag){bag->worker};
+    *bag = (struct batch_sender){bag->worker};
 }
 
-void postbag_drop(struct postbag *bag)
+void batch_sender_drop(struct batch_sender *bag)
 {
     if (bag->batch)
         event_batch_free(bag->batch);
-    *bag = (struct postbag){bag->worker};
+    *bag = (struct batch_sender){bag->worker};
 }

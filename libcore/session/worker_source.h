@@ -13,7 +13,7 @@ struct worker_source {
     struct source source;
     struct loop *loop;
     struct event_sink sink;
-    int64_t finish_patience_ns;
+    int64_t finish_timeout_ns;
     /* The worker has not got ready, or has not ended, in time. The context is the source. */
     void (*give_up)(void *source);
 
@@ -25,7 +25,7 @@ struct worker_source {
 
 /* Starts a worker, in place of any earlier one. Its requests are orders. */
 bool worker_source_start(struct worker_source *source, void (*run)(struct worker *, void *state),
-                         void *state, int64_t patience_ns, struct error *error);
+                         void *state, int64_t timeout_ns, struct error *error);
 
 /* For a source that is only that, and fails if it is held up. */
 struct worker_plan {
@@ -44,15 +44,15 @@ void worker_source_pause(struct source *source, bool pauses);
 void worker_source_close(struct source *source);
 
 /* On the worker's thread: the events that are yet to be posted. Set the first and zero the rest. */
-struct postbag {
+struct batch_sender {
     struct worker *worker;
     struct event_batch *batch; /* NULL while it is empty */
     size_t bytes;
 };
 
 /* It can serve as a sink. */
-void postbag_add(void *bag, const struct event *event);
+void batch_sender_add(void *bag, const struct event *event);
 /* Adds a last event, and posts them all. */
-void postbag_send(struct postbag *bag, enum event_kind kind, int64_t time_ns,
-                  const struct error *error);
-void postbag_drop(struct postbag *bag);
+void batch_sender_send(struct batch_sender *bag, enum event_kind kind, int64_t time_ns,
+                       const struct error *error);
+void batch_sender_drop(struct batch_sender *bag);

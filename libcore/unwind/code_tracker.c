@@ -12,14 +12,14 @@
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/symbol/debug_files.h"
 
-#define PATIENCE_NS SECOND_NS
-#define LOCK_PATIENCE_NS (400 * MILLISECOND_NS)
+#define TIMEOUT_NS SECOND_NS
+#define LOCK_TIMEOUT_NS (400 * MILLISECOND_NS)
 #define MAX_COPIED_BYTES (UINT64_C(1) << 30)
 enum { MAX_VDSO_SIZE = 1 << 20 };
 
 void code_tracker_init(struct code_tracker *tracker, struct event_sink sink)
 {
-    *tracker = (struct code_tracker){.sink = sink, .reader.patience_ns = PATIENCE_NS};
+    *tracker = (struct code_tracker){.sink = sink, .reader.timeout_ns = TIMEOUT_NS};
 }
 
 void code_tracker_free(struct code_tracker *tracker)
@@ -49,7 +49,7 @@ static bool is_vdso(const struct region *region)
 static void note_silence(struct code_tracker *tracker, const char *path)
 {
     AUTO_BUFFER struct buffer text = {0};
-    tracker->reader.patience_ns = PATIENCE_NS / 50;
+    tracker->reader.timeout_ns = TIMEOUT_NS / 50;
     buffer_printf(&text, "%s does not answer, so its frames have no names", path);
     event_send(tracker->sink, (struct event){.kind = EVENT_NOTICE, .text = buffer_text(&text)});
 }
@@ -119,12 +119,12 @@ void code_tracker_add(struct code_tracker *tracker, pid_t pid, pid_t tid,
 struct read_result code_tracker_check_access(struct code_tracker *tracker, pid_t pid)
 {
     AUTO_BUFFER struct buffer unused = {0};
-    const int64_t patience_ns = tracker->reader.patience_ns;
-    tracker->reader.patience_ns = MIN(patience_ns, LOCK_PATIENCE_NS);
+    const int64_t timeout_ns = tracker->reader.timeout_ns;
+    tracker->reader.timeout_ns = MIN(timeout_ns, LOCK_TIMEOUT_NS);
     const struct read_result result =
         reader_read_at(&tracker->reader, proc_path(proc_live_thread(pid), 0, "cmdline").text, 0, 1,
                        (struct read_sink){.data = read_into_buffer, .context = &unused});
-    tracker->reader.patience_ns = patience_ns;
+    tracker->reader.timeout_ns = timeout_ns;
     return result;
 }
 

@@ -28,7 +28,7 @@ static void free_space(void *pointer)
 void spaces_init(struct spaces *spaces, struct journal *journal)
 {
     spaces->journal = journal;
-    spaces->rereading = (struct allowance){10, SECOND_NS / 10};
+    spaces->rereading = (struct time_budget){10, SECOND_NS / 10};
     code_tracker_init(&spaces->code, journal->sink);
 }
 
@@ -93,7 +93,7 @@ static void read_maps(struct spaces *spaces, struct space *space)
     space->is_stale = false;
     space->read_ns = clock_now_ns();
     if (tid && maps_read(&spaces->code.reader, tid, "maps", &map).blocked) {
-        spaces->code.reader.patience_ns = MIN(spaces->code.reader.patience_ns, 50 * MILLISECOND_NS);
+        spaces->code.reader.timeout_ns = MIN(spaces->code.reader.timeout_ns, 50 * MILLISECOND_NS);
         journal_tell(spaces->journal,
                      "reading the mappings of process %d blocks, so its faults and frames have no "
                      "names",
@@ -111,9 +111,9 @@ static void spaces_read(struct spaces *spaces, pid_t pid)
 struct space *spaces_find(struct spaces *spaces, pid_t pid)
 {
     struct space *space = map_get(&spaces->by_pid, (uint64_t)pid);
-    if (space && space->is_stale && allowance_begin(&spaces->rereading)) {
+    if (space && space->is_stale && time_budget_begin(&spaces->rereading)) {
         read_maps(spaces, space);
-        allowance_end(&spaces->rereading);
+        time_budget_end(&spaces->rereading);
     }
     return space;
 }
@@ -140,7 +140,7 @@ void space_remap(struct space *space, uint64_t old_start, uint64_t start, uint64
     vec_overlay(&space->areas, &area);
 }
 
-static void spaces_doubt(struct spaces *spaces)
+static void mark_spaces_stale(struct spaces *spaces)
 {
     map_each (slot, &spaces->by_pid) {
         struct space *space = slot->value.pointer;
@@ -213,7 +213,7 @@ void spaces_take(struct spaces *spaces, const struct perf_record *record)
     else if (record->kind == PERF_EXITED && known)
         known->has_losses = true;
     else if (record->kind == PERF_DROPPED)
-        spaces_doubt(spaces);
+        mark_spaces_stale(spaces);
 }
 
 bool spaces_send_stack(struct spaces *spaces, pid_t pid, const struct perf_record *sample)
@@ -252,7 +252,7 @@ static void follow_cpus(struct spaces *spaces)
     if (notice != spaces->cpu_notice)
         journal_tell(spaces->journal, "%s", notice);
     spaces->cpu_notice = notice;
-    spaces_doubt(spaces);
+    mark_spaces_stale(spaces);
     vec_free(&pids);
 }
 

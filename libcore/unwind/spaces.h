@@ -2,7 +2,7 @@
 
 /* The address spaces of the traced processes, as they were at the record that is worked on. */
 
-#include "libcore/base/allowance.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/linux/perf/perf.h"
 #include "libcore/record/journal.h"
 #include "libcore/unwind/code_tracker.h"
@@ -35,7 +35,7 @@ struct spaces {
     struct perf *perf;      /* the owner's, once it is attached */
     const char *cpu_notice; /* the last that was told */
     bool wants_areas, wants_code;
-    struct allowance rereading;
+    struct time_budget rereading;
     struct code_tracker code;
     struct map by_pid;
     uint64_t count;

@@ -27,7 +27,7 @@ static void group(const struct field_list *keys, const struct firing *firing)
     AUTO_BUFFER struct buffer out = {0};
     struct group_table table;
     const struct group_report report = {&table, firing->set, .width = 80,
-                                        .doubts = &(doubt_list){0}};
+                                        .warnings = &(warning_list){0}};
     for (size_t i = 0; i < keys->count; i++)
         if (i == MAX_KEYS || keys->items[i].kind == FIELD_ARGUMENTS)
             return;
@@ -43,7 +43,7 @@ void fuzz_question(struct buffer *input)
 {
     CLEANUP(probe_set_free) struct probe_set set = {0};
     CLEANUP(condition_free) struct condition condition = {0};
-    struct probe_wishes wishes = {&set};
+    struct probe_options options = {&set};
     struct field_list keys = {0};
     struct error error;
     struct site *site = vec_push(&set.sites, (struct site){.leave = LEAVE_RETURN});
@@ -60,11 +60,11 @@ void fuzz_question(struct buffer *input)
     }
     match_descriptors(input->data);
     const bool has_condition = condition_parse(&condition, input->data, &error) &&
-                               condition_bind(&condition, &set, &wishes, &error);
+                               condition_bind(&condition, &set, &options, &error);
     bool has_keys = field_list_parse(&keys, input->data, &error);
     for (size_t i = 0; has_keys && i < keys.count; i++)
-        has_keys = field_bind(&keys.items[i], &set, &wishes, &error);
-    fields_finish_binding(&set, &wishes);
+        has_keys = field_bind(&keys.items[i], &set, &options, &error);
+    fields_finish_binding(&set, &options);
     AUTO_FREE struct hit *hit = alloc_zeroed(1, HIT_SIZE(set.shape));
     for (size_t i = offsetof(struct hit, thread); i < HIT_SIZE(set.shape); i++)
         ((char *)hit)[i] = (char)(input->data[i % (input->size + 1)] ^ (i % 7 ? 0 : '@'));
@@ -87,7 +87,7 @@ void fuzz_cells(struct buffer *input)
     CLEANUP(call_summary_free) struct call_summary summary;
     AUTO_BUFFER struct buffer out = {0};
     struct call_report report = {
-        &contexts, &summary, &none, "", "", .width = 80, .doubts = &(doubt_list){0}};
+        &contexts, &summary, &none, "", "", .width = 80, .warnings = &(warning_list){0}};
     counted_calls_parse(input->data, input->size, &everything, 1, &contexts);
     call_summary_build(&summary, &contexts);
     sort_key_parse(&graph_totals_schema, "total_ns", &report.order, &(struct error){0});

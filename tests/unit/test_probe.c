@@ -142,8 +142,8 @@ TEST(calls_tail_calls_and_longjmps_in_any_order_give_the_graph_that_was_run)
     for (int round = 0; round < 200; round++) {
         CLEANUP(contexts_free) struct contexts contexts = {0};
         struct machine machine = {.has_goroutines = round % 2};
-        const struct probe_wishes wishes = {&machine.set, true};
-        machine.pairing = (struct pairing){&wishes, .contexts = &contexts};
+        const struct probe_options options = {&machine.set, true};
+        machine.pairing = (struct pairing){&options, .contexts = &contexts};
         add_functions(&machine.set, &contexts);
         for (int step = 0; step < 200; step++)
             take_step(&machine, &machine.threads[random_below(THREADS)]);
@@ -168,7 +168,7 @@ TEST(a_return_has_no_entry_after_a_loss_or_an_exec)
     add_functions(&set, &contexts);
     for (size_t i = 0; i < COUNT_OF(returns); i++) {
         uint64_t entered_ns = 1;
-        struct pairing pairing = {&(struct probe_wishes){&set, true}, note_entry, &entered_ns};
+        struct pairing pairing = {&(struct probe_options){&set, true}, note_entry, &entered_ns};
         pairing_take(&pairing, &(struct hit){7}, 0, UINT64_MAX);
         pairing_take(&pairing, &returns[i], 0, UINT64_MAX);
         assert_int_equal(entered_ns, i ? 0 : 7);
@@ -182,7 +182,7 @@ TEST(a_return_finds_its_entry_among_coroutines_on_any_stack_and_thread)
     CLEANUP(probe_set_free) struct probe_set set = {0};
     CLEANUP(contexts_free) struct contexts contexts = {0};
     uint64_t entries[COROUTINES][MAX_DEPTH], depths[COROUTINES] = {0}, entered_ns;
-    struct pairing pairing = {&(struct probe_wishes){&set, true}, note_entry, &entered_ns};
+    struct pairing pairing = {&(struct probe_options){&set, true}, note_entry, &entered_ns};
     add_functions(&set, &contexts);
     for (uint64_t now_ns = 1; now_ns < 20000; now_ns++) {
         const size_t which = random_below(COROUTINES);
@@ -248,7 +248,7 @@ static bool holds_for_two(const char *text)
     hit->values[0] = 2;
     hit->missing = 1 << 1;
     assert_true(condition_parse(&condition, text, &error));
-    assert_true(condition_bind(&condition, &set, &(struct probe_wishes){&set}, &error));
+    assert_true(condition_bind(&condition, &set, &(struct probe_options){&set}, &error));
     return condition_holds(&condition, &(struct firing){&set, set.probes.items, hit, hit});
 }
 

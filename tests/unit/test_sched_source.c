@@ -60,7 +60,7 @@ static bool triggers(bool is_woken_again)
         {SEEN_SWITCH, .time_ns = 1020, .values = {0, 0, A}},
     };
     begin(0);
-    observer->wishes.latency_trigger_ns = 500;
+    observer->options.latency_trigger_ns = 500;
     observer->is_whole_system = observer->ids.differ = true;
     observer->journal = (struct journal){{take}, .round = 1};
     for (size_t i = 0; i < COUNT_OF(records); i++)

@@ -170,7 +170,7 @@ TEST(a_wait_for_input_is_idle_only_if_its_chain_reaches_something_independent)
             for (int step = 0; step < PROCESSES; step++)
                 end = peers[end];
             assert_int_equal(waiter->facts.kind, end ? WAIT_UNKNOWN : WAIT_IDLE);
-            assert_int_equal(waiter->in_doubt, end != 0);
+            assert_int_equal(waiter->is_uncertain, end != 0);
         }
     }
 }
@@ -212,8 +212,8 @@ TEST(every_stuck_thread_is_in_one_finding)
         vec_each (waiter, &inquiry.graph.waiters) {
             stuck += waiter->stuck;
             assert_true(!waiter->stuck || waiter->facts.kind > WAIT_IDLE);
-            assert_true(!waiter->stuck || !waiter->in_doubt);
-            assert_true(waiter->facts.kind != WAIT_UNKNOWN || waiter->in_doubt);
+            assert_true(!waiter->stuck || !waiter->is_uncertain);
+            assert_true(waiter->facts.kind != WAIT_UNKNOWN || waiter->is_uncertain);
         }
         vec_each (finding, &inquiry.graph.findings)
             vec_each (group, &finding->groups)

@@ -12,7 +12,7 @@
 
 struct follower {
     struct run *run;
-    struct feed *feed;
+    struct pipeline *pipeline;
     struct follow *follow;
     struct recorder *recorder;
     bool in_view;
@@ -22,7 +22,7 @@ struct follower {
 
 static void tell_of_loss(struct follower *follower, bool final)
 {
-    const uint64_t lost = session_lost(follower->feed->session);
+    const uint64_t lost = session_lost(follower->pipeline->session);
     if (lost == follower->told_lost ||
         (!final && clock_now_ns() - follower->told_ns < LOSS_NOTICE_PERIOD_NS))
         return;
@@ -34,7 +34,7 @@ static void tell_of_loss(struct follower *follower, bool final)
 
 static void tell(struct follower *follower, const struct event *event)
 {
-    const struct session *session = follower->feed->session;
+    const struct session *session = follower->pipeline->session;
     const struct target *target = session_first_target(session);
     const bool is_obvious =
         (target && target->launched) || session_is_replay(session) || follower->follow->is_brief;
@@ -62,7 +62,7 @@ static void take(void *context, const struct event *event)
 {
     struct follower *follower = context;
     struct follow *follow = follower->follow;
-    const struct session *session = follower->feed->session;
+    const struct session *session = follower->pipeline->session;
     follow->has_begun |= event->kind == EVENT_READY;
     if (!follow->live && (event->kind == EVENT_READY || event->kind == EVENT_CAUGHT_UP))
         loop_ignore_ctrl_c(command_hears_ctrl_c(session));
@@ -82,7 +82,7 @@ static void take(void *context, const struct event *event)
 static void finish(void *context)
 {
     const struct follower *follower = context;
-    session_finish(follower->feed->session);
+    session_finish(follower->pipeline->session);
 }
 
 static bool show(struct follower *follower)
@@ -91,7 +91,7 @@ static bool show(struct follower *follower)
     struct tui *tui = tui_open(run->loop, &run->error);
     if (!tui)
         return false;
-    tui_push(tui, follower->feed->class->open_view(follower->feed));
+    tui_push(tui, follower->pipeline->class->open_view(follower->pipeline));
     follower->in_view = true;
     loop_run(run->loop);
     follower->in_view = false;
@@ -114,36 +114,37 @@ bool follow_prepare(struct run *run, struct follow *follow, const char *output_p
 static bool run_to_end(struct follower *follower)
 {
     struct run *run = follower->run;
-    struct feed *feed = follower->feed;
-    feed->listener = (struct event_sink){take, follower};
+    struct pipeline *pipeline = follower->pipeline;
+    pipeline->listener = (struct event_sink){take, follower};
     const bool shown = !follower->follow->live || show(follower);
 
     run->stop = (struct callback){finish, follower};
-    while (shown && !session_has_ended(feed->session))
+    while (shown && !session_has_ended(pipeline->session))
         loop_run(run->loop);
     run->stop = (struct callback){0};
     loop_ignore_ctrl_c(false);
-    feed->listener = (struct event_sink){0};
+    pipeline->listener = (struct event_sink){0};
     tell_of_loss(follower, true);
     callback_call(follower->follow->ended);
 
-    const struct target *target = session_first_target(feed->session);
-    if (session_error(feed->session))
-        run->error = *session_error(feed->session);
+    const struct target *target = session_first_target(pipeline->session);
+    if (session_error(pipeline->session))
+        run->error = *session_error(pipeline->session);
     if (target && target->launched)
         run_take_status(run, target);
-    return shown && !session_error(feed->session);
+    return shown && !session_error(pipeline->session);
 }
 
-bool follow_feed(struct run *run, struct feed *feed, struct follow *follow)
+bool follow_pipeline(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
-    struct follower follower = {.run = run, .feed = feed, .follow = follow};
+    struct follower follower = {.run = run, .pipeline = pipeline, .follow = follow};
     if (follow->record_path &&
         !(follower.recorder = recorder_open(run->loop, follow->record_path,
                                             (struct callback){finish, &follower}, &run->error)))
         return false;
-    bool succeeded = feed_start(feed, run->loop, &follow->request, &follow->targets, &run->error) &&
-                     run_to_end(&follower);
+    bool succeeded =
+        pipeline_start(pipeline, run->loop, &follow->request, &follow->targets, &run->error) &&
+        run_to_end(&follower);
     if (follower.recorder)
         succeeded &= recorder_close(follower.recorder, run->file.has_failed,
                                     succeeded ? &run->error : &(struct error){0});

@@ -1,8 +1,8 @@
 #pragma once
 
-/* Runs a feed to its end, printing or in its live view. */
+/* Runs a pipeline to its end, printing or in its live view. */
 
-#include "tools/common/feed.h"
+#include "tools/common/pipeline.h"
 #include "tools/common/tool.h"
 
 struct follow {
@@ -12,7 +12,7 @@ struct follow {
     bool live;
     bool stays_open; /* the view outlasts the time limit, since what was gathered is the result */
     bool verbose;    /* say when the source is attached, even if stderr is no terminal */
-    struct event_sink printer; /* gets each event after the feed, unless the view is live */
+    struct event_sink printer; /* gets each event after the pipeline, unless the view is live */
     bool is_brief;             /* it is not worth saying that the source is attached */
     struct callback ended;     /* optional: called before a command's status is asked for */
     bool has_begun;            /* the source got as far as EVENT_READY */
@@ -22,4 +22,4 @@ struct follow {
 bool follow_prepare(struct run *run, struct follow *follow, const char *output_path,
                     size_t target_count);
 /* A launched command's exit status becomes the run's. */
-bool follow_feed(struct run *run, struct feed *feed, struct follow *follow);
+bool follow_pipeline(struct run *run, struct pipeline *pipeline, struct follow *follow);

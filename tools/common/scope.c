@@ -41,19 +41,19 @@ bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
     return scope->everything || targets_open_all(&follow->targets, &found, &run->error);
 }
 
-static void ignore(UNUSED struct feed *feed, UNUSED const struct event *event)
+static void ignore(UNUSED struct pipeline *pipeline, UNUSED const struct event *event)
 {
 }
 
-static void keep(UNUSED struct feed *feed)
+static void keep(UNUSED struct pipeline *pipeline)
 {
 }
 
-bool follow_scope(struct run *run, struct feed *feed, struct follow *follow)
+bool follow_scope(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
-    static const struct feed_class class = {"", .take = ignore, .destroy = keep};
-    feed_init(feed, &class);
-    const bool succeeded = follow_feed(run, feed, follow);
-    feed_release(feed);
+    static const struct pipeline_class class = {"", .take = ignore, .destroy = keep};
+    pipeline_init(pipeline, &class);
+    const bool succeeded = follow_pipeline(run, pipeline, follow);
+    pipeline_release(pipeline);
     return succeeded;
 }

@@ -18,4 +18,4 @@ static inline enum command_output output_beside(const char *record_path)
 bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
                 enum command_output output);
 /* Runs a source to its end, with each event going to `follow->printer`. */
-bool follow_scope(struct run *run, struct feed *feed, struct follow *follow);
+bool follow_scope(struct run *run, struct pipeline *pipeline, struct follow *follow);

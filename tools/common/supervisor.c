@@ -72,11 +72,10 @@ static void take_call(void *context, const struct process_label *caller,
     } else if (message->reason == LEDGER_EXITING) {
         offer(supervisor, &targets.items.items->process, false);
     } else {
-        errand_stop(supervisor->errand);
-        supervisor->errand =
-            ledger_query_start(supervisor->run->loop, &targets.items.items->process,
-                               misuse_query(message), explain, supervisor);
-        errand_ask(supervisor->errand, NULL, 0);
+        job_stop(supervisor->job);
+        supervisor->job = ledger_query_start(supervisor->run->loop, &targets.items.items->process,
+                                             misuse_query(message), explain, supervisor);
+        job_ask(supervisor->job, NULL, 0);
     }
 }
 
@@ -116,6 +115,6 @@ void supervisor_close(struct supervisor *supervisor)
 {
     write_explanations(supervisor);
     buffer_free(&supervisor->explanations);
-    errand_stop(supervisor->errand);
+    job_stop(supervisor->job);
     warden_close(supervisor->warden);
 }

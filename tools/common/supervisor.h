@@ -20,7 +20,7 @@ struct supervisor {
 
     pid_t pid; /* the command's */
     struct warden *warden;
-    struct errand *errand;
+    struct job *job;
     struct ledger_message message;
     struct buffer explanations;
 };

@@ -17,7 +17,7 @@ void take_free(struct take *take)
 
 static void begin(struct take *take, struct event_sink sink, int64_t time_ns)
 {
-    const struct stream_label label = {take->kind->subject, take->source, take->targets};
+    const struct stream_label label = {take->kind->stream_type, take->source, take->targets};
     event_send(sink, (struct event){EVENT_READY, time_ns, .label = &label});
     take->kind->introduce(take, sink);
     take->scribe = scribe_new(take->symbolizer, sink);

@@ -9,7 +9,7 @@
 struct take;
 
 struct take_kind {
-    enum subject subject;
+    enum stream_type stream_type;
     const char *noun; /* of what it counts */
     uint64_t (*count)(const struct event *event);
     /* Sends what each recording begins with. */

@@ -127,12 +127,12 @@ void run_notice(const char *format, ...)
         write_line(text);
 }
 
-bool run_errand(struct run *run, struct errand *errand)
+bool run_job(struct run *run, struct job *job)
 {
     error_set(&run->error, ERROR_FAILED, "interrupted before the answer came");
-    errand_ask(errand, NULL, 0);
+    job_ask(job, NULL, 0);
     loop_run(run->loop);
-    errand_stop(errand);
+    job_stop(job);
     if (run->output_closed && !run->file.has_failed)
         run->error.kind = ERROR_NONE;
     return !run->error.kind;

@@ -2,7 +2,7 @@
 
 /* What every tool does alike: options, locale, signals, output, errors and the exit status. */
 
-#include "libcore/base/errand.h"
+#include "libcore/base/job.h"
 #include "libcore/base/private_file.h"
 #include "libcore/process/target.h"
 #include "tools/common/options.h"
@@ -52,8 +52,8 @@ size_t run_width(const struct run *run);
 /* A line on stderr, after the tool's name. Its text is escaped. */
 void run_notice(const char *format, ...) PRINTF(1);
 
-/* Asks an errand once, and stops it. Its receiver sets the run's error, and quits the loop. */
-bool run_errand(struct run *run, struct errand *errand);
+/* Asks a job once, and stops it. Its receiver sets the run's error, and quits the loop. */
+bool run_job(struct run *run, struct job *job);
 
 /* Shows a view until the user quits. It takes over the view, also on failure. */
 bool run_show(struct run *run, struct view *view);

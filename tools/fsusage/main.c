@@ -13,7 +13,7 @@
 enum { FLUSH_SIZE = 32768 };
 #define RESOLVE_TIMEOUT_NS SECOND_NS
 
-static struct trace trace = {.follow.request.subject = SUBJECT_FILE_CALLS};
+static struct trace trace = {.follow.request.stream_type = STREAM_FILE_CALLS};
 static bool json, wide, summary;
 
 static bool parse_classes(const char *text, void *filter, struct error *error)
@@ -57,7 +57,7 @@ static const struct tool_option options[] = {
 
 struct printer {
     struct run *run;
-    struct files_feed *files;
+    struct files_pipeline *files;
     struct column_list columns;
     struct layout layout;
     size_t width;
@@ -101,7 +101,7 @@ static void print_event(void *context, const struct event *event)
         file_row_write_json(out, &printer->columns, &(struct file_row){event->call},
                             trace.follow.request.stacks);
     } else if (is_line) {
-        const struct file_row row = files_feed_row(printer->files, event);
+        const struct file_row row = files_pipeline_row(printer->files, event);
         print_row(printer, &row);
     }
     if (is_line ? out->size >= FLUSH_SIZE : event->kind == EVENT_READY || out->size) {
@@ -114,7 +114,7 @@ static void print_event(void *context, const struct event *event)
 static void print_log(struct printer *printer)
 {
     const struct file_log *log = &printer->files->shown;
-    files_feed_catch_up(printer->files);
+    files_pipeline_catch_up(printer->files);
     for (uint64_t number = log->first; number < log->end; number++)
         print_row(printer, log->rows[number % FILE_LOG_SIZE]);
 }
@@ -132,8 +132,8 @@ static void tell_of_merged_rows(const struct file_totals *totals)
 
 static void print_ending(struct printer *printer)
 {
-    const struct files_feed *files = printer->files;
-    const uint64_t lost = session_lost(files->feed.session);
+    const struct files_pipeline *files = printer->files;
+    const uint64_t lost = session_lost(files->pipeline.session);
     fit_to_terminal(printer);
     if (summary)
         tell_of_merged_rows(&files->totals);
@@ -141,7 +141,7 @@ static void print_ending(struct printer *printer)
         file_summary_write_json(&printer->run->out, &files->totals, lost);
     else if (summary)
         file_summary_write_text(&printer->run->out, &files->totals, lost, printer->width);
-    else if (trace.follow.live && session_targets_exited(files->feed.session))
+    else if (trace.follow.live && session_targets_exited(files->pipeline.session))
         print_log(printer);
 }
 
@@ -174,22 +174,22 @@ static bool follow_files(struct run *run)
 
     struct printer printer = {
         .run = run,
-        .files = files_feed_new(follow->live ? KEEP_LOG | KEEP_TOTALS
-                                : summary    ? KEEP_TOTALS
-                                             : 0),
+        .files = files_pipeline_new(follow->live ? KEEP_LOG | KEEP_TOTALS
+                                    : summary    ? KEEP_TOTALS
+                                                 : 0),
         .columns = (json ? schema_json_columns : schema_text_columns)(&file_call_schema),
     };
     printer.files->opens_on_totals = summary;
     fit_to_terminal(&printer);
     if (!summary && !trace_is_silent(&trace))
         follow->printer = (struct event_sink){print_event, &printer};
-    const bool succeeded = follow_feed(run, &printer.files->feed, follow);
+    const bool succeeded = follow_pipeline(run, &printer.files->pipeline, follow);
     if (follow->has_begun)
         print_ending(&printer);
     if (follow->has_begun && !succeeded)
         run_flush(run);
     layout_free(&printer.layout);
-    feed_release(&printer.files->feed);
+    pipeline_release(&printer.files->pipeline);
     return succeeded;
 }
 

@@ -13,7 +13,7 @@ enum { LOG_PAGE = FILE_GROUPINGS, PAGES };
 struct files_view {
     struct table_view table;
     struct table_screen screen;
-    struct files_feed *files;
+    struct files_pipeline *files;
     unsigned page;
     VEC(struct file_total *) totals; /* copies, since the rows have to stay while it is paused */
     uint64_t count, failed, lost;    /* as of the rows */
@@ -31,13 +31,13 @@ static void log_add(struct file_log *log, struct file_row *row)
     log->rows[log->end++ % FILE_LOG_SIZE] = row;
 }
 
-void files_feed_catch_up(struct files_feed *files)
+void files_pipeline_catch_up(struct files_pipeline *files)
 {
     while (files->fresh.first < files->fresh.end)
         log_add(&files->shown, log_shift(&files->fresh));
 }
 
-struct file_row files_feed_row(struct files_feed *files, const struct event *event)
+struct file_row files_pipeline_row(struct files_pipeline *files, const struct event *event)
 {
     if (event->kind == EVENT_LOST)
         return file_row_gap(event->count, event->time_ns, &files->gap, &files->texts);
@@ -46,16 +46,16 @@ struct file_row files_feed_row(struct files_feed *files, const struct event *eve
     return row;
 }
 
-static void take(struct feed *feed, const struct event *event)
+static void take(struct pipeline *pipeline, const struct event *event)
 {
-    struct files_feed *files = CONTAINER_OF(feed, struct files_feed, feed);
+    struct files_pipeline *files = CONTAINER_OF(pipeline, struct files_pipeline, pipeline);
     if (event->kind == EVENT_CALL && files->keeps & KEEP_TOTALS)
         file_totals_add(&files->totals, event->call);
     if ((event->kind == EVENT_CALL || event->kind == EVENT_LOST) && files->keeps & KEEP_LOG) {
-        const struct file_row row = files_feed_row(files, event);
+        const struct file_row row = files_pipeline_row(files, event);
         log_add(&files->fresh, file_row_copy(&row));
-    } else if (feed->view) {
-        table_view_update(feed->view);
+    } else if (pipeline->view) {
+        table_view_update(pipeline->view);
     }
 }
 
@@ -83,10 +83,10 @@ static void fill_log(struct table *table, const struct file_log *log)
 static void fill(struct table_view *view)
 {
     struct files_view *screen = screen_of(view);
-    struct files_feed *files = screen->files;
+    struct files_pipeline *files = screen->files;
     screen->count = files->totals.calls;
     screen->failed = files->totals.errors;
-    screen->lost = session_lost(files->feed.session);
+    screen->lost = session_lost(files->pipeline.session);
     free_totals(screen);
     if (screen->page != LOG_PAGE) {
         file_section_fill(&view->table, &files->totals, screen->page);
@@ -95,7 +95,7 @@ static void fill(struct table_view *view)
         return;
     }
     if (!view->view.paused)
-        files_feed_catch_up(files);
+        files_pipeline_catch_up(files);
     fill_log(&view->table, &files->shown);
 }
 
@@ -103,7 +103,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     static const char *const names[PAGES] = {"files", "processes", "calls", "missing", "log"};
     const struct files_view *screen = screen_of(view);
-    feed_draw_header(&screen->files->feed, canvas);
+    pipeline_draw_header(&screen->files->pipeline, canvas);
     for (unsigned i = 0; i < PAGES; i++) {
         const unsigned page = (LOG_PAGE + i) % PAGES;
         canvas_printf(canvas, page == screen->page ? STYLE_STRONG : STYLE_FAINT,
@@ -179,11 +179,11 @@ static void destroy_view(struct table_view *view)
 {
     struct files_view *screen = screen_of(view);
     free_totals(screen);
-    feed_detach_view(&screen->files->feed);
+    pipeline_detach_view(&screen->files->pipeline);
     free(screen);
 }
 
-static struct view *open_view(struct feed *feed)
+static struct view *open_view(struct pipeline *pipeline)
 {
     static const struct binding bindings[] = {
         {INPUT_TAB, "page", "the log; totals by file, process and call; files not found",
@@ -192,18 +192,18 @@ static struct view *open_view(struct feed *feed)
         {0},
     };
     struct files_view *view =
-        NEW(struct files_view, .files = CONTAINER_OF(feed, struct files_feed, feed),
+        NEW(struct files_view, .files = CONTAINER_OF(pipeline, struct files_pipeline, pipeline),
             .screen = {bindings, fill, destroy_view, draw_header, .open = open_row});
     table_view_init(&view->table, &view->screen, &file_call_schema);
     turn_to(view, view->files->opens_on_totals ? BY_FILE : LOG_PAGE);
-    feed_attach_view(feed, &view->table);
+    pipeline_attach_view(pipeline, &view->table);
     return &view->table.view;
 }
 
-static void destroy(struct feed *feed)
+static void destroy(struct pipeline *pipeline)
 {
-    struct files_feed *files = CONTAINER_OF(feed, struct files_feed, feed);
-    files_feed_catch_up(files);
+    struct files_pipeline *files = CONTAINER_OF(pipeline, struct files_pipeline, pipeline);
+    files_pipeline_catch_up(files);
     while (files->shown.first < files->shown.end)
         free(log_shift(&files->shown));
     file_totals_free(&files->totals);
@@ -211,12 +211,12 @@ static void destroy(struct feed *feed)
     free(files);
 }
 
-struct files_feed *files_feed_new(unsigned keeps)
+struct files_pipeline *files_pipeline_new(unsigned keeps)
 {
-    static const struct feed_class class = {
-        "fsusage", {.subject = SUBJECT_FILE_CALLS}, take, open_view, destroy};
-    struct files_feed *files = alloc_zeroed(1, sizeof *files);
-    feed_init(&files->feed, &class);
+    static const struct pipeline_class class = {
+        "fsusage", {.stream_type = STREAM_FILE_CALLS}, take, open_view, destroy};
+    struct files_pipeline *files = alloc_zeroed(1, sizeof *files);
+    pipeline_init(&files->pipeline, &class);
     files->keeps = keeps;
     return files;
 }

@@ -4,7 +4,7 @@
 
 #include "libcore/instruments/files/model/file_totals.h"
 #include "libcore/instruments/files/report/file_calls.h"
-#include "tools/common/feed.h"
+#include "tools/common/pipeline.h"
 
 enum { FILE_LOG_SIZE = 10000 };
 
@@ -16,8 +16,8 @@ struct file_log {
 
 enum { KEEP_LOG = 1 << 0, KEEP_TOTALS = 1 << 1 };
 
-struct files_feed {
-    struct feed feed;
+struct files_pipeline {
+    struct pipeline pipeline;
     unsigned keeps;
     bool opens_on_totals;
     struct file_call gap;
@@ -27,8 +27,8 @@ struct files_feed {
 };
 
 /* A view needs it to keep both. */
-struct files_feed *files_feed_new(unsigned keeps);
+struct files_pipeline *files_pipeline_new(unsigned keeps);
 /* Moves the fresh rows to those shown. */
-void files_feed_catch_up(struct files_feed *files);
+void files_pipeline_catch_up(struct files_pipeline *files);
 /* The row for people of an EVENT_CALL or EVENT_LOST, valid until the next. */
-struct file_row files_feed_row(struct files_feed *files, const struct event *event);
+struct file_row files_pipeline_row(struct files_pipeline *files, const struct event *event);

@@ -14,7 +14,7 @@ struct blocks_view {
     VEC(struct block_row) rows;
     uint64_t count;
     struct intern_pool texts;
-    struct errand *errand;
+    struct job *job;
     struct error error;
 };
 
@@ -61,8 +61,8 @@ void blocks_ask(struct view *view, struct loop *loop, struct ledger_query query)
     struct blocks_view *screen = screen_of(table_view_of(view));
     column_list_remove(&screen->table.columns, schema_column(&block_schema, "class"));
     screen->table.placeholder = "Looking...";
-    screen->errand = ledger_query_start(loop, &screen->process, query, receive, screen);
-    errand_ask(screen->errand, NULL, 0);
+    screen->job = ledger_query_start(loop, &screen->process, query, receive, screen);
+    job_ask(screen->job, NULL, 0);
 }
 
 static void fill(struct table_view *view)
@@ -100,7 +100,7 @@ static void open_row(struct table_view *view, const void *row)
 static void destroy(struct table_view *view)
 {
     struct blocks_view *screen = screen_of(view);
-    errand_stop(screen->errand);
+    job_stop(screen->job);
     vec_free(&screen->rows);
     intern_free(&screen->texts);
     free(screen);

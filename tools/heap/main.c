@@ -114,8 +114,8 @@ static bool count_blocks(struct run *run)
     if (live)
         return run_view(run, target, open_view) && !(run->error = context.failure).kind;
     return (!saved_path || read_baseline(target->process.id.pid, &run->error)) &&
-           run_errand(run, heap_scanner_start(run->loop, &target->process, (struct scan_wishes){0},
-                                              print_scan, run));
+           run_job(run, heap_scanner_start(run->loop, &target->process, (struct scan_options){0},
+                                           print_scan, run));
 }
 
 int main(int argc, char **argv)

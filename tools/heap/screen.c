@@ -7,7 +7,7 @@
 struct census_view {
     struct table_view table;
     struct process_label process;
-    struct errand *errand;
+    struct job *job;
     struct heap_scan *scan;
     struct group_list groups;
     enum likeness by;
@@ -67,8 +67,8 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     AUTO_BUFFER struct buffer coverage = {0};
     scan_describe_coverage(&coverage, screen->scan);
     canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&coverage));
-    vec_each (doubt, &screen->scan->doubts)
-        canvas_paragraph(canvas, STYLE_FAINT, *doubt);
+    vec_each (warning, &screen->scan->warnings)
+        canvas_paragraph(canvas, STYLE_FAINT, *warning);
     if (screen->scan->heap.damages.count)
         canvas_paragraph(canvas, STYLE_ALERT, "Some guard words were overwritten; L says which.");
 }
@@ -102,7 +102,7 @@ static void next_page(struct view *view)
 
 static void scan_again(struct view *view)
 {
-    errand_ask(screen_of(table_view_of(view))->errand, NULL, 0);
+    job_ask(screen_of(table_view_of(view))->job, NULL, 0);
 }
 
 static void find_leaks(struct view *view)
@@ -115,7 +115,7 @@ static void find_leaks(struct view *view)
 static void destroy(struct table_view *view)
 {
     struct census_view *screen = screen_of(view);
-    errand_stop(screen->errand);
+    job_stop(screen->job);
     heap_scan_free(screen->scan);
     group_list_free(&screen->groups);
     buffer_free(&screen->summary);
@@ -137,7 +137,7 @@ struct view *heap_census_open_in(struct loop *loop, const struct process_label *
         NEW(struct census_view, .process = *process, .by = BY_CONTENTS, .context = context);
     table_view_init(&screen->table, &kind, &group_schema);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
-    screen->errand = heap_scanner_start(loop, process, (struct scan_wishes){0}, receive, screen);
+    screen->job = heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
 }

@@ -60,7 +60,7 @@ static void take_survivor_scan(void *owner, void *result)
 {
     struct exit_scans *scans = owner;
     struct heap_scan *scan = result;
-    DOUBT(scan, "it has outlived the command, so what it leaks from now on is missed");
+    ADD_WARNING(scan, "it has outlived the command, so what it leaks from now on is missed");
     account(scans, scan, DESCENDANT_SURVIVED);
     scans->is_scanning = false;
 }
@@ -68,15 +68,14 @@ static void take_survivor_scan(void *owner, void *result)
 static void start_scan(struct exit_scans *scans, const struct process_label *process,
                        uint64_t main_end, void (*receive)(void *owner, void *scan))
 {
-    const struct scan_wishes wishes = {
+    const struct scan_options options = {
         .finds_leaks = true,
         .main_end = main_end,
         .keeps_unused_stacks = descendants_enter(&scans->descendants, process)->is_fork};
-    errand_stop(scans->errand);
-    scans->errand =
-        heap_scanner_start(scans->supervisor.run->loop, process, wishes, receive, scans);
+    job_stop(scans->job);
+    scans->job = heap_scanner_start(scans->supervisor.run->loop, process, options, receive, scans);
     scans->is_scanning = true;
-    errand_ask(scans->errand, NULL, 0);
+    job_ask(scans->job, NULL, 0);
 }
 
 /* One that it leaves behind may not have run yet, or may be unable to call. */
@@ -238,8 +237,8 @@ static size_t note_omissions(struct exit_scans *scans, bool are_failures, size_t
         text.size = 0;
         descendant_describe_omission(&text, descendant);
         if (count++ < MOST_NOTES)
-            DOUBT(scans->command_scan, "%s%s", buffer_text(&text),
-                  is_excluded ? " (excluded)" : "");
+            ADD_WARNING(scans->command_scan, "%s%s", buffer_text(&text),
+                        is_excluded ? " (excluded)" : "");
     }
     return count;
 }
@@ -253,7 +252,7 @@ static void report_command(struct exit_scans *scans)
     command->are_leaks_unsure = scan->are_leaks_unsure;
     const size_t count = note_omissions(scans, false, note_omissions(scans, true, 0));
     if (count > MOST_NOTES)
-        DOUBT(scan, "and %zu more were not", count - MOST_NOTES);
+        ADD_WARNING(scan, "and %zu more were not", count - MOST_NOTES);
     scans->report(scans->supervisor.run, scan, command, true);
 }
 
@@ -282,7 +281,7 @@ bool exit_scans_run(struct exit_scans *scans, struct error *error)
         scans->command_status = supervisor_await(supervisor, targets.items.items);
     if (has_begun && !scans->skips_descendants)
         scan_survivors(scans);
-    errand_stop(scans->errand);
+    job_stop(scans->job);
     supervisor_close(supervisor);
     find_obstacles(&scans->descendants);
     if (scans->command_scan && !scans->command_scan->error.kind)

@@ -20,7 +20,7 @@ struct exit_scans {
     bool has_misuse;
     const struct descendant *missed; /* the first whose omission fails the run, or NULL */
 
-    struct errand *errand;
+    struct job *job;
     bool is_scanning;
     struct heap_scan *command_scan;
     struct error error;

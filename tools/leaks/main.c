@@ -13,7 +13,7 @@
 enum { STATUS_LEAKS = 1, STATUS_FAILURE = 2, MAX_SUPPRESSIONS_MIB = 1, HISTORY_MIB = 16 };
 
 static struct scan_style style;
-static struct scan_wishes wishes = {.finds_leaks = true};
+static struct scan_options scan_options = {.finds_leaks = true};
 static pattern_list excluded;
 static VEC(struct buffer) suppression_files;
 static struct scan_context context;
@@ -31,8 +31,8 @@ static bool read_suppressions(const char *path, UNUSED void *value, struct error
 
 static bool parse_trace(const char *text, UNUSED void *value, struct error *error)
 {
-    wishes.traces = true;
-    return option_address(text, &wishes.address, error);
+    scan_options.traces = true;
+    return option_address(text, &scan_options.address, error);
 }
 
 static const struct tool_option options[] = {
@@ -77,7 +77,7 @@ static void write_leaks(struct run *run, const struct heap_scan *scan, struct de
         leak_groups_find(&scan->graph, scan->stacks, is_excluded ? &everything : &excluded);
     if (json) {
         leaks_write_json(&run->out, scan, &groups, &style);
-    } else if (is_command || groups.total.blocks || is_damaged(scan) || scan->doubts.count) {
+    } else if (is_command || groups.total.blocks || is_damaged(scan) || scan->warnings.count) {
         buffer_add_text(&run->out, run->out.size ? "\n" : "");
         leaks_write_text(&run->out, scan, &groups, &style);
     }
@@ -93,7 +93,7 @@ static void write_trace(struct run *run, const struct heap_scan *scan)
     if (scan->trace.block == NO_BLOCK) {
         error_set(&run->error, ERROR_FAILED,
                   "0x%" PRIx64 " is in no block that is in use; heap -addresses lists them",
-                  wishes.address);
+                  scan_options.address);
         return;
     }
     (json ? trace_write_json : trace_write_text)(&run->out, scan);
@@ -106,7 +106,7 @@ static void print_scan(void *owner, void *result)
     struct heap_scan *scan = result;
     scan_context_apply(&context, scan);
     run->error = scan->error;
-    if (!scan->error.kind && wishes.traces)
+    if (!scan->error.kind && scan_options.traces)
         write_trace(run, scan);
     else if (!scan->error.kind)
         write_leaks(run, scan, NULL, true);
@@ -156,7 +156,7 @@ static bool check_usage(const struct command_line *line, struct error *error)
                     "give one running process, or -atExit -- COMMAND; see --help");
     if (takes_children && skips_children)
         return fail(error, ERROR_USAGE, "choose --children or --no-children");
-    if (at_exit + wishes.traces + live > 1 || (live && (json || output_path)))
+    if (at_exit + scan_options.traces + live > 1 || (live && (json || output_path)))
         return fail(error, ERROR_USAGE,
                     "those do not go together; choose -atExit, -traceTree or --live");
     return true;
@@ -174,8 +174,8 @@ static bool find_leaks(struct run *run)
         return false;
     const struct target *target = targets.items.items;
     return live ? run_view(run, target, open_view) && !(run->error = context.failure).kind
-                : run_errand(run, heap_scanner_start(run->loop, &target->process, wishes,
-                                                     print_scan, run));
+                : run_job(run, heap_scanner_start(run->loop, &target->process, scan_options,
+                                                  print_scan, run));
 }
 
 int main(int argc, char **argv)

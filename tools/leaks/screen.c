@@ -5,7 +5,7 @@
 
 struct leaks_view {
     struct text_view text;
-    struct errand *errand;
+    struct job *job;
     pattern_list excluded;
     struct scan_style style;
     struct scan_context *context;
@@ -33,7 +33,7 @@ static void scan(struct view *view)
 {
     struct leaks_view *screen = CONTAINER_OF(view, struct leaks_view, text.view);
     text_view_set(&screen->text, "Scanning...\n");
-    errand_ask(screen->errand, NULL, 0);
+    job_ask(screen->job, NULL, 0);
 }
 
 static void scroll_down(struct view *view)
@@ -49,7 +49,7 @@ static void scroll_up(struct view *view)
 static void destroy(struct text_view *view)
 {
     struct leaks_view *screen = CONTAINER_OF(view, struct leaks_view, text);
-    errand_stop(screen->errand);
+    job_stop(screen->job);
     free(screen);
 }
 
@@ -68,7 +68,7 @@ struct view *leaks_open(struct loop *loop, const struct process_label *process,
         screen->excluded = *excluded;
     text_view_init(&screen->text, "leaks", destroy);
     screen->text.view.bindings = bindings;
-    screen->errand = heap_scanner_start(loop, process, (struct scan_wishes){true}, receive, screen);
+    screen->job = heap_scanner_start(loop, process, (struct scan_options){true}, receive, screen);
     scan(&screen->text.view);
     return &screen->text.view;
 }

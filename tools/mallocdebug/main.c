@@ -11,7 +11,7 @@
 
 static struct supervisor supervisor = {.settings.history_mib = LEDGER_DEFAULT_HISTORY_MIB};
 static struct follow follow;
-static struct allocations_feed *whole;
+static struct allocations_pipeline *whole;
 static const char *replay_path;
 static bool json, summarizes, lists_all, is_held;
 
@@ -37,9 +37,9 @@ static const struct tool_option options[] = {
 static bool take_last_look(struct supervisor *self, const struct process_label *process,
                            UNUSED bool is_dying)
 {
-    if (process->id.pid != self->pid || session_has_ended(whole->feed.session))
+    if (process->id.pid != self->pid || session_has_ended(whole->pipeline.session))
         return false;
-    session_finish(whole->feed.session);
+    session_finish(whole->pipeline.session);
     return is_held = true;
 }
 
@@ -49,26 +49,26 @@ static void let_command_end(UNUSED void *context)
     if (replay_path || !follow.has_begun || (follow.live && !is_held && !loop_was_interrupted()))
         return;
     warden_dismiss(supervisor.warden);
-    supervisor_await(&supervisor, (struct target *)session_first_target(whole->feed.session));
+    supervisor_await(&supervisor, (struct target *)session_first_target(whole->pipeline.session));
 }
 
 static bool follow_allocations(struct run *run)
 {
-    whole = allocations_feed_new();
-    follow.request = whole->feed.class->request;
+    whole = allocations_pipeline_new();
+    follow.request = whole->pipeline.class->request;
     follow.request.replay_path = replay_path;
     follow.ended = (struct callback){let_command_end};
     supervisor.hold = take_last_look;
     const bool succeeded = (replay_path || supervisor_launch(&supervisor, &follow.targets)) &&
-                           follow_feed(run, &whole->feed, &follow);
+                           follow_pipeline(run, &whole->pipeline, &follow);
     if (succeeded && whole->allocations.looks &&
         (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
         const struct allocations_report report = {
-            &whole->allocations, session_targets_text(whole->feed.session), MEASURE_PEAK,
+            &whole->allocations, session_targets_text(whole->pipeline.session), MEASURE_PEAK,
             .lists_all = lists_all, .width = run_width(run)};
         (json ? allocations_write_json : allocations_write_summary)(&run->out, &report);
     }
-    feed_release(&whole->feed);
+    pipeline_release(&whole->pipeline);
     return succeeded;
 }
 

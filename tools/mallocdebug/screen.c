@@ -24,7 +24,7 @@ static const struct page {
 
 struct allocations_view {
     struct tree_browser browser;
-    struct allocations_feed *feed;
+    struct allocations_pipeline *pipeline;
     const struct page *page;
     enum measure measure;
     struct group_list groups;
@@ -40,7 +40,7 @@ static void fill(struct table_view *view)
 {
     struct allocations_view *screen = screen_of(&view->view);
     struct tree_browser *browser = &screen->browser;
-    const struct allocations *allocations = &screen->feed->allocations;
+    const struct allocations *allocations = &screen->pipeline->allocations;
     call_tree_free(&browser->tree);
     group_list_free(&screen->groups);
     browser->tree = (struct call_tree){0};
@@ -83,9 +83,9 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     static const char *const labels[MEASURES] = {"In use", "Peak", "Total"};
     const struct allocations_view *screen = screen_of(&view->view);
-    const struct allocations *allocations = &screen->feed->allocations;
+    const struct allocations *allocations = &screen->pipeline->allocations;
     AUTO_BUFFER struct buffer text = {0};
-    feed_draw_header(&screen->feed->feed, canvas);
+    pipeline_draw_header(&screen->pipeline->pipeline, canvas);
     for (enum measure measure = 0; measure < MEASURES; measure++) {
         canvas_text(canvas, STYLE_LABEL, labels[measure]);
         canvas_printf(canvas, measure == screen->measure ? STYLE_STRONG : STYLE_PLAIN,
@@ -142,14 +142,14 @@ static void next_measure(struct view *view)
 
 static void toggle_mark(struct view *view)
 {
-    struct allocations *allocations = &screen_of(view)->feed->allocations;
+    struct allocations *allocations = &screen_of(view)->pipeline->allocations;
     allocations_set_mark(allocations, !allocations->mark_ns);
     table_view_refill(table_view_of(view));
 }
 
 static const struct process_label *live_process(struct view *view)
 {
-    const struct target *target = session_first_target(screen_of(view)->feed->feed.session);
+    const struct target *target = session_first_target(screen_of(view)->pipeline->pipeline.session);
     if (!target)
         tui_message(view->tui, STYLE_PLAIN, "a recording has the counts, but not the blocks");
     return target ? &target->process : NULL;
@@ -158,7 +158,7 @@ static const struct process_label *live_process(struct view *view)
 static bool is_in_node(const struct allocations_view *screen, const struct counted_site *site,
                        const node_list *path)
 {
-    const struct stack_list *stacks = &screen->feed->allocations.stacks.list;
+    const struct stack_list *stacks = &screen->pipeline->allocations.stacks.list;
     const struct stack stack = stack_list_get(stacks, site->now.stack);
     CLEANUP(profile_free) struct profile profile = {0};
     AUTO_PROJECTOR struct projector projector = {&profile, stacks->namer,
@@ -171,7 +171,7 @@ static bool is_in_node(const struct allocations_view *screen, const struct count
 static void list_blocks(struct view *view)
 {
     struct allocations_view *screen = screen_of(view);
-    const struct allocations *allocations = &screen->feed->allocations;
+    const struct allocations *allocations = &screen->pipeline->allocations;
     const struct call_node *node = tree_browser_selected(&screen->browser);
     const struct block_group *group = node ? NULL : table_view_selected(table_view_of(view));
     const struct process_label *process = node || group ? live_process(view) : NULL;
@@ -216,11 +216,11 @@ static void destroy_view(struct table_view *view)
     struct allocations_view *screen = screen_of(&view->view);
     tree_browser_free(&screen->browser);
     group_list_free(&screen->groups);
-    feed_detach_view(&screen->feed->feed);
+    pipeline_detach_view(&screen->pipeline->pipeline);
     free(screen);
 }
 
-static struct view *open_view(struct feed *feed)
+static struct view *open_view(struct pipeline *pipeline)
 {
     static const struct binding bindings[] = {
         {'\t', "view", "by caller, size or class; top-down, bottom-up, flame graph", next_page},
@@ -234,40 +234,42 @@ static struct view *open_view(struct feed *feed)
     };
     static const struct table_screen kind = {bindings, fill, destroy_view, draw_header,
                                              .open = open_row};
-    struct allocations_view *screen =
-        NEW(struct allocations_view, .feed = CONTAINER_OF(feed, struct allocations_feed, feed),
-            .page = pages);
+    struct allocations_view *screen = NEW(
+        struct allocations_view,
+        .pipeline = CONTAINER_OF(pipeline, struct allocations_pipeline, pipeline), .page = pages);
     table_view_init(&screen->browser.table, &kind, &group_schema);
     screen->browser.table.columns = group_columns(pages->by, true, false);
     screen->browser.table.sort[0] = group_order(MEASURE_LIVE, false);
-    feed_attach_view(feed, &screen->browser.table);
+    pipeline_attach_view(pipeline, &screen->browser.table);
     return &screen->browser.table.view;
 }
 
-static void take(struct feed *feed, const struct event *event)
+static void take(struct pipeline *pipeline, const struct event *event)
 {
-    allocations_take(&CONTAINER_OF(feed, struct allocations_feed, feed)->allocations, event);
-    if (feed->view && event->kind == EVENT_CAUGHT_UP)
-        table_view_update(feed->view);
+    allocations_take(&CONTAINER_OF(pipeline, struct allocations_pipeline, pipeline)->allocations,
+                     event);
+    if (pipeline->view && event->kind == EVENT_CAUGHT_UP)
+        table_view_update(pipeline->view);
 }
 
-static void destroy(struct feed *feed)
+static void destroy(struct pipeline *pipeline)
 {
-    struct allocations_feed *whole = CONTAINER_OF(feed, struct allocations_feed, feed);
+    struct allocations_pipeline *whole =
+        CONTAINER_OF(pipeline, struct allocations_pipeline, pipeline);
     allocations_free(&whole->allocations);
     free(whole);
 }
 
-struct allocations_feed *allocations_feed_new(void)
+struct allocations_pipeline *allocations_pipeline_new(void)
 {
-    static const struct feed_class class = {
+    static const struct pipeline_class class = {
         "allocations",
-        {.subject = SUBJECT_ALLOCATIONS, .interval_ns = SECOND_NS / 2},
+        {.stream_type = STREAM_ALLOCATIONS, .interval_ns = SECOND_NS / 2},
         take,
         open_view,
         destroy};
-    struct allocations_feed *whole = alloc_zeroed(1, sizeof *whole);
+    struct allocations_pipeline *whole = alloc_zeroed(1, sizeof *whole);
     allocations_init(&whole->allocations);
-    feed_init(&whole->feed, &class);
+    pipeline_init(&whole->pipeline, &class);
     return whole;
 }

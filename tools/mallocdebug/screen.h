@@ -3,11 +3,11 @@
 /* What a process under mallocdebug allocates, as it goes. */
 
 #include "libcore/instruments/heap/model/sites.h"
-#include "tools/common/feed.h"
+#include "tools/common/pipeline.h"
 
-struct allocations_feed {
-    struct feed feed;
+struct allocations_pipeline {
+    struct pipeline pipeline;
     struct allocations allocations;
 };
 
-struct allocations_feed *allocations_feed_new(void);
+struct allocations_pipeline *allocations_pipeline_new(void);

@@ -45,17 +45,17 @@ static void print_history(void *owner, void *result)
 
 static bool report_allocations(struct run *run)
 {
-    struct allocations_feed *whole = allocations_feed_new();
-    follow.request = whole->feed.class->request;
+    struct allocations_pipeline *whole = allocations_pipeline_new();
+    follow.request = whole->pipeline.class->request;
     follow.request.replay_path = replay_path;
-    follow.request.wishes.once = follow.is_brief = !follow.live && !follow.record_path;
+    follow.request.options.once = follow.is_brief = !follow.live && !follow.record_path;
     const bool succeeded =
-        follow_feed(run, &whole->feed, &follow) &&
+        follow_pipeline(run, &whole->pipeline, &follow) &&
         (whole->allocations.looks || follow.live ||
          fail(&run->error, ERROR_FAILED, "the log was never read, so there are no counts"));
     if (succeeded && !follow.live && !follow.record_path) {
         report.allocations = &whole->allocations;
-        report.target = session_targets_text(whole->feed.session);
+        report.target = session_targets_text(whole->pipeline.session);
         report.measure = at_peak ? MEASURE_PEAK : in_all ? MEASURE_TOTAL : MEASURE_LIVE;
         report.width = run_width(run);
         (json         ? allocations_write_json
@@ -64,7 +64,7 @@ static bool report_allocations(struct run *run)
          : as_tree    ? allocations_write_tree
                       : allocations_write_stacks)(&run->out, &report);
     }
-    feed_release(&whole->feed);
+    pipeline_release(&whole->pipeline);
     return succeeded;
 }
 
@@ -96,8 +96,8 @@ static bool tell_history(struct run *run)
     if (run->line.operand_count < 2)
         return report_allocations(run);
     AUTO_TARGETS struct target_list targets = follow.targets;
-    return run_errand(run, ledger_query_start(run->loop, &targets.items.items->process,
-                                              (struct ledger_query){address}, print_history, run));
+    return run_job(run, ledger_query_start(run->loop, &targets.items.items->process,
+                                           (struct ledger_query){address}, print_history, run));
 }
 
 int main(int argc, char **argv)

@@ -10,9 +10,9 @@ struct groups_view {
     struct answers *answers;
 };
 
-static struct answers *answers_of(struct feed *feed)
+static struct answers *answers_of(struct pipeline *pipeline)
 {
-    return CONTAINER_OF(feed, struct answers, feed);
+    return CONTAINER_OF(pipeline, struct answers, pipeline);
 }
 
 static void fire(void *context, const struct firing *given)
@@ -28,7 +28,7 @@ static void fire(void *context, const struct firing *given)
             answers->print(answers->context, &firing);
     }
     if (answers->has_guessed && !had_guessed)
-        vec_push(&answers->doubts, alloc_text(GUESSED_SIGN_NOTICE));
+        vec_push(&answers->warnings, alloc_text(GUESSED_SIGN_NOTICE));
 }
 
 static void take_named(void *context, const struct event *event)
@@ -41,7 +41,7 @@ static void take_named(void *context, const struct event *event)
 
 static void take_hits(struct answers *answers, const struct moment_block *block)
 {
-    const size_t size = HIT_SIZE(answers->pairing.wishes->set->shape);
+    const size_t size = HIT_SIZE(answers->pairing.options->set->shape);
     size_t next = 0;
     for (size_t at = 0; at < block->size; at += size) {
         const struct hit *hit = (const void *)(block->bytes + at);
@@ -52,9 +52,9 @@ static void take_hits(struct answers *answers, const struct moment_block *block)
     answers->waiting_stacks.count = 0;
 }
 
-static void take(struct feed *feed, const struct event *event)
+static void take(struct pipeline *pipeline, const struct event *event)
 {
-    struct answers *answers = answers_of(feed);
+    struct answers *answers = answers_of(pipeline);
     symbolizer_take(answers->symbolizer, event);
     if (event->kind == EVENT_SAMPLE)
         scribe_take(answers->scribe, event);
@@ -63,15 +63,15 @@ static void take(struct feed *feed, const struct event *event)
     else if (event->kind == EVENT_HITS)
         take_hits(answers, &event->hits);
     else if (event->kind == EVENT_NOTICE)
-        vec_push(&answers->doubts, alloc_text(event->text));
+        vec_push(&answers->warnings, alloc_text(event->text));
     else if (event->kind == EVENT_COST)
         answers->cost_ns = event->count;
     else if (event->kind == EVENT_READY)
         answers->began_ns = answers->latest_ns = event->time_ns;
     else if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_TICKS)
         answers->latest_ns = event->time_ns;
-    if (event->kind == EVENT_TICKS && feed->view)
-        table_view_update(feed->view);
+    if (event->kind == EVENT_TICKS && pipeline->view)
+        table_view_update(pipeline->view);
 }
 
 static struct answers *answers_in(struct table_view *view)
@@ -88,8 +88,8 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     const struct answers *answers = answers_in(view);
     const uint64_t total = answers->grouping->total,
-                   missing = session_lost(answers->feed.session) + answers->grouping->ungrouped;
-    feed_draw_header(&answers->feed, canvas);
+                   missing = session_lost(answers->pipeline.session) + answers->grouping->ungrouped;
+    pipeline_draw_header(&answers->pipeline, canvas);
     canvas_printf(canvas, STYLE_PLAIN, "%" PRIu64 " hit%s in %.0f s", total, plural(total),
                   clock_seconds(answers->latest_ns - answers->began_ns));
     if (missing)
@@ -106,43 +106,43 @@ static void open_row(struct table_view *view, const void *row)
 
 static void close_view(struct table_view *view)
 {
-    feed_detach_view(&answers_in(view)->feed);
+    pipeline_detach_view(&answers_in(view)->pipeline);
     free(view);
 }
 
-static struct view *open_view(struct feed *feed)
+static struct view *open_view(struct pipeline *pipeline)
 {
     static const struct table_screen screen = {
         .fill = fill, .destroy = close_view, .draw_header = draw_header, .open = open_row};
-    struct groups_view *view = NEW(struct groups_view, .answers = answers_of(feed));
+    struct groups_view *view = NEW(struct groups_view, .answers = answers_of(pipeline));
     table_view_init(&view->table, &screen, &view->answers->groups->schema);
     view->table.sort[0] = view->answers->groups->order;
     view->table.placeholder = "No hit yet.";
-    feed_attach_view(feed, &view->table);
+    pipeline_attach_view(pipeline, &view->table);
     return &view->table.view;
 }
 
-static void destroy(struct feed *feed)
+static void destroy(struct pipeline *pipeline)
 {
-    struct answers *answers = answers_of(feed);
+    struct answers *answers = answers_of(pipeline);
     pairing_free(&answers->pairing);
     scribe_free(answers->scribe);
     symbolizer_free(answers->symbolizer);
     named_stacks_free(&answers->stacks);
     vec_free(&answers->waiting_stacks);
-    doubts_free(&answers->doubts);
+    warnings_free(&answers->warnings);
     free(answers);
 }
 
-struct answers *answers_new(const struct probe_wishes *wishes, const struct debug_search *search,
+struct answers *answers_new(const struct probe_options *options, const struct debug_search *search,
                             struct contexts *contexts)
 {
-    static const struct feed_class class = {"probe", .take = take, .open_view = open_view,
-                                            .destroy = destroy};
+    static const struct pipeline_class class = {"probe", .take = take, .open_view = open_view,
+                                                .destroy = destroy};
     struct answers *answers = alloc_zeroed(1, sizeof *answers);
-    feed_init(&answers->feed, &class);
+    pipeline_init(&answers->pipeline, &class);
     named_stacks_init(&answers->stacks);
-    answers->pairing = (struct pairing){wishes, fire, answers, contexts};
+    answers->pairing = (struct pairing){options, fire, answers, contexts};
     answers->symbolizer = symbolizer_new(search);
     answers->scribe = scribe_new(answers->symbolizer, (struct event_sink){take_named, answers});
     return answers;

@@ -1,20 +1,21 @@
 #pragma once
 
 /*
- * probe's feed: hits go through the pairing and the condition, into groups, a call graph or lines.
+ * probe's pipeline: hits go through the pairing and the condition, into groups, a call graph or
+ * lines.
  */
 
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/report/groups.h"
 #include "libcore/profile/named_stacks.h"
 #include "libcore/profile/naming/scribe.h"
-#include "tools/common/feed.h"
+#include "tools/common/pipeline.h"
 
 #define GUESSED_SIGN_NOTICE                                                                        \
     "a register just below 2^32 was taken for a negative int; if it has 64 bits, use hex()"
 
 struct answers {
-    struct feed feed;
+    struct pipeline pipeline;
 
     /* The owner's to set. */
     const struct condition *condition;
@@ -30,10 +31,10 @@ struct answers {
     VEC(uint64_t) waiting_stacks; /* for the hits that are to come */
     int64_t began_ns, latest_ns;
     uint64_t cost_ns;
-    doubt_list doubts; /* the source's notices, and ours */
-    bool has_guessed;  /* GUESSED_SIGN_NOTICE is among them */
+    warning_list warnings; /* the source's notices, and ours */
+    bool has_guessed;      /* GUESSED_SIGN_NOTICE is among them */
 };
 
-/* Release its feed. What it is given has to outlive it; the contexts may be NULL. */
-struct answers *answers_new(const struct probe_wishes *wishes, const struct debug_search *search,
+/* Release its pipeline. What it is given has to outlive it; the contexts may be NULL. */
+struct answers *answers_new(const struct probe_options *options, const struct debug_search *search,
                             struct contexts *contexts);

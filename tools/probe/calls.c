@@ -14,36 +14,36 @@ struct counting {
     struct catalog *catalog;
     char targets[256];
     const char *source;
-    doubt_list doubts;
+    warning_list warnings;
 };
 
 static bool count_by_uprobes(struct counting *counting)
 {
     struct question *question = counting->question;
-    struct probe_wishes *wishes = &question->follow.request.probes;
+    struct probe_options *options = &question->follow.request.probes;
     question->catalog.calibrates = true;
     counting->source = "uprobes";
     if (!question_find_probes(counting->run, question, &counting->catalog))
         return false;
-    const struct probe_set *set = wishes->set = &counting->catalog->set;
-    wishes->pairs = wishes->is_timed = wishes->with_waits = true;
+    const struct probe_set *set = options->set = &counting->catalog->set;
+    options->pairs = options->is_timed = options->with_waits = true;
     vec_each (probe, &set->probes) {
         const struct probe_file *file = &set->files.items[probe->file];
         contexts_add_function(
             &counting->contexts,
             (struct counted_function){probe->function, file->path, file->build_id, probe->offset});
     }
-    struct answers *answers = answers_new(wishes, NULL, &counting->contexts);
-    const bool succeeded = follow_feed(counting->run, &answers->feed, &question->follow);
+    struct answers *answers = answers_new(options, NULL, &counting->contexts);
+    const bool succeeded = follow_pipeline(counting->run, &answers->pipeline, &question->follow);
     if (succeeded) {
         text_copy(counting->targets, sizeof counting->targets,
-                  session_targets_text(answers->feed.session));
-        counting->contexts.lost += session_lost(answers->feed.session);
+                  session_targets_text(answers->pipeline.session));
+        counting->contexts.lost += session_lost(answers->pipeline.session);
         counting->contexts.cost_ns = answers->cost_ns;
-        counting->doubts = answers->doubts;
-        answers->doubts = (doubt_list){0};
+        counting->warnings = answers->warnings;
+        answers->warnings = (warning_list){0};
     }
-    feed_release(&answers->feed);
+    pipeline_release(&answers->pipeline);
     return succeeded;
 }
 
@@ -110,25 +110,26 @@ static bool count(struct counting *counting)
     return count_by_uprobes(counting);
 }
 
-static void add_doubt(struct counting *counting, const char *text)
+static void add_warning(struct counting *counting, const char *text)
 {
     run_notice("%s", text);
-    vec_push(&counting->doubts, alloc_text(text));
+    vec_push(&counting->warnings, alloc_text(text));
 }
 
-static void add_doubts_of_graph(struct counting *counting)
+static void add_warnings_of_graph(struct counting *counting)
 {
     if (counting->contexts.has_stack_switches)
-        add_doubt(counting, "a thread has switched stacks, as for a coroutine, so some callers and "
-                            "times may be wrong; each function's count is exact");
+        add_warning(counting,
+                    "a thread has switched stacks, as for a coroutine, so some callers and "
+                    "times may be wrong; each function's count is exact");
     if (counting->contexts.has_goroutines)
-        add_doubt(counting, "Go schedules its goroutines unseen, so the time off the CPU is an "
-                            "estimate");
+        add_warning(counting, "Go schedules its goroutines unseen, so the time off the CPU is an "
+                              "estimate");
 }
 
 static void send_profile(const struct call_report *report, struct event_sink sink)
 {
-    const struct stream_label label = {SUBJECT_TIMED_SAMPLES, report->source, report->targets};
+    const struct stream_label label = {STREAM_TIMED_SAMPLES, report->source, report->targets};
     AUTO_BUFFER struct buffer text = {0};
     event_send(sink, (struct event){EVENT_READY, .label = &label});
     event_send(sink, (struct event){EVENT_SETUP,
@@ -141,8 +142,8 @@ static void send_profile(const struct call_report *report, struct event_sink sin
         buffer_printf(&text, "%s is left out: %s", omission->function, omission->reason);
         event_send(sink, (struct event){EVENT_NOTICE, .text = buffer_text(&text)});
     }
-    vec_each (doubt, report->doubts)
-        event_send(sink, (struct event){EVENT_NOTICE, .text = *doubt});
+    vec_each (warning, report->warnings)
+        event_send(sink, (struct event){EVENT_NOTICE, .text = *warning});
     if (report->contexts->lost)
         event_send(sink, (struct event){EVENT_LOST, .count = report->contexts->lost});
     contexts_send(report->contexts, sink);
@@ -152,9 +153,9 @@ static void send_profile(const struct call_report *report, struct event_sink sin
 static bool show_as_profile(struct run *run, const struct question *question,
                             const struct call_report *report)
 {
-    const struct study_wishes wishes = {question->search};
+    const struct study_options options = {question->search};
     static const struct tree_shape shape;
-    AUTO_STUDY struct study *study = study_new(&wishes);
+    AUTO_STUDY struct study *study = study_new(&options);
     send_profile(report, (struct event_sink){study_take, study});
     if (question->is_live)
         return run_show(run, call_view_open(report, study));
@@ -173,7 +174,7 @@ static bool show(struct counting *counting, struct sort_key order, struct record
     const struct question *question = counting->question;
     static const struct probe_set none;
     CLEANUP(call_summary_free) struct call_summary summary;
-    add_doubts_of_graph(counting);
+    add_warnings_of_graph(counting);
     call_summary_build(&summary, &counting->contexts);
     const struct call_report report = {&counting->contexts,
                                        &summary,
@@ -183,7 +184,7 @@ static bool show(struct counting *counting, struct sort_key order, struct record
                                        order,
                                        (size_t)question->rows,
                                        run_width(run),
-                                       &counting->doubts};
+                                       &counting->warnings};
     if (recorder)
         send_profile(&report, recorder_sink(recorder));
     if (question_output(question) == OUTPUT_TO_STDERR)
@@ -210,7 +211,7 @@ bool question_count_calls(struct run *run, struct question *question)
         succeeded &=
             recorder_close(recorder, !is_counted, succeeded ? &run->error : &(struct error){0});
     contexts_free(&counting.contexts);
-    doubts_free(&counting.doubts);
+    warnings_free(&counting.warnings);
     catalog_free(counting.catalog);
     return succeeded;
 }

@@ -30,8 +30,8 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     text.size = 0;
     call_report_describe_cost(&text, report);
     canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&text));
-    vec_each (doubt, report->doubts)
-        canvas_paragraph(canvas, STYLE_ALERT, *doubt);
+    vec_each (warning, report->warnings)
+        canvas_paragraph(canvas, STYLE_ALERT, *warning);
     text.size = 0;
     vec_each (omission, &report->set->omissions)
         buffer_printf(&text, "%s%s", text.size ? ", " : "left out: ", omission->function);

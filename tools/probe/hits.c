@@ -41,8 +41,8 @@ bool question_find_probes(struct run *run, struct question *question, struct cat
             vec_push(&request->processes.items, target->process);
     struct watch *meanwhile =
         is_listing ? NULL : loop_timer(run->loop, 0, 0, (struct callback){probing_prepare});
-    const bool is_done = run_errand(
-        run, catalog_start(run->loop, request, receive, &(struct recipient){run, catalog}));
+    const bool is_done =
+        run_job(run, catalog_start(run->loop, request, receive, &(struct recipient){run, catalog}));
     loop_cancel(&meanwhile);
     return is_done && *catalog;
 }
@@ -129,23 +129,23 @@ static bool bind_fields(struct question *question, struct probe_set *set, struct
 {
     const struct field_list *lists[] = {&question->fields, &question->grouping.keys,
                                         &question->values};
-    struct probe_wishes *wishes = &question->follow.request.probes;
-    wishes->set = set;
-    wishes->counts_only = is_grouped(question);
+    struct probe_options *options = &question->follow.request.probes;
+    options->set = set;
+    options->counts_only = is_grouped(question);
     question->catalog.needs_types = condition_needs_types(&question->condition);
-    if (set && !condition_bind(&question->condition, set, wishes, error))
+    if (set && !condition_bind(&question->condition, set, options, error))
         return false;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         vec_each (field, lists[i]) {
             question->catalog.needs_types |= field_needs_types(field);
-            if (set && !field_bind(field, set, wishes, error))
+            if (set && !field_bind(field, set, options, error))
                 return false;
         }
     }
     if (set)
-        fields_finish_binding(set, wishes);
+        fields_finish_binding(set, options);
     if (set && is_grouped(question))
-        tallying_plan(&question->grouping, &question->condition, set, wishes);
+        tallying_plan(&question->grouping, &question->condition, set, options);
     return true;
 }
 
@@ -164,18 +164,19 @@ static bool answer(struct run *run, struct question *question, struct group_tabl
     } else {
         follow->printer = (struct event_sink){print_event, &printer};
     }
-    const bool succeeded = follow_feed(run, &answers->feed, follow);
+    const bool succeeded = follow_pipeline(run, &answers->pipeline, follow);
     if (follow->has_begun && is_grouped(question)) {
         (question->format == FORMAT_JSON ? group_report_write_json : group_report_write_text)(
-            &run->out, &(struct group_report){
-                           groups, follow->request.probes.set, session_lost(answers->feed.session),
-                           answers->latest_ns - answers->began_ns, (size_t)question->rows,
-                           run_width(run), &answers->doubts});
+            &run->out,
+            &(struct group_report){groups, follow->request.probes.set,
+                                   session_lost(answers->pipeline.session),
+                                   answers->latest_ns - answers->began_ns, (size_t)question->rows,
+                                   run_width(run), &answers->warnings});
         run_flush(run);
     }
     if (answers->has_guessed && !is_grouped(question))
         run_notice(GUESSED_SIGN_NOTICE);
-    feed_release(&answers->feed);
+    pipeline_release(&answers->pipeline);
     return succeeded && !run->error.kind;
 }
 

@@ -8,7 +8,7 @@
 
 #define CALL_SOURCES "uprobes preload"
 
-static struct question question = {.follow.request.subject = SUBJECT_HITS,
+static struct question question = {.follow.request.stream_type = STREAM_HITS,
                                    .call_source = CALLS_BY_EITHER};
 static const char *output_path;
 static bool is_listing;

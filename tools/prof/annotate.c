@@ -13,7 +13,7 @@
 #include "tools/prof/code_screen.h"
 #include "tools/prof/commands.h"
 
-static struct study_wishes wishes;
+static struct study_options load_options;
 static struct lens lens;
 static pattern_list wanted;
 static const char *output_path;
@@ -24,8 +24,8 @@ static const struct tool_option options[] = {
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},
     PICKING_OPTIONS(lens),
-    CODE_OPTIONS(wishes),
-    SYMBOL_OPTIONS(wishes.search),
+    CODE_OPTIONS(load_options),
+    SYMBOL_OPTIONS(load_options.search),
     {0},
 };
 
@@ -91,7 +91,7 @@ static bool list_hints(struct run *run, struct study *study, const struct prof_r
         if (loop_was_interrupted())
             return fail(&run->error, ERROR_FAILED, "interrupted before %s was read", program);
         if (routine_read(&routine, study->symbolizer, (struct frame){function->start},
-                         wishes.is_att, HINTED_TRAITS)) {
+                         load_options.is_att, HINTED_TRAITS)) {
             annotation_build(&annotation, &routine, &report->source);
             annotation_write_hints(&run->out, &annotation, is_json);
             hints |= annotation.hints;
@@ -138,7 +138,7 @@ static bool annotate_program(struct run *run, struct study *study, const char *p
 static bool annotate(struct run *run)
 {
     const char *path = file_operand(run, 2);
-    AUTO_STUDY struct study *study = study_new(&wishes);
+    AUTO_STUDY struct study *study = study_new(&load_options);
     if (is_live && (is_json || output_path))
         return fail(&run->error, ERROR_USAGE, "--live takes no format or file");
     if (!path || !redirect_apart(run, output_path, path) ||

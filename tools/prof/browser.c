@@ -93,7 +93,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     draw_text(canvas, STYLE_PLAIN, &text);
     prof_describe_samples(&text, &screen->report);
     draw_text(canvas, STYLE_PLAIN, &text);
-    profile_describe_doubts(&text, &screen->profile);
+    profile_describe_warnings(&text, &screen->profile);
     draw_text(canvas, screen->profile.lost ? STYLE_ALERT : STYLE_FAINT, &text);
     prof_list_notes(&text, &screen->study->log);
     if (text.size) {

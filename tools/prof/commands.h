@@ -36,7 +36,7 @@ bool check_range(const struct lens *lens, const struct sample_log *log, struct e
 
 #define INLINE_OPTION(lens) {0, "no-inline", NULL, option_flag, &(lens).skips_inlined, "count inlined code as its function's"}
 
-#define CODE_OPTIONS(wishes)                                                                          \
-    {0, "syntax", "NAME", option_syntax, &(wishes).is_att, "of x86 instructions: intel or att", "intel att"}, \
-    {0, "source-map", "OLD=NEW", option_remapping, &(wishes).remappings, "find sources under another path"}
+#define CODE_OPTIONS(options)                                                                          \
+    {0, "syntax", "NAME", option_syntax, &(options).is_att, "of x86 instructions: intel or att", "intel att"}, \
+    {0, "source-map", "OLD=NEW", option_remapping, &(options).remappings, "find sources under another path"}
 /* clang-format on */

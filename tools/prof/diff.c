@@ -3,7 +3,7 @@
 #include "libcore/profile/report/report.h"
 #include "tools/prof/commands.h"
 
-static struct study_wishes wishes;
+static struct study_options load_options;
 static struct tree_shape shape;
 static double limit = -1;
 static bool by_shares, is_json;
@@ -23,7 +23,7 @@ static const struct tool_option options[] = {
     PICKING_OPTIONS(shape.lens),
     LENS_OPTIONS(shape.lens),
     INLINE_OPTION(shape.lens),
-    SYMBOL_OPTIONS(wishes.search),
+    SYMBOL_OPTIONS(load_options.search),
     {0},
 };
 
@@ -40,7 +40,7 @@ static void side_free(struct side *side)
     study_free(side->study);
 }
 
-static void tell_of_doubts(struct run *run, const struct side *side, const char *path)
+static void tell_of_warnings(struct run *run, const struct side *side, const char *path)
 {
     const struct sample_log *log = &side->study->log;
     const double lost = (double)side->profile.lost;
@@ -68,15 +68,15 @@ static bool read_side(struct run *run, struct side *side, const char *path)
     struct breakdown_source source = study_source(side->study, &side->profile, &shape.lens);
     source.goes_by_name = true;
     side->breakdown = breakdown_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
-    tell_of_doubts(run, side, path);
+    tell_of_warnings(run, side, path);
     return side->breakdown.parts.count ||
            fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
 }
 
 static bool compare(struct run *run)
 {
-    CLEANUP(side_free) struct side before = {study_new(&wishes)};
-    CLEANUP(side_free) struct side after = {study_new(&wishes)};
+    CLEANUP(side_free) struct side before = {study_new(&load_options)};
+    CLEANUP(side_free) struct side after = {study_new(&load_options)};
     CLEANUP(comparison_free) struct comparison comparison = {0};
     if (run->line.operand_count != 2 || run->line.command)
         return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");

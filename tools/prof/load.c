@@ -27,8 +27,8 @@ struct loading {
 static void take_event(void *context, const struct event *event)
 {
     struct loading *loading = context;
-    if (event->kind == EVENT_READY && event->label->subject != SUBJECT_TIMED_SAMPLES)
-        replay_refuse(loading->name, event->label->subject, &loading->error);
+    if (event->kind == EVENT_READY && event->label->stream_type != STREAM_TIMED_SAMPLES)
+        replay_refuse(loading->name, event->label->stream_type, &loading->error);
     else if (event->kind == EVENT_END && event->error)
         study_take(loading->study, &(struct event){EVENT_NOTICE, .text = event->error->text});
     else
@@ -108,7 +108,7 @@ static void read_all(struct loading *loading)
 
 bool load_study(struct run *run, struct study *study, const char *path)
 {
-    const struct debug_search *search = &study->wishes->search;
+    const struct debug_search *search = &study->options->search;
     struct loading loading = {run, study, strcmp(path, "-") == 0 ? "the input" : path};
     struct error reason;
     loading.replay = replay_open(

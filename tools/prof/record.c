@@ -10,8 +10,8 @@
 #include "tools/common/take.h"
 #include "tools/prof/commands.h"
 
-static struct follow follow = {.request = {SUBJECT_STACKS, .interval_ns = MILLISECOND_NS,
-                                           .wishes = {.children = true, .is_timed = true}}};
+static struct follow follow = {.request = {STREAM_STACKS, .interval_ns = MILLISECOND_NS,
+                                           .options = {.children = true, .is_timed = true}}};
 static struct debug_search search;
 static const char *output_path = USUAL_RECORDING, *cgroup;
 static int64_t delay_ns, time_ns, period, sample_limit, interval_ns;
@@ -19,35 +19,35 @@ static bool has_all_states, starts_paused;
 
 static uint64_t count_samples(const struct event *event)
 {
-    return event->kind != EVENT_SAMPLE     ? 0
-           : follow.request.wishes.counter ? 1
-                                           : event->sample.weight;
+    return event->kind != EVENT_SAMPLE      ? 0
+           : follow.request.options.counter ? 1
+                                            : event->sample.weight;
 }
 
 static void introduce(const struct take *take, struct event_sink sink)
 {
-    const struct stack_wishes *wishes = &follow.request.wishes;
+    const struct stack_options *stack_options = &follow.request.options;
     struct utsname system = {0};
     uname(&system);
     const struct sampling_setup setup = {
-        .event = (wishes->counter ?: counters)->name,
-        .unit_ns = wishes->counter ? 0 : follow.request.interval_ns,
-        .unit_bytes = wishes->counter ? (int64_t)counter_bytes(wishes->counter) : 0,
-        .has_all_states = !wishes->on_cpu,
-        .is_by_ticks = !wishes->on_cpu || strcmp(take->source, perf_source.name) != 0,
+        .event = (stack_options->counter ?: counters)->name,
+        .unit_ns = stack_options->counter ? 0 : follow.request.interval_ns,
+        .unit_bytes = stack_options->counter ? (int64_t)counter_bytes(stack_options->counter) : 0,
+        .has_all_states = !stack_options->on_cpu,
+        .is_by_ticks = !stack_options->on_cpu || strcmp(take->source, perf_source.name) != 0,
         .kernel = system.release,
     };
     event_send(sink, (struct event){EVENT_SETUP, .setup = &setup});
 }
 
-static const struct take_kind take_kind = {SUBJECT_TIMED_SAMPLES, "sample", count_samples,
+static const struct take_kind take_kind = {STREAM_TIMED_SAMPLES, "sample", count_samples,
                                            introduce};
 static struct take take = {&take_kind};
 
 static bool parse_event(const char *text, UNUSED void *value, struct error *error)
 {
     const struct counter *counter = counter_find(text, error);
-    follow.request.wishes.counter = counter == counters ? NULL : counter;
+    follow.request.options.counter = counter == counters ? NULL : counter;
     return counter;
 }
 
@@ -59,7 +59,7 @@ static const struct tool_option options[] = {
     {'i', "interval", "MS", option_interval, &interval_ns, "the time between samples (1)"},
     {'e', "event", "NAME", parse_event, NULL, "sample by an event of prof list", counter_names},
     {0, "period", "N", option_count, &period, "events for each sample (about 1000 a second)"},
-    {0, "no-kernel", NULL, option_flag, &follow.request.wishes.omits_kernel,
+    {0, "no-kernel", NULL, option_flag, &follow.request.options.omits_kernel,
      "leave out the kernel's frames"},
     {0, "delay", "SECONDS", option_duration, &delay_ns, "begin after this long"},
     {0, "paused", NULL, option_flag, &starts_paused, "begin on SIGUSR1 or Enter, which also pause"},
@@ -76,7 +76,7 @@ static const struct tool_option options[] = {
 
 struct control {
     struct run *run;
-    struct feed feed;
+    struct pipeline pipeline;
     struct watch *keys, *delay, *limit;
     bool is_ready, is_paused, wants_save;
     uint64_t samples, records;
@@ -91,7 +91,7 @@ static bool writes_stdout(void)
 static void finish(void *context)
 {
     const struct control *control = context;
-    session_finish(control->feed.session);
+    session_finish(control->pipeline.session);
 }
 
 static void toggle(void *context)
@@ -100,7 +100,7 @@ static void toggle(void *context)
     if (!control->is_ready)
         return;
     control->is_paused ^= true;
-    session_pause(control->feed.session, control->is_paused);
+    session_pause(control->pipeline.session, control->is_paused);
     loop_cancel(&control->delay);
     run_notice(control->is_paused ? "paused" : "sampling");
 }
@@ -138,7 +138,7 @@ static void begin(struct control *control)
 {
     struct loop *loop = control->run->loop;
     control->is_ready = true;
-    control->is_paused = follow.request.wishes.starts_paused;
+    control->is_paused = follow.request.options.starts_paused;
     if (delay_ns)
         control->delay = loop_timer(loop, delay_ns, 0, (struct callback){toggle, control});
     if (control->run->line.command || !has_terminal())
@@ -159,11 +159,11 @@ static void start_clock(struct control *control, int64_t start_ns)
  */
 static void trim_to_time(struct control *control, struct event *event)
 {
-    const struct stack_wishes *wishes = &follow.request.wishes;
+    const struct stack_options *stack_options = &follow.request.options;
     if (time_ns && !control->end_ns &&
-        event->kind == (wishes->starts_paused ? EVENT_RESUMED : EVENT_READY))
+        event->kind == (stack_options->starts_paused ? EVENT_RESUMED : EVENT_READY))
         start_clock(control, event->time_ns);
-    if (time_ns && event->kind == EVENT_SAMPLE && wishes->on_cpu &&
+    if (time_ns && event->kind == EVENT_SAMPLE && stack_options->on_cpu &&
         (!control->end_ns || event->time_ns < control->start_ns))
         event->sample.weight = 0;
     if (!control->end_ns || event->time_ns <= control->end_ns)
@@ -174,7 +174,8 @@ static void trim_to_time(struct control *control, struct event *event)
     if (event->kind == EVENT_TICKS)
         event->count -= MIN(event->count, excess);
     if (event->kind == EVENT_SAMPLE)
-        event->sample.weight -= MIN(event->sample.weight, wishes->counter ? UINT64_MAX : excess);
+        event->sample.weight -=
+            MIN(event->sample.weight, stack_options->counter ? UINT64_MAX : excess);
 }
 
 static void take_within_limits(void *context, const struct event *original)
@@ -205,7 +206,7 @@ static void take_within_limits(void *context, const struct event *original)
 
 static const char *find_conflict(void)
 {
-    const bool by_event = follow.request.wishes.counter;
+    const bool by_event = follow.request.options.counter;
     if (by_event && (has_all_states || interval_ns))
         return "--all-states and --interval go with time, not with an event; see --period";
     if (period && !by_event)
@@ -227,7 +228,7 @@ static bool follow_into_file(struct control *control)
     take.sink = recorder_sink(recorder);
     take.symbolizer = symbolizer_new(&search);
     follow.printer = (struct event_sink){take_within_limits, control};
-    bool succeeded = follow_scope(run, &control->feed, &follow);
+    bool succeeded = follow_scope(run, &control->pipeline, &follow);
     succeeded &= recorder_close(recorder, false, succeeded ? &run->error : &(struct error){0});
     if (succeeded && !writes_stdout())
         take_tell(&take, "", output_path);
@@ -238,13 +239,13 @@ static bool follow_into_file(struct control *control)
 
 static bool record(struct run *run)
 {
-    struct stack_wishes *wishes = &follow.request.wishes;
+    struct stack_options *stack_options = &follow.request.options;
     struct control control = {run};
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
-    wishes->on_cpu = !has_all_states;
-    wishes->period = (uint64_t)period;
-    wishes->starts_paused = starts_paused || delay_ns;
+    stack_options->on_cpu = !has_all_states;
+    stack_options->period = (uint64_t)period;
+    stack_options->starts_paused = starts_paused || delay_ns;
     follow.request.interval_ns = interval_ns ?: follow.request.interval_ns;
     loop_on_signal(run->loop, SIGUSR1, (struct callback){toggle, &control});
     loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, &control});

@@ -8,7 +8,7 @@
 #include "tools/prof/browser.h"
 #include "tools/prof/commands.h"
 
-static struct study_wishes wishes;
+static struct study_options load_options;
 static struct prof_look look;
 static enum format format = FORMATS;
 static pattern_list centre;
@@ -29,7 +29,7 @@ static bool parse_levels(const char *text, void *value, struct error *error)
     TREE_OPTIONS(look.shape),                                                                                   \
     INLINE_OPTION(look.shape.lens),                                                                             \
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments in exports"},           \
-    SYMBOL_OPTIONS(wishes.search)
+    SYMBOL_OPTIONS(load_options.search)
 /* clang-format on */
 
 static const struct tool_option report_options[] = {
@@ -44,7 +44,7 @@ static const struct tool_option report_options[] = {
      "threads over time; or CPUs, with --by cpu"},
     {0, "json", NULL, option_format, &format, "the same as --format json"},
     SHARED_OPTIONS,
-    CODE_OPTIONS(wishes),
+    CODE_OPTIONS(load_options),
     {0},
 };
 
@@ -90,7 +90,7 @@ static bool show(struct run *run, enum format usual_format)
 {
     const char *path = file_operand(run, 1);
     const struct lens *lens = &look.shape.lens;
-    AUTO_STUDY struct study *study = study_new(&wishes);
+    AUTO_STUDY struct study *study = study_new(&load_options);
     format = format == FORMATS ? usual_format : format;
     look.is_tree |= look.shape.inverts || look.merges_threads;
     if (find_conflict())

@@ -5,7 +5,7 @@
 #include "libcore/linux/perf/open.h"
 #include "tools/prof/commands.h"
 
-static struct follow follow = {.request.subject = SUBJECT_COUNTS};
+static struct follow follow = {.request.stream_type = STREAM_COUNTS};
 static struct counter_reading readings[COUNTER_COUNT];
 static const char *output_path, *cgroup;
 static char targets[256];
@@ -44,11 +44,11 @@ static void take(UNUSED void *context, const struct event *event)
 
 static bool count(struct run *run)
 {
-    struct feed feed;
+    struct pipeline pipeline;
     follow.printer = (struct event_sink){take};
     const bool succeeded = run_redirect(run, output_path) &&
                            open_scope(run, &follow, cgroup, OUTPUT_SHARED) &&
-                           follow_scope(run, &feed, &follow);
+                           follow_scope(run, &pipeline, &follow);
     targets_close(&follow.targets);
     if (succeeded)
         counters_write_readings(&run->out, readings, targets, run_width(run), is_json);

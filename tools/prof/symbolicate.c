@@ -3,11 +3,11 @@
 #include "libcore/record/recorder.h"
 #include "tools/prof/commands.h"
 
-static struct study_wishes wishes;
+static struct study_options load_options;
 static const char *output_path;
 
 static const struct tool_option options[] = {
-    SYMBOL_OPTIONS(wishes.search),
+    SYMBOL_OPTIONS(load_options.search),
     {'o', "output", "FILE", option_text, &output_path, "write another file, and leave this one"},
     {0},
 };
@@ -15,7 +15,7 @@ static const struct tool_option options[] = {
 static bool symbolicate(struct run *run)
 {
     const char *path = file_operand(run, 1);
-    AUTO_STUDY struct study *study = study_new(&wishes);
+    AUTO_STUDY struct study *study = study_new(&load_options);
     struct recorder *recorder =
         path ? recorder_open(run->loop, output_path ?: path, (struct callback){0}, &run->error)
              : NULL;

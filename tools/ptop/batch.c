@@ -204,5 +204,5 @@ static void print_inquiry(void *owner, void *result)
 bool batch_explain(struct run *run, const struct process_label *subject, bool json)
 {
     struct explainer explainer = {run, json};
-    return run_errand(run, inquirer_start(run->loop, subject, print_inquiry, &explainer));
+    return run_job(run, inquirer_start(run->loop, subject, print_inquiry, &explainer));
 }

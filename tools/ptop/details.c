@@ -2,14 +2,14 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/instruments/tasks/dossier.h"
-#include "tools/common/watcher.h"
+#include "tools/common/periodic_job.h"
 #include "tui/table_view.h"
 
 #define REST_NS (2 * SECOND_NS)
 
 struct details_view {
     struct table_view table;
-    struct watcher watcher;
+    struct periodic_job refresh;
     struct process_label process;
     struct dossier *latest, *shown;
     struct error error;
@@ -40,7 +40,7 @@ static void receive(void *owner, void *result)
     if (!screen->error.kind)
         screen->latest = dossier;
     if (!screen->error.kind || screen->error.kind == ERROR_SHORTAGE)
-        watcher_ask_after(&screen->watcher, REST_NS);
+        periodic_job_ask_after(&screen->refresh, REST_NS);
     table_view_update(&screen->table);
 }
 
@@ -86,7 +86,7 @@ static void open_row(struct table_view *view, const void *row)
 static void destroy(struct table_view *view)
 {
     struct details_view *screen = screen_of(view);
-    watcher_stop(&screen->watcher);
+    periodic_job_stop(&screen->refresh);
     dossier_free(screen->latest);
     dossier_free(screen->shown);
     free(screen);
@@ -98,6 +98,6 @@ struct view *details_open(struct loop *loop, const struct process_label *process
         .fill = fill, .destroy = destroy, .draw_header = draw_header, .open = open_row};
     struct details_view *screen = NEW(struct details_view, .process = *process);
     table_view_init(&screen->table, &kind, &(struct schema)SCHEMA(columns));
-    watcher_start(&screen->watcher, loop, dossier_start(loop, process, receive, screen));
+    periodic_job_start(&screen->refresh, loop, dossier_start(loop, process, receive, screen));
     return &screen->table.view;
 }

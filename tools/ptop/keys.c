@@ -61,21 +61,22 @@ static void open_files(struct view *view)
 {
     const struct process_label *subject = choose_tool_subject(view);
     if (subject)
-        feed_open_screen(&files_feed_new(KEEP_LOG | KEEP_TOTALS)->feed, view->tui, subject->id);
+        pipeline_open_screen(&files_pipeline_new(KEEP_LOG | KEEP_TOTALS)->pipeline, view->tui,
+                             subject->id);
 }
 
 static void open_calls(struct view *view)
 {
     const struct process_label *subject = choose_tool_subject(view);
     if (subject)
-        feed_open_screen(&calls_feed_new()->feed, view->tui, subject->id);
+        pipeline_open_screen(&calls_pipeline_new()->pipeline, view->tui, subject->id);
 }
 
 static void open_stacks(struct view *view)
 {
     const struct process_label *subject = choose_tool_subject(view);
     if (subject)
-        feed_open_screen(&stacks_feed_new(NULL)->feed, view->tui, subject->id);
+        pipeline_open_screen(&stacks_pipeline_new(NULL)->pipeline, view->tui, subject->id);
 }
 
 static void open_regions(struct view *view)

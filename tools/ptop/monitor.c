@@ -41,7 +41,7 @@ static void ask(struct monitor *monitor, enum scan_kind kind)
     monitor->wants_touch_up = kind == SCAN_GLANCE;
     monitor->request.kind = kind;
     monitor->request.priming = monitor->due_ns == 0;
-    errand_ask(monitor->scanner, &monitor->request, sizeof monitor->request);
+    job_ask(monitor->scanner, &monitor->request, sizeof monitor->request);
 }
 
 /* One scan at a time. One that ran late is followed by a whole interval, not by a rush. */
@@ -84,10 +84,10 @@ static void receive(void *owner, void *result)
     schedule(monitor);
 }
 
-static void take_subject(void *context, const struct event *event)
+static void take_stream_type(void *context, const struct event *event)
 {
     struct monitor *monitor = context;
-    monitor->foreign_subject = event->label->subject ?: UINT64_MAX;
+    monitor->foreign_stream_type = event->label->stream_type ?: UINT64_MAX;
 }
 
 static bool take_record(void *context, const struct record *record)
@@ -95,7 +95,7 @@ static bool take_record(void *context, const struct record *record)
     struct monitor *monitor = context;
     if (record->kind == RECORD_READY) {
         CLEANUP(event_reader_free) struct event_reader reader = {0};
-        return event_read(&reader, record, (struct event_sink){take_subject, monitor});
+        return event_read(&reader, record, (struct event_sink){take_stream_type, monitor});
     }
     return record->kind != RECORD_SNAPSHOT || apply(context, record->bytes, record->size);
 }
@@ -104,13 +104,13 @@ static void end_replay(void *context, const struct error *error)
 {
     struct monitor *monitor = context;
     monitor->trouble = *error;
-    if (monitor->foreign_subject == SUBJECT_FILE_CALLS ||
-        monitor->foreign_subject == SUBJECT_CALL_TOTALS)
+    if (monitor->foreign_stream_type == STREAM_FILE_CALLS ||
+        monitor->foreign_stream_type == STREAM_CALL_TOTALS)
         error_set(&monitor->trouble, ERROR_FAILED,
                   "%s is another tool's recording; replay it with fsusage or scusage",
                   monitor->replay_path);
-    else if (monitor->foreign_subject)
-        replay_refuse(monitor->replay_path, monitor->foreign_subject, &monitor->trouble);
+    else if (monitor->foreign_stream_type)
+        replay_refuse(monitor->replay_path, monitor->foreign_stream_type, &monitor->trouble);
     tell(monitor, MONITOR_TROUBLE);
 }
 
@@ -162,7 +162,7 @@ void monitor_set_interval(struct monitor *monitor, int64_t interval_ns)
 bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error)
 {
     loop_cancel(&monitor->timer);
-    errand_stop(monitor->scanner);
+    job_stop(monitor->scanner);
     monitor->keeps_shortage = false;
     monitor_clear_shortage(monitor);
     replay_close(monitor->replay);

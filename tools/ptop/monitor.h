@@ -28,11 +28,11 @@ struct monitor {
 
     struct machine machine;
     struct history history;
-    uint64_t foreign_subject; /* of a recording that is not ptop's; otherwise 0 */
+    uint64_t foreign_stream_type; /* of a recording that is not ptop's; otherwise 0 */
     struct error trouble;
     int64_t refreshed_ns; /* when the last refresh came */
 
-    struct errand *scanner;
+    struct job *scanner;
     struct recording *recording;
     struct replay *replay;
     struct watch *timer;

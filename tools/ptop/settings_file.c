@@ -12,8 +12,8 @@
 #include "libcore/linux/proc/reader.h"
 #include "tools/ptop/settings.h"
 
-#define LOAD_PATIENCE_NS (200 * MILLISECOND_NS)
-#define SAVE_PATIENCE_NS SECOND_NS
+#define LOAD_TIMEOUT_NS (200 * MILLISECOND_NS)
+#define SAVE_TIMEOUT_NS SECOND_NS
 enum { MAX_FILE_SIZE = 65536, MAX_WRITTEN_SIZE = 4096 };
 
 static bool find_path(struct buffer *path)
@@ -33,7 +33,7 @@ bool settings_load(struct settings *settings, struct error *error)
 {
     AUTO_BUFFER struct buffer path = {0};
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_READER struct reader reader = {.patience_ns = LOAD_PATIENCE_NS, .is_optional = true};
+    AUTO_READER struct reader reader = {.timeout_ns = LOAD_TIMEOUT_NS, .is_optional = true};
     if (!find_path(&path))
         return true;
     const struct read_result result =
@@ -82,7 +82,7 @@ bool settings_save(const struct settings *settings, struct buffer *path, struct 
     settings_write(settings, &text);
     text_copy(saving.path, sizeof saving.path, buffer_text(path));
     text_copy(saving.text, sizeof saving.text, buffer_text(&text));
-    if (!worker_call(save, &saving, sizeof saving, SAVE_PATIENCE_NS))
+    if (!worker_call(save, &saving, sizeof saving, SAVE_TIMEOUT_NS))
         return fail(error, ERROR_BLOCKED, "%s is not written yet: its disk does not answer",
                     path->data);
     *error = saving.error;

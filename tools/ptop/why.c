@@ -5,14 +5,14 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/waits/report/why.h"
-#include "tools/common/watcher.h"
+#include "tools/common/periodic_job.h"
 #include "tui/text_view.h"
 
 #define REST_NS (2 * SECOND_NS)
 
 struct why_view {
     struct text_view text;
-    struct watcher watcher;
+    struct periodic_job refresh;
     char title[128];
 };
 
@@ -28,7 +28,7 @@ static void receive(void *owner, void *result)
         why_write_text(&text, inquiry);
     }
     if (!inquiry->error.kind || inquiry->error.kind == ERROR_SHORTAGE)
-        watcher_ask_after(&screen->watcher, REST_NS);
+        periodic_job_ask_after(&screen->refresh, REST_NS);
     text_view_set(&screen->text, buffer_text(&text));
     inquiry_free(result);
 }
@@ -36,7 +36,7 @@ static void receive(void *owner, void *result)
 static void destroy(struct text_view *view)
 {
     struct why_view *screen = CONTAINER_OF(view, struct why_view, text);
-    watcher_stop(&screen->watcher);
+    periodic_job_stop(&screen->refresh);
     free(screen);
 }
 
@@ -48,6 +48,6 @@ struct view *why_open(struct loop *loop, const struct process_label *subject)
                  subject->name);
     text_view_init(&screen->text, screen->title, destroy);
     text_view_set(&screen->text, "Looking...\n");
-    watcher_start(&screen->watcher, loop, inquirer_start(loop, subject, receive, screen));
+    periodic_job_start(&screen->refresh, loop, inquirer_start(loop, subject, receive, screen));
     return &screen->text.view;
 }

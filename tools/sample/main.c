@@ -12,7 +12,7 @@ enum { MAX_SAVED_REPORT_MIB = 256 };
 static struct follow follow = {.stays_open = true};
 static unsigned format;
 static const char *output_path, *source_name, *saved_report;
-static struct stack_wishes wishes;
+static struct stack_options stack_options;
 static struct tree_shape shape;
 static struct debug_search search;
 static bool waits, is_full, has_long_names;
@@ -23,11 +23,12 @@ static bool parse_format(const char *text, void *value, struct error *error)
 }
 
 static const struct tool_option options[] = {
-    {0, "on-cpu", NULL, option_flag, &wishes.on_cpu, "count only the time on a CPU"},
-    {0, "once", NULL, option_flag, &wishes.once, "take one stack of each thread"},
+    {0, "on-cpu", NULL, option_flag, &stack_options.on_cpu, "count only the time on a CPU"},
+    {0, "once", NULL, option_flag, &stack_options.once, "take one stack of each thread"},
     {0, "wait", NULL, option_flag, &waits, "wait until a process has the name"},
-    {0, "children", NULL, option_flag, &wishes.children, "sample its descendants too"},
-    {0, "no-kernel", NULL, option_flag, &wishes.omits_kernel, "leave out the kernel's frames"},
+    {0, "children", NULL, option_flag, &stack_options.children, "sample its descendants too"},
+    {0, "no-kernel", NULL, option_flag, &stack_options.omits_kernel,
+     "leave out the kernel's frames"},
     {0, "source", "NAME", option_text, &source_name, "how to see running threads: perf or ptrace",
      "perf ptrace"},
     {'f', "file", "FILE", option_text, &output_path, "write the report to a file"},
@@ -54,9 +55,10 @@ static bool parse_times(char **words, size_t count, struct source_request *reque
            (count < 2 || option_interval(words[1], &request->interval_ns, error));
 }
 
-static void write_report(struct run *run, struct stacks_feed *stacks, const struct inquiry *inquiry)
+static void write_report(struct run *run, struct stacks_pipeline *stacks,
+                         const struct inquiry *inquiry)
 {
-    const struct session *session = stacks->feed.session;
+    const struct session *session = stacks->pipeline.session;
     struct sample_report report = {
         .profile = &stacks->profile,
         .namer = symbolizer_namer(stacks->symbolizer),
@@ -82,13 +84,13 @@ static bool take_samples(struct run *run)
 {
     const struct command_line *line = &run->line;
     const size_t targets = line->command ? 0 : MIN(line->operand_count, 1);
-    search.skips_libc_lines = wishes.once && !is_full;
-    struct stacks_feed *stacks = stacks_feed_new(&search);
+    search.skips_libc_lines = stack_options.once && !is_full;
+    struct stacks_pipeline *stacks = stacks_pipeline_new(&search);
     struct inquiry *inquiry = NULL;
     stacks->first_shape = &shape;
-    follow.request = stacks->feed.class->request;
+    follow.request = stacks->pipeline.class->request;
     follow.request.source_name = source_name;
-    follow.request.wishes = wishes;
+    follow.request.options = stack_options;
     const bool succeeded =
         parse_times(line->operands + targets, line->operand_count - targets, &follow.request,
                     &run->error) &&
@@ -97,11 +99,12 @@ static bool take_samples(struct run *run)
         follow_prepare(run, &follow, output_path, targets) &&
         sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &inquiry : NULL);
     /* Someone who has seen the tree and quit does not want it poured over the terminal. */
-    if (succeeded && (!follow.live || output_path || session_targets_exited(stacks->feed.session)))
+    if (succeeded &&
+        (!follow.live || output_path || session_targets_exited(stacks->pipeline.session)))
         write_report(run, stacks, inquiry);
     run->status = 0;
     inquiry_free(inquiry);
-    feed_release(&stacks->feed);
+    pipeline_release(&stacks->pipeline);
     return succeeded;
 }
 

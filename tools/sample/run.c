@@ -8,7 +8,7 @@
 
 #define SEARCH_PERIOD_NS (10 * MILLISECOND_NS)
 #define INQUIRY_LEAD_NS (600 * MILLISECOND_NS)
-#define INQUIRY_PATIENCE_NS (700 * MILLISECOND_NS)
+#define INQUIRY_TIMEOUT_NS (700 * MILLISECOND_NS)
 
 enum { SEARCH_REST_FACTOR = 10 };
 
@@ -37,11 +37,11 @@ bool sample_await_process(struct run *run, const char *name)
 
 struct escort {
     struct loop *loop;
-    const struct stacks_feed *stacks;
+    const struct stacks_pipeline *stacks;
     const struct follow *follow;
     struct progress progress;
     struct inquiry **inquiry;
-    struct errand *inquirer;
+    struct job *inquirer;
     struct watch *inquiry_timer;
     bool awaits_inquiry;
 };
@@ -57,9 +57,9 @@ static void receive(void *owner, void *inquiry)
 static void inquire(void *context)
 {
     struct escort *escort = context;
-    const struct target *target = session_first_target(escort->stacks->feed.session);
+    const struct target *target = session_first_target(escort->stacks->pipeline.session);
     escort->inquirer = inquirer_start(escort->loop, &target->process, receive, escort);
-    errand_ask(escort->inquirer, NULL, 0);
+    job_ask(escort->inquirer, NULL, 0);
 }
 
 /* An inquiry takes a while, so it is timed to be ready at the end. */
@@ -67,35 +67,35 @@ static void take(void *context, const struct event *event)
 {
     struct escort *escort = context;
     const struct source_request *request = &escort->follow->request;
-    if (event->kind == EVENT_READY && escort->inquiry && !request->wishes.once)
+    if (event->kind == EVENT_READY && escort->inquiry && !request->options.once)
         escort->inquiry_timer =
             loop_timer(escort->loop, MAX(request->duration_ns - INQUIRY_LEAD_NS, 0), 0,
                        (struct callback){inquire, escort});
     if (event->kind == EVENT_NOTICE || event->kind == EVENT_LOST || event->kind == EVENT_END)
         progress_hide(&escort->progress);
     else if (event->kind == EVENT_CAUGHT_UP &&
-             !session_first_target(escort->stacks->feed.session)->launched)
+             !session_first_target(escort->stacks->pipeline.session)->launched)
         progress_show(&escort->progress, escort->stacks->profile.elapsed_ns, request->duration_ns);
 }
 
-bool sample_follow(struct run *run, struct stacks_feed *stacks, struct follow *follow,
+bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follow *follow,
                    struct inquiry **inquiry)
 {
     struct escort escort = {run->loop, stacks, follow, .inquiry = inquiry};
     follow->printer = (struct event_sink){take, &escort};
-    const bool succeeded = follow_feed(run, &stacks->feed, follow);
+    const bool succeeded = follow_pipeline(run, &stacks->pipeline, follow);
     follow->printer = (struct event_sink){0};
     loop_cancel(&escort.inquiry_timer);
 
     /* After a short run it is worth the wait only if a mutex was waited for. */
     escort.awaits_inquiry = succeeded && inquiry && !*inquiry &&
                             stacks->profile.contentions.count &&
-                            !session_targets_exited(stacks->feed.session);
+                            !session_targets_exited(stacks->pipeline.session);
     if (escort.awaits_inquiry && !escort.inquirer)
         inquire(&escort);
     if (escort.awaits_inquiry)
-        run_for(run->loop, INQUIRY_PATIENCE_NS);
+        run_for(run->loop, INQUIRY_TIMEOUT_NS);
     if (escort.inquirer)
-        errand_stop(escort.inquirer);
+        job_stop(escort.inquirer);
     return succeeded;
 }

@@ -9,19 +9,19 @@
 
 struct stacks_view {
     struct tree_browser browser;
-    struct stacks_feed *stacks;
-    struct buffer taken, doubts, shown;
+    struct stacks_pipeline *stacks;
+    struct buffer taken, warnings, shown;
 };
 
-static void take(struct feed *feed, const struct event *event)
+static void take(struct pipeline *pipeline, const struct event *event)
 {
-    struct stacks_feed *stacks = CONTAINER_OF(feed, struct stacks_feed, feed);
+    struct stacks_pipeline *stacks = CONTAINER_OF(pipeline, struct stacks_pipeline, pipeline);
     if (event->kind == EVENT_NOTICE && !strstr(buffer_text(&stacks->notices), event->text))
         buffer_printf(&stacks->notices, "%s\n", event->text);
     symbolizer_take(stacks->symbolizer, event);
     profile_take(&stacks->profile, event);
-    if (feed->view && event->kind == EVENT_CAUGHT_UP)
-        table_view_update(feed->view);
+    if (pipeline->view && event->kind == EVENT_CAUGHT_UP)
+        table_view_update(pipeline->view);
 }
 
 static struct stacks_view *screen_of(struct table_view *view)
@@ -38,22 +38,22 @@ static void fill(struct table_view *view)
     screen->browser.tree = call_tree_build(profile, symbolizer_namer(screen->stacks->symbolizer),
                                            &screen->browser.shape);
     call_graph_fill(&view->table, &screen->browser.tree);
-    screen->taken.size = screen->doubts.size = screen->shown.size = 0;
+    screen->taken.size = screen->warnings.size = screen->shown.size = 0;
     tree_shape_describe(&screen->shown, &screen->browser.shape);
     view->placeholder =
         profile->weight ? "No stack is left; u undoes the filters." : "No sample yet.";
     profile_describe(&screen->taken, profile);
-    profile_describe_doubts(&screen->doubts, profile);
+    profile_describe_warnings(&screen->warnings, profile);
 }
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     struct stacks_view *screen = screen_of(view);
-    feed_draw_header(&screen->stacks->feed, canvas);
+    pipeline_draw_header(&screen->stacks->pipeline, canvas);
     canvas_list(canvas, STYLE_PLAIN, buffer_text(&screen->taken));
     canvas_newline(canvas);
-    if (screen->doubts.size)
-        canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&screen->doubts));
+    if (screen->warnings.size)
+        canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&screen->warnings));
     if (screen->shown.size)
         canvas_paragraph(canvas, STYLE_LABEL, buffer_text(&screen->shown));
 }
@@ -90,43 +90,45 @@ static void destroy_view(struct table_view *view)
     struct stacks_view *screen = screen_of(view);
     tree_browser_free(&screen->browser);
     buffer_free(&screen->taken);
-    buffer_free(&screen->doubts);
+    buffer_free(&screen->warnings);
     buffer_free(&screen->shown);
-    feed_detach_view(&screen->stacks->feed);
+    pipeline_detach_view(&screen->stacks->pipeline);
     free(screen);
 }
 
-static struct view *open_view(struct feed *feed)
+static struct view *open_view(struct pipeline *pipeline)
 {
     static const struct table_screen screen = {
         .bindings = bindings, .fill = fill, .draw_header = draw_header, .destroy = destroy_view};
     struct stacks_view *view =
-        NEW(struct stacks_view, .stacks = CONTAINER_OF(feed, struct stacks_feed, feed));
+        NEW(struct stacks_view, .stacks = CONTAINER_OF(pipeline, struct stacks_pipeline, pipeline));
     table_view_init(&view->browser.table, &screen, &call_node_schema);
     view->browser.table.sort[0] = call_graph_order();
     tree_browser_set_shape(&view->browser, view->stacks->first_shape);
-    feed_attach_view(feed, &view->browser.table);
+    pipeline_attach_view(pipeline, &view->browser.table);
     return &view->browser.table.view;
 }
 
-static void destroy(struct feed *feed)
+static void destroy(struct pipeline *pipeline)
 {
-    struct stacks_feed *stacks = CONTAINER_OF(feed, struct stacks_feed, feed);
+    struct stacks_pipeline *stacks = CONTAINER_OF(pipeline, struct stacks_pipeline, pipeline);
     profile_free(&stacks->profile);
     symbolizer_free(stacks->symbolizer);
     buffer_free(&stacks->notices);
     free(stacks);
 }
 
-struct stacks_feed *stacks_feed_new(const struct debug_search *search)
+struct stacks_pipeline *stacks_pipeline_new(const struct debug_search *search)
 {
-    static const struct feed_class class = {
-        "sample",
-        {.subject = SUBJECT_STACKS, .interval_ns = MILLISECOND_NS, .duration_ns = 10 * SECOND_NS},
-        take,
-        open_view,
-        destroy};
-    struct stacks_feed *stacks = NEW(struct stacks_feed, .symbolizer = symbolizer_new(search));
-    feed_init(&stacks->feed, &class);
+    static const struct pipeline_class class = {"sample",
+                                                {.stream_type = STREAM_STACKS,
+                                                 .interval_ns = MILLISECOND_NS,
+                                                 .duration_ns = 10 * SECOND_NS},
+                                                take,
+                                                open_view,
+                                                destroy};
+    struct stacks_pipeline *stacks =
+        NEW(struct stacks_pipeline, .symbolizer = symbolizer_new(search));
+    pipeline_init(&stacks->pipeline, &class);
     return stacks;
 }

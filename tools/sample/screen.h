@@ -4,10 +4,10 @@
 
 #include "libcore/profile/call_tree.h"
 #include "libcore/symbol/symbolizer.h"
-#include "tools/common/feed.h"
+#include "tools/common/pipeline.h"
 
-struct stacks_feed {
-    struct feed feed;
+struct stacks_pipeline {
+    struct pipeline pipeline;
     struct profile profile;
     struct symbolizer *symbolizer;
     struct buffer notices;                /* a line each */
@@ -15,4 +15,4 @@ struct stacks_feed {
 };
 
 /* The search may be NULL. */
-struct stacks_feed *stacks_feed_new(const struct debug_search *search);
+struct stacks_pipeline *stacks_pipeline_new(const struct debug_search *search);

@@ -6,7 +6,7 @@
 #include "tools/common/trace.h"
 #include "tools/scusage/screen.h"
 
-static struct trace trace = {.follow.request.subject = SUBJECT_CALL_TOTALS};
+static struct trace trace = {.follow.request.stream_type = STREAM_CALL_TOTALS};
 static struct calls_style style;
 static bool batch, scrolls, json;
 
@@ -33,15 +33,15 @@ static const struct tool_option options[] = {
 
 struct printer {
     struct run *run;
-    const struct calls_feed *calls;
+    const struct calls_pipeline *calls;
     bool has_news;
 };
 
 static void print_totals(const struct printer *printer, bool final)
 {
-    const struct calls_feed *calls = printer->calls;
-    const struct calls_report report = {&calls->stats, calls->style, calls_feed_lost(calls), final,
-                                        scrolls && !final};
+    const struct calls_pipeline *calls = printer->calls;
+    const struct calls_report report = {&calls->stats, calls->style, calls_pipeline_lost(calls),
+                                        final, scrolls && !final};
     if (json)
         calls_write_json(&printer->run->out, &report);
     else
@@ -77,16 +77,16 @@ static bool count(struct run *run)
     if (!trace_prepare(run, &trace))
         return false;
 
-    struct calls_feed *calls = calls_feed_new();
+    struct calls_pipeline *calls = calls_pipeline_new();
     struct printer printer = {run, calls};
     calls->style = (struct calls_style){style.order.column ? style.order : calls->style.order,
                                         style.hides_idle};
     if (prints_intervals && !is_silent)
         follow->printer = (struct event_sink){print_event, &printer};
-    const bool succeeded = follow_feed(run, &calls->feed, follow);
+    const bool succeeded = follow_pipeline(run, &calls->pipeline, follow);
     if (follow->has_begun && !is_silent && (succeeded || calls->stats.time_ns))
         print_totals(&printer, succeeded);
-    feed_release(&calls->feed);
+    pipeline_release(&calls->pipeline);
     return succeeded;
 }
 

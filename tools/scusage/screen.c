@@ -6,14 +6,14 @@
 
 struct calls_view {
     struct table_view table;
-    struct calls_feed *calls;
+    struct calls_pipeline *calls;
     struct call_stats shown;
     bool by_thread;
 };
 
 struct call_details {
     struct text_view text;
-    struct calls_feed *calls;
+    struct calls_pipeline *calls;
     size_t index;
 };
 
@@ -24,21 +24,21 @@ static void update_details(struct call_details *details)
     text_view_set(&details->text, buffer_text(&text));
 }
 
-static void take(struct feed *feed, const struct event *event)
+static void take(struct pipeline *pipeline, const struct event *event)
 {
-    struct calls_feed *calls = CONTAINER_OF(feed, struct calls_feed, feed);
+    struct calls_pipeline *calls = CONTAINER_OF(pipeline, struct calls_pipeline, pipeline);
     if (event->kind != EVENT_CENSUS)
         return;
     call_stats_update(&calls->stats, event->census);
-    if (feed->view)
-        table_view_update(feed->view);
+    if (pipeline->view)
+        table_view_update(pipeline->view);
     if (calls->details)
         update_details(calls->details);
 }
 
-uint64_t calls_feed_lost(const struct calls_feed *calls)
+uint64_t calls_pipeline_lost(const struct calls_pipeline *calls)
 {
-    return session_lost(calls->feed.session) - calls->lost_before_reset;
+    return session_lost(calls->pipeline.session) - calls->lost_before_reset;
 }
 
 static struct calls_view *screen_of(struct table_view *view)
@@ -60,10 +60,10 @@ static void fill(struct table_view *view)
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     const struct calls_view *screen = screen_of(view);
-    const struct calls_feed *calls = screen->calls;
-    const uint64_t lost = calls_feed_lost(calls);
+    const struct calls_pipeline *calls = screen->calls;
+    const uint64_t lost = calls_pipeline_lost(calls);
     AUTO_BUFFER struct buffer text = {0};
-    feed_draw_header(&calls->feed, canvas);
+    pipeline_draw_header(&calls->pipeline, canvas);
     for (size_t line = 0;
          calls_describe(&text, line, &screen->shown, lost, calls->style.hides_idle);
          line++, text.size = 0) {
@@ -105,9 +105,9 @@ static void toggle_idle(struct view *base)
 
 static void reset(struct view *base)
 {
-    struct calls_feed *calls = screen_of(table_view_of(base))->calls;
+    struct calls_pipeline *calls = screen_of(table_view_of(base))->calls;
     call_stats_reset(&calls->stats);
-    calls->lost_before_reset = session_lost(calls->feed.session);
+    calls->lost_before_reset = session_lost(calls->pipeline.session);
     base->paused = false;
     table_view_refill(table_view_of(base));
     tui_message(base->tui, STYLE_PLAIN, "counting afresh");
@@ -142,11 +142,11 @@ static void destroy_view(struct table_view *view)
 {
     struct calls_view *screen = screen_of(view);
     call_stats_free(&screen->shown);
-    feed_detach_view(&screen->calls->feed);
+    pipeline_detach_view(&screen->calls->pipeline);
     free(screen);
 }
 
-static struct view *open_view(struct feed *feed)
+static struct view *open_view(struct pipeline *pipeline)
 {
     static const struct binding bindings[] = {
         {INPUT_TAB, "calls/threads", "switch between the calls and the threads", switch_rows},
@@ -162,29 +162,29 @@ static struct view *open_view(struct feed *feed)
                                                .open = open_row,
                                                .destroy = destroy_view};
     struct calls_view *view =
-        NEW(struct calls_view, .calls = CONTAINER_OF(feed, struct calls_feed, feed));
+        NEW(struct calls_view, .calls = CONTAINER_OF(pipeline, struct calls_pipeline, pipeline));
     table_view_init(&view->table, &screen, &call_schema);
     view->table.sort[0] = view->calls->style.order;
-    feed_attach_view(feed, &view->table);
+    pipeline_attach_view(pipeline, &view->table);
     return &view->table.view;
 }
 
-static void destroy(struct feed *feed)
+static void destroy(struct pipeline *pipeline)
 {
-    struct calls_feed *calls = CONTAINER_OF(feed, struct calls_feed, feed);
+    struct calls_pipeline *calls = CONTAINER_OF(pipeline, struct calls_pipeline, pipeline);
     call_stats_free(&calls->stats);
     free(calls);
 }
 
-struct calls_feed *calls_feed_new(void)
+struct calls_pipeline *calls_pipeline_new(void)
 {
-    static const struct feed_class class = {
+    static const struct pipeline_class class = {
         "scusage",
-        {.subject = SUBJECT_CALL_TOTALS, .interval_ns = SECOND_NS},
+        {.stream_type = STREAM_CALL_TOTALS, .interval_ns = SECOND_NS},
         take,
         open_view,
         destroy};
-    struct calls_feed *calls = NEW(struct calls_feed, .style.order = calls_default_order());
-    feed_init(&calls->feed, &class);
+    struct calls_pipeline *calls = NEW(struct calls_pipeline, .style.order = calls_default_order());
+    pipeline_init(&calls->pipeline, &class);
     return calls;
 }

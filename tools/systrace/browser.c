@@ -124,7 +124,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     draw_line(canvas, STYLE_PLAIN, &text);
     sched_describe_trigger(&text, chronicle);
     draw_line(canvas, STYLE_PLAIN, &text);
-    sched_describe_doubts(&text, &screen->excerpt);
+    sched_describe_warnings(&text, &screen->excerpt);
     draw_line(canvas, STYLE_ALERT, &text);
     buffer_add(&text, chronicle->notices.data, chronicle->notices.size);
     text.size = strcspn(buffer_text(&text), "\n");

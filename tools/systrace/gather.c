@@ -14,7 +14,7 @@ struct gatherer {
     struct gathering *gathering;
     struct chronicle *chronicle;
     struct recorder *recorder;
-    struct feed feed;
+    struct pipeline pipeline;
     struct take take;
     struct buffer name_bytes;
     struct moment_block names;
@@ -58,7 +58,7 @@ static void keep(void *context, const struct event *event)
 static void finish(void *context)
 {
     const struct gatherer *gatherer = context;
-    session_finish(gatherer->feed.session);
+    session_finish(gatherer->pipeline.session);
 }
 
 /* It waits for the events that are on their way. */
@@ -112,7 +112,7 @@ static bool trace(struct gatherer *gatherer)
     gathering->follow.printer = (struct event_sink){take_live, gatherer};
     struct watch *watch =
         loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, gatherer});
-    bool succeeded = follow_scope(run, &gatherer->feed, &gathering->follow);
+    bool succeeded = follow_scope(run, &gatherer->pipeline, &gathering->follow);
     loop_cancel(&watch);
     if (path)
         succeeded &=
@@ -139,12 +139,12 @@ static bool replay(struct gatherer *gatherer)
     struct follow *follow = &gatherer->gathering->follow;
     introduce(&gatherer->take, gatherer->take.sink);
     follow->printer = (struct event_sink){take_replayed, gatherer};
-    return follow_scope(gatherer->run, &gatherer->feed, follow);
+    return follow_scope(gatherer->run, &gatherer->pipeline, follow);
 }
 
 bool gather(struct run *run, struct gathering *gathering, struct chronicle *chronicle)
 {
-    static const struct take_kind kind = {SUBJECT_MOMENTS, "event", count_moments, introduce};
+    static const struct take_kind kind = {STREAM_MOMENTS, "event", count_moments, introduce};
     struct gatherer gatherer = {run, gathering, chronicle,
                                 .take = {&kind, .sink = {keep, &gatherer}}};
     const bool succeeded = read_names(&gatherer) &&

@@ -15,14 +15,14 @@
 
 enum { MAX_GUESSED_PROGRAMS = 16 };
 
-static struct gathering gathering = {.follow.request.subject = SUBJECT_MOMENTS};
+static struct gathering gathering = {.follow.request.stream_type = STREAM_MOMENTS};
 static struct look look;
 static pattern_list files;
 static const char *output_path;
 static unsigned omitted;
 static bool is_json, is_quiet;
 
-#define WISHES (gathering.follow.request.sched)
+#define SCHED_OPTIONS (gathering.follow.request.sched)
 
 static bool parse_format(const char *text, void *value, struct error *error)
 {
@@ -49,28 +49,28 @@ static bool parse_call_trigger(const char *text, void *value, struct error *erro
 {
     const char *colon = strchr(text, ':');
     bool is_known = !colon;
-    text_copy(WISHES.trigger_call,
-              MIN(colon ? (size_t)(colon - text) + 1 : 1, sizeof WISHES.trigger_call), text);
+    text_copy(SCHED_OPTIONS.trigger_call,
+              MIN(colon ? (size_t)(colon - text) + 1 : 1, sizeof SCHED_OPTIONS.trigger_call), text);
     for (uint32_t i = 0; i < 2 * SYSCALL_NUMBERS; i++)
-        is_known |= syscall_is(syscall_find(syscall_id(i / 2, i % 2)), WISHES.trigger_call);
+        is_known |= syscall_is(syscall_find(syscall_id(i / 2, i % 2)), SCHED_OPTIONS.trigger_call);
     return (is_known ||
             fail(error, ERROR_USAGE, "there is no call '%s'; give the kernel's name, like fsync",
-                 WISHES.trigger_call)) &&
+                 SCHED_OPTIONS.trigger_call)) &&
            parse_threshold(colon ? colon + 1 : text, value, error);
 }
 
 static const struct tool_option options[] = {
-    {'t', "time", "SECONDS", option_duration, &WISHES.limit_ns,
+    {'t', "time", "SECONDS", option_duration, &SCHED_OPTIONS.limit_ns,
      "stop this long after it has begun"},
-    {0, "delay", "SECONDS", option_duration, &WISHES.delay_ns, "begin after this long"},
+    {0, "delay", "SECONDS", option_duration, &SCHED_OPTIONS.delay_ns, "begin after this long"},
     {0, "window", "SECONDS", option_duration, &gathering.window_ns,
      "keep only the latest; SIGUSR2 saves it"},
-    {0, "trigger-call", "TIME", parse_call_trigger, &WISHES.call_trigger_ns,
+    {0, "trigger-call", "TIME", parse_call_trigger, &SCHED_OPTIONS.call_trigger_ns,
      "stop after so long a call; or NAME:TIME"},
-    {0, "trigger-latency", "TIME", parse_threshold, &WISHES.latency_trigger_ns,
+    {0, "trigger-latency", "TIME", parse_threshold, &SCHED_OPTIONS.latency_trigger_ns,
      "stop after so long a wait for a CPU"},
     {0, "omit", "LIST", parse_topics, &omitted, "do not record these kinds of event", TOPIC_NAMES},
-    {0, "stacks", "[=LIST]", parse_sites, &WISHES.stack_sites,
+    {0, "stacks", "[=LIST]", parse_sites, &SCHED_OPTIONS.stack_sites,
      "take stacks at: blocking, calls, faults", STACK_SITE_NAMES},
     {0, "signposts-in", "FILE", option_pattern, &files,
      "a library or program that is loaded later"},
@@ -106,12 +106,14 @@ static const char *find_conflict_in_tracing(const struct command_line *line)
     const char *replay_path = gathering.follow.request.replay_path;
     if (replay_path && (line->operand_count || line->command))
         return "--replay takes no target; it shows what was recorded";
-    if (replay_path && (gathering.record_path || gathering.window_ns || WISHES.limit_ns ||
-                        WISHES.delay_ns || WISHES.call_trigger_ns || WISHES.latency_trigger_ns ||
-                        WISHES.stack_sites || omitted || files.count))
+    if (replay_path &&
+        (gathering.record_path || gathering.window_ns || SCHED_OPTIONS.limit_ns ||
+         SCHED_OPTIONS.delay_ns || SCHED_OPTIONS.call_trigger_ns ||
+         SCHED_OPTIONS.latency_trigger_ns || SCHED_OPTIONS.stack_sites || omitted || files.count))
         return "--replay excludes the options of tracing; it shows what was recorded";
-    if ((omitted & TOPIC_CALLS && (WISHES.call_trigger_ns || WISHES.stack_sites >> AT_CALL & 1)) ||
-        (omitted & TOPIC_FAULTS && WISHES.stack_sites >> AT_FAULT & 1) ||
+    if ((omitted & TOPIC_CALLS &&
+         (SCHED_OPTIONS.call_trigger_ns || SCHED_OPTIONS.stack_sites >> AT_CALL & 1)) ||
+        (omitted & TOPIC_FAULTS && SCHED_OPTIONS.stack_sites >> AT_FAULT & 1) ||
         (omitted & TOPIC_SIGNPOSTS && files.count))
         return "--omit leaves out what another option needs; drop one of them";
     if (paths_are_one_file(output_path, gathering.record_path) ||
@@ -149,14 +151,14 @@ static const char *find_conflict_in_showing(void)
 /* Any word of a command may be the program that a wrapper like env or nice goes on to run. */
 static void guess_programs(char *const *command, struct intern_pool *paths)
 {
-    WISHES.named_file_count = files.count;
+    SCHED_OPTIONS.named_file_count = files.count;
     for (size_t i = 0; command && command[i] && i < MAX_GUESSED_PROGRAMS; i++) {
         AUTO_BUFFER struct buffer path = {0};
         if (command_find(command[i], &path, &(struct error){0}))
             vec_push(&files, intern_text(paths, buffer_text(&path)));
     }
-    WISHES.files = files.items;
-    WISHES.file_count = files.count;
+    SCHED_OPTIONS.files = files.items;
+    SCHED_OPTIONS.file_count = files.count;
 }
 
 static bool show(struct run *run, struct chronicle *chronicle)
@@ -181,11 +183,11 @@ static bool trace(struct run *run)
     const char *conflict = find_conflict_in_tracing(&run->line) ?: find_conflict_in_showing();
     if (conflict)
         return fail(&run->error, ERROR_USAGE, "%s", conflict);
-    WISHES.topics = ALL_TOPICS & ~omitted;
-    if (WISHES.call_trigger_ns || WISHES.latency_trigger_ns)
-        gathering.window_ns =
-            gathering.window_ns
-                ?: TRIGGER_WINDOW_NS + 2 * MAX(WISHES.call_trigger_ns, WISHES.latency_trigger_ns);
+    SCHED_OPTIONS.topics = ALL_TOPICS & ~omitted;
+    if (SCHED_OPTIONS.call_trigger_ns || SCHED_OPTIONS.latency_trigger_ns)
+        gathering.window_ns = gathering.window_ns
+                                  ?: TRIGGER_WINDOW_NS + 2 * MAX(SCHED_OPTIONS.call_trigger_ns,
+                                                                 SCHED_OPTIONS.latency_trigger_ns);
     guess_programs(run->line.command, &paths);
     return (!look.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
            gather(run, &gathering, is_quiet ? NULL : &chronicle) &&

@@ -3,14 +3,14 @@
 #include "libcore/base/input_file.h"
 #include "libcore/instruments/vm/report/report.h"
 #include "libcore/report/layout.h"
+#include "tools/common/periodic_job.h"
 #include "tools/common/tool.h"
-#include "tools/common/watcher.h"
 #include "tools/vmmap/screen.h"
 
 enum { MAX_SAVED_REPORT_MIB = 1024 };
 
 static struct region_style style;
-static struct survey_wishes wishes;
+static struct survey_options scan_options;
 static const char *saved_path;
 static int64_t watch_ns;
 static bool json, live, wide;
@@ -23,7 +23,8 @@ static const struct tool_option options[] = {
      "do not merge neighbours that read alike"},
     {0, "pages", NULL, option_flag, &style.in_pages, "count pages, not bytes"},
     {'w', "wide", NULL, option_flag, &wide, "cut nothing, even on a terminal"},
-    {0, "shared", NULL, option_flag, &wishes.finds_sharers, "say who else maps each shared region"},
+    {0, "shared", NULL, option_flag, &scan_options.finds_sharers,
+     "say who else maps each shared region"},
     {0, "diff", "SAVED", option_text, &saved_path,
      "list what has changed since that --json output"},
     {0, "watch", "SECONDS", option_duration, &watch_ns, "list what has changed, again and again"},
@@ -34,7 +35,7 @@ static const struct tool_option options[] = {
 
 struct printer {
     struct run *run;
-    struct watcher watcher;
+    struct periodic_job refresh;
     struct region_baseline baseline; /* without regions until there has been a look */
     bool has_looked;
 };
@@ -56,8 +57,8 @@ static void print_changes(struct printer *printer, const struct survey *survey)
 static void compare(struct printer *printer, struct survey *survey)
 {
     if (!printer->has_looked)
-        vec_each (doubt, &survey->doubts)
-            run_notice("%s", *doubt);
+        vec_each (warning, &survey->warnings)
+            run_notice("%s", *warning);
     if (printer->baseline.map.regions.count) {
         print_changes(printer, survey);
     } else if (!json) {
@@ -89,7 +90,7 @@ static void print_survey(void *owner, void *message)
     if (failure || !watch_ns)
         loop_quit(run->loop);
     else
-        watcher_ask_after(&printer->watcher, watch_ns);
+        periodic_job_ask_after(&printer->refresh, watch_ns);
     survey_free(survey);
 }
 
@@ -122,10 +123,11 @@ static bool print(struct run *run, const struct target *target)
         struct watch *exit = watch_ns ? loop_on_readable(run->loop, target->pidfd,
                                                          (struct callback){end_watch, &printer})
                                       : NULL;
-        printer.watcher = (struct watcher){
-            run->loop, surveyor_start(run->loop, &target->process, wishes, print_survey, &printer)};
-        run_errand(run, printer.watcher.errand);
-        loop_cancel(&printer.watcher.timer);
+        printer.refresh =
+            (struct periodic_job){run->loop, surveyor_start(run->loop, &target->process,
+                                                            scan_options, print_survey, &printer)};
+        run_job(run, printer.refresh.job);
+        loop_cancel(&printer.refresh.timer);
         loop_cancel(&exit);
     }
     region_map_free(&printer.baseline.map);
@@ -147,15 +149,16 @@ static bool show(struct run *run, const struct target *target)
 static bool check_usage(const struct command_line *line, struct error *error)
 {
     const bool compares = saved_path || watch_ns;
-    wishes.has_address = line->operand_count == 2;
+    scan_options.has_address = line->operand_count == 2;
     if ((line->command && !watch_ns && !live) || line->operand_count > 2)
         return fail(error, ERROR_USAGE,
                     "give one running process, by pid or name; a command needs --watch or --live");
-    if (wishes.has_address && !option_address(line->operands[1], &wishes.address, error))
+    if (scan_options.has_address &&
+        !option_address(line->operands[1], &scan_options.address, error))
         return false;
     if (live && json)
         return fail(error, ERROR_USAGE, "--live excludes --json; choose one");
-    if (live + compares + (wishes.has_address || wishes.finds_sharers) +
+    if (live + compares + (scan_options.has_address || scan_options.finds_sharers) +
             (style.summary_only && !live) >
         1)
         return fail(error, ERROR_USAGE,

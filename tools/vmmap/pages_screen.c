@@ -12,7 +12,7 @@ enum { LINE_BYTES = 16, PICTURE_SHARE = 3 };
 struct pages_view {
     struct view view;
     struct loop *loop;
-    struct errand *errand;
+    struct job *job;
     struct watch *timer;
     struct region region;        /* with a detail of its own */
     uint64_t page_size, cursor;  /* the dump's first address */
@@ -49,7 +49,7 @@ static void ask(struct pages_view *self)
         self->region.is_device ? 0
                                : MIN((end - first_piece) / PEEK_PIECE_SIZE, (uint64_t)PEEK_PIECES),
     };
-    errand_ask(self->errand, &request, sizeof request);
+    job_ask(self->job, &request, sizeof request);
 }
 
 static void rest(struct pages_view *self, int64_t cost_ns);
@@ -227,7 +227,7 @@ static void destroy(struct view *view)
 {
     struct pages_view *self = self_of(view);
     loop_cancel(&self->timer);
-    errand_stop(self->errand);
+    job_stop(self->job);
     if (self->bytes != self->states)
         free(self->bytes);
     free(self->states);
@@ -249,7 +249,7 @@ struct view *pages_open(struct loop *loop, const struct process_label *process,
             .cursor = page_start(address, LINE_BYTES),
             .region = {region->start, region->end, .is_device = region->is_device,
                        .type = region->type, .detail = alloc_text(region->detail ?: "")});
-    self->errand = peeker_start(loop, process, receive, self);
+    self->job = peeker_start(loop, process, receive, self);
     ask(self);
     return &self->view;
 }

@@ -2,7 +2,7 @@
 
 #include "libcore/instruments/vm/report/rows.h"
 #include "libcore/instruments/vm/survey.h"
-#include "tools/common/watcher.h"
+#include "tools/common/periodic_job.h"
 #include "tools/vmmap/pages_screen.h"
 #include "tui/input.h"
 #include "tui/table_view.h"
@@ -10,7 +10,7 @@
 struct regions_view {
     struct table_view table;
     struct process_label process;
-    struct watcher watcher;
+    struct periodic_job refresh;
     /* Growth counts from the first, which may be the one that is shown. */
     struct survey *first, *shown, *latest;
     region_tree tree;
@@ -32,7 +32,7 @@ static void receive(void *owner, void *message)
     const struct error *error = &screen->latest->error;
     if (screen->failure && !screen->shown && error->kind && error->kind != ERROR_BLOCKED) {
         *screen->failure = *error;
-        loop_quit(screen->watcher.loop);
+        loop_quit(screen->refresh.loop);
     }
     table_view_update(&screen->table);
 }
@@ -45,7 +45,7 @@ static void take_latest(struct regions_view *screen)
     screen->error = survey->error;
     screen->rest_ns = lock_rest_ns(survey->error.kind ? 0 : survey->cost_ns);
     if (survey->error.kind != ERROR_GONE)
-        watcher_ask_after(&screen->watcher, screen->rest_ns);
+        periodic_job_ask_after(&screen->refresh, screen->rest_ns);
     if (survey->error.kind) {
         survey_free(survey);
         return;
@@ -89,9 +89,9 @@ static void draw_totals(const struct regions_view *screen, struct canvas *canvas
     canvas_printf(canvas, STYLE_FAINT, "  read every %s, to hold its lock under %d%% of the time",
                   shown(value_integer(screen->rest_ns), UNIT_AGE).text, LOCK_PERCENT);
     canvas_newline(canvas);
-    vec_each (doubt, &survey->doubts)
-        if (*doubt != survey_maps_changed)
-            canvas_paragraph(canvas, STYLE_FAINT, *doubt);
+    vec_each (warning, &survey->warnings)
+        if (*warning != survey_maps_changed)
+            canvas_paragraph(canvas, STYLE_FAINT, *warning);
 }
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
@@ -99,8 +99,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     const struct regions_view *screen = screen_of(view);
     canvas_text(canvas, STYLE_STRONG, "vmmap");
     canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
-    canvas_printf(canvas, STYLE_FAINT, "  %s",
-                  screen->shown ? screen->shown->portrait.program : "");
+    canvas_printf(canvas, STYLE_FAINT, "  %s", screen->shown ? screen->shown->info.program : "");
     canvas_newline(canvas);
     if (screen->error.kind)
         canvas_paragraph(canvas, STYLE_ALERT, screen->error.text);
@@ -140,7 +139,7 @@ static void open_row(struct table_view *view, const void *row)
     const struct region *region = screen->is_flat ? row : ((const struct region_node *)row)->region;
     if (region)
         tui_push(view->view.tui,
-                 pages_open(screen->watcher.loop, &screen->process, region, region->start));
+                 pages_open(screen->refresh.loop, &screen->process, region, region->start));
     else
         table_view_toggle_fold(view);
 }
@@ -148,7 +147,7 @@ static void open_row(struct table_view *view, const void *row)
 static void destroy(struct table_view *view)
 {
     struct regions_view *screen = screen_of(view);
-    watcher_stop(&screen->watcher);
+    periodic_job_stop(&screen->refresh);
     if (screen->first != screen->shown)
         survey_free(screen->first);
     survey_free(screen->shown);
@@ -173,7 +172,7 @@ struct view *regions_open(struct loop *loop, const struct process_label *process
     struct regions_view *screen = NEW(struct regions_view, .process = *process, .failure = failure);
     table_view_init(&screen->table, &kind, &region_node_schema);
     choose_rows(screen);
-    watcher_start(&screen->watcher, loop,
-                  surveyor_start(loop, process, (struct survey_wishes){0}, receive, screen));
+    periodic_job_start(&screen->refresh, loop,
+                       surveyor_start(loop, process, (struct survey_options){0}, receive, screen));
     return &screen->table.view;
 }

@@ -6,13 +6,13 @@
 #include "libcore/base/worker.h"
 
 #define SCAN_LIFE_NS (10 * SECOND_NS)
-#define SCAN_PATIENCE_NS (20 * MILLISECOND_NS)
+#define SCAN_TIMEOUT_NS (20 * MILLISECOND_NS)
 
 enum { SCAN_REST_FACTOR = 20, MAX_PIPE_TEXTS = 4096 };
 
 void end_finder_init(struct end_finder *finder, const pid_list *ours)
 {
-    *finder = (struct end_finder){ours, .socket_allowance = {5, 100 * MILLISECOND_NS}};
+    *finder = (struct end_finder){ours, .socket_budget = {5, 100 * MILLISECOND_NS}};
 }
 
 static bool changes_socket(const struct syscall *call)
@@ -38,13 +38,13 @@ static const char *find_socket(struct end_finder *finder, const struct raw_call 
     const bool is_fresh = sockets->loaded && finder->sockets_read_ns > finder->sockets_changed_ns;
     const char *text = is_fresh ? sockets_describe(sockets, name) : NULL;
     if (text || (is_fresh && sockets->pid == raw->pid && finder->sockets_read_ns > raw->time_ns) ||
-        !allowance_begin(&finder->socket_allowance))
+        !time_budget_begin(&finder->socket_budget))
         return text;
     sockets_free(sockets);
     *sockets = (struct sockets){.pid = raw->pid, .omits_states = true};
     finder->sockets_read_ns = clock_now_ns();
     text = sockets_describe(sockets, name);
-    allowance_end(&finder->socket_allowance);
+    time_budget_end(&finder->socket_budget);
     return text;
 }
 
@@ -75,7 +75,7 @@ static void renew_scan(struct end_finder *finder)
         now_ns < last->ended_ns + (last->ended_ns - last->began_ns) * SCAN_REST_FACTOR)
         return;
     finder->scanner = worker_call_begin(scan, &(struct pipe_scan){0}, sizeof(struct pipe_scan));
-    collect_scan(finder, now_ns + SCAN_PATIENCE_NS);
+    collect_scan(finder, now_ns + SCAN_TIMEOUT_NS);
 }
 
 /* Names the caller if it is a holder, or else the youngest. Returns how many there are. */

@@ -5,7 +5,7 @@
  * not. Both are as of shortly after the call, and are left out when looking would take too long.
  */
 
-#include "libcore/base/allowance.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/linux/raw_call.h"
 #include "libcore/linux/sockets/sockets.h"
 #include "libcore/process/holders.h"
@@ -19,7 +19,7 @@ struct pipe_scan {
 struct end_finder {
     const pid_list *ours;
     struct sockets sockets;
-    struct allowance socket_allowance;
+    struct time_budget socket_budget;
     int64_t sockets_read_ns, sockets_changed_ns;
 
     struct pipe_scan pipes;

@@ -16,5 +16,5 @@ static inline void scan_context_apply(struct scan_context *context, struct heap_
         return;
     context->failure = scan->error.kind == ERROR_GONE ? (struct error){0} : scan->error;
     if (*context->note && !scan->error.kind)
-        DOUBT(scan, "%s", context->note);
+        ADD_WARNING(scan, "%s", context->note);
 }

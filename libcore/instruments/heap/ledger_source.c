@@ -1,8 +1,8 @@
-/* A ledger's sites as a source. It is polled by an errand, whose result is the records of a
+/* A ledger's sites as a source. It is polled by a job, whose result is the records of a
  * recording. */
 
 #include "libcore/base/clock.h"
-#include "libcore/base/errand.h"
+#include "libcore/base/job.h"
 #include "libcore/instruments/heap/public.h"
 #include "libcore/instruments/heap/site_poll.h"
 #include "libcore/record/event_records.h"
@@ -22,7 +22,7 @@ struct ledger_source {
     struct loop *loop;
     const struct source_request *request;
     struct event_sink sink;
-    struct errand *errand;
+    struct job *job;
     struct watch *timer; /* NULL while a poll is under way */
     struct event_reader reader;
     bool is_launched, is_ready, is_finishing, is_last, has_seen_ledger;
@@ -69,8 +69,8 @@ static void ask(void *context)
     loop_cancel(&source->timer);
     if (source->is_launched && !source->is_ready)
         send_mark(source, EVENT_READY, NULL);
-    source->is_last = source->is_finishing || source->request->wishes.once;
-    errand_ask(source->errand, NULL, 0);
+    source->is_last = source->is_finishing || source->request->options.once;
+    job_ask(source->job, NULL, 0);
 }
 
 static void ask_after(struct ledger_source *source, int64_t delay_ns)
@@ -131,12 +131,12 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   const struct target_list *targets, struct event_sink sink,
                                   UNUSED struct error *error)
 {
-    static const struct errand_kind polling = {perform, free_poll, free_result};
+    static const struct job_kind polling = {perform, free_poll, free_result};
     const struct target *target = &targets->items.items[0];
     struct ledger_source *source =
         NEW(struct ledger_source, {kind}, loop, request, sink, .is_launched = target->launched);
-    source->errand =
-        errand_start(loop, &polling, NEW(struct site_poll, target->process), receive, source);
+    source->job =
+        job_start(loop, &polling, NEW(struct site_poll, target->process), receive, source);
     ask_after(source, 0);
     return &source->source;
 }
@@ -153,14 +153,14 @@ static void close_source(struct source *base)
 {
     struct ledger_source *source = CONTAINER_OF(base, struct ledger_source, source);
     loop_cancel(&source->timer);
-    errand_stop(source->errand);
+    job_stop(source->job);
     event_reader_free(&source->reader);
     free(source);
 }
 
 const struct source_kind ledger_source = {
     .name = "mallocdebug",
-    .subjects = SUBJECT_ALLOCATIONS,
+    .stream_types = STREAM_ALLOCATIONS,
     .open = open_source,
     .finish = finish_source,
     .close = close_source,

@@ -62,10 +62,10 @@ static void free_asker(void *state)
     free(asker);
 }
 
-struct errand *ledger_query_start(struct loop *loop, const struct process_label *process,
-                                  struct ledger_query query,
-                                  void (*receive)(void *owner, void *answer), void *owner)
+struct job *ledger_query_start(struct loop *loop, const struct process_label *process,
+                               struct ledger_query query,
+                               void (*receive)(void *owner, void *answer), void *owner)
 {
-    static const struct errand_kind kind = {perform, free_asker, ledger_answer_free};
-    return errand_start(loop, &kind, NEW(struct asker, *process, query), receive, owner);
+    static const struct job_kind kind = {perform, free_asker, ledger_answer_free};
+    return job_start(loop, &kind, NEW(struct asker, *process, query), receive, owner);
 }

@@ -2,7 +2,7 @@
 
 /* One question to the ledger of a live process, on a worker's thread. */
 
-#include "libcore/base/errand.h"
+#include "libcore/base/job.h"
 #include "libcore/instruments/heap/ledger_reader.h"
 #include "libcore/instruments/heap/model/lives.h"
 
@@ -25,7 +25,7 @@ struct ledger_answer {
 
 void ledger_answer_free(void *answer);
 
-/* Takes over the query's map. Each errand_ask(), with no request, brings one answer. */
-struct errand *ledger_query_start(struct loop *loop, const struct process_label *process,
-                                  struct ledger_query query,
-                                  void (*receive)(void *owner, void *answer), void *owner);
+/* Takes over the query's map. Each job_ask(), with no request, brings one answer. */
+struct job *ledger_query_start(struct loop *loop, const struct process_label *process,
+                               struct ledger_query query,
+                               void (*receive)(void *owner, void *answer), void *owner);

@@ -24,7 +24,7 @@ void heap_scan_free(void *pointer)
     heap_graph_free(&scan->graph);
     heap_free(&scan->heap);
     still_free(&scan->still);
-    vec_free(&scan->doubts);
+    vec_free(&scan->warnings);
     vec_free(&scan->trace.steps);
     ledger_reader_free(scan->reader);
     const bool has_raised = scan->has_raised_oom_score;
@@ -72,10 +72,11 @@ static bool read_ledger(struct heap_scan *scan, const struct error *refusal)
         scan->heap.block_limit = block_limit;
     }
     if ((scan->is_corrupt = refusal->kind == ERROR_AMBIGUOUS && !scan->still.has_blur))
-        DOUBT(scan, "%s", refusal->text);
+        ADD_WARNING(scan, "%s", refusal->text);
     else if (refusal->kind)
-        DOUBT(scan, "%s, so free memory passes for data, and an old pointer there can hide a leak",
-              refusal->kind == ERROR_AMBIGUOUS ? "its heap kept changing" : refusal->text);
+        ADD_WARNING(scan,
+                    "%s, so free memory passes for data, and an old pointer there can hide a leak",
+                    refusal->kind == ERROR_AMBIGUOUS ? "its heap kept changing" : refusal->text);
     logbook_fill_heap(book, &scan->still, &scan->heap);
     scan->stacks = &book->stacks;
     return check_room(scan) && ledger_reader_finish(scan->reader, &scan->error);
@@ -87,7 +88,7 @@ static bool is_last_try(const struct heap_scan *scan, int tries)
            (scan->heap.has_locked_arena || scan->still.has_blur ? TRIES_WHILE_CHANGING : TRIES);
 }
 
-static bool find_blocks(struct heap_scan *scan, struct scan_wishes wishes, int tries)
+static bool find_blocks(struct heap_scan *scan, struct scan_options options, int tries)
 {
     struct ledger_reader *reader = scan->reader;
     struct glibc glibc = {.is_wrapped = reader->book.address};
@@ -97,7 +98,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_wishes wishes, int t
         allocator_check(reader->atlas, libc, &reader->book.memory, &refusal);
     if (refusal.kind && !glibc.is_wrapped)
         return add_remedy(scan, &refusal);
-    if (!scan_take_still(scan, libc, wishes.finds_leaks, &scan->error))
+    if (!scan_take_still(scan, libc, options.finds_leaks, &scan->error))
         return false;
     if (libc && !region_map_find(&scan->still.map, libc->code.start))
         return fail(&scan->error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
@@ -105,7 +106,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_wishes wishes, int t
     scan->heap.block_limit =
         1 +
         memory_room_bytes(getpid()) /
-            (wishes.finds_leaks || glibc.is_wrapped ? BYTES_PER_SEARCHED_BLOCK : BYTES_PER_BLOCK);
+            (options.finds_leaks || glibc.is_wrapped ? BYTES_PER_SEARCHED_BLOCK : BYTES_PER_BLOCK);
     if (!refusal.kind && arenas_walk(&scan->still, &glibc, &scan->heap, &refusal))
         scan->glibc_version = glibc.minor_version;
     if (!check_room(scan))
@@ -118,7 +119,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_wishes wishes, int t
 }
 
 /* `earlier` is NULL, or the findings that this copy is to confirm. */
-static void examine(struct heap_scan *scan, struct scan_wishes wishes,
+static void examine(struct heap_scan *scan, struct scan_options options,
                     const struct heap_findings *earlier)
 {
     CLEANUP(appraiser_free)
@@ -130,30 +131,30 @@ static void examine(struct heap_scan *scan, struct scan_wishes wishes,
     scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);
     if ((scan->is_second_copy = earlier))
         heap_confirm_damages(&scan->heap, earlier);
-    if (!wishes.finds_leaks)
+    if (!options.finds_leaks)
         return;
     kernel_pointers_read(scan->reader->atlas->tid, &scan->heap.kernel_pointers);
     vec_each (thread, &scan->still.threads) {
-        if (wishes.main_end && thread->sp && thread->tid == scan->process.id.pid) {
+        if (options.main_end && thread->sp && thread->tid == scan->process.id.pid) {
             vec_push(&scan->heap.inert,
-                     (struct range){MIN(thread->sp, wishes.main_end), wishes.main_end});
+                     (struct range){MIN(thread->sp, options.main_end), options.main_end});
             thread->registers.size = 0;
             thread->lacks_registers = false;
         }
     }
     heap_add_dead_stacks(&scan->heap, &scan->still);
-    if (!wishes.keeps_unused_stacks)
+    if (!options.keeps_unused_stacks)
         heap_add_unused_stacks(&scan->heap, &scan->still);
     ranges_settle(&scan->heap.inert);
     scan->graph = heap_graph_build_among(&scan->still, &scan->heap,
-                                         earlier && !wishes.traces ? &earlier->leaked : NULL);
-    if (wishes.traces)
-        scan_trace(scan, wishes.address);
+                                         earlier && !options.traces ? &earlier->leaked : NULL);
+    if (options.traces)
+        scan_trace(scan, options.address);
 }
 
 struct scanner {
     struct process_label process;
-    struct scan_wishes wishes;
+    struct scan_options options;
 };
 
 static struct heap_scan *scan_until_sound(const struct scanner *scanner,
@@ -167,10 +168,10 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
                 .reader = ledger_reader_new(&scanner->process));
         bool is_found = ledger_reader_look(scan->reader, &scan->error);
         scan->process = scan->reader->process;
-        is_found = is_found && find_blocks(scan, scanner->wishes, tries);
+        is_found = is_found && find_blocks(scan, scanner->options, tries);
         scan->still.pause_ns = pause_ns += scan->still.pause_ns;
         if (is_found) {
-            examine(scan, scanner->wishes, scan->still.has_blur ? earlier : NULL);
+            examine(scan, scanner->options, scan->still.has_blur ? earlier : NULL);
             scan_add_notes(scan);
         }
         reader_close(&scan->reader->atlas->tracker.reader);
@@ -206,10 +207,10 @@ static void *perform(void *state, UNUSED const void *request)
     return scan;
 }
 
-struct errand *heap_scanner_start(struct loop *loop, const struct process_label *process,
-                                  struct scan_wishes wishes,
-                                  void (*receive)(void *owner, void *scan), void *owner)
+struct job *heap_scanner_start(struct loop *loop, const struct process_label *process,
+                               struct scan_options options,
+                               void (*receive)(void *owner, void *scan), void *owner)
 {
-    static const struct errand_kind kind = {perform, free, heap_scan_free};
-    return errand_start(loop, &kind, NEW(struct scanner, *process, wishes), receive, owner);
+    static const struct job_kind kind = {perform, free, heap_scan_free};
+    return job_start(loop, &kind, NEW(struct scanner, *process, options), receive, owner);
 }

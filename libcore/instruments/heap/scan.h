@@ -2,11 +2,11 @@
 
 /* Pauses a process to copy its memory, and finds its blocks in the copy, on a worker's thread. */
 
-#include "libcore/base/errand.h"
+#include "libcore/base/job.h"
 #include "libcore/instruments/heap/ledger_reader.h"
 #include "libcore/instruments/heap/model/graph.h"
 
-struct scan_wishes {
+struct scan_options {
     bool finds_leaks, traces;
     uint64_t address;         /* to trace */
     uint64_t main_end;        /* as in LEDGER_EXITING, or 0 */
@@ -36,11 +36,11 @@ struct heap_scan {
     struct still still;     /* its pause is that of all the tries */
     struct heap heap;
     const struct stack_list *stacks; /* NULL unless it runs under mallocdebug */
-    bool is_corrupt;                 /* beneath its ledger; a doubt says where */
+    bool is_corrupt;                 /* beneath its ledger; a warning says where */
     bool is_second_copy;             /* its findings are those that an earlier copy had too */
-    bool are_leaks_unsure;           /* some registers are unknown; a doubt says why */
+    bool are_leaks_unsure;           /* some registers are unknown; a warning says why */
     struct heap_coverage coverage;
-    VEC(const char *) doubts;
+    VEC(const char *) warnings;
     struct heap_graph graph; /* only if it was wished for */
     struct heap_trace trace;
 
@@ -49,12 +49,13 @@ struct heap_scan {
 };
 
 void heap_scan_free(void *scan);
-#define DOUBT(scan, ...) vec_push(&(scan)->doubts, region_map_text(&(scan)->still.map, __VA_ARGS__))
+#define ADD_WARNING(scan, ...)                                                                     \
+    vec_push(&(scan)->warnings, region_map_text(&(scan)->still.map, __VA_ARGS__))
 
-/* Each errand_ask(), with no request, brings one scan. */
-struct errand *heap_scanner_start(struct loop *loop, const struct process_label *process,
-                                  struct scan_wishes wishes,
-                                  void (*receive)(void *owner, void *scan), void *owner);
+/* Each job_ask(), with no request, brings one scan. */
+struct job *heap_scanner_start(struct loop *loop, const struct process_label *process,
+                               struct scan_options options,
+                               void (*receive)(void *owner, void *scan), void *owner);
 
 /* Its steps. The first fills an empty still. */
 bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,

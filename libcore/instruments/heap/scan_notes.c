@@ -20,15 +20,16 @@ static void note_unsearched(struct heap_scan *scan)
             unreadable_bytes += use->anonymous_bytes + use->swapped_bytes;
     }
     if (untouched_bytes)
-        DOUBT(scan,
-              "%" PRIu64 " bytes of shared memory were not searched, since it has not touched them",
-              untouched_bytes);
+        ADD_WARNING(scan,
+                    "%" PRIu64
+                    " bytes of shared memory were not searched, since it has not touched them",
+                    untouched_bytes);
     if (file_bytes)
-        DOUBT(scan, "%" PRIu64 " bytes of files that it maps to write were not searched",
-              file_bytes);
+        ADD_WARNING(scan, "%" PRIu64 " bytes of files that it maps to write were not searched",
+                    file_bytes);
     if (unreadable_bytes)
-        DOUBT(scan, "%" PRIu64 " bytes that it has made unreadable were not searched",
-              unreadable_bytes);
+        ADD_WARNING(scan, "%" PRIu64 " bytes that it has made unreadable were not searched",
+                    unreadable_bytes);
 }
 
 static void note_missing_registers(struct heap_scan *scan)
@@ -48,11 +49,12 @@ static void note_missing_registers(struct heap_scan *scan)
     }
     if (!(scan->are_leaks_unsure = example))
         return;
-    DOUBT(scan,
-          "the leaks are only possible ones: the registers of %zu thread%s are unknown, and may "
-          "point to them. A stop of thread %d %s; %s",
-          count, plural(count), example->tid, reasons[example->obstacle],
-          geteuid() ? "root can read them by BPF: run with sudo" : "BPF cannot give them here");
+    ADD_WARNING(
+        scan,
+        "the leaks are only possible ones: the registers of %zu thread%s are unknown, and may "
+        "point to them. A stop of thread %d %s; %s",
+        count, plural(count), example->tid, reasons[example->obstacle],
+        geteuid() ? "root can read them by BPF: run with sudo" : "BPF cannot give them here");
 }
 
 void scan_add_notes(struct heap_scan *scan)
@@ -62,11 +64,12 @@ void scan_add_notes(struct heap_scan *scan)
         note_unsearched(scan);
     }
     if (scan->still.has_blur)
-        DOUBT(scan,
-              "some threads ran on, since a stop would disturb their calls, so the copy is not of "
-              "one instant%s",
-              scan->is_second_copy ? "; only what two copies agree on is reported" : "");
+        ADD_WARNING(
+            scan,
+            "some threads ran on, since a stop would disturb their calls, so the copy is not of "
+            "one instant%s",
+            scan->is_second_copy ? "; only what two copies agree on is reported" : "");
     if (scan->heap.missing_bytes && !scan->stacks)
-        DOUBT(scan, "malloc counts %" PRIu64 " more bytes in large blocks than were found",
-              scan->heap.missing_bytes);
+        ADD_WARNING(scan, "malloc counts %" PRIu64 " more bytes in large blocks than were found",
+                    scan->heap.missing_bytes);
 }

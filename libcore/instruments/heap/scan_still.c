@@ -7,7 +7,7 @@
 #include "libcore/instruments/heap/scan.h"
 #include "libcore/instruments/vm/public.h"
 #include "libcore/linux/proc/memory_room.h"
-#include "libcore/process/portrait.h"
+#include "libcore/process/process_info.h"
 
 /* The history of a ledger is most of it, and is of no use here. */
 static void spare_ledger(const struct ledger_reader *reader, struct pause_request *request)
@@ -26,21 +26,21 @@ static void spare_ledger(const struct ledger_reader *reader, struct pause_reques
 static bool plan_copy(const struct heap_scan *scan, struct pause_request *request,
                       struct error *error)
 {
-    struct portrait portrait = {0};
+    struct process_info info = {0};
     uint64_t skipped = 0;
-    portrait_read_memory(&portrait, scan->reader->atlas->tid);
+    process_info_read_memory(&info, scan->reader->atlas->tid);
     /* The last pool is only partly used. */
     for (size_t i = 0; i + 1 < request->skipped.count; i++)
         skipped += request->skipped.items[i].end - request->skipped.items[i].start;
-    request->expected_bytes = portrait.footprint_bytes - MIN(skipped, portrait.footprint_bytes);
-    const uint64_t needed = request->expected_bytes + portrait.swapped_bytes;
+    request->expected_bytes = info.footprint_bytes - MIN(skipped, info.footprint_bytes);
+    const uint64_t needed = request->expected_bytes + info.swapped_bytes;
     const uint64_t room = memory_room_bytes(getpid());
     const uint64_t target_room =
-        portrait.swapped_bytes ? memory_room_bytes(scan->reader->atlas->tid) : 0;
+        info.swapped_bytes ? memory_room_bytes(scan->reader->atlas->tid) : 0;
     if (needed > room)
         return pause_fail_for_room(&scan->process, needed, room, error);
-    return portrait.swapped_bytes <= target_room ||
-           pause_fail_for_room(&scan->process, portrait.swapped_bytes, target_room, error);
+    return info.swapped_bytes <= target_room ||
+           pause_fail_for_room(&scan->process, info.swapped_bytes, target_room, error);
 }
 
 static void describe_threads(struct still *still, const thread_stacks *stacks)

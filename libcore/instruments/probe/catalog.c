@@ -176,11 +176,11 @@ static void free_state(void *request)
     free(request);
 }
 
-struct errand *catalog_start(struct loop *loop, struct catalog_request *request,
-                             void (*receive)(void *owner, void *catalog), void *owner)
+struct job *catalog_start(struct loop *loop, struct catalog_request *request,
+                          void (*receive)(void *owner, void *catalog), void *owner)
 {
-    static const struct errand_kind kind = {perform, free_state, catalog_free};
+    static const struct job_kind kind = {perform, free_state, catalog_free};
     struct catalog_request *own = alloc_copy(request, sizeof *request);
     *request = (struct catalog_request){0};
-    return errand_start(loop, &kind, own, receive, owner);
+    return job_start(loop, &kind, own, receive, owner);
 }

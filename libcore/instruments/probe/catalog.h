@@ -2,7 +2,7 @@
 
 /* Finds the probes that descriptors name, and the sites at which to arm them. */
 
-#include "libcore/base/errand.h"
+#include "libcore/base/job.h"
 #include "libcore/instruments/probe/descriptor.h"
 #include "libcore/process/lookup.h"
 
@@ -28,8 +28,8 @@ struct catalog {
 void catalog_free(void *catalog);
 
 /* Takes over what the request has. Its result is a struct catalog. */
-struct errand *catalog_start(struct loop *loop, struct catalog_request *request,
-                             void (*receive)(void *owner, void *catalog), void *owner);
+struct job *catalog_start(struct loop *loop, struct catalog_request *request,
+                          void (*receive)(void *owner, void *catalog), void *owner);
 
 /* What a calibration probes, in our own code. */
 void catalog_calibration_call(void);

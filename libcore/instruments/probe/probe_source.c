@@ -17,7 +17,7 @@
 enum { MAX_UNPOSTED_BYTES = 1 << 17, MAX_NEW_ATTACHMENTS = 64 };
 
 struct probe_run {
-    struct postbag bag;
+    struct batch_sender bag;
     struct arming arming;
     struct probing *probing;
     struct buffer hits;
@@ -38,10 +38,10 @@ static void post(struct probe_run *run, enum event_kind kind, const struct error
 {
     const int64_t offset_ns = run->journal.epoch_offset_ns;
     if (run->hits.size)
-        postbag_add(&run->bag, &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data,
-                                                                    run->hits.size}});
+        batch_sender_add(&run->bag, &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data,
+                                                                         run->hits.size}});
     run->hits.size = 0;
-    postbag_send(&run->bag, kind, clock_now_ns() + offset_ns, error);
+    batch_sender_send(&run->bag, kind, clock_now_ns() + offset_ns, error);
 }
 
 static void take_change(void *spaces, const struct perf_record *record)
@@ -137,14 +137,15 @@ static bool check_up(struct probe_run *run, struct error *error)
     const struct probing_status status = probing_status(run->probing);
     probing_read_tallies(run->probing, &run->arming, (struct hit_taker){take_hit, run});
     if (status.lost > run->told.lost)
-        postbag_add(&run->bag, &(struct event){EVENT_LOST, .count = status.lost - run->told.lost});
+        batch_sender_add(&run->bag,
+                         &(struct event){EVENT_LOST, .count = status.lost - run->told.lost});
     if (arming_is_of_targets_only(&run->arming) && status.has_forked > run->told.has_forked)
         journal_tell(
             &run->journal,
             "a target has started another process, whose code is not probed; see --everywhere");
     run->told = status;
     spaces_sweep(&run->spaces);
-    postbag_add(
+    batch_sender_add(
         &run->bag,
         &(struct event){EVENT_TICKS, clock_now_ns() + run->journal.epoch_offset_ns, .count = 1});
     return !status.is_disarmed ||
@@ -207,7 +208,7 @@ static void calibrate(struct probe_run *run)
             catalog_calibration_call();
         least_ns = MIN(least_ns, clock_now_ns() - start_ns);
     }
-    postbag_add(&run->bag, &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
+    batch_sender_add(&run->bag, &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
 }
 
 static bool begin(struct probe_run *run, struct error *error)
@@ -261,7 +262,7 @@ static void run_main(struct worker *worker, void *state)
     struct probe_run *run = state;
     struct error error;
     run->bag.worker = worker;
-    run->journal = (struct journal){{postbag_add, &run->bag}, clock_epoch_offset_ns()};
+    run->journal = (struct journal){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
     spaces_init(&run->spaces, &run->journal);
     const bool succeeded = begin(run, &error) && keep_up(run, &error);
     probing_close(run->probing);
@@ -271,12 +272,12 @@ static void run_main(struct worker *worker, void *state)
     free_run(run);
 }
 
-static struct arm arm_of(const struct probe_wishes *wishes, const struct site *site)
+static struct arm arm_of(const struct probe_options *options, const struct site *site)
 {
-    const struct probe *probe = &wishes->set->probes.items[site->probe];
+    const struct probe *probe = &options->set->probes.items[site->probe];
     const bool needs_entry =
         probe->wants_entry ||
-        ((wishes->pairs || probe->provider == PROVIDER_KERNEL) && probe->wants_return);
+        ((options->pairs || probe->provider == PROVIDER_KERNEL) && probe->wants_return);
     struct arm arm = {probe->provider,
                       ((site->is_entry || site->is_for_loops) && needs_entry) ||
                           (site->leave && probe->wants_return),
@@ -312,22 +313,22 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     static const struct worker_plan plan = {
         run_main, free_run,
         "the probes are held up, by a process that has the same file and is stuck"};
-    const struct probe_wishes *wishes = &request->probes;
+    const struct probe_options *options = &request->probes;
     struct probe_run *run = alloc_zeroed(1, sizeof *run);
     struct arming *arming = &run->arming;
-    *arming = (struct arming){.shape = wishes->set->shape,
-                              .counts_only = wishes->counts_only,
-                              .tallies = wishes->tallies,
-                              .tallies_names = wishes->tallies_names,
-                              .tallies_bins = wishes->tallies_bins,
-                              .is_timed = wishes->is_timed || wishes->with_stacks,
-                              .with_stacks = wishes->with_stacks,
-                              .with_waits = wishes->with_waits,
-                              .arms_everywhere = wishes->arms_everywhere};
-    vec_each (site, &wishes->set->sites)
-        vec_push(&arming->arms, arm_of(wishes, site));
-    arming->with_frames = probe_set_has(wishes->set, is_paired_by_frames);
-    vec_each (file, &wishes->set->files)
+    *arming = (struct arming){.shape = options->set->shape,
+                              .counts_only = options->counts_only,
+                              .tallies = options->tallies,
+                              .tallies_names = options->tallies_names,
+                              .tallies_bins = options->tallies_bins,
+                              .is_timed = options->is_timed || options->with_stacks,
+                              .with_stacks = options->with_stacks,
+                              .with_waits = options->with_waits,
+                              .arms_everywhere = options->arms_everywhere};
+    vec_each (site, &options->set->sites)
+        vec_push(&arming->arms, arm_of(options, site));
+    arming->with_frames = probe_set_has(options->set, is_paired_by_frames);
+    vec_each (file, &options->set->files)
         vec_push(&arming->files, copy_fd(file->fd));
     vec_each (target, &targets->items) {
         vec_push(&arming->targets, target->process.id.pid);
@@ -338,7 +339,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind probe_source = {
     .name = "bpf",
-    .subjects = SUBJECT_HITS,
+    .stream_types = STREAM_HITS,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

@@ -58,7 +58,7 @@ static struct program_file *add_file(struct programs *programs, pid_t tid, struc
 /* A thread that waits so, and has not had a CPU at a second look; or 0. */
 static pid_t find_stuck_thread(pid_t pid)
 {
-    struct task_reader reader = {.reader.patience_ns = STUCK_NS, .allowance_ns = SECOND_NS};
+    struct task_reader reader = {.reader.timeout_ns = STUCK_NS, .budget_ns = SECOND_NS};
     facts_list threads = {0}, later = {0};
     pid_t stuck = 0;
     thread_probe_list(&threads, pid);

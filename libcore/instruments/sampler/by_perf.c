@@ -19,8 +19,8 @@ enum { PROBES_BETWEEN_DRAINS = 16 };
 /* That of the CPU clock. A tick is charged to the next stack, which must not be far off. */
 static int64_t by_perf_period(const struct sampling *sampling)
 {
-    return sampling->wishes.on_cpu ? sampling->interval_ns
-                                   : MIN(sampling->interval_ns, 10 * MILLISECOND_NS);
+    return sampling->options.on_cpu ? sampling->interval_ns
+                                    : MIN(sampling->interval_ns, 10 * MILLISECOND_NS);
 }
 
 /* For CPU time alone, each firing of the thread's CPU clock counts, and no tick of ours. */
@@ -29,12 +29,12 @@ void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread
 {
     const struct sampling *sampling = sampler->sampling;
     const bool sees_all =
-        !sampling->perf || sampling->wishes.counter || perf_samples_kernel(sampling->perf);
+        !sampling->perf || sampling->options.counter || perf_samples_kernel(sampling->perf);
     const uint64_t firings = thread->clock.firings;
     struct payment payment =
         wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : by_perf_period(sampling), sampled);
     const frame_list *stack = &thread->running_stack;
-    if (sampling->wishes.on_cpu && !sampling->wishes.once)
+    if (sampling->options.on_cpu && !sampling->options.once)
         payment = (struct payment){sampled, thread->clock.firings - firings - sampled};
     if (stack->count == 0)
         payment = (struct payment){.unseen = payment.seen + payment.unseen};
@@ -52,7 +52,7 @@ static void count_ticks(const struct sampler *sampler, struct sampled_thread *th
 {
     const struct sampling *sampling = sampler->sampling;
     /* One look shows what a thread does now, and not what it has mostly done since we came. */
-    if (sampling->wishes.once) {
+    if (sampling->options.once) {
         thread->clock.owed += !thread->blocked_stack.count;
         sampler_count_blocked(sampler, thread, thread->blocked_stack.count > 0);
         return;
@@ -68,7 +68,7 @@ static void count_ticks(const struct sampler *sampler, struct sampled_thread *th
 static void tick(struct sampler *sampler)
 {
     struct sampling *sampling = sampler->sampling;
-    if (sampler->awaits_exec || (sampling->wishes.on_cpu && !sampling->wishes.once))
+    if (sampler->awaits_exec || (sampling->options.on_cpu && !sampling->options.once))
         return;
     by_perf_refresh(sampler);
     /* By index, and only those that are there now: draining adds threads. */
@@ -96,15 +96,15 @@ static bool is_owed(const struct sampler *sampler)
 
 static bool make_events(struct sampling *sampling, struct error *error)
 {
-    const struct stack_wishes *wishes = &sampling->wishes;
-    if (!sampling->perf && counter_check(wishes->counter ?: counters, error))
+    const struct stack_options *options = &sampling->options;
+    if (!sampling->perf && counter_check(options->counter ?: counters, error))
         sampling->perf = perf_new(&(struct perf_request){
-            .counter = wishes->counter ?: counters,
-            .period = wishes->counter ? wishes->period : (uint64_t)by_perf_period(sampling),
-            .with_kernel_stacks = !wishes->omits_kernel,
-            .with_switches = !wishes->on_cpu || wishes->once,
-            .with_children = wishes->children,
-            .is_bursty = wishes->is_timed});
+            .counter = options->counter ?: counters,
+            .period = options->counter ? options->period : (uint64_t)by_perf_period(sampling),
+            .with_kernel_stacks = !options->omits_kernel,
+            .with_switches = !options->on_cpu || options->once,
+            .with_children = options->children,
+            .is_bursty = options->is_timed});
     return sampling->perf;
 }
 
@@ -124,7 +124,7 @@ void by_perf_follow_cpus(struct sampling *sampling)
             continue;
         vec_push(&pids, sampler->process.id.pid);
         if (sampler->method == &by_perf)
-            by_perf_doubt_threads(sampler);
+            by_perf_recheck_threads(sampler);
         sampler->maps_are_stale = true;
     }
     sampling_tell(sampling, perf_attach_new_cpus(sampling->perf, &pids));
@@ -135,9 +135,9 @@ void by_perf_follow_cpus(struct sampling *sampling)
 static void check_coverage(struct sampling *sampling, struct perf_totals totals)
 {
     enum { NOTABLE_PERCENT = 10, FEWEST_MISSED = 20 };
-    const bool by_time = !sampling->wishes.counter;
+    const bool by_time = !sampling->options.counter;
     const uint64_t counted = totals.counted / (by_time ? (uint64_t)sampling->interval_ns : 1);
-    const uint64_t lost = totals.lost * (by_time ? 1 : sampling->wishes.period ?: counted);
+    const uint64_t lost = totals.lost * (by_time ? 1 : sampling->options.period ?: counted);
     const uint64_t missed = counted - MIN(counted, sampling->sent_weight + lost);
     AUTO_BUFFER struct buffer text = {0};
     if (missed < FEWEST_MISSED || missed * 100 < counted * NOTABLE_PERCENT)
@@ -145,9 +145,9 @@ static void check_coverage(struct sampling *sampling, struct perf_totals totals)
     buffer_printf(&text,
                   "%.0f%% of %s gave no sample, as happens with threads that live briefly; try %s",
                   100.0 * (double)missed / (double)counted, by_time ? "the CPU time" : "the events",
-                  !sampling->wishes.is_timed ? "a shorter interval"
-                  : by_time                  ? "a shorter --interval, or --cgroup"
-                                             : "a --period, or --cgroup");
+                  !sampling->options.is_timed ? "a shorter interval"
+                  : by_time                   ? "a shorter --interval, or --cgroup"
+                                              : "a --period, or --cgroup");
     sampling_tell(sampling, buffer_text(&text));
 }
 
@@ -160,7 +160,7 @@ void by_perf_close_books(struct sampling *sampling)
         event_send(sampling->sink,
                    (struct event){EVENT_LOST, clock_now_ns() + sampling->epoch_offset_ns,
                                   .count = totals.untold});
-    if (sampling->wishes.on_cpu && !sampling->wishes.once && !sampling->is_wide)
+    if (sampling->options.on_cpu && !sampling->options.once && !sampling->is_wide)
         check_coverage(sampling, totals);
     sampling->sent_weight = 0;
 }
@@ -192,15 +192,15 @@ static void attach_again(struct sampler *sampler)
 }
 
 /* Where blocked threads do not count, no probe finds out that one has gone. */
-static void settle_doubts(struct sampler *sampler)
+static void end_vanished_threads(struct sampler *sampler)
 {
     struct task_stat stat;
     vec_each (slot, &sampler->threads) {
         struct sampled_thread *thread = *slot;
-        if ((thread->is_doubted || thread->has_left) && !thread->exited &&
+        if ((thread->may_have_ended || thread->has_left) && !thread->exited &&
             (!proc_read_status(sampler->process.id.pid, thread->tid, &stat) || task_is_dead(&stat)))
             sampler_end_thread(sampler, thread);
-        thread->is_doubted = false;
+        thread->may_have_ended = false;
     }
 }
 
@@ -246,8 +246,8 @@ static void flush(struct sampler *sampler, bool final)
     if (!sampler->thread_by_tid.count && !sampler->was_shut_out && !sampler->sampling->is_wide &&
         process_is_present(sampler->process.id) && proc_live_thread(sampler->process.id.pid))
         attach_again(sampler);
-    if (sampler->sampling->wishes.on_cpu && !sampler->sampling->wishes.once)
-        settle_doubts(sampler);
+    if (sampler->sampling->options.on_cpu && !sampler->sampling->options.once)
+        end_vanished_threads(sampler);
     const int64_t now_ns = clock_now_ns();
     vec_each (thread, &sampler->threads)
         if (final ||
@@ -279,7 +279,7 @@ bool by_perf_check_descriptors(struct error *error)
 static bool attach(struct sampler *sampler, struct error *error)
 {
     /* They take the kernel a while to set up, and one look at a sleeping process needs none. */
-    if (sampler->sampling->wishes.once && !sampler->awaits_exec) {
+    if (sampler->sampling->options.once && !sampler->awaits_exec) {
         bool is_asleep = true;
         if (!take_stock(sampler, error))
             return false;

@@ -27,6 +27,6 @@ void by_perf_close_books(struct sampling *sampling);
 void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
                     bool sampled);
 /* After an exec or a loss, nothing that we knew of any thread can be relied on. */
-void by_perf_doubt_threads(struct sampler *sampler);
+void by_perf_recheck_threads(struct sampler *sampler);
 /* Reads the maps and the threads again, if a loss has put them in doubt. */
 void by_perf_refresh(struct sampler *sampler);

@@ -38,11 +38,11 @@ static struct task_schedule read_schedule(const struct sampler *sampler, pid_t t
 
 static bool read_maps_again(struct sampler *sampler)
 {
-    if (!allowance_begin(&sampler->rereading))
+    if (!time_budget_begin(&sampler->rereading))
         return false;
     sampler_read_maps(sampler, &(struct error){0});
     sampler->maps_read_ns = clock_now_ns();
-    allowance_end(&sampler->rereading);
+    time_budget_end(&sampler->rereading);
     return true;
 }
 
@@ -105,7 +105,7 @@ static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread
     struct ptrace_sample_request request;
     struct error error;
     const int64_t until_ns =
-        clock_now_ns() + (sampling->wishes.once ? ONLY_LOOK_TIMEOUT_NS : EVIDENCE_TIMEOUT_NS);
+        clock_now_ns() + (sampling->options.once ? ONLY_LOOK_TIMEOUT_NS : EVIDENCE_TIMEOUT_NS);
     const enum stop_obstacle obstacle = stop_policy_plan(sampler, thread, until_ns, &request);
     if (obstacle) {
         tell_obstacle(sampling, obstacle);
@@ -133,7 +133,7 @@ static bool is_due_on_cpu(const struct sampler *sampler, struct sampled_thread *
 {
     const uint64_t interval_ns = (uint64_t)sampler->sampling->interval_ns;
     const uint64_t cpu_ns = thread->schedule.cpu_ns, oldest_ns = interval_ns + CPU_TIME_LAG_NS;
-    if (!sampler->sampling->wishes.on_cpu || sampler->sampling->wishes.once ||
+    if (!sampler->sampling->options.on_cpu || sampler->sampling->options.once ||
         !thread->schedule.turns)
         return true;
     thread->sampled_cpu_ns = MAX(thread->sampled_cpu_ns ?: cpu_ns, cpu_ns - MIN(oldest_ns, cpu_ns));
@@ -157,7 +157,7 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
     if (!is_due_on_cpu(sampler, thread))
         return;
     if (!stop_and_copy(sampler, thread, &taken) ||
-        (sampling->wishes.on_cpu && is_in_idle_wait(&taken.position))) {
+        (sampling->options.on_cpu && is_in_idle_wait(&taken.position))) {
         sampler_send_unseen(sampler, thread, 1);
         return;
     }
@@ -258,9 +258,9 @@ static void tick(struct sampler *sampler)
 {
     if (!keep_up_with_exec(sampler))
         return;
-    if (allowance_begin(&sampler->chores)) {
+    if (time_budget_begin(&sampler->chores)) {
         sampler_discover_threads(sampler);
-        allowance_end(&sampler->chores);
+        time_budget_end(&sampler->chores);
     }
     /* Whether one may be stopped can depend on where all the others are. */
     VEC(struct sampled_thread *) running = {0};

@@ -107,9 +107,9 @@ static bool attach_targets(struct company *company, struct error *error)
     vec_each (id, &company->kin)
         if (process_is_present(*id))
             add_child(sampling, id->pid);
-    if (sampling->wishes.children && company->is_paused)
+    if (sampling->options.children && company->is_paused)
         add_born_in_pause(company);
-    if (sampling->wishes.children)
+    if (sampling->options.children)
         find_children(company);
     return sampling->samplers.count;
 }
@@ -117,7 +117,7 @@ static bool attach_targets(struct company *company, struct error *error)
 bool company_attach(struct company *company, struct error *error)
 {
     struct sampling *sampling = company->sampling;
-    company->searching = (struct allowance){3, MILLISECOND_NS};
+    company->searching = (struct time_budget){3, MILLISECOND_NS};
     const bool is_attached =
         sampling->is_wide ? by_perf_attach_all(sampling, error) : attach_targets(company, error);
     /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
@@ -126,7 +126,7 @@ bool company_attach(struct company *company, struct error *error)
         company_detach(company);
         return false;
     }
-    if (sampling->is_wide && !sampling->wishes.on_cpu)
+    if (sampling->is_wide && !sampling->options.on_cpu)
         call_roll(sampling);
     fork_watch_close(&company->forks);
     company->is_paused = false;
@@ -157,7 +157,7 @@ static void close_samplers(struct company *company)
 void company_pause(struct company *company)
 {
     struct sampling *sampling = company->sampling;
-    if (sampling->wishes.children && sampling->perf && company->has_command) {
+    if (sampling->options.children && sampling->perf && company->has_command) {
         size_t rounds = 0;
         /* By index, since draining adds those that were forked meanwhile. */
         for (size_t i = 0; i < sampling->samplers.count; i++) {
@@ -181,15 +181,15 @@ static void search(struct company *company)
 {
     struct sampling *sampling = company->sampling;
     const size_t count = sampling->samplers.count;
-    if (!sampling->wishes.children || sampling->perf || !allowance_begin(&company->searching))
+    if (!sampling->options.children || sampling->perf || !time_budget_begin(&company->searching))
         return;
-    if (count && !sampling->wishes.once)
+    if (count && !sampling->options.once)
         sampling_tell(sampling, "without perf events, a child that lives for only milliseconds, or "
                                 "whose parent does, may be missed");
     find_children(company);
     /* Taking one on is no part of searching. */
     if (sampling->samplers.count == count)
-        allowance_end(&company->searching);
+        time_budget_end(&company->searching);
 }
 
 static void dismiss_the_ended(struct company *company)
@@ -205,8 +205,8 @@ static void dismiss_the_ended(struct company *company)
         }
         const uint64_t pid = (uint64_t)sampler->process.id.pid;
         /* Where CPU time is counted, the share that gave no sample is told instead. */
-        if (!map_find(&company->ticked, pid) && sampling->wishes.children && sampling->perf &&
-            !sampling->wishes.on_cpu)
+        if (!map_find(&company->ticked, pid) && sampling->options.children && sampling->perf &&
+            !sampling->options.on_cpu)
             sampling_tell(sampling, "some processes lived only between two samples, and are "
                                     "missing; try a shorter interval");
         map_remove(&company->ticked, pid);
@@ -242,9 +242,9 @@ void company_flush(struct company *company, bool final)
     struct sampling *sampling = company->sampling;
     by_perf_drain(sampling);
     by_perf_follow_cpus(sampling);
-    if (sampling->wishes.once)
+    if (sampling->options.once)
         by_perf_finish_look(sampling);
-    if (sampling->cgroup && sampling->perf && !sampling->wishes.on_cpu && !final)
+    if (sampling->cgroup && sampling->perf && !sampling->options.on_cpu && !final)
         call_roll(sampling);
     vec_each (sampler, &sampling->samplers)
         sampler_flush(*sampler, final);

@@ -17,7 +17,7 @@ struct company {
     VEC(struct process_id) kin; /* as of the last detaching; their parents may have gone since */
     struct map tried;           /* the pids of children, while they are listed */
     struct map ticked;          /* the pids of the processes that a tick has found alive */
-    struct allowance searching;
+    struct time_budget searching;
     bool has_command; /* a target was launched by us */
     bool is_paused;
     struct fork_watch forks; /* during a pause */

@@ -11,7 +11,7 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/session/source.h"
 
-#define PATIENCE_NS (5 * SECOND_NS)
+#define TIMEOUT_NS (5 * SECOND_NS)
 
 /* All that the thread which opens them touches. If that is abandoned, this stays with it. */
 struct counting {
@@ -162,7 +162,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
         counting->counts[i].counter =
             !request->counted || request->counted >> i & 1 ? &counters[i] : NULL;
 
-    if (!worker_call(open_counts, counting, sizeof *counting, PATIENCE_NS)) {
+    if (!worker_call(open_counts, counting, sizeof *counting, TIMEOUT_NS)) {
         *counting = (struct counting){0};
         error_set(&counting->error, ERROR_BLOCKED,
                   "a target is stuck in an exec, and takes no counter; see ptop --stuck");
@@ -185,7 +185,7 @@ static void finish_source(struct source *base)
 
 const struct source_kind count_source = {
     .name = "perf",
-    .subjects = SUBJECT_COUNTS,
+    .stream_types = STREAM_COUNTS,
     .open = open_source,
     .finish = finish_source,
     .close = close_source,

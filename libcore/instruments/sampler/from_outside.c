@@ -3,7 +3,7 @@
 #include "libcore/instruments/sampler/blocked.h"
 #include "libcore/instruments/waits/public.h"
 
-#define LOOK_ALLOWANCE_NS (200 * MILLISECOND_NS)
+#define LOOK_TIME_BUDGET_NS (200 * MILLISECOND_NS)
 
 static void take_stack(void *context, const struct task_ref *task, struct buffer *text,
                        UNUSED const struct read_result *result)
@@ -21,7 +21,7 @@ static void look(struct sampler *sampler)
     facts_list threads = {0};
     task_refs asleep = {0};
     AUTO_MAP struct map alive = {0};
-    sampling->files.allowance_ns = LOOK_ALLOWANCE_NS;
+    sampling->files.budget_ns = LOOK_TIME_BUDGET_NS;
     thread_probe_list(&threads, sampler->process.id.pid);
     thread_probe_places(&sampling->files, &threads);
     vec_each (facts, &threads) {
@@ -31,7 +31,7 @@ static void look(struct sampler *sampler)
                                             ?: sampler_add_thread(sampler, facts->tid, facts->name);
         map_put(&alive, (uint64_t)facts->tid);
         sampler_forget_blocked(sampler, thread);
-        if (facts->state != 'R' && (facts->unreadable || sampling->wishes.omits_kernel))
+        if (facts->state != 'R' && (facts->unreadable || sampling->options.omits_kernel))
             blocked_describe(sampler, thread, facts, NULL);
         else if (facts->state != 'R')
             vec_push(&asleep, (struct task_ref){facts->pid, facts->tid, facts});
@@ -46,9 +46,9 @@ static void look(struct sampler *sampler)
 
 static void tick(struct sampler *sampler)
 {
-    if (allowance_begin(&sampler->chores)) {
+    if (time_budget_begin(&sampler->chores)) {
         look(sampler);
-        allowance_end(&sampler->chores);
+        time_budget_end(&sampler->chores);
     }
     vec_each (thread, &sampler->threads) {
         if ((*thread)->blocked_stack.count)

@@ -4,25 +4,25 @@
 #include "libcore/instruments/sampler/by_perf.h"
 #include "libcore/linux/perf/perf.h"
 
-void by_perf_doubt_threads(struct sampler *sampler)
+void by_perf_recheck_threads(struct sampler *sampler)
 {
     vec_each (thread, &sampler->threads) {
         sampler_forget_blocked(sampler, *thread);
         (*thread)->clock.activity = ACTIVITY_UNKNOWN;
-        (*thread)->is_doubted = true;
+        (*thread)->may_have_ended = true;
     }
 }
 
 /* Only when they are needed, and not too often: or one loss would lead to the next. */
 void by_perf_refresh(struct sampler *sampler)
 {
-    if (!sampler->maps_are_stale || sampler->awaits_exec || !allowance_begin(&sampler->rereading))
+    if (!sampler->maps_are_stale || sampler->awaits_exec || !time_budget_begin(&sampler->rereading))
         return;
     sampler->maps_are_stale = false;
     sampler_discover_threads(sampler);
     if (!sampler->lacks_maps)
         sampler_read_maps(sampler, &(struct error){0});
-    allowance_end(&sampler->rereading);
+    time_budget_end(&sampler->rereading);
 }
 
 static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
@@ -39,16 +39,16 @@ static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
 static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
                         const struct perf_record *record)
 {
-    const struct stack_wishes *wishes = &sampler->sampling->wishes;
+    const struct stack_options *options = &sampler->sampling->options;
     const frame_list *stack = &thread->running_stack;
     thread->cpu = record->cpu + 1;
     if (thread->clock.activity == ACTIVITY_UNKNOWN)
         wallclock_switch(&thread->clock, ACTIVITY_ON_CPU, record->time_ns, record->cpu);
     if (sampler->awaits_exec)
         return;
-    if (thread->clock.owed || wishes->on_cpu)
+    if (thread->clock.owed || options->on_cpu)
         read_stack(sampler, thread, record);
-    if (wishes->counter)
+    if (options->counter)
         sampler_send_at(sampler, thread, record->time_ns,
                         (struct sample){stack->items, stack->count, record->period, true});
     else
@@ -83,7 +83,7 @@ static void take_exec(struct sampler *sampler, const struct perf_record *record)
     sampler->awaits_exec = sampler->lacks_maps = sampler->maps_are_stale = false;
     text_copy(sampler->process.name, sizeof sampler->process.name, record->name);
     code_map_forget_ranges(&sampler->code);
-    by_perf_doubt_threads(sampler);
+    by_perf_recheck_threads(sampler);
     sampler_send_exit(sampler, record->tid);
     sampler_send_exit(sampler, 0);
     if (thread) {
@@ -117,13 +117,13 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid)
     if (access.blocked) {
         process_fail_read(&sampler->process, "the stacks", &access, &error);
         sampling_tell(sampling, error.text);
-        sampler->method = sampling->wishes.on_cpu ? &by_perf : &from_outside;
+        sampler->method = sampling->options.on_cpu ? &by_perf : &from_outside;
     } else if (!sampler_read_maps(sampler, &error) && error.kind == ERROR_DENIED) {
         sampling_tell(sampling, "the mappings of some processes may not be read, so their stacks "
                                 "are cut; run with sudo");
     }
     sampler_discover_threads(sampler);
-    by_perf_doubt_threads(sampler);
+    by_perf_recheck_threads(sampler);
     return sampler;
 }
 
@@ -135,7 +135,7 @@ static void take_start(struct sampling *sampling, struct sampler *sampler,
         origin ? map_get(&origin->thread_by_tid, (uint64_t)record->parent_tid) : NULL;
     struct sampled_thread *former =
         sampler ? map_get(&sampler->thread_by_tid, (uint64_t)record->tid) : NULL;
-    if ((former && !former->has_left) || !origin || (!sampler && !sampling->wishes.children))
+    if ((former && !former->has_left) || !origin || (!sampler && !sampling->options.children))
         return;
     if (former)
         sampler_end_thread(sampler, former);
@@ -158,7 +158,7 @@ static struct sampler *meet_process(struct sampling *sampling, const struct perf
     if (record->kind != PERF_SAMPLED)
         return NULL;
     struct sampler *sampler = by_perf_adopt(sampling, record->pid);
-    if (!sampler && sampling->wishes.on_cpu)
+    if (!sampler && sampling->options.on_cpu)
         sampler = add_process(sampling, record->pid, record->pid ? "[exited]" : "[no pid]");
     return sampler;
 }
@@ -167,11 +167,11 @@ static struct sampled_thread *find_thread(struct sampler *sampler, const struct 
 {
     struct sampled_thread *thread = map_get(&sampler->thread_by_tid, (uint64_t)record->tid);
     char name[TASK_NAME_SIZE];
-    if (thread || record->kind != PERF_SAMPLED || !sampler->sampling->wishes.on_cpu)
+    if (thread || record->kind != PERF_SAMPLED || !sampler->sampling->options.on_cpu)
         return thread;
     const bool is_named = record->pid && proc_read_name(record->pid, record->tid, name);
     thread = sampler_add_thread(sampler, record->tid, is_named ? name : sampler->process.name);
-    thread->is_doubted = record->pid;
+    thread->may_have_ended = record->pid;
     return thread;
 }
 
@@ -183,7 +183,7 @@ static void take_loss(struct sampling *sampling, const struct perf_record *recor
     vec_each (sampler, &sampling->samplers) {
         (*sampler)->maps_are_stale = (*sampler)->process.id.pid;
         if ((*sampler)->method == &by_perf && (*sampler)->process.id.pid)
-            by_perf_doubt_threads(*sampler);
+            by_perf_recheck_threads(*sampler);
     }
 }
 
@@ -200,7 +200,7 @@ static void take_record(void *context, const struct perf_record *record)
         return;
     }
     struct sampler *sampler = map_get(&sampling->sampler_by_pid, (uint64_t)record->pid);
-    if (!sampler && sampling->wishes.children)
+    if (!sampler && sampling->options.children)
         sampler = meet_process(sampling, record);
     if (record->kind == PERF_STARTED)
         take_start(sampling, sampler, record);

@@ -30,7 +30,7 @@ void sampler_send_at(const struct sampler *sampler, const struct sampled_thread 
 {
     sampler->sampling->sent_weight += sample.weight;
     sample.cpu = sample.running ? thread->cpu : 0;
-    if (sample.weight && (!sampler->sampling->wishes.on_cpu ||
+    if (sample.weight && (!sampler->sampling->options.on_cpu ||
                           (sample.running && time_ns >= sampler->sampling->attached_ns)))
         event_send(sampler->sampling->sink,
                    (struct event){.kind = EVENT_SAMPLE,
@@ -116,7 +116,7 @@ void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread)
     sampler_send_unseen(sampler, thread, thread->clock.owed);
     thread->clock.owed = 0;
     thread->exited = true;
-    sampler->sampling->ended_threads += !sampler->sampling->wishes.is_timed;
+    sampler->sampling->ended_threads += !sampler->sampling->options.is_timed;
     sampler_send_exit(sampler, thread->tid);
     map_remove(&sampler->thread_by_tid, (uint64_t)thread->tid);
 }

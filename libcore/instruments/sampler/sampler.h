@@ -8,7 +8,7 @@
  * Any of this can wait on the target's locks, so samplers belong to a worker's thread.
  */
 
-#include "libcore/base/allowance.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/instruments/sampler/model/wallclock.h"
 #include "libcore/instruments/sampler/stop_policy.h"
 #include "libcore/linux/proc/procfs.h"
@@ -22,7 +22,7 @@
 struct sampling {
     struct event_sink sink;
     int64_t interval_ns;
-    struct stack_wishes wishes;
+    struct stack_options options;
     const struct sampler_method *method;
     bool is_source_named; /* the method is no fallback */
     bool is_wide;         /* the events are on whole CPUs */
@@ -61,7 +61,7 @@ struct sampled_thread {
 
     struct wallclock clock;        /* by perf */
     unsigned cpu;                  /* as in a sample */
-    bool is_doubted, has_left;     /* it may have ended unsaid; it has said that it is ending */
+    bool may_have_ended, has_left; /* it may have ended unsaid; it has said that it is ending */
     struct task_schedule schedule; /* by polling, at the last look */
     uint32_t refusals;             /* of ptrace, in a row */
     struct stop_history history;
@@ -81,7 +81,7 @@ struct sampler {
 
     bool was_shut_out, maps_are_stale, lacks_maps;
     uint64_t stack_start;
-    struct allowance chores, rereading;
+    struct time_budget chores, rereading;
     int64_t maps_read_ns;
 };
 
@@ -114,7 +114,7 @@ void sampler_flush(struct sampler *sampler, bool final);
 /* Whether only the events' own samples count, and our ticks are for nothing. */
 static inline bool sampling_is_by_events(const struct sampling *sampling)
 {
-    return sampling->method == &by_perf && sampling->wishes.on_cpu && sampling->wishes.is_timed;
+    return sampling->method == &by_perf && sampling->options.on_cpu && sampling->options.is_timed;
 }
 
 /* The rest is for the methods. */

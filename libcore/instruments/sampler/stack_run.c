@@ -6,20 +6,20 @@
 #include "libcore/instruments/sampler/by_perf.h"
 #include "libcore/instruments/sampler/company.h"
 #include "libcore/linux/proc/procfs.h"
-#include "libcore/process/portrait.h"
+#include "libcore/process/process_info.h"
 
 #define FLUSH_PERIOD_NS (250 * MILLISECOND_NS)
 #define LONGEST_NAP_NS (10 * MILLISECOND_NS)
-#define ONCE_PATIENCE_NS (100 * MILLISECOND_NS)
-#define READER_PATIENCE_NS (50 * MILLISECOND_NS)
+#define ONCE_TIMEOUT_NS (100 * MILLISECOND_NS)
+#define READER_TIMEOUT_NS (50 * MILLISECOND_NS)
 
 /* A ring holds 64 samples. */
 enum { SAMPLES_BETWEEN_DRAINS = 10 };
 
 struct stack_run {
-    struct postbag bag;
+    struct batch_sender bag;
     struct company company;
-    struct portrait portrait;
+    struct process_info info;
     uint64_t ticks; /* not sent yet */
     bool is_paused;
     int64_t resumed_ns;
@@ -40,21 +40,21 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     sampling->is_wide = scope_is_open(&request->scope);
     sampling->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
     sampling->epoch_offset_ns = clock_epoch_offset_ns();
-    sampling->sink = (struct event_sink){postbag_add, &run->bag};
+    sampling->sink = (struct event_sink){batch_sender_add, &run->bag};
     sampling->interval_ns = request->interval_ns ?: MILLISECOND_NS;
-    sampling->wishes = request->wishes;
-    sampling->lacks_kernel_stacks = request->wishes.omits_kernel;
-    sampling->files.reader.patience_ns = READER_PATIENCE_NS;
+    sampling->options = request->options;
+    sampling->lacks_kernel_stacks = request->options.omits_kernel;
+    sampling->files.reader.timeout_ns = READER_TIMEOUT_NS;
     code_tracker_init(&sampling->code, sampling->sink);
     return run;
 }
 
 struct stack_run *stack_run_new_last_look(const struct process_label *process,
-                                          struct stack_wishes wishes, uint32_t first_label)
+                                          struct stack_options options, uint32_t first_label)
 {
-    wishes.once = true;
+    options.once = true;
     struct stack_run *run =
-        stack_run_new(&from_outside, &(struct source_request){.wishes = wishes},
+        stack_run_new(&from_outside, &(struct source_request){.options = options},
                       &(struct target_list){{&(struct target){.process = *process}, 1}});
     run->sampling.first_label = first_label;
     return run;
@@ -68,7 +68,7 @@ static int64_t time_of_day(const struct stack_run *run)
 
 static void post(struct stack_run *run, enum event_kind kind, const struct error *error)
 {
-    postbag_send(&run->bag, kind, time_of_day(run), error);
+    batch_sender_send(&run->bag, kind, time_of_day(run), error);
 }
 
 static void tick(struct stack_run *run, uint64_t ticks)
@@ -77,16 +77,16 @@ static void tick(struct stack_run *run, uint64_t ticks)
     run->ticks += company_tick(&run->company) ? ticks : 0;
 }
 
-static void send_portrait(struct stack_run *run)
+static void send_info(struct stack_run *run)
 {
     const struct company_target *first = run->company.targets.items;
     const struct sampler *target =
         first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
-    if (run->sampling.wishes.is_timed)
+    if (run->sampling.options.is_timed)
         return;
     if (target && !target->awaits_exec && target->threads.count)
-        portrait_read(&run->portrait, target->threads.items[0]->tid);
-    postbag_add(&run->bag, &(struct event){.kind = EVENT_PORTRAIT, .portrait = &run->portrait});
+        process_info_read(&run->info, target->threads.items[0]->tid);
+    batch_sender_add(&run->bag, &(struct event){.kind = EVENT_PROCESS_INFO, .info = &run->info});
 }
 
 static void flush(struct stack_run *run, bool final)
@@ -95,8 +95,8 @@ static void flush(struct stack_run *run, bool final)
     if (run->is_paused)
         return;
     company_flush(&run->company, final);
-    send_portrait(run);
-    postbag_add(&run->bag, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
+    send_info(run);
+    batch_sender_add(&run->bag, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
     run->ticks = 0;
 }
 
@@ -118,7 +118,7 @@ static void set_paused(struct stack_run *run, bool pauses)
         if (!company_attach(&run->company, &error) && error.kind != ERROR_GONE)
             sampling_tell(&run->sampling, error.text);
         run->resumed_ns = clock_now_ns();
-        postbag_add(&run->bag, &(struct event){EVENT_RESUMED, time_of_day(run)});
+        batch_sender_add(&run->bag, &(struct event){EVENT_RESUMED, time_of_day(run)});
     }
     run->is_paused = pauses;
 }
@@ -137,7 +137,7 @@ static void finish_one_tick(struct stack_run *run)
 {
     while (!run->ticks && sleep_until(run, clock_now_ns() + MILLISECOND_NS))
         tick(run, 1);
-    for (const int64_t end_ns = clock_now_ns() + ONCE_PATIENCE_NS;
+    for (const int64_t end_ns = clock_now_ns() + ONCE_TIMEOUT_NS;
          is_owed(run) && clock_now_ns() < end_ns &&
          sleep_until(run, clock_now_ns() + MILLISECOND_NS);)
         by_perf_drain(&run->sampling);
@@ -151,7 +151,7 @@ static uint64_t ticks_due(const struct stack_run *run, int64_t late_ns)
 {
     const struct sampling *sampling = &run->sampling;
     const bool makes_up =
-        sampling->wishes.is_timed && !sampling->wishes.on_cpu && sampling->method == &by_perf;
+        sampling->options.is_timed && !sampling->options.on_cpu && sampling->method == &by_perf;
     return 1 + (makes_up ? (uint64_t)(MIN(late_ns, SECOND_NS) / sampling->interval_ns) : 0);
 }
 
@@ -200,7 +200,7 @@ static void clean_up(struct stack_run *run)
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
     intern_free(&sampling->notices);
-    postbag_drop(&run->bag);
+    batch_sender_drop(&run->bag);
     stack_run_free(run);
 }
 
@@ -215,21 +215,21 @@ void stack_run_main(struct worker *worker, void *state)
     const bool is_attached = company_attach(&run->company, &error);
     if (is_attached) {
         /* One that starts paused has attached only to find out that it can. */
-        run->is_paused = run->sampling.wishes.starts_paused;
+        run->is_paused = run->sampling.options.starts_paused;
         if (run->is_paused)
             company_pause(&run->company);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
         tick(run, 1);
-        send_portrait(run);
+        send_info(run);
         post(run, EVENT_READY, NULL);
-        (run->sampling.wishes.once ? finish_one_tick : keep_time)(run);
+        (run->sampling.options.once ? finish_one_tick : keep_time)(run);
         flush(run, true);
     } else {
         /* No other source has these. */
-        if (run->sampling.is_wide || run->sampling.wishes.counter)
+        if (run->sampling.is_wide || run->sampling.options.counter)
             error.kind = error.kind == ERROR_GONE ? ERROR_GONE : ERROR_UNFIT;
         /* The next source numbers its modules and labels afresh. */
-        postbag_drop(&run->bag);
+        batch_sender_drop(&run->bag);
     }
     post(run, EVENT_END, is_attached ? NULL : &error);
     clean_up(run);

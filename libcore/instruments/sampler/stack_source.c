@@ -5,14 +5,14 @@
 #include "libcore/instruments/sampler/public.h"
 #include "libcore/instruments/sampler/stack_run.h"
 
-#define START_PATIENCE_NS (15 * SECOND_NS)
-#define FINISH_PATIENCE_NS SECOND_NS
+#define START_TIMEOUT_NS (15 * SECOND_NS)
+#define FINISH_TIMEOUT_NS SECOND_NS
 
 struct stack_source {
     struct worker_source base;
     struct event_sink sink;
     struct process_label process;
-    struct stack_wishes wishes;
+    struct stack_options options;
     uint32_t labels;
     bool ready, is_last_look;
 };
@@ -21,17 +21,17 @@ static void take(void *context, const struct event *event)
 {
     struct stack_source *source = context;
     if (source->is_last_look && source->ready &&
-        (event->kind == EVENT_READY || event->kind == EVENT_PORTRAIT))
+        (event->kind == EVENT_READY || event->kind == EVENT_PROCESS_INFO))
         return;
     source->ready |= event->kind == EVENT_READY;
     source->labels += event->kind == EVENT_LABEL;
     source->sink.take(source->sink.context, event);
 }
 
-static bool start(struct stack_source *source, struct stack_run *run, int64_t patience_ns,
+static bool start(struct stack_source *source, struct stack_run *run, int64_t timeout_ns,
                   struct error *error)
 {
-    if (worker_source_start(&source->base, stack_run_main, run, patience_ns, error))
+    if (worker_source_start(&source->base, stack_run_main, run, timeout_ns, error))
         return true;
     stack_run_free(run);
     return false;
@@ -40,8 +40,8 @@ static bool start(struct stack_source *source, struct stack_run *run, int64_t pa
 static bool take_last_look(struct stack_source *source)
 {
     struct stack_run *run =
-        stack_run_new_last_look(&source->process, source->wishes, source->labels);
-    return source->is_last_look = start(source, run, 2 * FINISH_PATIENCE_NS, &(struct error){0});
+        stack_run_new_last_look(&source->process, source->options, source->labels);
+    return source->is_last_look = start(source, run, 2 * FINISH_TIMEOUT_NS, &(struct error){0});
 }
 
 /* The worker is waiting on one of the target's locks, and is left there. */
@@ -51,7 +51,7 @@ static void give_up(void *context)
     struct error error;
     process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
                       &error);
-    const bool looks = !source->wishes.is_timed;
+    const bool looks = !source->options.is_timed;
     if (!source->is_last_look)
         event_send(source->sink,
                    (struct event){
@@ -71,18 +71,17 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   struct error *error)
 {
     const struct process_label all = {.name = "any"};
-    if (kind != &perf_source && (scope_is_open(&request->scope) || request->wishes.counter)) {
+    if (kind != &perf_source && (scope_is_open(&request->scope) || request->options.counter)) {
         error_set(error, ERROR_USAGE, "ptrace samples only processes, and only by time");
         return NULL;
     }
     struct stack_run *run =
         stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, targets);
     struct stack_source *source =
-        NEW(struct stack_source, .sink = sink, .wishes = request->wishes,
+        NEW(struct stack_source, .sink = sink, .options = request->options,
             .process = targets->items.count ? targets->items.items[0].process : all);
-    source->base =
-        (struct worker_source){{kind}, loop, {take, source}, FINISH_PATIENCE_NS, give_up};
-    if (start(source, run, START_PATIENCE_NS, error))
+    source->base = (struct worker_source){{kind}, loop, {take, source}, FINISH_TIMEOUT_NS, give_up};
+    if (start(source, run, START_TIMEOUT_NS, error))
         return &source->base.source;
     free(source);
     return NULL;
@@ -90,7 +89,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind perf_source = {
     .name = "perf",
-    .subjects = SUBJECT_STACKS,
+    .stream_types = STREAM_STACKS,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,
@@ -102,7 +101,7 @@ const struct source_kind polling_source = {
     .cost =
         "it stops each running thread for some microseconds at each sample, and sees no time in "
         "the kernel",
-    .subjects = SUBJECT_STACKS,
+    .stream_types = STREAM_STACKS,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

@@ -50,7 +50,7 @@ static enum stop_obstacle await_evidence(const struct sampler *sampler,
         if (is_known && stop_evidence_is_outside_old_wait(evidence, clock_now_ns()))
             return OBSTACLE_NONE;
         /* Its first tick of CPU time is worth waiting for only if there is no later look. */
-        if (!is_known && !sampler->sampling->wishes.once)
+        if (!is_known && !sampler->sampling->options.once)
             return OBSTACLE_TIMEOUT;
         if (rest_us && (!evidence->baseline.is_runnable || clock_now_ns() >= until_ns))
             return OBSTACLE_TIMEOUT;

@@ -48,7 +48,7 @@ struct observed_cpu {
 };
 
 struct observer {
-    struct sched_wishes wishes;
+    struct sched_options options;
     bool is_whole_system;
     struct journal journal;
     struct sched_events events;

@@ -77,7 +77,7 @@ void roll_call(struct observer *observer)
     facts_list threads = {0};
     map_free_with(&observer->roll, free);
     list_threads(observer, &threads);
-    observer->reader.allowance_ns = SECOND_NS / 4;
+    observer->reader.budget_ns = SECOND_NS / 4;
     thread_probe_places(&observer->reader, &threads);
     vec_each (facts, &threads) {
         const bool is_there = facts->unreadable || !strchr("ZX", facts->state);

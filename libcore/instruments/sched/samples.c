@@ -26,10 +26,10 @@ void samples_open(struct observer *observer)
     };
     observer->perf = perf_new(&(struct perf_request){
         counter_find("major-faults", &(struct error){0}), 1, .with_children = true,
-        .is_bursty = observer->wishes.stack_sites, .lacks_stacks = true,
+        .is_bursty = observer->options.stack_sites, .lacks_stacks = true,
         .with_data_maps = observer->events.topics & (TOPIC_FAULTS | TOPIC_CALLS)});
     for (unsigned site = 0; site < STACK_SITES; site++)
-        if (observer->wishes.stack_sites >> site & 1 &&
+        if (observer->options.stack_sites >> site & 1 &&
             !(sites[site].topic & ~observer->events.topics))
             perf_add_tracepoint(
                 observer->perf,

@@ -13,7 +13,7 @@
 enum { MAX_UNPOSTED_BYTES = 1 << 20 };
 
 struct sched_run {
-    struct postbag bag;
+    struct batch_sender bag;
     pid_list targets;
     VEC(char *) files;
     size_t named_files; /* the rest are only guesses */
@@ -29,7 +29,7 @@ static void post(struct sched_run *run, enum event_kind kind, const struct error
 {
     struct journal *journal = &run->observer.journal;
     journal_flush(journal);
-    postbag_send(&run->bag, kind, run->done_ns + journal->epoch_offset_ns, error);
+    batch_sender_send(&run->bag, kind, run->done_ns + journal->epoch_offset_ns, error);
     run->post_ns = clock_now_ns() + POST_PERIOD_NS;
 }
 
@@ -69,10 +69,11 @@ static void end_slice(struct sched_run *run)
         return;
     caveats_look(observer, run->targets.items, run->targets.count);
     NOTE(journal, MOMENT_TICK);
-    if (!observer->wishes.is_sliced || run->done_ns >= observer->end_ns)
+    if (!observer->options.is_sliced || run->done_ns >= observer->end_ns)
         return;
     journal_flush(journal);
-    postbag_add(&run->bag, &(struct event){EVENT_TICKS, run->done_ns + journal->epoch_offset_ns});
+    batch_sender_add(&run->bag,
+                     &(struct event){EVENT_TICKS, run->done_ns + journal->epoch_offset_ns});
     tasks_begin_round(observer, ++run->round, false);
 }
 
@@ -102,8 +103,9 @@ static void skip_to(struct sched_run *run, int64_t until_ns, uint64_t lost, bool
     journal->round = ++run->round;
     NOTE(journal, MOMENT_TICK);
     if (lost)
-        postbag_add(&run->bag, &(struct event){EVENT_LOST, run->done_ns + journal->epoch_offset_ns,
-                                               .count = lost});
+        batch_sender_add(
+            &run->bag,
+            &(struct event){EVENT_LOST, run->done_ns + journal->epoch_offset_ns, .count = lost});
     if (resumes && run->done_ns < observer->end_ns)
         tasks_begin_round(observer, run->round, true);
 }
@@ -168,7 +170,7 @@ static bool take_turn(struct sched_run *run)
 static void keep_up(struct sched_run *run, int64_t until_ns)
 {
     struct observer *observer = &run->observer;
-    const int64_t nap_ns = observer->wishes.stack_sites ? SLACK_NS : NAP_NS;
+    const int64_t nap_ns = observer->options.stack_sites ? SLACK_NS : NAP_NS;
     for (bool has_more = false; run->done_ns < observer->end_ns && clock_now_ns() < until_ns &&
                                 !worker_is_stopping(run->bag.worker);) {
         const int64_t wake_ns =
@@ -193,13 +195,13 @@ static bool arm_files(struct sched_run *run, struct error *error)
 static bool attach(struct sched_run *run, struct error *error)
 {
     struct observer *observer = &run->observer;
-    const struct sched_wishes *wishes = &observer->wishes;
-    if (!sched_events_open(&observer->events, wishes->topics, !observer->is_whole_system, error) ||
+    const struct sched_options *options = &observer->options;
+    if (!sched_events_open(&observer->events, options->topics, !observer->is_whole_system, error) ||
         !trace_ids_open(&observer->ids, error))
         return false;
     observer->spaces.wants_areas = observer->events.topics & TOPIC_FAULTS;
-    observer->spaces.wants_code = wishes->stack_sites || wishes->topics & TOPIC_SIGNPOSTS;
-    observer->spaces.code.skips_debug_files = !wishes->stack_sites;
+    observer->spaces.wants_code = options->stack_sites || options->topics & TOPIC_SIGNPOSTS;
+    observer->spaces.code.skips_debug_files = !options->stack_sites;
     samples_open(observer);
     run->done_ns = clock_now_ns();
     run->slice_ns = run->done_ns + SLICE_NS;
@@ -215,15 +217,15 @@ static bool begin(struct sched_run *run, struct error *error)
         return false;
     perf_enable_tracepoints(observer->perf);
     switch_on(run);
-    if (observer->wishes.limit_ns)
-        observer->end_ns = MIN(observer->end_ns, run->done_ns + observer->wishes.limit_ns);
+    if (observer->options.limit_ns)
+        observer->end_ns = MIN(observer->end_ns, run->done_ns + observer->options.limit_ns);
     return true;
 }
 
 static bool trace(struct sched_run *run, struct error *error)
 {
     struct observer *observer = &run->observer;
-    const int64_t delay_ns = observer->wishes.delay_ns;
+    const int64_t delay_ns = observer->options.delay_ns;
     if (!attach(run, error) || (!delay_ns && !begin(run, error)))
         return false;
     post(run, EVENT_READY, NULL);
@@ -281,11 +283,11 @@ static struct sched_run *new_run(const struct source_request *request,
 {
     struct sched_run *run = alloc_zeroed(1, sizeof *run);
     struct observer *observer = &run->observer;
-    observer->wishes = request->sched;
+    observer->options = request->sched;
     observer->is_whole_system = request->scope.everything;
     observer->end_ns = observer->roll_ns = NEVER_NS;
-    observer->journal = (struct journal){{postbag_add, &run->bag}, clock_epoch_offset_ns()};
-    observer->reader.reader.patience_ns = 50 * MILLISECOND_NS;
+    observer->journal = (struct journal){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
+    observer->reader.reader.timeout_ns = 50 * MILLISECOND_NS;
     vec_each (target, &targets->items) {
         vec_push(&run->targets, target->process.id.pid);
         if (target->launched && !request->sched.delay_ns)
@@ -309,7 +311,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind sched_source = {
     .name = "tracefs",
-    .subjects = SUBJECT_MOMENTS,
+    .stream_types = STREAM_MOMENTS,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

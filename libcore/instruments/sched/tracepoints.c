@@ -35,7 +35,7 @@ static void take_switch(struct observer *observer, const struct seen *seen)
     struct task *coming = tasks_meet(observer, (int32_t)seen->values[2], seen->texts[1]);
     const enum ending ending = ending_of(seen->values[1]);
     const uint64_t numbers[] = {task_number(observer, going), task_number(observer, coming)};
-    const int64_t limit_ns = observer->wishes.latency_trigger_ns;
+    const int64_t limit_ns = observer->options.latency_trigger_ns;
     observer->cpus[seen->cpu].interrupted_ns = 0;
     NOTE(&observer->journal, MOMENT_SWITCH, seen->cpu, .thread = numbers[0],
          MOMENT_VALUES(numbers[1], ending));
@@ -161,14 +161,14 @@ static void take_remap(struct observer *observer, const struct seen *seen)
 
 static void end_call(struct observer *observer, struct task *task, int64_t result)
 {
-    const struct sched_wishes *wishes = &observer->wishes;
+    const struct sched_options *options = &observer->options;
     const struct syscall *call = syscall_find(task->call_id);
     const int64_t elapsed_ns = observer->journal.now_ns - task->call_ns;
     if (call->name && *call->name == 'm' && syscall_is(call, "mremap"))
         end_remap(observer, task, result);
-    if (wishes->call_trigger_ns && elapsed_ns >= wishes->call_trigger_ns &&
-        (*wishes->trigger_call ? syscall_is(call, wishes->trigger_call)
-                               : !(call->traits & CALL_IDLES)))
+    if (options->call_trigger_ns && elapsed_ns >= options->call_trigger_ns &&
+        (*options->trigger_call ? syscall_is(call, options->trigger_call)
+                                : !(call->traits & CALL_IDLES)))
         trigger(observer, task, elapsed_ns, true);
 }
 

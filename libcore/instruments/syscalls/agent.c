@@ -5,9 +5,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcore/base/allowance.h"
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/lookout.h"
 #include "libcore/instruments/syscalls/recruiter.h"
@@ -17,7 +17,7 @@
 #define TURN_NS (20 * MILLISECOND_NS)
 #define LOOKOUT_PERIOD_NS (200 * MILLISECOND_NS)
 
-enum { CLEANUP_PATIENCE_S = 60 };
+enum { CLEANUP_TIMEOUT_S = 60 };
 
 struct agent {
     struct trace_plan plan;
@@ -26,7 +26,7 @@ struct agent {
     struct recruiter recruiter;
     struct lookout lookout;
     struct tracer *tracer;
-    struct allowance lookouts;
+    struct time_budget lookouts;
     int64_t interval_ns, due_ns;
 };
 
@@ -34,7 +34,7 @@ void agent_plan(struct trace_plan *plan, const struct source_request *request)
 {
     const unsigned classes = request->filter.classes ?: ~0U;
     *plan = (struct trace_plan){
-        .totals = request->subject == SUBJECT_CALL_TOTALS,
+        .totals = request->stream_type == STREAM_CALL_TOTALS,
         .stacks = request->stacks,
         .scope = request->scope,
     };
@@ -46,7 +46,7 @@ void agent_plan(struct trace_plan *plan, const struct source_request *request)
 
 static void limit_life(UNUSED int signal)
 {
-    alarm(CLEANUP_PATIENCE_S);
+    alarm(CLEANUP_TIMEOUT_S);
 }
 
 /*
@@ -91,9 +91,9 @@ static void do_rounds(struct agent *agent)
     if (agent->plan.totals && outbox_has_room(&agent->outbox)) {
         take_census(agent);
     } else if (!agent->plan.totals && outbox_has_room(&agent->outbox) &&
-               allowance_begin(&agent->lookouts)) {
+               time_budget_begin(&agent->lookouts)) {
         lookout_report_blocked(&agent->lookout);
-        allowance_end(&agent->lookouts);
+        time_budget_end(&agent->lookouts);
     }
 }
 

@@ -16,10 +16,10 @@
 #include "libcore/linux/ptrace/stop.h"
 #include "libcore/record/event_records.h"
 
-#define START_PATIENCE_NS (60 * SECOND_NS)
-#define FINISH_PATIENCE_NS (5 * SECOND_NS)
-#define INTERRUPTED_PATIENCE_NS (800 * MILLISECOND_NS)
-#define CLEANUP_PATIENCE_NS (700 * MILLISECOND_NS)
+#define START_TIMEOUT_NS (60 * SECOND_NS)
+#define FINISH_TIMEOUT_NS (5 * SECOND_NS)
+#define INTERRUPTED_TIMEOUT_NS (800 * MILLISECOND_NS)
+#define CLEANUP_TIMEOUT_NS (700 * MILLISECOND_NS)
 
 enum { PIECE_SIZE = 256 << 10 };
 
@@ -61,29 +61,29 @@ static void end_badly(struct call_source *source, const char *how)
     pass_on(source, &(struct event){.kind = EVENT_END, .error = &error});
 }
 
-static void watch_over(struct call_source *source, int64_t patience_ns);
+static void watch_over(struct call_source *source, int64_t timeout_ns);
 
 static void give_up(void *context)
 {
     struct call_source *source = context;
     /* It is we who were held up, by a slow reader, if there is something to read. */
     if (poll(&(struct pollfd){source->socket, POLLIN, 0}, 1, 0) > 0) {
-        watch_over(source, INTERRUPTED_PATIENCE_NS);
+        watch_over(source, INTERRUPTED_TIMEOUT_NS);
         return;
     }
     kill(source->agent, SIGKILL);
     end_badly(source, "did not answer");
 }
 
-static void watch_over(struct call_source *source, int64_t patience_ns)
+static void watch_over(struct call_source *source, int64_t timeout_ns)
 {
     loop_cancel(&source->watchdog);
-    source->watchdog = loop_timer(source->loop, patience_ns, 0, (struct callback){give_up, source});
+    source->watchdog = loop_timer(source->loop, timeout_ns, 0, (struct callback){give_up, source});
 }
 
 static void await_end(struct call_source *source)
 {
-    watch_over(source, loop_was_interrupted() ? INTERRUPTED_PATIENCE_NS : FINISH_PATIENCE_NS);
+    watch_over(source, loop_was_interrupted() ? INTERRUPTED_TIMEOUT_NS : FINISH_TIMEOUT_NS);
 }
 
 static void take_input(void *context)
@@ -151,7 +151,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     struct call_source *source =
         NEW(struct call_source, {kind}, loop, sink, agent, socket, kill_time_ns);
     source->input = loop_on_readable(loop, source->socket, (struct callback){take_input, source});
-    watch_over(source, START_PATIENCE_NS);
+    watch_over(source, START_TIMEOUT_NS);
     return &source->source;
 }
 
@@ -169,7 +169,7 @@ static void close_source(struct source *base)
     struct call_source *source = CONTAINER_OF(base, struct call_source, source);
     stop_listening(source);
     close_fd(&source->socket);
-    child_await(source->agent, CLEANUP_PATIENCE_NS);
+    child_await(source->agent, CLEANUP_TIMEOUT_NS);
     munmap(source->kill_time_ns, sizeof(int64_t));
     buffer_free(&source->bytes);
     event_reader_free(&source->reader);
@@ -178,7 +178,7 @@ static void close_source(struct source *base)
 
 #define CALL_SOURCE(label, ...)                                                                    \
     {                                                                                              \
-        .name = (label), .subjects = SUBJECT_FILE_CALLS | SUBJECT_CALL_TOTALS,                     \
+        .name = (label), .stream_types = STREAM_FILE_CALLS | STREAM_CALL_TOTALS,                   \
         .open = open_source, .finish = finish_source, .close = close_source, __VA_ARGS__           \
     }
 

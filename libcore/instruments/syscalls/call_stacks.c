@@ -1,7 +1,7 @@
 #include "libcore/instruments/syscalls/call_stacks.h"
 
-#include "libcore/base/allowance.h"
 #include "libcore/base/text.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/symbol/symbolizer.h"
 #include "libcore/unwind/code_tracker.h"
@@ -22,7 +22,7 @@ struct call_stacks {
     struct code_tracker tracker;
     struct symbolizer *symbolizer;
     struct map spaces; /* by pid */
-    struct allowance rereading;
+    struct time_budget rereading;
     struct frame frames[MAX_STACK_FRAMES];
     VEC(struct call_frame) named;
 };
@@ -39,7 +39,7 @@ struct call_stacks *call_stacks_new(struct event_sink sink)
     struct call_stacks *stacks = alloc_zeroed(1, sizeof *stacks);
     stacks->sink = sink;
     stacks->symbolizer = symbolizer_new(NULL);
-    stacks->rereading = (struct allowance){20, SECOND_NS};
+    stacks->rereading = (struct time_budget){20, SECOND_NS};
     code_tracker_init(&stacks->tracker, (struct event_sink){take_module, stacks});
     return stacks;
 }
@@ -110,10 +110,10 @@ static size_t unwind_call(struct call_stacks *stacks, const struct raw_call *raw
     /* Code that we have not heard of may be why it is cut. After an exec /proc shows other code. */
     if (stacks->frames[depth - 1].module != MODULE_REMARK ||
         syscall_find(raw->id)->traits & CALL_EXECUTES ||
-        raw->time_ns < space->read_ns + REREAD_PERIOD_NS || !allowance_begin(&stacks->rereading))
+        raw->time_ns < space->read_ns + REREAD_PERIOD_NS || !time_budget_begin(&stacks->rereading))
         return depth;
     read_maps(stacks, raw->pid);
-    allowance_end(&stacks->rereading);
+    time_budget_end(&stacks->rereading);
     return unwind(&space->code, *raw->registers, &memory, stacks->frames);
 }
 

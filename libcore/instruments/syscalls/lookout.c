@@ -7,7 +7,7 @@
 #define BLOCKED_NS SECOND_NS
 /* A call that is younger will most likely have returned before its path is read. */
 #define WORTH_A_PATH_NS (5 * MILLISECOND_NS)
-#define READER_PATIENCE_NS (50 * MILLISECOND_NS)
+#define READER_TIMEOUT_NS (50 * MILLISECOND_NS)
 /* Threads that are left over get their turn at the next look. */
 #define INSPECTION_TIME_NS (100 * MILLISECOND_NS)
 
@@ -48,7 +48,7 @@ static void look(struct lookout *lookout, struct usage_sums *sums)
     size_t kept = 0;
     lookout->sightings = (struct map){0};
     lookout->threads.count = 0;
-    lookout->reader.allowance_ns = INSPECTION_TIME_NS;
+    lookout->reader.budget_ns = INSPECTION_TIME_NS;
     tracer->kind->list_threads(tracer, &lookout->threads, sums);
     vec_each (thread, &lookout->threads) {
         if (scope_excludes(&tracer->plan->scope, thread->pid, thread->process_name))
@@ -67,7 +67,7 @@ static void look(struct lookout *lookout, struct usage_sums *sums)
 
 void lookout_init(struct lookout *lookout, struct tracer *tracer, struct end_finder *ends)
 {
-    *lookout = (struct lookout){tracer, ends, .reader.reader.patience_ns = READER_PATIENCE_NS};
+    *lookout = (struct lookout){tracer, ends, .reader.reader.timeout_ns = READER_TIMEOUT_NS};
     look(lookout, NULL);
 }
 

@@ -14,8 +14,8 @@
 
 #define HAND_OVER_TIMEOUT_NS SECOND_NS
 #define RETRY_PERIOD_NS (50 * MILLISECOND_NS)
-#define READER_PATIENCE_NS (100 * MILLISECOND_NS)
-#define FIRST_STOP_PATIENCE_NS (300 * MILLISECOND_NS)
+#define READER_TIMEOUT_NS (100 * MILLISECOND_NS)
+#define FIRST_STOP_TIMEOUT_NS (300 * MILLISECOND_NS)
 
 enum { MAX_PASSES = 16 };
 
@@ -315,7 +315,7 @@ static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
         const uint64_t attached = self->attached;
         self->met_exec = false;
         list_untraced(self, pid, &threads);
-        self->reader.allowance_ns = READER_PATIENCE_NS;
+        self->reader.budget_ns = READER_TIMEOUT_NS;
         thread_probe(&self->reader, &threads, true);
         /* The main thread comes last, since from then on an ignored signal can wake any other. */
         for (size_t i = threads.count; i-- > 0 && allowed && !self->met_exec;) {
@@ -340,7 +340,7 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error
 static bool commit(struct tracer *tracer, UNUSED struct error *error)
 {
     struct ptrace_tracer *self = self_of(tracer);
-    const int64_t deadline_ns = clock_now_ns() + FIRST_STOP_PATIENCE_NS;
+    const int64_t deadline_ns = clock_now_ns() + FIRST_STOP_TIMEOUT_NS;
     while (self->stopper.awaited && clock_now_ns() < deadline_ns)
         take_stops(self, deadline_ns);
     return true;
@@ -450,7 +450,7 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
         sink.notice(sink.context,
                     "disk I/O is missing: ptrace cannot see it; as root, BPF and tracefs can");
     return &NEW(struct ptrace_tracer, {&ptrace_tracer, plan, sink},
-                .reader.reader.patience_ns = READER_PATIENCE_NS)
+                .reader.reader.timeout_ns = READER_TIMEOUT_NS)
                 ->tracer;
 }
 

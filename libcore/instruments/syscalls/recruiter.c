@@ -47,7 +47,7 @@ bool recruiter_prepare(struct recruiter *recruiter, struct trace_plan *plan,
                        struct error *error)
 {
     recruiter->plan = plan;
-    recruiter->searching = (struct allowance){3, 50 * MILLISECOND_NS};
+    recruiter->searching = (struct time_budget){3, 50 * MILLISECOND_NS};
     find_ours(plan, targets);
     find_carriers(recruiter, plan, targets, outlet);
     vec_each (carrier, &recruiter->carriers)
@@ -194,9 +194,9 @@ void recruiter_update(struct recruiter *recruiter)
     struct error error;
     if (recruiter->tracer->kind->applies_scope || !scope_is_open(&recruiter->plan->scope) ||
         clock_now_ns() < recruiter->searched_ns + SEARCH_PERIOD_NS ||
-        !allowance_begin(&recruiter->searching))
+        !time_budget_begin(&recruiter->searching))
         return;
     if (!search(recruiter, &error))
         tell(recruiter, error.text);
-    allowance_end(&recruiter->searching);
+    time_budget_end(&recruiter->searching);
 }

@@ -5,7 +5,7 @@
  * adds. For a tracer that cannot apply the scope itself, it keeps looking for newcomers in /proc.
  */
 
-#include "libcore/base/allowance.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/instruments/syscalls/tracer.h"
 #include "libcore/process/carriers.h"
 #include "libcore/process/target.h"
@@ -16,7 +16,7 @@ struct recruiter {
     const struct trace_plan *plan;
     pid_list carriers;
     struct map members; /* the pids that the scope took in at the last search */
-    struct allowance searching;
+    struct time_budget searching;
     int64_t searched_ns;
 };
 

@@ -8,7 +8,7 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/call_paths.h"
 
-#define READER_ALLOWANCE_NS (500 * MILLISECOND_NS)
+#define READER_TIME_BUDGET_NS (500 * MILLISECOND_NS)
 
 /* The rest are looked up when they are used. */
 enum { MAX_FIRST_LOOKS = 256 };
@@ -64,10 +64,10 @@ static pid_t find_visible_id(struct tracefs_tasks *tasks, const struct tracefs_t
         if (event->task == birth->task && event->kind == CALL_EVENT_EXIT)
             return (pid_t)MAX((int64_t)event->values[1], 0);
     }
-    if (!allowance_begin(&tasks->looking))
+    if (!time_budget_begin(&tasks->looking))
         return 0;
     const pid_t id = trace_ids_visible(&tasks->ids, global_id);
-    allowance_end(&tasks->looking);
+    time_budget_end(&tasks->looking);
     return id;
 }
 
@@ -147,7 +147,7 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
         const struct tracefs_task *task = tracefs_task_find(tasks, (uint64_t)*id);
         vec_push(&threads, (struct thread_facts){task->process->pid, task->thread.tid});
     }
-    tasks->reader.allowance_ns = READER_ALLOWANCE_NS;
+    tasks->reader.budget_ns = READER_TIME_BUDGET_NS;
     thread_probe_positions(&tasks->reader, &threads);
 
     /* For one that has made a call meanwhile, the events say it all. */
@@ -216,7 +216,7 @@ static void keep_sound_looks(struct tracefs_tasks *tasks, struct tracefs_task *t
 void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd)
 {
     const pid_t tid = task->thread.tid;
-    if (!tid || !allowance_begin(&tasks->looking))
+    if (!tid || !time_budget_begin(&tasks->looking))
         return;
     look_list looks = {0};
     const struct look look = look_at(tid, fd);
@@ -224,12 +224,12 @@ void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task
         vec_push(&looks, look);
         keep_sound_looks(tasks, task, &looks);
     }
-    allowance_end(&tasks->looking);
+    time_budget_end(&tasks->looking);
 }
 
 void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *task)
 {
-    if (descriptors_has(&task->files, AT_FDCWD) || !allowance_begin(&tasks->looking))
+    if (descriptors_has(&task->files, AT_FDCWD) || !time_budget_begin(&tasks->looking))
         return;
     look_list looks = {0};
     pid_list fds = {0};
@@ -239,5 +239,5 @@ void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *
         vec_push(&looks, look_at(task->thread.tid, fds.items[i]));
     keep_sound_looks(tasks, task, &looks);
     vec_free(&fds);
-    allowance_end(&tasks->looking);
+    time_budget_end(&tasks->looking);
 }

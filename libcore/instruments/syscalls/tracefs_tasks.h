@@ -2,7 +2,7 @@
 
 /* The tasks that tracefs tells of, and what has to be asked of /proc about them. */
 
-#include "libcore/base/allowance.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/tracefs_events.h"
 #include "libcore/linux/proc/task_files.h"
@@ -41,7 +41,7 @@ struct tracefs_tasks {
     struct map by_id; /* by their global ids */
     struct name_pool names;
     struct task_reader reader;
-    struct allowance looking;
+    struct time_budget looking;
 };
 
 struct tracefs_task *tracefs_task_find(const struct tracefs_tasks *tasks, uint64_t global_id);

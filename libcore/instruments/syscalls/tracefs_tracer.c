@@ -12,7 +12,7 @@
 #include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/linux/proc/procfs.h"
 
-#define READER_PATIENCE_NS (100 * MILLISECOND_NS)
+#define READER_TIMEOUT_NS (100 * MILLISECOND_NS)
 
 /* Whether a 64-bit program can make 32-bit calls. */
 #ifdef __x86_64__
@@ -472,7 +472,7 @@ static void stop(struct tracer *tracer)
     struct tracefs_tasks *tasks = &self_of(tracer)->tasks;
     tracefs_write(&tasks->events.instance, "tracing_on", "0");
     /* From now on we would not hear of a descriptor's changing. */
-    tasks->looking = (struct allowance){.burst_ns = -1};
+    tasks->looking = (struct time_budget){.burst_ns = -1};
 }
 
 static void close_tracer(struct tracer *tracer)
@@ -494,7 +494,7 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
 {
     struct tracefs_tracer *self =
         NEW(struct tracefs_tracer, {&tracefs_tracer, plan, sink},
-            .tasks.reader.reader.patience_ns = READER_PATIENCE_NS,
+            .tasks.reader.reader.timeout_ns = READER_TIMEOUT_NS,
             .tasks.looking = {25, 250 * MILLISECOND_NS}, .usage.lacks_major_faults = true);
     if (call_events_open(&self->tasks.events, error) && trace_ids_open(&self->tasks.ids, error))
         return &self->tracer;

@@ -14,7 +14,7 @@
 #include "libcore/linux/sockets/sockets.h"
 #include "libcore/process/target.h"
 
-#define READ_PATIENCE_NS (100 * MILLISECOND_NS)
+#define READ_TIMEOUT_NS (100 * MILLISECOND_NS)
 
 struct clerk {
     struct process_label process;
@@ -140,7 +140,7 @@ static void *perform(void *state, UNUSED const void *request)
     struct clerk *clerk = state;
     struct dossier *dossier = alloc_zeroed(1, sizeof *dossier);
     facts_list threads = {0};
-    clerk->files.allowance_ns = 2 * READ_PATIENCE_NS;
+    clerk->files.budget_ns = 2 * READ_TIMEOUT_NS;
     thread_probe_list(&threads, clerk->process.id.pid);
     thread_probe(&clerk->files, &threads, true);
 
@@ -167,12 +167,11 @@ static void free_clerk(void *state)
     free(state);
 }
 
-struct errand *dossier_start(struct loop *loop, const struct process_label *process,
-                             void (*receive)(void *owner, void *dossier), void *owner)
+struct job *dossier_start(struct loop *loop, const struct process_label *process,
+                          void (*receive)(void *owner, void *dossier), void *owner)
 {
-    static const struct errand_kind kind = {perform, free_clerk, dossier_free};
-    struct clerk *clerk =
-        NEW(struct clerk, .process = *process,
-            .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true});
-    return errand_start(loop, &kind, clerk, receive, owner);
+    static const struct job_kind kind = {perform, free_clerk, dossier_free};
+    struct clerk *clerk = NEW(struct clerk, .process = *process,
+                              .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true});
+    return job_start(loop, &kind, clerk, receive, owner);
 }

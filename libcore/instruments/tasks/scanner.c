@@ -16,7 +16,7 @@ enum {
 static struct scanner *scanner_new(void)
 {
     return NEW(struct scanner, .system = system_reader_new(),
-               .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true},
+               .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true},
                .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK));
 }
 
@@ -199,7 +199,7 @@ static void scanner_scan(struct scanner *scanner, const struct scan_request *req
     scanner->request = request;
     scanner->out = &entries;
     scanner->now_ns = clock_read_ns(CLOCK_BOOTTIME);
-    scanner->files.allowance_ns = BLOCKED_ALLOWANCE_NS;
+    scanner->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
     if (request->kind != SCAN_TOUCH_UP)
         begin_refresh(scanner, out);
     plan(scanner);
@@ -237,14 +237,14 @@ void scan_result_free(void *snapshot)
     free(snapshot);
 }
 
-struct errand *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
-                             void (*receive)(void *owner, void *snapshot), void *owner)
+struct job *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
+                          void (*receive)(void *owner, void *snapshot), void *owner)
 {
-    static const struct errand_kind kind = {perform, scanner_free, scan_result_free};
+    static const struct job_kind kind = {perform, scanner_free, scan_result_free};
     struct scanner *scanner = scanner_new();
     map_each (slot, pids)
         map_put(&scanner->pids, slot->key)->number = true;
     scanner->has_user = user;
     scanner->user = user ? *user : 0;
-    return errand_start(loop, &kind, scanner, receive, owner);
+    return job_start(loop, &kind, scanner, receive, owner);
 }

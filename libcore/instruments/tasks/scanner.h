@@ -11,7 +11,7 @@
 #include <sys/types.h>
 
 #include "libcore/base/buffer.h"
-#include "libcore/base/errand.h"
+#include "libcore/base/job.h"
 #include "libcore/base/map.h"
 
 /* What is read only when a column asks for it. */
@@ -52,6 +52,6 @@ struct scan_request {
  * Each result is a struct buffer, for scan_result_free(). What is needed is read only for the
  * processes in `pids`, if there are any, and of `user`, unless that is NULL. Both are copied.
  */
-struct errand *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
-                             void (*receive)(void *owner, void *snapshot), void *owner);
+struct job *scanner_start(struct loop *loop, const struct map *pids, const uid_t *user,
+                          void (*receive)(void *owner, void *snapshot), void *owner);
 void scan_result_free(void *snapshot);

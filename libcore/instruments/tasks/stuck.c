@@ -63,7 +63,7 @@ static bool is_condition(struct scanner *scanner, const struct thread_facts *fac
 {
     char bytes[CONDITION_BYTES_BEFORE];
     const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - sizeof bytes;
-    return scanner->files.allowance_ns == BLOCKED_ALLOWANCE_NS &&
+    return scanner->files.budget_ns == BLOCKED_TIME_BUDGET_NS &&
            thread_probe_memory(&scanner->files, facts->tid, address, bytes, sizeof bytes) ==
                sizeof bytes &&
            wait_is_condition(facts, bytes);

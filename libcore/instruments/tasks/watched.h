@@ -30,8 +30,8 @@ enum probe {
 
 enum { ALL_PROBES = (1 << PROBES) - 1 };
 
-#define READ_PATIENCE_NS (40 * MILLISECOND_NS)
-#define BLOCKED_ALLOWANCE_NS (4 * READ_PATIENCE_NS)
+#define READ_TIMEOUT_NS (40 * MILLISECOND_NS)
+#define BLOCKED_TIME_BUDGET_NS (4 * READ_TIMEOUT_NS)
 
 /* A second short of what we promise. */
 #define MAX_LAG_NS (14 * SECOND_NS)

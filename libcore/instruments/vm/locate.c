@@ -11,7 +11,7 @@ static void name_address(void *context, const struct event *event)
     struct survey *survey = context;
     struct address_facts *facts = &survey->address;
     if (event->kind == EVENT_NOTICE)
-        vec_push(&survey->doubts, "a file does not answer, so the address may lack its symbol");
+        vec_push(&survey->warnings, "a file does not answer, so the address may lack its symbol");
     struct image *image =
         event->kind == EVENT_MODULE ? image_open(copy_fd(event->module->fd)) : NULL;
     if (!image)
@@ -59,7 +59,7 @@ static const struct region *find_code(const struct region_map *map, uint64_t add
 
 void survey_locate(struct page_reader *pages, struct survey *survey)
 {
-    const uint64_t address = survey->wishes.address;
+    const uint64_t address = survey->options.address;
     struct address_facts *facts = &survey->address;
     uint64_t bias = 0;
     uint8_t state = PAGE_UNTOUCHED;
@@ -71,7 +71,7 @@ void survey_locate(struct page_reader *pages, struct survey *survey)
     facts->has_page_state = pages_read_states(pages, address, 1, &state);
     facts->page_state = state;
     if (facts->has_page_state && state == PAGE_UNTOUCHED && region_hides_swapped_pages(region))
-        vec_push(&survey->doubts, "the page may be in swap, where shared memory looks untouched");
+        vec_push(&survey->warnings, "the page may be in swap, where shared memory looks untouched");
 
     const struct region *code = find_code(&survey->map, address, &bias);
     if (!code)

@@ -14,10 +14,10 @@ enum { MOST_LOOKUPS = 1024 };
 /* maps_read() has asked only the kernel's cache of names, which does not say why it has none. */
 void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *survey)
 {
-    const int64_t patience_ns = reader->patience_ns;
+    const int64_t timeout_ns = reader->timeout_ns;
     AUTO_MAP struct map tried = {0};
     AUTO_BUFFER struct buffer path = {0};
-    reader->patience_ns = LOOKUP_TIMEOUT_NS;
+    reader->timeout_ns = LOOKUP_TIMEOUT_NS;
     vec_each (region, &survey->map.regions) {
         /* A memfd and the like have a name in the root. */
         if (!region->deleted || *region->path != '/' || !strchr(region->path + 1, '/') ||
@@ -29,7 +29,7 @@ void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *surve
         AUTO_CLOSE int fd = reader_open(reader, buffer_text(&path), region->inode, 0, &result);
         if (fd < 0 && result.error != EACCES && !result.blocked)
             continue;
-        vec_push(&survey->doubts,
+        vec_push(&survey->warnings,
                  region_map_text(&survey->map,
                                  "a file shown as deleted, such as %s, may be a live one whose "
                                  "name ends in \" (deleted)\": %s",
@@ -39,5 +39,5 @@ void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *surve
                                      : "its file system cannot be asked without waiting"));
         break;
     }
-    reader->patience_ns = patience_ns;
+    reader->timeout_ns = timeout_ns;
 }

@@ -7,7 +7,7 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/target.h"
 
-#define PATIENCE_NS SECOND_NS
+#define TIMEOUT_NS SECOND_NS
 
 struct peeker {
     struct process_label process;
@@ -27,10 +27,10 @@ static void read_pieces(struct page_reader *pages, struct peek *peek)
     peek->has_bytes = !pages->failure.error;
 }
 
-static void *perform(void *state, const void *wish)
+static void *perform(void *state, const void *argument)
 {
     struct peeker *peeker = state;
-    const struct peek_request *request = wish;
+    const struct peek_request *request = argument;
     const int64_t start_ns = clock_now_ns();
     struct page_reader pages = {&peeker->reader, proc_live_thread(peeker->process.id.pid),
                                 (uint64_t)getpagesize()};
@@ -55,10 +55,10 @@ static void free_peeker(void *state)
     free(state);
 }
 
-struct errand *peeker_start(struct loop *loop, const struct process_label *process,
-                            void (*receive)(void *owner, void *peek), void *owner)
+struct job *peeker_start(struct loop *loop, const struct process_label *process,
+                         void (*receive)(void *owner, void *peek), void *owner)
 {
-    static const struct errand_kind kind = {perform, free_peeker, free};
-    return errand_start(loop, &kind, NEW(struct peeker, *process, {.patience_ns = PATIENCE_NS}),
-                        receive, owner);
+    static const struct job_kind kind = {perform, free_peeker, free};
+    return job_start(loop, &kind, NEW(struct peeker, *process, {.timeout_ns = TIMEOUT_NS}), receive,
+                     owner);
 }

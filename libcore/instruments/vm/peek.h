@@ -2,8 +2,8 @@
 
 /* A look into one region: the state of its pages, and some of its bytes. Nothing is faulted in. */
 
-#include "libcore/base/errand.h"
 #include "libcore/base/error.h"
+#include "libcore/base/job.h"
 #include "libcore/linux/proc/region.h"
 
 enum { PEEK_PIECE_SIZE = 4096, PEEK_PIECES = 3, PEEK_MAX_PAGES = 1 << 20 };
@@ -23,6 +23,6 @@ struct peek {
     uint8_t page_states[];
 };
 
-/* Each errand_ask(), with a request, brings a peek that is released with free(). */
-struct errand *peeker_start(struct loop *loop, const struct process_label *process,
-                            void (*receive)(void *owner, void *peek), void *owner);
+/* Each job_ask(), with a request, brings a peek that is released with free(). */
+struct job *peeker_start(struct loop *loop, const struct process_label *process,
+                         void (*receive)(void *owner, void *peek), void *owner);

@@ -10,8 +10,8 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/proc/task_files.h"
 
-#define PATIENCE_NS (200 * MILLISECOND_NS)
-#define ALLOWANCE_NS (2 * SECOND_NS)
+#define TIMEOUT_NS (200 * MILLISECOND_NS)
+#define BUDGET_NS (2 * SECOND_NS)
 
 /* A stretch of one file or shared memory object. */
 struct extent {
@@ -103,7 +103,7 @@ static void take_maps(void *context, const struct task_ref *task, struct buffer 
 static void ask_everyone(struct canvass *canvass)
 {
     static const struct task_file file = {"maps", UINT64_MAX, true, take_maps};
-    struct task_reader reader = {{PATIENCE_NS}, ALLOWANCE_NS};
+    struct task_reader reader = {{TIMEOUT_NS}, BUDGET_NS};
     pid_list pids = {0};
     task_refs tasks = {0};
     proc_list("/proc", &pids);
@@ -132,7 +132,7 @@ static int compare_sharers(const void *left, const void *right)
 static void note_unread(struct survey *survey, size_t count, const char *reason)
 {
     if (count)
-        vec_push(&survey->doubts,
+        vec_push(&survey->warnings,
                  region_map_text(&survey->map, "%zu other process%s may share too, but %s", count,
                                  count == 1 ? "" : "es", reason));
 }

@@ -16,7 +16,7 @@ void survey_bound_stacks(struct page_reader *pages, const struct region_map *map
 size_t survey_search_malloc(struct page_reader *pages, struct region_map *map,
                             struct region_evidence *evidence);
 
-/* Adds a doubt if a file that counts as deleted may be a live one. */
+/* Adds a warning if a file that counts as deleted may be a live one. */
 void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *survey);
 
 /* These two come last. */

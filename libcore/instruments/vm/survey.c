@@ -7,12 +7,12 @@
 #include "libcore/instruments/vm/steps.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
-#include "libcore/process/portrait.h"
+#include "libcore/process/process_info.h"
 #include "libcore/process/target.h"
 
 enum { TRIES = 3, EXEC_TIME_US = 10000 };
-#define PATIENCE_NS (1200 * MILLISECOND_NS)
-#define SHORT_PATIENCE_NS (150 * MILLISECOND_NS)
+#define TIMEOUT_NS (1200 * MILLISECOND_NS)
+#define SHORT_TIMEOUT_NS (150 * MILLISECOND_NS)
 
 const char survey_maps_changed[] = "its mappings changed while they were read";
 
@@ -22,7 +22,7 @@ void survey_free(void *pointer)
     if (!survey)
         return;
     region_map_free(&survey->map);
-    vec_free(&survey->doubts);
+    vec_free(&survey->warnings);
     vec_free(&survey->sharers);
     free(survey);
 }
@@ -33,14 +33,14 @@ struct aside {
     bool has_pss;
     uint64_t pss_bytes;
     thread_stacks threads;
-    struct portrait portrait;
+    struct process_info info;
 };
 
 /* smaps rounds each region's share down to a kibibyte, so their sum falls short of the whole. */
 static void read_aside(void *data)
 {
     struct aside *aside = data;
-    AUTO_READER struct reader reader = {.patience_ns = PATIENCE_NS};
+    AUTO_READER struct reader reader = {.timeout_ns = TIMEOUT_NS};
     AUTO_REGION_MAP struct region_map rollup = {0};
     const struct read_result result = maps_read(&reader, aside->tid, "smaps_rollup", &rollup);
     aside->has_pss = !result.error && rollup.regions.count == 1;
@@ -48,7 +48,7 @@ static void read_aside(void *data)
         aside->pss_bytes = rollup.regions.items[0].use.pss_bytes;
     /* The program's path and the threads would wait for an exec lock too, and with no deadline. */
     if (!result.blocked || strcmp(read_result_lock(&result) ?: "", "mmap lock") == 0)
-        portrait_read(&aside->portrait, aside->tid);
+        process_info_read(&aside->info, aside->tid);
     if (!result.blocked)
         survey_list_threads(aside->pid, &aside->threads);
 }
@@ -60,15 +60,15 @@ static struct read_result read_regions(struct reader *reader, struct survey *sur
     struct worker *worker = worker_call_begin(read_aside, aside, sizeof *aside);
     const struct read_result result = maps_read(reader, aside->tid, "smaps", &survey->map);
     const int64_t now_ns = clock_now_ns();
-    const int64_t patience_ns = result.error ? SHORT_PATIENCE_NS : PATIENCE_NS + now_ns - began_ns;
+    const int64_t timeout_ns = result.error ? SHORT_TIMEOUT_NS : TIMEOUT_NS + now_ns - began_ns;
     if (!worker && !result.error) {
         read_aside(aside);
-    } else if (worker && !worker_call_end(worker, aside, sizeof *aside, now_ns + patience_ns)) {
+    } else if (worker && !worker_call_end(worker, aside, sizeof *aside, now_ns + timeout_ns)) {
         worker_stop(worker);
         if (!result.error)
-            portrait_read(&aside->portrait, aside->tid);
-        vec_push(&survey->doubts, "its threads did not answer in time, so their stacks count as "
-                                  "anonymous, and PSS may be low");
+            process_info_read(&aside->info, aside->tid);
+        vec_push(&survey->warnings, "its threads did not answer in time, so their stacks count as "
+                                    "anonymous, and PSS may be low");
     }
     return result;
 }
@@ -99,25 +99,25 @@ static bool may_have_header_in_swap(const struct region_map *map)
     return false;
 }
 
-static void note_doubts(struct survey *survey, const struct page_reader *pages,
-                        const struct region_evidence *evidence, size_t unsearched)
+static void note_warnings(struct survey *survey, const struct page_reader *pages,
+                          const struct region_evidence *evidence, size_t unsearched)
 {
     const int error = pages->failure.error;
     size_t unseen = 0;
     vec_each (thread, &evidence->threads)
         unseen += !thread->inside && thread->tid != evidence->pid;
     if (unseen)
-        vec_push(&survey->doubts,
+        vec_push(&survey->warnings,
                  region_map_text(&survey->map, "%zu thread%s did not show where its stack is",
                                  unseen, unseen == 1 ? "" : "s each"));
     if (unsearched)
-        vec_push(&survey->doubts,
+        vec_push(&survey->warnings,
                  region_map_text(
                      &survey->map,
                      "there is too much to search: %zu region%s may hold more of malloc's blocks",
                      unsearched, plural(unsearched)));
     if (error)
-        vec_push(&survey->doubts,
+        vec_push(&survey->warnings,
                  region_map_text(&survey->map,
                                  "malloc's arenas and large blocks may count as anonymous: its "
                                  "memory %s",
@@ -125,10 +125,10 @@ static void note_doubts(struct survey *survey, const struct page_reader *pages,
                                      ? "may not be read; run with sudo"
                                      : "did not answer"));
     else if (may_have_header_in_swap(&survey->map))
-        vec_push(&survey->doubts,
+        vec_push(&survey->warnings,
                  "pages in swap are not read, so some of malloc's may count as anonymous");
-    if (survey->portrait.virtual_bytes != survey->summary.total.use.virtual_bytes)
-        vec_push(&survey->doubts, survey_maps_changed);
+    if (survey->info.virtual_bytes != survey->summary.total.use.virtual_bytes)
+        vec_push(&survey->warnings, survey_maps_changed);
 }
 
 static void examine(struct reader *reader, struct survey *survey, struct aside *aside)
@@ -145,23 +145,23 @@ static void examine(struct reader *reader, struct survey *survey, struct aside *
     const size_t unsearched = survey_search_malloc(&pages, map, &evidence);
     regions_classify(map, &evidence);
 
-    survey->summary = regions_summarize(map, survey->portrait.program);
+    survey->summary = regions_summarize(map, survey->info.program);
     if (aside->has_pss)
         survey->summary.total.use.pss_bytes = aside->pss_bytes;
-    note_doubts(survey, &pages, &evidence, unsearched);
+    note_warnings(survey, &pages, &evidence, unsearched);
     survey_check_deleted(reader, aside->tid, survey);
-    if (survey->wishes.has_address)
+    if (survey->options.has_address)
         survey_locate(&pages, survey);
-    if (survey->wishes.finds_sharers)
+    if (survey->options.finds_sharers)
         survey_find_sharers(aside->tid, survey);
 }
 
-static struct region_total rough_total(const struct portrait *portrait)
+static struct region_total rough_total(const struct process_info *info)
 {
     return (struct region_total){"TOTAL", .is_rough = true,
-                                 .use = {.virtual_bytes = portrait->virtual_bytes,
-                                         .resident_bytes = portrait->resident_bytes,
-                                         .swapped_bytes = portrait->swapped_bytes}};
+                                 .use = {.virtual_bytes = info->virtual_bytes,
+                                         .resident_bytes = info->resident_bytes,
+                                         .swapped_bytes = info->swapped_bytes}};
 }
 
 /* smaps just ends when the process exits or execs, so only afterwards is it known to be whole. */
@@ -193,22 +193,22 @@ static void take_survey(struct reader *reader, struct survey *survey)
     struct aside aside = {pid, tid};
     struct task_stat before = {0};
     proc_read_stat(pid, tid, &before);
-    portrait_read_memory(&aside.portrait, tid);
+    process_info_read_memory(&aside.info, tid);
     const struct read_result result = read_regions(reader, survey, &aside);
-    survey->portrait = aside.portrait;
-    survey->summary.total = rough_total(&survey->portrait);
+    survey->info = aside.info;
+    survey->summary.total = rough_total(&survey->info);
     if (result.error)
         process_fail_read(&survey->process, "the regions", &result, &survey->error);
     else if (check_whole(survey, tid, &before))
         examine(reader, survey, &aside);
     if (survey->error.kind)
-        survey->map.regions.count = survey->doubts.count = 0;
+        survey->map.regions.count = survey->warnings.count = 0;
     vec_free(&aside.threads);
 }
 
 struct surveyor {
     struct process_label process;
-    struct survey_wishes wishes;
+    struct survey_options options;
     struct reader reader;
 };
 
@@ -217,7 +217,7 @@ static void *perform(void *state, UNUSED const void *request)
     struct surveyor *surveyor = state;
     const int64_t start_ns = clock_now_ns();
     struct survey *survey =
-        NEW(struct survey, .process = surveyor->process, .wishes = surveyor->wishes,
+        NEW(struct survey, .process = surveyor->process, .options = surveyor->options,
             .time_ns = clock_read_ns(CLOCK_REALTIME), .page_size = (uint64_t)getpagesize());
     for (int tries = 0; tries == 0 || (tries < TRIES && survey->error.kind == ERROR_AMBIGUOUS);
          tries++) {
@@ -237,12 +237,11 @@ static void free_surveyor(void *state)
     free(state);
 }
 
-struct errand *surveyor_start(struct loop *loop, const struct process_label *process,
-                              struct survey_wishes wishes,
-                              void (*receive)(void *owner, void *survey), void *owner)
+struct job *surveyor_start(struct loop *loop, const struct process_label *process,
+                           struct survey_options options,
+                           void (*receive)(void *owner, void *survey), void *owner)
 {
-    static const struct errand_kind kind = {perform, free_surveyor, survey_free};
-    struct surveyor *surveyor =
-        NEW(struct surveyor, *process, wishes, {.patience_ns = PATIENCE_NS});
-    return errand_start(loop, &kind, surveyor, receive, owner);
+    static const struct job_kind kind = {perform, free_surveyor, survey_free};
+    struct surveyor *surveyor = NEW(struct surveyor, *process, options, {.timeout_ns = TIMEOUT_NS});
+    return job_start(loop, &kind, surveyor, receive, owner);
 }

@@ -2,12 +2,12 @@
 
 /* Reads and classifies the regions of a process, on a worker's thread. The target never stops. */
 
-#include "libcore/base/errand.h"
 #include "libcore/base/error.h"
+#include "libcore/base/job.h"
 #include "libcore/instruments/vm/model/totals.h"
 #include "libcore/record/stack.h"
 
-struct survey_wishes {
+struct survey_options {
     bool finds_sharers, has_address;
     uint64_t address;
 };
@@ -31,24 +31,24 @@ struct survey {
     /* If it has a kind there are no regions; if that is ERROR_BLOCKED there is a rough total. */
     struct error error;
     struct process_label process;
-    struct survey_wishes wishes;
+    struct survey_options options;
     int64_t time_ns, cost_ns; /* since 1970, and how long the reading took */
-    struct portrait portrait;
+    struct process_info info;
     unsigned word_size; /* 0 if unknown */
     uint64_t page_size;
     struct region_map map; /* which also keeps the texts below */
     struct region_summary summary;
-    VEC(const char *) doubts; /* what could not be found out, and why */
+    VEC(const char *) warnings; /* what could not be found out, and why */
     struct address_facts address;
     VEC(struct sharer) sharers; /* by region, and then by pid */
 };
 
-/* The one doubt that a later survey may not have. */
+/* The one warning that a later survey may not have. */
 extern const char survey_maps_changed[];
 
 void survey_free(void *survey);
 
-/* Each errand_ask(), with no request, brings one survey. */
-struct errand *surveyor_start(struct loop *loop, const struct process_label *process,
-                              struct survey_wishes wishes,
-                              void (*receive)(void *owner, void *survey), void *owner);
+/* Each job_ask(), with no request, brings one survey. */
+struct job *surveyor_start(struct loop *loop, const struct process_label *process,
+                           struct survey_options options,
+                           void (*receive)(void *owner, void *survey), void *owner);

@@ -9,8 +9,8 @@
 #include "libcore/process/target.h"
 
 #define BETWEEN_LOOKS_NS (300 * MILLISECOND_NS)
-#define READ_PATIENCE_NS (50 * MILLISECOND_NS)
-#define BLOCKED_ALLOWANCE_NS SECOND_NS
+#define READ_TIMEOUT_NS (50 * MILLISECOND_NS)
+#define BLOCKED_TIME_BUDGET_NS SECOND_NS
 
 /* A wait that an earlier inquiry saw. */
 struct sighting {
@@ -236,7 +236,7 @@ static void *perform(void *state, UNUSED const void *request)
     struct search search = {.inquiry = inquiry, .files = &inquirer->files};
     const struct cgroup_state cgroup =
         subject ? cgroup_read_state(subject) : (struct cgroup_state){0};
-    inquirer->files.allowance_ns = BLOCKED_ALLOWANCE_NS;
+    inquirer->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
     if (subject)
         examine_from(&search, subject);
     else
@@ -270,12 +270,12 @@ static void free_inquirer(void *state)
     free(inquirer);
 }
 
-struct errand *inquirer_start(struct loop *loop, const struct process_label *subject,
-                              void (*receive)(void *owner, void *inquiry), void *owner)
+struct job *inquirer_start(struct loop *loop, const struct process_label *subject,
+                           void (*receive)(void *owner, void *inquiry), void *owner)
 {
-    static const struct errand_kind kind = {perform, free_inquirer, inquiry_free};
+    static const struct job_kind kind = {perform, free_inquirer, inquiry_free};
     struct inquirer *inquirer =
         NEW(struct inquirer, .subject = *subject,
-            .files.reader = {.patience_ns = READ_PATIENCE_NS, .is_optional = true});
-    return errand_start(loop, &kind, inquirer, receive, owner);
+            .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true});
+    return job_start(loop, &kind, inquirer, receive, owner);
 }

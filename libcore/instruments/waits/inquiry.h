@@ -2,8 +2,8 @@
 
 /* Finds out why processes are stuck: from /proc alone, so that asking cannot make it worse. */
 
-#include "libcore/base/errand.h"
 #include "libcore/base/error.h"
+#include "libcore/base/job.h"
 #include "libcore/instruments/waits/model/wait_graph.h"
 
 struct inquiry {
@@ -19,8 +19,8 @@ struct inquiry {
 void inquiry_free(void *inquiry);
 
 /*
- * Each errand_ask(), with no request, brings one inquiry: into one process, or into all if the pid
+ * Each job_ask(), with no request, brings one inquiry: into one process, or into all if the pid
  * is 0. It takes two looks, a moment apart.
  */
-struct errand *inquirer_start(struct loop *loop, const struct process_label *subject,
-                              void (*receive)(void *owner, void *inquiry), void *owner);
+struct job *inquirer_start(struct loop *loop, const struct process_label *subject,
+                           void (*receive)(void *owner, void *inquiry), void *owner);

@@ -105,13 +105,13 @@ static void read_where(struct task_reader *reader, facts_list *threads, struct t
 size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
                            size_t size)
 {
-    if (reader->allowance_ns <= 0)
+    if (reader->budget_ns <= 0)
         return 0;
     AUTO_BUFFER struct buffer bytes = {0};
     const struct read_result result =
         reader_read_at(&reader->reader, proc_path(tid, 0, "mem").text, address, size,
                        (struct read_sink){.data = read_into_buffer, .context = &bytes});
-    reader->allowance_ns -= result.blocked ? reader->reader.patience_ns : 0;
+    reader->budget_ns -= result.blocked ? reader->reader.timeout_ns : 0;
     memcpy(out, buffer_text(&bytes), bytes.size);
     return bytes.size;
 }

@@ -268,7 +268,7 @@ static uint64_t file_key(const struct region *region)
 }
 
 /* If that blocks, the names stay as they were parsed, and the thread keeps its list. */
-static void settle_names(pid_t tid, struct region_map *map, int64_t patience_ns)
+static void settle_names(pid_t tid, struct region_map *map, int64_t timeout_ns)
 {
     struct name_check check = {.tid = tid};
     AUTO_MAP struct map numbers = {0};
@@ -283,7 +283,7 @@ static void settle_names(pid_t tid, struct region_map *map, int64_t patience_ns)
                                                      .inode = region->inode,
                                                      .path = buffer_text(&path)});
     }
-    if (!check.names.count || !worker_call(check_names, &check, sizeof check, patience_ns))
+    if (!check.names.count || !worker_call(check_names, &check, sizeof check, timeout_ns))
         return;
     vec_each (region, &map->regions) {
         const union map_value *number = map_find(&numbers, file_key(region));
@@ -305,7 +305,7 @@ struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
         reader_read_at(reader, proc_path(tid, 0, file).text, 0, UINT64_MAX,
                        (struct read_sink){.data = feed_parser, .context = &parser});
     if (!result.error)
-        settle_names(tid, map, reader->patience_ns);
+        settle_names(tid, map, reader->timeout_ns);
     return result;
 }
 

@@ -95,7 +95,7 @@ static bool await_reply(struct reader *reader, struct read_result *result)
     /* To be woken for each of many replies would cost both sides more than reading them. */
     if (reader->awaited > LONG_QUEUE || reader->is_streaming)
         usleep(GATHER_US);
-    for (int64_t asleep_ns = 0; asleep_ns < reader->patience_ns;) {
+    for (int64_t asleep_ns = 0; asleep_ns < reader->timeout_ns;) {
         if (poll(&(struct pollfd){reader->socket, POLLIN, 0}, 1, LOOK_EVERY_MS) > 0)
             return true;
         asleep_ns += is_asleep(reader->helper) ? LOOK_EVERY_MS * MILLISECOND_NS : 0;

@@ -37,7 +37,7 @@ static bool end_file(void *context, UNUSED size_t index, const struct read_resul
     deliver(pass, result);
     if (!result->blocked)
         return true;
-    pass->reader->allowance_ns -= pass->reader->reader.patience_ns;
+    pass->reader->budget_ns -= pass->reader->reader.timeout_ns;
     while (pass->next < pass->end && pass->next->pid == pid)
         deliver(pass, result);
     return false;
@@ -72,7 +72,7 @@ void task_files_read(struct task_reader *reader, const struct task_file *file,
         return;
     struct pass pass = {reader, file, context, tasks->items, tasks->items + tasks->count};
     do {
-        if (file->takes_mmap_lock && reader->allowance_ns <= 0)
+        if (file->takes_mmap_lock && reader->budget_ns <= 0)
             break;
         read_slice(&pass);
     } while (pass.next < pass.end && !reader->lacks_helper);

@@ -16,18 +16,19 @@ struct task_ref {
 
 typedef VEC(struct task_ref) task_refs;
 
-/* Set the reader's patience and zero the rest. */
+/* Set the reader's timeout and zero the rest. */
 struct task_reader {
     struct reader reader;
-    int64_t allowance_ns; /* how much longer it may spend blocked; the owner renews it */
-    bool lacks_helper;    /* at the last try none could be started */
+    int64_t budget_ns; /* how much longer it may spend blocked; the owner renews it */
+    bool lacks_helper; /* at the last try none could be started */
 };
 
 struct task_file {
     const char *name;
     uint64_t limit;
-    bool takes_mmap_lock; /* it is left unread when no helper can be had, or the allowance is spent
-                           */
+    bool
+        takes_mmap_lock; /* it is left unread when no helper can be had, or the time budget is spent
+                          */
     /*
      * Called for each task, with `text` NULL if the read failed. After one has blocked, the other
      * threads of its process get the same result untried. One that is left out gets EAGAIN.

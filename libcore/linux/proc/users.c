@@ -9,8 +9,8 @@
 #include "libcore/base/worker.h"
 
 enum { BATCH_SIZE = 64, NAME_SIZE = 256, ENTRY_SIZE = 16384 };
-#define COLLECT_PATIENCE_NS (30 * MILLISECOND_NS)
-#define PARSE_PATIENCE_NS (2 * SECOND_NS)
+#define COLLECT_TIMEOUT_NS (30 * MILLISECOND_NS)
+#define PARSE_TIMEOUT_NS (2 * SECOND_NS)
 
 struct user {
     uid_t uid;
@@ -61,7 +61,7 @@ static bool begin_lookup(struct users *users)
 void users_collect(struct users *users, struct buffer *out)
 {
     /* One that is overdue has had its moment. */
-    const int64_t deadline_ns = clock_now_ns() + (users->lookup ? 0 : COLLECT_PATIENCE_NS);
+    const int64_t deadline_ns = clock_now_ns() + (users->lookup ? 0 : COLLECT_TIMEOUT_NS);
     struct batch batch;
     while ((users->lookup || begin_lookup(users)) &&
            worker_call_end(users->lookup, &batch, sizeof batch, deadline_ns)) {
@@ -95,7 +95,7 @@ bool users_parse(const char *text, uid_t *uid, struct error *error)
         return true;
     }
     text_copy(user.name, sizeof user.name, text);
-    if (!worker_call(look_up_id, &user, sizeof user, PARSE_PATIENCE_NS))
+    if (!worker_call(look_up_id, &user, sizeof user, PARSE_TIMEOUT_NS))
         return fail(error, ERROR_BLOCKED, "the name service does not answer; give a numeric id");
     *uid = user.uid;
     return user.found ||

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Turns the events of SUBJECT_STACKS, which lean on open files and on ids that are reused, into
- * those of SUBJECT_TIMED_SAMPLES, which stand alone.
+ * Turns the events of STREAM_STACKS, which lean on open files and on ids that are reused, into
+ * those of STREAM_TIMED_SAMPLES, which stand alone.
  */
 
 #include "libcore/symbol/symbolizer.h"

@@ -4,16 +4,16 @@
 #include "libcore/base/text.h"
 #include "libcore/record/counter.h"
 
-#define PATIENCE_NS (300 * MILLISECOND_NS)
+#define TIMEOUT_NS (300 * MILLISECOND_NS)
 #define MAX_COPIED_BYTES (UINT64_C(1) << 30)
 
-struct study *study_new(const struct study_wishes *wishes)
+struct study *study_new(const struct study_options *options)
 {
     struct study *study =
-        NEW(struct study, .wishes = wishes, .is_att = wishes->is_att,
-            .symbolizer = symbolizer_new(&wishes->search), .reader.patience_ns = PATIENCE_NS);
+        NEW(struct study, .options = options, .is_att = options->is_att,
+            .symbolizer = symbolizer_new(&options->search), .reader.timeout_ns = TIMEOUT_NS);
     sample_log_init(&study->log);
-    study->sources = (struct sources){&study->reader, &wishes->remappings};
+    study->sources = (struct sources){&study->reader, &options->remappings};
     return study;
 }
 

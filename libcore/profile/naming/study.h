@@ -8,7 +8,7 @@
 #include "libcore/profile/naming/routines.h"
 #include "libcore/profile/naming/sources.h"
 
-struct study_wishes {
+struct study_options {
     struct debug_search search;
     pattern_list remappings;
     bool is_att;
@@ -16,7 +16,7 @@ struct study_wishes {
 
 struct study {
     struct sample_log log;
-    const struct study_wishes *wishes;
+    const struct study_options *options;
     bool is_cut;            /* the recording's end is missing */
     bool is_att;            /* may be changed at any time */
     struct event_sink copy; /* optional: also gets what is added to the log */
@@ -28,7 +28,7 @@ struct study {
     struct sources sources;
 };
 
-struct study *study_new(const struct study_wishes *wishes);
+struct study *study_new(const struct study_options *options);
 void study_free(struct study *study);
 void study_free_indirect(struct study **study);
 #define AUTO_STUDY CLEANUP(study_free_indirect)

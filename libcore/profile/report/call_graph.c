@@ -161,24 +161,24 @@ void profile_describe(struct buffer *out, const struct profile *profile)
         buffer_printf(out, ", %.0f a second", (double)(profile->ticks - 1) / seconds);
 }
 
-void profile_describe_doubts(struct buffer *out, const struct profile *profile)
+void profile_describe_warnings(struct buffer *out, const struct profile *profile)
 {
     const struct {
         uint64_t count;
         const char *what;
-    } doubts[] = {
+    } warnings[] = {
         {profile->remark_weights[REMARK_CUT], "cut short"},
         {profile->guessed_weight, "with guessed frames"},
         {profile->remark_weights[REMARK_RUNNING_UNSEEN], "running but not seen"},
         {profile->remark_weights[REMARK_BLOCKED_UNSEEN], "blocked but not seen"},
     };
     const size_t start = out->size;
-    for (size_t i = 0; i < COUNT_OF(doubts); i++) {
-        if (!doubts[i].count)
+    for (size_t i = 0; i < COUNT_OF(warnings); i++) {
+        if (!warnings[i].count)
             continue;
         if (out->size == start)
             buffer_printf(out, "of %" PRIu64 " stacks", profile->samples);
-        buffer_printf(out, ", %" PRIu64 " %s", doubts[i].count, doubts[i].what);
+        buffer_printf(out, ", %" PRIu64 " %s", warnings[i].count, warnings[i].what);
     }
     if (profile->lost)
         buffer_printf(out, "%s%" PRIu64 " perf record%s lost", out->size > start ? ", " : "",

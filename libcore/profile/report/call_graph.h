@@ -57,4 +57,4 @@ void interval_describe(struct buffer *out, int64_t interval_ns);
 /* One line on the samples taken and the rate reached, without its newline. */
 void profile_describe(struct buffer *out, const struct profile *profile);
 /* The same on what is cut, guessed or lost. It adds nothing if all is well. */
-void profile_describe_doubts(struct buffer *out, const struct profile *profile);
+void profile_describe_warnings(struct buffer *out, const struct profile *profile);

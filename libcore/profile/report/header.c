@@ -123,7 +123,7 @@ void prof_write_header(struct buffer *out, const struct prof_report *report, con
     header_write_field(out, "Source:", log->source ?: "");
     prof_describe_samples(&text, report);
     header_flush_field(out, "Taken:", &text);
-    profile_describe_doubts(&text, report->source.profile);
+    profile_describe_warnings(&text, report->source.profile);
     header_flush_field(out, "Doubts:", &text);
     prof_describe_filters(&text, report);
     header_flush_field(out, "Shown:", &text);

@@ -14,7 +14,7 @@
 
 #define END_TIMEOUT_NS (100 * MILLISECOND_NS)
 
-enum { PATIENCE_MS = 5000 };
+enum { TIMEOUT_MS = 5000 };
 
 void pause_request_free(struct pause_request *request)
 {
@@ -27,7 +27,7 @@ static void await_helper(int lifeline, const struct copier_report *report)
 {
     for (uint64_t seen = UINT64_MAX;;) {
         const uint64_t progress = __atomic_load_n(&report->progress, __ATOMIC_RELAXED);
-        if (progress == seen || poll(&(struct pollfd){lifeline, POLLIN}, 1, PATIENCE_MS) > 0)
+        if (progress == seen || poll(&(struct pollfd){lifeline, POLLIN}, 1, TIMEOUT_MS) > 0)
             return;
         seen = progress;
     }

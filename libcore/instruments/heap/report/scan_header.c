@@ -71,9 +71,9 @@ void scan_write_header(struct buffer *out, const struct heap_scan *scan)
     if (scan->stacks)
         buffer_printf(out, "Guards:     %zu block%s overrun or underrun\n",
                       scan->heap.damages.count, plural(scan->heap.damages.count));
-    vec_each (doubt, &scan->doubts) {
+    vec_each (warning, &scan->warnings) {
         buffer_add_text(out, "Note:       ");
-        text_escape(out, *doubt);
+        text_escape(out, *warning);
         buffer_add_char(out, '\n');
     }
     write_damages(out, scan);
@@ -100,8 +100,8 @@ void scan_begin_json(struct buffer *out, const struct heap_scan *scan)
     json_value(out, "outside_bytes", value_unsigned(scan->coverage.outside_bytes), UNIT_BYTES);
     amount_write_json(out, "", heap_total(&scan->heap));
     json_open(out, "notes", '[');
-    vec_each (doubt, &scan->doubts)
-        json_value(out, NULL, value_text(*doubt), UNIT_TEXT);
+    vec_each (warning, &scan->warnings)
+        json_value(out, NULL, value_text(*warning), UNIT_TEXT);
     json_close(out, ']');
     if (!scan->stacks) {
         json_value(out, "damaged", value_absent(), UNIT_TEXT);

@@ -15,7 +15,7 @@
 #include "libcore/linux/perf/open.h"
 #include "libcore/linux/proc/procfs.h"
 
-#define DISARMING_PATIENCE_NS (2 * SECOND_NS)
+#define DISARMING_TIMEOUT_NS (2 * SECOND_NS)
 
 enum { CHECK_PERIOD_MS = 10 };
 
@@ -351,5 +351,5 @@ void armourer_stop(struct armourer *armourer)
     if (armourer->pid <= 0)
         return;
     close_fd(&armourer->socket);
-    child_await(armourer->pid, DISARMING_PATIENCE_NS);
+    child_await(armourer->pid, DISARMING_TIMEOUT_NS);
 }

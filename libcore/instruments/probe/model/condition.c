@@ -236,12 +236,12 @@ bool condition_parse(struct condition *condition, const char *text, struct error
 }
 
 bool condition_bind(const struct condition *condition, struct probe_set *set,
-                    struct probe_wishes *wishes, struct error *error)
+                    struct probe_options *options, struct error *error)
 {
     struct error reason;
     vec_each (test, &condition->tests)
         for (const struct term *term = test->terms; term < test->terms + 2; term++)
-            if (term->is_field && !field_bind(&term->field, set, wishes, &reason))
+            if (term->is_field && !field_bind(&term->field, set, options, &reason))
                 return text_fail_at(condition->text, condition->text + term->column, reason.text,
                                     error);
     return true;

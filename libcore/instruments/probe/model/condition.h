@@ -42,6 +42,6 @@ void condition_free(struct condition *condition);
 /* The error points at the mistake. The text has to outlive it. */
 bool condition_parse(struct condition *condition, const char *text, struct error *error);
 bool condition_bind(const struct condition *condition, struct probe_set *set,
-                    struct probe_wishes *wishes, struct error *error);
+                    struct probe_options *options, struct error *error);
 bool condition_needs_types(const struct condition *condition);
 bool condition_holds(const struct condition *condition, const struct firing *firing);

@@ -70,5 +70,5 @@ struct call_summary {
 void call_summary_build(struct call_summary *summary, const struct contexts *contexts);
 void call_summary_free(struct call_summary *summary);
 
-/* As the data of SUBJECT_TIMED_SAMPLES. A very deep stack loses its middle. */
+/* As the data of STREAM_TIMED_SAMPLES. A very deep stack loses its middle. */
 void contexts_send(const struct contexts *contexts, struct event_sink sink);

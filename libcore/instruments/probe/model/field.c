@@ -159,14 +159,14 @@ static bool wants_return(const struct probe *probe)
     return probe->wants_return;
 }
 
-bool field_bind(const struct field *field, struct probe_set *set, struct probe_wishes *wishes,
+bool field_bind(const struct field *field, struct probe_set *set, struct probe_options *options,
                 struct error *error)
 {
     bool is_known = field->kind != FIELD_ARGUMENT;
-    wishes->counts_only &= field->kind <= FIELD_POINT;
-    wishes->with_stacks |= field->kind == FIELD_STACK;
-    wishes->is_timed |= field->kind == FIELD_TIME || field->kind == FIELD_ELAPSED;
-    wishes->pairs |= field->kind >= FIELD_ELAPSED;
+    options->counts_only &= field->kind <= FIELD_POINT;
+    options->with_stacks |= field->kind == FIELD_STACK;
+    options->is_timed |= field->kind == FIELD_TIME || field->kind == FIELD_ELAPSED;
+    options->pairs |= field->kind >= FIELD_ELAPSED;
     vec_each (probe, &set->probes) {
         is_known |= field->kind == FIELD_ARGUMENT && want(field, set, probe);
         for (size_t i = 0; field->kind == FIELD_ARGUMENTS && i < probe_shown_arguments(probe, set);
@@ -186,7 +186,7 @@ bool field_needs_types(const struct field *field)
     return field->kind >= FIELD_ARGUMENTS;
 }
 
-void fields_finish_binding(struct probe_set *set, struct probe_wishes *wishes)
+void fields_finish_binding(struct probe_set *set, struct probe_options *options)
 {
     vec_each (probe, &set->probes) {
         set->shape.value_count =
@@ -194,10 +194,10 @@ void fields_finish_binding(struct probe_set *set, struct probe_wishes *wishes)
                 probe->wanted ? 32U - (unsigned)__builtin_clz(probe->wanted) : 0);
         set->shape.text_count =
             MAX(set->shape.text_count, (unsigned)__builtin_popcount(probe->wanted_as_text));
-        wishes->counts_only &= !probe->loops_to_start;
+        options->counts_only &= !probe->loops_to_start;
     }
     vec_each (site, &set->sites)
-        wishes->counts_only &= site->leave != LEAVE_COMPUTED;
+        options->counts_only &= site->leave != LEAVE_COMPUTED;
 }
 
 void probe_describe(struct buffer *out, const struct probe *probe, bool is_return)

@@ -55,7 +55,7 @@ const char *field_scan(const char **cursor, struct field *field);
 bool field_list_parse(struct field_list *list, const char *text, struct error *error);
 
 /* Has the probes fetch what it needs, and notes what else the source has to give. */
-bool field_bind(const struct field *field, struct probe_set *set, struct probe_wishes *wishes,
+bool field_bind(const struct field *field, struct probe_set *set, struct probe_options *options,
                 struct error *error);
 /* Of an argument, or -1 if that probe has no such. */
 int field_position(const struct field *field, const struct probe_set *set,
@@ -63,7 +63,7 @@ int field_position(const struct field *field, const struct probe_set *set,
 /* Whether it needs the names or types of system calls' arguments. */
 bool field_needs_types(const struct field *field);
 /* Once all are bound. */
-void fields_finish_binding(struct probe_set *set, struct probe_wishes *wishes);
+void fields_finish_binding(struct probe_set *set, struct probe_options *options);
 
 struct reading {
     enum { READING_UNKNOWN, READING_NUMBER, READING_TEXT } kind;

@@ -365,7 +365,7 @@ static bool was_descheduled(struct pairing *pairing, const struct hit *hit)
 void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_offset_ns,
                   uint64_t stack)
 {
-    const struct probe_set *set = pairing->wishes->set;
+    const struct probe_set *set = pairing->options->set;
     const struct site *site = &set->sites.items[hit->site];
     const struct probe *probe = &set->probes.items[site->probe];
     struct step step = {
@@ -375,7 +375,7 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
     const bool enters =
         !(probe->loops_to_start && is_looping(pairing, site, hit)) && site->is_entry;
     const bool is_paired =
-        probe->wants_return && (pairing->wishes->pairs || site->leave == LEAVE_COMPUTED);
+        probe->wants_return && (pairing->options->pairs || site->leave == LEAVE_COMPUTED);
     if (!is_paired) {
         if (enters)
             fire(&step, false, hit);

@@ -24,7 +24,7 @@ struct firing {
 
 /* Set the first four and zero the rest. */
 struct pairing {
-    const struct probe_wishes *wishes;
+    const struct probe_options *options;
     void (*fire)(void *context, const struct firing *firing); /* optional */
     void *context;
     struct contexts *contexts;     /* optional; its functions have to be the probes, in order */

@@ -4,7 +4,7 @@
 
 #include "libcore/base/intern.h"
 #include "libcore/instruments/probe/model/hit.h"
-#include "libcore/session/probe_wishes.h"
+#include "libcore/session/probe_options.h"
 #include "libcore/symbol/instruction.h"
 
 enum provider {

@@ -17,9 +17,9 @@ static void assign(struct site_plan *plan, size_t index, int slot)
     plan->tallied_slots[index] = (__u8)slot;
 }
 
-static bool add_key(const struct field *field, struct probe_set *set, struct probe_wishes *wishes)
+static bool add_key(const struct field *field, struct probe_set *set, struct probe_options *options)
 {
-    wishes->tallies_names |= field->kind == FIELD_PROCESS;
+    options->tallies_names |= field->kind == FIELD_PROCESS;
     vec_each (site, &set->sites) {
         const int slot = slot_of(field, set, site);
         size_t index = 0;
@@ -48,21 +48,21 @@ static bool add_value(const struct field *field, struct probe_set *set)
 }
 
 void tallying_plan(const struct grouping *grouping, const struct condition *condition,
-                   struct probe_set *set, struct probe_wishes *wishes)
+                   struct probe_set *set, struct probe_options *options)
 {
-    bool is_fit =
-        !wishes->counts_only && !wishes->is_timed && !wishes->with_stacks && !set->shape.text_count;
+    bool is_fit = !options->counts_only && !options->is_timed && !options->with_stacks &&
+                  !set->shape.text_count;
     vec_each (site, &set->sites) {
         const struct probe *probe = &set->probes.items[site->probe];
         is_fit &= !probe->loops_to_start && site->leave != LEAVE_COMPUTED &&
-                  !(probe->wants_return && wishes->pairs);
+                  !(probe->wants_return && options->pairs);
     }
     for (size_t i = 0; i < grouping->keys.count; i++)
-        is_fit = is_fit && add_key(&grouping->keys.items[i], set, wishes);
+        is_fit = is_fit && add_key(&grouping->keys.items[i], set, options);
     vec_each (test, &condition->tests)
         for (size_t i = 0; i < COUNT_OF(test->terms); i++)
-            is_fit =
-                is_fit && (!test->terms[i].is_field || add_key(&test->terms[i].field, set, wishes));
-    wishes->tallies = is_fit && (!grouping->value || add_value(grouping->value, set));
-    wishes->tallies_bins = grouping->has_histograms;
+            is_fit = is_fit &&
+                     (!test->terms[i].is_field || add_key(&test->terms[i].field, set, options));
+    options->tallies = is_fit && (!grouping->value || add_value(grouping->value, set));
+    options->tallies_bins = grouping->has_histograms;
 }

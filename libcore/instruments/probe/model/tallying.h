@@ -5,6 +5,6 @@
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/model/groups.h"
 
-/* Once all is bound. If this one can, it says so in the wishes and in each site's plan. */
+/* Once all is bound. If this one can, it says so in the options and in each site's plan. */
 void tallying_plan(const struct grouping *grouping, const struct condition *condition,
-                   struct probe_set *set, struct probe_wishes *wishes);
+                   struct probe_set *set, struct probe_options *options);

@@ -132,7 +132,7 @@ void call_report_write_text(struct buffer *out, const struct call_report *report
         buffer_printf(&text, "%s: %s", omission->function, omission->reason);
         header_flush_field(out, "Left out:", &text);
     }
-    doubts_write_text(out, report->doubts);
+    warnings_write_text(out, report->warnings);
     for (int are_edges = false; are_edges <= (report->summary->edges.count > 0); are_edges++) {
         AUTO_TABLE struct table table = {0};
         AUTO_LISTING struct listing listing = {0};
@@ -178,7 +178,7 @@ void call_report_write_json(struct buffer *out, const struct call_report *report
         value_if(contexts->cost_ns, value_unsigned(contexts->cost_ns * contexts->probed_calls)),
         UNIT_DURATION);
     omissions_write_json(out, report->set);
-    doubts_write_json(out, report->doubts);
+    warnings_write_json(out, report->warnings);
     json_open(out, "critical_path", '[');
     vec_each (function, &report->summary->critical_path)
         json_value(out, NULL, value_text((*function)->name), UNIT_TEXT);

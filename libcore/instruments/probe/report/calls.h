@@ -13,7 +13,7 @@ struct call_report {
     const char *targets, *source;
     struct sort_key order;
     size_t rows, width; /* the first is 0 for all */
-    const doubt_list *doubts;
+    const warning_list *warnings;
 };
 
 extern const struct schema graph_totals_schema;

@@ -152,24 +152,24 @@ static size_t list_groups(const struct group_report *report, struct table *table
     return table->rows.count - listing->lines.count;
 }
 
-void doubts_free(doubt_list *doubts)
+void warnings_free(warning_list *warnings)
 {
-    vec_each (doubt, doubts)
-        free(*doubt);
-    vec_free(doubts);
+    vec_each (warning, warnings)
+        free(*warning);
+    vec_free(warnings);
 }
 
-void doubts_write_text(struct buffer *out, const doubt_list *doubts)
+void warnings_write_text(struct buffer *out, const warning_list *warnings)
 {
-    vec_each (doubt, doubts)
-        header_write_field(out, "Doubt:", *doubt);
+    vec_each (warning, warnings)
+        header_write_field(out, "Doubt:", *warning);
 }
 
-void doubts_write_json(struct buffer *out, const doubt_list *doubts)
+void warnings_write_json(struct buffer *out, const warning_list *warnings)
 {
     json_open(out, "doubts", '[');
-    vec_each (doubt, doubts)
-        json_value(out, NULL, value_text(*doubt), UNIT_TEXT);
+    vec_each (warning, warnings)
+        json_value(out, NULL, value_text(*warning), UNIT_TEXT);
     json_close(out, ']');
 }
 
@@ -198,7 +198,7 @@ void group_report_write_text(struct buffer *out, const struct group_report *repo
                       grouping->ungrouped, MAX_GROUPS);
     if (report->lost)
         buffer_printf(out, "%" PRIu64 " hits were lost, and are in no row\n", report->lost);
-    doubts_write_text(out, report->doubts);
+    warnings_write_text(out, report->warnings);
 }
 
 static void write_group_json(struct buffer *out, const struct group_table *table,
@@ -247,7 +247,7 @@ void group_report_write_json(struct buffer *out, const struct group_report *repo
     json_value(out, "ungrouped", value_unsigned(grouping->ungrouped), UNIT_COUNT);
     json_value(out, "lost", value_unsigned(report->lost), UNIT_COUNT);
     omissions_write_json(out, report->set);
-    doubts_write_json(out, report->doubts);
+    warnings_write_json(out, report->warnings);
     json_open(out, "rows", '[');
     vec_each (line, &listing.lines)
         write_group_json(out, report->table, line->row->data);

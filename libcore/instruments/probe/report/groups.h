@@ -21,12 +21,12 @@ void group_write_alone(struct buffer *out, const struct group_table *groups,
                        const struct group *group);
 
 /* What a report may lack or have wrong, and why. It owns the texts. */
-typedef VEC(char *) doubt_list;
+typedef VEC(char *) warning_list;
 
-void doubts_free(doubt_list *doubts);
-/* A line for each; and the array "doubts". */
-void doubts_write_text(struct buffer *out, const doubt_list *doubts);
-void doubts_write_json(struct buffer *out, const doubt_list *doubts);
+void warnings_free(warning_list *warnings);
+/* A line for each; and the array "warnings". */
+void warnings_write_text(struct buffer *out, const warning_list *warnings);
+void warnings_write_json(struct buffer *out, const warning_list *warnings);
 
 struct group_report {
     const struct group_table *table;
@@ -34,7 +34,7 @@ struct group_report {
     uint64_t lost;
     int64_t elapsed_ns;
     size_t rows, width; /* the first is 0 for all */
-    const doubt_list *doubts;
+    const warning_list *warnings;
 };
 
 void group_report_write_text(struct buffer *out, const struct group_report *report);

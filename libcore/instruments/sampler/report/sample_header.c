@@ -6,22 +6,21 @@
 
 enum { MAX_NOTES = 6 };
 
-static void write_portrait(struct buffer *out, const struct profile *profile)
+static void write_info(struct buffer *out, const struct profile *profile)
 {
-    const struct portrait *portrait = &profile->portrait;
+    const struct process_info *info = &profile->info;
     const char *build_id = "";
     vec_each (module, &profile->modules)
-        if (!*build_id && strcmp(module->path, portrait->program) == 0)
+        if (!*build_id && strcmp(module->path, info->program) == 0)
             build_id = module->build_id;
-    header_write_field(out, "Path:", portrait->program);
+    header_write_field(out, "Path:", info->program);
     header_write_field(out, "Build ID:", build_id);
-    header_write_field(out, "Kernel:", portrait->kernel);
-    header_write_field(out, "System:", portrait->distribution);
-    if (portrait->resident_bytes)
+    header_write_field(out, "Kernel:", info->kernel);
+    header_write_field(out, "System:", info->distribution);
+    if (info->resident_bytes)
         buffer_printf(out, "Footprint:   %s; %s resident, at most %s\n",
-                      shown_bytes(portrait->footprint_bytes).text,
-                      shown_bytes(portrait->resident_bytes).text,
-                      shown_bytes(portrait->peak_bytes).text);
+                      shown_bytes(info->footprint_bytes).text,
+                      shown_bytes(info->resident_bytes).text, shown_bytes(info->peak_bytes).text);
 }
 
 void sample_write_header(struct buffer *out, const struct sample_report *report, const char *cuts)
@@ -32,7 +31,7 @@ void sample_write_header(struct buffer *out, const struct sample_report *report,
     buffer_printf(out, " (pid %d) every ", report->process.id.pid);
     interval_describe(out, report->interval_ns);
     buffer_add_char(out, '\n');
-    write_portrait(out, profile);
+    write_info(out, profile);
 
     header_write_date(out, profile->started_ns);
     header_write_field(out, "Source:", report->source);
@@ -41,7 +40,7 @@ void sample_write_header(struct buffer *out, const struct sample_report *report,
     profile_describe(&text, profile);
     buffer_add_text(&text, report->target_exited ? ", until the process exited" : "");
     header_flush_field(out, "Taken:", &text);
-    profile_describe_doubts(&text, profile);
+    profile_describe_warnings(&text, profile);
     header_flush_field(out, "Doubts:", &text);
     tree_shape_describe(&text, &report->shape);
     header_flush_field(out, "Shown:", &text);

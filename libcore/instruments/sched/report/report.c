@@ -31,7 +31,7 @@ void sched_describe_span(struct buffer *out, struct time_span span)
                   clock_seconds(span.to_ns), duration((uint64_t)(span.to_ns - span.from_ns)).text);
 }
 
-void sched_describe_doubts(struct buffer *out, const struct excerpt *excerpt)
+void sched_describe_warnings(struct buffer *out, const struct excerpt *excerpt)
 {
     const struct chronicle *chronicle = excerpt->chronicle;
     const struct tally gaps = chronicle_gaps_in(chronicle, excerpt->span);
@@ -202,7 +202,7 @@ void sched_write_text(struct buffer *out, const struct sched_report *report)
     header_flush_field(out, "Trigger:", &text);
     describe_omissions(&text, chronicle->topics);
     header_flush_field(out, "Left out:", &text);
-    sched_describe_doubts(&text, report->excerpt);
+    sched_describe_warnings(&text, report->excerpt);
     header_flush_field(out, "Doubts:", &text);
     header_write_notes(out, notes, MAX_NOTES);
     for (enum section_id id = 0; id < SECTIONS; id++)

@@ -18,7 +18,7 @@ void sched_write_json(struct buffer *out, const struct sched_report *report);
 
 /* One line each, not escaped. They add nothing if there is nothing to say. */
 void sched_describe_trace(struct buffer *out, const struct chronicle *chronicle);
-void sched_describe_doubts(struct buffer *out, const struct excerpt *excerpt);
+void sched_describe_warnings(struct buffer *out, const struct excerpt *excerpt);
 void sched_describe_trigger(struct buffer *out, const struct chronicle *chronicle);
 void sched_describe_latency(struct buffer *out, const struct summary *summary);
 void sched_describe_span(struct buffer *out, struct time_span span);

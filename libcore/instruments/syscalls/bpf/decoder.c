@@ -12,7 +12,7 @@ struct under_way {
     struct buffer entry, stack;
     struct registers registers; /* without an ABI if none came */
     uint64_t stack_address;
-    bool doubted;
+    bool is_suspect;
 };
 
 static void free_under_way(void *pointer)
@@ -205,7 +205,7 @@ static void keep_entry(struct bpf_decoder *decoder, const struct wire_entry *ent
     struct under_way *kept = slot->pointer;
     kept->entry.size = kept->stack.size = 0;
     kept->registers.abi = NULL;
-    kept->doubted = false;
+    kept->is_suspect = false;
     buffer_add(&kept->entry, entry, size);
 }
 
@@ -309,11 +309,11 @@ void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy)
     map_each (slot, &decoder->under_way) {
         struct under_way *kept = slot->value.pointer;
         const bool is_idle = slot->key <= INT32_MAX && !map_find(busy, slot->key);
-        if (is_idle && kept->doubted) {
+        if (is_idle && kept->is_suspect) {
             vec_push(&stale, slot->key);
             free_under_way(kept);
         } else {
-            kept->doubted = is_idle;
+            kept->is_suspect = is_idle;
         }
     }
     vec_each (key, &stale)

@@ -83,7 +83,7 @@ static void write_facts(struct buffer *out, const struct address_facts *facts,
 void address_write_text(struct buffer *out, const struct survey *survey,
                         const struct region_style *style)
 {
-    const uint64_t address = survey->wishes.address;
+    const uint64_t address = survey->options.address;
     const struct vicinity near = vicinity_of(&survey->map, address);
     const struct row rows[] = {{near.before}, {near.region}, {near.after}};
     AUTO_LISTING struct listing listing = {0};
@@ -102,7 +102,7 @@ void address_write_text(struct buffer *out, const struct survey *survey,
 
 void address_write_json(struct buffer *out, const struct survey *survey)
 {
-    const uint64_t address = survey->wishes.address;
+    const uint64_t address = survey->options.address;
     const struct address_facts *facts = &survey->address;
     const struct vicinity near = vicinity_of(&survey->map, address);
     json_open(out, "address", '{');

@@ -50,28 +50,28 @@ void region_write_json(struct buffer *out, const char *key, const struct survey 
     json_members(out, &columns, region);
     if (region->part_count)
         write_parts(out, &survey->map, region);
-    if (region->shared && survey->wishes.finds_sharers)
+    if (region->shared && survey->options.finds_sharers)
         write_sharers(out, survey, region);
     json_close(out, '}');
 }
 
 void regions_begin_json(struct buffer *out, const struct survey *survey)
 {
-    const struct portrait *portrait = &survey->portrait;
+    const struct process_info *info = &survey->info;
     json_open(out, NULL, '{');
     json_value(out, "format_version", value_integer(REGION_REPORT_VERSION), UNIT_ID);
     json_value(out, "time", value_integer(survey->time_ns), UNIT_TIME);
     json_value(out, "pid", value_integer(survey->process.id.pid), UNIT_ID);
     json_value(out, "name", value_text(survey->process.name), UNIT_TEXT);
-    json_value(out, "path", value_text(*portrait->program ? portrait->program : NULL), UNIT_TEXT);
+    json_value(out, "path", value_text(*info->program ? info->program : NULL), UNIT_TEXT);
     json_value(out, "bits", value_if(survey->word_size, value_integer(survey->word_size * 8)),
                UNIT_ID);
     json_value(out, "page_bytes", value_unsigned(survey->page_size), UNIT_BYTES);
-    json_value(out, "footprint_bytes", value_unsigned(portrait->footprint_bytes), UNIT_BYTES);
-    json_value(out, "peak_resident_bytes", value_unsigned(portrait->peak_bytes), UNIT_BYTES);
+    json_value(out, "footprint_bytes", value_unsigned(info->footprint_bytes), UNIT_BYTES);
+    json_value(out, "peak_resident_bytes", value_unsigned(info->peak_bytes), UNIT_BYTES);
     json_open(out, "doubts", '[');
-    vec_each (doubt, &survey->doubts)
-        json_value(out, NULL, value_text(*doubt), UNIT_TEXT);
+    vec_each (warning, &survey->warnings)
+        json_value(out, NULL, value_text(*warning), UNIT_TEXT);
     json_close(out, ']');
 }
 
@@ -113,7 +113,7 @@ void regions_write_json(struct buffer *out, const struct survey *survey,
         json_value(out, "error", value_text(survey->error.text), UNIT_TEXT);
         json_value(out, "regions", value_absent(), UNIT_TEXT);
     } else {
-        if (survey->wishes.has_address)
+        if (survey->options.has_address)
             address_write_json(out, survey);
         if (!style->summary_only)
             write_regions(out, survey, style);

@@ -36,12 +36,12 @@ static void write_field(struct buffer *out, const char *label, const char *text)
 static void write_header(struct buffer *out, const struct survey *survey,
                          const struct region_style *style)
 {
-    const struct portrait *portrait = &survey->portrait;
+    const struct process_info *info = &survey->info;
     const struct region_total *total = &survey->summary.total;
     buffer_add_text(out, "Process:    ");
     text_escape(out, survey->process.name);
     buffer_printf(out, " [%d]\n", survey->process.id.pid);
-    write_field(out, "Path:", portrait->program);
+    write_field(out, "Path:", info->program);
     write_field(out, "Code type:",
                 survey->word_size == 4 ? "32-bit"
                 : survey->word_size    ? "64-bit"
@@ -51,9 +51,8 @@ static void write_header(struct buffer *out, const struct survey *survey,
                   shown_bytes(survey->page_size).text,
                   style->in_pages ? "; the tables count pages" : "");
     buffer_printf(out, "Footprint:  %s that no file backs; %s resident, at its peak %s\n",
-                  shown_bytes(portrait->footprint_bytes).text,
-                  shown_bytes(portrait->resident_bytes).text,
-                  shown_bytes(portrait->peak_bytes).text);
+                  shown_bytes(info->footprint_bytes).text, shown_bytes(info->resident_bytes).text,
+                  shown_bytes(info->peak_bytes).text);
     if (!total->is_rough) {
         buffer_add_text(out, "Memory:     ");
         regions_describe(out, total);
@@ -63,8 +62,8 @@ static void write_header(struct buffer *out, const struct survey *survey,
         buffer_printf(out, "Huge pages: %s transparent, %s hugetlb\n",
                       shown_bytes(total->use.huge_bytes).text,
                       shown_bytes(total->use.hugetlb_bytes).text);
-    vec_each (doubt, &survey->doubts)
-        write_field(out, "Doubt:", *doubt);
+    vec_each (warning, &survey->warnings)
+        write_field(out, "Doubt:", *warning);
 }
 
 static void list(struct listing *listing, const struct table *table, const struct schema *schema,
@@ -174,9 +173,9 @@ static void count_pages(struct survey *survey)
 
 void regions_write_text(struct buffer *out, struct survey *survey, const struct region_style *style)
 {
-    const struct survey_wishes wishes =
-        survey->error.kind ? (struct survey_wishes){0} : survey->wishes;
-    const bool is_overview = !wishes.has_address && !wishes.finds_sharers;
+    const struct survey_options options =
+        survey->error.kind ? (struct survey_options){0} : survey->options;
+    const bool is_overview = !options.has_address && !options.finds_sharers;
     const bool lists_all = is_overview && !survey->error.kind && !style->summary_only;
     write_header(out, survey, style);
     if (lists_all && !style->keeps_apart)
@@ -184,9 +183,9 @@ void regions_write_text(struct buffer *out, struct survey *survey, const struct 
     if (style->in_pages)
         count_pages(survey);
 
-    if (wishes.has_address)
+    if (options.has_address)
         address_write_text(out, survey, style);
-    if (wishes.finds_sharers)
+    if (options.finds_sharers)
         write_shared(out, survey, style);
     if (lists_all && style->interleaved) {
         write_regions(out, survey, style, "Regions", 0, 0);

@@ -95,14 +95,14 @@ static void mark_stuck(struct wait_graph *graph)
 
 static bool is_troubled(const struct waiter *waiter)
 {
-    return waiter->stuck || waiter->in_doubt;
+    return waiter->stuck || waiter->is_uncertain;
 }
 
 /*
  * One healthy holder can end a wait for a child or a pipe. An idle thread may be waiting for the
  * reply of any one of its peers. `troubled` has the processes with a thread stuck or in doubt.
  */
-static bool inherits_doubt(const struct waiter *waiter, const struct map *troubled)
+static bool inherits_uncertainty(const struct waiter *waiter, const struct map *troubled)
 {
     size_t count = 0;
     vec_each (holder, &waiter->holders)
@@ -164,14 +164,14 @@ static void find_active(const struct wait_graph *graph, struct map *active)
 }
 
 /* A signal or a socket's timeout could still end such waits, so they are not called a deadlock. */
-static void doubt_closed_cycles(struct wait_graph *graph)
+static void mark_cycles_uncertain(struct wait_graph *graph)
 {
     AUTO_MAP struct map active = {0};
     find_active(graph, &active);
     vec_each (waiter, &graph->waiters) {
         if (waiter->stuck || !needs_peer(waiter) || has_active_peer(waiter, &active))
             continue;
-        waiter->in_doubt = true;
+        waiter->is_uncertain = true;
         if (waiter->facts.kind == WAIT_IDLE) {
             waiter->facts.kind = WAIT_UNKNOWN;
             waiter->detail = DETAIL_CYCLE;
@@ -180,13 +180,13 @@ static void doubt_closed_cycles(struct wait_graph *graph)
 }
 
 /* A thread that has run between the looks is not stuck, whatever it waits for. */
-static void mark_doubts(struct wait_graph *graph)
+static void mark_uncertain(struct wait_graph *graph)
 {
     AUTO_MAP struct map troubled = {0};
     vec_each (waiter, &graph->waiters)
-        waiter->in_doubt = !waiter->stuck && !waiter->moving &&
-                           (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
-    doubt_closed_cycles(graph);
+        waiter->is_uncertain = !waiter->stuck && !waiter->moving &&
+                               (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
+    mark_cycles_uncertain(graph);
     vec_each (waiter, &graph->waiters) {
         if (is_troubled(waiter))
             map_put(&troubled, (uint64_t)waiter->facts.pid);
@@ -194,9 +194,9 @@ static void mark_doubts(struct wait_graph *graph)
     for (bool changed = true; changed;) {
         changed = false;
         vec_each (waiter, &graph->waiters) {
-            if (is_troubled(waiter) || waiter->moving || !inherits_doubt(waiter, &troubled))
+            if (is_troubled(waiter) || waiter->moving || !inherits_uncertainty(waiter, &troubled))
                 continue;
-            waiter->in_doubt = changed = true;
+            waiter->is_uncertain = changed = true;
             if (waiter->facts.kind == WAIT_IDLE)
                 waiter->facts.kind = WAIT_UNKNOWN;
             map_put(&troubled, (uint64_t)waiter->facts.pid);
@@ -204,7 +204,7 @@ static void mark_doubts(struct wait_graph *graph)
     }
 }
 
-static bool is_doubtful_step(const struct waiter *waiter)
+static bool is_uncertain_step(const struct waiter *waiter)
 {
     const struct holder *next = waiter->next;
     return next->guess || (!next->tid && next->waiter->process_threads > 1) ||
@@ -221,7 +221,7 @@ static void settle_cycle(const struct wait_graph *graph, struct trail *trails, i
     bool guess = false;
     do {
         lowest = MIN(lowest, path->items[--first]);
-        guess |= is_doubtful_step(&graph->waiters.items[path->items[first]]);
+        guess |= is_uncertain_step(&graph->waiters.items[path->items[first]]);
     } while (first > 0 && path->items[first] != start);
     for (size_t i = first; i < path->count; i++)
         trails[path->items[i]] = (struct trail){.root = &graph->waiters.items[lowest],
@@ -304,7 +304,7 @@ static void add_member(struct wait_graph *graph, struct collation *collation,
                                   .cycle_length = trail->cycle_length};
     struct finding *finding = vec_find_or_add(&graph->findings, &collation->findings, cause, first);
     finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
-    finding->in_doubt |= !root->stuck && !trail->distance && waiter->in_doubt;
+    finding->is_uncertain |= !root->stuck && !trail->distance && waiter->is_uncertain;
     if (!root->stuck && waiter->stuck && !finding->stuck_descendant && trail->is_descendant)
         finding->stuck_descendant = waiter;
     finding->root = finding->root->mount_is_guess ? root : finding->root;
@@ -365,7 +365,7 @@ void wait_graph_solve(struct wait_graph *graph, pid_t subject)
 {
     resolve_holders(graph);
     mark_stuck(graph);
-    mark_doubts(graph);
+    mark_uncertain(graph);
 
     const struct waiter *waiters = graph->waiters.items;
     AUTO_FREE struct trail *trails = alloc_zeroed(graph->waiters.count, sizeof *trails);

@@ -52,7 +52,7 @@ struct waiter {
 
     /* Set by the solver. */
     bool stuck;
-    bool in_doubt;             /* not known to be stuck, nor known not to be */
+    bool is_uncertain;         /* not known to be stuck, nor known not to be */
     const struct holder *next; /* the holder that is stuck in its turn, if any */
 };
 
@@ -66,7 +66,7 @@ struct wait_group {
 struct finding {
     const struct waiter *root;
     bool stuck;                            /* false for the account of a process that is fine */
-    bool in_doubt;                         /* or of one of which we cannot tell */
+    bool is_uncertain;                     /* or of one of which we cannot tell */
     const struct waiter *stuck_descendant; /* of a process that waits for it, but is not stuck */
     bool deadlock, guess;
     size_t cycle_length, thread_count;

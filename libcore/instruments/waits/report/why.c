@@ -52,10 +52,10 @@ static void add_stack(struct buffer *out, const char *stack)
 void why_write_text(struct buffer *out, const struct inquiry *inquiry)
 {
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer doubts = {0};
-    const bool has_doubts = why_add_doubts(&doubts, inquiry);
+    AUTO_BUFFER struct buffer warnings = {0};
+    const bool has_warnings = why_add_warnings(&warnings, inquiry);
     if (inquiry->graph.findings.count == 0)
-        buffer_add_text(out, has_doubts               ? "Nothing is known to be stuck.\n"
+        buffer_add_text(out, has_warnings             ? "Nothing is known to be stuck.\n"
                              : inquiry->lacks_details ? "Nothing that can be seen is stuck.\n"
                                                       : "Nothing is stuck.\n");
     vec_each (finding, &inquiry->graph.findings) {
@@ -74,12 +74,12 @@ void why_write_text(struct buffer *out, const struct inquiry *inquiry)
             }
         }
     }
-    if (has_doubts) {
+    if (has_warnings) {
         buffer_add_text(out, "\nNote: ");
-        write_line(out, 0, &doubts);
+        write_line(out, 0, &warnings);
     }
     for (size_t i = 0; why_caveat(inquiry, i); i++)
-        buffer_printf(out, "%sNote: %s\n", i || has_doubts ? "" : "\n", why_caveat(inquiry, i));
+        buffer_printf(out, "%sNote: %s\n", i || has_warnings ? "" : "\n", why_caveat(inquiry, i));
 }
 
 static void write_identity(struct buffer *out, pid_t pid, pid_t tid, const struct waiter *waiter)
@@ -146,7 +146,8 @@ static void write_finding(struct buffer *out, const struct finding *finding)
     const char *cause = finding->deadlock ? "deadlock" : wait_kind_key(finding->root->facts.kind);
     why_add_headline(&summary, finding);
     json_open(out, NULL, '{');
-    json_value(out, "stuck", value_if(!finding->in_doubt, value_flag(finding->stuck)), UNIT_TEXT);
+    json_value(out, "stuck", value_if(!finding->is_uncertain, value_flag(finding->stuck)),
+               UNIT_TEXT);
     json_value(out, "cause", value_text(finding->stuck ? cause : NULL), UNIT_TEXT);
     json_value(out, "guess", value_flag(finding->guess), UNIT_TEXT);
     json_value(out, "summary", value_text(buffer_text(&summary)), UNIT_TEXT);
@@ -166,9 +167,9 @@ void why_write_json(struct buffer *out, const struct inquiry *inquiry)
         write_finding(out, finding);
     json_close(out, ']');
     json_open(out, "notes", '[');
-    AUTO_BUFFER struct buffer doubts = {0};
-    if (why_add_doubts(&doubts, inquiry))
-        json_value(out, NULL, value_text(buffer_text(&doubts)), UNIT_TEXT);
+    AUTO_BUFFER struct buffer warnings = {0};
+    if (why_add_warnings(&warnings, inquiry))
+        json_value(out, NULL, value_text(buffer_text(&warnings)), UNIT_TEXT);
     for (size_t i = 0; why_caveat(inquiry, i); i++)
         json_value(out, NULL, value_text(why_caveat(inquiry, i)), UNIT_TEXT);
     json_close(out, ']');

@@ -210,7 +210,7 @@ static void add_thread_counts(struct buffer *out, const struct finding *finding)
     vec_free(&counts);
 }
 
-static void add_doubt(struct buffer *out, const struct finding *finding)
+static void add_warning(struct buffer *out, const struct finding *finding)
 {
     const struct waiter *root = finding->root;
     buffer_add_text(out, root->facts.denied ? "Without more privilege it cannot be told whether "
@@ -237,8 +237,8 @@ static void add_not_stuck(struct buffer *out, const struct finding *finding)
 void why_add_headline(struct buffer *out, const struct finding *finding)
 {
     const struct waiter *root = finding->root;
-    if (finding->in_doubt) {
-        add_doubt(out, finding);
+    if (finding->is_uncertain) {
+        add_warning(out, finding);
     } else if (!finding->stuck) {
         add_not_stuck(out, finding);
     } else if (finding->deadlock && finding->cycle_length == 1) {
@@ -305,13 +305,13 @@ void why_add_account(struct buffer *out, const struct wait_group *group)
                       first->stack ? "" : "probably ");
 }
 
-bool why_add_doubts(struct buffer *out, const struct inquiry *inquiry)
+bool why_add_warnings(struct buffer *out, const struct inquiry *inquiry)
 {
     size_t count = 0;
     pid_t last = 0;
     vec_each (waiter, &inquiry->graph.waiters) {
         const struct thread_facts *facts = &waiter->facts;
-        if (inquiry->subject.id.pid || !waiter->in_doubt ||
+        if (inquiry->subject.id.pid || !waiter->is_uncertain ||
             (facts->kind != WAIT_UNKNOWN && !waiter->holds_other_end) || facts->denied ||
             facts->pid == last)
             continue;

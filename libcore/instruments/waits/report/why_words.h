@@ -10,6 +10,6 @@ void why_add_headline(struct buffer *out, const struct finding *finding);
 /* Who waits, for what, and on whom. */
 void why_add_account(struct buffer *out, const struct wait_group *group);
 /* For the whole machine, the processes whose waits could not be judged. False if there are none. */
-bool why_add_doubts(struct buffer *out, const struct inquiry *inquiry);
+bool why_add_warnings(struct buffer *out, const struct inquiry *inquiry);
 /* What we were not able to see, as sentence `index`; NULL after the last. */
 const char *why_caveat(const struct inquiry *inquiry, size_t index);

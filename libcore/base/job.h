@@ -7,9 +7,9 @@
 
 #include "libcore/base/loop.h"
 
-struct errand;
+struct job;
 
-struct errand_kind {
+struct job_kind {
     /* The request is borrowed. */
     void *(*perform)(void *state, const void *request);
     void (*free_state)(void *state);
@@ -17,9 +17,9 @@ struct errand_kind {
 };
 
 /* Takes over `state`. `receive` runs on the loop's thread, and takes over each result. */
-struct errand *errand_start(struct loop *loop, const struct errand_kind *kind, void *state,
-                            void (*receive)(void *owner, void *result), void *owner);
+struct job *job_start(struct loop *loop, const struct job_kind *kind, void *state,
+                      void (*receive)(void *owner, void *result), void *owner);
 /* Copies the request. It replaces an earlier one that has not been begun. */
-void errand_ask(struct errand *errand, const void *request, size_t size);
+void job_ask(struct job *job, const void *request, size_t size);
 /* Work in progress is abandoned. Not from within `receive`. */
-void errand_stop(struct errand *errand);
+void job_stop(struct job *job);

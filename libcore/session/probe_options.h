@@ -6,7 +6,7 @@
 
 struct probe_set;
 
-struct probe_wishes {
+struct probe_options {
     const struct probe_set *set;
     bool pairs;                                /* an entry is needed for each return */
     bool counts_only;                          /* no hit is needed by itself */

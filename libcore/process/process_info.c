@@ -1,4 +1,4 @@
-#include "libcore/process/portrait.h"
+#include "libcore/process/process_info.h"
 
 #include <stdio.h>
 #include <sys/utsname.h>
@@ -7,14 +7,14 @@
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 
-static void read_machine(struct portrait *portrait)
+static void read_machine(struct process_info *info)
 {
     static const char label[] = "PRETTY_NAME=";
     struct utsname kernel;
     char text[4096];
     if (uname(&kernel) == 0)
-        snprintf(portrait->kernel, sizeof portrait->kernel, "%s %s %s", kernel.sysname,
-                 kernel.release, kernel.machine);
+        snprintf(info->kernel, sizeof info->kernel, "%s %s %s", kernel.sysname, kernel.release,
+                 kernel.machine);
     if (!proc_read("/etc/os-release", text, sizeof text))
         proc_read("/usr/lib/os-release", text, sizeof text);
     const char *name = strstr(text, label);
@@ -22,11 +22,10 @@ static void read_machine(struct portrait *portrait)
         return;
     name += strlen(label);
     name += strspn(name, "\"'");
-    text_copy(portrait->distribution, MIN(strcspn(name, "\"\n") + 1, sizeof portrait->distribution),
-              name);
+    text_copy(info->distribution, MIN(strcspn(name, "\"\n") + 1, sizeof info->distribution), name);
 }
 
-void portrait_read_memory(struct portrait *portrait, pid_t tid)
+void process_info_read_memory(struct process_info *info, pid_t tid)
 {
     AUTO_BUFFER struct buffer status = {0};
     uint64_t size, resident, peak, anonymous, shared = 0, swapped = 0;
@@ -37,21 +36,21 @@ void portrait_read_memory(struct portrait *portrait, pid_t tid)
         return;
     proc_field(text, "RssShmem:", &shared);
     proc_field(text, "VmSwap:", &swapped);
-    portrait->virtual_bytes = size * 1024;
-    portrait->resident_bytes = resident * 1024;
-    portrait->peak_bytes = peak * 1024;
-    portrait->swapped_bytes = swapped * 1024;
-    portrait->footprint_bytes = (anonymous + shared + swapped) * 1024;
+    info->virtual_bytes = size * 1024;
+    info->resident_bytes = resident * 1024;
+    info->peak_bytes = peak * 1024;
+    info->swapped_bytes = swapped * 1024;
+    info->footprint_bytes = (anonymous + shared + swapped) * 1024;
 }
 
-void portrait_read(struct portrait *portrait, pid_t tid)
+void process_info_read(struct process_info *info, pid_t tid)
 {
-    char program[sizeof portrait->program];
-    if (!*portrait->kernel)
-        read_machine(portrait);
+    char program[sizeof info->program];
+    if (!*info->kernel)
+        read_machine(info);
     if (proc_read_link(proc_path(tid, 0, "exe").text, program, sizeof program)) {
         maps_strip_if_deleted(tid, proc_path(tid, 0, "exe").text, program);
-        text_copy(portrait->program, sizeof portrait->program, program);
+        text_copy(info->program, sizeof info->program, program);
     }
-    portrait_read_memory(portrait, tid);
+    process_info_read_memory(info, tid);
 }

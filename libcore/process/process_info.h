@@ -7,6 +7,6 @@
 #include "libcore/record/stack.h"
 
 /* `tid` is any live thread. What cannot be read is left as it was. */
-void portrait_read(struct portrait *portrait, pid_t tid);
+void process_info_read(struct process_info *info, pid_t tid);
 /* Only the sizes, which wait for no lock. */
-void portrait_read_memory(struct portrait *portrait, pid_t tid);
+void process_info_read_memory(struct process_info *info, pid_t tid);

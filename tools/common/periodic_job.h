@@ -1,0 +1,17 @@
+#pragma once
+
+/* A job that a view repeats, with a rest between one result and the next request. */
+
+#include "libcore/base/job.h"
+
+struct periodic_job {
+    struct loop *loop;
+    struct job *job;
+    struct watch *timer;
+};
+
+/* Takes over the job, and asks it at once. */
+void periodic_job_start(struct periodic_job *refresh, struct loop *loop, struct job *job);
+/* For when a result has come. */
+void periodic_job_ask_after(struct periodic_job *refresh, int64_t rest_ns);
+void periodic_job_stop(struct periodic_job *refresh);

@@ -1,0 +1,86 @@
+#include "tools/common/pipeline.h"
+
+#include "libcore/base/text.h"
+#include "tools/common/sources.h"
+
+void pipeline_init(struct pipeline *pipeline, const struct pipeline_class *class)
+{
+    *pipeline = (struct pipeline){.class = class, .holders = 1};
+}
+
+static void take(void *context, const struct event *event)
+{
+    struct pipeline *pipeline = context;
+    if (event->kind == EVENT_NOTICE)
+        text_copy(pipeline->notice, sizeof pipeline->notice, event->text);
+    pipeline->class->take(pipeline, event);
+    if (pipeline->listener.take)
+        pipeline->listener.take(pipeline->listener.context, event);
+    if (pipeline->view && event->kind == EVENT_END && !session_has_begun(pipeline->session))
+        pipeline->view->placeholder = "";
+    if (pipeline->view &&
+        (event->kind == EVENT_READY || event->kind == EVENT_NOTICE || event->kind == EVENT_END))
+        table_view_update(pipeline->view);
+}
+
+bool pipeline_start(struct pipeline *pipeline, struct loop *loop,
+                    const struct source_request *request, struct target_list *targets,
+                    struct error *error)
+{
+    pipeline->session = session_start(loop, source_kinds, request, targets,
+                                      (struct event_sink){take, pipeline}, error);
+    return pipeline->session;
+}
+
+void pipeline_release(struct pipeline *pipeline)
+{
+    if (--pipeline->holders)
+        return;
+    session_close(pipeline->session);
+    pipeline->class->destroy(pipeline);
+}
+
+void pipeline_attach_view(struct pipeline *pipeline, struct table_view *view)
+{
+    pipeline->holders++;
+    pipeline->view = view;
+}
+
+void pipeline_detach_view(struct pipeline *pipeline)
+{
+    pipeline->view = NULL;
+    pipeline_release(pipeline);
+}
+
+void pipeline_draw_header(const struct pipeline *pipeline, struct canvas *canvas)
+{
+    const struct session *session = pipeline->session;
+    canvas_text(canvas, STYLE_STRONG, pipeline->class->title);
+    canvas_printf(canvas, STYLE_PLAIN, "  %s", session_targets_text(session));
+    const bool has_failed = session_has_ended(session) && !session_has_begun(session);
+    if (!has_failed)
+        canvas_printf(canvas, STYLE_FAINT, "  source: %s%s", session_source_name(session),
+                      session_is_replay(session) ? ", replayed" : "");
+    if (session_has_ended(session))
+        canvas_text(canvas, STYLE_ALERT,
+                    has_failed                        ? "  not started"
+                    : session_targets_exited(session) ? "  exited"
+                                                      : "  done");
+    canvas_newline(canvas);
+    if (session_error(session))
+        canvas_paragraph(canvas, STYLE_ALERT, session_error(session)->text);
+    else if (*pipeline->notice)
+        canvas_paragraph(canvas, STYLE_ALERT, pipeline->notice);
+}
+
+void pipeline_open_screen(struct pipeline *pipeline, struct tui *tui, struct process_id process)
+{
+    AUTO_TARGETS struct target_list targets = {0};
+    struct error error;
+    if (targets_open(&targets, process, &error) &&
+        pipeline_start(pipeline, tui_loop(tui), &pipeline->class->request, &targets, &error))
+        tui_push(tui, pipeline->class->open_view(pipeline));
+    else
+        tui_error(tui, &error);
+    pipeline_release(pipeline);
+}
