@@ -33,7 +33,7 @@ void annotation_free(struct annotation *annotation)
 static int order_lines(const struct annotation *annotation, const struct annotated_line *a,
                        const struct annotated_line *b)
 {
-    const char *own = place_outermost(annotation->routine->instructions.items[0].place)->file;
+    const char *own = location_outermost(annotation->routine->instructions.items[0].location)->file;
     const int order = a->file == b->file ? 0 : strcmp(a->file, b->file);
     if (!order)
         return COMPARE(a->line, b->line);
@@ -46,11 +46,11 @@ static int compare_lines(const void *left, const void *right, void *annotation)
 }
 
 static struct annotated_line *find_line(const struct annotation *annotation,
-                                        const struct place *place)
+                                        const struct source_location *location)
 {
     struct annotated_line *lines = annotation->lines.items,
-                          wanted = {.file = place->file, .line = place->line};
-    if (!place->file)
+                          wanted = {.file = location->file, .line = location->line};
+    if (!location->file)
         return NULL;
     const size_t index =
         vec_partition(&annotation->lines, i, order_lines(annotation, &lines[i], &wanted) < 0);
@@ -65,11 +65,12 @@ static void list_lines(struct annotation *annotation)
     AUTO_MAP struct map index = {0};
     const struct cost nothing = {.scale = &annotation->scale};
     vec_each (instruction, &annotation->routine->instructions)
-        for (const struct place *place = instruction->place; place; place = place->outer)
-            if (place->file)
+        for (const struct source_location *location = instruction->location; location;
+             location = location->outer)
+            if (location->file)
                 (void)vec_find_or_add(
-                    &lines, &index, hash_mix((uintptr_t)place->file, place->line),
-                    (struct annotated_line){nothing, place->file, place->line, true});
+                    &lines, &index, hash_mix((uintptr_t)location->file, location->line),
+                    (struct annotated_line){nothing, location->file, location->line, true});
     if (lines.count)
         qsort_r(lines.items, lines.count, sizeof *lines.items, compare_lines, annotation);
     vec_each (line, &lines) {
@@ -107,8 +108,8 @@ static void add_step(struct annotation *annotation, const struct profile_entry *
 {
     const instruction_list *instructions = &annotation->routine->instructions;
     const struct instruction *instruction = instruction_at(instructions, step->offset);
-    struct annotated_line *line =
-        find_line(annotation, step->place->file || !instruction ? step->place : instruction->place);
+    struct annotated_line *line = find_line(
+        annotation, step->location->file || !instruction ? step->location : instruction->location);
     cost_add(&annotation->cost, entry, is_self);
     if (instruction)
         cost_add(&annotation->instructions.items[instruction - instructions->items].cost, entry,
@@ -119,13 +120,13 @@ static void add_step(struct annotation *annotation, const struct profile_entry *
 
 static void add_costs(struct annotation *annotation, const struct breakdown_source *source)
 {
-    AUTO_PROJECTOR struct projector projector = {source->profile, source->namer, source->lens};
+    AUTO_PROJECTOR struct projector projector = {source->profile, source->namer, source->filter};
     vec_each (entry, &source->profile->entries) {
         if (!projector_apply(&projector, entry))
             continue;
         sampled_add(&annotation->scale.all, entry);
         for (size_t i = 0, count = projector.steps.count; i < count; i++)
-            if (place_outermost(projector.steps.items[i].place)->function ==
+            if (location_outermost(projector.steps.items[i].location)->function ==
                 annotation->routine->function)
                 add_step(annotation, entry, &projector.steps.items[i], i + 1 == count);
     }
@@ -198,7 +199,7 @@ void annotation_build(struct annotation *annotation, const struct routine *routi
     *annotation = (struct annotation){routine, {source->setup}, nothing};
     list_lines(annotation);
     vec_each (instruction, &routine->instructions) {
-        const struct annotated_line *line = find_line(annotation, instruction->place);
+        const struct annotated_line *line = find_line(annotation, instruction->location);
         vec_push(
             &annotation->instructions,
             (struct annotated_instruction){nothing, instruction, line, line && line != previous});

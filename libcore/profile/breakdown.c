@@ -52,7 +52,7 @@ struct builder {
 static struct builder begin(const struct breakdown_source *source)
 {
     return (struct builder){source,
-                            {source->profile, source->namer, source->lens},
+                            {source->profile, source->namer, source->filter},
                             .breakdown.scale = NEW(struct scale, source->setup)};
 }
 
@@ -64,7 +64,7 @@ static struct breakdown end(struct builder *builder)
     return builder->breakdown;
 }
 
-/* Moves on to the next entry that the lens shows. */
+/* Moves on to the next entry that the stack filter shows. */
 static bool next_entry(struct builder *builder)
 {
     const struct profile *profile = builder->source->profile;
@@ -113,7 +113,7 @@ uint64_t function_name_identity(const struct function *function)
 static uint64_t identify_instruction(const struct breakdown_source *source, struct part *part,
                                      const struct stack_step *step)
 {
-    const struct function *compiled = place_outermost(step->place)->function;
+    const struct function *compiled = location_outermost(step->location)->function;
     const struct routine *routine =
         source->find_routine ? source->find_routine(source->context, compiled) : NULL;
     part->instruction = routine ? instruction_at(&routine->instructions, step->offset) : NULL;
@@ -126,9 +126,9 @@ static uint64_t identify(const struct builder *builder, struct part *part,
 {
     const struct profile_thread *threads = builder->source->profile->threads.items;
     const struct profile_thread *thread = &threads[builder->entry->thread];
-    const struct place *place = step->place;
-    if (part->level >= LEVEL_MODULE && (part->level != LEVEL_MODULE || !part->place))
-        part->place = place;
+    const struct source_location *location = step->location;
+    if (part->level >= LEVEL_MODULE && (part->level != LEVEL_MODULE || !part->location))
+        part->location = location;
     switch (part->level) {
     case LEVEL_CPU:
         return part->cpu = builder->entry->cpu;
@@ -139,12 +139,13 @@ static uint64_t identify(const struct builder *builder, struct part *part,
         part->thread = thread;
         return thread->number;
     case LEVEL_MODULE:
-        return module_identity(place->function->module);
+        return module_identity(location->function->module);
     case LEVEL_FUNCTION:
-        return builder->source->goes_by_name ? function_name_identity(place->function)
-                                             : (uintptr_t)place->function;
+        return builder->source->goes_by_name ? function_name_identity(location->function)
+                                             : (uintptr_t)location->function;
     case LEVEL_LINE:
-        return hash_mix(hash_mix((uintptr_t)place->function, (uintptr_t)place->file), place->line);
+        return hash_mix(hash_mix((uintptr_t)location->function, (uintptr_t)location->file),
+                        location->line);
     default:
         return identify_instruction(builder->source, part, step);
     }
@@ -153,13 +154,14 @@ static uint64_t identify(const struct builder *builder, struct part *part,
 /* A line that is unknown, or an instruction of the kernel's, says no more than its parent does. */
 static bool says_nothing(enum level level, const struct stack_step *step)
 {
-    return level == LEVEL_LINE ? !step->place->file : level == LEVEL_INSTRUCTION && !step->offset;
+    return level == LEVEL_LINE ? !step->location->file
+                               : level == LEVEL_INSTRUCTION && !step->offset;
 }
 
 static uint32_t find_leaf(struct builder *builder, const struct levels *levels, uint64_t owner,
                           const struct stack_step *step)
 {
-    const uint64_t key = hash_mix(hash_mix(owner, (uintptr_t)step->place), step->offset);
+    const uint64_t key = hash_mix(hash_mix(owner, (uintptr_t)step->location), step->offset);
     const union map_value *known = map_find(&builder->shortcuts, key);
     if (known)
         return (uint32_t)known->number;
@@ -198,9 +200,9 @@ static uint32_t add_call(struct builder *builder, uint32_t parent, const struct 
                          bool is_self)
 {
     struct part part = child_of(builder, parent, LEVEL_FUNCTION);
-    part.place = step->place;
+    part.location = step->location;
     part.is_guessed = false;
-    const uint32_t index = find_part(builder, part, (uintptr_t)step->place->function);
+    const uint32_t index = find_part(builder, part, (uintptr_t)step->location->function);
     builder->breakdown.parts.items[index].is_guessed |= step->guessed;
     cost_add(&builder->breakdown.parts.items[index].cost, builder->entry, is_self);
     return index;
@@ -244,7 +246,7 @@ struct breakdown breakdown_around(const struct breakdown_source *source,
     while (next_entry(&builder)) {
         const struct stack_step *steps = builder.projector.steps.items;
         for (size_t i = 0, last = builder.projector.steps.count - 1; i <= last; i++) {
-            if (steps[i].place->function != function)
+            if (steps[i].location->function != function)
                 continue;
             cost_add(&builder.breakdown.parts.items[itself].cost, builder.entry, i == last);
             add_call(&builder, itself, &steps[i], i == last);
@@ -289,16 +291,17 @@ const struct function *breakdown_heaviest(const struct breakdown_source *source,
     const struct part *best = NULL;
     while (next_entry(&builder)) {
         for (size_t i = 0, count = builder.projector.steps.count; i < count; i++) {
-            const struct place *place = builder.projector.steps.items[i].place;
-            uint64_t *verdict = &map_put(&builder.shortcuts, (uintptr_t)place->function)->number;
+            const struct source_location *location = builder.projector.steps.items[i].location;
+            uint64_t *verdict = &map_put(&builder.shortcuts, (uintptr_t)location->function)->number;
             *verdict =
                 *verdict
-                    ?: 1U + (patterns->count ? patterns_match_function(patterns, place->function)
-                                             : !is_compiled || has_file(place->function));
+                    ?: 1U + (patterns->count ? patterns_match_function(patterns, location->function)
+                                             : !is_compiled || has_file(location->function));
             if (*verdict > 1)
-                add_call(&builder, NO_NODE,
-                         &(struct stack_step){is_compiled ? place_outermost(place) : place},
-                         i + 1 == count);
+                add_call(
+                    &builder, NO_NODE,
+                    &(struct stack_step){is_compiled ? location_outermost(location) : location},
+                    i + 1 == count);
         }
     }
     AUTO_BREAKDOWN struct breakdown breakdown = end(&builder);
@@ -306,5 +309,5 @@ const struct function *breakdown_heaviest(const struct breakdown_source *source,
         if (!best || (COMPARE(part->cost.self.weight, best->cost.self.weight)
                           ?: COMPARE(part->cost.total.weight, best->cost.total.weight)) > 0)
             best = part;
-    return best ? best->place->function : NULL;
+    return best ? best->location->function : NULL;
 }

@@ -36,7 +36,7 @@ struct part {
     enum level level;
     unsigned cpu; /* as in a sample */
     const struct profile_thread *process, *thread;
-    const struct place *place;
+    const struct source_location *location;
     uint64_t offset;
     const struct instruction *instruction;
     const char *heading;
@@ -56,7 +56,7 @@ struct breakdown_source {
     const struct profile *profile;
     const struct sampling_setup *setup;
     struct namer namer;
-    const struct lens *lens;
+    const struct stack_filter *filter;
     /* Optional: a function's code, or NULL. */
     const struct routine *(*find_routine)(void *context, const struct function *function);
     void *context;

@@ -46,20 +46,21 @@ static struct function_total *find_function(struct builder *builder,
                            (struct function_total){.function = function});
 }
 
-static void weigh_line(struct builder *builder, uint32_t index, const struct place *place,
-                       uint64_t weight, bool is_call)
+static void weigh_line(struct builder *builder, uint32_t index,
+                       const struct source_location *location, uint64_t weight, bool is_call)
 {
     struct call_node *node = &builder->tree.nodes.items[index];
     struct heaviest *heaviest = &builder->heaviest.items[index];
-    const uint64_t key =
-        hash_mix(hash_mix(index, (uintptr_t)place->file), (uint64_t)place->line << 1 | is_call);
+    const uint64_t key = hash_mix(hash_mix(index, (uintptr_t)location->file),
+                                  (uint64_t)location->line << 1 | is_call);
     uint64_t *record = is_call ? &heaviest->calling : &heaviest->own;
     weight = map_put(&builder->line_weights, key)->number += weight;
     if (weight <= *record)
         return;
     *record = weight;
-    *(is_call ? &node->calling_place : &node->own_place) = place;
-    node->place = heaviest->calling > heaviest->own ? node->calling_place : node->own_place;
+    *(is_call ? &node->calling_location : &node->own_location) = location;
+    node->location =
+        heaviest->calling > heaviest->own ? node->calling_location : node->own_location;
 }
 
 static void add_entry(struct builder *builder, const struct projector *projector,
@@ -74,8 +75,8 @@ static void add_entry(struct builder *builder, const struct projector *projector
     for (size_t i = 0, last = projector->steps.count - 1; i <= last; i++) {
         const size_t depth = inverts ? last - i : i;
         const struct stack_step *step = &projector->steps.items[depth];
-        index = find_node(builder, index, (uintptr_t)step->place->function, group);
-        weigh_line(builder, index, step->place, entry->weight, i < last);
+        index = find_node(builder, index, (uintptr_t)step->location->function, group);
+        weigh_line(builder, index, step->location, entry->weight, i < last);
 
         struct call_node *node = &builder->tree.nodes.items[index];
         node->total += entry->weight;
@@ -83,34 +84,35 @@ static void add_entry(struct builder *builder, const struct projector *projector
         node->self += i == last ? entry->weight : 0;
         node->guessed += step->guessed ? entry->weight : 0;
 
-        struct function_total *total = find_function(builder, step->place->function);
+        struct function_total *total = find_function(builder, step->location->function);
         total->occurrences += entry->weight;
         total->self += depth == last ? entry->weight : 0;
     }
 }
 
-/* A parent's remark takes the place of its first pruned child, so the nodes only move down. */
+/* A parent's pseudo-frame takes the place of its first pruned child, so the nodes only move down.
+ */
 static void prune(struct call_tree *tree, double percent)
 {
-    const struct place *remark = place_of_remark(REMARK_PRUNED);
+    const struct source_location *pseudo_frame = location_of_pseudo(PSEUDO_PRUNED);
     struct call_node *nodes = tree->nodes.items;
     AUTO_FREE uint32_t *moved_to = alloc_zeroed(tree->nodes.count, sizeof *moved_to);
-    AUTO_MAP struct map remarks = {0};
+    AUTO_MAP struct map pseudo_frames = {0};
     uint32_t kept = 0;
     for (size_t i = 0; i < tree->nodes.count; i++) {
         struct call_node node = nodes[i];
-        node.parent = node.place ? moved_to[node.parent] : NO_NODE;
-        const bool stays =
-            !node.place || (double)node.total * 100 >= percent * (double)node.group->first.weight;
+        node.parent = node.location ? moved_to[node.parent] : NO_NODE;
+        const bool stays = !node.location ||
+                           (double)node.total * 100 >= percent * (double)node.group->first.weight;
         moved_to[i] = stays ? kept : NO_NODE;
         if (stays)
             nodes[kept++] = node;
         if (stays || node.parent == NO_NODE)
             continue;
-        union map_value *slot = map_put(&remarks, node.parent);
+        union map_value *slot = map_put(&pseudo_frames, node.parent);
         if (!slot->number) {
             nodes[kept++] = (struct call_node){node.parent, hash_mix(nodes[node.parent].key, 0),
-                                               node.group, remark, remark};
+                                               node.group, pseudo_frame, pseudo_frame};
             slot->number = kept;
         }
         nodes[slot->number - 1].total += node.total;
@@ -123,7 +125,7 @@ static void prune(struct call_tree *tree, double percent)
 struct call_tree call_tree_build(const struct profile *profile, struct namer namer,
                                  const struct tree_shape *shape)
 {
-    AUTO_PROJECTOR struct projector projector = {profile, namer, &shape->lens};
+    AUTO_PROJECTOR struct projector projector = {profile, namer, &shape->filter};
     struct builder builder = {
         .tree.groups = thread_groups_find(&projector, shape->merging, shape->max_groups)};
     vec_each (group, &builder.tree.groups.items)
@@ -152,8 +154,8 @@ bool call_path_is_in(const node_list *path, const struct projector *projector, b
 {
     const size_t depth = path->count - 1, count = projector->steps.count;
     for (size_t i = 0; i < depth; i++)
-        if (i == count || projector->steps.items[inverts ? count - 1 - i : i].place->function !=
-                              path->items[depth - 1 - i]->place->function)
+        if (i == count || projector->steps.items[inverts ? count - 1 - i : i].location->function !=
+                              path->items[depth - 1 - i]->location->function)
             return false;
     return true;
 }
@@ -161,7 +163,7 @@ bool call_path_is_in(const node_list *path, const struct projector *projector, b
 void tree_shape_describe(struct buffer *out, const struct tree_shape *shape)
 {
     const size_t start = out->size;
-    lens_describe(out, &shape->lens);
+    stack_filter_describe(out, &shape->filter);
     if (shape->inverts)
         buffer_printf(out, "%sbottom-up", out->size > start ? ", " : "");
     if (shape->prune_percent > 0)

@@ -6,13 +6,13 @@
 
 #define NO_NODE UINT32_MAX
 
-/* A thread at the root, which has no place, or a function as called by its parent. */
+/* A thread at the root, which has no location, or a function as called by its parent. */
 struct call_node {
     uint32_t parent;                  /* an earlier node, or NO_NODE */
     uint64_t key;                     /* the same in every tree of one profile and namer */
     const struct thread_group *group; /* one of the tree's own */
     /* The lines with the most weight: of all, of its own time, and of its calls. NULL for none. */
-    const struct place *place, *own_place, *calling_place;
+    const struct source_location *location, *own_location, *calling_location;
     uint64_t total, self, count;
     uint64_t guessed; /* how much of the total reached this frame by a guess */
 };
@@ -35,9 +35,9 @@ void call_tree_free(struct call_tree *tree);
 
 /* Zero gives every thread and call, from the top down. */
 struct tree_shape {
-    struct lens lens;
+    struct stack_filter filter;
     bool inverts;         /* a node's children are its callers */
-    double prune_percent; /* nodes with less of their root are summed up in a remark */
+    double prune_percent; /* nodes with less of their root are summed up in a pseudo-frame */
     enum merging merging;
     size_t max_groups; /* as for thread_groups_find() */
 };

@@ -31,7 +31,7 @@ static void add_side(struct comparison *comparison, struct map *index,
                               : 100.0 / (double)MAX(scale->all.weight, 1);
     add_amount(&comparison->all, scale->all, factor, is_after);
     vec_each (part, &breakdown->parts) {
-        const struct function *function = part->place->function;
+        const struct function *function = part->location->function;
         struct function_change *change =
             vec_find_or_add(&comparison->changes, index, function_name_identity(function),
                             (struct function_change){function, .comparison = comparison});

@@ -10,7 +10,7 @@
 struct reading {
     struct sample_log *log;
     struct intern_pool names, threads;
-    VEC(int64_t) places;
+    VEC(int64_t) locations;
 };
 
 /* The reverse of text_escape(). */
@@ -31,7 +31,7 @@ static char *unescape(char *name)
     return name;
 }
 
-static int64_t number_place(struct reading *reading, char *name)
+static int64_t number_location(struct reading *reading, char *name)
 {
     const size_t known = reading->names.entries.count, length = strlen(name);
     const uint32_t number = intern(&reading->names, name, length);
@@ -40,9 +40,9 @@ static int64_t number_place(struct reading *reading, char *name)
     const bool is_kernel = length > strlen(KERNEL_MARK) &&
                            strcmp(name + length - strlen(KERNEL_MARK), KERNEL_MARK) == 0;
     name[length - (is_kernel ? strlen(KERNEL_MARK) : 0)] = '\0';
-    const struct named_place place = {unescape(name), .module = is_kernel ? "[kernel]" : NULL,
-                                      .outer = -1, .is_kernel = is_kernel};
-    sample_log_take(reading->log, &(struct event){EVENT_PLACE, .place = &place});
+    const struct named_location location = {unescape(name), .module = is_kernel ? "[kernel]" : NULL,
+                                            .outer = -1, .is_kernel = is_kernel};
+    sample_log_take(reading->log, &(struct event){EVENT_LOCATION, .location = &location});
     return number;
 }
 
@@ -79,18 +79,19 @@ static const char *read_line(struct reading *reading, char *line)
     *count = '\0';
     line = text_trim(line);
     sample.thread = number_thread(reading, &line);
-    reading->places.count = 0;
+    reading->locations.count = 0;
     for (char *start = line + 1; start != line;) {
         char *separator = strrchr(line, ';');
         start = separator ? separator + 1 : line;
-        vec_push(&reading->places, number_place(reading, text_trim(start)));
+        vec_push(&reading->locations, number_location(reading, text_trim(start)));
         if (separator)
             *separator = '\0';
-        if (reading->places.count > MAX_STACK_FRAMES)
+        if (reading->locations.count > MAX_STACK_FRAMES)
             return "has more than 4096 frames";
     }
-    sample_log_take(reading->log, &(struct event){EVENT_STACK, .stack = {reading->places.items,
-                                                                         reading->places.count}});
+    sample_log_take(reading->log,
+                    &(struct event){EVENT_STACK,
+                                    .stack = {reading->locations.items, reading->locations.count}});
     sample_log_take(reading->log, &(struct event){EVENT_TIMED_SAMPLE, .timed = &sample});
     return reading->log->fault ? "brings too many samples" : NULL;
 }
@@ -107,6 +108,6 @@ bool folded_read(struct sample_log *log, struct buffer *text, struct error *erro
     }
     intern_free(&reading.names);
     intern_free(&reading.threads);
-    vec_free(&reading.places);
+    vec_free(&reading.locations);
     return !fault || fail(error, ERROR_FAILED, "line %zu %s", number, fault);
 }

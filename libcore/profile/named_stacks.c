@@ -2,11 +2,11 @@
 
 #include "libcore/base/text.h"
 
-static const struct place *name_frame(void *context, struct frame frame)
+static const struct source_location *name_frame(void *context, struct frame frame)
 {
     const struct named_stacks *stacks = context;
-    return frame.module == MODULE_REMARK ? place_of_remark((enum remark)frame.offset)
-                                         : stacks->places.items[frame.module].place;
+    return frame.module == MODULE_PSEUDO ? location_of_pseudo((enum pseudo_frame)frame.offset)
+                                         : stacks->locations.items[frame.module].location;
 }
 
 void named_stacks_init(struct named_stacks *stacks)
@@ -16,10 +16,10 @@ void named_stacks_init(struct named_stacks *stacks)
 
 void named_stacks_free(struct named_stacks *stacks)
 {
-    vec_each (place, &stacks->kept)
-        free(*place);
+    vec_each (location, &stacks->kept)
+        free(*location);
     vec_free(&stacks->kept);
-    vec_free(&stacks->places);
+    vec_free(&stacks->locations);
     stack_list_free(&stacks->list);
     intern_free(&stacks->texts);
     intern_free(&stacks->modules);
@@ -39,7 +39,7 @@ static const void *keep(struct intern_pool *pool, const void *bytes, size_t size
 
 /* They are compared as bytes, so their padding is cleared. */
 static const struct function *function_of(struct named_stacks *stacks,
-                                          const struct named_place *named)
+                                          const struct named_location *named)
 {
     struct module module;
     struct function function;
@@ -60,41 +60,44 @@ static const struct function *function_of(struct named_stacks *stacks,
 }
 
 /* Chains of inlined functions are kept short, or a small file could make every stack huge. */
-static const struct place *outer_of(const struct named_stacks *stacks, uint64_t number)
+static const struct source_location *outer_of(const struct named_stacks *stacks, uint64_t number)
 {
     enum { LONGEST_CHAIN = 64 };
-    const struct place *outer =
-        number < stacks->places.count ? stacks->places.items[number].place : NULL;
+    const struct source_location *outer =
+        number < stacks->locations.count ? stacks->locations.items[number].location : NULL;
     size_t length = 0;
-    for (const struct place *place = outer; place; place = place->outer)
+    for (const struct source_location *location = outer; location; location = location->outer)
         length++;
     return length < LONGEST_CHAIN ? outer : NULL;
 }
 
-static void add_place(struct named_stacks *stacks, const struct named_place *named)
+static void add_location(struct named_stacks *stacks, const struct named_location *named)
 {
-    const uint64_t remark = (uint64_t)named->remark - 1, replaced = (uint64_t)named->replaces - 1;
-    const struct place *place = *vec_push(
-        &stacks->kept, NEW(struct place, function_of(stacks, named), keep_text(stacks, named->file),
-                           (unsigned)named->line, outer_of(stacks, (uint64_t)named->outer)));
-    const struct frame frame = {(uint64_t)named->address, (uint32_t)stacks->places.count,
+    const uint64_t pseudo_frame = (uint64_t)named->pseudo_frame - 1,
+                   replaced = (uint64_t)named->replaces - 1;
+    const struct source_location *location =
+        *vec_push(&stacks->kept, NEW(struct source_location, function_of(stacks, named),
+                                     keep_text(stacks, named->file), (unsigned)named->line,
+                                     outer_of(stacks, (uint64_t)named->outer)));
+    const struct frame frame = {(uint64_t)named->address, (uint32_t)stacks->locations.count,
                                 named->is_guessed};
-    if (replaced < stacks->places.count)
-        stacks->places.items[replaced].place = place;
-    vec_push(&stacks->places, (struct numbered_place){
-                                  place, remark < REMARK_COUNT ? frame_of_remark(remark) : frame});
+    if (replaced < stacks->locations.count)
+        stacks->locations.items[replaced].location = location;
+    vec_push(&stacks->locations,
+             (struct numbered_location){
+                 location, pseudo_frame < PSEUDO_COUNT ? frame_of_pseudo(pseudo_frame) : frame});
 }
 
 void named_stacks_take(struct named_stacks *stacks, const struct event *event)
 {
-    if (event->kind == EVENT_PLACE) {
-        add_place(stacks, event->place);
+    if (event->kind == EVENT_LOCATION) {
+        add_location(stacks, event->location);
     } else if (event->kind == EVENT_STACK) {
         for (size_t i = 0; i < event->stack.depth; i++) {
-            const uint64_t number = (uint64_t)event->stack.places[i];
-            vec_push(&stacks->list.frames, number < stacks->places.count
-                                               ? stacks->places.items[number].frame
-                                               : frame_of_remark(REMARK_CUT));
+            const uint64_t number = (uint64_t)event->stack.locations[i];
+            vec_push(&stacks->list.frames, number < stacks->locations.count
+                                               ? stacks->locations.items[number].frame
+                                               : frame_of_pseudo(PSEUDO_CUT));
         }
         stack_list_end(&stacks->list);
     }

@@ -31,8 +31,8 @@ static void add_to_totals(struct profile *profile, const struct profile_entry *p
     bool guessed = false;
     for (const struct frame *frame = frames; frame < frames + depth; frame++) {
         guessed |= frame->guessed;
-        if (frame->module == MODULE_REMARK)
-            profile->remark_weights[frame->offset] += samples;
+        if (frame->module == MODULE_PSEUDO)
+            profile->pseudo_frame_weights[frame->offset] += samples;
     }
     profile->guessed_weight += guessed ? samples : 0;
     profile->samples += samples;

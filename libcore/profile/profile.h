@@ -42,7 +42,7 @@ struct profile {
     uint64_t samples; /* these and the warnings go by counts, where there are any */
     uint64_t ticks, lost;
     int64_t started_ns, elapsed_ns;
-    uint64_t weight, guessed_weight, remark_weights[REMARK_COUNT];
+    uint64_t weight, guessed_weight, pseudo_frame_weights[PSEUDO_COUNT];
 
     struct intern_pool texts;
     struct map thread_index, entry_index, contention_index;

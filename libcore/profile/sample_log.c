@@ -78,8 +78,8 @@ static bool add_sample(struct sample_log *log, const struct timed_sample *timed)
 static bool add_code(struct sample_log *log, struct function_code code)
 {
     for (size_t i = 0; i < code.row_count; i++)
-        if ((uint64_t)code.rows[i].place >= log->stacks.places.count || code.rows[i].offset < 0 ||
-            (i && code.rows[i].offset <= code.rows[i - 1].offset))
+        if ((uint64_t)code.rows[i].location >= log->stacks.locations.count ||
+            code.rows[i].offset < 0 || (i && code.rows[i].offset <= code.rows[i - 1].offset))
             return false;
     if (!code.row_count || !code.size || code.size > MAX_FUNCTION_SIZE)
         return false;
@@ -89,7 +89,7 @@ static bool add_code(struct sample_log *log, struct function_code code)
     code.rows = rows;
     code.bytes = alloc_copy(code.bytes, code.size);
     const struct function *function =
-        place_outermost(log->stacks.places.items[rows->place].place)->function;
+        location_outermost(log->stacks.locations.items[rows->location].location)->function;
     vec_push(&log->codes, (struct logged_code){function, (uint64_t)rows->offset, code});
     map_put(&log->code_index, (uintptr_t)function)->number = log->codes.count;
     return true;

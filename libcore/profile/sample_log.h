@@ -2,8 +2,8 @@
 
 /* All of a recording of prof's: every sample with its time. Profiles are drawn from it. */
 
-#include "libcore/profile/lens.h"
 #include "libcore/profile/named_stacks.h"
+#include "libcore/profile/stack_filter.h"
 
 enum { MAX_LOGGED_SAMPLES = 32000000, MAX_LOGGED_CPUS = 8192 };
 

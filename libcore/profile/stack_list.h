@@ -39,23 +39,24 @@ static inline struct stack stack_list_get(const struct stack_list *list, uint64_
     return (struct stack){list->frames.items + first, list->ends.items[number] - first};
 }
 
-/* Goes through a stack's places from the innermost, with inlined functions. Set the first two. */
-struct place_walk {
+/* Goes through a stack's locations from the innermost, with inlined functions. Set the first two.
+ */
+struct location_walk {
     const struct stack_list *list;
     uint64_t number;
     size_t next;
     struct frame frame;
-    const struct place *place;
+    const struct source_location *location;
 };
 
-static inline bool place_walk_next(struct place_walk *walk)
+static inline bool location_walk_next(struct location_walk *walk)
 {
     const struct stack stack = stack_list_get(walk->list, walk->number);
-    if (walk->place && (walk->place = walk->place->outer))
+    if (walk->location && (walk->location = walk->location->outer))
         return true;
     if (walk->next == stack.depth)
         return false;
     walk->frame = stack.frames[walk->next++];
-    walk->place = walk->list->namer.name(walk->list->namer.context, walk->frame);
+    walk->location = walk->list->namer.name(walk->list->namer.context, walk->frame);
     return true;
 }

@@ -24,7 +24,7 @@ static struct habits *find_habits(struct projector *projector)
         struct habits *habits = &all[entry->thread];
         uint64_t stack = 0;
         vec_each (step, &projector->steps)
-            stack = hash_mix(stack, (uintptr_t)step->place->function);
+            stack = hash_mix(stack, (uintptr_t)step->location->function);
         uint64_t *weight = &map_put(&weights, hash_mix(stack, entry->thread))->number;
         habits->all_stacks += *weight ? 0 : stack;
         habits->weight += entry->weight;

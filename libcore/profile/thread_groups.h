@@ -2,7 +2,7 @@
 
 /* Threads that are shown as one. */
 
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 
 enum merging {
     MERGE_NONE,
@@ -11,7 +11,8 @@ enum merging {
 };
 
 struct thread_group {
-    struct profile_thread first; /* with the weights of them all, as far as the lens shows them */
+    struct profile_thread
+        first; /* with the weights of them all, as far as the stack filter shows them */
     uint32_t count;
     bool is_rest; /* they have in common only that there were too many groups */
 };

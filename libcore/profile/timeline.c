@@ -9,13 +9,13 @@ void timeline_free(struct timeline *timeline)
     *timeline = (struct timeline){0};
 }
 
-static void measure_stacks(struct timeline *timeline, const struct lens *lens)
+static void measure_stacks(struct timeline *timeline, const struct stack_filter *filter)
 {
     const struct sample_log *log = timeline->log;
     CLEANUP(profile_free) struct profile profile = sample_log_profile(log, timeline->range, false);
-    AUTO_PROJECTOR struct projector projector = {&profile, log->stacks.list.namer, lens};
+    AUTO_PROJECTOR struct projector projector = {&profile, log->stacks.list.namer, filter};
     vec_each (thread, &profile.threads)
-        timeline->is_shown[thread->number] = lens_shows_thread(lens, thread);
+        timeline->is_shown[thread->number] = stack_filter_shows_thread(filter, thread);
     vec_each (entry, &profile.entries) {
         if (timeline->depths[entry->stack] || !projector_apply(&projector, entry))
             continue;
@@ -43,18 +43,18 @@ static int compare_tracks(const void *left, const void *right)
                             : COMPARE(a->cpu, b->cpu);
 }
 
-struct timeline timeline_build(const struct sample_log *log, const struct lens *lens,
+struct timeline timeline_build(const struct sample_log *log, const struct stack_filter *filter,
                                bool is_by_cpu)
 {
     struct timeline timeline = {
         log,
         is_by_cpu,
-        .range.cpu = lens->range.cpu,
+        .range.cpu = filter->range.cpu,
         .track_of =
             alloc_zeroed(is_by_cpu ? MAX_LOGGED_CPUS + 1 : log->threads.count, sizeof(uint32_t)),
         .is_shown = alloc_zeroed(log->threads.count, sizeof(bool)),
         .depths = alloc_zeroed(log->stacks.list.ends.count, sizeof(uint32_t))};
-    measure_stacks(&timeline, lens);
+    measure_stacks(&timeline, filter);
     if (log->losses.count)
         vec_push(&timeline.tracks, (struct track){TRACK_LOSSES});
     vec_each (sample, &log->samples) {

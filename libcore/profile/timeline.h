@@ -28,8 +28,8 @@ struct timeline {
 void timeline_free(struct timeline *timeline);
 #define AUTO_TIMELINE CLEANUP(timeline_free)
 
-/* Of all the time, whatever the lens says of that. The busiest threads come first. */
-struct timeline timeline_build(const struct sample_log *log, const struct lens *lens,
+/* Of all the time, whatever the stack filter says of that. The busiest threads come first. */
+struct timeline timeline_build(const struct sample_log *log, const struct stack_filter *filter,
                                bool is_by_cpu);
 
 struct bin {

@@ -16,8 +16,9 @@ enum stream_type {
     STREAM_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
     STREAM_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
     STREAM_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
-    STREAM_ALLOCATIONS = 1 << 3, /* EVENT_SITE for each that has changed, with places and stacks */
-    STREAM_TIMED_SAMPLES = 1 << 4, /* what a scribe makes of STREAM_STACKS */
+    STREAM_ALLOCATIONS =
+        1 << 3, /* EVENT_SITE for each that has changed, with locations and stacks */
+    STREAM_TIMED_SAMPLES = 1 << 4, /* what a stack interner makes of STREAM_STACKS */
     STREAM_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
     STREAM_MOMENTS = 1 << 6,       /* EVENT_MOMENTS, with a sample for each stack */
     STREAM_HITS = 1 << 7,          /* EVENT_HITS, likewise */
@@ -47,23 +48,23 @@ struct sample {
     unsigned cpu;   /* its number plus 1, or 0 if unknown */
 };
 
-/* A place with its names. Each text may be NULL. */
-struct named_place {
+/* A location with its names. Each text may be NULL. */
+struct named_location {
     const char *function, *short_name, *module, *file;
     int64_t line, offset, load_address; /* the offset is the function's */
-    int64_t outer;                      /* the place where it was inlined, or -1 */
+    int64_t outer;                      /* the location where it was inlined, or -1 */
     bool is_inlined;
 
     /* The rest is only in prof's recordings. */
     const char *build_id;
     bool is_kernel, is_guessed;
-    int64_t address;  /* as a frame's offset */
-    int64_t remark;   /* an enum remark plus 1, if it is one */
-    int64_t replaces; /* the number plus 1 of a place that is to have these names instead */
+    int64_t address;      /* as a frame's offset */
+    int64_t pseudo_frame; /* an enum pseudo_frame plus 1, if it is one */
+    int64_t replaces;     /* the number plus 1 of a location that is to have these names instead */
 };
 
 struct named_stack {
-    const int64_t *places; /* innermost first */
+    const int64_t *locations; /* innermost first */
     size_t depth;
 };
 
@@ -79,7 +80,7 @@ enum event_kind {
     EVENT_THREAD, /* a thread is called `text` from now on */
     EVENT_EXIT,   /* the thread has ended; or with a `tid` of 0, the process's program has */
     EVENT_SAMPLE,
-    EVENT_PLACE, /* these two are each numbered from 0 */
+    EVENT_LOCATION, /* these two are each numbered from 0 */
     EVENT_STACK,
     EVENT_SITE,
     EVENT_SETUP,
@@ -113,7 +114,7 @@ struct event {
         int fd;
         const char *text;
         struct sample sample;
-        const struct named_place *place;
+        const struct named_location *location;
         struct named_stack stack;
         const struct heap_site *site;
         const struct sampling_setup *setup;

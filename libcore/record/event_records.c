@@ -64,14 +64,14 @@ static const struct field census_fields[] = {
 static const struct shape census_shape = SHAPE(census_fields, blank_census, 0);
 #undef OWNER
 
-#define OWNER struct named_place
-static const OWNER blank_place = {.outer = -1};
-static const struct field place_fields[] = {
+#define OWNER struct named_location
+static const OWNER blank_location = {.outer = -1};
+static const struct field location_fields[] = {
     TEXT(function), TEXT(short_name), TEXT(module), TEXT(file), NUMBER(line), NUMBER(offset),
     NUMBER(load_address), NUMBER(outer), FLAG(is_inlined), TEXT(build_id), FLAG(is_kernel),
-    FLAG(is_guessed), NUMBER(address), NUMBER(remark), NUMBER(replaces),
+    FLAG(is_guessed), NUMBER(address), NUMBER(pseudo_frame), NUMBER(replaces),
 };
-static const struct shape place_shape = SHAPE(place_fields, blank_place, 0);
+static const struct shape location_shape = SHAPE(location_fields, blank_location, 0);
 #undef OWNER
 
 #define OWNER int64_t
@@ -82,7 +82,7 @@ static const struct shape number_shape = SHAPE(number_fields, blank_number, MAX_
 
 #define OWNER struct named_stack
 static const OWNER blank_stack = {0};
-static const struct field stack_fields[] = {LIST(places, depth, number_shape)};
+static const struct field stack_fields[] = {LIST(locations, depth, number_shape)};
 static const struct shape stack_shape = SHAPE(stack_fields, blank_stack, 0);
 #undef OWNER
 
@@ -123,7 +123,7 @@ static const struct shape timed_shape = SHAPE(timed_fields, blank_timed, 0);
 
 #define OWNER struct code_row
 static const OWNER blank_row = {0};
-static const struct field row_fields[] = {NUMBER(offset), NUMBER(place), TEXT(callee)};
+static const struct field row_fields[] = {NUMBER(offset), NUMBER(location), TEXT(callee)};
 static const struct shape row_shape = SHAPE(row_fields, blank_row, MAX_FUNCTION_SIZE);
 #undef OWNER
 
@@ -159,7 +159,7 @@ static const enum record_kind record_kinds[EVENT_END + 1] = {
     [EVENT_READY] = RECORD_READY,         [EVENT_CALL] = RECORD_CALL,
     [EVENT_CENSUS] = RECORD_CENSUS,       [EVENT_LOST] = RECORD_LOST,
     [EVENT_NOTICE] = RECORD_NOTICE,       [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
-    [EVENT_END] = RECORD_FINISH,          [EVENT_PLACE] = RECORD_PLACE,
+    [EVENT_END] = RECORD_FINISH,          [EVENT_LOCATION] = RECORD_LOCATION,
     [EVENT_STACK] = RECORD_STACK,         [EVENT_SITE] = RECORD_SITE,
     [EVENT_SETUP] = RECORD_SETUP,         [EVENT_NUMBERED_THREAD] = RECORD_THREAD,
     [EVENT_TIMED_SAMPLE] = RECORD_SAMPLE, [EVENT_CODE] = RECORD_CODE,
@@ -189,8 +189,8 @@ void event_write(struct buffer *out, struct buffer *scratch, const struct event 
         fields_write(scratch, &call_shape, event->call);
     } else if (event->kind == EVENT_CENSUS) {
         fields_write(scratch, &census_shape, event->census);
-    } else if (event->kind == EVENT_PLACE) {
-        fields_write(scratch, &place_shape, event->place);
+    } else if (event->kind == EVENT_LOCATION) {
+        fields_write(scratch, &location_shape, event->location);
     } else if (event->kind == EVENT_STACK) {
         fields_write(scratch, &stack_shape, &event->stack);
     } else if (event->kind == EVENT_SITE) {
@@ -261,7 +261,7 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
     const struct bytes bytes = bytes_of(record->bytes, record->size);
     struct file_call call;
     struct call_census census;
-    struct named_place place;
+    struct named_location location;
     struct named_stack stack;
     struct heap_site site;
     struct sampling_setup setup;
@@ -276,9 +276,9 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
     case RECORD_CENSUS:
         return fields_read(&census_shape, bytes, &census, reader->lists) &&
                send_event(sink, (struct event){EVENT_CENSUS, census.time_ns, .census = &census});
-    case RECORD_PLACE:
-        return fields_read(&place_shape, bytes, &place, NULL) &&
-               send_event(sink, (struct event){EVENT_PLACE, .place = &place});
+    case RECORD_LOCATION:
+        return fields_read(&location_shape, bytes, &location, NULL) &&
+               send_event(sink, (struct event){EVENT_LOCATION, .location = &location});
     case RECORD_STACK:
         return fields_read(&stack_shape, bytes, &stack, reader->lists) &&
                send_event(sink, (struct event){EVENT_STACK, .stack = stack});

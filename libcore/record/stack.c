@@ -16,21 +16,21 @@ bool function_is_unnamed_jit_code(const struct function *function)
            !text_after(path, "[v");
 }
 
-const struct place *place_of_remark(enum remark remark)
+const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame)
 {
 #define NAMED(text)                                                                                \
     {                                                                                              \
         text, .short_name = (text)                                                                 \
     }
-    static const struct function functions[REMARK_COUNT] = {
-        [REMARK_CUT] = NAMED("[stack cut]"),
-        [REMARK_RUNNING_UNSEEN] = NAMED("[running, stack not seen]"),
-        [REMARK_BLOCKED_UNSEEN] = NAMED("[blocked, stack not seen]"),
-        [REMARK_PRUNED] = NAMED("[pruned]"),
-        [REMARK_CHARGED] = NAMED("[no caller]"),
+    static const struct function functions[PSEUDO_COUNT] = {
+        [PSEUDO_CUT] = NAMED("[stack cut]"),
+        [PSEUDO_RUNNING_UNSEEN] = NAMED("[running, stack not seen]"),
+        [PSEUDO_BLOCKED_UNSEEN] = NAMED("[blocked, stack not seen]"),
+        [PSEUDO_PRUNED] = NAMED("[pruned]"),
+        [PSEUDO_CHARGED] = NAMED("[no caller]"),
     };
 #undef NAMED
-    static const struct place places[REMARK_COUNT] = {
+    static const struct source_location locations[PSEUDO_COUNT] = {
         {&functions[0]}, {&functions[1]}, {&functions[2]}, {&functions[3]}, {&functions[4]}};
-    return &places[remark];
+    return &locations[pseudo_frame];
 }

@@ -8,21 +8,21 @@
 
 enum { MAX_STACK_FRAMES = 4096, BUILD_ID_TEXT_SIZE = 2 * 64 + 1 };
 
-/* A frame in this module is no code but a remark, and its offset is an enum remark. */
-#define MODULE_REMARK UINT32_MAX
+/* A frame in this module is no code but a pseudo-frame, and its offset is an enum pseudo_frame. */
+#define MODULE_PSEUDO UINT32_MAX
 /* The offset is an address in the kernel. */
 #define MODULE_KERNEL (UINT32_MAX - 1)
 /* It is the number of a label: the name of a function of the kernel's, or some other words. */
 #define MODULE_KERNEL_LABEL (UINT32_MAX - 2)
 #define MODULE_LABEL (UINT32_MAX - 3)
 
-enum remark {
-    REMARK_CUT,            /* the frames further out could not be found */
-    REMARK_RUNNING_UNSEEN, /* the thread was running, but gave no sample */
-    REMARK_BLOCKED_UNSEEN, /* the thread was blocked, and its stack could not be read */
-    REMARK_PRUNED,         /* calls with too few samples to show */
-    REMARK_CHARGED,        /* every frame was to be charged to its caller */
-    REMARK_COUNT,
+enum pseudo_frame {
+    PSEUDO_CUT,            /* the frames further out could not be found */
+    PSEUDO_RUNNING_UNSEEN, /* the thread was running, but gave no sample */
+    PSEUDO_BLOCKED_UNSEEN, /* the thread was blocked, and its stack could not be read */
+    PSEUDO_PRUNED,         /* calls with too few samples to show */
+    PSEUDO_CHARGED,        /* every frame was to be charged to its caller */
+    PSEUDO_COUNT,
 };
 
 /* Has no padding, so that stacks compare as bytes. */
@@ -36,9 +36,9 @@ struct frame {
     uint32_t guessed; /* 1 if it was found without the unwind tables */
 };
 
-static inline struct frame frame_of_remark(enum remark remark)
+static inline struct frame frame_of_pseudo(enum pseudo_frame pseudo_frame)
 {
-    return (struct frame){.offset = remark, .module = MODULE_REMARK};
+    return (struct frame){.offset = pseudo_frame, .module = MODULE_PSEUDO};
 }
 
 /* A file of code in the target, or all of its code that has no file. */
@@ -64,7 +64,7 @@ struct process_info {
 /* There is one of these for each function, so their addresses can be compared. */
 struct function {
     const char *name;            /* NULL if it has no symbol */
-    const struct module *module; /* NULL for a remark */
+    const struct module *module; /* NULL for a pseudo-frame */
     uint64_t offset;             /* of its start, or of the instruction where that is unknown */
     const char *short_name;      /* without long template arguments */
     bool is_inlined;
@@ -77,25 +77,26 @@ static inline bool function_is_kernel(const struct function *function)
 
 bool function_is_unnamed_jit_code(const struct function *function);
 
-struct place {
+struct source_location {
     const struct function *function;
     const char *file; /* NULL without line information */
     unsigned line;
-    const struct place *outer; /* where its function was inlined, or NULL */
+    const struct source_location *outer; /* where its function was inlined, or NULL */
 };
 
 /* Where it is in the function that was compiled. */
-static inline const struct place *place_outermost(const struct place *place)
+static inline const struct source_location *
+location_outermost(const struct source_location *location)
 {
-    while (place->outer)
-        place = place->outer;
-    return place;
+    while (location->outer)
+        location = location->outer;
+    return location;
 }
 
-const struct place *place_of_remark(enum remark remark);
+const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame);
 
-/* Gives a frame's innermost place, which stays valid while the namer lives. */
+/* Gives a frame's innermost location, which stays valid while the namer lives. */
 struct namer {
-    const struct place *(*name)(void *context, struct frame frame);
+    const struct source_location *(*name)(void *context, struct frame frame);
     void *context;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a recording of prof's holds, beside places and stacks. */
+/* What a recording of prof's holds, beside locations and stacks. */
 
 #include "libcore/base/macros.h"
 
@@ -29,9 +29,9 @@ struct timed_sample {
     int64_t calls; /* in an exact profile */
 };
 
-/* The instructions from this offset in the module up to the next row's have that place. */
+/* The instructions from this offset in the module up to the next row's have that location. */
 struct code_row {
-    int64_t offset, place;
+    int64_t offset, location;
     const char *callee; /* of the first of them, if that is a call; or NULL */
 };
 

@@ -26,7 +26,7 @@ struct window {
 };
 
 void window_free(struct window *window);
-/* It keeps what a scribe takes, but not notices. */
+/* It keeps what a stack interner takes, but not notices. */
 void window_take(struct window *window, const struct event *event);
 
 void window_replay(const struct window *window, struct event_sink sink);

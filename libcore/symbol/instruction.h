@@ -9,8 +9,8 @@
 enum leave {
     LEAVE_NOT,
     LEAVE_RETURN,
-    LEAVE_JUMP,       /* to another function, which returns in its place */
-    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed place */
+    LEAVE_JUMP,       /* to another function, which returns in its location */
+    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed location */
     LEAVE_COMPUTED,   /* either that, or a jump within it */
 };
 
@@ -32,7 +32,7 @@ struct instruction {
     uint64_t offset, target; /* as in a frame */
     uint32_t size;
     unsigned traits;
-    const struct place *place;
+    const struct source_location *location;
     const char *callee; /* or NULL */
     char text[96];
 };

@@ -108,11 +108,11 @@ static char *write_frame(struct buffer *out, struct reading *reading, char *line
             ? map_find(&reading->modules, key_of(name, (size_t)(loaded - name), address))
             : NULL;
     const struct namer namer = symbolizer_namer(reading->symbolizer);
-    const struct place *place =
+    const struct source_location *location =
         slot ? namer.name(namer.context, (struct frame){strtoull(rest + strlen(" + "), &rest, 16),
                                                         (uint32_t)slot->number - 1})
              : NULL;
-    const char *function = place ? place_outermost(place)->function->short_name : NULL;
+    const char *function = location ? location_outermost(location)->function->short_name : NULL;
     ++*(function ? &reading->counts->named : &reading->counts->unnamed);
 
     *mark = *loaded = '\0';

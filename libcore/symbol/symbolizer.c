@@ -16,8 +16,8 @@ struct named_module {
     struct image *image, *debug_image;
     struct symbol_table symbols;
     struct line_table *lines;
-    struct map places, functions; /* by offset */
-    struct map named_functions;   /* by hash: those that have only a name */
+    struct map locations, functions; /* by offset */
+    struct map named_functions;      /* by hash: those that have only a name */
 };
 
 struct jit_map {
@@ -33,7 +33,7 @@ struct symbolizer {
     struct map jit_maps; /* by pid */
     VEC(const char *) labels;
     struct intern_pool texts;
-    VEC(void *) kept; /* places and functions */
+    VEC(void *) kept; /* locations and functions */
 };
 
 struct symbolizer *symbolizer_new(const struct debug_search *search)
@@ -49,7 +49,7 @@ struct symbolizer *symbolizer_new(const struct debug_search *search)
 
 static void close_module(struct named_module *module)
 {
-    map_free(&module->places);
+    map_free(&module->locations);
     map_free(&module->functions);
     map_free(&module->named_functions);
     line_table_close(module->lines);
@@ -201,38 +201,40 @@ static const char *path_of(struct symbolizer *symbolizer, const struct source_li
     return intern_text(&symbolizer->texts, buffer_text(&path));
 }
 
-static struct place *new_place(struct symbolizer *symbolizer, struct place place)
+static struct source_location *new_location(struct symbolizer *symbolizer,
+                                            struct source_location location)
 {
-    return *vec_push(&symbolizer->kept, alloc_copy(&place, sizeof place));
+    return *vec_push(&symbolizer->kept, alloc_copy(&location, sizeof location));
 }
 
-static struct place *place_in_file(struct symbolizer *symbolizer, struct named_module *module,
-                                   uint64_t offset)
+static struct source_location *location_in_file(struct symbolizer *symbolizer,
+                                                struct named_module *module, uint64_t offset)
 {
     struct source_line lines[MAX_INLINED] = {0};
     const size_t count =
         module->lines ? line_table_find(module->lines, image_base(module->image) + offset, lines)
                       : 0;
-    struct place *place =
-        new_place(symbolizer, (struct place){function_at(symbolizer, module, offset),
+    struct source_location *location = new_location(
+        symbolizer, (struct source_location){function_at(symbolizer, module, offset),
                                              path_of(symbolizer, lines), lines[0].line});
     for (size_t i = 1; i < count; i++)
-        place = new_place(
-            symbolizer, (struct place){function_named(symbolizer, module, lines[i].function, true),
-                                       path_of(symbolizer, &lines[i]), lines[i].line, place});
-    return place;
+        location = new_location(
+            symbolizer,
+            (struct source_location){function_named(symbolizer, module, lines[i].function, true),
+                                     path_of(symbolizer, &lines[i]), lines[i].line, location});
+    return location;
 }
 
-static struct place *place_in_module(struct symbolizer *symbolizer, struct named_module *module,
-                                     uint64_t offset)
+static struct source_location *location_in_module(struct symbolizer *symbolizer,
+                                                  struct named_module *module, uint64_t offset)
 {
     const struct jit_map *map =
         module->image ? NULL : map_get(&symbolizer->jit_maps, (uint64_t)module->module.pid);
     const char *name =
         map ? name_list_find(&map->names, module->module.load_address + offset) : NULL;
-    return name ? new_place(symbolizer,
-                            (struct place){function_named(symbolizer, module, name, false)})
-                : place_in_file(symbolizer, module, offset);
+    return name ? new_location(symbolizer, (struct source_location){function_named(
+                                               symbolizer, module, name, false)})
+                : location_in_file(symbolizer, module, offset);
 }
 
 /* Its addresses are secret, so one that has no name is not told. */
@@ -246,33 +248,35 @@ static const char *kernel_name(struct symbolizer *symbolizer, uint64_t address)
     return name_list_find(&symbolizer->kernel_names, address) ?: "[unknown]";
 }
 
-static const struct place *name_frame(void *context, struct frame frame)
+static const struct source_location *name_frame(void *context, struct frame frame)
 {
     struct symbolizer *symbolizer = context;
-    if (frame.module == MODULE_REMARK)
-        return place_of_remark((enum remark)frame.offset);
+    if (frame.module == MODULE_PSEUDO)
+        return location_of_pseudo((enum pseudo_frame)frame.offset);
     const bool is_file = frame.module < symbolizer->modules.count;
     struct named_module *module = is_file ? loaded_module(symbolizer, frame.module)
                                   : frame.module == MODULE_LABEL ? &symbolizer->labelled
                                                                  : &symbolizer->kernel;
 
     /* No label's number is as high as an address of the kernel's. */
-    union map_value *slot = map_put(&module->places, frame.offset);
+    union map_value *slot = map_put(&module->locations, frame.offset);
     if (slot->pointer || is_file)
-        return slot->pointer ?: (slot->pointer = place_in_module(symbolizer, module, frame.offset));
+        return slot->pointer
+                   ?: (slot->pointer = location_in_module(symbolizer, module, frame.offset));
     const char *name = frame.module == MODULE_KERNEL ? kernel_name(symbolizer, frame.offset)
                                                      : symbolizer->labels.items[frame.offset];
-    return slot->pointer = new_place(
-               symbolizer, (struct place){function_named(symbolizer, module, name, false)});
+    return slot->pointer = new_location(symbolizer, (struct source_location){function_named(
+                                                        symbolizer, module, name, false)});
 }
 
 static void forget_renamed(struct symbolizer *symbolizer, struct named_module *module,
                            const struct jit_map *map)
 {
-    map_each (slot, &module->places) {
-        const struct place *place = slot->value.pointer;
+    map_each (slot, &module->locations) {
+        const struct source_location *location = slot->value.pointer;
         const char *name = name_list_find(&map->names, module->module.load_address + slot->key);
-        if (place && name && place->function != function_named(symbolizer, module, name, false))
+        if (location && name &&
+            location->function != function_named(symbolizer, module, name, false))
             slot->value.pointer = NULL;
     }
 }

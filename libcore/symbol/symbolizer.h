@@ -17,7 +17,8 @@ void symbolizer_free(struct symbolizer *symbolizer);
 /* Takes modules, labels and JIT maps, and keeps copies of them. It ignores other events. */
 void symbolizer_take(struct symbolizer *symbolizer, const struct event *event);
 /*
- * Reads what JIT compilers have named since the last time. Their frames may then get other places.
+ * Reads what JIT compilers have named since the last time. Their frames may then get other
+ * locations.
  */
 void symbolizer_refresh(struct symbolizer *symbolizer);
 struct namer symbolizer_namer(struct symbolizer *symbolizer);

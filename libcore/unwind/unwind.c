@@ -151,6 +151,6 @@ size_t unwind(const struct code_map *map, struct registers registers, const stru
                 (struct frame){cursor.skipped - range->load_address, range->module->number, true};
         cursor.skipped = 0;
     }
-    frames[depth++] = frame_of_remark(REMARK_CUT);
+    frames[depth++] = frame_of_pseudo(PSEUDO_CUT);
     return depth;
 }

@@ -47,9 +47,9 @@ void fuzz_heap(struct buffer *input)
     heap_scan_free(scan);
 }
 
-static const struct place *name_frame(UNUSED void *context, UNUSED struct frame frame)
+static const struct source_location *name_frame(UNUSED void *context, UNUSED struct frame frame)
 {
-    return place_of_remark(REMARK_CUT);
+    return location_of_pseudo(PSEUDO_CUT);
 }
 
 /* The input is cut into the starts of pages, one of each kind. */

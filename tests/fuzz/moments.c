@@ -35,7 +35,7 @@ static void check_sums(const struct excerpt *excerpt, const struct summary *summ
 
 static void show(const struct chronicle *chronicle, size_t choice)
 {
-    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(chronicle, &(struct lens){0});
+    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(chronicle, &(struct stack_filter){0});
     CLEANUP(summary_free) struct summary summary;
     CLEANUP(critical_path_free) struct critical_path path;
     AUTO_BUFFER struct buffer out = {0};

@@ -44,12 +44,12 @@ static void show_parts(struct buffer *out, const struct prof_report *report, siz
 
 static void show(const struct sample_log *log, size_t choice)
 {
-    const struct lens lens = {.range.from_ns = choice & 4 ? log->length_ns / 2 : 0};
-    CLEANUP(profile_free) struct profile profile = sample_log_profile(log, lens.range, true);
-    AUTO_TIMELINE struct timeline timeline = timeline_build(log, &lens, choice & 2);
+    const struct stack_filter filter = {.range.from_ns = choice & 4 ? log->length_ns / 2 : 0};
+    CLEANUP(profile_free) struct profile profile = sample_log_profile(log, filter.range, true);
+    AUTO_TIMELINE struct timeline timeline = timeline_build(log, &filter, choice & 2);
     AUTO_BUFFER struct buffer out = {0};
     const struct prof_report report = {
-        log, {&profile, &log->setup, log->stacks.list.namer, &lens}, 0, WIDTH, choice & 8};
+        log, {&profile, &log->setup, log->stacks.list.namer, &filter}, 0, WIDTH, choice & 8};
     const struct sample_report export = {&profile, report.source.namer,
                                          .interval_ns = log->setup.unit_ns,
                                          .title = log->targets ?: "", .unit = log->setup.event};

@@ -45,10 +45,10 @@ static void add_functions(struct probe_set *set, struct contexts *contexts)
     }
 }
 
-static void pass(struct machine *machine, struct made_up_thread *thread, uint32_t place)
+static void pass(struct machine *machine, struct made_up_thread *thread, uint32_t location)
 {
     const struct made_up_call *call = &thread->calls[thread->depth - 1];
-    const uint32_t site = call->function * SITES_EACH + place;
+    const uint32_t site = call->function * SITES_EACH + location;
     const uint32_t number = (uint32_t)(thread - machine->threads) + 1;
     pairing_take(
         &machine->pairing,

@@ -9,7 +9,7 @@
 #include "libcore/profile/annotation.h"
 #include "libcore/profile/comparison.h"
 #include "libcore/profile/folded.h"
-#include "libcore/profile/naming/scribe.h"
+#include "libcore/profile/naming/stack_interner.h"
 #include "libcore/profile/timeline.h"
 #include "libcore/session/window.h"
 #include "libcore/symbol/disassembly.h"
@@ -18,7 +18,7 @@
 
 enum { LABELS = 6, THREADS = 5, START_NS = 1000 };
 
-static const struct lens plain;
+static const struct stack_filter plain;
 
 static void begin(struct sample_log *log)
 {
@@ -52,14 +52,14 @@ static struct event random_sample(struct frame *frames, int64_t time_ns)
 static void fill_at_random(struct sample_log *log)
 {
     struct symbolizer *symbolizer = with_labels();
-    struct scribe *scribe = scribe_new(symbolizer, sample_log_sink(log));
+    struct stack_interner *interner = stack_interner_new(symbolizer, sample_log_sink(log));
     struct frame frames[LABELS];
     begin(log);
     for (int64_t i = 10; i < 1000; i++) {
         const struct event event = random_sample(frames, START_NS + i * MILLISECOND_NS);
-        scribe_take(scribe, &event);
+        stack_interner_take(interner, &event);
     }
-    scribe_free(scribe);
+    stack_interner_free(interner);
     symbolizer_free(symbolizer);
     assert_null(log->fault);
 }
@@ -127,9 +127,9 @@ TEST(a_timeline_of_any_width_holds_all_the_weight)
     }
 }
 
-static void take_into_scribe(void *scribe, const struct event *event)
+static void take_into_interner(void *interner, const struct event *event)
 {
-    scribe_take(scribe, event);
+    stack_interner_take(interner, event);
 }
 
 TEST(a_window_forgets_old_samples_and_ended_threads_but_not_names)
@@ -150,10 +150,10 @@ TEST(a_window_forgets_old_samples_and_ended_threads_but_not_names)
     assert_int_equal(window.start_ns, 99 * SECOND_NS);
 
     struct symbolizer *symbolizer = with_labels();
-    struct scribe *scribe = scribe_new(symbolizer, sample_log_sink(&log));
+    struct stack_interner *interner = stack_interner_new(symbolizer, sample_log_sink(&log));
     begin(&log);
-    window_replay(&window, (struct event_sink){take_into_scribe, scribe});
-    scribe_free(scribe);
+    window_replay(&window, (struct event_sink){take_into_interner, interner});
+    stack_interner_free(interner);
     symbolizer_free(symbolizer);
     assert_int_equal(log.samples.count, 4);
     /* An id that is used again is another thread. */

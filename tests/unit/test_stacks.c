@@ -18,15 +18,15 @@
 static const struct module demo = {.path = "/bin/demo", .load_address = 0x7f0000};
 static const struct function functions[] = {
     {"main", &demo}, {"work", &demo}, {"in;ner", &demo}, {NULL, &demo, 0x12}};
-static const struct place places[] = {{&functions[0], "demo.c", 12},
-                                      {&functions[1], "demo.c", 40},
-                                      {&functions[2], "demo.c", 8},
-                                      {&functions[3]},
-                                      {&functions[1], "demo.c", 44}};
+static const struct source_location locations[] = {{&functions[0], "demo.c", 12},
+                                                   {&functions[1], "demo.c", 40},
+                                                   {&functions[2], "demo.c", 8},
+                                                   {&functions[3]},
+                                                   {&functions[1], "demo.c", 44}};
 
-static const struct place *name_frame(UNUSED void *context, struct frame frame)
+static const struct source_location *name_frame(UNUSED void *context, struct frame frame)
 {
-    return &places[frame.offset];
+    return &locations[frame.offset];
 }
 
 /* `path` has a digit for each frame, innermost first. */
@@ -94,7 +94,7 @@ TEST(a_parent_is_the_sum_of_its_children)
         for (int i = 0; i < 30; i++) {
             char path[8] = "";
             for (size_t depth = 1 + random_below(6); depth > 0; depth--)
-                path[depth - 1] = (char)('0' + random_below(COUNT_OF(places)));
+                path[depth - 1] = (char)('0' + random_below(COUNT_OF(locations)));
             add_sample(&profile, path, 1 + random_below(9));
         }
         write_report(&out, &profile, sample_write_text);
@@ -109,7 +109,7 @@ static uint64_t total_of(const struct call_tree *tree, bool own)
 {
     uint64_t sum = 0;
     vec_each (node, &tree->nodes)
-        sum += own ? node->self : node->place ? 0 : node->total;
+        sum += own ? node->self : node->location ? 0 : node->total;
     return sum;
 }
 
@@ -119,7 +119,7 @@ static void fill_at_random(struct profile *profile, int threads, size_t depth)
     for (int i = 0; i < threads * 3; i++) {
         const size_t count = 1 + random_below(depth);
         for (size_t at = 0; at < count; at++)
-            frames[at] = (struct frame){.offset = random_below(COUNT_OF(places))};
+            frames[at] = (struct frame){.offset = random_below(COUNT_OF(locations))};
         profile_take(profile, &(struct event){.kind = EVENT_SAMPLE,
                                               .tid = 1 + i % threads,
                                               .sample = {frames, count, 1 + random_below(50),
@@ -138,13 +138,13 @@ TEST(no_shape_loses_or_invents_a_sample)
             (enum merging)random_below(3),
             random_below(4)};
         if (random_below(2))
-            vec_push(&shape.lens.charge, random_below(2) ? "work" : "demo");
+            vec_push(&shape.filter.charge, random_below(2) ? "work" : "demo");
         fill_at_random(&profile, 1 + (int)random_below(8), 8);
         AUTO_CALL_TREE struct call_tree tree =
             call_tree_build(&profile, (struct namer){name_frame}, &shape);
         assert_int_equal(total_of(&tree, false), profile.weight);
         assert_int_equal(total_of(&tree, true), profile.weight);
-        lens_free(&shape.lens);
+        stack_filter_free(&shape.filter);
     }
 }
 

@@ -63,7 +63,7 @@ static inline void end(int64_t time_ns)
     journal_flush(&journal);
     chronicle_build(&chronicle);
     assert_null(chronicle.fault);
-    excerpt = excerpt_of(&chronicle, &(struct lens){0});
+    excerpt = excerpt_of(&chronicle, &(struct stack_filter){0});
     sum_up(excerpt.span);
 }
 

@@ -11,12 +11,12 @@ void tree_browser_set_shape(struct tree_browser *browser, const struct tree_shap
     if (!shape)
         return;
     browser->shape = *shape;
-    browser->shape.lens = lens_copy(&shape->lens);
+    browser->shape.filter = stack_filter_copy(&shape->filter);
 }
 
 struct tree_shape *tree_browser_change(struct tree_browser *browser)
 {
-    vec_push(&browser->history, browser->shape)->lens = lens_copy(&browser->shape.lens);
+    vec_push(&browser->history, browser->shape)->filter = stack_filter_copy(&browser->shape.filter);
     return &browser->shape;
 }
 
@@ -31,9 +31,9 @@ void tree_browser_pick_id(struct tree_browser *browser, pattern_list *patterns, 
 void tree_browser_free(struct tree_browser *browser)
 {
     call_tree_free(&browser->tree);
-    lens_free(&browser->shape.lens);
+    stack_filter_free(&browser->shape.filter);
     vec_each (shape, &browser->history)
-        lens_free(&shape->lens);
+        stack_filter_free(&shape->filter);
     vec_free(&browser->history);
     intern_free(&browser->patterns);
 }
@@ -55,7 +55,7 @@ const char *tree_node_label(const void *node)
 
 void tree_node_describe(struct buffer *out, const struct call_node *node)
 {
-    const struct module *module = node->place ? node->place->function->module : NULL;
+    const struct module *module = node->location ? node->location->function->module : NULL;
     buffer_printf(out, ", %.1f%%  %s",
                   100.0 * (double)node->total / (double)MAX(node->group->first.weight, 1),
                   call_node_label(node));
@@ -76,7 +76,7 @@ void tree_invert(struct view *view)
 
 void tree_collapse(struct view *view)
 {
-    change(view)->lens.collapses_recursion ^= true;
+    change(view)->filter.collapses_recursion ^= true;
     table_view_refill(table_view_of(view));
 }
 
@@ -93,7 +93,7 @@ static struct tree_pick pick(struct view *view)
     if (browser->pick)
         return browser->pick(browser);
     const struct call_node *node = tree_browser_selected(browser);
-    const struct function *function = node && node->place ? node->place->function : NULL;
+    const struct function *function = node && node->location ? node->location->function : NULL;
     return (struct tree_pick){function, function ? function->module : NULL,
                               node ? &node->group->first : NULL};
 }
@@ -125,29 +125,29 @@ static void add_pattern(struct view *view, pattern_list *patterns, const char *n
     show_anew(view);
 }
 
-static struct lens *lens_of(struct view *view)
+static struct stack_filter *stack_filter_of(struct view *view)
 {
-    return &tree_browser_of(view)->shape.lens;
+    return &tree_browser_of(view)->shape.filter;
 }
 
 void tree_focus(struct view *view)
 {
-    add_pattern(view, &lens_of(view)->focus, picked_name(view, false), true);
+    add_pattern(view, &stack_filter_of(view)->focus, picked_name(view, false), true);
 }
 
 void tree_exclude(struct view *view)
 {
-    add_pattern(view, &lens_of(view)->exclude, picked_name(view, false), false);
+    add_pattern(view, &stack_filter_of(view)->exclude, picked_name(view, false), false);
 }
 
 void tree_charge_function(struct view *view)
 {
-    add_pattern(view, &lens_of(view)->charge, picked_name(view, false), false);
+    add_pattern(view, &stack_filter_of(view)->charge, picked_name(view, false), false);
 }
 
 void tree_charge_library(struct view *view)
 {
-    add_pattern(view, &lens_of(view)->charge, picked_name(view, true), false);
+    add_pattern(view, &stack_filter_of(view)->charge, picked_name(view, true), false);
 }
 
 void tree_pick_thread(struct view *view)
@@ -155,7 +155,7 @@ void tree_pick_thread(struct view *view)
     const struct profile_thread *thread = pick(view).thread;
     if (!thread)
         return;
-    tree_browser_pick_id(tree_browser_of(view), &change(view)->lens.threads, thread->tid);
+    tree_browser_pick_id(tree_browser_of(view), &change(view)->filter.threads, thread->tid);
     show_anew(view);
 }
 
@@ -163,7 +163,7 @@ static void replace_shape(struct view *view, struct tree_shape shape)
 {
     struct tree_browser *browser = tree_browser_of(view);
     shape.inverts = browser->shape.inverts;
-    lens_free(&browser->shape.lens);
+    stack_filter_free(&browser->shape.filter);
     browser->shape = shape;
     table_view_refill(&browser->table);
 }

@@ -13,16 +13,16 @@ option_parser option_symbols;    /* adds to a struct debug_search */
 option_parser option_debuginfod; /* the same */
 
 /* clang-format off */
-#define LENS_OPTIONS(lens)                                                                          \
-    {0, "focus", "FUNCTION", option_pattern, &(lens).focus, "only it, and what it calls"},          \
-    {0, "exclude", "FUNCTION", option_pattern, &(lens).exclude, "leave out stacks that have it"},   \
-    {0, "charge", "NAME", option_pattern, &(lens).charge, "count a function or library as its caller"}
+#define STACK_FILTER_OPTIONS(filter)                                                                          \
+    {0, "focus", "FUNCTION", option_pattern, &(filter).focus, "only it, and what it calls"},          \
+    {0, "exclude", "FUNCTION", option_pattern, &(filter).exclude, "leave out stacks that have it"},   \
+    {0, "charge", "NAME", option_pattern, &(filter).charge, "count a function or library as its caller"}
 
 #define TREE_OPTIONS(shape)                                                                                  \
     {0, "invert", NULL, option_flag, &(shape).inverts, "begin each stack at its innermost function"},        \
     {0, "prune", "PERCENT", option_percent, &(shape).prune_percent, "sum up calls with less of their root"}, \
-    LENS_OPTIONS((shape).lens),                                                                              \
-    {0, "collapse", NULL, option_flag, &(shape).lens.collapses_recursion, "show recursion only once"}
+    STACK_FILTER_OPTIONS((shape).filter),                                                                              \
+    {0, "collapse", NULL, option_flag, &(shape).filter.collapses_recursion, "show recursion only once"}
 
 #define SYMBOL_OPTIONS(search)                                                               \
     {0, "symbols", "PATH", option_symbols, &(search), "a debug file, or a directory of them"}, \

@@ -42,12 +42,13 @@ static void receive(void *owner, void *result)
     const struct ledger_answer *answer = result;
     AUTO_BUFFER struct buffer caller = {0};
     vec_each (block, &answer->blocks) {
-        const struct place *place = stack_find_caller(&answer->reader->book.stacks, block->stack);
+        const struct source_location *location =
+            stack_find_caller(&answer->reader->book.stacks, block->stack);
         caller.size = 0;
-        if (place)
-            caller_describe(&caller, place);
+        if (location)
+            caller_describe(&caller, location);
         blocks_add(&screen->table.view,
-                   (struct block_row){*block, NULL, place ? buffer_text(&caller) : NULL});
+                   (struct block_row){*block, NULL, location ? buffer_text(&caller) : NULL});
     }
     screen->count = answer->block_count;
     screen->error = answer->error;

@@ -100,7 +100,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
                       shown(value_integer(allocations->mark_ns), UNIT_TIME).text);
     const size_t size = (buffer_add_text(&text, ", "), text.size);
     if (!screen->page->by)
-        lens_describe(&text, &screen->browser.shape.lens);
+        stack_filter_describe(&text, &screen->browser.shape.filter);
     text.size -= text.size == size ? strlen(", ") : 0;
     canvas_paragraph(canvas, STYLE_LABEL, buffer_text(&text));
 }
@@ -162,7 +162,7 @@ static bool is_in_node(const struct allocations_view *screen, const struct count
     const struct stack stack = stack_list_get(stacks, site->now.stack);
     CLEANUP(profile_free) struct profile profile = {0};
     AUTO_PROJECTOR struct projector projector = {&profile, stacks->namer,
-                                                 &screen->browser.shape.lens};
+                                                 &screen->browser.shape.filter};
     profile_take(&profile, &(struct event){EVENT_SAMPLE, .sample = {stack.frames, stack.depth}});
     return projector_apply(&projector, profile.entries.items) &&
            call_path_is_in(path, &projector, screen->browser.shape.inverts);

@@ -57,7 +57,7 @@ static void take(struct pipeline *pipeline, const struct event *event)
     struct answers *answers = answers_of(pipeline);
     symbolizer_take(answers->symbolizer, event);
     if (event->kind == EVENT_SAMPLE)
-        scribe_take(answers->scribe, event);
+        stack_interner_take(answers->interner, event);
     else if (event->kind == EVENT_JIT_MAP)
         symbolizer_refresh(answers->symbolizer);
     else if (event->kind == EVENT_HITS)
@@ -126,7 +126,7 @@ static void destroy(struct pipeline *pipeline)
 {
     struct answers *answers = answers_of(pipeline);
     pairing_free(&answers->pairing);
-    scribe_free(answers->scribe);
+    stack_interner_free(answers->interner);
     symbolizer_free(answers->symbolizer);
     named_stacks_free(&answers->stacks);
     vec_free(&answers->waiting_stacks);
@@ -144,6 +144,7 @@ struct answers *answers_new(const struct probe_options *options, const struct de
     named_stacks_init(&answers->stacks);
     answers->pairing = (struct pairing){options, fire, answers, contexts};
     answers->symbolizer = symbolizer_new(search);
-    answers->scribe = scribe_new(answers->symbolizer, (struct event_sink){take_named, answers});
+    answers->interner =
+        stack_interner_new(answers->symbolizer, (struct event_sink){take_named, answers});
     return answers;
 }

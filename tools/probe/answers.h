@@ -8,7 +8,7 @@
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/report/groups.h"
 #include "libcore/profile/named_stacks.h"
-#include "libcore/profile/naming/scribe.h"
+#include "libcore/profile/naming/stack_interner.h"
 #include "tools/common/pipeline.h"
 
 #define GUESSED_SIGN_NOTICE                                                                        \
@@ -27,7 +27,7 @@ struct answers {
     struct pairing pairing;
     struct named_stacks stacks;
     struct symbolizer *symbolizer;
-    struct scribe *scribe;
+    struct stack_interner *interner;
     VEC(uint64_t) waiting_stacks; /* for the hits that are to come */
     int64_t began_ns, latest_ns;
     uint64_t cost_ns;

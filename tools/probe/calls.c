@@ -153,17 +153,18 @@ static void send_profile(const struct call_report *report, struct event_sink sin
 static bool show_as_profile(struct run *run, const struct question *question,
                             const struct call_report *report)
 {
-    const struct study_options options = {question->search};
+    const struct loaded_profile_options options = {question->search};
     static const struct tree_shape shape;
-    AUTO_STUDY struct study *study = study_new(&options);
-    send_profile(report, (struct event_sink){study_take, study});
+    AUTO_LOADED_PROFILE struct loaded_profile *loaded = loaded_profile_new(&options);
+    send_profile(report, (struct event_sink){loaded_profile_take, loaded});
     if (question->is_live)
-        return run_show(run, call_view_open(report, study));
+        return run_show(run, call_view_open(report, loaded));
     CLEANUP(profile_free)
-    struct profile profile = sample_log_profile(&study->log, shape.lens.range, false);
-    export_write(&run->out,
-                 &(struct prof_report){&study->log, study_source(study, &profile, &shape.lens)},
-                 question->format, &shape, false);
+    struct profile profile = sample_log_profile(&loaded->log, shape.filter.range, false);
+    export_write(
+        &run->out,
+        &(struct prof_report){&loaded->log, loaded_profile_source(loaded, &profile, &shape.filter)},
+        question->format, &shape, false);
     question_tell_of_omissions(report->set);
     return true;
 }

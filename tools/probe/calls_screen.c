@@ -6,7 +6,7 @@
 struct call_view {
     struct table_view table;
     const struct call_report *report;
-    struct study *study;
+    struct loaded_profile *loaded;
 };
 
 static struct call_view *screen_of(struct table_view *view)
@@ -44,7 +44,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 static void show_profile(struct view *view)
 {
     tui_push(view->tui, prof_browser_open(
-                            screen_of(table_view_of(view))->study,
+                            screen_of(table_view_of(view))->loaded,
                             &(struct prof_look){.levels = {{LEVEL_FUNCTION}, 1}, .is_tree = true}));
 }
 
@@ -58,14 +58,14 @@ static void destroy(struct table_view *view)
     free(screen_of(view));
 }
 
-struct view *call_view_open(const struct call_report *report, struct study *study)
+struct view *call_view_open(const struct call_report *report, struct loaded_profile *loaded)
 {
     static const struct binding bindings[] = {
         {'p', "profile", "the call tree, the flame graph and prof's other pages", show_profile},
         {0}};
     static const struct table_screen kind = {bindings, fill, destroy, draw_header,
                                              .open = open_row};
-    struct call_view *screen = NEW(struct call_view, .report = report, .study = study);
+    struct call_view *screen = NEW(struct call_view, .report = report, .loaded = loaded);
     table_view_init(&screen->table, &kind, &graph_totals_schema);
     screen->table.sort[0] = report->order;
     screen->table.placeholder = "None of the functions was called.";

@@ -5,7 +5,7 @@
 #include "libcore/instruments/probe/catalog.h"
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/model/groups.h"
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 #include "libcore/symbol/debug_files.h"
 #include "tools/common/export.h"
 #include "tools/common/scope.h"

@@ -13,8 +13,8 @@
 #include "tools/prof/code_screen.h"
 #include "tools/prof/commands.h"
 
-static struct study_options load_options;
-static struct lens lens;
+static struct loaded_profile_options load_options;
+static struct stack_filter filter;
 static pattern_list wanted;
 static const char *output_path;
 static bool is_live, is_json;
@@ -23,7 +23,7 @@ static const struct tool_option options[] = {
     {0, "live", NULL, option_flag, &is_live, "browse it in a full-screen view"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},
-    PICKING_OPTIONS(lens),
+    PICKING_OPTIONS(filter),
     CODE_OPTIONS(load_options),
     SYMBOL_OPTIONS(load_options.search),
     {0},
@@ -52,16 +52,18 @@ static void write_program_header(struct buffer *out, const char *path, char *not
     header_write_notes_json(out, notes);
 }
 
-static bool show_function(struct run *run, struct study *study, const struct prof_report *report,
-                          const struct function *function, const char *program)
+static bool show_function(struct run *run, struct loaded_profile *loaded,
+                          const struct prof_report *report, const struct function *function,
+                          const char *program)
 {
     AUTO_ANNOTATION struct annotation annotation = {0};
     AUTO_BUFFER struct buffer notes = {0};
     if (is_live) {
-        struct view *view = code_view_open(study, &report->source, function, NULL, &run->error);
+        struct view *view = code_view_open(loaded, &report->source, function, NULL, &run->error);
         return view && run_show(run, view);
     }
-    if (!study_annotate(study, &report->source, function, &annotation, &notes, &run->error))
+    if (!loaded_profile_annotate(loaded, &report->source, function, &annotation, &notes,
+                                 &run->error))
         return false;
     if (program)
         write_program_header(&run->out, program, buffer_text(&notes));
@@ -70,15 +72,16 @@ static bool show_function(struct run *run, struct study *study, const struct pro
     annotation_write(&run->out, report, &annotation);
     if (is_json)
         json_end_line(&run->out);
-    const char *skid = study_skid_notice(study, &report->source);
+    const char *skid = loaded_profile_skid_notice(loaded, &report->source);
     run_flush(run);
     if (skid)
         run_notice("%s", skid);
     return true;
 }
 
-static bool list_hints(struct run *run, struct study *study, const struct prof_report *report,
-                       const extent_list *functions, const char *program)
+static bool list_hints(struct run *run, struct loaded_profile *loaded,
+                       const struct prof_report *report, const extent_list *functions,
+                       const char *program)
 {
     unsigned hints = 0;
     size_t read = 0;
@@ -90,7 +93,7 @@ static bool list_hints(struct run *run, struct study *study, const struct prof_r
         AUTO_ANNOTATION struct annotation annotation = {0};
         if (loop_was_interrupted())
             return fail(&run->error, ERROR_FAILED, "interrupted before %s was read", program);
-        if (routine_read(&routine, study->symbolizer, (struct frame){function->start},
+        if (routine_read(&routine, loaded->symbolizer, (struct frame){function->start},
                          load_options.is_att, HINTED_TRAITS)) {
             annotation_build(&annotation, &routine, &report->source);
             annotation_write_hints(&run->out, &annotation, is_json);
@@ -112,24 +115,24 @@ static bool list_hints(struct run *run, struct study *study, const struct prof_r
                         "%s has no function of x86 or aarch64 code that can be found", program);
 }
 
-static bool annotate_program(struct run *run, struct study *study, const char *path)
+static bool annotate_program(struct run *run, struct loaded_profile *loaded, const char *path)
 {
     const struct profile nothing = {0};
-    const struct prof_report report = {&study->log, study_source(study, &nothing, &lens), 0,
-                                       run_width(run), is_json};
+    const struct prof_report report = {
+        &loaded->log, loaded_profile_source(loaded, &nothing, &filter), 0, run_width(run), is_json};
     extent_list functions = {0};
     if (is_live && !wanted.count)
         return fail(&run->error, ERROR_USAGE,
                     "which function? Without --live, the hints name some");
-    bool succeeded = study_open_program(study, path, &functions, &run->error);
+    bool succeeded = loaded_profile_open_program(loaded, path, &functions, &run->error);
     if (succeeded && wanted.count) {
-        const struct function *function = study_find_function(study, &functions, &wanted);
+        const struct function *function = loaded_profile_find_function(loaded, &functions, &wanted);
         succeeded = function
-                        ? show_function(run, study, &report, function, path)
+                        ? show_function(run, loaded, &report, function, path)
                         : fail(&run->error, ERROR_FAILED, "%s has no function '%s'; nm lists them",
                                path, wanted.items[0]);
     } else if (succeeded) {
-        succeeded = list_hints(run, study, &report, &functions, path);
+        succeeded = list_hints(run, loaded, &report, &functions, path);
     }
     vec_free(&functions);
     return succeeded;
@@ -138,7 +141,7 @@ static bool annotate_program(struct run *run, struct study *study, const char *p
 static bool annotate(struct run *run)
 {
     const char *path = file_operand(run, 2);
-    AUTO_STUDY struct study *study = study_new(&load_options);
+    AUTO_LOADED_PROFILE struct loaded_profile *loaded = loaded_profile_new(&load_options);
     if (is_live && (is_json || output_path))
         return fail(&run->error, ERROR_USAGE, "--live takes no format or file");
     if (!path || !redirect_apart(run, output_path, path) ||
@@ -146,14 +149,14 @@ static bool annotate(struct run *run)
          !option_pattern(run->line.operands[1], &wanted, &run->error)))
         return false;
     if (is_program(path))
-        return annotate_program(run, study, path);
-    if (!load_study(run, study, path) || !check_range(&lens, &study->log, &run->error))
+        return annotate_program(run, loaded, path);
+    if (!load_loaded(run, loaded, path) || !check_range(&filter, &loaded->log, &run->error))
         return false;
 
     CLEANUP(profile_free)
-    struct profile profile = sample_log_profile(&study->log, lens.range, false);
-    const struct prof_report report = {&study->log, study_source(study, &profile, &lens), 0,
-                                       run_width(run), is_json};
+    struct profile profile = sample_log_profile(&loaded->log, filter.range, false);
+    const struct prof_report report = {
+        &loaded->log, loaded_profile_source(loaded, &profile, &filter), 0, run_width(run), is_json};
     const struct function *function = breakdown_heaviest(&report.source, &wanted, true);
     if (!function)
         return wanted.count
@@ -161,7 +164,7 @@ static bool annotate(struct run *run)
                           "no sample has a function '%s'; prof report lists them", wanted.items[0])
                    : fail(&run->error, ERROR_FAILED,
                           "no sample is in a program's or a library's code");
-    return show_function(run, study, &report, function, NULL);
+    return show_function(run, loaded, &report, function, NULL);
 }
 
 const struct tool annotate_command = {

@@ -28,14 +28,15 @@ static void draw_profile(struct prof_browser *screen)
     const struct tree_shape *shape = &screen->browser.shape;
     const bool splits_cpus = levels_have(levels_of(screen), LEVEL_CPU);
     if (!screen->profile.borrowed || (splits_cpus && !screen->splits_cpus) ||
-        memcmp(&screen->range, &shape->lens.range, sizeof screen->range) != 0) {
+        memcmp(&screen->range, &shape->filter.range, sizeof screen->range) != 0) {
         profile_free(&screen->profile);
-        screen->range = shape->lens.range;
+        screen->range = shape->filter.range;
         screen->splits_cpus = splits_cpus;
-        screen->profile = sample_log_profile(&screen->study->log, screen->range, splits_cpus);
+        screen->profile = sample_log_profile(&screen->loaded->log, screen->range, splits_cpus);
     }
     screen->report = (struct prof_report){
-        &screen->study->log, study_source(screen->study, &screen->profile, &shape->lens),
+        &screen->loaded->log,
+        loaded_profile_source(screen->loaded, &screen->profile, &shape->filter),
         shape->prune_percent};
 }
 
@@ -47,8 +48,8 @@ static void fill(struct table_view *view)
     breakdown_free(&screen->breakdown);
     timeline_free(&screen->timeline);
     draw_profile(screen);
-    view->placeholder = screen->study->log.weight ? "No sample is left; u undoes the last filter."
-                                                  : "There is no sample.";
+    view->placeholder = screen->loaded->log.weight ? "No sample is left; u undoes the last filter."
+                                                   : "There is no sample.";
     if (screen->page == PAGE_TIMELINE) {
         tracks_fill(screen);
         return;
@@ -89,13 +90,13 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     struct prof_browser *screen = prof_browser_of(&view->view);
     AUTO_BUFFER struct buffer text = {0};
     canvas_text(canvas, STYLE_STRONG, "prof  ");
-    prof_describe_subject(&text, &screen->study->log);
+    prof_describe_subject(&text, &screen->loaded->log);
     draw_text(canvas, STYLE_PLAIN, &text);
     prof_describe_samples(&text, &screen->report);
     draw_text(canvas, STYLE_PLAIN, &text);
     profile_describe_warnings(&text, &screen->profile);
     draw_text(canvas, screen->profile.lost ? STYLE_ALERT : STYLE_FAINT, &text);
-    prof_list_notes(&text, &screen->study->log);
+    prof_list_notes(&text, &screen->loaded->log);
     if (text.size) {
         const char *first = strtok(buffer_text(&text), "\n");
         canvas_printf(canvas, STYLE_ALERT, "%s%s", first ?: "",
@@ -118,7 +119,7 @@ static struct tree_pick pick(const struct tree_browser *browser)
     const struct prof_browser *screen = CONTAINER_OF(browser, struct prof_browser, browser);
     const struct part *part = selected_part(screen);
     const struct track *track = part ? NULL : table_view_selected(&browser->table);
-    const struct function *function = part && part->place ? part->place->function : NULL;
+    const struct function *function = part && part->location ? part->location->function : NULL;
     return (struct tree_pick){part && part->level >= LEVEL_FUNCTION ? function : NULL,
                               function ? function->module : NULL,
                               part    ? part->thread
@@ -183,7 +184,7 @@ static void merge_threads(struct view *view)
 
 static void skip_inlined(struct view *view)
 {
-    tree_browser_change(tree_browser_of(view))->lens.skips_inlined ^= true;
+    tree_browser_change(tree_browser_of(view))->filter.skips_inlined ^= true;
     table_view_refill(table_view_of(view));
 }
 
@@ -194,7 +195,7 @@ static void pick_process(struct view *view)
     const struct profile_thread *thread = pick(browser).thread ?: part ? part->process : NULL;
     if (!thread)
         return;
-    tree_browser_pick_id(browser, &tree_browser_change(browser)->lens.processes, thread->pid);
+    tree_browser_pick_id(browser, &tree_browser_change(browser)->filter.processes, thread->pid);
     table_view_refill(&browser->table);
 }
 
@@ -205,7 +206,7 @@ static void pick_cpu(struct view *view)
     const unsigned cpu = part ? part->cpu : track ? track->cpu : 0;
     if (!cpu)
         return;
-    tree_browser_change(tree_browser_of(view))->lens.range.cpu = cpu;
+    tree_browser_change(tree_browser_of(view))->filter.range.cpu = cpu;
     table_view_refill(table_view_of(view));
 }
 
@@ -223,9 +224,9 @@ static void show_around(struct view *view)
     const struct part *part = selected_code(view);
     if (part)
         tui_push(view->tui,
-                 prof_browser_open(screen->study,
+                 prof_browser_open(screen->loaded,
                                    &(struct prof_look){screen->browser.shape, screen->first_levels,
-                                                       .centre = part->place->function}));
+                                                       .centre = part->location->function}));
 }
 
 /* An inlined function may have code in many others, of which the one with the most is shown. */
@@ -236,14 +237,14 @@ static void show_code(struct view *view)
     struct error error;
     if (!part)
         return;
-    const char *name = part->place->function->name;
+    const char *name = part->location->function->name;
     const struct function *host =
-        part->level == LEVEL_FUNCTION && part->place->outer && name
+        part->level == LEVEL_FUNCTION && part->location->outer && name
             ? breakdown_heaviest(&screen->report.source, &(pattern_list){&name, 1}, true)
             : NULL;
     struct view *code =
-        code_view_open(screen->study, &screen->report.source,
-                       host ?: place_outermost(part->place)->function, part, &error);
+        code_view_open(screen->loaded, &screen->report.source,
+                       host ?: location_outermost(part->location)->function, part, &error);
     if (code)
         tui_push(view->tui, code);
     else
@@ -313,20 +314,20 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-struct view *prof_browser_open(struct study *study, const struct prof_look *look)
+struct view *prof_browser_open(struct loaded_profile *loaded, const struct prof_look *look)
 {
     static const struct table_screen kind = {.bindings = bindings,
                                              .fill = fill,
                                              .draw_header = draw_header,
                                              .open = open_row,
                                              .destroy = destroy};
-    struct prof_browser *screen =
-        NEW(struct prof_browser, .browser.pick = pick, .study = study, .first_levels = look->levels,
-            .centre = look->centre, .merges_threads = look->merges_threads,
-            .tracks_cpus = levels_have(&look->levels, LEVEL_CPU));
+    struct prof_browser *screen = NEW(struct prof_browser, .browser.pick = pick, .loaded = loaded,
+                                      .first_levels = look->levels, .centre = look->centre,
+                                      .merges_threads = look->merges_threads,
+                                      .tracks_cpus = levels_have(&look->levels, LEVEL_CPU));
     table_view_init(&screen->browser.table, &kind, &part_schema);
     tree_browser_set_shape(&screen->browser, &look->shape);
-    timeline_view_init(&screen->axis, &track_painter, study->log.length_ns);
+    timeline_view_init(&screen->axis, &track_painter, loaded->log.length_ns);
     set_page(screen, look->centre        ? PAGE_AROUND
                      : look->is_timeline ? PAGE_TIMELINE
                      : look->is_tree     ? PAGE_CALLS

@@ -2,7 +2,7 @@
 
 /* A recording's pages: by levels, as call trees, as a flame graph and as a timeline. */
 
-#include "libcore/profile/naming/study.h"
+#include "libcore/profile/naming/loaded_profile.h"
 #include "tui/view.h"
 
 /* What to show first. */
@@ -13,5 +13,5 @@ struct prof_look {
     const struct function *centre; /* whose callers and callees; or NULL */
 };
 
-/* The study has to outlive it. */
-struct view *prof_browser_open(struct study *study, const struct prof_look *look);
+/* The loaded profile has to outlive it. */
+struct view *prof_browser_open(struct loaded_profile *loaded, const struct prof_look *look);

@@ -6,7 +6,7 @@
 
 struct code_view {
     struct table_view table;
-    struct study *study;
+    struct loaded_profile *loaded;
     struct breakdown_source source;
     const struct function *function;
     struct annotation annotation;
@@ -24,10 +24,11 @@ static bool annotate(struct code_view *screen, struct error *error)
 {
     annotation_free(&screen->annotation);
     screen->notes.size = 0;
-    const bool succeeded = study_annotate(screen->study, &screen->source, screen->function,
-                                          &screen->annotation, &screen->notes, error);
+    const bool succeeded =
+        loaded_profile_annotate(screen->loaded, &screen->source, screen->function,
+                                &screen->annotation, &screen->notes, error);
     hints_describe(&screen->notes, screen->annotation.hints);
-    const char *skid = study_skid_notice(screen->study, &screen->source);
+    const char *skid = loaded_profile_skid_notice(screen->loaded, &screen->source);
     if (skid)
         buffer_printf(&screen->notes, "%s\n", skid);
     return succeeded;
@@ -84,8 +85,9 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static bool comes_from(const struct annotated_instruction *row, const char *file, unsigned line)
 {
-    for (const struct place *place = row->instruction->place; place; place = place->outer)
-        if (place->file && place->line == line && strcmp(place->file, file) == 0)
+    for (const struct source_location *location = row->instruction->location; location;
+         location = location->outer)
+        if (location->file && location->line == line && strcmp(location->file, file) == 0)
             return true;
     return false;
 }
@@ -202,7 +204,7 @@ static void switch_syntax(struct view *view)
 {
     struct code_view *screen = screen_of(view);
     struct error error;
-    screen->study->is_att ^= true;
+    screen->loaded->is_att ^= true;
     if (!annotate(screen, &error))
         tui_error(view->tui, &error);
     table_view_refill(&screen->table);
@@ -229,11 +231,12 @@ static void go_to_start(struct code_view *screen, const struct part *start)
     vec_each (row, &screen->table.table.rows) {
         const struct instruction *instruction =
             ((const struct annotated_instruction *)row->data)->instruction;
-        const bool fits = !start || start->level < LEVEL_LINE ||
-                          (start->level == LEVEL_LINE
-                               ? start->place->file &&
-                                     comes_from(row->data, start->place->file, start->place->line)
-                               : start->offset - instruction->offset < instruction->size);
+        const bool fits =
+            !start || start->level < LEVEL_LINE ||
+            (start->level == LEVEL_LINE
+                 ? start->location->file &&
+                       comes_from(row->data, start->location->file, start->location->line)
+                 : start->offset - instruction->offset < instruction->size);
         if (fits && (!best || heat_of(screen, row) > heat_of(screen, best)))
             best = row;
     }
@@ -241,7 +244,7 @@ static void go_to_start(struct code_view *screen, const struct part *start)
         select_key(screen, best->key);
 }
 
-struct view *code_view_open(struct study *study, const struct breakdown_source *source,
+struct view *code_view_open(struct loaded_profile *loaded, const struct breakdown_source *source,
                             const struct function *function, const struct part *start,
                             struct error *error)
 {
@@ -259,7 +262,7 @@ struct view *code_view_open(struct study *study, const struct breakdown_source *
                                              .draw_aside = draw_aside,
                                              .destroy = destroy};
     struct code_view *screen =
-        NEW(struct code_view, .study = study, .source = *source, .function = function);
+        NEW(struct code_view, .loaded = loaded, .source = *source, .function = function);
     if (!annotate(screen, error)) {
         destroy(&screen->table);
         return NULL;

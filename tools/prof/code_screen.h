@@ -2,11 +2,11 @@
 
 /* One function's instructions and its source, side by side. */
 
-#include "libcore/profile/naming/study.h"
+#include "libcore/profile/naming/loaded_profile.h"
 #include "tui/view.h"
 
 /* What the source points to has to outlive it. It begins at `start` if that is not NULL and has an
  * instruction or a line, and otherwise at the hottest spot. */
-struct view *code_view_open(struct study *study, const struct breakdown_source *source,
+struct view *code_view_open(struct loaded_profile *loaded, const struct breakdown_source *source,
                             const struct function *function, const struct part *start,
                             struct error *error);

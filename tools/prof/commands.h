@@ -2,7 +2,7 @@
 
 /* prof's commands, and what they share. */
 
-#include "libcore/profile/naming/study.h"
+#include "libcore/profile/naming/loaded_profile.h"
 #include "tools/common/scope.h"
 #include "tools/common/tree_options.h"
 
@@ -12,7 +12,7 @@ extern const struct tool record_command, stat_command, list_command, report_comm
     annotate_command, diff_command, symbolicate_command;
 
 /* Reads a recording or folded stacks, and adds names if there are places to look for them. */
-bool load_study(struct run *run, struct study *study, const char *path);
+bool load_loaded(struct run *run, struct loaded_profile *loaded, const char *path);
 /* As run_redirect(), unless that would overwrite the input. */
 bool redirect_apart(struct run *run, const char *output_path, const char *input_path);
 /* The first operand, or the usual recording. NULL if there are more than `most`. */
@@ -21,20 +21,21 @@ const char *file_operand(struct run *run, size_t most);
 option_parser option_cpu; /* int64_t, plus 1 */
 option_parser option_syntax, option_remapping;
 
-/* The lens has to leave some time. */
-bool check_range(const struct lens *lens, const struct sample_log *log, struct error *error);
+/* The stack filter has to leave some time. */
+bool check_range(const struct stack_filter *filter, const struct sample_log *log,
+                 struct error *error);
 
 /* clang-format off */
 #define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "a cgroup, with those below it"}
 
-#define PICKING_OPTIONS(lens)                                                                         \
-    {0, "from", "SECONDS", option_offset, &(lens).range.from_ns, "only the samples from this time on"}, \
-    {0, "to", "SECONDS", option_duration, &(lens).range.to_ns, "only those up to this time"},         \
-    {0, "process", "NAME|PID", option_pattern, &(lens).processes, "only such processes"},             \
-    {0, "thread", "NAME|ID", option_pattern, &(lens).threads, "only such threads"},                   \
-    {0, "cpu", "NUMBER", option_cpu, &(lens).range.cpu, "only that CPU"}
+#define PICKING_OPTIONS(filter)                                                                         \
+    {0, "from", "SECONDS", option_offset, &(filter).range.from_ns, "only the samples from this time on"}, \
+    {0, "to", "SECONDS", option_duration, &(filter).range.to_ns, "only those up to this time"},         \
+    {0, "process", "NAME|PID", option_pattern, &(filter).processes, "only such processes"},             \
+    {0, "thread", "NAME|ID", option_pattern, &(filter).threads, "only such threads"},                   \
+    {0, "cpu", "NUMBER", option_cpu, &(filter).range.cpu, "only that CPU"}
 
-#define INLINE_OPTION(lens) {0, "no-inline", NULL, option_flag, &(lens).skips_inlined, "count inlined code as its function's"}
+#define INLINE_OPTION(filter) {0, "no-inline", NULL, option_flag, &(filter).skips_inlined, "count inlined code as its function's"}
 
 #define CODE_OPTIONS(options)                                                                          \
     {0, "syntax", "NAME", option_syntax, &(options).is_att, "of x86 instructions: intel or att", "intel att"}, \

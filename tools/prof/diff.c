@@ -3,7 +3,7 @@
 #include "libcore/profile/report/report.h"
 #include "tools/prof/commands.h"
 
-static struct study_options load_options;
+static struct loaded_profile_options load_options;
 static struct tree_shape shape;
 static double limit = -1;
 static bool by_shares, is_json;
@@ -20,15 +20,15 @@ static const struct tool_option options[] = {
     {0, "fail-above", "PERCENT", parse_limit, &limit, "fail if anything surely rose by more"},
     {0, "shares", NULL, option_flag, &by_shares, "compare shares, for runs of unequal work"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
-    PICKING_OPTIONS(shape.lens),
-    LENS_OPTIONS(shape.lens),
-    INLINE_OPTION(shape.lens),
+    PICKING_OPTIONS(shape.filter),
+    STACK_FILTER_OPTIONS(shape.filter),
+    INLINE_OPTION(shape.filter),
     SYMBOL_OPTIONS(load_options.search),
     {0},
 };
 
 struct side {
-    struct study *study;
+    struct loaded_profile *loaded;
     struct profile profile;
     struct breakdown breakdown;
 };
@@ -37,23 +37,23 @@ static void side_free(struct side *side)
 {
     breakdown_free(&side->breakdown);
     profile_free(&side->profile);
-    study_free(side->study);
+    loaded_profile_free(side->loaded);
 }
 
 static void tell_of_warnings(struct run *run, const struct side *side, const char *path)
 {
-    const struct sample_log *log = &side->study->log;
+    const struct sample_log *log = &side->loaded->log;
     const double lost = (double)side->profile.lost;
     const double missing =
         100 - prof_reached_percent(log) + 100 * lost / MAX(lost + (double)side->profile.samples, 1);
     AUTO_BUFFER struct buffer notes = {0};
     prof_list_notes(&notes, log);
     for (char *rest = buffer_text(&notes), *note;
-         !side->study->is_cut && (note = strsep(&rest, "\n")) && *note;)
+         !side->loaded->is_cut && (note = strsep(&rest, "\n")) && *note;)
         run_notice("%s: %s", path, note);
     if (lost > 0)
         run_notice("%s has lost samples, and so looks faster than it was", path);
-    if (limit >= 0 && (side->study->is_cut || missing > MAX(limit, 1))) {
+    if (limit >= 0 && (side->loaded->is_cut || missing > MAX(limit, 1))) {
         run_notice("too much of %s is missing to tell whether anything rose by %g%%", path, limit);
         run->status = 1;
     }
@@ -61,11 +61,12 @@ static void tell_of_warnings(struct run *run, const struct side *side, const cha
 
 static bool read_side(struct run *run, struct side *side, const char *path)
 {
-    if (!load_study(run, side->study, path) ||
-        !check_range(&shape.lens, &side->study->log, &run->error))
+    if (!load_loaded(run, side->loaded, path) ||
+        !check_range(&shape.filter, &side->loaded->log, &run->error))
         return false;
-    side->profile = sample_log_profile(&side->study->log, shape.lens.range, false);
-    struct breakdown_source source = study_source(side->study, &side->profile, &shape.lens);
+    side->profile = sample_log_profile(&side->loaded->log, shape.filter.range, false);
+    struct breakdown_source source =
+        loaded_profile_source(side->loaded, &side->profile, &shape.filter);
     source.goes_by_name = true;
     side->breakdown = breakdown_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
     tell_of_warnings(run, side, path);
@@ -75,8 +76,8 @@ static bool read_side(struct run *run, struct side *side, const char *path)
 
 static bool compare(struct run *run)
 {
-    CLEANUP(side_free) struct side before = {study_new(&load_options)};
-    CLEANUP(side_free) struct side after = {study_new(&load_options)};
+    CLEANUP(side_free) struct side before = {loaded_profile_new(&load_options)};
+    CLEANUP(side_free) struct side after = {loaded_profile_new(&load_options)};
     CLEANUP(comparison_free) struct comparison comparison = {0};
     if (run->line.operand_count != 2 || run->line.command)
         return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");

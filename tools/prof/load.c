@@ -14,7 +14,7 @@
 
 struct loading {
     struct run *run;
-    struct study *study;
+    struct loaded_profile *loaded;
     const char *name;
     struct replay *replay;
     struct event_reader reader;
@@ -30,15 +30,16 @@ static void take_event(void *context, const struct event *event)
     if (event->kind == EVENT_READY && event->label->stream_type != STREAM_TIMED_SAMPLES)
         replay_refuse(loading->name, event->label->stream_type, &loading->error);
     else if (event->kind == EVENT_END && event->error)
-        study_take(loading->study, &(struct event){EVENT_NOTICE, .text = event->error->text});
+        loaded_profile_take(loading->loaded,
+                            &(struct event){EVENT_NOTICE, .text = event->error->text});
     else
-        study_take(loading->study, event);
+        loaded_profile_take(loading->loaded, event);
 }
 
 static bool take_record(void *context, const struct record *record)
 {
     struct loading *loading = context;
-    const struct sample_log *log = &loading->study->log;
+    const struct sample_log *log = &loading->loaded->log;
     if (record->kind == RECORD_SNAPSHOT && !log->source)
         replay_refuse(loading->name, 0, &loading->error);
     const bool is_sound =
@@ -66,7 +67,7 @@ static bool take_text(void *context, const char *bytes, size_t size, struct erro
 static void take_end(void *context, const struct error *error)
 {
     struct loading *loading = context;
-    const bool is_worth_showing = loading->study->log.samples.count || error->kind == ERROR_GONE;
+    const bool is_worth_showing = loading->loaded->log.samples.count || error->kind == ERROR_GONE;
     loading->has_ended = true;
     loop_quit(loading->run->loop);
     progress_hide(&loading->progress);
@@ -77,8 +78,8 @@ static void take_end(void *context, const struct error *error)
         return;
     }
     run_notice("%s", error->text);
-    study_take(loading->study, &(struct event){EVENT_NOTICE, .text = error->text});
-    loading->study->is_cut = true;
+    loaded_profile_take(loading->loaded, &(struct event){EVENT_NOTICE, .text = error->text});
+    loading->loaded->is_cut = true;
     loading->run->status |= error->kind != ERROR_GONE;
 }
 
@@ -106,10 +107,10 @@ static void read_all(struct loading *loading)
         error_set(&loading->error, ERROR_FAILED, "interrupted before %s was read", loading->name);
 }
 
-bool load_study(struct run *run, struct study *study, const char *path)
+bool load_loaded(struct run *run, struct loaded_profile *loaded, const char *path)
 {
-    const struct debug_search *search = &study->options->search;
-    struct loading loading = {run, study, strcmp(path, "-") == 0 ? "the input" : path};
+    const struct debug_search *search = &loaded->options->search;
+    struct loading loading = {run, loaded, strcmp(path, "-") == 0 ? "the input" : path};
     struct error reason;
     loading.replay = replay_open(
         run->loop, path, (struct replay_listener){take_record, take_end, &loading, take_text},
@@ -118,18 +119,18 @@ bool load_study(struct run *run, struct study *study, const char *path)
         return false;
     read_all(&loading);
     if (!loading.error.kind && loading.text.size &&
-        !folded_read(&study->log, &loading.text, &reason))
+        !folded_read(&loaded->log, &loading.text, &reason))
         error_set(&loading.error, ERROR_FAILED, "%s is neither a recording nor folded stacks: %s",
                   loading.name, reason.text);
-    else if (!loading.error.kind && !loading.text.size && !study->log.source)
+    else if (!loading.error.kind && !loading.text.size && !loaded->log.source)
         error_set(&loading.error, ERROR_FAILED,
                   "%s holds no recording; the run that wrote it did not begin", loading.name);
     replay_close(loading.replay);
     event_reader_free(&loading.reader);
     buffer_free(&loading.text);
     run->error = loading.error;
-    if (!loading.error.kind && !study->copy.take && (search->paths.count || search->asks_servers))
-        study_add_names(study);
+    if (!loading.error.kind && !loaded->copy.take && (search->paths.count || search->asks_servers))
+        loaded_profile_add_names(loaded);
     return !loading.error.kind;
 }
 
@@ -172,9 +173,10 @@ bool option_remapping(const char *text, void *value, struct error *error)
            fail(error, ERROR_USAGE, "'%s' is not OLD=NEW, like /build=/home/me/src", text);
 }
 
-bool check_range(const struct lens *lens, const struct sample_log *log, struct error *error)
+bool check_range(const struct stack_filter *filter, const struct sample_log *log,
+                 struct error *error)
 {
-    const struct sample_range *range = &lens->range;
+    const struct sample_range *range = &filter->range;
     if (range->to_ns && range->to_ns <= range->from_ns)
         return fail(error, ERROR_USAGE, "--to has to be later than --from");
     if (!log->started_ns && (range->from_ns || range->to_ns || range->cpu))

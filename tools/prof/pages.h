@@ -19,7 +19,7 @@ enum page {
 
 struct prof_browser {
     struct tree_browser browser;
-    struct study *study;
+    struct loaded_profile *loaded;
     enum page page;
     struct levels first_levels;
     const struct function *centre;

@@ -7,7 +7,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/instruments/sampler/public.h"
 #include "libcore/record/recorder.h"
-#include "tools/common/take.h"
+#include "tools/common/recording_writer.h"
 #include "tools/prof/commands.h"
 
 static struct follow follow = {.request = {STREAM_STACKS, .interval_ns = MILLISECOND_NS,
@@ -24,7 +24,7 @@ static uint64_t count_samples(const struct event *event)
                                             : event->sample.weight;
 }
 
-static void introduce(const struct take *take, struct event_sink sink)
+static void introduce(const struct recording_writer *writer, struct event_sink sink)
 {
     const struct stack_options *stack_options = &follow.request.options;
     struct utsname system = {0};
@@ -34,15 +34,15 @@ static void introduce(const struct take *take, struct event_sink sink)
         .unit_ns = stack_options->counter ? 0 : follow.request.interval_ns,
         .unit_bytes = stack_options->counter ? (int64_t)counter_bytes(stack_options->counter) : 0,
         .has_all_states = !stack_options->on_cpu,
-        .is_by_ticks = !stack_options->on_cpu || strcmp(take->source, perf_source.name) != 0,
+        .is_by_ticks = !stack_options->on_cpu || strcmp(writer->source, perf_source.name) != 0,
         .kernel = system.release,
     };
     event_send(sink, (struct event){EVENT_SETUP, .setup = &setup});
 }
 
-static const struct take_kind take_kind = {STREAM_TIMED_SAMPLES, "sample", count_samples,
-                                           introduce};
-static struct take take = {&take_kind};
+static const struct recording_writer_kind recording_writer_kind = {STREAM_TIMED_SAMPLES, "sample",
+                                                                   count_samples, introduce};
+static struct recording_writer writer = {&recording_writer_kind};
 
 static bool parse_event(const char *text, UNUSED void *value, struct error *error)
 {
@@ -65,7 +65,7 @@ static const struct tool_option options[] = {
     {0, "paused", NULL, option_flag, &starts_paused, "begin on SIGUSR1 or Enter, which also pause"},
     {'t', "time", "SECONDS", option_duration, &time_ns, "stop this long after it has begun"},
     {'n', "samples", "N", option_count, &sample_limit, "stop after this many"},
-    {0, "window", "SECONDS", option_duration, &take.window.span_ns,
+    {0, "window", "SECONDS", option_duration, &writer.window.span_ns,
      "keep only the latest; SIGUSR2 saves it"},
     {0, "source", "NAME", option_text, &follow.request.source_name, "how to sample: perf or ptrace",
      "perf ptrace"},
@@ -109,7 +109,7 @@ static void toggle(void *context)
 static void ask_for_save(void *context)
 {
     struct control *control = context;
-    if (!take.window.span_ns)
+    if (!writer.window.span_ns)
         run_notice(
             "there is nothing to save without --window; Ctrl-C or SIGTERM ends the recording");
     else if (writes_stdout() && control->is_ready)
@@ -145,7 +145,7 @@ static void begin(struct control *control)
         return;
     control->keys = loop_on_readable(loop, STDIN_FILENO, (struct callback){take_keys, control});
     run_notice("Enter %s%s", control->is_paused ? "begins and pauses" : "pauses and goes on",
-               take.window.span_ns ? "; s and Enter saves the window" : "");
+               writer.window.span_ns ? "; s and Enter saves the window" : "");
 }
 
 static void start_clock(struct control *control, int64_t start_ns)
@@ -190,8 +190,8 @@ static void take_within_limits(void *context, const struct event *original)
     if (count_samples(&event) > room)
         event.sample.weight = room;
     control->samples += count_samples(&event);
-    control->records += event.kind == EVENT_SAMPLE && !take.window.span_ns;
-    take_event(&take, &event);
+    control->records += event.kind == EVENT_SAMPLE && !writer.window.span_ns;
+    recording_writer_event(&writer, &event);
     if (event.kind == EVENT_SAMPLE && control->records == MAX_LOGGED_SAMPLES)
         run_notice("a recording holds no more; use --window, or a longer --interval");
     if (count_samples(&event) == room || control->records == MAX_LOGGED_SAMPLES)
@@ -200,7 +200,7 @@ static void take_within_limits(void *context, const struct event *original)
         begin(control);
     if (event.kind == EVENT_CAUGHT_UP && control->wants_save) {
         control->wants_save = false;
-        take_save(&take, control->run->loop, output_path);
+        recording_writer_save(&writer, control->run->loop, output_path);
     }
 }
 
@@ -225,15 +225,15 @@ static bool follow_into_file(struct control *control)
         recorder_open(run->loop, output_path, (struct callback){finish, control}, &run->error);
     if (!recorder)
         return false;
-    take.sink = recorder_sink(recorder);
-    take.symbolizer = symbolizer_new(&search);
+    writer.sink = recorder_sink(recorder);
+    writer.symbolizer = symbolizer_new(&search);
     follow.printer = (struct event_sink){take_within_limits, control};
     bool succeeded = follow_scope(run, &control->pipeline, &follow);
     succeeded &= recorder_close(recorder, false, succeeded ? &run->error : &(struct error){0});
     if (succeeded && !writes_stdout())
-        take_tell(&take, "", output_path);
-    take_free(&take);
-    symbolizer_free(take.symbolizer);
+        recording_writer_tell(&writer, "", output_path);
+    recording_writer_free(&writer);
+    symbolizer_free(writer.symbolizer);
     return succeeded;
 }
 

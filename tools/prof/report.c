@@ -8,7 +8,7 @@
 #include "tools/prof/browser.h"
 #include "tools/prof/commands.h"
 
-static struct study_options load_options;
+static struct loaded_profile_options load_options;
 static struct prof_look look;
 static enum format format = FORMATS;
 static pattern_list centre;
@@ -25,9 +25,9 @@ static bool parse_levels(const char *text, void *value, struct error *error)
     {0, "format", "NAME", option_format, &format, "text, json, folded, speedscope, svg or pprof",                   \
      FORMAT_NAMES},                                                                                             \
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},                                      \
-    PICKING_OPTIONS(look.shape.lens),                                                                           \
+    PICKING_OPTIONS(look.shape.filter),                                                                           \
     TREE_OPTIONS(look.shape),                                                                                   \
-    INLINE_OPTION(look.shape.lens),                                                                             \
+    INLINE_OPTION(look.shape.filter),                                                                             \
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments in exports"},           \
     SYMBOL_OPTIONS(load_options.search)
 /* clang-format on */
@@ -55,7 +55,7 @@ static void write_page(struct buffer *out, const struct prof_report *report)
     const struct breakdown_source *source = &report->source;
     if (look.is_timeline) {
         AUTO_TIMELINE struct timeline timeline =
-            timeline_build(report->log, source->lens, levels_have(&look.levels, LEVEL_CPU));
+            timeline_build(report->log, source->filter, levels_have(&look.levels, LEVEL_CPU));
         timeline_write(out, report, &timeline);
         return;
     }
@@ -89,31 +89,31 @@ static const char *find_conflict(void)
 static bool show(struct run *run, enum format usual_format)
 {
     const char *path = file_operand(run, 1);
-    const struct lens *lens = &look.shape.lens;
-    AUTO_STUDY struct study *study = study_new(&load_options);
+    const struct stack_filter *filter = &look.shape.filter;
+    AUTO_LOADED_PROFILE struct loaded_profile *loaded = loaded_profile_new(&load_options);
     format = format == FORMATS ? usual_format : format;
     look.is_tree |= look.shape.inverts || look.merges_threads;
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
     look.levels = look.levels.count ? look.levels : (struct levels){{LEVEL_FUNCTION}, 1};
-    if (!path || !redirect_apart(run, output_path, path) || !load_study(run, study, path) ||
-        !check_range(lens, &study->log, &run->error))
+    if (!path || !redirect_apart(run, output_path, path) || !load_loaded(run, loaded, path) ||
+        !check_range(filter, &loaded->log, &run->error))
         return false;
-    if (look.is_timeline && !study->log.started_ns)
+    if (look.is_timeline && !loaded->log.started_ns)
         return fail(&run->error, ERROR_FAILED,
                     "counted calls and folded stacks have no times; give a recording");
 
     CLEANUP(profile_free)
     struct profile profile =
-        sample_log_profile(&study->log, lens->range, levels_have(&look.levels, LEVEL_CPU));
-    const struct prof_report report = {&study->log, study_source(study, &profile, lens),
-                                       look.shape.prune_percent, run_width(run),
-                                       format == FORMAT_JSON};
+        sample_log_profile(&loaded->log, filter->range, levels_have(&look.levels, LEVEL_CPU));
+    const struct prof_report report = {
+        &loaded->log, loaded_profile_source(loaded, &profile, filter), look.shape.prune_percent,
+        run_width(run), format == FORMAT_JSON};
     if (centre.count && !(look.centre = breakdown_heaviest(&report.source, &centre, false)))
         return fail(&run->error, ERROR_FAILED,
                     "no sample has a function '%s'; prof report lists them", centre.items[0]);
     if (is_live)
-        return run_show(run, prof_browser_open(study, &look));
+        return run_show(run, prof_browser_open(loaded, &look));
     if (format > FORMAT_JSON)
         export_write(&run->out, &report, format, &look.shape, has_long_names);
     else

@@ -3,7 +3,7 @@
 #include "libcore/record/recorder.h"
 #include "tools/prof/commands.h"
 
-static struct study_options load_options;
+static struct loaded_profile_options load_options;
 static const char *output_path;
 
 static const struct tool_option options[] = {
@@ -15,19 +15,19 @@ static const struct tool_option options[] = {
 static bool symbolicate(struct run *run)
 {
     const char *path = file_operand(run, 1);
-    AUTO_STUDY struct study *study = study_new(&load_options);
+    AUTO_LOADED_PROFILE struct loaded_profile *loaded = loaded_profile_new(&load_options);
     struct recorder *recorder =
         path ? recorder_open(run->loop, output_path ?: path, (struct callback){0}, &run->error)
              : NULL;
     if (!recorder)
         return false;
-    study->copy = recorder_sink(recorder);
+    loaded->copy = recorder_sink(recorder);
     bool succeeded =
-        load_study(run, study, path) &&
-        (study->log.source ||
+        load_loaded(run, loaded, path) &&
+        (loaded->log.source ||
          fail(&run->error, ERROR_FAILED, "folded stacks have no build ids; give a recording")) &&
         (!run->status || fail(&run->error, ERROR_FAILED, "%s is left as it was", path));
-    const struct naming naming = succeeded ? study_add_names(study) : (struct naming){0};
+    const struct naming naming = succeeded ? loaded_profile_add_names(loaded) : (struct naming){0};
     succeeded &= recorder_close(recorder, !succeeded, succeeded ? &run->error : &(struct error){0});
     if (succeeded)
         run_notice("%zu places got names or lines, and %zu have no name", naming.improved,

@@ -3,7 +3,7 @@
 #include "libcore/profile/report/call_graph.h"
 #include "tools/prof/pages.h"
 
-enum { DESCRIBED_PLACES = 12 };
+enum { DESCRIBED_LOCATIONS = 12 };
 
 static void describe(struct buffer *out, const struct sample_log *log, const struct track *track,
                      const struct bin *bin)
@@ -15,14 +15,14 @@ static void describe(struct buffer *out, const struct sample_log *log, const str
         return;
     buffer_printf(out, "%s %s in ", log->threads.items[sample->thread].name,
                   sample->is_blocked ? "blocked" : "running");
-    struct place_walk walk = {&log->stacks.list, sample->stack};
-    for (size_t count = 0; count < DESCRIBED_PLACES && place_walk_next(&walk);) {
+    struct location_walk walk = {&log->stacks.list, sample->stack};
+    for (size_t count = 0; count < DESCRIBED_LOCATIONS && location_walk_next(&walk);) {
         /* The kernel's way into a sleep is always the same. */
-        if (sample->is_blocked && function_is_kernel(walk.place->function) &&
+        if (sample->is_blocked && function_is_kernel(walk.location->function) &&
             walk.next < stack_list_get(walk.list, walk.number).depth)
             continue;
         buffer_add_text(out, count++ ? " < " : "");
-        function_describe(out, walk.place->function);
+        function_describe(out, walk.location->function);
     }
 }
 
@@ -51,7 +51,7 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
     vec_free(&tracks);
     for (size_t i = 0; i < count * width; i++)
         cells[i] = cell_of(&screen->timeline, lines[i / width].row->data, &bins[i]);
-    describe(description, &screen->study->log, lines[selected].row->data,
+    describe(description, &screen->loaded->log, lines[selected].row->data,
              &bins[selected * width + (size_t)timeline_cursor_cell(axis)]);
 }
 
@@ -59,14 +59,14 @@ const struct timeline_painter track_painter = {track_label, 10 * MICROSECOND_NS,
 
 void tracks_fill(struct prof_browser *screen)
 {
-    const struct sample_log *log = &screen->study->log;
-    const struct lens *lens = &screen->browser.shape.lens;
-    const struct sample_range *range = &lens->range;
+    const struct sample_log *log = &screen->loaded->log;
+    const struct stack_filter *filter = &screen->browser.shape.filter;
+    const struct sample_range *range = &filter->range;
     if (!log->started_ns) {
         screen->browser.table.placeholder = "Folded stacks and counted calls have no times.";
         return;
     }
-    screen->timeline = timeline_build(log, lens, screen->tracks_cpus);
+    screen->timeline = timeline_build(log, filter, screen->tracks_cpus);
     screen->axis.chosen = (struct time_span){range->from_ns, range->to_ns
                                                                  ?: range->from_ns ? INT64_MAX
                                                                                    : 0};
@@ -88,7 +88,7 @@ void tracks_zoom_out(struct view *view)
 static void choose(struct view *view, int64_t from_ns, int64_t to_ns)
 {
     struct prof_browser *screen = prof_browser_of(view);
-    struct sample_range *range = &tree_browser_change(&screen->browser)->lens.range;
+    struct sample_range *range = &tree_browser_change(&screen->browser)->filter.range;
     range->from_ns = from_ns;
     range->to_ns = to_ns < screen->axis.length_ns ? to_ns : 0;
     table_view_refill(table_view_of(view));
@@ -97,13 +97,13 @@ static void choose(struct view *view, int64_t from_ns, int64_t to_ns)
 void tracks_begin_range(struct view *view)
 {
     const int64_t from_ns = timeline_cursor_span(&prof_browser_of(view)->axis).from_ns;
-    const int64_t to_ns = tree_browser_of(view)->shape.lens.range.to_ns;
+    const int64_t to_ns = tree_browser_of(view)->shape.filter.range.to_ns;
     choose(view, from_ns, to_ns > from_ns ? to_ns : 0);
 }
 
 void tracks_end_range(struct view *view)
 {
-    const int64_t from_ns = tree_browser_of(view)->shape.lens.range.from_ns;
+    const int64_t from_ns = tree_browser_of(view)->shape.filter.range.from_ns;
     const int64_t to_ns = timeline_cursor_span(&prof_browser_of(view)->axis).to_ns;
     choose(view, from_ns < to_ns ? from_ns : 0, to_ns);
 }

@@ -38,7 +38,7 @@ static const struct tool_option options[] = {
     {0, "live", NULL, option_flag, &follow.live, "browse the tree in a full-screen view"},
     {0, "full", NULL, option_flag, &is_full, "merge and prune nothing, whatever the size"},
     TREE_OPTIONS(shape),
-    {0, "thread", "NAME|ID", option_pattern, &shape.lens.threads, "only such threads"},
+    {0, "thread", "NAME|ID", option_pattern, &shape.filter.threads, "only such threads"},
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments"},
     SYMBOL_OPTIONS(search),
     {0, "symbolicate", "REPORT", option_text, &saved_report, "name a saved report's ??? frames"},

@@ -5,7 +5,7 @@
 #include "libcore/base/input_file.h"
 #include "libcore/instruments/sched/model/code_names.h"
 #include "libcore/record/recorder.h"
-#include "tools/common/take.h"
+#include "tools/common/recording_writer.h"
 
 enum { MAX_NAMES_MIB = 4 };
 
@@ -15,7 +15,7 @@ struct gatherer {
     struct chronicle *chronicle;
     struct recorder *recorder;
     struct pipeline pipeline;
-    struct take take;
+    struct recording_writer writer;
     struct buffer name_bytes;
     struct moment_block names;
     bool wants_save, is_full;
@@ -38,9 +38,9 @@ static uint64_t count_moments(const struct event *event)
 }
 
 /* Names are no events, and the first that a code gets is the one that counts. */
-static void introduce(const struct take *take, struct event_sink sink)
+static void introduce(const struct recording_writer *writer, struct event_sink sink)
 {
-    struct moment_block names = CONTAINER_OF(take, struct gatherer, take)->names;
+    struct moment_block names = CONTAINER_OF(writer, struct gatherer, writer)->names;
     names.count = 0;
     if (names.size)
         event_send(sink, (struct event){EVENT_MOMENTS, .moments = names});
@@ -83,17 +83,17 @@ static void take_live(void *context, const struct event *event)
     const struct gathering *gathering = gatherer->gathering;
     if (gatherer->is_full && (event->kind == EVENT_MOMENTS || event->kind == EVENT_SAMPLE))
         return;
-    take_event(&gatherer->take, event);
+    recording_writer_event(&gatherer->writer, event);
     if (event->kind == EVENT_MOMENTS && !gathering->window_ns &&
-        gatherer->take.count >= MAX_CHRONICLE_MOMENTS) {
+        gatherer->writer.count >= MAX_CHRONICLE_MOMENTS) {
         gatherer->is_full = true;
-        take_event(&gatherer->take, &full);
+        recording_writer_event(&gatherer->writer, &full);
         run_notice("%s", full.text);
         finish(gatherer);
     }
     if (event->kind == EVENT_TICKS && gatherer->wants_save) {
         gatherer->wants_save = false;
-        take_save(&gatherer->take, gatherer->run->loop, gathering->record_path);
+        recording_writer_save(&gatherer->writer, gatherer->run->loop, gathering->record_path);
     }
 }
 
@@ -106,8 +106,8 @@ static bool trace(struct gatherer *gatherer)
         (path && !(gatherer->recorder = recorder_open(
                        run->loop, path, (struct callback){finish, gatherer}, &run->error))))
         return false;
-    gatherer->take.symbolizer = symbolizer_new(&gathering->search);
-    gatherer->take.window.span_ns = gathering->window_ns;
+    gatherer->writer.symbolizer = symbolizer_new(&gathering->search);
+    gatherer->writer.window.span_ns = gathering->window_ns;
     gathering->follow.request.sched.is_sliced = gathering->window_ns;
     gathering->follow.printer = (struct event_sink){take_live, gatherer};
     struct watch *watch =
@@ -118,9 +118,9 @@ static bool trace(struct gatherer *gatherer)
         succeeded &=
             recorder_close(gatherer->recorder, false, succeeded ? &run->error : &(struct error){0});
     if (succeeded && path && !gathering_takes_stdout(gathering))
-        take_tell(&gatherer->take, "", path);
-    take_free(&gatherer->take);
-    symbolizer_free(gatherer->take.symbolizer);
+        recording_writer_tell(&gatherer->writer, "", path);
+    recording_writer_free(&gatherer->writer);
+    symbolizer_free(gatherer->writer.symbolizer);
     return succeeded;
 }
 
@@ -137,16 +137,17 @@ static void take_replayed(void *context, const struct event *event)
 static bool replay(struct gatherer *gatherer)
 {
     struct follow *follow = &gatherer->gathering->follow;
-    introduce(&gatherer->take, gatherer->take.sink);
+    introduce(&gatherer->writer, gatherer->writer.sink);
     follow->printer = (struct event_sink){take_replayed, gatherer};
     return follow_scope(gatherer->run, &gatherer->pipeline, follow);
 }
 
 bool gather(struct run *run, struct gathering *gathering, struct chronicle *chronicle)
 {
-    static const struct take_kind kind = {STREAM_MOMENTS, "event", count_moments, introduce};
+    static const struct recording_writer_kind kind = {STREAM_MOMENTS, "event", count_moments,
+                                                      introduce};
     struct gatherer gatherer = {run, gathering, chronicle,
-                                .take = {&kind, .sink = {keep, &gatherer}}};
+                                .writer = {&kind, .sink = {keep, &gatherer}}};
     const bool succeeded = read_names(&gatherer) &&
                            (gathering->follow.request.replay_path ? replay : trace)(&gatherer);
     targets_close(&gathering->follow.targets);

@@ -31,7 +31,7 @@ static void write_report(struct run *run, const struct look *look, const struct 
 static bool narrow(struct excerpt *excerpt, const struct look *look,
                    const struct incident **longest, struct error *error)
 {
-    const struct sample_range *range = &look->lens.range;
+    const struct sample_range *range = &look->filter.range;
     const int64_t length_ns = excerpt->chronicle->length_ns;
     if (range->from_ns > length_ns)
         return fail(error, ERROR_FAILED, "the trace ends at %.6f s; give an earlier --from",
@@ -56,7 +56,7 @@ static bool narrow(struct excerpt *excerpt, const struct look *look,
 
 bool look_at(struct run *run, const struct look *look, const struct chronicle *chronicle)
 {
-    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(chronicle, &look->lens);
+    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(chronicle, &look->filter);
     CLEANUP(critical_path_free) struct critical_path path = {0};
     const struct incident *longest = NULL;
     if (!narrow(&excerpt, look, &longest, &run->error))

@@ -8,7 +8,7 @@
 enum look_format { LOOK_TEXT, LOOK_JSON, LOOK_CHROME };
 
 struct look {
-    struct lens lens; /* its threads, processes and range */
+    struct stack_filter filter; /* its threads, processes and range */
     const char *longest;
     unsigned format;
     int64_t rows;

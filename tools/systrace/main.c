@@ -79,12 +79,13 @@ static const struct tool_option options[] = {
     {0, "record", "FILE", option_text, &gathering.record_path, "keep a recording; - is stdout"},
     {0, "replay", "FILE", option_text, &gathering.follow.request.replay_path,
      "show a recording; - is stdin"},
-    {0, "from", "SECONDS", option_offset, &look.lens.range.from_ns, "show only the time from here"},
-    {0, "to", "SECONDS", parse_threshold, &look.lens.range.to_ns, "and up to here"},
+    {0, "from", "SECONDS", option_offset, &look.filter.range.from_ns,
+     "show only the time from here"},
+    {0, "to", "SECONDS", parse_threshold, &look.filter.range.to_ns, "and up to here"},
     {0, "longest", "NAME", option_text, &look.longest,
      "only the longest such signpost, call or state"},
-    {0, "process", "NAME|PID", option_pattern, &look.lens.processes, "only such processes"},
-    {0, "thread", "NAME|ID", option_pattern, &look.lens.threads, "only such threads"},
+    {0, "process", "NAME|PID", option_pattern, &look.filter.processes, "only such processes"},
+    {0, "thread", "NAME|ID", option_pattern, &look.filter.threads, "only such threads"},
     {0, "events", NULL, option_flag, &look.lists_events, "list the events in order of time"},
     {0, "critical-path", NULL, option_flag, &look.finds_path,
      "what the first thread really waited for"},
@@ -129,7 +130,7 @@ static const char *find_conflict_in_tracing(const struct command_line *line)
 
 static const char *find_conflict_in_showing(void)
 {
-    const struct sample_range *range = &look.lens.range;
+    const struct sample_range *range = &look.filter.range;
     const bool prints = look.format || look.lists_events || output_path;
     if (range->to_ns && range->to_ns <= range->from_ns)
         return "--to has to be later than --from";
@@ -209,7 +210,7 @@ int main(int argc, char **argv)
         .run = trace,
     };
     const int status = tool_main(&tool, argc, argv);
-    lens_free(&look.lens);
+    stack_filter_free(&look.filter);
     vec_free(&files);
     vec_free(&gathering.search.paths);
     return status;

@@ -48,7 +48,7 @@ uint32_t atlas_add_module(struct atlas *atlas, const struct region *code)
     return add_code(atlas, code).module->number;
 }
 
-void atlas_place(struct atlas *atlas, const struct region_map *map)
+void atlas_location(struct atlas *atlas, const struct region_map *map)
 {
     atlas->images.count = 0;
     vec_each (region, &map->regions) {
@@ -76,7 +76,7 @@ bool atlas_refresh(struct atlas *atlas, const struct process_label *process, str
         return process_fail_read(process, "the memory", &result, error);
     if (!map->regions.count || !process_is_present(process->id))
         return process_fail_gone(process, error);
-    atlas_place(atlas, map);
+    atlas_location(atlas, map);
     return true;
 }
 

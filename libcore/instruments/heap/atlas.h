@@ -25,7 +25,7 @@ struct atlas *atlas_new(pid_t pid);
 void atlas_free(struct atlas *atlas);
 
 /* Replaces its images with those of these regions. */
-void atlas_place(struct atlas *atlas, const struct region_map *map);
+void atlas_location(struct atlas *atlas, const struct region_map *map);
 /* The same with the regions that the process has now, which it leaves in an empty map. */
 bool atlas_refresh(struct atlas *atlas, const struct process_label *process, struct region_map *map,
                    struct error *error);

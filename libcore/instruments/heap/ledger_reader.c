@@ -33,12 +33,12 @@ static bool read_live(void *context, uint64_t address, void *out, size_t size)
     return !to.left;
 }
 
-static const struct place *name_frame(void *context, struct frame frame)
+static const struct source_location *name_frame(void *context, struct frame frame)
 {
     const struct ledger_reader *reader = context;
     const struct namer namer = symbolizer_namer(reader->atlas->symbolizer);
     if (frame.module >= reader->modules.count)
-        return place_of_remark(REMARK_CUT);
+        return location_of_pseudo(PSEUDO_CUT);
     frame.module = reader->modules.items[frame.module];
     return namer.name(namer.context, frame);
 }

@@ -125,7 +125,7 @@ static void examine(struct heap_scan *scan, struct scan_options options,
     CLEANUP(appraiser_free)
     struct appraiser appraiser = {scan->reader->atlas, &scan->still.map,
                                   still_memory(&scan->still)};
-    atlas_place(scan->reader->atlas, &scan->still.map);
+    atlas_location(scan->reader->atlas, &scan->still.map);
     appraise_heap(&appraiser, &scan->still, &scan->heap);
     ranges_settle(&scan->heap.extents);
     scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);

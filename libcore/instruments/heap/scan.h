@@ -17,9 +17,9 @@ struct scan_options {
 struct trace_step {
     uint32_t depth; /* 0 for one to the block itself, and else to the step before's */
     struct reference reference;
-    const char *place; /* in words, if it is in no block */
-    uint64_t skipped;  /* steps that are left out before it */
-    bool is_leaked;    /* the block that it is in */
+    const char *location; /* in words, if it is in no block */
+    uint64_t skipped;     /* steps that are left out before it */
+    bool is_leaked;       /* the block that it is in */
 };
 
 struct heap_trace {

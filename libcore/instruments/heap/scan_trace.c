@@ -7,7 +7,7 @@
 
 enum { MOST_REFERENCES = 12, STEPS_AT_EACH_END = 6 };
 
-static const char *describe_place(struct heap_scan *scan, const struct reference *reference)
+static const char *describe_location(struct heap_scan *scan, const struct reference *reference)
 {
     struct region_map *map = &scan->still.map;
     struct atlas *atlas = scan->reader->atlas;
@@ -47,7 +47,8 @@ static const char *describe_place(struct heap_scan *scan, const struct reference
 
 static void add_step(struct heap_scan *scan, struct trace_step step)
 {
-    step.place = step.reference.block == NO_BLOCK ? describe_place(scan, &step.reference) : NULL;
+    step.location =
+        step.reference.block == NO_BLOCK ? describe_location(scan, &step.reference) : NULL;
     vec_push(&scan->trace.steps, step);
 }
 

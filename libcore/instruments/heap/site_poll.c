@@ -11,7 +11,7 @@ static void forget_ledger(struct site_poll *poll)
     poll->reader = NULL;
     appraiser_free(&poll->appraiser);
     map_free(&poll->stack_numbers);
-    map_free(&poll->places.numbers);
+    map_free(&poll->locations.numbers);
     vec_each (site, &poll->sent)
         site->contents = NULL;
 }
@@ -27,12 +27,12 @@ static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint6
 {
     const struct stack_list *list = &poll->reader->book.stacks;
     const struct stack stack = stack_list_get(list, number);
-    int64_t places[LEDGER_MAX_DEPTH];
+    int64_t locations[LEDGER_MAX_DEPTH];
     if (!map_find(&poll->stack_numbers, number)) {
         for (size_t i = 0; i < stack.depth; i++)
-            places[i] = place_sender_send(&poll->places, sink,
-                                          list->namer.name(list->namer.context, stack.frames[i]));
-        event_send(sink, (struct event){EVENT_STACK, .stack = {places, stack.depth}});
+            locations[i] = location_sender_send(
+                &poll->locations, sink, list->namer.name(list->namer.context, stack.frames[i]));
+        event_send(sink, (struct event){EVENT_STACK, .stack = {locations, stack.depth}});
         map_put(&poll->stack_numbers, number)->number = poll->stack_count++;
     }
     return map_find(&poll->stack_numbers, number)->number;

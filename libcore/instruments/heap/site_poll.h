@@ -6,7 +6,7 @@
 
 #include "libcore/instruments/heap/contents.h"
 #include "libcore/instruments/heap/ledger_reader.h"
-#include "libcore/profile/naming/place_sender.h"
+#include "libcore/profile/naming/location_sender.h"
 
 /* Set the first member and zero the rest. It belongs to a worker's thread. */
 struct site_poll {
@@ -18,7 +18,7 @@ struct site_poll {
     struct appraiser appraiser;
     VEC(struct heap_site) sent;
     struct map sent_index;
-    struct place_sender places;
+    struct location_sender locations;
     struct map stack_numbers; /* in the stream */
     uint64_t stack_count;
 };

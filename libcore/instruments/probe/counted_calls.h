@@ -7,7 +7,7 @@
 #include "libcore/base/error.h"
 #include "libcore/instruments/probe/descriptor.h"
 #include "libcore/instruments/probe/model/contexts.h"
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 
 /* Whether the program or its libraries call the compiler's hooks, as all that are named do. */
 bool counted_calls_are_offered(const char *program, struct descriptor *descriptors, size_t count);

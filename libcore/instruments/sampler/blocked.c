@@ -56,7 +56,7 @@ void blocked_describe(struct sampler *sampler, struct sampled_thread *thread,
     char label[64];
     snprintf(label, sizeof label, "[state %c%s%s]", facts->state, call ? ", in " : "", call ?: "");
     sampling->frames[depth++] = frame_of_label(sampling, MODULE_LABEL, label, strlen(label));
-    sampling->frames[depth++] = frame_of_remark(REMARK_BLOCKED_UNSEEN);
+    sampling->frames[depth++] = frame_of_pseudo(PSEUDO_BLOCKED_UNSEEN);
     frame_list_set(&thread->blocked_stack, sampling->frames, depth);
 }
 

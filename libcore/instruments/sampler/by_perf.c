@@ -40,7 +40,7 @@ void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread
         payment = (struct payment){.unseen = payment.seen + payment.unseen};
     sampler_send_at(sampler, thread, time_ns,
                     (struct sample){stack->items, stack->count, payment.seen, true});
-    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
+    const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
     sampler_send_at(
         sampler, thread, time_ns,
         (struct sample){

@@ -48,8 +48,8 @@ static bool read_maps_again(struct sampler *sampler)
 
 static bool is_cut(const struct frame *frames, size_t depth)
 {
-    return depth && frames[depth - 1].module == MODULE_REMARK &&
-           frames[depth - 1].offset == REMARK_CUT;
+    return depth && frames[depth - 1].module == MODULE_PSEUDO &&
+           frames[depth - 1].offset == PSEUDO_CUT;
 }
 
 static bool is_still_mapped(pid_t tid, const struct code_range *range)

@@ -32,7 +32,7 @@ static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
     by_perf_refresh(sampler);
     size_t depth = perf_stack_unwind(record, &sampler->code, frames);
     if (!depth)
-        frames[depth++] = frame_of_remark(REMARK_RUNNING_UNSEEN);
+        frames[depth++] = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
     frame_list_set(&thread->running_stack, frames, depth);
 }
 

@@ -49,14 +49,14 @@ void sampler_send(const struct sampler *sampler, const struct sampled_thread *th
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
                          uint64_t running_ticks)
 {
-    const struct frame not_seen = frame_of_remark(REMARK_RUNNING_UNSEEN);
+    const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
     sampler_send(sampler, thread, (struct sample){&not_seen, 1, running_ticks, true});
 }
 
 static void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread)
 {
     const frame_list *stack = &thread->blocked_stack;
-    const struct frame not_seen = frame_of_remark(REMARK_BLOCKED_UNSEEN);
+    const struct frame not_seen = frame_of_pseudo(PSEUDO_BLOCKED_UNSEEN);
     sampler_send_at(sampler, thread, thread->blocked_until_ns ?: sampler->sampling->tick_ns,
                     (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
                                     thread->blocked_ticks, false, thread->lock});

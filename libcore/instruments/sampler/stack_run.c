@@ -4,7 +4,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/sampler/by_perf.h"
-#include "libcore/instruments/sampler/company.h"
+#include "libcore/instruments/sampler/process_set.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_info.h"
 
@@ -18,7 +18,7 @@ enum { SAMPLES_BETWEEN_DRAINS = 10 };
 
 struct stack_run {
     struct batch_sender bag;
-    struct company company;
+    struct process_set process_set;
     struct process_info info;
     uint64_t ticks; /* not sent yet */
     bool is_paused;
@@ -32,9 +32,10 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
 {
     struct stack_run *run = alloc_zeroed(1, sizeof *run);
     struct sampling *sampling = &run->sampling;
-    run->company.sampling = sampling;
+    run->process_set.sampling = sampling;
     vec_each (target, &targets->items)
-        vec_push(&run->company.targets, (struct company_target){target->process, target->launched});
+        vec_push(&run->process_set.targets,
+                 (struct process_set_target){target->process, target->launched});
     sampling->method = method;
     sampling->is_source_named = request->source_name;
     sampling->is_wide = scope_is_open(&request->scope);
@@ -74,12 +75,12 @@ static void post(struct stack_run *run, enum event_kind kind, const struct error
 static void tick(struct stack_run *run, uint64_t ticks)
 {
     run->sampling.ticks_due = ticks;
-    run->ticks += company_tick(&run->company) ? ticks : 0;
+    run->ticks += process_set_tick(&run->process_set) ? ticks : 0;
 }
 
 static void send_info(struct stack_run *run)
 {
-    const struct company_target *first = run->company.targets.items;
+    const struct process_set_target *first = run->process_set.targets.items;
     const struct sampler *target =
         first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
     if (run->sampling.options.is_timed)
@@ -94,7 +95,7 @@ static void flush(struct stack_run *run, bool final)
     const int64_t now_ns = time_of_day(run);
     if (run->is_paused)
         return;
-    company_flush(&run->company, final);
+    process_set_flush(&run->process_set, final);
     send_info(run);
     batch_sender_add(&run->bag, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
     run->ticks = 0;
@@ -113,9 +114,9 @@ static void set_paused(struct stack_run *run, bool pauses)
     struct error error;
     if (pauses && !run->is_paused) {
         flush(run, true);
-        company_pause(&run->company);
+        process_set_pause(&run->process_set);
     } else if (!pauses && run->is_paused) {
-        if (!company_attach(&run->company, &error) && error.kind != ERROR_GONE)
+        if (!process_set_attach(&run->process_set, &error) && error.kind != ERROR_GONE)
             sampling_tell(&run->sampling, error.text);
         run->resumed_ns = clock_now_ns();
         batch_sender_add(&run->bag, &(struct event){EVENT_RESUMED, time_of_day(run)});
@@ -185,8 +186,8 @@ static void keep_time(struct stack_run *run)
 
 void stack_run_free(struct stack_run *run)
 {
-    vec_free(&run->company.targets);
-    vec_free(&run->company.kin);
+    vec_free(&run->process_set.targets);
+    vec_free(&run->process_set.kin);
     free(run->sampling.cgroup);
     free(run);
 }
@@ -195,7 +196,7 @@ static void clean_up(struct stack_run *run)
 {
     struct sampling *sampling = &run->sampling;
     ptrace_sampler_close(&sampling->ptrace);
-    company_detach(&run->company);
+    process_set_detach(&run->process_set);
     code_tracker_free(&sampling->code);
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
@@ -212,12 +213,12 @@ void stack_run_main(struct worker *worker, void *state)
     /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
     prctl(PR_SET_TIMERSLACK, 1UL);
 
-    const bool is_attached = company_attach(&run->company, &error);
+    const bool is_attached = process_set_attach(&run->process_set, &error);
     if (is_attached) {
         /* One that starts paused has attached only to find out that it can. */
         run->is_paused = run->sampling.options.starts_paused;
         if (run->is_paused)
-            company_pause(&run->company);
+            process_set_pause(&run->process_set);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
         tick(run, 1);
         send_info(run);

@@ -108,7 +108,7 @@ static size_t unwind_call(struct call_stacks *stacks, const struct raw_call *raw
     const struct address_space *space = space_of(stacks, raw->pid);
     const size_t depth = unwind(&space->code, *raw->registers, &memory, stacks->frames);
     /* Code that we have not heard of may be why it is cut. After an exec /proc shows other code. */
-    if (stacks->frames[depth - 1].module != MODULE_REMARK ||
+    if (stacks->frames[depth - 1].module != MODULE_PSEUDO ||
         syscall_find(raw->id)->traits & CALL_EXECUTES ||
         raw->time_ns < space->read_ns + REREAD_PERIOD_NS || !time_budget_begin(&stacks->rereading))
         return depth;
@@ -117,15 +117,15 @@ static size_t unwind_call(struct call_stacks *stacks, const struct raw_call *raw
     return unwind(&space->code, *raw->registers, &memory, stacks->frames);
 }
 
-static struct call_frame call_frame_of(struct frame frame, const struct place *place)
+static struct call_frame call_frame_of(struct frame frame, const struct source_location *location)
 {
-    const struct module *module = place->function->module;
+    const struct module *module = location->function->module;
     return (struct call_frame){
-        .function = place->function->short_name,
+        .function = location->function->short_name,
         .module = module ? text_base_name(module->path) : NULL,
-        .file = place->file ? text_base_name(place->file) : NULL,
+        .file = location->file ? text_base_name(location->file) : NULL,
         .offset = module ? (int64_t)frame.offset : -1,
-        .line = place->file ? (int64_t)place->line : -1,
+        .line = location->file ? (int64_t)location->line : -1,
         .guessed = frame.guessed,
     };
 }
@@ -137,9 +137,9 @@ void call_stacks_name(struct call_stacks *stacks, const struct raw_call *raw,
     const size_t depth = unwind_call(stacks, raw);
     stacks->named.count = 0;
     for (const struct frame *frame = stacks->frames; frame < stacks->frames + depth; frame++)
-        for (const struct place *place = namer.name(namer.context, *frame); place;
-             place = place->outer)
-            vec_push(&stacks->named, call_frame_of(*frame, place));
+        for (const struct source_location *location = namer.name(namer.context, *frame); location;
+             location = location->outer)
+            vec_push(&stacks->named, call_frame_of(*frame, location));
     call->frames = stacks->named.items;
     call->depth = stacks->named.count;
 }

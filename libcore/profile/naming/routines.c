@@ -2,7 +2,8 @@
 
 #include "libcore/symbol/disassembly.h"
 
-static const struct place *place_at(struct namer namer, struct frame start, uint64_t offset)
+static const struct source_location *location_at(struct namer namer, struct frame start,
+                                                 uint64_t offset)
 {
     return namer.name(namer.context, (struct frame){offset, start.module});
 }
@@ -10,17 +11,17 @@ static const struct place *place_at(struct namer namer, struct frame start, uint
 static bool build(struct routine *routine, struct namer namer, struct frame start,
                   const struct function_code *code, bool is_att, unsigned traits)
 {
-    const struct place *first = place_at(namer, start, start.offset);
-    *routine = (struct routine){place_outermost(first)->function, code->modified_ns};
+    const struct source_location *first = location_at(namer, start, start.offset);
+    *routine = (struct routine){location_outermost(first)->function, code->modified_ns};
     disassemble(&routine->instructions, code, start.offset, is_att);
     vec_each (instruction, &routine->instructions) {
-        instruction->place = !traits || instruction->traits & traits
-                                 ? place_at(namer, start, instruction->offset)
-                                 : first;
+        instruction->location = !traits || instruction->traits & traits
+                                    ? location_at(namer, start, instruction->offset)
+                                    : first;
         if (!traits && instruction->traits & TRAIT_HAS_TARGET &&
             (instruction->traits & TRAIT_CALLS || instruction->target - start.offset >= code->size))
-            instruction->callee =
-                place_outermost(place_at(namer, start, instruction->target))->function->short_name;
+            instruction->callee = location_outermost(location_at(namer, start, instruction->target))
+                                      ->function->short_name;
     }
     return routine->instructions.count;
 }
@@ -43,13 +44,13 @@ bool routine_of_log(struct routine *routine, const struct sample_log *log,
     vec_each (instruction, &routine->instructions) {
         while (row < last && (uint64_t)row[1].offset <= instruction->offset)
             row++;
-        instruction->place = log->stacks.places.items[row->place].place;
+        instruction->location = log->stacks.locations.items[row->location].location;
         instruction->callee = (uint64_t)row->offset == instruction->offset ? row->callee : NULL;
     }
     return routine->instructions.count;
 }
 
-void routine_send(struct place_sender *sender, struct event_sink sink, struct namer namer,
+void routine_send(struct location_sender *sender, struct event_sink sink, struct namer namer,
                   struct frame start, struct function_code code)
 {
     struct routine routine;
@@ -57,9 +58,9 @@ void routine_send(struct place_sender *sender, struct event_sink sink, struct na
     build(&routine, namer, start, &code, false, 0);
     vec_each (instruction, &routine.instructions) {
         const struct code_row row = {(int64_t)instruction->offset,
-                                     place_sender_send(sender, sink, instruction->place),
+                                     location_sender_send(sender, sink, instruction->location),
                                      instruction->callee};
-        if (!rows.count || row.callee || row.place != rows.items[rows.count - 1].place)
+        if (!rows.count || row.callee || row.location != rows.items[rows.count - 1].location)
             vec_push(&rows, row);
     }
     code.rows = rows.items;
@@ -70,7 +71,7 @@ void routine_send(struct place_sender *sender, struct event_sink sink, struct na
     vec_free(&rows);
 }
 
-size_t routine_send_from_file(struct place_sender *sender, struct event_sink sink,
+size_t routine_send_from_file(struct location_sender *sender, struct event_sink sink,
                               struct symbolizer *symbolizer, struct frame frame)
 {
     AUTO_BUFFER struct buffer bytes = {0};

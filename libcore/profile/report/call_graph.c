@@ -60,7 +60,7 @@ void function_describe(struct buffer *out, const struct function *function)
 const char *call_node_label(const struct call_node *node)
 {
     static char label[512];
-    const struct function *function = node->place ? node->place->function : NULL;
+    const struct function *function = node->location ? node->location->function : NULL;
     if (function && function->name && !node->guessed)
         return name_of(function, false);
     AUTO_BUFFER struct buffer text = {0};
@@ -75,9 +75,9 @@ const char *call_node_label(const struct call_node *node)
 
 #define ROW_TYPE struct call_node
 GETTER(get_total, value_unsigned(row->total))
-GETTER(get_interest, value_unsigned(row->place ? row->total : row->group->first.running_weight))
+GETTER(get_interest, value_unsigned(row->location ? row->total : row->group->first.running_weight))
 GETTER(get_total_share, share(row->total, row))
-GETTER(get_self_share, value_if(row->place, share(row->self, row)))
+GETTER(get_self_share, value_if(row->location, share(row->self, row)))
 
 struct value call_node_get_label(const void *node)
 {
@@ -86,21 +86,22 @@ struct value call_node_get_label(const void *node)
 
 struct value call_node_get_module(const void *node)
 {
-    const struct place *place = ((const struct call_node *)node)->place;
-    return value_text(
-        place && place->function->module ? text_base_name(place->function->module->path) : "");
+    const struct source_location *location = ((const struct call_node *)node)->location;
+    return value_text(location && location->function->module
+                          ? text_base_name(location->function->module->path)
+                          : "");
 }
 
 struct value call_node_get_file(const void *node)
 {
-    const struct place *place = ((const struct call_node *)node)->place;
-    return value_text(place && place->file ? text_base_name(place->file) : "");
+    const struct source_location *location = ((const struct call_node *)node)->location;
+    return value_text(location && location->file ? text_base_name(location->file) : "");
 }
 
 struct value call_node_get_line(const void *node)
 {
-    const struct place *place = ((const struct call_node *)node)->place;
-    return place && place->file ? value_integer(place->line) : value_absent();
+    const struct source_location *location = ((const struct call_node *)node)->location;
+    return location && location->file ? value_integer(location->line) : value_absent();
 }
 
 static const struct column columns[] = {
@@ -111,7 +112,7 @@ static const struct column columns[] = {
     {"total_percent", "TOTAL%", "the same, of all the thread's", get_total_share, UNIT_PERCENT},
     {"self_percent", "SELF%", "samples in its own code, of all the thread's", get_self_share,
      UNIT_PERCENT, .dispense = 2},
-    CALL_NODE_PLACE_COLUMNS,
+    CALL_NODE_LOCATION_COLUMNS,
 };
 
 const struct schema call_node_schema = SCHEMA(columns);
@@ -120,15 +121,15 @@ void call_graph_fill(struct table *table, const struct call_tree *tree)
 {
     size_t threads = 0;
     vec_each (node, &tree->nodes)
-        threads += !node->place;
+        threads += !node->location;
 
     table->rows.count = 0;
     vec_each (node, &tree->nodes) {
-        const uint64_t weight = node->place ? node->total : node->group->first.running_weight;
+        const uint64_t weight = node->location ? node->total : node->group->first.running_weight;
         const bool heavy = weight * 100 >= node->group->first.weight * OPEN_PERCENT;
-        const bool open = heavy || (!node->place && threads <= FEW_THREADS);
+        const bool open = heavy || (!node->location && threads <= FEW_THREADS);
         table_add_child(table, node->parent == NO_NODE ? NO_PARENT : node->parent, node, node->key,
-                        (open ? 0 : ROW_FOLDED) | (!node->place && heavy ? ROW_ACTIVE : 0));
+                        (open ? 0 : ROW_FOLDED) | (!node->location && heavy ? ROW_ACTIVE : 0));
     }
 }
 
@@ -167,10 +168,10 @@ void profile_describe_warnings(struct buffer *out, const struct profile *profile
         uint64_t count;
         const char *what;
     } warnings[] = {
-        {profile->remark_weights[REMARK_CUT], "cut short"},
+        {profile->pseudo_frame_weights[PSEUDO_CUT], "cut short"},
         {profile->guessed_weight, "with guessed frames"},
-        {profile->remark_weights[REMARK_RUNNING_UNSEEN], "running but not seen"},
-        {profile->remark_weights[REMARK_BLOCKED_UNSEEN], "blocked but not seen"},
+        {profile->pseudo_frame_weights[PSEUDO_RUNNING_UNSEEN], "running but not seen"},
+        {profile->pseudo_frame_weights[PSEUDO_BLOCKED_UNSEEN], "blocked but not seen"},
     };
     const size_t start = out->size;
     for (size_t i = 0; i < COUNT_OF(warnings); i++) {

@@ -12,7 +12,7 @@ extern const struct schema call_node_schema;
 struct value call_node_get_label(const void *node), call_node_get_module(const void *node),
     call_node_get_file(const void *node), call_node_get_line(const void *node);
 /* clang-format off */
-#define CALL_NODE_PLACE_COLUMNS                                                                      \
+#define CALL_NODE_LOCATION_COLUMNS                                                                      \
     {"function", "FUNCTION", "the function; ??? and an offset if it has no symbol",                  \
      call_node_get_label, UNIT_TEXT, 40, .flags = COLUMN_STRETCH | COLUMN_TREE | COLUMN_UNSORTED},   \
     {"module", "MODULE", "the program or library", call_node_get_module, UNIT_TEXT, 14, 3},          \
@@ -33,8 +33,9 @@ void call_graph_list(const struct call_tree *tree, struct table *table, struct l
 void function_write(struct buffer *out, const struct function *function, bool is_long,
                     size_t cells);
 /* The same with its file and line. */
-void place_write(struct buffer *out, const struct place *place, bool is_long, size_t cells);
-/* An indented line for each place, from the innermost. */
+void location_write(struct buffer *out, const struct source_location *location, bool is_long,
+                    size_t cells);
+/* An indented line for each location, from the innermost. */
 void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t number);
 void stack_write_json(struct buffer *out, const char *key, const struct stack_list *stacks,
                       uint64_t number);

@@ -51,7 +51,7 @@ void prof_describe_samples(struct buffer *out, const struct prof_report *report)
 void prof_describe_filters(struct buffer *out, const struct prof_report *report)
 {
     const size_t start = out->size;
-    lens_describe(out, report->source.lens);
+    stack_filter_describe(out, report->source.filter);
     if (report->prune_percent > 0)
         buffer_printf(out, "%sno row under %g%%", out->size > start ? ", " : "",
                       report->prune_percent);
@@ -71,8 +71,8 @@ void prof_list_notes(struct buffer *out, const struct sample_log *log)
         buffer_printf(out, "the clock kept only %.0f%% of its ticks, so all times are that short\n",
                       prof_reached_percent(log));
     buffer_add(out, log->notices.data, log->notices.size);
-    vec_each (numbered, &log->stacks.places) {
-        if (function_is_unnamed_jit_code(numbered->place->function)) {
+    vec_each (numbered, &log->stacks.locations) {
+        if (function_is_unnamed_jit_code(numbered->location->function)) {
             buffer_add_text(
                 out,
                 "some code from a JIT compiler has no names; sample(1) says how to get them\n");
@@ -98,7 +98,8 @@ static void write_json(struct buffer *out, const struct prof_report *report, cha
     json_value(out, "elapsed_ns", value_if(has_times, value_integer(profile->elapsed_ns)),
                UNIT_DURATION);
     json_value(out, "samples", value_unsigned(profile->samples), UNIT_COUNT);
-    json_value(out, "cut_samples", value_unsigned(profile->remark_weights[REMARK_CUT]), UNIT_COUNT);
+    json_value(out, "cut_samples", value_unsigned(profile->pseudo_frame_weights[PSEUDO_CUT]),
+               UNIT_COUNT);
     json_value(out, "guessed_samples", value_unsigned(profile->guessed_weight), UNIT_COUNT);
     json_value(out, "lost", value_unsigned(profile->lost), UNIT_COUNT);
     header_write_notes_json(out, notes);

@@ -12,23 +12,23 @@ enum { OPEN_PERCENT = 5, OPEN_CODE_PERCENT = 25 };
 
 static void describe_code(struct buffer *out, const struct part *part)
 {
-    const struct place *place = part->place;
-    if (part->level == LEVEL_LINE && place->file)
-        buffer_printf(out, "%s:%u", text_base_name(place->file), place->line);
+    const struct source_location *location = part->location;
+    if (part->level == LEVEL_LINE && location->file)
+        buffer_printf(out, "%s:%u", text_base_name(location->file), location->line);
     if (part->level == LEVEL_INSTRUCTION && part->offset)
         buffer_printf(out, "0x%" PRIx64 "%s%s", part->offset, part->instruction ? "  " : "",
                       part->instruction ? part->instruction->text : "");
     if (out->size && part->parent != NO_NODE)
         return;
     buffer_add_text(out, out->size ? "  in " : "");
-    function_describe(out, place->function);
-    buffer_add_text(out, place->function->is_inlined ? " [inlined]" : "");
+    function_describe(out, location->function);
+    buffer_add_text(out, location->function->is_inlined ? " [inlined]" : "");
     buffer_add_text(out, part->is_guessed ? " [guessed]" : "");
 }
 
 static const struct module *module_of(const struct part *part)
 {
-    return part->place ? part->place->function->module : NULL;
+    return part->location ? part->location->function->module : NULL;
 }
 
 const char *part_label(const void *row)
@@ -62,7 +62,7 @@ static bool is_code(const struct part *part, enum level from)
 
 static const char *file_of(const struct part *part)
 {
-    return is_code(part, LEVEL_LINE) ? part->place->file : NULL;
+    return is_code(part, LEVEL_LINE) ? part->location->file : NULL;
 }
 
 #define ROW_TYPE struct part
@@ -78,11 +78,12 @@ GETTER(get_pid, row->thread || row->process ? value_integer((row->thread ?: row-
                                             : value_absent())
 GETTER(get_tid, row->thread ? value_integer(row->thread->tid) : value_absent())
 GETTER(get_module, value_text(module_of(row) ? module_of(row)->path : NULL))
-GETTER(get_function, value_text(is_code(row, LEVEL_FUNCTION) ? row->place->function->name : NULL))
-GETTER(get_inlined,
-       is_code(row, LEVEL_FUNCTION) ? value_flag(row->place->function->is_inlined) : value_absent())
+GETTER(get_function,
+       value_text(is_code(row, LEVEL_FUNCTION) ? row->location->function->name : NULL))
+GETTER(get_inlined, is_code(row, LEVEL_FUNCTION) ? value_flag(row->location->function->is_inlined)
+                                                 : value_absent())
 GETTER(get_file, value_text(file_of(row)))
-GETTER(get_line, file_of(row) ? value_integer(row->place->line) : value_absent())
+GETTER(get_line, file_of(row) ? value_integer(row->location->line) : value_absent())
 GETTER(get_offset, value_if(row->offset, value_unsigned(row->offset)))
 GETTER(get_instruction, value_text(row->instruction ? row->instruction->text : NULL))
 /* The headings keep their order, and what is under them goes by its total. */

@@ -70,19 +70,19 @@ static uint64_t string(struct export *export, const char *text)
     return intern(&export->strings, safe.data, safe.size);
 }
 
-static uint64_t function_id(struct export *export, const struct place *place)
+static uint64_t function_id(struct export *export, const struct source_location *location)
 {
-    uint64_t *id =
-        &map_put(&export->functions, hash_mix((uintptr_t)place->function, (uintptr_t)place->file))
-             ->number;
+    uint64_t *id = &map_put(&export->functions,
+                            hash_mix((uintptr_t)location->function, (uintptr_t)location->file))
+                        ->number;
     AUTO_BUFFER struct buffer name = {0};
     AUTO_BUFFER struct buffer message = {0};
     if (*id)
         return *id;
     *id = export->functions.count;
-    function_add_label(&name, place->function, true);
-    const uint64_t label = string(export, place->function->name ?: buffer_text(&name));
-    add_numbers(&message, *id, label, 0, string(export, place->file));
+    function_add_label(&name, location->function, true);
+    const uint64_t label = string(export, location->function->name ?: buffer_text(&name));
+    add_numbers(&message, *id, label, 0, string(export, location->file));
     end_message(export->out, FUNCTION, &message);
     return *id;
 }
@@ -90,9 +90,9 @@ static uint64_t function_id(struct export *export, const struct place *place)
 static uint64_t location_id(struct export *export, const struct stack_step *step)
 {
     enum { LINE = 4 };
-    const struct module *module = step->place->function->module;
+    const struct module *module = step->location->function->module;
     uint64_t *id =
-        &map_put(&export->locations, hash_mix((uintptr_t)step->place, step->offset))->number;
+        &map_put(&export->locations, hash_mix((uintptr_t)step->location, step->offset))->number;
     AUTO_BUFFER struct buffer line = {0};
     AUTO_BUFFER struct buffer message = {0};
     if (*id)
@@ -105,7 +105,7 @@ static uint64_t location_id(struct export *export, const struct stack_step *step
         mapping->size = MAX(mapping->size, step->offset + 1);
     add_numbers(&message, *id, mapping ? (uint64_t)(mapping - export->mappings.items) + 1 : 0,
                 mapping ? module->load_address + step->offset : 0);
-    add_numbers(&line, function_id(export, step->place), step->place->line);
+    add_numbers(&line, function_id(export, step->location), step->location->line);
     end_message(&message, LINE, &line);
     end_message(export->out, LOCATION, &message);
     return *id;
@@ -157,8 +157,8 @@ static void add_types(struct export *export, const struct sampling_setup *setup)
 /* pprof takes the first mapping for the program. */
 static void add_program(struct export *export, const struct sample_log *log)
 {
-    vec_each (numbered, &log->stacks.places) {
-        const struct module *module = numbered->place->function->module;
+    vec_each (numbered, &log->stacks.locations) {
+        const struct module *module = numbered->location->function->module;
         if (module && *module->path == '/' && !strstr(text_base_name(module->path), ".so")) {
             (void)vec_find_or_add(&export->mappings, &export->mapping_index, (uintptr_t)module,
                                   (struct mapping){module});
@@ -171,7 +171,7 @@ void prof_write_pprof(struct buffer *out, const struct prof_report *report)
 {
     const struct profile *profile = report->source.profile;
     AUTO_PROJECTOR struct projector projector = {profile, report->source.namer,
-                                                 report->source.lens};
+                                                 report->source.filter};
     AUTO_BUFFER struct buffer message = {0};
     struct export export = {out};
     string(&export, "");

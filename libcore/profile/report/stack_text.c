@@ -1,4 +1,4 @@
-/* Stacks and their places as text and JSON. */
+/* Stacks and their locations as text and JSON. */
 
 #include <inttypes.h>
 
@@ -6,40 +6,41 @@
 #include "libcore/profile/report/call_graph.h"
 #include "libcore/report/json.h"
 
-void place_write(struct buffer *out, const struct place *place, bool is_long, size_t cells)
+void location_write(struct buffer *out, const struct source_location *location, bool is_long,
+                    size_t cells)
 {
-    function_write(out, place->function, is_long, cells);
-    if (place->file) {
+    function_write(out, location->function, is_long, cells);
+    if (location->file) {
         buffer_add_text(out, "  ");
-        text_fit(out, text_base_name(place->file), cells, CUT_START);
-        buffer_printf(out, ":%u", place->line);
+        text_fit(out, text_base_name(location->file), cells, CUT_START);
+        buffer_printf(out, ":%u", location->line);
     }
-    buffer_add_text(out, place->function->is_inlined ? "  [inlined]" : "");
+    buffer_add_text(out, location->function->is_inlined ? "  [inlined]" : "");
 }
 
 void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t number)
 {
-    for (struct place_walk walk = {stacks, number}; place_walk_next(&walk);) {
+    for (struct location_walk walk = {stacks, number}; location_walk_next(&walk);) {
         buffer_add_text(out, "      ");
-        place_write(out, walk.place, false, SIZE_MAX);
+        location_write(out, walk.location, false, SIZE_MAX);
         buffer_add_char(out, '\n');
     }
 }
 
 void stack_step_write_json(struct buffer *out, const struct stack_step *step)
 {
-    const struct place *place = step->place;
-    const struct module *module = place->function->module;
-    const bool is_kernel = function_is_kernel(place->function);
+    const struct source_location *location = step->location;
+    const struct module *module = location->function->module;
+    const bool is_kernel = function_is_kernel(location->function);
     json_open(out, NULL, '{');
-    json_value(out, "function", value_text(place->function->name), UNIT_TEXT);
+    json_value(out, "function", value_text(location->function->name), UNIT_TEXT);
     json_value(out, "module", value_text(module ? module->path : NULL), UNIT_TEXT);
     json_value(out, "offset", value_if(module && !is_kernel, value_unsigned(step->offset)),
                UNIT_ADDRESS);
-    json_value(out, "file", value_text(place->file), UNIT_TEXT);
-    json_value(out, "line", value_if(place->file, value_integer(place->line)), UNIT_ID);
+    json_value(out, "file", value_text(location->file), UNIT_TEXT);
+    json_value(out, "line", value_if(location->file, value_integer(location->line)), UNIT_ID);
     json_value(out, "guessed", value_flag(step->guessed), UNIT_TEXT);
-    json_value(out, "inlined", value_flag(place->function->is_inlined), UNIT_TEXT);
+    json_value(out, "inlined", value_flag(location->function->is_inlined), UNIT_TEXT);
     json_value(out, "kernel", value_flag(is_kernel), UNIT_TEXT);
     json_close(out, '}');
 }
@@ -53,8 +54,9 @@ void stack_write_json(struct buffer *out, const char *key, const struct stack_li
         return;
     }
     json_open(out, key, '[');
-    for (struct place_walk walk = {stacks, number}; place_walk_next(&walk);)
-        stack_step_write_json(out, &(struct stack_step){walk.place, walk.place->function->offset});
+    for (struct location_walk walk = {stacks, number}; location_walk_next(&walk);)
+        stack_step_write_json(out,
+                              &(struct stack_step){walk.location, walk.location->function->offset});
     json_close(out, ']');
 }
 
@@ -80,8 +82,8 @@ void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bo
             continue;
         for (call_tree_trace(tree, leaf, &path); path.count; name.size = 0) {
             const struct call_node *node = path.items[--path.count];
-            if (node->place)
-                function_add_label(&name, node->place->function, is_long);
+            if (node->location)
+                function_add_label(&name, node->location->function, is_long);
             else if (node->group->first.tid)
                 buffer_printf(&name, "%s-%d", node->group->first.name, node->group->first.tid);
             else
@@ -97,18 +99,18 @@ void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bo
 void stack_describe(struct buffer *out, const char *prefix, const struct stack_list *stacks,
                     uint64_t number)
 {
-    enum { DESCRIBED_PLACES = 6 };
+    enum { DESCRIBED_LOCATIONS = 6 };
     const struct stack stack = stack_list_get(stacks, number);
     const bool has_user_side =
         stack.depth &&
         !function_is_kernel(
             stacks->namer.name(stacks->namer.context, stack.frames[stack.depth - 1])->function);
     size_t count = 0;
-    for (struct place_walk walk = {stacks, number};
-         count < DESCRIBED_PLACES && place_walk_next(&walk);) {
-        if (has_user_side && function_is_kernel(walk.place->function))
+    for (struct location_walk walk = {stacks, number};
+         count < DESCRIBED_LOCATIONS && location_walk_next(&walk);) {
+        if (has_user_side && function_is_kernel(walk.location->function))
             continue;
         buffer_add_text(out, count++ ? " < " : prefix);
-        function_describe(out, walk.place->function);
+        function_describe(out, walk.location->function);
     }
 }

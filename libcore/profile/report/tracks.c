@@ -79,7 +79,7 @@ static void write_json_track(struct buffer *out, const struct track *track, cons
 void timeline_write(struct buffer *out, const struct prof_report *report,
                     const struct timeline *timeline)
 {
-    const int64_t from_ns = report->source.lens->range.from_ns;
+    const int64_t from_ns = report->source.filter->range.from_ns;
     const int64_t to_ns = from_ns + report->source.profile->elapsed_ns;
     const size_t count = timeline->tracks.count;
     const size_t width = report->is_json || report->width == UNLIMITED_WIDTH

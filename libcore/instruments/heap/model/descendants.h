@@ -5,7 +5,7 @@
 #include "libcore/base/intern.h"
 #include "libcore/base/map.h"
 #include "libcore/instruments/heap/model/ledger.h"
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 #include "libcore/record/process.h"
 
 enum descendant_state {

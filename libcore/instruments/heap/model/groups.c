@@ -14,9 +14,9 @@ void group_list_free(struct group_list *groups)
 }
 
 /* A template's name may begin with its result's type, and an inlined one may lack its namespace. */
-static bool is_library_code(const struct place *place)
+static bool is_library_code(const struct source_location *location)
 {
-    const struct function *function = place->function;
+    const struct function *function = location->function;
     const char *name = function->name ?: "", *scope = strstr(name, "std::");
     if (!function->module || module_is_libc(function->module) ||
         text_after(text_base_name(function->module->path), "ld-linux") ||
@@ -24,29 +24,30 @@ static bool is_library_code(const struct place *place)
         strcmp(text_base_name(function->module->path), LEDGER_LIBRARY) == 0)
         return true;
     return (scope && (scope == name || scope[-1] == ' ') && scope < name + strcspn(name, "(<")) ||
-           text_after(name, "__gnu_cxx::") || (place->file && strstr(place->file, "/include/c++/"));
+           text_after(name, "__gnu_cxx::") ||
+           (location->file && strstr(location->file, "/include/c++/"));
 }
 
-const struct place *stack_find_caller(const struct stack_list *stacks, uint64_t number)
+const struct source_location *stack_find_caller(const struct stack_list *stacks, uint64_t number)
 {
-    const struct place *innermost = NULL;
-    for (struct place_walk walk = {stacks, number}; place_walk_next(&walk);) {
-        innermost = innermost ?: walk.place;
-        if (!is_library_code(walk.place))
-            return walk.place;
+    const struct source_location *innermost = NULL;
+    for (struct location_walk walk = {stacks, number}; location_walk_next(&walk);) {
+        innermost = innermost ?: walk.location;
+        if (!is_library_code(walk.location))
+            return walk.location;
     }
     return innermost;
 }
 
-void caller_describe(struct buffer *out, const struct place *place)
+void caller_describe(struct buffer *out, const struct source_location *location)
 {
-    const struct function *function = place->function;
+    const struct function *function = location->function;
     if (function->name)
         buffer_add_text(out, function->short_name);
     else
         buffer_printf(out, "??? + 0x%" PRIx64, function->offset);
-    if (place->file)
-        buffer_printf(out, " (%s:%u)", text_base_name(place->file), place->line);
+    if (location->file)
+        buffer_printf(out, " (%s:%u)", text_base_name(location->file), location->line);
     else if (function->module)
         buffer_printf(out, " (in %s)", text_base_name(function->module->path));
 }
@@ -57,10 +58,11 @@ static const char *caller_of(struct group_list *groups, const struct stack_list 
     if (!(groups->by & BY_CALLER) || !stacks)
         return NULL;
     union map_value *known = map_put(&groups->callers, stack);
-    const struct place *place = known->pointer ? NULL : stack_find_caller(stacks, stack);
-    if (place) {
+    const struct source_location *location =
+        known->pointer ? NULL : stack_find_caller(stacks, stack);
+    if (location) {
         AUTO_BUFFER struct buffer text = {0};
-        caller_describe(&text, place);
+        caller_describe(&text, location);
         known->pointer = (void *)intern_text(&groups->texts, buffer_text(&text));
     }
     return known->pointer;

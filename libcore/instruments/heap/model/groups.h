@@ -48,8 +48,9 @@ void groups_add_allocations(struct group_list *groups, const struct allocations 
                             enum measure measure);
 
 /*
- * A stack's innermost place that is not of the C or C++ library; its innermost if all are. Or NULL.
+ * A stack's innermost location that is not of the C or C++ library; its innermost if all are. Or
+ * NULL.
  */
-const struct place *stack_find_caller(const struct stack_list *stacks, uint64_t number);
+const struct source_location *stack_find_caller(const struct stack_list *stacks, uint64_t number);
 /* Like "parse (parser.c:12)". It is not escaped. */
-void caller_describe(struct buffer *out, const struct place *place);
+void caller_describe(struct buffer *out, const struct source_location *location);

@@ -14,8 +14,8 @@ static bool is_excluded(const struct heap *heap, const struct stack_list *stacks
     if (patterns_match(patterns, size, 0) ||
         patterns_match(patterns, heap->contents.items[root->contents], '<'))
         return true;
-    for (struct place_walk walk = {stacks, root->stack}; place_walk_next(&walk);)
-        if (patterns_match_code(patterns, walk.place->function))
+    for (struct location_walk walk = {stacks, root->stack}; location_walk_next(&walk);)
+        if (patterns_match_code(patterns, walk.location->function))
             return true;
     return false;
 }

@@ -3,7 +3,7 @@
 /* Leaks that are alike, and those that the user knows of already. */
 
 #include "libcore/instruments/heap/model/graph.h"
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 #include "libcore/profile/stack_list.h"
 
 /* Their roots have the same class, and the same stack or, without stacks, the same size. */

@@ -106,7 +106,7 @@ static bool take_stack(struct logbook *book, const void *record, size_t size)
         vec_push(
             &book->stacks.frames,
             *frame == LEDGER_FRAME_CUT
-                ? frame_of_remark(REMARK_CUT)
+                ? frame_of_pseudo(PSEUDO_CUT)
                 : (struct frame){*frame & offset_mask, (uint32_t)(*frame >> LEDGER_MODULE_SHIFT)});
     stack_list_end(&book->stacks);
     return true;

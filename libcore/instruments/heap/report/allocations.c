@@ -92,8 +92,8 @@ void allocations_write_tree(struct buffer *out, const struct allocations_report 
         const struct call_node *node = line->row->data;
         buffer_printf(out, "%12s %9s  %*s", shown(value_unsigned(node->total), UNIT_COUNT).text,
                       shown(value_unsigned(node->count), UNIT_COUNT).text, (int)line->depth, "");
-        if (node->place)
-            place_write(out, node->place, false, SIZE_MAX);
+        if (node->location)
+            location_write(out, node->location, false, SIZE_MAX);
         else
             buffer_add_text(out, node->group->first.name);
         buffer_add_char(out, '\n');

@@ -57,7 +57,8 @@ static void write_block(const struct page *page, const struct block *block, size
     AUTO_BUFFER struct buffer text = {0};
     const char *preview = preview_of(page, block, &text);
     const char *quote = block->contents == CONTENTS_STRING ? "\"" : "";
-    const struct place *caller = depth ? stack_find_caller(page->scan->stacks, block->stack) : NULL;
+    const struct source_location *caller =
+        depth ? stack_find_caller(page->scan->stacks, block->stack) : NULL;
     buffer_add_repeated(page->out, ' ', 2 + 2 * MIN(depth, (size_t)DEEPEST_INDENT));
     scan_write_block(page->out, page->scan, block);
     if (preview) {

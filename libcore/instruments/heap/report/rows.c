@@ -124,7 +124,7 @@ static const struct column node_columns[] = {
     {"bytes", "BYTES", "allocated by it and by what it called", get_node_bytes, UNIT_BYTES, 6},
     {"blocks", "BLOCKS", "the same in blocks", get_node_blocks, UNIT_COUNT, 8, .dispense = 1},
     {"percent", "%", "of all the bytes", get_node_share, UNIT_PERCENT, 5, .dispense = 2},
-    CALL_NODE_PLACE_COLUMNS,
+    CALL_NODE_LOCATION_COLUMNS,
 };
 
 const struct schema group_schema = SCHEMA(group_schema_columns),

@@ -19,12 +19,12 @@ void scan_write_block_json(struct buffer *out, const struct heap_scan *scan,
 {
     AUTO_BUFFER struct buffer caller = {0};
     const struct column_list columns = schema_json_columns(&block_schema);
-    const struct place *place = stack_find_caller(scan->stacks, block->stack);
-    if (place)
-        caller_describe(&caller, place);
+    const struct source_location *location = stack_find_caller(scan->stacks, block->stack);
+    if (location)
+        caller_describe(&caller, location);
     json_members(out, &columns,
                  &(struct block_row){*block, scan->heap.contents.items[block->contents],
-                                     place ? buffer_text(&caller) : NULL});
+                                     location ? buffer_text(&caller) : NULL});
 }
 
 static void write_damages(struct buffer *out, const struct heap_scan *scan)

@@ -7,7 +7,7 @@
 
 static const struct block *holder_of(const struct heap_scan *scan, const struct trace_step *step)
 {
-    return step->place ? NULL : &scan->heap.blocks.items[step->reference.block];
+    return step->location ? NULL : &scan->heap.blocks.items[step->reference.block];
 }
 
 static bool has_address(const struct reference *reference)
@@ -19,7 +19,8 @@ static void write_step(struct buffer *out, const struct heap_scan *scan,
                        const struct trace_step *step)
 {
     const struct block *holder = holder_of(scan, step);
-    const struct place *caller = holder ? stack_find_caller(scan->stacks, holder->stack) : NULL;
+    const struct source_location *caller =
+        holder ? stack_find_caller(scan->stacks, holder->stack) : NULL;
     AUTO_BUFFER struct buffer text = {0};
     if (step->skipped)
         buffer_printf(out, "%*s<- %" PRIu64 " more block%s\n", 2 * (int)step->depth + 2, "",
@@ -31,7 +32,7 @@ static void write_step(struct buffer *out, const struct heap_scan *scan,
     } else if (has_address(&step->reference)) {
         buffer_printf(out, "0x%" PRIx64 " in ", step->reference.address);
     }
-    buffer_add_text(&text, step->place ?: caller ? "  from " : "");
+    buffer_add_text(&text, step->location ?: caller ? "  from " : "");
     if (caller)
         caller_describe(&text, caller);
     text_escape(out, buffer_text(&text));
@@ -87,7 +88,7 @@ void trace_write_json(struct buffer *out, const struct heap_scan *scan)
         json_value(out, "pointer", value_unsigned(step->reference.value), UNIT_ADDRESS);
         json_value(out, "block", holder ? value_unsigned(holder->address) : value_absent(),
                    UNIT_ADDRESS);
-        json_value(out, "root", value_text(step->place), UNIT_TEXT);
+        json_value(out, "root", value_text(step->location), UNIT_TEXT);
         json_close(out, '}');
     }
     json_close(out, ']');

@@ -72,13 +72,14 @@ static void send_names(const struct contexts *contexts, struct event_sink sink)
     AUTO_MAP struct map leaders = {0};
     vec_each (function, &contexts->functions)
         event_send(sink,
-                   (struct event){EVENT_PLACE, .place = &(struct named_place){
-                                                   function->name, .module = function->module,
-                                                   .offset = (int64_t)function->offset, .outer = -1,
-                                                   .build_id = function->build_id,
-                                                   .address = (int64_t)function->offset}});
-    event_send(sink, (struct event){EVENT_PLACE, .place = &(struct named_place){
-                                                     .outer = -1, .remark = REMARK_CUT + 1}});
+                   (struct event){EVENT_LOCATION, .location = &(struct named_location){
+                                                      function->name, .module = function->module,
+                                                      .offset = (int64_t)function->offset,
+                                                      .outer = -1, .build_id = function->build_id,
+                                                      .address = (int64_t)function->offset}});
+    event_send(sink,
+               (struct event){EVENT_LOCATION, .location = &(struct named_location){
+                                                  .outer = -1, .pseudo_frame = PSEUDO_CUT + 1}});
     for (size_t i = 0; i < contexts->threads.count; i++) {
         const struct counted_thread *thread = &contexts->threads.items[i];
         uint64_t *leader = &map_put(&leaders, (uint64_t)thread->pid)->number;
@@ -110,7 +111,7 @@ void contexts_send(const struct contexts *contexts, struct event_sink sink)
 {
     const struct context *items = contexts->items.items;
     /* By context: its depth, and itself or the deepest above it that is sent. */
-    AUTO_FREE uint32_t(*places)[2] = alloc_zeroed(contexts->items.count + 1, sizeof *places);
+    AUTO_FREE uint32_t(*locations)[2] = alloc_zeroed(contexts->items.count + 1, sizeof *locations);
     AUTO_MAP struct map sent = {0};
     int64_t stack[SENT_DEPTH + 2];
     send_names(contexts, sink);
@@ -119,9 +120,9 @@ void contexts_send(const struct contexts *contexts, struct event_sink sink)
         size_t depth = 0;
         if (!context->parent)
             continue;
-        places[number][0] = places[context->parent][0] + 1;
-        const uint32_t anchor = places[number][1] =
-            places[number][0] <= SENT_DEPTH ? number : places[context->parent][1];
+        locations[number][0] = locations[context->parent][0] + 1;
+        const uint32_t anchor = locations[number][1] =
+            locations[number][0] <= SENT_DEPTH ? number : locations[context->parent][1];
         uint64_t *known = &map_put(&sent, (uint64_t)anchor << 32 |
                                               (anchor == number ? NO_FUNCTION : context->function))
                                ->number;

@@ -14,7 +14,7 @@ void sample_write_folded(struct buffer *out, const struct sample_report *report)
 static void write_stacks(struct buffer *out, const struct sample_report *report)
 {
     const struct profile *profile = report->profile;
-    AUTO_PROJECTOR struct projector projector = {profile, report->namer, &report->shape.lens};
+    AUTO_PROJECTOR struct projector projector = {profile, report->namer, &report->shape.filter};
     json_open(out, "stacks", '[');
     vec_each (entry, &profile->entries) {
         if (!projector_apply(&projector, entry))

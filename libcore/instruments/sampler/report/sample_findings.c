@@ -61,7 +61,7 @@ static void visit_stack(const struct projector *projector, const struct profile_
 {
     const struct function *innermost = NULL, *entered = NULL, *caller = NULL;
     vec_each (step, &projector->steps) {
-        const struct function *function = step->place->function;
+        const struct function *function = step->location->function;
         if (innermost && function_is_kernel(function))
             break;
         if (innermost && innermost->module && innermost->module != function->module) {
@@ -82,14 +82,14 @@ static void visit_stack(const struct projector *projector, const struct profile_
 static bool find_spots(const struct sample_report *report, struct spots *hot, struct spots *waits)
 {
     AUTO_PROJECTOR struct projector projector = {report->profile, report->namer,
-                                                 &report->shape.lens};
+                                                 &report->shape.filter};
     bool has_jit = false;
     vec_each (entry, &report->profile->entries) {
         if (!projector_apply(&projector, entry))
             continue;
         visit_stack(&projector, entry, hot, waits);
         vec_each (step, &projector.steps)
-            has_jit |= function_is_unnamed_jit_code(step->place->function);
+            has_jit |= function_is_unnamed_jit_code(step->location->function);
     }
     return has_jit;
 }

@@ -16,7 +16,7 @@ struct export
 static uint64_t frame_of(struct export *export, const struct call_node *node)
 {
     const struct call_node **frame = vec_find_or_add(&export->frames, &export->frame_index,
-                                                     (uintptr_t)node->place->function, node);
+                                                     (uintptr_t)node->location->function, node);
     return (uint64_t)(frame - export->frames.items);
 }
 
@@ -56,13 +56,13 @@ static void write_frames(struct buffer *out, const struct export *export)
     AUTO_BUFFER struct buffer name = {0};
     json_open(out, "frames", '[');
     vec_each (node, &export->frames) {
-        const struct place *place = (*node)->place;
+        const struct source_location *location = (*node)->location;
         name.size = 0;
-        function_add_label(&name, place->function, export->report->has_long_names);
+        function_add_label(&name, location->function, export->report->has_long_names);
         json_open(out, NULL, '{');
         json_value(out, "name", value_text(buffer_text(&name)), UNIT_TEXT);
-        if (place->file)
-            json_value(out, "file", value_text(place->file), UNIT_TEXT);
+        if (location->file)
+            json_value(out, "file", value_text(location->file), UNIT_TEXT);
         json_close(out, '}');
     }
     json_close(out, ']');

@@ -50,7 +50,7 @@ static void write_markup_text(struct buffer *out, const char *text)
 /* Threads are grey, the kernel is blue, and each library has a warm colour of its own. */
 static void write_colour(struct buffer *out, const struct call_node *node, const char *label)
 {
-    const struct module *module = node->place ? node->place->function->module : NULL;
+    const struct module *module = node->location ? node->location->function->module : NULL;
     const unsigned hue = !module ? 0
                          : module->is_kernel
                              ? 205
@@ -69,8 +69,8 @@ static void write_box(struct buffer *out, const struct call_node *node, struct b
 {
     AUTO_BUFFER struct buffer label = {0};
     const double share = 100.0 * (double)node->total / (double)box.all;
-    if (node->place)
-        function_add_label(&label, node->place->function, report->has_long_names);
+    if (node->location)
+        function_add_label(&label, node->location->function, report->has_long_names);
     else
         thread_group_describe(&label, node->group);
     buffer_printf(out,

@@ -7,7 +7,7 @@
 enum { MIN_LISTED = 5, COUNT_WIDTH = 8 };
 
 /* How much is given up so that the report fits. A limit of 0 is none. */
-struct economy {
+struct report_limits {
     enum merging merging;
     bool collapses_recursion;
     double prune_percent;
@@ -15,7 +15,7 @@ struct economy {
     size_t max_listed, name_cells;
 };
 
-static const struct economy economies[] = {
+static const struct report_limits limit_steps[] = {
     {MERGE_SAME},
     {MERGE_SAME, false, 0.2, .max_listed = 60},
     {MERGE_SAME, true, 0.5, .max_listed = 50, .name_cells = 300},
@@ -44,7 +44,7 @@ static void write_node(const struct page *page, const struct call_node *node)
 {
     struct buffer *out = page->out;
     buffer_printf(out, "%" PRIu64 " ", node->total);
-    if (!node->place) {
+    if (!node->location) {
         AUTO_BUFFER struct buffer text = {0};
         thread_group_describe(&text, node->group);
         if (node->group->first.pid && node->group->first.pid != page->report->process.id.pid)
@@ -53,7 +53,7 @@ static void write_node(const struct page *page, const struct call_node *node)
         buffer_add_char(out, '\n');
         return;
     }
-    place_write(out, node->place, page->report->has_long_names, page->name_cells);
+    location_write(out, node->location, page->report->has_long_names, page->name_cells);
     buffer_add_text(out, node->guessed ? "  [guessed]\n" : "\n");
 }
 
@@ -66,10 +66,10 @@ static void split_own_time(struct call_tree *tree)
             continue;
         struct call_node twin = *node;
         twin.total = node->self;
-        twin.place = node->own_place;
+        twin.location = node->own_location;
         twin.guessed = 0; /* an innermost frame is never guessed */
         node->total -= node->self;
-        node->place = node->calling_place;
+        node->location = node->calling_location;
         vec_push(&tree->nodes, twin);
     }
 }
@@ -157,8 +157,8 @@ static void write_images(const struct page *page)
     struct buffer *out = page->out;
     AUTO_MAP struct map used = {0};
     vec_each (node, &page->tree.nodes)
-        if (node->place && node->place->function->module)
-            map_put(&used, module_key(node->place->function->module));
+        if (node->location && node->location->function->module)
+            map_put(&used, module_key(node->location->function->module));
     buffer_add_text(out, "\nBinary Images:\n");
     vec_each (module, &page->report->profile->modules) {
         if (!module->load_address ||
@@ -173,36 +173,36 @@ static void write_images(const struct page *page)
     }
 }
 
-static void describe_cuts(struct buffer *out, const struct economy *economy)
+static void describe_cuts(struct buffer *out, const struct report_limits *limits)
 {
-    if (!economy->max_listed)
+    if (!limits->max_listed)
         return;
     tree_shape_describe(out,
-                        &(struct tree_shape){{.collapses_recursion = economy->collapses_recursion,
-                                              .max_depth = economy->max_depth},
-                                             .prune_percent = economy->prune_percent,
-                                             .merging = economy->merging});
+                        &(struct tree_shape){{.collapses_recursion = limits->collapses_recursion,
+                                              .max_depth = limits->max_depth},
+                                             .prune_percent = limits->prune_percent,
+                                             .merging = limits->merging});
     buffer_printf(out, ", lists cut at %zu, to fit %d characters; --full keeps all",
-                  economy->max_listed, MAX_REPORT_SIZE);
+                  limits->max_listed, MAX_REPORT_SIZE);
 }
 
-static void write_page(struct page page, const struct economy *economy,
+static void write_page(struct page page, const struct report_limits *limits,
                        const struct buffer *findings)
 {
     const struct sample_report *report = page.report;
     struct tree_shape shape = report->shape;
-    shape.merging = economy->merging;
-    shape.max_groups = economy->max_groups;
-    shape.prune_percent = MAX(shape.prune_percent, economy->prune_percent);
-    shape.lens.collapses_recursion |= economy->collapses_recursion;
-    shape.lens.max_depth = economy->max_depth;
+    shape.merging = limits->merging;
+    shape.max_groups = limits->max_groups;
+    shape.prune_percent = MAX(shape.prune_percent, limits->prune_percent);
+    shape.filter.collapses_recursion |= limits->collapses_recursion;
+    shape.filter.max_depth = limits->max_depth;
     page.tree = call_tree_build(report->profile, report->namer, &shape);
-    page.max_listed = economy->max_listed ?: SIZE_MAX;
-    page.name_cells = economy->name_cells ?: SIZE_MAX;
+    page.max_listed = limits->max_listed ?: SIZE_MAX;
+    page.name_cells = limits->name_cells ?: SIZE_MAX;
     split_own_time(&page.tree);
 
     AUTO_BUFFER struct buffer cuts = {0};
-    describe_cuts(&cuts, economy);
+    describe_cuts(&cuts, limits);
     sample_write_header(page.out, report, buffer_text(&cuts));
     buffer_add(page.out, findings->data, findings->size);
     write_graph(&page);
@@ -216,12 +216,12 @@ void sample_write_text(struct buffer *out, const struct sample_report *report)
     const size_t start = out->size;
     AUTO_BUFFER struct buffer findings = {0};
     sample_write_findings(&findings, report);
-    for (size_t i = 0; i < COUNT_OF(economies); i++) {
-        const bool is_last = report->is_full || i + 1 == COUNT_OF(economies);
+    for (size_t i = 0; i < COUNT_OF(limit_steps); i++) {
+        const bool is_last = report->is_full || i + 1 == COUNT_OF(limit_steps);
         const struct page page = {out, report,
                                   .max_size = is_last ? SIZE_MAX : start + MAX_REPORT_SIZE};
         out->size = start;
-        write_page(page, report->is_full ? &(struct economy){MERGE_NONE} : &economies[i],
+        write_page(page, report->is_full ? &(struct report_limits){MERGE_NONE} : &limit_steps[i],
                    &findings);
         if (out->size <= page.max_size)
             break;

@@ -12,18 +12,18 @@ struct summing {
     struct thread_tally *threads; /* by number */
 };
 
-struct excerpt excerpt_of(const struct chronicle *chronicle, const struct lens *lens)
+struct excerpt excerpt_of(const struct chronicle *chronicle, const struct stack_filter *filter)
 {
     const struct excerpt excerpt = {
         chronicle, {0, chronicle->length_ns}, alloc_zeroed(chronicle->threads.count, sizeof(bool))};
-    excerpt.picked[0] = !lens->threads.count && !lens->processes.count;
+    excerpt.picked[0] = !filter->threads.count && !filter->processes.count;
     for (uint32_t i = 1; i < chronicle->threads.count; i++) {
         const struct chronicle_thread *thread = chronicle_thread(chronicle, i);
         struct profile_thread named = {thread->tid, thread->pid,
                                        .process_name =
                                            chronicle_thread(chronicle, thread->leader)->name};
         text_copy(named.name, sizeof named.name, thread->name);
-        excerpt.picked[i] = thread->is_traced && lens_shows_thread(lens, &named);
+        excerpt.picked[i] = thread->is_traced && stack_filter_shows_thread(filter, &named);
     }
     return excerpt;
 }

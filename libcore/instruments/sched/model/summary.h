@@ -4,7 +4,7 @@
 
 #include "libcore/base/histogram.h"
 #include "libcore/instruments/sched/model/chronicle.h"
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 
 struct excerpt {
     const struct chronicle *chronicle;
@@ -12,8 +12,8 @@ struct excerpt {
     bool *picked; /* by thread */
 };
 
-/* All of it, with the threads that the lens shows. */
-struct excerpt excerpt_of(const struct chronicle *chronicle, const struct lens *lens);
+/* All of it, with the threads that the stack filter shows. */
+struct excerpt excerpt_of(const struct chronicle *chronicle, const struct stack_filter *filter);
 void excerpt_free(struct excerpt *excerpt);
 /* Of those that live in its span; or 0. */
 uint32_t excerpt_first_thread(const struct excerpt *excerpt);

@@ -101,10 +101,11 @@ static void write_arguments(struct export *export, const struct incident *incide
     json_open(out, "args", '{');
     json_value(out, "cpu", incident_cpu_value(incident), UNIT_ID);
     incident_write_members(out, export->chronicle, incident);
-    for (struct place_walk walk = {&export->chronicle->stacks.list, incident->stack - UINT64_C(1)};
-         place_walk_next(&walk);) {
+    for (struct location_walk walk = {&export->chronicle->stacks.list,
+                                      incident->stack - UINT64_C(1)};
+         location_walk_next(&walk);) {
         buffer_add_text(text, text->size ? "\n" : "");
-        function_describe(text, walk.place->function);
+        function_describe(text, walk.location->function);
     }
     if (text->size)
         json_value(out, "stack", value_text(buffer_text(text)), UNIT_TEXT);

@@ -12,7 +12,7 @@ typedef VEC(const char *) pattern_list;
  * its offset; a library with or without what follows a dot, and a thread by its name or id. Zero
  * leaves everything as it is.
  */
-struct lens {
+struct stack_filter {
     pattern_list threads;
     pattern_list focus;   /* stacks begin at the outermost such function; others are left out */
     pattern_list exclude; /* stacks with such a function are left out */
@@ -36,15 +36,16 @@ bool patterns_match_function(const pattern_list *patterns, const struct function
 bool patterns_match_code(const pattern_list *patterns, const struct function *function);
 
 /* The patterns' texts stay borrowed. */
-struct lens lens_copy(const struct lens *lens);
-void lens_free(struct lens *lens);
+struct stack_filter stack_filter_copy(const struct stack_filter *filter);
+void stack_filter_free(struct stack_filter *filter);
 /* Words for what it does. It adds nothing for one that does nothing. */
-void lens_describe(struct buffer *out, const struct lens *lens);
-bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thread);
+void stack_filter_describe(struct buffer *out, const struct stack_filter *filter);
+bool stack_filter_shows_thread(const struct stack_filter *filter,
+                               const struct profile_thread *thread);
 
 /* A frame, or a function that was inlined in one. */
 struct stack_step {
-    const struct place *place;
+    const struct source_location *location;
     uint64_t offset;
     bool guessed;
 };
@@ -53,7 +54,7 @@ struct stack_step {
 struct projector {
     const struct profile *profile;
     struct namer namer;
-    const struct lens *lens;
+    const struct stack_filter *filter;
     VEC(struct stack_step) steps; /* of the last entry, outermost first */
     struct map verdicts;          /* by function */
 };

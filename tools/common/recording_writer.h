@@ -3,37 +3,38 @@
 /* One recording being made: written as it comes, or kept in a window and written on request. */
 
 #include "libcore/base/loop.h"
-#include "libcore/profile/naming/scribe.h"
+#include "libcore/profile/naming/stack_interner.h"
 #include "libcore/session/window.h"
 
-struct take;
+struct recording_writer;
 
-struct take_kind {
+struct recording_writer_kind {
     enum stream_type stream_type;
     const char *noun; /* of what it counts */
     uint64_t (*count)(const struct event *event);
     /* Sends what each recording begins with. */
-    void (*introduce)(const struct take *take, struct event_sink sink);
+    void (*introduce)(const struct recording_writer *writer, struct event_sink sink);
 };
 
 /* Set the first three, and the window's span if there is to be one. */
-struct take {
-    const struct take_kind *kind;
+struct recording_writer {
+    const struct recording_writer_kind *kind;
     struct symbolizer *symbolizer;
     struct event_sink sink;
     struct window window;
 
-    struct scribe *scribe;
+    struct stack_interner *interner;
     char source[32], targets[256];
     struct buffer notices; /* for the window; each with its NUL */
     uint64_t count;        /* so far, or of the last stretch that was saved */
     unsigned saves;
 };
 
-void take_free(struct take *take);
+void recording_writer_free(struct recording_writer *writer);
 /* At EVENT_END the recording is completed. */
-void take_event(struct take *take, const struct event *event);
+void recording_writer_event(struct recording_writer *writer, const struct event *event);
 /* Writes the window as a whole recording, at the path with the next free number, and says so. */
-void take_save(struct take *take, struct loop *loop, const char *path);
+void recording_writer_save(struct recording_writer *writer, struct loop *loop, const char *path);
 /* Says how much there is in a file. */
-void take_tell(const struct take *take, const char *verb, const char *path);
+void recording_writer_tell(const struct recording_writer *writer, const char *verb,
+                           const char *path);

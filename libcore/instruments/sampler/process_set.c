@@ -1,4 +1,4 @@
-#include "libcore/instruments/sampler/company.h"
+#include "libcore/instruments/sampler/process_set.h"
 
 #include <unistd.h>
 
@@ -32,17 +32,17 @@ static void add_child(struct sampling *sampling, pid_t pid)
                                     : error.text);
 }
 
-static void find_children(struct company *company)
+static void find_children(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
-    AUTO_MAP struct map earlier = company->tried;
+    struct sampling *sampling = process_set->sampling;
+    AUTO_MAP struct map earlier = process_set->tried;
     pid_list children = {0};
-    company->tried = (struct map){0};
+    process_set->tried = (struct map){0};
     for (size_t i = 0; i < sampling->samplers.count; i++) {
         children.count = 0;
         proc_add_children(sampling->samplers.items[i]->process.id.pid, &children);
         vec_each (pid, &children)
-            if (!map_put(&company->tried, (uint64_t)*pid)->number++ &&
+            if (!map_put(&process_set->tried, (uint64_t)*pid)->number++ &&
                 !map_find(&earlier, (uint64_t)*pid))
                 add_child(sampling, *pid);
     }
@@ -78,74 +78,74 @@ static void call_roll(struct sampling *sampling)
 }
 
 /* Those that are being sampled by now announce their own children. */
-static void add_born_in_pause(struct company *company)
+static void add_born_in_pause(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
-    fork_watch_drain(&company->forks);
+    struct sampling *sampling = process_set->sampling;
+    fork_watch_drain(&process_set->forks);
     by_perf_drain(sampling);
-    map_each (slot, &company->forks.born)
+    map_each (slot, &process_set->forks.born)
         if (process_is_present(
                 (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
             add_child(sampling, (pid_t)slot->key);
-    if (!fork_watch_is_whole(&company->forks))
+    if (!fork_watch_is_whole(&process_set->forks))
         sampling_tell(sampling, "a process that started and lost its parent during the pause or "
                                 "delay may be missing; --cgroup has those");
 }
 
 /* One that has gone matters only if all have. */
-static bool attach_targets(struct company *company, struct error *error)
+static bool attach_targets(struct process_set *process_set, struct error *error)
 {
-    struct sampling *sampling = company->sampling;
-    vec_each (target, &company->targets) {
+    struct sampling *sampling = process_set->sampling;
+    vec_each (target, &process_set->targets) {
         if (!is_sampled(sampling, target->process.id.pid) &&
             !sampler_open(sampling, &target->process, target->awaits_exec, error) &&
             error->kind != ERROR_GONE)
             return false;
-        company->has_command |= target->awaits_exec;
+        process_set->has_command |= target->awaits_exec;
         target->awaits_exec = false;
     }
-    vec_each (id, &company->kin)
+    vec_each (id, &process_set->kin)
         if (process_is_present(*id))
             add_child(sampling, id->pid);
-    if (sampling->options.children && company->is_paused)
-        add_born_in_pause(company);
+    if (sampling->options.children && process_set->is_paused)
+        add_born_in_pause(process_set);
     if (sampling->options.children)
-        find_children(company);
+        find_children(process_set);
     return sampling->samplers.count;
 }
 
-bool company_attach(struct company *company, struct error *error)
+bool process_set_attach(struct process_set *process_set, struct error *error)
 {
-    struct sampling *sampling = company->sampling;
-    company->searching = (struct time_budget){3, MILLISECOND_NS};
-    const bool is_attached =
-        sampling->is_wide ? by_perf_attach_all(sampling, error) : attach_targets(company, error);
+    struct sampling *sampling = process_set->sampling;
+    process_set->searching = (struct time_budget){3, MILLISECOND_NS};
+    const bool is_attached = sampling->is_wide ? by_perf_attach_all(sampling, error)
+                                               : attach_targets(process_set, error);
     /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
      */
     if ((sampling->method == &by_perf && !by_perf_check_descriptors(error)) || !is_attached) {
-        company_detach(company);
+        process_set_detach(process_set);
         return false;
     }
     if (sampling->is_wide && !sampling->options.on_cpu)
         call_roll(sampling);
-    fork_watch_close(&company->forks);
-    company->is_paused = false;
+    fork_watch_close(&process_set->forks);
+    process_set->is_paused = false;
     sampling->attached_ns = clock_now_ns();
     return true;
 }
 
-static void close_samplers(struct company *company)
+static void close_samplers(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
-    company->kin.count = 0;
+    struct sampling *sampling = process_set->sampling;
+    process_set->kin.count = 0;
     vec_each (sampler, &sampling->samplers) {
-        vec_push(&company->kin, (*sampler)->process.id);
+        vec_push(&process_set->kin, (*sampler)->process.id);
         sampler_close(*sampler);
     }
     vec_free(&sampling->samplers);
     map_free(&sampling->sampler_by_pid);
-    map_free(&company->tried);
-    map_free(&company->ticked);
+    map_free(&process_set->tried);
+    map_free(&process_set->ticked);
     perf_close(sampling->perf);
     sampling->perf = NULL;
 }
@@ -154,47 +154,48 @@ static void close_samplers(struct company *company)
  * The watch begins before the sampling ends, so that no fork falls between them. A process that we
  * have not launched is left with nothing attached.
  */
-void company_pause(struct company *company)
+void process_set_pause(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
-    if (sampling->options.children && sampling->perf && company->has_command) {
+    struct sampling *sampling = process_set->sampling;
+    if (sampling->options.children && sampling->perf && process_set->has_command) {
         size_t rounds = 0;
         /* By index, since draining adds those that were forked meanwhile. */
         for (size_t i = 0; i < sampling->samplers.count; i++) {
-            fork_watch_add(&company->forks, &sampling->samplers.items[i]->process);
+            fork_watch_add(&process_set->forks, &sampling->samplers.items[i]->process);
             if (i + 1 == sampling->samplers.count && rounds++ < PAUSE_ROUNDS)
                 by_perf_drain(sampling);
         }
     }
-    company->is_paused = true;
-    close_samplers(company);
+    process_set->is_paused = true;
+    close_samplers(process_set);
 }
 
-void company_detach(struct company *company)
+void process_set_detach(struct process_set *process_set)
 {
-    close_samplers(company);
-    fork_watch_close(&company->forks);
+    close_samplers(process_set);
+    fork_watch_close(&process_set->forks);
 }
 
 /* With perf events, each child announces itself. */
-static void search(struct company *company)
+static void search(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
+    struct sampling *sampling = process_set->sampling;
     const size_t count = sampling->samplers.count;
-    if (!sampling->options.children || sampling->perf || !time_budget_begin(&company->searching))
+    if (!sampling->options.children || sampling->perf ||
+        !time_budget_begin(&process_set->searching))
         return;
     if (count && !sampling->options.once)
         sampling_tell(sampling, "without perf events, a child that lives for only milliseconds, or "
                                 "whose parent does, may be missed");
-    find_children(company);
+    find_children(process_set);
     /* Taking one on is no part of searching. */
     if (sampling->samplers.count == count)
-        time_budget_end(&company->searching);
+        time_budget_end(&process_set->searching);
 }
 
-static void dismiss_the_ended(struct company *company)
+static void dismiss_the_ended(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
+    struct sampling *sampling = process_set->sampling;
     size_t kept = 0;
     vec_each (slot, &sampling->samplers) {
         struct sampler *sampler = *slot;
@@ -205,11 +206,11 @@ static void dismiss_the_ended(struct company *company)
         }
         const uint64_t pid = (uint64_t)sampler->process.id.pid;
         /* Where CPU time is counted, the share that gave no sample is told instead. */
-        if (!map_find(&company->ticked, pid) && sampling->options.children && sampling->perf &&
+        if (!map_find(&process_set->ticked, pid) && sampling->options.children && sampling->perf &&
             !sampling->options.on_cpu)
             sampling_tell(sampling, "some processes lived only between two samples, and are "
                                     "missing; try a shorter interval");
-        map_remove(&company->ticked, pid);
+        map_remove(&process_set->ticked, pid);
         sampler_flush(sampler, true);
         sampler_send_exit(sampler, 0);
         sampler_close(sampler);
@@ -217,12 +218,12 @@ static void dismiss_the_ended(struct company *company)
     sampling->samplers.count = kept;
 }
 
-bool company_tick(struct company *company)
+bool process_set_tick(struct process_set *process_set)
 {
-    struct sampling *sampling = company->sampling;
+    struct sampling *sampling = process_set->sampling;
     bool has_counted = false;
-    fork_watch_drain(&company->forks);
-    search(company);
+    fork_watch_drain(&process_set->forks);
+    search(process_set);
     sampling->tick_ns = clock_now_ns();
     by_perf_drain(sampling);
     /* By index, since a tick may drain. */
@@ -231,15 +232,15 @@ bool company_tick(struct company *company)
         if (!sampler_tick(sampler))
             continue;
         has_counted = true;
-        map_put(&company->ticked, (uint64_t)sampler->process.id.pid);
+        map_put(&process_set->ticked, (uint64_t)sampler->process.id.pid);
     }
-    dismiss_the_ended(company);
+    dismiss_the_ended(process_set);
     return has_counted;
 }
 
-void company_flush(struct company *company, bool final)
+void process_set_flush(struct process_set *process_set, bool final)
 {
-    struct sampling *sampling = company->sampling;
+    struct sampling *sampling = process_set->sampling;
     by_perf_drain(sampling);
     by_perf_follow_cpus(sampling);
     if (sampling->options.once)

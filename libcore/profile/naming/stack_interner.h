@@ -7,13 +7,13 @@
 
 #include "libcore/symbol/symbolizer.h"
 
-struct scribe;
+struct stack_interner;
 
 /* The symbolizer is for the caller to feed, and has to outlive it. */
-struct scribe *scribe_new(struct symbolizer *symbolizer, struct event_sink sink);
-void scribe_free(struct scribe *scribe);
+struct stack_interner *stack_interner_new(struct symbolizer *symbolizer, struct event_sink sink);
+void stack_interner_free(struct stack_interner *interner);
 
 /* Takes threads, exits and samples. Moments, ticks, losses and the like pass through. */
-void scribe_take(struct scribe *scribe, const struct event *event);
+void stack_interner_take(struct stack_interner *interner, const struct event *event);
 /* Sends the names that JIT compilers gave late, and the code of the hot functions. */
-void scribe_finish(struct scribe *scribe);
+void stack_interner_finish(struct stack_interner *interner);

@@ -1,4 +1,4 @@
-#include "libcore/profile/lens.h"
+#include "libcore/profile/stack_filter.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -10,9 +10,9 @@
 enum verdict { JUDGED = 1, FOCUSED = 2, EXCLUDED = 4, CHARGED = 8 };
 enum { LONGEST_CYCLE = 8 };
 
-struct lens lens_copy(const struct lens *lens)
+struct stack_filter stack_filter_copy(const struct stack_filter *filter)
 {
-    struct lens copy = *lens;
+    struct stack_filter copy = *filter;
     vec_detach(&copy.processes);
     vec_detach(&copy.threads);
     vec_detach(&copy.focus);
@@ -21,13 +21,13 @@ struct lens lens_copy(const struct lens *lens)
     return copy;
 }
 
-void lens_free(struct lens *lens)
+void stack_filter_free(struct stack_filter *filter)
 {
-    vec_free(&lens->processes);
-    vec_free(&lens->threads);
-    vec_free(&lens->focus);
-    vec_free(&lens->exclude);
-    vec_free(&lens->charge);
+    vec_free(&filter->processes);
+    vec_free(&filter->threads);
+    vec_free(&filter->focus);
+    vec_free(&filter->exclude);
+    vec_free(&filter->charge);
 }
 
 static void describe_list(struct buffer *out, size_t start, const char *words,
@@ -37,26 +37,27 @@ static void describe_list(struct buffer *out, size_t start, const char *words,
         buffer_printf(out, "%s%s %s", out->size > start ? ", " : "", words, *pattern);
 }
 
-void lens_describe(struct buffer *out, const struct lens *lens)
+void stack_filter_describe(struct buffer *out, const struct stack_filter *filter)
 {
     const size_t start = out->size;
-    if (lens->range.from_ns || lens->range.to_ns)
-        buffer_printf(out, "from %.3f s", clock_seconds(lens->range.from_ns));
-    if (lens->range.to_ns)
-        buffer_printf(out, " to %.3f s", clock_seconds(lens->range.to_ns));
-    if (lens->range.cpu)
-        buffer_printf(out, "%sCPU %d", out->size > start ? ", " : "", (int)lens->range.cpu - 1);
-    describe_list(out, start, "process", &lens->processes);
-    describe_list(out, start, "thread", &lens->threads);
-    describe_list(out, start, "focus on", &lens->focus);
-    describe_list(out, start, "no stack with", &lens->exclude);
-    describe_list(out, start, "callers charged for", &lens->charge);
-    if (lens->collapses_recursion)
+    if (filter->range.from_ns || filter->range.to_ns)
+        buffer_printf(out, "from %.3f s", clock_seconds(filter->range.from_ns));
+    if (filter->range.to_ns)
+        buffer_printf(out, " to %.3f s", clock_seconds(filter->range.to_ns));
+    if (filter->range.cpu)
+        buffer_printf(out, "%sCPU %d", out->size > start ? ", " : "", (int)filter->range.cpu - 1);
+    describe_list(out, start, "process", &filter->processes);
+    describe_list(out, start, "thread", &filter->threads);
+    describe_list(out, start, "focus on", &filter->focus);
+    describe_list(out, start, "no stack with", &filter->exclude);
+    describe_list(out, start, "callers charged for", &filter->charge);
+    if (filter->collapses_recursion)
         buffer_printf(out, "%srecursion collapsed", out->size > start ? ", " : "");
-    if (lens->skips_inlined)
+    if (filter->skips_inlined)
         buffer_printf(out, "%sno inlined functions", out->size > start ? ", " : "");
-    if (lens->max_depth)
-        buffer_printf(out, "%sat most %zu frames", out->size > start ? ", " : "", lens->max_depth);
+    if (filter->max_depth)
+        buffer_printf(out, "%sat most %zu frames", out->size > start ? ", " : "",
+                      filter->max_depth);
 }
 
 bool patterns_match(const pattern_list *patterns, const char *name, char sequel)
@@ -78,10 +79,11 @@ static bool is_picked(const pattern_list *patterns, const char *name, pid_t id)
     return patterns_match(patterns, name, 0) || patterns_match(patterns, number, 0);
 }
 
-bool lens_shows_thread(const struct lens *lens, const struct profile_thread *thread)
+bool stack_filter_shows_thread(const struct stack_filter *filter,
+                               const struct profile_thread *thread)
 {
-    return is_picked(&lens->threads, thread->name, thread->tid) &&
-           is_picked(&lens->processes, thread->process_name, thread->pid);
+    return is_picked(&filter->threads, thread->name, thread->tid) &&
+           is_picked(&filter->processes, thread->process_name, thread->pid);
 }
 
 bool patterns_match_function(const pattern_list *patterns, const struct function *function)
@@ -102,15 +104,15 @@ bool patterns_match_code(const pattern_list *patterns, const struct function *fu
 
 static uint64_t judge(struct projector *projector, const struct function *function)
 {
-    const struct lens *lens = projector->lens;
-    if (!lens->focus.count && !lens->exclude.count && !lens->charge.count)
+    const struct stack_filter *filter = projector->filter;
+    if (!filter->focus.count && !filter->exclude.count && !filter->charge.count)
         return JUDGED;
     uint64_t *verdict = &map_put(&projector->verdicts, (uintptr_t)function)->number;
     if (*verdict)
         return *verdict;
-    return *verdict = JUDGED | (patterns_match_function(&lens->focus, function) ? FOCUSED : 0) |
-                      (patterns_match_function(&lens->exclude, function) ? EXCLUDED : 0) |
-                      (patterns_match_code(&lens->charge, function) ? CHARGED : 0);
+    return *verdict = JUDGED | (patterns_match_function(&filter->focus, function) ? FOCUSED : 0) |
+                      (patterns_match_function(&filter->exclude, function) ? EXCLUDED : 0) |
+                      (patterns_match_code(&filter->charge, function) ? CHARGED : 0);
 }
 
 void projector_free(struct projector *projector)
@@ -125,11 +127,12 @@ static void expand(struct projector *projector, const struct profile_entry *entr
     const struct frame *frames = profile_frames(projector->profile, entry, &depth);
     projector->steps.count = 0;
     for (const struct frame *frame = frames; frame < frames + depth; frame++)
-        for (const struct place *place = projector->namer.name(projector->namer.context, *frame);
-             place; place = place->outer)
-            if (!place->outer || !projector->lens->skips_inlined)
+        for (const struct source_location *location =
+                 projector->namer.name(projector->namer.context, *frame);
+             location; location = location->outer)
+            if (!location->outer || !projector->filter->skips_inlined)
                 vec_push(&projector->steps,
-                         (struct stack_step){place, frame->offset, frame->guessed});
+                         (struct stack_step){location, frame->offset, frame->guessed});
 
     struct stack_step *steps = projector->steps.items;
     for (size_t low = 0, high = projector->steps.count; low + 1 < high--; low++) {
@@ -145,7 +148,7 @@ static size_t collapse(struct stack_step *steps, size_t count)
     for (size_t cycle = 1; cycle <= MIN(count / 2, (size_t)LONGEST_CYCLE); cycle++) {
         struct stack_step *first = steps + count - 2 * cycle, *second = first + cycle;
         size_t same = 0;
-        while (same < cycle && first[same].place->function == second[same].place->function)
+        while (same < cycle && first[same].location->function == second[same].location->function)
             same++;
         if (same == cycle) {
             memcpy(first, second, cycle * sizeof *steps);
@@ -160,33 +163,33 @@ static size_t shorten(struct stack_step *steps, size_t count, size_t max_depth)
     if (!max_depth || count <= max_depth)
         return count;
     const size_t outer = max_depth / 2, inner = max_depth - outer - 1;
-    steps[outer] = (struct stack_step){place_of_remark(REMARK_PRUNED)};
+    steps[outer] = (struct stack_step){location_of_pseudo(PSEUDO_PRUNED)};
     memmove(steps + outer + 1, steps + count - inner, inner * sizeof *steps);
     return max_depth;
 }
 
 bool projector_apply(struct projector *projector, const struct profile_entry *entry)
 {
-    const struct lens *lens = projector->lens;
-    if (!lens_shows_thread(lens, &projector->profile->threads.items[entry->thread]))
+    const struct stack_filter *filter = projector->filter;
+    if (!stack_filter_shows_thread(filter, &projector->profile->threads.items[entry->thread]))
         return false;
     expand(projector, entry);
 
     struct stack_step *steps = projector->steps.items;
-    bool is_in_focus = !lens->focus.count;
+    bool is_in_focus = !filter->focus.count;
     size_t kept = 0;
     vec_each (step, &projector->steps) {
-        const uint64_t verdict = judge(projector, step->place->function);
+        const uint64_t verdict = judge(projector, step->location->function);
         if (verdict & EXCLUDED)
             return false;
         is_in_focus |= (verdict & FOCUSED) != 0;
         if (!is_in_focus || verdict & CHARGED)
             continue;
         steps[kept++] = *step;
-        kept = lens->collapses_recursion ? collapse(steps, kept) : kept;
+        kept = filter->collapses_recursion ? collapse(steps, kept) : kept;
     }
-    projector->steps.count = shorten(steps, kept, lens->max_depth);
+    projector->steps.count = shorten(steps, kept, filter->max_depth);
     if (!kept)
-        vec_push(&projector->steps, (struct stack_step){place_of_remark(REMARK_CHARGED)});
+        vec_push(&projector->steps, (struct stack_step){location_of_pseudo(PSEUDO_CHARGED)});
     return is_in_focus;
 }

@@ -1,0 +1,63 @@
+#pragma once
+
+/*
+ * A recording that is being looked at, and what this machine's files can add to it: names, code and
+ * sources. A file that does not answer holds it up for a moment.
+ */
+
+#include "libcore/profile/naming/routines.h"
+#include "libcore/profile/naming/sources.h"
+
+struct loaded_profile_options {
+    struct debug_search search;
+    pattern_list remappings;
+    bool is_att;
+};
+
+struct loaded_profile {
+    struct sample_log log;
+    const struct loaded_profile_options *options;
+    bool is_cut;            /* the recording's end is missing */
+    bool is_att;            /* may be changed at any time */
+    struct event_sink copy; /* optional: also gets what is added to the log */
+
+    struct symbolizer *symbolizer;
+    struct map module_numbers, routines;
+    struct location_sender locations;
+    struct reader reader;
+    struct sources sources;
+};
+
+struct loaded_profile *loaded_profile_new(const struct loaded_profile_options *options);
+void loaded_profile_free(struct loaded_profile *loaded);
+void loaded_profile_free_indirect(struct loaded_profile **loaded);
+#define AUTO_LOADED_PROFILE CLEANUP(loaded_profile_free_indirect)
+
+/* Adds an event to the log, and passes it on. */
+void loaded_profile_take(void *loaded, const struct event *event);
+
+struct naming {
+    size_t improved, unnamed; /* locations in stacks */
+};
+
+/* Adds the names and lines that files of the same build have, and the log lacks. */
+struct naming loaded_profile_add_names(struct loaded_profile *loaded);
+
+struct breakdown_source loaded_profile_source(struct loaded_profile *loaded,
+                                              const struct profile *profile,
+                                              const struct stack_filter *filter);
+/* With the code that the log has, or else with that of a file of the same build. */
+bool loaded_profile_annotate(struct loaded_profile *loaded, const struct breakdown_source *source,
+                             const struct function *function, struct annotation *annotation,
+                             struct buffer *notes, struct error *error);
+/* What to say of samples that an interrupt took, which comes late; NULL for any others. */
+const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
+                                       const struct breakdown_source *source);
+
+/* In place of a recording: a program, as module 0. Lists its functions in order. */
+bool loaded_profile_open_program(struct loaded_profile *loaded, const char *path,
+                                 extent_list *functions, struct error *error);
+/* The first of those that matches, or NULL. */
+const struct function *loaded_profile_find_function(struct loaded_profile *loaded,
+                                                    const extent_list *functions,
+                                                    const pattern_list *patterns);

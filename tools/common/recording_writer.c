@@ -1,0 +1,117 @@
+#include "tools/common/recording_writer.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/record/recorder.h"
+#include "tools/common/tool.h"
+
+void recording_writer_free(struct recording_writer *writer)
+{
+    if (writer->interner)
+        stack_interner_free(writer->interner);
+    window_free(&writer->window);
+    buffer_free(&writer->notices);
+}
+
+static void begin(struct recording_writer *writer, struct event_sink sink, int64_t time_ns)
+{
+    const struct stream_label label = {writer->kind->stream_type, writer->source, writer->targets};
+    event_send(sink, (struct event){EVENT_READY, time_ns, .label = &label});
+    writer->kind->introduce(writer, sink);
+    writer->interner = stack_interner_new(writer->symbolizer, sink);
+    writer->count = 0;
+}
+
+static void pass_on(void *context, const struct event *event)
+{
+    struct recording_writer *writer = context;
+    writer->count += writer->kind->count(event);
+    stack_interner_take(writer->interner, event);
+}
+
+static void pass_on_kept(struct recording_writer *writer)
+{
+    const struct buffer *notices = &writer->notices;
+    for (size_t at = 0; at < notices->size; at += strlen(notices->data + at) + 1)
+        pass_on(writer, &(struct event){EVENT_NOTICE, .text = notices->data + at});
+    window_replay(&writer->window, (struct event_sink){pass_on, writer});
+}
+
+static void complete(struct recording_writer *writer, struct event_sink sink,
+                     const struct event *end)
+{
+    stack_interner_finish(writer->interner);
+    stack_interner_free(writer->interner);
+    writer->interner = NULL;
+    event_send(sink, *end);
+}
+
+static void write_window(struct recording_writer *writer, struct event_sink sink)
+{
+    symbolizer_refresh(writer->symbolizer);
+    begin(writer, sink, writer->window.start_ns);
+    if (writer->window.is_shortened)
+        pass_on(writer, &(struct event){
+                            EVENT_NOTICE,
+                            .text = "the window is shorter than asked, to stay within 256 MiB"});
+    pass_on_kept(writer);
+    complete(writer, sink, &(struct event){EVENT_END});
+}
+
+void recording_writer_tell(const struct recording_writer *writer, const char *verb,
+                           const char *path)
+{
+    run_notice("%s%" PRIu64 " %s%s in %s", verb, writer->count, writer->kind->noun,
+               plural(writer->count), path);
+}
+
+void recording_writer_save(struct recording_writer *writer, struct loop *loop, const char *path)
+{
+    AUTO_BUFFER struct buffer numbered = {0};
+    struct error error;
+    do {
+        numbered.size = 0;
+        buffer_printf(&numbered, "%s.%u", path, ++writer->saves);
+    } while (access(buffer_text(&numbered), F_OK) == 0);
+    struct recorder *recorder = recorder_open(loop, numbered.data, (struct callback){0}, &error);
+    if (recorder)
+        write_window(writer, recorder_sink(recorder));
+    if (recorder && recorder_close(recorder, false, &error))
+        recording_writer_tell(writer, "saved ", numbered.data);
+    else
+        run_notice("%s", error.text);
+}
+
+static void take_into_window(struct recording_writer *writer, const struct event *event)
+{
+    enum { MAX_NOTICES_SIZE = 1 << 16 };
+    window_take(&writer->window, event);
+    if (event->kind == EVENT_NOTICE && writer->notices.size < MAX_NOTICES_SIZE)
+        buffer_add(&writer->notices, event->text, strlen(event->text) + 1);
+    if (event->kind == EVENT_END && *writer->source)
+        write_window(writer, writer->sink);
+}
+
+void recording_writer_event(struct recording_writer *writer, const struct event *event)
+{
+    symbolizer_take(writer->symbolizer, event);
+    if (event->kind == EVENT_READY) {
+        text_copy(writer->source, sizeof writer->source, event->label->source);
+        text_copy(writer->targets, sizeof writer->targets, event->label->targets);
+    }
+    /* What comes before the source is ready waits in the window, whatever its span. */
+    if (writer->window.span_ns || (!writer->interner && event->kind != EVENT_READY)) {
+        take_into_window(writer, event);
+    } else if (event->kind == EVENT_READY) {
+        begin(writer, writer->sink, event->time_ns);
+        pass_on_kept(writer);
+    } else if (event->kind == EVENT_END) {
+        complete(writer, writer->sink, event);
+    } else {
+        pass_on(writer, event);
+        if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_JIT_MAP)
+            symbolizer_refresh(writer->symbolizer);
+    }
+}
