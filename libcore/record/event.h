@@ -3,24 +3,24 @@
 /* What a source delivers: one stream in time order, in which loss and the end are events too. */
 
 #include "libcore/base/error.h"
-#include "libcore/record/census.h"
 #include "libcore/record/counter.h"
 #include "libcore/record/file_call.h"
 #include "libcore/record/heap_site.h"
-#include "libcore/record/moment.h"
 #include "libcore/record/stack.h"
+#include "libcore/record/syscall_totals.h"
 #include "libcore/record/timed.h"
+#include "libcore/record/trace_record.h"
 
 /* The numbers are part of the recording format. */
 enum stream_type {
     STREAM_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
-    STREAM_CALL_TOTALS = 1 << 1, /* EVENT_CENSUS, each interval and at the end */
+    STREAM_CALL_TOTALS = 1 << 1, /* EVENT_TOTALS, each interval and at the end */
     STREAM_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
     STREAM_ALLOCATIONS =
         1 << 3, /* EVENT_SITE for each that has changed, with locations and stacks */
     STREAM_TIMED_SAMPLES = 1 << 4, /* what a stack interner makes of STREAM_STACKS */
     STREAM_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
-    STREAM_MOMENTS = 1 << 6,       /* EVENT_MOMENTS, with a sample for each stack */
+    STREAM_TRACE = 1 << 6,         /* EVENT_TRACE_RECORDS, with a sample for each stack */
     STREAM_HITS = 1 << 7,          /* EVENT_HITS, likewise */
 };
 
@@ -72,7 +72,7 @@ struct named_stack {
 enum event_kind {
     EVENT_READY, /* the source is attached: nothing after this is missed unsaid */
     EVENT_CALL,
-    EVENT_CENSUS,
+    EVENT_TOTALS,
     EVENT_MODULE,
     EVENT_LABEL,   /* `text` is the next label, counting from 0 */
     EVENT_JIT_MAP, /* `fd` names the code that `pid` has without a file */
@@ -90,7 +90,7 @@ enum event_kind {
     EVENT_READING,
     EVENT_HITS, /* `hits` has whole ones, and what to add to their times */
     EVENT_COST, /* probes add `count` nanoseconds to each call */
-    EVENT_MOMENTS,
+    EVENT_TRACE_RECORDS,
     EVENT_TICKS,     /* the sampling clock has ticked `count` more times */
     EVENT_RESUMED,   /* nothing was sampled since the last ticks, but now is again */
     EVENT_LOST,      /* `count` events are missing here */
@@ -107,7 +107,7 @@ struct event {
     union {
         const struct stream_label *label; /* of EVENT_READY */
         const struct file_call *call;
-        const struct call_census *census;
+        const struct syscall_totals *syscall_totals;
         const struct module *module;
         const struct error *error;
         const struct process_info *info;
@@ -122,7 +122,7 @@ struct event {
         const struct timed_sample *timed;
         const struct function_code *code;
         const struct counter_reading *reading;
-        struct moment_block moments, hits;
+        struct trace_block trace_records, hits;
         uint64_t count;
     };
 };

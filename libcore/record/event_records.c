@@ -52,16 +52,16 @@ static const struct field thread_fields[] = {
 static const struct shape thread_shape = SHAPE(thread_fields, blank_thread, 1 << 20);
 #undef OWNER
 
-#define OWNER struct call_census
-static const OWNER blank_census = {.usage = {-1, -1, -1, -1, -1, -1, -1}};
-static const struct field census_fields[] = {
+#define OWNER struct syscall_totals
+static const OWNER blank_syscall_totals = {.usage = {-1, -1, -1, -1, -1, -1, -1}};
+static const struct field syscall_totals_fields[] = {
     NUMBER(time_ns), NUMBER(elapsed_ns),
     LIST(totals, total_count, totals_shape), LIST(threads, thread_count, thread_shape),
     NUMBER(usage.switches), NUMBER(usage.preemptions), NUMBER(usage.faults),
     NUMBER(usage.major_faults), NUMBER(usage.cpu_ns), NUMBER(usage.system_ns),
     NUMBER(usage.alive_ns),
 };
-static const struct shape census_shape = SHAPE(census_fields, blank_census, 0);
+static const struct shape syscall_totals_shape = SHAPE(syscall_totals_fields, blank_syscall_totals, 0);
 #undef OWNER
 
 #define OWNER struct named_location
@@ -135,10 +135,10 @@ static const struct field code_fields[] = {
 static const struct shape code_shape = SHAPE(code_fields, blank_code, 0);
 #undef OWNER
 
-#define OWNER struct moment_block
-static const OWNER blank_moments = {0};
-static const struct field moments_fields[] = {NUMBER(time_ns), NUMBER(count), BYTES(bytes, size)};
-static const struct shape moments_shape = SHAPE(moments_fields, blank_moments, 0);
+#define OWNER struct trace_block
+static const OWNER blank_records = {0};
+static const struct field trace_records_fields[] = {NUMBER(time_ns), NUMBER(count), BYTES(bytes, size)};
+static const struct shape trace_records_shape = SHAPE(trace_records_fields, blank_records, 0);
 #undef OWNER
 
 /* All the other events. */
@@ -157,14 +157,14 @@ static const struct shape mark_shape = SHAPE(mark_fields, blank_mark, 0);
 
 static const enum record_kind record_kinds[EVENT_END + 1] = {
     [EVENT_READY] = RECORD_READY,         [EVENT_CALL] = RECORD_CALL,
-    [EVENT_CENSUS] = RECORD_CENSUS,       [EVENT_LOST] = RECORD_LOST,
+    [EVENT_TOTALS] = RECORD_TOTALS,       [EVENT_LOST] = RECORD_LOST,
     [EVENT_NOTICE] = RECORD_NOTICE,       [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
     [EVENT_END] = RECORD_FINISH,          [EVENT_LOCATION] = RECORD_LOCATION,
     [EVENT_STACK] = RECORD_STACK,         [EVENT_SITE] = RECORD_SITE,
     [EVENT_SETUP] = RECORD_SETUP,         [EVENT_NUMBERED_THREAD] = RECORD_THREAD,
     [EVENT_TIMED_SAMPLE] = RECORD_SAMPLE, [EVENT_CODE] = RECORD_CODE,
     [EVENT_TICKS] = RECORD_TICKS,         [EVENT_RESUMED] = RECORD_RESUMED,
-    [EVENT_MOMENTS] = RECORD_MOMENTS,
+    [EVENT_TRACE_RECORDS] = RECORD_TRACE,
 };
 
 static struct mark mark_of(const struct event *event)
@@ -187,8 +187,8 @@ void event_write(struct buffer *out, struct buffer *scratch, const struct event 
     scratch->size = 0;
     if (event->kind == EVENT_CALL) {
         fields_write(scratch, &call_shape, event->call);
-    } else if (event->kind == EVENT_CENSUS) {
-        fields_write(scratch, &census_shape, event->census);
+    } else if (event->kind == EVENT_TOTALS) {
+        fields_write(scratch, &syscall_totals_shape, event->syscall_totals);
     } else if (event->kind == EVENT_LOCATION) {
         fields_write(scratch, &location_shape, event->location);
     } else if (event->kind == EVENT_STACK) {
@@ -203,8 +203,8 @@ void event_write(struct buffer *out, struct buffer *scratch, const struct event 
         fields_write(scratch, &timed_shape, event->timed);
     } else if (event->kind == EVENT_CODE) {
         fields_write(scratch, &code_shape, event->code);
-    } else if (event->kind == EVENT_MOMENTS) {
-        fields_write(scratch, &moments_shape, &event->moments);
+    } else if (event->kind == EVENT_TRACE_RECORDS) {
+        fields_write(scratch, &trace_records_shape, &event->trace_records);
     } else {
         const struct mark mark = mark_of(event);
         fields_write(scratch, &mark_shape, &mark);
@@ -260,7 +260,7 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
 {
     const struct bytes bytes = bytes_of(record->bytes, record->size);
     struct file_call call;
-    struct call_census census;
+    struct syscall_totals syscall_totals;
     struct named_location location;
     struct named_stack stack;
     struct heap_site site;
@@ -268,14 +268,15 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
     struct numbered_thread thread;
     struct timed_sample timed;
     struct function_code code;
-    struct moment_block moments;
+    struct trace_block trace_records;
     switch (record->kind) {
     case RECORD_CALL:
         return fields_read(&call_shape, bytes, &call, reader->lists) &&
                send_event(sink, (struct event){EVENT_CALL, call.time_ns, .call = &call});
-    case RECORD_CENSUS:
-        return fields_read(&census_shape, bytes, &census, reader->lists) &&
-               send_event(sink, (struct event){EVENT_CENSUS, census.time_ns, .census = &census});
+    case RECORD_TOTALS:
+        return fields_read(&syscall_totals_shape, bytes, &syscall_totals, reader->lists) &&
+               send_event(sink, (struct event){EVENT_TOTALS, syscall_totals.time_ns,
+                                               .syscall_totals = &syscall_totals});
     case RECORD_LOCATION:
         return fields_read(&location_shape, bytes, &location, NULL) &&
                send_event(sink, (struct event){EVENT_LOCATION, .location = &location});
@@ -297,9 +298,10 @@ bool event_read(struct event_reader *reader, const struct record *record, struct
     case RECORD_CODE:
         return fields_read(&code_shape, bytes, &code, reader->lists) &&
                send_event(sink, (struct event){EVENT_CODE, .code = &code});
-    case RECORD_MOMENTS:
-        return fields_read(&moments_shape, bytes, &moments, NULL) &&
-               send_event(sink, (struct event){EVENT_MOMENTS, moments.time_ns, .moments = moments});
+    case RECORD_TRACE:
+        return fields_read(&trace_records_shape, bytes, &trace_records, NULL) &&
+               send_event(sink, (struct event){EVENT_TRACE_RECORDS, trace_records.time_ns,
+                                               .trace_records = trace_records});
     default:
         return read_mark(record, sink);
     }

@@ -12,7 +12,7 @@ enum record_kind {
     RECORD_SNAPSHOT,
     RECORD_READY,
     RECORD_CALL,
-    RECORD_CENSUS,
+    RECORD_TOTALS,
     RECORD_LOST,
     RECORD_NOTICE,
     RECORD_CAUGHT_UP,
@@ -26,7 +26,7 @@ enum record_kind {
     RECORD_CODE,
     RECORD_TICKS,
     RECORD_RESUMED,
-    RECORD_MOMENTS,
+    RECORD_TRACE,
 };
 
 struct record {

@@ -17,7 +17,7 @@ enum entry_kind {
     ENTRY_PROCESS_GONE,
     ENTRY_THREAD_GONE,
     ENTRY_USER,
-    ENTRY_CENSUS, /* the whole machine's counts, where only some of its tasks are there */
+    ENTRY_TASK_COUNTS, /* the whole machine's counts, where only some of its tasks are there */
 };
 
 enum system_field {

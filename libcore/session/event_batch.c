@@ -32,8 +32,9 @@ void event_batch_add(struct event_batch *batch, const struct event *event)
     else if (event->kind == EVENT_SAMPLE)
         copy->sample.frames =
             alloc_copy(event->sample.frames, event->sample.depth * sizeof(struct frame));
-    else if (event->kind == EVENT_MOMENTS || event->kind == EVENT_HITS)
-        copy->moments.bytes = alloc_copy(event->moments.bytes, event->moments.size);
+    else if (event->kind == EVENT_TRACE_RECORDS || event->kind == EVENT_HITS)
+        copy->trace_records.bytes =
+            alloc_copy(event->trace_records.bytes, event->trace_records.size);
     else if (event->kind == EVENT_JIT_MAP)
         copy->fd = copy_fd(event->fd);
     else if (event->kind == EVENT_PROCESS_INFO)
@@ -52,8 +53,8 @@ void event_batch_free(void *pointer)
             free((char *)event->text);
         else if (event->kind == EVENT_SAMPLE)
             free((struct frame *)event->sample.frames);
-        else if (event->kind == EVENT_MOMENTS || event->kind == EVENT_HITS)
-            free((char *)event->moments.bytes);
+        else if (event->kind == EVENT_TRACE_RECORDS || event->kind == EVENT_HITS)
+            free((char *)event->trace_records.bytes);
         else if (event->kind == EVENT_JIT_MAP)
             close_fd(&event->fd);
         else if (event->kind == EVENT_PROCESS_INFO)

@@ -11,7 +11,7 @@ struct event_batch {
     VEC(struct event) events;
 };
 
-/* Calls and censuses are not supported: they travel as records. */
+/* Calls and sets of totals are not supported: they travel as records. */
 void event_batch_add(struct event_batch *batch, const struct event *event);
 /* Frees a batch that is on the heap. */
 void event_batch_free(void *batch);

@@ -137,7 +137,7 @@ void replay_refuse(const char *path, uint64_t stream_type, struct error *error)
                        : stream_type == STREAM_CALL_TOTALS   ? "scusage"
                        : stream_type == STREAM_ALLOCATIONS   ? "mallocdebug"
                        : stream_type == STREAM_TIMED_SAMPLES ? "prof report"
-                       : stream_type == STREAM_MOMENTS       ? "systrace"
+                       : stream_type == STREAM_TRACE         ? "systrace"
                        : stream_type == 0                    ? "ptop"
                                                              : "a newer Auscult";
     error_set(error, ERROR_FAILED, "%s is another tool's recording; replay it with %s", path, tool);

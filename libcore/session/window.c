@@ -1,7 +1,7 @@
 #include "libcore/session/window.h"
 
-/* What a moment counts as, so that a full window has fewer than a trace may have. */
-enum { LEAST_MOMENT_SIZE = 10 };
+/* What a trace record counts as, so that a full window has fewer than a trace may have. */
+enum { LEAST_TRACE_RECORD_SIZE = 10 };
 
 static void free_batch(void *batch)
 {
@@ -62,15 +62,16 @@ void window_take(struct window *window, const struct event *event)
     if (kind == EVENT_READY)
         window->start_ns = event->time_ns;
     if (kind != EVENT_THREAD && kind != EVENT_EXIT && kind != EVENT_SAMPLE &&
-        (kind < EVENT_MOMENTS || kind > EVENT_LOST))
+        (kind < EVENT_TRACE_RECORDS || kind > EVENT_LOST))
         return;
     window->open.batch = window->open.batch ?: alloc_zeroed(1, sizeof(struct event_batch));
     /* The list of events may have as much room again. */
     window->open.size += 2 * sizeof *event;
-    window->open.size += kind == EVENT_SAMPLE ? event->sample.depth * sizeof(struct frame)
-                         : kind == EVENT_MOMENTS
-                             ? MAX(event->moments.size, event->moments.count * LEAST_MOMENT_SIZE)
-                             : 0;
+    window->open.size +=
+        kind == EVENT_SAMPLE ? event->sample.depth * sizeof(struct frame)
+        : kind == EVENT_TRACE_RECORDS
+            ? MAX(event->trace_records.size, event->trace_records.count * LEAST_TRACE_RECORD_SIZE)
+            : 0;
     event_batch_add(window->open.batch, event);
     if (kind == EVENT_TICKS)
         close_slice(window, event->time_ns);

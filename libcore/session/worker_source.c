@@ -106,7 +106,7 @@ void batch_sender_add(void *context, const struct event *event)
 {
     struct batch_sender *bag = context;
     bag->batch = bag->batch ?: alloc_zeroed(1, sizeof *bag->batch);
-    bag->bytes += event->kind == EVENT_MOMENTS ? event->moments.size : sizeof *event;
+    bag->bytes += event->kind == EVENT_TRACE_RECORDS ? event->trace_records.size : sizeof *event;
     event_batch_add(bag->batch, event);
 }
 

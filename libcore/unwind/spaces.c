@@ -25,11 +25,11 @@ static void free_space(void *pointer)
     free(space);
 }
 
-void spaces_init(struct spaces *spaces, struct journal *journal)
+void spaces_init(struct spaces *spaces, struct trace_writer *writer)
 {
-    spaces->journal = journal;
+    spaces->writer = writer;
     spaces->rereading = (struct time_budget){10, SECOND_NS / 10};
-    code_tracker_init(&spaces->code, journal->sink);
+    code_tracker_init(&spaces->code, writer->sink);
 }
 
 void spaces_free(struct spaces *spaces)
@@ -77,12 +77,13 @@ static void add_region(struct spaces *spaces, struct space *space, pid_t tid,
         code_tracker_add(&spaces->code, space->jit.process.pid, tid, region, &space->code);
     if (!spaces->wants_areas || region->start >= region->end)
         return;
-    const struct area area = {region->start,
-                              region->end,
-                              journal_label(spaces->journal, region->path ?: "[anon]", SIZE_MAX),
-                              kind,
-                              region->protection,
-                              region->shared};
+    const struct area area = {
+        region->start,
+        region->end,
+        trace_writer_label(spaces->writer, region->path ?: "[anon]", SIZE_MAX),
+        kind,
+        region->protection,
+        region->shared};
     vec_overlay(&space->areas, &area);
 }
 
@@ -94,10 +95,11 @@ static void read_maps(struct spaces *spaces, struct space *space)
     space->read_ns = clock_now_ns();
     if (tid && maps_read(&spaces->code.reader, tid, "maps", &map).blocked) {
         spaces->code.reader.timeout_ns = MIN(spaces->code.reader.timeout_ns, 50 * MILLISECOND_NS);
-        journal_tell(spaces->journal,
-                     "reading the mappings of process %d blocks, so its faults and frames have no "
-                     "names",
-                     pid);
+        trace_writer_tell(
+            spaces->writer,
+            "reading the mappings of process %d blocks, so its faults and frames have no "
+            "names",
+            pid);
     }
     vec_each (region, &map.regions)
         add_region(spaces, space, tid, region);
@@ -224,7 +226,7 @@ bool spaces_send_stack(struct spaces *spaces, pid_t pid, const struct perf_recor
     if (space)
         space->has_new_stacks = true;
     if (depth)
-        event_send(spaces->journal->sink,
+        event_send(spaces->writer->sink,
                    (struct event){EVENT_SAMPLE, .sample = {spaces->frames, depth, 1}});
     return depth;
 }
@@ -250,7 +252,7 @@ static void follow_cpus(struct spaces *spaces)
             vec_push(&pids, (pid_t)slot->key);
     const char *notice = perf_attach_new_cpus(spaces->perf, &pids);
     if (notice != spaces->cpu_notice)
-        journal_tell(spaces->journal, "%s", notice);
+        trace_writer_tell(spaces->writer, "%s", notice);
     spaces->cpu_notice = notice;
     mark_spaces_stale(spaces);
     vec_free(&pids);
@@ -262,7 +264,7 @@ void spaces_sweep(struct spaces *spaces)
     follow_cpus(spaces);
     map_each (slot, &spaces->by_pid) {
         struct space *space = slot->value.pointer;
-        if (space->gone_ns && space->gone_ns < spaces->journal->now_ns)
+        if (space->gone_ns && space->gone_ns < spaces->writer->now_ns)
             vec_push(&gone, (pid_t)slot->key);
         else if (space->has_losses && !space->gone_ns && !proc_live_thread((pid_t)slot->key))
             space->gone_ns = clock_now_ns();

@@ -4,7 +4,7 @@
 
 #include "libcore/base/time_budget.h"
 #include "libcore/linux/perf/perf.h"
-#include "libcore/record/journal.h"
+#include "libcore/record/trace_writer.h"
 #include "libcore/unwind/code_tracker.h"
 #include "libcore/unwind/perf_stack.h"
 
@@ -31,7 +31,7 @@ struct space {
 };
 
 struct spaces {
-    struct journal *journal;
+    struct trace_writer *writer;
     struct perf *perf;      /* the owner's, once it is attached */
     const char *cpu_notice; /* the last that was told */
     bool wants_areas, wants_code;
@@ -43,7 +43,7 @@ struct spaces {
 };
 
 /* On one that is zero. What is wanted has to be set before it is attached. */
-void spaces_init(struct spaces *spaces, struct journal *journal);
+void spaces_init(struct spaces *spaces, struct trace_writer *writer);
 void spaces_free(struct spaces *spaces);
 /* NULL for a process that is not traced. A stale one is read again, if that can be afforded. */
 struct space *spaces_find(struct spaces *spaces, pid_t pid);
@@ -58,7 +58,7 @@ void spaces_take(struct spaces *spaces, const struct perf_record *record);
 /* As EVENT_SAMPLE, unless it has no frame. */
 bool spaces_send_stack(struct spaces *spaces, pid_t pid, const struct perf_record *sample);
 void space_remap(struct space *space, uint64_t old_start, uint64_t start, uint64_t size);
-/* Forgets those that had gone by the journal's time, and looks for the names of JIT code. */
+/* Forgets those that had gone by the trace writer's time, and looks for the names of JIT code. */
 void spaces_sweep(struct spaces *spaces);
 
 /* By x86's error code. A page-in cannot be told yet. `space` may be NULL. */

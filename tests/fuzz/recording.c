@@ -29,8 +29,8 @@ static void take_event(void *context, const struct event *event)
 {
     struct viewer *viewer = context;
     allocations_take(&viewer->allocations, event);
-    if (event->kind == EVENT_CENSUS)
-        call_stats_update(&viewer->stats, event->census);
+    if (event->kind == EVENT_TOTALS)
+        call_stats_update(&viewer->stats, event->syscall_totals);
     if (event->kind != EVENT_CALL)
         return;
     struct file_row row = {event->call};

@@ -175,7 +175,7 @@ const struct fuzz_target *fuzz_target_named(const char *name)
         {"proc", fuzz_proc},       {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
         {"json", fuzz_json},       {"recording", fuzz_recording}, {"settings", fuzz_settings},
         {"elf", fuzz_elf},         {"heap", fuzz_heap},           {"ledger", fuzz_ledger},
-        {"samples", fuzz_samples}, {"folded", fuzz_folded},       {"moments", fuzz_moments},
+        {"samples", fuzz_samples}, {"folded", fuzz_folded},       {"moments", fuzz_trace_records},
         {"names", fuzz_names},     {"question", fuzz_question},   {"cells", fuzz_cells},
     };
     for (size_t i = 0; i < COUNT_OF(targets); i++) {

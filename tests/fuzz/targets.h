@@ -16,7 +16,7 @@ void fuzz_run(const struct fuzz_target *target, const void *bytes, size_t size);
 void fuzz_recording(struct buffer *input);
 void fuzz_samples(struct buffer *input);
 void fuzz_folded(struct buffer *input);
-void fuzz_moments(struct buffer *input);
+void fuzz_trace_records(struct buffer *input);
 void fuzz_names(struct buffer *input);
 void fuzz_question(struct buffer *input);
 void fuzz_cells(struct buffer *input);

@@ -228,15 +228,15 @@ TEST(totals_stay_bounded_and_still_add_up)
     assert_int_equal(most, count / 10);
 }
 
-static void take_census(struct call_stats *stats, struct call_tally *tally, int64_t elapsed_ns)
+static void take_totals(struct call_stats *stats, struct call_tally *tally, int64_t elapsed_ns)
 {
     const struct call_totals totals[] = {*call_tally_of(tally, syscall_id(SYS_close, false)),
                                          *call_tally_of(tally, syscall_id(6, true))};
-    call_stats_update(stats,
-                      &(struct call_census){.elapsed_ns = elapsed_ns,
-                                            totals,
-                                            .total_count = 2,
-                                            .usage = {.faults = elapsed_ns, .major_faults = -1}});
+    call_stats_update(
+        stats, &(struct syscall_totals){.elapsed_ns = elapsed_ns,
+                                        totals,
+                                        .total_count = 2,
+                                        .usage = {.faults = elapsed_ns, .major_faults = -1}});
 }
 
 TEST(a_reset_leaves_only_what_came_after_it)
@@ -247,7 +247,7 @@ TEST(a_reset_leaves_only_what_came_after_it)
     call_tally_add(&tally, &(struct raw_call){NATIVE(close, 0), .result = -EBADF,
                                               .elapsed_ns = SECOND_NS, .wait_ns = SECOND_NS - 10});
     call_tally_add(&tally, &(struct raw_call){COMPAT(6, 0), .result = -514, .elapsed_ns = -1});
-    take_census(&stats, &tally, 100);
+    take_totals(&stats, &tally, 100);
     const struct call_row *row = &stats.calls.items[0];
     assert_true(stats.calls.count == 1 && row->sum.count == 2 && row->timed == 1 &&
                 row->errors == 2);
@@ -257,7 +257,7 @@ TEST(a_reset_leaves_only_what_came_after_it)
     call_stats_reset(&stats);
     assert_int_equal(stats.count, 0);
     call_tally_add(&tally, &(struct raw_call){NATIVE(close, 0), .elapsed_ns = 1000});
-    take_census(&stats, &tally, 130);
+    take_totals(&stats, &tally, 130);
     assert_true(row->sum.count == 1 && row->recent_count == 1 && row->errors == 0 &&
                 row->sum.wait_ns == 0);
     assert_in_range(row->sum.max_ns, 1000 - 1000 / 16, 1000 + 1000 / 16);

@@ -33,18 +33,19 @@ TEST(a_list_of_cpus_has_ranges_and_holes)
     vec_free(&cpus);
 }
 
-struct census {
+struct syscall_totals {
     unsigned next, step, wrong;
 };
 
 /* Each counter holds its own flags, so a descriptor of another table would show. */
 static bool keep_even(void *context, struct perf_fd event)
 {
-    struct census *census = context;
+    struct syscall_totals *syscall_totals = context;
     eventfd_t value = 0;
-    census->wrong += eventfd_read(event.fd, &value) < 0 || eventfd_write(event.fd, value) < 0 ||
-                     value != event.flags || value != census->next;
-    census->next += census->step;
+    syscall_totals->wrong += eventfd_read(event.fd, &value) < 0 ||
+                             eventfd_write(event.fd, value) < 0 || value != event.flags ||
+                             value != syscall_totals->next;
+    syscall_totals->next += syscall_totals->step;
     return event.flags % 2 == 0;
 }
 
@@ -70,7 +71,7 @@ TEST(six_hundred_threads_on_64_cpus_fit_under_a_limit_of_1024)
     assert_int_equal(read(ends[0], &(char){0}, 1), 0);
     close(ends[0]);
 
-    struct census all = {.next = 1, .step = 1}, even = {.next = 2, .step = 2};
+    struct syscall_totals all = {.next = 1, .step = 1}, even = {.next = 2, .step = 2};
     perf_fds_visit(&set, keep_even, &all);
     perf_fds_visit(&set, keep_even, &even);
     assert_true(all.next == COUNT + 1 && even.next == COUNT + 2 && !all.wrong && !even.wrong);

@@ -3,12 +3,12 @@
 #include "tests/unit/toy_trace.h"
 
 #include "libcore/base/overlay.h"
-#include "libcore/instruments/sched/observer.h"
+#include "libcore/instruments/sched/sched_tracer.h"
 
 static void complete(struct disks *disks, int64_t time_ns, uint64_t sector, uint64_t sectors)
 {
-    journal.now_ns = START_NS + time_ns;
-    disks_end(disks, &journal, &(struct seen){.values = {8 << 20, sector, sectors}});
+    writer.now_ns = START_NS + time_ns;
+    disks_end(disks, &writer, &(struct seen){.values = {8 << 20, sector, sectors}});
 }
 
 TEST(requests_end_with_their_last_sector_however_they_are_merged_or_split)
@@ -18,7 +18,7 @@ TEST(requests_end_with_their_last_sector_however_they_are_merged_or_split)
     static const int64_t lengths_ns[] = {10, 10, 40, 30};
     begin(1);
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        disks_begin(&disks, &journal,
+        disks_begin(&disks, &writer,
                     &(struct seen){.values = {8 << 20, requests[i][0], requests[i][1]},
                                    .texts = {{"FWS", 4}}},
                     A);
@@ -27,10 +27,10 @@ TEST(requests_end_with_their_last_sector_however_they_are_merged_or_split)
     complete(&disks, 30, UINT64_MAX, 0);
     complete(&disks, 40, 100, 8);
     end(50);
-    const index_list *list = lane_marks(chronicle_thread(&chronicle, A)->lane, INCIDENT_DISK);
+    const index_list *list = lane_marks(trace_index_thread(&trace, A)->lane, SLICE_DISK);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        assert_int_equal(incident_length_ns(lane_item(&chronicle, list, i)), lengths_ns[i]);
-        assert_int_equal(lane_item(&chronicle, list, i)->detail, i < 3 ? WORK_WRITE : WORK_FLUSH);
+        assert_int_equal(slice_length_ns(lane_item(&trace, list, i)), lengths_ns[i]);
+        assert_int_equal(lane_item(&trace, list, i)->detail, i < 3 ? WORK_WRITE : WORK_FLUSH);
     }
 }
 
@@ -38,20 +38,20 @@ TEST(a_bio_that_was_trimmed_ends_with_what_is_left_of_it)
 {
     CLEANUP(disks_free) struct disks disks = {0};
     begin(1);
-    disks_begin(&disks, &journal, &(struct seen){.values = {8 << 20, 0, 256}}, A);
-    journal.now_ns += 30;
-    disks_end(&disks, &journal,
+    disks_begin(&disks, &writer, &(struct seen){.values = {8 << 20, 0, 256}}, A);
+    writer.now_ns += 30;
+    disks_end(&disks, &writer,
               &(struct seen){.values = {8 << 20, 128, 128}, .texts = {{"bio", 3}}});
     end(50);
-    const index_list *list = lane_marks(chronicle_thread(&chronicle, A)->lane, INCIDENT_DISK);
-    assert_int_equal(incident_length_ns(lane_item(&chronicle, list, 0)), 30);
+    const index_list *list = lane_marks(trace_index_thread(&trace, A)->lane, SLICE_DISK);
+    assert_int_equal(slice_length_ns(lane_item(&trace, list, 0)), 30);
 }
 
 /* A is woken on its way into a sleep, and gets its CPU back 1000 ns later. */
 static bool triggers(bool is_woken_again)
 {
     enum { SLEEPING = 1 };
-    AUTO_FREE struct observer *observer = alloc_zeroed(1, sizeof *observer);
+    AUTO_FREE struct sched_tracer *tracer = alloc_zeroed(1, sizeof *tracer);
     const struct seen records[] = {
         {SEEN_SWITCH, .time_ns = 10, .values = {0, 0, A}},
         {SEEN_WAKE, BY_INTERRUPT, 19, .values = {A}},
@@ -60,14 +60,14 @@ static bool triggers(bool is_woken_again)
         {SEEN_SWITCH, .time_ns = 1020, .values = {0, 0, A}},
     };
     begin(0);
-    observer->options.latency_trigger_ns = 500;
-    observer->is_whole_system = observer->ids.differ = true;
-    observer->journal = (struct journal){{take}, .round = 1};
+    tracer->options.latency_trigger_ns = 500;
+    tracer->is_whole_system = tracer->ids.differ = true;
+    tracer->writer = (struct trace_writer){{take}, .round = 1};
     for (size_t i = 0; i < COUNT_OF(records); i++)
-        tracepoints_take(observer, &records[i]);
-    tasks_free(observer);
-    journal_free(&observer->journal);
-    return observer->is_triggered;
+        tracepoints_take(tracer, &records[i]);
+    tasks_free(tracer);
+    trace_writer_free(&tracer->writer);
+    return tracer->is_triggered;
 }
 
 TEST(a_wait_after_an_early_wake_up_triggers_unless_it_was_a_sleep)
@@ -102,7 +102,7 @@ TEST(a_fault_is_told_from_its_error_code_and_its_region)
         {{.protection = RW, .path = "/anon_hugepage"}, WRITE, FAULT_ZERO_FILL},
         {{0}, 0, FAULT_OTHER},
     };
-    struct spaces spaces = {&journal, .wants_areas = true};
+    struct spaces spaces = {&writer, .wants_areas = true};
     uint32_t label;
     begin(0);
     struct space *space = spaces_add(&spaces, 1, NULL);

@@ -185,8 +185,8 @@ static void write_examples(struct buffer *out)
     write_again(out,
                 &(struct event){EVENT_READY, 5, .label = &(struct stream_label){1, "bpf", "all"}});
     write_again(out, &(struct event){EVENT_CALL, .call = &call});
-    write_again(out, &(struct event){EVENT_CENSUS, .census = &(struct call_census){1, 2, &totals,
-                                                                                   &thread, 1, 1}});
+    write_again(out, &(struct event){EVENT_TOTALS, .syscall_totals = &(struct syscall_totals){
+                                                       1, 2, &totals, &thread, 1, 1}});
     write_again(out, &(struct event){EVENT_LOST, .count = 9});
     write_again(out, &(struct event){EVENT_END, .error = &(struct error){ERROR_DENIED, "no"}});
 }

@@ -4,7 +4,7 @@
 #include "tools/leaks/screen.h"
 #include "tui/table_view.h"
 
-struct census_view {
+struct heap_view {
     struct table_view table;
     struct process_label process;
     struct job *job;
@@ -15,19 +15,19 @@ struct census_view {
     struct scan_context *context;
 };
 
-static struct census_view *screen_of(struct table_view *view)
+static struct heap_view *screen_of(struct table_view *view)
 {
-    return CONTAINER_OF(view, struct census_view, table);
+    return CONTAINER_OF(view, struct heap_view, table);
 }
 
-static bool has_blocks(const struct census_view *screen)
+static bool has_blocks(const struct heap_view *screen)
 {
     return screen->scan && !screen->scan->error.kind;
 }
 
 static void fill(struct table_view *view)
 {
-    struct census_view *screen = screen_of(view);
+    struct heap_view *screen = screen_of(view);
     group_list_free(&screen->groups);
     screen->groups = (struct group_list){screen->by};
     view->columns = group_columns(screen->by, false, false);
@@ -39,7 +39,7 @@ static void fill(struct table_view *view)
 
 static void receive(void *owner, void *result)
 {
-    struct census_view *screen = owner;
+    struct heap_view *screen = owner;
     scan_context_apply(screen->context, result);
     heap_scan_free(screen->scan);
     const struct heap_scan *scan = screen->scan = result;
@@ -54,7 +54,7 @@ static void receive(void *owner, void *result)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    struct census_view *screen = screen_of(view);
+    struct heap_view *screen = screen_of(view);
     canvas_text(canvas, STYLE_STRONG, "heap");
     canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
     canvas_newline(canvas);
@@ -75,7 +75,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static void open_row(struct table_view *view, const void *row)
 {
-    struct census_view *screen = screen_of(view);
+    struct heap_view *screen = screen_of(view);
     const struct heap_scan *scan = screen->scan;
     const struct block_group *group = row;
     struct view *blocks = blocks_open(&screen->process, group->contents ?: group->caller ?: "of one size");
@@ -91,7 +91,7 @@ static void open_row(struct table_view *view, const void *row)
 
 static void next_page(struct view *view)
 {
-    struct census_view *screen = screen_of(table_view_of(view));
+    struct heap_view *screen = screen_of(table_view_of(view));
     const bool has_callers = has_blocks(screen) && screen->scan->stacks;
     screen->by = screen->by == BY_CONTENTS              ? BY_SIZE
                  : screen->by == BY_SIZE && has_callers ? BY_CALLER
@@ -114,7 +114,7 @@ static void find_leaks(struct view *view)
 
 static void destroy(struct table_view *view)
 {
-    struct census_view *screen = screen_of(view);
+    struct heap_view *screen = screen_of(view);
     job_stop(screen->job);
     heap_scan_free(screen->scan);
     group_list_free(&screen->groups);
@@ -122,7 +122,7 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-struct view *heap_census_open_in(struct loop *loop, const struct process_label *process,
+struct view *heap_screen_open_in(struct loop *loop, const struct process_label *process,
                                  struct scan_context *context)
 {
     static const struct binding bindings[] = {
@@ -133,8 +133,8 @@ struct view *heap_census_open_in(struct loop *loop, const struct process_label *
     };
     static const struct table_screen kind = {bindings, fill, destroy, draw_header,
                                              .open = open_row};
-    struct census_view *screen =
-        NEW(struct census_view, .process = *process, .by = BY_CONTENTS, .context = context);
+    struct heap_view *screen =
+        NEW(struct heap_view, .process = *process, .by = BY_CONTENTS, .context = context);
     table_view_init(&screen->table, &kind, &group_schema);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
     screen->job = heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
@@ -142,7 +142,7 @@ struct view *heap_census_open_in(struct loop *loop, const struct process_label *
     return &screen->table.view;
 }
 
-struct view *heap_census_open(struct loop *loop, const struct process_label *process)
+struct view *heap_screen_open(struct loop *loop, const struct process_label *process)
 {
-    return heap_census_open_in(loop, process, NULL);
+    return heap_screen_open_in(loop, process, NULL);
 }

@@ -5,7 +5,7 @@
 #include "libcore/instruments/heap/context.h"
 #include "tui/tui.h"
 
-struct view *heap_census_open(struct loop *loop, const struct process_label *process);
+struct view *heap_screen_open(struct loop *loop, const struct process_label *process);
 /* The same with a context, which has to outlive it. */
-struct view *heap_census_open_in(struct loop *loop, const struct process_label *process,
+struct view *heap_screen_open_in(struct loop *loop, const struct process_label *process,
                                  struct scan_context *context);

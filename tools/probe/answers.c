@@ -39,7 +39,7 @@ static void take_named(void *context, const struct event *event)
         vec_push(&answers->waiting_stacks, (uint64_t)event->timed->stack);
 }
 
-static void take_hits(struct answers *answers, const struct moment_block *block)
+static void take_hits(struct answers *answers, const struct trace_block *block)
 {
     const size_t size = HIT_SIZE(answers->pairing.options->set->shape);
     size_t next = 0;

@@ -94,7 +94,7 @@ static void open_heap(struct view *view)
 {
     const struct process_label *subject = choose_tool_subject(view);
     if (subject)
-        tui_push(view->tui, heap_census_open(tui_loop(view->tui), subject));
+        tui_push(view->tui, heap_screen_open(tui_loop(view->tui), subject));
 }
 
 static void open_why(struct view *view)

@@ -49,14 +49,14 @@ static void print_totals(const struct printer *printer, bool final)
     run_flush(printer->run);
 }
 
-/* The last census is followed by the end instead. */
+/* The last set of totals is followed by the end instead. */
 static void print_event(void *context, const struct event *event)
 {
     struct printer *printer = context;
     if (event->kind == EVENT_CAUGHT_UP && printer->has_news)
         print_totals(printer, false);
-    if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_CENSUS)
-        printer->has_news = event->kind == EVENT_CENSUS;
+    if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_TOTALS)
+        printer->has_news = event->kind == EVENT_TOTALS;
 }
 
 static bool count(struct run *run)

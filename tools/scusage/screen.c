@@ -27,9 +27,9 @@ static void update_details(struct call_details *details)
 static void take(struct pipeline *pipeline, const struct event *event)
 {
     struct calls_pipeline *calls = CONTAINER_OF(pipeline, struct calls_pipeline, pipeline);
-    if (event->kind != EVENT_CENSUS)
+    if (event->kind != EVENT_TOTALS)
         return;
-    call_stats_update(&calls->stats, event->census);
+    call_stats_update(&calls->stats, event->syscall_totals);
     if (pipeline->view)
         table_view_update(pipeline->view);
     if (calls->details)

@@ -22,12 +22,12 @@ static void list_events(struct sched_browser *screen, struct excerpt excerpt)
 {
     screen->events.count = 0;
     screen->lacks_events = false;
-    vec_each (incident, &excerpt.chronicle->incidents) {
-        if (!excerpt_has(&excerpt, incident) || incident->kind == INCIDENT_LOST)
+    vec_each (slice, &excerpt.trace->slices) {
+        if (!excerpt_has(&excerpt, slice) || slice->kind == SLICE_LOST)
             continue;
         if ((screen->lacks_events = screen->events.count == MAX_LISTED_EVENTS))
             return;
-        vec_push(&screen->events, (struct tally){excerpt.chronicle, incident});
+        vec_push(&screen->events, (struct tally){excerpt.trace, slice});
     }
 }
 
@@ -59,7 +59,7 @@ static void fill(struct table_view *view)
         summary_build(&screen->summary, &screen->excerpt);
         screen->has_summary = true;
     }
-    if (!section_is_known(screen->page, screen->excerpt.chronicle))
+    if (!section_is_known(screen->page, screen->excerpt.trace))
         view->placeholder = "These were not recorded.";
     section_fill(screen->page, &screen->summary, &screen->path, &view->table, order);
     if (!view->sort[0].column)
@@ -90,9 +90,9 @@ static void draw_tabs(const struct sched_browser *screen, struct canvas *canvas)
 static void describe_choice(struct buffer *out, const struct excerpt *excerpt)
 {
     size_t picked = 0;
-    for (size_t i = 1; i < excerpt->chronicle->threads.count; i++)
+    for (size_t i = 1; i < excerpt->trace->threads.count; i++)
         picked += excerpt->picked[i];
-    if (excerpt->span.from_ns || excerpt->span.to_ns < excerpt->chronicle->length_ns) {
+    if (excerpt->span.from_ns || excerpt->span.to_ns < excerpt->trace->length_ns) {
         buffer_add_text(out, "only ");
         sched_describe_span(out, excerpt->span);
     }
@@ -108,7 +108,7 @@ static void describe_page(struct buffer *out, const struct sched_browser *screen
         buffer_printf(out, "at most %d events, from the timeline's cursor on", MAX_LISTED_EVENTS);
     } else if (screen->page == SECTION_CHAIN) {
         buffer_add_text(out, "the critical path of ");
-        thread_describe(out, screen->excerpt.chronicle, screen->path.thread);
+        thread_describe(out, screen->excerpt.trace, screen->path.thread);
         buffer_add_text(out, ", ");
         sched_describe_span(out, screen->path.span);
     }
@@ -117,16 +117,16 @@ static void describe_page(struct buffer *out, const struct sched_browser *screen
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     const struct sched_browser *screen = sched_browser_of(&view->view);
-    const struct chronicle *chronicle = screen->excerpt.chronicle;
+    const struct trace_index *trace = screen->excerpt.trace;
     AUTO_BUFFER struct buffer text = {0};
     canvas_text(canvas, STYLE_STRONG, "systrace  ");
-    sched_describe_trace(&text, chronicle);
+    sched_describe_trace(&text, trace);
     draw_line(canvas, STYLE_PLAIN, &text);
-    sched_describe_trigger(&text, chronicle);
+    sched_describe_trigger(&text, trace);
     draw_line(canvas, STYLE_PLAIN, &text);
     sched_describe_warnings(&text, &screen->excerpt);
     draw_line(canvas, STYLE_ALERT, &text);
-    buffer_add(&text, chronicle->notices.data, chronicle->notices.size);
+    buffer_add(&text, trace->notices.data, trace->notices.size);
     text.size = strcspn(buffer_text(&text), "\n");
     draw_line(canvas, STYLE_ALERT, &text);
     describe_choice(&text, &screen->excerpt);
@@ -151,7 +151,7 @@ void sched_browser_turn(struct sched_browser *screen, unsigned page)
     struct table_view *table = &screen->table;
     const struct sched_track *track =
         screen->page == PAGE_TIMELINE ? table_view_selected(table) : NULL;
-    const struct incident *selected = track ? sched_tracks_selected(screen) : NULL;
+    const struct slice *selected = track ? sched_tracks_selected(screen) : NULL;
     if (track && page != PAGE_TIMELINE) {
         screen->chosen = selected;
         screen->chosen_lane = track->lane;
@@ -161,7 +161,7 @@ void sched_browser_turn(struct sched_browser *screen, unsigned page)
         *table->filter = '\0';
     screen->page = page;
     table_view_switch(table, page == PAGE_TIMELINE ? &sched_track_schema
-                             : page == PAGE_EVENTS ? &incident_schema
+                             : page == PAGE_EVENTS ? &slice_schema
                                                    : &sections[page].schema);
     table->timeline = page == PAGE_TIMELINE ? &screen->axis : NULL;
     table->view.bindings = sched_bindings_of(page);
@@ -184,22 +184,22 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-struct view *sched_browser_open(const struct excerpt *excerpt, const struct incident *start,
+struct view *sched_browser_open(const struct excerpt *excerpt, const struct slice *start,
                                 const struct critical_path *path)
 {
     static const struct table_screen kind = {
         .fill = fill, .draw_header = draw_header, .open = sched_open_row, .destroy = destroy};
-    const struct chronicle *chronicle = excerpt->chronicle;
+    const struct trace_index *trace = excerpt->trace;
     struct sched_browser *screen = NEW(struct sched_browser, .excerpt = *excerpt);
-    screen->excerpt.picked = alloc_copy(excerpt->picked, chronicle->threads.count * sizeof(bool));
+    screen->excerpt.picked = alloc_copy(excerpt->picked, trace->threads.count * sizeof(bool));
     table_view_init(&screen->table, &kind, &sched_track_schema);
-    timeline_view_init(&screen->axis, &sched_painter, chronicle->length_ns);
+    timeline_view_init(&screen->axis, &sched_painter, trace->length_ns);
     timeline_frame(&screen->axis, excerpt->span);
     timeline_reveal(&screen->axis, excerpt->span.from_ns);
     if (start)
         sched_tracks_frame(screen, start);
     if (path)
-        critical_path_find(&screen->path, chronicle, path->thread, path->span);
+        critical_path_find(&screen->path, trace, path->thread, path->span);
     sched_browser_turn(screen, path ? SECTION_CHAIN : PAGE_TIMELINE);
     return &screen->table.view;
 }

@@ -12,12 +12,12 @@ enum { MAX_NAMES_MIB = 4 };
 struct gatherer {
     struct run *run;
     struct gathering *gathering;
-    struct chronicle *chronicle;
+    struct trace_index *trace;
     struct recorder *recorder;
     struct pipeline pipeline;
     struct recording_writer writer;
     struct buffer name_bytes;
-    struct moment_block names;
+    struct trace_block names;
     bool wants_save, is_full;
 };
 
@@ -32,18 +32,18 @@ static bool read_names(struct gatherer *gatherer)
                            reason.text)));
 }
 
-static uint64_t count_moments(const struct event *event)
+static uint64_t count_records(const struct event *event)
 {
-    return event->kind == EVENT_MOMENTS ? event->moments.count : 0;
+    return event->kind == EVENT_TRACE_RECORDS ? event->trace_records.count : 0;
 }
 
 /* Names are no events, and the first that a code gets is the one that counts. */
 static void introduce(const struct recording_writer *writer, struct event_sink sink)
 {
-    struct moment_block names = CONTAINER_OF(writer, struct gatherer, writer)->names;
+    struct trace_block names = CONTAINER_OF(writer, struct gatherer, writer)->names;
     names.count = 0;
     if (names.size)
-        event_send(sink, (struct event){EVENT_MOMENTS, .moments = names});
+        event_send(sink, (struct event){EVENT_TRACE_RECORDS, .trace_records = names});
 }
 
 static void keep(void *context, const struct event *event)
@@ -51,8 +51,8 @@ static void keep(void *context, const struct event *event)
     const struct gatherer *gatherer = context;
     if (gatherer->recorder)
         event_send(recorder_sink(gatherer->recorder), *event);
-    if (gatherer->chronicle)
-        chronicle_take(gatherer->chronicle, event);
+    if (gatherer->trace)
+        trace_index_take(gatherer->trace, event);
 }
 
 static void finish(void *context)
@@ -81,11 +81,11 @@ static void take_live(void *context, const struct event *event)
                               "use --window, or --omit"};
     struct gatherer *gatherer = context;
     const struct gathering *gathering = gatherer->gathering;
-    if (gatherer->is_full && (event->kind == EVENT_MOMENTS || event->kind == EVENT_SAMPLE))
+    if (gatherer->is_full && (event->kind == EVENT_TRACE_RECORDS || event->kind == EVENT_SAMPLE))
         return;
     recording_writer_event(&gatherer->writer, event);
-    if (event->kind == EVENT_MOMENTS && !gathering->window_ns &&
-        gatherer->writer.count >= MAX_CHRONICLE_MOMENTS) {
+    if (event->kind == EVENT_TRACE_RECORDS && !gathering->window_ns &&
+        gatherer->writer.count >= MAX_TRACE_INDEX_RECORDS) {
         gatherer->is_full = true;
         recording_writer_event(&gatherer->writer, &full);
         run_notice("%s", full.text);
@@ -97,7 +97,7 @@ static void take_live(void *context, const struct event *event)
     }
 }
 
-static bool trace(struct gatherer *gatherer)
+static bool run_trace(struct gatherer *gatherer)
 {
     struct run *run = gatherer->run;
     struct gathering *gathering = gatherer->gathering;
@@ -128,7 +128,7 @@ static void take_replayed(void *context, const struct event *event)
 {
     struct gatherer *gatherer = context;
     keep(gatherer, event);
-    if (gatherer->chronicle->fault && !gatherer->is_full) {
+    if (gatherer->trace->fault && !gatherer->is_full) {
         gatherer->is_full = true;
         finish(gatherer);
     }
@@ -142,14 +142,14 @@ static bool replay(struct gatherer *gatherer)
     return follow_scope(gatherer->run, &gatherer->pipeline, follow);
 }
 
-bool gather(struct run *run, struct gathering *gathering, struct chronicle *chronicle)
+bool gather(struct run *run, struct gathering *gathering, struct trace_index *trace)
 {
-    static const struct recording_writer_kind kind = {STREAM_MOMENTS, "event", count_moments,
+    static const struct recording_writer_kind kind = {STREAM_TRACE, "event", count_records,
                                                       introduce};
-    struct gatherer gatherer = {run, gathering, chronicle,
+    struct gatherer gatherer = {run, gathering, trace,
                                 .writer = {&kind, .sink = {keep, &gatherer}}};
     const bool succeeded = read_names(&gatherer) &&
-                           (gathering->follow.request.replay_path ? replay : trace)(&gatherer);
+                           (gathering->follow.request.replay_path ? replay : run_trace)(&gatherer);
     targets_close(&gathering->follow.targets);
     buffer_free(&gatherer.name_bytes);
     return succeeded;

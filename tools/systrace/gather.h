@@ -1,10 +1,10 @@
 #pragma once
 
 /*
- * Gets a trace into a chronicle: from its targets, perhaps also into a file, or from a recording.
+ * Gets a trace into a trace index: from its targets, perhaps also into a file, or from a recording.
  */
 
-#include "libcore/instruments/sched/model/chronicle.h"
+#include "libcore/instruments/sched/model/trace_index.h"
 #include "libcore/symbol/debug_files.h"
 #include "tools/common/scope.h"
 
@@ -20,5 +20,5 @@ static inline bool gathering_takes_stdout(const struct gathering *gathering)
     return output_beside(gathering->record_path) == OUTPUT_TO_STDERR;
 }
 
-/* The chronicle may be NULL if there is a file. It is not built yet afterwards. */
-bool gather(struct run *run, struct gathering *gathering, struct chronicle *chronicle);
+/* The trace index may be NULL if there is a file. It is not built yet afterwards. */
+bool gather(struct run *run, struct gathering *gathering, struct trace_index *trace);

@@ -6,7 +6,7 @@
 #include "tui/text_view.h"
 
 /* For a row that sums up, the longest of what it does. */
-static const struct incident *selected_incident(const struct sched_browser *screen)
+static const struct slice *selected_slice(const struct sched_browser *screen)
 {
     const void *row = table_view_selected(&screen->table);
     if (!row || screen->page == PAGE_TIMELINE)
@@ -19,59 +19,58 @@ static const struct incident *selected_incident(const struct sched_browser *scre
 static uint32_t selected_thread(const struct sched_browser *screen)
 {
     const void *row = table_view_selected(&screen->table);
-    const struct incident *incident = selected_incident(screen);
+    const struct slice *slice = selected_slice(screen);
     if (row && screen->page == PAGE_TIMELINE && !screen->tracks_cpus)
         return ((const struct sched_track *)row)->thread;
     if (row && screen->page == SECTION_THREADS)
         return ((const struct thread_tally *)row)->thread;
     if (row && screen->page == SECTION_CHAIN)
         return ((const struct tally *)row)->thread;
-    return incident ? incident->thread : 0;
+    return slice ? slice->thread : 0;
 }
 
-static const struct incident *need_incident(struct view *view)
+static const struct slice *need_slice(struct view *view)
 {
-    const struct incident *incident = selected_incident(sched_browser_of(view));
-    if (!incident)
+    const struct slice *slice = selected_slice(sched_browser_of(view));
+    if (!slice)
         tui_message(view->tui, STYLE_PLAIN, "no event is selected");
-    return incident;
+    return slice;
 }
 
 static void show_details(struct view *view)
 {
-    const struct incident *incident = need_incident(view);
+    const struct slice *slice = need_slice(view);
     AUTO_BUFFER struct buffer text = {0};
-    if (!incident)
+    if (!slice)
         return;
-    incident_write_details(&text, sched_browser_of(view)->excerpt.chronicle, incident);
+    slice_write_details(&text, sched_browser_of(view)->excerpt.trace, slice);
     tui_push(view->tui, text_view_new("Details", buffer_text(&text)));
 }
 
 void sched_open_row(struct table_view *view, UNUSED const void *row)
 {
     struct sched_browser *screen = sched_browser_of(&view->view);
-    const struct incident *incident = selected_incident(screen);
+    const struct slice *slice = selected_slice(screen);
     if (screen->page == PAGE_TIMELINE)
         show_details(&view->view);
-    else if (incident)
-        sched_tracks_frame(screen, incident);
+    else if (slice)
+        sched_tracks_frame(screen, slice);
     else
         table_view_toggle_fold(view);
 }
 
-/* The stretch that a wake-up ends or begins, in or around an incident. */
-static const struct incident *find_wake(const struct chronicle *chronicle,
-                                        const struct incident *incident)
+/* The state interval that a wake-up ends or begins, in or around a slice. */
+static const struct slice *find_wake(const struct trace_index *trace, const struct slice *slice)
 {
-    const struct lane *lane = chronicle_thread(chronicle, incident->thread)->lane;
-    const size_t count = lane ? lane_count_before(chronicle, &lane->stretches,
-                                                  MAX(incident->end_ns, incident->start_ns + 1))
+    const struct lane *lane = trace_index_thread(trace, slice->thread)->lane;
+    const size_t count = lane ? lane_count_before(trace, &lane->state_intervals,
+                                                  MAX(slice->end_ns, slice->start_ns + 1))
                               : 0;
     for (size_t i = count; i-- > 0;) {
-        const struct incident *stretch = lane_item(chronicle, &lane->stretches, i);
-        if (stretch->kind == INCIDENT_BLOCKED ||
-            (stretch->kind == INCIDENT_RUNNABLE && stretch->detail != RELEASE_PREEMPTION))
-            return stretch;
+        const struct slice *state_interval = lane_item(trace, &lane->state_intervals, i);
+        if (state_interval->kind == SLICE_BLOCKED || (state_interval->kind == SLICE_RUNNABLE &&
+                                                      state_interval->detail != RELEASE_PREEMPTION))
+            return state_interval;
     }
     return NULL;
 }
@@ -79,19 +78,19 @@ static const struct incident *find_wake(const struct chronicle *chronicle,
 static void go_to_waker(struct view *view)
 {
     struct sched_browser *screen = sched_browser_of(view);
-    const struct chronicle *chronicle = screen->excerpt.chronicle;
-    const struct incident *incident = need_incident(view);
-    const struct incident *wake = incident ? find_wake(chronicle, incident) : NULL;
-    const struct lane *lane = wake ? chronicle_thread(chronicle, wake->other)->lane : NULL;
+    const struct trace_index *trace = screen->excerpt.trace;
+    const struct slice *slice = need_slice(view);
+    const struct slice *wake = slice ? find_wake(trace, slice) : NULL;
+    const struct lane *lane = wake ? trace_index_thread(trace, wake->other)->lane : NULL;
     const int64_t time_ns =
-        !wake ? 0 : (wake->kind == INCIDENT_BLOCKED ? wake->end_ns : wake->start_ns) - 1;
-    const struct incident *waker = lane ? lane_stretch_at(chronicle, lane, time_ns) : NULL;
+        !wake ? 0 : (wake->kind == SLICE_BLOCKED ? wake->end_ns : wake->start_ns) - 1;
+    const struct slice *waker = lane ? lane_state_interval_at(trace, lane, time_ns) : NULL;
     AUTO_BUFFER struct buffer text = {0};
     if (waker) {
         sched_tracks_go_to(screen, waker, time_ns);
-    } else if (incident) {
+    } else if (slice) {
         if (wake)
-            incident_describe(&text, chronicle, wake);
+            slice_describe(&text, trace, wake);
         tui_message(view->tui, STYLE_PLAIN, "no traced thread woke it%s%s", text.size ? ": " : "",
                     buffer_text(&text));
     }
@@ -110,13 +109,13 @@ static void find_next(struct sched_browser *screen)
 static void find_longest(struct view *view)
 {
     struct sched_browser *screen = sched_browser_of(view);
-    const struct incident *incident = need_incident(view);
-    if (!incident)
+    const struct slice *slice = need_slice(view);
+    if (!slice)
         return;
-    if (incident != screen->found) {
+    if (slice != screen->found) {
         screen->found = NULL;
         text_copy(screen->sought, sizeof screen->sought,
-                  incident_name(screen->excerpt.chronicle, incident, &(struct shown){0}));
+                  slice_name(screen->excerpt.trace, slice, &(struct shown){0}));
     }
     find_next(screen);
 }
@@ -141,23 +140,22 @@ static void ask_for_name(struct view *view)
 static void show_path(struct view *view)
 {
     struct sched_browser *screen = sched_browser_of(view);
-    const struct incident *incident = selected_incident(screen);
-    const bool is_interval = incident && !incident_is_stretch(incident) &&
-                             incident_length_ns(incident) &&
-                             (screen->page != PAGE_TIMELINE || incident == screen->chosen ||
-                              incident->kind == INCIDENT_SIGNPOST);
-    const uint32_t thread = (is_interval ? incident_last_thread(incident) : selected_thread(screen))
+    const struct slice *slice = selected_slice(screen);
+    const bool is_interval =
+        slice && !slice_is_state(slice) && slice_length_ns(slice) &&
+        (screen->page != PAGE_TIMELINE || slice == screen->chosen || slice->kind == SLICE_SIGNPOST);
+    const uint32_t thread = (is_interval ? slice_last_thread(slice) : selected_thread(screen))
                                 ?: excerpt_first_thread(&screen->excerpt);
-    const struct time_span span = is_interval ? incident_span(incident) : screen->excerpt.span;
+    const struct time_span span = is_interval ? slice_span(slice) : screen->excerpt.span;
     critical_path_free(&screen->path);
-    critical_path_find(&screen->path, screen->excerpt.chronicle, thread, span);
+    critical_path_find(&screen->path, screen->excerpt.trace, thread, span);
     sched_browser_turn(screen, SECTION_CHAIN);
 }
 
 static void set_range(struct view *view, struct time_span span)
 {
     struct sched_browser *screen = sched_browser_of(view);
-    const int64_t length_ns = screen->excerpt.chronicle->length_ns;
+    const int64_t length_ns = screen->excerpt.trace->length_ns;
     screen->excerpt.span =
         (struct time_span){MIN(span.from_ns, length_ns), MIN(span.to_ns, length_ns)};
     screen->has_summary = false;
@@ -187,17 +185,17 @@ static void choose_shown(struct view *view)
 
 static void choose_selected(struct view *view)
 {
-    const struct incident *incident = need_incident(view);
-    if (incident)
-        set_range(view, (struct time_span){incident->start_ns,
-                                           MAX(incident->end_ns, incident->start_ns + 1)});
+    const struct slice *slice = need_slice(view);
+    if (slice)
+        set_range(view,
+                  (struct time_span){slice->start_ns, MAX(slice->end_ns, slice->start_ns + 1)});
 }
 
 static void choose_thread(struct view *view)
 {
     const struct excerpt *excerpt = &sched_browser_of(view)->excerpt;
     const uint32_t thread = selected_thread(sched_browser_of(view));
-    for (uint32_t i = 0; thread && i < excerpt->chronicle->threads.count; i++)
+    for (uint32_t i = 0; thread && i < excerpt->trace->threads.count; i++)
         excerpt->picked[i] = i == thread;
     set_range(view, excerpt->span);
 }
@@ -205,8 +203,8 @@ static void choose_thread(struct view *view)
 static void choose_all(struct view *view)
 {
     const struct excerpt *excerpt = &sched_browser_of(view)->excerpt;
-    for (uint32_t i = 0; i < excerpt->chronicle->threads.count; i++)
-        excerpt->picked[i] = !i || chronicle_thread(excerpt->chronicle, i)->is_traced;
+    for (uint32_t i = 0; i < excerpt->trace->threads.count; i++)
+        excerpt->picked[i] = !i || trace_index_thread(excerpt->trace, i)->is_traced;
     set_range(view, (struct time_span){0, NEVER_NS});
 }
 

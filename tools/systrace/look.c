@@ -28,11 +28,11 @@ static void write_report(struct run *run, const struct look *look, const struct 
     run_flush(run);
 }
 
-static bool narrow(struct excerpt *excerpt, const struct look *look,
-                   const struct incident **longest, struct error *error)
+static bool narrow(struct excerpt *excerpt, const struct look *look, const struct slice **longest,
+                   struct error *error)
 {
     const struct sample_range *range = &look->filter.range;
-    const int64_t length_ns = excerpt->chronicle->length_ns;
+    const int64_t length_ns = excerpt->trace->length_ns;
     if (range->from_ns > length_ns)
         return fail(error, ERROR_FAILED, "the trace ends at %.6f s; give an earlier --from",
                     clock_seconds(length_ns));
@@ -54,16 +54,16 @@ static bool narrow(struct excerpt *excerpt, const struct look *look,
     return true;
 }
 
-bool look_at(struct run *run, const struct look *look, const struct chronicle *chronicle)
+bool look_at(struct run *run, const struct look *look, const struct trace_index *trace)
 {
-    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(chronicle, &look->filter);
+    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(trace, &look->filter);
     CLEANUP(critical_path_free) struct critical_path path = {0};
-    const struct incident *longest = NULL;
+    const struct slice *longest = NULL;
     if (!narrow(&excerpt, look, &longest, &run->error))
         return false;
     if (look->finds_path)
-        critical_path_find(&path, chronicle,
-                           longest ? incident_last_thread(longest) : excerpt_first_thread(&excerpt),
+        critical_path_find(&path, trace,
+                           longest ? slice_last_thread(longest) : excerpt_first_thread(&excerpt),
                            excerpt.span);
     if (look->is_live)
         return run_show(run,

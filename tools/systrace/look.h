@@ -1,6 +1,6 @@
 #pragma once
 
-/* Shows a chronicle as the command line asks: a report, its events, an export or the view. */
+/* Shows a trace index as the command line asks: a report, its events, an export or the view. */
 
 #include "libcore/instruments/sched/model/summary.h"
 #include "tools/common/tool.h"
@@ -15,4 +15,4 @@ struct look {
     bool lists_events, finds_path, is_live;
 };
 
-bool look_at(struct run *run, const struct look *look, const struct chronicle *chronicle);
+bool look_at(struct run *run, const struct look *look, const struct trace_index *trace);

@@ -15,7 +15,7 @@
 
 enum { MAX_GUESSED_PROGRAMS = 16 };
 
-static struct gathering gathering = {.follow.request.stream_type = STREAM_MOMENTS};
+static struct gathering gathering = {.follow.request.stream_type = STREAM_TRACE};
 static struct look look;
 static pattern_list files;
 static const char *output_path;
@@ -162,23 +162,23 @@ static void guess_programs(char *const *command, struct intern_pool *paths)
     SCHED_OPTIONS.file_count = files.count;
 }
 
-static bool show(struct run *run, struct chronicle *chronicle)
+static bool show(struct run *run, struct trace_index *trace)
 {
-    if (!chronicle->fault)
-        chronicle_build(chronicle);
-    if (chronicle->fault)
-        return fail(&run->error, ERROR_FAILED, "the trace %s; record it again", chronicle->fault);
-    if (!chronicle->started_ns)
+    if (!trace->fault)
+        trace_index_build(trace);
+    if (trace->fault)
+        return fail(&run->error, ERROR_FAILED, "the trace %s; record it again", trace->fault);
+    if (!trace->started_ns)
         return fail(&run->error, ERROR_FAILED,
                     "there is no event, since the run or its recording ends before tracing began");
-    return look_at(run, &look, chronicle);
+    return look_at(run, &look, trace);
 }
 
-static bool trace(struct run *run)
+static bool run_trace(struct run *run)
 {
     CLEANUP(intern_free) struct intern_pool paths = {0};
-    CLEANUP(chronicle_free) struct chronicle chronicle;
-    chronicle_init(&chronicle);
+    CLEANUP(trace_index_free) struct trace_index trace;
+    trace_index_init(&trace);
     look.format = look.format ?: is_json ? LOOK_JSON : LOOK_TEXT;
     is_quiet |= gathering_takes_stdout(&gathering) && !output_path;
     const char *conflict = find_conflict_in_tracing(&run->line) ?: find_conflict_in_showing();
@@ -191,8 +191,7 @@ static bool trace(struct run *run)
                                                                  SCHED_OPTIONS.latency_trigger_ns);
     guess_programs(run->line.command, &paths);
     return (!look.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
-           gather(run, &gathering, is_quiet ? NULL : &chronicle) &&
-           (is_quiet || show(run, &chronicle));
+           gather(run, &gathering, is_quiet ? NULL : &trace) && (is_quiet || show(run, &trace));
 }
 
 int main(int argc, char **argv)
@@ -207,7 +206,7 @@ int main(int argc, char **argv)
             "whole system.",
         .options = options,
         .has_many_targets = true,
-        .run = trace,
+        .run = run_trace,
     };
     const int status = tool_main(&tool, argc, argv);
     stack_filter_free(&look.filter);

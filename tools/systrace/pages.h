@@ -9,7 +9,7 @@ enum page { PAGE_TIMELINE = SECTIONS, PAGE_EVENTS };
 
 /* A thread's or a CPU's. */
 struct sched_track {
-    const struct chronicle *chronicle;
+    const struct trace_index *trace;
     const struct lane *lane;
     uint32_t thread, cpu;
 };
@@ -29,10 +29,10 @@ struct sched_browser {
     VEC(struct sched_track) tracks;
     bool tracks_cpus;
     /* It stays selected while the cursor and the track do. */
-    const struct incident *chosen;
+    const struct slice *chosen;
     int64_t chosen_ns;
     const struct lane *chosen_lane;
-    const struct incident *found; /* by the latest search */
+    const struct slice *found; /* by the latest search */
     char sought[256];
 };
 
@@ -53,11 +53,10 @@ extern const struct timeline_painter sched_painter;
 void sched_tracks_fill(struct sched_browser *screen);
 void sched_tracks_draw_legend(struct canvas *canvas);
 /* What is at the cursor in the selected track, or NULL. */
-const struct incident *sched_tracks_selected(const struct sched_browser *screen);
-/* Turns to the timeline, and selects an incident with the cursor at a time. */
-void sched_tracks_go_to(struct sched_browser *screen, const struct incident *incident,
-                        int64_t time_ns);
+const struct slice *sched_tracks_selected(const struct sched_browser *screen);
+/* Turns to the timeline, and selects a slice with the cursor at a time. */
+void sched_tracks_go_to(struct sched_browser *screen, const struct slice *slice, int64_t time_ns);
 /* The same, and zooms to fit it. */
-void sched_tracks_frame(struct sched_browser *screen, const struct incident *incident);
+void sched_tracks_frame(struct sched_browser *screen, const struct slice *slice);
 /* Selects the next or the previous one in the track. */
 void sched_tracks_step(struct sched_browser *screen, int step);

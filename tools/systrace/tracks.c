@@ -6,12 +6,12 @@
 
 /* The earlier hides the later. */
 static const struct {
-    enum incident_kind kind;
+    enum slice_kind kind;
     char letter;
     bool needs_length; /* it is left out where it is a very small part of a cell */
 } marks[] = {
-    {INCIDENT_SIGNPOST, '*'}, {INCIDENT_LOCK, 'L', true}, {INCIDENT_DISK, 'D', true},
-    {INCIDENT_FAULT, 'f'},    {INCIDENT_CALL, 'c'},       {INCIDENT_INTERRUPT, 'i', true},
+    {SLICE_SIGNPOST, '*'}, {SLICE_LOCK, 'L', true}, {SLICE_DISK, 'D', true},
+    {SLICE_FAULT, 'f'},    {SLICE_CALL, 'c'},       {SLICE_INTERRUPT, 'i', true},
 };
 
 static const char *label_of(const void *row)
@@ -19,7 +19,7 @@ static const char *label_of(const void *row)
     const struct sched_track *track = row;
     struct buffer *text = getter_text();
     if (track->thread)
-        thread_describe(text, track->chronicle, track->thread);
+        thread_describe(text, track->trace, track->thread);
     else
         buffer_printf(text, "CPU %u", track->cpu);
     return buffer_text(text);
@@ -40,8 +40,8 @@ static unsigned shown_marks(const struct timeline_view *axis, const struct sched
     size_t total = 0;
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
         const index_list *list = lane_marks(track->lane, marks[i].kind);
-        const size_t count = lane_count_before(track->chronicle, list, axis->shown.to_ns) -
-                             lane_count_before(track->chronicle, list, axis->shown.from_ns);
+        const size_t count = lane_count_before(track->trace, list, axis->shown.to_ns) -
+                             lane_count_before(track->trace, list, axis->shown.from_ns);
         if (count && total + count <= (size_t)axis->width / 2) {
             shown |= 1U << i;
             total += marks[i].needs_length ? 0 : count;
@@ -50,19 +50,19 @@ static unsigned shown_marks(const struct timeline_view *axis, const struct sched
     return shown;
 }
 
-static const struct incident *mark_in(const struct sched_track *track, unsigned shown,
-                                      struct time_span cell, char *letter)
+static const struct slice *mark_in(const struct sched_track *track, unsigned shown,
+                                   struct time_span cell, char *letter)
 {
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
         const index_list *list = lane_marks(track->lane, marks[i].kind);
         const int64_t shortest_ns = marks[i].needs_length ? (cell.to_ns - cell.from_ns) / 16 : 0;
         size_t next =
-            shown >> i & 1 ? lane_count_before(track->chronicle, list, cell.from_ns) : list->count;
-        for (const struct incident *mark;
+            shown >> i & 1 ? lane_count_before(track->trace, list, cell.from_ns) : list->count;
+        for (const struct slice *mark;
              next < list->count &&
-             (mark = lane_item(track->chronicle, list, next))->start_ns < cell.to_ns;
+             (mark = lane_item(track->trace, list, next))->start_ns < cell.to_ns;
              next++) {
-            if (incident_length_ns(mark) >= shortest_ns) {
+            if (slice_length_ns(mark) >= shortest_ns) {
                 *letter = marks[i].letter;
                 return mark;
             }
@@ -91,7 +91,7 @@ static struct track_cell cell_of(const struct sched_track *track, const int64_t 
     undrawn->running_ns += state_ns[STATE_RUNNING];
     if (!state_ns[STATE_RUNNING] && !state_ns[STATE_RUNNABLE])
         undrawn->running_ns = 0;
-    if (state_ns[STATE_LOST] || (!track->thread && chronicle_gaps_in(track->chronicle, cell).count))
+    if (state_ns[STATE_LOST] || (!track->thread && trace_index_gaps_in(track->trace, cell).count))
         return (struct track_cell){STYLE_ALERT, -1, '!'};
     if (state_ns[STATE_RUNNABLE] && 2 * undrawn->runnable_ns >= length_ns) {
         undrawn->runnable_ns -= length_ns;
@@ -112,10 +112,10 @@ static void paint_track(const struct timeline_view *axis, const struct sched_tra
 {
     const unsigned shown = shown_marks(axis, track);
     struct undrawn undrawn = {0};
-    struct lane_sums before = lane_sum_until(track->chronicle, track->lane, axis->shown.from_ns);
+    struct lane_sums before = lane_sum_until(track->trace, track->lane, axis->shown.from_ns);
     for (int i = 0; i < axis->width; i++) {
         const struct time_span cell = {timeline_time_at(axis, i), timeline_time_at(axis, i + 1)};
-        const struct lane_sums after = lane_sum_until(track->chronicle, track->lane, cell.to_ns);
+        const struct lane_sums after = lane_sum_until(track->trace, track->lane, cell.to_ns);
         int64_t state_ns[THREAD_STATES];
         for (size_t state = 0; state < THREAD_STATES; state++)
             state_ns[state] = after.state_ns[state] - before.state_ns[state];
@@ -126,7 +126,7 @@ static void paint_track(const struct timeline_view *axis, const struct sched_tra
     }
 }
 
-const struct incident *sched_tracks_selected(const struct sched_browser *screen)
+const struct slice *sched_tracks_selected(const struct sched_browser *screen)
 {
     const struct sched_track *track = table_view_selected(&screen->table);
     const struct timeline_view *axis = &screen->axis;
@@ -135,30 +135,30 @@ const struct incident *sched_tracks_selected(const struct sched_browser *screen)
     if (screen->chosen_lane == track->lane && screen->chosen_ns == axis->cursor_ns)
         return screen->chosen;
     return mark_in(track, shown_marks(axis, track), timeline_cursor_span(axis), &(char){0})
-               ?: lane_stretch_at(track->chronicle, track->lane, axis->cursor_ns);
+               ?: lane_state_interval_at(track->trace, track->lane, axis->cursor_ns);
 }
 
 static void paint(struct table_view *view, const struct line *lines, size_t count,
                   struct track_cell *cells, struct buffer *description)
 {
     const struct sched_browser *screen = sched_browser_of(&view->view);
-    const struct chronicle *chronicle = screen->excerpt.chronicle;
-    const struct incident *selected = sched_tracks_selected(screen);
+    const struct trace_index *trace = screen->excerpt.trace;
+    const struct slice *selected = sched_tracks_selected(screen);
     for (size_t i = 0; i < count; i++)
         paint_track(&screen->axis, lines[i].row->data, cells + i * (size_t)screen->axis.width);
     if (!selected)
         return;
     if (screen->tracks_cpus) {
-        thread_describe(description, chronicle, selected->thread);
+        thread_describe(description, trace, selected->thread);
         buffer_add_text(description, ": ");
     }
-    buffer_add_text(description, incident_kind_name(selected));
-    if (incident_length_ns(selected))
+    buffer_add_text(description, slice_kind_name(selected));
+    if (slice_length_ns(selected))
         buffer_printf(description, " for %s",
-                      shown(value_integer(incident_length_ns(selected)), UNIT_DURATION).text);
+                      shown(value_integer(slice_length_ns(selected)), UNIT_DURATION).text);
     buffer_add_text(description, "  ");
-    incident_describe(description, chronicle, selected);
-    incident_describe_stack(description, chronicle, selected);
+    slice_describe(description, trace, selected);
+    slice_describe_stack(description, trace, selected);
 }
 
 const struct timeline_painter sched_painter = {label_of, 10, paint};
@@ -175,66 +175,63 @@ void sched_tracks_draw_legend(struct canvas *canvas)
 
 void sched_tracks_fill(struct sched_browser *screen)
 {
-    const struct chronicle *chronicle = screen->excerpt.chronicle;
+    const struct trace_index *trace = screen->excerpt.trace;
     const struct time_span span = screen->excerpt.span;
     screen->tracks.count = 0;
     screen->axis.chosen =
-        span.from_ns || span.to_ns < chronicle->length_ns ? span : (struct time_span){0};
-    for (uint32_t i = 0; screen->tracks_cpus && i < chronicle->cpus.count; i++)
-        vec_push(&screen->tracks,
-                 (struct sched_track){chronicle, &chronicle->cpus.items[i], .cpu = i});
-    for (uint32_t i = 1; !screen->tracks_cpus && i < chronicle->threads.count; i++)
+        span.from_ns || span.to_ns < trace->length_ns ? span : (struct time_span){0};
+    for (uint32_t i = 0; screen->tracks_cpus && i < trace->cpus.count; i++)
+        vec_push(&screen->tracks, (struct sched_track){trace, &trace->cpus.items[i], .cpu = i});
+    for (uint32_t i = 1; !screen->tracks_cpus && i < trace->threads.count; i++)
         if (screen->excerpt.picked[i])
             vec_push(&screen->tracks,
-                     (struct sched_track){chronicle, chronicle_thread(chronicle, i)->lane, i});
+                     (struct sched_track){trace, trace_index_thread(trace, i)->lane, i});
     vec_each (track, &screen->tracks)
         table_add(&screen->table.table, track, (uintptr_t)track->lane, 0);
 }
 
-static void choose(struct sched_browser *screen, const struct lane *lane,
-                   const struct incident *incident, int64_t time_ns)
+static void choose(struct sched_browser *screen, const struct lane *lane, const struct slice *slice,
+                   int64_t time_ns)
 {
-    screen->chosen = incident;
+    screen->chosen = slice;
     screen->chosen_lane = lane;
     screen->chosen_ns = time_ns;
     timeline_reveal(&screen->axis, time_ns);
 }
 
-void sched_tracks_go_to(struct sched_browser *screen, const struct incident *incident,
-                        int64_t time_ns)
+void sched_tracks_go_to(struct sched_browser *screen, const struct slice *slice, int64_t time_ns)
 {
-    const struct chronicle *chronicle = screen->excerpt.chronicle;
-    const struct lane *own = chronicle_thread(chronicle, incident->thread)->lane;
+    const struct trace_index *trace = screen->excerpt.trace;
+    const struct lane *own = trace_index_thread(trace, slice->thread)->lane;
     screen->tracks_cpus = !own;
-    if (own && !screen->excerpt.picked[incident->thread]) {
-        screen->excerpt.picked[incident->thread] = true;
+    if (own && !screen->excerpt.picked[slice->thread]) {
+        screen->excerpt.picked[slice->thread] = true;
         screen->has_summary = false;
     }
-    choose(screen, own ?: &chronicle->cpus.items[incident->cpu], incident, time_ns);
+    choose(screen, own ?: &trace->cpus.items[slice->cpu], slice, time_ns);
     *screen->table.filter = '\0';
     sched_browser_turn(screen, PAGE_TIMELINE);
 }
 
-void sched_tracks_frame(struct sched_browser *screen, const struct incident *incident)
+void sched_tracks_frame(struct sched_browser *screen, const struct slice *slice)
 {
-    const int64_t length_ns = incident_length_ns(incident) ?: 50 * MICROSECOND_NS;
-    timeline_frame(&screen->axis,
-                   (struct time_span){incident->start_ns, incident->start_ns + length_ns});
-    sched_tracks_go_to(screen, incident, incident->start_ns);
+    const int64_t length_ns = slice_length_ns(slice) ?: 50 * MICROSECOND_NS;
+    timeline_frame(&screen->axis, (struct time_span){slice->start_ns, slice->start_ns + length_ns});
+    sched_tracks_go_to(screen, slice, slice->start_ns);
 }
 
 void sched_tracks_step(struct sched_browser *screen, int step)
 {
     const struct sched_track *track = table_view_selected(&screen->table);
-    const struct chronicle *chronicle = screen->excerpt.chronicle;
+    const struct trace_index *trace = screen->excerpt.trace;
     if (!track)
         return;
-    const struct incident *selected = sched_tracks_selected(screen);
-    const size_t before = vec_partition(
-        &chronicle->incidents, i, chronicle->incidents.items[i].start_ns < screen->axis.cursor_ns);
-    const struct incident *next = lane_neighbour(
-        chronicle, track->lane,
-        selected ? (size_t)(selected - chronicle->incidents.items) + (step > 0) : before, step);
+    const struct slice *selected = sched_tracks_selected(screen);
+    const size_t before =
+        vec_partition(&trace->slices, i, trace->slices.items[i].start_ns < screen->axis.cursor_ns);
+    const struct slice *next = lane_neighbour(
+        trace, track->lane,
+        selected ? (size_t)(selected - trace->slices.items) + (step > 0) : before, step);
     if (next)
         choose(screen, track->lane, next, next->start_ns);
 }

@@ -28,7 +28,7 @@ struct probe_run {
         unreturned; /* by the entry site of a kernel function, its entries less its returns */
 
     /* For stacks. */
-    struct journal journal;
+    struct trace_writer writer;
     struct perf *perf;
     struct spaces spaces;
     size_t new_attachments; /* each takes descriptors for good */
@@ -36,7 +36,7 @@ struct probe_run {
 
 static void post(struct probe_run *run, enum event_kind kind, const struct error *error)
 {
-    const int64_t offset_ns = run->journal.epoch_offset_ns;
+    const int64_t offset_ns = run->writer.epoch_offset_ns;
     if (run->hits.size)
         batch_sender_add(&run->bag, &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data,
                                                                          run->hits.size}});
@@ -93,10 +93,10 @@ static void tell_of_gap(struct probe_run *run, const struct probing_gap *gap)
     if (map_put(&run->told_gaps, hash_mix(gap->kind, (uint64_t)gap->failure))->number++)
         return;
     if (gap->failure)
-        journal_tell(&run->journal, "%s, and could not be armed again (%s); give its pid anew",
-                     texts[gap->kind].cause, strerror(gap->failure));
+        trace_writer_tell(&run->writer, "%s, and could not be armed again (%s); give its pid anew",
+                          texts[gap->kind].cause, strerror(gap->failure));
     else
-        journal_tell(&run->journal, "%s, so %s", texts[gap->kind].cause, texts[gap->kind].loss);
+        trace_writer_tell(&run->writer, "%s, so %s", texts[gap->kind].cause, texts[gap->kind].loss);
 }
 
 static void take_gaps(struct probe_run *run, bool is_last)
@@ -124,11 +124,11 @@ static void tell_of_missing_returns(struct probe_run *run)
     map_each (slot, &run->unreturned) {
         const struct arm *arm = &run->arming.arms.items[slot->key + 1];
         if ((int64_t)slot->value.number > 0 && arm->is_armed && !arm->failure)
-            journal_tell(&run->journal,
-                         "no return was seen for %" PRIu64
-                         " call%s of %s: still under way, or missed "
-                         "by the kernel, which follows only a few at once",
-                         slot->value.number, plural(slot->value.number), arm->function);
+            trace_writer_tell(&run->writer,
+                              "no return was seen for %" PRIu64
+                              " call%s of %s: still under way, or missed "
+                              "by the kernel, which follows only a few at once",
+                              slot->value.number, plural(slot->value.number), arm->function);
     }
 }
 
@@ -140,14 +140,14 @@ static bool check_up(struct probe_run *run, struct error *error)
         batch_sender_add(&run->bag,
                          &(struct event){EVENT_LOST, .count = status.lost - run->told.lost});
     if (arming_is_of_targets_only(&run->arming) && status.has_forked > run->told.has_forked)
-        journal_tell(
-            &run->journal,
+        trace_writer_tell(
+            &run->writer,
             "a target has started another process, whose code is not probed; see --everywhere");
     run->told = status;
     spaces_sweep(&run->spaces);
     batch_sender_add(
         &run->bag,
-        &(struct event){EVENT_TICKS, clock_now_ns() + run->journal.epoch_offset_ns, .count = 1});
+        &(struct event){EVENT_TICKS, clock_now_ns() + run->writer.epoch_offset_ns, .count = 1});
     return !status.is_disarmed ||
            fail(error, ERROR_SHORTAGE, "the helper that held the probes was killed; try again");
 }
@@ -160,7 +160,7 @@ static bool take_turn(struct probe_run *run)
     if (run->perf && is_all) {
         perf_look(run->perf);
         perf_drain_until(run->perf, began_ns, take_change, &run->spaces);
-        run->journal.now_ns = began_ns;
+        run->writer.now_ns = began_ns;
     }
     return is_all;
 }
@@ -220,13 +220,14 @@ static bool begin(struct probe_run *run, struct error *error)
     vec_each (arm, &arming->arms)
         needs_loaded_file |= arm->is_armed && arm->needs_loaded_file;
     if (needs_loaded_file)
-        journal_tell(&run->journal,
-                     "a static probe is in a file whose segments share pages, so its hits end if "
-                     "the target loads that file again, as by an exec");
+        trace_writer_tell(
+            &run->writer,
+            "a static probe is in a file whose segments share pages, so its hits end if "
+            "the target loads that file again, as by an exec");
     vec_each (arm, &arming->arms)
         if (arm->failure)
-            journal_tell(
-                &run->journal, "%s is left out, since the kernel refused to probe its %s (%s)",
+            trace_writer_tell(
+                &run->writer, "%s is left out, since the kernel refused to probe its %s (%s)",
                 arm->function, arm->is_return ? "return" : "entry", strerror(arm->failure));
     if (arming->with_stacks) {
         run->spaces.wants_code = true;
@@ -262,8 +263,8 @@ static void run_main(struct worker *worker, void *state)
     struct probe_run *run = state;
     struct error error;
     run->bag.worker = worker;
-    run->journal = (struct journal){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
-    spaces_init(&run->spaces, &run->journal);
+    run->writer = (struct trace_writer){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
+    spaces_init(&run->spaces, &run->writer);
     const bool succeeded = begin(run, &error) && keep_up(run, &error);
     probing_close(run->probing);
     perf_close(run->perf);

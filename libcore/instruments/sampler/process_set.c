@@ -57,7 +57,7 @@ static void end_threads(struct sampler *sampler)
 }
 
 /* A process that only sleeps gives no record, and nor does one that moves to another cgroup. */
-static void call_roll(struct sampling *sampling)
+static void scan_processes(struct sampling *sampling)
 {
     pid_list pids = {0};
     AUTO_MAP struct map members = {0};
@@ -127,7 +127,7 @@ bool process_set_attach(struct process_set *process_set, struct error *error)
         return false;
     }
     if (sampling->is_wide && !sampling->options.on_cpu)
-        call_roll(sampling);
+        scan_processes(sampling);
     fork_watch_close(&process_set->forks);
     process_set->is_paused = false;
     sampling->attached_ns = clock_now_ns();
@@ -246,7 +246,7 @@ void process_set_flush(struct process_set *process_set, bool final)
     if (sampling->options.once)
         by_perf_finish_look(sampling);
     if (sampling->cgroup && sampling->perf && !sampling->options.on_cpu && !final)
-        call_roll(sampling);
+        scan_processes(sampling);
     vec_each (sampler, &sampling->samplers)
         sampler_flush(*sampler, final);
     if (final)

@@ -9,7 +9,7 @@
 
 #include "libcore/base/macros.h"
 
-struct observer;
+struct sched_tracer;
 
 enum caveat {
     CAVEAT_SWAP_CACHE,
@@ -27,6 +27,6 @@ struct caveats {
     uint64_t numa_hints, written_bytes; /* at the last look */
 };
 
-void caveats_tell(struct observer *observer, enum caveat caveat);
+void caveats_tell(struct sched_tracer *tracer, enum caveat caveat);
 /* Looks for their causes in /proc: as tracing begins, and a few times a second. */
-void caveats_look(struct observer *observer, const pid_t *targets, size_t count);
+void caveats_look(struct sched_tracer *tracer, const pid_t *targets, size_t count);

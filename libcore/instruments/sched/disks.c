@@ -20,17 +20,17 @@ static enum disk_work work_of(struct trace_text letters, uint64_t sectors)
     return operation == 'R' ? WORK_READ : operation == 'W' ? WORK_WRITE : WORK_OTHER;
 }
 
-static uint32_t label_of(struct disks *disks, struct journal *journal, uint64_t device)
+static uint32_t label_of(struct disks *disks, struct trace_writer *writer, uint64_t device)
 {
     uint64_t *label = &map_put(&disks->labels, device)->number;
     if (!*label) {
         AUTO_FREE char *name = block_device_name(device);
-        *label = journal_label(journal, name, strlen(name));
+        *label = trace_writer_label(writer, name, strlen(name));
     }
-    return journal_use(journal, (uint32_t)*label);
+    return trace_writer_use(writer, (uint32_t)*label);
 }
 
-void disks_begin(struct disks *disks, struct journal *journal, const struct seen *seen,
+void disks_begin(struct disks *disks, struct trace_writer *writer, const struct seen *seen,
                  uint64_t thread)
 {
     const uint64_t device = seen->values[0], sector = seen->values[1], sectors = seen->values[2];
@@ -38,10 +38,10 @@ void disks_begin(struct disks *disks, struct journal *journal, const struct seen
         vec_remove(&disks->pending, 0);
     vec_push(&disks->pending,
              (struct disk_request){++disks->count, device, sector, sector + sectors, sectors});
-    const uint32_t label = label_of(disks, journal, device);
-    NOTE(journal, MOMENT_DISK, seen->cpu, .thread = thread,
-         MOMENT_VALUES(disks->count, label, work_of(seen->texts[0], sectors), sector,
-                       sectors * SECTOR_SIZE));
+    const uint32_t label = label_of(disks, writer, device);
+    NOTE(writer, TRACE_DISK, seen->cpu, .thread = thread,
+         TRACE_VALUES(disks->count, label, work_of(seen->texts[0], sectors), sector,
+                      sectors * SECTOR_SIZE));
 }
 
 /* A flush has no sectors, and ends with the first completion that has none. */
@@ -59,13 +59,12 @@ static bool is_completed(struct disk_request *request, const struct seen *seen)
            (seen->texts[0].size && start >= request->start && end == request->end);
 }
 
-void disks_end(struct disks *disks, struct journal *journal, const struct seen *seen)
+void disks_end(struct disks *disks, struct trace_writer *writer, const struct seen *seen)
 {
     size_t kept = 0;
     vec_each (request, &disks->pending) {
         if (is_completed(request, seen))
-            NOTE(journal, MOMENT_DISK_END, seen->cpu,
-                 MOMENT_VALUES(request->number, request->error));
+            NOTE(writer, TRACE_DISK_END, seen->cpu, TRACE_VALUES(request->number, request->error));
         else
             disks->pending.items[kept++] = *request;
     }

@@ -3,7 +3,7 @@
 /* Pairs requests to a disk with their completions, which the kernel may have merged or split. */
 
 #include "libcore/instruments/sched/sched_events.h"
-#include "libcore/record/journal.h"
+#include "libcore/record/trace_writer.h"
 
 struct disk_request {
     uint64_t number, device, start, end; /* in sectors */
@@ -18,6 +18,6 @@ struct disks {
 };
 
 void disks_free(struct disks *disks);
-void disks_begin(struct disks *disks, struct journal *journal, const struct seen *seen,
+void disks_begin(struct disks *disks, struct trace_writer *writer, const struct seen *seen,
                  uint64_t thread);
-void disks_end(struct disks *disks, struct journal *journal, const struct seen *seen);
+void disks_end(struct disks *disks, struct trace_writer *writer, const struct seen *seen);

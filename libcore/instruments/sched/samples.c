@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "libcore/instruments/sched/observer.h"
+#include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/symbol/usdt.h"
 
 enum { TAG_PAGE_IN, TAG_FIRST_SITE, TAG_SIGNPOST = TAG_FIRST_SITE + STACK_SITES };
@@ -14,7 +14,7 @@ enum { STACK_BYTES = 32 << 10, ATTACHMENTS_BETWEEN_SWEEPS = 32 };
  * those of tracefs, so a stack always comes just before the record that it belongs to. Calls need
  * the mappings of data too, since the place of the stack tells their ABI.
  */
-void samples_open(struct observer *observer)
+void samples_open(struct sched_tracer *tracer)
 {
     static const struct {
         const char *event, *filter;
@@ -24,40 +24,42 @@ void samples_open(struct observer *observer)
         [AT_CALL] = {"raw_syscalls/sys_enter", NULL, TOPIC_CALLS},
         [AT_FAULT] = {"exceptions/page_fault_user", NULL, TOPIC_FAULTS},
     };
-    observer->perf = perf_new(&(struct perf_request){
+    tracer->perf = perf_new(&(struct perf_request){
         counter_find("major-faults", &(struct error){0}), 1, .with_children = true,
-        .is_bursty = observer->options.stack_sites, .lacks_stacks = true,
-        .with_data_maps = observer->events.topics & (TOPIC_FAULTS | TOPIC_CALLS)});
+        .is_bursty = tracer->options.stack_sites, .lacks_stacks = true,
+        .with_data_maps = tracer->events.topics & (TOPIC_FAULTS | TOPIC_CALLS)});
     for (unsigned site = 0; site < STACK_SITES; site++)
-        if (observer->options.stack_sites >> site & 1 &&
-            !(sites[site].topic & ~observer->events.topics))
+        if (tracer->options.stack_sites >> site & 1 &&
+            !(sites[site].topic & ~tracer->events.topics))
             perf_add_tracepoint(
-                observer->perf,
+                tracer->perf,
                 &(struct perf_tracepoint){TAG_FIRST_SITE + site,
-                                          sched_events_id(&observer->events, sites[site].event),
+                                          sched_events_id(&tracer->events, sites[site].event),
                                           sites[site].filter, STACK_BYTES, site == AT_BLOCKING});
 }
 
-static void arm(struct observer *observer, int fd, uint64_t offset, const char *path, bool is_late)
+static void arm(struct sched_tracer *tracer, int fd, uint64_t offset, const char *path,
+                bool is_late)
 {
-    const struct journal *journal = &observer->journal;
+    const struct trace_writer *writer = &tracer->writer;
     struct stat status = {0};
     fstat(fd, &status);
-    if (map_put(&observer->armed_files, hash_mix(status.st_dev, status.st_ino))->number++)
+    if (map_put(&tracer->armed_files, hash_mix(status.st_dev, status.st_ino))->number++)
         return;
     if (reader_has_copied(fd))
-        journal_tell(journal,
-                     "the signposts in %s are not seen, since it is on a network or FUSE mount",
-                     path);
-    else if (!perf_add_uprobe(observer->perf, TAG_SIGNPOST, fd, offset))
-        journal_tell(journal, "the signposts in %s cannot be armed (%s)", path, strerror(errno));
+        trace_writer_tell(
+            writer, "the signposts in %s are not seen, since it is on a network or FUSE mount",
+            path);
+    else if (!perf_add_uprobe(tracer->perf, TAG_SIGNPOST, fd, offset))
+        trace_writer_tell(writer, "the signposts in %s cannot be armed (%s)", path,
+                          strerror(errno));
     else if (is_late)
-        journal_tell(journal,
-                     "the first signposts in %s may be missing; name it with --signposts-in", path);
+        trace_writer_tell(
+            writer, "the first signposts in %s may be missing; name it with --signposts-in", path);
 }
 
 /* Returns whether it has any. They all go through one place. */
-static bool arm_image(struct observer *observer, const struct image *image, const char *path,
+static bool arm_image(struct sched_tracer *tracer, const struct image *image, const char *path,
                       bool is_late)
 {
     usdt_list probes = {0};
@@ -68,93 +70,93 @@ static bool arm_image(struct observer *observer, const struct image *image, cons
             site = probe;
     const bool has_any = site;
     if (site)
-        arm(observer, image_fd(image), site->file_offset, path, is_late);
+        arm(tracer, image_fd(image), site->file_offset, path, is_late);
     vec_free(&probes);
     return has_any;
 }
 
-bool samples_arm_file(struct observer *observer, const char *path, struct error *error)
+bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct error *error)
 {
     struct read_result result;
     AUTO_FREE char *absolute = realpath(path, NULL);
     const int fd =
-        absolute ? reader_open(&observer->spaces.code.reader, absolute, 0, 1 << 26, &result) : -1;
+        absolute ? reader_open(&tracer->spaces.code.reader, absolute, 0, 1 << 26, &result) : -1;
     struct image *image = fd < 0 ? NULL : image_open(fd);
-    const bool has_any = image && arm_image(observer, image, path, false);
+    const bool has_any = image && arm_image(tracer, image, path, false);
     if (image)
         image_close(image);
     return has_any || fail(error, ERROR_UNFIT, "%s %s; give a program or library with signposts",
                            path, fd < 0 ? "cannot be opened" : "has no signposts");
 }
 
-void samples_arm_modules(struct observer *observer, bool is_late)
+void samples_arm_modules(struct sched_tracer *tracer, bool is_late)
 {
-    struct spaces *spaces = &observer->spaces;
-    for (; observer->armed_modules < spaces->code.modules.modules.count;
-         observer->armed_modules++) {
+    struct spaces *spaces = &tracer->spaces;
+    for (; tracer->armed_modules < spaces->code.modules.modules.count; tracer->armed_modules++) {
         const struct code_module *module =
-            spaces->code.modules.modules.items[observer->armed_modules];
-        if (module->image && observer->events.topics & TOPIC_SIGNPOSTS)
-            arm_image(observer, module->image, module->module.path, is_late);
+            spaces->code.modules.modules.items[tracer->armed_modules];
+        if (module->image && tracer->events.topics & TOPIC_SIGNPOSTS)
+            arm_image(tracer, module->image, module->module.path, is_late);
     }
 }
 
-void samples_attach_anew(struct observer *observer, const struct task *task)
+void samples_attach_anew(struct sched_tracer *tracer, const struct task *task)
 {
-    const size_t count = ++observer->privileged_execs;
-    spaces_attach_anew(&observer->spaces, observer->perf, task->pid);
-    perf_enable_tracepoints(observer->perf);
-    samples_arm_modules(observer, true);
+    const size_t count = ++tracer->privileged_execs;
+    spaces_attach_anew(&tracer->spaces, tracer->perf, task->pid);
+    perf_enable_tracepoints(tracer->perf);
+    samples_arm_modules(tracer, true);
     if (count % ATTACHMENTS_BETWEEN_SWEEPS == 0)
-        perf_close_ended(observer->perf);
+        perf_close_ended(tracer->perf);
     if (count == 1)
-        journal_tell(&observer->journal,
-                     "process %d (%s) gained privileges in an exec; such programs lack their first "
-                     "stacks, page-ins and regions",
-                     task->pid, task->name);
+        trace_writer_tell(
+            &tracer->writer,
+            "process %d (%s) gained privileges in an exec; such programs lack their first "
+            "stacks, page-ins and regions",
+            task->pid, task->name);
 }
 
-static void take_signpost(struct observer *observer, const struct perf_record *record,
+static void take_signpost(struct sched_tracer *tracer, const struct perf_record *record,
                           uint64_t thread)
 {
     const struct registers *registers = &record->registers;
-    struct moment moment = {MOMENT_SIGNPOST, record->cpu, .thread = thread,
-                            .count = 2 + SIGNPOST_VALUES};
-    for (size_t i = 0; registers->abi && i < moment.count; i++)
-        moment.values[i] = registers->values[registers->abi->arguments[i]];
-    if (registers->abi && moment.values[0] < SIGNPOST_KINDS)
-        journal_add(&observer->journal, &moment);
+    struct trace_record signpost = {TRACE_SIGNPOST, record->cpu, .thread = thread,
+                                    .count = 2 + SIGNPOST_VALUES};
+    for (size_t i = 0; registers->abi && i < signpost.count; i++)
+        signpost.values[i] = registers->values[registers->abi->arguments[i]];
+    if (registers->abi && signpost.values[0] < SIGNPOST_KINDS)
+        trace_writer_add(&tracer->writer, &signpost);
 }
 
-static void take_sample(struct observer *observer, struct task *task,
+static void take_sample(struct sched_tracer *tracer, struct task *task,
                         const struct perf_record *record)
 {
-    const uint64_t thread = task_number(observer, task);
+    const uint64_t thread = task_number(tracer, task);
     task->is_sampled = record->tag != TAG_SIGNPOST && record->tag != TAG_PAGE_IN;
     if (record->tag == TAG_SIGNPOST)
-        take_signpost(observer, record, thread);
-    else if (task->is_sampled && spaces_send_stack(&observer->spaces, record->pid, record))
-        NOTE(&observer->journal, MOMENT_STACK, record->cpu, .thread = thread,
-             MOMENT_VALUES(record->tag - TAG_FIRST_SITE));
-    else if (record->tag == TAG_PAGE_IN && observer->events.topics & TOPIC_FAULTS)
-        NOTE(&observer->journal, MOMENT_PAGE_IN, record->cpu, .thread = thread);
+        take_signpost(tracer, record, thread);
+    else if (task->is_sampled && spaces_send_stack(&tracer->spaces, record->pid, record))
+        NOTE(&tracer->writer, TRACE_STACK, record->cpu, .thread = thread,
+             TRACE_VALUES(record->tag - TAG_FIRST_SITE));
+    else if (record->tag == TAG_PAGE_IN && tracer->events.topics & TOPIC_FAULTS)
+        NOTE(&tracer->writer, TRACE_PAGE_IN, record->cpu, .thread = thread);
 }
 
 void samples_take(void *context, const struct perf_record *record)
 {
-    struct observer *observer = context;
+    struct sched_tracer *tracer = context;
     const pid_t tid = record->kind == PERF_STARTED ? record->parent_tid : record->tid;
-    struct task *task = map_get(&observer->tasks_by_tid, (uint64_t)tid);
-    observer->journal.now_ns = record->time_ns;
-    spaces_take(&observer->spaces, record);
-    if (record->kind == PERF_SAMPLED && task_is_traced(task) && observer->journal.round)
-        take_sample(observer, task, record);
+    struct task *task = map_get(&tracer->tasks_by_tid, (uint64_t)tid);
+    tracer->writer.now_ns = record->time_ns;
+    spaces_take(&tracer->spaces, record);
+    if (record->kind == PERF_SAMPLED && task_is_traced(task) && tracer->writer.round)
+        take_sample(tracer, task, record);
     else if (record->kind == PERF_MAPPED)
-        samples_arm_modules(observer, observer->journal.round);
+        samples_arm_modules(tracer, tracer->writer.round);
     else if (record->kind == PERF_STARTED && task)
         task->child_tid = record->tid;
     else if (record->kind == PERF_EXITED && task)
         task->has_left = true;
     else if (record->kind == PERF_DROPPED)
-        NOTE(&observer->journal, MOMENT_DROPPED, record->cpu, MOMENT_VALUES(record->dropped));
+        NOTE(&tracer->writer, TRACE_DROPPED, record->cpu, TRACE_VALUES(record->dropped));
 }

@@ -4,7 +4,7 @@
 
 #include "libcore/linux/syscall.h"
 #include "libcore/linux/tracefs/queue.h"
-#include "libcore/record/moment.h"
+#include "libcore/record/trace_record.h"
 
 /* What each has in its values and texts. Tasks have their ids in the first PID namespace. */
 enum seen_kind {

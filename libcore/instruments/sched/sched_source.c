@@ -1,7 +1,7 @@
 /* systrace's source: when it starts and ends, and how it keeps up or owns up to a gap. */
 
-#include "libcore/instruments/sched/observer.h"
 #include "libcore/instruments/sched/public.h"
+#include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/session/worker_source.h"
 
 /* A record has its time a little before it can be read. */
@@ -22,68 +22,69 @@ struct sched_run {
     int64_t perf_ns; /* of perf's next record */
     int64_t post_ns, slice_ns;
     uint64_t overruns;
-    struct observer observer;
+    struct sched_tracer tracer;
 };
 
 static void post(struct sched_run *run, enum event_kind kind, const struct error *error)
 {
-    struct journal *journal = &run->observer.journal;
-    journal_flush(journal);
-    batch_sender_send(&run->bag, kind, run->done_ns + journal->epoch_offset_ns, error);
+    struct trace_writer *writer = &run->tracer.writer;
+    trace_writer_flush(writer);
+    batch_sender_send(&run->bag, kind, run->done_ns + writer->epoch_offset_ns, error);
     run->post_ns = clock_now_ns() + POST_PERIOD_NS;
 }
 
 static void take_record(void *context, const struct trace_data *data)
 {
     struct sched_run *run = context;
-    struct observer *observer = &run->observer;
+    struct sched_tracer *tracer = &run->tracer;
     struct seen seen;
-    if (data->time_ns > observer->end_ns)
+    if (data->time_ns > tracer->end_ns)
         return;
     if (run->perf_ns <= data->time_ns)
-        run->perf_ns = perf_drain_until(observer->perf, data->time_ns, samples_take, observer);
-    if (sched_events_decode(&observer->events, data, &seen))
-        tracepoints_take(observer, &seen);
+        run->perf_ns = perf_drain_until(tracer->perf, data->time_ns, samples_take, tracer);
+    if (sched_events_decode(&tracer->events, data, &seen))
+        tracepoints_take(tracer, &seen);
 }
 
 /* Returns how many records tracefs had. */
 static uint64_t take_until(struct sched_run *run, int64_t until_ns)
 {
-    struct observer *observer = &run->observer;
-    run->perf_ns = perf_look(observer->perf);
-    const uint64_t count = trace_queue_drain(&observer->events.queue, until_ns, take_record, run);
-    until_ns = MIN(until_ns, observer->end_ns);
-    perf_drain_until(observer->perf, until_ns, samples_take, observer);
-    observer->journal.now_ns = run->done_ns = MAX(run->done_ns, until_ns);
+    struct sched_tracer *tracer = &run->tracer;
+    run->perf_ns = perf_look(tracer->perf);
+    const uint64_t count = trace_queue_drain(&tracer->events.queue, until_ns, take_record, run);
+    until_ns = MIN(until_ns, tracer->end_ns);
+    perf_drain_until(tracer->perf, until_ns, samples_take, tracer);
+    tracer->writer.now_ns = run->done_ns = MAX(run->done_ns, until_ns);
     return count;
 }
 
 static void end_slice(struct sched_run *run)
 {
-    struct observer *observer = &run->observer;
-    struct journal *journal = &observer->journal;
+    struct sched_tracer *tracer = &run->tracer;
+    struct trace_writer *writer = &tracer->writer;
     run->slice_ns = run->done_ns + SLICE_NS;
-    tasks_tidy(observer);
-    spaces_sweep(&observer->spaces);
-    if (!journal->round)
+    tasks_tidy(tracer);
+    spaces_sweep(&tracer->spaces);
+    if (!writer->round)
         return;
-    caveats_look(observer, run->targets.items, run->targets.count);
-    NOTE(journal, MOMENT_TICK);
-    if (!observer->options.is_sliced || run->done_ns >= observer->end_ns)
+    caveats_look(tracer, run->targets.items, run->targets.count);
+    NOTE(writer, TRACE_TICK);
+    if (!tracer->options.is_sliced || run->done_ns >= tracer->end_ns)
         return;
-    journal_flush(journal);
+    trace_writer_flush(writer);
     batch_sender_add(&run->bag,
-                     &(struct event){EVENT_TICKS, run->done_ns + journal->epoch_offset_ns});
-    tasks_begin_round(observer, ++run->round, false);
+                     &(struct event){EVENT_TICKS, run->done_ns + writer->epoch_offset_ns});
+    tasks_begin_round(tracer, ++run->round, false);
 }
 
 static void advance(struct sched_run *run, int64_t until_ns)
 {
-    struct observer *observer = &run->observer;
-    while (run->done_ns < MIN(until_ns, observer->end_ns)) {
-        take_until(run, MAX(MIN(MIN(until_ns, run->slice_ns), observer->roll_ns), run->done_ns));
-        if (run->done_ns >= observer->roll_ns)
-            roll_apply(observer);
+    struct sched_tracer *tracer = &run->tracer;
+    while (run->done_ns < MIN(until_ns, tracer->end_ns)) {
+        take_until(run,
+                   MAX(MIN(MIN(until_ns, run->slice_ns), tracer->thread_scan_ns), run->done_ns));
+        if (run->done_ns >= tracer->thread_scan_ns)
+            thread_scan_apply(tracer);
         if (run->done_ns >= run->slice_ns)
             end_slice(run);
         if (run->bag.bytes > MAX_UNPOSTED_BYTES)
@@ -94,34 +95,34 @@ static void advance(struct sched_run *run, int64_t until_ns)
 /* Records are still taken meanwhile, for what they say of births and names. */
 static void skip_to(struct sched_run *run, int64_t until_ns, uint64_t lost, bool resumes)
 {
-    struct observer *observer = &run->observer;
-    struct journal *journal = &observer->journal;
-    NOTE(journal, MOMENT_GAP);
-    journal->round = 0;
+    struct sched_tracer *tracer = &run->tracer;
+    struct trace_writer *writer = &tracer->writer;
+    NOTE(writer, TRACE_GAP);
+    writer->round = 0;
     lost += take_until(run, until_ns);
-    observer->disks.pending.count = 0;
-    journal->round = ++run->round;
-    NOTE(journal, MOMENT_TICK);
+    tracer->disks.pending.count = 0;
+    writer->round = ++run->round;
+    NOTE(writer, TRACE_TICK);
     if (lost)
         batch_sender_add(
             &run->bag,
-            &(struct event){EVENT_LOST, run->done_ns + journal->epoch_offset_ns, .count = lost});
-    if (resumes && run->done_ns < observer->end_ns)
-        tasks_begin_round(observer, run->round, true);
+            &(struct event){EVENT_LOST, run->done_ns + writer->epoch_offset_ns, .count = lost});
+    if (resumes && run->done_ns < tracer->end_ns)
+        tasks_begin_round(tracer, run->round, true);
 }
 
 static void switch_on(struct sched_run *run)
 {
-    struct observer *observer = &run->observer;
-    sched_events_switch(&observer->events, true);
+    struct sched_tracer *tracer = &run->tracer;
+    sched_events_switch(&tracer->events, true);
     const int64_t now_ns = clock_now_ns();
     if (run->round) {
         skip_to(run, now_ns, 0, true);
     } else {
         take_until(run, now_ns);
-        tasks_begin_round(observer, ++run->round, true);
+        tasks_begin_round(tracer, ++run->round, true);
     }
-    roll_call(observer);
+    thread_scan_start(tracer);
 }
 
 /*
@@ -130,33 +131,33 @@ static void switch_on(struct sched_run *run)
  */
 static void recover(struct sched_run *run, struct ring_progress progress)
 {
-    struct observer *observer = &run->observer;
+    struct sched_tracer *tracer = &run->tracer;
     const int64_t stopped_ns = clock_now_ns();
     int64_t gap_until_ns = progress.gap_until_ns;
-    sched_events_switch(&observer->events, false);
+    sched_events_switch(&tracer->events, false);
     do {
-        progress = sched_events_read(&observer->events);
+        progress = sched_events_read(&tracer->events);
         gap_until_ns = MAX(gap_until_ns, progress.gap_until_ns);
     } while (progress.has_more);
-    const uint64_t overruns = sched_events_overruns(&observer->events);
-    map_free_with(&observer->roll, free);
-    observer->roll_ns = NEVER_NS;
+    const uint64_t overruns = sched_events_overruns(&tracer->events);
+    map_free_with(&tracer->thread_scan, free);
+    tracer->thread_scan_ns = NEVER_NS;
     skip_to(run, gap_until_ns, overruns - run->overruns, true);
     run->overruns = overruns;
     advance(run, stopped_ns);
-    if (run->done_ns < observer->end_ns && clock_now_ns() < observer->end_ns)
+    if (run->done_ns < tracer->end_ns && clock_now_ns() < tracer->end_ns)
         switch_on(run);
-    else if (run->done_ns < observer->end_ns)
-        skip_to(run, observer->end_ns, 0, false);
+    else if (run->done_ns < tracer->end_ns)
+        skip_to(run, tracer->end_ns, 0, false);
 }
 
 /* Returns whether there is more to read at once. */
 static bool take_turn(struct sched_run *run)
 {
-    struct observer *observer = &run->observer;
-    if (clock_now_ns() > observer->end_ns)
-        sched_events_switch(&observer->events, false);
-    const struct ring_progress progress = sched_events_read(&observer->events);
+    struct sched_tracer *tracer = &run->tracer;
+    if (clock_now_ns() > tracer->end_ns)
+        sched_events_switch(&tracer->events, false);
+    const struct ring_progress progress = sched_events_read(&tracer->events);
     if (progress.gap_until_ns)
         recover(run, progress);
     else
@@ -169,77 +170,77 @@ static bool take_turn(struct sched_run *run)
 /* A thread that has told its parent of its end has yet to leave its CPU, hence the slack. */
 static void keep_up(struct sched_run *run, int64_t until_ns)
 {
-    struct observer *observer = &run->observer;
-    const int64_t nap_ns = observer->options.stack_sites ? SLACK_NS : NAP_NS;
-    for (bool has_more = false; run->done_ns < observer->end_ns && clock_now_ns() < until_ns &&
+    struct sched_tracer *tracer = &run->tracer;
+    const int64_t nap_ns = tracer->options.stack_sites ? SLACK_NS : NAP_NS;
+    for (bool has_more = false; run->done_ns < tracer->end_ns && clock_now_ns() < until_ns &&
                                 !worker_is_stopping(run->bag.worker);) {
         const int64_t wake_ns =
-            MIN(MIN(clock_now_ns() + nap_ns, observer->end_ns) + SLACK_NS, until_ns);
+            MIN(MIN(clock_now_ns() + nap_ns, tracer->end_ns) + SLACK_NS, until_ns);
         AUTO_FREE void *order = worker_next_request(run->bag.worker, has_more ? 0 : wake_ns);
         if (order)
-            observer->end_ns = MIN(observer->end_ns, clock_now_ns() + SLACK_NS);
+            tracer->end_ns = MIN(tracer->end_ns, clock_now_ns() + SLACK_NS);
         has_more = take_turn(run);
     }
 }
 
 static bool arm_files(struct sched_run *run, struct error *error)
 {
-    struct observer *observer = &run->observer;
-    samples_arm_modules(observer, false);
-    for (size_t i = 0; i < run->files.count && observer->events.topics & TOPIC_SIGNPOSTS; i++)
-        if (!samples_arm_file(observer, run->files.items[i], error) && i < run->named_files)
+    struct sched_tracer *tracer = &run->tracer;
+    samples_arm_modules(tracer, false);
+    for (size_t i = 0; i < run->files.count && tracer->events.topics & TOPIC_SIGNPOSTS; i++)
+        if (!samples_arm_file(tracer, run->files.items[i], error) && i < run->named_files)
             return false;
     return true;
 }
 
 static bool attach(struct sched_run *run, struct error *error)
 {
-    struct observer *observer = &run->observer;
-    const struct sched_options *options = &observer->options;
-    if (!sched_events_open(&observer->events, options->topics, !observer->is_whole_system, error) ||
-        !trace_ids_open(&observer->ids, error))
+    struct sched_tracer *tracer = &run->tracer;
+    const struct sched_options *options = &tracer->options;
+    if (!sched_events_open(&tracer->events, options->topics, !tracer->is_whole_system, error) ||
+        !trace_ids_open(&tracer->ids, error))
         return false;
-    observer->spaces.wants_areas = observer->events.topics & TOPIC_FAULTS;
-    observer->spaces.wants_code = options->stack_sites || options->topics & TOPIC_SIGNPOSTS;
-    observer->spaces.code.skips_debug_files = !options->stack_sites;
-    samples_open(observer);
+    tracer->spaces.wants_areas = tracer->events.topics & TOPIC_FAULTS;
+    tracer->spaces.wants_code = options->stack_sites || options->topics & TOPIC_SIGNPOSTS;
+    tracer->spaces.code.skips_debug_files = !options->stack_sites;
+    samples_open(tracer);
     run->done_ns = clock_now_ns();
     run->slice_ns = run->done_ns + SLICE_NS;
-    return spaces_attach(&observer->spaces, observer->perf, &run->targets, error) &&
+    return spaces_attach(&tracer->spaces, tracer->perf, &run->targets, error) &&
            arm_files(run, error);
 }
 
 static bool begin(struct sched_run *run, struct error *error)
 {
-    struct observer *observer = &run->observer;
-    caveats_look(observer, run->targets.items, run->targets.count);
-    if (!roll_follow(observer, error) || !sched_events_enable(&observer->events, error))
+    struct sched_tracer *tracer = &run->tracer;
+    caveats_look(tracer, run->targets.items, run->targets.count);
+    if (!thread_scan_follow(tracer, error) || !sched_events_enable(&tracer->events, error))
         return false;
-    perf_enable_tracepoints(observer->perf);
+    perf_enable_tracepoints(tracer->perf);
     switch_on(run);
-    if (observer->options.limit_ns)
-        observer->end_ns = MIN(observer->end_ns, run->done_ns + observer->options.limit_ns);
+    if (tracer->options.limit_ns)
+        tracer->end_ns = MIN(tracer->end_ns, run->done_ns + tracer->options.limit_ns);
     return true;
 }
 
 static bool trace(struct sched_run *run, struct error *error)
 {
-    struct observer *observer = &run->observer;
-    const int64_t delay_ns = observer->options.delay_ns;
+    struct sched_tracer *tracer = &run->tracer;
+    const int64_t delay_ns = tracer->options.delay_ns;
     if (!attach(run, error) || (!delay_ns && !begin(run, error)))
         return false;
     post(run, EVENT_READY, NULL);
     if (delay_ns) {
         keep_up(run, clock_now_ns() + delay_ns);
-        if (observer->end_ns != NEVER_NS || worker_is_stopping(run->bag.worker))
+        if (tracer->end_ns != NEVER_NS || worker_is_stopping(run->bag.worker))
             return true;
         if (!begin(run, error))
             return error->kind == ERROR_GONE;
     }
     keep_up(run, NEVER_NS);
-    const uint64_t untold = perf_read_totals(observer->perf).untold;
+    const uint64_t untold = perf_read_totals(tracer->perf).untold;
     if (untold)
-        NOTE(&observer->journal, MOMENT_DROPPED, MOMENT_VALUES(untold));
+        NOTE(&tracer->writer, TRACE_DROPPED, TRACE_VALUES(untold));
     end_slice(run);
     return true;
 }
@@ -258,23 +259,23 @@ static void free_run(void *state)
 static void run_main(struct worker *worker, void *state)
 {
     struct sched_run *run = state;
-    struct observer *observer = &run->observer;
+    struct sched_tracer *tracer = &run->tracer;
     struct error error;
     run->bag.worker = worker;
-    spaces_init(&observer->spaces, &observer->journal);
+    spaces_init(&tracer->spaces, &tracer->writer);
     const bool succeeded = trace(run, &error);
-    perf_close(observer->perf);
-    sched_events_close(&observer->events);
-    trace_ids_close(&observer->ids);
-    tasks_free(observer);
-    spaces_free(&observer->spaces);
-    disks_free(&observer->disks);
-    reader_close(&observer->reader.reader);
-    map_free_with(&observer->roll, free);
-    map_free(&observer->lock_numbers);
-    map_free(&observer->armed_files);
+    perf_close(tracer->perf);
+    sched_events_close(&tracer->events);
+    trace_ids_close(&tracer->ids);
+    tasks_free(tracer);
+    spaces_free(&tracer->spaces);
+    disks_free(&tracer->disks);
+    reader_close(&tracer->reader.reader);
+    map_free_with(&tracer->thread_scan, free);
+    map_free(&tracer->lock_numbers);
+    map_free(&tracer->armed_files);
     post(run, EVENT_END, succeeded ? NULL : &error);
-    journal_free(&observer->journal);
+    trace_writer_free(&tracer->writer);
     free_run(run);
 }
 
@@ -282,16 +283,16 @@ static struct sched_run *new_run(const struct source_request *request,
                                  const struct target_list *targets)
 {
     struct sched_run *run = alloc_zeroed(1, sizeof *run);
-    struct observer *observer = &run->observer;
-    observer->options = request->sched;
-    observer->is_whole_system = request->scope.everything;
-    observer->end_ns = observer->roll_ns = NEVER_NS;
-    observer->journal = (struct journal){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
-    observer->reader.reader.timeout_ns = 50 * MILLISECOND_NS;
+    struct sched_tracer *tracer = &run->tracer;
+    tracer->options = request->sched;
+    tracer->is_whole_system = request->scope.everything;
+    tracer->end_ns = tracer->thread_scan_ns = NEVER_NS;
+    tracer->writer = (struct trace_writer){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
+    tracer->reader.reader.timeout_ns = 50 * MILLISECOND_NS;
     vec_each (target, &targets->items) {
         vec_push(&run->targets, target->process.id.pid);
         if (target->launched && !request->sched.delay_ns)
-            observer->launched = target->process.id.pid;
+            tracer->launched = target->process.id.pid;
     }
     for (size_t i = 0; i < request->sched.file_count; i++)
         vec_push(&run->files, alloc_text(request->sched.files[i]));
@@ -311,7 +312,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind sched_source = {
     .name = "tracefs",
-    .stream_types = STREAM_MOMENTS,
+    .stream_types = STREAM_TRACE,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

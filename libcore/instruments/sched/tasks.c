@@ -4,48 +4,48 @@
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/sched/observer.h"
+#include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { MAX_TASKS_WITH_OUTSIDERS = 1 << 17 };
 
-void tasks_free(struct observer *observer)
+void tasks_free(struct sched_tracer *tracer)
 {
-    map_free_with(&observer->tasks, free);
-    map_free(&observer->tasks_by_tid);
+    map_free_with(&tracer->tasks, free);
+    map_free(&tracer->tasks_by_tid);
 }
 
-static struct task *find(const struct observer *observer, int32_t id)
+static struct task *find(const struct sched_tracer *tracer, int32_t id)
 {
-    return map_get(&observer->tasks, (uint64_t)id);
+    return map_get(&tracer->tasks, (uint64_t)id);
 }
 
-void tasks_bury(struct observer *observer, struct task *task)
+void tasks_bury(struct sched_tracer *tracer, struct task *task)
 {
-    if (map_get(&observer->tasks_by_tid, (uint64_t)task->tid) == task)
-        map_remove(&observer->tasks_by_tid, (uint64_t)task->tid);
-    map_remove(&observer->tasks, (uint64_t)task->id);
+    if (map_get(&tracer->tasks_by_tid, (uint64_t)task->tid) == task)
+        map_remove(&tracer->tasks_by_tid, (uint64_t)task->tid);
+    map_remove(&tracer->tasks, (uint64_t)task->id);
     free(task);
 }
 
-static void set_ids(struct observer *observer, struct task *task, pid_t pid, pid_t tid)
+static void set_ids(struct sched_tracer *tracer, struct task *task, pid_t pid, pid_t tid)
 {
-    const struct space *space = map_get(&observer->spaces.by_pid, (uint64_t)pid);
+    const struct space *space = map_get(&tracer->spaces.by_pid, (uint64_t)pid);
     task->pid = pid;
     task->tid = tid;
     task->space_number = space ? space->number : 0;
     task->round = 0;
     if (tid)
-        map_put(&observer->tasks_by_tid, (uint64_t)tid)->pointer = task;
+        map_put(&tracer->tasks_by_tid, (uint64_t)tid)->pointer = task;
 }
 
-static struct task *add(struct observer *observer, int32_t id, enum thread_role role)
+static struct task *add(struct sched_tracer *tracer, int32_t id, enum thread_role role)
 {
-    struct task *former = find(observer, id);
+    struct task *former = find(tracer, id);
     if (former)
-        tasks_bury(observer, former);
-    return map_put(&observer->tasks, (uint64_t)id)->pointer =
-               NEW(struct task, ++observer->task_count, id, .role = role);
+        tasks_bury(tracer, former);
+    return map_put(&tracer->tasks, (uint64_t)id)->pointer =
+               NEW(struct task, ++tracer->task_count, id, .role = role);
 }
 
 static bool is_called(const struct task *task, struct trace_text name)
@@ -63,143 +63,143 @@ static void set_name(struct task *task, struct trace_text name)
 }
 
 /* Its id may have gone to another by now, which a different name would show. */
-static void ask_proc(struct observer *observer, struct task *task, pid_t tid)
+static void ask_proc(struct sched_tracer *tracer, struct task *task, pid_t tid)
 {
     struct task_stat stat = {0};
     if (tid && proc_read_status(tid, 0, &stat) && !*task->name)
         text_copy(task->name, sizeof task->name, stat.name);
-    set_ids(observer, task, text_after(stat.name, task->name) ? stat.id.pid : 0, tid);
-    observer->has_nameless |= !*task->name;
+    set_ids(tracer, task, text_after(stat.name, task->name) ? stat.id.pid : 0, tid);
+    tracer->has_nameless |= !*task->name;
 }
 
-struct task *tasks_meet(struct observer *observer, int32_t id, struct trace_text name)
+struct task *tasks_meet(struct sched_tracer *tracer, int32_t id, struct trace_text name)
 {
-    struct task *task = find(observer, id);
+    struct task *task = find(tracer, id);
     if (task && name.size && !*task->name)
         set_name(task, name);
     /* We do not hear of an outsider's end or exec, so one with a new name is a new one. */
     if (!id || task_is_traced(task) ||
         (task && (!name.size || task->awaits_exec || is_called(task, name))))
         return task;
-    task = add(observer, id, observer->is_whole_system ? ROLE_PRESENT : ROLE_OUTSIDER);
+    task = add(tracer, id, tracer->is_whole_system ? ROLE_PRESENT : ROLE_OUTSIDER);
     set_name(task, name);
-    ask_proc(observer, task, observer->ids.differ ? 0 : id);
+    ask_proc(tracer, task, tracer->ids.differ ? 0 : id);
     return task;
 }
 
-struct task *tasks_claim(struct observer *observer, int32_t id)
+struct task *tasks_claim(struct sched_tracer *tracer, int32_t id)
 {
-    struct task *task = find(observer, id) ?: tasks_meet(observer, id, (struct trace_text){0});
+    struct task *task = find(tracer, id) ?: tasks_meet(tracer, id, (struct trace_text){0});
     if (!task || task_is_traced(task) || task->awaits_exec)
         return task_is_traced(task) ? task : NULL;
     task->role = ROLE_PRESENT;
-    ask_proc(observer, task, task->tid ?: trace_ids_visible(&observer->ids, id));
+    ask_proc(tracer, task, task->tid ?: trace_ids_visible(&tracer->ids, id));
     return task;
 }
 
-struct task *tasks_enrol(struct observer *observer, int32_t id, const struct thread_facts *facts)
+struct task *tasks_enrol(struct sched_tracer *tracer, int32_t id, const struct thread_facts *facts)
 {
-    struct task *task = find(observer, id) ?: add(observer, id, ROLE_OUTSIDER);
+    struct task *task = find(tracer, id) ?: add(tracer, id, ROLE_OUTSIDER);
     if (task_is_traced(task) && task->pid && *task->name)
         return task;
-    task->awaits_exec = facts->tid == observer->launched;
+    task->awaits_exec = facts->tid == tracer->launched;
     task->role = task->awaits_exec ? ROLE_OUTSIDER : task->role ?: ROLE_PRESENT;
     text_copy(task->name, sizeof task->name, facts->name);
-    set_ids(observer, task, facts->pid, facts->tid);
+    set_ids(tracer, task, facts->pid, facts->tid);
     return task;
 }
 
-struct task *tasks_promote(struct observer *observer, struct task *launcher)
+struct task *tasks_promote(struct sched_tracer *tracer, struct task *launcher)
 {
-    observer->launched = 0;
+    tracer->launched = 0;
     launcher->awaits_exec = false;
-    launcher->number = ++observer->task_count;
+    launcher->number = ++tracer->task_count;
     launcher->role = ROLE_NEWBORN;
     launcher->round = 0;
     launcher->state = STATE_RUNNING;
-    task_describe(observer, launcher);
+    task_describe(tracer, launcher);
     return launcher;
 }
 
 /* In another PID namespace, perf has just said what its ids are there. */
-void tasks_take_birth(struct observer *observer, const struct seen *seen)
+void tasks_take_birth(struct sched_tracer *tracer, const struct seen *seen)
 {
-    struct task *parent = tasks_claim(observer, seen->task);
+    struct task *parent = tasks_claim(tracer, seen->task);
     const int32_t id = (int32_t)seen->values[0];
     if (!parent || parent->id == id)
         return;
     const bool is_stray =
-        !(~seen->values[1] & (CLONE_UNTRACED | CLONE_THREAD)) && !observer->is_whole_system;
-    struct task *task = add(observer, id, is_stray ? ROLE_OUTSIDER : ROLE_NEWBORN);
-    if (is_stray && !observer->has_strays)
-        journal_tell(&observer->journal,
-                     "a thread that the kernel starts for a target, as for io_uring, is not "
-                     "followed; attach later, or trace the whole system");
-    observer->has_strays |= is_stray;
+        !(~seen->values[1] & (CLONE_UNTRACED | CLONE_THREAD)) && !tracer->is_whole_system;
+    struct task *task = add(tracer, id, is_stray ? ROLE_OUTSIDER : ROLE_NEWBORN);
+    if (is_stray && !tracer->has_strays)
+        trace_writer_tell(&tracer->writer,
+                          "a thread that the kernel starts for a target, as for io_uring, is not "
+                          "followed; attach later, or trace the whole system");
+    tracer->has_strays |= is_stray;
     const pid_t tid =
-        observer->ids.differ ? parent->child_tid ?: trace_ids_visible(&observer->ids, id) : id;
+        tracer->ids.differ ? parent->child_tid ?: trace_ids_visible(&tracer->ids, id) : id;
     parent->child_tid = 0;
     set_name(task, seen->texts[0]);
-    set_ids(observer, task, seen->values[1] & CLONE_THREAD ? parent->pid : tid, tid);
+    set_ids(tracer, task, seen->values[1] & CLONE_THREAD ? parent->pid : tid, tid);
 }
 
-void tasks_take_rename(struct observer *observer, const struct seen *seen)
+void tasks_take_rename(struct sched_tracer *tracer, const struct seen *seen)
 {
-    struct task *task = find(observer, (int32_t)seen->values[0] ?: seen->task);
+    struct task *task = find(tracer, (int32_t)seen->values[0] ?: seen->task);
     if (task && task->awaits_exec) {
         task->cpu = seen->cpu;
-        tasks_promote(observer, task);
+        tasks_promote(tracer, task);
     }
     if (!task_is_traced(task))
         return;
     set_name(task, seen->texts[0]);
-    task_number(observer, task);
+    task_number(tracer, task);
 }
 
 /* Another thread than the first takes that one's id. Its records in between made a second task. */
-void tasks_take_exec(struct observer *observer, const struct seen *seen)
+void tasks_take_exec(struct sched_tracer *tracer, const struct seen *seen)
 {
-    struct task *former = find(observer, (int32_t)seen->values[0]);
-    struct task *task = tasks_claim(observer, seen->task);
+    struct task *former = find(tracer, (int32_t)seen->values[0]);
+    struct task *task = tasks_claim(tracer, seen->task);
     if (!task)
         return;
     if (former && former != task) {
-        NOTE(&observer->journal, MOMENT_STATE, seen->cpu, .thread = task_number(observer, former),
-             MOMENT_VALUES(STATE_GONE));
+        NOTE(&tracer->writer, TRACE_STATE, seen->cpu, .thread = task_number(tracer, former),
+             TRACE_VALUES(STATE_GONE));
         task->pid = former->pid;
-        tasks_bury(observer, former);
+        tasks_bury(tracer, former);
     }
-    if (former == task && task->has_left && !observer->is_whole_system)
-        samples_attach_anew(observer, task);
+    if (former == task && task->has_left && !tracer->is_whole_system)
+        samples_attach_anew(tracer, task);
     task->has_left = false;
-    set_ids(observer, task, task->pid, task->pid);
-    task_number(observer, task);
+    set_ids(tracer, task, task->pid, task->pid);
+    task_number(tracer, task);
 }
 
-uint64_t task_number(struct observer *observer, struct task *task)
+uint64_t task_number(struct sched_tracer *tracer, struct task *task)
 {
-    if (task && task->round != observer->journal.round) {
-        task->round = observer->journal.round;
-        NOTE(&observer->journal, MOMENT_THREAD, .thread = task->number, .text = task->name,
-             MOMENT_VALUES(task->role, (uint64_t)task->pid, (uint64_t)task->tid,
-                           task->space_number));
+    if (task && task->round != tracer->writer.round) {
+        task->round = tracer->writer.round;
+        NOTE(
+            &tracer->writer, TRACE_THREAD, .thread = task->number, .text = task->name,
+            TRACE_VALUES(task->role, (uint64_t)task->pid, (uint64_t)task->tid, task->space_number));
         task->role = task->role == ROLE_NEWBORN ? ROLE_PRESENT : task->role;
     }
     return task ? task->number : 0;
 }
 
-void task_describe(struct observer *observer, struct task *task)
+void task_describe(struct sched_tracer *tracer, struct task *task)
 {
-    struct journal *journal = &observer->journal;
-    const uint64_t number = task_number(observer, task);
-    struct moment call = {MOMENT_IN_CALL, task->cpu, .thread = number,
-                          .count = 1 + task->call.argument_count};
-    call.values[0] = journal_use(journal, task->call.label);
+    struct trace_writer *writer = &tracer->writer;
+    const uint64_t number = task_number(tracer, task);
+    struct trace_record call = {TRACE_IN_CALL, task->cpu, .thread = number,
+                                .count = 1 + task->call.argument_count};
+    call.values[0] = trace_writer_use(writer, task->call.label);
     memcpy(&call.values[1], task->arguments, sizeof task->arguments);
     if (task->state != STATE_UNKNOWN)
-        NOTE(journal, MOMENT_STATE, task->cpu, .thread = number, MOMENT_VALUES(task->state));
+        NOTE(writer, TRACE_STATE, task->cpu, .thread = number, TRACE_VALUES(task->state));
     if (task->call.label)
-        journal_add(journal, &call);
+        trace_writer_add(writer, &call);
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -207,13 +207,13 @@ static int compare_numbers(const void *left, const void *right)
     return COMPARE((*(struct task *const *)left)->number, (*(struct task *const *)right)->number);
 }
 
-void tasks_begin_round(struct observer *observer, uint32_t round, bool is_after_gap)
+void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_after_gap)
 {
     VEC(struct task *) traced = {0};
-    observer->journal.round = round;
-    NOTE(&observer->journal, MOMENT_BEGIN,
-         MOMENT_VALUES(observer->events.topics, observer->is_whole_system));
-    map_each (slot, &observer->tasks)
+    tracer->writer.round = round;
+    NOTE(&tracer->writer, TRACE_BEGIN,
+         TRACE_VALUES(tracer->events.topics, tracer->is_whole_system));
+    map_each (slot, &tracer->tasks)
         if (task_is_traced(slot->value.pointer))
             vec_push(&traced, slot->value.pointer);
     vec_sort(&traced, compare_numbers);
@@ -226,44 +226,44 @@ void tasks_begin_round(struct observer *observer, uint32_t round, bool is_after_
             task->has_early_wake = false;
         }
         if (is_after_gap && task->has_left)
-            tasks_bury(observer, task);
+            tasks_bury(tracer, task);
         else
-            task_describe(observer, task);
+            task_describe(tracer, task);
     }
     vec_free(&traced);
 }
 
-static void find_names(struct observer *observer)
+static void find_names(struct sched_tracer *tracer)
 {
     AUTO_BUFFER struct buffer text = {0};
-    sched_events_read_names(&observer->events, &text);
+    sched_events_read_names(&tracer->events, &text);
     char *lines = buffer_text(&text);
     for (const char *line; (line = strsep(&lines, "\n"));) {
         uint64_t id;
-        struct task *task = scan_unsigned(&line, &id) ? find(observer, (int32_t)id) : NULL;
+        struct task *task = scan_unsigned(&line, &id) ? find(tracer, (int32_t)id) : NULL;
         if (task && !*task->name && *line == ' ') {
             set_name(task, (struct trace_text){line + 1, strlen(line + 1)});
-            task_number(observer, task);
+            task_number(tracer, task);
         }
     }
-    observer->has_nameless = false;
+    tracer->has_nameless = false;
 }
 
-static void forget_outsiders(struct observer *observer)
+static void forget_outsiders(struct sched_tracer *tracer)
 {
     VEC(struct task *) outsiders = {0};
-    map_each (slot, &observer->tasks)
+    map_each (slot, &tracer->tasks)
         if (((struct task *)slot->value.pointer)->role == ROLE_OUTSIDER)
             vec_push(&outsiders, slot->value.pointer);
     vec_each (task, &outsiders)
-        tasks_bury(observer, *task);
+        tasks_bury(tracer, *task);
     vec_free(&outsiders);
 }
 
-void tasks_tidy(struct observer *observer)
+void tasks_tidy(struct sched_tracer *tracer)
 {
-    if (observer->has_nameless)
-        find_names(observer);
-    if (observer->tasks.count > MAX_TASKS_WITH_OUTSIDERS && !observer->is_whole_system)
-        forget_outsiders(observer);
+    if (tracer->has_nameless)
+        find_names(tracer);
+    if (tracer->tasks.count > MAX_TASKS_WITH_OUTSIDERS && !tracer->is_whole_system)
+        forget_outsiders(tracer);
 }

@@ -9,24 +9,24 @@
 #include "libcore/base/shortage.h"
 #include "libcore/base/time_budget.h"
 #include "libcore/instruments/files/public.h"
-#include "libcore/instruments/syscalls/lookout.h"
-#include "libcore/instruments/syscalls/recruiter.h"
+#include "libcore/instruments/syscalls/follower.h"
+#include "libcore/instruments/syscalls/pending_calls.h"
 #include "libcore/instruments/syscalls/reporter.h"
 
 /* Waking up for each call would cost the target more than all the rest. */
 #define TURN_NS (20 * MILLISECOND_NS)
-#define LOOKOUT_PERIOD_NS (200 * MILLISECOND_NS)
+#define PENDING_CALLS_PERIOD_NS (200 * MILLISECOND_NS)
 
 enum { CLEANUP_TIMEOUT_S = 60 };
 
 struct agent {
     struct trace_plan plan;
-    struct outbox outbox;
+    struct send_queue queue;
     struct reporter reporter;
-    struct recruiter recruiter;
-    struct lookout lookout;
+    struct follower follower;
+    struct pending_calls pending;
     struct tracer *tracer;
-    struct time_budget lookouts;
+    struct time_budget pending_budget;
     int64_t interval_ns, due_ns;
 };
 
@@ -73,27 +73,27 @@ static void settle(int socket)
     setsid();
 }
 
-static void take_census(struct agent *agent)
+static void take_totals(struct agent *agent)
 {
     struct usage_sums sums = {0};
-    lookout_describe_threads(&agent->lookout, &sums);
-    reporter_send_census(&agent->reporter, agent->tracer, agent->lookout.calls.items,
-                         agent->lookout.calls.count, &sums);
+    pending_calls_describe_threads(&agent->pending, &sums);
+    reporter_send_totals(&agent->reporter, agent->tracer, agent->pending.calls.items,
+                         agent->pending.calls.count, &sums);
 }
 
 static void do_rounds(struct agent *agent)
 {
     const int64_t now_ns = clock_now_ns();
-    recruiter_update(&agent->recruiter);
+    follower_update(&agent->follower);
     if (now_ns < agent->due_ns)
         return;
     agent->due_ns = now_ns + agent->interval_ns - (now_ns - agent->due_ns) % agent->interval_ns;
-    if (agent->plan.totals && outbox_has_room(&agent->outbox)) {
-        take_census(agent);
-    } else if (!agent->plan.totals && outbox_has_room(&agent->outbox) &&
-               time_budget_begin(&agent->lookouts)) {
-        lookout_report_blocked(&agent->lookout);
-        time_budget_end(&agent->lookouts);
+    if (agent->plan.totals && send_queue_has_room(&agent->queue)) {
+        take_totals(agent);
+    } else if (!agent->plan.totals && send_queue_has_room(&agent->queue) &&
+               time_budget_begin(&agent->pending_budget)) {
+        pending_calls_report_blocked(&agent->pending);
+        time_budget_end(&agent->pending_budget);
     }
 }
 
@@ -106,7 +106,7 @@ static int64_t end_of_turn(const struct agent *agent)
 static bool may_work(const struct agent *agent)
 {
     return !agent->tracer->kind->counts_losses || agent->plan.totals ||
-           !outbox_is_crowded(&agent->outbox);
+           !send_queue_is_crowded(&agent->queue);
 }
 
 /* Nothing more is coming, so what is left can wait for the tool to take it. */
@@ -114,12 +114,12 @@ static void send_the_rest(struct agent *agent)
 {
     const struct tracer_kind *kind = agent->tracer->kind;
     kind->stop(agent->tracer);
-    agent->outbox.is_ending = true;
-    for (bool has_more = true; has_more && !outbox_is_done(&agent->outbox);) {
+    agent->queue.is_ending = true;
+    for (bool has_more = true; has_more && !send_queue_is_done(&agent->queue);) {
         const bool has_room = may_work(agent);
         has_more = !has_room || kind->work(agent->tracer, 0);
-        outbox_show_life(&agent->outbox);
-        outbox_deliver(&agent->outbox, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
+        send_queue_show_life(&agent->queue);
+        send_queue_deliver(&agent->queue, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
     }
 }
 
@@ -130,16 +130,16 @@ static void trace(struct agent *agent)
         const int64_t until_ns = end_of_turn(agent);
         const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
         do_rounds(agent);
-        outbox_mark_caught_up(&agent->outbox);
-        is_asked_to_end = !outbox_deliver(&agent->outbox, is_busy ? 0 : until_ns);
+        send_queue_mark_caught_up(&agent->queue);
+        is_asked_to_end = !send_queue_deliver(&agent->queue, is_busy ? 0 : until_ns);
     }
     send_the_rest(agent);
     if (agent->plan.totals)
-        take_census(agent);
-    outbox_end(&agent->outbox, shortage_noted());
+        take_totals(agent);
+    send_queue_end(&agent->queue, shortage_noted());
     /* Threads that ptrace holds still stop, and have to be let go while we wait. */
-    while (!outbox_is_done(&agent->outbox)) {
-        outbox_deliver(&agent->outbox, clock_now_ns() + MILLISECOND_NS);
+    while (!send_queue_is_done(&agent->queue)) {
+        send_queue_deliver(&agent->queue, clock_now_ns() + MILLISECOND_NS);
         kind->work(agent->tracer, 0);
     }
 }
@@ -148,40 +148,41 @@ static bool begin(struct agent *agent, const struct tracer_kind *kind,
                   const struct target_list *targets, const struct outlet *outlet,
                   struct error *error)
 {
-    if (!recruiter_prepare(&agent->recruiter, &agent->plan, targets, outlet, error))
+    if (!follower_prepare(&agent->follower, &agent->plan, targets, outlet, error))
         return false;
     agent->tracer = kind->open(&agent->plan, reporter_sink(&agent->reporter), error);
-    if (!agent->tracer || !recruiter_begin(&agent->recruiter, agent->tracer, targets, error))
+    if (!agent->tracer || !follower_begin(&agent->follower, agent->tracer, targets, error))
         return false;
     if (shortage_noted()) {
         *error = *shortage_noted();
         return false;
     }
     agent->reporter.began_ns = clock_now_ns();
-    lookout_init(&agent->lookout, agent->tracer, &agent->reporter.ends);
+    pending_calls_init(&agent->pending, agent->tracer, &agent->reporter.ends);
     agent->due_ns = clock_now_ns() + agent->interval_ns;
-    outbox_open(&agent->outbox);
+    send_queue_open(&agent->queue);
     return true;
 }
 
 _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
                           const struct source_request *request, const struct target_list *targets)
 {
-    static struct agent agent = {.lookouts = {.percent = 3, .burst_ns = 100 * MILLISECOND_NS}};
+    static struct agent agent = {
+        .pending_budget = {.percent = 3, .burst_ns = 100 * MILLISECOND_NS}};
     const struct outlet outlet = outlet_of(request->scope.output_fd ?: STDOUT_FILENO);
     settle(socket);
     agent_plan(&agent.plan, request);
-    agent.interval_ns = agent.plan.totals ? request->interval_ns : LOOKOUT_PERIOD_NS;
-    agent.outbox.socket = socket;
-    reporter_init(&agent.reporter, kind, &agent.plan, &request->filter, &agent.outbox);
+    agent.interval_ns = agent.plan.totals ? request->interval_ns : PENDING_CALLS_PERIOD_NS;
+    agent.queue.socket = socket;
+    reporter_init(&agent.reporter, kind, &agent.plan, &request->filter, &agent.queue);
 
     struct error error;
     if (begin(&agent, kind, targets, &outlet, &error))
         trace(&agent);
     else
-        outbox_refuse(&agent.outbox, &error);
+        send_queue_refuse(&agent.queue, &error);
     reporter_close(&agent.reporter);
-    reader_close(&agent.lookout.reader.reader);
+    reader_close(&agent.pending.reader.reader);
     if (agent.tracer)
         kind->close(agent.tracer);
     _exit(0);

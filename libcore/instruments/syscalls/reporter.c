@@ -15,9 +15,10 @@ static void take_notice(void *context, const char *text)
     const size_t count = reporter->notices.entries.count;
     if (count > MAX_NOTICES || intern(&reporter->notices, text, strlen(text)) < count)
         return;
-    outbox_add(reporter->outbox,
-               (struct event){EVENT_NOTICE, clock_read_ns(CLOCK_REALTIME),
-                              .text = count < MAX_NOTICES ? text : "further notices are left out"});
+    send_queue_add(
+        reporter->queue,
+        (struct event){EVENT_NOTICE, clock_read_ns(CLOCK_REALTIME),
+                       .text = count < MAX_NOTICES ? text : "further notices are left out"});
 }
 
 static void pass_notice(void *context, const struct event *event)
@@ -28,17 +29,17 @@ static void pass_notice(void *context, const struct event *event)
 
 void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
                    const struct trace_plan *plan, const struct call_filter *filter,
-                   struct outbox *outbox)
+                   struct send_queue *queue)
 {
     *reporter = (struct reporter){
         kind,
         plan,
         filter,
-        outbox,
+        queue,
         .stacks = plan->stacks ? call_stacks_new((struct event_sink){pass_notice, reporter}) : NULL,
         .epoch_offset_ns = clock_epoch_offset_ns(),
     };
-    end_finder_init(&reporter->ends, &plan->ours);
+    peer_resolver_init(&reporter->ends, &plan->ours);
 }
 
 void reporter_close(struct reporter *reporter)
@@ -89,20 +90,20 @@ static void report(struct reporter *reporter, const struct raw_call *raw)
     call_decode(&reporter->decoder, raw, &call);
     if (raw->blocked)
         call.blocked_ns = clock_now_ns() - raw->time_ns;
-    end_finder_note(&reporter->ends, raw);
+    peer_resolver_note(&reporter->ends, raw);
     if (!call_filter_passes(reporter->filter, &call) && !passes_by_links(reporter->filter, &call))
         return;
-    if (!outbox_has_room(reporter->outbox)) {
-        outbox_add_lost(reporter->outbox, !raw->blocked);
+    if (!send_queue_has_room(reporter->queue)) {
+        send_queue_add_lost(reporter->queue, !raw->blocked);
         return;
     }
-    end_finder_complete(&reporter->ends, raw, &call);
+    peer_resolver_complete(&reporter->ends, raw, &call);
     if (raw->id.table == TABLE_DISK)
         call.device = device_name(reporter, reporter->decoder.device);
     if (reporter->stacks && raw->registers)
         call_stacks_name(reporter->stacks, raw, &call);
     call.time_ns = since_1970(reporter, call.time_ns);
-    outbox_add(reporter->outbox, (struct event){.kind = EVENT_CALL, .call = &call});
+    send_queue_add(reporter->queue, (struct event){.kind = EVENT_CALL, .call = &call});
 }
 
 static void take_call(void *context, struct raw_call *raw)
@@ -125,7 +126,7 @@ static void take_call(void *context, struct raw_call *raw)
 static void take_lost(void *context, uint64_t calls)
 {
     const struct reporter *reporter = context;
-    outbox_add_lost(reporter->outbox, calls);
+    send_queue_add_lost(reporter->queue, calls);
 }
 
 static void take_code(void *context, const struct code_change *change)
@@ -163,7 +164,7 @@ static struct thread_usage usage_of(const struct usage_sums *sums, uint64_t cpu_
     };
 }
 
-void reporter_send_census(struct reporter *reporter, struct tracer *tracer,
+void reporter_send_totals(struct reporter *reporter, struct tracer *tracer,
                           const struct thread_call *threads, size_t thread_count,
                           const struct usage_sums *sums)
 {
@@ -175,7 +176,7 @@ void reporter_send_census(struct reporter *reporter, struct tracer *tracer,
     uint64_t cpu_in_calls_ns = 0;
     map_each (slot, &reporter->tally.by_id)
         cpu_in_calls_ns += vec_push(&totals, ((struct tally *)slot->value.pointer)->totals)->cpu_ns;
-    const struct call_census census = {
+    const struct syscall_totals syscall_totals = {
         .time_ns = clock_read_ns(CLOCK_REALTIME),
         .elapsed_ns = clock_now_ns() - reporter->began_ns,
         .totals = totals.items,
@@ -184,6 +185,7 @@ void reporter_send_census(struct reporter *reporter, struct tracer *tracer,
         .thread_count = thread_count,
         .usage = usage_of(sums, cpu_in_calls_ns),
     };
-    outbox_add(reporter->outbox, (struct event){.kind = EVENT_CENSUS, .census = &census});
+    send_queue_add(reporter->queue,
+                   (struct event){.kind = EVENT_TOTALS, .syscall_totals = &syscall_totals});
     vec_free(&totals);
 }

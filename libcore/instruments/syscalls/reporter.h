@@ -7,17 +7,17 @@
 #include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/call_stacks.h"
 #include "libcore/instruments/syscalls/model/call_tally.h"
-#include "libcore/instruments/syscalls/outbox.h"
+#include "libcore/instruments/syscalls/send_queue.h"
 #include "libcore/session/call_filter.h"
 
 struct reporter {
     const struct tracer_kind *kind;
     const struct trace_plan *plan;
     const struct call_filter *filter;
-    struct outbox *outbox;
+    struct send_queue *queue;
     struct call_decoder decoder;
     struct call_tally tally;
-    struct end_finder ends;
+    struct peer_resolver ends;
     struct call_stacks *stacks; /* NULL unless they are wanted */
     struct map device_names;
     struct intern_pool notices; /* each is told once */
@@ -27,11 +27,11 @@ struct reporter {
 /* All that it is given has to outlive it. */
 void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
                    const struct trace_plan *plan, const struct call_filter *filter,
-                   struct outbox *outbox);
+                   struct send_queue *queue);
 /* Ends its helpers. Its memory goes with the process. */
 void reporter_close(struct reporter *reporter);
 
 struct trace_sink reporter_sink(struct reporter *reporter);
-void reporter_send_census(struct reporter *reporter, struct tracer *tracer,
+void reporter_send_totals(struct reporter *reporter, struct tracer *tracer,
                           const struct thread_call *threads, size_t thread_count,
                           const struct usage_sums *sums);

@@ -100,7 +100,7 @@ static void enable_copies(struct call_events *events, const struct syscall *call
         layout.texts[i] = trace_format_field(format, name);
     }
     if (layout.texts[0].size || layout.texts[1].size)
-        events->blurs_names |= enable(events, event, format->id, layout);
+        events->mangles_names |= enable(events, event, format->id, layout);
 }
 
 static void enable_names(struct call_events *events, const struct syscall *call, bool can_probe)
@@ -228,7 +228,7 @@ static void take_record(void *context, const struct trace_data *data)
             continue;
         event->texts[i] = trace_data_text(data, layout->texts[i]);
         if (layout->kind == CALL_EVENT_NAMES)
-            tidy_name(event, i, events->blurs_names);
+            tidy_name(event, i, events->mangles_names);
     }
 }
 

@@ -38,7 +38,7 @@ struct call_events {
     uint32_t order;
     int64_t gap_until_ns;
     bool is_recording, has_disks, has_faults;
-    bool blurs_names; /* they end after 165 bytes, and have dots for control characters */
+    bool mangles_names; /* they end after 165 bytes, and have dots for control characters */
 };
 
 /* Close them on failure too. */

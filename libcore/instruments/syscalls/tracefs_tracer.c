@@ -344,7 +344,7 @@ static void tell_of_limits(const struct tracefs_tracer *self)
         self->tracer.plan->totals
             ? "only the time in calls counts as the system's"
             : "a descriptor keeps its path if an untraced process renames or removes the file",
-        self->tasks.events.blurs_names ? "; a control character in a name shows as a dot" : "",
+        self->tasks.events.mangles_names ? "; a control character in a name shows as a dot" : "",
         HAS_MIXED_CALLS ? "; int 0x80 in a 64-bit program gets another call's name" : "");
     tell(self, buffer_text(&text));
 }

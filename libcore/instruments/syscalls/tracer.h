@@ -9,7 +9,7 @@
 #include "libcore/linux/proc/region.h"
 #include "libcore/linux/raw_call.h"
 #include "libcore/process/scope.h"
-#include "libcore/record/census.h"
+#include "libcore/record/syscall_totals.h"
 
 struct trace_plan {
     bool totals; /* every call is to be counted; otherwise the wanted ones are reported */

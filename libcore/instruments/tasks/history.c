@@ -2,19 +2,19 @@
 
 #include "libcore/record/packed.h"
 
-enum { REFRESHES_PER_STRETCH = 60, MAX_OPEN_SIZE = 1 << 20 };
+enum { REFRESHES_PER_HISTORY_SEGMENT = 60, MAX_OPEN_SIZE = 1 << 20 };
 
-static void free_stretch(struct stretch *stretch)
+static void free_segment(struct history_segment *segment)
 {
-    buffer_free(&stretch->keyframe);
-    buffer_free(&stretch->snapshots);
+    buffer_free(&segment->keyframe);
+    buffer_free(&segment->snapshots);
 }
 
 void history_free(struct history *history)
 {
-    vec_each (stretch, &history->stretches)
-        free_stretch(stretch);
-    vec_free(&history->stretches);
+    vec_each (segment, &history->segments)
+        free_segment(segment);
+    vec_free(&history->segments);
 }
 
 bool snapshot_is_refresh(const void *snapshot, size_t size)
@@ -32,39 +32,38 @@ static void pack_in_place(struct buffer *buffer)
     *buffer = (struct buffer){alloc_copy(packed.data, packed.size), packed.size, packed.size};
 }
 
-static struct stretch *last_stretch(const struct history *history)
+static struct history_segment *last_segment(const struct history *history)
 {
-    return history->stretches.count ? &history->stretches.items[history->stretches.count - 1]
-                                    : NULL;
+    return history->segments.count ? &history->segments.items[history->segments.count - 1] : NULL;
 }
 
-static struct stretch *begin_stretch(struct history *history, const struct machine *present)
+static struct history_segment *begin_segment(struct history *history, const struct machine *present)
 {
-    if (last_stretch(history))
-        pack_in_place(&last_stretch(history)->snapshots);
-    struct stretch stretch = {.first_refresh = history->refreshes};
-    machine_write_keyframe(present, &stretch.keyframe);
-    pack_in_place(&stretch.keyframe);
-    return vec_push(&history->stretches, stretch);
+    if (last_segment(history))
+        pack_in_place(&last_segment(history)->snapshots);
+    struct history_segment segment = {.first_refresh = history->refreshes};
+    machine_write_keyframe(present, &segment.keyframe);
+    pack_in_place(&segment.keyframe);
+    return vec_push(&history->segments, segment);
 }
 
 size_t history_size(const struct history *history)
 {
     size_t size = 0;
-    vec_each (stretch, &history->stretches)
-        size += stretch->keyframe.size + stretch->snapshots.size;
+    vec_each (segment, &history->segments)
+        size += segment->keyframe.size + segment->snapshots.size;
     return size;
 }
 
 static void drop_oldest(struct history *history, uint64_t now_ns)
 {
-    while (history->stretches.count > 1) {
-        struct stretch *oldest = &history->stretches.items[0];
+    while (history->segments.count > 1) {
+        struct history_segment *oldest = &history->segments.items[0];
         if (!(history->max_bytes && history_size(history) > history->max_bytes) &&
             !(history->max_age_ns && now_ns - oldest->last_uptime_ns > history->max_age_ns))
             return;
-        free_stretch(oldest);
-        vec_remove(&history->stretches, 0);
+        free_segment(oldest);
+        vec_remove(&history->segments, 0);
     }
 }
 
@@ -72,44 +71,44 @@ bool history_advance(struct history *history, struct machine *present, const voi
                      size_t size)
 {
     const bool is_refresh = snapshot_is_refresh(snapshot, size);
-    struct stretch *stretch = last_stretch(history);
-    if (!stretch ||
-        (is_refresh && (history->refreshes - stretch->first_refresh >= REFRESHES_PER_STRETCH ||
-                        stretch->snapshots.size >= MAX_OPEN_SIZE)))
-        stretch = begin_stretch(history, present);
-    varint_add(&stretch->snapshots, size);
-    buffer_add(&stretch->snapshots, snapshot, size);
+    struct history_segment *segment = last_segment(history);
+    if (!segment || (is_refresh && (history->refreshes - segment->first_refresh >=
+                                        REFRESHES_PER_HISTORY_SEGMENT ||
+                                    segment->snapshots.size >= MAX_OPEN_SIZE)))
+        segment = begin_segment(history, present);
+    varint_add(&segment->snapshots, size);
+    buffer_add(&segment->snapshots, snapshot, size);
     history->refreshes += is_refresh;
 
     const bool sound = machine_apply(present, snapshot, size);
-    stretch->last_uptime_ns = machine_value(present, SYSTEM_UPTIME_NS);
-    drop_oldest(history, stretch->last_uptime_ns);
+    segment->last_uptime_ns = machine_value(present, SYSTEM_UPTIME_NS);
+    drop_oldest(history, segment->last_uptime_ns);
     return sound;
 }
 
 uint64_t history_oldest(const struct history *history)
 {
-    return history->stretches.count ? history->stretches.items[0].first_refresh : 0;
+    return history->segments.count ? history->segments.items[0].first_refresh : 0;
 }
 
 void history_recall(const struct history *history, uint64_t refresh, struct machine *machine)
 {
-    const struct stretch *stretch = last_stretch(history);
+    const struct history_segment *segment = last_segment(history);
     machine_free(machine);
-    if (!stretch)
+    if (!segment)
         return;
-    while (stretch > history->stretches.items && stretch->first_refresh > refresh)
-        stretch--;
+    while (segment > history->segments.items && segment->first_refresh > refresh)
+        segment--;
 
     AUTO_BUFFER struct buffer unpacked = {0};
-    unpack(&unpacked, stretch->keyframe.data, stretch->keyframe.size);
+    unpack(&unpacked, segment->keyframe.data, segment->keyframe.size);
     machine_apply(machine, unpacked.data, unpacked.size);
     unpacked.size = 0;
-    const struct buffer *snapshots = &stretch->snapshots;
-    if (stretch != last_stretch(history) && unpack(&unpacked, snapshots->data, snapshots->size))
+    const struct buffer *snapshots = &segment->snapshots;
+    if (segment != last_segment(history) && unpack(&unpacked, snapshots->data, snapshots->size))
         snapshots = &unpacked;
 
-    uint64_t next = stretch->first_refresh;
+    uint64_t next = segment->first_refresh;
     for (struct bytes bytes = bytes_of(snapshots->data, snapshots->size); bytes.next < bytes.end;) {
         const size_t size = varint_take(&bytes);
         const char *snapshot = bytes_take(&bytes, size);

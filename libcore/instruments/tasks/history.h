@@ -1,24 +1,24 @@
 #pragma once
 
 /*
- * Past snapshots, to step through. They are kept as they came, as changes, in compressed stretches
- * that each begin with a keyframe; so a step costs one stretch, however long the history is.
+ * Past snapshots, to step through. They are kept as they came, as changes, in compressed segments
+ * that each begin with a keyframe; so a step costs one segment, however long the history is.
  */
 
 #include "libcore/instruments/tasks/model/machine.h"
 
-struct stretch {
+struct history_segment {
     uint64_t first_refresh;
     uint64_t last_uptime_ns;
     struct buffer keyframe;  /* packed: the machine before its first refresh */
-    struct buffer snapshots; /* each after its size; packed unless it is the last stretch */
+    struct buffer snapshots; /* each after its size; packed unless it is the last segment */
 };
 
 /* Set the limits, where 0 is none, and zero the rest. Refreshes are numbered from 0. */
 struct history {
     size_t max_bytes;
     uint64_t max_age_ns;
-    VEC(struct stretch) stretches;
+    VEC(struct history_segment) segments;
     uint64_t refreshes;
 };
 

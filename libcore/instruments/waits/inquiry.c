@@ -13,7 +13,7 @@
 #define BLOCKED_TIME_BUDGET_NS SECOND_NS
 
 /* A wait that an earlier inquiry saw. */
-struct sighting {
+struct seen_wait {
     enum wait_kind kind;
     uint64_t turns;
     int64_t since_ns;
@@ -22,7 +22,7 @@ struct sighting {
 struct inquirer {
     struct process_label subject;
     struct task_reader files;
-    struct map sightings; /* by tid */
+    struct map seen_waits; /* by tid */
 };
 
 void inquiry_free(void *pointer)
@@ -103,17 +103,17 @@ static bool is_waiting(const struct waiter *waiter)
     return waiter->facts.kind > WAIT_IDLE || waiter->holders.count || waiter->waker == WAKER_PEER;
 }
 
-static void note_sighting(struct inquirer *inquirer, struct map *sightings, struct waiter *waiter,
-                          int64_t first_look_ns)
+static void note_seen(struct inquirer *inquirer, struct map *seen_waits, struct waiter *waiter,
+                      int64_t first_look_ns)
 {
     const struct thread_facts *facts = &waiter->facts;
-    const struct sighting *earlier = map_get(&inquirer->sightings, (uint64_t)facts->tid);
+    const struct seen_wait *earlier = map_get(&inquirer->seen_waits, (uint64_t)facts->tid);
     const bool continues = earlier && earlier->kind == facts->kind &&
                            (earlier->turns == facts->turns || waiter->moving);
     const int64_t since_ns = continues ? earlier->since_ns : first_look_ns;
     waiter->waited_ns = clock_now_ns() - since_ns;
-    map_put(sightings, (uint64_t)facts->tid)->pointer =
-        NEW(struct sighting, facts->kind, facts->turns, since_ns);
+    map_put(seen_waits, (uint64_t)facts->tid)->pointer =
+        NEW(struct seen_wait, facts->kind, facts->turns, since_ns);
 }
 
 static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int64_t first_look_ns)
@@ -125,7 +125,7 @@ static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int6
                      (struct thread_facts){.pid = waiter->facts.pid, .tid = waiter->facts.tid});
     thread_probe(&inquirer->files, &threads, true);
 
-    struct map sightings = {0};
+    struct map seen_waits = {0};
     size_t next = 0;
     vec_each (waiter, &graph->waiters) {
         if (!is_waiting(waiter) || next == threads.count)
@@ -138,10 +138,10 @@ static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int6
                          (!waiter->moving || wait_is_restless(then->kind) ||
                           (then->kind == WAIT_DISK && inquirer->subject.id.pid));
         if (waiter->steady)
-            note_sighting(inquirer, &sightings, waiter, first_look_ns);
+            note_seen(inquirer, &seen_waits, waiter, first_look_ns);
     }
-    map_free_with(&inquirer->sightings, free);
-    inquirer->sightings = sightings;
+    map_free_with(&inquirer->seen_waits, free);
+    inquirer->seen_waits = seen_waits;
     vec_free(&threads);
 }
 
@@ -266,7 +266,7 @@ static void free_inquirer(void *state)
 {
     struct inquirer *inquirer = state;
     reader_close(&inquirer->files.reader);
-    map_free_with(&inquirer->sightings, free);
+    map_free_with(&inquirer->seen_waits, free);
     free(inquirer);
 }
 

@@ -174,7 +174,7 @@ void stack_interner_take(struct stack_interner *interner, const struct event *ev
         map_remove(&interner->threads, (uint64_t)event->tid);
     } else if (event->kind == EVENT_EXIT) {
         map_remove(&interner->leaders, (uint64_t)event->pid);
-    } else if (event->kind >= EVENT_MOMENTS && event->kind < EVENT_END) {
+    } else if (event->kind >= EVENT_TRACE_RECORDS && event->kind < EVENT_END) {
         event_send(interner->sink, *event);
     }
 }

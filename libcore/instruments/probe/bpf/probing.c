@@ -9,7 +9,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "libcore/instruments/probe/bpf/armourer.h"
+#include "libcore/instruments/probe/bpf/probe_attacher.h"
 #include "libcore/instruments/probe/bpf/probe_wire.h"
 #include "libcore/instruments/probe/bpf/tallies.h"
 #include "libcore/linux/arch.h"
@@ -32,7 +32,7 @@ extern const size_t probes_bpf_object_size;
 struct probing {
     struct bpf_object *object;
     VEC(struct bpf_link *) hooks;
-    struct armourer armourer;
+    struct probe_attacher attacher;
     struct bpf_ring ring;
     volatile struct probe_globals *globals;
     struct hit_shape shape;
@@ -83,7 +83,7 @@ static void choose_programs(const struct probing *probing, const struct arming *
              arm->is_armed);
         want(probing, "on_exit", is_call && arming->shape.text_count);
     }
-    if (probing->armourer.has_multi_links)
+    if (probing->attacher.has_multi_links)
         bpf_program__set_expected_attach_type(uprobe, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
 }
 
@@ -248,9 +248,9 @@ static bool attach_hooks(struct probing *probing)
             !*vec_push(&probing->hooks, bpf_program__attach(program)))
             return false;
     }
-    probing->armourer.disarmings = bpf_map__fd(map_named(probing, "disarmings"));
+    probing->attacher.disarmings = bpf_map__fd(map_named(probing, "disarmings"));
     for (size_t i = 0; i < PROVIDERS; i++)
-        probing->armourer.programs[i] =
+        probing->attacher.programs[i] =
             program_names[i] ? MAX(bpf_program__fd(program_named(probing, program_names[i])), -1)
                              : -1;
     return true;
@@ -286,14 +286,14 @@ bool probing_is_allowed(struct error *error)
 struct probing *probing_open(struct arming *arming, struct error *error)
 {
     struct probing *probing = NEW(struct probing, .shape = arming->shape);
-    probing->armourer.has_multi_links =
-        arming_has_user_probes(arming) && armourer_finds_multi_links();
+    probing->attacher.has_multi_links =
+        arming_has_user_probes(arming) && probe_attacher_finds_multi_links();
     const bool is_loaded =
         load(probing, arming) && map_memory(probing, arming) && attach_hooks(probing);
     if (is_loaded)
         mark_processes(probing, arming);
-    if ((is_loaded || bpf_fail_load(error)) && armourer_start(&probing->armourer, arming, error) &&
-        check_failures(arming, error))
+    if ((is_loaded || bpf_fail_load(error)) &&
+        probe_attacher_start(&probing->attacher, arming, error) && check_failures(arming, error))
         return probing;
     probing_close(probing);
     return NULL;
@@ -306,7 +306,7 @@ void probing_close(struct probing *probing)
     vec_each (hook, &probing->hooks)
         bpf_link__destroy(*hook);
     vec_free(&probing->hooks);
-    armourer_stop(&probing->armourer);
+    probe_attacher_stop(&probing->attacher);
     tallies_free(&probing->tallies);
     map_free_with(&probing->provisional_hits, free);
     bpf_ring_unmap(&probing->ring);
@@ -376,8 +376,8 @@ void probing_take_gaps(struct probing *probing, const struct arming *arming, boo
                        gap_list *gaps)
 {
     if (is_last)
-        armourer_list_open_gaps(&probing->armourer, arming, gaps);
-    armourer_take_gaps(&probing->armourer, gaps);
+        probe_attacher_list_open_gaps(&probing->attacher, arming, gaps);
+    probe_attacher_take_gaps(&probing->attacher, gaps);
 }
 
 /* The kernel skips a program while another is running on that CPU, and mostly counts that. */
@@ -385,7 +385,7 @@ struct probing_status probing_status(const struct probing *probing)
 {
     struct probing_status status = {.lost = probing->globals->lost,
                                     .has_forked = probing->globals->has_forked,
-                                    .is_disarmed = armourer_has_died(&probing->armourer)};
+                                    .is_disarmed = probe_attacher_has_died(&probing->attacher)};
     struct bpf_program *program;
     bpf_object__for_each_program(program, probing->object)
     {

@@ -1,15 +1,15 @@
 #pragma once
 
-/* What the parts of chronicle_build() share. Open incidents are known by their indexes plus 1. */
+/* What the parts of trace_index_build() share. Open slices are known by their indexes plus 1. */
 
-#include "libcore/instruments/sched/model/chronicle.h"
+#include "libcore/instruments/sched/model/trace_index.h"
 
 struct thread_now {
-    uint32_t stretch, call, fault, lock;
+    uint32_t state_interval, call, fault, lock;
     uint32_t released_lock;       /* the futex that it was woken from in this call */
     bool has_returned;            /* from some call */
     uint32_t earlier_call;        /* the place for a call that began before its first event */
-    uint32_t stacks[STACK_SITES]; /* each for the next incident of its kind */
+    uint32_t stacks[STACK_SITES]; /* each for the next slice of its kind */
     /* A wake-up that came before the thread had left its CPU. */
     bool has_early_wake;
     uint32_t early_waker, early_label;
@@ -39,9 +39,9 @@ struct futex {
 };
 
 struct builder {
-    struct chronicle *chronicle;
+    struct trace_index *trace;
     int64_t now_ns;
-    uint32_t position; /* of the moment in the stored bytes, plus 1 */
+    uint32_t position; /* of the trace record in the stored bytes, plus 1 */
     bool has_begun;
     uint32_t gap;
     int64_t resumed_ns; /* when the latest gap ended */
@@ -58,57 +58,57 @@ struct builder {
     struct map outer_intervals;  /* by signpost, the open one that it hides */
 };
 
-static inline struct incident *builder_incident(const struct builder *builder, uint32_t number)
+static inline struct slice *builder_slice(const struct builder *builder, uint32_t number)
 {
-    return number ? &builder->chronicle->incidents.items[number - 1] : NULL;
+    return number ? &builder->trace->slices.items[number - 1] : NULL;
 }
 
 /* It starts now, and is open. Pointers to earlier ones are stale afterwards. */
-uint32_t builder_open(struct builder *builder, struct incident incident);
+uint32_t builder_open(struct builder *builder, struct slice slice);
 /* Ends it now, if there is one, and sets the number to 0. */
-struct incident *builder_close(const struct builder *builder, uint32_t *number);
+struct slice *builder_close(const struct builder *builder, uint32_t *number);
 /* The same for one whose end was not seen. */
 void builder_cut(const struct builder *builder, uint32_t *number);
 uint32_t builder_thread(const struct builder *builder, uint64_t number);
 uint32_t builder_label(const struct builder *builder, uint64_t number);
 
-/* stretches.c */
+/* state_intervals.c */
 
 /* Starts a traced thread's life, or takes it up again after a gap. */
-void stretches_begin(struct builder *builder, uint32_t thread);
+void state_intervals_begin(struct builder *builder, uint32_t thread);
 /* Puts it into a gap. */
-void stretches_lose(struct builder *builder, uint32_t thread);
-/* The moment's thread, which it shows to be running; 0 unless that is traced and alive. */
-uint32_t stretches_witness(struct builder *builder, const struct moment *moment);
-void stretches_take_state(struct builder *builder, const struct moment *moment);
-void stretches_take_switch(struct builder *builder, const struct moment *moment);
-void stretches_take_wake(struct builder *builder, const struct moment *moment);
+void state_intervals_lose(struct builder *builder, uint32_t thread);
+/* The trace record's thread, which it shows to be running; 0 unless that is traced and alive. */
+uint32_t state_intervals_witness(struct builder *builder, const struct trace_record *record);
+void state_intervals_take_state(struct builder *builder, const struct trace_record *record);
+void state_intervals_take_switch(struct builder *builder, const struct trace_record *record);
+void state_intervals_take_wake(struct builder *builder, const struct trace_record *record);
 
 /* marks.c */
 
-uint32_t marks_open(struct builder *builder, const struct moment *moment, uint32_t thread,
-                    struct incident mark);
-void marks_take_enter(struct builder *builder, const struct moment *moment);
-void marks_take_in_call(struct builder *builder, const struct moment *moment);
-void marks_take_exit(struct builder *builder, const struct moment *moment);
-void marks_take_fault(struct builder *builder, const struct moment *moment);
-void marks_take_page_in(struct builder *builder, const struct moment *moment);
-void marks_take_interrupt(struct builder *builder, const struct moment *moment);
-void marks_take_interrupt_end(struct builder *builder, const struct moment *moment);
-void marks_take_disk(struct builder *builder, const struct moment *moment);
-void marks_take_disk_end(struct builder *builder, const struct moment *moment);
-void marks_take_stack(struct builder *builder, const struct moment *moment);
+uint32_t marks_open(struct builder *builder, const struct trace_record *record, uint32_t thread,
+                    struct slice mark);
+void marks_take_enter(struct builder *builder, const struct trace_record *record);
+void marks_take_in_call(struct builder *builder, const struct trace_record *record);
+void marks_take_exit(struct builder *builder, const struct trace_record *record);
+void marks_take_fault(struct builder *builder, const struct trace_record *record);
+void marks_take_page_in(struct builder *builder, const struct trace_record *record);
+void marks_take_interrupt(struct builder *builder, const struct trace_record *record);
+void marks_take_interrupt_end(struct builder *builder, const struct trace_record *record);
+void marks_take_disk(struct builder *builder, const struct trace_record *record);
+void marks_take_disk_end(struct builder *builder, const struct trace_record *record);
+void marks_take_stack(struct builder *builder, const struct trace_record *record);
 /* Ends what a thread has open; or what is open apart from threads. */
 void marks_cut_thread(struct builder *builder, uint32_t thread);
 void marks_cut_rest(struct builder *builder);
 
 /* locks.c */
 
-void locks_take(struct builder *builder, const struct moment *moment);
-void locks_take_end(struct builder *builder, const struct moment *moment);
+void locks_take(struct builder *builder, const struct trace_record *record);
+void locks_take_end(struct builder *builder, const struct trace_record *record);
 /* A thread has begun a call; or has ended it. */
-void locks_enter(struct builder *builder, uint32_t thread, const struct moment *entry);
-void locks_return(struct builder *builder, uint32_t thread, const struct incident *call);
+void locks_enter(struct builder *builder, uint32_t thread, const struct trace_record *entry);
+void locks_return(struct builder *builder, uint32_t thread, const struct slice *call);
 /* A thread has just blocked, perhaps on a lock; or has been woken, perhaps from one. */
 void locks_block(struct builder *builder, uint32_t thread);
 void locks_release(struct builder *builder, uint32_t thread, uint32_t waker);
@@ -117,7 +117,7 @@ void locks_settle(struct builder *builder);
 
 /* intervals.c */
 
-void intervals_take(struct builder *builder, const struct moment *moment);
+void intervals_take(struct builder *builder, const struct trace_record *record);
 /* A thread ends, or takes another address space. */
 void intervals_leave(struct builder *builder, uint32_t thread);
 void intervals_cut(struct builder *builder);

@@ -15,7 +15,7 @@ struct leg {
 
 /* It goes backwards in time. */
 struct walk {
-    const struct chronicle *chronicle;
+    const struct trace_index *trace;
     struct critical_path *path;
     struct map step_index, chain_index;
     VEC(struct leg) legs;
@@ -24,7 +24,7 @@ struct walk {
 
 static struct tally new_step(const struct walk *walk, uint32_t thread, uint32_t parent)
 {
-    return (struct tally){walk->chronicle, .parent = parent, .thread = thread,
+    return (struct tally){walk->trace, .parent = parent, .thread = thread,
                           .whole_ns =
                               (uint64_t)(walk->path->span.to_ns - walk->path->span.from_ns)};
 }
@@ -34,7 +34,7 @@ static bool follow(struct walk *walk, uint32_t thread, int64_t from_ns)
     tally_list *chain = &walk->path->chain;
     const size_t depth = MIN(walk->legs.count, (size_t)MAX_SHOWN_DEPTH);
     const uint32_t parent = depth ? walk->legs.items[depth - 1].node : 0;
-    if (!chronicle_thread(walk->chronicle, thread)->lane || walk->legs.count == MAX_DEPTH)
+    if (!trace_index_thread(walk->trace, thread)->lane || walk->legs.count == MAX_DEPTH)
         return false;
     const struct tally *node = vec_find_or_add(chain, &walk->chain_index, hash_mix(parent, thread),
                                                new_step(walk, thread, parent));
@@ -42,18 +42,18 @@ static bool follow(struct walk *walk, uint32_t thread, int64_t from_ns)
     return true;
 }
 
-static uint64_t likeness_of(const struct walk *walk, const struct incident *cause)
+static uint64_t likeness_of(const struct walk *walk, const struct slice *cause)
 {
-    const struct incident *call = cause ? chronicle_call_of(walk->chronicle, cause) : NULL;
-    const uint64_t kind = cause ? cause->kind : INCIDENT_UNKNOWN;
-    if (kind == INCIDENT_DISK)
+    const struct slice *call = cause ? trace_index_call_of(walk->trace, cause) : NULL;
+    const uint64_t kind = cause ? cause->kind : SLICE_UNKNOWN;
+    if (kind == SLICE_DISK)
         return hash_mix(hash_mix(kind, cause->label), cause->detail);
-    if (kind != INCIDENT_BLOCKED)
+    if (kind != SLICE_BLOCKED)
         return kind;
     return hash_mix(hash_mix(hash_mix(kind, call ? call->label : 0), cause->label), cause->other);
 }
 
-static void add_time(struct tally *step, const struct incident *cause, int64_t length_ns)
+static void add_time(struct tally *step, const struct slice *cause, int64_t length_ns)
 {
     if (!step->count++ || (uint64_t)length_ns > step->amount) {
         step->amount = (uint64_t)length_ns;
@@ -62,7 +62,7 @@ static void add_time(struct tally *step, const struct incident *cause, int64_t l
     step->total_ns += (uint64_t)length_ns;
 }
 
-static void charge(struct walk *walk, const struct leg *leg, const struct incident *cause,
+static void charge(struct walk *walk, const struct leg *leg, const struct slice *cause,
                    int64_t from_ns)
 {
     const uint64_t key = hash_mix(hash_mix(UINT64_MAX, leg->thread), likeness_of(walk, cause));
@@ -77,15 +77,15 @@ static void charge(struct walk *walk, const struct leg *leg, const struct incide
 
 /* Of the thread's own requests, the last to be completed while it was blocked. A light sleep that
  * went on long after that was for something else. */
-static const struct incident *find_request(const struct chronicle *chronicle,
-                                           const struct incident *blocked)
+static const struct slice *find_request(const struct trace_index *trace,
+                                        const struct slice *blocked)
 {
     const index_list *list =
-        lane_marks(chronicle_thread(chronicle, blocked->thread)->lane, INCIDENT_DISK);
-    const size_t count = lane_count_before(chronicle, list, blocked->start_ns + 1);
-    const struct incident *last = NULL;
+        lane_marks(trace_index_thread(trace, blocked->thread)->lane, SLICE_DISK);
+    const size_t count = lane_count_before(trace, list, blocked->start_ns + 1);
+    const struct slice *last = NULL;
     for (size_t i = count; i && count - i < REQUESTS_LOOKED_AT; i--) {
-        const struct incident *request = lane_item(chronicle, list, i - 1);
+        const struct slice *request = lane_item(trace, list, i - 1);
         if (request->end_ns > (last ? last->end_ns : blocked->start_ns) &&
             request->end_ns <= blocked->end_ns && !request->lacks_end)
             last = request;
@@ -95,58 +95,56 @@ static const struct incident *find_request(const struct chronicle *chronicle,
     return is_unrelated ? NULL : last;
 }
 
-static void explain_block(struct walk *walk, const struct leg *leg, const struct incident *blocked,
+static void explain_block(struct walk *walk, const struct leg *leg, const struct slice *blocked,
                           int64_t from_ns)
 {
     const bool may_wait_for_disk = blocked->detail == ENDING_UNINTERRUPTIBLE || !blocked->other;
-    const struct incident *request =
-        may_wait_for_disk ? find_request(walk->chronicle, blocked) : NULL;
+    const struct slice *request = may_wait_for_disk ? find_request(walk->trace, blocked) : NULL;
     if (request && walk->now_ns <= request->end_ns) {
         charge(walk, leg, request, from_ns);
         return;
     }
     from_ns = request ? MAX(from_ns, request->end_ns) : from_ns;
     if (blocked->other == leg->thread ||
-        chronicle_is_interrupted_wait(walk->chronicle,
-                                      chronicle_call_of(walk->chronicle, blocked)) ||
+        trace_index_is_interrupted_wait(walk->trace, trace_index_call_of(walk->trace, blocked)) ||
         !follow(walk, blocked->other, from_ns))
         charge(walk, leg, blocked, from_ns);
 }
 
-static struct time_span life_of(const struct chronicle *chronicle, uint32_t thread)
+static struct time_span life_of(const struct trace_index *trace, uint32_t thread)
 {
-    const index_list *list = &chronicle_thread(chronicle, thread)->lane->stretches;
-    return list->count ? (struct time_span){lane_item(chronicle, list, 0)->start_ns,
-                                            lane_item(chronicle, list, list->count - 1)->end_ns}
+    const index_list *list = &trace_index_thread(trace, thread)->lane->state_intervals;
+    return list->count ? (struct time_span){lane_item(trace, list, 0)->start_ns,
+                                            lane_item(trace, list, list->count - 1)->end_ns}
                        : (struct time_span){0};
 }
 
 static void take_step(struct walk *walk, struct leg leg)
 {
-    const struct chronicle_thread *thread = chronicle_thread(walk->chronicle, leg.thread);
-    const struct incident *stretch =
-        lane_stretch_at(walk->chronicle, thread->lane, walk->now_ns - 1);
-    if (stretch && stretch->kind == INCIDENT_BLOCKED)
-        explain_block(walk, &leg, stretch, MAX(stretch->start_ns, leg.from_ns));
-    else if (stretch)
-        charge(walk, &leg, stretch, MAX(stretch->start_ns, leg.from_ns));
-    else if (walk->now_ns > life_of(walk->chronicle, leg.thread).from_ns ||
+    const struct trace_index_thread *thread = trace_index_thread(walk->trace, leg.thread);
+    const struct slice *state_interval =
+        lane_state_interval_at(walk->trace, thread->lane, walk->now_ns - 1);
+    if (state_interval && state_interval->kind == SLICE_BLOCKED)
+        explain_block(walk, &leg, state_interval, MAX(state_interval->start_ns, leg.from_ns));
+    else if (state_interval)
+        charge(walk, &leg, state_interval, MAX(state_interval->start_ns, leg.from_ns));
+    else if (walk->now_ns > life_of(walk->trace, leg.thread).from_ns ||
              !follow(walk, thread->parent, leg.from_ns))
         charge(walk, &leg, NULL, leg.from_ns);
 }
 
-void critical_path_find(struct critical_path *path, const struct chronicle *chronicle,
+void critical_path_find(struct critical_path *path, const struct trace_index *trace,
                         uint32_t thread, struct time_span span)
 {
     *path = (struct critical_path){thread};
-    if (!chronicle_thread(chronicle, thread)->lane)
+    if (!trace_index_thread(trace, thread)->lane)
         return;
-    const struct time_span life = life_of(chronicle, thread);
+    const struct time_span life = life_of(trace, thread);
     const bool has_parent =
-        chronicle_thread(chronicle, chronicle_thread(chronicle, thread)->parent)->lane;
+        trace_index_thread(trace, trace_index_thread(trace, thread)->parent)->lane;
     path->span.from_ns = has_parent ? span.from_ns : MAX(span.from_ns, life.from_ns);
     path->span.to_ns = MAX(MIN(span.to_ns, life.to_ns), path->span.from_ns);
-    struct walk walk = {chronicle, path, .now_ns = path->span.to_ns};
+    struct walk walk = {trace, path, .now_ns = path->span.to_ns};
     for (follow(&walk, thread, path->span.from_ns); walk.legs.count;) {
         const struct leg leg = walk.legs.items[walk.legs.count - 1];
         if (walk.now_ns > leg.from_ns)

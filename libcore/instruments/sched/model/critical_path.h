@@ -8,7 +8,7 @@
 
 #include "libcore/instruments/sched/model/summary.h"
 
-/* A step's `longest` is a stretch or a disk's request; it is NULL where nothing is known. */
+/* A step's `longest` is a state interval or a disk's request; it is NULL where nothing is known. */
 struct critical_path {
     uint32_t thread;
     struct time_span span;
@@ -18,6 +18,6 @@ struct critical_path {
 };
 
 /* The span is cut to the thread's life. */
-void critical_path_find(struct critical_path *path, const struct chronicle *chronicle,
+void critical_path_find(struct critical_path *path, const struct trace_index *trace,
                         uint32_t thread, struct time_span span);
 void critical_path_free(struct critical_path *path);

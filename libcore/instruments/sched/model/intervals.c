@@ -10,13 +10,13 @@ enum { INTERVAL_KEYS = 3 };
 static uint64_t interval_key(const struct builder *builder, uint32_t thread, const uint64_t *values,
                              unsigned kind)
 {
-    const uint64_t owner = kind == 1 ? chronicle_thread(builder->chronicle, thread)->space : thread;
+    const uint64_t owner = kind == 1 ? trace_index_thread(builder->trace, thread)->space : thread;
     return hash_mix(hash_mix(hash_mix(kind, owner), (uint32_t)values[1]), kind < 2 ? values[2] : 0);
 }
 
 static void open_interval(struct builder *builder, uint32_t number, const uint64_t *values)
 {
-    const uint32_t thread = builder_incident(builder, number)->thread;
+    const uint32_t thread = builder_slice(builder, number)->thread;
     for (unsigned kind = 0; kind < INTERVAL_KEYS; kind++) {
         uint64_t *top =
             &map_put(&builder->intervals, interval_key(builder, thread, values, kind))->number;
@@ -28,12 +28,12 @@ static void open_interval(struct builder *builder, uint32_t number, const uint64
 }
 
 /* The innermost that is still open. Those that have ended are dropped on the way. */
-static struct incident *find_interval(struct builder *builder, uint64_t key, unsigned kind)
+static struct slice *find_interval(struct builder *builder, uint64_t key, unsigned kind)
 {
     for (union map_value *top; (top = map_find(&builder->intervals, key));) {
         const uint64_t link = top->number * INTERVAL_KEYS + kind;
         const union map_value *outer = map_find(&builder->outer_intervals, link);
-        struct incident *interval = builder_incident(builder, (uint32_t)top->number);
+        struct slice *interval = builder_slice(builder, (uint32_t)top->number);
         if (interval->lacks_end)
             return interval;
         if (outer)
@@ -46,8 +46,8 @@ static struct incident *find_interval(struct builder *builder, uint64_t key, uns
 }
 
 /* A first value is an identity: with one, an end takes no beginning that has another. */
-static struct incident *find_beginning(struct builder *builder, uint32_t thread,
-                                       const uint64_t *values)
+static struct slice *find_beginning(struct builder *builder, uint32_t thread,
+                                    const uint64_t *values)
 {
     const uint64_t anonymous[] = {values[0], values[1], 0};
     const unsigned wider = values[2] ? 1 : 2;
@@ -58,7 +58,7 @@ static struct incident *find_beginning(struct builder *builder, uint32_t thread,
 
 static bool end_interval(struct builder *builder, uint32_t thread, const uint64_t *values)
 {
-    struct incident *interval = find_beginning(builder, thread, values);
+    struct slice *interval = find_beginning(builder, thread, values);
     if (!interval)
         return false;
     interval->end_ns = builder->now_ns;
@@ -71,30 +71,30 @@ static bool end_interval(struct builder *builder, uint32_t thread, const uint64_
 }
 
 /* An end without a beginning stands alone. */
-void intervals_take(struct builder *builder, const struct moment *moment)
+void intervals_take(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
-    const uint64_t kind = moment->values[0];
+    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint64_t kind = record->values[0];
     if (!thread || kind >= SIGNPOST_KINDS ||
-        (kind == SIGNPOST_END && end_interval(builder, thread, moment->values)))
+        (kind == SIGNPOST_END && end_interval(builder, thread, record->values)))
         return;
-    const uint32_t number = marks_open(builder, moment, thread,
-                                       (struct incident){.kind = INCIDENT_SIGNPOST,
-                                                         .value = (uint32_t)moment->values[1],
-                                                         .detail = (uint8_t)kind,
-                                                         .lacks_start = kind == SIGNPOST_END,
-                                                         .lacks_end = kind == SIGNPOST_BEGIN});
+    const uint32_t number = marks_open(builder, record, thread,
+                                       (struct slice){.kind = SLICE_SIGNPOST,
+                                                      .value = (uint32_t)record->values[1],
+                                                      .detail = (uint8_t)kind,
+                                                      .lacks_start = kind == SIGNPOST_END,
+                                                      .lacks_end = kind == SIGNPOST_BEGIN});
     if (kind == SIGNPOST_BEGIN) {
-        open_interval(builder, number, moment->values);
+        open_interval(builder, number, record->values);
         vec_push(
             &builder->begun_intervals,
-            (struct begun_interval){number, chronicle_thread(builder->chronicle, thread)->space});
+            (struct begun_interval){number, trace_index_thread(builder->trace, thread)->space});
     }
 }
 
 void intervals_leave(struct builder *builder, uint32_t thread)
 {
-    map_put(&builder->departures, chronicle_thread(builder->chronicle, thread)->space)->number =
+    map_put(&builder->departures, trace_index_thread(builder->trace, thread)->space)->number =
         (uint64_t)builder->now_ns;
 }
 
@@ -102,10 +102,10 @@ void intervals_leave(struct builder *builder, uint32_t thread)
 void intervals_cut(struct builder *builder)
 {
     vec_each (thread, &builder->living)
-        if (builder->threads.items[*thread].stretch)
+        if (builder->threads.items[*thread].state_interval)
             intervals_leave(builder, *thread);
     vec_each (begun, &builder->begun_intervals) {
-        struct incident *interval = builder_incident(builder, begun->number);
+        struct slice *interval = builder_slice(builder, begun->number);
         const union map_value *left = map_find(&builder->departures, begun->space);
         if (interval->lacks_end && left)
             interval->end_ns = MAX((int64_t)left->number, interval->start_ns);

@@ -2,39 +2,39 @@
 
 /* What a thread or a CPU did at a time, or between two, in logarithmic time. */
 
-#include "libcore/instruments/sched/model/chronicle.h"
+#include "libcore/instruments/sched/model/trace_index.h"
 
-/* The time in each state before a stretch. */
+/* The time in each state before a state interval. */
 struct lane_sums {
     int64_t start_ns;
     int64_t state_ns[THREAD_STATES];
 };
 
 void lane_free(struct lane *lane);
-/* Once its stretches are complete. */
-void lane_index(struct lane *lane, const struct chronicle *chronicle);
+/* Once its state intervals are complete. */
+void lane_index(struct lane *lane, const struct trace_index *trace);
 
-/* How many of the list's incidents start before a time. */
-size_t lane_count_before(const struct chronicle *chronicle, const index_list *list,
-                         int64_t time_ns);
-/* The stretch that holds a time, or NULL. */
-const struct incident *lane_stretch_at(const struct chronicle *chronicle, const struct lane *lane,
-                                       int64_t time_ns);
+/* How many of the list's slices start before a time. */
+size_t lane_count_before(const struct trace_index *trace, const index_list *list, int64_t time_ns);
+/* The state interval that holds a time, or NULL. */
+const struct slice *lane_state_interval_at(const struct trace_index *trace, const struct lane *lane,
+                                           int64_t time_ns);
 /* The time in each state up to a time. */
-struct lane_sums lane_sum_until(const struct chronicle *chronicle, const struct lane *lane,
+struct lane_sums lane_sum_until(const struct trace_index *trace, const struct lane *lane,
                                 int64_t time_ns);
 
-static inline const index_list *lane_marks(const struct lane *lane, enum incident_kind kind)
+static inline const index_list *lane_marks(const struct lane *lane, enum slice_kind kind)
 {
     return &lane->marks[kind - FIRST_MARK];
 }
 
-static inline const struct incident *lane_item(const struct chronicle *chronicle,
-                                               const index_list *list, size_t position)
+static inline const struct slice *lane_item(const struct trace_index *trace, const index_list *list,
+                                            size_t position)
 {
-    return &chronicle->incidents.items[list->items[position]];
+    return &trace->slices.items[list->items[position]];
 }
 
-/* Its first stretch or mark from an index on, or if `step` is -1 its last before that; or NULL. */
-const struct incident *lane_neighbour(const struct chronicle *chronicle, const struct lane *lane,
-                                      size_t index, int step);
+/* Its first state interval or mark from an index on, or if `step` is -1 its last before that; or
+ * NULL. */
+const struct slice *lane_neighbour(const struct trace_index *trace, const struct lane *lane,
+                                   size_t index, int step);

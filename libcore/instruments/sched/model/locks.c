@@ -5,30 +5,30 @@
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/sched/model/builder.h"
 
-static bool is_futex(const struct incident *lock)
+static bool is_futex(const struct slice *lock)
 {
     return lock->detail <= LOCK_FUTEX;
 }
 
 /* A mutex of the kernel's says so twice: as it spins, and as it sleeps. */
-void locks_take(struct builder *builder, const struct moment *moment)
+void locks_take(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
+    const uint32_t thread = state_intervals_witness(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     const uint64_t kind =
-        CLAMP(moment->values[1], (uint64_t)LOCK_KERNEL_SPIN, (uint64_t)LOCK_KINDS - 1);
+        CLAMP(record->values[1], (uint64_t)LOCK_KERNEL_SPIN, (uint64_t)LOCK_KINDS - 1);
     if (thread && !now->lock)
-        now->lock = marks_open(builder, moment, thread,
-                               (struct incident){.kind = INCIDENT_LOCK,
-                                                 .value = moment->values[0],
-                                                 .detail = (uint8_t)kind});
+        now->lock = marks_open(builder, record, thread,
+                               (struct slice){.kind = SLICE_LOCK,
+                                              .value = record->values[0],
+                                              .detail = (uint8_t)kind});
 }
 
-void locks_take_end(struct builder *builder, const struct moment *moment)
+void locks_take_end(struct builder *builder, const struct trace_record *record)
 {
-    struct thread_now *now = &builder->threads.items[stretches_witness(builder, moment)];
-    const struct incident *lock = builder_incident(builder, now->lock);
-    if (lock && !is_futex(lock) && lock->value == moment->values[0])
+    struct thread_now *now = &builder->threads.items[state_intervals_witness(builder, record)];
+    const struct slice *lock = builder_slice(builder, now->lock);
+    if (lock && !is_futex(lock) && lock->value == record->values[0])
         builder_close(builder, &now->lock);
 }
 
@@ -69,41 +69,41 @@ static uint32_t root_of(const struct builder *builder, uint32_t index)
 
 static uint32_t futex_of(struct builder *builder, uint32_t thread, uint64_t address)
 {
-    const uint64_t key = hash_mix(chronicle_thread(builder->chronicle, thread)->space, address);
+    const uint64_t key = hash_mix(trace_index_thread(builder->trace, thread)->space, address);
     const struct futex *futex = vec_find_or_add(&builder->futexes, &builder->futex_index, key,
                                                 (struct futex){(uint32_t)builder->futexes.count});
     return (uint32_t)(futex - builder->futexes.items);
 }
 
 /* While the owner of a mutex that inherits priority runs, the kernel spins and does not block. */
-void locks_enter(struct builder *builder, uint32_t thread, const struct moment *entry)
+void locks_enter(struct builder *builder, uint32_t thread, const struct trace_record *entry)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    const struct incident *call = builder_incident(builder, now->call);
+    const struct slice *call = builder_slice(builder, now->call);
     const unsigned command = command_of(entry->values[2]);
     now->released_lock = 0;
-    if (!builder->chronicle->labels.items[call->label].is_futex || now->lock ||
+    if (!builder->trace->labels.items[call->label].is_futex || now->lock ||
         !(inherits_priority(command) || command == FUTEX_UNLOCK_PI))
         return;
     const uint32_t futex = root_of(builder, futex_of(builder, thread, entry->values[1]));
     if (command == FUTEX_UNLOCK_PI)
         builder->futexes.items[futex].unlocked = (struct unlocking){thread, builder->now_ns};
     else
-        now->lock = builder_open(builder, (struct incident){.kind = INCIDENT_LOCK,
-                                                            .value = entry->values[1],
-                                                            .thread = thread,
-                                                            .label = futex,
-                                                            .stack = call->stack,
-                                                            .cpu = call->cpu,
-                                                            .detail = LOCK_MUTEX});
+        now->lock = builder_open(builder, (struct slice){.kind = SLICE_LOCK,
+                                                         .value = entry->values[1],
+                                                         .thread = thread,
+                                                         .label = futex,
+                                                         .stack = call->stack,
+                                                         .cpu = call->cpu,
+                                                         .detail = LOCK_MUTEX});
 }
 
-void locks_return(struct builder *builder, uint32_t thread, const struct incident *call)
+void locks_return(struct builder *builder, uint32_t thread, const struct slice *call)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    struct incident *lock = builder_incident(builder, now->lock);
-    if (now->released_lock && chronicle_is_interrupted_wait(builder->chronicle, call))
-        builder_incident(builder, now->released_lock)->other = 0;
+    struct slice *lock = builder_slice(builder, now->lock);
+    if (now->released_lock && trace_index_is_interrupted_wait(builder->trace, call))
+        builder_slice(builder, now->released_lock)->other = 0;
     now->released_lock = 0;
     if (!lock || !is_futex(lock))
         return;
@@ -116,16 +116,16 @@ void locks_return(struct builder *builder, uint32_t thread, const struct inciden
 void locks_block(struct builder *builder, uint32_t thread)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    const struct incident *call = builder_incident(builder, now->call);
-    const struct incident *stretch = builder_incident(builder, now->stretch);
-    struct incident *lock = builder_incident(builder, now->lock);
-    struct moment entry;
+    const struct slice *call = builder_slice(builder, now->call);
+    const struct slice *state_interval = builder_slice(builder, now->state_interval);
+    struct slice *lock = builder_slice(builder, now->lock);
+    struct trace_record entry;
     if (lock)
-        lock->stack = lock->stack ?: stretch->stack;
-    const struct label *label = &builder->chronicle->labels.items[call ? call->label : 0];
-    if (lock || !call || stretch->detail == ENDING_UNINTERRUPTIBLE ||
-        stretch->detail == ENDING_STOPPED || !(label->is_futex || label->is_futex_wait) ||
-        !chronicle_moment(builder->chronicle, call, &entry))
+        lock->stack = lock->stack ?: state_interval->stack;
+    const struct label *label = &builder->trace->labels.items[call ? call->label : 0];
+    if (lock || !call || state_interval->detail == ENDING_UNINTERRUPTIBLE ||
+        state_interval->detail == ENDING_STOPPED || !(label->is_futex || label->is_futex_wait) ||
+        !trace_index_record(builder->trace, call, &entry))
         return;
     const enum lock_kind kind =
         label->is_futex_wait
@@ -135,28 +135,26 @@ void locks_block(struct builder *builder, uint32_t thread)
         return;
     const uint32_t futex = root_of(builder, futex_of(builder, thread, entry.values[1]));
     builder->futexes.items[futex].is_plain |= kind == LOCK_FUTEX;
-    now->lock = builder_open(builder, (struct incident){.kind = INCIDENT_LOCK,
-                                                        .value = entry.values[1],
-                                                        .thread = thread,
-                                                        .label = futex,
-                                                        .stack = stretch->stack ?: call->stack,
-                                                        .cpu = stretch->cpu,
-                                                        .detail = kind,
-                                                        .lacks_start = stretch->lacks_start});
+    now->lock = builder_open(builder, (struct slice){.kind = SLICE_LOCK,
+                                                     .value = entry.values[1],
+                                                     .thread = thread,
+                                                     .label = futex,
+                                                     .stack = state_interval->stack ?: call->stack,
+                                                     .cpu = state_interval->cpu,
+                                                     .detail = kind,
+                                                     .lacks_start = state_interval->lacks_start});
 }
 
 /* Where the waker has a futex: its own call says so, and failing that the waiter's address serves.
  */
-static uint64_t address_for_waker(struct builder *builder, uint32_t waker,
-                                  const struct incident *lock)
+static uint64_t address_for_waker(struct builder *builder, uint32_t waker, const struct slice *lock)
 {
-    const struct incident *call = builder_incident(builder, builder->threads.items[waker].call);
-    struct moment entry;
-    if (!call || !builder->chronicle->labels.items[call->label].is_futex ||
-        !chronicle_moment(builder->chronicle, call, &entry) ||
-        entry.values[2] & FUTEX_PRIVATE_FLAG ||
-        chronicle_thread(builder->chronicle, waker)->space ==
-            chronicle_thread(builder->chronicle, lock->thread)->space)
+    const struct slice *call = builder_slice(builder, builder->threads.items[waker].call);
+    struct trace_record entry;
+    if (!call || !builder->trace->labels.items[call->label].is_futex ||
+        !trace_index_record(builder->trace, call, &entry) || entry.values[2] & FUTEX_PRIVATE_FLAG ||
+        trace_index_thread(builder->trace, waker)->space ==
+            trace_index_thread(builder->trace, lock->thread)->space)
         return lock->value;
     const unsigned command = command_of(entry.values[2]);
     return command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI
@@ -168,12 +166,12 @@ static uint64_t address_for_waker(struct builder *builder, uint32_t waker,
 void locks_release(struct builder *builder, uint32_t thread, uint32_t waker)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    struct incident *lock = builder_incident(builder, now->lock);
+    struct slice *lock = builder_slice(builder, now->lock);
     if (lock)
         lock->other = waker;
     if (!lock || !is_futex(lock))
         return;
-    if (chronicle_thread(builder->chronicle, waker)->space) {
+    if (trace_index_thread(builder->trace, waker)->space) {
         const uint32_t theirs =
             root_of(builder, futex_of(builder, waker, address_for_waker(builder, waker, lock)));
         struct futex *own = &builder->futexes.items[root_of(builder, lock->label)];
@@ -187,13 +185,13 @@ void locks_release(struct builder *builder, uint32_t thread, uint32_t waker)
 /* A plain futex that no thread ends the wait for was only a way to sleep. */
 void locks_settle(struct builder *builder)
 {
-    vec_each (lock, &builder->chronicle->incidents) {
-        if (lock->kind != INCIDENT_LOCK || !is_futex(lock))
+    vec_each (lock, &builder->trace->slices) {
+        if (lock->kind != SLICE_LOCK || !is_futex(lock))
             continue;
         lock->label = root_of(builder, lock->label);
         lock->detail = builder->futexes.items[lock->label].is_plain ? LOCK_FUTEX : LOCK_MUTEX;
         if (lock->detail == LOCK_FUTEX && !lock->other)
-            lock->kind = INCIDENT_VOID;
+            lock->kind = SLICE_VOID;
     }
     vec_free(&builder->futexes);
     map_free(&builder->futex_index);

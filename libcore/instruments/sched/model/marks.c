@@ -2,12 +2,12 @@
 
 #include "libcore/instruments/sched/model/builder.h"
 
-uint32_t marks_open(struct builder *builder, const struct moment *moment, uint32_t thread,
-                    struct incident mark)
+uint32_t marks_open(struct builder *builder, const struct trace_record *record, uint32_t thread,
+                    struct slice mark)
 {
     mark.thread = thread;
-    mark.cpu = (uint16_t)moment->cpu;
-    mark.moment = builder->position;
+    mark.cpu = (uint16_t)record->cpu;
+    mark.record = builder->position;
     return builder_open(builder, mark);
 }
 
@@ -22,11 +22,11 @@ static uint32_t take_stack(struct thread_now *now, enum stack_site site)
 static uint32_t call_label(struct builder *builder, uint64_t number)
 {
     const uint32_t index = builder_label(builder, number);
-    struct label *label = &builder->chronicle->labels.items[index];
+    struct label *label = &builder->trace->labels.items[index];
     if (index && !label->arguments) {
         AUTO_FREE char *copy = alloc_text(label->name);
         char *rest = copy;
-        struct intern_pool *texts = &builder->chronicle->stacks.texts;
+        struct intern_pool *texts = &builder->trace->stacks.texts;
         label->name = intern_text(texts, strsep(&rest, "("));
         label->arguments = intern_text(texts, strsep(&rest, ")") ?: "");
         label->is_futex = !strcmp(label->name, "futex") || !strcmp(label->name, "futex_time64");
@@ -35,141 +35,141 @@ static uint32_t call_label(struct builder *builder, uint64_t number)
     return index;
 }
 
-void marks_take_enter(struct builder *builder, const struct moment *moment)
+void marks_take_enter(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
+    const uint32_t thread = state_intervals_witness(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     if (!thread)
         return;
     builder_cut(builder, &now->call);
     now->earlier_call = 0;
-    now->call = marks_open(builder, moment, thread,
-                           (struct incident){.kind = INCIDENT_CALL,
-                                             .stack = take_stack(now, AT_CALL),
-                                             .label = call_label(builder, moment->values[0])});
-    locks_enter(builder, thread, moment);
+    now->call = marks_open(builder, record, thread,
+                           (struct slice){.kind = SLICE_CALL,
+                                          .stack = take_stack(now, AT_CALL),
+                                          .label = call_label(builder, record->values[0])});
+    locks_enter(builder, thread, record);
 }
 
 static void resume_call(struct builder *builder, uint32_t thread, uint64_t label, uint32_t position)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    struct incident *call = builder_incident(builder, now->earlier_call);
-    *call = (struct incident){call->start_ns,     call->start_ns,
-                              .thread = thread,   .label = call_label(builder, label),
-                              .moment = position, .kind = INCIDENT_CALL,
-                              .lacks_start = true};
+    struct slice *call = builder_slice(builder, now->earlier_call);
+    *call = (struct slice){call->start_ns,     call->start_ns,
+                           .thread = thread,   .label = call_label(builder, label),
+                           .record = position, .kind = SLICE_CALL,
+                           .lacks_start = true};
     now->call = now->earlier_call;
     now->earlier_call = 0;
 }
 
-void marks_take_in_call(struct builder *builder, const struct moment *moment)
+void marks_take_in_call(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = builder_thread(builder, moment->thread);
+    const uint32_t thread = builder_thread(builder, record->thread);
     const struct thread_now *now = &builder->threads.items[thread];
-    struct incident *stretch = builder_incident(builder, now->stretch);
-    if (!stretch || !now->earlier_call)
+    struct slice *state_interval = builder_slice(builder, now->state_interval);
+    if (!state_interval || !now->earlier_call)
         return;
-    resume_call(builder, thread, moment->values[0], builder->position);
-    if (stretch->kind == INCIDENT_BLOCKED) {
-        stretch->value = now->call;
+    resume_call(builder, thread, record->values[0], builder->position);
+    if (state_interval->kind == SLICE_BLOCKED) {
+        state_interval->value = now->call;
         locks_block(builder, thread);
     }
 }
 
 /* A newborn returns from its parent's call, which is not its own. seccomp lets some only return. */
-void marks_take_exit(struct builder *builder, const struct moment *moment)
+void marks_take_exit(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
+    const uint32_t thread = state_intervals_witness(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     if (thread && now->earlier_call)
-        resume_call(builder, thread, moment->values[0], 0);
+        resume_call(builder, thread, record->values[0], 0);
     else if (thread && !now->call && now->has_returned)
-        now->call = builder_open(
-            builder, (struct incident){.kind = INCIDENT_CALL,
-                                       .thread = thread,
-                                       .cpu = (uint16_t)moment->cpu,
-                                       .label = call_label(builder, moment->values[0])});
+        now->call =
+            builder_open(builder, (struct slice){.kind = SLICE_CALL,
+                                                 .thread = thread,
+                                                 .cpu = (uint16_t)record->cpu,
+                                                 .label = call_label(builder, record->values[0])});
     now->has_returned = true;
-    struct incident *call = builder_close(builder, &now->call);
+    struct slice *call = builder_close(builder, &now->call);
     if (!call)
         return;
-    call->value = (uint64_t)moment_sign_of(moment->values[1]);
+    call->value = (uint64_t)trace_record_sign_of(record->values[1]);
     locks_return(builder, thread, call);
 }
 
-void marks_take_fault(struct builder *builder, const struct moment *moment)
+void marks_take_fault(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
+    const uint32_t thread = state_intervals_witness(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     if (thread)
         now->fault = marks_open(
-            builder, moment, thread,
-            (struct incident){.kind = INCIDENT_FAULT,
-                              .value = moment->values[2],
-                              .detail = moment->values[0] < FAULT_KINDS ? moment->values[0] : 0,
-                              .label = builder_label(builder, moment->values[1]),
-                              .stack = take_stack(now, AT_FAULT)});
+            builder, record, thread,
+            (struct slice){.kind = SLICE_FAULT,
+                           .value = record->values[2],
+                           .detail = record->values[0] < FAULT_KINDS ? record->values[0] : 0,
+                           .label = builder_label(builder, record->values[1]),
+                           .stack = take_stack(now, AT_FAULT)});
 }
 
 /* Only a page-in has a length: nothing tells when other faults end. */
-void marks_take_page_in(struct builder *builder, const struct moment *moment)
+void marks_take_page_in(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = builder_thread(builder, moment->thread);
-    struct incident *fault = builder_close(builder, &builder->threads.items[thread].fault);
+    const uint32_t thread = builder_thread(builder, record->thread);
+    struct slice *fault = builder_close(builder, &builder->threads.items[thread].fault);
     if (fault)
         fault->detail = FAULT_PAGE_IN;
 }
 
-void marks_take_interrupt(struct builder *builder, const struct moment *moment)
+void marks_take_interrupt(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
-    struct cpu_now *cpu = &builder->cpus.items[moment->cpu];
+    const uint32_t thread = state_intervals_witness(builder, record);
+    struct cpu_now *cpu = &builder->cpus.items[record->cpu];
     if (cpu->depth == MAX_NESTED_INTERRUPTS)
         builder_cut(builder, &cpu->interrupts[--cpu->depth]);
     cpu->interrupts[cpu->depth++] =
-        marks_open(builder, moment, thread,
-                   (struct incident){.kind = INCIDENT_INTERRUPT,
-                                     .detail = moment->values[1] != 0,
-                                     .label = builder_label(builder, moment->values[0])});
+        marks_open(builder, record, thread,
+                   (struct slice){.kind = SLICE_INTERRUPT,
+                                  .detail = record->values[1] != 0,
+                                  .label = builder_label(builder, record->values[0])});
 }
 
-void marks_take_interrupt_end(struct builder *builder, const struct moment *moment)
+void marks_take_interrupt_end(struct builder *builder, const struct trace_record *record)
 {
-    struct cpu_now *cpu = &builder->cpus.items[moment->cpu];
-    const struct incident *inner =
+    struct cpu_now *cpu = &builder->cpus.items[record->cpu];
+    const struct slice *inner =
         cpu->depth ? builder_close(builder, &cpu->interrupts[--cpu->depth]) : NULL;
     if (inner && cpu->depth)
-        builder_incident(builder, cpu->interrupts[cpu->depth - 1])->value +=
-            (uint64_t)incident_length_ns(inner);
+        builder_slice(builder, cpu->interrupts[cpu->depth - 1])->value +=
+            (uint64_t)slice_length_ns(inner);
 }
 
-void marks_take_disk(struct builder *builder, const struct moment *moment)
+void marks_take_disk(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = stretches_witness(builder, moment);
-    map_put(&builder->disks, moment->values[0])->number = marks_open(
-        builder, moment, thread,
-        (struct incident){.kind = INCIDENT_DISK,
-                          .value = (uint32_t)moment->values[4],
-                          .detail = (uint8_t)MIN(moment->values[2], (uint64_t)WORK_OTHER),
-                          .label = builder_label(builder, moment->values[1])});
+    const uint32_t thread = state_intervals_witness(builder, record);
+    map_put(&builder->disks, record->values[0])->number =
+        marks_open(builder, record, thread,
+                   (struct slice){.kind = SLICE_DISK,
+                                  .value = (uint32_t)record->values[4],
+                                  .detail = (uint8_t)MIN(record->values[2], (uint64_t)WORK_OTHER),
+                                  .label = builder_label(builder, record->values[1])});
 }
 
-void marks_take_disk_end(struct builder *builder, const struct moment *moment)
+void marks_take_disk_end(struct builder *builder, const struct trace_record *record)
 {
-    const union map_value *open = map_find(&builder->disks, moment->values[0]);
-    struct incident *request = builder_close(builder, &(uint32_t){open ? open->number : 0});
+    const union map_value *open = map_find(&builder->disks, record->values[0]);
+    struct slice *request = builder_close(builder, &(uint32_t){open ? open->number : 0});
     if (request)
-        request->other = moment->values[1] & 0xfff;
-    map_remove(&builder->disks, moment->values[0]);
+        request->other = record->values[1] & 0xfff;
+    map_remove(&builder->disks, record->values[0]);
 }
 
-void marks_take_stack(struct builder *builder, const struct moment *moment)
+void marks_take_stack(struct builder *builder, const struct trace_record *record)
 {
-    const index_list *stacks = &builder->chronicle->sample_stacks;
+    const index_list *stacks = &builder->trace->sample_stacks;
     const uint32_t stack =
         builder->next_sample < stacks->count ? stacks->items[builder->next_sample++] : 0;
-    if (moment->values[0] < STACK_SITES)
-        builder->threads.items[builder_thread(builder, moment->thread)].stacks[moment->values[0]] =
+    if (record->values[0] < STACK_SITES)
+        builder->threads.items[builder_thread(builder, record->thread)].stacks[record->values[0]] =
             stack;
 }
 

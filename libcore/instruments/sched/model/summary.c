@@ -12,16 +12,16 @@ struct summing {
     struct thread_tally *threads; /* by number */
 };
 
-struct excerpt excerpt_of(const struct chronicle *chronicle, const struct stack_filter *filter)
+struct excerpt excerpt_of(const struct trace_index *trace, const struct stack_filter *filter)
 {
     const struct excerpt excerpt = {
-        chronicle, {0, chronicle->length_ns}, alloc_zeroed(chronicle->threads.count, sizeof(bool))};
+        trace, {0, trace->length_ns}, alloc_zeroed(trace->threads.count, sizeof(bool))};
     excerpt.picked[0] = !filter->threads.count && !filter->processes.count;
-    for (uint32_t i = 1; i < chronicle->threads.count; i++) {
-        const struct chronicle_thread *thread = chronicle_thread(chronicle, i);
+    for (uint32_t i = 1; i < trace->threads.count; i++) {
+        const struct trace_index_thread *thread = trace_index_thread(trace, i);
         struct profile_thread named = {thread->tid, thread->pid,
                                        .process_name =
-                                           chronicle_thread(chronicle, thread->leader)->name};
+                                           trace_index_thread(trace, thread->leader)->name};
         text_copy(named.name, sizeof named.name, thread->name);
         excerpt.picked[i] = thread->is_traced && stack_filter_shows_thread(filter, &named);
     }
@@ -35,26 +35,25 @@ void excerpt_free(struct excerpt *excerpt)
 
 uint32_t excerpt_first_thread(const struct excerpt *excerpt)
 {
-    const struct chronicle *chronicle = excerpt->chronicle;
-    for (uint32_t i = 1; i < chronicle->threads.count; i++) {
-        const index_list *stretches =
-            excerpt->picked[i] ? &chronicle_thread(chronicle, i)->lane->stretches : NULL;
+    const struct trace_index *trace = excerpt->trace;
+    for (uint32_t i = 1; i < trace->threads.count; i++) {
+        const index_list *state_intervals =
+            excerpt->picked[i] ? &trace_index_thread(trace, i)->lane->state_intervals : NULL;
         const size_t count =
-            stretches ? lane_count_before(chronicle, stretches, excerpt->span.to_ns) : 0;
-        if (count && incident_touches(lane_item(chronicle, stretches, count - 1), excerpt->span))
+            state_intervals ? lane_count_before(trace, state_intervals, excerpt->span.to_ns) : 0;
+        if (count && slice_touches(lane_item(trace, state_intervals, count - 1), excerpt->span))
             return i;
     }
     return 0;
 }
 
-struct tally chronicle_gaps_in(const struct chronicle *chronicle, struct time_span span)
+struct tally trace_index_gaps_in(const struct trace_index *trace, struct time_span span)
 {
-    struct tally gaps = {chronicle};
-    for (size_t i = lane_count_before(chronicle, &chronicle->gaps, span.to_ns);
-         i && incident_touches(lane_item(chronicle, &chronicle->gaps, i - 1), span); i--) {
+    struct tally gaps = {trace};
+    for (size_t i = lane_count_before(trace, &trace->gaps, span.to_ns);
+         i && slice_touches(lane_item(trace, &trace->gaps, i - 1), span); i--) {
         gaps.count++;
-        gaps.total_ns +=
-            (uint64_t)incident_share_ns(lane_item(chronicle, &chronicle->gaps, i - 1), span);
+        gaps.total_ns += (uint64_t)slice_share_ns(lane_item(trace, &trace->gaps, i - 1), span);
     }
     return gaps;
 }
@@ -67,49 +66,48 @@ void summary_free(struct summary *summary)
     *summary = (struct summary){0};
 }
 
-static void keep_longer(const struct incident **longest, const struct incident *incident)
+static void keep_longer(const struct slice **longest, const struct slice *slice)
 {
-    if (!*longest || incident_length_ns(incident) > incident_length_ns(*longest))
-        *longest = incident;
+    if (!*longest || slice_length_ns(slice) > slice_length_ns(*longest))
+        *longest = slice;
 }
 
 static struct tally *tally_of(struct summing *summing, enum tally_kind kind, uint64_t key)
 {
     return vec_find_or_add(&summing->summary->tallies[kind], &summing->indexes[kind], key,
-                           (struct tally){summing->excerpt->chronicle});
+                           (struct tally){summing->excerpt->trace});
 }
 
 static struct tally *add_to(const struct summing *summing, struct tally *tally,
-                            const struct incident *incident)
+                            const struct slice *slice)
 {
     tally->count++;
-    tally->total_ns += (uint64_t)incident_share_ns(incident, summing->excerpt->span);
-    keep_longer(&tally->longest, incident);
+    tally->total_ns += (uint64_t)slice_share_ns(slice, summing->excerpt->span);
+    keep_longer(&tally->longest, slice);
     return tally;
 }
 
 static struct tally *count_alike(struct summing *summing, enum tally_kind kind,
-                                 const struct incident *incident)
+                                 const struct slice *slice)
 {
-    return add_to(summing,
-                  tally_of(summing, kind, (uint64_t)incident->label << 8 | incident->detail),
-                  incident);
+    return add_to(summing, tally_of(summing, kind, (uint64_t)slice->label << 8 | slice->detail),
+                  slice);
 }
 
-static void add_running(struct summing *summing, const struct incident *stretch)
+static void add_running(struct summing *summing, const struct slice *state_interval)
 {
-    struct thread_tally *thread = &summing->threads[stretch->thread];
-    if (stretch->lacks_end || stretch->end_ns > summing->excerpt->span.to_ns)
+    struct thread_tally *thread = &summing->threads[state_interval->thread];
+    if (state_interval->lacks_end || state_interval->end_ns > summing->excerpt->span.to_ns)
         return;
-    thread->involuntary_switches += stretch->detail == ENDING_PREEMPTED;
+    thread->involuntary_switches += state_interval->detail == ENDING_PREEMPTED;
     thread->voluntary_switches +=
-        stretch->detail != ENDING_PREEMPTED && stretch->detail != ENDING_EXITED;
+        state_interval->detail != ENDING_PREEMPTED && state_interval->detail != ENDING_EXITED;
 }
 
-static void rank_delay(struct summing *summing, const struct incident *delay)
+static void rank_delay(struct summing *summing, const struct slice *delay)
 {
     tally_list *worst = &summing->summary->tallies[TALLY_DELAYS];
-    const uint64_t length_ns = (uint64_t)incident_length_ns(delay);
+    const uint64_t length_ns = (uint64_t)slice_length_ns(delay);
     if (worst->count == MAX_WORST_DELAYS && length_ns <= worst->items[worst->count - 1].total_ns)
         return;
     if (worst->count < MAX_WORST_DELAYS)
@@ -117,14 +115,14 @@ static void rank_delay(struct summing *summing, const struct incident *delay)
     size_t index = worst->count - 1;
     for (; index && worst->items[index - 1].total_ns < length_ns; index--)
         worst->items[index] = worst->items[index - 1];
-    worst->items[index] = (struct tally){summing->excerpt->chronicle, delay, 1, length_ns};
+    worst->items[index] = (struct tally){summing->excerpt->trace, delay, 1, length_ns};
 }
 
 /* One that lacks an end may be the worst of all, but its length is no measurement. */
-static void add_runnable(struct summing *summing, const struct incident *delay)
+static void add_runnable(struct summing *summing, const struct slice *delay)
 {
     struct summary *summary = summing->summary;
-    const uint64_t length_ns = (uint64_t)incident_length_ns(delay);
+    const uint64_t length_ns = (uint64_t)slice_length_ns(delay);
     const uint64_t microseconds = length_ns / MICROSECOND_NS;
     rank_delay(summing, delay);
     keep_longer(&summing->threads[delay->thread].worst_delay, delay);
@@ -139,35 +137,35 @@ static void add_runnable(struct summing *summing, const struct incident *delay)
     summary->histogram.buckets[histogram_bucket(length_ns)]++;
 }
 
-static void add_blocked(struct summing *summing, const struct incident *stretch)
+static void add_blocked(struct summing *summing, const struct slice *state_interval)
 {
-    const struct incident *call = chronicle_call_of(summing->excerpt->chronicle, stretch);
-    if (call && incident_touches(call, summing->excerpt->span)) {
+    const struct slice *call = trace_index_call_of(summing->excerpt->trace, state_interval);
+    if (call && slice_touches(call, summing->excerpt->span)) {
         struct tally *tally = tally_of(summing, TALLY_CALLS, (uint64_t)call->label << 8);
-        tally->amount += (uint64_t)incident_share_ns(stretch, summing->excerpt->span);
+        tally->amount += (uint64_t)slice_share_ns(state_interval, summing->excerpt->span);
         keep_longer(&tally->longest, call);
     }
 }
 
-static void add_call(struct summing *summing, const struct incident *call)
+static void add_call(struct summing *summing, const struct slice *call)
 {
     summing->threads[call->thread].calls++;
     count_alike(summing, TALLY_CALLS, call)->failures += syscall_errno((int64_t)call->value) != 0;
 }
 
-static void add_fault(struct summing *summing, const struct incident *fault)
+static void add_fault(struct summing *summing, const struct slice *fault)
 {
     summing->threads[fault->thread].faults++;
     count_alike(summing, TALLY_FAULTS, fault);
 }
 
-static void add_interrupt(struct summing *summing, const struct incident *interrupt)
+static void add_interrupt(struct summing *summing, const struct slice *interrupt)
 {
-    const uint64_t share_ns = (uint64_t)incident_share_ns(interrupt, summing->excerpt->span);
+    const uint64_t share_ns = (uint64_t)slice_share_ns(interrupt, summing->excerpt->span);
     count_alike(summing, TALLY_INTERRUPTS, interrupt)->total_ns -= MIN(interrupt->value, share_ns);
 }
 
-static void add_disk(struct summing *summing, const struct incident *request)
+static void add_disk(struct summing *summing, const struct slice *request)
 {
     struct tally *tally = count_alike(summing, TALLY_DISKS, request);
     tally->amount += request->value;
@@ -175,7 +173,7 @@ static void add_disk(struct summing *summing, const struct incident *request)
 }
 
 /* A lock of the kernel's is the same for all processes, and whether it is read or written. */
-static void add_lock(struct summing *summing, const struct incident *wait)
+static void add_lock(struct summing *summing, const struct slice *wait)
 {
     const tally_list *locks = &summing->summary->tallies[TALLY_LOCKS];
     const uint64_t key =
@@ -187,7 +185,7 @@ static void add_lock(struct summing *summing, const struct incident *wait)
     add_to(summing, tally_of(summing, TALLY_LOCKS, waiter), wait)->parent = parent;
 }
 
-static void add_signpost(struct summing *summing, const struct incident *signpost)
+static void add_signpost(struct summing *summing, const struct slice *signpost)
 {
     const bool is_cut = signpost->lacks_start || signpost->lacks_end;
     struct tally *tally =
@@ -196,59 +194,59 @@ static void add_signpost(struct summing *summing, const struct incident *signpos
                         signpost->value << 1 | (signpost->detail != SIGNPOST_POINT)),
                signpost);
     tally->failures += is_cut;
-    tally->amount += is_cut ? 0 : (uint64_t)incident_length_ns(signpost);
+    tally->amount += is_cut ? 0 : (uint64_t)slice_length_ns(signpost);
 }
 
 /* The one that ran longest, if traced threads had the CPU for half of the time. */
-static uint32_t find_traced_rival(const struct chronicle *chronicle, const struct incident *delay)
+static uint32_t find_traced_rival(const struct trace_index *trace, const struct slice *delay)
 {
-    const index_list *list = &chronicle->cpus.items[delay->cpu].stretches;
-    const struct time_span span = incident_span(delay);
+    const index_list *list = &trace->cpus.items[delay->cpu].state_intervals;
+    const struct time_span span = slice_span(delay);
     AUTO_MAP struct map shares = {0};
     uint64_t most_ns = 0;
     int64_t total_ns = 0;
     uint32_t rival = 0;
-    for (size_t i = lane_count_before(chronicle, list, span.to_ns);
-         i && lane_item(chronicle, list, i - 1)->end_ns > span.from_ns; i--) {
-        const struct incident *stretch = lane_item(chronicle, list, i - 1);
-        uint64_t *share_ns = &map_put(&shares, stretch->thread)->number;
-        total_ns += incident_share_ns(stretch, span);
-        *share_ns += (uint64_t)incident_share_ns(stretch, span);
-        rival = *share_ns > most_ns ? stretch->thread : rival;
+    for (size_t i = lane_count_before(trace, list, span.to_ns);
+         i && lane_item(trace, list, i - 1)->end_ns > span.from_ns; i--) {
+        const struct slice *state_interval = lane_item(trace, list, i - 1);
+        uint64_t *share_ns = &map_put(&shares, state_interval->thread)->number;
+        total_ns += slice_share_ns(state_interval, span);
+        *share_ns += (uint64_t)slice_share_ns(state_interval, span);
+        rival = *share_ns > most_ns ? state_interval->thread : rival;
         most_ns = MAX(most_ns, *share_ns);
     }
-    return 2 * total_ns >= incident_length_ns(delay) ? rival : 0;
+    return 2 * total_ns >= slice_length_ns(delay) ? rival : 0;
 }
 
 /*
  * Of a thread that is not traced we know only when it takes over from one that is, or hands over.
  */
-uint32_t delay_find_rival(const struct chronicle *chronicle, const struct incident *delay)
+uint32_t delay_find_rival(const struct trace_index *trace, const struct slice *delay)
 {
     const bool is_preempted = delay->detail == RELEASE_PREEMPTION;
     if (delay->lacks_end && !is_preempted)
         return UINT32_MAX;
-    const uint32_t rival = find_traced_rival(chronicle, delay) ?: is_preempted ? delay->other : 0;
-    const struct incident *next =
-        lane_stretch_at(chronicle, chronicle_thread(chronicle, delay->thread)->lane, delay->end_ns);
+    const uint32_t rival = find_traced_rival(trace, delay) ?: is_preempted ? delay->other : 0;
+    const struct slice *next = lane_state_interval_at(
+        trace, trace_index_thread(trace, delay->thread)->lane, delay->end_ns);
     return rival
-               ?: next && next->kind == INCIDENT_RUNNING && !next->lacks_start ? next->label
-                                                                               : UINT32_MAX;
+               ?: next && next->kind == SLICE_RUNNING && !next->lacks_start ? next->label
+                                                                            : UINT32_MAX;
 }
 
 static void finish(const struct summing *summing)
 {
     struct summary *summary = summing->summary;
-    const struct chronicle *chronicle = summing->excerpt->chronicle;
+    const struct trace_index *trace = summing->excerpt->trace;
     uint64_t most = 0;
-    for (uint32_t i = 1; i < chronicle->threads.count; i++) {
-        summing->threads[i].chronicle = chronicle;
+    for (uint32_t i = 1; i < trace->threads.count; i++) {
+        summing->threads[i].trace = trace;
         summing->threads[i].thread = i;
         if (summing->threads[i].lifetime_ns)
             vec_push(&summary->threads, summing->threads[i]);
     }
     vec_each (delay, &summary->tallies[TALLY_DELAYS])
-        delay->thread = delay_find_rival(chronicle, delay->longest);
+        delay->thread = delay_find_rival(trace, delay->longest);
     for (size_t i = 0; i < DELAY_BINS; i++)
         most = MAX(most, summary->bins[i].woken + summary->bins[i].preempted);
     for (size_t i = 0; i < DELAY_BINS; i++) {
@@ -260,30 +258,29 @@ static void finish(const struct summing *summing)
 
 void summary_build(struct summary *summary, const struct excerpt *excerpt)
 {
-    static void (*const adders[INCIDENT_KINDS])(struct summing *, const struct incident *) = {
-        [INCIDENT_RUNNING] = add_running,   [INCIDENT_RUNNABLE] = add_runnable,
-        [INCIDENT_BLOCKED] = add_blocked,   [INCIDENT_CALL] = add_call,
-        [INCIDENT_FAULT] = add_fault,       [INCIDENT_INTERRUPT] = add_interrupt,
-        [INCIDENT_DISK] = add_disk,         [INCIDENT_LOCK] = add_lock,
-        [INCIDENT_SIGNPOST] = add_signpost,
+    static void (*const adders[SLICE_KINDS])(struct summing *, const struct slice *) = {
+        [SLICE_RUNNING] = add_running,   [SLICE_RUNNABLE] = add_runnable,
+        [SLICE_BLOCKED] = add_blocked,   [SLICE_CALL] = add_call,
+        [SLICE_FAULT] = add_fault,       [SLICE_INTERRUPT] = add_interrupt,
+        [SLICE_DISK] = add_disk,         [SLICE_LOCK] = add_lock,
+        [SLICE_SIGNPOST] = add_signpost,
     };
-    const struct chronicle *chronicle = excerpt->chronicle;
-    struct summing summing = {summary, excerpt,
-                              .threads =
-                                  alloc_zeroed(chronicle->threads.count, sizeof *summing.threads)};
+    const struct trace_index *trace = excerpt->trace;
+    struct summing summing = {
+        summary, excerpt, .threads = alloc_zeroed(trace->threads.count, sizeof *summing.threads)};
     *summary = (struct summary){0};
-    vec_each (incident, &chronicle->incidents) {
-        if (incident->start_ns >= excerpt->span.to_ns)
+    vec_each (slice, &trace->slices) {
+        if (slice->start_ns >= excerpt->span.to_ns)
             break;
-        if (!excerpt_has(excerpt, incident))
+        if (!excerpt_has(excerpt, slice))
             continue;
-        if (incident_is_stretch(incident)) {
-            const int64_t share_ns = incident_share_ns(incident, excerpt->span);
-            summing.threads[incident->thread].state_ns[incident->kind] += share_ns;
-            summing.threads[incident->thread].lifetime_ns += share_ns;
+        if (slice_is_state(slice)) {
+            const int64_t share_ns = slice_share_ns(slice, excerpt->span);
+            summing.threads[slice->thread].state_ns[slice->kind] += share_ns;
+            summing.threads[slice->thread].lifetime_ns += share_ns;
         }
-        if (adders[incident->kind])
-            adders[incident->kind](&summing, incident);
+        if (adders[slice->kind])
+            adders[slice->kind](&summing, slice);
     }
     finish(&summing);
     for (size_t i = 0; i < TALLY_KINDS; i++)

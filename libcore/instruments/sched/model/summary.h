@@ -1,33 +1,33 @@
 #pragma once
 
-/* A part of a chronicle, summed up. Only the time within its span counts towards a total. */
+/* A part of a trace index, summed up. Only the time within its span counts towards a total. */
 
 #include "libcore/base/histogram.h"
-#include "libcore/instruments/sched/model/chronicle.h"
+#include "libcore/instruments/sched/model/trace_index.h"
 #include "libcore/profile/stack_filter.h"
 
 struct excerpt {
-    const struct chronicle *chronicle;
+    const struct trace_index *trace;
     struct time_span span;
     bool *picked; /* by thread */
 };
 
 /* All of it, with the threads that the stack filter shows. */
-struct excerpt excerpt_of(const struct chronicle *chronicle, const struct stack_filter *filter);
+struct excerpt excerpt_of(const struct trace_index *trace, const struct stack_filter *filter);
 void excerpt_free(struct excerpt *excerpt);
 /* Of those that live in its span; or 0. */
 uint32_t excerpt_first_thread(const struct excerpt *excerpt);
 
-static inline bool excerpt_has(const struct excerpt *excerpt, const struct incident *incident)
+static inline bool excerpt_has(const struct excerpt *excerpt, const struct slice *slice)
 {
-    return incident_touches(incident, excerpt->span) &&
-           (excerpt->picked[incident->thread] || incident->kind == INCIDENT_GAP);
+    return slice_touches(slice, excerpt->span) &&
+           (excerpt->picked[slice->thread] || slice->kind == SLICE_GAP);
 }
 
-/* Incidents that are alike. The longest stands for them all, and says what they are. */
+/* Slices that are alike. The longest stands for them all, and says what they are. */
 struct tally {
-    const struct chronicle *chronicle;
-    const struct incident *longest;
+    const struct trace_index *trace;
+    const struct slice *longest;
     uint64_t count, total_ns;
     uint64_t failures; /* or intervals that lack an end */
     uint64_t amount;   /* time blocked in calls, bytes, or the whole lengths of intervals */
@@ -39,18 +39,18 @@ struct tally {
 typedef VEC(struct tally) tally_list;
 
 struct thread_tally {
-    const struct chronicle *chronicle;
+    const struct trace_index *trace;
     uint32_t thread;
     int64_t state_ns[THREAD_STATES], lifetime_ns;
     uint64_t voluntary_switches, involuntary_switches, calls, faults;
-    const struct incident *worst_delay;
+    const struct slice *worst_delay;
 };
 
 /* Scheduling delays from a length up to twice that. */
 struct delay_bin {
     int64_t from_ns, to_ns;
     uint64_t woken, preempted, most;
-    const struct incident *longest;
+    const struct slice *longest;
 };
 
 enum { DELAY_BINS = 32, MAX_WORST_DELAYS = 100 };
@@ -77,6 +77,6 @@ struct summary {
 void summary_build(struct summary *summary, const struct excerpt *excerpt);
 void summary_free(struct summary *summary);
 
-struct tally chronicle_gaps_in(const struct chronicle *chronicle, struct time_span span);
+struct tally trace_index_gaps_in(const struct trace_index *trace, struct time_span span);
 /* What had the CPU while a thread was runnable: 0 is the idle task, and UINT32_MAX unknown. */
-uint32_t delay_find_rival(const struct chronicle *chronicle, const struct incident *delay);
+uint32_t delay_find_rival(const struct trace_index *trace, const struct slice *delay);

@@ -19,7 +19,7 @@ struct track {
 struct export
 {
     struct buffer *out;
-    const struct chronicle *chronicle;
+    const struct trace_index *trace;
     struct track *tracks; /* by thread */
     bool has_events;
 };
@@ -67,42 +67,41 @@ static struct track cpu_track(unsigned cpu, bool is_for_interrupts)
 /* A thread whose id is unknown, or was another's before, gets one of ours. */
 static void write_names(struct export *export, const bool *picked)
 {
-    const struct chronicle *chronicle = export->chronicle;
+    const struct trace_index *trace = export->trace;
     AUTO_BUFFER struct buffer name = {0};
     AUTO_MAP struct map used = {0};
     export->tracks[0] = (struct track){CPU_PID, CPU_PID};
     buffer_add_text(&name, "CPUs");
     write_name(export, "process_name", export->tracks[0], &name);
-    for (unsigned i = 0; i < 2 * chronicle->cpus.count; i++) {
+    for (unsigned i = 0; i < 2 * trace->cpus.count; i++) {
         buffer_printf(&name, "CPU %u%s", i / 2, i % 2 ? " interrupts" : "");
         write_name(export, "thread_name", cpu_track(i / 2, i % 2), &name);
     }
-    for (uint32_t i = 1; i < chronicle->threads.count; i++) {
-        const struct chronicle_thread *thread = chronicle_thread(chronicle, i);
+    for (uint32_t i = 1; i < trace->threads.count; i++) {
+        const struct trace_index_thread *thread = trace_index_thread(trace, i);
         if (!picked[i])
             continue;
         const bool keeps_id = thread->tid && !map_put(&used, (uint64_t)thread->tid)->number++;
         export->tracks[i] = (struct track){thread->pid ?: OWN_IDS + (int64_t)i,
                                            keeps_id ? thread->tid : OWN_IDS + (int64_t)i};
-        buffer_add_text(&name, chronicle_thread(chronicle, thread->leader)->name);
+        buffer_add_text(&name, trace_index_thread(trace, thread->leader)->name);
         write_name(export, "process_name", export->tracks[i], &name);
         buffer_add_text(&name, thread->name);
         write_name(export, "thread_name", export->tracks[i], &name);
-        thread_describe(&name, chronicle, i);
+        thread_describe(&name, trace, i);
         buffer_add_text(&name, " state");
         write_name(export, "thread_name", state_track(export, i), &name);
     }
 }
 
-static void write_arguments(struct export *export, const struct incident *incident)
+static void write_arguments(struct export *export, const struct slice *slice)
 {
     struct buffer *out = export->out, *text = getter_text();
-    json_value(out, "cat", value_text(incident_kind_name(incident)), UNIT_TEXT);
+    json_value(out, "cat", value_text(slice_kind_name(slice)), UNIT_TEXT);
     json_open(out, "args", '{');
-    json_value(out, "cpu", incident_cpu_value(incident), UNIT_ID);
-    incident_write_members(out, export->chronicle, incident);
-    for (struct location_walk walk = {&export->chronicle->stacks.list,
-                                      incident->stack - UINT64_C(1)};
+    json_value(out, "cpu", slice_cpu_value(slice), UNIT_ID);
+    slice_write_members(out, export->trace, slice);
+    for (struct location_walk walk = {&export->trace->stacks.list, slice->stack - UINT64_C(1)};
          location_walk_next(&walk);) {
         buffer_add_text(text, text->size ? "\n" : "");
         function_describe(text, walk.location->function);
@@ -112,46 +111,44 @@ static void write_arguments(struct export *export, const struct incident *incide
     buffer_add_text(out, "}}");
 }
 
-static void write_slice(struct export *export, const struct incident *incident, const char *name,
-                        struct track track)
+static void write_complete_event(struct export *export, const struct slice *slice, const char *name,
+                                 struct track track)
 {
     open_event(export, "X", name, track);
-    write_time(export->out, "ts", incident->start_ns);
-    write_time(export->out, "dur", incident_length_ns(incident));
-    write_arguments(export, incident);
+    write_time(export->out, "ts", slice->start_ns);
+    write_time(export->out, "dur", slice_length_ns(slice));
+    write_arguments(export, slice);
 }
 
-static void write_instant(struct export *export, const struct incident *incident, const char *name)
+static void write_instant(struct export *export, const struct slice *slice, const char *name)
 {
-    open_event(export, "i", name, export->tracks[incident->thread]);
-    write_time(export->out, "ts", incident->start_ns);
+    open_event(export, "i", name, export->tracks[slice->thread]);
+    write_time(export->out, "ts", slice->start_ns);
     json_value(export->out, "s", value_text("t"), UNIT_TEXT);
-    write_arguments(export, incident);
+    write_arguments(export, slice);
 }
 
 /* One end of an asynchronous event or of an arrow. */
 static void open_end(struct export *export, const char *phase, const char *name, struct track track,
-                     const struct incident *incident, int64_t time_ns)
+                     const struct slice *slice, int64_t time_ns)
 {
     open_event(export, phase, name, track);
     write_time(export->out, "ts", time_ns);
-    json_value(export->out, "id", value_integer(incident - export->chronicle->incidents.items),
-               UNIT_ID);
+    json_value(export->out, "id", value_integer(slice - export->trace->slices.items), UNIT_ID);
 }
 
-static void write_overlapping(struct export *export, const struct incident *incident,
-                              const char *name)
+static void write_overlapping(struct export *export, const struct slice *slice, const char *name)
 {
-    const struct track track = export->tracks[incident->thread];
-    open_end(export, "b", name, track, incident, incident->start_ns);
-    write_arguments(export, incident);
-    open_end(export, "e", name, track, incident, incident->end_ns);
-    json_value(export->out, "cat", value_text(incident_kind_name(incident)), UNIT_TEXT);
+    const struct track track = export->tracks[slice->thread];
+    open_end(export, "b", name, track, slice, slice->start_ns);
+    write_arguments(export, slice);
+    open_end(export, "e", name, track, slice, slice->end_ns);
+    json_value(export->out, "cat", value_text(slice_kind_name(slice)), UNIT_TEXT);
     json_close(export->out, '}');
 }
 
 /* From the waker's slice to the next of the woken thread, which is its time on a CPU. */
-static void write_arrow(struct export *export, const struct incident *delay)
+static void write_arrow(struct export *export, const struct slice *delay)
 {
     open_end(export, "s", "wakeup", state_track(export, delay->other), delay, delay->start_ns);
     buffer_add_text(export->out, ",\"cat\":\"wakeup\"}");
@@ -159,40 +156,39 @@ static void write_arrow(struct export *export, const struct incident *delay)
     buffer_add_text(export->out, ",\"cat\":\"wakeup\"}");
 }
 
-static void write_incident(struct export *export, const struct incident *incident,
-                           const bool *picked)
+static void write_slice(struct export *export, const struct slice *slice, const bool *picked)
 {
     struct shown room;
-    const char *name = incident_name(export->chronicle, incident, &room);
-    const enum incident_kind kind = incident->kind;
-    if (kind == INCIDENT_RUNNABLE && incident->detail == RELEASE_THREAD && !incident->lacks_end &&
-        picked[incident->other])
-        write_arrow(export, incident);
-    if (kind == INCIDENT_RUNNING)
-        write_slice(export, incident, chronicle_thread(export->chronicle, incident->thread)->name,
-                    cpu_track(incident->cpu, false));
-    if (incident_is_stretch(incident))
-        write_slice(export, incident, name, state_track(export, incident->thread));
-    else if (kind == INCIDENT_CALL || kind == INCIDENT_GAP)
-        write_slice(export, incident, name, export->tracks[incident->thread]);
-    else if (kind == INCIDENT_INTERRUPT)
-        write_slice(export, incident, name, cpu_track(incident->cpu, true));
-    else if (incident_length_ns(incident))
-        write_overlapping(export, incident, name);
+    const char *name = slice_name(export->trace, slice, &room);
+    const enum slice_kind kind = slice->kind;
+    if (kind == SLICE_RUNNABLE && slice->detail == RELEASE_THREAD && !slice->lacks_end &&
+        picked[slice->other])
+        write_arrow(export, slice);
+    if (kind == SLICE_RUNNING)
+        write_complete_event(export, slice, trace_index_thread(export->trace, slice->thread)->name,
+                             cpu_track(slice->cpu, false));
+    if (slice_is_state(slice))
+        write_complete_event(export, slice, name, state_track(export, slice->thread));
+    else if (kind == SLICE_CALL || kind == SLICE_GAP)
+        write_complete_event(export, slice, name, export->tracks[slice->thread]);
+    else if (kind == SLICE_INTERRUPT)
+        write_complete_event(export, slice, name, cpu_track(slice->cpu, true));
+    else if (slice_length_ns(slice))
+        write_overlapping(export, slice, name);
     else
-        write_instant(export, incident, name);
+        write_instant(export, slice, name);
 }
 
 void sched_write_chrome(const struct stream_out *stream, const struct excerpt *excerpt)
 {
-    const struct chronicle *chronicle = excerpt->chronicle;
-    AUTO_FREE struct track *tracks = alloc_zeroed(chronicle->threads.count, sizeof *tracks);
-    struct export export = {stream->out, chronicle, tracks};
+    const struct trace_index *trace = excerpt->trace;
+    AUTO_FREE struct track *tracks = alloc_zeroed(trace->threads.count, sizeof *tracks);
+    struct export export = {stream->out, trace, tracks};
     buffer_add_text(export.out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
     write_names(&export, excerpt->picked);
-    vec_each (incident, &chronicle->incidents) {
-        if (excerpt_has(excerpt, incident))
-            write_incident(&export, incident, excerpt->picked);
+    vec_each (slice, &trace->slices) {
+        if (excerpt_has(excerpt, slice))
+            write_slice(&export, slice, excerpt->picked);
         if (!stream_goes_on(stream))
             return;
     }

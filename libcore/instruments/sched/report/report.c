@@ -15,14 +15,14 @@ static struct shown duration(uint64_t ns)
     return shown(value_unsigned(ns), UNIT_DURATION);
 }
 
-void sched_describe_trace(struct buffer *out, const struct chronicle *chronicle)
+void sched_describe_trace(struct buffer *out, const struct trace_index *trace)
 {
     size_t threads = 0;
-    vec_each (thread, &chronicle->threads)
+    vec_each (thread, &trace->threads)
         threads += thread->is_traced;
-    buffer_printf(out, "%s: %s, %zu thread%s, %" PRIu64 " events", chronicle->targets ?: "?",
-                  duration((uint64_t)chronicle->length_ns).text, threads, plural(threads),
-                  chronicle->moment_count);
+    buffer_printf(out, "%s: %s, %zu thread%s, %" PRIu64 " events", trace->targets ?: "?",
+                  duration((uint64_t)trace->length_ns).text, threads, plural(threads),
+                  trace->trace_record_count);
 }
 
 void sched_describe_span(struct buffer *out, struct time_span span)
@@ -33,35 +33,34 @@ void sched_describe_span(struct buffer *out, struct time_span span)
 
 void sched_describe_warnings(struct buffer *out, const struct excerpt *excerpt)
 {
-    const struct chronicle *chronicle = excerpt->chronicle;
-    const struct tally gaps = chronicle_gaps_in(chronicle, excerpt->span);
+    const struct trace_index *trace = excerpt->trace;
+    const struct tally gaps = trace_index_gaps_in(trace, excerpt->span);
     if (gaps.count)
         buffer_printf(out, "%s in %" PRIu64 " gap%s, where events were lost",
                       duration(gaps.total_ns).text, gaps.count, plural(gaps.count));
-    if (chronicle->dropped)
+    if (trace->dropped)
         buffer_printf(out, "%s%" PRIu64 " stacks, signposts, page-ins or mappings were lost",
-                      gaps.count ? "; " : "", chronicle->dropped);
+                      gaps.count ? "; " : "", trace->dropped);
 }
 
-void sched_describe_trigger(struct buffer *out, const struct chronicle *chronicle)
+void sched_describe_trigger(struct buffer *out, const struct trace_index *trace)
 {
-    const struct incident *trigger = &chronicle->trigger;
+    const struct slice *trigger = &trace->trigger;
     if (!trigger->kind)
         return;
-    thread_describe(out, chronicle, trigger->thread);
-    buffer_printf(out, " was %s for %s, until %.6f s",
-                  trigger->kind == INCIDENT_CALL ? "in a call" : "runnable",
-                  duration((uint64_t)incident_length_ns(trigger)).text,
-                  clock_seconds(trigger->end_ns));
+    thread_describe(out, trace, trigger->thread);
+    buffer_printf(
+        out, " was %s for %s, until %.6f s", trigger->kind == SLICE_CALL ? "in a call" : "runnable",
+        duration((uint64_t)slice_length_ns(trigger)).text, clock_seconds(trigger->end_ns));
 }
 
 /* A bucket's middle may lie beyond all that it holds. */
 static struct value percentile(const struct summary *summary, unsigned percent)
 {
-    const struct incident *longest = summary->delays.longest;
+    const struct slice *longest = summary->delays.longest;
     if (!longest)
         return value_absent();
-    const uint64_t most_ns = (uint64_t)incident_length_ns(longest);
+    const uint64_t most_ns = (uint64_t)slice_length_ns(longest);
     return value_unsigned(percent == 100
                               ? most_ns
                               : MIN(histogram_percentile(&summary->histogram, percent), most_ns));
@@ -129,13 +128,13 @@ static void write_waiters_stacks(struct buffer *out, const struct listing *listi
         if (!line->depth || !waiter->longest->stack || count++ >= SHOWN_STACKS)
             continue;
         text.size = 0;
-        thread_describe(&text, waiter->chronicle, waiter->longest->thread);
+        thread_describe(&text, waiter->trace, waiter->longest->thread);
         buffer_printf(&text, " waited %s for ", duration(waiter->total_ns).text);
-        incident_describe(&text, waiter->chronicle, waiter->longest);
+        slice_describe(&text, waiter->trace, waiter->longest);
         buffer_add_text(out, "\n  ");
         text_escape(out, buffer_text(&text));
         buffer_add_text(out, ":\n");
-        stack_write(out, &waiter->chronicle->stacks.list, waiter->longest->stack - 1);
+        stack_write(out, &waiter->trace->stacks.list, waiter->longest->stack - 1);
     }
 }
 
@@ -154,7 +153,7 @@ static void write_section(struct buffer *out, const struct sched_report *report,
         sched_describe_latency(&text, report->summary);
     } else if (id == SECTION_STEPS) {
         buffer_add_text(&text, " of ");
-        thread_describe(&text, report->excerpt->chronicle, report->path->thread);
+        thread_describe(&text, report->excerpt->trace, report->path->thread);
         buffer_add_text(&text, ", ");
         sched_describe_span(&text, report->path->span);
     }
@@ -179,28 +178,28 @@ static void describe_omissions(struct buffer *out, unsigned topics)
     }
 }
 
-static char *notes_of(const struct chronicle *chronicle)
+static char *notes_of(const struct trace_index *trace)
 {
     struct buffer notes = {0};
-    buffer_add(&notes, chronicle->notices.data, chronicle->notices.size);
+    buffer_add(&notes, trace->notices.data, trace->notices.size);
     return buffer_text(&notes);
 }
 
 void sched_write_text(struct buffer *out, const struct sched_report *report)
 {
-    const struct chronicle *chronicle = report->excerpt->chronicle;
+    const struct trace_index *trace = report->excerpt->trace;
     const struct time_span span = report->excerpt->span;
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_FREE char *notes = notes_of(chronicle);
-    sched_describe_trace(&text, chronicle);
+    AUTO_FREE char *notes = notes_of(trace);
+    sched_describe_trace(&text, trace);
     header_flush_field(out, "Trace:", &text);
-    header_write_date(out, chronicle->started_ns);
-    if (span.from_ns || span.to_ns < chronicle->length_ns)
+    header_write_date(out, trace->started_ns);
+    if (span.from_ns || span.to_ns < trace->length_ns)
         sched_describe_span(&text, span);
     header_flush_field(out, "Shown:", &text);
-    sched_describe_trigger(&text, chronicle);
+    sched_describe_trigger(&text, trace);
     header_flush_field(out, "Trigger:", &text);
-    describe_omissions(&text, chronicle->topics);
+    describe_omissions(&text, trace->topics);
     header_flush_field(out, "Left out:", &text);
     sched_describe_warnings(&text, report->excerpt);
     header_flush_field(out, "Doubts:", &text);
@@ -215,7 +214,7 @@ static void write_waiter(struct buffer *out, const struct tally *waiter)
     const struct column_list columns = schema_json_columns(&waiter_schema);
     json_open(out, NULL, '{');
     json_members(out, &columns, waiter);
-    stack_write_json(out, "stack", &waiter->chronicle->stacks.list,
+    stack_write_json(out, "stack", &waiter->trace->stacks.list,
                      waiter->longest->stack - UINT64_C(1));
     json_close(out, '}');
 }
@@ -226,7 +225,7 @@ static void write_section_json(struct buffer *out, const struct sched_report *re
     const struct column_list columns = schema_json_columns(&sections[id].schema);
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
-    if (!section_is_known(id, report->excerpt->chronicle)) {
+    if (!section_is_known(id, report->excerpt->trace)) {
         json_value(out, sections[id].key, value_absent(), UNIT_TEXT);
         return;
     }
@@ -249,29 +248,29 @@ static void write_section_json(struct buffer *out, const struct sched_report *re
     json_close(out, ']');
 }
 
-static void write_span(struct buffer *out, const struct chronicle *chronicle, uint32_t thread,
+static void write_span(struct buffer *out, const struct trace_index *trace, uint32_t thread,
                        struct time_span span)
 {
-    json_value(out, "tid", thread_id_value(chronicle, thread), UNIT_ID);
-    json_value(out, "name", thread_name_value(chronicle, thread), UNIT_TEXT);
+    json_value(out, "tid", thread_id_value(trace, thread), UNIT_ID);
+    json_value(out, "name", thread_name_value(trace, thread), UNIT_TEXT);
     json_value(out, "from_ns", value_integer(span.from_ns), UNIT_DURATION);
     json_value(out, "to_ns", value_integer(span.to_ns), UNIT_DURATION);
 }
 
 static void write_header_json(struct buffer *out, const struct sched_report *report)
 {
-    const struct chronicle *chronicle = report->excerpt->chronicle;
-    const struct incident *trigger = &chronicle->trigger;
-    const struct tally gaps = chronicle_gaps_in(chronicle, report->excerpt->span);
-    AUTO_FREE char *notes = notes_of(chronicle);
-    json_value(out, "time", value_integer(chronicle->started_ns), UNIT_TIME);
-    json_value(out, "targets", value_text(chronicle->targets), UNIT_TEXT);
-    json_value(out, "elapsed_ns", value_integer(chronicle->length_ns), UNIT_DURATION);
+    const struct trace_index *trace = report->excerpt->trace;
+    const struct slice *trigger = &trace->trigger;
+    const struct tally gaps = trace_index_gaps_in(trace, report->excerpt->span);
+    AUTO_FREE char *notes = notes_of(trace);
+    json_value(out, "time", value_integer(trace->started_ns), UNIT_TIME);
+    json_value(out, "targets", value_text(trace->targets), UNIT_TEXT);
+    json_value(out, "elapsed_ns", value_integer(trace->length_ns), UNIT_DURATION);
     json_value(out, "from_ns", value_integer(report->excerpt->span.from_ns), UNIT_DURATION);
     json_value(out, "to_ns", value_integer(report->excerpt->span.to_ns), UNIT_DURATION);
-    json_value(out, "events", value_unsigned(chronicle->moment_count), UNIT_COUNT);
-    json_value(out, "lost", value_unsigned(chronicle->lost), UNIT_COUNT);
-    json_value(out, "dropped", value_unsigned(chronicle->dropped), UNIT_COUNT);
+    json_value(out, "events", value_unsigned(trace->trace_record_count), UNIT_COUNT);
+    json_value(out, "lost", value_unsigned(trace->lost), UNIT_COUNT);
+    json_value(out, "dropped", value_unsigned(trace->dropped), UNIT_COUNT);
     json_value(out, "gaps", value_unsigned(gaps.count), UNIT_COUNT);
     json_value(out, "gap_ns", value_unsigned(gaps.total_ns), UNIT_DURATION);
     header_write_notes_json(out, notes);
@@ -280,9 +279,8 @@ static void write_header_json(struct buffer *out, const struct sched_report *rep
         return;
     }
     json_open(out, "trigger", '{');
-    json_value(out, "event", value_text(incident_kind_name(trigger)), UNIT_TEXT);
-    write_span(out, chronicle, trigger->thread,
-               (struct time_span){trigger->start_ns, trigger->end_ns});
+    json_value(out, "event", value_text(slice_kind_name(trigger)), UNIT_TEXT);
+    write_span(out, trace, trigger->thread, (struct time_span){trigger->start_ns, trigger->end_ns});
     json_close(out, '}');
 }
 
@@ -305,7 +303,7 @@ void sched_write_json(struct buffer *out, const struct sched_report *report)
         write_section_json(out, report, id);
     if (report->path) {
         json_open(out, "critical_path", '{');
-        write_span(out, report->excerpt->chronicle, report->path->thread, report->path->span);
+        write_span(out, report->excerpt->trace, report->path->thread, report->path->span);
         write_section_json(out, report, SECTION_STEPS);
         write_section_json(out, report, SECTION_CHAIN);
         json_close(out, '}');
@@ -316,20 +314,20 @@ void sched_write_json(struct buffer *out, const struct sched_report *report)
 void sched_write_events(const struct stream_out *stream, const struct excerpt *excerpt,
                         bool is_json, size_t width)
 {
-    const struct column_list columns = schema_text_columns(&incident_schema);
+    const struct column_list columns = schema_text_columns(&slice_schema);
     AUTO_LAYOUT struct layout layout;
     layout_init(&layout, &columns);
     if (width != UNLIMITED_WIDTH)
         layout_fit(&layout, width, NULL);
     if (!is_json)
         layout_write_line(&layout, stream->out, NULL);
-    vec_each (incident, &excerpt->chronicle->incidents) {
-        if (!excerpt_has(excerpt, incident) || incident->kind == INCIDENT_LOST)
+    vec_each (slice, &excerpt->trace->slices) {
+        if (!excerpt_has(excerpt, slice) || slice->kind == SLICE_LOST)
             continue;
         if (is_json)
-            incident_write_json(stream->out, excerpt->chronicle, incident);
+            slice_write_json(stream->out, excerpt->trace, slice);
         else
-            layout_write_row(&layout, stream->out, &(struct tally){excerpt->chronicle, incident});
+            layout_write_row(&layout, stream->out, &(struct tally){excerpt->trace, slice});
         if (!stream_goes_on(stream))
             return;
     }

@@ -2,8 +2,8 @@
 
 /* systrace's reports. */
 
-#include "libcore/instruments/sched/report/incidents.h"
 #include "libcore/instruments/sched/report/sections.h"
+#include "libcore/instruments/sched/report/slices.h"
 
 struct sched_report {
     const struct excerpt *excerpt;
@@ -17,9 +17,9 @@ void sched_write_text(struct buffer *out, const struct sched_report *report);
 void sched_write_json(struct buffer *out, const struct sched_report *report);
 
 /* One line each, not escaped. They add nothing if there is nothing to say. */
-void sched_describe_trace(struct buffer *out, const struct chronicle *chronicle);
+void sched_describe_trace(struct buffer *out, const struct trace_index *trace);
 void sched_describe_warnings(struct buffer *out, const struct excerpt *excerpt);
-void sched_describe_trigger(struct buffer *out, const struct chronicle *chronicle);
+void sched_describe_trigger(struct buffer *out, const struct trace_index *trace);
 void sched_describe_latency(struct buffer *out, const struct summary *summary);
 void sched_describe_span(struct buffer *out, struct time_span span);
 
@@ -35,7 +35,7 @@ static inline bool stream_goes_on(const struct stream_out *stream)
     return stream->out->size < 1 << 16 || stream->flush(stream->context);
 }
 
-/* A line for each incident. */
+/* A line for each slice. */
 void sched_write_events(const struct stream_out *stream, const struct excerpt *excerpt,
                         bool is_json, size_t width);
 /* Chrome's trace event format. */

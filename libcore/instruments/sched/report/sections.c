@@ -4,26 +4,26 @@
 
 enum { BAR_CELLS = 32 };
 
-static struct value length_of(const struct incident *incident)
+static struct value length_of(const struct slice *slice)
 {
-    return incident ? value_integer(incident_length_ns(incident)) : value_absent();
+    return slice ? value_integer(slice_length_ns(slice)) : value_absent();
 }
 
 static struct value if_recorded(const struct thread_tally *row, unsigned topic, uint64_t count)
 {
-    return value_if(row->chronicle->topics & topic, value_unsigned(count));
+    return value_if(row->trace->topics & topic, value_unsigned(count));
 }
 
-static const struct chronicle_thread *thread_of(const struct thread_tally *row)
+static const struct trace_index_thread *thread_of(const struct thread_tally *row)
 {
-    return chronicle_thread(row->chronicle, row->thread);
+    return trace_index_thread(row->trace, row->thread);
 }
 
 #define ROW_TYPE struct thread_tally
-GETTER(thread_pid, thread_pid_value(row->chronicle, row->thread))
-GETTER(thread_tid, thread_id_value(row->chronicle, row->thread))
-GETTER(thread_name, thread_name_value(row->chronicle, row->thread))
-GETTER(thread_process, thread_name_value(row->chronicle, thread_of(row)->leader))
+GETTER(thread_pid, thread_pid_value(row->trace, row->thread))
+GETTER(thread_tid, thread_id_value(row->trace, row->thread))
+GETTER(thread_name, thread_name_value(row->trace, row->thread))
+GETTER(thread_process, thread_name_value(row->trace, thread_of(row)->leader))
 GETTER(get_running, value_integer(row->state_ns[STATE_RUNNING]))
 GETTER(get_runnable, value_integer(row->state_ns[STATE_RUNNABLE]))
 GETTER(get_blocked, value_integer(row->state_ns[STATE_BLOCKED]))
@@ -89,59 +89,58 @@ static const struct column bin_columns[] = {
 static const char *thread_words(const struct tally *row, uint32_t thread)
 {
     struct buffer *text = getter_text();
-    thread_describe(text, row->chronicle, thread);
+    thread_describe(text, row->trace, thread);
     return buffer_text(text);
 }
 
 static const char *cause_of_delay(const struct tally *row)
 {
     struct buffer *text = getter_text();
-    incident_describe(text, row->chronicle, row->longest);
+    slice_describe(text, row->trace, row->longest);
     return buffer_text(text);
 }
 
 static const char *lock_words(const struct tally *row)
 {
     struct buffer *text = getter_text();
-    const struct incident *wait = row->longest;
+    const struct slice *wait = row->longest;
     if (!row->parent) {
-        buffer_add_text(text, incident_name(row->chronicle, wait, NULL));
+        buffer_add_text(text, slice_name(row->trace, wait, NULL));
         lock_describe(text, wait);
         buffer_add_text(text, wait->detail > LOCK_FUTEX ? "" : " of ");
         if (wait->detail <= LOCK_FUTEX)
-            thread_describe(text, row->chronicle,
-                            chronicle_thread(row->chronicle, wait->thread)->leader);
+            thread_describe(text, row->trace, trace_index_thread(row->trace, wait->thread)->leader);
         return buffer_text(text);
     }
-    thread_describe(text, row->chronicle, wait->thread);
+    thread_describe(text, row->trace, wait->thread);
     buffer_add_text(text, wait->other ? ", released by " : "");
     if (wait->other)
-        thread_describe(text, row->chronicle, wait->other);
-    incident_describe_stack(text, row->chronicle, wait);
+        thread_describe(text, row->trace, wait->other);
+    slice_describe_stack(text, row->trace, wait);
     return buffer_text(text);
 }
 
 static const char *state_of_step(const struct tally *step)
 {
-    return !step->count ? NULL : step->longest ? incident_kind_name(step->longest) : "unknown";
+    return !step->count ? NULL : step->longest ? slice_kind_name(step->longest) : "unknown";
 }
 
-static const struct incident *blocked_of(const struct tally *step)
+static const struct slice *blocked_of(const struct tally *step)
 {
-    return step->longest && step->longest->kind == INCIDENT_BLOCKED ? step->longest : NULL;
+    return step->longest && step->longest->kind == SLICE_BLOCKED ? step->longest : NULL;
 }
 
 static const char *call_of_step(const struct tally *step)
 {
-    const struct incident *call =
-        blocked_of(step) ? chronicle_call_of(step->chronicle, step->longest) : NULL;
-    return call ? chronicle_label(step->chronicle, call->label) : NULL;
+    const struct slice *call =
+        blocked_of(step) ? trace_index_call_of(step->trace, step->longest) : NULL;
+    return call ? trace_index_label(step->trace, call->label) : NULL;
 }
 
-static const char *label_of_step(const struct tally *step, enum incident_kind kind)
+static const char *label_of_step(const struct tally *step, enum slice_kind kind)
 {
     return step->longest && step->longest->kind == kind
-               ? chronicle_label(step->chronicle, step->longest->label)
+               ? trace_index_label(step->trace, step->longest->label)
                : NULL;
 }
 
@@ -150,17 +149,17 @@ static const char *step_words(const struct tally *step)
     struct buffer *text = getter_text();
     buffer_add_text(text, !step->count && step->parent ? "waits for " : "");
     if (!step->count || !step->parent)
-        thread_describe(text, step->chronicle, step->thread);
+        thread_describe(text, step->trace, step->thread);
     buffer_add_text(text, step->count && !step->parent ? " " : "");
     buffer_add_text(text, state_of_step(step) ?: "");
     if (call_of_step(step))
         buffer_printf(text, " in %s", call_of_step(step));
-    if (label_of_step(step, INCIDENT_DISK))
-        buffer_printf(text, " %s on %s", incident_name(step->chronicle, step->longest, NULL),
-                      label_of_step(step, INCIDENT_DISK));
+    if (label_of_step(step, SLICE_DISK))
+        buffer_printf(text, " %s on %s", slice_name(step->trace, step->longest, NULL),
+                      label_of_step(step, SLICE_DISK));
     if (blocked_of(step) && step->longest->is_woken) {
         buffer_add_text(text, ", ");
-        waker_describe(text, step->chronicle, step->longest);
+        waker_describe(text, step->trace, step->longest);
     }
     return buffer_text(text);
 }
@@ -186,30 +185,30 @@ GETTER(get_total, value_unsigned(row->total_ns))
 GETTER(get_max, length_of(row->longest))
 GETTER(get_failures, value_unsigned(row->failures))
 GETTER(get_amount, value_unsigned(row->amount))
-GETTER(get_label, value_text(chronicle_label(row->chronicle, row->longest->label)))
-GETTER(get_kind, value_text(incident_name(row->chronicle, row->longest, NULL)))
+GETTER(get_label, value_text(trace_index_label(row->trace, row->longest->label)))
+GETTER(get_kind, value_text(slice_name(row->trace, row->longest, NULL)))
 GETTER(get_start, value_integer(row->longest->start_ns))
-GETTER(get_cpu, incident_cpu_value(row->longest))
-GETTER(get_tid, thread_id_value(row->chronicle, row->longest->thread))
-GETTER(get_name, thread_name_value(row->chronicle, row->longest->thread))
+GETTER(get_cpu, slice_cpu_value(row->longest))
+GETTER(get_tid, thread_id_value(row->trace, row->longest->thread))
+GETTER(get_name, thread_name_value(row->trace, row->longest->thread))
 GETTER(get_cut, value_flag(row->longest->lacks_start || row->longest->lacks_end))
 GETTER(get_preempted, value_flag(row->longest->detail == RELEASE_PREEMPTION))
 GETTER(get_cause, value_text(cause_of_delay(row)))
-GETTER(own_tid, thread_id_value(row->chronicle, row->thread))
-GETTER(own_name, thread_name_value(row->chronicle, row->thread))
+GETTER(own_tid, thread_id_value(row->trace, row->thread))
+GETTER(own_name, thread_name_value(row->trace, row->thread))
 GETTER(rival_name, row->thread ? own_name(row) : value_text("idle"))
 GETTER(rival_words, value_text(thread_words(row, row->thread)))
 GETTER(read_time, value_if(is_page_in(row), get_total(row)))
 GETTER(irq_kind, value_text(row->longest->detail ? "softirq" : "irq"))
 GETTER(lock_address, value_if(!is_kernels(row), value_unsigned(row->longest->value)))
 GETTER(lock_number, value_if(is_kernels(row), value_unsigned(row->longest->value)))
-GETTER(lock_pid, value_if(!is_kernels(row), thread_pid_value(row->chronicle, row->longest->thread)))
+GETTER(lock_pid, value_if(!is_kernels(row), thread_pid_value(row->trace, row->longest->thread)))
 GETTER(lock_text, value_text(lock_words(row)))
 GETTER(is_plain_futex, value_integer(row->longest->detail == LOCK_FUTEX))
-GETTER(other_tid, thread_id_value(row->chronicle, row->longest->other))
-GETTER(other_name, thread_name_value(row->chronicle, row->longest->other))
+GETTER(other_tid, thread_id_value(row->trace, row->longest->other))
+GETTER(other_name, thread_name_value(row->trace, row->longest->other))
 GETTER(get_code, value_unsigned(row->longest->value))
-GETTER(code_name, value_text(chronicle_code_name(row->chronicle, row->longest->value)))
+GETTER(code_name, value_text(trace_index_code_name(row->trace, row->longest->value)))
 GETTER(signpost_kind, value_text(is_interval(row) ? "interval" : "point"))
 GETTER(interval_total, value_if(is_interval(row), get_total(row)))
 GETTER(interval_max, value_if(is_interval(row), get_max(row)))
@@ -221,8 +220,8 @@ GETTER(step_percent, value_if(row->whole_ns, value_real(100 * (double)row->total
 GETTER(step_count, value_if(row->count, get_count(row)))
 GETTER(step_state, value_text(state_of_step(row)))
 GETTER(step_call, value_text(call_of_step(row)))
-GETTER(step_device, value_text(label_of_step(row, INCIDENT_DISK)))
-GETTER(step_interrupt, value_text(label_of_step(row, INCIDENT_BLOCKED)))
+GETTER(step_device, value_text(label_of_step(row, SLICE_DISK)))
+GETTER(step_interrupt, value_text(label_of_step(row, SLICE_BLOCKED)))
 GETTER(step_waker, blocked_of(row) ? other_name(row) : value_absent())
 GETTER(step_text, value_text(step_words(row)))
 
@@ -341,9 +340,9 @@ const struct section sections[SECTIONS] = {
 
 const struct schema waiter_schema = SCHEMA(waiter_columns);
 
-bool section_is_known(enum section_id id, const struct chronicle *chronicle)
+bool section_is_known(enum section_id id, const struct trace_index *trace)
 {
-    return !sections[id].topic || sections[id].topic & chronicle->topics;
+    return !sections[id].topic || sections[id].topic & trace->topics;
 }
 
 static void fill_bins(struct table *table, const struct delay_bin *bins)

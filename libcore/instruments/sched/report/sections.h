@@ -35,4 +35,4 @@ extern const struct schema waiter_schema;
 void section_fill(enum section_id id, const struct summary *summary,
                   const struct critical_path *path, struct table *table, struct sort_key *order);
 /* Whether the trace has what it needs. */
-bool section_is_known(enum section_id id, const struct chronicle *chronicle);
+bool section_is_known(enum section_id id, const struct trace_index *trace);

@@ -5,7 +5,7 @@
 
 #define IDLE_NS SECOND_NS
 
-static void free_sums(struct census_sums *sums)
+static void free_sums(struct syscall_totals_sums *sums)
 {
     vec_free(&sums->calls);
     map_free(&sums->calls_by_thread);
@@ -33,7 +33,7 @@ void call_stats_copy(struct call_stats *copy, const struct call_stats *stats)
 {
     call_stats_free(copy);
     *copy = *stats;
-    copy->latest = copy->base = (struct census_sums){0};
+    copy->latest = copy->base = (struct syscall_totals_sums){0};
     copy->names = copy->texts = (struct intern_pool){0};
     vec_detach(&copy->calls);
     vec_detach(&copy->threads);
@@ -124,16 +124,17 @@ static void add_totals(struct call_stats *stats, const struct call_totals *total
     call_totals_merge(&stats->latest.calls.items[index], totals);
 }
 
-static void update_threads(struct call_stats *stats, const struct call_census *census)
+static void update_threads(struct call_stats *stats, const struct syscall_totals *syscall_totals)
 {
-    const int64_t interval_ns = since_base(stats->latest.elapsed_ns, census->elapsed_ns);
+    const int64_t interval_ns = since_base(stats->latest.elapsed_ns, syscall_totals->elapsed_ns);
     AUTO_MAP struct map earlier = stats->latest.calls_by_thread;
     stats->latest.calls_by_thread = (struct map){0};
     stats->threads.count = 0;
     intern_free(&stats->texts);
     stats->texts = (struct intern_pool){0};
-    for (size_t i = 0; i < census->thread_count; i++) {
-        struct thread_row *row = vec_push(&stats->threads, (struct thread_row){census->threads[i]});
+    for (size_t i = 0; i < syscall_totals->thread_count; i++) {
+        struct thread_row *row =
+            vec_push(&stats->threads, (struct thread_row){syscall_totals->threads[i]});
         struct thread_call *thread = &row->thread;
         const uint64_t key = (uint64_t)thread->tid;
         const union map_value *before = map_find(&earlier, key);
@@ -146,16 +147,16 @@ static void update_threads(struct call_stats *stats, const struct call_census *c
     }
 }
 
-void call_stats_update(struct call_stats *stats, const struct call_census *census)
+void call_stats_update(struct call_stats *stats, const struct syscall_totals *syscall_totals)
 {
-    update_threads(stats, census);
+    update_threads(stats, syscall_totals);
     vec_each (sum, &stats->latest.calls)
         *sum = (struct call_totals){sum->name, sum->idles};
-    for (size_t i = 0; i < census->total_count; i++)
-        add_totals(stats, &census->totals[i]);
-    stats->time_ns = census->time_ns;
-    stats->latest.elapsed_ns = census->elapsed_ns;
-    stats->latest.usage = census->usage;
+    for (size_t i = 0; i < syscall_totals->total_count; i++)
+        add_totals(stats, &syscall_totals->totals[i]);
+    stats->time_ns = syscall_totals->time_ns;
+    stats->latest.elapsed_ns = syscall_totals->elapsed_ns;
+    stats->latest.usage = syscall_totals->usage;
     derive(stats);
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
-/* Statistics by system call, from a source's censuses. */
+/* Statistics by system call, from a source's sets of totals. */
 
 #include "libcore/base/intern.h"
-#include "libcore/record/census.h"
+#include "libcore/record/syscall_totals.h"
 
 struct call_row {
     struct call_totals sum; /* since the last reset */
     uint64_t errors;
     uint64_t timed;        /* how many of them we saw begin */
-    uint64_t recent_count; /* since the census before */
+    uint64_t recent_count; /* since the set of totals before */
     uint64_t p50_ns, p99_ns;
 };
 
@@ -27,8 +27,8 @@ struct call_stats {
     struct thread_usage usage;
     struct intern_pool texts;
 
-    /* What the last census said, and what the one at the last reset did. */
-    struct census_sums {
+    /* What the last set of totals said, and what the one at the last reset did. */
+    struct syscall_totals_sums {
         int64_t elapsed_ns;
         VEC(struct call_totals) calls;
         struct map calls_by_thread;
@@ -40,6 +40,7 @@ struct call_stats {
 void call_stats_free(struct call_stats *stats);
 /* Makes `copy` hold the same figures, to look at but not to update. It borrows the calls' names. */
 void call_stats_copy(struct call_stats *copy, const struct call_stats *stats);
-void call_stats_update(struct call_stats *stats, const struct call_census *census);
-/* Counts from the last census on. A maximum may then be known only as well as a percentile. */
+void call_stats_update(struct call_stats *stats, const struct syscall_totals *syscall_totals);
+/* Counts from the last set of totals on. A maximum may then be known only as well as a percentile.
+ */
 void call_stats_reset(struct call_stats *stats);

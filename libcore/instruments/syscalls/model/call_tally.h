@@ -4,7 +4,7 @@
 
 #include "libcore/base/map.h"
 #include "libcore/linux/raw_call.h"
-#include "libcore/record/census.h"
+#include "libcore/record/syscall_totals.h"
 
 struct tally {
     struct syscall_name name;

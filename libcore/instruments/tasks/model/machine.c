@@ -148,15 +148,15 @@ static void apply_task(struct machine *machine, struct task *task, struct bytes 
     }
 }
 
-enum { CENSUS_FIELDS = sizeof(struct census) / sizeof(uint64_t) };
+enum { TASK_COUNTS_FIELDS = sizeof(struct task_counts) / sizeof(uint64_t) };
 
-static void apply_census(struct machine *machine, struct bytes *bytes)
+static void apply_task_counts(struct machine *machine, struct bytes *bytes)
 {
-    uint64_t counts[CENSUS_FIELDS] = {0};
+    uint64_t counts[TASK_COUNTS_FIELDS] = {0};
     for (struct snapshot_field field; snapshot_next_field(bytes, &field);)
-        if (field.field < CENSUS_FIELDS && field.type == HOLDS_NUMBER)
+        if (field.field < TASK_COUNTS_FIELDS && field.type == HOLDS_NUMBER)
             counts[field.field] = field.number;
-    memcpy(&machine->census, counts, sizeof counts);
+    memcpy(&machine->task_counts, counts, sizeof counts);
     machine->is_narrowed = true;
 }
 
@@ -187,8 +187,8 @@ bool machine_apply(struct machine *machine, const void *snapshot, size_t size)
             apply_system(machine, &bytes);
         } else if (entry.kind == ENTRY_CPU) {
             apply_cpu(machine, entry.id, &bytes);
-        } else if (entry.kind == ENTRY_CENSUS) {
-            apply_census(machine, &bytes);
+        } else if (entry.kind == ENTRY_TASK_COUNTS) {
+            apply_task_counts(machine, &bytes);
         } else if ((entry.kind == ENTRY_PROCESS || entry.kind == ENTRY_THREAD) &&
                    entry.id <= INT32_MAX) {
             apply_task(machine, find_or_add(machine, &entry), &bytes);
@@ -209,12 +209,12 @@ bool machine_has_threads(const struct machine *machine)
     return false;
 }
 
-void machine_write_census(const struct census *census, struct buffer *out)
+void machine_write_task_counts(const struct task_counts *task_counts, struct buffer *out)
 {
-    uint64_t counts[CENSUS_FIELDS];
-    memcpy(counts, census, sizeof counts);
-    snapshot_begin(out, ENTRY_CENSUS, 0, 0);
-    for (unsigned field = 0; field < CENSUS_FIELDS; field++)
+    uint64_t counts[TASK_COUNTS_FIELDS];
+    memcpy(counts, task_counts, sizeof counts);
+    snapshot_begin(out, ENTRY_TASK_COUNTS, 0, 0);
+    for (unsigned field = 0; field < TASK_COUNTS_FIELDS; field++)
         snapshot_number(out, field, counts[field]);
     snapshot_end(out);
 }
@@ -264,5 +264,5 @@ void machine_write_keyframe(const struct machine *machine, struct buffer *out)
     map_each (slot, &machine->tasks)
         machine_write_task(slot->value.pointer, out);
     if (machine->is_narrowed)
-        machine_write_census(&machine->census, out);
+        machine_write_task_counts(&machine->task_counts, out);
 }

@@ -44,8 +44,8 @@ struct cpu_use {
     double percent[CPU_FIELDS];
 };
 
-/* The counts that the header shows. They are the fields of ENTRY_CENSUS, in this order. */
-struct census {
+/* The counts that the header shows. They are the fields of ENTRY_TASK_COUNTS, in this order. */
+struct task_counts {
     uint64_t processes, running, sleeping, uninterruptible, stopped, zombies, stuck;
     uint64_t threads, running_threads, sleeping_threads, uninterruptible_threads, stopped_threads;
     uint64_t stuck_threads;
@@ -62,8 +62,8 @@ struct machine {
     struct cpu_use all_cpus;
     struct map tasks; /* by task_key() */
     struct map user_names;
-    bool is_narrowed; /* only some of its tasks are here, and `census` counts all */
-    struct census census;
+    bool is_narrowed; /* only some of its tasks are here, and `task_counts` counts all */
+    struct task_counts task_counts;
     /* Recent levels from 1 to 101, oldest first; rates on a scale of powers. */
     char graphs[GRAPHS][GRAPH_LENGTH + 1];
     enum counting counting; /* the viewer's to set */
@@ -80,7 +80,7 @@ void machine_write_keyframe(const struct machine *machine, struct buffer *out);
 
 /* Each writes one entry, with all that is known. */
 void machine_write_task(const struct task *task, struct buffer *out);
-void machine_write_census(const struct census *census, struct buffer *out);
+void machine_write_task_counts(const struct task_counts *task_counts, struct buffer *out);
 
 static inline uint64_t task_key(uint64_t id, bool is_thread)
 {

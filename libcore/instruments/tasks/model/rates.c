@@ -152,40 +152,40 @@ bool task_keeps_growing(const struct task *task)
     return task_growth(task) >= GROWTHS_TO_MARK;
 }
 
-static void count_process(struct census *census, const struct task *task)
+static void count_process(struct task_counts *task_counts, const struct task *task)
 {
     const uint64_t state = task->values[TASK_STATE], threads = task->values[TASK_THREADS];
     const bool stopped = state == 'T' || state == 't', dead = state == 'Z' || state == 'X';
-    census->processes++;
-    census->running += state == 'R';
-    census->uninterruptible += state == 'D';
-    census->stopped += stopped;
-    census->zombies += dead;
-    census->sleeping += state == 'S' || state == 'I' || state == 'P';
-    census->stuck += task_has(task, TASK_STUCK_KIND);
+    task_counts->processes++;
+    task_counts->running += state == 'R';
+    task_counts->uninterruptible += state == 'D';
+    task_counts->stopped += stopped;
+    task_counts->zombies += dead;
+    task_counts->sleeping += state == 'S' || state == 'I' || state == 'P';
+    task_counts->stuck += task_has(task, TASK_STUCK_KIND);
 
-    census->threads += dead ? 0 : threads;
-    census->running_threads +=
+    task_counts->threads += dead ? 0 : threads;
+    task_counts->running_threads +=
         task_has(task, TASK_RUNNING_THREADS) ? task->values[TASK_RUNNING_THREADS] : state == 'R';
-    census->stopped_threads += stopped ? threads : 0;
-    census->uninterruptible_threads += task->values[TASK_DISK_SLEEPERS];
-    census->stuck_threads += task->values[TASK_STUCK_THREADS];
-    census->virtual_bytes += task->values[TASK_VIRTUAL_BYTES];
+    task_counts->stopped_threads += stopped ? threads : 0;
+    task_counts->uninterruptible_threads += task->values[TASK_DISK_SLEEPERS];
+    task_counts->stuck_threads += task->values[TASK_STUCK_THREADS];
+    task_counts->virtual_bytes += task->values[TASK_VIRTUAL_BYTES];
 }
 
-struct census machine_census(const struct machine *machine)
+struct task_counts machine_task_counts(const struct machine *machine)
 {
     if (machine->is_narrowed)
-        return machine->census;
-    struct census census = {0};
+        return machine->task_counts;
+    struct task_counts task_counts = {0};
     map_each (slot, &machine->tasks)
         if (!((const struct task *)slot->value.pointer)->is_thread)
-            count_process(&census, slot->value.pointer);
+            count_process(&task_counts, slot->value.pointer);
     if (machine_has(machine, SYSTEM_RUNNABLE_THREADS))
-        census.running_threads = machine_value(machine, SYSTEM_RUNNABLE_THREADS);
-    census.running_threads = MIN(census.running_threads, census.threads);
-    const uint64_t others =
-        census.running_threads + census.uninterruptible_threads + census.stopped_threads;
-    census.sleeping_threads = census.threads - MIN(others, census.threads);
-    return census;
+        task_counts.running_threads = machine_value(machine, SYSTEM_RUNNABLE_THREADS);
+    task_counts.running_threads = MIN(task_counts.running_threads, task_counts.threads);
+    const uint64_t others = task_counts.running_threads + task_counts.uninterruptible_threads +
+                            task_counts.stopped_threads;
+    task_counts.sleeping_threads = task_counts.threads - MIN(others, task_counts.threads);
+    return task_counts;
 }

@@ -22,4 +22,4 @@ bool task_age(const struct task *task, uint64_t *age_ns);
 unsigned task_growth(const struct task *task);
 bool task_keeps_growing(const struct task *task);
 
-struct census machine_census(const struct machine *machine);
+struct task_counts machine_task_counts(const struct machine *machine);

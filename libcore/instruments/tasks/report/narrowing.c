@@ -66,8 +66,8 @@ void narrowing_write(struct narrowing *narrowing, const struct list_scope *scope
     map_free(&narrowing->tasks);
     narrowing->tasks = present;
 
-    const struct census census = machine_census(machine);
+    const struct task_counts task_counts = machine_task_counts(machine);
     copy_entries(snapshot, &kept, out);
     buffer_add(out, rest.data, rest.size);
-    machine_write_census(&census, out);
+    machine_write_task_counts(&task_counts, out);
 }

@@ -63,19 +63,19 @@ GETTER(load_15, scaled(row->machine, SYSTEM_LOAD_15, 100))
 GETTER(pressure_cpu, scaled(row->machine, SYSTEM_PRESSURE_CPU, 100))
 GETTER(pressure_memory, scaled(row->machine, SYSTEM_PRESSURE_MEMORY, 100))
 GETTER(pressure_io, scaled(row->machine, SYSTEM_PRESSURE_IO, 100))
-GETTER(processes, value_unsigned(row->census.processes))
-GETTER(stuck, value_unsigned(row->census.stuck))
-GETTER(running, value_unsigned(row->census.running))
-GETTER(uninterruptible, value_unsigned(row->census.uninterruptible))
-GETTER(sleeping, value_unsigned(row->census.sleeping))
-GETTER(stopped, value_unsigned(row->census.stopped))
-GETTER(zombies, value_unsigned(row->census.zombies))
-GETTER(threads, value_unsigned(row->census.threads))
-GETTER(stuck_threads, value_unsigned(row->census.stuck_threads))
-GETTER(running_threads, value_unsigned(row->census.running_threads))
-GETTER(uninterruptible_threads, value_unsigned(row->census.uninterruptible_threads))
-GETTER(sleeping_threads, value_unsigned(row->census.sleeping_threads))
-GETTER(stopped_threads, value_unsigned(row->census.stopped_threads))
+GETTER(processes, value_unsigned(row->task_counts.processes))
+GETTER(stuck, value_unsigned(row->task_counts.stuck))
+GETTER(running, value_unsigned(row->task_counts.running))
+GETTER(uninterruptible, value_unsigned(row->task_counts.uninterruptible))
+GETTER(sleeping, value_unsigned(row->task_counts.sleeping))
+GETTER(stopped, value_unsigned(row->task_counts.stopped))
+GETTER(zombies, value_unsigned(row->task_counts.zombies))
+GETTER(threads, value_unsigned(row->task_counts.threads))
+GETTER(stuck_threads, value_unsigned(row->task_counts.stuck_threads))
+GETTER(running_threads, value_unsigned(row->task_counts.running_threads))
+GETTER(uninterruptible_threads, value_unsigned(row->task_counts.uninterruptible_threads))
+GETTER(sleeping_threads, value_unsigned(row->task_counts.sleeping_threads))
+GETTER(stopped_threads, value_unsigned(row->task_counts.stopped_threads))
 GETTER(cpu_user, share(&row->machine->all_cpus, CPU_USER))
 GETTER(cpu_system, share(&row->machine->all_cpus, CPU_SYSTEM))
 GETTER(cpu_idle, share(&row->machine->all_cpus, CPU_IDLE))
@@ -88,7 +88,7 @@ GETTER(memory_inactive, level(row->machine, SYSTEM_MEMORY_INACTIVE))
 GETTER(memory_cache, level(row->machine, SYSTEM_MEMORY_CACHE))
 GETTER(memory_free, level(row->machine, SYSTEM_MEMORY_FREE))
 GETTER(memory_available, level(row->machine, SYSTEM_MEMORY_AVAILABLE))
-GETTER(memory_virtual, value_unsigned(row->census.virtual_bytes))
+GETTER(memory_virtual, value_unsigned(row->task_counts.virtual_bytes))
 GETTER(memory_committed, level(row->machine, SYSTEM_MEMORY_COMMITTED))
 GETTER(swap_used, rest(row->machine, SYSTEM_SWAP_TOTAL, SYSTEM_SWAP_FREE))
 GETTER(swap_total, level(row->machine, SYSTEM_SWAP_TOTAL))
@@ -219,7 +219,7 @@ static const struct {
 
 struct system_row system_row_of(const struct machine *machine)
 {
-    return (struct system_row){machine, machine_census(machine)};
+    return (struct system_row){machine, machine_task_counts(machine)};
 }
 
 /* The fact whose key follows the first brace. */
@@ -317,8 +317,8 @@ const char *system_describe(struct buffer *out, const struct system_row *row, en
         add_partiality(&text, machine_value(row->machine, SYSTEM_PARTIAL));
     if (line == HEADER_UNCERTAIN)
         add_uncertain(&text, row->machine);
-    if (line == HEADER_STUCK && row->census.stuck)
-        add_stuck(&text, row->machine, row->census.stuck);
+    if (line == HEADER_STUCK && row->task_counts.stuck)
+        add_stuck(&text, row->machine, row->task_counts.stuck);
     buffer_add_text(out, buffer_text(&text) + strspn(buffer_text(&text), ", "));
     return text.size ? lines[line].label : NULL;
 }

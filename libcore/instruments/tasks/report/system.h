@@ -23,7 +23,7 @@ enum header_line {
 
 struct system_row {
     const struct machine *machine;
-    struct census census;
+    struct task_counts task_counts;
 };
 
 struct system_row system_row_of(const struct machine *machine);

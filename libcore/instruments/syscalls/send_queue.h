@@ -6,7 +6,7 @@
 #include "libcore/record/event.h"
 
 /* Set the socket and zero the rest. */
-struct outbox {
+struct send_queue {
     int socket;
     VEC(struct buffer) parcels; /* the backlog, oldest first; then comes `open` */
     struct buffer open, spare, scratch;
@@ -17,23 +17,23 @@ struct outbox {
 };
 
 /* Sends EVENT_READY, ahead of anything that has been added. */
-void outbox_open(struct outbox *outbox);
+void send_queue_open(struct send_queue *queue);
 /* In place of that, and of all that has been added. */
-void outbox_refuse(struct outbox *outbox, const struct error *error);
+void send_queue_refuse(struct send_queue *queue, const struct error *error);
 
 /* Whether it will soon have no room. */
-bool outbox_is_crowded(const struct outbox *outbox);
+bool send_queue_is_crowded(const struct send_queue *queue);
 /* Whether to add anything that can be done without. */
-bool outbox_has_room(struct outbox *outbox);
-void outbox_add(struct outbox *outbox, struct event event);
-void outbox_add_lost(struct outbox *outbox, uint64_t calls);
+bool send_queue_has_room(struct send_queue *queue);
+void send_queue_add(struct send_queue *queue, struct event event);
+void send_queue_add_lost(struct send_queue *queue, uint64_t calls);
 /* Unless nothing has been added since the last time. */
-void outbox_mark_caught_up(struct outbox *outbox);
+void send_queue_mark_caught_up(struct send_queue *queue);
 /* Gives the tool something to read, so that it does not take us for stuck. */
-void outbox_show_life(struct outbox *outbox);
+void send_queue_show_life(struct send_queue *queue);
 /* Nothing is added after this. */
-void outbox_end(struct outbox *outbox, const struct error *error);
+void send_queue_end(struct send_queue *queue, const struct error *error);
 
 /* Sends as much as is taken until then. False as soon as the tool asks us to end, or has gone. */
-bool outbox_deliver(struct outbox *outbox, int64_t until_ns);
-bool outbox_is_done(const struct outbox *outbox);
+bool send_queue_deliver(struct send_queue *queue, int64_t until_ns);
+bool send_queue_is_done(const struct send_queue *queue);

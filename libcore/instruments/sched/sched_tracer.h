@@ -47,10 +47,10 @@ struct observed_cpu {
     bool has_own_softirq;
 };
 
-struct observer {
+struct sched_tracer {
     struct sched_options options;
     bool is_whole_system;
-    struct journal journal;
+    struct trace_writer writer;
     struct sched_events events;
     struct trace_ids ids;
     struct perf *perf;
@@ -67,13 +67,13 @@ struct observer {
     pid_t launched;
 
     struct task_reader reader;
-    struct map roll; /* by id, the thread_facts of a roll call that is not applied yet */
-    int64_t roll_ns; /* when that ended; NEVER_NS if there is none */
+    struct map thread_scan; /* by id, the thread_facts of a thread scan that is not applied yet */
+    int64_t thread_scan_ns; /* when that ended; NEVER_NS if there is none */
 
     struct call_label calls[2][SYSCALL_NUMBERS];
     struct map lock_numbers;
     uint64_t lock_count;
-    struct observed_cpu cpus[MAX_MOMENT_CPUS];
+    struct observed_cpu cpus[MAX_TRACE_CPUS];
 
     struct map armed_files;
     size_t armed_modules, privileged_execs;
@@ -81,51 +81,52 @@ struct observer {
 
 /* tasks.c */
 
-void tasks_free(struct observer *observer);
+void tasks_free(struct sched_tracer *tracer);
 static inline bool task_is_traced(const struct task *task)
 {
     return task && task->role != ROLE_OUTSIDER;
 }
 /* One that is new is an outsider, unless all are traced. NULL for the idle task. */
-struct task *tasks_meet(struct observer *observer, int32_t id, struct trace_text name);
+struct task *tasks_meet(struct sched_tracer *tracer, int32_t id, struct trace_text name);
 /* One that passes the filter. NULL while it is our launcher. */
-struct task *tasks_claim(struct observer *observer, int32_t id);
-struct task *tasks_enrol(struct observer *observer, int32_t id, const struct thread_facts *facts);
-void tasks_take_birth(struct observer *observer, const struct seen *seen);
-void tasks_take_rename(struct observer *observer, const struct seen *seen);
-void tasks_take_exec(struct observer *observer, const struct seen *seen);
+struct task *tasks_claim(struct sched_tracer *tracer, int32_t id);
+struct task *tasks_enrol(struct sched_tracer *tracer, int32_t id, const struct thread_facts *facts);
+void tasks_take_birth(struct sched_tracer *tracer, const struct seen *seen);
+void tasks_take_rename(struct sched_tracer *tracer, const struct seen *seen);
+void tasks_take_exec(struct sched_tracer *tracer, const struct seen *seen);
 /* The launcher has come to its exec. */
-struct task *tasks_promote(struct observer *observer, struct task *launcher);
-void tasks_bury(struct observer *observer, struct task *task);
+struct task *tasks_promote(struct sched_tracer *tracer, struct task *launcher);
+void tasks_bury(struct sched_tracer *tracer, struct task *task);
 /* Announces it if this round has not. 0 for NULL. */
-uint64_t task_number(struct observer *observer, struct task *task);
+uint64_t task_number(struct sched_tracer *tracer, struct task *task);
 /* Says what state and call it is in. */
-void task_describe(struct observer *observer, struct task *task);
+void task_describe(struct sched_tracer *tracer, struct task *task);
 /* Begins a round, after which nothing depends on what came before. */
-void tasks_begin_round(struct observer *observer, uint32_t round, bool is_after_gap);
+void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_after_gap);
 /* Looks for the names that no record had, and forgets outsiders if they are too many. */
-void tasks_tidy(struct observer *observer);
+void tasks_tidy(struct sched_tracer *tracer);
 
-/* roll_call.c */
+/* thread_scan.c */
 
 /* Enrols the threads of the spaces, and puts them into the filter if there is one. */
-bool roll_follow(struct observer *observer, struct error *error);
-/* Finds out who is there and in what state; that holds once the records have come to `roll_ns`. */
-void roll_call(struct observer *observer);
-void roll_apply(struct observer *observer);
+bool thread_scan_follow(struct sched_tracer *tracer, struct error *error);
+/* Finds out who is there and in what state; that holds once the records have come to
+ * `thread_scan_ns`. */
+void thread_scan_start(struct sched_tracer *tracer);
+void thread_scan_apply(struct sched_tracer *tracer);
 
 /* tracepoints.c */
 
-void tracepoints_take(struct observer *observer, const struct seen *seen);
-struct call_label tracepoints_label_call(struct observer *observer, struct syscall_id id);
+void tracepoints_take(struct sched_tracer *tracer, const struct seen *seen);
+struct call_label tracepoints_label_call(struct sched_tracer *tracer, struct syscall_id id);
 
 /* samples.c */
 
-void samples_open(struct observer *observer);
+void samples_open(struct sched_tracer *tracer);
 void samples_take(void *context, const struct perf_record *record);
 /* The kernel takes perf events away in an exec that changes privileges. */
-void samples_attach_anew(struct observer *observer, const struct task *task);
+void samples_attach_anew(struct sched_tracer *tracer, const struct task *task);
 /* Arms the signposts in a file that may be loaded later. */
-bool samples_arm_file(struct observer *observer, const char *path, struct error *error);
+bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct error *error);
 /* The same for the modules that are not armed yet. `is_late` says that they have been running. */
-void samples_arm_modules(struct observer *observer, bool is_late);
+void samples_arm_modules(struct sched_tracer *tracer, bool is_late);

@@ -7,12 +7,12 @@
 #include "libcore/linux/proc/task_files.h"
 #include "libcore/process/call_paths.h"
 
-struct lookout {
+struct pending_calls {
     struct tracer *tracer;
-    struct end_finder *ends;
+    struct peer_resolver *ends;
     struct task_reader reader;
     raw_thread_list threads;
-    struct map sightings; /* by tid, of the threads that were in a call at the last look */
+    struct map seens; /* by tid, of the threads that were in a call at the last look */
     struct call_paths paths;
     struct registers registers;
     struct buffer stack;
@@ -20,8 +20,9 @@ struct lookout {
 };
 
 /* Takes a first look, from which the calls that are already under way are timed. */
-void lookout_init(struct lookout *lookout, struct tracer *tracer, struct end_finder *ends);
+void pending_calls_init(struct pending_calls *pending, struct tracer *tracer,
+                        struct peer_resolver *ends);
 /* Sends each wanted call that has lasted a second, once, to the tracer's sink. */
-void lookout_report_blocked(struct lookout *lookout);
+void pending_calls_report_blocked(struct pending_calls *pending);
 /* Fills `calls`, which are valid until the next look. */
-void lookout_describe_threads(struct lookout *lookout, struct usage_sums *sums);
+void pending_calls_describe_threads(struct pending_calls *pending, struct usage_sums *sums);

@@ -11,7 +11,7 @@
 #include "libcore/process/target.h"
 
 /* Zero is a new one. */
-struct recruiter {
+struct follower {
     struct tracer *tracer;
     const struct trace_plan *plan;
     pid_list carriers;
@@ -21,11 +21,11 @@ struct recruiter {
 };
 
 /* Adds ourselves and the output's carriers to the plan. Fails if that leaves nothing to trace. */
-bool recruiter_prepare(struct recruiter *recruiter, struct trace_plan *plan,
-                       const struct target_list *targets, const struct outlet *outlet,
-                       struct error *error);
+bool follower_prepare(struct follower *follower, struct trace_plan *plan,
+                      const struct target_list *targets, const struct outlet *outlet,
+                      struct error *error);
 /* Fails if no target can be followed. */
-bool recruiter_begin(struct recruiter *recruiter, struct tracer *tracer,
-                     const struct target_list *targets, struct error *error);
+bool follower_begin(struct follower *follower, struct tracer *tracer,
+                    const struct target_list *targets, struct error *error);
 /* Call it often: it keeps its own pace. */
-void recruiter_update(struct recruiter *recruiter);
+void follower_update(struct follower *follower);

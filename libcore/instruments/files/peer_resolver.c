@@ -1,4 +1,4 @@
-#include "libcore/instruments/files/end_finder.h"
+#include "libcore/instruments/files/peer_resolver.h"
 
 #include <errno.h>
 
@@ -10,9 +10,9 @@
 
 enum { SCAN_REST_FACTOR = 20, MAX_PIPE_TEXTS = 4096 };
 
-void end_finder_init(struct end_finder *finder, const pid_list *ours)
+void peer_resolver_init(struct peer_resolver *finder, const pid_list *ours)
 {
-    *finder = (struct end_finder){ours, .socket_budget = {5, 100 * MILLISECOND_NS}};
+    *finder = (struct peer_resolver){ours, .socket_budget = {5, 100 * MILLISECOND_NS}};
 }
 
 static bool changes_socket(const struct syscall *call)
@@ -21,7 +21,7 @@ static bool changes_socket(const struct syscall *call)
            (syscall_is(call, "connect") || syscall_is(call, "bind") || syscall_is(call, "listen"));
 }
 
-void end_finder_note(struct end_finder *finder, const struct raw_call *raw)
+void peer_resolver_note(struct peer_resolver *finder, const struct raw_call *raw)
 {
     const struct syscall *call = syscall_find(raw->id);
     const int64_t ended_ns = raw->time_ns + MAX(raw->elapsed_ns, 0);
@@ -31,7 +31,7 @@ void end_finder_note(struct end_finder *finder, const struct raw_call *raw)
         finder->sockets_changed_ns = ended_ns;
 }
 
-static const char *find_socket(struct end_finder *finder, const struct raw_call *raw,
+static const char *find_socket(struct peer_resolver *finder, const struct raw_call *raw,
                                const char *name)
 {
     struct sockets *sockets = &finder->sockets;
@@ -56,7 +56,7 @@ static void scan(void *data)
     pipes->ended_ns = clock_now_ns();
 }
 
-static void collect_scan(struct end_finder *finder, int64_t deadline_ns)
+static void collect_scan(struct peer_resolver *finder, int64_t deadline_ns)
 {
     struct pipe_scan fresh;
     if (!finder->scanner || !worker_call_end(finder->scanner, &fresh, sizeof fresh, deadline_ns))
@@ -67,7 +67,7 @@ static void collect_scan(struct end_finder *finder, int64_t deadline_ns)
     finder->pipes = fresh;
 }
 
-static void renew_scan(struct end_finder *finder)
+static void renew_scan(struct peer_resolver *finder)
 {
     const struct pipe_scan *last = &finder->pipes;
     const int64_t now_ns = clock_now_ns();
@@ -79,7 +79,7 @@ static void renew_scan(struct end_finder *finder)
 }
 
 /* Names the caller if it is a holder, or else the youngest. Returns how many there are. */
-static size_t add_end(struct end_finder *finder, struct buffer *out, const struct raw_call *raw,
+static size_t add_end(struct peer_resolver *finder, struct buffer *out, const struct raw_call *raw,
                       const char *name, enum file_use use)
 {
     pid_list pids = {0};
@@ -101,7 +101,7 @@ static size_t add_end(struct end_finder *finder, struct buffer *out, const struc
     return count;
 }
 
-static const char *describe_pipe(struct end_finder *finder, const struct raw_call *raw,
+static const char *describe_pipe(struct peer_resolver *finder, const struct raw_call *raw,
                                  const char *name)
 {
     const uint64_t key = hash_mix(hash_bytes(name, strlen(name)), (uint64_t)raw->pid);
@@ -121,7 +121,7 @@ static const char *describe_pipe(struct end_finder *finder, const struct raw_cal
     return map_put(&finder->pipe_texts, key)->pointer = text.data;
 }
 
-static const char *find_pipe(struct end_finder *finder, const struct raw_call *raw,
+static const char *find_pipe(struct peer_resolver *finder, const struct raw_call *raw,
                              const char *name)
 {
     collect_scan(finder, 0);
@@ -133,8 +133,8 @@ static const char *find_pipe(struct end_finder *finder, const struct raw_call *r
     return describe_pipe(finder, raw, name);
 }
 
-void end_finder_complete(struct end_finder *finder, const struct raw_call *raw,
-                         struct file_call *call)
+void peer_resolver_complete(struct peer_resolver *finder, const struct raw_call *raw,
+                            struct file_call *call)
 {
     /* Any ends that the socket has by now are those of a later attempt. */
     if (file_call_errno(call) && raw->result != -EINPROGRESS &&

@@ -1,4 +1,4 @@
-#include "libcore/instruments/probe/bpf/armourer.h"
+#include "libcore/instruments/probe/bpf/probe_attacher.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -27,7 +27,7 @@ struct armed_target {
 
 /* The helper's state. Descriptors stay open until it exits, unless they are a target's. */
 struct helper {
-    const struct armourer *armourer;
+    const struct probe_attacher *attacher;
     struct arming *arming;
     VEC(struct armed_target) targets;
     struct armed_target *current; /* which new descriptors belong to, or NULL */
@@ -47,7 +47,7 @@ static int create_multi_link(struct multi_link link)
 }
 
 /* The first kernels that had them probed one thread only; the fix also began to refuse this pid. */
-bool armourer_finds_multi_links(void)
+bool probe_attacher_finds_multi_links(void)
 {
     static const struct bpf_insn nothing[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
     const struct bpf_prog_load_opts options = {
@@ -78,7 +78,7 @@ static bool attach_event(struct helper *helper, const struct arm *arm,
     place.cgroup_fd = -1;
     const int event = perf_open(attributes, place, false);
     return hold(helper, event) &&
-           hold(helper, bpf_link_create(helper->armourer->programs[arm->provider], event,
+           hold(helper, bpf_link_create(helper->attacher->programs[arm->provider], event,
                                         BPF_PERF_EVENT, &options));
 }
 
@@ -140,7 +140,7 @@ static bool attach_many(struct helper *helper, size_t file, const char *path, pi
     return !count ||
            hold(helper,
                 create_multi_link((struct multi_link){
-                    (__u32)helper->armourer->programs[PROVIDER_PID], .path = (uintptr_t)path,
+                    (__u32)helper->attacher->programs[PROVIDER_PID], .path = (uintptr_t)path,
                     .offsets = (uintptr_t)words, .semaphores = (uintptr_t)(words + room),
                     .cookies = (uintptr_t)(words + 2 * room), .count = count, .pid = (__u32)pid}));
 }
@@ -148,21 +148,21 @@ static bool attach_many(struct helper *helper, size_t file, const char *path, pi
 /* `pid` is 0 for every process. */
 static void attach_file(struct helper *helper, size_t file, pid_t pid, bool is_own)
 {
-    const struct armourer *armourer = helper->armourer;
+    const struct probe_attacher *attacher = helper->attacher;
     struct arming *arming = helper->arming;
     const struct proc_path path = proc_fd_path(getpid(), "fd", arming->files.items[file]);
     const int failure =
-        armourer->has_multi_links && !attach_many(helper, file, path.text, pid, is_own) ? errno : 0;
+        attacher->has_multi_links && !attach_many(helper, file, path.text, pid, is_own) ? errno : 0;
     vec_each (arm, &arming->arms) {
         if (!is_in_file(arm, file) || arm->is_own != is_own)
             continue;
         struct perf_event_attr attributes = {
-            armourer->has_multi_links ? 0 : perf_type_named("uprobe"),
+            attacher->has_multi_links ? 0 : perf_type_named("uprobe"),
             .config = arm->semaphore << 32, .uprobe_path = (uintptr_t)path.text,
             .probe_offset = arm->file_offset};
         const struct perf_place place = {pid ?: -1, pid ? -1 : sched_getcpu()};
         const int reason =
-            armourer->has_multi_links || attach_event(helper, arm, &attributes, place) ? failure
+            attacher->has_multi_links || attach_event(helper, arm, &attributes, place) ? failure
                                                                                        : errno;
         arm->failure = arm->failure ?: reason == ESRCH ? 0 : reason;
     }
@@ -177,9 +177,9 @@ static void attach_target(struct helper *helper, struct armed_target *target)
 }
 
 /* A link's breakpoints outlast the first thread, and no other thread can be named in its place. */
-static struct probing_gap gap_of(const struct armourer *armourer, struct disarming disarming)
+static struct probing_gap gap_of(const struct probe_attacher *attacher, struct disarming disarming)
 {
-    const bool stays_armed = disarming.cause == BY_THREAD_EXIT && armourer->has_multi_links;
+    const bool stays_armed = disarming.cause == BY_THREAD_EXIT && attacher->has_multi_links;
     return (struct probing_gap){.pid = disarming.pid,
                                 .kind = disarming.cause == BY_PRIVILEGED_EXEC ? GAP_IN_PERF_EVENTS
                                         : stays_armed                         ? GAP_IN_NEW_FILES
@@ -200,7 +200,7 @@ static pid_t find_later_thread(pid_t pid)
 
 static void tell_of_gap(const struct helper *helper, struct probing_gap gap)
 {
-    send(helper->armourer->socket, &gap, sizeof gap, MSG_NOSIGNAL);
+    send(helper->attacher->socket, &gap, sizeof gap, MSG_NOSIGNAL);
 }
 
 static void rearm_code(struct helper *helper, struct armed_target *target)
@@ -228,7 +228,7 @@ static void rearm_timer(struct helper *helper, pid_t pid)
 static void take_disarming(struct helper *helper, struct disarming disarming,
                            struct armed_target *target)
 {
-    const struct probing_gap gap = gap_of(helper->armourer, disarming);
+    const struct probing_gap gap = gap_of(helper->attacher, disarming);
     if (gap.kind == GAP_IN_NEW_FILES) {
         tell_of_gap(helper, gap);
         return;
@@ -243,7 +243,7 @@ static void take_disarming(struct helper *helper, struct disarming disarming,
 /* A key is removed last, so that two execs in a row cannot lead to two timers. */
 static void rearm(struct helper *helper)
 {
-    const int map = helper->armourer->disarmings;
+    const int map = helper->attacher->disarmings;
     for (struct disarming next; bpf_map_get_next_key(map, NULL, &next) == 0;
          bpf_map_delete_elem(map, &next)) {
         if (next.cause == BY_PRIVILEGED_EXEC)
@@ -264,21 +264,21 @@ static void keep_armed(struct helper *helper)
 {
     const bool can_be_disarmed =
         helper->targets.count || arming_needs_own_perf_events(helper->arming);
-    struct pollfd owner = {.fd = helper->armourer->socket, .events = POLLIN};
+    struct pollfd owner = {.fd = helper->attacher->socket, .events = POLLIN};
     while (poll(&owner, 1, can_be_disarmed ? CHECK_PERIOD_MS : -1) <= 0)
         rearm(helper);
 }
 
-static _Noreturn void serve(const struct armourer *armourer, struct arming *arming, int socket,
-                            pid_t owner)
+static _Noreturn void serve(const struct probe_attacher *attacher, struct arming *arming,
+                            int socket, pid_t owner)
 {
     VEC(int) kept = {0};
-    struct helper helper = {.armourer = armourer, .arming = arming};
+    struct helper helper = {.attacher = attacher, .arming = arming};
     vec_push(&kept, socket);
-    vec_push(&kept, armourer->disarmings);
+    vec_push(&kept, attacher->disarmings);
     for (size_t i = 0; i < PROVIDERS; i++)
-        if (armourer->programs[i] >= 0 && i != PROVIDER_USDT)
-            vec_push(&kept, armourer->programs[i]);
+        if (attacher->programs[i] >= 0 && i != PROVIDER_USDT)
+            vec_push(&kept, attacher->programs[i]);
     vec_each (fd, &arming->files)
         if (*fd >= 0)
             vec_push(&kept, *fd);
@@ -304,52 +304,53 @@ static _Noreturn void serve(const struct armourer *armourer, struct arming *armi
     _exit(0);
 }
 
-bool armourer_start(struct armourer *armourer, struct arming *arming, struct error *error)
+bool probe_attacher_start(struct probe_attacher *attacher, struct arming *arming,
+                          struct error *error)
 {
     const pid_t owner = getpid();
-    armourer->pid = child_fork(SOCK_STREAM, &armourer->socket);
-    if (armourer->pid == 0)
-        serve(armourer, arming, armourer->socket, owner);
-    if (armourer->pid < 0)
+    attacher->pid = child_fork(SOCK_STREAM, &attacher->socket);
+    if (attacher->pid == 0)
+        serve(attacher, arming, attacher->socket, owner);
+    if (attacher->pid < 0)
         return shortage_fail_start("a helper process", errno, error);
     vec_each (arm, &arming->arms) {
-        if (recv(armourer->socket, &arm->failure, sizeof arm->failure, MSG_WAITALL) !=
+        if (recv(attacher->socket, &arm->failure, sizeof arm->failure, MSG_WAITALL) !=
             sizeof arm->failure)
-            return shortage_fail_helper("the helper that arms the probes", armourer->pid, error);
+            return shortage_fail_helper("the helper that arms the probes", attacher->pid, error);
         if (shortage_describe(arm->failure, error))
             return false;
     }
     return true;
 }
 
-void armourer_take_gaps(const struct armourer *armourer, gap_list *gaps)
+void probe_attacher_take_gaps(const struct probe_attacher *attacher, gap_list *gaps)
 {
     for (struct probing_gap gap;
-         recv(armourer->socket, &gap, sizeof gap, MSG_DONTWAIT) == sizeof gap;)
+         recv(attacher->socket, &gap, sizeof gap, MSG_DONTWAIT) == sizeof gap;)
         vec_push(gaps, gap);
 }
 
 /* The helper tells of a gap before it removes the key, so none falls between this and the socket.
  */
-void armourer_list_open_gaps(const struct armourer *armourer, const struct arming *arming,
-                             gap_list *gaps)
+void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
+                                   const struct arming *arming, gap_list *gaps)
 {
     struct disarming key;
-    for (int failed = bpf_map_get_next_key(armourer->disarmings, NULL, &key); !failed;
-         failed = bpf_map_get_next_key(armourer->disarmings, &key, &key))
+    for (int failed = bpf_map_get_next_key(attacher->disarmings, NULL, &key); !failed;
+         failed = bpf_map_get_next_key(attacher->disarmings, &key, &key))
         if (key.cause == BY_PRIVILEGED_EXEC || pid_list_has(&arming->targets, key.pid))
-            vec_push(gaps, gap_of(armourer, key));
+            vec_push(gaps, gap_of(attacher, key));
 }
 
-bool armourer_has_died(const struct armourer *armourer)
+bool probe_attacher_has_died(const struct probe_attacher *attacher)
 {
-    return poll(&(struct pollfd){armourer->socket, POLLRDHUP, 0}, 1, 0) > 0;
+    return poll(&(struct pollfd){attacher->socket, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
-void armourer_stop(struct armourer *armourer)
+void probe_attacher_stop(struct probe_attacher *attacher)
 {
-    if (armourer->pid <= 0)
+    if (attacher->pid <= 0)
         return;
-    close_fd(&armourer->socket);
-    child_await(armourer->pid, DISARMING_TIMEOUT_NS);
+    close_fd(&attacher->socket);
+    child_await(attacher->pid, DISARMING_TIMEOUT_NS);
 }

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/sched/observer.h"
+#include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { LISTING_ROUNDS = 4 };
@@ -17,134 +17,135 @@ static int compare_threads(const void *left, const void *right)
 }
 
 /* perf has told of the descendants up to the latest records, and /proc has those since. */
-static void list_threads(const struct observer *observer, facts_list *threads)
+static void list_threads(const struct sched_tracer *tracer, facts_list *threads)
 {
     AUTO_MAP struct map listed = {0};
     pid_list pids = {0};
-    if (observer->is_whole_system)
+    if (tracer->is_whole_system)
         proc_list("/proc", &pids);
-    map_each (slot, &observer->spaces.by_pid)
-        if (!observer->is_whole_system && !((struct space *)slot->value.pointer)->gone_ns)
+    map_each (slot, &tracer->spaces.by_pid)
+        if (!tracer->is_whole_system && !((struct space *)slot->value.pointer)->gone_ns)
             vec_push(&pids, (pid_t)slot->key);
     for (size_t i = 0; i < pids.count; i++) {
         const pid_t pid = pids.items[i];
         if (map_put(&listed, (uint64_t)pid)->number++ ||
-            (pid == getpid() && !observer->is_whole_system))
+            (pid == getpid() && !tracer->is_whole_system))
             continue;
         thread_probe_list(threads, pid);
-        if (!observer->is_whole_system)
+        if (!tracer->is_whole_system)
             proc_add_children(pid, &pids);
     }
     vec_sort(threads, compare_threads);
     vec_free(&pids);
 }
 
-static void follow_new(struct observer *observer, struct map *followed, struct buffer *ids)
+static void follow_new(struct sched_tracer *tracer, struct map *followed, struct buffer *ids)
 {
     facts_list threads = {0};
-    list_threads(observer, &threads);
+    list_threads(tracer, &threads);
     vec_each (facts, &threads) {
         const int32_t id = map_put(followed, (uint64_t)facts->tid)->number++
                                ? 0
-                               : trace_ids_global(&observer->ids, facts->tid);
+                               : trace_ids_global(&tracer->ids, facts->tid);
         if (id) {
             buffer_printf(ids, "%d ", id);
-            tasks_enrol(observer, id, facts);
+            tasks_enrol(tracer, id, facts);
         }
     }
     vec_free(&threads);
 }
 
 /* A thread that starts before its parent is in the filter is not added by the kernel. */
-bool roll_follow(struct observer *observer, struct error *error)
+bool thread_scan_follow(struct sched_tracer *tracer, struct error *error)
 {
     AUTO_MAP struct map followed = {0};
     for (size_t round = 0; round < LISTING_ROUNDS; round++) {
         AUTO_BUFFER struct buffer ids = {0};
-        follow_new(observer, &followed, &ids);
+        follow_new(tracer, &followed, &ids);
         if (!ids.size)
             return round || fail(error, ERROR_GONE, "the processes ended before tracing began");
-        if (observer->is_whole_system)
+        if (tracer->is_whole_system)
             return true;
-        if (!sched_events_follow(&observer->events, buffer_text(&ids), error))
+        if (!sched_events_follow(&tracer->events, buffer_text(&ids), error))
             return false;
     }
     return true;
 }
 
-void roll_call(struct observer *observer)
+void thread_scan_start(struct sched_tracer *tracer)
 {
     facts_list threads = {0};
-    map_free_with(&observer->roll, free);
-    list_threads(observer, &threads);
-    observer->reader.budget_ns = SECOND_NS / 4;
-    thread_probe_places(&observer->reader, &threads);
+    map_free_with(&tracer->thread_scan, free);
+    list_threads(tracer, &threads);
+    tracer->reader.budget_ns = SECOND_NS / 4;
+    thread_probe_places(&tracer->reader, &threads);
     vec_each (facts, &threads) {
         const bool is_there = facts->unreadable || !strchr("ZX", facts->state);
-        const int32_t id = is_there ? trace_ids_global(&observer->ids, facts->tid) : 0;
-        if (id && !map_find(&observer->roll, (uint64_t)id))
-            map_put(&observer->roll, (uint64_t)id)->pointer = alloc_copy(facts, sizeof *facts);
+        const int32_t id = is_there ? trace_ids_global(&tracer->ids, facts->tid) : 0;
+        if (id && !map_find(&tracer->thread_scan, (uint64_t)id))
+            map_put(&tracer->thread_scan, (uint64_t)id)->pointer = alloc_copy(facts, sizeof *facts);
     }
-    observer->roll_ns = clock_now_ns();
+    tracer->thread_scan_ns = clock_now_ns();
     vec_free(&threads);
 }
 
 /* It has had no record, so it has been as /proc says all along. Running or runnable is not told. */
-static void take_hint(struct observer *observer, struct task *task,
+static void take_hint(struct sched_tracer *tracer, struct task *task,
                       const struct thread_facts *facts)
 {
     const struct task_position *position = &facts->position;
-    const struct space *space = spaces_find(&observer->spaces, task->pid);
+    const struct space *space = spaces_find(&tracer->spaces, task->pid);
     if (!strchr("R", facts->state))
         task->state = STATE_BLOCKED;
     /* A thread that the kernel started has its parent's call, but no place in the program. */
     if (task->state == STATE_BLOCKED && space && facts->has_position && position->in_call &&
-        position->pc && space->has_memory && observer->events.topics & TOPIC_CALLS) {
+        position->pc && space->has_memory && tracer->events.topics & TOPIC_CALLS) {
         task->call_id = syscall_id(position->number, space->is_compat);
-        task->call = tracepoints_label_call(observer, task->call_id);
-        task->call_ns = observer->journal.now_ns;
+        task->call = tracepoints_label_call(tracer, task->call_id);
+        task->call_ns = tracer->writer.now_ns;
         memcpy(task->arguments, position->arguments, sizeof task->arguments);
     }
-    task_describe(observer, task);
+    task_describe(tracer, task);
 }
 
-static void dismiss_absent(struct observer *observer)
+static void dismiss_absent(struct sched_tracer *tracer)
 {
     VEC(struct task *) absent = {0};
-    map_each (slot, &observer->tasks) {
+    map_each (slot, &tracer->tasks) {
         struct task *task = slot->value.pointer;
         struct task_stat stat;
         if (task_is_traced(task) && task->state == STATE_UNKNOWN && task->tid &&
-            !map_find(&observer->roll, slot->key) &&
+            !map_find(&tracer->thread_scan, slot->key) &&
             (!proc_read_status(task->tid, 0, &stat) || task_is_dead(&stat)))
             vec_push(&absent, task);
     }
     vec_each (task, &absent) {
-        NOTE(&observer->journal, MOMENT_STATE, .thread = task_number(observer, *task),
-             MOMENT_VALUES(STATE_GONE));
-        tasks_bury(observer, *task);
+        NOTE(&tracer->writer, TRACE_STATE, .thread = task_number(tracer, *task),
+             TRACE_VALUES(STATE_GONE));
+        tasks_bury(tracer, *task);
     }
     vec_free(&absent);
 }
 
-static bool is_stray(const struct observer *observer, uint64_t id, const struct thread_facts *facts)
+static bool is_stray(const struct sched_tracer *tracer, uint64_t id,
+                     const struct thread_facts *facts)
 {
     return (text_after(facts->name, "iou-") || text_after(facts->name, "vhost-")) &&
-           !observer->is_whole_system && !task_is_traced(map_get(&observer->tasks, id));
+           !tracer->is_whole_system && !task_is_traced(map_get(&tracer->tasks, id));
 }
 
-void roll_apply(struct observer *observer)
+void thread_scan_apply(struct sched_tracer *tracer)
 {
-    map_each (slot, &observer->roll) {
-        if (is_stray(observer, slot->key, slot->value.pointer))
+    map_each (slot, &tracer->thread_scan) {
+        if (is_stray(tracer, slot->key, slot->value.pointer))
             continue;
-        struct task *task = tasks_enrol(observer, (int32_t)slot->key, slot->value.pointer);
+        struct task *task = tasks_enrol(tracer, (int32_t)slot->key, slot->value.pointer);
         if (task_is_traced(task) && task->state == STATE_UNKNOWN)
-            take_hint(observer, task, slot->value.pointer);
+            take_hint(tracer, task, slot->value.pointer);
         else if (task_is_traced(task))
-            task_number(observer, task);
+            task_number(tracer, task);
     }
-    dismiss_absent(observer);
-    map_free_with(&observer->roll, free);
-    observer->roll_ns = NEVER_NS;
+    dismiss_absent(tracer);
+    map_free_with(&tracer->thread_scan, free);
+    tracer->thread_scan_ns = NEVER_NS;
 }

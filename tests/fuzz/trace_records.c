@@ -1,4 +1,4 @@
-/* What systrace reads: one block of moments, or a file of names. */
+/* What systrace reads: one block of trace records, or a file of names. */
 
 #include "libcore/instruments/sched/model/code_names.h"
 #include "libcore/instruments/sched/model/lane.h"
@@ -23,54 +23,52 @@ static void check_sums(const struct excerpt *excerpt, const struct summary *summ
     if (total_ns != (uint64_t)(path->span.to_ns - path->span.from_ns))
         abort();
     vec_each (tally, &summary->threads) {
-        const struct lane *lane = chronicle_thread(excerpt->chronicle, tally->thread)->lane;
-        const struct lane_sums from =
-                                   lane_sum_until(excerpt->chronicle, lane, excerpt->span.from_ns),
-                               to = lane_sum_until(excerpt->chronicle, lane, excerpt->span.to_ns);
+        const struct lane *lane = trace_index_thread(excerpt->trace, tally->thread)->lane;
+        const struct lane_sums from = lane_sum_until(excerpt->trace, lane, excerpt->span.from_ns),
+                               to = lane_sum_until(excerpt->trace, lane, excerpt->span.to_ns);
         for (size_t state = 0; state < THREAD_STATES; state++)
             if (to.state_ns[state] - from.state_ns[state] != tally->state_ns[state])
                 abort();
     }
 }
 
-static void show(const struct chronicle *chronicle, size_t choice)
+static void show(const struct trace_index *trace, size_t choice)
 {
-    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(chronicle, &(struct stack_filter){0});
+    CLEANUP(excerpt_free) struct excerpt excerpt = excerpt_of(trace, &(struct stack_filter){0});
     CLEANUP(summary_free) struct summary summary;
     CLEANUP(critical_path_free) struct critical_path path;
     AUTO_BUFFER struct buffer out = {0};
     const struct stream_out stream = {&out, check_and_flush, &out};
-    excerpt.span.from_ns = choice & 1 ? chronicle->length_ns / 3 : 0;
+    excerpt.span.from_ns = choice & 1 ? trace->length_ns / 3 : 0;
     summary_build(&summary, &excerpt);
-    critical_path_find(&path, chronicle, (uint32_t)(choice / 4 % chronicle->threads.count),
-                       excerpt.span);
+    critical_path_find(&path, trace, (uint32_t)(choice / 4 % trace->threads.count), excerpt.span);
     check_sums(&excerpt, &summary, &path);
     sched_write_text(
         &out, &(struct sched_report){&excerpt, &summary, choice & 2 ? &path : NULL, 0, WIDTH});
     sched_write_json(&out, &(struct sched_report){&excerpt, &summary, &path});
     sched_write_events(&stream, &excerpt, choice & 2, WIDTH);
     sched_write_chrome(&stream, &excerpt);
-    for (size_t i = 0; i < MIN(chronicle->incidents.count, (size_t)DETAILED); i++)
-        if (excerpt_has(&excerpt, &chronicle->incidents.items[i]))
-            incident_write_details(&out, chronicle, &chronicle->incidents.items[i]);
+    for (size_t i = 0; i < MIN(trace->slices.count, (size_t)DETAILED); i++)
+        if (excerpt_has(&excerpt, &trace->slices.items[i]))
+            slice_write_details(&out, trace, &trace->slices.items[i]);
     excerpt_find_longest(&excerpt, "7", NULL);
     fuzz_check_output(&out);
 }
 
-void fuzz_moments(struct buffer *input)
+void fuzz_trace_records(struct buffer *input)
 {
-    CLEANUP(chronicle_free) struct chronicle chronicle;
-    chronicle_init(&chronicle);
-    chronicle_take(&chronicle,
-                   &(struct event){EVENT_MOMENTS, .moments = {1, input->data, input->size}});
-    chronicle_build(&chronicle);
-    show(&chronicle, input->size);
+    CLEANUP(trace_index_free) struct trace_index trace;
+    trace_index_init(&trace);
+    trace_index_take(&trace, &(struct event){EVENT_TRACE_RECORDS,
+                                             .trace_records = {1, input->data, input->size}});
+    trace_index_build(&trace);
+    show(&trace, input->size);
 }
 
 void fuzz_names(struct buffer *input)
 {
     AUTO_BUFFER struct buffer bytes = {0};
-    struct moment_block block;
+    struct trace_block block;
     if (code_names_parse(input, &bytes, &block, &(struct error){0}))
-        fuzz_moments(&bytes);
+        fuzz_trace_records(&bytes);
 }

@@ -16,7 +16,7 @@ struct pipe_scan {
     int64_t began_ns, ended_ns;
 };
 
-struct end_finder {
+struct peer_resolver {
     const pid_list *ours;
     struct sockets sockets;
     struct time_budget socket_budget;
@@ -30,9 +30,9 @@ struct end_finder {
 };
 
 /* `ours` are never named as an end. */
-void end_finder_init(struct end_finder *finder, const pid_list *ours);
+void peer_resolver_init(struct peer_resolver *finder, const pid_list *ours);
 /* For every call, in case it changes what is known. */
-void end_finder_note(struct end_finder *finder, const struct raw_call *raw);
+void peer_resolver_note(struct peer_resolver *finder, const struct raw_call *raw);
 /* What it adds is valid until the next time. */
-void end_finder_complete(struct end_finder *finder, const struct raw_call *raw,
-                         struct file_call *call);
+void peer_resolver_complete(struct peer_resolver *finder, const struct raw_call *raw,
+                            struct file_call *call);

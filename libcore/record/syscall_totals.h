@@ -36,7 +36,7 @@ struct thread_usage {
 
 enum { MAX_CALL_KINDS = 4096 };
 
-struct call_census {
+struct syscall_totals {
     int64_t time_ns, elapsed_ns;      /* since 1970, and since tracing began */
     const struct call_totals *totals; /* several of one name add up */
     const struct thread_call *threads;

@@ -1,0 +1,230 @@
+/* Slices in words. */
+
+#include <inttypes.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/sched/report/words.h"
+#include "libcore/linux/syscall.h"
+#include "libcore/profile/report/call_graph.h"
+
+const char *const ending_names[] = {"preempted", "sleeping", "uninterruptible",
+                                    "stopped",   "exited",   NULL};
+
+const char *slice_kind_name(const struct slice *slice)
+{
+    static const char *const names[SLICE_KINDS] = {
+        "unknown", "running",  "runnable", "blocked", "",          "lost",   "call",
+        "fault",   "signpost", "lock",     "disk",    "interrupt", "wakeup", "gap"};
+    return names[slice->kind];
+}
+
+const char *slice_name(const struct trace_index *trace, const struct slice *slice,
+                       struct shown *room)
+{
+    static const char *const faults[] = {"unknown",       "zero-fill", "page-cache",
+                                         "copy-on-write", "page-in",   "other"};
+    static const char *const locks[] = {"mutex",        "futex",         "kernel-spinlock",
+                                        "kernel-mutex", "kernel-rwlock", "kernel-rwlock"};
+    static const char *const works[] = {"read", "write", "flush", "other"};
+    const enum slice_kind kind = slice->kind;
+    if (kind == SLICE_CALL || kind == SLICE_INTERRUPT)
+        return trace_index_label(trace, slice->label) ?: "?";
+    if (kind == SLICE_SIGNPOST && room) {
+        *room = shown(value_unsigned(slice->value), UNIT_ID);
+        return trace_index_code_name(trace, slice->value) ?: room->text;
+    }
+    return kind == SLICE_FAULT  ? faults[slice->detail]
+           : kind == SLICE_LOCK ? locks[slice->detail]
+           : kind == SLICE_DISK ? works[slice->detail]
+                                : slice_kind_name(slice);
+}
+
+void thread_describe(struct buffer *out, const struct trace_index *trace, uint32_t thread)
+{
+    const struct trace_index_thread *known =
+        thread < trace->threads.count ? trace_index_thread(trace, thread) : NULL;
+    buffer_add_text(out, known && *known->name ? known->name : "?");
+    if (!known || !known->tid)
+        return;
+    buffer_add_text(out, " (");
+    buffer_add_signed(out, known->tid);
+    buffer_add_char(out, ')');
+}
+
+static void describe_call(struct buffer *out, const struct trace_index *trace,
+                          const struct slice *call)
+{
+    const char *names = trace->labels.items[call->label].arguments ?: "";
+    const char *error = errno_name(syscall_errno((int64_t)call->value));
+    struct trace_record entry = {0};
+    buffer_add_text(out, trace_index_record(trace, call, &entry) ? "(" : "(?");
+    for (unsigned i = 1; i < entry.count; i++) {
+        const size_t length = strcspn(names, ",");
+        buffer_add_text(out, i > 1 ? ", " : "");
+        buffer_add(out, names, length);
+        buffer_add_text(out, length ? "=" : "");
+        names += length + (names[length] == ',');
+        value_format_untyped(out, entry.values[i]);
+    }
+    buffer_add_text(out, ") = ");
+    if (call->lacks_end || error)
+        buffer_add_text(out, error ?: "?");
+    else
+        value_format_untyped(out, call->value);
+}
+
+static void add_values(struct buffer *out, const struct trace_index *trace, uint32_t position)
+{
+    struct trace_record record;
+    if (!trace_index_record(trace, &(struct slice){.record = position}, &record))
+        return;
+    for (size_t i = 0; i < SIGNPOST_VALUES; i++) {
+        buffer_add_text(out, i ? ", " : " (");
+        value_format_untyped(out, record.values[2 + i]);
+    }
+    buffer_add_char(out, ')');
+}
+
+static void describe_signpost(struct buffer *out, const struct trace_index *trace,
+                              const struct slice *signpost)
+{
+    add_values(out, trace, signpost->record);
+    buffer_add_text(out, signpost->label ? " to" : "");
+    add_values(out, trace, signpost->label);
+    if (signpost->other && signpost->other != signpost->thread) {
+        buffer_add_text(out, ", ended by ");
+        thread_describe(out, trace, signpost->other);
+    }
+}
+
+void waker_describe(struct buffer *out, const struct trace_index *trace,
+                    const struct slice *state_interval)
+{
+    buffer_add_text(out, "woken by ");
+    if (state_interval->other)
+        thread_describe(out, trace, state_interval->other);
+    else if (state_interval->label)
+        buffer_printf(out, "interrupt %s", trace_index_label(trace, state_interval->label));
+    else
+        buffer_add_text(out, "a timer or an interrupt");
+}
+
+static void describe_running(struct buffer *out, const struct trace_index *trace,
+                             const struct slice *state_interval)
+{
+    if (state_interval->lacks_end)
+        return;
+    buffer_add_text(out, "then ");
+    buffer_add_text(out, ending_names[state_interval->detail]);
+    buffer_add_text(out,
+                    state_interval->detail == ENDING_PREEMPTED ? " by " : ", leaving the CPU to ");
+    thread_describe(out, trace, state_interval->other);
+}
+
+static void describe_runnable(struct buffer *out, const struct trace_index *trace,
+                              const struct slice *delay)
+{
+    if (delay->detail == RELEASE_PREEMPTION) {
+        buffer_add_text(out, "preempted by ");
+        thread_describe(out, trace, delay->other);
+    } else if (delay->detail != RELEASE_UNSEEN) {
+        waker_describe(out, trace, delay);
+    }
+}
+
+static void describe_blocked(struct buffer *out, const struct trace_index *trace,
+                             const struct slice *state_interval)
+{
+    const struct slice *call = trace_index_call_of(trace, state_interval);
+    buffer_add_text(out, ending_names[state_interval->detail] ?: "waiting");
+    if (call) {
+        buffer_add_text(out, " in ");
+        buffer_add_text(out, slice_name(trace, call, NULL));
+    }
+    if (state_interval->is_woken) {
+        buffer_add_text(out, ", ");
+        waker_describe(out, trace, state_interval);
+    }
+}
+
+static void describe_fault(struct buffer *out, const struct trace_index *trace,
+                           const struct slice *fault)
+{
+    buffer_printf(out, " at 0x%" PRIx64 " in %s", fault->value,
+                  trace_index_label(trace, fault->label) ?: "no known region");
+}
+
+void lock_describe(struct buffer *out, const struct slice *wait)
+{
+    buffer_printf(out, wait->detail > LOCK_FUTEX ? " #%" PRIu64 : " 0x%" PRIx64, wait->value);
+}
+
+static void describe_lock(struct buffer *out, const struct trace_index *trace,
+                          const struct slice *wait)
+{
+    lock_describe(out, wait);
+    if (wait->other) {
+        buffer_add_text(out, ", released by ");
+        thread_describe(out, trace, wait->other);
+    }
+}
+
+static void describe_disk(struct buffer *out, const struct trace_index *trace,
+                          const struct slice *request)
+{
+    buffer_printf(out, " of %s on %s", shown_bytes(request->value).text,
+                  trace_index_label(trace, request->label) ?: "?");
+    if (request->other)
+        buffer_printf(out, ": %s", errno_name((int)request->other) ?: "failed");
+}
+
+static void describe_interrupt(struct buffer *out, UNUSED const struct trace_index *trace,
+                               const struct slice *interrupt)
+{
+    buffer_add_text(out, interrupt->detail ? ", a softirq" : "");
+}
+
+static void describe_wake(struct buffer *out, const struct trace_index *trace,
+                          const struct slice *wake)
+{
+    buffer_add_text(out, "wakes ");
+    thread_describe(out, trace, wake->other);
+}
+
+static void describe_gap(struct buffer *out, UNUSED const struct trace_index *trace,
+                         UNUSED const struct slice *gap)
+{
+    buffer_add_text(out, "events were lost here");
+}
+
+void slice_describe(struct buffer *out, const struct trace_index *trace, const struct slice *slice)
+{
+    static void (*const describers[SLICE_KINDS])(struct buffer *, const struct trace_index *,
+                                                 const struct slice *) = {
+        [SLICE_RUNNING] = describe_running,   [SLICE_RUNNABLE] = describe_runnable,
+        [SLICE_BLOCKED] = describe_blocked,   [SLICE_LOST] = describe_gap,
+        [SLICE_CALL] = describe_call,         [SLICE_FAULT] = describe_fault,
+        [SLICE_SIGNPOST] = describe_signpost, [SLICE_LOCK] = describe_lock,
+        [SLICE_DISK] = describe_disk,         [SLICE_INTERRUPT] = describe_interrupt,
+        [SLICE_WAKE] = describe_wake,         [SLICE_GAP] = describe_gap,
+    };
+    const size_t start = out->size;
+    if (slice_is_mark(slice))
+        buffer_add_text(out, slice_name(trace, slice, &(struct shown){0}));
+    if (describers[slice->kind])
+        describers[slice->kind](out, trace, slice);
+    if ((slice->lacks_start || slice->lacks_end) && slice->kind != SLICE_UNKNOWN)
+        buffer_printf(out, "%s[%s not seen]", out->size > start ? " " : "",
+                      !slice->lacks_end    ? "start"
+                      : slice->lacks_start ? "start and end"
+                                           : "end");
+}
+
+void slice_describe_stack(struct buffer *out, const struct trace_index *trace,
+                          const struct slice *slice)
+{
+    const bool names_waker =
+        slice->kind == SLICE_BLOCKED || (slice->kind == SLICE_LOCK && slice->other);
+    stack_describe(out, names_waker ? "; the waiter was in " : " in ", &trace->stacks.list,
+                   slice->stack - UINT64_C(1));
+}

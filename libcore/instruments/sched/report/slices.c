@@ -1,0 +1,267 @@
+/* Slices as rows and as JSON, and the search for the longest. */
+
+#include "libcore/base/parse.h"
+#include "libcore/base/text.h"
+#include "libcore/instruments/sched/report/words.h"
+#include "libcore/linux/syscall.h"
+#include "libcore/profile/report/call_graph.h"
+#include "libcore/report/header.h"
+#include "libcore/report/json.h"
+
+static const struct trace_index_thread *known_thread(const struct trace_index *trace,
+                                                     uint32_t thread)
+{
+    static const struct trace_index_thread none = {""};
+    return thread && thread < trace->threads.count ? trace_index_thread(trace, thread) : &none;
+}
+
+struct value thread_id_value(const struct trace_index *trace, uint32_t thread)
+{
+    return value_known(known_thread(trace, thread)->tid ?: -1);
+}
+
+struct value thread_pid_value(const struct trace_index *trace, uint32_t thread)
+{
+    return value_known(known_thread(trace, thread)->pid ?: -1);
+}
+
+struct value thread_name_value(const struct trace_index *trace, uint32_t thread)
+{
+    const char *name = known_thread(trace, thread)->name;
+    return value_text(*name ? name : NULL);
+}
+
+/* A runnable thread's is the one that it gets. */
+struct value slice_cpu_value(const struct slice *slice)
+{
+    const enum slice_kind kind = slice->kind;
+    const bool has_none =
+        kind == SLICE_UNKNOWN || kind == SLICE_BLOCKED || kind == SLICE_LOST || kind == SLICE_GAP ||
+        (kind == SLICE_RUNNABLE ? slice->lacks_end : kind != SLICE_RUNNING && slice->lacks_start);
+    return value_if(!has_none, value_integer(slice->cpu));
+}
+
+/* A point has none, and nor has a fault that did not read. */
+static bool has_length(const struct slice *slice)
+{
+    return slice->kind == SLICE_FAULT      ? slice->detail == FAULT_PAGE_IN
+           : slice->kind == SLICE_SIGNPOST ? slice->detail == SIGNPOST_BEGIN
+                                           : slice->kind != SLICE_WAKE;
+}
+
+static const char *details_of(const struct tally *row)
+{
+    struct buffer *text = getter_text();
+    slice_describe(text, row->trace, row->longest);
+    slice_describe_stack(text, row->trace, row->longest);
+    return buffer_text(text);
+}
+
+#define ROW_TYPE struct tally
+GETTER(get_start, value_integer(row->longest->start_ns))
+GETTER(get_length, value_if(has_length(row->longest), value_integer(slice_length_ns(row->longest))))
+GETTER(get_cpu, slice_cpu_value(row->longest))
+GETTER(get_pid, thread_pid_value(row->trace, row->longest->thread))
+GETTER(get_tid, thread_id_value(row->trace, row->longest->thread))
+GETTER(get_name, thread_name_value(row->trace, row->longest->thread))
+GETTER(get_kind, value_text(slice_kind_name(row->longest)))
+GETTER(get_details, value_text(details_of(row)))
+
+static const struct column columns[] = {
+    {"start_ns", "TIME", "seconds since the trace began", get_start, UNIT_SECONDS, 9},
+    {"cpu", "CPU", "where it began; for a runnable thread, the one it got", get_cpu, UNIT_ID, 3, 3},
+    {"pid", "PID", "", get_pid, UNIT_ID, .flags = COLUMN_OPTIONAL},
+    {"tid", "TID", "the thread", get_tid, UNIT_ID, 7, 2},
+    {"name", "NAME", "its last name", get_name, UNIT_TEXT, 10, 1, COLUMN_ROOMY},
+    {"event", "EVENT", "a state that begins, or what else happens", get_kind, UNIT_TEXT, 9},
+    {"elapsed_ns", "LENGTH", "how long it lasts", get_length, UNIT_DURATION, 6},
+    {"details", "DETAILS", "what is known of it", get_details, UNIT_TEXT, 28,
+     .flags = COLUMN_DISPLAY | COLUMN_STRETCH | COLUMN_UNSORTED},
+};
+
+const struct schema slice_schema = SCHEMA(columns);
+
+static void write_thread(struct buffer *out, const char *tid_key, const char *name_key,
+                         const struct trace_index *trace, uint32_t thread)
+{
+    json_value(out, tid_key, thread_id_value(trace, thread), UNIT_ID);
+    json_value(out, name_key, thread_name_value(trace, thread), UNIT_TEXT);
+}
+
+static void write_text(struct buffer *out, const char *key, const char *text)
+{
+    json_value(out, key, value_text(text), UNIT_TEXT);
+}
+
+static void write_values(struct buffer *out, const char *key, const struct trace_index *trace,
+                         uint32_t position, unsigned first)
+{
+    struct trace_record record;
+    if (!trace_index_record(trace, &(struct slice){.record = position}, &record)) {
+        write_text(out, key, NULL);
+        return;
+    }
+    json_open(out, key, '[');
+    for (unsigned i = first; i < record.count; i++)
+        json_value(out, NULL, value_unsigned(record.values[i]), UNIT_ADDRESS);
+    json_close(out, ']');
+}
+
+static void write_state_interval(struct buffer *out, const struct trace_index *trace,
+                                 const struct slice *state_interval)
+{
+    static const char *const releases[] = {NULL, "woken", "woken", "preempted"};
+    const struct slice *call = trace_index_call_of(trace, state_interval);
+    const bool is_preempted =
+        state_interval->kind == SLICE_RUNNABLE && state_interval->detail == RELEASE_PREEMPTION;
+    if (state_interval->kind == SLICE_RUNNING) {
+        write_text(out, "ending",
+                   state_interval->lacks_end ? NULL : ending_names[state_interval->detail]);
+        write_thread(out, "next_tid", "next_name", trace, state_interval->other);
+        return;
+    }
+    write_text(
+        out, "cause",
+        (state_interval->kind == SLICE_BLOCKED ? ending_names : releases)[state_interval->detail]);
+    if (state_interval->kind == SLICE_BLOCKED)
+        write_text(out, "call", call ? trace_index_label(trace, call->label) : NULL);
+    write_thread(out, "waker_tid", "waker_name", trace, is_preempted ? 0 : state_interval->other);
+    write_text(out, "waker_interrupt", trace_index_label(trace, state_interval->label));
+}
+
+static void write_call(struct buffer *out, const struct trace_index *trace,
+                       const struct slice *call)
+{
+    write_text(out, "call", trace_index_label(trace, call->label));
+    write_values(out, "arguments", trace, call->record, 1);
+    json_value(out, "result", value_if(!call->lacks_end, value_unsigned(call->value)), UNIT_COUNT);
+    write_text(out, "errno", errno_name(syscall_errno((int64_t)call->value)));
+}
+
+static void write_signpost(struct buffer *out, const struct trace_index *trace,
+                           const struct slice *signpost)
+{
+    json_value(out, "code", value_unsigned(signpost->value), UNIT_ID);
+    write_text(out, "signpost", trace_index_code_name(trace, signpost->value));
+    write_values(out, "values", trace, signpost->lacks_start ? 0 : signpost->record, 2);
+    write_values(out, "end_values", trace,
+                 signpost->lacks_start ? signpost->record : signpost->label, 2);
+    write_thread(out, "end_tid", "end_name", trace, signpost->other);
+}
+
+static void write_other_mark(struct buffer *out, const struct trace_index *trace,
+                             const struct slice *mark)
+{
+    const char *label = trace_index_label(trace, mark->label);
+    const bool is_kernels = mark->detail > LOCK_FUTEX;
+    struct trace_record record = {0};
+    write_text(out, "kind",
+               mark->kind != SLICE_INTERRUPT ? slice_name(trace, mark, NULL)
+               : mark->detail                ? "softirq"
+                                             : "irq");
+    if (mark->kind == SLICE_INTERRUPT) {
+        write_text(out, "interrupt", label);
+    } else if (mark->kind == SLICE_FAULT) {
+        json_value(out, "address", value_unsigned(mark->value), UNIT_ADDRESS);
+        write_text(out, "region", label);
+    } else if (mark->kind == SLICE_LOCK) {
+        json_value(out, "address", value_if(!is_kernels, value_unsigned(mark->value)),
+                   UNIT_ADDRESS);
+        json_value(out, "number", value_if(is_kernels, value_unsigned(mark->value)), UNIT_ID);
+        write_thread(out, "releaser_tid", "releaser_name", trace, mark->other);
+    } else {
+        trace_index_record(trace, mark, &record);
+        write_text(out, "device", label);
+        json_value(out, "sector", value_unsigned(record.values[3]), UNIT_ID);
+        json_value(out, "bytes", value_unsigned(mark->value), UNIT_BYTES);
+        write_text(out, "errno", errno_name((int)mark->other));
+    }
+}
+
+void slice_write_members(struct buffer *out, const struct trace_index *trace,
+                         const struct slice *slice)
+{
+    const enum slice_kind kind = slice->kind;
+    if (kind >= SLICE_RUNNING && kind <= SLICE_BLOCKED)
+        write_state_interval(out, trace, slice);
+    else if (kind == SLICE_CALL)
+        write_call(out, trace, slice);
+    else if (kind == SLICE_SIGNPOST)
+        write_signpost(out, trace, slice);
+    else if (kind == SLICE_WAKE)
+        write_thread(out, "woken_tid", "woken_name", trace, slice->other);
+    else if (slice_is_mark(slice))
+        write_other_mark(out, trace, slice);
+    json_value(out, "cut", value_flag(slice->lacks_start || slice->lacks_end), UNIT_TEXT);
+}
+
+void slice_write_json(struct buffer *out, const struct trace_index *trace,
+                      const struct slice *slice)
+{
+    const struct column_list list = schema_json_columns(&slice_schema);
+    json_open(out, NULL, '{');
+    json_members(out, &list, &(struct tally){trace, slice});
+    slice_write_members(out, trace, slice);
+    if (slice->stack)
+        stack_write_json(out, "stack", &trace->stacks.list, slice->stack - 1);
+    json_end_line(out);
+}
+
+void slice_write_details(struct buffer *out, const struct trace_index *trace,
+                         const struct slice *slice)
+{
+    const struct slice *call = trace_index_call_of(trace, slice);
+    const uint32_t stack = slice->stack ?: call ? call->stack : 0;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "%s  ", slice_kind_name(slice));
+    slice_describe(&text, trace, slice);
+    header_flush_field(out, " Event:", &text);
+    if (slice->thread)
+        thread_describe(&text, trace, slice->thread);
+    header_flush_field(out, " Thread:", &text);
+    buffer_printf(&text, "%.9f s", clock_seconds(slice->start_ns));
+    if (has_length(slice))
+        buffer_printf(&text, " to %.9f s, %s", clock_seconds(slice->end_ns),
+                      shown(value_integer(slice_length_ns(slice)), UNIT_DURATION).text);
+    header_flush_field(out, " Time:", &text);
+    if (slice_cpu_value(slice).kind)
+        header_write_field(out, " CPU:", shown(value_integer(slice->cpu), UNIT_ID).text);
+    if (slice->kind == SLICE_RUNNABLE)
+        thread_describe(&text, trace, delay_find_rival(trace, slice));
+    header_flush_field(out, " Ran instead:", &text);
+    if (call)
+        slice_describe(&text, trace, call);
+    header_flush_field(out, " In the call:", &text);
+    buffer_add_text(out, stack ? "\nStack\n" : "\n No stack was taken here; see --stacks.\n");
+    stack_write(out, &trace->stacks.list, stack - UINT64_C(1));
+}
+
+static bool is_code(const char *text, uint64_t code)
+{
+    uint64_t number;
+    return (text_after(text, "0x") ? scan_hex : scan_unsigned)(&text, &number) && !*text &&
+           number == code;
+}
+
+static bool is_called(const struct trace_index *trace, const struct slice *slice, const char *name)
+{
+    return strcmp(slice_kind_name(slice), name) == 0 ||
+           strcmp(slice_name(trace, slice, &(struct shown){0}), name) == 0 ||
+           (slice->kind == SLICE_SIGNPOST && is_code(name, slice->value));
+}
+
+static bool ranks_before(const struct slice *a, const struct slice *b)
+{
+    return (COMPARE(slice_length_ns(b), slice_length_ns(a)) ?: (a > b) - (a < b)) < 0;
+}
+
+const struct slice *excerpt_find_longest(const struct excerpt *excerpt, const char *name,
+                                         const struct slice *after)
+{
+    const struct slice *best = NULL;
+    vec_each (slice, &excerpt->trace->slices)
+        if ((!best || ranks_before(slice, best)) && (!after || ranks_before(after, slice)) &&
+            excerpt_has(excerpt, slice) && is_called(excerpt->trace, slice, name))
+            best = slice;
+    return best;
+}

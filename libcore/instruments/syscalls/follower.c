@@ -1,0 +1,201 @@
+#include "libcore/instruments/syscalls/follower.h"
+
+#include <unistd.h>
+
+#include "libcore/base/text.h"
+#include "libcore/linux/proc/cgroup.h"
+#include "libcore/linux/proc/procfs.h"
+
+#define SEARCH_PERIOD_NS (100 * MILLISECOND_NS)
+
+static bool is_target(const struct target_list *targets, pid_t pid)
+{
+    vec_each (target, &targets->items)
+        if (target->process.id.pid == pid)
+            return true;
+    return false;
+}
+
+static void find_ours(struct trace_plan *plan, const struct target_list *targets)
+{
+    pid_list children = {0};
+    vec_push(&plan->ours, getppid());
+    vec_push(&plan->ours, getpid());
+    proc_add_children(getppid(), &children);
+    vec_each (child, &children)
+        if (!is_target(targets, *child))
+            vec_push(&plan->ours, *child);
+    vec_free(&children);
+}
+
+/* What a command starts cannot be carrying our output. Counting its calls does not feed back. */
+static void find_carriers(struct follower *follower, const struct trace_plan *plan,
+                          const struct target_list *targets, const struct outlet *outlet)
+{
+    const bool is_broad = plan->scope.everything || plan->scope.cgroup;
+    pid_list suspects = {0};
+    vec_each (target, &targets->items)
+        if (!target->launched)
+            vec_push(&suspects, target->process.id.pid);
+    if (!plan->scope.includes_carriers && (is_broad || (suspects.count && !plan->totals)))
+        carriers_find(outlet, getppid(), is_broad ? NULL : &suspects, &follower->carriers);
+    vec_free(&suspects);
+}
+
+bool follower_prepare(struct follower *follower, struct trace_plan *plan,
+                      const struct target_list *targets, const struct outlet *outlet,
+                      struct error *error)
+{
+    follower->plan = plan;
+    follower->searching = (struct time_budget){3, 50 * MILLISECOND_NS};
+    find_ours(plan, targets);
+    find_carriers(follower, plan, targets, outlet);
+    vec_each (carrier, &follower->carriers)
+        vec_push(&plan->scope.excluded, *carrier);
+
+    vec_each (target, &targets->items)
+        if (!pid_list_has(&follower->carriers, target->process.id.pid))
+            return true;
+    if (scope_is_open(&plan->scope))
+        return true;
+    const struct process_label *first = &targets->items.items[0].process;
+    return fail(error, ERROR_UNFIT,
+                "process %d (%s) carries our output, so tracing it would feed back; use --output",
+                first->id.pid, first->name);
+}
+
+static void tell(const struct follower *follower, const char *text)
+{
+    follower->tracer->sink.notice(follower->tracer->sink.context, text);
+}
+
+static void tell_of_carrier(const struct follower *follower, pid_t pid)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct task_stat stat;
+    if (!pid_list_has(&follower->carriers, pid) || !proc_read_status(pid, 0, &stat))
+        return;
+    buffer_printf(&text, "leaving out %d (%s), which carries our output", pid, stat.name);
+    tell(follower, buffer_text(&text));
+}
+
+static bool commit(const struct follower *follower, struct error *error)
+{
+    return !follower->tracer->kind->commit ||
+           follower->tracer->kind->commit(follower->tracer, error);
+}
+
+static bool follow(const struct follower *follower, pid_t pid, bool launched, struct error *error)
+{
+    struct tracer *tracer = follower->tracer;
+    tell_of_carrier(follower, pid);
+    if (!tracer->kind->follow(tracer, pid, launched, error)) {
+        if (error->kind != ERROR_GONE)
+            tell(follower, error->text);
+        return false;
+    }
+    if (follower->plan->stacks && !launched)
+        tracer->sink.code(tracer->sink.context, &(struct code_change){CODE_UNKNOWN, pid});
+    return true;
+}
+
+/* A generation at a time, each in effect before its children are listed, so that none slips by. */
+static bool follow_descendants(const struct follower *follower, pid_list *generation,
+                               struct error *error)
+{
+    bool succeeded = true;
+    while (generation->count && (succeeded = commit(follower, error))) {
+        pid_list children = {0};
+        vec_each (pid, generation)
+            if (!proc_add_children(*pid, &children))
+                tell(follower, "children that exist already are missing: /proc does not list them");
+        generation->count = 0;
+        vec_each (child, &children)
+            if (!pid_list_has(&follower->plan->ours, *child))
+                follow(follower, *vec_push(generation, *child), false, &(struct error){0});
+        vec_free(&children);
+    }
+    vec_free(generation);
+    return succeeded;
+}
+
+static bool is_named(const struct scope *scope, pid_t pid)
+{
+    char name[TASK_NAME_SIZE];
+    if (!proc_read_name(pid, 0, name))
+        return false;
+    vec_each (pattern, &scope->names)
+        if (!pattern->excludes && name_pattern_matches(pattern, name))
+            return true;
+    return false;
+}
+
+static bool is_ours(const struct follower *follower, pid_t pid)
+{
+    struct task_stat stat;
+    return pid_list_has(&follower->plan->ours, pid) ||
+           (proc_read_status(pid, 0, &stat) && pid_list_has(&follower->plan->ours, stat.ppid));
+}
+
+static bool search(struct follower *follower, struct error *error)
+{
+    const struct scope *scope = &follower->plan->scope;
+    const bool by_name = !scope->everything && !scope->cgroup;
+    AUTO_MAP struct map earlier = follower->members;
+    pid_list pids = {0}, newcomers = {0};
+    follower->members = (struct map){0};
+    if (scope->cgroup)
+        cgroup_add_members(scope->cgroup, &pids);
+    else
+        proc_list("/proc", &pids);
+    vec_each (pid, &pids) {
+        const bool is_known = map_find(&earlier, (uint64_t)*pid);
+        if (!is_known && by_name && !is_named(scope, *pid))
+            continue;
+        map_put(&follower->members, (uint64_t)*pid);
+        if (!is_known && !is_ours(follower, *pid) && follow(follower, *pid, false, error) &&
+            by_name)
+            vec_push(&newcomers, *pid);
+    }
+    vec_free(&pids);
+    follower->searched_ns = clock_now_ns();
+    return by_name ? follow_descendants(follower, &newcomers, error) : commit(follower, error);
+}
+
+bool follower_begin(struct follower *follower, struct tracer *tracer,
+                    const struct target_list *targets, struct error *error)
+{
+    const struct scope *scope = &follower->plan->scope;
+    pid_list roots = {0};
+    follower->tracer = tracer;
+    vec_each (target, &targets->items)
+        if (follow(follower, target->process.id.pid, target->launched, error))
+            vec_push(&roots, target->process.id.pid);
+    if (targets->items.count && !roots.count && error->kind != ERROR_GONE)
+        return false;
+    if (!follow_descendants(follower, &roots, error))
+        return false;
+    if (scope->everything && tracer->kind->applies_scope) {
+        vec_each (carrier, &follower->carriers)
+            tell_of_carrier(follower, *carrier);
+        return true;
+    }
+    if (!tracer->kind->applies_scope && scope_is_open(scope) && !scope->everything)
+        tell(follower, scope->cgroup ? "without BPF, a process that joins the cgroup is found "
+                                       "late, and one that leaves it stays traced"
+                                     : "without BPF, a process that takes the name later is found "
+                                       "late, or not at all if it is brief");
+    return !scope_is_open(scope) || search(follower, error);
+}
+
+void follower_update(struct follower *follower)
+{
+    struct error error;
+    if (follower->tracer->kind->applies_scope || !scope_is_open(&follower->plan->scope) ||
+        clock_now_ns() < follower->searched_ns + SEARCH_PERIOD_NS ||
+        !time_budget_begin(&follower->searching))
+        return;
+    if (!search(follower, &error))
+        tell(follower, error.text);
+    time_budget_end(&follower->searching);
+}
