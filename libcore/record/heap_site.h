@@ -4,13 +4,13 @@
 
 #include <stdint.h>
 
-struct ledger_amount {
+struct alloc_log_amount {
     uint64_t blocks, bytes;
 };
 
-/* The counts of one of a ledger's sites. A later one of the same identity replaces it. */
+/* The counts of one of an allocation log's sites. A later one of the same identity replaces it. */
 struct heap_site {
     uint64_t identity, stack, size_class;
     const char *contents; /* of one of its blocks; NULL if none was seen */
-    struct ledger_amount live, at_peak, total;
+    struct alloc_log_amount live, at_peak, total;
 };

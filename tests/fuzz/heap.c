@@ -1,4 +1,4 @@
-/* A process's memory as glibc's heap, and as a ledger. */
+/* A process's memory as glibc's heap, and as an allocation log. */
 
 #include "libcore/instruments/heap/contents.h"
 #include "libcore/instruments/heap/model/arenas.h"
@@ -10,16 +10,17 @@
 static void report(struct heap_scan *scan)
 {
     static const struct scan_style style = {80, .lists_all = true, .shows_contents = true};
-    struct atlas atlas = {0};
+    struct module_map module_map = {0};
     AUTO_BUFFER struct buffer out = {0};
-    CLEANUP(appraiser_free) struct appraiser appraiser = {&atlas, &scan->still.map};
-    appraise_heap(&appraiser, &scan->still, &scan->heap);
+    CLEANUP(content_classifier_free)
+    struct content_classifier classifier = {&module_map, &scan->snapshot.map};
+    classify_heap_contents(&classifier, &scan->snapshot, &scan->heap);
     ranges_settle(&scan->heap.extents);
-    scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);
-    heap_add_dead_stacks(&scan->heap, &scan->still);
-    heap_add_unused_stacks(&scan->heap, &scan->still);
+    scan->coverage = heap_measure_coverage(&scan->heap, &scan->snapshot);
+    heap_add_dead_stacks(&scan->heap, &scan->snapshot);
+    heap_add_unused_stacks(&scan->heap, &scan->snapshot);
     ranges_settle(&scan->heap.inert);
-    scan->graph = heap_graph_build(&scan->still, &scan->heap);
+    scan->graph = heap_graph_build(&scan->snapshot, &scan->heap);
     CLEANUP(leak_groups_free)
     struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &(pattern_list){0});
     heap_write_text(&out, scan, &style);
@@ -33,7 +34,7 @@ static void report(struct heap_scan *scan)
 void fuzz_heap(struct buffer *input)
 {
     AUTO_FREE struct toy_heap *toy = toy_heap_new();
-    struct heap_scan *scan = NEW(struct heap_scan, .still = toy_heap_still(toy));
+    struct heap_scan *scan = NEW(struct heap_scan, .snapshot = toy_heap_snapshot(toy));
     toy_heap_furnish(toy);
     for (const char *next = input->data;
          next + sizeof(uint16_t) + sizeof(uint64_t) <= input->data + input->size;
@@ -42,7 +43,7 @@ void fuzz_heap(struct buffer *input)
         memcpy(&index, next, sizeof index);
         memcpy(&toy->words[index % COUNT_OF(toy->words)], next + sizeof index, sizeof(uint64_t));
     }
-    if (arenas_walk(&scan->still, &toy_glibc, &scan->heap, &scan->error))
+    if (arenas_walk(&scan->snapshot, &toy_glibc, &scan->heap, &scan->error))
         report(scan);
     heap_scan_free(scan);
 }
@@ -53,39 +54,40 @@ static const struct source_location *name_frame(UNUSED void *context, UNUSED str
 }
 
 /* The input is cut into the starts of pages, one of each kind. */
-void fuzz_ledger(struct buffer *input)
+void fuzz_alloc_log(struct buffer *input)
 {
-    enum { HEADER = 0x10000, POOL = 0x20000, SIZE = (1 + LEDGER_KINDS) * LEDGER_PAGE_SIZE };
+    enum { HEADER = 0x10000, POOL = 0x20000, SIZE = (1 + ALLOC_LOG_KINDS) * ALLOC_LOG_PAGE_SIZE };
     AUTO_FREE uint8_t *memory = alloc_zeroed(SIZE, 1);
-    const size_t piece = MIN(input->size / LEDGER_KINDS, sizeof(struct ledger_page) * 1000);
-    const struct ledger_pool pools[] = {
-        {POOL, LEDGER_EVENTS * LEDGER_PAGE_SIZE},
-        {POOL + LEDGER_EVENTS * LEDGER_PAGE_SIZE, LEDGER_PAGE_SIZE, true}};
-    memcpy(memory, (uint64_t[]){LEDGER_VERSION, 1, 0, 0, 0, COUNT_OF(pools)},
-           offsetof(struct ledger, pools));
-    memcpy(memory + offsetof(struct ledger, pools), pools, sizeof pools);
-    for (size_t kind = 0; kind < LEDGER_KINDS; kind++) {
-        uint8_t *page = memory + (1 + kind) * LEDGER_PAGE_SIZE;
-        memcpy(page, &(struct ledger_page){LEDGER_PAGE_SIZE, kind, piece},
-               sizeof(struct ledger_page));
-        memcpy(page + sizeof(struct ledger_page), input->data + kind * piece, piece);
+    const size_t piece = MIN(input->size / ALLOC_LOG_KINDS, sizeof(struct alloc_log_page) * 1000);
+    const struct alloc_log_pool pools[] = {
+        {POOL, ALLOC_LOG_EVENTS * ALLOC_LOG_PAGE_SIZE},
+        {POOL + ALLOC_LOG_EVENTS * ALLOC_LOG_PAGE_SIZE, ALLOC_LOG_PAGE_SIZE, true}};
+    memcpy(memory, (uint64_t[]){ALLOC_LOG_VERSION, 1, 0, 0, 0, COUNT_OF(pools)},
+           offsetof(struct alloc_log, pools));
+    memcpy(memory + offsetof(struct alloc_log, pools), pools, sizeof pools);
+    for (size_t kind = 0; kind < ALLOC_LOG_KINDS; kind++) {
+        uint8_t *page = memory + (1 + kind) * ALLOC_LOG_PAGE_SIZE;
+        memcpy(page, &(struct alloc_log_page){ALLOC_LOG_PAGE_SIZE, kind, piece},
+               sizeof(struct alloc_log_page));
+        memcpy(page + sizeof(struct alloc_log_page), input->data + kind * piece, piece);
     }
     /* The private page's share goes over the headers. */
     for (size_t at = 0; at + 3 <= piece; at += 3)
-        memory[(uint8_t)input->data[at] % (1 + LEDGER_KINDS) * LEDGER_PAGE_SIZE +
+        memory[(uint8_t)input->data[at] % (1 + ALLOC_LOG_KINDS) * ALLOC_LOG_PAGE_SIZE +
                (uint8_t)input->data[at + 1]] ^= (uint8_t)input->data[at + 2];
 
-    struct heap_scan *scan = NEW(struct heap_scan, .still.page_size = TOY_PAGE_SIZE);
-    CLEANUP(logbook_free)
-    struct logbook book = {still_memory(&scan->still), HEADER, .stacks.namer = {name_frame}};
+    struct heap_scan *scan = NEW(struct heap_scan, .snapshot.page_size = TOY_PAGE_SIZE);
+    CLEANUP(parsed_log_free)
+    struct parsed_log parsed_log = {memory_snapshot_memory(&scan->snapshot), HEADER,
+                                    .stacks.namer = {name_frame}};
     life_list lives = {0};
-    vec_push(&scan->still.runs, (struct memory_copy){HEADER, (char *)memory, SIZE});
-    if (logbook_refresh(&book, &scan->error)) {
-        lives_find(&book, POOL, LEDGER_PAGE_SIZE, &lives);
+    vec_push(&scan->snapshot.runs, (struct memory_copy){HEADER, (char *)memory, SIZE});
+    if (parsed_log_refresh(&parsed_log, &scan->error)) {
+        lives_find(&parsed_log, POOL, ALLOC_LOG_PAGE_SIZE, &lives);
         lives_nearest(&lives, POOL);
-        logbook_fill_heap(&book, &scan->still, &scan->heap);
-        logbook_read_stacks(&book);
-        scan->stacks = &book.stacks;
+        parsed_log_fill_heap(&parsed_log, &scan->snapshot, &scan->heap);
+        parsed_log_read_stacks(&parsed_log);
+        scan->stacks = &parsed_log.stacks;
         report(scan);
     }
     vec_free(&lives);

@@ -3,7 +3,7 @@
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/heap/report/scan_report.h"
-#include "libcore/instruments/tasks/dossier.h"
+#include "libcore/instruments/tasks/process_details.h"
 #include "libcore/instruments/vm/model/classify.h"
 #include "libcore/instruments/vm/report/report.h"
 #include "libcore/linux/proc/cgroup.h"
@@ -28,18 +28,18 @@ void fuzz_check_output(struct buffer *output)
 
 static void parse_regions(const struct buffer *input)
 {
-    AUTO_FREE struct survey *survey = NEW(struct survey, .page_size = 4096);
+    AUTO_FREE struct region_scan *scan = NEW(struct region_scan, .page_size = 4096);
     AUTO_BUFFER struct buffer out = {0};
-    CLEANUP(maps_parser_free) struct maps_parser parser = {&survey->map};
-    CLEANUP(region_evidence_free) struct region_evidence evidence = {1, {8, survey->page_size}};
+    CLEANUP(maps_parser_free) struct maps_parser parser = {&scan->map};
+    CLEANUP(region_evidence_free) struct region_evidence evidence = {1, {8, scan->page_size}};
     maps_parser_feed(&parser, input->data, input->size / 2);
     maps_parser_feed(&parser, input->data + input->size / 2, input->size - input->size / 2);
-    regions_classify(&survey->map, &evidence);
-    survey->summary = regions_summarize(&survey->map, "");
-    regions_write_json(&out, survey, &(struct region_style){0});
-    regions_write_text(&out, survey, &(struct region_style){.in_pages = true, .width = 80});
+    regions_classify(&scan->map, &evidence);
+    scan->summary = regions_summarize(&scan->map, "");
+    regions_write_json(&out, scan, &(struct region_style){0});
+    regions_write_text(&out, scan, &(struct region_style){.in_pages = true, .width = 80});
     fuzz_check_output(&out);
-    region_map_free(&survey->map);
+    region_map_free(&scan->map);
 }
 
 static void parse_tables(const char *text)
@@ -64,11 +64,11 @@ static void parse_counters(const char *text)
     AUTO_BUFFER struct buffer out = {0};
     AUTO_FREE char *network = alloc_text(text);
     AUTO_FREE char *limits = alloc_text(text);
-    struct dossier *dossier = alloc_zeroed(1, sizeof *dossier);
+    struct process_details *details = alloc_zeroed(1, sizeof *details);
     system_parse_network(&out, network);
     system_parse_hundredths(&out, text, SYSTEM_LOAD_1, 3);
-    dossier_parse_limits(dossier, limits);
-    dossier_free(dossier);
+    process_details_parse_limits(details, limits);
+    process_details_free(details);
 }
 
 static void fuzz_proc(struct buffer *input)
@@ -132,13 +132,13 @@ static void compare_heaps(const struct buffer *input)
 
 static void fuzz_json(struct buffer *input)
 {
-    AUTO_FREE struct survey *survey = NEW(struct survey, .page_size = 4096);
+    AUTO_FREE struct region_scan *scan = NEW(struct region_scan, .page_size = 4096);
     AUTO_BUFFER struct buffer out = {0};
     struct region_baseline baseline = {0};
     compare_heaps(input);
     if (region_baseline_read(&baseline, input, &(struct error){0})) {
-        struct region_comparison comparison = {&baseline, survey,
-                                               regions_compare(&baseline.map, &survey->map)};
+        struct region_comparison comparison = {&baseline, scan,
+                                               regions_compare(&baseline.map, &scan->map)};
         changes_write_json(&out, &comparison);
         changes_write_text(&out, &comparison,
                            &(struct region_style){.in_pages = true, .width = 80});
@@ -174,7 +174,7 @@ const struct fuzz_target *fuzz_target_named(const char *name)
     static const struct fuzz_target targets[] = {
         {"proc", fuzz_proc},       {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
         {"json", fuzz_json},       {"recording", fuzz_recording}, {"settings", fuzz_settings},
-        {"elf", fuzz_elf},         {"heap", fuzz_heap},           {"ledger", fuzz_ledger},
+        {"elf", fuzz_elf},         {"heap", fuzz_heap},           {"ledger", fuzz_alloc_log},
         {"samples", fuzz_samples}, {"folded", fuzz_folded},       {"moments", fuzz_trace_records},
         {"names", fuzz_names},     {"question", fuzz_question},   {"cells", fuzz_cells},
     };

@@ -22,7 +22,7 @@ void fuzz_question(struct buffer *input);
 void fuzz_cells(struct buffer *input);
 void fuzz_elf(struct buffer *input);
 void fuzz_heap(struct buffer *input);
-void fuzz_ledger(struct buffer *input);
+void fuzz_alloc_log(struct buffer *input);
 
 /* Aborts unless it is text that can do nothing to a terminal. */
 void fuzz_check_output(struct buffer *output);

@@ -9,10 +9,10 @@
 TEST(each_byte_of_an_arena_is_told)
 {
     AUTO_FREE struct toy_heap *toy = toy_heap_new();
-    CLEANUP(still_free) struct still still = toy_heap_still(toy);
+    CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = toy_heap_snapshot(toy);
     CLEANUP(heap_free) struct heap heap = {0};
     toy_heap_furnish(toy);
-    assert_true(arenas_walk(&still, &toy_glibc, &heap, &(struct error){0}));
+    assert_true(arenas_walk(&snapshot, &toy_glibc, &heap, &(struct error){0}));
     const struct arena *arena = heap.arenas.items;
     assert_int_equal(arena->used.bytes, 648 + 56 + 72 + 88);
     assert_int_equal(arena->cached.bytes, 64);
@@ -23,7 +23,7 @@ TEST(each_byte_of_an_arena_is_told)
 
     /* The one that only a free chunk points to. */
     ranges_settle(&heap.inert);
-    CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&still, &heap);
+    CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap);
     assert_int_equal(graph.leaks.count, 1);
     assert_int_equal(graph.leaks.items->bytes, 88);
 }
@@ -32,12 +32,12 @@ TEST(only_a_mapped_chunk_that_malloc_counts_is_a_block)
 {
     for (uint64_t pages = 0; pages <= 2; pages++) {
         AUTO_FREE struct toy_heap *toy = toy_heap_new();
-        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = toy_heap_snapshot(toy);
         CLEANUP(heap_free) struct heap heap = {0};
         toy_heap_furnish(toy);
         *toy_at(toy, TOY_PARAMETERS - 2 * WORD) = *toy_at(toy, TOY_PARAMETERS - WORD) =
             pages * TOY_PAGE_SIZE;
-        assert_true(arenas_walk(&still, &toy_glibc, &heap, &(struct error){0}));
+        assert_true(arenas_walk(&snapshot, &toy_glibc, &heap, &(struct error){0}));
         assert_int_equal(heap.blocks.count, pages ? 5 : 4);
         assert_int_equal(heap.missing_bytes, pages == 2 ? TOY_PAGE_SIZE : 0);
     }
@@ -49,7 +49,7 @@ TEST(a_cache_of_2_42_counts_free_slots_and_has_large_bins)
     enum { BINS = 76, HEADS = 2 * BINS, FIRST_LARGE_BIN = 64 };
     for (uint64_t limit = 1033; limit <= 1041; limit += 8) {
         AUTO_FREE struct toy_heap *toy = toy_heap_new();
-        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = toy_heap_snapshot(toy);
         CLEANUP(heap_free) struct heap heap = {0};
         const uint64_t cache = toy_allocate(toy, 768), small = toy_allocate(toy, 32),
                        large = toy_allocate(toy, 2000);
@@ -65,7 +65,7 @@ TEST(a_cache_of_2_42_counts_free_slots_and_has_large_bins)
         *toy_at(toy, small + WORD) = *toy_at(toy, large + WORD) = *toy_at(toy, TOY_ROOT) =
             0x9e3779b97f4a7c15;
         const struct glibc glibc = {.minor_version = 42, .data = toy_glibc.data};
-        assert_true(arenas_walk(&still, &glibc, &heap, &(struct error){0}));
+        assert_true(arenas_walk(&snapshot, &glibc, &heap, &(struct error){0}));
         assert_int_equal(heap.blocks.count, 1);
         assert_int_equal(heap.arenas.items->cached.bytes, 32 + 2000);
     }
@@ -88,12 +88,13 @@ TEST(a_pointer_may_be_tagged_past_the_end_or_not_aligned)
                  {.word = BLOCK + 8, .offset = 3, .is_leaked = true}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char bytes[16] = {0};
-        CLEANUP(still_free) struct still still = {.page_size = TOY_PAGE_SIZE};
+        CLEANUP(memory_snapshot_free)
+        struct memory_snapshot snapshot = {.page_size = TOY_PAGE_SIZE};
         CLEANUP(heap_free) struct heap heap = {.is_logged = cases[i].is_logged};
         memcpy(bytes + cases[i].offset, &cases[i].word, sizeof cases[i].word);
-        vec_push(&still.runs, (struct memory_copy){0x1000, bytes, sizeof bytes});
+        vec_push(&snapshot.runs, (struct memory_copy){0x1000, bytes, sizeof bytes});
         vec_push(&heap.blocks, (struct block){.address = BLOCK, .size = SIZE});
-        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&still, &heap);
+        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap);
         assert_int_equal(heap_graph_is_leaked(&graph, 0), cases[i].is_leaked);
     }
 }
@@ -102,27 +103,27 @@ TEST(what_is_outside_is_what_was_copied_and_is_in_no_extent)
 {
     enum { PAGES = 24 };
     for (int round = 0; round < 300; round++) {
-        CLEANUP(still_free) struct still still = {0};
+        CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = {0};
         CLEANUP(heap_free) struct heap heap = {0};
         struct heap_coverage expected = {0};
         for (uint64_t page = 0; page < PAGES; page++) {
             const uint64_t start = page * TOY_PAGE_SIZE, end = start + TOY_PAGE_SIZE;
             const bool is_written = random_below(3), is_mallocs = random_below(2);
             if (!page || !random_below(4))
-                vec_push(&still.map.regions, (struct region){.start = start});
-            struct region *region = &still.map.regions.items[still.map.regions.count - 1];
+                vec_push(&snapshot.map.regions, (struct region){.start = start});
+            struct region *region = &snapshot.map.regions.items[snapshot.map.regions.count - 1];
             region->end = end;
             if (is_mallocs)
                 vec_push(&heap.extents, (struct range){start, end});
             if (!is_written)
                 continue;
-            vec_push(&still.runs, (struct memory_copy){.address = start, .size = TOY_PAGE_SIZE});
+            vec_push(&snapshot.runs, (struct memory_copy){.address = start, .size = TOY_PAGE_SIZE});
             region->use.anonymous_bytes += TOY_PAGE_SIZE;
             expected.anonymous_bytes += TOY_PAGE_SIZE;
             expected.outside_bytes += is_mallocs ? 0 : TOY_PAGE_SIZE;
         }
         ranges_settle(&heap.extents);
-        const struct heap_coverage coverage = heap_measure_coverage(&heap, &still);
+        const struct heap_coverage coverage = heap_measure_coverage(&heap, &snapshot);
         assert_memory_equal(&coverage, &expected, sizeof expected);
     }
 }
@@ -131,12 +132,12 @@ TEST(a_heap_is_not_called_corrupt_while_an_arena_is_locked)
 {
     for (uint64_t lock = 0; lock <= 1; lock++) {
         AUTO_FREE struct toy_heap *toy = toy_heap_new();
-        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = toy_heap_snapshot(toy);
         CLEANUP(heap_free) struct heap heap = {0};
         struct error error;
         *toy_at(toy, toy_allocate(toy, 64) - WORD) = 0;
         *toy_at(toy, TOY_ARENA) = lock;
-        assert_false(arenas_walk(&still, &toy_glibc, &heap, &error));
+        assert_false(arenas_walk(&snapshot, &toy_glibc, &heap, &error));
         assert_int_equal(heap.has_locked_arena, lock);
         assert_non_null(strstr(error.text, lock ? "inside malloc" : "is corrupt"));
     }
@@ -147,7 +148,7 @@ TEST(a_damaged_heap_fails_or_has_blocks_in_order)
     size_t failures = 0;
     for (int round = 0; round < 3000; round++) {
         AUTO_FREE struct toy_heap *toy = toy_heap_new();
-        CLEANUP(still_free) struct still still = toy_heap_still(toy);
+        CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = toy_heap_snapshot(toy);
         CLEANUP(heap_free) struct heap heap = {0};
         uint64_t *word, end = TOY_DATA;
         toy_heap_furnish(toy);
@@ -155,7 +156,7 @@ TEST(a_damaged_heap_fails_or_has_blocks_in_order)
             continue;
         *word = random_below(2) ? *word ^ UINT64_C(1) << random_below(64)
                                 : TOY_HEAP + 16 * random_below(100);
-        if (!arenas_walk(&still, &toy_glibc, &heap, &(struct error){0})) {
+        if (!arenas_walk(&snapshot, &toy_glibc, &heap, &(struct error){0})) {
             failures++;
             continue;
         }
@@ -225,14 +226,15 @@ TEST(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds)
     for (int round = 0; round < 2000; round++) {
         uint64_t words[NODES + 1][LINKS] = {0};
         bool reaches[NODES + 1][NODES + 1] = {0};
-        CLEANUP(still_free) struct still still = {0};
+        CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = {0};
         CLEANUP(heap_free) struct heap heap = {0};
         size_t lost = 0, listed = 0;
         link_at_random(words, reaches);
-        vec_push(&still.runs, (struct memory_copy){FIRST_NODE, (const char *)words, sizeof words});
+        vec_push(&snapshot.runs,
+                 (struct memory_copy){FIRST_NODE, (const char *)words, sizeof words});
         for (size_t i = 0; i < NODES; i++)
             vec_push(&heap.blocks, (struct block){FIRST_NODE + i * sizeof *words, sizeof *words});
-        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&still, &heap);
+        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap);
         for (uint32_t i = 0; i < NODES; i++) {
             assert_int_equal(heap_graph_is_leaked(&graph, i), !reaches[OUTSIDE][i]);
             lost += !reaches[OUTSIDE][i];
@@ -283,10 +285,12 @@ TEST(a_string_is_text_that_fills_much_of_its_block)
                  {"UUUUUU", 24} /* an address */,
                  {"no end", 6}};
     CLEANUP(region_map_free) struct region_map map = {0};
-    CLEANUP(appraiser_free) struct appraiser appraiser = {&(struct atlas){0}, &map};
+    CLEANUP(content_classifier_free)
+    struct content_classifier classifier = {&(struct module_map){0}, &map};
     vec_push(&map.regions, (struct region){0x555555555000, 0x555555556000});
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_int_equal(appraise(&appraiser, cases[i].bytes, cases[i].size) == CONTENTS_STRING,
+        assert_int_equal(classify_contents(&classifier, cases[i].bytes, cases[i].size) ==
+                             CONTENTS_STRING,
                          cases[i].is_string);
 }
 
@@ -335,14 +339,14 @@ TEST(only_a_block_that_is_lost_in_both_copies_is_a_leak)
 {
     enum { FIRST = 0x10010, STEP = 0x100, SIZE = 24 };
     const uint64_t pointer = FIRST + 3 * STEP;
-    CLEANUP(still_free) struct still still = {.page_size = TOY_PAGE_SIZE};
+    CLEANUP(memory_snapshot_free) struct memory_snapshot snapshot = {.page_size = TOY_PAGE_SIZE};
     CLEANUP(heap_free) struct heap heap = {0};
-    vec_push(&still.runs,
+    vec_push(&snapshot.runs,
              (struct memory_copy){FIRST + 2 * STEP, (const char *)&pointer, sizeof pointer});
     for (uint64_t i = 0; i < 4; i++)
         vec_push(&heap.blocks, (struct block){.address = FIRST + i * STEP, .size = SIZE});
     vec_push(&heap.damages, (struct guard_damage){.block = 1});
-    CLEANUP(heap_graph_free) struct heap_graph first = heap_graph_build(&still, &heap);
+    CLEANUP(heap_graph_free) struct heap_graph first = heap_graph_build(&snapshot, &heap);
     CLEANUP(heap_findings_free) struct heap_findings earlier = heap_findings_of(&first, &heap);
     assert_int_equal(earlier.leaked.count, 4);
 
@@ -350,7 +354,7 @@ TEST(only_a_block_that_is_lost_in_both_copies_is_a_leak)
     earlier.leaked.items[1].size = SIZE + 16;
     vec_remove(&earlier.leaked, 2);
     CLEANUP(heap_graph_free)
-    struct heap_graph second = heap_graph_build_among(&still, &heap, &earlier.leaked);
+    struct heap_graph second = heap_graph_build_among(&snapshot, &heap, &earlier.leaked);
     assert_int_equal(second.leaked.count, 1);
     assert_int_equal(second.leaked.items[0], 0);
 

@@ -238,9 +238,9 @@ TEST(a_stack_without_bounds_ends_where_something_else_is_known)
 
 static void save(struct buffer *out, const struct region_map *map)
 {
-    AUTO_FREE struct survey *survey =
-        NEW(struct survey, .map = *map, .summary = regions_summarize(map, ""));
-    regions_write_json(out, survey, &(struct region_style){.by_size = random_below(2)});
+    AUTO_FREE struct region_scan *scan =
+        NEW(struct region_scan, .map = *map, .summary = regions_summarize(map, ""));
+    regions_write_json(out, scan, &(struct region_style){.by_size = random_below(2)});
 }
 
 TEST(changes_add_up_to_the_difference_also_from_a_saved_report)

@@ -24,7 +24,7 @@ static int64_t time_on_path(const struct critical_path *path, uint32_t thread, e
     return (int64_t)total_ns;
 }
 
-/* A scheduler that does whatever it may, and keeps its own books. */
+/* A scheduler that does whatever it may, and keeps its own parsed logs. */
 struct world {
     enum thread_state states[THREADS + 1];
     uint64_t on_cpu[CPUS];

@@ -177,14 +177,14 @@ TEST(a_wait_for_input_is_idle_only_if_its_chain_reaches_something_independent)
 
 TEST(a_cycle_through_a_guess_is_called_one)
 {
-    struct inquiry inquiry = {0};
+    struct wait_analysis analysis = {0};
     AUTO_BUFFER struct buffer out = {0};
-    add(&inquiry.graph, 1, WAIT_FUSE, 2, 0);
-    add(&inquiry.graph, 2, WAIT_FILE_LOCK, 1, 0);
-    inquiry.graph.waiters.items[0].holders.items[0].guess = true;
-    wait_graph_solve(&inquiry.graph, 0);
-    why_write_text(&out, &inquiry);
-    wait_graph_free(&inquiry.graph);
+    add(&analysis.graph, 1, WAIT_FUSE, 2, 0);
+    add(&analysis.graph, 2, WAIT_FILE_LOCK, 1, 0);
+    analysis.graph.waiters.items[0].holders.items[0].guess = true;
+    wait_graph_solve(&analysis.graph, 0);
+    why_write_text(&out, &analysis);
+    wait_graph_free(&analysis.graph);
     assert_non_null(strstr(buffer_text(&out), "starting in process 1 (p). This is a guess.\n"));
 }
 
@@ -202,26 +202,26 @@ TEST(every_stuck_thread_is_in_one_finding)
 {
     enum { PROCESSES = 12 };
     for (int round = 0; round < 2000; round++) {
-        struct inquiry inquiry = {0};
+        struct wait_analysis analysis = {0};
         AUTO_BUFFER struct buffer out = {0};
         for (pid_t pid = 1; pid <= PROCESSES; pid++)
-            add(&inquiry.graph, pid, random_below(WAIT_KINDS), (pid_t)random_below(PROCESSES + 2),
+            add(&analysis.graph, pid, random_below(WAIT_KINDS), (pid_t)random_below(PROCESSES + 2),
                 random_below(3) ? 0 : (pid_t)random_below(PROCESSES));
-        wait_graph_solve(&inquiry.graph, 0);
+        wait_graph_solve(&analysis.graph, 0);
         size_t stuck = 0, reported = 0;
-        vec_each (waiter, &inquiry.graph.waiters) {
+        vec_each (waiter, &analysis.graph.waiters) {
             stuck += waiter->stuck;
             assert_true(!waiter->stuck || waiter->facts.kind > WAIT_IDLE);
             assert_true(!waiter->stuck || !waiter->is_uncertain);
             assert_true(waiter->facts.kind != WAIT_UNKNOWN || waiter->is_uncertain);
         }
-        vec_each (finding, &inquiry.graph.findings)
+        vec_each (finding, &analysis.graph.findings)
             vec_each (group, &finding->groups)
                 reported += group->members.count;
         assert_int_equal(reported, stuck);
-        why_write_text(&out, &inquiry);
+        why_write_text(&out, &analysis);
         assert_null(strpbrk(buffer_text(&out), "%|"));
-        wait_graph_free(&inquiry.graph);
+        wait_graph_free(&analysis.graph);
     }
 }
 

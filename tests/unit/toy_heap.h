@@ -82,12 +82,12 @@ static inline void toy_heap_furnish(struct toy_heap *toy)
 }
 
 /* It borrows the toy. */
-static inline struct still toy_heap_still(const struct toy_heap *toy)
+static inline struct memory_snapshot toy_heap_snapshot(const struct toy_heap *toy)
 {
-    struct still still = {.page_size = TOY_PAGE_SIZE};
-    vec_push(&still.runs,
+    struct memory_snapshot snapshot = {.page_size = TOY_PAGE_SIZE};
+    vec_push(&snapshot.runs,
              (struct memory_copy){TOY_DATA, (const char *)toy->words, sizeof toy->words});
-    vec_push(&still.map.regions,
+    vec_push(&snapshot.map.regions,
              (struct region){TOY_DATA, TOY_END, .protection = PROTECT_READ | PROTECT_WRITE});
-    return still;
+    return snapshot;
 }

@@ -7,5 +7,5 @@
 #include "libcore/instruments/syscalls/public.h"
 
 const struct source_kind *const source_kinds[] = {
-    &bpf_source,    &tracefs_source, &ptrace_source, &perf_source,  &polling_source,
-    &ledger_source, &count_source,   &sched_source,  &probe_source, NULL};
+    &bpf_source,       &tracefs_source, &ptrace_source, &perf_source,  &polling_source,
+    &alloc_log_source, &count_source,   &sched_source,  &probe_source, NULL};

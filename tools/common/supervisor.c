@@ -9,17 +9,17 @@
 
 bool option_guard(const char *text, void *value, struct error *error)
 {
-    struct ledger_settings *settings = value;
+    struct alloc_log_settings *settings = value;
     const bool is_before = text && strcmp(text, "before") == 0;
-    settings->flags &= ~(uint64_t)(LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE);
-    settings->flags |= is_before ? LEDGER_GUARDS_BEFORE : LEDGER_GUARDS_AFTER;
+    settings->flags &= ~(uint64_t)(ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE);
+    settings->flags |= is_before ? ALLOC_LOG_GUARDS_BEFORE : ALLOC_LOG_GUARDS_AFTER;
     return !text || is_before || strcmp(text, "after") == 0 ||
            fail(error, ERROR_USAGE, "there is no side '%s'; choose after or before", text);
 }
 
 bool option_scribble(UNUSED const char *text, void *value, UNUSED struct error *error)
 {
-    ((struct ledger_settings *)value)->flags |= LEDGER_SCRIBBLES;
+    ((struct alloc_log_settings *)value)->flags |= ALLOC_LOG_SCRIBBLES;
     return true;
 }
 
@@ -30,7 +30,7 @@ bool option_history(const char *text, void *value, struct error *error)
     if (!parse_integer(text, 0, MOST_MIB, &size))
         return fail(error, ERROR_USAGE, "'%s' is not a size; give mebibytes, 0 to %d", text,
                     MOST_MIB);
-    ((struct ledger_settings *)value)->history_mib = (uint64_t)size;
+    ((struct alloc_log_settings *)value)->history_mib = (uint64_t)size;
     return true;
 }
 
@@ -43,38 +43,39 @@ static void write_explanations(struct supervisor *supervisor)
 static void offer(struct supervisor *supervisor, const struct process_label *process, bool is_dying)
 {
     if (!supervisor->hold || !supervisor->hold(supervisor, process, is_dying))
-        warden_dismiss(supervisor->warden);
+        log_server_dismiss(supervisor->server);
 }
 
 static void explain(void *owner, void *result)
 {
     struct supervisor *supervisor = owner;
-    const struct ledger_answer *answer = result;
+    const struct alloc_log_answer *answer = result;
     misuse_write(&supervisor->explanations, &supervisor->message, answer);
     if (!supervisor->is_quiet)
         write_explanations(supervisor);
     offer(supervisor, &answer->reader->process, true);
-    ledger_answer_free(result);
+    alloc_log_answer_free(result);
 }
 
 static void take_call(void *context, const struct process_label *caller,
-                      const struct ledger_message *message)
+                      const struct alloc_log_message *message)
 {
     struct supervisor *supervisor = context;
     AUTO_TARGETS struct target_list targets = {0};
     supervisor->message = *message;
     if (!targets_open(&targets, caller->id, &(struct error){0})) {
-        warden_dismiss(supervisor->warden);
-    } else if (message->reason >= LEDGER_STARTED) {
+        log_server_dismiss(supervisor->server);
+    } else if (message->reason >= ALLOC_LOG_STARTED) {
         if (supervisor->hear)
             supervisor->hear(supervisor, &targets.items.items->process);
-        warden_dismiss(supervisor->warden);
-    } else if (message->reason == LEDGER_EXITING) {
+        log_server_dismiss(supervisor->server);
+    } else if (message->reason == ALLOC_LOG_EXITING) {
         offer(supervisor, &targets.items.items->process, false);
     } else {
         job_stop(supervisor->job);
-        supervisor->job = ledger_query_start(supervisor->run->loop, &targets.items.items->process,
-                                             misuse_query(message), explain, supervisor);
+        supervisor->job =
+            alloc_log_query_start(supervisor->run->loop, &targets.items.items->process,
+                                  misuse_query(message), explain, supervisor);
         job_ask(supervisor->job, NULL, 0);
     }
 }
@@ -82,13 +83,14 @@ static void take_call(void *context, const struct process_label *caller,
 bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets)
 {
     struct run *run = supervisor->run;
-    supervisor->settings.flags |= supervisor->hold ? LEDGER_CALLS_AT_EXIT : 0;
-    supervisor->settings.flags |= supervisor->hear ? LEDGER_TELLS_OF_PROCESSES : 0;
-    supervisor->warden = warden_open(run->loop, &supervisor->settings,
-                                     (struct warden_listener){take_call, supervisor}, &run->error);
-    if (!supervisor->warden ||
-        !ledger_launch(targets, run->line.command, &supervisor->settings, supervisor->is_quiet,
-                       supervisor->uses_gdb, &run->error))
+    supervisor->settings.flags |= supervisor->hold ? ALLOC_LOG_CALLS_AT_EXIT : 0;
+    supervisor->settings.flags |= supervisor->hear ? ALLOC_LOG_TELLS_OF_PROCESSES : 0;
+    supervisor->server =
+        log_server_open(run->loop, &supervisor->settings,
+                        (struct log_server_listener){take_call, supervisor}, &run->error);
+    if (!supervisor->server ||
+        !alloc_log_launch(targets, run->line.command, &supervisor->settings, supervisor->is_quiet,
+                          supervisor->uses_gdb, &run->error))
         return false;
     supervisor->pid = targets->items.items->process.id.pid;
     return true;
@@ -116,5 +118,5 @@ void supervisor_close(struct supervisor *supervisor)
     write_explanations(supervisor);
     buffer_free(&supervisor->explanations);
     job_stop(supervisor->job);
-    warden_close(supervisor->warden);
+    log_server_close(supervisor->server);
 }

@@ -1,27 +1,28 @@
 #pragma once
 
-/* Runs a command under a ledger: it explains each misuse that is caught, and hears of each exit. */
+/* Runs a command under an allocation log: it explains each misuse that is caught, and hears of each
+ * exit. */
 
-#include "libcore/instruments/heap/warden.h"
+#include "libcore/instruments/heap/log_server.h"
 #include "tools/common/tool.h"
 
 /* Set the first six members, of which the last four are optional, and zero the rest. */
 struct supervisor {
     struct run *run;
-    struct ledger_settings settings;
+    struct alloc_log_settings settings;
     bool is_quiet; /* the command gets /dev/null, and explanations wait until the end */
     bool uses_gdb;
     /*
      * A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
      */
     bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
-    /* One has sent a `message` for LEDGER_TELLS_OF_PROCESSES. */
+    /* One has sent a `message` for ALLOC_LOG_TELLS_OF_PROCESSES. */
     void (*hear)(struct supervisor *supervisor, const struct process_label *process);
 
     pid_t pid; /* the command's */
-    struct warden *warden;
+    struct log_server *server;
     struct job *job;
-    struct ledger_message message;
+    struct alloc_log_message message;
     struct buffer explanations;
 };
 

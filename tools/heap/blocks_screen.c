@@ -39,11 +39,11 @@ void blocks_add(struct view *view, struct block_row row)
 static void receive(void *owner, void *result)
 {
     struct blocks_view *screen = owner;
-    const struct ledger_answer *answer = result;
+    const struct alloc_log_answer *answer = result;
     AUTO_BUFFER struct buffer caller = {0};
     vec_each (block, &answer->blocks) {
         const struct source_location *location =
-            stack_find_caller(&answer->reader->book.stacks, block->stack);
+            stack_find_caller(&answer->reader->parsed_log.stacks, block->stack);
         caller.size = 0;
         if (location)
             caller_describe(&caller, location);
@@ -53,16 +53,16 @@ static void receive(void *owner, void *result)
     screen->count = answer->block_count;
     screen->error = answer->error;
     screen->table.placeholder = "None of them is in use now.";
-    ledger_answer_free(result);
+    alloc_log_answer_free(result);
     table_view_refill(&screen->table);
 }
 
-void blocks_ask(struct view *view, struct loop *loop, struct ledger_query query)
+void blocks_ask(struct view *view, struct loop *loop, struct alloc_log_query query)
 {
     struct blocks_view *screen = screen_of(table_view_of(view));
     column_list_remove(&screen->table.columns, schema_column(&block_schema, "class"));
     screen->table.placeholder = "Looking...";
-    screen->job = ledger_query_start(loop, &screen->process, query, receive, screen);
+    screen->job = alloc_log_query_start(loop, &screen->process, query, receive, screen);
     job_ask(screen->job, NULL, 0);
 }
 

@@ -9,5 +9,5 @@
 struct view *blocks_open(const struct process_label *process, const char *title);
 /* It copies the texts, and keeps the first MAX_LISTED_BLOCKS. */
 void blocks_add(struct view *view, struct block_row row);
-/* Has the blocks looked up in the process's ledger. It takes over the query's map. */
-void blocks_ask(struct view *view, struct loop *loop, struct ledger_query query);
+/* Has the blocks looked up in the process's allocation log. It takes over the query's map. */
+void blocks_ask(struct view *view, struct loop *loop, struct alloc_log_query query);

@@ -48,7 +48,7 @@ static void receive(void *owner, void *result)
     buffer_printf(&screen->summary, ", as of %s",
                   shown(value_integer(scan->time_ns), UNIT_TIME).text);
     buffer_printf(&screen->summary, ", paused for %s",
-                  shown(value_integer(scan->still.pause_ns), UNIT_DURATION).text);
+                  shown(value_integer(scan->snapshot.pause_ns), UNIT_DURATION).text);
     table_view_refill(&screen->table);
 }
 

@@ -53,7 +53,7 @@ static void take_exit_scan(void *owner, void *result)
         account(scans, scan, DESCENDANT_SCANNED);
     }
     scans->is_scanning = false;
-    warden_dismiss(scans->supervisor.warden);
+    log_server_dismiss(scans->supervisor.server);
 }
 
 static void take_survivor_scan(void *owner, void *result)
@@ -105,7 +105,7 @@ static bool scan_at_exit(struct supervisor *supervisor, const struct process_lab
 }
 
 static struct execution execution_of(struct descendants *descendants,
-                                     const struct ledger_message *message)
+                                     const struct alloc_log_message *message)
 {
     char path[sizeof message->program] = "";
     memcpy(path, message->program, sizeof path - 1);
@@ -115,11 +115,11 @@ static struct execution execution_of(struct descendants *descendants,
 
 /* A child that has been reaped already has had its entry from that. */
 static void hear_of_child(struct descendants *descendants, const struct process_label *parent,
-                          const struct ledger_message *message)
+                          const struct alloc_log_message *message)
 {
     const pid_t pid = (pid_t)message->address;
     struct task_stat stat = {0};
-    if (message->reason == LEDGER_REAPED) {
+    if (message->reason == ALLOC_LOG_REAPED) {
         descendants_reap(descendants, parent, pid, (int)message->block);
     } else if (!pid || proc_read_stat(pid, pid, &stat)) {
         struct process_label child = {.id = stat.id};
@@ -131,23 +131,23 @@ static void hear_of_child(struct descendants *descendants, const struct process_
 static void hear(struct supervisor *supervisor, const struct process_label *process)
 {
     struct descendants *descendants = &scans_of(supervisor)->descendants;
-    const struct ledger_message *message = &supervisor->message;
+    const struct alloc_log_message *message = &supervisor->message;
     const pid_t pid = process->id.pid;
-    if (message->reason == LEDGER_REAPED || message->reason == LEDGER_SPAWNED) {
+    if (message->reason == ALLOC_LOG_REAPED || message->reason == ALLOC_LOG_SPAWNED) {
         /* A parent in another PID namespace knows its child by a pid that means nothing to us. */
         if (proc_innermost_id(pid, pid) == pid)
             hear_of_child(descendants, process, message);
         return;
     }
     struct descendant *caller = descendants_enter(descendants, process);
-    if (message->reason == LEDGER_STARTED)
+    if (message->reason == ALLOC_LOG_STARTED)
         caller->program = caller->pending.path ?: execution_of(descendants, message).path;
-    if (message->reason == LEDGER_STARTED || message->reason == LEDGER_FORKED)
-        caller->is_fork = message->reason == LEDGER_FORKED;
-    if (message->reason == LEDGER_LEAVES_VFORK)
+    if (message->reason == ALLOC_LOG_STARTED || message->reason == ALLOC_LOG_FORKED)
+        caller->is_fork = message->reason == ALLOC_LOG_FORKED;
+    if (message->reason == ALLOC_LOG_LEAVES_VFORK)
         caller->state = DESCENDANT_WITHOUT_HEAP;
-    caller->pending = message->reason == LEDGER_EXECUTES ? execution_of(descendants, message)
-                                                         : (struct execution){0};
+    caller->pending = message->reason == ALLOC_LOG_EXECUTES ? execution_of(descendants, message)
+                                                            : (struct execution){0};
 }
 
 /* Whether one is between an exec and the start of our library, when it has no heap to scan. */
@@ -167,8 +167,8 @@ static void await_scans(struct exit_scans *scans, int64_t deadline_ns)
     struct watch *tick = loop_timer(loop, MILLISECOND_NS, MILLISECOND_NS, loop_quitter(loop));
     while (!loop_was_interrupted() &&
            (scans->is_scanning ||
-            (clock_now_ns() < deadline_ns &&
-             (warden_is_busy(scans->supervisor.warden) || is_any_starting(&scans->descendants)))))
+            (clock_now_ns() < deadline_ns && (log_server_is_busy(scans->supervisor.server) ||
+                                              is_any_starting(&scans->descendants)))))
         loop_run(loop);
     loop_cancel(&tick);
 }
@@ -177,7 +177,7 @@ static void await_scans(struct exit_scans *scans, int64_t deadline_ns)
 static void scan_survivors(struct exit_scans *scans)
 {
     await_scans(scans, clock_now_ns() + DRAIN_TIMEOUT_NS);
-    warden_suspend(scans->supervisor.warden);
+    log_server_suspend(scans->supervisor.server);
     for (size_t i = 0; i < scans->descendants.items.count && !loop_was_interrupted(); i++) {
         const struct descendant descendant = scans->descendants.items.items[i];
         AUTO_TARGETS struct target_list targets = {0};
@@ -190,7 +190,7 @@ static void scan_survivors(struct exit_scans *scans)
 }
 
 struct program_check {
-    char path[LEDGER_PATH_SIZE];
+    char path[ALLOC_LOG_PATH_SIZE];
     const char *obstacle;
     bool is_privileged;
 };
@@ -204,7 +204,7 @@ static void check_program(void *data)
         return;
     buffer_add_text(&path, check->path);
     command_skip_scripts(&path, false);
-    check->obstacle = ledger_obstacle(buffer_text(&path));
+    check->obstacle = alloc_log_obstacle(buffer_text(&path));
     check->is_privileged = preloading_is_privileged(buffer_text(&path));
 }
 

@@ -9,7 +9,7 @@
 #include "tools/common/supervisor.h"
 #include "tools/mallocdebug/screen.h"
 
-static struct supervisor supervisor = {.settings.history_mib = LEDGER_DEFAULT_HISTORY_MIB};
+static struct supervisor supervisor = {.settings.history_mib = ALLOC_LOG_DEFAULT_HISTORY_MIB};
 static struct follow follow;
 static struct allocations_pipeline *whole;
 static const char *replay_path;
@@ -33,7 +33,7 @@ static const struct tool_option options[] = {
     {0},
 };
 
-/* The last look at the ledger has to be taken while it is still there. */
+/* The last look at the allocation log has to be taken while it is still there. */
 static bool take_last_look(struct supervisor *self, const struct process_label *process,
                            UNUSED bool is_dying)
 {
@@ -48,7 +48,7 @@ static void let_command_end(UNUSED void *context)
 {
     if (replay_path || !follow.has_begun || (follow.live && !is_held && !loop_was_interrupted()))
         return;
-    warden_dismiss(supervisor.warden);
+    log_server_dismiss(supervisor.server);
     supervisor_await(&supervisor, (struct target *)session_first_target(whole->pipeline.session));
 }
 

@@ -28,7 +28,7 @@ struct allocations_view {
     const struct page *page;
     enum measure measure;
     struct group_list groups;
-    struct ledger_amount sums[MEASURES];
+    struct alloc_log_amount sums[MEASURES];
 };
 
 static struct allocations_view *screen_of(struct view *view)
@@ -108,7 +108,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 static void describe_node(struct buffer *out, const void *row)
 {
     const struct call_node *node = row;
-    amount_describe(out, (struct ledger_amount){node->count, node->total});
+    amount_describe(out, (struct alloc_log_amount){node->count, node->total});
     tree_node_describe(out, node);
 }
 
@@ -176,7 +176,7 @@ static void list_blocks(struct view *view)
     const struct block_group *group = node ? NULL : table_view_selected(table_view_of(view));
     const struct process_label *process = node || group ? live_process(view) : NULL;
     AUTO_GROUPS struct group_list groups = {screen->page->by};
-    struct ledger_query query = {0};
+    struct alloc_log_query query = {0};
     node_list path = {0};
     if (!process)
         return;

@@ -35,11 +35,11 @@ static const struct tool_option options[] = {
 static void print_history(void *owner, void *result)
 {
     struct run *run = owner;
-    const struct ledger_answer *answer = result;
+    const struct alloc_log_answer *answer = result;
     run->error = answer->error;
     if (!answer->error.kind)
         (json ? history_write_json : history_write_text)(&run->out, answer, address);
-    ledger_answer_free(result);
+    alloc_log_answer_free(result);
     loop_quit(run->loop);
 }
 
@@ -96,8 +96,9 @@ static bool tell_history(struct run *run)
     if (run->line.operand_count < 2)
         return report_allocations(run);
     AUTO_TARGETS struct target_list targets = follow.targets;
-    return run_job(run, ledger_query_start(run->loop, &targets.items.items->process,
-                                           (struct ledger_query){address}, print_history, run));
+    return run_job(run,
+                   alloc_log_query_start(run->loop, &targets.items.items->process,
+                                         (struct alloc_log_query){address}, print_history, run));
 }
 
 int main(int argc, char **argv)

@@ -152,10 +152,10 @@ static void hear(void *listener, enum monitor_news news)
     if (news == (printer->awaits_rows ? MONITOR_TOUCHED_UP : MONITOR_REFRESHED) &&
         !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
         print_refresh(printer);
-    } else if (news == MONITOR_TROUBLE) {
+    } else if (news == MONITOR_FAILURE) {
         printer->done = monitor->replay || printer->batch->format == BATCH_SILENT;
         if (!printer->done)
-            run_notice("%s", monitor->trouble.text);
+            run_notice("%s", monitor->failure.text);
     }
     if (printer->done)
         loop_quit(monitor->loop);
@@ -190,19 +190,19 @@ struct explainer {
     bool json;
 };
 
-static void print_inquiry(void *owner, void *result)
+static void print_analysis(void *owner, void *result)
 {
     const struct explainer *explainer = owner;
-    const struct inquiry *inquiry = result;
-    explainer->run->error = inquiry->error;
-    if (!inquiry->error.kind)
-        (explainer->json ? why_write_json : why_write_text)(&explainer->run->out, inquiry);
-    inquiry_free(result);
+    const struct wait_analysis *analysis = result;
+    explainer->run->error = analysis->error;
+    if (!analysis->error.kind)
+        (explainer->json ? why_write_json : why_write_text)(&explainer->run->out, analysis);
+    wait_analysis_free(result);
     loop_quit(explainer->run->loop);
 }
 
 bool batch_explain(struct run *run, const struct process_label *subject, bool json)
 {
     struct explainer explainer = {run, json};
-    return run_job(run, inquirer_start(run->loop, subject, print_inquiry, &explainer));
+    return run_job(run, wait_analyzer_start(run->loop, subject, print_analysis, &explainer));
 }

@@ -1,7 +1,7 @@
 #include "tools/ptop/details.h"
 
 #include "libcore/base/clock.h"
-#include "libcore/instruments/tasks/dossier.h"
+#include "libcore/instruments/tasks/process_details.h"
 #include "tools/common/periodic_job.h"
 #include "tui/table_view.h"
 
@@ -11,7 +11,7 @@ struct details_view {
     struct table_view table;
     struct periodic_job refresh;
     struct process_label process;
-    struct dossier *latest, *shown;
+    struct process_details *latest, *shown;
     struct error error;
 };
 
@@ -34,11 +34,11 @@ static struct details_view *screen_of(struct table_view *view)
 static void receive(void *owner, void *result)
 {
     struct details_view *screen = owner;
-    struct dossier *dossier = result;
-    screen->error = dossier->error;
-    dossier_free(screen->error.kind ? dossier : screen->latest);
+    struct process_details *details = result;
+    screen->error = details->error;
+    process_details_free(screen->error.kind ? details : screen->latest);
     if (!screen->error.kind)
-        screen->latest = dossier;
+        screen->latest = details;
     if (!screen->error.kind || screen->error.kind == ERROR_SHORTAGE)
         periodic_job_ask_after(&screen->refresh, REST_NS);
     table_view_update(&screen->table);
@@ -48,14 +48,14 @@ static void fill(struct table_view *view)
 {
     struct details_view *screen = screen_of(view);
     if (screen->latest) {
-        dossier_free(screen->shown);
+        process_details_free(screen->shown);
         screen->shown = screen->latest;
         screen->latest = NULL;
     }
     uint32_t heading = NO_PARENT;
     uint64_t heading_key = 0;
-    for (size_t i = 0; screen->shown && i < screen->shown->details.count; i++) {
-        const struct detail *detail = &screen->shown->details.items[i];
+    for (size_t i = 0; screen->shown && i < screen->shown->items.count; i++) {
+        const struct detail *detail = &screen->shown->items.items[i];
         const uint64_t key = hash_bytes(detail->name, strlen(detail->name));
         if (detail->value)
             table_add_child(&view->table, heading, detail, hash_mix(heading_key, key), 0);
@@ -87,8 +87,8 @@ static void destroy(struct table_view *view)
 {
     struct details_view *screen = screen_of(view);
     periodic_job_stop(&screen->refresh);
-    dossier_free(screen->latest);
-    dossier_free(screen->shown);
+    process_details_free(screen->latest);
+    process_details_free(screen->shown);
     free(screen);
 }
 
@@ -98,6 +98,7 @@ struct view *details_open(struct loop *loop, const struct process_label *process
         .fill = fill, .destroy = destroy, .draw_header = draw_header, .open = open_row};
     struct details_view *screen = NEW(struct details_view, .process = *process);
     table_view_init(&screen->table, &kind, &(struct schema)SCHEMA(columns));
-    periodic_job_start(&screen->refresh, loop, dossier_start(loop, process, receive, screen));
+    periodic_job_start(&screen->refresh, loop,
+                       process_details_start(loop, process, receive, screen));
     return &screen->table.view;
 }

@@ -176,10 +176,10 @@ static bool watch(struct run *run, struct list_scope *scope)
              : batch_print(run, &monitor, &settings, scope, &batch);
     if (!monitor_stop(&monitor, run->file.has_failed, &run->error) || !ran)
         return false;
-    if (monitor.replay_path && monitor.trouble.kind == ERROR_GONE)
-        run_notice("%s", monitor.trouble.text);
-    else if (monitor.replay_path && monitor.trouble.kind)
-        return fail(&run->error, ERROR_FAILED, "%s", monitor.trouble.text);
+    if (monitor.replay_path && monitor.failure.kind == ERROR_GONE)
+        run_notice("%s", monitor.failure.text);
+    else if (monitor.replay_path && monitor.failure.kind)
+        return fail(&run->error, ERROR_FAILED, "%s", monitor.failure.text);
     return true;
 }
 

@@ -103,15 +103,15 @@ static bool take_record(void *context, const struct record *record)
 static void end_replay(void *context, const struct error *error)
 {
     struct monitor *monitor = context;
-    monitor->trouble = *error;
+    monitor->failure = *error;
     if (monitor->foreign_stream_type == STREAM_FILE_CALLS ||
         monitor->foreign_stream_type == STREAM_CALL_TOTALS)
-        error_set(&monitor->trouble, ERROR_FAILED,
+        error_set(&monitor->failure, ERROR_FAILED,
                   "%s is another tool's recording; replay it with fsusage or scusage",
                   monitor->replay_path);
     else if (monitor->foreign_stream_type)
-        replay_refuse(monitor->replay_path, monitor->foreign_stream_type, &monitor->trouble);
-    tell(monitor, MONITOR_TROUBLE);
+        replay_refuse(monitor->replay_path, monitor->foreign_stream_type, &monitor->failure);
+    tell(monitor, MONITOR_FAILURE);
 }
 
 static void recording_failed(void *context)

@@ -11,7 +11,7 @@ enum monitor_news {
     MONITOR_WILL_CHANGE, /* pointers into the machine are about to go stale */
     MONITOR_TOUCHED_UP,
     MONITOR_REFRESHED,
-    MONITOR_TROUBLE, /* the recording has stopped, or the replay has ended; see `trouble` */
+    MONITOR_FAILURE, /* the recording has stopped, or the replay has ended; see `failure` */
 };
 
 /* Set the first group of members and zero the rest. It must not move. */
@@ -29,7 +29,7 @@ struct monitor {
     struct machine machine;
     struct history history;
     uint64_t foreign_stream_type; /* of a recording that is not ptop's; otherwise 0 */
-    struct error trouble;
+    struct error failure;
     int64_t refreshed_ns; /* when the last refresh came */
 
     struct job *scanner;

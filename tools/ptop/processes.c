@@ -84,10 +84,10 @@ static void hear(void *listener, enum monitor_news news)
 {
     struct processes_view *screen = listener;
     const struct monitor *monitor = screen->monitor;
-    if (news == MONITOR_TROUBLE) {
-        if (monitor->trouble.kind)
-            tui_error(screen->table.view.tui, &monitor->trouble);
-        if (monitor->replay && monitor->trouble.kind == ERROR_FAILED && !monitor->history.refreshes)
+    if (news == MONITOR_FAILURE) {
+        if (monitor->failure.kind)
+            tui_error(screen->table.view.tui, &monitor->failure);
+        if (monitor->replay && monitor->failure.kind == ERROR_FAILED && !monitor->history.refreshes)
             loop_quit(monitor->loop);
     } else if (news == MONITOR_WILL_CHANGE) {
         if (screen->table.view.paused && !screen->looks_back && monitor->history.refreshes)

@@ -19,18 +19,18 @@ struct why_view {
 static void receive(void *owner, void *result)
 {
     struct why_view *screen = owner;
-    const struct inquiry *inquiry = result;
+    const struct wait_analysis *analysis = result;
     AUTO_BUFFER struct buffer text = {0};
-    if (inquiry->error.kind) {
-        text_escape(&text, inquiry->error.text);
+    if (analysis->error.kind) {
+        text_escape(&text, analysis->error.text);
         buffer_add_char(&text, '\n');
     } else {
-        why_write_text(&text, inquiry);
+        why_write_text(&text, analysis);
     }
-    if (!inquiry->error.kind || inquiry->error.kind == ERROR_SHORTAGE)
+    if (!analysis->error.kind || analysis->error.kind == ERROR_SHORTAGE)
         periodic_job_ask_after(&screen->refresh, REST_NS);
     text_view_set(&screen->text, buffer_text(&text));
-    inquiry_free(result);
+    wait_analysis_free(result);
 }
 
 static void destroy(struct text_view *view)
@@ -48,6 +48,6 @@ struct view *why_open(struct loop *loop, const struct process_label *subject)
                  subject->name);
     text_view_init(&screen->text, screen->title, destroy);
     text_view_set(&screen->text, "Looking...\n");
-    periodic_job_start(&screen->refresh, loop, inquirer_start(loop, subject, receive, screen));
+    periodic_job_start(&screen->refresh, loop, wait_analyzer_start(loop, subject, receive, screen));
     return &screen->text.view;
 }

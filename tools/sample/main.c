@@ -56,7 +56,7 @@ static bool parse_times(char **words, size_t count, struct source_request *reque
 }
 
 static void write_report(struct run *run, struct stacks_pipeline *stacks,
-                         const struct inquiry *inquiry)
+                         const struct wait_analysis *analysis)
 {
     const struct session *session = stacks->pipeline.session;
     struct sample_report report = {
@@ -67,7 +67,7 @@ static void write_report(struct run *run, struct stacks_pipeline *stacks,
         .notices = buffer_text(&stacks->notices),
         .interval_ns = follow.request.interval_ns,
         .target_exited = session_targets_exited(session),
-        .inquiry = inquiry,
+        .analysis = analysis,
         .shape = shape,
         .is_full = is_full,
         .has_long_names = has_long_names,
@@ -86,7 +86,7 @@ static bool take_samples(struct run *run)
     const size_t targets = line->command ? 0 : MIN(line->operand_count, 1);
     search.skips_libc_lines = stack_options.once && !is_full;
     struct stacks_pipeline *stacks = stacks_pipeline_new(&search);
-    struct inquiry *inquiry = NULL;
+    struct wait_analysis *analysis = NULL;
     stacks->first_shape = &shape;
     follow.request = stacks->pipeline.class->request;
     follow.request.source_name = source_name;
@@ -97,13 +97,13 @@ static bool take_samples(struct run *run)
         session_check_source(source_kinds, &follow.request, &run->error) &&
         (!waits || !targets || sample_await_process(run, line->operands[0])) &&
         follow_prepare(run, &follow, output_path, targets) &&
-        sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &inquiry : NULL);
+        sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &analysis : NULL);
     /* Someone who has seen the tree and quit does not want it poured over the terminal. */
     if (succeeded &&
         (!follow.live || output_path || session_targets_exited(stacks->pipeline.session)))
-        write_report(run, stacks, inquiry);
+        write_report(run, stacks, analysis);
     run->status = 0;
-    inquiry_free(inquiry);
+    wait_analysis_free(analysis);
     pipeline_release(&stacks->pipeline);
     return succeeded;
 }

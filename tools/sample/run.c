@@ -7,8 +7,8 @@
 #include "tools/common/progress.h"
 
 #define SEARCH_PERIOD_NS (10 * MILLISECOND_NS)
-#define INQUIRY_LEAD_NS (600 * MILLISECOND_NS)
-#define INQUIRY_TIMEOUT_NS (700 * MILLISECOND_NS)
+#define WAIT_ANALYSIS_LEAD_NS (600 * MILLISECOND_NS)
+#define WAIT_ANALYSIS_TIMEOUT_NS (700 * MILLISECOND_NS)
 
 enum { SEARCH_REST_FACTOR = 10 };
 
@@ -40,37 +40,37 @@ struct escort {
     const struct stacks_pipeline *stacks;
     const struct follow *follow;
     struct progress progress;
-    struct inquiry **inquiry;
-    struct job *inquirer;
-    struct watch *inquiry_timer;
-    bool awaits_inquiry;
+    struct wait_analysis **analysis;
+    struct job *analyzer;
+    struct watch *wait_analysis_timer;
+    bool awaits_analysis;
 };
 
-static void receive(void *owner, void *inquiry)
+static void receive(void *owner, void *analysis)
 {
     struct escort *escort = owner;
-    *escort->inquiry = inquiry;
-    if (escort->awaits_inquiry)
+    *escort->analysis = analysis;
+    if (escort->awaits_analysis)
         loop_quit(escort->loop);
 }
 
-static void inquire(void *context)
+static void analyze_waits(void *context)
 {
     struct escort *escort = context;
     const struct target *target = session_first_target(escort->stacks->pipeline.session);
-    escort->inquirer = inquirer_start(escort->loop, &target->process, receive, escort);
-    job_ask(escort->inquirer, NULL, 0);
+    escort->analyzer = wait_analyzer_start(escort->loop, &target->process, receive, escort);
+    job_ask(escort->analyzer, NULL, 0);
 }
 
-/* An inquiry takes a while, so it is timed to be ready at the end. */
+/* A wait analysis takes a while, so it is timed to be ready at the end. */
 static void take(void *context, const struct event *event)
 {
     struct escort *escort = context;
     const struct source_request *request = &escort->follow->request;
-    if (event->kind == EVENT_READY && escort->inquiry && !request->options.once)
-        escort->inquiry_timer =
-            loop_timer(escort->loop, MAX(request->duration_ns - INQUIRY_LEAD_NS, 0), 0,
-                       (struct callback){inquire, escort});
+    if (event->kind == EVENT_READY && escort->analysis && !request->options.once)
+        escort->wait_analysis_timer =
+            loop_timer(escort->loop, MAX(request->duration_ns - WAIT_ANALYSIS_LEAD_NS, 0), 0,
+                       (struct callback){analyze_waits, escort});
     if (event->kind == EVENT_NOTICE || event->kind == EVENT_LOST || event->kind == EVENT_END)
         progress_hide(&escort->progress);
     else if (event->kind == EVENT_CAUGHT_UP &&
@@ -79,23 +79,23 @@ static void take(void *context, const struct event *event)
 }
 
 bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follow *follow,
-                   struct inquiry **inquiry)
+                   struct wait_analysis **analysis)
 {
-    struct escort escort = {run->loop, stacks, follow, .inquiry = inquiry};
+    struct escort escort = {run->loop, stacks, follow, .analysis = analysis};
     follow->printer = (struct event_sink){take, &escort};
     const bool succeeded = follow_pipeline(run, &stacks->pipeline, follow);
     follow->printer = (struct event_sink){0};
-    loop_cancel(&escort.inquiry_timer);
+    loop_cancel(&escort.wait_analysis_timer);
 
     /* After a short run it is worth the wait only if a mutex was waited for. */
-    escort.awaits_inquiry = succeeded && inquiry && !*inquiry &&
-                            stacks->profile.contentions.count &&
-                            !session_targets_exited(stacks->pipeline.session);
-    if (escort.awaits_inquiry && !escort.inquirer)
-        inquire(&escort);
-    if (escort.awaits_inquiry)
-        run_for(run->loop, INQUIRY_TIMEOUT_NS);
-    if (escort.inquirer)
-        job_stop(escort.inquirer);
+    escort.awaits_analysis = succeeded && analysis && !*analysis &&
+                             stacks->profile.contentions.count &&
+                             !session_targets_exited(stacks->pipeline.session);
+    if (escort.awaits_analysis && !escort.analyzer)
+        analyze_waits(&escort);
+    if (escort.awaits_analysis)
+        run_for(run->loop, WAIT_ANALYSIS_TIMEOUT_NS);
+    if (escort.analyzer)
+        job_stop(escort.analyzer);
     return succeeded;
 }

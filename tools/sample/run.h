@@ -10,6 +10,7 @@
 /* Returns once a process has that name. */
 bool sample_await_process(struct run *run, const char *name);
 
-/* Runs the pipeline to its end. If `inquiry` is not NULL it may get one, which the caller frees. */
+/* Runs the pipeline to its end. If `analysis` is not NULL it may get one, which the caller frees.
+ */
 bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follow *follow,
-                   struct inquiry **inquiry);
+                   struct wait_analysis **analysis);

@@ -10,7 +10,7 @@
 enum { MAX_SAVED_REPORT_MIB = 1024 };
 
 static struct region_style style;
-static struct survey_options scan_options;
+static struct region_scan_options scan_options;
 static const char *saved_path;
 static int64_t watch_ns;
 static bool json, live, wide;
@@ -40,11 +40,11 @@ struct printer {
     bool has_looked;
 };
 
-static void print_changes(struct printer *printer, const struct survey *survey)
+static void print_changes(struct printer *printer, const struct region_scan *scan)
 {
     struct buffer *out = &printer->run->out;
-    struct region_comparison comparison = {&printer->baseline, survey,
-                                           regions_compare(&printer->baseline.map, &survey->map)};
+    struct region_comparison comparison = {&printer->baseline, scan,
+                                           regions_compare(&printer->baseline.map, &scan->map)};
     if (json) {
         changes_write_json(out, &comparison);
     } else if (comparison.changes.count || !printer->has_looked) {
@@ -54,44 +54,44 @@ static void print_changes(struct printer *printer, const struct survey *survey)
     change_list_free(&comparison.changes);
 }
 
-static void compare(struct printer *printer, struct survey *survey)
+static void compare(struct printer *printer, struct region_scan *scan)
 {
     if (!printer->has_looked)
-        vec_each (warning, &survey->warnings)
+        vec_each (warning, &scan->warnings)
             run_notice("%s", *warning);
     if (printer->baseline.map.regions.count) {
-        print_changes(printer, survey);
+        print_changes(printer, scan);
     } else if (!json) {
-        buffer_printf(&printer->run->out, "==== Watching process %d: ", survey->process.id.pid);
-        regions_describe(&printer->run->out, &survey->summary.total);
+        buffer_printf(&printer->run->out, "==== Watching process %d: ", scan->process.id.pid);
+        regions_describe(&printer->run->out, &scan->summary.total);
         buffer_add_text(&printer->run->out, "\n\n");
     }
-    region_baseline_renew(&printer->baseline, survey);
+    region_baseline_renew(&printer->baseline, scan);
     printer->has_looked = true;
 }
 
-static void print_survey(void *owner, void *message)
+static void print_scan(void *owner, void *message)
 {
     struct printer *printer = owner;
     struct run *run = printer->run;
-    struct survey *survey = message;
-    const enum error_kind failure = survey->error.kind;
-    run->error = survey->error;
+    struct region_scan *scan = message;
+    const enum error_kind failure = scan->error.kind;
+    run->error = scan->error;
     style.width = wide ? UNLIMITED_WIDTH : run_width(run);
     if (failure == ERROR_GONE && printer->has_looked)
         run->error.kind = ERROR_NONE;
     else if (!failure && (saved_path || watch_ns))
-        compare(printer, survey);
+        compare(printer, scan);
     else if ((!failure || failure == ERROR_BLOCKED) && json)
-        regions_write_json(&run->out, survey, &style);
+        regions_write_json(&run->out, scan, &style);
     else if (!failure || failure == ERROR_BLOCKED)
-        regions_write_text(&run->out, survey, &style);
+        regions_write_text(&run->out, scan, &style);
     run_flush(run);
     if (failure || !watch_ns)
         loop_quit(run->loop);
     else
         periodic_job_ask_after(&printer->refresh, watch_ns);
-    survey_free(survey);
+    region_scan_free(scan);
 }
 
 static bool read_baseline(struct region_baseline *baseline, pid_t pid, struct error *error)
@@ -123,9 +123,9 @@ static bool print(struct run *run, const struct target *target)
         struct watch *exit = watch_ns ? loop_on_readable(run->loop, target->pidfd,
                                                          (struct callback){end_watch, &printer})
                                       : NULL;
-        printer.refresh =
-            (struct periodic_job){run->loop, surveyor_start(run->loop, &target->process,
-                                                            scan_options, print_survey, &printer)};
+        printer.refresh = (struct periodic_job){
+            run->loop,
+            region_scanner_start(run->loop, &target->process, scan_options, print_scan, &printer)};
         run_job(run, printer.refresh.job);
         loop_cancel(&printer.refresh.timer);
         loop_cancel(&exit);

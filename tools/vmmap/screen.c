@@ -1,7 +1,7 @@
 #include "tools/vmmap/screen.h"
 
+#include "libcore/instruments/vm/region_scan.h"
 #include "libcore/instruments/vm/report/rows.h"
-#include "libcore/instruments/vm/survey.h"
 #include "tools/common/periodic_job.h"
 #include "tools/vmmap/pages_screen.h"
 #include "tui/input.h"
@@ -12,7 +12,7 @@ struct regions_view {
     struct process_label process;
     struct periodic_job refresh;
     /* Growth counts from the first, which may be the one that is shown. */
-    struct survey *first, *shown, *latest;
+    struct region_scan *first, *shown, *latest;
     region_tree tree;
     struct error error; /* of the last reading */
     struct error *failure;
@@ -40,20 +40,20 @@ static void receive(void *owner, void *message)
 /* Only now is the next reading asked for, so a view that is paused or covered takes no lock. */
 static void take_latest(struct regions_view *screen)
 {
-    struct survey *survey = screen->latest;
+    struct region_scan *scan = screen->latest;
     screen->latest = NULL;
-    screen->error = survey->error;
-    screen->rest_ns = lock_rest_ns(survey->error.kind ? 0 : survey->cost_ns);
-    if (survey->error.kind != ERROR_GONE)
+    screen->error = scan->error;
+    screen->rest_ns = lock_rest_ns(scan->error.kind ? 0 : scan->cost_ns);
+    if (scan->error.kind != ERROR_GONE)
         periodic_job_ask_after(&screen->refresh, screen->rest_ns);
-    if (survey->error.kind) {
-        survey_free(survey);
+    if (scan->error.kind) {
+        region_scan_free(scan);
         return;
     }
     if (screen->shown != screen->first)
-        survey_free(screen->shown);
-    screen->shown = survey;
-    screen->first = screen->first ?: survey;
+        region_scan_free(screen->shown);
+    screen->shown = scan;
+    screen->first = screen->first ?: scan;
 }
 
 static void fill(struct table_view *view)
@@ -76,21 +76,21 @@ static void fill(struct table_view *view)
 
 static void draw_totals(const struct regions_view *screen, struct canvas *canvas)
 {
-    const struct survey *survey = screen->shown;
-    const uint64_t growth = memory_in_use(&survey->summary.total.use) -
-                            memory_in_use(&screen->first->summary.total.use);
+    const struct region_scan *scan = screen->shown;
+    const uint64_t growth =
+        memory_in_use(&scan->summary.total.use) - memory_in_use(&screen->first->summary.total.use);
     AUTO_BUFFER struct buffer totals = {0};
-    regions_describe(&totals, &survey->summary.total);
+    regions_describe(&totals, &scan->summary.total);
     canvas_list(canvas, STYLE_PLAIN, buffer_text(&totals));
     canvas_newline(canvas);
     canvas_printf(canvas, (int64_t)growth > 0 ? STYLE_ACTIVE : STYLE_PLAIN, "growth %s in %s",
                   shown(value_unsigned(growth), UNIT_CHANGE).text,
-                  shown(value_known(survey->time_ns - screen->first->time_ns), UNIT_AGE).text);
+                  shown(value_known(scan->time_ns - screen->first->time_ns), UNIT_AGE).text);
     canvas_printf(canvas, STYLE_FAINT, "  read every %s, to hold its lock under %d%% of the time",
                   shown(value_integer(screen->rest_ns), UNIT_AGE).text, LOCK_PERCENT);
     canvas_newline(canvas);
-    vec_each (warning, &survey->warnings)
-        if (*warning != survey_maps_changed)
+    vec_each (warning, &scan->warnings)
+        if (*warning != region_scan_maps_changed)
             canvas_paragraph(canvas, STYLE_FAINT, *warning);
 }
 
@@ -127,7 +127,7 @@ static void reset(struct view *base)
 {
     struct regions_view *screen = screen_of(table_view_of(base));
     if (screen->first != screen->shown)
-        survey_free(screen->first);
+        region_scan_free(screen->first);
     screen->first = screen->shown;
     table_view_refill(&screen->table);
     tui_message(base->tui, STYLE_PLAIN, "counting growth afresh");
@@ -149,9 +149,9 @@ static void destroy(struct table_view *view)
     struct regions_view *screen = screen_of(view);
     periodic_job_stop(&screen->refresh);
     if (screen->first != screen->shown)
-        survey_free(screen->first);
-    survey_free(screen->shown);
-    survey_free(screen->latest);
+        region_scan_free(screen->first);
+    region_scan_free(screen->shown);
+    region_scan_free(screen->latest);
     vec_free(&screen->tree);
     free(screen);
 }
@@ -172,7 +172,8 @@ struct view *regions_open(struct loop *loop, const struct process_label *process
     struct regions_view *screen = NEW(struct regions_view, .process = *process, .failure = failure);
     table_view_init(&screen->table, &kind, &region_node_schema);
     choose_rows(screen);
-    periodic_job_start(&screen->refresh, loop,
-                       surveyor_start(loop, process, (struct survey_options){0}, receive, screen));
+    periodic_job_start(
+        &screen->refresh, loop,
+        region_scanner_start(loop, process, (struct region_scan_options){0}, receive, screen));
     return &screen->table.view;
 }

@@ -26,10 +26,10 @@ static unsigned read_minor_version(const struct image *image)
 }
 
 /* The first to be loaded lies highest, should dlmopen have brought in another. */
-static const struct placed_image *find_libc(const struct atlas *atlas)
+static const struct placed_image *find_libc(const struct module_map *module_map)
 {
-    for (size_t i = atlas->images.count; i-- > 0;) {
-        const struct placed_image *placed = &atlas->images.items[i];
+    for (size_t i = module_map->images.count; i-- > 0;) {
+        const struct placed_image *placed = &module_map->images.items[i];
         if (module_is_libc(&placed->module->module) &&
             image_find_export(placed->module->image, "gnu_get_libc_version", &(uint64_t){0}))
             return placed;
@@ -37,25 +37,26 @@ static const struct placed_image *find_libc(const struct atlas *atlas)
     return NULL;
 }
 
-static bool has_musl(const struct atlas *atlas)
+static bool has_musl(const struct module_map *module_map)
 {
-    vec_each (placed, &atlas->images)
+    vec_each (placed, &module_map->images)
         if (image_find_export(placed->module->image, "__dls2b", &(uint64_t){0}) ||
             text_after(text_base_name(placed->module->module.path), "ld-musl-"))
             return true;
     return false;
 }
 
-const struct placed_image *allocator_find_glibc(const struct atlas *atlas, struct glibc *glibc,
-                                                struct error *error)
+const struct placed_image *allocator_find_glibc(const struct module_map *module_map,
+                                                struct glibc *glibc, struct error *error)
 {
-    const struct placed_image *libc = find_libc(atlas);
+    const struct placed_image *libc = find_libc(module_map);
     const struct image *image = libc ? libc->module->image : NULL;
     glibc->minor_version = image ? read_minor_version(image) : 0;
     if (!image) {
         error_set(error, ERROR_UNFIT, "%s",
-                  has_musl(atlas) ? "its C library is musl, and only glibc's malloc can be read"
-                                  : "it has no shared glibc that can be read");
+                  has_musl(module_map)
+                      ? "its C library is musl, and only glibc's malloc can be read"
+                      : "it has no shared glibc that can be read");
     } else if (image_layout(image)->word_size != sizeof(uint64_t)) {
         error_set(error, ERROR_UNFIT, "it is a 32-bit program");
     } else if (glibc->minor_version < OLDEST_GLIBC || glibc->minor_version > NEWEST_GLIBC) {
@@ -70,16 +71,16 @@ const struct placed_image *allocator_find_glibc(const struct atlas *atlas, struc
     return NULL;
 }
 
-const char *allocator_other_remedy(const struct atlas *atlas)
+const char *allocator_other_remedy(const struct module_map *module_map)
 {
-    const struct placed_image *libc = find_libc(atlas);
+    const struct placed_image *libc = find_libc(module_map);
     if (!libc)
         return "link it dynamically with glibc, or see vmmap";
     if (image_layout(libc->module->image)->word_size != sizeof(uint64_t))
         return "build it for 64 bits, or see vmmap";
     if (read_minor_version(libc->module->image) < OLDEST_LOGGED_GLIBC)
         return "run it on a newer glibc, or see vmmap";
-    vec_each (placed, &atlas->images)
+    vec_each (placed, &module_map->images)
         if (placed != libc && image_layout(placed->module->image)->has_loader &&
             image_find_export(placed->module->image, "malloc", &(uint64_t){0}))
             return "link its allocator dynamically, or see vmmap";
@@ -101,15 +102,15 @@ static bool calls_own_malloc(const struct placed_image *libc, const struct memor
            memmem(bytes, size, &address, sizeof address);
 }
 
-bool allocator_check(const struct atlas *atlas, const struct placed_image *libc,
+bool allocator_check(const struct module_map *module_map, const struct placed_image *libc,
                      const struct memory *memory, struct error *error)
 {
     if (calls_own_malloc(libc, memory))
         return true;
-    vec_each (placed, &atlas->images) {
+    vec_each (placed, &module_map->images) {
         const char *name = text_base_name(placed->module->module.path);
         if (!module_is_libc(&placed->module->module) && !text_after(name, "ld-") &&
-            strcmp(name, LEDGER_LIBRARY) != 0 &&
+            strcmp(name, ALLOC_LOG_LIBRARY) != 0 &&
             image_find_export(placed->module->image, "malloc", &(uint64_t){0}))
             return fail(error, ERROR_UNFIT, "its malloc is that of %s, not glibc's", name);
     }

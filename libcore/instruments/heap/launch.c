@@ -15,7 +15,7 @@ static bool has_fit_loader(const struct image *image)
     return is_fit;
 }
 
-const char *ledger_obstacle(const char *path)
+const char *alloc_log_obstacle(const char *path)
 {
     struct image *image = image_open_path(path);
     const char *obstacle = preloading_obstacle(path, image);
@@ -30,13 +30,13 @@ const char *ledger_obstacle(const char *path)
     return obstacle;
 }
 
-static void set_environment(const struct ledger_settings *settings)
+static void set_environment(const struct alloc_log_settings *settings)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64,
                   settings->flags, settings->history_mib, settings->socket, settings->socket_owner,
                   settings->password);
-    setenv(LEDGER_VARIABLE, buffer_text(&text), true);
+    setenv(ALLOC_LOG_VARIABLE, buffer_text(&text), true);
 }
 
 /* The path reaches gdb's shell in a variable, so that nothing in it is taken for a command. */
@@ -55,18 +55,19 @@ static bool launch_gdb(struct target_list *targets, char *const *argv, struct er
     return succeeded;
 }
 
-bool ledger_launch(struct target_list *targets, char *const *argv,
-                   const struct ledger_settings *settings, bool quiet, bool in_gdb,
-                   struct error *error)
+bool alloc_log_launch(struct target_list *targets, char *const *argv,
+                      const struct alloc_log_settings *settings, bool quiet, bool in_gdb,
+                      struct error *error)
 {
     AUTO_BUFFER struct buffer path = {0};
     if (!command_find(argv[0], &path, error))
         return false;
     command_skip_scripts(&path, false);
-    const char *obstacle = ledger_obstacle(buffer_text(&path));
+    const char *obstacle = alloc_log_obstacle(buffer_text(&path));
     if (obstacle)
         return fail(error, ERROR_FAILED, "%s %s", buffer_text(&path), obstacle);
-    if (!preloading_set_for_glibc(LEDGER_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD", error))
+    if (!preloading_set_for_glibc(ALLOC_LOG_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD",
+                                  error))
         return false;
     set_environment(settings);
     return in_gdb ? launch_gdb(targets, argv, error) : targets_launch(targets, argv, quiet, error);

@@ -6,7 +6,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
-#include "libcore/instruments/heap/ledger_reader.h"
+#include "libcore/instruments/heap/alloc_log_reader.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/target.h"
 
@@ -53,15 +53,16 @@ static bool is_launcher(pid_t pid, int64_t deadline_ns)
            (proc_read_stat(pid, pid, &stat) && strcmp(stat.name, LAUNCHER_NAME) == 0);
 }
 
-static bool keeps_ledger(struct process_id id)
+static bool keeps_alloc_log(struct process_id id)
 {
-    struct ledger_reader *reader = ledger_reader_new(&(struct process_label){.id = id});
-    const bool is_found = ledger_reader_open(reader, &(struct error){0});
-    ledger_reader_free(reader);
+    struct alloc_log_reader *reader = alloc_log_reader_new(&(struct process_label){.id = id});
+    const bool is_found = alloc_log_reader_open(reader, &(struct error){0});
+    alloc_log_reader_free(reader);
     return is_found;
 }
 
-/* The nearest descendant with a ledger: gdb may stand between. Failing that, the first child. */
+/* The nearest descendant with an allocation log: gdb may stand between. Failing that, the first
+ * child. */
 static struct process_id find_command(pid_t launcher)
 {
     struct process_id found = {0}, unlogged = {0};
@@ -71,7 +72,7 @@ static struct process_id find_command(pid_t launcher)
     for (size_t i = 0; !found.pid && i < MIN(pids.count, (size_t)MOST_SEARCHED); i++) {
         if (!proc_read_stat(pids.items[i], pids.items[i], &stat))
             continue;
-        if (keeps_ledger(stat.id))
+        if (keeps_alloc_log(stat.id))
             found = stat.id;
         else if (!i && !is_new(&stat) && strcmp(stat.name, LAUNCHER_NAME) != 0)
             unlogged = stat.id;

@@ -4,4 +4,4 @@
 
 #include "libcore/session/source.h"
 
-extern const struct source_kind ledger_source;
+extern const struct source_kind alloc_log_source;

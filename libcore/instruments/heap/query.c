@@ -4,24 +4,24 @@
 
 struct asker {
     struct process_label process;
-    struct ledger_query query;
-    struct ledger_answer *answer;
+    struct alloc_log_query query;
+    struct alloc_log_answer *answer;
     struct map stacks; /* by site */
 };
 
-void ledger_answer_free(void *pointer)
+void alloc_log_answer_free(void *pointer)
 {
-    struct ledger_answer *answer = pointer;
+    struct alloc_log_answer *answer = pointer;
     if (!answer)
         return;
-    ledger_reader_free(answer->reader);
+    alloc_log_reader_free(answer->reader);
     vec_free(&answer->lives);
     vec_free(&answer->blocks);
     free(answer);
 }
 
 /* Ordinals wrap around. */
-static void take_block(void *context, const struct ledger_block *block)
+static void take_block(void *context, const struct alloc_log_block *block)
 {
     struct asker *asker = context;
     const union map_value *passed = map_find(&asker->query.sites, (uintptr_t)block->site);
@@ -36,21 +36,23 @@ static void take_block(void *context, const struct ledger_block *block)
 static void *perform(void *state, UNUSED const void *request)
 {
     struct asker *asker = state;
-    struct ledger_reader *reader = ledger_reader_new(&asker->process);
-    struct ledger_answer *answer = asker->answer = NEW(struct ledger_answer, .reader = reader);
-    if (ledger_reader_open(reader, &answer->error)) {
+    struct alloc_log_reader *reader = alloc_log_reader_new(&asker->process);
+    struct alloc_log_answer *answer = asker->answer =
+        NEW(struct alloc_log_answer, .reader = reader);
+    if (alloc_log_reader_open(reader, &answer->error)) {
         if (asker->query.sites.count) {
-            logbook_index_sites(&reader->book, &asker->stacks);
-            logbook_each_block(&reader->book, take_block, asker);
+            parsed_log_index_sites(&reader->parsed_log, &asker->stacks);
+            parsed_log_each_block(&reader->parsed_log, take_block, asker);
         } else {
-            lives_find(&reader->book, asker->query.address, asker->query.margin, &answer->lives);
+            lives_find(&reader->parsed_log, asker->query.address, asker->query.margin,
+                       &answer->lives);
         }
         /* What was read of a process that ended meanwhile is only a part. */
-        if (ledger_reader_finish(reader, &answer->error) &&
-            !logbook_refresh(&reader->book, &answer->error))
+        if (alloc_log_reader_finish(reader, &answer->error) &&
+            !parsed_log_refresh(&reader->parsed_log, &answer->error))
             process_fail_gone(&asker->process, &answer->error);
     }
-    reader_close(&reader->atlas->tracker.reader);
+    reader_close(&reader->module_map->tracker.reader);
     return answer;
 }
 
@@ -62,10 +64,10 @@ static void free_asker(void *state)
     free(asker);
 }
 
-struct job *ledger_query_start(struct loop *loop, const struct process_label *process,
-                               struct ledger_query query,
-                               void (*receive)(void *owner, void *answer), void *owner)
+struct job *alloc_log_query_start(struct loop *loop, const struct process_label *process,
+                                  struct alloc_log_query query,
+                                  void (*receive)(void *owner, void *answer), void *owner)
 {
-    static const struct job_kind kind = {perform, free_asker, ledger_answer_free};
+    static const struct job_kind kind = {perform, free_asker, alloc_log_answer_free};
     return job_start(loop, &kind, NEW(struct asker, *process, query), receive, owner);
 }

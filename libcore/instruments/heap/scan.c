@@ -23,10 +23,10 @@ void heap_scan_free(void *pointer)
         return;
     heap_graph_free(&scan->graph);
     heap_free(&scan->heap);
-    still_free(&scan->still);
+    memory_snapshot_free(&scan->snapshot);
     vec_free(&scan->warnings);
     vec_free(&scan->trace.steps);
-    ledger_reader_free(scan->reader);
+    alloc_log_reader_free(scan->reader);
     const bool has_raised = scan->has_raised_oom_score;
     free(scan);
     if (has_raised)
@@ -35,7 +35,7 @@ void heap_scan_free(void *pointer)
 
 static bool add_remedy(struct heap_scan *scan, const struct error *reason)
 {
-    if (reason->kind == ERROR_AMBIGUOUS && scan->still.has_blur)
+    if (reason->kind == ERROR_AMBIGUOUS && scan->snapshot.is_inconsistent)
         return fail(
             &scan->error, ERROR_AMBIGUOUS,
             "the heap of process %d (%s) kept changing, and a stop would disturb its calls; "
@@ -45,7 +45,7 @@ static bool add_remedy(struct heap_scan *scan, const struct error *reason)
                             ? "start it with mallocdebug, which works over any allocator"
                             : "mallocdebug --guard finds the code that does it";
     error_set(&scan->error, reason->kind, "%s; %s", reason->text,
-              allocator_other_remedy(scan->reader->atlas) ?: usual);
+              allocator_other_remedy(scan->reader->module_map) ?: usual);
     return process_fail_about(&scan->process, &scan->error);
 }
 
@@ -60,61 +60,62 @@ static bool check_room(struct heap_scan *scan)
 }
 
 /* Under mallocdebug the arenas only tell which memory is free, and one can do without that. */
-static bool read_ledger(struct heap_scan *scan, const struct error *refusal)
+static bool read_alloc_log(struct heap_scan *scan, const struct error *refusal)
 {
-    struct logbook *book = &scan->reader->book;
-    book->memory = still_memory(&scan->still);
-    if (!logbook_refresh(book, &scan->error))
+    struct parsed_log *parsed_log = &scan->reader->parsed_log;
+    parsed_log->memory = memory_snapshot_memory(&scan->snapshot);
+    if (!parsed_log_refresh(parsed_log, &scan->error))
         return process_fail_about(&scan->process, &scan->error);
     if (refusal->kind) {
         const size_t block_limit = scan->heap.block_limit;
         heap_free(&scan->heap);
         scan->heap.block_limit = block_limit;
     }
-    if ((scan->is_corrupt = refusal->kind == ERROR_AMBIGUOUS && !scan->still.has_blur))
+    if ((scan->is_corrupt = refusal->kind == ERROR_AMBIGUOUS && !scan->snapshot.is_inconsistent))
         ADD_WARNING(scan, "%s", refusal->text);
     else if (refusal->kind)
         ADD_WARNING(scan,
                     "%s, so free memory passes for data, and an old pointer there can hide a leak",
                     refusal->kind == ERROR_AMBIGUOUS ? "its heap kept changing" : refusal->text);
-    logbook_fill_heap(book, &scan->still, &scan->heap);
-    scan->stacks = &book->stacks;
-    return check_room(scan) && ledger_reader_finish(scan->reader, &scan->error);
+    parsed_log_fill_heap(parsed_log, &scan->snapshot, &scan->heap);
+    scan->stacks = &parsed_log->stacks;
+    return check_room(scan) && alloc_log_reader_finish(scan->reader, &scan->error);
 }
 
 static bool is_last_try(const struct heap_scan *scan, int tries)
 {
-    return tries >=
-           (scan->heap.has_locked_arena || scan->still.has_blur ? TRIES_WHILE_CHANGING : TRIES);
+    return tries >= (scan->heap.has_locked_arena || scan->snapshot.is_inconsistent
+                         ? TRIES_WHILE_CHANGING
+                         : TRIES);
 }
 
 static bool find_blocks(struct heap_scan *scan, struct scan_options options, int tries)
 {
-    struct ledger_reader *reader = scan->reader;
-    struct glibc glibc = {.is_wrapped = reader->book.address};
+    struct alloc_log_reader *reader = scan->reader;
+    struct glibc glibc = {.is_wrapped = reader->parsed_log.address};
     struct error refusal = {0};
-    const struct placed_image *libc = allocator_find_glibc(reader->atlas, &glibc, &refusal);
+    const struct placed_image *libc = allocator_find_glibc(reader->module_map, &glibc, &refusal);
     if (libc)
-        allocator_check(reader->atlas, libc, &reader->book.memory, &refusal);
+        allocator_check(reader->module_map, libc, &reader->parsed_log.memory, &refusal);
     if (refusal.kind && !glibc.is_wrapped)
         return add_remedy(scan, &refusal);
-    if (!scan_take_still(scan, libc, options.finds_leaks, &scan->error))
+    if (!scan_take_snapshot(scan, libc, options.finds_leaks, &scan->error))
         return false;
-    if (libc && !region_map_find(&scan->still.map, libc->code.start))
+    if (libc && !region_map_find(&scan->snapshot.map, libc->code.start))
         return fail(&scan->error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
                     scan->process.id.pid);
     scan->heap.block_limit =
         1 +
         memory_room_bytes(getpid()) /
             (options.finds_leaks || glibc.is_wrapped ? BYTES_PER_SEARCHED_BLOCK : BYTES_PER_BLOCK);
-    if (!refusal.kind && arenas_walk(&scan->still, &glibc, &scan->heap, &refusal))
+    if (!refusal.kind && arenas_walk(&scan->snapshot, &glibc, &scan->heap, &refusal))
         scan->glibc_version = glibc.minor_version;
     if (!check_room(scan))
         return false;
     if (tries < TRIES && scan->heap.missing_bytes)
         return fail(&scan->error, ERROR_AMBIGUOUS, "the copy is not of one instant");
     if (glibc.is_wrapped && (refusal.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries)))
-        return read_ledger(scan, &refusal);
+        return read_alloc_log(scan, &refusal);
     return !refusal.kind || add_remedy(scan, &refusal);
 }
 
@@ -122,19 +123,19 @@ static bool find_blocks(struct heap_scan *scan, struct scan_options options, int
 static void examine(struct heap_scan *scan, struct scan_options options,
                     const struct heap_findings *earlier)
 {
-    CLEANUP(appraiser_free)
-    struct appraiser appraiser = {scan->reader->atlas, &scan->still.map,
-                                  still_memory(&scan->still)};
-    atlas_location(scan->reader->atlas, &scan->still.map);
-    appraise_heap(&appraiser, &scan->still, &scan->heap);
+    CLEANUP(content_classifier_free)
+    struct content_classifier classifier = {scan->reader->module_map, &scan->snapshot.map,
+                                            memory_snapshot_memory(&scan->snapshot)};
+    module_map_location(scan->reader->module_map, &scan->snapshot.map);
+    classify_heap_contents(&classifier, &scan->snapshot, &scan->heap);
     ranges_settle(&scan->heap.extents);
-    scan->coverage = heap_measure_coverage(&scan->heap, &scan->still);
+    scan->coverage = heap_measure_coverage(&scan->heap, &scan->snapshot);
     if ((scan->is_second_copy = earlier))
         heap_confirm_damages(&scan->heap, earlier);
     if (!options.finds_leaks)
         return;
-    kernel_pointers_read(scan->reader->atlas->tid, &scan->heap.kernel_pointers);
-    vec_each (thread, &scan->still.threads) {
+    kernel_pointers_read(scan->reader->module_map->tid, &scan->heap.kernel_pointers);
+    vec_each (thread, &scan->snapshot.threads) {
         if (options.main_end && thread->sp && thread->tid == scan->process.id.pid) {
             vec_push(&scan->heap.inert,
                      (struct range){MIN(thread->sp, options.main_end), options.main_end});
@@ -142,11 +143,11 @@ static void examine(struct heap_scan *scan, struct scan_options options,
             thread->lacks_registers = false;
         }
     }
-    heap_add_dead_stacks(&scan->heap, &scan->still);
+    heap_add_dead_stacks(&scan->heap, &scan->snapshot);
     if (!options.keeps_unused_stacks)
-        heap_add_unused_stacks(&scan->heap, &scan->still);
+        heap_add_unused_stacks(&scan->heap, &scan->snapshot);
     ranges_settle(&scan->heap.inert);
-    scan->graph = heap_graph_build_among(&scan->still, &scan->heap,
+    scan->graph = heap_graph_build_among(&scan->snapshot, &scan->heap,
                                          earlier && !options.traces ? &earlier->leaked : NULL);
     if (options.traces)
         scan_trace(scan, options.address);
@@ -165,16 +166,16 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
         struct heap_scan *scan =
             NEW(struct heap_scan, .process = scanner->process, .has_raised_oom_score = true,
                 .time_ns = clock_read_ns(CLOCK_REALTIME),
-                .reader = ledger_reader_new(&scanner->process));
-        bool is_found = ledger_reader_look(scan->reader, &scan->error);
+                .reader = alloc_log_reader_new(&scanner->process));
+        bool is_found = alloc_log_reader_look(scan->reader, &scan->error);
         scan->process = scan->reader->process;
         is_found = is_found && find_blocks(scan, scanner->options, tries);
-        scan->still.pause_ns = pause_ns += scan->still.pause_ns;
+        scan->snapshot.pause_ns = pause_ns += scan->snapshot.pause_ns;
         if (is_found) {
-            examine(scan, scanner->options, scan->still.has_blur ? earlier : NULL);
+            examine(scan, scanner->options, scan->snapshot.is_inconsistent ? earlier : NULL);
             scan_add_notes(scan);
         }
-        reader_close(&scan->reader->atlas->tracker.reader);
+        reader_close(&scan->reader->module_map->tracker.reader);
         if (is_found || scan->error.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries))
             return scan;
         heap_scan_free(scan);
@@ -193,12 +194,12 @@ static void *perform(void *state, UNUSED const void *request)
     struct heap_scan *scan = scan_until_sound(state, NULL, 0);
     size_t former_count = SIZE_MAX;
     for (int copies = 1;
-         copies < MAX_CONFIRMING_COPIES && !scan->error.kind && scan->still.has_blur &&
+         copies < MAX_CONFIRMING_COPIES && !scan->error.kind && scan->snapshot.is_inconsistent &&
          count_findings(scan) && count_findings(scan) < former_count;
          copies++) {
         CLEANUP(heap_findings_free)
         struct heap_findings findings = heap_findings_of(&scan->graph, &scan->heap);
-        const int64_t pause_ns = scan->still.pause_ns;
+        const int64_t pause_ns = scan->snapshot.pause_ns;
         former_count = count_findings(scan);
         heap_scan_free(scan);
         usleep(REST_US);

@@ -3,13 +3,13 @@
 /* Pauses a process to copy its memory, and finds its blocks in the copy, on a worker's thread. */
 
 #include "libcore/base/job.h"
-#include "libcore/instruments/heap/ledger_reader.h"
+#include "libcore/instruments/heap/alloc_log_reader.h"
 #include "libcore/instruments/heap/model/graph.h"
 
 struct scan_options {
     bool finds_leaks, traces;
     uint64_t address;         /* to trace */
-    uint64_t main_end;        /* as in LEDGER_EXITING, or 0 */
+    uint64_t main_end;        /* as in ALLOC_LOG_EXITING, or 0 */
     bool keeps_unused_stacks; /* as roots: they may be those of its parent's threads */
 };
 
@@ -32,11 +32,11 @@ struct heap_scan {
     struct error error; /* if it has a kind, nothing else is of use */
     struct process_label process;
     int64_t time_ns;
-    unsigned glibc_version; /* the minor one; 0 if its arenas were not read */
-    struct still still;     /* its pause is that of all the tries */
+    unsigned glibc_version;          /* the minor one; 0 if its arenas were not read */
+    struct memory_snapshot snapshot; /* its pause is that of all the tries */
     struct heap heap;
     const struct stack_list *stacks; /* NULL unless it runs under mallocdebug */
-    bool is_corrupt;                 /* beneath its ledger; a warning says where */
+    bool is_corrupt;                 /* beneath its allocation log; a warning says where */
     bool is_second_copy;             /* its findings are those that an earlier copy had too */
     bool are_leaks_unsure;           /* some registers are unknown; a warning says why */
     struct heap_coverage coverage;
@@ -44,21 +44,21 @@ struct heap_scan {
     struct heap_graph graph; /* only if it was wished for */
     struct heap_trace trace;
 
-    struct ledger_reader *reader;
+    struct alloc_log_reader *reader;
     bool has_raised_oom_score; /* this process is the first to be killed while the scan lives */
 };
 
 void heap_scan_free(void *scan);
 #define ADD_WARNING(scan, ...)                                                                     \
-    vec_push(&(scan)->warnings, region_map_text(&(scan)->still.map, __VA_ARGS__))
+    vec_push(&(scan)->warnings, region_map_text(&(scan)->snapshot.map, __VA_ARGS__))
 
 /* Each job_ask(), with no request, brings one scan. */
 struct job *heap_scanner_start(struct loop *loop, const struct process_label *process,
                                struct scan_options options,
                                void (*receive)(void *owner, void *scan), void *owner);
 
-/* Its steps. The first fills an empty still. */
-bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,
-                     struct error *error);
+/* Its steps. The first fills an empty memory snapshot. */
+bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
+                        bool needs_registers, struct error *error);
 void scan_add_notes(struct heap_scan *scan);
 void scan_trace(struct heap_scan *scan, uint64_t address);

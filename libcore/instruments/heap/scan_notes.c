@@ -10,7 +10,7 @@
 static void note_unsearched(struct heap_scan *scan)
 {
     uint64_t untouched_bytes = 0, file_bytes = 0, unreadable_bytes = 0;
-    vec_each (region, &scan->still.map.regions) {
+    vec_each (region, &scan->snapshot.map.regions) {
         const struct memory_use *use = &region->use;
         if (region_is_shared_anonymously(region))
             untouched_bytes += use->virtual_bytes - MIN(memory_in_use(use), use->virtual_bytes);
@@ -41,9 +41,9 @@ static void note_missing_registers(struct heap_scan *scan)
         [OBSTACLE_CPU] = "could cut a call short, which cannot be repaired on this CPU",
         [OBSTACLE_SIGNALS] = "could let a signal disturb another thread",
     };
-    const struct still_thread *example = NULL;
+    const struct memory_snapshot_thread *example = NULL;
     size_t count = 0;
-    vec_each (thread, &scan->still.threads) {
+    vec_each (thread, &scan->snapshot.threads) {
         count += thread->lacks_registers;
         example = example ?: thread->lacks_registers ? thread : NULL;
     }
@@ -63,7 +63,7 @@ void scan_add_notes(struct heap_scan *scan)
         note_missing_registers(scan);
         note_unsearched(scan);
     }
-    if (scan->still.has_blur)
+    if (scan->snapshot.is_inconsistent)
         ADD_WARNING(
             scan,
             "some threads ran on, since a stop would disturb their calls, so the copy is not of "

@@ -9,16 +9,16 @@ enum { MOST_REFERENCES = 12, STEPS_AT_EACH_END = 6 };
 
 static const char *describe_location(struct heap_scan *scan, const struct reference *reference)
 {
-    struct region_map *map = &scan->still.map;
-    struct atlas *atlas = scan->reader->atlas;
+    struct region_map *map = &scan->snapshot.map;
+    struct module_map *module_map = scan->reader->module_map;
     const uint64_t address = reference->address;
     if (reference->in_kernel)
         return reference->in_kernel->epoll_fd < 0
                    ? "the kernel, as the value of a timer"
                    : region_map_text(map, "the kernel, as data of epoll descriptor %d",
                                      reference->in_kernel->epoll_fd);
-    const struct still_thread *thread =
-        reference->thread ?: still_find_stack_owner(&scan->still, address);
+    const struct memory_snapshot_thread *thread =
+        reference->thread ?: memory_snapshot_find_stack_owner(&scan->snapshot, address);
     if (thread)
         return region_map_text(map, "%s of thread %d (%s)",
                                reference->thread ? "a register"
@@ -27,8 +27,8 @@ static const char *describe_location(struct heap_scan *scan, const struct refere
                                    : "the stack or thread-local storage",
                                thread->tid, thread->name);
     uint64_t offset;
-    const struct placed_image *placed = atlas_find(atlas, address);
-    const char *symbol = atlas_symbol(atlas, address, &offset);
+    const struct placed_image *placed = module_map_find(module_map, address);
+    const char *symbol = module_map_symbol(module_map, address, &offset);
     const char *module = placed ? text_base_name(placed->module->module.path) : NULL;
     if (symbol)
         return region_map_text(map, "the variable %s + %" PRIu64 " (in %s)", symbol, offset,
@@ -37,7 +37,7 @@ static const char *describe_location(struct heap_scan *scan, const struct refere
         return region_map_text(map, "the data of %s, at offset 0x%" PRIx64, module,
                                address - placed->range.start);
     const struct region *region = region_map_find(map, address);
-    vec_each (other, &scan->still.threads)
+    vec_each (other, &scan->snapshot.threads)
         if (region && region == region_map_find(map, other->descriptor))
             return region_map_text(map,
                                    "the region with the thread-local storage of thread %d (%s)",

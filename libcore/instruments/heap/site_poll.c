@@ -5,11 +5,11 @@
 #include "libcore/base/vec_index.h"
 #include "libcore/linux/proc/procfs.h"
 
-static void forget_ledger(struct site_poll *poll)
+static void forget_alloc_log(struct site_poll *poll)
 {
-    ledger_reader_free(poll->reader);
+    alloc_log_reader_free(poll->reader);
     poll->reader = NULL;
-    appraiser_free(&poll->appraiser);
+    content_classifier_free(&poll->classifier);
     map_free(&poll->stack_numbers);
     map_free(&poll->locations.numbers);
     vec_each (site, &poll->sent)
@@ -18,16 +18,16 @@ static void forget_ledger(struct site_poll *poll)
 
 void site_poll_free(struct site_poll *poll)
 {
-    forget_ledger(poll);
+    forget_alloc_log(poll);
     vec_free(&poll->sent);
     map_free(&poll->sent_index);
 }
 
 static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint64_t number)
 {
-    const struct stack_list *list = &poll->reader->book.stacks;
+    const struct stack_list *list = &poll->reader->parsed_log.stacks;
     const struct stack stack = stack_list_get(list, number);
-    int64_t locations[LEDGER_MAX_DEPTH];
+    int64_t locations[ALLOC_LOG_MAX_DEPTH];
     if (!map_find(&poll->stack_numbers, number)) {
         for (size_t i = 0; i < stack.depth; i++)
             locations[i] = location_sender_send(
@@ -40,14 +40,15 @@ static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint6
 
 static const char *look_at_specimen(struct site_poll *poll, const struct logged_site *logged)
 {
-    const struct memory *memory = &poll->reader->book.memory;
+    const struct memory *memory = &poll->reader->parsed_log.memory;
     const uint64_t size = UINT64_C(16) << logged->site.size_class;
     char bytes[CONTENTS_SAMPLE_SIZE] = {0};
     if (!logged->specimen ||
         (!memory->read(memory->context, logged->specimen, bytes, MIN(size, sizeof bytes)) &&
          !memory->read(memory->context, logged->specimen, bytes, sizeof(uint64_t))))
         return NULL;
-    return appraiser_name(&poll->appraiser, appraise(&poll->appraiser, bytes, size));
+    return content_classifier_name(&poll->classifier,
+                                   classify_contents(&poll->classifier, bytes, size));
 }
 
 static bool have_same_counts(const struct heap_site *a, const struct heap_site *b)
@@ -61,7 +62,7 @@ static void send_site(struct site_poll *poll, struct event_sink sink,
     struct heap_site *sent = vec_find_or_add(&poll->sent, &poll->sent_index, logged->site.identity,
                                              (struct heap_site){logged->site.identity});
     if (have_same_counts(sent, &logged->site) ||
-        logged->site.stack >= poll->reader->book.stacks.ends.count)
+        logged->site.stack >= poll->reader->parsed_log.stacks.ends.count)
         return;
     /* A block that is caught before its constructor has run must not undo what was known. */
     const char *seen = look_at_specimen(poll, logged), *known = sent->contents;
@@ -71,16 +72,17 @@ static void send_site(struct site_poll *poll, struct event_sink sink,
     event_send(sink, (struct event){EVENT_SITE, .site = sent});
 }
 
-static bool open_ledger(struct site_poll *poll, struct error *error)
+static bool open_alloc_log(struct site_poll *poll, struct error *error)
 {
-    forget_ledger(poll);
-    struct ledger_reader *reader = ledger_reader_new(&poll->process);
-    if (!ledger_reader_open(reader, error)) {
-        ledger_reader_free(reader);
+    forget_alloc_log(poll);
+    struct alloc_log_reader *reader = alloc_log_reader_new(&poll->process);
+    if (!alloc_log_reader_open(reader, error)) {
+        alloc_log_reader_free(reader);
         return false;
     }
     poll->reader = reader;
-    poll->appraiser = (struct appraiser){reader->atlas, &reader->regions, reader->book.memory};
+    poll->classifier = (struct content_classifier){reader->module_map, &reader->regions,
+                                                   reader->parsed_log.memory};
     poll->is_new = true;
     return true;
 }
@@ -97,7 +99,8 @@ static void empty_sites(struct site_poll *poll, struct event_sink sink)
 
 static void tell_of_peak(struct site_poll *poll, struct event_sink sink, const site_list *sites)
 {
-    static_assert(LEDGER_LANE_CREDIT == 64 << 10 && LEDGER_LANES == 16, "the notice has these");
+    static_assert(ALLOC_LOG_LANE_CREDIT == 64 << 10 && ALLOC_LOG_LANES == 16,
+                  "the notice has these");
     static const char notice[] = "several threads allocate, so the peak may be short of the true "
                                  "one by 64 KiB for each, and 1 MiB at most";
     for (size_t i = 1; i < sites->count && !poll->has_told_of_peak; i++)
@@ -109,15 +112,15 @@ bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error
 {
     if (poll->reader) {
         poll->reader->failure = (struct read_result){0};
-        poll->reader->atlas->tid = proc_live_thread(poll->process.id.pid);
+        poll->reader->module_map->tid = proc_live_thread(poll->process.id.pid);
     }
-    if ((!poll->reader || !logbook_refresh(&poll->reader->book, error)) &&
-        !open_ledger(poll, error))
+    if ((!poll->reader || !parsed_log_refresh(&poll->reader->parsed_log, error)) &&
+        !open_alloc_log(poll, error))
         return false;
     site_list sites = {0};
-    logbook_read_sites(&poll->reader->book, &sites);
-    const bool is_sound =
-        ledger_reader_finish(poll->reader, error) && logbook_refresh(&poll->reader->book, error);
+    parsed_log_read_sites(&poll->reader->parsed_log, &sites);
+    const bool is_sound = alloc_log_reader_finish(poll->reader, error) &&
+                          parsed_log_refresh(&poll->reader->parsed_log, error);
     if (is_sound && poll->is_new)
         empty_sites(poll, sink);
     for (size_t i = 0; is_sound && i < sites.count; i++)

@@ -1,21 +1,23 @@
 #pragma once
 
 /*
- * Turns what has changed in a ledger's sites into events that need nothing else to be understood.
+ * Turns what has changed in an allocation log's sites into events that need nothing else to be
+ * understood.
  */
 
+#include "libcore/instruments/heap/alloc_log_reader.h"
 #include "libcore/instruments/heap/contents.h"
-#include "libcore/instruments/heap/ledger_reader.h"
 #include "libcore/profile/naming/location_sender.h"
 
 /* Set the first member and zero the rest. It belongs to a worker's thread. */
 struct site_poll {
     struct process_label process;
 
-    struct ledger_reader *reader; /* NULL until there is a ledger, and again after an exec */
-    bool is_new;                  /* nothing of that one has been sent */
+    struct alloc_log_reader
+        *reader; /* NULL until there is an allocation log, and again after an exec */
+    bool is_new; /* nothing of that one has been sent */
     bool has_told_of_peak;
-    struct appraiser appraiser;
+    struct content_classifier classifier;
     VEC(struct heap_site) sent;
     struct map sent_index;
     struct location_sender locations;
@@ -24,5 +26,5 @@ struct site_poll {
 };
 
 void site_poll_free(struct site_poll *poll);
-/* Fails as ledger_reader_open() does, and has then sent nothing. It may work again later. */
+/* Fails as alloc_log_reader_open() does, and has then sent nothing. It may work again later. */
 bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error);

@@ -112,8 +112,8 @@ static bool search_for(struct search *search, struct descriptor *descriptor, str
     search->matches = 0;
     if (!search_providers(search, error))
         return false;
-    if (!search->matches && search->programs.trouble.kind)
-        return fail(error, ERROR_BLOCKED, "%s", search->programs.trouble.text);
+    if (!search->matches && search->programs.failure.kind)
+        return fail(error, ERROR_BLOCKED, "%s", search->programs.failure.text);
     if (!search->matches) {
         descriptor->seeks_near = true;
         return search_providers(search, error) && descriptor_fail(descriptor, error);

@@ -27,7 +27,7 @@ static void take_notice(void *context, const struct event *event)
 void programs_init(struct programs *programs)
 {
     *programs = (struct programs){0};
-    code_tracker_init(&programs->tracker, (struct event_sink){take_notice, &programs->trouble});
+    code_tracker_init(&programs->tracker, (struct event_sink){take_notice, &programs->failure});
 }
 
 void programs_free(struct programs *programs)

@@ -23,7 +23,7 @@ struct programs {
     VEC(struct program_file *) files;
     struct code_tracker tracker;
     struct intern_pool texts;
-    struct error trouble; /* with the latest file that did not answer */
+    struct error failure; /* with the latest file that did not answer */
 };
 
 /* It must not move afterwards. */

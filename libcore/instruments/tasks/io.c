@@ -124,7 +124,7 @@ void io_note_children(struct scanner *scanner)
     task_refs refs = {0};
     vec_each (item, &scanner->agenda) {
         struct watched *parent =
-            watched_is_due(*item, PROBE_IO) ? roster_find(scanner, (*item)->ppid) : NULL;
+            watched_is_due(*item, PROBE_IO) ? pid_scan_find(scanner, (*item)->ppid) : NULL;
         if (parent && parent->announced && !parent->is_kernel &&
             scanner_needs(scanner, parent) & NEED_IO)
             vec_push(&refs, (struct task_ref){.pid = (*item)->id.pid, .subject = parent});

@@ -325,21 +325,21 @@ static bool needs_file(const struct pass *pass, struct watched *process)
 }
 
 /* Healthy processes come first, then those in trouble, and last those known to block. */
-enum { HEALTHY, TROUBLED, LOCKED, RESTING, RANKS = RESTING };
+enum { HEALTHY, SUSPECT_PIDS, LOCKED, RESTING, RANKS = RESTING };
 
 static int rank_of(const struct pass *pass, const struct watched *process)
 {
-    const struct trouble *trouble = process->trouble;
-    if (pass->probe < PROBE_COMMAND || !trouble)
+    const struct stuck_state *stuck_state = process->stuck_state;
+    if (pass->probe < PROBE_COMMAND || !stuck_state)
         return HEALTHY;
-    if (!trouble->locked_since_ns)
-        return TROUBLED;
-    const bool is_confirmed = trouble->tried_ns > trouble->locked_since_ns;
-    const bool tried_lately = pass->scanner->now_ns - trouble->tried_ns < LOCKED_RETRY_NS;
-    if (trouble->tried_ns == pass->scanner->now_ns ||
+    if (!stuck_state->locked_since_ns)
+        return SUSPECT_PIDS;
+    const bool is_confirmed = stuck_state->tried_ns > stuck_state->locked_since_ns;
+    const bool tried_lately = pass->scanner->now_ns - stuck_state->tried_ns < LOCKED_RETRY_NS;
+    if (stuck_state->tried_ns == pass->scanner->now_ns ||
         (is_confirmed && tried_lately && !process->ran))
         return RESTING;
-    return is_confirmed ? LOCKED : TROUBLED;
+    return is_confirmed ? LOCKED : SUSPECT_PIDS;
 }
 
 /* One at a time, so that the helper's CPU time tells how long each process's lock was held. */

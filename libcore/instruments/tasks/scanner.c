@@ -70,8 +70,8 @@ static bool is_chosen(const struct scanner *scanner, const struct watched *proce
 
 unsigned scanner_needs(const struct scanner *scanner, const struct watched *process)
 {
-    const unsigned spared = process->listed ? 0 : NEEDS_WALK & ~scanner->needs_of_all;
-    return is_chosen(scanner, process) ? scanner->needs & ~spared : 0;
+    const unsigned skipped = process->listed ? 0 : NEEDS_WALK & ~scanner->needs_of_all;
+    return is_chosen(scanner, process) ? scanner->needs & ~skipped : 0;
 }
 
 static void plan_refresh(struct scanner *scanner, struct watched *process)
@@ -115,7 +115,7 @@ static void plan(struct scanner *scanner)
         if (needs_changed)
             process->due |=
                 ALL_PROBES & ~(1U << PROBE_STAT | 1U << PROBE_MEMORY | 1U << PROBE_RUNNING);
-        if (process->due || process->trouble)
+        if (process->due || process->stuck_state)
             vec_push(&scanner->agenda, process);
     }
 }
@@ -157,13 +157,13 @@ static void begin_refresh(struct scanner *scanner, struct buffer *out)
     scanner->has_clocks = scanner->has_clocks || proc_is_ours();
     snapshot_begin(out, ENTRY_SYSTEM, 0, 0);
     const struct system_tasks tasks = system_read(scanner->system, out, scanner->out);
-    roster_update(scanner, tasks.forks);
+    pid_scan_update(scanner, tasks.forks);
     scanner->counts_running = !tasks.forks || scanner->partial & PARTIAL_HIDDEN ||
                               proc_pid_namespace() != FIRST_PID_NAMESPACE;
     if (!scanner->counts_running)
         snapshot_number(out, SYSTEM_RUNNABLE_THREADS, tasks.runnable);
     scanner->now_ns = clock_read_ns(CLOCK_BOOTTIME);
-    roster_read_clocks(scanner);
+    pid_scan_read_clocks(scanner);
 
     snapshot_number(out, SYSTEM_TIME_NS, (uint64_t)clock_read_ns(CLOCK_REALTIME));
     snapshot_number(out, SYSTEM_UPTIME_NS, (uint64_t)scanner->now_ns);

@@ -17,17 +17,18 @@ enum { THREADS_AT_A_TIME = 512 };
 #define REST_PER_THREAD_NS (250 * MILLISECOND_NS)
 #define VISIBLE_REST_PER_THREAD_NS (5 * MILLISECOND_NS)
 
-static struct trouble *trouble_of(struct watched *process)
+static struct stuck_state *stuck_state_of(struct watched *process)
 {
-    return process->trouble ?: (process->trouble = alloc_zeroed(1, sizeof(struct trouble)));
+    return process->stuck_state
+               ?: (process->stuck_state = alloc_zeroed(1, sizeof(struct stuck_state)));
 }
 
 void stuck_forget(struct watched *process)
 {
-    if (process->trouble)
-        vec_free(&process->trouble->suspects);
-    free(process->trouble);
-    process->trouble = NULL;
+    if (process->stuck_state)
+        vec_free(&process->stuck_state->suspects);
+    free(process->stuck_state);
+    process->stuck_state = NULL;
 }
 
 static int compare_suspects(const void *left, const void *right)
@@ -35,12 +36,12 @@ static int compare_suspects(const void *left, const void *right)
     return COMPARE(((const struct suspect *)left)->tid, ((const struct suspect *)right)->tid);
 }
 
-static const struct suspect *find_suspect(const struct trouble *trouble, pid_t tid)
+static const struct suspect *find_suspect(const struct stuck_state *stuck_state, pid_t tid)
 {
-    if (!trouble || trouble->suspects.count == 0)
+    if (!stuck_state || stuck_state->suspects.count == 0)
         return NULL;
-    return bsearch(&(struct suspect){.tid = tid}, trouble->suspects.items, trouble->suspects.count,
-                   sizeof(struct suspect), compare_suspects);
+    return bsearch(&(struct suspect){.tid = tid}, stuck_state->suspects.items,
+                   stuck_state->suspects.count, sizeof(struct suspect), compare_suspects);
 }
 
 static bool is_confirmed(const struct suspect *suspect)
@@ -52,7 +53,7 @@ static bool is_confirmed(const struct suspect *suspect)
 static struct suspect suspect_of(const struct scanner *scanner, const struct watched *process,
                                  const struct thread_facts *facts)
 {
-    const struct suspect *former = find_suspect(process->trouble, facts->tid);
+    const struct suspect *former = find_suspect(process->stuck_state, facts->tid);
     const bool continues = former && former->kind == facts->kind &&
                            (former->turns == facts->turns || wait_is_restless(facts->kind));
     return (struct suspect){facts->tid, facts->kind, facts->turns,
@@ -117,7 +118,7 @@ static void send_waits(struct scanner *scanner, struct watched *process, const c
 static void take_facts(struct scanner *scanner, struct watched *process,
                        const struct thread_facts *first, const struct thread_facts *end, bool whole)
 {
-    __typeof__(process->trouble->suspects) suspects = {0};
+    __typeof__(process->stuck_state->suspects) suspects = {0};
     uint32_t disk_sleepers = 0;
     const char *channel = "";
     if (is_incomplete(first, end)) {
@@ -133,11 +134,11 @@ static void take_facts(struct scanner *scanner, struct watched *process,
             channel = facts->wait_channel;
     }
     vec_sort(&suspects, compare_suspects);
-    if (suspects.count || process->trouble) {
-        struct trouble *trouble = trouble_of(process);
-        vec_free(&trouble->suspects);
-        trouble->suspects = suspects;
-        trouble->disk_sleepers = disk_sleepers;
+    if (suspects.count || process->stuck_state) {
+        struct stuck_state *stuck_state = stuck_state_of(process);
+        vec_free(&stuck_state->suspects);
+        stuck_state->suspects = suspects;
+        stuck_state->disk_sleepers = disk_sleepers;
     }
     const uint16_t still_due = whole ? 0 : process->due & 1U << PROBE_WAITS;
     if (whole) {
@@ -187,12 +188,12 @@ static void add_to_batch(struct batch *batch, struct watched *process, bool whol
     const pid_t pid = process->id.pid;
     if (!whole) {
         const pid_t main = process->live_tid ?: pid;
-        if (!find_suspect(process->trouble, main))
+        if (!find_suspect(process->stuck_state, main))
             vec_push(&batch->threads, (struct thread_facts){.pid = pid, .tid = main});
-        for (size_t i = 0; process->trouble && i < process->trouble->suspects.count; i++)
-            vec_push(
-                &batch->threads,
-                (struct thread_facts){.pid = pid, .tid = process->trouble->suspects.items[i].tid});
+        for (size_t i = 0; process->stuck_state && i < process->stuck_state->suspects.count; i++)
+            vec_push(&batch->threads,
+                     (struct thread_facts){.pid = pid,
+                                           .tid = process->stuck_state->suspects.items[i].tid});
     } else if (process->threads == 1 && !process->live_tid) {
         vec_push(&batch->threads,
                  (struct thread_facts){.pid = pid, .tid = pid, .state = process->state});
@@ -210,13 +211,13 @@ void stuck_inspect(struct scanner *scanner)
         struct watched *process = *item;
         if (process->gone || !process->announced)
             continue;
-        const bool has_suspects = process->trouble && process->trouble->suspects.count;
+        const bool has_suspects = process->stuck_state && process->stuck_state->suspects.count;
         if (watched_is_due(process, PROBE_WAITS) && has_rested(scanner, process))
             add_to_batch(&batch, process, true);
         else if ((has_suspects || process->visible) && is_refresh && process->ran)
             add_to_batch(&batch, process, false);
         else if (has_suspects && is_refresh)
-            vec_each (suspect, &process->trouble->suspects)
+            vec_each (suspect, &process->stuck_state->suspects)
                 suspect->seen_ns = scanner->now_ns;
         if (batch.threads.count >= THREADS_AT_A_TIME)
             run_batch(scanner, &batch);
@@ -226,26 +227,29 @@ void stuck_inspect(struct scanner *scanner)
     vec_free(&batch.inspections);
 }
 
-static bool is_locked(const struct trouble *trouble)
+static bool is_locked(const struct stuck_state *stuck_state)
 {
-    return trouble->locked_since_ns && trouble->tried_ns - trouble->locked_since_ns >= CONFIRM_NS;
+    return stuck_state->locked_since_ns &&
+           stuck_state->tried_ns - stuck_state->locked_since_ns >= CONFIRM_NS;
 }
 
 bool stuck_note_read(struct scanner *scanner, struct watched *process,
                      const struct read_result *result)
 {
     if (!result->blocked) {
-        if (process->trouble)
-            process->trouble->locked_since_ns = 0;
+        if (process->stuck_state)
+            process->stuck_state->locked_since_ns = 0;
         return true;
     }
     /* A read may also be slow because the page has to come from swap. */
-    struct trouble *trouble = trouble_of(process);
+    struct stuck_state *stuck_state = stuck_state_of(process);
     const char *lock = read_result_lock(result);
-    trouble->lock = !lock ? WAIT_IDLE : text_after(lock, "exec") ? WAIT_EXEC_LOCK : WAIT_MMAP_LOCK;
-    trouble->locked_since_ns = trouble->locked_since_ns ?: scanner->now_ns;
-    trouble->tried_ns = scanner->now_ns;
-    return is_locked(trouble);
+    stuck_state->lock = !lock                      ? WAIT_IDLE
+                        : text_after(lock, "exec") ? WAIT_EXEC_LOCK
+                                                   : WAIT_MMAP_LOCK;
+    stuck_state->locked_since_ns = stuck_state->locked_since_ns ?: scanner->now_ns;
+    stuck_state->tried_ns = scanner->now_ns;
+    return is_locked(stuck_state);
 }
 
 static void add_verdict(struct buffer *fields, enum wait_kind kind, int64_t since_ns)
@@ -261,7 +265,7 @@ static void add_verdict(struct buffer *fields, enum wait_kind kind, int64_t sinc
 
 void stuck_add_thread(struct scanner *scanner, const struct watched *process, pid_t tid)
 {
-    const struct suspect *suspect = find_suspect(process->trouble, tid);
+    const struct suspect *suspect = find_suspect(process->stuck_state, tid);
     const bool stuck = suspect && is_confirmed(suspect);
     add_verdict(&scanner->fields, stuck ? suspect->kind : WAIT_IDLE, stuck ? suspect->since_ns : 0);
 }
@@ -269,26 +273,26 @@ void stuck_add_thread(struct scanner *scanner, const struct watched *process, pi
 /* A held lock is named before the waits, since it is what makes other tools hang. */
 static void report(struct scanner *scanner, struct watched *process)
 {
-    const struct trouble *trouble = process->trouble;
+    const struct stuck_state *stuck_state = process->stuck_state;
     const struct suspect *oldest = NULL;
     uint64_t stuck_threads = 0;
-    vec_each (suspect, &trouble->suspects) {
+    vec_each (suspect, &stuck_state->suspects) {
         stuck_threads += is_confirmed(suspect);
         if (is_confirmed(suspect) && (!oldest || suspect->since_ns < oldest->since_ns))
             oldest = suspect;
     }
-    if (is_locked(trouble) && wait_can_be_stuck(trouble->lock))
-        add_verdict(&scanner->fields, trouble->lock, trouble->locked_since_ns);
+    if (is_locked(stuck_state) && wait_can_be_stuck(stuck_state->lock))
+        add_verdict(&scanner->fields, stuck_state->lock, stuck_state->locked_since_ns);
     else
         add_verdict(&scanner->fields, oldest ? oldest->kind : WAIT_IDLE,
                     oldest ? oldest->since_ns : 0);
     snapshot_number(&scanner->fields, TASK_STUCK_THREADS, stuck_threads);
-    snapshot_number(&scanner->fields, TASK_DISK_SLEEPERS, trouble->disk_sleepers);
+    snapshot_number(&scanner->fields, TASK_DISK_SLEEPERS, stuck_state->disk_sleepers);
 
     const uint32_t before = process->hashes[PROBE_STUCK];
     scanner_send(scanner, process, PROBE_STUCK);
     process->due |= before != process->hashes[PROBE_STUCK] ? 1U << PROBE_THREADS : 0;
-    if (!trouble->suspects.count && !trouble->locked_since_ns)
+    if (!stuck_state->suspects.count && !stuck_state->locked_since_ns)
         stuck_forget(process);
 }
 
@@ -296,7 +300,7 @@ void stuck_report(struct scanner *scanner)
 {
     vec_each (item, &scanner->agenda) {
         struct watched *process = *item;
-        if (process->trouble && !process->gone)
+        if (process->stuck_state && !process->gone)
             report(scanner, process);
     }
 }

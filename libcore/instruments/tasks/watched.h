@@ -45,7 +45,7 @@ struct suspect {
 };
 
 /* What few processes need. */
-struct trouble {
+struct stuck_state {
     VEC(struct suspect) suspects;
     int64_t locked_since_ns, tried_ns; /* when its cmdline first and last blocked; 0 if it reads */
     enum wait_kind lock;
@@ -70,12 +70,12 @@ struct watched {
     bool has_unknown_wait;
     bool listed; /* it is in the request's `visible` */
     struct own_io *io;
-    struct trouble *trouble;
+    struct stuck_state *stuck_state;
     struct map *thread_hashes; /* by tid, of the threads that have been sent */
 };
 
 /* How things stood when the list of processes was last brought up to date. */
-struct roster {
+struct pid_scan {
     uint64_t forks;
     pid_t last_pid, earlier_pid;
     int64_t listed_ns;
@@ -93,7 +93,7 @@ struct scanner {
     bool has_user;
     uid_t user;
     bool counts_running; /* the kernel's count of running threads has some that we do not list */
-    struct roster roster;
+    struct pid_scan pid_scan;
     int64_t tick_ns;
     bool has_clocks;
 
@@ -118,10 +118,10 @@ void scanner_send(struct scanner *scanner, struct watched *process, enum probe p
 /* What is to be read of this process: bits of enum need. */
 unsigned scanner_needs(const struct scanner *scanner, const struct watched *process);
 
-/* roster.c. `forks` has to be read first, so that whatever is missed now will change it. */
-void roster_update(struct scanner *scanner, uint64_t forks);
-void roster_read_clocks(struct scanner *scanner);
-struct watched *roster_find(const struct scanner *scanner, pid_t pid);
+/* pid_scan.c. `forks` has to be read first, so that whatever is missed now will change it. */
+void pid_scan_update(struct scanner *scanner, uint64_t forks);
+void pid_scan_read_clocks(struct scanner *scanner);
+struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid);
 
 /* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
 void probes_add_stat(struct buffer *fields, const struct task_stat *stat);

@@ -39,8 +39,8 @@ static uint64_t address_of_headers(const struct region_map *map, const struct re
     return first->file_offset || first->is_device ? 0 : first->start;
 }
 
-void survey_find_images(struct page_reader *pages, const struct region_map *map,
-                        struct region_evidence *evidence)
+void region_scan_find_images(struct page_reader *pages, const struct region_map *map,
+                             struct region_evidence *evidence)
 {
     AUTO_MAP struct map seen = {0};
     VEC(const struct region *) codes = {0};

@@ -8,10 +8,10 @@
 
 static void name_address(void *context, const struct event *event)
 {
-    struct survey *survey = context;
-    struct address_facts *facts = &survey->address;
+    struct region_scan *scan = context;
+    struct address_facts *facts = &scan->address;
     if (event->kind == EVENT_NOTICE)
-        vec_push(&survey->warnings, "a file does not answer, so the address may lack its symbol");
+        vec_push(&scan->warnings, "a file does not answer, so the address may lack its symbol");
     struct image *image =
         event->kind == EVENT_MODULE ? image_open(copy_fd(event->module->fd)) : NULL;
     if (!image)
@@ -26,10 +26,10 @@ static void name_address(void *context, const struct event *event)
     const uint64_t offset = facts->linked_address - image_base(image);
     const char *section = image_section_at(image, offset);
     const struct symbol *symbol = symbol_table_find(&symbols, offset);
-    facts->section = section ? intern_text(&survey->map.texts, section) : NULL;
+    facts->section = section ? intern_text(&scan->map.texts, section) : NULL;
     if (symbol) {
         AUTO_FREE char *name = demangle(symbol->name);
-        facts->symbol = intern_text(&survey->map.texts, name);
+        facts->symbol = intern_text(&scan->map.texts, name);
         facts->symbol_offset = offset - symbol->offset;
     }
     image_close(debug);
@@ -57,13 +57,13 @@ static const struct region *find_code(const struct region_map *map, uint64_t add
     return NULL;
 }
 
-void survey_locate(struct page_reader *pages, struct survey *survey)
+void region_scan_locate(struct page_reader *pages, struct region_scan *scan)
 {
-    const uint64_t address = survey->options.address;
-    struct address_facts *facts = &survey->address;
+    const uint64_t address = scan->options.address;
+    struct address_facts *facts = &scan->address;
     uint64_t bias = 0;
     uint8_t state = PAGE_UNTOUCHED;
-    const struct region *region = region_map_find(&survey->map, address);
+    const struct region *region = region_map_find(&scan->map, address);
     if (!region)
         return;
     /* Only the process's memory may have been denied, which this does not need. */
@@ -71,15 +71,15 @@ void survey_locate(struct page_reader *pages, struct survey *survey)
     facts->has_page_state = pages_read_states(pages, address, 1, &state);
     facts->page_state = state;
     if (facts->has_page_state && state == PAGE_UNTOUCHED && region_hides_swapped_pages(region))
-        vec_push(&survey->warnings, "the page may be in swap, where shared memory looks untouched");
+        vec_push(&scan->warnings, "the page may be in swap, where shared memory looks untouched");
 
-    const struct region *code = find_code(&survey->map, address, &bias);
+    const struct region *code = find_code(&scan->map, address, &bias);
     if (!code)
         return;
     CLEANUP(code_tracker_free) struct code_tracker tracker;
     CLEANUP(code_map_free) struct code_map ranges = {0};
     facts->image = code->path;
     facts->linked_address = address - bias;
-    code_tracker_init(&tracker, (struct event_sink){name_address, survey});
-    code_tracker_add(&tracker, survey->process.id.pid, pages->tid, code, &ranges);
+    code_tracker_init(&tracker, (struct event_sink){name_address, scan});
+    code_tracker_add(&tracker, scan->process.id.pid, pages->tid, code, &ranges);
 }

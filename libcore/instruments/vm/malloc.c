@@ -189,8 +189,8 @@ static int compare_lengths(const void *left, const void *right)
                ?: COMPARE(a->start, b->start);
 }
 
-size_t survey_search_malloc(struct page_reader *pages, struct region_map *map,
-                            struct region_evidence *evidence)
+size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *map,
+                                 struct region_evidence *evidence)
 {
     struct search search = {pages, map, evidence};
     stretch_list stretches = list_stretches(map, pages->page_size);

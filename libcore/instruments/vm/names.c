@@ -12,13 +12,13 @@
 enum { MOST_LOOKUPS = 1024 };
 
 /* maps_read() has asked only the kernel's cache of names, which does not say why it has none. */
-void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *survey)
+void region_scan_check_deleted(struct reader *reader, pid_t tid, struct region_scan *scan)
 {
     const int64_t timeout_ns = reader->timeout_ns;
     AUTO_MAP struct map tried = {0};
     AUTO_BUFFER struct buffer path = {0};
     reader->timeout_ns = LOOKUP_TIMEOUT_NS;
-    vec_each (region, &survey->map.regions) {
+    vec_each (region, &scan->map.regions) {
         /* A memfd and the like have a name in the root. */
         if (!region->deleted || *region->path != '/' || !strchr(region->path + 1, '/') ||
             tried.count == MOST_LOOKUPS || map_put(&tried, (uintptr_t)region->path)->number++)
@@ -29,8 +29,8 @@ void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *surve
         AUTO_CLOSE int fd = reader_open(reader, buffer_text(&path), region->inode, 0, &result);
         if (fd < 0 && result.error != EACCES && !result.blocked)
             continue;
-        vec_push(&survey->warnings,
-                 region_map_text(&survey->map,
+        vec_push(&scan->warnings,
+                 region_map_text(&scan->map,
                                  "a file shown as deleted, such as %s, may be a live one whose "
                                  "name ends in \" (deleted)\": %s",
                                  region->path,

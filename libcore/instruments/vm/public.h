@@ -7,4 +7,4 @@
 #include "libcore/instruments/vm/model/glibc.h"
 
 /* Each thread with an address in its stack. It may wait for the process's exec lock. */
-void survey_list_threads(pid_t pid, thread_stacks *threads);
+void region_scan_list_threads(pid_t pid, thread_stacks *threads);

@@ -20,8 +20,8 @@ struct extent {
 
 typedef VEC(struct extent) extent_list;
 
-struct canvass {
-    struct survey *survey;
+struct sharer_search {
+    struct region_scan *scan;
     VEC(const struct region *) shared;
     struct map objects; /* that those map */
     uint64_t ipc_namespace;
@@ -54,7 +54,8 @@ static int compare_extents(const void *left, const void *right)
 }
 
 /* In order, and each with the furthest end so far in its object, so that one search will do. */
-static extent_list list_extents(const struct canvass *canvass, pid_t tid, const struct buffer *text)
+static extent_list list_extents(const struct sharer_search *search, pid_t tid,
+                                const struct buffer *text)
 {
     AUTO_REGION_MAP struct region_map map = {0};
     CLEANUP(maps_parser_free) struct maps_parser parser = {.map = &map};
@@ -63,7 +64,7 @@ static extent_list list_extents(const struct canvass *canvass, pid_t tid, const 
     maps_parser_feed(&parser, text->data, text->size);
     vec_each (region, &map.regions) {
         const struct extent extent = extent_of(region, ipc_namespace);
-        if (map_find(&canvass->objects, extent.object))
+        if (map_find(&search->objects, extent.object))
             vec_push(&extents, extent);
     }
     vec_sort(&extents, compare_extents);
@@ -84,23 +85,23 @@ static bool overlaps(const extent_list *extents, struct extent wanted)
 static void take_maps(void *context, const struct task_ref *task, struct buffer *text,
                       const struct read_result *result)
 {
-    struct canvass *canvass = context;
-    struct survey *survey = canvass->survey;
+    struct sharer_search *search = context;
+    struct region_scan *scan = search->scan;
     char name[TASK_NAME_SIZE];
-    canvass->denied += result->error == EACCES || result->error == EPERM;
-    canvass->silent += result->blocked || result->error == EAGAIN;
+    search->denied += result->error == EACCES || result->error == EPERM;
+    search->silent += result->blocked || result->error == EAGAIN;
     if (!text)
         return;
-    extent_list extents = list_extents(canvass, task->tid, text);
+    extent_list extents = list_extents(search, task->tid, text);
     if (extents.count && proc_read_name(task->pid, 0, name))
-        vec_each (region, &canvass->shared)
-            if (overlaps(&extents, extent_of(*region, canvass->ipc_namespace)))
-                vec_push(&survey->sharers, (struct sharer){(*region)->start, task->pid,
-                                                           intern_text(&survey->map.texts, name)});
+        vec_each (region, &search->shared)
+            if (overlaps(&extents, extent_of(*region, search->ipc_namespace)))
+                vec_push(&scan->sharers, (struct sharer){(*region)->start, task->pid,
+                                                         intern_text(&scan->map.texts, name)});
     vec_free(&extents);
 }
 
-static void ask_everyone(struct canvass *canvass)
+static void ask_everyone(struct sharer_search *search)
 {
     static const struct task_file file = {"maps", UINT64_MAX, true, take_maps};
     struct task_reader reader = {{TIMEOUT_NS}, BUDGET_NS};
@@ -110,14 +111,14 @@ static void ask_everyone(struct canvass *canvass)
     vec_each (pid, &pids) {
         /* Unlike stat, status never waits for an exec. */
         struct task_stat stat;
-        if (*pid == canvass->survey->process.id.pid || !proc_read_status(*pid, 0, &stat) ||
+        if (*pid == search->scan->process.id.pid || !proc_read_status(*pid, 0, &stat) ||
             *pid == getpid() || stat.ppid == getpid())
             continue;
         const pid_t tid = task_is_dead(&stat) ? proc_live_thread(*pid) : *pid;
         if (tid)
             vec_push(&tasks, (struct task_ref){*pid, tid});
     }
-    task_files_read(&reader, &file, &tasks, canvass);
+    task_files_read(&reader, &file, &tasks, search);
     reader_close(&reader.reader);
     vec_free(&tasks);
     vec_free(&pids);
@@ -129,29 +130,29 @@ static int compare_sharers(const void *left, const void *right)
     return COMPARE(a->region_start, b->region_start) ?: COMPARE(a->pid, b->pid);
 }
 
-static void note_unread(struct survey *survey, size_t count, const char *reason)
+static void note_unread(struct region_scan *scan, size_t count, const char *reason)
 {
     if (count)
-        vec_push(&survey->warnings,
-                 region_map_text(&survey->map, "%zu other process%s may share too, but %s", count,
+        vec_push(&scan->warnings,
+                 region_map_text(&scan->map, "%zu other process%s may share too, but %s", count,
                                  count == 1 ? "" : "es", reason));
 }
 
-void survey_find_sharers(pid_t tid, struct survey *survey)
+void region_scan_find_sharers(pid_t tid, struct region_scan *scan)
 {
-    struct canvass canvass = {survey, .ipc_namespace = ipc_namespace_of(tid)};
-    vec_each (region, &survey->map.regions) {
-        const uint64_t object = extent_of(region, canvass.ipc_namespace).object;
+    struct sharer_search search = {scan, .ipc_namespace = ipc_namespace_of(tid)};
+    vec_each (region, &scan->map.regions) {
+        const uint64_t object = extent_of(region, search.ipc_namespace).object;
         if (region->shared && object) {
-            vec_push(&canvass.shared, region);
-            map_put(&canvass.objects, object);
+            vec_push(&search.shared, region);
+            map_put(&search.objects, object);
         }
     }
-    if (canvass.shared.count)
-        ask_everyone(&canvass);
-    vec_sort(&survey->sharers, compare_sharers);
-    note_unread(survey, canvass.denied, "may not be read; run with sudo");
-    note_unread(survey, canvass.silent, "did not answer; see ptop --stuck");
-    vec_free(&canvass.shared);
-    map_free(&canvass.objects);
+    if (search.shared.count)
+        ask_everyone(&search);
+    vec_sort(&scan->sharers, compare_sharers);
+    note_unread(scan, search.denied, "may not be read; run with sudo");
+    note_unread(scan, search.silent, "did not answer; see ptop --stuck");
+    vec_free(&search.shared);
+    map_free(&search.objects);
 }

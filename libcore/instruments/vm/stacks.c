@@ -23,7 +23,7 @@ static struct thread_stack look_at(pid_t pid, pid_t tid)
     return (struct thread_stack){tid, .inside = position.sp};
 }
 
-void survey_list_threads(pid_t pid, thread_stacks *threads)
+void region_scan_list_threads(pid_t pid, thread_stacks *threads)
 {
     pid_list tids = {0};
     proc_list_threads(pid, &tids);
@@ -46,8 +46,8 @@ static uint64_t descriptor_address(const struct region_map *map, const struct th
                : 0;
 }
 
-void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,
-                         struct region_evidence *evidence)
+void region_scan_bound_stacks(struct page_reader *pages, const struct region_map *map,
+                              struct region_evidence *evidence)
 {
     const size_t count = evidence->threads.count;
     struct thread_stack *threads = evidence->threads.items;

@@ -1,24 +1,24 @@
 #pragma once
 
-/* The parts of a survey. Only this folder includes this. */
+/* The parts of a region scan. Only this folder includes this. */
 
 #include "libcore/instruments/vm/public.h"
-#include "libcore/instruments/vm/survey.h"
+#include "libcore/instruments/vm/region_scan.h"
 #include "libcore/linux/proc/pages.h"
 
 /* These need the regions, but not yet their types. */
-void survey_find_images(struct page_reader *pages, const struct region_map *map,
-                        struct region_evidence *evidence);
-void survey_bound_stacks(struct page_reader *pages, const struct region_map *map,
-                         struct region_evidence *evidence);
+void region_scan_find_images(struct page_reader *pages, const struct region_map *map,
+                             struct region_evidence *evidence);
+void region_scan_bound_stacks(struct page_reader *pages, const struct region_map *map,
+                              struct region_evidence *evidence);
 /* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. Returns
  * how many regions it could not search whole. */
-size_t survey_search_malloc(struct page_reader *pages, struct region_map *map,
-                            struct region_evidence *evidence);
+size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *map,
+                                 struct region_evidence *evidence);
 
 /* Adds a warning if a file that counts as deleted may be a live one. */
-void survey_check_deleted(struct reader *reader, pid_t tid, struct survey *survey);
+void region_scan_check_deleted(struct reader *reader, pid_t tid, struct region_scan *scan);
 
 /* These two come last. */
-void survey_locate(struct page_reader *pages, struct survey *survey);
-void survey_find_sharers(pid_t tid, struct survey *survey);
+void region_scan_locate(struct page_reader *pages, struct region_scan *scan);
+void region_scan_find_sharers(pid_t tid, struct region_scan *scan);

@@ -15,7 +15,7 @@ enum { MAX_HOLDERS = 64 };
 
 static const char *keep(struct search *search, const char *text)
 {
-    return intern_text(&search->inquiry->graph.texts, text);
+    return intern_text(&search->analysis->graph.texts, text);
 }
 
 /* "[<0>] function+0x1f/0x40 [module]" on each line. */
@@ -25,7 +25,7 @@ static void take_stack(void *context, const struct task_ref *task, struct buffer
     struct search *search = context;
     struct waiter *waiter = task->subject;
     AUTO_BUFFER struct buffer names = {0};
-    search->inquiry->lacks_stacks |= result->error == EACCES || result->error == EPERM;
+    search->analysis->lacks_stacks |= result->error == EACCES || result->error == EPERM;
     for (const char *next = text ? text->data : ""; (next = strstr(next, ">] ")); next++) {
         char name[WAIT_CHANNEL_SIZE];
         proc_parse_channel(next + strlen(">] "), name);
@@ -40,7 +40,7 @@ static void take_stack(void *context, const struct task_ref *task, struct buffer
 void evidence_read_stacks(struct search *search, size_t first)
 {
     static const struct task_file file = {"stack", READER_SMALL_FILE, .take = take_stack};
-    struct wait_graph *graph = &search->inquiry->graph;
+    struct wait_graph *graph = &search->analysis->graph;
     task_refs refs = {0};
     for (size_t i = first; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
@@ -396,7 +396,7 @@ void evidence_gather(struct search *search, struct waiter *waiter)
 
 void evidence_link_mmap_locks(struct search *search)
 {
-    struct wait_graph *graph = &search->inquiry->graph;
+    struct wait_graph *graph = &search->analysis->graph;
     AUTO_MAP struct map mmap_holders = {0};
     AUTO_MAP struct map exec_holders = {0};
     vec_each (waiter, &graph->waiters) {

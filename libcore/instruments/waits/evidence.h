@@ -2,14 +2,14 @@
 
 /* What one waiting thread waits for, and who holds it. */
 
-#include "libcore/instruments/waits/inquiry.h"
 #include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/wait_analysis.h"
 #include "libcore/linux/sockets/socket_peers.h"
 #include "libcore/process/holders.h"
 
-/* The state of one inquiry. */
+/* The state of one wait analysis. */
 struct search {
-    struct inquiry *inquiry;
+    struct wait_analysis *analysis;
     struct task_reader *files;
     struct holder_index index;
     struct socket_peers sockets;

@@ -2,7 +2,7 @@
 
 /* What other instruments may use: what threads wait for, and why a process is stuck. */
 
-#include "libcore/instruments/waits/inquiry.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/instruments/waits/report/why_words.h"
 #include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/wait_analysis.h"

@@ -33,7 +33,7 @@ static bool connect_to_tool(int fd, bool is_ending)
     struct ucred peer;
     const size_t size = offsetof(struct sockaddr_un, sun_path) + 1 +
                         (size_t)snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
-                                         LEDGER_SOCKET_FORMAT, settings.socket);
+                                         ALLOC_LOG_SOCKET_FORMAT, settings.socket);
     long result;
     while ((result = syscall(SYS_connect, fd, &address, size)) < 0 && errno == EINTR)
         continue;
@@ -67,9 +67,9 @@ static long await_answer(int fd, char *answer)
     return syscall(SYS_read, fd, answer, 1);
 }
 
-bool alarm_tell_tool(const struct ledger_message *message)
+bool alarm_tell_tool(const struct alloc_log_message *message)
 {
-    const bool is_ending = message->reason < LEDGER_STARTED;
+    const bool is_ending = message->reason < ALLOC_LOG_STARTED;
     const int fd = open_socket(is_ending);
     long size = 0;
     char answer;
@@ -81,30 +81,30 @@ bool alarm_tell_tool(const struct ledger_message *message)
     return size > 0;
 }
 
-void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal)
+void alarm_tell_of_process(enum alloc_log_reason reason, pid_t child, int signal)
 {
     const int saved_errno = errno;
-    if (settings.flags & LEDGER_TELLS_OF_PROCESSES)
-        alarm_tell_tool(&(struct ledger_message){.password = settings.password,
-                                                 .reason = reason,
-                                                 .address = (uint64_t)child,
-                                                 .block = (uint64_t)signal});
+    if (settings.flags & ALLOC_LOG_TELLS_OF_PROCESSES)
+        alarm_tell_tool(&(struct alloc_log_message){.password = settings.password,
+                                                    .reason = reason,
+                                                    .address = (uint64_t)child,
+                                                    .block = (uint64_t)signal});
     errno = saved_errno;
 }
 
-SELDOM void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
+SELDOM void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
                         const struct caller *caller)
 {
     static const char *const words[] = {
-        [LEDGER_BAD_FREE] = "a free of what is no live block",
-        [LEDGER_BAD_GUARD] = "a write beside a block",
-        [LEDGER_BAD_ACCESS] = "an access beside a block, or to a freed one",
+        [ALLOC_LOG_BAD_FREE] = "a free of what is no live block",
+        [ALLOC_LOG_BAD_GUARD] = "a write beside a block",
+        [ALLOC_LOG_BAD_ACCESS] = "an access beside a block, or to a freed one",
     };
-    const struct ledger_stack *stack = caller ? stacks_find(caller) : NULL;
-    const struct ledger_message message = {
+    const struct alloc_log_stack *stack = caller ? stacks_find(caller) : NULL;
+    const struct alloc_log_message message = {
         settings.password, reason, address, block, stack ? stack->heading.number : UINT32_MAX,
         gettid()};
-    if (!alarm_tell_tool(&message) && reason != LEDGER_EXITING)
+    if (!alarm_tell_tool(&message) && reason != ALLOC_LOG_EXITING)
         alarm_say("%s, at %#lx; the tool that would say more is out of reach", words[reason],
                   address);
 }

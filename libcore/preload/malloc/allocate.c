@@ -9,26 +9,26 @@
 
 enum { LEAST_ALIGNMENT = 16, LARGEST_WIPE = 64 << 10, CLEARED_BYTES = 4096 };
 
-static void *memory_of(const struct ledger_block *block)
+static void *memory_of(const struct alloc_log_block *block)
 {
     return pointer_to(block->address - block->lead);
 }
 
-static bool take_from_beneath(struct ledger_block *block, size_t alignment, bool zeroes)
+static bool take_from_beneath(struct alloc_log_block *block, size_t alignment, bool zeroes)
 {
-    const size_t size = alignment + block->size + LEDGER_GUARD_SIZE;
+    const size_t size = alignment + block->size + ALLOC_LOG_GUARD_SIZE;
     const uintptr_t memory = (uintptr_t)(zeroes ? beneath.calloc(1, size) : beneath.malloc(size));
-    block->address = round_up(memory + LEDGER_GUARD_SIZE, alignment);
+    block->address = round_up(memory + ALLOC_LOG_GUARD_SIZE, alignment);
     block->lead = (uint32_t)(block->address - memory);
-    block->guard_after = LEDGER_GUARD_SIZE;
+    block->guard_after = ALLOC_LOG_GUARD_SIZE;
     return memory;
 }
 
 /* A size that is known beforehand needs no call. */
 static void fill_guard(uintptr_t start, size_t size)
 {
-    if (size == LEDGER_GUARD_SIZE)
-        memset(pointer_to(start), BYTE_GUARD, LEDGER_GUARD_SIZE);
+    if (size == ALLOC_LOG_GUARD_SIZE)
+        memset(pointer_to(start), BYTE_GUARD, ALLOC_LOG_GUARD_SIZE);
     else
         memset(pointer_to(start), BYTE_GUARD, size);
 }
@@ -46,13 +46,13 @@ static void wipe(uintptr_t start, size_t size)
 }
 
 /* leaks cannot tell an opaque allocator's free memory from data, so no pointer may stay in it. */
-static void give_back(const struct ledger_block *block)
+static void give_back(const struct alloc_log_block *block)
 {
     const int saved_errno = errno;
     if (block->has_pages) {
         guard_free(block);
     } else {
-        if (settings.flags & LEDGER_SCRIBBLES)
+        if (settings.flags & ALLOC_LOG_SCRIBBLES)
             memset(pointer_to(block->address), BYTE_FREED, block->size);
         else if (beneath.is_opaque)
             wipe(block->address, block->size);
@@ -61,10 +61,10 @@ static void give_back(const struct ledger_block *block)
     errno = saved_errno;
 }
 
-static struct ledger_site *find_site(size_t size, const struct caller *caller)
+static struct alloc_log_site *find_site(size_t size, const struct caller *caller)
 {
-    struct ledger_stack *stack = size <= LEDGER_MAX_SIZE ? stacks_find(caller) : NULL;
-    return stack ? stacks_find_site(stack, ledger_size_class(size), sites_lane()) : NULL;
+    struct alloc_log_stack *stack = size <= ALLOC_LOG_MAX_SIZE ? stacks_find(caller) : NULL;
+    return stack ? stacks_find_site(stack, alloc_log_size_class(size), sites_lane()) : NULL;
 }
 
 static void *run_out(void)
@@ -74,39 +74,39 @@ static void *run_out(void)
 }
 
 /* Pointers that are left over in a block would hide leaks. */
-static void fill_fresh(const struct ledger_block *block, size_t from)
+static void fill_fresh(const struct alloc_log_block *block, size_t from)
 {
     /* Knowing a bound, gcc would use an instruction that is slow to start. */
     static volatile const size_t cleared_bytes = CLEARED_BYTES;
     const size_t size = block->size - MIN(from, (size_t)block->size);
-    if (settings.flags & LEDGER_SCRIBBLES)
+    if (settings.flags & ALLOC_LOG_SCRIBBLES)
         memset(pointer_to(block->address + from), BYTE_FRESH, size);
     else
         memset(pointer_to(block->address + from), 0, MIN(size, (size_t)cleared_bytes));
 }
 
-static bool enter(struct ledger_block *block, enum ledger_call call)
+static bool enter(struct alloc_log_block *block, enum alloc_log_call call)
 {
-    fill_guard(block->address - ledger_guard_before(block), ledger_guard_before(block));
+    fill_guard(block->address - alloc_log_guard_before(block), alloc_log_guard_before(block));
     fill_guard(block->address + block->size, block->guard_after);
-    sites_add(block, call != LEDGER_KEPT);
+    sites_add(block, call != ALLOC_LOG_KEPT);
     if (blocks_add(block, call))
         return true;
     sites_remove(block);
     return false;
 }
 
-void *allocate(size_t size, size_t alignment, enum ledger_call call, const struct caller *caller)
+void *allocate(size_t size, size_t alignment, enum alloc_log_call call, const struct caller *caller)
 {
-    struct ledger_block block = {.size = size & LEDGER_MAX_SIZE};
+    struct alloc_log_block block = {.size = size & ALLOC_LOG_MAX_SIZE};
     alignment = MAX(alignment, (size_t)LEAST_ALIGNMENT);
     if (!start() || alignment > INT32_MAX || !(block.site = find_site(size, caller)))
         return run_out();
-    if (!(settings.flags & (LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE) &&
+    if (!(settings.flags & (ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE) &&
           guard_allocate(&block, alignment)) &&
-        !take_from_beneath(&block, alignment, call == LEDGER_CALLOC))
+        !take_from_beneath(&block, alignment, call == ALLOC_LOG_CALLOC))
         return run_out();
-    if (call != LEDGER_CALLOC)
+    if (call != ALLOC_LOG_CALLOC)
         fill_fresh(&block, 0);
     if (enter(&block, call))
         return pointer_to(block.address);
@@ -115,14 +115,14 @@ void *allocate(size_t size, size_t alignment, enum ledger_call call, const struc
 }
 
 /*
- * Takes a block out of the ledger, and does not return if something is wrong. False for one that
- * may have come from another allocator's own functions.
+ * Takes a block out of the allocation log, and does not return if something is wrong. False for one
+ * that may have come from another allocator's own functions.
  */
-static bool strike_out(void *memory, enum ledger_call call, const struct caller *caller,
-                       struct ledger_block *block)
+static bool strike_out(void *memory, enum alloc_log_call call, const struct caller *caller,
+                       struct alloc_log_block *block)
 {
     const uintptr_t address = (uintptr_t)memory;
-    const struct ledger_stack *stack = stacks_find(caller);
+    const struct alloc_log_stack *stack = stacks_find(caller);
     uintptr_t damage;
     if (blocks_remove(address, call, stack ? stack->heading.number : UINT32_MAX, block, &damage)) {
         sites_remove(block);
@@ -130,7 +130,7 @@ static bool strike_out(void *memory, enum ledger_call call, const struct caller 
     }
     if (!damage && beneath.is_foreign && !guard_owns(address) && !blocks_was_just_freed(address))
         return false;
-    alarm_raise(damage ? LEDGER_BAD_GUARD : LEDGER_BAD_FREE, damage ?: address,
+    alarm_raise(damage ? ALLOC_LOG_BAD_GUARD : ALLOC_LOG_BAD_FREE, damage ?: address,
                 damage ? address : 0, caller);
     abort();
 }
@@ -141,9 +141,9 @@ static bool is_in_loader(uintptr_t address)
     return address - _r_debug.r_ldbase < LARGEST_LOADER;
 }
 
-void release(void *memory, enum ledger_call call, const struct caller *caller)
+void release(void *memory, enum alloc_log_call call, const struct caller *caller)
 {
-    struct ledger_block block;
+    struct alloc_log_block block;
     if (!memory || !start())
         return;
     if (strike_out(memory, call, caller, &block))
@@ -160,43 +160,43 @@ void release(void *memory, enum ledger_call call, const struct caller *caller)
  */
 static void *move(void *memory, size_t old_size, size_t size, const struct caller *caller)
 {
-    void *moved = allocate(size, 0, LEDGER_REALLOC, caller);
+    void *moved = allocate(size, 0, ALLOC_LOG_REALLOC, caller);
     if (moved) {
         memcpy(moved, memory, MIN(old_size, size));
-        release(memory, LEDGER_REALLOC_FREE, caller);
+        release(memory, ALLOC_LOG_REALLOC_FREE, caller);
     }
     return moved;
 }
 
 void *reallocate(void *memory, size_t size, const struct caller *caller)
 {
-    struct ledger_block block;
+    struct alloc_log_block block;
     if (!memory)
-        return allocate(size, 0, LEDGER_REALLOC, caller);
+        return allocate(size, 0, ALLOC_LOG_REALLOC, caller);
     if (!size) {
-        release(memory, LEDGER_REALLOC_FREE, caller);
+        release(memory, ALLOC_LOG_REALLOC_FREE, caller);
         return NULL;
     }
     const bool always_moves =
-        settings.flags & (LEDGER_SCRIBBLES | LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE);
+        settings.flags & (ALLOC_LOG_SCRIBBLES | ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE);
     if ((always_moves || beneath.is_opaque) && blocks_find((uintptr_t)memory, &block) &&
         (always_moves || block.size <= LARGEST_WIPE))
         return move(memory, block.size, size, caller);
-    struct ledger_site *site = find_site(size, caller);
+    struct alloc_log_site *site = find_site(size, caller);
     if (!site)
         return run_out();
-    if (!strike_out(memory, LEDGER_REALLOC_FREE, caller, &block))
+    if (!strike_out(memory, ALLOC_LOG_REALLOC_FREE, caller, &block))
         return beneath.realloc(memory, size);
 
-    void *resized = beneath.realloc(memory_of(&block), block.lead + size + LEDGER_GUARD_SIZE);
+    void *resized = beneath.realloc(memory_of(&block), block.lead + size + ALLOC_LOG_GUARD_SIZE);
     if (resized) {
         block.address = (uintptr_t)resized + block.lead;
         const size_t old_size = block.size;
-        block.size = size & LEDGER_MAX_SIZE;
+        block.size = size & ALLOC_LOG_MAX_SIZE;
         block.site = site;
         fill_fresh(&block, old_size);
     }
-    if (!enter(&block, resized ? LEDGER_REALLOC : LEDGER_KEPT)) {
+    if (!enter(&block, resized ? ALLOC_LOG_REALLOC : ALLOC_LOG_KEPT)) {
         alarm_say("there is no memory left for its log");
         abort();
     }

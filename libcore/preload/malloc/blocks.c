@@ -15,9 +15,9 @@ enum { SHARD_BITS = 7, STRETCH_BITS = 20, FIRST_BUCKETS = 4096, LEAST_HISTORY_PA
 
 static struct shard {
     _Alignas(128) pthread_mutex_t mutex;
-    struct ledger_block **buckets, *unused;
+    struct alloc_log_block **buckets, *unused;
     size_t bucket_count, block_count;
-    struct ledger_page *block_page, *oldest_events, *newest_events;
+    struct alloc_log_page *block_page, *oldest_events, *newest_events;
 } shards[1 << SHARD_BITS];
 
 void blocks_each_lock(lock_action *action)
@@ -34,7 +34,7 @@ static struct shard *open_shard(uintptr_t address)
 }
 
 /* Neighbours stay neighbours, for the cache's sake, and blocks a page apart are spread too. */
-static struct ledger_block **bucket_of(const struct shard *shard, uintptr_t address)
+static struct alloc_log_block **bucket_of(const struct shard *shard, uintptr_t address)
 {
     const uint64_t index = (address >> 5) + scatter(address >> 12, 32);
     return &shard->buckets[index & (shard->bucket_count - 1)];
@@ -42,16 +42,16 @@ static struct ledger_block **bucket_of(const struct shard *shard, uintptr_t addr
 
 SELDOM static void grow(struct shard *shard)
 {
-    struct ledger_block **old = shard->buckets;
+    struct alloc_log_block **old = shard->buckets;
     const size_t old_count = shard->bucket_count, count = MAX(2 * old_count, FIRST_BUCKETS);
-    struct ledger_page *page = store_new_page(LEDGER_PRIVATE, count * sizeof(void *));
+    struct alloc_log_page *page = store_new_page(ALLOC_LOG_PRIVATE, count * sizeof(void *));
     if (!page)
         return;
     shard->buckets = page_records(page);
     shard->bucket_count = count;
     for (size_t i = 0; i < old_count; i++) {
-        for (struct ledger_block *block = old[i], *next; block; block = next) {
-            struct ledger_block **bucket = bucket_of(shard, block->address);
+        for (struct alloc_log_block *block = old[i], *next; block; block = next) {
+            struct alloc_log_block **bucket = bucket_of(shard, block->address);
             next = block->next;
             block->next = *bucket;
             *bucket = block;
@@ -65,19 +65,19 @@ SELDOM static void grow(struct shard *shard)
 }
 
 /* Once the history has its full size, a shard writes over its own oldest page. */
-SELDOM static struct ledger_page *turn_page(struct shard *shard)
+SELDOM static struct alloc_log_page *turn_page(struct shard *shard)
 {
     static uint64_t pages;
-    struct ledger_page *last = shard->newest_events, *page = NULL;
+    struct alloc_log_page *last = shard->newest_events, *page = NULL;
     if (!last || last->serial < LEAST_HISTORY_PAGES ||
-        FETCH(pages) < (settings.history_mib << 20) / LEDGER_PAGE_SIZE)
-        page = store_new_page(LEDGER_EVENTS, 1);
+        FETCH(pages) < (settings.history_mib << 20) / ALLOC_LOG_PAGE_SIZE)
+        page = store_new_page(ALLOC_LOG_EVENTS, 1);
     if (page) {
         __atomic_add_fetch(&pages, 1, __ATOMIC_RELAXED);
     } else if ((page = shard->oldest_events)) {
         shard->oldest_events = page->next;
-        __atomic_add_fetch(&auscult_ledger.dropped_events, page->used / sizeof(struct ledger_event),
-                           __ATOMIC_RELAXED);
+        __atomic_add_fetch(&auscult_ledger.dropped_events,
+                           page->used / sizeof(struct alloc_log_event), __ATOMIC_RELAXED);
     } else {
         return NULL;
     }
@@ -96,7 +96,7 @@ SELDOM static struct ledger_page *turn_page(struct shard *shard)
  * and are in different shards, one crosses into another stretch. So each event of such a block
  * takes a nanosecond for itself, and those that follow in that tick come after it.
  */
-static int64_t event_time_ns(const struct ledger_block *block)
+static int64_t event_time_ns(const struct alloc_log_block *block)
 {
     static _Alignas(128) int64_t earliest_ns;
     const bool crosses = (block->address ^ (block->address + block->size)) >> STRETCH_BITS;
@@ -112,38 +112,38 @@ static int64_t event_time_ns(const struct ledger_block *block)
     }
 }
 
-static void log_event(struct shard *shard, const struct ledger_block *block, enum ledger_call call,
-                      uint32_t stack)
+static void log_event(struct shard *shard, const struct alloc_log_block *block,
+                      enum alloc_log_call call, uint32_t stack)
 {
-    struct ledger_page *page = shard->newest_events;
-    if ((!page || sizeof *page + page->used == LEDGER_PAGE_SIZE) && !(page = turn_page(shard))) {
+    struct alloc_log_page *page = shard->newest_events;
+    if ((!page || sizeof *page + page->used == ALLOC_LOG_PAGE_SIZE) && !(page = turn_page(shard))) {
         __atomic_add_fetch(&auscult_ledger.dropped_events, 1, __ATOMIC_RELAXED);
         return;
     }
-    struct ledger_event *events = page_records(page);
-    events[page->used / sizeof *events] = (struct ledger_event){
+    struct alloc_log_event *events = page_records(page);
+    events[page->used / sizeof *events] = (struct alloc_log_event){
         block->address, block->size, call, stack, thread_id(), event_time_ns(block)};
     store_commit(page, sizeof *events);
 }
 
-static struct ledger_block *new_record(struct shard *shard)
+static struct alloc_log_block *new_record(struct shard *shard)
 {
-    struct ledger_block *record = shard->unused;
+    struct alloc_log_block *record = shard->unused;
     if (record)
         shard->unused = record->next;
-    else if ((record = store_reserve(&shard->block_page, LEDGER_BLOCKS, sizeof *record)))
+    else if ((record = store_reserve(&shard->block_page, ALLOC_LOG_BLOCKS, sizeof *record)))
         store_commit(shard->block_page, sizeof *record);
     return record;
 }
 
-bool blocks_add(const struct ledger_block *block, enum ledger_call call)
+bool blocks_add(const struct alloc_log_block *block, enum alloc_log_call call)
 {
     struct shard *shard = open_shard(block->address);
     if (shard->block_count >= shard->bucket_count)
         grow(shard);
-    struct ledger_block *record = shard->buckets ? new_record(shard) : NULL;
+    struct alloc_log_block *record = shard->buckets ? new_record(shard) : NULL;
     if (record) {
-        struct ledger_block **bucket = bucket_of(shard, block->address);
+        struct alloc_log_block **bucket = bucket_of(shard, block->address);
         *record = *block;
         record->next = *bucket;
         *bucket = record;
@@ -155,20 +155,20 @@ bool blocks_add(const struct ledger_block *block, enum ledger_call call)
 }
 
 /* The pointer to its record, or NULL. */
-static struct ledger_block **find_link(const struct shard *shard, uintptr_t address)
+static struct alloc_log_block **find_link(const struct shard *shard, uintptr_t address)
 {
     if (!shard->buckets)
         return NULL;
-    struct ledger_block **link = bucket_of(shard, address);
+    struct alloc_log_block **link = bucket_of(shard, address);
     while (*link && (*link)->address != address)
         link = &(*link)->next;
     return *link ? link : NULL;
 }
 
-bool blocks_find(uintptr_t address, struct ledger_block *block)
+bool blocks_find(uintptr_t address, struct alloc_log_block *block)
 {
     struct shard *shard = open_shard(address);
-    struct ledger_block **link = find_link(shard, address);
+    struct alloc_log_block **link = find_link(shard, address);
     if (link)
         *block = **link;
     unlock(&shard->mutex);
@@ -177,7 +177,8 @@ bool blocks_find(uintptr_t address, struct ledger_block *block)
 
 static uintptr_t find_damage(uintptr_t start, size_t size)
 {
-    static const uint8_t whole[LEDGER_GUARD_SIZE] = {[0 ... LEDGER_GUARD_SIZE - 1] = BYTE_GUARD};
+    static const uint8_t whole[ALLOC_LOG_GUARD_SIZE] = {[0 ... ALLOC_LOG_GUARD_SIZE - 1] =
+                                                            BYTE_GUARD};
     const uint8_t *bytes = pointer_to(start);
     if (size == sizeof whole && memcmp(bytes, whole, sizeof whole) == 0)
         return 0;
@@ -187,15 +188,15 @@ static uintptr_t find_damage(uintptr_t start, size_t size)
     return 0;
 }
 
-bool blocks_remove(uintptr_t address, enum ledger_call call, uint32_t stack,
-                   struct ledger_block *block, uintptr_t *damage)
+bool blocks_remove(uintptr_t address, enum alloc_log_call call, uint32_t stack,
+                   struct alloc_log_block *block, uintptr_t *damage)
 {
     struct shard *shard = open_shard(address);
-    struct ledger_block **link = find_link(shard, address), *record = link ? *link : NULL;
+    struct alloc_log_block **link = find_link(shard, address), *record = link ? *link : NULL;
     *damage = !record ? 0
                       : find_damage(address + record->size, record->guard_after)
-                            ?: find_damage(address - ledger_guard_before(record),
-                                           ledger_guard_before(record));
+                            ?: find_damage(address - alloc_log_guard_before(record),
+                                           alloc_log_guard_before(record));
     if (record && !*damage) {
         *block = *record;
         *link = record->next;
@@ -212,8 +213,8 @@ bool blocks_remove(uintptr_t address, enum ledger_call call, uint32_t stack,
 bool blocks_was_just_freed(uintptr_t address)
 {
     struct shard *shard = open_shard(address);
-    struct ledger_page *page = shard->newest_events;
-    const struct ledger_event *events = page ? page_records(page) : NULL;
+    struct alloc_log_page *page = shard->newest_events;
+    const struct alloc_log_event *events = page ? page_records(page) : NULL;
     bool is_found = false;
     for (size_t i = 0; page && i < page->used / sizeof *events; i++)
         is_found |= events[i].address == address;

@@ -53,16 +53,16 @@ static const char *find_variable(char *const *variables, const char *name)
 
 static bool keeps_library(char *const *variables)
 {
-    return find_variable(variables, LEDGER_VARIABLE "=") &&
-           strstr(find_variable(variables, "LD_PRELOAD=") ?: "", LEDGER_LIBRARY);
+    return find_variable(variables, ALLOC_LOG_VARIABLE "=") &&
+           strstr(find_variable(variables, "LD_PRELOAD=") ?: "", ALLOC_LOG_LIBRARY);
 }
 
-static bool search_path(const char *name, char path[static LEDGER_PATH_SIZE])
+static bool search_path(const char *name, char path[static ALLOC_LOG_PATH_SIZE])
 {
     for (const char *rest = find_variable(environ, "PATH=") ?: "/bin:/usr/bin";; rest++) {
         const int length = (int)strcspn(rest, ":");
-        if (snprintf(path, LEDGER_PATH_SIZE, "%.*s%s%s", length, rest, length ? "/" : "", name) <
-                LEDGER_PATH_SIZE &&
+        if (snprintf(path, ALLOC_LOG_PATH_SIZE, "%.*s%s%s", length, rest, length ? "/" : "", name) <
+                ALLOC_LOG_PATH_SIZE &&
             syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
             return true;
         if (!*(rest += length))
@@ -78,30 +78,30 @@ struct program {
 };
 
 /* Its absolute path, or only its name if that is too long. */
-static void locate(struct program program, char path[static LEDGER_PATH_SIZE])
+static void locate(struct program program, char path[static ALLOC_LOG_PATH_SIZE])
 {
-    char found[LEDGER_PATH_SIZE], link[32] = "/proc/self/cwd";
+    char found[ALLOC_LOG_PATH_SIZE], link[32] = "/proc/self/cwd";
     const char *name = program.name;
     if (program.is_searched && !strchr(name, '/') && search_path(name, found))
         name = found;
     if (program.directory != AT_FDCWD)
         snprintf(link, sizeof link, "/proc/self/fd/%d", program.directory);
     const long length =
-        *name == '/' ? 0 : syscall(SYS_readlinkat, AT_FDCWD, link, path, LEDGER_PATH_SIZE - 1);
-    if (length < 0 || snprintf(path + length, (size_t)(LEDGER_PATH_SIZE - length), "%s%s",
-                               length && *name ? "/" : "", name) >= LEDGER_PATH_SIZE - length)
-        snprintf(path, LEDGER_PATH_SIZE, "%.*s", NAME_MAX, basename(name));
+        *name == '/' ? 0 : syscall(SYS_readlinkat, AT_FDCWD, link, path, ALLOC_LOG_PATH_SIZE - 1);
+    if (length < 0 || snprintf(path + length, (size_t)(ALLOC_LOG_PATH_SIZE - length), "%s%s",
+                               length && *name ? "/" : "", name) >= ALLOC_LOG_PATH_SIZE - length)
+        snprintf(path, ALLOC_LOG_PATH_SIZE, "%.*s", NAME_MAX, basename(name));
 }
 
-static void announce(enum ledger_reason reason, pid_t child, struct program program)
+static void announce(enum alloc_log_reason reason, pid_t child, struct program program)
 {
     const int saved_errno = errno;
     execs_start();
-    if (settings.flags & LEDGER_TELLS_OF_PROCESSES && program.name) {
-        struct ledger_message message = {.password = settings.password,
-                                         .reason = reason,
-                                         .address = (uint64_t)child,
-                                         .block = keeps_library(program.variables)};
+    if (settings.flags & ALLOC_LOG_TELLS_OF_PROCESSES && program.name) {
+        struct alloc_log_message message = {.password = settings.password,
+                                            .reason = reason,
+                                            .address = (uint64_t)child,
+                                            .block = keeps_library(program.variables)};
         locate(program, message.program);
         alarm_tell_tool(&message);
     }
@@ -111,19 +111,19 @@ static void announce(enum ledger_reason reason, pid_t child, struct program prog
 void execs_announce_start(void)
 {
     const char *path = pointer_to(getauxval(AT_EXECFN));
-    announce(LEDGER_STARTED, 0, (struct program){AT_FDCWD, path ?: "", .variables = environ});
+    announce(ALLOC_LOG_STARTED, 0, (struct program){AT_FDCWD, path ?: "", .variables = environ});
 }
 
 /* An exec returns only if it has failed. */
 static int retract(int result)
 {
-    alarm_tell_of_process(LEDGER_EXEC_FAILED, 0, 0);
+    alarm_tell_of_process(ALLOC_LOG_EXEC_FAILED, 0, 0);
     return result;
 }
 
 static int execute(struct program program, char *const *argv)
 {
-    announce(LEDGER_EXECUTES, 0, program);
+    announce(ALLOC_LOG_EXECUTES, 0, program);
     return retract(
         (program.is_searched ? real.execvpe : real.execve)(program.name, argv, program.variables));
 }
@@ -151,13 +151,13 @@ EXPORTED int execvp(const char *file, char *const argv[])
 
 EXPORTED int fexecve(int fd, char *const argv[], char *const envp[])
 {
-    announce(LEDGER_EXECUTES, 0, (struct program){fd, "", .variables = envp});
+    announce(ALLOC_LOG_EXECUTES, 0, (struct program){fd, "", .variables = envp});
     return retract(real.fexecve(fd, argv, envp));
 }
 
 EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-    announce(LEDGER_EXECUTES, 0, (struct program){fd, path, .variables = envp});
+    announce(ALLOC_LOG_EXECUTES, 0, (struct program){fd, path, .variables = envp});
     return retract(real.execveat(fd, path, argv, envp, flags));
 }
 
@@ -204,7 +204,7 @@ static int spawn(pid_t *pid, struct program program, const posix_spawn_file_acti
     const int failure = (program.is_searched ? real.spawnp : real.spawn)(
         pid, program.name, actions, attributes, argv, program.variables);
     if (!failure)
-        announce(LEDGER_SPAWNED, *pid, program);
+        announce(ALLOC_LOG_SPAWNED, *pid, program);
     return failure;
 }
 
@@ -229,7 +229,7 @@ static void announce_shell(void)
 {
     execs_start();
     if (!keeps_library(environ))
-        announce(LEDGER_SPAWNED, 0, (struct program){AT_FDCWD, "/bin/sh", .variables = environ});
+        announce(ALLOC_LOG_SPAWNED, 0, (struct program){AT_FDCWD, "/bin/sh", .variables = environ});
 }
 
 EXPORTED int system(const char *command)

@@ -22,7 +22,7 @@
         FETCH(next);                                                                               \
     })
 
-static bool find(const void *memory, struct ledger_block *block)
+static bool find(const void *memory, struct alloc_log_block *block)
 {
     return memory && start() && blocks_find((uintptr_t)memory, block);
 }
@@ -39,32 +39,34 @@ static bool is_over_glibc(void)
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*) */
 EXTENSION(void *, __libc_malloc, size_t size)
 {
-    return is_over_glibc() ? allocate(size, 0, LEDGER_MALLOC, CALLER) : NEXT(__libc_malloc)(size);
+    return is_over_glibc() ? allocate(size, 0, ALLOC_LOG_MALLOC, CALLER)
+                           : NEXT(__libc_malloc)(size);
 }
 
 EXTENSION(void *, __libc_calloc, size_t count, size_t size)
 {
-    return is_over_glibc() ? allocate(product(count, size), 0, LEDGER_CALLOC, CALLER)
+    return is_over_glibc() ? allocate(product(count, size), 0, ALLOC_LOG_CALLOC, CALLER)
                            : NEXT(__libc_calloc)(count, size);
 }
 
 EXTENSION(void *, __libc_memalign, size_t alignment, size_t size)
 {
-    return is_over_glibc() ? allocate(size, power_of_two_from(alignment), LEDGER_MEMALIGN, CALLER)
-                           : NEXT(__libc_memalign)(alignment, size);
+    return is_over_glibc()
+               ? allocate(size, power_of_two_from(alignment), ALLOC_LOG_MEMALIGN, CALLER)
+               : NEXT(__libc_memalign)(alignment, size);
 }
 
 EXTENSION(void *, __libc_realloc, void *memory, size_t size)
 {
-    return is_over_glibc() || find(memory, &(struct ledger_block){0})
+    return is_over_glibc() || find(memory, &(struct alloc_log_block){0})
                ? reallocate(memory, size, CALLER)
                : NEXT(__libc_realloc)(memory, size);
 }
 
 EXTENSION(void, __libc_free, void *memory)
 {
-    if (is_over_glibc() || find(memory, &(struct ledger_block){0}))
-        release(memory, LEDGER_FREE, CALLER);
+    if (is_over_glibc() || find(memory, &(struct alloc_log_block){0}))
+        release(memory, ALLOC_LOG_FREE, CALLER);
     else if (memory)
         NEXT(__libc_free)(memory);
 }
@@ -75,14 +77,14 @@ enum { ALIGNMENT_BITS = 0x3f, WANTS_ZEROES = 0x40 };
 
 EXTENSION(void *, rallocx, void *memory, size_t size, int flags)
 {
-    struct ledger_block block;
+    struct alloc_log_block block;
     if (!find(memory, &block))
         return NEXT(rallocx)(memory, size, flags);
     void *moved = allocate(size, (size_t)1 << (flags & ALIGNMENT_BITS),
-                           flags & WANTS_ZEROES ? LEDGER_CALLOC : LEDGER_REALLOC, CALLER);
+                           flags & WANTS_ZEROES ? ALLOC_LOG_CALLOC : ALLOC_LOG_REALLOC, CALLER);
     if (moved) {
         memcpy(moved, memory, MIN(size, (size_t)block.size));
-        release(memory, LEDGER_REALLOC_FREE, CALLER);
+        release(memory, ALLOC_LOG_REALLOC_FREE, CALLER);
     }
     return moved;
 }
@@ -90,12 +92,12 @@ EXTENSION(void *, rallocx, void *memory, size_t size, int flags)
 /* Giving the old size says that the block cannot be resized in place. */
 EXTENSION(size_t, xallocx, void *memory, size_t size, size_t extra, int flags)
 {
-    struct ledger_block block;
+    struct alloc_log_block block;
     return find(memory, &block) ? block.size : NEXT(xallocx)(memory, size, extra, flags);
 }
 
 EXTENSION(size_t, sallocx, const void *memory, int flags)
 {
-    struct ledger_block block;
+    struct alloc_log_block block;
     return find(memory, &block) ? block.size : NEXT(sallocx)(memory, flags);
 }

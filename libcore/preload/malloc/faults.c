@@ -35,7 +35,7 @@ static void take_fault(int number, siginfo_t *info, void *context)
     const bool was_sent = info->si_code <= 0;
     if (!was_sent && guard_owns((uintptr_t)info->si_addr)) {
         const struct caller caller = interrupted(&((const ucontext_t *)context)->uc_mcontext);
-        alarm_raise(LEDGER_BAD_ACCESS, (uintptr_t)info->si_addr, 0, &caller);
+        alarm_raise(ALLOC_LOG_BAD_ACCESS, (uintptr_t)info->si_addr, 0, &caller);
     } else if (wanted.sa_handler != SIG_DFL && wanted.sa_handler != SIG_IGN) {
         wanted.sa_sigaction(number, info, context);
         return;

@@ -149,16 +149,16 @@ static bool leave_unguarded(void)
     return false;
 }
 
-bool guard_allocate(struct ledger_block *block, size_t alignment)
+bool guard_allocate(struct alloc_log_block *block, size_t alignment)
 {
     if (!pieces)
         return false;
     if (alignment > page_size || block->size > RESERVE_SIZE)
         return leave_unguarded();
     const int saved_errno = errno;
-    const bool is_before = settings.flags & LEDGER_GUARDS_BEFORE;
+    const bool is_before = settings.flags & ALLOC_LOG_GUARDS_BEFORE;
     const size_t padded = round_up(block->size, alignment);
-    const size_t size = round_up(is_before ? padded : padded + LEDGER_GUARD_SIZE, page_size);
+    const size_t size = round_up(is_before ? padded : padded + ALLOC_LOG_GUARD_SIZE, page_size);
     lock(&mutex);
     const uintptr_t start = take_pages(size);
     unlock(&mutex);
@@ -172,7 +172,7 @@ bool guard_allocate(struct ledger_block *block, size_t alignment)
     return true;
 }
 
-void guard_free(const struct ledger_block *block)
+void guard_free(const struct alloc_log_block *block)
 {
     const uintptr_t start = block->address - block->lead;
     const size_t size = (size_t)block->lead + block->size + block->guard_after;

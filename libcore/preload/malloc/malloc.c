@@ -9,12 +9,12 @@
 
 EXPORTED void *malloc(size_t size)
 {
-    return allocate(size, 0, LEDGER_MALLOC, CALLER);
+    return allocate(size, 0, ALLOC_LOG_MALLOC, CALLER);
 }
 
 EXPORTED void *calloc(size_t count, size_t size)
 {
-    return allocate(product(count, size), 0, LEDGER_CALLOC, CALLER);
+    return allocate(product(count, size), 0, ALLOC_LOG_CALLOC, CALLER);
 }
 
 EXPORTED void *realloc(void *memory, size_t size)
@@ -29,7 +29,7 @@ EXPORTED void *reallocarray(void *memory, size_t count, size_t size)
 
 EXPORTED void free(void *memory)
 {
-    release(memory, LEDGER_FREE, CALLER);
+    release(memory, ALLOC_LOG_FREE, CALLER);
 }
 
 /* C23's and jemalloc's ways to free. Their further arguments are only hints. */
@@ -37,7 +37,7 @@ EXPORTED void free(void *memory)
     EXPORTED void like_##name(void *memory) __asm__(#name);                                        \
     void like_##name(void *memory)                                                                 \
     {                                                                                              \
-        release(memory, LEDGER_FREE, CALLER);                                                      \
+        release(memory, ALLOC_LOG_FREE, CALLER);                                                   \
     }
 
 LIKE_FREE(free_sized)
@@ -47,7 +47,7 @@ LIKE_FREE(dallocx)
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
-    return allocate(size, power_of_two_from(alignment), LEDGER_MEMALIGN, CALLER);
+    return allocate(size, power_of_two_from(alignment), ALLOC_LOG_MEMALIGN, CALLER);
 }
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)
@@ -59,7 +59,7 @@ EXPORTED int posix_memalign(void **result, size_t alignment, size_t size)
 {
     if (alignment < sizeof(void *) || alignment & (alignment - 1))
         return EINVAL;
-    void *memory = allocate(size, alignment, LEDGER_MEMALIGN, CALLER);
+    void *memory = allocate(size, alignment, ALLOC_LOG_MEMALIGN, CALLER);
     if (memory)
         *result = memory;
     return memory ? 0 : ENOMEM;
@@ -67,18 +67,18 @@ EXPORTED int posix_memalign(void **result, size_t alignment, size_t size)
 
 EXPORTED void *valloc(size_t size)
 {
-    return allocate(size, (size_t)getpagesize(), LEDGER_MEMALIGN, CALLER);
+    return allocate(size, (size_t)getpagesize(), ALLOC_LOG_MEMALIGN, CALLER);
 }
 
 EXPORTED void *pvalloc(size_t size)
 {
     const size_t page_size = (size_t)getpagesize();
-    return allocate(MAX(round_up(size, page_size), size), page_size, LEDGER_MEMALIGN, CALLER);
+    return allocate(MAX(round_up(size, page_size), size), page_size, ALLOC_LOG_MEMALIGN, CALLER);
 }
 
 EXPORTED size_t malloc_usable_size(void *memory)
 {
-    struct ledger_block block;
+    struct alloc_log_block block;
     if (!memory || !start())
         return 0;
     return blocks_find((uintptr_t)memory, &block) ? block.size : beneath.usable_size(memory);

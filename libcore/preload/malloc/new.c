@@ -36,23 +36,23 @@ SELDOM static any_new *standard(const char *symbol)
 
 OPERATOR(void *, new_plain, "_Znwm", size_t size)
 {
-    return allocate(size, 0, LEDGER_NEW, CALLER) ?: standard("_Znwm")(size, 0, 0);
+    return allocate(size, 0, ALLOC_LOG_NEW, CALLER) ?: standard("_Znwm")(size, 0, 0);
 }
 
 OPERATOR(void *, new_aligned, "_Znwm" ALIGNED, size_t size, size_t alignment)
 {
-    return allocate(size, alignment, LEDGER_NEW, CALLER)
+    return allocate(size, alignment, ALLOC_LOG_NEW, CALLER)
                ?: standard("_Znwm" ALIGNED)(size, alignment, 0);
 }
 
 OPERATOR(void, delete_plain, "_ZdlPv", void *memory)
 {
-    release(memory, LEDGER_DELETE, CALLER);
+    release(memory, ALLOC_LOG_DELETE, CALLER);
 }
 
 OPERATOR(void, delete_aligned, "_ZdlPv" ALIGNED, void *memory, UNUSED size_t alignment)
 {
-    release(memory, LEDGER_DELETE, CALLER);
+    release(memory, ALLOC_LOG_DELETE, CALLER);
 }
 
 /* clang-format off */
@@ -85,7 +85,7 @@ static bool is_ours(const void *function)
     OPERATOR(void *, name, symbol, size_t size, size_t second, size_t third)                       \
     {                                                                                              \
         static any_new *found;                                                                     \
-        void *memory = (is_easy) ? allocate(size, alignment, LEDGER_NEW, CALLER) : NULL;           \
+        void *memory = (is_easy) ? allocate(size, alignment, ALLOC_LOG_NEW, CALLER) : NULL;        \
         if (!memory && !FETCH(found))                                                              \
             PUBLISH(found, standard(symbol));                                                      \
         return memory ?: FETCH(found)(size, second, third);                                        \

@@ -11,7 +11,7 @@
 #include <sys/single_threaded.h>
 
 #include "libcore/base/macros.h"
-#include "libcore/instruments/heap/model/ledger.h"
+#include "libcore/instruments/heap/model/alloc_log.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
@@ -50,8 +50,8 @@ static inline uint64_t scatter(uint64_t number, unsigned bits)
 
 /* start.c */
 
-extern EXPORTED struct ledger auscult_ledger;
-extern struct ledger_settings settings;
+extern EXPORTED struct alloc_log auscult_ledger;
+extern struct alloc_log_settings settings;
 
 /* The allocator that the program would have used. */
 extern struct allocator {
@@ -101,20 +101,21 @@ void store_each_lock(lock_action *action);
 
 int32_t thread_id(void);
 
-/* store.c: the ledger's memory, which is zero and is never given back. Failure gives NULL. */
+/* store.c: the allocation log's memory, which is zero and is never given back. Failure gives NULL.
+ */
 
-struct ledger_page *store_new_page(enum ledger_kind kind, size_t room);
+struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room);
 
-static inline void *page_records(struct ledger_page *page)
+static inline void *page_records(struct alloc_log_page *page)
 {
     return page + 1;
 }
 
 /* Room for a record in *page, which is replaced when full. The caller holds a lock on that. */
-void *store_reserve(struct ledger_page **page, enum ledger_kind kind, size_t size);
+void *store_reserve(struct alloc_log_page **page, enum alloc_log_kind kind, size_t size);
 
 /* Lets readers see it. */
-static inline void store_commit(struct ledger_page *page, size_t size)
+static inline void store_commit(struct alloc_log_page *page, size_t size)
 {
     PUBLISH(page->used, page->used + size);
 }
@@ -190,43 +191,43 @@ struct caller {
                             *(uintptr_t *)__builtin_frame_address(0)})
 
 /* The one record of that stack, or NULL. */
-struct ledger_stack *stacks_find(const struct caller *caller);
-struct ledger_site *stacks_find_site(struct ledger_stack *stack, uint32_t size_class,
-                                     uint32_t lane);
+struct alloc_log_stack *stacks_find(const struct caller *caller);
+struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t size_class,
+                                        uint32_t lane);
 
 /* sites.c: the counts. */
 
 uint32_t sites_lane(void);
 /* A new one gets its ordinal; any other is only put back. */
-void sites_add(struct ledger_block *block, bool is_new);
-void sites_remove(const struct ledger_block *block);
+void sites_add(struct alloc_log_block *block, bool is_new);
+void sites_remove(const struct alloc_log_block *block);
 
 /* blocks.c: the live blocks, and the history of all. */
 
-bool blocks_add(const struct ledger_block *block, enum ledger_call call);
-bool blocks_find(uintptr_t address, struct ledger_block *block);
+bool blocks_add(const struct alloc_log_block *block, enum alloc_log_call call);
+bool blocks_find(uintptr_t address, struct alloc_log_block *block);
 /* Leaves one whose guard is damaged, and sets *damage to the first such byte. */
-bool blocks_remove(uintptr_t address, enum ledger_call call, uint32_t stack,
-                   struct ledger_block *block, uintptr_t *damage);
+bool blocks_remove(uintptr_t address, enum alloc_log_call call, uint32_t stack,
+                   struct alloc_log_block *block, uintptr_t *damage);
 bool blocks_was_just_freed(uintptr_t address);
 
 /* guard.c: blocks against pages that cannot be touched. */
 
 void guard_start(void);
 /* Places a block that has its size. False if it has to go unguarded. */
-bool guard_allocate(struct ledger_block *block, size_t alignment);
-void guard_free(const struct ledger_block *block);
+bool guard_allocate(struct alloc_log_block *block, size_t alignment);
+void guard_free(const struct alloc_log_block *block);
 bool guard_owns(uintptr_t address);
 
 /* alarm.c: word to the tool that started us. */
 
 void alarm_say(const char *format, ...) PRINTF(1);
-void alarm_raise(enum ledger_reason reason, uintptr_t address, uintptr_t block,
+void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
                  const struct caller *caller);
 /* Waits for its answer. False if there is none. */
-bool alarm_tell_tool(const struct ledger_message *message);
+bool alarm_tell_tool(const struct alloc_log_message *message);
 /* Does nothing unless the tool has asked to hear of processes. It keeps errno. */
-void alarm_tell_of_process(enum ledger_reason reason, pid_t child, int signal);
+void alarm_tell_of_process(enum alloc_log_reason reason, pid_t child, int signal);
 
 /* waits.c */
 
@@ -248,6 +249,7 @@ void faults_start(void);
 
 /* allocate.c: what malloc and new have in common. They set errno as malloc does. */
 
-void *allocate(size_t size, size_t alignment, enum ledger_call call, const struct caller *caller);
+void *allocate(size_t size, size_t alignment, enum alloc_log_call call,
+               const struct caller *caller);
 void *reallocate(void *memory, size_t size, const struct caller *caller);
-void release(void *memory, enum ledger_call call, const struct caller *caller);
+void release(void *memory, enum alloc_log_call call, const struct caller *caller);

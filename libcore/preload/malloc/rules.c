@@ -19,8 +19,8 @@ struct rule *rule_buckets[1 << RULE_BITS];
 uint32_t unloadings;
 
 static pthread_mutex_t mutex;
-static struct ledger_module *modules;
-static struct ledger_page *module_page, *rule_page;
+static struct alloc_log_module *modules;
+static struct alloc_log_page *module_page, *rule_page;
 
 void rules_each_lock(lock_action *action)
 {
@@ -40,7 +40,7 @@ static void find_path(const char *name, char *path)
     path[(size_t)length + more] = '\0';
 }
 
-static void find_code(struct ledger_module *module, const struct link_map *map)
+static void find_code(struct alloc_log_module *module, const struct link_map *map)
 {
     const ElfW(Ehdr) *header = pointer_to(module->load_address);
     if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
@@ -64,17 +64,18 @@ static uintptr_t load_address_of(const struct dl_find_object *object)
 }
 
 /* A file that is loaded again keeps its number, so that its stacks are the same ones too. */
-static struct ledger_module *add_module(const struct dl_find_object *object)
+static struct alloc_log_module *add_module(const struct dl_find_object *object)
 {
     static uint32_t count;
-    struct ledger_module *new = store_reserve(&module_page, LEDGER_MODULES, sizeof *new + PATH_MAX);
+    struct alloc_log_module *new =
+        store_reserve(&module_page, ALLOC_LOG_MODULES, sizeof *new + PATH_MAX);
     struct stat status = {0};
     if (!new)
         return NULL;
     find_path(object->dlfo_link_map->l_name, new->path);
     syscall(SYS_newfstatat, AT_FDCWD, new->path, &status, 0);
 
-    struct ledger_module *module = modules;
+    struct alloc_log_module *module = modules;
     while (module && (module->link_map || module->inode != status.st_ino ||
                       strcmp(module->path, new->path) != 0))
         module = module->next;
@@ -84,7 +85,7 @@ static struct ledger_module *add_module(const struct dl_find_object *object)
     find_code(module, object->dlfo_link_map);
     if (module == new) {
         const size_t size = round_up(sizeof *new + strlen(new->path) + 1, sizeof(uint64_t));
-        new->heading = (struct ledger_heading){(uint32_t)size, count++};
+        new->heading = (struct alloc_log_heading){(uint32_t)size, count++};
         new->device = status.st_dev;
         new->inode = status.st_ino;
         new->next = modules;
@@ -94,9 +95,9 @@ static struct ledger_module *add_module(const struct dl_find_object *object)
     return module;
 }
 
-static struct ledger_module *find_module(const void *link_map)
+static struct alloc_log_module *find_module(const void *link_map)
 {
-    struct ledger_module *module = modules;
+    struct alloc_log_module *module = modules;
     while (module && module->link_map != link_map)
         module = module->next;
     return module;
@@ -108,7 +109,7 @@ static const struct rule *insert(uintptr_t address, const struct rule *contents)
     struct rule **bucket = &rule_buckets[scatter(address, RULE_BITS)], *rule = *bucket;
     while (rule && rule->address)
         rule = rule->next;
-    if (!rule && (rule = store_reserve(&rule_page, LEDGER_PRIVATE, sizeof *rule))) {
+    if (!rule && (rule = store_reserve(&rule_page, ALLOC_LOG_PRIVATE, sizeof *rule))) {
         store_commit(rule_page, sizeof *rule);
         rule->next = *bucket;
         PUBLISH(*bucket, rule);
@@ -132,9 +133,10 @@ SELDOM const struct rule *rules_add(uintptr_t address)
     const struct rule *rule = NULL;
     contents.is_known = eh_frame_find_rule(object.dlfo_eh_frame, address, &contents.step);
     lock(&mutex);
-    const struct ledger_module *module = find_module(object.dlfo_link_map) ?: add_module(&object);
+    const struct alloc_log_module *module =
+        find_module(object.dlfo_link_map) ?: add_module(&object);
     if (module) {
-        contents.frame = (uint64_t)module->heading.number << LEDGER_MODULE_SHIFT |
+        contents.frame = (uint64_t)module->heading.number << ALLOC_LOG_MODULE_SHIFT |
                          (address - module->load_address);
         rule = insert(address, &contents);
     }
@@ -146,10 +148,10 @@ SELDOM const struct rule *rules_add(uintptr_t address)
 SELDOM void rules_note_loader_free(const void *memory)
 {
     lock(&mutex);
-    struct ledger_module *module = find_module(memory);
+    struct alloc_log_module *module = find_module(memory);
     for (size_t i = 0; module && i < COUNT_OF(rule_buckets); i++)
         for (struct rule *rule = rule_buckets[i]; rule; rule = rule->next)
-            if (rule->frame >> LEDGER_MODULE_SHIFT == module->heading.number)
+            if (rule->frame >> ALLOC_LOG_MODULE_SHIFT == module->heading.number)
                 PUBLISH(rule->address, 0);
     if (module) {
         module->link_map = NULL;

@@ -9,13 +9,13 @@
 static struct lane {
     _Alignas(128) pthread_mutex_t mutex;
     uint64_t credit_bytes;
-} lanes[LEDGER_LANES];
+} lanes[ALLOC_LOG_LANES];
 
 static _Alignas(128) uint64_t charged_bytes, peak_bytes;
 
 void sites_each_lock(lock_action *action)
 {
-    for (size_t i = 0; i < LEDGER_LANES; i++)
+    for (size_t i = 0; i < ALLOC_LOG_LANES; i++)
         action(&lanes[i].mutex);
 }
 
@@ -25,11 +25,11 @@ uint32_t sites_lane(void)
     static PER_THREAD uint32_t number;
     if (!number)
         number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
-    return number % LEDGER_LANES;
+    return number % ALLOC_LOG_LANES;
 }
 
 /* A site that has not changed since the latest peak still has what it had then. */
-static struct lane *open_site(struct ledger_site *site)
+static struct lane *open_site(struct alloc_log_site *site)
 {
     struct lane *lane = &lanes[site->lane];
     lock(&lane->mutex);
@@ -50,15 +50,15 @@ static void charge(uint64_t bytes)
     }
 }
 
-void sites_add(struct ledger_block *block, bool is_new)
+void sites_add(struct alloc_log_block *block, bool is_new)
 {
-    struct ledger_site *site = block->site;
+    struct alloc_log_site *site = block->site;
     const uint64_t size = block->size;
     struct lane *lane = open_site(site);
-    site->live = (struct ledger_amount){site->live.blocks + 1, site->live.bytes + size};
+    site->live = (struct alloc_log_amount){site->live.blocks + 1, site->live.bytes + size};
     site->specimen = site->specimen ?: block->address;
     if (is_new) {
-        site->total = (struct ledger_amount){site->total.blocks + 1, site->total.bytes + size};
+        site->total = (struct alloc_log_amount){site->total.blocks + 1, site->total.bytes + size};
         block->ordinal = (uint32_t)site->total.blocks;
     }
     if (size > lane->credit_bytes)
@@ -67,15 +67,15 @@ void sites_add(struct ledger_block *block, bool is_new)
     unlock(&lane->mutex);
 }
 
-void sites_remove(const struct ledger_block *block)
+void sites_remove(const struct alloc_log_block *block)
 {
-    struct ledger_site *site = block->site;
+    struct alloc_log_site *site = block->site;
     const uint64_t size = block->size;
     struct lane *lane = open_site(site);
-    site->live = (struct ledger_amount){site->live.blocks - 1, site->live.bytes - size};
+    site->live = (struct alloc_log_amount){site->live.blocks - 1, site->live.bytes - size};
     if (site->specimen == block->address)
         site->specimen = 0;
-    if ((lane->credit_bytes += size) > LEDGER_LANE_CREDIT) {
+    if ((lane->credit_bytes += size) > ALLOC_LOG_LANE_CREDIT) {
         __atomic_sub_fetch(&charged_bytes, lane->credit_bytes, __ATOMIC_RELAXED);
         lane->credit_bytes = 0;
     }

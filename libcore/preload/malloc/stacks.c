@@ -28,7 +28,7 @@ struct check {
 };
 
 struct shortcut {
-    struct ledger_stack *stack;
+    struct alloc_log_stack *stack;
     uintptr_t pc;
     uintptr_t fp_offset; /* 1 more than from sp, if the walk went by that register; else 0 */
     uint32_t unloadings, count;
@@ -37,9 +37,9 @@ struct shortcut {
 };
 
 static pthread_mutex_t mutex;
-static struct ledger_stack *buckets[1 << STACK_BITS];
+static struct alloc_log_stack *buckets[1 << STACK_BITS];
 static const struct shortcut *hints[1 << HINT_BITS];
-static struct ledger_page *stack_page, *site_page, *shortcut_page;
+static struct alloc_log_page *stack_page, *site_page, *shortcut_page;
 
 void stacks_each_lock(lock_action *action)
 {
@@ -57,7 +57,7 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
 {
     uintptr_t pc = caller->pc, sp = caller->sp, fp = caller->fp, fp_place = 0;
     size_t depth = 0;
-    for (const struct rule *rule; depth < MIN(most, LEDGER_MAX_DEPTH - 1U) &&
+    for (const struct rule *rule; depth < MIN(most, ALLOC_LOG_MAX_DEPTH - 1U) &&
                                   (rule = rules_find((pc & ADDRESS_MASK) - 1));) {
         const struct frame_rule *step = &rule->step;
         frames[depth++] = rule->frame;
@@ -86,7 +86,7 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
         if (!pc)
             return depth;
     }
-    frames[depth] = LEDGER_FRAME_CUT;
+    frames[depth] = ALLOC_LOG_FRAME_CUT;
     return depth + 1;
 }
 
@@ -107,12 +107,12 @@ static bool leads_here(const struct shortcut *shortcut, const struct caller *cal
 }
 
 /* The walk is made without the lock, since it may take another. */
-SELDOM static void add_shortcut(struct ledger_stack *stack, const struct caller *caller)
+SELDOM static void add_shortcut(struct alloc_log_stack *stack, const struct caller *caller)
 {
-    uint64_t frames[LEDGER_MAX_DEPTH];
+    uint64_t frames[ALLOC_LOG_MAX_DEPTH];
     const size_t size = sizeof(struct shortcut) + 2 * sizeof(struct check) * stack->depth;
     lock(&mutex);
-    struct shortcut *shortcut = store_reserve(&shortcut_page, LEDGER_PRIVATE, size);
+    struct shortcut *shortcut = store_reserve(&shortcut_page, ALLOC_LOG_PRIVATE, size);
     if (shortcut)
         store_commit(shortcut_page, size);
     unlock(&mutex);
@@ -123,25 +123,25 @@ SELDOM static void add_shortcut(struct ledger_stack *stack, const struct caller 
     PUBLISH(stack->shortcut, shortcut);
 }
 
-static struct ledger_stack *search(uint64_t hash, const uint64_t *frames, size_t depth)
+static struct alloc_log_stack *search(uint64_t hash, const uint64_t *frames, size_t depth)
 {
-    struct ledger_stack *stack = FETCH(buckets[scatter(hash, STACK_BITS)]);
+    struct alloc_log_stack *stack = FETCH(buckets[scatter(hash, STACK_BITS)]);
     while (stack && (stack->hash != hash || stack->depth != depth ||
                      memcmp(stack->frames, frames, depth * sizeof *frames) != 0))
         stack = stack->next;
     return stack;
 }
 
-SELDOM static struct ledger_stack *add(uint64_t hash, const uint64_t *frames, size_t depth)
+SELDOM static struct alloc_log_stack *add(uint64_t hash, const uint64_t *frames, size_t depth)
 {
     static uint32_t count;
-    const size_t size = sizeof(struct ledger_stack) + depth * sizeof *frames;
-    struct ledger_stack **bucket = &buckets[scatter(hash, STACK_BITS)];
+    const size_t size = sizeof(struct alloc_log_stack) + depth * sizeof *frames;
+    struct alloc_log_stack **bucket = &buckets[scatter(hash, STACK_BITS)];
     lock(&mutex);
-    struct ledger_stack *stack = search(hash, frames, depth);
-    if (!stack && (stack = store_reserve(&stack_page, LEDGER_STACKS, size))) {
+    struct alloc_log_stack *stack = search(hash, frames, depth);
+    if (!stack && (stack = store_reserve(&stack_page, ALLOC_LOG_STACKS, size))) {
         *stack =
-            (struct ledger_stack){{(uint32_t)size, count++}, hash, (uint32_t)depth, 0, *bucket};
+            (struct alloc_log_stack){{(uint32_t)size, count++}, hash, (uint32_t)depth, 0, *bucket};
         memcpy(stack->frames, frames, depth * sizeof *frames);
         store_commit(stack_page, size);
         PUBLISH(*bucket, stack);
@@ -150,23 +150,24 @@ SELDOM static struct ledger_stack *add(uint64_t hash, const uint64_t *frames, si
     return stack;
 }
 
-__attribute__((noinline)) static struct ledger_stack *find_by_walking(const struct caller *caller)
+__attribute__((noinline)) static struct alloc_log_stack *
+find_by_walking(const struct caller *caller)
 {
-    uint64_t frames[LEDGER_MAX_DEPTH], hash = 0;
-    const size_t depth = walk(caller, frames, LEDGER_MAX_DEPTH, NULL);
+    uint64_t frames[ALLOC_LOG_MAX_DEPTH], hash = 0;
+    const size_t depth = walk(caller, frames, ALLOC_LOG_MAX_DEPTH, NULL);
     for (size_t i = 0; i < depth; i++)
         hash = (hash << 7 | hash >> 57) + frames[i];
     return search(hash, frames, depth) ?: add(hash, frames, depth);
 }
 
-struct ledger_stack *stacks_find(const struct caller *caller)
+struct alloc_log_stack *stacks_find(const struct caller *caller)
 {
     const struct shortcut **hint = &hints[scatter(caller->sp + (caller->pc << 16), HINT_BITS)];
     const struct shortcut *shortcut = FETCH(*hint);
     if (leads_here(shortcut, caller))
         return shortcut->stack;
 
-    struct ledger_stack *stack = find_by_walking(caller);
+    struct alloc_log_stack *stack = find_by_walking(caller);
     shortcut = stack ? FETCH(stack->shortcut) : NULL;
     if (shortcut && shortcut->unloadings == FETCH(unloadings))
         PUBLISH(*hint, shortcut);
@@ -178,16 +179,17 @@ struct ledger_stack *stacks_find(const struct caller *caller)
 }
 
 /* Two threads of a lane may each add the same site, which does no harm. */
-struct ledger_site *stacks_find_site(struct ledger_stack *stack, uint32_t size_class, uint32_t lane)
+struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t size_class,
+                                        uint32_t lane)
 {
-    struct ledger_site *site = FETCH(stack->sites);
+    struct alloc_log_site *site = FETCH(stack->sites);
     while (site && (site->size_class != size_class || site->lane != lane))
         site = site->next;
     if (site)
         return site;
     lock(&mutex);
-    if ((site = store_reserve(&site_page, LEDGER_SITES, sizeof *site))) {
-        *site = (struct ledger_site){stack->sites, stack->heading.number, size_class, lane};
+    if ((site = store_reserve(&site_page, ALLOC_LOG_SITES, sizeof *site))) {
+        *site = (struct alloc_log_site){stack->sites, stack->heading.number, size_class, lane};
         store_commit(site_page, sizeof *site);
         PUBLISH(stack->sites, site);
     }

@@ -10,8 +10,8 @@
 
 #include "libcore/preload/malloc/preload.h"
 
-struct ledger auscult_ledger = {LEDGER_VERSION};
-struct ledger_settings settings = {.history_mib = LEDGER_DEFAULT_HISTORY_MIB};
+struct alloc_log auscult_ledger = {ALLOC_LOG_VERSION};
+struct alloc_log_settings settings = {.history_mib = ALLOC_LOG_DEFAULT_HISTORY_MIB};
 struct allocator beneath;
 bool has_started;
 PER_THREAD bool holds_all_locks;
@@ -69,7 +69,7 @@ static void after_fork_in_child(void)
 {
     after_fork();
     owner = getpid();
-    alarm_tell_of_process(LEDGER_FORKED, 0, 0);
+    alarm_tell_of_process(ALLOC_LOG_FORKED, 0, 0);
 }
 
 extern void *first_stack_pointer __asm__("__libc_stack_end");
@@ -77,28 +77,28 @@ extern void *first_stack_pointer __asm__("__libc_stack_end");
 /* Then nothing but libc lies between the handlers of exit and the program's entry point. */
 static bool main_has_returned(const struct caller *caller)
 {
-    const struct ledger_stack *stack = gettid() == getpid() ? stacks_find(caller) : NULL;
-    if (!stack || stack->depth < 2 || stack->frames[stack->depth - 1] == LEDGER_FRAME_CUT)
+    const struct alloc_log_stack *stack = gettid() == getpid() ? stacks_find(caller) : NULL;
+    if (!stack || stack->depth < 2 || stack->frames[stack->depth - 1] == ALLOC_LOG_FRAME_CUT)
         return false;
     for (size_t i = 1; i + 1 < stack->depth; i++)
-        if ((stack->frames[i] ^ stack->frames[0]) >> LEDGER_MODULE_SHIFT)
+        if ((stack->frames[i] ^ stack->frames[0]) >> ALLOC_LOG_MODULE_SHIFT)
             return false;
     return true;
 }
 
 static void call_at_exit(UNUSED void *unused)
 {
-    if (settings.flags & LEDGER_CALLS_AT_EXIT)
-        alarm_raise(LEDGER_EXITING, main_has_returned(CALLER) ? (uintptr_t)first_stack_pointer : 0,
-                    0, NULL);
+    if (settings.flags & ALLOC_LOG_CALLS_AT_EXIT)
+        alarm_raise(ALLOC_LOG_EXITING,
+                    main_has_returned(CALLER) ? (uintptr_t)first_stack_pointer : 0, 0, NULL);
 }
 
 EXPORTED void _exit(int status)
 {
     if (getpid() != owner)
-        alarm_tell_of_process(LEDGER_LEAVES_VFORK, 0, 0);
-    else if (settings.flags & LEDGER_CALLS_AT_EXIT)
-        alarm_raise(LEDGER_EXITING, 0, 0, NULL);
+        alarm_tell_of_process(ALLOC_LOG_LEAVES_VFORK, 0, 0);
+    else if (settings.flags & ALLOC_LOG_CALLS_AT_EXIT)
+        alarm_raise(ALLOC_LOG_EXITING, 0, 0, NULL);
     for (;;)
         syscall(SYS_exit_group, status);
 }
@@ -114,9 +114,9 @@ static void read_settings(void)
                                  &settings.socket_owner, &settings.password};
     /* Not getenv, which some programs replace with one that allocates. */
     for (char **variable = environ; *variable; variable++) {
-        if (strncmp(*variable, LEDGER_VARIABLE "=", sizeof LEDGER_VARIABLE) != 0)
+        if (strncmp(*variable, ALLOC_LOG_VARIABLE "=", sizeof ALLOC_LOG_VARIABLE) != 0)
             continue;
-        char *text = *variable + sizeof LEDGER_VARIABLE;
+        char *text = *variable + sizeof ALLOC_LOG_VARIABLE;
         for (size_t i = 0; i < COUNT_OF(members) && *text; i++)
             *members[i] = strtoull(text, &text, 16);
     }
@@ -161,7 +161,7 @@ bool start_slowly(void)
     read_settings();
     clock_gettime(CLOCK_REALTIME, &now);
     auscult_ledger.birth_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-    if (settings.flags & (LEDGER_GUARDS_AFTER | LEDGER_GUARDS_BEFORE)) {
+    if (settings.flags & (ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE)) {
         guard_start();
         faults_start();
     }

@@ -24,7 +24,7 @@ static bool add_pool(struct supply *supply, size_t least, bool is_history)
     const int saved_errno = errno;
     const size_t usual = CLAMP(2 * supply->pool_size, FIRST_POOL_SIZE, LARGEST_POOL_SIZE);
     const size_t size = MAX(usual, least), count = auscult_ledger.pool_count;
-    char *pool = count == LEDGER_MAX_POOLS
+    char *pool = count == ALLOC_LOG_MAX_POOLS
                      ? MAP_FAILED
                      : mmap(NULL, size, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -35,19 +35,19 @@ static bool add_pool(struct supply *supply, size_t least, bool is_history)
     if (pool == MAP_FAILED)
         return false;
     *supply = (struct supply){pool, size, usual};
-    auscult_ledger.pools[count] = (struct ledger_pool){(uintptr_t)pool, size, is_history};
+    auscult_ledger.pools[count] = (struct alloc_log_pool){(uintptr_t)pool, size, is_history};
     PUBLISH(auscult_ledger.pool_count, count + 1);
     return true;
 }
 
-struct ledger_page *store_new_page(enum ledger_kind kind, size_t room)
+struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room)
 {
-    const size_t size = round_up(sizeof(struct ledger_page) + room, LEDGER_PAGE_SIZE);
-    struct supply *supply = &supplies[kind == LEDGER_EVENTS];
-    struct ledger_page *page = NULL;
+    const size_t size = round_up(sizeof(struct alloc_log_page) + room, ALLOC_LOG_PAGE_SIZE);
+    struct supply *supply = &supplies[kind == ALLOC_LOG_EVENTS];
+    struct alloc_log_page *page = NULL;
     lock(&mutex);
-    if (supply->left >= size || add_pool(supply, size, kind == LEDGER_EVENTS)) {
-        page = (struct ledger_page *)supply->next;
+    if (supply->left >= size || add_pool(supply, size, kind == ALLOC_LOG_EVENTS)) {
+        page = (struct alloc_log_page *)supply->next;
         supply->next += size;
         supply->left -= size;
         page->kind = kind;
@@ -57,7 +57,7 @@ struct ledger_page *store_new_page(enum ledger_kind kind, size_t room)
     return page;
 }
 
-void *store_reserve(struct ledger_page **page, enum ledger_kind kind, size_t size)
+void *store_reserve(struct alloc_log_page **page, enum alloc_log_kind kind, size_t size)
 {
     if (!*page || sizeof **page + (*page)->used + size > (*page)->size)
         *page = store_new_page(kind, size);

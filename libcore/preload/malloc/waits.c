@@ -27,7 +27,7 @@ EXPORTED pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
     status = status ?: &own_status;
     const pid_t child = real_wait4(pid, status, options, usage);
     if (child > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
-        alarm_tell_of_process(LEDGER_REAPED, child, WIFEXITED(*status) ? 0 : WTERMSIG(*status));
+        alarm_tell_of_process(ALLOC_LOG_REAPED, child, WIFEXITED(*status) ? 0 : WTERMSIG(*status));
     return child;
 }
 
@@ -52,7 +52,7 @@ EXPORTED int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
         waits_start();
     const int result = real_waitid(type, id, info, options);
     if (result == 0 && info && info->si_pid && !(options & WNOWAIT) && info->si_code <= CLD_DUMPED)
-        alarm_tell_of_process(LEDGER_REAPED, info->si_pid,
+        alarm_tell_of_process(ALLOC_LOG_REAPED, info->si_pid,
                               info->si_code == CLD_EXITED ? 0 : info->si_status);
     return result;
 }

@@ -30,7 +30,7 @@ static bool fail_at_chunk(struct walker *walker, const struct span *span, uint64
 static bool add_block(struct walker *walker, struct arena *arena, uint64_t chunk, uint64_t size)
 {
     vec_push(&walker->heap->blocks, (struct block){chunk + CHUNK_HEADER, size, NO_STACK});
-    amount_add(&arena->used, (struct ledger_amount){1, size});
+    amount_add(&arena->used, (struct alloc_log_amount){1, size});
     return (walker->heap->blocks.count < MAX_BLOCKS &&
             walker->heap->blocks.count != walker->heap->block_limit) ||
            fail(walker->error, ERROR_UNFIT, "it has %zu blocks or more",
@@ -47,7 +47,7 @@ static bool add_free_chunk(struct walker *walker, const struct span *span, uint6
                              "the size of a free chunk is not repeated");
     if (word_at(walker, forward + BACK) != chunk || word_at(walker, back + FORWARD) != chunk)
         return walker_fail(walker, chunk + FORWARD, "the links of a free block are broken");
-    amount_add(&walker->heap->arenas.items[span->arena].free, (struct ledger_amount){1, size});
+    amount_add(&walker->heap->arenas.items[span->arena].free, (struct alloc_log_amount){1, size});
     if (walker->glibc->is_wrapped)
         vec_push(&walker->heap->inert, (struct range){chunk + CHUNK_HEADER, chunk + size});
     return true;
@@ -118,10 +118,10 @@ static bool walk(struct walker *walker)
     return true;
 }
 
-bool arenas_walk(const struct still *still, const struct glibc *glibc, struct heap *heap,
-                 struct error *error)
+bool arenas_walk(const struct memory_snapshot *snapshot, const struct glibc *glibc,
+                 struct heap *heap, struct error *error)
 {
-    struct walker walker = {still, glibc, heap, error};
+    struct walker walker = {snapshot, glibc, heap, error};
     const bool succeeded = walk(&walker);
     vec_free(&walker.spans);
     return succeeded;

@@ -1,7 +1,7 @@
 #pragma once
 
 /*
- * Walks glibc's malloc in a still of a 64-bit process, without its symbols. The bytes are
+ * Walks glibc's malloc in a memory snapshot of a 64-bit process, without its symbols. The bytes are
  * untrusted: every step is checked, and no chunk is visited twice.
  */
 
@@ -18,5 +18,5 @@ struct glibc {
  * Fills an empty heap. Fails with ERROR_UNFIT for a layout that it does not know, and with
  * ERROR_AMBIGUOUS for a corrupt one. The text has no remedy yet.
  */
-bool arenas_walk(const struct still *still, const struct glibc *glibc, struct heap *heap,
-                 struct error *error);
+bool arenas_walk(const struct memory_snapshot *snapshot, const struct glibc *glibc,
+                 struct heap *heap, struct error *error);

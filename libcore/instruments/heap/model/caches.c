@@ -64,7 +64,7 @@ static bool has_key(struct walker *walker, const struct block *cache, uint64_t m
         return key == cache->address;
     for (uint64_t at = page_end(data.start, WORD);
          !walker->cache_key && key > UINT32_MAX && key != UINT64_MAX && at < data.end; at += WORD)
-        if (word_at(walker, at) == key && !region_map_find(&walker->still->map, key))
+        if (word_at(walker, at) == key && !region_map_find(&walker->snapshot->map, key))
             walker->cache_key = key;
     return key && key == walker->cache_key;
 }
@@ -73,7 +73,7 @@ static bool has_key(struct walker *walker, const struct block *cache, uint64_t m
 static bool has_size_of_cache(const struct walker *walker, const struct block *block)
 {
     return block->size - cache_bins(walker) * (sizeof(uint16_t) + WORD) <= LEAST_CHUNK ||
-           block->size == mapped_block_size(walker, walker->still->page_size);
+           block->size == mapped_block_size(walker, walker->snapshot->page_size);
 }
 
 /*
@@ -87,7 +87,7 @@ static bool is_thread_cache(struct walker *walker, const struct block *block)
     size_t strays = 0, members = 0, keyed = 0;
     if (!has_size_of_cache(walker, block) || block->contents)
         return false;
-    still_read(walker->still, block->address, counts, sizeof counts);
+    memory_snapshot_read(walker->snapshot, block->address, counts, sizeof counts);
     for (size_t bin = 0; bin < cache_bins(walker) && strays <= 1; bin++) {
         const uint64_t head = word_at(walker, head_of(walker, block, bin));
         const bool is_filled = counts_free_slots ? head : counts[bin];
@@ -134,9 +134,9 @@ bool walker_drop_cached(struct walker *walker)
             span++;
         struct arena *arena = &heap->arenas.items[span->arena];
         arena->used =
-            (struct ledger_amount){arena->used.blocks - 1, arena->used.bytes - block->size};
+            (struct alloc_log_amount){arena->used.blocks - 1, arena->used.bytes - block->size};
         amount_add(block->contents == IS_FAST ? &arena->fast : &arena->cached,
-                   (struct ledger_amount){1, block->size + WORD});
+                   (struct alloc_log_amount){1, block->size + WORD});
         if (walker->glibc->is_wrapped)
             vec_push(&heap->inert, (struct range){block->address, block->address + block->size});
     }

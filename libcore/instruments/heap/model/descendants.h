@@ -4,7 +4,7 @@
 
 #include "libcore/base/intern.h"
 #include "libcore/base/map.h"
-#include "libcore/instruments/heap/model/ledger.h"
+#include "libcore/instruments/heap/model/alloc_log.h"
 #include "libcore/profile/stack_filter.h"
 #include "libcore/record/process.h"
 
@@ -33,7 +33,7 @@ struct descendant {
     const char *cause;        /* the obstacle in that one's file, or the error of a failed scan */
     bool is_privileged;       /* that file is setuid or the like */
     int signal;
-    struct ledger_amount leaked, excluded;
+    struct alloc_log_amount leaked, excluded;
     bool are_leaks_unsure;
 };
 

@@ -20,7 +20,7 @@ static uint32_t find_target(const struct heap_graph *graph, uint64_t word)
         return NO_BLOCK;
     const uint32_t block = block_index_find(&graph->index, address);
     if (block != NO_BLOCK ||
-        (!graph->heap->is_logged && address == page_start(address, graph->still->page_size)))
+        (!graph->heap->is_logged && address == page_start(address, graph->snapshot->page_size)))
         return block;
     return block_index_find(&graph->index, address - 1);
 }
@@ -55,7 +55,8 @@ static void scan_bytes(struct visitor *visitor, uint64_t address, const char *by
 static void scan_range(struct visitor *visitor, uint64_t start, uint64_t end)
 {
     while (start < end &&
-           (visitor->hint = still_next_run(visitor->graph->still, start, visitor->hint)) &&
+           (visitor->hint =
+                memory_snapshot_next_run(visitor->graph->snapshot, start, visitor->hint)) &&
            (start = MAX(start, visitor->hint->address)) < end) {
         const struct memory_copy *run = visitor->hint;
         const uint64_t size = MIN(end, run->address + run->size) - start;
@@ -92,7 +93,7 @@ static void scan_roots(struct visitor *visitor)
         start = inert->end;
     }
     scan_between_blocks(visitor, start, UINT64_MAX);
-    vec_each (thread, &visitor->graph->still->threads) {
+    vec_each (thread, &visitor->graph->snapshot->threads) {
         visitor->place.thread = thread;
         scan_bytes(visitor, 0, thread->registers.bytes, thread->registers.size);
     }
@@ -180,16 +181,16 @@ static void keep_others_alive(struct flood *flood, const block_list *suspects)
     spread(flood, first);
 }
 
-struct heap_graph heap_graph_build(const struct still *still, const struct heap *heap)
+struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap)
 {
-    return heap_graph_build_among(still, heap, NULL);
+    return heap_graph_build_among(snapshot, heap, NULL);
 }
 
-struct heap_graph heap_graph_build_among(const struct still *still, const struct heap *heap,
-                                         const block_list *suspects)
+struct heap_graph heap_graph_build_among(const struct memory_snapshot *snapshot,
+                                         const struct heap *heap, const block_list *suspects)
 {
     const size_t count = heap->blocks.count;
-    struct heap_graph graph = {still, heap, block_index_build(&heap->blocks),
+    struct heap_graph graph = {snapshot, heap, block_index_build(&heap->blocks),
                                alloc_resize(NULL, count, sizeof *graph.parents)};
     memset(graph.parents, UINT8_MAX, count * sizeof *graph.parents);
     vec_reserve(&graph.leaked, count);

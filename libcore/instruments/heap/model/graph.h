@@ -20,7 +20,7 @@ struct leak {
 };
 
 struct heap_graph {
-    const struct still *still;
+    const struct memory_snapshot *snapshot;
     const struct heap *heap;
     struct block_index index;
     uint32_t *parents;    /* by block: the one before it on a shortest way to it */
@@ -30,13 +30,13 @@ struct heap_graph {
 };
 
 /* It borrows both. The heap's inert ranges have to be settled. */
-struct heap_graph heap_graph_build(const struct still *still, const struct heap *heap);
+struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap);
 /*
  * The same, but only blocks that are in the list can be leaks, unless it is NULL. Any other that
  * nothing points to counts as a root, which has no holder.
  */
-struct heap_graph heap_graph_build_among(const struct still *still, const struct heap *heap,
-                                         const block_list *suspects);
+struct heap_graph heap_graph_build_among(const struct memory_snapshot *snapshot,
+                                         const struct heap *heap, const block_list *suspects);
 void heap_graph_free(struct heap_graph *graph);
 
 bool heap_graph_is_leaked(const struct heap_graph *graph, uint32_t block);
@@ -44,7 +44,7 @@ bool heap_graph_is_leaked(const struct heap_graph *graph, uint32_t block);
 /* Where a pointer is kept: in a block, a thread's register or the kernel, or else at an address. */
 struct reference {
     uint32_t block;
-    const struct still_thread *thread;
+    const struct memory_snapshot_thread *thread;
     uint64_t address, value;
     const struct kernel_pointer *in_kernel;
 };
@@ -58,8 +58,9 @@ size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block
 struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t block);
 
 /* Adds the parts of stacks that hold only what functions left behind as they returned. */
-void heap_add_dead_stacks(struct heap *heap, const struct still *still);
+void heap_add_dead_stacks(struct heap *heap, const struct memory_snapshot *snapshot);
 /* Adds the stacks that glibc keeps of threads that have ended, or that a fork has left behind. */
-void heap_add_unused_stacks(struct heap *heap, const struct still *still);
+void heap_add_unused_stacks(struct heap *heap, const struct memory_snapshot *snapshot);
 /* The thread that has its stack there, and then its static thread-local storage too, or NULL. */
-const struct still_thread *still_find_stack_owner(const struct still *still, uint64_t address);
+const struct memory_snapshot_thread *
+memory_snapshot_find_stack_owner(const struct memory_snapshot *snapshot, uint64_t address);

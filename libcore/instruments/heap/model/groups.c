@@ -21,7 +21,7 @@ static bool is_library_code(const struct source_location *location)
     if (!function->module || module_is_libc(function->module) ||
         text_after(text_base_name(function->module->path), "ld-linux") ||
         text_after(text_base_name(function->module->path), "libstdc++") ||
-        strcmp(text_base_name(function->module->path), LEDGER_LIBRARY) == 0)
+        strcmp(text_base_name(function->module->path), ALLOC_LOG_LIBRARY) == 0)
         return true;
     return (scope && (scope == name || scope[-1] == ' ') && scope < name + strcspn(name, "(<")) ||
            text_after(name, "__gnu_cxx::") ||
@@ -136,7 +136,7 @@ void groups_add_heap(struct group_list *groups, const struct heap *heap,
             index->number = (uint64_t)(group - groups->items.items) + 1;
         }
         amount_add(&groups->items.items[index->number - 1].amounts[MEASURE_LIVE],
-                   (struct ledger_amount){1, block->size});
+                   (struct alloc_log_amount){1, block->size});
     }
     find_shares(groups, MEASURE_LIVE);
 }

@@ -18,9 +18,9 @@ struct block_group {
     uint64_t key;
     int64_t size, size_class;
     const char *contents, *caller;
-    uint32_t stack;                         /* of its first block, or NO_STACK */
-    struct ledger_amount amounts[MEASURES]; /* a heap has only the live ones */
-    double percent;                         /* of all the bytes of the measure that was asked for */
+    uint32_t stack;                            /* of its first block, or NO_STACK */
+    struct alloc_log_amount amounts[MEASURES]; /* a heap has only the live ones */
+    double percent; /* of all the bytes of the measure that was asked for */
 };
 
 /* Set `by`, of enum likeness, and zero the rest. */

@@ -15,28 +15,30 @@ void heap_free(struct heap *heap)
     *heap = (struct heap){0};
 }
 
-struct ledger_amount heap_total(const struct heap *heap)
+struct alloc_log_amount heap_total(const struct heap *heap)
 {
-    struct ledger_amount total = {heap->blocks.count};
+    struct alloc_log_amount total = {heap->blocks.count};
     vec_each (block, &heap->blocks)
         total.bytes += block->size;
     return total;
 }
 
-static uint64_t count_copied(const struct still *still, uint64_t start, uint64_t end)
+static uint64_t count_copied(const struct memory_snapshot *snapshot, uint64_t start, uint64_t end)
 {
     uint64_t bytes = 0;
     for (const struct memory_copy *run;
-         start < end && (run = still_next_run(still, start, NULL)) && run->address < end;
+         start < end && (run = memory_snapshot_next_run(snapshot, start, NULL)) &&
+         run->address < end;
          start = run->address + run->size)
         bytes += MIN(end, run->address + run->size) - MAX(start, run->address);
     return bytes;
 }
 
-struct heap_coverage heap_measure_coverage(const struct heap *heap, const struct still *still)
+struct heap_coverage heap_measure_coverage(const struct heap *heap,
+                                           const struct memory_snapshot *snapshot)
 {
     struct heap_coverage coverage = {0};
-    vec_each (region, &still->map.regions) {
+    vec_each (region, &snapshot->map.regions) {
         const struct memory_use *use = &region->use;
         const uint64_t anonymous =
             !region->shared ? use->anonymous_bytes + use->swapped_bytes + use->hugetlb_bytes
@@ -45,8 +47,8 @@ struct heap_coverage heap_measure_coverage(const struct heap *heap, const struct
         uint64_t outside = 0;
         for (uint64_t start = region->start; start < region->end;) {
             const struct range *extent = ranges_next(&heap->extents, start);
-            outside +=
-                count_copied(still, start, MIN(extent ? extent->start : UINT64_MAX, region->end));
+            outside += count_copied(snapshot, start,
+                                    MIN(extent ? extent->start : UINT64_MAX, region->end));
             start = extent ? extent->end : region->end;
         }
         coverage.anonymous_bytes += anonymous;

@@ -2,8 +2,8 @@
 
 /* The blocks that an allocator has handed out. */
 
-#include "libcore/instruments/heap/model/ledger.h"
-#include "libcore/instruments/heap/model/still.h"
+#include "libcore/instruments/heap/model/alloc_log.h"
+#include "libcore/instruments/heap/model/memory_snapshot.h"
 
 #define NO_BLOCK UINT32_MAX
 #define NO_STACK UINT32_MAX
@@ -25,16 +25,16 @@ typedef VEC(struct block) block_list;
 /* By address, in linear time. */
 void blocks_sort(block_list *blocks);
 
-static inline void amount_add(struct ledger_amount *sum, struct ledger_amount more)
+static inline void amount_add(struct alloc_log_amount *sum, struct alloc_log_amount more)
 {
-    *sum = (struct ledger_amount){sum->blocks + more.blocks, sum->bytes + more.bytes};
+    *sum = (struct alloc_log_amount){sum->blocks + more.blocks, sum->bytes + more.bytes};
 }
 
 /* What it has from the system is the sum of the other sizes. */
 struct arena {
     uint64_t address; /* 0 for the blocks that are mapped apart */
     bool is_main;
-    struct ledger_amount used, cached, fast, free;
+    struct alloc_log_amount used, cached, fast, free;
     uint64_t top_bytes, overhead_bytes, system_bytes;
 };
 
@@ -57,17 +57,17 @@ struct heap {
     size_t block_limit; /* at so many the list is given up; 0 for MAX_BLOCKS alone */
     VEC(struct arena) arenas;
     range_list inert;   /* memory whose pointers keep nothing alive, where no block lies in it */
-    range_list extents; /* the memory of the arenas, of mapped blocks and of a ledger */
+    range_list extents; /* the memory of the arenas, of mapped blocks and of an allocation log */
     kernel_pointer_list kernel_pointers;
     VEC(const char *) contents;
     VEC(struct guard_damage) damages;
     uint64_t missing_bytes; /* mapped apart, says malloc, but not found */
     bool has_locked_arena;  /* a thread was in the middle of changing it */
-    bool is_logged;         /* its blocks are a ledger's */
+    bool is_logged;         /* its blocks are an allocation log's */
 };
 
 void heap_free(struct heap *heap);
-struct ledger_amount heap_total(const struct heap *heap);
+struct alloc_log_amount heap_total(const struct heap *heap);
 
 /* Written memory that no file backs, resident or in swap. */
 struct heap_coverage {
@@ -76,4 +76,5 @@ struct heap_coverage {
 };
 
 /* The extents have to be settled. */
-struct heap_coverage heap_measure_coverage(const struct heap *heap, const struct still *still);
+struct heap_coverage heap_measure_coverage(const struct heap *heap,
+                                           const struct memory_snapshot *snapshot);

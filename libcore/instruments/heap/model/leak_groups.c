@@ -36,7 +36,7 @@ struct leak_groups leak_groups_find(const struct heap_graph *graph, const struct
     for (size_t i = graph->leaks.count; i-- > 0;) {
         const struct leak *leak = &graph->leaks.items[i];
         const struct block *root = leak_block(graph, leak, 0);
-        const struct ledger_amount amount = {leak->count, leak->bytes};
+        const struct alloc_log_amount amount = {leak->count, leak->bytes};
         const uint64_t origin = (uint64_t)root->stack << 32 | root->contents;
         union map_value *verdict =
             map_put(&verdicts, hash_mix(origin, excluded->count ? root->size : 0));

@@ -8,13 +8,13 @@
 
 /* Their roots have the same class, and the same stack or, without stacks, the same size. */
 struct leak_group {
-    struct ledger_amount amount;
+    struct alloc_log_amount amount;
     VEC(const struct leak *) leaks; /* by address */
 };
 
 struct leak_groups {
     VEC(struct leak_group) items; /* the most bytes first */
-    struct ledger_amount total, excluded;
+    struct alloc_log_amount total, excluded;
 };
 
 /*

@@ -17,7 +17,7 @@ static uint64_t distance(uint64_t address, uint64_t start, uint64_t size)
 
 static struct life *add_life(struct finder *finder, uint64_t address, uint64_t size, uint32_t stack)
 {
-    const struct ledger_event unknown = {address, size & LEDGER_MAX_SIZE, .stack = stack};
+    const struct alloc_log_event unknown = {address, size & ALLOC_LOG_MAX_SIZE, .stack = stack};
     map_put(&finder->latest, address)->number = finder->lives->count;
     return vec_push(finder->lives, (struct life){unknown, {.stack = NO_STACK}});
 }
@@ -34,22 +34,22 @@ static struct life *find_open(struct finder *finder, uint64_t address)
     return life && !life->release.tid ? life : NULL;
 }
 
-static void take_event(void *context, const struct ledger_event *event)
+static void take_event(void *context, const struct alloc_log_event *event)
 {
     struct finder *finder = context;
     const uint64_t address = event->address;
     if (distance(finder->address, address, event->size) > finder->margin)
         return;
-    if (event->call < LEDGER_FREE)
+    if (event->call < ALLOC_LOG_FREE)
         add_life(finder, address, event->size, NO_STACK)->allocation = *event;
-    else if (event->call != LEDGER_KEPT)
+    else if (event->call != ALLOC_LOG_KEPT)
         (find_open(finder, address) ?: add_life(finder, address, event->size, NO_STACK))->release =
             *event;
     else if (find_latest(finder, address))
-        find_latest(finder, address)->release = (struct ledger_event){.stack = NO_STACK};
+        find_latest(finder, address)->release = (struct alloc_log_event){.stack = NO_STACK};
 }
 
-static void take_block(void *context, const struct ledger_block *block)
+static void take_block(void *context, const struct alloc_log_block *block)
 {
     struct finder *finder = context;
     if (distance(finder->address, block->address, block->size) > finder->margin)
@@ -75,14 +75,14 @@ static int compare_lives(const void *left, const void *right)
                ?: COMPARE(a->allocation.time_ns, b->allocation.time_ns) ?: COMPARE(a - b, 0);
 }
 
-void lives_find(struct logbook *book, uint64_t address, uint64_t margin, life_list *lives)
+void lives_find(struct parsed_log *parsed_log, uint64_t address, uint64_t margin, life_list *lives)
 {
     life_list found = {0};
     struct finder finder = {address, margin, &found};
     VEC(const struct life *) order = {0};
-    logbook_index_sites(book, &finder.stacks);
-    logbook_each_event(book, take_event, &finder);
-    logbook_each_block(book, take_block, &finder);
+    parsed_log_index_sites(parsed_log, &finder.stacks);
+    parsed_log_each_event(parsed_log, take_event, &finder);
+    parsed_log_each_block(parsed_log, take_block, &finder);
     vec_each (life, &found)
         vec_push(&order, life);
     vec_sort(&order, compare_lives);

@@ -2,17 +2,17 @@
 
 /* The blocks that an address has belonged to, one after another. */
 
-#include "libcore/instruments/heap/model/logbook.h"
+#include "libcore/instruments/heap/model/parsed_log.h"
 
 /* An event that is no longer kept has no `tid`, though the stack of an allocation may be known. */
 struct life {
-    struct ledger_event allocation, release;
+    struct alloc_log_event allocation, release;
     bool is_live;
 };
 
 typedef VEC(struct life) life_list;
 
 /* Appends those of the blocks that came within `margin` bytes of an address, oldest first. */
-void lives_find(struct logbook *book, uint64_t address, uint64_t margin, life_list *lives);
+void lives_find(struct parsed_log *parsed_log, uint64_t address, uint64_t margin, life_list *lives);
 /* The latest of those that came nearest to it, or NULL. */
 const struct life *lives_nearest(const life_list *lives, uint64_t address);

@@ -1,30 +1,30 @@
-#include "libcore/instruments/heap/model/logbook.h"
+#include "libcore/instruments/heap/model/parsed_log.h"
 
 struct filler {
-    const struct still *still;
+    const struct memory_snapshot *snapshot;
     struct heap *heap;
     struct map stacks;  /* by site */
     struct map damages; /* by block */
 };
 
-static uint64_t find_damage(const struct still *still, uint64_t start, size_t size)
+static uint64_t find_damage(const struct memory_snapshot *snapshot, uint64_t start, size_t size)
 {
     uint8_t bytes[1 << 16];
-    still_read(still, start, bytes, size);
+    memory_snapshot_read(snapshot, start, bytes, size);
     for (size_t i = 0; i < size; i++)
         if (bytes[i] != BYTE_GUARD)
             return start + i;
     return 0;
 }
 
-static void take_block(void *context, const struct ledger_block *record)
+static void take_block(void *context, const struct alloc_log_block *record)
 {
     struct filler *filler = context;
     const union map_value *stack = map_find(&filler->stacks, (uintptr_t)record->site);
-    const uint64_t before = ledger_guard_before(record);
+    const uint64_t before = alloc_log_guard_before(record);
     const uint64_t damage =
-        find_damage(filler->still, record->address + record->size, record->guard_after)
-            ?: find_damage(filler->still, record->address - before, before);
+        find_damage(filler->snapshot, record->address + record->size, record->guard_after)
+            ?: find_damage(filler->snapshot, record->address - before, before);
     if (damage)
         map_put(&filler->damages, record->address)->number = damage;
     if (filler->heap->blocks.count < MIN(filler->heap->block_limit ?: SIZE_MAX, (size_t)MAX_BLOCKS))
@@ -42,20 +42,21 @@ static void add_extent(struct heap *heap, uint64_t start, uint64_t end)
         vec_push(&heap->extents, (struct range){start, end});
 }
 
-void logbook_fill_heap(struct logbook *book, const struct still *still, struct heap *heap)
+void parsed_log_fill_heap(struct parsed_log *parsed_log, const struct memory_snapshot *snapshot,
+                          struct heap *heap)
 {
-    struct filler filler = {still, heap};
-    logbook_index_sites(book, &filler.stacks);
+    struct filler filler = {snapshot, heap};
+    parsed_log_index_sites(parsed_log, &filler.stacks);
     heap->blocks.count = 0;
-    logbook_each_block(book, take_block, &filler);
+    parsed_log_each_block(parsed_log, take_block, &filler);
     heap->is_logged = true;
-    vec_each (pool, &book->pools) {
+    vec_each (pool, &parsed_log->pools) {
         const struct range range = {pool->start, pool->start + pool->size};
         vec_push(&heap->inert, range);
         vec_push(&heap->extents, range);
     }
 
-    /* Only a program that has written over its ledger has blocks that overlap. */
+    /* Only a program that has written over its allocation log has blocks that overlap. */
     uint32_t kept = 0;
     uint64_t end = 0;
     blocks_sort(&heap->blocks);
@@ -66,8 +67,8 @@ void logbook_fill_heap(struct logbook *book, const struct still *still, struct h
         if (damage)
             vec_push(&heap->damages, (struct guard_damage){kept, damage->number});
         end = block->address + MAX(block->size, 1U);
-        add_extent(heap, page_start(block->address, still->page_size),
-                   page_end(end, still->page_size));
+        add_extent(heap, page_start(block->address, snapshot->page_size),
+                   page_end(end, snapshot->page_size));
         heap->blocks.items[kept++] = *block;
     }
     heap->blocks.count = kept;

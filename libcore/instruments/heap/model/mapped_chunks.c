@@ -15,7 +15,7 @@ typedef VEC(struct candidate) candidate_list;
 /* memalign moves the chunk up, and leaves the first header behind, which realloc then outdates. */
 static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
 {
-    const uint64_t page_size = walker->still->page_size, trailer = mapped_trailer_size(walker);
+    const uint64_t page_size = walker->snapshot->page_size, trailer = mapped_trailer_size(walker);
     const uint64_t head = word_at(walker, start + WORD) + trailer;
     if (word_at(walker, start) || head % page_size != IS_MAPPED || head == IS_MAPPED)
         return (struct span){0};
@@ -37,16 +37,16 @@ static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
 
 static void find_candidates(struct walker *walker, candidate_list *candidates)
 {
-    const struct still *still = walker->still;
+    const struct memory_snapshot *snapshot = walker->snapshot;
     range_list taken = {0};
     vec_each (span, &walker->spans)
         vec_push(&taken, span->whole);
     ranges_settle(&taken);
-    vec_each (run, &still->runs) {
+    vec_each (run, &snapshot->runs) {
         for (uint64_t page = run->address; page < run->address + run->size;
-             page += still->page_size) {
+             page += snapshot->page_size) {
             const struct range *other = ranges_next(&taken, page);
-            const struct region *region = region_map_find(&still->map, page);
+            const struct region *region = region_map_find(&snapshot->map, page);
             if ((other && other->start <= page) || !region || region_has_file(region) ||
                 region->shared)
                 continue;
@@ -58,12 +58,12 @@ static void find_candidates(struct walker *walker, candidate_list *candidates)
     vec_free(&taken);
 }
 
-static void find_pointers(const struct still *still, candidate_list *candidates)
+static void find_pointers(const struct memory_snapshot *snapshot, candidate_list *candidates)
 {
     AUTO_MAP struct map by_block = {0};
     vec_each (candidate, candidates)
         map_put(&by_block, candidate->span.first + CHUNK_HEADER)->pointer = candidate;
-    vec_each (run, &still->runs) {
+    vec_each (run, &snapshot->runs) {
         for (size_t i = 0; i < run->size / WORD; i++) {
             const uint64_t word = run_word(run, i);
             struct candidate *candidate =
@@ -82,9 +82,9 @@ static uint64_t size_of(const struct candidate *candidate)
 enum choice { ALL, POINTED_AT, AND_THOSE_THAT_FIT, AND_ONE, AND_NO_MORE };
 
 /* Returns their sum. `left` is what those that are pointed at leave of the total. */
-static struct ledger_amount choose(candidate_list *candidates, enum choice choice, uint64_t left)
+static struct alloc_log_amount choose(candidate_list *candidates, enum choice choice, uint64_t left)
 {
-    struct ledger_amount sum = {0};
+    struct alloc_log_amount sum = {0};
     uint64_t end = 0;
     const struct candidate *next_sure = candidates->items;
     vec_each (candidate, candidates) {
@@ -101,30 +101,30 @@ static struct ledger_amount choose(candidate_list *candidates, enum choice choic
         if (!candidate->is_chosen)
             continue;
         left = choice == AND_ONE && !candidate->is_pointed_at ? 0 : left;
-        amount_add(&sum, (struct ledger_amount){.blocks = 1, .bytes = size_of(candidate)});
+        amount_add(&sum, (struct alloc_log_amount){.blocks = 1, .bytes = size_of(candidate)});
         end = candidate->span.whole.end;
     }
     return sum;
 }
 
 /* Where chunks have trailers, each mremap counts one again, so only their number stays exact. */
-static bool is_whole(const struct walker *walker, struct ledger_amount sum,
-                     struct ledger_amount total)
+static bool is_whole(const struct walker *walker, struct alloc_log_amount sum,
+                     struct alloc_log_amount total)
 {
     return mapped_trailer_size(walker) ? sum.blocks == total.blocks && sum.bytes <= total.bytes
                                        : sum.bytes == total.bytes;
 }
 
-void walker_add_mapped_chunks(struct walker *walker, struct ledger_amount total)
+void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount total)
 {
     struct heap *heap = walker->heap;
     candidate_list candidates = {0};
     uint64_t left = 0;
-    total.bytes = page_start(total.bytes, walker->still->page_size);
+    total.bytes = page_start(total.bytes, walker->snapshot->page_size);
     find_candidates(walker, &candidates);
-    struct ledger_amount sum = choose(&candidates, ALL, 0);
+    struct alloc_log_amount sum = choose(&candidates, ALL, 0);
     if (!is_whole(walker, sum, total))
-        find_pointers(walker->still, &candidates);
+        find_pointers(walker->snapshot, &candidates);
     for (enum choice choice = POINTED_AT; !is_whole(walker, sum, total) && choice <= AND_NO_MORE;
          choice++) {
         sum = choose(&candidates, choice, left);

@@ -62,27 +62,27 @@ void allocations_set_mark(struct allocations *allocations, bool is_set)
 {
     allocations->mark_ns = is_set ? allocations->latest_ns : 0;
     vec_each (site, &allocations->sites) {
-        site->marked_live = is_set ? site->now.live : (struct ledger_amount){0};
-        site->marked_total = is_set ? site->now.total : (struct ledger_amount){0};
+        site->marked_live = is_set ? site->now.live : (struct alloc_log_amount){0};
+        site->marked_total = is_set ? site->now.total : (struct alloc_log_amount){0};
     }
 }
 
-static struct ledger_amount excess(struct ledger_amount now, struct ledger_amount before)
+static struct alloc_log_amount excess(struct alloc_log_amount now, struct alloc_log_amount before)
 {
-    return (struct ledger_amount){now.blocks - MIN(now.blocks, before.blocks),
-                                  now.bytes - MIN(now.bytes, before.bytes)};
+    return (struct alloc_log_amount){now.blocks - MIN(now.blocks, before.blocks),
+                                     now.bytes - MIN(now.bytes, before.bytes)};
 }
 
-struct ledger_amount site_amount(const struct counted_site *site, enum measure measure)
+struct alloc_log_amount site_amount(const struct counted_site *site, enum measure measure)
 {
     if (measure == MEASURE_TOTAL)
         return excess(site->now.total, site->marked_total);
     return excess(measure == MEASURE_LIVE ? site->now.live : site->now.at_peak, site->marked_live);
 }
 
-struct ledger_amount allocations_sum(const struct allocations *allocations, enum measure measure)
+struct alloc_log_amount allocations_sum(const struct allocations *allocations, enum measure measure)
 {
-    struct ledger_amount sum = {0};
+    struct alloc_log_amount sum = {0};
     vec_each (site, &allocations->sites)
         amount_add(&sum, site_amount(site, measure));
     return sum;
@@ -93,7 +93,7 @@ void allocations_to_profile(const struct allocations *allocations, enum measure 
 {
     profile_take(profile, &(struct event){EVENT_THREAD, .text = name});
     vec_each (site, &allocations->sites) {
-        const struct ledger_amount amount = site_amount(site, measure);
+        const struct alloc_log_amount amount = site_amount(site, measure);
         const struct stack stack = stack_list_get(&allocations->stacks.list, site->now.stack);
         if (amount.blocks || amount.bytes)
             profile_take(

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a process has allocated, by site, as a ledger's events tell it. */
+/* What a process has allocated, by site, as an allocation log's events tell it. */
 
 #include "libcore/instruments/heap/model/heap.h"
 #include "libcore/profile/named_stacks.h"
@@ -12,7 +12,7 @@ enum { TREND_POINTS = 512 };
 
 struct counted_site {
     struct heap_site now;
-    struct ledger_amount marked_live, marked_total;
+    struct alloc_log_amount marked_live, marked_total;
 };
 
 /* It must not move once it has been initialised. */
@@ -32,8 +32,9 @@ void allocations_take(struct allocations *allocations, const struct event *event
 
 /* From now on the live amounts are what each site has grown by, and the totals start afresh. */
 void allocations_set_mark(struct allocations *allocations, bool is_set);
-struct ledger_amount site_amount(const struct counted_site *site, enum measure measure);
-struct ledger_amount allocations_sum(const struct allocations *allocations, enum measure measure);
+struct alloc_log_amount site_amount(const struct counted_site *site, enum measure measure);
+struct alloc_log_amount allocations_sum(const struct allocations *allocations,
+                                        enum measure measure);
 
 /* Fills an empty profile, whose one thread has that name, with bytes for weights. */
 void allocations_to_profile(const struct allocations *allocations, enum measure measure,

@@ -7,15 +7,15 @@ enum { IS_SCATTERED = 2 };
 
 static struct memory_shape shape_of(const struct walker *walker)
 {
-    return (struct memory_shape){WORD, walker->still->page_size};
+    return (struct memory_shape){WORD, walker->snapshot->page_size};
 }
 
 /* Of the heap that begins there, or 0. Heaps of hugetlb pages have another size. */
 static uint64_t arena_of_heap(const struct walker *walker, uint64_t heap)
 {
     char header[GLIBC_HEADER_SIZE];
-    const struct region *region = region_map_find(&walker->still->map, heap);
-    still_read(walker->still, heap, header, sizeof header);
+    const struct region *region = region_map_find(&walker->snapshot->map, heap);
+    memory_snapshot_read(walker->snapshot, heap, header, sizeof header);
     return region && !region->hugetlb ? glibc_find_arena(shape_of(walker), heap, header) : 0;
 }
 
@@ -63,10 +63,10 @@ static uint64_t find_parameters(struct walker *walker, uint64_t top, uint64_t sy
 }
 
 /* n_mmaps and mmapped_mem. The first has had this place since 2.35. */
-static struct ledger_amount read_mapped_total(struct walker *walker, uint64_t parameters)
+static struct alloc_log_amount read_mapped_total(struct walker *walker, uint64_t parameters)
 {
-    return (struct ledger_amount){.blocks = word_at(walker, parameters - 5 * WORD) >> 32,
-                                  .bytes = word_at(walker, parameters - 2 * WORD)};
+    return (struct alloc_log_amount){.blocks = word_at(walker, parameters - 5 * WORD) >> 32,
+                                     .bytes = word_at(walker, parameters - 2 * WORD)};
 }
 
 /* A block may have pages that cannot be read, such as the guard of a coroutine's stack. */
@@ -74,12 +74,12 @@ bool walker_is_mapped(const struct walker *walker, struct range range)
 {
     const struct region *region;
     for (uint64_t at = range.start; at < range.end; at = region->end)
-        if (!(region = region_map_find(&walker->still->map, at)))
+        if (!(region = region_map_find(&walker->snapshot->map, at)))
             return false;
     return range.start < range.end;
 }
 
-static bool add_main_span(struct walker *walker, uint64_t arena, struct ledger_amount *mapped)
+static bool add_main_span(struct walker *walker, uint64_t arena, struct alloc_log_amount *mapped)
 {
     const uint64_t system_bytes = arena_word(walker, arena, ARENA_SYSTEM_BYTES);
     if (word_at(walker, arena) >> ARENA_FLAGS * 8 & IS_SCATTERED)
@@ -130,7 +130,7 @@ bool walker_find_spans(struct walker *walker)
     struct heap *heap = walker->heap;
     const struct range data = walker->glibc->data;
     uint64_t main = page_end(data.start, WORD);
-    struct ledger_amount mapped = {0};
+    struct alloc_log_amount mapped = {0};
     while (main < data.end && !is_main_arena(walker, main))
         main += WORD;
     if (main >= data.end)

@@ -42,7 +42,7 @@ struct span {
 };
 
 struct walker {
-    const struct still *still;
+    const struct memory_snapshot *snapshot;
     const struct glibc *glibc;
     struct heap *heap;
     struct error *error;
@@ -53,7 +53,7 @@ struct walker {
 
 static inline uint64_t word_at(struct walker *walker, uint64_t address)
 {
-    return still_word(walker->still, address, &walker->hint);
+    return memory_snapshot_word(walker->snapshot, address, &walker->hint);
 }
 
 static inline bool walker_is_since(const struct walker *walker, unsigned minor_version)
@@ -94,7 +94,7 @@ bool walker_fail(struct walker *walker, uint64_t address, const char *what);
 
 bool walker_is_mapped(const struct walker *walker, struct range range);
 /* What cannot be found of that total is left as ordinary memory, and counted as missing. */
-void walker_add_mapped_chunks(struct walker *walker, struct ledger_amount total);
+void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount total);
 /* Finds the arenas, and their spans in ascending order. */
 bool walker_find_spans(struct walker *walker);
 /* Takes the blocks that only look as if they were in use out of the list. */

@@ -268,7 +268,7 @@ static bool copy_threads(struct copier *copier)
 {
     bool leaves_any = false;
     vec_each (thread, &copier->hold.threads)
-        leaves_any |= thread->grip == GRIP_NONE || thread->grip == GRIP_AWAITED;
+        leaves_any |= thread->hold_state == HOLD_NONE || thread->hold_state == HOLD_AWAITED;
     if (leaves_any)
         load_bpf(copier);
     if (leaves_any && copier->saved_registers)
@@ -277,16 +277,16 @@ static bool copy_threads(struct copier *copier)
     copier->threads.size = copier->registers.size = 0;
     vec_each (thread, &copier->hold.threads) {
         const size_t start = copier->registers.size;
-        const bool is_held = thread->grip == GRIP_HELD;
+        const bool is_held = thread->hold_state == HOLD_HELD;
         /* Saved registers say nothing of what such a thread has held in them since. */
         const bool is_computing = thread->obstacle == OBSTACLE_SIGNALS && thread->has_run;
-        if (thread->grip == GRIP_GONE)
+        if (thread->hold_state == HOLD_GONE)
             continue;
         hold_read_registers(thread, &copier->registers);
         struct copied_thread copied = {
             .tid = thread->tid,
             .obstacle = is_held                        ? OBSTACLE_NONE
-                        : thread->grip == GRIP_AWAITED ? OBSTACLE_KERNEL
+                        : thread->hold_state == HOLD_AWAITED ? OBSTACLE_KERNEL
                                                        : thread->obstacle ?: OBSTACLE_KERNEL,
             .lacks_registers =
                 !is_held && (is_computing || !(copier->saved_registers &&
@@ -308,7 +308,7 @@ static bool copy_all(struct copier *copier)
     hold_has_any_run(&copier->hold);
     copier->tid = 0;
     vec_each (thread, &copier->hold.threads)
-        if (thread->grip == GRIP_HELD || (thread->grip != GRIP_GONE && !copier->tid))
+        if (thread->hold_state == HOLD_HELD || (thread->hold_state != HOLD_GONE && !copier->tid))
             copier->tid = thread->tid;
     step(copier);
     close_fd(&copier->pagemap);
@@ -335,7 +335,7 @@ static bool take(struct copier *copier)
             break;
         copier->scratch = copier->scratch ?: alloc_bytes(PIECE_SIZE);
     }
-    copier->report->has_blur = true;
+    copier->report->is_inconsistent = true;
     int copies = 0;
     do
         copy_changed_pages(copier);

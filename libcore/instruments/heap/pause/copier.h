@@ -1,6 +1,7 @@
 #pragma once
 
-/* The helper process that takes a still, and what it hands back. Only this folder includes this. */
+/* The helper process that takes a memory snapshot, and what it hands back. Only this folder
+ * includes this. */
 
 #include "libcore/instruments/heap/pause/pause.h"
 
@@ -18,7 +19,7 @@ struct copied_thread {
 struct copier_report {
     uint64_t progress;    /* it moves while the helper does */
     int64_t kill_time_ns; /* see stopper_share_kill_time() */
-    bool is_done, has_blur;
+    bool is_done, is_inconsistent;
     struct error error;
     int64_t pause_ns;
     uint64_t copied_bytes, run_count, thread_count, register_bytes, text_bytes;

@@ -16,7 +16,7 @@
 #define STOP_TIMEOUT_NS SECOND_NS
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
-enum { NUDGE_US = 20, WATCH_STEP_US = 300 };
+enum { BRIEF_RUN_US = 20, WATCH_STEP_US = 300 };
 
 static struct held_thread *find_thread(struct hold *hold, pid_t tid)
 {
@@ -49,7 +49,7 @@ static enum stop_obstacle judge_awake(const struct hold *hold, struct held_threa
 {
     struct stop_evidence *evidence = &thread->evidence;
     if (!stop_evidence_update(evidence, hold->pid, thread->tid))
-        thread->grip = GRIP_GONE;
+        thread->hold_state = HOLD_GONE;
     const bool is_running = thread->position.running;
     if (!stop_evidence_is_repairable(evidence, is_running) &&
         !stop_evidence_is_only_computing(evidence))
@@ -75,7 +75,7 @@ static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
     }
     const char state = read_state(hold->pid, thread->tid);
     if (!state)
-        thread->grip = GRIP_GONE;
+        thread->hold_state = HOLD_GONE;
     if (state == 'T' || state == 't' || (wakeup_is_harmless(effect) && state != 'D'))
         return OBSTACLE_NONE;
     if (effect == WAKEUP_RESETS_TIMEOUT)
@@ -90,12 +90,13 @@ bool hold_watch(struct hold *hold)
         list_threads(hold);
         vec_each (thread, &hold->threads) {
             /* Most sleep throughout, and are looked at again as they are stopped. */
-            if (thread->grip == GRIP_NONE &&
+            if (thread->hold_state == HOLD_NONE &&
                 (!thread->position.sp || !wakeup_is_known_unnoticed(&thread->position)))
                 thread->obstacle = judge(hold, thread);
-            is_clear &= thread->grip == GRIP_GONE || !thread->obstacle;
-            is_undecided |= thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_KERNEL &&
-                            thread->position.running && thread->evidence.cpu_use != CPU_USE_KERNEL;
+            is_clear &= thread->hold_state == HOLD_GONE || !thread->obstacle;
+            is_undecided |= thread->hold_state == HOLD_NONE &&
+                            thread->obstacle == OBSTACLE_KERNEL && thread->position.running &&
+                            thread->evidence.cpu_use != CPU_USE_KERNEL;
         }
         if (is_clear || clock_now_ns() - began_ns >= (is_undecided ? LONGEST_WATCH_NS : WATCH_NS))
             return is_clear;
@@ -108,7 +109,7 @@ static void take_stop(void *context, const struct stop *stop)
     struct held_thread *thread = find_thread(hold, stop->tid);
     const struct task_position *position = &stop->position;
     const struct range *range = ranges_next(hold->delicate, position->pc);
-    thread->grip = stop->kind == STOP_GONE ? GRIP_GONE : GRIP_HELD;
+    thread->hold_state = stop->kind == STOP_GONE ? HOLD_GONE : HOLD_HELD;
     thread->position = *position;
     thread->is_busy = !stop->is_job_stopped && range && range_has(*range, position->pc) &&
                       (!position->in_call ||
@@ -128,7 +129,7 @@ static bool attach(struct hold *hold, struct held_thread *thread, struct error *
     stopper_limit_wait(&hold->stopper, false);
     if (stopper_attach(&hold->stopper, thread->tid,
                        thread->obstacle == OBSTACLE_SIGNALS ? ROLE_STOP_ADDRESSEE : ROLE_STOP)) {
-        thread->grip = GRIP_AWAITED;
+        thread->hold_state = HOLD_AWAITED;
         return true;
     }
     if (errno == EBUSY) {
@@ -139,14 +140,14 @@ static bool attach(struct hold *hold, struct held_thread *thread, struct error *
         return fail(error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
                     hold->pid);
     stopper_fail_attach(hold->pid, thread->tid, error);
-    thread->grip = GRIP_GONE;
+    thread->hold_state = HOLD_GONE;
     return error->kind == ERROR_GONE;
 }
 
 /* Whether holding the main thread, or one with children, could let an ignored signal do it harm. */
 static bool is_exposed(const struct hold *hold, const struct held_thread *thread)
 {
-    return thread->grip == GRIP_NONE && thread->obstacle != OBSTACLE_SIGNALS &&
+    return thread->hold_state == HOLD_NONE && thread->obstacle != OBSTACLE_SIGNALS &&
            !stopper_traces(&hold->stopper, thread->tid) && signals_ignored_can_wake(thread->tid);
 }
 
@@ -169,9 +170,9 @@ static bool may_stop_addressees(struct hold *hold)
 {
     bool is_any_awake = false;
     vec_each (thread, &hold->threads) {
-        if (thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS)
+        if (thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS)
             thread->obstacle = judge(hold, thread) ?: OBSTACLE_SIGNALS;
-        is_any_awake |= thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
+        is_any_awake |= thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
                         (thread->position.running || thread->has_run);
     }
     vec_each (thread, &hold->threads)
@@ -187,8 +188,8 @@ static bool stop_others(struct hold *hold, struct error *error)
         const size_t stragglers = hold->stopper.awaited;
         list_threads(hold);
         vec_each (thread, &hold->threads) {
-            if (thread->grip != GRIP_NONE || (thread->obstacle = judge(hold, thread)) ||
-                thread->grip == GRIP_GONE)
+            if (thread->hold_state != HOLD_NONE || (thread->obstacle = judge(hold, thread)) ||
+                thread->hold_state == HOLD_GONE)
                 continue;
             if (signals_are_addressed_to(hold->pid, thread->tid))
                 thread->obstacle = OBSTACLE_SIGNALS;
@@ -209,7 +210,7 @@ static bool stop_all(struct hold *hold, struct error *error)
         return true;
     const size_t stragglers = hold->stopper.awaited;
     vec_each (thread, &hold->threads)
-        if (thread->grip == GRIP_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
+        if (thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
             !attach(hold, thread, error))
             return false;
     if (hold->stopper.awaited == stragglers)
@@ -219,20 +220,20 @@ static bool stop_all(struct hold *hold, struct error *error)
 }
 
 /* Lets the busy ones run for a moment. Returns whether there were any. */
-static bool nudge(struct hold *hold)
+static bool run_briefly(struct hold *hold)
 {
     const size_t stragglers = hold->stopper.awaited;
     size_t count = 0;
     vec_each (thread, &hold->threads) {
-        if ((thread->is_busy &= thread->grip == GRIP_HELD)) {
+        if ((thread->is_busy &= thread->hold_state == HOLD_HELD)) {
             stopper_resume(&hold->stopper, thread->tid);
-            thread->grip = GRIP_AWAITED;
+            thread->hold_state = HOLD_AWAITED;
             count++;
         }
     }
     if (!count)
         return false;
-    usleep(NUDGE_US);
+    usleep(BRIEF_RUN_US);
     vec_each (thread, &hold->threads)
         if (thread->is_busy)
             stopper_interrupt(&hold->stopper, thread->tid);
@@ -242,13 +243,13 @@ static bool nudge(struct hold *hold)
 
 bool hold_stop(struct hold *hold, struct error *error)
 {
-    bool has_nudged = false;
+    bool has_run_briefly = false;
     if (!stop_all(hold, error))
         return false;
     for (const int64_t end_ns = clock_now_ns() + SETTLING_NS;
-         clock_now_ns() < end_ns && nudge(hold);)
-        has_nudged = true;
-    return !has_nudged || stop_all(hold, error);
+         clock_now_ns() < end_ns && run_briefly(hold);)
+        has_run_briefly = true;
+    return !has_run_briefly || stop_all(hold, error);
 }
 
 void hold_serve(struct hold *hold)
@@ -262,18 +263,18 @@ bool hold_has_any_run(struct hold *hold)
 {
     bool has_any = false;
     vec_each (thread, &hold->threads) {
-        if (thread->grip != GRIP_NONE && thread->grip != GRIP_AWAITED)
+        if (thread->hold_state != HOLD_NONE && thread->hold_state != HOLD_AWAITED)
             continue;
         stopper_limit_wait(&hold->stopper, true);
         proc_read_position(hold->pid, thread->tid, &thread->position);
-        if (thread->grip == GRIP_AWAITED)
+        if (thread->hold_state == HOLD_AWAITED)
             continue;
         const struct thread_counters before = thread->evidence.baseline;
         if (!stop_evidence_update(&thread->evidence, hold->pid, thread->tid))
-            thread->grip = GRIP_GONE;
+            thread->hold_state = HOLD_GONE;
         const struct thread_counters *now = &thread->evidence.baseline;
-        thread->has_run = thread->grip == GRIP_GONE || before.is_runnable || now->is_runnable ||
-                          now->sleeps != before.sleeps;
+        thread->has_run = thread->hold_state == HOLD_GONE || before.is_runnable ||
+                          now->is_runnable || now->sleeps != before.sleeps;
         has_any |= thread->has_run;
     }
     return has_any;
@@ -291,7 +292,7 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 {
     enum { CHUNK_HEADER_SIZE = 16 };
     const size_t start = out->size;
-    if (thread->grip != GRIP_HELD) {
+    if (thread->hold_state != HOLD_HELD) {
         buffer_add(out, thread->position.arguments, sizeof thread->position.arguments);
         return;
     }
@@ -318,7 +319,7 @@ void hold_release(struct hold *hold)
 {
     stopper_limit_wait(&hold->stopper, false);
     vec_each (thread, &hold->threads) {
-        if (thread->obstacle != OBSTACLE_SIGNALS || thread->grip == GRIP_NONE)
+        if (thread->obstacle != OBSTACLE_SIGNALS || thread->hold_state == HOLD_NONE)
             continue;
         if (hold->has_guards)
             stopper_drain_signals(&hold->stopper, thread->tid);

@@ -6,16 +6,16 @@
  */
 
 #include "libcore/base/buffer.h"
-#include "libcore/instruments/heap/model/still.h"
+#include "libcore/instruments/heap/model/memory_snapshot.h"
 #include "libcore/linux/ptrace/stop.h"
 #include "libcore/linux/ptrace/stop_evidence.h"
 
-enum grip { GRIP_NONE, GRIP_AWAITED, GRIP_HELD, GRIP_GONE };
+enum hold_state { HOLD_NONE, HOLD_AWAITED, HOLD_HELD, HOLD_GONE };
 
 struct held_thread {
     pid_t tid;
-    enum grip grip;
-    enum stop_obstacle obstacle; /* with GRIP_NONE: why */
+    enum hold_state hold_state;
+    enum stop_obstacle obstacle; /* with HOLD_NONE: why */
     struct stop_evidence evidence;
     struct task_position position; /* as last seen */
     bool is_busy;                  /* it may be in the middle of something in the delicate code */
@@ -37,7 +37,7 @@ struct hold {
 bool hold_watch(struct hold *hold);
 /*
  * Stops those that can be now; a later call may find more. A thread that does not stop within a
- * second stays GRIP_AWAITED, and runs no code of its own.
+ * second stays HOLD_AWAITED, and runs no code of its own.
  */
 bool hold_stop(struct hold *hold, struct error *error);
 /* Whether a thread that is left alone has run since the last call. */

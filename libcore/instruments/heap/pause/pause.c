@@ -33,7 +33,8 @@ static void await_helper(int lifeline, const struct copier_report *report)
     }
 }
 
-static bool unpack_still(int file, const struct copier_report *report, struct still *still)
+static bool unpack_snapshot(int file, const struct copier_report *report,
+                            struct memory_snapshot *snapshot)
 {
     const size_t size = report->copied_bytes + report->run_count * sizeof(struct range) +
                         report->thread_count * sizeof(struct copied_thread) +
@@ -41,29 +42,29 @@ static bool unpack_still(int file, const struct copier_report *report, struct st
     char *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0);
     if (bytes == MAP_FAILED)
         return false;
-    *still = (struct still){.page_size = (uint64_t)getpagesize(),
-                            .copied_bytes = report->copied_bytes,
-                            .pause_ns = report->pause_ns,
-                            .has_blur = report->has_blur,
-                            .storage = bytes,
-                            .storage_size = size};
+    *snapshot = (struct memory_snapshot){.page_size = (uint64_t)getpagesize(),
+                                         .copied_bytes = report->copied_bytes,
+                                         .pause_ns = report->pause_ns,
+                                         .is_inconsistent = report->is_inconsistent,
+                                         .storage = bytes,
+                                         .storage_size = size};
     const struct range *runs = (const struct range *)(bytes + report->copied_bytes);
     const struct copied_thread *threads = (const struct copied_thread *)(runs + report->run_count);
     const char *next = bytes;
     for (const struct range *run = runs; run < runs + report->run_count; run++)
         next +=
-            vec_push(&still->runs, (struct memory_copy){run->start, next, run->end - run->start})
+            vec_push(&snapshot->runs, (struct memory_copy){run->start, next, run->end - run->start})
                 ->size;
     next = (const char *)(threads + report->thread_count);
     for (const struct copied_thread *thread = threads; thread < threads + report->thread_count;
          next += thread++->register_bytes)
-        vec_push(&still->threads,
-                 (struct still_thread){.tid = thread->tid,
-                                       .obstacle = thread->obstacle,
-                                       .lacks_registers = thread->lacks_registers,
-                                       .sp = thread->sp,
-                                       .registers = {0, next, thread->register_bytes}});
-    CLEANUP(maps_parser_free) struct maps_parser parser = {&still->map};
+        vec_push(&snapshot->threads,
+                 (struct memory_snapshot_thread){.tid = thread->tid,
+                                                 .obstacle = thread->obstacle,
+                                                 .lacks_registers = thread->lacks_registers,
+                                                 .sp = thread->sp,
+                                                 .registers = {0, next, thread->register_bytes}});
+    CLEANUP(maps_parser_free) struct maps_parser parser = {&snapshot->map};
     maps_parser_feed(&parser, next, report->text_bytes);
     return true;
 }
@@ -86,7 +87,8 @@ static bool run_helper(const struct pause_request *request, int file, struct cop
     return true;
 }
 
-bool pause_take_still(const struct pause_request *request, struct still *still, struct error *error)
+bool pause_take_snapshot(const struct pause_request *request, struct memory_snapshot *snapshot,
+                         struct error *error)
 {
     AUTO_CLOSE int file = memfd_create("auscult-still", MFD_CLOEXEC);
     struct copier_report report = {0};
@@ -102,7 +104,7 @@ bool pause_take_still(const struct pause_request *request, struct still *still, 
                                  &(struct read_result){.blocked = true}, error);
     if (report.error.kind)
         return fail(error, report.error.kind, "%s", report.error.text);
-    return (has_run && unpack_still(file, &report, still)) ||
+    return (has_run && unpack_snapshot(file, &report, snapshot)) ||
            fail(error, ERROR_FAILED, "cannot copy the memory of process %d: %s; check ulimit -a",
                 request->process.id.pid, strerror(errno));
 }

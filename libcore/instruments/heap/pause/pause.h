@@ -1,11 +1,12 @@
 #pragma once
 
 /*
- * Takes a still of a process, pausing it for the copy alone. A helper process does that, so that
- * the target goes on even if we are stopped or killed meanwhile. This belongs on a worker's thread.
+ * Takes a memory snapshot of a process, pausing it for the copy alone. A helper process does that,
+ * so that the target goes on even if we are stopped or killed meanwhile. This belongs on a worker's
+ * thread.
  */
 
-#include "libcore/instruments/heap/model/still.h"
+#include "libcore/instruments/heap/model/memory_snapshot.h"
 #include "libcore/process/target.h"
 
 struct pause_request {
@@ -18,9 +19,9 @@ struct pause_request {
 
 void pause_request_free(struct pause_request *request);
 
-/* Fills an empty still, but for its threads' names and descriptors. */
-bool pause_take_still(const struct pause_request *request, struct still *still,
-                      struct error *error);
+/* Fills an empty memory snapshot, but for its threads' names and descriptors. */
+bool pause_take_snapshot(const struct pause_request *request, struct memory_snapshot *snapshot,
+                         struct error *error);
 /* Words the refusal to copy or to analyse a process for lack of memory, and returns false. */
 bool pause_fail_for_room(const struct process_label *process, uint64_t needed_bytes,
                          uint64_t room_bytes, struct error *error);

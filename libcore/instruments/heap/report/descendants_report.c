@@ -20,9 +20,9 @@ static void describe_cause(struct buffer *out, const struct descendant *descenda
     else if (descendant->cause)
         buffer_printf(out, "%s%s", pending->path ? "it " : "", descendant->cause);
     else if (pending->path && !pending->keeps_environment)
-        buffer_add_text(out,
-                        "its environment had lost our library; pass LD_PRELOAD and " LEDGER_VARIABLE
-                        " on to it");
+        buffer_add_text(
+            out, "its environment had lost our library; pass LD_PRELOAD and " ALLOC_LOG_VARIABLE
+                 " on to it");
     else if (descendant->state == DESCENDANT_RUNNING)
         buffer_add_text(out, "it ended without calling us, perhaps killed, and no process that we "
                              "log waited for it");
@@ -50,7 +50,7 @@ void descendant_describe_omission(struct buffer *out, const struct descendant *d
 
 static void write_line(struct buffer *out, const struct descendant *descendant)
 {
-    const struct ledger_amount leaked = descendant->leaked;
+    const struct alloc_log_amount leaked = descendant->leaked;
     buffer_add_text(out, "  ");
     text_escape(out, descendant->process.name);
     buffer_printf(out, " [%d]: ", descendant->process.id.pid);

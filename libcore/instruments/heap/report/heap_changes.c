@@ -28,7 +28,7 @@ static const char *text_of(const struct json_item *item, const char *key)
 static bool take_group(void *context, const struct json_item *item, struct error *error)
 {
     struct group_list *groups = &((struct heap_baseline *)context)->groups;
-    struct ledger_amount amount;
+    struct alloc_log_amount amount;
     uint64_t size;
     if (!read_number(item, "size", &size) || !read_number(item, "blocks", &amount.blocks) ||
         !read_number(item, "bytes", &amount.bytes) || !text_of(item, "class"))

@@ -6,18 +6,22 @@
 #include "libcore/profile/report/call_graph.h"
 #include "libcore/report/json.h"
 
-static const char *const call_names[LEDGER_CALLS] = {
-    [LEDGER_MALLOC] = "malloc",        [LEDGER_CALLOC] = "calloc", [LEDGER_REALLOC] = "realloc",
-    [LEDGER_MEMALIGN] = "memalign",    [LEDGER_NEW] = "new",       [LEDGER_FREE] = "free",
-    [LEDGER_REALLOC_FREE] = "realloc", [LEDGER_DELETE] = "delete"};
+static const char *const call_names[ALLOC_LOG_CALLS] = {[ALLOC_LOG_MALLOC] = "malloc",
+                                                        [ALLOC_LOG_CALLOC] = "calloc",
+                                                        [ALLOC_LOG_REALLOC] = "realloc",
+                                                        [ALLOC_LOG_MEMALIGN] = "memalign",
+                                                        [ALLOC_LOG_NEW] = "new",
+                                                        [ALLOC_LOG_FREE] = "free",
+                                                        [ALLOC_LOG_REALLOC_FREE] = "realloc",
+                                                        [ALLOC_LOG_DELETE] = "delete"};
 
-static const struct stack_list *stacks_of(const struct ledger_answer *answer)
+static const struct stack_list *stacks_of(const struct alloc_log_answer *answer)
 {
-    return &answer->reader->book.stacks;
+    return &answer->reader->parsed_log.stacks;
 }
 
-static void write_origin(struct buffer *out, const struct ledger_answer *answer,
-                         const struct ledger_event *event)
+static void write_origin(struct buffer *out, const struct alloc_log_answer *answer,
+                         const struct alloc_log_event *event)
 {
     if (event->tid)
         buffer_printf(out, "by %s in thread %d at %s\n", call_names[event->call], event->tid,
@@ -27,8 +31,8 @@ static void write_origin(struct buffer *out, const struct ledger_answer *answer,
     stack_write(out, stacks_of(answer), event->stack);
 }
 
-static void write_event(struct buffer *out, const struct ledger_answer *answer, const char *title,
-                        const struct ledger_event *event)
+static void write_event(struct buffer *out, const struct alloc_log_answer *answer,
+                        const char *title, const struct alloc_log_event *event)
 {
     const uint64_t size = event->size;
     buffer_printf(out, "\n%s 0x%" PRIx64 "-0x%" PRIx64 " [size=%" PRIu64 "]: ", title,
@@ -36,9 +40,9 @@ static void write_event(struct buffer *out, const struct ledger_answer *answer, 
     write_origin(out, answer, event);
 }
 
-static void write_loss(struct buffer *out, const struct ledger_answer *answer)
+static void write_loss(struct buffer *out, const struct alloc_log_answer *answer)
 {
-    const uint64_t dropped = answer->reader->book.dropped_events;
+    const uint64_t dropped = answer->reader->parsed_log.dropped_events;
     if (dropped)
         buffer_printf(out,
                       "The oldest %" PRIu64 " events, of any address, are no longer kept; "
@@ -46,7 +50,7 @@ static void write_loss(struct buffer *out, const struct ledger_answer *answer)
                       dropped);
 }
 
-void history_write_text(struct buffer *out, const struct ledger_answer *answer, uint64_t address)
+void history_write_text(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address)
 {
     const size_t count = answer->lives.count;
     buffer_printf(out, "Process %d (", answer->reader->process.id.pid);
@@ -64,8 +68,8 @@ void history_write_text(struct buffer *out, const struct ledger_answer *answer, 
     }
 }
 
-static void write_json_event(struct buffer *out, const struct ledger_answer *answer,
-                             const char *kind, const struct ledger_event *event)
+static void write_json_event(struct buffer *out, const struct alloc_log_answer *answer,
+                             const char *kind, const struct alloc_log_event *event)
 {
     json_open(out, NULL, '{');
     json_value(out, "event", value_text(kind), UNIT_TEXT);
@@ -78,7 +82,7 @@ static void write_json_event(struct buffer *out, const struct ledger_answer *ans
     json_close(out, '}');
 }
 
-void history_write_json(struct buffer *out, const struct ledger_answer *answer, uint64_t address)
+void history_write_json(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address)
 {
     const life_list *lives = &answer->lives;
     json_open(out, NULL, '{');
@@ -87,7 +91,7 @@ void history_write_json(struct buffer *out, const struct ledger_answer *answer, 
     json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
     json_value(out, "live", value_flag(lives->count && lives->items[lives->count - 1].is_live),
                UNIT_TEXT);
-    json_value(out, "dropped_events", value_unsigned(answer->reader->book.dropped_events),
+    json_value(out, "dropped_events", value_unsigned(answer->reader->parsed_log.dropped_events),
                UNIT_COUNT);
     json_open(out, "events", '[');
     vec_each (life, lives) {
@@ -100,26 +104,26 @@ void history_write_json(struct buffer *out, const struct ledger_answer *answer, 
 }
 
 /* An access lands at most a guard page and some slack away from its block. */
-struct ledger_query misuse_query(const struct ledger_message *message)
+struct alloc_log_query misuse_query(const struct alloc_log_message *message)
 {
     enum { TWO_LARGE_PAGES = 128 << 10 };
-    return (struct ledger_query){message->block ?: message->address,
-                                 message->reason == LEDGER_BAD_ACCESS ? TWO_LARGE_PAGES : 0};
+    return (struct alloc_log_query){message->block ?: message->address,
+                                    message->reason == ALLOC_LOG_BAD_ACCESS ? TWO_LARGE_PAGES : 0};
 }
 
-static const char *name_misuse(const struct ledger_message *message, const struct life *life)
+static const char *name_misuse(const struct alloc_log_message *message, const struct life *life)
 {
     const uint64_t start = life ? life->allocation.address : 0;
-    if (message->reason == LEDGER_BAD_FREE)
+    if (message->reason == ALLOC_LOG_BAD_FREE)
         return life && start == message->address && !life->is_live ? "double free" : "invalid free";
     if (!life)
-        return message->reason == LEDGER_BAD_GUARD ? "write beside a block" : "bad access";
+        return message->reason == ALLOC_LOG_BAD_GUARD ? "write beside a block" : "bad access";
     if (!life->is_live)
         return "use after free";
     return message->address < start ? "underrun" : "overrun";
 }
 
-static void write_block(struct buffer *out, const struct ledger_answer *answer, uint64_t address,
+static void write_block(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address,
                         const struct life *life)
 {
     const uint64_t start = life->allocation.address, size = life->allocation.size;
@@ -143,7 +147,7 @@ static void write_block(struct buffer *out, const struct ledger_answer *answer, 
 
 /* A second free of a reused address frees the new block, whose own free then looks like the fault.
  */
-static void write_earlier_block(struct buffer *out, const struct ledger_answer *answer,
+static void write_earlier_block(struct buffer *out, const struct alloc_log_answer *answer,
                                 const struct life *life)
 {
     const struct life *earlier = NULL;
@@ -157,20 +161,20 @@ static void write_earlier_block(struct buffer *out, const struct ledger_answer *
     write_origin(out, answer, &earlier->release);
 }
 
-void misuse_write(struct buffer *out, const struct ledger_message *message,
-                  const struct ledger_answer *answer)
+void misuse_write(struct buffer *out, const struct alloc_log_message *message,
+                  const struct alloc_log_answer *answer)
 {
     const struct life *life = lives_nearest(&answer->lives, message->block ?: message->address);
     buffer_printf(out, "mallocdebug: %s at 0x%" PRIx64 " in process %d (",
                   name_misuse(message, life), message->address, answer->reader->process.id.pid);
     text_escape(out, answer->reader->process.name);
     buffer_printf(out, "), %s thread %d\n",
-                  message->reason == LEDGER_BAD_GUARD ? "found as the block was freed by" : "by",
+                  message->reason == ALLOC_LOG_BAD_GUARD ? "found as the block was freed by" : "by",
                   message->tid);
     stack_write(out, stacks_of(answer), message->stack);
     if (life) {
         write_block(out, answer, message->address, life);
-        if (message->reason == LEDGER_BAD_FREE && !life->is_live)
+        if (message->reason == ALLOC_LOG_BAD_FREE && !life->is_live)
             write_earlier_block(out, answer, life);
     } else if (answer->error.kind) {
         buffer_add_text(out, "  No more can be said: ");

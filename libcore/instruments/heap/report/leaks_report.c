@@ -41,7 +41,7 @@ static const char *preview_of(const struct page *page, const struct block *block
     uint8_t bytes[PREVIEW_TEXT + 1] = {0};
     if (!page->style->shows_contents)
         return NULL;
-    still_read(&page->scan->still, block->address, bytes, size);
+    memory_snapshot_read(&page->scan->snapshot, block->address, bytes, size);
     for (size_t at = 0; !is_string && at < size; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);

@@ -188,13 +188,13 @@ void groups_write_json(struct buffer *out, const char *key, struct group_listing
     json_close(out, ']');
 }
 
-void amount_describe(struct buffer *out, struct ledger_amount amount)
+void amount_describe(struct buffer *out, struct alloc_log_amount amount)
 {
     buffer_printf(out, "%" PRIu64 " block%s, %" PRIu64 " byte%s", amount.blocks,
                   plural(amount.blocks), amount.bytes, plural(amount.bytes));
 }
 
-void amount_write_json(struct buffer *out, const char *prefix, struct ledger_amount amount)
+void amount_write_json(struct buffer *out, const char *prefix, struct alloc_log_amount amount)
 {
     char key[64];
     snprintf(key, sizeof key, "%sblocks", prefix);

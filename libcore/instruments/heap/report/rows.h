@@ -31,6 +31,6 @@ void groups_write_json(struct buffer *out, const char *key, struct group_listing
                        const struct stack_list *stacks);
 
 /* "3 blocks, 1200 bytes" */
-void amount_describe(struct buffer *out, struct ledger_amount amount);
+void amount_describe(struct buffer *out, struct alloc_log_amount amount);
 /* As two members, whose names begin with `prefix`. */
-void amount_write_json(struct buffer *out, const char *prefix, struct ledger_amount amount);
+void amount_write_json(struct buffer *out, const char *prefix, struct alloc_log_amount amount);

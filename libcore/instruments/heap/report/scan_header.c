@@ -53,7 +53,7 @@ void scan_describe_coverage(struct buffer *out, const struct heap_scan *scan)
 
 void scan_write_header(struct buffer *out, const struct heap_scan *scan)
 {
-    const struct ledger_amount total = heap_total(&scan->heap);
+    const struct alloc_log_amount total = heap_total(&scan->heap);
     buffer_add_text(out, "Process:    ");
     text_escape(out, scan->process.name);
     buffer_printf(out, " [%d]\nDate/Time:  %s\nAllocator:  ", scan->process.id.pid,
@@ -63,8 +63,8 @@ void scan_write_header(struct buffer *out, const struct heap_scan *scan)
     buffer_add_text(out,
                     scan->stacks ? "logged by mallocdebug" : "; sizes are rounded up as it does");
     buffer_printf(out, "\nPaused:     %s, to copy %s\n",
-                  shown(value_integer(scan->still.pause_ns), UNIT_DURATION).text,
-                  shown_bytes(scan->still.copied_bytes).text);
+                  shown(value_integer(scan->snapshot.pause_ns), UNIT_DURATION).text,
+                  shown_bytes(scan->snapshot.copied_bytes).text);
     buffer_add_text(out, "Outside:    ");
     scan_describe_coverage(out, scan);
     buffer_add_char(out, '\n');
@@ -94,8 +94,8 @@ void scan_begin_json(struct buffer *out, const struct heap_scan *scan)
     json_value(out, "glibc", value_if(scan->glibc_version, value_text(buffer_text(&version))),
                UNIT_TEXT);
     json_value(out, "logged", value_flag(scan->stacks), UNIT_TEXT);
-    json_value(out, "pause_ns", value_integer(scan->still.pause_ns), UNIT_DURATION);
-    json_value(out, "copied_bytes", value_unsigned(scan->still.copied_bytes), UNIT_BYTES);
+    json_value(out, "pause_ns", value_integer(scan->snapshot.pause_ns), UNIT_DURATION);
+    json_value(out, "copied_bytes", value_unsigned(scan->snapshot.copied_bytes), UNIT_BYTES);
     json_value(out, "anonymous_bytes", value_unsigned(scan->coverage.anonymous_bytes), UNIT_BYTES);
     json_value(out, "outside_bytes", value_unsigned(scan->coverage.outside_bytes), UNIT_BYTES);
     amount_write_json(out, "", heap_total(&scan->heap));

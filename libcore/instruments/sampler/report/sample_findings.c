@@ -183,8 +183,8 @@ void sample_write_findings(struct buffer *out, const struct sample_report *repor
     CLEANUP(spots_free) struct spots waits = {0};
     const bool has_jit = find_spots(report, &hot, &waits);
     buffer_add_text(out, "\nFindings:\n");
-    if (report->inquiry)
-        write_stuck(out, &report->inquiry->graph);
+    if (report->analysis)
+        write_stuck(out, &report->analysis->graph);
     write_spots(out, "Running", &hot, hot.weight + waits.weight);
     write_spots(out, "Blocked", &waits, hot.weight + waits.weight);
     write_locks(out, report->profile);

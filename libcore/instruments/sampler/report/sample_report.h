@@ -17,7 +17,7 @@ struct sample_report {
     const char *notices; /* a line each */
     int64_t interval_ns; /* 0 if they are no times */
     bool target_exited;
-    const struct inquiry *inquiry; /* or NULL */
+    const struct wait_analysis *analysis; /* or NULL */
 
     struct tree_shape shape;
     bool is_full; /* nothing is merged or pruned unasked */

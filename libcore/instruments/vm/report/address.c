@@ -80,17 +80,17 @@ static void write_facts(struct buffer *out, const struct address_facts *facts,
     buffer_add_char(out, '\n');
 }
 
-void address_write_text(struct buffer *out, const struct survey *survey,
+void address_write_text(struct buffer *out, const struct region_scan *scan,
                         const struct region_style *style)
 {
-    const uint64_t address = survey->options.address;
-    const struct vicinity near = vicinity_of(&survey->map, address);
+    const uint64_t address = scan->options.address;
+    const struct vicinity near = vicinity_of(&scan->map, address);
     const struct row rows[] = {{near.before}, {near.region}, {near.after}};
     AUTO_LISTING struct listing listing = {0};
     buffer_printf(out, "\n==== Address 0x%" PRIx64 " in process %d\n", address,
-                  survey->process.id.pid);
+                  scan->process.id.pid);
     if (near.region)
-        write_facts(out, &survey->address, &near, address);
+        write_facts(out, &scan->address, &near, address);
     else
         write_gap(out, &near, address);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
@@ -100,16 +100,16 @@ void address_write_text(struct buffer *out, const struct survey *survey,
     regions_write_table(out, &region_schema, &listing, style);
 }
 
-void address_write_json(struct buffer *out, const struct survey *survey)
+void address_write_json(struct buffer *out, const struct region_scan *scan)
 {
-    const uint64_t address = survey->options.address;
-    const struct address_facts *facts = &survey->address;
-    const struct vicinity near = vicinity_of(&survey->map, address);
+    const uint64_t address = scan->options.address;
+    const struct address_facts *facts = &scan->address;
+    const struct vicinity near = vicinity_of(&scan->map, address);
     json_open(out, "address", '{');
     json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
-    region_write_json(out, "before", survey, near.before);
-    region_write_json(out, "region", survey, near.region);
-    region_write_json(out, "after", survey, near.after);
+    region_write_json(out, "before", scan, near.before);
+    region_write_json(out, "region", scan, near.region);
+    region_write_json(out, "after", scan, near.after);
     json_value(out, "page",
                value_text(facts->has_page_state ? page_state_name(facts->page_state) : NULL),
                UNIT_TEXT);

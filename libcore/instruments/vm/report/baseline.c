@@ -90,9 +90,9 @@ bool region_baseline_read(struct region_baseline *baseline, struct buffer *text,
         text, &(struct json_report_reader){"regions", take_region, take_header, baseline}, error);
 }
 
-void region_baseline_renew(struct region_baseline *baseline, struct survey *survey)
+void region_baseline_renew(struct region_baseline *baseline, struct region_scan *scan)
 {
     region_map_free(&baseline->map);
-    *baseline = (struct region_baseline){survey->map, survey->time_ns, survey->process.id.pid};
-    survey->map = (struct region_map){0};
+    *baseline = (struct region_baseline){scan->map, scan->time_ns, scan->process.id.pid};
+    scan->map = (struct region_map){0};
 }

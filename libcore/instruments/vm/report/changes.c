@@ -71,20 +71,20 @@ static struct change_row *rows_of(const struct region_comparison *comparison)
 void changes_write_text(struct buffer *out, const struct region_comparison *comparison,
                         const struct region_style *style)
 {
-    const struct survey *survey = comparison->after;
+    const struct region_scan *scan = comparison->after;
     const size_t count = comparison->changes.count;
     AUTO_FREE struct change_row *rows = rows_of(comparison);
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
-    buffer_printf(out, "==== Changes in process %d (", survey->process.id.pid);
-    text_escape(out, survey->process.name);
+    buffer_printf(out, "==== Changes in process %d (", scan->process.id.pid);
+    text_escape(out, scan->process.name);
     buffer_printf(
-        out, ") at %s, after %s\n", shown(value_integer(survey->time_ns), UNIT_DATE).text,
-        shown(value_known(survey->time_ns - comparison->before->time_ns), UNIT_DURATION).text);
+        out, ") at %s, after %s\n", shown(value_integer(scan->time_ns), UNIT_DATE).text,
+        shown(value_known(scan->time_ns - comparison->before->time_ns), UNIT_DURATION).text);
     for (struct change_row *row = rows; row <= rows + count; row++) {
         if (style->in_pages) {
-            memory_use_to_pages(&row->change.difference, survey->page_size);
-            row->change.resident_bytes /= survey->page_size;
+            memory_use_to_pages(&row->change.difference, scan->page_size);
+            row->change.resident_bytes /= scan->page_size;
         }
         table_add(&table, row, 0, 0);
     }

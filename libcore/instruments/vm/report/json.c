@@ -19,11 +19,11 @@ static void write_parts(struct buffer *out, const struct region_map *map,
     json_close(out, ']');
 }
 
-static void write_sharers(struct buffer *out, const struct survey *survey,
+static void write_sharers(struct buffer *out, const struct region_scan *scan,
                           const struct region *region)
 {
     size_t count;
-    const struct sharer *sharers = region_sharers(survey, region, &count);
+    const struct sharer *sharers = region_sharers(scan, region, &count);
     if (!region_can_be_matched(region)) {
         json_value(out, "shared_with", value_absent(), UNIT_TEXT);
         return;
@@ -38,7 +38,7 @@ static void write_sharers(struct buffer *out, const struct survey *survey,
     json_close(out, ']');
 }
 
-void region_write_json(struct buffer *out, const char *key, const struct survey *survey,
+void region_write_json(struct buffer *out, const char *key, const struct region_scan *scan,
                        const struct region *region)
 {
     if (!region) {
@@ -49,28 +49,27 @@ void region_write_json(struct buffer *out, const char *key, const struct survey 
     json_open(out, key, '{');
     json_members(out, &columns, region);
     if (region->part_count)
-        write_parts(out, &survey->map, region);
-    if (region->shared && survey->options.finds_sharers)
-        write_sharers(out, survey, region);
+        write_parts(out, &scan->map, region);
+    if (region->shared && scan->options.finds_sharers)
+        write_sharers(out, scan, region);
     json_close(out, '}');
 }
 
-void regions_begin_json(struct buffer *out, const struct survey *survey)
+void regions_begin_json(struct buffer *out, const struct region_scan *scan)
 {
-    const struct process_info *info = &survey->info;
+    const struct process_info *info = &scan->info;
     json_open(out, NULL, '{');
     json_value(out, "format_version", value_integer(REGION_REPORT_VERSION), UNIT_ID);
-    json_value(out, "time", value_integer(survey->time_ns), UNIT_TIME);
-    json_value(out, "pid", value_integer(survey->process.id.pid), UNIT_ID);
-    json_value(out, "name", value_text(survey->process.name), UNIT_TEXT);
+    json_value(out, "time", value_integer(scan->time_ns), UNIT_TIME);
+    json_value(out, "pid", value_integer(scan->process.id.pid), UNIT_ID);
+    json_value(out, "name", value_text(scan->process.name), UNIT_TEXT);
     json_value(out, "path", value_text(*info->program ? info->program : NULL), UNIT_TEXT);
-    json_value(out, "bits", value_if(survey->word_size, value_integer(survey->word_size * 8)),
-               UNIT_ID);
-    json_value(out, "page_bytes", value_unsigned(survey->page_size), UNIT_BYTES);
+    json_value(out, "bits", value_if(scan->word_size, value_integer(scan->word_size * 8)), UNIT_ID);
+    json_value(out, "page_bytes", value_unsigned(scan->page_size), UNIT_BYTES);
     json_value(out, "footprint_bytes", value_unsigned(info->footprint_bytes), UNIT_BYTES);
     json_value(out, "peak_resident_bytes", value_unsigned(info->peak_bytes), UNIT_BYTES);
     json_open(out, "doubts", '[');
-    vec_each (warning, &survey->warnings)
+    vec_each (warning, &scan->warnings)
         json_value(out, NULL, value_text(*warning), UNIT_TEXT);
     json_close(out, ']');
 }
@@ -81,16 +80,16 @@ static struct sort_key order_of(const struct schema *schema, const struct region
                           : (struct sort_key){0};
 }
 
-static void write_regions(struct buffer *out, const struct survey *survey,
+static void write_regions(struct buffer *out, const struct region_scan *scan,
                           const struct region_style *style)
 {
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
-    regions_fill(&table, &survey->map, 0, 0);
+    regions_fill(&table, &scan->map, 0, 0);
     table_query(&table, &(struct query){.sort = {order_of(&region_schema, style)}}, &listing);
     json_open(out, "regions", '[');
     vec_each (line, &listing.lines)
-        region_write_json(out, NULL, survey, line->row->data);
+        region_write_json(out, NULL, scan, line->row->data);
     json_close(out, ']');
 }
 
@@ -105,20 +104,20 @@ static void write_summary(struct buffer *out, const struct region_summary *summa
         json_object(out, summary->by_group[i].label, &region_total_schema, &summary->by_group[i]);
 }
 
-void regions_write_json(struct buffer *out, const struct survey *survey,
+void regions_write_json(struct buffer *out, const struct region_scan *scan,
                         const struct region_style *style)
 {
-    regions_begin_json(out, survey);
-    if (survey->error.kind) {
-        json_value(out, "error", value_text(survey->error.text), UNIT_TEXT);
+    regions_begin_json(out, scan);
+    if (scan->error.kind) {
+        json_value(out, "error", value_text(scan->error.text), UNIT_TEXT);
         json_value(out, "regions", value_absent(), UNIT_TEXT);
     } else {
-        if (survey->options.has_address)
-            address_write_json(out, survey);
+        if (scan->options.has_address)
+            address_write_json(out, scan);
         if (!style->summary_only)
-            write_regions(out, survey, style);
-        write_summary(out, &survey->summary, style);
+            write_regions(out, scan, style);
+        write_summary(out, &scan->summary, style);
     }
-    json_object(out, "total", &region_total_schema, &survey->summary.total);
+    json_object(out, "total", &region_total_schema, &scan->summary.total);
     json_end_line(out);
 }

@@ -2,8 +2,8 @@
 
 /* vmmap's reports. */
 
+#include "libcore/instruments/vm/region_scan.h"
 #include "libcore/instruments/vm/report/rows.h"
-#include "libcore/instruments/vm/survey.h"
 
 /* It goes up only when a saved report would be misread. One without it is of version 1. */
 enum { REGION_REPORT_VERSION = 1 };
@@ -14,13 +14,14 @@ struct region_style {
     size_t width;
 };
 
-/* Of a survey without regions, these give the totals that it has. The first uses the survey up. */
-void regions_write_text(struct buffer *out, struct survey *survey,
+/* Of a region scan without regions, these give the totals that it has. The first uses the region
+ * scan up. */
+void regions_write_text(struct buffer *out, struct region_scan *scan,
                         const struct region_style *style);
-void regions_write_json(struct buffer *out, const struct survey *survey,
+void regions_write_json(struct buffer *out, const struct region_scan *scan,
                         const struct region_style *style);
 
-/* What a survey is compared with. Zero is an empty one. */
+/* What a region scan is compared with. Zero is an empty one. */
 struct region_baseline {
     struct region_map map;
     int64_t time_ns;
@@ -30,12 +31,12 @@ struct region_baseline {
 /* From what regions_write_json() wrote. */
 bool region_baseline_read(struct region_baseline *baseline, struct buffer *text,
                           struct error *error);
-/* Takes over the survey's regions. */
-void region_baseline_renew(struct region_baseline *baseline, struct survey *survey);
+/* Takes over the region scan's regions. */
+void region_baseline_renew(struct region_baseline *baseline, struct region_scan *scan);
 
 struct region_comparison {
     const struct region_baseline *before;
-    const struct survey *after;
+    const struct region_scan *after;
     change_list changes;
 };
 

@@ -33,22 +33,22 @@ static void write_field(struct buffer *out, const char *label, const char *text)
     buffer_add_char(out, '\n');
 }
 
-static void write_header(struct buffer *out, const struct survey *survey,
+static void write_header(struct buffer *out, const struct region_scan *scan,
                          const struct region_style *style)
 {
-    const struct process_info *info = &survey->info;
-    const struct region_total *total = &survey->summary.total;
+    const struct process_info *info = &scan->info;
+    const struct region_total *total = &scan->summary.total;
     buffer_add_text(out, "Process:    ");
-    text_escape(out, survey->process.name);
-    buffer_printf(out, " [%d]\n", survey->process.id.pid);
+    text_escape(out, scan->process.name);
+    buffer_printf(out, " [%d]\n", scan->process.id.pid);
     write_field(out, "Path:", info->program);
     write_field(out, "Code type:",
-                survey->word_size == 4 ? "32-bit"
-                : survey->word_size    ? "64-bit"
-                                       : "");
-    write_field(out, "Date/Time:", shown(value_integer(survey->time_ns), UNIT_DATE).text);
+                scan->word_size == 4 ? "32-bit"
+                : scan->word_size    ? "64-bit"
+                                     : "");
+    write_field(out, "Date/Time:", shown(value_integer(scan->time_ns), UNIT_DATE).text);
     buffer_printf(out, "Report:     version %d\nPage size:  %s%s\n", REGION_REPORT_VERSION,
-                  shown_bytes(survey->page_size).text,
+                  shown_bytes(scan->page_size).text,
                   style->in_pages ? "; the tables count pages" : "");
     buffer_printf(out, "Footprint:  %s that no file backs; %s resident, at its peak %s\n",
                   shown_bytes(info->footprint_bytes).text, shown_bytes(info->resident_bytes).text,
@@ -62,7 +62,7 @@ static void write_header(struct buffer *out, const struct survey *survey,
         buffer_printf(out, "Huge pages: %s transparent, %s hugetlb\n",
                       shown_bytes(total->use.huge_bytes).text,
                       shown_bytes(total->use.hugetlb_bytes).text);
-    vec_each (warning, &survey->warnings)
+    vec_each (warning, &scan->warnings)
         write_field(out, "Doubt:", *warning);
 }
 
@@ -75,34 +75,34 @@ static void list(struct listing *listing, const struct table *table, const struc
     table_query(table, &query, listing);
 }
 
-static void write_title(struct buffer *out, const char *title, const struct survey *survey)
+static void write_title(struct buffer *out, const char *title, const struct region_scan *scan)
 {
-    buffer_printf(out, "\n==== %s for process %d\n", title, survey->process.id.pid);
+    buffer_printf(out, "\n==== %s for process %d\n", title, scan->process.id.pid);
 }
 
-static void write_regions(struct buffer *out, const struct survey *survey,
+static void write_regions(struct buffer *out, const struct region_scan *scan,
                           const struct region_style *style, const char *title, uint8_t mask,
                           uint8_t bits)
 {
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
-    regions_fill(&table, &survey->map, mask, bits);
+    regions_fill(&table, &scan->map, mask, bits);
     list(&listing, &table, &region_schema, style);
-    write_title(out, title, survey);
+    write_title(out, title, scan);
     regions_write_table(out, &region_schema, &listing, style);
 }
 
-static void write_summary(struct buffer *out, const struct survey *survey,
+static void write_summary(struct buffer *out, const struct region_scan *scan,
                           const struct region_style *style)
 {
-    const struct region_summary *summary = &survey->summary;
+    const struct region_summary *summary = &scan->summary;
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     const struct row total = {&summary->total};
     region_totals_fill(&table, summary->by_type, REGION_TYPE_COUNT);
     list(&listing, &table, &region_total_schema, style);
     vec_push(&listing.lines, (struct line){&total});
-    write_title(out, "Summary", survey);
+    write_title(out, "Summary", scan);
     regions_write_table(out, &region_total_schema, &listing, style);
 
     region_totals_fill(&table, summary->by_group, REGION_GROUP_COUNT);
@@ -113,20 +113,20 @@ static void write_summary(struct buffer *out, const struct survey *survey,
     regions_write_table(out, &region_total_schema, &listing, style);
 }
 
-const struct sharer *region_sharers(const struct survey *survey, const struct region *region,
+const struct sharer *region_sharers(const struct region_scan *scan, const struct region *region,
                                     size_t *count)
 {
-    const struct sharer *all = survey->sharers.items;
-    const size_t first = vec_partition(&survey->sharers, i, all[i].region_start < region->start);
-    *count = vec_partition(&survey->sharers, i, all[i].region_start <= region->start) - first;
+    const struct sharer *all = scan->sharers.items;
+    const size_t first = vec_partition(&scan->sharers, i, all[i].region_start < region->start);
+    *count = vec_partition(&scan->sharers, i, all[i].region_start <= region->start) - first;
     return *count ? all + first : NULL;
 }
 
-static void write_sharers(struct buffer *out, const struct survey *survey,
+static void write_sharers(struct buffer *out, const struct region_scan *scan,
                           const struct region *region)
 {
     size_t count;
-    const struct sharer *sharers = region_sharers(survey, region, &count);
+    const struct sharer *sharers = region_sharers(scan, region, &count);
     buffer_add_text(out, !region_can_be_matched(region) ? "    who else maps it cannot be told"
                          : count                        ? "    also mapped by "
                                  : "    mapped by no other process that was read");
@@ -139,60 +139,61 @@ static void write_sharers(struct buffer *out, const struct survey *survey,
 }
 
 /* The table has one line for its titles and one for each row, and the sharers go in between. */
-static void write_shared(struct buffer *out, const struct survey *survey,
+static void write_shared(struct buffer *out, const struct region_scan *scan,
                          const struct region_style *style)
 {
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     AUTO_BUFFER struct buffer text = {0};
-    vec_each (region, &survey->map.regions)
+    vec_each (region, &scan->map.regions)
         if (region->shared)
             table_add(&table, region, region->start, 0);
     list(&listing, &table, &region_schema, style);
     regions_write_table(&text, &region_schema, &listing, style);
-    write_title(out, "Shared regions", survey);
+    write_title(out, "Shared regions", scan);
     char *rest = buffer_text(&text);
     buffer_printf(out, "%s\n", table.rows.count ? strsep(&rest, "\n") : "It has none.");
     vec_each (line, &listing.lines) {
         buffer_printf(out, "%s\n", strsep(&rest, "\n"));
-        write_sharers(out, survey, line->row->data);
+        write_sharers(out, scan, line->row->data);
     }
 }
 
-static void count_pages(struct survey *survey)
+static void count_pages(struct region_scan *scan)
 {
-    struct region_summary *summary = &survey->summary;
-    vec_each (region, &survey->map.regions)
-        memory_use_to_pages(&region->use, survey->page_size);
+    struct region_summary *summary = &scan->summary;
+    vec_each (region, &scan->map.regions)
+        memory_use_to_pages(&region->use, scan->page_size);
     for (size_t i = 0; i < REGION_TYPE_COUNT; i++)
-        memory_use_to_pages(&summary->by_type[i].use, survey->page_size);
+        memory_use_to_pages(&summary->by_type[i].use, scan->page_size);
     for (size_t i = 0; i < REGION_GROUP_COUNT; i++)
-        memory_use_to_pages(&summary->by_group[i].use, survey->page_size);
-    memory_use_to_pages(&summary->total.use, survey->page_size);
+        memory_use_to_pages(&summary->by_group[i].use, scan->page_size);
+    memory_use_to_pages(&summary->total.use, scan->page_size);
 }
 
-void regions_write_text(struct buffer *out, struct survey *survey, const struct region_style *style)
+void regions_write_text(struct buffer *out, struct region_scan *scan,
+                        const struct region_style *style)
 {
-    const struct survey_options options =
-        survey->error.kind ? (struct survey_options){0} : survey->options;
+    const struct region_scan_options options =
+        scan->error.kind ? (struct region_scan_options){0} : scan->options;
     const bool is_overview = !options.has_address && !options.finds_sharers;
-    const bool lists_all = is_overview && !survey->error.kind && !style->summary_only;
-    write_header(out, survey, style);
+    const bool lists_all = is_overview && !scan->error.kind && !style->summary_only;
+    write_header(out, scan, style);
     if (lists_all && !style->keeps_apart)
-        regions_coalesce(&survey->map);
+        regions_coalesce(&scan->map);
     if (style->in_pages)
-        count_pages(survey);
+        count_pages(scan);
 
     if (options.has_address)
-        address_write_text(out, survey, style);
+        address_write_text(out, scan, style);
     if (options.finds_sharers)
-        write_shared(out, survey, style);
+        write_shared(out, scan, style);
     if (lists_all && style->interleaved) {
-        write_regions(out, survey, style, "Regions", 0, 0);
+        write_regions(out, scan, style, "Regions", 0, 0);
     } else if (lists_all) {
-        write_regions(out, survey, style, "Non-writable regions", PROTECT_WRITE, 0);
-        write_regions(out, survey, style, "Writable regions", PROTECT_WRITE, PROTECT_WRITE);
+        write_regions(out, scan, style, "Non-writable regions", PROTECT_WRITE, 0);
+        write_regions(out, scan, style, "Writable regions", PROTECT_WRITE, PROTECT_WRITE);
     }
     if (is_overview)
-        write_summary(out, survey, style);
+        write_summary(out, scan, style);
 }

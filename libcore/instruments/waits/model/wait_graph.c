@@ -93,21 +93,22 @@ static void mark_stuck(struct wait_graph *graph)
                 waiter->next = holder;
 }
 
-static bool is_troubled(const struct waiter *waiter)
+static bool is_suspect_pids(const struct waiter *waiter)
 {
     return waiter->stuck || waiter->is_uncertain;
 }
 
 /*
  * One healthy holder can end a wait for a child or a pipe. An idle thread may be waiting for the
- * reply of any one of its peers. `troubled` has the processes with a thread stuck or in doubt.
+ * reply of any one of its peers. `suspect_pids` has the processes with a thread stuck or in doubt.
  */
-static bool inherits_uncertainty(const struct waiter *waiter, const struct map *troubled)
+static bool inherits_uncertainty(const struct waiter *waiter, const struct map *suspect_pids)
 {
     size_t count = 0;
     vec_each (holder, &waiter->holders)
-        count += !holder->waiter || (holder->tid ? is_troubled(holder->waiter)
-                                                 : map_find(troubled, (uint64_t)holder->pid) != 0);
+        count +=
+            !holder->waiter || (holder->tid ? is_suspect_pids(holder->waiter)
+                                            : map_find(suspect_pids, (uint64_t)holder->pid) != 0);
     return count && (waiter->facts.kind == WAIT_IDLE || count == waiter->holders.count);
 }
 
@@ -149,7 +150,7 @@ static void find_active(const struct wait_graph *graph, struct map *active)
 {
     AUTO_MAP struct map blocked = {0};
     vec_each (waiter, &graph->waiters)
-        if (needs_peer(waiter) || is_troubled(waiter))
+        if (needs_peer(waiter) || is_suspect_pids(waiter))
             map_put(&blocked, (uint64_t)waiter->facts.pid);
     vec_each (waiter, &graph->waiters)
         if (is_alive(waiter) &&
@@ -182,24 +183,25 @@ static void mark_cycles_uncertain(struct wait_graph *graph)
 /* A thread that has run between the looks is not stuck, whatever it waits for. */
 static void mark_uncertain(struct wait_graph *graph)
 {
-    AUTO_MAP struct map troubled = {0};
+    AUTO_MAP struct map suspect_pids = {0};
     vec_each (waiter, &graph->waiters)
         waiter->is_uncertain = !waiter->stuck && !waiter->moving &&
                                (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
     mark_cycles_uncertain(graph);
     vec_each (waiter, &graph->waiters) {
-        if (is_troubled(waiter))
-            map_put(&troubled, (uint64_t)waiter->facts.pid);
+        if (is_suspect_pids(waiter))
+            map_put(&suspect_pids, (uint64_t)waiter->facts.pid);
     }
     for (bool changed = true; changed;) {
         changed = false;
         vec_each (waiter, &graph->waiters) {
-            if (is_troubled(waiter) || waiter->moving || !inherits_uncertainty(waiter, &troubled))
+            if (is_suspect_pids(waiter) || waiter->moving ||
+                !inherits_uncertainty(waiter, &suspect_pids))
                 continue;
             waiter->is_uncertain = changed = true;
             if (waiter->facts.kind == WAIT_IDLE)
                 waiter->facts.kind = WAIT_UNKNOWN;
-            map_put(&troubled, (uint64_t)waiter->facts.pid);
+            map_put(&suspect_pids, (uint64_t)waiter->facts.pid);
         }
     }
 }
@@ -343,7 +345,8 @@ static void want_account(const struct wait_graph *graph, struct trail *trails, p
         const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
         const struct waiter *speaker = map_get(&children, (uint64_t)waiter->facts.pid);
         const bool is_subject = waiter->facts.pid == subject;
-        if (is_subject ? !is_alive(waiter) : !found || !(is_troubled(waiter) || waiter == speaker))
+        if (is_subject ? !is_alive(waiter)
+                       : !found || !(is_suspect_pids(waiter) || waiter == speaker))
             continue;
         root = root ?: waiter;
         trails[i] = (struct trail){.root = root,
@@ -354,7 +357,7 @@ static void want_account(const struct wait_graph *graph, struct trail *trails, p
         vec_each (holder, &waiter->holders) {
             if (awaits_children)
                 map_put(&children, (uint64_t)holder->pid)->pointer = (void *)holder->waiter;
-            if ((awaits_children || is_troubled(waiter)) &&
+            if ((awaits_children || is_suspect_pids(waiter)) &&
                 !map_find(&awaited, (uint64_t)holder->pid))
                 map_put(&awaited, (uint64_t)holder->pid)->number = trails[i].distance + 1;
         }

@@ -49,17 +49,17 @@ static void add_stack(struct buffer *out, const char *stack)
     }
 }
 
-void why_write_text(struct buffer *out, const struct inquiry *inquiry)
+void why_write_text(struct buffer *out, const struct wait_analysis *analysis)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer warnings = {0};
-    const bool has_warnings = why_add_warnings(&warnings, inquiry);
-    if (inquiry->graph.findings.count == 0)
-        buffer_add_text(out, has_warnings             ? "Nothing is known to be stuck.\n"
-                             : inquiry->lacks_details ? "Nothing that can be seen is stuck.\n"
-                                                      : "Nothing is stuck.\n");
-    vec_each (finding, &inquiry->graph.findings) {
-        buffer_add_text(out, finding == inquiry->graph.findings.items ? "" : "\n");
+    const bool has_warnings = why_add_warnings(&warnings, analysis);
+    if (analysis->graph.findings.count == 0)
+        buffer_add_text(out, has_warnings              ? "Nothing is known to be stuck.\n"
+                             : analysis->lacks_details ? "Nothing that can be seen is stuck.\n"
+                                                       : "Nothing is stuck.\n");
+    vec_each (finding, &analysis->graph.findings) {
+        buffer_add_text(out, finding == analysis->graph.findings.items ? "" : "\n");
         why_add_headline(&text, finding);
         write_line(out, 0, &text);
         vec_each (group, &finding->groups) {
@@ -78,8 +78,8 @@ void why_write_text(struct buffer *out, const struct inquiry *inquiry)
         buffer_add_text(out, "\nNote: ");
         write_line(out, 0, &warnings);
     }
-    for (size_t i = 0; why_caveat(inquiry, i); i++)
-        buffer_printf(out, "%sNote: %s\n", i || has_warnings ? "" : "\n", why_caveat(inquiry, i));
+    for (size_t i = 0; why_caveat(analysis, i); i++)
+        buffer_printf(out, "%sNote: %s\n", i || has_warnings ? "" : "\n", why_caveat(analysis, i));
 }
 
 static void write_identity(struct buffer *out, pid_t pid, pid_t tid, const struct waiter *waiter)
@@ -158,20 +158,20 @@ static void write_finding(struct buffer *out, const struct finding *finding)
     json_close(out, '}');
 }
 
-void why_write_json(struct buffer *out, const struct inquiry *inquiry)
+void why_write_json(struct buffer *out, const struct wait_analysis *analysis)
 {
     json_open(out, NULL, '{');
-    json_value(out, "time", value_integer(inquiry->time_ns), UNIT_TIME);
+    json_value(out, "time", value_integer(analysis->time_ns), UNIT_TIME);
     json_open(out, "findings", '[');
-    vec_each (finding, &inquiry->graph.findings)
+    vec_each (finding, &analysis->graph.findings)
         write_finding(out, finding);
     json_close(out, ']');
     json_open(out, "notes", '[');
     AUTO_BUFFER struct buffer warnings = {0};
-    if (why_add_warnings(&warnings, inquiry))
+    if (why_add_warnings(&warnings, analysis))
         json_value(out, NULL, value_text(buffer_text(&warnings)), UNIT_TEXT);
-    for (size_t i = 0; why_caveat(inquiry, i); i++)
-        json_value(out, NULL, value_text(why_caveat(inquiry, i)), UNIT_TEXT);
+    for (size_t i = 0; why_caveat(analysis, i); i++)
+        json_value(out, NULL, value_text(why_caveat(analysis, i)), UNIT_TEXT);
     json_close(out, ']');
     json_end_line(out);
 }

@@ -305,13 +305,13 @@ void why_add_account(struct buffer *out, const struct wait_group *group)
                       first->stack ? "" : "probably ");
 }
 
-bool why_add_warnings(struct buffer *out, const struct inquiry *inquiry)
+bool why_add_warnings(struct buffer *out, const struct wait_analysis *analysis)
 {
     size_t count = 0;
     pid_t last = 0;
-    vec_each (waiter, &inquiry->graph.waiters) {
+    vec_each (waiter, &analysis->graph.waiters) {
         const struct thread_facts *facts = &waiter->facts;
-        if (inquiry->subject.id.pid || !waiter->is_uncertain ||
+        if (analysis->subject.id.pid || !waiter->is_uncertain ||
             (facts->kind != WAIT_UNKNOWN && !waiter->holds_other_end) || facts->denied ||
             facts->pid == last)
             continue;
@@ -327,17 +327,17 @@ bool why_add_warnings(struct buffer *out, const struct inquiry *inquiry)
     return count;
 }
 
-const char *why_caveat(const struct inquiry *inquiry, size_t index)
+const char *why_caveat(const struct wait_analysis *analysis, size_t index)
 {
     const char *caveats[3] = {0};
     size_t count = 0;
-    if (inquiry->lacks_details)
+    if (analysis->lacks_details)
         caveats[count++] = "Of processes that are not yours to look into, only the state and wchan "
                            "can be seen, or less. Root would add their calls, paths, mutex owners "
                            "and the holders of locks and pipes.";
-    if (inquiry->lacks_stacks)
+    if (analysis->lacks_stacks)
         caveats[count++] = "Root would add the kernel's stacks.";
-    if (inquiry->lacks_helper)
+    if (analysis->lacks_helper)
         caveats[count++] = "No helper process could be started, so mutexes were not examined.";
     return index < count ? caveats[index] : NULL;
 }

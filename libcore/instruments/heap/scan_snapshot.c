@@ -9,13 +9,14 @@
 #include "libcore/linux/proc/memory_room.h"
 #include "libcore/process/process_info.h"
 
-/* The history of a ledger is most of it, and is of no use here. */
-static void spare_ledger(const struct ledger_reader *reader, struct pause_request *request)
+/* The history of an allocation log is most of it, and is of no use here. */
+static void spare_alloc_log(const struct alloc_log_reader *reader, struct pause_request *request)
 {
-    const struct placed_image *library = atlas_find(reader->atlas, reader->book.address);
+    const struct placed_image *library =
+        module_map_find(reader->module_map, reader->parsed_log.address);
     if (library)
         vec_push(&request->delicate, library->code);
-    vec_each (pool, &reader->book.pools)
+    vec_each (pool, &reader->parsed_log.pools)
         if (pool->is_history)
             vec_push(&request->skipped,
                      (struct range){page_start(pool->start, (uint64_t)getpagesize()),
@@ -28,7 +29,7 @@ static bool plan_copy(const struct heap_scan *scan, struct pause_request *reques
 {
     struct process_info info = {0};
     uint64_t skipped = 0;
-    process_info_read_memory(&info, scan->reader->atlas->tid);
+    process_info_read_memory(&info, scan->reader->module_map->tid);
     /* The last pool is only partly used. */
     for (size_t i = 0; i + 1 < request->skipped.count; i++)
         skipped += request->skipped.items[i].end - request->skipped.items[i].start;
@@ -36,42 +37,42 @@ static bool plan_copy(const struct heap_scan *scan, struct pause_request *reques
     const uint64_t needed = request->expected_bytes + info.swapped_bytes;
     const uint64_t room = memory_room_bytes(getpid());
     const uint64_t target_room =
-        info.swapped_bytes ? memory_room_bytes(scan->reader->atlas->tid) : 0;
+        info.swapped_bytes ? memory_room_bytes(scan->reader->module_map->tid) : 0;
     if (needed > room)
         return pause_fail_for_room(&scan->process, needed, room, error);
     return info.swapped_bytes <= target_room ||
            pause_fail_for_room(&scan->process, info.swapped_bytes, target_room, error);
 }
 
-static void describe_threads(struct still *still, const thread_stacks *stacks)
+static void describe_threads(struct memory_snapshot *snapshot, const thread_stacks *stacks)
 {
     AUTO_MAP struct map by_id = {0};
     vec_each (stack, stacks)
         map_put(&by_id, (uint64_t)stack->tid)->pointer = stack;
-    vec_each (thread, &still->threads) {
+    vec_each (thread, &snapshot->threads) {
         const struct thread_stack *stack = map_get(&by_id, (uint64_t)thread->tid);
         text_copy(thread->name, sizeof thread->name, stack ? stack->name : "");
         thread->descriptor = stack && stack->is_descriptor ? stack->inside : 0;
     }
 }
 
-bool scan_take_still(struct heap_scan *scan, const struct placed_image *libc, bool needs_registers,
-                     struct error *error)
+bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
+                        bool needs_registers, struct error *error)
 {
     CLEANUP(pause_request_free)
     struct pause_request request = {scan->process, .needs_registers = needs_registers};
     thread_stacks stacks = {0};
     if (libc)
         vec_push(&request.delicate, libc->code);
-    spare_ledger(scan->reader, &request);
+    spare_alloc_log(scan->reader, &request);
     if (!plan_copy(scan, &request, error))
         return false;
     ranges_settle(&request.delicate);
     ranges_settle(&request.skipped);
-    survey_list_threads(scan->process.id.pid, &stacks);
+    region_scan_list_threads(scan->process.id.pid, &stacks);
 
-    const bool is_taken = pause_take_still(&request, &scan->still, error);
-    describe_threads(&scan->still, &stacks);
+    const bool is_taken = pause_take_snapshot(&request, &scan->snapshot, error);
+    describe_threads(&scan->snapshot, &stacks);
     vec_free(&stacks);
     return is_taken;
 }

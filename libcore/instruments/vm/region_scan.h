@@ -7,7 +7,7 @@
 #include "libcore/instruments/vm/model/totals.h"
 #include "libcore/record/stack.h"
 
-struct survey_options {
+struct region_scan_options {
     bool finds_sharers, has_address;
     uint64_t address;
 };
@@ -27,11 +27,11 @@ struct sharer {
     const char *name;
 };
 
-struct survey {
+struct region_scan {
     /* If it has a kind there are no regions; if that is ERROR_BLOCKED there is a rough total. */
     struct error error;
     struct process_label process;
-    struct survey_options options;
+    struct region_scan_options options;
     int64_t time_ns, cost_ns; /* since 1970, and how long the reading took */
     struct process_info info;
     unsigned word_size; /* 0 if unknown */
@@ -43,12 +43,12 @@ struct survey {
     VEC(struct sharer) sharers; /* by region, and then by pid */
 };
 
-/* The one warning that a later survey may not have. */
-extern const char survey_maps_changed[];
+/* The one warning that a later region scan may not have. */
+extern const char region_scan_maps_changed[];
 
-void survey_free(void *survey);
+void region_scan_free(void *scan);
 
-/* Each job_ask(), with no request, brings one survey. */
-struct job *surveyor_start(struct loop *loop, const struct process_label *process,
-                           struct survey_options options,
-                           void (*receive)(void *owner, void *survey), void *owner);
+/* Each job_ask(), with no request, brings one region scan. */
+struct job *region_scanner_start(struct loop *loop, const struct process_label *process,
+                                 struct region_scan_options options,
+                                 void (*receive)(void *owner, void *scan), void *owner);

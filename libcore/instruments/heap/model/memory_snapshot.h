@@ -10,7 +10,7 @@
 #include "libcore/linux/registers.h"
 #include "libcore/record/process.h"
 
-struct still_thread {
+struct memory_snapshot_thread {
     pid_t tid;
     char name[TASK_NAME_SIZE];
     enum stop_obstacle obstacle;
@@ -20,29 +20,31 @@ struct still_thread {
 };
 
 /* Zero is an empty one. */
-struct still {
+struct memory_snapshot {
     struct region_map map;
     VEC(struct memory_copy) runs; /* ascending; those that touch are one */
-    VEC(struct still_thread) threads;
+    VEC(struct memory_snapshot_thread) threads;
     uint64_t page_size, copied_bytes;
     int64_t pause_ns;
-    bool has_blur; /* a thread that was not stopped has changed something meanwhile */
+    bool is_inconsistent; /* a thread that was not stopped has changed something meanwhile */
 
     void *storage; /* a mapping that holds all the bytes, or NULL */
     size_t storage_size;
 };
 
-void still_free(struct still *still);
+void memory_snapshot_free(struct memory_snapshot *snapshot);
 
 /*
  * The first run that ends after an address, or NULL. `hint` is NULL or a run, and is tried first.
  */
-const struct memory_copy *still_next_run(const struct still *still, uint64_t address,
-                                         const struct memory_copy *hint);
+const struct memory_copy *memory_snapshot_next_run(const struct memory_snapshot *snapshot,
+                                                   uint64_t address,
+                                                   const struct memory_copy *hint);
 /* What was not copied reads as zero, as untouched memory is. */
-void still_read(const struct still *still, uint64_t address, void *out, size_t size);
+void memory_snapshot_read(const struct memory_snapshot *snapshot, uint64_t address, void *out,
+                          size_t size);
 /* To this, what was not copied cannot be read. */
-struct memory still_memory(const struct still *still);
+struct memory memory_snapshot_memory(const struct memory_snapshot *snapshot);
 
 static inline uint64_t run_word(const struct memory_copy *run, size_t index)
 {
@@ -52,12 +54,12 @@ static inline uint64_t run_word(const struct memory_copy *run, size_t index)
 }
 
 /* An aligned word. *hint makes it quick to go through neighbours. */
-static inline uint64_t still_word(const struct still *still, uint64_t address,
-                                  const struct memory_copy **hint)
+static inline uint64_t memory_snapshot_word(const struct memory_snapshot *snapshot,
+                                            uint64_t address, const struct memory_copy **hint)
 {
     uint64_t word = 0;
     if (!*hint || address - (*hint)->address >= (*hint)->size)
-        *hint = still_next_run(still, address, *hint);
+        *hint = memory_snapshot_next_run(snapshot, address, *hint);
     if (*hint && address >= (*hint)->address && address % sizeof word == 0)
         memcpy(&word, (*hint)->bytes + (address - (*hint)->address), sizeof word);
     return word;

@@ -12,30 +12,30 @@
 #define READ_TIMEOUT_NS (50 * MILLISECOND_NS)
 #define BLOCKED_TIME_BUDGET_NS SECOND_NS
 
-/* A wait that an earlier inquiry saw. */
+/* A wait that an earlier wait analysis saw. */
 struct seen_wait {
     enum wait_kind kind;
     uint64_t turns;
     int64_t since_ns;
 };
 
-struct inquirer {
+struct wait_analyzer {
     struct process_label subject;
     struct task_reader files;
     struct map seen_waits; /* by tid */
 };
 
-void inquiry_free(void *pointer)
+void wait_analysis_free(void *pointer)
 {
-    struct inquiry *inquiry = pointer;
-    if (inquiry)
-        wait_graph_free(&inquiry->graph);
-    free(inquiry);
+    struct wait_analysis *analysis = pointer;
+    if (analysis)
+        wait_graph_free(&analysis->graph);
+    free(analysis);
 }
 
 static void add_waiters(struct search *search, const facts_list *threads)
 {
-    struct wait_graph *graph = &search->inquiry->graph;
+    struct wait_graph *graph = &search->analysis->graph;
     for (size_t first = 0, end = 0; first < threads->count; first = end) {
         const struct thread_facts *main = &threads->items[first];
         uint32_t alive = 0;
@@ -43,7 +43,7 @@ static void add_waiters(struct search *search, const facts_list *threads)
             alive += threads->items[end].state && threads->items[end].state != 'Z';
         for (size_t i = first; i < end; i++) {
             const struct thread_facts *facts = &threads->items[i];
-            search->inquiry->lacks_details |= facts->denied;
+            search->analysis->lacks_details |= facts->denied;
             vec_push(&graph->waiters,
                      (struct waiter){.facts = *facts,
                                      .process_name = intern_text(&graph->texts, main->name),
@@ -55,7 +55,7 @@ static void add_waiters(struct search *search, const facts_list *threads)
 /* Adds the threads of these processes to the graph, with their evidence. */
 static void examine(struct search *search, const pid_list *pids)
 {
-    struct wait_graph *graph = &search->inquiry->graph;
+    struct wait_graph *graph = &search->analysis->graph;
     const size_t first = graph->waiters.count;
     facts_list threads = {0};
     vec_each (pid, pids)
@@ -73,7 +73,7 @@ static void examine(struct search *search, const pid_list *pids)
 /* From one process outwards, to all that it waits for. */
 static void examine_from(struct search *search, pid_t subject)
 {
-    const struct wait_graph *graph = &search->inquiry->graph;
+    const struct wait_graph *graph = &search->analysis->graph;
     AUTO_MAP struct map seen = {0};
     pid_list pids = {0};
     map_put(&seen, (uint64_t)subject)->number = true;
@@ -93,7 +93,7 @@ static void examine_all(struct search *search)
 {
     pid_list pids = {0};
     proc_list("/proc", &pids);
-    search->inquiry->lacks_details |= access("/proc/1/stat", R_OK) < 0;
+    search->analysis->lacks_details |= access("/proc/1/stat", R_OK) < 0;
     examine(search, &pids);
     vec_free(&pids);
 }
@@ -103,11 +103,11 @@ static bool is_waiting(const struct waiter *waiter)
     return waiter->facts.kind > WAIT_IDLE || waiter->holders.count || waiter->waker == WAKER_PEER;
 }
 
-static void note_seen(struct inquirer *inquirer, struct map *seen_waits, struct waiter *waiter,
+static void note_seen(struct wait_analyzer *analyzer, struct map *seen_waits, struct waiter *waiter,
                       int64_t first_look_ns)
 {
     const struct thread_facts *facts = &waiter->facts;
-    const struct seen_wait *earlier = map_get(&inquirer->seen_waits, (uint64_t)facts->tid);
+    const struct seen_wait *earlier = map_get(&analyzer->seen_waits, (uint64_t)facts->tid);
     const bool continues = earlier && earlier->kind == facts->kind &&
                            (earlier->turns == facts->turns || waiter->moving);
     const int64_t since_ns = continues ? earlier->since_ns : first_look_ns;
@@ -116,14 +116,15 @@ static void note_seen(struct inquirer *inquirer, struct map *seen_waits, struct 
         NEW(struct seen_wait, facts->kind, facts->turns, since_ns);
 }
 
-static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int64_t first_look_ns)
+static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
+                       int64_t first_look_ns)
 {
     facts_list threads = {0};
     vec_each (waiter, &graph->waiters)
         if (is_waiting(waiter))
             vec_push(&threads,
                      (struct thread_facts){.pid = waiter->facts.pid, .tid = waiter->facts.tid});
-    thread_probe(&inquirer->files, &threads, true);
+    thread_probe(&analyzer->files, &threads, true);
 
     struct map seen_waits = {0};
     size_t next = 0;
@@ -136,12 +137,12 @@ static void look_again(struct inquirer *inquirer, struct wait_graph *graph, int6
         waiter->moving = now->turns != then->turns;
         waiter->steady = same_place && then->kind != WAIT_IDLE &&
                          (!waiter->moving || wait_is_restless(then->kind) ||
-                          (then->kind == WAIT_DISK && inquirer->subject.id.pid));
+                          (then->kind == WAIT_DISK && analyzer->subject.id.pid));
         if (waiter->steady)
-            note_seen(inquirer, &seen_waits, waiter, first_look_ns);
+            note_seen(analyzer, &seen_waits, waiter, first_look_ns);
     }
-    map_free_with(&inquirer->seen_waits, free);
-    inquirer->seen_waits = seen_waits;
+    map_free_with(&analyzer->seen_waits, free);
+    analyzer->seen_waits = seen_waits;
     vec_free(&threads);
 }
 
@@ -157,7 +158,7 @@ static uint64_t readers_cpu_ns(const struct waiter *waiter)
 /*
  * Behind a slow reader a writer waits for seconds, in good health. It is named only if asked about.
  */
-static void wait_and_look_again(struct inquirer *inquirer, struct wait_graph *graph,
+static void wait_and_look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
                                 int64_t first_look_ns)
 {
     const struct timespec pause = clock_timespec(BETWEEN_LOOKS_NS);
@@ -165,25 +166,25 @@ static void wait_and_look_again(struct inquirer *inquirer, struct wait_graph *gr
     for (size_t i = 0; i < graph->waiters.count; i++)
         before[i] = readers_cpu_ns(&graph->waiters.items[i]);
     nanosleep(&pause, NULL);
-    look_again(inquirer, graph, first_look_ns);
+    look_again(analyzer, graph, first_look_ns);
     for (size_t i = 0; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
-        /* Our own main thread waits for this inquiry. */
+        /* Our own main thread waits for this wait analysis. */
         waiter->moving |= waiter->facts.pid == getpid();
         waiter->may_be_slow = readers_cpu_ns(waiter) != before[i];
         waiter->steady &=
-            !waiter->may_be_slow || inquirer->subject.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;
+            !waiter->may_be_slow || analyzer->subject.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;
     }
 }
 
-static void explain_absence(struct inquiry *inquiry)
+static void explain_absence(struct wait_analysis *analysis)
 {
-    const struct process_label *subject = &inquiry->subject;
+    const struct process_label *subject = &analysis->subject;
     struct task_stat stat;
     if (proc_read_status(subject->id.pid, 0, &stat) && task_is_dead(&stat))
-        process_fail_zombie(&stat, &inquiry->error);
+        process_fail_zombie(&stat, &analysis->error);
     else
-        process_fail_gone(subject, &inquiry->error);
+        process_fail_gone(subject, &analysis->error);
 }
 
 /* A frozen or throttled thread may look idle or running: only its cgroup tells. */
@@ -216,27 +217,27 @@ static void blame_cgroups(struct wait_graph *graph, const struct process_label *
 }
 
 /* Without a helper, what was found to be stuck still is, but nothing can be called not stuck. */
-static void check_helper(struct inquiry *inquiry, struct reader *reader)
+static void check_helper(struct wait_analysis *analysis, struct reader *reader)
 {
     bool is_any_stuck = false;
-    vec_each (finding, &inquiry->graph.findings)
+    vec_each (finding, &analysis->graph.findings)
         is_any_stuck |= finding->stuck;
     if (reader->start_errno && !is_any_stuck)
-        shortage_fail_start("a helper process", reader->start_errno, &inquiry->error);
+        shortage_fail_start("a helper process", reader->start_errno, &analysis->error);
     reader->start_errno = 0;
 }
 
 static void *perform(void *state, UNUSED const void *request)
 {
     SHORTAGE_SCOPE(shortage);
-    struct inquirer *inquirer = state;
-    const pid_t subject = inquirer->subject.id.pid;
-    struct inquiry *inquiry =
-        NEW(struct inquiry, .subject = inquirer->subject, .time_ns = clock_read_ns(CLOCK_REALTIME));
-    struct search search = {.inquiry = inquiry, .files = &inquirer->files};
+    struct wait_analyzer *analyzer = state;
+    const pid_t subject = analyzer->subject.id.pid;
+    struct wait_analysis *analysis = NEW(struct wait_analysis, .subject = analyzer->subject,
+                                         .time_ns = clock_read_ns(CLOCK_REALTIME));
+    struct search search = {.analysis = analysis, .files = &analyzer->files};
     const struct cgroup_state cgroup =
         subject ? cgroup_read_state(subject) : (struct cgroup_state){0};
-    inquirer->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
+    analyzer->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
     if (subject)
         examine_from(&search, subject);
     else
@@ -244,38 +245,38 @@ static void *perform(void *state, UNUSED const void *request)
     evidence_link_mmap_locks(&search);
 
     const int64_t first_look_ns = clock_now_ns();
-    wait_and_look_again(inquirer, &inquiry->graph, first_look_ns);
-    blame_cgroups(&inquiry->graph, &inquirer->subject, &cgroup, first_look_ns);
-    wait_graph_solve(&inquiry->graph, subject);
+    wait_and_look_again(analyzer, &analysis->graph, first_look_ns);
+    blame_cgroups(&analysis->graph, &analyzer->subject, &cgroup, first_look_ns);
+    wait_graph_solve(&analysis->graph, subject);
 
-    if (subject && !inquiry->graph.findings.count)
-        explain_absence(inquiry);
-    inquiry->lacks_details |= search.index.was_denied;
-    inquiry->lacks_helper = inquirer->files.lacks_helper;
-    check_helper(inquiry, &inquirer->files.reader);
+    if (subject && !analysis->graph.findings.count)
+        explain_absence(analysis);
+    analysis->lacks_details |= search.index.was_denied;
+    analysis->lacks_helper = analyzer->files.lacks_helper;
+    check_helper(analysis, &analyzer->files.reader);
     if (shortage.error.kind)
-        inquiry->error = shortage.error;
+        analysis->error = shortage.error;
     holder_index_free(&search.index);
     socket_peers_free(&search.sockets);
     buffer_free(&search.locks);
     buffer_free(&search.mounts);
-    return inquiry;
+    return analysis;
 }
 
-static void free_inquirer(void *state)
+static void free_analyzer(void *state)
 {
-    struct inquirer *inquirer = state;
-    reader_close(&inquirer->files.reader);
-    map_free_with(&inquirer->seen_waits, free);
-    free(inquirer);
+    struct wait_analyzer *analyzer = state;
+    reader_close(&analyzer->files.reader);
+    map_free_with(&analyzer->seen_waits, free);
+    free(analyzer);
 }
 
-struct job *inquirer_start(struct loop *loop, const struct process_label *subject,
-                           void (*receive)(void *owner, void *inquiry), void *owner)
+struct job *wait_analyzer_start(struct loop *loop, const struct process_label *subject,
+                                void (*receive)(void *owner, void *analysis), void *owner)
 {
-    static const struct job_kind kind = {perform, free_inquirer, inquiry_free};
-    struct inquirer *inquirer =
-        NEW(struct inquirer, .subject = *subject,
+    static const struct job_kind kind = {perform, free_analyzer, wait_analysis_free};
+    struct wait_analyzer *analyzer =
+        NEW(struct wait_analyzer, .subject = *subject,
             .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true});
-    return job_start(loop, &kind, inquirer, receive, owner);
+    return job_start(loop, &kind, analyzer, receive, owner);
 }

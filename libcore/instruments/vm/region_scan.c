@@ -14,17 +14,17 @@ enum { TRIES = 3, EXEC_TIME_US = 10000 };
 #define TIMEOUT_NS (1200 * MILLISECOND_NS)
 #define SHORT_TIMEOUT_NS (150 * MILLISECOND_NS)
 
-const char survey_maps_changed[] = "its mappings changed while they were read";
+const char region_scan_maps_changed[] = "its mappings changed while they were read";
 
-void survey_free(void *pointer)
+void region_scan_free(void *pointer)
 {
-    struct survey *survey = pointer;
-    if (!survey)
+    struct region_scan *scan = pointer;
+    if (!scan)
         return;
-    region_map_free(&survey->map);
-    vec_free(&survey->warnings);
-    vec_free(&survey->sharers);
-    free(survey);
+    region_map_free(&scan->map);
+    vec_free(&scan->warnings);
+    vec_free(&scan->sharers);
+    free(scan);
 }
 
 /* What is read on another thread while smaps is, since both are mostly the kernel's work. */
@@ -50,15 +50,15 @@ static void read_aside(void *data)
     if (!result.blocked || strcmp(read_result_lock(&result) ?: "", "mmap lock") == 0)
         process_info_read(&aside->info, aside->tid);
     if (!result.blocked)
-        survey_list_threads(aside->pid, &aside->threads);
+        region_scan_list_threads(aside->pid, &aside->threads);
 }
 
-static struct read_result read_regions(struct reader *reader, struct survey *survey,
+static struct read_result read_regions(struct reader *reader, struct region_scan *scan,
                                        struct aside *aside)
 {
     const int64_t began_ns = clock_now_ns();
     struct worker *worker = worker_call_begin(read_aside, aside, sizeof *aside);
-    const struct read_result result = maps_read(reader, aside->tid, "smaps", &survey->map);
+    const struct read_result result = maps_read(reader, aside->tid, "smaps", &scan->map);
     const int64_t now_ns = clock_now_ns();
     const int64_t timeout_ns = result.error ? SHORT_TIMEOUT_NS : TIMEOUT_NS + now_ns - began_ns;
     if (!worker && !result.error) {
@@ -67,8 +67,8 @@ static struct read_result read_regions(struct reader *reader, struct survey *sur
         worker_stop(worker);
         if (!result.error)
             process_info_read(&aside->info, aside->tid);
-        vec_push(&survey->warnings, "its threads did not answer in time, so their stacks count as "
-                                    "anonymous, and PSS may be low");
+        vec_push(&scan->warnings, "its threads did not answer in time, so their stacks count as "
+                                  "anonymous, and PSS may be low");
     }
     return result;
 }
@@ -99,7 +99,7 @@ static bool may_have_header_in_swap(const struct region_map *map)
     return false;
 }
 
-static void note_warnings(struct survey *survey, const struct page_reader *pages,
+static void note_warnings(struct region_scan *scan, const struct page_reader *pages,
                           const struct region_evidence *evidence, size_t unsearched)
 {
     const int error = pages->failure.error;
@@ -107,53 +107,53 @@ static void note_warnings(struct survey *survey, const struct page_reader *pages
     vec_each (thread, &evidence->threads)
         unseen += !thread->inside && thread->tid != evidence->pid;
     if (unseen)
-        vec_push(&survey->warnings,
-                 region_map_text(&survey->map, "%zu thread%s did not show where its stack is",
-                                 unseen, unseen == 1 ? "" : "s each"));
+        vec_push(&scan->warnings,
+                 region_map_text(&scan->map, "%zu thread%s did not show where its stack is", unseen,
+                                 unseen == 1 ? "" : "s each"));
     if (unsearched)
-        vec_push(&survey->warnings,
+        vec_push(&scan->warnings,
                  region_map_text(
-                     &survey->map,
+                     &scan->map,
                      "there is too much to search: %zu region%s may hold more of malloc's blocks",
                      unsearched, plural(unsearched)));
     if (error)
-        vec_push(&survey->warnings,
-                 region_map_text(&survey->map,
+        vec_push(&scan->warnings,
+                 region_map_text(&scan->map,
                                  "malloc's arenas and large blocks may count as anonymous: its "
                                  "memory %s",
                                  error == EACCES || error == EPERM
                                      ? "may not be read; run with sudo"
                                      : "did not answer"));
-    else if (may_have_header_in_swap(&survey->map))
-        vec_push(&survey->warnings,
+    else if (may_have_header_in_swap(&scan->map))
+        vec_push(&scan->warnings,
                  "pages in swap are not read, so some of malloc's may count as anonymous");
-    if (survey->info.virtual_bytes != survey->summary.total.use.virtual_bytes)
-        vec_push(&survey->warnings, survey_maps_changed);
+    if (scan->info.virtual_bytes != scan->summary.total.use.virtual_bytes)
+        vec_push(&scan->warnings, region_scan_maps_changed);
 }
 
-static void examine(struct reader *reader, struct survey *survey, struct aside *aside)
+static void examine(struct reader *reader, struct region_scan *scan, struct aside *aside)
 {
-    struct region_map *map = &survey->map;
-    struct page_reader pages = {reader, aside->tid, survey->page_size};
-    survey->word_size = word_size_of(map);
+    struct region_map *map = &scan->map;
+    struct page_reader pages = {reader, aside->tid, scan->page_size};
+    scan->word_size = word_size_of(map);
     CLEANUP(region_evidence_free)
     struct region_evidence evidence = {
-        aside->pid, {survey->word_size, survey->page_size}, .threads = aside->threads};
+        aside->pid, {scan->word_size, scan->page_size}, .threads = aside->threads};
     aside->threads = (thread_stacks){0};
-    survey_find_images(&pages, map, &evidence);
-    survey_bound_stacks(&pages, map, &evidence);
-    const size_t unsearched = survey_search_malloc(&pages, map, &evidence);
+    region_scan_find_images(&pages, map, &evidence);
+    region_scan_bound_stacks(&pages, map, &evidence);
+    const size_t unsearched = region_scan_search_malloc(&pages, map, &evidence);
     regions_classify(map, &evidence);
 
-    survey->summary = regions_summarize(map, survey->info.program);
+    scan->summary = regions_summarize(map, scan->info.program);
     if (aside->has_pss)
-        survey->summary.total.use.pss_bytes = aside->pss_bytes;
-    note_warnings(survey, &pages, &evidence, unsearched);
-    survey_check_deleted(reader, aside->tid, survey);
-    if (survey->options.has_address)
-        survey_locate(&pages, survey);
-    if (survey->options.finds_sharers)
-        survey_find_sharers(aside->tid, survey);
+        scan->summary.total.use.pss_bytes = aside->pss_bytes;
+    note_warnings(scan, &pages, &evidence, unsearched);
+    region_scan_check_deleted(reader, aside->tid, scan);
+    if (scan->options.has_address)
+        region_scan_locate(&pages, scan);
+    if (scan->options.finds_sharers)
+        region_scan_find_sharers(aside->tid, scan);
 }
 
 static struct region_total rough_total(const struct process_info *info)
@@ -165,83 +165,84 @@ static struct region_total rough_total(const struct process_info *info)
 }
 
 /* smaps just ends when the process exits or execs, so only afterwards is it known to be whole. */
-static bool check_whole(struct survey *survey, pid_t tid, const struct task_stat *before)
+static bool check_whole(struct region_scan *scan, pid_t tid, const struct task_stat *before)
 {
-    const struct process_label *process = &survey->process;
+    const struct process_label *process = &scan->process;
     struct task_stat stat;
     if (!proc_read_stat(process->id.pid, tid, &stat) || !stat.virtual_bytes ||
         !process_is_present(process->id))
-        return process_fail_gone(process, &survey->error);
+        return process_fail_gone(process, &scan->error);
     if (tid == process->id.pid)
-        text_copy(survey->process.name, sizeof process->name, stat.name);
+        text_copy(scan->process.name, sizeof process->name, stat.name);
     /*
      * The stack comes last, and is not there during an exec. Its start is 0 if we may not know it.
      */
     bool has_stack = false;
-    for (size_t i = survey->map.regions.count; i-- > 0 && !has_stack;)
-        has_stack = strcmp(survey->map.regions.items[i].path ?: "", "[stack]") == 0;
+    for (size_t i = scan->map.regions.count; i-- > 0 && !has_stack;)
+        has_stack = strcmp(scan->map.regions.items[i].path ?: "", "[stack]") == 0;
     const bool needs_none = stat.stack_start && stat.virtual_bytes == before->virtual_bytes;
     return (stat.stack_start == before->stack_start && (has_stack || needs_none)) ||
-           fail(&survey->error, ERROR_AMBIGUOUS,
+           fail(&scan->error, ERROR_AMBIGUOUS,
                 "process %d (%s) keeps executing new programs; try again", process->id.pid,
                 process->name);
 }
 
-static void take_survey(struct reader *reader, struct survey *survey)
+static void take_scan(struct reader *reader, struct region_scan *scan)
 {
-    const pid_t pid = survey->process.id.pid, tid = proc_live_thread(pid);
+    const pid_t pid = scan->process.id.pid, tid = proc_live_thread(pid);
     struct aside aside = {pid, tid};
     struct task_stat before = {0};
     proc_read_stat(pid, tid, &before);
     process_info_read_memory(&aside.info, tid);
-    const struct read_result result = read_regions(reader, survey, &aside);
-    survey->info = aside.info;
-    survey->summary.total = rough_total(&survey->info);
+    const struct read_result result = read_regions(reader, scan, &aside);
+    scan->info = aside.info;
+    scan->summary.total = rough_total(&scan->info);
     if (result.error)
-        process_fail_read(&survey->process, "the regions", &result, &survey->error);
-    else if (check_whole(survey, tid, &before))
-        examine(reader, survey, &aside);
-    if (survey->error.kind)
-        survey->map.regions.count = survey->warnings.count = 0;
+        process_fail_read(&scan->process, "the regions", &result, &scan->error);
+    else if (check_whole(scan, tid, &before))
+        examine(reader, scan, &aside);
+    if (scan->error.kind)
+        scan->map.regions.count = scan->warnings.count = 0;
     vec_free(&aside.threads);
 }
 
-struct surveyor {
+struct region_scanner {
     struct process_label process;
-    struct survey_options options;
+    struct region_scan_options options;
     struct reader reader;
 };
 
 static void *perform(void *state, UNUSED const void *request)
 {
-    struct surveyor *surveyor = state;
+    struct region_scanner *scanner = state;
     const int64_t start_ns = clock_now_ns();
-    struct survey *survey =
-        NEW(struct survey, .process = surveyor->process, .options = surveyor->options,
+    struct region_scan *scan =
+        NEW(struct region_scan, .process = scanner->process, .options = scanner->options,
             .time_ns = clock_read_ns(CLOCK_REALTIME), .page_size = (uint64_t)getpagesize());
-    for (int tries = 0; tries == 0 || (tries < TRIES && survey->error.kind == ERROR_AMBIGUOUS);
+    for (int tries = 0; tries == 0 || (tries < TRIES && scan->error.kind == ERROR_AMBIGUOUS);
          tries++) {
-        survey->error.kind = ERROR_NONE;
+        scan->error.kind = ERROR_NONE;
         if (tries)
             usleep(EXEC_TIME_US);
-        take_survey(&surveyor->reader, survey);
+        take_scan(&scanner->reader, scan);
     }
-    reader_dismiss(&surveyor->reader);
-    survey->cost_ns = clock_now_ns() - start_ns;
-    return survey;
+    reader_dismiss(&scanner->reader);
+    scan->cost_ns = clock_now_ns() - start_ns;
+    return scan;
 }
 
-static void free_surveyor(void *state)
+static void free_scanner(void *state)
 {
-    reader_close(&((struct surveyor *)state)->reader);
+    reader_close(&((struct region_scanner *)state)->reader);
     free(state);
 }
 
-struct job *surveyor_start(struct loop *loop, const struct process_label *process,
-                           struct survey_options options,
-                           void (*receive)(void *owner, void *survey), void *owner)
+struct job *region_scanner_start(struct loop *loop, const struct process_label *process,
+                                 struct region_scan_options options,
+                                 void (*receive)(void *owner, void *scan), void *owner)
 {
-    static const struct job_kind kind = {perform, free_surveyor, survey_free};
-    struct surveyor *surveyor = NEW(struct surveyor, *process, options, {.timeout_ns = TIMEOUT_NS});
-    return job_start(loop, &kind, surveyor, receive, owner);
+    static const struct job_kind kind = {perform, free_scanner, region_scan_free};
+    struct region_scanner *scanner =
+        NEW(struct region_scanner, *process, options, {.timeout_ns = TIMEOUT_NS});
+    return job_start(loop, &kind, scanner, receive, owner);
 }

@@ -6,7 +6,7 @@
 #include "libcore/base/job.h"
 #include "libcore/instruments/waits/model/wait_graph.h"
 
-struct inquiry {
+struct wait_analysis {
     struct error error; /* if it has a kind, the graph says nothing */
     int64_t time_ns;
     struct process_label subject; /* with pid 0 for the whole machine */
@@ -16,11 +16,11 @@ struct inquiry {
     bool lacks_helper;
 };
 
-void inquiry_free(void *inquiry);
+void wait_analysis_free(void *analysis);
 
 /*
- * Each job_ask(), with no request, brings one inquiry: into one process, or into all if the pid
+ * Each job_ask(), with no request, brings one wait analysis: of one process, or of all if the pid
  * is 0. It takes two looks, a moment apart.
  */
-struct job *inquirer_start(struct loop *loop, const struct process_label *subject,
-                           void (*receive)(void *owner, void *inquiry), void *owner);
+struct job *wait_analyzer_start(struct loop *loop, const struct process_label *subject,
+                                void (*receive)(void *owner, void *analysis), void *owner);

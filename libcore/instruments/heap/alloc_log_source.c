@@ -1,4 +1,4 @@
-/* A ledger's sites as a source. It is polled by a job, whose result is the records of a
+/* An allocation log's sites as a source. It is polled by a job, whose result is the records of a
  * recording. */
 
 #include "libcore/base/clock.h"
@@ -17,7 +17,7 @@ struct poll_result {
     int64_t cost_ns;
 };
 
-struct ledger_source {
+struct alloc_log_source {
     struct source source;
     struct loop *loop;
     const struct source_request *request;
@@ -25,7 +25,7 @@ struct ledger_source {
     struct job *job;
     struct watch *timer; /* NULL while a poll is under way */
     struct event_reader reader;
-    bool is_launched, is_ready, is_finishing, is_last, has_seen_ledger;
+    bool is_launched, is_ready, is_finishing, is_last, has_seen_alloc_log;
 };
 
 static void keep_event(void *context, const struct event *event)
@@ -57,7 +57,8 @@ static void free_result(void *pointer)
     free(result);
 }
 
-static void send_mark(struct ledger_source *source, enum event_kind kind, const struct error *error)
+static void send_mark(struct alloc_log_source *source, enum event_kind kind,
+                      const struct error *error)
 {
     source->is_ready |= kind == EVENT_READY;
     event_send(source->sink, (struct event){kind, clock_read_ns(CLOCK_REALTIME), .error = error});
@@ -65,7 +66,7 @@ static void send_mark(struct ledger_source *source, enum event_kind kind, const 
 
 static void ask(void *context)
 {
-    struct ledger_source *source = context;
+    struct alloc_log_source *source = context;
     loop_cancel(&source->timer);
     if (source->is_launched && !source->is_ready)
         send_mark(source, EVENT_READY, NULL);
@@ -73,13 +74,13 @@ static void ask(void *context)
     job_ask(source->job, NULL, 0);
 }
 
-static void ask_after(struct ledger_source *source, int64_t delay_ns)
+static void ask_after(struct alloc_log_source *source, int64_t delay_ns)
 {
     loop_cancel(&source->timer);
     source->timer = loop_timer(source->loop, delay_ns, 0, (struct callback){ask, source});
 }
 
-static void deliver(struct ledger_source *source, const struct poll_result *result)
+static void deliver(struct alloc_log_source *source, const struct poll_result *result)
 {
     struct bytes bytes = bytes_of(result->records.data, result->records.size);
     struct record record;
@@ -90,31 +91,31 @@ static void deliver(struct ledger_source *source, const struct poll_result *resu
     send_mark(source, EVENT_CAUGHT_UP, NULL);
 }
 
-/* A command has no ledger for a moment around each exec, which is not worth a word. */
-static const char *complaint(const struct ledger_source *source, const struct error *error)
+/* A command has no allocation log for a moment around each exec, which is not worth a word. */
+static const char *complaint(const struct alloc_log_source *source, const struct error *error)
 {
     if (!source->is_last)
         return error->kind == ERROR_GONE || error->kind == ERROR_UNFIT ? NULL : error->text;
-    return source->has_seen_ledger ? "it ended unannounced, so its last moments are missing"
-                                   : "it ended before its log could be read";
+    return source->has_seen_alloc_log ? "it ended unannounced, so its last moments are missing"
+                                      : "it ended before its log could be read";
 }
 
-static int64_t rest_ns(const struct ledger_source *source, int64_t cost_ns)
+static int64_t rest_ns(const struct alloc_log_source *source, int64_t cost_ns)
 {
     const int64_t interval_ns = source->request->interval_ns;
     if (source->is_finishing)
         return 0;
-    return source->has_seen_ledger ? MAX(interval_ns, cost_ns * (100 / BUSY_PERCENT))
-                                   : interval_ns / 10;
+    return source->has_seen_alloc_log ? MAX(interval_ns, cost_ns * (100 / BUSY_PERCENT))
+                                      : interval_ns / 10;
 }
 
 /* Only a failure at the very start ends the run. */
 static void receive(void *owner, void *message)
 {
-    struct ledger_source *source = owner;
+    struct alloc_log_source *source = owner;
     struct poll_result *result = message;
     const struct error *error = result->error.kind ? &result->error : NULL;
-    source->has_seen_ledger |= !error;
+    source->has_seen_alloc_log |= !error;
     if (!error)
         deliver(source, result);
     else if (source->is_ready && complaint(source, error))
@@ -133,8 +134,8 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 {
     static const struct job_kind polling = {perform, free_poll, free_result};
     const struct target *target = &targets->items.items[0];
-    struct ledger_source *source =
-        NEW(struct ledger_source, {kind}, loop, request, sink, .is_launched = target->launched);
+    struct alloc_log_source *source =
+        NEW(struct alloc_log_source, {kind}, loop, request, sink, .is_launched = target->launched);
     source->job =
         job_start(loop, &polling, NEW(struct site_poll, target->process), receive, source);
     ask_after(source, 0);
@@ -143,7 +144,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 static void finish_source(struct source *base)
 {
-    struct ledger_source *source = CONTAINER_OF(base, struct ledger_source, source);
+    struct alloc_log_source *source = CONTAINER_OF(base, struct alloc_log_source, source);
     source->is_finishing = true;
     if (source->timer)
         ask_after(source, 0);
@@ -151,14 +152,14 @@ static void finish_source(struct source *base)
 
 static void close_source(struct source *base)
 {
-    struct ledger_source *source = CONTAINER_OF(base, struct ledger_source, source);
+    struct alloc_log_source *source = CONTAINER_OF(base, struct alloc_log_source, source);
     loop_cancel(&source->timer);
     job_stop(source->job);
     event_reader_free(&source->reader);
     free(source);
 }
 
-const struct source_kind ledger_source = {
+const struct source_kind alloc_log_source = {
     .name = "mallocdebug",
     .stream_types = STREAM_ALLOCATIONS,
     .open = open_source,

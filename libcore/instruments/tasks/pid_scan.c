@@ -18,7 +18,7 @@ static struct watched *find_among(const struct scanner *scanner, size_t count, p
                  : NULL;
 }
 
-struct watched *roster_find(const struct scanner *scanner, pid_t pid)
+struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid)
 {
     return find_among(scanner, scanner->processes.count, pid);
 }
@@ -63,7 +63,7 @@ static bool list_all(struct scanner *scanner)
     if (listed) {
         vec_sort(&pids, proc_compare_pids);
         merge_listing(scanner, &pids);
-        scanner->roster.listed_ns = scanner->now_ns;
+        scanner->pid_scan.listed_ns = scanner->now_ns;
         scanner->partial = access("/proc/1/stat", R_OK) < 0 ? PARTIAL_HIDDEN : 0;
     }
     vec_free(&pids);
@@ -87,16 +87,16 @@ static pid_t read_last_pid(void)
  */
 static bool try_new_pids(struct scanner *scanner, uint64_t forks, pid_t last_pid)
 {
-    const struct roster *roster = &scanner->roster;
+    const struct pid_scan *pid_scan = &scanner->pid_scan;
     const size_t known = scanner->processes.count;
-    const pid_t first = MIN(roster->earlier_pid ?: roster->last_pid, roster->last_pid);
-    if (!roster->last_pid || last_pid < roster->last_pid ||
-        roster->earlier_pid > roster->last_pid || last_pid - first > MAX_TRIED_PIDS)
+    const pid_t first = MIN(pid_scan->earlier_pid ?: pid_scan->last_pid, pid_scan->last_pid);
+    if (!pid_scan->last_pid || last_pid < pid_scan->last_pid ||
+        pid_scan->earlier_pid > pid_scan->last_pid || last_pid - first > MAX_TRIED_PIDS)
         return false;
     uint64_t given_out = 0;
-    for (pid_t pid = roster->last_pid + 1; pid <= last_pid; pid++)
+    for (pid_t pid = pid_scan->last_pid + 1; pid <= last_pid; pid++)
         given_out += !find_among(scanner, known, pid);
-    if (forks - roster->forks != given_out)
+    if (forks - pid_scan->forks != given_out)
         return false;
     for (pid_t pid = first + 1; pid <= last_pid; pid++)
         if (!find_among(scanner, known, pid) && proc_cpu_ns(pid) >= 0)
@@ -105,24 +105,24 @@ static bool try_new_pids(struct scanner *scanner, uint64_t forks, pid_t last_pid
     return true;
 }
 
-void roster_update(struct scanner *scanner, uint64_t forks)
+void pid_scan_update(struct scanner *scanner, uint64_t forks)
 {
-    struct roster *roster = &scanner->roster;
+    struct pid_scan *pid_scan = &scanner->pid_scan;
     const pid_t last_pid = read_last_pid();
     const bool may_skip_listing =
         forks && scanner->has_clocks && !scanner->rereads &&
-        scanner->now_ns + scanner->request->interval_ns - roster->listed_ns < MAX_LAG_NS;
+        scanner->now_ns + scanner->request->interval_ns - pid_scan->listed_ns < MAX_LAG_NS;
     if (!(may_skip_listing && try_new_pids(scanner, forks, last_pid)) && !list_all(scanner)) {
         scanner->unread |= PARTIAL_UNREAD;
         return;
     }
-    roster->forks = forks;
-    roster->earlier_pid = roster->last_pid;
-    roster->last_pid = last_pid;
+    pid_scan->forks = forks;
+    pid_scan->earlier_pid = pid_scan->last_pid;
+    pid_scan->last_pid = last_pid;
 }
 
 /* In one tight pass, so that every process's interval is all but the machine's. */
-void roster_read_clocks(struct scanner *scanner)
+void pid_scan_read_clocks(struct scanner *scanner)
 {
     vec_each (process, &scanner->processes) {
         const int64_t cpu_ns = scanner->has_clocks ? proc_cpu_ns(process->id.pid) : -1;

@@ -12,16 +12,16 @@ struct detail {
     const char *name, *value;
 };
 
-struct dossier {
+struct process_details {
     struct error error; /* if it has a kind, there are no details */
-    VEC(struct detail) details;
+    VEC(struct detail) items;
     struct intern_pool texts;
 };
 
-void dossier_free(void *dossier);
+void process_details_free(void *details);
 /* Adds those of a limits file, whose text is used up. */
-void dossier_parse_limits(struct dossier *dossier, char *text);
+void process_details_parse_limits(struct process_details *details, char *text);
 
-/* Each job_ask(), with no request, brings one dossier. */
-struct job *dossier_start(struct loop *loop, const struct process_label *process,
-                          void (*receive)(void *owner, void *dossier), void *owner);
+/* Each job_ask(), with no request, brings one set of details. */
+struct job *process_details_start(struct loop *loop, const struct process_label *process,
+                                  void (*receive)(void *owner, void *details), void *owner);

@@ -1,0 +1,125 @@
+#include "libcore/instruments/heap/alloc_log_reader.h"
+
+#include <errno.h>
+
+#include "libcore/base/text.h"
+#include "libcore/instruments/heap/allocator.h"
+#include "libcore/linux/proc/procfs.h"
+#include "libcore/process/target.h"
+
+struct destination {
+    char *next;
+    size_t left;
+};
+
+static void take_bytes(void *context, UNUSED size_t index, const char *bytes, size_t size)
+{
+    struct destination *to = context;
+    size = MIN(size, to->left);
+    *to = (struct destination){mempcpy(to->next, bytes, size), to->left - size};
+}
+
+static bool read_live(void *context, uint64_t address, void *out, size_t size)
+{
+    struct alloc_log_reader *reader = context;
+    struct destination to = {out, size};
+    if (reader->failure.error)
+        return false;
+    const struct read_result result = reader_read_at(
+        &reader->module_map->tracker.reader, proc_path(reader->module_map->tid, 0, "mem").text,
+        address, size, (struct read_sink){.data = take_bytes, .context = &to});
+    if (result.blocked || result.error == EACCES || result.error == EPERM)
+        reader->failure = result;
+    return !to.left;
+}
+
+static const struct source_location *name_frame(void *context, struct frame frame)
+{
+    const struct alloc_log_reader *reader = context;
+    const struct namer namer = symbolizer_namer(reader->module_map->symbolizer);
+    if (frame.module >= reader->modules.count)
+        return location_of_pseudo(PSEUDO_CUT);
+    frame.module = reader->modules.items[frame.module];
+    return namer.name(namer.context, frame);
+}
+
+struct alloc_log_reader *alloc_log_reader_new(const struct process_label *process)
+{
+    struct alloc_log_reader *reader =
+        NEW(struct alloc_log_reader, *process, module_map_new(process->id.pid));
+    reader->parsed_log =
+        (struct parsed_log){{read_live, reader}, .stacks.namer = {name_frame, reader}};
+    return reader;
+}
+
+void alloc_log_reader_free(struct alloc_log_reader *reader)
+{
+    if (!reader)
+        return;
+    module_map_free(reader->module_map);
+    region_map_free(&reader->regions);
+    parsed_log_free(&reader->parsed_log);
+    vec_free(&reader->modules);
+    free(reader);
+}
+
+bool process_fail_about(const struct process_label *process, struct error *error)
+{
+    const struct error reason = *error;
+    return fail(error, reason.kind, "process %d (%s): %s", process->id.pid, process->name,
+                reason.text);
+}
+
+static bool refresh_regions(struct alloc_log_reader *reader, struct error *error)
+{
+    region_map_free(&reader->regions);
+    reader->regions = (struct region_map){0};
+    return module_map_refresh(reader->module_map, &reader->process, &reader->regions, error);
+}
+
+static bool check_reads(const struct alloc_log_reader *reader, struct error *error)
+{
+    return !reader->failure.error ||
+           process_fail_read(&reader->process, "the memory", &reader->failure, error);
+}
+
+bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error)
+{
+    if (!refresh_regions(reader, error))
+        return false;
+    proc_read_name(reader->process.id.pid, 0, reader->process.name);
+    vec_each (placed, &reader->module_map->images)
+        if (strcmp(text_base_name(placed->module->module.path), ALLOC_LOG_LIBRARY) == 0 &&
+            image_find_export(placed->module->image, ALLOC_LOG_SYMBOL, &reader->parsed_log.address))
+            reader->parsed_log.address += placed->range.start;
+    return !reader->parsed_log.address || parsed_log_refresh(&reader->parsed_log, error) ||
+           (check_reads(reader, error) && process_fail_about(&reader->process, error));
+}
+
+bool alloc_log_reader_open(struct alloc_log_reader *reader, struct error *error)
+{
+    if (!alloc_log_reader_look(reader, error))
+        return false;
+    return reader->parsed_log.address ||
+           fail(error, ERROR_UNFIT, "process %d (%s) keeps no log of its allocations; %s",
+                reader->process.id.pid, reader->process.name,
+                allocator_other_remedy(reader->module_map)
+                    ?: "start it with mallocdebug -- COMMAND");
+}
+
+bool alloc_log_reader_finish(struct alloc_log_reader *reader, struct error *error)
+{
+    parsed_log_read_stacks(&reader->parsed_log);
+    if (reader->modules.count < reader->parsed_log.modules.count)
+        refresh_regions(reader, &(struct error){0});
+    while (reader->modules.count < reader->parsed_log.modules.count) {
+        const struct logged_module *module =
+            &reader->parsed_log.modules.items[reader->modules.count];
+        const struct region *mapped = region_map_find(&reader->regions, module->code.start);
+        const bool is_there = module->is_loaded && mapped && mapped->protection & PROTECT_EXECUTE;
+        const uint32_t number =
+            module_map_add_module(reader->module_map, is_there ? mapped : &module->code);
+        vec_push(&reader->modules, number);
+    }
+    return check_reads(reader, error);
+}

@@ -1,0 +1,198 @@
+#pragma once
+
+/*
+ * The allocation log: what mallocdebug's library keeps inside a process, for the tools to read from
+ * outside. This is all that the two sides share.
+ *
+ * It is a list of pools, each a run of pages, each a header and records of one kind. A reader never
+ * follows a pointer, and so cannot be led astray: to it they are only identities. Records are only
+ * added, except that blocks and pages of events are used again.
+ */
+
+#include <stdint.h>
+
+#include "libcore/record/heap_site.h"
+
+#define ALLOC_LOG_LIBRARY "libauscult-malloc.so"
+#define ALLOC_LOG_SYMBOL "auscult_ledger"
+/* Holds the members of struct alloc_log_settings, in hexadecimal. */
+#define ALLOC_LOG_VARIABLE "AUSCULT_MALLOCDEBUG"
+/* An abstract socket, named after the settings' `socket`. */
+#define ALLOC_LOG_SOCKET_FORMAT "auscult-%lx"
+
+enum {
+    ALLOC_LOG_VERSION = 1,
+    ALLOC_LOG_PAGE_SIZE = 64 << 10,
+    ALLOC_LOG_MAX_POOLS = 1024,
+    ALLOC_LOG_MAX_DEPTH = 128,
+    ALLOC_LOG_DEFAULT_HISTORY_MIB = 256,
+    ALLOC_LOG_GUARD_SIZE = 16,
+    ALLOC_LOG_LANES = 16,
+    ALLOC_LOG_LANE_CREDIT = 64 << 10, /* how far each further lane can put the peak off */
+};
+
+/* The minor versions whose malloc the tools can read, and the first that the library runs on. */
+enum { OLDEST_GLIBC = 31, NEWEST_GLIBC = 44, OLDEST_LOGGED_GLIBC = 35 };
+
+enum { BYTE_GUARD = 0xfd, BYTE_FRESH = 0xaa, BYTE_FREED = 0x55 };
+
+enum alloc_log_flag {
+    ALLOC_LOG_SCRIBBLES = 1 << 0,
+    ALLOC_LOG_GUARDS_AFTER = 1 << 1,
+    ALLOC_LOG_GUARDS_BEFORE = 1 << 2,
+    ALLOC_LOG_CALLS_AT_EXIT = 1 << 3,
+    ALLOC_LOG_TELLS_OF_PROCESSES = 1 << 4,
+};
+
+struct alloc_log_settings {
+    uint64_t flags, history_mib;
+    uint64_t socket, socket_owner, password;
+};
+
+struct alloc_log_pool {
+    uint64_t start, size;
+    uint64_t is_history; /* it has all the pages of events, and nothing else */
+};
+
+struct alloc_log {
+    uint64_t version;
+    uint64_t birth_ns; /* changes with an exec; 0 until the library has started */
+    uint64_t flags;
+    uint64_t peak_serial; /* counts the times that more was in use than ever before */
+    uint64_t dropped_events;
+    uint64_t pool_count;
+    struct alloc_log_pool pools[ALLOC_LOG_MAX_POOLS];
+};
+
+enum alloc_log_kind {
+    ALLOC_LOG_PRIVATE,
+    ALLOC_LOG_MODULES,
+    ALLOC_LOG_STACKS,
+    ALLOC_LOG_SITES,
+    ALLOC_LOG_BLOCKS,
+    ALLOC_LOG_EVENTS,
+    ALLOC_LOG_KINDS,
+};
+
+struct alloc_log_page {
+    _Alignas(64) uint64_t size; /* a multiple of ALLOC_LOG_PAGE_SIZE; 0 where a pool is unused */
+    uint64_t kind;
+    uint64_t used; /* bytes of whole records after this header */
+    /* Addresses are dealt out to shards, and each shard's pages of events are numbered in order. */
+    uint64_t shard, serial;
+    struct alloc_log_page *next;
+};
+
+/* These two kinds vary in size, and are numbered from 0. */
+struct alloc_log_heading {
+    uint32_t size, number;
+};
+
+struct alloc_log_module {
+    struct alloc_log_heading heading;
+    uint64_t load_address, code_start, code_end, code_file_offset;
+    uint64_t device, inode;
+    const void *link_map; /* NULL while it is not loaded */
+    struct alloc_log_module *next;
+    char path[];
+};
+
+/* A frame is a module's number above an offset in it. */
+enum { ALLOC_LOG_MODULE_SHIFT = 40 };
+#define ALLOC_LOG_FRAME_CUT UINT64_MAX
+
+struct alloc_log_stack {
+    struct alloc_log_heading heading;
+    uint64_t hash;
+    uint32_t depth, walks;
+    struct alloc_log_stack *next;
+    struct alloc_log_site *sites;
+    const struct shortcut *shortcut;
+    uint64_t frames[]; /* innermost first */
+};
+
+/* The blocks of one size class that one stack has allocated, in some of the threads. */
+struct alloc_log_site {
+    struct alloc_log_site *next;
+    uint32_t stack, size_class, lane;
+
+    /* What changes has a cache line of its own. */
+    _Alignas(64) struct alloc_log_amount live;
+    struct alloc_log_amount total;
+    /* What was live at the peak of this serial. After a later peak, that is simply `live`. */
+    struct alloc_log_amount at_peak;
+    uint64_t peak_serial;
+    uint64_t specimen; /* a live block, or 0 */
+};
+
+/* Class 0 ends at 16 bytes, and each further one at twice as many. */
+static inline uint32_t alloc_log_size_class(uint64_t size)
+{
+    return size <= 16 ? 0 : 60 - (uint32_t)__builtin_clzll(size - 1);
+}
+
+#define ALLOC_LOG_MAX_SIZE ((UINT64_C(1) << 47) - 1)
+
+struct alloc_log_block {
+    uint64_t address; /* 0 for an unused record */
+    uint64_t size : 47, has_pages : 1;
+    uint64_t guard_after : 16; /* so many bytes behind it hold BYTE_GUARD */
+    uint32_t lead;             /* how far before it its memory begins */
+    uint32_t ordinal;          /* its site's total of blocks, once it was counted */
+    struct alloc_log_site *site;
+    struct alloc_log_block *next;
+};
+
+static inline uint32_t alloc_log_guard_before(const struct alloc_log_block *block)
+{
+    return block->lead < ALLOC_LOG_GUARD_SIZE ? block->lead : ALLOC_LOG_GUARD_SIZE;
+}
+
+enum alloc_log_call {
+    ALLOC_LOG_MALLOC,
+    ALLOC_LOG_CALLOC,
+    ALLOC_LOG_REALLOC,
+    ALLOC_LOG_MEMALIGN,
+    ALLOC_LOG_NEW,
+    /* These give a block back. */
+    ALLOC_LOG_FREE,
+    ALLOC_LOG_REALLOC_FREE,
+    ALLOC_LOG_DELETE,
+    ALLOC_LOG_KEPT, /* the realloc that was logged as freeing it has failed */
+    ALLOC_LOG_CALLS,
+};
+
+struct alloc_log_event {
+    uint64_t address;
+    uint64_t size : 56, call : 8;
+    uint32_t stack;
+    int32_t tid;
+    int64_t time_ns; /* since 1970, to a tick of the kernel's clock */
+};
+
+enum alloc_log_reason {
+    ALLOC_LOG_EXITING,    /* if main has returned, its thread has nothing of use below `address` */
+    ALLOC_LOG_BAD_FREE,   /* `address` is no live block */
+    ALLOC_LOG_BAD_GUARD,  /* the byte at `address`, beside `block`, was overwritten */
+    ALLOC_LOG_BAD_ACCESS, /* `address` is in a guard page or a freed block */
+    /* With ALLOC_LOG_TELLS_OF_PROCESSES: */
+    ALLOC_LOG_STARTED, /* in `program`, after an exec */
+    ALLOC_LOG_FORKED,
+    ALLOC_LOG_REAPED,       /* its child `address` has exited, or died of the signal `block` */
+    ALLOC_LOG_LEAVES_VFORK, /* it exits, and has never had memory of its own */
+    /* For these two, `block` says whether the environment of `program` names our library. */
+    ALLOC_LOG_EXECUTES,
+    ALLOC_LOG_SPAWNED, /* its child `address`, or 0 if the pid is unknown */
+    ALLOC_LOG_EXEC_FAILED,
+    ALLOC_LOG_REASONS,
+};
+
+enum { ALLOC_LOG_PATH_SIZE = 512 };
+
+/* Sent to the socket. The thread waits until that is closed; a byte says that it was understood. */
+struct alloc_log_message {
+    uint64_t password, reason, address, block;
+    uint32_t stack;
+    int32_t tid;
+    char program[ALLOC_LOG_PATH_SIZE]; /* an absolute path, or else only a name */
+};

@@ -1,0 +1,69 @@
+#pragma once
+
+/*
+ * Reads an allocation log, live or from a memory snapshot. Its bytes are untrusted, and a live one
+ * may change between any two reads.
+ */
+
+#include "libcore/base/error.h"
+#include "libcore/instruments/heap/model/heap.h"
+#include "libcore/profile/stack_list.h"
+
+struct logged_module {
+    struct region code; /* as it was mapped last */
+    bool is_loaded;
+};
+
+struct logged_page {
+    uint64_t address, kind;
+    uint64_t taken; /* bytes, of a kind that is read only once */
+};
+
+/* Set the first two members and zero the rest. A frame's module is an index into `modules`. */
+struct parsed_log {
+    struct memory memory;
+    uint64_t address;
+
+    uint64_t birth_ns, flags, peak_serial, dropped_events;
+    VEC(struct alloc_log_pool) pools;
+    VEC(struct logged_module) modules;
+    struct stack_list stacks;
+
+    VEC(uint64_t) searched; /* by pool */
+    VEC(struct logged_page) pages;
+    struct intern_pool paths;
+};
+
+void parsed_log_free(struct parsed_log *parsed_log);
+
+/* Reads the header. Fails with ERROR_GONE if it cannot, or if that is of another allocation log
+ * than before. */
+bool parsed_log_refresh(struct parsed_log *parsed_log, struct error *error);
+/* Takes in what is new. It comes last, since everything else refers to stacks. */
+void parsed_log_read_stacks(struct parsed_log *parsed_log);
+
+struct logged_site {
+    struct heap_site site; /* without its contents */
+    uint64_t specimen;
+    uint32_t lane;
+};
+
+typedef VEC(struct logged_site) site_list;
+
+/* Appends all that there are now. */
+void parsed_log_read_sites(struct parsed_log *parsed_log, site_list *sites);
+/* Fills an empty map with the stack of each site, by its identity. */
+void parsed_log_index_sites(struct parsed_log *parsed_log, struct map *stacks);
+
+/* Calls `take` for each live block. */
+void parsed_log_each_block(struct parsed_log *parsed_log,
+                           void (*take)(void *context, const struct alloc_log_block *block),
+                           void *context);
+/* Calls `take` for each event that is kept: a shard at a time, and in its order. */
+void parsed_log_each_event(struct parsed_log *parsed_log,
+                           void (*take)(void *context, const struct alloc_log_event *event),
+                           void *context);
+
+/* Gives a heap the allocation log's blocks in place of its own, and checks their guard words. */
+void parsed_log_fill_heap(struct parsed_log *parsed_log, const struct memory_snapshot *snapshot,
+                          struct heap *heap);

@@ -1,0 +1,41 @@
+#pragma once
+
+/* The programs and libraries of one process, and what lies at an address in them. */
+
+#include "libcore/instruments/heap/model/memory_snapshot.h"
+#include "libcore/symbol/symbolizer.h"
+#include "libcore/unwind/code_tracker.h"
+
+struct placed_image {
+    struct range range, code;
+    struct code_module *module; /* it has an image */
+};
+
+/* It is filled on a worker's thread, and may then be handed to another as a whole. */
+struct module_map {
+    pid_t pid, tid;
+    struct code_tracker tracker;
+    struct symbolizer *symbolizer;
+    VEC(struct placed_image) images; /* ascending */
+    struct map symbols;              /* by module */
+    struct intern_pool texts;
+};
+
+struct module_map *module_map_new(pid_t pid);
+void module_map_free(struct module_map *module_map);
+
+/* Replaces its images with those of these regions. */
+void module_map_location(struct module_map *module_map, const struct region_map *map);
+/* The same with the regions that the process has now, which it leaves in an empty map. */
+bool module_map_refresh(struct module_map *module_map, const struct process_label *process,
+                        struct region_map *map, struct error *error);
+/* The symbolizer's number for the file of some code, which need not be mapped any more. */
+uint32_t module_map_add_module(struct module_map *module_map, const struct region *code);
+
+/* Or NULL. */
+const struct placed_image *module_map_find(const struct module_map *module_map, uint64_t address);
+/* Of a variable or a function, demangled, or NULL. It lives as long as the module map. */
+const char *module_map_symbol(struct module_map *module_map, uint64_t address, uint64_t *offset);
+/* Reads from an image: from its file, unless the process may have written there. */
+size_t module_map_read(const struct module_map *module_map, const struct memory *memory,
+                       uint64_t address, void *out, size_t size);
