@@ -90,7 +90,8 @@ static void add_entry(struct builder *builder, const struct projector *projector
     }
 }
 
-/* A parent's pseudo-frame takes the place of its first pruned child, so the nodes only move down.
+/*
+ * A parent's pseudo-frame takes the place of its first pruned child, so the nodes only move down.
  */
 static void prune(struct call_tree *tree, double percent)
 {

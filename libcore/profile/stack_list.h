@@ -39,7 +39,8 @@ static inline struct stack stack_list_get(const struct stack_list *list, uint64_
     return (struct stack){list->frames.items + first, list->ends.items[number] - first};
 }
 
-/* Goes through a stack's locations from the innermost, with inlined functions. Set the first two.
+/*
+ * Goes through a stack's locations from the innermost, with inlined functions. Set the first two.
  */
 struct location_walk {
     const struct stack_list *list;

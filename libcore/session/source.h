@@ -1,6 +1,7 @@
 #pragma once
 
-/* A source turns what the kernel offers into events. Those of one stream type are interchangeable.
+/*
+ * A source turns what the kernel offers into events. Those of one stream type are interchangeable.
  */
 
 #include "libcore/base/loop.h"

@@ -1,6 +1,7 @@
 #pragma once
 
-/* A flight recorder: the latest stretch of a stream of stacks or trace records, in bounded memory.
+/*
+ * A flight recorder: the latest stretch of a stream of stacks or trace records, in bounded memory.
  */
 
 #include "libcore/base/map.h"

@@ -42,6 +42,7 @@ void pipeline_detach_view(struct pipeline *pipeline);
 /* The title, the targets, how it stands, and any notice or error. */
 void pipeline_draw_header(const struct pipeline *pipeline, struct canvas *canvas);
 
-/* Starts a new pipeline on one process and pushes its view, or shows why that failed. Releases it.
+/*
+ * Starts a new pipeline on one process and pushes its view, or shows why that failed. Releases it.
  */
 void pipeline_open_screen(struct pipeline *pipeline, struct tui *tui, struct process_id process);

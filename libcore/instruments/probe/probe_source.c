@@ -117,7 +117,8 @@ static void take_gaps(struct probe_run *run, bool is_last)
     vec_free(&gaps);
 }
 
-/* A kretprobe follows only a few calls at once, of all processes, and does not say what it missed.
+/*
+ * A kretprobe follows only a few calls at once, of all processes, and does not say what it missed.
  */
 static void tell_of_missing_returns(struct probe_run *run)
 {

@@ -26,9 +26,8 @@ struct task_reader {
 struct task_file {
     const char *name;
     uint64_t limit;
-    bool
-        takes_mmap_lock; /* it is left unread when no helper can be had, or the time budget is spent
-                          */
+    /* It is left unread when no helper can be had, or the time budget is spent. */
+    bool takes_mmap_lock;
     /*
      * Called for each task, with `text` NULL if the read failed. After one has blocked, the other
      * threads of its process get the same result untried. One that is left out gets EAGAIN.

@@ -101,7 +101,8 @@ void store_each_lock(lock_action *action);
 
 int32_t thread_id(void);
 
-/* store.c: the allocation log's memory, which is zero and is never given back. Failure gives NULL.
+/*
+ * store.c: the allocation log's memory, which is zero and is never given back. Failure gives NULL.
  */
 
 struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room);

@@ -46,7 +46,8 @@ struct descendants {
 
 void descendants_free(struct descendants *descendants);
 
-/* Its entry, which is added if need be, with the name that it has now. Valid until the next call.
+/*
+ * Its entry, which is added if need be, with the name that it has now. Valid until the next call.
  */
 struct descendant *descendants_enter(struct descendants *descendants,
                                      const struct process_label *process);

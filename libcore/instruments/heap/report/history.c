@@ -145,7 +145,8 @@ static void write_block(struct buffer *out, const struct alloc_log_answer *answe
     }
 }
 
-/* A second free of a reused address frees the new block, whose own free then looks like the fault.
+/*
+ * A second free of a reused address frees the new block, whose own free then looks like the fault.
  */
 static void write_earlier_block(struct buffer *out, const struct alloc_log_answer *answer,
                                 const struct life *life)

@@ -330,7 +330,8 @@ void probe_attacher_take_gaps(const struct probe_attacher *attacher, gap_list *g
         vec_push(gaps, gap);
 }
 
-/* The helper tells of a gap before it removes the key, so none falls between this and the socket.
+/*
+ * The helper tells of a gap before it removes the key, so none falls between this and the socket.
  */
 void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
                                    const struct arming *arming, gap_list *gaps)

@@ -145,7 +145,8 @@ void locks_block(struct builder *builder, uint32_t thread)
                                                      .lacks_start = state_interval->lacks_start});
 }
 
-/* Where the waker has a futex: its own call says so, and failing that the waiter's address serves.
+/*
+ * Where the waker has a futex: its own call says so, and failing that the waiter's address serves.
  */
 static uint64_t address_for_waker(struct builder *builder, uint32_t waker, const struct slice *lock)
 {

@@ -41,6 +41,7 @@ void call_stats_free(struct call_stats *stats);
 /* Makes `copy` hold the same figures, to look at but not to update. It borrows the calls' names. */
 void call_stats_copy(struct call_stats *copy, const struct call_stats *stats);
 void call_stats_update(struct call_stats *stats, const struct syscall_totals *syscall_totals);
-/* Counts from the last set of totals on. A maximum may then be known only as well as a percentile.
+/*
+ * Counts from the last set of totals on. A maximum may then be known only as well as a percentile.
  */
 void call_stats_reset(struct call_stats *stats);

@@ -36,7 +36,8 @@ static void copy_entries(struct bytes snapshot, const struct map *kept, struct b
     }
 }
 
-/* A process that changes its user comes into a scope with all its fields, or goes as if it ended.
+/*
+ * A process that changes its user comes into a scope with all its fields, or goes as if it ended.
  */
 void narrowing_write(struct narrowing *narrowing, const struct list_scope *scope,
                      const struct machine *machine, struct bytes snapshot, struct buffer *out)
