@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "libcore/base/alloc.h"
 #include "libcore/base/clock.h"
-#include "libcore/base/vec.h"
 
-enum { REAP_TRIES = 100, REAP_STEP_US = 200, AWAIT_STEP_US = 1000 };
+enum { REAP_TRIES = 100, REAP_STEP_US = 200, AWAIT_STEP_US = 1000, MAX_STRAGGLERS = 64 };
 
 static bool is_kept(int fd, const int *kept, size_t count)
 {
@@ -45,18 +45,31 @@ void child_detach(const char *name, const int *kept, size_t count)
             close(fd);
 }
 
+/* Children that have outlasted a wait. Any thread may take or fill a slot; 0 is a free one. */
+static pid_t stragglers[MAX_STRAGGLERS];
+
+/* With no room, it stays a zombie until we exit. */
+static void add_straggler(pid_t child)
+{
+    for (size_t i = 0; i < MAX_STRAGGLERS; i++)
+        if (__atomic_compare_exchange_n(&stragglers[i], &(pid_t){0}, child, false, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return;
+}
+
 void child_await(pid_t child, int64_t timeout_ns)
 {
-    static _Thread_local VEC(pid_t) stragglers;
-    for (size_t i = stragglers.count; i-- > 0;)
-        if (waitpid(stragglers.items[i], NULL, WNOHANG) != 0)
-            vec_remove(&stragglers, i);
+    for (size_t i = 0; i < MAX_STRAGGLERS; i++) {
+        const pid_t straggler = __atomic_exchange_n(&stragglers[i], 0, __ATOMIC_RELAXED);
+        if (straggler && waitpid(straggler, NULL, WNOHANG) == 0)
+            add_straggler(straggler);
+    }
     for (const int64_t deadline_ns = clock_now_ns() + timeout_ns; clock_now_ns() < deadline_ns;) {
         if (waitpid(child, NULL, WNOHANG) != 0)
             return;
         usleep(AWAIT_STEP_US);
     }
-    vec_push(&stragglers, child);
+    add_straggler(child);
 }
 
 void child_end(pid_t child)

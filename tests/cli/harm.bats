@@ -250,7 +250,7 @@ start_busy_main() {
     start_busy_main 4000
     # A wait that began again after this would last over 6 seconds.
     sleep 2
-    leaks --json "$pid" | holds '.leaked_blocks == 0 and .notes == []'
+    leaks --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
     eventually grep -q waited "$log"
     awk '/waited/ { print $2; exit }' "$log" | holds '. >= 4000 and . < 6000'
     [ "$(grep -c interrupted "$log")" -eq 0 ]

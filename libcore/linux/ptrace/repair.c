@@ -9,6 +9,7 @@
 
 /* A steady stream of ignored signals must not put a timeout off for good. */
 enum { MAX_BLIND_RESTARTS = 8 };
+enum { MAX_UNSURE_PEEKS = 64 };
 
 static bool is_restart_code(int64_t result)
 {
@@ -182,7 +183,11 @@ static bool take_step_exit(struct repair *repair, int64_t result, enum wakeup_od
     const bool adds_up = step->tally == TALLY_ADD || step->tally == TALLY_LENGTH;
     if (adds_up && (uint64_t)result >= step->size)
         odds = WOKEN_SURELY;
-    if ((adds_up ? result > 0 : result >= 0 && odds == WOKEN_SURELY) && plan_step(repair, odds))
+    /* A peek that has met the end of its stream would look cut short for ever. */
+    const bool peeks_again = step->tally == TALLY_REPLACE &&
+                             (odds == WOKEN_SURELY || (odds == WOKEN_PERHAPS &&
+                                                       ++repair->unsure_peeks <= MAX_UNSURE_PEEKS));
+    if (result > 0 && (adds_up || peeks_again) && plan_step(repair, odds))
         return false;
     repair->raised_sigpipe = result == -EPIPE && has_raised_sigpipe(repair);
     return end_with(repair, repair->result);

@@ -46,7 +46,8 @@ struct repair {
     bool awaits_rewind;            /* its registers have yet to be set for that */
     struct transfer_step step;
     unsigned blind_restarts; /* of a call whose timeout we do not know */
-    bool raised_sigpipe;     /* a step did, where the whole call would not have */
+    unsigned unsure_peeks;
+    bool raised_sigpipe; /* a step did, where the whole call would not have */
 };
 
 /* Whether the thread would be harmed if we let go of it now. */
