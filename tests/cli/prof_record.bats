@@ -198,7 +198,8 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
 }
 
 @test "a loss is recorded, and shown where it was" {
-    start hotspots 60
+    # The kernel tells of a loss before the next record on the same CPU, or else only at the end.
+    start taskset -c "$(cut -d' ' -f39 /proc/self/stat)" hotspots 60
     start_recording "$pid"
     kill -STOP "$job"
     works_for "$pid" 50

@@ -5,7 +5,8 @@
 source "$BATS_TEST_DIRNAME/../sched.bash"
 
 @test "three spinners on one CPU each wait for the other two" {
-    trace -- turns spinners 600
+    # At this priority, other work on the machine has too little of that CPU to cause the worst waits.
+    trace -- nice -n -20 turns spinners 600
     adds_up
     adds_up --from 0.1 --to 0.2
     # Other work on that CPU adds to the waiting, but to no spinner's running.
