@@ -230,9 +230,12 @@ static void parse_cgroup(struct scanner *scanner, UNUSED struct watched *process
         snapshot_text(&scanner->fields, TASK_CGROUP, path);
 }
 
-static void parse_command(struct scanner *scanner, UNUSED struct watched *process,
-                          struct buffer *text)
+static void parse_command(struct scanner *scanner, struct watched *process, struct buffer *text)
 {
+    /* If its user has changed since we looked, this must not be put down to the former one. */
+    struct stat status;
+    if (stat(proc_path(process->id.pid, 0, "").text, &status) == 0 && status.st_uid != process->uid)
+        return;
     const bool is_cut = text->size == MAX_COMMAND && text->data[text->size - 1];
     proc_parse_command(text);
     buffer_add_text(text, is_cut ? "..." : "");
