@@ -13,6 +13,7 @@
 #include "libcore/base/path.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
+#include "libcore/base/time_budget.h"
 #include "libcore/base/varint.h"
 
 TEST(min_and_max_evaluate_once)
@@ -272,6 +273,24 @@ TEST(a_helper_is_said_to_have_ended_as_it_did)
     }
 }
 
+static void time_off_the_cpu_is_not_charged_to_a_cpu_budget(UNUSED void **state)
+{
+    struct time_budget wall = {.burst_ns = 20 * MILLISECOND_NS};
+    struct time_budget cpu = {.burst_ns = 20 * MILLISECOND_NS, .is_cpu_time = true};
+    assert_true(time_budget_begin(&wall) && time_budget_begin(&cpu));
+    usleep(30000);
+    time_budget_end(&wall);
+    time_budget_end(&cpu);
+    assert_false(time_budget_begin(&wall));
+    assert_true(time_budget_begin(&cpu));
+
+    const int64_t until_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + 30 * MILLISECOND_NS;
+    while (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns)
+        continue;
+    time_budget_end(&cpu);
+    assert_false(time_budget_begin(&cpu));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -291,6 +310,7 @@ int main(void)
         cmocka_unit_test(a_scope_sees_only_its_own_shortages),
         cmocka_unit_test(the_first_shortage_replaces_every_later_error),
         cmocka_unit_test(a_helper_is_said_to_have_ended_as_it_did),
+        cmocka_unit_test(time_off_the_cpu_is_not_charged_to_a_cpu_budget),
     };
     setlocale(LC_CTYPE, "C.UTF-8");
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,7 +12,9 @@ enum { SCAN_REST_FACTOR = 20, MAX_PIPE_TEXTS = 4096 };
 
 void peer_resolver_init(struct peer_resolver *finder, const pid_list *ours)
 {
-    *finder = (struct peer_resolver){ours, .socket_budget = {5, 100 * MILLISECOND_NS}};
+    *finder = (struct peer_resolver){
+        ours,
+        .socket_budget = {.percent = 5, .burst_ns = 100 * MILLISECOND_NS, .is_cpu_time = true}};
 }
 
 static bool changes_socket(const struct syscall *call)
