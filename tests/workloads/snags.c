@@ -16,9 +16,11 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,12 +103,31 @@ static void alarms(void)
         rests();
 }
 
-/* The first call makes the kernel take out a breakpoint that no longer counts. */
+static bool parent_sleeps(void)
+{
+    char text[512];
+    glob_t files;
+    snprintf(text, sizeof text, "/proc/%d/task/*/stat", getppid());
+    bool sleeps = glob(text, 0, NULL, &files) == 0;
+    for (size_t i = 0; sleeps && i < files.gl_pathc; i++) {
+        const int fd = open(files.gl_pathv[i], O_RDONLY);
+        const ssize_t size = read(fd, text, sizeof text);
+        sleeps = size > 0 && memmem(text, (size_t)size, ") S ", 4);
+        close(fd);
+    }
+    globfree(&files);
+    return sleeps;
+}
+
+/*
+ * The first call makes the kernel take out a breakpoint that no longer counts. With perf events a
+ * breakpoint is there before its BPF program, so the tool must also have finished attaching.
+ */
 static void tick(void)
 {
     enum { BREAKPOINT = 0xcc };
     rests();
-    while (*(volatile unsigned char *)rests != BREAKPOINT)
+    while (*(volatile unsigned char *)rests != BREAKPOINT || !parent_sleeps())
         usleep(1000);
     for (int i = 0; i < 500; i++)
         rests();
