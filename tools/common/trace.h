@@ -14,14 +14,14 @@ struct trace {
 /* Rows for a table of options. */
 /* clang-format off */
 #define TRACE_OPTIONS(trace)                                                                       \
-    {'e', "exclude", NULL, option_flag, &(trace).excludes, "leave out the processes that are named"}, \
-    {0, "cgroup", "PATH", option_text, &(trace).cgroup, "trace a cgroup, with those below it"},    \
-    {0, "wait", NULL, option_flag, &(trace).waits, "accept a name that no process has yet"},       \
+    {'e', "exclude", NULL, option_flag, &(trace).excludes, "trace everything except the named processes"}, \
+    {0, "cgroup", "PATH", option_text, &(trace).cgroup, "trace a cgroup and the cgroups below it"},    \
+    {0, "wait", NULL, option_flag, &(trace).waits, "wait for a process with that name to start"},       \
     {0, "carriers", NULL, option_flag, &(trace).follow.request.scope.includes_carriers,            \
-     "also trace the terminal, sshd and pipeline of our output"},                                  \
-    {'t', "time", "SECONDS", option_duration, &(trace).follow.request.duration_ns, "stop after this long"}, \
-    {0, "output", "FILE", option_text, &(trace).output_path, "write to a file, apart from a command's own"}, \
-    {0, "record", "FILE", option_text, &(trace).follow.record_path, "keep a recording; - is stdout"}, \
+     "also trace the terminal, sshd or pipe we print to"},                                  \
+    {'t', "time", "SECONDS", option_duration, &(trace).follow.request.duration_ns, "stop after SECONDS"}, \
+    {0, "output", "FILE", option_text, &(trace).output_path, "write to FILE, separate from the command's output"}, \
+    {0, "record", "FILE", option_text, &(trace).follow.record_path, "save a recording to FILE; - is stdout"}, \
     {0, "replay", "FILE", option_text, &(trace).follow.request.replay_path, "show a recording; - is stdin"}, \
     {0, "source", "NAME", option_text, &(trace).follow.request.source_name, "how to trace: bpf, tracefs or ptrace", "bpf tracefs ptrace"}, \
     {'v', "verbose", NULL, option_flag, &(trace).follow.verbose, "say on stderr when tracing has begun"}

@@ -14,17 +14,17 @@ option_parser option_debuginfod; /* the same */
 
 /* clang-format off */
 #define STACK_FILTER_OPTIONS(filter)                                                                          \
-    {0, "focus", "FUNCTION", option_pattern, &(filter).focus, "only it, and what it calls"},          \
-    {0, "exclude", "FUNCTION", option_pattern, &(filter).exclude, "leave out stacks that have it"},   \
-    {0, "charge", "NAME", option_pattern, &(filter).charge, "count a function or library as its caller"}
+    {0, "focus", "FUNCTION", option_pattern, &(filter).focus, "show only FUNCTION and what it calls"},          \
+    {0, "exclude", "FUNCTION", option_pattern, &(filter).exclude, "leave out stacks that contain FUNCTION"},   \
+    {0, "charge", "NAME", option_pattern, &(filter).charge, "charge a function's or library's cost to its caller"}
 
 #define TREE_OPTIONS(shape)                                                                                  \
     {0, "invert", NULL, option_flag, &(shape).inverts, "begin each stack at its innermost function"},        \
-    {0, "prune", "PERCENT", option_percent, &(shape).prune_percent, "sum up calls with less of their root"}, \
+    {0, "prune", "PERCENT", option_percent, &(shape).prune_percent, "hide calls below PERCENT of their tree's total"}, \
     STACK_FILTER_OPTIONS((shape).filter),                                                                              \
-    {0, "collapse", NULL, option_flag, &(shape).filter.collapses_recursion, "show recursion only once"}
+    {0, "collapse", NULL, option_flag, &(shape).filter.collapses_recursion, "show a recursive call only once"}
 
 #define SYMBOL_OPTIONS(search)                                                               \
-    {0, "symbols", "PATH", option_symbols, &(search), "a debug file, or a directory of them"}, \
-    {0, "debuginfod", NULL, option_debuginfod, &(search), "ask the servers of DEBUGINFOD_URLS"}
+    {0, "symbols", "PATH", option_symbols, &(search), "also read symbols from this debug file or directory"}, \
+    {0, "debuginfod", NULL, option_debuginfod, &(search), "download symbols from the servers in DEBUGINFOD_URLS"}
 /* clang-format on */

@@ -22,14 +22,14 @@ static const struct tool_option options[] = {
      "fill fresh memory with 0xaa, and freed with 0x55"},
     {0, "gdb", NULL, option_flag, &supervisor.uses_gdb, "run the command in gdb"},
     {0, "history", "MIB", option_history, &supervisor.settings,
-     "memory for past allocations and frees (256)"},
+     "memory for past allocations and frees (default 256)"},
     {0, "live", NULL, option_flag, &follow.live, "follow the allocations in a full-screen view"},
-    {0, "record", "FILE", option_text, &follow.record_path, "record them"},
+    {0, "record", "FILE", option_text, &follow.record_path, "save the allocations to FILE"},
     {0, "replay", "FILE", option_text, &replay_path, "read a recording in place of a command"},
     {0, "summary", NULL, option_flag, &summarizes,
      "print totals by size, class and caller at the end"},
-    {0, "all", NULL, option_flag, &lists_all, "with every row"},
-    {0, "json", NULL, option_flag, &json, "print them as JSON, with every stack"},
+    {0, "all", NULL, option_flag, &lists_all, "list every row of the summary"},
+    {0, "json", NULL, option_flag, &json, "print the summary as JSON, with every stack"},
     {0},
 };
 

@@ -16,9 +16,10 @@ static bool by_size, as_tree, as_folded, as_summary, at_peak, in_all, json;
 static const struct tool_option options[] = {
     {0, "allBySize", NULL, option_flag, &by_size,
      "list the stacks, the most bytes first (the default)"},
-    {0, "allByCount", NULL, option_flag, &report.by_count, "the most blocks first"},
-    {0, "callTree", NULL, option_flag, &as_tree, "print them as a tree"},
-    {0, "folded", NULL, option_flag, &as_folded, "print them for a flame graph"},
+    {0, "allByCount", NULL, option_flag, &report.by_count,
+     "list the stacks, the most blocks first"},
+    {0, "callTree", NULL, option_flag, &as_tree, "print the stacks as a call tree"},
+    {0, "folded", NULL, option_flag, &as_folded, "print folded stacks, for a flame graph"},
     {0, "summary", NULL, option_flag, &as_summary, "print totals by size, class and caller"},
     {0, "highWaterMark", NULL, option_flag, &at_peak, "count what was in use at the peak"},
     {0, "total", NULL, option_flag, &in_all, "count all that was ever allocated"},
@@ -27,7 +28,7 @@ static const struct tool_option options[] = {
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},
     {0, "live", NULL, option_flag, &follow.live, "follow the allocations in a full-screen view"},
     {0, "record", "FILE", option_text, &follow.record_path,
-     "record them until it exits, or Ctrl-C"},
+     "save the allocations until exit or Ctrl-C"},
     {0, "replay", "FILE", option_text, &replay_path, "read a recording in place of a process"},
     {0},
 };

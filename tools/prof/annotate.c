@@ -20,7 +20,7 @@ static const char *output_path;
 static bool is_live, is_json;
 
 static const struct tool_option options[] = {
-    {0, "live", NULL, option_flag, &is_live, "browse it in a full-screen view"},
+    {0, "live", NULL, option_flag, &is_live, "browse the profile in a full-screen view"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},
     PICKING_OPTIONS(filter),

@@ -26,18 +26,18 @@ bool check_range(const struct stack_filter *filter, const struct sample_log *log
                  struct error *error);
 
 /* clang-format off */
-#define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "a cgroup, with those below it"}
+#define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "sample a cgroup and the cgroups below it"}
 
 #define PICKING_OPTIONS(filter)                                                                         \
-    {0, "from", "SECONDS", option_offset, &(filter).range.from_ns, "only the samples from this time on"}, \
-    {0, "to", "SECONDS", option_duration, &(filter).range.to_ns, "only those up to this time"},         \
-    {0, "process", "NAME|PID", option_pattern, &(filter).processes, "only such processes"},             \
-    {0, "thread", "NAME|ID", option_pattern, &(filter).threads, "only such threads"},                   \
-    {0, "cpu", "NUMBER", option_cpu, &(filter).range.cpu, "only that CPU"}
+    {0, "from", "SECONDS", option_offset, &(filter).range.from_ns, "use only the samples from this time on"}, \
+    {0, "to", "SECONDS", option_duration, &(filter).range.to_ns, "use only the samples up to this time"},         \
+    {0, "process", "NAME|PID", option_pattern, &(filter).processes, "show only processes with this name or pid"},             \
+    {0, "thread", "NAME|ID", option_pattern, &(filter).threads, "show only threads with this name or id"},                   \
+    {0, "cpu", "NUMBER", option_cpu, &(filter).range.cpu, "use only the samples of this CPU"}
 
-#define INLINE_OPTION(filter) {0, "no-inline", NULL, option_flag, &(filter).skips_inlined, "count inlined code as its function's"}
+#define INLINE_OPTION(filter) {0, "no-inline", NULL, option_flag, &(filter).skips_inlined, "charge inlined code to the function it is in"}
 
 #define CODE_OPTIONS(options)                                                                          \
-    {0, "syntax", "NAME", option_syntax, &(options).is_att, "of x86 instructions: intel or att", "intel att"}, \
+    {0, "syntax", "NAME", option_syntax, &(options).is_att, "x86 assembly syntax: intel or att", "intel att"}, \
     {0, "source-map", "OLD=NEW", option_remapping, &(options).remappings, "find sources under another path"}
 /* clang-format on */

@@ -20,7 +20,8 @@ int main(int argc, char **argv)
     static const struct tool tool = {
         .name = "prof",
         .synopsis = "prof COMMAND [OPTION]... [OPERAND]...",
-        .summary = "Keep every sample with its time, and look at them. Each command has a --help.",
+        .summary = "Record a profile with the time of every sample, and analyse it.\nEach command "
+                   "has its own --help.",
         .options = no_options,
         .commands = commands,
         .run = ask_for_command,

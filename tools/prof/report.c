@@ -33,15 +33,16 @@ static bool parse_levels(const char *text, void *value, struct error *error)
 /* clang-format on */
 
 static const struct tool_option report_options[] = {
-    {0, "live", NULL, option_flag, &is_live, "browse it in a full-screen view"},
+    {0, "live", NULL, option_flag, &is_live, "browse the profile in a full-screen view"},
     {0, "by", "LEVEL,...", parse_levels, &look.levels,
      "cpu,process,thread,module,function,line,instruction",
      "cpu process thread module function line instruction"},
-    {0, "tree", NULL, option_flag, &look.is_tree, "the call tree"},
-    {0, "merge", NULL, option_flag, &look.merges_threads, "one tree for all threads"},
-    {0, "callers", "FUNCTION", option_pattern, &centre, "its callers and callees"},
+    {0, "tree", NULL, option_flag, &look.is_tree, "print the call tree"},
+    {0, "merge", NULL, option_flag, &look.merges_threads, "merge all threads into one tree"},
+    {0, "callers", "FUNCTION", option_pattern, &centre,
+     "print the callers and callees of FUNCTION"},
     {0, "timeline", NULL, option_flag, &look.is_timeline,
-     "threads over time; or CPUs, with --by cpu"},
+     "show threads over time, or CPUs with --by cpu"},
     {0, "json", NULL, option_format, &format, "the same as --format json"},
     SHARED_OPTIONS,
     CODE_OPTIONS(load_options),
@@ -146,7 +147,7 @@ const struct tool report_command = {
 const struct tool export_command = {
     .name = "export",
     .synopsis = "prof export [OPTION]... [FILE]",
-    .summary = "Write one as folded stacks, or for speedscope, as SVG or for pprof.",
+    .summary = "Convert a recording to folded stacks, speedscope, SVG or pprof.",
     .options = export_options,
     .takes_files = true,
     .run = export,

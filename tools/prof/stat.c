@@ -26,9 +26,9 @@ static bool add_events(const char *text, UNUSED void *value, struct error *error
 static const struct tool_option stat_options[] = {
     {'e', "event", "NAME,...", add_events, NULL, "count only these", counter_names},
     CGROUP_OPTION(cgroup),
-    {'t', "time", "SECONDS", option_duration, &follow.request.duration_ns, "stop after this long"},
+    {'t', "time", "SECONDS", option_duration, &follow.request.duration_ns, "stop after SECONDS"},
     {'o', "output", "FILE", option_text, &output_path,
-     "write to a file, apart from a command's own"},
+     "write to FILE, separate from the command's output"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
     {'v', "verbose", NULL, option_flag, &follow.verbose, "say on stderr when counting has begun"},
     {0},
@@ -83,7 +83,7 @@ static bool list(struct run *run)
 const struct tool list_command = {
     .name = "list",
     .synopsis = "prof list [--json]",
-    .summary = "Say which events this machine has.",
+    .summary = "List the events that this machine can count.",
     .options = list_options,
     .has_no_operands = true,
     .run = list,

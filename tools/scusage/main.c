@@ -16,12 +16,12 @@ static bool parse_order(const char *text, void *value, struct error *error)
 }
 
 static const struct tool_option options[] = {
-    {'b', "batch", NULL, option_flag, &batch, "print, even on a terminal"},
-    {'l', "scroll", NULL, option_flag, &scrolls, "print only the calls of each interval"},
+    {'b', "batch", NULL, option_flag, &batch, "print plain text instead of the full-screen view"},
+    {'l', "scroll", NULL, option_flag, &scrolls, "print each interval's calls instead of totals"},
     {'s', "interval", "SECONDS", option_duration, &trace.follow.request.interval_ns,
-     "refresh this often (1)"},
-    {'o', "sort", "KEY", parse_order, &style.order, "sort by time, or another column (count)",
-     .columns = &call_schema},
+     "time between refreshes (default 1)"},
+    {'o', "sort", "KEY", parse_order, &style.order,
+     "sort by column KEY, such as time (default count)", .columns = &call_schema},
     {0, "hide-idle", NULL, option_flag, &style.hides_idle,
      "leave out idle threads and their waits"},
     {0, "json", NULL, option_flag, &json, "print the totals as JSON"},
