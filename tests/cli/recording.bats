@@ -87,8 +87,10 @@ unpacked() {
     need_root
     # With only one, the second read could find the first writer still there, and then its end.
     mkfifo go again
+    # setpriv starts as the recorded user, so its own arguments must not hold the secret.
+    echo 'exec antics name hunter2' >late
     start sh -c 'echo "ready $$"; read -r _ <go; exec setpriv --euid 54321 sh -pc "read -r _ <again
-        exec setpriv --euid 0 \$(echo antics name hunter)2"' early-secret
+        exec setpriv --euid 0 sh late"' early-secret
     background ptop --json -d 0.05 -u 54321 --record recording >live
     eventually test -s live
     echo >go
