@@ -219,9 +219,22 @@ static bool stop_all(struct hold *hold, struct error *error)
     return stop_all(hold, error);
 }
 
+/*
+ * Comes before an addressee runs again. If it took a signal that has woken a guarded thread, that
+ * one would find no signal to stop for, and return EINTR unseen.
+ */
+static void drain_signals(struct hold *hold, const struct held_thread *thread)
+{
+    if (hold->has_guards && thread->obstacle == OBSTACLE_SIGNALS)
+        stopper_drain_signals(&hold->stopper, thread->tid);
+}
+
 /* Lets the busy ones run for a moment. Returns whether there were any. */
 static bool run_briefly(struct hold *hold)
 {
+    vec_each (thread, &hold->threads)
+        if (thread->is_busy && thread->hold_state == HOLD_HELD)
+            drain_signals(hold, thread);
     const size_t stragglers = hold->stopper.awaited;
     size_t count = 0;
     vec_each (thread, &hold->threads) {
@@ -321,8 +334,7 @@ void hold_release(struct hold *hold)
     vec_each (thread, &hold->threads) {
         if (thread->obstacle != OBSTACLE_SIGNALS || thread->hold_state == HOLD_NONE)
             continue;
-        if (hold->has_guards)
-            stopper_drain_signals(&hold->stopper, thread->tid);
+        drain_signals(hold, thread);
         stopper_release(&hold->stopper, thread->tid);
     }
     vec_each (thread, &hold->threads)
