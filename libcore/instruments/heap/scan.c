@@ -33,14 +33,26 @@ void heap_scan_free(void *pointer)
         oom_score_restore();
 }
 
-static bool add_remedy(struct heap_scan *scan, const struct error *reason)
+static bool would_force_help(const struct heap_scan *scan, struct scan_options options)
+{
+    vec_each (thread, &scan->snapshot.threads)
+        if (thread->obstacle == OBSTACLE_SIGNALS)
+            return !options.is_forced;
+    return false;
+}
+
+static bool add_remedy(struct heap_scan *scan, struct scan_options options,
+                       const struct error *reason)
 {
     if (reason->kind == ERROR_AMBIGUOUS && scan->snapshot.is_inconsistent)
         return fail(
             &scan->error, ERROR_AMBIGUOUS,
             "the heap of process %d (%s) kept changing, and a stop would disturb its calls; "
-            "try again, or start it with mallocdebug",
-            scan->process.id.pid, scan->process.name);
+            "%s, or start it with mallocdebug",
+            scan->process.id.pid, scan->process.name,
+            would_force_help(scan, options)
+                ? "add --force to heap or leaks, at a slight risk of one EINTR"
+                : "try again");
     const char *usual = reason->kind == ERROR_UNFIT
                             ? "start it with mallocdebug, which works over any allocator"
                             : "mallocdebug --guard finds the code that does it";
@@ -98,8 +110,11 @@ static bool find_blocks(struct heap_scan *scan, struct scan_options options, int
     if (libc)
         allocator_check(reader->module_map, libc, &reader->parsed_log.memory, &refusal);
     if (refusal.kind && !glibc.is_wrapped)
-        return add_remedy(scan, &refusal);
-    if (!scan_take_snapshot(scan, libc, options.finds_leaks, &scan->error))
+        return add_remedy(scan, options, &refusal);
+    const struct pause_options pause = {.needs_registers = options.finds_leaks,
+                                        .awaits_timers = tries == 2 && !options.is_forced,
+                                        .is_forced = options.is_forced};
+    if (!scan_take_snapshot(scan, libc, pause, &scan->error))
         return false;
     if (libc && !region_map_find(&scan->snapshot.map, libc->code.start))
         return fail(&scan->error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
@@ -116,7 +131,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_options options, int
         return fail(&scan->error, ERROR_AMBIGUOUS, "the copy is not of one instant");
     if (glibc.is_wrapped && (refusal.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries)))
         return read_alloc_log(scan, &refusal);
-    return !refusal.kind || add_remedy(scan, &refusal);
+    return !refusal.kind || add_remedy(scan, options, &refusal);
 }
 
 /* `earlier` is NULL, or the findings that this copy is to confirm. */

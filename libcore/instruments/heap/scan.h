@@ -5,9 +5,11 @@
 #include "libcore/base/job.h"
 #include "libcore/instruments/heap/alloc_log_reader.h"
 #include "libcore/instruments/heap/model/graph.h"
+#include "libcore/instruments/heap/pause/pause.h"
 
 struct scan_options {
     bool finds_leaks, traces;
+    bool is_forced;           /* stops a busy main thread even at some risk to the others */
     uint64_t address;         /* to trace */
     uint64_t main_end;        /* as in ALLOC_LOG_EXITING, or 0 */
     bool keeps_unused_stacks; /* as roots: they may be those of its parent's threads */
@@ -59,6 +61,6 @@ struct job *heap_scanner_start(struct loop *loop, const struct process_label *pr
 
 /* Its steps. The first fills an empty memory snapshot. */
 bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
-                        bool needs_registers, struct error *error);
+                        struct pause_options options, struct error *error);
 void scan_add_notes(struct heap_scan *scan);
 void scan_trace(struct heap_scan *scan, uint64_t address);

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/heap/pause/pause.h"
 #include "libcore/instruments/heap/scan.h"
 #include "libcore/instruments/vm/public.h"
 #include "libcore/linux/proc/memory_room.h"
@@ -57,10 +56,10 @@ static void describe_threads(struct memory_snapshot *snapshot, const thread_stac
 }
 
 bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
-                        bool needs_registers, struct error *error)
+                        struct pause_options options, struct error *error)
 {
     CLEANUP(pause_request_free)
-    struct pause_request request = {scan->process, .needs_registers = needs_registers};
+    struct pause_request request = {.process = scan->process, .options = options};
     thread_stacks stacks = {0};
     if (libc)
         vec_push(&request.delicate, libc->code);

@@ -258,7 +258,7 @@ static void copy_changed_pages(struct copier *copier)
 static void load_bpf(struct copier *copier)
 {
     stopper_limit_wait(&copier->hold.stopper, false);
-    if (copier->request->needs_registers && !copier->has_tried_bpf)
+    if (copier->request->options.needs_registers && !copier->has_tried_bpf)
         copier->saved_registers = saved_registers_open(copier->hold.pid);
     copier->has_tried_bpf = true;
 }
@@ -372,7 +372,9 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
         .pagemap = -1,
         .memory = -1,
         .page_size = (uint64_t)getpagesize(),
-        .hold = {request->process.id.pid, &request->delicate},
+        .hold = {.pid = request->process.id.pid,
+                 .delicate = &request->delicate,
+                 .is_forced = request->options.is_forced},
     };
     child_detach("auscult-copier", (int[]){file, lifeline}, 2);
     stopper_share_kill_time(&report->kill_time_ns);
@@ -380,7 +382,7 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
     setsid();
     prctl(PR_SET_TIMERSLACK, 1);
     if (make_room(&copier, request->expected_bytes + SPARE_BYTES)) {
-        if (!hold_watch(&copier.hold))
+        if (!hold_watch(&copier.hold, request->options.awaits_timers))
             load_bpf(&copier);
         const int64_t began_ns = clock_now_ns();
         const bool is_taken = take(&copier);

@@ -11,8 +11,8 @@
 
 /* An event loop with a timer of 10 Hz begins a new wait within this time. */
 #define WATCH_NS (120 * MILLISECOND_NS)
-/* On a busy machine, a thread may need longer to get a CPU and show what it does. */
-#define LONGEST_WATCH_NS SECOND_NS
+/* For a timer of 1 Hz, or a thread that has to wait for a CPU to show what it does. */
+#define LONGEST_WATCH_NS (1100 * MILLISECOND_NS)
 #define STOP_TIMEOUT_NS SECOND_NS
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
@@ -83,10 +83,10 @@ static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
     return effect == WAKEUP_CUTS_TRANSFER ? OBSTACLE_TRANSFER : OBSTACLE_KERNEL;
 }
 
-bool hold_watch(struct hold *hold)
+bool hold_watch(struct hold *hold, bool awaits_timers)
 {
     for (const int64_t began_ns = clock_now_ns();; usleep(WATCH_STEP_US)) {
-        bool is_clear = true, is_undecided = false;
+        bool is_clear = true, is_undecided = awaits_timers;
         list_threads(hold);
         vec_each (thread, &hold->threads) {
             /* Most sleep throughout, and are looked at again as they are stopped. */
@@ -176,7 +176,7 @@ static bool may_stop_addressees(struct hold *hold)
                         (thread->position.running || thread->has_run);
     }
     vec_each (thread, &hold->threads)
-        if (is_exposed(hold, thread) && !(is_any_awake && guard(hold, thread)))
+        if (is_exposed(hold, thread) && !(hold->is_forced && is_any_awake && guard(hold, thread)))
             return false;
     return true;
 }

@@ -3,6 +3,13 @@
 /*
  * Stops those threads of a process whose calls restart exactly, and leaves the others running. It
  * belongs in a helper process, as ptrace/stop.h says.
+ *
+ * While the main thread is stopped, a signal that the process ignores wakes some other thread. So
+ * if one is left running that would notice, the main thread is left running too.
+ *
+ * A forced hold stops it anyway, and guards the others: it traces them without waking them, and
+ * repairs a call that a signal ends. That cannot be made certain. If the signal comes just as the
+ * main thread resumes, the main thread may take it, and the other returns EINTR without stopping.
  */
 
 #include "libcore/base/buffer.h"
@@ -22,10 +29,11 @@ struct held_thread {
     bool has_run;                  /* between the last two calls of hold_has_any_run() */
 };
 
-/* Set the first two members and zero the rest. */
+/* Set the first three members and zero the rest. */
 struct hold {
     pid_t pid;
     const range_list *delicate; /* code that a thread is given some moments to get out of */
+    bool is_forced;
     struct stopper stopper;
     VEC(struct held_thread) threads;
     struct map index;
@@ -33,8 +41,11 @@ struct hold {
     bool has_guards;
 };
 
-/* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
-bool hold_watch(struct hold *hold);
+/*
+ * Stops nothing, and waits a little for a time at which all could be. Returns whether one came.
+ * With `awaits_timers` it waits long enough for a timer of one second to fire.
+ */
+bool hold_watch(struct hold *hold, bool awaits_timers);
 /*
  * Stops those that can be now; a later call may find more. A thread that does not stop within a
  * second stays HOLD_AWAITED, and runs no code of its own.

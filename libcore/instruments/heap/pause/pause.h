@@ -9,12 +9,18 @@
 #include "libcore/instruments/heap/model/memory_snapshot.h"
 #include "libcore/process/target.h"
 
+struct pause_options {
+    bool needs_registers; /* of the threads that are not stopped too, if BPF can give them */
+    bool awaits_timers;   /* waits up to a second for a time at which every thread can be stopped */
+    bool is_forced;       /* see hold.h */
+};
+
 struct pause_request {
     struct process_label process;
+    struct pause_options options;
     range_list delicate;     /* settled: code in which a thread had better not be caught */
     range_list skipped;      /* settled: whole pages that are not wanted */
     uint64_t expected_bytes; /* of the copy */
-    bool needs_registers;    /* of the threads that are not stopped too, if BPF can give them */
 };
 
 void pause_request_free(struct pause_request *request);
