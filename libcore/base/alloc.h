@@ -21,7 +21,7 @@ void alloc_on_failure(void (*end_process)(void));
 void alloc_keep_reserve(void);
 /* After a failed allocation: notes the shortage, and frees the reserve or else ends the process. */
 void alloc_make_room(void);
-/* The same, and true, unless the size is 0 or so large that it must come from a damaged file. */
+/* Calls that and returns true, unless the size is 0 or so large that a file must be damaged. */
 bool alloc_make_room_for(size_t count, size_t size);
 
 /* Repeats a library's allocation as we do our own. malloc may leave ENOMEM even if it succeeds. */
@@ -38,7 +38,7 @@ bool alloc_make_room_for(size_t count, size_t size);
 void free_indirect(void *pointer_to_pointer);
 /* Closes *fd unless it is negative, and sets it to -1. Leaves errno alone. */
 void close_fd(int *fd);
-/* Another for the same file; -1 for -1, or on failure. */
+/* Duplicates a descriptor; -1 for -1, or on failure. */
 int copy_fd(int fd);
 /* A file in memory that holds a copy of these bytes, or -1. */
 int fd_of_bytes(const void *bytes, size_t size);

@@ -1,5 +1,6 @@
 #include "libcore/base/buffer.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,6 +69,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 
 void buffer_consume(struct buffer *buffer, size_t size)
 {
+    assert(size <= buffer->size);
     buffer->size -= size;
     if (size)
         memmove(buffer->data, buffer->data + size, buffer->size);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A growable run of bytes. Zero is an empty one. */
+/* A growable run of bytes. A zeroed one is empty. */
 
 #include <string.h>
 

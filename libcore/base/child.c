@@ -8,7 +8,7 @@
 #include "libcore/base/alloc.h"
 #include "libcore/base/clock.h"
 
-enum { REAP_TRIES = 100, REAP_STEP_US = 200, AWAIT_STEP_US = 1000, MAX_STRAGGLERS = 64 };
+enum { REAP_TRIES = 100, REAP_STEP_US = 200, AWAIT_STEP_US = 1000, MAX_UNREAPED = 64 };
 
 static bool is_kept(int fd, const int *kept, size_t count)
 {
@@ -46,30 +46,30 @@ void child_detach(const char *name, const int *kept, size_t count)
 }
 
 /* Children that have outlasted a wait. Any thread may take or fill a slot; 0 is a free one. */
-static pid_t stragglers[MAX_STRAGGLERS];
+static pid_t unreaped[MAX_UNREAPED];
 
 /* With no room, it stays a zombie until we exit. */
-static void add_straggler(pid_t child)
+static void add_unreaped(pid_t child)
 {
-    for (size_t i = 0; i < MAX_STRAGGLERS; i++)
-        if (__atomic_compare_exchange_n(&stragglers[i], &(pid_t){0}, child, false, __ATOMIC_RELAXED,
+    for (size_t i = 0; i < MAX_UNREAPED; i++)
+        if (__atomic_compare_exchange_n(&unreaped[i], &(pid_t){0}, child, false, __ATOMIC_RELAXED,
                                         __ATOMIC_RELAXED))
             return;
 }
 
 void child_await(pid_t child, int64_t timeout_ns)
 {
-    for (size_t i = 0; i < MAX_STRAGGLERS; i++) {
-        const pid_t straggler = __atomic_exchange_n(&stragglers[i], 0, __ATOMIC_RELAXED);
-        if (straggler && waitpid(straggler, NULL, WNOHANG) == 0)
-            add_straggler(straggler);
+    for (size_t i = 0; i < MAX_UNREAPED; i++) {
+        const pid_t earlier = __atomic_exchange_n(&unreaped[i], 0, __ATOMIC_RELAXED);
+        if (earlier && waitpid(earlier, NULL, WNOHANG) == 0)
+            add_unreaped(earlier);
     }
     for (const int64_t deadline_ns = clock_now_ns() + timeout_ns; clock_now_ns() < deadline_ns;) {
         if (waitpid(child, NULL, WNOHANG) != 0)
             return;
         usleep(AWAIT_STEP_US);
     }
-    add_straggler(child);
+    add_unreaped(child);
 }
 
 void child_end(pid_t child)

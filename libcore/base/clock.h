@@ -1,5 +1,7 @@
 #pragma once
 
+/* Clocks and units of time. Every time is a count of nanoseconds. */
+
 #include <time.h>
 
 #include "libcore/base/macros.h"
@@ -10,7 +12,7 @@
 #define NEVER_NS INT64_MAX
 
 struct time_span {
-    int64_t from_ns, to_ns; /* the second is not in it */
+    int64_t from_ns, to_ns; /* `to_ns` is excluded */
 };
 
 /* A clock's reading, or -1 if it cannot be read. */

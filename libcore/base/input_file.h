@@ -1,6 +1,6 @@
 #pragma once
 
-/* A text that the user hands in. */
+/* Reads a whole text file that the user names, up to a limit. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/error.h"

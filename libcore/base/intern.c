@@ -8,7 +8,7 @@ void intern_free(struct intern_pool *pool)
     map_free(&pool->by_hash);
 }
 
-/* Sets the key that it has, or would get. */
+/* Sets `*key` to the key that these bytes have, or would get. */
 static const union map_value *find(const struct intern_pool *pool, const void *bytes, size_t size,
                                    uint64_t *key)
 {

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Keeps one copy of each distinct run of bytes, numbered from 0. Zero is an empty pool. */
+/* Keeps one copy of each distinct run of bytes, numbered from 0. A zeroed one is empty. */
 
 #include "libcore/base/map.h"
 #include "libcore/base/vec.h"

@@ -6,7 +6,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/worker.h"
 
-struct assignment {
+struct job_state {
     const struct job_kind *kind;
     void *state;
 };
@@ -15,7 +15,7 @@ struct job {
     struct worker *worker;
 
     /* The rest is for when there is no worker. */
-    struct assignment *assignment;
+    struct job_state *job_state;
     struct loop *loop;
     struct watch *timer;
     void *request;
@@ -23,36 +23,36 @@ struct job {
     void *owner;
 };
 
-static void free_assignment(struct assignment *assignment)
+static void free_job_state(struct job_state *job_state)
 {
-    assignment->kind->free_state(assignment->state);
-    free(assignment);
+    job_state->kind->free_state(job_state->state);
+    free(job_state);
 }
 
 static void run(struct worker *worker, void *state)
 {
-    struct assignment *assignment = state;
+    struct job_state *job_state = state;
     for (void *request; (request = worker_next_request(worker, NEVER_NS)); free(request))
-        worker_post(worker, assignment->kind->perform(assignment->state, request));
-    free_assignment(assignment);
+        worker_post(worker, job_state->kind->perform(job_state->state, request));
+    free_job_state(job_state);
 }
 
 struct job *job_start(struct loop *loop, const struct job_kind *kind, void *state,
                       void (*receive)(void *owner, void *result), void *owner)
 {
-    struct assignment *assignment = NEW(struct assignment, kind, state);
-    struct worker *worker =
-        worker_start(loop, &(struct worker_job){run, receive, kind->free_result}, assignment, owner,
-                     &(struct error){0});
-    return NEW(struct job, .worker = worker, .assignment = worker ? NULL : assignment, .loop = loop,
+    struct job_state *job_state = NEW(struct job_state, .kind = kind, .state = state);
+    struct worker *worker = worker_start(
+        loop, &(struct worker_job){.run = run, .receive = receive, .discard = kind->free_result},
+        job_state, owner, &(struct error){0});
+    return NEW(struct job, .worker = worker, .job_state = worker ? NULL : job_state, .loop = loop,
                .receive = receive, .owner = owner);
 }
 
 static void perform_here(void *context)
 {
     struct job *job = context;
-    const struct assignment *assignment = job->assignment;
-    job->receive(job->owner, assignment->kind->perform(assignment->state, job->request));
+    const struct job_state *job_state = job->job_state;
+    job->receive(job->owner, job_state->kind->perform(job_state->state, job->request));
 }
 
 void job_ask(struct job *job, const void *request, size_t size)
@@ -73,8 +73,8 @@ void job_stop(struct job *job)
         return;
     worker_stop(job->worker);
     loop_cancel(&job->timer);
-    if (job->assignment)
-        free_assignment(job->assignment);
+    if (job->job_state)
+        free_job_state(job->job_state);
     free(job->request);
     free(job);
 }

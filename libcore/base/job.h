@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Work that is done on request, away from the loop's thread, and gives one result each time. Where
- * no thread can be started it is done on the loop's after all: slower, but not lost.
+ * A job does work on request, on a thread of its own, and gives one result for each request. If no
+ * thread can be started, the work is done on the loop's thread.
  */
 
 #include "libcore/base/loop.h"

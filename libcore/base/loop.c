@@ -1,5 +1,6 @@
 #include "libcore/base/loop.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -29,16 +30,16 @@ struct loop {
 static volatile sig_atomic_t pending[NSIG];
 static volatile sig_atomic_t interrupted;
 
-static volatile sig_atomic_t is_deaf_to_keyboard;
+static volatile sig_atomic_t ignores_ctrl_c;
 
 void loop_ignore_ctrl_c(bool ignores)
 {
-    is_deaf_to_keyboard = ignores;
+    ignores_ctrl_c = ignores;
 }
 
 static void note_signal(int number, siginfo_t *info, UNUSED void *context)
 {
-    if (number == SIGINT && info->si_code == SI_KERNEL && is_deaf_to_keyboard)
+    if (number == SIGINT && info->si_code == SI_KERNEL && ignores_ctrl_c)
         return;
     pending[number] = true;
     if (number == SIGINT || number == SIGTERM || number == SIGHUP)
@@ -167,10 +168,11 @@ static void sleep_until_needed(struct loop *loop)
     vec_each (watch, &loop->watches)
         if ((*watch)->kind == WATCH_FD)
             (*watch)->poll = loop->polls.items[next++];
+    assert(next == loop->polls.count);
 }
 
 /* Whether the watch's callback is to run now. Rearms the watch if so. */
-static bool take_turn(struct watch *watch, int64_t now_ns)
+static bool is_due(struct watch *watch, int64_t now_ns)
 {
     if (watch->kind == WATCH_SIGNAL && pending[watch->signal_number]) {
         pending[watch->signal_number] = false;
@@ -198,7 +200,7 @@ void loop_run(struct loop *loop)
 
         const int64_t now_ns = clock_now_ns();
         for (size_t i = 0, count = loop->watches.count; i < count && !loop->quitting; i++)
-            if (take_turn(loop->watches.items[i], now_ns))
+            if (is_due(loop->watches.items[i], now_ns))
                 callback_call(loop->watches.items[i]->callback);
     }
     loop->quitting = false;

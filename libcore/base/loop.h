@@ -41,10 +41,10 @@ void loop_cancel(struct watch **watch);
 
 void loop_run(struct loop *loop);
 void loop_quit(struct loop *loop);
-/* A callback that does so. */
+/* A callback that calls loop_quit(). */
 struct callback loop_quitter(struct loop *loop);
 
 /* Whether a watched SIGINT, SIGTERM or SIGHUP has ever come, for code that blocks meanwhile. */
 bool loop_was_interrupted(void);
-/* Whether to pass over a SIGINT that the terminal sends. One that a process sends always counts. */
+/* Whether to ignore a SIGINT that the terminal sends. One that a process sends always counts. */
 void loop_ignore_ctrl_c(bool ignores);

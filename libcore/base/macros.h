@@ -1,5 +1,7 @@
 #pragma once
 
+/* Small macros that all the code uses. */
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -1,5 +1,6 @@
 #include "libcore/base/map.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,6 +44,8 @@ static struct map_slot *probe(const struct map *map, uint64_t key)
 static void grow(struct map *map)
 {
     struct map larger = {.count = map->count, .capacity = MAX(map->capacity * 2, MIN_CAPACITY)};
+    /* probe() masks an index, and ends only because some slot is always free. */
+    assert(!(larger.capacity & (larger.capacity - 1)) && larger.count < larger.capacity);
     larger.slots = alloc_zeroed(larger.capacity, sizeof *larger.slots);
     map_each (slot, map)
         *probe(&larger, slot->key) = *slot;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A hash table from any 64-bit key to a number or a pointer. Zero is an empty one. */
+/* A hash table from any 64-bit key to a number or a pointer. A zeroed one is empty. */
 
 #include "libcore/base/macros.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+/* Joins file names to directories, without asking the file system. */
+
 #include "libcore/base/buffer.h"
 
 /*

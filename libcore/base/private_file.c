@@ -28,7 +28,7 @@ static int own_descriptor(const char *path)
     return number && parse_integer(number, 0, INT_MAX, &fd) ? (int)fd : -1;
 }
 
-/* What was looked at could be swapped before it is opened, so it is looked at again. */
+/* The file could be swapped between lstat() and open(), so its type is checked again. */
 static int open_stream(const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
@@ -90,9 +90,7 @@ static bool fail_to_write(const struct private_file *file, struct error *error)
                 strerror(errno));
 }
 
-/*
- * Gives the file at `path` such a name instead, or as well where that can be done. NULL on failure.
- */
+/* Links, or else renames, the file at `path` to such a name, and returns that. NULL on failure. */
 static char *move_aside(const char *path, const char *word)
 {
     char *name = NULL;
@@ -122,7 +120,7 @@ bool private_file_commit(struct private_file *file, struct error *error)
 /*
  * Renaming does nothing if both names are of one file, as they are until the new one is committed.
  */
-static void bring_back(const struct private_file *file)
+static void restore_displaced(const struct private_file *file)
 {
     if (!file->temporary)
         free(move_aside(file->path, "partial"));
@@ -144,7 +142,7 @@ bool private_file_close(struct private_file *file, struct error *error)
     if (file->temporary)
         unlink(file->temporary);
     if (file->displaced && file->has_failed)
-        bring_back(file);
+        restore_displaced(file);
     else if (file->displaced)
         unlink(file->displaced);
     for (struct private_file **link = &open_files; *link; link = &(*link)->next_open) {
@@ -179,7 +177,7 @@ bool write_fully(int fd, const void *bytes, size_t size)
     for (const char *next = bytes, *end = next + size; next < end;) {
         /* After the signal no other will come to interrupt us, so no write may be able to block. */
         const bool ending = loop_was_interrupted();
-        struct pollfd room = {fd, POLLOUT, 0};
+        struct pollfd room = {.fd = fd, .events = POLLOUT};
         if (ending && poll(&room, 1, LAST_TIMEOUT_MS) == 0) {
             errno = EINTR;
             return false;

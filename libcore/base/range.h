@@ -18,7 +18,7 @@ static inline bool range_has(struct range range, uint64_t address)
     return address - range.start < range.end - range.start;
 }
 
-/* Sorts them, and merges those that touch. */
+/* Sorts the ranges, and merges those that touch. */
 void ranges_settle(range_list *ranges);
-/* In a settled list: the first that ends after an address, or NULL. */
+/* In a list that has been through that: the first that ends after an address, or NULL. */
 const struct range *ranges_next(const range_list *ranges, uint64_t address);

@@ -16,7 +16,7 @@ static bool is_claimed, is_noted;
 static _Thread_local struct shortage_scope *innermost;
 
 /* Not error_set(), which asks this module. */
-static PRINTF(2) bool fail_short(struct error *error, const char *format, ...)
+static PRINTF(2) bool fail_with_shortage(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -36,10 +36,10 @@ static bool fail_for_memory(const char *subject, struct error *error)
 {
     const unsigned long long space = limit_of(RLIMIT_AS), data = limit_of(RLIMIT_DATA);
     if (space == RLIM_INFINITY && data == RLIM_INFINITY)
-        return fail_short(error, "%s ran out of memory; free some, or raise its cgroup's limit",
-                          subject);
-    return fail_short(error, "%s ran out of memory; raise ulimit -%c, which is %llu", subject,
-                      space <= data ? 'v' : 'd', MIN(space, data) / KIB);
+        return fail_with_shortage(
+            error, "%s ran out of memory; free some, or raise its cgroup's limit", subject);
+    return fail_with_shortage(error, "%s ran out of memory; raise ulimit -%c, which is %llu",
+                              subject, space <= data ? 'v' : 'd', MIN(space, data) / KIB);
 }
 
 bool is_shortage(int reason)
@@ -50,10 +50,11 @@ bool is_shortage(int reason)
 bool shortage_describe(int reason, struct error *error)
 {
     if (reason == EMFILE)
-        fail_short(error, "this tool ran out of file descriptors; raise ulimit -n, which is %llu",
-                   limit_of(RLIMIT_NOFILE));
+        fail_with_shortage(error,
+                           "this tool ran out of file descriptors; raise ulimit -n, which is %llu",
+                           limit_of(RLIMIT_NOFILE));
     else if (reason == ENFILE)
-        fail_short(error, "the system ran out of file descriptors; raise fs.file-max");
+        fail_with_shortage(error, "the system ran out of file descriptors; raise fs.file-max");
     else if (reason == ENOMEM)
         fail_for_memory("this tool", error);
     return is_shortage(reason);
@@ -111,13 +112,13 @@ int shortage_check(int result)
 /* While another thread is still copying its text, there is a shortage all the same. */
 const struct error *shortage_noted(void)
 {
-    static const struct error unworded = {ERROR_SHORTAGE,
-                                          "this tool ran out of a resource; check ulimit -a"};
+    static const struct error generic = {ERROR_SHORTAGE,
+                                         "this tool ran out of a resource; check ulimit -a"};
     if (innermost)
         return innermost->error.kind ? &innermost->error : NULL;
     if (__atomic_load_n(&is_noted, __ATOMIC_ACQUIRE))
         return &first;
-    return __atomic_load_n(&is_claimed, __ATOMIC_RELAXED) ? &unworded : NULL;
+    return __atomic_load_n(&is_claimed, __ATOMIC_RELAXED) ? &generic : NULL;
 }
 
 bool shortage_has_descriptors(size_t count)
@@ -134,11 +135,12 @@ bool shortage_fail_start(const char *what, int reason, struct error *error)
     if (shortage_describe(reason, error))
         return false;
     if (reason != EAGAIN)
-        return fail_short(error, "cannot start %s: %s", what, strerror(reason));
-    return fail_short(error,
-                      "cannot start %s: too many processes and threads; raise ulimit -u, or the "
-                      "cgroup's pids.max",
-                      what);
+        return fail_with_shortage(error, "cannot start %s: %s", what, strerror(reason));
+    return fail_with_shortage(
+        error,
+        "cannot start %s: too many processes and threads; raise ulimit -u, or the "
+        "cgroup's pids.max",
+        what);
 }
 
 void shortage_note_start(const char *what, int reason)
@@ -169,8 +171,8 @@ bool shortage_fail_helper(const char *what, pid_t helper, struct error *error)
     if (info.si_code == CLD_EXITED && info.si_status == SHORTAGE_HELPER_STATUS)
         return fail_for_memory(what, error);
     if (info.si_code != CLD_KILLED && info.si_code != CLD_DUMPED)
-        return fail_short(error, "%s ended unexpectedly; try again", what);
-    return fail_short(error, "%s was killed by SIG%s; %s", what,
-                      sigabbrev_np(info.si_status) ?: "RT",
-                      info.si_status == SIGKILL ? "dmesg says if memory ran out" : "try again");
+        return fail_with_shortage(error, "%s ended unexpectedly; try again", what);
+    return fail_with_shortage(
+        error, "%s was killed by SIG%s; %s", what, sigabbrev_np(info.si_status) ?: "RT",
+        info.si_status == SIGKILL ? "dmesg says if memory ran out" : "try again");
 }

@@ -56,7 +56,8 @@ bool shortage_has_descriptors(size_t count);
 /* If `reason` is one of those three, words it and returns true. Otherwise leaves `error` alone. */
 bool shortage_describe(int reason, struct error *error);
 
-/* These word a failure and return false. They note nothing, so results so far are still written. */
+/* These fill in an error and return false. They note nothing, so results so far are still written.
+ */
 
 /* fork() or pthread_create() has failed with `reason`. `what` is like "a helper process". */
 bool shortage_fail_start(const char *what, int reason, struct error *error);

@@ -48,7 +48,8 @@ static struct glyph next_glyph(const char *text)
     uint32_t point = 0;
     const size_t length = utf8_decode(text, &point);
     if (length == 1 && point < sizeof letters && letters[point])
-        return (struct glyph){1, 2, 2, {'\\', letters[point]}};
+        return (struct glyph){
+            .consumed = 1, .size = 2, .cells = 2, .shown = {'\\', letters[point]}};
 
     struct glyph glyph = {.consumed = MAX(length, 1)};
     const int cells = length && !text_is_control(point)

@@ -38,7 +38,7 @@ char *text_trim(char *text);
 bool text_normalize_file(struct buffer *text);
 /* How many bytes have to be added, dropped or changed between the first 128 of two texts. */
 size_t text_distance(const char *from, const char *to);
-/* Words a mistake in something that was typed, with an arrow at its place. Returns false. */
+/* Describes a mistake in what the user typed, with an arrow at its place. Returns false. */
 bool text_fail_at(const char *text, const char *place, const char *fault, struct error *error);
 /* What follows the last slash. */
 const char *text_base_name(const char *path);

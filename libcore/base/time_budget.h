@@ -1,6 +1,6 @@
 #pragma once
 
-/* Keeps work that we could do without, and whose cost we cannot foresee, to a share of the time. */
+/* Limits optional work, whose cost is not known beforehand, to a share of the time. */
 
 #include "libcore/base/clock.h"
 

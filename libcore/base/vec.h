@@ -1,6 +1,6 @@
 #pragma once
 
-/* A growable array of any type. Zero is an empty one. Growing moves the items. */
+/* A growable array of any type. A zeroed one is empty. Growing moves the items. */
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "libcore/base/worker.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,7 +17,7 @@ struct worker {
     struct worker_job job;
     void *state;
     pthread_t thread;
-    int doorbell;
+    int wakeup_fd;
 
     void *owner; /* the loop's thread only */
     struct watch *watch;
@@ -34,7 +35,7 @@ static void destroy(struct worker *worker)
         worker->job.discard(*message);
     vec_free(&worker->messages);
     free(worker->request);
-    close_fd(&worker->doorbell);
+    close_fd(&worker->wakeup_fd);
     free(worker);
 }
 
@@ -47,7 +48,7 @@ static bool await_change(struct worker *worker, int64_t deadline_ns)
     return pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
-static void announce_and_unlock(struct worker *worker)
+static void broadcast_and_unlock(struct worker *worker)
 {
     pthread_cond_broadcast(&worker->changed);
     pthread_mutex_unlock(&worker->lock);
@@ -61,17 +62,17 @@ static void *thread_main(void *argument)
     pthread_mutex_lock(&worker->lock);
     worker->finished = true;
     const bool abandoned = worker->abandoned;
-    announce_and_unlock(worker);
+    broadcast_and_unlock(worker);
     if (abandoned)
         destroy(worker);
     return NULL;
 }
 
-/* Takes over the doorbell. On failure returns NULL with errno set. */
-static struct worker *spawn(const struct worker_job *job, void *state, int doorbell)
+/* Takes over `wakeup_fd`. On failure returns NULL with errno set. */
+static struct worker *spawn(const struct worker_job *job, void *state, int wakeup_fd)
 {
     struct worker *worker =
-        NEW(struct worker, .job = *job, .state = state, .doorbell = doorbell,
+        NEW(struct worker, .job = *job, .state = state, .wakeup_fd = wakeup_fd,
             .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER);
 
     /* Faults stay open: the kernel would otherwise kill us without restoring the terminal. */
@@ -104,12 +105,12 @@ static bool await_end(struct worker *worker, int64_t deadline_ns)
 static void deliver(void *context)
 {
     struct worker *worker = context;
-    eventfd_read(worker->doorbell, &(eventfd_t){0});
+    eventfd_read(worker->wakeup_fd, &(eventfd_t){0});
 
     pthread_mutex_lock(&worker->lock);
     __typeof__(worker->messages) messages = worker->messages;
     memset(&worker->messages, 0, sizeof worker->messages);
-    announce_and_unlock(worker);
+    broadcast_and_unlock(worker);
 
     vec_each (message, &messages)
         worker->job.receive(worker->owner, *message);
@@ -119,15 +120,15 @@ static void deliver(void *context)
 struct worker *worker_start(struct loop *loop, const struct worker_job *job, void *state,
                             void *owner, struct error *error)
 {
-    const int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct worker *worker = doorbell < 0 ? NULL : spawn(job, state, doorbell);
+    const int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct worker *worker = wakeup_fd < 0 ? NULL : spawn(job, state, wakeup_fd);
     if (!worker) {
         shortage_fail_start("a thread", errno, error);
         errno = 0; /* the caller may do without, and its next error has a cause of its own */
         return NULL;
     }
     worker->owner = owner;
-    worker->watch = loop_on_readable(loop, doorbell, (struct callback){deliver, worker});
+    worker->watch = loop_on_readable(loop, wakeup_fd, (struct callback){deliver, worker});
     return worker;
 }
 
@@ -136,13 +137,14 @@ void worker_request(struct worker *worker, void *request)
     pthread_mutex_lock(&worker->lock);
     free(worker->request);
     worker->request = request;
-    announce_and_unlock(worker);
+    broadcast_and_unlock(worker);
 }
 
 void worker_stop(struct worker *worker)
 {
     if (!worker)
         return;
+    assert(!pthread_equal(pthread_self(), worker->thread));
     loop_cancel(&worker->watch);
     const pthread_t thread = worker->thread;
     pthread_mutex_lock(&worker->lock);
@@ -180,7 +182,7 @@ void worker_post(struct worker *worker, void *message)
         await_change(worker, NEVER_NS);
     vec_push(&worker->messages, message);
     pthread_mutex_unlock(&worker->lock);
-    eventfd_write(worker->doorbell, 1);
+    eventfd_write(worker->wakeup_fd, 1);
 }
 
 bool worker_is_stopping(struct worker *worker)
@@ -225,6 +227,7 @@ bool worker_call_end(struct worker *worker, void *data, size_t size, int64_t dea
     pthread_mutex_unlock(&worker->lock);
     if (!finished)
         return false;
+    assert(worker->job.run == run_call);
     memcpy(data, ((const struct call *)worker->state)->data, size);
     worker_stop(worker);
     return true;

@@ -1,11 +1,14 @@
 #pragma once
 
 /*
- * A thread for work that may block, which its owner can walk away from at any time.
+ * A thread for work that may block. Its owner can abandon it at any time.
  *
  * The thread shares nothing with its owner: requests go in and messages come out, each a heap
  * object that changes hands. It takes no signals. Only waits that SIGKILL ends belong here, because
  * any other would keep the process from exiting; linux/proc/reader.h is for the rest.
+ *
+ * worker_stop() frees the worker if its thread has ended. Otherwise it marks the worker as
+ * abandoned, under the lock, and the thread frees it when it ends.
  */
 
 #include "libcore/base/error.h"
