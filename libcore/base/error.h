@@ -1,7 +1,7 @@
 #pragma once
 
 /*
- * Failures travel up as a sentence for the user. A function that can fail takes a `struct error *`
+ * Errors, as a kind and a sentence for the user. A function that can fail takes a `struct error *`
  * last, and returns false or NULL after filling it in.
  */
 
@@ -9,15 +9,15 @@
 
 /* The numbers are part of the recording format. */
 enum error_kind {
-    ERROR_NONE,
-    ERROR_FAILED,
-    ERROR_USAGE,
-    ERROR_GONE,
-    ERROR_AMBIGUOUS,
-    ERROR_DENIED,
-    ERROR_BLOCKED,
-    ERROR_UNFIT,    /* what was asked for cannot be done in any way */
-    ERROR_SHORTAGE, /* the lack is our own, as shortage.h says; no reason to try a weaker way */
+    ERROR_NONE = 0,
+    ERROR_FAILED = 1,
+    ERROR_USAGE = 2,
+    ERROR_GONE = 3,
+    ERROR_AMBIGUOUS = 4,
+    ERROR_DENIED = 5,
+    ERROR_BLOCKED = 6,
+    ERROR_UNFIT = 7,    /* what was asked for cannot be done in any way */
+    ERROR_SHORTAGE = 8, /* we lack a resource ourselves (shortage.h), so no fallback helps */
 };
 
 struct error {

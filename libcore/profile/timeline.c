@@ -37,7 +37,7 @@ static uint32_t *slot_of(const struct timeline *timeline, const struct logged_sa
 static int compare_tracks(const void *left, const void *right)
 {
     const struct track *a = left, *b = right;
-    return COMPARE(b->kind, a->kind)
+    return COMPARE(b->kind == TRACK_LOSSES, a->kind == TRACK_LOSSES)
                ?: a->thread ? COMPARE(b->running_weight, a->running_weight)
                                   ?: COMPARE(a->thread->number, b->thread->number)
                             : COMPARE(a->cpu, b->cpu);

@@ -20,7 +20,7 @@ const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame)
 {
 #define NAMED(text)                                                                                \
     {                                                                                              \
-        text, .short_name = (text)                                                                 \
+        .name = (text), .short_name = (text)                                                       \
     }
     static const struct function functions[PSEUDO_COUNT] = {
         [PSEUDO_CUT] = NAMED("[stack cut]"),
@@ -31,6 +31,11 @@ const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame)
     };
 #undef NAMED
     static const struct source_location locations[PSEUDO_COUNT] = {
-        {&functions[0]}, {&functions[1]}, {&functions[2]}, {&functions[3]}, {&functions[4]}};
+        [PSEUDO_CUT].function = &functions[PSEUDO_CUT],
+        [PSEUDO_RUNNING_UNSEEN].function = &functions[PSEUDO_RUNNING_UNSEEN],
+        [PSEUDO_BLOCKED_UNSEEN].function = &functions[PSEUDO_BLOCKED_UNSEEN],
+        [PSEUDO_PRUNED].function = &functions[PSEUDO_PRUNED],
+        [PSEUDO_CHARGED].function = &functions[PSEUDO_CHARGED],
+    };
     return &locations[pseudo_frame];
 }

@@ -16,12 +16,13 @@ enum { MAX_STACK_FRAMES = 4096, BUILD_ID_TEXT_SIZE = 2 * 64 + 1 };
 #define MODULE_KERNEL_LABEL (UINT32_MAX - 2)
 #define MODULE_LABEL (UINT32_MAX - 3)
 
+/* The numbers are part of the recording format. */
 enum pseudo_frame {
-    PSEUDO_CUT,            /* the frames further out could not be found */
-    PSEUDO_RUNNING_UNSEEN, /* the thread was running, but gave no sample */
-    PSEUDO_BLOCKED_UNSEEN, /* the thread was blocked, and its stack could not be read */
-    PSEUDO_PRUNED,         /* calls with too few samples to show */
-    PSEUDO_CHARGED,        /* every frame was to be charged to its caller */
+    PSEUDO_CUT = 0,            /* the frames further out could not be found */
+    PSEUDO_RUNNING_UNSEEN = 1, /* the thread was running, but gave no sample */
+    PSEUDO_BLOCKED_UNSEEN = 2, /* the thread was blocked, and its stack could not be read */
+    PSEUDO_PRUNED = 3,         /* calls with too few samples to show */
+    PSEUDO_CHARGED = 4,        /* every frame was to be charged to its caller */
     PSEUDO_COUNT,
 };
 

@@ -6,6 +6,13 @@ enum {
     MAX_TRACE_RECORD_SIZE = (4 + KIND_STEP) * MAX_VARINT_SIZE
 };
 
+/* The format keeps these numbers for kinds with a text, so that a reader can skip unknown ones. */
+static bool has_text(unsigned kind)
+{
+    enum { FIRST_WITH_TEXT = 24 };
+    return kind >= FIRST_WITH_TEXT;
+}
+
 void trace_record_add(struct buffer *out, int64_t *latest_ns, const struct trace_record *record)
 {
     const int64_t step_ns = MAX(record->time_ns - *latest_ns, 0);
@@ -16,7 +23,7 @@ void trace_record_add(struct buffer *out, int64_t *latest_ns, const struct trace
     for (unsigned i = 0; i < record->count; i++)
         next = varint_put(next, record->values[i]);
     out->size += (size_t)(next - start);
-    if (record->kind >= TRACE_LABEL)
+    if (has_text(record->kind))
         buffer_add(out, record->text, strlen(record->text) + 1);
 }
 
@@ -30,7 +37,7 @@ bool trace_record_take(struct bytes *bytes, int64_t *latest_ns, struct trace_rec
                                     .count = first % KIND_STEP};
     for (unsigned i = 0; i < record->count; i++)
         record->values[i] = varint_take(bytes);
-    if (record->kind >= TRACE_LABEL)
+    if (has_text(record->kind))
         record->text =
             bytes_take(bytes, strnlen(bytes->next, (size_t)(bytes->end - bytes->next)) + 1);
     bytes->damaged |= __builtin_add_overflow(*latest_ns, step_ns, latest_ns);

@@ -24,86 +24,92 @@ enum topic {
 #define TOPIC_NAMES "calls faults interrupts disk kernel-locks signposts"
 
 /* Where a stack can be taken. */
-enum stack_site { AT_BLOCKING, AT_CALL, AT_FAULT, STACK_SITES };
+enum stack_site { AT_BLOCKING = 0, AT_CALL = 1, AT_FAULT = 2, STACK_SITES };
 #define STACK_SITE_NAMES "blocking calls faults"
 
 /* What each has in its values. */
 enum trace_record_kind {
-    TRACE_BEGIN,         /* topics, whether it is the whole system; again after each gap or slice */
-    TRACE_TICK,          /* all before this has been told */
-    TRACE_GAP,           /* events lost; nothing is known from here to the next TRACE_BEGIN */
-    TRACE_DROPPED,       /* how many stacks, page-ins or signposts were lost */
-    TRACE_STATE,         /* thread_state, for a thread that has had no switch since the beginning */
-    TRACE_IN_CALL,       /* like TRACE_ENTER, for a call that began earlier */
-    TRACE_SWITCH,        /* the thread that comes, the ending of the one that goes */
-    TRACE_WAKE,          /* the thread that is woken, waker_kind */
-    TRACE_ENTER,         /* the label "call(argument,...)", the arguments */
-    TRACE_EXIT,          /* that label, the result with its sign in the lowest bit */
-    TRACE_FAULT,         /* fault_kind, the region's label, the address */
-    TRACE_PAGE_IN,       /* the thread's latest fault had to read */
-    TRACE_INTERRUPT,     /* label, whether it is a softirq */
-    TRACE_INTERRUPT_END, /* of the innermost on this CPU */
-    TRACE_DISK,          /* number, the device's label, disk_work, sector, bytes */
-    TRACE_DISK_END,      /* number, errno */
-    TRACE_LOCK,          /* a number for the kernel's lock, lock_kind */
-    TRACE_LOCK_END,      /* that number */
-    TRACE_SIGNPOST,      /* signpost_kind, code, four values */
-    TRACE_STACK,         /* stack_site; it is that of the next timed sample in the stream */
-    TRACE_TRIGGER,       /* how long the call or delay that ends here took, whether it is a call */
+    TRACE_BEGIN = 0,    /* topics, whether it is the whole system; again after each gap or slice */
+    TRACE_TICK = 1,     /* all before this has been told */
+    TRACE_GAP = 2,      /* events lost; nothing is known from here to the next TRACE_BEGIN */
+    TRACE_DROPPED = 3,  /* how many stacks, page-ins or signposts were lost */
+    TRACE_STATE = 4,    /* thread_state, for a thread that has had no switch since the beginning */
+    TRACE_IN_CALL = 5,  /* like TRACE_ENTER, for a call that began earlier */
+    TRACE_SWITCH = 6,   /* the thread that comes, the ending of the one that goes */
+    TRACE_WAKE = 7,     /* the thread that is woken, waker_kind */
+    TRACE_ENTER = 8,    /* the label "call(argument,...)", the arguments */
+    TRACE_EXIT = 9,     /* that label, the result with its sign in the lowest bit */
+    TRACE_FAULT = 10,   /* fault_kind, the region's label, the address */
+    TRACE_PAGE_IN = 11, /* the thread's latest fault had to read */
+    TRACE_INTERRUPT = 12,     /* label, whether it is a softirq */
+    TRACE_INTERRUPT_END = 13, /* of the innermost on this CPU */
+    TRACE_DISK = 14,          /* number, the device's label, disk_work, sector, bytes */
+    TRACE_DISK_END = 15,      /* number, errno */
+    TRACE_LOCK = 16,          /* a number for the kernel's lock, lock_kind */
+    TRACE_LOCK_END = 17,      /* that number */
+    TRACE_SIGNPOST = 18,      /* signpost_kind, code, four values */
+    TRACE_STACK = 19,         /* stack_site; it is that of the next timed sample in the stream */
+    TRACE_TRIGGER = 20, /* how long the call or delay that ends here took, whether it is a call */
 
-    /* From here on each has a text. */
-    TRACE_LABEL = 24, /* its number */
-    TRACE_THREAD,     /* thread_role, pid, tid, a number for its address space; its name */
-    TRACE_CODE_NAME,  /* a signpost's code */
+    /* These have a text as well. */
+    TRACE_LABEL = 24,     /* its number */
+    TRACE_THREAD = 25,    /* thread_role, pid, tid, a number for its address space; its name */
+    TRACE_CODE_NAME = 26, /* a signpost's code */
 };
 
-enum thread_role { ROLE_OUTSIDER, ROLE_PRESENT, ROLE_NEWBORN };
+enum thread_role { ROLE_OUTSIDER = 0, ROLE_PRESENT = 1, ROLE_NEWBORN = 2 };
 
 enum thread_state {
-    STATE_UNKNOWN,
-    STATE_RUNNING,
-    STATE_RUNNABLE,
-    STATE_BLOCKED,
-    STATE_GONE,
-    STATE_LOST, /* in a gap */
+    STATE_UNKNOWN = 0,
+    STATE_RUNNING = 1,
+    STATE_RUNNABLE = 2,
+    STATE_BLOCKED = 3,
+    STATE_GONE = 4,
+    STATE_LOST = 5, /* in a gap */
     THREAD_STATES,
 };
 
 /* Why a thread left its CPU. */
 enum ending {
-    ENDING_PREEMPTED,
-    ENDING_SLEEPING,
-    ENDING_UNINTERRUPTIBLE,
-    ENDING_STOPPED,
-    ENDING_EXITED,
+    ENDING_PREEMPTED = 0,
+    ENDING_SLEEPING = 1,
+    ENDING_UNINTERRUPTIBLE = 2,
+    ENDING_STOPPED = 3,
+    ENDING_EXITED = 4,
     ENDINGS,
 };
 
-enum waker_kind { BY_THREAD, BY_INTERRUPT, BY_SOFTIRQ };
+enum waker_kind { BY_THREAD = 0, BY_INTERRUPT = 1, BY_SOFTIRQ = 2 };
 
 enum fault_kind {
-    FAULT_UNKNOWN,
-    FAULT_ZERO_FILL,
-    FAULT_PAGE_CACHE,
-    FAULT_COPY_ON_WRITE,
-    FAULT_PAGE_IN,
-    FAULT_OTHER,
+    FAULT_UNKNOWN = 0,
+    FAULT_ZERO_FILL = 1,
+    FAULT_PAGE_CACHE = 2,
+    FAULT_COPY_ON_WRITE = 3,
+    FAULT_PAGE_IN = 4,
+    FAULT_OTHER = 5,
     FAULT_KINDS,
 };
 
-enum disk_work { WORK_READ, WORK_WRITE, WORK_FLUSH, WORK_OTHER };
+enum disk_work { WORK_READ = 0, WORK_WRITE = 1, WORK_FLUSH = 2, WORK_OTHER = 3 };
 
 enum lock_kind {
-    LOCK_MUTEX,
-    LOCK_FUTEX,
-    LOCK_KERNEL_SPIN,
-    LOCK_KERNEL_MUTEX,
-    LOCK_KERNEL_READ,
-    LOCK_KERNEL_WRITE,
+    LOCK_MUTEX = 0,
+    LOCK_FUTEX = 1,
+    LOCK_KERNEL_SPIN = 2,
+    LOCK_KERNEL_MUTEX = 3,
+    LOCK_KERNEL_READ = 4,
+    LOCK_KERNEL_WRITE = 5,
     LOCK_KINDS,
 };
 
-enum signpost_kind { SIGNPOST_POINT, SIGNPOST_BEGIN, SIGNPOST_END, SIGNPOST_KINDS };
+/* Whether a program's own lock is meant, and not one of the kernel's. */
+static inline bool lock_is_futex(enum lock_kind kind)
+{
+    return kind == LOCK_MUTEX || kind == LOCK_FUTEX;
+}
+
+enum signpost_kind { SIGNPOST_POINT = 0, SIGNPOST_BEGIN = 1, SIGNPOST_END = 2, SIGNPOST_KINDS };
 
 enum { MAX_TRACE_VALUES = 7, SIGNPOST_VALUES = 4, MAX_TRACE_CPUS = 8192 };
 

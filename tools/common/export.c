@@ -11,8 +11,11 @@ void export_write_sampled(struct buffer *out, const struct sample_report *report
                           enum format format)
 {
     static void (*const writers[])(struct buffer *, const struct sample_report *) = {
-        sample_write_text, sample_write_json, sample_write_folded, sample_write_speedscope,
-        sample_write_svg};
+        [FORMAT_TEXT] = sample_write_text,
+        [FORMAT_JSON] = sample_write_json,
+        [FORMAT_FOLDED] = sample_write_folded,
+        [FORMAT_SPEEDSCOPE] = sample_write_speedscope,
+        [FORMAT_SVG] = sample_write_svg};
     writers[format](out, report);
 }
 

@@ -137,7 +137,7 @@ static bool bind_fields(struct question *question, struct probe_set *set, struct
         return false;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         vec_each (field, lists[i]) {
-            question->catalog.needs_types |= field_needs_types(field);
+            question->catalog.needs_types |= field_is_of_arguments(field->kind);
             if (set && !field_bind(field, set, options, error))
                 return false;
         }

@@ -128,7 +128,7 @@ static const char *find_conflict(void)
         is_grouped || question.condition.text || question.fields.count || question.with_stacks;
     if (is_listing + counts_calls + asks > 1 || (is_listing && question.is_live))
         return "-l, --calls and the options of a question exclude each other; choose one";
-    if (!counts_calls && (question.format > FORMAT_JSON || question.record_path ||
+    if (!counts_calls && (format_is_export(question.format) || question.record_path ||
                           question.call_source != CALLS_BY_EITHER))
         return "that format, --record and --source go with --calls";
     if (question.fields.count && (is_grouped || question.is_live))

@@ -10,7 +10,8 @@
 #include "tools/common/export.h"
 #include "tools/common/scope.h"
 
-enum call_source { CALLS_BY_UPROBES, CALLS_BY_PRELOAD, CALLS_BY_EITHER };
+/* The first two numbers are positions among the choices of --source. */
+enum call_source { CALLS_BY_UPROBES = 0, CALLS_BY_PRELOAD = 1, CALLS_BY_EITHER = 2 };
 
 struct question {
     struct follow follow;

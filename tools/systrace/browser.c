@@ -50,7 +50,7 @@ static void fill(struct table_view *view)
     struct sched_browser *screen = sched_browser_of(&view->view);
     struct sort_key order[2];
     view->placeholder = "There is nothing of this kind in the range.";
-    if (screen->page >= PAGE_TIMELINE) {
+    if (screen->page == PAGE_TIMELINE || screen->page == PAGE_EVENTS) {
         (screen->page == PAGE_TIMELINE ? sched_tracks_fill : fill_events)(screen);
         return;
     }
@@ -168,7 +168,7 @@ void sched_browser_turn(struct sched_browser *screen, unsigned page)
     table->selected = 0;
     table->selected_key =
         page == PAGE_TIMELINE ? (uintptr_t)screen->chosen_lane : (uintptr_t)screen->chosen;
-    table->user_chose = page >= PAGE_TIMELINE;
+    table->user_chose = page == PAGE_TIMELINE || page == PAGE_EVENTS;
     map_free(&table->folds);
     table_view_refill(table);
 }

@@ -5,7 +5,8 @@
 #include "libcore/instruments/sched/model/summary.h"
 #include "tools/common/tool.h"
 
-enum look_format { LOOK_TEXT, LOOK_JSON, LOOK_CHROME };
+/* The numbers are positions among the choices of --format. */
+enum look_format { LOOK_TEXT = 0, LOOK_JSON = 1, LOOK_CHROME = 2 };
 
 struct look {
     struct stack_filter filter; /* its threads, processes and range */

@@ -6,7 +6,14 @@
 #include "libcore/base/error.h"
 #include "libcore/instruments/probe/model/probe.h"
 
-enum part_of_descriptor { IN_PROVIDER, IN_MODULE, IN_FUNCTION, IN_NAME, DESCRIPTOR_PARTS };
+/* Positions in "provider:module:function:name". */
+enum part_of_descriptor {
+    IN_PROVIDER = 0,
+    IN_MODULE = 1,
+    IN_FUNCTION = 2,
+    IN_NAME = 3,
+    DESCRIPTOR_PARTS
+};
 enum { MAX_DESCRIPTOR_SIZE = 1024, NEAREST_NAMES = 3 };
 
 struct near_name {

@@ -121,13 +121,15 @@ static void read_paging(struct system_reader *reader, struct buffer *out)
 {
     enum vmstat_item items[] = {VMSTAT_PGPGIN, VMSTAT_PGPGOUT, VMSTAT_PSWPIN, VMSTAT_PSWPOUT,
                                 VMSTAT_OOM_KILL};
+    static const enum system_field fields[] = {SYSTEM_PAGED_IN, SYSTEM_PAGED_OUT, SYSTEM_SWAPPED_IN,
+                                               SYSTEM_SWAPPED_OUT, SYSTEM_OOM_KILLS};
     const uint64_t page = (uint64_t)getpagesize(), units[] = {KIB, KIB, page, page, 1};
     const struct vmstat_stack *stack =
         reader->paging || procps_vmstat_new(&reader->paging) == 0
             ? procps_vmstat_select(reader->paging, items, COUNT_OF(items))
             : NULL;
     for (unsigned i = 0; stack && i < COUNT_OF(items); i++)
-        snapshot_number(out, SYSTEM_PAGED_IN + i, stack->head[i].result.ul_int * units[i]);
+        snapshot_number(out, fields[i], stack->head[i].result.ul_int * units[i]);
 }
 
 static bool has_entry(const char *path, const char *pattern)

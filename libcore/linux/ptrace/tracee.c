@@ -169,8 +169,8 @@ static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct s
         tracee_interrupt(tracee);
         tracee_set_awaited(stopper, tracee, true);
     }
-    return repair->phase > PHASE_IN_CALL && signals_read(stop->tid).caught & SIGNAL_BIT(signal) &&
-           take_abandoned_call(tracee, stop);
+    return (repair->phase == PHASE_RESTARTING || repair->phase == PHASE_REWOUND) &&
+           signals_read(stop->tid).caught & SIGNAL_BIT(signal) && take_abandoned_call(tracee, stop);
 }
 
 static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct stop *stop)

@@ -18,7 +18,7 @@ enum wakeup_effect {
 
 static inline bool wakeup_is_harmless(enum wakeup_effect effect)
 {
-    return effect <= WAKEUP_FAILS;
+    return effect == WAKEUP_UNNOTICED || effect == WAKEUP_FAILS;
 }
 
 enum wakeup_effect wakeup_effect_of_call(const struct call_context *context);

@@ -125,8 +125,9 @@ void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount tot
     struct alloc_log_amount sum = choose(&candidates, ALL, 0);
     if (!is_whole(walker, sum, total))
         find_pointers(walker->snapshot, &candidates);
-    for (enum choice choice = POINTED_AT; !is_whole(walker, sum, total) && choice <= AND_NO_MORE;
-         choice++) {
+    static const enum choice attempts[] = {POINTED_AT, AND_THOSE_THAT_FIT, AND_ONE, AND_NO_MORE};
+    for (size_t i = 0; !is_whole(walker, sum, total) && i < COUNT_OF(attempts); i++) {
+        const enum choice choice = attempts[i];
         sum = choose(&candidates, choice, left);
         left = choice == POINTED_AT ? total.bytes - MIN(sum.bytes, total.bytes) : left;
     }

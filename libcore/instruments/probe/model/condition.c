@@ -7,7 +7,8 @@
 #include "libcore/base/text.h"
 #include "libcore/linux/syscall.h"
 
-enum truth { IS_FALSE, IS_UNKNOWN, IS_TRUE };
+/* Three-valued logic, as numbers: "and" is the minimum, "or" the maximum, and "not" 2 minus it. */
+enum truth { IS_FALSE = 0, IS_UNKNOWN = 1, IS_TRUE = 2 };
 
 struct parser {
     struct condition *condition;
@@ -125,7 +126,7 @@ static int type_of(const struct term *term)
         return !term->field.cast               ? READING_UNKNOWN
                : term->field.cast == CAST_TEXT ? READING_TEXT
                                                : READING_NUMBER;
-    return kind <= FIELD_POINT || kind == FIELD_PROCESS || kind == FIELD_THREAD ||
+    return field_is_of_site(kind) || kind == FIELD_PROCESS || kind == FIELD_THREAD ||
                    kind == FIELD_ERRNO
                ? READING_TEXT
                : READING_NUMBER;
@@ -251,7 +252,7 @@ bool condition_needs_types(const struct condition *condition)
 {
     vec_each (test, &condition->tests)
         for (const struct term *term = test->terms; term < test->terms + 2; term++)
-            if (term->is_field && field_needs_types(&term->field))
+            if (term->is_field && field_is_of_arguments(term->field.kind))
                 return true;
     return false;
 }
@@ -277,8 +278,8 @@ static enum truth compare(const struct test *test, const struct firing *firing)
 static enum truth evaluate(const struct test *tests, uint32_t index, const struct firing *firing)
 {
     const struct test *test = &tests[index];
-    enum truth truth =
-        test->kind <= TEST_NOT ? evaluate(tests, test->left, firing) : compare(test, firing);
+    const bool is_logic = test->kind == TEST_OR || test->kind == TEST_AND || test->kind == TEST_NOT;
+    enum truth truth = is_logic ? evaluate(tests, test->left, firing) : compare(test, firing);
     if (test->kind == TEST_OR && truth != IS_TRUE)
         truth = MAX(truth, evaluate(tests, test->right, firing));
     else if (test->kind == TEST_AND && truth != IS_FALSE)

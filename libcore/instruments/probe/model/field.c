@@ -10,9 +10,14 @@
 
 enum { SHOWN_REGISTERS = 3 };
 
-static const char *const names[] = {"probe",  "provider", "module",  "function", "point", "time",
-                                    "pid",    "tid",      "process", "thread",   "cpu",   "stack",
-                                    "retval", "errno",    "elapsed", "args"};
+static const char *const names[] = {
+    [FIELD_PROBE] = "probe",       [FIELD_PROVIDER] = "provider", [FIELD_MODULE] = "module",
+    [FIELD_FUNCTION] = "function", [FIELD_POINT] = "point",       [FIELD_TIME] = "time",
+    [FIELD_PID] = "pid",           [FIELD_TID] = "tid",           [FIELD_PROCESS] = "process",
+    [FIELD_THREAD] = "thread",     [FIELD_CPU] = "cpu",           [FIELD_STACK] = "stack",
+    [FIELD_RETVAL] = "retval",     [FIELD_ERRNO] = "errno",       [FIELD_ELAPSED] = "elapsed",
+    [FIELD_ARGUMENTS] = "args",    [FIELD_ARGUMENT] = NULL,
+};
 
 static bool scan_word(const char **cursor, char *word, size_t capacity)
 {
@@ -30,10 +35,11 @@ static bool scan_word(const char **cursor, char *word, size_t capacity)
 static struct field field_named(const char *word)
 {
     const char *own = text_after(word, "args."), *digits = text_after(word, "arg");
-    struct field field = {.position = -1};
+    struct field field = {.kind = FIELD_ARGUMENT, .position = -1};
     int64_t position;
-    while (field.kind < FIELD_ARGUMENT && strcmp(names[field.kind], word) != 0)
-        field.kind++;
+    for (enum field_kind kind = 0; kind < COUNT_OF(names); kind++)
+        if (names[kind] && strcmp(names[kind], word) == 0)
+            field.kind = kind;
     if (digits && parse_integer(digits, 0, INT16_MAX, &position))
         field.position = (int)position;
     text_copy(field.name, sizeof field.name, own ?: word);
@@ -46,7 +52,6 @@ static struct field field_named(const char *word)
 
 const char *field_scan(const char **cursor, struct field *field)
 {
-    static const char *const casts[] = {"", "str", "int", "hex"};
     char word[sizeof field->name];
     const char *start = *cursor += strspn(*cursor, " \t");
     if (!scan_word(cursor, word, sizeof word))
@@ -55,11 +60,12 @@ const char *field_scan(const char **cursor, struct field *field)
         *field = field_named(word);
         return NULL;
     }
-    enum cast cast = CAST_TEXT;
-    while (cast <= CAST_HEX && strcmp(casts[cast], word) != 0)
-        cast++;
+    const enum cast cast = strcmp(word, "str") == 0   ? CAST_TEXT
+                           : strcmp(word, "int") == 0 ? CAST_INT
+                           : strcmp(word, "hex") == 0 ? CAST_HEX
+                                                      : CAST_NONE;
     const char *inner = *cursor;
-    if (cast > CAST_HEX)
+    if (cast == CAST_NONE)
         return *cursor = start, "expected str, int or hex";
     if (!scan_word(cursor, word, sizeof word))
         return "expected a field";
@@ -163,27 +169,21 @@ bool field_bind(const struct field *field, struct probe_set *set, struct probe_o
                 struct error *error)
 {
     bool is_known = field->kind != FIELD_ARGUMENT;
-    options->counts_only &= field->kind <= FIELD_POINT;
+    options->counts_only &= field_is_of_site(field->kind);
     options->with_stacks |= field->kind == FIELD_STACK;
     options->is_timed |= field->kind == FIELD_TIME || field->kind == FIELD_ELAPSED;
-    options->pairs |= field->kind >= FIELD_ELAPSED;
+    options->pairs |= field->kind == FIELD_ELAPSED || field_is_of_arguments(field->kind);
     vec_each (probe, &set->probes) {
         is_known |= field->kind == FIELD_ARGUMENT && want(field, set, probe);
         for (size_t i = 0; field->kind == FIELD_ARGUMENTS && i < probe_shown_arguments(probe, set);
              i++)
             want((struct field[]){field_of_argument(probe, set, i)}, set, probe);
     }
-    if (field->kind >= FIELD_RETVAL && field->kind <= FIELD_ELAPSED && !field->is_usual &&
-        !probe_set_has(set, wants_return))
+    if (field_is_of_return(field->kind) && !field->is_usual && !probe_set_has(set, wants_return))
         return fail(error, ERROR_USAGE,
                     "only a return has %s; probe one, as in syscall::read:return",
                     names[field->kind]);
     return is_known || fail_unknown(field, set, error);
-}
-
-bool field_needs_types(const struct field *field)
-{
-    return field->kind >= FIELD_ARGUMENTS;
 }
 
 void fields_finish_binding(struct probe_set *set, struct probe_options *options)

@@ -6,7 +6,6 @@
 #include "libcore/instruments/probe/model/pairing.h"
 
 enum field_kind {
-    /* These are the same for all of a site's hits. */
     FIELD_PROBE,
     FIELD_PROVIDER,
     FIELD_MODULE,
@@ -42,6 +41,23 @@ struct field {
     bool is_usual; /* it was not asked for, and so need not make sense for these probes */
 };
 
+/* Whether it is the same for all of a site's hits. */
+static inline bool field_is_of_site(enum field_kind kind)
+{
+    return kind == FIELD_PROBE || kind == FIELD_PROVIDER || kind == FIELD_MODULE ||
+           kind == FIELD_FUNCTION || kind == FIELD_POINT;
+}
+
+static inline bool field_is_of_return(enum field_kind kind)
+{
+    return kind == FIELD_RETVAL || kind == FIELD_ERRNO || kind == FIELD_ELAPSED;
+}
+
+static inline bool field_is_of_arguments(enum field_kind kind)
+{
+    return kind == FIELD_ARGUMENTS || kind == FIELD_ARGUMENT;
+}
+
 enum { MAX_FIELDS = 16 };
 
 struct field_list {
@@ -60,8 +76,6 @@ bool field_bind(const struct field *field, struct probe_set *set, struct probe_o
 /* Of an argument, or -1 if that probe has no such. */
 int field_position(const struct field *field, const struct probe_set *set,
                    const struct probe *probe);
-/* Whether it needs the names or types of system calls' arguments. */
-bool field_needs_types(const struct field *field);
 /* Once all are bound. */
 void fields_finish_binding(struct probe_set *set, struct probe_options *options);
 

@@ -75,7 +75,8 @@ void group_table_init(struct group_table *table, const struct grouping *grouping
         const struct field *key = &grouping->keys.items[i];
         const bool is_id =
             key->kind == FIELD_PID || key->kind == FIELD_TID || key->kind == FIELD_CPU;
-        const bool is_made = key->kind >= FIELD_STACK || key->kind == FIELD_TIME;
+        const bool is_made = field_is_of_return(key->kind) || field_is_of_arguments(key->kind) ||
+                             key->kind == FIELD_STACK || key->kind == FIELD_TIME;
         table->columns[count++] =
             (struct column){key->key,
                             key->key,

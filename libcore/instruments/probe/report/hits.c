@@ -96,7 +96,7 @@ static void write_reading(struct buffer *out, const struct field *field,
                           const struct firing *firing)
 {
     const struct reading reading = field_read(field, firing);
-    const bool is_named = field->kind >= FIELD_RETVAL,
+    const bool is_named = field_is_of_return(field->kind) || field_is_of_arguments(field->kind),
                is_quoted = field->kind == FIELD_ARGUMENT && reading.kind == READING_TEXT;
     struct buffer *text = getter_text();
     if (is_named && !reading.kind && field->kind != FIELD_ARGUMENT &&

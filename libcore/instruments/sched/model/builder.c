@@ -210,7 +210,6 @@ static void fill_lanes(struct trace_index *trace)
         struct lane *cpu = slice->lacks_start && slice->kind != SLICE_RUNNING
                                ? NULL
                                : &trace->cpus.items[slice->cpu];
-        const unsigned mark = slice->kind - (unsigned)FIRST_MARK;
         if (own && slice_is_state(slice))
             vec_push(&own->state_intervals, i);
         if (cpu && slice->kind == SLICE_RUNNING &&
@@ -218,10 +217,10 @@ static void fill_lanes(struct trace_index *trace)
              lane_item(trace, &cpu->state_intervals, cpu->state_intervals.count - 1)->end_ns <=
                  slice->start_ns))
             vec_push(&cpu->state_intervals, i);
-        if (own && mark < MARK_KINDS)
-            vec_push(&own->marks[mark], i);
-        if (cpu && mark < MARK_KINDS)
-            vec_push(&cpu->marks[mark], i);
+        if (own && slice_is_mark(slice))
+            vec_push(&own->marks[slice->kind], i);
+        if (cpu && slice_is_mark(slice))
+            vec_push(&cpu->marks[slice->kind], i);
     }
     vec_each (thread, &trace->threads)
         if (thread->lane)

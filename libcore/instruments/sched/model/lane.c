@@ -6,7 +6,7 @@ void lane_free(struct lane *lane)
 {
     vec_free(&lane->state_intervals);
     vec_free(&lane->sums);
-    for (size_t i = 0; i < MARK_KINDS; i++)
+    for (size_t i = 0; i < SLICE_KINDS; i++)
         vec_free(&lane->marks[i]);
 }
 
@@ -56,8 +56,8 @@ const struct slice *lane_neighbour(const struct trace_index *trace, const struct
                                    size_t index, int step)
 {
     const struct slice *best = NULL;
-    for (size_t kind = 0; kind <= MARK_KINDS; kind++) {
-        const index_list *list = kind < MARK_KINDS ? &lane->marks[kind] : &lane->state_intervals;
+    for (size_t kind = 0; kind <= SLICE_KINDS; kind++) {
+        const index_list *list = kind < SLICE_KINDS ? &lane->marks[kind] : &lane->state_intervals;
         const size_t position = vec_partition(list, i, list->items[i] < index) - (step < 0);
         const struct slice *next = position < list->count ? lane_item(trace, list, position) : NULL;
         if (next && (!best || (next < best) == (step > 0)))

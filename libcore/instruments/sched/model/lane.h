@@ -25,7 +25,7 @@ struct lane_sums lane_sum_until(const struct trace_index *trace, const struct la
 
 static inline const index_list *lane_marks(const struct lane *lane, enum slice_kind kind)
 {
-    return &lane->marks[kind - FIRST_MARK];
+    return &lane->marks[kind];
 }
 
 static inline const struct slice *lane_item(const struct trace_index *trace, const index_list *list,

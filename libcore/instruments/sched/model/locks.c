@@ -7,7 +7,7 @@
 
 static bool is_futex(const struct slice *lock)
 {
-    return lock->detail <= LOCK_FUTEX;
+    return lock_is_futex(lock->detail);
 }
 
 /* A mutex of the kernel's says so twice: as it spins, and as it sleeps. */
@@ -15,8 +15,10 @@ void locks_take(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = state_intervals_witness(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
-    const uint64_t kind =
-        CLAMP(record->values[1], (uint64_t)LOCK_KERNEL_SPIN, (uint64_t)LOCK_KINDS - 1);
+    const uint64_t given = record->values[1];
+    const uint64_t kind = given >= LOCK_KINDS    ? LOCK_KERNEL_WRITE
+                          : lock_is_futex(given) ? LOCK_KERNEL_SPIN
+                                                 : given;
     if (thread && !now->lock)
         now->lock = marks_open(builder, record, thread,
                                (struct slice){.kind = SLICE_LOCK,

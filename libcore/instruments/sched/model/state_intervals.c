@@ -93,8 +93,8 @@ void state_intervals_take_state(struct builder *builder, const struct trace_reco
     const uint64_t state = record->values[0];
     if (state_interval && state == STATE_GONE)
         state_intervals_end(builder, thread);
-    else if (state_interval && state_interval->kind == SLICE_UNKNOWN && state &&
-             state <= STATE_BLOCKED)
+    else if (state_interval && state_interval->kind == SLICE_UNKNOWN &&
+             slice_kind_is_known_state(state))
         confirm(builder, thread, (enum slice_kind)state, record->cpu);
 }
 

@@ -177,7 +177,7 @@ static void add_lock(struct summing *summing, const struct slice *wait)
 {
     const tally_list *locks = &summing->summary->tallies[TALLY_LOCKS];
     const uint64_t key =
-        wait->detail > LOCK_FUTEX ? hash_mix(0, wait->value) : hash_mix(wait->label + 1U, 0);
+        !lock_is_futex(wait->detail) ? hash_mix(0, wait->value) : hash_mix(wait->label + 1U, 0);
     const struct tally *lock = add_to(summing, tally_of(summing, TALLY_LOCKS, key), wait);
     const uint32_t parent = (uint32_t)(lock - locks->items) + 1;
     const uint64_t waiter =

@@ -20,7 +20,7 @@ enum slice_kind {
     SLICE_BLOCKED = STATE_BLOCKED,
     SLICE_VOID = STATE_GONE, /* a place that was kept and not needed */
     SLICE_LOST = STATE_LOST,
-    SLICE_CALL,
+    SLICE_CALL = THREAD_STATES,
     SLICE_FAULT,
     SLICE_SIGNPOST,
     SLICE_LOCK,
@@ -30,8 +30,6 @@ enum slice_kind {
     SLICE_GAP,
     SLICE_KINDS,
 };
-
-enum { FIRST_MARK = SLICE_CALL, MARK_KINDS = SLICE_INTERRUPT - FIRST_MARK + 1 };
 
 /* How a thread came to be runnable, or to be blocked no more. */
 enum release { RELEASE_UNSEEN, RELEASE_THREAD, RELEASE_INTERRUPT, RELEASE_PREEMPTION };
@@ -67,7 +65,7 @@ typedef VEC(uint32_t) index_list;
 struct lane {
     index_list state_intervals; /* a thread's have no time between them */
     VEC(struct lane_sums) sums;
-    index_list marks[MARK_KINDS];
+    index_list marks[SLICE_KINDS];
 };
 
 struct trace_index_thread {
@@ -167,14 +165,22 @@ static inline uint32_t slice_last_thread(const struct slice *slice)
     return slice->kind == SLICE_SIGNPOST && slice->other ? slice->other : slice->thread;
 }
 
+static inline bool slice_kind_is_known_state(uint64_t kind)
+{
+    return kind == SLICE_RUNNING || kind == SLICE_RUNNABLE || kind == SLICE_BLOCKED;
+}
+
 static inline bool slice_is_state(const struct slice *slice)
 {
-    return slice->kind < SLICE_CALL && slice->kind != SLICE_VOID;
+    return slice_kind_is_known_state(slice->kind) || slice->kind == SLICE_UNKNOWN ||
+           slice->kind == SLICE_LOST;
 }
 
 static inline bool slice_is_mark(const struct slice *slice)
 {
-    return slice->kind >= SLICE_CALL && slice->kind <= SLICE_INTERRUPT;
+    return slice->kind == SLICE_CALL || slice->kind == SLICE_FAULT ||
+           slice->kind == SLICE_SIGNPOST || slice->kind == SLICE_LOCK ||
+           slice->kind == SLICE_DISK || slice->kind == SLICE_INTERRUPT;
 }
 
 /* How much of it lies in a span. */

@@ -10,6 +10,9 @@
 
 enum { USUAL_ROWS = 10, MAX_NOTES = 20, SHOWN_STACKS = 3 };
 
+static const enum section_id topic_sections[] = {SECTION_CALLS, SECTION_FAULTS, SECTION_INTERRUPTS,
+                                                 SECTION_DISKS, SECTION_LOCKS,  SECTION_SIGNPOSTS};
+
 static struct shown duration(uint64_t ns)
 {
     return shown(value_unsigned(ns), UNIT_DURATION);
@@ -204,9 +207,16 @@ void sched_write_text(struct buffer *out, const struct sched_report *report)
     sched_describe_warnings(&text, report->excerpt);
     header_flush_field(out, "Doubts:", &text);
     header_write_notes(out, notes, MAX_NOTES);
-    for (enum section_id id = 0; id < SECTIONS; id++)
-        if ((id >= SECTION_STEPS) == (report->path != NULL))
-            write_section(out, report, id);
+    if (report->path) {
+        write_section(out, report, SECTION_STEPS);
+        write_section(out, report, SECTION_CHAIN);
+        return;
+    }
+    write_section(out, report, SECTION_THREADS);
+    write_section(out, report, SECTION_HISTOGRAM);
+    write_section(out, report, SECTION_DELAYS);
+    for (size_t i = 0; i < COUNT_OF(topic_sections); i++)
+        write_section(out, report, topic_sections[i]);
 }
 
 static void write_waiter(struct buffer *out, const struct tally *waiter)
@@ -299,8 +309,8 @@ void sched_write_json(struct buffer *out, const struct sched_report *report)
     write_section_json(out, report, SECTION_HISTOGRAM);
     write_section_json(out, report, SECTION_DELAYS);
     json_close(out, '}');
-    for (enum section_id id = SECTION_CALLS; id < SECTION_STEPS; id++)
-        write_section_json(out, report, id);
+    for (size_t i = 0; i < COUNT_OF(topic_sections); i++)
+        write_section_json(out, report, topic_sections[i]);
     if (report->path) {
         json_open(out, "critical_path", '{');
         write_span(out, report->excerpt->trace, report->path->thread, report->path->span);

@@ -107,8 +107,8 @@ static const char *lock_words(const struct tally *row)
     if (!row->parent) {
         buffer_add_text(text, slice_name(row->trace, wait, NULL));
         lock_describe(text, wait);
-        buffer_add_text(text, wait->detail > LOCK_FUTEX ? "" : " of ");
-        if (wait->detail <= LOCK_FUTEX)
+        buffer_add_text(text, !lock_is_futex(wait->detail) ? "" : " of ");
+        if (lock_is_futex(wait->detail))
             thread_describe(text, row->trace, trace_index_thread(row->trace, wait->thread)->leader);
         return buffer_text(text);
     }
@@ -176,7 +176,7 @@ static bool is_page_in(const struct tally *row)
 
 static bool is_kernels(const struct tally *row)
 {
-    return row->longest->detail > LOCK_FUTEX;
+    return !lock_is_futex(row->longest->detail);
 }
 
 #define ROW_TYPE struct tally
@@ -324,17 +324,17 @@ static const struct column step_columns[] = {
 };
 
 const struct section sections[SECTIONS] = {
-    {"threads", "Threads", SCHEMA(thread_columns)},
-    {"histogram", "Scheduling latency", SCHEMA(bin_columns)},
-    {"worst", "The longest waits for a CPU", SCHEMA(delay_columns), "latency_ns"},
-    {"calls", "System calls", SCHEMA(call_columns), "total_ns", TOPIC_CALLS},
-    {"faults", "Page faults", SCHEMA(fault_columns), "count", TOPIC_FAULTS},
-    {"interrupts", "Interrupts", SCHEMA(interrupt_columns), "total_ns", TOPIC_INTERRUPTS},
-    {"disks", "Disk requests", SCHEMA(disk_columns), "total_ns", TOPIC_DISK},
-    {"locks", "Locks", SCHEMA(lock_columns), "total_ns", TOPIC_CALLS | TOPIC_KERNEL_LOCKS},
-    {"signposts", "Signposts", SCHEMA(signpost_columns), "total_ns", TOPIC_SIGNPOSTS},
-    {"steps", "Critical path", SCHEMA(step_columns), "total_ns"},
-    {"chain", "Who waited for whom", SCHEMA(step_columns), "total_ns"},
+    [SECTION_THREADS] = {"threads", "Threads", SCHEMA(thread_columns)},
+    [SECTION_HISTOGRAM] = {"histogram", "Scheduling latency", SCHEMA(bin_columns)},
+    [SECTION_DELAYS] = {"worst", "The longest waits for a CPU", SCHEMA(delay_columns), "latency_ns", .tallies = TALLY_DELAYS},
+    [SECTION_CALLS] = {"calls", "System calls", SCHEMA(call_columns), "total_ns", TOPIC_CALLS, .tallies = TALLY_CALLS},
+    [SECTION_FAULTS] = {"faults", "Page faults", SCHEMA(fault_columns), "count", TOPIC_FAULTS, .tallies = TALLY_FAULTS},
+    [SECTION_INTERRUPTS] = {"interrupts", "Interrupts", SCHEMA(interrupt_columns), "total_ns", TOPIC_INTERRUPTS, .tallies = TALLY_INTERRUPTS},
+    [SECTION_DISKS] = {"disks", "Disk requests", SCHEMA(disk_columns), "total_ns", TOPIC_DISK, .tallies = TALLY_DISKS},
+    [SECTION_LOCKS] = {"locks", "Locks", SCHEMA(lock_columns), "total_ns", TOPIC_CALLS | TOPIC_KERNEL_LOCKS, .tallies = TALLY_LOCKS},
+    [SECTION_SIGNPOSTS] = {"signposts", "Signposts", SCHEMA(signpost_columns), "total_ns", TOPIC_SIGNPOSTS, .tallies = TALLY_SIGNPOSTS},
+    [SECTION_STEPS] = {"steps", "Critical path", SCHEMA(step_columns), "total_ns"},
+    [SECTION_CHAIN] = {"chain", "Who waited for whom", SCHEMA(step_columns), "total_ns"},
 };
 /* clang-format on */
 
@@ -388,7 +388,7 @@ void section_fill(enum section_id id, const struct summary *summary,
         fill_tallies(table,
                      id == SECTION_STEPS   ? &path->steps
                      : id == SECTION_CHAIN ? &path->chain
-                                           : &summary->tallies[id - SECTION_DELAYS],
+                                           : &summary->tallies[section->tallies],
                      id);
     }
 }

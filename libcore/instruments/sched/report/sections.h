@@ -8,7 +8,7 @@
 enum section_id {
     SECTION_THREADS,
     SECTION_HISTOGRAM,
-    SECTION_DELAYS, /* from here on, rows are tallies */
+    SECTION_DELAYS,
     SECTION_CALLS,
     SECTION_FAULTS,
     SECTION_INTERRUPTS,
@@ -23,8 +23,9 @@ enum section_id {
 struct section {
     const char *key, *title;
     struct schema schema;
-    const char *order; /* the column to sort by, or NULL */
-    unsigned topic;    /* without which it is unknown */
+    const char *order;       /* the column to sort by, or NULL */
+    unsigned topic;          /* without which it is unknown */
+    enum tally_kind tallies; /* its rows, if they are tallies of the summary */
 };
 
 extern const struct section sections[SECTIONS];

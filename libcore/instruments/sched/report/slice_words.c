@@ -156,7 +156,7 @@ static void describe_fault(struct buffer *out, const struct trace_index *trace,
 
 void lock_describe(struct buffer *out, const struct slice *wait)
 {
-    buffer_printf(out, wait->detail > LOCK_FUTEX ? " #%" PRIu64 : " 0x%" PRIx64, wait->value);
+    buffer_printf(out, !lock_is_futex(wait->detail) ? " #%" PRIu64 : " 0x%" PRIx64, wait->value);
 }
 
 static void describe_lock(struct buffer *out, const struct trace_index *trace,

@@ -153,7 +153,7 @@ static void write_other_mark(struct buffer *out, const struct trace_index *trace
                              const struct slice *mark)
 {
     const char *label = trace_index_label(trace, mark->label);
-    const bool is_kernels = mark->detail > LOCK_FUTEX;
+    const bool is_kernels = !lock_is_futex(mark->detail);
     struct trace_record record = {0};
     write_text(out, "kind",
                mark->kind != SLICE_INTERRUPT ? slice_name(trace, mark, NULL)
@@ -182,7 +182,7 @@ void slice_write_members(struct buffer *out, const struct trace_index *trace,
                          const struct slice *slice)
 {
     const enum slice_kind kind = slice->kind;
-    if (kind >= SLICE_RUNNING && kind <= SLICE_BLOCKED)
+    if (slice_kind_is_known_state(kind))
         write_state_interval(out, trace, slice);
     else if (kind == SLICE_CALL)
         write_call(out, trace, slice);

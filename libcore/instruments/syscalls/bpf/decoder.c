@@ -297,7 +297,8 @@ void bpf_decoder_take(void *context, const void *record, size_t size)
         take_whole_call(decoder, record);
     else if (header->kind == WIRE_ENTRY)
         keep_entry(decoder, record, size);
-    else if (header->kind == WIRE_MAPPING || header->kind >= WIRE_FORKED)
+    else if (header->kind == WIRE_MAPPING || header->kind == WIRE_FORKED ||
+             header->kind == WIRE_REPLACED || header->kind == WIRE_GONE)
         change_code(decoder, header);
     else if ((kept = map_get(&decoder->under_way, header->key)))
         continue_call(decoder, kept, header);

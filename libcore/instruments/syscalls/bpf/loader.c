@@ -115,7 +115,7 @@ static bool write_settings(const struct bpf_programs *programs, const struct tra
         settings.excludes_names |= name->excludes;
     }
     for (uint32_t number = 0; number < WIRE_NUMBERS; number++) {
-        for (enum call_table table = 0; table < TABLE_DISK; table++)
+        for (enum call_table table = 0; table < COUNT_OF(settings.plans); table++)
             settings.plans[table][number] = plan_for(plan, (struct syscall_id){number, table});
         if (syscall_is(syscall_find(syscall_id(number, true)), "mmap2"))
             settings.mmap_numbers[WIRE_COMPAT] = number;
