@@ -55,6 +55,8 @@ static void weigh_line(struct builder *builder, uint32_t index,
                                   (uint64_t)location->line << 1 | is_call);
     uint64_t *record = is_call ? &heaviest->calling : &heaviest->own;
     weight = map_put(&builder->line_weights, key)->number += weight;
+    /* A stack may weigh nothing, as that of a malloc(0) does. */
+    node->location = node->location ?: location;
     if (weight <= *record)
         return;
     *record = weight;

@@ -148,6 +148,17 @@ TEST(no_shape_loses_or_invents_a_sample)
     }
 }
 
+TEST(a_call_that_weighs_nothing_has_its_location)
+{
+    CLEANUP(profile_free) struct profile profile = {0};
+    add_sample(&profile, "0", 9);
+    add_sample(&profile, "10", 0);
+    AUTO_CALL_TREE struct call_tree tree =
+        call_tree_build(&profile, (struct namer){name_frame}, &(struct tree_shape){0});
+    assert_int_equal(tree.nodes.count, 3);
+    assert_ptr_equal(tree.nodes.items[2].location, &locations[1]);
+}
+
 TEST(a_report_of_500_unlike_threads_fits)
 {
     CLEANUP(profile_free) struct profile profile = {0};
@@ -323,6 +334,7 @@ int main(void)
         cmocka_unit_test(the_report_has_the_layout_that_readers_expect),
         cmocka_unit_test(a_parent_is_the_sum_of_its_children),
         cmocka_unit_test(no_shape_loses_or_invents_a_sample),
+        cmocka_unit_test(a_call_that_weighs_nothing_has_its_location),
         cmocka_unit_test(a_report_of_500_unlike_threads_fits),
         cmocka_unit_test(a_mangled_report_is_named_or_refused_and_stays_text),
         cmocka_unit_test(the_latest_line_of_a_perf_map_names_an_address),
