@@ -118,7 +118,7 @@ static void add_step(struct annotation *annotation, const struct profile_entry *
         cost_add(&line->cost, entry, is_self);
 }
 
-static void add_costs(struct annotation *annotation, const struct breakdown_source *source)
+static void add_costs(struct annotation *annotation, const struct profile_source *source)
 {
     AUTO_PROJECTOR struct projector projector = {source->profile, source->namer, source->filter};
     vec_each (entry, &source->profile->entries) {
@@ -192,7 +192,7 @@ static void give_hints(struct annotation *annotation, bool has_samples)
 }
 
 void annotation_build(struct annotation *annotation, const struct routine *routine,
-                      const struct breakdown_source *source)
+                      const struct profile_source *source)
 {
     const struct cost nothing = {.scale = &annotation->scale};
     const struct annotated_line *previous = NULL;

@@ -2,7 +2,7 @@
 
 /* One function's instructions and source lines, with their costs, loops and hints. */
 
-#include "libcore/profile/breakdown.h"
+#include "libcore/profile/call_tree.h"
 #include "libcore/profile/loops.h"
 
 enum hint { HINT_DIVISION, HINT_LOCKED, HINT_X87, HINT_CONVERSION, HINT_UNOPTIMISED, HINT_COUNT };
@@ -45,6 +45,6 @@ void annotation_free(struct annotation *annotation);
 
 /* Hints go to hot instructions; or if the profile is empty, to all that earn them. */
 void annotation_build(struct annotation *annotation, const struct routine *routine,
-                      const struct breakdown_source *source);
+                      const struct profile_source *source);
 /* A row's own weight; but in a function that does nothing by itself, the calls are what is hot. */
 uint64_t annotation_heat(const struct annotation *annotation, const struct cost *cost);

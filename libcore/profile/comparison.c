@@ -22,21 +22,21 @@ static void add_amount(struct difference *difference, struct sampled amount, dou
     difference->error += amount.samples ? value * value / (double)amount.samples : 0;
 }
 
-static void add_side(struct comparison *comparison, struct map *index,
-                     const struct breakdown *breakdown, bool is_after)
+static void add_side(struct comparison *comparison, struct map *index, const struct call_tree *tree,
+                     bool is_after)
 {
-    const struct scale *scale = breakdown->scale;
+    const struct scale *scale = tree->scale;
     const double factor = comparison->setup
                               ? (double)(scale->setup->unit_ns ?: scale->setup->unit_bytes ?: 1)
                               : 100.0 / (double)MAX(scale->all.weight, 1);
     add_amount(&comparison->all, scale->all, factor, is_after);
-    vec_each (part, &breakdown->parts) {
-        const struct function *function = part->location->function;
+    vec_each (node, &tree->nodes) {
+        const struct function *function = node->location->function;
         struct function_change *change =
             vec_find_or_add(&comparison->changes, index, function_name_identity(function),
                             (struct function_change){function, .comparison = comparison});
-        add_amount(&change->self, part->cost.self, factor, is_after);
-        add_amount(&change->total, part->cost.total, factor, is_after);
+        add_amount(&change->self, node->cost.self, factor, is_after);
+        add_amount(&change->total, node->cost.total, factor, is_after);
     }
 }
 
@@ -53,8 +53,8 @@ static int compare_changes(const void *left, const void *right)
                       ?: COMPARE(function_name_identity(a->function), function_name_identity(b->function));
 }
 
-bool comparison_build(struct comparison *comparison, const struct breakdown *before,
-                      const struct breakdown *after, bool by_shares, struct error *error)
+bool comparison_build(struct comparison *comparison, const struct call_tree *before,
+                      const struct call_tree *after, bool by_shares, struct error *error)
 {
     const struct sampling_setup *a = before->scale->setup, *b = after->scale->setup;
     AUTO_MAP struct map index = {0};

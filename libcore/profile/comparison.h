@@ -2,7 +2,7 @@
 
 /* What has become dearer or cheaper from one profile to another, function by function. */
 
-#include "libcore/profile/breakdown.h"
+#include "libcore/profile/call_tree.h"
 
 /* In the profiles' unit; or where shares are compared, in percent. */
 struct difference {
@@ -25,9 +25,9 @@ struct comparison {
 
 void comparison_free(struct comparison *comparison);
 
-/* Of two breakdowns by function that go by name. Fails if their events differ. */
-bool comparison_build(struct comparison *comparison, const struct breakdown *before,
-                      const struct breakdown *after, bool by_shares, struct error *error);
+/* Compares two trees by function, built with `goes_by_name`. Fails if their events differ. */
+bool comparison_build(struct comparison *comparison, const struct call_tree *before,
+                      const struct call_tree *after, bool by_shares, struct error *error);
 
 /* A change, in percent of all that was before. */
 double comparison_percent(const struct comparison *comparison, double change);

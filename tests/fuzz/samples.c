@@ -24,17 +24,18 @@ static void show_code(struct buffer *out, const struct prof_report *report, bool
 
 static void show_parts(struct buffer *out, const struct prof_report *report, size_t choice)
 {
-    const struct breakdown_source *source = &report->source;
-    const struct function *heaviest = breakdown_heaviest(source, &(pattern_list){0}, choice & 1);
-    AUTO_BREAKDOWN struct breakdown levels = breakdown_by_levels(
+    const struct profile_source *source = &report->source;
+    const struct function *heaviest =
+        profile_heaviest_function(source, &(pattern_list){0}, choice & 1);
+    AUTO_CALL_TREE struct call_tree levels = call_tree_by_levels(
         source,
         &(struct levels){{choice % LEVEL_HEADING, choice / LEVEL_HEADING % LEVEL_HEADING}, 2});
-    AUTO_BREAKDOWN struct breakdown functions =
-        breakdown_by_levels(source, &(struct levels){{LEVEL_FUNCTION}, 1});
-    AUTO_BREAKDOWN struct breakdown calls = breakdown_by_calls(source, choice & 1, choice & 2);
-    AUTO_BREAKDOWN struct breakdown around = breakdown_around(source, heaviest);
+    AUTO_CALL_TREE struct call_tree functions =
+        call_tree_by_levels(source, &(struct levels){{LEVEL_FUNCTION}, 1});
+    AUTO_CALL_TREE struct call_tree calls = call_tree_by_calls(source, choice & 1, choice & 2);
+    AUTO_CALL_TREE struct call_tree around = call_tree_around(source, heaviest);
     CLEANUP(comparison_free) struct comparison comparison = {0};
-    breakdown_prune(&levels, 1);
+    call_tree_prune(&levels, 1, PRUNE_AND_DROP);
     parts_write(out, report, &levels, ARRANGED_BY_LEVELS);
     parts_write(out, report, &calls, ARRANGED_TOP_DOWN);
     parts_write(out, report, &around, ARRANGED_AROUND);

@@ -115,7 +115,7 @@ static void take_step(struct machine *machine, struct made_up_thread *thread)
     }
 }
 
-static void check_graph(const struct machine *machine, const struct contexts *contexts)
+static void check_graph(const struct machine *machine, struct contexts *contexts)
 {
     CLEANUP(call_summary_free) struct call_summary summary;
     uint64_t self_ns = 0, unseen = 0;

@@ -85,24 +85,23 @@ TEST(in_any_order_of_levels_children_add_up_to_their_parent)
     fill_at_random(&log);
     CLEANUP(profile_free)
     struct profile profile = sample_log_profile(&log, (struct sample_range){0}, true);
-    const struct breakdown_source source = {&profile, &log.setup, log.stacks.list.namer, &plain};
+    const struct profile_source source = {&profile, &log.setup, log.stacks.list.namer, &plain};
     for (int round = 0; round < 50; round++) {
         const struct levels levels = {
             {random_below(LEVEL_LINE), random_below(LEVEL_LINE), random_below(LEVEL_LINE)}, 3};
-        AUTO_BREAKDOWN struct breakdown breakdown = breakdown_by_levels(&source, &levels);
+        AUTO_CALL_TREE struct call_tree tree = call_tree_by_levels(&source, &levels);
         AUTO_MAP struct map sums = {0};
-        vec_each (part, &breakdown.parts) {
-            map_put(&sums, part->parent)->number += part->cost.self.weight;
-            assert_in_range(part->cost.total.weight, part->cost.self.weight,
-                            part->parent == NO_NODE
+        vec_each (node, &tree.nodes) {
+            map_put(&sums, node->parent)->number += node->cost.self.weight;
+            assert_in_range(node->cost.total.weight, node->cost.self.weight,
+                            node->parent == NO_NODE
                                 ? log.weight
-                                : breakdown.parts.items[part->parent].cost.total.weight);
+                                : tree.nodes.items[node->parent].cost.total.weight);
         }
         map_each (slot, &sums)
             assert_int_equal(slot->value.number,
-                             slot->key == NO_NODE
-                                 ? log.weight
-                                 : breakdown.parts.items[slot->key].cost.self.weight);
+                             slot->key == NO_NODE ? log.weight
+                                                  : tree.nodes.items[slot->key].cost.self.weight);
     }
 }
 
@@ -174,7 +173,7 @@ TEST(chance_passes_for_a_change_about_once_in_twenty)
     enum { FUNCTIONS = 400 };
     struct sample_log logs[2];
     struct profile profiles[2];
-    struct breakdown sides[2];
+    struct call_tree sides[2];
     CLEANUP(comparison_free) struct comparison comparison = {0};
     size_t alarms = 0;
     for (size_t side = 0; side < 2; side++) {
@@ -185,8 +184,8 @@ TEST(chance_passes_for_a_change_about_once_in_twenty)
         assert_true(folded_read(&logs[side], &text, &(struct error){0}));
         profiles[side] = sample_log_profile(&logs[side], (struct sample_range){0}, false);
         sides[side] =
-            breakdown_by_levels(&(struct breakdown_source){&profiles[side], &logs[side].setup,
-                                                           logs[side].stacks.list.namer, &plain},
+            call_tree_by_levels(&(struct profile_source){&profiles[side], &logs[side].setup,
+                                                         logs[side].stacks.list.namer, &plain},
                                 &(struct levels){{LEVEL_FUNCTION}, 1});
     }
     assert_true(comparison_build(&comparison, &sides[0], &sides[1], false, &(struct error){0}));
@@ -195,7 +194,7 @@ TEST(chance_passes_for_a_change_about_once_in_twenty)
     assert_in_range(alarms, FUNCTIONS / 50, FUNCTIONS / 12);
     assert_null(comparison_culprit(&comparison, 1));
     for (size_t side = 0; side < 2; side++) {
-        breakdown_free(&sides[side]);
+        call_tree_free(&sides[side]);
         profile_free(&profiles[side]);
         sample_log_free(&logs[side]);
     }

@@ -109,7 +109,7 @@ static uint64_t total_of(const struct call_tree *tree, bool own)
 {
     uint64_t sum = 0;
     vec_each (node, &tree->nodes)
-        sum += own ? node->self : node->location ? 0 : node->total;
+        sum += own ? node->cost.self.weight : node->location ? 0 : node->cost.total.weight;
     return sum;
 }
 
@@ -146,6 +146,38 @@ TEST(no_shape_loses_or_invents_a_sample)
         assert_int_equal(total_of(&tree, true), profile.weight);
         stack_filter_free(&shape.filter);
     }
+}
+
+struct walk_check {
+    const struct call_tree *tree;
+    uint32_t open, entered;
+};
+
+static void check_visit(void *context, uint32_t index, bool is_entering)
+{
+    struct walk_check *check = context;
+    const uint32_t parent = check->tree->nodes.items[index].parent;
+    assert_int_equal(check->open, is_entering ? parent : index);
+    check->open = is_entering ? index : parent;
+    check->entered += is_entering;
+}
+
+TEST(a_child_is_added_once_and_walked_within_its_parent)
+{
+    AUTO_CALL_TREE struct call_tree tree = {.max_nodes = 2000};
+    AUTO_MAP struct map known = {0};
+    for (int i = 0; i < 10000; i++) {
+        const uint32_t parent = (uint32_t)random_below(tree.nodes.count + 1) - 1;
+        const uint64_t identity = random_below(3), key = (uint64_t)parent << 32 | identity;
+        const uint32_t next = tree.nodes.count < 2000 ? (uint32_t)tree.nodes.count : NO_NODE;
+        if (!map_find(&known, key))
+            map_put(&known, key)->number = next;
+        assert_int_equal(call_tree_child(&tree, parent, LEVEL_FUNCTION, identity),
+                         map_find(&known, key)->number);
+    }
+    struct walk_check check = {.tree = &tree, .open = NO_NODE};
+    call_tree_walk(&tree, check_visit, &check);
+    assert_true(check.entered == 2000 && check.open == NO_NODE);
 }
 
 TEST(a_call_that_weighs_nothing_has_its_location)
@@ -334,6 +366,7 @@ int main(void)
         cmocka_unit_test(the_report_has_the_layout_that_readers_expect),
         cmocka_unit_test(a_parent_is_the_sum_of_its_children),
         cmocka_unit_test(no_shape_loses_or_invents_a_sample),
+        cmocka_unit_test(a_child_is_added_once_and_walked_within_its_parent),
         cmocka_unit_test(a_call_that_weighs_nothing_has_its_location),
         cmocka_unit_test(a_report_of_500_unlike_threads_fits),
         cmocka_unit_test(a_mangled_report_is_named_or_refused_and_stays_text),

@@ -45,7 +45,7 @@ const struct call_node *tree_browser_selected(const struct tree_browser *browser
 
 uint64_t tree_node_weight(const void *node)
 {
-    return ((const struct call_node *)node)->total;
+    return ((const struct call_node *)node)->cost.total.weight;
 }
 
 const char *tree_node_label(const void *node)
@@ -56,8 +56,7 @@ const char *tree_node_label(const void *node)
 void tree_node_describe(struct buffer *out, const struct call_node *node)
 {
     const struct module *module = node->location ? node->location->function->module : NULL;
-    buffer_printf(out, ", %.1f%%  %s",
-                  100.0 * (double)node->total / (double)MAX(node->group->first.weight, 1),
+    buffer_printf(out, ", %.1f%%  %s", cost_percent(&node->cost, node->cost.total),
                   call_node_label(node));
     if (module)
         buffer_printf(out, "  (in %s)", text_base_name(module->path));
@@ -87,21 +86,20 @@ void tree_prune(struct view *view)
     table_view_refill(table_view_of(view));
 }
 
-static struct tree_pick pick(struct view *view)
+struct tree_pick tree_browser_pick(const struct tree_browser *browser)
 {
-    const struct tree_browser *browser = tree_browser_of(view);
-    if (browser->pick)
-        return browser->pick(browser);
     const struct call_node *node = tree_browser_selected(browser);
-    const struct function *function = node && node->location ? node->location->function : NULL;
-    return (struct tree_pick){function, function ? function->module : NULL,
-                              node ? &node->group->first : NULL};
+    if (!node)
+        return browser->pick_other ? browser->pick_other(browser) : (struct tree_pick){0};
+    return (struct tree_pick){.function = call_node_function(node),
+                              .module = node->location ? node->location->function->module : NULL,
+                              .thread = node->thread};
 }
 
 /* NULL, with a message, if there is none. */
 static const char *picked_name(struct view *view, bool of_module)
 {
-    const struct tree_pick picked = pick(view);
+    const struct tree_pick picked = tree_browser_pick(tree_browser_of(view));
     const char *name = of_module ? (picked.module ? text_base_name(picked.module->path) : NULL)
                                  : (picked.function ? picked.function->name : NULL);
     if (!name)
@@ -152,7 +150,7 @@ void tree_charge_library(struct view *view)
 
 void tree_pick_thread(struct view *view)
 {
-    const struct profile_thread *thread = pick(view).thread;
+    const struct profile_thread *thread = tree_browser_pick(tree_browser_of(view)).thread;
     if (!thread)
         return;
     tree_browser_pick_id(tree_browser_of(view), &change(view)->filter.threads, thread->tid);

@@ -19,7 +19,8 @@ struct tree_browser {
     struct table_view table;
     struct call_tree tree;
     struct tree_shape shape;
-    struct tree_pick (*pick)(const struct tree_browser *browser); /* if its rows are no nodes */
+    /* Optional: what the selected row is about while the rows are not nodes. */
+    struct tree_pick (*pick_other)(const struct tree_browser *browser);
     VEC(struct tree_shape) history;
     struct intern_pool patterns;
 };
@@ -34,6 +35,7 @@ void tree_browser_set_shape(struct tree_browser *browser, const struct tree_shap
 void tree_browser_free(struct tree_browser *browser);
 /* NULL if there is none. */
 const struct call_node *tree_browser_selected(const struct tree_browser *browser);
+struct tree_pick tree_browser_pick(const struct tree_browser *browser);
 
 /* The shape, to be changed in a way that can be undone. Refill afterwards. */
 struct tree_shape *tree_browser_change(struct tree_browser *browser);

@@ -43,7 +43,6 @@ static void fill(struct table_view *view)
     const struct allocations *allocations = &screen->pipeline->allocations;
     call_tree_free(&browser->tree);
     group_list_free(&screen->groups);
-    browser->tree = (struct call_tree){0};
     screen->groups = (struct group_list){screen->page->by};
     for (enum measure measure = 0; measure < MEASURES; measure++)
         screen->sums[measure] = allocations_sum(allocations, measure);
@@ -108,7 +107,8 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 static void describe_node(struct buffer *out, const void *row)
 {
     const struct call_node *node = row;
-    amount_describe(out, (struct alloc_log_amount){node->count, node->total});
+    amount_describe(out,
+                    (struct alloc_log_amount){node->cost.total.samples, node->cost.total.weight});
     tree_node_describe(out, node);
 }
 

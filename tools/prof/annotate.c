@@ -157,7 +157,7 @@ static bool annotate(struct run *run)
     struct profile profile = sample_log_profile(&loaded->log, filter.range, false);
     const struct prof_report report = {
         &loaded->log, loaded_profile_source(loaded, &profile, &filter), 0, run_width(run), is_json};
-    const struct function *function = breakdown_heaviest(&report.source, &wanted, true);
+    const struct function *function = profile_heaviest_function(&report.source, &wanted, true);
     if (!function)
         return wanted.count
                    ? fail(&run->error, ERROR_FAILED,

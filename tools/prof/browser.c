@@ -43,9 +43,9 @@ static void draw_profile(struct prof_browser *screen)
 static void fill(struct table_view *view)
 {
     struct prof_browser *screen = prof_browser_of(&view->view);
-    const struct breakdown_source *source = &screen->report.source;
+    const struct profile_source *source = &screen->report.source;
     const enum arrangement arrangement = arrangement_of(screen);
-    breakdown_free(&screen->breakdown);
+    call_tree_free(&screen->browser.tree);
     timeline_free(&screen->timeline);
     draw_profile(screen);
     view->placeholder = screen->loaded->log.weight ? "No sample is left; u undoes the last filter."
@@ -55,13 +55,13 @@ static void fill(struct table_view *view)
         return;
     }
     view->columns = parts_columns(source->setup, arrangement);
-    screen->breakdown =
-        arrangement == ARRANGED_BY_LEVELS ? breakdown_by_levels(source, levels_of(screen))
+    screen->browser.tree =
+        arrangement == ARRANGED_BY_LEVELS ? call_tree_by_levels(source, levels_of(screen))
         : arrangement == ARRANGED_AROUND
-            ? breakdown_around(source, screen->centre)
-            : breakdown_by_calls(source, arrangement == ARRANGED_BOTTOM_UP, screen->merges_threads);
-    breakdown_prune(&screen->breakdown, screen->report.prune_percent);
-    parts_fill(&view->table, &screen->breakdown, arrangement);
+            ? call_tree_around(source, screen->centre)
+            : call_tree_by_calls(source, arrangement == ARRANGED_BOTTOM_UP, screen->merges_threads);
+    call_tree_prune(&screen->browser.tree, screen->report.prune_percent, PRUNE_AND_DROP);
+    parts_fill(&view->table, &screen->browser.tree, arrangement);
 }
 
 static void draw_tabs(const struct prof_browser *screen, struct canvas *canvas)
@@ -109,43 +109,26 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     draw_tabs(screen, canvas);
 }
 
-static const struct part *selected_part(const struct prof_browser *screen)
+static struct tree_pick pick_track(const struct tree_browser *browser)
 {
-    return screen->page == PAGE_TIMELINE ? NULL : table_view_selected(&screen->browser.table);
-}
-
-static struct tree_pick pick(const struct tree_browser *browser)
-{
-    const struct prof_browser *screen = CONTAINER_OF(browser, struct prof_browser, browser);
-    const struct part *part = selected_part(screen);
-    const struct track *track = part ? NULL : table_view_selected(&browser->table);
-    const struct function *function = part && part->location ? part->location->function : NULL;
-    return (struct tree_pick){part && part->level >= LEVEL_FUNCTION ? function : NULL,
-                              function ? function->module : NULL,
-                              part    ? part->thread
-                              : track ? track->thread
-                                      : NULL};
-}
-
-static uint64_t part_weight(const void *part)
-{
-    return ((const struct part *)part)->cost.total.weight;
+    const struct track *track = table_view_selected(&browser->table);
+    return (struct tree_pick){.thread = track ? track->thread : NULL};
 }
 
 static void describe_part(struct buffer *out, const void *row)
 {
-    const struct part *part = row;
-    cost_describe(out, part->cost.scale->setup,
-                  cost_amount(part->cost.scale->setup, part->cost.total.weight));
-    buffer_printf(out, ", %.1f%%  %s", cost_percent(&part->cost, part->cost.total),
-                  part_label(part));
+    const struct call_node *node = row;
+    cost_describe(out, node->cost.scale->setup,
+                  cost_amount(node->cost.scale->setup, node->cost.total.weight));
+    buffer_printf(out, ", %.1f%%  %s", cost_percent(&node->cost, node->cost.total),
+                  part_label(node));
 }
 
 static const struct binding *bindings_of(enum page page);
 
 static void set_page(struct prof_browser *screen, enum page page)
 {
-    static const struct flame_rows flame = {part_weight, part_label, describe_part};
+    static const struct flame_rows flame = {tree_node_weight, part_label, describe_part};
     struct table_view *table = &screen->browser.table;
     screen->page = page;
     table_view_switch(table, page == PAGE_TIMELINE ? &track_schema : &part_schema);
@@ -191,8 +174,10 @@ static void skip_inlined(struct view *view)
 static void pick_process(struct view *view)
 {
     struct tree_browser *browser = tree_browser_of(view);
-    const struct part *part = selected_part(prof_browser_of(view));
-    const struct profile_thread *thread = pick(browser).thread ?: part ? part->process : NULL;
+    const struct call_node *node = tree_browser_selected(tree_browser_of(view));
+    const struct profile_thread *thread = tree_browser_pick(browser).thread
+                                              ?: node ? node->process
+                                                      : NULL;
     if (!thread)
         return;
     tree_browser_pick_id(browser, &tree_browser_change(browser)->filter.processes, thread->pid);
@@ -201,19 +186,20 @@ static void pick_process(struct view *view)
 
 static void pick_cpu(struct view *view)
 {
-    const struct part *part = selected_part(prof_browser_of(view));
-    const struct track *track = part ? NULL : table_view_selected(table_view_of(view));
-    const unsigned cpu = part ? part->cpu : track ? track->cpu : 0;
+    const struct call_node *node = tree_browser_selected(tree_browser_of(view));
+    const struct track *track = node ? NULL : table_view_selected(table_view_of(view));
+    const unsigned cpu = node ? node->cpu : track ? track->cpu : 0;
     if (!cpu)
         return;
     tree_browser_change(tree_browser_of(view))->filter.range.cpu = cpu;
     table_view_refill(table_view_of(view));
 }
 
-static const struct part *selected_code(struct view *view)
+static const struct call_node *selected_code(struct view *view)
 {
-    if (pick(tree_browser_of(view)).function)
-        return selected_part(prof_browser_of(view));
+    const struct call_node *node = tree_browser_selected(tree_browser_of(view));
+    if (node && call_node_function(node))
+        return node;
     tui_message(view->tui, STYLE_PLAIN, "select a function");
     return NULL;
 }
@@ -221,30 +207,30 @@ static const struct part *selected_code(struct view *view)
 static void show_around(struct view *view)
 {
     const struct prof_browser *screen = prof_browser_of(view);
-    const struct part *part = selected_code(view);
-    if (part)
+    const struct call_node *node = selected_code(view);
+    if (node)
         tui_push(view->tui,
                  prof_browser_open(screen->loaded,
                                    &(struct prof_look){screen->browser.shape, screen->first_levels,
-                                                       .centre = part->location->function}));
+                                                       .centre = node->location->function}));
 }
 
 /* An inlined function may have code in many others, of which the one with the most is shown. */
 static void show_code(struct view *view)
 {
     const struct prof_browser *screen = prof_browser_of(view);
-    const struct part *part = selected_code(view);
+    const struct call_node *node = selected_code(view);
     struct error error;
-    if (!part)
+    if (!node)
         return;
-    const char *name = part->location->function->name;
+    const char *name = node->location->function->name;
     const struct function *host =
-        part->level == LEVEL_FUNCTION && part->location->outer && name
-            ? breakdown_heaviest(&screen->report.source, &(pattern_list){&name, 1}, true)
+        node->level == LEVEL_FUNCTION && node->location->outer && name
+            ? profile_heaviest_function(&screen->report.source, &(pattern_list){&name, 1}, true)
             : NULL;
     struct view *code =
         code_view_open(screen->loaded, &screen->report.source,
-                       host ?: location_outermost(part->location)->function, part, &error);
+                       host ?: location_outermost(node->location)->function, node, &error);
     if (code)
         tui_push(view->tui, code);
     else
@@ -308,7 +294,6 @@ static void destroy(struct table_view *view)
 {
     struct prof_browser *screen = prof_browser_of(&view->view);
     tree_browser_free(&screen->browser);
-    breakdown_free(&screen->breakdown);
     timeline_free(&screen->timeline);
     profile_free(&screen->profile);
     free(screen);
@@ -321,10 +306,11 @@ struct view *prof_browser_open(struct loaded_profile *loaded, const struct prof_
                                              .draw_header = draw_header,
                                              .open = open_row,
                                              .destroy = destroy};
-    struct prof_browser *screen = NEW(struct prof_browser, .browser.pick = pick, .loaded = loaded,
-                                      .first_levels = look->levels, .centre = look->centre,
-                                      .merges_threads = look->merges_threads,
-                                      .tracks_cpus = levels_have(&look->levels, LEVEL_CPU));
+    struct prof_browser *screen =
+        NEW(struct prof_browser, .browser.pick_other = pick_track, .loaded = loaded,
+            .first_levels = look->levels, .centre = look->centre,
+            .merges_threads = look->merges_threads,
+            .tracks_cpus = levels_have(&look->levels, LEVEL_CPU));
     table_view_init(&screen->browser.table, &kind, &part_schema);
     tree_browser_set_shape(&screen->browser, &look->shape);
     timeline_view_init(&screen->axis, &track_painter, loaded->log.length_ns);

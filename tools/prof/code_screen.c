@@ -7,7 +7,7 @@
 struct code_view {
     struct table_view table;
     struct loaded_profile *loaded;
-    struct breakdown_source source;
+    struct profile_source source;
     const struct function *function;
     struct annotation annotation;
     struct buffer notes;
@@ -224,7 +224,7 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-static void go_to_start(struct code_view *screen, const struct part *start)
+static void go_to_start(struct code_view *screen, const struct call_node *start)
 {
     const struct row *best = NULL;
     table_view_refill(&screen->table);
@@ -244,8 +244,8 @@ static void go_to_start(struct code_view *screen, const struct part *start)
         select_key(screen, best->key);
 }
 
-struct view *code_view_open(struct loaded_profile *loaded, const struct breakdown_source *source,
-                            const struct function *function, const struct part *start,
+struct view *code_view_open(struct loaded_profile *loaded, const struct profile_source *source,
+                            const struct function *function, const struct call_node *start,
                             struct error *error)
 {
     static const struct binding bindings[] = {

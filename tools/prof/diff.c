@@ -30,12 +30,12 @@ static const struct tool_option options[] = {
 struct side {
     struct loaded_profile *loaded;
     struct profile profile;
-    struct breakdown breakdown;
+    struct call_tree tree;
 };
 
 static void side_free(struct side *side)
 {
-    breakdown_free(&side->breakdown);
+    call_tree_free(&side->tree);
     profile_free(&side->profile);
     loaded_profile_free(side->loaded);
 }
@@ -65,12 +65,12 @@ static bool read_side(struct run *run, struct side *side, const char *path)
         !check_range(&shape.filter, &side->loaded->log, &run->error))
         return false;
     side->profile = sample_log_profile(&side->loaded->log, shape.filter.range, false);
-    struct breakdown_source source =
+    struct profile_source source =
         loaded_profile_source(side->loaded, &side->profile, &shape.filter);
     source.goes_by_name = true;
-    side->breakdown = breakdown_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
+    side->tree = call_tree_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
     tell_of_warnings(run, side, path);
-    return side->breakdown.parts.count ||
+    return side->tree.nodes.count ||
            fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
 }
 
@@ -83,7 +83,7 @@ static bool compare(struct run *run)
         return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");
     if (!read_side(run, &before, run->line.operands[0]) ||
         !read_side(run, &after, run->line.operands[1]) ||
-        !comparison_build(&comparison, &before.breakdown, &after.breakdown, by_shares, &run->error))
+        !comparison_build(&comparison, &before.tree, &after.tree, by_shares, &run->error))
         return false;
     comparison_write(&run->out, &comparison, limit, run_width(run), is_json);
     const struct difference *culprit = limit >= 0 ? comparison_culprit(&comparison, limit) : NULL;

@@ -29,7 +29,6 @@ struct prof_browser {
     struct sample_range range;
     bool splits_cpus;
     struct prof_report report;
-    struct breakdown breakdown;
     struct timeline timeline;
     struct timeline_view axis;
 };

@@ -53,19 +53,19 @@ static const struct tool_option export_options[] = {SHARED_OPTIONS, {0}};
 
 static void write_page(struct buffer *out, const struct prof_report *report)
 {
-    const struct breakdown_source *source = &report->source;
+    const struct profile_source *source = &report->source;
     if (look.is_timeline) {
         AUTO_TIMELINE struct timeline timeline =
             timeline_build(report->log, source->filter, levels_have(&look.levels, LEVEL_CPU));
         timeline_write(out, report, &timeline);
         return;
     }
-    AUTO_BREAKDOWN struct breakdown breakdown =
-        look.centre    ? breakdown_around(source, look.centre)
-        : look.is_tree ? breakdown_by_calls(source, look.shape.inverts, look.merges_threads)
-                       : breakdown_by_levels(source, &look.levels);
-    breakdown_prune(&breakdown, report->prune_percent);
-    parts_write(out, report, &breakdown,
+    AUTO_CALL_TREE struct call_tree tree =
+        look.centre    ? call_tree_around(source, look.centre)
+        : look.is_tree ? call_tree_by_calls(source, look.shape.inverts, look.merges_threads)
+                       : call_tree_by_levels(source, &look.levels);
+    call_tree_prune(&tree, report->prune_percent, PRUNE_AND_DROP);
+    parts_write(out, report, &tree,
                 look.centre          ? ARRANGED_AROUND
                 : !look.is_tree      ? ARRANGED_BY_LEVELS
                 : look.shape.inverts ? ARRANGED_BOTTOM_UP
@@ -110,7 +110,7 @@ static bool show(struct run *run, enum format usual_format)
     const struct prof_report report = {
         &loaded->log, loaded_profile_source(loaded, &profile, filter), look.shape.prune_percent,
         run_width(run), format == FORMAT_JSON};
-    if (centre.count && !(look.centre = breakdown_heaviest(&report.source, &centre, false)))
+    if (centre.count && !(look.centre = profile_heaviest_function(&report.source, &centre, false)))
         return fail(&run->error, ERROR_FAILED,
                     "no sample has a function '%s'; prof report lists them", centre.items[0]);
     if (is_live)

@@ -61,7 +61,8 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 static void describe_node(struct buffer *out, const void *row)
 {
     const struct call_node *node = row;
-    buffer_printf(out, "%" PRIu64 " sample%s", node->total, plural(node->total));
+    buffer_printf(out, "%" PRIu64 " sample%s", node->cost.total.weight,
+                  plural(node->cost.total.weight));
     tree_node_describe(out, node);
 }
 

@@ -110,23 +110,24 @@ static uint32_t function_of(struct cell_reader *reading, const struct call_cell 
     return (uint32_t)(*known - 1);
 }
 
-/* Each cell becomes a context, or counts as the one that its parent became. */
+/* Returns the cell's node plus 1, or 0. An unwanted function shares the node of its caller. */
 static uint32_t take_cell(struct cell_reader *reading, const uint32_t *became, size_t index)
 {
     const struct call_cell *cell = &reading->cells[index];
     struct contexts *contexts = reading->contexts;
     if (cell->kind == CELL_THREAD)
         return contexts_thread(contexts, index, cell->thread.pid, cell->thread.tid,
-                               cell->thread.name);
-    const uint32_t parent =
-        cell->kind == CELL_CALL && cell->parent < index ? became[cell->parent] : 0;
-    const uint32_t function = parent ? function_of(reading, cell) : NO_FUNCTION;
-    const uint32_t context = function == NO_FUNCTION
-                                 ? parent
-                                 : contexts_call(contexts, parent, function, cell->call.calls);
-    contexts->probed_calls += parent ? cell->call.calls : 0;
-    contexts_charge(contexts, context, cell->call.self_ns, cell->call.wait_ns);
-    return context;
+                               cell->thread.name) +
+               1;
+    if (cell->kind != CELL_CALL || cell->parent >= index || !became[cell->parent])
+        return 0;
+    const uint32_t parent = became[cell->parent] - 1, function = function_of(reading, cell);
+    const uint32_t node = function == NO_FUNCTION
+                              ? parent
+                              : contexts_call(contexts, parent, function, cell->call.calls);
+    contexts->probed_calls += cell->call.calls;
+    contexts_charge(contexts, node, cell->call.self_ns, cell->call.wait_ns);
+    return node + 1;
 }
 
 void counted_calls_parse(const char *bytes, size_t size, struct descriptor *descriptors,

@@ -146,16 +146,16 @@ static const struct routine *find_logged_routine(void *loaded, const struct func
     return find_routine(loaded, function, false);
 }
 
-struct breakdown_source loaded_profile_source(struct loaded_profile *loaded,
-                                              const struct profile *profile,
-                                              const struct stack_filter *filter)
+struct profile_source loaded_profile_source(struct loaded_profile *loaded,
+                                            const struct profile *profile,
+                                            const struct stack_filter *filter)
 {
-    return (struct breakdown_source){profile, &loaded->log.setup,  loaded->log.stacks.list.namer,
-                                     filter,  find_logged_routine, loaded};
+    return (struct profile_source){profile, &loaded->log.setup,  loaded->log.stacks.list.namer,
+                                   filter,  find_logged_routine, loaded};
 }
 
 const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
-                                       const struct breakdown_source *source)
+                                       const struct profile_source *source)
 {
     const struct sampling_setup *setup = &loaded->log.setup;
     const struct counter *counter =
@@ -168,7 +168,7 @@ const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
                : NULL;
 }
 
-bool loaded_profile_annotate(struct loaded_profile *loaded, const struct breakdown_source *source,
+bool loaded_profile_annotate(struct loaded_profile *loaded, const struct profile_source *source,
                              const struct function *function, struct annotation *annotation,
                              struct buffer *notes, struct error *error)
 {

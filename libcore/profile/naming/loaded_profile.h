@@ -43,16 +43,16 @@ struct naming {
 /* Adds the names and lines that files of the same build have, and the log lacks. */
 struct naming loaded_profile_add_names(struct loaded_profile *loaded);
 
-struct breakdown_source loaded_profile_source(struct loaded_profile *loaded,
-                                              const struct profile *profile,
-                                              const struct stack_filter *filter);
+struct profile_source loaded_profile_source(struct loaded_profile *loaded,
+                                            const struct profile *profile,
+                                            const struct stack_filter *filter);
 /* With the code that the log has, or else with that of a file of the same build. */
-bool loaded_profile_annotate(struct loaded_profile *loaded, const struct breakdown_source *source,
+bool loaded_profile_annotate(struct loaded_profile *loaded, const struct profile_source *source,
                              const struct function *function, struct annotation *annotation,
                              struct buffer *notes, struct error *error);
 /* What to say of samples that an interrupt took, which comes late; NULL for any others. */
 const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
-                                       const struct breakdown_source *source);
+                                       const struct profile_source *source);
 
 /* In place of a recording: a program, as module 0. Lists its functions in order. */
 bool loaded_profile_open_program(struct loaded_profile *loaded, const char *path,

@@ -1,5 +1,6 @@
 #include "libcore/profile/report/call_graph.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "libcore/base/clock.h"
@@ -7,10 +8,7 @@
 
 enum { OPEN_PERCENT = 5, FEW_THREADS = 3 };
 
-static struct value share(uint64_t part, const struct call_node *node)
-{
-    return value_real(100.0 * (double)part / (double)MAX(node->group->first.weight, 1));
-}
+static_assert(NO_NODE == NO_PARENT, "a node's parent is its row's parent");
 
 static const char *name_of(const struct function *function, bool is_long)
 {
@@ -61,23 +59,25 @@ const char *call_node_label(const struct call_node *node)
 {
     static char label[512];
     const struct function *function = node->location ? node->location->function : NULL;
-    if (function && function->name && !node->guessed)
+    if (function && function->name && !node->is_guessed)
         return name_of(function, false);
     AUTO_BUFFER struct buffer text = {0};
     if (!function)
         thread_group_describe(&text, node->group);
     else
         function_describe(&text, function);
-    buffer_add_text(&text, node->guessed ? " [guessed]" : "");
+    buffer_add_text(&text, node->is_guessed ? " [guessed]" : "");
     text_copy(label, sizeof label, buffer_text(&text));
     return label;
 }
 
 #define ROW_TYPE struct call_node
-GETTER(get_total, value_unsigned(row->total))
-GETTER(get_interest, value_unsigned(row->location ? row->total : row->group->first.running_weight))
-GETTER(get_total_share, share(row->total, row))
-GETTER(get_self_share, value_if(row->location, share(row->self, row)))
+GETTER(get_total, value_unsigned(row->cost.total.weight))
+GETTER(get_interest,
+       value_unsigned(row->location ? row->cost.total.weight : row->group->first.running_weight))
+GETTER(get_total_share, value_real(cost_percent(&row->cost, row->cost.total)))
+GETTER(get_self_share,
+       value_if(row->location, value_real(cost_percent(&row->cost, row->cost.self))))
 
 struct value call_node_get_label(const void *node)
 {
@@ -125,10 +125,11 @@ void call_graph_fill(struct table *table, const struct call_tree *tree)
 
     table->rows.count = 0;
     vec_each (node, &tree->nodes) {
-        const uint64_t weight = node->location ? node->total : node->group->first.running_weight;
+        const uint64_t weight =
+            node->location ? node->cost.total.weight : node->group->first.running_weight;
         const bool heavy = weight * 100 >= node->group->first.weight * OPEN_PERCENT;
         const bool open = heavy || (!node->location && threads <= FEW_THREADS);
-        table_add_child(table, node->parent == NO_NODE ? NO_PARENT : node->parent, node, node->key,
+        table_add_child(table, node->parent, node, node->key,
                         (open ? 0 : ROW_FOLDED) | (!node->location && heavy ? ROW_ACTIVE : 0));
     }
 }

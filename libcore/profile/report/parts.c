@@ -1,4 +1,4 @@
-/* A breakdown: rows of struct part. */
+/* prof's call trees as tables, text and JSON. */
 
 #include <inttypes.h>
 
@@ -10,62 +10,56 @@
 
 enum { OPEN_PERCENT = 5, OPEN_CODE_PERCENT = 25 };
 
-static void describe_code(struct buffer *out, const struct part *part)
+static void describe_code(struct buffer *out, const struct call_node *node)
 {
-    const struct source_location *location = part->location;
-    if (part->level == LEVEL_LINE && location->file)
+    const struct source_location *location = node->location;
+    if (node->level == LEVEL_LINE && location->file)
         buffer_printf(out, "%s:%u", text_base_name(location->file), location->line);
-    if (part->level == LEVEL_INSTRUCTION && part->offset)
-        buffer_printf(out, "0x%" PRIx64 "%s%s", part->offset, part->instruction ? "  " : "",
-                      part->instruction ? part->instruction->text : "");
-    if (out->size && part->parent != NO_NODE)
+    if (node->level == LEVEL_INSTRUCTION && node->offset)
+        buffer_printf(out, "0x%" PRIx64 "%s%s", node->offset, node->instruction ? "  " : "",
+                      node->instruction ? node->instruction->text : "");
+    if (out->size && node->parent != NO_NODE)
         return;
     buffer_add_text(out, out->size ? "  in " : "");
     function_describe(out, location->function);
     buffer_add_text(out, location->function->is_inlined ? " [inlined]" : "");
-    buffer_add_text(out, part->is_guessed ? " [guessed]" : "");
+    buffer_add_text(out, node->is_guessed ? " [guessed]" : "");
 }
 
-static const struct module *module_of(const struct part *part)
+static const struct module *module_of(const struct call_node *node)
 {
-    return part->location ? part->location->function->module : NULL;
+    return node->location ? node->location->function->module : NULL;
 }
 
 const char *part_label(const void *row)
 {
     static char label[1024];
-    const struct part *part = row;
+    const struct call_node *node = row;
     AUTO_BUFFER struct buffer text = {0};
-    if (part->level == LEVEL_HEADING)
-        buffer_add_text(&text, part->heading);
-    else if (part->level == LEVEL_CPU && part->cpu)
-        buffer_printf(&text, "CPU %u", part->cpu - 1);
-    else if (part->level == LEVEL_CPU)
+    if (node->level == LEVEL_CPU && node->cpu)
+        buffer_printf(&text, "CPU %u", node->cpu - 1U);
+    else if (node->level == LEVEL_CPU)
         buffer_add_text(&text, "[no known CPU]");
-    else if (part->level == LEVEL_PROCESS)
-        buffer_printf(&text, "%s (%d)", part->process->name, part->process->pid);
-    else if (part->level == LEVEL_THREAD)
-        thread_group_describe(&text, &(struct thread_group){*part->thread});
-    else if (part->level == LEVEL_MODULE)
+    else if (node->level == LEVEL_PROCESS)
+        buffer_printf(&text, "%s (%d)", node->process->name, node->process->pid);
+    else if (node->level == LEVEL_THREAD)
+        thread_group_describe(&text, &(struct thread_group){.first = *node->thread});
+    else if (node->level == LEVEL_MODULE)
         buffer_add_text(&text,
-                        module_of(part) ? text_base_name(module_of(part)->path) : "[no module]");
+                        module_of(node) ? text_base_name(module_of(node)->path) : "[no module]");
     else
-        describe_code(&text, part);
+        describe_code(&text, node);
     text_copy(label, sizeof label, buffer_text(&text));
     return label;
 }
 
-static bool is_code(const struct part *part, enum level from)
+static const char *file_of(const struct call_node *node)
 {
-    return part->level >= from && part->level <= LEVEL_INSTRUCTION;
+    const bool has_line = node->level == LEVEL_LINE || node->level == LEVEL_INSTRUCTION;
+    return has_line ? node->location->file : NULL;
 }
 
-static const char *file_of(const struct part *part)
-{
-    return is_code(part, LEVEL_LINE) ? part->location->file : NULL;
-}
-
-#define ROW_TYPE struct part
+#define ROW_TYPE struct call_node
 GETTER(get_name, value_text(part_label(row)))
 GETTER(get_level, value_text(level_names[row->level]))
 GETTER(get_library,
@@ -78,10 +72,9 @@ GETTER(get_pid, row->thread || row->process ? value_integer((row->thread ?: row-
                                             : value_absent())
 GETTER(get_tid, row->thread ? value_integer(row->thread->tid) : value_absent())
 GETTER(get_module, value_text(module_of(row) ? module_of(row)->path : NULL))
-GETTER(get_function,
-       value_text(is_code(row, LEVEL_FUNCTION) ? row->location->function->name : NULL))
-GETTER(get_inlined, is_code(row, LEVEL_FUNCTION) ? value_flag(row->location->function->is_inlined)
-                                                 : value_absent())
+GETTER(get_function, value_text(call_node_function(row) ? row->location->function->name : NULL))
+GETTER(get_inlined,
+       call_node_function(row) ? value_flag(row->location->function->is_inlined) : value_absent())
 GETTER(get_file, value_text(file_of(row)))
 GETTER(get_line, file_of(row) ? value_integer(row->location->line) : value_absent())
 GETTER(get_offset, value_if(row->offset, value_unsigned(row->offset)))
@@ -110,19 +103,18 @@ static const struct column columns[] = {
 
 const struct schema part_schema = SCHEMA(columns);
 
-void parts_fill(struct table *table, const struct breakdown *breakdown,
-                enum arrangement arrangement)
+void parts_fill(struct table *table, const struct call_tree *tree, enum arrangement arrangement)
 {
-    vec_each (part, &breakdown->parts) {
+    vec_each (node, &tree->nodes) {
         const bool by_levels = arrangement == ARRANGED_BY_LEVELS;
         const double percent =
-            cost_percent(&part->cost, by_levels ? part->cost.self : part->cost.total);
-        const bool is_code = part->level >= LEVEL_FUNCTION && arrangement != ARRANGED_TOP_DOWN;
+            cost_percent(&node->cost, by_levels ? node->cost.self : node->cost.total);
+        const bool is_code = node->level >= LEVEL_FUNCTION && arrangement != ARRANGED_TOP_DOWN;
         const bool is_open = arrangement == ARRANGED_AROUND ||
                              percent >= (is_code ? OPEN_CODE_PERCENT : OPEN_PERCENT);
-        table_add_child(table, part->parent == NO_NODE ? NO_PARENT : part->parent, part, part->key,
+        table_add_child(table, node->parent, node, node->key,
                         (is_open ? 0 : ROW_FOLDED) |
-                            (part->level == LEVEL_HEADING ? ROW_ACTIVE : 0));
+                            (node->level == LEVEL_HEADING ? ROW_ACTIVE : 0));
     }
 }
 
@@ -149,13 +141,13 @@ void parts_order(struct sort_key *two_keys, enum arrangement arrangement)
         arrangement == ARRANGED_BY_LEVELS ? sort_key_natural(total) : (struct sort_key){0};
 }
 
-void parts_write(struct buffer *out, const struct prof_report *report,
-                 const struct breakdown *breakdown, enum arrangement arrangement)
+void parts_write(struct buffer *out, const struct prof_report *report, const struct call_tree *tree,
+                 enum arrangement arrangement)
 {
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     struct query query = {0};
-    parts_fill(&table, breakdown, arrangement);
+    parts_fill(&table, tree, arrangement);
     parts_order(query.sort, arrangement);
     table_query(&table, &query, &listing);
     prof_write_header(out, report, NULL);

@@ -10,7 +10,7 @@
 
 struct prof_report {
     const struct sample_log *log;
-    struct breakdown_source source;
+    struct profile_source source;
     double prune_percent;
     size_t width;
     bool is_json;
@@ -29,18 +29,17 @@ enum { ENOUGH_TICKS_PERCENT = 95 };
 /* In JSON it leaves the object open. `notes` are more lines, or NULL. */
 void prof_write_header(struct buffer *out, const struct prof_report *report, const char *notes);
 
-/* What a breakdown shows, and so how it is sorted and folded. */
+/* What a tree shows, and so how it is sorted and folded. */
 enum arrangement { ARRANGED_BY_LEVELS, ARRANGED_TOP_DOWN, ARRANGED_BOTTOM_UP, ARRANGED_AROUND };
 
 extern const struct schema part_schema;
 /* Not escaped, and valid until the next call. */
-const char *part_label(const void *part);
-void parts_fill(struct table *table, const struct breakdown *breakdown,
-                enum arrangement arrangement);
+const char *part_label(const void *node);
+void parts_fill(struct table *table, const struct call_tree *tree, enum arrangement arrangement);
 struct column_list parts_columns(const struct sampling_setup *setup, enum arrangement arrangement);
 void parts_order(struct sort_key *two_keys, enum arrangement arrangement);
-void parts_write(struct buffer *out, const struct prof_report *report,
-                 const struct breakdown *breakdown, enum arrangement arrangement);
+void parts_write(struct buffer *out, const struct prof_report *report, const struct call_tree *tree,
+                 enum arrangement arrangement);
 
 extern const struct schema track_schema;
 const char *track_label(const void *track);

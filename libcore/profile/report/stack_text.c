@@ -78,7 +78,7 @@ void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bo
     AUTO_BUFFER struct buffer name = {0};
     node_list path = {0};
     vec_each (leaf, &tree->nodes) {
-        if (!leaf->self)
+        if (!leaf->cost.self.weight)
             continue;
         for (call_tree_trace(tree, leaf, &path); path.count; name.size = 0) {
             const struct call_node *node = path.items[--path.count];
@@ -91,7 +91,7 @@ void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bo
             write_folded_name(out, buffer_text(&name));
             buffer_add_char(out, path.count ? ';' : ' ');
         }
-        buffer_printf(out, "%" PRIu64 "\n", leaf->self);
+        buffer_printf(out, "%" PRIu64 "\n", leaf->cost.self.weight);
     }
     vec_free(&path);
 }

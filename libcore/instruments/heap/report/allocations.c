@@ -90,8 +90,9 @@ void allocations_write_tree(struct buffer *out, const struct allocations_report 
                   report->shape.inverts ? "CALLERS" : "CALLS");
     vec_each (line, &listing.lines) {
         const struct call_node *node = line->row->data;
-        buffer_printf(out, "%12s %9s  %*s", shown(value_unsigned(node->total), UNIT_COUNT).text,
-                      shown(value_unsigned(node->count), UNIT_COUNT).text, (int)line->depth, "");
+        buffer_printf(
+            out, "%12s %9s  %*s", shown(value_unsigned(node->cost.total.weight), UNIT_COUNT).text,
+            shown(value_unsigned(node->cost.total.samples), UNIT_COUNT).text, (int)line->depth, "");
         if (node->location)
             location_write(out, node->location, false, SIZE_MAX);
         else

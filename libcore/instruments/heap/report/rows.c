@@ -115,10 +115,9 @@ static const struct column block_columns[] = {
 };
 
 #define ROW_TYPE struct call_node
-GETTER(get_node_bytes, value_unsigned(row->total))
-GETTER(get_node_blocks, value_unsigned(row->count))
-GETTER(get_node_share,
-       value_real(100.0 * (double)row->total / (double)MAX(row->group->first.weight, 1U)))
+GETTER(get_node_bytes, value_unsigned(row->cost.total.weight))
+GETTER(get_node_blocks, value_unsigned(row->cost.total.samples))
+GETTER(get_node_share, value_real(cost_percent(&row->cost, row->cost.total)))
 
 static const struct column node_columns[] = {
     {"bytes", "BYTES", "allocated by it and by what it called", get_node_bytes, UNIT_BYTES, 6},

@@ -3,112 +3,100 @@
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/probe/model/contexts.h"
 
-/* A context with all that it calls. */
-struct branch {
-    uint64_t total_ns, wait_ns;
-    uint32_t first_child, next, heaviest_child;
-};
-
 struct summing {
     struct call_summary *summary;
-    const struct contexts *contexts;
-    struct branch *branches; /* by context; the first has the threads' as its children */
+    const struct counted_function *functions;
+    struct call_node *nodes;
     struct map function_index, edge_index;
+    /* By a node's index plus 1: the same for its heaviest child, or 0. The first is for the roots.
+     */
+    uint32_t *heaviest;
 };
 
-static const struct context *context_of(const struct summing *summing, uint32_t number)
+static struct graph_totals *function_of(struct summing *summing, const struct call_node *node)
 {
-    return &summing->contexts->items.items[number - 1];
-}
-
-static struct graph_totals *function_of(struct summing *summing, uint32_t number)
-{
-    const uint32_t function = context_of(summing, number)->function;
+    const uint32_t function = node->counted.function;
     return vec_find_or_add(&summing->summary->functions, &summing->function_index, function,
-                           (struct graph_totals){&summing->contexts->functions.items[function]});
+                           (struct graph_totals){.function = &summing->functions[function]});
 }
 
 /* NULL for a thread's outermost calls. */
-static struct graph_totals *edge_of(struct summing *summing, uint32_t number)
+static struct graph_totals *edge_of(struct summing *summing, const struct call_node *node)
 {
-    const struct counted_function *functions = summing->contexts->functions.items;
-    const uint32_t callee = context_of(summing, number)->function;
-    const uint32_t caller = context_of(summing, context_of(summing, number)->parent)->function;
+    const uint32_t callee = node->counted.function;
+    const uint32_t caller = summing->nodes[node->parent].counted.function;
     if (caller == NO_FUNCTION)
         return NULL;
     return vec_find_or_add(&summing->summary->edges, &summing->edge_index,
                            (uint64_t)caller << 32 | callee,
-                           (struct graph_totals){&functions[callee], &functions[caller]});
+                           (struct graph_totals){.function = &summing->functions[callee],
+                                                 .caller = &summing->functions[caller]});
 }
 
-static void visit(struct summing *summing, uint32_t number, bool is_entering)
+/* Only the outermost call of a recursion adds its total, which includes those of the others. */
+static void add_to_totals(struct graph_totals *totals, const struct call_node *node,
+                          bool is_entering)
 {
-    const struct context *context = context_of(summing, number);
-    for (int is_edge = false; context->parent && is_edge <= true; is_edge++) {
-        struct graph_totals *totals = (is_edge ? edge_of : function_of)(summing, number);
-        if (!totals || (!is_entering && totals->under_way--))
-            continue;
-        totals->calls += context->calls;
-        totals->self_ns += context->self_ns;
-        if (totals->under_way++)
-            continue;
-        totals->total_ns += summing->branches[number].total_ns;
-        totals->wait_ns += summing->branches[number].wait_ns;
+    if (is_entering) {
+        totals->calls += node->cost.self.samples;
+        totals->self_ns += node->cost.self.weight;
+        totals->open_calls++;
+    } else if (--totals->open_calls == 0) {
+        totals->total_ns += node->cost.total.weight;
+        totals->wait_ns += node->counted.total_wait_ns;
     }
 }
 
-/* Without recursion of its own, since the target's may be millions deep. */
-static void walk(struct summing *summing)
+/* Threads are compared by CPU time, since one that only waits lasts as long as any other. */
+static uint64_t weight_of(const struct call_node *node)
 {
-    const struct branch *branches = summing->branches;
-    for (uint32_t number = branches->first_child; number;) {
-        visit(summing, number, true);
-        if (branches[number].first_child) {
-            number = branches[number].first_child;
-            continue;
-        }
-        for (; number && (visit(summing, number, false), !branches[number].next);
-             number = context_of(summing, number)->parent)
-            continue;
-        number = branches[number].next;
-    }
+    return node->cost.total.weight -
+           (node->level == LEVEL_THREAD ? node->counted.total_wait_ns : 0);
 }
 
-/* A thread that only waits is as long as any other. */
-static uint64_t weight_of(const struct branch *branch, bool is_thread)
+static void add_to_parent(struct summing *summing, uint32_t index)
 {
-    return branch->total_ns - (is_thread ? branch->wait_ns : 0);
+    struct call_node *nodes = summing->nodes, *node = &nodes[index];
+    uint32_t *heaviest = &summing->heaviest[node->parent + 1];
+    if (!*heaviest || weight_of(node) > weight_of(&nodes[*heaviest - 1]))
+        *heaviest = index + 1;
+    summing->summary->calls += node->cost.self.samples;
+    if (node->parent == NO_NODE) {
+        summing->summary->total_ns += node->cost.total.weight;
+        return;
+    }
+    nodes[node->parent].cost.total.weight += node->cost.total.weight;
+    nodes[node->parent].counted.total_wait_ns += node->counted.total_wait_ns;
 }
 
-static void weigh(struct summing *summing)
+static void visit(void *context, uint32_t index, bool is_entering)
 {
-    struct branch *branches = summing->branches;
-    for (uint32_t number = (uint32_t)summing->contexts->items.count; number; number--) {
-        const struct context *context = context_of(summing, number);
-        struct branch *own = &branches[number], *parent = &branches[context->parent];
-        own->total_ns += context->self_ns;
-        own->wait_ns += context->wait_ns;
-        own->next = parent->first_child;
-        parent->first_child = number;
-        parent->total_ns += own->total_ns;
-        parent->wait_ns += own->wait_ns;
-        if (!parent->heaviest_child ||
-            weight_of(own, !context->parent) >=
-                weight_of(&branches[parent->heaviest_child], !context->parent))
-            parent->heaviest_child = number;
-        summing->summary->calls += context->calls;
+    struct summing *summing = context;
+    struct call_node *node = &summing->nodes[index];
+    if (is_entering) {
+        node->cost.total.weight = node->cost.self.weight;
+        node->counted.total_wait_ns = node->counted.self_wait_ns;
+    } else {
+        add_to_parent(summing, index);
     }
+    if (node->level == LEVEL_THREAD)
+        return;
+    add_to_totals(function_of(summing, node), node, is_entering);
+    struct graph_totals *edge = edge_of(summing, node);
+    if (edge)
+        add_to_totals(edge, node, is_entering);
 }
 
 /* It ends in a function whose own time is more than twice that of any callee. */
 static void mark_critical_path(struct summing *summing)
 {
-    const struct branch *branches = summing->branches;
-    for (uint32_t number = branches->heaviest_child, next; number; number = next) {
-        next = branches[number].heaviest_child;
-        if (!next || branches[next].total_ns < context_of(summing, number)->self_ns / 2)
+    const uint32_t *heaviest = summing->heaviest;
+    for (uint32_t at = heaviest[0]; at && heaviest[at]; at = heaviest[at]) {
+        const struct call_node *callee = &summing->nodes[heaviest[at] - 1];
+        if (callee->cost.total.weight < summing->nodes[at - 1].cost.self.weight / 2)
             return;
-        struct graph_totals *edge = edge_of(summing, next), *function = function_of(summing, next);
+        struct graph_totals *edge = edge_of(summing, callee),
+                            *function = function_of(summing, callee);
         if (!function->is_critical)
             vec_push(&summing->summary->critical_path, function->function);
         function->is_critical = true;
@@ -117,15 +105,16 @@ static void mark_critical_path(struct summing *summing)
     }
 }
 
-void call_summary_build(struct call_summary *summary, const struct contexts *contexts)
+void call_summary_build(struct call_summary *summary, struct contexts *contexts)
 {
-    AUTO_FREE struct branch *branches = alloc_zeroed(contexts->items.count + 1, sizeof *branches);
-    struct summing summing = {summary, contexts, branches};
+    AUTO_FREE uint32_t *heaviest = alloc_zeroed(contexts->tree.nodes.count + 1, sizeof *heaviest);
+    struct summing summing = {.summary = summary,
+                              .functions = contexts->functions.items,
+                              .nodes = contexts->tree.nodes.items,
+                              .heaviest = heaviest};
     *summary = (struct call_summary){0};
-    weigh(&summing);
-    walk(&summing);
+    call_tree_walk(&contexts->tree, visit, &summing);
     mark_critical_path(&summing);
-    summary->total_ns = branches->total_ns;
     map_free(&summing.function_index);
     map_free(&summing.edge_index);
 }

@@ -4,11 +4,9 @@ enum { SENT_DEPTH = 256 };
 
 void contexts_free(struct contexts *contexts)
 {
-    vec_free(&contexts->items);
+    call_tree_free(&contexts->tree);
     vec_free(&contexts->functions);
     vec_free(&contexts->threads);
-    map_free(&contexts->children);
-    map_free(&contexts->roots);
     intern_free(&contexts->texts);
 }
 
@@ -21,50 +19,52 @@ uint32_t contexts_add_function(struct contexts *contexts, struct counted_functio
     return (uint32_t)contexts->functions.count - 1;
 }
 
-static uint32_t find_or_add(struct contexts *contexts, struct map *index, uint64_t key,
-                            struct context context)
-{
-    const union map_value *known = map_find(index, key);
-    if (known || contexts->items.count == MAX_CONTEXTS)
-        return known ? (uint32_t)known->number : 0;
-    vec_push(&contexts->items, context);
-    return (uint32_t)(map_put(index, key)->number = contexts->items.count);
-}
-
 uint32_t contexts_thread(struct contexts *contexts, uint64_t key, pid_t pid, pid_t tid,
                          const char *name)
 {
-    const uint32_t root =
-        find_or_add(contexts, &contexts->roots, key,
-                    (struct context){0, NO_FUNCTION, (uint32_t)contexts->threads.count});
-    if (!root)
-        return 0;
-    const uint32_t number = contexts->items.items[root - 1].thread;
-    if (number == contexts->threads.count)
-        vec_push(&contexts->threads, (struct counted_thread){pid, tid});
-    memcpy(contexts->threads.items[number].name, name, sizeof contexts->threads.items->name - 1);
+    struct call_tree *tree = &contexts->tree;
+    const size_t count = tree->nodes.count;
+    tree->max_nodes = MAX_COUNTED_NODES;
+    const uint32_t root = call_tree_child(tree, NO_NODE, LEVEL_THREAD, key);
+    if (root == NO_NODE)
+        return NO_NODE;
+    if (root == count) {
+        tree->nodes.items[root].counted.function = NO_FUNCTION;
+        tree->nodes.items[root].counted.thread = (uint32_t)contexts->threads.count;
+        vec_push(&contexts->threads, (struct counted_thread){.pid = pid, .tid = tid});
+    }
+    const uint32_t thread = tree->nodes.items[root].counted.thread;
+    memcpy(contexts->threads.items[thread].name, name, sizeof contexts->threads.items->name - 1);
     return root;
 }
 
 uint32_t contexts_call(struct contexts *contexts, uint32_t parent, uint32_t function,
                        uint64_t calls)
 {
-    const uint32_t context =
-        parent ? find_or_add(
-                     contexts, &contexts->children, (uint64_t)parent << 32 | function,
-                     (struct context){parent, function, contexts->items.items[parent - 1].thread})
-               : 0;
-    *(context ? &contexts->items.items[context - 1].calls : &contexts->lost) += calls;
-    return context;
+    struct call_tree *tree = &contexts->tree;
+    const size_t count = tree->nodes.count;
+    const uint32_t index =
+        parent == NO_NODE ? NO_NODE : call_tree_child(tree, parent, LEVEL_FUNCTION, function);
+    if (index == NO_NODE) {
+        contexts->lost += calls;
+        return NO_NODE;
+    }
+    struct call_node *node = &tree->nodes.items[index];
+    if (index == count) {
+        node->counted.function = function;
+        node->counted.self_wait_ns = 0;
+    }
+    node->cost.self.samples += calls;
+    return index;
 }
 
-void contexts_charge(struct contexts *contexts, uint32_t context, uint64_t self_ns,
-                     uint64_t wait_ns)
+void contexts_charge(struct contexts *contexts, uint32_t node, uint64_t self_ns, uint64_t wait_ns)
 {
-    if (!context || !contexts->items.items[context - 1].parent)
+    struct call_node *nodes = contexts->tree.nodes.items;
+    if (node == NO_NODE || nodes[node].level == LEVEL_THREAD)
         return;
-    contexts->items.items[context - 1].self_ns += self_ns;
-    contexts->items.items[context - 1].wait_ns += MIN(wait_ns, self_ns);
+    nodes[node].cost.self.weight += self_ns;
+    nodes[node].counted.self_wait_ns += MIN(wait_ns, self_ns);
 }
 
 static void send_names(const struct contexts *contexts, struct event_sink sink)
@@ -91,15 +91,19 @@ static void send_names(const struct contexts *contexts, struct event_sink sink)
     }
 }
 
-/* A sample needs a weight to count, and has room for only so many calls. */
-static void send_times(const struct context *context, int64_t stack, struct event_sink sink)
+/* A sample without weight is ignored, and one holds at most UINT32_MAX calls. */
+static void send_times(const struct call_node *node, int64_t stack, struct event_sink sink)
 {
-    struct timed_sample sample = {0, context->thread, stack, (int64_t)context->wait_ns, -1, true};
-    uint64_t calls = MIN(context->calls, UINT64_C(1) << 44);
+    struct timed_sample sample = {.thread = node->counted.thread,
+                                  .stack = stack,
+                                  .weight = (int64_t)node->counted.self_wait_ns,
+                                  .cpu = -1,
+                                  .is_blocked = true};
+    uint64_t calls = MIN(node->cost.self.samples, UINT64_C(1) << 44);
     if (sample.weight)
         event_send(sink, (struct event){EVENT_TIMED_SAMPLE, .timed = &sample});
     sample.is_blocked = false;
-    sample.weight = (int64_t)(context->self_ns - context->wait_ns ?: 1);
+    sample.weight = (int64_t)(node->cost.self.weight - node->counted.self_wait_ns ?: 1);
     do {
         sample.calls = (int64_t)MIN(calls, (uint64_t)UINT32_MAX);
         event_send(sink, (struct event){EVENT_TIMED_SAMPLE, .timed = &sample});
@@ -107,35 +111,37 @@ static void send_times(const struct context *context, int64_t stack, struct even
     } while (calls -= (uint64_t)sample.calls);
 }
 
+/* A node below SENT_DEPTH is sent as its function, the mark of a cut, and its anchor's stack. */
 void contexts_send(const struct contexts *contexts, struct event_sink sink)
 {
-    const struct context *items = contexts->items.items;
-    /* By context: its depth, and itself or the deepest above it that is sent. */
-    AUTO_FREE uint32_t(*locations)[2] = alloc_zeroed(contexts->items.count + 1, sizeof *locations);
-    AUTO_MAP struct map sent = {0};
+    const struct call_node *nodes = contexts->tree.nodes.items;
+    AUTO_FREE struct {
+        uint32_t depth, anchor; /* the node itself, or its ancestor at SENT_DEPTH */
+    } *paths = alloc_zeroed(contexts->tree.nodes.count, sizeof *paths);
+    AUTO_MAP struct map sent = {0}; /* by anchor and function: a stack's number plus 1 */
     int64_t stack[SENT_DEPTH + 2];
     send_names(contexts, sink);
-    for (uint32_t number = 1; number <= contexts->items.count; number++) {
-        const struct context *context = &items[number - 1];
+    for (uint32_t i = 0; i < contexts->tree.nodes.count; i++) {
+        const struct call_node *node = &nodes[i];
         size_t depth = 0;
-        if (!context->parent)
+        if (node->level == LEVEL_THREAD)
             continue;
-        locations[number][0] = locations[context->parent][0] + 1;
-        const uint32_t anchor = locations[number][1] =
-            locations[number][0] <= SENT_DEPTH ? number : locations[context->parent][1];
-        uint64_t *known = &map_put(&sent, (uint64_t)anchor << 32 |
-                                              (anchor == number ? NO_FUNCTION : context->function))
-                               ->number;
-        if (!*known && anchor != number) {
-            stack[depth++] = context->function;
-            stack[depth++] = (int64_t)contexts->functions.count;
-        }
-        for (uint32_t at = anchor; !*known && items[at - 1].parent; at = items[at - 1].parent)
-            stack[depth++] = items[at - 1].function;
+        paths[i].depth = paths[node->parent].depth + 1;
+        const bool is_cut = paths[i].depth > SENT_DEPTH;
+        const uint32_t anchor = paths[i].anchor = is_cut ? paths[node->parent].anchor : i;
+        const uint64_t key =
+            (uint64_t)anchor << 32 | (is_cut ? node->counted.function : NO_FUNCTION);
+        uint64_t *known = &map_put(&sent, key)->number;
         if (!*known) {
+            if (is_cut) {
+                stack[depth++] = node->counted.function;
+                stack[depth++] = (int64_t)contexts->functions.count;
+            }
+            for (uint32_t at = anchor; nodes[at].level != LEVEL_THREAD; at = nodes[at].parent)
+                stack[depth++] = nodes[at].counted.function;
             event_send(sink, (struct event){EVENT_STACK, .stack = {stack, depth}});
             *known = sent.count;
         }
-        send_times(context, (int64_t)*known - 1, sink);
+        send_times(node, (int64_t)*known - 1, sink);
     }
 }

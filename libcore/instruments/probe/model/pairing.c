@@ -7,8 +7,8 @@ enum { SUSPENDED_CALLER_RANGE = 8 << 10, OTHER_STACK_DISTANCE = 1 << 30 };
 
 /* A call that is under way. Its entry's hit follows. */
 struct open_call {
-    uint32_t probe, context;
-    enum leave jump; /* by which it has left, for a function that is to return in its place */
+    uint32_t probe, node; /* the second is in the call tree, if there is one */
+    enum leave jump;      /* by which it has left, for a function that is to return in its place */
     bool was_suspended;
     bool is_ambiguous; /* another was suspended at its address, as where stacks are copied */
     uint64_t target, caller_sp;
@@ -124,7 +124,7 @@ static void charge(const struct step *step)
     struct thread_calls *thread = step->thread;
     const uint64_t stretch_ns = hit->time_ns - thread->latest_ns;
     if (step->pairing->contexts && innermost(step) && thread->has_had_hit)
-        contexts_charge(step->pairing->contexts, innermost(step)->context, stretch_ns,
+        contexts_charge(step->pairing->contexts, innermost(step)->node, stretch_ns,
                         step->was_descheduled ? stretch_ns : hit->wait_ns - thread->latest_wait_ns);
     thread->has_had_hit = true;
     thread->latest_ns = hit->time_ns;
@@ -135,12 +135,12 @@ static void push(struct step *step)
 {
     const struct hit *hit = step->firing.hit;
     struct contexts *contexts = step->pairing->contexts;
-    uint32_t context = 0;
+    uint32_t node = NO_NODE;
     if (contexts) {
         const uint32_t root = contexts_thread(contexts, hash_mix(hit->task, hit->generation),
                                               hit->pid, hit->tid, hit->thread);
-        context = contexts_call(contexts, innermost(step) ? innermost(step)->context : root,
-                                step->site->probe, 1);
+        node = contexts_call(contexts, innermost(step) ? innermost(step)->node : root,
+                             step->site->probe, 1);
     }
     const struct open_call *caller = innermost(step);
     const uint64_t caller_sp = !caller        ? 0
@@ -148,7 +148,7 @@ static void push(struct step *step)
                                               : entry_of(caller)->sp;
     buffer_add(
         step->calls,
-        &(struct open_call){.probe = step->site->probe, .context = context, .caller_sp = caller_sp},
+        &(struct open_call){.probe = step->site->probe, .node = node, .caller_sp = caller_sp},
         sizeof(struct open_call));
     buffer_add(step->calls, hit, step->stride - sizeof(struct open_call));
     fire(step, false, hit);

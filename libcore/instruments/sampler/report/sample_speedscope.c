@@ -45,7 +45,8 @@ static void write_profile(struct buffer *out, struct export *export, const node_
     json_close(out, ']');
     json_open(out, "weights", '[');
     vec_each (leaf, leaves)
-        json_value(out, NULL, value_rounded((double)(*leaf)->self * factor), UNIT_COUNT);
+        json_value(out, NULL, value_rounded((double)(*leaf)->cost.self.weight * factor),
+                   UNIT_COUNT);
     json_close(out, ']');
     json_close(out, '}');
     vec_free(&path);
@@ -75,7 +76,7 @@ void sample_write_speedscope(struct buffer *out, const struct sample_report *rep
     struct export export = {report, &tree};
     AUTO_FREE node_list *leaves = alloc_zeroed(tree.groups.items.count, sizeof *leaves);
     vec_each (node, &tree.nodes)
-        if (node->self)
+        if (node->cost.self.weight)
             vec_push(&leaves[node->group - tree.groups.items.items], node);
 
     json_open(out, NULL, '{');

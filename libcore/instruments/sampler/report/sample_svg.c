@@ -68,7 +68,7 @@ static void write_box(struct buffer *out, const struct call_node *node, struct b
                       const struct sample_report *report)
 {
     AUTO_BUFFER struct buffer label = {0};
-    const double share = 100.0 * (double)node->total / (double)box.all;
+    const double share = 100.0 * (double)node->cost.total.weight / (double)box.all;
     if (node->location)
         function_add_label(&label, node->location->function, report->has_long_names);
     else
@@ -77,8 +77,9 @@ static void write_box(struct buffer *out, const struct call_node *node, struct b
                   "<svg class=\"f\" x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\"><title>",
                   100.0 * (double)box.start / (double)box.all, box.y, share, ROW_HEIGHT);
     write_markup_text(out, buffer_text(&label));
-    buffer_printf(out, "%s (%" PRIu64 " ", node->guessed ? " [guessed]" : "", node->total);
-    write_markup_text(out, report->unit ?: node->total == 1 ? "sample" : "samples");
+    buffer_printf(out, "%s (%" PRIu64 " ", node->is_guessed ? " [guessed]" : "",
+                  node->cost.total.weight);
+    write_markup_text(out, report->unit ?: node->cost.total.weight == 1 ? "sample" : "samples");
     buffer_printf(out, ", %.2f%%)</title><rect width=\"100%%\" height=\"100%%\" fill=\"", share);
     write_colour(out, node, buffer_text(&label));
     buffer_add_text(out, "\"/><text x=\"3\" y=\"13\">");
@@ -118,7 +119,7 @@ void sample_write_svg(struct buffer *out, const struct sample_report *report)
     uint64_t all = 0;
     vec_each (line, &listing.lines) {
         depth = MAX(depth, line->depth);
-        all += line->depth ? 0 : ((const struct call_node *)line->row->data)->total;
+        all += line->depth ? 0 : ((const struct call_node *)line->row->data)->cost.total.weight;
     }
     write_heading(out, report, depth);
     AUTO_FREE uint64_t *next_start = alloc_zeroed(depth + 2, sizeof *next_start);
@@ -126,8 +127,8 @@ void sample_write_svg(struct buffer *out, const struct sample_report *report)
         const struct call_node *node = line->row->data;
         const uint64_t start = next_start[line->depth + 1] = next_start[line->depth];
         const uint32_t row = shape.inverts ? line->depth : depth - line->depth;
-        next_start[line->depth] += node->total;
-        if (report->is_full || node->total * NARROWEST >= all)
+        next_start[line->depth] += node->cost.total.weight;
+        if (report->is_full || node->cost.total.weight * NARROWEST >= all)
             write_box(out, node, (struct box){start, all, TOP + row * ROW_HEIGHT}, report);
     }
     buffer_printf(out, "%s</svg>\n", script);

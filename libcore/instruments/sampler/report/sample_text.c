@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
+#include "libcore/base/vec_index.h"
 #include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/profile/report/call_graph.h"
 
@@ -27,10 +28,17 @@ static const struct report_limits limit_steps[] = {
     {MERGE_ALIKE, true, 51, 24, 1, 5, 60},
 };
 
+struct function_total {
+    const struct function *function;
+    uint64_t occurrences; /* its weight, once for each frame: recursion counts again */
+    uint64_t self;
+};
+
 struct page {
     struct buffer *out;
     const struct sample_report *report;
     struct call_tree tree;
+    VEC(struct function_total) functions;
     size_t max_listed, name_cells;
     size_t max_size; /* of `out`: there is no use in going on beyond it */
 };
@@ -43,7 +51,7 @@ static void write_function(const struct page *page, const struct function *funct
 static void write_node(const struct page *page, const struct call_node *node)
 {
     struct buffer *out = page->out;
-    buffer_printf(out, "%" PRIu64 " ", node->total);
+    buffer_printf(out, "%" PRIu64 " ", node->cost.total.weight);
     if (!node->location) {
         AUTO_BUFFER struct buffer text = {0};
         thread_group_describe(&text, node->group);
@@ -54,7 +62,7 @@ static void write_node(const struct page *page, const struct call_node *node)
         return;
     }
     location_write(out, node->location, page->report->has_long_names, page->name_cells);
-    buffer_add_text(out, node->guessed ? "  [guessed]\n" : "\n");
+    buffer_add_text(out, node->is_guessed ? "  [guessed]\n" : "\n");
 }
 
 /* Readers expect a parent to equal the sum of its children, so its own time goes to a twin. */
@@ -62,13 +70,13 @@ static void split_own_time(struct call_tree *tree)
 {
     for (size_t i = 0, count = tree->nodes.count; i < count; i++) {
         struct call_node *node = &tree->nodes.items[i];
-        if (node->self == 0 || node->self == node->total)
+        if (node->cost.self.weight == 0 || node->cost.self.weight == node->cost.total.weight)
             continue;
         struct call_node twin = *node;
-        twin.total = node->self;
+        twin.cost.total.weight = node->cost.self.weight;
         twin.location = node->own_location;
-        twin.guessed = 0; /* an innermost frame is never guessed */
-        node->total -= node->self;
+        twin.is_guessed = false; /* an innermost frame is never guessed */
+        node->cost.total.weight -= node->cost.self.weight;
         node->location = node->calling_location;
         vec_push(&tree->nodes, twin);
     }
@@ -110,6 +118,24 @@ static void write_graph(const struct page *page)
     }
 }
 
+static void sum_functions(struct page *page, bool is_inverted)
+{
+    AUTO_MAP struct map index = {0};
+    vec_each (node, &page->tree.nodes) {
+        const struct function *function = call_node_function(node);
+        if (!function)
+            continue;
+        struct function_total *total =
+            vec_find_or_add(&page->functions, &index, (uintptr_t)function,
+                            (struct function_total){.function = function});
+        total->occurrences += node->cost.total.weight;
+        if (!is_inverted)
+            total->self += node->cost.self.weight;
+        else if (page->tree.nodes.items[node->parent].level == LEVEL_THREAD)
+            total->self += node->cost.total.weight;
+    }
+}
+
 static int compare_occurrences(const void *left, const void *right)
 {
     const struct function_total *a = left, *b = right;
@@ -127,10 +153,10 @@ static int compare_self(const void *left, const void *right)
 static void write_totals(struct page *page)
 {
     struct buffer *out = page->out;
-    const struct function_total *totals = page->tree.functions.items;
-    const size_t count = MIN(page->tree.functions.count, page->max_listed);
+    const struct function_total *totals = page->functions.items;
+    const size_t count = MIN(page->functions.count, page->max_listed);
     buffer_add_text(out, "\nTotal number in stack (recursive counted multiple, when >=5):\n");
-    vec_sort(&page->tree.functions, compare_occurrences);
+    vec_sort(&page->functions, compare_occurrences);
     for (size_t i = 0; i < count && totals[i].occurrences >= MIN_LISTED; i++) {
         buffer_printf(out, "        %-*" PRIu64 " ", COUNT_WIDTH, totals[i].occurrences);
         write_function(page, totals[i].function);
@@ -138,7 +164,7 @@ static void write_totals(struct page *page)
     }
 
     buffer_add_text(out, "\nSort by top of stack, same collapsed (when >= 5):\n");
-    vec_sort(&page->tree.functions, compare_self);
+    vec_sort(&page->functions, compare_self);
     for (size_t i = 0; i < count && totals[i].self >= MIN_LISTED; i++) {
         buffer_add_text(out, "        ");
         write_function(page, totals[i].function);
@@ -193,10 +219,13 @@ static void write_page(struct page page, const struct report_limits *limits,
     struct tree_shape shape = report->shape;
     shape.merging = limits->merging;
     shape.max_groups = limits->max_groups;
-    shape.prune_percent = MAX(shape.prune_percent, limits->prune_percent);
+    shape.prune_percent = 0; /* until the functions have been summed */
     shape.filter.collapses_recursion |= limits->collapses_recursion;
     shape.filter.max_depth = limits->max_depth;
     page.tree = call_tree_build(report->profile, report->namer, &shape);
+    sum_functions(&page, shape.inverts);
+    call_tree_prune(&page.tree, MAX(report->shape.prune_percent, limits->prune_percent),
+                    PRUNE_AND_SUM);
     page.max_listed = limits->max_listed ?: SIZE_MAX;
     page.name_cells = limits->name_cells ?: SIZE_MAX;
     split_own_time(&page.tree);
@@ -209,6 +238,7 @@ static void write_page(struct page page, const struct report_limits *limits,
     write_totals(&page);
     write_images(&page);
     call_tree_free(&page.tree);
+    vec_free(&page.functions);
 }
 
 void sample_write_text(struct buffer *out, const struct sample_report *report)
