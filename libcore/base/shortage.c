@@ -112,8 +112,8 @@ int shortage_check(int result)
 /* While another thread is still copying its text, there is a shortage all the same. */
 const struct error *shortage_noted(void)
 {
-    static const struct error generic = {ERROR_SHORTAGE,
-                                         "this tool ran out of a resource; check ulimit -a"};
+    static const struct error generic = {
+        .kind = ERROR_SHORTAGE, .text = "this tool ran out of a resource; check ulimit -a"};
     if (innermost)
         return innermost->error.kind ? &innermost->error : NULL;
     if (__atomic_load_n(&is_noted, __ATOMIC_ACQUIRE))

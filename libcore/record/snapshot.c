@@ -45,7 +45,8 @@ bool snapshot_next_entry(struct bytes *bytes, struct snapshot_entry *entry)
 bool snapshot_next_field(struct bytes *bytes, struct snapshot_field *field)
 {
     const uint64_t key = varint_take(bytes);
-    *field = (struct snapshot_field){key >> TYPE_BITS, key & ((1U << TYPE_BITS) - 1)};
+    *field =
+        (struct snapshot_field){.field = key >> TYPE_BITS, .type = key & ((1U << TYPE_BITS) - 1)};
     if (field->type == HOLDS_NUMBER || field->type == HOLDS_TEXT)
         field->number = varint_take(bytes);
     if (field->type == HOLDS_TEXT)

@@ -33,7 +33,9 @@ bool trace_record_take(struct bytes *bytes, int64_t *latest_ns, struct trace_rec
         return false;
     const uint8_t first = (uint8_t)*bytes->next++;
     const uint64_t step_ns = varint_take(bytes), cpu = varint_take(bytes);
-    *record = (struct trace_record){first / KIND_STEP, (uint32_t)cpu, .thread = varint_take(bytes),
+    *record = (struct trace_record){.kind = first / KIND_STEP,
+                                    .cpu = (uint32_t)cpu,
+                                    .thread = varint_take(bytes),
                                     .count = first % KIND_STEP};
     for (unsigned i = 0; i < record->count; i++)
         record->values[i] = varint_take(bytes);

@@ -29,7 +29,8 @@ void trace_writer_flush(struct trace_writer *writer)
     const int64_t time_ns = writer->start_ns + writer->epoch_offset_ns;
     if (writer->count)
         event_send(writer->sink,
-                   (struct event){EVENT_TRACE_RECORDS, time_ns,
+                   (struct event){.kind = EVENT_TRACE_RECORDS,
+                                  .time_ns = time_ns,
                                   .trace_records = {time_ns, writer->bytes.data, writer->bytes.size,
                                                     writer->count}});
     writer->bytes.size = writer->count = 0;
@@ -65,5 +66,5 @@ void trace_writer_tell(const struct trace_writer *writer, const char *format, ..
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    event_send(writer->sink, (struct event){EVENT_NOTICE, .text = text});
+    event_send(writer->sink, (struct event){.kind = EVENT_NOTICE, .text = text});
 }

@@ -8,10 +8,9 @@
 
 /* Whether a program is setuid or setgid, or has capabilities. */
 bool preloading_is_privileged(const char *path);
-/* Why the loader would not put a library into a program, or NULL. The image is NULL for no ELF
- * file. */
+/* Why the loader would not preload into a program, or NULL. `image` is NULL if it is not ELF. */
 const char *preloading_obstacle(const char *path, const struct image *image);
-/* Puts it before what LD_PRELOAD has, in that variable of our own environment or in another. */
+/* Sets `variable` in our environment to the library, followed by what LD_PRELOAD has. */
 bool preloading_set(const char *library, const char *variable, struct error *error);
 /* The same for a library that would keep a program of musl's from starting. */
 bool preloading_set_for_glibc(const char *library, const char *variable, struct error *error);

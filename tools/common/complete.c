@@ -6,41 +6,42 @@
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
 
-struct offer {
+struct completion {
     struct buffer *out;
     const char *typed;
-    size_t kept; /* of that: the items of a list that are complete */
+    size_t kept; /* its leading bytes that are finished items of a list */
 };
 
 /* A process chooses its name, so only one that means nothing to a shell is offered. */
-static void add_word(const struct offer *offer, const char *word, const char *help)
+static void add_word(const struct completion *completion, const char *word, const char *help)
 {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-";
-    if (!*word || word[strspn(word, plain)] || !text_after(word, offer->typed + offer->kept))
+    if (!*word || word[strspn(word, plain)] ||
+        !text_after(word, completion->typed + completion->kept))
         return;
-    buffer_printf(offer->out, "%.*s%s\t", (int)offer->kept, offer->typed, word);
-    text_escape(offer->out, help);
-    buffer_add_char(offer->out, '\n');
+    buffer_printf(completion->out, "%.*s%s\t", (int)completion->kept, completion->typed, word);
+    text_escape(completion->out, help);
+    buffer_add_char(completion->out, '\n');
 }
 
-static void add_options(const struct offer *offer, const struct tool_option *options)
+static void add_options(const struct completion *completion, const struct tool_option *options)
 {
-    const char *dashes = offer->typed[1] && offer->typed[1] != '-' ? "-" : "--";
+    const char *dashes = completion->typed[1] && completion->typed[1] != '-' ? "-" : "--";
     AUTO_BUFFER struct buffer word = {0};
     for (const struct tool_option *option = options; option->parse; option++) {
         word.size = 0;
         buffer_printf(&word, "%s%s", dashes, option->name ?: "");
         if (option->name)
-            add_word(offer, buffer_text(&word), option->help);
+            add_word(completion, buffer_text(&word), option->help);
         if (option->letter)
-            add_word(offer, (char[]){'-', option->letter, '\0'}, option->help);
+            add_word(completion, (char[]){'-', option->letter, '\0'}, option->help);
     }
 }
 
-static void add_processes(const struct offer *offer)
+static void add_processes(const struct completion *completion)
 {
-    const char first = offer->typed[offer->kept];
+    const char first = completion->typed[completion->kept];
     AUTO_MAP struct map seen = {0};
     pid_list pids = {0};
     proc_list("/proc", &pids);
@@ -49,9 +50,9 @@ static void add_processes(const struct offer *offer)
         if (*pid == getpid() || !proc_read_name(*pid, 0, name))
             continue;
         if (first >= '0' && first <= '9')
-            add_word(offer, shown(value_integer(*pid), UNIT_ID).text, name);
+            add_word(completion, shown(value_integer(*pid), UNIT_ID).text, name);
         else if (*name != '-' && !map_put(&seen, hash_bytes(name, strlen(name)))->number++)
-            add_word(offer, name, "");
+            add_word(completion, name, "");
     }
     vec_free(&pids);
 }
@@ -62,23 +63,23 @@ static bool is_one_of(const char *word, const char *list)
     return found && found[-1] == ' ' && found[strlen(word)] == ' ';
 }
 
-static void add_values(struct offer *offer, const struct tool_option *option)
+static void add_values(struct completion *completion, const struct tool_option *option)
 {
-    const char *comma = strrchr(offer->typed, ',');
+    const char *comma = strrchr(completion->typed, ',');
     AUTO_FREE char *choices = alloc_text(option->choices ?: "");
     if (comma)
-        offer->kept = (size_t)(comma - offer->typed) + 1;
+        completion->kept = (size_t)(comma - completion->typed) + 1;
     else if (option->columns)
-        offer->kept += strspn(offer->typed + offer->kept, "+-") > 0;
+        completion->kept += strspn(completion->typed + completion->kept, "+-") > 0;
     for (char *rest = choices, *choice; (choice = strsep(&rest, " "));)
-        add_word(offer, choice, "");
+        add_word(completion, choice, "");
     for (size_t i = 0; option->columns && i < option->columns->count; i++) {
         const struct column *column = &option->columns->columns[i];
         if (strchr(option->argument, ',') || !(column->flags & COLUMN_UNSORTED))
-            add_word(offer, column->key, column->help);
+            add_word(completion, column->key, column->help);
     }
     if (text_after(option->argument, "PID"))
-        add_processes(offer);
+        add_processes(completion);
 }
 
 /* The option that a word is, up to any equals sign, if it can have a value. */
@@ -94,7 +95,7 @@ static const struct tool_option *find_option(const struct tool_option *options, 
     return NULL;
 }
 
-/* What the words before the last say of it. bash makes an equals sign a word of its own. */
+/* What the earlier words say about the last one. bash makes an equals sign a word of its own. */
 struct position {
     const struct tool_option *option; /* whose value it is */
     size_t operands;
@@ -124,28 +125,29 @@ static struct position find_position(const struct tool_option *options, char **w
 void complete(struct buffer *out, const struct tool *tool, char **words, size_t count)
 {
     const struct tool_option *options = tool->options;
-    struct offer offer = {out, count && strcmp(words[count - 1], "=") != 0 ? words[count - 1] : ""};
+    struct completion completion = {
+        .out = out, .typed = count && strcmp(words[count - 1], "=") != 0 ? words[count - 1] : ""};
     struct position position = find_position(options, words, count);
-    const char *sign = strchr(offer.typed, '=');
-    if (sign && !position.option && (position.option = find_option(options, offer.typed)))
-        offer.kept = (size_t)(sign - offer.typed) + 1;
+    const char *sign = strchr(completion.typed, '=');
+    if (sign && !position.option && (position.option = find_option(options, completion.typed)))
+        completion.kept = (size_t)(sign - completion.typed) + 1;
     if (position.option && is_one_of(position.option->argument, " FILE PATH PATTERN REPORT SAVED "))
         position.kind = "files";
-    if (tool->takes_files && !position.option && *offer.typed != '-')
+    if (tool->takes_files && !position.option && *completion.typed != '-')
         position.kind = "files";
     buffer_printf(out, "%s\n", position.kind ?: "words");
     if (position.kind)
         return;
     if (position.option) {
-        add_values(&offer, position.option);
-    } else if (*offer.typed == '-' || tool->has_no_operands) {
-        add_options(&offer, options);
-        add_options(&offer, common_options);
+        add_values(&completion, position.option);
+    } else if (*completion.typed == '-' || tool->has_no_operands) {
+        add_options(&completion, options);
+        add_options(&completion, common_options);
     } else if (tool->commands) {
         for (const struct tool *const *command = tool->commands; *command && !position.operands;
              command++)
-            add_word(&offer, (*command)->name, (*command)->summary);
+            add_word(&completion, (*command)->name, (*command)->summary);
     } else if (!position.operands || tool->has_many_targets) {
-        add_processes(&offer);
+        add_processes(&completion);
     }
 }

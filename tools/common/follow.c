@@ -10,48 +10,48 @@
 
 #define LOSS_NOTICE_PERIOD_NS SECOND_NS
 
-struct follower {
+struct runner {
     struct run *run;
     struct pipeline *pipeline;
     struct follow *follow;
     struct recorder *recorder;
     bool in_view;
-    uint64_t told_lost;
-    int64_t told_ns;
+    uint64_t reported_lost;
+    int64_t reported_ns;
 };
 
-static void tell_of_loss(struct follower *follower, bool final)
+static void report_losses(struct runner *runner, bool final)
 {
-    const uint64_t lost = session_lost(follower->pipeline->session);
-    if (lost == follower->told_lost ||
-        (!final && clock_now_ns() - follower->told_ns < LOSS_NOTICE_PERIOD_NS))
+    const uint64_t lost = session_lost(runner->pipeline->session);
+    if (lost == runner->reported_lost ||
+        (!final && clock_now_ns() - runner->reported_ns < LOSS_NOTICE_PERIOD_NS))
         return;
     run_notice("%" PRIu64 " event%s lost so far, having come faster than they could be taken", lost,
                plural(lost));
-    follower->told_lost = lost;
-    follower->told_ns = clock_now_ns();
+    runner->reported_lost = lost;
+    runner->reported_ns = clock_now_ns();
 }
 
-static void tell(struct follower *follower, const struct event *event)
+static void report_event(struct runner *runner, const struct event *event)
 {
-    const struct session *session = follower->pipeline->session;
+    const struct session *session = runner->pipeline->session;
     const struct target *target = session_first_target(session);
     const bool is_obvious =
-        (target && target->launched) || session_is_replay(session) || follower->follow->is_brief;
+        (target && target->launched) || session_is_replay(session) || runner->follow->is_brief;
     if (event->kind == EVENT_READY &&
-        (follower->follow->verbose || (isatty(STDERR_FILENO) && !is_obvious))) {
+        (runner->follow->verbose || (isatty(STDERR_FILENO) && !is_obvious))) {
         run_notice(session_is_replay(session) ? "a recording of %s, made with %s"
                                               : "attached to %s with %s; Ctrl-C ends",
                    session_targets_text(session), session_source_name(session));
     } else if (event->kind == EVENT_NOTICE) {
         run_notice("%s", event->text);
     } else if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_LOST) {
-        tell_of_loss(follower, false);
+        report_losses(runner, false);
     }
 }
 
-/* It is then for the command to say what Ctrl-C means, and we end when it does. */
-static bool command_hears_ctrl_c(const struct session *session)
+/* If so, the command decides what Ctrl-C means, and we end when it exits. */
+static bool command_gets_ctrl_c(const struct session *session)
 {
     const struct target *target = session_first_target(session);
     return target && target->launched && !session_targets_exited(session) &&
@@ -60,43 +60,43 @@ static bool command_hears_ctrl_c(const struct session *session)
 
 static void take(void *context, const struct event *event)
 {
-    struct follower *follower = context;
-    struct follow *follow = follower->follow;
-    const struct session *session = follower->pipeline->session;
+    struct runner *runner = context;
+    struct follow *follow = runner->follow;
+    const struct session *session = runner->pipeline->session;
     follow->has_begun |= event->kind == EVENT_READY;
     if (!follow->live && (event->kind == EVENT_READY || event->kind == EVENT_CAUGHT_UP))
-        loop_ignore_ctrl_c(command_hears_ctrl_c(session));
-    if (follower->recorder && follow->has_begun)
-        event_send(recorder_sink(follower->recorder), *event);
+        loop_ignore_ctrl_c(command_gets_ctrl_c(session));
+    if (runner->recorder && follow->has_begun)
+        event_send(recorder_sink(runner->recorder), *event);
     if (!follow->live) {
         if (follow->printer.take)
             follow->printer.take(follow->printer.context, event);
-        tell(follower, event);
+        report_event(runner, event);
     }
     const bool stays_open = follow->stays_open || session_is_replay(session);
     if (event->kind == EVENT_END &&
-        !(follower->in_view && stays_open && !event->error && !session_targets_exited(session)))
-        loop_quit(follower->run->loop);
+        !(runner->in_view && stays_open && !event->error && !session_targets_exited(session)))
+        loop_quit(runner->run->loop);
 }
 
 static void finish(void *context)
 {
-    const struct follower *follower = context;
-    session_finish(follower->pipeline->session);
+    const struct runner *runner = context;
+    session_finish(runner->pipeline->session);
 }
 
-static bool show(struct follower *follower)
+static bool show(struct runner *runner)
 {
-    struct run *run = follower->run;
+    struct run *run = runner->run;
     struct tui *tui = tui_open(run->loop, &run->error);
     if (!tui)
         return false;
-    tui_push(tui, follower->pipeline->class->open_view(follower->pipeline));
-    follower->in_view = true;
+    tui_push(tui, runner->pipeline->class->open_view(runner->pipeline));
+    runner->in_view = true;
     loop_run(run->loop);
-    follower->in_view = false;
+    runner->in_view = false;
     tui_close(tui);
-    finish(follower);
+    finish(runner);
     return true;
 }
 
@@ -111,21 +111,21 @@ bool follow_prepare(struct run *run, struct follow *follow, const char *output_p
     return false;
 }
 
-static bool run_to_end(struct follower *follower)
+static bool run_to_end(struct runner *runner)
 {
-    struct run *run = follower->run;
-    struct pipeline *pipeline = follower->pipeline;
-    pipeline->listener = (struct event_sink){take, follower};
-    const bool shown = !follower->follow->live || show(follower);
+    struct run *run = runner->run;
+    struct pipeline *pipeline = runner->pipeline;
+    pipeline->listener = (struct event_sink){take, runner};
+    const bool shown = !runner->follow->live || show(runner);
 
-    run->stop = (struct callback){finish, follower};
+    run->stop = (struct callback){finish, runner};
     while (shown && !session_has_ended(pipeline->session))
         loop_run(run->loop);
     run->stop = (struct callback){0};
     loop_ignore_ctrl_c(false);
     pipeline->listener = (struct event_sink){0};
-    tell_of_loss(follower, true);
-    callback_call(follower->follow->ended);
+    report_losses(runner, true);
+    callback_call(runner->follow->ended);
 
     const struct target *target = session_first_target(pipeline->session);
     if (session_error(pipeline->session))
@@ -137,16 +137,16 @@ static bool run_to_end(struct follower *follower)
 
 bool follow_pipeline(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
-    struct follower follower = {.run = run, .pipeline = pipeline, .follow = follow};
+    struct runner runner = {.run = run, .pipeline = pipeline, .follow = follow};
     if (follow->record_path &&
-        !(follower.recorder = recorder_open(run->loop, follow->record_path,
-                                            (struct callback){finish, &follower}, &run->error)))
+        !(runner.recorder = recorder_open(run->loop, follow->record_path,
+                                          (struct callback){finish, &runner}, &run->error)))
         return false;
     bool succeeded =
         pipeline_start(pipeline, run->loop, &follow->request, &follow->targets, &run->error) &&
-        run_to_end(&follower);
-    if (follower.recorder)
-        succeeded &= recorder_close(follower.recorder, run->file.has_failed,
+        run_to_end(&runner);
+    if (runner.recorder)
+        succeeded &= recorder_close(runner.recorder, run->file.has_failed,
                                     succeeded ? &run->error : &(struct error){0});
     return succeeded;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The process that heap, leaks or mallochistory is to read. */
+/* Finds the process that heap, leaks or mallochistory is to read. */
 
 #include "tools/common/tool.h"
 

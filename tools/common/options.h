@@ -4,17 +4,15 @@
 
 #include "libcore/report/column.h"
 
-/* Stores what `text` says in `value`; for a flag `text` is NULL. The error need not name the
- * option. */
+/* Parses `text`, which is NULL for a flag, into `value`. The error need not name the option. */
 typedef bool option_parser(const char *text, void *value, struct error *error);
 
-option_parser option_flag;    /* bool */
-option_parser option_text;    /* const char * */
-option_parser option_address; /* uint64_t */
-option_parser option_offset;  /* int64_t nanoseconds, from 0 */
-option_parser option_count;   /* int64_t, from 1 */
-option_parser
-    option_duration; /* int64_t nanoseconds, from a millisecond; a bare number is seconds */
+option_parser option_flag;     /* bool */
+option_parser option_text;     /* const char * */
+option_parser option_address;  /* uint64_t */
+option_parser option_offset;   /* int64_t nanoseconds, from 0 */
+option_parser option_count;    /* int64_t, from 1 */
+option_parser option_duration; /* int64_t nanoseconds, at least 1 ms; a bare number is seconds */
 
 /* For parsers: the position of a word among `choices`, which have blanks between. */
 bool option_pick(const char *text, const char *noun, const char *choices, unsigned *position,

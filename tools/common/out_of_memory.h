@@ -1,6 +1,6 @@
 #pragma once
 
-/* How a tool ends when it needs memory and cannot have it, in whichever thread or helper. */
+/* Ends a tool in good order when any of its threads or helpers runs out of memory. */
 
-/* From now on that restores the terminal, tidies files, writes one line and exits with `status`. */
+/* The handler restores the terminal, removes temporary files, prints one line and exits. */
 void out_of_memory_prepare(const char *tool_name, int status);

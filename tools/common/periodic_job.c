@@ -2,24 +2,24 @@
 
 static void ask(void *context)
 {
-    const struct periodic_job *refresh = context;
-    job_ask(refresh->job, NULL, 0);
+    const struct periodic_job *periodic = context;
+    job_ask(periodic->job, NULL, 0);
 }
 
-void periodic_job_start(struct periodic_job *refresh, struct loop *loop, struct job *job)
+void periodic_job_start(struct periodic_job *periodic, struct loop *loop, struct job *job)
 {
-    *refresh = (struct periodic_job){loop, job};
-    ask(refresh);
+    *periodic = (struct periodic_job){.loop = loop, .job = job};
+    ask(periodic);
 }
 
-void periodic_job_ask_after(struct periodic_job *refresh, int64_t rest_ns)
+void periodic_job_ask_after(struct periodic_job *periodic, int64_t delay_ns)
 {
-    loop_cancel(&refresh->timer);
-    refresh->timer = loop_timer(refresh->loop, rest_ns, 0, (struct callback){ask, refresh});
+    loop_cancel(&periodic->timer);
+    periodic->timer = loop_timer(periodic->loop, delay_ns, 0, (struct callback){ask, periodic});
 }
 
-void periodic_job_stop(struct periodic_job *refresh)
+void periodic_job_stop(struct periodic_job *periodic)
 {
-    loop_cancel(&refresh->timer);
-    job_stop(refresh->job);
+    loop_cancel(&periodic->timer);
+    job_stop(periodic->job);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A job that a view repeats, with a rest between one result and the next request. */
+/* A job that a view repeats, with a pause between one result and the next request. */
 
 #include "libcore/base/job.h"
 
@@ -11,7 +11,7 @@ struct periodic_job {
 };
 
 /* Takes over the job, and asks it at once. */
-void periodic_job_start(struct periodic_job *refresh, struct loop *loop, struct job *job);
-/* For when a result has come. */
-void periodic_job_ask_after(struct periodic_job *refresh, int64_t rest_ns);
-void periodic_job_stop(struct periodic_job *refresh);
+void periodic_job_start(struct periodic_job *periodic, struct loop *loop, struct job *job);
+/* Call this when a result has come. */
+void periodic_job_ask_after(struct periodic_job *periodic, int64_t delay_ns);
+void periodic_job_stop(struct periodic_job *periodic);

@@ -1,14 +1,13 @@
 #pragma once
 
-/* A bar on stderr, if that is a terminal, for a run of known length. */
+/* A progress bar on stderr, if that is a terminal, for a run of known length. */
 
 #include "libcore/base/macros.h"
 
-/* Zero is one that is not shown. */
 struct progress {
     bool is_shown;
 };
 
 void progress_show(struct progress *progress, int64_t elapsed_ns, int64_t duration_ns);
-/* Before anything else is written to the terminal. */
+/* Call this before anything else is written to the terminal. */
 void progress_hide(struct progress *progress);

@@ -17,8 +17,10 @@ void recording_writer_free(struct recording_writer *writer)
 
 static void begin(struct recording_writer *writer, struct event_sink sink, int64_t time_ns)
 {
-    const struct stream_label label = {writer->kind->stream_type, writer->source, writer->targets};
-    event_send(sink, (struct event){EVENT_READY, time_ns, .label = &label});
+    const struct stream_label label = {.stream_type = writer->kind->stream_type,
+                                       .source = writer->source,
+                                       .targets = writer->targets};
+    event_send(sink, (struct event){.kind = EVENT_READY, .time_ns = time_ns, .label = &label});
     writer->kind->introduce(writer, sink);
     writer->interner = stack_interner_new(writer->symbolizer, sink);
     writer->count = 0;
@@ -35,7 +37,7 @@ static void pass_on_kept(struct recording_writer *writer)
 {
     const struct buffer *notices = &writer->notices;
     for (size_t at = 0; at < notices->size; at += strlen(notices->data + at) + 1)
-        pass_on(writer, &(struct event){EVENT_NOTICE, .text = notices->data + at});
+        pass_on(writer, &(struct event){.kind = EVENT_NOTICE, .text = notices->data + at});
     window_replay(&writer->window, (struct event_sink){pass_on, writer});
 }
 
@@ -54,10 +56,10 @@ static void write_window(struct recording_writer *writer, struct event_sink sink
     begin(writer, sink, writer->window.start_ns);
     if (writer->window.is_shortened)
         pass_on(writer, &(struct event){
-                            EVENT_NOTICE,
+                            .kind = EVENT_NOTICE,
                             .text = "the window is shorter than asked, to stay within 256 MiB"});
     pass_on_kept(writer);
-    complete(writer, sink, &(struct event){EVENT_END});
+    complete(writer, sink, &(struct event){.kind = EVENT_END});
 }
 
 void recording_writer_tell(const struct recording_writer *writer, const char *verb,

@@ -1,6 +1,9 @@
 #pragma once
 
-/* One recording being made: written as it comes, or kept in a window and written on request. */
+/*
+ * Writes a recording of stacks or trace records, with the names of their frames. It writes events
+ * as they come, or keeps the last seconds in a window and writes those on request.
+ */
 
 #include "libcore/base/loop.h"
 #include "libcore/profile/naming/stack_interner.h"
@@ -26,7 +29,7 @@ struct recording_writer {
     struct stack_interner *interner;
     char source[32], targets[256];
     struct buffer notices; /* for the window; each with its NUL */
-    uint64_t count;        /* so far, or of the last stretch that was saved */
+    uint64_t count;        /* so far, or in the window that was saved last */
     unsigned saves;
 };
 
@@ -35,6 +38,6 @@ void recording_writer_free(struct recording_writer *writer);
 void recording_writer_event(struct recording_writer *writer, const struct event *event);
 /* Writes the window as a whole recording, at the path with the next free number, and says so. */
 void recording_writer_save(struct recording_writer *writer, struct loop *loop, const char *path);
-/* Says how much there is in a file. */
+/* Tells the user how many samples or events were written to `path`. */
 void recording_writer_tell(const struct recording_writer *writer, const char *verb,
                            const char *path);

@@ -51,7 +51,7 @@ static void keep(UNUSED struct pipeline *pipeline)
 
 bool follow_scope(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
-    static const struct pipeline_class class = {"", .take = ignore, .destroy = keep};
+    static const struct pipeline_class class = {.title = "", .take = ignore, .destroy = keep};
     pipeline_init(pipeline, &class);
     const bool succeeded = follow_pipeline(run, pipeline, follow);
     pipeline_release(pipeline);

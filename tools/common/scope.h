@@ -1,6 +1,6 @@
 #pragma once
 
-/* For the tools that watch processes, a command or everything. */
+/* Opens the targets of a tool that can watch processes, a command, a cgroup or the whole system. */
 
 #include "tools/common/follow.h"
 

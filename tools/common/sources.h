@@ -1,6 +1,6 @@
 #pragma once
 
-/* Every live source of events, in order of preference, and then NULL. */
+/* The list of live sources of events, in order of preference. It ends with NULL. */
 
 #include "libcore/session/source.h"
 

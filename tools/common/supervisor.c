@@ -40,7 +40,8 @@ static void write_explanations(struct supervisor *supervisor)
     supervisor->explanations.size = 0;
 }
 
-static void offer(struct supervisor *supervisor, const struct process_label *process, bool is_dying)
+static void hold_or_dismiss(struct supervisor *supervisor, const struct process_label *process,
+                            bool is_dying)
 {
     if (!supervisor->hold || !supervisor->hold(supervisor, process, is_dying))
         log_server_dismiss(supervisor->server);
@@ -53,7 +54,7 @@ static void explain(void *owner, void *result)
     misuse_write(&supervisor->explanations, &supervisor->message, answer);
     if (!supervisor->is_quiet)
         write_explanations(supervisor);
-    offer(supervisor, &answer->reader->process, true);
+    hold_or_dismiss(supervisor, &answer->reader->process, true);
     alloc_log_answer_free(result);
 }
 
@@ -70,7 +71,7 @@ static void take_call(void *context, const struct process_label *caller,
             supervisor->hear(supervisor, &targets.items.items->process);
         log_server_dismiss(supervisor->server);
     } else if (message->reason == ALLOC_LOG_EXITING) {
-        offer(supervisor, &targets.items.items->process, false);
+        hold_or_dismiss(supervisor, &targets.items.items->process, false);
     } else {
         job_stop(supervisor->job);
         supervisor->job =
@@ -96,7 +97,7 @@ bool supervisor_launch(struct supervisor *supervisor, struct target_list *target
     return true;
 }
 
-/* Ctrl-C reaches the command too, and it is for that to say what it means. */
+/* Ctrl-C reaches the command too, which decides what it means. */
 int supervisor_await(struct supervisor *supervisor, struct target *target)
 {
     struct loop *loop = supervisor->run->loop;

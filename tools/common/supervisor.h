@@ -1,7 +1,9 @@
 #pragma once
 
-/* Runs a command under an allocation log: it explains each misuse that is caught, and hears of each
- * exit. */
+/*
+ * Runs a command with mallocdebug's library. It explains each misuse of the heap that the library
+ * catches, and is told when a process exits.
+ */
 
 #include "libcore/instruments/heap/log_server.h"
 #include "tools/common/tool.h"
@@ -16,7 +18,7 @@ struct supervisor {
      * A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
      */
     bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
-    /* One has sent a `message` for ALLOC_LOG_TELLS_OF_PROCESSES. */
+    /* A process has sent a `message` for ALLOC_LOG_TELLS_OF_PROCESSES. */
     void (*hear)(struct supervisor *supervisor, const struct process_label *process);
 
     pid_t pid; /* the command's */

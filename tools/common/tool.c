@@ -58,7 +58,7 @@ static void close_output(void *context)
     stop(run);
 }
 
-static void stop_if_short(void *context)
+static void stop_on_shortage(void *context)
 {
     struct run *run = context;
     if (!fatal_shortage())
@@ -193,7 +193,7 @@ bool run_open_targets(struct run *run, size_t count, bool live, struct target_li
     return true;
 }
 
-/* A descriptor that we open must not land in their place. Writes to these still fail. */
+/* Fills 0, 1 and 2 if they are closed, so that no file of ours gets one. Writes still fail. */
 static void hold_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -274,7 +274,7 @@ static bool perform(const struct tool *tool, struct run *run, int argc, char **a
     return tool->run(run);
 }
 
-static void tell_of_error(const struct run *run)
+static void print_error(const struct run *run)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_add_text(&text, run->error.text);
@@ -298,7 +298,7 @@ int tool_main(const struct tool *tool, int argc, char **argv)
     struct run run = {.loop = loop_new()};
     watch_signals(&run);
     watch_output(&run);
-    run.shortage_watch = loop_on_idle(run.loop, (struct callback){stop_if_short, &run});
+    run.shortage_watch = loop_on_idle(run.loop, (struct callback){stop_on_shortage, &run});
     const bool succeeded = perform(tool, &run, argc, argv);
     run.stop = (struct callback){0};
     if (succeeded) {
@@ -309,7 +309,7 @@ int tool_main(const struct tool *tool, int argc, char **argv)
         run.error = *fatal_shortage();
     private_file_close(&run.file, run.error.kind ? &(struct error){0} : &run.error);
     if (run.error.kind) {
-        tell_of_error(&run);
+        print_error(&run);
         run.status = run.error.kind == ERROR_USAGE ? STATUS_USAGE : failure_status;
     }
     buffer_free(&run.out);

@@ -13,9 +13,9 @@ struct run {
     struct command_line line;
     struct loop *loop;
     struct error error;   /* once it has a kind, the run has failed */
-    int status;           /* for a run that has not */
+    int status;           /* the exit status, unless it has failed */
     struct buffer out;    /* results that are not written yet */
-    struct callback stop; /* on a signal or a closed pipe; by default it quits the loop */
+    struct callback stop; /* called on a signal or a closed pipe; by default it quits the loop */
 
     struct private_file file; /* where the results go, if not to stdout */
     struct watch *hangup, *shortage_watch;
@@ -27,7 +27,7 @@ struct tool {
     const char *name, *synopsis, *summary;
     const struct tool_option *options;
     bool has_no_operands, has_many_targets, takes_files;
-    const struct tool *const *commands; /* that its first word may name; ends with NULL */
+    const struct tool *const *commands; /* its subcommands; ends with NULL */
     int failure_status;                 /* if it is not 1 */
     /* Returns false only after setting the run's error. */
     bool (*run)(struct run *run);

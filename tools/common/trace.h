@@ -1,6 +1,6 @@
 #pragma once
 
-/* What fsusage and scusage have in common on the command line: whom to trace, how, and where to. */
+/* The options that fsusage and scusage share: what to trace, how, and where the output goes. */
 
 #include "tools/common/follow.h"
 

@@ -100,7 +100,7 @@ static void print_event(void *context, const struct event *event)
         json_value(out, "lost", value_unsigned(event->count), UNIT_COUNT);
         json_end_line(out);
     } else if (is_line && json) {
-        file_row_write_json(out, &printer->columns, &(struct file_row){event->call},
+        file_row_write_json(out, &printer->columns, &(struct file_row){.call = event->call},
                             trace.follow.request.stacks);
     } else if (is_line) {
         const struct file_row row = files_pipeline_row(printer->files, event);
@@ -121,7 +121,7 @@ static void print_log(struct printer *printer)
         print_row(printer, log->rows[number % FILE_LOG_SIZE]);
 }
 
-static void tell_of_merged_rows(const struct file_totals *totals)
+static void warn_of_merged_rows(const struct file_totals *totals)
 {
     uint64_t merged = 0;
     for (size_t i = 0; i < FILE_GROUPINGS; i++)
@@ -138,7 +138,7 @@ static void print_ending(struct printer *printer)
     const uint64_t lost = session_lost(files->pipeline.session);
     fit_to_terminal(printer);
     if (summary)
-        tell_of_merged_rows(&files->totals);
+        warn_of_merged_rows(&files->totals);
     if (summary && json)
         file_summary_write_json(&printer->run->out, &files->totals, lost);
     else if (summary)

@@ -1,5 +1,6 @@
 #include "tools/fsusage/screen.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
@@ -21,6 +22,7 @@ struct files_view {
 
 static struct file_row *log_shift(struct file_log *log)
 {
+    assert(log->first < log->end);
     return log->rows[log->first++ % FILE_LOG_SIZE];
 }
 
@@ -41,7 +43,7 @@ struct file_row files_pipeline_row(struct files_pipeline *files, const struct ev
 {
     if (event->kind == EVENT_LOST)
         return file_row_gap(event->count, event->time_ns, &files->gap, &files->texts);
-    struct file_row row = {event->call};
+    struct file_row row = {.call = event->call};
     file_row_describe(&row, &files->texts);
     return row;
 }
@@ -75,8 +77,11 @@ static void fill_log(struct table *table, const struct file_log *log)
 {
     for (uint64_t number = log->first; number < log->end; number++) {
         const struct file_row *row = log->rows[number % FILE_LOG_SIZE];
-        const bool is_amiss = file_call_errno(row->call) || !row->call->classes;
-        table_add(table, row, number, is_amiss ? ROW_ALERT : row->call->blocked ? ROW_ACTIVE : 0);
+        const bool is_failed_or_lost = file_call_errno(row->call) || !row->call->classes;
+        table_add(table, row, number,
+                  is_failed_or_lost    ? ROW_ALERT
+                  : row->call->blocked ? ROW_ACTIVE
+                                       : 0);
     }
 }
 
@@ -101,7 +106,11 @@ static void fill(struct table_view *view)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    static const char *const names[PAGES] = {"files", "processes", "calls", "missing", "log"};
+    static const char *const names[PAGES] = {[BY_FILE] = "files",
+                                             [BY_PROCESS] = "processes",
+                                             [BY_CALL] = "calls",
+                                             [BY_MISSING_FILE] = "missing",
+                                             [LOG_PAGE] = "log"};
     const struct files_view *screen = screen_of(view);
     pipeline_draw_header(&screen->files->pipeline, canvas);
     for (unsigned i = 0; i < PAGES; i++) {
@@ -149,7 +158,7 @@ static void destroy_text(struct text_view *view)
     free(view);
 }
 
-/* All that its columns have cut or left out. */
+/* Shows the whole of a row, with what its columns cut or left out. */
 static void open_row(struct table_view *view, const void *data)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -193,7 +202,11 @@ static struct view *open_view(struct pipeline *pipeline)
     };
     struct files_view *view =
         NEW(struct files_view, .files = CONTAINER_OF(pipeline, struct files_pipeline, pipeline),
-            .screen = {bindings, fill, destroy_view, draw_header, .open = open_row});
+            .screen = {.bindings = bindings,
+                       .fill = fill,
+                       .destroy = destroy_view,
+                       .draw_header = draw_header,
+                       .open = open_row});
     table_view_init(&view->table, &view->screen, &file_call_schema);
     turn_to(view, view->files->opens_on_totals ? BY_FILE : LOG_PAGE);
     pipeline_attach_view(pipeline, &view->table);
@@ -213,8 +226,11 @@ static void destroy(struct pipeline *pipeline)
 
 struct files_pipeline *files_pipeline_new(unsigned keeps)
 {
-    static const struct pipeline_class class = {
-        "fsusage", {.stream_type = STREAM_FILE_CALLS}, take, open_view, destroy};
+    static const struct pipeline_class class = {.title = "fsusage",
+                                                .request = {.stream_type = STREAM_FILE_CALLS},
+                                                .take = take,
+                                                .open_view = open_view,
+                                                .destroy = destroy};
     struct files_pipeline *files = alloc_zeroed(1, sizeof *files);
     pipeline_init(&files->pipeline, &class);
     files->keeps = keeps;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* File calls as they happen, and their totals: fsusage. */
+/* The pipeline and live view of fsusage: file calls as they happen, and their totals. */
 
 #include "libcore/instruments/files/model/file_totals.h"
 #include "libcore/instruments/files/report/file_calls.h"
@@ -26,7 +26,7 @@ struct files_pipeline {
     struct file_log fresh, shown; /* rows move from one to the other when the view is filled */
 };
 
-/* A view needs it to keep both. */
+/* `keeps` has KEEP_ bits. A view needs both. */
 struct files_pipeline *files_pipeline_new(unsigned keeps);
 /* Moves the fresh rows to those shown. */
 void files_pipeline_catch_up(struct files_pipeline *files);

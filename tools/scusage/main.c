@@ -34,14 +34,17 @@ static const struct tool_option options[] = {
 struct printer {
     struct run *run;
     const struct calls_pipeline *calls;
-    bool has_news;
+    bool has_new_totals;
 };
 
 static void print_totals(const struct printer *printer, bool final)
 {
     const struct calls_pipeline *calls = printer->calls;
-    const struct calls_report report = {&calls->stats, calls->style, calls_pipeline_lost(calls),
-                                        final, scrolls && !final};
+    const struct calls_report report = {.stats = &calls->stats,
+                                        .style = calls->style,
+                                        .lost = calls_pipeline_lost(calls),
+                                        .final = final,
+                                        .recent_only = scrolls && !final};
     if (json)
         calls_write_json(&printer->run->out, &report);
     else
@@ -49,14 +52,14 @@ static void print_totals(const struct printer *printer, bool final)
     run_flush(printer->run);
 }
 
-/* The last set of totals is followed by the end instead. */
+/* Totals are printed at EVENT_CAUGHT_UP. None follows the last set, which count() prints. */
 static void print_event(void *context, const struct event *event)
 {
     struct printer *printer = context;
-    if (event->kind == EVENT_CAUGHT_UP && printer->has_news)
+    if (event->kind == EVENT_CAUGHT_UP && printer->has_new_totals)
         print_totals(printer, false);
     if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_TOTALS)
-        printer->has_news = event->kind == EVENT_TOTALS;
+        printer->has_new_totals = event->kind == EVENT_TOTALS;
 }
 
 static bool count(struct run *run)
@@ -78,9 +81,10 @@ static bool count(struct run *run)
         return false;
 
     struct calls_pipeline *calls = calls_pipeline_new();
-    struct printer printer = {run, calls};
-    calls->style = (struct calls_style){style.order.column ? style.order : calls->style.order,
-                                        style.hides_idle};
+    struct printer printer = {.run = run, .calls = calls};
+    calls->style =
+        (struct calls_style){.order = style.order.column ? style.order : calls->style.order,
+                             .hides_idle = style.hides_idle};
     if (prints_intervals && !is_silent)
         follow->printer = (struct event_sink){print_event, &printer};
     const bool succeeded = follow_pipeline(run, &calls->pipeline, follow);

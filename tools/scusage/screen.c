@@ -179,11 +179,11 @@ static void destroy(struct pipeline *pipeline)
 struct calls_pipeline *calls_pipeline_new(void)
 {
     static const struct pipeline_class class = {
-        "scusage",
-        {.stream_type = STREAM_CALL_TOTALS, .interval_ns = SECOND_NS},
-        take,
-        open_view,
-        destroy};
+        .title = "scusage",
+        .request = {.stream_type = STREAM_CALL_TOTALS, .interval_ns = SECOND_NS},
+        .take = take,
+        .open_view = open_view,
+        .destroy = destroy};
     struct calls_pipeline *calls = NEW(struct calls_pipeline, .style.order = calls_default_order());
     pipeline_init(&calls->pipeline, &class);
     return calls;

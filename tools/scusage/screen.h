@@ -1,6 +1,6 @@
 #pragma once
 
-/* System calls, counted and timed: scusage. */
+/* The pipeline and live view of scusage: system calls, counted and timed. */
 
 #include "libcore/instruments/syscalls/report/calls.h"
 #include "tools/common/pipeline.h"

@@ -44,7 +44,7 @@ void agent_plan(struct trace_plan *plan, const struct source_request *request)
                 call_possible_classes((struct syscall_id){number, table}) & classes;
 }
 
-static void limit_life(UNUSED int signal)
+static void start_exit_alarm(UNUSED int signal)
 {
     alarm(CLEANUP_TIMEOUT_S);
 }
@@ -53,22 +53,22 @@ static void limit_life(UNUSED int signal)
  * The socket tells us when the tool has died. The alarm is in case we are stuck by then. Libraries
  * write warnings to stderr, which must not come to be a file of the kernel's.
  */
-static void settle(int socket)
+static void detach_from_tool(int socket)
 {
     const int kept[] = {socket, STDERR_FILENO};
     child_detach("auscult-tracer", kept, getenv("AUSCULT_BPF_LOG") ? 2 : 1);
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR);
 
-    sigset_t heard;
-    sigemptyset(&heard);
-    sigaddset(&heard, SIGALRM);
-    sigaddset(&heard, SIGRTMIN);
+    sigset_t unblocked;
+    sigemptyset(&unblocked);
+    sigaddset(&unblocked, SIGALRM);
+    sigaddset(&unblocked, SIGRTMIN);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGALRM, SIG_DFL);
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = limit_life, .sa_flags = SA_RESTART},
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = start_exit_alarm, .sa_flags = SA_RESTART},
               NULL);
-    sigprocmask(SIG_UNBLOCK, &heard, NULL);
+    sigprocmask(SIG_UNBLOCK, &unblocked, NULL);
     prctl(PR_SET_PDEATHSIG, SIGRTMIN);
     setsid();
 }
@@ -81,7 +81,7 @@ static void take_totals(struct agent *agent)
                          agent->pending.calls.count, &sums);
 }
 
-static void do_rounds(struct agent *agent)
+static void do_periodic_work(struct agent *agent)
 {
     const int64_t now_ns = clock_now_ns();
     follower_update(&agent->follower);
@@ -102,11 +102,12 @@ static int64_t end_of_turn(const struct agent *agent)
     return MIN(clock_now_ns() + TURN_NS, agent->due_ns);
 }
 
-/* Where the kernel counts what it drops, its buffer may as well fill up after ours. */
+/* A tracer that counts its losses is paused while our queue is nearly full, so that the kernel's
+ * buffer adds to ours. */
 static bool may_work(const struct agent *agent)
 {
     return !agent->tracer->kind->counts_losses || agent->plan.totals ||
-           !send_queue_is_crowded(&agent->queue);
+           !send_queue_is_nearly_full(&agent->queue);
 }
 
 /* Nothing more is coming, so what is left can wait for the tool to take it. */
@@ -118,7 +119,7 @@ static void send_the_rest(struct agent *agent)
     for (bool has_more = true; has_more && !send_queue_is_done(&agent->queue);) {
         const bool has_room = may_work(agent);
         has_more = !has_room || kind->work(agent->tracer, 0);
-        send_queue_show_life(&agent->queue);
+        send_queue_add_heartbeat(&agent->queue);
         send_queue_deliver(&agent->queue, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
     }
 }
@@ -129,7 +130,7 @@ static void trace(struct agent *agent)
     for (bool is_asked_to_end = false; !is_asked_to_end && !shortage_noted();) {
         const int64_t until_ns = end_of_turn(agent);
         const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
-        do_rounds(agent);
+        do_periodic_work(agent);
         send_queue_mark_caught_up(&agent->queue);
         is_asked_to_end = !send_queue_deliver(&agent->queue, is_busy ? 0 : until_ns);
     }
@@ -170,7 +171,7 @@ _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
     static struct agent agent = {
         .pending_budget = {.percent = 3, .burst_ns = 100 * MILLISECOND_NS}};
     const struct outlet outlet = outlet_of(request->scope.output_fd ?: STDOUT_FILENO);
-    settle(socket);
+    detach_from_tool(socket);
     agent_plan(&agent.plan, request);
     agent.interval_ns = agent.plan.totals ? request->interval_ns : PENDING_CALLS_PERIOD_NS;
     agent.queue.socket = socket;

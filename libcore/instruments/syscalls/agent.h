@@ -1,19 +1,23 @@
 #pragma once
 
 /*
- * The process in which a tracer runs. It writes events to a socket, and never waits for the other
- * end: what cannot be taken is dropped and counted. So neither a stalled reader nor Ctrl-Z holds up
- * the tracer, and whatever blocks the tracer does not hold up the tool.
+ * The agent is the process in which a tracer runs. It writes events to a socket, and never waits
+ * for the tool to read them: what does not fit is dropped and counted. So neither a stalled reader
+ * nor Ctrl-Z holds up the tracer, and whatever blocks the tracer does not hold up the tool.
  *
- * It ends with EVENT_END when the socket is shut or closed, and cleans up after that.
+ * It works in turns of at most 20 ms. A turn takes what the tracer has seen, does the periodic work
+ * (new processes, blocked calls or totals), and sends as much as the socket accepts.
+ *
+ * When the socket is shut down or closed, it stops the tracer, sends what is left and then
+ * EVENT_END, and cleans up.
  */
 
 #include "libcore/instruments/syscalls/tracer.h"
 #include "libcore/session/source.h"
 
-/* What the tracer is to do, without anything that has to be freed. */
+/* Works out what the tracer is to do. The plan has nothing that must be freed. */
 void agent_plan(struct trace_plan *plan, const struct source_request *request);
 
-/* For a new child. */
+/* The body of the agent, to be called in a new child process. */
 _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
                           const struct source_request *request, const struct target_list *targets);

@@ -67,7 +67,7 @@ static void give_up(void *context)
 {
     struct call_source *source = context;
     /* It is we who were held up, by a slow reader, if there is something to read. */
-    if (poll(&(struct pollfd){source->socket, POLLIN, 0}, 1, 0) > 0) {
+    if (poll(&(struct pollfd){.fd = source->socket, .events = POLLIN, .revents = 0}, 1, 0) > 0) {
         watch_over(source, INTERRUPTED_TIMEOUT_NS);
         return;
     }
@@ -149,7 +149,8 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
         return NULL;
     }
     struct call_source *source =
-        NEW(struct call_source, {kind}, loop, sink, agent, socket, kill_time_ns);
+        NEW(struct call_source, .source = {kind}, .loop = loop, .sink = sink, .agent = agent,
+            .socket = socket, .kill_time_ns = kill_time_ns);
     source->input = loop_on_readable(loop, source->socket, (struct callback){take_input, source});
     watch_over(source, START_TIMEOUT_NS);
     return &source->source;

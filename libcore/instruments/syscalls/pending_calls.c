@@ -6,9 +6,9 @@
 
 #define BLOCKED_NS SECOND_NS
 /* A call that is younger will most likely have returned before its path is read. */
-#define WORTH_A_PATH_NS (5 * MILLISECOND_NS)
+#define MIN_AGE_FOR_PATH_NS (5 * MILLISECOND_NS)
 #define READER_TIMEOUT_NS (50 * MILLISECOND_NS)
-/* Threads that are left over get their turn at the next look. */
+/* Threads that are left over get their turn at the next scan. */
 #define INSPECTION_TIME_NS (100 * MILLISECOND_NS)
 
 /* One call of one thread. */
@@ -35,29 +35,32 @@ static struct seen_call *renew_seen(struct map *earlier, const struct raw_thread
     union map_value *slot = map_find(earlier, (uint64_t)thread->tid);
     struct seen_call *seen = slot ? slot->pointer : NULL;
     if (!seen || seen->calls != thread->calls || seen->entered_ns != thread->entered_ns)
-        return NEW(struct seen_call, thread->calls, thread->entered_ns,
-                   thread->entered_ns ?: clock_now_ns(), syscall_name(thread->id));
+        return NEW(struct seen_call, .calls = thread->calls, .entered_ns = thread->entered_ns,
+                   .since_ns = thread->entered_ns ?: clock_now_ns(),
+                   .name = syscall_name(thread->id));
     slot->pointer = NULL;
     return seen;
 }
 
-static void look(struct pending_calls *pending, struct usage_sums *sums)
+static void scan_threads(struct pending_calls *pending, struct usage_sums *sums)
 {
     struct tracer *tracer = pending->tracer;
-    struct map earlier = pending->seens;
+    struct map earlier = pending->seen_calls;
     size_t kept = 0;
-    pending->seens = (struct map){0};
+    pending->seen_calls = (struct map){0};
     pending->threads.count = 0;
     pending->reader.budget_ns = INSPECTION_TIME_NS;
     tracer->kind->list_threads(tracer, &pending->threads, sums);
     vec_each (thread, &pending->threads) {
         if (scope_excludes(&tracer->plan->scope, thread->pid, thread->process_name))
             continue;
-        /* The kernel's own threads for a ring give it away where no call does. */
+        /* A ring that the kernel polls needs no calls, but its threads show that it is in use. */
         if (!tracer->kind->sees_rings && !tracer->plan->totals && text_after(thread->name, "iou-"))
             tracer->sink.notice(tracer->sink.context, RING_NOTICE);
-        if (thread->in_call && thread->tid && !map_find(&pending->seens, (uint64_t)thread->tid))
-            map_put(&pending->seens, (uint64_t)thread->tid)->pointer = renew_seen(&earlier, thread);
+        if (thread->in_call && thread->tid &&
+            !map_find(&pending->seen_calls, (uint64_t)thread->tid))
+            map_put(&pending->seen_calls, (uint64_t)thread->tid)->pointer =
+                renew_seen(&earlier, thread);
         pending->threads.items[kept++] = *thread;
     }
     pending->threads.count = kept;
@@ -67,8 +70,9 @@ static void look(struct pending_calls *pending, struct usage_sums *sums)
 void pending_calls_init(struct pending_calls *pending, struct tracer *tracer,
                         struct peer_resolver *ends)
 {
-    *pending = (struct pending_calls){tracer, ends, .reader.reader.timeout_ns = READER_TIMEOUT_NS};
-    look(pending, NULL);
+    *pending = (struct pending_calls){
+        .tracer = tracer, .ends = ends, .reader.reader.timeout_ns = READER_TIMEOUT_NS};
+    scan_threads(pending, NULL);
 }
 
 static void copy_stack(struct pending_calls *pending, const struct task_position *position,
@@ -77,9 +81,11 @@ static void copy_stack(struct pending_calls *pending, const struct task_position
     char *bytes = buffer_reserve(&pending->stack, MAX_CALL_STACK_SIZE);
     pending->registers = arch_registers_from_position(position, call->id.table == TABLE_COMPAT);
     call->registers = &pending->registers;
-    call->stack = (struct memory_copy){
-        position->sp, bytes,
-        thread_probe_memory(&pending->reader, call->tid, position->sp, bytes, MAX_CALL_STACK_SIZE)};
+    call->stack =
+        (struct memory_copy){.address = position->sp,
+                             .bytes = bytes,
+                             .size = thread_probe_memory(&pending->reader, call->tid, position->sp,
+                                                         bytes, MAX_CALL_STACK_SIZE)};
 }
 
 /* False if the thread has moved on, so that what was read may not be of that call. */
@@ -90,7 +96,10 @@ static bool inspect(struct pending_calls *pending, const struct raw_thread *thre
     if (tracer->kind->describe && tracer->kind->describe(tracer, thread->tid, call))
         return true;
 
-    *call = (struct raw_call){thread->pid, thread->tid, thread->process_name, thread->id};
+    *call = (struct raw_call){.pid = thread->pid,
+                              .tid = thread->tid,
+                              .process_name = thread->process_name,
+                              .id = thread->id};
     memcpy(call->arguments, thread->arguments, sizeof call->arguments);
     call_paths_read(&pending->paths, thread->tid, thread->id, thread->arguments,
                     thread_probe_memory_source(&pending->reader));
@@ -108,13 +117,13 @@ static bool inspect(struct pending_calls *pending, const struct raw_thread *thre
 static struct seen_call *seen_call_of(const struct pending_calls *pending,
                                       const struct raw_thread *thread)
 {
-    return thread->in_call ? map_get(&pending->seens, (uint64_t)thread->tid) : NULL;
+    return thread->in_call ? map_get(&pending->seen_calls, (uint64_t)thread->tid) : NULL;
 }
 
 void pending_calls_report_blocked(struct pending_calls *pending)
 {
     const struct tracer *tracer = pending->tracer;
-    look(pending, NULL);
+    scan_threads(pending, NULL);
     const int64_t now_ns = clock_now_ns();
     vec_each (thread, &pending->threads) {
         struct seen_call *seen = seen_call_of(pending, thread);
@@ -150,19 +159,22 @@ static void find_path(struct pending_calls *pending, const struct raw_thread *th
 
 void pending_calls_describe_threads(struct pending_calls *pending, struct usage_sums *sums)
 {
-    look(pending, sums);
+    scan_threads(pending, sums);
     const int64_t now_ns = clock_now_ns();
     pending->calls.count = 0;
     vec_each (thread, &pending->threads) {
         struct seen_call *seen = seen_call_of(pending, thread);
         struct thread_call *out =
-            vec_push(&pending->calls,
-                     (struct thread_call){thread->pid ?: -1, thread->tid ?: -1, thread->name,
-                                          thread->calls, .elapsed_ns = -1, .waited_ns = -1});
+            vec_push(&pending->calls, (struct thread_call){.pid = thread->pid ?: -1,
+                                                           .tid = thread->tid ?: -1,
+                                                           .name = thread->name,
+                                                           .calls = thread->calls,
+                                                           .elapsed_ns = -1,
+                                                           .waited_ns = -1});
         if (!seen)
             continue;
         out->waited_ns = MAX(now_ns - seen->since_ns, 0);
-        if (!seen->is_inspected && out->waited_ns >= WORTH_A_PATH_NS &&
+        if (!seen->is_inspected && out->waited_ns >= MIN_AGE_FOR_PATH_NS &&
             clock_now_ns() < now_ns + INSPECTION_TIME_NS)
             find_path(pending, thread, seen);
         out->call = seen->name.text;

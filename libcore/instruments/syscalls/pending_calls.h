@@ -12,17 +12,17 @@ struct pending_calls {
     struct peer_resolver *ends;
     struct task_reader reader;
     raw_thread_list threads;
-    struct map seens; /* by tid, of the threads that were in a call at the last look */
+    struct map seen_calls; /* by tid, of the threads that were in a call at the last scan */
     struct call_paths paths;
     struct registers registers;
     struct buffer stack;
     VEC(struct thread_call) calls;
 };
 
-/* Takes a first look, from which the calls that are already under way are timed. */
+/* Makes a first scan, from which the calls that are already under way are timed. */
 void pending_calls_init(struct pending_calls *pending, struct tracer *tracer,
                         struct peer_resolver *ends);
 /* Sends each wanted call that has lasted a second, once, to the tracer's sink. */
 void pending_calls_report_blocked(struct pending_calls *pending);
-/* Fills `calls`, which are valid until the next look. */
+/* Fills `calls`, which are valid until the next scan. */
 void pending_calls_describe_threads(struct pending_calls *pending, struct usage_sums *sums);

@@ -37,7 +37,7 @@ static uint64_t growth(uint64_t before, uint64_t now)
     return now - MIN(before, now);
 }
 
-/* Each of our own stops is a context switch that is none of its doing. */
+/* Each ptrace stop is a context switch that we caused, so those are subtracted. */
 void ptrace_thread_add_usage(const struct ptrace_thread *thread, struct usage_sums *sums)
 {
     const struct usage_sums *before = &thread->usage;
@@ -65,7 +65,7 @@ struct ptrace_thread *ptrace_thread_new(const struct trace_plan *plan, pid_t pid
                                         bool is_new)
 {
     struct ptrace_thread *thread =
-        NEW(struct ptrace_thread, {pid, tid}, .is_deferred = !is_new, .schedule_fd = -1,
+        NEW(struct ptrace_thread, .thread = {pid, tid}, .is_deferred = !is_new, .schedule_fd = -1,
             .usage.alive_ns = (uint64_t)clock_now_ns());
     ptrace_thread_read_names(thread);
     if (plan->totals && !is_new)
@@ -148,10 +148,10 @@ void ptrace_thread_describe(struct ptrace_thread *thread, int64_t result, struct
 {
     const struct raw_thread *raw = &thread->thread;
     *call = (struct raw_call){
-        raw->pid,
-        raw->tid,
-        raw->process_name,
-        raw->id,
+        .pid = raw->pid,
+        .tid = raw->tid,
+        .process_name = raw->process_name,
+        .id = raw->id,
         .result = result,
         .elapsed_ns = -1,
         .position = -1,
@@ -176,7 +176,7 @@ static int64_t read_position(const struct raw_call *call)
                : -1;
 }
 
-/* If its only turns on a CPU were those after our stops, the rest of the time was ours. */
+/* If it was scheduled only after our stops, it never waited, and only its CPU time counts. */
 static void time_call(struct ptrace_thread *thread, int64_t now_ns, struct raw_call *call)
 {
     const struct task_schedule before = thread->schedule, after = read_schedule(thread);

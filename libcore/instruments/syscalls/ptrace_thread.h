@@ -22,10 +22,10 @@ struct ptrace_thread {
     struct registers registers; /* without an ABI if the stack was not copied */
     struct buffer stack;
     uint64_t stack_address;
-    struct usage_sums usage; /* when we came */
+    struct usage_sums usage; /* when we attached */
 };
 
-/* One that `is_new` has been traced all its life. */
+/* `is_new` says that the thread has been traced since it started. */
 struct ptrace_thread *ptrace_thread_new(const struct trace_plan *plan, pid_t pid, pid_t tid,
                                         bool is_new);
 void ptrace_thread_free(void *thread);
@@ -39,5 +39,5 @@ bool ptrace_thread_exit(struct ptrace_thread *thread, const struct trace_plan *p
                         struct raw_call *call);
 
 void ptrace_thread_describe(struct ptrace_thread *thread, int64_t result, struct raw_call *call);
-/* Adds what it has used since we came. */
+/* Adds what the thread has used since we attached. */
 void ptrace_thread_add_usage(const struct ptrace_thread *thread, struct usage_sums *sums);

@@ -7,7 +7,7 @@
 #include "libcore/linux/proc/real_path.h"
 
 enum { MAX_NOTICES = 64 };
-#define OFFSET_LIFE_NS SECOND_NS
+#define OFFSET_REFRESH_NS SECOND_NS
 
 static void take_notice(void *context, const char *text)
 {
@@ -17,7 +17,8 @@ static void take_notice(void *context, const char *text)
         return;
     send_queue_add(
         reporter->queue,
-        (struct event){EVENT_NOTICE, clock_read_ns(CLOCK_REALTIME),
+        (struct event){.kind = EVENT_NOTICE,
+                       .time_ns = clock_read_ns(CLOCK_REALTIME),
                        .text = count < MAX_NOTICES ? text : "further notices are left out"});
 }
 
@@ -32,10 +33,10 @@ void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
                    struct send_queue *queue)
 {
     *reporter = (struct reporter){
-        kind,
-        plan,
-        filter,
-        queue,
+        .kind = kind,
+        .plan = plan,
+        .filter = filter,
+        .queue = queue,
         .stacks = plan->stacks ? call_stacks_new((struct event_sink){pass_notice, reporter}) : NULL,
         .epoch_offset_ns = clock_epoch_offset_ns(),
     };
@@ -56,7 +57,7 @@ static const char *device_name(struct reporter *reporter, uint64_t number)
 /* The wall clock may be set while we run. Reading it for each call would blur their order. */
 static int64_t since_1970(struct reporter *reporter, int64_t time_ns)
 {
-    if (time_ns > reporter->offset_read_ns + OFFSET_LIFE_NS) {
+    if (time_ns > reporter->offset_read_ns + OFFSET_REFRESH_NS) {
         const int64_t offset_ns = clock_epoch_offset_ns();
         if (llabs(offset_ns - reporter->epoch_offset_ns) > 10 * MILLISECOND_NS)
             reporter->epoch_offset_ns = offset_ns;
@@ -138,7 +139,11 @@ static void take_code(void *context, const struct code_change *change)
 
 struct trace_sink reporter_sink(struct reporter *reporter)
 {
-    return (struct trace_sink){take_call, take_lost, take_notice, take_code, reporter};
+    return (struct trace_sink){.call = take_call,
+                               .lost = take_lost,
+                               .notice = take_notice,
+                               .code = take_code,
+                               .context = reporter};
 }
 
 static void add_totals(void *context, struct syscall_id id, const struct call_totals *totals)
@@ -146,9 +151,7 @@ static void add_totals(void *context, struct syscall_id id, const struct call_to
     call_totals_merge(call_tally_of(context, id), totals);
 }
 
-/*
- * The kernel only samples whose time it is, and over a short run the calls themselves know better.
- */
+/* The kernel only samples system time, so in a short run the sum over the calls is more exact. */
 static struct thread_usage usage_of(const struct usage_sums *sums, uint64_t cpu_in_calls_ns)
 {
     const double share = sums->ticks ? (double)sums->system_ticks / (double)sums->ticks : 0;

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * Turns what any tracer saw into the same events: decodes, filters, completes or counts each call.
- */
+/* Turns any tracer's raw calls into events: it decodes, filters and completes or counts them. */
 
 #include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/call_stacks.h"
@@ -20,7 +18,7 @@ struct reporter {
     struct peer_resolver ends;
     struct call_stacks *stacks; /* NULL unless they are wanted */
     struct map device_names;
-    struct intern_pool notices; /* each is told once */
+    struct intern_pool notices; /* each is sent once */
     int64_t began_ns, epoch_offset_ns, offset_read_ns;
 };
 

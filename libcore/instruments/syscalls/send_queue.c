@@ -1,5 +1,6 @@
 #include "libcore/instruments/syscalls/send_queue.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -8,12 +9,12 @@
 #include "libcore/base/shortage.h"
 #include "libcore/record/event_records.h"
 
-/* No turn of a tracer adds as much as lies between them. */
-enum { CROWDED_SIZE = 24 << 20, FULL_SIZE = 28 << 20, PARCEL_SIZE = 256 << 10 };
+/* One turn of a tracer adds less than the difference between the first two. */
+enum { NEARLY_FULL_SIZE = 24 << 20, FULL_SIZE = 28 << 20, BLOCK_SIZE = 256 << 10 };
 
-static size_t waiting(const struct send_queue *queue)
+static size_t backlog_size(const struct send_queue *queue)
 {
-    return queue->parcel_bytes + queue->open.size;
+    return queue->block_bytes + queue->open.size;
 }
 
 static struct event event_now(enum event_kind kind)
@@ -38,22 +39,23 @@ void send_queue_refuse(struct send_queue *queue, const struct error *error)
     send_at_once(queue, (struct event){.kind = EVENT_END, .error = error});
 }
 
-bool send_queue_is_crowded(const struct send_queue *queue)
+bool send_queue_is_nearly_full(const struct send_queue *queue)
 {
-    return waiting(queue) > CROWDED_SIZE;
+    return backlog_size(queue) > NEARLY_FULL_SIZE;
 }
 
 /* Once full it stays so for a while, or the stream would be one call and one gap in turn. */
 bool send_queue_has_room(struct send_queue *queue)
 {
-    queue->is_full = queue->is_full ? send_queue_is_crowded(queue) : waiting(queue) > FULL_SIZE;
+    queue->is_full =
+        queue->is_full ? send_queue_is_nearly_full(queue) : backlog_size(queue) > FULL_SIZE;
     return !queue->is_full;
 }
 
-static void close_parcel(struct send_queue *queue)
+static void close_block(struct send_queue *queue)
 {
-    queue->parcel_bytes += queue->open.size;
-    vec_push(&queue->parcels, queue->open);
+    queue->block_bytes += queue->open.size;
+    vec_push(&queue->blocks, queue->open);
     queue->open = queue->spare;
     queue->spare = (struct buffer){0};
 }
@@ -63,8 +65,8 @@ void send_queue_add(struct send_queue *queue, struct event event)
     /* After a shortage, a call may lack its path or its stack. */
     if (queue->has_ended || (shortage_noted() && event.kind != EVENT_END))
         return;
-    if (queue->open.size >= PARCEL_SIZE)
-        close_parcel(queue);
+    if (queue->open.size >= BLOCK_SIZE)
+        close_block(queue);
     if (queue->lost) {
         struct event gap = event_now(EVENT_LOST);
         gap.count = queue->lost;
@@ -72,7 +74,7 @@ void send_queue_add(struct send_queue *queue, struct event event)
         queue->lost = 0;
     }
     event_write(&queue->open, &queue->scratch, &event);
-    queue->has_news = event.kind != EVENT_CAUGHT_UP;
+    queue->has_new_events = event.kind != EVENT_CAUGHT_UP;
 }
 
 void send_queue_add_lost(struct send_queue *queue, uint64_t calls)
@@ -82,13 +84,13 @@ void send_queue_add_lost(struct send_queue *queue, uint64_t calls)
 
 void send_queue_mark_caught_up(struct send_queue *queue)
 {
-    if ((queue->has_news || queue->lost) && send_queue_has_room(queue))
+    if ((queue->has_new_events || queue->lost) && send_queue_has_room(queue))
         send_queue_add(queue, event_now(EVENT_CAUGHT_UP));
 }
 
-void send_queue_show_life(struct send_queue *queue)
+void send_queue_add_heartbeat(struct send_queue *queue)
 {
-    if (!waiting(queue))
+    if (!backlog_size(queue))
         send_queue_add(queue, event_now(EVENT_CAUGHT_UP));
 }
 
@@ -100,36 +102,38 @@ void send_queue_end(struct send_queue *queue, const struct error *error)
     queue->has_ended = true;
 }
 
-/* Whether all of it went. */
-static bool send_parcel(struct send_queue *queue)
+/* Returns whether the whole block was sent. */
+static bool send_block(struct send_queue *queue)
 {
-    if (queue->parcels.count == 0)
-        close_parcel(queue);
-    struct buffer *parcel = &queue->parcels.items[0];
-    const ssize_t size = send(queue->socket, parcel->data + queue->sent, parcel->size - queue->sent,
+    if (queue->blocks.count == 0)
+        close_block(queue);
+    struct buffer *block = &queue->blocks.items[0];
+    assert(queue->sent < block->size && block->size <= queue->block_bytes);
+    const ssize_t size = send(queue->socket, block->data + queue->sent, block->size - queue->sent,
                               MSG_DONTWAIT | MSG_NOSIGNAL);
     queue->is_broken |= size < 0 && errno != EAGAIN && errno != EINTR;
     queue->sent += (size_t)MAX(size, 0);
-    if (queue->sent < parcel->size)
+    if (queue->sent < block->size)
         return false;
-    queue->parcel_bytes -= parcel->size;
-    queue->sent = parcel->size = 0;
+    queue->block_bytes -= block->size;
+    queue->sent = block->size = 0;
     buffer_free(&queue->spare);
-    queue->spare = *parcel;
-    vec_remove(&queue->parcels, 0);
+    queue->spare = *block;
+    vec_remove(&queue->blocks, 0);
     return true;
 }
 
 bool send_queue_deliver(struct send_queue *queue, int64_t until_ns)
 {
     do {
-        while (waiting(queue) && send_parcel(queue))
+        while (backlog_size(queue) && send_block(queue))
             continue;
         if (send_queue_is_done(queue))
             return false;
         const struct timespec timeout = clock_timespec(MAX(until_ns - clock_now_ns(), 0));
-        struct pollfd socket = {queue->socket, (short)((queue->is_ending ? 0 : POLLIN) |
-                                                       (waiting(queue) ? POLLOUT : 0))};
+        struct pollfd socket = {.fd = queue->socket,
+                                .events = (short)((queue->is_ending ? 0 : POLLIN) |
+                                                  (backlog_size(queue) ? POLLOUT : 0))};
         if (ppoll(&socket, 1, &timeout, NULL) > 0 && socket.revents & ~POLLOUT)
             return false;
     } while (clock_now_ns() < until_ns);
@@ -138,5 +142,5 @@ bool send_queue_deliver(struct send_queue *queue, int64_t until_ns)
 
 bool send_queue_is_done(const struct send_queue *queue)
 {
-    return queue->is_broken || (queue->has_ended && !waiting(queue));
+    return queue->is_broken || (queue->has_ended && !backlog_size(queue));
 }

@@ -1,6 +1,12 @@
 #pragma once
 
-/* Events on their way from the agent to the tool, in bounded memory. */
+/*
+ * The queue of events from the agent to the tool, as records, in bounded memory.
+ *
+ * Records are appended to an open block, and blocks are sent from the front as the socket takes
+ * them. When the queue is full, the caller counts each call as lost instead. The count goes out as
+ * EVENT_LOST just before the next event, so that it marks the place of the gap.
+ */
 
 #include "libcore/base/vec.h"
 #include "libcore/record/event.h"
@@ -8,29 +14,29 @@
 /* Set the socket and zero the rest. */
 struct send_queue {
     int socket;
-    VEC(struct buffer) parcels; /* the backlog, oldest first; then comes `open` */
+    VEC(struct buffer) blocks; /* the backlog, oldest first; then comes `open` */
     struct buffer open, spare, scratch;
-    size_t parcel_bytes, sent; /* the second of the first parcel */
-    uint64_t lost;             /* and not yet told */
-    bool is_ending;            /* for the owner to set, once it has heard that it should end */
-    bool is_full, has_news, has_ended, is_broken;
+    size_t block_bytes;
+    size_t sent;    /* bytes of the first block */
+    uint64_t lost;  /* calls that no EVENT_LOST has reported yet */
+    bool is_ending; /* for the owner to set, once the tool has asked it to end */
+    bool is_full, has_new_events, has_ended, is_broken;
 };
 
 /* Sends EVENT_READY, ahead of anything that has been added. */
 void send_queue_open(struct send_queue *queue);
-/* In place of that, and of all that has been added. */
+/* Sends EVENT_END instead of EVENT_READY. What has been added is never sent. */
 void send_queue_refuse(struct send_queue *queue, const struct error *error);
 
-/* Whether it will soon have no room. */
-bool send_queue_is_crowded(const struct send_queue *queue);
-/* Whether to add anything that can be done without. */
+bool send_queue_is_nearly_full(const struct send_queue *queue);
+/* Whether there is room for an event that could be dropped. */
 bool send_queue_has_room(struct send_queue *queue);
 void send_queue_add(struct send_queue *queue, struct event event);
 void send_queue_add_lost(struct send_queue *queue, uint64_t calls);
-/* Unless nothing has been added since the last time. */
+/* Adds EVENT_CAUGHT_UP, if anything has been added or lost since the last one. */
 void send_queue_mark_caught_up(struct send_queue *queue);
 /* Gives the tool something to read, so that it does not take us for stuck. */
-void send_queue_show_life(struct send_queue *queue);
+void send_queue_add_heartbeat(struct send_queue *queue);
 /* Nothing is added after this. */
 void send_queue_end(struct send_queue *queue, const struct error *error);
 

@@ -1,5 +1,6 @@
 #include "libcore/instruments/syscalls/tracefs_events.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -50,7 +51,8 @@ static bool enable_plain(struct call_events *events, const struct plain_event *e
     CLEANUP(trace_format_free) struct trace_format format = {0};
     if (!trace_format_read(&format, &events->instance, event->name))
         return false;
-    struct layout layout = {event->kind, .texts = {trace_format_field(&format, event->text)},
+    struct layout layout = {.kind = event->kind,
+                            .texts = {trace_format_field(&format, event->text)},
                             .arguments = trace_format_field(&format, "args")};
     for (size_t i = 0; i < MAX_VALUES; i++)
         layout.values[i] = trace_format_field(&format, event->values[i]);
@@ -81,10 +83,10 @@ static bool enable_probe(struct call_events *events, const struct syscall *call,
     text.size = 0;
     buffer_printf(&text, "%s/%s", events->instance.name, call->name);
     return trace_format_read(&probe, &events->instance, buffer_text(&text)) &&
-           enable(
-               events, text.data, probe.id,
-               (struct layout){CALL_EVENT_NAMES, .texts = {trace_format_field(&probe, "name0"),
-                                                           trace_format_field(&probe, "name1")}});
+           enable(events, text.data, probe.id,
+                  (struct layout){.kind = CALL_EVENT_NAMES,
+                                  .texts = {trace_format_field(&probe, "name0"),
+                                            trace_format_field(&probe, "name1")}});
 }
 
 /*
@@ -93,7 +95,7 @@ static bool enable_probe(struct call_events *events, const struct syscall *call,
 static void enable_copies(struct call_events *events, const struct syscall *call, const char *event,
                           const struct trace_format *format)
 {
-    struct layout layout = {CALL_EVENT_NAMES};
+    struct layout layout = {.kind = CALL_EVENT_NAMES};
     for (size_t i = 0; i < SYSCALL_OPERANDS; i++) {
         char name[64];
         snprintf(name, sizeof name, "__%s_val", path_field(format, &call->operands[i]) ?: "");
@@ -113,7 +115,7 @@ static void enable_names(struct call_events *events, const struct syscall *call,
         enable_copies(events, call, event, &format);
 }
 
-/* Whatever the classes that are wanted: the table of descriptors needs the paths. */
+/* The table of descriptors needs every path, whichever classes the user wants. */
 static void enable_all_names(struct call_events *events)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -181,7 +183,8 @@ bool call_events_follow(struct call_events *events, const struct trace_plan *pla
 }
 
 /*
- * A copy has dots for the bytes from 0x80 to 0x9f, which shows where they were inside a character.
+ * The length of the part that is certainly right. The kernel's copy has dots for the bytes from
+ * 0x80 to 0x9f, so a dot inside a UTF-8 character shows where it was changed.
  */
 static size_t sound_length(const char *copy)
 {
@@ -215,8 +218,10 @@ static void take_record(void *context, const struct trace_data *data)
     if (!layout)
         return;
     struct call_event *event =
-        vec_push(&events->queue, (struct call_event){data->time_ns, events->order++,
-                                                     trace_data_task(data), layout->kind});
+        vec_push(&events->queue, (struct call_event){.time_ns = data->time_ns,
+                                                     .order = events->order++,
+                                                     .task = trace_data_task(data),
+                                                     .kind = layout->kind});
     for (size_t i = 0; i < MAX_VALUES && layout->kind != CALL_EVENT_NAMES; i++)
         event->values[i] = trace_data_number(data, layout->values[i]);
     const struct trace_field arguments = layout->arguments;
@@ -257,6 +262,7 @@ void call_events_sort(struct call_events *events)
 
 void call_events_consume(struct call_events *events, size_t count)
 {
+    assert(count <= events->queue.count);
     if (count == 0)
         return;
     for (size_t i = 0; i < count; i++)

@@ -1,12 +1,12 @@
 #pragma once
 
-/* The events that tell of a set of tasks' system calls, as one queue in order of time. */
+/* Reads the tracepoints of a set of tasks' system calls into one queue, in order of time. */
 
 #include "libcore/base/map.h"
 #include "libcore/instruments/syscalls/tracer.h"
 #include "libcore/linux/tracefs/ring.h"
 
-/* What each has in its values and texts. */
+/* The comments list the `values` of each kind, and after a semicolon its `texts`. */
 enum call_event_kind {
     CALL_EVENT_ENTER,  /* number, arguments */
     CALL_EVENT_NAMES,  /* the names of its operands, just before or after the entry */
@@ -41,7 +41,7 @@ struct call_events {
     bool mangles_names; /* they end after 165 bytes, and have dots for control characters */
 };
 
-/* Close them on failure too. */
+/* Call call_events_close() even if this fails. */
 bool call_events_open(struct call_events *events, struct error *error);
 void call_events_close(struct call_events *events);
 /* `ids` is a list with blanks between. What those tasks start is followed too. */
@@ -51,5 +51,5 @@ bool call_events_follow(struct call_events *events, const struct trace_plan *pla
 /* Appends what has come to the queue, which may move. */
 struct ring_progress call_events_read(struct call_events *events);
 void call_events_sort(struct call_events *events);
-/* Removes the first of them. */
+/* Removes the first `count` events from the queue. */
 void call_events_consume(struct call_events *events, size_t count);

@@ -1,5 +1,6 @@
 #include "libcore/instruments/syscalls/tracefs_tasks.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <sched.h>
 
@@ -11,7 +12,7 @@
 #define READER_TIME_BUDGET_NS (500 * MILLISECOND_NS)
 
 /* The rest are looked up when they are used. */
-enum { MAX_FIRST_LOOKS = 256 };
+enum { MAX_FIRST_LOOKUPS = 256 };
 
 struct tracefs_task *tracefs_task_find(const struct tracefs_tasks *tasks, uint64_t global_id)
 {
@@ -38,6 +39,7 @@ void tracefs_task_remove(struct tracefs_tasks *tasks, int32_t global_id)
     map_remove(&tasks->by_id, (uint64_t)global_id);
     tracefs_task_end_call(task);
     descriptors_free(&task->files);
+    assert(task->process->holders > 0);
     if (--task->process->holders == 0)
         free(task->process);
     free(task);
@@ -51,7 +53,7 @@ static struct tracefs_task *add_task(struct tracefs_tasks *tasks, int32_t global
     return map_put(&tasks->by_id, (uint64_t)global_id)->pointer = alloc_copy(&task, sizeof task);
 }
 
-/* Its parent's call returns it, but perhaps not yet: a vfork waits for the child. */
+/* The parent's call returns the child's id, but perhaps not yet: a vfork waits for the child. */
 static pid_t find_visible_id(struct tracefs_tasks *tasks, const struct tracefs_task *parent,
                              const struct call_event *birth)
 {
@@ -88,8 +90,8 @@ void tracefs_task_add_child(struct tracefs_tasks *tasks, const struct tracefs_ta
     };
     memcpy(child.thread.name, parent->thread.name, sizeof child.thread.name);
     if (!(flags & CLONE_THREAD)) {
-        child.process = NEW(struct tracefs_process, 0, child.thread.tid, global_id,
-                            .compat = parent->process->compat,
+        child.process = NEW(struct tracefs_process, .holders = 0, .pid = child.thread.tid,
+                            .global_pid = global_id, .compat = parent->process->compat,
                             .shares_ids = parent->process->shares_ids && !(flags & CLONE_NEWPID));
         memcpy(child.process->name, parent->thread.name, sizeof child.process->name);
     }
@@ -98,9 +100,9 @@ void tracefs_task_add_child(struct tracefs_tasks *tasks, const struct tracefs_ta
 
 static struct tracefs_process *read_process(struct tracefs_tasks *tasks, pid_t pid, pid_t tid)
 {
-    struct tracefs_process *process =
-        NEW(struct tracefs_process, 0, pid, trace_ids_global(&tasks->ids, pid),
-            .shares_ids = trace_ids_are_shared(tid));
+    struct tracefs_process *process = NEW(struct tracefs_process, .holders = 0, .pid = pid,
+                                          .global_pid = trace_ids_global(&tasks->ids, pid),
+                                          .shares_ids = trace_ids_are_shared(tid));
     struct task_stat stat;
     proc_read_name(pid, 0, process->name);
     process->compat =
@@ -145,7 +147,8 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
     proc_add_pids(ids, &global_ids);
     vec_each (id, &global_ids) {
         const struct tracefs_task *task = tracefs_task_find(tasks, (uint64_t)*id);
-        vec_push(&threads, (struct thread_facts){task->process->pid, task->thread.tid});
+        vec_push(&threads,
+                 (struct thread_facts){.pid = task->process->pid, .tid = task->thread.tid});
     }
     tasks->reader.budget_ns = READER_TIME_BUDGET_NS;
     thread_probe_positions(&tasks->reader, &threads);
@@ -164,32 +167,32 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
     vec_free(&threads);
 }
 
-struct look {
+struct lookup {
     int fd;
     struct buffer text;
     struct call_path path;
     bool closes_on_exec;
 };
 
-typedef VEC(struct look) look_list;
+typedef VEC(struct lookup) lookup_list;
 
-static struct look look_at(pid_t tid, int fd)
+static struct lookup look_up_fd(pid_t tid, int fd)
 {
-    struct look look = {fd, .closes_on_exec = true};
+    struct lookup lookup = {.fd = fd, .closes_on_exec = true};
     char text[512];
-    look.path = call_paths_of_descriptor(tid, fd, &look.text);
+    lookup.path = call_paths_of_descriptor(tid, fd, &lookup.text);
     const char *flags =
         fd >= 0 && proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text)
             ? strstr(text, "flags:")
             : NULL;
     if (flags)
-        look.closes_on_exec = strtoul(flags + strlen("flags:"), NULL, 8) & O_CLOEXEC;
-    return look;
+        lookup.closes_on_exec = strtoul(flags + strlen("flags:"), NULL, 8) & O_CLOEXEC;
+    return lookup;
 }
 
-/* A task that we have yet to hear of is taken to share them. */
-static void keep_sound_looks(struct tracefs_tasks *tasks, struct tracefs_task *task,
-                             look_list *looks)
+/* A caller that we do not know yet is assumed to share the task's descriptors. */
+static void keep_valid_lookups(struct tracefs_tasks *tasks, struct tracefs_task *task,
+                               lookup_list *lookups)
 {
     const int64_t gap_until_ns = tasks->events.gap_until_ns;
     const bool is_whole =
@@ -200,17 +203,17 @@ static void keep_sound_looks(struct tracefs_tasks *tasks, struct tracefs_task *t
             continue;
         const struct tracefs_task *caller = tracefs_task_find(tasks, (uint64_t)event->task);
         const struct syscall_id id = syscall_id(event->values[0], task->process->compat);
-        vec_each (look, looks)
-            if (descriptors_are_changed_by(id, &event->values[1], look->fd) &&
-                (!caller || descriptors_share(&caller->files, &task->files, look->fd)))
-                look->path.text = NULL;
+        vec_each (lookup, lookups)
+            if (descriptors_are_changed_by(id, &event->values[1], lookup->fd) &&
+                (!caller || descriptors_share(&caller->files, &task->files, lookup->fd)))
+                lookup->path.text = NULL;
     }
-    vec_each (look, looks) {
-        if (is_whole && look->path.text)
-            descriptors_set(&task->files, look->fd, look->path, look->closes_on_exec);
-        buffer_free(&look->text);
+    vec_each (lookup, lookups) {
+        if (is_whole && lookup->path.text)
+            descriptors_set(&task->files, lookup->fd, lookup->path, lookup->closes_on_exec);
+        buffer_free(&lookup->text);
     }
-    vec_free(looks);
+    vec_free(lookups);
 }
 
 void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd)
@@ -218,11 +221,11 @@ void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task
     const pid_t tid = task->thread.tid;
     if (!tid || !time_budget_begin(&tasks->looking))
         return;
-    look_list looks = {0};
-    const struct look look = look_at(tid, fd);
-    if (look.path.text) {
-        vec_push(&looks, look);
-        keep_sound_looks(tasks, task, &looks);
+    lookup_list lookups = {0};
+    const struct lookup lookup = look_up_fd(tid, fd);
+    if (lookup.path.text) {
+        vec_push(&lookups, lookup);
+        keep_valid_lookups(tasks, task, &lookups);
     }
     time_budget_end(&tasks->looking);
 }
@@ -231,13 +234,13 @@ void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *
 {
     if (descriptors_has(&task->files, AT_FDCWD) || !time_budget_begin(&tasks->looking))
         return;
-    look_list looks = {0};
+    lookup_list lookups = {0};
     pid_list fds = {0};
     proc_list(proc_path(task->thread.tid, 0, "fd").text, &fds);
-    vec_push(&looks, look_at(task->thread.tid, AT_FDCWD));
-    for (size_t i = 0; i < MIN(fds.count, (size_t)MAX_FIRST_LOOKS); i++)
-        vec_push(&looks, look_at(task->thread.tid, fds.items[i]));
-    keep_sound_looks(tasks, task, &looks);
+    vec_push(&lookups, look_up_fd(task->thread.tid, AT_FDCWD));
+    for (size_t i = 0; i < MIN(fds.count, (size_t)MAX_FIRST_LOOKUPS); i++)
+        vec_push(&lookups, look_up_fd(task->thread.tid, fds.items[i]));
+    keep_valid_lookups(tasks, task, &lookups);
     vec_free(&fds);
     time_budget_end(&tasks->looking);
 }

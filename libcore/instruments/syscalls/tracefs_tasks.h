@@ -1,6 +1,14 @@
 #pragma once
 
-/* The tasks that tracefs tells of, and what has to be asked of /proc about them. */
+/*
+ * The tasks that the tracefs tracer follows, each with a model of its descriptor table.
+ *
+ * Tracepoints give descriptors only as numbers, so paths come from the calls that opened them. A
+ * descriptor that was opened before tracing began, or during a gap, is looked up in /proc. But
+ * /proc shows the present, and the event being handled is in the past. So after a look-up the ring
+ * is read again, and the answer is kept only if none of the queued calls can have changed that
+ * descriptor.
+ */
 
 #include "libcore/base/time_budget.h"
 #include "libcore/instruments/files/public.h"
@@ -57,9 +65,6 @@ void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launche
 /* Once they are being recorded: finds the calls that the tasks of those ids are in already. */
 void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids);
 
-/*
- * Asks /proc what a descriptor, or all of them, stand for. It may have changed since the event that
- * is being taken, so an answer is kept only if no call from there on can have changed it.
- */
+/* These ask /proc what a descriptor, or all of them, stand for. */
 void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd);
 void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *task);

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * One way of seeing system calls. A tracer may block, and so lives in a process of its own, which
- * agent.c runs.
+ * The interface of a tracer, which is one way of seeing system calls: BPF, tracefs or ptrace. A
+ * tracer may block, and so lives in a process of its own, which agent.c runs.
  */
 
 #include "libcore/base/error.h"
@@ -67,7 +67,7 @@ struct tracer_kind {
     bool counts_losses; /* exactly, even if it is not given time to work */
     bool sees_rings;    /* it shows io_uring's operations */
 
-    /* Quick: whether it is worth starting a process to try. */
+    /* A quick test of whether it can work, made before the agent is started. */
     bool (*check)(const struct trace_plan *plan, struct error *error);
     /* The plan has to outlive it. */
     struct tracer *(*open)(const struct trace_plan *plan, struct trace_sink sink,
@@ -79,7 +79,7 @@ struct tracer_kind {
     bool (*follow)(struct tracer *tracer, pid_t pid, bool launched, struct error *error);
     bool (*commit)(struct tracer *tracer, struct error *error);
 
-    /* Sends what has happened, and may wait for more until then. True if it needs no rest. */
+    /* Sends what has happened, and may wait for more until then. True if more is ready now. */
     bool (*work)(struct tracer *tracer, int64_t until_ns);
     /* Adds to the list and to the sums, which may be NULL. */
     void (*list_threads)(struct tracer *tracer, raw_thread_list *threads, struct usage_sums *sums);
@@ -90,7 +90,7 @@ struct tracer_kind {
 
     /* Stops recording. More work then sends what is left. */
     void (*stop)(struct tracer *tracer);
-    /* The process has to exit next, unless this ends it. */
+    /* The process must exit after this call, which may itself end it. */
     void (*close)(struct tracer *tracer);
 };
 

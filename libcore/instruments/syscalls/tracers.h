@@ -1,6 +1,6 @@
 #pragma once
 
-/* The tracers that stand in where BPF cannot be had. */
+/* The tracers that are used where BPF is not available. */
 
 #include "libcore/instruments/syscalls/tracer.h"
 

@@ -125,7 +125,9 @@ static void decode_paths(struct bpf_decoder *decoder, const struct wire_entry *e
     const char *late_text = (const char *)(exit + 1);
     for (size_t i = 0; i < WIRE_OPERANDS; i++) {
         const struct wire_path *path = &entry->paths[i];
-        struct given_name name = {path->name_size ? text : exit->name_sizes[i] ? late_text : NULL};
+        struct given_name name = {.text = path->name_size       ? text
+                                          : exit->name_sizes[i] ? late_text
+                                                                : NULL};
         name.unread = !name.text && path->flags & WIRE_PATH_UNREAD;
         if (syscall->operands[i].verbatim)
             call->paths[i].text = name.text;
@@ -171,7 +173,8 @@ static void decode_kept(struct bpf_decoder *decoder, const struct under_way *kep
 {
     decode(decoder, (const void *)kept->entry.data, exit, call);
     call->registers = kept->registers.abi ? &kept->registers : NULL;
-    call->stack = (struct memory_copy){kept->stack_address, kept->stack.data, kept->stack.size};
+    call->stack = (struct memory_copy){
+        .address = kept->stack_address, .bytes = kept->stack.data, .size = kept->stack.size};
 }
 
 bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct wire_call *held,
@@ -278,7 +281,8 @@ static struct region decode_mapping(struct bpf_decoder *decoder, const struct wi
 
 static void change_code(struct bpf_decoder *decoder, const struct wire_header *header)
 {
-    struct code_change change = {CODE_MAPPED, (pid_t)header->pid, (pid_t)header->key};
+    struct code_change change = {
+        .kind = CODE_MAPPED, .pid = (pid_t)header->pid, .parent = (pid_t)header->key};
     if (header->kind == WIRE_MAPPING)
         change.region = decode_mapping(decoder, (const void *)header);
     else

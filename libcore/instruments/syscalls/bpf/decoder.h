@@ -1,6 +1,13 @@
 #pragma once
 
-/* Turns the BPF program's records into calls: pairs each exit with its entry, and joins paths. */
+/*
+ * Turns the BPF program's records into calls: pairs each exit with its entry, and joins paths.
+ *
+ * Most calls arrive whole, as one WIRE_CALL when they return. The others send WIRE_ENTRY as they
+ * begin, then any registers and pieces of stack, and WIRE_EXIT as they end. Those records share a
+ * key, under which the entry is kept meanwhile. The ring can drop any record, so an exit without an
+ * entry is ignored, and an entry without an exit is overwritten or swept away.
+ */
 
 #include "libcore/base/map.h"
 #include "libcore/instruments/syscalls/bpf/wire.h"
@@ -22,7 +29,7 @@ struct bpf_decoder {
 
 void bpf_decoder_free(struct bpf_decoder *decoder);
 void bpf_decoder_take(void *decoder, const void *record, size_t size);
-/* Sends whatever part of the program's running count of lost calls is news. */
+/* Takes the program's running count of lost calls, and reports any increase. */
 void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls);
 /* The call that a thread is in, without a time or a result: `held`, or else as it was sent. */
 bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct wire_call *held,

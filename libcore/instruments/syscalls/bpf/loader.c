@@ -78,12 +78,13 @@ static struct wire_plan plan_for(const struct trace_plan *plan, struct syscall_i
         .detail_size = call->detail.size,
     };
     for (size_t i = 0; i < WIRE_OPERANDS; i++)
-        wire.operands[i] = (struct wire_operand){call->operands[i].fd, call->operands[i].path,
-                                                 call->operands[i].verbatim};
+        wire.operands[i] = (struct wire_operand){.fd = call->operands[i].fd,
+                                                 .path = call->operands[i].path,
+                                                 .verbatim = call->operands[i].verbatim};
     return wire;
 }
 
-/* A whole name takes in its NUL. */
+/* The pattern for a whole name includes its NUL. */
 static struct wire_pattern pattern_for(const struct name_pattern *name)
 {
     struct wire_pattern pattern = {.partial = name->partial, .excludes = name->excludes};
@@ -144,7 +145,8 @@ static bool size_maps(const struct bpf_programs *programs, const struct trace_pl
 }
 
 /* This looks the tracepoint up in the BTF that the object has to load anyway. */
-static bool aim(const struct bpf_programs *programs, const char *program, const char *tracepoint)
+static bool set_attach_target(const struct bpf_programs *programs, const char *program,
+                              const char *tracepoint)
 {
     return !bpf_program__set_attach_target(program_named(programs, program), 0, tracepoint);
 }
@@ -158,11 +160,12 @@ static void choose_programs(struct bpf_programs *programs, const struct trace_pl
         [FOR_TOTALS_OR_STACKS] = plan->totals || plan->stacks,
         [FOR_NAMES] = scope_is_open(&plan->scope) && !plan->scope.everything && !plan->scope.cgroup,
         [FOR_RINGS] = !plan->totals && memchr(plan->wanted[TABLE_RING], true, SYSCALL_NUMBERS) &&
-                      (aim(programs, "on_submit", "io_uring_submit_req") ||
-                       aim(programs, "on_submit", "io_uring_submit_sqe")),
-        [FOR_DISKS] = wants_disks && aim(programs, "on_queue", "block_bio_queue"),
+                      (set_attach_target(programs, "on_submit", "io_uring_submit_req") ||
+                       set_attach_target(programs, "on_submit", "io_uring_submit_sqe")),
+        [FOR_DISKS] = wants_disks && set_attach_target(programs, "on_queue", "block_bio_queue"),
     };
-    needs[FOR_WRITEBACK] = needs[FOR_DISKS] && aim(programs, "on_dirty", "writeback_dirty_folio");
+    needs[FOR_WRITEBACK] =
+        needs[FOR_DISKS] && set_attach_target(programs, "on_dirty", "writeback_dirty_folio");
     programs->lacks_disks = wants_disks && !needs[FOR_DISKS];
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
         bpf_program__set_autoload(program_named(programs, hooks[i].program), needs[hooks[i].need]);
@@ -215,7 +218,8 @@ bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *p
 {
     const long cpus = sysconf(_SC_NPROCESSORS_ONLN);
     const __u32 shards = (__u32)CLAMP(cpus, 1, MAX_SHARDS);
-    *programs = (struct bpf_programs){bpf_object_of(calls_bpf_object, calls_bpf_object_size)};
+    *programs =
+        (struct bpf_programs){.object = bpf_object_of(calls_bpf_object, calls_bpf_object_size)};
     if (programs->object)
         choose_programs(programs, plan);
     return (programs->object && write_settings(programs, plan, shards) &&

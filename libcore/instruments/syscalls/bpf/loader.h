@@ -15,7 +15,7 @@ struct bpf_programs {
     bool lacks_disks; /* they were wanted, and the kernel has no tracepoints for them */
 };
 
-/* They are running when it returns. Close them on failure too. */
+/* The programs are running when this returns. Call bpf_programs_close() even if it fails. */
 bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *plan,
                        struct error *error);
 /* What was recorded can still be read. */

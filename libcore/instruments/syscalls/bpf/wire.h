@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the BPF programs and their loader agree on. It is compiled for both. */
+/* The records, settings and maps that the BPF programs share with their loader. */
 
 #include <linux/types.h>
 
@@ -75,7 +75,7 @@ enum wire_usage {
 
 struct wire_counters {
     __u64 lost_calls;
-    __u64 has_multishot_results; /* that name no request, and so have no line */
+    __u64 has_multishot_results; /* io_uring results that name no request, so are not shown */
     __u64 exited_usage[WIRE_USAGES];
 };
 
@@ -184,7 +184,7 @@ struct wire_task {
     __u64 unread_paths[WIRE_OPERANDS]; /* addresses to try again when the call returns */
     __u64 file;                        /* the one that its call is working on, or 0 */
     __u64 judged_name[2];              /* the process's name when `name_excluded` was set */
-    __u64 usage[WIRE_USAGES];          /* when we came */
+    __u64 usage[WIRE_USAGES];          /* when tracing began */
     __u32 pid, tid;                    /* in the loader's namespace */
     __u32 number;
     __s32 advancing_fd; /* or -1 */
@@ -192,7 +192,7 @@ struct wire_task {
     __u8 introduced; /* its ids and usage have been filled in */
     __u8 name_excluded, outside_cgroup, exited;
     __u8 compat;
-    __u8 seen;        /* it has entered a call since we came */
+    __u8 seen;        /* it has entered a call since tracing began */
     __u8 awaits_exec; /* a launched command that is still running our code */
     __u8 in_call;     /* we saw it enter the call that it is in, wanted or not */
     __u8 entry_lost, has_executed;

@@ -71,7 +71,7 @@ static void derive_row(struct call_stats *stats, size_t index)
 {
     struct call_row *row = &stats->calls.items[index];
     const uint64_t before = row->sum.count;
-    *row = (struct call_row){stats->latest.calls.items[index]};
+    *row = (struct call_row){.sum = stats->latest.calls.items[index]};
     if (index < stats->base.calls.count)
         subtract_base(&row->sum, &stats->base.calls.items[index]);
     for (size_t i = 0; i < ERRNO_SLOTS; i++)
@@ -100,13 +100,13 @@ static void derive(struct call_stats *stats)
         derive_row(stats, i);
     stats->elapsed_ns = since_base(stats->base.elapsed_ns, stats->latest.elapsed_ns);
     stats->usage = (struct thread_usage){
-        since_base(base->switches, now->switches),
-        since_base(base->preemptions, now->preemptions),
-        since_base(base->faults, now->faults),
-        since_base(base->major_faults, now->major_faults),
-        since_base(base->cpu_ns, now->cpu_ns),
-        since_base(base->system_ns, now->system_ns),
-        since_base(base->alive_ns, now->alive_ns),
+        .switches = since_base(base->switches, now->switches),
+        .preemptions = since_base(base->preemptions, now->preemptions),
+        .faults = since_base(base->faults, now->faults),
+        .major_faults = since_base(base->major_faults, now->major_faults),
+        .cpu_ns = since_base(base->cpu_ns, now->cpu_ns),
+        .system_ns = since_base(base->system_ns, now->system_ns),
+        .alive_ns = since_base(base->alive_ns, now->alive_ns),
     };
 }
 
@@ -119,7 +119,8 @@ static void add_totals(struct call_stats *stats, const struct call_totals *total
     if (index == stats->calls.count) {
         vec_push(&stats->calls, (struct call_row){0});
         vec_push(&stats->latest.calls,
-                 (struct call_totals){stats->names.entries.items[index].bytes, totals->idles});
+                 (struct call_totals){.name = stats->names.entries.items[index].bytes,
+                                      .idles = totals->idles});
     }
     call_totals_merge(&stats->latest.calls.items[index], totals);
 }
@@ -134,7 +135,7 @@ static void update_threads(struct call_stats *stats, const struct syscall_totals
     stats->texts = (struct intern_pool){0};
     for (size_t i = 0; i < syscall_totals->thread_count; i++) {
         struct thread_row *row =
-            vec_push(&stats->threads, (struct thread_row){syscall_totals->threads[i]});
+            vec_push(&stats->threads, (struct thread_row){.thread = syscall_totals->threads[i]});
         struct thread_call *thread = &row->thread;
         const uint64_t key = (uint64_t)thread->tid;
         const union map_value *before = map_find(&earlier, key);
@@ -151,7 +152,7 @@ void call_stats_update(struct call_stats *stats, const struct syscall_totals *sy
 {
     update_threads(stats, syscall_totals);
     vec_each (sum, &stats->latest.calls)
-        *sum = (struct call_totals){sum->name, sum->idles};
+        *sum = (struct call_totals){.name = sum->name, .idles = sum->idles};
     for (size_t i = 0; i < syscall_totals->total_count; i++)
         add_totals(stats, &syscall_totals->totals[i]);
     stats->time_ns = syscall_totals->time_ns;

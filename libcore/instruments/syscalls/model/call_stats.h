@@ -18,7 +18,7 @@ struct thread_row {
     bool is_idle; /* it has spent the whole interval in one wait */
 };
 
-/* Zero is an empty one. */
+/* A zeroed one is empty. */
 struct call_stats {
     int64_t time_ns, elapsed_ns;
     VEC(struct call_row) calls; /* a row keeps its index for good */

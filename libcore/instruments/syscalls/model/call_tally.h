@@ -11,7 +11,7 @@ struct tally {
     struct call_totals totals;
 };
 
-/* Zero is an empty one. */
+/* A zeroed one is empty. */
 struct call_tally {
     struct map by_id; /* to struct tally */
 };
