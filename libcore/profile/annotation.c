@@ -120,15 +120,13 @@ static void add_step(struct annotation *annotation, const struct profile_entry *
 
 static void add_costs(struct annotation *annotation, const struct profile_source *source)
 {
-    AUTO_PROJECTOR struct projector projector = {source->profile, source->namer, source->filter};
-    vec_each (entry, &source->profile->entries) {
-        if (!projector_apply(&projector, entry))
-            continue;
-        sampled_add(&annotation->scale.all, entry);
-        for (size_t i = 0, count = projector.steps.count; i < count; i++)
-            if (location_outermost(projector.steps.items[i].location)->function ==
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {source->profile, source->namer, source->filter};
+    while (stack_cursor_next(&cursor)) {
+        sampled_add(&annotation->scale.all, cursor.entry);
+        for (size_t i = 0, count = cursor.steps.count; i < count; i++)
+            if (location_outermost(cursor.steps.items[i].location)->function ==
                 annotation->routine->function)
-                add_step(annotation, entry, &projector.steps.items[i], i + 1 == count);
+                add_step(annotation, cursor.entry, &cursor.steps.items[i], i + 1 == count);
     }
 }
 

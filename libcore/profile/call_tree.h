@@ -123,7 +123,7 @@ void tree_shape_describe(struct buffer *out, const struct tree_shape *shape);
 struct call_tree call_tree_build(const struct profile *profile, struct namer namer,
                                  const struct tree_shape *shape);
 /* Whether the stack passes through the node whose path call_tree_trace() gave, in any thread. */
-bool call_path_is_in(const node_list *path, const struct projector *projector, bool inverts);
+bool call_path_is_in(const node_list *path, const struct stack_cursor *cursor, bool inverts);
 
 /* What prof builds its trees from. They borrow the profile, and have percentages of all of it. */
 struct profile_source {

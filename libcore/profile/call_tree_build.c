@@ -56,9 +56,8 @@ struct heaviest {
 struct builder {
     const struct profile_source *source;
     struct call_tree tree;
-    const struct profile_entry *entry; /* the one being added */
-    struct projector projector;        /* its stack */
-    struct map leaves;                 /* for find_leaf() */
+    struct stack_cursor cursor;
+    struct map leaves; /* for find_leaf() */
 
     /* Only for call_tree_build(). */
     const struct thread_group *group; /* of the entry */
@@ -68,40 +67,33 @@ struct builder {
 
 static struct builder begin(const struct profile_source *source)
 {
-    return (struct builder){.source = source,
-                            .tree.scale = NEW(struct scale, .setup = source->setup),
-                            .projector = {.profile = source->profile,
-                                          .namer = source->namer,
-                                          .filter = source->filter}};
+    return (struct builder){
+        .source = source,
+        .tree.scale = NEW(struct scale, .setup = source->setup),
+        .cursor = {.profile = source->profile, .namer = source->namer, .filter = source->filter}};
 }
 
 static struct call_tree end(struct builder *builder)
 {
-    projector_free(&builder->projector);
+    stack_cursor_free(&builder->cursor);
     map_free(&builder->leaves);
     map_free(&builder->line_weights);
     vec_free(&builder->heaviest);
     return builder->tree;
 }
 
-/* Moves on to the next entry that the stack filter shows. */
+/* Moves to the next entry that the filter keeps, and counts it towards the whole. */
 static bool next_entry(struct builder *builder)
 {
-    const struct profile *profile = builder->source->profile;
-    for (size_t i = builder->entry ? (size_t)(builder->entry - profile->entries.items) + 1 : 0;
-         i < profile->entries.count; i++) {
-        builder->entry = &profile->entries.items[i];
-        if (projector_apply(&builder->projector, builder->entry)) {
-            sampled_add(&builder->tree.scale->all, builder->entry);
-            return true;
-        }
-    }
-    return false;
+    if (!stack_cursor_next(&builder->cursor))
+        return false;
+    sampled_add(&builder->tree.scale->all, builder->cursor.entry);
+    return true;
 }
 
 static void charge(struct builder *builder, uint32_t index, bool is_self)
 {
-    cost_add(&builder->tree.nodes.items[index].cost, builder->entry, is_self);
+    cost_add(&builder->tree.nodes.items[index].cost, builder->cursor.entry, is_self);
 }
 
 static uint32_t add_call(struct builder *builder, uint32_t parent, const struct stack_step *step,
@@ -127,7 +119,8 @@ static void weigh_line(struct builder *builder, uint32_t index,
     struct heaviest *heaviest = &builder->heaviest.items[index];
     const uint64_t key = hash_mix(hash_mix(index, (uintptr_t)location->file),
                                   (uint64_t)location->line << 1 | is_call);
-    const uint64_t weight = map_put(&builder->line_weights, key)->number += builder->entry->weight;
+    const uint64_t weight = map_put(&builder->line_weights, key)->number +=
+        builder->cursor.entry->weight;
     uint64_t *record = is_call ? &heaviest->calling : &heaviest->own;
     if (weight <= *record)
         return;
@@ -142,19 +135,19 @@ static void add_stack(struct builder *builder, uint32_t index, bool inverts)
 {
     if (index != NO_NODE)
         charge(builder, index, false);
-    for (size_t i = 0, last = builder->projector.steps.count - 1; i <= last; i++) {
-        const struct stack_step *step = &builder->projector.steps.items[inverts ? last - i : i];
+    for (size_t i = 0, last = builder->cursor.steps.count - 1; i <= last; i++) {
+        const struct stack_step *step = &builder->cursor.steps.items[inverts ? last - i : i];
         index = add_call(builder, index, step, i == last && (builder->group || !inverts));
         if (builder->group)
             weigh_line(builder, index, step->location, i < last);
     }
 }
 
-bool call_path_is_in(const node_list *path, const struct projector *projector, bool inverts)
+bool call_path_is_in(const node_list *path, const struct stack_cursor *cursor, bool inverts)
 {
-    const size_t depth = path->count - 1, count = projector->steps.count;
+    const size_t depth = path->count - 1, count = cursor->steps.count;
     for (size_t i = 0; i < depth; i++)
-        if (i == count || projector->steps.items[inverts ? count - 1 - i : i].location->function !=
+        if (i == count || cursor->steps.items[inverts ? count - 1 - i : i].location->function !=
                               path->items[depth - 1 - i]->location->function)
             return false;
     return true;
@@ -182,18 +175,16 @@ struct call_tree call_tree_build(const struct profile *profile, struct namer nam
                                  const struct tree_shape *shape)
 {
     struct builder builder = {
-        .projector = {.profile = profile, .namer = namer, .filter = &shape->filter}};
+        .cursor = {.profile = profile, .namer = namer, .filter = &shape->filter}};
     struct call_tree *tree = &builder.tree;
-    tree->groups = thread_groups_find(&builder.projector, shape->merging, shape->max_groups);
+    tree->groups = thread_groups_find(&builder.cursor, shape->merging, shape->max_groups);
     tree->scale = alloc_zeroed(profile->threads.count, sizeof *tree->scale);
     vec_each (group, &tree->groups.items)
         if (group->count)
             add_group(tree, group);
-    vec_each (entry, &profile->entries) {
-        if (!projector_apply(&builder.projector, entry))
-            continue;
-        builder.entry = entry;
-        builder.group = &tree->groups.items.items[tree->groups.index_by_thread[entry->thread]];
+    while (stack_cursor_next(&builder.cursor)) {
+        const uint32_t thread = builder.cursor.entry->thread;
+        builder.group = &tree->groups.items.items[tree->groups.index_by_thread[thread]];
         add_stack(&builder, add_group(tree, builder.group), shape->inverts);
     }
     call_tree_prune(tree, shape->prune_percent, PRUNE_AND_SUM);
@@ -205,7 +196,7 @@ struct call_tree call_tree_by_calls(const struct profile_source *source, bool in
     struct builder builder = begin(source);
     while (next_entry(&builder)) {
         const struct profile_thread *thread =
-            &source->profile->threads.items[builder.entry->thread];
+            &source->profile->threads.items[builder.cursor.entry->thread];
         add_stack(&builder, merges ? NO_NODE : add_thread(&builder.tree, thread), inverts);
     }
     return end(&builder);
@@ -239,13 +230,13 @@ static uint64_t identify(const struct builder *builder, struct call_node *node,
                          const struct stack_step *step)
 {
     const struct profile_thread *threads = builder->source->profile->threads.items;
-    const struct profile_thread *thread = &threads[builder->entry->thread];
+    const struct profile_thread *thread = &threads[builder->cursor.entry->thread];
     const struct source_location *location = step->location;
     if (node->level >= LEVEL_MODULE && (node->level != LEVEL_MODULE || !node->location))
         node->location = location;
     switch (node->level) {
     case LEVEL_CPU:
-        return node->cpu = (uint16_t)builder->entry->cpu;
+        return node->cpu = (uint16_t)builder->cursor.entry->cpu;
     case LEVEL_PROCESS:
         node->process = &threads[thread->leader];
         return thread->leader;
@@ -301,10 +292,10 @@ struct call_tree call_tree_by_levels(const struct profile_source *source,
     const bool by_thread = levels_have(levels, LEVEL_PROCESS) || levels_have(levels, LEVEL_THREAD);
     struct builder builder = begin(source);
     while (next_entry(&builder)) {
-        const struct profile_entry *entry = builder.entry;
+        const struct profile_entry *entry = builder.cursor.entry;
         const uint64_t owner = (uint64_t)entry->cpu << 32 | (by_thread ? entry->thread : 0);
-        for (size_t i = 0, count = builder.projector.steps.count; i < count; i++) {
-            uint32_t index = find_leaf(&builder, levels, owner, &builder.projector.steps.items[i]);
+        for (size_t i = 0, count = builder.cursor.steps.count; i < count; i++) {
+            uint32_t index = find_leaf(&builder, levels, owner, &builder.cursor.steps.items[i]);
             struct call_node *nodes = builder.tree.nodes.items;
             const bool is_self = i + 1 == count;
             /* If a node has counted this entry already, so have its ancestors. */
@@ -336,8 +327,8 @@ struct call_tree call_tree_around(const struct profile_source *source,
     const uint32_t itself = add_heading(&builder.tree, &headings[1]);
     const uint32_t callees = add_heading(&builder.tree, &headings[2]);
     while (next_entry(&builder)) {
-        const struct stack_step *steps = builder.projector.steps.items;
-        for (size_t i = 0, last = builder.projector.steps.count - 1; i <= last; i++) {
+        const struct stack_step *steps = builder.cursor.steps.items;
+        for (size_t i = 0, last = builder.cursor.steps.count - 1; i <= last; i++) {
             if (steps[i].location->function != function)
                 continue;
             charge(&builder, itself, i == last);
@@ -367,8 +358,8 @@ const struct function *profile_heaviest_function(const struct profile_source *so
     AUTO_MAP struct map matches = {0}; /* by function: 1 if it does not match, 2 if it does */
     const struct call_node *best = NULL;
     while (next_entry(&builder)) {
-        for (size_t i = 0, count = builder.projector.steps.count; i < count; i++) {
-            const struct source_location *location = builder.projector.steps.items[i].location;
+        for (size_t i = 0, count = builder.cursor.steps.count; i < count; i++) {
+            const struct source_location *location = builder.cursor.steps.items[i].location;
             const struct stack_step step = {.location = is_compiled ? location_outermost(location)
                                                                     : location};
             uint64_t *match = &map_put(&matches, (uintptr_t)location->function)->number;

@@ -102,12 +102,12 @@ bool patterns_match_code(const pattern_list *patterns, const struct function *fu
             patterns_match(patterns, text_base_name(function->module->path), '.'));
 }
 
-static uint64_t judge(struct projector *projector, const struct function *function)
+static uint64_t judge(struct stack_cursor *cursor, const struct function *function)
 {
-    const struct stack_filter *filter = projector->filter;
+    const struct stack_filter *filter = cursor->filter;
     if (!filter->focus.count && !filter->exclude.count && !filter->charge.count)
         return JUDGED;
-    uint64_t *verdict = &map_put(&projector->verdicts, (uintptr_t)function)->number;
+    uint64_t *verdict = &map_put(&cursor->verdicts, (uintptr_t)function)->number;
     if (*verdict)
         return *verdict;
     return *verdict = JUDGED | (patterns_match_function(&filter->focus, function) ? FOCUSED : 0) |
@@ -115,27 +115,27 @@ static uint64_t judge(struct projector *projector, const struct function *functi
                       (patterns_match_code(&filter->charge, function) ? CHARGED : 0);
 }
 
-void projector_free(struct projector *projector)
+void stack_cursor_free(struct stack_cursor *cursor)
 {
-    vec_free(&projector->steps);
-    map_free(&projector->verdicts);
+    vec_free(&cursor->steps);
+    map_free(&cursor->verdicts);
 }
 
-static void expand(struct projector *projector, const struct profile_entry *entry)
+static void expand(struct stack_cursor *cursor, const struct profile_entry *entry)
 {
     size_t depth;
-    const struct frame *frames = profile_frames(projector->profile, entry, &depth);
-    projector->steps.count = 0;
+    const struct frame *frames = profile_frames(cursor->profile, entry, &depth);
+    cursor->steps.count = 0;
     for (const struct frame *frame = frames; frame < frames + depth; frame++)
         for (const struct source_location *location =
-                 projector->namer.name(projector->namer.context, *frame);
+                 cursor->namer.name(cursor->namer.context, *frame);
              location; location = location->outer)
-            if (!location->outer || !projector->filter->skips_inlined)
-                vec_push(&projector->steps,
+            if (!location->outer || !cursor->filter->skips_inlined)
+                vec_push(&cursor->steps,
                          (struct stack_step){location, frame->offset, frame->guessed});
 
-    struct stack_step *steps = projector->steps.items;
-    for (size_t low = 0, high = projector->steps.count; low + 1 < high--; low++) {
+    struct stack_step *steps = cursor->steps.items;
+    for (size_t low = 0, high = cursor->steps.count; low + 1 < high--; low++) {
         const struct stack_step outer = steps[high];
         steps[high] = steps[low];
         steps[low] = outer;
@@ -168,18 +168,19 @@ static size_t shorten(struct stack_step *steps, size_t count, size_t max_depth)
     return max_depth;
 }
 
-bool projector_apply(struct projector *projector, const struct profile_entry *entry)
+bool stack_cursor_seek(struct stack_cursor *cursor, const struct profile_entry *entry)
 {
-    const struct stack_filter *filter = projector->filter;
-    if (!stack_filter_shows_thread(filter, &projector->profile->threads.items[entry->thread]))
+    const struct stack_filter *filter = cursor->filter;
+    cursor->entry = entry;
+    if (!stack_filter_shows_thread(filter, &cursor->profile->threads.items[entry->thread]))
         return false;
-    expand(projector, entry);
+    expand(cursor, entry);
 
-    struct stack_step *steps = projector->steps.items;
+    struct stack_step *steps = cursor->steps.items;
     bool is_in_focus = !filter->focus.count;
     size_t kept = 0;
-    vec_each (step, &projector->steps) {
-        const uint64_t verdict = judge(projector, step->location->function);
+    vec_each (step, &cursor->steps) {
+        const uint64_t verdict = judge(cursor, step->location->function);
         if (verdict & EXCLUDED)
             return false;
         is_in_focus |= (verdict & FOCUSED) != 0;
@@ -188,8 +189,19 @@ bool projector_apply(struct projector *projector, const struct profile_entry *en
         steps[kept++] = *step;
         kept = filter->collapses_recursion ? collapse(steps, kept) : kept;
     }
-    projector->steps.count = shorten(steps, kept, filter->max_depth);
+    cursor->steps.count = shorten(steps, kept, filter->max_depth);
     if (!kept)
-        vec_push(&projector->steps, (struct stack_step){location_of_pseudo(PSEUDO_CHARGED)});
+        vec_push(&cursor->steps, (struct stack_step){location_of_pseudo(PSEUDO_CHARGED)});
     return is_in_focus;
+}
+
+bool stack_cursor_next(struct stack_cursor *cursor)
+{
+    const struct profile_entry *entries = cursor->profile->entries.items;
+    size_t i = cursor->entry ? (size_t)(cursor->entry - entries) + 1 : 0;
+    while (i < cursor->profile->entries.count)
+        if (stack_cursor_seek(cursor, &entries[i++]))
+            return true;
+    cursor->entry = NULL;
+    return false;
 }

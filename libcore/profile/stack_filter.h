@@ -50,17 +50,21 @@ struct stack_step {
     bool guessed;
 };
 
-/* Set the first three and zero the rest. */
-struct projector {
+/* Goes through the stacks that a filter keeps. Set `profile`, `namer` and `filter`; zero the rest.
+ */
+struct stack_cursor {
     const struct profile *profile;
     struct namer namer;
     const struct stack_filter *filter;
-    VEC(struct stack_step) steps; /* of the last entry, outermost first */
+    const struct profile_entry *entry;
+    VEC(struct stack_step) steps; /* of that entry, outermost first; at least one */
     struct map verdicts;          /* by function */
 };
 
-void projector_free(struct projector *projector);
-#define AUTO_PROJECTOR CLEANUP(projector_free)
+void stack_cursor_free(struct stack_cursor *cursor);
+#define AUTO_STACK_CURSOR CLEANUP(stack_cursor_free)
 
-/* Sets the steps, of which there is at least one. False if the entry is left out. */
-bool projector_apply(struct projector *projector, const struct profile_entry *entry);
+/* Moves to the next entry that the filter keeps. After the last it returns false, and rewinds. */
+bool stack_cursor_next(struct stack_cursor *cursor);
+/* Moves to this entry. Returns whether the filter keeps it. */
+bool stack_cursor_seek(struct stack_cursor *cursor, const struct profile_entry *entry);

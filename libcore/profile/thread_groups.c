@@ -1,5 +1,7 @@
 #include "libcore/profile/thread_groups.h"
 
+#include "libcore/base/vec_index.h"
+
 struct habits {
     uint64_t weight, running_weight;
     uint64_t all_stacks, top_stack; /* hashes */
@@ -13,17 +15,16 @@ void thread_groups_free(struct thread_groups *groups)
     groups->index_by_thread = NULL;
 }
 
-static struct habits *find_habits(struct projector *projector)
+static struct habits *find_habits(struct stack_cursor *cursor)
 {
-    const struct profile *profile = projector->profile;
+    const struct profile *profile = cursor->profile;
     struct habits *all = alloc_zeroed(profile->threads.count, sizeof *all);
     AUTO_MAP struct map weights = {0};
-    vec_each (entry, &profile->entries) {
-        if (!projector_apply(projector, entry))
-            continue;
+    while (stack_cursor_next(cursor)) {
+        const struct profile_entry *entry = cursor->entry;
         struct habits *habits = &all[entry->thread];
         uint64_t stack = 0;
-        vec_each (step, &projector->steps)
+        vec_each (step, &cursor->steps)
             stack = hash_mix(stack, (uintptr_t)step->location->function);
         uint64_t *weight = &map_put(&weights, hash_mix(stack, entry->thread))->number;
         habits->all_stacks += *weight ? 0 : stack;
@@ -34,13 +35,6 @@ static struct habits *find_habits(struct projector *projector)
         habits->top_weight = MAX(habits->top_weight, *weight);
     }
     return all;
-}
-
-static void join(struct thread_group *group, const struct thread_group *other)
-{
-    group->count += other->count;
-    group->first.weight += other->first.weight;
-    group->first.running_weight += other->first.running_weight;
 }
 
 static int compare_interest(const void *left, const void *right)
@@ -61,7 +55,9 @@ static void pool_the_rest(struct thread_groups *groups, size_t thread_count, siz
     struct thread_group *rest = order.items[limit];
     rest->is_rest = true;
     for (size_t i = limit + 1; i < order.count; i++) {
-        join(rest, order.items[i]);
+        rest->count += order.items[i]->count;
+        rest->first.weight += order.items[i]->first.weight;
+        rest->first.running_weight += order.items[i]->first.running_weight;
         order.items[i]->count = 0;
     }
     for (size_t i = 0; i < thread_count; i++)
@@ -70,34 +66,31 @@ static void pool_the_rest(struct thread_groups *groups, size_t thread_count, siz
     vec_free(&order);
 }
 
-struct thread_groups thread_groups_find(struct projector *projector, enum merging merging,
+struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum merging merging,
                                         size_t limit)
 {
-    const size_t count = projector->profile->threads.count;
+    const size_t count = cursor->profile->threads.count;
     struct thread_groups groups = {.index_by_thread = alloc_zeroed(count, sizeof(uint32_t))};
-    AUTO_FREE struct habits *all = find_habits(projector);
+    AUTO_FREE struct habits *all = find_habits(cursor);
     AUTO_MAP struct map by_key = {0};
+    /* A thread without weight has index 0, so there has to be an item even if none is counted. */
     groups.items.items = alloc_zeroed(count, sizeof *groups.items.items);
     groups.items.capacity = count;
     for (size_t i = 0; i < count; i++) {
         const struct habits *habits = &all[i];
         if (!habits->weight)
             continue;
-        struct thread_group own = {projector->profile->threads.items[i], 1};
-        own.first.weight = habits->weight;
-        own.first.running_weight = habits->running_weight;
         const uint64_t key = merging == MERGE_NONE   ? i
                              : merging == MERGE_SAME ? habits->all_stacks
                                                      : habits->top_stack;
-        union map_value *slot = map_put(&by_key, key);
-        const size_t known = groups.items.count;
-        slot->number = slot->number ?: ++groups.items.count;
-        struct thread_group *group = &groups.items.items[slot->number - 1];
-        if (groups.items.count > known)
-            *group = own;
-        else
-            join(group, &own);
-        groups.index_by_thread[i] = (uint32_t)slot->number - 1;
+        struct thread_group *group =
+            vec_find_or_add(&groups.items, &by_key, key,
+                            (struct thread_group){.first = cursor->profile->threads.items[i]});
+        if (!group->count++)
+            group->first.weight = group->first.running_weight = 0;
+        group->first.weight += habits->weight;
+        group->first.running_weight += habits->running_weight;
+        groups.index_by_thread[i] = (uint32_t)(group - groups.items.items);
     }
     if (limit && groups.items.count > limit + 1)
         pool_the_rest(&groups, count, limit);

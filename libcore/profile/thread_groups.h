@@ -25,5 +25,5 @@ struct thread_groups {
 void thread_groups_free(struct thread_groups *groups);
 
 /* Beyond the `limit` busiest groups, unless that is 0, the rest make one more. */
-struct thread_groups thread_groups_find(struct projector *projector, enum merging merging,
+struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum merging merging,
                                         size_t limit);

@@ -13,13 +13,13 @@ static void measure_stacks(struct timeline *timeline, const struct stack_filter 
 {
     const struct sample_log *log = timeline->log;
     CLEANUP(profile_free) struct profile profile = sample_log_profile(log, timeline->range, false);
-    AUTO_PROJECTOR struct projector projector = {&profile, log->stacks.list.namer, filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {&profile, log->stacks.list.namer, filter};
     vec_each (thread, &profile.threads)
         timeline->is_shown[thread->number] = stack_filter_shows_thread(filter, thread);
     vec_each (entry, &profile.entries) {
-        if (timeline->depths[entry->stack] || !projector_apply(&projector, entry))
+        if (timeline->depths[entry->stack] || !stack_cursor_seek(&cursor, entry))
             continue;
-        timeline->depths[entry->stack] = (uint32_t)projector.steps.count;
+        timeline->depths[entry->stack] = (uint32_t)cursor.steps.count;
         timeline->max_depth = MAX(timeline->max_depth, timeline->depths[entry->stack]);
     }
 }

@@ -161,11 +161,11 @@ static bool is_in_node(const struct allocations_view *screen, const struct count
     const struct stack_list *stacks = &screen->pipeline->allocations.stacks.list;
     const struct stack stack = stack_list_get(stacks, site->now.stack);
     CLEANUP(profile_free) struct profile profile = {0};
-    AUTO_PROJECTOR struct projector projector = {&profile, stacks->namer,
-                                                 &screen->browser.shape.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {&profile, stacks->namer,
+                                                    &screen->browser.shape.filter};
     profile_take(&profile, &(struct event){EVENT_SAMPLE, .sample = {stack.frames, stack.depth}});
-    return projector_apply(&projector, profile.entries.items) &&
-           call_path_is_in(path, &projector, screen->browser.shape.inverts);
+    return stack_cursor_next(&cursor) &&
+           call_path_is_in(path, &cursor, screen->browser.shape.inverts);
 }
 
 static void list_blocks(struct view *view)

@@ -112,14 +112,15 @@ static uint64_t location_id(struct export *export, const struct stack_step *step
 }
 
 static void add_sample(struct export *export, const struct prof_report *report,
-                       const struct projector *projector, const struct profile_entry *entry)
+                       const struct stack_cursor *cursor)
 {
     enum { LOCATION_ID = 1, VALUE, LABEL };
-    const struct profile_thread *thread = &projector->profile->threads.items[entry->thread];
+    const struct profile_entry *entry = cursor->entry;
+    const struct profile_thread *thread = &cursor->profile->threads.items[entry->thread];
     AUTO_BUFFER struct buffer message = {0};
     AUTO_BUFFER struct buffer part = {0};
-    for (size_t i = projector->steps.count; i-- > 0;)
-        varint_add(&part, location_id(export, &projector->steps.items[i]));
+    for (size_t i = cursor->steps.count; i-- > 0;)
+        varint_add(&part, location_id(export, &cursor->steps.items[i]));
     end_message(&message, LOCATION_ID, &part);
     varint_add(&part, entry->count);
     if (report->log->setup.event)
@@ -170,16 +171,15 @@ static void add_program(struct export *export, const struct sample_log *log)
 void prof_write_pprof(struct buffer *out, const struct prof_report *report)
 {
     const struct profile *profile = report->source.profile;
-    AUTO_PROJECTOR struct projector projector = {profile, report->source.namer,
-                                                 report->source.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {profile, report->source.namer,
+                                                    report->source.filter};
     AUTO_BUFFER struct buffer message = {0};
     struct export export = {out};
     string(&export, "");
     add_types(&export, &report->log->setup);
     add_program(&export, report->log);
-    vec_each (entry, &profile->entries)
-        if (projector_apply(&projector, entry))
-            add_sample(&export, report, &projector, entry);
+    while (stack_cursor_next(&cursor))
+        add_sample(&export, report, &cursor);
     /* The last four say that it has its names, so that pprof looks for no file. */
     vec_each (mapping, &export.mappings) {
         const struct module *module = mapping->module;

@@ -14,17 +14,16 @@ void sample_write_folded(struct buffer *out, const struct sample_report *report)
 static void write_stacks(struct buffer *out, const struct sample_report *report)
 {
     const struct profile *profile = report->profile;
-    AUTO_PROJECTOR struct projector projector = {profile, report->namer, &report->shape.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {profile, report->namer, &report->shape.filter};
     json_open(out, "stacks", '[');
-    vec_each (entry, &profile->entries) {
-        if (!projector_apply(&projector, entry))
-            continue;
+    while (stack_cursor_next(&cursor)) {
+        const struct profile_entry *entry = cursor.entry;
         json_open(out, NULL, '{');
         json_value(out, "tid", value_integer(profile->threads.items[entry->thread].tid), UNIT_ID);
         json_value(out, "count", value_unsigned(entry->weight), UNIT_COUNT);
         json_value(out, "running_count", value_unsigned(entry->running_weight), UNIT_COUNT);
         json_open(out, "frames", '[');
-        vec_each (step, &projector.steps)
+        vec_each (step, &cursor.steps)
             stack_step_write_json(out, step);
         json_close(out, ']');
         json_close(out, '}');

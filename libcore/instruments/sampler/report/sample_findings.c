@@ -56,11 +56,11 @@ static bool is_in_libc(const struct function *function)
 }
 
 /* The C library's innards say less of a wait than the function that was called there. */
-static void visit_stack(const struct projector *projector, const struct profile_entry *entry,
-                        struct spots *hot, struct spots *waits)
+static void visit_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
 {
+    const struct profile_entry *entry = cursor->entry;
     const struct function *innermost = NULL, *entered = NULL, *caller = NULL;
-    vec_each (step, &projector->steps) {
+    vec_each (step, &cursor->steps) {
         const struct function *function = step->location->function;
         if (innermost && function_is_kernel(function))
             break;
@@ -81,14 +81,12 @@ static void visit_stack(const struct projector *projector, const struct profile_
 /* Returns whether there is unnamed code from a JIT compiler. */
 static bool find_spots(const struct sample_report *report, struct spots *hot, struct spots *waits)
 {
-    AUTO_PROJECTOR struct projector projector = {report->profile, report->namer,
-                                                 &report->shape.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {report->profile, report->namer,
+                                                    &report->shape.filter};
     bool has_jit = false;
-    vec_each (entry, &report->profile->entries) {
-        if (!projector_apply(&projector, entry))
-            continue;
-        visit_stack(&projector, entry, hot, waits);
-        vec_each (step, &projector.steps)
+    while (stack_cursor_next(&cursor)) {
+        visit_stack(&cursor, hot, waits);
+        vec_each (step, &cursor.steps)
             has_jit |= function_is_unnamed_jit_code(step->location->function);
     }
     return has_jit;
