@@ -42,6 +42,8 @@ uint32_t intern(struct intern_pool *pool, const void *bytes, size_t size)
 
 const char *intern_text(struct intern_pool *pool, const char *text)
 {
+    if (!text)
+        return NULL;
     const uint32_t index = intern(pool, text, strlen(text));
     return pool->entries.items[index].bytes;
 }

@@ -19,5 +19,5 @@ void intern_free(struct intern_pool *pool);
 bool intern_has(const struct intern_pool *pool, const void *bytes, size_t size);
 /* The index of these bytes in `entries`. */
 uint32_t intern(struct intern_pool *pool, const void *bytes, size_t size);
-/* The pool's copy of a text: equal texts give equal pointers. */
+/* The pool's copy of a text: equal texts give equal pointers, and NULL gives NULL. */
 const char *intern_text(struct intern_pool *pool, const char *text);

@@ -26,11 +26,6 @@ void named_stacks_free(struct named_stacks *stacks)
     intern_free(&stacks->functions);
 }
 
-static const char *keep_text(struct named_stacks *stacks, const char *text)
-{
-    return text ? intern_text(&stacks->texts, text) : NULL;
-}
-
 static const void *keep(struct intern_pool *pool, const void *bytes, size_t size)
 {
     const uint32_t index = intern(pool, bytes, size);
@@ -45,14 +40,14 @@ static const struct function *function_of(struct named_stacks *stacks,
     struct function function;
     memset(&module, 0, sizeof module);
     memset(&function, 0, sizeof function);
-    module.path = keep_text(stacks, named->module);
+    module.path = intern_text(&stacks->texts, named->module);
     module.load_address = (uint64_t)named->load_address;
     module.fd = module.debug_fd = -1;
     module.is_kernel = named->is_kernel;
     if (named->build_id && !named->build_id[strspn(named->build_id, "0123456789abcdef")])
         text_copy(module.build_id, sizeof module.build_id, named->build_id);
-    function.name = keep_text(stacks, named->function ?: named->module ? NULL : "???");
-    function.short_name = keep_text(stacks, named->short_name) ?: function.name;
+    function.name = intern_text(&stacks->texts, named->function ?: named->module ? NULL : "???");
+    function.short_name = intern_text(&stacks->texts, named->short_name) ?: function.name;
     function.module = named->module ? keep(&stacks->modules, &module, sizeof module) : NULL;
     function.offset = (uint64_t)named->offset;
     function.is_inlined = named->is_inlined;
@@ -75,10 +70,10 @@ static void add_location(struct named_stacks *stacks, const struct named_locatio
 {
     const uint64_t pseudo_frame = (uint64_t)named->pseudo_frame - 1,
                    replaced = (uint64_t)named->replaces - 1;
-    const struct source_location *location =
-        *vec_push(&stacks->kept, NEW(struct source_location, function_of(stacks, named),
-                                     keep_text(stacks, named->file), (unsigned)named->line,
-                                     outer_of(stacks, (uint64_t)named->outer)));
+    const struct source_location *location = *vec_push(
+        &stacks->kept, NEW(struct source_location, function_of(stacks, named),
+                           intern_text(&stacks->texts, named->file), (unsigned)named->line,
+                           outer_of(stacks, (uint64_t)named->outer)));
     const struct frame frame = {(uint64_t)named->address, (uint32_t)stacks->locations.count,
                                 named->is_guessed};
     if (replaced < stacks->locations.count)

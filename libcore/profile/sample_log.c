@@ -32,11 +32,6 @@ void sample_log_free(struct sample_log *log)
     buffer_free(&log->notices);
 }
 
-static const char *keep_text(struct sample_log *log, const char *text)
-{
-    return text ? intern_text(&log->stacks.texts, text) : NULL;
-}
-
 static int64_t note_time(struct sample_log *log, int64_t time_ns)
 {
     const int64_t since_ns = MIN(MAX(time_ns, log->started_ns) - log->started_ns, MAX_TIME_NS);
@@ -85,7 +80,7 @@ static bool add_code(struct sample_log *log, struct function_code code)
         return false;
     struct code_row *rows = alloc_copy(code.rows, code.row_count * sizeof *rows);
     for (size_t i = 0; i < code.row_count; i++)
-        rows[i].callee = keep_text(log, rows[i].callee);
+        rows[i].callee = intern_text(&log->stacks.texts, rows[i].callee);
     code.rows = rows;
     code.bytes = alloc_copy(code.bytes, code.size);
     const struct function *function =
@@ -98,8 +93,8 @@ static bool add_code(struct sample_log *log, struct function_code code)
 static void take_setup(struct sample_log *log, const struct sampling_setup *setup)
 {
     log->setup = *setup;
-    log->setup.event = keep_text(log, setup->event);
-    log->setup.kernel = keep_text(log, setup->kernel);
+    log->setup.event = intern_text(&log->stacks.texts, setup->event);
+    log->setup.kernel = intern_text(&log->stacks.texts, setup->kernel);
     log->setup.unit_ns = CLAMP(setup->unit_ns, 0, MAX_UNIT);
     log->setup.unit_bytes = CLAMP(setup->unit_bytes, 0, MAX_UNIT);
 }
@@ -108,8 +103,8 @@ static void take_mark(struct sample_log *log, const struct event *event)
 {
     if (event->kind == EVENT_READY && !log->source) {
         log->started_ns = MAX(event->time_ns, 0);
-        log->source = keep_text(log, event->label->source);
-        log->targets = keep_text(log, event->label->targets);
+        log->source = intern_text(&log->stacks.texts, event->label->source);
+        log->targets = intern_text(&log->stacks.texts, event->label->targets);
     } else if (event->kind == EVENT_TICKS || event->kind == EVENT_RESUMED) {
         const int64_t time_ns = MAX(note_time(log, event->time_ns), log->ticked_ns);
         log->sampled_ns += event->kind == EVENT_TICKS ? time_ns - log->ticked_ns : 0;

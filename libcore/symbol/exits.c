@@ -175,7 +175,7 @@ static bool lands_well(const struct decoding *decoding, const instruction_list *
             (uint8_t)word_at(decoding->image, found->offset) == LOCK_PREFIX);
 }
 
-static const char *take_loop(const struct decoding *decoding, const struct instruction *jump)
+static void take_loop(const struct decoding *decoding, const struct instruction *jump)
 {
     const uint64_t next = jump->offset + jump->size;
     const bool is_conditional = !(jump->traits & TRAIT_LEAVES);
@@ -184,10 +184,6 @@ static const char *take_loop(const struct decoding *decoding, const struct instr
              (struct function_exit){.offset = jump->offset, .loops_back = true});
     if (is_conditional)
         vec_push(&decoding->exits->items, (struct function_exit){.offset = next});
-    return exits_check_entry(decoding->image, jump->offset) ||
-                   (is_conditional && exits_check_entry(decoding->image, next))
-               ? "its loop back to its first instruction cannot be probed safely"
-               : NULL;
 }
 
 static const char *take_jump(struct decoding *decoding, const instruction_list *list,
@@ -195,8 +191,8 @@ static const char *take_jump(struct decoding *decoding, const instruction_list *
 {
     if (jump->traits & TRAIT_HAS_TARGET) {
         if (jump->target == decoding->parts->start)
-            return take_loop(decoding, jump);
-        if (!is_inside(decoding, jump->target))
+            take_loop(decoding, jump);
+        else if (!is_inside(decoding, jump->target))
             return take_jump_away(decoding, jump);
         return lands_well(decoding, list, jump->target)
                    ? NULL
@@ -280,7 +276,10 @@ const char *exits_find(struct function_exits *exits, struct image *image,
     }
     vec_free(&list);
     vec_each (exit, &exits->items)
-        if (!obstacle && !is_probeable(image, exit->offset))
-            obstacle = "an instruction by which it leaves cannot be probed safely";
+        if (!obstacle && (exit->leave ? !is_probeable(image, exit->offset)
+                                      : exits_check_entry(image, exit->offset) != NULL))
+            obstacle = exit->leave
+                           ? "an instruction by which it leaves cannot be probed safely"
+                           : "its loop back to its first instruction cannot be probed safely";
     return obstacle;
 }

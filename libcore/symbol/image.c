@@ -383,7 +383,7 @@ unsigned image_machine(const struct image *image)
     return gelf_getehdr(image->elf, &file) ? file.e_machine : EM_NONE;
 }
 
-static int compare_starts(const void *left, const void *right)
+int code_extent_compare(const void *left, const void *right)
 {
     return COMPARE(((const struct code_extent *)left)->start,
                    ((const struct code_extent *)right)->start);
@@ -415,7 +415,7 @@ static void read_functions(struct image *image)
                  (struct code_extent){place + (uint64_t)(int64_t)range.distance - image_base(image),
                                       range.size});
     }
-    vec_sort(&image->functions, compare_starts);
+    vec_sort(&image->functions, code_extent_compare);
 }
 
 static bool has_frame(struct image *image, uint64_t offset)

@@ -58,6 +58,8 @@ struct code_extent {
 };
 
 typedef VEC(struct code_extent) extent_list;
+/* For qsort(): by start. */
+int code_extent_compare(const void *left, const void *right);
 
 /* Its functions in order, by the unwind tables: stripped files have them too. */
 const extent_list *image_functions(struct image *image);

@@ -19,7 +19,7 @@ void catalog_free(void *catalog)
 
 const char *search_text(struct search *search, const char *text)
 {
-    return text ? intern_text(&search->set->texts, text) : NULL;
+    return intern_text(&search->set->texts, text);
 }
 
 bool search_is_over_limit(const struct search *search)

@@ -185,12 +185,6 @@ bool loaded_profile_annotate(struct loaded_profile *loaded, const struct profile
     return true;
 }
 
-static int compare_extents(const void *left, const void *right)
-{
-    return COMPARE(((const struct code_extent *)left)->start,
-                   ((const struct code_extent *)right)->start);
-}
-
 bool loaded_profile_open_program(struct loaded_profile *loaded, const char *path,
                                  extent_list *functions, struct error *error)
 {
@@ -204,7 +198,7 @@ bool loaded_profile_open_program(struct loaded_profile *loaded, const char *path
         return fail(error, ERROR_FAILED,
                     "%s has no code that can be read; give a program or a library", path);
     symbolizer_list_functions(loaded->symbolizer, 0, functions);
-    vec_sort(functions, compare_extents);
+    vec_sort(functions, code_extent_compare);
     size_t kept = 0;
     vec_each (function, functions)
         if (!kept || function->start - functions->items[kept - 1].start >=

@@ -12,7 +12,7 @@ void contexts_free(struct contexts *contexts)
 
 uint32_t contexts_add_function(struct contexts *contexts, struct counted_function function)
 {
-    function.name = function.name ? intern_text(&contexts->texts, function.name) : NULL;
+    function.name = intern_text(&contexts->texts, function.name);
     function.module = intern_text(&contexts->texts, function.module);
     function.build_id = intern_text(&contexts->texts, function.build_id);
     vec_push(&contexts->functions, function);
