@@ -5,7 +5,7 @@
  * cannot be left without. This finds it on the stack: it lies just below the return address.
  */
 
-#include "libcore/unwind/code_map.h"
+#include "libcore/unwind/code_module.h"
 
 /* Sets the frame pointer of the function at `address`, which lies in `range`. */
 bool guess_frame_pointer(const struct code_map *map, const struct code_range *range,

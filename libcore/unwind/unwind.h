@@ -2,7 +2,7 @@
 
 /* From registers and stack memory to a stack of frames. */
 
-#include "libcore/unwind/code_map.h"
+#include "libcore/unwind/code_module.h"
 
 /*
  * Fills `frames`, which has room for MAX_STACK_FRAMES, from the innermost, and returns how many.

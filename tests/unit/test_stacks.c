@@ -12,7 +12,7 @@
 #include "libcore/symbol/name_list.h"
 #include "libcore/symbol/resymbolize.h"
 #include "libcore/symbol/symbols.h"
-#include "libcore/unwind/code_map.h"
+#include "libcore/unwind/code_module.h"
 
 /* A frame's offset is an index into these. */
 static const struct module demo = {.path = "/bin/demo", .load_address = 0x7f0000};

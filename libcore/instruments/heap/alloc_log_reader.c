@@ -26,7 +26,7 @@ static bool read_live(void *context, uint64_t address, void *out, size_t size)
     if (reader->failure.error)
         return false;
     const struct read_result result = reader_read_at(
-        &reader->module_map->tracker.reader, proc_path(reader->module_map->tid, 0, "mem").text,
+        &reader->module_map->modules.reader, proc_path(reader->module_map->tid, 0, "mem").text,
         address, size, (struct read_sink){.data = take_bytes, .context = &to});
     if (result.blocked || result.error == EACCES || result.error == EPERM)
         reader->failure = result;

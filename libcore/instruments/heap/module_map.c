@@ -15,7 +15,7 @@ struct module_map *module_map_new(pid_t pid)
 {
     struct module_map *module_map =
         NEW(struct module_map, pid, pid, .symbolizer = symbolizer_new(NULL));
-    code_tracker_init(&module_map->tracker, (struct event_sink){take_module, module_map});
+    module_cache_init(&module_map->modules, (struct event_sink){take_module, module_map});
     return module_map;
 }
 
@@ -30,7 +30,7 @@ void module_map_free(struct module_map *module_map)
     if (!module_map)
         return;
     map_free_with(&module_map->symbols, free_symbols);
-    code_tracker_free(&module_map->tracker);
+    module_cache_free(&module_map->modules);
     symbolizer_free(module_map->symbolizer);
     vec_free(&module_map->images);
     intern_free(&module_map->texts);
@@ -40,7 +40,7 @@ void module_map_free(struct module_map *module_map)
 static struct code_range add_code(struct module_map *module_map, const struct region *code)
 {
     CLEANUP(code_map_free) struct code_map ranges = {0};
-    code_tracker_add(&module_map->tracker, module_map->pid, module_map->tid, code, &ranges);
+    module_cache_add(&module_map->modules, module_map->pid, module_map->tid, code, &ranges);
     return ranges.ranges.items[0];
 }
 
@@ -70,10 +70,10 @@ void module_map_location(struct module_map *module_map, const struct region_map 
 bool module_map_refresh(struct module_map *module_map, const struct process_label *process,
                         struct region_map *map, struct error *error)
 {
-    struct read_result result = code_tracker_check_access(&module_map->tracker, module_map->pid);
+    struct read_result result = module_cache_check_access(&module_map->modules, module_map->pid);
     module_map->tid = proc_live_thread(module_map->pid);
     if (!result.error)
-        result = maps_read(&module_map->tracker.reader, module_map->tid, "maps", map);
+        result = maps_read(&module_map->modules.reader, module_map->tid, "maps", map);
     if (result.error)
         return process_fail_read(process, "the memory", &result, error);
     if (!map->regions.count || !process_is_present(process->id))

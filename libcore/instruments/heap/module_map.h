@@ -4,7 +4,7 @@
 
 #include "libcore/instruments/heap/model/memory_snapshot.h"
 #include "libcore/symbol/symbolizer.h"
-#include "libcore/unwind/code_tracker.h"
+#include "libcore/unwind/module_cache.h"
 
 struct placed_image {
     struct range range, code;
@@ -14,7 +14,7 @@ struct placed_image {
 /* It is filled on a worker's thread, and may then be handed to another as a whole. */
 struct module_map {
     pid_t pid, tid;
-    struct code_tracker tracker;
+    struct module_cache modules;
     struct symbolizer *symbolizer;
     VEC(struct placed_image) images; /* ascending */
     struct map symbols;              /* by module */

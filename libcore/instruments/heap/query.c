@@ -52,7 +52,7 @@ static void *perform(void *state, UNUSED const void *request)
             !parsed_log_refresh(&reader->parsed_log, &answer->error))
             process_fail_gone(&asker->process, &answer->error);
     }
-    reader_close(&reader->module_map->tracker.reader);
+    reader_close(&reader->module_map->modules.reader);
     return answer;
 }
 

@@ -190,7 +190,7 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
             examine(scan, scanner->options, scan->snapshot.is_inconsistent ? earlier : NULL);
             scan_add_notes(scan);
         }
-        reader_close(&scan->reader->module_map->tracker.reader);
+        reader_close(&scan->reader->module_map->modules.reader);
         if (is_found || scan->error.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries))
             return scan;
         heap_scan_free(scan);

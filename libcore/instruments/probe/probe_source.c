@@ -8,7 +8,7 @@
 #include "libcore/instruments/probe/probing.h"
 #include "libcore/instruments/probe/public.h"
 #include "libcore/session/worker_source.h"
-#include "libcore/unwind/spaces.h"
+#include "libcore/unwind/perf_follower.h"
 
 #define DRAINING_NS (10 * SECOND_NS)
 #define NAP_NS (10 * MILLISECOND_NS)

@@ -27,7 +27,7 @@ static void take_notice(void *context, const struct event *event)
 void programs_init(struct programs *programs)
 {
     *programs = (struct programs){0};
-    code_tracker_init(&programs->tracker, (struct event_sink){take_notice, &programs->failure});
+    module_cache_init(&programs->modules, (struct event_sink){take_notice, &programs->failure});
 }
 
 void programs_free(struct programs *programs)
@@ -40,7 +40,7 @@ void programs_free(struct programs *programs)
         free(*file);
     }
     vec_free(&programs->files);
-    code_tracker_free(&programs->tracker);
+    module_cache_free(&programs->modules);
     intern_free(&programs->texts);
 }
 
@@ -99,7 +99,7 @@ bool programs_add_process(struct programs *programs, const struct process_label 
                     "the first thread of process %d (%s) has exited, and the kernel arms code by "
                     "that; add --everywhere",
                     pid, process->name);
-    const struct read_result result = maps_read(&programs->tracker.reader, tid, "maps", &map);
+    const struct read_result result = maps_read(&programs->modules.reader, tid, "maps", &map);
     if (result.error || result.blocked)
         return process_fail_read(process, "the mappings", &result, error);
     proc_read_link(proc_path(tid, 0, "exe").text, program, sizeof program);
@@ -113,7 +113,7 @@ bool programs_add_process(struct programs *programs, const struct process_label 
 void programs_add_own(struct programs *programs, uint64_t address)
 {
     AUTO_REGION_MAP struct region_map map = {0};
-    maps_read(&programs->tracker.reader, getpid(), "maps", &map);
+    maps_read(&programs->modules.reader, getpid(), "maps", &map);
     struct region *region = region_map_find(&map, address);
     if (!region || !region_has_file(region))
         return;
@@ -211,11 +211,11 @@ bool program_is_named(const struct program_file *file, struct descriptor *descri
 
 struct image *program_image(struct programs *programs, struct program_file *file)
 {
-    struct code_tracker *tracker = &programs->tracker;
+    struct module_cache *modules = &programs->modules;
     if (!file->is_tried)
         file->image =
-            image_open(file->tid ? code_tracker_open(tracker, file->tid, &file->region)
-                                 : reader_open(&tracker->reader, file->path, file->region.inode,
+            image_open(file->tid ? module_cache_open(modules, file->tid, &file->region)
+                                 : reader_open(&modules->reader, file->path, file->region.inode,
                                                MAX_COPIED_BYTES, &(struct read_result){0}));
     file->is_tried = true;
     return file->image;
@@ -234,8 +234,8 @@ struct symbol_table *program_symbols(struct programs *programs, struct program_f
     if (!image || file->has_symbols)
         return &file->symbols;
     file->has_symbols = true;
-    file->debug_image = image_open(code_tracker_open_debug_file(
-                            &programs->tracker, file->tid ?: getpid(), image, file->path))
+    file->debug_image = image_open(module_cache_open_debug_file(
+                            &programs->modules, file->tid ?: getpid(), image, file->path))
                             ?: debug_files_open_mini(image);
     add_symbols(&file->symbols, file);
     return &file->symbols;

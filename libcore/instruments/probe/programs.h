@@ -4,7 +4,7 @@
 
 #include "libcore/instruments/probe/descriptor.h"
 #include "libcore/symbol/symbols.h"
-#include "libcore/unwind/code_tracker.h"
+#include "libcore/unwind/module_cache.h"
 
 enum probe_use { LISTING, ARMING_TARGETS, ARMING_EVERYWHERE };
 
@@ -21,7 +21,7 @@ struct program_file {
 
 struct programs {
     VEC(struct program_file *) files;
-    struct code_tracker tracker;
+    struct module_cache modules;
     struct intern_pool texts;
     struct error failure; /* with the latest file that did not answer */
 };

@@ -258,9 +258,9 @@ static void tick(struct sampler *sampler)
 {
     if (!keep_up_with_exec(sampler))
         return;
-    if (time_budget_begin(&sampler->chores)) {
+    if (time_budget_begin(&sampler->listing)) {
         sampler_discover_threads(sampler);
-        time_budget_end(&sampler->chores);
+        time_budget_end(&sampler->listing);
     }
     /* Whether one may be stopped can depend on where all the others are. */
     VEC(struct sampled_thread *) running = {0};

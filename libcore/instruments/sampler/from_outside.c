@@ -46,9 +46,9 @@ static void look(struct sampler *sampler)
 
 static void tick(struct sampler *sampler)
 {
-    if (time_budget_begin(&sampler->chores)) {
+    if (time_budget_begin(&sampler->listing)) {
         look(sampler);
-        time_budget_end(&sampler->chores);
+        time_budget_end(&sampler->listing);
     }
     vec_each (thread, &sampler->threads) {
         if ((*thread)->blocked_stack.count)

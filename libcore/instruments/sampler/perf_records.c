@@ -112,7 +112,7 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid)
         return NULL;
     struct sampler *sampler = add_process(sampling, pid, name);
     struct error error;
-    const struct read_result access = code_tracker_check_access(&sampling->code, pid);
+    const struct read_result access = module_cache_check_access(&sampling->code, pid);
     sampler->lacks_maps = access.blocked;
     if (access.blocked) {
         process_fail_read(&sampler->process, "the stacks", &access, &error);
@@ -207,7 +207,7 @@ static void take_record(void *context, const struct perf_record *record)
     if (!sampler || sampler->method != &by_perf)
         return;
     if (record->kind == PERF_MAPPED)
-        code_tracker_add(&sampling->code, record->pid, record->tid, &record->region,
+        module_cache_add(&sampling->code, record->pid, record->tid, &record->region,
                          &sampler->code);
     if (record->kind == PERF_EXECUTED)
         take_exec(sampler, record);

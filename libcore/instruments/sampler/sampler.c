@@ -144,7 +144,7 @@ void sampler_discover_threads(struct sampler *sampler)
 bool sampler_read_maps(struct sampler *sampler, struct error *error)
 {
     const struct read_result result =
-        code_tracker_read_maps(&sampler->sampling->code, sampler->process.id.pid, &sampler->code);
+        module_cache_read_maps(&sampler->sampling->code, sampler->process.id.pid, &sampler->code);
     return !result.error || process_fail_read(&sampler->process, "the mappings", &result, error);
 }
 
@@ -172,7 +172,7 @@ void sampler_flush(struct sampler *sampler, bool final)
         if (final || (*thread)->blocked_stack.count)
             sampler_send_blocked(sampler, *thread);
     if (!sampler->jit.is_found && code_map_has_fileless(&sampler->code))
-        code_tracker_find_jit_map(&sampler->sampling->code, &sampler->jit);
+        module_cache_find_jit_map(&sampler->sampling->code, &sampler->jit);
 }
 
 static bool read_code(void *context, uint64_t address, void *out, size_t size)
@@ -185,7 +185,7 @@ static bool read_code(void *context, uint64_t address, void *out, size_t size)
 static bool attach(struct sampler *sampler, struct error *error)
 {
     const pid_t pid = sampler->process.id.pid;
-    const struct read_result access = code_tracker_check_access(&sampler->sampling->code, pid);
+    const struct read_result access = module_cache_check_access(&sampler->sampling->code, pid);
     if (access.error)
         process_fail_read(&sampler->process, "the stacks", &access, error);
     if (access.blocked) {
@@ -205,7 +205,7 @@ struct sampler *sampler_new(struct sampling *sampling, const struct process_labe
     struct sampler *sampler =
         NEW(struct sampler, sampling, sampling->method, *process, .jit.process = process->id,
             .has_inner_ids = pid && proc_innermost_id(pid, pid) != pid,
-            .chores = {5, MILLISECOND_NS}, .rereading = {2, 20 * MILLISECOND_NS});
+            .listing = {5, MILLISECOND_NS}, .rereading = {2, 20 * MILLISECOND_NS});
     sampler->code.fileless = (struct memory){read_code, sampler};
     map_put(&sampling->sampler_by_pid, (uint64_t)pid)->pointer = sampler;
     return *vec_push(&sampling->samplers, sampler);

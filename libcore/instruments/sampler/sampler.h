@@ -15,8 +15,8 @@
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/linux/proc/task_files.h"
 #include "libcore/session/source.h"
-#include "libcore/unwind/code_tracker.h"
-#include "libcore/unwind/perf_stack.h"
+#include "libcore/unwind/module_cache.h"
+#include "libcore/unwind/unwinder.h"
 
 /* What the samplers of one run share. */
 struct sampling {
@@ -33,7 +33,7 @@ struct sampling {
     VEC(struct sampler *) samplers;
     struct map sampler_by_pid;
     struct perf *perf;
-    struct code_tracker code;
+    struct module_cache code;
     struct task_reader files;
     struct ptrace_sampler ptrace;
     struct intern_pool labels, notices;
@@ -81,7 +81,7 @@ struct sampler {
 
     bool was_shut_out, maps_are_stale, lacks_maps;
     uint64_t stack_start;
-    struct time_budget chores, rereading;
+    struct time_budget listing, rereading;
     int64_t maps_read_ns;
 };
 

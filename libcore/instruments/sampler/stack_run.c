@@ -4,7 +4,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/sampler/by_perf.h"
-#include "libcore/instruments/sampler/process_set.h"
+#include "libcore/instruments/sampler/sampler_set.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_info.h"
 
@@ -18,7 +18,7 @@ enum { SAMPLES_BETWEEN_DRAINS = 10 };
 
 struct stack_run {
     struct batch_sender bag;
-    struct process_set process_set;
+    struct sampler_set sampler_set;
     struct process_info info;
     uint64_t ticks; /* not sent yet */
     bool is_paused;
@@ -32,10 +32,10 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
 {
     struct stack_run *run = alloc_zeroed(1, sizeof *run);
     struct sampling *sampling = &run->sampling;
-    run->process_set.sampling = sampling;
+    run->sampler_set.sampling = sampling;
     vec_each (target, &targets->items)
-        vec_push(&run->process_set.targets,
-                 (struct process_set_target){target->process, target->launched});
+        vec_push(&run->sampler_set.targets,
+                 (struct sampler_set_target){target->process, target->launched});
     sampling->method = method;
     sampling->is_source_named = request->source_name;
     sampling->is_wide = scope_is_open(&request->scope);
@@ -46,7 +46,7 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     sampling->options = request->options;
     sampling->lacks_kernel_stacks = request->options.omits_kernel;
     sampling->files.reader.timeout_ns = READER_TIMEOUT_NS;
-    code_tracker_init(&sampling->code, sampling->sink);
+    module_cache_init(&sampling->code, sampling->sink);
     return run;
 }
 
@@ -75,12 +75,12 @@ static void post(struct stack_run *run, enum event_kind kind, const struct error
 static void tick(struct stack_run *run, uint64_t ticks)
 {
     run->sampling.ticks_due = ticks;
-    run->ticks += process_set_tick(&run->process_set) ? ticks : 0;
+    run->ticks += sampler_set_tick(&run->sampler_set) ? ticks : 0;
 }
 
 static void send_info(struct stack_run *run)
 {
-    const struct process_set_target *first = run->process_set.targets.items;
+    const struct sampler_set_target *first = run->sampler_set.targets.items;
     const struct sampler *target =
         first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
     if (run->sampling.options.is_timed)
@@ -95,7 +95,7 @@ static void flush(struct stack_run *run, bool final)
     const int64_t now_ns = time_of_day(run);
     if (run->is_paused)
         return;
-    process_set_flush(&run->process_set, final);
+    sampler_set_flush(&run->sampler_set, final);
     send_info(run);
     batch_sender_add(&run->bag, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
     run->ticks = 0;
@@ -114,9 +114,9 @@ static void set_paused(struct stack_run *run, bool pauses)
     struct error error;
     if (pauses && !run->is_paused) {
         flush(run, true);
-        process_set_pause(&run->process_set);
+        sampler_set_pause(&run->sampler_set);
     } else if (!pauses && run->is_paused) {
-        if (!process_set_attach(&run->process_set, &error) && error.kind != ERROR_GONE)
+        if (!sampler_set_attach(&run->sampler_set, &error) && error.kind != ERROR_GONE)
             sampling_tell(&run->sampling, error.text);
         run->resumed_ns = clock_now_ns();
         batch_sender_add(&run->bag, &(struct event){EVENT_RESUMED, time_of_day(run)});
@@ -186,8 +186,8 @@ static void keep_time(struct stack_run *run)
 
 void stack_run_free(struct stack_run *run)
 {
-    vec_free(&run->process_set.targets);
-    vec_free(&run->process_set.kin);
+    vec_free(&run->sampler_set.targets);
+    vec_free(&run->sampler_set.kin);
     free(run->sampling.cgroup);
     free(run);
 }
@@ -196,8 +196,8 @@ static void clean_up(struct stack_run *run)
 {
     struct sampling *sampling = &run->sampling;
     ptrace_sampler_close(&sampling->ptrace);
-    process_set_detach(&run->process_set);
-    code_tracker_free(&sampling->code);
+    sampler_set_detach(&run->sampler_set);
+    module_cache_free(&sampling->code);
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
     intern_free(&sampling->notices);
@@ -213,12 +213,12 @@ void stack_run_main(struct worker *worker, void *state)
     /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
     prctl(PR_SET_TIMERSLACK, 1UL);
 
-    const bool is_attached = process_set_attach(&run->process_set, &error);
+    const bool is_attached = sampler_set_attach(&run->sampler_set, &error);
     if (is_attached) {
         /* One that starts paused has attached only to find out that it can. */
         run->is_paused = run->sampling.options.starts_paused;
         if (run->is_paused)
-            process_set_pause(&run->process_set);
+            sampler_set_pause(&run->sampler_set);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
         tick(run, 1);
         send_info(run);

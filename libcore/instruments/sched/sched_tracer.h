@@ -12,7 +12,7 @@
 #include "libcore/linux/perf/perf.h"
 #include "libcore/linux/tracefs/ids.h"
 #include "libcore/session/source.h"
-#include "libcore/unwind/spaces.h"
+#include "libcore/unwind/perf_follower.h"
 
 struct call_label {
     uint32_t label, argument_count;

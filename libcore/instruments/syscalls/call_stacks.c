@@ -4,7 +4,7 @@
 #include "libcore/base/time_budget.h"
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/symbol/symbolizer.h"
-#include "libcore/unwind/code_tracker.h"
+#include "libcore/unwind/module_cache.h"
 #include "libcore/unwind/unwind.h"
 
 #define REREAD_PERIOD_NS SECOND_NS
@@ -13,13 +13,13 @@
 enum { MAX_PROCESSES = 16384 };
 
 struct address_space {
-    struct code_map code; /* only its ranges: the modules are the tracker's */
+    struct code_map code; /* only its ranges: the modules are the modules's */
     int64_t read_ns;
 };
 
 struct call_stacks {
     struct event_sink sink;
-    struct code_tracker tracker;
+    struct module_cache modules;
     struct symbolizer *symbolizer;
     struct map spaces; /* by pid */
     struct time_budget rereading;
@@ -40,7 +40,7 @@ struct call_stacks *call_stacks_new(struct event_sink sink)
     stacks->sink = sink;
     stacks->symbolizer = symbolizer_new(NULL);
     stacks->rereading = (struct time_budget){20, SECOND_NS};
-    code_tracker_init(&stacks->tracker, (struct event_sink){take_module, stacks});
+    module_cache_init(&stacks->modules, (struct event_sink){take_module, stacks});
     return stacks;
 }
 
@@ -57,7 +57,7 @@ void call_stacks_free(struct call_stacks *stacks)
     if (!stacks)
         return;
     map_free_with(&stacks->spaces, free_space);
-    code_tracker_free(&stacks->tracker);
+    module_cache_free(&stacks->modules);
     symbolizer_free(stacks->symbolizer);
     vec_free(&stacks->named);
     free(stacks);
@@ -79,7 +79,7 @@ static void read_maps(struct call_stacks *stacks, pid_t pid)
 {
     struct address_space *space = space_of(stacks, pid);
     space->read_ns = clock_now_ns();
-    code_tracker_read_maps(&stacks->tracker, pid, &space->code);
+    module_cache_read_maps(&stacks->modules, pid, &space->code);
 }
 
 void call_stacks_change(struct call_stacks *stacks, const struct code_change *change)
@@ -90,7 +90,7 @@ void call_stacks_change(struct call_stacks *stacks, const struct code_change *ch
         forget(stacks, change->pid);
     const struct address_space *parent = map_get(&stacks->spaces, (uint64_t)change->parent);
     if (change->kind == CODE_MAPPED) {
-        code_tracker_add(&stacks->tracker, change->pid, change->pid, &change->region,
+        module_cache_add(&stacks->modules, change->pid, change->pid, &change->region,
                          &space_of(stacks, change->pid)->code);
     } else if (change->kind == CODE_UNKNOWN) {
         read_maps(stacks, change->pid);

@@ -4,7 +4,7 @@
 #include "libcore/symbol/debug_files.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/symbols.h"
-#include "libcore/unwind/code_tracker.h"
+#include "libcore/unwind/module_cache.h"
 
 static void name_address(void *context, const struct event *event)
 {
@@ -76,10 +76,10 @@ void region_scan_locate(struct page_reader *pages, struct region_scan *scan)
     const struct region *code = find_code(&scan->map, address, &bias);
     if (!code)
         return;
-    CLEANUP(code_tracker_free) struct code_tracker tracker;
+    CLEANUP(module_cache_free) struct module_cache modules;
     CLEANUP(code_map_free) struct code_map ranges = {0};
     facts->image = code->path;
     facts->linked_address = address - bias;
-    code_tracker_init(&tracker, (struct event_sink){name_address, scan});
-    code_tracker_add(&tracker, scan->process.id.pid, pages->tid, code, &ranges);
+    module_cache_init(&modules, (struct event_sink){name_address, scan});
+    module_cache_add(&modules, scan->process.id.pid, pages->tid, code, &ranges);
 }

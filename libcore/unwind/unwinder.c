@@ -1,4 +1,4 @@
-#include "libcore/unwind/perf_stack.h"
+#include "libcore/unwind/unwinder.h"
 
 #include "libcore/unwind/unwind.h"
 

@@ -1,4 +1,4 @@
-#include "libcore/unwind/spaces.h"
+#include "libcore/unwind/perf_follower.h"
 
 #include <unistd.h>
 
@@ -29,13 +29,13 @@ void spaces_init(struct spaces *spaces, struct trace_writer *writer)
 {
     spaces->writer = writer;
     spaces->rereading = (struct time_budget){10, SECOND_NS / 10};
-    code_tracker_init(&spaces->code, writer->sink);
+    module_cache_init(&spaces->code, writer->sink);
 }
 
 void spaces_free(struct spaces *spaces)
 {
     map_free_with(&spaces->by_pid, free_space);
-    code_tracker_free(&spaces->code);
+    module_cache_free(&spaces->code);
 }
 
 struct space *spaces_add(struct spaces *spaces, pid_t pid, const struct space *origin)
@@ -74,7 +74,7 @@ static void add_region(struct spaces *spaces, struct space *space, pid_t tid,
     if (kind == AREA_STACK)
         space->is_compat = region->end <= UINT64_C(1) << 32;
     if (spaces->wants_code && region->protection & PROTECT_EXECUTE)
-        code_tracker_add(&spaces->code, space->jit.process.pid, tid, region, &space->code);
+        module_cache_add(&spaces->code, space->jit.process.pid, tid, region, &space->code);
     if (!spaces->wants_areas || region->start >= region->end)
         return;
     const struct area area = {
@@ -239,7 +239,7 @@ static void find_jit_map(struct spaces *spaces, struct space *space)
         return;
     if (!space->jit.process.start_ticks && proc_read_stat(pid, pid, &stat))
         space->jit.process = stat.id;
-    code_tracker_find_jit_map(&spaces->code, &space->jit);
+    module_cache_find_jit_map(&spaces->code, &space->jit);
 }
 
 static void follow_cpus(struct spaces *spaces)

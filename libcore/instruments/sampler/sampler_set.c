@@ -1,4 +1,4 @@
-#include "libcore/instruments/sampler/process_set.h"
+#include "libcore/instruments/sampler/sampler_set.h"
 
 #include <unistd.h>
 
@@ -32,17 +32,17 @@ static void add_child(struct sampling *sampling, pid_t pid)
                                     : error.text);
 }
 
-static void find_children(struct process_set *process_set)
+static void find_children(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
-    AUTO_MAP struct map earlier = process_set->tried;
+    struct sampling *sampling = sampler_set->sampling;
+    AUTO_MAP struct map earlier = sampler_set->tried;
     pid_list children = {0};
-    process_set->tried = (struct map){0};
+    sampler_set->tried = (struct map){0};
     for (size_t i = 0; i < sampling->samplers.count; i++) {
         children.count = 0;
         proc_add_children(sampling->samplers.items[i]->process.id.pid, &children);
         vec_each (pid, &children)
-            if (!map_put(&process_set->tried, (uint64_t)*pid)->number++ &&
+            if (!map_put(&sampler_set->tried, (uint64_t)*pid)->number++ &&
                 !map_find(&earlier, (uint64_t)*pid))
                 add_child(sampling, *pid);
     }
@@ -78,74 +78,74 @@ static void scan_processes(struct sampling *sampling)
 }
 
 /* Those that are being sampled by now announce their own children. */
-static void add_born_in_pause(struct process_set *process_set)
+static void add_born_in_pause(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
-    fork_watch_drain(&process_set->forks);
+    struct sampling *sampling = sampler_set->sampling;
+    fork_watch_drain(&sampler_set->forks);
     by_perf_drain(sampling);
-    map_each (slot, &process_set->forks.born)
+    map_each (slot, &sampler_set->forks.born)
         if (process_is_present(
                 (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
             add_child(sampling, (pid_t)slot->key);
-    if (!fork_watch_is_whole(&process_set->forks))
+    if (!fork_watch_is_whole(&sampler_set->forks))
         sampling_tell(sampling, "a process that started and lost its parent during the pause or "
                                 "delay may be missing; --cgroup has those");
 }
 
 /* One that has gone matters only if all have. */
-static bool attach_targets(struct process_set *process_set, struct error *error)
+static bool attach_targets(struct sampler_set *sampler_set, struct error *error)
 {
-    struct sampling *sampling = process_set->sampling;
-    vec_each (target, &process_set->targets) {
+    struct sampling *sampling = sampler_set->sampling;
+    vec_each (target, &sampler_set->targets) {
         if (!is_sampled(sampling, target->process.id.pid) &&
             !sampler_open(sampling, &target->process, target->awaits_exec, error) &&
             error->kind != ERROR_GONE)
             return false;
-        process_set->has_command |= target->awaits_exec;
+        sampler_set->has_command |= target->awaits_exec;
         target->awaits_exec = false;
     }
-    vec_each (id, &process_set->kin)
+    vec_each (id, &sampler_set->kin)
         if (process_is_present(*id))
             add_child(sampling, id->pid);
-    if (sampling->options.children && process_set->is_paused)
-        add_born_in_pause(process_set);
+    if (sampling->options.children && sampler_set->is_paused)
+        add_born_in_pause(sampler_set);
     if (sampling->options.children)
-        find_children(process_set);
+        find_children(sampler_set);
     return sampling->samplers.count;
 }
 
-bool process_set_attach(struct process_set *process_set, struct error *error)
+bool sampler_set_attach(struct sampler_set *sampler_set, struct error *error)
 {
-    struct sampling *sampling = process_set->sampling;
-    process_set->searching = (struct time_budget){3, MILLISECOND_NS};
+    struct sampling *sampling = sampler_set->sampling;
+    sampler_set->searching = (struct time_budget){3, MILLISECOND_NS};
     const bool is_attached = sampling->is_wide ? by_perf_attach_all(sampling, error)
-                                               : attach_targets(process_set, error);
+                                               : attach_targets(sampler_set, error);
     /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
      */
     if ((sampling->method == &by_perf && !by_perf_check_descriptors(error)) || !is_attached) {
-        process_set_detach(process_set);
+        sampler_set_detach(sampler_set);
         return false;
     }
     if (sampling->is_wide && !sampling->options.on_cpu)
         scan_processes(sampling);
-    fork_watch_close(&process_set->forks);
-    process_set->is_paused = false;
+    fork_watch_close(&sampler_set->forks);
+    sampler_set->is_paused = false;
     sampling->attached_ns = clock_now_ns();
     return true;
 }
 
-static void close_samplers(struct process_set *process_set)
+static void close_samplers(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
-    process_set->kin.count = 0;
+    struct sampling *sampling = sampler_set->sampling;
+    sampler_set->kin.count = 0;
     vec_each (sampler, &sampling->samplers) {
-        vec_push(&process_set->kin, (*sampler)->process.id);
+        vec_push(&sampler_set->kin, (*sampler)->process.id);
         sampler_close(*sampler);
     }
     vec_free(&sampling->samplers);
     map_free(&sampling->sampler_by_pid);
-    map_free(&process_set->tried);
-    map_free(&process_set->ticked);
+    map_free(&sampler_set->tried);
+    map_free(&sampler_set->ticked);
     perf_close(sampling->perf);
     sampling->perf = NULL;
 }
@@ -154,48 +154,48 @@ static void close_samplers(struct process_set *process_set)
  * The watch begins before the sampling ends, so that no fork falls between them. A process that we
  * have not launched is left with nothing attached.
  */
-void process_set_pause(struct process_set *process_set)
+void sampler_set_pause(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
-    if (sampling->options.children && sampling->perf && process_set->has_command) {
+    struct sampling *sampling = sampler_set->sampling;
+    if (sampling->options.children && sampling->perf && sampler_set->has_command) {
         size_t rounds = 0;
         /* By index, since draining adds those that were forked meanwhile. */
         for (size_t i = 0; i < sampling->samplers.count; i++) {
-            fork_watch_add(&process_set->forks, &sampling->samplers.items[i]->process);
+            fork_watch_add(&sampler_set->forks, &sampling->samplers.items[i]->process);
             if (i + 1 == sampling->samplers.count && rounds++ < PAUSE_ROUNDS)
                 by_perf_drain(sampling);
         }
     }
-    process_set->is_paused = true;
-    close_samplers(process_set);
+    sampler_set->is_paused = true;
+    close_samplers(sampler_set);
 }
 
-void process_set_detach(struct process_set *process_set)
+void sampler_set_detach(struct sampler_set *sampler_set)
 {
-    close_samplers(process_set);
-    fork_watch_close(&process_set->forks);
+    close_samplers(sampler_set);
+    fork_watch_close(&sampler_set->forks);
 }
 
 /* With perf events, each child announces itself. */
-static void search(struct process_set *process_set)
+static void search(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
+    struct sampling *sampling = sampler_set->sampling;
     const size_t count = sampling->samplers.count;
     if (!sampling->options.children || sampling->perf ||
-        !time_budget_begin(&process_set->searching))
+        !time_budget_begin(&sampler_set->searching))
         return;
     if (count && !sampling->options.once)
         sampling_tell(sampling, "without perf events, a child that lives for only milliseconds, or "
                                 "whose parent does, may be missed");
-    find_children(process_set);
+    find_children(sampler_set);
     /* Taking one on is no part of searching. */
     if (sampling->samplers.count == count)
-        time_budget_end(&process_set->searching);
+        time_budget_end(&sampler_set->searching);
 }
 
-static void dismiss_the_ended(struct process_set *process_set)
+static void dismiss_the_ended(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
+    struct sampling *sampling = sampler_set->sampling;
     size_t kept = 0;
     vec_each (slot, &sampling->samplers) {
         struct sampler *sampler = *slot;
@@ -206,11 +206,11 @@ static void dismiss_the_ended(struct process_set *process_set)
         }
         const uint64_t pid = (uint64_t)sampler->process.id.pid;
         /* Where CPU time is counted, the share that gave no sample is told instead. */
-        if (!map_find(&process_set->ticked, pid) && sampling->options.children && sampling->perf &&
+        if (!map_find(&sampler_set->ticked, pid) && sampling->options.children && sampling->perf &&
             !sampling->options.on_cpu)
             sampling_tell(sampling, "some processes lived only between two samples, and are "
                                     "missing; try a shorter interval");
-        map_remove(&process_set->ticked, pid);
+        map_remove(&sampler_set->ticked, pid);
         sampler_flush(sampler, true);
         sampler_send_exit(sampler, 0);
         sampler_close(sampler);
@@ -218,12 +218,12 @@ static void dismiss_the_ended(struct process_set *process_set)
     sampling->samplers.count = kept;
 }
 
-bool process_set_tick(struct process_set *process_set)
+bool sampler_set_tick(struct sampler_set *sampler_set)
 {
-    struct sampling *sampling = process_set->sampling;
+    struct sampling *sampling = sampler_set->sampling;
     bool has_counted = false;
-    fork_watch_drain(&process_set->forks);
-    search(process_set);
+    fork_watch_drain(&sampler_set->forks);
+    search(sampler_set);
     sampling->tick_ns = clock_now_ns();
     by_perf_drain(sampling);
     /* By index, since a tick may drain. */
@@ -232,15 +232,15 @@ bool process_set_tick(struct process_set *process_set)
         if (!sampler_tick(sampler))
             continue;
         has_counted = true;
-        map_put(&process_set->ticked, (uint64_t)sampler->process.id.pid);
+        map_put(&sampler_set->ticked, (uint64_t)sampler->process.id.pid);
     }
-    dismiss_the_ended(process_set);
+    dismiss_the_ended(sampler_set);
     return has_counted;
 }
 
-void process_set_flush(struct process_set *process_set, bool final)
+void sampler_set_flush(struct sampler_set *sampler_set, bool final)
 {
-    struct sampling *sampling = process_set->sampling;
+    struct sampling *sampling = sampler_set->sampling;
     by_perf_drain(sampling);
     by_perf_follow_cpus(sampling);
     if (sampling->options.once)

@@ -5,8 +5,8 @@
 #include "libcore/base/time_budget.h"
 #include "libcore/linux/perf/perf.h"
 #include "libcore/record/trace_writer.h"
-#include "libcore/unwind/code_tracker.h"
-#include "libcore/unwind/perf_stack.h"
+#include "libcore/unwind/module_cache.h"
+#include "libcore/unwind/unwinder.h"
 
 enum area_kind { AREA_ANONYMOUS, AREA_STACK, AREA_FILE, AREA_KERNEL };
 
@@ -36,7 +36,7 @@ struct spaces {
     const char *cpu_notice; /* the last that was told */
     bool wants_areas, wants_code;
     struct time_budget rereading;
-    struct code_tracker code;
+    struct module_cache code;
     struct map by_pid;
     uint64_t count;
     struct frame frames[MAX_SAMPLE_FRAMES];

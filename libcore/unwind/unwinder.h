@@ -3,7 +3,7 @@
 /* The stack of one of perf's samples. */
 
 #include "libcore/linux/perf/record.h"
-#include "libcore/unwind/code_map.h"
+#include "libcore/unwind/code_module.h"
 
 enum { MAX_KERNEL_FRAMES = 128, MAX_SAMPLE_FRAMES = MAX_KERNEL_FRAMES + MAX_STACK_FRAMES };
 

@@ -1,4 +1,4 @@
-#include "libcore/unwind/code_tracker.h"
+#include "libcore/unwind/module_cache.h"
 
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -17,15 +17,15 @@
 #define MAX_COPIED_BYTES (UINT64_C(1) << 30)
 enum { MAX_VDSO_SIZE = 1 << 20 };
 
-void code_tracker_init(struct code_tracker *tracker, struct event_sink sink)
+void module_cache_init(struct module_cache *cache, struct event_sink sink)
 {
-    *tracker = (struct code_tracker){.sink = sink, .reader.timeout_ns = TIMEOUT_NS};
+    *cache = (struct module_cache){.sink = sink, .reader.timeout_ns = TIMEOUT_NS};
 }
 
-void code_tracker_free(struct code_tracker *tracker)
+void module_cache_free(struct module_cache *cache)
 {
-    reader_close(&tracker->reader);
-    code_map_free(&tracker->modules);
+    reader_close(&cache->reader);
+    code_map_free(&cache->modules);
 }
 
 /* A 64-bit target has the same vDSO as we do, and our own can be read whatever it does. */
@@ -46,31 +46,31 @@ static bool is_vdso(const struct region *region)
 }
 
 /* The next file is likely on the same dead mount, and the run has to end on time. */
-static void note_silence(struct code_tracker *tracker, const char *path)
+static void note_silence(struct module_cache *cache, const char *path)
 {
     AUTO_BUFFER struct buffer text = {0};
-    tracker->reader.timeout_ns = TIMEOUT_NS / 50;
+    cache->reader.timeout_ns = TIMEOUT_NS / 50;
     buffer_printf(&text, "%s does not answer, so its frames have no names", path);
-    event_send(tracker->sink, (struct event){.kind = EVENT_NOTICE, .text = buffer_text(&text)});
+    event_send(cache->sink, (struct event){.kind = EVENT_NOTICE, .text = buffer_text(&text)});
 }
 
-int code_tracker_open(struct code_tracker *tracker, pid_t tid, const struct region *region)
+int module_cache_open(struct module_cache *cache, pid_t tid, const struct region *region)
 {
     if (is_vdso(region))
         return copy_vdso(tid, region);
     if (!region_has_file(region))
         return -1;
     struct read_result result;
-    const int fd = maps_open_file(&tracker->reader, tid, region, MAX_COPIED_BYTES, &result);
+    const int fd = maps_open_file(&cache->reader, tid, region, MAX_COPIED_BYTES, &result);
     if (result.blocked)
-        note_silence(tracker, region->path);
+        note_silence(cache, region->path);
     return fd;
 }
 
 /*
  * The places are the target's to choose, so the reader looks there: in its root, and then in ours.
  */
-int code_tracker_open_debug_file(struct code_tracker *tracker, pid_t tid, const struct image *image,
+int module_cache_open_debug_file(struct module_cache *cache, pid_t tid, const struct image *image,
                                  const char *image_path)
 {
     AUTO_BUFFER struct buffer places = {0};
@@ -83,60 +83,60 @@ int code_tracker_open_debug_file(struct code_tracker *tracker, pid_t tid, const 
             buffer_printf(&path, "%s%s", ours ? "" : proc_path(tid, 0, "root").text,
                           places.data + at);
             AUTO_CLOSE int fd =
-                reader_open(&tracker->reader, buffer_text(&path), 0, MAX_COPIED_BYTES, &result);
+                reader_open(&cache->reader, buffer_text(&path), 0, MAX_COPIED_BYTES, &result);
             if (fd >= 0 && debug_files_match(image, fd))
                 return take_fd(&fd);
         }
     }
     if (result.blocked)
-        note_silence(tracker, path.data);
+        note_silence(cache, path.data);
     return -1;
 }
 
-void code_tracker_add(struct code_tracker *tracker, pid_t pid, pid_t tid,
-                      const struct region *region, struct code_map *ranges)
+void module_cache_add(struct module_cache *cache, pid_t pid, pid_t tid, const struct region *region,
+                      struct code_map *ranges)
 {
     /* Code without a file is each process's own, and the two ABIs have a vDSO each. */
     struct region identity = *region;
     if (!region_has_file(region))
         identity.inode = is_vdso(region) ? region->start > UINT32_MAX : (uint64_t)pid;
-    struct code_module *module = code_map_find_module(&tracker->modules, &identity);
+    struct code_module *module = code_map_find_module(&cache->modules, &identity);
     if (!module) {
-        module = code_map_add_module(&tracker->modules, &identity,
-                                     code_tracker_open(tracker, tid, region));
+        module =
+            code_map_add_module(&cache->modules, &identity, module_cache_open(cache, tid, region));
         struct module announced = module->module;
         announced.pid = pid;
-        if (module->image && region_has_file(region) && !tracker->skips_debug_files)
+        if (module->image && region_has_file(region) && !cache->skips_debug_files)
             announced.debug_fd =
-                code_tracker_open_debug_file(tracker, tid, module->image, module->module.path);
-        event_send(tracker->sink, (struct event){.kind = EVENT_MODULE, .module = &announced});
+                module_cache_open_debug_file(cache, tid, module->image, module->module.path);
+        event_send(cache->sink, (struct event){.kind = EVENT_MODULE, .module = &announced});
         close_fd(&announced.debug_fd);
     }
     code_map_add_range(ranges, region, module);
 }
 
 /* cmdline takes the same lock as process_vm_readv(), where maps may get by with a finer one. */
-struct read_result code_tracker_check_access(struct code_tracker *tracker, pid_t pid)
+struct read_result module_cache_check_access(struct module_cache *cache, pid_t pid)
 {
     AUTO_BUFFER struct buffer unused = {0};
-    const int64_t timeout_ns = tracker->reader.timeout_ns;
-    tracker->reader.timeout_ns = MIN(timeout_ns, LOCK_TIMEOUT_NS);
+    const int64_t timeout_ns = cache->reader.timeout_ns;
+    cache->reader.timeout_ns = MIN(timeout_ns, LOCK_TIMEOUT_NS);
     const struct read_result result =
-        reader_read_at(&tracker->reader, proc_path(proc_live_thread(pid), 0, "cmdline").text, 0, 1,
+        reader_read_at(&cache->reader, proc_path(proc_live_thread(pid), 0, "cmdline").text, 0, 1,
                        (struct read_sink){.data = read_into_buffer, .context = &unused});
-    tracker->reader.timeout_ns = timeout_ns;
+    cache->reader.timeout_ns = timeout_ns;
     return result;
 }
 
-struct read_result code_tracker_read_maps(struct code_tracker *tracker, pid_t pid,
+struct read_result module_cache_read_maps(struct module_cache *cache, pid_t pid,
                                           struct code_map *ranges)
 {
     AUTO_REGION_MAP struct region_map map = {0};
     const pid_t tid = proc_live_thread(pid);
-    const struct read_result result = maps_read(&tracker->reader, tid, "maps", &map);
+    const struct read_result result = maps_read(&cache->reader, tid, "maps", &map);
     vec_each (region, &map.regions)
         if (!result.error && region->protection & PROTECT_EXECUTE)
-            code_tracker_add(tracker, pid, tid, region, ranges);
+            module_cache_add(cache, pid, tid, region, ranges);
     return result;
 }
 
@@ -151,7 +151,7 @@ static bool is_trustworthy(int fd, const struct jit_search *search)
            status.st_mtime + 1 >= started_ns / SECOND_NS;
 }
 
-void code_tracker_find_jit_map(struct code_tracker *tracker, struct jit_search *search)
+void module_cache_find_jit_map(struct module_cache *cache, struct jit_search *search)
 {
     const pid_t pid = search->process.pid, tid = proc_live_thread(pid);
     struct stat status;
@@ -166,8 +166,8 @@ void code_tracker_find_jit_map(struct code_tracker *tracker, struct jit_search *
     snprintf(path, sizeof path, "%s/tmp/perf-%d.map", tid ? proc_path(tid, 0, "root").text : "",
              search->inner_pid);
     AUTO_CLOSE int fd =
-        reader_open(&tracker->reader, path, 0, MAX_COPIED_BYTES, &(struct read_result){0});
+        reader_open(&cache->reader, path, 0, MAX_COPIED_BYTES, &(struct read_result){0});
     search->is_found = fd >= 0 && is_trustworthy(fd, search);
     if (search->is_found)
-        event_send(tracker->sink, (struct event){.kind = EVENT_JIT_MAP, .pid = pid, .fd = fd});
+        event_send(cache->sink, (struct event){.kind = EVENT_JIT_MAP, .pid = pid, .fd = fd});
 }

@@ -1,4 +1,4 @@
-#include "libcore/unwind/code_map.h"
+#include "libcore/unwind/code_module.h"
 
 #include "libcore/base/overlay.h"
 #include "libcore/base/text.h"

@@ -7,30 +7,30 @@
 
 #include "libcore/process/target.h"
 #include "libcore/record/event.h"
-#include "libcore/unwind/code_map.h"
+#include "libcore/unwind/code_module.h"
 
-struct code_tracker {
+struct module_cache {
     struct event_sink sink;
     struct reader reader;
     struct code_map modules; /* without ranges */
     bool skips_debug_files;
 };
 
-void code_tracker_init(struct code_tracker *tracker, struct event_sink sink);
-void code_tracker_free(struct code_tracker *tracker);
+void module_cache_init(struct module_cache *cache, struct event_sink sink);
+void module_cache_free(struct module_cache *cache);
 
 /* Says whether reading a process's memory would block. */
-struct read_result code_tracker_check_access(struct code_tracker *tracker, pid_t pid);
+struct read_result module_cache_check_access(struct module_cache *cache, pid_t pid);
 /* Takes in all the code that is mapped now. */
-struct read_result code_tracker_read_maps(struct code_tracker *tracker, pid_t pid,
+struct read_result module_cache_read_maps(struct module_cache *cache, pid_t pid,
                                           struct code_map *ranges);
 /* Takes in one executable region. `tid` is any live thread. */
-void code_tracker_add(struct code_tracker *tracker, pid_t pid, pid_t tid,
-                      const struct region *region, struct code_map *ranges);
+void module_cache_add(struct module_cache *cache, pid_t pid, pid_t tid, const struct region *region,
+                      struct code_map *ranges);
 
 /* Each gives a descriptor or -1, and announces no module. */
-int code_tracker_open(struct code_tracker *tracker, pid_t tid, const struct region *region);
-int code_tracker_open_debug_file(struct code_tracker *tracker, pid_t tid, const struct image *image,
+int module_cache_open(struct module_cache *cache, pid_t tid, const struct region *region);
+int module_cache_open_debug_file(struct module_cache *cache, pid_t tid, const struct image *image,
                                  const char *image_path);
 
 /*
@@ -43,4 +43,4 @@ struct jit_search {
     bool is_found;
 };
 
-void code_tracker_find_jit_map(struct code_tracker *tracker, struct jit_search *search);
+void module_cache_find_jit_map(struct module_cache *cache, struct jit_search *search);
