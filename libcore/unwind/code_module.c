@@ -1,6 +1,5 @@
 #include "libcore/unwind/code_module.h"
 
-#include "libcore/base/overlay.h"
 #include "libcore/base/text.h"
 
 /* Code without a file is one module at address 0, so that its offsets are addresses. */
@@ -9,26 +8,19 @@ static const char *path_of(const struct region *region)
     return region->path ?: "[anonymous]";
 }
 
-void code_map_free(struct code_map *map)
+void code_module_free(struct code_module *module)
 {
-    vec_each (slot, &map->modules) {
-        map_free_with(&(*slot)->rules, cfi_rule_free);
-        map_free(&(*slot)->epilogues);
-        image_close((*slot)->image);
-        free((char *)(*slot)->module.path);
-        free(*slot);
-    }
-    vec_free(&map->modules);
-    vec_free(&map->ranges);
+    map_free_with(&module->rules, cfi_rule_free);
+    map_free(&module->epilogues);
+    image_close(module->image);
+    free((char *)module->module.path);
+    free(module);
 }
 
-struct code_module *code_map_find_module(const struct code_map *map, const struct region *region)
+bool code_module_is_of(const struct code_module *module, const struct region *region)
 {
-    vec_each (module, &map->modules)
-        if ((*module)->inode == region->inode && (*module)->device == region->device &&
-            strcmp((*module)->module.path, path_of(region)) == 0)
-            return *module;
-    return NULL;
+    return module->inode == region->inode && module->device == region->device &&
+           strcmp(module->module.path, path_of(region)) == 0;
 }
 
 static uint64_t load_address_of(const struct region *region, const struct image *image)
@@ -41,7 +33,7 @@ static uint64_t load_address_of(const struct region *region, const struct image 
     return 0;
 }
 
-struct code_module *code_map_add_module(struct code_map *map, const struct region *region, int fd)
+struct code_module *code_module_new(uint32_t number, const struct region *region, int fd)
 {
     struct image *image = image_open(fd);
     if (image && !image_code_offset(image, region->file_offset, &(uint64_t){0})) {
@@ -49,9 +41,8 @@ struct code_module *code_map_add_module(struct code_map *map, const struct regio
         image = NULL;
     }
     const uint64_t load_address = load_address_of(region, image);
-    struct code_module *module =
-        NEW(struct code_module, .number = (uint32_t)map->modules.count, .image = image,
-            .device = region->device, .inode = region->inode);
+    struct code_module *module = NEW(struct code_module, .number = number, .image = image,
+                                     .device = region->device, .inode = region->inode);
     module->module = (struct module){
         .path = alloc_text(path_of(region)),
         .load_address = load_address,
@@ -60,28 +51,17 @@ struct code_module *code_map_add_module(struct code_map *map, const struct regio
         .debug_fd = -1,
     };
     text_copy(module->module.build_id, BUILD_ID_TEXT_SIZE, image ? image_build_id(image) : "");
-    return *vec_push(&map->modules, module);
+    return module;
 }
 
-void code_map_add_range(struct code_map *map, const struct region *region,
-                        struct code_module *module)
+struct code_range code_module_place(struct code_module *module, const struct region *region)
 {
-    const struct code_range range = {region->start, region->end,
-                                     load_address_of(region, module->image), module};
-    vec_overlay(&map->ranges, &range);
-}
-
-void code_map_forget_ranges(struct code_map *map)
-{
-    map->ranges.count = 0;
-}
-
-const struct code_range *code_map_find(const struct code_map *map, uint64_t address)
-{
-    const size_t index = vec_ending_after(&map->ranges, address);
-    return index < map->ranges.count && map->ranges.items[index].start <= address
-               ? &map->ranges.items[index]
-               : NULL;
+    return (struct code_range){.start = region->start,
+                               .end = region->end,
+                               .load_address = load_address_of(region, module->image),
+                               .module = module,
+                               .may_be_jit = !module->image &&
+                                             !text_after(module->module.path, "[vsyscall]")};
 }
 
 bool code_map_is_compat(const struct code_map *map, uint64_t address)
@@ -118,12 +98,4 @@ const struct cfi_rule *code_range_rule(const struct code_range *range, uint64_t 
     struct cfi_rule *rule = cfi_rule_find(module->image, offset, abi);
     map_put(&module->rules, offset)->pointer = rule;
     return rule;
-}
-
-bool code_map_has_fileless(const struct code_map *map)
-{
-    vec_each (range, &map->ranges)
-        if (!range->module->image && !text_after(range->module->module.path, "[vsyscall]"))
-            return true;
-    return false;
 }

@@ -1,7 +1,10 @@
 #pragma once
 
-/* Where a process has code, and from which files. It belongs to one thread. */
+/* One file of code, or all of a process's code that has no file, with its parsed unwind rules. */
 
+#include "libcore/base/map.h"
+#include "libcore/process/address_space.h"
+#include "libcore/record/stack.h"
 #include "libcore/symbol/arch.h"
 #include "libcore/symbol/cfi.h"
 
@@ -14,33 +17,13 @@ struct code_module {
     struct map epilogues; /* by address, each plus 1 */
 };
 
-struct code_range {
-    uint64_t start, end;
-    uint64_t load_address;
-    struct code_module *module;
-};
-
-/* Zero is an empty one. */
-struct code_map {
-    VEC(struct code_module *) modules;
-    VEC(struct code_range) ranges; /* ascending, and never overlapping */
-    struct memory fileless;        /* optional: reads code that has no file */
-};
-
-void code_map_free(struct code_map *map);
-
-/* The module that an earlier mapping of the same file made, or NULL. */
-struct code_module *code_map_find_module(const struct code_map *map, const struct region *region);
 /* Makes a module of a region's file. It takes over `fd`, which is -1 if there is none. */
-struct code_module *code_map_add_module(struct code_map *map, const struct region *region, int fd);
-/* Notes an executable region, in place of whatever was there. */
-void code_map_add_range(struct code_map *map, const struct region *region,
-                        struct code_module *module);
-/* After an exec. The modules stay, since stacks refer to them. */
-void code_map_forget_ranges(struct code_map *map);
+struct code_module *code_module_new(uint32_t number, const struct region *region, int fd);
+void code_module_free(struct code_module *module);
+bool code_module_is_of(const struct code_module *module, const struct region *region);
+/* Where an executable region puts it. */
+struct code_range code_module_place(struct code_module *module, const struct region *region);
 
-const struct code_range *code_map_find(const struct code_map *map, uint64_t address);
-bool code_map_has_fileless(const struct code_map *map);
 /* Whether the code at an address is 32-bit. */
 bool code_map_is_compat(const struct code_map *map, uint64_t address);
 /* How the code without a file at a return address leaves its frame, if it does so at once. */

@@ -1,5 +1,7 @@
 #include "libcore/unwind/unwind.h"
 
+#include <assert.h>
+
 #include "libcore/unwind/guess.h"
 
 struct cursor {
@@ -128,29 +130,44 @@ static enum step step(struct cursor *cursor, const struct code_range *range, uin
     return advanced || !cursor->after_call ? STEP_TAKEN : STEP_FAILED;
 }
 
-size_t unwind(const struct code_map *map, struct registers registers, const struct memory *memory,
-              struct frame *frames)
+void captured_stack_add(struct captured_stack *stack, struct frame frame, uint64_t stack_pointer)
 {
+    assert(stack->depth < MAX_CAPTURED_FRAMES);
+    stack->stack_pointers[stack->depth] = stack_pointer;
+    stack->frames[stack->depth++] = frame;
+}
+
+static struct frame frame_at(const struct code_range *range, uint64_t address, bool is_guessed)
+{
+    return (struct frame){.offset = address - range->load_address,
+                          .module = range->module->number,
+                          .guessed = is_guessed};
+}
+
+void unwind(const struct code_map *map, struct registers registers, const struct memory *memory,
+            struct captured_stack *stack)
+{
+    const struct abi *abi = registers.abi;
     struct cursor cursor = {.map = map, .memory = memory, .registers = registers};
-    size_t depth = 0;
-    while (depth < MAX_STACK_FRAMES - 2) {
-        const uint64_t address = cursor.registers.values[registers.abi->pc] - cursor.after_call;
+    assert(stack->depth <= MAX_KERNEL_FRAMES);
+    /* A step adds up to two frames, and the cut one more. */
+    for (const size_t limit = stack->depth + MAX_STACK_FRAMES - 2; stack->depth < limit;) {
+        const uint64_t address = cursor.registers.values[abi->pc] - cursor.after_call;
         const struct code_range *range = code_map_find(map, address);
         if (!range)
             break;
-        frames[depth++] =
-            (struct frame){address - range->load_address, range->module->number, cursor.guessed};
+        captured_stack_add(
+            stack, frame_at(range, address, cursor.guessed),
+            registers_has(&cursor.registers, abi->sp) ? cursor.registers.values[abi->sp] : 0);
         const enum step result = step(&cursor, range, address);
         if (result == STEP_OUTERMOST)
-            return depth;
+            return;
         if (result == STEP_FAILED)
             break;
         range = cursor.skipped ? code_map_find(map, cursor.skipped) : NULL;
         if (range)
-            frames[depth++] =
-                (struct frame){cursor.skipped - range->load_address, range->module->number, true};
+            captured_stack_add(stack, frame_at(range, cursor.skipped, true), 0);
         cursor.skipped = 0;
     }
-    frames[depth++] = frame_of_pseudo(PSEUDO_CUT);
-    return depth;
+    captured_stack_add(stack, frame_of_pseudo(PSEUDO_CUT), 0);
 }

@@ -1,12 +1,56 @@
 #pragma once
 
-/* The stack of one of perf's samples. */
+/*
+ * The one way from a thread's registers and memory to its stack, for any number of processes.
+ *
+ * It holds the set of those processes, and the modules that they share. The owner tells the set of
+ * forks, execs and mappings. Where its source cannot report them all, the unwinder notices from a
+ * stack that the mappings are out of date, reads them again, and unwinds once more.
+ */
 
 #include "libcore/linux/perf/record.h"
-#include "libcore/unwind/code_module.h"
+#include "libcore/process/process_set.h"
+#include "libcore/unwind/module_cache.h"
+#include "libcore/unwind/unwind.h"
 
-enum { MAX_KERNEL_FRAMES = 128, MAX_SAMPLE_FRAMES = MAX_KERNEL_FRAMES + MAX_STACK_FRAMES };
+/* Which mappings of code the owner hears of. */
+enum mapping_reports {
+    REPORTS_ALL,  /* or else it hears that some were lost */
+    REPORTS_MOST, /* a cut stack has the maps read again, at most once a second */
+    REPORTS_NONE, /* any cut stack does, and each file in a stack is checked to be there still */
+};
 
-/* Fills in the kernel's frames and then the user's, and returns how many there are. */
-size_t perf_stack_unwind(const struct perf_record *record, const struct code_map *code,
-                         struct frame *frames);
+/* It must not move once it has been initialised. */
+struct unwinder {
+    enum mapping_reports reports;
+    struct module_cache modules;
+    struct process_set processes;
+    struct captured_stack stack;
+};
+
+/* A thread at one moment. Any part may be missing. */
+struct thread_snapshot {
+    pid_t tid;
+    struct registers registers; /* without an ABI if it has no user side */
+    struct memory memory;       /* live, a copy of the stack, or a file */
+    const struct frame *kernel_frames;
+    size_t kernel_depth;
+    bool is_before_exec; /* so /proc may show another program's mappings by now */
+};
+
+/* On one that is zero. The sink gets modules, JIT maps and notices. */
+void unwinder_init(struct unwinder *unwinder, struct event_sink sink, enum mapping_reports reports,
+                   struct time_budget rereading);
+void unwinder_free(struct unwinder *unwinder);
+
+/*
+ * The kernel's frames and then the user's, valid until the next call. `process` is NULL if its code
+ * is unknown.
+ */
+const struct captured_stack *unwinder_capture(struct unwinder *unwinder,
+                                              struct followed_process *process,
+                                              const struct thread_snapshot *thread);
+/* The same for one of perf's samples. */
+const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
+                                                     struct followed_process *process,
+                                                     const struct perf_record *sample);

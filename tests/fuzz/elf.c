@@ -34,7 +34,7 @@ static void make_stack(const struct buffer *input, const struct segment *code, u
 static void unwind_and_name(const struct code_map *map, const struct code_module *module,
                             const uint64_t *words)
 {
-    static struct frame frames[MAX_STACK_FRAMES];
+    static struct captured_stack stack;
     struct symbolizer *symbolizer = symbolizer_new(NULL);
     const struct namer namer = symbolizer_namer(symbolizer);
     struct memory_copy copy = {STACK_ADDRESS, (const char *)words, STACK_WORDS * sizeof *words};
@@ -47,9 +47,10 @@ static void unwind_and_name(const struct code_map *map, const struct code_module
                   : arch_registers_from_position(&(struct task_position){0}, compat);
         registers_set(&registers, registers.abi->pc, words[i]);
         registers_set(&registers, registers.abi->sp, STACK_ADDRESS);
-        const size_t depth = unwind(map, registers, &memory, frames);
-        for (size_t at = 0; at < MIN(depth, (size_t)MOST_NAMED); at++)
-            namer.name(namer.context, frames[at]);
+        stack.depth = 0;
+        unwind(map, registers, &memory, &stack);
+        for (size_t at = 0; at < MIN(stack.depth, (size_t)MOST_NAMED); at++)
+            namer.name(namer.context, stack.frames[at]);
     }
     symbolizer_free(symbolizer);
 }
@@ -113,13 +114,13 @@ void fuzz_elf(struct buffer *input)
     classify(image, words);
     look_up(image, words[0] - LOAD_ADDRESS);
 
-    CLEANUP(code_map_free) struct code_map map = {0};
     const uint64_t offset = page_start(code->file_offset, 4096) % STACK_ADDRESS;
     const struct region region = {LOAD_ADDRESS + offset, LOAD_ADDRESS + offset + input->size,
                                   offset, .path = "/x"};
-    struct code_module *module = code_map_add_module(&map, &region, copy_fd(image_fd(image)));
-    code_map_add_range(&map, &region, module);
+    struct code_module *module = code_module_new(0, &region, copy_fd(image_fd(image)));
+    struct code_range range = code_module_place(module, &region);
     if (module->image)
-        unwind_and_name(&map, module, words);
+        unwind_and_name(&(struct code_map){.ranges = {.items = &range, .count = 1}}, module, words);
+    code_module_free(module);
     image_close(image);
 }

@@ -3,6 +3,7 @@
 #include "tests/unit/toy_trace.h"
 
 #include "libcore/base/overlay.h"
+#include "libcore/instruments/sched/faults.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 
 static void complete(struct disks *disks, int64_t time_ns, uint64_t sector, uint64_t sectors)
@@ -102,21 +103,20 @@ TEST(a_fault_is_told_from_its_error_code_and_its_region)
         {{.protection = RW, .path = "/anon_hugepage"}, WRITE, FAULT_ZERO_FILL},
         {{0}, 0, FAULT_OTHER},
     };
-    struct spaces spaces = {&writer, .wants_areas = true};
-    uint32_t label;
+    CLEANUP(process_set_clear) struct process_set set = {.labels = &writer};
     begin(0);
-    struct space *space = spaces_add(&spaces, 1, NULL);
+    struct address_space *space = &process_set_find_or_add(&set, 1)->space;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct region region = cases[i].region;
         region.start = PAGE;
         region.end = PAGE + 4096;
-        spaces_take(&spaces, &(struct perf_record){PERF_MAPPED, .pid = 1, .region = region});
-        assert_int_equal(space_classify(space, PAGE, cases[i].error_code, &label), cases[i].kind);
+        process_set_note_mmap(&set, 1, 1, &region);
+        assert_int_equal(fault_classify(address_space_find(space, PAGE), cases[i].error_code),
+                         cases[i].kind);
     }
-    assert_int_equal(space_classify(space, 2 * PAGE + 5000, 0, &label), FAULT_UNKNOWN);
-    space_remap(space, PAGE, 2 * (uint64_t)PAGE, 8192);
-    assert_int_equal(space_classify(space, 2 * PAGE + 5000, 0, &label), FAULT_OTHER);
-    spaces_free(&spaces);
+    assert_int_equal(fault_classify(address_space_find(space, 2 * PAGE + 5000), 0), FAULT_UNKNOWN);
+    address_space_remap(space, PAGE, 2 * (uint64_t)PAGE, 8192);
+    assert_int_equal(fault_classify(address_space_find(space, 2 * PAGE + 5000), 0), FAULT_OTHER);
 }
 
 TEST(the_latest_range_covers_whatever_was_there)

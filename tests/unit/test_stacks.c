@@ -270,24 +270,6 @@ TEST(ticks_follow_the_time_awake_whenever_we_look)
     assert_int_equal(wallclock_tick(&clock, 100 * MILLISECOND_NS, 100, false), 30);
 }
 
-TEST(a_later_mapping_replaces_what_it_covers)
-{
-    enum { PAGES = 40 };
-    CLEANUP(code_map_free) struct code_map map = {0};
-    const struct code_module *expected[PAGES] = {0};
-    for (uint64_t round = 1; round < 300; round++) {
-        const uint64_t start = random_below(PAGES), end = start + 1 + random_below(PAGES - start);
-        const struct region region = {.start = start, .end = end, .inode = round};
-        struct code_module *module = code_map_add_module(&map, &region, -1);
-        code_map_add_range(&map, &region, module);
-        for (uint64_t page = 0; page < PAGES; page++) {
-            const struct code_range *range = code_map_find(&map, page);
-            expected[page] = page >= start && page < end ? module : expected[page];
-            assert_ptr_equal(range ? range->module : NULL, expected[page]);
-        }
-    }
-}
-
 TEST(calls_and_prologues_are_recognised)
 {
     need_x86();
@@ -373,7 +355,6 @@ int main(void)
         cmocka_unit_test(the_latest_line_of_a_perf_map_names_an_address),
         cmocka_unit_test(time_in_the_kernel_is_not_charged_to_user_code),
         cmocka_unit_test(ticks_follow_the_time_awake_whenever_we_look),
-        cmocka_unit_test(a_later_mapping_replaces_what_it_covers),
         cmocka_unit_test(calls_and_prologues_are_recognised),
         cmocka_unit_test(names_are_demangled_but_cannot_explode),
         cmocka_unit_test(only_long_template_arguments_are_shortened),

@@ -8,6 +8,7 @@
 #include "libcore/base/worker.h"
 #include "libcore/instruments/heap/alloc_log_reader.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/process_walk.h"
 #include "libcore/process/target.h"
 
 /* How long a new process may take to come to its exec, and its library to start. */
@@ -67,18 +68,18 @@ static struct process_id find_command(pid_t launcher)
 {
     struct process_id found = {0}, unlogged = {0};
     struct task_stat stat;
-    pid_list pids = {0};
-    proc_add_children(launcher, &pids);
-    for (size_t i = 0; !found.pid && i < MIN(pids.count, (size_t)MOST_SEARCHED); i++) {
-        if (!proc_read_stat(pids.items[i], pids.items[i], &stat))
+    AUTO_WALK struct process_walk walk = {0};
+    process_walk_add(&walk, launcher);
+    process_walk_next(&walk);
+    for (pid_t i = 0, pid; !found.pid && i < MOST_SEARCHED && (pid = process_walk_next(&walk));
+         i++) {
+        if (!proc_read_stat(pid, pid, &stat))
             continue;
         if (keeps_alloc_log(stat.id))
             found = stat.id;
         else if (!i && !is_new(&stat) && strcmp(stat.name, LAUNCHER_NAME) != 0)
             unlogged = stat.id;
-        proc_add_children(stat.id.pid, &pids);
     }
-    vec_free(&pids);
     return found.pid ? found : unlogged;
 }
 

@@ -39,9 +39,7 @@ void module_map_free(struct module_map *module_map)
 
 static struct code_range add_code(struct module_map *module_map, const struct region *code)
 {
-    CLEANUP(code_map_free) struct code_map ranges = {0};
-    module_cache_add(&module_map->modules, module_map->pid, module_map->tid, code, &ranges);
-    return ranges.ranges.items[0];
+    return module_cache_load(&module_map->modules, module_map->pid, module_map->tid, code);
 }
 
 uint32_t module_map_add_module(struct module_map *module_map, const struct region *code)
@@ -70,7 +68,7 @@ void module_map_location(struct module_map *module_map, const struct region_map 
 bool module_map_refresh(struct module_map *module_map, const struct process_label *process,
                         struct region_map *map, struct error *error)
 {
-    struct read_result result = module_cache_check_access(&module_map->modules, module_map->pid);
+    struct read_result result = maps_check_access(&module_map->modules.reader, module_map->pid);
     module_map->tid = proc_live_thread(module_map->pid);
     if (!result.error)
         result = maps_read(&module_map->modules.reader, module_map->tid, "maps", map);

@@ -30,7 +30,7 @@ struct probe_run {
     /* For stacks. */
     struct trace_writer writer;
     struct perf *perf;
-    struct spaces spaces;
+    struct perf_follower follower;
     size_t new_attachments; /* each takes descriptors for good */
 };
 
@@ -44,9 +44,9 @@ static void post(struct probe_run *run, enum event_kind kind, const struct error
     batch_sender_send(&run->bag, kind, clock_now_ns() + offset_ns, error);
 }
 
-static void take_change(void *spaces, const struct perf_record *record)
+static void take_change(void *follower, const struct perf_record *record)
 {
-    spaces_take(spaces, record);
+    perf_follower_take(follower, record);
 }
 
 static struct hit *add_hit(struct probe_run *run)
@@ -74,8 +74,8 @@ static void take_hit(void *context, const struct hit *hit, const struct perf_rec
     if (!stack)
         return;
     perf_look(run->perf);
-    perf_drain_until(run->perf, (int64_t)hit->time_ns, take_change, &run->spaces);
-    copy->has_stack = spaces_send_stack(&run->spaces, hit->pid, stack);
+    perf_drain_until(run->perf, (int64_t)hit->time_ns, take_change, &run->follower);
+    copy->has_stack = perf_follower_send_stack(&run->follower, hit->pid, stack);
 }
 
 static void tell_of_gap(struct probe_run *run, const struct probing_gap *gap)
@@ -107,8 +107,8 @@ static void take_gaps(struct probe_run *run, bool is_last)
         const bool lacks_stacks = run->perf && gap->kind == GAP_IN_PERF_EVENTS && !is_last;
         if (lacks_stacks && run->new_attachments++ < MAX_NEW_ATTACHMENTS) {
             perf_look(run->perf);
-            perf_drain_until(run->perf, clock_now_ns(), take_change, &run->spaces);
-            spaces_attach_anew(&run->spaces, run->perf, gap->pid);
+            perf_drain_until(run->perf, clock_now_ns(), take_change, &run->follower);
+            perf_follower_attach_again(&run->follower, gap->pid);
         } else if (lacks_stacks) {
             gap->failure = EMFILE;
         }
@@ -145,7 +145,7 @@ static bool check_up(struct probe_run *run, struct error *error)
             &run->writer,
             "a target has started another process, whose code is not probed; see --everywhere");
     run->told = status;
-    spaces_sweep(&run->spaces);
+    perf_follower_sweep(&run->follower);
     batch_sender_add(
         &run->bag,
         &(struct event){EVENT_TICKS, clock_now_ns() + run->writer.epoch_offset_ns, .count = 1});
@@ -160,7 +160,7 @@ static bool take_turn(struct probe_run *run)
     const bool is_all = probing_read(run->probing, (struct hit_taker){take_hit, run});
     if (run->perf && is_all) {
         perf_look(run->perf);
-        perf_drain_until(run->perf, began_ns, take_change, &run->spaces);
+        perf_drain_until(run->perf, began_ns, take_change, &run->follower);
         run->writer.now_ns = began_ns;
     }
     return is_all;
@@ -231,10 +231,9 @@ static bool begin(struct probe_run *run, struct error *error)
                 &run->writer, "%s is left out, since the kernel refused to probe its %s (%s)",
                 arm->function, arm->is_return ? "return" : "entry", strerror(arm->failure));
     if (arming->with_stacks) {
-        run->spaces.wants_code = true;
         run->perf = perf_new(&(struct perf_request){counter_find("major-faults", error), UINT32_MAX,
                                                     .with_children = true, .lacks_stacks = true});
-        if (!spaces_attach(&run->spaces, run->perf, &arming->targets, error))
+        if (!perf_follower_attach(&run->follower, run->perf, &arming->targets, error))
             return false;
     }
     if (arming->arms.items[arming->arms.count - 1].is_own)
@@ -265,11 +264,11 @@ static void run_main(struct worker *worker, void *state)
     struct error error;
     run->bag.worker = worker;
     run->writer = (struct trace_writer){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
-    spaces_init(&run->spaces, &run->writer);
+    perf_follower_init(&run->follower, &run->writer);
     const bool succeeded = begin(run, &error) && keep_up(run, &error);
     probing_close(run->probing);
     perf_close(run->perf);
-    spaces_free(&run->spaces);
+    unwinder_free(&run->follower.unwinder);
     post(run, EVENT_END, succeeded ? NULL : &error);
     free_run(run);
 }

@@ -3,6 +3,7 @@
 /* The files of code in which user probes are looked for. Each is opened only when it is needed. */
 
 #include "libcore/instruments/probe/descriptor.h"
+#include "libcore/process/target.h"
 #include "libcore/symbol/symbols.h"
 #include "libcore/unwind/module_cache.h"
 

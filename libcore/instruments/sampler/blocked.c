@@ -6,7 +6,6 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/waits/public.h"
 #include "libcore/linux/arch.h"
-#include "libcore/unwind/unwind.h"
 
 static struct frame frame_of_label(struct sampling *sampling, uint32_t module, const char *text,
                                    size_t length)
@@ -20,13 +19,14 @@ static struct frame frame_of_label(struct sampling *sampling, uint32_t module, c
     return (struct frame){sampling->first_label + index, module};
 }
 
-/* Lines like "[<0>] do_wait+0x5c/0xe0". Returns how many frames it has put at the start. */
-static size_t add_kernel_frames(struct sampling *sampling, const char *stack)
+/* Lines like "[<0>] do_wait+0x5c/0xe0". Returns how many frames there are. */
+static size_t parse_kernel_frames(struct sampling *sampling, const char *stack,
+                                  struct frame *frames)
 {
     size_t depth = 0;
     while (depth < MAX_KERNEL_FRAMES && (stack = strstr(stack, "] "))) {
         stack += strlen("] ");
-        sampling->frames[depth++] =
+        frames[depth++] =
             frame_of_label(sampling, MODULE_KERNEL_LABEL, stack, strcspn(stack, "+.\n"));
         stack += strcspn(stack, "\n");
     }
@@ -49,15 +49,15 @@ void blocked_describe(struct sampler *sampler, struct sampled_thread *thread,
 {
     struct sampling *sampling = sampler->sampling;
     const char *call = wait_call(facts)->name, *channel = facts->wait_channel;
-    size_t depth = add_kernel_frames(sampling, kernel_stack ?: "");
+    struct frame frames[MAX_KERNEL_FRAMES + 2];
+    size_t depth = parse_kernel_frames(sampling, kernel_stack ?: "", frames);
     if (depth == 0 && *channel)
-        sampling->frames[depth++] =
-            frame_of_label(sampling, MODULE_KERNEL_LABEL, channel, strlen(channel));
+        frames[depth++] = frame_of_label(sampling, MODULE_KERNEL_LABEL, channel, strlen(channel));
     char label[64];
     snprintf(label, sizeof label, "[state %c%s%s]", facts->state, call ? ", in " : "", call ?: "");
-    sampling->frames[depth++] = frame_of_label(sampling, MODULE_LABEL, label, strlen(label));
-    sampling->frames[depth++] = frame_of_pseudo(PSEUDO_BLOCKED_UNSEEN);
-    frame_list_set(&thread->blocked_stack, sampling->frames, depth);
+    frames[depth++] = frame_of_label(sampling, MODULE_LABEL, label, strlen(label));
+    frames[depth++] = frame_of_pseudo(PSEUDO_BLOCKED_UNSEEN);
+    frame_list_set(&thread->blocked_stack, frames, depth);
 }
 
 /* A thread whose position cannot be had, or that has no user side, as io_uring's have none. */
@@ -113,17 +113,22 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
         return false;
 
     char text[READER_SMALL_FILE];
-    size_t depth =
-        read_kernel_stack(sampler, tid, text, sizeof text) ? add_kernel_frames(sampling, text) : 0;
-    const struct memory memory = memory_of_thread(&sampling->window, tid);
-    depth += unwind(
-        &sampler->code,
-        arch_registers_from_position(&position, code_map_is_compat(&sampler->code, position.pc)),
-        &memory, sampling->frames + depth);
+    struct frame kernel[MAX_KERNEL_FRAMES];
+    const bool is_compat = code_map_is_compat(&sampler->followed->space.code, position.pc);
+    const struct thread_snapshot state = {
+        .tid = tid,
+        .registers = arch_registers_from_position(&position, is_compat),
+        .memory = memory_of_thread(&sampling->window, tid),
+        .kernel_frames = kernel,
+        .kernel_depth = read_kernel_stack(sampler, tid, text, sizeof text)
+                            ? parse_kernel_frames(sampling, text, kernel)
+                            : 0};
+    const struct captured_stack *stack =
+        unwinder_capture(&sampling->unwinder, sampler->followed, &state);
     const struct lock_wait lock = find_lock(sampler, tid, &position);
     if (!proc_read_position(pid, tid, &afterwards) || !proc_position_equal(&position, &afterwards))
         return false;
-    frame_list_set(&thread->blocked_stack, sampling->frames, depth);
+    frame_list_set(&thread->blocked_stack, stack->frames, stack->depth);
     thread->lock = lock;
     stop_history_note_sleep(&thread->history, &position);
     return true;

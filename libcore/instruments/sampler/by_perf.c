@@ -125,7 +125,7 @@ void by_perf_follow_cpus(struct sampling *sampling)
         vec_push(&pids, sampler->process.id.pid);
         if (sampler->method == &by_perf)
             by_perf_recheck_threads(sampler);
-        sampler->maps_are_stale = true;
+        sampler->followed->is_stale = true;
     }
     sampling_tell(sampling, perf_attach_new_cpus(sampling->perf, &pids));
     vec_free(&pids);
@@ -186,8 +186,8 @@ static void attach_again(struct sampler *sampler)
     if (!is_attached)
         return;
     sampler->awaits_exec = false;
-    sampler->maps_are_stale = true;
-    code_map_forget_ranges(&sampler->code);
+    process_set_note_exec(&sampler->sampling->unwinder.processes, sampler->process.id.pid);
+    sampler->followed->is_stale = true;
     sampler_discover_threads(sampler);
 }
 
@@ -260,7 +260,7 @@ static bool take_stock(struct sampler *sampler, struct error *error)
     if (!process_is_present(sampler->process.id))
         return process_fail_gone(&sampler->process, error);
     sampler_discover_threads(sampler);
-    return sampler->awaits_exec || sampler->lacks_maps || sampler_read_maps(sampler, error);
+    return sampler->awaits_exec || sampler_read_maps(sampler, error);
 }
 
 /* A file of code takes up to this many at once. With fewer left, one may have gone without. */

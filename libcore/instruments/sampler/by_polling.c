@@ -4,16 +4,11 @@
  */
 
 #include <errno.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/sampler/blocked.h"
 #include "libcore/linux/arch.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/ptrace/stop.h"
-#include "libcore/unwind/unwind.h"
 
 /* Among more threads than this, one that stays asleep is looked at less and less often. */
 enum { FEW_THREADS = 32, SKIPS_PER_QUIET_LOOK = 2, MAX_SKIPPED_TICKS = 64 };
@@ -34,49 +29,6 @@ static struct task_schedule read_schedule(const struct sampler *sampler, pid_t t
                    proc_parse_schedule(text, &schedule)
                ? schedule
                : (struct task_schedule){0};
-}
-
-static bool read_maps_again(struct sampler *sampler)
-{
-    if (!time_budget_begin(&sampler->rereading))
-        return false;
-    sampler_read_maps(sampler, &(struct error){0});
-    sampler->maps_read_ns = clock_now_ns();
-    time_budget_end(&sampler->rereading);
-    return true;
-}
-
-static bool is_cut(const struct frame *frames, size_t depth)
-{
-    return depth && frames[depth - 1].module == MODULE_PSEUDO &&
-           frames[depth - 1].offset == PSEUDO_CUT;
-}
-
-static bool is_still_mapped(pid_t tid, const struct code_range *range)
-{
-    char link[64], target[PATH_MAX];
-    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, range->start, range->end);
-    if (!proc_read_link(proc_path(tid, 0, link).text, target, sizeof target))
-        return errno != ENOENT;
-    return strstr(target, text_base_name(range->module->module.path));
-}
-
-/* Nothing tells us of a library that has taken another's place. */
-static bool has_replaced_code(const struct sampler *sampler, pid_t tid, const struct frame *frames,
-                              size_t depth)
-{
-    const struct code_map *code = &sampler->code;
-    AUTO_MAP struct map checked = {0};
-    for (const struct frame *frame = frames; frame < frames + depth; frame++) {
-        if (frame->module >= MODULE_LABEL || map_put(&checked, frame->module)->number++)
-            continue;
-        vec_each (range, &code->ranges)
-            if (range->module->number == frame->module && *range->module->module.path == '/' &&
-                frame->offset + range->load_address - range->start < range->end - range->start &&
-                !is_still_mapped(tid, range))
-                return true;
-    }
-    return false;
 }
 
 static void tell_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
@@ -161,16 +113,14 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
         sampler_send_unseen(sampler, thread, 1);
         return;
     }
-    const struct memory memory = memory_of_copy(&taken.stack);
-    size_t depth = unwind(&sampler->code, taken.registers, &memory, sampling->frames);
-    const bool is_stale = has_replaced_code(sampler, thread->tid, sampling->frames, depth);
-    if ((is_stale || is_cut(sampling->frames, depth)) && read_maps_again(sampler)) {
-        depth = unwind(&sampler->code, taken.registers, &memory, sampling->frames);
-    } else if (is_stale) {
-        sampler_send_unseen(sampler, thread, 1);
-        return;
-    }
-    sampler_send(sampler, thread, (struct sample){sampling->frames, depth, 1, true});
+    const struct captured_stack *stack =
+        unwinder_capture(&sampling->unwinder, sampler->followed,
+                         &(struct thread_snapshot){.tid = thread->tid,
+                                                   .registers = taken.registers,
+                                                   .memory = memory_of_copy(&taken.stack)});
+    sampler_send(sampler, thread,
+                 (struct sample){
+                     .frames = stack->frames, .depth = stack->depth, .weight = 1, .running = true});
 }
 
 /* What it ran while we were not looking was counted as blocked, and is taken back. */
@@ -221,16 +171,9 @@ static bool count_if_blocked(struct sampler *sampler, struct sampled_thread *thr
         return true;
     }
     /* New code can also lie where a stack that leads through it is not cut. */
-    if (clock_now_ns() > sampler->maps_read_ns + MAPS_LIFE_NS)
-        read_maps_again(sampler);
-    bool is_blocked = blocked_probe(sampler, thread);
-    const frame_list *stack = &thread->blocked_stack;
-    if (is_blocked && (is_cut(stack->items, stack->count) ||
-                       has_replaced_code(sampler, thread->tid, stack->items, stack->count))) {
-        read_maps_again(sampler);
-        thread->blocked_stack.count = 0;
-        is_blocked = thread->exited || blocked_probe(sampler, thread);
-    }
+    if (clock_now_ns() > sampler->followed->read_ns + MAPS_LIFE_NS)
+        process_set_reread_maps(&sampler->sampling->unwinder.processes, sampler->followed);
+    const bool is_blocked = blocked_probe(sampler, thread);
     if (is_blocked && !thread->exited)
         sampler_count_blocked(sampler, thread, 1);
     return is_blocked;
@@ -248,7 +191,7 @@ static bool keep_up_with_exec(struct sampler *sampler)
         return false;
     sampler->stack_start = stat.stack_start;
     sampler->awaits_exec = false;
-    code_map_forget_ranges(&sampler->code);
+    process_set_note_exec(&sampler->sampling->unwinder.processes, pid);
     sampler_read_maps(sampler, &(struct error){0});
     sampler_discover_threads(sampler);
     return true;

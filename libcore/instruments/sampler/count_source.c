@@ -9,6 +9,7 @@
 #include "libcore/instruments/sampler/public.h"
 #include "libcore/linux/perf/count.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/process_walk.h"
 #include "libcore/session/source.h"
 
 #define TIMEOUT_NS (5 * SECOND_NS)
@@ -36,20 +37,12 @@ struct counts_source {
 
 static void add_descendants(struct counting *counting)
 {
-    AUTO_MAP struct map listed = {0};
-    pid_list children = {0};
+    AUTO_WALK struct process_walk walk = {0};
     vec_each (target, &counting->processes)
-        map_put(&listed, (uint64_t)target->process.id.pid)->number = 1;
-    for (size_t i = 0; i < counting->processes.count; i++, children.count = 0) {
-        proc_add_children(counting->processes.items[i].process.id.pid, &children);
-        vec_each (pid, &children) {
-            struct target child = {{{*pid}}};
-            if (!map_put(&listed, (uint64_t)*pid)->number++ &&
-                proc_read_name(*pid, 0, child.process.name))
-                vec_push(&counting->processes, child);
-        }
-    }
-    vec_free(&children);
+        process_walk_add(&walk, target->process.id.pid);
+    for (struct target child = {0}; (child.process.id.pid = process_walk_next(&walk));)
+        if (walk.depth > 0 && proc_read_name(child.process.id.pid, 0, child.process.name))
+            vec_push(&counting->processes, child);
 }
 
 static bool attach(const struct counting *counting, struct perf_count *count, struct error *error)

@@ -3,6 +3,7 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/sampler/by_perf.h"
 #include "libcore/linux/perf/perf.h"
+#include "libcore/linux/proc/maps.h"
 
 void by_perf_recheck_threads(struct sampler *sampler)
 {
@@ -16,24 +17,23 @@ void by_perf_recheck_threads(struct sampler *sampler)
 /* Only when they are needed, and not too often: or one loss would lead to the next. */
 void by_perf_refresh(struct sampler *sampler)
 {
-    if (!sampler->maps_are_stale || sampler->awaits_exec || !time_budget_begin(&sampler->rereading))
+    if (!sampler->followed->is_stale || sampler->awaits_exec ||
+        !time_budget_begin(&sampler->rereading))
         return;
-    sampler->maps_are_stale = false;
     sampler_discover_threads(sampler);
-    if (!sampler->lacks_maps)
-        sampler_read_maps(sampler, &(struct error){0});
+    sampler_read_maps(sampler, &(struct error){0});
     time_budget_end(&sampler->rereading);
 }
 
 static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
                        const struct perf_record *record)
 {
-    struct frame *frames = sampler->sampling->frames;
+    const struct frame unseen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
     by_perf_refresh(sampler);
-    size_t depth = perf_stack_unwind(record, &sampler->code, frames);
-    if (!depth)
-        frames[depth++] = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
-    frame_list_set(&thread->running_stack, frames, depth);
+    const struct captured_stack *stack =
+        unwinder_capture_sample(&sampler->sampling->unwinder, sampler->followed, record);
+    frame_list_set(&thread->running_stack, stack->depth ? stack->frames : &unseen,
+                   MAX(stack->depth, 1));
 }
 
 static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
@@ -80,9 +80,9 @@ static void take_thread_record(struct sampler *sampler, struct sampled_thread *t
 static void take_exec(struct sampler *sampler, const struct perf_record *record)
 {
     struct sampled_thread *thread = map_get(&sampler->thread_by_tid, (uint64_t)record->tid);
-    sampler->awaits_exec = sampler->lacks_maps = sampler->maps_are_stale = false;
+    sampler->awaits_exec = false;
     text_copy(sampler->process.name, sizeof sampler->process.name, record->name);
-    code_map_forget_ranges(&sampler->code);
+    process_set_note_exec(&sampler->sampling->unwinder.processes, record->pid);
     by_perf_recheck_threads(sampler);
     sampler_send_exit(sampler, record->tid);
     sampler_send_exit(sampler, 0);
@@ -112,8 +112,8 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid)
         return NULL;
     struct sampler *sampler = add_process(sampling, pid, name);
     struct error error;
-    const struct read_result access = module_cache_check_access(&sampling->code, pid);
-    sampler->lacks_maps = access.blocked;
+    const struct read_result access = maps_check_access(&sampling->unwinder.modules.reader, pid);
+    sampler->followed->is_unreadable = access.blocked;
     if (access.blocked) {
         process_fail_read(&sampler->process, "the stacks", &access, &error);
         sampling_tell(sampling, error.text);
@@ -142,10 +142,7 @@ static void take_start(struct sampling *sampling, struct sampler *sampler,
     sampler = sampler ?: add_process(sampling, record->pid, origin->process.name);
     if (sampler != origin) {
         sampler_send_exit(sampler, 0);
-        sampler->code.ranges.count = 0;
-        vec_each (range, &origin->code.ranges)
-            vec_push(&sampler->code.ranges, *range);
-        sampler->maps_are_stale = origin->maps_are_stale || origin->lacks_maps;
+        process_set_note_fork(&sampling->unwinder.processes, record->pid, record->parent_pid);
     }
     sampler_add_thread(sampler, record->tid, parent ? parent->name : origin->process.name);
 }
@@ -181,7 +178,7 @@ static void take_loss(struct sampling *sampling, const struct perf_record *recor
                (struct event){EVENT_LOST, record->time_ns + sampling->epoch_offset_ns,
                               .count = record->dropped});
     vec_each (sampler, &sampling->samplers) {
-        (*sampler)->maps_are_stale = (*sampler)->process.id.pid;
+        (*sampler)->followed->is_stale = (*sampler)->process.id.pid;
         if ((*sampler)->method == &by_perf && (*sampler)->process.id.pid)
             by_perf_recheck_threads(*sampler);
     }
@@ -207,8 +204,8 @@ static void take_record(void *context, const struct perf_record *record)
     if (!sampler || sampler->method != &by_perf)
         return;
     if (record->kind == PERF_MAPPED)
-        module_cache_add(&sampling->code, record->pid, record->tid, &record->region,
-                         &sampler->code);
+        process_set_note_mmap(&sampling->unwinder.processes, record->pid, record->tid,
+                              &record->region);
     if (record->kind == PERF_EXECUTED)
         take_exec(sampler, record);
     struct sampled_thread *thread = find_thread(sampler, record);

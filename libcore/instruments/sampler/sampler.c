@@ -1,6 +1,7 @@
 #include "libcore/instruments/sampler/sampler.h"
 
 #include "libcore/base/text.h"
+#include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { MAX_BLOCKED_DEBT = 16, MAX_ENDED_THREADS = 4096, POOL_TID = 0 };
@@ -144,7 +145,7 @@ void sampler_discover_threads(struct sampler *sampler)
 bool sampler_read_maps(struct sampler *sampler, struct error *error)
 {
     const struct read_result result =
-        module_cache_read_maps(&sampler->sampling->code, sampler->process.id.pid, &sampler->code);
+        process_set_read_maps(&sampler->sampling->unwinder.processes, sampler->followed);
     return !result.error || process_fail_read(&sampler->process, "the mappings", &result, error);
 }
 
@@ -171,8 +172,7 @@ void sampler_flush(struct sampler *sampler, bool final)
     vec_each (thread, &sampler->threads)
         if (final || (*thread)->blocked_stack.count)
             sampler_send_blocked(sampler, *thread);
-    if (!sampler->jit.is_found && code_map_has_fileless(&sampler->code))
-        module_cache_find_jit_map(&sampler->sampling->code, &sampler->jit);
+    process_set_find_jit_map(&sampler->sampling->unwinder.processes, sampler->followed);
 }
 
 static bool read_code(void *context, uint64_t address, void *out, size_t size)
@@ -185,12 +185,13 @@ static bool read_code(void *context, uint64_t address, void *out, size_t size)
 static bool attach(struct sampler *sampler, struct error *error)
 {
     const pid_t pid = sampler->process.id.pid;
-    const struct read_result access = module_cache_check_access(&sampler->sampling->code, pid);
+    const struct read_result access =
+        maps_check_access(&sampler->sampling->unwinder.modules.reader, pid);
     if (access.error)
         process_fail_read(&sampler->process, "the stacks", &access, error);
     if (access.blocked) {
         sampling_tell(sampler->sampling, error->text);
-        sampler->lacks_maps = true;
+        sampler->followed->is_unreadable = true;
         if (!sampling_is_by_events(sampler->sampling))
             sampler->method = &from_outside;
     } else if (access.error) {
@@ -203,10 +204,14 @@ struct sampler *sampler_new(struct sampling *sampling, const struct process_labe
 {
     const pid_t pid = process->id.pid;
     struct sampler *sampler =
-        NEW(struct sampler, sampling, sampling->method, *process, .jit.process = process->id,
+        NEW(struct sampler, .sampling = sampling, .method = sampling->method, .process = *process,
+            .followed = process_set_find_or_add(&sampling->unwinder.processes, pid),
             .has_inner_ids = pid && proc_innermost_id(pid, pid) != pid,
-            .listing = {5, MILLISECOND_NS}, .rereading = {2, 20 * MILLISECOND_NS});
-    sampler->code.fileless = (struct memory){read_code, sampler};
+            .listing = {.percent = 5, .burst_ns = MILLISECOND_NS},
+            .rereading = {.percent = 2, .burst_ns = 20 * MILLISECOND_NS});
+    sampler->followed->id = process->id;
+    sampler->followed->rereading = &sampler->rereading;
+    sampler->followed->space.code.fileless = (struct memory){.read = read_code, .context = sampler};
     map_put(&sampling->sampler_by_pid, (uint64_t)pid)->pointer = sampler;
     return *vec_push(&sampling->samplers, sampler);
 }
@@ -226,7 +231,7 @@ struct sampler *sampler_open(struct sampling *sampling, const struct process_lab
 void sampler_close(struct sampler *sampler)
 {
     map_remove(&sampler->sampling->sampler_by_pid, (uint64_t)sampler->process.id.pid);
-    code_map_free(&sampler->code);
+    process_set_remove(&sampler->sampling->unwinder.processes, sampler->process.id.pid);
     vec_each (thread, &sampler->threads)
         free_thread(*thread);
     vec_free(&sampler->threads);

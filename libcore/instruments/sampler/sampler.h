@@ -15,7 +15,6 @@
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/linux/proc/task_files.h"
 #include "libcore/session/source.h"
-#include "libcore/unwind/module_cache.h"
 #include "libcore/unwind/unwinder.h"
 
 /* What the samplers of one run share. */
@@ -33,7 +32,6 @@ struct sampling {
     VEC(struct sampler *) samplers;
     struct map sampler_by_pid;
     struct perf *perf;
-    struct module_cache code;
     struct task_reader files;
     struct ptrace_sampler ptrace;
     struct intern_pool labels, notices;
@@ -42,7 +40,7 @@ struct sampling {
     uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
     struct remote_window window;
-    struct frame frames[MAX_SAMPLE_FRAMES];
+    struct unwinder unwinder; /* its process set has one member for each sampler */
 };
 
 typedef VEC(struct frame) frame_list;
@@ -73,16 +71,14 @@ struct sampler {
     struct sampling *sampling;
     const struct sampler_method *method;
     struct process_label process;
-    struct code_map code;
-    struct jit_search jit;
+    struct followed_process *followed;
     VEC(struct sampled_thread *) threads;
     struct map thread_by_tid; /* without those that have exited */
     bool awaits_exec, has_inner_ids;
 
-    bool was_shut_out, maps_are_stale, lacks_maps;
+    bool was_shut_out;
     uint64_t stack_start;
     struct time_budget listing, rereading;
-    int64_t maps_read_ns;
 };
 
 struct sampler_method {

@@ -5,6 +5,7 @@
 #include "libcore/instruments/sampler/by_perf.h"
 #include "libcore/linux/perf/perf.h"
 #include "libcore/linux/proc/cgroup.h"
+#include "libcore/process/process_walk.h"
 
 enum { MAX_POLLED_PROCESSES = 128, PAUSE_ROUNDS = 4 };
 
@@ -32,21 +33,22 @@ static void add_child(struct sampling *sampling, pid_t pid)
                                     : error.text);
 }
 
+/* One that could not be sampled is tried only once, and its descendants not at all. */
 static void find_children(struct sampler_set *sampler_set)
 {
     struct sampling *sampling = sampler_set->sampling;
     AUTO_MAP struct map earlier = sampler_set->tried;
-    pid_list children = {0};
+    AUTO_WALK struct process_walk walk = {0};
     sampler_set->tried = (struct map){0};
-    for (size_t i = 0; i < sampling->samplers.count; i++) {
-        children.count = 0;
-        proc_add_children(sampling->samplers.items[i]->process.id.pid, &children);
-        vec_each (pid, &children)
-            if (!map_put(&sampler_set->tried, (uint64_t)*pid)->number++ &&
-                !map_find(&earlier, (uint64_t)*pid))
-                add_child(sampling, *pid);
+    vec_each (sampler, &sampling->samplers)
+        process_walk_add(&walk, (*sampler)->process.id.pid);
+    for (pid_t pid; (pid = process_walk_next(&walk));) {
+        map_put(&sampler_set->tried, (uint64_t)pid);
+        if (!map_find(&earlier, (uint64_t)pid))
+            add_child(sampling, pid);
+        if (!is_sampled(sampling, pid))
+            process_walk_prune(&walk);
     }
-    vec_free(&children);
 }
 
 static void end_threads(struct sampler *sampler)

@@ -46,7 +46,8 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     sampling->options = request->options;
     sampling->lacks_kernel_stacks = request->options.omits_kernel;
     sampling->files.reader.timeout_ns = READER_TIMEOUT_NS;
-    module_cache_init(&sampling->code, sampling->sink);
+    unwinder_init(&sampling->unwinder, sampling->sink,
+                  method == &by_polling ? REPORTS_NONE : REPORTS_ALL, (struct time_budget){0});
     return run;
 }
 
@@ -197,7 +198,7 @@ static void clean_up(struct stack_run *run)
     struct sampling *sampling = &run->sampling;
     ptrace_sampler_close(&sampling->ptrace);
     sampler_set_detach(&run->sampler_set);
-    module_cache_free(&sampling->code);
+    unwinder_free(&sampling->unwinder);
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
     intern_free(&sampling->notices);

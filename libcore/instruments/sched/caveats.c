@@ -35,7 +35,7 @@ static bool has_swapped_memory(const struct sched_tracer *tracer)
 {
     if (!read_field("/proc/meminfo", "SwapCached:"))
         return false;
-    map_each (slot, &tracer->spaces.by_pid)
+    map_each (slot, &tracer->follower.unwinder.processes.by_pid)
         if (read_field(proc_path((pid_t)slot->key, 0, "status").text, "VmSwap:"))
             return true;
     return false;
@@ -60,7 +60,7 @@ static uint64_t read_written_bytes(struct sched_tracer *tracer, const pid_t *tar
 
 static bool has_musl(const struct sched_tracer *tracer)
 {
-    vec_each (module, &tracer->spaces.code.modules.modules)
+    vec_each (module, &tracer->follower.unwinder.modules.items)
         if (text_after(text_base_name((*module)->module.path), "ld-musl") ||
             strstr((*module)->module.path, "-musl/libc.so") ||
             ((*module)->image && image_is_static_musl((*module)->image)))

@@ -79,8 +79,9 @@ bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct erro
 {
     struct read_result result;
     AUTO_FREE char *absolute = realpath(path, NULL);
-    const int fd =
-        absolute ? reader_open(&tracer->spaces.code.reader, absolute, 0, 1 << 26, &result) : -1;
+    const int fd = absolute ? reader_open(&tracer->follower.unwinder.modules.reader, absolute, 0,
+                                          1 << 26, &result)
+                            : -1;
     struct image *image = fd < 0 ? NULL : image_open(fd);
     const bool has_any = image && arm_image(tracer, image, path, false);
     if (image)
@@ -91,10 +92,9 @@ bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct erro
 
 void samples_arm_modules(struct sched_tracer *tracer, bool is_late)
 {
-    struct spaces *spaces = &tracer->spaces;
-    for (; tracer->armed_modules < spaces->code.modules.modules.count; tracer->armed_modules++) {
-        const struct code_module *module =
-            spaces->code.modules.modules.items[tracer->armed_modules];
+    const struct module_cache *modules = &tracer->follower.unwinder.modules;
+    for (; tracer->armed_modules < modules->items.count; tracer->armed_modules++) {
+        const struct code_module *module = modules->items.items[tracer->armed_modules];
         if (module->image && tracer->events.topics & TOPIC_SIGNPOSTS)
             arm_image(tracer, module->image, module->module.path, is_late);
     }
@@ -103,7 +103,7 @@ void samples_arm_modules(struct sched_tracer *tracer, bool is_late)
 void samples_attach_anew(struct sched_tracer *tracer, const struct task *task)
 {
     const size_t count = ++tracer->privileged_execs;
-    spaces_attach_anew(&tracer->spaces, tracer->perf, task->pid);
+    perf_follower_attach_again(&tracer->follower, task->pid);
     perf_enable_tracepoints(tracer->perf);
     samples_arm_modules(tracer, true);
     if (count % ATTACHMENTS_BETWEEN_SWEEPS == 0)
@@ -135,7 +135,7 @@ static void take_sample(struct sched_tracer *tracer, struct task *task,
     task->is_sampled = record->tag != TAG_SIGNPOST && record->tag != TAG_PAGE_IN;
     if (record->tag == TAG_SIGNPOST)
         take_signpost(tracer, record, thread);
-    else if (task->is_sampled && spaces_send_stack(&tracer->spaces, record->pid, record))
+    else if (task->is_sampled && perf_follower_send_stack(&tracer->follower, record->pid, record))
         NOTE(&tracer->writer, TRACE_STACK, record->cpu, .thread = thread,
              TRACE_VALUES(record->tag - TAG_FIRST_SITE));
     else if (record->tag == TAG_PAGE_IN && tracer->events.topics & TOPIC_FAULTS)
@@ -148,7 +148,7 @@ void samples_take(void *context, const struct perf_record *record)
     const pid_t tid = record->kind == PERF_STARTED ? record->parent_tid : record->tid;
     struct task *task = map_get(&tracer->tasks_by_tid, (uint64_t)tid);
     tracer->writer.now_ns = record->time_ns;
-    spaces_take(&tracer->spaces, record);
+    perf_follower_take(&tracer->follower, record);
     if (record->kind == PERF_SAMPLED && task_is_traced(task) && tracer->writer.round)
         take_sample(tracer, task, record);
     else if (record->kind == PERF_MAPPED)

@@ -64,7 +64,7 @@ static void end_slice(struct sched_run *run)
     struct trace_writer *writer = &tracer->writer;
     run->slice_ns = run->done_ns + SLICE_NS;
     tasks_tidy(tracer);
-    spaces_sweep(&tracer->spaces);
+    perf_follower_sweep(&tracer->follower);
     if (!writer->round)
         return;
     caveats_look(tracer, run->targets.items, run->targets.count);
@@ -200,13 +200,16 @@ static bool attach(struct sched_run *run, struct error *error)
     if (!sched_events_open(&tracer->events, options->topics, !tracer->is_whole_system, error) ||
         !trace_ids_open(&tracer->ids, error))
         return false;
-    tracer->spaces.wants_areas = tracer->events.topics & TOPIC_FAULTS;
-    tracer->spaces.wants_code = options->stack_sites || options->topics & TOPIC_SIGNPOSTS;
-    tracer->spaces.code.skips_debug_files = !options->stack_sites;
+    struct unwinder *unwinder = &tracer->follower.unwinder;
+    if (tracer->events.topics & TOPIC_FAULTS)
+        unwinder->processes.labels = &tracer->writer;
+    if (!options->stack_sites && !(options->topics & TOPIC_SIGNPOSTS))
+        unwinder->processes.loader.load = NULL;
+    unwinder->modules.skips_debug_files = !options->stack_sites;
     samples_open(tracer);
     run->done_ns = clock_now_ns();
     run->slice_ns = run->done_ns + SLICE_NS;
-    return spaces_attach(&tracer->spaces, tracer->perf, &run->targets, error) &&
+    return perf_follower_attach(&tracer->follower, tracer->perf, &run->targets, error) &&
            arm_files(run, error);
 }
 
@@ -262,13 +265,13 @@ static void run_main(struct worker *worker, void *state)
     struct sched_tracer *tracer = &run->tracer;
     struct error error;
     run->bag.worker = worker;
-    spaces_init(&tracer->spaces, &tracer->writer);
+    perf_follower_init(&tracer->follower, &tracer->writer);
     const bool succeeded = trace(run, &error);
     perf_close(tracer->perf);
     sched_events_close(&tracer->events);
     trace_ids_close(&tracer->ids);
     tasks_free(tracer);
-    spaces_free(&tracer->spaces);
+    unwinder_free(&tracer->follower.unwinder);
     disks_free(&tracer->disks);
     reader_close(&tracer->reader.reader);
     map_free_with(&tracer->thread_scan, free);

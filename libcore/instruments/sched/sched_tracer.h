@@ -54,7 +54,7 @@ struct sched_tracer {
     struct sched_events events;
     struct trace_ids ids;
     struct perf *perf;
-    struct spaces spaces;
+    struct perf_follower follower;
     struct disks disks;
     struct caveats caveats;
     int64_t end_ns; /* NEVER_NS until it is known */

@@ -30,10 +30,11 @@ void tasks_bury(struct sched_tracer *tracer, struct task *task)
 
 static void set_ids(struct sched_tracer *tracer, struct task *task, pid_t pid, pid_t tid)
 {
-    const struct space *space = map_get(&tracer->spaces.by_pid, (uint64_t)pid);
+    const struct followed_process *process =
+        process_set_find(&tracer->follower.unwinder.processes, pid);
     task->pid = pid;
     task->tid = tid;
-    task->space_number = space ? space->number : 0;
+    task->space_number = process ? process->space_number : 0;
     task->round = 0;
     if (tid)
         map_put(&tracer->tasks_by_tid, (uint64_t)tid)->pointer = task;

@@ -7,6 +7,7 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/process_walk.h"
 
 enum { LISTING_ROUNDS = 4 };
 
@@ -19,22 +20,18 @@ static int compare_threads(const void *left, const void *right)
 /* perf has told of the descendants up to the latest records, and /proc has those since. */
 static void list_threads(const struct sched_tracer *tracer, facts_list *threads)
 {
-    AUTO_MAP struct map listed = {0};
+    AUTO_WALK struct process_walk walk = {0};
     pid_list pids = {0};
     if (tracer->is_whole_system)
         proc_list("/proc", &pids);
-    map_each (slot, &tracer->spaces.by_pid)
-        if (!tracer->is_whole_system && !((struct space *)slot->value.pointer)->gone_ns)
-            vec_push(&pids, (pid_t)slot->key);
-    for (size_t i = 0; i < pids.count; i++) {
-        const pid_t pid = pids.items[i];
-        if (map_put(&listed, (uint64_t)pid)->number++ ||
-            (pid == getpid() && !tracer->is_whole_system))
-            continue;
+    vec_each (pid, &pids)
+        thread_probe_list(threads, *pid);
+    process_walk_exclude(&walk, getpid());
+    map_each (slot, &tracer->follower.unwinder.processes.by_pid)
+        if (!tracer->is_whole_system && !((struct followed_process *)slot->value.pointer)->gone_ns)
+            process_walk_add(&walk, (pid_t)slot->key);
+    for (pid_t pid; (pid = process_walk_next(&walk));)
         thread_probe_list(threads, pid);
-        if (!tracer->is_whole_system)
-            proc_add_children(pid, &pids);
-    }
     vec_sort(threads, compare_threads);
     vec_free(&pids);
 }
@@ -94,13 +91,13 @@ static void take_hint(struct sched_tracer *tracer, struct task *task,
                       const struct thread_facts *facts)
 {
     const struct task_position *position = &facts->position;
-    const struct space *space = spaces_find(&tracer->spaces, task->pid);
+    const struct followed_process *process = perf_follower_find(&tracer->follower, task->pid);
     if (!strchr("R", facts->state))
         task->state = STATE_BLOCKED;
     /* A thread that the kernel started has its parent's call, but no place in the program. */
-    if (task->state == STATE_BLOCKED && space && facts->has_position && position->in_call &&
-        position->pc && space->has_memory && tracer->events.topics & TOPIC_CALLS) {
-        task->call_id = syscall_id(position->number, space->is_compat);
+    if (task->state == STATE_BLOCKED && process && facts->has_position && position->in_call &&
+        position->pc && process->space.has_memory && tracer->events.topics & TOPIC_CALLS) {
+        task->call_id = syscall_id(position->number, process->space.is_compat);
         task->call = tracepoints_label_call(tracer, task->call_id);
         task->call_ns = tracer->writer.now_ns;
         memcpy(task->arguments, position->arguments, sizeof task->arguments);

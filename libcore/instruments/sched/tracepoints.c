@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "libcore/instruments/sched/faults.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 
 #define TRIGGER_TAIL_NS (20 * MILLISECOND_NS)
@@ -114,8 +115,9 @@ struct call_label tracepoints_label_call(struct sched_tracer *tracer, struct sys
 
 static void set_call(struct sched_tracer *tracer, struct task *task, uint64_t number)
 {
-    const struct space *space = map_get(&tracer->spaces.by_pid, (uint64_t)task->pid);
-    task->call_id = syscall_id(number, space && space->is_compat);
+    const struct followed_process *process =
+        process_set_find(&tracer->follower.unwinder.processes, task->pid);
+    task->call_id = syscall_id(number, process && process->space.is_compat);
     task->call = tracepoints_label_call(tracer, task->call_id);
 }
 
@@ -143,9 +145,11 @@ static void take_enter(struct sched_tracer *tracer, const struct seen *seen)
 /* perf does not tell of mremap. */
 static void end_remap(struct sched_tracer *tracer, const struct task *task, int64_t result)
 {
-    if (task && !syscall_errno(result))
-        space_remap(spaces_find(&tracer->spaces, task->pid), task->arguments[0], (uint64_t)result,
-                    task->arguments[2]);
+    struct followed_process *process =
+        task && !syscall_errno(result) ? perf_follower_find(&tracer->follower, task->pid) : NULL;
+    if (process)
+        address_space_remap(&process->space, task->arguments[0], (uint64_t)result,
+                            task->arguments[2]);
 }
 
 static void take_remap(struct sched_tracer *tracer, const struct seen *seen)
@@ -194,16 +198,15 @@ static void take_fault(struct sched_tracer *tracer, const struct seen *seen)
 {
     const uint64_t address = seen->values[0], error_code = seen->values[1];
     const struct task *task = map_get(&tracer->tasks, (uint64_t)seen->task);
-    uint32_t label;
     if (!(error_code & FROM_USER) && ((int64_t)address < 0 || (task && task->is_sampled)))
         return;
     if (!(task = author_of(tracer, seen)))
         return;
-    const enum fault_kind kind =
-        space_classify(spaces_find(&tracer->spaces, task->pid), address, error_code, &label);
-    trace_writer_use(&tracer->writer, label);
+    const struct followed_process *process = perf_follower_find(&tracer->follower, task->pid);
+    const struct mapping *mapping = process ? address_space_find(&process->space, address) : NULL;
+    const uint32_t label = trace_writer_use(&tracer->writer, mapping ? mapping->label : 0);
     NOTE(&tracer->writer, TRACE_FAULT, seen->cpu, .thread = task->number,
-         TRACE_VALUES(kind, label, address));
+         TRACE_VALUES(fault_classify(mapping, error_code), label, address));
 }
 
 static struct trace_text softirq_name(uint64_t number)

@@ -1,29 +1,17 @@
 #include "libcore/instruments/syscalls/call_stacks.h"
 
 #include "libcore/base/text.h"
-#include "libcore/base/time_budget.h"
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/symbol/symbolizer.h"
-#include "libcore/unwind/module_cache.h"
-#include "libcore/unwind/unwind.h"
+#include "libcore/unwind/unwinder.h"
 
-#define REREAD_PERIOD_NS SECOND_NS
-
-/* Word of an exit can be lost. Those that live on are read again when they are needed. */
+/* The report of an exit can be lost. Those that live on are read again when they are needed. */
 enum { MAX_PROCESSES = 16384 };
-
-struct address_space {
-    struct code_map code; /* only its ranges: the modules are the modules's */
-    int64_t read_ns;
-};
 
 struct call_stacks {
     struct event_sink sink;
-    struct module_cache modules;
+    struct unwinder unwinder;
     struct symbolizer *symbolizer;
-    struct map spaces; /* by pid */
-    struct time_budget rereading;
-    struct frame frames[MAX_STACK_FRAMES];
     VEC(struct call_frame) named;
 };
 
@@ -39,82 +27,45 @@ struct call_stacks *call_stacks_new(struct event_sink sink)
     struct call_stacks *stacks = alloc_zeroed(1, sizeof *stacks);
     stacks->sink = sink;
     stacks->symbolizer = symbolizer_new(NULL);
-    stacks->rereading = (struct time_budget){20, SECOND_NS};
-    module_cache_init(&stacks->modules, (struct event_sink){take_module, stacks});
+    unwinder_init(&stacks->unwinder, (struct event_sink){take_module, stacks}, REPORTS_MOST,
+                  (struct time_budget){.percent = 20, .burst_ns = SECOND_NS});
     return stacks;
-}
-
-static void free_space(void *pointer)
-{
-    struct address_space *space = pointer;
-    if (space)
-        code_map_free(&space->code);
-    free(space);
 }
 
 void call_stacks_free(struct call_stacks *stacks)
 {
     if (!stacks)
         return;
-    map_free_with(&stacks->spaces, free_space);
-    module_cache_free(&stacks->modules);
+    unwinder_free(&stacks->unwinder);
     symbolizer_free(stacks->symbolizer);
     vec_free(&stacks->named);
     free(stacks);
 }
 
-static struct address_space *space_of(struct call_stacks *stacks, pid_t pid)
-{
-    union map_value *slot = map_put(&stacks->spaces, (uint64_t)pid);
-    return slot->pointer ?: (slot->pointer = alloc_zeroed(1, sizeof(struct address_space)));
-}
-
-static void forget(struct call_stacks *stacks, pid_t pid)
-{
-    free_space(map_get(&stacks->spaces, (uint64_t)pid));
-    map_remove(&stacks->spaces, (uint64_t)pid);
-}
-
-static void read_maps(struct call_stacks *stacks, pid_t pid)
-{
-    struct address_space *space = space_of(stacks, pid);
-    space->read_ns = clock_now_ns();
-    module_cache_read_maps(&stacks->modules, pid, &space->code);
-}
-
 void call_stacks_change(struct call_stacks *stacks, const struct code_change *change)
 {
-    if (stacks->spaces.count > MAX_PROCESSES)
-        map_free_with(&stacks->spaces, free_space);
+    struct process_set *set = &stacks->unwinder.processes;
+    if (set->by_pid.count > MAX_PROCESSES)
+        process_set_clear(set);
     if (change->kind != CODE_MAPPED)
-        forget(stacks, change->pid);
-    const struct address_space *parent = map_get(&stacks->spaces, (uint64_t)change->parent);
-    if (change->kind == CODE_MAPPED) {
-        module_cache_add(&stacks->modules, change->pid, change->pid, &change->region,
-                         &space_of(stacks, change->pid)->code);
-    } else if (change->kind == CODE_UNKNOWN) {
-        read_maps(stacks, change->pid);
-    } else if (change->kind == CODE_FORKED && parent) {
-        struct code_map *code = &space_of(stacks, change->pid)->code;
-        code->ranges = parent->code.ranges;
-        vec_detach(&code->ranges);
-    }
+        process_set_remove(set, change->pid);
+    if (change->kind == CODE_MAPPED)
+        process_set_note_mmap(set, change->pid, change->pid, &change->region);
+    else if (change->kind == CODE_UNKNOWN)
+        process_set_read_maps(set, process_set_find_or_add(set, change->pid));
+    else if (change->kind == CODE_FORKED)
+        process_set_note_fork(set, change->pid, change->parent);
 }
 
-static size_t unwind_call(struct call_stacks *stacks, const struct raw_call *raw)
+static const struct captured_stack *capture(struct unwinder *unwinder, const struct raw_call *raw)
 {
     struct memory_copy copy = raw->stack;
-    const struct memory memory = memory_of_copy(&copy);
-    const struct address_space *space = space_of(stacks, raw->pid);
-    const size_t depth = unwind(&space->code, *raw->registers, &memory, stacks->frames);
-    /* Code that we have not heard of may be why it is cut. After an exec /proc shows other code. */
-    if (stacks->frames[depth - 1].module != MODULE_PSEUDO ||
-        syscall_find(raw->id)->traits & CALL_EXECUTES ||
-        raw->time_ns < space->read_ns + REREAD_PERIOD_NS || !time_budget_begin(&stacks->rereading))
-        return depth;
-    read_maps(stacks, raw->pid);
-    time_budget_end(&stacks->rereading);
-    return unwind(&space->code, *raw->registers, &memory, stacks->frames);
+    return unwinder_capture(
+        unwinder, process_set_find_or_add(&unwinder->processes, raw->pid),
+        &(struct thread_snapshot){.tid = raw->tid,
+                                  .registers = *raw->registers,
+                                  .memory = memory_of_copy(&copy),
+                                  .is_before_exec = syscall_find(raw->id)->traits & CALL_EXECUTES});
 }
 
 static struct call_frame call_frame_of(struct frame frame, const struct source_location *location)
@@ -134,9 +85,9 @@ void call_stacks_name(struct call_stacks *stacks, const struct raw_call *raw,
                       struct file_call *call)
 {
     const struct namer namer = symbolizer_namer(stacks->symbolizer);
-    const size_t depth = unwind_call(stacks, raw);
+    const struct captured_stack *stack = capture(&stacks->unwinder, raw);
     stacks->named.count = 0;
-    for (const struct frame *frame = stacks->frames; frame < stacks->frames + depth; frame++)
+    for (const struct frame *frame = stack->frames; frame < stack->frames + stack->depth; frame++)
         for (const struct source_location *location = namer.name(namer.context, *frame); location;
              location = location->outer)
             vec_push(&stacks->named, call_frame_of(*frame, location));

@@ -5,6 +5,7 @@
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/cgroup.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/process_walk.h"
 
 #define SEARCH_PERIOD_NS (100 * MILLISECOND_NS)
 
@@ -99,24 +100,25 @@ static bool follow(const struct follower *follower, pid_t pid, bool launched, st
     return true;
 }
 
-/* A generation at a time, each in effect before its children are listed, so that none slips by. */
-static bool follow_descendants(const struct follower *follower, pid_list *generation,
+/* The roots are followed already. Each generation is in effect before its children are listed. */
+static bool follow_descendants(const struct follower *follower, pid_list *roots,
                                struct error *error)
 {
-    bool succeeded = true;
-    while (generation->count && (succeeded = commit(follower, error))) {
-        pid_list children = {0};
-        vec_each (pid, generation)
-            if (!proc_add_children(*pid, &children))
-                tell(follower, "children that exist already are missing: /proc does not list them");
-        generation->count = 0;
-        vec_each (child, &children)
-            if (!pid_list_has(&follower->plan->ours, *child))
-                follow(follower, *vec_push(generation, *child), false, &(struct error){0});
-        vec_free(&children);
+    AUTO_WALK struct process_walk walk = {0};
+    vec_each (root, roots)
+        process_walk_add(&walk, *root);
+    vec_free(roots);
+    vec_each (ours, &follower->plan->ours)
+        process_walk_exclude(&walk, *ours);
+    for (pid_t pid; (pid = process_walk_next(&walk));) {
+        if (walk.depth > 0)
+            follow(follower, pid, false, &(struct error){0});
+        if (process_walk_ends_generation(&walk) && !commit(follower, error))
+            return false;
     }
-    vec_free(generation);
-    return succeeded;
+    if (walk.lacks_children)
+        tell(follower, "children that exist already are missing: /proc does not list them");
+    return true;
 }
 
 static bool is_named(const struct scope *scope, pid_t pid)

@@ -11,6 +11,7 @@
 #include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/instruments/waits/public.h"
 #include "libcore/linux/ptrace/conflict.h"
+#include "libcore/process/process_walk.h"
 
 #define HAND_OVER_TIMEOUT_NS SECOND_NS
 #define RETRY_PERIOD_NS (50 * MILLISECOND_NS)
@@ -349,20 +350,18 @@ static bool commit(struct tracer *tracer, UNUSED struct error *error)
 /* A thread may have started others between leaving its wait and being attached. */
 static void attach_late(struct ptrace_tracer *self, pid_t pid)
 {
-    pid_list family = {0};
-    vec_push(&family, pid);
-    for (size_t i = 0; i < family.count; i++) {
+    AUTO_WALK struct process_walk walk = {0};
+    vec_each (ours, &self->tracer.plan->ours)
+        process_walk_exclude(&walk, *ours);
+    process_walk_add(&walk, pid);
+    while ((pid = process_walk_next(&walk))) {
         const uint64_t attached = self->attached;
-        const pid_t member = family.items[i];
-        if (pid_list_has(&self->tracer.plan->ours, member))
-            continue;
-        follow(&self->tracer, member, false, &(struct error){0});
+        follow(&self->tracer, pid, false, &(struct error){0});
         if (self->attached == attached)
-            continue;
-        change_code(self, CODE_UNKNOWN, member);
-        proc_add_children(member, &family);
+            process_walk_prune(&walk);
+        else
+            change_code(self, CODE_UNKNOWN, pid);
     }
-    vec_free(&family);
 }
 
 static void retry_deferred(struct ptrace_tracer *self)

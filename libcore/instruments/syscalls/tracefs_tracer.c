@@ -11,6 +11,7 @@
 #include "libcore/instruments/syscalls/tracefs_tasks.h"
 #include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/process_walk.h"
 
 #define READER_TIMEOUT_NS (100 * MILLISECOND_NS)
 
@@ -380,7 +381,9 @@ static bool commit(struct tracer *tracer, struct error *error)
 /* Of tasks, descriptors and calls under way, nothing that we knew can be relied on. */
 static void start_afresh(struct tracefs_tracer *self)
 {
-    pid_list children = {0};
+    AUTO_WALK struct process_walk walk = {0};
+    vec_each (ours, &self->tracer.plan->ours)
+        process_walk_exclude(&walk, *ours);
     map_each (slot, &self->tasks.by_id) {
         struct tracefs_task *task = slot->value.pointer;
         tracefs_task_end_call(task);
@@ -391,16 +394,12 @@ static void start_afresh(struct tracefs_tracer *self)
             (tgkill(task->process->pid, task->thread.tid, 0) < 0 && errno == ESRCH))
             vec_push(&self->gone, (pid_t)slot->key);
         else if (task->thread.tid == task->process->pid)
-            vec_push(&children, task->thread.tid);
+            process_walk_add(&walk, task->thread.tid);
     }
     self->gone_ns = clock_now_ns();
-    for (size_t i = 0, count = children.count; i < count; i++)
-        proc_add_children(children.items[i], &children);
-    vec_each (pid, &children)
-        if (!pid_list_has(&self->tracer.plan->ours, *pid))
-            follow(&self->tracer, *pid, false, NULL);
+    for (pid_t pid; (pid = process_walk_next(&walk));)
+        follow(&self->tracer, pid, false, NULL);
     commit(&self->tracer, &(struct error){0});
-    vec_free(&children);
 }
 
 /*

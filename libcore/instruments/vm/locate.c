@@ -77,9 +77,8 @@ void region_scan_locate(struct page_reader *pages, struct region_scan *scan)
     if (!code)
         return;
     CLEANUP(module_cache_free) struct module_cache modules;
-    CLEANUP(code_map_free) struct code_map ranges = {0};
     facts->image = code->path;
     facts->linked_address = address - bias;
     module_cache_init(&modules, (struct event_sink){name_address, scan});
-    module_cache_add(&modules, scan->process.id.pid, pages->tid, code, &ranges);
+    module_cache_load(&modules, scan->process.id.pid, pages->tid, code);
 }

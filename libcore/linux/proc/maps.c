@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
@@ -336,4 +337,17 @@ int maps_open_file(struct reader *reader, pid_t tid, const struct region *region
     buffer_printf(&paths, "/proc/%d/exe%c", tid, 0);
     *result = (struct read_result){0};
     return open_first(reader, &paths, region->inode, limit, result);
+}
+
+/* cmdline takes the same lock as process_vm_readv(), where maps may get by with a finer one. */
+struct read_result maps_check_access(struct reader *reader, pid_t pid)
+{
+    AUTO_BUFFER struct buffer unused = {0};
+    const int64_t timeout_ns = reader->timeout_ns;
+    reader->timeout_ns = MIN(timeout_ns, 400 * MILLISECOND_NS);
+    const struct read_result result =
+        reader_read_at(reader, proc_path(proc_live_thread(pid), 0, "cmdline").text, 0, 1,
+                       (struct read_sink){.data = read_into_buffer, .context = &unused});
+    reader->timeout_ns = timeout_ns;
+    return result;
 }

@@ -38,3 +38,6 @@ bool maps_strip_if_deleted(pid_t tid, const char *link, char *path);
  */
 int maps_open_file(struct reader *reader, pid_t tid, const struct region *region, uint64_t limit,
                    struct read_result *result);
+
+/* Says whether reading a process's memory would block, or be denied. */
+struct read_result maps_check_access(struct reader *reader, pid_t pid);

@@ -16,6 +16,7 @@
 #include "libcore/linux/bpf/btf.h"
 #include "libcore/linux/bpf/object.h"
 #include "libcore/linux/bpf/ring.h"
+#include "libcore/process/process_walk.h"
 
 enum {
     HITS_IN_RING = 16384,
@@ -219,23 +220,16 @@ static void mark(const struct probing *probing, pid_t pid)
                       __ATOMIC_SEQ_CST);
 }
 
-/* A process is marked before its children are listed, so that none falls between. */
 static void mark_processes(const struct probing *probing, struct arming *arming)
 {
-    AUTO_MAP struct map listed = {0};
-    pid_list pids = arming->targets;
-    vec_detach(&pids);
-    if (!pids.count)
+    AUTO_WALK struct process_walk walk = {0};
+    if (!arming->targets.count)
         mark(probing, getpid());
-    for (size_t i = 0; i < pids.count; i++) {
-        const pid_t pid = pids.items[i];
-        if (pid == getpid() || map_put(&listed, (uint64_t)pid)->number++)
-            continue;
-        mark(probing, pid);
-        vec_push(&arming->family, pid);
-        proc_add_children(pid, &pids);
-    }
-    vec_free(&pids);
+    process_walk_exclude(&walk, getpid());
+    vec_each (target, &arming->targets)
+        process_walk_add(&walk, *target);
+    for (pid_t pid; (pid = process_walk_next(&walk));)
+        mark(probing, *vec_push(&arming->family, pid));
 }
 
 static bool attach_hooks(struct probing *probing)

@@ -6,7 +6,7 @@
 #include "libcore/instruments/waits/public.h"
 #include "libcore/profile/call_tree.h"
 
-/* What fits into a comment of an issue modules. */
+/* What fits into a comment of an issue tracker. */
 enum { MAX_REPORT_SIZE = 65000 };
 
 struct sample_report {
