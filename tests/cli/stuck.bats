@@ -223,6 +223,55 @@ waits_are() {
     ptop --why "$job" | grep -Eq 'to exit: process [0-9]+ \(yes\), process [0-9]+ \(sleep\) and process [0-9]+ \(cat\)'
 }
 
+# Starts a command that has a deadlocked child, and sets `child`.
+start_parent() {
+    start "$@"
+    child=$pid
+    started+=("$child")
+    eventually finding_holds "$child" '.cause == "deadlock"'
+}
+
+@test "a shell's wait builtin is followed to the child" {
+    need_user_sampling
+    for shell in dash bash 'busybox sh' zsh; do
+        command -v "${shell% *}" || continue
+        # shellcheck disable=SC2086
+        start_parent "${as_user[@]}" $shell -c 'antics wait-full & wait'
+        chain=".stuck and .cause == \"deadlock\" and (.waits[-1] | .wait == \"child\"
+            and .threads[0].pid == $job and .holders[0].pid == $child)"
+        eventually finding_holds "$job" "$chain"
+        "${as_user[@]}" ptop --json --why "$job" | holds ".findings[0] | $chain"
+    done
+    # shellcheck disable=SC2016
+    start dash -c 'sleep 600 & echo "ready $!"; wait'
+    started+=("$pid")
+    eventually finding_holds "$job" '.stuck == false and [.waits[].wait] == ["child", "idle"]'
+}
+
+@test "a wait for signals depends on a child only if SIGCHLD ends it" {
+    need_sampling
+    command -v python3 || skip 'it needs python3'
+    for case in 'true:sigwait([SIGCHLD])' 'null:sigtimedwait([SIGCHLD], 600)' 'false:sigwait([SIGUSR1])' \
+        'true:signal(SIGCHLD, print); pause()' 'false:pause()' \
+        'false:signal(SIGCHLD, print); pthread_sigmask(SIG_BLOCK, [SIGCHLD]); pause()'; do
+        start_parent sh -c "antics wait-full & exec python3 -c 'from signal import *; ${case#*:}'"
+        eventually sleeps_in "$job" 'pause\|sigtimedwait\|poll'
+        finding_holds "$job" ".stuck == ${case%%:*}"
+    done
+}
+
+@test "make -j, which waits for its own pipe or SIGCHLD, is as well as its jobs are" {
+    need_sampling
+    command -v make || skip 'it needs make'
+    for case in 'false:antics threads 0' 'null:antics wait-full'; do
+        printf 'all: a b c\na b c:\n\t@%s\n' "${case#*:}" >Makefile
+        background env MAKEFLAGS= make -j2 >/dev/null
+        eventually sh -c "[ \$(pgrep -c -x -P $job antics) -eq 2 ]"
+        mapfile -t -O ${#started[@]} started < <(pgrep -P "$job")
+        eventually finding_holds "$job" ".stuck == ${case%%:*} and (.waits[0].holders | length) == 2"
+    done
+}
+
 # A write to a full terminal sleeps in wait_woken, as Ceph's wait for capabilities does.
 @test "without stacks, an unknown sleep in a write to a network mount is that mount's wait" {
     need_namespace

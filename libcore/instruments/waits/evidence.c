@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -10,6 +11,7 @@
 #include "libcore/instruments/waits/idle_waits.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/linux/proc/mounts.h"
+#include "libcore/linux/ptrace/signals.h"
 
 enum { MAX_HOLDERS = 64 };
 
@@ -295,16 +297,48 @@ static const child_list *children_of(struct search *search, pid_t parent)
 static void find_children(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
-    const char *call = wait_call(facts)->name;
     const uint64_t *arguments = facts->position.arguments;
-    pid_t wanted = call ? (pid_t)arguments[0] : 0;
-    if (call && strcmp(call, "waitid") == 0)
+    pid_t wanted = wait_is_in_call(facts, "wait4 waitpid") ? (pid_t)arguments[0] : 0;
+    if (wait_is_in_call(facts, "waitid"))
         wanted = arguments[0] == P_PID ? (pid_t)arguments[1] : 0;
     vec_each (child, children_of(search, facts->pid))
         if (waiter->holders.count < MAX_HOLDERS &&
             (wanted <= 0 || proc_innermost_id(child->pid, child->pid) == wanted))
             vec_push(&waiter->holders, (struct holder){.pid = child->pid});
     waiter->lacks_holder = !waiter->holders.count;
+}
+
+static bool catches_sigchld(const struct thread_facts *facts)
+{
+    const struct signal_sets sets = signals_read(facts->tid);
+    return sets.caught & ~sets.blocked & SIGNAL_BIT(SIGCHLD);
+}
+
+static bool waits_for_sigchld(struct search *search, const struct thread_facts *facts)
+{
+    uint64_t awaited;
+    if (!wait_is_in_call(facts, "rt_sigtimedwait*"))
+        return wait_is_for_handler(facts) && catches_sigchld(facts);
+    return thread_probe_memory(search->files, facts->tid, facts->position.arguments[0], &awaited,
+                               sizeof awaited) == sizeof awaited &&
+           awaited & SIGNAL_BIT(SIGCHLD);
+}
+
+/*
+ * Many shells wait for a child by waiting for SIGCHLD. A program with a timeout or other threads
+ * may have more to do, and so may one that polls only its own pipes, as make -j does. That stays
+ * idle, but its children are holders, so a stuck one leaves it in doubt.
+ */
+static void find_sigchld_senders(struct search *search, struct waiter *waiter)
+{
+    struct thread_facts *facts = &waiter->facts;
+    const bool polls_itself = waiter->waker == WAKER_PEER && !waiter->holders.count;
+    if (!(polls_itself ? catches_sigchld(facts) : waits_for_sigchld(search, facts)) ||
+        !children_of(search, facts->pid)->count)
+        return;
+    find_children(search, waiter);
+    if (!polls_itself && waiter->process_threads == 1 && !wait_has_timeout(facts))
+        facts->kind = WAIT_CHILD;
 }
 
 static void find_vfork_child(struct search *search, struct waiter *waiter)
@@ -355,6 +389,8 @@ static void find_lock_suspects(struct search *search, struct waiter *waiter)
 static void examine_unknown(struct search *search, struct waiter *waiter)
 {
     idle_waits_recognize(search, waiter);
+    if (waiter->facts.kind == WAIT_IDLE)
+        find_sigchld_senders(search, waiter);
     if (waiter->facts.kind == WAIT_UNKNOWN && !waiter->stack && waiter->path &&
         *waiter->path == '/' &&
         wait_is_in_call(&waiter->facts, "read readv pread* write writev pwrite*"))
@@ -364,6 +400,7 @@ static void examine_unknown(struct search *search, struct waiter *waiter)
 void evidence_gather(struct search *search, struct waiter *waiter)
 {
     static void (*const finders[WAIT_KINDS])(struct search *, struct waiter *) = {
+        [WAIT_IDLE] = find_sigchld_senders,
         [WAIT_CHILD] = find_children,
         [WAIT_JOIN] = find_joined,
         [WAIT_PIPE_EMPTY] = find_other_end,
@@ -386,7 +423,7 @@ void evidence_gather(struct search *search, struct waiter *waiter)
     const enum wait_kind kind = waiter->facts.kind;
     if (!finders[kind])
         return;
-    if (kind != WAIT_TRACED)
+    if (kind != WAIT_TRACED && kind != WAIT_IDLE)
         find_path(search, waiter);
     finders[kind](search, waiter);
     if (kind == WAIT_JOIN && waiter->facts.kind == WAIT_UNKNOWN)

@@ -50,6 +50,7 @@ const char *wait_kind_label(enum wait_kind kind)
 
 /* nfsd shares the prefixes nfs4_ and rpc_ with the client. */
 #define NFS_SERVER "nfsd nfsd_* nfsd3_* nfsd4_* nfs4_laundromat svc_process*"
+#define HANDLER_WAITS "__do_sys_pause __ia32_sys_pause __x64_sys_pause sigsuspend"
 
 /*
  * Kernel functions by their whole names, or by a subsystem's prefix where a name ends in *.
@@ -84,10 +85,9 @@ static const struct sign {
     {WAIT_FROZEN, "SD", .functions = "do_freezer_trap __refrigerator"},
     {WAIT_FROZEN, "S", .functions = "get_signal"},
     {WAIT_IDLE, "S",
-     .functions =
-         "hrtimer_nanosleep hrtimer_nanosleep_restart do_nanosleep do_cpu_nanosleep __do_sys_pause "
-         "__ia32_sys_pause __x64_sys_pause sigsuspend do_sigtimedwait inet_csk_accept "
-         "signalfd_dequeue inotify_read fuse_dev_do_read"},
+     .functions = "hrtimer_nanosleep hrtimer_nanosleep_restart do_nanosleep do_cpu_nanosleep "
+                  "do_sigtimedwait inet_csk_accept signalfd_dequeue inotify_read fuse_dev_do_read"},
+    {WAIT_IDLE, "S", .functions = HANDLER_WAITS},
     {WAIT_VFORK, "D", .functions = "kernel_clone wait_for_vfork_done _do_fork"},
     {WAIT_MMAP_LOCK, "D",
      .functions =
@@ -209,7 +209,7 @@ bool wait_has_timeout(const struct thread_facts *facts)
     } timeouts[] = {
         {"poll", 2, false},
         {"epoll_wait epoll_pwait", 3, false},
-        {"ppoll ppoll_time64", 2, true},
+        {"ppoll ppoll_time64 rt_sigtimedwait*", 2, true},
         {"epoll_pwait2 futex futex_time64 semtimedop semtimedop_time64", 3, true},
         {"select _newselect pselect6 pselect6_time64", 4, true},
     };
@@ -219,6 +219,15 @@ bool wait_has_timeout(const struct thread_facts *facts)
             return timeouts[i].is_pointer ? timeout != 0 : (int32_t)timeout >= 0;
     }
     return false;
+}
+
+/* Where the kernel has no pause, the C library polls no descriptors instead. */
+bool wait_is_for_handler(const struct thread_facts *facts)
+{
+    if (wait_is_in_call(facts, "ppoll ppoll_time64"))
+        return !facts->position.arguments[1] && !wait_has_timeout(facts);
+    return wait_is_in_call(facts, "pause sigsuspend rt_sigsuspend") ||
+           is_one_of(facts->wait_channel, HANDLER_WAITS);
 }
 
 bool wait_is_write(const struct thread_facts *facts)

@@ -25,6 +25,8 @@ bool wait_is_private(const struct thread_facts *facts);
 bool wait_is_futex_wait(const struct thread_facts *facts);
 /* Whether its call's arguments limit the wait. A socket's own timeout cannot be seen. */
 bool wait_has_timeout(const struct thread_facts *facts);
+/* Whether only a signal that has a handler can end its wait, as in pause and sigsuspend. */
+bool wait_is_for_handler(const struct thread_facts *facts);
 bool wait_is_write(const struct thread_facts *facts);
 /* Whether these SEMAPHORE_SIZE bytes at its futex are a glibc semaphore. Its process has `threads`.
  */
