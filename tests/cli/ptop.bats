@@ -69,6 +69,19 @@ last_refresh_holds() {
         (.processes[0] | .name == "crowd" and .processes == 4 and .threads == 4 and .pid == null)'
 }
 
+@test "a total is stuck if a member is, also in a replay" {
+    start antics name pair
+    idle=$pid
+    start antics name pair
+    ptop --json -n 1 --group name -p "$idle,$pid" | holds '.processes[0].stuck == false'
+    kill -STOP "$pid"
+    eventually state_is "$pid" T
+    ptop --json -n 1 --group name -p "$idle,$pid" --record recording |
+        holds '.processes[0] | .processes == 2 and .stuck and .stuck_on == "stopped" and .stuck_ns > 0'
+    ptop -b --replay recording --group name | grep -qF '[STUCK: stopped] pair (2)'
+    ptop -b --replay "$TESTS_DIR/fixtures/ptop-v1.recording" --group name | grep -q '  target (1)$'
+}
+
 @test "odd bytes in a name stay text, on one line" {
     start antics name $'=a\e\a\n\xc2\x9b\xff'
     ptop -b -n 1 -p "$pid" | tail -1 | grep -qF 'name =a\x1b\x07\n\xc2\x9b\xff'

@@ -7,6 +7,7 @@
 #include "libcore/instruments/tasks/report/process_list.h"
 #include "libcore/instruments/tasks/report/processes.h"
 #include "libcore/instruments/tasks/report/system.h"
+#include "libcore/linux/proc/wait.h"
 #include "libcore/record/recording.h"
 #include "libcore/report/json.h"
 
@@ -134,6 +135,69 @@ TEST(only_steady_growth_is_marked)
     add_system(&out, 200);
     apply(&machine, &out);
     assert_false(task_keeps_growing(process(&machine, 1)));
+}
+
+/* Two processes whose waits are known. */
+static void add_pair(struct buffer *out, uint64_t second)
+{
+    add_system(out, second);
+    add_field(out, 1, 0, TASK_WAIT_UNKNOWN, 0);
+    add_field(out, 2, 0, TASK_WAIT_UNKNOWN, 0);
+}
+
+static void assert_total(struct machine *machine, enum counting counting, const char *key,
+                         const char *expected)
+{
+    const struct list_style style = {.grouping = GROUP_CGROUP, .counting = counting};
+    const struct column_list columns = {.items = {schema_column(&process_schema, key)}, .count = 1};
+    AUTO_BUFFER struct buffer out = {0};
+    AUTO_TABLE struct table table = {0};
+    CLEANUP(list_totals_free) struct list_totals totals = {0};
+    process_list_fill(&table, &totals, machine, &style, &(struct list_scope){0});
+    assert_int_equal(totals.sums.count, 1);
+    json_open(&out, NULL, '{');
+    json_members(&out, &columns, totals.sums.items[0]);
+    assert_string_equal(strchr(buffer_text(&out), ':') + 1, expected);
+}
+
+TEST(a_total_is_stuck_as_its_longest_stuck_member_is)
+{
+    for (uint64_t oldest = 1; oldest <= 2; oldest++) {
+        AUTO_MACHINE struct machine machine = {0};
+        AUTO_BUFFER struct buffer out = {0};
+        add_pair(&out, 10);
+        apply(&machine, &out);
+        assert_total(&machine, COUNTING_ABSOLUTE, "stuck", "false");
+        add_field(&out, oldest, 0, TASK_WAIT_UNKNOWN, 1);
+        apply(&machine, &out);
+        assert_total(&machine, COUNTING_ABSOLUTE, "stuck", "null");
+        for (uint64_t pid = 1; pid <= 2; pid++) {
+            add_field(&out, pid, 0, TASK_STUCK_KIND, pid == oldest ? WAIT_MUTEX : WAIT_NFS);
+            add_field(&out, pid, 0, TASK_STUCK_SINCE_NS, (pid == oldest ? 3 : 8) * SECOND_NS);
+        }
+        apply(&machine, &out);
+        assert_total(&machine, COUNTING_ABSOLUTE, "stuck", "true");
+        assert_total(&machine, COUNTING_ABSOLUTE, "stuck_on", "\"mutex\"");
+        assert_total(&machine, COUNTING_ABSOLUTE, "stuck_ns", "7000000000");
+    }
+}
+
+TEST(a_total_hides_neither_growth_nor_what_is_unknown)
+{
+    AUTO_MACHINE struct machine machine = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    for (uint64_t second = 1; second <= 6; second++) {
+        add_pair(&out, second);
+        add_field(&out, 1, 0, TASK_RESIDENT_BYTES, second);
+        add_field(&out, 1, 0, TASK_SWITCHES, 100 * second);
+        add_field(&out, 2, 0, TASK_SWITCHES, 10 - second); /* its threads are exiting */
+        apply(&machine, &out);
+        assert_total(&machine, COUNTING_ABSOLUTE, "growing", second == 6 ? "true" : "false");
+    }
+    assert_total(&machine, COUNTING_ABSOLUTE, "switches", "604");
+    assert_total(&machine, COUNTING_INTERVAL, "switches", "null");
+    assert_total(&machine, COUNTING_LAUNCH, "switches", "null");
+    assert_total(&machine, COUNTING_ABSOLUTE, "cgroup", "null");
 }
 
 static void add_random_refresh(struct buffer *out, uint64_t second, uint64_t changes)
@@ -316,6 +380,8 @@ int main(void)
         cmocka_unit_test(counters_count_in_three_ways),
         cmocka_unit_test(cpus_come_and_go_and_count_backwards),
         cmocka_unit_test(only_steady_growth_is_marked),
+        cmocka_unit_test(a_total_is_stuck_as_its_longest_stuck_member_is),
+        cmocka_unit_test(a_total_hides_neither_growth_nor_what_is_unknown),
         cmocka_unit_test(a_tree_has_every_process_once_whatever_the_parents),
         cmocka_unit_test(the_past_is_recalled_as_it_was),
         cmocka_unit_test(the_history_keeps_within_its_limits),

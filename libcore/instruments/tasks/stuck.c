@@ -107,10 +107,7 @@ static void send_waits(struct scanner *scanner, struct watched *process, const c
         snapshot_text(&scanner->fields, TASK_WAIT_CHANNEL, channel);
     else
         snapshot_unknown(&scanner->fields, TASK_WAIT_CHANNEL);
-    if (process->has_unknown_wait)
-        snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, 1);
-    else
-        snapshot_unknown(&scanner->fields, TASK_WAIT_UNKNOWN);
+    snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, process->has_unknown_wait);
     scanner_send(scanner, process, PROBE_WAITS);
 }
 

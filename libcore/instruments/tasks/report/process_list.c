@@ -165,6 +165,32 @@ static const char *group_name(const struct task *task, enum grouping grouping)
     return task_text(task, grouping == GROUP_NAME ? TASK_NAME : TASK_CGROUP) ?: "?";
 }
 
+/*
+ * A total is stuck as its longest-stuck member is, and growing if any member is. A member's counter
+ * that went back is unknown, which the sum of the counters would hide.
+ */
+static void add_verdicts(struct task *sum, const struct task *task)
+{
+    if (task_has(task, TASK_STUCK_KIND) &&
+        (!task_has(sum, TASK_STUCK_KIND) ||
+         task->values[TASK_STUCK_SINCE_NS] < sum->values[TASK_STUCK_SINCE_NS])) {
+        sum->known |= 1U << TASK_STUCK_KIND | 1U << TASK_STUCK_SINCE_NS;
+        sum->values[TASK_STUCK_KIND] = task->values[TASK_STUCK_KIND];
+        sum->values[TASK_STUCK_SINCE_NS] = task->values[TASK_STUCK_SINCE_NS];
+    }
+    if (task_keeps_growing(task)) {
+        sum->growth = task->growth;
+        sum->grew_ns = task->grew_ns;
+    }
+    for (unsigned field = 0; field < TASK_COUNTERS; field++) {
+        uint64_t value;
+        if (!task_counter(task, field, task->machine->counting, &value))
+            sum->known &= ~(1U << field);
+    }
+    if (!task_text(task, TASK_CGROUP))
+        sum->texts[TASK_CGROUP - TASK_NAME] = NULL;
+}
+
 /* A sum is known only if all its parts are. What the members have in common stays, too. */
 static void add_to_sum(struct task *sum, const struct task *task)
 {
@@ -190,6 +216,9 @@ static void add_to_sum(struct task *sum, const struct task *task)
     sum->had &= task->had;
     sum->began &= task->began;
     sum->members++;
+    /* Only the first release's recordings lack this field, and their replays must not change. */
+    if (task_has(task, TASK_WAIT_UNKNOWN))
+        add_verdicts(sum, task);
 }
 
 static void fill_groups(struct table *table, struct list_totals *totals, const entry_list *entries,

@@ -97,7 +97,7 @@ static const char *stuck_on(const struct task *task, const char *(*name)(enum wa
 static struct value stuck(const struct task *task)
 {
     const bool is_stuck = task_has(task, TASK_STUCK_KIND);
-    const bool may_be = task_has(task_process(task), TASK_WAIT_UNKNOWN) &&
+    const bool may_be = task_process(task)->values[TASK_WAIT_UNKNOWN] &&
                         (!task->is_thread || task->values[TASK_STATE] == 'S');
     return value_if(is_stuck || !may_be, value_flag(is_stuck));
 }
@@ -118,6 +118,8 @@ static const char *label_of(const struct task *task)
     const char *name = task_text(task, TASK_NAME) ?: "?";
     const char *command = task->is_thread ? NULL : task_text(task, TASK_COMMAND);
     const char *text = command && *command ? command : name;
+    if (task->members && task_has(task, TASK_STUCK_KIND))
+        return compose("[STUCK: %s] %s (%u)", stuck_on(task, wait_kind_label), name, task->members);
     if (task->members)
         return compose("%s (%u)", name, task->members);
     if (task_has(task, TASK_STUCK_KIND))
