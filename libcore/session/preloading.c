@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "libcore/base/preload_prefix.h"
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
 
@@ -17,6 +18,16 @@ bool preloading_is_privileged(const char *path)
             (geteuid() && getxattr(path, "security.capability", NULL, 0) > 0));
 }
 
+/* glibc's loader has offered this since 2.35. One that cannot be read is left for exec to judge. */
+static bool has_fit_loader(const struct image *image)
+{
+    char path[PATH_MAX];
+    struct image *loader = image_loader(image, path, sizeof path) ? image_open_path(path) : NULL;
+    const bool is_fit = !loader || image_find_export(loader, "__rseq_offset", &(uint64_t){0});
+    image_close(loader);
+    return is_fit;
+}
+
 const char *preloading_obstacle(const char *path, const struct image *image)
 {
     if (preloading_is_privileged(path))
@@ -26,9 +37,12 @@ const char *preloading_obstacle(const char *path, const struct image *image)
         return NULL;
     if (!image_layout(image)->has_loader)
         return "is statically linked, so no library can be put into it; link it dynamically";
-    return image_layout(image)->word_size != sizeof(void *)
-               ? "is a 32-bit program, and our library is not; build it for 64 bits"
-               : NULL;
+    if (image_layout(image)->word_size != sizeof(void *))
+        return "is a 32-bit program, and our library is not; build it for 64 bits";
+    return has_fit_loader(image)
+               ? NULL
+               : "uses musl, or a glibc before 2.35, which cannot load our library; link it with "
+                 "a newer glibc";
 }
 
 /* Beside our own directory, so that an installation can be moved. */
@@ -60,15 +74,22 @@ static void prepend(const char *name, const char *first, const char *list)
     setenv(name, buffer_text(&value), true);
 }
 
+static bool is_musl_installed(void)
+{
+    glob_t loaders = {0};
+    const bool is_found = glob("/lib/ld-musl-*", GLOB_NOSORT, NULL, &loaders) == 0;
+    globfree(&loaders);
+    return is_found;
+}
+
 /* LD_PRELOAD is split at blanks too, so such a directory has to be searched. */
-static bool set_path(const char *prefix, const char *library, const char *variable,
-                     struct error *error)
+bool preloading_set(const char *library, const char *variable, struct error *error)
 {
     AUTO_FREE char *directory = find_library_directory(library, error);
     AUTO_BUFFER struct buffer text = {0};
     if (!directory)
         return false;
-    buffer_printf(&text, "%s%s", prefix, directory);
+    buffer_printf(&text, "%s%s", is_musl_installed() ? GLIBC_ONLY_PREFIX : "", directory);
     if (strchr(directory, ' ')) {
         prepend("LD_LIBRARY_PATH", buffer_text(&text), "LD_LIBRARY_PATH");
         prepend(variable, library, "LD_PRELOAD");
@@ -77,21 +98,4 @@ static bool set_path(const char *prefix, const char *library, const char *variab
         prepend(variable, buffer_text(&text), "LD_PRELOAD");
     }
     return true;
-}
-
-bool preloading_set(const char *library, const char *variable, struct error *error)
-{
-    return set_path("", library, variable, error);
-}
-
-/*
- * glibc's loader expands $LIB to a directory below the root, from where the path leads back there.
- * musl's expands nothing, and passes over a preloaded library that it cannot find.
- */
-bool preloading_set_for_glibc(const char *library, const char *variable, struct error *error)
-{
-    glob_t loaders = {0};
-    const bool has_musl = glob("/lib/ld-musl-*", GLOB_NOSORT, NULL, &loaders) == 0;
-    globfree(&loaders);
-    return set_path(has_musl ? "/$LIB/../../.." : "", library, variable, error);
 }

@@ -12,5 +12,3 @@ bool preloading_is_privileged(const char *path);
 const char *preloading_obstacle(const char *path, const struct image *image);
 /* Sets `variable` in our environment to the library, followed by what LD_PRELOAD has. */
 bool preloading_set(const char *library, const char *variable, struct error *error);
-/* The same for a library that would keep a program of musl's from starting. */
-bool preloading_set_for_glibc(const char *library, const char *variable, struct error *error);

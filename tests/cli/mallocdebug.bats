@@ -103,6 +103,73 @@ END
     refuses 2 'give -- COMMAND' mallocdebug 1
 }
 
+# usage: runs_unharmed PROGRAM CAUSE: it prints LD_PRELOAD, however it is started and by whichever tool.
+runs_unharmed() {
+    printf '#!%s\n' "$PWD/$1" >script && chmod +x script
+    cat >starts.py <<END
+import os
+def forked(start): os.waitpid(os.fork() or start(), 0)
+forked(lambda: os.execv("./$1", ["$1"]))
+forked(lambda: os.execv("./script", ["script"]))
+forked(lambda: os.execve(os.open("$1", os.O_RDONLY), ["$1"], os.environ))
+os.waitpid(os.posix_spawnp("$1", ["$1"], os.environ), 0)
+os.system("$1")
+END
+    export PATH=$PATH:$PWD
+    run -0 mallocdebug -- /usr/bin/python3 starts.py
+    [ "$output" = "$(yes none | head -5)" ]
+    probe -o answer --source preload --calls main -- sh -c '/usr/bin/python3 starts.py >said 2>&1; detours-instrumented 1'
+    [ "$(cat said)" = "$(yes none | head -5)" ]
+    run leaks -atExit -- sh -c "./$1; :"
+    [[ $output == *"/$1) was not scanned: it $2"* && $output != *ld.so* ]]
+    refuses 1 "$1 $2" probe --source preload --calls main -- "./$1"
+}
+
+# usage: build_teller OUTPUT COMPILER...
+build_teller() {
+    "${@:2}" -w -o "$1" -xc - <<'END'
+char *getenv(const char *);
+int main(void) { puts(getenv("LD_PRELOAD") ?: "none"); return fflush(0); }
+END
+}
+
+@test "a 32-bit descendant runs as it would have without us, and is named" {
+    [ -e /lib32/libc.so.6 ] || skip 'it needs a 32-bit glibc'
+    build_teller teller.o gcc -m32 -fno-pie -c
+    gcc -w -m32 -no-pie -nostdlib -o narrow32 teller.o /lib32/libc.so.6 -xc - <<<'void _start(void) { exit(main()); }'
+    ./narrow32 || skip 'the kernel runs no 32-bit programs'
+    runs_unharmed narrow32 'is a 32-bit program'
+}
+
+@test "so does one with an older glibc of its own, which keeps the other preloaded libraries" {
+    root=$("$TESTS_DIR/glibc" bullseye 2.31) || skip 'glibc 2.31 cannot be had'
+    lib=$(dirname "$(find "$root/" -name libc.so.6)")
+    loader=$(echo "$lib"/ld-linux*)
+    build_teller old gcc --sysroot="$root" -B"$root/usr/lib/$(gcc -dumpmachine)" -L"$lib" -Wl,-rpath,"$lib",-I,"$loader"
+    runs_unharmed old 'uses musl, or a glibc before 2.35'
+    [ "$(mallocdebug -- env "$loader" ./old)" = none ]
+    gcc -shared -nostdlib -o other.so -xc /dev/null
+    # shellcheck disable=SC2016
+    run -0 mallocdebug -- sh -c 'ours=$LD_PRELOAD; for LD_PRELOAD in "$ours:$0" "$0 $ours" "$0:$ours:$ours:$0"; do ./old; done' ./other.so
+    [ "$output" = $'./other.so\n./other.so\n./other.so:./other.so' ]
+}
+
+@test "a descendant of musl's runs under probe too, and passes the library on" {
+    command -v musl-gcc || skip 'it needs musl-gcc'
+    musl-gcc -w -o lean -xc - <<<'int main(int argc, char **argv) { return execvp(argv[1], argv + 1); }'
+    probe --json -o answer --source preload --calls fibonacci -- sh -c './lean detours-instrumented 1'
+    holds '.critical_path == ["fibonacci"]' <answer
+    leaks_are 17 8200 -atExit -- sh -c 'exec ./lean leaky 0'
+}
+
+@test "a descendant that cannot reach the library gets no warning" {
+    mkdir -p copy/bin
+    cp "$(command -v mallocdebug)" copy/bin
+    cp -r "$(dirname "$(command -v mallocdebug)")/../lib" copy
+    run -0 copy/bin/mallocdebug -- sh -c 'rm -r copy/lib; /bin/echo quiet'
+    [ "$output" = quiet ]
+}
+
 @test "it works from a prefix with a blank in it" {
     mkdir -p 'my tools/bin'
     cp "$(command -v leaks)" 'my tools/bin'

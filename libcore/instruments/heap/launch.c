@@ -1,27 +1,13 @@
 #include "libcore/instruments/heap/launch.h"
 
 #include <inttypes.h>
-#include <limits.h>
 
 #include "libcore/session/preloading.h"
-
-/* glibc's loader has offered this since 2.35. One that cannot be read is left for exec to judge. */
-static bool has_fit_loader(const struct image *image)
-{
-    char path[PATH_MAX];
-    struct image *loader = image_loader(image, path, sizeof path) ? image_open_path(path) : NULL;
-    const bool is_fit = !loader || image_find_export(loader, "__rseq_offset", &(uint64_t){0});
-    image_close(loader);
-    return is_fit;
-}
 
 const char *alloc_log_obstacle(const char *path)
 {
     struct image *image = image_open_path(path);
     const char *obstacle = preloading_obstacle(path, image);
-    if (!obstacle && image && !has_fit_loader(image))
-        obstacle = "uses musl, or a glibc before 2.35, which cannot load our library; link it with "
-                   "a newer glibc";
     if (!obstacle && image && image_layout(image)->has_loader &&
         image_find_export(image, "malloc", &(uint64_t){0}))
         obstacle =
@@ -66,8 +52,7 @@ bool alloc_log_launch(struct target_list *targets, char *const *argv,
     const char *obstacle = alloc_log_obstacle(buffer_text(&path));
     if (obstacle)
         return fail(error, ERROR_FAILED, "%s %s", buffer_text(&path), obstacle);
-    if (!preloading_set_for_glibc(ALLOC_LOG_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD",
-                                  error))
+    if (!preloading_set(ALLOC_LOG_LIBRARY, in_gdb ? "AUSCULT_PRELOAD" : "LD_PRELOAD", error))
         return false;
     set_environment(settings);
     return in_gdb ? launch_gdb(targets, argv, error) : targets_launch(targets, argv, quiet, error);

@@ -4,8 +4,8 @@
 
 #include "libcore/base/macros.h"
 #include "libcore/instruments/probe/model/call_cells.h"
+#include "libcore/preload/execs.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 
 /* It reaches at least as far as the cells that this thread has taken. NULL if there is no file. */

@@ -386,6 +386,13 @@ EXPORTED int swapcontext(ucontext_t *from, const ucontext_t *to)
     return result;
 }
 
+const struct exec_listener exec_listener = {.library = CELLS_LIBRARY};
+
+__attribute__((constructor)) static void construct(void)
+{
+    execs_start();
+}
+
 /* The calls that exit() was called from never return. */
 __attribute__((destructor)) static void finish(void)
 {

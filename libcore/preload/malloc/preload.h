@@ -12,8 +12,8 @@
 
 #include "libcore/base/macros.h"
 #include "libcore/instruments/heap/model/alloc_log.h"
+#include "libcore/preload/execs.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 #define SELDOM __attribute__((cold, noinline))
 #define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
@@ -234,11 +234,10 @@ void alarm_tell_of_process(enum alloc_log_reason reason, pid_t child, int signal
 
 void waits_start(void);
 
-/* execs.c */
+/* announce.c */
 
-void execs_start(void);
 /* Tells the tool, if that has asked to hear of processes, in which program we have started. */
-void execs_announce_start(void);
+void announce_start(void);
 
 /* redirect.c */
 

@@ -180,5 +180,5 @@ __attribute__((constructor)) static void construct(void)
         redirect_libc();
     waits_start();
     execs_start();
-    execs_announce_start();
+    announce_start();
 }

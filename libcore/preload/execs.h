@@ -1,0 +1,42 @@
+#pragma once
+
+/* Both libraries replace exec and spawn. All of this may run in the child of a vfork. */
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "libcore/base/macros.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* Less than PATH_MAX, since the child of a vfork may have little stack. */
+enum { PROGRAM_PATH_SIZE = 512 };
+
+struct executable {
+    int directory; /* that a relative name starts from; with an empty name, the file itself */
+    const char *name;
+    bool is_searched; /* in PATH, unless it has a slash */
+    char *const *variables;
+};
+
+/* Each library defines this. Any of the functions may be NULL, and all of them keep errno. */
+extern const struct exec_listener {
+    const char *library; /* its file's name */
+    void (*will_execute)(struct executable program);
+    void (*has_failed)(void);
+    void (*has_spawned)(pid_t child, struct executable program);
+} exec_listener;
+
+/* execs.c */
+
+/* For the library's constructor, since dlsym may not be called in the child of a vfork. */
+void execs_start(void);
+
+/* programs.c */
+
+/* `name` ends with its "=". Not getenv, which some programs replace. */
+const char *find_variable(char *const *variables, const char *name);
+/* Its absolute path, or only its name if that is too long. */
+void program_locate(struct executable program, char path[static PROGRAM_PATH_SIZE]);
+/* Whether its loader would warn or fail if LD_PRELOAD had `entry`, which names our library. */
+bool program_rejects(struct executable program, const char *entry);
