@@ -175,6 +175,16 @@ print("ready", os.getpid(), flush=True); signal.pause()'
     [[ $output =~ ^ready\ [0-9]+$ ]]
 }
 
+@test "a process that is still loading its libraries is said to be so, with or without libc yet" {
+    need_attach
+    mkfifo slow.so
+    for libraries in ./slow.so libc.so.6:./slow.so; do
+        start sh -c "echo ready \$\$; LD_PRELOAD=$libraries exec leaky 60"
+        eventually grep -q wait_for_partner "/proc/$pid/wchan"
+        refuses 2 'is still loading its libraries' leaks "$pid"
+    done
+}
+
 @test "threads that never leave malloc alone give neither damage nor leaks" {
     need_attach
     start hoard churn 3

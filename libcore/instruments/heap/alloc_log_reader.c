@@ -1,7 +1,9 @@
 #include "libcore/instruments/heap/alloc_log_reader.h"
 
 #include <errno.h>
+#include <unistd.h>
 
+#include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/heap/allocator.h"
 #include "libcore/linux/proc/procfs.h"
@@ -83,11 +85,28 @@ static bool check_reads(const struct alloc_log_reader *reader, struct error *err
            process_fail_read(&reader->process, "the memory", &reader->failure, error);
 }
 
+static bool await_loader(struct alloc_log_reader *reader, struct error *error)
+{
+    enum { POLL_US = 5000 };
+    const int64_t deadline_ns = clock_now_ns() + 2 * SECOND_NS;
+    while (refresh_regions(reader, error)) {
+        proc_read_name(reader->process.id.pid, 0, reader->process.name);
+        if (!allocator_is_loading(reader->module_map, &reader->regions))
+            return true;
+        if (clock_now_ns() > deadline_ns)
+            return fail(
+                error, ERROR_FAILED,
+                "process %d (%s) is still loading its libraries; try again, or see ptop --why",
+                reader->process.id.pid, reader->process.name);
+        usleep(POLL_US);
+    }
+    return false;
+}
+
 bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error)
 {
-    if (!refresh_regions(reader, error))
+    if (!await_loader(reader, error))
         return false;
-    proc_read_name(reader->process.id.pid, 0, reader->process.name);
     vec_each (placed, &reader->module_map->images)
         if (strcmp(text_base_name(placed->module->module.path), ALLOC_LOG_LIBRARY) == 0 &&
             image_find_export(placed->module->image, ALLOC_LOG_SYMBOL, &reader->parsed_log.address))

@@ -1,5 +1,7 @@
 #include "libcore/instruments/heap/allocator.h"
 
+#include <unistd.h>
+
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 
@@ -85,6 +87,32 @@ const char *allocator_other_remedy(const struct module_map *module_map)
             image_find_export(placed->module->image, "malloc", &(uint64_t){0}))
             return "link its allocator dynamically, or see vmmap";
     return NULL;
+}
+
+/* The loader makes this part of a module read-only once it has relocated the module. */
+static bool has_writable_relro(const struct placed_image *placed, const struct region_map *regions)
+{
+    const struct image *image = placed->module->image;
+    const struct image_layout *layout = image_layout(image);
+    const uint64_t end = page_start(layout->relro_end, (uint64_t)getpagesize());
+    const struct region *region =
+        region_map_find(regions, placed->range.start + end - 1 - image_base(image));
+    return end > layout->relro_start &&
+           (!region || region->protection & PROTECT_WRITE || !(region->protection & PROTECT_READ));
+}
+
+/* glibc's loader relocates itself after libc. A program may unprotect its own tables later on. */
+bool allocator_is_loading(const struct module_map *module_map, const struct region_map *regions)
+{
+    bool is_any_pending = false;
+    vec_each (placed, &module_map->images) {
+        const struct image *image = placed->module->image;
+        if (has_writable_relro(placed, regions))
+            is_any_pending |= image_layout(image)->has_loader;
+        else if (image_find_export(image, "_rtld_global", &(uint64_t){0}))
+            return false;
+    }
+    return is_any_pending;
 }
 
 /* libc calls malloc through a table that the loader fills, like everybody else. */

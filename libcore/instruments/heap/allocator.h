@@ -13,3 +13,5 @@ const char *allocator_other_remedy(const struct module_map *module_map);
 /* Fails if something other than mallocdebug's library has taken the place of that one's malloc. */
 bool allocator_check(const struct module_map *module_map, const struct placed_image *libc,
                      const struct memory *memory, struct error *error);
+/* Whether the process is between an exec and the relocation of libc, and so has no malloc yet. */
+bool allocator_is_loading(const struct module_map *module_map, const struct region_map *regions);
