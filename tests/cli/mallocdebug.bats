@@ -188,11 +188,49 @@ END
     [ "$(mallocdebug --scribble -- misuse scribbled | head -1)" = 'aa 0 55' ]
 }
 
+@test "a double free is caught at once, though blocks of that size were allocated in between" {
+    gcc -w -g -xc - -o stale <<'END'
+void *malloc(long), free(void *);
+static void second_free(void *block) { free(block); }
+int main(int argc, char **argv) {
+    long size = atoi(argv[1]);
+    void *old = malloc(size);
+    free(old);
+    for (int i = 0; i < 15; i++) free(malloc(size));
+    malloc(size);
+    second_free(old);
+}
+END
+    for size in 1 77 32000; do
+        catches 134 "double free at .* second_free .* a freed block of $size " -- ./stale $size
+    done
+    catches 134 'double free at .* second_free' -- sh -c "LD_PRELOAD=\$LD_PRELOAD:$(jemalloc) exec ./stale 77"
+}
+
+@test "freed blocks that are held back hide no leak, are not in use, and do not pile up" {
+    gcc -w -pthread -xc - -o holds <<'END'
+#include <malloc.h>
+#include <pthread.h>
+static void *churn(void *unused) { for (int i = 0; i < 20; i++) free(malloc(1000)); }
+static void *lose(void *unused) { void **holder = malloc(200); holder[9] = malloc(123); free(holder); return 0; }
+static void run(void *(*work)(void *)) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }
+int main(int argc, char **argv) {
+    for (int i = 0; i < 500; i++) run(churn);
+    if (mallinfo2().uordblks > 400000) abort();
+    run(lose);
+}
+END
+    leaks_are 1 123 -atExit -- ./holds
+    leaks_are 1 123 -atExit -- env MALLOC_MMAP_THRESHOLD_=0 MALLOC_TOP_PAD_=0 ./holds
+    start_logged -- hoard peak
+    heap --json "$pid" | holds '([.arenas[].blocks] | add) - .blocks | . >= 0 and . <= 1'
+}
+
 @test "a double free at an address that was reused names the earlier block's free too" {
     gcc -w -g -xc - -o reuses <<'END'
 void *malloc(long), free(void *);
 static void first_owner(void *block) { free(block); }
-int main(void) { void *old = malloc(77), *new; first_owner(old); new = malloc(77); free(old); free(new); }
+int main(void) { void *old = malloc(77777), *new; first_owner(old); new = malloc(77777); free(old); free(new); }
 END
     catches 134 'double free .* second of an earlier block .* first_owner' -- ./reuses
 }
@@ -255,7 +293,7 @@ int main(void) { signal(SIGSEGV, exit); return ((volatile char *)malloc(16))[16]
     [ "$(mallochistory -highWaterMark "$pid" | grep -c ' bytes at the peak$')" -eq 1 ]
     mallochistory -highWaterMark -callTree "$pid" | grep -Eq '^ +3000000 +30 +for_a_while '
     mallochistory --invert --charge filled "$pid" | grep -Eq '^ +60072 +1002   mode_peak '
-    mallochistory --json "$pid" | holds '[.blocks, .bytes, .peak_bytes, .total_blocks] == [1002, 60072, 3000000, 1033]'
+    mallochistory --json "$pid" | holds '[.blocks, .bytes, .peak_bytes, .total_blocks] == [1002, 60072, 3000000, 1049]'
     heap "$pid" | grep -Eq '^ +1001 .* filled \(hoard.c:[0-9]+\)$'
     start leaky 60
     refuses 1 'keeps no log.*start it with mallocdebug' mallochistory "$pid"
@@ -265,7 +303,7 @@ int main(void) { signal(SIGSEGV, exit); return ((volatile char *)malloc(16))[16]
 @test "blocks that overlap but start far apart are in order, also within a tick of the clock" {
     start_logged -- hoard overlap
     mallochistory --json "$pid" "$(said shared)" | holds '.events[-300:] | map([.event, .size]) ==
-        [range(75) | ["alloc", 3145728], ["free", 3145728], ["alloc", 5000], ["free", 5000]]'
+        [range(75) | ["alloc", 3145728], ["free", 3145728], ["alloc", 50000], ["free", 50000]]'
 }
 
 @test "a history that is full drops its oldest events, says so, and keeps the live blocks' stacks" {

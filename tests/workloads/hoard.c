@@ -293,6 +293,9 @@ NAMED static void mode_peak(void)
         slots[2][i] = filled(10);
     slots[3][0] = filled(50000);
     first_owner();
+    /* These push its block out of mallocdebug's quarantine. */
+    for (int i = 0; i < 16; i++)
+        free(slots[0][1] = malloc(200));
     printf("reused %p\n", slots[0][0] = reallocarray(NULL, 1, 72));
     slots[0][1] = realloc(slots[0][0], (size_t)1 << 46);
 }
@@ -304,7 +307,7 @@ static void mode_overlap(void)
     for (int i = 0; i < 100; i++) {
         free(slots[0][0] = malloc(3 << 20));
         slots[0][1] = malloc(2 << 20);
-        free(slots[0][2] = malloc(5000));
+        free(slots[0][2] = malloc(50000));
         free(slots[0][1]);
     }
     printf("shared %p\n", slots[0][2]);

@@ -48,6 +48,16 @@ static bool has_musl(const struct module_map *module_map)
     return false;
 }
 
+static uint64_t find_quarantine(const struct module_map *module_map)
+{
+    uint64_t offset;
+    vec_each (placed, &module_map->images)
+        if (strcmp(text_base_name(placed->module->module.path), ALLOC_LOG_LIBRARY) == 0 &&
+            image_find_export(placed->module->image, QUARANTINE_SYMBOL, &offset))
+            return placed->range.start + offset;
+    return 0;
+}
+
 const struct placed_image *allocator_find_glibc(const struct module_map *module_map,
                                                 struct glibc *glibc, struct error *error)
 {
@@ -68,6 +78,7 @@ const struct placed_image *allocator_find_glibc(const struct module_map *module_
         const struct segment *last = &image_layout(image)->segments[image_layout(image)->count - 1];
         const uint64_t size = MIN(last->memory_size, (uint64_t)LARGEST_GLIBC);
         glibc->data = (struct range){libc->range.end - size, libc->range.end};
+        glibc->quarantine = find_quarantine(module_map);
         return libc;
     }
     return NULL;

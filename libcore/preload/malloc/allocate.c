@@ -56,7 +56,7 @@ static void give_back(const struct alloc_log_block *block)
             memset(pointer_to(block->address), BYTE_FREED, block->size);
         else if (beneath.is_opaque)
             wipe(block->address, block->size);
-        beneath.free(memory_of(block));
+        quarantine_free(memory_of(block), block->lead + block->size);
     }
     errno = saved_errno;
 }

@@ -212,6 +212,11 @@ bool blocks_remove(uintptr_t address, enum alloc_log_call call, uint32_t stack,
                    struct alloc_log_block *block, uintptr_t *damage);
 bool blocks_was_just_freed(uintptr_t address);
 
+/* quarantine.c */
+
+/* Gives memory back to the allocator, perhaps only after some more calls. */
+void quarantine_free(void *memory, size_t size);
+
 /* guard.c: blocks against pages that cannot be touched. */
 
 void guard_start(void);

@@ -15,6 +15,8 @@
 
 #define ALLOC_LOG_LIBRARY "libauscult-malloc.so"
 #define ALLOC_LOG_SYMBOL "auscult_ledger"
+/* For each lane, QUARANTINE_SLOTS pointers to freed memory that the allocator has yet to get. */
+#define QUARANTINE_SYMBOL "auscult_quarantine"
 /* Holds the members of struct alloc_log_settings, in hexadecimal. */
 #define ALLOC_LOG_VARIABLE "AUSCULT_MALLOCDEBUG"
 /* An abstract socket, named after the settings' `socket`. */
@@ -28,6 +30,7 @@ enum {
     ALLOC_LOG_DEFAULT_HISTORY_MIB = 256,
     ALLOC_LOG_GUARD_SIZE = 16,
     ALLOC_LOG_LANES = 16,
+    QUARANTINE_SLOTS = 16,
     ALLOC_LOG_LANE_CREDIT = 64 << 10, /* how far each further lane can put the peak off */
 };
 

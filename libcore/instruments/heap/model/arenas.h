@@ -12,6 +12,7 @@ struct glibc {
     unsigned minor_version;
     struct range data; /* where its variables are */
     bool is_wrapped; /* its chunks are not the program's blocks, so only the free ones are inert */
+    uint64_t quarantine; /* the address of mallocdebug's, or 0 */
 };
 
 /*

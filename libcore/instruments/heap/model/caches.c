@@ -27,15 +27,19 @@ static size_t bin_of(uint64_t size)
                : SMALL_BINS + (size_t)(__builtin_clzll(largest_small) - __builtin_clzll(size));
 }
 
-/* The block that begins there and belongs in that bin, or NULL. */
-static struct block *find_member(struct walker *walker, uint64_t address, size_t bin)
+static struct block *find_block(struct walker *walker, uint64_t address)
 {
     const block_list *blocks = &walker->heap->blocks;
     const size_t index = vec_partition(blocks, i, blocks->items[i].address < address);
-    return index < blocks->count && blocks->items[index].address == address &&
-                   bin_of(chunk_size(walker, address - CHUNK_HEADER)) == bin
-               ? &blocks->items[index]
-               : NULL;
+    return index < blocks->count && blocks->items[index].address == address ? &blocks->items[index]
+                                                                            : NULL;
+}
+
+/* The block that begins there and belongs in that bin, or NULL. */
+static struct block *find_member(struct walker *walker, uint64_t address, size_t bin)
+{
+    struct block *block = find_block(walker, address);
+    return block && bin_of(chunk_size(walker, address - CHUNK_HEADER)) == bin ? block : NULL;
 }
 
 /* A cache's links point at blocks, and those of a fast bin at chunks. */
@@ -102,6 +106,16 @@ static bool is_thread_cache(struct walker *walker, const struct block *block)
     return keyed;
 }
 
+static void mark_quarantine(struct walker *walker)
+{
+    const uint64_t slots = walker->glibc->quarantine;
+    for (size_t i = 0; slots && i < (size_t)ALLOC_LOG_LANES * QUARANTINE_SLOTS; i++) {
+        struct block *block = find_block(walker, word_at(walker, slots + i * WORD));
+        if (block)
+            block->contents = IS_CACHED;
+    }
+}
+
 static bool mark_all(struct walker *walker)
 {
     const size_t fast_bins = walker_is_since(walker, FIRST_WITHOUT_FAST_BINS) ? 0 : FAST_BINS;
@@ -115,6 +129,7 @@ static bool mark_all(struct walker *walker)
             if (!mark_list(walker, head_of(walker, block, bin), bin, IS_CACHED))
                 return false;
     }
+    mark_quarantine(walker);
     return true;
 }
 
