@@ -27,7 +27,13 @@ enum __attribute__((packed)) level {
     LEVEL_LINE,
     LEVEL_INSTRUCTION,
     LEVEL_HEADING, /* a title, such as "called by"; --by does not offer it */
+    LEVEL_COUNT,
 };
+
+static inline bool level_is_code(enum level level)
+{
+    return level == LEVEL_FUNCTION || level == LEVEL_LINE || level == LEVEL_INSTRUCTION;
+}
 
 /*
  * A node has the fields that its own level and its ancestors' levels determine. The rest are zero.
@@ -63,8 +69,7 @@ struct call_node {
 /* NULL for a node above the level of functions, and for a heading. */
 static inline const struct function *call_node_function(const struct call_node *node)
 {
-    const bool is_code = node->level >= LEVEL_FUNCTION && node->level <= LEVEL_INSTRUCTION;
-    return is_code ? node->location->function : NULL;
+    return level_is_code(node->level) ? node->location->function : NULL;
 }
 
 /* Zero is an empty tree. It borrows the namer's locations. */
@@ -140,10 +145,10 @@ struct profile_source {
 /* Stays the same when a program is rebuilt. All the unnamed code of a module has one identity. */
 uint64_t function_name_identity(const struct function *function);
 
-extern const char *const level_names[LEVEL_HEADING + 1];
+extern const char *const level_names[LEVEL_COUNT];
 
 struct levels {
-    enum level items[LEVEL_HEADING];
+    enum level items[LEVEL_COUNT];
     size_t count;
 };
 

@@ -3,8 +3,14 @@
 #include "libcore/base/text.h"
 #include "libcore/profile/call_tree.h"
 
-const char *const level_names[] = {"cpu",      "process", "thread",      "module",
-                                   "function", "line",    "instruction", "heading"};
+const char *const level_names[] = {[LEVEL_CPU] = "cpu",
+                                   [LEVEL_PROCESS] = "process",
+                                   [LEVEL_THREAD] = "thread",
+                                   [LEVEL_MODULE] = "module",
+                                   [LEVEL_FUNCTION] = "function",
+                                   [LEVEL_LINE] = "line",
+                                   [LEVEL_INSTRUCTION] = "instruction",
+                                   [LEVEL_HEADING] = "heading"};
 
 bool levels_have(const struct levels *levels, enum level level)
 {
@@ -21,9 +27,9 @@ bool levels_parse(struct levels *levels, const char *text, struct error *error)
     for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
         enum level level = 0;
         name = text_trim(name);
-        while (level < LEVEL_HEADING && strcmp(name, level_names[level]) != 0)
+        while (level < LEVEL_COUNT && strcmp(name, level_names[level]) != 0)
             level++;
-        if (level == LEVEL_HEADING)
+        if (level == LEVEL_COUNT || level == LEVEL_HEADING)
             return fail(error, ERROR_USAGE,
                         "there is no level '%s'; choose from cpu, process, thread, module, "
                         "function, line and instruction",
@@ -232,7 +238,7 @@ static uint64_t identify(const struct builder *builder, struct call_node *node,
     const struct profile_thread *threads = builder->source->profile->threads.items;
     const struct profile_thread *thread = &threads[builder->cursor.entry->thread];
     const struct source_location *location = step->location;
-    if (node->level >= LEVEL_MODULE && (node->level != LEVEL_MODULE || !node->location))
+    if (level_is_code(node->level) || (node->level == LEVEL_MODULE && !node->location))
         node->location = location;
     switch (node->level) {
     case LEVEL_CPU:

@@ -190,7 +190,7 @@ static bool show(struct counting *counting, struct sort_key order, struct record
         send_profile(&report, recorder_sink(recorder));
     if (question_output(question) == OUTPUT_TO_STDERR)
         return true;
-    if (question->is_live || question->format > FORMAT_JSON)
+    if (question->is_live || format_is_export(question->format))
         return show_as_profile(run, question, &report);
     (question->format == FORMAT_JSON ? call_report_write_json : call_report_write_text)(&run->out,
                                                                                         &report);

@@ -232,7 +232,7 @@ static void go_to_start(struct code_view *screen, const struct call_node *start)
         const struct instruction *instruction =
             ((const struct annotated_instruction *)row->data)->instruction;
         const bool fits =
-            !start || start->level < LEVEL_LINE ||
+            !start || (start->level != LEVEL_LINE && start->level != LEVEL_INSTRUCTION) ||
             (start->level == LEVEL_LINE
                  ? start->location->file &&
                        comes_from(row->data, start->location->file, start->location->line)

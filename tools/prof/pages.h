@@ -7,14 +7,15 @@
 #include "tools/prof/browser.h"
 #include "tui/timeline.h"
 
+/* The numbers are positions in the row of tabs. The last page has no tab. */
 enum page {
-    PAGE_FUNCTIONS,
-    PAGE_DRILL,
-    PAGE_CPUS,
-    PAGE_CALLS,
-    PAGE_FLAME,
-    PAGE_TIMELINE,
-    PAGE_AROUND
+    PAGE_FUNCTIONS = 0,
+    PAGE_DRILL = 1,
+    PAGE_CPUS = 2,
+    PAGE_CALLS = 3,
+    PAGE_FLAME = 4,
+    PAGE_TIMELINE = 5,
+    PAGE_AROUND = 6
 };
 
 struct prof_browser {

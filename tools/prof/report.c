@@ -74,7 +74,7 @@ static void write_page(struct buffer *out, const struct prof_report *report)
 
 static const char *find_conflict(void)
 {
-    const bool is_export = format > FORMAT_JSON;
+    const bool is_export = format_is_export(format);
     const int pages = look.is_tree + (centre.count > 0) + (look.is_timeline || look.levels.count);
     if (pages > 1)
         return "give only one of --by, --tree, --callers and --timeline";
@@ -115,11 +115,11 @@ static bool show(struct run *run, enum format usual_format)
                     "no sample has a function '%s'; prof report lists them", centre.items[0]);
     if (is_live)
         return run_show(run, prof_browser_open(loaded, &look));
-    if (format > FORMAT_JSON)
+    if (format_is_export(format))
         export_write(&run->out, &report, format, &look.shape, has_long_names);
     else
         write_page(&run->out, &report);
-    if (format > FORMAT_JSON && profile.lost)
+    if (format_is_export(format) && profile.lost)
         run_notice("%" PRIu64 " perf records were lost, which this format cannot say",
                    profile.lost);
     return true;

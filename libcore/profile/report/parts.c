@@ -109,7 +109,7 @@ void parts_fill(struct table *table, const struct call_tree *tree, enum arrangem
         const bool by_levels = arrangement == ARRANGED_BY_LEVELS;
         const double percent =
             cost_percent(&node->cost, by_levels ? node->cost.self : node->cost.total);
-        const bool is_code = node->level >= LEVEL_FUNCTION && arrangement != ARRANGED_TOP_DOWN;
+        const bool is_code = level_is_code(node->level) && arrangement != ARRANGED_TOP_DOWN;
         const bool is_open = arrangement == ARRANGED_AROUND ||
                              percent >= (is_code ? OPEN_CODE_PERCENT : OPEN_PERCENT);
         table_add_child(table, node->parent, node, node->key,

@@ -67,7 +67,7 @@ static void forget_idle_threads(struct pairing *pairing)
 
 static bool is_of_goroutine(const struct hit *hit)
 {
-    return hit->stack > STACK_OF_SIGNALS;
+    return hit->stack != STACK_ORDINARY && hit->stack != STACK_OF_SIGNALS;
 }
 
 static uint64_t key_of_address(const struct hit *hit, uint64_t address)
