@@ -276,6 +276,7 @@ static struct region decode_mapping(struct bpf_decoder *decoder, const struct wi
         .inode = entry->arguments[WIRE_INODE],
         .path = entry->number ? "[vdso]" : path.text,
         .deleted = path.deleted,
+        .protection = PROTECT_EXECUTE,
     };
 }
 
