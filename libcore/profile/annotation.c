@@ -10,7 +10,7 @@ enum {
     SLOT_PERCENT = 15,
 };
 
-const struct hint_words hint_words[] = {
+const struct hint_text hint_texts[] = {
     {"division", "a division or a root takes many cycles; multiply by a reciprocal, shift, or move "
                  "it out of the loop"},
     {"locked", "a locked operation waits for its cache line, and for all stores before it; keep a "
@@ -33,7 +33,8 @@ void annotation_free(struct annotation *annotation)
 static int order_lines(const struct annotation *annotation, const struct annotated_line *a,
                        const struct annotated_line *b)
 {
-    const char *own = location_outermost(annotation->routine->instructions.items[0].location)->file;
+    const char *own =
+        location_outermost(annotation->disassembly->instructions.items[0].location)->file;
     const int order = a->file == b->file ? 0 : strcmp(a->file, b->file);
     if (!order)
         return COMPARE(a->line, b->line);
@@ -64,7 +65,7 @@ static void list_lines(struct annotation *annotation)
     VEC(struct annotated_line) lines = {0};
     AUTO_MAP struct map index = {0};
     const struct cost nothing = {.scale = &annotation->scale};
-    vec_each (instruction, &annotation->routine->instructions)
+    vec_each (instruction, &annotation->disassembly->instructions)
         for (const struct source_location *location = instruction->location; location;
              location = location->outer)
             if (location->file)
@@ -85,7 +86,7 @@ static void list_lines(struct annotation *annotation)
 
 static void draw_loops(struct annotation *annotation)
 {
-    loop_list loops = loops_find(&annotation->routine->instructions);
+    loop_list loops = loops_find(&annotation->disassembly->instructions);
     unsigned width = 0;
     vec_each (loop, &loops)
         width = MAX(width, loop->level + 1);
@@ -106,7 +107,7 @@ static void draw_loops(struct annotation *annotation)
 static void add_step(struct annotation *annotation, const struct profile_entry *entry,
                      const struct stack_step *step, bool is_self)
 {
-    const instruction_list *instructions = &annotation->routine->instructions;
+    const instruction_list *instructions = &annotation->disassembly->instructions;
     const struct instruction *instruction = instruction_at(instructions, step->offset);
     struct annotated_line *line = find_line(
         annotation, step->location->file || !instruction ? step->location : instruction->location);
@@ -125,7 +126,7 @@ static void add_costs(struct annotation *annotation, const struct profile_source
         sampled_add(&annotation->scale.all, cursor.entry);
         for (size_t i = 0, count = cursor.steps.count; i < count; i++)
             if (location_outermost(cursor.steps.items[i].location)->function ==
-                annotation->routine->function)
+                annotation->disassembly->function)
                 add_step(annotation, cursor.entry, &cursor.steps.items[i], i + 1 == count);
     }
 }
@@ -185,18 +186,18 @@ static void give_hints(struct annotation *annotation, bool has_samples)
         annotation->hints |= rows[i].hints;
     }
     if ((!has_samples || annotation->cost.self.weight) &&
-        looks_unoptimised(&annotation->routine->instructions))
+        looks_unoptimised(&annotation->disassembly->instructions))
         annotation->hints |= 1U << HINT_UNOPTIMISED;
 }
 
-void annotation_build(struct annotation *annotation, const struct routine *routine,
+void annotation_build(struct annotation *annotation, const struct disassembly *disassembly,
                       const struct profile_source *source)
 {
     const struct cost nothing = {.scale = &annotation->scale};
     const struct annotated_line *previous = NULL;
-    *annotation = (struct annotation){routine, {source->setup}, nothing};
+    *annotation = (struct annotation){disassembly, {source->setup}, nothing};
     list_lines(annotation);
-    vec_each (instruction, &routine->instructions) {
+    vec_each (instruction, &disassembly->instructions) {
         const struct annotated_line *line = find_line(annotation, instruction->location);
         vec_push(
             &annotation->instructions,

@@ -7,9 +7,9 @@
 
 enum hint { HINT_DIVISION, HINT_LOCKED, HINT_X87, HINT_CONVERSION, HINT_UNOPTIMISED, HINT_COUNT };
 
-extern const struct hint_words {
+extern const struct hint_text {
     const char *name, *advice;
-} hint_words[HINT_COUNT];
+} hint_texts[HINT_COUNT];
 
 struct annotated_line {
     struct cost cost; /* its total has what was inlined or called there */
@@ -30,7 +30,7 @@ struct annotated_instruction {
 
 /* It borrows from the routine, and has to stay in place. */
 struct annotation {
-    const struct routine *routine;
+    const struct disassembly *disassembly;
     struct scale scale;
     struct cost cost;
     VEC(struct annotated_instruction) instructions;
@@ -44,7 +44,7 @@ void annotation_free(struct annotation *annotation);
 #define HINTED_TRAITS (TRAIT_DIVIDES | TRAIT_LOCKS | TRAIT_X87 | TRAIT_CONVERTS)
 
 /* Hints go to hot instructions; or if the profile is empty, to all that earn them. */
-void annotation_build(struct annotation *annotation, const struct routine *routine,
+void annotation_build(struct annotation *annotation, const struct disassembly *disassembly,
                       const struct profile_source *source);
 /* A row's own weight; but in a function that does nothing by itself, the calls are what is hot. */
 uint64_t annotation_heat(const struct annotation *annotation, const struct cost *cost);

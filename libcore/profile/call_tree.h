@@ -137,7 +137,7 @@ struct profile_source {
     struct namer namer;
     const struct stack_filter *filter;
     /* Optional: returns a function's instructions, or NULL. */
-    const struct routine *(*find_routine)(void *context, const struct function *function);
+    const struct disassembly *(*find_disassembly)(void *context, const struct function *function);
     void *context;
     bool goes_by_name; /* call_tree_by_levels() identifies functions by function_name_identity() */
 };

@@ -224,9 +224,10 @@ static uint64_t identify_instruction(const struct profile_source *source, struct
                                      const struct stack_step *step)
 {
     const struct function *compiled = location_outermost(step->location)->function;
-    const struct routine *routine =
-        source->find_routine ? source->find_routine(source->context, compiled) : NULL;
-    node->instruction = routine ? instruction_at(&routine->instructions, step->offset) : NULL;
+    const struct disassembly *disassembly =
+        source->find_disassembly ? source->find_disassembly(source->context, compiled) : NULL;
+    node->instruction =
+        disassembly ? instruction_at(&disassembly->instructions, step->offset) : NULL;
     node->offset = node->instruction ? node->instruction->offset : step->offset;
     return hash_mix((uintptr_t)compiled, node->offset);
 }

@@ -87,7 +87,7 @@ static bool exceeds(const struct comparison *comparison, const struct difference
                               difference->after - difference->before - difference->error) > percent;
 }
 
-const struct difference *comparison_culprit(const struct comparison *comparison, double percent)
+const struct difference *comparison_regression(const struct comparison *comparison, double percent)
 {
     vec_each (change, &comparison->changes)
         if (exceeds(comparison, &change->self, percent))

@@ -35,4 +35,4 @@ double comparison_percent(const struct comparison *comparison, double change);
  * The first rise of more than that many percent, even with its error taken off: of a function by
  * itself, or else of all. NULL if there is none.
  */
-const struct difference *comparison_culprit(const struct comparison *comparison, double percent);
+const struct difference *comparison_regression(const struct comparison *comparison, double percent);

@@ -7,7 +7,7 @@
 
 #define KERNEL_MARK "_[k]"
 
-struct reading {
+struct parser {
     struct sample_log *log;
     struct intern_pool names, threads;
     VEC(int64_t) locations;
@@ -31,10 +31,10 @@ static char *unescape(char *name)
     return name;
 }
 
-static int64_t number_location(struct reading *reading, char *name)
+static int64_t number_location(struct parser *parser, char *name)
 {
-    const size_t known = reading->names.entries.count, length = strlen(name);
-    const uint32_t number = intern(&reading->names, name, length);
+    const size_t known = parser->names.entries.count, length = strlen(name);
+    const uint32_t number = intern(&parser->names, name, length);
     if (number < known)
         return number;
     const bool is_kernel = length > strlen(KERNEL_MARK) &&
@@ -42,18 +42,18 @@ static int64_t number_location(struct reading *reading, char *name)
     name[length - (is_kernel ? strlen(KERNEL_MARK) : 0)] = '\0';
     const struct named_location location = {unescape(name), .module = is_kernel ? "[kernel]" : NULL,
                                             .outer = -1, .is_kernel = is_kernel};
-    sample_log_take(reading->log, &(struct event){EVENT_LOCATION, .location = &location});
+    sample_log_take(parser->log, &(struct event){EVENT_LOCATION, .location = &location});
     return number;
 }
 
 /* A first frame like "name-123" is a thread, as sample writes it, and is taken off. */
-static int64_t number_thread(struct reading *reading, char **stack)
+static int64_t number_thread(struct parser *parser, char **stack)
 {
-    const size_t length = strcspn(*stack, ";"), known = reading->threads.entries.count;
+    const size_t length = strcspn(*stack, ";"), known = parser->threads.entries.count;
     const char *dash = memrchr(*stack, '-', length);
     const size_t digits = dash && dash[1] != '0' ? strspn(dash + 1, "0123456789") : 0;
     const bool is_thread = digits && digits < sizeof "4194304" && dash[1 + digits] == ';';
-    const uint32_t number = intern(&reading->threads, *stack, is_thread ? length : 0);
+    const uint32_t number = intern(&parser->threads, *stack, is_thread ? length : 0);
     struct numbered_thread thread = {number, .leader = number, .name = "all"};
     if (is_thread) {
         thread.pid = thread.tid = strtol(dash + 1, NULL, 10);
@@ -62,15 +62,14 @@ static int64_t number_thread(struct reading *reading, char **stack)
         *stack += length + 1;
     }
     if (number == known)
-        sample_log_take(reading->log, &(struct event){EVENT_NUMBERED_THREAD, .thread = &thread});
+        sample_log_take(parser->log, &(struct event){EVENT_NUMBERED_THREAD, .thread = &thread});
     return number;
 }
 
 /* Returns what is wrong with it, or NULL. */
-static const char *read_line(struct reading *reading, char *line)
+static const char *read_line(struct parser *parser, char *line)
 {
-    struct timed_sample sample = {.stack = (int64_t)reading->log->stacks.list.ends.count,
-                                  .cpu = -1};
+    struct timed_sample sample = {.stack = (int64_t)parser->log->stacks.list.ends.count, .cpu = -1};
     char *count = line + strlen(line);
     while (count > line && !isblank((unsigned char)count[-1]))
         count--;
@@ -78,36 +77,35 @@ static const char *read_line(struct reading *reading, char *line)
         return "is not a stack and a whole count";
     *count = '\0';
     line = text_trim(line);
-    sample.thread = number_thread(reading, &line);
-    reading->locations.count = 0;
+    sample.thread = number_thread(parser, &line);
+    parser->locations.count = 0;
     for (char *start = line + 1; start != line;) {
         char *separator = strrchr(line, ';');
         start = separator ? separator + 1 : line;
-        vec_push(&reading->locations, number_location(reading, text_trim(start)));
+        vec_push(&parser->locations, number_location(parser, text_trim(start)));
         if (separator)
             *separator = '\0';
-        if (reading->locations.count > MAX_STACK_FRAMES)
+        if (parser->locations.count > MAX_STACK_FRAMES)
             return "has more than 4096 frames";
     }
-    sample_log_take(reading->log,
-                    &(struct event){EVENT_STACK,
-                                    .stack = {reading->locations.items, reading->locations.count}});
-    sample_log_take(reading->log, &(struct event){EVENT_TIMED_SAMPLE, .timed = &sample});
-    return reading->log->fault ? "brings too many samples" : NULL;
+    sample_log_take(parser->log, &(struct event){EVENT_STACK, .stack = {parser->locations.items,
+                                                                        parser->locations.count}});
+    sample_log_take(parser->log, &(struct event){EVENT_TIMED_SAMPLE, .timed = &sample});
+    return parser->log->fault ? "brings too many samples" : NULL;
 }
 
 bool folded_read(struct sample_log *log, struct buffer *text, struct error *error)
 {
-    struct reading reading = {log};
+    struct parser parser = {log};
     const char *fault = text_normalize_file(text) ? NULL : "is no text";
     size_t number = fault != NULL;
     for (char *rest = buffer_text(text), *line; !fault && (line = strsep(&rest, "\n"));) {
         number++;
         line = text_trim(line);
-        fault = *line && *line != '#' ? read_line(&reading, line) : NULL;
+        fault = *line && *line != '#' ? read_line(&parser, line) : NULL;
     }
-    intern_free(&reading.names);
-    intern_free(&reading.threads);
-    vec_free(&reading.locations);
+    intern_free(&parser.names);
+    intern_free(&parser.threads);
+    vec_free(&parser.locations);
     return !fault || fail(error, ERROR_FAILED, "line %zu %s", number, fault);
 }

@@ -13,7 +13,7 @@ static size_t target_of(const instruction_list *list, const struct instruction *
 }
 
 /* A jump back to a shared ending, from code that was moved out of the way, is no loop. */
-static bool comes_round(const instruction_list *list, const struct code_loop *loop, size_t *reached)
+static bool is_loop(const instruction_list *list, const struct code_loop *loop, size_t *reached)
 {
     const size_t mark = loop->last + 1;
     reached[loop->first] = mark;
@@ -50,7 +50,7 @@ static loop_list find_all(const instruction_list *list)
         if (jump->last - jump->first > steps)
             break;
         steps -= jump->last - jump->first;
-        if (!comes_round(list, jump, reached))
+        if (!is_loop(list, jump, reached))
             continue;
         if (!loop_at[jump->first] || !loops.items) {
             vec_push(&loops, *jump);

@@ -7,7 +7,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 
-enum verdict { JUDGED = 1, FOCUSED = 2, EXCLUDED = 4, CHARGED = 8 };
+enum match_flag { MATCH_KNOWN = 1, FOCUSED = 2, EXCLUDED = 4, CHARGED = 8 };
 enum { LONGEST_CYCLE = 8 };
 
 struct stack_filter stack_filter_copy(const struct stack_filter *filter)
@@ -102,23 +102,24 @@ bool patterns_match_code(const pattern_list *patterns, const struct function *fu
             patterns_match(patterns, text_base_name(function->module->path), '.'));
 }
 
-static uint64_t judge(struct stack_cursor *cursor, const struct function *function)
+static uint64_t match_flags(struct stack_cursor *cursor, const struct function *function)
 {
     const struct stack_filter *filter = cursor->filter;
     if (!filter->focus.count && !filter->exclude.count && !filter->charge.count)
-        return JUDGED;
-    uint64_t *verdict = &map_put(&cursor->verdicts, (uintptr_t)function)->number;
-    if (*verdict)
-        return *verdict;
-    return *verdict = JUDGED | (patterns_match_function(&filter->focus, function) ? FOCUSED : 0) |
-                      (patterns_match_function(&filter->exclude, function) ? EXCLUDED : 0) |
-                      (patterns_match_code(&filter->charge, function) ? CHARGED : 0);
+        return MATCH_KNOWN;
+    uint64_t *flags = &map_put(&cursor->flags_by_function, (uintptr_t)function)->number;
+    if (*flags)
+        return *flags;
+    return *flags = MATCH_KNOWN |
+                    (patterns_match_function(&filter->focus, function) ? FOCUSED : 0) |
+                    (patterns_match_function(&filter->exclude, function) ? EXCLUDED : 0) |
+                    (patterns_match_code(&filter->charge, function) ? CHARGED : 0);
 }
 
 void stack_cursor_free(struct stack_cursor *cursor)
 {
     vec_free(&cursor->steps);
-    map_free(&cursor->verdicts);
+    map_free(&cursor->flags_by_function);
 }
 
 static void expand(struct stack_cursor *cursor, const struct profile_entry *entry)
@@ -180,11 +181,11 @@ bool stack_cursor_seek(struct stack_cursor *cursor, const struct profile_entry *
     bool is_in_focus = !filter->focus.count;
     size_t kept = 0;
     vec_each (step, &cursor->steps) {
-        const uint64_t verdict = judge(cursor, step->location->function);
-        if (verdict & EXCLUDED)
+        const uint64_t flags = match_flags(cursor, step->location->function);
+        if (flags & EXCLUDED)
             return false;
-        is_in_focus |= (verdict & FOCUSED) != 0;
-        if (!is_in_focus || verdict & CHARGED)
+        is_in_focus |= (flags & FOCUSED) != 0;
+        if (!is_in_focus || flags & CHARGED)
             continue;
         steps[kept++] = *step;
         kept = filter->collapses_recursion ? collapse(steps, kept) : kept;

@@ -58,7 +58,7 @@ struct stack_cursor {
     const struct stack_filter *filter;
     const struct profile_entry *entry;
     VEC(struct stack_step) steps; /* of that entry, outermost first; at least one */
-    struct map verdicts;          /* by function */
+    struct map flags_by_function; /* by function */
 };
 
 void stack_cursor_free(struct stack_cursor *cursor);

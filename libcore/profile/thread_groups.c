@@ -2,7 +2,7 @@
 
 #include "libcore/base/vec_index.h"
 
-struct habits {
+struct thread_summary {
     uint64_t weight, running_weight;
     uint64_t all_stacks, top_stack; /* hashes */
     uint64_t top_weight;
@@ -15,24 +15,24 @@ void thread_groups_free(struct thread_groups *groups)
     groups->index_by_thread = NULL;
 }
 
-static struct habits *find_habits(struct stack_cursor *cursor)
+static struct thread_summary *summarize_threads(struct stack_cursor *cursor)
 {
     const struct profile *profile = cursor->profile;
-    struct habits *all = alloc_zeroed(profile->threads.count, sizeof *all);
+    struct thread_summary *all = alloc_zeroed(profile->threads.count, sizeof *all);
     AUTO_MAP struct map weights = {0};
     while (stack_cursor_next(cursor)) {
         const struct profile_entry *entry = cursor->entry;
-        struct habits *habits = &all[entry->thread];
+        struct thread_summary *summary = &all[entry->thread];
         uint64_t stack = 0;
         vec_each (step, &cursor->steps)
             stack = hash_mix(stack, (uintptr_t)step->location->function);
         uint64_t *weight = &map_put(&weights, hash_mix(stack, entry->thread))->number;
-        habits->all_stacks += *weight ? 0 : stack;
-        habits->weight += entry->weight;
-        habits->running_weight += entry->running_weight;
+        summary->all_stacks += *weight ? 0 : stack;
+        summary->weight += entry->weight;
+        summary->running_weight += entry->running_weight;
         *weight += entry->weight;
-        habits->top_stack = *weight > habits->top_weight ? stack : habits->top_stack;
-        habits->top_weight = MAX(habits->top_weight, *weight);
+        summary->top_stack = *weight > summary->top_weight ? stack : summary->top_stack;
+        summary->top_weight = MAX(summary->top_weight, *weight);
     }
     return all;
 }
@@ -71,25 +71,25 @@ struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum mergin
 {
     const size_t count = cursor->profile->threads.count;
     struct thread_groups groups = {.index_by_thread = alloc_zeroed(count, sizeof(uint32_t))};
-    AUTO_FREE struct habits *all = find_habits(cursor);
+    AUTO_FREE struct thread_summary *all = summarize_threads(cursor);
     AUTO_MAP struct map by_key = {0};
     /* A thread without weight has index 0, so there has to be an item even if none is counted. */
     groups.items.items = alloc_zeroed(count, sizeof *groups.items.items);
     groups.items.capacity = count;
     for (size_t i = 0; i < count; i++) {
-        const struct habits *habits = &all[i];
-        if (!habits->weight)
+        const struct thread_summary *summary = &all[i];
+        if (!summary->weight)
             continue;
         const uint64_t key = merging == MERGE_NONE   ? i
-                             : merging == MERGE_SAME ? habits->all_stacks
-                                                     : habits->top_stack;
+                             : merging == MERGE_SAME ? summary->all_stacks
+                                                     : summary->top_stack;
         struct thread_group *group =
             vec_find_or_add(&groups.items, &by_key, key,
                             (struct thread_group){.first = cursor->profile->threads.items[i]});
         if (!group->count++)
             group->first.weight = group->first.running_weight = 0;
-        group->first.weight += habits->weight;
-        group->first.running_weight += habits->running_weight;
+        group->first.weight += summary->weight;
+        group->first.running_weight += summary->running_weight;
         groups.index_by_thread[i] = (uint32_t)(group - groups.items.items);
     }
     if (limit && groups.items.count > limit + 1)

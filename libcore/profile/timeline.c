@@ -78,15 +78,15 @@ struct timeline timeline_build(const struct sample_log *log, const struct stack_
     return timeline;
 }
 
-struct cutter {
+struct binning {
     int64_t from_ns, to_ns;
     size_t width;
     double bins_per_ns;
 };
 
-static size_t bin_at(const struct cutter *cutter, double position)
+static size_t bin_at(const struct binning *binning, double position)
 {
-    return (size_t)CLAMP(position, 0, (double)cutter->width - 1);
+    return (size_t)CLAMP(position, 0, (double)binning->width - 1);
 }
 
 static void add_to_bin(struct bin *bin, const struct logged_sample *sample, double weight,
@@ -102,14 +102,14 @@ static void add_to_bin(struct bin *bin, const struct logged_sample *sample, doub
     bin->example = sample;
 }
 
-static void spread(const struct timeline *timeline, const struct cutter *cutter, struct bin *bins,
+static void spread(const struct timeline *timeline, const struct binning *binning, struct bin *bins,
                    const struct logged_sample *sample)
 {
     const int64_t begin_ns = sample_log_begin_ns(timeline->log, sample);
-    const double left = (double)(begin_ns - cutter->from_ns) * cutter->bins_per_ns;
-    const double right = (double)(sample->time_ns - cutter->from_ns) * cutter->bins_per_ns;
-    for (size_t i = bin_at(cutter, left); begin_ns <= cutter->to_ns && i <= bin_at(cutter, right);
-         i++) {
+    const double left = (double)(begin_ns - binning->from_ns) * binning->bins_per_ns;
+    const double right = (double)(sample->time_ns - binning->from_ns) * binning->bins_per_ns;
+    for (size_t i = bin_at(binning, left);
+         begin_ns <= binning->to_ns && i <= bin_at(binning, right); i++) {
         const double share =
             right > left ? (MIN(right, (double)i + 1) - MAX(left, (double)i)) / (right - left) : 1;
         add_to_bin(&bins[i], sample, share * (double)sample->weight,
@@ -117,11 +117,11 @@ static void spread(const struct timeline *timeline, const struct cutter *cutter,
     }
 }
 
-struct bin *timeline_cut(const struct timeline *timeline, const struct track *const *tracks,
-                         size_t count, int64_t from_ns, int64_t to_ns, size_t width)
+struct bin *timeline_bins(const struct timeline *timeline, const struct track *const *tracks,
+                          size_t count, int64_t from_ns, int64_t to_ns, size_t width)
 {
-    const struct cutter cutter = {from_ns, to_ns, width,
-                                  (double)width / (double)MAX(to_ns - from_ns, 1)};
+    const struct binning binning = {from_ns, to_ns, width,
+                                    (double)width / (double)MAX(to_ns - from_ns, 1)};
     struct bin *bins = alloc_zeroed(count * width, sizeof *bins);
     AUTO_FREE size_t *row_of = alloc_zeroed(timeline->tracks.count + 1, sizeof *row_of);
     for (size_t i = 0; width && i < count; i++) {
@@ -130,13 +130,13 @@ struct bin *timeline_cut(const struct timeline *timeline, const struct track *co
             if (tracks[i]->kind == TRACK_LOSSES && loss->time_ns >= from_ns &&
                 loss->time_ns <= to_ns)
                 bins[i * width +
-                     bin_at(&cutter, (double)(loss->time_ns - from_ns) * cutter.bins_per_ns)]
+                     bin_at(&binning, (double)(loss->time_ns - from_ns) * binning.bins_per_ns)]
                     .running += (double)loss->count;
     }
     vec_each (sample, &timeline->log->samples) {
         const uint32_t *slot = sample->time_ns >= from_ns ? slot_of(timeline, sample) : NULL;
         if (slot && row_of[*slot])
-            spread(timeline, &cutter, bins + (row_of[*slot] - 1) * width, sample);
+            spread(timeline, &binning, bins + (row_of[*slot] - 1) * width, sample);
     }
     return bins;
 }

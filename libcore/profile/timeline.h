@@ -39,5 +39,5 @@ struct bin {
 };
 
 /* `width` bins for each of these tracks, one track after another. To be freed. */
-struct bin *timeline_cut(const struct timeline *timeline, const struct track *const *tracks,
-                         size_t count, int64_t from_ns, int64_t to_ns, size_t width);
+struct bin *timeline_bins(const struct timeline *timeline, const struct track *const *tracks,
+                          size_t count, int64_t from_ns, int64_t to_ns, size_t width);

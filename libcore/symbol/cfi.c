@@ -7,27 +7,27 @@
 #include "libcore/symbol/image_internal.h"
 
 /* A run of the rule's operations. */
-struct recipe {
+struct expression {
     uint32_t first, count;
     unsigned register_number;
 };
 
 struct cfi_rule {
     VEC(Dwarf_Op) operations;
-    struct recipe frame_address;
-    VEC(struct recipe) saved; /* every other register keeps its value */
+    struct expression frame_address;
+    VEC(struct expression) saved; /* every other register keeps its value */
     unsigned return_register;
     bool signal_frame, outermost;
 };
 
-static struct recipe keep(struct cfi_rule *rule, const Dwarf_Op *operations, size_t count,
-                          unsigned register_number)
+static struct expression keep(struct cfi_rule *rule, const Dwarf_Op *operations, size_t count,
+                              unsigned register_number)
 {
-    const struct recipe recipe = {(uint32_t)rule->operations.count, (uint32_t)count,
-                                  register_number};
+    const struct expression expression = {(uint32_t)rule->operations.count, (uint32_t)count,
+                                          register_number};
     for (size_t i = 0; i < count; i++)
         vec_push(&rule->operations, operations[i]);
-    return recipe;
+    return expression;
 }
 
 /*
@@ -41,8 +41,8 @@ static void keep_register(struct cfi_rule *rule, Dwarf_Frame *frame, unsigned nu
     if (dwarf_frame_register(frame, (int)number, room, &operations, &count) != 0)
         return;
     if (count) {
-        const struct recipe recipe = keep(rule, operations, count, number);
-        vec_push(&rule->saved, recipe);
+        const struct expression expression = keep(rule, operations, count, number);
+        vec_push(&rule->saved, expression);
     } else if (operations && number == rule->return_register) {
         rule->outermost = true;
     }
@@ -90,16 +90,17 @@ bool cfi_rule_needs_fp(const struct cfi_rule *rule, const struct abi *abi)
 
 bool cfi_rule_saves(const struct cfi_rule *rule, unsigned number)
 {
-    vec_each (recipe, &rule->saved)
-        if (recipe->register_number == number)
+    vec_each (expression, &rule->saved)
+        if (expression->register_number == number)
             return true;
     return false;
 }
 
-static enum expression_result follow(const struct cfi_rule *rule, struct recipe recipe,
+static enum expression_result follow(const struct cfi_rule *rule, struct expression expression,
                                      const struct expression_input *input, uint64_t *result)
 {
-    return expression_evaluate(rule->operations.items + recipe.first, recipe.count, input, result);
+    return expression_evaluate(rule->operations.items + expression.first, expression.count, input,
+                               result);
 }
 
 /* Without the stack pointer, the frame pointer will do if it points to where it is saved. */
@@ -114,9 +115,9 @@ static bool find_frame(const struct cfi_rule *rule, struct expression_input *inp
     }
     if (registers_has(registers, registers->abi->sp) || !registers_has(registers, fp))
         return false;
-    vec_each (recipe, &rule->saved) {
-        if (recipe->register_number == fp &&
-            follow(rule, *recipe, input, &value) == EXPRESSION_ADDRESS) {
+    vec_each (expression, &rule->saved) {
+        if (expression->register_number == fp &&
+            follow(rule, *expression, input, &value) == EXPRESSION_ADDRESS) {
             input->frame_address = registers->values[fp] - value;
             return true;
         }
@@ -138,8 +139,8 @@ enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,
     struct registers caller = *registers;
     registers_set(&caller, abi->sp, input.frame_address);
     registers_forget(&caller, abi->pc);
-    vec_each (recipe, &rule->saved) {
-        const enum expression_result result = follow(rule, *recipe, &input, &value);
+    vec_each (expression, &rule->saved) {
+        const enum expression_result result = follow(rule, *expression, &input, &value);
         /*
          * An epilogue's tables go on naming the slot of a register that it has already popped.
          * That lies below the stack pointer, where a sample has no copy, and the register is right.
@@ -149,9 +150,9 @@ enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,
             continue;
         if (result == EXPRESSION_VALUE ||
             (result == EXPRESSION_ADDRESS && memory_read_word(memory, abi, value, &value)))
-            registers_set(&caller, recipe->register_number, value);
+            registers_set(&caller, expression->register_number, value);
         else
-            registers_forget(&caller, recipe->register_number);
+            registers_forget(&caller, expression->register_number);
     }
     if (!registers_has(&caller, rule->return_register) || !registers_has(&caller, abi->sp))
         return STEP_FAILED;

@@ -29,23 +29,23 @@ static bool is_usable(const char *build_id)
     return strlen(build_id) > 2;
 }
 
-void debug_files_list_places(const struct image *image, const char *path, struct buffer *places)
+void debug_files_list_places(const struct image *image, const char *path, struct buffer *paths)
 {
     GElf_Shdr header;
     GElf_Word checksum;
     if (image_section(image, ".debug_line", &header))
         return;
     if (is_usable(image_build_id(image))) {
-        add_build_id_path(places, SYSTEM_DIRECTORY, image_build_id(image));
-        buffer_add_char(places, '\0');
+        add_build_id_path(paths, SYSTEM_DIRECTORY, image_build_id(image));
+        buffer_add_char(paths, '\0');
     }
     const char *link = dwelf_elf_gnu_debuglink(image_elf(image), &checksum);
     const int length = (int)(text_base_name(path) - path);
     if (!link || strchr(link, '/'))
         return;
     if (strcmp(link, text_base_name(path)) != 0)
-        buffer_printf(places, "%.*s%s%c", length, path, link, 0);
-    buffer_printf(places, "%.*s.debug/%s%c" SYSTEM_DIRECTORY "%.*s%s%c", length, path, link, 0,
+        buffer_printf(paths, "%.*s%s%c", length, path, link, 0);
+    buffer_printf(paths, "%.*s.debug/%s%c" SYSTEM_DIRECTORY "%.*s%s%c", length, path, link, 0,
                   length, path, link, 0);
 }
 
@@ -99,17 +99,17 @@ static struct image *open_with_symbols(const char *path, const char *build_id)
     return NULL;
 }
 
-static struct image *search_path(const char *place, const char *build_id, bool lists)
+static struct image *search_path(const char *root, const char *build_id, bool lists)
 {
     AUTO_BUFFER struct buffer path = {0};
-    add_build_id_path(&path, place, build_id);
+    add_build_id_path(&path, root, build_id);
     struct image *image =
-        open_with_symbols(place, build_id) ?: open_with_symbols(buffer_text(&path), build_id);
-    DIR *entries = image || !lists ? NULL : opendir(place);
+        open_with_symbols(root, build_id) ?: open_with_symbols(buffer_text(&path), build_id);
+    DIR *entries = image || !lists ? NULL : opendir(root);
     shortage_note(entries || image || !lists ? 0 : errno);
     for (const struct dirent *entry; entries && !image && (entry = readdir(entries));) {
         path.size = 0;
-        buffer_printf(&path, "%s/%s", place, entry->d_name);
+        buffer_printf(&path, "%s/%s", root, entry->d_name);
         image = open_with_symbols(buffer_text(&path), build_id);
     }
     if (entries)

@@ -15,7 +15,7 @@ struct debug_search {
 };
 
 /* Appends the absolute paths, each with its NUL, that an image's build id and debuglink suggest. */
-void debug_files_list_places(const struct image *image, const char *path, struct buffer *places);
+void debug_files_list_places(const struct image *image, const char *path, struct buffer *paths);
 /* By build id or, without one, by the debuglink's checksum. It borrows `fd`. */
 bool debug_files_match(const struct image *image, int fd);
 

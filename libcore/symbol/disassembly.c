@@ -96,8 +96,8 @@ static size_t vector_instruction_size(const uint8_t *code, size_t size)
 }
 
 /* Where it is not known how long one is, what follows would be garbage, up to a jump's target. */
-static void pass_over(const struct decoder *decoder, const instruction_list *list,
-                      const uint8_t *code, size_t size, struct instruction *instruction)
+static void skip_undecodable(const struct decoder *decoder, const instruction_list *list,
+                             const uint8_t *code, size_t size, struct instruction *instruction)
 {
     uint32_t word = 0;
     memcpy(&word, code, MIN(size, sizeof word));
@@ -152,7 +152,7 @@ bool disassemble(instruction_list *list, const struct function_code *code, uint6
         if (decode(&decoder, bytes + at, code->size - at, &instruction))
             instruction.traits = traits_of(&decoder, decoder.decoded);
         else
-            pass_over(&decoder, list, bytes + at, code->size - at, &instruction);
+            skip_undecodable(&decoder, list, bytes + at, code->size - at, &instruction);
         if (instruction.traits & (TRAIT_JUMPS | TRAIT_CALLS) &&
             find_target(decoder.decoded->op_str, &instruction.target))
             instruction.traits |= TRAIT_HAS_TARGET;

@@ -101,7 +101,7 @@ static void add_exit(const struct decoding *decoding, enum leave leave,
 }
 
 /* The place that an operand gives by its distance from the instruction, or 0. */
-static uint64_t place_of(const struct image *image, const struct instruction *instruction)
+static uint64_t operand_address(const struct image *image, const struct instruction *instruction)
 {
     const char *text = instruction->text, *relative = strstr(text, "[rip"),
                *number = strchr(text, '#');
@@ -120,16 +120,17 @@ static uint64_t pointer_of_stub(const struct image *image, uint64_t stub)
 {
     enum { STUB_SIZE = 16 };
     instruction_list list = {0};
-    uint64_t place = 0;
+    uint64_t address = 0;
     decode(image, (struct code_extent){stub, STUB_SIZE}, false, &list);
     vec_each (instruction, &list) {
         const char *load = is_arm(image) ? strstr(instruction->text, "[x16, #") : NULL;
-        place += load ? strtoull(load + strlen("[x16, #"), NULL, 0) : place_of(image, instruction);
+        address += load ? strtoull(load + strlen("[x16, #"), NULL, 0)
+                        : operand_address(image, instruction);
         if (instruction->traits & TRAIT_JUMPS)
             break;
     }
     vec_free(&list);
-    return place;
+    return address;
 }
 
 static void add_jump(const struct decoding *decoding, const struct instruction *jump,
@@ -202,8 +203,8 @@ static const char *take_jump(struct decoding *decoding, const instruction_list *
                            (uint8_t)word_at(decoding->image, jump->offset) == NOTRACK_PREFIX;
     if (is_switch || !may_be_frameless(decoding->image, jump->offset))
         return NULL;
-    if (place_of(decoding->image, jump))
-        add_jump(decoding, jump, place_of(decoding->image, jump));
+    if (operand_address(decoding->image, jump))
+        add_jump(decoding, jump, operand_address(decoding->image, jump));
     else
         add_exit(decoding, LEAVE_COMPUTED, jump);
     return NULL;
@@ -231,12 +232,12 @@ static bool has_data_inside(const struct decoding *decoding, const instruction_l
     bool has_label = false, jumps_to_labels = false;
     vec_each (instruction, list) {
         const char *text = instruction->text;
-        const uint64_t place =
-            text_after(text, "adrp") ? 0 : place_of(decoding->image, instruction);
-        const bool is_own = place && is_inside(decoding, place);
+        const uint64_t address =
+            text_after(text, "adrp") ? 0 : operand_address(decoding->image, instruction);
+        const bool is_own = address && is_inside(decoding, address);
         if (is_own && !text_after(text, "lea") && !text_after(text, "adr"))
             return true;
-        has_label |= is_own && place != decoding->parts->start;
+        has_label |= is_own && address != decoding->parts->start;
         jumps_to_labels |= (instruction->traits & (TRAIT_JUMPS | TRAIT_HAS_TARGET)) == TRAIT_JUMPS;
     }
     return has_label && !jumps_to_labels;

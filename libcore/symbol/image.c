@@ -23,7 +23,7 @@ struct image {
 };
 
 /* libelf takes a file's word for its size, which holes and compression can make anything. */
-static bool is_believable(int fd, uint64_t size)
+static bool is_plausible_size(int fd, uint64_t size)
 {
     enum { BLOCK_SIZE = 512, MOST_GROWTH = 100, ALWAYS = 16 << 20 };
     struct stat status;
@@ -87,8 +87,9 @@ struct image *image_open(int fd)
     if (fd < 0)
         return NULL;
     pthread_once(&once, start_libelf);
-    struct image *image = NEW(struct image, .fd = fd,
-                              .elf = is_believable(fd, 0) ? elf_begin(fd, ELF_C_READ, NULL) : NULL);
+    struct image *image =
+        NEW(struct image, .fd = fd,
+            .elf = is_plausible_size(fd, 0) ? elf_begin(fd, ELF_C_READ, NULL) : NULL);
     if (!image->elf || !read_layout(image)) {
         image_close(image);
         return NULL;
@@ -316,7 +317,7 @@ static uint64_t unpacked_size(const struct image *image, const GElf_Shdr *header
     return memcmp(start.bytes, magic, sizeof magic) == 0 ? be64toh(size) : header->sh_size;
 }
 
-static bool has_believable_sections(const struct image *image)
+static bool has_plausible_sections(const struct image *image)
 {
     uint64_t total = 0;
     GElf_Shdr header;
@@ -324,7 +325,7 @@ static bool has_believable_sections(const struct image *image)
         if (gelf_getshdr(section, &header) && !(header.sh_flags & SHF_ALLOC) &&
             __builtin_add_overflow(total, unpacked_size(image, &header), &total))
             return false;
-    return is_believable(image->fd, total);
+    return is_plausible_size(image->fd, total);
 }
 
 /* libdw before 0.189 reads on past a table whose last string does not end. These are our copies. */
@@ -348,7 +349,7 @@ static void end_strings(const struct image *image)
 
 Dwarf *image_dwarf(struct image *image)
 {
-    if (!image->tried_dwarf && has_believable_sections(image) &&
+    if (!image->tried_dwarf && has_plausible_sections(image) &&
         (image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL)))
         end_strings(image);
     image->tried_dwarf = true;
@@ -409,11 +410,11 @@ static void read_functions(struct image *image)
         if (dwarf_cfi_cie_p(&entry) || entry.fde.end - entry.fde.start < (ptrdiff_t)sizeof range)
             continue;
         memcpy(&range, entry.fde.start, sizeof range);
-        const uint64_t place =
+        const uint64_t address =
             header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
         vec_push(&image->functions,
-                 (struct code_extent){place + (uint64_t)(int64_t)range.distance - image_base(image),
-                                      range.size});
+                 (struct code_extent){
+                     address + (uint64_t)(int64_t)range.distance - image_base(image), range.size});
     }
     vec_sort(&image->functions, code_extent_compare);
 }

@@ -40,7 +40,7 @@ struct instruction {
 typedef VEC(struct instruction) instruction_list;
 
 /* The code of a function. */
-struct routine {
+struct disassembly {
     const struct function *function;
     int64_t modified_ns; /* of its file; 0 if unknown */
     instruction_list instructions;

@@ -12,7 +12,7 @@
 
 enum { MAX_IMAGES = 10000 };
 
-struct reading {
+struct parser {
     VEC(char *) lines;
     struct symbolizer *symbolizer;
     struct map modules; /* by name and load address: the module's number, from 1 */
@@ -31,7 +31,7 @@ static void trim_end(char *line)
 }
 
 /* Whatever quotes or indents the first line is taken off them all. A fence ends the report. */
-static void split_lines(struct reading *reading, char *text, const char *opening)
+static void split_lines(struct parser *parser, char *text, const char *opening)
 {
     const char *prefix = opening;
     while (prefix > text && strchr("> \t|", prefix[-1]))
@@ -43,12 +43,12 @@ static void split_lines(struct reading *reading, char *text, const char *opening
         trim_end(line);
         if (text_after(line, "```") || text_after(line, "~~~"))
             break;
-        vec_push(&reading->lines, line);
+        vec_push(&parser->lines, line);
     }
 }
 
 /* "0x1000 - 0x1fff  name  <build id>  path" */
-static bool read_image(struct reading *reading, const char *line)
+static bool read_image(struct parser *parser, const char *line)
 {
     char *rest;
     struct module module = {"", strtoull(line, &rest, 16), .fd = -1, .debug_fd = -1};
@@ -60,23 +60,23 @@ static bool read_image(struct reading *reading, const char *line)
         return false;
     const size_t length = strspn(id + strlen("  <"), "0123456789abcdef");
     const uint64_t key = key_of(name, (size_t)(id - name), module.load_address);
-    if (!length || length >= sizeof module.build_id || map_find(&reading->modules, key) ||
-        reading->modules.count == MAX_IMAGES)
+    if (!length || length >= sizeof module.build_id || map_find(&parser->modules, key) ||
+        parser->modules.count == MAX_IMAGES)
         return true;
     memcpy(module.build_id, id + strlen("  <"), length);
-    symbolizer_take(reading->symbolizer, &(struct event){.kind = EVENT_MODULE, .module = &module});
-    const size_t number = reading->modules.count + 1;
-    map_put(&reading->modules, key)->number = number;
+    symbolizer_take(parser->symbolizer, &(struct event){.kind = EVENT_MODULE, .module = &module});
+    const size_t number = parser->modules.count + 1;
+    map_put(&parser->modules, key)->number = number;
     return true;
 }
 
 /* Returns how many of the lines belong to the report, or 0 if it lacks its images. */
-static size_t read_images(struct reading *reading)
+static size_t read_images(struct parser *parser)
 {
     size_t end = 0;
-    for (size_t i = 0; i < reading->lines.count; i++) {
-        const char *line = reading->lines.items[i];
-        if (end ? read_image(reading, line) : strcmp(line, "Binary Images:") == 0)
+    for (size_t i = 0; i < parser->lines.count; i++) {
+        const char *line = parser->lines.items[i];
+        if (end ? read_image(parser, line) : strcmp(line, "Binary Images:") == 0)
             end = i + 1;
         else if (end && *line)
             break;
@@ -94,7 +94,7 @@ static void write_safely(struct buffer *out, char *text)
 }
 
 /* Writes up to the end of the first nameless frame, and returns what follows it, or NULL. */
-static char *write_frame(struct buffer *out, struct reading *reading, char *line)
+static char *write_frame(struct buffer *out, struct parser *parser, char *line)
 {
     char *mark = strstr(line, NAMELESS), *loaded = mark ? strstr(mark, LOADED) : NULL, *rest;
     if (!loaded) {
@@ -105,15 +105,15 @@ static char *write_frame(struct buffer *out, struct reading *reading, char *line
     const uint64_t address = strtoull(loaded + strlen(LOADED), &rest, 16);
     const union map_value *slot =
         text_after(rest, " + ")
-            ? map_find(&reading->modules, key_of(name, (size_t)(loaded - name), address))
+            ? map_find(&parser->modules, key_of(name, (size_t)(loaded - name), address))
             : NULL;
-    const struct namer namer = symbolizer_namer(reading->symbolizer);
+    const struct namer namer = symbolizer_namer(parser->symbolizer);
     const struct source_location *location =
         slot ? namer.name(namer.context, (struct frame){strtoull(rest + strlen(" + "), &rest, 16),
                                                         (uint32_t)slot->number - 1})
              : NULL;
     const char *function = location ? location_outermost(location)->function->short_name : NULL;
-    ++*(function ? &reading->counts->named : &reading->counts->unnamed);
+    ++*(function ? &parser->counts->named : &parser->counts->unnamed);
 
     *mark = *loaded = '\0';
     write_safely(out, line);
@@ -131,17 +131,17 @@ bool resymbolize(struct buffer *out, struct buffer *text, const struct debug_sea
     if (!opening)
         return fail(error, ERROR_FAILED,
                     "that is no text report of sample's; one begins with '" OPENING "...'");
-    struct reading reading = {.symbolizer = symbolizer_new(search), .counts = counts};
-    split_lines(&reading, text->data, opening);
-    const size_t count = read_images(&reading);
+    struct parser parser = {.symbolizer = symbolizer_new(search), .counts = counts};
+    split_lines(&parser, text->data, opening);
+    const size_t count = read_images(&parser);
     for (size_t i = 0; i < count; i++) {
-        for (char *rest = reading.lines.items[i]; rest;)
-            rest = write_frame(out, &reading, rest);
+        for (char *rest = parser.lines.items[i]; rest;)
+            rest = write_frame(out, &parser, rest);
         buffer_add_char(out, '\n');
     }
-    symbolizer_free(reading.symbolizer);
-    map_free(&reading.modules);
-    vec_free(&reading.lines);
+    symbolizer_free(parser.symbolizer);
+    map_free(&parser.modules);
+    vec_free(&parser.lines);
     return count ||
            fail(error, ERROR_FAILED, "the report lacks its Binary Images; ask for the whole of it");
 }

@@ -1,8 +1,8 @@
 /* What is typed at probe, and the file in which a command has counted its calls. */
 
-#include "libcore/instruments/probe/counted_calls.h"
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/operand.h"
+#include "libcore/instruments/probe/preloaded_calls.h"
 #include "libcore/instruments/probe/report/calls.h"
 #include "libcore/instruments/probe/report/groups.h"
 #include "tests/fuzz/targets.h"
@@ -15,24 +15,24 @@ static void match_descriptors(const char *text)
         if (!(is_calls ? descriptor_parse_calls : descriptor_parse)(&descriptor, text, &error))
             continue;
         descriptor.seeks_near = true;
-        for (enum part_of_descriptor part = 0; part < DESCRIPTOR_PARTS; part++)
+        for (enum descriptor_part part = 0; part < DESCRIPTOR_PARTS; part++)
             descriptor_matches(&descriptor, part, part % 2 ? "libc.so.6" : text);
         descriptor_fail(&descriptor, &error);
     }
 }
 
-static void group(const struct field_list *keys, const struct firing *firing)
+static void group(const struct field_list *keys, const struct paired_hit *paired)
 {
     CLEANUP(grouping_free) struct grouping grouping = {*keys, keys->items, true};
     AUTO_BUFFER struct buffer out = {0};
     struct group_table table;
-    const struct group_report report = {&table, firing->set, .width = 80,
+    const struct group_report report = {&table, paired->set, .width = 80,
                                         .warnings = &(warning_list){0}};
     for (size_t i = 0; i < keys->count; i++)
         if (i == MAX_KEYS || keys->items[i].kind == FIELD_ARGUMENTS)
             return;
     group_table_init(&table, &grouping);
-    grouping_take(&grouping, firing);
+    grouping_take(&grouping, paired);
     group_report_write_text(&out, &report);
     group_report_write_json(&out, &report);
     fuzz_check_output(&out);
@@ -68,11 +68,11 @@ void fuzz_question(struct buffer *input)
     AUTO_FREE struct hit *hit = alloc_zeroed(1, HIT_SIZE(set.shape));
     for (size_t i = offsetof(struct hit, thread); i < HIT_SIZE(set.shape); i++)
         ((char *)hit)[i] = (char)(input->data[i % (input->size + 1)] ^ (i % 7 ? 0 : '@'));
-    const struct firing firing = {&set, set.probes.items, hit, hit, true, .stack = UINT64_MAX};
+    const struct paired_hit paired = {&set, set.probes.items, hit, hit, true, .stack = UINT64_MAX};
     if (has_condition)
-        condition_holds(&condition, &firing);
+        condition_holds(&condition, &paired);
     if (has_keys)
-        group(&keys, &firing);
+        group(&keys, &paired);
 }
 
 static void ignore(UNUSED void *context, UNUSED const struct event *event)
@@ -83,16 +83,16 @@ void fuzz_cells(struct buffer *input)
 {
     static const struct probe_set none;
     static struct descriptor everything;
-    CLEANUP(contexts_free) struct contexts contexts = {0};
+    CLEANUP(call_counts_free) struct call_counts counts = {0};
     CLEANUP(call_summary_free) struct call_summary summary;
     AUTO_BUFFER struct buffer out = {0};
     struct call_report report = {
-        &contexts, &summary, &none, "", "", .width = 80, .warnings = &(warning_list){0}};
-    counted_calls_parse(input->data, input->size, &everything, 1, &contexts);
-    call_summary_build(&summary, &contexts);
+        &counts, &summary, &none, "", "", .width = 80, .warnings = &(warning_list){0}};
+    preloaded_calls_parse(input->data, input->size, &everything, 1, &counts);
+    call_summary_build(&summary, &counts);
     sort_key_parse(&graph_totals_schema, "total_ns", &report.order, &(struct error){0});
     call_report_write_text(&out, &report);
     call_report_write_json(&out, &report);
     fuzz_check_output(&out);
-    contexts_send(&contexts, (struct event_sink){ignore});
+    call_counts_send(&counts, (struct event_sink){ignore});
 }

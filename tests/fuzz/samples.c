@@ -2,7 +2,7 @@
 
 #include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/profile/folded.h"
-#include "libcore/profile/naming/routines.h"
+#include "libcore/profile/naming/function_disassembly.h"
 #include "libcore/profile/report/report.h"
 #include "libcore/record/event_records.h"
 #include "tests/fuzz/targets.h"
@@ -12,17 +12,17 @@ enum { WIDTH = 120 };
 static void show_code(struct buffer *out, const struct prof_report *report, bool is_att)
 {
     vec_each (logged, &report->log->codes) {
-        struct routine routine;
+        struct disassembly disassembly;
         AUTO_ANNOTATION struct annotation annotation = {0};
-        if (routine_of_log(&routine, report->log, logged, is_att)) {
-            annotation_build(&annotation, &routine, &report->source);
+        if (disassembly_of_log(&disassembly, report->log, logged, is_att)) {
+            annotation_build(&annotation, &disassembly, &report->source);
             annotation_write(out, report, &annotation);
         }
-        vec_free(&routine.instructions);
+        vec_free(&disassembly.instructions);
     }
 }
 
-static void show_parts(struct buffer *out, const struct prof_report *report, size_t choice)
+static void show_trees(struct buffer *out, const struct prof_report *report, size_t choice)
 {
     const struct profile_source *source = &report->source;
     const struct function *heaviest =
@@ -36,9 +36,9 @@ static void show_parts(struct buffer *out, const struct prof_report *report, siz
     AUTO_CALL_TREE struct call_tree around = call_tree_around(source, heaviest);
     CLEANUP(comparison_free) struct comparison comparison = {0};
     call_tree_prune(&levels, 1, PRUNE_AND_DROP);
-    parts_write(out, report, &levels, ARRANGED_BY_LEVELS);
-    parts_write(out, report, &calls, ARRANGED_TOP_DOWN);
-    parts_write(out, report, &around, ARRANGED_AROUND);
+    cost_tree_write(out, report, &levels, ARRANGED_BY_LEVELS);
+    cost_tree_write(out, report, &calls, ARRANGED_TOP_DOWN);
+    cost_tree_write(out, report, &around, ARRANGED_AROUND);
     comparison_build(&comparison, &functions, &functions, choice & 1, &(struct error){0});
     comparison_write(out, &comparison, 0, WIDTH, report->is_json);
 }
@@ -54,7 +54,7 @@ static void show(const struct sample_log *log, size_t choice)
     const struct sample_report export = {&profile, report.source.namer,
                                          .interval_ns = log->setup.unit_ns,
                                          .title = log->targets ?: "", .unit = log->setup.event};
-    show_parts(&out, &report, choice);
+    show_trees(&out, &report, choice);
     show_code(&out, &report, choice & 1);
     timeline_write(&out, &report, &timeline);
     sample_write_folded(&out, &export);

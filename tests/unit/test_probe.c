@@ -2,11 +2,11 @@
 
 #include "tests/unit/unit.h"
 
-#include "libcore/instruments/probe/counted_calls.h"
 #include "libcore/instruments/probe/model/call_cells.h"
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/model/groups.h"
 #include "libcore/instruments/probe/operand.h"
+#include "libcore/instruments/probe/preloaded_calls.h"
 #include "libcore/linux/arch.h"
 #include "libcore/symbol/probeable.h"
 #include "tests/fuzz/targets.h"
@@ -31,7 +31,7 @@ struct machine {
     } threads[THREADS];
 };
 
-static void add_functions(struct probe_set *set, struct contexts *contexts)
+static void add_functions(struct probe_set *set, struct call_counts *counts)
 {
     for (uint32_t i = 0; i < FUNCTIONS; i++) {
         const uint64_t start = (uint64_t)i * FUNCTION_SIZE;
@@ -41,7 +41,7 @@ static void add_functions(struct probe_set *set, struct contexts *contexts)
         vec_push(&set->sites, (struct site){i, false, LEAVE_RETURN, .offset = start + 8});
         vec_push(&set->sites, (struct site){i, false, LEAVE_JUMP, .offset = start + 16,
                                             (uint64_t)(i + 1) % FUNCTIONS * FUNCTION_SIZE});
-        contexts_add_function(contexts, (struct counted_function){"f", "", "", start});
+        call_counts_add_function(counts, (struct counted_function){"f", "", "", start});
     }
 }
 
@@ -115,20 +115,20 @@ static void take_step(struct machine *machine, struct made_up_thread *thread)
     }
 }
 
-static void check_graph(const struct machine *machine, struct contexts *contexts)
+static void check_graph(const struct machine *machine, struct call_counts *counts)
 {
     CLEANUP(call_summary_free) struct call_summary summary;
     uint64_t self_ns = 0, unseen = 0;
-    call_summary_build(&summary, contexts);
+    call_summary_build(&summary, counts);
     for (size_t i = 0; i < (size_t)FUNCTIONS * FUNCTIONS; i++)
         unseen += machine->calls[i / FUNCTIONS][i % FUNCTIONS];
     vec_each (edge, &summary.edges) {
-        assert_int_equal(edge->calls, machine->calls[edge->caller - contexts->functions.items]
-                                                    [edge->function - contexts->functions.items]);
+        assert_int_equal(edge->calls, machine->calls[edge->caller - counts->functions.items]
+                                                    [edge->function - counts->functions.items]);
         unseen -= edge->calls;
     }
     vec_each (totals, &summary.functions) {
-        const ptrdiff_t function = totals->function - contexts->functions.items;
+        const ptrdiff_t function = totals->function - counts->functions.items;
         assert_int_equal(totals->self_ns, machine->self_ns[function]);
         assert_int_equal(totals->total_ns, machine->total_ns[function]);
         self_ns += totals->self_ns;
@@ -140,23 +140,23 @@ static void check_graph(const struct machine *machine, struct contexts *contexts
 TEST(calls_tail_calls_and_longjmps_in_any_order_give_the_graph_that_was_run)
 {
     for (int round = 0; round < 200; round++) {
-        CLEANUP(contexts_free) struct contexts contexts = {0};
+        CLEANUP(call_counts_free) struct call_counts counts = {0};
         struct machine machine = {.has_goroutines = round % 2};
         const struct probe_options options = {&machine.set, true};
-        machine.pairing = (struct pairing){&options, .contexts = &contexts};
-        add_functions(&machine.set, &contexts);
+        machine.pairing = (struct pairing){&options, .counts = &counts};
+        add_functions(&machine.set, &counts);
         for (int step = 0; step < 200; step++)
             take_step(&machine, &machine.threads[random_below(THREADS)]);
-        check_graph(&machine, &contexts);
-        assert_false(contexts.has_stack_switches);
+        check_graph(&machine, &counts);
+        assert_false(counts.has_stack_switches);
         pairing_free(&machine.pairing);
         probe_set_free(&machine.set);
     }
 }
 
-static void note_entry(void *entry, const struct firing *firing)
+static void note_entry(void *entry, const struct paired_hit *paired)
 {
-    *(uint64_t *)entry = firing->entry ? firing->entry->time_ns : 0;
+    *(uint64_t *)entry = paired->entry ? paired->entry->time_ns : 0;
 }
 
 TEST(a_return_has_no_entry_after_a_loss_or_an_exec)
@@ -164,8 +164,8 @@ TEST(a_return_has_no_entry_after_a_loss_or_an_exec)
     static const struct hit returns[] = {
         {.site = AT_RETURN}, {.site = AT_RETURN, .lost = 1}, {.site = AT_RETURN, .generation = 1}};
     CLEANUP(probe_set_free) struct probe_set set = {0};
-    CLEANUP(contexts_free) struct contexts contexts = {0};
-    add_functions(&set, &contexts);
+    CLEANUP(call_counts_free) struct call_counts counts = {0};
+    add_functions(&set, &counts);
     for (size_t i = 0; i < COUNT_OF(returns); i++) {
         uint64_t entered_ns = 1;
         struct pairing pairing = {&(struct probe_options){&set, true}, note_entry, &entered_ns};
@@ -180,10 +180,10 @@ TEST(a_return_finds_its_entry_among_coroutines_on_any_stack_and_thread)
 {
     enum { COROUTINES = 6, STACK_SIZE = 1 << 14 };
     CLEANUP(probe_set_free) struct probe_set set = {0};
-    CLEANUP(contexts_free) struct contexts contexts = {0};
+    CLEANUP(call_counts_free) struct call_counts counts = {0};
     uint64_t entries[COROUTINES][MAX_DEPTH], depths[COROUTINES] = {0}, entered_ns;
     struct pairing pairing = {&(struct probe_options){&set, true}, note_entry, &entered_ns};
-    add_functions(&set, &contexts);
+    add_functions(&set, &counts);
     for (uint64_t now_ns = 1; now_ns < 20000; now_ns++) {
         const size_t which = random_below(COROUTINES);
         const bool returns = depths[which] == MAX_DEPTH || (depths[which] && random_below(2));
@@ -249,7 +249,7 @@ static bool holds_for_two(const char *text)
     hit->missing = 1 << 1;
     assert_true(condition_parse(&condition, text, &error));
     assert_true(condition_bind(&condition, &set, &(struct probe_options){&set}, &error));
-    return condition_holds(&condition, &(struct firing){&set, set.probes.items, hit, hit});
+    return condition_holds(&condition, &(struct paired_hit){&set, set.probes.items, hit, hit});
 }
 
 TEST(a_condition_has_the_usual_precedence_and_what_is_unknown_is_never_true)
@@ -279,7 +279,7 @@ TEST(every_value_is_in_the_bin_that_counts_it)
             values[i] = i < 2 ? values[i] : (int64_t)random_below(UINT64_MAX) >> random_below(64);
             hit->values[0] = (uint64_t)values[i];
             sum += values[i];
-            grouping_take(&grouping, &(struct firing){&set, set.probes.items, hit, hit});
+            grouping_take(&grouping, &(struct paired_hit){&set, set.probes.items, hit, hit});
         }
         const struct group *group = grouping.groups.items[0];
         for (int bin = 0; bin < (int)group->bins.counts.count; bin++) {
@@ -419,12 +419,12 @@ TEST(the_librarys_cells_are_read_even_if_the_command_has_damaged_them)
                                              {CELL_CALL, 1, .call = {0x10, 1, 30}},
                                              {CELL_CALL, 2, .call = {0x20, 7, 50, 20}}};
     static struct descriptor everything;
-    CLEANUP(contexts_free) struct contexts contexts = {0};
+    CLEANUP(call_counts_free) struct call_counts counts = {0};
     CLEANUP(call_summary_free) struct call_summary summary;
     AUTO_BUFFER struct buffer bytes = {0};
-    counted_calls_parse((const char *)sound, sizeof sound, &everything, 1, &contexts);
-    call_summary_build(&summary, &contexts);
-    assert_true(contexts.lost == 2 && summary.calls == 8 && summary.total_ns == 80);
+    preloaded_calls_parse((const char *)sound, sizeof sound, &everything, 1, &counts);
+    call_summary_build(&summary, &counts);
+    assert_true(counts.lost == 2 && summary.calls == 8 && summary.total_ns == 80);
     assert_true(summary.edges.count == 1 && summary.edges.items->wait_ns == 20);
     assert_int_equal(summary.critical_path.count, 2);
     for (int round = 0; round < 2000; round++) {

@@ -114,7 +114,7 @@ TEST(a_timeline_of_any_width_holds_all_the_weight)
     vec_each (track, &timeline.tracks) {
         const size_t width = 1 + random_below(3000);
         const struct track *one = track;
-        AUTO_FREE struct bin *bins = timeline_cut(&timeline, &one, 1, 0, log.length_ns, width);
+        AUTO_FREE struct bin *bins = timeline_bins(&timeline, &one, 1, 0, log.length_ns, width);
         double running = 0, blocked = 0;
         for (size_t i = 0; i < width; i++) {
             running += bins[i].running;
@@ -192,7 +192,7 @@ TEST(chance_passes_for_a_change_about_once_in_twenty)
     vec_each (change, &comparison.changes)
         alarms += fabs(change->self.after - change->self.before) > change->self.error;
     assert_in_range(alarms, FUNCTIONS / 50, FUNCTIONS / 12);
-    assert_null(comparison_culprit(&comparison, 1));
+    assert_null(comparison_regression(&comparison, 1));
     for (size_t side = 0; side < 2; side++) {
         call_tree_free(&sides[side]);
         profile_free(&profiles[side]);

@@ -1,16 +1,16 @@
 /* probe --calls: an exact call graph, by uprobes or by our library. */
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/probe/counted_calls.h"
+#include "libcore/instruments/probe/preloaded_calls.h"
 #include "libcore/record/recorder.h"
-#include "tools/probe/answers.h"
 #include "tools/probe/calls_screen.h"
-#include "tools/probe/question.h"
+#include "tools/probe/command.h"
+#include "tools/probe/hit_pipeline.h"
 
 struct counting {
     struct run *run;
-    struct question *question;
-    struct contexts contexts;
+    struct probe_command *command;
+    struct call_counts counts;
     struct catalog *catalog;
     char targets[256];
     const char *source;
@@ -19,31 +19,31 @@ struct counting {
 
 static bool count_by_uprobes(struct counting *counting)
 {
-    struct question *question = counting->question;
-    struct probe_options *options = &question->follow.request.probes;
-    question->catalog.calibrates = true;
+    struct probe_command *command = counting->command;
+    struct probe_options *options = &command->follow.request.probes;
+    command->catalog.calibrates = true;
     counting->source = "uprobes";
-    if (!question_find_probes(counting->run, question, &counting->catalog))
+    if (!probe_command_find_probes(counting->run, command, &counting->catalog))
         return false;
     const struct probe_set *set = options->set = &counting->catalog->set;
     options->pairs = options->is_timed = options->with_waits = true;
     vec_each (probe, &set->probes) {
         const struct probe_file *file = &set->files.items[probe->file];
-        contexts_add_function(
-            &counting->contexts,
+        call_counts_add_function(
+            &counting->counts,
             (struct counted_function){probe->function, file->path, file->build_id, probe->offset});
     }
-    struct answers *answers = answers_new(options, NULL, &counting->contexts);
-    const bool succeeded = follow_pipeline(counting->run, &answers->pipeline, &question->follow);
+    struct hit_pipeline *hits = hit_pipeline_new(options, NULL, &counting->counts);
+    const bool succeeded = follow_pipeline(counting->run, &hits->pipeline, &command->follow);
     if (succeeded) {
         text_copy(counting->targets, sizeof counting->targets,
-                  session_targets_text(answers->pipeline.session));
-        counting->contexts.lost += session_lost(answers->pipeline.session);
-        counting->contexts.cost_ns = answers->cost_ns;
-        counting->warnings = answers->warnings;
-        answers->warnings = (warning_list){0};
+                  session_targets_text(hits->pipeline.session));
+        counting->counts.lost += session_lost(hits->pipeline.session);
+        counting->counts.cost_ns = hits->cost_ns;
+        counting->warnings = hits->warnings;
+        hits->warnings = (warning_list){0};
     }
-    pipeline_release(&answers->pipeline);
+    pipeline_release(&hits->pipeline);
     return succeeded;
 }
 
@@ -65,27 +65,27 @@ static void await_command(struct run *run, struct target *target, int64_t durati
 static bool count_by_preload(struct counting *counting, const char *program)
 {
     struct run *run = counting->run;
-    struct question *question = counting->question;
-    struct descriptor *descriptors = question->catalog.descriptors.items;
+    struct probe_command *command = counting->command;
+    struct descriptor *descriptors = command->catalog.descriptors.items;
     AUTO_CLOSE int fd = -1;
     AUTO_BUFFER struct buffer text = {0};
-    if (!counted_calls_prepare(program, &fd, &run->error) ||
-        !open_scope(run, &question->follow, NULL, question_output(question)))
+    if (!preloaded_calls_prepare(program, &fd, &run->error) ||
+        !open_scope(run, &command->follow, NULL, probe_command_output(command)))
         return false;
-    struct target *target = question->follow.targets.items.items;
+    struct target *target = command->follow.targets.items.items;
     buffer_printf(&text, "%d (%s)", target->process.id.pid, target->process.name);
     text_copy(counting->targets, sizeof counting->targets, buffer_text(&text));
     counting->source = "preload";
-    await_command(run, target, question->follow.request.duration_ns);
-    vec_each (descriptor, &question->catalog.descriptors)
+    await_command(run, target, command->follow.request.duration_ns);
+    vec_each (descriptor, &command->catalog.descriptors)
         descriptor->seeks_near = true;
-    counted_calls_read(fd, descriptors, question->catalog.descriptors.count, &counting->contexts);
-    if (!counting->contexts.probed_calls)
+    preloaded_calls_read(fd, descriptors, command->catalog.descriptors.count, &counting->counts);
+    if (!counting->counts.probed_calls)
         return fail(&run->error, ERROR_FAILED,
                     "no call was counted; build the program with -finstrument-functions");
-    if (!counting->contexts.functions.count)
+    if (!counting->counts.functions.count)
         return descriptor_fail(descriptors, &run->error);
-    vec_each (descriptor, &question->catalog.descriptors)
+    vec_each (descriptor, &command->catalog.descriptors)
         if (!descriptor->has_matched)
             run_notice("no function that was called matches '%.200s'", descriptor->text);
     return true;
@@ -94,8 +94,8 @@ static bool count_by_preload(struct counting *counting, const char *program)
 static bool count(struct counting *counting)
 {
     struct run *run = counting->run;
-    const struct catalog_request *catalog = &counting->question->catalog;
-    const unsigned source = counting->question->call_source;
+    const struct catalog_request *catalog = &counting->command->catalog;
+    const unsigned source = counting->command->call_source;
     AUTO_BUFFER struct buffer program = {0};
     if (run->line.command && !command_find_program(run->line.command, &program, &run->error))
         return false;
@@ -104,8 +104,8 @@ static bool count(struct counting *counting)
                     "the library can be put only into a command; give one after --");
     if (source == CALLS_BY_PRELOAD ||
         (source == CALLS_BY_EITHER && program.size &&
-         counted_calls_are_offered(buffer_text(&program), catalog->descriptors.items,
-                                   catalog->descriptors.count)))
+         preloaded_calls_are_offered(buffer_text(&program), catalog->descriptors.items,
+                                     catalog->descriptors.count)))
         return count_by_preload(counting, buffer_text(&program));
     return count_by_uprobes(counting);
 }
@@ -118,11 +118,11 @@ static void add_warning(struct counting *counting, const char *text)
 
 static void add_warnings_of_graph(struct counting *counting)
 {
-    if (counting->contexts.has_stack_switches)
+    if (counting->counts.has_stack_switches)
         add_warning(counting,
                     "a thread has switched stacks, as for a coroutine, so some callers and "
                     "times may be wrong; each function's count is exact");
-    if (counting->contexts.has_goroutines)
+    if (counting->counts.has_goroutines)
         add_warning(counting, "Go schedules its goroutines unseen, so the time off the CPU is an "
                               "estimate");
 }
@@ -144,74 +144,74 @@ static void send_profile(const struct call_report *report, struct event_sink sin
     }
     vec_each (warning, report->warnings)
         event_send(sink, (struct event){EVENT_NOTICE, .text = *warning});
-    if (report->contexts->lost)
-        event_send(sink, (struct event){EVENT_LOST, .count = report->contexts->lost});
-    contexts_send(report->contexts, sink);
+    if (report->counts->lost)
+        event_send(sink, (struct event){EVENT_LOST, .count = report->counts->lost});
+    call_counts_send(report->counts, sink);
     event_send(sink, (struct event){EVENT_END});
 }
 
-static bool show_as_profile(struct run *run, const struct question *question,
+static bool show_as_profile(struct run *run, const struct probe_command *command,
                             const struct call_report *report)
 {
-    const struct loaded_profile_options options = {question->search};
+    const struct loaded_profile_options options = {command->search};
     static const struct tree_shape shape;
     AUTO_LOADED_PROFILE struct loaded_profile *loaded = loaded_profile_new(&options);
     send_profile(report, (struct event_sink){loaded_profile_take, loaded});
-    if (question->is_live)
+    if (command->is_live)
         return run_show(run, call_view_open(report, loaded));
     CLEANUP(profile_free)
     struct profile profile = sample_log_profile(&loaded->log, shape.filter.range, false);
     export_write(
         &run->out,
         &(struct prof_report){&loaded->log, loaded_profile_source(loaded, &profile, &shape.filter)},
-        question->format, &shape, false);
-    question_tell_of_omissions(report->set);
+        command->format, &shape, false);
+    print_omissions(report->set);
     return true;
 }
 
 static bool show(struct counting *counting, struct sort_key order, struct recorder *recorder)
 {
     struct run *run = counting->run;
-    const struct question *question = counting->question;
+    const struct probe_command *command = counting->command;
     static const struct probe_set none;
     CLEANUP(call_summary_free) struct call_summary summary;
     add_warnings_of_graph(counting);
-    call_summary_build(&summary, &counting->contexts);
-    const struct call_report report = {&counting->contexts,
+    call_summary_build(&summary, &counting->counts);
+    const struct call_report report = {&counting->counts,
                                        &summary,
                                        counting->catalog ? &counting->catalog->set : &none,
                                        counting->targets,
                                        counting->source,
                                        order,
-                                       (size_t)question->rows,
+                                       (size_t)command->rows,
                                        run_width(run),
                                        &counting->warnings};
     if (recorder)
         send_profile(&report, recorder_sink(recorder));
-    if (question_output(question) == OUTPUT_TO_STDERR)
+    if (probe_command_output(command) == OUTPUT_TO_STDERR)
         return true;
-    if (question->is_live || format_is_export(question->format))
-        return show_as_profile(run, question, &report);
-    (question->format == FORMAT_JSON ? call_report_write_json : call_report_write_text)(&run->out,
-                                                                                        &report);
+    if (command->is_live || format_is_export(command->format))
+        return show_as_profile(run, command, &report);
+    (command->format == FORMAT_JSON ? call_report_write_json : call_report_write_text)(&run->out,
+                                                                                       &report);
     return true;
 }
 
-bool question_count_calls(struct run *run, struct question *question)
+bool probe_command_count_calls(struct run *run, struct probe_command *command)
 {
-    struct counting counting = {run, question};
+    struct counting counting = {run, command};
     struct sort_key order;
     struct recorder *recorder = NULL;
-    if (!sort_key_parse(&graph_totals_schema, question->order ?: "total_ns", &order, &run->error) ||
-        (question->record_path && !(recorder = recorder_open(run->loop, question->record_path,
-                                                             (struct callback){0}, &run->error))))
+    if (!sort_key_parse(&graph_totals_schema, command->order ?: "total_ns", &order, &run->error) ||
+        (command->record_path && !(recorder = recorder_open(run->loop, command->record_path,
+                                                            (struct callback){0}, &run->error))))
         return false;
     const bool is_counted = count(&counting);
     bool succeeded = is_counted && show(&counting, order, recorder);
     if (recorder)
         succeeded &=
             recorder_close(recorder, !is_counted, succeeded ? &run->error : &(struct error){0});
-    contexts_free(&counting.contexts);
+    call_counts_free(&counting.counts);
     warnings_free(&counting.warnings);
     catalog_free(counting.catalog);
     return succeeded;

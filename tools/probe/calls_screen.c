@@ -25,8 +25,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     AUTO_BUFFER struct buffer text = {0};
     canvas_text(canvas, STYLE_STRONG, "probe  ");
     call_report_describe(&text, report);
-    canvas_paragraph(canvas, report->contexts->lost ? STYLE_ALERT : STYLE_PLAIN,
-                     buffer_text(&text));
+    canvas_paragraph(canvas, report->counts->lost ? STYLE_ALERT : STYLE_PLAIN, buffer_text(&text));
     text.size = 0;
     call_report_describe_cost(&text, report);
     canvas_paragraph(canvas, STYLE_FAINT, buffer_text(&text));
@@ -43,9 +42,9 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static void show_profile(struct view *view)
 {
-    tui_push(view->tui, prof_browser_open(
-                            screen_of(table_view_of(view))->loaded,
-                            &(struct prof_look){.levels = {{LEVEL_FUNCTION}, 1}, .is_tree = true}));
+    tui_push(view->tui, prof_browser_open(screen_of(table_view_of(view))->loaded,
+                                          &(struct prof_view_options){
+                                              .levels = {{LEVEL_FUNCTION}, 1}, .is_tree = true}));
 }
 
 static void open_row(struct table_view *view, UNUSED const void *row)

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "tools/common/tree_options.h"
-#include "tools/probe/question.h"
+#include "tools/probe/command.h"
 #include "tui/terminal.h"
 
 #define CALL_SOURCES "uprobes preload"
 
-static struct question question = {.follow.request.stream_type = STREAM_HITS,
-                                   .call_source = CALLS_BY_EITHER};
+static struct probe_command command = {.follow.request.stream_type = STREAM_HITS,
+                                       .call_source = CALLS_BY_EITHER};
 static const char *output_path;
 static bool is_listing;
 
@@ -57,38 +57,38 @@ static bool parse_source(const char *text, void *value, struct error *error)
 static const struct tool_option options[] = {
     {'l', "list", NULL, option_flag, &is_listing,
      "list the probes that match, with their arguments"},
-    {0, "where", "TEST", parse_condition, &question.condition,
+    {0, "where", "TEST", parse_condition, &command.condition,
      "only such hits: arg0 > 4K and process == \"sh\""},
-    {0, "fields", "FIELD,...", parse_fields, &question.fields, "print these fields for each hit",
+    {0, "fields", "FIELD,...", parse_fields, &command.fields, "print these fields for each hit",
      FIELD_NAMES},
-    {0, "stack", NULL, option_flag, &question.with_stacks,
+    {0, "stack", NULL, option_flag, &command.with_stacks,
      "print each hit's stack, or with --by count by stack"},
-    {0, "by", "FIELD,...", parse_keys, &question.grouping.keys, "count the hits by these keys",
+    {0, "by", "FIELD,...", parse_keys, &command.grouping.keys, "count the hits by these keys",
      FIELD_NAMES},
-    {0, "value", "FIELD", parse_value, &question.values,
+    {0, "value", "FIELD", parse_value, &command.values,
      "show the sum, minimum, average and maximum of FIELD"},
-    {0, "histogram", NULL, option_flag, &question.grouping.has_histograms,
+    {0, "histogram", NULL, option_flag, &command.grouping.has_histograms,
      "show a histogram of the --value field"},
-    {0, "calls", "PATTERN", option_pattern, &question.calls,
+    {0, "calls", "PATTERN", option_pattern, &command.calls,
      "build the exact call graph of [MODULE:]FUNCTION"},
-    {0, "source", "NAME", parse_source, &question.call_source,
+    {0, "source", "NAME", parse_source, &command.call_source,
      "how --calls collects: uprobes or preload", CALL_SOURCES},
-    {0, "record", "FILE", option_text, &question.record_path,
+    {0, "record", "FILE", option_text, &command.record_path,
      "save the --calls graph for prof; - is stdout"},
-    {0, "everywhere", NULL, option_flag, &question.follow.request.probes.arms_everywhere,
+    {0, "everywhere", NULL, option_flag, &command.follow.request.probes.arms_everywhere,
      "probe user code in all processes, to cover children"},
-    {'t', "time", "SECONDS", option_duration, &question.follow.request.duration_ns,
+    {'t', "time", "SECONDS", option_duration, &command.follow.request.duration_ns,
      "stop after SECONDS"},
-    {0, "sort", "KEY", option_text, &question.order, "sort by column KEY"},
-    {0, "rows", "N", option_count, &question.rows, "print only the first N rows"},
-    {0, "format", "NAME", option_format, &question.format,
+    {0, "sort", "KEY", option_text, &command.order, "sort by column KEY"},
+    {0, "rows", "N", option_count, &command.rows, "print only the first N rows"},
+    {0, "format", "NAME", option_format, &command.format,
      "text or json; with --calls, also prof's formats", FORMAT_NAMES},
-    {0, "json", NULL, option_format, &question.format, "the same as --format json"},
-    {0, "live", NULL, option_flag, &question.is_live, "show a full-screen table"},
+    {0, "json", NULL, option_format, &command.format, "the same as --format json"},
+    {0, "live", NULL, option_flag, &command.is_live, "show a full-screen table"},
     {'o', "output", "FILE", option_text, &output_path,
      "write to FILE, separate from the command's output"},
-    SYMBOL_OPTIONS(question.search),
-    {'v', "verbose", NULL, option_flag, &question.follow.verbose,
+    SYMBOL_OPTIONS(command.search),
+    {'v', "verbose", NULL, option_flag, &command.follow.verbose,
      "say on stderr when the probes are attached"},
     {0},
 };
@@ -99,52 +99,51 @@ static const struct tool_option options[] = {
 static bool take_descriptors(struct command_line *line, struct error *error)
 {
     size_t kept = 0;
-    vec_each (pattern, &question.calls)
-        if (!descriptor_parse_calls(vec_push(&question.catalog.descriptors, (struct descriptor){0}),
+    vec_each (pattern, &command.calls)
+        if (!descriptor_parse_calls(vec_push(&command.catalog.descriptors, (struct descriptor){0}),
                                     *pattern, error))
             return false;
     for (size_t i = 0; i < line->operand_count; i++) {
         char *operand = line->operands[i];
-        const bool is_first = !question.catalog.descriptors.count && target_is_name(operand);
-        if (question.calls.count || (!is_first && strchr(operand, ':') == strrchr(operand, ':')))
+        const bool is_first = !command.catalog.descriptors.count && target_is_name(operand);
+        if (command.calls.count || (!is_first && strchr(operand, ':') == strrchr(operand, ':')))
             line->operands[kept++] = operand;
-        else if (!descriptor_parse(vec_push(&question.catalog.descriptors, (struct descriptor){0}),
+        else if (!descriptor_parse(vec_push(&command.catalog.descriptors, (struct descriptor){0}),
                                    operand, error))
             return false;
     }
     line->operand_count = kept;
-    if (is_listing && !question.catalog.descriptors.count)
-        descriptor_parse(vec_push(&question.catalog.descriptors, (struct descriptor){0}), "",
-                         error);
-    return question.catalog.descriptors.count ||
+    if (is_listing && !command.catalog.descriptors.count)
+        descriptor_parse(vec_push(&command.catalog.descriptors, (struct descriptor){0}), "", error);
+    return command.catalog.descriptors.count ||
            fail(error, ERROR_USAGE, "which probe? Give one like syscall::openat:entry; see --help");
 }
 
 static const char *find_conflict(void)
 {
-    const bool is_grouped = question.grouping.keys.count || question.values.count,
-               counts_calls = question.calls.count;
+    const bool is_grouped = command.grouping.keys.count || command.values.count,
+               counts_calls = command.calls.count;
     const bool asks =
-        is_grouped || question.condition.text || question.fields.count || question.with_stacks;
-    if (is_listing + counts_calls + asks > 1 || (is_listing && question.is_live))
+        is_grouped || command.condition.text || command.fields.count || command.with_stacks;
+    if (is_listing + counts_calls + asks > 1 || (is_listing && command.is_live))
         return "-l, --calls and the options of a question exclude each other; choose one";
-    if (!counts_calls && (format_is_export(question.format) || question.record_path ||
-                          question.call_source != CALLS_BY_EITHER))
+    if (!counts_calls && (format_is_export(command.format) || command.record_path ||
+                          command.call_source != CALLS_BY_EITHER))
         return "that format, --record and --source go with --calls";
-    if (question.fields.count && (is_grouped || question.is_live))
+    if (command.fields.count && (is_grouped || command.is_live))
         return "--fields is for lines, and --by, --value and --live for a table; choose one";
-    if (question.grouping.has_histograms && !question.values.count)
+    if (command.grouping.has_histograms && !command.values.count)
         return "a histogram of what? Add --value, as in --value elapsed";
-    if ((question.order || question.rows) && !is_grouped && !counts_calls && !question.is_live)
+    if ((command.order || command.rows) && !is_grouped && !counts_calls && !command.is_live)
         return "--sort and --rows are for a table; add --by";
-    if (question.is_live && (question.format || output_path))
+    if (command.is_live && (command.format || output_path))
         return "--live takes no format or file";
-    if (paths_are_one_file(output_path, question.record_path))
+    if (paths_are_one_file(output_path, command.record_path))
         return "that would overwrite the recording; choose another file";
-    const bool is_binary = question_output(&question) == OUTPUT_TO_STDERR ||
-                           (question.format == FORMAT_PPROF && !output_path);
-    if (question_output(&question) == OUTPUT_TO_STDERR &&
-        (question.format || output_path || question.is_live))
+    const bool is_binary = probe_command_output(&command) == OUTPUT_TO_STDERR ||
+                           (command.format == FORMAT_PPROF && !output_path);
+    if (probe_command_output(&command) == OUTPUT_TO_STDERR &&
+        (command.format || output_path || command.is_live))
         return "with the recording on stdout nothing else is shown; record to a file";
     return is_binary && isatty(STDOUT_FILENO)
                ? "that is nothing for a terminal; pipe it, or give a file"
@@ -156,11 +155,10 @@ static bool probe(struct run *run)
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
     return take_descriptors(&run->line, &run->error) &&
-           (!question.is_live || terminal_is_there(&run->error)) &&
-           run_redirect(run, output_path) &&
-           (is_listing             ? question_list
-            : question.calls.count ? question_count_calls
-                                   : question_ask)(run, &question);
+           (!command.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
+           (is_listing            ? probe_command_list
+            : command.calls.count ? probe_command_count_calls
+                                  : probe_command_trace)(run, &command);
 }
 
 int main(int argc, char **argv)
@@ -177,11 +175,11 @@ int main(int argc, char **argv)
         .run = probe,
     };
     const int status = tool_main(&tool, argc, argv);
-    targets_close(&question.follow.targets);
-    catalog_request_free(&question.catalog);
-    condition_free(&question.condition);
-    grouping_free(&question.grouping);
-    vec_free(&question.calls);
-    vec_free(&question.search.paths);
+    targets_close(&command.follow.targets);
+    catalog_request_free(&command.catalog);
+    condition_free(&command.condition);
+    grouping_free(&command.grouping);
+    vec_free(&command.calls);
+    vec_free(&command.search.paths);
     return status;
 }

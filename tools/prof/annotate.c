@@ -23,7 +23,7 @@ static const struct tool_option options[] = {
     {0, "live", NULL, option_flag, &is_live, "browse the profile in a full-screen view"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},
-    PICKING_OPTIONS(filter),
+    SAMPLE_FILTER_OPTIONS(filter),
     CODE_OPTIONS(load_options),
     SYMBOL_OPTIONS(load_options.search),
     {0},
@@ -89,18 +89,18 @@ static bool list_hints(struct run *run, struct loaded_profile *loaded,
     if (is_json)
         json_open(&run->out, "hints", '[');
     vec_each (function, functions) {
-        struct routine routine = {0};
+        struct disassembly disassembly = {0};
         AUTO_ANNOTATION struct annotation annotation = {0};
         if (loop_was_interrupted())
             return fail(&run->error, ERROR_FAILED, "interrupted before %s was read", program);
-        if (routine_read(&routine, loaded->symbolizer, (struct frame){function->start},
-                         load_options.is_att, HINTED_TRAITS)) {
-            annotation_build(&annotation, &routine, &report->source);
+        if (disassembly_read(&disassembly, loaded->symbolizer, (struct frame){function->start},
+                             load_options.is_att, HINTED_TRAITS)) {
+            annotation_build(&annotation, &disassembly, &report->source);
             annotation_write_hints(&run->out, &annotation, is_json);
             hints |= annotation.hints;
             read++;
         }
-        vec_free(&routine.instructions);
+        vec_free(&disassembly.instructions);
     }
     if (is_json) {
         json_close(&run->out, ']');
@@ -150,7 +150,7 @@ static bool annotate(struct run *run)
         return false;
     if (is_program(path))
         return annotate_program(run, loaded, path);
-    if (!load_loaded(run, loaded, path) || !check_range(&filter, &loaded->log, &run->error))
+    if (!load_profile(run, loaded, path) || !check_range(&filter, &loaded->log, &run->error))
         return false;
 
     CLEANUP(profile_free)

@@ -54,14 +54,14 @@ static void fill(struct table_view *view)
         tracks_fill(screen);
         return;
     }
-    view->columns = parts_columns(source->setup, arrangement);
+    view->columns = cost_tree_columns(source->setup, arrangement);
     screen->browser.tree =
         arrangement == ARRANGED_BY_LEVELS ? call_tree_by_levels(source, levels_of(screen))
         : arrangement == ARRANGED_AROUND
             ? call_tree_around(source, screen->centre)
             : call_tree_by_calls(source, arrangement == ARRANGED_BOTTOM_UP, screen->merges_threads);
     call_tree_prune(&screen->browser.tree, screen->report.prune_percent, PRUNE_AND_DROP);
-    parts_fill(&view->table, &screen->browser.tree, arrangement);
+    cost_tree_fill(&view->table, &screen->browser.tree, arrangement);
 }
 
 static void draw_tabs(const struct prof_browser *screen, struct canvas *canvas)
@@ -115,25 +115,25 @@ static struct tree_pick pick_track(const struct tree_browser *browser)
     return (struct tree_pick){.thread = track ? track->thread : NULL};
 }
 
-static void describe_part(struct buffer *out, const void *row)
+static void describe_node(struct buffer *out, const void *row)
 {
     const struct call_node *node = row;
     cost_describe(out, node->cost.scale->setup,
                   cost_amount(node->cost.scale->setup, node->cost.total.weight));
     buffer_printf(out, ", %.1f%%  %s", cost_percent(&node->cost, node->cost.total),
-                  part_label(node));
+                  cost_node_label(node));
 }
 
 static const struct binding *bindings_of(enum page page);
 
 static void set_page(struct prof_browser *screen, enum page page)
 {
-    static const struct flame_rows flame = {tree_node_weight, part_label, describe_part};
+    static const struct flame_rows flame = {tree_node_weight, cost_node_label, describe_node};
     struct table_view *table = &screen->browser.table;
     screen->page = page;
-    table_view_switch(table, page == PAGE_TIMELINE ? &track_schema : &part_schema);
+    table_view_switch(table, page == PAGE_TIMELINE ? &track_schema : &cost_node_schema);
     if (page != PAGE_TIMELINE)
-        parts_order(table->sort, arrangement_of(screen));
+        cost_tree_order(table->sort, arrangement_of(screen));
     table->flame = page == PAGE_FLAME ? &flame : NULL;
     table->timeline = page == PAGE_TIMELINE ? &screen->axis : NULL;
     table->view.bindings = bindings_of(page);
@@ -210,8 +210,8 @@ static void show_around(struct view *view)
     const struct call_node *node = selected_code(view);
     if (node)
         tui_push(view->tui,
-                 prof_browser_open(screen->loaded,
-                                   &(struct prof_look){screen->browser.shape, screen->first_levels,
+                 prof_browser_open(screen->loaded, &(struct prof_view_options){
+                                                       screen->browser.shape, screen->first_levels,
                                                        .centre = node->location->function}));
 }
 
@@ -299,7 +299,8 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-struct view *prof_browser_open(struct loaded_profile *loaded, const struct prof_look *look)
+struct view *prof_browser_open(struct loaded_profile *loaded,
+                               const struct prof_view_options *view_options)
 {
     static const struct table_screen kind = {.bindings = bindings,
                                              .fill = fill,
@@ -308,15 +309,15 @@ struct view *prof_browser_open(struct loaded_profile *loaded, const struct prof_
                                              .destroy = destroy};
     struct prof_browser *screen =
         NEW(struct prof_browser, .browser.pick_other = pick_track, .loaded = loaded,
-            .first_levels = look->levels, .centre = look->centre,
-            .merges_threads = look->merges_threads,
-            .tracks_cpus = levels_have(&look->levels, LEVEL_CPU));
-    table_view_init(&screen->browser.table, &kind, &part_schema);
-    tree_browser_set_shape(&screen->browser, &look->shape);
+            .first_levels = view_options->levels, .centre = view_options->centre,
+            .merges_threads = view_options->merges_threads,
+            .tracks_cpus = levels_have(&view_options->levels, LEVEL_CPU));
+    table_view_init(&screen->browser.table, &kind, &cost_node_schema);
+    tree_browser_set_shape(&screen->browser, &view_options->shape);
     timeline_view_init(&screen->axis, &track_painter, loaded->log.length_ns);
-    set_page(screen, look->centre        ? PAGE_AROUND
-                     : look->is_timeline ? PAGE_TIMELINE
-                     : look->is_tree     ? PAGE_CALLS
-                                         : PAGE_FUNCTIONS);
+    set_page(screen, view_options->centre        ? PAGE_AROUND
+                     : view_options->is_timeline ? PAGE_TIMELINE
+                     : view_options->is_tree     ? PAGE_CALLS
+                                                 : PAGE_FUNCTIONS);
     return &screen->browser.table.view;
 }

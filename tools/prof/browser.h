@@ -6,7 +6,7 @@
 #include "tui/view.h"
 
 /* What to show first. */
-struct prof_look {
+struct prof_view_options {
     struct tree_shape shape;
     struct levels levels;
     bool is_tree, is_timeline, merges_threads;
@@ -14,4 +14,5 @@ struct prof_look {
 };
 
 /* The loaded profile has to outlive it. */
-struct view *prof_browser_open(struct loaded_profile *loaded, const struct prof_look *look);
+struct view *prof_browser_open(struct loaded_profile *loaded,
+                               const struct prof_view_options *view_options);

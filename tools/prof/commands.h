@@ -12,7 +12,7 @@ extern const struct tool record_command, stat_command, list_command, report_comm
     annotate_command, diff_command, symbolicate_command;
 
 /* Reads a recording or folded stacks, and adds names if there are places to look for them. */
-bool load_loaded(struct run *run, struct loaded_profile *loaded, const char *path);
+bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path);
 /* As run_redirect(), unless that would overwrite the input. */
 bool redirect_apart(struct run *run, const char *output_path, const char *input_path);
 /* The first operand, or the usual recording. NULL if there are more than `most`. */
@@ -28,7 +28,7 @@ bool check_range(const struct stack_filter *filter, const struct sample_log *log
 /* clang-format off */
 #define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "sample a cgroup and the cgroups below it"}
 
-#define PICKING_OPTIONS(filter)                                                                         \
+#define SAMPLE_FILTER_OPTIONS(filter)                                                                         \
     {0, "from", "SECONDS", option_offset, &(filter).range.from_ns, "use only the samples from this time on"}, \
     {0, "to", "SECONDS", option_duration, &(filter).range.to_ns, "use only the samples up to this time"},         \
     {0, "process", "NAME|PID", option_pattern, &(filter).processes, "show only processes with this name or pid"},             \

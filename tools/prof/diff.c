@@ -20,7 +20,7 @@ static const struct tool_option options[] = {
     {0, "fail-above", "PERCENT", parse_limit, &limit, "fail if anything surely rose by more"},
     {0, "shares", NULL, option_flag, &by_shares, "compare shares, for runs of unequal work"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
-    PICKING_OPTIONS(shape.filter),
+    SAMPLE_FILTER_OPTIONS(shape.filter),
     STACK_FILTER_OPTIONS(shape.filter),
     INLINE_OPTION(shape.filter),
     SYMBOL_OPTIONS(load_options.search),
@@ -40,7 +40,7 @@ static void side_free(struct side *side)
     loaded_profile_free(side->loaded);
 }
 
-static void tell_of_warnings(struct run *run, const struct side *side, const char *path)
+static void print_warnings(struct run *run, const struct side *side, const char *path)
 {
     const struct sample_log *log = &side->loaded->log;
     const double lost = (double)side->profile.lost;
@@ -61,7 +61,7 @@ static void tell_of_warnings(struct run *run, const struct side *side, const cha
 
 static bool read_side(struct run *run, struct side *side, const char *path)
 {
-    if (!load_loaded(run, side->loaded, path) ||
+    if (!load_profile(run, side->loaded, path) ||
         !check_range(&shape.filter, &side->loaded->log, &run->error))
         return false;
     side->profile = sample_log_profile(&side->loaded->log, shape.filter.range, false);
@@ -69,7 +69,7 @@ static bool read_side(struct run *run, struct side *side, const char *path)
         loaded_profile_source(side->loaded, &side->profile, &shape.filter);
     source.goes_by_name = true;
     side->tree = call_tree_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
-    tell_of_warnings(run, side, path);
+    print_warnings(run, side, path);
     return side->tree.nodes.count ||
            fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
 }
@@ -86,14 +86,15 @@ static bool compare(struct run *run)
         !comparison_build(&comparison, &before.tree, &after.tree, by_shares, &run->error))
         return false;
     comparison_write(&run->out, &comparison, limit, run_width(run), is_json);
-    const struct difference *culprit = limit >= 0 ? comparison_culprit(&comparison, limit) : NULL;
-    if (!culprit)
+    const struct difference *regression =
+        limit >= 0 ? comparison_regression(&comparison, limit) : NULL;
+    if (!regression)
         return true;
     run_flush(run);
     run_notice("%s rose by %.1f%% +- %.1f%% of all that was before, which is above %g%%",
-               culprit == &comparison.all ? "the whole" : CONTAINER_OF(culprit, struct function_change, self)->function->short_name ?: "???",
-               comparison_percent(&comparison, culprit->after - culprit->before),
-               comparison_percent(&comparison, culprit->error), limit);
+               regression == &comparison.all ? "the whole" : CONTAINER_OF(regression, struct function_change, self)->function->short_name ?: "???",
+               comparison_percent(&comparison, regression->after - regression->before),
+               comparison_percent(&comparison, regression->error), limit);
     run->status = 1;
     return true;
 }

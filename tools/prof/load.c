@@ -107,7 +107,7 @@ static void read_all(struct loading *loading)
         error_set(&loading->error, ERROR_FAILED, "interrupted before %s was read", loading->name);
 }
 
-bool load_loaded(struct run *run, struct loaded_profile *loaded, const char *path)
+bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path)
 {
     const struct debug_search *search = &loaded->options->search;
     struct loading loading = {run, loaded, strcmp(path, "-") == 0 ? "the input" : path};

@@ -24,7 +24,7 @@ static uint64_t count_samples(const struct event *event)
                                             : event->sample.weight;
 }
 
-static void introduce(const struct recording_writer *writer, struct event_sink sink)
+static void send_setup(const struct recording_writer *writer, struct event_sink sink)
 {
     const struct stack_options *stack_options = &follow.request.options;
     struct utsname system = {0};
@@ -41,7 +41,7 @@ static void introduce(const struct recording_writer *writer, struct event_sink s
 }
 
 static const struct recording_writer_kind recording_writer_kind = {STREAM_TIMED_SAMPLES, "sample",
-                                                                   count_samples, introduce};
+                                                                   count_samples, send_setup};
 static struct recording_writer writer = {&recording_writer_kind};
 
 static bool parse_event(const char *text, UNUSED void *value, struct error *error)

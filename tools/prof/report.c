@@ -9,7 +9,7 @@
 #include "tools/prof/commands.h"
 
 static struct loaded_profile_options load_options;
-static struct prof_look look;
+static struct prof_view_options view_options;
 static enum format format = FORMATS;
 static pattern_list centre;
 static const char *output_path;
@@ -25,23 +25,24 @@ static bool parse_levels(const char *text, void *value, struct error *error)
     {0, "format", "NAME", option_format, &format, "text, json, folded, speedscope, svg or pprof",                   \
      FORMAT_NAMES},                                                                                             \
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},                                      \
-    PICKING_OPTIONS(look.shape.filter),                                                                           \
-    TREE_OPTIONS(look.shape),                                                                                   \
-    INLINE_OPTION(look.shape.filter),                                                                             \
+    SAMPLE_FILTER_OPTIONS(view_options.shape.filter),                                                                           \
+    TREE_OPTIONS(view_options.shape),                                                                                   \
+    INLINE_OPTION(view_options.shape.filter),                                                                             \
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments in exports"},           \
     SYMBOL_OPTIONS(load_options.search)
 /* clang-format on */
 
 static const struct tool_option report_options[] = {
     {0, "live", NULL, option_flag, &is_live, "browse the profile in a full-screen view"},
-    {0, "by", "LEVEL,...", parse_levels, &look.levels,
+    {0, "by", "LEVEL,...", parse_levels, &view_options.levels,
      "cpu,process,thread,module,function,line,instruction",
      "cpu process thread module function line instruction"},
-    {0, "tree", NULL, option_flag, &look.is_tree, "print the call tree"},
-    {0, "merge", NULL, option_flag, &look.merges_threads, "merge all threads into one tree"},
+    {0, "tree", NULL, option_flag, &view_options.is_tree, "print the call tree"},
+    {0, "merge", NULL, option_flag, &view_options.merges_threads,
+     "merge all threads into one tree"},
     {0, "callers", "FUNCTION", option_pattern, &centre,
      "print the callers and callees of FUNCTION"},
-    {0, "timeline", NULL, option_flag, &look.is_timeline,
+    {0, "timeline", NULL, option_flag, &view_options.is_timeline,
      "show threads over time, or CPUs with --by cpu"},
     {0, "json", NULL, option_format, &format, "the same as --format json"},
     SHARED_OPTIONS,
@@ -54,31 +55,33 @@ static const struct tool_option export_options[] = {SHARED_OPTIONS, {0}};
 static void write_page(struct buffer *out, const struct prof_report *report)
 {
     const struct profile_source *source = &report->source;
-    if (look.is_timeline) {
-        AUTO_TIMELINE struct timeline timeline =
-            timeline_build(report->log, source->filter, levels_have(&look.levels, LEVEL_CPU));
+    if (view_options.is_timeline) {
+        AUTO_TIMELINE struct timeline timeline = timeline_build(
+            report->log, source->filter, levels_have(&view_options.levels, LEVEL_CPU));
         timeline_write(out, report, &timeline);
         return;
     }
     AUTO_CALL_TREE struct call_tree tree =
-        look.centre    ? call_tree_around(source, look.centre)
-        : look.is_tree ? call_tree_by_calls(source, look.shape.inverts, look.merges_threads)
-                       : call_tree_by_levels(source, &look.levels);
+        view_options.centre ? call_tree_around(source, view_options.centre)
+        : view_options.is_tree
+            ? call_tree_by_calls(source, view_options.shape.inverts, view_options.merges_threads)
+            : call_tree_by_levels(source, &view_options.levels);
     call_tree_prune(&tree, report->prune_percent, PRUNE_AND_DROP);
-    parts_write(out, report, &tree,
-                look.centre          ? ARRANGED_AROUND
-                : !look.is_tree      ? ARRANGED_BY_LEVELS
-                : look.shape.inverts ? ARRANGED_BOTTOM_UP
-                                     : ARRANGED_TOP_DOWN);
+    cost_tree_write(out, report, &tree,
+                    view_options.centre          ? ARRANGED_AROUND
+                    : !view_options.is_tree      ? ARRANGED_BY_LEVELS
+                    : view_options.shape.inverts ? ARRANGED_BOTTOM_UP
+                                                 : ARRANGED_TOP_DOWN);
 }
 
 static const char *find_conflict(void)
 {
     const bool is_export = format_is_export(format);
-    const int pages = look.is_tree + (centre.count > 0) + (look.is_timeline || look.levels.count);
+    const int pages = view_options.is_tree + (centre.count > 0) +
+                      (view_options.is_timeline || view_options.levels.count);
     if (pages > 1)
         return "give only one of --by, --tree, --callers and --timeline";
-    if (is_export && (look.merges_threads || (pages && !look.is_tree)))
+    if (is_export && (view_options.merges_threads || (pages && !view_options.is_tree)))
         return "that format holds stacks; it takes no --by, --merge, --callers or --timeline";
     if (is_live && (format != FORMAT_TEXT || output_path))
         return "--live takes no format or file";
@@ -90,33 +93,35 @@ static const char *find_conflict(void)
 static bool show(struct run *run, enum format usual_format)
 {
     const char *path = file_operand(run, 1);
-    const struct stack_filter *filter = &look.shape.filter;
+    const struct stack_filter *filter = &view_options.shape.filter;
     AUTO_LOADED_PROFILE struct loaded_profile *loaded = loaded_profile_new(&load_options);
     format = format == FORMATS ? usual_format : format;
-    look.is_tree |= look.shape.inverts || look.merges_threads;
+    view_options.is_tree |= view_options.shape.inverts || view_options.merges_threads;
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
-    look.levels = look.levels.count ? look.levels : (struct levels){{LEVEL_FUNCTION}, 1};
-    if (!path || !redirect_apart(run, output_path, path) || !load_loaded(run, loaded, path) ||
+    view_options.levels =
+        view_options.levels.count ? view_options.levels : (struct levels){{LEVEL_FUNCTION}, 1};
+    if (!path || !redirect_apart(run, output_path, path) || !load_profile(run, loaded, path) ||
         !check_range(filter, &loaded->log, &run->error))
         return false;
-    if (look.is_timeline && !loaded->log.started_ns)
+    if (view_options.is_timeline && !loaded->log.started_ns)
         return fail(&run->error, ERROR_FAILED,
                     "counted calls and folded stacks have no times; give a recording");
 
     CLEANUP(profile_free)
-    struct profile profile =
-        sample_log_profile(&loaded->log, filter->range, levels_have(&look.levels, LEVEL_CPU));
+    struct profile profile = sample_log_profile(&loaded->log, filter->range,
+                                                levels_have(&view_options.levels, LEVEL_CPU));
     const struct prof_report report = {
-        &loaded->log, loaded_profile_source(loaded, &profile, filter), look.shape.prune_percent,
-        run_width(run), format == FORMAT_JSON};
-    if (centre.count && !(look.centre = profile_heaviest_function(&report.source, &centre, false)))
+        &loaded->log, loaded_profile_source(loaded, &profile, filter),
+        view_options.shape.prune_percent, run_width(run), format == FORMAT_JSON};
+    if (centre.count &&
+        !(view_options.centre = profile_heaviest_function(&report.source, &centre, false)))
         return fail(&run->error, ERROR_FAILED,
                     "no sample has a function '%s'; prof report lists them", centre.items[0]);
     if (is_live)
-        return run_show(run, prof_browser_open(loaded, &look));
+        return run_show(run, prof_browser_open(loaded, &view_options));
     if (format_is_export(format))
-        export_write(&run->out, &report, format, &look.shape, has_long_names);
+        export_write(&run->out, &report, format, &view_options.shape, has_long_names);
     else
         write_page(&run->out, &report);
     if (format_is_export(format) && profile.lost)

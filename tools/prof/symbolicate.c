@@ -23,11 +23,12 @@ static bool symbolicate(struct run *run)
         return false;
     loaded->copy = recorder_sink(recorder);
     bool succeeded =
-        load_loaded(run, loaded, path) &&
+        load_profile(run, loaded, path) &&
         (loaded->log.source ||
          fail(&run->error, ERROR_FAILED, "folded stacks have no build ids; give a recording")) &&
         (!run->status || fail(&run->error, ERROR_FAILED, "%s is left as it was", path));
-    const struct naming naming = succeeded ? loaded_profile_add_names(loaded) : (struct naming){0};
+    const struct naming_counts naming =
+        succeeded ? loaded_profile_add_names(loaded) : (struct naming_counts){0};
     succeeded &= recorder_close(recorder, !succeeded, succeeded ? &run->error : &(struct error){0});
     if (succeeded)
         run_notice("%zu places got names or lines, and %zu have no name", naming.improved,

@@ -46,8 +46,8 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
     VEC(const struct track *) tracks = {0};
     for (size_t i = 0; i < count; i++)
         vec_push(&tracks, lines[i].row->data);
-    AUTO_FREE struct bin *bins = timeline_cut(&screen->timeline, tracks.items, count,
-                                              axis->shown.from_ns, axis->shown.to_ns, width);
+    AUTO_FREE struct bin *bins = timeline_bins(&screen->timeline, tracks.items, count,
+                                               axis->shown.from_ns, axis->shown.to_ns, width);
     vec_free(&tracks);
     for (size_t i = 0; i < count * width; i++)
         cells[i] = cell_of(&screen->timeline, lines[i / width].row->data, &bins[i]);

@@ -35,7 +35,7 @@ bool sample_await_process(struct run *run, const char *name)
     return fail(&run->error, ERROR_GONE, "interrupted before %s had started", name);
 }
 
-struct escort {
+struct sampling_run {
     struct loop *loop;
     const struct stacks_pipeline *stacks;
     const struct follow *follow;
@@ -48,54 +48,55 @@ struct escort {
 
 static void receive(void *owner, void *analysis)
 {
-    struct escort *escort = owner;
-    *escort->analysis = analysis;
-    if (escort->awaits_analysis)
-        loop_quit(escort->loop);
+    struct sampling_run *sampling = owner;
+    *sampling->analysis = analysis;
+    if (sampling->awaits_analysis)
+        loop_quit(sampling->loop);
 }
 
 static void analyze_waits(void *context)
 {
-    struct escort *escort = context;
-    const struct target *target = session_first_target(escort->stacks->pipeline.session);
-    escort->analyzer = wait_analyzer_start(escort->loop, &target->process, receive, escort);
-    job_ask(escort->analyzer, NULL, 0);
+    struct sampling_run *sampling = context;
+    const struct target *target = session_first_target(sampling->stacks->pipeline.session);
+    sampling->analyzer = wait_analyzer_start(sampling->loop, &target->process, receive, sampling);
+    job_ask(sampling->analyzer, NULL, 0);
 }
 
 /* A wait analysis takes a while, so it is timed to be ready at the end. */
 static void take(void *context, const struct event *event)
 {
-    struct escort *escort = context;
-    const struct source_request *request = &escort->follow->request;
-    if (event->kind == EVENT_READY && escort->analysis && !request->options.once)
-        escort->wait_analysis_timer =
-            loop_timer(escort->loop, MAX(request->duration_ns - WAIT_ANALYSIS_LEAD_NS, 0), 0,
-                       (struct callback){analyze_waits, escort});
+    struct sampling_run *sampling = context;
+    const struct source_request *request = &sampling->follow->request;
+    if (event->kind == EVENT_READY && sampling->analysis && !request->options.once)
+        sampling->wait_analysis_timer =
+            loop_timer(sampling->loop, MAX(request->duration_ns - WAIT_ANALYSIS_LEAD_NS, 0), 0,
+                       (struct callback){analyze_waits, sampling});
     if (event->kind == EVENT_NOTICE || event->kind == EVENT_LOST || event->kind == EVENT_END)
-        progress_hide(&escort->progress);
+        progress_hide(&sampling->progress);
     else if (event->kind == EVENT_CAUGHT_UP &&
-             !session_first_target(escort->stacks->pipeline.session)->launched)
-        progress_show(&escort->progress, escort->stacks->profile.elapsed_ns, request->duration_ns);
+             !session_first_target(sampling->stacks->pipeline.session)->launched)
+        progress_show(&sampling->progress, sampling->stacks->profile.elapsed_ns,
+                      request->duration_ns);
 }
 
 bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follow *follow,
                    struct wait_analysis **analysis)
 {
-    struct escort escort = {run->loop, stacks, follow, .analysis = analysis};
-    follow->printer = (struct event_sink){take, &escort};
+    struct sampling_run sampling = {run->loop, stacks, follow, .analysis = analysis};
+    follow->printer = (struct event_sink){take, &sampling};
     const bool succeeded = follow_pipeline(run, &stacks->pipeline, follow);
     follow->printer = (struct event_sink){0};
-    loop_cancel(&escort.wait_analysis_timer);
+    loop_cancel(&sampling.wait_analysis_timer);
 
     /* After a short run it is worth the wait only if a mutex was waited for. */
-    escort.awaits_analysis = succeeded && analysis && !*analysis &&
-                             stacks->profile.contentions.count &&
-                             !session_targets_exited(stacks->pipeline.session);
-    if (escort.awaits_analysis && !escort.analyzer)
-        analyze_waits(&escort);
-    if (escort.awaits_analysis)
+    sampling.awaits_analysis = succeeded && analysis && !*analysis &&
+                               stacks->profile.contentions.count &&
+                               !session_targets_exited(stacks->pipeline.session);
+    if (sampling.awaits_analysis && !sampling.analyzer)
+        analyze_waits(&sampling);
+    if (sampling.awaits_analysis)
         run_for(run->loop, WAIT_ANALYSIS_TIMEOUT_NS);
-    if (escort.analyzer)
-        job_stop(escort.analyzer);
+    if (sampling.analyzer)
+        job_stop(sampling.analyzer);
     return succeeded;
 }

@@ -139,7 +139,7 @@ static bool search_all(struct search *search, struct error *error)
         if (!search_for(search, descriptor, error))
             return false;
     if (!search->request->is_listing)
-        search_place_functions(search);
+        search_find_sites(search);
     if (!probe_set_has(set, is_wanted))
         return fail(error, ERROR_FAILED, "%.200s cannot be probed: %s%s",
                     set->omissions.items->function, set->omissions.items->reason,

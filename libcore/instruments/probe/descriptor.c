@@ -5,7 +5,7 @@
 
 #include "libcore/base/text.h"
 
-static const char *set_part(struct descriptor *descriptor, enum part_of_descriptor part,
+static const char *set_part(struct descriptor *descriptor, enum descriptor_part part,
                             const char *text, const char *end)
 {
     text_copy(descriptor->parts[part], (size_t)(end - text) + 1, text);
@@ -41,15 +41,14 @@ bool descriptor_parse_calls(struct descriptor *descriptor, const char *text, str
     return true;
 }
 
-static void reach(struct descriptor *descriptor, enum part_of_descriptor part)
+static void reach(struct descriptor *descriptor, enum descriptor_part part)
 {
     if (part > descriptor->failed_part)
         memset(descriptor->nearest, 0, sizeof descriptor->nearest);
     descriptor->failed_part = MAX(descriptor->failed_part, part);
 }
 
-static void note_failure(struct descriptor *descriptor, enum part_of_descriptor part,
-                         const char *text)
+static void note_failure(struct descriptor *descriptor, enum descriptor_part part, const char *text)
 {
     struct near_name *nearest = descriptor->nearest;
     if (part < descriptor->failed_part || !*text || strlen(text) >= sizeof nearest->text)
@@ -78,8 +77,7 @@ static size_t length_without_parameters(const char *name)
     return strlen(name);
 }
 
-bool descriptor_matches(struct descriptor *descriptor, enum part_of_descriptor part,
-                        const char *text)
+bool descriptor_matches(struct descriptor *descriptor, enum descriptor_part part, const char *text)
 {
     const char *pattern = descriptor->parts[part], *rest = text_after(text, pattern);
     bool matches = !*pattern || (rest && (!*rest || (part == IN_MODULE && strchr(".-", *rest)))) ||

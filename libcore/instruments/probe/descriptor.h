@@ -7,7 +7,7 @@
 #include "libcore/instruments/probe/model/probe.h"
 
 /* Positions in "provider:module:function:name". */
-enum part_of_descriptor {
+enum descriptor_part {
     IN_PROVIDER = 0,
     IN_MODULE = 1,
     IN_FUNCTION = 2,
@@ -29,7 +29,7 @@ struct descriptor {
 
     /* While a search is repeated that found nothing: the furthest part that failed. */
     bool seeks_near;
-    enum part_of_descriptor failed_part;
+    enum descriptor_part failed_part;
     struct near_name nearest[NEAREST_NAMES];
 };
 
@@ -39,8 +39,7 @@ bool descriptor_parse(struct descriptor *descriptor, const char *text, struct er
 bool descriptor_parse_calls(struct descriptor *descriptor, const char *text, struct error *error);
 
 /* A module may lack what follows a dot or a dash, and a function its parameters. */
-bool descriptor_matches(struct descriptor *descriptor, enum part_of_descriptor part,
-                        const char *text);
+bool descriptor_matches(struct descriptor *descriptor, enum descriptor_part part, const char *text);
 /* Sets what the probe wants of its entry and its return. False if it is neither. */
 bool descriptor_matches_ends(struct descriptor *descriptor, struct probe *probe);
 /* Words that nothing matches, and returns false. */

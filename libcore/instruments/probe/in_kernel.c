@@ -162,7 +162,7 @@ bool search_tracepoints(struct search *search, struct error *error)
 }
 
 /* The lines of both files end with "NAME" or "NAME [MODULE]". */
-static void offer_function(struct search *search, char *line)
+static void match_kernel_function(struct search *search, char *line)
 {
     struct descriptor *descriptor = search->descriptor;
     const char *name = strsep(&line, " \t");
@@ -195,7 +195,7 @@ bool search_kernel(struct search *search, struct error *error)
         const char *address = is_plain ? "" : strsep(&line, " "),
                    *type = is_plain ? "t" : strsep(&line, " ");
         if (address && line && strchr("tT", *type))
-            offer_function(search, line);
+            match_kernel_function(search, line);
     }
     return true;
 }

@@ -64,7 +64,7 @@ static bool is_go_name(const char *name)
 }
 
 /* Of a function's names, the one that a programmer would write is used if that matches too. */
-static void offer_symbol(void *context, const struct symbol *symbol)
+static void match_symbol(void *context, const struct symbol *symbol)
 {
     struct file_search *self = context;
     struct search *search = self->search;
@@ -99,7 +99,7 @@ static void offer_symbol(void *context, const struct symbol *symbol)
 }
 
 /* An old version, kept beside one that is refused, would have hardly any of that name's calls. */
-static void settle_names(const struct file_search *self, size_t first)
+static void choose_names(const struct file_search *self, size_t first)
 {
     struct search *search = self->search;
     for (size_t i = first; i < search->set->probes.count; i++) {
@@ -118,8 +118,8 @@ static void search_functions_in(struct search *search, struct program_file *file
     const struct image *image = program_image(&search->programs, file);
     struct file_search self = {search, file, image && image_is_of_go(image)};
     const size_t first = search->set->probes.count;
-    symbol_table_each(program_symbols(&search->programs, file), offer_symbol, &self);
-    settle_names(&self, first);
+    symbol_table_each(program_symbols(&search->programs, file), match_symbol, &self);
+    choose_names(&self, first);
     if (search->set->probes.count > first && !search->request->is_listing)
         search_inlined_calls(search, file);
     map_free(&self.refused);
@@ -272,7 +272,7 @@ static const char *add_exits(struct search *search, size_t entry_index, const st
     return NULL;
 }
 
-static const char *check_place(const struct program_file *file, const struct site *site)
+static const char *check_mapping(const struct program_file *file, const struct site *site)
 {
     if (reader_has_copied(image_fd(file->image)))
         return "its file is on a network or FUSE mount";
@@ -293,11 +293,11 @@ static const char *check_static_probe(const struct search *search, struct site *
     if (site->needs_loaded_file && is_loaded_later)
         return "its file's segments share pages, so it can be armed only in a process that has "
                "loaded it; give a pid";
-    return check_place(file, site);
+    return check_mapping(file, site);
 }
 
 /* Its entry can do without its exits, unless it loops back there. */
-static const char *place_function(struct search *search, size_t index)
+static const char *find_function_sites(struct search *search, size_t index)
 {
     struct site *entry = &search->set->sites.items[index];
     struct probe *probe = &search->set->probes.items[entry->probe];
@@ -306,7 +306,7 @@ static const char *place_function(struct search *search, size_t index)
     if (!image_file_offset(file->image, probe->offset, &entry->file_offset))
         return "its code is not in the file";
     const char *obstacle =
-        check_place(file, entry) ?: exits_check_entry(file->image, probe->offset);
+        check_mapping(file, entry) ?: exits_check_entry(file->image, probe->offset);
     if (obstacle)
         return obstacle;
     obstacle = exits_find(&exits, file->image, &file->symbols,
@@ -319,14 +319,14 @@ static const char *place_function(struct search *search, size_t index)
     return needs_exits ? obstacle : NULL;
 }
 
-void search_place_functions(struct search *search)
+void search_find_sites(struct search *search)
 {
     struct probe_set *set = search->set;
     for (size_t i = 0, count = set->sites.count; i < count; i++) {
         struct probe *probe = &set->probes.items[set->sites.items[i].probe];
         const char *obstacle = probe->provider == PROVIDER_USDT
                                    ? check_static_probe(search, &set->sites.items[i])
-                               : probe->provider == PROVIDER_PID ? place_function(search, i)
+                               : probe->provider == PROVIDER_PID ? find_function_sites(search, i)
                                                                  : NULL;
         if (obstacle && (probe->wants_entry || probe->wants_return)) {
             leave_out(search, probe->point ?: probe->function, obstacle);
@@ -369,7 +369,7 @@ void search_add_calibration(struct search *search)
                                 .is_calibration = true, .file = keep_file(search, file),
                                 .offset = extent->start, .size = extent->size});
     search_add_site(search, (struct site){.is_entry = true, .offset = extent->start});
-    if (place_function(search, set->sites.count - 1)) {
+    if (find_function_sites(search, set->sites.count - 1)) {
         set->sites.count--;
         set->probes.count = (size_t)(probe - set->probes.items);
     }

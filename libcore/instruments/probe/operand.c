@@ -44,7 +44,7 @@ static bool scan_address(const char **text, struct fetch *fetch, char closing)
     return scan_char(text, closing);
 }
 
-static bool scan_place(const char **text, struct fetch *fetch)
+static bool scan_operand(const char **text, struct fetch *fetch)
 {
     int64_t number = 0;
     if (scan_register(text, &fetch->base))
@@ -71,8 +71,8 @@ static bool scan_size(const char **text, struct fetch *fetch)
 struct fetch operand_parse(const char *text)
 {
     struct fetch fetch;
-    return scan_size(&text, &fetch) && scan_place(&text, &fetch) && !*text ? fetch
-                                                                           : (struct fetch){0};
+    return scan_size(&text, &fetch) && scan_operand(&text, &fetch) && !*text ? fetch
+                                                                             : (struct fetch){0};
 }
 
 /* gcc writes a displacement before the name, and clang after it. */

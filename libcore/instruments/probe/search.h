@@ -39,5 +39,5 @@ provider_search search_syscalls, search_tracepoints, search_kernel, search_timer
     search_static_probes;
 
 /* Finds the sites of the functions, and leaves out those that cannot be probed. */
-void search_place_functions(struct search *search);
+void search_find_sites(struct search *search);
 void search_add_calibration(struct search *search);

@@ -17,11 +17,11 @@ struct loaded_profile *loaded_profile_new(const struct loaded_profile_options *o
     return loaded;
 }
 
-static void free_routine(void *routine)
+static void free_disassembly(void *disassembly)
 {
-    if (routine)
-        vec_free(&((struct routine *)routine)->instructions);
-    free(routine);
+    if (disassembly)
+        vec_free(&((struct disassembly *)disassembly)->instructions);
+    free(disassembly);
 }
 
 void loaded_profile_free(struct loaded_profile *loaded)
@@ -29,7 +29,7 @@ void loaded_profile_free(struct loaded_profile *loaded)
     sample_log_free(&loaded->log);
     symbolizer_free(loaded->symbolizer);
     map_free(&loaded->module_numbers);
-    map_free_with(&loaded->routines, free_routine);
+    map_free_with(&loaded->disassemblies, free_disassembly);
     map_free(&loaded->locations.numbers);
     reader_close(&loaded->reader);
     sources_free(&loaded->sources);
@@ -90,11 +90,11 @@ local_location(struct loaded_profile *loaded, const struct source_location *know
                : NULL;
 }
 
-struct naming loaded_profile_add_names(struct loaded_profile *loaded)
+struct naming_counts loaded_profile_add_names(struct loaded_profile *loaded)
 {
     const struct event_sink sink = {loaded_profile_take, loaded};
     const struct sample_log *log = &loaded->log;
-    struct naming naming = {0};
+    struct naming_counts naming = {0};
     loaded->locations.count = (int64_t)log->stacks.locations.count;
     for (size_t i = 0, count = log->stacks.locations.count; i < count; i++) {
         const struct numbered_location known = log->stacks.locations.items[i];
@@ -114,44 +114,46 @@ struct naming loaded_profile_add_names(struct loaded_profile *loaded)
         const struct logged_code logged = log->codes.items[i];
         if (local_location(loaded, log->stacks.locations.items[logged.code.rows->location].location,
                            logged.start))
-            routine_send(&loaded->locations, sink, symbolizer_namer(loaded->symbolizer),
-                         frame_in(loaded, logged.function->module, logged.start), logged.code);
+            disassembly_send(&loaded->locations, sink, symbolizer_namer(loaded->symbolizer),
+                             frame_in(loaded, logged.function->module, logged.start), logged.code);
     }
     return naming;
 }
 
-static const struct routine *find_routine(struct loaded_profile *loaded,
-                                          const struct function *function, bool reads_files)
+static const struct disassembly *find_disassembly(struct loaded_profile *loaded,
+                                                  const struct function *function, bool reads_files)
 {
     const struct logged_code *logged = sample_log_code(&loaded->log, function);
     const bool is_att = loaded->is_att;
-    struct routine routine = {0};
+    struct disassembly disassembly = {0};
     const bool has_file =
         has_build_id(function) || map_find(&loaded->module_numbers, (uintptr_t)function->module);
     if (!logged && !(reads_files && has_file))
         return NULL;
-    union map_value *slot = map_put(&loaded->routines, (uintptr_t)function | is_att);
+    union map_value *slot = map_put(&loaded->disassemblies, (uintptr_t)function | is_att);
     if (!slot->pointer &&
-        (logged ? routine_of_log(&routine, &loaded->log, logged, is_att)
-                : routine_read(&routine, loaded->symbolizer,
-                               frame_in(loaded, function->module, function->offset), is_att, 0))) {
-        routine.function = function;
-        slot->pointer = alloc_copy(&routine, sizeof routine);
+        (logged
+             ? disassembly_of_log(&disassembly, &loaded->log, logged, is_att)
+             : disassembly_read(&disassembly, loaded->symbolizer,
+                                frame_in(loaded, function->module, function->offset), is_att, 0))) {
+        disassembly.function = function;
+        slot->pointer = alloc_copy(&disassembly, sizeof disassembly);
     }
     return slot->pointer;
 }
 
-static const struct routine *find_logged_routine(void *loaded, const struct function *function)
+static const struct disassembly *find_logged_disassembly(void *loaded,
+                                                         const struct function *function)
 {
-    return find_routine(loaded, function, false);
+    return find_disassembly(loaded, function, false);
 }
 
 struct profile_source loaded_profile_source(struct loaded_profile *loaded,
                                             const struct profile *profile,
                                             const struct stack_filter *filter)
 {
-    return (struct profile_source){profile, &loaded->log.setup,  loaded->log.stacks.list.namer,
-                                   filter,  find_logged_routine, loaded};
+    return (struct profile_source){profile, &loaded->log.setup,      loaded->log.stacks.list.namer,
+                                   filter,  find_logged_disassembly, loaded};
 }
 
 const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
@@ -172,15 +174,15 @@ bool loaded_profile_annotate(struct loaded_profile *loaded, const struct profile
                              const struct function *function, struct annotation *annotation,
                              struct buffer *notes, struct error *error)
 {
-    const struct routine *routine = find_routine(loaded, function, true);
-    if (!routine)
+    const struct disassembly *disassembly = find_disassembly(loaded, function, true);
+    if (!disassembly)
         return fail(error, ERROR_FAILED, "there is no code of %.200s: %s",
                     function->short_name ?: "that function",
                     function_is_kernel(function) ? "the kernel's is not recorded"
                     : has_build_id(function)
                         ? "it was not hot; give a file of the same build with --symbols"
                         : "it is not recorded, and has no file with a build id");
-    annotation_build(annotation, routine, source);
+    annotation_build(annotation, disassembly, source);
     sources_fill(&loaded->sources, annotation, notes);
     return true;
 }

@@ -5,7 +5,7 @@
  * sources. A file that does not answer holds it up for a moment.
  */
 
-#include "libcore/profile/naming/routines.h"
+#include "libcore/profile/naming/function_disassembly.h"
 #include "libcore/profile/naming/sources.h"
 
 struct loaded_profile_options {
@@ -22,7 +22,7 @@ struct loaded_profile {
     struct event_sink copy; /* optional: also gets what is added to the log */
 
     struct symbolizer *symbolizer;
-    struct map module_numbers, routines;
+    struct map module_numbers, disassemblies;
     struct location_sender locations;
     struct reader reader;
     struct sources sources;
@@ -36,12 +36,12 @@ void loaded_profile_free_indirect(struct loaded_profile **loaded);
 /* Adds an event to the log, and passes it on. */
 void loaded_profile_take(void *loaded, const struct event *event);
 
-struct naming {
+struct naming_counts {
     size_t improved, unnamed; /* locations in stacks */
 };
 
 /* Adds the names and lines that files of the same build have, and the log lacks. */
-struct naming loaded_profile_add_names(struct loaded_profile *loaded);
+struct naming_counts loaded_profile_add_names(struct loaded_profile *loaded);
 
 struct profile_source loaded_profile_source(struct loaded_profile *loaded,
                                             const struct profile *profile,

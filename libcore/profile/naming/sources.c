@@ -129,7 +129,7 @@ static const struct source_file *find_file(struct sources *sources, const char *
 
 void sources_fill(struct sources *sources, struct annotation *annotation, struct buffer *notes)
 {
-    const int64_t built_ns = annotation->routine->modified_ns;
+    const int64_t built_ns = annotation->disassembly->modified_ns;
     const struct source_file *previous = NULL;
     vec_each (line, &annotation->lines) {
         const struct source_file *file = find_file(sources, line->file);

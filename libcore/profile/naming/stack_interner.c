@@ -2,7 +2,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/base/vec_index.h"
-#include "libcore/profile/naming/routines.h"
+#include "libcore/profile/naming/function_disassembly.h"
 
 enum {
     MAX_REMEMBERED_STACKS = 1 << 20, /* one that is forgotten is merely sent again */
@@ -198,8 +198,8 @@ static void send_hot_code(struct stack_interner *interner)
     size_t spent = 0;
     vec_each (function, &functions)
         if (spent < CODE_BUDGET && function->heat * COLDEST > interner->heat)
-            spent += routine_send_from_file(&interner->locations, interner->sink,
-                                            interner->symbolizer, function->frame);
+            spent += disassembly_send_from_file(&interner->locations, interner->sink,
+                                                interner->symbolizer, function->frame);
     vec_free(&functions);
 }
 

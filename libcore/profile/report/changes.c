@@ -92,7 +92,8 @@ static void write_json(struct buffer *out, const struct comparison *comparison, 
                UNIT_PERCENT);
     json_value(out, "verdict", value_text(verdict_on(all)), UNIT_TEXT);
     json_value(out, "failed",
-               value_if(limit >= 0, value_flag(comparison_culprit(comparison, limit))), UNIT_TEXT);
+               value_if(limit >= 0, value_flag(comparison_regression(comparison, limit))),
+               UNIT_TEXT);
     json_open(out, "functions", '[');
     vec_each (change, &comparison->changes)
         json_object(out, NULL, &schema, change);

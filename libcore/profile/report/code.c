@@ -20,7 +20,7 @@ static const char *line_label(const struct annotated_line *line)
 
 static const char *hint_name(unsigned hints)
 {
-    return hints ? hint_words[__builtin_ctz(hints)].name : NULL;
+    return hints ? hint_texts[__builtin_ctz(hints)].name : NULL;
 }
 
 static const char *code_of(const struct annotated_instruction *row)
@@ -117,7 +117,7 @@ void annotation_fill_lines(struct table *table, const struct annotation *annotat
 
 void annotation_describe(struct buffer *out, const struct annotation *annotation)
 {
-    const struct function *function = annotation->routine->function;
+    const struct function *function = annotation->disassembly->function;
     const struct cost *cost = &annotation->cost;
     function_describe(out, function);
     if (function->module)
@@ -131,7 +131,7 @@ void hints_describe(struct buffer *out, unsigned hints)
 {
     for (size_t hint = 0; hint < HINT_COUNT; hint++)
         if (hints >> hint & 1)
-            buffer_printf(out, "%s: %s\n", hint_words[hint].name, hint_words[hint].advice);
+            buffer_printf(out, "%s: %s\n", hint_texts[hint].name, hint_texts[hint].advice);
 }
 
 static void write_hint_json(struct buffer *out, const struct annotation *annotation,
@@ -142,10 +142,10 @@ static void write_hint_json(struct buffer *out, const struct annotation *annotat
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         column_list_insert(&members, i, schema_column(&instruction_schema, keys[i]));
     json_open(out, NULL, '{');
-    json_value(out, "hint", value_text(hint_words[hint].name), UNIT_TEXT);
-    json_value(out, "function", value_text(annotation->routine->function->name), UNIT_TEXT);
+    json_value(out, "hint", value_text(hint_texts[hint].name), UNIT_TEXT);
+    json_value(out, "function", value_text(annotation->disassembly->function->name), UNIT_TEXT);
     json_members(out, &members, row);
-    json_value(out, "advice", value_text(hint_words[hint].advice), UNIT_TEXT);
+    json_value(out, "advice", value_text(hint_texts[hint].advice), UNIT_TEXT);
     json_close(out, '}');
 }
 
@@ -153,8 +153,8 @@ static void write_hint_text(struct buffer *out, const struct annotation *annotat
                             const struct annotated_instruction *row, enum hint hint)
 {
     AUTO_BUFFER struct buffer name = {0};
-    function_describe(&name, annotation->routine->function);
-    buffer_printf(out, "%-12s %6" PRIx64 "  ", hint_words[hint].name, row->instruction->offset);
+    function_describe(&name, annotation->disassembly->function);
+    buffer_printf(out, "%-12s %6" PRIx64 "  ", hint_texts[hint].name, row->instruction->offset);
     text_fit(out, buffer_text(&name), NAME_CELLS, CUT_END);
     buffer_add_text(out, row->line ? "  " : "");
     text_escape(out, row->line ? line_label(row->line) : "");
@@ -196,7 +196,7 @@ static void write_rows(struct buffer *out, const struct prof_report *report, con
 void annotation_write(struct buffer *out, const struct prof_report *report,
                       const struct annotation *annotation)
 {
-    const struct function *function = annotation->routine->function;
+    const struct function *function = annotation->disassembly->function;
     AUTO_TABLE struct table lines = {0};
     AUTO_TABLE struct table instructions = {0};
     AUTO_BUFFER struct buffer title = {0};

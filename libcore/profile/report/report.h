@@ -32,14 +32,16 @@ void prof_write_header(struct buffer *out, const struct prof_report *report, con
 /* What a tree shows, and so how it is sorted and folded. */
 enum arrangement { ARRANGED_BY_LEVELS, ARRANGED_TOP_DOWN, ARRANGED_BOTTOM_UP, ARRANGED_AROUND };
 
-extern const struct schema part_schema;
+extern const struct schema cost_node_schema;
 /* Not escaped, and valid until the next call. */
-const char *part_label(const void *node);
-void parts_fill(struct table *table, const struct call_tree *tree, enum arrangement arrangement);
-struct column_list parts_columns(const struct sampling_setup *setup, enum arrangement arrangement);
-void parts_order(struct sort_key *two_keys, enum arrangement arrangement);
-void parts_write(struct buffer *out, const struct prof_report *report, const struct call_tree *tree,
-                 enum arrangement arrangement);
+const char *cost_node_label(const void *node);
+void cost_tree_fill(struct table *table, const struct call_tree *tree,
+                    enum arrangement arrangement);
+struct column_list cost_tree_columns(const struct sampling_setup *setup,
+                                     enum arrangement arrangement);
+void cost_tree_order(struct sort_key *two_keys, enum arrangement arrangement);
+void cost_tree_write(struct buffer *out, const struct prof_report *report,
+                     const struct call_tree *tree, enum arrangement arrangement);
 
 extern const struct schema track_schema;
 const char *track_label(const void *track);

@@ -88,7 +88,8 @@ void timeline_write(struct buffer *out, const struct prof_report *report,
     VEC(const struct track *) tracks = {0};
     vec_each (track, &timeline->tracks)
         vec_push(&tracks, track);
-    AUTO_FREE struct bin *bins = timeline_cut(timeline, tracks.items, count, from_ns, to_ns, width);
+    AUTO_FREE struct bin *bins =
+        timeline_bins(timeline, tracks.items, count, from_ns, to_ns, width);
     vec_free(&tracks);
     prof_write_header(out, report, NULL);
     if (report->is_json) {

@@ -198,7 +198,7 @@ static pid_t find_later_thread(pid_t pid)
     return found;
 }
 
-static void tell_of_gap(const struct helper *helper, struct probing_gap gap)
+static void send_gap(const struct helper *helper, struct probing_gap gap)
 {
     send(helper->attacher->socket, &gap, sizeof gap, MSG_NOSIGNAL);
 }
@@ -212,7 +212,7 @@ static void rearm_code(struct helper *helper, struct armed_target *target)
         attach_target(helper, target);
     vec_each (arm, &helper->arming->arms)
         gap.failure = gap.failure ?: provider_is_users(arm->provider) ? arm->failure : 0;
-    tell_of_gap(helper, gap);
+    send_gap(helper, gap);
 }
 
 static void rearm_timer(struct helper *helper, pid_t pid)
@@ -222,7 +222,7 @@ static void rearm_timer(struct helper *helper, pid_t pid)
         if (arm->provider == PROVIDER_PROFILE &&
             !attach_timer(helper, arm, &(pid_list){.items = &pid, .count = 1}))
             gap.failure = errno;
-    tell_of_gap(helper, gap);
+    send_gap(helper, gap);
 }
 
 static void take_disarming(struct helper *helper, struct disarming disarming,
@@ -230,7 +230,7 @@ static void take_disarming(struct helper *helper, struct disarming disarming,
 {
     const struct probing_gap gap = gap_of(helper->attacher, disarming);
     if (gap.kind == GAP_IN_NEW_FILES) {
-        tell_of_gap(helper, gap);
+        send_gap(helper, gap);
         return;
     }
     /* What is left from before an exec would count each hit a second time. */

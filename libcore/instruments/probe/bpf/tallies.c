@@ -9,22 +9,22 @@
 void tallies_free(struct tallies *tallies)
 {
     intern_free(&tallies->keys);
-    vec_free(&tallies->told);
+    vec_free(&tallies->sent);
 }
 
-static void tell_news(struct tallies *tallies, size_t index, struct hit *hit,
-                      struct hit_taker taker)
+static void send_increase(struct tallies *tallies, size_t index, struct hit *hit,
+                          struct hit_taker taker)
 {
-    while (tallies->told.count <= index)
-        vec_push(&tallies->told, (struct tally_sums){0});
-    struct tally_sums *told = &tallies->told.items[index];
+    while (tallies->sent.count <= index)
+        vec_push(&tallies->sent, (struct tally_sums){0});
+    struct tally_sums *sent = &tallies->sent.items[index];
     const struct tally_sums all = hit->sums;
-    if (all.count == told->count && all.sum == told->sum)
+    if (all.count == sent->count && all.sum == sent->sum)
         return;
     hit->is_count = true;
-    hit->sums.count -= told->count;
-    hit->sums.sum -= told->sum;
-    *told = all;
+    hit->sums.count -= sent->count;
+    hit->sums.sum -= sent->sum;
+    *sent = all;
     taker.take(taker.context, hit, NULL);
 }
 
@@ -39,7 +39,7 @@ void tallies_read_counts(struct tallies *tallies, int map, const struct arming *
             continue;
         for (size_t i = 0; i < cpus; i++)
             hit.sums.count += counts[i];
-        tell_news(tallies, site, &hit, taker);
+        send_increase(tallies, site, &hit, taker);
     }
 }
 
@@ -79,6 +79,6 @@ void tallies_read(struct tallies *tallies, int map, const struct arming *arming,
         struct tally_key key = {0};
         memcpy(&key, keys + i * key_size, key_size);
         fill_hit(hit, &key, &arming->arms.items[key.site].plan, sums[i]);
-        tell_news(tallies, intern(&tallies->keys, &key, key_size), hit, taker);
+        send_increase(tallies, intern(&tallies->keys, &key, key_size), hit, taker);
     }
 }

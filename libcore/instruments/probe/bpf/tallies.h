@@ -7,7 +7,7 @@
 /* Zero is one that has read nothing. */
 struct tallies {
     struct intern_pool keys;
-    VEC(struct tally_sums) told; /* by key, or by site */
+    VEC(struct tally_sums) sent; /* by key, or by site */
 };
 
 void tallies_free(struct tallies *tallies);

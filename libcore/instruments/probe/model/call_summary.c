@@ -1,7 +1,7 @@
 /* The totals of functions and edges, and the critical path. */
 
 #include "libcore/base/vec_index.h"
-#include "libcore/instruments/probe/model/contexts.h"
+#include "libcore/instruments/probe/model/call_counts.h"
 
 struct summing {
     struct call_summary *summary;
@@ -105,15 +105,15 @@ static void mark_critical_path(struct summing *summing)
     }
 }
 
-void call_summary_build(struct call_summary *summary, struct contexts *contexts)
+void call_summary_build(struct call_summary *summary, struct call_counts *counts)
 {
-    AUTO_FREE uint32_t *heaviest = alloc_zeroed(contexts->tree.nodes.count + 1, sizeof *heaviest);
+    AUTO_FREE uint32_t *heaviest = alloc_zeroed(counts->tree.nodes.count + 1, sizeof *heaviest);
     struct summing summing = {.summary = summary,
-                              .functions = contexts->functions.items,
-                              .nodes = contexts->tree.nodes.items,
+                              .functions = counts->functions.items,
+                              .nodes = counts->tree.nodes.items,
                               .heaviest = heaviest};
     *summary = (struct call_summary){0};
-    call_tree_walk(&contexts->tree, visit, &summing);
+    call_tree_walk(&counts->tree, visit, &summing);
     mark_critical_path(&summing);
     map_free(&summing.function_index);
     map_free(&summing.edge_index);

@@ -43,7 +43,7 @@ static bool refuse(struct parser *parser, const char *fault)
     return false;
 }
 
-static bool scan_text(struct parser *parser, struct reading *constant)
+static bool scan_text(struct parser *parser, struct field_value *constant)
 {
     AUTO_BUFFER struct buffer text = {0};
     const char quote = *parser->cursor, *at = parser->cursor + 1;
@@ -54,13 +54,13 @@ static bool scan_text(struct parser *parser, struct reading *constant)
     if (!*at)
         return refuse(parser, "this quote is not closed");
     parser->cursor = at + 1;
-    *constant = (struct reading){
-        READING_TEXT, .text = intern_text(&parser->condition->texts, buffer_text(&text))};
+    *constant = (struct field_value){
+        FIELD_VALUE_TEXT, .text = intern_text(&parser->condition->texts, buffer_text(&text))};
     return true;
 }
 
 /* A number may have a unit of time, or K, M or G for powers of 1024. */
-static bool scan_number(struct parser *parser, struct reading *constant)
+static bool scan_number(struct parser *parser, struct field_value *constant)
 {
     char word[32];
     const bool is_negative = *parser->cursor == '-';
@@ -74,7 +74,7 @@ static bool scan_number(struct parser *parser, struct reading *constant)
         length < sizeof word && (text_after(word, "0x") ? scan_hex : scan_unsigned)(&rest, &size);
     const char *unit = is_whole && *rest && !rest[1] ? strchr("KMG", *rest) : NULL;
     const unsigned shift = !unit ? 0 : *unit == 'K' ? 10 : *unit == 'M' ? 20 : 30;
-    *constant = (struct reading){READING_NUMBER};
+    *constant = (struct field_value){FIELD_VALUE_NUMBER};
     if (is_whole && (!*rest || unit) && size << shift >> shift == size)
         constant->number = (int64_t)(is_negative ? -(size << shift) : size << shift);
     else if (is_negative || !length || length >= sizeof word ||
@@ -110,26 +110,26 @@ static bool parse_term(struct parser *parser, struct term *term)
     const enum field_kind kind = term->field.kind;
     term->is_field = kind != FIELD_ARGUMENT || !is_errno(term->field.key);
     if (!term->is_field)
-        term->constant = (struct reading){
-            READING_TEXT, .text = intern_text(&parser->condition->texts, term->field.key)};
+        term->constant = (struct field_value){
+            FIELD_VALUE_TEXT, .text = intern_text(&parser->condition->texts, term->field.key)};
     return (kind != FIELD_STACK && kind != FIELD_ARGUMENTS) ||
            (parser->cursor = start, refuse(parser, "this cannot be compared"));
 }
 
-/* READING_UNKNOWN for an argument, which may be either. */
+/* FIELD_VALUE_UNKNOWN for an argument, which may be either. */
 static int type_of(const struct term *term)
 {
     const enum field_kind kind = term->field.kind;
     if (!term->is_field)
         return term->constant.kind;
     if (kind == FIELD_ARGUMENT)
-        return !term->field.cast               ? READING_UNKNOWN
-               : term->field.cast == CAST_TEXT ? READING_TEXT
-                                               : READING_NUMBER;
+        return !term->field.cast               ? FIELD_VALUE_UNKNOWN
+               : term->field.cast == CAST_TEXT ? FIELD_VALUE_TEXT
+                                               : FIELD_VALUE_NUMBER;
     return field_is_of_site(kind) || kind == FIELD_PROCESS || kind == FIELD_THREAD ||
                    kind == FIELD_ERRNO
-               ? READING_TEXT
-               : READING_NUMBER;
+               ? FIELD_VALUE_TEXT
+               : FIELD_VALUE_NUMBER;
 }
 
 /* An argument is what it is compared with, and a thread may be given by its id. */
@@ -137,22 +137,22 @@ static bool agree(struct parser *parser, struct test *test)
 {
     for (size_t i = 0; i < 2; i++) {
         struct term *term = &test->terms[i];
-        const int other = test->kind == TEST_LIKE   ? READING_TEXT
-                          : test->kind == TEST_BITS ? READING_NUMBER
+        const int other = test->kind == TEST_LIKE   ? FIELD_VALUE_TEXT
+                          : test->kind == TEST_BITS ? FIELD_VALUE_NUMBER
                                                     : type_of(&test->terms[!i]);
-        if (term->is_field && term->field.kind == FIELD_THREAD && other == READING_NUMBER)
+        if (term->is_field && term->field.kind == FIELD_THREAD && other == FIELD_VALUE_NUMBER)
             term->field.kind = FIELD_TID;
-        if (type_of(term) == READING_UNKNOWN && other != READING_UNKNOWN)
-            term->field.cast = other == READING_TEXT ? CAST_TEXT : CAST_NUMBER;
+        if (type_of(term) == FIELD_VALUE_UNKNOWN && other != FIELD_VALUE_UNKNOWN)
+            term->field.cast = other == FIELD_VALUE_TEXT ? CAST_TEXT : CAST_NUMBER;
     }
-    const int wanted = test->kind == TEST_LIKE   ? READING_TEXT
-                       : test->kind == TEST_BITS ? READING_NUMBER
+    const int wanted = test->kind == TEST_LIKE   ? FIELD_VALUE_TEXT
+                       : test->kind == TEST_BITS ? FIELD_VALUE_NUMBER
                                                  : type_of(test->terms);
     for (size_t i = 0; i < 2; i++)
         if (type_of(&test->terms[i]) != wanted)
             return parser->cursor = parser->condition->text + test->terms[i].column,
-                   refuse(parser, wanted == READING_TEXT ? "expected a text in quotes"
-                                                         : "expected a number");
+                   refuse(parser, wanted == FIELD_VALUE_TEXT ? "expected a text in quotes"
+                                                             : "expected a number");
     return true;
 }
 
@@ -257,39 +257,41 @@ bool condition_needs_types(const struct condition *condition)
     return false;
 }
 
-static enum truth compare(const struct test *test, const struct firing *firing)
+static enum truth compare(const struct test *test, const struct paired_hit *paired)
 {
     const struct term *terms = test->terms;
-    const struct reading a =
-        terms[0].is_field ? field_read(&terms[0].field, firing) : terms[0].constant;
-    const struct reading b =
-        terms[1].is_field ? field_read(&terms[1].field, firing) : terms[1].constant;
+    const struct field_value a =
+        terms[0].is_field ? field_read(&terms[0].field, paired) : terms[0].constant;
+    const struct field_value b =
+        terms[1].is_field ? field_read(&terms[1].field, paired) : terms[1].constant;
     if (!a.kind || a.kind != b.kind)
         return IS_UNKNOWN;
-    const int order = a.kind == READING_TEXT ? strcmp(a.text, b.text) : COMPARE(a.number, b.number);
+    const int order =
+        a.kind == FIELD_VALUE_TEXT ? strcmp(a.text, b.text) : COMPARE(a.number, b.number);
     const bool holds = test->kind == TEST_EQUAL     ? order == 0
                        : test->kind == TEST_LESS    ? order < 0
                        : test->kind == TEST_GREATER ? order > 0
-                       : a.kind == READING_TEXT     ? fnmatch(b.text, a.text, 0) == 0
+                       : a.kind == FIELD_VALUE_TEXT ? fnmatch(b.text, a.text, 0) == 0
                                                     : (a.number & b.number) != 0;
     return holds ? IS_TRUE : IS_FALSE;
 }
 
-static enum truth evaluate(const struct test *tests, uint32_t index, const struct firing *firing)
+static enum truth evaluate(const struct test *tests, uint32_t index,
+                           const struct paired_hit *paired)
 {
     const struct test *test = &tests[index];
     const bool is_logic = test->kind == TEST_OR || test->kind == TEST_AND || test->kind == TEST_NOT;
-    enum truth truth = is_logic ? evaluate(tests, test->left, firing) : compare(test, firing);
+    enum truth truth = is_logic ? evaluate(tests, test->left, paired) : compare(test, paired);
     if (test->kind == TEST_OR && truth != IS_TRUE)
-        truth = MAX(truth, evaluate(tests, test->right, firing));
+        truth = MAX(truth, evaluate(tests, test->right, paired));
     else if (test->kind == TEST_AND && truth != IS_FALSE)
-        truth = MIN(truth, evaluate(tests, test->right, firing));
+        truth = MIN(truth, evaluate(tests, test->right, paired));
     return test->is_negated ? IS_TRUE - truth : truth;
 }
 
-bool condition_holds(const struct condition *condition, const struct firing *firing)
+bool condition_holds(const struct condition *condition, const struct paired_hit *paired)
 {
     return !condition->tests.count ||
-           evaluate(condition->tests.items, (uint32_t)condition->tests.count - 1, firing) ==
+           evaluate(condition->tests.items, (uint32_t)condition->tests.count - 1, paired) ==
                IS_TRUE;
 }

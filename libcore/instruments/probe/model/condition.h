@@ -20,7 +20,7 @@ enum test_kind {
 struct term {
     bool is_field;
     struct field field;
-    struct reading constant;
+    struct field_value constant;
     size_t column; /* where it is in the text */
 };
 
@@ -44,4 +44,4 @@ bool condition_parse(struct condition *condition, const char *text, struct error
 bool condition_bind(const struct condition *condition, struct probe_set *set,
                     struct probe_options *options, struct error *error);
 bool condition_needs_types(const struct condition *condition);
-bool condition_holds(const struct condition *condition, const struct firing *firing);
+bool condition_holds(const struct condition *condition, const struct paired_hit *paired);

@@ -210,14 +210,14 @@ void probe_describe(struct buffer *out, const struct probe *probe, bool is_retur
     }
 }
 
-static struct reading number(int64_t value)
+static struct field_value number(int64_t value)
 {
-    return (struct reading){READING_NUMBER, .number = value};
+    return (struct field_value){FIELD_VALUE_NUMBER, .number = value};
 }
 
-static struct reading text(const char *value)
+static struct field_value text(const char *value)
 {
-    return (struct reading){value ? READING_TEXT : READING_UNKNOWN, .text = value};
+    return (struct field_value){value ? FIELD_VALUE_TEXT : FIELD_VALUE_UNKNOWN, .text = value};
 }
 
 /* Two at a time, for both sides of a comparison. */
@@ -230,102 +230,102 @@ static struct buffer *room(void)
     return next;
 }
 
-static struct reading bounded_text(const char *bytes, size_t capacity)
+static struct field_value bounded_text(const char *bytes, size_t capacity)
 {
     struct buffer *copy = room();
     buffer_add(copy, bytes, strnlen(bytes, capacity));
     return text(buffer_text(copy));
 }
 
-static struct reading value_of(const struct firing *firing, const struct fetch *fetch,
-                               uint64_t bits, enum cast cast, struct reading reading)
+static struct field_value value_of(const struct paired_hit *paired, const struct fetch *fetch,
+                                   uint64_t bits, enum cast cast, struct field_value value)
 {
     const unsigned unused = 64 - 8 * (cast == CAST_INT ? 4 : CLAMP(fetch->size, 1, 8));
-    reading.kind = READING_NUMBER;
-    reading.number = fetch->is_signed || cast == CAST_INT ? (int64_t)(bits << unused) >> unused
-                                                          : (int64_t)(bits << unused >> unused);
-    if (reading.is_untyped && cast != CAST_HEX && looks_like_errno(bits))
-        reading.number = (int32_t)bits;
-    if (reading.is_untyped && !cast && reading.number < 0 && !(bits >> 32) && fetch->size == 8 &&
-        firing->has_guessed)
-        *firing->has_guessed = true;
-    reading.is_address = cast ? cast == CAST_HEX : reading.is_address;
-    reading.is_untyped &= !cast;
-    return reading;
+    value.kind = FIELD_VALUE_NUMBER;
+    value.number = fetch->is_signed || cast == CAST_INT ? (int64_t)(bits << unused) >> unused
+                                                        : (int64_t)(bits << unused >> unused);
+    if (value.is_untyped && cast != CAST_HEX && looks_like_errno(bits))
+        value.number = (int32_t)bits;
+    if (value.is_untyped && !cast && value.number < 0 && !(bits >> 32) && fetch->size == 8 &&
+        paired->has_guessed)
+        *paired->has_guessed = true;
+    value.is_address = cast ? cast == CAST_HEX : value.is_address;
+    value.is_untyped &= !cast;
+    return value;
 }
 
-static struct reading read_argument(const struct field *field, const struct firing *firing)
+static struct field_value read_argument(const struct field *field, const struct paired_hit *paired)
 {
-    const struct probe_set *set = firing->set;
-    const struct hit *entry = firing->entry;
-    const int position = entry ? field_position(field, set, firing->probe) : -1;
+    const struct probe_set *set = paired->set;
+    const struct hit *entry = paired->entry;
+    const int position = entry ? field_position(field, set, paired->probe) : -1;
     if (position < 0)
         return text(NULL);
-    const struct probe_argument *argument = probe_argument(set, firing->probe, (size_t)position);
+    const struct probe_argument *argument = probe_argument(set, paired->probe, (size_t)position);
     const struct fetch *fetch = &set->sites.items[entry->site].plan.arguments[position];
-    const uint32_t texts = firing->probe->wanted_as_text;
+    const uint32_t texts = paired->probe->wanted_as_text;
     const size_t slot = (size_t)__builtin_popcount(texts & ((1U << position) - 1));
     if (!is_as_text(field, argument))
         return entry->missing >> position & 1
                    ? text(NULL)
-                   : value_of(
-                         firing, fetch, entry->values[position], field->cast,
-                         (struct reading){.is_untyped = !argument->type ||
-                                                        (!fetch->is_signed && fetch->size == 8 &&
-                                                         entry->values[position] >> 32),
-                                          .is_address = argument->is_address});
+                   : value_of(paired, fetch, entry->values[position], field->cast,
+                              (struct field_value){.is_untyped =
+                                                       !argument->type ||
+                                                       (!fetch->is_signed && fetch->size == 8 &&
+                                                        entry->values[position] >> 32),
+                                                   .is_address = argument->is_address});
     if (!(texts >> position & 1) || entry->missing >> (MISSING_FIRST_TEXT + slot) & 1)
         return text(NULL);
-    struct reading reading = bounded_text(
+    struct field_value value = bounded_text(
         (const char *)entry + HIT_TEXTS_OFFSET(set->shape) + slot * HIT_TEXT_SIZE,
         fetch->text == TEXT_IN_FIELD ? MIN(fetch->size, HIT_TEXT_SIZE - 1) : HIT_TEXT_SIZE - 1);
-    reading.is_cut = strlen(reading.text) == HIT_TEXT_SIZE - 1;
-    return reading;
+    value.is_cut = strlen(value.text) == HIT_TEXT_SIZE - 1;
+    return value;
 }
 
-static struct reading read_return(const struct field *field, const struct firing *firing)
+static struct field_value read_return(const struct field *field, const struct paired_hit *paired)
 {
-    const struct hit *hit = firing->hit;
-    const struct site *site = &firing->set->sites.items[hit->site];
+    const struct hit *hit = paired->hit;
+    const struct site *site = &paired->set->sites.items[hit->site];
     if (field->kind == FIELD_ELAPSED)
-        return firing->is_return && firing->entry
-                   ? number((int64_t)(hit->time_ns - firing->entry->time_ns))
+        return paired->is_return && paired->entry
+                   ? number((int64_t)(hit->time_ns - paired->entry->time_ns))
                    : text(NULL);
-    if (!firing->is_return || site->leave != LEAVE_RETURN || hit->missing >> MISSING_RESULT & 1)
+    if (!paired->is_return || site->leave != LEAVE_RETURN || hit->missing >> MISSING_RESULT & 1)
         return text(NULL);
-    const struct reading result =
-        value_of(firing, &site->plan.result, hit->result, field->cast,
-                 (struct reading){.is_untyped = firing->probe->provider != PROVIDER_SYSCALL ||
-                                                hit->result >> 32});
+    const struct field_value result =
+        value_of(paired, &site->plan.result, hit->result, field->cast,
+                 (struct field_value){.is_untyped = paired->probe->provider != PROVIDER_SYSCALL ||
+                                                    hit->result >> 32});
     if (field->kind == FIELD_RETVAL)
         return result;
-    return text(firing->probe->provider == PROVIDER_SYSCALL
+    return text(paired->probe->provider == PROVIDER_SYSCALL
                     ? errno_name(syscall_errno(result.number))
                     : NULL);
 }
 
-static struct reading read_identity(enum field_kind kind, const struct firing *firing)
+static struct field_value read_identity(enum field_kind kind, const struct paired_hit *paired)
 {
-    const struct probe *probe = firing->probe;
+    const struct probe *probe = paired->probe;
     if (kind == FIELD_PROBE) {
         struct buffer *whole = room();
-        probe_describe(whole, probe, firing->is_return);
+        probe_describe(whole, probe, paired->is_return);
         return text(buffer_text(whole));
     }
-    const char *point = probe_point(probe, firing->is_return);
+    const char *point = probe_point(probe, paired->is_return);
     return text(kind == FIELD_PROVIDER ? provider_names[probe->provider]
                 : kind == FIELD_MODULE ? (*probe->module ? probe->module : NULL)
                 : kind == FIELD_FUNCTION && *probe->function ? probe->function
                                                              : point);
 }
 
-struct reading field_read(const struct field *field, const struct firing *firing)
+struct field_value field_read(const struct field *field, const struct paired_hit *paired)
 {
-    const struct hit *hit = firing->hit;
+    const struct hit *hit = paired->hit;
     const bool has_ids = hit->pid || (int32_t)hit->task < 0;
     switch (field->kind) {
     case FIELD_TIME:
-        return number(firing->time_ns);
+        return number(paired->time_ns);
     case FIELD_PID:
     case FIELD_TID:
         return has_ids ? number(field->kind == FIELD_PID ? hit->pid : hit->tid) : text(NULL);
@@ -336,15 +336,15 @@ struct reading field_read(const struct field *field, const struct firing *firing
     case FIELD_CPU:
         return number(hit->cpu);
     case FIELD_STACK:
-        return firing->stack == UINT64_MAX ? text(NULL) : number((int64_t)firing->stack);
+        return paired->stack == UINT64_MAX ? text(NULL) : number((int64_t)paired->stack);
     case FIELD_RETVAL:
     case FIELD_ERRNO:
     case FIELD_ELAPSED:
-        return read_return(field, firing);
+        return read_return(field, paired);
     case FIELD_ARGUMENTS:
     case FIELD_ARGUMENT:
-        return read_argument(field, firing);
+        return read_argument(field, paired);
     default:
-        return read_identity(field->kind, firing);
+        return read_identity(field->kind, paired);
     }
 }

@@ -79,15 +79,15 @@ int field_position(const struct field *field, const struct probe_set *set,
 /* Once all are bound. */
 void fields_finish_binding(struct probe_set *set, struct probe_options *options);
 
-struct reading {
-    enum { READING_UNKNOWN, READING_NUMBER, READING_TEXT } kind;
+struct field_value {
+    enum { FIELD_VALUE_UNKNOWN, FIELD_VALUE_NUMBER, FIELD_VALUE_TEXT } kind;
     bool is_untyped, is_address; /* for a number */
     bool is_cut;                 /* for a text */
     int64_t number;
     const char *text; /* valid until the next is read but one */
 };
 
-struct reading field_read(const struct field *field, const struct firing *firing);
+struct field_value field_read(const struct field *field, const struct paired_hit *paired);
 /* How many arguments FIELD_ARGUMENTS stands for, and the field for each. */
 size_t probe_shown_arguments(const struct probe *probe, const struct probe_set *set);
 struct field field_of_argument(const struct probe *probe, const struct probe_set *set,

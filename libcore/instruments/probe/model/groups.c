@@ -4,7 +4,7 @@ void grouping_free(struct grouping *grouping)
 {
     vec_each (group, &grouping->groups) {
         vec_free(&(*group)->bins.counts);
-        free((struct reading *)(*group)->keys);
+        free((struct field_value *)(*group)->keys);
         free(*group);
     }
     vec_free(&grouping->groups);
@@ -49,17 +49,17 @@ static void add_to_bins(struct value_bins *bins, int bin, uint64_t count)
 }
 
 /* Its identity has each key's kind, and then its number or its text. */
-static struct group *find_group(struct grouping *grouping, const struct firing *firing)
+static struct group *find_group(struct grouping *grouping, const struct paired_hit *paired)
 {
     struct buffer *identity = &grouping->scratch;
-    struct reading keys[MAX_KEYS];
+    struct field_value keys[MAX_KEYS];
     size_t offsets[MAX_KEYS] = {0};
     identity->size = 0;
     for (size_t i = 0; i < grouping->keys.count; i++) {
-        const struct reading key = keys[i] = field_read(&grouping->keys.items[i], firing);
+        const struct field_value key = keys[i] = field_read(&grouping->keys.items[i], paired);
         buffer_add_char(identity, (char)key.kind);
         offsets[i] = identity->size;
-        if (key.kind == READING_TEXT)
+        if (key.kind == FIELD_VALUE_TEXT)
             buffer_add(identity, key.text, strlen(key.text) + 1);
         else
             buffer_add(identity, &key.number, sizeof key.number);
@@ -78,16 +78,16 @@ static struct group *find_group(struct grouping *grouping, const struct firing *
                                             .min = INT64_MAX, .max = INT64_MIN));
 }
 
-void grouping_take(struct grouping *grouping, const struct firing *firing)
+void grouping_take(struct grouping *grouping, const struct paired_hit *paired)
 {
-    const struct tally_sums *sums = firing->hit->is_count ? &firing->hit->sums : NULL;
+    const struct tally_sums *sums = paired->hit->is_count ? &paired->hit->sums : NULL;
     const uint64_t count = sums ? sums->count : 1;
-    struct group *group = find_group(grouping, firing);
+    struct group *group = find_group(grouping, paired);
     grouping->total += count;
     *(group ? &group->count : &grouping->ungrouped) += count;
-    const struct reading value =
-        group && grouping->value ? field_read(grouping->value, firing) : (struct reading){0};
-    if (value.kind != READING_NUMBER)
+    const struct field_value value =
+        group && grouping->value ? field_read(grouping->value, paired) : (struct field_value){0};
+    if (value.kind != FIELD_VALUE_NUMBER)
         return;
     group->valued += count;
     group->sum += sums ? (int64_t)sums->sum : value.number;

@@ -14,7 +14,7 @@ struct value_bins {
 
 struct group {
     const struct grouping *grouping;
-    const struct reading *keys;
+    const struct field_value *keys;
     uint64_t count, valued; /* the second had a value */
     __int128 sum;
     int64_t min, max;
@@ -35,7 +35,7 @@ struct grouping {
 };
 
 void grouping_free(struct grouping *grouping);
-void grouping_take(struct grouping *grouping, const struct firing *firing);
+void grouping_take(struct grouping *grouping, const struct paired_hit *paired);
 
 /* The least value in a bin, and the greatest. */
 int64_t bin_least(int bin);

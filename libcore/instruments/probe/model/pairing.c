@@ -32,7 +32,7 @@ struct step {
     struct buffer *calls;
     size_t stride;
     const struct site *site;
-    struct firing firing;
+    struct paired_hit paired;
     bool was_descheduled; /* its goroutine, since its last hit */
 };
 
@@ -107,25 +107,26 @@ static void pop(const struct step *step)
 }
 
 /* After a loss, the entry that we have may be that of an earlier call. */
-static void fire(struct step *step, bool is_return, const struct hit *entry)
+static void emit(struct step *step, bool is_return, const struct hit *entry)
 {
-    struct firing *firing = &step->firing;
-    firing->is_return = is_return;
-    firing->entry = entry && entry->lost == firing->hit->lost ? entry : NULL;
-    if (step->pairing->fire &&
-        (is_return ? firing->probe->wants_return : firing->probe->wants_entry))
-        step->pairing->fire(step->pairing->context, firing);
+    struct paired_hit *paired = &step->paired;
+    paired->is_return = is_return;
+    paired->entry = entry && entry->lost == paired->hit->lost ? entry : NULL;
+    if (step->pairing->emit &&
+        (is_return ? paired->probe->wants_return : paired->probe->wants_entry))
+        step->pairing->emit(step->pairing->context, paired);
 }
 
 /* The time since the thread's last hit is that of the innermost call that is still under way. */
 static void charge(const struct step *step)
 {
-    const struct hit *hit = step->firing.hit;
+    const struct hit *hit = step->paired.hit;
     struct thread_calls *thread = step->thread;
-    const uint64_t stretch_ns = hit->time_ns - thread->latest_ns;
-    if (step->pairing->contexts && innermost(step) && thread->has_had_hit)
-        contexts_charge(step->pairing->contexts, innermost(step)->node, stretch_ns,
-                        step->was_descheduled ? stretch_ns : hit->wait_ns - thread->latest_wait_ns);
+    const uint64_t elapsed_ns = hit->time_ns - thread->latest_ns;
+    if (step->pairing->counts && innermost(step) && thread->has_had_hit)
+        call_counts_charge(step->pairing->counts, innermost(step)->node, elapsed_ns,
+                           step->was_descheduled ? elapsed_ns
+                                                 : hit->wait_ns - thread->latest_wait_ns);
     thread->has_had_hit = true;
     thread->latest_ns = hit->time_ns;
     thread->latest_wait_ns = hit->wait_ns;
@@ -133,14 +134,14 @@ static void charge(const struct step *step)
 
 static void push(struct step *step)
 {
-    const struct hit *hit = step->firing.hit;
-    struct contexts *contexts = step->pairing->contexts;
+    const struct hit *hit = step->paired.hit;
+    struct call_counts *counts = step->pairing->counts;
     uint32_t node = NO_NODE;
-    if (contexts) {
-        const uint32_t root = contexts_thread(contexts, hash_mix(hit->task, hit->generation),
-                                              hit->pid, hit->tid, hit->thread);
-        node = contexts_call(contexts, innermost(step) ? innermost(step)->node : root,
-                             step->site->probe, 1);
+    if (counts) {
+        const uint32_t root = call_counts_thread(counts, hash_mix(hit->task, hit->generation),
+                                                 hit->pid, hit->tid, hit->thread);
+        node = call_counts_call(counts, innermost(step) ? innermost(step)->node : root,
+                                step->site->probe, 1);
     }
     const struct open_call *caller = innermost(step);
     const uint64_t caller_sp = !caller        ? 0
@@ -151,12 +152,12 @@ static void push(struct step *step)
         &(struct open_call){.probe = step->site->probe, .node = node, .caller_sp = caller_sp},
         sizeof(struct open_call));
     buffer_add(step->calls, hit, step->stride - sizeof(struct open_call));
-    fire(step, false, hit);
+    emit(step, false, hit);
 }
 
 static bool has_jumped_here(const struct step *step, const struct open_call *call)
 {
-    const struct hit *hit = step->firing.hit;
+    const struct hit *hit = step->paired.hit;
     return step->site->is_entry && entry_of(call)->sp == hit->sp &&
            entry_of(call)->link == hit->link && call->target == hit->ip;
 }
@@ -164,8 +165,8 @@ static bool has_jumped_here(const struct step *step, const struct open_call *cal
 static void note_switch(struct pairing *pairing)
 {
     pairing->has_seen_switch = true;
-    if (pairing->contexts)
-        pairing->contexts->has_stack_switches = true;
+    if (pairing->counts)
+        pairing->counts->has_stack_switches = true;
 }
 
 /* Those that an exception has left never return, so all are forgotten once there are too many. */
@@ -188,13 +189,13 @@ static void suspend(const struct step *step)
 
 static const struct open_call *find_suspended(const struct step *step, uint64_t sp)
 {
-    return map_get(&step->pairing->suspended, key_of_address(step->firing.hit, sp));
+    return map_get(&step->pairing->suspended, key_of_address(step->paired.hit, sp));
 }
 
 /* Makes the call that is suspended there the innermost, unless a deeper one is under way. */
 static bool resume(const struct step *step, uint64_t sp)
 {
-    const uint64_t key = key_of_address(step->firing.hit, sp);
+    const uint64_t key = key_of_address(step->paired.hit, sp);
     struct open_call *call = map_get(&step->pairing->suspended, key);
     if (!call || (innermost(step) && entry_of(innermost(step))->sp <= sp))
         return false;
@@ -207,7 +208,7 @@ static bool resume(const struct step *step, uint64_t sp)
 /* A call just above a new one is its caller, and not what a longjmp has left behind. */
 static void resume_caller(const struct step *step)
 {
-    const uint64_t sp = step->firing.hit->sp;
+    const uint64_t sp = step->paired.hit->sp;
     const uint64_t end = MIN(sp + SUSPENDED_CALLER_RANGE,
                              innermost(step) ? entry_of(innermost(step))->sp : UINT64_MAX);
     for (uint64_t above = sp + sizeof sp; above < end && !resume(step, above); above += sizeof sp)
@@ -216,13 +217,13 @@ static void resume_caller(const struct step *step)
 
 static bool is_ended_by(const struct step *step, const struct open_call *call)
 {
-    return call && call->probe == step->site->probe && entry_of(call)->sp == step->firing.hit->sp;
+    return call && call->probe == step->site->probe && entry_of(call)->sp == step->paired.hit->sp;
 }
 
 /* A coroutine may have left another thread that has had no hit since. */
 static void suspend_in_other_threads(const struct step *step)
 {
-    const struct hit *hit = step->firing.hit;
+    const struct hit *hit = step->paired.hit;
     struct step other = *step;
     map_each (slot, &step->pairing->threads) {
         other.calls = &((struct thread_calls *)slot->value.pointer)->user;
@@ -239,7 +240,7 @@ static void suspend_in_other_threads(const struct step *step)
 /* The call that this return ends, made the innermost; or NULL. */
 static struct open_call *find_returning(const struct step *step)
 {
-    const struct hit *hit = step->firing.hit;
+    const struct hit *hit = step->paired.hit;
     if (is_ended_by(step, innermost(step)))
         return innermost(step);
     if (hit->stack != STACK_ORDINARY)
@@ -263,9 +264,9 @@ static bool is_on_other_stack(const struct hit *hit, const struct hit *entry)
 /* Suspends the calls whose frames have gone. One that has jumped ends with the one it jumped to. */
 static void unwind(const struct step *step, bool keeps_level)
 {
-    const uint64_t sp = step->firing.hit->sp;
+    const uint64_t sp = step->paired.hit->sp;
     const struct open_call *latest = innermost(step);
-    if (latest && is_on_other_stack(step->firing.hit, entry_of(latest)))
+    if (latest && is_on_other_stack(step->paired.hit, entry_of(latest)))
         note_switch(step->pairing);
     for (const struct open_call *call; (call = innermost(step)); suspend(step)) {
         const bool is_level = entry_of(call)->sp == sp;
@@ -278,7 +279,7 @@ static void unwind(const struct step *step, bool keeps_level)
 static void enter_function(struct step *step)
 {
     unwind(step, false);
-    if (step->pairing->has_seen_switch && step->firing.hit->stack == STACK_ORDINARY)
+    if (step->pairing->has_seen_switch && step->paired.hit->stack == STACK_ORDINARY)
         resume_caller(step);
     charge(step);
     push(step);
@@ -287,8 +288,8 @@ static void enter_function(struct step *step)
 static void leave_function(struct step *step)
 {
     const struct site *site = step->site;
-    const struct probe *probe = step->firing.probe;
-    const struct hit *hit = step->firing.hit;
+    const struct probe *probe = step->paired.probe;
+    const struct hit *hit = step->paired.hit;
     const uint64_t start = hit->ip - site->offset,
                    target = site->leave == LEAVE_JUMP ? start + site->target : hit->result;
     /* A computed jump stays inside, unless it calls the function anew. */
@@ -298,18 +299,18 @@ static void leave_function(struct step *step)
         unwind(step, true);
     struct open_call *call = find_returning(step);
     if (!call) {
-        fire(step, true, NULL);
+        emit(step, true, NULL);
         return;
     }
     charge(step);
-    fire(step, true, call->is_ambiguous ? NULL : entry_of(call));
+    emit(step, true, call->is_ambiguous ? NULL : entry_of(call));
     call->jump = site->leave == LEAVE_RETURN ? LEAVE_NOT : site->leave;
     call->target = target;
     if (call->jump)
         return;
     /* The cost is measured on two hits, of which the dearer is on a return instruction. */
-    if (step->pairing->contexts && !site->is_entry)
-        step->pairing->contexts->probed_calls++;
+    if (step->pairing->counts && !site->is_entry)
+        step->pairing->counts->probed_calls++;
     const uint64_t suspended_caller_sp = call->was_suspended ? call->caller_sp : 0;
     do
         pop(step);
@@ -323,7 +324,7 @@ static void take_kernel_hit(struct step *step)
 {
     struct buffer *calls = step->calls;
     if (step->site->is_entry) {
-        if (step->firing.probe->provider == PROVIDER_SYSCALL)
+        if (step->paired.probe->provider == PROVIDER_SYSCALL)
             calls->size = 0;
         if (calls->size == MAX_KERNEL_DEPTH * step->stride)
             buffer_consume(calls, step->stride);
@@ -334,7 +335,7 @@ static void take_kernel_hit(struct step *step)
     while (innermost(step) && innermost(step)->probe != step->site->probe)
         pop(step);
     const struct open_call *call = innermost(step);
-    fire(step, true, call ? entry_of(call) : NULL);
+    emit(step, true, call ? entry_of(call) : NULL);
     calls->size = call ? calls->size - step->stride : size;
 }
 
@@ -358,7 +359,7 @@ static bool was_descheduled(struct pairing *pairing, const struct hit *hit)
     struct thread_calls *goroutine = thread_of(pairing, hit);
     const bool has_moved = goroutine->latest_task != hit->task;
     goroutine->latest_task = hit->task;
-    pairing->contexts->has_goroutines = true;
+    pairing->counts->has_goroutines = true;
     return has_run_other || has_moved;
 }
 
@@ -370,7 +371,7 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
     const struct probe *probe = &set->probes.items[site->probe];
     struct step step = {
         pairing, .stride = sizeof(struct open_call) + HIT_SIZE(set->shape), .site = site,
-        .firing = {set, probe, hit, .time_ns = (int64_t)hit->time_ns + epoch_offset_ns,
+        .paired = {set, probe, hit, .time_ns = (int64_t)hit->time_ns + epoch_offset_ns,
                    .stack = stack}};
     const bool enters =
         !(probe->loops_to_start && is_looping(pairing, site, hit)) && site->is_entry;
@@ -378,13 +379,12 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
         probe->wants_return && (pairing->options->pairs || site->leave == LEAVE_COMPUTED);
     if (!is_paired) {
         if (enters)
-            fire(&step, false, hit);
+            emit(&step, false, hit);
         if (site->leave)
-            fire(&step, true, NULL);
+            emit(&step, true, NULL);
         return;
     }
-    step.was_descheduled =
-        pairing->contexts && is_of_goroutine(hit) && was_descheduled(pairing, hit);
+    step.was_descheduled = pairing->counts && is_of_goroutine(hit) && was_descheduled(pairing, hit);
     step.thread = thread_of(pairing, hit);
     step.calls = probe->provider == PROVIDER_PID ? &step.thread->user : &step.thread->kernel;
     if (probe->provider != PROVIDER_PID) {

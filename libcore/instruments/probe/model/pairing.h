@@ -7,11 +7,11 @@
  * all. Each goroutine is paired as a thread is.
  */
 
-#include "libcore/instruments/probe/model/contexts.h"
+#include "libcore/instruments/probe/model/call_counts.h"
 #include "libcore/instruments/probe/model/probe.h"
 
 /* A probe that has fired. */
-struct firing {
+struct paired_hit {
     const struct probe_set *set;
     const struct probe *probe;
     const struct hit *hit;
@@ -25,9 +25,9 @@ struct firing {
 /* Set the first four and zero the rest. */
 struct pairing {
     const struct probe_options *options;
-    void (*fire)(void *context, const struct firing *firing); /* optional */
+    void (*emit)(void *context, const struct paired_hit *paired); /* optional */
     void *context;
-    struct contexts *contexts;     /* optional; its functions have to be the probes, in order */
+    struct call_counts *counts;    /* optional; its functions have to be the probes, in order */
     struct map threads, suspended; /* the second by process and stack pointer */
     bool has_seen_switch;          /* between stacks that the kernel cannot tell apart */
     size_t busy_threads;           /* when the others were last forgotten */

@@ -76,24 +76,24 @@ static struct shown duration(uint64_t ns)
 void call_report_describe(struct buffer *out, const struct call_report *report)
 {
     const struct call_summary *summary = report->summary;
-    const size_t threads = report->contexts->threads.count;
+    const size_t threads = report->counts->threads.count;
     buffer_printf(out, "%s: %" PRIu64 " call%s of %zu function%s in %zu thread%s, taking %s",
                   report->targets, summary->calls, plural(summary->calls), summary->functions.count,
                   plural(summary->functions.count), threads, plural(threads),
                   duration(summary->total_ns).text);
-    if (report->contexts->lost)
-        buffer_printf(out, "; %" PRIu64 " more were lost", report->contexts->lost);
+    if (report->counts->lost)
+        buffer_printf(out, "; %" PRIu64 " more were lost", report->counts->lost);
 }
 
 void call_report_describe_cost(struct buffer *out, const struct call_report *report)
 {
-    const struct contexts *contexts = report->contexts;
-    if (!contexts->cost_ns)
+    const struct call_counts *counts = report->counts;
+    if (!counts->cost_ns)
         buffer_add_text(out, "the probes' own cost is in these times, and could not be measured");
     else
         buffer_printf(out, "the probes add about %s a call and %s in all, mostly to callers' times",
-                      duration(contexts->cost_ns).text,
-                      duration(contexts->cost_ns * contexts->probed_calls).text);
+                      duration(counts->cost_ns).text,
+                      duration(counts->cost_ns * counts->probed_calls).text);
 }
 
 static void call_report_describe_path(struct buffer *out, const struct call_report *report)
@@ -164,19 +164,18 @@ static void write_totals_json(struct buffer *out, const struct call_report *repo
 
 void call_report_write_json(struct buffer *out, const struct call_report *report)
 {
-    const struct contexts *contexts = report->contexts;
+    const struct call_counts *counts = report->counts;
     json_open(out, NULL, '{');
     json_value(out, "targets", value_text(report->targets), UNIT_TEXT);
     json_value(out, "source", value_text(report->source), UNIT_TEXT);
     json_value(out, "calls", value_unsigned(report->summary->calls), UNIT_COUNT);
     json_value(out, "total_ns", value_unsigned(report->summary->total_ns), UNIT_DURATION);
-    json_value(out, "lost", value_unsigned(contexts->lost), UNIT_COUNT);
-    json_value(out, "call_cost_ns", value_if(contexts->cost_ns, value_unsigned(contexts->cost_ns)),
+    json_value(out, "lost", value_unsigned(counts->lost), UNIT_COUNT);
+    json_value(out, "call_cost_ns", value_if(counts->cost_ns, value_unsigned(counts->cost_ns)),
                UNIT_DURATION);
-    json_value(
-        out, "cost_ns",
-        value_if(contexts->cost_ns, value_unsigned(contexts->cost_ns * contexts->probed_calls)),
-        UNIT_DURATION);
+    json_value(out, "cost_ns",
+               value_if(counts->cost_ns, value_unsigned(counts->cost_ns * counts->probed_calls)),
+               UNIT_DURATION);
     omissions_write_json(out, report->set);
     warnings_write_json(out, report->warnings);
     json_open(out, "critical_path", '[');

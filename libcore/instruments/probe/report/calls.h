@@ -2,12 +2,12 @@
 
 /* An exact call graph: rows of struct graph_totals. */
 
-#include "libcore/instruments/probe/model/contexts.h"
+#include "libcore/instruments/probe/model/call_counts.h"
 #include "libcore/instruments/probe/model/probe.h"
 #include "libcore/instruments/probe/report/groups.h"
 
 struct call_report {
-    const struct contexts *contexts;
+    const struct call_counts *counts;
     const struct call_summary *summary;
     const struct probe_set *set; /* for what it left out */
     const char *targets, *source;

@@ -13,18 +13,18 @@ enum { BAR_CELLS = 40, STATISTICS = 5 };
 static struct value key_of(const struct group *group, size_t index)
 {
     const struct field *field = &group->grouping->keys.items[index];
-    const struct reading key = group->keys[index];
+    const struct field_value key = group->keys[index];
     struct buffer *text = getter_text();
     if (!key.kind)
         return value_absent();
     if (field->kind == FIELD_PID || field->kind == FIELD_TID || field->kind == FIELD_CPU)
         return value_integer(key.number);
-    if (key.kind == READING_TEXT && !key.is_cut)
+    if (key.kind == FIELD_VALUE_TEXT && !key.is_cut)
         return value_text(key.text);
     if (field->kind == FIELD_STACK)
         stack_describe(text, "", group->grouping->stacks, (uint64_t)key.number);
     else
-        reading_describe(text, field, key);
+        field_value_describe(text, field, key);
     return value_text(buffer_text(text));
 }
 
@@ -210,7 +210,7 @@ static void write_group_json(struct buffer *out, const struct group_table *table
     statistics.count -= grouping->keys.count;
     json_open(out, NULL, '{');
     for (size_t i = 0; i < grouping->keys.count; i++)
-        reading_write_json(out, &grouping->keys.items[i], group->keys[i], grouping->stacks);
+        field_value_write_json(out, &grouping->keys.items[i], group->keys[i], grouping->stacks);
     json_members(out, &statistics, group);
     if (grouping->has_histograms)
         json_open(out, "histogram", '[');

@@ -29,12 +29,12 @@ static void write_probe_text(struct buffer *out, const struct probe_set *set,
 static void write_probe_json(struct buffer *out, const struct probe_set *set,
                              const struct probe *probe, bool is_return)
 {
-    const struct firing firing = {set, probe, &(struct hit){0}, .is_return = is_return};
+    const struct paired_hit paired = {set, probe, &(struct hit){0}, .is_return = is_return};
     struct field_list fields = {0};
     field_list_parse(&fields, "probe,provider,module,function,point", &(struct error){0});
     json_open(out, NULL, '{');
     for (size_t i = 0; i < fields.count; i++)
-        reading_write_json(out, &fields.items[i], field_read(&fields.items[i], &firing), NULL);
+        field_value_write_json(out, &fields.items[i], field_read(&fields.items[i], &paired), NULL);
     json_open(out, "arguments", '[');
     for (size_t i = 0; i < probe->argument_count; i++) {
         json_open(out, NULL, '{');
@@ -54,83 +54,81 @@ void probes_write(struct buffer *out, const struct probe_set *set, bool is_json)
                 (is_json ? write_probe_json : write_probe_text)(out, set, probe, is_return);
 }
 
-static enum unit unit_of(const struct field *field, struct reading reading)
+static enum unit unit_of(const struct field *field, struct field_value value)
 {
     return field->kind == FIELD_TIME      ? UNIT_TIME
            : field->kind == FIELD_ELAPSED ? UNIT_DURATION
-           : reading.is_address           ? UNIT_ADDRESS
+           : value.is_address             ? UNIT_ADDRESS
                                           : UNIT_ID;
 }
 
-void reading_describe(struct buffer *out, const struct field *field, struct reading reading)
+void field_value_describe(struct buffer *out, const struct field *field, struct field_value value)
 {
-    if (reading.kind == READING_TEXT) {
-        buffer_add_text(out, reading.text);
-        buffer_add_text(out, reading.is_cut ? "..." : "");
-    } else if (reading.kind && reading.is_address) {
+    if (value.kind == FIELD_VALUE_TEXT) {
+        buffer_add_text(out, value.text);
+        buffer_add_text(out, value.is_cut ? "..." : "");
+    } else if (value.kind && value.is_address) {
         buffer_add_text(out, "0x");
-        buffer_add_hex(out, (uint64_t)reading.number, 1);
-    } else if (reading.kind && reading.is_untyped) {
-        value_format_untyped(out, (uint64_t)reading.number);
+        buffer_add_hex(out, (uint64_t)value.number, 1);
+    } else if (value.kind && value.is_untyped) {
+        value_format_untyped(out, (uint64_t)value.number);
     } else {
-        value_format(out, value_if(reading.kind, value_integer(reading.number)),
-                     unit_of(field, reading));
+        value_format(out, value_if(value.kind, value_integer(value.number)), unit_of(field, value));
     }
 }
 
-void reading_write_json(struct buffer *out, const struct field *field, struct reading reading,
-                        const struct stack_list *stacks)
+void field_value_write_json(struct buffer *out, const struct field *field, struct field_value value,
+                            const struct stack_list *stacks)
 {
     if (field->kind == FIELD_STACK)
-        stack_write_json(out, field->key, stacks,
-                         reading.kind ? (uint64_t)reading.number : UINT64_MAX);
-    else if (reading.kind == READING_TEXT)
-        json_value(out, field->key, value_text(reading.text), UNIT_TEXT);
+        stack_write_json(out, field->key, stacks, value.kind ? (uint64_t)value.number : UINT64_MAX);
+    else if (value.kind == FIELD_VALUE_TEXT)
+        json_value(out, field->key, value_text(value.text), UNIT_TEXT);
     else
-        json_value(out, field->key, value_if(reading.kind, value_integer(reading.number)),
-                   unit_of(field, reading));
+        json_value(out, field->key, value_if(value.kind, value_integer(value.number)),
+                   unit_of(field, value));
 }
 
 /* What has a name of its own in the line is left out where the probe has no such thing. */
-static void write_reading(struct buffer *out, const struct field *field,
-                          const struct firing *firing)
+static void write_field(struct buffer *out, const struct field *field,
+                        const struct paired_hit *paired)
 {
-    const struct reading reading = field_read(field, firing);
+    const struct field_value value = field_read(field, paired);
     const bool is_named = field_is_of_return(field->kind) || field_is_of_arguments(field->kind),
-               is_quoted = field->kind == FIELD_ARGUMENT && reading.kind == READING_TEXT;
+               is_quoted = field->kind == FIELD_ARGUMENT && value.kind == FIELD_VALUE_TEXT;
     struct buffer *text = getter_text();
-    if (is_named && !reading.kind && field->kind != FIELD_ARGUMENT &&
-        (!firing->is_return || field->kind == FIELD_ERRNO))
+    if (is_named && !value.kind && field->kind != FIELD_ARGUMENT &&
+        (!paired->is_return || field->kind == FIELD_ERRNO))
         return;
     if (is_named) {
         buffer_add_text(out, field->kind == FIELD_ELAPSED ? "elapsed" : field->key);
         buffer_add_text(out, is_quoted ? "=\"" : "=");
     }
-    reading_describe(text, field, reading);
+    field_value_describe(text, field, value);
     text_escape(out, buffer_text(text));
     buffer_add_text(out, is_quoted ? "\" " : " ");
 }
 
-void firing_write_text(struct buffer *out, const struct field_list *fields,
-                       const struct firing *firing, const struct stack_list *stacks)
+void paired_hit_write_text(struct buffer *out, const struct field_list *fields,
+                           const struct paired_hit *paired, const struct stack_list *stacks)
 {
     const size_t start = out->size;
     vec_each (field, fields) {
         if (field->kind != FIELD_ARGUMENTS && field->kind != FIELD_STACK)
-            write_reading(out, field, firing);
-        for (size_t i = 0; field->kind == FIELD_ARGUMENTS && firing->entry &&
-                           i < probe_shown_arguments(firing->probe, firing->set);
+            write_field(out, field, paired);
+        for (size_t i = 0; field->kind == FIELD_ARGUMENTS && paired->entry &&
+                           i < probe_shown_arguments(paired->probe, paired->set);
              i++)
-            write_reading(out, (struct field[]){field_of_argument(firing->probe, firing->set, i)},
-                          firing);
+            write_field(out, (struct field[]){field_of_argument(paired->probe, paired->set, i)},
+                        paired);
     }
     out->size -= out->size > start;
     buffer_add_char(out, '\n');
-    stack_write(out, stacks, firing->stack);
+    stack_write(out, stacks, paired->stack);
 }
 
-void firing_write_json(struct buffer *out, const struct field_list *fields,
-                       const struct firing *firing, const struct stack_list *stacks)
+void paired_hit_write_json(struct buffer *out, const struct field_list *fields,
+                           const struct paired_hit *paired, const struct stack_list *stacks)
 {
     bool is_cut = false;
     json_open(out, NULL, '{');
@@ -138,13 +136,13 @@ void firing_write_json(struct buffer *out, const struct field_list *fields,
         const bool is_all = field->kind == FIELD_ARGUMENTS;
         if (is_all)
             json_open(out, field->key, '{');
-        for (size_t i = 0; i < (is_all ? probe_shown_arguments(firing->probe, firing->set) : 1);
+        for (size_t i = 0; i < (is_all ? probe_shown_arguments(paired->probe, paired->set) : 1);
              i++) {
             const struct field one =
-                is_all ? field_of_argument(firing->probe, firing->set, i) : *field;
-            const struct reading reading = field_read(&one, firing);
-            is_cut |= reading.is_cut;
-            reading_write_json(out, &one, reading, stacks);
+                is_all ? field_of_argument(paired->probe, paired->set, i) : *field;
+            const struct field_value value = field_read(&one, paired);
+            is_cut |= value.is_cut;
+            field_value_write_json(out, &one, value, stacks);
         }
         if (is_all)
             json_close(out, '}');

@@ -10,11 +10,11 @@
 void probes_write(struct buffer *out, const struct probe_set *set, bool is_json);
 
 /* For people, and not escaped. */
-void reading_describe(struct buffer *out, const struct field *field, struct reading reading);
-void reading_write_json(struct buffer *out, const struct field *field, struct reading reading,
-                        const struct stack_list *stacks);
+void field_value_describe(struct buffer *out, const struct field *field, struct field_value value);
+void field_value_write_json(struct buffer *out, const struct field *field, struct field_value value,
+                            const struct stack_list *stacks);
 
-void firing_write_text(struct buffer *out, const struct field_list *fields,
-                       const struct firing *firing, const struct stack_list *stacks);
-void firing_write_json(struct buffer *out, const struct field_list *fields,
-                       const struct firing *firing, const struct stack_list *stacks);
+void paired_hit_write_text(struct buffer *out, const struct field_list *fields,
+                           const struct paired_hit *paired, const struct stack_list *stacks);
+void paired_hit_write_json(struct buffer *out, const struct field_list *fields,
+                           const struct paired_hit *paired, const struct stack_list *stacks);

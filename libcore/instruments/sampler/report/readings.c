@@ -49,7 +49,7 @@ static void add_ratio(struct buffer *out, const struct counter_reading *reading)
 
 static const char *remark_on(const struct counter_reading *reading)
 {
-    static char pseudo_frame[160];
+    static char remark[160];
     const enum counter_unit unit = reading->counter->unit;
     AUTO_BUFFER struct buffer text = {0};
     if (reading->obstacle)
@@ -64,8 +64,8 @@ static const char *remark_on(const struct counter_reading *reading)
     add_ratio(&text, reading);
     if (reading->share < 1)
         buffer_printf(&text, ", scaled up from %.0f%% of the time", 100 * reading->share);
-    text_copy(pseudo_frame, sizeof pseudo_frame, buffer_text(&text));
-    return pseudo_frame;
+    text_copy(remark, sizeof remark, buffer_text(&text));
+    return remark;
 }
 
 #define ROW_TYPE struct counter_reading

@@ -26,7 +26,7 @@ struct spot {
 
 struct spots {
     VEC(struct spot) items;
-    struct map index, visits;
+    struct map index, seen_in_thread;
     uint64_t weight;
 };
 
@@ -34,10 +34,10 @@ static void spots_free(struct spots *spots)
 {
     vec_free(&spots->items);
     map_free(&spots->index);
-    map_free(&spots->visits);
+    map_free(&spots->seen_in_thread);
 }
 
-static void visit(struct spots *spots, struct spot spot, uint32_t thread)
+static void add_spot(struct spots *spots, struct spot spot, uint32_t thread)
 {
     if (!spot.weight)
         return;
@@ -46,7 +46,7 @@ static void visit(struct spots *spots, struct spot spot, uint32_t thread)
     struct spot *sum = vec_find_or_add(&spots->items, &spots->index, key,
                                        (struct spot){spot.function, spot.caller, .order = order});
     sum->weight += spot.weight;
-    sum->threads += !map_put(&spots->visits, hash_mix(key, thread))->number++;
+    sum->threads += !map_put(&spots->seen_in_thread, hash_mix(key, thread))->number++;
     spots->weight += spot.weight;
 }
 
@@ -56,7 +56,7 @@ static bool is_in_libc(const struct function *function)
 }
 
 /* The C library's innards say less of a wait than the function that was called there. */
-static void visit_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
+static void add_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
 {
     const struct profile_entry *entry = cursor->entry;
     const struct function *innermost = NULL, *entered = NULL, *caller = NULL;
@@ -70,12 +70,12 @@ static void visit_stack(const struct stack_cursor *cursor, struct spots *hot, st
         }
         innermost = function;
     }
-    visit(hot, (struct spot){innermost, .weight = entry->running_weight}, entry->thread);
-    visit(waits,
-          (struct spot){entered && is_in_libc(entered) ? entered : innermost,
-                        caller && !is_in_libc(caller) ? caller : NULL,
-                        entry->weight - entry->running_weight},
-          entry->thread);
+    add_spot(hot, (struct spot){innermost, .weight = entry->running_weight}, entry->thread);
+    add_spot(waits,
+             (struct spot){entered && is_in_libc(entered) ? entered : innermost,
+                           caller && !is_in_libc(caller) ? caller : NULL,
+                           entry->weight - entry->running_weight},
+             entry->thread);
 }
 
 /* Returns whether there is unnamed code from a JIT compiler. */
@@ -85,7 +85,7 @@ static bool find_spots(const struct sample_report *report, struct spots *hot, st
                                                     &report->shape.filter};
     bool has_jit = false;
     while (stack_cursor_next(&cursor)) {
-        visit_stack(&cursor, hot, waits);
+        add_stack(&cursor, hot, waits);
         vec_each (step, &cursor.steps)
             has_jit |= function_is_unnamed_jit_code(step->location->function);
     }

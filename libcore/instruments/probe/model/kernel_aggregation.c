@@ -1,4 +1,4 @@
-#include "libcore/instruments/probe/model/tallying.h"
+#include "libcore/instruments/probe/model/kernel_aggregation.h"
 
 /* The number of the argument or the result that a field reads at that site, or -1. */
 static int slot_of(const struct field *field, const struct probe_set *set, const struct site *site)
@@ -47,8 +47,8 @@ static bool add_value(const struct field *field, struct probe_set *set)
     return field->kind != FIELD_CPU;
 }
 
-void tallying_plan(const struct grouping *grouping, const struct condition *condition,
-                   struct probe_set *set, struct probe_options *options)
+void kernel_aggregation_plan(const struct grouping *grouping, const struct condition *condition,
+                             struct probe_set *set, struct probe_options *options)
 {
     bool is_fit = !options->counts_only && !options->is_timed && !options->with_stacks &&
                   !set->shape.text_count;

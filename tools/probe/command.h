@@ -13,7 +13,7 @@
 /* The first two numbers are positions among the choices of --source. */
 enum call_source { CALLS_BY_UPROBES = 0, CALLS_BY_PRELOAD = 1, CALLS_BY_EITHER = 2 };
 
-struct question {
+struct probe_command {
     struct follow follow;
     struct catalog_request catalog;
     struct debug_search search;
@@ -31,15 +31,16 @@ struct question {
     unsigned call_source;
 };
 
-static inline enum command_output question_output(const struct question *question)
+static inline enum command_output probe_command_output(const struct probe_command *command)
 {
-    return question->follow.live ? OUTPUT_DROPPED : output_beside(question->record_path);
+    return command->follow.live ? OUTPUT_DROPPED : output_beside(command->record_path);
 }
 
-void question_tell_of_omissions(const struct probe_set *set);
+void print_omissions(const struct probe_set *set);
 /* Opens the targets, and finds the probes. The catalog is the caller's to free, also on failure. */
-bool question_find_probes(struct run *run, struct question *question, struct catalog **catalog);
+bool probe_command_find_probes(struct run *run, struct probe_command *command,
+                               struct catalog **catalog);
 
-bool question_list(struct run *run, struct question *question);
-bool question_ask(struct run *run, struct question *question);
-bool question_count_calls(struct run *run, struct question *question);
+bool probe_command_list(struct run *run, struct probe_command *command);
+bool probe_command_trace(struct run *run, struct probe_command *command);
+bool probe_command_count_calls(struct run *run, struct probe_command *command);

@@ -6,5 +6,5 @@
 #include "libcore/instruments/probe/model/groups.h"
 
 /* Once all is bound. If this one can, it says so in the options and in each site's plan. */
-void tallying_plan(const struct grouping *grouping, const struct condition *condition,
-                   struct probe_set *set, struct probe_options *options);
+void kernel_aggregation_plan(const struct grouping *grouping, const struct condition *condition,
+                             struct probe_set *set, struct probe_options *options);

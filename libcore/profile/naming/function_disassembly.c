@@ -1,4 +1,4 @@
-#include "libcore/profile/naming/routines.h"
+#include "libcore/profile/naming/function_disassembly.h"
 
 #include "libcore/symbol/disassembly.h"
 
@@ -8,13 +8,13 @@ static const struct source_location *location_at(struct namer namer, struct fram
     return namer.name(namer.context, (struct frame){offset, start.module});
 }
 
-static bool build(struct routine *routine, struct namer namer, struct frame start,
+static bool build(struct disassembly *disassembly, struct namer namer, struct frame start,
                   const struct function_code *code, bool is_att, unsigned traits)
 {
     const struct source_location *first = location_at(namer, start, start.offset);
-    *routine = (struct routine){location_outermost(first)->function, code->modified_ns};
-    disassemble(&routine->instructions, code, start.offset, is_att);
-    vec_each (instruction, &routine->instructions) {
+    *disassembly = (struct disassembly){location_outermost(first)->function, code->modified_ns};
+    disassemble(&disassembly->instructions, code, start.offset, is_att);
+    vec_each (instruction, &disassembly->instructions) {
         instruction->location = !traits || instruction->traits & traits
                                     ? location_at(namer, start, instruction->offset)
                                     : first;
@@ -23,40 +23,40 @@ static bool build(struct routine *routine, struct namer namer, struct frame star
             instruction->callee = location_outermost(location_at(namer, start, instruction->target))
                                       ->function->short_name;
     }
-    return routine->instructions.count;
+    return disassembly->instructions.count;
 }
 
-bool routine_read(struct routine *routine, struct symbolizer *symbolizer, struct frame frame,
-                  bool is_att, unsigned traits)
+bool disassembly_read(struct disassembly *disassembly, struct symbolizer *symbolizer,
+                      struct frame frame, bool is_att, unsigned traits)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     struct function_code code;
     return symbolizer_read_function(symbolizer, &frame, &code, &bytes) &&
-           build(routine, symbolizer_namer(symbolizer), frame, &code, is_att, traits);
+           build(disassembly, symbolizer_namer(symbolizer), frame, &code, is_att, traits);
 }
 
-bool routine_of_log(struct routine *routine, const struct sample_log *log,
-                    const struct logged_code *logged, bool is_att)
+bool disassembly_of_log(struct disassembly *disassembly, const struct sample_log *log,
+                        const struct logged_code *logged, bool is_att)
 {
     const struct code_row *row = logged->code.rows, *last = row + logged->code.row_count - 1;
-    *routine = (struct routine){logged->function, logged->code.modified_ns};
-    disassemble(&routine->instructions, &logged->code, logged->start, is_att);
-    vec_each (instruction, &routine->instructions) {
+    *disassembly = (struct disassembly){logged->function, logged->code.modified_ns};
+    disassemble(&disassembly->instructions, &logged->code, logged->start, is_att);
+    vec_each (instruction, &disassembly->instructions) {
         while (row < last && (uint64_t)row[1].offset <= instruction->offset)
             row++;
         instruction->location = log->stacks.locations.items[row->location].location;
         instruction->callee = (uint64_t)row->offset == instruction->offset ? row->callee : NULL;
     }
-    return routine->instructions.count;
+    return disassembly->instructions.count;
 }
 
-void routine_send(struct location_sender *sender, struct event_sink sink, struct namer namer,
-                  struct frame start, struct function_code code)
+void disassembly_send(struct location_sender *sender, struct event_sink sink, struct namer namer,
+                      struct frame start, struct function_code code)
 {
-    struct routine routine;
+    struct disassembly disassembly;
     VEC(struct code_row) rows = {0};
-    build(&routine, namer, start, &code, false, 0);
-    vec_each (instruction, &routine.instructions) {
+    build(&disassembly, namer, start, &code, false, 0);
+    vec_each (instruction, &disassembly.instructions) {
         const struct code_row row = {(int64_t)instruction->offset,
                                      location_sender_send(sender, sink, instruction->location),
                                      instruction->callee};
@@ -67,17 +67,17 @@ void routine_send(struct location_sender *sender, struct event_sink sink, struct
     code.row_count = rows.count;
     if (rows.count && start.offset < INT64_MAX - MAX_FUNCTION_SIZE)
         event_send(sink, (struct event){EVENT_CODE, .code = &code});
-    vec_free(&routine.instructions);
+    vec_free(&disassembly.instructions);
     vec_free(&rows);
 }
 
-size_t routine_send_from_file(struct location_sender *sender, struct event_sink sink,
-                              struct symbolizer *symbolizer, struct frame frame)
+size_t disassembly_send_from_file(struct location_sender *sender, struct event_sink sink,
+                                  struct symbolizer *symbolizer, struct frame frame)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     struct function_code code;
     if (!symbolizer_read_function(symbolizer, &frame, &code, &bytes))
         return 0;
-    routine_send(sender, sink, symbolizer_namer(symbolizer), frame, code);
+    disassembly_send(sender, sink, symbolizer_namer(symbolizer), frame, code);
     return code.size;
 }

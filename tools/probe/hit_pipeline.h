@@ -14,14 +14,14 @@
 #define GUESSED_SIGN_NOTICE                                                                        \
     "a register just below 2^32 was taken for a negative int; if it has 64 bits, use hex()"
 
-struct answers {
+struct hit_pipeline {
     struct pipeline pipeline;
 
     /* The owner's to set. */
     const struct condition *condition;
     struct group_table *groups; /* or NULL */
     struct grouping *grouping;
-    void (*print)(void *context, const struct firing *firing); /* optional */
+    void (*print)(void *context, const struct paired_hit *paired); /* optional */
     void *context;
 
     struct pairing pairing;
@@ -36,5 +36,6 @@ struct answers {
 };
 
 /* Release its pipeline. What it is given has to outlive it; the contexts may be NULL. */
-struct answers *answers_new(const struct probe_options *options, const struct debug_search *search,
-                            struct contexts *contexts);
+struct hit_pipeline *hit_pipeline_new(const struct probe_options *options,
+                                      const struct debug_search *search,
+                                      struct call_counts *counts);

@@ -31,7 +31,7 @@ static const struct module *module_of(const struct call_node *node)
     return node->location ? node->location->function->module : NULL;
 }
 
-const char *part_label(const void *row)
+const char *cost_node_label(const void *row)
 {
     static char label[1024];
     const struct call_node *node = row;
@@ -60,7 +60,7 @@ static const char *file_of(const struct call_node *node)
 }
 
 #define ROW_TYPE struct call_node
-GETTER(get_name, value_text(part_label(row)))
+GETTER(get_name, value_text(cost_node_label(row)))
 GETTER(get_level, value_text(level_names[row->level]))
 GETTER(get_library,
        value_text(module_of(row) && (row->level == LEVEL_FUNCTION ||
@@ -101,9 +101,9 @@ static const struct column columns[] = {
     {"instruction", "INSTRUCTION", "", get_instruction, UNIT_TEXT, .flags = COLUMN_OPTIONAL},
 };
 
-const struct schema part_schema = SCHEMA(columns);
+const struct schema cost_node_schema = SCHEMA(columns);
 
-void parts_fill(struct table *table, const struct call_tree *tree, enum arrangement arrangement)
+void cost_tree_fill(struct table *table, const struct call_tree *tree, enum arrangement arrangement)
 {
     vec_each (node, &tree->nodes) {
         const bool by_levels = arrangement == ARRANGED_BY_LEVELS;
@@ -119,41 +119,42 @@ void parts_fill(struct table *table, const struct call_tree *tree, enum arrangem
 }
 
 /* A call tree needs its room for the names. */
-struct column_list parts_columns(const struct sampling_setup *setup, enum arrangement arrangement)
+struct column_list cost_tree_columns(const struct sampling_setup *setup,
+                                     enum arrangement arrangement)
 {
     const bool is_tree = arrangement == ARRANGED_TOP_DOWN || arrangement == ARRANGED_BOTTOM_UP;
-    struct column_list list =
-        cost_text_columns(&part_schema, cost_needs(setup) & ~(is_tree ? (unsigned)NEED_SELF : 0));
+    struct column_list list = cost_text_columns(
+        &cost_node_schema, cost_needs(setup) & ~(is_tree ? (unsigned)NEED_SELF : 0));
     if (arrangement == ARRANGED_TOP_DOWN)
-        column_list_insert(&list, 0, schema_column(&part_schema, "self_percent"));
+        column_list_insert(&list, 0, schema_column(&cost_node_schema, "self_percent"));
     return list;
 }
 
-void parts_order(struct sort_key *two_keys, enum arrangement arrangement)
+void cost_tree_order(struct sort_key *two_keys, enum arrangement arrangement)
 {
     static const struct column rank = {"rank", "TOTAL%", "", get_rank, UNIT_COUNT};
-    const struct column *total = schema_column(&part_schema, "total_percent");
+    const struct column *total = schema_column(&cost_node_schema, "total_percent");
     two_keys[0] = sort_key_natural(arrangement == ARRANGED_AROUND ? &rank
                                    : arrangement == ARRANGED_BY_LEVELS
-                                       ? schema_column(&part_schema, "self_percent")
+                                       ? schema_column(&cost_node_schema, "self_percent")
                                        : total);
     two_keys[1] =
         arrangement == ARRANGED_BY_LEVELS ? sort_key_natural(total) : (struct sort_key){0};
 }
 
-void parts_write(struct buffer *out, const struct prof_report *report, const struct call_tree *tree,
-                 enum arrangement arrangement)
+void cost_tree_write(struct buffer *out, const struct prof_report *report,
+                     const struct call_tree *tree, enum arrangement arrangement)
 {
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     struct query query = {0};
-    parts_fill(&table, tree, arrangement);
-    parts_order(query.sort, arrangement);
+    cost_tree_fill(&table, tree, arrangement);
+    cost_tree_order(query.sort, arrangement);
     table_query(&table, &query, &listing);
     prof_write_header(out, report, NULL);
     const struct column_list chosen = report->is_json
-                                          ? schema_json_columns(&part_schema)
-                                          : parts_columns(&report->log->setup, arrangement);
+                                          ? schema_json_columns(&cost_node_schema)
+                                          : cost_tree_columns(&report->log->setup, arrangement);
     if (!report->is_json) {
         layout_write_table(out, &chosen, &listing, report->width);
         return;

@@ -1,28 +1,28 @@
-#include "libcore/instruments/probe/model/contexts.h"
+#include "libcore/instruments/probe/model/call_counts.h"
 
 enum { SENT_DEPTH = 256 };
 
-void contexts_free(struct contexts *contexts)
+void call_counts_free(struct call_counts *counts)
 {
-    call_tree_free(&contexts->tree);
-    vec_free(&contexts->functions);
-    vec_free(&contexts->threads);
-    intern_free(&contexts->texts);
+    call_tree_free(&counts->tree);
+    vec_free(&counts->functions);
+    vec_free(&counts->threads);
+    intern_free(&counts->texts);
 }
 
-uint32_t contexts_add_function(struct contexts *contexts, struct counted_function function)
+uint32_t call_counts_add_function(struct call_counts *counts, struct counted_function function)
 {
-    function.name = intern_text(&contexts->texts, function.name);
-    function.module = intern_text(&contexts->texts, function.module);
-    function.build_id = intern_text(&contexts->texts, function.build_id);
-    vec_push(&contexts->functions, function);
-    return (uint32_t)contexts->functions.count - 1;
+    function.name = intern_text(&counts->texts, function.name);
+    function.module = intern_text(&counts->texts, function.module);
+    function.build_id = intern_text(&counts->texts, function.build_id);
+    vec_push(&counts->functions, function);
+    return (uint32_t)counts->functions.count - 1;
 }
 
-uint32_t contexts_thread(struct contexts *contexts, uint64_t key, pid_t pid, pid_t tid,
-                         const char *name)
+uint32_t call_counts_thread(struct call_counts *counts, uint64_t key, pid_t pid, pid_t tid,
+                            const char *name)
 {
-    struct call_tree *tree = &contexts->tree;
+    struct call_tree *tree = &counts->tree;
     const size_t count = tree->nodes.count;
     tree->max_nodes = MAX_COUNTED_NODES;
     const uint32_t root = call_tree_child(tree, NO_NODE, LEVEL_THREAD, key);
@@ -30,23 +30,23 @@ uint32_t contexts_thread(struct contexts *contexts, uint64_t key, pid_t pid, pid
         return NO_NODE;
     if (root == count) {
         tree->nodes.items[root].counted.function = NO_FUNCTION;
-        tree->nodes.items[root].counted.thread = (uint32_t)contexts->threads.count;
-        vec_push(&contexts->threads, (struct counted_thread){.pid = pid, .tid = tid});
+        tree->nodes.items[root].counted.thread = (uint32_t)counts->threads.count;
+        vec_push(&counts->threads, (struct counted_thread){.pid = pid, .tid = tid});
     }
     const uint32_t thread = tree->nodes.items[root].counted.thread;
-    memcpy(contexts->threads.items[thread].name, name, sizeof contexts->threads.items->name - 1);
+    memcpy(counts->threads.items[thread].name, name, sizeof counts->threads.items->name - 1);
     return root;
 }
 
-uint32_t contexts_call(struct contexts *contexts, uint32_t parent, uint32_t function,
-                       uint64_t calls)
+uint32_t call_counts_call(struct call_counts *counts, uint32_t parent, uint32_t function,
+                          uint64_t calls)
 {
-    struct call_tree *tree = &contexts->tree;
+    struct call_tree *tree = &counts->tree;
     const size_t count = tree->nodes.count;
     const uint32_t index =
         parent == NO_NODE ? NO_NODE : call_tree_child(tree, parent, LEVEL_FUNCTION, function);
     if (index == NO_NODE) {
-        contexts->lost += calls;
+        counts->lost += calls;
         return NO_NODE;
     }
     struct call_node *node = &tree->nodes.items[index];
@@ -58,19 +58,20 @@ uint32_t contexts_call(struct contexts *contexts, uint32_t parent, uint32_t func
     return index;
 }
 
-void contexts_charge(struct contexts *contexts, uint32_t node, uint64_t self_ns, uint64_t wait_ns)
+void call_counts_charge(struct call_counts *counts, uint32_t node, uint64_t self_ns,
+                        uint64_t wait_ns)
 {
-    struct call_node *nodes = contexts->tree.nodes.items;
+    struct call_node *nodes = counts->tree.nodes.items;
     if (node == NO_NODE || nodes[node].level == LEVEL_THREAD)
         return;
     nodes[node].cost.self.weight += self_ns;
     nodes[node].counted.self_wait_ns += MIN(wait_ns, self_ns);
 }
 
-static void send_names(const struct contexts *contexts, struct event_sink sink)
+static void send_names(const struct call_counts *counts, struct event_sink sink)
 {
     AUTO_MAP struct map leaders = {0};
-    vec_each (function, &contexts->functions)
+    vec_each (function, &counts->functions)
         event_send(sink,
                    (struct event){EVENT_LOCATION, .location = &(struct named_location){
                                                       function->name, .module = function->module,
@@ -80,8 +81,8 @@ static void send_names(const struct contexts *contexts, struct event_sink sink)
     event_send(sink,
                (struct event){EVENT_LOCATION, .location = &(struct named_location){
                                                   .outer = -1, .pseudo_frame = PSEUDO_CUT + 1}});
-    for (size_t i = 0; i < contexts->threads.count; i++) {
-        const struct counted_thread *thread = &contexts->threads.items[i];
+    for (size_t i = 0; i < counts->threads.count; i++) {
+        const struct counted_thread *thread = &counts->threads.items[i];
         uint64_t *leader = &map_put(&leaders, (uint64_t)thread->pid)->number;
         *leader = *leader ?: i + 1;
         event_send(sink,
@@ -112,16 +113,16 @@ static void send_times(const struct call_node *node, int64_t stack, struct event
 }
 
 /* A node below SENT_DEPTH is sent as its function, the mark of a cut, and its anchor's stack. */
-void contexts_send(const struct contexts *contexts, struct event_sink sink)
+void call_counts_send(const struct call_counts *counts, struct event_sink sink)
 {
-    const struct call_node *nodes = contexts->tree.nodes.items;
+    const struct call_node *nodes = counts->tree.nodes.items;
     AUTO_FREE struct {
         uint32_t depth, anchor; /* the node itself, or its ancestor at SENT_DEPTH */
-    } *paths = alloc_zeroed(contexts->tree.nodes.count, sizeof *paths);
+    } *paths = alloc_zeroed(counts->tree.nodes.count, sizeof *paths);
     AUTO_MAP struct map sent = {0}; /* by anchor and function: a stack's number plus 1 */
     int64_t stack[SENT_DEPTH + 2];
-    send_names(contexts, sink);
-    for (uint32_t i = 0; i < contexts->tree.nodes.count; i++) {
+    send_names(counts, sink);
+    for (uint32_t i = 0; i < counts->tree.nodes.count; i++) {
         const struct call_node *node = &nodes[i];
         size_t depth = 0;
         if (node->level == LEVEL_THREAD)
@@ -135,7 +136,7 @@ void contexts_send(const struct contexts *contexts, struct event_sink sink)
         if (!*known) {
             if (is_cut) {
                 stack[depth++] = node->counted.function;
-                stack[depth++] = (int64_t)contexts->functions.count;
+                stack[depth++] = (int64_t)counts->functions.count;
             }
             for (uint32_t at = anchor; nodes[at].level != LEVEL_THREAD; at = nodes[at].parent)
                 stack[depth++] = nodes[at].counted.function;

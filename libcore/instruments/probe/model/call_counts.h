@@ -24,7 +24,7 @@ struct counted_thread {
 };
 
 /* Zero is an empty one. */
-struct contexts {
+struct call_counts {
     struct call_tree tree; /* its nodes use `counted`, and have no locations */
     VEC(struct counted_function) functions;
     VEC(struct counted_thread) threads;
@@ -35,16 +35,17 @@ struct contexts {
     uint64_t probed_calls;                   /* how many calls had that cost */
 };
 
-void contexts_free(struct contexts *contexts);
+void call_counts_free(struct call_counts *counts);
 /* Copies its texts, and returns its index. */
-uint32_t contexts_add_function(struct contexts *contexts, struct counted_function function);
+uint32_t call_counts_add_function(struct call_counts *counts, struct counted_function function);
 /* Each returns a node, or NO_NODE once the tree is full. 15 bytes of the name are read. */
-uint32_t contexts_thread(struct contexts *contexts, uint64_t key, pid_t pid, pid_t tid,
-                         const char *name);
-uint32_t contexts_call(struct contexts *contexts, uint32_t parent, uint32_t function,
-                       uint64_t calls);
+uint32_t call_counts_thread(struct call_counts *counts, uint64_t key, pid_t pid, pid_t tid,
+                            const char *name);
+uint32_t call_counts_call(struct call_counts *counts, uint32_t parent, uint32_t function,
+                          uint64_t calls);
 /* Adds to a node's own time, of which the wait is a part. A root or NO_NODE takes none. */
-void contexts_charge(struct contexts *contexts, uint32_t node, uint64_t self_ns, uint64_t wait_ns);
+void call_counts_charge(struct call_counts *counts, uint32_t node, uint64_t self_ns,
+                        uint64_t wait_ns);
 
 /* The totals of a function, or of an edge: its calls from one caller. */
 struct graph_totals {
@@ -63,9 +64,9 @@ struct call_summary {
 };
 
 /* Also sets the totals of the nodes. */
-void call_summary_build(struct call_summary *summary, struct contexts *contexts);
+void call_summary_build(struct call_summary *summary, struct call_counts *counts);
 void call_summary_free(struct call_summary *summary);
 
 /* Sends the tree as the events of STREAM_TIMED_SAMPLES, for prof. A very deep stack loses its
  * middle. */
-void contexts_send(const struct contexts *contexts, struct event_sink sink);
+void call_counts_send(const struct call_counts *counts, struct event_sink sink);

@@ -1,4 +1,4 @@
-#include "libcore/instruments/probe/counted_calls.h"
+#include "libcore/instruments/probe/preloaded_calls.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #include "libcore/session/preloading.h"
 #include "libcore/symbol/demangle.h"
 
-bool counted_calls_are_offered(const char *program, struct descriptor *descriptors, size_t count)
+bool preloaded_calls_are_offered(const char *program, struct descriptor *descriptors, size_t count)
 {
     CLEANUP(programs_free) struct programs programs;
     bool has_any = false;
@@ -29,7 +29,7 @@ bool counted_calls_are_offered(const char *program, struct descriptor *descripto
     return has_any;
 }
 
-bool counted_calls_prepare(const char *program, int *fd, struct error *error)
+bool preloaded_calls_prepare(const char *program, int *fd, struct error *error)
 {
     struct image *image = image_open_path(program);
     const char *obstacle = preloading_obstacle(program, image);
@@ -52,23 +52,23 @@ struct cell_reader {
     size_t count;
     struct descriptor *descriptors;
     size_t descriptor_count;
-    struct contexts *contexts;
+    struct call_counts *counts;
     struct programs programs;
     struct map files,
         functions; /* by module; and by file and offset, a number plus 1 or UINT64_MAX */
 };
 
-static struct program_file *file_of(struct cell_reader *reading, uint32_t index)
+static struct program_file *file_of(struct cell_reader *reader, uint32_t index)
 {
-    const struct call_cell *cell = index < reading->count ? &reading->cells[index] : NULL;
+    const struct call_cell *cell = index < reader->count ? &reader->cells[index] : NULL;
     if (!cell || cell->kind != CELL_MODULE)
         return NULL;
-    union map_value *slot = map_put(&reading->files, index);
-    const size_t room = MIN((reading->count - index - 1) * sizeof *cell, (size_t)PATH_MAX);
+    union map_value *slot = map_put(&reader->files, index);
+    const size_t room = MIN((reader->count - index - 1) * sizeof *cell, (size_t)PATH_MAX);
     if (slot->pointer || !memchr(cell + 1, '\0', room))
         return slot->pointer;
     struct program_file *file = slot->pointer =
-        programs_add_path(&reading->programs, (const char *)(cell + 1));
+        programs_add_path(&reader->programs, (const char *)(cell + 1));
     if (file && !file->is_tried) {
         file->region.inode = cell->module.inode;
         file->is_program = cell->module.is_program;
@@ -76,89 +76,89 @@ static struct program_file *file_of(struct cell_reader *reading, uint32_t index)
     return file;
 }
 
-static bool is_wanted(const struct cell_reader *reading, const struct program_file *file,
+static bool is_wanted(const struct cell_reader *reader, const struct program_file *file,
                       const char *name)
 {
     static const struct program_file unknown = {"?"};
     bool matches = false;
-    for (struct descriptor *each = reading->descriptors;
-         each < reading->descriptors + reading->descriptor_count; each++)
+    for (struct descriptor *each = reader->descriptors;
+         each < reader->descriptors + reader->descriptor_count; each++)
         if (program_is_named(file ?: &unknown, each) && descriptor_matches(each, IN_FUNCTION, name))
             matches = each->has_matched = true;
     return matches;
 }
 
 /* NO_FUNCTION for one that is not wanted. */
-static uint32_t function_of(struct cell_reader *reading, const struct call_cell *cell)
+static uint32_t function_of(struct cell_reader *reader, const struct call_cell *cell)
 {
-    struct program_file *file = file_of(reading, cell->call.module);
+    struct program_file *file = file_of(reader, cell->call.module);
     const uint64_t offset =
-        cell->call.address - (file ? reading->cells[cell->call.module].module.start : 0);
-    uint64_t *known = &map_put(&reading->functions, hash_mix((uintptr_t)file, offset))->number;
+        cell->call.address - (file ? reader->cells[cell->call.module].module.start : 0);
+    uint64_t *known = &map_put(&reader->functions, hash_mix((uintptr_t)file, offset))->number;
     if (*known)
         return (uint32_t)(*known - 1);
     const struct symbol *symbol =
-        file ? symbol_table_find(program_symbols(&reading->programs, file), offset) : NULL;
+        file ? symbol_table_find(program_symbols(&reader->programs, file), offset) : NULL;
     AUTO_FREE char *name = symbol ? demangle(symbol->name) : NULL;
     const struct counted_function function = {
         name, file ? file->path : "?", file && file->image ? image_build_id(file->image) : "",
         offset};
-    *known = (uint64_t)(is_wanted(reading, file, name ?: "")
-                            ? contexts_add_function(reading->contexts, function)
+    *known = (uint64_t)(is_wanted(reader, file, name ?: "")
+                            ? call_counts_add_function(reader->counts, function)
                             : NO_FUNCTION) +
              1;
     return (uint32_t)(*known - 1);
 }
 
 /* Returns the cell's node plus 1, or 0. An unwanted function shares the node of its caller. */
-static uint32_t take_cell(struct cell_reader *reading, const uint32_t *became, size_t index)
+static uint32_t take_cell(struct cell_reader *reader, const uint32_t *nodes_by_cell, size_t index)
 {
-    const struct call_cell *cell = &reading->cells[index];
-    struct contexts *contexts = reading->contexts;
+    const struct call_cell *cell = &reader->cells[index];
+    struct call_counts *counts = reader->counts;
     if (cell->kind == CELL_THREAD)
-        return contexts_thread(contexts, index, cell->thread.pid, cell->thread.tid,
-                               cell->thread.name) +
+        return call_counts_thread(counts, index, cell->thread.pid, cell->thread.tid,
+                                  cell->thread.name) +
                1;
-    if (cell->kind != CELL_CALL || cell->parent >= index || !became[cell->parent])
+    if (cell->kind != CELL_CALL || cell->parent >= index || !nodes_by_cell[cell->parent])
         return 0;
-    const uint32_t parent = became[cell->parent] - 1, function = function_of(reading, cell);
+    const uint32_t parent = nodes_by_cell[cell->parent] - 1, function = function_of(reader, cell);
     const uint32_t node = function == NO_FUNCTION
                               ? parent
-                              : contexts_call(contexts, parent, function, cell->call.calls);
-    contexts->probed_calls += cell->call.calls;
-    contexts_charge(contexts, node, cell->call.self_ns, cell->call.wait_ns);
+                              : call_counts_call(counts, parent, function, cell->call.calls);
+    counts->probed_calls += cell->call.calls;
+    call_counts_charge(counts, node, cell->call.self_ns, cell->call.wait_ns);
     return node + 1;
 }
 
-void counted_calls_parse(const char *bytes, size_t size, struct descriptor *descriptors,
-                         size_t count, struct contexts *contexts)
+void preloaded_calls_parse(const char *bytes, size_t size, struct descriptor *descriptors,
+                           size_t count, struct call_counts *counts)
 {
-    struct cell_reader reading = {(const void *)bytes, size / sizeof *reading.cells, descriptors,
-                                  count, contexts};
-    AUTO_FREE uint32_t *became = alloc_zeroed(reading.count + 1, sizeof *became);
-    programs_init(&reading.programs);
-    if (reading.count) {
-        contexts->lost += reading.cells->head.lost;
-        contexts->cost_ns = reading.cells->head.cost_ns;
-        contexts->has_stack_switches = reading.cells->head.has_stack_switches;
+    struct cell_reader reader = {(const void *)bytes, size / sizeof *reader.cells, descriptors,
+                                 count, counts};
+    AUTO_FREE uint32_t *nodes_by_cell = alloc_zeroed(reader.count + 1, sizeof *nodes_by_cell);
+    programs_init(&reader.programs);
+    if (reader.count) {
+        counts->lost += reader.cells->head.lost;
+        counts->cost_ns = reader.cells->head.cost_ns;
+        counts->has_stack_switches = reader.cells->head.has_stack_switches;
     }
-    for (size_t i = 1; i < reading.count;
-         i += 1 + (reading.cells[i].kind == CELL_MODULE ? (size_t)reading.cells[i].module.path_cells
-                                                        : 0))
-        became[i] = take_cell(&reading, became, i);
-    programs_free(&reading.programs);
-    map_free(&reading.files);
-    map_free(&reading.functions);
+    for (size_t i = 1; i < reader.count;
+         i +=
+         1 + (reader.cells[i].kind == CELL_MODULE ? (size_t)reader.cells[i].module.path_cells : 0))
+        nodes_by_cell[i] = take_cell(&reader, nodes_by_cell, i);
+    programs_free(&reader.programs);
+    map_free(&reader.files);
+    map_free(&reader.functions);
 }
 
-void counted_calls_read(int fd, struct descriptor *descriptors, size_t count,
-                        struct contexts *contexts)
+void preloaded_calls_read(int fd, struct descriptor *descriptors, size_t count,
+                          struct call_counts *counts)
 {
     struct call_cell head = {0};
     const size_t size = pread(fd, &head, sizeof head, 0) > 0
                             ? MIN(head.head.used, (uint64_t)MAX_CELLS) * sizeof head
                             : 0;
     AUTO_FREE char *bytes = alloc_bytes(size + 1);
-    counted_calls_parse(bytes, (size_t)MAX(pread(fd, bytes, size, 0), 0), descriptors, count,
-                        contexts);
+    preloaded_calls_parse(bytes, (size_t)MAX(pread(fd, bytes, size, 0), 0), descriptors, count,
+                          counts);
 }
