@@ -1,6 +1,9 @@
 #pragma once
 
-/* One function's instructions and source lines, with their costs, loops and hints. */
+/*
+ * Attributes a profile's cost to the instructions and source lines of one function, for prof
+ * annotate.
+ */
 
 #include "libcore/profile/call_tree.h"
 #include "libcore/profile/loops.h"
@@ -25,10 +28,10 @@ struct annotated_instruction {
     const struct annotated_line *line; /* NULL if it is unknown */
     bool starts_line, is_hot;
     unsigned hints, loop_depth;      /* a bit for each hint */
-    char loops[MAX_LOOP_LEVELS + 1]; /* a picture, from the outermost */
+    char loops[MAX_LOOP_LEVELS + 1]; /* the loop marks, outermost first */
 };
 
-/* It borrows from the routine, and has to stay in place. */
+/* It borrows the disassembly. It must not move, since its costs point to `scale`. */
 struct annotation {
     const struct disassembly *disassembly;
     struct scale scale;
@@ -43,8 +46,8 @@ void annotation_free(struct annotation *annotation);
 
 #define HINTED_TRAITS (TRAIT_DIVIDES | TRAIT_LOCKS | TRAIT_X87 | TRAIT_CONVERTS)
 
-/* Hints go to hot instructions; or if the profile is empty, to all that earn them. */
+/* Gives hints to the hot instructions, or to all that deserve one if the profile is empty. */
 void annotation_build(struct annotation *annotation, const struct disassembly *disassembly,
                       const struct profile_source *source);
-/* A row's own weight; but in a function that does nothing by itself, the calls are what is hot. */
+/* A row's own weight, or its total weight if the function has no own weight at all. */
 uint64_t annotation_heat(const struct annotation *annotation, const struct cost *cost);

@@ -11,9 +11,7 @@ void comparison_free(struct comparison *comparison)
     vec_free(&comparison->changes);
 }
 
-/*
- * Counts of samples are taken to vary as Poisson's law says. The error holds the variance so far.
- */
+/* Sample counts follow a Poisson distribution. Until finish(), `error` holds the variance. */
 static void add_amount(struct difference *difference, struct sampled amount, double factor,
                        bool is_after)
 {

@@ -1,13 +1,13 @@
 #pragma once
 
-/* What has become dearer or cheaper from one profile to another, function by function. */
+/* Compares two profiles function by function, with the sampling error, for prof diff. */
 
 #include "libcore/profile/call_tree.h"
 
-/* In the profiles' unit; or where shares are compared, in percent. */
+/* In the profiles' unit, or in percent if shares are compared. */
 struct difference {
     double before, after;
-    double error; /* of their difference: chance alone stays within it 19 times in 20 */
+    double error; /* the 95% confidence interval of after - before */
 };
 
 struct function_change {
@@ -16,7 +16,7 @@ struct function_change {
     const struct comparison *comparison;
 };
 
-/* It borrows the functions, and has to stay in place. */
+/* It borrows the functions. It must not move, since its changes point to it. */
 struct comparison {
     const struct sampling_setup *setup; /* NULL where shares are compared */
     struct difference all;
@@ -29,10 +29,10 @@ void comparison_free(struct comparison *comparison);
 bool comparison_build(struct comparison *comparison, const struct call_tree *before,
                       const struct call_tree *after, bool by_shares, struct error *error);
 
-/* A change, in percent of all that was before. */
+/* Converts a change to percent of the whole earlier profile. */
 double comparison_percent(const struct comparison *comparison, double change);
 /*
- * The first rise of more than that many percent, even with its error taken off: of a function by
- * itself, or else of all. NULL if there is none.
+ * The first function whose own cost rose by more than `percent` plus its error. Failing that, the
+ * whole profile if that did. Otherwise NULL.
  */
 const struct difference *comparison_regression(const struct comparison *comparison, double percent);

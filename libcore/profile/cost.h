@@ -1,6 +1,8 @@
 #pragma once
 
-/* How much of a profile something has, by itself and with what it calls. */
+/*
+ * The cost of a function, line or other row of a profile: its own, and its total with its callees.
+ */
 
 #include "libcore/profile/profile.h"
 #include "libcore/record/timed.h"
@@ -9,7 +11,7 @@ struct sampled {
     uint64_t weight, samples;
 };
 
-/* What costs are set against. */
+/* The whole that a cost's percentages refer to, and the unit of its weights. */
 struct scale {
     const struct sampling_setup *setup;
     struct sampled all;
@@ -18,7 +20,7 @@ struct scale {
 struct cost {
     struct sampled self, total;
     const struct scale *scale;
-    const struct profile_entry *counted; /* last, so that recursion counts once */
+    const struct profile_entry *counted; /* the last entry added, so that recursion counts once */
 };
 
 static inline void sampled_add(struct sampled *amount, const struct profile_entry *entry)

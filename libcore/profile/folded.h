@@ -1,10 +1,10 @@
 #pragma once
 
-/* Folded stacks, as the tools for flame graphs write them, read into a sample log. */
+/* Reads folded stacks, the input format of flame graph tools, into a sample log. */
 
 #include "libcore/profile/sample_log.h"
 
 enum { MAX_FOLDED_MIB = 512 };
 
-/* `text` is used up. The error says at which line, and leaves out the file's name. */
+/* Overwrites `text`. An error gives the line number, but not the file's name. */
 bool folded_read(struct sample_log *log, struct buffer *text, struct error *error);

@@ -1,9 +1,9 @@
 #include "libcore/profile/loops.h"
 
-/* For all of a function's searches together, so that they take no more than linear time. */
+/* One budget for all the searches in a function keeps the time linear. */
 enum { STEPS_FOR_EACH_INSTRUCTION = 256 };
 
-/* Where it jumps to within the function, or the count. */
+/* The index of the jump's target, or the list's count if that is outside the function. */
 static size_t target_of(const instruction_list *list, const struct instruction *jump)
 {
     const struct instruction *target = jump->traits & TRAIT_JUMPS && jump->traits & TRAIT_HAS_TARGET
@@ -12,7 +12,10 @@ static size_t target_of(const instruction_list *list, const struct instruction *
     return target ? (size_t)(target - list->items) : list->count;
 }
 
-/* A jump back to a shared ending, from code that was moved out of the way, is no loop. */
+/*
+ * Whether the jump can be reached again from its target. A jump from cold code back to a shared
+ * epilogue cannot, and so is no loop.
+ */
 static bool is_loop(const instruction_list *list, const struct code_loop *loop, size_t *reached)
 {
     const size_t mark = loop->last + 1;

@@ -1,12 +1,12 @@
 #pragma once
 
-/* The loops in a function's code. */
+/* Finds the loops in a function's machine code, and how they nest. */
 
 #include "libcore/symbol/instruction.h"
 
 enum { MAX_LOOP_LEVELS = 4 };
 
-/* From the instruction that is jumped back to, up to the last that does so. */
+/* A range of instructions, from a jump target to the last jump back to it. */
 struct code_loop {
     size_t first, last;
     unsigned level; /* 0 for one that overlaps no smaller one; no two of one level overlap */
@@ -14,5 +14,5 @@ struct code_loop {
 
 typedef VEC(struct code_loop) loop_list;
 
-/* Those that would need a further level are left out. */
+/* Loops nested beyond MAX_LOOP_LEVELS are left out. */
 loop_list loops_find(const instruction_list *instructions);

@@ -32,7 +32,7 @@ static const void *keep(struct intern_pool *pool, const void *bytes, size_t size
     return pool->entries.items[index].bytes;
 }
 
-/* They are compared as bytes, so their padding is cleared. */
+/* Modules and functions are interned as bytes, so their padding has to be zero. */
 static const struct function *function_of(struct named_stacks *stacks,
                                           const struct named_location *named)
 {

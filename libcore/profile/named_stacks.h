@@ -1,6 +1,9 @@
 #pragma once
 
-/* Stacks that came with their names, as EVENT_LOCATION and EVENT_STACK, and so need no files. */
+/*
+ * Stores the stacks of a recording. They come with their names (EVENT_LOCATION and EVENT_STACK), so
+ * no ELF file is needed.
+ */
 
 #include "libcore/base/intern.h"
 #include "libcore/profile/stack_list.h"
@@ -8,7 +11,7 @@
 
 struct numbered_location {
     const struct source_location *location;
-    struct frame frame; /* in stacks; it has this number in place of a module */
+    struct frame frame; /* its `module` is this location's number */
 };
 
 /* It must not move once it has been initialised. */
@@ -21,5 +24,5 @@ struct named_stacks {
 
 void named_stacks_init(struct named_stacks *stacks);
 void named_stacks_free(struct named_stacks *stacks);
-/* It ignores other events. A number that has not been announced reads as a cut. */
+/* Ignores other events. An unknown location number becomes PSEUDO_CUT. */
 void named_stacks_take(struct named_stacks *stacks, const struct event *event);

@@ -1,6 +1,9 @@
 #pragma once
 
-/* Weighted stacks by thread. It grows with the number of distinct stacks, not with time. */
+/*
+ * A profile sums the weights of samples by thread and stack. It grows with the number of distinct
+ * stacks, not with time.
+ */
 
 #include "libcore/base/intern.h"
 #include "libcore/profile/stack_list.h"
@@ -11,7 +14,7 @@ struct profile_thread {
     pid_t tid, pid;
     char name[TASK_NAME_SIZE];
     uint64_t weight, running_weight;
-    /* Only from a recording, where an id may stand for one thread after another. */
+    /* Set only from a recording, where a tid may be reused: its number, and its main thread's. */
     uint32_t number, leader;
     const char *process_name;
 };
@@ -19,14 +22,14 @@ struct profile_thread {
 struct profile_entry {
     uint32_t thread, stack; /* indexes into `threads` and `stacks` */
     uint64_t weight, running_weight, count;
-    unsigned cpu; /* as in a sample, if entries are kept apart by that */
+    unsigned cpu; /* its number plus 1, or 0 unless split by CPU */
 };
 
 /* The waits for one mutex while one thread had it. */
 struct contention {
     struct lock_wait lock;
     pid_t first_waiter;
-    bool has_more; /* waiters */
+    bool has_more; /* than one waiter */
     uint64_t weight;
 };
 
@@ -38,8 +41,8 @@ struct profile {
     VEC(struct contention) contentions;
     struct process_info info;
     struct intern_pool stacks;
-    const struct stack_list *borrowed; /* in place of those, or NULL */
-    uint64_t samples; /* these and the warnings go by counts, where there are any */
+    const struct stack_list *borrowed; /* used instead of `stacks`, or NULL */
+    uint64_t samples; /* the entries' counts, or their weights where they have none */
     uint64_t ticks, lost;
     int64_t started_ns, elapsed_ns;
     uint64_t weight, guessed_weight, pseudo_frame_weights[PSEUDO_COUNT];
@@ -52,7 +55,7 @@ void profile_free(struct profile *profile);
 /* Events of other kinds than it needs are ignored. */
 void profile_take(struct profile *profile, const struct event *event);
 
-/* For one whose stacks are borrowed, and whose threads are there. */
+/* Only for a profile with `borrowed` stacks. The entry's thread has to be there already. */
 void profile_add_entry(struct profile *profile, const struct profile_entry *entry);
 
 /* NULL if there is none. */

@@ -158,7 +158,7 @@ const struct logged_code *sample_log_code(const struct sample_log *log,
     return slot ? &log->codes.items[slot->number - 1] : NULL;
 }
 
-/* How much of its weight lies at or after a time: its ticks go back from its own. */
+/* The part of a sample's weight at or after a time. Its ticks end at the sample's own time. */
 static uint64_t weight_since(const struct sample_log *log, const struct logged_sample *sample,
                              int64_t time_ns)
 {

@@ -1,6 +1,9 @@
 #pragma once
 
-/* All of a recording of prof's: every sample with its time. Profiles are drawn from it. */
+/*
+ * Holds a whole prof recording in memory: every sample with its time. A profile of any time range
+ * is built from it.
+ */
 
 #include "libcore/profile/named_stacks.h"
 #include "libcore/profile/stack_filter.h"
@@ -12,7 +15,7 @@ struct logged_sample {
     uint64_t weight;
     uint32_t thread, stack;
     uint32_t calls;
-    uint16_t cpu; /* as in a sample */
+    uint16_t cpu; /* its number plus 1, or 0 */
     bool is_blocked;
 };
 
@@ -49,12 +52,12 @@ void sample_log_free(struct sample_log *log);
 void sample_log_take(struct sample_log *log, const struct event *event);
 struct event_sink sample_log_sink(struct sample_log *log);
 
-/* Where a sample's time begins. */
+/* The start of the interval that a sample stands for. */
 int64_t sample_log_begin_ns(const struct sample_log *log, const struct logged_sample *sample);
 /* NULL if the log has no code of that function. */
 const struct logged_code *sample_log_code(const struct sample_log *log,
                                           const struct function *function);
 
-/* The samples in a range, as a profile that borrows from the log. Its entries count them. */
+/* Sums the samples in a range into a profile, which borrows the log's stacks. */
 struct profile sample_log_profile(const struct sample_log *log, struct sample_range range,
                                   bool splits_cpus);

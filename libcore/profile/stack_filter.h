@@ -1,6 +1,6 @@
 #pragma once
 
-/* Which of a profile's stacks are looked at, and which of their frames. */
+/* Filters a profile's stacks and frames, for options such as --focus, --exclude and --charge. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/profile/profile.h"
@@ -8,9 +8,9 @@
 typedef VEC(const char *) pattern_list;
 
 /*
- * A pattern is a glob. It names a function with or without its parameters, or one without a name by
- * its offset; a library with or without what follows a dot, and a thread by its name or id. Zero
- * leaves everything as it is.
+ * Each pattern is a glob. A function matches with or without its parameters, or by its offset if it
+ * has no name. A library matches with or without what follows a dot, and a thread by its name or
+ * id. A filter of zeros keeps everything.
  */
 struct stack_filter {
     pattern_list threads;
@@ -21,7 +21,7 @@ struct stack_filter {
     size_t max_depth; /* a deeper stack loses its middle; 0 for no limit */
     bool skips_inlined;
 
-    /* The rest is only for samples that have kept their times. */
+    /* The rest applies only to a sample log, which has times and processes. */
     pattern_list processes;
     struct sample_range {
         int64_t from_ns, to_ns; /* from the start; a `to_ns` of 0 is the end */
@@ -29,7 +29,10 @@ struct stack_filter {
     } range;
 };
 
-/* The name, which may be NULL, may also go on after the pattern with the character `sequel`. */
+/*
+ * A name also matches if `sequel` follows the pattern in it, as '(' does in "f(int)". NULL never
+ * does.
+ */
 bool patterns_match(const pattern_list *patterns, const char *name, char sequel);
 bool patterns_match_function(const pattern_list *patterns, const struct function *function);
 /* By the function's name or by its library's. */
@@ -38,7 +41,7 @@ bool patterns_match_code(const pattern_list *patterns, const struct function *fu
 /* The patterns' texts stay borrowed. */
 struct stack_filter stack_filter_copy(const struct stack_filter *filter);
 void stack_filter_free(struct stack_filter *filter);
-/* Words for what it does. It adds nothing for one that does nothing. */
+/* Describes the filter for a report's header. It adds nothing if the filter keeps everything. */
 void stack_filter_describe(struct buffer *out, const struct stack_filter *filter);
 bool stack_filter_shows_thread(const struct stack_filter *filter,
                                const struct profile_thread *thread);

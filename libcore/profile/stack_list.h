@@ -1,6 +1,6 @@
 #pragma once
 
-/* Numbered stacks, and what names their frames. */
+/* A list of stacks that are referred to by number, with the namer for their frames. */
 
 #include "libcore/base/vec.h"
 #include "libcore/record/stack.h"
@@ -29,7 +29,7 @@ struct stack {
     size_t depth;
 };
 
-/* One that it does not have is empty, as is any in a list that is NULL. */
+/* The stack is empty if the number is out of range or the list is NULL. */
 static inline struct stack stack_list_get(const struct stack_list *list, uint64_t number)
 {
     static const struct frame none;
@@ -39,9 +39,7 @@ static inline struct stack stack_list_get(const struct stack_list *list, uint64_
     return (struct stack){list->frames.items + first, list->ends.items[number] - first};
 }
 
-/*
- * Goes through a stack's locations from the innermost, with inlined functions. Set the first two.
- */
+/* Iterates over a stack's locations, innermost first. Set `list` and `number`. */
 struct location_walk {
     const struct stack_list *list;
     uint64_t number;

@@ -1,6 +1,8 @@
 #pragma once
 
-/* Threads that are shown as one. */
+/*
+ * Merges threads with the same or similar stacks into groups, each of which is shown as one tree.
+ */
 
 #include "libcore/profile/stack_filter.h"
 
@@ -11,10 +13,9 @@ enum merging {
 };
 
 struct thread_group {
-    struct profile_thread
-        first; /* with the weights of them all, as far as the stack filter shows them */
+    struct profile_thread first; /* its weights are the whole group's, after filtering */
     uint32_t count;
-    bool is_rest; /* they have in common only that there were too many groups */
+    bool is_rest; /* it holds all the threads beyond the limit */
 };
 
 struct thread_groups {
@@ -24,6 +25,6 @@ struct thread_groups {
 
 void thread_groups_free(struct thread_groups *groups);
 
-/* Beyond the `limit` busiest groups, unless that is 0, the rest make one more. */
+/* Unless `limit` is 0, all groups but that many of the busiest are merged into one more. */
 struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum merging merging,
                                         size_t limit);

@@ -24,7 +24,7 @@ static void measure_stacks(struct timeline *timeline, const struct stack_filter 
     }
 }
 
-/* Where its track is noted, or NULL if the sample is left out. */
+/* The sample's entry in `track_of`, or NULL if the filter leaves it out. */
 static uint32_t *slot_of(const struct timeline *timeline, const struct logged_sample *sample)
 {
     if (!timeline->depths[sample->stack] || !timeline->is_shown[sample->thread] ||

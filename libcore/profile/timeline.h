@@ -1,6 +1,6 @@
 #pragma once
 
-/* A sample log along its time: a track for each thread or CPU, cut into bins. */
+/* Lays a sample log out over time: a track for each thread or CPU, divided into bins. */
 
 #include "libcore/profile/sample_log.h"
 
@@ -9,7 +9,7 @@ enum track_kind { TRACK_THREAD, TRACK_CPU, TRACK_LOSSES };
 struct track {
     enum track_kind kind;
     const struct profile_thread *thread;
-    unsigned cpu; /* as in a sample */
+    unsigned cpu; /* its number plus 1, or 0 */
     uint64_t weight, running_weight;
 };
 
@@ -28,16 +28,16 @@ struct timeline {
 void timeline_free(struct timeline *timeline);
 #define AUTO_TIMELINE CLEANUP(timeline_free)
 
-/* Of all the time, whatever the stack filter says of that. The busiest threads come first. */
+/* Covers the whole recording, whatever the filter's time range. The busiest threads come first. */
 struct timeline timeline_build(const struct sample_log *log, const struct stack_filter *filter,
                                bool is_by_cpu);
 
 struct bin {
-    double running, blocked; /* weights; for losses, how many records in the first */
-    double depth;            /* the mean, of the running if there are any */
+    double running, blocked; /* weights; on the track of losses, `running` counts records */
+    double depth;            /* mean stack depth, of the running samples if there are any */
     const struct logged_sample *example;
 };
 
-/* `width` bins for each of these tracks, one track after another. To be freed. */
+/* Returns `width` bins for each track, one track after another. The caller frees them. */
 struct bin *timeline_bins(const struct timeline *timeline, const struct track *const *tracks,
                           size_t count, int64_t from_ns, int64_t to_ns, size_t width);

@@ -1,6 +1,8 @@
 #pragma once
 
-/* What guessing a frame needs to know of machine code. Each arch_*.c implements this. */
+/*
+ * Recognises prologues, calls and epilogues, for guessing a frame. Each arch_*.c implements this.
+ */
 
 #include "libcore/base/macros.h"
 
@@ -11,7 +13,10 @@ uint64_t arch_frame_size(const uint8_t *code, size_t size);
 
 enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 
-/* What ends with these CALL_SIZE bytes. `distance` leads from there to a direct call's target. */
+/*
+ * The kind of call that these CALL_SIZE bytes end with. For a direct call, `distance` is from their
+ * end to its target.
+ */
 enum call_kind arch_call_before(const uint8_t *code, int64_t *distance);
 
 /* Code that takes one word off the stack, perhaps into the frame pointer, and returns. */

@@ -6,7 +6,7 @@
 #include "libcore/symbol/expression.h"
 #include "libcore/symbol/image_internal.h"
 
-/* A run of the rule's operations. */
+/* A DWARF expression, as a range of the rule's `operations`. */
 struct expression {
     uint32_t first, count;
     unsigned register_number;

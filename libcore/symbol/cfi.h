@@ -21,7 +21,9 @@ bool cfi_rule_is_signal_frame(const struct cfi_rule *rule);
 /* Whether the frame is found from the frame pointer. */
 bool cfi_rule_needs_fp(const struct cfi_rule *rule, const struct abi *abi);
 
-/* Whether it says where the caller's value of a register is, which is else still the same. */
+/*
+ * Whether the rule says where the caller's value of a register is. If not, the value is unchanged.
+ */
 bool cfi_rule_saves(const struct cfi_rule *rule, unsigned number);
 
 enum step {

@@ -76,7 +76,7 @@ static bool find_target(const char *operands, uint64_t *target)
     return end > word && !*end;
 }
 
-/* VEX and EVEX instructions, of which capstone knows only some, all have the same build. */
+/* capstone knows only some VEX and EVEX instructions, but all have the same layout. */
 static size_t vector_instruction_size(const uint8_t *code, size_t size)
 {
     enum { LONGEST = 7 };
@@ -95,7 +95,7 @@ static size_t vector_instruction_size(const uint8_t *code, size_t size)
                : 0;
 }
 
-/* Where it is not known how long one is, what follows would be garbage, up to a jump's target. */
+/* If the length is unknown, what follows would decode as garbage, so skip to a jump's target. */
 static void skip_undecodable(const struct decoder *decoder, const instruction_list *list,
                              const uint8_t *code, size_t size, struct instruction *instruction)
 {

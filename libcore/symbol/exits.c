@@ -62,7 +62,7 @@ const char *exits_check_entry(const struct image *image, uint64_t offset)
     return is_sound ? NULL : "its first instruction cannot be probed safely";
 }
 
-/* A tail call has given up its frame. Without tables it may have. */
+/* A tail call has already popped its frame. Without unwind tables, any jump might have. */
 static bool may_be_frameless(struct image *image, uint64_t offset)
 {
     enum { X86_SP = 7, ARM_SP = 31 };
@@ -100,7 +100,7 @@ static void add_exit(const struct decoding *decoding, enum leave leave,
     vec_free(&again);
 }
 
-/* The place that an operand gives by its distance from the instruction, or 0. */
+/* The address of an operand that is relative to the instruction pointer, or 0. */
 static uint64_t operand_address(const struct image *image, const struct instruction *instruction)
 {
     const char *text = instruction->text, *relative = strstr(text, "[rip"),
@@ -210,7 +210,7 @@ static const char *take_jump(struct decoding *decoding, const instruction_list *
     return NULL;
 }
 
-/* The length of these is certain, and they are no branches. */
+/* Whether an undecoded instruction still has a known length, and is no branch. */
 static bool is_harmlessly_unknown(const struct image *image, const struct instruction *instruction)
 {
     const uint32_t word = word_at(image, instruction->offset);
@@ -226,7 +226,10 @@ static bool runs_off_its_end(const instruction_list *list)
     return !(list->items[count - 1].traits & (TRAIT_LEAVES | TRAIT_CALLS));
 }
 
-/* What looks like a return may be data. An address alone may be a label's, if it jumps to such. */
+/*
+ * Data in the code could look like a return. Taking an address inside the function is harmless only
+ * if it also has an indirect jump, as with a computed goto.
+ */
 static bool has_data_inside(const struct decoding *decoding, const instruction_list *list)
 {
     bool has_label = false, jumps_to_labels = false;

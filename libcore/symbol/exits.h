@@ -1,16 +1,24 @@
 #pragma once
 
 /*
- * Where a function can be probed. A probe on its return address would break exceptions and deep
- * recursion, so its return instructions and tail jumps are probed instead.
+ * Finds the instructions at which a function ends, so that uprobes can report its returns.
+ *
+ * A uretprobe replaces the return address, which breaks exceptions and deep recursion. So the
+ * function is disassembled, with the cold parts that the compiler has moved away, and each return
+ * instruction and tail jump gets an ordinary uprobe. A uprobe on data or in the middle of an
+ * instruction would corrupt the target, so whatever is in doubt is refused with a reason.
+ *
+ * A function that jumps back to its first instruction would hit its entry probe again. Such a jump
+ * gets a probe too, as does the instruction after it if it is conditional, so that the pairing can
+ * tell a loop from a new call.
  */
 
 #include "libcore/symbol/instruction.h"
 #include "libcore/symbol/symbols.h"
 
 struct function_exit {
-    enum leave leave; /* LEAVE_NOT for the places that tell a loop to its start from a call */
-    uint64_t offset, target; /* of LEAVE_TABLE_JUMP, the second is that of the pointer */
+    enum leave leave;        /* LEAVE_NOT at the sites of a loop to the entry */
+    uint64_t offset, target; /* for LEAVE_TABLE_JUMP, `target` is where the pointer is */
     bool loops_back;
     char operand[64]; /* of LEAVE_COMPUTED */
 };
@@ -20,7 +28,7 @@ struct function_exits {
     bool loops_to_start;
 };
 
-/* Both return why it cannot be done safely, or NULL. */
+/* Both return why the function cannot be probed safely, or NULL. */
 const char *exits_check_entry(const struct image *image, uint64_t offset);
 const char *exits_find(struct function_exits *exits, struct image *image,
                        struct symbol_table *symbols, struct code_extent function);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The DWARF expressions that unwind tables use. None of them loops, and nor does this. */
+/* Evaluates the DWARF expressions that unwind tables use. It has no branches, so it always ends. */
 
 #include <elfutils/libdw.h>
 

@@ -22,7 +22,7 @@ struct image {
     extent_list functions;
 };
 
-/* libelf takes a file's word for its size, which holes and compression can make anything. */
+/* libelf allocates what a file claims, and a sparse or compressed file can claim any size. */
 static bool is_plausible_size(int fd, uint64_t size)
 {
     enum { BLOCK_SIZE = 512, MOST_GROWTH = 100, ALWAYS = 16 << 20 };
@@ -391,8 +391,8 @@ int code_extent_compare(const void *left, const void *right)
 }
 
 /*
- * libdw does not decode where a description starts. Compilers write four bytes that count from
- * their own place, and four for the size; anything else comes out as a start that has no rule.
+ * libdw does not decode an FDE's range. Compilers write it as a 4-byte relative start and a 4-byte
+ * size. Any other encoding gives a start that has no rule, which image_function_at() refuses.
  */
 static void read_functions(struct image *image)
 {

@@ -1,8 +1,9 @@
 #pragma once
 
 /*
- * An ELF file of the target's, and so untrusted. It is read, never mapped, so that truncating it
- * cannot fault us. An image belongs to one thread, since libelf and libdw are not thread-safe.
+ * Reads an ELF file: its segments, sections, code and unwind tables. The file is the target's, and
+ * so untrusted. It is read, never mapped, so that truncating it cannot fault us. An image belongs
+ * to one thread, since libelf and libdw are not thread-safe.
  */
 
 #include "libcore/linux/proc/region.h"
@@ -50,7 +51,7 @@ bool image_is_of_go(const struct image *image);
 /* A guess: it is a static C program without the note that glibc adds to each. */
 bool image_is_static_musl(const struct image *image);
 
-/* As in its header; 0 for a debug file, which has no code. */
+/* The header's e_machine, or 0 for a debug file, which has no code. */
 unsigned image_machine(const struct image *image);
 
 struct code_extent {
@@ -63,5 +64,5 @@ int code_extent_compare(const void *left, const void *right);
 
 /* Its functions in order, by the unwind tables: stripped files have them too. */
 const extent_list *image_functions(struct image *image);
-/* The one around an offset, or NULL. */
+/* The function that contains an offset, or NULL. */
 const struct code_extent *image_function_at(struct image *image, uint64_t offset);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* An image as the rest of this folder sees it. */
+/* Gives the other files of this folder the libelf and libdw handles of an image. */
 
 #include <elfutils/libdw.h>
 #include <gelf.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Machine code, taken apart. */
+/* The types of disassembled code: an instruction, what it does, and a function's list of them. */
 
 #include "libcore/base/vec.h"
 #include "libcore/record/stack.h"
@@ -9,8 +9,8 @@
 enum leave {
     LEAVE_NOT,
     LEAVE_RETURN,
-    LEAVE_JUMP,       /* to another function, which returns in its location */
-    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed location */
+    LEAVE_JUMP,       /* to another function, which returns on its behalf */
+    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed address */
     LEAVE_COMPUTED,   /* either that, or a jump within it */
 };
 
@@ -39,7 +39,7 @@ struct instruction {
 
 typedef VEC(struct instruction) instruction_list;
 
-/* The code of a function. */
+/* A disassembled function. */
 struct disassembly {
     const struct function *function;
     int64_t modified_ns; /* of its file; 0 if unknown */

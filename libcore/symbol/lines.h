@@ -1,6 +1,6 @@
 #pragma once
 
-/* Source lines and inlined calls, from DWARF. */
+/* Looks up the source line and the inlined calls at an address, in DWARF. */
 
 #include "libcore/symbol/image.h"
 
@@ -21,8 +21,8 @@ struct source_line {
 enum { MAX_INLINED = 64 };
 
 /*
- * What a linked address is part of: the line in the function that was compiled, and then in each
- * function that was inlined there. Returns how many, of at most MAX_INLINED; 0 if it is unknown.
+ * Fills in the line of a linked address in the compiled function, and then in each function that
+ * was inlined there. Returns how many, of at most MAX_INLINED; 0 if the address is unknown.
  */
 size_t line_table_find(struct line_table *table, uint64_t address, struct source_line *lines);
 

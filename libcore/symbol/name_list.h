@@ -1,6 +1,6 @@
 #pragma once
 
-/* Names of code from a file of text: a JIT compiler's perf map, or the kernel's list of symbols. */
+/* Looks up names of code in a text file: a JIT compiler's perf map, or /proc/kallsyms. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/vec.h"

@@ -1,15 +1,15 @@
 #pragma once
 
 /*
- * Which instructions can take a uprobe. The kernel refuses some, silently if the file is not loaded
- * yet, and some kernels mistake others.
+ * Tells which instructions can take a uprobe. The kernel refuses some, silently if the file is not
+ * loaded yet, and some kernels emulate others wrongly.
  */
 
 #include "libcore/base/macros.h"
 
 enum { LONGEST_INSTRUCTION = 15 };
 
-/* `bytes` begin with it. */
+/* The instruction is at the start of `bytes`. */
 bool is_probeable_on_x86(const uint8_t bytes[static LONGEST_INSTRUCTION]);
 bool is_probeable_on_arm(uint32_t word);
 

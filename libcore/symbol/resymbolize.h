@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * Puts names to the nameless frames of a text report of sample's, by the build ids that it lists.
- */
+/* Names the ??? frames of a saved text report of sample, by the build ids that it lists. */
 
 #include "libcore/base/error.h"
 #include "libcore/symbol/debug_files.h"
@@ -12,8 +10,8 @@ struct resymbolized {
 };
 
 /*
- * Appends the report, without what came to stand around it or before its lines on its way. `text`
- * is used up.
+ * Appends the report without the text, quote marks and indentation that an email or an issue
+ * tracker put around it. Overwrites `text`.
  */
 bool resymbolize(struct buffer *out, struct buffer *text, const struct debug_search *search,
                  struct resymbolized *counts, struct error *error);

@@ -29,6 +29,6 @@ struct namer symbolizer_namer(struct symbolizer *symbolizer);
  */
 bool symbolizer_read_function(struct symbolizer *symbolizer, struct frame *frame,
                               struct function_code *code, struct buffer *bytes);
-/* Appends those of a module, in no order and some of them twice. */
+/* Appends a module's functions, in no order and some of them twice. */
 void symbolizer_list_functions(struct symbolizer *symbolizer, uint32_t number,
                                extent_list *functions);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* An image's functions, sorted for look-up: libdwfl would scan them all for each address. */
+/* Looks up an image's function symbols by address. libdwfl would scan them all for each look-up. */
 
 #include "libcore/symbol/image.h"
 
@@ -13,7 +13,7 @@ struct symbol {
     uint32_t name_at;
 };
 
-/* In a file. Those of a large program have many megabytes, of which a report needs a few lines. */
+/* Where a string table is in its file. It can be many megabytes, so names are read as needed. */
 struct string_table {
     int fd;
     uint64_t start, size;
@@ -32,7 +32,7 @@ void symbol_table_free(struct symbol_table *table);
 /* Adds the functions of a program or of its debug file. `base` is the program's image_base(). The
  * image has to stay open. */
 void symbol_table_add(struct symbol_table *table, const struct image *image, uint64_t base);
-/* Gives each with its name, which lasts for that call only. */
+/* Calls `take` for each symbol. Its name is valid only during that call. */
 void symbol_table_each(const struct symbol_table *table,
                        void (*take)(void *context, const struct symbol *symbol), void *context);
 /* The function that holds the offset, never just a near one; of its aliases, the public one. Valid

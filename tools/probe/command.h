@@ -1,6 +1,6 @@
 #pragma once
 
-/* What probe's command line asks. */
+/* probe's parsed command line, and the three things that it can do: list, trace and count calls. */
 
 #include "libcore/instruments/probe/catalog.h"
 #include "libcore/instruments/probe/model/condition.h"

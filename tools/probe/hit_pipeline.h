@@ -1,9 +1,6 @@
 #pragma once
 
-/*
- * probe's pipeline: hits go through the pairing and the condition, into groups, a call graph or
- * lines.
- */
+/* probe's pipeline: it pairs hits, tests the condition, and then groups, counts or prints them. */
 
 #include "libcore/instruments/probe/model/condition.h"
 #include "libcore/instruments/probe/report/groups.h"
@@ -17,7 +14,7 @@
 struct hit_pipeline {
     struct pipeline pipeline;
 
-    /* The owner's to set. */
+    /* The owner sets these. */
     const struct condition *condition;
     struct group_table *groups; /* or NULL */
     struct grouping *grouping;
@@ -35,7 +32,7 @@ struct hit_pipeline {
     bool has_guessed;      /* GUESSED_SIGN_NOTICE is among them */
 };
 
-/* Release its pipeline. What it is given has to outlive it; the contexts may be NULL. */
+/* Free it with pipeline_release(). The arguments have to outlive it; `counts` may be NULL. */
 struct hit_pipeline *hit_pipeline_new(const struct probe_options *options,
                                       const struct debug_search *search,
                                       struct call_counts *counts);

@@ -1,4 +1,4 @@
-/* probe: an exact question to a running program. */
+/* probe: prints, counts and times the hits of probes in running programs and the kernel. */
 
 #include <unistd.h>
 
@@ -93,9 +93,7 @@ static const struct tool_option options[] = {
     {0},
 };
 
-/*
- * The first operand is one, and so is any other with two colons. The rest are left as the targets.
- */
+/* The first operand is a descriptor, and so is any other with two colons. The rest are targets. */
 static bool take_descriptors(struct command_line *line, struct error *error)
 {
     size_t kept = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A recording's pages: by levels, as call trees, as a flame graph and as a timeline. */
+/* prof's full-screen view of a recording: summaries, call trees, a flame graph and a timeline. */
 
 #include "libcore/profile/naming/loaded_profile.h"
 #include "tui/view.h"
@@ -10,7 +10,7 @@ struct prof_view_options {
     struct tree_shape shape;
     struct levels levels;
     bool is_tree, is_timeline, merges_threads;
-    const struct function *centre; /* whose callers and callees; or NULL */
+    const struct function *centre; /* to show the callers and callees of; or NULL */
 };
 
 /* The loaded profile has to outlive it. */

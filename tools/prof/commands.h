@@ -1,6 +1,6 @@
 #pragma once
 
-/* prof's commands, and what they share. */
+/* Declares prof's commands, and the options and helpers that they share. */
 
 #include "libcore/profile/naming/loaded_profile.h"
 #include "tools/common/scope.h"
@@ -21,7 +21,7 @@ const char *file_operand(struct run *run, size_t most);
 option_parser option_cpu; /* int64_t, plus 1 */
 option_parser option_syntax, option_remapping;
 
-/* The stack filter has to leave some time. */
+/* Fails if the filter's time range leaves nothing. */
 bool check_range(const struct stack_filter *filter, const struct sample_log *log,
                  struct error *error);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the files of prof's browser share. */
+/* The state of prof's browser, which browser.c and tracks.c share. */
 
 #include "libcore/profile/report/report.h"
 #include "tools/common/tree_browser.h"

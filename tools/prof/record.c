@@ -159,9 +159,7 @@ static void start_clock(struct control *control, int64_t start_ns)
     control->limit = loop_timer(control->run->loop, time_ns, 0, (struct callback){finish, control});
 }
 
-/*
- * Perf events give samples before the source says that it has begun, and it hears of the end late.
- */
+/* Trims samples to --time. Perf events come before EVENT_READY, and the source stops late. */
 static void trim_to_time(struct control *control, struct event *event)
 {
     const struct stack_options *stack_options = &follow.request.options;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Where every thread spends its time: sample. */
+/* sample's pipeline, which collects stacks into a profile, and its full-screen call tree. */
 
 #include "libcore/profile/call_tree.h"
 #include "libcore/symbol/symbolizer.h"

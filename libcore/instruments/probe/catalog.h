@@ -1,12 +1,12 @@
 #pragma once
 
-/* Finds the probes that descriptors name, and the sites at which to arm them. */
+/* Finds the probes that descriptors name, and the sites at which to attach them. */
 
 #include "libcore/base/job.h"
 #include "libcore/instruments/probe/descriptor.h"
 #include "libcore/process/lookup.h"
 
-/* The second is for those that take the kernel a perf event each, and long to remove. */
+/* Tracepoints and kprobes have a lower limit: each needs a perf event, which is slow to remove. */
 enum { MAX_PROBES = 5000, MAX_KERNEL_PROBES = 250, MAX_SITES = 60000 };
 
 struct catalog_request {
@@ -31,5 +31,5 @@ void catalog_free(void *catalog);
 struct job *catalog_start(struct loop *loop, struct catalog_request *request,
                           void (*receive)(void *owner, void *catalog), void *owner);
 
-/* What a calibration probes, in our own code. */
+/* An empty function of ours that is probed to measure the cost of a probe. */
 void catalog_calibration_call(void);

@@ -1,6 +1,9 @@
 #pragma once
 
-/* provider:module:function:name, what it matches, and what it comes near if it matches nothing. */
+/*
+ * Parses and matches probe descriptors, provider:module:function:name. If one matches nothing, the
+ * nearest names are suggested.
+ */
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/error.h"
@@ -27,7 +30,10 @@ struct descriptor {
     bool prefers_program; /* libraries count only if the program itself has no match */
     bool has_matched;     /* a function that the library has counted */
 
-    /* While a search is repeated that found nothing: the furthest part that failed. */
+    /*
+     * Set while a failed search is repeated, to find the last part that failed and its nearest
+     * names.
+     */
     bool seeks_near;
     enum descriptor_part failed_part;
     struct near_name nearest[NEAREST_NAMES];
@@ -40,7 +46,7 @@ bool descriptor_parse_calls(struct descriptor *descriptor, const char *text, str
 
 /* A module may lack what follows a dot or a dash, and a function its parameters. */
 bool descriptor_matches(struct descriptor *descriptor, enum descriptor_part part, const char *text);
-/* Sets what the probe wants of its entry and its return. False if it is neither. */
+/* Sets the probe's `wants_entry` and `wants_return`. False if the descriptor matches neither. */
 bool descriptor_matches_ends(struct descriptor *descriptor, struct probe *probe);
-/* Words that nothing matches, and returns false. */
+/* Sets the error for a descriptor that matches nothing, and returns false. */
 bool descriptor_fail(const struct descriptor *descriptor, struct error *error);

@@ -27,8 +27,7 @@ static bool list_programs(struct search *search, struct error *error)
     return search->has_programs = true;
 }
 
-/* The set has a file for each of the programs', at the same index, but keeps open only those in
- * use. */
+/* The set's files have the same indexes as `programs`, but only those in use are kept open. */
 static uint32_t keep_file(struct search *search, const struct program_file *file)
 {
     struct probe_set *set = search->set;
@@ -98,7 +97,10 @@ static void match_symbol(void *context, const struct symbol *symbol)
             ->offset = probe.offset;
 }
 
-/* An old version, kept beside one that is refused, would have hardly any of that name's calls. */
+/*
+ * Gives each new probe its usual name. It also drops an old symbol version whose name was refused
+ * as an IFUNC, since that version would see hardly any of the calls.
+ */
 static void choose_names(const struct file_search *self, size_t first)
 {
     struct search *search = self->search;
@@ -296,7 +298,10 @@ static const char *check_static_probe(const struct search *search, struct site *
     return check_mapping(file, site);
 }
 
-/* Its entry can do without its exits, unless it loops back there. */
+/*
+ * Returns why it cannot be probed, or NULL. Exits are needed only for returns and loops to the
+ * entry.
+ */
 static const char *find_function_sites(struct search *search, size_t index)
 {
     struct site *entry = &search->set->sites.items[index];

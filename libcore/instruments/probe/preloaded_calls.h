@@ -1,7 +1,8 @@
 #pragma once
 
 /*
- * The calls of a program that was built with -finstrument-functions, counted by our library in it.
+ * Counts the calls of a program built with -finstrument-functions, by preloading our library into
+ * it and reading the file in which that counts.
  */
 
 #include "libcore/base/error.h"
@@ -9,7 +10,9 @@
 #include "libcore/instruments/probe/model/call_counts.h"
 #include "libcore/profile/stack_filter.h"
 
-/* Whether the program or its libraries call the compiler's hooks, as all that are named do. */
+/*
+ * Whether the program or a library calls the hooks, and every module that a descriptor names does.
+ */
 bool preloaded_calls_are_offered(const char *program, struct descriptor *descriptors, size_t count);
 /* Sets our environment for a command. `fd` is the file that it will count in; close it on failure
  * too. */

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the providers share while a catalog is made. */
+/* The state and helpers that the providers share while they fill a catalog. */
 
 #include "libcore/instruments/probe/catalog.h"
 #include "libcore/instruments/probe/programs.h"
@@ -14,26 +14,28 @@ struct search {
     struct map indexes; /* by a probe's identity, from 1 */
     struct programs programs;
     bool has_programs;
-    VEC(struct omission) inlined; /* they follow those of whole functions */
+    VEC(struct omission) inlined; /* listed after the omissions of whole functions */
     struct tracefs_instance tracefs;
     bool has_tracefs;
 };
 
-/* Returns the probe if it is new. One that was there only comes to want more. */
+/* Returns the probe if it is new. Otherwise it only adds `wants_entry` and `wants_return`. */
 struct probe *search_add(struct search *search, uint64_t identity, struct probe probe);
-/* To the latest probe. False once it has all that it can have. */
+/* Adds an argument to the latest probe. False if that has MAX_PROBE_ARGUMENTS already. */
 bool search_add_argument(struct search *search, struct probe_argument argument);
-/* For the latest probe. */
+/* Adds a site to the latest probe. */
 struct site *search_add_site(struct search *search, struct site site);
-/* The arguments and the entry's site of a function that has them in those registers. */
+/* Adds the entry site of the latest probe, and an argument for each register in `list`. */
 struct site *search_add_entry(struct search *search, const char *list, enum fetch_text text);
 const char *search_text(struct search *search, const char *text);
 bool search_is_over_limit(const struct search *search);
-/* Notes if a file, whose symbols have been read, has inlined calls of the descriptor's functions.
+/*
+ * Adds an omission if the file has inlined calls of the descriptor's functions. Its symbols must
+ * have been read.
  */
 void search_inlined_calls(struct search *search, struct program_file *file);
 
-/* Each returns false if the provider cannot be had. */
+/* Each adds one provider's matches, and returns false if the provider is not available. */
 typedef bool provider_search(struct search *search, struct error *error);
 provider_search search_syscalls, search_tracepoints, search_kernel, search_timer, search_functions,
     search_static_probes;

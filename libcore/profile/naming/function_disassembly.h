@@ -1,16 +1,21 @@
 #pragma once
 
-/* A function's instructions with their locations: from its file, and into or out of a recording. */
+/*
+ * Disassembles a function and gives each instruction its source location. The code comes from an
+ * ELF file or a recording, and can be sent to a recording.
+ */
 
 #include "libcore/profile/naming/location_sender.h"
 #include "libcore/profile/sample_log.h"
 #include "libcore/symbol/instruction.h"
 #include "libcore/symbol/symbolizer.h"
 
-/* Free a routine's instructions when done. It borrows its locations. */
+/* The caller frees a disassembly's `instructions`. Their locations are borrowed. */
 
-/* The one around a frame. Only instructions with one of the traits get locations of their own,
- * unless that is 0. */
+/*
+ * Reads the function that contains a frame. Unless `traits` is 0, only instructions with one of
+ * them get their own locations, which saves time.
+ */
 bool disassembly_read(struct disassembly *disassembly, struct symbolizer *symbolizer,
                       struct frame frame, bool is_att, unsigned traits);
 bool disassembly_of_log(struct disassembly *disassembly, const struct sample_log *log,
@@ -19,6 +24,6 @@ bool disassembly_of_log(struct disassembly *disassembly, const struct sample_log
 /* Sends EVENT_CODE, after working out the rows for code that starts at a frame. */
 void disassembly_send(struct location_sender *sender, struct event_sink sink, struct namer namer,
                       struct frame start, struct function_code code);
-/* The same for the function around a frame. Returns its size, or 0. */
+/* The same for the function that contains a frame. Returns its size, or 0. */
 size_t disassembly_send_from_file(struct location_sender *sender, struct event_sink sink,
                                   struct symbolizer *symbolizer, struct frame frame);

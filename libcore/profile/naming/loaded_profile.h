@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * A recording that is being looked at, and what this machine's files can add to it: names, code and
- * sources. A file that does not answer holds it up for a moment.
+ * A recording in memory, with the names, code and sources that local files can add to it. A file
+ * that does not answer is given up after a short timeout.
  */
 
 #include "libcore/profile/naming/function_disassembly.h"
@@ -46,18 +46,18 @@ struct naming_counts loaded_profile_add_names(struct loaded_profile *loaded);
 struct profile_source loaded_profile_source(struct loaded_profile *loaded,
                                             const struct profile *profile,
                                             const struct stack_filter *filter);
-/* With the code that the log has, or else with that of a file of the same build. */
+/* Uses the code in the log, or else that in a file of the same build. */
 bool loaded_profile_annotate(struct loaded_profile *loaded, const struct profile_source *source,
                              const struct function *function, struct annotation *annotation,
                              struct buffer *notes, struct error *error);
-/* What to say of samples that an interrupt took, which comes late; NULL for any others. */
+/* The notice about skid if the samples were taken by an interrupt, or else NULL. */
 const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
                                        const struct profile_source *source);
 
-/* In place of a recording: a program, as module 0. Lists its functions in order. */
+/* Opens a program instead of a recording, as module 0, and lists its functions by address. */
 bool loaded_profile_open_program(struct loaded_profile *loaded, const char *path,
                                  extent_list *functions, struct error *error);
-/* The first of those that matches, or NULL. */
+/* The first of the functions that matches, or NULL. */
 const struct function *loaded_profile_find_function(struct loaded_profile *loaded,
                                                     const extent_list *functions,
                                                     const pattern_list *patterns);

@@ -1,6 +1,9 @@
 #pragma once
 
-/* Locations as EVENT_LOCATION, each once, so that a stream needs no files. */
+/*
+ * Sends each source location once, as EVENT_LOCATION, so that a stream can be read without ELF
+ * files.
+ */
 
 #include "libcore/base/map.h"
 #include "libcore/record/event.h"
@@ -11,11 +14,14 @@ struct location_sender {
     int64_t count;
 };
 
-/* Its names, after sending the locations where it was inlined. */
+/* Returns the location's payload, after sending the locations that it was inlined into. */
 struct named_location location_sender_describe(struct location_sender *sender,
                                                struct event_sink sink,
                                                const struct source_location *location);
-/* Both return its number. The second sends nothing if one with the same names has been sent. */
+/*
+ * Both send a location and return its number. location_sender_send() skips one that was sent
+ * before.
+ */
 int64_t location_sender_add(struct location_sender *sender, struct event_sink sink,
                             const struct named_location *named);
 int64_t location_sender_send(struct location_sender *sender, struct event_sink sink,

@@ -68,7 +68,8 @@ static bool leads_here(const char *directory, const char *here)
 }
 
 /*
- * A program could name any secret as its source. Those directories that we work in are no secret.
+ * A program could name any secret file as its source, so root shows only what everyone can read.
+ * The working directory and its ancestors count as searchable.
  */
 static bool is_public(int fd, const char *path, const char *here)
 {

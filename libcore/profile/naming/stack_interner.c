@@ -8,13 +8,13 @@ enum {
     MAX_REMEMBERED_STACKS = 1 << 20, /* one that is forgotten is merely sent again */
     CODE_BUDGET = 256 << 10,
     SELF_FACTOR = 16, /* a function's own time counts so much more than that of its callees */
-    COLDEST = 1000,   /* in parts of the whole */
+    COLDEST = 1000,   /* code with less than 1/COLDEST of the heat is not sent */
 };
 
 struct known_thread {
     pid_t pid, tid;
     char name[TASK_NAME_SIZE];
-    int64_t number, leader; /* the first is -1 until it has been sent */
+    int64_t number, leader; /* `number` is -1 until the thread has been sent */
 };
 
 struct sent_frame {

@@ -1,15 +1,15 @@
 #pragma once
 
 /*
- * Turns the events of STREAM_STACKS, which lean on open files and on ids that are reused, into
- * those of STREAM_TIMED_SAMPLES, which stand alone.
+ * Gives each thread, frame and stack a permanent id, so that a recording can be read without the
+ * program's files. It turns the events of STREAM_STACKS into those of STREAM_TIMED_SAMPLES.
  */
 
 #include "libcore/symbol/symbolizer.h"
 
 struct stack_interner;
 
-/* The symbolizer is for the caller to feed, and has to outlive it. */
+/* The caller passes the events to the symbolizer, which has to outlive the interner. */
 struct stack_interner *stack_interner_new(struct symbolizer *symbolizer, struct event_sink sink);
 void stack_interner_free(struct stack_interner *interner);
 

@@ -1,6 +1,9 @@
 #pragma once
 
-/* A profile's call tree: rows of struct call_node. */
+/*
+ * Writes functions, stacks and the trees of call_tree_build() as tables, text, JSON and folded
+ * stacks.
+ */
 
 #include "libcore/profile/call_tree.h"
 #include "libcore/profile/stack_list.h"
@@ -26,10 +29,10 @@ void call_graph_fill(struct table *table, const struct call_tree *tree);
 /* The busiest threads first, and under them the heaviest calls. */
 struct sort_key call_graph_order(void);
 
-/* All of it, in that order. */
+/* Lists the whole tree in that order. */
 void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing);
 
-/* Escaped, with its module, and with at most so many cells for its name. */
+/* Writes a function and its module, escaped. The name takes at most `cells`. */
 void function_write(struct buffer *out, const struct function *function, bool is_long,
                     size_t cells);
 /* The same with its file and line. */
@@ -42,14 +45,16 @@ void stack_write_json(struct buffer *out, const char *key, const struct stack_li
 void stack_step_write_json(struct buffer *out, const struct stack_step *step);
 void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long);
 
-/* These four are not escaped. The first is as flame graphs have it, with "_[k]" for the kernel. */
+/*
+ * These four do not escape. function_add_label() follows flame graphs, with "_[k]" for the kernel.
+ */
 void function_add_label(struct buffer *out, const struct function *function, bool is_long);
 void function_describe(struct buffer *out, const struct function *function);
 void thread_group_describe(struct buffer *out, const struct thread_group *group);
 /* Valid until the next call. */
 const char *call_node_label(const struct call_node *node);
 
-/* Nor is this: its first few functions, outside the kernel if it has any there. */
+/* Adds a stack's innermost functions, not escaped. It skips the kernel's if there are others. */
 void stack_describe(struct buffer *out, const char *prefix, const struct stack_list *stacks,
                     uint64_t number);
 
@@ -57,5 +62,5 @@ void stack_describe(struct buffer *out, const char *prefix, const struct stack_l
 void interval_describe(struct buffer *out, int64_t interval_ns);
 /* One line on the samples taken and the rate reached, without its newline. */
 void profile_describe(struct buffer *out, const struct profile *profile);
-/* The same on what is cut, guessed or lost. It adds nothing if all is well. */
+/* One line on the stacks that were cut, guessed or lost. It adds nothing if there are none. */
 void profile_describe_warnings(struct buffer *out, const struct profile *profile);

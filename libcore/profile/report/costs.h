@@ -1,13 +1,11 @@
 #pragma once
 
-/* The columns of any row that begins with a struct cost. */
+/* The cost columns, for any table whose row type begins with a struct cost. */
 
 #include "libcore/profile/cost.h"
 #include "libcore/report/column.h"
 
-/*
- * A column's `needs`: it is shown only where the weights are of this kind, or rows have such costs.
- */
+/* Bits of a column's `needs`: it is shown only if the profile has that kind of weight or count. */
 enum {
     NEED_TIME = 1 << 0,
     NEED_EVENTS = 1 << 1,
@@ -18,9 +16,9 @@ enum {
     NEED_CALLS = 1 << 6,
 };
 
-/* All that a recording's rows have. */
+/* The NEED_ bits that a recording with this setup satisfies. */
 unsigned cost_needs(const struct sampling_setup *setup);
-/* Those for text, without the ones that need something else. */
+/* The schema's text columns whose needs are all among `needs`. */
 struct column_list cost_text_columns(const struct schema *schema, unsigned needs);
 /* An amount of nanoseconds, events or bytes; absent unless the setup is of that kind. */
 struct value cost_value(const struct sampling_setup *setup, unsigned kind, double amount);

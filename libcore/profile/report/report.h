@@ -1,6 +1,6 @@
 #pragma once
 
-/* A recording of prof's, written out. */
+/* Writes prof's reports: the header, trees, timeline, annotation, comparison and pprof export. */
 
 #include "libcore/profile/annotation.h"
 #include "libcore/profile/comparison.h"
@@ -16,13 +16,13 @@ struct prof_report {
     bool is_json;
 };
 
-/* None of these is escaped: what was sampled and how; how much; and what the filters leave. */
+/* Lines of the header, not escaped: what was sampled, how much, and which filters apply. */
 void prof_describe_subject(struct buffer *out, const struct sample_log *log);
 void prof_describe_samples(struct buffer *out, const struct prof_report *report);
 void prof_describe_filters(struct buffer *out, const struct prof_report *report);
-/* Nor is this: a line for each thing that the reader should know. */
+/* Adds a line, not escaped, for each warning about the recording. */
 void prof_list_notes(struct buffer *out, const struct sample_log *log);
-/* The share of its ticks that our clock kept, which is also that of the times that are shown. */
+/* The percentage of the due ticks that were taken. The times shown are short by the rest. */
 double prof_reached_percent(const struct sample_log *log);
 enum { ENOUGH_TICKS_PERCENT = 95 };
 
@@ -51,19 +51,19 @@ void timeline_write(struct buffer *out, const struct prof_report *report,
 extern const struct schema instruction_schema, line_schema;
 void annotation_fill_instructions(struct table *table, const struct annotation *annotation);
 void annotation_fill_lines(struct table *table, const struct annotation *annotation);
-/* Its name, module and costs. Not escaped. */
+/* The function's name, module and costs. Not escaped. */
 void annotation_describe(struct buffer *out, const struct annotation *annotation);
-/* A line for each. */
+/* Adds a line of advice for each bit of `hints`. */
 void hints_describe(struct buffer *out, unsigned hints);
 /* After a header. In JSON, as members of the object that is open. */
 void annotation_write(struct buffer *out, const struct prof_report *report,
                       const struct annotation *annotation);
-/* Only its hints, as lines of text or as items of the array that is open. */
+/* Writes only the hints, as lines of text or as items of the array that is open. */
 void annotation_write_hints(struct buffer *out, const struct annotation *annotation, bool is_json);
 
 /* `limit` is the percentage of --fail-above, or negative. */
 void comparison_write(struct buffer *out, const struct comparison *comparison, double limit,
                       size_t width, bool is_json);
 
-/* In pprof's format, not yet packed. */
+/* Writes pprof's protocol buffer, without the gzip around it. */
 void prof_write_pprof(struct buffer *out, const struct prof_report *report);

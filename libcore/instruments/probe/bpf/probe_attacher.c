@@ -21,7 +21,7 @@ enum { CHECK_PERIOD_MS = 10 };
 
 /* A target whose code is armed. */
 struct armed_target {
-    pid_t pid, tid; /* the second is the thread that the kernel goes by */
+    pid_t pid, tid; /* `tid` is the thread that the probes are attached by */
     VEC(int) fds;
 };
 
@@ -46,7 +46,7 @@ static int create_multi_link(struct multi_link link)
     return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &link, sizeof link);
 }
 
-/* The first kernels that had them probed one thread only; the fix also began to refuse this pid. */
+/* Early multi-uprobe links probed only one thread. The fix also made the kernel refuse pid -1. */
 bool probe_attacher_finds_multi_links(void)
 {
     static const struct bpf_insn nothing[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
@@ -186,7 +186,7 @@ static struct probing_gap gap_of(const struct probe_attacher *attacher, struct d
                                                                               : GAP_IN_USER_CODE};
 }
 
-/* The oldest but the first, which may not look dead yet; or 0. */
+/* The oldest thread other than the main one, which may not look dead yet; or 0. */
 static pid_t find_later_thread(pid_t pid)
 {
     pid_list tids = {0};

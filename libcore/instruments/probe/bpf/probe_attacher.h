@@ -1,6 +1,16 @@
 #pragma once
 
-/* The helper process that arms probes, and arms them again where the kernel drops them. */
+/*
+ * Runs the helper process that attaches the probes and holds their descriptors.
+ *
+ * Attaching a uprobe takes the mmap lock of each process that maps the file, and can wait beyond
+ * SIGKILL, so the tool never does it itself. The helper exits, and so detaches everything, when its
+ * socket closes.
+ *
+ * The kernel drops a process's probes when the thread that they were attached by goes away, and its
+ * perf events at a privileged exec. The BPF program notes each case in a map. The helper polls that
+ * map, attaches again, and sends the tool a gap to report.
+ */
 
 #include "libcore/instruments/probe/probing.h"
 
@@ -16,10 +26,13 @@ struct probe_attacher {
 bool probe_attacher_finds_multi_links(void);
 enum { ATTACH_UPROBE_MULTI = 48 };
 
-/* Set the first three. It fills in each arm's failure. Stop it on failure too. */
+/* Set all but `pid` and `socket`. It fills in each site's `failure`. Stop it on failure too. */
 bool probe_attacher_start(struct probe_attacher *attacher, struct arming *arming,
                           struct error *error);
-/* Each adds to the list: those that the helper has dealt with since; and those that it has not. */
+/*
+ * The first adds the gaps that the helper has handled since the last call, the second those
+ * pending.
+ */
 void probe_attacher_take_gaps(const struct probe_attacher *attacher, gap_list *gaps);
 void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
                                    const struct arming *arming, gap_list *gaps);

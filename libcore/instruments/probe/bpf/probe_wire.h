@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the probes' BPF program shares with its loader, beside hits. */
+/* The settings, maps' keys and constants that the BPF program shares with its loader. */
 
 #include "libcore/instruments/probe/model/hit.h"
 

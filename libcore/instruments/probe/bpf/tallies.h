@@ -1,6 +1,6 @@
 #pragma once
 
-/* Reads what the probes' program has counted or summed up, as hits that each stand for many. */
+/* Reads the counts and aggregates that the BPF program keeps, as hits that each stand for many. */
 
 #include "libcore/instruments/probe/probing.h"
 
@@ -11,7 +11,7 @@ struct tallies {
 };
 
 void tallies_free(struct tallies *tallies);
-/* Each gives what has come since the last time, from the map of that name. */
+/* Each passes on the increase since its last call, from the map `counts` or `aggregates`. */
 void tallies_read_counts(struct tallies *tallies, int map, const struct arming *arming,
                          struct hit_taker taker);
 void tallies_read(struct tallies *tallies, int map, const struct arming *arming,

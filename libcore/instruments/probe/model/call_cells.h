@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * The file in memory in which probe's library counts calls: an array of cells, shared by all the
- * command's processes, that outlives any of them. A cell's parent comes before it.
+ * The layout of the memfd in which probe's library counts calls. It is an array of cells that all
+ * the command's processes share, and it outlives them. A cell's parent comes before it.
  */
 
 #include <limits.h>

@@ -132,7 +132,10 @@ static int type_of(const struct term *term)
                : FIELD_VALUE_NUMBER;
 }
 
-/* An argument is what it is compared with, and a thread may be given by its id. */
+/*
+ * Checks that both terms have one type. An untyped argument takes the type of the other term, and
+ * `thread` compared with a number means `tid`.
+ */
 static bool agree(struct parser *parser, struct test *test)
 {
     for (size_t i = 0; i < 2; i++) {

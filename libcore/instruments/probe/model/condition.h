@@ -1,6 +1,9 @@
 #pragma once
 
-/* The test of --where. A comparison with something unknown is neither true nor false. */
+/*
+ * Parses and evaluates the condition of --where. A comparison with an unknown value is neither true
+ * nor false.
+ */
 
 #include "libcore/instruments/probe/model/field.h"
 
@@ -27,7 +30,7 @@ struct term {
 struct test {
     enum test_kind kind;
     bool is_negated;
-    uint32_t left, right; /* earlier tests, for the first three kinds */
+    uint32_t left, right; /* earlier tests, for TEST_OR, TEST_AND and TEST_NOT */
     struct term terms[2];
 };
 

@@ -110,7 +110,7 @@ static bool is_as_text(const struct field *field, const struct probe_argument *a
     return field->cast == CAST_TEXT || (!field->cast && argument->is_text);
 }
 
-/* Nothing says how many a function has. */
+/* Nothing says how many arguments an untyped function has, so only the first few are shown. */
 size_t probe_shown_arguments(const struct probe *probe, const struct probe_set *set)
 {
     const bool is_untyped = probe->argument_count && !probe_argument(set, probe, 0)->type;
@@ -220,7 +220,7 @@ static struct field_value text(const char *value)
     return (struct field_value){value ? FIELD_VALUE_TEXT : FIELD_VALUE_UNKNOWN, .text = value};
 }
 
-/* Two at a time, for both sides of a comparison. */
+/* Two buffers take turns, so that both sides of a comparison stay valid. */
 static struct buffer *room(void)
 {
     static struct buffer rooms[2];

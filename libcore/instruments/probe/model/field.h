@@ -1,6 +1,6 @@
 #pragma once
 
-/* What can be asked of a firing, in a condition, a key or a line. */
+/* The fields of a hit, such as pid, arg0 or elapsed, that --where, --by and --fields can name. */
 
 #include "libcore/base/error.h"
 #include "libcore/instruments/probe/model/pairing.h"
@@ -29,16 +29,16 @@ enum field_kind {
     "probe provider module function point time pid tid process thread cpu stack retval errno "     \
     "elapsed args"
 
-/* The last is for a pointer to text that is compared with a number. */
+/* CAST_NUMBER is for a pointer to text that is compared with a number. */
 enum cast { CAST_NONE, CAST_TEXT, CAST_INT, CAST_HEX, CAST_NUMBER };
 
 struct field {
     enum field_kind kind;
     enum cast cast;
     int position;  /* of an argument, or -1 if it goes by its name */
-    char name[48]; /* that */
+    char name[48]; /* of an argument */
     char key[56];  /* in JSON */
-    bool is_usual; /* it was not asked for, and so need not make sense for these probes */
+    bool is_usual; /* a default field, which need not apply to these probes */
 };
 
 /* Whether it is the same for all of a site's hits. */
@@ -65,18 +65,18 @@ struct field_list {
     size_t count;
 };
 
-/* Reads one like "pid", "args.pid" or "str(arg1)", and moves on. Otherwise says what is wrong. */
+/* Scans a field like "pid", "args.pid" or "str(arg1)". Returns what is wrong with it, or NULL. */
 const char *field_scan(const char **cursor, struct field *field);
-/* Adds those of a list with commas. */
+/* Adds the fields of a comma-separated list. */
 bool field_list_parse(struct field_list *list, const char *text, struct error *error);
 
-/* Has the probes fetch what it needs, and notes what else the source has to give. */
+/* Makes the probes fetch what the field needs, and sets the options that it requires. */
 bool field_bind(const struct field *field, struct probe_set *set, struct probe_options *options,
                 struct error *error);
-/* Of an argument, or -1 if that probe has no such. */
+/* The position of the field's argument, or -1 if the probe has no such argument. */
 int field_position(const struct field *field, const struct probe_set *set,
                    const struct probe *probe);
-/* Once all are bound. */
+/* Call it after the last field_bind(). It sets the shape of the hits. */
 void fields_finish_binding(struct probe_set *set, struct probe_options *options);
 
 struct field_value {
@@ -84,7 +84,7 @@ struct field_value {
     bool is_untyped, is_address; /* for a number */
     bool is_cut;                 /* for a text */
     int64_t number;
-    const char *text; /* valid until the next is read but one */
+    const char *text; /* valid until two more fields have been read */
 };
 
 struct field_value field_read(const struct field *field, const struct paired_hit *paired);

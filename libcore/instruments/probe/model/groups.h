@@ -1,6 +1,6 @@
 #pragma once
 
-/* Firings counted by their keys, with the statistics of one value. */
+/* Counts hits by the keys of --by, with the statistics and histogram of --value. */
 
 #include "libcore/instruments/probe/model/field.h"
 
@@ -15,13 +15,13 @@ struct value_bins {
 struct group {
     const struct grouping *grouping;
     const struct field_value *keys;
-    uint64_t count, valued; /* the second had a value */
+    uint64_t count, valued; /* `valued` counts the hits that had a value */
     __int128 sum;
     int64_t min, max;
     struct value_bins bins;
 };
 
-/* Set the first three and zero the rest. */
+/* Set `keys`, `value` and `has_histograms`; zero the rest. */
 struct grouping {
     struct field_list keys;
     const struct field *value; /* or NULL */
@@ -31,7 +31,7 @@ struct grouping {
     VEC(struct group *) groups;
     struct intern_pool identities;
     struct buffer scratch;
-    uint64_t total, ungrouped; /* the second came when there was room for no more */
+    uint64_t total, ungrouped; /* `ungrouped` counts the hits beyond MAX_GROUPS */
 };
 
 void grouping_free(struct grouping *grouping);

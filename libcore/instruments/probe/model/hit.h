@@ -1,6 +1,9 @@
 #pragma once
 
-/* What a probe is to fetch, and what it then reports. The BPF program includes this too. */
+/*
+ * Describes what the BPF program fetches at a site (a plan), and the record that it sends (a hit).
+ * The BPF program includes this too.
+ */
 
 #include <linux/types.h>
 
@@ -35,8 +38,7 @@ struct site_plan {
     struct fetch link;   /* where a function will return to */
     struct fetch result; /* or where it jumps */
     struct fetch arguments[MAX_PROBE_ARGUMENTS];
-    /* Those of the above that are a tally's keys, and then its value; each with its bit of
-     * `missing`. */
+    /* The fetches that are an aggregate's keys and then its value, and their bits of `missing`. */
     struct fetch tallied[TALLY_KEYS + 1];
     __u8 tallied_slots[TALLY_KEYS + 1];
     __u8 is_in_go_program;
@@ -70,7 +72,7 @@ struct hit {
     __u64 result, stack;
     __u32 site;
     __u32 task;       /* the same for one thread, in any namespace; idle tasks have one each */
-    __u32 generation; /* another after an exec */
+    __u32 generation; /* changes with each exec */
     __u32 lost;       /* hits before this one */
     __s32 pid, tid;   /* 0 in another PID namespace */
     __u32 missing;

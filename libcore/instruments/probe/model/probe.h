@@ -1,6 +1,8 @@
 #pragma once
 
-/* The probes that a run has asked for, and the places where they are armed. */
+/*
+ * The probes that a run has asked for, and their sites: the instructions and events to attach to.
+ */
 
 #include "libcore/base/intern.h"
 #include "libcore/instruments/probe/model/hit.h"
@@ -29,14 +31,16 @@ struct probe_argument {
     bool is_text, is_address;
 };
 
-/* A point; or a function or a call, with its entry and its return. */
+/*
+ * Either a single point, such as a tracepoint, or a function or system call with entry and return.
+ */
 struct probe {
     enum provider provider;
     const char *module, *function;
-    const char *point; /* NULL for the second kind */
+    const char *point; /* NULL for a function or system call */
     bool wants_entry, wants_return;
     bool loops_to_start;          /* its first instruction may be run more than once a call */
-    bool is_go, is_in_go_program; /* the second is also true of its C and assembly */
+    bool is_go, is_in_go_program; /* `is_in_go_program` also covers its C and assembly */
     bool is_calibration;          /* it is in our own code */
     uint32_t file;                /* of the providers for user code */
     uint64_t offset, size;        /* of a user's function, as in a frame */
@@ -48,12 +52,12 @@ struct site {
     uint32_t probe;
     bool is_entry; /* or a point */
     enum leave leave;
-    /* A jump back to the entry; or where one goes on if it is not taken. */
+    /* `loops_back` is a jump to the entry. `is_for_loops` is also the instruction after it. */
     bool is_for_loops, loops_back;
     bool needs_loaded_file;  /* the kernel finds its semaphore only once the file is loaded */
-    uint64_t offset, target; /* as in a frame; the second is that of LEAVE_JUMP */
+    uint64_t offset, target; /* as in a frame; `target` is for LEAVE_JUMP */
     uint64_t file_offset, semaphore; /* in the file */
-    uint64_t number;                 /* a call's, doubled, plus 1 for 32 bits; an id; a period */
+    uint64_t number;                 /* 2 * system call + is 32-bit; tracepoint id; timer period */
     struct site_plan plan;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* An exact call graph: rows of struct graph_totals. */
+/* Writes the report of probe --calls. Its rows are struct graph_totals. */
 
 #include "libcore/instruments/probe/model/call_counts.h"
 #include "libcore/instruments/probe/model/probe.h"
@@ -12,7 +12,7 @@ struct call_report {
     const struct probe_set *set; /* for what it left out */
     const char *targets, *source;
     struct sort_key order;
-    size_t rows, width; /* the first is 0 for all */
+    size_t rows, width; /* `rows` is 0 for all */
     const warning_list *warnings;
 };
 

@@ -1,11 +1,11 @@
 #pragma once
 
-/* An aggregation: rows of struct group. */
+/* Writes the table of probe --by and --value. Its rows are struct group. */
 
 #include "libcore/instruments/probe/model/groups.h"
 #include "libcore/report/table.h"
 
-/* Its columns depend on the question. It must not move once it has been initialised. */
+/* Its columns depend on the keys. It must not move once it has been initialised. */
 struct group_table {
     const struct grouping *grouping;
     struct column columns[MAX_KEYS + 5];
@@ -24,7 +24,7 @@ void group_write_alone(struct buffer *out, const struct group_table *groups,
 typedef VEC(char *) warning_list;
 
 void warnings_free(warning_list *warnings);
-/* A line for each; and the array "warnings". */
+/* These write a "Doubt:" line for each warning, and the JSON array "doubts". */
 void warnings_write_text(struct buffer *out, const warning_list *warnings);
 void warnings_write_json(struct buffer *out, const warning_list *warnings);
 
@@ -33,7 +33,7 @@ struct group_report {
     const struct probe_set *set;
     uint64_t lost;
     int64_t elapsed_ns;
-    size_t rows, width; /* the first is 0 for all */
+    size_t rows, width; /* `rows` is 0 for all */
     const warning_list *warnings;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Probes as a listing, and their firings as lines. */
+/* Writes the listing of probe -l, and a line of text or JSON for each hit. */
 
 #include "libcore/instruments/probe/model/field.h"
 #include "libcore/profile/stack_list.h"

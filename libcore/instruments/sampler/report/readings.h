@@ -1,11 +1,11 @@
 #pragma once
 
-/* Counters: what there is, and what they have counted. */
+/* Writes the tables of prof list and prof stat: the counters that exist, and what they counted. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/record/counter.h"
 
-/* By the place of their counters in the table. Those without one are left out. */
+/* `readings` is indexed like the table of counters. Entries without a counter are left out. */
 void counters_write_list(struct buffer *out, const struct counter_reading *readings, size_t width,
                          bool is_json);
 void counters_write_readings(struct buffer *out, const struct counter_reading *readings,

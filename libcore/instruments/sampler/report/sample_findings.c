@@ -55,7 +55,7 @@ static bool is_in_libc(const struct function *function)
     return function->module && module_is_libc(function->module);
 }
 
-/* The C library's innards say less of a wait than the function that was called there. */
+/* For a wait, the libc function that was called says more than libc's internal ones do. */
 static void add_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
 {
     const struct profile_entry *entry = cursor->entry;

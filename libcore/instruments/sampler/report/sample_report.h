@@ -1,6 +1,6 @@
 #pragma once
 
-/* A finished profile, written out. */
+/* Writes a finished profile in each of sample's formats. prof's exports use them too. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/instruments/waits/public.h"
@@ -15,7 +15,7 @@ struct sample_report {
     struct process_label process;
     const char *source;
     const char *notices; /* a line each */
-    int64_t interval_ns; /* 0 if they are no times */
+    int64_t interval_ns; /* 0 if the weights are not times */
     bool target_exited;
     const struct wait_analysis *analysis; /* or NULL */
 

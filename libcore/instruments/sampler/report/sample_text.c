@@ -1,3 +1,5 @@
+/* sample's text report. It is written with ever stricter limits until it fits MAX_REPORT_SIZE. */
+
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
@@ -65,7 +67,7 @@ static void write_node(const struct page *page, const struct call_node *node)
     buffer_add_text(out, node->is_guessed ? "  [guessed]\n" : "\n");
 }
 
-/* Readers expect a parent to equal the sum of its children, so its own time goes to a twin. */
+/* Parsers expect a parent to equal the sum of its children, so its own time becomes a sibling. */
 static void split_own_time(struct call_tree *tree)
 {
     for (size_t i = 0, count = tree->nodes.count; i < count; i++) {
@@ -92,7 +94,7 @@ static bool *find_followers(const struct listing *listing)
     return followed;
 }
 
-/* A level has a rail where its node has siblings still to come; a thread always has one. */
+/* A level is marked with a rail character while siblings are still to come. A thread always is. */
 static void write_graph(const struct page *page)
 {
     struct buffer *out = page->out;
@@ -177,7 +179,7 @@ static uint64_t module_key(const struct module *module)
     return hash_mix(hash_bytes(module->path, strlen(module->path)), module->load_address);
 }
 
-/* Where the lists are cut, only those that the graph has frames in. */
+/* In a shortened report, only the modules that the graph has frames in. */
 static void write_images(const struct page *page)
 {
     struct buffer *out = page->out;
