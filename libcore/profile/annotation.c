@@ -69,16 +69,21 @@ static void list_lines(struct annotation *annotation)
         for (const struct source_location *location = instruction->location; location;
              location = location->outer)
             if (location->file)
-                (void)vec_find_or_add(
-                    &lines, &index, hash_mix((uintptr_t)location->file, location->line),
-                    (struct annotated_line){nothing, location->file, location->line, true});
+                (void)vec_find_or_add(&lines, &index,
+                                      hash_mix((uintptr_t)location->file, location->line),
+                                      (struct annotated_line){.cost = nothing,
+                                                              .file = location->file,
+                                                              .line = location->line,
+                                                              .has_code = true});
     if (lines.count)
         qsort_r(lines.items, lines.count, sizeof *lines.items, compare_lines, annotation);
     vec_each (line, &lines) {
         if (line > lines.items && line[-1].file == line->file &&
             line->line - line[-1].line <= LONGEST_GAP)
             for (unsigned number = line[-1].line + 1; number < line->line; number++)
-                vec_push(&annotation->lines, (struct annotated_line){nothing, line->file, number});
+                vec_push(
+                    &annotation->lines,
+                    (struct annotated_line){.cost = nothing, .file = line->file, .line = number});
         vec_push(&annotation->lines, *line);
     }
     vec_free(&lines);
@@ -195,13 +200,16 @@ void annotation_build(struct annotation *annotation, const struct disassembly *d
 {
     const struct cost nothing = {.scale = &annotation->scale};
     const struct annotated_line *previous = NULL;
-    *annotation = (struct annotation){disassembly, {source->setup}, nothing};
+    *annotation =
+        (struct annotation){.disassembly = disassembly, .scale = {source->setup}, .cost = nothing};
     list_lines(annotation);
     vec_each (instruction, &disassembly->instructions) {
         const struct annotated_line *line = find_line(annotation, instruction->location);
-        vec_push(
-            &annotation->instructions,
-            (struct annotated_instruction){nothing, instruction, line, line && line != previous});
+        vec_push(&annotation->instructions,
+                 (struct annotated_instruction){.cost = nothing,
+                                                .instruction = instruction,
+                                                .line = line,
+                                                .starts_line = line && line != previous});
         previous = line;
     }
     draw_loops(annotation);

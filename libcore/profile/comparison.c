@@ -56,7 +56,7 @@ bool comparison_build(struct comparison *comparison, const struct call_tree *bef
 {
     const struct sampling_setup *a = before->scale->setup, *b = after->scale->setup;
     AUTO_MAP struct map index = {0};
-    *comparison = (struct comparison){by_shares ? NULL : a};
+    *comparison = (struct comparison){.setup = by_shares ? NULL : a};
     if (!by_shares &&
         (strcmp(a->event ?: "", b->event ?: "") != 0 || a->has_all_states != b->has_all_states))
         return fail(error, ERROR_FAILED,

@@ -40,8 +40,10 @@ static int64_t number_location(struct parser *parser, char *name)
     const bool is_kernel = length > strlen(KERNEL_MARK) &&
                            strcmp(name + length - strlen(KERNEL_MARK), KERNEL_MARK) == 0;
     name[length - (is_kernel ? strlen(KERNEL_MARK) : 0)] = '\0';
-    const struct named_location location = {unescape(name), .module = is_kernel ? "[kernel]" : NULL,
-                                            .outer = -1, .is_kernel = is_kernel};
+    const struct named_location location = {.function = unescape(name),
+                                            .module = is_kernel ? "[kernel]" : NULL,
+                                            .outer = -1,
+                                            .is_kernel = is_kernel};
     sample_log_take(parser->log, &(struct event){EVENT_LOCATION, .location = &location});
     return number;
 }

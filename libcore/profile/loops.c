@@ -47,7 +47,8 @@ static loop_list find_all(const instruction_list *list)
     size_t steps = list->count * STEPS_FOR_EACH_INSTRUCTION;
     for (size_t i = 0; i < list->count; i++)
         if (target_of(list, &list->items[i]) <= i)
-            vec_push(&jumps, (struct code_loop){target_of(list, &list->items[i]), i});
+            vec_push(&jumps,
+                     (struct code_loop){.first = target_of(list, &list->items[i]), .last = i});
     vec_sort(&jumps, compare_lengths);
     vec_each (jump, &jumps) {
         if (jump->last - jump->first > steps)

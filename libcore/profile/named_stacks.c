@@ -70,17 +70,20 @@ static void add_location(struct named_stacks *stacks, const struct named_locatio
 {
     const uint64_t pseudo_frame = (uint64_t)named->pseudo_frame - 1,
                    replaced = (uint64_t)named->replaces - 1;
-    const struct source_location *location = *vec_push(
-        &stacks->kept, NEW(struct source_location, function_of(stacks, named),
-                           intern_text(&stacks->texts, named->file), (unsigned)named->line,
-                           outer_of(stacks, (uint64_t)named->outer)));
-    const struct frame frame = {(uint64_t)named->address, (uint32_t)stacks->locations.count,
-                                named->is_guessed};
+    const struct source_location *location =
+        *vec_push(&stacks->kept, NEW(struct source_location, .function = function_of(stacks, named),
+                                     .file = intern_text(&stacks->texts, named->file),
+                                     .line = (unsigned)named->line,
+                                     .outer = outer_of(stacks, (uint64_t)named->outer)));
+    const struct frame frame = {.offset = (uint64_t)named->address,
+                                .module = (uint32_t)stacks->locations.count,
+                                .guessed = named->is_guessed};
     if (replaced < stacks->locations.count)
         stacks->locations.items[replaced].location = location;
     vec_push(&stacks->locations,
              (struct numbered_location){
-                 location, pseudo_frame < PSEUDO_COUNT ? frame_of_pseudo(pseudo_frame) : frame});
+                 .location = location,
+                 .frame = pseudo_frame < PSEUDO_COUNT ? frame_of_pseudo(pseudo_frame) : frame});
 }
 
 void named_stacks_take(struct named_stacks *stacks, const struct event *event)

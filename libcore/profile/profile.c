@@ -61,7 +61,7 @@ static void add_contention(struct profile *profile, pid_t tid, const struct samp
         return;
     struct contention *contention =
         vec_find_or_add(&profile->contentions, &profile->contention_index, key,
-                        (struct contention){sample->lock, tid});
+                        (struct contention){.lock = sample->lock, .first_waiter = tid});
     contention->weight += sample->weight;
     contention->has_more |= contention->first_waiter != tid;
 }
@@ -74,13 +74,16 @@ static void add_sample(struct profile *profile, pid_t tid, const struct sample *
         intern(&profile->stacks, sample->frames, sample->depth * sizeof *sample->frames);
     struct profile_entry *entry =
         vec_find_or_add(&profile->entries, &profile->entry_index, (uint64_t)index << 32 | stack,
-                        (struct profile_entry){index, stack});
+                        (struct profile_entry){.thread = index, .stack = stack});
     const uint64_t running_weight = sample->running ? sample->weight : 0;
     entry->weight += sample->weight;
     entry->count += sample->count;
     entry->running_weight += running_weight;
-    add_to_totals(profile, &(struct profile_entry){index, stack, sample->weight, running_weight,
-                                                   sample->count});
+    add_to_totals(profile, &(struct profile_entry){.thread = index,
+                                                   .stack = stack,
+                                                   .weight = sample->weight,
+                                                   .running_weight = running_weight,
+                                                   .count = sample->count});
     add_contention(profile, tid, sample);
 }
 

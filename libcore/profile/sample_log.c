@@ -45,9 +45,10 @@ static bool add_thread(struct sample_log *log, const struct numbered_thread *num
     if (number > log->threads.count || leader > number)
         return false;
     if (number == log->threads.count)
-        vec_push(&log->threads,
-                 (struct profile_thread){(pid_t)numbered->tid, (pid_t)numbered->pid,
-                                         .number = (uint32_t)number, .leader = (uint32_t)leader});
+        vec_push(&log->threads, (struct profile_thread){.tid = (pid_t)numbered->tid,
+                                                        .pid = (pid_t)numbered->pid,
+                                                        .number = (uint32_t)number,
+                                                        .leader = (uint32_t)leader});
     text_copy(log->threads.items[number].name, TASK_NAME_SIZE, numbered->name);
     return true;
 }
@@ -63,10 +64,13 @@ static bool add_sample(struct sample_log *log, const struct timed_sample *timed)
         log->fault = "has more than 32,000,000 samples";
     else if (weight)
         vec_push(&log->samples,
-                 (struct logged_sample){
-                     note_time(log, timed->time_ns), weight, (uint32_t)timed->thread,
-                     (uint32_t)timed->stack, (uint32_t)timed->calls,
-                     cpu < MAX_LOGGED_CPUS ? (uint16_t)(cpu + 1) : 0, timed->is_blocked});
+                 (struct logged_sample){.time_ns = note_time(log, timed->time_ns),
+                                        .weight = weight,
+                                        .thread = (uint32_t)timed->thread,
+                                        .stack = (uint32_t)timed->stack,
+                                        .calls = (uint32_t)timed->calls,
+                                        .cpu = cpu < MAX_LOGGED_CPUS ? (uint16_t)(cpu + 1) : 0,
+                                        .is_blocked = timed->is_blocked});
     return true;
 }
 
@@ -85,7 +89,8 @@ static bool add_code(struct sample_log *log, struct function_code code)
     code.bytes = alloc_copy(code.bytes, code.size);
     const struct function *function =
         location_outermost(log->stacks.locations.items[rows->location].location)->function;
-    vec_push(&log->codes, (struct logged_code){function, (uint64_t)rows->offset, code});
+    vec_push(&log->codes, (struct logged_code){
+                              .function = function, .start = (uint64_t)rows->offset, .code = code});
     map_put(&log->code_index, (uintptr_t)function)->number = log->codes.count;
     return true;
 }
@@ -111,7 +116,8 @@ static void take_mark(struct sample_log *log, const struct event *event)
         log->ticks += event->count;
         log->ticked_ns = time_ns;
     } else if (event->kind == EVENT_LOST) {
-        vec_push(&log->losses, (struct logged_loss){note_time(log, event->time_ns), event->count});
+        vec_push(&log->losses, (struct logged_loss){.time_ns = note_time(log, event->time_ns),
+                                                    .count = event->count});
     } else if (event->kind == EVENT_NOTICE && log->notices.size < MAX_NOTICES_SIZE) {
         buffer_printf(&log->notices, "%s\n", event->text);
     }

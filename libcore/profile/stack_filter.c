@@ -164,7 +164,7 @@ static size_t shorten(struct stack_step *steps, size_t count, size_t max_depth)
     if (!max_depth || count <= max_depth)
         return count;
     const size_t outer = max_depth / 2, inner = max_depth - outer - 1;
-    steps[outer] = (struct stack_step){location_of_pseudo(PSEUDO_PRUNED)};
+    steps[outer] = (struct stack_step){.location = location_of_pseudo(PSEUDO_PRUNED)};
     memmove(steps + outer + 1, steps + count - inner, inner * sizeof *steps);
     return max_depth;
 }
@@ -192,7 +192,8 @@ bool stack_cursor_seek(struct stack_cursor *cursor, const struct profile_entry *
     }
     cursor->steps.count = shorten(steps, kept, filter->max_depth);
     if (!kept)
-        vec_push(&cursor->steps, (struct stack_step){location_of_pseudo(PSEUDO_CHARGED)});
+        vec_push(&cursor->steps,
+                 (struct stack_step){.location = location_of_pseudo(PSEUDO_CHARGED)});
     return is_in_focus;
 }
 

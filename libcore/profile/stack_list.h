@@ -34,9 +34,10 @@ static inline struct stack stack_list_get(const struct stack_list *list, uint64_
 {
     static const struct frame none;
     if (!list || number >= list->ends.count || !list->frames.count)
-        return (struct stack){&none, 0};
+        return (struct stack){.frames = &none, .depth = 0};
     const size_t first = number ? list->ends.items[number - 1] : 0;
-    return (struct stack){list->frames.items + first, list->ends.items[number] - first};
+    return (struct stack){.frames = list->frames.items + first,
+                          .depth = list->ends.items[number] - first};
 }
 
 /* Iterates over a stack's locations, innermost first. Set `list` and `number`. */

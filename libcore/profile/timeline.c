@@ -56,15 +56,16 @@ struct timeline timeline_build(const struct sample_log *log, const struct stack_
         .depths = alloc_zeroed(log->stacks.list.ends.count, sizeof(uint32_t))};
     measure_stacks(&timeline, filter);
     if (log->losses.count)
-        vec_push(&timeline.tracks, (struct track){TRACK_LOSSES});
+        vec_push(&timeline.tracks, (struct track){.kind = TRACK_LOSSES});
     vec_each (sample, &log->samples) {
         uint32_t *slot = slot_of(&timeline, sample);
         if (!slot)
             continue;
         if (!*slot || !timeline.tracks.items) {
             vec_push(&timeline.tracks,
-                     is_by_cpu ? (struct track){TRACK_CPU, .cpu = sample->cpu}
-                               : (struct track){TRACK_THREAD, &log->threads.items[sample->thread]});
+                     is_by_cpu ? (struct track){.kind = TRACK_CPU, .cpu = sample->cpu}
+                               : (struct track){.kind = TRACK_THREAD,
+                                                .thread = &log->threads.items[sample->thread]});
             *slot = (uint32_t)timeline.tracks.count;
         }
         timeline.tracks.items[*slot - 1].weight += sample->weight;
@@ -120,8 +121,10 @@ static void spread(const struct timeline *timeline, const struct binning *binnin
 struct bin *timeline_bins(const struct timeline *timeline, const struct track *const *tracks,
                           size_t count, int64_t from_ns, int64_t to_ns, size_t width)
 {
-    const struct binning binning = {from_ns, to_ns, width,
-                                    (double)width / (double)MAX(to_ns - from_ns, 1)};
+    const struct binning binning = {.from_ns = from_ns,
+                                    .to_ns = to_ns,
+                                    .width = width,
+                                    .bins_per_ns = (double)width / (double)MAX(to_ns - from_ns, 1)};
     struct bin *bins = alloc_zeroed(count * width, sizeof *bins);
     AUTO_FREE size_t *row_of = alloc_zeroed(timeline->tracks.count + 1, sizeof *row_of);
     for (size_t i = 0; width && i < count; i++) {

@@ -23,8 +23,9 @@ struct cfi_rule {
 static struct expression keep(struct cfi_rule *rule, const Dwarf_Op *operations, size_t count,
                               unsigned register_number)
 {
-    const struct expression expression = {(uint32_t)rule->operations.count, (uint32_t)count,
-                                          register_number};
+    const struct expression expression = {.first = (uint32_t)rule->operations.count,
+                                          .count = (uint32_t)count,
+                                          .register_number = register_number};
     for (size_t i = 0; i < count; i++)
         vec_push(&rule->operations, operations[i]);
     return expression;

@@ -148,7 +148,7 @@ bool disassemble(instruction_list *list, const struct function_code *code, uint6
     decoder.decoded = cs_malloc(decoder.handle);
     const size_t first = list->count;
     for (size_t at = 0; at < code->size; at += list->items[list->count - 1].size) {
-        struct instruction instruction = {start + at};
+        struct instruction instruction = {.offset = start + at};
         if (decode(&decoder, bytes + at, code->size - at, &instruction))
             instruction.traits = traits_of(&decoder, decoder.decoded);
         else

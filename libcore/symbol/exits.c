@@ -37,7 +37,11 @@ static bool decode(const struct image *image, struct code_extent extent, bool is
     AUTO_FREE char *bytes = alloc_bytes(MIN(extent.size, (uint64_t)MAX_FUNCTION_SIZE) + 1);
     const size_t size =
         extent.size <= MAX_FUNCTION_SIZE ? image_read(image, extent.start, bytes, extent.size) : 0;
-    return size && disassemble(list, &(struct function_code){image_machine(image), 0, bytes, size},
+    return size && disassemble(list,
+                               &(struct function_code){.machine = image_machine(image),
+
+                                                       .bytes = bytes,
+                                                       .size = size},
                                extent.start, is_att);
 }
 
@@ -271,7 +275,8 @@ static const char *take_part(struct decoding *decoding, size_t index, instructio
 const char *exits_find(struct function_exits *exits, struct image *image,
                        struct symbol_table *symbols, struct code_extent function)
 {
-    struct decoding decoding = {exits, image, symbols, {function}, 1};
+    struct decoding decoding = {
+        .exits = exits, .image = image, .symbols = symbols, .parts = {function}, .part_count = 1};
     instruction_list list = {0};
     const char *obstacle = NULL;
     for (size_t i = 0; i < decoding.part_count && !obstacle; i++) {

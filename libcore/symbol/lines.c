@@ -192,7 +192,7 @@ size_t line_table_find(struct line_table *table, uint64_t address, struct source
          function && count < MAX_INLINED && enter_inlined(&scope, address) && name_of(&scope);
          count++) {
         find_call_site(unit, &scope, &lines[count - 1]);
-        lines[count] = (struct source_line){name_of(&scope)};
+        lines[count] = (struct source_line){.function = name_of(&scope)};
     }
     Dwarf_Line *row = dwarf_getsrc_die(unit, address);
     int number = 0;

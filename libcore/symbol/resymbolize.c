@@ -51,7 +51,8 @@ static void split_lines(struct parser *parser, char *text, const char *opening)
 static bool read_image(struct parser *parser, const char *line)
 {
     char *rest;
-    struct module module = {"", strtoull(line, &rest, 16), .fd = -1, .debug_fd = -1};
+    struct module module = {
+        .path = "", .load_address = strtoull(line, &rest, 16), .fd = -1, .debug_fd = -1};
     if (!module.load_address || !text_after(rest, " - "))
         return false;
     module.end_address = strtoull(rest + strlen(" - "), &rest, 16) + 1;
@@ -109,8 +110,9 @@ static char *write_frame(struct buffer *out, struct parser *parser, char *line)
             : NULL;
     const struct namer namer = symbolizer_namer(parser->symbolizer);
     const struct source_location *location =
-        slot ? namer.name(namer.context, (struct frame){strtoull(rest + strlen(" + "), &rest, 16),
-                                                        (uint32_t)slot->number - 1})
+        slot ? namer.name(namer.context,
+                          (struct frame){.offset = strtoull(rest + strlen(" + "), &rest, 16),
+                                         .module = (uint32_t)slot->number - 1})
              : NULL;
     const char *function = location ? location_outermost(location)->function->short_name : NULL;
     ++*(function ? &parser->counts->named : &parser->counts->unnamed);

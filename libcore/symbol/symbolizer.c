@@ -43,7 +43,7 @@ struct symbolizer *symbolizer_new(const struct debug_search *search)
         symbolizer->search = *search;
     symbolizer->labelled.module = (struct module){.fd = -1, .debug_fd = -1};
     symbolizer->kernel.module =
-        (struct module){"[kernel]", .fd = -1, .debug_fd = -1, .is_kernel = true};
+        (struct module){.path = "[kernel]", .fd = -1, .debug_fd = -1, .is_kernel = true};
     return symbolizer;
 }
 
@@ -102,7 +102,7 @@ void symbolizer_take(struct symbolizer *symbolizer, const struct event *event)
     } else if (event->kind == EVENT_JIT_MAP) {
         union map_value *slot = map_put(&symbolizer->jit_maps, (uint64_t)event->pid);
         free_jit_map(slot->pointer);
-        slot->pointer = NEW(struct jit_map, copy_fd(event->fd));
+        slot->pointer = NEW(struct jit_map, .fd = copy_fd(event->fd));
     }
 }
 
@@ -215,13 +215,16 @@ static struct source_location *location_in_file(struct symbolizer *symbolizer,
         module->lines ? line_table_find(module->lines, image_base(module->image) + offset, lines)
                       : 0;
     struct source_location *location = new_location(
-        symbolizer, (struct source_location){function_at(symbolizer, module, offset),
-                                             path_of(symbolizer, lines), lines[0].line});
+        symbolizer, (struct source_location){.function = function_at(symbolizer, module, offset),
+                                             .file = path_of(symbolizer, lines),
+                                             .line = lines[0].line});
     for (size_t i = 1; i < count; i++)
         location = new_location(
-            symbolizer,
-            (struct source_location){function_named(symbolizer, module, lines[i].function, true),
-                                     path_of(symbolizer, &lines[i]), lines[i].line, location});
+            symbolizer, (struct source_location){
+                            .function = function_named(symbolizer, module, lines[i].function, true),
+                            .file = path_of(symbolizer, &lines[i]),
+                            .line = lines[i].line,
+                            .outer = location});
     return location;
 }
 
@@ -232,8 +235,9 @@ static struct source_location *location_in_module(struct symbolizer *symbolizer,
         module->image ? NULL : map_get(&symbolizer->jit_maps, (uint64_t)module->module.pid);
     const char *name =
         map ? name_list_find(&map->names, module->module.load_address + offset) : NULL;
-    return name ? new_location(symbolizer, (struct source_location){function_named(
-                                               symbolizer, module, name, false)})
+    return name ? new_location(symbolizer,
+                               (struct source_location){
+                                   .function = function_named(symbolizer, module, name, false)})
                 : location_in_file(symbolizer, module, offset);
 }
 
@@ -265,8 +269,9 @@ static const struct source_location *name_frame(void *context, struct frame fram
                    ?: (slot->pointer = location_in_module(symbolizer, module, frame.offset));
     const char *name = frame.module == MODULE_KERNEL ? kernel_name(symbolizer, frame.offset)
                                                      : symbolizer->labels.items[frame.offset];
-    return slot->pointer = new_location(symbolizer, (struct source_location){function_named(
-                                                        symbolizer, module, name, false)});
+    return slot->pointer = new_location(
+               symbolizer, (struct source_location){
+                               .function = function_named(symbolizer, module, name, false)});
 }
 
 static void forget_renamed(struct symbolizer *symbolizer, struct named_module *module,
@@ -311,11 +316,13 @@ bool symbolizer_read_function(struct symbolizer *symbolizer, struct frame *frame
     bytes->size = 0;
     bytes->size =
         image_read(module->image, extent.start, buffer_reserve(bytes, extent.size), extent.size);
-    *frame = (struct frame){extent.start, frame->module};
+    *frame = (struct frame){.offset = extent.start, .module = frame->module};
     *code = (struct function_code){
-        image_machine(module->image),
-        CLAMP(status.st_mtime, 0, INT64_MAX / SECOND_NS - 1) * SECOND_NS + status.st_mtim.tv_nsec,
-        bytes->data, bytes->size};
+        .machine = image_machine(module->image),
+        .modified_ns = CLAMP(status.st_mtime, 0, INT64_MAX / SECOND_NS - 1) * SECOND_NS +
+                       status.st_mtim.tv_nsec,
+        .bytes = bytes->data,
+        .size = bytes->size};
     return bytes->size;
 }
 

@@ -25,8 +25,9 @@ static void add_section(struct symbol_table *table, const struct image *image, E
         !gelf_getshdr(elf_getscn(image_elf(image), header->sh_link), &names) ||
         names.sh_type != SHT_STRTAB)
         return;
-    vec_push(&table->strings,
-             (struct string_table){image_fd(image), names.sh_offset, names.sh_size});
+    vec_push(&table->strings, (struct string_table){.fd = image_fd(image),
+                                                    .start = names.sh_offset,
+                                                    .size = names.sh_size});
     for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
         const int type = GELF_ST_TYPE(symbol.st_info);
         const bool is_wanted = type == STT_FUNC || type == STT_GNU_IFUNC ||
@@ -34,9 +35,13 @@ static void add_section(struct symbol_table *table, const struct image *image, E
         if (is_wanted && symbol.st_shndx != SHN_UNDEF && symbol.st_size && symbol.st_name &&
             symbol.st_name < names.sh_size)
             vec_push(&table->symbols,
-                     (struct symbol){symbol.st_value - base, symbol.st_size, NULL,
-                                     GELF_ST_BIND(symbol.st_info) == STB_LOCAL, (uint8_t)strings,
-                                     type == STT_GNU_IFUNC, symbol.st_name});
+                     (struct symbol){.offset = symbol.st_value - base,
+                                     .size = symbol.st_size,
+
+                                     .local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+                                     .strings = (uint8_t)strings,
+                                     .is_indirect = type == STT_GNU_IFUNC,
+                                     .name_at = symbol.st_name});
     }
 }
 

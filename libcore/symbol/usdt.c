@@ -37,7 +37,7 @@ static void add_probe(const struct image *image, struct bytes note, usdt_list *p
     const uint64_t semaphore = take_word(&note, layout->word_size);
     const bool has_marker = marker_address && image_section(image, ".stapsdt.base", &marker);
     const uint64_t shift = (has_marker ? marker.sh_addr - marker_address : 0) - image_base(image);
-    struct usdt_probe probe = {take_text(&note), .offset = address + shift};
+    struct usdt_probe probe = {.provider = take_text(&note), .offset = address + shift};
     probe.name = take_text(&note);
     probe.arguments = take_text(&note);
     if (!note.damaged && image_file_offset(image, probe.offset, &probe.file_offset) &&

@@ -29,9 +29,11 @@ static bool count_by_uprobes(struct counting *counting)
     options->pairs = options->is_timed = options->with_waits = true;
     vec_each (probe, &set->probes) {
         const struct probe_file *file = &set->files.items[probe->file];
-        call_counts_add_function(
-            &counting->counts,
-            (struct counted_function){probe->function, file->path, file->build_id, probe->offset});
+        call_counts_add_function(&counting->counts,
+                                 (struct counted_function){.name = probe->function,
+                                                           .module = file->path,
+                                                           .build_id = file->build_id,
+                                                           .offset = probe->offset});
     }
     struct hit_pipeline *hits = hit_pipeline_new(options, NULL, &counting->counts);
     const bool succeeded = follow_pipeline(counting->run, &hits->pipeline, &command->follow);
@@ -129,12 +131,15 @@ static void add_warnings_of_graph(struct counting *counting)
 
 static void send_profile(const struct call_report *report, struct event_sink sink)
 {
-    const struct stream_label label = {STREAM_TIMED_SAMPLES, report->source, report->targets};
+    const struct stream_label label = {
+        .stream_type = STREAM_TIMED_SAMPLES, .source = report->source, .targets = report->targets};
     AUTO_BUFFER struct buffer text = {0};
     event_send(sink, (struct event){EVENT_READY, .label = &label});
-    event_send(sink, (struct event){EVENT_SETUP,
-                                    .setup = &(struct sampling_setup){
-                                        "calls", 1, .has_all_states = true, .is_exact = true}});
+    event_send(sink,
+               (struct event){EVENT_SETUP, .setup = &(struct sampling_setup){.event = "calls",
+                                                                             .unit_ns = 1,
+                                                                             .has_all_states = true,
+                                                                             .is_exact = true}});
     call_report_describe_cost(&text, report);
     event_send(sink, (struct event){EVENT_NOTICE, .text = buffer_text(&text)});
     vec_each (omission, &report->set->omissions) {
@@ -163,7 +168,8 @@ static bool show_as_profile(struct run *run, const struct probe_command *command
     struct profile profile = sample_log_profile(&loaded->log, shape.filter.range, false);
     export_write(
         &run->out,
-        &(struct prof_report){&loaded->log, loaded_profile_source(loaded, &profile, &shape.filter)},
+        &(struct prof_report){.log = &loaded->log,
+                              .source = loaded_profile_source(loaded, &profile, &shape.filter)},
         command->format, &shape, false);
     print_omissions(report->set);
     return true;
@@ -177,15 +183,15 @@ static bool show(struct counting *counting, struct sort_key order, struct record
     CLEANUP(call_summary_free) struct call_summary summary;
     add_warnings_of_graph(counting);
     call_summary_build(&summary, &counting->counts);
-    const struct call_report report = {&counting->counts,
-                                       &summary,
-                                       counting->catalog ? &counting->catalog->set : &none,
-                                       counting->targets,
-                                       counting->source,
-                                       order,
-                                       (size_t)command->rows,
-                                       run_width(run),
-                                       &counting->warnings};
+    const struct call_report report = {.counts = &counting->counts,
+                                       .summary = &summary,
+                                       .set = counting->catalog ? &counting->catalog->set : &none,
+                                       .targets = counting->targets,
+                                       .source = counting->source,
+                                       .order = order,
+                                       .rows = (size_t)command->rows,
+                                       .width = run_width(run),
+                                       .warnings = &counting->warnings};
     if (recorder)
         send_profile(&report, recorder_sink(recorder));
     if (probe_command_output(command) == OUTPUT_TO_STDERR)

@@ -62,7 +62,10 @@ struct view *call_view_open(const struct call_report *report, struct loaded_prof
     static const struct binding bindings[] = {
         {'p', "profile", "the call tree, the flame graph and prof's other pages", show_profile},
         {0}};
-    static const struct table_screen kind = {bindings, fill, destroy, draw_header,
+    static const struct table_screen kind = {.bindings = bindings,
+                                             .fill = fill,
+                                             .destroy = destroy,
+                                             .draw_header = draw_header,
                                              .open = open_row};
     struct call_view *screen = NEW(struct call_view, .report = report, .loaded = loaded);
     table_view_init(&screen->table, &kind, &graph_totals_schema);

@@ -137,12 +137,13 @@ static void destroy(struct pipeline *pipeline)
 struct hit_pipeline *hit_pipeline_new(const struct probe_options *options,
                                       const struct debug_search *search, struct call_counts *counts)
 {
-    static const struct pipeline_class class = {"probe", .take = take, .open_view = open_view,
-                                                .destroy = destroy};
+    static const struct pipeline_class class = {
+        .title = "probe", .take = take, .open_view = open_view, .destroy = destroy};
     struct hit_pipeline *hits = alloc_zeroed(1, sizeof *hits);
     pipeline_init(&hits->pipeline, &class);
     named_stacks_init(&hits->stacks);
-    hits->pairing = (struct pairing){options, emit, hits, counts};
+    hits->pairing =
+        (struct pairing){.options = options, .emit = emit, .context = hits, .counts = counts};
     hits->symbolizer = symbolizer_new(search);
     hits->interner = stack_interner_new(hits->symbolizer, (struct event_sink){take_named, hits});
     return hits;

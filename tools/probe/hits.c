@@ -167,10 +167,13 @@ static bool follow_hits(struct run *run, struct probe_command *command, struct g
     const bool succeeded = follow_pipeline(run, &hits->pipeline, follow);
     if (follow->has_begun && is_grouped(command)) {
         (command->format == FORMAT_JSON ? group_report_write_json : group_report_write_text)(
-            &run->out, &(struct group_report){
-                           groups, follow->request.probes.set, session_lost(hits->pipeline.session),
-                           hits->latest_ns - hits->began_ns, (size_t)command->rows, run_width(run),
-                           &hits->warnings});
+            &run->out, &(struct group_report){.table = groups,
+                                              .set = follow->request.probes.set,
+                                              .lost = session_lost(hits->pipeline.session),
+                                              .elapsed_ns = hits->latest_ns - hits->began_ns,
+                                              .rows = (size_t)command->rows,
+                                              .width = run_width(run),
+                                              .warnings = &hits->warnings});
         run_flush(run);
     }
     if (hits->has_guessed && !is_grouped(command))

@@ -93,8 +93,9 @@ static bool list_hints(struct run *run, struct loaded_profile *loaded,
         AUTO_ANNOTATION struct annotation annotation = {0};
         if (loop_was_interrupted())
             return fail(&run->error, ERROR_FAILED, "interrupted before %s was read", program);
-        if (disassembly_read(&disassembly, loaded->symbolizer, (struct frame){function->start},
-                             load_options.is_att, HINTED_TRAITS)) {
+        if (disassembly_read(&disassembly, loaded->symbolizer,
+                             (struct frame){.offset = function->start}, load_options.is_att,
+                             HINTED_TRAITS)) {
             annotation_build(&annotation, &disassembly, &report->source);
             annotation_write_hints(&run->out, &annotation, is_json);
             hints |= annotation.hints;
@@ -118,8 +119,11 @@ static bool list_hints(struct run *run, struct loaded_profile *loaded,
 static bool annotate_program(struct run *run, struct loaded_profile *loaded, const char *path)
 {
     const struct profile nothing = {0};
-    const struct prof_report report = {
-        &loaded->log, loaded_profile_source(loaded, &nothing, &filter), 0, run_width(run), is_json};
+    const struct prof_report report = {.log = &loaded->log,
+                                       .source = loaded_profile_source(loaded, &nothing, &filter),
+
+                                       .width = run_width(run),
+                                       .is_json = is_json};
     extent_list functions = {0};
     if (is_live && !wanted.count)
         return fail(&run->error, ERROR_USAGE,
@@ -155,8 +159,11 @@ static bool annotate(struct run *run)
 
     CLEANUP(profile_free)
     struct profile profile = sample_log_profile(&loaded->log, filter.range, false);
-    const struct prof_report report = {
-        &loaded->log, loaded_profile_source(loaded, &profile, &filter), 0, run_width(run), is_json};
+    const struct prof_report report = {.log = &loaded->log,
+                                       .source = loaded_profile_source(loaded, &profile, &filter),
+
+                                       .width = run_width(run),
+                                       .is_json = is_json};
     const struct function *function = profile_heaviest_function(&report.source, &wanted, true);
     if (!function)
         return wanted.count

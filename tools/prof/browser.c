@@ -14,10 +14,11 @@ static enum arrangement arrangement_of(const struct prof_browser *screen)
 
 static const struct levels *levels_of(const struct prof_browser *screen)
 {
-    static const struct levels drill = {
-        {LEVEL_PROCESS, LEVEL_THREAD, LEVEL_MODULE, LEVEL_FUNCTION, LEVEL_LINE, LEVEL_INSTRUCTION},
-        6};
-    static const struct levels cpus = {{LEVEL_CPU, LEVEL_PROCESS, LEVEL_FUNCTION}, 3};
+    static const struct levels drill = {.items = {LEVEL_PROCESS, LEVEL_THREAD, LEVEL_MODULE,
+                                                  LEVEL_FUNCTION, LEVEL_LINE, LEVEL_INSTRUCTION},
+                                        .count = 6};
+    static const struct levels cpus = {.items = {LEVEL_CPU, LEVEL_PROCESS, LEVEL_FUNCTION},
+                                       .count = 3};
     return screen->page == PAGE_DRILL  ? &drill
            : screen->page == PAGE_CPUS ? &cpus
                                        : &screen->first_levels;
@@ -35,9 +36,9 @@ static void draw_profile(struct prof_browser *screen)
         screen->profile = sample_log_profile(&screen->loaded->log, screen->range, splits_cpus);
     }
     screen->report = (struct prof_report){
-        &screen->loaded->log,
-        loaded_profile_source(screen->loaded, &screen->profile, &shape->filter),
-        shape->prune_percent};
+        .log = &screen->loaded->log,
+        .source = loaded_profile_source(screen->loaded, &screen->profile, &shape->filter),
+        .prune_percent = shape->prune_percent};
 }
 
 static void fill(struct table_view *view)

@@ -68,7 +68,8 @@ static bool read_side(struct run *run, struct side *side, const char *path)
     struct profile_source source =
         loaded_profile_source(side->loaded, &side->profile, &shape.filter);
     source.goes_by_name = true;
-    side->tree = call_tree_by_levels(&source, &(struct levels){{LEVEL_FUNCTION}, 1});
+    side->tree =
+        call_tree_by_levels(&source, &(struct levels){.items = {LEVEL_FUNCTION}, .count = 1});
     print_warnings(run, side, path);
     return side->tree.nodes.count ||
            fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
@@ -76,8 +77,8 @@ static bool read_side(struct run *run, struct side *side, const char *path)
 
 static bool compare(struct run *run)
 {
-    CLEANUP(side_free) struct side before = {loaded_profile_new(&load_options)};
-    CLEANUP(side_free) struct side after = {loaded_profile_new(&load_options)};
+    CLEANUP(side_free) struct side before = {.loaded = loaded_profile_new(&load_options)};
+    CLEANUP(side_free) struct side after = {.loaded = loaded_profile_new(&load_options)};
     CLEANUP(comparison_free) struct comparison comparison = {0};
     if (run->line.operand_count != 2 || run->line.command)
         return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");

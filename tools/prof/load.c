@@ -110,10 +110,13 @@ static void read_all(struct loading *loading)
 bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path)
 {
     const struct debug_search *search = &loaded->options->search;
-    struct loading loading = {run, loaded, strcmp(path, "-") == 0 ? "the input" : path};
+    struct loading loading = {
+        .run = run, .loaded = loaded, .name = strcmp(path, "-") == 0 ? "the input" : path};
     struct error reason;
     loading.replay = replay_open(
-        run->loop, path, (struct replay_listener){take_record, take_end, &loading, take_text},
+        run->loop, path,
+        (struct replay_listener){
+            .take = take_record, .end = take_end, .context = &loading, .take_other = take_text},
         &run->error);
     if (!loading.replay)
         return false;

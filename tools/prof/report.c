@@ -99,8 +99,9 @@ static bool show(struct run *run, enum format usual_format)
     view_options.is_tree |= view_options.shape.inverts || view_options.merges_threads;
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
-    view_options.levels =
-        view_options.levels.count ? view_options.levels : (struct levels){{LEVEL_FUNCTION}, 1};
+    view_options.levels = view_options.levels.count
+                              ? view_options.levels
+                              : (struct levels){.items = {LEVEL_FUNCTION}, .count = 1};
     if (!path || !redirect_apart(run, output_path, path) || !load_profile(run, loaded, path) ||
         !check_range(filter, &loaded->log, &run->error))
         return false;
@@ -111,9 +112,11 @@ static bool show(struct run *run, enum format usual_format)
     CLEANUP(profile_free)
     struct profile profile = sample_log_profile(&loaded->log, filter->range,
                                                 levels_have(&view_options.levels, LEVEL_CPU));
-    const struct prof_report report = {
-        &loaded->log, loaded_profile_source(loaded, &profile, filter),
-        view_options.shape.prune_percent, run_width(run), format == FORMAT_JSON};
+    const struct prof_report report = {.log = &loaded->log,
+                                       .source = loaded_profile_source(loaded, &profile, filter),
+                                       .prune_percent = view_options.shape.prune_percent,
+                                       .width = run_width(run),
+                                       .is_json = format == FORMAT_JSON};
     if (centre.count &&
         !(view_options.centre = profile_heaviest_function(&report.source, &centre, false)))
         return fail(&run->error, ERROR_FAILED,

@@ -75,7 +75,8 @@ static bool list(struct run *run)
     if (run->line.operand_count || run->line.command)
         return fail(&run->error, ERROR_USAGE, "list takes no operand; see --help");
     for (size_t i = 0; i < COUNTER_COUNT; i++)
-        readings[i] = (struct counter_reading){&counters[i], counter_obstacle(&counters[i])};
+        readings[i] = (struct counter_reading){.counter = &counters[i],
+                                               .obstacle = counter_obstacle(&counters[i])};
     counters_write_list(&run->out, readings, run_width(run), is_json);
     return true;
 }

@@ -15,7 +15,7 @@ static void describe(struct buffer *out, const struct sample_log *log, const str
         return;
     buffer_printf(out, "%s %s in ", log->threads.items[sample->thread].name,
                   sample->is_blocked ? "blocked" : "running");
-    struct location_walk walk = {&log->stacks.list, sample->stack};
+    struct location_walk walk = {.list = &log->stacks.list, .number = sample->stack};
     for (size_t count = 0; count < DESCRIBED_LOCATIONS && location_walk_next(&walk);) {
         /* The kernel's way into a sleep is always the same. */
         if (sample->is_blocked && function_is_kernel(walk.location->function) &&
@@ -30,11 +30,13 @@ static struct track_cell cell_of(const struct timeline *timeline, const struct t
                                  const struct bin *bin)
 {
     if (track->kind == TRACK_LOSSES)
-        return (struct track_cell){STYLE_ALERT, -1, bin->running > 0 ? '!' : 0};
-    return (struct track_cell){bin->running > bin->blocked ? STYLE_ACTIVE
-                               : bin->running > 0          ? STYLE_PLAIN
-                                                           : STYLE_FAINT,
-                               bin->example ? 100 * bin->depth / timeline->max_depth : -1};
+        return (struct track_cell){
+            .style = STYLE_ALERT, .height = -1, .mark = bin->running > 0 ? '!' : 0};
+    return (struct track_cell){.style = bin->running > bin->blocked ? STYLE_ACTIVE
+                                        : bin->running > 0          ? STYLE_PLAIN
+                                                                    : STYLE_FAINT,
+                               .height =
+                                   bin->example ? 100 * bin->depth / timeline->max_depth : -1};
 }
 
 static void paint(struct table_view *view, const struct line *lines, size_t count,
@@ -55,7 +57,8 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
              &bins[selected * width + (size_t)timeline_cursor_cell(axis)]);
 }
 
-const struct timeline_painter track_painter = {track_label, 10 * MICROSECOND_NS, paint};
+const struct timeline_painter track_painter = {
+    .label = track_label, .shortest_cell_ns = 10 * MICROSECOND_NS, .paint = paint};
 
 void tracks_fill(struct prof_browser *screen)
 {

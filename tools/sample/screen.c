@@ -121,13 +121,13 @@ static void destroy(struct pipeline *pipeline)
 
 struct stacks_pipeline *stacks_pipeline_new(const struct debug_search *search)
 {
-    static const struct pipeline_class class = {"sample",
-                                                {.stream_type = STREAM_STACKS,
-                                                 .interval_ns = MILLISECOND_NS,
-                                                 .duration_ns = 10 * SECOND_NS},
-                                                take,
-                                                open_view,
-                                                destroy};
+    static const struct pipeline_class class = {.title = "sample",
+                                                .request = {.stream_type = STREAM_STACKS,
+                                                            .interval_ns = MILLISECOND_NS,
+                                                            .duration_ns = 10 * SECOND_NS},
+                                                .take = take,
+                                                .open_view = open_view,
+                                                .destroy = destroy};
     struct stacks_pipeline *stacks =
         NEW(struct stacks_pipeline, .symbolizer = symbolizer_new(search));
     pipeline_init(&stacks->pipeline, &class);

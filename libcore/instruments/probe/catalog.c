@@ -157,7 +157,7 @@ static bool search_all(struct search *search, struct error *error)
 static void *perform(void *state, UNUSED const void *request)
 {
     struct catalog *catalog = alloc_zeroed(1, sizeof *catalog);
-    struct search search = {state, .set = &catalog->set};
+    struct search search = {.request = state, .set = &catalog->set};
     struct error error;
     programs_init(&search.programs);
     if (!search_all(&search, &error))
@@ -179,7 +179,8 @@ static void free_state(void *request)
 struct job *catalog_start(struct loop *loop, struct catalog_request *request,
                           void (*receive)(void *owner, void *catalog), void *owner)
 {
-    static const struct job_kind kind = {perform, free_state, catalog_free};
+    static const struct job_kind kind = {
+        .perform = perform, .free_state = free_state, .free_result = catalog_free};
     struct catalog_request *own = alloc_copy(request, sizeof *request);
     *request = (struct catalog_request){0};
     return job_start(loop, &kind, own, receive, owner);

@@ -29,8 +29,11 @@ static struct probe_argument argument_of(const struct named_field *named)
         text_after(named->type, "char[") || text_after(named->type, "__data_loc char");
     const bool is_text = is_array || (strcmp(named->type, "const char *") == 0 &&
                                       !is_like(named->name, "@(*buf*|*_ptr|optval|value)"));
-    return (struct probe_argument){is_like(named->name, "+([[:alnum:]_])") ? named->name : NULL,
-                                   named->type, is_text, !is_text && strchr(named->type, '*')};
+    return (struct probe_argument){.name =
+                                       is_like(named->name, "+([[:alnum:]_])") ? named->name : NULL,
+                                   .type = named->type,
+                                   .is_text = is_text,
+                                   .is_address = !is_text && strchr(named->type, '*')};
 }
 
 /* Every argument has a whole register, of which a narrow one uses only a part. */
@@ -104,12 +107,13 @@ static struct fetch fetch_of_field(const struct named_field *named)
     const bool is_array = !field.is_elsewhere && strchr(named->type, '[');
     if (field.is_elsewhere && !text_after(named->type, "__data_loc char"))
         return (struct fetch){0};
-    return (struct fetch){field.offset, field.size,
-                          is_array || field.size > 8 ? FETCH_NONE : FETCH_FIELD,
-                          field.is_elsewhere ? TEXT_ELSEWHERE
-                          : is_array         ? TEXT_IN_FIELD
-                                             : TEXT_OF_EITHER,
-                          field.is_signed};
+    return (struct fetch){.offset = field.offset,
+                          .size = field.size,
+                          .kind = is_array || field.size > 8 ? FETCH_NONE : FETCH_FIELD,
+                          .text = field.is_elsewhere ? TEXT_ELSEWHERE
+                                  : is_array         ? TEXT_IN_FIELD
+                                                     : TEXT_OF_EITHER,
+                          .is_signed = field.is_signed};
 }
 
 static void add_tracepoint(struct search *search, const char *system, const char *name)
@@ -119,7 +123,11 @@ static void add_tracepoint(struct search *search, const char *system, const char
     buffer_printf(&event, "%s/%s", system, name);
     if (!trace_format_read(&format, &search->tracefs, buffer_text(&event)) ||
         !search_add(search, format.id,
-                    (struct probe){PROVIDER_TRACEPOINT, system, NULL, name, .wants_entry = true}))
+                    (struct probe){.provider = PROVIDER_TRACEPOINT,
+                                   .module = system,
+
+                                   .point = name,
+                                   .wants_entry = true}))
         return;
     struct site *site =
         search_add_site(search, (struct site){.is_entry = true, .number = format.id});
@@ -167,7 +175,8 @@ static void match_kernel_function(struct search *search, char *line)
     struct descriptor *descriptor = search->descriptor;
     const char *name = strsep(&line, " \t");
     line = line ? line + strspn(line, "[") : NULL;
-    struct probe probe = {PROVIDER_KERNEL, strsep(&line, "]") ?: "vmlinux", name};
+    struct probe probe = {
+        .provider = PROVIDER_KERNEL, .module = strsep(&line, "]") ?: "vmlinux", .function = name};
     if (!*name || strlen(name) >= 128 || strstr(name, ".cold") ||
         text_after(name, "__ftrace_invalid") || text_after(name, "__pfx_") ||
         !descriptor_matches(descriptor, IN_MODULE, probe.module) ||

@@ -37,15 +37,17 @@ static uint32_t keep_file(struct search *search, const struct program_file *file
     while (set->files.count <= index)
         vec_push(&set->files, (struct probe_file){.fd = -1});
     if (!set->files.items[index].path)
-        set->files.items[index] = (struct probe_file){
-            search_text(search, file->path), search_text(search, image_build_id(file->image)),
-            copy_fd(image_fd(file->image))};
+        set->files.items[index] =
+            (struct probe_file){.path = search_text(search, file->path),
+                                .build_id = search_text(search, image_build_id(file->image)),
+                                .fd = copy_fd(image_fd(file->image))};
     return index;
 }
 
 static void leave_out(struct search *search, const char *function, const char *reason)
 {
-    vec_push(&search->set->omissions, (struct omission){search_text(search, function), reason});
+    vec_push(&search->set->omissions,
+             (struct omission){.function = search_text(search, function), .reason = reason});
 }
 
 struct file_search {
@@ -69,8 +71,11 @@ static void match_symbol(void *context, const struct symbol *symbol)
     struct search *search = self->search;
     struct descriptor *descriptor = search->descriptor;
     AUTO_FREE char *name = demangle(symbol->name);
-    struct probe probe = {PROVIDER_PID, text_base_name(self->file->path), name,
-                          .offset = symbol->offset, .size = symbol->size};
+    struct probe probe = {.provider = PROVIDER_PID,
+                          .module = text_base_name(self->file->path),
+                          .function = name,
+                          .offset = symbol->offset,
+                          .size = symbol->size};
     if (strstr(symbol->name, ".cold") || search_is_over_limit(search) ||
         !(descriptor_matches(descriptor, IN_FUNCTION, name) ||
           strcmp(descriptor->parts[IN_FUNCTION], symbol->name) == 0) ||
@@ -118,7 +123,8 @@ static void choose_names(const struct file_search *self, size_t first)
 static void search_functions_in(struct search *search, struct program_file *file)
 {
     const struct image *image = program_image(&search->programs, file);
-    struct file_search self = {search, file, image && image_is_of_go(image)};
+    struct file_search self = {
+        .search = search, .file = file, .has_go = image && image_is_of_go(image)};
     const size_t first = search->set->probes.count;
     symbol_table_each(program_symbols(&search->programs, file), match_symbol, &self);
     choose_names(&self, first);
@@ -148,10 +154,13 @@ static void add_static_probe(struct search *search, struct program_file *file,
     const uint64_t identity =
         hash_mix(hash_mix(index, hash_bytes(found->provider, strlen(found->provider))),
                  hash_bytes(found->name, strlen(found->name)));
-    const bool is_new =
-        search_add(search, identity,
-                   (struct probe){PROVIDER_USDT, text_base_name(file->path), found->provider,
-                                  found->name, .wants_entry = true, .file = index});
+    const bool is_new = search_add(search, identity,
+                                   (struct probe){.provider = PROVIDER_USDT,
+                                                  .module = text_base_name(file->path),
+                                                  .function = found->provider,
+                                                  .point = found->name,
+                                                  .wants_entry = true,
+                                                  .file = index});
     const union map_value *known = map_find(&search->indexes, hash_mix(PROVIDER_USDT, identity));
     struct site site = {.is_entry = true,
                         .offset = found->offset,
@@ -240,8 +249,10 @@ bool search_static_probes(struct search *search, struct error *error)
 static struct fetch fetch_of_exit(const struct function_exit *exit)
 {
     if (exit->leave == LEAVE_TABLE_JUMP)
-        return (struct fetch){(int64_t)(exit->target - exit->offset), sizeof(uint64_t),
-                              FETCH_MEMORY, .base = (__u8)arch_convention.ip_word};
+        return (struct fetch){.offset = (int64_t)(exit->target - exit->offset),
+                              .size = sizeof(uint64_t),
+                              .kind = FETCH_MEMORY,
+                              .base = (__u8)arch_convention.ip_word};
     return operand_parse(exit->leave == LEAVE_RETURN ? arch_convention.result : exit->operand);
 }
 
@@ -368,11 +379,15 @@ void search_add_calibration(struct search *search)
     const struct code_extent *extent = file ? image_function_at(file->image, offset) : NULL;
     if (!extent)
         return;
-    struct probe *probe =
-        vec_push(&set->probes,
-                 (struct probe){PROVIDER_PID, "", "", .wants_entry = true, .wants_return = true,
-                                .is_calibration = true, .file = keep_file(search, file),
-                                .offset = extent->start, .size = extent->size});
+    struct probe *probe = vec_push(&set->probes, (struct probe){.provider = PROVIDER_PID,
+                                                                .module = "",
+                                                                .function = "",
+                                                                .wants_entry = true,
+                                                                .wants_return = true,
+                                                                .is_calibration = true,
+                                                                .file = keep_file(search, file),
+                                                                .offset = extent->start,
+                                                                .size = extent->size});
     search_add_site(search, (struct site){.is_entry = true, .offset = extent->start});
     if (find_function_sites(search, set->sites.count - 1)) {
         set->sites.count--;

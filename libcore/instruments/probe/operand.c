@@ -64,7 +64,10 @@ static bool scan_size(const char **text, struct fetch *fetch)
         return false;
     if (size < -8 || size > 8 || __builtin_popcountll((uint64_t)llabs(size)) != 1)
         return false;
-    *fetch = (struct fetch){0, (__u16)llabs(size), FETCH_VALUE, TEXT_OF_USER, size < 0};
+    *fetch = (struct fetch){.size = (__u16)llabs(size),
+                            .kind = FETCH_VALUE,
+                            .text = TEXT_OF_USER,
+                            .is_signed = size < 0};
     return true;
 }
 

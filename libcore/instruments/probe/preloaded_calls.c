@@ -79,7 +79,7 @@ static struct program_file *file_of(struct cell_reader *reader, uint32_t index)
 static bool is_wanted(const struct cell_reader *reader, const struct program_file *file,
                       const char *name)
 {
-    static const struct program_file unknown = {"?"};
+    static const struct program_file unknown = {.path = "?"};
     bool matches = false;
     for (struct descriptor *each = reader->descriptors;
          each < reader->descriptors + reader->descriptor_count; each++)
@@ -101,8 +101,10 @@ static uint32_t function_of(struct cell_reader *reader, const struct call_cell *
         file ? symbol_table_find(program_symbols(&reader->programs, file), offset) : NULL;
     AUTO_FREE char *name = symbol ? demangle(symbol->name) : NULL;
     const struct counted_function function = {
-        name, file ? file->path : "?", file && file->image ? image_build_id(file->image) : "",
-        offset};
+        .name = name,
+        .module = file ? file->path : "?",
+        .build_id = file && file->image ? image_build_id(file->image) : "",
+        .offset = offset};
     *known = (uint64_t)(is_wanted(reader, file, name ?: "")
                             ? call_counts_add_function(reader->counts, function)
                             : NO_FUNCTION) +
@@ -133,8 +135,11 @@ static uint32_t take_cell(struct cell_reader *reader, const uint32_t *nodes_by_c
 void preloaded_calls_parse(const char *bytes, size_t size, struct descriptor *descriptors,
                            size_t count, struct call_counts *counts)
 {
-    struct cell_reader reader = {(const void *)bytes, size / sizeof *reader.cells, descriptors,
-                                 count, counts};
+    struct cell_reader reader = {.cells = (const void *)bytes,
+                                 .count = size / sizeof *reader.cells,
+                                 .descriptors = descriptors,
+                                 .descriptor_count = count,
+                                 .counts = counts};
     AUTO_FREE uint32_t *nodes_by_cell = alloc_zeroed(reader.count + 1, sizeof *nodes_by_cell);
     programs_init(&reader.programs);
     if (reader.count) {

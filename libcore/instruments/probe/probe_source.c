@@ -231,8 +231,10 @@ static bool begin(struct probe_run *run, struct error *error)
                 &run->writer, "%s is left out, since the kernel refused to probe its %s (%s)",
                 arm->function, arm->is_return ? "return" : "entry", strerror(arm->failure));
     if (arming->with_stacks) {
-        run->perf = perf_new(&(struct perf_request){counter_find("major-faults", error), UINT32_MAX,
-                                                    .with_children = true, .lacks_stacks = true});
+        run->perf = perf_new(&(struct perf_request){.counter = counter_find("major-faults", error),
+                                                    .period = UINT32_MAX,
+                                                    .with_children = true,
+                                                    .lacks_stacks = true});
         if (!perf_follower_attach(&run->follower, run->perf, &arming->targets, error))
             return false;
     }
@@ -263,7 +265,8 @@ static void run_main(struct worker *worker, void *state)
     struct probe_run *run = state;
     struct error error;
     run->bag.worker = worker;
-    run->writer = (struct trace_writer){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
+    run->writer = (struct trace_writer){.sink = {batch_sender_add, &run->bag},
+                                        .epoch_offset_ns = clock_epoch_offset_ns()};
     perf_follower_init(&run->follower, &run->writer);
     const bool succeeded = begin(run, &error) && keep_up(run, &error);
     probing_close(run->probing);
@@ -279,16 +282,16 @@ static struct arm arm_of(const struct probe_options *options, const struct site 
     const bool needs_entry =
         probe->wants_entry ||
         ((options->pairs || probe->provider == PROVIDER_KERNEL) && probe->wants_return);
-    struct arm arm = {probe->provider,
-                      ((site->is_entry || site->is_for_loops) && needs_entry) ||
-                          (site->leave && probe->wants_return),
-                      site->leave,
-                      probe->is_calibration,
-                      site->needs_loaded_file,
-                      probe->file,
-                      site->file_offset,
-                      site->semaphore,
-                      site->number,
+    struct arm arm = {.provider = probe->provider,
+                      .is_armed = ((site->is_entry || site->is_for_loops) && needs_entry) ||
+                                  (site->leave && probe->wants_return),
+                      .is_return = site->leave,
+                      .is_own = probe->is_calibration,
+                      .needs_loaded_file = site->needs_loaded_file,
+                      .file = probe->file,
+                      .file_offset = site->file_offset,
+                      .semaphore = site->semaphore,
+                      .number = site->number,
                       .plan = site->plan};
     arm.plan.is_in_go_program = probe->is_in_go_program;
     text_copy(arm.function, sizeof arm.function, probe->point ?: probe->function);
@@ -312,8 +315,9 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   struct error *error)
 {
     static const struct worker_plan plan = {
-        run_main, free_run,
-        "the probes are held up, by a process that has the same file and is stuck"};
+        .run = run_main,
+        .discard = free_run,
+        .held_up = "the probes are held up, by a process that has the same file and is stuck"};
     const struct probe_options *options = &request->probes;
     struct probe_run *run = alloc_zeroed(1, sizeof *run);
     struct arming *arming = &run->arming;

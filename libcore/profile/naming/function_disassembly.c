@@ -12,7 +12,8 @@ static bool build(struct disassembly *disassembly, struct namer namer, struct fr
                   const struct function_code *code, bool is_att, unsigned traits)
 {
     const struct source_location *first = location_at(namer, start, start.offset);
-    *disassembly = (struct disassembly){location_outermost(first)->function, code->modified_ns};
+    *disassembly = (struct disassembly){.function = location_outermost(first)->function,
+                                        .modified_ns = code->modified_ns};
     disassemble(&disassembly->instructions, code, start.offset, is_att);
     vec_each (instruction, &disassembly->instructions) {
         instruction->location = !traits || instruction->traits & traits
@@ -57,9 +58,10 @@ void disassembly_send(struct location_sender *sender, struct event_sink sink, st
     VEC(struct code_row) rows = {0};
     build(&disassembly, namer, start, &code, false, 0);
     vec_each (instruction, &disassembly.instructions) {
-        const struct code_row row = {(int64_t)instruction->offset,
-                                     location_sender_send(sender, sink, instruction->location),
-                                     instruction->callee};
+        const struct code_row row = {.offset = (int64_t)instruction->offset,
+                                     .location =
+                                         location_sender_send(sender, sink, instruction->location),
+                                     .callee = instruction->callee};
         if (!rows.count || row.callee || row.location != rows.items[rows.count - 1].location)
             vec_push(&rows, row);
     }

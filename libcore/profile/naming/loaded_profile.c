@@ -71,7 +71,7 @@ static struct frame frame_in(struct loaded_profile *loaded, const struct module 
         image_close(image);
         *number = loaded->module_numbers.count;
     }
-    return (struct frame){offset, (uint32_t)*number - 1};
+    return (struct frame){.offset = offset, .module = (uint32_t)*number - 1};
 }
 
 static const struct source_location *
@@ -152,8 +152,12 @@ struct profile_source loaded_profile_source(struct loaded_profile *loaded,
                                             const struct profile *profile,
                                             const struct stack_filter *filter)
 {
-    return (struct profile_source){profile, &loaded->log.setup,      loaded->log.stacks.list.namer,
-                                   filter,  find_logged_disassembly, loaded};
+    return (struct profile_source){.profile = profile,
+                                   .setup = &loaded->log.setup,
+                                   .namer = loaded->log.stacks.list.namer,
+                                   .filter = filter,
+                                   .find_disassembly = find_logged_disassembly,
+                                   .context = loaded};
 }
 
 const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,
@@ -217,7 +221,8 @@ const struct function *loaded_profile_find_function(struct loaded_profile *loade
     const struct namer namer = symbolizer_namer(loaded->symbolizer);
     vec_each (extent, functions) {
         const struct function *function =
-            location_outermost(namer.name(namer.context, (struct frame){extent->start}))->function;
+            location_outermost(namer.name(namer.context, (struct frame){.offset = extent->start}))
+                ->function;
         map_put(&loaded->module_numbers, (uintptr_t)function->module)->number = 1;
         if (patterns_match_function(patterns, function))
             return function;

@@ -59,15 +59,19 @@ void stack_interner_free(struct stack_interner *interner)
 
 static void send_thread(const struct stack_interner *interner, const struct known_thread *thread)
 {
-    const struct numbered_thread numbered = {thread->number, thread->pid, thread->tid,
-                                             thread->leader, thread->name};
+    const struct numbered_thread numbered = {.number = thread->number,
+                                             .pid = thread->pid,
+                                             .tid = thread->tid,
+                                             .leader = thread->leader,
+                                             .name = thread->name};
     event_send(interner->sink, (struct event){EVENT_NUMBERED_THREAD, .thread = &numbered});
 }
 
 static struct known_thread *thread_of(struct stack_interner *interner, const struct event *event)
 {
     union map_value *slot = map_put(&interner->threads, (uint64_t)event->tid);
-    struct known_thread *thread = slot->pointer ?: (slot->pointer = NEW(struct known_thread, -1));
+    struct known_thread *thread =
+        slot->pointer ?: (slot->pointer = NEW(struct known_thread, .pid = -1));
     if (thread->pid != event->pid)
         *thread = (struct known_thread){event->pid, event->tid, .number = -1};
     return thread;
@@ -122,7 +126,9 @@ static struct sent_frame *find_frame(struct stack_interner *interner, struct fra
     const struct function *function = location_outermost(location_of(interner, frame))->function;
     const uint64_t key = hash_mix(hash_bytes(&frame, sizeof frame), (uintptr_t)function);
     return vec_find_or_add(&interner->frames, &interner->frame_index, key,
-                           (struct sent_frame){frame, function, send_frame(interner, frame, 0)});
+                           (struct sent_frame){.frame = frame,
+                                               .function = function,
+                                               .number = send_frame(interner, frame, 0)});
 }
 
 static int64_t number_stack(struct stack_interner *interner, const struct sample *sample)

@@ -20,7 +20,8 @@ void location_write(struct buffer *out, const struct source_location *location, 
 
 void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t number)
 {
-    for (struct location_walk walk = {stacks, number}; location_walk_next(&walk);) {
+    for (struct location_walk walk = {.list = stacks, .number = number};
+         location_walk_next(&walk);) {
         buffer_add_text(out, "      ");
         location_write(out, walk.location, false, SIZE_MAX);
         buffer_add_char(out, '\n');
@@ -54,7 +55,7 @@ void stack_write_json(struct buffer *out, const char *key, const struct stack_li
         return;
     }
     json_open(out, key, '[');
-    for (struct location_walk walk = {stacks, number}; location_walk_next(&walk);)
+    for (struct location_walk walk = {.list = stacks, .number = number}; location_walk_next(&walk);)
         stack_step_write_json(out,
                               &(struct stack_step){walk.location, walk.location->function->offset});
     json_close(out, ']');
@@ -106,7 +107,7 @@ void stack_describe(struct buffer *out, const char *prefix, const struct stack_l
         !function_is_kernel(
             stacks->namer.name(stacks->namer.context, stack.frames[stack.depth - 1])->function);
     size_t count = 0;
-    for (struct location_walk walk = {stacks, number};
+    for (struct location_walk walk = {.list = stacks, .number = number};
          count < DESCRIBED_LOCATIONS && location_walk_next(&walk);) {
         if (has_user_side && function_is_kernel(walk.location->function))
             continue;

@@ -54,8 +54,10 @@ bool probe_attacher_finds_multi_links(void)
         .sz = sizeof options, .expected_attach_type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI};
     AUTO_CLOSE int program =
         bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing, COUNT_OF(nothing), &options);
-    struct multi_link link = {(__u32)program, .path = (uintptr_t) "/",
-                              .offsets = (uintptr_t) & (uint64_t){0}, .count = 1};
+    struct multi_link link = {.program = (__u32)program,
+                              .path = (uintptr_t) "/",
+                              .offsets = (uintptr_t) & (uint64_t){0},
+                              .count = 1};
     if (program < 0 || create_multi_link(link) >= 0 || errno != EBADF)
         return false;
     link.pid = UINT32_MAX;
@@ -92,13 +94,14 @@ static bool attach_timer(struct helper *helper, const struct arm *arm, const pid
     bool is_sound = true;
     for (int cpu = 0; !pids->count && cpu < perf_cpu_count() && is_sound; cpu++)
         is_sound =
-            attach_event(helper, arm, &attributes, (struct perf_place){-1, cpu}) || errno == ENODEV;
+            attach_event(helper, arm, &attributes, (struct perf_place){.tid = -1, .cpu = cpu}) ||
+            errno == ENODEV;
     vec_each (pid, pids) {
         proc_list_threads(*pid, &tids);
         for (size_t i = 0; i < tids.count && is_sound; i++)
-            is_sound =
-                attach_event(helper, arm, &attributes, (struct perf_place){tids.items[i], -1}) ||
-                errno == ESRCH;
+            is_sound = attach_event(helper, arm, &attributes,
+                                    (struct perf_place){.tid = tids.items[i], .cpu = -1}) ||
+                       errno == ESRCH;
     }
     vec_free(&tids);
     return is_sound;
@@ -111,10 +114,12 @@ static bool attach_in_kernel(struct helper *helper, const struct arm *arm)
     if (arm->provider == PROVIDER_PROFILE)
         return attach_timer(helper, arm, &helper->arming->family);
     if (arm->provider == PROVIDER_KERNEL)
-        attributes = (struct perf_event_attr){perf_type_named("kprobe"), .config = arm->is_return,
+        attributes = (struct perf_event_attr){.type = perf_type_named("kprobe"),
+                                              .config = arm->is_return,
                                               .kprobe_func = (uintptr_t)arm->function};
     attributes.disabled = true;
-    return attach_event(helper, arm, &attributes, (struct perf_place){-1, sched_getcpu()});
+    return attach_event(helper, arm, &attributes,
+                        (struct perf_place){.tid = -1, .cpu = sched_getcpu()});
 }
 
 static bool is_in_file(const struct arm *arm, size_t file)
@@ -137,12 +142,14 @@ static bool attach_many(struct helper *helper, size_t file, const char *path, pi
         words[room + count] = arm->semaphore;
         words[2 * room + count++] = i;
     }
-    return !count ||
-           hold(helper,
-                create_multi_link((struct multi_link){
-                    (__u32)helper->attacher->programs[PROVIDER_PID], .path = (uintptr_t)path,
-                    .offsets = (uintptr_t)words, .semaphores = (uintptr_t)(words + room),
-                    .cookies = (uintptr_t)(words + 2 * room), .count = count, .pid = (__u32)pid}));
+    return !count || hold(helper, create_multi_link((struct multi_link){
+                                      .program = (__u32)helper->attacher->programs[PROVIDER_PID],
+                                      .path = (uintptr_t)path,
+                                      .offsets = (uintptr_t)words,
+                                      .semaphores = (uintptr_t)(words + room),
+                                      .cookies = (uintptr_t)(words + 2 * room),
+                                      .count = count,
+                                      .pid = (__u32)pid}));
 }
 
 /* `pid` is 0 for every process. */
@@ -157,10 +164,11 @@ static void attach_file(struct helper *helper, size_t file, pid_t pid, bool is_o
         if (!is_in_file(arm, file) || arm->is_own != is_own)
             continue;
         struct perf_event_attr attributes = {
-            attacher->has_multi_links ? 0 : perf_type_named("uprobe"),
-            .config = arm->semaphore << 32, .uprobe_path = (uintptr_t)path.text,
+            .type = attacher->has_multi_links ? 0 : perf_type_named("uprobe"),
+            .config = arm->semaphore << 32,
+            .uprobe_path = (uintptr_t)path.text,
             .probe_offset = arm->file_offset};
-        const struct perf_place place = {pid ?: -1, pid ? -1 : sched_getcpu()};
+        const struct perf_place place = {.tid = pid ?: -1, .cpu = pid ? -1 : sched_getcpu()};
         const int reason =
             attacher->has_multi_links || attach_event(helper, arm, &attributes, place) ? failure
                                                                                        : errno;
@@ -345,7 +353,7 @@ void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
 
 bool probe_attacher_has_died(const struct probe_attacher *attacher)
 {
-    return poll(&(struct pollfd){attacher->socket, POLLRDHUP, 0}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = attacher->socket, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 void probe_attacher_stop(struct probe_attacher *attacher)

@@ -85,10 +85,12 @@ static void send_names(const struct call_counts *counts, struct event_sink sink)
         const struct counted_thread *thread = &counts->threads.items[i];
         uint64_t *leader = &map_put(&leaders, (uint64_t)thread->pid)->number;
         *leader = *leader ?: i + 1;
-        event_send(sink,
-                   (struct event){EVENT_NUMBERED_THREAD, .thread = &(struct numbered_thread){
-                                                             (int64_t)i, thread->pid, thread->tid,
-                                                             (int64_t)*leader - 1, thread->name}});
+        event_send(sink, (struct event){EVENT_NUMBERED_THREAD, .thread = &(struct numbered_thread){
+                                                                   .number = (int64_t)i,
+                                                                   .pid = thread->pid,
+                                                                   .tid = thread->tid,
+                                                                   .leader = (int64_t)*leader - 1,
+                                                                   .name = thread->name}});
     }
 }
 

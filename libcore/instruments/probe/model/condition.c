@@ -54,8 +54,9 @@ static bool scan_text(struct parser *parser, struct field_value *constant)
     if (!*at)
         return refuse(parser, "this quote is not closed");
     parser->cursor = at + 1;
-    *constant = (struct field_value){
-        FIELD_VALUE_TEXT, .text = intern_text(&parser->condition->texts, buffer_text(&text))};
+    *constant =
+        (struct field_value){.kind = FIELD_VALUE_TEXT,
+                             .text = intern_text(&parser->condition->texts, buffer_text(&text))};
     return true;
 }
 
@@ -74,7 +75,7 @@ static bool scan_number(struct parser *parser, struct field_value *constant)
         length < sizeof word && (text_after(word, "0x") ? scan_hex : scan_unsigned)(&rest, &size);
     const char *unit = is_whole && *rest && !rest[1] ? strchr("KMG", *rest) : NULL;
     const unsigned shift = !unit ? 0 : *unit == 'K' ? 10 : *unit == 'M' ? 20 : 30;
-    *constant = (struct field_value){FIELD_VALUE_NUMBER};
+    *constant = (struct field_value){.kind = FIELD_VALUE_NUMBER};
     if (is_whole && (!*rest || unit) && size << shift >> shift == size)
         constant->number = (int64_t)(is_negative ? -(size << shift) : size << shift);
     else if (is_negative || !length || length >= sizeof word ||
@@ -110,8 +111,9 @@ static bool parse_term(struct parser *parser, struct term *term)
     const enum field_kind kind = term->field.kind;
     term->is_field = kind != FIELD_ARGUMENT || !is_errno(term->field.key);
     if (!term->is_field)
-        term->constant = (struct field_value){
-            FIELD_VALUE_TEXT, .text = intern_text(&parser->condition->texts, term->field.key)};
+        term->constant =
+            (struct field_value){.kind = FIELD_VALUE_TEXT,
+                                 .text = intern_text(&parser->condition->texts, term->field.key)};
     return (kind != FIELD_STACK && kind != FIELD_ARGUMENTS) ||
            (parser->cursor = start, refuse(parser, "this cannot be compared"));
 }
@@ -200,7 +202,9 @@ static bool parse_factor(struct parser *parser)
     bool is_sound;
     if (accept(parser, "not") || accept(parser, "!")) {
         const uint32_t inner = (is_sound = parse_factor(parser)) ? latest(parser) : 0;
-        vec_push(&parser->condition->tests, (struct test){TEST_NOT, true, inner, inner});
+        vec_push(
+            &parser->condition->tests,
+            (struct test){.kind = TEST_NOT, .is_negated = true, .left = inner, .right = inner});
     } else if (accept(parser, "(")) {
         is_sound =
             parse_list(parser, TEST_OR) && (accept(parser, ")") || refuse(parser, "expected )"));
@@ -219,7 +223,8 @@ static bool parse_list(struct parser *parser, enum test_kind kind)
             return false;
         const uint32_t right = latest(parser);
         if (left != UINT32_MAX)
-            vec_push(&parser->condition->tests, (struct test){kind, false, left, right});
+            vec_push(&parser->condition->tests,
+                     (struct test){.kind = kind, .left = left, .right = right});
         if (!accept(parser, is_or ? "or" : "and") && !accept(parser, is_or ? "||" : "&&"))
             return true;
     }
@@ -227,7 +232,7 @@ static bool parse_list(struct parser *parser, enum test_kind kind)
 
 bool condition_parse(struct condition *condition, const char *text, struct error *error)
 {
-    struct parser parser = {condition, text};
+    struct parser parser = {.condition = condition, .cursor = text};
     if (condition->text)
         return fail(error, ERROR_USAGE, "there can be only one; join them with and");
     if (strlen(text) > MAX_CONDITION_SIZE)

@@ -122,7 +122,7 @@ struct field field_of_argument(const struct probe *probe, const struct probe_set
                                size_t position)
 {
     const char *name = probe_argument(set, probe, position)->name;
-    struct field field = {FIELD_ARGUMENT, .position = (int)position};
+    struct field field = {.kind = FIELD_ARGUMENT, .position = (int)position};
     if (name)
         text_copy(field.key, sizeof field.key, name);
     else
@@ -212,12 +212,13 @@ void probe_describe(struct buffer *out, const struct probe *probe, bool is_retur
 
 static struct field_value number(int64_t value)
 {
-    return (struct field_value){FIELD_VALUE_NUMBER, .number = value};
+    return (struct field_value){.kind = FIELD_VALUE_NUMBER, .number = value};
 }
 
 static struct field_value text(const char *value)
 {
-    return (struct field_value){value ? FIELD_VALUE_TEXT : FIELD_VALUE_UNKNOWN, .text = value};
+    return (struct field_value){.kind = value ? FIELD_VALUE_TEXT : FIELD_VALUE_UNKNOWN,
+                                .text = value};
 }
 
 /* Two buffers take turns, so that both sides of a comparison stay valid. */

@@ -73,9 +73,10 @@ static struct group *find_group(struct grouping *grouping, const struct paired_h
         return grouping->groups.items[index];
     for (size_t i = 0; i < grouping->keys.count; i++)
         keys[i].text = (const char *)grouping->identities.entries.items[index].bytes + offsets[i];
-    return *vec_push(&grouping->groups, NEW(struct group, grouping,
-                                            alloc_copy(keys, grouping->keys.count * sizeof *keys),
-                                            .min = INT64_MAX, .max = INT64_MIN));
+    return *vec_push(&grouping->groups,
+                     NEW(struct group, .grouping = grouping,
+                         .keys = alloc_copy(keys, grouping->keys.count * sizeof *keys),
+                         .min = INT64_MAX, .max = INT64_MIN));
 }
 
 void grouping_take(struct grouping *grouping, const struct paired_hit *paired)

@@ -29,7 +29,8 @@ static void write_probe_text(struct buffer *out, const struct probe_set *set,
 static void write_probe_json(struct buffer *out, const struct probe_set *set,
                              const struct probe *probe, bool is_return)
 {
-    const struct paired_hit paired = {set, probe, &(struct hit){0}, .is_return = is_return};
+    const struct paired_hit paired = {
+        .set = set, .probe = probe, .hit = &(struct hit){0}, .is_return = is_return};
     struct field_list fields = {0};
     field_list_parse(&fields, "probe,provider,module,function,point", &(struct error){0});
     json_open(out, NULL, '{');

@@ -70,11 +70,12 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
         }
         innermost = function;
     }
-    add_spot(hot, (struct spot){innermost, .weight = entry->running_weight}, entry->thread);
+    add_spot(hot, (struct spot){.function = innermost, .weight = entry->running_weight},
+             entry->thread);
     add_spot(waits,
-             (struct spot){entered && is_in_libc(entered) ? entered : innermost,
-                           caller && !is_in_libc(caller) ? caller : NULL,
-                           entry->weight - entry->running_weight},
+             (struct spot){.function = entered && is_in_libc(entered) ? entered : innermost,
+                           .caller = caller && !is_in_libc(caller) ? caller : NULL,
+                           .weight = entry->weight - entry->running_weight},
              entry->thread);
 }
 

@@ -129,7 +129,9 @@ void sample_write_svg(struct buffer *out, const struct sample_report *report)
         const uint32_t row = shape.inverts ? line->depth : depth - line->depth;
         next_start[line->depth] += node->cost.total.weight;
         if (report->is_full || node->cost.total.weight * NARROWEST >= all)
-            write_box(out, node, (struct box){start, all, TOP + row * ROW_HEIGHT}, report);
+            write_box(out, node,
+                      (struct box){.start = start, .all = all, .y = TOP + row * ROW_HEIGHT},
+                      report);
     }
     buffer_printf(out, "%s</svg>\n", script);
 }

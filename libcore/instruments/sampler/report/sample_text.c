@@ -18,17 +18,20 @@ struct report_limits {
     size_t max_listed, name_cells;
 };
 
+/* clang-format off */
 static const struct report_limits limit_steps[] = {
-    {MERGE_SAME},
-    {MERGE_SAME, false, 0.2, .max_listed = 60},
-    {MERGE_SAME, true, 0.5, .max_listed = 50, .name_cells = 300},
-    {MERGE_SAME, true, 1, 200, .max_listed = 40, .name_cells = 200},
-    {MERGE_ALIKE, true, 2, 120, .max_listed = 30, .name_cells = 160},
-    {MERGE_ALIKE, true, 5, 80, 24, 30, 120},
-    {MERGE_ALIKE, true, 10, 60, 8, 20, 100},
-    {MERGE_ALIKE, true, 25, 40, 3, 10, 80},
-    {MERGE_ALIKE, true, 51, 24, 1, 5, 60},
+    /* merging    collapses  prune  depth  groups  listed  cells */
+    {MERGE_SAME,  false,     0,     0,     0,      0,      0},
+    {MERGE_SAME,  false,     0.2,   0,     0,      60,     0},
+    {MERGE_SAME,  true,      0.5,   0,     0,      50,     300},
+    {MERGE_SAME,  true,      1,     200,   0,      40,     200},
+    {MERGE_ALIKE, true,      2,     120,   0,      30,     160},
+    {MERGE_ALIKE, true,      5,     80,    24,     30,     120},
+    {MERGE_ALIKE, true,      10,    60,    8,      20,     100},
+    {MERGE_ALIKE, true,      25,    40,    3,      10,     80},
+    {MERGE_ALIKE, true,      51,    24,    1,      5,      60},
 };
+/* clang-format on */
 
 struct function_total {
     const struct function *function;
@@ -205,11 +208,11 @@ static void describe_cuts(struct buffer *out, const struct report_limits *limits
 {
     if (!limits->max_listed)
         return;
-    tree_shape_describe(out,
-                        &(struct tree_shape){{.collapses_recursion = limits->collapses_recursion,
-                                              .max_depth = limits->max_depth},
-                                             .prune_percent = limits->prune_percent,
-                                             .merging = limits->merging});
+    tree_shape_describe(
+        out, &(struct tree_shape){.filter = {.collapses_recursion = limits->collapses_recursion,
+                                             .max_depth = limits->max_depth},
+                                  .prune_percent = limits->prune_percent,
+                                  .merging = limits->merging});
     buffer_printf(out, ", lists cut at %zu, to fit %d characters; --full keeps all",
                   limits->max_listed, MAX_REPORT_SIZE);
 }
@@ -253,7 +256,9 @@ void sample_write_text(struct buffer *out, const struct sample_report *report)
         const struct page page = {out, report,
                                   .max_size = is_last ? SIZE_MAX : start + MAX_REPORT_SIZE};
         out->size = start;
-        write_page(page, report->is_full ? &(struct report_limits){MERGE_NONE} : &limit_steps[i],
+        write_page(page,
+                   report->is_full ? &(struct report_limits){.merging = MERGE_NONE}
+                                   : &limit_steps[i],
                    &findings);
         if (out->size <= page.max_size)
             break;

@@ -72,12 +72,13 @@ static __always_inline struct ids current_ids(void)
     struct ids ids;
     if (settings.is_first_namespace) {
         const __u64 both = bpf_get_current_pid_tgid();
-        return (struct ids){(__s32)both, (__s32)(both >> 32)};
+        return (struct ids){.tid = (__s32)both, .pid = (__s32)(both >> 32)};
     }
     if (bpf_get_ns_current_pid_tgid(settings.namespace_device, settings.pid_namespace, (void *)&ids,
                                     sizeof ids) == 0)
         return ids;
-    return (struct ids){visible_id(current_task()), visible_id(leader_of(current_task()))};
+    return (struct ids){.tid = visible_id(current_task()),
+                        .pid = visible_id(leader_of(current_task()))};
 }
 
 static __always_inline __u64 *marks_of(__s32 pid)

@@ -232,8 +232,11 @@ static __always_inline __u16 count_bits(__u64 value)
 static __noinline bool tally(const struct origin *origin)
 {
     const struct site_plan *plan = bpf_map_lookup_elem(&plans, &origin->site);
-    struct tally_key key = {origin->site, 0, current_task_number(), origin->ids.pid,
-                            origin->ids.tid};
+    struct tally_key key = {.site = origin->site,
+
+                            .task = current_task_number(),
+                            .pid = origin->ids.pid,
+                            .tid = origin->ids.tid};
     __u64 value = 0;
     if (!plan ||
         (plan->tallied[0].kind && !fetch_value(origin, &plan->tallied[0], &key.values[0])) ||
@@ -250,8 +253,10 @@ static __noinline bool tally(const struct origin *origin)
     if (!sums) {
         const bool is_full =
             globals.is_full_of_tallies ||
-            bpf_map_update_elem(&tallies, &key, &(struct tally_sums){1, value, value, value},
-                                BPF_NOEXIST);
+            bpf_map_update_elem(
+                &tallies, &key,
+                &(struct tally_sums){.count = 1, .sum = value, .min = value, .max = value},
+                BPF_NOEXIST);
         globals.is_full_of_tallies = is_full;
         return !is_full;
     }
@@ -276,7 +281,7 @@ static __always_inline bool is_to_be_sent(struct origin *origin)
 
 static __always_inline int take_kernel_hit(void *context, __u32 site)
 {
-    struct origin origin = {as_scalar((__u64)context), site};
+    struct origin origin = {.bytes = as_scalar((__u64)context), .site = site};
     if (is_to_be_sent(&origin))
         send_hit(context, &origin, true, 0);
     return 0;
@@ -329,7 +334,8 @@ static __always_inline void find_stack(struct origin *origin)
 SEC("uprobe")
 int on_uprobe(void *context)
 {
-    struct origin origin = {as_scalar((__u64)context), bpf_get_attach_cookie(context)};
+    struct origin origin = {.bytes = as_scalar((__u64)context),
+                            .site = bpf_get_attach_cookie(context)};
     if (!is_to_be_sent(&origin))
         return 0;
     if (settings.with_frames) {
@@ -354,7 +360,7 @@ int on_enter(__u64 *context)
 {
     const __u64 number = number_of_call(context[1]);
     const __u32 site = number < PROBE_CALL_NUMBERS ? settings.entry_sites[number] : 0;
-    struct origin origin = {as_pointer(context[0]), site - 1};
+    struct origin origin = {.bytes = as_pointer(context[0]), .site = site - 1};
     if (!site || !is_to_be_sent(&origin) ||
         send_hit(context, &origin, false,
                  settings.shape.text_count && !settings.executes[number] ? HIT_IS_PROVISIONAL : 0))
@@ -362,14 +368,14 @@ int on_enter(__u64 *context)
     struct held_entry *held = bpf_task_storage_get(&held_entries, bpf_get_current_task_btf(), NULL,
                                                    BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (held)
-        *held = (struct held_entry){bpf_ktime_get_ns(), site};
+        *held = (struct held_entry){.time_ns = bpf_ktime_get_ns(), .site = site};
     return 0;
 }
 
 SEC("raw_tp/sys_exit")
 int on_exit(__u64 *context)
 {
-    struct origin origin = {as_pointer(context[0])};
+    struct origin origin = {.bytes = as_pointer(context[0])};
     const __u64 number = number_of_call(register_at(&origin, settings.layout.call_number));
     if (number >= PROBE_CALL_NUMBERS)
         return 0;
@@ -379,7 +385,10 @@ int on_exit(__u64 *context)
             : NULL;
     if (held && held->site) {
         send_hit(context,
-                 &(struct origin){origin.bytes, held->site - 1, current_ids(), held->time_ns},
+                 &(struct origin){.bytes = origin.bytes,
+                                  .site = held->site - 1,
+                                  .ids = current_ids(),
+                                  .time_ns = held->time_ns},
                  false, HIT_IS_RESENT);
         held->site = 0;
     }
