@@ -29,7 +29,7 @@ static bool is_usable(const char *build_id)
     return strlen(build_id) > 2;
 }
 
-void debug_files_list_places(const struct image *image, const char *path, struct buffer *paths)
+void debug_files_list_paths(const struct image *image, const char *path, struct buffer *paths)
 {
     GElf_Shdr header;
     GElf_Word checksum;

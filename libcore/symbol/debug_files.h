@@ -14,7 +14,7 @@ struct debug_search {
 };
 
 /* Appends the absolute paths, each with its NUL, that an image's build id and debuglink suggest. */
-void debug_files_list_places(const struct image *image, const char *path, struct buffer *paths);
+void debug_files_list_paths(const struct image *image, const char *path, struct buffer *paths);
 /* Whether `fd`, which is borrowed, has the image's build id or else its debuglink's checksum. */
 bool debug_files_match(const struct image *image, int fd);
 

@@ -75,7 +75,7 @@ int module_cache_open_debug_file(struct module_cache *cache, pid_t tid, const st
     AUTO_BUFFER struct buffer places = {0};
     AUTO_BUFFER struct buffer path = {0};
     struct read_result result = {0};
-    debug_files_list_places(image, image_path, &places);
+    debug_files_list_paths(image, image_path, &places);
     for (size_t at = 0; at < places.size && !result.blocked; at += strlen(places.data + at) + 1) {
         for (int ours = false; ours <= true && !result.blocked; ours++) {
             path.size = 0;

@@ -96,7 +96,7 @@ static void look_up(struct image *image, uint64_t offset)
     symbol_table_find(&symbols, offset);
     find_probes(image, &symbols);
     image_section_at(image, offset);
-    debug_files_list_places(image, "/x", &places);
+    debug_files_list_paths(image, "/x", &places);
 }
 
 void fuzz_elf(struct buffer *input)

@@ -35,7 +35,7 @@ bool probe_command_find_probes(struct run *run, struct probe_command *command,
         !(is_listing || probing_is_allowed(&run->error)) ||
         (run->line.command && !command_find_program(run->line.command, &program, &run->error)))
         return false;
-    request->arms_everywhere = follow->request.probes.arms_everywhere;
+    request->attaches_everywhere = follow->request.probes.attaches_everywhere;
     request->program = program.size ? alloc_text(buffer_text(&program)) : NULL;
     vec_each (target, &follow->targets.items)
         if (!target->launched)

@@ -75,7 +75,7 @@ static const struct tool_option options[] = {
      "how --calls collects: uprobes or preload", CALL_SOURCES},
     {0, "record", "FILE", option_text, &command.record_path,
      "save the --calls graph for prof; - is stdout"},
-    {0, "everywhere", NULL, option_flag, &command.follow.request.probes.arms_everywhere,
+    {0, "everywhere", NULL, option_flag, &command.follow.request.probes.attaches_everywhere,
      "probe user code in all processes, to cover children"},
     {'t', "time", "SECONDS", option_duration, &command.follow.request.duration_ns,
      "stop after SECONDS"},

@@ -15,7 +15,7 @@ struct catalog_request {
     char *program;    /* of a command that is yet to run, or NULL */
     bool is_listing;  /* there is then no limit, and no site */
     bool needs_types; /* of system calls' arguments */
-    bool calibrates, arms_everywhere;
+    bool calibrates, attaches_everywhere;
 };
 
 void catalog_request_free(struct catalog_request *request);

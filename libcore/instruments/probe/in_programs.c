@@ -14,9 +14,9 @@
 static bool list_programs(struct search *search, struct error *error)
 {
     const struct catalog_request *request = search->request;
-    const enum probe_use use = request->is_listing        ? LISTING
-                               : request->arms_everywhere ? ARMING_EVERYWHERE
-                                                          : ARMING_TARGETS;
+    const enum probe_use use = request->is_listing            ? LISTING
+                               : request->attaches_everywhere ? ATTACHING_EVERYWHERE
+                                                              : ATTACHING_TARGETS;
     if (search->has_programs)
         return true;
     if (request->program)
@@ -299,7 +299,7 @@ static const char *check_static_probe(const struct search *search, struct site *
 {
     const struct program_file *file =
         search->programs.files.items[search->set->probes.items[site->probe].file];
-    const bool is_loaded_later = !file->tid || search->request->arms_everywhere;
+    const bool is_loaded_later = !file->tid || search->request->attaches_everywhere;
     site->needs_loaded_file =
         site->semaphore && (image_count_mappings(file->image, site->semaphore, true) > 1 ||
                             image_count_mappings(file->image, site->file_offset, false) > 1);

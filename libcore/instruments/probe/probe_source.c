@@ -1,4 +1,4 @@
-/* probe's source: it arms a set of probes, and passes on their hits or their counts. */
+/* probe's source: it attaches a set of probes, and passes on their hits or their counts. */
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,19 +11,19 @@
 #include "libcore/unwind/perf_follower.h"
 
 #define DRAINING_NS (10 * SECOND_NS)
-#define NAP_NS (10 * MILLISECOND_NS)
+#define POLL_PERIOD_NS (10 * MILLISECOND_NS)
 #define COUNTING_PERIOD_NS (200 * MILLISECOND_NS)
 
-enum { MAX_UNPOSTED_BYTES = 1 << 17, MAX_NEW_ATTACHMENTS = 64 };
+enum { MAX_UNSENT_BYTES = 1 << 17, MAX_NEW_ATTACHMENTS = 64 };
 
 struct probe_run {
-    struct batch_sender bag;
-    struct arming arming;
+    struct batch_sender sender;
+    struct attach_plan attach;
     struct probing *probing;
     struct buffer hits;
     int64_t checked_ns;
-    struct probing_status told;
-    struct map told_gaps; /* by kind and failure */
+    struct probing_status reported;
+    struct map reported_gaps; /* by kind and failure */
     struct map
         unreturned; /* by the entry site of a kernel function, its entries less its returns */
 
@@ -34,14 +34,15 @@ struct probe_run {
     size_t new_attachments; /* each takes descriptors for good */
 };
 
-static void post(struct probe_run *run, enum event_kind kind, const struct error *error)
+static void send_batch(struct probe_run *run, enum event_kind kind, const struct error *error)
 {
     const int64_t offset_ns = run->writer.epoch_offset_ns;
     if (run->hits.size)
-        batch_sender_add(&run->bag, &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data,
-                                                                         run->hits.size}});
+        batch_sender_add(
+            &run->sender,
+            &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data, run->hits.size}});
     run->hits.size = 0;
-    batch_sender_send(&run->bag, kind, clock_now_ns() + offset_ns, error);
+    batch_sender_send(&run->sender, kind, clock_now_ns() + offset_ns, error);
 }
 
 static void take_change(void *follower, const struct perf_record *record)
@@ -51,9 +52,9 @@ static void take_change(void *follower, const struct perf_record *record)
 
 static struct hit *add_hit(struct probe_run *run)
 {
-    const size_t size = HIT_SIZE(run->arming.shape);
-    if (run->hits.size > MAX_UNPOSTED_BYTES)
-        post(run, EVENT_CAUGHT_UP, NULL);
+    const size_t size = HIT_SIZE(run->attach.shape);
+    if (run->hits.size > MAX_UNSENT_BYTES)
+        send_batch(run, EVENT_CAUGHT_UP, NULL);
     struct hit *room = (void *)buffer_reserve(&run->hits, size);
     run->hits.size += size;
     return room;
@@ -62,15 +63,15 @@ static struct hit *add_hit(struct probe_run *run)
 static void take_hit(void *context, const struct hit *hit, const struct perf_record *stack)
 {
     struct probe_run *run = context;
-    const struct arm *arm = &run->arming.arms.items[hit->site];
-    if (arm->is_own)
+    const struct attach_point *point = &run->attach.points.items[hit->site];
+    if (point->is_own)
         return;
-    if (arm->provider == PROVIDER_KERNEL) {
+    if (point->provider == PROVIDER_KERNEL) {
         const uint64_t count = hit->is_count ? hit->sums.count : 1;
-        map_put(&run->unreturned, hit->site - arm->is_return)->number +=
-            arm->is_return ? -count : count;
+        map_put(&run->unreturned, hit->site - point->is_return)->number +=
+            point->is_return ? -count : count;
     }
-    struct hit *copy = memcpy(add_hit(run), hit, HIT_SIZE(run->arming.shape));
+    struct hit *copy = memcpy(add_hit(run), hit, HIT_SIZE(run->attach.shape));
     if (!stack)
         return;
     perf_look(run->perf);
@@ -78,7 +79,7 @@ static void take_hit(void *context, const struct hit *hit, const struct perf_rec
     copy->has_stack = perf_follower_send_stack(&run->follower, hit->pid, stack);
 }
 
-static void tell_of_gap(struct probe_run *run, const struct probing_gap *gap)
+static void report_gap(struct probe_run *run, const struct probing_gap *gap)
 {
     static const struct {
         const char *cause, *loss;
@@ -90,7 +91,7 @@ static void tell_of_gap(struct probe_run *run, const struct probing_gap *gap)
         [GAP_IN_NEW_FILES] = {"the first thread of a target has exited",
                               "files that it loads from now on are not probed; see --everywhere"},
     };
-    if (map_put(&run->told_gaps, hash_mix(gap->kind, (uint64_t)gap->failure))->number++)
+    if (map_put(&run->reported_gaps, hash_mix(gap->kind, (uint64_t)gap->failure))->number++)
         return;
     if (gap->failure)
         trace_writer_tell(&run->writer, "%s, and could not be armed again (%s); give its pid anew",
@@ -102,7 +103,7 @@ static void tell_of_gap(struct probe_run *run, const struct probing_gap *gap)
 static void take_gaps(struct probe_run *run, bool is_last)
 {
     gap_list gaps = {0};
-    probing_take_gaps(run->probing, &run->arming, is_last, &gaps);
+    probing_take_gaps(run->probing, &run->attach, is_last, &gaps);
     vec_each (gap, &gaps) {
         const bool lacks_stacks = run->perf && gap->kind == GAP_IN_PERF_EVENTS && !is_last;
         if (lacks_stacks && run->new_attachments++ < MAX_NEW_ATTACHMENTS) {
@@ -112,7 +113,7 @@ static void take_gaps(struct probe_run *run, bool is_last)
         } else if (lacks_stacks) {
             gap->failure = EMFILE;
         }
-        tell_of_gap(run, gap);
+        report_gap(run, gap);
     }
     vec_free(&gaps);
 }
@@ -120,44 +121,45 @@ static void take_gaps(struct probe_run *run, bool is_last)
 /*
  * A kretprobe follows only a few calls at once, of all processes, and does not say what it missed.
  */
-static void tell_of_missing_returns(struct probe_run *run)
+static void report_missing_returns(struct probe_run *run)
 {
     map_each (slot, &run->unreturned) {
-        const struct arm *arm = &run->arming.arms.items[slot->key + 1];
-        if ((int64_t)slot->value.number > 0 && arm->is_armed && !arm->failure)
+        const struct attach_point *point = &run->attach.points.items[slot->key + 1];
+        if ((int64_t)slot->value.number > 0 && point->is_enabled && !point->failure)
             trace_writer_tell(&run->writer,
                               "no return was seen for %" PRIu64
                               " call%s of %s: still under way, or missed "
                               "by the kernel, which follows only a few at once",
-                              slot->value.number, plural(slot->value.number), arm->function);
+                              slot->value.number, plural(slot->value.number), point->function);
     }
 }
 
-static bool check_up(struct probe_run *run, struct error *error)
+static bool report_status(struct probe_run *run, struct error *error)
 {
     const struct probing_status status = probing_status(run->probing);
-    probing_read_tallies(run->probing, &run->arming, (struct hit_taker){take_hit, run});
-    if (status.lost > run->told.lost)
-        batch_sender_add(&run->bag,
-                         &(struct event){EVENT_LOST, .count = status.lost - run->told.lost});
-    if (arming_is_of_targets_only(&run->arming) && status.has_forked > run->told.has_forked)
+    probing_read_aggregates(run->probing, &run->attach, (struct hit_sink){take_hit, run});
+    if (status.lost > run->reported.lost)
+        batch_sender_add(&run->sender,
+                         &(struct event){EVENT_LOST, .count = status.lost - run->reported.lost});
+    if (attach_plan_is_of_targets_only(&run->attach) &&
+        status.has_forked > run->reported.has_forked)
         trace_writer_tell(
             &run->writer,
             "a target has started another process, whose code is not probed; see --everywhere");
-    run->told = status;
+    run->reported = status;
     perf_follower_sweep(&run->follower);
     batch_sender_add(
-        &run->bag,
+        &run->sender,
         &(struct event){EVENT_TICKS, clock_now_ns() + run->writer.epoch_offset_ns, .count = 1});
-    return !status.is_disarmed ||
+    return !status.is_detached ||
            fail(error, ERROR_SHORTAGE, "the helper that held the probes was killed; try again");
 }
 
 /* Mappings are followed up to the time before which every hit has been taken. */
-static bool take_turn(struct probe_run *run)
+static bool drain_hits(struct probe_run *run)
 {
-    const int64_t began_ns = clock_now_ns() - NAP_NS;
-    const bool is_all = probing_read(run->probing, (struct hit_taker){take_hit, run});
+    const int64_t began_ns = clock_now_ns() - POLL_PERIOD_NS;
+    const bool is_all = probing_read(run->probing, (struct hit_sink){take_hit, run});
     if (run->perf && is_all) {
         perf_look(run->perf);
         perf_drain_until(run->perf, began_ns, take_change, &run->follower);
@@ -166,36 +168,36 @@ static bool take_turn(struct probe_run *run)
     return is_all;
 }
 
-static bool keep_up(struct probe_run *run, struct error *error)
+static bool poll_hits(struct probe_run *run, struct error *error)
 {
-    const int64_t nap_ns = run->arming.counts_only ? COUNTING_PERIOD_NS
-                           : run->perf             ? NAP_NS / 5
-                                                   : NAP_NS;
-    for (bool is_all = true; !worker_is_stopping(run->bag.worker);) {
-        AUTO_FREE void *order =
-            worker_next_request(run->bag.worker, is_all ? clock_now_ns() + nap_ns : 0);
-        if (order)
+    const int64_t period_ns = run->attach.counts_only ? COUNTING_PERIOD_NS
+                              : run->perf             ? POLL_PERIOD_NS / 5
+                                                      : POLL_PERIOD_NS;
+    for (bool is_all = true; !worker_is_stopping(run->sender.worker);) {
+        AUTO_FREE void *request =
+            worker_next_request(run->sender.worker, is_all ? clock_now_ns() + period_ns : 0);
+        if (request)
             break;
-        is_all = take_turn(run);
+        is_all = drain_hits(run);
         if (is_all)
             take_gaps(run, false);
         if (clock_now_ns() >= run->checked_ns + COUNTING_PERIOD_NS) {
             run->checked_ns = clock_now_ns();
-            if (!check_up(run, error))
+            if (!report_status(run, error))
                 return false;
         }
-        if (run->hits.size || run->bag.batch)
-            post(run, EVENT_CAUGHT_UP, NULL);
+        if (run->hits.size || run->sender.batch)
+            send_batch(run, EVENT_CAUGHT_UP, NULL);
     }
     probing_switch(run->probing, false);
     for (const int64_t end_ns = clock_now_ns() + DRAINING_NS;
-         !take_turn(run) && clock_now_ns() < end_ns;)
+         !drain_hits(run) && clock_now_ns() < end_ns;)
         continue;
-    probing_read_unfinished(run->probing, (struct hit_taker){take_hit, run});
+    probing_read_unfinished(run->probing, (struct hit_sink){take_hit, run});
     take_gaps(run, true);
-    const bool is_armed = check_up(run, error);
-    tell_of_missing_returns(run);
-    return is_armed;
+    const bool is_enabled = report_status(run, error);
+    report_missing_returns(run);
+    return is_enabled;
 }
 
 /* The least of several rounds, since any may be interrupted. */
@@ -209,53 +211,54 @@ static void calibrate(struct probe_run *run)
             catalog_calibration_call();
         least_ns = MIN(least_ns, clock_now_ns() - start_ns);
     }
-    batch_sender_add(&run->bag, &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
+    batch_sender_add(&run->sender,
+                     &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
 }
 
 static bool begin(struct probe_run *run, struct error *error)
 {
-    const struct arming *arming = &run->arming;
-    if (!(run->probing = probing_open(&run->arming, error)))
+    const struct attach_plan *attach = &run->attach;
+    if (!(run->probing = probing_open(&run->attach, error)))
         return false;
     bool needs_loaded_file = false;
-    vec_each (arm, &arming->arms)
-        needs_loaded_file |= arm->is_armed && arm->needs_loaded_file;
+    vec_each (point, &attach->points)
+        needs_loaded_file |= point->is_enabled && point->needs_loaded_file;
     if (needs_loaded_file)
         trace_writer_tell(
             &run->writer,
             "a static probe is in a file whose segments share pages, so its hits end if "
             "the target loads that file again, as by an exec");
-    vec_each (arm, &arming->arms)
-        if (arm->failure)
+    vec_each (point, &attach->points)
+        if (point->failure)
             trace_writer_tell(
                 &run->writer, "%s is left out, since the kernel refused to probe its %s (%s)",
-                arm->function, arm->is_return ? "return" : "entry", strerror(arm->failure));
-    if (arming->with_stacks) {
+                point->function, point->is_return ? "return" : "entry", strerror(point->failure));
+    if (attach->with_stacks) {
         run->perf = perf_new(&(struct perf_request){.counter = counter_find("major-faults", error),
                                                     .period = UINT32_MAX,
                                                     .with_children = true,
                                                     .lacks_stacks = true});
-        if (!perf_follower_attach(&run->follower, run->perf, &arming->targets, error))
+        if (!perf_follower_attach(&run->follower, run->perf, &attach->targets, error))
             return false;
     }
-    if (arming->arms.items[arming->arms.count - 1].is_own)
+    if (attach->points.items[attach->points.count - 1].is_own)
         calibrate(run);
     probing_switch(run->probing, true);
-    post(run, EVENT_READY, NULL);
+    send_batch(run, EVENT_READY, NULL);
     return true;
 }
 
 static void free_run(void *state)
 {
     struct probe_run *run = state;
-    vec_each (fd, &run->arming.files)
+    vec_each (fd, &run->attach.files)
         close_fd(fd);
-    vec_free(&run->arming.files);
-    vec_free(&run->arming.arms);
-    vec_free(&run->arming.targets);
-    vec_free(&run->arming.family);
+    vec_free(&run->attach.files);
+    vec_free(&run->attach.points);
+    vec_free(&run->attach.targets);
+    vec_free(&run->attach.family);
     buffer_free(&run->hits);
-    map_free(&run->told_gaps);
+    map_free(&run->reported_gaps);
     map_free(&run->unreturned);
     free(run);
 }
@@ -264,44 +267,46 @@ static void run_main(struct worker *worker, void *state)
 {
     struct probe_run *run = state;
     struct error error;
-    run->bag.worker = worker;
-    run->writer = (struct trace_writer){.sink = {batch_sender_add, &run->bag},
+    run->sender.worker = worker;
+    run->writer = (struct trace_writer){.sink = {batch_sender_add, &run->sender},
                                         .epoch_offset_ns = clock_epoch_offset_ns()};
     perf_follower_init(&run->follower, &run->writer);
-    const bool succeeded = begin(run, &error) && keep_up(run, &error);
+    const bool succeeded = begin(run, &error) && poll_hits(run, &error);
     probing_close(run->probing);
     perf_close(run->perf);
     unwinder_free(&run->follower.unwinder);
-    post(run, EVENT_END, succeeded ? NULL : &error);
+    send_batch(run, EVENT_END, succeeded ? NULL : &error);
     free_run(run);
 }
 
-static struct arm arm_of(const struct probe_options *options, const struct site *site)
+static struct attach_point attach_point_of(const struct probe_options *options,
+                                           const struct site *site)
 {
     const struct probe *probe = &options->set->probes.items[site->probe];
     const bool needs_entry =
         probe->wants_entry ||
         ((options->pairs || probe->provider == PROVIDER_KERNEL) && probe->wants_return);
-    struct arm arm = {.provider = probe->provider,
-                      .is_armed = ((site->is_entry || site->is_for_loops) && needs_entry) ||
-                                  (site->leave && probe->wants_return),
-                      .is_return = site->leave,
-                      .is_own = probe->is_calibration,
-                      .needs_loaded_file = site->needs_loaded_file,
-                      .file = probe->file,
-                      .file_offset = site->file_offset,
-                      .semaphore = site->semaphore,
-                      .number = site->number,
-                      .plan = site->plan};
-    arm.plan.is_in_go_program = probe->is_in_go_program;
-    text_copy(arm.function, sizeof arm.function, probe->point ?: probe->function);
+    struct attach_point point = {.provider = probe->provider,
+                                 .is_enabled =
+                                     ((site->is_entry || site->is_for_loops) && needs_entry) ||
+                                     (site->leave && probe->wants_return),
+                                 .is_return = site->leave,
+                                 .is_own = probe->is_calibration,
+                                 .needs_loaded_file = site->needs_loaded_file,
+                                 .file = probe->file,
+                                 .file_offset = site->file_offset,
+                                 .semaphore = site->semaphore,
+                                 .number = site->number,
+                                 .plan = site->plan};
+    point.plan.is_in_go_program = probe->is_in_go_program;
+    text_copy(point.function, sizeof point.function, probe->point ?: probe->function);
     for (size_t i = 0; i < MAX_PROBE_ARGUMENTS; i++) {
-        struct fetch *fetch = &arm.plan.arguments[i];
+        struct fetch *fetch = &point.plan.arguments[i];
         fetch->kind = probe->wanted >> i & 1 ? fetch->kind : FETCH_NONE;
         fetch->text = probe->wanted_as_text >> i & 1 && site->is_entry ? fetch->text ?: TEXT_OF_USER
                                                                        : TEXT_NONE;
     }
-    return arm;
+    return point;
 }
 
 static bool is_paired_by_frames(const struct probe *probe)
@@ -320,24 +325,24 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
         .held_up = "the probes are held up, by a process that has the same file and is stuck"};
     const struct probe_options *options = &request->probes;
     struct probe_run *run = alloc_zeroed(1, sizeof *run);
-    struct arming *arming = &run->arming;
-    *arming = (struct arming){.shape = options->set->shape,
-                              .counts_only = options->counts_only,
-                              .tallies = options->tallies,
-                              .tallies_names = options->tallies_names,
-                              .tallies_bins = options->tallies_bins,
-                              .is_timed = options->is_timed || options->with_stacks,
-                              .with_stacks = options->with_stacks,
-                              .with_waits = options->with_waits,
-                              .arms_everywhere = options->arms_everywhere};
+    struct attach_plan *attach = &run->attach;
+    *attach = (struct attach_plan){.shape = options->set->shape,
+                                   .counts_only = options->counts_only,
+                                   .aggregates = options->aggregates,
+                                   .aggregates_names = options->aggregates_names,
+                                   .aggregates_bins = options->aggregates_bins,
+                                   .is_timed = options->is_timed || options->with_stacks,
+                                   .with_stacks = options->with_stacks,
+                                   .with_waits = options->with_waits,
+                                   .attaches_everywhere = options->attaches_everywhere};
     vec_each (site, &options->set->sites)
-        vec_push(&arming->arms, arm_of(options, site));
-    arming->with_frames = probe_set_has(options->set, is_paired_by_frames);
+        vec_push(&attach->points, attach_point_of(options, site));
+    attach->with_frames = probe_set_has(options->set, is_paired_by_frames);
     vec_each (file, &options->set->files)
-        vec_push(&arming->files, copy_fd(file->fd));
+        vec_push(&attach->files, copy_fd(file->fd));
     vec_each (target, &targets->items) {
-        vec_push(&arming->targets, target->process.id.pid);
-        arming->launched = target->launched ? target->process.id.pid : 0;
+        vec_push(&attach->targets, target->process.id.pid);
+        attach->launched = target->launched ? target->process.id.pid : 0;
     }
     return worker_source_open(kind, loop, sink, &plan, run, error);
 }

@@ -1,18 +1,18 @@
 #pragma once
 
 /*
- * Probes in the kernel and in user code, by BPF. A helper process arms them and holds them, since
- * that can wait beyond SIGKILL for any process's mmap lock; it lets go when we close or die.
+ * Probes in the kernel and in user code, by BPF. A helper process attaches them and holds them,
+ * since that can wait beyond SIGKILL for any process's mmap lock; it lets go when we close or die.
  */
 
 #include "libcore/base/error.h"
 #include "libcore/instruments/probe/model/probe.h"
 #include "libcore/linux/perf/record.h"
 
-/* One site, with all that it takes to arm it. */
-struct arm {
+/* One site, with all that it takes to attach it. */
+struct attach_point {
     enum provider provider;
-    bool is_armed, is_return, is_own, needs_loaded_file;
+    bool is_enabled, is_return, is_own, needs_loaded_file;
     uint32_t file;
     uint64_t file_offset, semaphore, number;
     char function[128]; /* cut if it is a user's */
@@ -20,38 +20,39 @@ struct arm {
     int failure; /* why the kernel would not have it, as an errno */
 };
 
-struct arming {
-    VEC(struct arm) arms; /* by site */
+struct attach_plan {
+    VEC(struct attach_point) points; /* by site */
     VEC(int) files;
     pid_list targets, family; /* the second has their descendants too; both empty for all */
     pid_t launched;
     struct hit_shape shape;
-    bool counts_only, is_timed, with_stacks, with_waits, arms_everywhere;
-    bool tallies, tallies_names, tallies_bins;
+    bool counts_only, is_timed, with_stacks, with_waits, attaches_everywhere;
+    bool aggregates, aggregates_names, aggregates_bins;
     bool with_frames; /* user functions' hits need what pairs them */
 };
 
-static inline bool arming_has_user_probes(const struct arming *arming)
+static inline bool attach_plan_has_user_probes(const struct attach_plan *attach)
 {
-    vec_each (arm, &arming->arms)
-        if (provider_is_users(arm->provider))
+    vec_each (point, &attach->points)
+        if (provider_is_users(point->provider))
             return true;
     return false;
 }
 
-/* User code is armed for each target, and not for every process. */
-static inline bool arming_is_of_targets_only(const struct arming *arming)
+/* User code is attached for each target, and not for every process. */
+static inline bool attach_plan_is_of_targets_only(const struct attach_plan *attach)
 {
-    return arming->targets.count && !arming->arms_everywhere && arming_has_user_probes(arming);
+    return attach->targets.count && !attach->attaches_everywhere &&
+           attach_plan_has_user_probes(attach);
 }
 
 /* A process loses those in an exec that changes its privileges. */
-static inline bool arming_needs_own_perf_events(const struct arming *arming)
+static inline bool attach_plan_needs_own_perf_events(const struct attach_plan *attach)
 {
-    bool needs_any = arming->with_stacks;
-    vec_each (arm, &arming->arms)
-        needs_any |= arm->provider == PROVIDER_PROFILE;
-    return needs_any && arming->targets.count;
+    bool needs_any = attach->with_stacks;
+    vec_each (point, &attach->points)
+        needs_any |= point->provider == PROVIDER_PROFILE;
+    return needs_any && attach->targets.count;
 }
 
 struct probing;
@@ -60,48 +61,48 @@ bool probing_is_allowed(struct error *error);
 /* Does beforehand what is the same for any probes. It can serve as a callback. */
 void probing_prepare(void *context);
 /* Nothing counts until probing_switch(). A kernel's function that is refused is only marked so. */
-struct probing *probing_open(struct arming *arming, struct error *error);
+struct probing *probing_open(struct attach_plan *attach, struct error *error);
 /* Waits a moment for the probes to go. */
 void probing_close(struct probing *probing);
 void probing_switch(struct probing *probing, bool is_on);
 
-struct hit_taker {
+struct hit_sink {
     /* The stack is NULL, or a sample with one. */
     void (*take)(void *context, const struct hit *hit, const struct perf_record *stack);
     void *context;
 };
 
 /* Returns whether that was all. */
-bool probing_read(struct probing *probing, struct hit_taker taker);
+bool probing_read(struct probing *probing, struct hit_sink sink);
 /* At the end: the entries whose texts were to be read at returns that have not come. */
-void probing_read_unfinished(struct probing *probing, struct hit_taker taker);
+void probing_read_unfinished(struct probing *probing, struct hit_sink sink);
 /* What the kernel has counted or summed up since the last time. */
-void probing_read_tallies(struct probing *probing, const struct arming *arming,
-                          struct hit_taker taker);
+void probing_read_aggregates(struct probing *probing, const struct attach_plan *attach,
+                             struct hit_sink sink);
 
 struct probing_status {
     uint64_t lost;
     bool has_forked;  /* a target has started a process */
-    bool is_disarmed; /* the helper has been killed */
+    bool is_detached; /* the helper has been killed */
 };
 
 enum probing_gap_kind {
     GAP_IN_PERF_EVENTS, /* an exec has changed its privileges; the timer runs again */
-    GAP_IN_USER_CODE,   /* the thread that it was armed by has gone; it is armed again */
-    GAP_IN_NEW_FILES,   /* the same, where only what it loads from now on is not armed */
+    GAP_IN_USER_CODE,   /* the thread that it was attached by has gone; it is attached again */
+    GAP_IN_NEW_FILES,   /* the same, where only what it loads from now on is not attached */
 };
 
 /* The kernel has dropped some of a process's probes. */
 struct probing_gap {
     pid_t pid;
     enum probing_gap_kind kind;
-    int failure; /* why they could not be armed again, as an errno */
+    int failure; /* why they could not be attached again, as an errno */
 };
 
 typedef VEC(struct probing_gap) gap_list;
 
 /* Adds those since the last time. At the end one may come twice. */
-void probing_take_gaps(struct probing *probing, const struct arming *arming, bool is_last,
+void probing_take_gaps(struct probing *probing, const struct attach_plan *attach, bool is_last,
                        gap_list *gaps);
 
 struct probing_status probing_status(const struct probing *probing);

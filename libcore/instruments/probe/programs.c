@@ -94,7 +94,7 @@ bool programs_add_process(struct programs *programs, const struct process_label 
                     "thread %d of process %d (%s) is stuck, so its code cannot be probed; see ptop "
                     "--why %d",
                     stuck, pid, process->name, pid);
-    if (use == ARMING_TARGETS && tid && tid != pid)
+    if (use == ATTACHING_TARGETS && tid && tid != pid)
         return fail(error, ERROR_BLOCKED,
                     "the first thread of process %d (%s) has exited, and the kernel arms code by "
                     "that; add --everywhere",

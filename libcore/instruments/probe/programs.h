@@ -7,7 +7,7 @@
 #include "libcore/symbol/symbols.h"
 #include "libcore/unwind/module_cache.h"
 
-enum probe_use { LISTING, ARMING_TARGETS, ARMING_EVERYWHERE };
+enum probe_use { LISTING, ATTACHING_TARGETS, ATTACHING_EVERYWHERE };
 
 struct program_file {
     const char *path;
@@ -32,7 +32,8 @@ void programs_init(struct programs *programs);
 void programs_free(struct programs *programs);
 
 /*
- * What a process has mapped. It refuses one that is stuck, which arming a probe would make worse.
+ * What a process has mapped. It refuses one that is stuck, which attaching a probe would make
+ * worse.
  */
 bool programs_add_process(struct programs *programs, const struct process_label *process,
                           enum probe_use use, struct error *error);

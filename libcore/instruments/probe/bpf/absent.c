@@ -8,7 +8,7 @@ bool probing_is_allowed(struct error *error)
     return fail(error, ERROR_FAILED, BPF_ABSENT_TEXT);
 }
 
-struct probing *probing_open(UNUSED struct arming *arming, struct error *error)
+struct probing *probing_open(UNUSED struct attach_plan *attach, struct error *error)
 {
     probing_is_allowed(error);
     return NULL;
@@ -28,21 +28,21 @@ void probing_prepare(UNUSED void *context)
 {
 }
 
-bool probing_read(UNUSED struct probing *probing, UNUSED struct hit_taker taker)
+bool probing_read(UNUSED struct probing *probing, UNUSED struct hit_sink sink)
 {
     return true;
 }
 
-void probing_read_unfinished(UNUSED struct probing *probing, UNUSED struct hit_taker taker)
+void probing_read_unfinished(UNUSED struct probing *probing, UNUSED struct hit_sink sink)
 {
 }
 
-void probing_read_tallies(UNUSED struct probing *probing, UNUSED const struct arming *arming,
-                          UNUSED struct hit_taker taker)
+void probing_read_aggregates(UNUSED struct probing *probing,
+                             UNUSED const struct attach_plan *attach, UNUSED struct hit_sink sink)
 {
 }
 
-void probing_take_gaps(UNUSED struct probing *probing, UNUSED const struct arming *arming,
+void probing_take_gaps(UNUSED struct probing *probing, UNUSED const struct attach_plan *attach,
                        UNUSED bool is_last, UNUSED gap_list *gaps)
 {
 }

@@ -16,7 +16,7 @@
 
 struct probe_attacher {
     int programs[PROVIDERS]; /* -1 where there is none to attach */
-    int disarmings;          /* the map */
+    int detachments;         /* the map */
     bool has_multi_links;
     pid_t pid;
     int socket;
@@ -27,7 +27,7 @@ bool probe_attacher_finds_multi_links(void);
 enum { ATTACH_UPROBE_MULTI = 48 };
 
 /* Set all but `pid` and `socket`. It fills in each site's `failure`. Stop it on failure too. */
-bool probe_attacher_start(struct probe_attacher *attacher, struct arming *arming,
+bool probe_attacher_start(struct probe_attacher *attacher, struct attach_plan *attach,
                           struct error *error);
 /*
  * The first adds the gaps that the helper has handled since the last call, the second those
@@ -35,6 +35,6 @@ bool probe_attacher_start(struct probe_attacher *attacher, struct arming *arming
  */
 void probe_attacher_take_gaps(const struct probe_attacher *attacher, gap_list *gaps);
 void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
-                                   const struct arming *arming, gap_list *gaps);
+                                   const struct attach_plan *attach, gap_list *gaps);
 bool probe_attacher_has_died(const struct probe_attacher *attacher);
 void probe_attacher_stop(struct probe_attacher *attacher);

@@ -38,39 +38,40 @@ struct probe_settings {
     __s32 launched; /* whose hits count only after its exec; or -1 */
     __u32 first_own_site, timer_site;
     __u8 is_everything, is_first_namespace, counts_only, is_timed, with_stacks, with_waits,
-        with_frames, needs_own_perf_events, arms_targets_only;
-    __u8 tallies, tallies_names, tallies_bins;
+        with_frames, needs_own_perf_events, attaches_targets_only;
+    __u8 aggregates, aggregates_names, aggregates_bins;
     /* By a site's `number`, its index plus 1. */
     __u16 entry_sites[PROBE_CALL_NUMBERS], return_sites[PROBE_CALL_NUMBERS];
     __u8 executes[PROBE_CALL_NUMBERS];
 };
 
 struct probe_globals {
-    __u32 is_on, lost, has_forked, has_executed, is_full_of_tallies;
+    __u32 is_on, lost, has_forked, has_executed, is_full_of_aggregates;
     /* A bit for each process, by our pid for it: a target's; or, where all are probed, our own. */
     __u64 marked[PROBE_PIDS / 64];
 };
 
 /* What makes the kernel drop a process's probes. */
-enum disarming_cause { BY_PRIVILEGED_EXEC, BY_LATER_THREADS_EXEC, BY_THREAD_EXIT };
+enum detachment_cause { BY_PRIVILEGED_EXEC, BY_LATER_THREADS_EXEC, BY_THREAD_EXIT };
 
-/* A key of the map `disarmings`, which the helper empties. */
-struct disarming {
+/* A key of the map `detachments`, which the helper empties. */
+struct detachment {
     __s32 pid;
     __u32 cause;
 };
 
-/* Each thread has tallies of its own, so that no two programs write to one. */
-struct tally_key {
+/* Each thread has aggregates of its own, so that no two programs write to one. */
+struct aggregate_key {
     __u16 site, bin;
     __u32 task;
     __s32 pid, tid;
-    __u64 values[TALLY_KEYS];
+    __u64 values[AGGREGATE_KEYS];
     char process[HIT_NAME_SIZE];
 };
 
-enum { MAX_TALLIES = 4096 };
-#define TALLY_KEY_SIZE(has_name) (sizeof(struct tally_key) - ((has_name) ? 0 : HIT_NAME_SIZE))
+enum { MAX_AGGREGATES = 4096 };
+#define AGGREGATE_KEY_SIZE(has_name)                                                               \
+    (sizeof(struct aggregate_key) - ((has_name) ? 0 : HIT_NAME_SIZE))
 
 /* It follows a hit that has one. */
 struct hit_stack {

@@ -9,9 +9,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "libcore/instruments/probe/bpf/aggregates.h"
 #include "libcore/instruments/probe/bpf/probe_attacher.h"
 #include "libcore/instruments/probe/bpf/probe_wire.h"
-#include "libcore/instruments/probe/bpf/tallies.h"
 #include "libcore/linux/arch.h"
 #include "libcore/linux/bpf/btf.h"
 #include "libcore/linux/bpf/object.h"
@@ -37,8 +37,8 @@ struct probing {
     struct bpf_ring ring;
     volatile struct probe_globals *globals;
     struct hit_shape shape;
-    struct hit_taker taker;
-    struct tallies tallies;
+    struct hit_sink sink;
+    struct aggregates aggregates;
     struct map provisional_hits; /* by task */
 };
 
@@ -64,25 +64,25 @@ static void want(const struct probing *probing, const char *name, bool is_wanted
         bpf_program__set_autoload(program_named(probing, name), true);
 }
 
-static void choose_programs(const struct probing *probing, const struct arming *arming)
+static void choose_programs(const struct probing *probing, const struct attach_plan *attach)
 {
     struct bpf_program *program, *uprobe = program_named(probing, "on_uprobe");
     bpf_object__for_each_program(program, probing->object)
         bpf_program__set_autoload(program, false);
     want(probing, "on_fork", true);
     want(probing, "on_exec",
-         arming->launched || arming_has_user_probes(arming) ||
-             arming_needs_own_perf_events(arming));
-    want(probing, "on_thread_exit", arming_is_of_targets_only(arming));
-    want(probing, "on_switch", arming->with_waits);
-    vec_each (arm, &arming->arms) {
-        const bool is_call = arm->provider == PROVIDER_SYSCALL;
+         attach->launched || attach_plan_has_user_probes(attach) ||
+             attach_plan_needs_own_perf_events(attach));
+    want(probing, "on_thread_exit", attach_plan_is_of_targets_only(attach));
+    want(probing, "on_switch", attach->with_waits);
+    vec_each (point, &attach->points) {
+        const bool is_call = point->provider == PROVIDER_SYSCALL;
         want(probing,
-             !is_call         ? program_names[arm->provider]
-             : arm->is_return ? "on_exit"
-                              : "on_enter",
-             arm->is_armed);
-        want(probing, "on_exit", is_call && arming->shape.text_count);
+             !is_call           ? program_names[point->provider]
+             : point->is_return ? "on_exit"
+                                : "on_enter",
+             point->is_enabled);
+        want(probing, "on_exit", is_call && attach->shape.text_count);
     }
     if (probing->attacher.has_multi_links)
         bpf_program__set_expected_attach_type(uprobe, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
@@ -131,81 +131,81 @@ void probing_prepare(UNUSED void *context)
     pthread_once(&once, find_layout);
 }
 
-static bool write_settings(const struct probing *probing, const struct arming *arming)
+static bool write_settings(const struct probing *probing, const struct attach_plan *attach)
 {
     struct stat namespace = {0};
     stat("/proc/self/ns/pid", &namespace);
-    struct probe_settings settings = {arming->shape,
-                                      .namespace_device =
-                                          major(namespace.st_dev) << 20 | minor(namespace.st_dev),
-                                      .pid_namespace = (__u32) namespace.st_ino,
-                                      .launched = arming->launched ?: -1,
-                                      .first_own_site = UINT32_MAX,
-                                      .is_everything = !arming->targets.count,
-                                      .is_first_namespace = namespace.st_ino == FIRST_PID_NAMESPACE,
-                                      .counts_only = arming->counts_only,
-                                      .is_timed = arming->is_timed,
-                                      .with_stacks = arming->with_stacks,
-                                      .with_waits = arming->with_waits,
-                                      .with_frames = arming->with_frames,
-                                      .needs_own_perf_events = arming_needs_own_perf_events(arming),
-                                      .arms_targets_only = arming_is_of_targets_only(arming),
-                                      .tallies = arming->tallies,
-                                      .tallies_names = arming->tallies_names,
-                                      .tallies_bins = arming->tallies_bins};
+    struct probe_settings settings = {
+        attach->shape,
+        .namespace_device = major(namespace.st_dev) << 20 | minor(namespace.st_dev),
+        .pid_namespace = (__u32) namespace.st_ino,
+        .launched = attach->launched ?: -1,
+        .first_own_site = UINT32_MAX,
+        .is_everything = !attach->targets.count,
+        .is_first_namespace = namespace.st_ino == FIRST_PID_NAMESPACE,
+        .counts_only = attach->counts_only,
+        .is_timed = attach->is_timed,
+        .with_stacks = attach->with_stacks,
+        .with_waits = attach->with_waits,
+        .with_frames = attach->with_frames,
+        .needs_own_perf_events = attach_plan_needs_own_perf_events(attach),
+        .attaches_targets_only = attach_plan_is_of_targets_only(attach),
+        .aggregates = attach->aggregates,
+        .aggregates_names = attach->aggregates_names,
+        .aggregates_bins = attach->aggregates_bins};
     probing_prepare(NULL);
     settings.layout = kernel_layout;
     errno = ENODATA;
     if (!has_kernel_layout)
         return false;
-    for (__u32 i = 0; i < arming->arms.count; i++) {
-        const struct arm *arm = &arming->arms.items[i];
-        if (arm->is_own)
+    for (__u32 i = 0; i < attach->points.count; i++) {
+        const struct attach_point *point = &attach->points.items[i];
+        if (point->is_own)
             settings.first_own_site = MIN(settings.first_own_site, i);
-        if (arm->provider == PROVIDER_PROFILE)
+        if (point->provider == PROVIDER_PROFILE)
             settings.timer_site = i;
-        if (arm->provider != PROVIDER_SYSCALL || !arm->is_armed)
+        if (point->provider != PROVIDER_SYSCALL || !point->is_enabled)
             continue;
-        (arm->is_return ? settings.return_sites : settings.entry_sites)[arm->number] =
+        (point->is_return ? settings.return_sites : settings.entry_sites)[point->number] =
             (__u16)(i + 1);
-        settings.executes[arm->number] =
-            (syscall_find(syscall_id(arm->number / 2, arm->number % 2))->traits & CALL_EXECUTES) !=
-            0;
+        settings.executes[point->number] =
+            (syscall_find(syscall_id(point->number / 2, point->number % 2))->traits &
+             CALL_EXECUTES) != 0;
     }
     return !bpf_map__set_initial_value(map_named(probing, ".rodata"), &settings, sizeof settings);
 }
 
-static bool load(struct probing *probing, const struct arming *arming)
+static bool load(struct probing *probing, const struct attach_plan *attach)
 {
     const size_t hit_size =
-        HIT_SIZE(arming->shape) + arming->with_stacks * sizeof(struct hit_stack);
-    const __u32 sites = (__u32)arming->arms.count;
+        HIT_SIZE(attach->shape) + attach->with_stacks * sizeof(struct hit_stack);
+    const __u32 sites = (__u32)attach->points.count;
     __u32 ring_size = (__u32)getpagesize();
-    while (!arming->counts_only &&
+    while (!attach->counts_only &&
            ring_size < CLAMP(hit_size * HITS_IN_RING, (size_t)SMALLEST_RING, (size_t)LARGEST_RING))
         ring_size *= 2;
     if (!(probing->object = bpf_object_of(probes_bpf_object, probes_bpf_object_size)))
         return false;
-    choose_programs(probing, arming);
-    return write_settings(probing, arming) &&
+    choose_programs(probing, attach);
+    return write_settings(probing, attach) &&
            !bpf_map__set_max_entries(map_named(probing, "plans"), sites) &&
            !bpf_map__set_max_entries(map_named(probing, "counts"),
-                                     arming->counts_only ? sites : 1) &&
-           !bpf_map__set_max_entries(map_named(probing, "tallies"),
-                                     arming->tallies ? MAX_TALLIES : 1) &&
-           !bpf_map__set_key_size(map_named(probing, "tallies"),
-                                  TALLY_KEY_SIZE(arming->tallies_names)) &&
+                                     attach->counts_only ? sites : 1) &&
+           !bpf_map__set_max_entries(map_named(probing, "aggregates"),
+                                     attach->aggregates ? MAX_AGGREGATES : 1) &&
+           !bpf_map__set_key_size(map_named(probing, "aggregates"),
+                                  AGGREGATE_KEY_SIZE(attach->aggregates_names)) &&
            !bpf_map__set_max_entries(map_named(probing, "hits"), ring_size) &&
            !bpf_map__set_max_entries(map_named(probing, "waits"),
-                                     arming->with_waits ? MAX_WAITING_THREADS : 1) &&
+                                     attach->with_waits ? MAX_WAITING_THREADS : 1) &&
            !bpf_object__load(probing->object);
 }
 
-static bool map_memory(struct probing *probing, const struct arming *arming)
+static bool map_memory(struct probing *probing, const struct attach_plan *attach)
 {
     const int plans = bpf_map__fd(map_named(probing, "plans"));
-    for (__u32 i = 0; i < arming->arms.count; i++)
-        if (bpf_map_update_elem(plans, &i, &arming->arms.items[i].plan, BPF_ANY) < 0)
+    for (__u32 i = 0; i < attach->points.count; i++)
+        if (bpf_map_update_elem(plans, &i, &attach->points.items[i].plan, BPF_ANY) < 0)
             return false;
     void *globals = mmap(NULL, sizeof *probing->globals, PROT_READ | PROT_WRITE, MAP_SHARED,
                          bpf_map__fd(map_named(probing, ".bss")), 0);
@@ -220,16 +220,16 @@ static void mark(const struct probing *probing, pid_t pid)
                       __ATOMIC_SEQ_CST);
 }
 
-static void mark_processes(const struct probing *probing, struct arming *arming)
+static void mark_processes(const struct probing *probing, struct attach_plan *attach)
 {
     AUTO_WALK struct process_walk walk = {0};
-    if (!arming->targets.count)
+    if (!attach->targets.count)
         mark(probing, getpid());
     process_walk_exclude(&walk, getpid());
-    vec_each (target, &arming->targets)
+    vec_each (target, &attach->targets)
         process_walk_add(&walk, *target);
     for (pid_t pid; (pid = process_walk_next(&walk));)
-        mark(probing, *vec_push(&arming->family, pid));
+        mark(probing, *vec_push(&attach->family, pid));
 }
 
 static bool attach_hooks(struct probing *probing)
@@ -242,7 +242,7 @@ static bool attach_hooks(struct probing *probing)
             !*vec_push(&probing->hooks, bpf_program__attach(program)))
             return false;
     }
-    probing->attacher.disarmings = bpf_map__fd(map_named(probing, "disarmings"));
+    probing->attacher.detachments = bpf_map__fd(map_named(probing, "detachments"));
     for (size_t i = 0; i < PROVIDERS; i++)
         probing->attacher.programs[i] =
             program_names[i] ? MAX(bpf_program__fd(program_named(probing, program_names[i])), -1)
@@ -250,14 +250,14 @@ static bool attach_hooks(struct probing *probing)
     return true;
 }
 
-static bool check_failures(const struct arming *arming, struct error *error)
+static bool check_failures(const struct attach_plan *attach, struct error *error)
 {
-    const struct arm *refused = NULL;
+    const struct attach_point *refused = NULL;
     bool has_any = false;
-    vec_each (arm, &arming->arms) {
-        if (arm->failure && (!refused || refused->provider == PROVIDER_KERNEL))
-            refused = arm;
-        has_any |= arm->is_armed && !arm->failure;
+    vec_each (point, &attach->points) {
+        if (point->failure && (!refused || refused->provider == PROVIDER_KERNEL))
+            refused = point;
+        has_any |= point->is_enabled && !point->failure;
     }
     if (!refused || (has_any && refused->provider == PROVIDER_KERNEL))
         return true;
@@ -277,17 +277,17 @@ bool probing_is_allowed(struct error *error)
     return bpf_programs_are_allowed(error);
 }
 
-struct probing *probing_open(struct arming *arming, struct error *error)
+struct probing *probing_open(struct attach_plan *attach, struct error *error)
 {
-    struct probing *probing = NEW(struct probing, .shape = arming->shape);
+    struct probing *probing = NEW(struct probing, .shape = attach->shape);
     probing->attacher.has_multi_links =
-        arming_has_user_probes(arming) && probe_attacher_finds_multi_links();
+        attach_plan_has_user_probes(attach) && probe_attacher_finds_multi_links();
     const bool is_loaded =
-        load(probing, arming) && map_memory(probing, arming) && attach_hooks(probing);
+        load(probing, attach) && map_memory(probing, attach) && attach_hooks(probing);
     if (is_loaded)
-        mark_processes(probing, arming);
+        mark_processes(probing, attach);
     if ((is_loaded || bpf_fail_load(error)) &&
-        probe_attacher_start(&probing->attacher, arming, error) && check_failures(arming, error))
+        probe_attacher_start(&probing->attacher, attach, error) && check_failures(attach, error))
         return probing;
     probing_close(probing);
     return NULL;
@@ -301,7 +301,7 @@ void probing_close(struct probing *probing)
         bpf_link__destroy(*hook);
     vec_free(&probing->hooks);
     probe_attacher_stop(&probing->attacher);
-    tallies_free(&probing->tallies);
+    aggregates_free(&probing->aggregates);
     map_free_with(&probing->provisional_hits, free);
     bpf_ring_unmap(&probing->ring);
     if (probing->globals)
@@ -323,7 +323,7 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
         AUTO_FREE struct hit *former = map_get(&probing->provisional_hits, hit->task);
         map_remove(&probing->provisional_hits, hit->task);
         if (former && hit->missing & HIT_IS_PROVISIONAL)
-            probing->taker.take(probing->taker.context, former, NULL);
+            probing->sink.take(probing->sink.context, former, NULL);
     }
     if (hit->missing & HIT_IS_PROVISIONAL) {
         map_put(&probing->provisional_hits, hit->task)->pointer =
@@ -331,7 +331,7 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
         return;
     }
     if (!hit->has_stack) {
-        probing->taker.take(probing->taker.context, hit, NULL);
+        probing->sink.take(probing->sink.context, hit, NULL);
         return;
     }
     const struct hit_stack *stack = (const void *)((const char *)record + HIT_SIZE(probing->shape));
@@ -340,37 +340,38 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
                                  .kernel_depth = stack->kernel_bytes / sizeof *stack->kernel};
     if (stack->address)
         sample.registers = arch_registers_from_kernel((const uint64_t *)stack->registers);
-    probing->taker.take(probing->taker.context, hit, &sample);
+    probing->sink.take(probing->sink.context, hit, &sample);
 }
 
-bool probing_read(struct probing *probing, struct hit_taker taker)
+bool probing_read(struct probing *probing, struct hit_sink sink)
 {
-    probing->taker = taker;
+    probing->sink = sink;
     return bpf_ring_read(&probing->ring, take_record, probing);
 }
 
-void probing_read_unfinished(struct probing *probing, struct hit_taker taker)
+void probing_read_unfinished(struct probing *probing, struct hit_sink sink)
 {
     map_each (slot, &probing->provisional_hits)
-        taker.take(taker.context, slot->value.pointer, NULL);
+        sink.take(sink.context, slot->value.pointer, NULL);
     map_free_with(&probing->provisional_hits, free);
 }
 
-void probing_read_tallies(struct probing *probing, const struct arming *arming,
-                          struct hit_taker taker)
+void probing_read_aggregates(struct probing *probing, const struct attach_plan *attach,
+                             struct hit_sink sink)
 {
-    if (arming->counts_only)
-        tallies_read_counts(&probing->tallies, bpf_map__fd(map_named(probing, "counts")), arming,
-                            taker);
-    else if (arming->tallies)
-        tallies_read(&probing->tallies, bpf_map__fd(map_named(probing, "tallies")), arming, taker);
+    if (attach->counts_only)
+        aggregates_read_counts(&probing->aggregates, bpf_map__fd(map_named(probing, "counts")),
+                               attach, sink);
+    else if (attach->aggregates)
+        aggregates_read(&probing->aggregates, bpf_map__fd(map_named(probing, "aggregates")), attach,
+                        sink);
 }
 
-void probing_take_gaps(struct probing *probing, const struct arming *arming, bool is_last,
+void probing_take_gaps(struct probing *probing, const struct attach_plan *attach, bool is_last,
                        gap_list *gaps)
 {
     if (is_last)
-        probe_attacher_list_open_gaps(&probing->attacher, arming, gaps);
+        probe_attacher_list_open_gaps(&probing->attacher, attach, gaps);
     probe_attacher_take_gaps(&probing->attacher, gaps);
 }
 
@@ -379,7 +380,7 @@ struct probing_status probing_status(const struct probing *probing)
 {
     struct probing_status status = {.lost = probing->globals->lost,
                                     .has_forked = probing->globals->has_forked,
-                                    .is_disarmed = probe_attacher_has_died(&probing->attacher)};
+                                    .is_detached = probe_attacher_has_died(&probing->attacher)};
     struct bpf_program *program;
     bpf_object__for_each_program(program, probing->object)
     {

@@ -81,7 +81,7 @@ static struct group *find_group(struct grouping *grouping, const struct paired_h
 
 void grouping_take(struct grouping *grouping, const struct paired_hit *paired)
 {
-    const struct tally_sums *sums = paired->hit->is_count ? &paired->hit->sums : NULL;
+    const struct aggregate_sums *sums = paired->hit->is_count ? &paired->hit->sums : NULL;
     const uint64_t count = sums ? sums->count : 1;
     struct group *group = find_group(grouping, paired);
     grouping->total += count;

@@ -32,19 +32,19 @@ struct fetch {
     __u8 scale;
 };
 
-enum { TALLY_KEYS = 2 };
+enum { AGGREGATE_KEYS = 2 };
 
 struct site_plan {
     struct fetch link;   /* where a function will return to */
     struct fetch result; /* or where it jumps */
     struct fetch arguments[MAX_PROBE_ARGUMENTS];
     /* The fetches that are an aggregate's keys and then its value, and their bits of `missing`. */
-    struct fetch tallied[TALLY_KEYS + 1];
-    __u8 tallied_slots[TALLY_KEYS + 1];
+    struct fetch aggregated[AGGREGATE_KEYS + 1];
+    __u8 aggregated_slots[AGGREGATE_KEYS + 1];
     __u8 is_in_go_program;
 };
 
-struct tally_sums {
+struct aggregate_sums {
     __u64 count, sum, min, max;
 };
 
@@ -67,7 +67,7 @@ struct hit {
             __u64 wait_ns; /* how long its thread has been off the CPU so far, if that is kept */
             __u64 sp, ip, link;
         };
-        struct tally_sums sums;
+        struct aggregate_sums sums;
     };
     __u64 result, stack;
     __u32 site;

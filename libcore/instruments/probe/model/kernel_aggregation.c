@@ -13,20 +13,20 @@ static int slot_of(const struct field *field, const struct probe_set *set, const
 
 static void assign(struct site_plan *plan, size_t index, int slot)
 {
-    plan->tallied[index] = slot == MISSING_RESULT ? plan->result : plan->arguments[slot];
-    plan->tallied_slots[index] = (__u8)slot;
+    plan->aggregated[index] = slot == MISSING_RESULT ? plan->result : plan->arguments[slot];
+    plan->aggregated_slots[index] = (__u8)slot;
 }
 
 static bool add_key(const struct field *field, struct probe_set *set, struct probe_options *options)
 {
-    options->tallies_names |= field->kind == FIELD_PROCESS;
+    options->aggregates_names |= field->kind == FIELD_PROCESS;
     vec_each (site, &set->sites) {
         const int slot = slot_of(field, set, site);
         size_t index = 0;
-        while (index < TALLY_KEYS && site->plan.tallied[index].kind &&
-               site->plan.tallied_slots[index] != slot)
+        while (index < AGGREGATE_KEYS && site->plan.aggregated[index].kind &&
+               site->plan.aggregated_slots[index] != slot)
             index++;
-        if (slot >= 0 && index == TALLY_KEYS)
+        if (slot >= 0 && index == AGGREGATE_KEYS)
             return false;
         if (slot >= 0)
             assign(&site->plan, index, slot);
@@ -40,8 +40,8 @@ static bool add_value(const struct field *field, struct probe_set *set)
     vec_each (site, &set->sites) {
         const int slot = slot_of(field, set, site);
         if (slot >= 0)
-            assign(&site->plan, TALLY_KEYS, slot);
-        if (slot >= 0 && site->plan.tallied[TALLY_KEYS].size < sizeof(int32_t))
+            assign(&site->plan, AGGREGATE_KEYS, slot);
+        if (slot >= 0 && site->plan.aggregated[AGGREGATE_KEYS].size < sizeof(int32_t))
             return false;
     }
     return field->kind != FIELD_CPU;
@@ -63,6 +63,6 @@ void kernel_aggregation_plan(const struct grouping *grouping, const struct condi
         for (size_t i = 0; i < COUNT_OF(test->terms); i++)
             is_fit = is_fit &&
                      (!test->terms[i].is_field || add_key(&test->terms[i].field, set, options));
-    options->tallies = is_fit && (!grouping->value || add_value(grouping->value, set));
-    options->tallies_bins = grouping->has_histograms;
+    options->aggregates = is_fit && (!grouping->value || add_value(grouping->value, set));
+    options->aggregates_bins = grouping->has_histograms;
 }

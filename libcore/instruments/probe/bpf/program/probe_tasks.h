@@ -6,7 +6,7 @@
 #include "libcore/linux/bpf/program/kernel.h"
 
 enum { MAX_NAMESPACE_LEVELS = 33, PF_KTHREAD = 0x00200000, UPID_SIZE = 16 };
-enum { SIGNAL_GROUP_EXIT = 4, MAX_DISARMINGS = 1024 };
+enum { SIGNAL_GROUP_EXIT = 4, MAX_DETACHMENTS = 1024 };
 
 /* It has to stay volatile, or the compiler takes the zeros that the loader replaces. */
 const volatile struct probe_settings settings;
@@ -25,10 +25,10 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_DISARMINGS);
-    __type(key, struct disarming);
+    __uint(max_entries, MAX_DETACHMENTS);
+    __type(key, struct detachment);
     __type(value, __u32);
-} disarmings SEC(".maps");
+} detachments SEC(".maps");
 
 /* In the loader's PID namespace, or 0. */
 struct ids {
@@ -118,9 +118,9 @@ int on_fork(const void **context)
     return 0;
 }
 
-static __always_inline void note_disarming(__s32 pid, enum disarming_cause cause)
+static __always_inline void note_detachment(__s32 pid, enum detachment_cause cause)
 {
-    bpf_map_update_elem(&disarmings, &(struct disarming){pid, cause}, &(__u32){0}, BPF_NOEXIST);
+    bpf_map_update_elem(&detachments, &(struct detachment){pid, cause}, &(__u32){0}, BPF_NOEXIST);
 }
 
 /* Before Linux 6.2 the member is two pointers. Since then it is one, and a free mutex follows. */
@@ -139,10 +139,10 @@ int on_exec(const __u64 *context)
         globals.has_executed = true;
     if (!is_probed(pid))
         return 0;
-    if (settings.arms_targets_only && (__u32)context[1] != (__u32)bpf_get_current_pid_tgid())
-        note_disarming(pid, BY_LATER_THREADS_EXEC);
+    if (settings.attaches_targets_only && (__u32)context[1] != (__u32)bpf_get_current_pid_tgid())
+        note_detachment(pid, BY_LATER_THREADS_EXEC);
     if (settings.needs_own_perf_events && !has_perf_events(current_task()))
-        note_disarming(pid, BY_PRIVILEGED_EXEC);
+        note_detachment(pid, BY_PRIVILEGED_EXEC);
     return 0;
 }
 
@@ -157,7 +157,7 @@ int on_thread_exit(void *context __attribute__((unused)))
     if ((__u32)word_at(signal, settings.layout.live) &&
         !(word_at(signal, settings.layout.signal_flags) & SIGNAL_GROUP_EXIT) &&
         !word_at(signal, settings.layout.group_exec_task))
-        note_disarming(ids.pid, BY_THREAD_EXIT);
+        note_detachment(ids.pid, BY_THREAD_EXIT);
     return 0;
 }
 

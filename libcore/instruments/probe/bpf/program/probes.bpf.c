@@ -27,8 +27,8 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(value_size, sizeof(struct tally_sums));
-} tallies SEC(".maps");
+    __uint(value_size, sizeof(struct aggregate_sums));
+} aggregates SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -229,35 +229,35 @@ static __always_inline __u16 count_bits(__u64 value)
 }
 
 /* False for a hit that is unusual in some way, or finds no room; that is then sent by itself. */
-static __noinline bool tally(const struct origin *origin)
+static __noinline bool aggregate(const struct origin *origin)
 {
     const struct site_plan *plan = bpf_map_lookup_elem(&plans, &origin->site);
-    struct tally_key key = {.site = origin->site,
+    struct aggregate_key key = {.site = origin->site,
 
-                            .task = current_task_number(),
-                            .pid = origin->ids.pid,
-                            .tid = origin->ids.tid};
+                                .task = current_task_number(),
+                                .pid = origin->ids.pid,
+                                .tid = origin->ids.tid};
     __u64 value = 0;
     if (!plan ||
-        (plan->tallied[0].kind && !fetch_value(origin, &plan->tallied[0], &key.values[0])) ||
-        (plan->tallied[1].kind && !fetch_value(origin, &plan->tallied[1], &key.values[1])) ||
-        (plan->tallied[TALLY_KEYS].kind &&
-         !fetch_value(origin, &plan->tallied[TALLY_KEYS], &value)) ||
+        (plan->aggregated[0].kind && !fetch_value(origin, &plan->aggregated[0], &key.values[0])) ||
+        (plan->aggregated[1].kind && !fetch_value(origin, &plan->aggregated[1], &key.values[1])) ||
+        (plan->aggregated[AGGREGATE_KEYS].kind &&
+         !fetch_value(origin, &plan->aggregated[AGGREGATE_KEYS], &value)) ||
         value >> 31)
         return false;
-    if (settings.tallies_names)
+    if (settings.aggregates_names)
         copy_process_name(key.process);
-    if (settings.tallies_bins)
+    if (settings.aggregates_bins)
         key.bin = count_bits(value);
-    struct tally_sums *sums = bpf_map_lookup_elem(&tallies, &key);
+    struct aggregate_sums *sums = bpf_map_lookup_elem(&aggregates, &key);
     if (!sums) {
         const bool is_full =
-            globals.is_full_of_tallies ||
+            globals.is_full_of_aggregates ||
             bpf_map_update_elem(
-                &tallies, &key,
-                &(struct tally_sums){.count = 1, .sum = value, .min = value, .max = value},
+                &aggregates, &key,
+                &(struct aggregate_sums){.count = 1, .sum = value, .min = value, .max = value},
                 BPF_NOEXIST);
-        globals.is_full_of_tallies = is_full;
+        globals.is_full_of_aggregates = is_full;
         return !is_full;
     }
     sums->min = value < sums->min ? value : sums->min;
@@ -276,7 +276,7 @@ static __always_inline bool is_to_be_sent(struct origin *origin)
     __u64 *count = settings.counts_only ? bpf_map_lookup_elem(&counts, &origin->site) : NULL;
     if (count)
         __sync_fetch_and_add(count, 1);
-    return !settings.counts_only && !(settings.tallies && tally(origin));
+    return !settings.counts_only && !(settings.aggregates && aggregate(origin));
 }
 
 static __always_inline int take_kernel_hit(void *context, __u32 site)
