@@ -221,23 +221,27 @@ struct image *program_image(struct programs *programs, struct program_file *file
     return file->image;
 }
 
-static void add_symbols(struct symbol_table *table, const struct program_file *file)
+/* Adds those of the file and of its debug file, which is looked for only once. */
+static void add_symbols(struct programs *programs, struct program_file *file,
+                        struct symbol_table *table)
 {
-    symbol_table_add(table, file->image, image_base(file->image));
+    const struct image *image = program_image(programs, file);
+    if (!image)
+        return;
+    if (!file->has_symbols && !file->has_variables)
+        file->debug_image = image_open(module_cache_open_debug_file(
+                                &programs->modules, file->tid ?: getpid(), image, file->path))
+                                ?: debug_files_open_mini(image);
+    symbol_table_add(table, image, image_base(image));
     if (file->debug_image)
-        symbol_table_add(table, file->debug_image, image_base(file->image));
+        symbol_table_add(table, file->debug_image, image_base(image));
 }
 
 struct symbol_table *program_symbols(struct programs *programs, struct program_file *file)
 {
-    const struct image *image = program_image(programs, file);
-    if (!image || file->has_symbols)
-        return &file->symbols;
+    if (!file->has_symbols)
+        add_symbols(programs, file, &file->symbols);
     file->has_symbols = true;
-    file->debug_image = image_open(module_cache_open_debug_file(
-                            &programs->modules, file->tid ?: getpid(), image, file->path))
-                            ?: debug_files_open_mini(image);
-    add_symbols(&file->symbols, file);
     return &file->symbols;
 }
 
@@ -250,9 +254,9 @@ static void add_variable(void *variables, const struct symbol *symbol)
 bool program_find_variable(struct programs *programs, struct program_file *file, const char *name,
                            uint64_t *offset)
 {
-    if (!file->has_variables && program_symbols(programs, file)->symbols.count) {
+    if (!file->has_variables) {
         CLEANUP(symbol_table_free) struct symbol_table table = {.has_variables = true};
-        add_symbols(&table, file);
+        add_symbols(programs, file, &table);
         symbol_table_each(&table, add_variable, &file->variables);
     }
     file->has_variables = true;
