@@ -180,7 +180,9 @@ void stack_interner_take(struct stack_interner *interner, const struct event *ev
         map_remove(&interner->threads, (uint64_t)event->tid);
     } else if (event->kind == EVENT_EXIT) {
         map_remove(&interner->leaders, (uint64_t)event->pid);
-    } else if (event->kind >= EVENT_TRACE_RECORDS && event->kind < EVENT_END) {
+    } else if (event->kind == EVENT_TRACE_RECORDS || event->kind == EVENT_TICKS ||
+               event->kind == EVENT_RESUMED || event->kind == EVENT_LOST ||
+               event->kind == EVENT_NOTICE || event->kind == EVENT_CAUGHT_UP) {
         event_send(interner->sink, *event);
     }
 }
