@@ -6,6 +6,8 @@
 
 enum { MIN_SLOTS = 64 };
 
+static_assert(offsetof(struct call_node, cost) == 0, "the cost columns read a row as a cost");
+
 void call_tree_free(struct call_tree *tree)
 {
     thread_groups_free(&tree->groups);
@@ -116,6 +118,7 @@ void call_tree_walk(const struct call_tree *tree,
     } *links = alloc_zeroed(tree->nodes.count + 1, sizeof *links);
     for (uint32_t at = (uint32_t)tree->nodes.count; at; at--) {
         const uint32_t parent = tree->nodes.items[at - 1].parent + 1;
+        assert(parent < at);
         links[at].next_sibling = links[parent].next_child;
         links[parent].next_child = at;
     }

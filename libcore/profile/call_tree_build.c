@@ -1,5 +1,7 @@
 /* The ways to fill a call tree from a profile. */
 
+#include <assert.h>
+
 #include "libcore/base/text.h"
 #include "libcore/profile/call_tree.h"
 
@@ -139,6 +141,7 @@ static void weigh_line(struct builder *builder, uint32_t index,
 /* Adds the entry's stack under a root, which may be NO_NODE. */
 static void add_stack(struct builder *builder, uint32_t index, bool inverts)
 {
+    assert(builder->cursor.steps.count > 0);
     if (index != NO_NODE)
         charge(builder, index, false);
     for (size_t i = 0, last = builder->cursor.steps.count - 1; i <= last; i++) {

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Probes in the kernel and in user code, by BPF. A helper process attaches them and holds them,
- * since that can wait beyond SIGKILL for any process's mmap lock; it lets go when we close or die.
+ * Attaches probes in the kernel and in user code with BPF, and reads their hits. A helper process
+ * holds the probes (see bpf/probe_attacher.h), and lets go when we close or die.
  */
 
 #include "libcore/base/error.h"
@@ -23,12 +23,12 @@ struct attach_point {
 struct attach_plan {
     VEC(struct attach_point) points; /* by site */
     VEC(int) files;
-    pid_list targets, family; /* the second has their descendants too; both empty for all */
+    pid_list targets, family; /* `family` adds their descendants; both empty for all */
     pid_t launched;
     struct hit_shape shape;
     bool counts_only, is_timed, with_stacks, with_waits, attaches_everywhere;
     bool aggregates, aggregates_names, aggregates_bins;
-    bool with_frames; /* user functions' hits need what pairs them */
+    bool with_frames; /* user functions' hits have the registers that pairing needs */
 };
 
 static inline bool attach_plan_has_user_probes(const struct attach_plan *attach)
@@ -39,14 +39,14 @@ static inline bool attach_plan_has_user_probes(const struct attach_plan *attach)
     return false;
 }
 
-/* User code is attached for each target, and not for every process. */
+/* Whether uprobes are attached to each target, and not to every process. */
 static inline bool attach_plan_is_of_targets_only(const struct attach_plan *attach)
 {
     return attach->targets.count && !attach->attaches_everywhere &&
            attach_plan_has_user_probes(attach);
 }
 
-/* A process loses those in an exec that changes its privileges. */
+/* Whether a target needs perf events of its own, which it loses in a privileged exec. */
 static inline bool attach_plan_needs_own_perf_events(const struct attach_plan *attach)
 {
     bool needs_any = attach->with_stacks;
@@ -58,9 +58,9 @@ static inline bool attach_plan_needs_own_perf_events(const struct attach_plan *a
 struct probing;
 
 bool probing_is_allowed(struct error *error);
-/* Does beforehand what is the same for any probes. It can serve as a callback. */
+/* Reads the kernel's BTF early, to save time later. It can serve as a callback. */
 void probing_prepare(void *context);
-/* Nothing counts until probing_switch(). A kernel's function that is refused is only marked so. */
+/* No hit counts until probing_switch(). A kprobe that is refused only gets its `failure` set. */
 struct probing *probing_open(struct attach_plan *attach, struct error *error);
 /* Waits a moment for the probes to go. */
 void probing_close(struct probing *probing);
@@ -72,7 +72,7 @@ struct hit_sink {
     void *context;
 };
 
-/* Returns whether that was all. */
+/* Reads hits from the ring. Returns whether it has emptied it. */
 bool probing_read(struct probing *probing, struct hit_sink sink);
 /* At the end: the entries whose texts were to be read at returns that have not come. */
 void probing_read_unfinished(struct probing *probing, struct hit_sink sink);
@@ -101,7 +101,7 @@ struct probing_gap {
 
 typedef VEC(struct probing_gap) gap_list;
 
-/* Adds those since the last time. At the end one may come twice. */
+/* Adds the gaps since the last call. With `is_last`, one may come twice. */
 void probing_take_gaps(struct probing *probing, const struct attach_plan *attach, bool is_last,
                        gap_list *gaps);
 

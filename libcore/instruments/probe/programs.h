@@ -1,6 +1,8 @@
 #pragma once
 
-/* The files of code in which user probes are looked for. Each is opened only when it is needed. */
+/*
+ * Lists the programs and libraries in which user probes are looked for. Each is opened when needed.
+ */
 
 #include "libcore/instruments/probe/descriptor.h"
 #include "libcore/process/target.h"
@@ -32,7 +34,7 @@ void programs_init(struct programs *programs);
 void programs_free(struct programs *programs);
 
 /*
- * What a process has mapped. It refuses one that is stuck, which attaching a probe would make
+ * Adds the files that a process has mapped. It refuses a stuck one, which attaching could make
  * worse.
  */
 bool programs_add_process(struct programs *programs, const struct process_label *process,
@@ -41,8 +43,10 @@ bool programs_add_process(struct programs *programs, const struct process_label 
 void programs_add_own(struct programs *programs, uint64_t address);
 /* A program that is yet to run, with the libraries that its loader lists. */
 void programs_add_command(struct programs *programs, const char *path);
-/* Each gives one that was there already, a new one, or NULL. The second looks where commands and
- * libraries are. */
+/*
+ * Each returns the file, old or new, or NULL. programs_add_name() searches PATH and the library
+ * directories.
+ */
 struct program_file *programs_add_path(struct programs *programs, const char *path);
 struct program_file *programs_add_name(struct programs *programs, const char *name);
 
@@ -50,8 +54,8 @@ struct program_file *programs_add_name(struct programs *programs, const char *na
 bool program_is_named(const struct program_file *file, struct descriptor *descriptor);
 /* NULL if it cannot be had. */
 struct image *program_image(struct programs *programs, struct program_file *file);
-/* With those of its debug file. Empty if it cannot be had. */
+/* The functions of the file and of its debug file. Empty if it cannot be read. */
 struct symbol_table *program_symbols(struct programs *programs, struct program_file *file);
-/* False unless exactly one has that name. */
+/* False unless exactly one symbol has that name. */
 bool program_find_variable(struct programs *programs, struct program_file *file, const char *name,
                            uint64_t *offset);

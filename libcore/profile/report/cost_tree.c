@@ -118,7 +118,7 @@ void cost_tree_fill(struct table *table, const struct call_tree *tree, enum arra
     }
 }
 
-/* A call tree needs its room for the names. */
+/* A tree of calls shows fewer columns, to leave room for the indented names. */
 struct column_list cost_tree_columns(const struct sampling_setup *setup,
                                      enum arrangement arrangement)
 {

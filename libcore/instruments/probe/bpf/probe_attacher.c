@@ -19,7 +19,7 @@
 
 enum { CHECK_PERIOD_MS = 10 };
 
-/* A target whose code is attached. */
+/* A target with uprobes of its own. */
 struct attached_target {
     pid_t pid, tid; /* `tid` is the thread that the probes are attached by */
     VEC(int) fds;

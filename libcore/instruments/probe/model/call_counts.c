@@ -1,5 +1,7 @@
 #include "libcore/instruments/probe/model/call_counts.h"
 
+#include <assert.h>
+
 enum { SENT_DEPTH = 256 };
 
 void call_counts_free(struct call_counts *counts)
@@ -132,6 +134,7 @@ void call_counts_send(const struct call_counts *counts, struct event_sink sink)
         paths[i].depth = paths[node->parent].depth + 1;
         const bool is_cut = paths[i].depth > SENT_DEPTH;
         const uint32_t anchor = paths[i].anchor = is_cut ? paths[node->parent].anchor : i;
+        assert(paths[anchor].depth <= SENT_DEPTH);
         const uint64_t key =
             (uint64_t)anchor << 32 | (is_cut ? node->counted.function : NO_FUNCTION);
         uint64_t *known = &map_put(&sent, key)->number;

@@ -1,5 +1,7 @@
 /* The totals of functions and edges, and the critical path. */
 
+#include <assert.h>
+
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/probe/model/call_counts.h"
 
@@ -37,6 +39,7 @@ static struct graph_totals *edge_of(struct summing *summing, const struct call_n
 static void add_to_totals(struct graph_totals *totals, const struct call_node *node,
                           bool is_entering)
 {
+    assert(is_entering || totals->open_calls > 0);
     if (is_entering) {
         totals->calls += node->cost.self.samples;
         totals->self_ns += node->cost.self.weight;

@@ -1,5 +1,6 @@
 #include "libcore/instruments/probe/model/condition.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <fnmatch.h>
 
@@ -289,6 +290,8 @@ static enum truth evaluate(const struct test *tests, uint32_t index,
 {
     const struct test *test = &tests[index];
     const bool is_logic = test->kind == TEST_OR || test->kind == TEST_AND || test->kind == TEST_NOT;
+    /* Operands come earlier in the array, so the recursion ends. */
+    assert(!is_logic || (test->left < index && test->right < index));
     enum truth truth = is_logic ? evaluate(tests, test->left, paired) : compare(test, paired);
     if (test->kind == TEST_OR && truth != IS_TRUE)
         truth = MAX(truth, evaluate(tests, test->right, paired));

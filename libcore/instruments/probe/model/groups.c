@@ -1,5 +1,7 @@
 #include "libcore/instruments/probe/model/groups.h"
 
+#include <assert.h>
+
 void grouping_free(struct grouping *grouping)
 {
     vec_each (group, &grouping->groups) {
@@ -54,6 +56,7 @@ static struct group *find_group(struct grouping *grouping, const struct paired_h
     struct buffer *identity = &grouping->scratch;
     struct field_value keys[MAX_KEYS];
     size_t offsets[MAX_KEYS] = {0};
+    assert(grouping->keys.count <= MAX_KEYS);
     identity->size = 0;
     for (size_t i = 0; i < grouping->keys.count; i++) {
         const struct field_value key = keys[i] = field_read(&grouping->keys.items[i], paired);

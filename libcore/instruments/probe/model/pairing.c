@@ -1,5 +1,7 @@
 #include "libcore/instruments/probe/model/pairing.h"
 
+#include <assert.h>
+
 enum { MAX_KERNEL_DEPTH = 64, MAX_IDLE_THREADS = 1 << 14, MAX_SUSPENDED_CALLS = 1 << 18 };
 
 /* In bytes. A coroutine's stack has more room to spare than the first; no frame is the second. */
@@ -103,6 +105,7 @@ static struct open_call *innermost(const struct step *step)
 
 static void pop(const struct step *step)
 {
+    assert(step->calls->size >= step->stride);
     step->calls->size -= step->stride;
 }
 
