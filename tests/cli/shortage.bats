@@ -267,6 +267,22 @@ prof_record() {
     done
 }
 
+@test "sample still reports what it had when its helper is killed" {
+    need_source ptrace
+    start hotspots 60
+    sample --source ptrace "$pid" 30 >out 2>errors &
+    job=$!
+    eventually pgrep -P $job -x auscult-sampler
+    helper=$(pgrep -P $job -x auscult-sampler)
+    # It sleeps at least once for each stack that it takes.
+    eventually awk '/^voluntary/ { exit $2 < 200 }' "/proc/$helper/status"
+    kill -KILL "$helper"
+    wait $job || status=$?
+    [ "$status" -eq 1 ]
+    grep -q 'the helper that stops threads was killed by SIGKILL' errors
+    grep -q hot_sixty out
+}
+
 @test "so is a recording's writer or a tracer, and what was recorded can be replayed" {
     need_source ptrace
     head -c 4096 /dev/zero >data

@@ -101,10 +101,14 @@ static bool take_samples(struct run *run)
         (!waits || !targets || sample_await_process(run, line->operands[0])) &&
         follow_prepare(run, &follow, output_path, targets) &&
         sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &analysis : NULL);
+    const bool has_stacks =
+        stacks->profile.weight > stacks->profile.pseudo_frame_weights[PSEUDO_RUNNING_UNSEEN];
     /* Someone who has seen the tree and quit does not want it poured over the terminal. */
-    if (succeeded &&
-        (!follow.live || output_path || session_targets_exited(stacks->pipeline.session)))
+    if ((succeeded || has_stacks) &&
+        (!follow.live || output_path || session_targets_exited(stacks->pipeline.session))) {
         write_report(run, stacks, analysis);
+        run_flush(run);
+    }
     run->status = 0;
     wait_analysis_free(analysis);
     pipeline_release(&stacks->pipeline);

@@ -131,7 +131,8 @@ static bool sleep_until(struct stack_run *run, int64_t deadline_ns)
     AUTO_FREE enum source_order *order = worker_next_request(run->bag.worker, deadline_ns);
     if (order && *order != ORDER_FINISH)
         set_paused(run, *order == ORDER_PAUSE);
-    return !(order && *order == ORDER_FINISH) && !worker_is_stopping(run->bag.worker);
+    return !(order && *order == ORDER_FINISH) && !worker_is_stopping(run->bag.worker) &&
+           !run->sampling.ptrace.failure.kind;
 }
 
 /* A command has to exec before there is anything to see. */
@@ -209,7 +210,7 @@ static void clean_up(struct stack_run *run)
 void stack_run_main(struct worker *worker, void *state)
 {
     struct stack_run *run = state;
-    struct error error;
+    struct error error = {0};
     run->bag.worker = worker;
     /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
     prctl(PR_SET_TIMERSLACK, 1UL);
@@ -226,6 +227,7 @@ void stack_run_main(struct worker *worker, void *state)
         post(run, EVENT_READY, NULL);
         (run->sampling.options.once ? finish_one_tick : keep_time)(run);
         flush(run, true);
+        error = run->sampling.ptrace.failure;
     } else {
         /* No other source has these. */
         if (run->sampling.is_wide || run->sampling.options.counter)
@@ -233,6 +235,6 @@ void stack_run_main(struct worker *worker, void *state)
         /* The next source numbers its modules and labels afresh. */
         batch_sender_drop(&run->bag);
     }
-    post(run, EVENT_END, is_attached ? NULL : &error);
+    post(run, EVENT_END, error.kind ? &error : NULL);
     clean_up(run);
 }

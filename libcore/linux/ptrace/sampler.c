@@ -119,7 +119,7 @@ static bool start(struct ptrace_sampler *sampler)
         run_helper(socket, shared);
     shortage_note_start("a helper process", helper < 0 ? errno : 0);
     if (helper > 0)
-        *sampler = (struct ptrace_sampler){helper, socket, shared};
+        *sampler = (struct ptrace_sampler){.helper = helper, .socket = socket, .shared = shared};
     else if (shared != MAP_FAILED)
         munmap(shared, sizeof *shared);
     return helper > 0;
@@ -132,23 +132,21 @@ void ptrace_sampler_close(struct ptrace_sampler *sampler)
     close_fd(&sampler->socket);
     child_await(sampler->helper, END_TIMEOUT_NS);
     munmap(sampler->shared, sizeof *sampler->shared);
-    *sampler = (struct ptrace_sampler){0};
+    sampler->helper = 0;
 }
 
-static void note_death(const struct ptrace_sampler *sampler)
+static void note_death(struct ptrace_sampler *sampler)
 {
-    struct error error;
-    if (poll(&(struct pollfd){sampler->socket, 0}, 1, 0) <= 0 ||
-        stopper_has_timed_out(sampler->shared->kill_time_ns))
-        return;
-    shortage_fail_helper("the helper that stops threads", sampler->helper, &error);
-    shortage_note_error(&error);
+    if (poll(&(struct pollfd){.fd = sampler->socket}, 1, 0) > 0 &&
+        !stopper_has_timed_out(sampler->shared->kill_time_ns))
+        shortage_fail_helper("the helper that stops threads", sampler->helper, &sampler->failure);
 }
 
 bool ptrace_sampler_take(struct ptrace_sampler *sampler,
                          const struct ptrace_sample_request *request, struct ptrace_sample *sample)
 {
-    if (!sampler->helper && !start(sampler))
+    errno = ECHILD;
+    if (sampler->failure.kind || (!sampler->helper && !start(sampler)))
         return false;
     int result = ETIMEDOUT;
     if (send(sampler->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 ||

@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "libcore/base/error.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/linux/registers.h"
 
@@ -15,6 +16,7 @@ struct ptrace_sampler {
     pid_t helper;
     int socket;
     struct shared_sample *shared;
+    struct error failure; /* has a kind once the helper was killed by someone else */
 };
 
 enum { MAX_SHIELDED_THREADS = 255 };
