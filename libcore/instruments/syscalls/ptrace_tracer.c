@@ -233,8 +233,13 @@ static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
         self->tracer.sink.notice(
             self->tracer.sink.context,
             "a signal that the target ignores has ended a call whose timeout we "
-            "cannot read, so that may have begun again; BPF disturbs no call");
-    self->stopper.has_restarted_blindly = false;
+            "cannot read, so that may have begun again, or failed with EINTR; BPF disturbs no "
+            "call");
+    if (self->stopper.has_shortened_batch)
+        self->tracer.sink.notice(self->tracer.sink.context,
+                                 "a signal has woken a wait for several io_uring completions, "
+                                 "which may have returned with fewer; BPF disturbs no call");
+    self->stopper.has_restarted_blindly = self->stopper.has_shortened_batch = false;
     return has_served;
 }
 

@@ -89,6 +89,11 @@ static bool needs_other_arguments(const struct call *call)
     return memcmp(retry.arguments, call->arguments, sizeof retry.arguments) != 0;
 }
 
+bool repair_waits_for_less(const struct repair *repair)
+{
+    return repair->phase == PHASE_REWOUND && needs_other_arguments(&repair->call);
+}
+
 static bool rewind_call(struct repair *repair)
 {
     repair->step.call = transfer_plan_retry(&repair->call);

@@ -71,5 +71,7 @@ bool repair_may_be_needed(const struct repair *repair, int64_t result);
 bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds odds);
 /* Before a handler runs or job control stops the thread. True if that ends a call, as above. */
 bool repair_give_up(struct repair *repair);
+/* Whether the call could be made again only with less to wait for; see transfer_plan_retry(). */
+bool repair_waits_for_less(const struct repair *repair);
 /* Before the thread is resumed. */
 void repair_prepare_resume(struct repair *repair);

@@ -71,7 +71,9 @@ struct stopper {
     size_t awaited;             /* threads that have yet to reach their STOP_FIRST */
     uint64_t signals;           /* how many have been passed on */
     size_t addressees;
+    /* Repairs that could not be exact, for the user to tell of and clear. */
     bool has_restarted_blindly; /* a call whose timeout, if any, is unknown */
+    bool has_shortened_batch;   /* a wait for several io_uring completions now waits for one */
     bool is_ending;             /* set it to have each thread let go as it stops */
 };
 

@@ -121,6 +121,7 @@ static bool take_exit(struct stopper *stopper, struct tracee *tracee, int64_t re
     tracee->was_interrupted = false;
     tracee->signals_seen = stopper->signals;
     stopper->has_restarted_blindly |= repair->blind_restarts > 0;
+    stopper->has_shortened_batch |= odds == WOKEN_SURELY && repair_waits_for_less(repair);
     if (is_over && tracee->role == ROLE_FOLLOW)
         call_note_result(repair->tid, &repair->call, repair->result);
     stop->kind = STOP_CALL_EXIT;
