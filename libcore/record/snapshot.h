@@ -111,7 +111,7 @@ enum task_field {
     TASK_STUCK_SINCE_NS = 25, /* by SYSTEM_UPTIME_NS */
     TASK_RUNNING_THREADS =
         26,                 /* of a process with several, if there is no SYSTEM_RUNNABLE_THREADS */
-    TASK_WAIT_UNKNOWN = 27, /* 1 if a thread's wait may be one that makes it stuck; else absent */
+    TASK_WAIT_UNKNOWN = 27, /* 1 if a thread's wait may be one that makes it stuck, else 0 */
     /* When a count last took in bytes that may be a child's, by SYSTEM_UPTIME_NS. */
     TASK_READ_UNCERTAIN_NS = 28,
     TASK_WRITTEN_UNCERTAIN_NS = 29,

@@ -244,24 +244,28 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
-@test "heap does not trace it either, and offers --force if it gets no copy" {
+@test "a signal that comes during the pause is handled by the main thread" {
     need_source ptrace
-    start_busy_main 60000
-    { heap "$pid" >out 2>&1 || true; touch ended; } &
-    until [ -e ended ]; do
-        grep -qx $'TracerPid:\t0' "/proc/$pid/status"
+    start awkward handling-main -1
+    # Which thread would get it is a race.
+    for _ in {1..30}; do
+        rm -f ended
+        { heap "$pid" >out || true; touch ended; } &
+        until [ -e ended ] || [[ $(<"/proc/$pid/stat") == *') t '* ]]; do :; done
+        kill -ALRM "$pid"
+        eventually test -e ended
+        grep -q 'nodes malloced' out
     done
-    grep -E 'nodes malloced|kept changing.*add --force' out
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
-@test "leaks --force holds it, and keeps the other's deadline through the signals" {
+@test "leaks holds it all the same, and keeps the other's deadline through the signals" {
     need_source ptrace
     grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
     start_busy_main 4000
     # A wait that began again after this would last over 6 seconds.
     sleep 2
-    leaks --force --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
+    leaks --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
     eventually grep -q waited "$log"
     awk '/waited/ { print $2; exit }' "$log" | holds '. >= 4000 and . < 6000'
     [ "$(grep -c interrupted "$log")" -eq 0 ]

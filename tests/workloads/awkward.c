@@ -3,6 +3,7 @@
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
  *   busy-exec N    does the same with N threads that spin
+ *   handling-main MS  handles SIGALRM in its main thread, while others wait in epoll_wait
  *   busy-main MS   allocates and frees amid ignored signals, while another thread waits in
  *                  epoll_wait with that timeout; without one it also makes large writes. Prints
  *                  "interrupted" for each call that is, and "waited MS" for each timeout
@@ -187,6 +188,22 @@ static void busy_main(long timeout_ms)
     }
 }
 
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+static void handling_main(long timeout_ms)
+{
+    signal(SIGALRM, do_nothing);
+    for (int i = 0; i < 4; i++)
+        pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
+    keep_busy();
+    dprintf(STDOUT_FILENO, "ready %d\n", getpid());
+    for (;;)
+        pause();
+}
+
 static void setuid_loop(long count)
 {
     const bool is_setuid = strcmp(arguments[0], "./setuid") == 0;
@@ -300,6 +317,7 @@ int main(int argc, char **argv)
         {"renames", renames},
         {"busy-exec", busy_exec},
         {"busy-main", busy_main},
+        {"handling-main", handling_main},
         {"setuid-loop", setuid_loop},
         {"leak-and-wait", leak_and_wait},
     };

@@ -29,8 +29,6 @@ static const struct tool_option options[] = {
     {0, "check", NULL, option_flag, &checks,
      "only check the heap and its guard words; fail if damaged"},
     {0, "all", NULL, option_flag, &style.lists_all, "list every row, and in JSON every stack"},
-    {0, "force", NULL, option_flag, &context.is_forced,
-     "always pause the main thread, at a slight risk of EINTR"},
     {'w', "wide", NULL, option_flag, &wide, "do not shorten lines to fit the terminal"},
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},
     {0, "live", NULL, option_flag, &live, "browse the blocks in a full-screen view"},
@@ -115,10 +113,9 @@ static bool count_blocks(struct run *run)
     style.width = wide ? UNLIMITED_WIDTH : run_width(run);
     if (live)
         return run_view(run, target, open_view) && !(run->error = context.failure).kind;
-    const struct scan_options scan_options = {.is_forced = context.is_forced};
     return (!saved_path || read_baseline(target->process.id.pid, &run->error)) &&
-           run_job(run,
-                   heap_scanner_start(run->loop, &target->process, scan_options, print_scan, run));
+           run_job(run, heap_scanner_start(run->loop, &target->process, (struct scan_options){0},
+                                           print_scan, run));
 }
 
 int main(int argc, char **argv)

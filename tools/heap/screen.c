@@ -137,8 +137,7 @@ struct view *heap_screen_open_in(struct loop *loop, const struct process_label *
         NEW(struct heap_view, .process = *process, .by = BY_CONTENTS, .context = context);
     table_view_init(&screen->table, &kind, &group_schema);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
-    const struct scan_options options = {.is_forced = context && context->is_forced};
-    screen->job = heap_scanner_start(loop, process, options, receive, screen);
+    screen->job = heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
 }

@@ -51,8 +51,6 @@ static const struct tool_option options[] = {
     {0, "noContent", NULL, option_flag, &hides_contents,
      "do not show the blocks' contents (the default)"},
     {0, "all", NULL, option_flag, &style.lists_all, "list every leaked block"},
-    {0, "force", NULL, option_flag, &context.is_forced,
-     "always pause the main thread, at a slight risk of EINTR"},
     {'o', "output", "FILE", option_text, &output_path, "write the report to a file"},
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},
     {0, "live", NULL, option_flag, &live, "show the report in a full-screen view"},
@@ -159,8 +157,6 @@ static bool check_usage(const struct command_line *line, struct error *error)
                 : line->command || line->operand_count > 1 || takes_children || skips_children)
         return fail(error, ERROR_USAGE,
                     "give one running process, or -atExit -- COMMAND; see --help");
-    if (at_exit && context.is_forced)
-        return fail(error, ERROR_USAGE, "--force is for a running process, not for -atExit");
     if (takes_children && skips_children)
         return fail(error, ERROR_USAGE, "choose --children or --no-children");
     if (at_exit + scan_options.traces + live > 1 || (live && (json || output_path)))
@@ -175,7 +171,6 @@ static bool find_leaks(struct run *run)
     if (!check_usage(&run->line, &run->error) || !run_redirect(run, output_path))
         return false;
     style.shows_contents &= !hides_contents;
-    scan_options.is_forced = context.is_forced;
     if (at_exit)
         return run_command(run);
     if (!run_open_heap_target(run, &targets, context.note, sizeof context.note))

@@ -68,9 +68,7 @@ struct view *leaks_open(struct loop *loop, const struct process_label *process,
         screen->excluded = *excluded;
     text_view_init(&screen->text, "leaks", destroy);
     screen->text.view.bindings = bindings;
-    const struct scan_options options = {.finds_leaks = true,
-                                         .is_forced = context && context->is_forced};
-    screen->job = heap_scanner_start(loop, process, options, receive, screen);
+    screen->job = heap_scanner_start(loop, process, (struct scan_options){true}, receive, screen);
     scan(&screen->text.view);
     return &screen->text.view;
 }

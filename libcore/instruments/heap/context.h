@@ -5,7 +5,6 @@
 #include "libcore/instruments/heap/scan.h"
 
 struct scan_context {
-    bool is_forced;       /* as in struct scan_options */
     char note[256];       /* for each report, unless it is empty */
     struct error failure; /* of the latest scan; that the process has gone is none */
 };

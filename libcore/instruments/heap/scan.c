@@ -33,26 +33,14 @@ void heap_scan_free(void *pointer)
         oom_score_restore();
 }
 
-static bool would_force_help(const struct heap_scan *scan, struct scan_options options)
-{
-    vec_each (thread, &scan->snapshot.threads)
-        if (thread->obstacle == OBSTACLE_SIGNALS)
-            return !options.is_forced;
-    return false;
-}
-
-static bool add_remedy(struct heap_scan *scan, struct scan_options options,
-                       const struct error *reason)
+static bool add_remedy(struct heap_scan *scan, const struct error *reason)
 {
     if (reason->kind == ERROR_AMBIGUOUS && scan->snapshot.is_inconsistent)
         return fail(
             &scan->error, ERROR_AMBIGUOUS,
             "the heap of process %d (%s) kept changing, and a stop would disturb its calls; "
-            "%s, or start it with mallocdebug",
-            scan->process.id.pid, scan->process.name,
-            would_force_help(scan, options)
-                ? "add --force to heap or leaks, at a slight risk of one EINTR"
-                : "try again");
+            "try again, or start it with mallocdebug",
+            scan->process.id.pid, scan->process.name);
     const char *usual = reason->kind == ERROR_UNFIT
                             ? "start it with mallocdebug, which works over any allocator"
                             : "mallocdebug --guard finds the code that does it";
@@ -101,7 +89,8 @@ static bool is_last_try(const struct heap_scan *scan, int tries)
                          : TRIES);
 }
 
-static bool find_blocks(struct heap_scan *scan, struct scan_options options, int tries)
+static bool find_blocks(struct heap_scan *scan, struct scan_options options,
+                        struct pause_options pause, int tries)
 {
     struct alloc_log_reader *reader = scan->reader;
     struct glibc glibc = {.is_wrapped = reader->parsed_log.address};
@@ -110,10 +99,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_options options, int
     if (libc)
         allocator_check(reader->module_map, libc, &reader->parsed_log.memory, &refusal);
     if (refusal.kind && !glibc.is_wrapped)
-        return add_remedy(scan, options, &refusal);
-    const struct pause_options pause = {.needs_registers = options.finds_leaks,
-                                        .awaits_timers = tries == 2 && !options.is_forced,
-                                        .is_forced = options.is_forced};
+        return add_remedy(scan, &refusal);
     if (!scan_take_snapshot(scan, libc, pause, &scan->error))
         return false;
     if (libc && !region_map_find(&scan->snapshot.map, libc->code.start))
@@ -131,7 +117,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_options options, int
         return fail(&scan->error, ERROR_AMBIGUOUS, "the copy is not of one instant");
     if (glibc.is_wrapped && (refusal.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries)))
         return read_alloc_log(scan, &refusal);
-    return !refusal.kind || add_remedy(scan, options, &refusal);
+    return !refusal.kind || add_remedy(scan, &refusal);
 }
 
 /* `earlier` is NULL, or the findings that this copy is to confirm. */
@@ -176,6 +162,8 @@ struct scanner {
 static struct heap_scan *scan_until_sound(const struct scanner *scanner,
                                           const struct heap_findings *earlier, int64_t pause_ns)
 {
+    struct pause_options pause = {.needs_registers = scanner->options.finds_leaks,
+                                  .is_last_resort = earlier};
     for (int tries = 1;; tries++) {
         oom_score_raise();
         struct heap_scan *scan =
@@ -184,7 +172,7 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
                 .reader = alloc_log_reader_new(&scanner->process));
         bool is_found = alloc_log_reader_look(scan->reader, &scan->error);
         scan->process = scan->reader->process;
-        is_found = is_found && find_blocks(scan, scanner->options, tries);
+        is_found = is_found && find_blocks(scan, scanner->options, pause, tries);
         scan->snapshot.pause_ns = pause_ns += scan->snapshot.pause_ns;
         if (is_found) {
             examine(scan, scanner->options, scan->snapshot.is_inconsistent ? earlier : NULL);
@@ -193,6 +181,7 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
         reader_close(&scan->reader->module_map->modules.reader);
         if (is_found || scan->error.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries))
             return scan;
+        pause.is_last_resort |= scan->snapshot.is_inconsistent;
         heap_scan_free(scan);
         usleep(REST_US);
     }

@@ -9,7 +9,6 @@
 
 struct scan_options {
     bool finds_leaks, traces;
-    bool is_forced;           /* stops a busy main thread even at some risk to the others */
     uint64_t address;         /* to trace */
     uint64_t main_end;        /* as in ALLOC_LOG_EXITING, or 0 */
     bool keeps_unused_stacks; /* as roots: they may be those of its parent's threads */

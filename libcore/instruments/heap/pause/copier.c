@@ -374,7 +374,7 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
         .page_size = (uint64_t)getpagesize(),
         .hold = {.pid = request->process.id.pid,
                  .delicate = &request->delicate,
-                 .is_forced = request->options.is_forced},
+                 .is_last_resort = request->options.is_last_resort},
     };
     child_detach("auscult-copier", (int[]){file, lifeline}, 2);
     stopper_share_kill_time(&report->kill_time_ns);
@@ -382,12 +382,12 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
     setsid();
     prctl(PR_SET_TIMERSLACK, 1);
     if (make_room(&copier, request->expected_bytes + SPARE_BYTES)) {
-        if (!hold_watch(&copier.hold, request->options.awaits_timers))
+        if (!hold_watch(&copier.hold))
             load_bpf(&copier);
         const int64_t began_ns = clock_now_ns();
         const bool is_taken = take(&copier);
         hold_release(&copier.hold);
-        report->pause_ns = clock_now_ns() - began_ns;
+        report->pause_ns = copier.hold.has_stopped_any ? clock_now_ns() - began_ns : 0;
         if (is_taken && hand_over(&copier))
             report->error.kind = ERROR_NONE;
     }

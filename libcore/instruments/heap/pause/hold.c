@@ -11,9 +11,10 @@
 
 /* An event loop with a timer of 10 Hz begins a new wait within this time. */
 #define WATCH_NS (120 * MILLISECOND_NS)
-/* For a timer of 1 Hz, or a thread that has to wait for a CPU to show what it does. */
-#define LONGEST_WATCH_NS (1100 * MILLISECOND_NS)
+/* On a busy machine, a thread may need longer to get a CPU and show what it does. */
+#define LONGEST_WATCH_NS SECOND_NS
 #define STOP_TIMEOUT_NS SECOND_NS
+#define HANDLER_TIMEOUT_NS (50 * MILLISECOND_NS)
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
 enum { BRIEF_RUN_US = 20, WATCH_STEP_US = 300 };
@@ -52,7 +53,7 @@ static enum stop_obstacle judge_awake(const struct hold *hold, struct held_threa
         thread->hold_state = HOLD_GONE;
     const bool is_running = thread->position.running;
     if (!stop_evidence_is_repairable(evidence, is_running) &&
-        !stop_evidence_is_only_computing(evidence))
+        !(hold->is_last_resort && stop_evidence_is_only_computing(evidence)))
         return OBSTACLE_CPU;
     if (is_running && evidence->cpu_use == CPU_USE_KERNEL)
         return OBSTACLE_KERNEL;
@@ -83,10 +84,10 @@ static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
     return effect == WAKEUP_CUTS_TRANSFER ? OBSTACLE_TRANSFER : OBSTACLE_KERNEL;
 }
 
-bool hold_watch(struct hold *hold, bool awaits_timers)
+bool hold_watch(struct hold *hold)
 {
     for (const int64_t began_ns = clock_now_ns();; usleep(WATCH_STEP_US)) {
-        bool is_clear = true, is_undecided = awaits_timers;
+        bool is_clear = true, is_undecided = false;
         list_threads(hold);
         vec_each (thread, &hold->threads) {
             /* Most sleep throughout, and are looked at again as they are stopped. */
@@ -130,6 +131,7 @@ static bool attach(struct hold *hold, struct held_thread *thread, struct error *
     if (stopper_attach(&hold->stopper, thread->tid,
                        thread->obstacle == OBSTACLE_SIGNALS ? ROLE_STOP_ADDRESSEE : ROLE_STOP)) {
         thread->hold_state = HOLD_AWAITED;
+        hold->has_stopped_any = true;
         return true;
     }
     if (errno == EBUSY) {
@@ -176,7 +178,8 @@ static bool may_stop_addressees(struct hold *hold)
                         (thread->position.running || thread->has_run);
     }
     vec_each (thread, &hold->threads)
-        if (is_exposed(hold, thread) && !(hold->is_forced && is_any_awake && guard(hold, thread)))
+        if (is_exposed(hold, thread) &&
+            !(hold->is_last_resort && is_any_awake && guard(hold, thread)))
             return false;
     return true;
 }
@@ -327,6 +330,20 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
     }
 }
 
+/*
+ * A signal that came during the pause goes to whichever thread resumes first. Were that another,
+ * the handler would end its call with EINTR.
+ */
+static void await_handlers(pid_t addressee)
+{
+    for (const int64_t end_ns = clock_now_ns() + HANDLER_TIMEOUT_NS; clock_now_ns() < end_ns;
+         usleep(BRIEF_RUN_US)) {
+        const struct signal_sets signals = signals_read(addressee);
+        if (!(signals.pending & signals.caught & ~signals.blocked))
+            return;
+    }
+}
+
 /* Those to which signals are addressed go first, as they came last. */
 void hold_release(struct hold *hold)
 {
@@ -336,6 +353,8 @@ void hold_release(struct hold *hold)
             continue;
         drain_signals(hold, thread);
         stopper_release(&hold->stopper, thread->tid);
+        if (thread->hold_state == HOLD_HELD && hold->threads.count > 1)
+            await_handlers(thread->tid);
     }
     vec_each (thread, &hold->threads)
         stopper_release(&hold->stopper, thread->tid);

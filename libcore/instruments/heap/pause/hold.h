@@ -7,9 +7,10 @@
  * While the main thread is stopped, a signal that the process ignores wakes some other thread. So
  * if one is left running that would notice, the main thread is left running too.
  *
- * A forced hold stops it anyway, and guards the others: it traces them without waking them, and
- * repairs a call that a signal ends. That cannot be made certain. If the signal comes just as the
- * main thread resumes, the main thread may take it, and the other returns EINTR without stopping.
+ * If that spoils the copy, the last resort is to stop it anyway and to guard the others: they are
+ * traced without being woken, and a call that a signal ends is repaired. The kernel leaves a gap in
+ * that. If the signal comes in the microseconds in which the main thread resumes, the main thread
+ * may take it, and the thread that it woke returns EINTR without stopping.
  */
 
 #include "libcore/base/buffer.h"
@@ -33,19 +34,16 @@ struct held_thread {
 struct hold {
     pid_t pid;
     const range_list *delicate; /* code that a thread is given some moments to get out of */
-    bool is_forced;
+    bool is_last_resort;
     struct stopper stopper;
     VEC(struct held_thread) threads;
     struct map index;
     int64_t listed_ns;
-    bool has_guards;
+    bool has_guards, has_stopped_any;
 };
 
-/*
- * Stops nothing, and waits a little for a time at which all could be. Returns whether one came.
- * With `awaits_timers` it waits long enough for a timer of one second to fire.
- */
-bool hold_watch(struct hold *hold, bool awaits_timers);
+/* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
+bool hold_watch(struct hold *hold);
 /*
  * Stops those that can be now; a later call may find more. A thread that does not stop within a
  * second stays HOLD_AWAITED, and runs no code of its own.

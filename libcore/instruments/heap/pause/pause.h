@@ -11,8 +11,7 @@
 
 struct pause_options {
     bool needs_registers; /* of the threads that are not stopped too, if BPF can give them */
-    bool awaits_timers;   /* waits up to a second for a time at which every thread can be stopped */
-    bool is_forced;       /* see hold.h */
+    bool is_last_resort;  /* an earlier copy was not of one instant; see hold.h */
 };
 
 struct pause_request {
