@@ -240,16 +240,17 @@ TEST(time_in_the_kernel_is_not_charged_to_user_code)
 {
     struct wallclock clock = {0};
     wallclock_switch(&clock, ACTIVITY_ON_CPU, 0, 0);
-    clock.owed = 10;
-    struct payment payment = wallclock_settle(&clock, 10 * MILLISECOND_NS, MILLISECOND_NS, true);
-    assert_true(payment.seen == 1 && payment.unseen == 9);
+    clock.pending_ticks = 10;
+    struct tick_split split =
+        wallclock_assign_pending(&clock, 10 * MILLISECOND_NS, MILLISECOND_NS, true);
+    assert_true(split.seen == 1 && split.unseen == 9);
 
     /* Time spent waiting for a CPU hides no samples. */
     wallclock_switch(&clock, ACTIVITY_PREEMPTED, 10 * MILLISECOND_NS, 0);
     wallclock_switch(&clock, ACTIVITY_ON_CPU, 19 * MILLISECOND_NS, 0);
-    clock.owed = 10;
-    payment = wallclock_settle(&clock, 20 * MILLISECOND_NS, MILLISECOND_NS, true);
-    assert_true(payment.seen == 10 && payment.unseen == 0);
+    clock.pending_ticks = 10;
+    split = wallclock_assign_pending(&clock, 20 * MILLISECOND_NS, MILLISECOND_NS, true);
+    assert_true(split.seen == 10 && split.unseen == 0);
     assert_false(wallclock_switch(&clock, ACTIVITY_BLOCKED, 18 * MILLISECOND_NS, 1));
 }
 
@@ -261,7 +262,7 @@ TEST(ticks_follow_the_time_awake_whenever_we_look)
         wallclock_switch(&clock, ACTIVITY_BLOCKED, start_ns + MILLISECOND_NS / 10, 0);
         wallclock_tick(&clock, start_ns + MILLISECOND_NS / 5, 1, false);
     }
-    assert_in_range(clock.owed, 99, 101);
+    assert_in_range(clock.pending_ticks, 99, 101);
 
     /* Ticks that are made up for are shared out in the same way. */
     clock = (struct wallclock){0};

@@ -74,7 +74,7 @@ static void take_hit(void *context, const struct hit *hit, const struct perf_rec
     struct hit *copy = memcpy(add_hit(run), hit, HIT_SIZE(run->attach.shape));
     if (!stack)
         return;
-    perf_look(run->perf);
+    perf_refresh(run->perf);
     perf_drain_until(run->perf, (int64_t)hit->time_ns, take_change, &run->follower);
     copy->has_stack = perf_follower_send_stack(&run->follower, hit->pid, stack);
 }
@@ -107,7 +107,7 @@ static void take_gaps(struct probe_run *run, bool is_last)
     vec_each (gap, &gaps) {
         const bool lacks_stacks = run->perf && gap->kind == GAP_IN_PERF_EVENTS && !is_last;
         if (lacks_stacks && run->new_attachments++ < MAX_NEW_ATTACHMENTS) {
-            perf_look(run->perf);
+            perf_refresh(run->perf);
             perf_drain_until(run->perf, clock_now_ns(), take_change, &run->follower);
             perf_follower_attach_again(&run->follower, gap->pid);
         } else if (lacks_stacks) {
@@ -161,7 +161,7 @@ static bool drain_hits(struct probe_run *run)
     const int64_t began_ns = clock_now_ns() - POLL_PERIOD_NS;
     const bool is_all = probing_read(run->probing, (struct hit_sink){take_hit, run});
     if (run->perf && is_all) {
-        perf_look(run->perf);
+        perf_refresh(run->perf);
         perf_drain_until(run->perf, began_ns, take_change, &run->follower);
         run->writer.now_ns = began_ns;
     }

@@ -16,7 +16,7 @@ static struct frame frame_of_label(struct sampling *sampling, uint32_t module, c
         event_send(sampling->sink,
                    (struct event){.kind = EVENT_LABEL,
                                   .text = sampling->labels.entries.items[index].bytes});
-    return (struct frame){sampling->first_label + index, module};
+    return (struct frame){.offset = sampling->first_label + index, .module = module};
 }
 
 /* Lines like "[<0>] do_wait+0x5c/0xe0". Returns how many frames there are. */
@@ -85,8 +85,11 @@ static bool probe_state(struct sampler *sampler, struct sampled_thread *thread)
 static struct lock_wait find_lock(const struct sampler *sampler, pid_t tid,
                                   const struct task_position *position)
 {
-    const struct thread_facts facts = {sampler->process.id.pid, tid, .state = 'S',
-                                       .has_position = true, .position = *position};
+    const struct thread_facts facts = {.pid = sampler->process.id.pid,
+                                       .tid = tid,
+                                       .state = 'S',
+                                       .has_position = true,
+                                       .position = *position};
     const uint64_t address = position->arguments[0];
     char bytes[MUTEX_SIZE];
     const pid_t owner =
@@ -95,8 +98,9 @@ static struct lock_wait find_lock(const struct sampler *sampler, pid_t tid,
             : 0;
     for (size_t i = 0; owner && sampler->has_inner_ids && i < sampler->threads.count; i++)
         if (sampler->threads.items[i]->inner_tid == owner)
-            return (struct lock_wait){address, sampler->threads.items[i]->tid};
-    return (struct lock_wait){owner ? address : 0, sampler->has_inner_ids ? 0 : owner};
+            return (struct lock_wait){.address = address, .owner = sampler->threads.items[i]->tid};
+    return (struct lock_wait){.address = owner ? address : 0,
+                              .owner = sampler->has_inner_ids ? 0 : owner};
 }
 
 bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
@@ -106,7 +110,7 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
     struct task_position position, afterwards;
     const bool readable = proc_read_position(pid, tid, &position);
     if (!readable && (errno == EPERM || errno == EACCES) && sampler->method == &by_perf)
-        sampling_tell(sampling, YAMA_NOTICE);
+        sampling_notify(sampling, YAMA_NOTICE);
     if (!readable || (!position.running && !position.sp))
         return probe_state(sampler, thread);
     if (position.running)

@@ -12,5 +12,4 @@ void blocked_describe(struct sampler *sampler, struct sampled_thread *thread,
 
 #define YAMA_NOTICE                                                                                \
     "threads may not be read, as under Yama's ptrace_scope, so blocked ones have only their "      \
-    "state "                                                                                       \
-    "and wchan; run with sudo, or start the program with sample -- COMMAND"
+    "state and wchan; run with sudo, or start the program with sample -- COMMAND"

@@ -13,7 +13,7 @@
 #include "libcore/linux/proc/procfs.h"
 
 enum { PROBES_BETWEEN_DRAINS = 16 };
-#define MAX_DEBT_NS SECOND_NS
+#define MAX_PENDING_NS SECOND_NS
 #define CPU_WAIT_TIMEOUT_NS (500 * MILLISECOND_NS)
 
 /* That of the CPU clock. A tick is charged to the next stack, which must not be far off. */
@@ -24,27 +24,29 @@ static int64_t by_perf_period(const struct sampling *sampling)
 }
 
 /* For CPU time alone, each firing of the thread's CPU clock counts, and no tick of ours. */
-void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
-                    bool sampled)
+void by_perf_send_pending(const struct sampler *sampler, struct sampled_thread *thread,
+                          int64_t time_ns, bool sampled)
 {
     const struct sampling *sampling = sampler->sampling;
     const bool sees_all =
         !sampling->perf || sampling->options.counter || perf_samples_kernel(sampling->perf);
-    const uint64_t firings = thread->clock.firings;
-    struct payment payment =
-        wallclock_settle(&thread->clock, time_ns, sees_all ? 0 : by_perf_period(sampling), sampled);
+    const uint64_t expiries = thread->clock.expiries;
+    struct tick_split split = wallclock_assign_pending(
+        &thread->clock, time_ns, sees_all ? 0 : by_perf_period(sampling), sampled);
     const frame_list *stack = &thread->running_stack;
     if (sampling->options.on_cpu && !sampling->options.once)
-        payment = (struct payment){sampled, thread->clock.firings - firings - sampled};
+        split = (struct tick_split){.seen = sampled,
+                                    .unseen = thread->clock.expiries - expiries - sampled};
     if (stack->count == 0)
-        payment = (struct payment){.unseen = payment.seen + payment.unseen};
-    sampler_send_at(sampler, thread, time_ns,
-                    (struct sample){stack->items, stack->count, payment.seen, true});
-    const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
+        split = (struct tick_split){.unseen = split.seen + split.unseen};
     sampler_send_at(
         sampler, thread, time_ns,
         (struct sample){
-            .frames = &not_seen, .depth = 1, .weight = payment.unseen, .running = true});
+            .frames = stack->items, .depth = stack->count, .weight = split.seen, .running = true});
+    const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
+    sampler_send_at(
+        sampler, thread, time_ns,
+        (struct sample){.frames = &not_seen, .depth = 1, .weight = split.unseen, .running = true});
 }
 
 /* One that has begun since the last has had fewer. */
@@ -53,7 +55,7 @@ static void count_ticks(const struct sampler *sampler, struct sampled_thread *th
     const struct sampling *sampling = sampler->sampling;
     /* One look shows what a thread does now, and not what it has mostly done since we came. */
     if (sampling->options.once) {
-        thread->clock.owed += !thread->blocked_stack.count;
+        thread->clock.pending_ticks += !thread->blocked_stack.count;
         sampler_count_blocked(sampler, thread, thread->blocked_stack.count > 0);
         return;
     }
@@ -86,10 +88,10 @@ static void tick(struct sampler *sampler)
     }
 }
 
-static bool is_owed(const struct sampler *sampler)
+static bool has_pending_ticks(const struct sampler *sampler)
 {
     vec_each (thread, &sampler->threads)
-        if ((*thread)->clock.owed)
+        if ((*thread)->clock.pending_ticks)
             return true;
     return false;
 }
@@ -127,7 +129,7 @@ void by_perf_follow_cpus(struct sampling *sampling)
             by_perf_recheck_threads(sampler);
         sampler->followed->is_stale = true;
     }
-    sampling_tell(sampling, perf_attach_new_cpus(sampling->perf, &pids));
+    sampling_notify(sampling, perf_attach_new_cpus(sampling->perf, &pids));
     vec_free(&pids);
 }
 
@@ -148,18 +150,19 @@ static void check_coverage(struct sampling *sampling, struct perf_totals totals)
                   !sampling->options.is_timed ? "a shorter interval"
                   : by_time                   ? "a shorter --interval, or --cgroup"
                                               : "a --period, or --cgroup");
-    sampling_tell(sampling, buffer_text(&text));
+    sampling_notify(sampling, buffer_text(&text));
 }
 
-void by_perf_close_books(struct sampling *sampling)
+void by_perf_report_totals(struct sampling *sampling)
 {
     if (!sampling->perf)
         return;
     const struct perf_totals totals = perf_read_totals(sampling->perf);
-    if (totals.untold)
+    if (totals.unreported)
         event_send(sampling->sink,
-                   (struct event){EVENT_LOST, clock_now_ns() + sampling->epoch_offset_ns,
-                                  .count = totals.untold});
+                   (struct event){.kind = EVENT_LOST,
+                                  .time_ns = clock_now_ns() + sampling->epoch_offset_ns,
+                                  .count = totals.unreported});
     if (sampling->options.on_cpu && !sampling->options.once && !sampling->is_wide)
         check_coverage(sampling, totals);
     sampling->sent_weight = 0;
@@ -178,8 +181,8 @@ static void attach_again(struct sampler *sampler)
     const bool is_attached = open_events(sampler, &error);
     if (!is_attached && error.kind != ERROR_DENIED)
         return;
-    sampler->was_shut_out = !is_attached;
-    sampling_tell(
+    sampler->is_denied_by_setuid = !is_attached;
+    sampling_notify(
         sampler->sampling,
         is_attached ? "the process ran a setuid program; a moment is missing"
                     : "the process ran a setuid program, which ended the sampling; run with sudo");
@@ -205,13 +208,13 @@ static void end_vanished_threads(struct sampler *sampler)
 }
 
 /* For a single look, where it has come to rest is better than no stack. */
-static void look_at_latecomers(struct sampler *sampler)
+static void probe_pending_threads(struct sampler *sampler)
 {
     vec_each (slot, &sampler->threads) {
         struct sampled_thread *thread = *slot;
-        if (thread->clock.owed && blocked_probe(sampler, thread) && !thread->exited) {
-            thread->blocked_ticks += thread->clock.owed;
-            thread->clock.owed = 0;
+        if (thread->clock.pending_ticks && blocked_probe(sampler, thread) && !thread->exited) {
+            thread->blocked_ticks += thread->clock.pending_ticks;
+            thread->clock.pending_ticks = 0;
         }
     }
 }
@@ -220,20 +223,20 @@ static void look_at_latecomers(struct sampler *sampler)
 static bool awaits_cpu(const struct sampler *sampler)
 {
     vec_each (thread, &sampler->threads)
-        if ((*thread)->clock.owed && ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
-                                      perf_samples_kernel(sampler->sampling->perf)))
+        if ((*thread)->clock.pending_ticks && ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
+                                               perf_samples_kernel(sampler->sampling->perf)))
             return true;
     return false;
 }
 
-void by_perf_finish_look(struct sampling *sampling)
+void by_perf_await_last_stacks(struct sampling *sampling)
 {
     const int64_t deadline_ns = clock_now_ns() + CPU_WAIT_TIMEOUT_NS;
     for (bool waits = sampling->perf; waits && clock_now_ns() < deadline_ns;) {
         waits = false;
         by_perf_drain(sampling);
         vec_each (sampler, &sampling->samplers) {
-            look_at_latecomers(*sampler);
+            probe_pending_threads(*sampler);
             waits |= awaits_cpu(*sampler);
         }
         if (waits)
@@ -243,19 +246,20 @@ void by_perf_finish_look(struct sampling *sampling)
 
 static void flush(struct sampler *sampler, bool final)
 {
-    if (!sampler->thread_by_tid.count && !sampler->was_shut_out && !sampler->sampling->is_wide &&
-        process_is_present(sampler->process.id) && proc_live_thread(sampler->process.id.pid))
+    if (!sampler->thread_by_tid.count && !sampler->is_denied_by_setuid &&
+        !sampler->sampling->is_wide && process_is_present(sampler->process.id) &&
+        proc_live_thread(sampler->process.id.pid))
         attach_again(sampler);
     if (sampler->sampling->options.on_cpu && !sampler->sampling->options.once)
         end_vanished_threads(sampler);
     const int64_t now_ns = clock_now_ns();
     vec_each (thread, &sampler->threads)
-        if (final ||
-            ((*thread)->clock.owed && now_ns - (*thread)->clock.owed_since_ns > MAX_DEBT_NS))
-            by_perf_settle(sampler, *thread, now_ns, false);
+        if (final || ((*thread)->clock.pending_ticks &&
+                      now_ns - (*thread)->clock.pending_since_ns > MAX_PENDING_NS))
+            by_perf_send_pending(sampler, *thread, now_ns, false);
 }
 
-static bool take_stock(struct sampler *sampler, struct error *error)
+static bool read_threads_and_maps(struct sampler *sampler, struct error *error)
 {
     if (!process_is_present(sampler->process.id))
         return process_fail_gone(&sampler->process, error);
@@ -281,14 +285,15 @@ static bool attach(struct sampler *sampler, struct error *error)
     /* They take the kernel a while to set up, and one look at a sleeping process needs none. */
     if (sampler->sampling->options.once && !sampler->awaits_exec) {
         bool is_asleep = true;
-        if (!take_stock(sampler, error))
+        if (!read_threads_and_maps(sampler, error))
             return false;
         vec_each (thread, &sampler->threads)
             is_asleep &= blocked_probe(sampler, *thread);
         if (is_asleep)
             return true;
     }
-    return open_events(sampler, error) && take_stock(sampler, error);
+    return open_events(sampler, error) && read_threads_and_maps(sampler, error);
 }
 
-const struct sampler_method by_perf = {attach, tick, is_owed, flush};
+const struct sampler_method by_perf = {
+    .attach = attach, .tick = tick, .has_pending_ticks = has_pending_ticks, .flush = flush};

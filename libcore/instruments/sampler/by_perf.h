@@ -16,16 +16,16 @@ void by_perf_follow_cpus(struct sampling *sampling);
 /* False, with an error that rules out other sources, if we have next to no descriptors left. */
 bool by_perf_check_descriptors(struct error *error);
 
-/* At the end of a single look: waits a while for the stacks of threads that wait for a CPU. */
-void by_perf_finish_look(struct sampling *sampling);
-/* Before the events are closed: tells of the last losses, and of what is in no sample. */
-void by_perf_close_books(struct sampling *sampling);
+/* At the end of --once: waits a while for the stacks of threads that wait for a CPU. */
+void by_perf_await_last_stacks(struct sampling *sampling);
+/* Before the events are closed: reports the last losses, and the time that gave no sample. */
+void by_perf_report_totals(struct sampling *sampling);
 
-/* The rest is between the method and what takes its records. */
+/* The rest is shared only by by_perf.c and perf_records.c. */
 
-/* Pays the ticks that a thread is owed, with its latest stack. */
-void by_perf_settle(const struct sampler *sampler, struct sampled_thread *thread, int64_t time_ns,
-                    bool sampled);
+/* Sends a thread's pending ticks, with its latest stack. */
+void by_perf_send_pending(const struct sampler *sampler, struct sampled_thread *thread,
+                          int64_t time_ns, bool sampled);
 /* After an exec or a loss, nothing that we knew of any thread can be relied on. */
 void by_perf_recheck_threads(struct sampler *sampler);
 /* Reads the maps and the threads again, if a loss has put them in doubt. */

@@ -11,7 +11,7 @@
 #include "libcore/linux/ptrace/stop.h"
 
 /* Among more threads than this, one that stays asleep is looked at less and less often. */
-enum { FEW_THREADS = 32, SKIPS_PER_QUIET_LOOK = 2, MAX_SKIPPED_TICKS = 64 };
+enum { FEW_THREADS = 32, SKIPS_PER_IDLE_POLL = 2, MAX_SKIPPED_TICKS = 64 };
 
 #define MAPS_LIFE_NS (25 * MILLISECOND_NS)
 /* A thread that waits for a CPU gives no evidence, and could not stop either. */
@@ -31,21 +31,21 @@ static struct task_schedule read_schedule(const struct sampler *sampler, pid_t t
                : (struct task_schedule){0};
 }
 
-static void tell_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
+static void notify_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
 {
 #define REMEDY "; for those, run with sudo or allow perf events"
     if (obstacle == OBSTACLE_CPU)
-        sampling_tell(sampling,
-                      "running stacks are missing, since on this CPU a stop can cut a call "
-                      "short for good; run with sudo, or add --source ptrace to risk that");
+        sampling_notify(sampling,
+                        "running stacks are missing, since on this CPU a stop can cut a call "
+                        "short for good; run with sudo, or add --source ptrace to risk that");
     else if (obstacle == OBSTACLE_SIGNALS)
-        sampling_tell(sampling,
-                      "some running stacks of a main thread or a parent are missing, since a "
-                      "stop could let a signal disturb another thread's call" REMEDY);
+        sampling_notify(sampling,
+                        "some running stacks of a main thread or a parent are missing, since a "
+                        "stop could let a signal disturb another thread's call" REMEDY);
     else
-        sampling_tell(sampling,
-                      "some running stacks are missing, since their thread may have been in a "
-                      "system call, which a stop would disturb" REMEDY);
+        sampling_notify(sampling,
+                        "some running stacks are missing, since their thread may have been in a "
+                        "system call, which a stop would disturb" REMEDY);
 #undef REMEDY
 }
 
@@ -60,23 +60,23 @@ static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread
         clock_now_ns() + (sampling->options.once ? ONLY_LOOK_TIMEOUT_NS : EVIDENCE_TIMEOUT_NS);
     const enum stop_obstacle obstacle = stop_policy_plan(sampler, thread, until_ns, &request);
     if (obstacle) {
-        tell_obstacle(sampling, obstacle);
+        notify_obstacle(sampling, obstacle);
         return false;
     }
     const int64_t asked_ns = clock_now_ns();
     const bool is_taken = ptrace_sampler_take(&sampling->ptrace, &request, sample);
-    stop_policy_note_shields(sampler, &request, is_taken);
+    stop_policy_note_protected(sampler, &request, is_taken);
     if (is_taken) {
         thread->refusals = 0;
         stop_history_note_sample(&thread->history, &sample->position, asked_ns);
         return true;
     }
     if (errno == EDEADLK || errno == EBUSY)
-        tell_obstacle(sampling, errno == EBUSY ? OBSTACLE_KERNEL : OBSTACLE_SIGNALS);
+        notify_obstacle(sampling, errno == EBUSY ? OBSTACLE_KERNEL : OBSTACLE_SIGNALS);
     if ((errno == EPERM || errno == ENOSYS) && ++thread->refusals == PASSING_REFUSALS &&
         !stopper_fail_attach(sampler->process.id.pid, thread->tid, &error) &&
         error.kind != ERROR_GONE && !strstr(error.text, "auscult-sampler"))
-        sampling_tell(sampling, error.text);
+        sampling_notify(sampling, error.text);
     return false;
 }
 
@@ -129,7 +129,7 @@ static void correct_skipped(struct sampler *sampler, struct sampled_thread *thre
 {
     const struct task_schedule *then = &thread->schedule;
     const uint64_t awake_ns = now->cpu_ns + now->delay_ns - then->cpu_ns - then->delay_ns;
-    const uint64_t skipped = thread->quiet_looks ? MAX_SKIPPED_TICKS : 0;
+    const uint64_t skipped = thread->idle_polls ? MAX_SKIPPED_TICKS : 0;
     if (!now->turns || !then->turns || sampler->threads.count <= FEW_THREADS)
         return;
     const uint64_t ticks = MIN(awake_ns / (uint64_t)sampler->sampling->interval_ns,
@@ -138,7 +138,7 @@ static void correct_skipped(struct sampler *sampler, struct sampled_thread *thre
     sampler_send_unseen(sampler, thread, ticks);
 }
 
-static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
+static bool is_still_asleep(struct sampler *sampler, struct sampled_thread *thread)
 {
     if (thread->blocked_stack.count && thread->ticks_to_skip) {
         thread->ticks_to_skip--;
@@ -146,12 +146,12 @@ static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
     }
     const struct task_schedule now = read_schedule(sampler, thread->tid);
     if (thread->blocked_stack.count && now.turns && now.turns == thread->schedule.turns) {
-        thread->quiet_looks++;
+        thread->idle_polls++;
         stop_history_note_same_sleep(&thread->history, sampler->sampling->tick_ns);
         /* By their ids, so that they do not all come due together. */
         if (sampler->threads.count > FEW_THREADS)
             thread->ticks_to_skip =
-                MIN((thread->quiet_looks + (uint32_t)thread->tid % 8) * SKIPS_PER_QUIET_LOOK,
+                MIN((thread->idle_polls + (uint32_t)thread->tid % 8) * SKIPS_PER_IDLE_POLL,
                     MAX_SKIPPED_TICKS - (uint32_t)thread->tid % 16);
         return true;
     }
@@ -159,14 +159,14 @@ static bool sleeps_on(struct sampler *sampler, struct sampled_thread *thread)
     sampler_forget_blocked(sampler, thread);
     stop_history_note_waking(&thread->history);
     thread->schedule = now;
-    thread->quiet_looks = 0;
+    thread->idle_polls = 0;
     return false;
 }
 
 /* Returns false, and counts nothing, if it is running. */
 static bool count_if_blocked(struct sampler *sampler, struct sampled_thread *thread)
 {
-    if (sleeps_on(sampler, thread)) {
+    if (is_still_asleep(sampler, thread)) {
         sampler_count_blocked(sampler, thread, 1);
         return true;
     }
@@ -180,7 +180,7 @@ static bool count_if_blocked(struct sampler *sampler, struct sampled_thread *thr
 }
 
 /* An exec gives it a new stack. False in the midst of one. */
-static bool keep_up_with_exec(struct sampler *sampler)
+static bool follow_exec(struct sampler *sampler)
 {
     const pid_t pid = sampler->process.id.pid;
     struct task_stat stat;
@@ -199,7 +199,7 @@ static bool keep_up_with_exec(struct sampler *sampler)
 
 static void tick(struct sampler *sampler)
 {
-    if (!keep_up_with_exec(sampler))
+    if (!follow_exec(sampler))
         return;
     if (time_budget_begin(&sampler->listing)) {
         sampler_discover_threads(sampler);
@@ -221,7 +221,7 @@ static void flush(struct sampler *sampler, bool final)
     char name[TASK_NAME_SIZE];
     vec_each (slot, &sampler->threads) {
         struct sampled_thread *thread = *slot;
-        if ((thread->quiet_looks < MAX_SKIPPED_TICKS ||
+        if ((thread->idle_polls < MAX_SKIPPED_TICKS ||
              (final && sampler->threads.count <= FEW_THREADS)) &&
             proc_read_name(sampler->process.id.pid, thread->tid, name) &&
             strcmp(name, thread->name) != 0)
@@ -237,7 +237,7 @@ static bool attach(struct sampler *sampler, struct error *error)
         return false;
     if (!proc_read_position(pid, proc_live_thread(pid), &(struct task_position){0}) &&
         (errno == EPERM || errno == EACCES)) {
-        sampling_tell(sampler->sampling, YAMA_NOTICE);
+        sampling_notify(sampler->sampling, YAMA_NOTICE);
         sampler->method = &from_outside;
         return from_outside.attach(sampler, error);
     }
@@ -248,4 +248,4 @@ static bool attach(struct sampler *sampler, struct error *error)
     return true;
 }
 
-const struct sampler_method by_polling = {attach, tick, .flush = flush};
+const struct sampler_method by_polling = {.attach = attach, .tick = tick, .flush = flush};

@@ -17,7 +17,7 @@
 /* All that the thread which opens them touches. If that is abandoned, this stays with it. */
 struct counting {
     VEC(struct target) processes;
-    bool is_wide, is_choosy;
+    bool is_wide, are_counters_named;
     char *cgroup;
     struct perf_count counts[COUNTER_COUNT];
     const char *obstacles[COUNTER_COUNT];
@@ -60,14 +60,13 @@ static void open_counts(void *data)
 {
     struct counting *counting = data;
     struct error error;
-    perf_allow_descriptors();
     add_descendants(counting);
     for (size_t i = 0; i < COUNTER_COUNT && !counting->error.kind; i++) {
         struct perf_count *count = &counting->counts[i];
         if (!count->counter)
             continue;
         counting->obstacles[i] = i ? counter_obstacle(count->counter) : NULL;
-        const bool is_needed = counting->is_choosy || is_shortage(errno);
+        const bool is_needed = counting->are_counters_named || is_shortage(errno);
         if (counting->obstacles[i] ? is_needed && !counter_check(count->counter, &error)
                                    : !attach(counting, count, &error))
             counting->error = error;
@@ -83,13 +82,14 @@ static void send_ready(void *context)
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         if (source->counting.counts[i].counter)
             source->earlier_counts[i] = perf_count_read(&source->counting.counts[i]).count;
-    event_send(source->sink, (struct event){EVENT_READY, clock_read_ns(CLOCK_REALTIME)});
+    event_send(source->sink,
+               (struct event){.kind = EVENT_READY, .time_ns = clock_read_ns(CLOCK_REALTIME)});
     /* The clock runs on in the kernel. */
     for (size_t i = 1; i < COUNTER_COUNT; i++)
         omits_kernel |= source->counting.counts[i].omits_kernel;
     if (omits_kernel)
         event_send(source->sink,
-                   (struct event){EVENT_NOTICE,
+                   (struct event){.kind = EVENT_NOTICE,
                                   .text = "events in the kernel are not counted; run with sudo"});
 }
 
@@ -122,9 +122,9 @@ static void send_readings(void *context)
         reading->count -= MIN(source->earlier_counts[i], reading->count);
         reading->elapsed_ns = elapsed_ns;
         if (reading->counter)
-            event_send(source->sink, (struct event){EVENT_READING, .reading = reading});
+            event_send(source->sink, (struct event){.kind = EVENT_READING, .reading = reading});
     }
-    event_send(source->sink, (struct event){EVENT_END});
+    event_send(source->sink, (struct event){.kind = EVENT_END});
 }
 
 static void close_source(struct source *base)
@@ -144,12 +144,13 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   const struct target_list *targets, struct event_sink sink,
                                   struct error *error)
 {
-    struct counts_source *source = NEW(struct counts_source, {kind}, loop, sink);
+    struct counts_source *source =
+        NEW(struct counts_source, .source = {.kind = kind}, .loop = loop, .sink = sink);
     struct counting *counting = &source->counting;
     vec_each (target, &targets->items)
         vec_push(&counting->processes, *target);
     counting->is_wide = scope_is_open(&request->scope);
-    counting->is_choosy = request->counted;
+    counting->are_counters_named = request->counted;
     counting->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         counting->counts[i].counter =

@@ -16,7 +16,8 @@ static void take_stack(void *context, const struct task_ref *task, struct buffer
 /* Any of these files may block, so the reader gets them. */
 static void look(struct sampler *sampler)
 {
-    static const struct task_file stack = {"stack", READER_SMALL_FILE, .take = take_stack};
+    static const struct task_file stack = {
+        .name = "stack", .limit = READER_SMALL_FILE, .take = take_stack};
     struct sampling *sampling = sampler->sampling;
     facts_list threads = {0};
     task_refs asleep = {0};
@@ -34,7 +35,8 @@ static void look(struct sampler *sampler)
         if (facts->state != 'R' && (facts->unreadable || sampling->options.omits_kernel))
             blocked_describe(sampler, thread, facts, NULL);
         else if (facts->state != 'R')
-            vec_push(&asleep, (struct task_ref){facts->pid, facts->tid, facts});
+            vec_push(&asleep,
+                     (struct task_ref){.pid = facts->pid, .tid = facts->tid, .subject = facts});
     }
     task_files_read(&sampling->files, &stack, &asleep, sampler);
     vec_each (thread, &sampler->threads)
@@ -64,4 +66,4 @@ static bool attach(struct sampler *sampler, UNUSED struct error *error)
     return true;
 }
 
-const struct sampler_method from_outside = {attach, tick};
+const struct sampler_method from_outside = {.attach = attach, .tick = tick};

@@ -46,13 +46,16 @@ static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
         wallclock_switch(&thread->clock, ACTIVITY_ON_CPU, record->time_ns, record->cpu);
     if (sampler->awaits_exec)
         return;
-    if (thread->clock.owed || options->on_cpu)
+    if (thread->clock.pending_ticks || options->on_cpu)
         read_stack(sampler, thread, record);
     if (options->counter)
         sampler_send_at(sampler, thread, record->time_ns,
-                        (struct sample){stack->items, stack->count, record->period, true});
+                        (struct sample){.frames = stack->items,
+                                        .depth = stack->count,
+                                        .weight = record->period,
+                                        .running = true});
     else
-        by_perf_settle(sampler, thread, record->time_ns, true);
+        by_perf_send_pending(sampler, thread, record->time_ns, true);
 }
 
 /* On whole CPUs a thread goes on giving samples after it has said that it is ending. */
@@ -67,7 +70,7 @@ static void take_thread_record(struct sampler *sampler, struct sampled_thread *t
     } else if (record->kind == PERF_EXITED && sampler->sampling->is_wide) {
         thread->has_left = true;
     } else if (record->kind == PERF_EXITED) {
-        by_perf_settle(sampler, thread, record->time_ns, false);
+        by_perf_send_pending(sampler, thread, record->time_ns, false);
         sampler_end_thread(sampler, thread);
     } else if (record->kind == PERF_RENAMED) {
         sampler_rename_thread(sampler, thread, record->name);
@@ -97,7 +100,7 @@ static void take_exec(struct sampler *sampler, const struct perf_record *record)
 /* Its threads and its code are learnt from the records that follow. */
 static struct sampler *add_process(struct sampling *sampling, pid_t pid, const char *name)
 {
-    struct process_label process = {{pid}};
+    struct process_label process = {.id = {.pid = pid}};
     struct task_stat stat;
     if (pid && proc_read_stat(pid, pid, &stat))
         process.id = stat.id;
@@ -116,11 +119,11 @@ struct sampler *by_perf_adopt(struct sampling *sampling, pid_t pid)
     sampler->followed->is_unreadable = access.blocked;
     if (access.blocked) {
         process_fail_read(&sampler->process, "the stacks", &access, &error);
-        sampling_tell(sampling, error.text);
+        sampling_notify(sampling, error.text);
         sampler->method = sampling->options.on_cpu ? &by_perf : &from_outside;
     } else if (!sampler_read_maps(sampler, &error) && error.kind == ERROR_DENIED) {
-        sampling_tell(sampling, "the mappings of some processes may not be read, so their stacks "
-                                "are cut; run with sudo");
+        sampling_notify(sampling, "the mappings of some processes may not be read, so their stacks "
+                                  "are cut; run with sudo");
     }
     sampler_discover_threads(sampler);
     by_perf_recheck_threads(sampler);
@@ -148,7 +151,8 @@ static void take_start(struct sampling *sampling, struct sampler *sampler,
 }
 
 /* The first that we hear of one that was there before us, or whose start was lost. */
-static struct sampler *meet_process(struct sampling *sampling, const struct perf_record *record)
+static struct sampler *add_unknown_process(struct sampling *sampling,
+                                           const struct perf_record *record)
 {
     if (record->kind == PERF_EXECUTED)
         return add_process(sampling, record->pid, record->name);
@@ -175,7 +179,8 @@ static struct sampled_thread *find_thread(struct sampler *sampler, const struct 
 static void take_loss(struct sampling *sampling, const struct perf_record *record)
 {
     event_send(sampling->sink,
-               (struct event){EVENT_LOST, record->time_ns + sampling->epoch_offset_ns,
+               (struct event){.kind = EVENT_LOST,
+                              .time_ns = record->time_ns + sampling->epoch_offset_ns,
                               .count = record->dropped});
     vec_each (sampler, &sampling->samplers) {
         (*sampler)->followed->is_stale = (*sampler)->process.id.pid;
@@ -192,13 +197,13 @@ static void take_record(void *context, const struct perf_record *record)
         return;
     }
     if (record->kind == PERF_THROTTLED) {
-        sampling_tell(sampling, "the kernel has held samples back, since they came faster than "
-                                "kernel.perf_event_max_sample_rate allows");
+        sampling_notify(sampling, "the kernel has held samples back, since they came faster than "
+                                  "kernel.perf_event_max_sample_rate allows");
         return;
     }
     struct sampler *sampler = map_get(&sampling->sampler_by_pid, (uint64_t)record->pid);
     if (!sampler && sampling->options.children)
-        sampler = meet_process(sampling, record);
+        sampler = add_unknown_process(sampling, record);
     if (record->kind == PERF_STARTED)
         take_start(sampling, sampler, record);
     if (!sampler || sampler->method != &by_perf)

@@ -4,7 +4,7 @@
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 
-enum { MAX_BLOCKED_DEBT = 16, MAX_ENDED_THREADS = 4096, POOL_TID = 0 };
+enum { MAX_UNSENT_BLOCKED_TICKS = 16, MAX_ENDED_THREADS = 4096, POOL_TID = 0 };
 
 void frame_list_set(frame_list *list, const struct frame *frames, size_t depth)
 {
@@ -13,7 +13,7 @@ void frame_list_set(frame_list *list, const struct frame *frames, size_t depth)
     list->count = depth;
 }
 
-void sampling_tell(struct sampling *sampling, const char *text)
+void sampling_notify(struct sampling *sampling, const char *text)
 {
     const size_t count = sampling->notices.entries.count;
     if (intern(&sampling->notices, text, strlen(text)) == count)
@@ -23,7 +23,7 @@ void sampling_tell(struct sampling *sampling, const char *text)
 void sampler_send_exit(const struct sampler *sampler, pid_t tid)
 {
     event_send(sampler->sampling->sink,
-               (struct event){EVENT_EXIT, .pid = sampler->process.id.pid, .tid = tid});
+               (struct event){.kind = EVENT_EXIT, .pid = sampler->process.id.pid, .tid = tid});
 }
 
 void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
@@ -51,7 +51,9 @@ void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thr
                          uint64_t running_ticks)
 {
     const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
-    sampler_send(sampler, thread, (struct sample){&not_seen, 1, running_ticks, true});
+    sampler_send(
+        sampler, thread,
+        (struct sample){.frames = &not_seen, .depth = 1, .weight = running_ticks, .running = true});
 }
 
 static void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread)
@@ -59,8 +61,11 @@ static void sampler_send_blocked(const struct sampler *sampler, struct sampled_t
     const frame_list *stack = &thread->blocked_stack;
     const struct frame not_seen = frame_of_pseudo(PSEUDO_BLOCKED_UNSEEN);
     sampler_send_at(sampler, thread, thread->blocked_until_ns ?: sampler->sampling->tick_ns,
-                    (struct sample){stack->count ? stack->items : &not_seen, MAX(stack->count, 1),
-                                    thread->blocked_ticks, false, thread->lock});
+                    (struct sample){.frames = stack->count ? stack->items : &not_seen,
+                                    .depth = MAX(stack->count, 1),
+                                    .weight = thread->blocked_ticks,
+                                    .running = false,
+                                    .lock = thread->lock});
     thread->blocked_ticks = 0;
 }
 
@@ -80,7 +85,7 @@ void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread 
         return;
     thread->blocked_until_ns = sampler->sampling->tick_ns;
     thread->blocked_ticks += ticks;
-    if (thread->blocked_ticks > MAX_BLOCKED_DEBT && !thread->blocked_stack.count)
+    if (thread->blocked_ticks > MAX_UNSENT_BLOCKED_TICKS && !thread->blocked_stack.count)
         sampler_send_blocked(sampler, thread);
 }
 
@@ -98,13 +103,14 @@ void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread 
 struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name)
 {
     struct sampled_thread *thread =
-        NEW(struct sampled_thread, tid,
-            sampler->has_inner_ids ? proc_innermost_id(sampler->process.id.pid, tid) : tid);
+        NEW(struct sampled_thread, .tid = tid,
+            .inner_tid =
+                sampler->has_inner_ids ? proc_innermost_id(sampler->process.id.pid, tid) : tid);
     map_put(&sampler->thread_by_tid, (uint64_t)tid)->pointer = thread;
     /* Each thread would otherwise take memory for good, in a process that keeps starting them. */
     thread->is_pooled = sampler->sampling->ended_threads >= MAX_ENDED_THREADS;
     if (thread->is_pooled)
-        sampling_tell(
+        sampling_notify(
             sampler->sampling,
             "4096 threads have ended, so those that start from now on are summed up as thread 0");
     sampler_rename_thread(sampler, thread, name);
@@ -114,8 +120,8 @@ struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, co
 void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread)
 {
     sampler_send_blocked(sampler, thread);
-    sampler_send_unseen(sampler, thread, thread->clock.owed);
-    thread->clock.owed = 0;
+    sampler_send_unseen(sampler, thread, thread->clock.pending_ticks);
+    thread->clock.pending_ticks = 0;
     thread->exited = true;
     sampler->sampling->ended_threads += !sampler->sampling->options.is_timed;
     sampler_send_exit(sampler, thread->tid);
@@ -190,7 +196,7 @@ static bool attach(struct sampler *sampler, struct error *error)
     if (access.error)
         process_fail_read(&sampler->process, "the stacks", &access, error);
     if (access.blocked) {
-        sampling_tell(sampler->sampling, error->text);
+        sampling_notify(sampler->sampling, error->text);
         sampler->followed->is_unreadable = true;
         if (!sampling_is_by_events(sampler->sampling))
             sampler->method = &from_outside;

@@ -53,7 +53,7 @@ struct sampled_thread {
     frame_list running_stack; /* the latest, if any */
     frame_list blocked_stack; /* empty unless it is known to be blocked there still */
     struct lock_wait lock;    /* of that stack */
-    uint64_t blocked_ticks;   /* not sent yet; without a stack, owed to the next that is read */
+    uint64_t blocked_ticks;   /* not sent yet; without a stack, they get the next that is read */
 
     int64_t blocked_until_ns; /* the last of those ticks */
 
@@ -64,7 +64,7 @@ struct sampled_thread {
     uint32_t refusals;             /* of ptrace, in a row */
     struct stop_history history;
     uint64_t sampled_cpu_ns; /* its CPU time up to which it has been sampled */
-    uint32_t quiet_looks, ticks_to_skip;
+    uint32_t idle_polls, ticks_to_skip;
 };
 
 struct sampler {
@@ -76,7 +76,7 @@ struct sampler {
     struct map thread_by_tid; /* without those that have exited */
     bool awaits_exec, has_inner_ids;
 
-    bool was_shut_out;
+    bool is_denied_by_setuid;
     uint64_t stack_start;
     struct time_budget listing, rereading;
 };
@@ -88,7 +88,7 @@ struct sampler_method {
     void (*tick)(struct sampler *sampler);
     /* The rest are optional. Whether ticks that were counted as running still wait for their
      * stacks. */
-    bool (*is_owed)(const struct sampler *sampler);
+    bool (*has_pending_ticks)(const struct sampler *sampler);
     void (*flush)(struct sampler *sampler, bool final);
 };
 
@@ -116,7 +116,7 @@ static inline bool sampling_is_by_events(const struct sampling *sampling)
 /* The rest is for the methods. */
 
 /* Each text is told once. */
-void sampling_tell(struct sampling *sampling, const char *text);
+void sampling_notify(struct sampling *sampling, const char *text);
 bool sampler_read_maps(struct sampler *sampler, struct error *error);
 void sampler_discover_threads(struct sampler *sampler);
 struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name);

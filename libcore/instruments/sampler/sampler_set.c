@@ -22,15 +22,15 @@ static void add_child(struct sampling *sampling, pid_t pid)
         task_is_dead(&stat))
         return;
     if (sampling->samplers.count >= MAX_POLLED_PROCESSES && !sampling->perf) {
-        sampling_tell(sampling, "only 128 processes are sampled at a time");
+        sampling_notify(sampling, "only 128 processes are sampled at a time");
         return;
     }
-    struct process_label child = {stat.id};
+    struct process_label child = {.id = stat.id};
     memcpy(child.name, stat.name, sizeof child.name);
     if (!sampler_open(sampling, &child, false, &error) && error.kind != ERROR_GONE)
-        sampling_tell(sampling, error.kind == ERROR_DENIED
-                                    ? "some children may not be sampled; run with sudo"
-                                    : error.text);
+        sampling_notify(sampling, error.kind == ERROR_DENIED
+                                      ? "some children may not be sampled; run with sudo"
+                                      : error.text);
 }
 
 /* One that could not be sampled is tried only once, and its descendants not at all. */
@@ -80,7 +80,7 @@ static void scan_processes(struct sampling *sampling)
 }
 
 /* Those that are being sampled by now announce their own children. */
-static void add_born_in_pause(struct sampler_set *sampler_set)
+static void add_forked_in_pause(struct sampler_set *sampler_set)
 {
     struct sampling *sampling = sampler_set->sampling;
     fork_watch_drain(&sampler_set->forks);
@@ -90,8 +90,8 @@ static void add_born_in_pause(struct sampler_set *sampler_set)
                 (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
             add_child(sampling, (pid_t)slot->key);
     if (!fork_watch_is_whole(&sampler_set->forks))
-        sampling_tell(sampling, "a process that started and lost its parent during the pause or "
-                                "delay may be missing; --cgroup has those");
+        sampling_notify(sampling, "a process that started and lost its parent during the pause or "
+                                  "delay may be missing; --cgroup has those");
 }
 
 /* One that has gone matters only if all have. */
@@ -106,11 +106,11 @@ static bool attach_targets(struct sampler_set *sampler_set, struct error *error)
         sampler_set->has_command |= target->awaits_exec;
         target->awaits_exec = false;
     }
-    vec_each (id, &sampler_set->kin)
+    vec_each (id, &sampler_set->previous)
         if (process_is_present(*id))
             add_child(sampling, id->pid);
     if (sampling->options.children && sampler_set->is_paused)
-        add_born_in_pause(sampler_set);
+        add_forked_in_pause(sampler_set);
     if (sampling->options.children)
         find_children(sampler_set);
     return sampling->samplers.count;
@@ -119,7 +119,7 @@ static bool attach_targets(struct sampler_set *sampler_set, struct error *error)
 bool sampler_set_attach(struct sampler_set *sampler_set, struct error *error)
 {
     struct sampling *sampling = sampler_set->sampling;
-    sampler_set->searching = (struct time_budget){3, MILLISECOND_NS};
+    sampler_set->searching = (struct time_budget){.percent = 3, .burst_ns = MILLISECOND_NS};
     const bool is_attached = sampling->is_wide ? by_perf_attach_all(sampling, error)
                                                : attach_targets(sampler_set, error);
     /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
@@ -139,9 +139,9 @@ bool sampler_set_attach(struct sampler_set *sampler_set, struct error *error)
 static void close_samplers(struct sampler_set *sampler_set)
 {
     struct sampling *sampling = sampler_set->sampling;
-    sampler_set->kin.count = 0;
+    sampler_set->previous.count = 0;
     vec_each (sampler, &sampling->samplers) {
-        vec_push(&sampler_set->kin, (*sampler)->process.id);
+        vec_push(&sampler_set->previous, (*sampler)->process.id);
         sampler_close(*sampler);
     }
     vec_free(&sampling->samplers);
@@ -187,15 +187,16 @@ static void search(struct sampler_set *sampler_set)
         !time_budget_begin(&sampler_set->searching))
         return;
     if (count && !sampling->options.once)
-        sampling_tell(sampling, "without perf events, a child that lives for only milliseconds, or "
-                                "whose parent does, may be missed");
+        sampling_notify(sampling,
+                        "without perf events, a child that lives for only milliseconds, or "
+                        "whose parent does, may be missed");
     find_children(sampler_set);
     /* Taking one on is no part of searching. */
     if (sampling->samplers.count == count)
         time_budget_end(&sampler_set->searching);
 }
 
-static void dismiss_the_ended(struct sampler_set *sampler_set)
+static void remove_ended(struct sampler_set *sampler_set)
 {
     struct sampling *sampling = sampler_set->sampling;
     size_t kept = 0;
@@ -210,8 +211,8 @@ static void dismiss_the_ended(struct sampler_set *sampler_set)
         /* Where CPU time is counted, the share that gave no sample is told instead. */
         if (!map_find(&sampler_set->ticked, pid) && sampling->options.children && sampling->perf &&
             !sampling->options.on_cpu)
-            sampling_tell(sampling, "some processes lived only between two samples, and are "
-                                    "missing; try a shorter interval");
+            sampling_notify(sampling, "some processes lived only between two samples, and are "
+                                      "missing; try a shorter interval");
         map_remove(&sampler_set->ticked, pid);
         sampler_flush(sampler, true);
         sampler_send_exit(sampler, 0);
@@ -236,7 +237,7 @@ bool sampler_set_tick(struct sampler_set *sampler_set)
         has_counted = true;
         map_put(&sampler_set->ticked, (uint64_t)sampler->process.id.pid);
     }
-    dismiss_the_ended(sampler_set);
+    remove_ended(sampler_set);
     return has_counted;
 }
 
@@ -246,11 +247,11 @@ void sampler_set_flush(struct sampler_set *sampler_set, bool final)
     by_perf_drain(sampling);
     by_perf_follow_cpus(sampling);
     if (sampling->options.once)
-        by_perf_finish_look(sampling);
+        by_perf_await_last_stacks(sampling);
     if (sampling->cgroup && sampling->perf && !sampling->options.on_cpu && !final)
         scan_processes(sampling);
     vec_each (sampler, &sampling->samplers)
         sampler_flush(*sampler, final);
     if (final)
-        by_perf_close_books(sampling);
+        by_perf_report_totals(sampling);
 }

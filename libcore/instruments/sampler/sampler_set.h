@@ -1,6 +1,7 @@
 #pragma once
 
-/* The processes that a run samples: its targets and their descendants, a cgroup's, or all. */
+/* Keeps a sampler for each process of a run: its targets and their descendants, a cgroup's, or all.
+ */
 
 #include "libcore/instruments/sampler/fork_watch.h"
 #include "libcore/instruments/sampler/sampler.h"
@@ -14,9 +15,10 @@ struct sampler_set_target {
 struct sampler_set {
     struct sampling *sampling;
     VEC(struct sampler_set_target) targets;
-    VEC(struct process_id) kin; /* as of the last detaching; their parents may have gone since */
-    struct map tried;           /* the pids of children, while they are listed */
-    struct map ticked;          /* the pids of the processes that a tick has found alive */
+    VEC(struct process_id)
+    previous;          /* as of the last detaching; their parents may have gone since */
+    struct map tried;  /* the pids of children, while they are listed */
+    struct map ticked; /* the pids of the processes that a tick has found alive */
     struct time_budget searching;
     bool has_command; /* a target was launched by us */
     bool is_paused;

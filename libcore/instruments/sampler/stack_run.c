@@ -9,7 +9,7 @@
 #include "libcore/process/process_info.h"
 
 #define FLUSH_PERIOD_NS (250 * MILLISECOND_NS)
-#define LONGEST_NAP_NS (10 * MILLISECOND_NS)
+#define LONGEST_SLEEP_NS (10 * MILLISECOND_NS)
 #define ONCE_TIMEOUT_NS (100 * MILLISECOND_NS)
 #define READER_TIMEOUT_NS (50 * MILLISECOND_NS)
 
@@ -35,7 +35,8 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     run->sampler_set.sampling = sampling;
     vec_each (target, &targets->items)
         vec_push(&run->sampler_set.targets,
-                 (struct sampler_set_target){target->process, target->launched});
+                 (struct sampler_set_target){.process = target->process,
+                                             .awaits_exec = target->launched});
     sampling->method = method;
     sampling->is_source_named = request->source_name;
     sampling->is_wide = scope_is_open(&request->scope);
@@ -51,13 +52,14 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     return run;
 }
 
-struct stack_run *stack_run_new_last_look(const struct process_label *process,
-                                          struct stack_options options, uint32_t first_label)
+struct stack_run *stack_run_new_final_snapshot(const struct process_label *process,
+                                               struct stack_options options, uint32_t first_label)
 {
     options.once = true;
     struct stack_run *run =
         stack_run_new(&from_outside, &(struct source_request){.options = options},
-                      &(struct target_list){{&(struct target){.process = *process}, 1}});
+                      &(struct target_list){
+                          .items = {.items = &(struct target){.process = *process}, .count = 1}});
     run->sampling.first_label = first_label;
     return run;
 }
@@ -98,14 +100,16 @@ static void flush(struct stack_run *run, bool final)
         return;
     sampler_set_flush(&run->sampler_set, final);
     send_info(run);
-    batch_sender_add(&run->bag, &(struct event){EVENT_TICKS, now_ns, .count = run->ticks});
+    batch_sender_add(&run->bag,
+                     &(struct event){.kind = EVENT_TICKS, .time_ns = now_ns, .count = run->ticks});
     run->ticks = 0;
 }
 
-static bool is_owed(const struct stack_run *run)
+static bool has_pending_ticks(const struct stack_run *run)
 {
     vec_each (sampler, &run->sampling.samplers)
-        if ((*sampler)->method->is_owed && (*sampler)->method->is_owed(*sampler))
+        if ((*sampler)->method->has_pending_ticks &&
+            (*sampler)->method->has_pending_ticks(*sampler))
             return true;
     return false;
 }
@@ -118,9 +122,10 @@ static void set_paused(struct stack_run *run, bool pauses)
         sampler_set_pause(&run->sampler_set);
     } else if (!pauses && run->is_paused) {
         if (!sampler_set_attach(&run->sampler_set, &error) && error.kind != ERROR_GONE)
-            sampling_tell(&run->sampling, error.text);
+            sampling_notify(&run->sampling, error.text);
         run->resumed_ns = clock_now_ns();
-        batch_sender_add(&run->bag, &(struct event){EVENT_RESUMED, time_of_day(run)});
+        batch_sender_add(&run->bag,
+                         &(struct event){.kind = EVENT_RESUMED, .time_ns = time_of_day(run)});
     }
     run->is_paused = pauses;
 }
@@ -141,7 +146,7 @@ static void finish_one_tick(struct stack_run *run)
     while (!run->ticks && sleep_until(run, clock_now_ns() + MILLISECOND_NS))
         tick(run, 1);
     for (const int64_t end_ns = clock_now_ns() + ONCE_TIMEOUT_NS;
-         is_owed(run) && clock_now_ns() < end_ns &&
+         has_pending_ticks(run) && clock_now_ns() < end_ns &&
          sleep_until(run, clock_now_ns() + MILLISECOND_NS);)
         by_perf_drain(&run->sampling);
 }
@@ -158,14 +163,15 @@ static uint64_t ticks_due(const struct stack_run *run, int64_t late_ns)
     return 1 + (makes_up ? (uint64_t)(MIN(late_ns, SECOND_NS) / sampling->interval_ns) : 0);
 }
 
-static void keep_time(struct stack_run *run)
+static void run_clock(struct stack_run *run)
 {
-    const int64_t nap_ns = MIN(run->sampling.interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_NAP_NS);
+    const int64_t sleep_ns =
+        MIN(run->sampling.interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_SLEEP_NS);
     const int64_t interval_ns =
-        sampling_is_by_events(&run->sampling) ? nap_ns : run->sampling.interval_ns;
+        sampling_is_by_events(&run->sampling) ? sleep_ns : run->sampling.interval_ns;
     int64_t now_ns = clock_now_ns();
-    int64_t tick_ns = now_ns + interval_ns, wake_ns = tick_ns, flush_ns = now_ns + LONGEST_NAP_NS;
-    while (sleep_until(run, run->is_paused ? flush_ns : MIN(wake_ns, now_ns + nap_ns))) {
+    int64_t tick_ns = now_ns + interval_ns, wake_ns = tick_ns, flush_ns = now_ns + LONGEST_SLEEP_NS;
+    while (sleep_until(run, run->is_paused ? flush_ns : MIN(wake_ns, now_ns + sleep_ns))) {
         now_ns = clock_now_ns();
         tick_ns = MAX(tick_ns, run->resumed_ns);
         if (now_ns < MAX(tick_ns, wake_ns)) {
@@ -189,7 +195,7 @@ static void keep_time(struct stack_run *run)
 void stack_run_free(struct stack_run *run)
 {
     vec_free(&run->sampler_set.targets);
-    vec_free(&run->sampler_set.kin);
+    vec_free(&run->sampler_set.previous);
     free(run->sampling.cgroup);
     free(run);
 }
@@ -225,7 +231,7 @@ void stack_run_main(struct worker *worker, void *state)
         tick(run, 1);
         send_info(run);
         post(run, EVENT_READY, NULL);
-        (run->sampling.options.once ? finish_one_tick : keep_time)(run);
+        (run->sampling.options.once ? finish_one_tick : run_clock)(run);
         flush(run, true);
         error = run->sampling.ptrace.failure;
     } else {

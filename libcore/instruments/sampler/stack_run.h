@@ -13,10 +13,10 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
 void stack_run_free(struct stack_run *run);
 
 /*
- * The same for one look from outside, after a run that has got stuck and had sent so many labels.
+ * The same for one snapshot from outside, after a run got stuck. Its labels follow that run's.
  */
-struct stack_run *stack_run_new_last_look(const struct process_label *process,
-                                          struct stack_options options, uint32_t first_label);
+struct stack_run *stack_run_new_final_snapshot(const struct process_label *process,
+                                               struct stack_options options, uint32_t first_label);
 
 /* Posts a struct event_batch from time to time. Its requests are orders. */
 void stack_run_main(struct worker *worker, void *run);

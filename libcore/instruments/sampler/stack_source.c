@@ -14,13 +14,13 @@ struct stack_source {
     struct process_label process;
     struct stack_options options;
     uint32_t labels;
-    bool ready, is_last_look;
+    bool ready, is_final_snapshot;
 };
 
 static void take(void *context, const struct event *event)
 {
     struct stack_source *source = context;
-    if (source->is_last_look && source->ready &&
+    if (source->is_final_snapshot && source->ready &&
         (event->kind == EVENT_READY || event->kind == EVENT_PROCESS_INFO))
         return;
     source->ready |= event->kind == EVENT_READY;
@@ -37,11 +37,12 @@ static bool start(struct stack_source *source, struct stack_run *run, int64_t ti
     return false;
 }
 
-static bool take_last_look(struct stack_source *source)
+static bool take_final_snapshot(struct stack_source *source)
 {
     struct stack_run *run =
-        stack_run_new_last_look(&source->process, source->options, source->labels);
-    return source->is_last_look = start(source, run, 2 * FINISH_TIMEOUT_NS, &(struct error){0});
+        stack_run_new_final_snapshot(&source->process, source->options, source->labels);
+    return source->is_final_snapshot =
+               start(source, run, 2 * FINISH_TIMEOUT_NS, &(struct error){0});
 }
 
 /* The worker is waiting on one of the target's locks, and is left there. */
@@ -52,14 +53,14 @@ static void give_up(void *context)
     process_fail_read(&source->process, "the stacks", &(struct read_result){.blocked = true},
                       &error);
     const bool looks = !source->options.is_timed;
-    if (!source->is_last_look)
+    if (!source->is_final_snapshot)
         event_send(source->sink,
                    (struct event){
                        .kind = EVENT_NOTICE,
                        .text = looks ? "reading a stack blocked, so the samples stop early, and "
                                        "end with one look from outside"
                                      : "reading a stack blocked, so the samples stop early"});
-    if (looks && !source->is_last_look && take_last_look(source))
+    if (looks && !source->is_final_snapshot && take_final_snapshot(source))
         return;
     event_send(source->sink,
                (struct event){.kind = EVENT_END, .error = source->ready ? NULL : &error});
@@ -80,7 +81,11 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     struct stack_source *source =
         NEW(struct stack_source, .sink = sink, .options = request->options,
             .process = targets->items.count ? targets->items.items[0].process : all);
-    source->base = (struct worker_source){{kind}, loop, {take, source}, FINISH_TIMEOUT_NS, give_up};
+    source->base = (struct worker_source){.source = {.kind = kind},
+                                          .loop = loop,
+                                          .sink = {take, source},
+                                          .finish_timeout_ns = FINISH_TIMEOUT_NS,
+                                          .give_up = give_up};
     if (start(source, run, START_TIMEOUT_NS, error))
         return &source->base.source;
     free(source);

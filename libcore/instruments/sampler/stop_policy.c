@@ -18,14 +18,14 @@ void stop_history_note_sleep(struct stop_history *history, const struct task_pos
 
 void stop_history_note_same_sleep(struct stop_history *history, int64_t time_ns)
 {
-    /* A shield is taken off only when the call has returned. */
-    if (history->is_shielded || (history->is_effect_known && wakeup_is_harmless(history->effect)))
+    /* It stays protected until the call has returned. */
+    if (history->is_protected || (history->is_effect_known && wakeup_is_harmless(history->effect)))
         history->evidence.outside_wait_ns = time_ns;
 }
 
 void stop_history_note_waking(struct stop_history *history)
 {
-    history->is_asleep = history->is_shielded = false;
+    history->is_asleep = history->is_protected = false;
 }
 
 void stop_history_note_sample(struct stop_history *history, const struct task_position *position,
@@ -75,8 +75,8 @@ static bool would_notice_wakeup(struct sampled_thread *thread)
            (!history->is_asleep && history->evidence.cpu_use != CPU_USE_USER);
 }
 
-/* A shield needs no proof of user code: it is put on once, and whatever it cuts is repaired. */
-static bool may_shield(const struct sampler *sampler, struct sampled_thread *thread)
+/* This needs no proof of user code: it takes one stop, and whatever that cuts is repaired. */
+static bool may_protect(const struct sampler *sampler, struct sampled_thread *thread)
 {
     const pid_t pid = sampler->process.id.pid;
     struct stop_evidence *evidence = &thread->history.evidence;
@@ -92,19 +92,19 @@ static bool may_shield(const struct sampler *sampler, struct sampled_thread *thr
             stop_evidence_is_outside_old_wait(evidence, clock_now_ns()));
 }
 
-static bool plan_shields(const struct sampler *sampler, struct ptrace_sample_request *request)
+static bool plan_protection(const struct sampler *sampler, struct ptrace_sample_request *request)
 {
     vec_each (slot, &sampler->threads) {
         struct sampled_thread *other = *slot;
-        const bool is_shielded = other->history.is_shielded;
+        const bool is_protected = other->history.is_protected;
         if (other->tid == request->tid || other->exited ||
-            (!is_shielded &&
+            (!is_protected &&
              (!would_notice_wakeup(other) || !signals_ignored_can_wake(other->tid))))
             continue;
-        if (request->shielded_count == MAX_SHIELDED_THREADS)
+        if (request->protected_count == MAX_PROTECTED_THREADS)
             return false;
-        request->shielded[request->shielded_count++] = (struct shielded_thread){
-            .tid = other->tid, .may_attach = !is_shielded && may_shield(sampler, other)};
+        request->protected[request->protected_count++] = (struct protected_thread){
+            .tid = other->tid, .may_attach = !is_protected && may_protect(sampler, other)};
     }
     return true;
 }
@@ -115,22 +115,22 @@ enum stop_obstacle stop_policy_plan(const struct sampler *sampler, struct sample
     const enum stop_obstacle obstacle = await_evidence(sampler, thread, until_ns);
     *request = (struct ptrace_sample_request){
         .tid = thread->tid,
-        .is_addressee = !obstacle && sampler->threads.count > 1 &&
+        .is_recipient = !obstacle && sampler->threads.count > 1 &&
                         signals_are_addressed_to(sampler->process.id.pid, thread->tid)};
-    if (!request->is_addressee)
+    if (!request->is_recipient)
         return obstacle;
     /* That takes time, in which the evidence may go stale. */
-    return plan_shields(sampler, request) ? await_evidence(sampler, thread, until_ns)
-                                          : OBSTACLE_SIGNALS;
+    return plan_protection(sampler, request) ? await_evidence(sampler, thread, until_ns)
+                                             : OBSTACLE_SIGNALS;
 }
 
-void stop_policy_note_shields(const struct sampler *sampler,
-                              const struct ptrace_sample_request *request, bool are_shielded)
+void stop_policy_note_protected(const struct sampler *sampler,
+                                const struct ptrace_sample_request *request, bool are_protected)
 {
-    for (size_t i = 0; i < request->shielded_count; i++) {
+    for (size_t i = 0; i < request->protected_count; i++) {
         struct sampled_thread *thread =
-            map_get(&sampler->thread_by_tid, (uint64_t)request->shielded[i].tid);
+            map_get(&sampler->thread_by_tid, (uint64_t)request->protected[i].tid);
         struct stop_history *history = &thread->history;
-        history->is_shielded = are_shielded && history->is_asleep;
+        history->is_protected = are_protected && history->is_asleep;
     }
 }

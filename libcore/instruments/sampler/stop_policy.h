@@ -5,7 +5,7 @@
  *
  * A thread is stopped only on evidence that it runs user code (linux/ptrace/stop_evidence.h). The
  * main thread needs more, and so does one that has children: while it is stopped, a signal that the
- * process ignores wakes some other thread. Each thread that would notice is therefore shielded: it
+ * process ignores wakes some other thread. Each thread that would notice is therefore protected: it
  * is stopped once, and then watched until its call returns. If that would itself do harm, the
  * sample is not taken.
  */
@@ -24,7 +24,7 @@ struct stop_history {
     bool is_asleep, is_effect_known;
     struct task_position position; /* while it is asleep */
     enum wakeup_effect effect;
-    bool is_shielded;         /* in that sleep */
+    bool is_protected;        /* in that sleep */
     bool makes_fragile_calls; /* it has been seen in one that a wake-up would change */
 };
 
@@ -38,6 +38,6 @@ void stop_history_note_sample(struct stop_history *history, const struct task_po
 /* Fills in the request, or says why not. It waits for evidence until `until_ns` at the latest. */
 enum stop_obstacle stop_policy_plan(const struct sampler *sampler, struct sampled_thread *thread,
                                     int64_t until_ns, struct ptrace_sample_request *request);
-/* After a request that was served, or that failed for want of a shield. */
-void stop_policy_note_shields(const struct sampler *sampler,
-                              const struct ptrace_sample_request *request, bool are_shielded);
+/* After a request that was served, or that failed since a thread could not be protected. */
+void stop_policy_note_protected(const struct sampler *sampler,
+                                const struct ptrace_sample_request *request, bool are_protected);

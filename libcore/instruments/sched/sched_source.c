@@ -50,7 +50,7 @@ static void take_record(void *context, const struct trace_data *data)
 static uint64_t take_until(struct sched_run *run, int64_t until_ns)
 {
     struct sched_tracer *tracer = &run->tracer;
-    run->perf_ns = perf_look(tracer->perf);
+    run->perf_ns = perf_refresh(tracer->perf);
     const uint64_t count = trace_queue_drain(&tracer->events.queue, until_ns, take_record, run);
     until_ns = MIN(until_ns, tracer->end_ns);
     perf_drain_until(tracer->perf, until_ns, samples_take, tracer);
@@ -241,7 +241,7 @@ static bool trace(struct sched_run *run, struct error *error)
             return error->kind == ERROR_GONE;
     }
     keep_up(run, NEVER_NS);
-    const uint64_t untold = perf_read_totals(tracer->perf).untold;
+    const uint64_t untold = perf_read_totals(tracer->perf).unreported;
     if (untold)
         NOTE(&tracer->writer, TRACE_DROPPED, TRACE_VALUES(untold));
     end_slice(run);

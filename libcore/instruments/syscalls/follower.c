@@ -48,7 +48,7 @@ bool follower_prepare(struct follower *follower, struct trace_plan *plan,
                       struct error *error)
 {
     follower->plan = plan;
-    follower->searching = (struct time_budget){3, 50 * MILLISECOND_NS};
+    follower->searching = (struct time_budget){.percent = 3, .burst_ns = 50 * MILLISECOND_NS};
     find_ours(plan, targets);
     find_carriers(follower, plan, targets, outlet);
     vec_each (carrier, &follower->carriers)
@@ -96,7 +96,8 @@ static bool follow(const struct follower *follower, pid_t pid, bool launched, st
         return false;
     }
     if (follower->plan->stacks && !launched)
-        tracer->sink.code(tracer->sink.context, &(struct code_change){CODE_UNKNOWN, pid});
+        tracer->sink.code(tracer->sink.context,
+                          &(struct code_change){.kind = CODE_UNKNOWN, .pid = pid});
     return true;
 }
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,14 +16,14 @@ struct perf_event_attr perf_attributes_of(const struct counter *counter)
         .size = sizeof(struct perf_event_attr), .type = counter->type, .config = counter->config};
 }
 
-int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_settle)
+int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_adapt)
 {
     const bool in_cgroup = place.tid < 0 && place.cgroup_fd >= 0;
     for (;;) {
         const long fd =
             syscall(SYS_perf_event_open, attributes, in_cgroup ? place.cgroup_fd : place.tid,
                     place.cpu, -1, PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
-        if (fd >= 0 || !may_settle)
+        if (fd >= 0 || !may_adapt)
             return (int)fd;
         if (errno == EINVAL && attributes->read_format & PERF_FORMAT_LOST) {
             attributes->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
@@ -89,7 +88,8 @@ const char *counter_obstacle(const struct counter *counter)
 {
     struct perf_event_attr attributes = perf_attributes_of(counter);
     attributes.disabled = true;
-    AUTO_CLOSE int fd = perf_open(&attributes, (struct perf_place){0, -1}, !counter->is_in_kernel);
+    AUTO_CLOSE int fd =
+        perf_open(&attributes, (struct perf_place){.tid = 0, .cpu = -1}, !counter->is_in_kernel);
     if (fd >= 0)
         return NULL;
     if (is_denial(errno))
@@ -118,11 +118,4 @@ uint32_t perf_type_named(const char *unit)
 int perf_cpu_count(void)
 {
     return (int)MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
-}
-
-void perf_allow_descriptors(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }

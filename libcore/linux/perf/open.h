@@ -17,9 +17,9 @@ struct perf_place {
 };
 
 struct perf_event_attr perf_attributes_of(const struct counter *counter);
-/* If `may_settle`, it changes the attributes to what the kernel and our privilege allow. Failure
+/* If `may_adapt`, it changes the attributes to what the kernel and our privilege allow. Failure
  * leaves its reason in errno. */
-int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_settle);
+int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_adapt);
 /* Sets *fd to the directory, or to -1 for NULL. */
 bool perf_open_cgroup(const char *directory, int *fd, struct error *error);
 /* `process` is NULL for whole CPUs. Returns false. A shortage is no reason to try another source.
@@ -35,5 +35,3 @@ bool counter_check(const struct counter *counter, struct error *error);
 uint32_t perf_type_named(const char *unit);
 /* Of those that are possible, online or not. */
 int perf_cpu_count(void);
-/* Raises the soft limit on descriptors to the hard one. */
-void perf_allow_descriptors(void);

@@ -38,7 +38,7 @@ struct uprobe {
 /* Each thread has an event for each CPU, and those of one CPU share its ring. */
 struct perf {
     struct perf_event_attr attributes;
-    bool is_settled; /* an event has been opened with them */
+    bool has_opened_event; /* an event has been opened with them */
     struct perf_rings rings;
     struct perf_fds fds;
     struct perf_totals closed; /* of the events that are no more */
@@ -49,7 +49,7 @@ struct perf {
     VEC(struct uprobe) uprobes;
     struct map tags;      /* by event id */
     unsigned uprobe_tags; /* a bit for each; their events are on no thread, and may share a tag */
-    uint64_t told_lost;
+    uint64_t reported_lost;
     struct map event_ids; /* by thread, tag and CPU: the one event whose samples count */
     uint64_t spare[MAX_RECORD_SIZE / sizeof(uint64_t)];
 };
@@ -87,7 +87,6 @@ static struct perf_event_attr attributes_for(const struct perf_request *request)
 struct perf *perf_new(const struct perf_request *request)
 {
     struct perf *perf = alloc_zeroed(1, sizeof *perf);
-    perf_allow_descriptors();
     perf->attributes = attributes_for(request);
     perf->rings.wanted_size = request->is_for_tasks ? TASKS_RING
                               : request->is_bursty  ? LARGEST_RING
@@ -116,7 +115,7 @@ static bool open_rings(struct perf *perf, const struct process_label *process, s
     return true;
 }
 
-/* Like the counter, but with no word of tasks and mappings. */
+/* Like the counter, but without records of tasks and mappings. */
 static struct perf_event_attr attributes_beside(const struct perf *perf, uint32_t type)
 {
     struct perf_event_attr attributes = perf->attributes;
@@ -135,10 +134,10 @@ static bool add_event(struct perf *perf, struct perf_event_attr *attributes,
 {
     uint64_t id;
     place.cpu = ring->cpu;
-    AUTO_CLOSE int fd = perf_open(attributes, place, !like && !perf->is_settled);
+    AUTO_CLOSE int fd = perf_open(attributes, place, !like && !perf->has_opened_event);
     if (fd < 0)
         return errno == ENODEV && place.tid < 0; /* the CPU has gone offline */
-    perf->is_settled = true;
+    perf->has_opened_event = true;
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
         (like && ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0) ||
         (like && like->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, like->filter) < 0))
@@ -387,12 +386,12 @@ struct perf_totals perf_read_totals(struct perf *perf)
 {
     struct perf_totals totals = perf->closed;
     perf_fds_visit(&perf->fds, add_to_totals, &totals);
-    totals.lost = MAX(totals.lost, perf->told_lost);
-    totals.untold = totals.lost - perf->told_lost;
+    totals.lost = MAX(totals.lost, perf->reported_lost);
+    totals.unreported = totals.lost - perf->reported_lost;
     return totals;
 }
 
-/* Only a repeated sample would do harm. */
+/* A thread that was attached twice has each record twice. Only a repeated sample would do harm. */
 static bool is_repeated(struct perf *perf, size_t ring, const struct perf_record *record)
 {
     const uint64_t thread = (uint64_t)record->tid << 32;
@@ -400,7 +399,7 @@ static bool is_repeated(struct perf *perf, size_t ring, const struct perf_record
     for (size_t i = 0; record->kind == PERF_EXITED && i < perf->rings.cpus.count * tags; i++)
         map_remove(&perf->event_ids, thread | i);
     if (record->kind == PERF_DROPPED) {
-        perf->told_lost += record->dropped;
+        perf->reported_lost += record->dropped;
         map_free(&perf->event_ids);
     }
     if (record->kind != PERF_SAMPLED || !perf->attributes.inherit ||
@@ -430,7 +429,7 @@ static struct cpu_ring *oldest(struct perf *perf, int64_t *time_ns)
     return found;
 }
 
-int64_t perf_look(struct perf *perf)
+int64_t perf_refresh(struct perf *perf)
 {
     int64_t time_ns;
     perf_rings_refresh(&perf->rings);
@@ -463,6 +462,6 @@ int64_t perf_drain_until(struct perf *perf, int64_t until_ns,
 void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf_record *record),
                 void *context)
 {
-    perf_look(perf);
+    perf_refresh(perf);
     perf_drain_until(perf, NEVER_NS, take, context);
 }

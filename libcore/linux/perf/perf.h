@@ -1,8 +1,15 @@
 #pragma once
 
 /*
- * Perf events on threads, present and future, or on whole CPUs: registers and stack bytes while a
- * thread runs, and word of each context switch, so that one that sleeps costs nothing to watch.
+ * Opens perf events on threads, present and future, or on whole CPUs, and delivers their records.
+ * They give registers and stack bytes while a thread runs, and report each context switch, so a
+ * thread that sleeps costs nothing to watch.
+ *
+ * Each CPU has a ring (rings.h), which is in time order by itself. A drain first takes every ring's
+ * head, and then keeps delivering the oldest record of any ring, up to those heads. So a mapping
+ * comes before a sample in it, even from another CPU, and a busy target cannot make a drain go on
+ * for ever. A record's space goes back to the kernel only after its callback has returned. When a
+ * ring is full the kernel drops records, and says how many before the next that fits.
  */
 
 #include "libcore/linux/perf/record.h"
@@ -63,9 +70,9 @@ bool perf_add_uprobe(struct perf *perf, unsigned tag, int fd, uint64_t offset);
 bool perf_samples_kernel(const struct perf *perf);
 
 struct perf_totals {
-    uint64_t counted; /* all the events that there have been, sampled or not */
-    uint64_t lost;    /* records */
-    uint64_t untold;  /* of those: the kernel tells of a loss only before its next record */
+    uint64_t counted;    /* all the events that there have been, sampled or not */
+    uint64_t lost;       /* records */
+    uint64_t unreported; /* of those: the kernel tells of a loss only before its next record */
 };
 
 struct perf_totals perf_read_totals(struct perf *perf);
@@ -75,7 +82,7 @@ void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf
                 void *context);
 /* The same in steps: the first gives the time of the oldest record, as the second does of the first
  * that it leaves, or NEVER_NS. */
-int64_t perf_look(struct perf *perf);
+int64_t perf_refresh(struct perf *perf);
 int64_t perf_drain_until(struct perf *perf, int64_t until_ns,
                          void (*take)(void *context, const struct perf_record *record),
                          void *context);

@@ -1,11 +1,13 @@
 #include "libcore/linux/perf/ring.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static bool map(struct perf_ring *ring, int fd, size_t data_size, int flags)
 {
+    assert((data_size & (data_size - 1)) == 0);
     void *page =
         mmap(NULL, (size_t)getpagesize() + data_size, PROT_READ | PROT_WRITE, flags, fd, 0);
     if (page == MAP_FAILED)
@@ -77,6 +79,7 @@ const void *perf_ring_record(const struct perf_ring *ring, void *spare)
 void perf_ring_pop(struct perf_ring *ring)
 {
     const struct perf_event_header *header = at(ring, 0);
+    assert(ring->page->data_tail != ring->head);
     __atomic_store_n(&ring->page->data_tail, ring->page->data_tail + header->size,
                      __ATOMIC_RELEASE);
 }

@@ -38,7 +38,7 @@ void stopper_share_kill_time(int64_t *kill_time_ns)
 
 void attach_set_kill_timer(int64_t delay_ns)
 {
-    static struct alarm death = {SIGKILL};
+    static struct alarm death = {.signal = SIGKILL};
     if (shared_kill_time_ns)
         *shared_kill_time_ns = delay_ns ? clock_now_ns() + delay_ns : 0;
     set_alarm(&death, delay_ns);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The part of stop.c that needs timers: attaching with a timeout, and ending when we are stuck. */
+/* Attaches to a thread with a timeout, and has this process killed if it gets stuck. */
 
 #include <sys/types.h>
 

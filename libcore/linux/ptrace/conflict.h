@@ -1,7 +1,6 @@
 #pragma once
 
-/* What a process cannot do under ptrace, or cannot have repaired. Its tracer has to let go of it.
- */
+/* Finds the calls that would go wrong under ptrace, so that the tracer can detach first. */
 
 #include "libcore/linux/ptrace/stop.h"
 

@@ -171,7 +171,8 @@ void exec_repeat_for_privilege(struct stopper *stopper, pid_t tid)
     if (!pc || stopper_read_memory(stopper, tid, sp, &count, sizeof count) != sizeof count ||
         !call_write_memory(tid, name, path, strlen(path) + 1))
         return;
-    const struct call exec = {syscall_id(SYS_execve, false),
-                              {name, sp + sizeof count, sp + (count + 2) * sizeof count}};
+    const struct call exec = {
+        .id = syscall_id(SYS_execve, false),
+        .arguments = {name, sp + sizeof count, sp + (count + 2) * sizeof count}};
     arch_rewind_to_call(tid, pc, &exec);
 }

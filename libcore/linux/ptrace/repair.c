@@ -1,5 +1,6 @@
 #include "libcore/linux/ptrace/repair.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <signal.h>
 
@@ -66,6 +67,7 @@ void repair_prepare_resume(struct repair *repair)
     struct transfer_step *step = &repair->step;
     if (!repair->awaits_rewind)
         return;
+    assert(repair->phase == PHASE_REWOUND);
     repair->awaits_rewind = false;
     if (repair->has_step && step->scratch_size &&
         !call_write_memory(repair->tid, step->scratch_address, step->scratch, step->scratch_size))
@@ -206,6 +208,7 @@ bool repair_may_be_needed(const struct repair *repair, int64_t result)
 
 bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds odds)
 {
+    assert(repair->phase == PHASE_IN_CALL);
     if (repair->has_step)
         return take_step_exit(repair, result, odds);
     repair->result = result;

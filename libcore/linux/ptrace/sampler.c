@@ -41,8 +41,9 @@ static bool copy_stack(struct helper *helper, const struct stop *stop)
     /* An epilogue's unwind rules point at registers that it has already popped. */
     const uint64_t address = sample->registers.values[sample->registers.abi->sp] - RED_ZONE;
     sample->stack = (struct memory_copy){
-        address, bytes,
-        stopper_read_memory(&helper->stopper, stop->tid, address, bytes, STACK_SIZE)};
+        .address = address,
+        .bytes = bytes,
+        .size = stopper_read_memory(&helper->stopper, stop->tid, address, bytes, STACK_SIZE)};
     sample->position = stop->position;
     return true;
 }
@@ -55,14 +56,14 @@ static void take_stop(void *context, const struct stop *stop)
 }
 
 /* A thread that is traced is safe from signals whether it has stopped yet or not. */
-static bool shield(struct stopper *stopper, const struct ptrace_sample_request *request)
+static bool protect_others(struct stopper *stopper, const struct ptrace_sample_request *request)
 {
-    const struct shielded_thread *end = request->shielded + request->shielded_count;
-    for (const struct shielded_thread *thread = request->shielded; thread < end; thread++)
+    const struct protected_thread *end = request->protected + request->protected_count;
+    for (const struct protected_thread *thread = request->protected; thread < end; thread++)
         if (!thread->may_attach && !stopper_traces(stopper, thread->tid))
             return false;
-    for (const struct shielded_thread *thread = request->shielded; thread < end; thread++)
-        if (!stopper_attach(stopper, thread->tid, ROLE_SHIELD) && errno != ESRCH)
+    for (const struct protected_thread *thread = request->protected; thread < end; thread++)
+        if (!stopper_attach(stopper, thread->tid, ROLE_TRACE_CALL) && errno != ESRCH)
             return false;
     return true;
 }
@@ -70,10 +71,10 @@ static bool shield(struct stopper *stopper, const struct ptrace_sample_request *
 static int serve(struct helper *helper, const struct ptrace_sample_request *request)
 {
     struct stopper *stopper = &helper->stopper;
-    if (!shield(stopper, request))
+    if (!protect_others(stopper, request))
         return EDEADLK;
     const bool is_attached = stopper_attach(
-        stopper, request->tid, request->is_addressee ? ROLE_STOP_ADDRESSEE : ROLE_STOP);
+        stopper, request->tid, request->is_recipient ? ROLE_STOP_RECIPIENT : ROLE_STOP);
     helper->wanted = request->tid;
     helper->result = is_attached ? ETIMEDOUT : errno;
     for (const int64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS;
@@ -94,13 +95,13 @@ static _Noreturn void run_helper(int socket, struct shared_sample *shared)
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    struct pollfd news[] = {{socket, POLLIN}, {signalfd(-1, &child, SFD_NONBLOCK), POLLIN}};
-    for (struct ptrace_sample_request request; news[1].fd >= 0;) {
+    struct pollfd polls[] = {{socket, POLLIN}, {signalfd(-1, &child, SFD_NONBLOCK), POLLIN}};
+    for (struct ptrace_sample_request request; polls[1].fd >= 0;) {
         while (stopper_serve(&helper.stopper, (struct stop_handler){0}, 0))
             continue;
         const struct timespec timeout = clock_timespec(
             CLAMP(stopper_next_deadline(&helper.stopper) - clock_now_ns(), 0, 3600 * SECOND_NS));
-        if (ppoll(news, COUNT_OF(news), &timeout, NULL) <= 0 || !news[0].revents)
+        if (ppoll(polls, COUNT_OF(polls), &timeout, NULL) <= 0 || !polls[0].revents)
             continue;
         if (recv(socket, &request, sizeof request, 0) != sizeof request)
             break;

@@ -19,17 +19,17 @@ struct ptrace_sampler {
     struct error failure; /* has a kind once the helper was killed by someone else */
 };
 
-enum { MAX_SHIELDED_THREADS = 255 };
+enum { MAX_PROTECTED_THREADS = 255 };
 
 struct ptrace_sample_request {
     pid_t tid;
-    bool is_addressee; /* of signals; see signals.h */
+    bool is_recipient; /* of signals; see signals.h */
     /* The threads that an ignored signal must not wake unseen meanwhile. */
-    uint32_t shielded_count;
-    struct shielded_thread {
+    uint32_t protected_count;
+    struct protected_thread {
         pid_t tid;
         bool may_attach; /* otherwise it has to be traced already */
-    } shielded[MAX_SHIELDED_THREADS];
+    } protected[MAX_PROTECTED_THREADS];
 };
 
 struct ptrace_sample {
@@ -40,7 +40,7 @@ struct ptrace_sample {
 
 /*
  * Failure leaves its reason in errno: ETIMEDOUT if the thread did not stop soon, EBUSY while the
- * helper is watching a call of its, and EDEADLK if another could not be shielded.
+ * helper is watching a call of its, and EDEADLK if another could not be protected.
  */
 bool ptrace_sampler_take(struct ptrace_sampler *sampler,
                          const struct ptrace_sample_request *request, struct ptrace_sample *sample);

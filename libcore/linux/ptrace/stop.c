@@ -1,5 +1,6 @@
 #include "libcore/linux/ptrace/stop.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -40,10 +41,11 @@ static struct tracee *add_tracee(struct stopper *stopper, pid_t tid)
 
 static void set_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
 {
-    stopper->addressees +=
-        (size_t)(role == ROLE_STOP_ADDRESSEE) - (tracee->role == ROLE_STOP_ADDRESSEE);
+    stopper->recipients +=
+        (size_t)(role == ROLE_STOP_RECIPIENT) - (tracee->role == ROLE_STOP_RECIPIENT);
+    assert(stopper->recipients <= stopper->tracees.count);
     tracee->role = role;
-    tracee->is_released = role == ROLE_SHIELD || role == ROLE_GUARD;
+    tracee->is_released = role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS;
 }
 
 static void set_repairing(struct stopper *stopper, pid_t tid, bool is_repairing)
@@ -80,9 +82,9 @@ void stopper_interrupt(struct stopper *stopper, pid_t tid)
 /* For one that we trace already. It is safe from signals as it is. */
 static bool change_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
 {
-    if (role == ROLE_SHIELD || role == ROLE_GUARD) {
+    if (role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS) {
         if (tracee->role == ROLE_STOP && tracee->is_released)
-            set_role(stopper, tracee, ROLE_SHIELD);
+            set_role(stopper, tracee, ROLE_TRACE_CALL);
         return true;
     }
     errno = EBUSY;
@@ -106,21 +108,21 @@ bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role)
     struct task_position before = {0};
     if (!arch_keeps_arguments)
         proc_read_position(tid, 0, &before);
-    if (!attach_seize(tid, options, role != ROLE_GUARD))
+    if (!attach_seize(tid, options, role != ROLE_TRACE_SIGNALS))
         return false;
     tracee = add_tracee(stopper, tid);
     tracee->repair.before = before;
     set_role(stopper, tracee, role);
-    tracee->was_interrupted = role != ROLE_GUARD;
-    tracee_set_awaited(stopper, tracee, role != ROLE_GUARD);
+    tracee->was_interrupted = role != ROLE_TRACE_SIGNALS;
+    tracee_set_awaited(stopper, tracee, role != ROLE_TRACE_SIGNALS);
     return true;
 }
 
-bool stopper_guard(struct stopper *stopper, pid_t tid, struct sleep_start sleep)
+bool stopper_trace_signals(struct stopper *stopper, pid_t tid, struct sleep_start sleep)
 {
     if (stopper_traces(stopper, tid))
         return true;
-    if (!stopper_attach(stopper, tid, ROLE_GUARD))
+    if (!stopper_attach(stopper, tid, ROLE_TRACE_SIGNALS))
         return false;
     find_tracee(stopper, tid)->sleep = sleep;
     return true;
@@ -130,13 +132,15 @@ static struct raw_stop decode_stop(const siginfo_t *info)
 {
     const int signal = info->si_status & 0xff, event = info->si_status >> 8;
     if (info->si_code != CLD_TRAPPED && info->si_code != CLD_STOPPED)
-        return (struct raw_stop){info->si_pid, RAW_GONE};
+        return (struct raw_stop){.tid = info->si_pid, .kind = RAW_GONE};
     if (event == PTRACE_EVENT_STOP)
-        return (struct raw_stop){info->si_pid, signal == SIGTRAP ? RAW_TRAP : RAW_GROUP};
+        return (struct raw_stop){.tid = info->si_pid,
+                                 .kind = signal == SIGTRAP ? RAW_TRAP : RAW_GROUP};
     if (event)
-        return (struct raw_stop){info->si_pid, RAW_EVENT, event};
-    return (struct raw_stop){info->si_pid, signal == (SIGTRAP | 0x80) ? RAW_CALL : RAW_SIGNAL,
-                             signal};
+        return (struct raw_stop){.tid = info->si_pid, .kind = RAW_EVENT, .detail = event};
+    return (struct raw_stop){.tid = info->si_pid,
+                             .kind = signal == (SIGTRAP | 0x80) ? RAW_CALL : RAW_SIGNAL,
+                             .detail = signal};
 }
 
 static bool has_queued_signal(const struct stopper *stopper)
@@ -147,8 +151,9 @@ static bool has_queued_signal(const struct stopper *stopper)
 
 /*
  * All are collected before any is served: the kernel always tells of the same thread first, which
- * would starve the others. The news of a signal is left with the kernel, since taking it would lose
- * the signal were we killed before passing it on. So nothing can be collected after that.
+ * would starve the others. A signal's stop is left with the kernel (WNOWAIT), since collecting it
+ * would lose the signal were we killed before passing it on. So nothing can be collected after
+ * that.
  */
 static void collect_stops(struct stopper *stopper)
 {
@@ -184,10 +189,10 @@ static bool is_safe_to_detach(const struct tracee *tracee)
 
 static bool needs_protection(const struct stopper *stopper, const struct tracee *tracee)
 {
-    if (tracee->role == ROLE_FOLLOW || tracee->role == ROLE_STOP_ADDRESSEE ||
+    if (tracee->role == ROLE_FOLLOW || tracee->role == ROLE_STOP_RECIPIENT ||
         (stopper->is_ending && !stopper->repairing.count))
         return false;
-    return stopper->addressees || (tracee->role == ROLE_SHIELD &&
+    return stopper->recipients || (tracee->role == ROLE_TRACE_CALL &&
                                    tracee->repair.phase != PHASE_OUTSIDE && !stopper->is_ending);
 }
 
@@ -196,6 +201,7 @@ static void resume(struct stopper *stopper, struct tracee *tracee)
     const struct raw_stop stop = tracee->stop;
     if (stop.kind == RAW_NONE)
         return;
+    assert(stop.tid == tracee->repair.tid && stop.kind != RAW_GONE);
     repair_prepare_resume(&tracee->repair);
     const bool is_repairing = repair_is_open(&tracee->repair);
     const bool is_leaving = tracee->is_released || stopper->is_ending;
@@ -263,7 +269,7 @@ static void report_gone(pid_t tid, struct stop_handler handler)
 static void release_after_exec(struct stopper *stopper, struct tracee *tracee)
 {
     const pid_t tid = tracee->repair.tid;
-    set_role(stopper, tracee, ROLE_STOP_ADDRESSEE);
+    set_role(stopper, tracee, ROLE_STOP_RECIPIENT);
     tracee->repair = (struct repair){.tid = tid};
     tracee->has_executed = true;
     tracee->sees_calls = tracee->is_at_entry = false;
@@ -347,10 +353,10 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
     return count;
 }
 
-void stopper_drain_signals(struct stopper *stopper, pid_t addressee)
+void stopper_drain_signals(struct stopper *stopper, pid_t recipient)
 {
     const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
-    while (tracee_has_signal_due(addressee) && clock_now_ns() < end_ns)
+    while (tracee_has_signal_due(recipient) && clock_now_ns() < end_ns)
         stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + MILLISECOND_NS);
 }
 
@@ -414,11 +420,11 @@ void stopper_exit(struct stopper *stopper)
      * comes too soon for a signal to slip in between.
      */
     tracer = pthread_self();
-    const bool has_heir =
+    const bool has_exit_thread =
         stopper->tracees.count && pthread_create(&(pthread_t){0}, NULL, exit_after, &tracer) == 0;
     while (must_stay(stopper, clock_now_ns() < grace_end_ns))
         stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + EXIT_GRACE_NS / 10);
-    if (has_heir)
+    if (has_exit_thread)
         syscall(SYS_exit, 0);
     _exit(0);
 }

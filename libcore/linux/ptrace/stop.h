@@ -22,15 +22,12 @@
 enum trace_role {
     ROLE_FOLLOW, /* its calls are reported, and so are those of all that it starts */
     ROLE_STOP,   /* it is to stop once */
-    /* The same for one that signals are addressed to (signals.h). No other is let go before it. */
-    ROLE_STOP_ADDRESSEE,
-    /*
-     * The last two are traced only so that a signal meant for that one does them no harm, and are
-     * not reported. The first is stopped once, and then watched until its call has returned. The
-     * second is not woken at all, and so can be let go only by our exit.
+    /* The same for a recipient of the process's signals (signals.h). No other is let go before it.
      */
-    ROLE_SHIELD,
-    ROLE_GUARD,
+    ROLE_STOP_RECIPIENT,
+    /* The last two protect a thread from a signal that is meant for a stopped recipient. */
+    ROLE_TRACE_CALL,    /* it is stopped once, unreported, and traced until its call has returned */
+    ROLE_TRACE_SIGNALS, /* it is traced without being woken, so only our exit can let go of it */
 };
 
 enum stop_kind {
@@ -70,7 +67,7 @@ struct stopper {
     pid_list repairing;         /* those whose repair is open */
     size_t awaited;             /* threads that have yet to reach their STOP_FIRST */
     uint64_t signals;           /* how many have been passed on */
-    size_t addressees;
+    size_t recipients;
     /* Repairs that could not be exact, for the user to tell of and clear. */
     bool has_restarted_blindly; /* a call whose timeout, if any, is unknown */
     bool has_shortened_batch;   /* a wait for several io_uring completions now waits for one */
@@ -83,8 +80,8 @@ struct stopper {
  * that we watch.
  */
 bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role);
-/* With ROLE_GUARD. `sleep` gives the deadline, should a signal end its wait. */
-bool stopper_guard(struct stopper *stopper, pid_t tid, struct sleep_start sleep);
+/* With ROLE_TRACE_SIGNALS. `sleep` gives the deadline, should a signal end its wait. */
+bool stopper_trace_signals(struct stopper *stopper, pid_t tid, struct sleep_start sleep);
 bool stopper_traces(const struct stopper *stopper, pid_t tid);
 /* Words the failure of the last attach, and returns false. */
 bool stopper_fail_attach(pid_t pid, pid_t tid, struct error *error);
@@ -103,10 +100,10 @@ void stopper_release(struct stopper *stopper, pid_t tid);
 /* The same, and wakes one that is blocked, so that another tracer can have it. */
 void stopper_hand_over(struct stopper *stopper, pid_t tid);
 /*
- * Before a stopped addressee is released: lets a guarded thread take the signal that has woken it,
- * since it stops only if it does. Not from within a handler.
+ * Before a stopped recipient is released: lets a ROLE_TRACE_SIGNALS thread take the signal that has
+ * woken it, since it stops only if it does. Not from within a handler.
  */
-void stopper_drain_signals(struct stopper *stopper, pid_t addressee);
+void stopper_drain_signals(struct stopper *stopper, pid_t recipient);
 /* Releases all threads, waits for the repairs however long they take, and ends this process. */
 _Noreturn void stopper_exit(struct stopper *stopper);
 

@@ -64,17 +64,20 @@ static struct timeout timeout_of_file(const struct call_context *context, bool h
     if (file->type == FILE_TERMINAL && direction == DIRECTION_IN) {
         const bool counts =
             has_moved_data || !file->low_water || file->receive_timeout_ns == TIMEOUT_UNKNOWN;
-        return (struct timeout){counts ? file->receive_timeout_ns : 0, .is_renewed = true};
+        return (struct timeout){.duration_ns = counts ? file->receive_timeout_ns : 0,
+                                .is_renewed = true};
     }
     if (direction == DIRECTION_IN || call_is_among(call, " accept accept4 "))
-        return (struct timeout){file->receive_timeout_ns, .result = -EAGAIN,
+        return (struct timeout){.duration_ns = file->receive_timeout_ns,
+                                .result = -EAGAIN,
                                 .is_renewed = call_is(call, "recvmmsg")};
     if (call_is(call, "connect"))
-        return (struct timeout){file->send_timeout_ns,
+        return (struct timeout){.duration_ns = file->send_timeout_ns,
                                 .result = file->is_unix ? -EAGAIN : -EINPROGRESS};
     /* TCP has one timeout for a whole send. The others have one for each buffer or part. */
     return (struct timeout){
-        direction == DIRECTION_OUT ? file->send_timeout_ns : TIMEOUT_UNKNOWN, .result = -EAGAIN,
+        .duration_ns = direction == DIRECTION_OUT ? file->send_timeout_ns : TIMEOUT_UNKNOWN,
+        .result = -EAGAIN,
         .is_renewed = file->is_unix || !call_is_among(call, " write writev sendto sendmsg ")};
 }
 
@@ -83,9 +86,10 @@ struct timeout timeout_of_call(const struct call_context *context, bool has_move
     for (const struct timed_call *timed = timed_calls; timed < timed_calls + COUNT_OF(timed_calls);
          timed++)
         if (call_is_among(&context->call, timed->names))
-            return (struct timeout){duration_of(timed, context), .result = timed->result};
+            return (struct timeout){.duration_ns = duration_of(timed, context),
+                                    .result = timed->result};
     if (call_is(&context->call, "io_uring_enter"))
-        return (struct timeout){duration_of_ring(context), .result = -ETIME};
+        return (struct timeout){.duration_ns = duration_of_ring(context), .result = -ETIME};
     if (call_is_among(&context->call, " semop getrandom "))
         return (struct timeout){0};
     return timeout_of_file(context, has_moved_data);

@@ -1,5 +1,6 @@
 #include "libcore/linux/ptrace/tracee.h"
 
+#include <assert.h>
 #include <linux/audit.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -12,6 +13,7 @@ void tracee_set_awaited(struct stopper *stopper, struct tracee *tracee, bool is_
 {
     stopper->awaited += (size_t)is_awaited - tracee->is_awaited;
     tracee->is_awaited = is_awaited;
+    assert(stopper->awaited <= stopper->tracees.count);
 }
 
 void tracee_interrupt(struct tracee *tracee)
@@ -61,7 +63,7 @@ static bool read_call_info(pid_t tid, struct __ptrace_syscall_info *info, bool *
     return succeeded;
 }
 
-/* Since it was first guarded, it has stopped for the signal and for our interrupt. */
+/* Since we attached, it has stopped for the signal and for our interrupt. */
 static int64_t find_wait_start(const struct tracee *tracee)
 {
     const struct sleep_start *sleep = &tracee->sleep;
@@ -83,7 +85,7 @@ static bool take_first_stop(struct stopper *stopper, struct tracee *tracee, stru
         !arch_read_stopped_call(stop->tid, compat, &stop->position, &result) ||
         !stop->position.in_call)
         return true;
-    stop->call = (struct call){syscall_id(stop->position.number, compat)};
+    stop->call = (struct call){.id = syscall_id(stop->position.number, compat)};
     memcpy(stop->call.arguments, stop->position.arguments, sizeof stop->call.arguments);
     if (stop->is_job_stopped || tracee->sees_calls)
         return true;
@@ -97,7 +99,7 @@ static bool take_first_stop(struct stopper *stopper, struct tracee *tracee, stru
 static bool take_entry(struct tracee *tracee, const struct __ptrace_syscall_info *info, bool compat,
                        struct stop *stop)
 {
-    struct call call = {syscall_id(info->entry.nr, compat)};
+    struct call call = {.id = syscall_id(info->entry.nr, compat)};
     for (size_t i = 0; i < SYSCALL_ARGUMENTS; i++)
         call.arguments[i] = compat ? (uint32_t)info->entry.args[i] : info->entry.args[i];
     const struct call_site site = {.pc = info->instruction_pointer, .sp = info->stack_pointer};
@@ -184,7 +186,7 @@ static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct sto
     if (tracee->has_executed)
         exec_repeat_for_privilege(stopper, stop->tid);
     tracee->has_executed = false;
-    if (tracee->is_awaited || (tracee->role == ROLE_GUARD && !tracee->sees_calls))
+    if (tracee->is_awaited || (tracee->role == ROLE_TRACE_SIGNALS && !tracee->sees_calls))
         return take_first_stop(stopper, tracee, stop);
     stop->kind = STOP_OTHER;
     return true;

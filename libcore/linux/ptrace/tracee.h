@@ -1,6 +1,22 @@
 #pragma once
 
-/* One thread under the stopper, and what each of its stops means. Only stop.c includes this. */
+/*
+ * One thread under the stopper, and what each of its stops means. Only stop.c includes this.
+ *
+ * A thread goes through these states:
+ *
+ *   seized    Traced, and running as before. It stops only for a signal, an exec, or our interrupt.
+ *   awaited   We have interrupted it. Any stop uses up an interrupt, so after a signal's stop we
+ *             interrupt again. The first trap is STOP_FIRST, where its registers show whether we
+ *             have cut a call short.
+ *   stopped   `stop` says why. Only now can it be read, repaired, resumed or detached.
+ *   stepping  `sees_calls`: it was resumed with PTRACE_SYSCALL, so `repair` (repair.h) follows it
+ *             into and out of each call. A thread never leaves this state while it is traced.
+ *   released  Its user is done with it. It is detached at the first stop where that is harmless:
+ *             no repair is open, it is not entering a call, and no recipient of signals is stopped.
+ *
+ * A thread that never stops again is let go by our exit.
+ */
 
 #include "libcore/linux/ptrace/repair.h"
 #include "libcore/linux/ptrace/stop.h"
@@ -23,7 +39,7 @@ struct tracee {
     bool has_unseen_entry; /* its call began before we came, and has yet to be reported */
     uint64_t signals_seen; /* the stopper's count when it last left a call */
     uint32_t stops;
-    struct sleep_start sleep; /* ROLE_GUARD */
+    struct sleep_start sleep; /* ROLE_TRACE_SIGNALS */
     struct repair repair;
 };
 

@@ -117,7 +117,7 @@ static struct piece rest_of_vector(const struct call_context *context, uint64_t 
             !call_read_word(context, vector, 2 * i + 1, &piece.size))
             break;
         if (done < piece.size)
-            return (struct piece){piece.address + done, piece.size - done};
+            return (struct piece){.address = piece.address + done, .size = piece.size - done};
         done -= piece.size;
     }
     return (struct piece){0};
@@ -288,7 +288,8 @@ bool transfer_plan_rest(const struct call_context *context, uint64_t done,
         return false;
     switch (kind->shape) {
     case SHAPE_BUFFER:
-        return plan_piece(kind, context, (struct piece){address + done, size - MIN(done, size)},
+        return plan_piece(kind, context,
+                          (struct piece){.address = address + done, .size = size - MIN(done, size)},
                           done, step);
     case SHAPE_VECTOR:
         return plan_piece(kind, context, rest_of_vector(context, address, size, done), done, step);

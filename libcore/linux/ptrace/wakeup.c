@@ -36,7 +36,7 @@ enum wakeup_effect wakeup_effect_of_call(const struct call_context *context)
 
 static struct call call_at(const struct task_position *position)
 {
-    struct call call = {syscall_id(position->number, arch_position_is_compat(position))};
+    struct call call = {.id = syscall_id(position->number, arch_position_is_compat(position))};
     memcpy(call.arguments, position->arguments, sizeof call.arguments);
     return call;
 }

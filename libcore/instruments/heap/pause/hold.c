@@ -129,7 +129,7 @@ static bool attach(struct hold *hold, struct held_thread *thread, struct error *
 {
     stopper_limit_wait(&hold->stopper, false);
     if (stopper_attach(&hold->stopper, thread->tid,
-                       thread->obstacle == OBSTACLE_SIGNALS ? ROLE_STOP_ADDRESSEE : ROLE_STOP)) {
+                       thread->obstacle == OBSTACLE_SIGNALS ? ROLE_STOP_RECIPIENT : ROLE_STOP)) {
         thread->hold_state = HOLD_AWAITED;
         hold->has_stopped_any = true;
         return true;
@@ -164,7 +164,8 @@ static bool guard(struct hold *hold, const struct held_thread *thread)
         (thread->position.running && stop_evidence_is_repairable(&thread->evidence, true));
     stopper_limit_wait(&hold->stopper, false);
     hold->has_guards |= is_repairable;
-    return is_repairable && (stopper_guard(&hold->stopper, thread->tid, sleep) || errno == ESRCH);
+    return is_repairable &&
+           (stopper_trace_signals(&hold->stopper, thread->tid, sleep) || errno == ESRCH);
 }
 
 /* One that sleeps throughout changes no memory, and is not worth the guards. */

@@ -294,7 +294,6 @@ static _Noreturn void serve(const struct probe_attacher *attacher, struct attach
         if (*fd >= 0)
             vec_push(&kept, *fd);
     child_detach("auscult-probes", kept.items, kept.count);
-    perf_allow_descriptors();
     vec_each (point, &attach->points)
         if (point->is_enabled && point->provider != PROVIDER_SYSCALL &&
             !provider_is_users(point->provider))
