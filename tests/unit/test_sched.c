@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 
 #include "libcore/instruments/sched/model/code_names.h"
+#include "libcore/instruments/sched/report/slices.h"
 #include "tests/fuzz/targets.h"
 
 static int64_t time_in(uint32_t thread, enum thread_state state)
@@ -201,6 +202,19 @@ static void wait_for_futex(int64_t time_ns, uint64_t thread, uint64_t waker, con
     swap(time_ns + 10, 0, 0, ENDING_PREEMPTED, thread);
 }
 
+TEST(a_futexes_number_is_not_taken_for_a_label)
+{
+    AUTO_BUFFER struct buffer json = {0};
+    begin(2);
+    for (int64_t i = 1; i <= 8; i++)
+        wait_for_futex(100 * i, A, B, (uint64_t[]){0x10 * (uint64_t)i, FUTEX_WAIT, 2, 0});
+    end(1000);
+    vec_each (slice, &trace.slices)
+        if (slice->kind == SLICE_LOCK)
+            slice_write_json(&json, &trace, slice);
+    assert_non_null(strstr(buffer_text(&json), "\"address\":\"0x80\""));
+}
+
 TEST(a_signals_sender_releases_no_lock_and_is_on_no_path)
 {
     CLEANUP(critical_path_free) struct critical_path path;
@@ -382,6 +396,7 @@ int main(void)
         cmocka_unit_test(a_missing_switch_leaves_unknown_time),
         cmocka_unit_test(a_wake_up_before_the_switch_is_no_time_blocked),
         cmocka_unit_test(a_futex_that_only_times_out_is_no_lock_and_a_kernels_mutex_is_one),
+        cmocka_unit_test(a_futexes_number_is_not_taken_for_a_label),
         cmocka_unit_test(a_signals_sender_releases_no_lock_and_is_on_no_path),
         cmocka_unit_test(a_mutex_that_inherits_priority_is_waited_for_without_blocking),
         cmocka_unit_test(the_newer_futex_call_is_a_wait_too),

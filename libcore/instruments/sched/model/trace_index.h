@@ -6,6 +6,8 @@
  * at the end. Times count from the trace's beginning. Threads, labels and stacks count from 1.
  */
 
+#include <assert.h>
+
 #include "libcore/base/buffer.h"
 #include "libcore/base/clock.h"
 #include "libcore/profile/named_stacks.h"
@@ -134,6 +136,7 @@ static inline const struct trace_index_thread *trace_index_thread(const struct t
 /* NULL for none. */
 static inline const char *trace_index_label(const struct trace_index *trace, uint32_t number)
 {
+    assert(number < trace->labels.count);
     return trace->labels.items[number].name;
 }
 

@@ -152,7 +152,7 @@ static void write_signpost(struct buffer *out, const struct trace_index *trace,
 static void write_other_mark(struct buffer *out, const struct trace_index *trace,
                              const struct slice *mark)
 {
-    const char *label = trace_index_label(trace, mark->label);
+    const char *label = mark->kind == SLICE_LOCK ? NULL : trace_index_label(trace, mark->label);
     const bool is_kernels = !lock_is_futex(mark->detail);
     struct trace_record record = {0};
     write_text(out, "kind",
