@@ -8,6 +8,14 @@
 #include "libcore/base/text.h"
 #include "tui/terminal.h"
 
+struct canvas canvas_line(const struct canvas *canvas, int row, int column, int width)
+{
+    return (struct canvas){.top = canvas->top + row,
+                           .left = canvas->left + column,
+                           .height = row < canvas->height,
+                           .width = width};
+}
+
 size_t canvas_measure(const char *text, int room, int *cells)
 {
     size_t size = 0;
@@ -64,6 +72,13 @@ void canvas_newline(struct canvas *canvas)
 {
     canvas->row++;
     canvas->column = 0;
+}
+
+void canvas_title(struct canvas *canvas, const char *text)
+{
+    canvas_text(canvas, STYLE_TITLES, text);
+    canvas_fill(canvas, STYLE_TITLES);
+    canvas_newline(canvas);
 }
 
 /* Ends `text` at the last `separator` that leaves it fitting, and returns what follows, if any. */

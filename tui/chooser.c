@@ -7,7 +7,7 @@ struct choice {
 
 struct chooser {
     struct table_view table;
-    struct table_view *subject;
+    struct table_view *owner;
     const struct schema *schema;
     struct choice choices[MAX_COLUMNS];
 };
@@ -41,7 +41,7 @@ static void add(struct chooser *chooser, const struct column *column, bool chose
 static void fill(struct table_view *view)
 {
     struct chooser *chooser = chooser_of(view);
-    const struct column_list *chosen = &chooser->subject->columns;
+    const struct column_list *chosen = &chooser->owner->columns;
     for (size_t i = 0; i < chosen->count; i++)
         add(chooser, chosen->items[i], true);
     for (size_t i = 0; i < chooser->schema->count; i++)
@@ -53,13 +53,13 @@ static void changed(struct chooser *chooser)
 {
     chooser->table.user_chose = true;
     table_view_refill(&chooser->table);
-    table_view_update(chooser->subject);
+    table_view_update(chooser->owner);
 }
 
 /* A new column goes before a last one that stretches. */
 static void toggle(struct table_view *view, const void *row)
 {
-    struct column_list *list = &chooser_of(view)->subject->columns;
+    struct column_list *list = &chooser_of(view)->owner->columns;
     const struct choice *choice = row;
     const bool last_stretches = list->items[list->count - 1]->flags & COLUMN_STRETCH;
     if (!choice->chosen)
@@ -72,7 +72,7 @@ static void toggle(struct table_view *view, const void *row)
 static void move(struct view *base, ptrdiff_t step)
 {
     struct chooser *chooser = chooser_of(table_view_of(base));
-    struct column_list *list = &chooser->subject->columns;
+    struct column_list *list = &chooser->owner->columns;
     const struct choice *choice = table_view_selected(&chooser->table);
     const size_t index = choice ? column_list_index(list, choice->column) + (size_t)step : SIZE_MAX;
     if (!choice || !choice->chosen || index >= list->count)
@@ -104,7 +104,7 @@ static void destroy(struct table_view *view)
     free(chooser_of(view));
 }
 
-struct view *chooser_open(struct table_view *subject, const struct schema *schema)
+struct view *chooser_open(struct table_view *owner, const struct schema *schema)
 {
     static const struct binding bindings[] = {
         {'-', "earlier", "move the column to the left", move_left},
@@ -116,7 +116,7 @@ struct view *chooser_open(struct table_view *subject, const struct schema *schem
                                                .destroy = destroy,
                                                .draw_header = draw_header,
                                                .open = toggle};
-    struct chooser *chooser = NEW(struct chooser, .subject = subject, .schema = schema);
+    struct chooser *chooser = NEW(struct chooser, .owner = owner, .schema = schema);
     table_view_init(&chooser->table, &screen, &(struct schema)SCHEMA(columns));
     return &chooser->table.view;
 }

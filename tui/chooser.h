@@ -4,5 +4,5 @@
 
 #include "tui/table_view.h"
 
-/* The subject has to outlive it. */
-struct view *chooser_open(struct table_view *subject, const struct schema *schema);
+/* The owner has to outlive it. */
+struct view *chooser_open(struct table_view *owner, const struct schema *schema);

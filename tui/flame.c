@@ -2,14 +2,6 @@
 
 #include "libcore/base/text.h"
 
-static size_t find_parent(const struct line *lines, size_t index)
-{
-    size_t parent = index;
-    while (lines[index].depth && lines[parent].depth >= lines[index].depth)
-        parent--;
-    return parent;
-}
-
 size_t flame_neighbour(const struct table_view *view, enum action arrow)
 {
     const struct line *lines = view->listing.lines.items;
@@ -17,7 +9,7 @@ size_t flame_neighbour(const struct table_view *view, enum action arrow)
     if (!count)
         return 0;
     if (arrow == ACTION_UP)
-        return find_parent(lines, from);
+        return listing_parent(&view->listing, from);
     if (arrow == ACTION_DOWN)
         return from + (from + 1 < count && lines[from + 1].depth > lines[from].depth);
     const size_t step = arrow == ACTION_LEFT ? SIZE_MAX : 1;
@@ -70,8 +62,7 @@ static void draw_subtrees(const struct table_view *view, const struct canvas *pa
         next_start[row] += weight_of(view, i);
         const int left = (int)(start * (uint64_t)page->width / all);
         const int right = (int)(next_start[row] * (uint64_t)page->width / all);
-        draw_box(view, (struct canvas){page->top + (int)row, page->left + left, 1, right - left},
-                 i);
+        draw_box(view, canvas_line(page, (int)row, left, right - left), i);
     }
 }
 
@@ -85,22 +76,20 @@ void flame_draw(struct table_view *view, struct canvas *canvas)
         return;
     }
     view->flame->describe(&text, lines[view->selected].row->data);
-    canvas_text(canvas, STYLE_TITLES, buffer_text(&text));
-    canvas_fill(canvas, STYLE_TITLES);
-    canvas_newline(canvas);
+    canvas_title(canvas, buffer_text(&text));
 
-    const struct canvas page = {canvas->top + canvas->row, canvas->left,
-                                canvas->height - canvas->row, canvas->width};
+    const struct canvas page = {.top = canvas->top + canvas->row,
+                                .left = canvas->left,
+                                .height = canvas->height - canvas->row,
+                                .width = canvas->width};
     if (page.height <= 0)
         return;
     const uint32_t depth = lines[view->selected].depth;
     const uint32_t top_depth = depth - MIN(depth, (uint32_t)page.height / 3);
     for (size_t i = view->selected; lines[i].depth > top_depth;) {
-        i = find_parent(lines, i);
-        draw_box(
-            view,
-            (struct canvas){page.top + (int)(lines[i].depth - top_depth), page.left, 1, page.width},
-            i);
+        i = listing_parent(&view->listing, i);
+        draw_box(view, canvas_line(&page, (int)(lines[i].depth - top_depth), 0, page.width), i);
     }
-    draw_subtrees(view, &page, depth ? find_parent(lines, view->selected) + 1 : 0, top_depth);
+    draw_subtrees(view, &page, depth ? listing_parent(&view->listing, view->selected) + 1 : 0,
+                  top_depth);
 }

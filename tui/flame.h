@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * A table view's tree as a flame graph that hangs from the top. The selection's parent is widest.
- */
+/* Draws a table view's tree as a flame graph, root at the top, zoomed to the selection's parent. */
 
 #include "tui/table_view.h"
 

@@ -62,24 +62,24 @@ static void destroy(struct table_view *view)
 
 static const struct binding no_bindings[] = {{0}};
 
-struct view *help_open(const struct view *subject)
+struct view *help_open(const struct view *owner)
 {
     static const struct table_screen screen = {
         .bindings = no_bindings, .fill = fill, .draw_header = draw_header, .destroy = destroy};
     struct help *help = alloc_zeroed(1, sizeof *help);
     table_view_init(&help->table, &screen, &(struct schema)SCHEMA(columns));
 
-    if (subject->bindings)
+    if (owner->bindings)
         add(help, "THIS VIEW", NULL);
-    for (const struct binding *binding = subject->bindings; binding && binding->key; binding++)
+    for (const struct binding *binding = owner->bindings; binding && binding->key; binding++)
         add(help, binding_key_name(binding).text, binding->help);
     add(help, "EVERY VIEW", NULL);
     for (const struct common_key *key = common_keys; key->action != ACTION_NONE; key++)
         add(help, key->names, key->help);
-    if (subject->columns)
+    if (owner->columns)
         add(help, "COLUMNS", NULL);
-    for (size_t i = 0; subject->columns && i < subject->columns->count; i++)
-        add(help, subject->columns->items[i]->title, subject->columns->items[i]->help);
+    for (size_t i = 0; owner->columns && i < owner->columns->count; i++)
+        add(help, owner->columns->items[i]->title, owner->columns->items[i]->help);
     return &help->table.view;
 }
 

@@ -4,8 +4,8 @@
 
 #include "tui/view.h"
 
-/* The subject has to outlive it. */
-struct view *help_open(const struct view *subject);
+/* The owner has to outlive it. */
+struct view *help_open(const struct view *owner);
 bool help_is(const struct view *view);
 
 struct key_name {

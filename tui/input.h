@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the user did. */
+/* The keys and mouse events that the terminal reports. */
 
 #include <stdbool.h>
 

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * Small pictures of percentages, in block characters where the locale has them and else in ASCII.
- */
+/* Draws percentages as bars, in block characters if the locale has them and else in ASCII. */
 
 #include "tui/canvas.h"
 

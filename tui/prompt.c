@@ -42,7 +42,7 @@ void prompt_take_key(struct prompt *prompt, int key)
         buffer_add_char(&prompt->text, (char)key);
     }
     AUTO_FREE char *text = alloc_text(buffer_text(&prompt->text));
-    listener.heard(listener.context, state, text);
+    listener.notify(listener.context, state, text);
 }
 
 void prompt_draw(struct prompt *prompt, struct canvas *canvas)

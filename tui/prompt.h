@@ -1,6 +1,6 @@
 #pragma once
 
-/* A line of text that the user types in the footer. */
+/* A prompt is a line of text that the user types in the footer. */
 
 #include "libcore/base/buffer.h"
 #include "tui/canvas.h"
@@ -8,7 +8,7 @@
 enum prompt_state { PROMPT_EDITED, PROMPT_ACCEPTED, PROMPT_CANCELLED };
 
 struct prompt_listener {
-    void (*heard)(void *context, enum prompt_state state, const char *text);
+    void (*notify)(void *context, enum prompt_state state, const char *text);
     void *context;
 };
 

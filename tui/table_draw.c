@@ -1,6 +1,6 @@
 #include "tui/table_draw.h"
 
-void table_scroll(struct table_view *view, const struct canvas *canvas, int rows_below)
+size_t table_scroll(struct table_view *view, const struct canvas *canvas, int rows_below)
 {
     view->titles_row = canvas->row;
     view->page_rows = (size_t)MAX(canvas->height - view->titles_row - 1 - rows_below, 1);
@@ -10,6 +10,7 @@ void table_scroll(struct table_view *view, const struct canvas *canvas, int rows
     if (view->selected >= view->top + page)
         view->top = view->selected + 1 - page;
     view->top = MIN(view->top, count - MIN(count, page));
+    return MIN(page, count - view->top);
 }
 
 /* A deep tree slides left, so that the selected row keeps half of its column for its name. */
@@ -46,8 +47,7 @@ static void draw_titles(struct table_view *view, struct canvas *canvas)
         canvas_escaped(canvas, STYLE_TITLES, i ? " " : "");
         canvas_escaped(canvas, sorted ? STYLE_SORTED_TITLE : STYLE_TITLES, buffer_text(&text));
     }
-    canvas_fill(canvas, STYLE_TITLES);
-    canvas_newline(canvas);
+    canvas_title(canvas, "");
 }
 
 static enum style style_of(const struct row *row, bool selected)
@@ -61,8 +61,7 @@ static enum style style_of(const struct row *row, bool selected)
 
 void table_draw(struct table_view *view, struct canvas *canvas)
 {
-    table_scroll(view, canvas, 0);
-    const size_t count = MIN(view->page_rows, view->listing.lines.count - view->top);
+    const size_t count = table_scroll(view, canvas, 0);
     const struct line *lines = count ? view->listing.lines.items + view->top : NULL;
     lay_out(view, lines, count, canvas->width);
     draw_titles(view, canvas);

@@ -91,9 +91,10 @@ static void draw(struct view *base, struct canvas *canvas)
     canvas->width -= aside;
     (view->timeline ? timeline_draw : view->flame ? flame_draw : table_draw)(view, canvas);
     if (aside)
-        view->screen->draw_aside(
-            view, &(struct canvas){canvas->top + view->titles_row, canvas->left + canvas->width + 1,
-                                   canvas->height - view->titles_row, aside - 1});
+        view->screen->draw_aside(view, &(struct canvas){.top = canvas->top + view->titles_row,
+                                                        .left = canvas->left + canvas->width + 1,
+                                                        .height = canvas->height - view->titles_row,
+                                                        .width = aside - 1});
     if (view->screen->drawn)
         view->screen->drawn(view);
 }
@@ -127,18 +128,6 @@ void table_view_toggle_fold(struct table_view *view)
         set_folded(view, !line->folded);
 }
 
-static void go_left(struct table_view *view, const struct line *line)
-{
-    if (line->has_children && !line->folded) {
-        set_folded(view, true);
-        return;
-    }
-    const struct line *parent = line;
-    while (line->depth && parent->depth >= line->depth)
-        parent--;
-    move_to(view, (size_t)(parent - view->listing.lines.items));
-}
-
 static bool act_on_row(struct table_view *view, enum action action)
 {
     const struct line *line = selected_line(view);
@@ -146,8 +135,10 @@ static bool act_on_row(struct table_view *view, enum action action)
         return false;
     if (!line)
         return true;
-    if (action == ACTION_LEFT)
-        go_left(view, line);
+    if (action == ACTION_LEFT && line->has_children && !line->folded)
+        set_folded(view, true);
+    else if (action == ACTION_LEFT)
+        move_to(view, listing_parent(&view->listing, view->selected));
     else if (action == ACTION_OPEN && view->screen->open)
         view->screen->open(view, line->row->data);
     else if (action == ACTION_OPEN || line->folded)
@@ -174,10 +165,9 @@ static void shift_sort(struct table_view *view, size_t step)
 {
     const struct column_list *columns =
         view->layout.columns.count ? &view->layout.columns : &view->columns;
-    size_t index = step == 1 ? columns->count - 1 : 0;
-    for (size_t i = 0; i < columns->count; i++)
-        if (columns->items[i] == view->sort[0].column)
-            index = i;
+    size_t index = column_list_index(columns, view->sort[0].column);
+    if (index == columns->count)
+        index = step == 1 ? columns->count - 1 : 0;
     for (size_t tries = 0; tries < columns->count; tries++) {
         index = (index + columns->count + step) % columns->count;
         if (!(columns->items[index]->flags & COLUMN_UNSORTED)) {
@@ -187,7 +177,7 @@ static void shift_sort(struct table_view *view, size_t step)
     }
 }
 
-static void filter_heard(void *context, enum prompt_state state, const char *text)
+static void on_filter_typed(void *context, enum prompt_state state, const char *text)
 {
     struct table_view *view = context;
     text_copy(view->filter, sizeof view->filter, state == PROMPT_CANCELLED ? "" : text);
@@ -199,9 +189,9 @@ static bool act_on_query(struct table_view *view, enum action action)
 {
     if (action == ACTION_FILTER)
         tui_prompt(view->view.tui, "Filter: ", view->filter,
-                   (struct prompt_listener){filter_heard, view});
+                   (struct prompt_listener){on_filter_typed, view});
     else if (action == ACTION_BACK && *view->filter)
-        filter_heard(view, PROMPT_CANCELLED, "");
+        on_filter_typed(view, PROMPT_CANCELLED, "");
     else if (action == ACTION_SORT_LEFT || action == ACTION_SORT_RIGHT)
         shift_sort(view, action == ACTION_SORT_LEFT ? (size_t)-1 : 1);
     else if (action == ACTION_SORT_REVERSE && view->sort[0].column)
@@ -266,7 +256,10 @@ void table_view_init(struct table_view *view, const struct table_screen *screen,
 {
     static const struct view_class class = {draw, act, click, destroy};
     *view = (struct table_view){
-        .view = {&class, screen->bindings, &view->columns, view->filter},
+        .view = {.class = &class,
+                 .bindings = screen->bindings,
+                 .columns = &view->columns,
+                 .filter = view->filter},
         .screen = screen,
         .columns = schema_text_columns(schema),
         .page_rows = 1,

@@ -1,7 +1,7 @@
 #pragma once
 
 /*
- * The one view of rows, flat or as a tree, under a header: selection, scrolling, folding, sorting
+ * Shows rows, flat or as a tree, under a header, and handles selection, scrolling, folding, sorting
  * and filtering. A screen embeds it and says what the rows are.
  */
 

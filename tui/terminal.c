@@ -23,7 +23,7 @@
 #define STATUS_ANSWER "\033[0n"
 #define ANSWER_TIMEOUT_NS (10 * SECOND_NS)
 #define FIRST_TIMEOUT_NS (3 * SECOND_NS)
-#define PARTING_TIMEOUT_NS (300 * MILLISECOND_NS)
+#define CLOSE_TIMEOUT_NS (300 * MILLISECOND_NS)
 enum {
     KEY_ANSWER = KEY_MAX + 1000,
     MAX_FRAMES_IN_FLIGHT = 2,
@@ -36,7 +36,7 @@ static struct {
     FILE *input;
     bool asks, has_answered;
     int in_flight;
-    int64_t heard_ns, typed_ns;
+    int64_t answered_ns, typed_ns;
     uint64_t frame_hash, shown_hash;
 } terminal;
 
@@ -90,9 +90,7 @@ static void set_modes(void)
     mouseinterval(0);
     mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
 
-    /*
-     * Ctrl-S would block us in a write, and look just like the hang that we are there to explain.
-     */
+    /* Ctrl-S would block us in a write, which looks like a hang. */
     struct termios modes;
     if (tcgetattr(STDOUT_FILENO, &modes) == 0) {
         modes.c_iflag &= ~(tcflag_t)IXON;
@@ -152,13 +150,13 @@ static void note_answer(void)
 {
     terminal.has_answered = true;
     terminal.in_flight = MAX(terminal.in_flight - 1, 0);
-    terminal.heard_ns = clock_now_ns();
+    terminal.answered_ns = clock_now_ns();
 }
 
 /* An answer that came after we had left would be typed into the shell. */
 static void leave(void)
 {
-    const int64_t deadline_ns = clock_now_ns() + PARTING_TIMEOUT_NS;
+    const int64_t deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
     while (terminal.in_flight && !terminal_is_gone() && clock_now_ns() < deadline_ns) {
         const int key = getch();
         if (key == KEY_ANSWER)
@@ -205,7 +203,7 @@ static bool read_mouse(struct input *input)
     MEVENT event;
     if (getmouse(&event) != OK)
         return false;
-    *input = (struct input){INPUT_CLICK, event.y, event.x};
+    *input = (struct input){.key = INPUT_CLICK, .row = event.y, .column = event.x};
     if (event.bstate & BUTTON4_PRESSED)
         input->key = INPUT_WHEEL_UP;
     else if (event.bstate & BUTTON5_PRESSED)
@@ -267,11 +265,11 @@ bool terminal_read(struct input *input)
     return false;
 }
 
-/* One that has not answered yet may be far away, or may never: it is held back only briefly. */
+/* A terminal that has not answered yet may never do so, so we wait for it only briefly. */
 static bool is_behind(void)
 {
-    const int64_t silence_ns = clock_now_ns() - terminal.heard_ns;
-    const bool has_typed = terminal.typed_ns > terminal.heard_ns;
+    const int64_t silence_ns = clock_now_ns() - terminal.answered_ns;
+    const bool has_typed = terminal.typed_ns > terminal.answered_ns;
     if (!terminal.in_flight)
         return false;
     /* From one that has answered, silence means a stalled link, unless keys still come through. */
@@ -314,6 +312,6 @@ void terminal_end_frame(void)
     terminal.shown_hash = terminal.frame_hash;
     if (asks && write(STDOUT_FILENO, STATUS_REQUEST, sizeof STATUS_REQUEST - 1) > 0 &&
         terminal.in_flight++ == 0)
-        terminal.heard_ns = clock_now_ns();
+        terminal.answered_ns = clock_now_ns();
     rescue_watch_writes(false);
 }

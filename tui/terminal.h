@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * The one full-screen terminal, on stdout. Signals are the caller's to handle, before it is opened.
- */
+/* Drives the terminal on stdout through curses. Set up signal handlers before opening it. */
 
 #include "libcore/base/error.h"
 #include "tui/input.h"

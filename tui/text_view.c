@@ -48,9 +48,7 @@ static void draw(struct view *base, struct canvas *canvas)
         view->shown.size = 0;
         buffer_add(&view->shown, view->latest.data, view->latest.size);
     }
-    canvas_text(canvas, STYLE_TITLES, view->title);
-    canvas_fill(canvas, STYLE_TITLES);
-    canvas_newline(canvas);
+    canvas_title(canvas, view->title);
     view->page_rows = MAX(canvas->height - 1, 1);
     view->top = CLAMP(view->top, 0, view->rows - view->page_rows);
     view->rows = 0;

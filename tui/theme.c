@@ -5,11 +5,11 @@
 
 enum { DEFAULT_COLOR = -1 };
 
-static const struct look {
+static const struct appearance {
     short color;
     attr_t attributes;
     attr_t without_color; /* further attributes that take the colour's place */
-} looks[STYLE_COUNT] = {
+} appearances[STYLE_COUNT] = {
     [STYLE_PLAIN] = {DEFAULT_COLOR, A_NORMAL, A_NORMAL},
     [STYLE_LABEL] = {COLOR_CYAN, A_NORMAL, A_NORMAL},
     [STYLE_FAINT] = {DEFAULT_COLOR, A_DIM, A_NORMAL},
@@ -31,12 +31,12 @@ void theme_start(void)
     colorful = !(no_color && *no_color) && has_colors() && start_color() == OK &&
                use_default_colors() == OK;
     for (short style = 1; colorful && style < STYLE_COUNT; style++)
-        init_pair(style, looks[style].color, DEFAULT_COLOR);
+        init_pair(style, appearances[style].color, DEFAULT_COLOR);
 }
 
 void theme_use(enum style style)
 {
-    const struct look *look = &looks[style];
-    attr_set(look->attributes | (colorful ? A_NORMAL : look->without_color),
+    const struct appearance *appearance = &appearances[style];
+    attr_set(appearance->attributes | (colorful ? A_NORMAL : appearance->without_color),
              (short)(colorful ? style : 0), NULL);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What things look like. Views name a meaning, never a colour. */
+/* Maps styles to colours and attributes. Views name a style, never a colour. */
 
 enum style {
     STYLE_PLAIN,

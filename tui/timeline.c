@@ -11,7 +11,8 @@ void timeline_view_init(struct timeline_view *timeline, const struct timeline_pa
                         int64_t length_ns)
 {
     length_ns = MAX(length_ns, MILLISECOND_NS);
-    *timeline = (struct timeline_view){painter, length_ns, .shown.to_ns = length_ns, .width = 1};
+    *timeline = (struct timeline_view){
+        .painter = painter, .length_ns = length_ns, .shown.to_ns = length_ns, .width = 1};
 }
 
 static double cell_ns(const struct timeline_view *timeline)
@@ -75,13 +76,35 @@ void timeline_point(struct timeline_view *timeline, int column)
         timeline_step(timeline, column - timeline->left - timeline_cursor_cell(timeline));
 }
 
-void timeline_zoom(struct timeline_view *timeline, double factor)
+void timeline_zoom(struct view *view)
 {
+    struct timeline_view *timeline = table_view_of(view)->timeline;
+    const double factor = view->key == '+' ? 0.5 : 2;
     const double span_ns =
         MAX(cell_ns(timeline) * factor, (double)timeline->painter->shortest_cell_ns) *
         timeline->width;
     const int64_t kept_ns = (int64_t)MIN(span_ns + 0.5, (double)timeline->length_ns);
     show(timeline, timeline->cursor_ns - kept_ns / 2, MIN(kept_ns, timeline->length_ns));
+}
+
+void timeline_switch_tracks(struct view *view)
+{
+    struct table_view *table = table_view_of(view);
+    table->timeline->by_cpu ^= true;
+    table->user_chose = false;
+    table_view_refill(table);
+}
+
+struct time_span timeline_range_after(const struct timeline_view *timeline, int key,
+                                      struct time_span range)
+{
+    const struct time_span cursor = timeline_cursor_span(timeline);
+    if (key == '[')
+        return (struct time_span){cursor.from_ns,
+                                  range.to_ns > cursor.from_ns ? range.to_ns : NEVER_NS};
+    if (key == ']')
+        return (struct time_span){range.from_ns < cursor.to_ns ? range.from_ns : 0, cursor.to_ns};
+    return timeline->shown;
 }
 
 /* Enough to tell one cell from the next. */
@@ -97,7 +120,7 @@ static int decimals_of(const struct timeline_view *timeline)
 static void draw_axis(const struct timeline_view *timeline, struct canvas *canvas)
 {
     struct canvas line = *canvas;
-    canvas_fill(canvas, STYLE_TITLES);
+    canvas_title(canvas, "");
     canvas_printf(&line, STYLE_TITLES, "a cell is %s",
                   shown(value_rounded(cell_ns(timeline)), UNIT_DURATION).text);
     for (int cell = 0; cell + TICK_CELLS * 2 / 3 < timeline->width; cell += TICK_CELLS) {
@@ -105,14 +128,12 @@ static void draw_axis(const struct timeline_view *timeline, struct canvas *canva
         canvas_printf(&line, STYLE_TITLES, "|%.*f s", decimals_of(timeline),
                       clock_seconds(timeline_time_at(timeline, cell)));
     }
-    canvas_newline(canvas);
 }
 
 static void draw_track(const struct timeline_view *timeline, struct canvas *canvas, const void *row,
                        const struct track_cell *cells, bool is_selected)
 {
-    struct canvas label = {canvas->top + canvas->row, canvas->left, canvas->height > canvas->row,
-                           timeline->left - 1};
+    struct canvas label = canvas_line(canvas, canvas->row, 0, timeline->left - 1);
     canvas_text(&label, is_selected ? STYLE_SELECTED : STYLE_PLAIN, timeline->painter->label(row));
     canvas->column = timeline->left;
     for (int i = 0; i < timeline->width; i++) {
@@ -149,9 +170,7 @@ void timeline_draw(struct table_view *view, struct canvas *canvas)
     AUTO_BUFFER struct buffer description = {0};
     timeline->left = MIN(LABEL_CELLS, canvas->width / 3);
     timeline->width = MAX(canvas->width - timeline->left, 1);
-    table_scroll(view, canvas, ROWS_BELOW);
-    const size_t count = MIN(view->page_rows, view->listing.lines.count - view->top),
-                 width = (size_t)timeline->width;
+    const size_t count = table_scroll(view, canvas, ROWS_BELOW), width = (size_t)timeline->width;
     if (!count) {
         canvas_paragraph(canvas, STYLE_FAINT, view->placeholder ?: "");
         return;

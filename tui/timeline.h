@@ -1,6 +1,6 @@
 #pragma once
 
-/* A table view's rows as tracks along a time, which can be zoomed, and in which a cursor moves. */
+/* Draws a table view's rows as tracks along a time axis, with zoom and a cursor. */
 
 #include "libcore/base/clock.h"
 #include "tui/table_view.h"
@@ -25,6 +25,7 @@ struct timeline_view {
     struct time_span chosen; /* for the owner to set; it is marked unless it is empty */
     struct time_span shown;
     int64_t cursor_ns;
+    bool by_cpu;     /* the owner gives a track for each CPU, and not for each thread */
     int left, width; /* of the cells, in the last frame */
 };
 
@@ -37,13 +38,18 @@ int64_t timeline_time_at(const struct timeline_view *timeline, double cell);
 /* The cell that the cursor is in, and its time. */
 int timeline_cursor_cell(const struct timeline_view *timeline);
 struct time_span timeline_cursor_span(const struct timeline_view *timeline);
-/* Moves the cursor by so many cells, and with it the stretch that is shown if need be. */
+/* Moves the cursor by so many cells, and scrolls if need be. */
 void timeline_step(struct timeline_view *timeline, int cells);
-/* Puts it at a time, and brings that on the screen. */
+/* Puts the cursor at a time, and scrolls to it. */
 void timeline_reveal(struct timeline_view *timeline, int64_t time_ns);
 /* Shows a span with some room on either side. */
 void timeline_frame(struct timeline_view *timeline, struct time_span span);
-/* Moves it to a column of the screen. */
+/* Moves the cursor to a column of the screen. */
 void timeline_point(struct timeline_view *timeline, int column);
-/* Shows that many times as much, around the cursor. */
-void timeline_zoom(struct timeline_view *timeline, double factor);
+/* The range that a key chooses: '[' and ']' move an end to the cursor; any other, what is shown. */
+struct time_span timeline_range_after(const struct timeline_view *timeline, int key,
+                                      struct time_span range);
+
+/* For bindings. The first zooms in for '+' and out for any other key. */
+void timeline_zoom(struct view *view);
+void timeline_switch_tracks(struct view *view);

@@ -48,7 +48,7 @@ static void draw_key(struct canvas *canvas, const char *key, const char *label, 
 static void draw_footer(struct tui *tui, const struct view *view, struct canvas *canvas)
 {
     const int reserved = (int)strlen("  ? help  q quit");
-    if (tui->prompt.listener.heard) {
+    if (tui->prompt.listener.notify) {
         prompt_draw(&tui->prompt, canvas);
         return;
     }
@@ -87,9 +87,7 @@ static void draw(struct tui *tui, struct view *view)
     terminal_end_frame();
 }
 
-/*
- * Frames are drawn when the loop has nothing else to do, so those that cannot be sent are dropped.
- */
+/* A frame is drawn only when the loop is idle and the terminal is ready, so none piles up. */
 static void on_idle(void *context)
 {
     struct tui *tui = context;
@@ -124,7 +122,8 @@ static void take_input(struct tui *tui, struct view *view, struct input input)
 {
     tui->needs_frame = true;
     tui->message[0] = '\0';
-    if (tui->prompt.listener.heard) {
+    view->key = input.key;
+    if (tui->prompt.listener.notify) {
         prompt_take_key(&tui->prompt, input.key);
         return;
     }

@@ -31,5 +31,6 @@ struct view {
     const struct column_list *columns; /* for the help screen; may be NULL */
     const char *filter;                /* for the footer; may be NULL */
     struct tui *tui;                   /* set when it is pushed */
+    int key; /* the latest that it was given, for a function that is bound to several */
     bool paused;
 };

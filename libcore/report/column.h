@@ -11,7 +11,7 @@
 
 enum column_flag {
     COLUMN_OPTIONAL = 1 << 0,  /* in JSON, but in text only when asked for */
-    COLUMN_DISPLAY = 1 << 1,   /* a digest of other columns for people: never in JSON */
+    COLUMN_DISPLAY = 1 << 1,   /* sums up other columns for people: never in JSON */
     COLUMN_STRETCH = 1 << 2,   /* shrinks to `width` and grows into the room that is left */
     COLUMN_CUT_START = 1 << 3, /* loses its start, not its end, when too long: for paths */
     COLUMN_TREE = 1 << 4,      /* carries the indentation of a tree */
@@ -40,7 +40,15 @@ struct column {
         return __VA_ARGS__;                                                                        \
     }
 
-/* Empty room for the text that a getter makes, until the next use. */
+/* The same from a statement that appends to the buffer `text`. The column is COLUMN_UNSORTED. */
+#define TEXT_GETTER(name, ...)                                                                     \
+    GETTER(name, ({                                                                                \
+               struct buffer *text = getter_text();                                                \
+               __VA_ARGS__;                                                                        \
+               value_text(buffer_text(text));                                                      \
+           }))
+
+/* An empty buffer for a getter's text. All getters share it, so the text lasts until the next. */
 struct buffer *getter_text(void);
 
 /* All the columns that one kind of row has. */

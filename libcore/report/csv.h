@@ -1,7 +1,7 @@
 #pragma once
 
 /*
- * Comma-separated values with JSON's keys and numbers; an unknown value is an empty cell. Text is
+ * Writes rows as CSV, with JSON's keys and numbers; an unknown value is an empty cell. Text is
  * escaped as for a terminal, and gets a ' in front where a spreadsheet would take it for a formula.
  */
 

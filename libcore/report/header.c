@@ -39,10 +39,11 @@ void header_write_notes(struct buffer *out, const char *lines, size_t limit)
         header_write_field(out, "Note:", strsep(&rest, "\n"));
 }
 
-void header_write_notes_json(struct buffer *out, char *lines)
+void header_write_notes_json(struct buffer *out, const char *lines)
 {
+    AUTO_FREE char *notices = alloc_text(lines);
     json_open(out, "notes", '[');
-    for (const char *note; (note = strsep(&lines, "\n"));)
+    for (char *rest = notices, *note; (note = strsep(&rest, "\n"));)
         if (*note)
             json_value(out, NULL, value_text(note), UNIT_TEXT);
     json_close(out, ']');

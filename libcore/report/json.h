@@ -1,6 +1,6 @@
 #pragma once
 
-/* Writes JSON into a buffer, one value a line. Commas look after themselves. */
+/* Writes JSON into a buffer, one value a line. The commas are added automatically. */
 
 #include "libcore/report/table.h"
 

@@ -140,8 +140,11 @@ bool json_read_report(struct buffer *text, const struct json_report_reader *read
     if (!text_normalize_file(text))
         return fail(error, ERROR_FAILED, "it has NUL bytes, so it is no JSON in UTF-8");
     const char *start = buffer_text(text);
-    struct cursor cursor = {start, start, start + text->size, json_tokener_new_ex(MAX_DEPTH),
-                            error};
+    struct cursor cursor = {.start = start,
+                            .next = start,
+                            .end = start + text->size,
+                            .tokener = json_tokener_new_ex(MAX_DEPTH),
+                            .error = error};
     const bool succeeded = accept(&cursor, '\0') ? fail(error, ERROR_FAILED, "it is empty")
                                                  : read_object(&cursor, reader);
     if (cursor.tokener)

@@ -38,35 +38,36 @@ static bool always_fits(const struct column *column, size_t width)
 }
 
 /* A column that is being measured, with the last text seen in it, which is often the next too. */
-struct gauge {
+struct measured_column {
     size_t index, cells;
     const char *text;
 };
 
-static void measure_cell(struct layout *layout, struct gauge *gauge, const struct line *line)
+static void measure_cell(struct layout *layout, struct measured_column *measured,
+                         const struct line *line)
 {
-    const struct column *column = layout->columns.items[gauge->index];
+    const struct column *column = layout->columns.items[measured->index];
     const char *text = column_text(column, line->row->data, &layout->scratch);
-    if (text != gauge->text || text == layout->scratch.data || column->flags & COLUMN_UNSORTED)
-        gauge->cells = text_width(gauge->text = text);
-    const size_t cells = indent_of(layout, column, line) + gauge->cells;
-    size_t *width = &layout->widths[gauge->index];
+    if (text != measured->text || text == layout->scratch.data || column->flags & COLUMN_UNSORTED)
+        measured->cells = text_width(measured->text = text);
+    const size_t cells = indent_of(layout, column, line) + measured->cells;
+    size_t *width = &layout->widths[measured->index];
     *width = MAX(*width, MIN(cells, MAX_MEASURED_WIDTH));
 }
 
 /* Line by line, so that each row is fetched from memory once. */
 static void measure(struct layout *layout, const struct line *lines, size_t count, bool text_too)
 {
-    struct gauge gauges[MAX_COLUMNS];
-    size_t gauge_count = 0;
+    struct measured_column measured[MAX_COLUMNS];
+    size_t measured_count = 0;
     for (size_t i = 0; i < layout->columns.count; i++) {
         const struct column *column = layout->columns.items[i];
         if (!always_fits(column, layout->widths[i]) && (column->unit != UNIT_TEXT || text_too))
-            gauges[gauge_count++] = (struct gauge){i};
+            measured[measured_count++] = (struct measured_column){.index = i};
     }
     for (size_t line = 0; line < count; line++)
-        for (size_t i = 0; i < gauge_count; i++)
-            measure_cell(layout, &gauges[i], &lines[line]);
+        for (size_t i = 0; i < measured_count; i++)
+            measure_cell(layout, &measured[i], &lines[line]);
 }
 
 void layout_measure(struct layout *layout, const struct line *lines, size_t count)
@@ -90,12 +91,12 @@ static size_t total_width(const struct layout *layout)
 static void drop_one(struct layout *layout, const struct column *kept)
 {
     struct column_list *columns = &layout->columns;
-    size_t victim = columns->items[0] == kept;
+    size_t dropped = columns->items[0] == kept;
     for (size_t i = 0; i < columns->count; i++)
         if (columns->items[i] != kept &&
-            columns->items[i]->dispense >= columns->items[victim]->dispense)
-            victim = i;
-    for (size_t i = victim; i + 1 < columns->count; i++) {
+            columns->items[i]->dispense >= columns->items[dropped]->dispense)
+            dropped = i;
+    for (size_t i = dropped; i + 1 < columns->count; i++) {
         columns->items[i] = columns->items[i + 1];
         layout->widths[i] = layout->widths[i + 1];
     }
@@ -103,7 +104,7 @@ static void drop_one(struct layout *layout, const struct column *kept)
 }
 
 /* The last column that stretches gets what the roomy ones leave. */
-static void share_out(struct layout *layout, size_t spare)
+static void distribute_spare(struct layout *layout, size_t spare)
 {
     size_t *stretching = NULL;
     for (size_t i = 0; i < layout->columns.count; i++) {
@@ -137,7 +138,7 @@ void layout_fit(struct layout *layout, size_t width, const struct column *kept)
     if (total_width(layout) > width)
         layout->widths[0] = width;
     else
-        share_out(layout, width - total_width(layout));
+        distribute_spare(layout, width - total_width(layout));
 }
 
 static void write_indent(struct buffer *out, const struct line *line, size_t cells)

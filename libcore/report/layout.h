@@ -1,6 +1,6 @@
 #pragma once
 
-/* Columns side by side as lines of text: for a pipe, a terminal and the live view alike. */
+/* Lays out columns side by side as lines of text, for a pipe, a terminal and the live view. */
 
 #include "libcore/report/table.h"
 
@@ -22,7 +22,7 @@ void layout_free(struct layout *layout);
 
 /* Widens the columns to hold these lines. */
 void layout_measure(struct layout *layout, const struct line *lines, size_t count);
-/* The same for numbers only, which cannot be cut: text would make a live view's columns dance. */
+/* The same for numbers only, which cannot be cut. Text would resize a live view in each frame. */
 void layout_measure_numbers(struct layout *layout, const struct line *lines, size_t count);
 /* Drops and stretches columns to fill `width`. The column `kept`, if any, is dropped last. */
 void layout_fit(struct layout *layout, size_t width, const struct column *kept);

@@ -1,8 +1,10 @@
 #include "libcore/report/table.h"
 
+#include <assert.h>
+
 enum { SORT_KEYS = 2 };
 
-/* What the filter made of a row. */
+/* Why the filter keeps a row. */
 enum { MATCHES = 1 << 0, ABOVE_MATCH = 1 << 1, BELOW_MATCH = 1 << 2 };
 
 /* A row that passed the filter, with its sort values fetched once. */
@@ -19,7 +21,9 @@ void table_free(struct table *table)
 uint32_t table_add_child(struct table *table, uint32_t parent, const void *data, uint64_t key,
                          unsigned flags)
 {
-    vec_push(&table->rows, (struct row){data, key, parent, flags});
+    assert(parent == NO_PARENT || parent < table->rows.count);
+    vec_push(&table->rows,
+             (struct row){.data = data, .key = key, .parent = parent, .flags = flags});
     return (uint32_t)table->rows.count - 1;
 }
 
@@ -54,6 +58,15 @@ void listing_free(struct listing *listing)
     vec_free(&listing->lines);
 }
 
+size_t listing_parent(const struct listing *listing, size_t index)
+{
+    const struct line *lines = listing->lines.items;
+    size_t parent = index;
+    while (lines[index].depth && lines[parent].depth >= lines[index].depth)
+        parent--;
+    return parent;
+}
+
 static bool matches(const struct row *row, const struct query *query, struct buffer *scratch)
 {
     for (size_t i = 0; i < query->searched->count; i++)
@@ -62,25 +75,25 @@ static bool matches(const struct row *row, const struct query *query, struct buf
     return false;
 }
 
-/* A mark for each row, zero for those that the filter drops. */
+/* For each row, why it is kept; 0 if the filter drops it. */
 static uint8_t *apply_filter(const struct table *table, const struct query *query)
 {
     const struct row *rows = table->rows.items;
-    uint8_t *marks = alloc_zeroed(table->rows.count, 1);
+    uint8_t *reasons = alloc_zeroed(table->rows.count, 1);
     if (!query->filter || !*query->filter)
-        return memset(marks, MATCHES, table->rows.count);
+        return memset(reasons, MATCHES, table->rows.count);
 
     AUTO_BUFFER struct buffer scratch = {0};
     for (size_t i = 0; i < table->rows.count; i++) {
         if (matches(&rows[i], query, &scratch))
-            marks[i] |= MATCHES;
-        if (rows[i].parent != NO_PARENT && marks[rows[i].parent])
-            marks[i] |= BELOW_MATCH;
+            reasons[i] |= MATCHES;
+        if (rows[i].parent != NO_PARENT && reasons[rows[i].parent])
+            reasons[i] |= BELOW_MATCH;
     }
     for (size_t i = table->rows.count; i-- > 0;)
-        if (rows[i].parent != NO_PARENT && marks[i] & (MATCHES | ABOVE_MATCH))
-            marks[rows[i].parent] |= ABOVE_MATCH;
-    return marks;
+        if (rows[i].parent != NO_PARENT && reasons[i] & (MATCHES | ABOVE_MATCH))
+            reasons[rows[i].parent] |= ABOVE_MATCH;
+    return reasons;
 }
 
 /* Groups siblings, with the roots first since NO_PARENT + 1 is 0, and sorts each group. */
@@ -104,13 +117,13 @@ static int compare_entries(const void *left, const void *right, void *context)
 }
 
 static struct entry *sorted_entries(const struct table *table, const struct query *query,
-                                    const uint8_t *marks, size_t *count)
+                                    const uint8_t *reasons, size_t *count)
 {
     struct entry *entries = alloc_zeroed(table->rows.count, sizeof *entries);
     bool needs_sorting = query->sort[0].column;
     *count = 0;
     for (uint32_t i = 0; i < table->rows.count; i++) {
-        if (!marks[i])
+        if (!reasons[i])
             continue;
         const struct row *row = &table->rows.items[i];
         struct entry *entry = &entries[(*count)++];
@@ -125,16 +138,16 @@ static struct entry *sorted_entries(const struct table *table, const struct quer
     return entries;
 }
 
-static bool is_folded(const struct row *row, const struct query *query, uint8_t mark)
+static bool is_folded(const struct row *row, const struct query *query, uint8_t reason)
 {
     if (!query->folds)
         return false;
     const union map_value *choice = map_find(query->folds, row->key);
-    return choice ? choice->number : row->flags & ROW_FOLDED && !(mark & ABOVE_MATCH);
+    return choice ? choice->number : row->flags & ROW_FOLDED && !(reason & ABOVE_MATCH);
 }
 
 /* False, with a part of the listing made, if the table turns out to be a tree. */
-static bool list_as_it_is(const struct table *table, struct listing *listing)
+static bool list_unsorted(const struct table *table, struct listing *listing)
 {
     listing->lines.count = 0;
     listing->is_tree = false;
@@ -142,18 +155,18 @@ static bool list_as_it_is(const struct table *table, struct listing *listing)
     vec_each (row, &table->rows) {
         if (row->parent != NO_PARENT)
             return false;
-        vec_push(&listing->lines, (struct line){row});
+        vec_push(&listing->lines, (struct line){.row = row});
     }
     return true;
 }
 
 void table_query(const struct table *table, const struct query *query, struct listing *listing)
 {
-    if (!query->sort[0].column && !*(query->filter ?: "") && list_as_it_is(table, listing))
+    if (!query->sort[0].column && !*(query->filter ?: "") && list_unsorted(table, listing))
         return;
     size_t count;
-    AUTO_FREE uint8_t *marks = apply_filter(table, query);
-    AUTO_FREE struct entry *entries = sorted_entries(table, query, marks, &count);
+    AUTO_FREE uint8_t *reasons = apply_filter(table, query);
+    AUTO_FREE struct entry *entries = sorted_entries(table, query, reasons, &count);
 
     /* Where each row's children start in `entries`; 0, the place of a root, means none. */
     AUTO_FREE size_t *first_child = alloc_zeroed(table->rows.count, sizeof *first_child);
@@ -175,9 +188,10 @@ void table_query(const struct table *table, const struct query *query, struct li
             continue;
         }
         const uint32_t index = entries[position].index;
-        struct line line = {&table->rows.items[index], (uint32_t)path.count - 1,
+        struct line line = {.row = &table->rows.items[index],
+                            .depth = (uint32_t)path.count - 1,
                             .has_children = first_child[index]};
-        line.folded = line.has_children && is_folded(line.row, query, marks[index]);
+        line.folded = line.has_children && is_folded(line.row, query, reasons[index]);
         vec_push(&listing->lines, line);
         if (line.has_children && !line.folded) {
             vec_push(&path, first_child[index]);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Rows, flat or as a tree, and the query that sorts, filters and folds them. */
+/* A table holds rows, flat or as a tree. A query sorts, filters and folds them into a listing. */
 
 #include "libcore/base/map.h"
 #include "libcore/report/column.h"
@@ -67,6 +67,9 @@ struct listing {
 
 void listing_free(struct listing *listing);
 #define AUTO_LISTING CLEANUP(listing_free)
+
+/* The index of the line that a line is under, or its own for a root. */
+size_t listing_parent(const struct listing *listing, size_t index);
 
 /* Replaces the listing's contents. */
 void table_query(const struct table *table, const struct query *query, struct listing *listing);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A typed cell, and how it reads as text. */
+/* A value is one typed cell of a table, and may be absent. This formats and compares values. */
 
 #include "libcore/base/buffer.h"
 

@@ -153,11 +153,6 @@ static void reset(struct view *base)
     tui_message(base->tui, STYLE_PLAIN, "counting afresh");
 }
 
-static void destroy_text(struct text_view *view)
-{
-    free(view);
-}
-
 /* Shows the whole of a row, with what its columns cut or left out. */
 static void open_row(struct table_view *view, const void *data)
 {
@@ -178,10 +173,7 @@ static void open_row(struct table_view *view, const void *data)
         file_row_write_stack(&text, row, "\n  ", UNLIMITED_WIDTH);
         buffer_add_char(&text, '\n');
     }
-    struct text_view *details = alloc_bytes(sizeof *details);
-    text_view_init(details, "fsusage", destroy_text);
-    tui_push(view->view.tui, &details->view);
-    text_view_set(details, buffer_text(&text));
+    tui_push(view->view.tui, text_view_new("fsusage", buffer_text(&text)));
 }
 
 static void destroy_view(struct table_view *view)

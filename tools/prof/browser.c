@@ -147,18 +147,10 @@ static void next_page(struct view *view)
              (MIN(prof_browser_of(view)->page, PAGE_TIMELINE) + 1) % PAGE_AROUND);
 }
 
-#define PAGE_KEY(name, page)                                                                       \
-    static void name(struct view *view)                                                            \
-    {                                                                                              \
-        set_page(prof_browser_of(view), page);                                                     \
-    }
-
-PAGE_KEY(show_functions, PAGE_FUNCTIONS)
-PAGE_KEY(show_drill, PAGE_DRILL)
-PAGE_KEY(show_cpus, PAGE_CPUS)
-PAGE_KEY(show_calls, PAGE_CALLS)
-PAGE_KEY(show_flame, PAGE_FLAME)
-PAGE_KEY(show_timeline, PAGE_TIMELINE)
+static void show_page(struct view *view)
+{
+    set_page(prof_browser_of(view), (enum page)(view->key - '1'));
+}
 
 static void merge_threads(struct view *view)
 {
@@ -242,7 +234,7 @@ static void open_row(struct table_view *view, UNUSED const void *row)
 {
     const enum page page = prof_browser_of(&view->view)->page;
     if (page == PAGE_TIMELINE)
-        tracks_choose_shown(&view->view);
+        tracks_choose_range(&view->view);
     else if (view->listing.lines.items[view->selected].has_children)
         table_view_toggle_fold(view);
     else
@@ -254,12 +246,12 @@ static void open_row(struct table_view *view, UNUSED const void *row)
     {'t', NULL, "only this thread", tree_pick_thread},                               \
     {'p', NULL, "only this process", pick_process},                                  \
     {'o', NULL, "only this CPU", pick_cpu},                                          \
-    {'1', NULL, "the summary, by function unless --by says otherwise", show_functions}, \
-    {'2', NULL, "process, thread, module, function, line, instruction", show_drill}, \
-    {'3', NULL, "by CPU", show_cpus},                                                \
-    {'4', NULL, "the call tree", show_calls},                                        \
-    {'5', NULL, "the flame graph", show_flame},                                      \
-    {'6', NULL, "the timeline", show_timeline}
+    {'1', NULL, "the summary, by function unless --by says otherwise", show_page},   \
+    {'2', NULL, "process, thread, module, function, line, instruction", show_page},  \
+    {'3', NULL, "by CPU", show_page},                                                \
+    {'4', NULL, "the call tree", show_page},                                         \
+    {'5', NULL, "the flame graph", show_page},                                       \
+    {'6', NULL, "the timeline", show_page}
 /* clang-format on */
 
 static const struct binding bindings[] = {
@@ -275,11 +267,11 @@ static const struct binding bindings[] = {
 
 static const struct binding track_bindings[] = {
     {'\t', "page", "the next page", next_page},
-    {'+', "in", "zoom in at the cursor, which Left, Right and a click move", tracks_zoom_in},
-    {'-', "out", "zoom out", tracks_zoom_out},
-    {'[', "from", "the other pages show the time from here", tracks_begin_range},
-    {']', "to", "and up to here; Enter chooses all that is on the screen", tracks_end_range},
-    {'v', "CPUs", "a track for each CPU, or each thread", tracks_switch},
+    {'+', "in", "zoom in at the cursor, which Left, Right and a click move", timeline_zoom},
+    {'-', "out", "zoom out", timeline_zoom},
+    {'[', "from", "the other pages show the time from here", tracks_choose_range},
+    {']', "to", "and up to here; Enter chooses all that is on the screen", tracks_choose_range},
+    {'v', "CPUs", "a track for each CPU, or each thread", timeline_switch_tracks},
     {'u', "undo", "undo the last range or filter", tree_undo},
     {'U', NULL, "drop the range and all filters", tree_undo_all},
     COMMON_BINDINGS,
@@ -311,11 +303,11 @@ struct view *prof_browser_open(struct loaded_profile *loaded,
     struct prof_browser *screen =
         NEW(struct prof_browser, .browser.pick_other = pick_track, .loaded = loaded,
             .first_levels = view_options->levels, .centre = view_options->centre,
-            .merges_threads = view_options->merges_threads,
-            .tracks_cpus = levels_have(&view_options->levels, LEVEL_CPU));
+            .merges_threads = view_options->merges_threads);
     table_view_init(&screen->browser.table, &kind, &cost_node_schema);
     tree_browser_set_shape(&screen->browser, &view_options->shape);
     timeline_view_init(&screen->axis, &track_painter, loaded->log.length_ns);
+    screen->axis.by_cpu = levels_have(&view_options->levels, LEVEL_CPU);
     set_page(screen, view_options->centre        ? PAGE_AROUND
                      : view_options->is_timeline ? PAGE_TIMELINE
                      : view_options->is_tree     ? PAGE_CALLS

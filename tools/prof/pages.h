@@ -24,7 +24,7 @@ struct prof_browser {
     enum page page;
     struct levels first_levels;
     const struct function *centre;
-    bool merges_threads, tracks_cpus;
+    bool merges_threads;
 
     struct profile profile; /* kept until another range or split is asked for */
     struct sample_range range;
@@ -42,6 +42,4 @@ static inline struct prof_browser *prof_browser_of(struct view *view)
 /* The timeline's page. */
 extern const struct timeline_painter track_painter;
 void tracks_fill(struct prof_browser *screen);
-void tracks_zoom_in(struct view *view), tracks_zoom_out(struct view *view),
-    tracks_begin_range(struct view *view), tracks_end_range(struct view *view),
-    tracks_choose_shown(struct view *view), tracks_switch(struct view *view);
+void tracks_choose_range(struct view *view);

@@ -69,7 +69,7 @@ void tracks_fill(struct prof_browser *screen)
         screen->browser.table.placeholder = "Folded stacks and counted calls have no times.";
         return;
     }
-    screen->timeline = timeline_build(log, filter, screen->tracks_cpus);
+    screen->timeline = timeline_build(log, filter, screen->axis.by_cpu);
     screen->axis.chosen = (struct time_span){range->from_ns, range->to_ns
                                                                  ?: range->from_ns ? INT64_MAX
                                                                                    : 0};
@@ -78,48 +78,13 @@ void tracks_fill(struct prof_browser *screen)
                   hash_mix(track->kind, track->thread ? track->thread->number : track->cpu), 0);
 }
 
-void tracks_zoom_in(struct view *view)
-{
-    timeline_zoom(&prof_browser_of(view)->axis, 0.5);
-}
-
-void tracks_zoom_out(struct view *view)
-{
-    timeline_zoom(&prof_browser_of(view)->axis, 2);
-}
-
-static void choose(struct view *view, int64_t from_ns, int64_t to_ns)
+void tracks_choose_range(struct view *view)
 {
     struct prof_browser *screen = prof_browser_of(view);
     struct sample_range *range = &tree_browser_change(&screen->browser)->filter.range;
-    range->from_ns = from_ns;
-    range->to_ns = to_ns < screen->axis.length_ns ? to_ns : 0;
-    table_view_refill(table_view_of(view));
-}
-
-void tracks_begin_range(struct view *view)
-{
-    const int64_t from_ns = timeline_cursor_span(&prof_browser_of(view)->axis).from_ns;
-    const int64_t to_ns = tree_browser_of(view)->shape.filter.range.to_ns;
-    choose(view, from_ns, to_ns > from_ns ? to_ns : 0);
-}
-
-void tracks_end_range(struct view *view)
-{
-    const int64_t from_ns = tree_browser_of(view)->shape.filter.range.from_ns;
-    const int64_t to_ns = timeline_cursor_span(&prof_browser_of(view)->axis).to_ns;
-    choose(view, from_ns < to_ns ? from_ns : 0, to_ns);
-}
-
-void tracks_choose_shown(struct view *view)
-{
-    const struct time_span shown = prof_browser_of(view)->axis.shown;
-    choose(view, shown.from_ns, shown.to_ns);
-}
-
-void tracks_switch(struct view *view)
-{
-    prof_browser_of(view)->tracks_cpus ^= true;
-    table_view_of(view)->user_chose = false;
+    const struct time_span span = timeline_range_after(
+        &screen->axis, view->key, (struct time_span){range->from_ns, range->to_ns});
+    range->from_ns = span.from_ns;
+    range->to_ns = span.to_ns < screen->axis.length_ns ? span.to_ns : 0;
     table_view_refill(table_view_of(view));
 }

@@ -138,12 +138,15 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
         sched_tracks_draw_legend(canvas);
 }
 
-unsigned sched_page_after(unsigned page)
+unsigned sched_page_for(int key, unsigned page)
 {
-    size_t index = 0;
-    while (tabs[index].page != page)
-        index++;
-    return tabs[(index + 1) % COUNT_OF(tabs)].page;
+    size_t next = 0;
+    for (size_t i = 0; i < COUNT_OF(tabs); i++) {
+        if (tabs[i].key == key)
+            return tabs[i].page;
+        next = tabs[i].page == page ? (i + 1) % COUNT_OF(tabs) : next;
+    }
+    return tabs[next].page;
 }
 
 void sched_browser_turn(struct sched_browser *screen, unsigned page)

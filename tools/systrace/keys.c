@@ -20,7 +20,7 @@ static uint32_t selected_thread(const struct sched_browser *screen)
 {
     const void *row = table_view_selected(&screen->table);
     const struct slice *slice = selected_slice(screen);
-    if (row && screen->page == PAGE_TIMELINE && !screen->tracks_cpus)
+    if (row && screen->page == PAGE_TIMELINE && !screen->axis.by_cpu)
         return ((const struct sched_track *)row)->thread;
     if (row && screen->page == SECTION_THREADS)
         return ((const struct thread_tally *)row)->thread;
@@ -120,7 +120,7 @@ static void find_longest(struct view *view)
     find_next(screen);
 }
 
-static void hear_name(void *context, enum prompt_state state, const char *text)
+static void on_name_typed(void *context, enum prompt_state state, const char *text)
 {
     struct sched_browser *screen = context;
     if (state != PROMPT_ACCEPTED)
@@ -133,7 +133,7 @@ static void hear_name(void *context, enum prompt_state state, const char *text)
 static void ask_for_name(struct view *view)
 {
     tui_prompt(view->tui, "the longest (a call, a signpost, runnable, lock, ...): ", "",
-               (struct prompt_listener){hear_name, sched_browser_of(view)});
+               (struct prompt_listener){on_name_typed, sched_browser_of(view)});
 }
 
 /* Of the selected interval or call, or else of the selected thread over the range. */
@@ -162,25 +162,10 @@ static void set_range(struct view *view, struct time_span span)
     table_view_refill(&screen->table);
 }
 
-static void begin_range(struct view *view)
+static void choose_range(struct view *view)
 {
     const struct sched_browser *screen = sched_browser_of(view);
-    const int64_t from_ns = timeline_cursor_span(&screen->axis).from_ns,
-                  to_ns = screen->excerpt.span.to_ns;
-    set_range(view, (struct time_span){from_ns, to_ns > from_ns ? to_ns : NEVER_NS});
-}
-
-static void end_range(struct view *view)
-{
-    const struct sched_browser *screen = sched_browser_of(view);
-    const int64_t from_ns = screen->excerpt.span.from_ns,
-                  to_ns = timeline_cursor_span(&screen->axis).to_ns;
-    set_range(view, (struct time_span){from_ns < to_ns ? from_ns : 0, to_ns});
-}
-
-static void choose_shown(struct view *view)
-{
-    set_range(view, sched_browser_of(view)->axis.shown);
+    set_range(view, timeline_range_after(&screen->axis, view->key, screen->excerpt.span));
 }
 
 static void choose_selected(struct view *view)
@@ -208,46 +193,21 @@ static void choose_all(struct view *view)
     set_range(view, (struct time_span){0, NEVER_NS});
 }
 
-static void next_page(struct view *view)
+static void show_page(struct view *view)
 {
     struct sched_browser *screen = sched_browser_of(view);
-    const unsigned page = sched_page_after(screen->page);
+    const unsigned page = sched_page_for(view->key, screen->page);
     if (page == SECTION_CHAIN && !screen->path.thread)
         show_path(view);
     else
         sched_browser_turn(screen, page);
 }
 
-static void switch_tracks(struct view *view)
+static void zoom_all(struct view *view)
 {
-    sched_browser_of(view)->tracks_cpus ^= true;
-    table_view_of(view)->user_chose = false;
-    table_view_refill(table_view_of(view));
+    struct timeline_view *axis = &sched_browser_of(view)->axis;
+    timeline_frame(axis, (struct time_span){0, axis->length_ns});
 }
-
-#define KEY(name, ...)                                                                             \
-    static void name(struct view *view)                                                            \
-    {                                                                                              \
-        struct sched_browser *screen = sched_browser_of(view);                                     \
-        __VA_ARGS__;                                                                               \
-    }
-
-KEY(zoom_in, timeline_zoom(&screen->axis, 0.5))
-KEY(zoom_out, timeline_zoom(&screen->axis, 2))
-KEY(zoom_all, timeline_frame(&screen->axis, (struct time_span){0, screen->axis.length_ns}))
-KEY(step_on, sched_tracks_step(screen, 1))
-KEY(step_back, sched_tracks_step(screen, -1))
-KEY(show_timeline, sched_browser_turn(screen, PAGE_TIMELINE))
-KEY(show_events, sched_browser_turn(screen, PAGE_EVENTS))
-KEY(show_threads, sched_browser_turn(screen, SECTION_THREADS))
-KEY(show_histogram, sched_browser_turn(screen, SECTION_HISTOGRAM))
-KEY(show_delays, sched_browser_turn(screen, SECTION_DELAYS))
-KEY(show_calls, sched_browser_turn(screen, SECTION_CALLS))
-KEY(show_faults, sched_browser_turn(screen, SECTION_FAULTS))
-KEY(show_interrupts, sched_browser_turn(screen, SECTION_INTERRUPTS))
-KEY(show_locks, sched_browser_turn(screen, SECTION_LOCKS))
-KEY(show_signposts, sched_browser_turn(screen, SECTION_SIGNPOSTS))
-KEY(show_disks, sched_browser_turn(screen, SECTION_DISKS))
 
 /* clang-format off */
 #define COMMON_BINDINGS                                                                     \
@@ -258,18 +218,18 @@ KEY(show_disks, sched_browser_turn(screen, SECTION_DISKS))
     {'r', NULL, "make this event the range", choose_selected},                              \
     {'t', NULL, "only this thread", choose_thread},                                         \
     {'u', "all", "all of the time, and all threads", choose_all},                           \
-    {'\t', NULL, "the next page", next_page},                                               \
-    {'1', NULL, "the timeline", show_timeline},                                             \
-    {'2', NULL, "the events in the range", show_events},                                    \
-    {'3', NULL, "each thread's time", show_threads},                                        \
-    {'4', NULL, "a histogram of the waits for a CPU", show_histogram},                      \
-    {'5', NULL, "the longest of those, and what ran instead", show_delays},                 \
-    {'6', NULL, "system calls", show_calls},                                                \
-    {'7', NULL, "page faults", show_faults},                                                \
-    {'8', NULL, "interrupts", show_interrupts},                                             \
-    {'9', NULL, "locks", show_locks},                                                       \
-    {'0', NULL, "signposts", show_signposts},                                               \
-    {'d', NULL, "disk requests", show_disks}
+    {'\t', NULL, "the next page", show_page},                                               \
+    {'1', NULL, "the timeline", show_page},                                                 \
+    {'2', NULL, "the events in the range", show_page},                                      \
+    {'3', NULL, "each thread's time", show_page},                                           \
+    {'4', NULL, "a histogram of the waits for a CPU", show_page},                           \
+    {'5', NULL, "the longest of those, and what ran instead", show_page},                   \
+    {'6', NULL, "system calls", show_page},                                                 \
+    {'7', NULL, "page faults", show_page},                                                  \
+    {'8', NULL, "interrupts", show_page},                                                   \
+    {'9', NULL, "locks", show_page},                                                        \
+    {'0', NULL, "signposts", show_page},                                                    \
+    {'d', NULL, "disk requests", show_page}
 /* clang-format on */
 
 static const struct binding table_bindings[] = {
@@ -280,15 +240,16 @@ static const struct binding table_bindings[] = {
 };
 
 static const struct binding track_bindings[] = {
-    {'+', "in", "zoom in at the cursor, which Left, Right and a click move", zoom_in},
-    {'-', "out", "zoom out", zoom_out},
+    {'+', "in", "zoom in at the cursor, which Left, Right and a click move", timeline_zoom},
+    {'-', "out", "zoom out", timeline_zoom},
     {'z', NULL, "zoom out all the way", zoom_all},
-    {'n', "next", "select the track's next event; Enter shows its details and stack", step_on},
-    {'N', NULL, "and its previous one", step_back},
-    {'v', "CPUs", "a track for each CPU, or each thread", switch_tracks},
-    {'[', NULL, "the other pages show the time from here", begin_range},
-    {']', NULL, "and up to here", end_range},
-    {'=', NULL, "they show the time that is on the screen", choose_shown},
+    {'n', "next", "select the track's next event; Enter shows its details and stack",
+     sched_tracks_step},
+    {'N', NULL, "and its previous one", sched_tracks_step},
+    {'v', "CPUs", "a track for each CPU, or each thread", timeline_switch_tracks},
+    {'[', NULL, "the other pages show the time from here", choose_range},
+    {']', NULL, "and up to here", choose_range},
+    {'=', NULL, "they show the time that is on the screen", choose_range},
     COMMON_BINDINGS,
     {0},
 };

@@ -27,7 +27,6 @@ struct sched_browser {
 
     struct timeline_view axis;
     VEC(struct sched_track) tracks;
-    bool tracks_cpus;
     /* It stays selected while the cursor and the track do. */
     const struct slice *chosen;
     int64_t chosen_ns;
@@ -42,7 +41,8 @@ static inline struct sched_browser *sched_browser_of(struct view *view)
 }
 
 void sched_browser_turn(struct sched_browser *screen, unsigned page);
-unsigned sched_page_after(unsigned page);
+/* The page of a tab's key; for any other key, the one after `page`. */
+unsigned sched_page_for(int key, unsigned page);
 
 const struct binding *sched_bindings_of(unsigned page);
 void sched_open_row(struct table_view *view, const void *row);
@@ -58,5 +58,5 @@ const struct slice *sched_tracks_selected(const struct sched_browser *screen);
 void sched_tracks_go_to(struct sched_browser *screen, const struct slice *slice, int64_t time_ns);
 /* The same, and zooms to fit it. */
 void sched_tracks_frame(struct sched_browser *screen, const struct slice *slice);
-/* Selects the next or the previous one in the track. */
-void sched_tracks_step(struct sched_browser *screen, int step);
+/* Selects the track's next slice for the key 'n', and otherwise its previous one. */
+void sched_tracks_step(struct view *view);

@@ -148,7 +148,7 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
         paint_track(&screen->axis, lines[i].row->data, cells + i * (size_t)screen->axis.width);
     if (!selected)
         return;
-    if (screen->tracks_cpus) {
+    if (screen->axis.by_cpu) {
         thread_describe(description, trace, selected->thread);
         buffer_add_text(description, ": ");
     }
@@ -180,9 +180,9 @@ void sched_tracks_fill(struct sched_browser *screen)
     screen->tracks.count = 0;
     screen->axis.chosen =
         span.from_ns || span.to_ns < trace->length_ns ? span : (struct time_span){0};
-    for (uint32_t i = 0; screen->tracks_cpus && i < trace->cpus.count; i++)
+    for (uint32_t i = 0; screen->axis.by_cpu && i < trace->cpus.count; i++)
         vec_push(&screen->tracks, (struct sched_track){trace, &trace->cpus.items[i], .cpu = i});
-    for (uint32_t i = 1; !screen->tracks_cpus && i < trace->threads.count; i++)
+    for (uint32_t i = 1; !screen->axis.by_cpu && i < trace->threads.count; i++)
         if (screen->excerpt.picked[i])
             vec_push(&screen->tracks,
                      (struct sched_track){trace, trace_index_thread(trace, i)->lane, i});
@@ -203,7 +203,7 @@ void sched_tracks_go_to(struct sched_browser *screen, const struct slice *slice,
 {
     const struct trace_index *trace = screen->excerpt.trace;
     const struct lane *own = trace_index_thread(trace, slice->thread)->lane;
-    screen->tracks_cpus = !own;
+    screen->axis.by_cpu = !own;
     if (own && !screen->excerpt.picked[slice->thread]) {
         screen->excerpt.picked[slice->thread] = true;
         screen->has_summary = false;
@@ -220,8 +220,10 @@ void sched_tracks_frame(struct sched_browser *screen, const struct slice *slice)
     sched_tracks_go_to(screen, slice, slice->start_ns);
 }
 
-void sched_tracks_step(struct sched_browser *screen, int step)
+void sched_tracks_step(struct view *view)
 {
+    struct sched_browser *screen = sched_browser_of(view);
+    const int step = view->key == 'n' ? 1 : -1;
     const struct sched_track *track = table_view_selected(&screen->table);
     const struct trace_index *trace = screen->excerpt.trace;
     if (!track)
