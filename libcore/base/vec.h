@@ -67,3 +67,16 @@ static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_
     *capacity = MAX(wanted, *capacity * 2);
     return alloc_resize(items, *capacity, item_size);
 }
+
+/* Frees a local vector at the end of its block. That works because `items` is its first member. */
+#define AUTO_VEC AUTO_FREE
+
+/* Whether a condition on `item`, a pointer, holds for any of the items. */
+#define vec_any(item, vec, condition)                                                              \
+    ({                                                                                             \
+        bool found_ = false;                                                                       \
+        vec_each (item, vec)                                                                       \
+            if ((found_ = (condition)))                                                            \
+                break;                                                                             \
+        found_;                                                                                    \
+    })
