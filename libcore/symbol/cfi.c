@@ -91,10 +91,7 @@ bool cfi_rule_needs_fp(const struct cfi_rule *rule, const struct abi *abi)
 
 bool cfi_rule_saves(const struct cfi_rule *rule, unsigned number)
 {
-    vec_each (expression, &rule->saved)
-        if (expression->register_number == number)
-            return true;
-    return false;
+    return vec_any(expression, &rule->saved, expression->register_number == number);
 }
 
 static enum expression_result follow(const struct cfi_rule *rule, struct expression expression,

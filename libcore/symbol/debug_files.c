@@ -31,9 +31,8 @@ static bool is_usable(const char *build_id)
 
 void debug_files_list_paths(const struct image *image, const char *path, struct buffer *paths)
 {
-    GElf_Shdr header;
     GElf_Word checksum;
-    if (image_section(image, ".debug_line", &header))
+    if (image_section(image, ".debug_line").handle)
         return;
     if (is_usable(image_build_id(image))) {
         add_build_id_path(paths, SYSTEM_DIRECTORY, image_build_id(image));
@@ -91,9 +90,8 @@ struct image *debug_files_open(const char *path, const char *build_id)
 static struct image *open_with_symbols(const char *path, const char *build_id)
 {
     struct image *image = debug_files_open(path, build_id);
-    GElf_Shdr header;
-    if (!image || image_section(image, ".symtab", &header) ||
-        image_section(image, ".debug_line", &header))
+    if (!image || image_section(image, ".symtab").handle ||
+        image_section(image, ".debug_line").handle)
         return image;
     image_close(image);
     return NULL;
@@ -162,8 +160,7 @@ struct image *debug_files_find(const struct debug_search *search, const char *bu
 
 struct image *debug_files_open_mini(const struct image *image)
 {
-    GElf_Shdr header;
-    Elf_Scn *section = image_section(image, ".gnu_debugdata", &header);
+    Elf_Scn *section = image_section(image, ".gnu_debugdata").handle;
     const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
     lzma_stream stream = LZMA_STREAM_INIT;
     if (!data || !data->d_buf || lzma_stream_decoder(&stream, MAX_MINI_SIZE, 0) != LZMA_OK)

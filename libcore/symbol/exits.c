@@ -37,12 +37,9 @@ static bool decode(const struct image *image, struct code_extent extent, bool is
     AUTO_FREE char *bytes = alloc_bytes(MIN(extent.size, (uint64_t)MAX_FUNCTION_SIZE) + 1);
     const size_t size =
         extent.size <= MAX_FUNCTION_SIZE ? image_read(image, extent.start, bytes, extent.size) : 0;
-    return size && disassemble(list,
-                               &(struct function_code){.machine = image_machine(image),
-
-                                                       .bytes = bytes,
-                                                       .size = size},
-                               extent.start, is_att);
+    const struct function_code code = {
+        .machine = image_machine(image), .bytes = bytes, .size = size};
+    return size && disassemble(list, &code, extent.start, is_att);
 }
 
 static bool is_probeable(const struct image *image, uint64_t offset)
@@ -56,13 +53,12 @@ static bool is_probeable(const struct image *image, uint64_t offset)
 
 const char *exits_check_entry(const struct image *image, uint64_t offset)
 {
-    instruction_list list = {0};
+    AUTO_VEC instruction_list list = {0};
     const struct code_extent first = {offset, is_arm(image) ? 4 : LONGEST_INSTRUCTION};
     if (image_layout(image)->word_size != sizeof(void *))
         return "it is 32-bit code";
     const bool is_sound = is_probeable(image, offset) && decode(image, first, false, &list) &&
                           !(list.items->traits & TRAIT_UNKNOWN);
-    vec_free(&list);
     return is_sound ? NULL : "its first instruction cannot be probed safely";
 }
 
@@ -88,20 +84,16 @@ static bool is_inside(const struct decoding *decoding, uint64_t offset)
     return false;
 }
 
-static void add_exit(const struct decoding *decoding, enum leave leave,
-                     const struct instruction *instruction)
+static void add_computed_jump(const struct decoding *decoding, const struct instruction *jump)
 {
-    instruction_list again = {0};
-    const bool is_computed =
-        leave == LEAVE_COMPUTED &&
-        decode(decoding->image, (struct code_extent){instruction->offset, instruction->size}, true,
-               &again);
+    AUTO_VEC instruction_list again = {0};
     const char *operand =
-        is_computed ? strrchr(again.items->text, is_arm(decoding->image) ? ' ' : '*') : NULL;
+        decode(decoding->image, (struct code_extent){jump->offset, jump->size}, true, &again)
+            ? strrchr(again.items->text, is_arm(decoding->image) ? ' ' : '*')
+            : NULL;
     struct function_exit *exit =
-        vec_push(&decoding->exits->items, (struct function_exit){leave, instruction->offset});
+        vec_push(&decoding->exits->items, (struct function_exit){LEAVE_COMPUTED, jump->offset});
     text_copy(exit->operand, sizeof exit->operand, operand ? operand + 1 : "");
-    vec_free(&again);
 }
 
 /* The address of an operand that is relative to the instruction pointer, or 0. */
@@ -123,7 +115,7 @@ static uint64_t operand_address(const struct image *image, const struct instruct
 static uint64_t pointer_of_stub(const struct image *image, uint64_t stub)
 {
     enum { STUB_SIZE = 16 };
-    instruction_list list = {0};
+    AUTO_VEC instruction_list list = {0};
     uint64_t address = 0;
     decode(image, (struct code_extent){stub, STUB_SIZE}, false, &list);
     vec_each (instruction, &list) {
@@ -133,7 +125,6 @@ static uint64_t pointer_of_stub(const struct image *image, uint64_t stub)
         if (instruction->traits & TRAIT_JUMPS)
             break;
     }
-    vec_free(&list);
     return address;
 }
 
@@ -210,7 +201,7 @@ static const char *take_jump(struct decoding *decoding, const instruction_list *
     if (operand_address(decoding->image, jump))
         add_jump(decoding, jump, operand_address(decoding->image, jump));
     else
-        add_exit(decoding, LEAVE_COMPUTED, jump);
+        add_computed_jump(decoding, jump);
     return NULL;
 }
 
@@ -265,7 +256,8 @@ static const char *take_part(struct decoding *decoding, size_t index, instructio
         if (obstacle || (returns && decoding->needs_no_return[index]))
             return obstacle ?: "it has a conditional tail call";
         if (returns)
-            add_exit(decoding, LEAVE_RETURN, instruction);
+            vec_push(&decoding->exits->items,
+                     (struct function_exit){LEAVE_RETURN, instruction->offset});
     }
     if (has_data_inside(decoding, list))
         return "it may have data among its instructions";
@@ -277,13 +269,12 @@ const char *exits_find(struct function_exits *exits, struct image *image,
 {
     struct decoding decoding = {
         .exits = exits, .image = image, .symbols = symbols, .parts = {function}, .part_count = 1};
-    instruction_list list = {0};
+    AUTO_VEC instruction_list list = {0};
     const char *obstacle = NULL;
     for (size_t i = 0; i < decoding.part_count && !obstacle; i++) {
         list.count = 0;
         obstacle = take_part(&decoding, i, &list);
     }
-    vec_free(&list);
     vec_each (exit, &exits->items)
         if (!obstacle && (exit->leave ? !is_probeable(image, exit->offset)
                                       : exits_check_entry(image, exit->offset) != NULL))

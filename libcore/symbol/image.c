@@ -169,16 +169,22 @@ bool image_code_offset(const struct image *image, uint64_t file_offset, uint64_t
     return false;
 }
 
-bool image_file_offset(const struct image *image, uint64_t offset, uint64_t *file_offset)
+/* How many bytes a segment has in the file from this frame offset on, and where. */
+static uint64_t bytes_in_file(const struct image *image, uint64_t offset, uint64_t *file_offset)
 {
     for (size_t i = 0; i < image->layout.count; i++) {
         const struct segment *segment = &image->layout.segments[i];
         const uint64_t inside = image_base(image) + offset - segment->address;
         *file_offset = segment->file_offset + inside;
         if (inside < segment->file_size)
-            return true;
+            return segment->file_size - inside;
     }
-    return false;
+    return 0;
+}
+
+bool image_file_offset(const struct image *image, uint64_t offset, uint64_t *file_offset)
+{
+    return bytes_in_file(image, offset, file_offset);
 }
 
 size_t image_count_mappings(const struct image *image, uint64_t file_offset, bool are_writable)
@@ -196,42 +202,43 @@ size_t image_count_mappings(const struct image *image, uint64_t file_offset, boo
 
 size_t image_read(const struct image *image, uint64_t offset, void *out, size_t size)
 {
-    for (size_t i = 0; i < image->layout.count; i++) {
-        const struct segment *segment = &image->layout.segments[i];
-        const uint64_t inside = image_base(image) + offset - segment->address;
-        if (inside < segment->file_size) {
-            const ssize_t length = pread(image->fd, out, MIN(size, segment->file_size - inside),
-                                         (off_t)(segment->file_offset + inside));
-            return (size_t)MAX(length, 0);
-        }
-    }
-    return 0;
+    uint64_t file_offset;
+    const uint64_t room = bytes_in_file(image, offset, &file_offset);
+    return room ? (size_t)MAX(pread(image->fd, out, MIN(size, room), (off_t)file_offset), 0) : 0;
 }
 
-Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header)
+bool image_next_section(const struct image *image, struct elf_section *section)
 {
-    size_t names;
-    if (elf_getshdrstrndx(image->elf, &names) < 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-        const char *found =
-            gelf_getshdr(section, header) ? elf_strptr(image->elf, names, header->sh_name) : NULL;
-        if (found && strcmp(found, name) == 0 && header->sh_type != SHT_NOBITS)
-            return section;
+    size_t names = 0;
+    elf_getshdrstrndx(image->elf, &names);
+    while ((section->handle = elf_nextscn(image->elf, section->handle))) {
+        if (gelf_getshdr(section->handle, &section->header)) {
+            section->name = elf_strptr(image->elf, names, section->header.sh_name) ?: "";
+            return true;
+        }
     }
-    return NULL;
+    return false;
+}
+
+struct elf_section image_section(const struct image *image, const char *name)
+{
+    struct elf_section section = {0};
+    while (image_next_section(image, &section) &&
+           (strcmp(section.name, name) != 0 || section.header.sh_type == SHT_NOBITS))
+        continue;
+    return section;
 }
 
 static bool find_dynamic(const struct image *image, const char *name, bool is_defined,
                          uint64_t *offset)
 {
-    GElf_Shdr header;
     GElf_Sym symbol;
-    Elf_Scn *section = image_section(image, ".dynsym", &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    const struct elf_section section = image_section(image, ".dynsym");
+    Elf_Data *data = elf_getdata(section.handle, NULL);
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         if ((symbol.st_shndx != SHN_UNDEF) == is_defined &&
-            strcmp(elf_strptr(image->elf, header.sh_link, symbol.st_name) ?: "", name) == 0) {
+            strcmp(elf_strptr(image->elf, section.header.sh_link, symbol.st_name) ?: "", name) ==
+                0) {
             *offset = symbol.st_value - image_base(image);
             return true;
         }
@@ -263,21 +270,15 @@ bool image_loader(const struct image *image, char *path, size_t capacity)
 bool image_is_static_musl(const struct image *image)
 {
     GElf_Ehdr file;
-    GElf_Shdr header;
     return !image->layout.has_loader && gelf_getehdr(image->elf, &file) && file.e_entry &&
-           image_section(image, ".init", &header) &&
-           !image_section(image, ".note.ABI-tag", &header) &&
-           !image_section(image, ".gnu.version", &header);
+           image_section(image, ".init").handle && !image_section(image, ".note.ABI-tag").handle &&
+           !image_section(image, ".gnu.version").handle;
 }
 
 bool image_is_of_go(const struct image *image)
 {
-    size_t names = 0;
-    GElf_Shdr header;
-    elf_getshdrstrndx(image->elf, &names);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-        if (gelf_getshdr(section, &header) &&
-            strcmp(elf_strptr(image->elf, names, header.sh_name) ?: "", ".go.buildinfo") == 0)
+    for (struct elf_section section = {0}; image_next_section(image, &section);)
+        if (strcmp(section.name, ".go.buildinfo") == 0)
             return true;
     return false;
 }
@@ -285,15 +286,13 @@ bool image_is_of_go(const struct image *image)
 /* Thread-local bss has addresses, but takes no room there. */
 const char *image_section_at(const struct image *image, uint64_t offset)
 {
-    size_t names;
-    GElf_Shdr header;
-    if (elf_getshdrstrndx(image->elf, &names) < 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
-            !(header.sh_flags & SHF_TLS && header.sh_type == SHT_NOBITS) &&
-            image_base(image) + offset - header.sh_addr < header.sh_size)
-            return elf_strptr(image->elf, names, header.sh_name);
+    for (struct elf_section section = {0}; image_next_section(image, &section);) {
+        const GElf_Shdr *header = &section.header;
+        if (header->sh_flags & SHF_ALLOC &&
+            !(header->sh_flags & SHF_TLS && header->sh_type == SHT_NOBITS) &&
+            image_base(image) + offset - header->sh_addr < header->sh_size)
+            return *section.name ? section.name : NULL;
+    }
     return NULL;
 }
 
@@ -320,10 +319,9 @@ static uint64_t unpacked_size(const struct image *image, const GElf_Shdr *header
 static bool has_plausible_sections(const struct image *image)
 {
     uint64_t total = 0;
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-        if (gelf_getshdr(section, &header) && !(header.sh_flags & SHF_ALLOC) &&
-            __builtin_add_overflow(total, unpacked_size(image, &header), &total))
+    for (struct elf_section section = {0}; image_next_section(image, &section);)
+        if (!(section.header.sh_flags & SHF_ALLOC) &&
+            __builtin_add_overflow(total, unpacked_size(image, &section.header), &total))
             return false;
     return is_plausible_size(image->fd, total);
 }
@@ -331,17 +329,11 @@ static bool has_plausible_sections(const struct image *image)
 /* libdw before 0.189 reads on past a table whose last string does not end. These are our copies. */
 static void end_strings(const struct image *image)
 {
-    size_t names;
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; elf_getshdrstrndx(image->elf, &names) == 0 &&
-                                  (section = elf_nextscn(image->elf, section));) {
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(image->elf, names, header.sh_name) : NULL;
-        const Elf_Data *data =
-            name && (strstr(name, "debug_str") || strstr(name, "debug_line_str")) &&
-                    !strstr(name, "offsets")
-                ? elf_getdata(section, NULL)
-                : NULL;
+    for (struct elf_section section = {0}; image_next_section(image, &section);) {
+        const char *name = section.name;
+        const bool has_strings = (strstr(name, "debug_str") || strstr(name, "debug_line_str")) &&
+                                 !strstr(name, "offsets");
+        const Elf_Data *data = has_strings ? elf_getdata(section.handle, NULL) : NULL;
         if (data && data->d_buf && data->d_size)
             ((char *)data->d_buf)[data->d_size - 1] = '\0';
     }
@@ -359,10 +351,9 @@ Dwarf *image_dwarf(struct image *image)
 Dwarf_Frame *image_frame(struct image *image, uint64_t offset)
 {
     if (!image->tried_tables) {
-        GElf_Shdr header;
         image->tried_tables = true;
         image->eh_frame = dwarf_getcfi_elf(image->elf);
-        if (image_section(image, ".debug_frame", &header))
+        if (image_section(image, ".debug_frame").handle)
             image->debug_frame = dwarf_getcfi(image_dwarf(image));
     }
     Dwarf_Frame *frame;
@@ -376,10 +367,8 @@ Dwarf_Frame *image_frame(struct image *image, uint64_t offset)
 unsigned image_machine(const struct image *image)
 {
     GElf_Ehdr file;
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
-            header.sh_type == SHT_NOBITS)
+    for (struct elf_section section = {0}; image_next_section(image, &section);)
+        if (section.header.sh_flags & SHF_EXECINSTR && section.header.sh_type == SHT_NOBITS)
             return EM_NONE;
     return gelf_getehdr(image->elf, &file) ? file.e_machine : EM_NONE;
 }
@@ -396,9 +385,8 @@ int code_extent_compare(const void *left, const void *right)
  */
 static void read_functions(struct image *image)
 {
-    GElf_Shdr header;
-    Elf_Scn *section = image_section(image, ".eh_frame", &header);
-    Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+    const struct elf_section section = image_section(image, ".eh_frame");
+    Elf_Data *data = section.handle ? elf_rawdata(section.handle, NULL) : NULL;
     const unsigned char *identity = (const unsigned char *)elf_getident(image->elf, NULL);
     Dwarf_CFI_Entry entry;
     struct {
@@ -411,7 +399,7 @@ static void read_functions(struct image *image)
             continue;
         memcpy(&range, entry.fde.start, sizeof range);
         const uint64_t address =
-            header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
+            section.header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
         vec_push(&image->functions,
                  (struct code_extent){
                      address + (uint64_t)(int64_t)range.distance - image_base(image), range.size});

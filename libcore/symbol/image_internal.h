@@ -7,8 +7,15 @@
 
 #include "libcore/symbol/image.h"
 
-/* NULL where there is none. */
-Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header);
+struct elf_section {
+    Elf_Scn *handle; /* NULL before the first, and if there is no such section */
+    GElf_Shdr header;
+    const char *name;
+};
+
+bool image_next_section(const struct image *image, struct elf_section *section);
+/* Finds a section that has contents in the file. */
+struct elf_section image_section(const struct image *image, const char *name);
 Elf *image_elf(const struct image *image);
 Dwarf *image_dwarf(struct image *image);
 

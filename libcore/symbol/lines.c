@@ -70,8 +70,7 @@ static bool open_shared(struct line_table *table, Dwarf *dwarf)
 
 struct line_table *line_table_open(struct image *image)
 {
-    GElf_Shdr header;
-    Dwarf *dwarf = image_section(image, ".debug_line", &header) ? image_dwarf(image) : NULL;
+    Dwarf *dwarf = image_section(image, ".debug_line").handle ? image_dwarf(image) : NULL;
     if (!dwarf)
         return NULL;
     struct line_table *table = alloc_zeroed(1, sizeof *table);

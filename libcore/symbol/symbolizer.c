@@ -202,9 +202,9 @@ static const char *path_of(struct symbolizer *symbolizer, const struct source_li
 }
 
 static struct source_location *new_location(struct symbolizer *symbolizer,
-                                            struct source_location location)
+                                            const struct function *function)
 {
-    return *vec_push(&symbolizer->kept, alloc_copy(&location, sizeof location));
+    return *vec_push(&symbolizer->kept, NEW(struct source_location, .function = function));
 }
 
 static struct source_location *location_in_file(struct symbolizer *symbolizer,
@@ -214,17 +214,16 @@ static struct source_location *location_in_file(struct symbolizer *symbolizer,
     const size_t count =
         module->lines ? line_table_find(module->lines, image_base(module->image) + offset, lines)
                       : 0;
-    struct source_location *location = new_location(
-        symbolizer, (struct source_location){.function = function_at(symbolizer, module, offset),
-                                             .file = path_of(symbolizer, lines),
-                                             .line = lines[0].line});
-    for (size_t i = 1; i < count; i++)
-        location = new_location(
-            symbolizer, (struct source_location){
-                            .function = function_named(symbolizer, module, lines[i].function, true),
-                            .file = path_of(symbolizer, &lines[i]),
-                            .line = lines[i].line,
-                            .outer = location});
+    struct source_location *location = NULL;
+    for (size_t i = 0; i < MAX(count, 1U); i++) {
+        const struct source_location *outer = location;
+        location =
+            new_location(symbolizer, i ? function_named(symbolizer, module, lines[i].function, true)
+                                       : function_at(symbolizer, module, offset));
+        location->file = path_of(symbolizer, &lines[i]);
+        location->line = lines[i].line;
+        location->outer = outer;
+    }
     return location;
 }
 
@@ -235,9 +234,7 @@ static struct source_location *location_in_module(struct symbolizer *symbolizer,
         module->image ? NULL : map_get(&symbolizer->jit_maps, (uint64_t)module->module.pid);
     const char *name =
         map ? name_list_find(&map->names, module->module.load_address + offset) : NULL;
-    return name ? new_location(symbolizer,
-                               (struct source_location){
-                                   .function = function_named(symbolizer, module, name, false)})
+    return name ? new_location(symbolizer, function_named(symbolizer, module, name, false))
                 : location_in_file(symbolizer, module, offset);
 }
 
@@ -269,9 +266,8 @@ static const struct source_location *name_frame(void *context, struct frame fram
                    ?: (slot->pointer = location_in_module(symbolizer, module, frame.offset));
     const char *name = frame.module == MODULE_KERNEL ? kernel_name(symbolizer, frame.offset)
                                                      : symbolizer->labels.items[frame.offset];
-    return slot->pointer = new_location(
-               symbolizer, (struct source_location){
-                               .function = function_named(symbolizer, module, name, false)});
+    return slot->pointer =
+               new_location(symbolizer, function_named(symbolizer, module, name, false));
 }
 
 static void forget_renamed(struct symbolizer *symbolizer, struct named_module *module,

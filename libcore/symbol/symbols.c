@@ -14,15 +14,15 @@ void symbol_table_free(struct symbol_table *table)
     intern_free(&table->names);
 }
 
-static void add_section(struct symbol_table *table, const struct image *image, Elf_Scn *section,
-                        const GElf_Shdr *header, uint64_t base)
+static void add_section(struct symbol_table *table, const struct image *image,
+                        const struct elf_section *section, uint64_t base)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
+    Elf_Data *data = elf_getdata(section->handle, NULL);
     const size_t strings = table->strings.count;
     GElf_Shdr names;
     GElf_Sym symbol;
     if (!data || strings > UINT8_MAX ||
-        !gelf_getshdr(elf_getscn(image_elf(image), header->sh_link), &names) ||
+        !gelf_getshdr(elf_getscn(image_elf(image), section->header.sh_link), &names) ||
         names.sh_type != SHT_STRTAB)
         return;
     vec_push(&table->strings, (struct string_table){.fd = image_fd(image),
@@ -37,7 +37,6 @@ static void add_section(struct symbol_table *table, const struct image *image, E
             vec_push(&table->symbols,
                      (struct symbol){.offset = symbol.st_value - base,
                                      .size = symbol.st_size,
-
                                      .local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
                                      .strings = (uint8_t)strings,
                                      .is_indirect = type == STT_GNU_IFUNC,
@@ -93,12 +92,9 @@ static int compare_offsets(const void *left, const void *right)
 
 void symbol_table_add(struct symbol_table *table, const struct image *image, uint64_t base)
 {
-    Elf *elf = image_elf(image);
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-            add_section(table, image, section, &header, base);
+    for (struct elf_section section = {0}; image_next_section(image, &section);)
+        if (section.header.sh_type == SHT_SYMTAB || section.header.sh_type == SHT_DYNSYM)
+            add_section(table, image, &section, base);
     table->searches = 0;
 }
 

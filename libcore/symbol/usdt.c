@@ -31,12 +31,13 @@ static bool has_nop(const struct image *image, uint64_t offset)
 static void add_probe(const struct image *image, struct bytes note, usdt_list *probes)
 {
     const struct image_layout *layout = image_layout(image);
-    GElf_Shdr marker;
+    const struct elf_section marker = image_section(image, ".stapsdt.base");
     const uint64_t address = take_word(&note, layout->word_size);
     const uint64_t marker_address = take_word(&note, layout->word_size);
     const uint64_t semaphore = take_word(&note, layout->word_size);
-    const bool has_marker = marker_address && image_section(image, ".stapsdt.base", &marker);
-    const uint64_t shift = (has_marker ? marker.sh_addr - marker_address : 0) - image_base(image);
+    const bool has_marker = marker_address && marker.handle;
+    const uint64_t shift =
+        (has_marker ? marker.header.sh_addr - marker_address : 0) - image_base(image);
     struct usdt_probe probe = {.provider = take_text(&note), .offset = address + shift};
     probe.name = take_text(&note);
     probe.arguments = take_text(&note);
@@ -49,10 +50,8 @@ static void add_probe(const struct image *image, struct bytes note, usdt_list *p
 void usdt_read(const struct image *image, usdt_list *probes)
 {
     static const char owner[] = "stapsdt";
-    GElf_Shdr header;
     GElf_Nhdr note;
-    Elf_Scn *section = image_section(image, ".note.stapsdt", &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    Elf_Data *data = elf_getdata(image_section(image, ".note.stapsdt").handle, NULL);
     for (size_t at = 0, name, contents;
          data && (at = gelf_getnote(data, at, &note, &name, &contents));) {
         const char *bytes = data->d_buf;
