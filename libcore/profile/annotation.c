@@ -30,9 +30,10 @@ void annotation_free(struct annotation *annotation)
 }
 
 /* The function's own file comes first. */
-static int order_lines(const struct annotation *annotation, const struct annotated_line *a,
-                       const struct annotated_line *b)
+static int compare_lines(const void *left, const void *right, void *context)
 {
+    const struct annotation *annotation = context;
+    const struct annotated_line *a = left, *b = right;
     const char *own =
         location_outermost(annotation->disassembly->instructions.items[0].location)->file;
     const int order = a->file == b->file ? 0 : strcmp(a->file, b->file);
@@ -41,12 +42,7 @@ static int order_lines(const struct annotation *annotation, const struct annotat
     return own ? COMPARE(strcmp(a->file, own) != 0, strcmp(b->file, own) != 0) ?: order : order;
 }
 
-static int compare_lines(const void *left, const void *right, void *annotation)
-{
-    return order_lines(annotation, left, right);
-}
-
-static struct annotated_line *find_line(const struct annotation *annotation,
+static struct annotated_line *find_line(struct annotation *annotation,
                                         const struct source_location *location)
 {
     struct annotated_line *lines = annotation->lines.items,
@@ -54,15 +50,15 @@ static struct annotated_line *find_line(const struct annotation *annotation,
     if (!location->file)
         return NULL;
     const size_t index =
-        vec_partition(&annotation->lines, i, order_lines(annotation, &lines[i], &wanted) < 0);
-    return index < annotation->lines.count && order_lines(annotation, &lines[index], &wanted) == 0
+        vec_partition(&annotation->lines, i, compare_lines(&lines[i], &wanted, annotation) < 0);
+    return index < annotation->lines.count && !compare_lines(&lines[index], &wanted, annotation)
                ? &lines[index]
                : NULL;
 }
 
 static void list_lines(struct annotation *annotation)
 {
-    VEC(struct annotated_line) lines = {0};
+    AUTO_VEC VEC(struct annotated_line) lines = {0};
     AUTO_MAP struct map index = {0};
     const struct cost nothing = {.scale = &annotation->scale};
     vec_each (instruction, &annotation->disassembly->instructions)
@@ -86,12 +82,11 @@ static void list_lines(struct annotation *annotation)
                     (struct annotated_line){.cost = nothing, .file = line->file, .line = number});
         vec_push(&annotation->lines, *line);
     }
-    vec_free(&lines);
 }
 
 static void draw_loops(struct annotation *annotation)
 {
-    loop_list loops = loops_find(&annotation->disassembly->instructions);
+    AUTO_VEC loop_list loops = loops_find(&annotation->disassembly->instructions);
     unsigned width = 0;
     vec_each (loop, &loops)
         width = MAX(width, loop->level + 1);
@@ -106,7 +101,6 @@ static void draw_loops(struct annotation *annotation)
             row->loop_depth++;
         }
     }
-    vec_free(&loops);
 }
 
 static void add_step(struct annotation *annotation, const struct profile_entry *entry,

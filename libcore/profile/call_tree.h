@@ -72,6 +72,11 @@ static inline const struct function *call_node_function(const struct call_node *
     return level_is_code(node->level) ? node->location->function : NULL;
 }
 
+static inline const struct module *call_node_module(const struct call_node *node)
+{
+    return node->location ? node->location->function->module : NULL;
+}
+
 /* Zero is an empty tree. It borrows the namer's locations. */
 struct call_tree {
     VEC(struct call_node) nodes;

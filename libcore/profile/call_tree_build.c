@@ -16,10 +16,7 @@ const char *const level_names[] = {[LEVEL_CPU] = "cpu",
 
 bool levels_have(const struct levels *levels, enum level level)
 {
-    for (size_t i = 0; i < levels->count; i++)
-        if (levels->items[i] == level)
-            return true;
-    return false;
+    return vec_any(item, levels, *item == level);
 }
 
 bool levels_parse(struct levels *levels, const char *text, struct error *error)
@@ -211,11 +208,6 @@ struct call_tree call_tree_by_calls(const struct profile_source *source, bool in
     return end(&builder);
 }
 
-static uint64_t module_identity(const struct module *module)
-{
-    return module ? hash_bytes(module->path, strlen(module->path)) : 0;
-}
-
 uint64_t function_name_identity(const struct function *function)
 {
     const char *name = function->name ?: function->module->path;
@@ -242,6 +234,7 @@ static uint64_t identify(const struct builder *builder, struct call_node *node,
     const struct profile_thread *threads = builder->source->profile->threads.items;
     const struct profile_thread *thread = &threads[builder->cursor.entry->thread];
     const struct source_location *location = step->location;
+    const struct module *module = location->function->module;
     if (level_is_code(node->level) || (node->level == LEVEL_MODULE && !node->location))
         node->location = location;
     switch (node->level) {
@@ -254,7 +247,7 @@ static uint64_t identify(const struct builder *builder, struct call_node *node,
         node->thread = thread;
         return thread->number;
     case LEVEL_MODULE:
-        return module_identity(location->function->module);
+        return module ? hash_bytes(module->path, strlen(module->path)) : 0;
     case LEVEL_FUNCTION:
         return builder->source->goes_by_name ? function_name_identity(location->function)
                                              : (uintptr_t)location->function;

@@ -1,5 +1,7 @@
 #include "libcore/profile/loops.h"
 
+#include "libcore/base/vec_index.h"
+
 /* One budget for all the searches in a function keeps the time linear. */
 enum { STEPS_FOR_EACH_INSTRUCTION = 256 };
 
@@ -41,9 +43,10 @@ static int compare_lengths(const void *left, const void *right)
 
 static loop_list find_all(const instruction_list *list)
 {
-    loop_list jumps = {0}, loops = {0};
+    AUTO_VEC loop_list jumps = {0};
+    loop_list loops = {0};
     AUTO_FREE size_t *reached = alloc_zeroed(list->count + 1, sizeof *reached);
-    AUTO_FREE size_t *loop_at = alloc_zeroed(list->count, sizeof *loop_at);
+    AUTO_MAP struct map by_first = {0};
     size_t steps = list->count * STEPS_FOR_EACH_INSTRUCTION;
     for (size_t i = 0; i < list->count; i++)
         if (target_of(list, &list->items[i]) <= i)
@@ -54,15 +57,9 @@ static loop_list find_all(const instruction_list *list)
         if (jump->last - jump->first > steps)
             break;
         steps -= jump->last - jump->first;
-        if (!is_loop(list, jump, reached))
-            continue;
-        if (!loop_at[jump->first] || !loops.items) {
-            vec_push(&loops, *jump);
-            loop_at[jump->first] = loops.count;
-        }
-        loops.items[loop_at[jump->first] - 1].last = jump->last;
+        if (is_loop(list, jump, reached))
+            vec_find_or_add(&loops, &by_first, jump->first, *jump)->last = jump->last;
     }
-    vec_free(&jumps);
     return loops;
 }
 

@@ -123,8 +123,9 @@ static void take_mark(struct sample_log *log, const struct event *event)
     }
 }
 
-void sample_log_take(struct sample_log *log, const struct event *event)
+void sample_log_take(void *context, const struct event *event)
 {
+    struct sample_log *log = context;
     bool is_sound = true;
     named_stacks_take(&log->stacks, event);
     if (event->kind == EVENT_TIMED_SAMPLE)
@@ -139,16 +140,6 @@ void sample_log_take(struct sample_log *log, const struct event *event)
         take_mark(log, event);
     if (!is_sound)
         log->fault = "holds numbers that make no sense";
-}
-
-static void take(void *log, const struct event *event)
-{
-    sample_log_take(log, event);
-}
-
-struct event_sink sample_log_sink(struct sample_log *log)
-{
-    return (struct event_sink){take, log};
 }
 
 int64_t sample_log_begin_ns(const struct sample_log *log, const struct logged_sample *sample)
@@ -183,7 +174,7 @@ struct profile sample_log_profile(const struct sample_log *log, struct sample_ra
     struct profile profile = {.borrowed = &log->stacks.list,
                               .started_ns = log->started_ns,
                               .elapsed_ns = MAX(MIN(to_ns, log->length_ns) - range.from_ns, 0)};
-    VEC(struct profile_entry) entries = {0};
+    AUTO_VEC VEC(struct profile_entry) entries = {0};
     AUTO_MAP struct map index = {0};
     vec_each (thread, &log->threads)
         vec_push(&profile.threads, *thread)->process_name = log->threads.items[thread->leader].name;
@@ -206,6 +197,5 @@ struct profile sample_log_profile(const struct sample_log *log, struct sample_ra
         profile_add_entry(&profile, entry);
     vec_each (loss, &log->losses)
         profile.lost += loss->time_ns >= range.from_ns && loss->time_ns < to_ns ? loss->count : 0;
-    vec_free(&entries);
     return profile;
 }

@@ -49,8 +49,7 @@ struct sample_log {
 
 void sample_log_init(struct sample_log *log);
 void sample_log_free(struct sample_log *log);
-void sample_log_take(struct sample_log *log, const struct event *event);
-struct event_sink sample_log_sink(struct sample_log *log);
+void sample_log_take(void *log, const struct event *event);
 
 /* The start of the interval that a sample stands for. */
 int64_t sample_log_begin_ns(const struct sample_log *log, const struct logged_sample *sample);

@@ -12,7 +12,6 @@ void thread_groups_free(struct thread_groups *groups)
 {
     vec_free(&groups->items);
     free(groups->index_by_thread);
-    groups->index_by_thread = NULL;
 }
 
 static struct thread_summary *summarize_threads(struct stack_cursor *cursor)
@@ -48,7 +47,7 @@ static int compare_interest(const void *left, const void *right)
 /* Those that join the rest are left in place, with a count of 0. */
 static void pool_the_rest(struct thread_groups *groups, size_t thread_count, size_t limit)
 {
-    VEC(struct thread_group *) order = {0};
+    AUTO_VEC VEC(struct thread_group *) order = {0};
     vec_each (group, &groups->items)
         vec_push(&order, group);
     vec_sort(&order, compare_interest);
@@ -63,7 +62,6 @@ static void pool_the_rest(struct thread_groups *groups, size_t thread_count, siz
     for (size_t i = 0; i < thread_count; i++)
         if (!groups->items.items[groups->index_by_thread[i]].count)
             groups->index_by_thread[i] = (uint32_t)(rest - groups->items.items);
-    vec_free(&order);
 }
 
 struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum merging merging,

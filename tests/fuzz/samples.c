@@ -72,7 +72,7 @@ void fuzz_samples(struct buffer *input)
     struct record record;
     sample_log_init(&log);
     while (!log.fault && recording_take_record(&bytes, &record) &&
-           event_read(&reader, &record, sample_log_sink(&log)))
+           event_read(&reader, &record, (struct event_sink){sample_log_take, &log}))
         continue;
     show(&log, input->size);
 }

@@ -52,7 +52,8 @@ static struct event random_sample(struct frame *frames, int64_t time_ns)
 static void fill_at_random(struct sample_log *log)
 {
     struct symbolizer *symbolizer = with_labels();
-    struct stack_interner *interner = stack_interner_new(symbolizer, sample_log_sink(log));
+    struct stack_interner *interner =
+        stack_interner_new(symbolizer, (struct event_sink){sample_log_take, log});
     struct frame frames[LABELS];
     begin(log);
     for (int64_t i = 10; i < 1000; i++) {
@@ -149,7 +150,8 @@ TEST(a_window_forgets_old_samples_and_ended_threads_but_not_names)
     assert_int_equal(window.start_ns, 99 * SECOND_NS);
 
     struct symbolizer *symbolizer = with_labels();
-    struct stack_interner *interner = stack_interner_new(symbolizer, sample_log_sink(&log));
+    struct stack_interner *interner =
+        stack_interner_new(symbolizer, (struct event_sink){sample_log_take, &log});
     begin(&log);
     window_replay(&window, (struct event_sink){take_into_interner, interner});
     stack_interner_free(interner);

@@ -55,7 +55,7 @@ const char *tree_node_label(const void *node)
 
 void tree_node_describe(struct buffer *out, const struct call_node *node)
 {
-    const struct module *module = node->location ? node->location->function->module : NULL;
+    const struct module *module = call_node_module(node);
     buffer_printf(out, ", %.1f%%  %s", cost_percent(&node->cost, node->cost.total),
                   call_node_label(node));
     if (module)
@@ -92,7 +92,7 @@ struct tree_pick tree_browser_pick(const struct tree_browser *browser)
     if (!node)
         return browser->pick_other ? browser->pick_other(browser) : (struct tree_pick){0};
     return (struct tree_pick){.function = call_node_function(node),
-                              .module = node->location ? node->location->function->module : NULL,
+                              .module = call_node_module(node),
                               .thread = node->thread};
 }
 

@@ -164,13 +164,8 @@ static bool show_as_profile(struct run *run, const struct probe_command *command
     send_profile(report, (struct event_sink){loaded_profile_take, loaded});
     if (command->is_live)
         return run_show(run, call_view_open(report, loaded));
-    CLEANUP(profile_free)
-    struct profile profile = sample_log_profile(&loaded->log, shape.filter.range, false);
-    export_write(
-        &run->out,
-        &(struct prof_report){.log = &loaded->log,
-                              .source = loaded_profile_source(loaded, &profile, &shape.filter)},
-        command->format, &shape, false);
+    const struct prof_report profile = loaded_profile_select(loaded, &shape.filter, false);
+    export_write(&run->out, &profile, command->format, &shape, false);
     print_omissions(report->set);
     return true;
 }

@@ -6,8 +6,6 @@
 #include <unistd.h>
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/sampler/report/sample_report.h"
-#include "libcore/profile/report/report.h"
 #include "libcore/report/header.h"
 #include "libcore/report/json.h"
 #include "tools/prof/code_screen.h"
@@ -116,30 +114,21 @@ static bool list_hints(struct run *run, struct loaded_profile *loaded,
                         "%s has no function of x86 or aarch64 code that can be found", program);
 }
 
-static bool annotate_program(struct run *run, struct loaded_profile *loaded, const char *path)
+static bool annotate_program(struct run *run, struct loaded_profile *loaded,
+                             const struct prof_report *report, const char *path)
 {
-    const struct profile nothing = {0};
-    const struct prof_report report = {.log = &loaded->log,
-                                       .source = loaded_profile_source(loaded, &nothing, &filter),
-
-                                       .width = run_width(run),
-                                       .is_json = is_json};
-    extent_list functions = {0};
+    AUTO_VEC extent_list functions = {0};
     if (is_live && !wanted.count)
         return fail(&run->error, ERROR_USAGE,
                     "which function? Without --live, the hints name some");
-    bool succeeded = loaded_profile_open_program(loaded, path, &functions, &run->error);
-    if (succeeded && wanted.count) {
-        const struct function *function = loaded_profile_find_function(loaded, &functions, &wanted);
-        succeeded = function
-                        ? show_function(run, loaded, &report, function, path)
-                        : fail(&run->error, ERROR_FAILED, "%s has no function '%s'; nm lists them",
-                               path, wanted.items[0]);
-    } else if (succeeded) {
-        succeeded = list_hints(run, loaded, &report, &functions, path);
-    }
-    vec_free(&functions);
-    return succeeded;
+    if (!loaded_profile_open_program(loaded, path, &functions, &run->error))
+        return false;
+    if (!wanted.count)
+        return list_hints(run, loaded, report, &functions, path);
+    const struct function *function = loaded_profile_find_function(loaded, &functions, &wanted);
+    return function ? show_function(run, loaded, report, function, path)
+                    : fail(&run->error, ERROR_FAILED, "%s has no function '%s'; nm lists them",
+                           path, wanted.items[0]);
 }
 
 static bool annotate(struct run *run)
@@ -152,18 +141,15 @@ static bool annotate(struct run *run)
         (run->line.operand_count == 2 &&
          !option_pattern(run->line.operands[1], &wanted, &run->error)))
         return false;
-    if (is_program(path))
-        return annotate_program(run, loaded, path);
-    if (!load_profile(run, loaded, path) || !check_range(&filter, &loaded->log, &run->error))
+    const bool is_of_program = is_program(path);
+    if (!is_of_program && !load_profile(run, loaded, path, filter.range))
         return false;
 
-    CLEANUP(profile_free)
-    struct profile profile = sample_log_profile(&loaded->log, filter.range, false);
-    const struct prof_report report = {.log = &loaded->log,
-                                       .source = loaded_profile_source(loaded, &profile, &filter),
-
-                                       .width = run_width(run),
-                                       .is_json = is_json};
+    struct prof_report report = loaded_profile_select(loaded, &filter, false);
+    report.width = run_width(run);
+    report.is_json = is_json;
+    if (is_of_program)
+        return annotate_program(run, loaded, &report, path);
     const struct function *function = profile_heaviest_function(&report.source, &wanted, true);
     if (!function)
         return wanted.count

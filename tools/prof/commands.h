@@ -11,8 +11,12 @@
 extern const struct tool record_command, stat_command, list_command, report_command, export_command,
     annotate_command, diff_command, symbolicate_command;
 
-/* Reads a recording or folded stacks, and adds names if there are places to look for them. */
-bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path);
+/*
+ * Reads a recording or folded stacks, and adds names if there are places to look for them. Fails if
+ * the range leaves nothing.
+ */
+bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path,
+                  struct sample_range range);
 /* As run_redirect(), unless that would overwrite the input. */
 bool redirect_apart(struct run *run, const char *output_path, const char *input_path);
 /* The first operand, or the usual recording. NULL if there are more than `most`. */
@@ -20,10 +24,6 @@ const char *file_operand(struct run *run, size_t most);
 
 option_parser option_cpu; /* int64_t, plus 1 */
 option_parser option_syntax, option_remapping;
-
-/* Fails if the filter's time range leaves nothing. */
-bool check_range(const struct stack_filter *filter, const struct sample_log *log,
-                 struct error *error);
 
 /* clang-format off */
 #define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "sample a cgroup and the cgroups below it"}

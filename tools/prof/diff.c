@@ -1,6 +1,5 @@
 /* prof diff: what got slower or faster. */
 
-#include "libcore/profile/report/report.h"
 #include "tools/prof/commands.h"
 
 static struct loaded_profile_options load_options;
@@ -27,64 +26,50 @@ static const struct tool_option options[] = {
     {0},
 };
 
-struct side {
-    struct loaded_profile *loaded;
-    struct profile profile;
-    struct call_tree tree;
-};
-
-static void side_free(struct side *side)
+static void print_warnings(struct run *run, const struct loaded_profile *loaded, const char *path)
 {
-    call_tree_free(&side->tree);
-    profile_free(&side->profile);
-    loaded_profile_free(side->loaded);
-}
-
-static void print_warnings(struct run *run, const struct side *side, const char *path)
-{
-    const struct sample_log *log = &side->loaded->log;
-    const double lost = (double)side->profile.lost;
-    const double missing =
-        100 - prof_reached_percent(log) + 100 * lost / MAX(lost + (double)side->profile.samples, 1);
+    const struct sample_log *log = &loaded->log;
+    const double lost = (double)loaded->profile.lost;
+    const double missing = 100 - prof_reached_percent(log) +
+                           100 * lost / MAX(lost + (double)loaded->profile.samples, 1);
     AUTO_BUFFER struct buffer notes = {0};
     prof_list_notes(&notes, log);
     for (char *rest = buffer_text(&notes), *note;
-         !side->loaded->is_cut && (note = strsep(&rest, "\n")) && *note;)
+         !loaded->is_cut && (note = strsep(&rest, "\n")) && *note;)
         run_notice("%s: %s", path, note);
     if (lost > 0)
         run_notice("%s has lost samples, and so looks faster than it was", path);
-    if (limit >= 0 && (side->loaded->is_cut || missing > MAX(limit, 1))) {
+    if (limit >= 0 && (loaded->is_cut || missing > MAX(limit, 1))) {
         run_notice("too much of %s is missing to tell whether anything rose by %g%%", path, limit);
         run->status = 1;
     }
 }
 
-static bool read_side(struct run *run, struct side *side, const char *path)
+static bool read_side(struct run *run, struct loaded_profile *loaded, const char *path,
+                      struct call_tree *tree)
 {
-    if (!load_profile(run, side->loaded, path) ||
-        !check_range(&shape.filter, &side->loaded->log, &run->error))
+    if (!load_profile(run, loaded, path, shape.filter.range))
         return false;
-    side->profile = sample_log_profile(&side->loaded->log, shape.filter.range, false);
-    struct profile_source source =
-        loaded_profile_source(side->loaded, &side->profile, &shape.filter);
+    struct profile_source source = loaded_profile_select(loaded, &shape.filter, false).source;
     source.goes_by_name = true;
-    side->tree =
-        call_tree_by_levels(&source, &(struct levels){.items = {LEVEL_FUNCTION}, .count = 1});
-    print_warnings(run, side, path);
-    return side->tree.nodes.count ||
+    *tree = call_tree_by_levels(&source, &(struct levels){.items = {LEVEL_FUNCTION}, .count = 1});
+    print_warnings(run, loaded, path);
+    return tree->nodes.count ||
            fail(&run->error, ERROR_FAILED, "%s has no sample to compare", path);
 }
 
 static bool compare(struct run *run)
 {
-    CLEANUP(side_free) struct side before = {.loaded = loaded_profile_new(&load_options)};
-    CLEANUP(side_free) struct side after = {.loaded = loaded_profile_new(&load_options)};
+    AUTO_LOADED_PROFILE struct loaded_profile *earlier = loaded_profile_new(&load_options);
+    AUTO_LOADED_PROFILE struct loaded_profile *later = loaded_profile_new(&load_options);
+    AUTO_CALL_TREE struct call_tree before = {0};
+    AUTO_CALL_TREE struct call_tree after = {0};
     CLEANUP(comparison_free) struct comparison comparison = {0};
     if (run->line.operand_count != 2 || run->line.command)
         return fail(&run->error, ERROR_USAGE, "give two files, the earlier first; see --help");
-    if (!read_side(run, &before, run->line.operands[0]) ||
-        !read_side(run, &after, run->line.operands[1]) ||
-        !comparison_build(&comparison, &before.tree, &after.tree, by_shares, &run->error))
+    if (!read_side(run, earlier, run->line.operands[0], &before) ||
+        !read_side(run, later, run->line.operands[1], &after) ||
+        !comparison_build(&comparison, &before, &after, by_shares, &run->error))
         return false;
     comparison_write(&run->out, &comparison, limit, run_width(run), is_json);
     const struct difference *regression =

@@ -107,7 +107,21 @@ static void read_all(struct loading *loading)
         error_set(&loading->error, ERROR_FAILED, "interrupted before %s was read", loading->name);
 }
 
-bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path)
+static bool check_range(struct sample_range range, const struct sample_log *log,
+                        struct error *error)
+{
+    if (range.to_ns && range.to_ns <= range.from_ns)
+        return fail(error, ERROR_USAGE, "--to has to be later than --from");
+    if (!log->started_ns && (range.from_ns || range.to_ns || range.cpu))
+        return fail(error, ERROR_FAILED,
+                    "counted calls and folded stacks have no times or CPUs; give a recording");
+    return range.from_ns <= log->length_ns ||
+           fail(error, ERROR_FAILED, "the recording ends at %.3f s; give an earlier --from",
+                clock_seconds(log->length_ns));
+}
+
+bool load_profile(struct run *run, struct loaded_profile *loaded, const char *path,
+                  struct sample_range range)
 {
     const struct debug_search *search = &loaded->options->search;
     struct loading loading = {
@@ -134,7 +148,7 @@ bool load_profile(struct run *run, struct loaded_profile *loaded, const char *pa
     run->error = loading.error;
     if (!loading.error.kind && !loaded->copy.take && (search->paths.count || search->asks_servers))
         loaded_profile_add_names(loaded);
-    return !loading.error.kind;
+    return !loading.error.kind && check_range(range, &loaded->log, &run->error);
 }
 
 bool redirect_apart(struct run *run, const char *output_path, const char *input_path)
@@ -174,18 +188,4 @@ bool option_remapping(const char *text, void *value, struct error *error)
     vec_push((pattern_list *)value, text);
     return strchr(text, '=') ||
            fail(error, ERROR_USAGE, "'%s' is not OLD=NEW, like /build=/home/me/src", text);
-}
-
-bool check_range(const struct stack_filter *filter, const struct sample_log *log,
-                 struct error *error)
-{
-    const struct sample_range *range = &filter->range;
-    if (range->to_ns && range->to_ns <= range->from_ns)
-        return fail(error, ERROR_USAGE, "--to has to be later than --from");
-    if (!log->started_ns && (range->from_ns || range->to_ns || range->cpu))
-        return fail(error, ERROR_FAILED,
-                    "counted calls and folded stacks have no times or CPUs; give a recording");
-    return range->from_ns <= log->length_ns ||
-           fail(error, ERROR_FAILED, "the recording ends at %.3f s; give an earlier --from",
-                clock_seconds(log->length_ns));
 }

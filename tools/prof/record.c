@@ -40,12 +40,11 @@ static void send_setup(const struct recording_writer *writer, struct event_sink 
     event_send(sink, (struct event){EVENT_SETUP, .setup = &setup});
 }
 
-static const struct recording_writer_kind recording_writer_kind = {.stream_type =
-                                                                       STREAM_TIMED_SAMPLES,
-                                                                   .noun = "sample",
-                                                                   .count = count_samples,
-                                                                   .introduce = send_setup};
-static struct recording_writer writer = {&recording_writer_kind};
+static const struct recording_writer_kind samples_kind = {.stream_type = STREAM_TIMED_SAMPLES,
+                                                          .noun = "sample",
+                                                          .count = count_samples,
+                                                          .introduce = send_setup};
+static struct recording_writer writer = {&samples_kind};
 
 static bool parse_event(const char *text, UNUSED void *value, struct error *error)
 {

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "libcore/profile/report/report.h"
 #include "tools/common/export.h"
 #include "tools/prof/browser.h"
 #include "tools/prof/commands.h"
@@ -102,21 +101,18 @@ static bool show(struct run *run, enum format usual_format)
     view_options.levels = view_options.levels.count
                               ? view_options.levels
                               : (struct levels){.items = {LEVEL_FUNCTION}, .count = 1};
-    if (!path || !redirect_apart(run, output_path, path) || !load_profile(run, loaded, path) ||
-        !check_range(filter, &loaded->log, &run->error))
+    if (!path || !redirect_apart(run, output_path, path) ||
+        !load_profile(run, loaded, path, filter->range))
         return false;
     if (view_options.is_timeline && !loaded->log.started_ns)
         return fail(&run->error, ERROR_FAILED,
                     "counted calls and folded stacks have no times; give a recording");
 
-    CLEANUP(profile_free)
-    struct profile profile = sample_log_profile(&loaded->log, filter->range,
-                                                levels_have(&view_options.levels, LEVEL_CPU));
-    const struct prof_report report = {.log = &loaded->log,
-                                       .source = loaded_profile_source(loaded, &profile, filter),
-                                       .prune_percent = view_options.shape.prune_percent,
-                                       .width = run_width(run),
-                                       .is_json = format == FORMAT_JSON};
+    struct prof_report report =
+        loaded_profile_select(loaded, filter, levels_have(&view_options.levels, LEVEL_CPU));
+    report.prune_percent = view_options.shape.prune_percent;
+    report.width = run_width(run);
+    report.is_json = format == FORMAT_JSON;
     if (centre.count &&
         !(view_options.centre = profile_heaviest_function(&report.source, &centre, false)))
         return fail(&run->error, ERROR_FAILED,
@@ -127,9 +123,9 @@ static bool show(struct run *run, enum format usual_format)
         export_write(&run->out, &report, format, &view_options.shape, has_long_names);
     else
         write_page(&run->out, &report);
-    if (format_is_export(format) && profile.lost)
+    if (format_is_export(format) && loaded->profile.lost)
         run_notice("%" PRIu64 " perf records were lost, which this format cannot say",
-                   profile.lost);
+                   loaded->profile.lost);
     return true;
 }
 

@@ -23,7 +23,7 @@ static bool symbolicate(struct run *run)
         return false;
     loaded->copy = recorder_sink(recorder);
     bool succeeded =
-        load_profile(run, loaded, path) &&
+        load_profile(run, loaded, path, (struct sample_range){0}) &&
         (loaded->log.source ||
          fail(&run->error, ERROR_FAILED, "folded stacks have no build ids; give a recording")) &&
         (!run->status || fail(&run->error, ERROR_FAILED, "%s is left as it was", path));

@@ -55,7 +55,7 @@ void disassembly_send(struct location_sender *sender, struct event_sink sink, st
                       struct frame start, struct function_code code)
 {
     struct disassembly disassembly;
-    VEC(struct code_row) rows = {0};
+    AUTO_VEC VEC(struct code_row) rows = {0};
     build(&disassembly, namer, start, &code, false, 0);
     vec_each (instruction, &disassembly.instructions) {
         const struct code_row row = {.offset = (int64_t)instruction->offset,
@@ -70,16 +70,4 @@ void disassembly_send(struct location_sender *sender, struct event_sink sink, st
     if (rows.count && start.offset < INT64_MAX - MAX_FUNCTION_SIZE)
         event_send(sink, (struct event){EVENT_CODE, .code = &code});
     vec_free(&disassembly.instructions);
-    vec_free(&rows);
-}
-
-size_t disassembly_send_from_file(struct location_sender *sender, struct event_sink sink,
-                                  struct symbolizer *symbolizer, struct frame frame)
-{
-    AUTO_BUFFER struct buffer bytes = {0};
-    struct function_code code;
-    if (!symbolizer_read_function(symbolizer, &frame, &code, &bytes))
-        return 0;
-    disassembly_send(sender, sink, symbolizer_namer(symbolizer), frame, code);
-    return code.size;
 }

@@ -24,6 +24,3 @@ bool disassembly_of_log(struct disassembly *disassembly, const struct sample_log
 /* Sends EVENT_CODE, after working out the rows for code that starts at a frame. */
 void disassembly_send(struct location_sender *sender, struct event_sink sink, struct namer namer,
                       struct frame start, struct function_code code);
-/* The same for the function that contains a frame. Returns its size, or 0. */
-size_t disassembly_send_from_file(struct location_sender *sender, struct event_sink sink,
-                                  struct symbolizer *symbolizer, struct frame frame);

@@ -24,8 +24,10 @@ static void free_disassembly(void *disassembly)
     free(disassembly);
 }
 
-void loaded_profile_free(struct loaded_profile *loaded)
+void loaded_profile_free(struct loaded_profile **pointer)
 {
+    struct loaded_profile *loaded = *pointer;
+    profile_free(&loaded->profile);
     sample_log_free(&loaded->log);
     symbolizer_free(loaded->symbolizer);
     map_free(&loaded->module_numbers);
@@ -34,11 +36,6 @@ void loaded_profile_free(struct loaded_profile *loaded)
     reader_close(&loaded->reader);
     sources_free(&loaded->sources);
     free(loaded);
-}
-
-void loaded_profile_free_indirect(struct loaded_profile **loaded)
-{
-    loaded_profile_free(*loaded);
 }
 
 void loaded_profile_take(void *context, const struct event *event)
@@ -158,6 +155,14 @@ struct profile_source loaded_profile_source(struct loaded_profile *loaded,
                                    .filter = filter,
                                    .find_disassembly = find_logged_disassembly,
                                    .context = loaded};
+}
+
+struct prof_report loaded_profile_select(struct loaded_profile *loaded,
+                                         const struct stack_filter *filter, bool splits_cpus)
+{
+    loaded->profile = sample_log_profile(&loaded->log, filter->range, splits_cpus);
+    return (struct prof_report){.log = &loaded->log,
+                                .source = loaded_profile_source(loaded, &loaded->profile, filter)};
 }
 
 const char *loaded_profile_skid_notice(const struct loaded_profile *loaded,

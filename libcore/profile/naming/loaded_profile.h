@@ -7,6 +7,7 @@
 
 #include "libcore/profile/naming/function_disassembly.h"
 #include "libcore/profile/naming/sources.h"
+#include "libcore/profile/report/report.h"
 
 struct loaded_profile_options {
     struct debug_search search;
@@ -16,6 +17,7 @@ struct loaded_profile_options {
 
 struct loaded_profile {
     struct sample_log log;
+    struct profile profile; /* from loaded_profile_select() */
     const struct loaded_profile_options *options;
     bool is_cut;            /* the recording's end is missing */
     bool is_att;            /* may be changed at any time */
@@ -29,9 +31,8 @@ struct loaded_profile {
 };
 
 struct loaded_profile *loaded_profile_new(const struct loaded_profile_options *options);
-void loaded_profile_free(struct loaded_profile *loaded);
-void loaded_profile_free_indirect(struct loaded_profile **loaded);
-#define AUTO_LOADED_PROFILE CLEANUP(loaded_profile_free_indirect)
+void loaded_profile_free(struct loaded_profile **loaded);
+#define AUTO_LOADED_PROFILE CLEANUP(loaded_profile_free)
 
 /* Adds an event to the log, and passes it on. */
 void loaded_profile_take(void *loaded, const struct event *event);
@@ -46,6 +47,9 @@ struct naming_counts loaded_profile_add_names(struct loaded_profile *loaded);
 struct profile_source loaded_profile_source(struct loaded_profile *loaded,
                                             const struct profile *profile,
                                             const struct stack_filter *filter);
+/* Sums the filter's range into `profile`, and begins a report of that. Call it only once. */
+struct prof_report loaded_profile_select(struct loaded_profile *loaded,
+                                         const struct stack_filter *filter, bool splits_cpus);
 /* Uses the code in the log, or else that in a file of the same build. */
 bool loaded_profile_annotate(struct loaded_profile *loaded, const struct profile_source *source,
                              const struct function *function, struct annotation *annotation,

@@ -1,6 +1,5 @@
 #include "libcore/profile/naming/sources.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>

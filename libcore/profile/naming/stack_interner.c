@@ -195,7 +195,7 @@ static int compare_heat(const void *left, const void *right)
 
 static void send_hot_code(struct stack_interner *interner)
 {
-    sent_frames functions = {0};
+    AUTO_VEC sent_frames functions = {0};
     AUTO_MAP struct map index = {0};
     vec_each (sent, &interner->frames)
         if (is_in_module(sent->frame))
@@ -203,12 +203,17 @@ static void send_hot_code(struct stack_interner *interner)
                             (struct sent_frame){sent->frame, sent->function, sent->number})
                 ->heat += sent->heat;
     vec_sort(&functions, compare_heat);
+    AUTO_BUFFER struct buffer bytes = {0};
     size_t spent = 0;
-    vec_each (function, &functions)
-        if (spent < CODE_BUDGET && function->heat * COLDEST > interner->heat)
-            spent += disassembly_send_from_file(&interner->locations, interner->sink,
-                                                interner->symbolizer, function->frame);
-    vec_free(&functions);
+    vec_each (function, &functions) {
+        struct function_code code;
+        if (spent >= CODE_BUDGET || function->heat * COLDEST <= interner->heat ||
+            !symbolizer_read_function(interner->symbolizer, &function->frame, &code, &bytes))
+            continue;
+        disassembly_send(&interner->locations, interner->sink,
+                         symbolizer_namer(interner->symbolizer), function->frame, code);
+        spent += code.size;
+    }
 }
 
 void stack_interner_finish(struct stack_interner *interner)

@@ -86,10 +86,8 @@ struct value call_node_get_label(const void *node)
 
 struct value call_node_get_module(const void *node)
 {
-    const struct source_location *location = ((const struct call_node *)node)->location;
-    return value_text(location && location->function->module
-                          ? text_base_name(location->function->module->path)
-                          : "");
+    const struct module *module = call_node_module(node);
+    return value_text(module ? text_base_name(module->path) : "");
 }
 
 struct value call_node_get_file(const void *node)

@@ -180,14 +180,12 @@ static void write_rows(struct buffer *out, const struct prof_report *report, con
                        const struct schema *schema, const struct table *table)
 {
     AUTO_LISTING struct listing listing = {0};
-    const struct column_list columns =
-        report->is_json
-            ? schema_json_columns(schema)
-            : cost_text_columns(schema, report->source.profile->weight ? cost_needs(NULL) : 0);
-    table_query(table, &(struct query){0}, &listing);
     if (report->is_json) {
-        json_listing(out, key, &columns, &listing);
-    } else if (listing.lines.count) {
+        json_sorted(out, key, schema, table, (struct sort_key){0});
+    } else if (table->rows.count) {
+        const struct column_list columns =
+            cost_text_columns(schema, report->source.profile->weight ? cost_needs(NULL) : 0);
+        table_query(table, &(struct query){0}, &listing);
         buffer_add_char(out, '\n');
         layout_write_table(out, &columns, &listing, report->width);
     }

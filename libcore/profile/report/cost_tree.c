@@ -26,11 +26,6 @@ static void describe_code(struct buffer *out, const struct call_node *node)
     buffer_add_text(out, node->is_guessed ? " [guessed]" : "");
 }
 
-static const struct module *module_of(const struct call_node *node)
-{
-    return node->location ? node->location->function->module : NULL;
-}
-
 const char *cost_node_label(const void *row)
 {
     static char label[1024];
@@ -45,8 +40,8 @@ const char *cost_node_label(const void *row)
     else if (node->level == LEVEL_THREAD)
         thread_group_describe(&text, &(struct thread_group){.first = *node->thread});
     else if (node->level == LEVEL_MODULE)
-        buffer_add_text(&text,
-                        module_of(node) ? text_base_name(module_of(node)->path) : "[no module]");
+        buffer_add_text(&text, call_node_module(node) ? text_base_name(call_node_module(node)->path)
+                                                      : "[no module]");
     else
         describe_code(&text, node);
     text_copy(label, sizeof label, buffer_text(&text));
@@ -63,15 +58,15 @@ static const char *file_of(const struct call_node *node)
 GETTER(get_name, value_text(cost_node_label(row)))
 GETTER(get_level, value_text(level_names[row->level]))
 GETTER(get_library,
-       value_text(module_of(row) && (row->level == LEVEL_FUNCTION ||
-                                     (row->level != LEVEL_MODULE && row->parent == NO_NODE))
-                      ? text_base_name(module_of(row)->path)
+       value_text(call_node_module(row) && (row->level == LEVEL_FUNCTION ||
+                                            (row->level != LEVEL_MODULE && row->parent == NO_NODE))
+                      ? text_base_name(call_node_module(row)->path)
                       : ""))
 GETTER(get_cpu, value_known((int64_t)row->cpu - 1))
 GETTER(get_pid, row->thread || row->process ? value_integer((row->thread ?: row->process)->pid)
                                             : value_absent())
 GETTER(get_tid, row->thread ? value_integer(row->thread->tid) : value_absent())
-GETTER(get_module, value_text(module_of(row) ? module_of(row)->path : NULL))
+GETTER(get_module, value_text(call_node_module(row) ? call_node_module(row)->path : NULL))
 GETTER(get_function, value_text(call_node_function(row) ? row->location->function->name : NULL))
 GETTER(get_inlined,
        call_node_function(row) ? value_flag(row->location->function->is_inlined) : value_absent())

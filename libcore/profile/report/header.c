@@ -71,14 +71,10 @@ void prof_list_notes(struct buffer *out, const struct sample_log *log)
         buffer_printf(out, "the clock kept only %.0f%% of its ticks, so all times are that short\n",
                       prof_reached_percent(log));
     buffer_add(out, log->notices.data, log->notices.size);
-    vec_each (numbered, &log->stacks.locations) {
-        if (function_is_unnamed_jit_code(numbered->location->function)) {
-            buffer_add_text(
-                out,
-                "some code from a JIT compiler has no names; sample(1) says how to get them\n");
-            break;
-        }
-    }
+    if (vec_any(numbered, &log->stacks.locations,
+                function_is_unnamed_jit_code(numbered->location->function)))
+        buffer_add_text(
+            out, "some code from a JIT compiler has no names; sample(1) says how to get them\n");
 }
 
 static void write_json(struct buffer *out, const struct prof_report *report, char *notes)

@@ -77,7 +77,7 @@ static void write_folded_name(struct buffer *out, const char *name)
 void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long)
 {
     AUTO_BUFFER struct buffer name = {0};
-    node_list path = {0};
+    AUTO_VEC node_list path = {0};
     vec_each (leaf, &tree->nodes) {
         if (!leaf->cost.self.weight)
             continue;
@@ -94,7 +94,6 @@ void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bo
         }
         buffer_printf(out, "%" PRIu64 "\n", leaf->cost.self.weight);
     }
-    vec_free(&path);
 }
 
 void stack_describe(struct buffer *out, const char *prefix, const struct stack_list *stacks,

@@ -85,12 +85,11 @@ void timeline_write(struct buffer *out, const struct prof_report *report,
     const size_t width = report->is_json || report->width == UNLIMITED_WIDTH
                              ? USUAL_BINS
                              : MAX(report->width, LABEL_CELLS + 2 + FEWEST_BINS) - LABEL_CELLS - 2;
-    VEC(const struct track *) tracks = {0};
+    AUTO_VEC VEC(const struct track *) tracks = {0};
     vec_each (track, &timeline->tracks)
         vec_push(&tracks, track);
     AUTO_FREE struct bin *bins =
         timeline_bins(timeline, tracks.items, count, from_ns, to_ns, width);
-    vec_free(&tracks);
     prof_write_header(out, report, NULL);
     if (report->is_json) {
         json_value(out, "from_ns", value_integer(from_ns), UNIT_DURATION);

@@ -1,7 +1,5 @@
 #include "libcore/instruments/sampler/report/readings.h"
 
-#include <stdio.h>
-
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/report/json.h"
@@ -47,25 +45,23 @@ static void add_ratio(struct buffer *out, const struct counter_reading *reading)
     }
 }
 
-static const char *remark_on(const struct counter_reading *reading)
+static const char *describe_reading(const struct counter_reading *reading)
 {
-    static char remark[160];
     const enum counter_unit unit = reading->counter->unit;
-    AUTO_BUFFER struct buffer text = {0};
+    struct buffer *text = getter_text();
     if (reading->obstacle)
         return reading->obstacle;
     if (unit == COUNTS_NANOSECONDS)
-        buffer_printf(&text, "%s, %.2f CPUs",
+        buffer_printf(text, "%s, %.2f CPUs",
                       shown(value_unsigned(reading->count), UNIT_DURATION).text,
                       rate_of(reading) / (double)SECOND_NS);
     else
-        buffer_printf(&text, "%s%s a second", unit ? "about " : "",
+        buffer_printf(text, "%s%s a second", unit ? "about " : "",
                       shown(value_rounded(rate_of(reading)), unit ? UNIT_BYTES : UNIT_COUNT).text);
-    add_ratio(&text, reading);
+    add_ratio(text, reading);
     if (reading->share < 1)
-        buffer_printf(&text, ", scaled up from %.0f%% of the time", 100 * reading->share);
-    text_copy(remark, sizeof remark, buffer_text(&text));
-    return remark;
+        buffer_printf(text, ", scaled up from %.0f%% of the time", 100 * reading->share);
+    return buffer_text(text);
 }
 
 #define ROW_TYPE struct counter_reading
@@ -79,7 +75,7 @@ GETTER(get_count, value_if(!row->obstacle, value_rounded(amount_of(row))))
 GETTER(get_unit, value_text(unit_of(row->counter)))
 GETTER(get_rate, value_if(!row->obstacle, value_real(rate_of(row))))
 GETTER(get_share, value_if(!row->obstacle, value_real(100 * row->share)))
-GETTER(get_remark, value_text(remark_on(row)))
+GETTER(get_remark, value_text(describe_reading(row)))
 
 static const struct column list_columns[] = {
     {"event", "EVENT", "", get_name, UNIT_TEXT},

@@ -1,4 +1,3 @@
-#include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/profile/report/call_graph.h"

@@ -5,41 +5,41 @@
 #include "libcore/profile/report/call_graph.h"
 #include "libcore/report/json.h"
 
-struct export
-{
+struct speedscope_writer {
     const struct sample_report *report;
     const struct call_tree *tree;
     struct map frame_index; /* by function, from 1 */
     VEC(const struct call_node *) frames;
 };
 
-static uint64_t frame_of(struct export *export, const struct call_node *node)
+static uint64_t frame_of(struct speedscope_writer *writer, const struct call_node *node)
 {
-    const struct call_node **frame = vec_find_or_add(&export->frames, &export->frame_index,
+    const struct call_node **frame = vec_find_or_add(&writer->frames, &writer->frame_index,
                                                      (uintptr_t)node->location->function, node);
-    return (uint64_t)(frame - export->frames.items);
+    return (uint64_t)(frame - writer->frames.items);
 }
 
-static void write_profile(struct buffer *out, struct export *export, const node_list *leaves)
+static void write_profile(struct buffer *out, struct speedscope_writer *writer,
+                          const node_list *leaves)
 {
-    const double factor = (double)(export->report->interval_ns ?: 1);
+    const double factor = (double)(writer->report->interval_ns ?: 1);
     const struct thread_group *group = leaves->items[0]->group;
     AUTO_BUFFER struct buffer name = {0};
-    node_list path = {0};
+    AUTO_VEC node_list path = {0};
     thread_group_describe(&name, group);
     json_open(out, NULL, '{');
     json_value(out, "type", value_text("sampled"), UNIT_TEXT);
     json_value(out, "name", value_text(buffer_text(&name)), UNIT_TEXT);
-    json_value(out, "unit", value_text(export->report->interval_ns ? "nanoseconds" : "none"),
+    json_value(out, "unit", value_text(writer->report->interval_ns ? "nanoseconds" : "none"),
                UNIT_TEXT);
     json_value(out, "startValue", value_integer(0), UNIT_COUNT);
     json_value(out, "endValue", value_rounded((double)group->first.weight * factor), UNIT_COUNT);
     json_open(out, "samples", '[');
     vec_each (leaf, leaves) {
-        call_tree_trace(export->tree, *leaf, &path);
+        call_tree_trace(writer->tree, *leaf, &path);
         json_open(out, NULL, '[');
         for (size_t i = path.count - 1; i-- > 0;)
-            json_value(out, NULL, value_unsigned(frame_of(export, path.items[i])), UNIT_COUNT);
+            json_value(out, NULL, value_unsigned(frame_of(writer, path.items[i])), UNIT_COUNT);
         json_close(out, ']');
     }
     json_close(out, ']');
@@ -49,17 +49,16 @@ static void write_profile(struct buffer *out, struct export *export, const node_
                    UNIT_COUNT);
     json_close(out, ']');
     json_close(out, '}');
-    vec_free(&path);
 }
 
-static void write_frames(struct buffer *out, const struct export *export)
+static void write_frames(struct buffer *out, const struct speedscope_writer *writer)
 {
     AUTO_BUFFER struct buffer name = {0};
     json_open(out, "frames", '[');
-    vec_each (node, &export->frames) {
+    vec_each (node, &writer->frames) {
         const struct source_location *location = (*node)->location;
         name.size = 0;
-        function_add_label(&name, location->function, export->report->has_long_names);
+        function_add_label(&name, location->function, writer->report->has_long_names);
         json_open(out, NULL, '{');
         json_value(out, "name", value_text(buffer_text(&name)), UNIT_TEXT);
         if (location->file)
@@ -73,7 +72,7 @@ void sample_write_speedscope(struct buffer *out, const struct sample_report *rep
 {
     AUTO_CALL_TREE struct call_tree tree =
         call_tree_build(report->profile, report->namer, &report->shape);
-    struct export export = {report, &tree};
+    struct speedscope_writer writer = {report, &tree};
     AUTO_FREE node_list *leaves = alloc_zeroed(tree.groups.items.count, sizeof *leaves);
     vec_each (node, &tree.nodes)
         if (node->cost.self.weight)
@@ -87,14 +86,14 @@ void sample_write_speedscope(struct buffer *out, const struct sample_report *rep
     json_open(out, "profiles", '[');
     for (size_t i = 0; i < tree.groups.items.count; i++) {
         if (leaves[i].count)
-            write_profile(out, &export, &leaves[i]);
+            write_profile(out, &writer, &leaves[i]);
         vec_free(&leaves[i]);
     }
     json_close(out, ']');
     json_open(out, "shared", '{');
-    write_frames(out, &export);
+    write_frames(out, &writer);
     json_close(out, '}');
     json_end_line(out);
-    map_free(&export.frame_index);
-    vec_free(&export.frames);
+    map_free(&writer.frame_index);
+    vec_free(&writer.frames);
 }

@@ -50,7 +50,7 @@ static void write_markup_text(struct buffer *out, const char *text)
 /* Threads are grey, the kernel is blue, and each library has a warm colour of its own. */
 static void write_colour(struct buffer *out, const struct call_node *node, const char *label)
 {
-    const struct module *module = node->location ? node->location->function->module : NULL;
+    const struct module *module = call_node_module(node);
     const unsigned hue = !module ? 0
                          : module->is_kernel
                              ? 205

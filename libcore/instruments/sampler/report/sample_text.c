@@ -88,7 +88,7 @@ static void split_own_time(struct call_tree *tree)
 }
 
 /* For each line, whether a later line has the same parent. */
-static bool *find_followers(const struct listing *listing)
+static bool *find_later_siblings(const struct listing *listing)
 {
     bool *followed = alloc_zeroed(listing->lines.count, sizeof *followed);
     AUTO_MAP struct map parents = {0};
@@ -106,7 +106,7 @@ static void write_graph(const struct page *page)
     AUTO_LISTING struct listing listing = {0};
     call_graph_list(&page->tree, &table, &listing);
 
-    AUTO_FREE bool *followed = find_followers(&listing);
+    AUTO_FREE bool *followed = find_later_siblings(&listing);
     AUTO_BUFFER struct buffer prefix = {0};
     buffer_add_text(out, "\nCall graph:\n");
     for (size_t i = 0; i < listing.lines.count && out->size <= page->max_size; i++) {
@@ -188,8 +188,8 @@ static void write_images(const struct page *page)
     struct buffer *out = page->out;
     AUTO_MAP struct map used = {0};
     vec_each (node, &page->tree.nodes)
-        if (node->location && node->location->function->module)
-            map_put(&used, module_key(node->location->function->module));
+        if (call_node_module(node))
+            map_put(&used, module_key(call_node_module(node)));
     buffer_add_text(out, "\nBinary Images:\n");
     vec_each (module, &page->report->profile->modules) {
         if (!module->load_address ||
