@@ -6,7 +6,6 @@
 
 #include "libcore/base/map.h"
 #include "libcore/instruments/heap/bpf/registers_wire.h"
-#include "libcore/instruments/syscalls/bpf/wire.h"
 #include "libcore/linux/bpf/object.h"
 #include "libcore/linux/proc/procfs.h"
 
@@ -21,20 +20,17 @@ struct saved_registers {
     struct map offset_by_tid;
 };
 
-static bool set_section(struct bpf_object *object, const char *name, const void *bytes, size_t size)
-{
-    return !bpf_map__set_initial_value(bpf_object__find_map_by_name(object, name), bytes, size);
-}
-
 struct saved_registers *saved_registers_open(pid_t pid)
 {
     if (!bpf_programs_are_allowed(&(struct error){0}))
         return NULL;
-    const struct wire_settings settings = {.pid_namespace = proc_pid_namespace()};
+    const struct wire_process wanted = {.pid = (__u32)pid, .namespace = proc_pid_namespace()};
     struct bpf_object *object = bpf_object_of(registers_bpf_object, registers_bpf_object_size);
     struct saved_registers *saved = NEW(struct saved_registers, .object = object);
-    if (object && set_section(object, ".rodata", &settings, sizeof settings) &&
-        set_section(object, ".data", &pid, sizeof pid) && bpf_object__load(object) == 0 &&
+    if (object &&
+        !bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), &wanted,
+                                    sizeof wanted) &&
+        bpf_object__load(object) == 0 &&
         (saved->iterator =
              bpf_program__attach(bpf_object__find_program_by_name(object, "list_registers"))))
         return saved;

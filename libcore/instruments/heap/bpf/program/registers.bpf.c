@@ -3,7 +3,7 @@
 /* Gives the registers that each thread of one process had as it last entered the kernel. */
 
 #include "libcore/instruments/heap/bpf/registers_wire.h"
-#include "libcore/instruments/syscalls/bpf/program/tasks.h"
+#include "libcore/linux/bpf/program/pids.h"
 
 #ifdef FOR_x86_64
 #include "libcore/linux/bpf/program/arch_x86_64.h"
@@ -13,8 +13,8 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* Not 0, so that it has the data section to itself. */
-__u32 wanted_pid = 1;
+/* It has to stay volatile, or the compiler takes the zeros that the loader replaces. */
+const volatile struct wire_process wanted;
 
 #ifdef FOR_aarch64
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -50,9 +50,11 @@ SEC("iter/task")
 int list_registers(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    if (!task || task->exit_state || visible_id(task->group_leader->thread_pid) != wanted_pid)
+    if (!task || task->exit_state ||
+        pid_in_namespace(task->group_leader->thread_pid, wanted.namespace) != wanted.pid)
         return 0;
-    struct wire_thread_registers thread = {.tid = visible_id(task->thread_pid)};
+    struct wire_thread_registers thread = {
+        .tid = pid_in_namespace(task->thread_pid, wanted.namespace)};
     arch_registers(as_pointer(bpf_task_pt_regs(task)), thread.general);
     read_kept_vectors(task, thread.vectors);
     bpf_seq_write(context->meta->seq, &thread, sizeof thread);

@@ -3,9 +3,9 @@
 /* Which tasks are traced. The answer is kept in each one's own storage, and goes when it does. */
 
 #include "libcore/instruments/syscalls/bpf/wire.h"
-#include "libcore/linux/bpf/program/kernel.h"
+#include "libcore/linux/bpf/program/pids.h"
 
-enum { MAX_NAMESPACE_LEVELS = 33, PF_KTHREAD = 0x00200000 };
+enum { PF_KTHREAD = 0x00200000 };
 
 /* It has to stay volatile, or the compiler takes the zeros that the loader replaces. */
 const volatile struct wire_settings settings;
@@ -45,16 +45,9 @@ static __always_inline struct wire_task *make_state(struct task_struct *task)
 }
 
 /* An id as the loader's shell sees it, or 0 if it does not. */
-static __noinline __u32 visible_id(const struct pid *pid)
+static __always_inline __u32 visible_id(const struct pid *pid)
 {
-    const __u32 deepest = BPF_CORE_READ(pid, level);
-    const void *first = (const void *)pid + bpf_core_field_offset(struct pid, numbers);
-    for (__u64 level = 0; level < MAX_NAMESPACE_LEVELS && level <= deepest; level++) {
-        const struct upid *number = first + level * bpf_core_type_size(struct upid);
-        if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
-            return BPF_CORE_READ(number, nr);
-    }
-    return 0;
+    return pid_in_namespace(pid, settings.pid_namespace);
 }
 
 static __always_inline void read_usage(const struct task_struct *task, __u64 *usage)
