@@ -1,5 +1,14 @@
 #include "libcore/base/range.h"
 
+void ranges_append(range_list *ranges, uint64_t start, uint64_t end)
+{
+    struct range *last = ranges->count ? &ranges->items[ranges->count - 1] : NULL;
+    if (last && start >= last->start && start <= last->end)
+        last->end = MAX(last->end, end);
+    else
+        vec_push(ranges, (struct range){start, end});
+}
+
 static int compare_starts(const void *left, const void *right)
 {
     return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);

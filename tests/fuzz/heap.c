@@ -20,7 +20,7 @@ static void report(struct heap_scan *scan)
     heap_add_dead_stacks(&scan->heap, &scan->snapshot);
     heap_add_unused_stacks(&scan->heap, &scan->snapshot);
     ranges_settle(&scan->heap.inert);
-    scan->graph = heap_graph_build(&scan->snapshot, &scan->heap);
+    scan->graph = heap_graph_build(&scan->snapshot, &scan->heap, NULL);
     CLEANUP(leak_groups_free)
     struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &(pattern_list){0});
     heap_write_text(&out, scan, &style);
@@ -83,7 +83,7 @@ void fuzz_alloc_log(struct buffer *input)
     life_list lives = {0};
     vec_push(&scan->snapshot.runs, (struct memory_copy){HEADER, (char *)memory, SIZE});
     if (parsed_log_refresh(&parsed_log, &scan->error)) {
-        lives_find(&parsed_log, POOL, ALLOC_LOG_PAGE_SIZE, &lives);
+        lives = lives_find(&parsed_log, POOL, ALLOC_LOG_PAGE_SIZE);
         lives_nearest(&lives, POOL);
         parsed_log_fill_heap(&parsed_log, &scan->snapshot, &scan->heap);
         parsed_log_read_stacks(&parsed_log);

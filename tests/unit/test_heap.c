@@ -23,7 +23,7 @@ TEST(each_byte_of_an_arena_is_told)
 
     /* The one that only a free chunk points to. */
     ranges_settle(&heap.inert);
-    CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap);
+    CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap, NULL);
     assert_int_equal(graph.leaks.count, 1);
     assert_int_equal(graph.leaks.items->bytes, 88);
 }
@@ -94,7 +94,7 @@ TEST(a_pointer_may_be_tagged_past_the_end_or_not_aligned)
         memcpy(bytes + cases[i].offset, &cases[i].word, sizeof cases[i].word);
         vec_push(&snapshot.runs, (struct memory_copy){0x1000, bytes, sizeof bytes});
         vec_push(&heap.blocks, (struct block){.address = BLOCK, .size = SIZE});
-        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap);
+        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap, NULL);
         assert_int_equal(heap_graph_is_leaked(&graph, 0), cases[i].is_leaked);
     }
 }
@@ -234,7 +234,7 @@ TEST(leaks_are_what_cannot_be_reached_and_roots_what_no_other_leak_holds)
                  (struct memory_copy){FIRST_NODE, (const char *)words, sizeof words});
         for (size_t i = 0; i < NODES; i++)
             vec_push(&heap.blocks, (struct block){FIRST_NODE + i * sizeof *words, sizeof *words});
-        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap);
+        CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap, NULL);
         for (uint32_t i = 0; i < NODES; i++) {
             assert_int_equal(heap_graph_is_leaked(&graph, i), !reaches[OUTSIDE][i]);
             lost += !reaches[OUTSIDE][i];
@@ -346,7 +346,7 @@ TEST(only_a_block_that_is_lost_in_both_copies_is_a_leak)
     for (uint64_t i = 0; i < 4; i++)
         vec_push(&heap.blocks, (struct block){.address = FIRST + i * STEP, .size = SIZE});
     vec_push(&heap.damages, (struct guard_damage){.block = 1});
-    CLEANUP(heap_graph_free) struct heap_graph first = heap_graph_build(&snapshot, &heap);
+    CLEANUP(heap_graph_free) struct heap_graph first = heap_graph_build(&snapshot, &heap, NULL);
     CLEANUP(heap_findings_free) struct heap_findings earlier = heap_findings_of(&first, &heap);
     assert_int_equal(earlier.leaked.count, 4);
 
@@ -354,7 +354,7 @@ TEST(only_a_block_that_is_lost_in_both_copies_is_a_leak)
     earlier.leaked.items[1].size = SIZE + 16;
     vec_remove(&earlier.leaked, 2);
     CLEANUP(heap_graph_free)
-    struct heap_graph second = heap_graph_build_among(&snapshot, &heap, &earlier.leaked);
+    struct heap_graph second = heap_graph_build(&snapshot, &heap, &earlier.leaked);
     assert_int_equal(second.leaked.count, 1);
     assert_int_equal(second.leaked.items[0], 0);
 

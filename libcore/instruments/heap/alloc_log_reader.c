@@ -4,35 +4,24 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/heap/allocator.h"
+#include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/target.h"
-
-struct destination {
-    char *next;
-    size_t left;
-};
-
-static void take_bytes(void *context, UNUSED size_t index, const char *bytes, size_t size)
-{
-    struct destination *to = context;
-    size = MIN(size, to->left);
-    *to = (struct destination){mempcpy(to->next, bytes, size), to->left - size};
-}
 
 static bool read_live(void *context, uint64_t address, void *out, size_t size)
 {
     struct alloc_log_reader *reader = context;
-    struct destination to = {out, size};
+    AUTO_BUFFER struct buffer bytes = {0};
     if (reader->failure.error)
         return false;
     const struct read_result result = reader_read_at(
         &reader->module_map->modules.reader, proc_path(reader->module_map->tid, 0, "mem").text,
-        address, size, (struct read_sink){.data = take_bytes, .context = &to});
+        address, size, (struct read_sink){.data = read_into_buffer, .context = &bytes});
     if (result.blocked || result.error == EACCES || result.error == EPERM)
         reader->failure = result;
-    return !to.left;
+    memcpy(out, buffer_text(&bytes), MIN(bytes.size, size));
+    return bytes.size >= size;
 }
 
 static const struct source_location *name_frame(void *context, struct frame frame)
@@ -74,9 +63,18 @@ bool process_fail_about(const struct process_label *process, struct error *error
 
 static bool refresh_regions(struct alloc_log_reader *reader, struct error *error)
 {
+    struct module_map *module_map = reader->module_map;
     region_map_free(&reader->regions);
-    reader->regions = (struct region_map){0};
-    return module_map_refresh(reader->module_map, &reader->process, &reader->regions, error);
+    struct read_result result = maps_check_access(&module_map->modules.reader, module_map->pid);
+    module_map->tid = proc_live_thread(module_map->pid);
+    if (!result.error)
+        result = maps_read(&module_map->modules.reader, module_map->tid, "maps", &reader->regions);
+    if (result.error)
+        return process_fail_read(&reader->process, "the memory", &result, error);
+    if (!reader->regions.regions.count || !process_is_present(reader->process.id))
+        return process_fail_gone(&reader->process, error);
+    module_map_location(module_map, &reader->regions);
+    return true;
 }
 
 static bool check_reads(const struct alloc_log_reader *reader, struct error *error)
@@ -107,10 +105,7 @@ bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error)
 {
     if (!await_loader(reader, error))
         return false;
-    vec_each (placed, &reader->module_map->images)
-        if (strcmp(text_base_name(placed->module->module.path), ALLOC_LOG_LIBRARY) == 0 &&
-            image_find_export(placed->module->image, ALLOC_LOG_SYMBOL, &reader->parsed_log.address))
-            reader->parsed_log.address += placed->range.start;
+    reader->parsed_log.address = allocator_find_log_export(reader->module_map, ALLOC_LOG_SYMBOL);
     return !reader->parsed_log.address || parsed_log_refresh(&reader->parsed_log, error) ||
            (check_reads(reader, error) && process_fail_about(&reader->process, error));
 }
@@ -136,9 +131,9 @@ bool alloc_log_reader_finish(struct alloc_log_reader *reader, struct error *erro
             &reader->parsed_log.modules.items[reader->modules.count];
         const struct region *mapped = region_map_find(&reader->regions, module->code.start);
         const bool is_there = module->is_loaded && mapped && mapped->protection & PROTECT_EXECUTE;
-        const uint32_t number =
-            module_map_add_module(reader->module_map, is_there ? mapped : &module->code);
-        vec_push(&reader->modules, number);
+        vec_push(
+            &reader->modules,
+            module_map_load(reader->module_map, is_there ? mapped : &module->code).module->number);
     }
     return check_reads(reader, error);
 }

@@ -27,13 +27,17 @@ static unsigned read_minor_version(const struct image *image)
     return (unsigned)minor;
 }
 
+static bool exports(const struct placed_image *placed, const char *symbol)
+{
+    return image_find_export(placed->module->image, symbol, &(uint64_t){0});
+}
+
 /* The first to be loaded lies highest, should dlmopen have brought in another. */
 static const struct placed_image *find_libc(const struct module_map *module_map)
 {
     for (size_t i = module_map->images.count; i-- > 0;) {
         const struct placed_image *placed = &module_map->images.items[i];
-        if (module_is_libc(&placed->module->module) &&
-            image_find_export(placed->module->image, "gnu_get_libc_version", &(uint64_t){0}))
+        if (module_is_libc(&placed->module->module) && exports(placed, "gnu_get_libc_version"))
             return placed;
     }
     return NULL;
@@ -42,20 +46,20 @@ static const struct placed_image *find_libc(const struct module_map *module_map)
 static bool has_musl(const struct module_map *module_map)
 {
     vec_each (placed, &module_map->images)
-        if (image_find_export(placed->module->image, "__dls2b", &(uint64_t){0}) ||
+        if (exports(placed, "__dls2b") ||
             text_after(text_base_name(placed->module->module.path), "ld-musl-"))
             return true;
     return false;
 }
 
-static uint64_t find_quarantine(const struct module_map *module_map)
+uint64_t allocator_find_log_export(const struct module_map *module_map, const char *symbol)
 {
-    uint64_t offset;
+    uint64_t address = 0, offset;
     vec_each (placed, &module_map->images)
         if (strcmp(text_base_name(placed->module->module.path), ALLOC_LOG_LIBRARY) == 0 &&
-            image_find_export(placed->module->image, QUARANTINE_SYMBOL, &offset))
-            return placed->range.start + offset;
-    return 0;
+            image_find_export(placed->module->image, symbol, &offset))
+            address = placed->range.start + offset;
+    return address;
 }
 
 const struct placed_image *allocator_find_glibc(const struct module_map *module_map,
@@ -78,7 +82,7 @@ const struct placed_image *allocator_find_glibc(const struct module_map *module_
         const struct segment *last = &image_layout(image)->segments[image_layout(image)->count - 1];
         const uint64_t size = MIN(last->memory_size, (uint64_t)LARGEST_GLIBC);
         glibc->data = (struct range){libc->range.end - size, libc->range.end};
-        glibc->quarantine = find_quarantine(module_map);
+        glibc->quarantine = allocator_find_log_export(module_map, QUARANTINE_SYMBOL);
         return libc;
     }
     return NULL;
@@ -95,7 +99,7 @@ const char *allocator_other_remedy(const struct module_map *module_map)
         return "run it on a newer glibc, or see vmmap";
     vec_each (placed, &module_map->images)
         if (placed != libc && image_layout(placed->module->image)->has_loader &&
-            image_find_export(placed->module->image, "malloc", &(uint64_t){0}))
+            exports(placed, "malloc"))
             return "link its allocator dynamically, or see vmmap";
     return NULL;
 }
@@ -117,10 +121,9 @@ bool allocator_is_loading(const struct module_map *module_map, const struct regi
 {
     bool is_any_pending = false;
     vec_each (placed, &module_map->images) {
-        const struct image *image = placed->module->image;
         if (has_writable_relro(placed, regions))
-            is_any_pending |= image_layout(image)->has_loader;
-        else if (image_find_export(image, "_rtld_global", &(uint64_t){0}))
+            is_any_pending |= image_layout(placed->module->image)->has_loader;
+        else if (exports(placed, "_rtld_global"))
             return false;
     }
     return is_any_pending;
@@ -149,8 +152,7 @@ bool allocator_check(const struct module_map *module_map, const struct placed_im
     vec_each (placed, &module_map->images) {
         const char *name = text_base_name(placed->module->module.path);
         if (!module_is_libc(&placed->module->module) && !text_after(name, "ld-") &&
-            strcmp(name, ALLOC_LOG_LIBRARY) != 0 &&
-            image_find_export(placed->module->image, "malloc", &(uint64_t){0}))
+            strcmp(name, ALLOC_LOG_LIBRARY) != 0 && exports(placed, "malloc"))
             return fail(error, ERROR_UNFIT, "its malloc is that of %s, not glibc's", name);
     }
     return true;

@@ -8,6 +8,8 @@
 /* Its C library, if that is a glibc that we can read. The error is as for arenas_walk(). */
 const struct placed_image *allocator_find_glibc(const struct module_map *module_map,
                                                 struct glibc *glibc, struct error *error);
+/* The address of a variable in mallocdebug's library, or 0 if the process does not have that. */
+uint64_t allocator_find_log_export(const struct module_map *module_map, const char *symbol);
 /* If mallocdebug cannot run it, what else there is to do. Otherwise NULL. */
 const char *allocator_other_remedy(const struct module_map *module_map);
 /* Fails if something other than mallocdebug's library has taken the place of that one's malloc. */

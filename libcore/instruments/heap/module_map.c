@@ -1,8 +1,5 @@
 #include "libcore/instruments/heap/module_map.h"
 
-#include "libcore/linux/proc/maps.h"
-#include "libcore/linux/proc/procfs.h"
-#include "libcore/process/target.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/symbols.h"
 
@@ -37,14 +34,9 @@ void module_map_free(struct module_map *module_map)
     free(module_map);
 }
 
-static struct code_range add_code(struct module_map *module_map, const struct region *code)
+struct code_range module_map_load(struct module_map *module_map, const struct region *code)
 {
     return module_cache_load(&module_map->modules, module_map->pid, module_map->tid, code);
-}
-
-uint32_t module_map_add_module(struct module_map *module_map, const struct region *code)
-{
-    return add_code(module_map, code).module->number;
 }
 
 void module_map_location(struct module_map *module_map, const struct region_map *map)
@@ -53,7 +45,7 @@ void module_map_location(struct module_map *module_map, const struct region_map 
     vec_each (region, &map->regions) {
         if (!(region->protection & PROTECT_EXECUTE) || !region_has_file(region))
             continue;
-        const struct code_range code = add_code(module_map, region);
+        const struct code_range code = module_map_load(module_map, region);
         const uint64_t start = code.load_address;
         if (code.module->image &&
             (!module_map->images.count ||
@@ -63,21 +55,6 @@ void module_map_location(struct module_map *module_map, const struct region_map 
                                            {region->start, region->end},
                                            code.module});
     }
-}
-
-bool module_map_refresh(struct module_map *module_map, const struct process_label *process,
-                        struct region_map *map, struct error *error)
-{
-    struct read_result result = maps_check_access(&module_map->modules.reader, module_map->pid);
-    module_map->tid = proc_live_thread(module_map->pid);
-    if (!result.error)
-        result = maps_read(&module_map->modules.reader, module_map->tid, "maps", map);
-    if (result.error)
-        return process_fail_read(process, "the memory", &result, error);
-    if (!map->regions.count || !process_is_present(process->id))
-        return process_fail_gone(process, error);
-    module_map_location(module_map, map);
-    return true;
 }
 
 const struct placed_image *module_map_find(const struct module_map *module_map, uint64_t address)

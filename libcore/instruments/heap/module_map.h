@@ -26,11 +26,8 @@ void module_map_free(struct module_map *module_map);
 
 /* Replaces its images with those of these regions. */
 void module_map_location(struct module_map *module_map, const struct region_map *map);
-/* The same with the regions that the process has now, which it leaves in an empty map. */
-bool module_map_refresh(struct module_map *module_map, const struct process_label *process,
-                        struct region_map *map, struct error *error);
-/* The symbolizer's number for the file of some code, which need not be mapped any more. */
-uint32_t module_map_add_module(struct module_map *module_map, const struct region *code);
+/* Opens the file of some code, which need not be mapped any more, and tells the symbolizer. */
+struct code_range module_map_load(struct module_map *module_map, const struct region *code);
 
 /* Or NULL. */
 const struct placed_image *module_map_find(const struct module_map *module_map, uint64_t address);

@@ -6,7 +6,6 @@ struct asker {
     struct process_label process;
     struct alloc_log_query query;
     struct alloc_log_answer *answer;
-    struct map stacks; /* by site */
 };
 
 void alloc_log_answer_free(void *pointer)
@@ -21,16 +20,13 @@ void alloc_log_answer_free(void *pointer)
 }
 
 /* Ordinals wrap around. */
-static void take_block(void *context, const struct alloc_log_block *block)
+static void take_block(void *context, const struct alloc_log_block *block, uint32_t stack)
 {
     struct asker *asker = context;
     const union map_value *passed = map_find(&asker->query.sites, (uintptr_t)block->site);
-    const union map_value *stack = map_find(&asker->stacks, (uintptr_t)block->site);
     if (passed && (!passed->number || (int32_t)(block->ordinal - passed->number) > 0) &&
         asker->answer->block_count++ < MAX_LISTED_BLOCKS)
-        vec_push(&asker->answer->blocks,
-                 (struct block){block->address, block->size,
-                                stack ? (uint32_t)stack->number : NO_STACK});
+        vec_push(&asker->answer->blocks, (struct block){block->address, block->size, stack});
 }
 
 static void *perform(void *state, UNUSED const void *request)
@@ -40,13 +36,11 @@ static void *perform(void *state, UNUSED const void *request)
     struct alloc_log_answer *answer = asker->answer =
         NEW(struct alloc_log_answer, .reader = reader);
     if (alloc_log_reader_open(reader, &answer->error)) {
-        if (asker->query.sites.count) {
-            parsed_log_index_sites(&reader->parsed_log, &asker->stacks);
+        if (asker->query.sites.count)
             parsed_log_each_block(&reader->parsed_log, take_block, asker);
-        } else {
-            lives_find(&reader->parsed_log, asker->query.address, asker->query.margin,
-                       &answer->lives);
-        }
+        else
+            answer->lives =
+                lives_find(&reader->parsed_log, asker->query.address, asker->query.margin);
         /* What was read of a process that ended meanwhile is only a part. */
         if (alloc_log_reader_finish(reader, &answer->error) &&
             !parsed_log_refresh(&reader->parsed_log, &answer->error))
@@ -60,7 +54,6 @@ static void free_asker(void *state)
 {
     struct asker *asker = state;
     map_free(&asker->query.sites);
-    map_free(&asker->stacks);
     free(asker);
 }
 

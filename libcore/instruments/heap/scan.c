@@ -62,9 +62,9 @@ static bool check_room(struct heap_scan *scan)
 /* Under mallocdebug the arenas only tell which memory is free, and one can do without that. */
 static bool read_alloc_log(struct heap_scan *scan, const struct error *refusal)
 {
-    struct parsed_log *parsed_log = &scan->reader->parsed_log;
-    parsed_log->memory = memory_snapshot_memory(&scan->snapshot);
-    if (!parsed_log_refresh(parsed_log, &scan->error))
+    struct parsed_log *log = &scan->reader->parsed_log;
+    log->memory = memory_snapshot_memory(&scan->snapshot);
+    if (!parsed_log_refresh(log, &scan->error))
         return process_fail_about(&scan->process, &scan->error);
     if (refusal->kind) {
         const size_t block_limit = scan->heap.block_limit;
@@ -77,8 +77,8 @@ static bool read_alloc_log(struct heap_scan *scan, const struct error *refusal)
         ADD_WARNING(scan,
                     "%s, so free memory passes for data, and an old pointer there can hide a leak",
                     refusal->kind == ERROR_AMBIGUOUS ? "its heap kept changing" : refusal->text);
-    parsed_log_fill_heap(parsed_log, &scan->snapshot, &scan->heap);
-    scan->stacks = &parsed_log->stacks;
+    parsed_log_fill_heap(log, &scan->snapshot, &scan->heap);
+    scan->stacks = &log->stacks;
     return check_room(scan) && alloc_log_reader_finish(scan->reader, &scan->error);
 }
 
@@ -100,7 +100,7 @@ static bool find_blocks(struct heap_scan *scan, struct scan_options options,
         allocator_check(reader->module_map, libc, &reader->parsed_log.memory, &refusal);
     if (refusal.kind && !glibc.is_wrapped)
         return add_remedy(scan, &refusal);
-    if (!scan_take_snapshot(scan, libc, pause, &scan->error))
+    if (!scan_take_snapshot(scan, libc, pause))
         return false;
     if (libc && !region_map_find(&scan->snapshot.map, libc->code.start))
         return fail(&scan->error, ERROR_AMBIGUOUS, "process %d is executing a program; try again",
@@ -148,8 +148,8 @@ static void examine(struct heap_scan *scan, struct scan_options options,
     if (!options.keeps_unused_stacks)
         heap_add_unused_stacks(&scan->heap, &scan->snapshot);
     ranges_settle(&scan->heap.inert);
-    scan->graph = heap_graph_build_among(&scan->snapshot, &scan->heap,
-                                         earlier && !options.traces ? &earlier->leaked : NULL);
+    scan->graph = heap_graph_build(&scan->snapshot, &scan->heap,
+                                   earlier && !options.traces ? &earlier->leaked : NULL);
     if (options.traces)
         scan_trace(scan, options.address);
 }

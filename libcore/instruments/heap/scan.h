@@ -60,6 +60,6 @@ struct job *heap_scanner_start(struct loop *loop, const struct process_label *pr
 
 /* Its steps. The first fills an empty memory snapshot. */
 bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
-                        struct pause_options options, struct error *error);
+                        struct pause_options options);
 void scan_add_notes(struct heap_scan *scan);
 void scan_trace(struct heap_scan *scan, uint64_t address);

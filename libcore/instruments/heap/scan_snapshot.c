@@ -23,8 +23,7 @@ static void spare_alloc_log(const struct alloc_log_reader *reader, struct pause_
 }
 
 /* Pages in swap come back in as they are read, and count against the target's own limits. */
-static bool plan_copy(const struct heap_scan *scan, struct pause_request *request,
-                      struct error *error)
+static bool plan_copy(struct heap_scan *scan, struct pause_request *request)
 {
     struct process_info info = {0};
     uint64_t skipped = 0;
@@ -38,9 +37,9 @@ static bool plan_copy(const struct heap_scan *scan, struct pause_request *reques
     const uint64_t target_room =
         info.swapped_bytes ? memory_room_bytes(scan->reader->module_map->tid) : 0;
     if (needed > room)
-        return pause_fail_for_room(&scan->process, needed, room, error);
+        return pause_fail_for_room(&scan->process, needed, room, &scan->error);
     return info.swapped_bytes <= target_room ||
-           pause_fail_for_room(&scan->process, info.swapped_bytes, target_room, error);
+           pause_fail_for_room(&scan->process, info.swapped_bytes, target_room, &scan->error);
 }
 
 static void describe_threads(struct memory_snapshot *snapshot, const thread_stacks *stacks)
@@ -56,22 +55,23 @@ static void describe_threads(struct memory_snapshot *snapshot, const thread_stac
 }
 
 bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
-                        struct pause_options options, struct error *error)
+                        struct pause_options options)
 {
-    CLEANUP(pause_request_free)
     struct pause_request request = {.process = scan->process, .options = options};
     thread_stacks stacks = {0};
     if (libc)
         vec_push(&request.delicate, libc->code);
     spare_alloc_log(scan->reader, &request);
-    if (!plan_copy(scan, &request, error))
-        return false;
-    ranges_settle(&request.delicate);
-    ranges_settle(&request.skipped);
-    region_scan_list_threads(scan->process.id.pid, &stacks);
-
-    const bool is_taken = pause_take_snapshot(&request, &scan->snapshot, error);
-    describe_threads(&scan->snapshot, &stacks);
+    bool is_taken = plan_copy(scan, &request);
+    if (is_taken) {
+        ranges_settle(&request.delicate);
+        ranges_settle(&request.skipped);
+        region_scan_list_threads(scan->process.id.pid, &stacks);
+        is_taken = pause_take_snapshot(&request, &scan->snapshot, &scan->error);
+        describe_threads(&scan->snapshot, &stacks);
+    }
     vec_free(&stacks);
+    vec_free(&request.delicate);
+    vec_free(&request.skipped);
     return is_taken;
 }

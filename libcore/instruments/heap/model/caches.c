@@ -27,18 +27,10 @@ static size_t bin_of(uint64_t size)
                : SMALL_BINS + (size_t)(__builtin_clzll(largest_small) - __builtin_clzll(size));
 }
 
-static struct block *find_block(struct walker *walker, uint64_t address)
-{
-    const block_list *blocks = &walker->heap->blocks;
-    const size_t index = vec_partition(blocks, i, blocks->items[i].address < address);
-    return index < blocks->count && blocks->items[index].address == address ? &blocks->items[index]
-                                                                            : NULL;
-}
-
 /* The block that begins there and belongs in that bin, or NULL. */
 static struct block *find_member(struct walker *walker, uint64_t address, size_t bin)
 {
-    struct block *block = find_block(walker, address);
+    struct block *block = block_list_find(&walker->heap->blocks, address);
     return block && bin_of(chunk_size(walker, address - CHUNK_HEADER)) == bin ? block : NULL;
 }
 
@@ -110,7 +102,8 @@ static void mark_quarantine(struct walker *walker)
 {
     const uint64_t slots = walker->glibc->quarantine;
     for (size_t i = 0; slots && i < (size_t)ALLOC_LOG_LANES * QUARANTINE_SLOTS; i++) {
-        struct block *block = find_block(walker, word_at(walker, slots + i * WORD));
+        struct block *block =
+            block_list_find(&walker->heap->blocks, word_at(walker, slots + i * WORD));
         if (block)
             block->contents = IS_CACHED;
     }

@@ -17,13 +17,6 @@ void heap_findings_free(struct heap_findings *findings)
     vec_free(&findings->damaged);
 }
 
-bool block_list_has(const block_list *blocks, const struct block *block)
-{
-    const size_t index = vec_partition(blocks, i, blocks->items[i].address < block->address);
-    return index < blocks->count && blocks->items[index].address == block->address &&
-           blocks->items[index].size == block->size;
-}
-
 void heap_confirm_damages(struct heap *heap, const struct heap_findings *earlier)
 {
     size_t kept = 0;

@@ -15,7 +15,5 @@ struct heap_findings {
 struct heap_findings heap_findings_of(const struct heap_graph *graph, const struct heap *heap);
 void heap_findings_free(struct heap_findings *findings);
 
-/* Whether a list has a block at that address and of that size. */
-bool block_list_has(const block_list *blocks, const struct block *block);
 /* Drops the damage that the earlier copy did not have. */
 void heap_confirm_damages(struct heap *heap, const struct heap_findings *earlier);

@@ -1,4 +1,4 @@
-#include "libcore/instruments/heap/model/findings.h"
+#include "libcore/instruments/heap/model/graph.h"
 
 /* Gets each word that points to a block. `place` says where that word is. */
 struct visitor {
@@ -181,13 +181,8 @@ static void keep_others_alive(struct flood *flood, const block_list *suspects)
     spread(flood, first);
 }
 
-struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap)
-{
-    return heap_graph_build_among(snapshot, heap, NULL);
-}
-
-struct heap_graph heap_graph_build_among(const struct memory_snapshot *snapshot,
-                                         const struct heap *heap, const block_list *suspects)
+struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap,
+                                   const block_list *suspects)
 {
     const size_t count = heap->blocks.count;
     struct heap_graph graph = {snapshot, heap, block_index_build(&heap->blocks),

@@ -29,14 +29,13 @@ struct heap_graph {
     uint64_t address_mask;
 };
 
-/* It borrows both. The heap's inert ranges have to be settled. */
-struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap);
 /*
- * The same, but only blocks that are in the list can be leaks, unless it is NULL. Any other that
- * nothing points to counts as a root, which has no holder.
+ * The graph borrows the snapshot and the heap, whose non-roots have to be settled. Unless
+ * `suspects` is NULL only its blocks can be leaks, and any other that nothing points to counts as a
+ * root.
  */
-struct heap_graph heap_graph_build_among(const struct memory_snapshot *snapshot,
-                                         const struct heap *heap, const block_list *suspects);
+struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap,
+                                   const block_list *suspects);
 void heap_graph_free(struct heap_graph *graph);
 
 bool heap_graph_is_leaked(const struct heap_graph *graph, uint32_t block);

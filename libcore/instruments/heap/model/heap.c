@@ -80,3 +80,9 @@ void blocks_sort(block_list *blocks)
         differing &= ~((uint64_t)(DIGITS - 1) << shift);
     }
 }
+
+struct block *block_list_find(const block_list *blocks, uint64_t address)
+{
+    const size_t i = vec_partition(blocks, j, blocks->items[j].address < address);
+    return i < blocks->count && blocks->items[i].address == address ? &blocks->items[i] : NULL;
+}

@@ -24,6 +24,15 @@ typedef VEC(struct block) block_list;
 
 /* By address, in linear time. */
 void blocks_sort(block_list *blocks);
+/* In a sorted list: the block that begins at an address, or NULL. */
+struct block *block_list_find(const block_list *blocks, uint64_t address);
+
+/* Whether a sorted list has a block at that address and of that size. */
+static inline bool block_list_has(const block_list *blocks, const struct block *block)
+{
+    const struct block *found = block_list_find(blocks, block->address);
+    return found && found->size == block->size;
+}
 
 static inline void amount_add(struct alloc_log_amount *sum, struct alloc_log_amount more)
 {

@@ -2,9 +2,8 @@
 
 struct finder {
     uint64_t address, margin;
-    life_list *lives;
+    life_list lives;
     struct map latest; /* by address: the index of its life */
-    struct map stacks; /* by site */
 };
 
 /* 0 inside the block, and 1 for the bytes that touch it. */
@@ -18,14 +17,16 @@ static uint64_t distance(uint64_t address, uint64_t start, uint64_t size)
 static struct life *add_life(struct finder *finder, uint64_t address, uint64_t size, uint32_t stack)
 {
     const struct alloc_log_event unknown = {address, size & ALLOC_LOG_MAX_SIZE, .stack = stack};
-    map_put(&finder->latest, address)->number = finder->lives->count;
-    return vec_push(finder->lives, (struct life){unknown, {.stack = NO_STACK}});
+    map_put(&finder->latest, address)->number = finder->lives.count;
+    return vec_push(&finder->lives, (struct life){.allocation = unknown,
+                                                  .release.stack = NO_STACK,
+                                                  .number = finder->lives.count});
 }
 
 static struct life *find_latest(struct finder *finder, uint64_t address)
 {
     const union map_value *index = map_find(&finder->latest, address);
-    return index && finder->lives->items ? &finder->lives->items[index->number] : NULL;
+    return index && finder->lives.items ? &finder->lives.items[index->number] : NULL;
 }
 
 static struct life *find_open(struct finder *finder, uint64_t address)
@@ -49,16 +50,12 @@ static void take_event(void *context, const struct alloc_log_event *event)
         find_latest(finder, address)->release = (struct alloc_log_event){.stack = NO_STACK};
 }
 
-static void take_block(void *context, const struct alloc_log_block *block)
+static void take_block(void *context, const struct alloc_log_block *block, uint32_t stack)
 {
     struct finder *finder = context;
-    if (distance(finder->address, block->address, block->size) > finder->margin)
-        return;
-    const union map_value *stack = map_find(&finder->stacks, (uintptr_t)block->site);
-    (find_open(finder, block->address)
-         ?: add_life(finder, block->address, block->size,
-                     stack ? (uint32_t)stack->number : NO_STACK))
-        ->is_live = true;
+    if (distance(finder->address, block->address, block->size) <= finder->margin)
+        (find_open(finder, block->address) ?: add_life(finder, block->address, block->size, stack))
+            ->is_live = true;
 }
 
 static int64_t end_of(const struct life *life)
@@ -69,29 +66,19 @@ static int64_t end_of(const struct life *life)
 /* The clock is coarse. Where it does not tell them apart, they stay in their shard's order. */
 static int compare_lives(const void *left, const void *right)
 {
-    const struct life *a = *(const struct life *const *)left,
-                      *b = *(const struct life *const *)right;
+    const struct life *a = left, *b = right;
     return COMPARE(end_of(a), end_of(b))
-               ?: COMPARE(a->allocation.time_ns, b->allocation.time_ns) ?: COMPARE(a - b, 0);
+               ?: COMPARE(a->allocation.time_ns, b->allocation.time_ns) ?: COMPARE(a->number, b->number);
 }
 
-void lives_find(struct parsed_log *parsed_log, uint64_t address, uint64_t margin, life_list *lives)
+life_list lives_find(struct parsed_log *log, uint64_t address, uint64_t margin)
 {
-    life_list found = {0};
-    struct finder finder = {address, margin, &found};
-    VEC(const struct life *) order = {0};
-    parsed_log_index_sites(parsed_log, &finder.stacks);
-    parsed_log_each_event(parsed_log, take_event, &finder);
-    parsed_log_each_block(parsed_log, take_block, &finder);
-    vec_each (life, &found)
-        vec_push(&order, life);
-    vec_sort(&order, compare_lives);
-    vec_each (life, &order)
-        vec_push(lives, **life);
-    vec_free(&order);
-    vec_free(&found);
+    struct finder finder = {.address = address, .margin = margin};
+    parsed_log_each_event(log, take_event, &finder);
+    parsed_log_each_block(log, take_block, &finder);
+    vec_sort(&finder.lives, compare_lives);
     map_free(&finder.latest);
-    map_free(&finder.stacks);
+    return finder.lives;
 }
 
 const struct life *lives_nearest(const life_list *lives, uint64_t address)

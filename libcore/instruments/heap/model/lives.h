@@ -8,11 +8,12 @@
 struct life {
     struct alloc_log_event allocation, release;
     bool is_live;
+    size_t number; /* in the order of its shard */
 };
 
 typedef VEC(struct life) life_list;
 
-/* Appends those of the blocks that came within `margin` bytes of an address, oldest first. */
-void lives_find(struct parsed_log *parsed_log, uint64_t address, uint64_t margin, life_list *lives);
+/* The blocks that came within `margin` bytes of an address, oldest first. */
+life_list lives_find(struct parsed_log *log, uint64_t address, uint64_t margin);
 /* The latest of those that came nearest to it, or NULL. */
 const struct life *lives_nearest(const life_list *lives, uint64_t address);

@@ -3,7 +3,6 @@
 struct filler {
     const struct memory_snapshot *snapshot;
     struct heap *heap;
-    struct map stacks;  /* by site */
     struct map damages; /* by block */
 };
 
@@ -17,10 +16,9 @@ static uint64_t find_damage(const struct memory_snapshot *snapshot, uint64_t sta
     return 0;
 }
 
-static void take_block(void *context, const struct alloc_log_block *record)
+static void take_block(void *context, const struct alloc_log_block *record, uint32_t stack)
 {
     struct filler *filler = context;
-    const union map_value *stack = map_find(&filler->stacks, (uintptr_t)record->site);
     const uint64_t before = alloc_log_guard_before(record);
     const uint64_t damage =
         find_damage(filler->snapshot, record->address + record->size, record->guard_after)
@@ -28,29 +26,17 @@ static void take_block(void *context, const struct alloc_log_block *record)
     if (damage)
         map_put(&filler->damages, record->address)->number = damage;
     if (filler->heap->blocks.count < MIN(filler->heap->block_limit ?: SIZE_MAX, (size_t)MAX_BLOCKS))
-        vec_push(&filler->heap->blocks, (struct block){record->address, record->size,
-                                                       stack ? (uint32_t)stack->number : NO_STACK});
+        vec_push(&filler->heap->blocks, (struct block){record->address, record->size, stack});
 }
 
-/* Of another allocator, and of guarded blocks, we know only the pages that have blocks. */
-static void add_extent(struct heap *heap, uint64_t start, uint64_t end)
-{
-    struct range *last = heap->extents.count ? &heap->extents.items[heap->extents.count - 1] : NULL;
-    if (last && start >= last->start && start <= last->end)
-        last->end = MAX(last->end, end);
-    else
-        vec_push(&heap->extents, (struct range){start, end});
-}
-
-void parsed_log_fill_heap(struct parsed_log *parsed_log, const struct memory_snapshot *snapshot,
+void parsed_log_fill_heap(struct parsed_log *log, const struct memory_snapshot *snapshot,
                           struct heap *heap)
 {
     struct filler filler = {snapshot, heap};
-    parsed_log_index_sites(parsed_log, &filler.stacks);
     heap->blocks.count = 0;
-    parsed_log_each_block(parsed_log, take_block, &filler);
+    parsed_log_each_block(log, take_block, &filler);
     heap->is_logged = true;
-    vec_each (pool, &parsed_log->pools) {
+    vec_each (pool, &log->pools) {
         const struct range range = {pool->start, pool->start + pool->size};
         vec_push(&heap->inert, range);
         vec_push(&heap->extents, range);
@@ -67,11 +53,11 @@ void parsed_log_fill_heap(struct parsed_log *parsed_log, const struct memory_sna
         if (damage)
             vec_push(&heap->damages, (struct guard_damage){kept, damage->number});
         end = block->address + MAX(block->size, 1U);
-        add_extent(heap, page_start(block->address, snapshot->page_size),
-                   page_end(end, snapshot->page_size));
+        /* Of another allocator, and of guarded blocks, we know only the pages that have blocks. */
+        ranges_append(&heap->extents, page_start(block->address, snapshot->page_size),
+                      page_end(end, snapshot->page_size));
         heap->blocks.items[kept++] = *block;
     }
     heap->blocks.count = kept;
-    map_free(&filler.stacks);
     map_free(&filler.damages);
 }

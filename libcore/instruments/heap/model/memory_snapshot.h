@@ -52,15 +52,3 @@ static inline uint64_t run_word(const struct memory_copy *run, size_t index)
     memcpy(&word, run->bytes + index * sizeof word, sizeof word);
     return word;
 }
-
-/* An aligned word. *hint makes it quick to go through neighbours. */
-static inline uint64_t memory_snapshot_word(const struct memory_snapshot *snapshot,
-                                            uint64_t address, const struct memory_copy **hint)
-{
-    uint64_t word = 0;
-    if (!*hint || address - (*hint)->address >= (*hint)->size)
-        *hint = memory_snapshot_next_run(snapshot, address, *hint);
-    if (*hint && address >= (*hint)->address && address % sizeof word == 0)
-        memcpy(&word, (*hint)->bytes + (address - (*hint)->address), sizeof word);
-    return word;
-}

@@ -1,63 +1,59 @@
 #include "libcore/instruments/heap/model/parsed_log.h"
 
-#include "libcore/base/clock.h"
-
 enum { MAX_PAGES = 1 << 22 };
 
-void parsed_log_free(struct parsed_log *parsed_log)
+void parsed_log_free(struct parsed_log *log)
 {
-    vec_free(&parsed_log->pools);
-    vec_free(&parsed_log->modules);
-    stack_list_free(&parsed_log->stacks);
-    vec_free(&parsed_log->searched);
-    vec_free(&parsed_log->pages);
-    intern_free(&parsed_log->paths);
+    vec_free(&log->pools);
+    vec_free(&log->modules);
+    stack_list_free(&log->stacks);
+    vec_free(&log->searched);
+    vec_free(&log->pages);
+    intern_free(&log->paths);
 }
 
-static bool read_bytes(const struct parsed_log *parsed_log, uint64_t address, void *out,
-                       size_t size)
+static bool read_bytes(const struct parsed_log *log, uint64_t address, void *out, size_t size)
 {
-    return !size || parsed_log->memory.read(parsed_log->memory.context, address, out, size);
+    return !size || log->memory.read(log->memory.context, address, out, size);
 }
 
-bool parsed_log_refresh(struct parsed_log *parsed_log, struct error *error)
+bool parsed_log_refresh(struct parsed_log *log, struct error *error)
 {
     AUTO_FREE struct alloc_log *header = alloc_zeroed(1, sizeof *header);
     const size_t fixed = offsetof(struct alloc_log, pools);
-    if (!read_bytes(parsed_log, parsed_log->address, header, fixed) || !header->birth_ns ||
-        (parsed_log->birth_ns && parsed_log->birth_ns != header->birth_ns))
+    if (!read_bytes(log, log->address, header, fixed) || !header->birth_ns ||
+        (log->birth_ns && log->birth_ns != header->birth_ns))
         return fail(error, ERROR_GONE, "its log is not there; it may be starting, so try again");
     if (header->version != ALLOC_LOG_VERSION)
         return fail(error, ERROR_UNFIT,
                     "it runs under another version of mallocdebug; use the "
                     "tools that came with that");
     if (header->pool_count > ALLOC_LOG_MAX_POOLS ||
-        !read_bytes(parsed_log, parsed_log->address + fixed, header->pools,
+        !read_bytes(log, log->address + fixed, header->pools,
                     header->pool_count * sizeof *header->pools))
         return fail(error, ERROR_UNFIT, "it has written over its log; try mallocdebug --guard");
-    parsed_log->birth_ns = header->birth_ns;
-    parsed_log->flags = header->flags;
-    parsed_log->peak_serial = header->peak_serial;
-    parsed_log->dropped_events = header->dropped_events;
-    while (parsed_log->pools.count < header->pool_count) {
-        vec_push(&parsed_log->searched, 0);
-        vec_push(&parsed_log->pools, header->pools[parsed_log->searched.count - 1]);
+    log->birth_ns = header->birth_ns;
+    log->peak_serial = header->peak_serial;
+    log->dropped_events = header->dropped_events;
+    while (log->pools.count < header->pool_count) {
+        vec_push(&log->searched, 0);
+        vec_push(&log->pools, header->pools[log->searched.count - 1]);
     }
     return true;
 }
 
 /* A page never changes its size or kind, so each is found only once. */
-static void find_pages(struct parsed_log *parsed_log, bool is_history)
+static void find_pages(struct parsed_log *log, bool is_history)
 {
-    for (size_t i = 0; i < parsed_log->pools.count; i++) {
-        const struct alloc_log_pool *pool = &parsed_log->pools.items[i];
-        uint64_t *searched = &parsed_log->searched.items[i];
+    for (size_t i = 0; i < log->pools.count; i++) {
+        const struct alloc_log_pool *pool = &log->pools.items[i];
+        uint64_t *searched = &log->searched.items[i];
         struct alloc_log_page page;
         while (!pool->is_history == !is_history && *searched < pool->size &&
-               parsed_log->pages.count < MAX_PAGES &&
-               read_bytes(parsed_log, pool->start + *searched, &page, sizeof page) && page.size &&
+               log->pages.count < MAX_PAGES &&
+               read_bytes(log, pool->start + *searched, &page, sizeof page) && page.size &&
                page.size % ALLOC_LOG_PAGE_SIZE == 0 && page.size <= pool->size - *searched) {
-            vec_push(&parsed_log->pages, (struct logged_page){pool->start + *searched, page.kind});
+            vec_push(&log->pages, (struct logged_page){pool->start + *searched, page.kind});
             *searched += page.size;
         }
     }
@@ -69,129 +65,128 @@ struct page_copy {
 };
 
 /* It seems empty if it cannot be read. What was taken before is not read again. */
-static void read_page(const struct parsed_log *parsed_log, const struct logged_page *page,
+static void read_page(const struct parsed_log *log, const struct logged_page *page,
                       struct page_copy *copy)
 {
     struct alloc_log_page *header = &copy->header;
-    if (!read_bytes(parsed_log, page->address, header, sizeof *header) ||
+    if (!read_bytes(log, page->address, header, sizeof *header) ||
         header->used > sizeof copy->records || header->used < page->taken ||
-        !read_bytes(parsed_log, page->address + sizeof *header + page->taken,
-                    copy->records + page->taken, header->used - page->taken))
+        !read_bytes(log, page->address + sizeof *header + page->taken, copy->records + page->taken,
+                    header->used - page->taken))
         header->used = 0;
 }
 
 /* Modules are read afresh, since they come and go. */
-static bool take_module(struct parsed_log *parsed_log, const void *record, size_t size)
+static bool take_module(struct parsed_log *log, const void *record, size_t size)
 {
     const struct alloc_log_module *module = record;
     const uint32_t number = module->heading.number;
     if (size <= sizeof *module || !memchr(module->path, '\0', size - sizeof *module) ||
-        number != parsed_log->modules.count)
+        number != log->modules.count)
         return false;
     const struct region code = {
         module->code_start, module->code_end, module->code_file_offset,
-        module->device,     module->inode,    intern_text(&parsed_log->paths, module->path),
+        module->device,     module->inode,    intern_text(&log->paths, module->path),
         PROTECT_EXECUTE};
-    vec_push(&parsed_log->modules, (struct logged_module){code, module->link_map});
+    vec_push(&log->modules, (struct logged_module){code, module->link_map});
     return true;
 }
 
-static bool take_stack(struct parsed_log *parsed_log, const void *record, size_t size)
+static bool take_stack(struct parsed_log *log, const void *record, size_t size)
 {
     const struct alloc_log_stack *stack = record;
     const uint64_t offset_mask = (UINT64_C(1) << ALLOC_LOG_MODULE_SHIFT) - 1;
-    if (size < sizeof *stack || stack->heading.number != parsed_log->stacks.ends.count ||
+    if (size < sizeof *stack || stack->heading.number != log->stacks.ends.count ||
         stack->depth > MIN((size - sizeof *stack) / sizeof(uint64_t), (size_t)ALLOC_LOG_MAX_DEPTH))
         return false;
     for (const uint64_t *frame = stack->frames; frame < stack->frames + stack->depth; frame++)
-        vec_push(&parsed_log->stacks.frames,
+        vec_push(&log->stacks.frames,
                  *frame == ALLOC_LOG_FRAME_CUT
                      ? frame_of_pseudo(PSEUDO_CUT)
                      : (struct frame){*frame & offset_mask,
                                       (uint32_t)(*frame >> ALLOC_LOG_MODULE_SHIFT)});
-    stack_list_end(&parsed_log->stacks);
+    stack_list_end(&log->stacks);
     return true;
 }
 
-static void read_numbered(struct parsed_log *parsed_log, enum alloc_log_kind kind,
-                          bool (*take)(struct parsed_log *parsed_log, const void *record,
-                                       size_t size))
+static void read_numbered(struct parsed_log *log, enum alloc_log_kind kind,
+                          bool (*take)(struct parsed_log *log, const void *record, size_t size))
 {
     struct page_copy copy;
-    find_pages(parsed_log, false);
-    vec_each (page, &parsed_log->pages) {
+    find_pages(log, false);
+    vec_each (page, &log->pages) {
         if (page->kind != kind)
             continue;
         page->taken = kind == ALLOC_LOG_MODULES ? 0 : page->taken;
-        read_page(parsed_log, page, &copy);
+        read_page(log, page, &copy);
         while (page->taken + sizeof(struct alloc_log_heading) <= copy.header.used) {
             const struct alloc_log_heading *heading = (const void *)(copy.records + page->taken);
             if (heading->size % sizeof(uint64_t) ||
                 heading->size > copy.header.used - page->taken ||
-                !take(parsed_log, heading, heading->size))
+                !take(log, heading, heading->size))
                 return;
             page->taken += heading->size;
         }
     }
 }
 
-void parsed_log_read_stacks(struct parsed_log *parsed_log)
+void parsed_log_read_stacks(struct parsed_log *log)
 {
-    parsed_log_refresh(parsed_log, &(struct error){0});
-    read_numbered(parsed_log, ALLOC_LOG_STACKS, take_stack);
-    parsed_log->modules.count = 0;
-    read_numbered(parsed_log, ALLOC_LOG_MODULES, take_module);
+    parsed_log_refresh(log, &(struct error){0});
+    read_numbered(log, ALLOC_LOG_STACKS, take_stack);
+    log->modules.count = 0;
+    read_numbered(log, ALLOC_LOG_MODULES, take_module);
 }
 
-static struct logged_site site_of(const struct parsed_log *parsed_log,
-                                  const struct alloc_log_site *site, uint64_t address)
+static struct logged_site site_of(const struct parsed_log *log, const struct alloc_log_site *site,
+                                  uint64_t address)
 {
     return (struct logged_site){
         {address, site->stack, MIN(site->size_class, SIZE_CLASSES - 1U), NULL, site->live,
-         site->peak_serial >= parsed_log->peak_serial ? site->at_peak : site->live, site->total},
+         site->peak_serial >= log->peak_serial ? site->at_peak : site->live, site->total},
         site->specimen,
         site->lane};
 }
 
-void parsed_log_read_sites(struct parsed_log *parsed_log, site_list *sites)
+void parsed_log_read_sites(struct parsed_log *log, site_list *sites)
 {
     struct page_copy copy;
     const struct alloc_log_site *records = (const void *)copy.records;
-    find_pages(parsed_log, false);
-    vec_each (page, &parsed_log->pages) {
+    find_pages(log, false);
+    vec_each (page, &log->pages) {
         if (page->kind != ALLOC_LOG_SITES)
             continue;
-        read_page(parsed_log, page, &copy);
+        read_page(log, page, &copy);
         for (size_t i = 0; i < copy.header.used / sizeof *records; i++)
-            vec_push(sites, site_of(parsed_log, &records[i],
+            vec_push(sites, site_of(log, &records[i],
                                     page->address + sizeof copy.header + i * sizeof *records));
     }
 }
 
-void parsed_log_index_sites(struct parsed_log *parsed_log, struct map *stacks)
-{
-    site_list sites = {0};
-    parsed_log_read_sites(parsed_log, &sites);
-    vec_each (site, &sites)
-        map_put(stacks, site->site.identity)->number = site->site.stack;
-    vec_free(&sites);
-}
-
-void parsed_log_each_block(struct parsed_log *parsed_log,
-                           void (*take)(void *context, const struct alloc_log_block *block),
+void parsed_log_each_block(struct parsed_log *log,
+                           void (*take)(void *context, const struct alloc_log_block *block,
+                                        uint32_t stack),
                            void *context)
 {
     struct page_copy copy;
     const struct alloc_log_block *records = (const void *)copy.records;
-    find_pages(parsed_log, false);
-    vec_each (page, &parsed_log->pages) {
+    AUTO_MAP struct map by_identity = {0};
+    site_list sites = {0};
+    parsed_log_read_sites(log, &sites);
+    vec_each (site, &sites)
+        map_put(&by_identity, site->site.identity)->pointer = &site->site;
+    vec_each (page, &log->pages) {
         if (page->kind != ALLOC_LOG_BLOCKS)
             continue;
-        read_page(parsed_log, page, &copy);
-        for (size_t i = 0; i < copy.header.used / sizeof *records; i++)
-            if (records[i].address && records[i].address < UINT64_MAX - 2 * ALLOC_LOG_MAX_SIZE)
-                take(context, &records[i]);
+        read_page(log, page, &copy);
+        for (size_t i = 0; i < copy.header.used / sizeof *records; i++) {
+            if (!records[i].address || records[i].address >= UINT64_MAX - 2 * ALLOC_LOG_MAX_SIZE)
+                continue;
+            const struct heap_site *site = map_get(&by_identity, (uintptr_t)records[i].site);
+            take(context, &records[i], site ? (uint32_t)site->stack : NO_STACK);
+        }
     }
+    vec_free(&sites);
 }
 
 struct history_page {
@@ -206,7 +201,7 @@ static int compare_history(const void *left, const void *right)
 }
 
 /* A page that was written over meanwhile has another serial, and counts as dropped. */
-void parsed_log_each_event(struct parsed_log *parsed_log,
+void parsed_log_each_event(struct parsed_log *log,
                            void (*take)(void *context, const struct alloc_log_event *event),
                            void *context)
 {
@@ -214,15 +209,15 @@ void parsed_log_each_event(struct parsed_log *parsed_log,
     struct page_copy copy;
     struct alloc_log_page header;
     const struct alloc_log_event *records = (const void *)copy.records;
-    find_pages(parsed_log, true);
-    vec_each (page, &parsed_log->pages)
+    find_pages(log, true);
+    vec_each (page, &log->pages)
         if (page->kind == ALLOC_LOG_EVENTS &&
-            read_bytes(parsed_log, page->address, &header, sizeof header))
+            read_bytes(log, page->address, &header, sizeof header))
             vec_push(&history, (struct history_page){page, header.shard, header.serial});
     vec_sort(&history, compare_history);
     vec_each (item, &history) {
-        read_page(parsed_log, item->page, &copy);
-        if (!read_bytes(parsed_log, item->page->address, &header, sizeof header) ||
+        read_page(log, item->page, &copy);
+        if (!read_bytes(log, item->page->address, &header, sizeof header) ||
             header.serial != item->serial)
             continue;
         for (size_t i = 0; i < copy.header.used / sizeof *records; i++)

@@ -24,7 +24,7 @@ struct parsed_log {
     struct memory memory;
     uint64_t address;
 
-    uint64_t birth_ns, flags, peak_serial, dropped_events;
+    uint64_t birth_ns, peak_serial, dropped_events;
     VEC(struct alloc_log_pool) pools;
     VEC(struct logged_module) modules;
     struct stack_list stacks;
@@ -34,13 +34,13 @@ struct parsed_log {
     struct intern_pool paths;
 };
 
-void parsed_log_free(struct parsed_log *parsed_log);
+void parsed_log_free(struct parsed_log *log);
 
 /* Reads the header. Fails with ERROR_GONE if it cannot, or if that is of another allocation log
  * than before. */
-bool parsed_log_refresh(struct parsed_log *parsed_log, struct error *error);
+bool parsed_log_refresh(struct parsed_log *log, struct error *error);
 /* Takes in what is new. It comes last, since everything else refers to stacks. */
-void parsed_log_read_stacks(struct parsed_log *parsed_log);
+void parsed_log_read_stacks(struct parsed_log *log);
 
 struct logged_site {
     struct heap_site site; /* without its contents */
@@ -51,19 +51,18 @@ struct logged_site {
 typedef VEC(struct logged_site) site_list;
 
 /* Appends all that there are now. */
-void parsed_log_read_sites(struct parsed_log *parsed_log, site_list *sites);
-/* Fills an empty map with the stack of each site, by its identity. */
-void parsed_log_index_sites(struct parsed_log *parsed_log, struct map *stacks);
+void parsed_log_read_sites(struct parsed_log *log, site_list *sites);
 
-/* Calls `take` for each live block. */
-void parsed_log_each_block(struct parsed_log *parsed_log,
-                           void (*take)(void *context, const struct alloc_log_block *block),
+/* Calls `take` for each live block, with the number of its stack or NO_STACK. */
+void parsed_log_each_block(struct parsed_log *log,
+                           void (*take)(void *context, const struct alloc_log_block *block,
+                                        uint32_t stack),
                            void *context);
 /* Calls `take` for each event that is kept: a shard at a time, and in its order. */
-void parsed_log_each_event(struct parsed_log *parsed_log,
+void parsed_log_each_event(struct parsed_log *log,
                            void (*take)(void *context, const struct alloc_log_event *event),
                            void *context);
 
 /* Gives a heap the allocation log's blocks in place of its own, and checks their guard words. */
-void parsed_log_fill_heap(struct parsed_log *parsed_log, const struct memory_snapshot *snapshot,
+void parsed_log_fill_heap(struct parsed_log *log, const struct memory_snapshot *snapshot,
                           struct heap *heap);

@@ -51,9 +51,15 @@ struct walker {
     uint64_t cache_key; /* 0 until it is known */
 };
 
+/* 0 for a word that is not aligned or was not copied. The hint makes its neighbours quick. */
 static inline uint64_t word_at(struct walker *walker, uint64_t address)
 {
-    return memory_snapshot_word(walker->snapshot, address, &walker->hint);
+    const struct memory_copy *run = walker->hint;
+    if (!run || address - run->address >= run->size)
+        run = walker->hint = memory_snapshot_next_run(walker->snapshot, address, NULL);
+    return run && address >= run->address && address % WORD == 0
+               ? run_word(run, (address - run->address) / WORD)
+               : 0;
 }
 
 static inline bool walker_is_since(const struct walker *walker, unsigned minor_version)

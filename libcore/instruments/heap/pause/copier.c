@@ -131,14 +131,6 @@ static bool may_hold_pointers(const struct region *region)
     return region->use.anonymous_bytes || region->use.swapped_bytes || region->use.hugetlb_bytes;
 }
 
-static void add_range(range_list *ranges, uint64_t start, uint64_t end)
-{
-    if (ranges->count && ranges->items[ranges->count - 1].end == start)
-        ranges->items[ranges->count - 1].end = end;
-    else
-        vec_push(ranges, (struct range){start, end});
-}
-
 /* A file's page that was never written has no pointers, and reading it could wait on its mount. */
 static bool find_written(struct copier *copier, struct range range, bool is_shared)
 {
@@ -153,8 +145,8 @@ static bool find_written(struct copier *copier, struct range range, bool is_shar
         for (size_t i = 0; i < count; i++, page++)
             if (page_entry_state(entries[i]) != PAGE_UNTOUCHED &&
                 (is_shared || !page_entry_is_of_file(entries[i])))
-                add_range(&copier->wanted, page * copier->page_size,
-                          (page + 1) * copier->page_size);
+                ranges_append(&copier->wanted, page * copier->page_size,
+                              (page + 1) * copier->page_size);
     }
     return true;
 }
@@ -173,7 +165,7 @@ static bool plan_region(struct copier *copier, const struct region *region,
         const struct range *skipped = ranges_next(&copier->request->skipped, start);
         const uint64_t end = skipped ? CLAMP(skipped->start, start, region->end) : region->end;
         if (is_full && start < end)
-            add_range(&copier->wanted, start, end);
+            ranges_append(&copier->wanted, start, end);
         else if (!find_written(copier, (struct range){start, end}, region->shared))
             return false;
         start = skipped ? skipped->end : end;
@@ -233,7 +225,7 @@ static bool copy_pages(struct copier *copier)
             const size_t size =
                 copy_piece(copier, start, *copied, MIN(range->end - start, (uint64_t)PIECE_SIZE));
             if (size)
-                add_range(&copier->runs, start, start + size);
+                ranges_append(&copier->runs, start, start + size);
             else if (errno != EFAULT)
                 return process_fail_read(&copier->request->process, "the memory",
                                          &(struct read_result){errno}, &copier->report->error);
@@ -283,7 +275,7 @@ static bool copy_threads(struct copier *copier)
         if (thread->hold_state == HOLD_GONE)
             continue;
         hold_read_registers(thread, &copier->registers);
-        struct copied_thread copied = {
+        struct memory_snapshot_thread copied = {
             .tid = thread->tid,
             .obstacle = is_held                        ? OBSTACLE_NONE
                         : thread->hold_state == HOLD_AWAITED ? OBSTACLE_KERNEL
@@ -294,7 +286,7 @@ static bool copy_threads(struct copier *copier)
                                                      &copier->registers))),
             .sp = !is_held && thread->has_run ? 0 : thread->position.sp,
         };
-        copied.register_bytes = copier->registers.size - start;
+        copied.registers.size = copier->registers.size - start;
         buffer_add(&copier->threads, &copied, sizeof copied);
     }
     return has_any_run;
@@ -348,7 +340,7 @@ static bool hand_over(struct copier *copier)
 {
     struct copier_report *report = copier->report;
     report->run_count = copier->runs.count;
-    report->thread_count = copier->threads.size / sizeof(struct copied_thread);
+    report->thread_count = copier->threads.size / sizeof(struct memory_snapshot_thread);
     report->register_bytes = copier->registers.size;
     report->text_bytes = copier->text.size;
     return (lseek(copier->file, (off_t)report->copied_bytes, SEEK_SET) >= 0 &&

@@ -5,16 +5,10 @@
 
 #include "libcore/instruments/heap/pause/pause.h"
 
-struct copied_thread {
-    pid_t tid;
-    enum stop_obstacle obstacle;
-    bool lacks_registers;
-    uint64_t sp, register_bytes;
-};
-
 /*
  * In memory that both share. The file has the bytes of the runs, and then one after another the
- * runs as ranges, the threads, their registers, and the text of smaps.
+ * runs as ranges, the threads as struct memory_snapshot_thread, their registers, and the text of
+ * smaps.
  */
 struct copier_report {
     uint64_t progress;    /* it moves while the helper does */

@@ -16,12 +16,6 @@
 
 enum { TIMEOUT_MS = 5000 };
 
-void pause_request_free(struct pause_request *request)
-{
-    vec_free(&request->delicate);
-    vec_free(&request->skipped);
-}
-
 /* The helper ends itself when a read blocks. This is for one that cannot, or must not. */
 static void await_helper(int lifeline, const struct copier_report *report)
 {
@@ -37,7 +31,7 @@ static bool unpack_snapshot(int file, const struct copier_report *report,
                             struct memory_snapshot *snapshot)
 {
     const size_t size = report->copied_bytes + report->run_count * sizeof(struct range) +
-                        report->thread_count * sizeof(struct copied_thread) +
+                        report->thread_count * sizeof(struct memory_snapshot_thread) +
                         report->register_bytes + report->text_bytes;
     char *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0);
     if (bytes == MAP_FAILED)
@@ -49,21 +43,15 @@ static bool unpack_snapshot(int file, const struct copier_report *report,
                                          .storage = bytes,
                                          .storage_size = size};
     const struct range *runs = (const struct range *)(bytes + report->copied_bytes);
-    const struct copied_thread *threads = (const struct copied_thread *)(runs + report->run_count);
+    const struct memory_snapshot_thread *threads = (const void *)(runs + report->run_count);
     const char *next = bytes;
-    for (const struct range *run = runs; run < runs + report->run_count; run++)
-        next +=
-            vec_push(&snapshot->runs, (struct memory_copy){run->start, next, run->end - run->start})
-                ->size;
+    for (const struct range *run = runs; run < runs + report->run_count; run++) {
+        vec_push(&snapshot->runs, (struct memory_copy){run->start, next, run->end - run->start});
+        next += run->end - run->start;
+    }
     next = (const char *)(threads + report->thread_count);
-    for (const struct copied_thread *thread = threads; thread < threads + report->thread_count;
-         next += thread++->register_bytes)
-        vec_push(&snapshot->threads,
-                 (struct memory_snapshot_thread){.tid = thread->tid,
-                                                 .obstacle = thread->obstacle,
-                                                 .lacks_registers = thread->lacks_registers,
-                                                 .sp = thread->sp,
-                                                 .registers = {0, next, thread->register_bytes}});
+    for (size_t i = 0; i < report->thread_count; next += threads[i++].registers.size)
+        vec_push(&snapshot->threads, threads[i])->registers.bytes = next;
     CLEANUP(maps_parser_free) struct maps_parser parser = {&snapshot->map};
     maps_parser_feed(&parser, next, report->text_bytes);
     return true;
@@ -90,7 +78,7 @@ static bool run_helper(const struct pause_request *request, int file, struct cop
 bool pause_take_snapshot(const struct pause_request *request, struct memory_snapshot *snapshot,
                          struct error *error)
 {
-    AUTO_CLOSE int file = memfd_create("auscult-still", MFD_CLOEXEC);
+    AUTO_CLOSE int file = memfd_create("auscult-snapshot", MFD_CLOEXEC);
     struct copier_report report = {0};
     struct copier_report *shared =
         mmap(NULL, sizeof report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -22,8 +22,6 @@ struct pause_request {
     uint64_t expected_bytes; /* of the copy */
 };
 
-void pause_request_free(struct pause_request *request);
-
 /* Fills an empty memory snapshot, but for its threads' names and descriptors. */
 bool pause_take_snapshot(const struct pause_request *request, struct memory_snapshot *snapshot,
                          struct error *error);
