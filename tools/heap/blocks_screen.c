@@ -23,32 +23,24 @@ static struct blocks_view *screen_of(struct table_view *view)
     return CONTAINER_OF(view, struct blocks_view, table);
 }
 
-static const char *keep(struct blocks_view *screen, const char *text)
-{
-    return text ? intern_text(&screen->texts, text) : NULL;
-}
-
 void blocks_add(struct view *view, struct block_row row)
 {
     struct blocks_view *screen = screen_of(table_view_of(view));
-    if (screen->count++ < MAX_LISTED_BLOCKS)
-        vec_push(&screen->rows, (struct block_row){row.block, keep(screen, row.contents),
-                                                   keep(screen, row.caller)});
+    if (screen->count++ >= MAX_LISTED_BLOCKS)
+        return;
+    row.contents = intern_text(&screen->texts, row.contents);
+    row.caller = intern_text(&screen->texts, row.caller);
+    vec_push(&screen->rows, row);
 }
 
 static void receive(void *owner, void *result)
 {
     struct blocks_view *screen = owner;
     const struct alloc_log_answer *answer = result;
-    AUTO_BUFFER struct buffer caller = {0};
+    AUTO_BUFFER struct buffer text = {0};
     vec_each (block, &answer->blocks) {
-        const struct source_location *location =
-            stack_find_caller(&answer->reader->parsed_log.stacks, block->stack);
-        caller.size = 0;
-        if (location)
-            caller_describe(&caller, location);
-        blocks_add(&screen->table.view,
-                   (struct block_row){*block, NULL, location ? buffer_text(&caller) : NULL});
+        const char *caller = stack_caller(&text, &answer->reader->parsed_log.stacks, block->stack);
+        blocks_add(&screen->table.view, (struct block_row){*block, .caller = caller});
     }
     screen->count = answer->block_count;
     screen->error = answer->error;
@@ -112,7 +104,7 @@ struct view *blocks_open(const struct process_label *process, const char *title)
     static const struct table_screen kind = {
         .fill = fill, .destroy = destroy, .draw_header = draw_header, .open = open_row};
     struct blocks_view *screen = NEW(struct blocks_view, .process = *process);
-    screen->title = keep(screen, title);
+    screen->title = intern_text(&screen->texts, title);
     table_view_init(&screen->table, &kind, &block_schema);
     screen->table.sort[0] = sort_key_natural(schema_column(&block_schema, "size"));
     return &screen->table.view;

@@ -4,7 +4,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/heap/report/allocations.h"
+#include "libcore/instruments/heap/report/rows.h"
 #include "libcore/profile/report/call_graph.h"
 #include "tools/common/tree_browser.h"
 #include "tools/heap/blocks_screen.h"
@@ -52,9 +52,7 @@ static void fill(struct table_view *view)
         groups_fill(&view->table, &screen->groups);
         return;
     }
-    CLEANUP(profile_free) struct profile profile = {0};
-    allocations_to_profile(allocations, screen->measure, measure_name(screen->measure), &profile);
-    browser->tree = call_tree_build(&profile, allocations->stacks.list.namer, &browser->shape);
+    browser->tree = allocations_tree(allocations, screen->measure, &browser->shape);
     call_graph_fill(&view->table, &browser->tree);
 }
 
@@ -93,7 +91,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     }
     canvas_newline(canvas);
     draw_trend(allocations, canvas);
-    buffer_printf(&text, "%s, %s", measure_name(screen->measure), screen->page->name);
+    buffer_printf(&text, "%s, %s", measure_names[screen->measure], screen->page->name);
     if (allocations->mark_ns)
         buffer_printf(&text, ", new since the mark at %.8s",
                       shown(value_integer(allocations->mark_ns), UNIT_TIME).text);

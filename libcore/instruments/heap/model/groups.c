@@ -28,7 +28,7 @@ static bool is_library_code(const struct source_location *location)
            (location->file && strstr(location->file, "/include/c++/"));
 }
 
-const struct source_location *stack_find_caller(const struct stack_list *stacks, uint64_t number)
+static const struct source_location *find_caller(const struct stack_list *stacks, uint64_t number)
 {
     const struct source_location *innermost = NULL;
     for (struct location_walk walk = {stacks, number}; location_walk_next(&walk);) {
@@ -39,9 +39,13 @@ const struct source_location *stack_find_caller(const struct stack_list *stacks,
     return innermost;
 }
 
-void caller_describe(struct buffer *out, const struct source_location *location)
+const char *stack_caller(struct buffer *out, const struct stack_list *stacks, uint64_t number)
 {
+    const struct source_location *location = find_caller(stacks, number);
+    if (!location)
+        return NULL;
     const struct function *function = location->function;
+    out->size = 0;
     if (function->name)
         buffer_add_text(out, function->short_name);
     else
@@ -50,6 +54,7 @@ void caller_describe(struct buffer *out, const struct source_location *location)
         buffer_printf(out, " (%s:%u)", text_base_name(location->file), location->line);
     else if (function->module)
         buffer_printf(out, " (in %s)", text_base_name(function->module->path));
+    return buffer_text(out);
 }
 
 static const char *caller_of(struct group_list *groups, const struct stack_list *stacks,
@@ -58,13 +63,9 @@ static const char *caller_of(struct group_list *groups, const struct stack_list 
     if (!(groups->by & BY_CALLER) || !stacks)
         return NULL;
     union map_value *known = map_put(&groups->callers, stack);
-    const struct source_location *location =
-        known->pointer ? NULL : stack_find_caller(stacks, stack);
-    if (location) {
-        AUTO_BUFFER struct buffer text = {0};
-        caller_describe(&text, location);
-        known->pointer = (void *)intern_text(&groups->texts, buffer_text(&text));
-    }
+    AUTO_BUFFER struct buffer text = {0};
+    if (!known->pointer)
+        known->pointer = (void *)intern_text(&groups->texts, stack_caller(&text, stacks, stack));
     return known->pointer;
 }
 
@@ -86,8 +87,8 @@ struct block_group *groups_find(struct group_list *groups, struct block_group li
                          groups->by & BY_STACK ? like.stack : 0);
     group.key = hash_text(hash_text(group.key, group.contents), group.caller);
     if (!map_find(&groups->index, group.key)) {
-        group.contents = group.contents ? intern_text(&groups->texts, group.contents) : NULL;
-        group.caller = group.caller ? intern_text(&groups->texts, group.caller) : NULL;
+        group.contents = intern_text(&groups->texts, group.contents);
+        group.caller = intern_text(&groups->texts, group.caller);
     }
     return vec_find_or_add(&groups->items, &groups->index, group.key, group);
 }
@@ -95,10 +96,12 @@ struct block_group *groups_find(struct group_list *groups, struct block_group li
 struct block_group *groups_find_block(struct group_list *groups, const struct heap *heap,
                                       const struct stack_list *stacks, const struct block *block)
 {
-    return groups_find(groups,
-                       (struct block_group){0, (int64_t)block->size, -1,
-                                            heap->contents.items[block->contents],
-                                            caller_of(groups, stacks, block->stack), block->stack});
+    const struct block_group like = {.size = (int64_t)block->size,
+                                     .size_class = -1,
+                                     .contents = heap->contents.items[block->contents],
+                                     .caller = caller_of(groups, stacks, block->stack),
+                                     .stack = block->stack};
+    return groups_find(groups, like);
 }
 
 struct block_group *groups_find_site(struct group_list *groups,
@@ -106,9 +109,12 @@ struct block_group *groups_find_site(struct group_list *groups,
                                      const struct counted_site *site)
 {
     const uint32_t stack = (uint32_t)MIN(site->now.stack, NO_STACK);
-    return groups_find(
-        groups, (struct block_group){0, -1, (int64_t)site->now.size_class, site->now.contents,
-                                     caller_of(groups, &allocations->stacks.list, stack), stack});
+    const struct block_group like = {.size = -1,
+                                     .size_class = (int64_t)site->now.size_class,
+                                     .contents = site->now.contents,
+                                     .caller = caller_of(groups, &allocations->stacks.list, stack),
+                                     .stack = stack};
+    return groups_find(groups, like);
 }
 
 static void find_shares(struct group_list *groups, enum measure measure)
@@ -144,6 +150,7 @@ void groups_add_heap(struct group_list *groups, const struct heap *heap,
 void groups_add_allocations(struct group_list *groups, const struct allocations *allocations,
                             enum measure measure)
 {
+    groups->has_history = true;
     vec_each (site, &allocations->sites) {
         if (!site_amount(site, MEASURE_TOTAL).blocks)
             continue;

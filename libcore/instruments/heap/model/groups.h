@@ -26,6 +26,7 @@ struct block_group {
 /* Set `by`, of enum likeness, and zero the rest. */
 struct group_list {
     unsigned by;
+    bool has_history; /* it is of allocations, and so has peaks and totals */
     VEC(struct block_group) items;
     struct map index, callers;
     struct intern_pool texts;
@@ -48,9 +49,7 @@ void groups_add_allocations(struct group_list *groups, const struct allocations 
                             enum measure measure);
 
 /*
- * A stack's innermost location that is not of the C or C++ library; its innermost if all are. Or
- * NULL.
+ * Names a stack's innermost location outside the C and C++ libraries, or else its innermost, like
+ * "parse (parser.c:12)". The text replaces that of `out` and is not escaped. NULL without a stack.
  */
-const struct source_location *stack_find_caller(const struct stack_list *stacks, uint64_t number);
-/* Like "parse (parser.c:12)". It is not escaped. */
-void caller_describe(struct buffer *out, const struct source_location *location);
+const char *stack_caller(struct buffer *out, const struct stack_list *stacks, uint64_t number);

@@ -2,6 +2,8 @@
 
 #include "libcore/base/vec_index.h"
 
+const char *const measure_names[MEASURES] = {"in use", "at the peak", "allocated in all"};
+
 void allocations_init(struct allocations *allocations)
 {
     *allocations = (struct allocations){.trend_stride = 1};
@@ -16,16 +18,15 @@ void allocations_free(struct allocations *allocations)
     vec_free(&allocations->trend);
 }
 
-static void take_site(struct allocations *allocations, const struct heap_site *news)
+static void take_site(struct allocations *allocations, const struct heap_site *latest)
 {
     struct counted_site *site = vec_find_or_add(&allocations->sites, &allocations->index,
-                                                news->identity, (struct counted_site){0});
-    if (news->total.blocks < site->now.total.blocks)
+                                                latest->identity, (struct counted_site){0});
+    if (latest->total.blocks < site->now.total.blocks)
         *site = (struct counted_site){0};
-    site->now = *news;
-    site->now.size_class = MIN(news->size_class, SIZE_CLASSES - 1U);
-    if (news->contents)
-        site->now.contents = intern_text(&allocations->stacks.texts, news->contents);
+    site->now = *latest;
+    site->now.size_class = MIN(latest->size_class, SIZE_CLASSES - 1U);
+    site->now.contents = intern_text(&allocations->stacks.texts, latest->contents);
 }
 
 static void extend_trend(struct allocations *allocations)
@@ -88,17 +89,19 @@ struct alloc_log_amount allocations_sum(const struct allocations *allocations, e
     return sum;
 }
 
-void allocations_to_profile(const struct allocations *allocations, enum measure measure,
-                            const char *name, struct profile *profile)
+struct call_tree allocations_tree(const struct allocations *allocations, enum measure measure,
+                                  const struct tree_shape *shape)
 {
-    profile_take(profile, &(struct event){EVENT_THREAD, .text = name});
+    CLEANUP(profile_free) struct profile profile = {0};
+    profile_take(&profile, &(struct event){EVENT_THREAD, .text = measure_names[measure]});
     vec_each (site, &allocations->sites) {
         const struct alloc_log_amount amount = site_amount(site, measure);
         const struct stack stack = stack_list_get(&allocations->stacks.list, site->now.stack);
+        const struct event event = {EVENT_SAMPLE,
+                                    .sample = {stack.frames, stack.depth, .weight = amount.bytes,
+                                               .running = true, .count = amount.blocks}};
         if (amount.blocks || amount.bytes)
-            profile_take(
-                profile,
-                &(struct event){EVENT_SAMPLE, .sample = {stack.frames, stack.depth, amount.bytes,
-                                                         .running = true, .count = amount.blocks}});
+            profile_take(&profile, &event);
     }
+    return call_tree_build(&profile, allocations->stacks.list.namer, shape);
 }

@@ -3,10 +3,13 @@
 /* What a process has allocated, by site, as an allocation log's events tell it. */
 
 #include "libcore/instruments/heap/model/heap.h"
+#include "libcore/profile/call_tree.h"
 #include "libcore/profile/named_stacks.h"
-#include "libcore/profile/profile.h"
 
 enum measure { MEASURE_LIVE, MEASURE_PEAK, MEASURE_TOTAL, MEASURES };
+
+/* "in use", "at the peak", "allocated in all" */
+extern const char *const measure_names[MEASURES];
 
 enum { TREND_POINTS = 512 };
 
@@ -36,6 +39,6 @@ struct alloc_log_amount site_amount(const struct counted_site *site, enum measur
 struct alloc_log_amount allocations_sum(const struct allocations *allocations,
                                         enum measure measure);
 
-/* Fills an empty profile, whose one thread has that name, with bytes for weights. */
-void allocations_to_profile(const struct allocations *allocations, enum measure measure,
-                            const char *name, struct profile *profile);
+/* Its root is named after the measure. Its weights are bytes, and its samples blocks. */
+struct call_tree allocations_tree(const struct allocations *allocations, enum measure measure,
+                                  const struct tree_shape *shape);

@@ -3,15 +3,8 @@
 #include "libcore/base/text.h"
 #include "libcore/profile/report/call_graph.h"
 #include "libcore/report/json.h"
-#include "libcore/report/layout.h"
 
 enum { USUAL_ROWS = 12, USUAL_STACKS = 50 };
-
-const char *measure_name(enum measure measure)
-{
-    static const char *const names[MEASURES] = {"in use", "at the peak", "allocated in all"};
-    return names[measure];
-}
 
 static void write_header(struct buffer *out, const struct allocations_report *report)
 {
@@ -19,17 +12,10 @@ static void write_header(struct buffer *out, const struct allocations_report *re
     text_escape(out, report->target);
     buffer_add_char(out, '\n');
     for (enum measure measure = 0; measure < MEASURES; measure++) {
-        buffer_printf(out, "  %-18s", measure_name(measure));
+        buffer_printf(out, "  %-18s", measure_names[measure]);
         amount_describe(out, allocations_sum(report->allocations, measure));
         buffer_add_char(out, '\n');
     }
-}
-
-static struct group_listing listing_of(struct group_list *groups,
-                                       const struct allocations_report *report)
-{
-    groups_add_allocations(groups, report->allocations, report->measure);
-    return (struct group_listing){groups, true, group_order(report->measure, report->by_count)};
 }
 
 void allocations_write_summary(struct buffer *out, const struct allocations_report *report)
@@ -38,7 +24,8 @@ void allocations_write_summary(struct buffer *out, const struct allocations_repo
     write_header(out, report);
     for (size_t i = 0; i < COUNT_OF(groupings); i++) {
         AUTO_GROUPS struct group_list groups = {groupings[i]};
-        groups_write_text(out, listing_of(&groups, report),
+        groups_add_allocations(&groups, report->allocations, report->measure);
+        groups_write_text(out, &groups, group_order(report->measure, report->by_count),
                           report->lists_all ? SIZE_MAX : USUAL_ROWS, report->width);
     }
 }
@@ -48,7 +35,8 @@ void allocations_write_stacks(struct buffer *out, const struct allocations_repor
     AUTO_GROUPS struct group_list groups = {BY_STACK};
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
-    const struct sort_key order = listing_of(&groups, report).order;
+    const struct sort_key order = group_order(report->measure, report->by_count);
+    groups_add_allocations(&groups, report->allocations, report->measure);
     vec_each (group, &groups.items)
         if (group->amounts[report->measure].blocks)
             table_add(&table, group, group->key, 0);
@@ -59,7 +47,7 @@ void allocations_write_stacks(struct buffer *out, const struct allocations_repor
         const struct block_group *group = line->row->data;
         buffer_add_char(out, '\n');
         amount_describe(out, group->amounts[report->measure]);
-        buffer_printf(out, " %s\n", measure_name(report->measure));
+        buffer_printf(out, " %s\n", measure_names[report->measure]);
         stack_write(out, &report->allocations->stacks.list, group->stack);
     }
     if (listing.lines.count < table.rows.count)
@@ -67,18 +55,11 @@ void allocations_write_stacks(struct buffer *out, const struct allocations_repor
                       table.rows.count - listing.lines.count);
 }
 
-static struct call_tree tree_of(const struct allocations_report *report)
-{
-    CLEANUP(profile_free) struct profile profile = {0};
-    allocations_to_profile(report->allocations, report->measure, measure_name(report->measure),
-                           &profile);
-    return call_tree_build(&profile, report->allocations->stacks.list.namer, &report->shape);
-}
-
 /* The indentation comes last, so that the numbers stay in line at any depth. */
 void allocations_write_tree(struct buffer *out, const struct allocations_report *report)
 {
-    AUTO_CALL_TREE struct call_tree tree = tree_of(report);
+    AUTO_CALL_TREE struct call_tree tree =
+        allocations_tree(report->allocations, report->measure, &report->shape);
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     const struct column *order =
@@ -103,7 +84,8 @@ void allocations_write_tree(struct buffer *out, const struct allocations_report 
 
 void allocations_write_folded(struct buffer *out, const struct allocations_report *report)
 {
-    AUTO_CALL_TREE struct call_tree tree = tree_of(report);
+    AUTO_CALL_TREE struct call_tree tree =
+        allocations_tree(report->allocations, report->measure, &report->shape);
     call_tree_write_folded(out, &tree, false);
 }
 
@@ -125,7 +107,9 @@ void allocations_write_json(struct buffer *out, const struct allocations_report 
         amount_write_json(out, prefixes[measure], allocations_sum(allocations, measure));
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         AUTO_GROUPS struct group_list groups = {lists[i].by};
-        groups_write_json(out, lists[i].key, listing_of(&groups, report),
+        groups_add_allocations(&groups, allocations, report->measure);
+        groups_write_json(out, lists[i].key, &groups,
+                          group_order(report->measure, report->by_count),
                           lists[i].by & BY_STACK ? &allocations->stacks.list : NULL);
     }
     json_end_line(out);

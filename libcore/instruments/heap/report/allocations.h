@@ -3,7 +3,6 @@
 /* What a process has allocated, live or from a recording. */
 
 #include "libcore/instruments/heap/report/rows.h"
-#include "libcore/profile/call_tree.h"
 
 struct allocations_report {
     const struct allocations *allocations;
@@ -13,9 +12,6 @@ struct allocations_report {
     struct tree_shape shape;
     size_t width;
 };
-
-/* "in use", "at the peak", "allocated in all" */
-const char *measure_name(enum measure measure);
 
 /* By size, class and caller. */
 void allocations_write_summary(struct buffer *out, const struct allocations_report *report);

@@ -5,7 +5,6 @@
 #include "libcore/instruments/heap/report/scan_report.h"
 #include "libcore/report/json.h"
 #include "libcore/report/json_read.h"
-#include "libcore/report/layout.h"
 
 #define BEFORE MEASURE_PEAK
 #define MAX_AMOUNT (INT64_C(1) << 48)
@@ -34,8 +33,9 @@ static bool take_group(void *context, const struct json_item *item, struct error
         !read_number(item, "bytes", &amount.bytes) || !text_of(item, "class"))
         return fail(error, ERROR_FAILED, "group %zu lacks a sound class, size or count",
                     groups->items.count + 1);
-    const struct block_group like = {0, (int64_t)size, -1, text_of(item, "class"),
-                                     text_of(item, "caller")};
+    const struct block_group like = {.size = (int64_t)size,
+                                     .contents = text_of(item, "class"),
+                                     .caller = text_of(item, "caller")};
     amount_add(&groups_find(groups, like)->amounts[BEFORE], amount);
     return true;
 }
@@ -126,19 +126,14 @@ void heap_write_changes_text(struct buffer *out, struct heap_baseline *baseline,
                              const struct heap_scan *scan, const struct scan_style *style)
 {
     CLEANUP(comparison_free) struct comparison changes = compare(baseline, scan, false);
-    const size_t count = changes.listing.lines.count;
     scan_write_header(out, scan);
     buffer_printf(
         out, "Since %s: %+" PRId64 " blocks, %+" PRId64 " bytes\n",
         shown(value_if(baseline->time_ns, value_integer(baseline->time_ns)), UNIT_DATE).text,
         change_in_blocks(&changes.total), change_in_bytes(&changes.total));
-    if (!count)
-        return;
-    changes.listing.lines.count = style->lists_all ? count : MIN(count, (size_t)USUAL_ROWS);
-    buffer_add_char(out, '\n');
-    layout_write_table(out, &changes.columns, &changes.listing, style->width);
-    if (changes.listing.lines.count < count)
-        buffer_printf(out, "and %zu more; --all lists them\n", count - USUAL_ROWS);
+    if (changes.listing.lines.count)
+        listing_write_first(out, &changes.columns, changes.listing,
+                            style->lists_all ? SIZE_MAX : USUAL_ROWS, style->width);
 }
 
 void heap_write_changes_json(struct buffer *out, struct heap_baseline *baseline,

@@ -6,18 +6,13 @@
 
 enum { USUAL_ROWS = 20 };
 
-static struct group_listing listing_of(struct group_list *groups, const struct heap_scan *scan)
-{
-    groups_add_heap(groups, &scan->heap, scan->stacks);
-    return (struct group_listing){groups, false, group_order(MEASURE_LIVE, false)};
-}
-
 static void write_groups(struct buffer *out, const struct heap_scan *scan, unsigned by,
                          const struct scan_style *style)
 {
     AUTO_GROUPS struct group_list groups = {by};
-    groups_write_text(out, listing_of(&groups, scan), style->lists_all ? SIZE_MAX : USUAL_ROWS,
-                      style->width);
+    groups_add_heap(&groups, &scan->heap, scan->stacks);
+    groups_write_text(out, &groups, group_order(MEASURE_LIVE, false),
+                      style->lists_all ? SIZE_MAX : USUAL_ROWS, style->width);
 }
 
 static struct table arena_table(const struct heap *heap)
@@ -82,10 +77,9 @@ static void write_json_groups(struct buffer *out, const char *key, const struct 
                               unsigned by)
 {
     AUTO_GROUPS struct group_list groups = {by};
-    if (by & BY_STACK && !scan->stacks)
-        json_value(out, key, value_absent(), UNIT_TEXT);
-    else
-        groups_write_json(out, key, listing_of(&groups, scan), by & BY_STACK ? scan->stacks : NULL);
+    groups_add_heap(&groups, &scan->heap, scan->stacks);
+    groups_write_json(out, key, &groups, group_order(MEASURE_LIVE, false),
+                      by & BY_STACK ? scan->stacks : NULL);
 }
 
 void heap_write_json(struct buffer *out, const struct heap_scan *scan,
@@ -100,8 +94,10 @@ void heap_write_json(struct buffer *out, const struct heap_scan *scan,
     write_json_groups(out, "sizes", scan, BY_SIZE);
     write_json_groups(out, "classes", scan, BY_CONTENTS);
     write_json_groups(out, "groups", scan, FINEST_GROUPING);
-    if (style->lists_all)
+    if (style->lists_all && scan->stacks)
         write_json_groups(out, "stacks", scan, BY_STACK | BY_CALLER);
+    else if (style->lists_all)
+        json_value(out, "stacks", value_absent(), UNIT_TEXT);
     if (style->addresses) {
         AUTO_GROUPS struct group_list groups = {FINEST_GROUPING};
         const struct column_list columns = schema_json_columns(&block_schema);

@@ -57,8 +57,6 @@ static void write_block(const struct page *page, const struct block *block, size
     AUTO_BUFFER struct buffer text = {0};
     const char *preview = preview_of(page, block, &text);
     const char *quote = block->contents == CONTENTS_STRING ? "\"" : "";
-    const struct source_location *caller =
-        depth ? stack_find_caller(page->scan->stacks, block->stack) : NULL;
     buffer_add_repeated(page->out, ' ', 2 + 2 * MIN(depth, (size_t)DEEPEST_INDENT));
     scan_write_block(page->out, page->scan, block);
     if (preview) {
@@ -66,9 +64,7 @@ static void write_block(const struct page *page, const struct block *block, size
         text_escape(page->out, preview);
         buffer_add_text(page->out, quote);
     }
-    if (caller) {
-        text.size = 0;
-        caller_describe(&text, caller);
+    if (depth && stack_caller(&text, page->scan->stacks, block->stack)) {
         buffer_add_text(page->out, "  from ");
         text_escape(page->out, buffer_text(&text));
     }

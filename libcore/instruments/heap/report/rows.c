@@ -152,29 +152,36 @@ void groups_fill(struct table *table, const struct group_list *groups)
         table_add(table, group, group->key, 0);
 }
 
-void groups_write_text(struct buffer *out, struct group_listing listing, size_t limit, size_t width)
+void listing_write_first(struct buffer *out, const struct column_list *columns,
+                         struct listing listing, size_t limit, size_t width)
 {
-    AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing lines = {0};
-    const struct column_list columns =
-        group_columns(listing.groups->by, listing.has_history, false);
-    groups_fill(&table, listing.groups);
-    table_query(&table, &(struct query){.sort = {listing.order}}, &lines);
-    lines.lines.count = MIN(lines.lines.count, limit);
+    const size_t count = listing.lines.count;
+    listing.lines.count = MIN(count, limit);
     buffer_add_char(out, '\n');
-    layout_write_table(out, &columns, &lines, width);
-    if (table.rows.count > limit)
-        buffer_printf(out, "and %zu more; --all lists them\n", table.rows.count - limit);
+    layout_write_table(out, columns, &listing, width);
+    if (count > limit)
+        buffer_printf(out, "and %zu more; --all lists them\n", count - limit);
 }
 
-void groups_write_json(struct buffer *out, const char *key, struct group_listing listing,
-                       const struct stack_list *stacks)
+void groups_write_text(struct buffer *out, const struct group_list *groups, struct sort_key order,
+                       size_t limit, size_t width)
 {
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing lines = {0};
-    const struct column_list columns = group_columns(listing.groups->by, listing.has_history, true);
-    groups_fill(&table, listing.groups);
-    table_query(&table, &(struct query){.sort = {listing.order}}, &lines);
+    const struct column_list columns = group_columns(groups->by, groups->has_history, false);
+    groups_fill(&table, groups);
+    table_query(&table, &(struct query){.sort = {order}}, &lines);
+    listing_write_first(out, &columns, lines, limit, width);
+}
+
+void groups_write_json(struct buffer *out, const char *key, const struct group_list *groups,
+                       struct sort_key order, const struct stack_list *stacks)
+{
+    AUTO_TABLE struct table table = {0};
+    AUTO_LISTING struct listing lines = {0};
+    const struct column_list columns = group_columns(groups->by, groups->has_history, true);
+    groups_fill(&table, groups);
+    table_query(&table, &(struct query){.sort = {order}}, &lines);
     json_open(out, key, '[');
     vec_each (line, &lines.lines) {
         const struct block_group *group = line->row->data;

@@ -17,18 +17,14 @@ struct column_list group_columns(unsigned by, bool has_history, bool is_json);
 struct sort_key group_order(enum measure measure, bool by_count);
 void groups_fill(struct table *table, const struct group_list *groups);
 
-struct group_listing {
-    const struct group_list *groups;
-    bool has_history;
-    struct sort_key order;
-};
-
-/* At most `limit` rows, and a word on the rest. */
-void groups_write_text(struct buffer *out, struct group_listing listing, size_t limit,
-                       size_t width);
+/* A blank line and a table of at most `limit` rows, with a line that counts the rest. */
+void listing_write_first(struct buffer *out, const struct column_list *columns,
+                         struct listing listing, size_t limit, size_t width);
+void groups_write_text(struct buffer *out, const struct group_list *groups, struct sort_key order,
+                       size_t limit, size_t width);
 /* With each one's stack, if `stacks` is not NULL. */
-void groups_write_json(struct buffer *out, const char *key, struct group_listing listing,
-                       const struct stack_list *stacks);
+void groups_write_json(struct buffer *out, const char *key, const struct group_list *groups,
+                       struct sort_key order, const struct stack_list *stacks);
 
 /* "3 blocks, 1200 bytes" */
 void amount_describe(struct buffer *out, struct alloc_log_amount amount);

@@ -19,12 +19,10 @@ void scan_write_block_json(struct buffer *out, const struct heap_scan *scan,
 {
     AUTO_BUFFER struct buffer caller = {0};
     const struct column_list columns = schema_json_columns(&block_schema);
-    const struct source_location *location = stack_find_caller(scan->stacks, block->stack);
-    if (location)
-        caller_describe(&caller, location);
-    json_members(out, &columns,
-                 &(struct block_row){*block, scan->heap.contents.items[block->contents],
-                                     location ? buffer_text(&caller) : NULL});
+    const struct block_row row = {.block = *block,
+                                  .contents = scan->heap.contents.items[block->contents],
+                                  .caller = stack_caller(&caller, scan->stacks, block->stack)};
+    json_members(out, &columns, &row);
 }
 
 static void write_damages(struct buffer *out, const struct heap_scan *scan)

@@ -19,9 +19,8 @@ static void write_step(struct buffer *out, const struct heap_scan *scan,
                        const struct trace_step *step)
 {
     const struct block *holder = holder_of(scan, step);
-    const struct source_location *caller =
-        holder ? stack_find_caller(scan->stacks, holder->stack) : NULL;
     AUTO_BUFFER struct buffer text = {0};
+    const char *caller = holder ? stack_caller(&text, scan->stacks, holder->stack) : NULL;
     if (step->skipped)
         buffer_printf(out, "%*s<- %" PRIu64 " more block%s\n", 2 * (int)step->depth + 2, "",
                       step->skipped, plural(step->skipped));
@@ -32,10 +31,8 @@ static void write_step(struct buffer *out, const struct heap_scan *scan,
     } else if (has_address(&step->reference)) {
         buffer_printf(out, "0x%" PRIx64 " in ", step->reference.address);
     }
-    buffer_add_text(&text, step->location ?: caller ? "  from " : "");
-    if (caller)
-        caller_describe(&text, caller);
-    text_escape(out, buffer_text(&text));
+    buffer_add_text(out, caller ? "  from " : "");
+    text_escape(out, step->location ?: caller ?: "");
     buffer_add_text(out, step->is_leaked ? "  [leaked]\n" : "\n");
 }
 
