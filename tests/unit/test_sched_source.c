@@ -28,7 +28,7 @@ TEST(requests_end_with_their_last_sector_however_they_are_merged_or_split)
     complete(&disks, 30, UINT64_MAX, 0);
     complete(&disks, 40, 100, 8);
     end(50);
-    const index_list *list = lane_marks(trace_index_thread(&trace, A)->lane, SLICE_DISK);
+    const index_list *list = &trace_index_thread(&trace, A)->lane->marks[SLICE_DISK];
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         assert_int_equal(slice_length_ns(lane_item(&trace, list, i)), lengths_ns[i]);
         assert_int_equal(lane_item(&trace, list, i)->detail, i < 3 ? WORK_WRITE : WORK_FLUSH);
@@ -44,7 +44,7 @@ TEST(a_bio_that_was_trimmed_ends_with_what_is_left_of_it)
     disks_end(&disks, &writer,
               &(struct seen){.values = {8 << 20, 128, 128}, .texts = {{"bio", 3}}});
     end(50);
-    const index_list *list = lane_marks(trace_index_thread(&trace, A)->lane, SLICE_DISK);
+    const index_list *list = &trace_index_thread(&trace, A)->lane->marks[SLICE_DISK];
     assert_int_equal(slice_length_ns(lane_item(&trace, list, 0)), 30);
 }
 

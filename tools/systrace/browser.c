@@ -1,7 +1,7 @@
 /* The pages, and the header above them. */
 
+#include "tools/systrace/browser.h"
 #include "libcore/base/text.h"
-#include "tools/systrace/pages.h"
 
 enum { MAX_LISTED_EVENTS = 100000 };
 
@@ -27,7 +27,7 @@ static void list_events(struct sched_browser *screen, struct excerpt excerpt)
             continue;
         if ((screen->lacks_events = screen->events.count == MAX_LISTED_EVENTS))
             return;
-        vec_push(&screen->events, (struct tally){excerpt.trace, slice});
+        vec_push(&screen->events, (struct tally){.trace = excerpt.trace, .longest = slice});
     }
 }
 
@@ -107,8 +107,7 @@ static void describe_page(struct buffer *out, const struct sched_browser *screen
     } else if (screen->page == PAGE_EVENTS && screen->lacks_events) {
         buffer_printf(out, "at most %d events, from the timeline's cursor on", MAX_LISTED_EVENTS);
     } else if (screen->page == SECTION_CHAIN) {
-        buffer_add_text(out, "the critical path of ");
-        thread_describe(out, screen->excerpt.trace, screen->path.thread);
+        thread_describe(out, "the critical path of ", screen->excerpt.trace, screen->path.thread);
         buffer_add_text(out, ", ");
         sched_describe_span(out, screen->path.span);
     }
@@ -154,9 +153,8 @@ void sched_browser_turn(struct sched_browser *screen, unsigned page)
     struct table_view *table = &screen->table;
     const struct sched_track *track =
         screen->page == PAGE_TIMELINE ? table_view_selected(table) : NULL;
-    const struct slice *selected = track ? sched_tracks_selected(screen) : NULL;
     if (track && page != PAGE_TIMELINE) {
-        screen->chosen = selected;
+        screen->chosen = sched_tracks_selected(screen);
         screen->chosen_lane = track->lane;
         screen->chosen_ns = screen->axis.cursor_ns;
     }
@@ -167,7 +165,7 @@ void sched_browser_turn(struct sched_browser *screen, unsigned page)
                              : page == PAGE_EVENTS ? &slice_schema
                                                    : &sections[page].schema);
     table->timeline = page == PAGE_TIMELINE ? &screen->axis : NULL;
-    table->view.bindings = sched_bindings_of(page);
+    table->view.bindings = page == PAGE_TIMELINE ? sched_track_bindings : sched_table_bindings;
     table->selected = 0;
     table->selected_key =
         page == PAGE_TIMELINE ? (uintptr_t)screen->chosen_lane : (uintptr_t)screen->chosen;

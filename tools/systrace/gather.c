@@ -38,7 +38,7 @@ static uint64_t count_records(const struct event *event)
 }
 
 /* Names are no events, and the first that a code gets is the one that counts. */
-static void introduce(const struct recording_writer *writer, struct event_sink sink)
+static void send_names(const struct recording_writer *writer, struct event_sink sink)
 {
     struct trace_block names = CONTAINER_OF(writer, struct gatherer, writer)->names;
     names.count = 0;
@@ -137,16 +137,20 @@ static void take_replayed(void *context, const struct event *event)
 static bool replay(struct gatherer *gatherer)
 {
     struct follow *follow = &gatherer->gathering->follow;
-    introduce(&gatherer->writer, gatherer->writer.sink);
+    send_names(&gatherer->writer, gatherer->writer.sink);
     follow->printer = (struct event_sink){take_replayed, gatherer};
     return follow_scope(gatherer->run, &gatherer->pipeline, follow);
 }
 
 bool gather(struct run *run, struct gathering *gathering, struct trace_index *trace)
 {
-    static const struct recording_writer_kind kind = {STREAM_TRACE, "event", count_records,
-                                                      introduce};
-    struct gatherer gatherer = {run, gathering, trace,
+    static const struct recording_writer_kind kind = {.stream_type = STREAM_TRACE,
+                                                      .noun = "event",
+                                                      .count = count_records,
+                                                      .introduce = send_names};
+    struct gatherer gatherer = {.run = run,
+                                .gathering = gathering,
+                                .trace = trace,
                                 .writer = {&kind, .sink = {keep, &gatherer}}};
     const bool succeeded = read_names(&gatherer) &&
                            (gathering->follow.request.replay_path ? replay : run_trace)(&gatherer);

@@ -2,7 +2,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/sched/model/lane.h"
-#include "tools/systrace/pages.h"
+#include "tools/systrace/browser.h"
 #include "tui/text_view.h"
 
 /* For a row that sums up, the longest of what it does. */
@@ -232,14 +232,14 @@ static void zoom_all(struct view *view)
     {'d', NULL, "disk requests", show_page}
 /* clang-format on */
 
-static const struct binding table_bindings[] = {
+const struct binding sched_table_bindings[] = {
     {'i', "details", "this event's details and stack; Enter shows it in the timeline",
      show_details},
     COMMON_BINDINGS,
     {0},
 };
 
-static const struct binding track_bindings[] = {
+const struct binding sched_track_bindings[] = {
     {'+', "in", "zoom in at the cursor, which Left, Right and a click move", timeline_zoom},
     {'-', "out", "zoom out", timeline_zoom},
     {'z', NULL, "zoom out all the way", zoom_all},
@@ -253,8 +253,3 @@ static const struct binding track_bindings[] = {
     COMMON_BINDINGS,
     {0},
 };
-
-const struct binding *sched_bindings_of(unsigned page)
-{
-    return page == PAGE_TIMELINE ? track_bindings : table_bindings;
-}

@@ -12,7 +12,7 @@ static bool flush(void *context)
 static void write_report(struct run *run, const struct look *look, const struct excerpt *excerpt,
                          const struct critical_path *path)
 {
-    const struct stream_out stream = {&run->out, flush, run};
+    const struct stream_out stream = {.out = &run->out, .flush = flush, .context = run};
     struct summary summary;
     if (look->format == LOOK_CHROME) {
         sched_write_chrome(&stream, excerpt);
@@ -21,8 +21,11 @@ static void write_report(struct run *run, const struct look *look, const struct 
     } else {
         summary_build(&summary, excerpt);
         (look->format == LOOK_JSON ? sched_write_json : sched_write_text)(
-            &run->out,
-            &(struct sched_report){excerpt, &summary, path, (size_t)look->rows, run_width(run)});
+            &run->out, &(struct sched_report){.excerpt = excerpt,
+                                              .summary = &summary,
+                                              .path = path,
+                                              .rows = (size_t)look->rows,
+                                              .width = run_width(run)});
         summary_free(&summary);
     }
     run_flush(run);

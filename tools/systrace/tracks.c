@@ -1,7 +1,7 @@
 /* The page with the timeline. A frame costs the same however many events it spans. */
 
 #include "libcore/instruments/sched/model/lane.h"
-#include "tools/systrace/pages.h"
+#include "tools/systrace/browser.h"
 #include "tui/meter.h"
 
 /* The earlier hides the later. */
@@ -19,7 +19,7 @@ static const char *label_of(const void *row)
     const struct sched_track *track = row;
     struct buffer *text = getter_text();
     if (track->thread)
-        thread_describe(text, track->trace, track->thread);
+        thread_describe(text, "", track->trace, track->thread);
     else
         buffer_printf(text, "CPU %u", track->cpu);
     return buffer_text(text);
@@ -39,7 +39,7 @@ static unsigned shown_marks(const struct timeline_view *axis, const struct sched
     unsigned shown = 0;
     size_t total = 0;
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        const index_list *list = lane_marks(track->lane, marks[i].kind);
+        const index_list *list = &track->lane->marks[marks[i].kind];
         const size_t count = lane_count_before(track->trace, list, axis->shown.to_ns) -
                              lane_count_before(track->trace, list, axis->shown.from_ns);
         if (count && total + count <= (size_t)axis->width / 2) {
@@ -54,7 +54,7 @@ static const struct slice *mark_in(const struct sched_track *track, unsigned sho
                                    struct time_span cell, char *letter)
 {
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        const index_list *list = lane_marks(track->lane, marks[i].kind);
+        const index_list *list = &track->lane->marks[marks[i].kind];
         const int64_t shortest_ns = marks[i].needs_length ? (cell.to_ns - cell.from_ns) / 16 : 0;
         size_t next =
             shown >> i & 1 ? lane_count_before(track->trace, list, cell.from_ns) : list->count;
@@ -92,19 +92,20 @@ static struct track_cell cell_of(const struct sched_track *track, const int64_t 
     if (!state_ns[STATE_RUNNING] && !state_ns[STATE_RUNNABLE])
         undrawn->running_ns = 0;
     if (state_ns[STATE_LOST] || (!track->thread && trace_index_gaps_in(track->trace, cell).count))
-        return (struct track_cell){STYLE_ALERT, -1, '!'};
+        return (struct track_cell){.style = STYLE_ALERT, .height = -1, .mark = '!'};
     if (state_ns[STATE_RUNNABLE] && 2 * undrawn->runnable_ns >= length_ns) {
         undrawn->runnable_ns -= length_ns;
-        return (struct track_cell){STYLE_WAITING, -1, '~'};
+        return (struct track_cell){.style = STYLE_WAITING, .height = -1, .mark = '~'};
     }
     const int64_t running_ns = state_ns[STATE_RUNNING] ? MIN(undrawn->running_ns, length_ns) : 0;
     undrawn->running_ns -= running_ns;
     if (running_ns)
-        return (struct track_cell){STYLE_ACTIVE,
-                                   MAX(100 * (double)running_ns / (double)length_ns, LOWEST_BAR)};
+        return (struct track_cell){
+            .style = STYLE_ACTIVE,
+            .height = MAX(100 * (double)running_ns / (double)length_ns, LOWEST_BAR)};
     if (state_ns[STATE_UNKNOWN] > state_ns[STATE_BLOCKED])
-        return (struct track_cell){STYLE_FAINT, -1, '?'};
-    return (struct track_cell){STYLE_FAINT, state_ns[STATE_BLOCKED] ? 0 : -1};
+        return (struct track_cell){.style = STYLE_FAINT, .height = -1, .mark = '?'};
+    return (struct track_cell){.style = STYLE_FAINT, .height = state_ns[STATE_BLOCKED] ? 0 : -1};
 }
 
 static void paint_track(const struct timeline_view *axis, const struct sched_track *track,
@@ -149,7 +150,7 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
     if (!selected)
         return;
     if (screen->axis.by_cpu) {
-        thread_describe(description, trace, selected->thread);
+        thread_describe(description, "", trace, selected->thread);
         buffer_add_text(description, ": ");
     }
     buffer_add_text(description, slice_kind_name(selected));
@@ -161,7 +162,8 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
     slice_describe_stack(description, trace, selected);
 }
 
-const struct timeline_painter sched_painter = {label_of, 10, paint};
+const struct timeline_painter sched_painter = {
+    .label = label_of, .shortest_cell_ns = 10, .paint = paint};
 
 void sched_tracks_draw_legend(struct canvas *canvas)
 {
@@ -181,11 +183,13 @@ void sched_tracks_fill(struct sched_browser *screen)
     screen->axis.chosen =
         span.from_ns || span.to_ns < trace->length_ns ? span : (struct time_span){0};
     for (uint32_t i = 0; screen->axis.by_cpu && i < trace->cpus.count; i++)
-        vec_push(&screen->tracks, (struct sched_track){trace, &trace->cpus.items[i], .cpu = i});
+        vec_push(&screen->tracks,
+                 (struct sched_track){.trace = trace, .lane = &trace->cpus.items[i], .cpu = i});
     for (uint32_t i = 1; !screen->axis.by_cpu && i < trace->threads.count; i++)
         if (screen->excerpt.picked[i])
             vec_push(&screen->tracks,
-                     (struct sched_track){trace, trace_index_thread(trace, i)->lane, i});
+                     (struct sched_track){
+                         .trace = trace, .lane = trace_index_thread(trace, i)->lane, .thread = i});
     vec_each (track, &screen->tracks)
         table_add(&screen->table.table, track, (uintptr_t)track->lane, 0);
 }

@@ -1,4 +1,4 @@
-#include "libcore/instruments/sched/caveats.h"
+/* Warns, once each, where the kernel's events would mislead and the cause of that is present. */
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/sched/sched_tracer.h"

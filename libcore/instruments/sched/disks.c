@@ -36,8 +36,11 @@ void disks_begin(struct disks *disks, struct trace_writer *writer, const struct 
     const uint64_t device = seen->values[0], sector = seen->values[1], sectors = seen->values[2];
     if (disks->pending.count == MAX_PENDING)
         vec_remove(&disks->pending, 0);
-    vec_push(&disks->pending,
-             (struct disk_request){++disks->count, device, sector, sector + sectors, sectors});
+    vec_push(&disks->pending, (struct disk_request){.number = ++disks->count,
+                                                    .device = device,
+                                                    .start = sector,
+                                                    .end = sector + sectors,
+                                                    .sectors_left = sectors});
     const uint32_t label = label_of(disks, writer, device);
     NOTE(writer, TRACE_DISK, seen->cpu, .thread = thread,
          TRACE_VALUES(disks->count, label, work_of(seen->texts[0], sectors), sector,

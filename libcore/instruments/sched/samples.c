@@ -25,17 +25,22 @@ void samples_open(struct sched_tracer *tracer)
         [AT_FAULT] = {"exceptions/page_fault_user", NULL, TOPIC_FAULTS},
     };
     tracer->perf = perf_new(&(struct perf_request){
-        counter_find("major-faults", &(struct error){0}), 1, .with_children = true,
-        .is_bursty = tracer->options.stack_sites, .lacks_stacks = true,
+        .counter = counter_find("major-faults", &(struct error){0}),
+        .period = 1,
+        .with_children = true,
+        .is_bursty = tracer->options.stack_sites,
+        .lacks_stacks = true,
         .with_data_maps = tracer->events.topics & (TOPIC_FAULTS | TOPIC_CALLS)});
     for (unsigned site = 0; site < STACK_SITES; site++)
         if (tracer->options.stack_sites >> site & 1 &&
             !(sites[site].topic & ~tracer->events.topics))
             perf_add_tracepoint(
                 tracer->perf,
-                &(struct perf_tracepoint){TAG_FIRST_SITE + site,
-                                          sched_events_id(&tracer->events, sites[site].event),
-                                          sites[site].filter, STACK_BYTES, site == AT_BLOCKING});
+                &(struct perf_tracepoint){.tag = TAG_FIRST_SITE + site,
+                                          .id = sched_events_id(&tracer->events, sites[site].event),
+                                          .filter = sites[site].filter,
+                                          .stack_bytes = STACK_BYTES,
+                                          .with_kernel_stacks = site == AT_BLOCKING});
 }
 
 static void arm(struct sched_tracer *tracer, int fd, uint64_t offset, const char *path,

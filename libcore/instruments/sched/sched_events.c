@@ -40,8 +40,8 @@ static const struct tracepoint tracepoints[] = {
     {"raw_syscalls/sys_enter", SEEN_ENTER, TOPIC_CALLS, {"id"}},
     {"exceptions/page_fault_user", SEEN_FAULT, TOPIC_FAULTS, {"address", "error_code"}},
     {"exceptions/page_fault_kernel", SEEN_FAULT, TOPIC_FAULTS, {"address", "error_code"}},
-    {"syscalls/sys_exit_mremap", SEEN_REMAPPED, TOPIC_FAULTS, {"ret"}, .is_optional = true, TOPIC_CALLS},
-    {"syscalls/sys_enter_mremap", SEEN_REMAP, TOPIC_FAULTS, {"addr", "new_len"}, .is_optional = true, TOPIC_CALLS},
+    {"syscalls/sys_exit_mremap", SEEN_REMAPPED, TOPIC_FAULTS, {"ret"}, .is_optional = true, .unless = TOPIC_CALLS},
+    {"syscalls/sys_enter_mremap", SEEN_REMAP, TOPIC_FAULTS, {"addr", "new_len"}, .is_optional = true, .unless = TOPIC_CALLS},
     {"irq/irq_handler_exit", SEEN_IRQ_END, TOPIC_INTERRUPTS},
     {"irq/irq_handler_entry", SEEN_IRQ, TOPIC_INTERRUPTS, .texts = {"name"}},
     {"irq/softirq_exit", SEEN_SOFTIRQ_END, TOPIC_INTERRUPTS},
@@ -147,7 +147,7 @@ void sched_events_switch(const struct sched_events *events, bool is_on)
 
 struct ring_progress sched_events_read(struct sched_events *events)
 {
-    struct ring_progress all = {NEVER_NS};
+    struct ring_progress all = {.whole_until_ns = NEVER_NS};
     for (size_t i = 0; i < events->tap_count; i++) {
         const struct ring_progress progress = trace_queue_read(
             &events->queue, &events->taps[i].ring, i * events->taps[0].ring.cpus.count);
@@ -174,11 +174,13 @@ bool sched_events_decode(const struct sched_events *events, const struct trace_d
         return false;
     const struct seen_layout *layout = &events->layouts.items[number - 1];
     const char flags = data->bytes[FLAGS_OFFSET], *label = layout->tracepoint->label;
-    *seen = (struct seen){layout->tracepoint->kind,
-                          flags & IN_HARDIRQ   ? BY_INTERRUPT
-                          : flags & IN_SOFTIRQ ? BY_SOFTIRQ
-                                               : BY_THREAD,
-                          data->time_ns, (uint32_t)data->cpu, trace_data_task(data)};
+    *seen = (struct seen){.kind = layout->tracepoint->kind,
+                          .context = flags & IN_HARDIRQ   ? BY_INTERRUPT
+                                     : flags & IN_SOFTIRQ ? BY_SOFTIRQ
+                                                          : BY_THREAD,
+                          .time_ns = data->time_ns,
+                          .cpu = (uint32_t)data->cpu,
+                          .task = trace_data_task(data)};
     for (size_t i = 0; i < MAX_VALUES && layout->tracepoint->values[i]; i++)
         seen->values[i] = trace_data_number(data, layout->values[i]);
     for (size_t i = 0; i < COUNT_OF(seen->texts) && layout->texts[i].size; i++)

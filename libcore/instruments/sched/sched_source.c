@@ -1,5 +1,7 @@
 /* systrace's source: when it starts and ends, and how it keeps up or owns up to a gap. */
 
+#include <assert.h>
+
 #include "libcore/instruments/sched/public.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/session/worker_source.h"
@@ -97,6 +99,7 @@ static void skip_to(struct sched_run *run, int64_t until_ns, uint64_t lost, bool
 {
     struct sched_tracer *tracer = &run->tracer;
     struct trace_writer *writer = &tracer->writer;
+    assert(writer->round == run->round);
     NOTE(writer, TRACE_GAP);
     writer->round = 0;
     lost += take_until(run, until_ns);
@@ -290,7 +293,8 @@ static struct sched_run *new_run(const struct source_request *request,
     tracer->options = request->sched;
     tracer->is_whole_system = request->scope.everything;
     tracer->end_ns = tracer->thread_scan_ns = NEVER_NS;
-    tracer->writer = (struct trace_writer){{batch_sender_add, &run->bag}, clock_epoch_offset_ns()};
+    tracer->writer = (struct trace_writer){.sink = {batch_sender_add, &run->bag},
+                                           .epoch_offset_ns = clock_epoch_offset_ns()};
     tracer->reader.reader.timeout_ns = 50 * MILLISECOND_NS;
     vec_each (target, &targets->items) {
         vec_push(&run->targets, target->process.id.pid);
@@ -308,8 +312,10 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   const struct target_list *targets, struct event_sink sink,
                                   struct error *error)
 {
-    static const struct worker_plan plan = {run_main, free_run,
-                                            "tracing is held up, by a target's lock or by a mount"};
+    static const struct worker_plan plan = {
+        .run = run_main,
+        .discard = free_run,
+        .held_up = "tracing is held up, by a target's lock or by a mount"};
     return worker_source_open(kind, loop, sink, &plan, new_run(request, targets), error);
 }
 

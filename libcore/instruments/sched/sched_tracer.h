@@ -5,7 +5,6 @@
  * tracepoints, and perf what only it can give: mappings, page-ins, stacks and signposts.
  */
 
-#include "libcore/instruments/sched/caveats.h"
 #include "libcore/instruments/sched/disks.h"
 #include "libcore/instruments/sched/sched_events.h"
 #include "libcore/instruments/waits/public.h"
@@ -42,9 +41,26 @@ struct task {
     int64_t call_ns;
 };
 
+typedef VEC(struct task *) sched_task_list;
+
 struct observed_cpu {
     int64_t interrupted_ns; /* when an interrupt last ended, unless a thread has worked since */
     bool has_own_softirq;
+};
+
+enum caveat {
+    CAVEAT_SWAP_CACHE,
+    CAVEAT_NUMA_HINTS,
+    CAVEAT_WRITE_BACK,
+    CAVEAT_MUSL,
+    CAVEAT_FUTEX_WAITV,
+    CAVEATS,
+};
+
+struct caveats {
+    bool is_told[CAVEATS];
+    bool has_looked;
+    uint64_t numa_hints, written_bytes; /* at the last check */
 };
 
 struct sched_tracer {
@@ -79,9 +95,17 @@ struct sched_tracer {
     size_t armed_modules, privileged_execs;
 };
 
+/* caveats.c */
+
+void caveats_tell(struct sched_tracer *tracer, enum caveat caveat);
+/* Checks /proc for their causes. It is called as tracing begins, and at each tick. */
+void caveats_look(struct sched_tracer *tracer, const pid_t *targets, size_t count);
+
 /* tasks.c */
 
 void tasks_free(struct sched_tracer *tracer);
+/* The traced tasks, or all the others, in no particular order. */
+sched_task_list tasks_list(const struct sched_tracer *tracer, bool traced);
 static inline bool task_is_traced(const struct task *task)
 {
     return task && task->role != ROLE_OUTSIDER;
@@ -95,8 +119,10 @@ void tasks_take_birth(struct sched_tracer *tracer, const struct seen *seen);
 void tasks_take_rename(struct sched_tracer *tracer, const struct seen *seen);
 void tasks_take_exec(struct sched_tracer *tracer, const struct seen *seen);
 /* The launcher has come to its exec. */
-struct task *tasks_promote(struct sched_tracer *tracer, struct task *launcher);
+void tasks_promote(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu);
 void tasks_bury(struct sched_tracer *tracer, struct task *task);
+/* The same for a task whose last switch we did not get, so its end is recorded first. */
+void tasks_bury_gone(struct sched_tracer *tracer, struct task *task, uint32_t cpu);
 /* Announces it if this round has not. 0 for NULL. */
 uint64_t task_number(struct sched_tracer *tracer, struct task *task);
 /* Says what state and call it is in. */

@@ -28,6 +28,22 @@ void tasks_bury(struct sched_tracer *tracer, struct task *task)
     free(task);
 }
 
+void tasks_bury_gone(struct sched_tracer *tracer, struct task *task, uint32_t cpu)
+{
+    NOTE(&tracer->writer, TRACE_STATE, cpu, .thread = task_number(tracer, task),
+         TRACE_VALUES(STATE_GONE));
+    tasks_bury(tracer, task);
+}
+
+sched_task_list tasks_list(const struct sched_tracer *tracer, bool traced)
+{
+    sched_task_list list = {0};
+    map_each (slot, &tracer->tasks)
+        if (task_is_traced(slot->value.pointer) == traced)
+            vec_push(&list, slot->value.pointer);
+    return list;
+}
+
 static void set_ids(struct sched_tracer *tracer, struct task *task, pid_t pid, pid_t tid)
 {
     const struct followed_process *process =
@@ -46,7 +62,7 @@ static struct task *add(struct sched_tracer *tracer, int32_t id, enum thread_rol
     if (former)
         tasks_bury(tracer, former);
     return map_put(&tracer->tasks, (uint64_t)id)->pointer =
-               NEW(struct task, ++tracer->task_count, id, .role = role);
+               NEW(struct task, .number = ++tracer->task_count, .id = id, .role = role);
 }
 
 static bool is_called(const struct task *task, struct trace_text name)
@@ -110,8 +126,9 @@ struct task *tasks_enrol(struct sched_tracer *tracer, int32_t id, const struct t
     return task;
 }
 
-struct task *tasks_promote(struct sched_tracer *tracer, struct task *launcher)
+void tasks_promote(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu)
 {
+    launcher->cpu = cpu;
     tracer->launched = 0;
     launcher->awaits_exec = false;
     launcher->number = ++tracer->task_count;
@@ -119,7 +136,6 @@ struct task *tasks_promote(struct sched_tracer *tracer, struct task *launcher)
     launcher->round = 0;
     launcher->state = STATE_RUNNING;
     task_describe(tracer, launcher);
-    return launcher;
 }
 
 /* In another PID namespace, perf has just said what its ids are there. */
@@ -147,10 +163,8 @@ void tasks_take_birth(struct sched_tracer *tracer, const struct seen *seen)
 void tasks_take_rename(struct sched_tracer *tracer, const struct seen *seen)
 {
     struct task *task = find(tracer, (int32_t)seen->values[0] ?: seen->task);
-    if (task && task->awaits_exec) {
-        task->cpu = seen->cpu;
-        tasks_promote(tracer, task);
-    }
+    if (task && task->awaits_exec)
+        tasks_promote(tracer, task, seen->cpu);
     if (!task_is_traced(task))
         return;
     set_name(task, seen->texts[0]);
@@ -165,10 +179,8 @@ void tasks_take_exec(struct sched_tracer *tracer, const struct seen *seen)
     if (!task)
         return;
     if (former && former != task) {
-        NOTE(&tracer->writer, TRACE_STATE, seen->cpu, .thread = task_number(tracer, former),
-             TRACE_VALUES(STATE_GONE));
         task->pid = former->pid;
-        tasks_bury(tracer, former);
+        tasks_bury_gone(tracer, former, seen->cpu);
     }
     if (former == task && task->has_left && !tracer->is_whole_system)
         samples_attach_anew(tracer, task);
@@ -210,13 +222,10 @@ static int compare_numbers(const void *left, const void *right)
 
 void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_after_gap)
 {
-    VEC(struct task *) traced = {0};
+    sched_task_list traced = tasks_list(tracer, true);
     tracer->writer.round = round;
     NOTE(&tracer->writer, TRACE_BEGIN,
          TRACE_VALUES(tracer->events.topics, tracer->is_whole_system));
-    map_each (slot, &tracer->tasks)
-        if (task_is_traced(slot->value.pointer))
-            vec_push(&traced, slot->value.pointer);
     vec_sort(&traced, compare_numbers);
     vec_each (slot, &traced) {
         struct task *task = *slot;
@@ -250,21 +259,14 @@ static void find_names(struct sched_tracer *tracer)
     tracer->has_nameless = false;
 }
 
-static void forget_outsiders(struct sched_tracer *tracer)
-{
-    VEC(struct task *) outsiders = {0};
-    map_each (slot, &tracer->tasks)
-        if (((struct task *)slot->value.pointer)->role == ROLE_OUTSIDER)
-            vec_push(&outsiders, slot->value.pointer);
-    vec_each (task, &outsiders)
-        tasks_bury(tracer, *task);
-    vec_free(&outsiders);
-}
-
 void tasks_tidy(struct sched_tracer *tracer)
 {
     if (tracer->has_nameless)
         find_names(tracer);
-    if (tracer->tasks.count > MAX_TASKS_WITH_OUTSIDERS && !tracer->is_whole_system)
-        forget_outsiders(tracer);
+    if (tracer->tasks.count <= MAX_TASKS_WITH_OUTSIDERS || tracer->is_whole_system)
+        return;
+    sched_task_list outsiders = tasks_list(tracer, false);
+    vec_each (task, &outsiders)
+        tasks_bury(tracer, *task);
+    vec_free(&outsiders);
 }

@@ -107,21 +107,14 @@ static void take_hint(struct sched_tracer *tracer, struct task *task,
 
 static void dismiss_absent(struct sched_tracer *tracer)
 {
-    VEC(struct task *) absent = {0};
-    map_each (slot, &tracer->tasks) {
-        struct task *task = slot->value.pointer;
-        struct task_stat stat;
-        if (task_is_traced(task) && task->state == STATE_UNKNOWN && task->tid &&
-            !map_find(&tracer->thread_scan, slot->key) &&
-            (!proc_read_status(task->tid, 0, &stat) || task_is_dead(&stat)))
-            vec_push(&absent, task);
-    }
-    vec_each (task, &absent) {
-        NOTE(&tracer->writer, TRACE_STATE, .thread = task_number(tracer, *task),
-             TRACE_VALUES(STATE_GONE));
-        tasks_bury(tracer, *task);
-    }
-    vec_free(&absent);
+    sched_task_list traced = tasks_list(tracer, true);
+    struct task_stat stat;
+    vec_each (task, &traced)
+        if ((*task)->state == STATE_UNKNOWN && (*task)->tid &&
+            !map_find(&tracer->thread_scan, (uint64_t)(*task)->id) &&
+            (!proc_read_status((*task)->tid, 0, &stat) || task_is_dead(&stat)))
+            tasks_bury_gone(tracer, *task, 0);
+    vec_free(&traced);
 }
 
 static bool is_stray(const struct sched_tracer *tracer, uint64_t id,

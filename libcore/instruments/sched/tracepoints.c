@@ -125,10 +125,8 @@ static void take_enter(struct sched_tracer *tracer, const struct seen *seen)
 {
     struct task *launcher = tracer->launched ? map_get(&tracer->tasks, (uint64_t)seen->task) : NULL;
     if (launcher && launcher->awaits_exec &&
-        syscall_find(syscall_id(seen->values[0], false))->traits & CALL_EXECUTES) {
-        launcher->cpu = seen->cpu;
-        tasks_promote(tracer, launcher);
-    }
+        syscall_find(syscall_id(seen->values[0], false))->traits & CALL_EXECUTES)
+        tasks_promote(tracer, launcher, seen->cpu);
     struct task *task = author_of(tracer, seen);
     if (!task)
         return;

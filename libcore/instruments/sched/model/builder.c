@@ -3,6 +3,8 @@
 
 #include "libcore/instruments/sched/model/builder.h"
 
+#include <assert.h>
+
 #include "libcore/instruments/sched/model/lane.h"
 
 #define MAX_LENGTH_NS (INT64_C(1) << 55)
@@ -54,7 +56,8 @@ static void take_label(struct builder *builder, const struct trace_record *recor
     if (*number)
         return;
     *number = trace->labels.count;
-    vec_push(&trace->labels, (struct label){intern_text(&trace->stacks.texts, record->text)});
+    vec_push(&trace->labels,
+             (struct label){.name = intern_text(&trace->stacks.texts, record->text)});
 }
 
 static void take_thread(struct builder *builder, const struct trace_record *record)
@@ -91,8 +94,8 @@ static void take_thread(struct builder *builder, const struct trace_record *reco
 
 static void take_code_name(struct builder *builder, const struct trace_record *record)
 {
-    if (!trace_index_code_name(builder->trace, record->values[0]))
-        trace_index_name_code(builder->trace, record->values[0], record->text);
+    void **name = &map_put(&builder->trace->code_names, record->values[0])->pointer;
+    *name = *name ?: (char *)intern_text(&builder->trace->stacks.texts, record->text);
 }
 
 static void take_begin(struct builder *builder, const struct trace_record *record)
@@ -129,7 +132,8 @@ static void take_trigger(struct builder *builder, const struct trace_record *rec
 {
     const int64_t elapsed_ns = (int64_t)MIN(record->values[0], (uint64_t)MAX_LENGTH_NS);
     builder->trace->trigger =
-        (struct slice){builder->now_ns - elapsed_ns, builder->now_ns,
+        (struct slice){.start_ns = builder->now_ns - elapsed_ns,
+                       .end_ns = builder->now_ns,
                        .thread = builder_thread(builder, record->thread),
                        .kind = record->values[1] ? SLICE_CALL : SLICE_RUNNABLE};
 }
@@ -182,7 +186,7 @@ static void read_blocks(struct builder *builder)
 {
     struct trace_index *trace = builder->trace;
     const char *start = buffer_text(&trace->bytes);
-    struct bytes bytes = {start};
+    struct bytes bytes = {.next = start};
     struct trace_record record;
     vec_each (block, &trace->blocks) {
         int64_t latest_ns = block->time_ns;
@@ -206,6 +210,7 @@ static void fill_lanes(struct trace_index *trace)
 {
     for (uint32_t i = 0; i < trace->slices.count; i++) {
         const struct slice *slice = &trace->slices.items[i];
+        assert(!i || slice[-1].start_ns <= slice->start_ns); /* lanes are searched by bisection */
         struct lane *own = trace->threads.items[slice->thread].lane;
         struct lane *cpu = slice->lacks_start && slice->kind != SLICE_RUNNING
                                ? NULL
@@ -231,19 +236,18 @@ static void fill_lanes(struct trace_index *trace)
 
 void trace_index_build(struct trace_index *trace)
 {
-    struct builder builder = {trace};
+    struct builder builder = {.trace = trace};
     vec_push(&builder.threads, (struct thread_now){0});
     vec_reserve(&trace->slices, trace->trace_record_count);
     read_blocks(&builder);
     trace->length_ns = builder.now_ns;
     marks_cut_rest(&builder);
     vec_each (thread, &builder.living) {
+        uint32_t *state = &builder.threads.items[*thread].state_interval;
         marks_cut_thread(&builder, *thread);
-        if (builder.threads.items[*thread].state_interval && !builder.gap &&
-            builder_slice(&builder, builder.threads.items[*thread].state_interval)->kind ==
-                SLICE_LOST)
+        if (*state && !builder.gap && builder_slice(&builder, *state)->kind == SLICE_LOST)
             state_intervals_lose(&builder, *thread);
-        builder_cut(&builder, &builder.threads.items[*thread].state_interval);
+        builder_cut(&builder, state);
     }
     builder_close(&builder, &builder.gap);
     map_free(&builder.departures);

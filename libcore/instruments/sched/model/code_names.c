@@ -40,6 +40,6 @@ bool code_names_parse(struct buffer *text, struct buffer *bytes, struct trace_bl
             return fail(error, ERROR_FAILED, "line %zu %s", number, fault);
         trace_record_add(bytes, &(int64_t){0}, &record);
     }
-    *block = (struct trace_block){0, bytes->data, bytes->size, lines.count};
+    *block = (struct trace_block){.bytes = bytes->data, .size = bytes->size, .count = lines.count};
     return true;
 }

@@ -1,5 +1,7 @@
 #include "libcore/instruments/sched/model/critical_path.h"
 
+#include <assert.h>
+
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/sched/model/lane.h"
 
@@ -24,7 +26,9 @@ struct walk {
 
 static struct tally new_step(const struct walk *walk, uint32_t thread, uint32_t parent)
 {
-    return (struct tally){walk->trace, .parent = parent, .thread = thread,
+    return (struct tally){.trace = walk->trace,
+                          .parent = parent,
+                          .thread = thread,
                           .whole_ns =
                               (uint64_t)(walk->path->span.to_ns - walk->path->span.from_ns)};
 }
@@ -38,7 +42,9 @@ static bool follow(struct walk *walk, uint32_t thread, int64_t from_ns)
         return false;
     const struct tally *node = vec_find_or_add(chain, &walk->chain_index, hash_mix(parent, thread),
                                                new_step(walk, thread, parent));
-    vec_push(&walk->legs, (struct leg){thread, (uint32_t)(node - chain->items) + 1, from_ns});
+    vec_push(&walk->legs, (struct leg){.thread = thread,
+                                       .node = (uint32_t)(node - chain->items) + 1,
+                                       .from_ns = from_ns});
     return true;
 }
 
@@ -65,6 +71,7 @@ static void add_time(struct tally *step, const struct slice *cause, int64_t leng
 static void charge(struct walk *walk, const struct leg *leg, const struct slice *cause,
                    int64_t from_ns)
 {
+    assert(from_ns >= leg->from_ns && from_ns < walk->now_ns); /* so the walk ends */
     const uint64_t key = hash_mix(hash_mix(UINT64_MAX, leg->thread), likeness_of(walk, cause));
     add_time(
         vec_find_or_add(&walk->path->steps, &walk->step_index, key, new_step(walk, leg->thread, 0)),
@@ -80,8 +87,7 @@ static void charge(struct walk *walk, const struct leg *leg, const struct slice 
 static const struct slice *find_request(const struct trace_index *trace,
                                         const struct slice *blocked)
 {
-    const index_list *list =
-        lane_marks(trace_index_thread(trace, blocked->thread)->lane, SLICE_DISK);
+    const index_list *list = &trace_index_thread(trace, blocked->thread)->lane->marks[SLICE_DISK];
     const size_t count = lane_count_before(trace, list, blocked->start_ns + 1);
     const struct slice *last = NULL;
     for (size_t i = count; i && count - i < REQUESTS_LOOKED_AT; i--) {
@@ -136,7 +142,7 @@ static void take_step(struct walk *walk, struct leg leg)
 void critical_path_find(struct critical_path *path, const struct trace_index *trace,
                         uint32_t thread, struct time_span span)
 {
-    *path = (struct critical_path){thread};
+    *path = (struct critical_path){.thread = thread};
     if (!trace_index_thread(trace, thread)->lane)
         return;
     const struct time_span life = life_of(trace, thread);
@@ -144,7 +150,7 @@ void critical_path_find(struct critical_path *path, const struct trace_index *tr
         trace_index_thread(trace, trace_index_thread(trace, thread)->parent)->lane;
     path->span.from_ns = has_parent ? span.from_ns : MAX(span.from_ns, life.from_ns);
     path->span.to_ns = MAX(MIN(span.to_ns, life.to_ns), path->span.from_ns);
-    struct walk walk = {trace, path, .now_ns = path->span.to_ns};
+    struct walk walk = {.trace = trace, .path = path, .now_ns = path->span.to_ns};
     for (follow(&walk, thread, path->span.from_ns); walk.legs.count;) {
         const struct leg leg = walk.legs.items[walk.legs.count - 1];
         if (walk.now_ns > leg.from_ns)

@@ -23,11 +23,6 @@ const struct slice *lane_state_interval_at(const struct trace_index *trace, cons
 struct lane_sums lane_sum_until(const struct trace_index *trace, const struct lane *lane,
                                 int64_t time_ns);
 
-static inline const index_list *lane_marks(const struct lane *lane, enum slice_kind kind)
-{
-    return &lane->marks[kind];
-}
-
 static inline const struct slice *lane_item(const struct trace_index *trace, const index_list *list,
                                             size_t position)
 {

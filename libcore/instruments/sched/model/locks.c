@@ -72,9 +72,28 @@ static uint32_t root_of(const struct builder *builder, uint32_t index)
 static uint32_t futex_of(struct builder *builder, uint32_t thread, uint64_t address)
 {
     const uint64_t key = hash_mix(trace_index_thread(builder->trace, thread)->space, address);
-    const struct futex *futex = vec_find_or_add(&builder->futexes, &builder->futex_index, key,
-                                                (struct futex){(uint32_t)builder->futexes.count});
-    return (uint32_t)(futex - builder->futexes.items);
+    const struct futex *futex =
+        vec_find_or_add(&builder->futexes, &builder->futex_index, key,
+                        (struct futex){.same = (uint32_t)builder->futexes.count});
+    return root_of(builder, (uint32_t)(futex - builder->futexes.items));
+}
+
+/* `cause` is the call or the blocked interval that the wait begins with. */
+static void open_futex_wait(struct builder *builder, const struct slice *cause, uint64_t address,
+                            enum lock_kind kind)
+{
+    struct thread_now *now = &builder->threads.items[cause->thread];
+    const uint32_t futex = futex_of(builder, cause->thread, address);
+    const uint32_t stack = cause->stack ?: builder_slice(builder, now->call)->stack;
+    builder->futexes.items[futex].is_plain |= kind == LOCK_FUTEX;
+    now->lock = builder_open(builder, (struct slice){.kind = SLICE_LOCK,
+                                                     .value = address,
+                                                     .thread = cause->thread,
+                                                     .label = futex,
+                                                     .stack = stack,
+                                                     .cpu = cause->cpu,
+                                                     .detail = kind,
+                                                     .lacks_start = cause->lacks_start});
 }
 
 /* While the owner of a mutex that inherits priority runs, the kernel spins and does not block. */
@@ -84,20 +103,14 @@ void locks_enter(struct builder *builder, uint32_t thread, const struct trace_re
     const struct slice *call = builder_slice(builder, now->call);
     const unsigned command = command_of(entry->values[2]);
     now->released_lock = 0;
-    if (!builder->trace->labels.items[call->label].is_futex || now->lock ||
-        !(inherits_priority(command) || command == FUTEX_UNLOCK_PI))
+    if (!builder->trace->labels.items[call->label].is_futex || now->lock)
         return;
-    const uint32_t futex = root_of(builder, futex_of(builder, thread, entry->values[1]));
-    if (command == FUTEX_UNLOCK_PI)
+    if (inherits_priority(command)) {
+        open_futex_wait(builder, call, entry->values[1], LOCK_MUTEX);
+    } else if (command == FUTEX_UNLOCK_PI) {
+        const uint32_t futex = futex_of(builder, thread, entry->values[1]);
         builder->futexes.items[futex].unlocked = (struct unlocking){thread, builder->now_ns};
-    else
-        now->lock = builder_open(builder, (struct slice){.kind = SLICE_LOCK,
-                                                         .value = entry->values[1],
-                                                         .thread = thread,
-                                                         .label = futex,
-                                                         .stack = call->stack,
-                                                         .cpu = call->cpu,
-                                                         .detail = LOCK_MUTEX});
+    }
 }
 
 void locks_return(struct builder *builder, uint32_t thread, const struct slice *call)
@@ -127,24 +140,14 @@ void locks_block(struct builder *builder, uint32_t thread)
     const struct label *label = &builder->trace->labels.items[call ? call->label : 0];
     if (lock || !call || state_interval->detail == ENDING_UNINTERRUPTIBLE ||
         state_interval->detail == ENDING_STOPPED || !(label->is_futex || label->is_futex_wait) ||
-        !trace_index_record(builder->trace, call, &entry))
+        !trace_index_record(builder->trace, call->record, &entry))
         return;
     const enum lock_kind kind =
         label->is_futex_wait
             ? LOCK_FUTEX
             : futex_kind(entry.values[2], (uint32_t)entry.values[3], entry.values[4]);
-    if (kind == LOCK_KINDS)
-        return;
-    const uint32_t futex = root_of(builder, futex_of(builder, thread, entry.values[1]));
-    builder->futexes.items[futex].is_plain |= kind == LOCK_FUTEX;
-    now->lock = builder_open(builder, (struct slice){.kind = SLICE_LOCK,
-                                                     .value = entry.values[1],
-                                                     .thread = thread,
-                                                     .label = futex,
-                                                     .stack = state_interval->stack ?: call->stack,
-                                                     .cpu = state_interval->cpu,
-                                                     .detail = kind,
-                                                     .lacks_start = state_interval->lacks_start});
+    if (kind != LOCK_KINDS)
+        open_futex_wait(builder, state_interval, entry.values[1], kind);
 }
 
 /*
@@ -155,7 +158,8 @@ static uint64_t address_for_waker(struct builder *builder, uint32_t waker, const
     const struct slice *call = builder_slice(builder, builder->threads.items[waker].call);
     struct trace_record entry;
     if (!call || !builder->trace->labels.items[call->label].is_futex ||
-        !trace_index_record(builder->trace, call, &entry) || entry.values[2] & FUTEX_PRIVATE_FLAG ||
+        !trace_index_record(builder->trace, call->record, &entry) ||
+        entry.values[2] & FUTEX_PRIVATE_FLAG ||
         trace_index_thread(builder->trace, waker)->space ==
             trace_index_thread(builder->trace, lock->thread)->space)
         return lock->value;
@@ -175,8 +179,7 @@ void locks_release(struct builder *builder, uint32_t thread, uint32_t waker)
     if (!lock || !is_futex(lock))
         return;
     if (trace_index_thread(builder->trace, waker)->space) {
-        const uint32_t theirs =
-            root_of(builder, futex_of(builder, waker, address_for_waker(builder, waker, lock)));
+        const uint32_t theirs = futex_of(builder, waker, address_for_waker(builder, waker, lock));
         struct futex *own = &builder->futexes.items[root_of(builder, lock->label)];
         builder->futexes.items[theirs].is_plain |= own->is_plain;
         own->same = theirs;

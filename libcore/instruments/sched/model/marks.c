@@ -1,5 +1,7 @@
 /* Pairs the starts and ends of calls, faults, interrupts and disk requests. */
 
+#include <assert.h>
+
 #include "libcore/instruments/sched/model/builder.h"
 
 uint32_t marks_open(struct builder *builder, const struct trace_record *record, uint32_t thread,
@@ -54,9 +56,13 @@ static void resume_call(struct builder *builder, uint32_t thread, uint64_t label
 {
     struct thread_now *now = &builder->threads.items[thread];
     struct slice *call = builder_slice(builder, now->earlier_call);
-    *call = (struct slice){call->start_ns,     call->start_ns,
-                           .thread = thread,   .label = call_label(builder, label),
-                           .record = position, .kind = SLICE_CALL,
+    assert(call->kind == SLICE_VOID);
+    *call = (struct slice){.start_ns = call->start_ns,
+                           .end_ns = call->start_ns,
+                           .thread = thread,
+                           .label = call_label(builder, label),
+                           .record = position,
+                           .kind = SLICE_CALL,
                            .lacks_start = true};
     now->call = now->earlier_call;
     now->earlier_call = 0;

@@ -46,7 +46,7 @@ void state_intervals_lose(struct builder *builder, uint32_t thread)
     } else if (state_interval) {
         marks_cut_thread(builder, thread);
         state_interval->lacks_end = true;
-        *now = (struct thread_now){now->state_interval};
+        *now = (struct thread_now){.state_interval = now->state_interval};
         turn_to(builder, thread, (struct slice){.kind = SLICE_LOST});
     }
 }
@@ -71,8 +71,8 @@ static struct slice *confirm(struct builder *builder, uint32_t thread, enum slic
         struct slice *lock = builder_close(builder, &builder->threads.items[thread].lock);
         if (lock)
             lock->kind = SLICE_VOID;
-        *state_interval =
-            (struct slice){state_interval->start_ns, .thread = thread, .kind = SLICE_UNKNOWN};
+        *state_interval = (struct slice){
+            .start_ns = state_interval->start_ns, .thread = thread, .kind = SLICE_UNKNOWN};
         state_interval =
             turn_to(builder, thread,
                     (struct slice){.kind = kind, .cpu = (uint16_t)cpu, .lacks_start = true});
@@ -132,10 +132,13 @@ static void take_early_wake(struct builder *builder, uint32_t thread)
 {
     const struct thread_now *now = &builder->threads.items[thread];
     struct slice *state_interval = state_interval_of(builder, thread);
-    *state_interval = (struct slice){
-        state_interval->start_ns,  .thread = thread,
-        .kind = SLICE_RUNNABLE,    .detail = now->early_waker ? RELEASE_THREAD : RELEASE_INTERRUPT,
-        .other = now->early_waker, .label = now->early_label};
+    *state_interval =
+        (struct slice){.start_ns = state_interval->start_ns,
+                       .thread = thread,
+                       .kind = SLICE_RUNNABLE,
+                       .detail = now->early_waker ? RELEASE_THREAD : RELEASE_INTERRUPT,
+                       .other = now->early_waker,
+                       .label = now->early_label};
     struct slice *lock = builder_slice(builder, now->lock);
     locks_release(builder, thread, now->early_waker);
     if (lock && !now->lock)

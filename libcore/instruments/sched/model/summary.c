@@ -14,12 +14,14 @@ struct summing {
 
 struct excerpt excerpt_of(const struct trace_index *trace, const struct stack_filter *filter)
 {
-    const struct excerpt excerpt = {
-        trace, {0, trace->length_ns}, alloc_zeroed(trace->threads.count, sizeof(bool))};
+    const struct excerpt excerpt = {.trace = trace,
+                                    .span = {0, trace->length_ns},
+                                    .picked = alloc_zeroed(trace->threads.count, sizeof(bool))};
     excerpt.picked[0] = !filter->threads.count && !filter->processes.count;
     for (uint32_t i = 1; i < trace->threads.count; i++) {
         const struct trace_index_thread *thread = trace_index_thread(trace, i);
-        struct profile_thread named = {thread->tid, thread->pid,
+        struct profile_thread named = {.tid = thread->tid,
+                                       .pid = thread->pid,
                                        .process_name =
                                            trace_index_thread(trace, thread->leader)->name};
         text_copy(named.name, sizeof named.name, thread->name);
@@ -49,7 +51,7 @@ uint32_t excerpt_first_thread(const struct excerpt *excerpt)
 
 struct tally trace_index_gaps_in(const struct trace_index *trace, struct time_span span)
 {
-    struct tally gaps = {trace};
+    struct tally gaps = {.trace = trace};
     for (size_t i = lane_count_before(trace, &trace->gaps, span.to_ns);
          i && slice_touches(lane_item(trace, &trace->gaps, i - 1), span); i--) {
         gaps.count++;
@@ -75,7 +77,7 @@ static void keep_longer(const struct slice **longest, const struct slice *slice)
 static struct tally *tally_of(struct summing *summing, enum tally_kind kind, uint64_t key)
 {
     return vec_find_or_add(&summing->summary->tallies[kind], &summing->indexes[kind], key,
-                           (struct tally){summing->excerpt->trace});
+                           (struct tally){.trace = summing->excerpt->trace});
 }
 
 static struct tally *add_to(const struct summing *summing, struct tally *tally,
@@ -115,7 +117,8 @@ static void rank_delay(struct summing *summing, const struct slice *delay)
     size_t index = worst->count - 1;
     for (; index && worst->items[index - 1].total_ns < length_ns; index--)
         worst->items[index] = worst->items[index - 1];
-    worst->items[index] = (struct tally){summing->excerpt->trace, delay, 1, length_ns};
+    worst->items[index] = (struct tally){
+        .trace = summing->excerpt->trace, .longest = delay, .count = 1, .total_ns = length_ns};
 }
 
 /* One that lacks an end may be the worst of all, but its length is no measurement. */
@@ -266,8 +269,10 @@ void summary_build(struct summary *summary, const struct excerpt *excerpt)
         [SLICE_SIGNPOST] = add_signpost,
     };
     const struct trace_index *trace = excerpt->trace;
-    struct summing summing = {
-        summary, excerpt, .threads = alloc_zeroed(trace->threads.count, sizeof *summing.threads)};
+    struct summing summing = {.summary = summary,
+                              .excerpt = excerpt,
+                              .threads =
+                                  alloc_zeroed(trace->threads.count, sizeof *summing.threads)};
     *summary = (struct summary){0};
     vec_each (slice, &trace->slices) {
         if (slice->start_ns >= excerpt->span.to_ns)

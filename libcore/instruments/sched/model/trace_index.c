@@ -1,5 +1,6 @@
 #include "libcore/instruments/sched/model/trace_index.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "libcore/instruments/sched/model/lane.h"
@@ -11,7 +12,7 @@ void trace_index_init(struct trace_index *trace)
 {
     *trace = (struct trace_index){0};
     named_stacks_init(&trace->stacks);
-    vec_push(&trace->threads, (struct trace_index_thread){"idle"});
+    vec_push(&trace->threads, (struct trace_index_thread){.name = "idle"});
     vec_push(&trace->labels, (struct label){0});
 }
 
@@ -50,7 +51,8 @@ static void store(struct trace_index *trace, const struct trace_block *block)
         return;
     }
     buffer_add(&trace->bytes, block->bytes, block->size);
-    vec_push(&trace->blocks, (struct stored_block){block->time_ns, trace->bytes.size});
+    vec_push(&trace->blocks,
+             (struct stored_block){.time_ns = block->time_ns, .end = trace->bytes.size});
     trace->trace_record_count += MIN(block->count, block->size);
 }
 
@@ -74,22 +76,18 @@ void trace_index_take(struct trace_index *trace, const struct event *event)
     }
 }
 
-void trace_index_name_code(struct trace_index *trace, uint64_t code, const char *name)
-{
-    map_put(&trace->code_names, code)->pointer = (char *)intern_text(&trace->stacks.texts, name);
-}
-
 const char *trace_index_code_name(const struct trace_index *trace, uint64_t code)
 {
     return map_get(&trace->code_names, code);
 }
 
-bool trace_index_record(const struct trace_index *trace, const struct slice *slice,
+bool trace_index_record(const struct trace_index *trace, uint32_t position,
                         struct trace_record *record)
 {
     const char *start = trace->bytes.data;
-    return slice->record &&
-           trace_record_take(&(struct bytes){start + slice->record - 1, start + trace->bytes.size},
+    assert(position <= trace->bytes.size);
+    return position &&
+           trace_record_take(&(struct bytes){start + position - 1, start + trace->bytes.size},
                              &(int64_t){0}, record);
 }
 

@@ -120,11 +120,11 @@ void trace_index_take(struct trace_index *trace, const struct event *event);
 /* Once, after the last event. */
 void trace_index_build(struct trace_index *trace);
 
-void trace_index_name_code(struct trace_index *trace, uint64_t code, const char *name);
 /* NULL if it has none. */
 const char *trace_index_code_name(const struct trace_index *trace, uint64_t code);
-/* The trace record with a slice's arguments or values, without its time. False if there is none. */
-bool trace_index_record(const struct trace_index *trace, const struct slice *slice,
+/* Reads the trace record at a position such as a slice's `record`, without its time. False for 0.
+ */
+bool trace_index_record(const struct trace_index *trace, uint32_t position,
                         struct trace_record *record);
 
 static inline const struct trace_index_thread *trace_index_thread(const struct trace_index *trace,

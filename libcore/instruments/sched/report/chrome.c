@@ -4,7 +4,6 @@
  * overlap, such as signposts and requests, goes as asynchronous events.
  */
 
-#include "libcore/instruments/sched/model/lane.h"
 #include "libcore/instruments/sched/report/report.h"
 #include "libcore/profile/report/call_graph.h"
 #include "libcore/report/json.h"
@@ -16,8 +15,7 @@ struct track {
     int64_t pid, tid;
 };
 
-struct export
-{
+struct exporter {
     struct buffer *out;
     const struct trace_index *trace;
     struct track *tracks; /* by thread */
@@ -31,7 +29,7 @@ static void write_time(struct buffer *out, const char *key, int64_t time_ns)
     buffer_add_unsigned(out, (uint64_t)(time_ns % MICROSECOND_NS), 3);
 }
 
-static void open_event(struct export *export, const char *phase, const char *name,
+static void open_event(struct exporter *export, const char *phase, const char *name,
                        struct track track)
 {
     struct buffer *out = export->out;
@@ -44,17 +42,16 @@ static void open_event(struct export *export, const char *phase, const char *nam
     json_value(out, "tid", value_integer(track.tid), UNIT_ID);
 }
 
-static void write_name(struct export *export, const char *kind, struct track track,
-                       struct buffer *name)
+static void write_name(struct exporter *export, const char *kind, struct track track,
+                       const char *name)
 {
     open_event(export, "M", kind, track);
     json_open(export->out, "args", '{');
-    json_value(export->out, "name", value_text(buffer_text(name)), UNIT_TEXT);
+    json_value(export->out, "name", value_text(name), UNIT_TEXT);
     buffer_add_text(export->out, "}}");
-    name->size = 0;
 }
 
-static struct track state_track(const struct export *export, uint32_t thread)
+static struct track state_track(const struct exporter *export, uint32_t thread)
 {
     return (struct track){export->tracks[thread].pid, STATE_IDS + (int64_t)thread};
 }
@@ -65,17 +62,16 @@ static struct track cpu_track(unsigned cpu, bool is_for_interrupts)
 }
 
 /* A thread whose id is unknown, or was another's before, gets one of ours. */
-static void write_names(struct export *export, const bool *picked)
+static void write_names(struct exporter *export, const bool *picked)
 {
     const struct trace_index *trace = export->trace;
-    AUTO_BUFFER struct buffer name = {0};
     AUTO_MAP struct map used = {0};
     export->tracks[0] = (struct track){CPU_PID, CPU_PID};
-    buffer_add_text(&name, "CPUs");
-    write_name(export, "process_name", export->tracks[0], &name);
+    write_name(export, "process_name", export->tracks[0], "CPUs");
     for (unsigned i = 0; i < 2 * trace->cpus.count; i++) {
-        buffer_printf(&name, "CPU %u%s", i / 2, i % 2 ? " interrupts" : "");
-        write_name(export, "thread_name", cpu_track(i / 2, i % 2), &name);
+        struct buffer *name = getter_text();
+        buffer_printf(name, "CPU %u%s", i / 2, i % 2 ? " interrupts" : "");
+        write_name(export, "thread_name", cpu_track(i / 2, i % 2), buffer_text(name));
     }
     for (uint32_t i = 1; i < trace->threads.count; i++) {
         const struct trace_index_thread *thread = trace_index_thread(trace, i);
@@ -84,24 +80,25 @@ static void write_names(struct export *export, const bool *picked)
         const bool keeps_id = thread->tid && !map_put(&used, (uint64_t)thread->tid)->number++;
         export->tracks[i] = (struct track){thread->pid ?: OWN_IDS + (int64_t)i,
                                            keeps_id ? thread->tid : OWN_IDS + (int64_t)i};
-        buffer_add_text(&name, trace_index_thread(trace, thread->leader)->name);
-        write_name(export, "process_name", export->tracks[i], &name);
-        buffer_add_text(&name, thread->name);
-        write_name(export, "thread_name", export->tracks[i], &name);
-        thread_describe(&name, trace, i);
-        buffer_add_text(&name, " state");
-        write_name(export, "thread_name", state_track(export, i), &name);
+        write_name(export, "process_name", export->tracks[i],
+                   trace_index_thread(trace, thread->leader)->name);
+        write_name(export, "thread_name", export->tracks[i], thread->name);
+        struct buffer *name = getter_text();
+        thread_describe(name, "", trace, i);
+        buffer_add_text(name, " state");
+        write_name(export, "thread_name", state_track(export, i), buffer_text(name));
     }
 }
 
-static void write_arguments(struct export *export, const struct slice *slice)
+static void write_arguments(struct exporter *export, const struct slice *slice)
 {
     struct buffer *out = export->out, *text = getter_text();
     json_value(out, "cat", value_text(slice_kind_name(slice)), UNIT_TEXT);
     json_open(out, "args", '{');
     json_value(out, "cpu", slice_cpu_value(slice), UNIT_ID);
     slice_write_members(out, export->trace, slice);
-    for (struct location_walk walk = {&export->trace->stacks.list, slice->stack - UINT64_C(1)};
+    for (struct location_walk walk = {.list = &export->trace->stacks.list,
+                                     .number = slice->stack - UINT64_C(1)};
          location_walk_next(&walk);) {
         buffer_add_text(text, text->size ? "\n" : "");
         function_describe(text, walk.location->function);
@@ -111,8 +108,8 @@ static void write_arguments(struct export *export, const struct slice *slice)
     buffer_add_text(out, "}}");
 }
 
-static void write_complete_event(struct export *export, const struct slice *slice, const char *name,
-                                 struct track track)
+static void write_complete_event(struct exporter *export, const struct slice *slice,
+                                 const char *name, struct track track)
 {
     open_event(export, "X", name, track);
     write_time(export->out, "ts", slice->start_ns);
@@ -120,7 +117,7 @@ static void write_complete_event(struct export *export, const struct slice *slic
     write_arguments(export, slice);
 }
 
-static void write_instant(struct export *export, const struct slice *slice, const char *name)
+static void write_instant(struct exporter *export, const struct slice *slice, const char *name)
 {
     open_event(export, "i", name, export->tracks[slice->thread]);
     write_time(export->out, "ts", slice->start_ns);
@@ -129,15 +126,15 @@ static void write_instant(struct export *export, const struct slice *slice, cons
 }
 
 /* One end of an asynchronous event or of an arrow. */
-static void open_end(struct export *export, const char *phase, const char *name, struct track track,
-                     const struct slice *slice, int64_t time_ns)
+static void open_end(struct exporter *export, const char *phase, const char *name,
+                     struct track track, const struct slice *slice, int64_t time_ns)
 {
     open_event(export, phase, name, track);
     write_time(export->out, "ts", time_ns);
     json_value(export->out, "id", value_integer(slice - export->trace->slices.items), UNIT_ID);
 }
 
-static void write_overlapping(struct export *export, const struct slice *slice, const char *name)
+static void write_overlapping(struct exporter *export, const struct slice *slice, const char *name)
 {
     const struct track track = export->tracks[slice->thread];
     open_end(export, "b", name, track, slice, slice->start_ns);
@@ -148,7 +145,7 @@ static void write_overlapping(struct export *export, const struct slice *slice, 
 }
 
 /* From the waker's slice to the next of the woken thread, which is its time on a CPU. */
-static void write_arrow(struct export *export, const struct slice *delay)
+static void write_arrow(struct exporter *export, const struct slice *delay)
 {
     open_end(export, "s", "wakeup", state_track(export, delay->other), delay, delay->start_ns);
     buffer_add_text(export->out, ",\"cat\":\"wakeup\"}");
@@ -156,7 +153,7 @@ static void write_arrow(struct export *export, const struct slice *delay)
     buffer_add_text(export->out, ",\"cat\":\"wakeup\"}");
 }
 
-static void write_slice(struct export *export, const struct slice *slice, const bool *picked)
+static void write_slice(struct exporter *export, const struct slice *slice, const bool *picked)
 {
     struct shown room;
     const char *name = slice_name(export->trace, slice, &room);
@@ -183,7 +180,7 @@ void sched_write_chrome(const struct stream_out *stream, const struct excerpt *e
 {
     const struct trace_index *trace = excerpt->trace;
     AUTO_FREE struct track *tracks = alloc_zeroed(trace->threads.count, sizeof *tracks);
-    struct export export = {stream->out, trace, tracks};
+    struct exporter export = {.out = stream->out, .trace = trace, .tracks = tracks};
     buffer_add_text(export.out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
     write_names(&export, excerpt->picked);
     vec_each (slice, &trace->slices) {

@@ -1,10 +1,10 @@
 #include "libcore/instruments/sched/report/report.h"
-#include "libcore/report/header.h"
 
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
 #include "libcore/profile/report/call_graph.h"
+#include "libcore/report/header.h"
 #include "libcore/report/json.h"
 #include "libcore/report/layout.h"
 
@@ -51,7 +51,7 @@ void sched_describe_trigger(struct buffer *out, const struct trace_index *trace)
     const struct slice *trigger = &trace->trigger;
     if (!trigger->kind)
         return;
-    thread_describe(out, trace, trigger->thread);
+    thread_describe(out, "", trace, trigger->thread);
     buffer_printf(
         out, " was %s for %s, until %.6f s", trigger->kind == SLICE_CALL ? "in a call" : "runnable",
         duration((uint64_t)slice_length_ns(trigger)).text, clock_seconds(trigger->end_ns));
@@ -89,20 +89,20 @@ void sched_describe_latency(struct buffer *out, const struct summary *summary)
 /* Keeps so many children of each row. Returns how many lines that leaves out. */
 static size_t limit_listing(struct listing *listing, size_t most, size_t most_children)
 {
-    VEC(size_t) seen = {0}; /* by depth */
+    VEC(size_t) counts = {0}; /* by depth */
     size_t kept = 0, hidden_depth = SIZE_MAX;
     vec_each (line, &listing->lines) {
         if (line->depth > hidden_depth)
             continue;
-        while (!seen.items || line->depth >= seen.count)
-            vec_push(&seen, 0);
-        seen.count = line->depth + 1;
-        const bool is_shown = seen.items[line->depth]++ < (line->depth ? most_children : most);
+        while (!counts.items || line->depth >= counts.count)
+            vec_push(&counts, 0);
+        counts.count = line->depth + 1;
+        const bool is_shown = counts.items[line->depth]++ < (line->depth ? most_children : most);
         hidden_depth = is_shown ? SIZE_MAX : line->depth;
         if (is_shown)
             listing->lines.items[kept++] = *line;
     }
-    vec_free(&seen);
+    vec_free(&counts);
     const size_t left_out = listing->lines.count - kept;
     listing->lines.count = kept;
     return left_out;
@@ -131,7 +131,7 @@ static void write_waiters_stacks(struct buffer *out, const struct listing *listi
         if (!line->depth || !waiter->longest->stack || count++ >= SHOWN_STACKS)
             continue;
         text.size = 0;
-        thread_describe(&text, waiter->trace, waiter->longest->thread);
+        thread_describe(&text, "", waiter->trace, waiter->longest->thread);
         buffer_printf(&text, " waited %s for ", duration(waiter->total_ns).text);
         slice_describe(&text, waiter->trace, waiter->longest);
         buffer_add_text(out, "\n  ");
@@ -155,8 +155,7 @@ static void write_section(struct buffer *out, const struct sched_report *report,
         buffer_add_text(&text, ": ");
         sched_describe_latency(&text, report->summary);
     } else if (id == SECTION_STEPS) {
-        buffer_add_text(&text, " of ");
-        thread_describe(&text, report->excerpt->trace, report->path->thread);
+        thread_describe(&text, " of ", report->excerpt->trace, report->path->thread);
         buffer_add_text(&text, ", ");
         sched_describe_span(&text, report->path->span);
     }
@@ -181,19 +180,11 @@ static void describe_omissions(struct buffer *out, unsigned topics)
     }
 }
 
-static char *notes_of(const struct trace_index *trace)
-{
-    struct buffer notes = {0};
-    buffer_add(&notes, trace->notices.data, trace->notices.size);
-    return buffer_text(&notes);
-}
-
 void sched_write_text(struct buffer *out, const struct sched_report *report)
 {
     const struct trace_index *trace = report->excerpt->trace;
     const struct time_span span = report->excerpt->span;
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_FREE char *notes = notes_of(trace);
     sched_describe_trace(&text, trace);
     header_flush_field(out, "Trace:", &text);
     header_write_date(out, trace->started_ns);
@@ -206,7 +197,7 @@ void sched_write_text(struct buffer *out, const struct sched_report *report)
     header_flush_field(out, "Left out:", &text);
     sched_describe_warnings(&text, report->excerpt);
     header_flush_field(out, "Doubts:", &text);
-    header_write_notes(out, notes, MAX_NOTES);
+    header_write_notes(out, trace->notices.data ?: "", MAX_NOTES);
     if (report->path) {
         write_section(out, report, SECTION_STEPS);
         write_section(out, report, SECTION_CHAIN);
@@ -272,7 +263,6 @@ static void write_header_json(struct buffer *out, const struct sched_report *rep
     const struct trace_index *trace = report->excerpt->trace;
     const struct slice *trigger = &trace->trigger;
     const struct tally gaps = trace_index_gaps_in(trace, report->excerpt->span);
-    AUTO_FREE char *notes = notes_of(trace);
     json_value(out, "time", value_integer(trace->started_ns), UNIT_TIME);
     json_value(out, "targets", value_text(trace->targets), UNIT_TEXT);
     json_value(out, "elapsed_ns", value_integer(trace->length_ns), UNIT_DURATION);
@@ -283,14 +273,14 @@ static void write_header_json(struct buffer *out, const struct sched_report *rep
     json_value(out, "dropped", value_unsigned(trace->dropped), UNIT_COUNT);
     json_value(out, "gaps", value_unsigned(gaps.count), UNIT_COUNT);
     json_value(out, "gap_ns", value_unsigned(gaps.total_ns), UNIT_DURATION);
-    header_write_notes_json(out, notes);
+    header_write_notes_json(out, trace->notices.data ?: "");
     if (!trigger->kind) {
         json_value(out, "trigger", value_absent(), UNIT_TEXT);
         return;
     }
     json_open(out, "trigger", '{');
     json_value(out, "event", value_text(slice_kind_name(trigger)), UNIT_TEXT);
-    write_span(out, trace, trigger->thread, (struct time_span){trigger->start_ns, trigger->end_ns});
+    write_span(out, trace, trigger->thread, slice_span(trigger));
     json_close(out, '}');
 }
 
@@ -337,7 +327,8 @@ void sched_write_events(const struct stream_out *stream, const struct excerpt *e
         if (is_json)
             slice_write_json(stream->out, excerpt->trace, slice);
         else
-            layout_write_row(&layout, stream->out, &(struct tally){excerpt->trace, slice});
+            layout_write_row(&layout, stream->out,
+                             &(struct tally){.trace = excerpt->trace, .longest = slice});
         if (!stream_goes_on(stream))
             return;
     }

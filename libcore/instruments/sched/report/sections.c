@@ -1,6 +1,6 @@
 #include "libcore/instruments/sched/report/sections.h"
 
-#include "libcore/instruments/sched/report/words.h"
+#include "libcore/instruments/sched/report/slices.h"
 
 enum { BAR_CELLS = 32 };
 
@@ -58,14 +58,12 @@ static const struct column thread_columns[] = {
 };
 /* clang-format on */
 
-static const char *bar_of(const struct delay_bin *bin)
+static void describe_bar(struct buffer *text, const struct delay_bin *bin)
 {
-    struct buffer *text = getter_text();
     const uint64_t woken = (bin->woken * BAR_CELLS + bin->most - 1) / bin->most;
     const uint64_t all = ((bin->woken + bin->preempted) * BAR_CELLS + bin->most - 1) / bin->most;
     buffer_add_repeated(text, '#', woken);
     buffer_add_repeated(text, '+', all - woken);
-    return buffer_text(text);
 }
 
 #define ROW_TYPE struct delay_bin
@@ -73,7 +71,7 @@ GETTER(bin_from, value_integer(row->from_ns))
 GETTER(bin_to, value_integer(row->to_ns))
 GETTER(bin_woken, value_unsigned(row->woken))
 GETTER(bin_preempted, value_unsigned(row->preempted))
-GETTER(bin_bar, value_text(bar_of(row)))
+TEXT_GETTER(bin_bar, describe_bar(text, row))
 #undef ROW_TYPE
 
 #define WORDS (COLUMN_DISPLAY | COLUMN_STRETCH | COLUMN_UNSORTED)
@@ -86,38 +84,21 @@ static const struct column bin_columns[] = {
     {"bar", "", "", bin_bar, UNIT_TEXT, BAR_CELLS, .flags = WORDS},
 };
 
-static const char *thread_words(const struct tally *row, uint32_t thread)
+static void describe_lock(struct buffer *text, const struct tally *row)
 {
-    struct buffer *text = getter_text();
-    thread_describe(text, row->trace, thread);
-    return buffer_text(text);
-}
-
-static const char *cause_of_delay(const struct tally *row)
-{
-    struct buffer *text = getter_text();
-    slice_describe(text, row->trace, row->longest);
-    return buffer_text(text);
-}
-
-static const char *lock_words(const struct tally *row)
-{
-    struct buffer *text = getter_text();
     const struct slice *wait = row->longest;
-    if (!row->parent) {
-        buffer_add_text(text, slice_name(row->trace, wait, NULL));
-        lock_describe(text, wait);
-        buffer_add_text(text, !lock_is_futex(wait->detail) ? "" : " of ");
-        if (lock_is_futex(wait->detail))
-            thread_describe(text, row->trace, trace_index_thread(row->trace, wait->thread)->leader);
-        return buffer_text(text);
+    if (row->parent) {
+        thread_describe(text, "", row->trace, wait->thread);
+        if (wait->other)
+            thread_describe(text, ", released by ", row->trace, wait->other);
+        slice_describe_stack(text, row->trace, wait);
+        return;
     }
-    thread_describe(text, row->trace, wait->thread);
-    buffer_add_text(text, wait->other ? ", released by " : "");
-    if (wait->other)
-        thread_describe(text, row->trace, wait->other);
-    slice_describe_stack(text, row->trace, wait);
-    return buffer_text(text);
+    buffer_add_text(text, slice_name(row->trace, wait, NULL));
+    lock_describe(text, wait);
+    if (lock_is_futex(wait->detail))
+        thread_describe(text, " of ", row->trace,
+                        trace_index_thread(row->trace, wait->thread)->leader);
 }
 
 static const char *state_of_step(const struct tally *step)
@@ -144,12 +125,11 @@ static const char *label_of_step(const struct tally *step, enum slice_kind kind)
                : NULL;
 }
 
-static const char *step_words(const struct tally *step)
+static void describe_step(struct buffer *text, const struct tally *step)
 {
-    struct buffer *text = getter_text();
     buffer_add_text(text, !step->count && step->parent ? "waits for " : "");
     if (!step->count || !step->parent)
-        thread_describe(text, step->trace, step->thread);
+        thread_describe(text, "", step->trace, step->thread);
     buffer_add_text(text, step->count && !step->parent ? " " : "");
     buffer_add_text(text, state_of_step(step) ?: "");
     if (call_of_step(step))
@@ -161,7 +141,6 @@ static const char *step_words(const struct tally *step)
         buffer_add_text(text, ", ");
         waker_describe(text, step->trace, step->longest);
     }
-    return buffer_text(text);
 }
 
 static bool is_interval(const struct tally *row)
@@ -193,17 +172,22 @@ GETTER(get_tid, thread_id_value(row->trace, row->longest->thread))
 GETTER(get_name, thread_name_value(row->trace, row->longest->thread))
 GETTER(get_cut, value_flag(row->longest->lacks_start || row->longest->lacks_end))
 GETTER(get_preempted, value_flag(row->longest->detail == RELEASE_PREEMPTION))
-GETTER(get_cause, value_text(cause_of_delay(row)))
+GETTER(get_pid, thread_pid_value(row->trace, row->longest->thread))
+GETTER(get_length, slice_length_value(row->longest))
+GETTER(get_event, value_text(slice_kind_name(row->longest)))
+TEXT_GETTER(get_cause, slice_describe(text, row->trace, row->longest))
+TEXT_GETTER(get_details, slice_describe(text, row->trace, row->longest),
+            slice_describe_stack(text, row->trace, row->longest))
 GETTER(own_tid, thread_id_value(row->trace, row->thread))
 GETTER(own_name, thread_name_value(row->trace, row->thread))
 GETTER(rival_name, row->thread ? own_name(row) : value_text("idle"))
-GETTER(rival_words, value_text(thread_words(row, row->thread)))
+TEXT_GETTER(rival_words, thread_describe(text, "", row->trace, row->thread))
 GETTER(read_time, value_if(is_page_in(row), get_total(row)))
 GETTER(irq_kind, value_text(row->longest->detail ? "softirq" : "irq"))
 GETTER(lock_address, value_if(!is_kernels(row), value_unsigned(row->longest->value)))
 GETTER(lock_number, value_if(is_kernels(row), value_unsigned(row->longest->value)))
-GETTER(lock_pid, value_if(!is_kernels(row), thread_pid_value(row->trace, row->longest->thread)))
-GETTER(lock_text, value_text(lock_words(row)))
+GETTER(lock_pid, value_if(!is_kernels(row), get_pid(row)))
+TEXT_GETTER(lock_text, describe_lock(text, row))
 GETTER(is_plain_futex, value_integer(row->longest->detail == LOCK_FUTEX))
 GETTER(other_tid, thread_id_value(row->trace, row->longest->other))
 GETTER(other_name, thread_name_value(row->trace, row->longest->other))
@@ -223,7 +207,7 @@ GETTER(step_call, value_text(call_of_step(row)))
 GETTER(step_device, value_text(label_of_step(row, SLICE_DISK)))
 GETTER(step_interrupt, value_text(label_of_step(row, SLICE_BLOCKED)))
 GETTER(step_waker, blocked_of(row) ? other_name(row) : value_absent())
-GETTER(step_text, value_text(step_words(row)))
+TEXT_GETTER(step_text, describe_step(text, row))
 
 /* clang-format off */
 #define COUNT(title, help) {"count", title, help, get_count, UNIT_COUNT, 8}
@@ -323,6 +307,17 @@ static const struct column step_columns[] = {
     ONLY_JSON("waker_interrupt", step_interrupt, UNIT_TEXT),
 };
 
+static const struct column slice_columns[] = {
+    {"start_ns", "TIME", "seconds since the trace began", get_start, UNIT_SECONDS, 9},
+    {"cpu", "CPU", "where it began; for a runnable thread, the one it got", get_cpu, UNIT_ID, 3, 3},
+    {"pid", "PID", "", get_pid, UNIT_ID, .flags = COLUMN_OPTIONAL},
+    {"tid", "TID", "the thread", get_tid, UNIT_ID, 7, 2},
+    {"name", "NAME", "its last name", get_name, UNIT_TEXT, 10, 1, COLUMN_ROOMY},
+    {"event", "EVENT", "a state that begins, or what else happens", get_event, UNIT_TEXT, 9},
+    {"elapsed_ns", "LENGTH", "how long it lasts", get_length, UNIT_DURATION, 6},
+    {"details", "DETAILS", "what is known of it", get_details, UNIT_TEXT, 28, .flags = WORDS},
+};
+
 const struct section sections[SECTIONS] = {
     [SECTION_THREADS] = {"threads", "Threads", SCHEMA(thread_columns)},
     [SECTION_HISTOGRAM] = {"histogram", "Scheduling latency", SCHEMA(bin_columns)},
@@ -339,6 +334,7 @@ const struct section sections[SECTIONS] = {
 /* clang-format on */
 
 const struct schema waiter_schema = SCHEMA(waiter_columns);
+const struct schema slice_schema = SCHEMA(slice_columns);
 
 bool section_is_known(enum section_id id, const struct trace_index *trace)
 {

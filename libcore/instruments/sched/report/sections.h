@@ -31,9 +31,11 @@ struct section {
 extern const struct section sections[SECTIONS];
 /* For the children of SECTION_LOCKS in JSON. */
 extern const struct schema waiter_schema;
+/* For the list of events, whose rows are tallies of one slice each. */
+extern const struct schema slice_schema;
 
 /* Adds its rows, and sets two keys to sort them by. */
 void section_fill(enum section_id id, const struct summary *summary,
                   const struct critical_path *path, struct table *table, struct sort_key *order);
-/* Whether the trace has what it needs. */
+/* Whether the trace recorded what the section shows. */
 bool section_is_known(enum section_id id, const struct trace_index *trace);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
-#include "libcore/instruments/sched/report/words.h"
+#include "libcore/instruments/sched/report/slices.h"
 #include "libcore/linux/syscall.h"
 #include "libcore/profile/report/call_graph.h"
 
@@ -39,10 +39,12 @@ const char *slice_name(const struct trace_index *trace, const struct slice *slic
                                 : slice_kind_name(slice);
 }
 
-void thread_describe(struct buffer *out, const struct trace_index *trace, uint32_t thread)
+void thread_describe(struct buffer *out, const char *prefix, const struct trace_index *trace,
+                     uint32_t thread)
 {
     const struct trace_index_thread *known =
         thread < trace->threads.count ? trace_index_thread(trace, thread) : NULL;
+    buffer_add_text(out, prefix);
     buffer_add_text(out, known && *known->name ? known->name : "?");
     if (!known || !known->tid)
         return;
@@ -57,7 +59,7 @@ static void describe_call(struct buffer *out, const struct trace_index *trace,
     const char *names = trace->labels.items[call->label].arguments ?: "";
     const char *error = errno_name(syscall_errno((int64_t)call->value));
     struct trace_record entry = {0};
-    buffer_add_text(out, trace_index_record(trace, call, &entry) ? "(" : "(?");
+    buffer_add_text(out, trace_index_record(trace, call->record, &entry) ? "(" : "(?");
     for (unsigned i = 1; i < entry.count; i++) {
         const size_t length = strcspn(names, ",");
         buffer_add_text(out, i > 1 ? ", " : "");
@@ -76,7 +78,7 @@ static void describe_call(struct buffer *out, const struct trace_index *trace,
 static void add_values(struct buffer *out, const struct trace_index *trace, uint32_t position)
 {
     struct trace_record record;
-    if (!trace_index_record(trace, &(struct slice){.record = position}, &record))
+    if (!trace_index_record(trace, position, &record))
         return;
     for (size_t i = 0; i < SIGNPOST_VALUES; i++) {
         buffer_add_text(out, i ? ", " : " (");
@@ -91,22 +93,20 @@ static void describe_signpost(struct buffer *out, const struct trace_index *trac
     add_values(out, trace, signpost->record);
     buffer_add_text(out, signpost->label ? " to" : "");
     add_values(out, trace, signpost->label);
-    if (signpost->other && signpost->other != signpost->thread) {
-        buffer_add_text(out, ", ended by ");
-        thread_describe(out, trace, signpost->other);
-    }
+    if (signpost->other && signpost->other != signpost->thread)
+        thread_describe(out, ", ended by ", trace, signpost->other);
 }
 
 void waker_describe(struct buffer *out, const struct trace_index *trace,
                     const struct slice *state_interval)
 {
-    buffer_add_text(out, "woken by ");
     if (state_interval->other)
-        thread_describe(out, trace, state_interval->other);
+        thread_describe(out, "woken by ", trace, state_interval->other);
     else if (state_interval->label)
-        buffer_printf(out, "interrupt %s", trace_index_label(trace, state_interval->label));
+        buffer_printf(out, "woken by interrupt %s",
+                      trace_index_label(trace, state_interval->label));
     else
-        buffer_add_text(out, "a timer or an interrupt");
+        buffer_add_text(out, "woken by a timer or an interrupt");
 }
 
 static void describe_running(struct buffer *out, const struct trace_index *trace,
@@ -116,20 +116,9 @@ static void describe_running(struct buffer *out, const struct trace_index *trace
         return;
     buffer_add_text(out, "then ");
     buffer_add_text(out, ending_names[state_interval->detail]);
-    buffer_add_text(out,
-                    state_interval->detail == ENDING_PREEMPTED ? " by " : ", leaving the CPU to ");
-    thread_describe(out, trace, state_interval->other);
-}
-
-static void describe_runnable(struct buffer *out, const struct trace_index *trace,
-                              const struct slice *delay)
-{
-    if (delay->detail == RELEASE_PREEMPTION) {
-        buffer_add_text(out, "preempted by ");
-        thread_describe(out, trace, delay->other);
-    } else if (delay->detail != RELEASE_UNSEEN) {
-        waker_describe(out, trace, delay);
-    }
+    thread_describe(out,
+                    state_interval->detail == ENDING_PREEMPTED ? " by " : ", leaving the CPU to ",
+                    trace, state_interval->other);
 }
 
 static void describe_blocked(struct buffer *out, const struct trace_index *trace,
@@ -147,72 +136,69 @@ static void describe_blocked(struct buffer *out, const struct trace_index *trace
     }
 }
 
-static void describe_fault(struct buffer *out, const struct trace_index *trace,
-                           const struct slice *fault)
-{
-    buffer_printf(out, " at 0x%" PRIx64 " in %s", fault->value,
-                  trace_index_label(trace, fault->label) ?: "no known region");
-}
-
 void lock_describe(struct buffer *out, const struct slice *wait)
 {
     buffer_printf(out, !lock_is_futex(wait->detail) ? " #%" PRIu64 : " 0x%" PRIx64, wait->value);
 }
 
-static void describe_lock(struct buffer *out, const struct trace_index *trace,
-                          const struct slice *wait)
+static void describe_by_kind(struct buffer *out, const struct trace_index *trace,
+                             const struct slice *slice)
 {
-    lock_describe(out, wait);
-    if (wait->other) {
-        buffer_add_text(out, ", released by ");
-        thread_describe(out, trace, wait->other);
+    switch (slice->kind) {
+    case SLICE_RUNNING:
+        describe_running(out, trace, slice);
+        break;
+    case SLICE_RUNNABLE:
+        if (slice->detail == RELEASE_PREEMPTION)
+            thread_describe(out, "preempted by ", trace, slice->other);
+        else if (slice->detail != RELEASE_UNSEEN)
+            waker_describe(out, trace, slice);
+        break;
+    case SLICE_BLOCKED:
+        describe_blocked(out, trace, slice);
+        break;
+    case SLICE_CALL:
+        describe_call(out, trace, slice);
+        break;
+    case SLICE_FAULT:
+        buffer_printf(out, " at 0x%" PRIx64 " in %s", slice->value,
+                      trace_index_label(trace, slice->label) ?: "no known region");
+        break;
+    case SLICE_SIGNPOST:
+        describe_signpost(out, trace, slice);
+        break;
+    case SLICE_LOCK:
+        lock_describe(out, slice);
+        if (slice->other)
+            thread_describe(out, ", released by ", trace, slice->other);
+        break;
+    case SLICE_DISK:
+        buffer_printf(out, " of %s on %s", shown_bytes(slice->value).text,
+                      trace_index_label(trace, slice->label) ?: "?");
+        if (slice->other)
+            buffer_printf(out, ": %s", errno_name((int)slice->other) ?: "failed");
+        break;
+    case SLICE_INTERRUPT:
+        buffer_add_text(out, slice->detail ? ", a softirq" : "");
+        break;
+    case SLICE_WAKE:
+        thread_describe(out, "wakes ", trace, slice->other);
+        break;
+    case SLICE_LOST:
+    case SLICE_GAP:
+        buffer_add_text(out, "events were lost here");
+        break;
+    default:
+        break;
     }
-}
-
-static void describe_disk(struct buffer *out, const struct trace_index *trace,
-                          const struct slice *request)
-{
-    buffer_printf(out, " of %s on %s", shown_bytes(request->value).text,
-                  trace_index_label(trace, request->label) ?: "?");
-    if (request->other)
-        buffer_printf(out, ": %s", errno_name((int)request->other) ?: "failed");
-}
-
-static void describe_interrupt(struct buffer *out, UNUSED const struct trace_index *trace,
-                               const struct slice *interrupt)
-{
-    buffer_add_text(out, interrupt->detail ? ", a softirq" : "");
-}
-
-static void describe_wake(struct buffer *out, const struct trace_index *trace,
-                          const struct slice *wake)
-{
-    buffer_add_text(out, "wakes ");
-    thread_describe(out, trace, wake->other);
-}
-
-static void describe_gap(struct buffer *out, UNUSED const struct trace_index *trace,
-                         UNUSED const struct slice *gap)
-{
-    buffer_add_text(out, "events were lost here");
 }
 
 void slice_describe(struct buffer *out, const struct trace_index *trace, const struct slice *slice)
 {
-    static void (*const describers[SLICE_KINDS])(struct buffer *, const struct trace_index *,
-                                                 const struct slice *) = {
-        [SLICE_RUNNING] = describe_running,   [SLICE_RUNNABLE] = describe_runnable,
-        [SLICE_BLOCKED] = describe_blocked,   [SLICE_LOST] = describe_gap,
-        [SLICE_CALL] = describe_call,         [SLICE_FAULT] = describe_fault,
-        [SLICE_SIGNPOST] = describe_signpost, [SLICE_LOCK] = describe_lock,
-        [SLICE_DISK] = describe_disk,         [SLICE_INTERRUPT] = describe_interrupt,
-        [SLICE_WAKE] = describe_wake,         [SLICE_GAP] = describe_gap,
-    };
     const size_t start = out->size;
     if (slice_is_mark(slice))
         buffer_add_text(out, slice_name(trace, slice, &(struct shown){0}));
-    if (describers[slice->kind])
-        describers[slice->kind](out, trace, slice);
+    describe_by_kind(out, trace, slice);
     if ((slice->lacks_start || slice->lacks_end) && slice->kind != SLICE_UNKNOWN)
         buffer_printf(out, "%s[%s not seen]", out->size > start ? " " : "",
                       !slice->lacks_end    ? "start"

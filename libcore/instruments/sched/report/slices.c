@@ -1,8 +1,9 @@
 /* Slices as rows and as JSON, and the search for the longest. */
 
+#include "libcore/instruments/sched/report/slices.h"
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/sched/report/words.h"
+#include "libcore/instruments/sched/report/sections.h"
 #include "libcore/linux/syscall.h"
 #include "libcore/profile/report/call_graph.h"
 #include "libcore/report/header.h"
@@ -11,7 +12,7 @@
 static const struct trace_index_thread *known_thread(const struct trace_index *trace,
                                                      uint32_t thread)
 {
-    static const struct trace_index_thread none = {""};
+    static const struct trace_index_thread none = {.name = ""};
     return thread && thread < trace->threads.count ? trace_index_thread(trace, thread) : &none;
 }
 
@@ -41,45 +42,13 @@ struct value slice_cpu_value(const struct slice *slice)
     return value_if(!has_none, value_integer(slice->cpu));
 }
 
-/* A point has none, and nor has a fault that did not read. */
-static bool has_length(const struct slice *slice)
+struct value slice_length_value(const struct slice *slice)
 {
-    return slice->kind == SLICE_FAULT      ? slice->detail == FAULT_PAGE_IN
-           : slice->kind == SLICE_SIGNPOST ? slice->detail == SIGNPOST_BEGIN
-                                           : slice->kind != SLICE_WAKE;
+    const bool has_length = slice->kind == SLICE_FAULT      ? slice->detail == FAULT_PAGE_IN
+                            : slice->kind == SLICE_SIGNPOST ? slice->detail == SIGNPOST_BEGIN
+                                                            : slice->kind != SLICE_WAKE;
+    return value_if(has_length, value_integer(slice_length_ns(slice)));
 }
-
-static const char *details_of(const struct tally *row)
-{
-    struct buffer *text = getter_text();
-    slice_describe(text, row->trace, row->longest);
-    slice_describe_stack(text, row->trace, row->longest);
-    return buffer_text(text);
-}
-
-#define ROW_TYPE struct tally
-GETTER(get_start, value_integer(row->longest->start_ns))
-GETTER(get_length, value_if(has_length(row->longest), value_integer(slice_length_ns(row->longest))))
-GETTER(get_cpu, slice_cpu_value(row->longest))
-GETTER(get_pid, thread_pid_value(row->trace, row->longest->thread))
-GETTER(get_tid, thread_id_value(row->trace, row->longest->thread))
-GETTER(get_name, thread_name_value(row->trace, row->longest->thread))
-GETTER(get_kind, value_text(slice_kind_name(row->longest)))
-GETTER(get_details, value_text(details_of(row)))
-
-static const struct column columns[] = {
-    {"start_ns", "TIME", "seconds since the trace began", get_start, UNIT_SECONDS, 9},
-    {"cpu", "CPU", "where it began; for a runnable thread, the one it got", get_cpu, UNIT_ID, 3, 3},
-    {"pid", "PID", "", get_pid, UNIT_ID, .flags = COLUMN_OPTIONAL},
-    {"tid", "TID", "the thread", get_tid, UNIT_ID, 7, 2},
-    {"name", "NAME", "its last name", get_name, UNIT_TEXT, 10, 1, COLUMN_ROOMY},
-    {"event", "EVENT", "a state that begins, or what else happens", get_kind, UNIT_TEXT, 9},
-    {"elapsed_ns", "LENGTH", "how long it lasts", get_length, UNIT_DURATION, 6},
-    {"details", "DETAILS", "what is known of it", get_details, UNIT_TEXT, 28,
-     .flags = COLUMN_DISPLAY | COLUMN_STRETCH | COLUMN_UNSORTED},
-};
-
-const struct schema slice_schema = SCHEMA(columns);
 
 static void write_thread(struct buffer *out, const char *tid_key, const char *name_key,
                          const struct trace_index *trace, uint32_t thread)
@@ -97,7 +66,7 @@ static void write_values(struct buffer *out, const char *key, const struct trace
                          uint32_t position, unsigned first)
 {
     struct trace_record record;
-    if (!trace_index_record(trace, &(struct slice){.record = position}, &record)) {
+    if (!trace_index_record(trace, position, &record)) {
         write_text(out, key, NULL);
         return;
     }
@@ -170,7 +139,7 @@ static void write_other_mark(struct buffer *out, const struct trace_index *trace
         json_value(out, "number", value_if(is_kernels, value_unsigned(mark->value)), UNIT_ID);
         write_thread(out, "releaser_tid", "releaser_name", trace, mark->other);
     } else {
-        trace_index_record(trace, mark, &record);
+        trace_index_record(trace, mark->record, &record);
         write_text(out, "device", label);
         json_value(out, "sector", value_unsigned(record.values[3]), UNIT_ID);
         json_value(out, "bytes", value_unsigned(mark->value), UNIT_BYTES);
@@ -200,7 +169,7 @@ void slice_write_json(struct buffer *out, const struct trace_index *trace,
 {
     const struct column_list list = schema_json_columns(&slice_schema);
     json_open(out, NULL, '{');
-    json_members(out, &list, &(struct tally){trace, slice});
+    json_members(out, &list, &(struct tally){.trace = trace, .longest = slice});
     slice_write_members(out, trace, slice);
     if (slice->stack)
         stack_write_json(out, "stack", &trace->stacks.list, slice->stack - 1);
@@ -217,17 +186,17 @@ void slice_write_details(struct buffer *out, const struct trace_index *trace,
     slice_describe(&text, trace, slice);
     header_flush_field(out, " Event:", &text);
     if (slice->thread)
-        thread_describe(&text, trace, slice->thread);
+        thread_describe(&text, "", trace, slice->thread);
     header_flush_field(out, " Thread:", &text);
     buffer_printf(&text, "%.9f s", clock_seconds(slice->start_ns));
-    if (has_length(slice))
+    if (slice_length_value(slice).kind)
         buffer_printf(&text, " to %.9f s, %s", clock_seconds(slice->end_ns),
-                      shown(value_integer(slice_length_ns(slice)), UNIT_DURATION).text);
+                      shown(slice_length_value(slice), UNIT_DURATION).text);
     header_flush_field(out, " Time:", &text);
     if (slice_cpu_value(slice).kind)
         header_write_field(out, " CPU:", shown(value_integer(slice->cpu), UNIT_ID).text);
     if (slice->kind == SLICE_RUNNABLE)
-        thread_describe(&text, trace, delay_find_rival(trace, slice));
+        thread_describe(&text, "", trace, delay_find_rival(trace, slice));
     header_flush_field(out, " Ran instead:", &text);
     if (call)
         slice_describe(&text, trace, call);
