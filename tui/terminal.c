@@ -12,7 +12,7 @@
 #include "libcore/base/buffer.h"
 #include "libcore/base/clock.h"
 #include "libcore/base/map.h"
-#include "tui/rescue.h"
+#include "tui/restore.h"
 #include "tui/terminfo.h"
 
 /*
@@ -46,7 +46,7 @@ static const char *capability(const char *name)
     return value && (intptr_t)value != -1 ? value : "";
 }
 
-static void arm_rescue(const struct termios *modes)
+static void arm_restore(const struct termios *modes)
 {
     static const char *const undoing[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
     AUTO_BUFFER struct buffer reset = {0};
@@ -56,7 +56,7 @@ static void arm_rescue(const struct termios *modes)
         const char *padding = strstr(text, "$<");
         buffer_add(&reset, text, padding ? (size_t)(padding - text) : strlen(text));
     }
-    rescue_arm(STDOUT_FILENO, modes, buffer_text(&reset));
+    restore_arm(STDOUT_FILENO, modes, buffer_text(&reset));
 }
 
 /* Terminals send these in either of two forms, whatever their description says. */
@@ -129,7 +129,7 @@ bool terminal_open(struct error *error)
     set_modes();
     define_keys();
     theme_start();
-    arm_rescue(&modes);
+    arm_restore(&modes);
     terminal.asks = strcmp(capability("u7"), "\033[6n") == 0;
     terminal_reset();
     return true;
@@ -165,15 +165,15 @@ static void leave(void)
             poll(&(struct pollfd){terminal_input_fd(), POLLIN, 0}, 1, ESCAPE_DELAY_MS);
     }
     terminal.in_flight = 0;
-    rescue_watch_writes(true);
+    restore_watch_writes(true);
     endwin();
-    rescue_watch_writes(false);
+    restore_watch_writes(false);
 }
 
 void terminal_close(void)
 {
     leave();
-    rescue_disarm();
+    restore_disarm();
     delscreen(terminal.screen);
     close_input();
 }
@@ -306,12 +306,12 @@ void terminal_put(int row, int column, enum style style, const char *text)
 
 void terminal_end_frame(void)
 {
-    rescue_watch_writes(true);
+    restore_watch_writes(true);
     refresh();
     const bool asks = terminal.asks && terminal.frame_hash != terminal.shown_hash;
     terminal.shown_hash = terminal.frame_hash;
     if (asks && write(STDOUT_FILENO, STATUS_REQUEST, sizeof STATUS_REQUEST - 1) > 0 &&
         terminal.in_flight++ == 0)
         terminal.answered_ns = clock_now_ns();
-    rescue_watch_writes(false);
+    restore_watch_writes(false);
 }

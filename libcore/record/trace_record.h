@@ -57,7 +57,7 @@ enum trace_record_kind {
     TRACE_CODE_NAME = 26, /* a signpost's code */
 };
 
-enum thread_role { ROLE_OUTSIDER = 0, ROLE_PRESENT = 1, ROLE_NEWBORN = 2 };
+enum thread_role { ROLE_UNTRACED = 0, ROLE_PRESENT = 1, ROLE_NEW = 2 };
 
 enum thread_state {
     STATE_UNKNOWN = 0,

@@ -253,7 +253,7 @@ TEST(the_newer_futex_call_is_a_wait_too)
 TEST(a_call_that_only_returns_counts_unless_it_is_a_newborns)
 {
     begin(0);
-    AT(5, TRACE_THREAD, .thread = A, .text = "t", TRACE_VALUES(ROLE_NEWBORN, 1, A, 1));
+    AT(5, TRACE_THREAD, .thread = A, .text = "t", TRACE_VALUES(ROLE_NEW, 1, A, 1));
     for (int64_t time_ns = 10; time_ns <= 30; time_ns += 10)
         AT(time_ns, TRACE_EXIT, .thread = A,
            TRACE_VALUES(FUTEX_LABEL, trace_record_signed(-EPERM)));

@@ -9,7 +9,7 @@
 static void complete(struct disks *disks, int64_t time_ns, uint64_t sector, uint64_t sectors)
 {
     writer.now_ns = START_NS + time_ns;
-    disks_end(disks, &writer, &(struct seen){.values = {8 << 20, sector, sectors}});
+    disks_end(disks, &writer, &(struct sched_event){.values = {8 << 20, sector, sectors}});
 }
 
 TEST(requests_end_with_their_last_sector_however_they_are_merged_or_split)
@@ -20,15 +20,15 @@ TEST(requests_end_with_their_last_sector_however_they_are_merged_or_split)
     begin(1);
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         disks_begin(&disks, &writer,
-                    &(struct seen){.values = {8 << 20, requests[i][0], requests[i][1]},
-                                   .texts = {{"FWS", 4}}},
+                    &(struct sched_event){.values = {8 << 20, requests[i][0], requests[i][1]},
+                                          .texts = {{"FWS", 4}}},
                     A);
     complete(&disks, 10, 0, 16);
     complete(&disks, 20, 108, 8);
     complete(&disks, 30, UINT64_MAX, 0);
     complete(&disks, 40, 100, 8);
     end(50);
-    const index_list *list = &trace_index_thread(&trace, A)->lane->marks[SLICE_DISK];
+    const index_list *list = &trace_index_thread(&trace, A)->lane->activities[SLICE_DISK];
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         assert_int_equal(slice_length_ns(lane_item(&trace, list, i)), lengths_ns[i]);
         assert_int_equal(lane_item(&trace, list, i)->detail, i < 3 ? WORK_WRITE : WORK_FLUSH);
@@ -39,12 +39,12 @@ TEST(a_bio_that_was_trimmed_ends_with_what_is_left_of_it)
 {
     CLEANUP(disks_free) struct disks disks = {0};
     begin(1);
-    disks_begin(&disks, &writer, &(struct seen){.values = {8 << 20, 0, 256}}, A);
+    disks_begin(&disks, &writer, &(struct sched_event){.values = {8 << 20, 0, 256}}, A);
     writer.now_ns += 30;
     disks_end(&disks, &writer,
-              &(struct seen){.values = {8 << 20, 128, 128}, .texts = {{"bio", 3}}});
+              &(struct sched_event){.values = {8 << 20, 128, 128}, .texts = {{"bio", 3}}});
     end(50);
-    const index_list *list = &trace_index_thread(&trace, A)->lane->marks[SLICE_DISK];
+    const index_list *list = &trace_index_thread(&trace, A)->lane->activities[SLICE_DISK];
     assert_int_equal(slice_length_ns(lane_item(&trace, list, 0)), 30);
 }
 
@@ -53,12 +53,12 @@ static bool triggers(bool is_woken_again)
 {
     enum { SLEEPING = 1 };
     AUTO_FREE struct sched_tracer *tracer = alloc_zeroed(1, sizeof *tracer);
-    const struct seen records[] = {
-        {SEEN_SWITCH, .time_ns = 10, .values = {0, 0, A}},
-        {SEEN_WAKE, BY_INTERRUPT, 19, .values = {A}},
-        {SEEN_SWITCH, .time_ns = 20, .values = {A, SLEEPING, 0}},
-        {SEEN_WAKE, BY_INTERRUPT, 1010, .values = {is_woken_again ? A : B}},
-        {SEEN_SWITCH, .time_ns = 1020, .values = {0, 0, A}},
+    const struct sched_event records[] = {
+        {TP_SWITCH, .time_ns = 10, .values = {0, 0, A}},
+        {TP_WAKE, BY_INTERRUPT, 19, .values = {A}},
+        {TP_SWITCH, .time_ns = 20, .values = {A, SLEEPING, 0}},
+        {TP_WAKE, BY_INTERRUPT, 1010, .values = {is_woken_again ? A : B}},
+        {TP_SWITCH, .time_ns = 1020, .values = {0, 0, A}},
     };
     begin(0);
     tracer->options.latency_trigger_ns = 500;

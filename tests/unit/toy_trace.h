@@ -62,7 +62,7 @@ static inline void end(int64_t time_ns)
     AT(time_ns, TRACE_TICK);
     trace_writer_flush(&writer);
     trace_index_build(&trace);
-    assert_null(trace.fault);
+    assert_null(trace.problem);
     excerpt = excerpt_of(&trace, &(struct stack_filter){0});
     sum_up(excerpt.span);
 }

@@ -12,7 +12,7 @@
 #include "libcore/base/alloc.h"
 #include "libcore/base/private_file.h"
 #include "libcore/base/shortage.h"
-#include "tui/rescue.h"
+#include "tui/restore.h"
 
 enum { STACK_SIZE = 512 << 10 };
 
@@ -30,7 +30,7 @@ static _Noreturn void end_tool(UNUSED int signal)
     const char *text = error.text;
     const struct iovec line[] = {
         {(char *)tool.name, strlen(tool.name)}, {": ", 2}, {(char *)text, strlen(text)}, {"\n", 1}};
-    rescue_restore();
+    restore_now();
     private_files_abandon();
     (void)!writev(STDERR_FILENO, line, COUNT_OF(line));
     _exit(tool.status);

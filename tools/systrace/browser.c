@@ -148,7 +148,7 @@ unsigned sched_page_for(int key, unsigned page)
     return tabs[next].page;
 }
 
-void sched_browser_turn(struct sched_browser *screen, unsigned page)
+void sched_browser_set_page(struct sched_browser *screen, unsigned page)
 {
     struct table_view *table = &screen->table;
     const struct sched_track *track =
@@ -201,6 +201,6 @@ struct view *sched_browser_open(const struct excerpt *excerpt, const struct slic
         sched_tracks_frame(screen, start);
     if (path)
         critical_path_find(&screen->path, trace, path->thread, path->span);
-    sched_browser_turn(screen, path ? SECTION_CHAIN : PAGE_TIMELINE);
+    sched_browser_set_page(screen, path ? SECTION_CHAIN : PAGE_TIMELINE);
     return &screen->table.view;
 }

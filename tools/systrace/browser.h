@@ -32,7 +32,7 @@ struct sched_browser {
     int64_t chosen_ns;
     const struct lane *chosen_lane;
     const struct slice *found; /* by the latest search */
-    char sought[256];
+    char search_text[256];
 };
 
 static inline struct sched_browser *sched_browser_of(struct view *view)
@@ -44,7 +44,7 @@ static inline struct sched_browser *sched_browser_of(struct view *view)
  */
 struct view *sched_browser_open(const struct excerpt *excerpt, const struct slice *start,
                                 const struct critical_path *path);
-void sched_browser_turn(struct sched_browser *screen, unsigned page);
+void sched_browser_set_page(struct sched_browser *screen, unsigned page);
 /* The page of a tab's key; for any other key, the one after `page`. */
 unsigned sched_page_for(int key, unsigned page);
 

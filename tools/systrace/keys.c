@@ -67,10 +67,10 @@ static const struct slice *find_wake(const struct trace_index *trace, const stru
                                                   MAX(slice->end_ns, slice->start_ns + 1))
                               : 0;
     for (size_t i = count; i-- > 0;) {
-        const struct slice *state_interval = lane_item(trace, &lane->state_intervals, i);
-        if (state_interval->kind == SLICE_BLOCKED || (state_interval->kind == SLICE_RUNNABLE &&
-                                                      state_interval->detail != RELEASE_PREEMPTION))
-            return state_interval;
+        const struct slice *state = lane_item(trace, &lane->state_intervals, i);
+        if (state->kind == SLICE_BLOCKED ||
+            (state->kind == SLICE_RUNNABLE && state->detail != RELEASE_PREEMPTION))
+            return state;
     }
     return NULL;
 }
@@ -98,12 +98,12 @@ static void go_to_waker(struct view *view)
 
 static void find_next(struct sched_browser *screen)
 {
-    screen->found = excerpt_find_longest(&screen->excerpt, screen->sought, screen->found);
+    screen->found = excerpt_find_longest(&screen->excerpt, screen->search_text, screen->found);
     if (screen->found)
         sched_tracks_frame(screen, screen->found);
     else
         tui_message(screen->table.view.tui, STYLE_PLAIN, "there is no further '%s' in the range",
-                    screen->sought);
+                    screen->search_text);
 }
 
 static void find_longest(struct view *view)
@@ -114,7 +114,7 @@ static void find_longest(struct view *view)
         return;
     if (slice != screen->found) {
         screen->found = NULL;
-        text_copy(screen->sought, sizeof screen->sought,
+        text_copy(screen->search_text, sizeof screen->search_text,
                   slice_name(screen->excerpt.trace, slice, &(struct shown){0}));
     }
     find_next(screen);
@@ -126,7 +126,7 @@ static void on_name_typed(void *context, enum prompt_state state, const char *te
     if (state != PROMPT_ACCEPTED)
         return;
     screen->found = NULL;
-    text_copy(screen->sought, sizeof screen->sought, text);
+    text_copy(screen->search_text, sizeof screen->search_text, text);
     find_next(screen);
 }
 
@@ -149,7 +149,7 @@ static void show_path(struct view *view)
     const struct time_span span = is_interval ? slice_span(slice) : screen->excerpt.span;
     critical_path_free(&screen->path);
     critical_path_find(&screen->path, screen->excerpt.trace, thread, span);
-    sched_browser_turn(screen, SECTION_CHAIN);
+    sched_browser_set_page(screen, SECTION_CHAIN);
 }
 
 static void set_range(struct view *view, struct time_span span)
@@ -200,7 +200,7 @@ static void show_page(struct view *view)
     if (page == SECTION_CHAIN && !screen->path.thread)
         show_path(view);
     else
-        sched_browser_turn(screen, page);
+        sched_browser_set_page(screen, page);
 }
 
 static void zoom_all(struct view *view)

@@ -6,8 +6,8 @@
 #include "libcore/base/text.h"
 #include "libcore/linux/syscall.h"
 #include "tools/common/tree_options.h"
-#include "tools/systrace/gather.h"
-#include "tools/systrace/look.h"
+#include "tools/systrace/collect.h"
+#include "tools/systrace/show.h"
 #include "tui/terminal.h"
 
 #define FORMATS "text json chrome"
@@ -15,14 +15,14 @@
 
 enum { MAX_GUESSED_PROGRAMS = 16 };
 
-static struct gathering gathering = {.follow.request.stream_type = STREAM_TRACE};
-static struct look look;
+static struct collect_options collecting = {.follow.request.stream_type = STREAM_TRACE};
+static struct show_options showing;
 static pattern_list files;
 static const char *output_path;
 static unsigned omitted;
 static bool is_json, is_quiet;
 
-#define SCHED_OPTIONS (gathering.follow.request.sched)
+#define SCHED_OPTIONS (collecting.follow.request.sched)
 
 static bool parse_format(const char *text, void *value, struct error *error)
 {
@@ -64,7 +64,7 @@ static const struct tool_option options[] = {
      "stop SECONDS after starting"},
     {0, "delay", "SECONDS", option_duration, &SCHED_OPTIONS.delay_ns,
      "wait SECONDS before starting"},
-    {0, "window", "SECONDS", option_duration, &gathering.window_ns,
+    {0, "window", "SECONDS", option_duration, &collecting.window_ns,
      "keep only the last SECONDS; SIGUSR2 saves them"},
     {0, "trigger-call", "TIME", parse_call_trigger, &SCHED_OPTIONS.call_trigger_ns,
      "stop when a call takes TIME; or give NAME:TIME"},
@@ -75,47 +75,48 @@ static const struct tool_option options[] = {
      "take stacks at: blocking, calls, faults", STACK_SITE_NAMES},
     {0, "signposts-in", "FILE", option_pattern, &files,
      "also read signposts in FILE, which is loaded later"},
-    {0, "names", "FILE", option_text, &gathering.names_path,
+    {0, "names", "FILE", option_text, &collecting.names_path,
      "read the names of signpost codes from FILE"},
-    SYMBOL_OPTIONS(gathering.search),
-    {0, "record", "FILE", option_text, &gathering.record_path,
+    SYMBOL_OPTIONS(collecting.search),
+    {0, "record", "FILE", option_text, &collecting.record_path,
      "save a recording to FILE; - is stdout"},
-    {0, "replay", "FILE", option_text, &gathering.follow.request.replay_path,
+    {0, "replay", "FILE", option_text, &collecting.follow.request.replay_path,
      "show a recording; - is stdin"},
-    {0, "from", "SECONDS", option_offset, &look.filter.range.from_ns,
+    {0, "from", "SECONDS", option_offset, &showing.filter.range.from_ns,
      "show only what happened from this time on"},
-    {0, "to", "SECONDS", parse_threshold, &look.filter.range.to_ns,
+    {0, "to", "SECONDS", parse_threshold, &showing.filter.range.to_ns,
      "show only what happened up to this time"},
-    {0, "longest", "NAME", option_text, &look.longest,
+    {0, "longest", "NAME", option_text, &showing.longest,
      "show the longest signpost, call or state called NAME"},
-    {0, "process", "NAME|PID", option_pattern, &look.filter.processes,
+    {0, "process", "NAME|PID", option_pattern, &showing.filter.processes,
      "show only processes with this name or pid"},
-    {0, "thread", "NAME|ID", option_pattern, &look.filter.threads,
+    {0, "thread", "NAME|ID", option_pattern, &showing.filter.threads,
      "show only threads with this name or id"},
-    {0, "events", NULL, option_flag, &look.lists_events, "list the events in order of time"},
-    {0, "critical-path", NULL, option_flag, &look.finds_path,
+    {0, "events", NULL, option_flag, &showing.lists_events, "list the events in order of time"},
+    {0, "critical-path", NULL, option_flag, &showing.finds_path,
      "show the chain of waits that held up the first thread"},
-    {0, "rows", "N", option_count, &look.rows,
+    {0, "rows", "N", option_count, &showing.rows,
      "print N rows of each table (default 10; JSON has all)"},
-    {0, "format", "NAME", parse_format, &look.format, "text, json, or chrome for Perfetto",
+    {0, "format", "NAME", parse_format, &showing.format, "text, json, or chrome for Perfetto",
      FORMATS},
     {0, "json", NULL, option_flag, &is_json, "the same as --format json"},
-    {0, "live", NULL, option_flag, &look.is_live, "browse the timeline once the trace has ended"},
+    {0, "live", NULL, option_flag, &showing.is_live,
+     "browse the timeline once the trace has ended"},
     {'o', "output", "FILE", option_text, &output_path,
      "write to FILE, separate from the command's output"},
     {'q', "quiet", NULL, option_flag, &is_quiet, "only record, and show nothing"},
-    {'v', "verbose", NULL, option_flag, &gathering.follow.verbose,
+    {'v', "verbose", NULL, option_flag, &collecting.follow.verbose,
      "say on stderr when tracing has begun"},
     {0},
 };
 
 static const char *find_conflict_in_tracing(const struct command_line *line)
 {
-    const char *replay_path = gathering.follow.request.replay_path;
+    const char *replay_path = collecting.follow.request.replay_path;
     if (replay_path && (line->operand_count || line->command))
         return "--replay takes no target; it shows what was recorded";
     if (replay_path &&
-        (gathering.record_path || gathering.window_ns || SCHED_OPTIONS.limit_ns ||
+        (collecting.record_path || collecting.window_ns || SCHED_OPTIONS.limit_ns ||
          SCHED_OPTIONS.delay_ns || SCHED_OPTIONS.call_trigger_ns ||
          SCHED_OPTIONS.latency_trigger_ns || SCHED_OPTIONS.stack_sites || omitted || files.count))
         return "--replay excludes the options of tracing; it shows what was recorded";
@@ -124,35 +125,34 @@ static const char *find_conflict_in_tracing(const struct command_line *line)
         (omitted & TOPIC_FAULTS && SCHED_OPTIONS.stack_sites >> AT_FAULT & 1) ||
         (omitted & TOPIC_SIGNPOSTS && files.count))
         return "--omit leaves out what another option needs; drop one of them";
-    if (paths_are_one_file(output_path, gathering.record_path) ||
+    if (paths_are_one_file(output_path, collecting.record_path) ||
         paths_are_one_file(output_path, replay_path))
         return "that would overwrite the recording; choose another file";
-    if (paths_are_one_file(gathering.names_path, output_path) ||
-        paths_are_one_file(gathering.names_path, gathering.record_path))
+    if (paths_are_one_file(collecting.names_path, output_path) ||
+        paths_are_one_file(collecting.names_path, collecting.record_path))
         return "that would overwrite the names; choose another file";
-    return gathering_takes_stdout(&gathering) && isatty(STDOUT_FILENO)
+    return records_to_stdout(&collecting) && isatty(STDOUT_FILENO)
                ? "a recording is nothing for a terminal; pipe it, or give a file"
                : NULL;
 }
 
 static const char *find_conflict_in_showing(void)
 {
-    const struct sample_range *range = &look.filter.range;
-    const bool prints = look.format || look.lists_events || output_path;
+    const struct sample_range *range = &showing.filter.range;
+    const bool prints = showing.format || showing.lists_events || output_path;
     if (range->to_ns && range->to_ns <= range->from_ns)
         return "--to has to be later than --from";
-    if (is_json && look.format != LOOK_JSON)
+    if (is_json && showing.format != SHOW_JSON)
         return "--json excludes another format; choose one";
-    if (look.is_live && prints)
+    if (showing.is_live && prints)
         return "--live excludes --events, --format, --json and --output; choose one";
-    if (look.lists_events + look.finds_path + (look.format == LOOK_CHROME) > 1)
+    if (showing.lists_events + showing.finds_path + (showing.format == SHOW_CHROME) > 1)
         return "--events, --critical-path and --format chrome exclude each other; choose one";
-    if (is_quiet && !gathering.record_path)
+    if (is_quiet && !collecting.record_path)
         return "--quiet would leave nothing; add --record";
-    if (is_quiet && (prints || look.is_live || look.finds_path))
-        return gathering_takes_stdout(&gathering)
-                   ? "stdout cannot take both; record to a file"
-                   : "--quiet excludes the options that show something";
+    if (is_quiet && (prints || showing.is_live || showing.finds_path))
+        return records_to_stdout(&collecting) ? "stdout cannot take both; record to a file"
+                                              : "--quiet excludes the options that show something";
     return NULL;
 }
 
@@ -171,14 +171,14 @@ static void guess_programs(char *const *command, struct intern_pool *paths)
 
 static bool show(struct run *run, struct trace_index *trace)
 {
-    if (!trace->fault)
+    if (!trace->problem)
         trace_index_build(trace);
-    if (trace->fault)
-        return fail(&run->error, ERROR_FAILED, "the trace %s; record it again", trace->fault);
+    if (trace->problem)
+        return fail(&run->error, ERROR_FAILED, "the trace %s; record it again", trace->problem);
     if (!trace->started_ns)
         return fail(&run->error, ERROR_FAILED,
                     "there is no event, since the run or its recording ends before tracing began");
-    return look_at(run, &look, trace);
+    return show_trace(run, &showing, trace);
 }
 
 static bool run_trace(struct run *run)
@@ -186,19 +186,20 @@ static bool run_trace(struct run *run)
     CLEANUP(intern_free) struct intern_pool paths = {0};
     CLEANUP(trace_index_free) struct trace_index trace;
     trace_index_init(&trace);
-    look.format = look.format ?: is_json ? LOOK_JSON : LOOK_TEXT;
-    is_quiet |= gathering_takes_stdout(&gathering) && !output_path;
+    showing.format = showing.format ?: is_json ? SHOW_JSON : SHOW_TEXT;
+    is_quiet |= records_to_stdout(&collecting) && !output_path;
     const char *conflict = find_conflict_in_tracing(&run->line) ?: find_conflict_in_showing();
     if (conflict)
         return fail(&run->error, ERROR_USAGE, "%s", conflict);
     SCHED_OPTIONS.topics = ALL_TOPICS & ~omitted;
     if (SCHED_OPTIONS.call_trigger_ns || SCHED_OPTIONS.latency_trigger_ns)
-        gathering.window_ns = gathering.window_ns
-                                  ?: TRIGGER_WINDOW_NS + 2 * MAX(SCHED_OPTIONS.call_trigger_ns,
-                                                                 SCHED_OPTIONS.latency_trigger_ns);
+        collecting.window_ns = collecting.window_ns
+                                   ?: TRIGGER_WINDOW_NS + 2 * MAX(SCHED_OPTIONS.call_trigger_ns,
+                                                                  SCHED_OPTIONS.latency_trigger_ns);
     guess_programs(run->line.command, &paths);
-    return (!look.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
-           gather(run, &gathering, is_quiet ? NULL : &trace) && (is_quiet || show(run, &trace));
+    return (!showing.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
+           collect_trace(run, &collecting, is_quiet ? NULL : &trace) &&
+           (is_quiet || show(run, &trace));
 }
 
 int main(int argc, char **argv)
@@ -216,8 +217,8 @@ int main(int argc, char **argv)
         .run = run_trace,
     };
     const int status = tool_main(&tool, argc, argv);
-    stack_filter_free(&look.filter);
+    stack_filter_free(&showing.filter);
     vec_free(&files);
-    vec_free(&gathering.search.paths);
+    vec_free(&collecting.search.paths);
     return status;
 }

@@ -9,7 +9,7 @@ static const struct {
     enum slice_kind kind;
     char letter;
     bool needs_length; /* it is left out where it is a very small part of a cell */
-} marks[] = {
+} letters[] = {
     {SLICE_SIGNPOST, '*'}, {SLICE_LOCK, 'L', true}, {SLICE_DISK, 'D', true},
     {SLICE_FAULT, 'f'},    {SLICE_CALL, 'c'},       {SLICE_INTERRUPT, 'i', true},
 };
@@ -33,38 +33,39 @@ static const struct column columns[] = {
 
 const struct schema sched_track_schema = SCHEMA(columns);
 
-/* Marks that would crowd out the states are left for a closer zoom. A bit for each of `marks`. */
-static unsigned shown_marks(const struct timeline_view *axis, const struct sched_track *track)
+/* Letters that would crowd out the states are left for a closer zoom. A bit for each of `letters`.
+ */
+static unsigned shown_letters(const struct timeline_view *axis, const struct sched_track *track)
 {
     unsigned shown = 0;
     size_t total = 0;
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        const index_list *list = &track->lane->marks[marks[i].kind];
+    for (size_t i = 0; i < COUNT_OF(letters); i++) {
+        const index_list *list = &track->lane->activities[letters[i].kind];
         const size_t count = lane_count_before(track->trace, list, axis->shown.to_ns) -
                              lane_count_before(track->trace, list, axis->shown.from_ns);
         if (count && total + count <= (size_t)axis->width / 2) {
             shown |= 1U << i;
-            total += marks[i].needs_length ? 0 : count;
+            total += letters[i].needs_length ? 0 : count;
         }
     }
     return shown;
 }
 
-static const struct slice *mark_in(const struct sched_track *track, unsigned shown,
-                                   struct time_span cell, char *letter)
+static const struct slice *activity_in(const struct sched_track *track, unsigned shown,
+                                       struct time_span cell, char *letter)
 {
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        const index_list *list = &track->lane->marks[marks[i].kind];
-        const int64_t shortest_ns = marks[i].needs_length ? (cell.to_ns - cell.from_ns) / 16 : 0;
+    for (size_t i = 0; i < COUNT_OF(letters); i++) {
+        const index_list *list = &track->lane->activities[letters[i].kind];
+        const int64_t shortest_ns = letters[i].needs_length ? (cell.to_ns - cell.from_ns) / 16 : 0;
         size_t next =
             shown >> i & 1 ? lane_count_before(track->trace, list, cell.from_ns) : list->count;
-        for (const struct slice *mark;
+        for (const struct slice *activity;
              next < list->count &&
-             (mark = lane_item(track->trace, list, next))->start_ns < cell.to_ns;
+             (activity = lane_item(track->trace, list, next))->start_ns < cell.to_ns;
              next++) {
-            if (slice_length_ns(mark) >= shortest_ns) {
-                *letter = marks[i].letter;
-                return mark;
+            if (slice_length_ns(activity) >= shortest_ns) {
+                *letter = letters[i].letter;
+                return activity;
             }
         }
     }
@@ -111,7 +112,7 @@ static struct track_cell cell_of(const struct sched_track *track, const int64_t 
 static void paint_track(const struct timeline_view *axis, const struct sched_track *track,
                         struct track_cell *cells)
 {
-    const unsigned shown = shown_marks(axis, track);
+    const unsigned shown = shown_letters(axis, track);
     struct undrawn undrawn = {0};
     struct lane_sums before = lane_sum_until(track->trace, track->lane, axis->shown.from_ns);
     for (int i = 0; i < axis->width; i++) {
@@ -122,7 +123,7 @@ static void paint_track(const struct timeline_view *axis, const struct sched_tra
             state_ns[state] = after.state_ns[state] - before.state_ns[state];
         cells[i] = cell_of(track, state_ns, cell, &undrawn);
         if (cells[i].mark != '!')
-            mark_in(track, shown, cell, &cells[i].mark);
+            activity_in(track, shown, cell, &cells[i].mark);
         before = after;
     }
 }
@@ -135,7 +136,7 @@ const struct slice *sched_tracks_selected(const struct sched_browser *screen)
         return NULL;
     if (screen->chosen_lane == track->lane && screen->chosen_ns == axis->cursor_ns)
         return screen->chosen;
-    return mark_in(track, shown_marks(axis, track), timeline_cursor_span(axis), &(char){0})
+    return activity_in(track, shown_letters(axis, track), timeline_cursor_span(axis), &(char){0})
                ?: lane_state_interval_at(track->trace, track->lane, axis->cursor_ns);
 }
 
@@ -214,7 +215,7 @@ void sched_tracks_go_to(struct sched_browser *screen, const struct slice *slice,
     }
     choose(screen, own ?: &trace->cpus.items[slice->cpu], slice, time_ns);
     *screen->table.filter = '\0';
-    sched_browser_turn(screen, PAGE_TIMELINE);
+    sched_browser_set_page(screen, PAGE_TIMELINE);
 }
 
 void sched_tracks_frame(struct sched_browser *screen, const struct slice *slice)

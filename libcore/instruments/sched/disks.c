@@ -30,10 +30,10 @@ static uint32_t label_of(struct disks *disks, struct trace_writer *writer, uint6
     return trace_writer_use(writer, (uint32_t)*label);
 }
 
-void disks_begin(struct disks *disks, struct trace_writer *writer, const struct seen *seen,
+void disks_begin(struct disks *disks, struct trace_writer *writer, const struct sched_event *event,
                  uint64_t thread)
 {
-    const uint64_t device = seen->values[0], sector = seen->values[1], sectors = seen->values[2];
+    const uint64_t device = event->values[0], sector = event->values[1], sectors = event->values[2];
     if (disks->pending.count == MAX_PENDING)
         vec_remove(&disks->pending, 0);
     vec_push(&disks->pending, (struct disk_request){.number = ++disks->count,
@@ -42,32 +42,32 @@ void disks_begin(struct disks *disks, struct trace_writer *writer, const struct 
                                                     .end = sector + sectors,
                                                     .sectors_left = sectors});
     const uint32_t label = label_of(disks, writer, device);
-    NOTE(writer, TRACE_DISK, seen->cpu, .thread = thread,
-         TRACE_VALUES(disks->count, label, work_of(seen->texts[0], sectors), sector,
+    NOTE(writer, TRACE_DISK, event->cpu, .thread = thread,
+         TRACE_VALUES(disks->count, label, work_of(event->texts[0], sectors), sector,
                       sectors * SECTOR_SIZE));
 }
 
 /* A flush has no sectors, and ends with the first completion that has none. */
-static bool is_completed(struct disk_request *request, const struct seen *seen)
+static bool is_completed(struct disk_request *request, const struct sched_event *event)
 {
-    const uint64_t start = seen->values[1], end = start + seen->values[2];
+    const uint64_t start = event->values[1], end = start + event->values[2];
     const uint64_t from = MAX(start, request->start), to = MIN(end, request->end);
-    if (request->device != seen->values[0] ||
+    if (request->device != event->values[0] ||
         (request->start == request->end ? start != end : from >= to))
         return false;
-    request->error = request->error ?: (uint32_t)-seen->values[3];
+    request->error = request->error ?: (uint32_t)-event->values[3];
     request->sectors_left -= MIN(request->sectors_left, to - from);
     /* Device-mapper splits a bio by trimming it, and tells only of what is left, after the rest. */
     return !request->sectors_left ||
-           (seen->texts[0].size && start >= request->start && end == request->end);
+           (event->texts[0].size && start >= request->start && end == request->end);
 }
 
-void disks_end(struct disks *disks, struct trace_writer *writer, const struct seen *seen)
+void disks_end(struct disks *disks, struct trace_writer *writer, const struct sched_event *event)
 {
     size_t kept = 0;
     vec_each (request, &disks->pending) {
-        if (is_completed(request, seen))
-            NOTE(writer, TRACE_DISK_END, seen->cpu, TRACE_VALUES(request->number, request->error));
+        if (is_completed(request, event))
+            NOTE(writer, TRACE_DISK_END, event->cpu, TRACE_VALUES(request->number, request->error));
         else
             disks->pending.items[kept++] = *request;
     }

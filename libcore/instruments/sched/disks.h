@@ -18,6 +18,6 @@ struct disks {
 };
 
 void disks_free(struct disks *disks);
-void disks_begin(struct disks *disks, struct trace_writer *writer, const struct seen *seen,
+void disks_begin(struct disks *disks, struct trace_writer *writer, const struct sched_event *event,
                  uint64_t thread);
-void disks_end(struct disks *disks, struct trace_writer *writer, const struct seen *seen);
+void disks_end(struct disks *disks, struct trace_writer *writer, const struct sched_event *event);

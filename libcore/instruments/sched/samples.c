@@ -105,7 +105,7 @@ void samples_arm_modules(struct sched_tracer *tracer, bool is_late)
     }
 }
 
-void samples_attach_anew(struct sched_tracer *tracer, const struct task *task)
+void samples_reattach(struct sched_tracer *tracer, const struct task *task)
 {
     const size_t count = ++tracer->privileged_execs;
     perf_follower_attach_again(&tracer->follower, task->pid);
@@ -161,7 +161,7 @@ void samples_take(void *context, const struct perf_record *record)
     else if (record->kind == PERF_STARTED && task)
         task->child_tid = record->tid;
     else if (record->kind == PERF_EXITED && task)
-        task->has_left = true;
+        task->is_exiting = true;
     else if (record->kind == PERF_DROPPED)
         NOTE(&tracer->writer, TRACE_DROPPED, record->cpu, TRACE_VALUES(record->dropped));
 }

@@ -11,7 +11,7 @@ enum { MAX_VALUES = 4, FLAGS_OFFSET = 2, IN_HARDIRQ = 0x08, IN_SOFTIRQ = 0x10 };
 
 struct tracepoint {
     const char *name;
-    enum seen_kind kind;
+    enum tracepoint_kind kind;
     unsigned topic; /* 0 for those that every trace needs */
     const char *values[MAX_VALUES], *texts[2];
     const char *label; /* in place of the first text */
@@ -19,56 +19,56 @@ struct tracepoint {
     unsigned unless; /* a topic that tells the same */
 };
 
-struct seen_layout {
+struct event_layout {
     const struct tracepoint *tracepoint;
     struct trace_field values[MAX_VALUES], texts[2], arguments;
 };
 
 /* clang-format off */
 #define VECTOR(name, words)                                                                        \
-    {"irq_vectors/" name "_exit", SEEN_IRQ_END, TOPIC_INTERRUPTS, .is_optional = true},            \
-    {"irq_vectors/" name "_entry", SEEN_IRQ, TOPIC_INTERRUPTS, .label = (words), .is_optional = true}
+    {"irq_vectors/" name "_exit", TP_IRQ_END, TOPIC_INTERRUPTS, .is_optional = true},            \
+    {"irq_vectors/" name "_entry", TP_IRQ, TOPIC_INTERRUPTS, .label = (words), .is_optional = true}
 
 static const struct tracepoint tracepoints[] = {
-    {"sched/sched_switch", SEEN_SWITCH, 0, {"prev_pid", "prev_state", "next_pid"}, {"prev_comm", "next_comm"}},
-    {"sched/sched_waking", SEEN_WAKE, 0, {"pid"}, {"comm"}},
-    {"sched/sched_wakeup_new", SEEN_WAKE, 0, {"pid"}, {"comm"}},
-    {"task/task_newtask", SEEN_BIRTH, 0, {"pid", "clone_flags"}, {"comm"}},
-    {"task/task_rename", SEEN_RENAME, 0, {"pid"}, {"newcomm"}},
-    {"sched/sched_process_exec", SEEN_EXEC, 0, {"old_pid"}},
-    {"raw_syscalls/sys_exit", SEEN_EXIT, TOPIC_CALLS, {"id", "ret"}},
-    {"raw_syscalls/sys_enter", SEEN_ENTER, TOPIC_CALLS, {"id"}},
-    {"exceptions/page_fault_user", SEEN_FAULT, TOPIC_FAULTS, {"address", "error_code"}},
-    {"exceptions/page_fault_kernel", SEEN_FAULT, TOPIC_FAULTS, {"address", "error_code"}},
-    {"syscalls/sys_exit_mremap", SEEN_REMAPPED, TOPIC_FAULTS, {"ret"}, .is_optional = true, .unless = TOPIC_CALLS},
-    {"syscalls/sys_enter_mremap", SEEN_REMAP, TOPIC_FAULTS, {"addr", "new_len"}, .is_optional = true, .unless = TOPIC_CALLS},
-    {"irq/irq_handler_exit", SEEN_IRQ_END, TOPIC_INTERRUPTS},
-    {"irq/irq_handler_entry", SEEN_IRQ, TOPIC_INTERRUPTS, .texts = {"name"}},
-    {"irq/softirq_exit", SEEN_SOFTIRQ_END, TOPIC_INTERRUPTS},
-    {"irq/softirq_entry", SEEN_SOFTIRQ, TOPIC_INTERRUPTS, {"vec"}},
+    {"sched/sched_switch", TP_SWITCH, 0, {"prev_pid", "prev_state", "next_pid"}, {"prev_comm", "next_comm"}},
+    {"sched/sched_waking", TP_WAKE, 0, {"pid"}, {"comm"}},
+    {"sched/sched_wakeup_new", TP_WAKE, 0, {"pid"}, {"comm"}},
+    {"task/task_newtask", TP_NEW_TASK, 0, {"pid", "clone_flags"}, {"comm"}},
+    {"task/task_rename", TP_RENAME, 0, {"pid"}, {"newcomm"}},
+    {"sched/sched_process_exec", TP_EXEC, 0, {"old_pid"}},
+    {"raw_syscalls/sys_exit", TP_EXIT, TOPIC_CALLS, {"id", "ret"}},
+    {"raw_syscalls/sys_enter", TP_ENTER, TOPIC_CALLS, {"id"}},
+    {"exceptions/page_fault_user", TP_FAULT, TOPIC_FAULTS, {"address", "error_code"}},
+    {"exceptions/page_fault_kernel", TP_FAULT, TOPIC_FAULTS, {"address", "error_code"}},
+    {"syscalls/sys_exit_mremap", TP_REMAPPED, TOPIC_FAULTS, {"ret"}, .is_optional = true, .unless = TOPIC_CALLS},
+    {"syscalls/sys_enter_mremap", TP_REMAP, TOPIC_FAULTS, {"addr", "new_len"}, .is_optional = true, .unless = TOPIC_CALLS},
+    {"irq/irq_handler_exit", TP_IRQ_END, TOPIC_INTERRUPTS},
+    {"irq/irq_handler_entry", TP_IRQ, TOPIC_INTERRUPTS, .texts = {"name"}},
+    {"irq/softirq_exit", TP_SOFTIRQ_END, TOPIC_INTERRUPTS},
+    {"irq/softirq_entry", TP_SOFTIRQ, TOPIC_INTERRUPTS, {"vec"}},
     VECTOR("local_timer", "local timer"),
     VECTOR("reschedule", "reschedule"),
     VECTOR("call_function", "function call"),
     VECTOR("call_function_single", "function call"),
     VECTOR("irq_work", "irq work"),
-    {"block/block_rq_complete", SEEN_DISK_END, TOPIC_DISK, {"dev", "sector", "nr_sector", "error"}},
-    {"block/block_bio_complete", SEEN_DISK_END, TOPIC_DISK, {"dev", "sector", "nr_sector", "error"}, .label = "bio"},
-    {"block/block_bio_queue", SEEN_DISK, TOPIC_DISK, {"dev", "sector", "nr_sector"}, {"rwbs"}},
-    {"lock/contention_end", SEEN_LOCK_END, TOPIC_KERNEL_LOCKS, {"lock_addr"}},
-    {"lock/contention_begin", SEEN_LOCK, TOPIC_KERNEL_LOCKS, {"lock_addr", "flags"}},
+    {"block/block_rq_complete", TP_DISK_END, TOPIC_DISK, {"dev", "sector", "nr_sector", "error"}},
+    {"block/block_bio_complete", TP_DISK_END, TOPIC_DISK, {"dev", "sector", "nr_sector", "error"}, .label = "bio"},
+    {"block/block_bio_queue", TP_DISK, TOPIC_DISK, {"dev", "sector", "nr_sector"}, {"rwbs"}},
+    {"lock/contention_end", TP_LOCK_END, TOPIC_KERNEL_LOCKS, {"lock_addr"}},
+    {"lock/contention_begin", TP_LOCK, TOPIC_KERNEL_LOCKS, {"lock_addr", "flags"}},
 };
 /* clang-format on */
 
 static const struct tracefs_instance *main_instance(const struct sched_events *events)
 {
-    return &events->taps[0].instance;
+    return &events->buffers[0].instance;
 }
 
-static bool add_tap(struct sched_events *events, size_t cpu_bytes, struct error *error)
+static bool add_instance(struct sched_events *events, size_t cpu_bytes, struct error *error)
 {
-    struct trace_tap *tap = &events->taps[events->tap_count++];
-    return tracefs_open(&tap->instance, cpu_bytes, error) &&
-           trace_ring_open(&tap->ring, &tap->instance, cpu_bytes, error);
+    struct trace_buffer *buffer = &events->buffers[events->buffer_count++];
+    return tracefs_open(&buffer->instance, cpu_bytes, error) &&
+           trace_ring_open(&buffer->ring, &buffer->instance, cpu_bytes, error);
 }
 
 static bool add_layout(struct sched_events *events, const struct tracepoint *tracepoint)
@@ -76,9 +76,9 @@ static bool add_layout(struct sched_events *events, const struct tracepoint *tra
     CLEANUP(trace_format_free) struct trace_format format = {0};
     if (!trace_format_read(&format, main_instance(events), tracepoint->name))
         return false;
-    struct seen_layout *layout = vec_push(
+    struct event_layout *layout = vec_push(
         &events->layouts,
-        (struct seen_layout){tracepoint, .arguments = trace_format_field(&format, "args")});
+        (struct event_layout){tracepoint, .arguments = trace_format_field(&format, "args")});
     for (size_t i = 0; i < MAX_VALUES; i++)
         layout->values[i] = trace_format_field(&format, tracepoint->values[i]);
     for (size_t i = 0; i < COUNT_OF(layout->texts); i++)
@@ -92,8 +92,8 @@ bool sched_events_open(struct sched_events *events, unsigned topics, bool is_fil
 {
     const long cpus = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
     events->topics = topics;
-    if (!add_tap(events, (size_t)CLAMP(TOTAL_BUFFER_BYTES / cpus, MIN_CPU_BYTES, MAX_CPU_BYTES),
-                 error))
+    if (!add_instance(
+            events, (size_t)CLAMP(TOTAL_BUFFER_BYTES / cpus, MIN_CPU_BYTES, MAX_CPU_BYTES), error))
         return false;
     for (const struct tracepoint *each = tracepoints; each < tracepoints + COUNT_OF(tracepoints);
          each++) {
@@ -108,14 +108,14 @@ bool sched_events_open(struct sched_events *events, unsigned topics, bool is_fil
     return !is_filtered ||
            ((tracefs_write(main_instance(events), "options/event-fork", "1") ||
              tracefs_fail("event-fork", error)) &&
-            (!(events->topics & TOPIC_DISK) || add_tap(events, MIN_CPU_BYTES, error)));
+            (!(events->topics & TOPIC_DISK) || add_instance(events, MIN_CPU_BYTES, error)));
 }
 
 void sched_events_close(struct sched_events *events)
 {
-    for (; events->tap_count; events->tap_count--) {
-        trace_ring_close(&events->taps[events->tap_count - 1].ring);
-        tracefs_close(&events->taps[events->tap_count - 1].instance);
+    for (; events->buffer_count; events->buffer_count--) {
+        trace_ring_close(&events->buffers[events->buffer_count - 1].ring);
+        tracefs_close(&events->buffers[events->buffer_count - 1].instance);
     }
     trace_queue_free(&events->queue);
     vec_free(&events->layouts);
@@ -131,9 +131,9 @@ bool sched_events_enable(struct sched_events *events, struct error *error)
 {
     vec_each (layout, &events->layouts) {
         const struct tracepoint *tracepoint = layout->tracepoint;
-        const size_t tap = tracepoint->kind == SEEN_DISK_END ? events->tap_count - 1 : 0;
+        const size_t buffer = tracepoint->kind == TP_DISK_END ? events->buffer_count - 1 : 0;
         if (!(tracepoint->topic & ~events->topics) &&
-            !trace_event_enable(&events->taps[tap].instance, tracepoint->name))
+            !trace_event_enable(&events->buffers[buffer].instance, tracepoint->name))
             return tracefs_fail(tracepoint->name, error);
     }
     return true;
@@ -141,16 +141,16 @@ bool sched_events_enable(struct sched_events *events, struct error *error)
 
 void sched_events_switch(const struct sched_events *events, bool is_on)
 {
-    for (size_t i = events->tap_count; i-- > 0;)
-        tracefs_write(&events->taps[i].instance, "tracing_on", is_on ? "1" : "0");
+    for (size_t i = events->buffer_count; i-- > 0;)
+        tracefs_write(&events->buffers[i].instance, "tracing_on", is_on ? "1" : "0");
 }
 
 struct ring_progress sched_events_read(struct sched_events *events)
 {
     struct ring_progress all = {.whole_until_ns = NEVER_NS};
-    for (size_t i = 0; i < events->tap_count; i++) {
+    for (size_t i = 0; i < events->buffer_count; i++) {
         const struct ring_progress progress = trace_queue_read(
-            &events->queue, &events->taps[i].ring, i * events->taps[0].ring.cpus.count);
+            &events->queue, &events->buffers[i].ring, i * events->buffers[0].ring.cpus.count);
         all.whole_until_ns = MIN(all.whole_until_ns, progress.whole_until_ns);
         all.gap_until_ns = MAX(all.gap_until_ns, progress.gap_until_ns);
         all.has_more |= progress.has_more;
@@ -161,35 +161,35 @@ struct ring_progress sched_events_read(struct sched_events *events)
 uint64_t sched_events_overruns(const struct sched_events *events)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; i < events->tap_count; i++)
-        sum += trace_ring_overruns(&events->taps[i].ring);
+    for (size_t i = 0; i < events->buffer_count; i++)
+        sum += trace_ring_overruns(&events->buffers[i].ring);
     return sum;
 }
 
 bool sched_events_decode(const struct sched_events *events, const struct trace_data *data,
-                         struct seen *seen)
+                         struct sched_event *event)
 {
     const unsigned number = events->layout_of[trace_data_id(data)];
     if (!number || data->size <= FLAGS_OFFSET)
         return false;
-    const struct seen_layout *layout = &events->layouts.items[number - 1];
+    const struct event_layout *layout = &events->layouts.items[number - 1];
     const char flags = data->bytes[FLAGS_OFFSET], *label = layout->tracepoint->label;
-    *seen = (struct seen){.kind = layout->tracepoint->kind,
-                          .context = flags & IN_HARDIRQ   ? BY_INTERRUPT
-                                     : flags & IN_SOFTIRQ ? BY_SOFTIRQ
-                                                          : BY_THREAD,
-                          .time_ns = data->time_ns,
-                          .cpu = (uint32_t)data->cpu,
-                          .task = trace_data_task(data)};
+    *event = (struct sched_event){.kind = layout->tracepoint->kind,
+                                  .context = flags & IN_HARDIRQ   ? BY_INTERRUPT
+                                             : flags & IN_SOFTIRQ ? BY_SOFTIRQ
+                                                                  : BY_THREAD,
+                                  .time_ns = data->time_ns,
+                                  .cpu = (uint32_t)data->cpu,
+                                  .task = trace_data_task(data)};
     for (size_t i = 0; i < MAX_VALUES && layout->tracepoint->values[i]; i++)
-        seen->values[i] = trace_data_number(data, layout->values[i]);
-    for (size_t i = 0; i < COUNT_OF(seen->texts) && layout->texts[i].size; i++)
-        seen->texts[i] = trace_data_span(data, layout->texts[i]);
+        event->values[i] = trace_data_number(data, layout->values[i]);
+    for (size_t i = 0; i < COUNT_OF(event->texts) && layout->texts[i].size; i++)
+        event->texts[i] = trace_data_span(data, layout->texts[i]);
     if (label)
-        seen->texts[0] = (struct trace_text){label, strlen(label)};
+        event->texts[0] = (struct trace_text){label, strlen(label)};
     const size_t size = SYSCALL_ARGUMENTS * sizeof(uint64_t);
     if (layout->arguments.size == size && layout->arguments.offset + size <= data->size)
-        memcpy(&seen->values[1], data->bytes + layout->arguments.offset, size);
+        memcpy(&event->values[1], data->bytes + layout->arguments.offset, size);
     return true;
 }
 

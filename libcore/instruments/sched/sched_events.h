@@ -7,30 +7,30 @@
 #include "libcore/record/trace_record.h"
 
 /* What each has in its values and texts. Tasks have their ids in the first PID namespace. */
-enum seen_kind {
-    SEEN_SWITCH,   /* the task that goes, its state, the one that comes; both names */
-    SEEN_WAKE,     /* the task; its name */
-    SEEN_BIRTH,    /* the new task, the flags of clone; its name */
-    SEEN_RENAME,   /* the task, or 0 for this one; its name */
-    SEEN_EXEC,     /* the task's former id */
-    SEEN_ENTER,    /* number, arguments */
-    SEEN_EXIT,     /* number, result */
-    SEEN_REMAP,    /* mremap's old address and new size, if calls are not seen */
-    SEEN_REMAPPED, /* its result */
-    SEEN_FAULT,    /* address, x86's error code */
-    SEEN_IRQ,      /* its name */
-    SEEN_SOFTIRQ,  /* its number */
-    SEEN_IRQ_END,
-    SEEN_SOFTIRQ_END,
-    SEEN_DISK,     /* device, sector, sectors; the letters of blktrace */
-    SEEN_DISK_END, /* device, sector, sectors, the negated errno; a text if it is a bio's */
-    SEEN_LOCK,     /* address, flags */
-    SEEN_LOCK_END, /* address */
-    SEEN_KINDS,
+enum tracepoint_kind {
+    TP_SWITCH,   /* the task that goes, its state, the one that comes; both names */
+    TP_WAKE,     /* the task; its name */
+    TP_NEW_TASK, /* the new task, the flags of clone; its name */
+    TP_RENAME,   /* the task, or 0 for this one; its name */
+    TP_EXEC,     /* the task's former id */
+    TP_ENTER,    /* number, arguments */
+    TP_EXIT,     /* number, result */
+    TP_REMAP,    /* mremap's old address and new size, if calls are not seen */
+    TP_REMAPPED, /* its result */
+    TP_FAULT,    /* address, x86's error code */
+    TP_IRQ,      /* its name */
+    TP_SOFTIRQ,  /* its number */
+    TP_IRQ_END,
+    TP_SOFTIRQ_END,
+    TP_DISK,     /* device, sector, sectors; the letters of blktrace */
+    TP_DISK_END, /* device, sector, sectors, the negated errno; a text if it is a bio's */
+    TP_LOCK,     /* address, flags */
+    TP_LOCK_END, /* address */
+    TP_KINDS,
 };
 
-struct seen {
-    enum seen_kind kind;
+struct sched_event {
+    enum tracepoint_kind kind;
     enum waker_kind context;
     int64_t time_ns;
     uint32_t cpu;
@@ -39,17 +39,17 @@ struct seen {
     struct trace_text texts[2];
 };
 
-struct trace_tap {
+struct trace_buffer {
     struct tracefs_instance instance;
     struct trace_ring ring;
 };
 
 struct sched_events {
     /* A disk answers in any task's time, so completions need an instance that has no filter. */
-    struct trace_tap taps[2];
-    size_t tap_count;
+    struct trace_buffer buffers[2];
+    size_t buffer_count;
     struct trace_queue queue;
-    VEC(struct seen_layout) layouts;
+    VEC(struct event_layout) layouts;
     uint8_t layout_of[UINT16_MAX + 1]; /* by event id, from 1 */
     unsigned topics;                   /* those that this kernel has */
 };
@@ -70,7 +70,7 @@ struct ring_progress sched_events_read(struct sched_events *events);
 uint64_t sched_events_overruns(const struct sched_events *events);
 /* False for a record of another event. */
 bool sched_events_decode(const struct sched_events *events, const struct trace_data *data,
-                         struct seen *seen);
+                         struct sched_event *event);
 
 /* The id of an event like "sched/sched_switch", or 0. */
 unsigned sched_events_id(const struct sched_events *events, const char *event);

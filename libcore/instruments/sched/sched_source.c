@@ -8,44 +8,44 @@
 
 /* A record has its time a little before it can be read. */
 #define SLACK_NS (2 * MILLISECOND_NS)
-#define NAP_NS (10 * MILLISECOND_NS)
-#define POST_PERIOD_NS (100 * MILLISECOND_NS)
-#define SLICE_NS (250 * MILLISECOND_NS)
+#define POLL_NS (10 * MILLISECOND_NS)
+#define SEND_PERIOD_NS (100 * MILLISECOND_NS)
+#define TICK_NS (250 * MILLISECOND_NS)
 
-enum { MAX_UNPOSTED_BYTES = 1 << 20 };
+enum { MAX_UNSENT_BYTES = 1 << 20 };
 
 struct sched_run {
-    struct batch_sender bag;
+    struct batch_sender sender;
     pid_list targets;
     VEC(char *) files;
     size_t named_files; /* the rest are only guesses */
     uint32_t round;
     int64_t done_ns; /* all records up to here have been taken */
     int64_t perf_ns; /* of perf's next record */
-    int64_t post_ns, slice_ns;
+    int64_t send_ns, tick_ns;
     uint64_t overruns;
     struct sched_tracer tracer;
 };
 
-static void post(struct sched_run *run, enum event_kind kind, const struct error *error)
+static void send_batch(struct sched_run *run, enum event_kind kind, const struct error *error)
 {
     struct trace_writer *writer = &run->tracer.writer;
     trace_writer_flush(writer);
-    batch_sender_send(&run->bag, kind, run->done_ns + writer->epoch_offset_ns, error);
-    run->post_ns = clock_now_ns() + POST_PERIOD_NS;
+    batch_sender_send(&run->sender, kind, run->done_ns + writer->epoch_offset_ns, error);
+    run->send_ns = clock_now_ns() + SEND_PERIOD_NS;
 }
 
 static void take_record(void *context, const struct trace_data *data)
 {
     struct sched_run *run = context;
     struct sched_tracer *tracer = &run->tracer;
-    struct seen seen;
+    struct sched_event event;
     if (data->time_ns > tracer->end_ns)
         return;
     if (run->perf_ns <= data->time_ns)
         run->perf_ns = perf_drain_until(tracer->perf, data->time_ns, samples_take, tracer);
-    if (sched_events_decode(&tracer->events, data, &seen))
-        tracepoints_take(tracer, &seen);
+    if (sched_events_decode(&tracer->events, data, &event))
+        tracepoints_take(tracer, &event);
 }
 
 /* Returns how many records tracefs had. */
@@ -60,21 +60,21 @@ static uint64_t take_until(struct sched_run *run, int64_t until_ns)
     return count;
 }
 
-static void end_slice(struct sched_run *run)
+static void write_tick(struct sched_run *run)
 {
     struct sched_tracer *tracer = &run->tracer;
     struct trace_writer *writer = &tracer->writer;
-    run->slice_ns = run->done_ns + SLICE_NS;
-    tasks_tidy(tracer);
+    run->tick_ns = run->done_ns + TICK_NS;
+    tasks_sweep(tracer);
     perf_follower_sweep(&tracer->follower);
     if (!writer->round)
         return;
-    caveats_look(tracer, run->targets.items, run->targets.count);
+    notices_check(tracer, run->targets.items, run->targets.count);
     NOTE(writer, TRACE_TICK);
     if (!tracer->options.is_sliced || run->done_ns >= tracer->end_ns)
         return;
     trace_writer_flush(writer);
-    batch_sender_add(&run->bag,
+    batch_sender_add(&run->sender,
                      &(struct event){EVENT_TICKS, run->done_ns + writer->epoch_offset_ns});
     tasks_begin_round(tracer, ++run->round, false);
 }
@@ -84,18 +84,18 @@ static void advance(struct sched_run *run, int64_t until_ns)
     struct sched_tracer *tracer = &run->tracer;
     while (run->done_ns < MIN(until_ns, tracer->end_ns)) {
         take_until(run,
-                   MAX(MIN(MIN(until_ns, run->slice_ns), tracer->thread_scan_ns), run->done_ns));
+                   MAX(MIN(MIN(until_ns, run->tick_ns), tracer->thread_scan_ns), run->done_ns));
         if (run->done_ns >= tracer->thread_scan_ns)
             thread_scan_apply(tracer);
-        if (run->done_ns >= run->slice_ns)
-            end_slice(run);
-        if (run->bag.bytes > MAX_UNPOSTED_BYTES)
-            post(run, EVENT_CAUGHT_UP, NULL);
+        if (run->done_ns >= run->tick_ns)
+            write_tick(run);
+        if (run->sender.bytes > MAX_UNSENT_BYTES)
+            send_batch(run, EVENT_CAUGHT_UP, NULL);
     }
 }
 
 /* Records are still taken meanwhile, for what they say of births and names. */
-static void skip_to(struct sched_run *run, int64_t until_ns, uint64_t lost, bool resumes)
+static void write_gap(struct sched_run *run, int64_t until_ns, uint64_t lost, bool resumes)
 {
     struct sched_tracer *tracer = &run->tracer;
     struct trace_writer *writer = &tracer->writer;
@@ -108,7 +108,7 @@ static void skip_to(struct sched_run *run, int64_t until_ns, uint64_t lost, bool
     NOTE(writer, TRACE_TICK);
     if (lost)
         batch_sender_add(
-            &run->bag,
+            &run->sender,
             &(struct event){EVENT_LOST, run->done_ns + writer->epoch_offset_ns, .count = lost});
     if (resumes && run->done_ns < tracer->end_ns)
         tasks_begin_round(tracer, run->round, true);
@@ -120,7 +120,7 @@ static void switch_on(struct sched_run *run)
     sched_events_switch(&tracer->events, true);
     const int64_t now_ns = clock_now_ns();
     if (run->round) {
-        skip_to(run, now_ns, 0, true);
+        write_gap(run, now_ns, 0, true);
     } else {
         take_until(run, now_ns);
         tasks_begin_round(tracer, ++run->round, true);
@@ -145,17 +145,17 @@ static void recover(struct sched_run *run, struct ring_progress progress)
     const uint64_t overruns = sched_events_overruns(&tracer->events);
     map_free_with(&tracer->thread_scan, free);
     tracer->thread_scan_ns = NEVER_NS;
-    skip_to(run, gap_until_ns, overruns - run->overruns, true);
+    write_gap(run, gap_until_ns, overruns - run->overruns, true);
     run->overruns = overruns;
     advance(run, stopped_ns);
     if (run->done_ns < tracer->end_ns && clock_now_ns() < tracer->end_ns)
         switch_on(run);
     else if (run->done_ns < tracer->end_ns)
-        skip_to(run, tracer->end_ns, 0, false);
+        write_gap(run, tracer->end_ns, 0, false);
 }
 
 /* Returns whether there is more to read at once. */
-static bool take_turn(struct sched_run *run)
+static bool read_once(struct sched_run *run)
 {
     struct sched_tracer *tracer = &run->tracer;
     if (clock_now_ns() > tracer->end_ns)
@@ -165,24 +165,25 @@ static bool take_turn(struct sched_run *run)
         recover(run, progress);
     else
         advance(run, progress.whole_until_ns - SLACK_NS);
-    if (clock_now_ns() >= run->post_ns)
-        post(run, EVENT_CAUGHT_UP, NULL);
+    if (clock_now_ns() >= run->send_ns)
+        send_batch(run, EVENT_CAUGHT_UP, NULL);
     return progress.has_more;
 }
 
 /* A thread that has told its parent of its end has yet to leave its CPU, hence the slack. */
-static void keep_up(struct sched_run *run, int64_t until_ns)
+static void read_until(struct sched_run *run, int64_t until_ns)
 {
     struct sched_tracer *tracer = &run->tracer;
-    const int64_t nap_ns = tracer->options.stack_sites ? SLACK_NS : NAP_NS;
+    const int64_t poll_ns = tracer->options.stack_sites ? SLACK_NS : POLL_NS;
     for (bool has_more = false; run->done_ns < tracer->end_ns && clock_now_ns() < until_ns &&
-                                !worker_is_stopping(run->bag.worker);) {
+                                !worker_is_stopping(run->sender.worker);) {
         const int64_t wake_ns =
-            MIN(MIN(clock_now_ns() + nap_ns, tracer->end_ns) + SLACK_NS, until_ns);
-        AUTO_FREE void *order = worker_next_request(run->bag.worker, has_more ? 0 : wake_ns);
-        if (order)
+            MIN(MIN(clock_now_ns() + poll_ns, tracer->end_ns) + SLACK_NS, until_ns);
+        AUTO_FREE void *stop_request =
+            worker_next_request(run->sender.worker, has_more ? 0 : wake_ns);
+        if (stop_request)
             tracer->end_ns = MIN(tracer->end_ns, clock_now_ns() + SLACK_NS);
-        has_more = take_turn(run);
+        has_more = read_once(run);
     }
 }
 
@@ -211,7 +212,7 @@ static bool attach(struct sched_run *run, struct error *error)
     unwinder->modules.skips_debug_files = !options->stack_sites;
     samples_open(tracer);
     run->done_ns = clock_now_ns();
-    run->slice_ns = run->done_ns + SLICE_NS;
+    run->tick_ns = run->done_ns + TICK_NS;
     return perf_follower_attach(&tracer->follower, tracer->perf, &run->targets, error) &&
            arm_files(run, error);
 }
@@ -219,7 +220,7 @@ static bool attach(struct sched_run *run, struct error *error)
 static bool begin(struct sched_run *run, struct error *error)
 {
     struct sched_tracer *tracer = &run->tracer;
-    caveats_look(tracer, run->targets.items, run->targets.count);
+    notices_check(tracer, run->targets.items, run->targets.count);
     if (!thread_scan_follow(tracer, error) || !sched_events_enable(&tracer->events, error))
         return false;
     perf_enable_tracepoints(tracer->perf);
@@ -235,19 +236,19 @@ static bool trace(struct sched_run *run, struct error *error)
     const int64_t delay_ns = tracer->options.delay_ns;
     if (!attach(run, error) || (!delay_ns && !begin(run, error)))
         return false;
-    post(run, EVENT_READY, NULL);
+    send_batch(run, EVENT_READY, NULL);
     if (delay_ns) {
-        keep_up(run, clock_now_ns() + delay_ns);
-        if (tracer->end_ns != NEVER_NS || worker_is_stopping(run->bag.worker))
+        read_until(run, clock_now_ns() + delay_ns);
+        if (tracer->end_ns != NEVER_NS || worker_is_stopping(run->sender.worker))
             return true;
         if (!begin(run, error))
             return error->kind == ERROR_GONE;
     }
-    keep_up(run, NEVER_NS);
-    const uint64_t untold = perf_read_totals(tracer->perf).unreported;
-    if (untold)
-        NOTE(&tracer->writer, TRACE_DROPPED, TRACE_VALUES(untold));
-    end_slice(run);
+    read_until(run, NEVER_NS);
+    const uint64_t unreported = perf_read_totals(tracer->perf).unreported;
+    if (unreported)
+        NOTE(&tracer->writer, TRACE_DROPPED, TRACE_VALUES(unreported));
+    write_tick(run);
     return true;
 }
 
@@ -267,7 +268,7 @@ static void run_main(struct worker *worker, void *state)
     struct sched_run *run = state;
     struct sched_tracer *tracer = &run->tracer;
     struct error error;
-    run->bag.worker = worker;
+    run->sender.worker = worker;
     perf_follower_init(&tracer->follower, &tracer->writer);
     const bool succeeded = trace(run, &error);
     perf_close(tracer->perf);
@@ -280,7 +281,7 @@ static void run_main(struct worker *worker, void *state)
     map_free_with(&tracer->thread_scan, free);
     map_free(&tracer->lock_numbers);
     map_free(&tracer->armed_files);
-    post(run, EVENT_END, succeeded ? NULL : &error);
+    send_batch(run, EVENT_END, succeeded ? NULL : &error);
     trace_writer_free(&tracer->writer);
     free_run(run);
 }
@@ -293,7 +294,7 @@ static struct sched_run *new_run(const struct source_request *request,
     tracer->options = request->sched;
     tracer->is_whole_system = request->scope.everything;
     tracer->end_ns = tracer->thread_scan_ns = NEVER_NS;
-    tracer->writer = (struct trace_writer){.sink = {batch_sender_add, &run->bag},
+    tracer->writer = (struct trace_writer){.sink = {batch_sender_add, &run->sender},
                                            .epoch_offset_ns = clock_epoch_offset_ns()};
     tracer->reader.reader.timeout_ns = 50 * MILLISECOND_NS;
     vec_each (target, &targets->items) {

@@ -26,7 +26,7 @@ struct task {
     char name[TASK_NAME_SIZE];
     uint32_t round;   /* in which it was last announced */
     bool awaits_exec; /* it is our launcher still, and counts as an outsider */
-    bool has_left;    /* perf has said that it ends */
+    bool is_exiting;  /* perf has said that it ends */
     bool is_sampled;  /* perf is copying its stack, for the record that comes next */
     pid_t child_tid;  /* of the one that it is starting */
 
@@ -43,23 +43,23 @@ struct task {
 
 typedef VEC(struct task *) sched_task_list;
 
-struct observed_cpu {
+struct cpu_state {
     int64_t interrupted_ns; /* when an interrupt last ended, unless a thread has worked since */
     bool has_own_softirq;
 };
 
-enum caveat {
-    CAVEAT_SWAP_CACHE,
-    CAVEAT_NUMA_HINTS,
-    CAVEAT_WRITE_BACK,
-    CAVEAT_MUSL,
-    CAVEAT_FUTEX_WAITV,
-    CAVEATS,
+enum notice {
+    NOTICE_SWAP_CACHE,
+    NOTICE_NUMA_HINTS,
+    NOTICE_WRITE_BACK,
+    NOTICE_MUSL,
+    NOTICE_FUTEX_WAITV,
+    NOTICES,
 };
 
-struct caveats {
-    bool is_told[CAVEATS];
-    bool has_looked;
+struct notices {
+    bool is_sent[NOTICES];
+    bool has_checked;
     uint64_t numa_hints, written_bytes; /* at the last check */
 };
 
@@ -72,14 +72,14 @@ struct sched_tracer {
     struct perf *perf;
     struct perf_follower follower;
     struct disks disks;
-    struct caveats caveats;
+    struct notices notices;
     int64_t end_ns; /* NEVER_NS until it is known */
     bool is_triggered;
 
     struct map tasks, tasks_by_tid;
     uint64_t task_count;
     bool has_nameless;
-    bool has_strays; /* the kernel has started a thread for a target, outside the filter */
+    bool has_kernel_workers; /* the kernel has started a thread for a target, outside the filter */
     pid_t launched;
 
     struct task_reader reader;
@@ -89,17 +89,17 @@ struct sched_tracer {
     struct call_label calls[2][SYSCALL_NUMBERS];
     struct map lock_numbers;
     uint64_t lock_count;
-    struct observed_cpu cpus[MAX_TRACE_CPUS];
+    struct cpu_state cpus[MAX_TRACE_CPUS];
 
     struct map armed_files;
     size_t armed_modules, privileged_execs;
 };
 
-/* caveats.c */
+/* notices.c */
 
-void caveats_tell(struct sched_tracer *tracer, enum caveat caveat);
+void notices_send(struct sched_tracer *tracer, enum notice notice);
 /* Checks /proc for their causes. It is called as tracing begins, and at each tick. */
-void caveats_look(struct sched_tracer *tracer, const pid_t *targets, size_t count);
+void notices_check(struct sched_tracer *tracer, const pid_t *targets, size_t count);
 
 /* tasks.c */
 
@@ -108,21 +108,22 @@ void tasks_free(struct sched_tracer *tracer);
 sched_task_list tasks_list(const struct sched_tracer *tracer, bool traced);
 static inline bool task_is_traced(const struct task *task)
 {
-    return task && task->role != ROLE_OUTSIDER;
+    return task && task->role != ROLE_UNTRACED;
 }
 /* One that is new is an outsider, unless all are traced. NULL for the idle task. */
-struct task *tasks_meet(struct sched_tracer *tracer, int32_t id, struct trace_text name);
+struct task *tasks_find_or_add(struct sched_tracer *tracer, int32_t id, struct trace_text name);
 /* One that passes the filter. NULL while it is our launcher. */
-struct task *tasks_claim(struct sched_tracer *tracer, int32_t id);
-struct task *tasks_enrol(struct sched_tracer *tracer, int32_t id, const struct thread_facts *facts);
-void tasks_take_birth(struct sched_tracer *tracer, const struct seen *seen);
-void tasks_take_rename(struct sched_tracer *tracer, const struct seen *seen);
-void tasks_take_exec(struct sched_tracer *tracer, const struct seen *seen);
+struct task *tasks_find_traced(struct sched_tracer *tracer, int32_t id);
+struct task *tasks_add_scanned(struct sched_tracer *tracer, int32_t id,
+                               const struct thread_facts *facts);
+void tasks_take_new_task(struct sched_tracer *tracer, const struct sched_event *event);
+void tasks_take_rename(struct sched_tracer *tracer, const struct sched_event *event);
+void tasks_take_exec(struct sched_tracer *tracer, const struct sched_event *event);
 /* The launcher has come to its exec. */
-void tasks_promote(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu);
-void tasks_bury(struct sched_tracer *tracer, struct task *task);
+void tasks_trace_launcher(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu);
+void tasks_remove(struct sched_tracer *tracer, struct task *task);
 /* The same for a task whose last switch we did not get, so its end is recorded first. */
-void tasks_bury_gone(struct sched_tracer *tracer, struct task *task, uint32_t cpu);
+void tasks_remove_exited(struct sched_tracer *tracer, struct task *task, uint32_t cpu);
 /* Announces it if this round has not. 0 for NULL. */
 uint64_t task_number(struct sched_tracer *tracer, struct task *task);
 /* Says what state and call it is in. */
@@ -130,7 +131,7 @@ void task_describe(struct sched_tracer *tracer, struct task *task);
 /* Begins a round, after which nothing depends on what came before. */
 void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_after_gap);
 /* Looks for the names that no record had, and forgets outsiders if they are too many. */
-void tasks_tidy(struct sched_tracer *tracer);
+void tasks_sweep(struct sched_tracer *tracer);
 
 /* thread_scan.c */
 
@@ -143,7 +144,7 @@ void thread_scan_apply(struct sched_tracer *tracer);
 
 /* tracepoints.c */
 
-void tracepoints_take(struct sched_tracer *tracer, const struct seen *seen);
+void tracepoints_take(struct sched_tracer *tracer, const struct sched_event *event);
 struct call_label tracepoints_label_call(struct sched_tracer *tracer, struct syscall_id id);
 
 /* samples.c */
@@ -151,7 +152,7 @@ struct call_label tracepoints_label_call(struct sched_tracer *tracer, struct sys
 void samples_open(struct sched_tracer *tracer);
 void samples_take(void *context, const struct perf_record *record);
 /* The kernel takes perf events away in an exec that changes privileges. */
-void samples_attach_anew(struct sched_tracer *tracer, const struct task *task);
+void samples_reattach(struct sched_tracer *tracer, const struct task *task);
 /* Arms the signposts in a file that may be loaded later. */
 bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct error *error);
 /* The same for the modules that are not armed yet. `is_late` says that they have been running. */

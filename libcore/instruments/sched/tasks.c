@@ -7,7 +7,7 @@
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/linux/proc/procfs.h"
 
-enum { MAX_TASKS_WITH_OUTSIDERS = 1 << 17 };
+enum { MAX_TASKS_WITH_UNTRACED = 1 << 17 };
 
 void tasks_free(struct sched_tracer *tracer)
 {
@@ -20,7 +20,7 @@ static struct task *find(const struct sched_tracer *tracer, int32_t id)
     return map_get(&tracer->tasks, (uint64_t)id);
 }
 
-void tasks_bury(struct sched_tracer *tracer, struct task *task)
+void tasks_remove(struct sched_tracer *tracer, struct task *task)
 {
     if (map_get(&tracer->tasks_by_tid, (uint64_t)task->tid) == task)
         map_remove(&tracer->tasks_by_tid, (uint64_t)task->tid);
@@ -28,11 +28,11 @@ void tasks_bury(struct sched_tracer *tracer, struct task *task)
     free(task);
 }
 
-void tasks_bury_gone(struct sched_tracer *tracer, struct task *task, uint32_t cpu)
+void tasks_remove_exited(struct sched_tracer *tracer, struct task *task, uint32_t cpu)
 {
     NOTE(&tracer->writer, TRACE_STATE, cpu, .thread = task_number(tracer, task),
          TRACE_VALUES(STATE_GONE));
-    tasks_bury(tracer, task);
+    tasks_remove(tracer, task);
 }
 
 sched_task_list tasks_list(const struct sched_tracer *tracer, bool traced)
@@ -60,12 +60,12 @@ static struct task *add(struct sched_tracer *tracer, int32_t id, enum thread_rol
 {
     struct task *former = find(tracer, id);
     if (former)
-        tasks_bury(tracer, former);
+        tasks_remove(tracer, former);
     return map_put(&tracer->tasks, (uint64_t)id)->pointer =
                NEW(struct task, .number = ++tracer->task_count, .id = id, .role = role);
 }
 
-static bool is_called(const struct task *task, struct trace_text name)
+static bool has_name(const struct task *task, struct trace_text name)
 {
     return strncmp(task->name, name.bytes, MIN(name.size, sizeof task->name)) == 0;
 }
@@ -80,7 +80,7 @@ static void set_name(struct task *task, struct trace_text name)
 }
 
 /* Its id may have gone to another by now, which a different name would show. */
-static void ask_proc(struct sched_tracer *tracer, struct task *task, pid_t tid)
+static void read_ids(struct sched_tracer *tracer, struct task *task, pid_t tid)
 {
     struct task_stat stat = {0};
     if (tid && proc_read_status(tid, 0, &stat) && !*task->name)
@@ -89,102 +89,103 @@ static void ask_proc(struct sched_tracer *tracer, struct task *task, pid_t tid)
     tracer->has_nameless |= !*task->name;
 }
 
-struct task *tasks_meet(struct sched_tracer *tracer, int32_t id, struct trace_text name)
+struct task *tasks_find_or_add(struct sched_tracer *tracer, int32_t id, struct trace_text name)
 {
     struct task *task = find(tracer, id);
     if (task && name.size && !*task->name)
         set_name(task, name);
     /* We do not hear of an outsider's end or exec, so one with a new name is a new one. */
     if (!id || task_is_traced(task) ||
-        (task && (!name.size || task->awaits_exec || is_called(task, name))))
+        (task && (!name.size || task->awaits_exec || has_name(task, name))))
         return task;
-    task = add(tracer, id, tracer->is_whole_system ? ROLE_PRESENT : ROLE_OUTSIDER);
+    task = add(tracer, id, tracer->is_whole_system ? ROLE_PRESENT : ROLE_UNTRACED);
     set_name(task, name);
-    ask_proc(tracer, task, tracer->ids.differ ? 0 : id);
+    read_ids(tracer, task, tracer->ids.differ ? 0 : id);
     return task;
 }
 
-struct task *tasks_claim(struct sched_tracer *tracer, int32_t id)
+struct task *tasks_find_traced(struct sched_tracer *tracer, int32_t id)
 {
-    struct task *task = find(tracer, id) ?: tasks_meet(tracer, id, (struct trace_text){0});
+    struct task *task = find(tracer, id) ?: tasks_find_or_add(tracer, id, (struct trace_text){0});
     if (!task || task_is_traced(task) || task->awaits_exec)
         return task_is_traced(task) ? task : NULL;
     task->role = ROLE_PRESENT;
-    ask_proc(tracer, task, task->tid ?: trace_ids_visible(&tracer->ids, id));
+    read_ids(tracer, task, task->tid ?: trace_ids_visible(&tracer->ids, id));
     return task;
 }
 
-struct task *tasks_enrol(struct sched_tracer *tracer, int32_t id, const struct thread_facts *facts)
+struct task *tasks_add_scanned(struct sched_tracer *tracer, int32_t id,
+                               const struct thread_facts *facts)
 {
-    struct task *task = find(tracer, id) ?: add(tracer, id, ROLE_OUTSIDER);
+    struct task *task = find(tracer, id) ?: add(tracer, id, ROLE_UNTRACED);
     if (task_is_traced(task) && task->pid && *task->name)
         return task;
     task->awaits_exec = facts->tid == tracer->launched;
-    task->role = task->awaits_exec ? ROLE_OUTSIDER : task->role ?: ROLE_PRESENT;
+    task->role = task->awaits_exec ? ROLE_UNTRACED : task->role ?: ROLE_PRESENT;
     text_copy(task->name, sizeof task->name, facts->name);
     set_ids(tracer, task, facts->pid, facts->tid);
     return task;
 }
 
-void tasks_promote(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu)
+void tasks_trace_launcher(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu)
 {
     launcher->cpu = cpu;
     tracer->launched = 0;
     launcher->awaits_exec = false;
     launcher->number = ++tracer->task_count;
-    launcher->role = ROLE_NEWBORN;
+    launcher->role = ROLE_NEW;
     launcher->round = 0;
     launcher->state = STATE_RUNNING;
     task_describe(tracer, launcher);
 }
 
 /* In another PID namespace, perf has just said what its ids are there. */
-void tasks_take_birth(struct sched_tracer *tracer, const struct seen *seen)
+void tasks_take_new_task(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *parent = tasks_claim(tracer, seen->task);
-    const int32_t id = (int32_t)seen->values[0];
+    struct task *parent = tasks_find_traced(tracer, event->task);
+    const int32_t id = (int32_t)event->values[0];
     if (!parent || parent->id == id)
         return;
-    const bool is_stray =
-        !(~seen->values[1] & (CLONE_UNTRACED | CLONE_THREAD)) && !tracer->is_whole_system;
-    struct task *task = add(tracer, id, is_stray ? ROLE_OUTSIDER : ROLE_NEWBORN);
-    if (is_stray && !tracer->has_strays)
+    const bool is_kernel_worker =
+        !(~event->values[1] & (CLONE_UNTRACED | CLONE_THREAD)) && !tracer->is_whole_system;
+    struct task *task = add(tracer, id, is_kernel_worker ? ROLE_UNTRACED : ROLE_NEW);
+    if (is_kernel_worker && !tracer->has_kernel_workers)
         trace_writer_tell(&tracer->writer,
                           "a thread that the kernel starts for a target, as for io_uring, is not "
                           "followed; attach later, or trace the whole system");
-    tracer->has_strays |= is_stray;
+    tracer->has_kernel_workers |= is_kernel_worker;
     const pid_t tid =
         tracer->ids.differ ? parent->child_tid ?: trace_ids_visible(&tracer->ids, id) : id;
     parent->child_tid = 0;
-    set_name(task, seen->texts[0]);
-    set_ids(tracer, task, seen->values[1] & CLONE_THREAD ? parent->pid : tid, tid);
+    set_name(task, event->texts[0]);
+    set_ids(tracer, task, event->values[1] & CLONE_THREAD ? parent->pid : tid, tid);
 }
 
-void tasks_take_rename(struct sched_tracer *tracer, const struct seen *seen)
+void tasks_take_rename(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *task = find(tracer, (int32_t)seen->values[0] ?: seen->task);
+    struct task *task = find(tracer, (int32_t)event->values[0] ?: event->task);
     if (task && task->awaits_exec)
-        tasks_promote(tracer, task, seen->cpu);
+        tasks_trace_launcher(tracer, task, event->cpu);
     if (!task_is_traced(task))
         return;
-    set_name(task, seen->texts[0]);
+    set_name(task, event->texts[0]);
     task_number(tracer, task);
 }
 
 /* Another thread than the first takes that one's id. Its records in between made a second task. */
-void tasks_take_exec(struct sched_tracer *tracer, const struct seen *seen)
+void tasks_take_exec(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *former = find(tracer, (int32_t)seen->values[0]);
-    struct task *task = tasks_claim(tracer, seen->task);
+    struct task *former = find(tracer, (int32_t)event->values[0]);
+    struct task *task = tasks_find_traced(tracer, event->task);
     if (!task)
         return;
     if (former && former != task) {
         task->pid = former->pid;
-        tasks_bury_gone(tracer, former, seen->cpu);
+        tasks_remove_exited(tracer, former, event->cpu);
     }
-    if (former == task && task->has_left && !tracer->is_whole_system)
-        samples_attach_anew(tracer, task);
-    task->has_left = false;
+    if (former == task && task->is_exiting && !tracer->is_whole_system)
+        samples_reattach(tracer, task);
+    task->is_exiting = false;
     set_ids(tracer, task, task->pid, task->pid);
     task_number(tracer, task);
 }
@@ -196,7 +197,7 @@ uint64_t task_number(struct sched_tracer *tracer, struct task *task)
         NOTE(
             &tracer->writer, TRACE_THREAD, .thread = task->number, .text = task->name,
             TRACE_VALUES(task->role, (uint64_t)task->pid, (uint64_t)task->tid, task->space_number));
-        task->role = task->role == ROLE_NEWBORN ? ROLE_PRESENT : task->role;
+        task->role = task->role == ROLE_NEW ? ROLE_PRESENT : task->role;
     }
     return task ? task->number : 0;
 }
@@ -235,8 +236,8 @@ void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_afte
             task->runnable_ns = 0;
             task->has_early_wake = false;
         }
-        if (is_after_gap && task->has_left)
-            tasks_bury(tracer, task);
+        if (is_after_gap && task->is_exiting)
+            tasks_remove(tracer, task);
         else
             task_describe(tracer, task);
     }
@@ -259,14 +260,14 @@ static void find_names(struct sched_tracer *tracer)
     tracer->has_nameless = false;
 }
 
-void tasks_tidy(struct sched_tracer *tracer)
+void tasks_sweep(struct sched_tracer *tracer)
 {
     if (tracer->has_nameless)
         find_names(tracer);
-    if (tracer->tasks.count <= MAX_TASKS_WITH_OUTSIDERS || tracer->is_whole_system)
+    if (tracer->tasks.count <= MAX_TASKS_WITH_UNTRACED || tracer->is_whole_system)
         return;
-    sched_task_list outsiders = tasks_list(tracer, false);
-    vec_each (task, &outsiders)
-        tasks_bury(tracer, *task);
-    vec_free(&outsiders);
+    sched_task_list untraced = tasks_list(tracer, false);
+    vec_each (task, &untraced)
+        tasks_remove(tracer, *task);
+    vec_free(&untraced);
 }

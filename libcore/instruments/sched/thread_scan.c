@@ -46,7 +46,7 @@ static void follow_new(struct sched_tracer *tracer, struct map *followed, struct
                                : trace_ids_global(&tracer->ids, facts->tid);
         if (id) {
             buffer_printf(ids, "%d ", id);
-            tasks_enrol(tracer, id, facts);
+            tasks_add_scanned(tracer, id, facts);
         }
     }
     vec_free(&threads);
@@ -87,8 +87,8 @@ void thread_scan_start(struct sched_tracer *tracer)
 }
 
 /* It has had no record, so it has been as /proc says all along. Running or runnable is not told. */
-static void take_hint(struct sched_tracer *tracer, struct task *task,
-                      const struct thread_facts *facts)
+static void take_scanned_state(struct sched_tracer *tracer, struct task *task,
+                               const struct thread_facts *facts)
 {
     const struct task_position *position = &facts->position;
     const struct followed_process *process = perf_follower_find(&tracer->follower, task->pid);
@@ -105,7 +105,7 @@ static void take_hint(struct sched_tracer *tracer, struct task *task,
     task_describe(tracer, task);
 }
 
-static void dismiss_absent(struct sched_tracer *tracer)
+static void remove_absent(struct sched_tracer *tracer)
 {
     sched_task_list traced = tasks_list(tracer, true);
     struct task_stat stat;
@@ -113,12 +113,12 @@ static void dismiss_absent(struct sched_tracer *tracer)
         if ((*task)->state == STATE_UNKNOWN && (*task)->tid &&
             !map_find(&tracer->thread_scan, (uint64_t)(*task)->id) &&
             (!proc_read_status((*task)->tid, 0, &stat) || task_is_dead(&stat)))
-            tasks_bury_gone(tracer, *task, 0);
+            tasks_remove_exited(tracer, *task, 0);
     vec_free(&traced);
 }
 
-static bool is_stray(const struct sched_tracer *tracer, uint64_t id,
-                     const struct thread_facts *facts)
+static bool is_kernel_worker(const struct sched_tracer *tracer, uint64_t id,
+                             const struct thread_facts *facts)
 {
     return (text_after(facts->name, "iou-") || text_after(facts->name, "vhost-")) &&
            !tracer->is_whole_system && !task_is_traced(map_get(&tracer->tasks, id));
@@ -127,15 +127,15 @@ static bool is_stray(const struct sched_tracer *tracer, uint64_t id,
 void thread_scan_apply(struct sched_tracer *tracer)
 {
     map_each (slot, &tracer->thread_scan) {
-        if (is_stray(tracer, slot->key, slot->value.pointer))
+        if (is_kernel_worker(tracer, slot->key, slot->value.pointer))
             continue;
-        struct task *task = tasks_enrol(tracer, (int32_t)slot->key, slot->value.pointer);
+        struct task *task = tasks_add_scanned(tracer, (int32_t)slot->key, slot->value.pointer);
         if (task_is_traced(task) && task->state == STATE_UNKNOWN)
-            take_hint(tracer, task, slot->value.pointer);
+            take_scanned_state(tracer, task, slot->value.pointer);
         else if (task_is_traced(task))
             task_number(tracer, task);
     }
-    dismiss_absent(tracer);
+    remove_absent(tracer);
     map_free_with(&tracer->thread_scan, free);
     tracer->thread_scan_ns = NEVER_NS;
 }

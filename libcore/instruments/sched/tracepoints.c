@@ -31,67 +31,67 @@ static enum ending ending_of(uint64_t state)
                           : ENDING_PREEMPTED;
 }
 
-static void take_switch(struct sched_tracer *tracer, const struct seen *seen)
+static void take_switch(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *going = tasks_meet(tracer, (int32_t)seen->values[0], seen->texts[0]);
-    struct task *coming = tasks_meet(tracer, (int32_t)seen->values[2], seen->texts[1]);
-    const enum ending ending = ending_of(seen->values[1]);
-    const uint64_t numbers[] = {task_number(tracer, going), task_number(tracer, coming)};
+    struct task *previous = tasks_find_or_add(tracer, (int32_t)event->values[0], event->texts[0]);
+    struct task *next = tasks_find_or_add(tracer, (int32_t)event->values[2], event->texts[1]);
+    const enum ending ending = ending_of(event->values[1]);
+    const uint64_t numbers[] = {task_number(tracer, previous), task_number(tracer, next)};
     const int64_t limit_ns = tracer->options.latency_trigger_ns;
-    tracer->cpus[seen->cpu].interrupted_ns = 0;
-    NOTE(&tracer->writer, TRACE_SWITCH, seen->cpu, .thread = numbers[0],
+    tracer->cpus[event->cpu].interrupted_ns = 0;
+    NOTE(&tracer->writer, TRACE_SWITCH, event->cpu, .thread = numbers[0],
          TRACE_VALUES(numbers[1], ending));
-    if (task_is_traced(coming)) {
-        const int64_t delay_ns = coming->runnable_ns ? seen->time_ns - coming->runnable_ns : 0;
-        coming->state = STATE_RUNNING;
-        coming->cpu = seen->cpu;
-        coming->runnable_ns = 0;
-        coming->has_early_wake = false;
+    if (task_is_traced(next)) {
+        const int64_t delay_ns = next->runnable_ns ? event->time_ns - next->runnable_ns : 0;
+        next->state = STATE_RUNNING;
+        next->cpu = event->cpu;
+        next->runnable_ns = 0;
+        next->has_early_wake = false;
         if (limit_ns && delay_ns >= limit_ns)
-            trigger(tracer, coming, delay_ns, false);
+            trigger(tracer, next, delay_ns, false);
     }
-    if (going && ending == ENDING_EXITED) {
-        free(map_get(&tracer->thread_scan, (uint64_t)going->id));
-        map_remove(&tracer->thread_scan, (uint64_t)going->id);
-        tasks_bury(tracer, going);
-    } else if (task_is_traced(going)) {
-        going->state = ending == ENDING_PREEMPTED ? STATE_RUNNABLE : STATE_BLOCKED;
-        going->is_sampled = false;
-        going->runnable_ns =
-            ending == ENDING_PREEMPTED || going->has_early_wake ? seen->time_ns : 0;
+    if (previous && ending == ENDING_EXITED) {
+        free(map_get(&tracer->thread_scan, (uint64_t)previous->id));
+        map_remove(&tracer->thread_scan, (uint64_t)previous->id);
+        tasks_remove(tracer, previous);
+    } else if (task_is_traced(previous)) {
+        previous->state = ending == ENDING_PREEMPTED ? STATE_RUNNABLE : STATE_BLOCKED;
+        previous->is_sampled = false;
+        previous->runnable_ns =
+            ending == ENDING_PREEMPTED || previous->has_early_wake ? event->time_ns : 0;
     }
 }
 
-static void take_wake(struct sched_tracer *tracer, const struct seen *seen)
+static void take_wake(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    const bool is_own = seen->context == BY_SOFTIRQ && tracer->cpus[seen->cpu].has_own_softirq;
-    const enum waker_kind kind = is_own ? BY_THREAD : seen->context;
-    struct task *woken = tasks_meet(tracer, (int32_t)seen->values[0], seen->texts[0]);
+    const bool is_own = event->context == BY_SOFTIRQ && tracer->cpus[event->cpu].has_own_softirq;
+    const enum waker_kind kind = is_own ? BY_THREAD : event->context;
+    struct task *woken = tasks_find_or_add(tracer, (int32_t)event->values[0], event->texts[0]);
     struct task *waker =
-        kind == BY_THREAD ? tasks_meet(tracer, seen->task, (struct trace_text){0}) : NULL;
+        kind == BY_THREAD ? tasks_find_or_add(tracer, event->task, (struct trace_text){0}) : NULL;
     /* The filter also passes what an interrupt does in a traced thread's time. */
     if (!task_is_traced(woken) && !task_is_traced(waker))
         return;
     const uint64_t numbers[] = {task_number(tracer, waker), task_number(tracer, woken)};
-    NOTE(&tracer->writer, TRACE_WAKE, seen->cpu, .thread = numbers[0],
+    NOTE(&tracer->writer, TRACE_WAKE, event->cpu, .thread = numbers[0],
          TRACE_VALUES(numbers[1], kind));
     if (task_is_traced(woken) && woken->state == STATE_RUNNING) {
         woken->has_early_wake = true;
     } else if (task_is_traced(woken) && (woken->state == STATE_BLOCKED || !woken->runnable_ns)) {
         woken->state = STATE_RUNNABLE;
-        woken->runnable_ns = seen->time_ns;
+        woken->runnable_ns = event->time_ns;
     }
 }
 
 /* NULL unless the record is from a traced thread's own work. */
-static struct task *author_of(struct sched_tracer *tracer, const struct seen *seen)
+static struct task *running_task(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *task = seen->context == BY_THREAD ? tasks_claim(tracer, seen->task) : NULL;
+    struct task *task = event->context == BY_THREAD ? tasks_find_traced(tracer, event->task) : NULL;
     if (!task)
         return NULL;
-    tracer->cpus[seen->cpu].interrupted_ns = 0;
+    tracer->cpus[event->cpu].interrupted_ns = 0;
     task->state = STATE_RUNNING;
-    task->cpu = seen->cpu;
+    task->cpu = event->cpu;
     task->runnable_ns = 0;
     task->is_sampled = false;
     task_number(tracer, task);
@@ -108,7 +108,7 @@ struct call_label tracepoints_label_call(struct sched_tracer *tracer, struct sys
         known->argument_count = sched_events_describe_call(&tracer->events, id, &text);
         known->label = trace_writer_label(&tracer->writer, text.data, text.size);
         if (syscall_is(syscall_find(id), "futex_waitv"))
-            caveats_tell(tracer, CAVEAT_FUTEX_WAITV);
+            notices_send(tracer, NOTICE_FUTEX_WAITV);
     }
     return *known;
 }
@@ -121,21 +121,22 @@ static void set_call(struct sched_tracer *tracer, struct task *task, uint64_t nu
     task->call = tracepoints_label_call(tracer, task->call_id);
 }
 
-static void take_enter(struct sched_tracer *tracer, const struct seen *seen)
+static void take_enter(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *launcher = tracer->launched ? map_get(&tracer->tasks, (uint64_t)seen->task) : NULL;
+    struct task *launcher =
+        tracer->launched ? map_get(&tracer->tasks, (uint64_t)event->task) : NULL;
     if (launcher && launcher->awaits_exec &&
-        syscall_find(syscall_id(seen->values[0], false))->traits & CALL_EXECUTES)
-        tasks_promote(tracer, launcher, seen->cpu);
-    struct task *task = author_of(tracer, seen);
+        syscall_find(syscall_id(event->values[0], false))->traits & CALL_EXECUTES)
+        tasks_trace_launcher(tracer, launcher, event->cpu);
+    struct task *task = running_task(tracer, event);
     if (!task)
         return;
-    set_call(tracer, task, seen->values[0]);
-    task->call_ns = seen->time_ns;
-    memcpy(task->arguments, &seen->values[1], sizeof task->arguments);
-    struct trace_record record = {TRACE_ENTER, seen->cpu, .thread = task->number,
+    set_call(tracer, task, event->values[0]);
+    task->call_ns = event->time_ns;
+    memcpy(task->arguments, &event->values[1], sizeof task->arguments);
+    struct trace_record record = {TRACE_ENTER, event->cpu, .thread = task->number,
                                   .count = 1 + task->call.argument_count};
-    memcpy(record.values, seen->values, sizeof record.values);
+    memcpy(record.values, event->values, sizeof record.values);
     record.values[0] = trace_writer_use(&tracer->writer, task->call.label);
     trace_writer_add(&tracer->writer, &record);
 }
@@ -150,14 +151,14 @@ static void end_remap(struct sched_tracer *tracer, const struct task *task, int6
                             task->arguments[2]);
 }
 
-static void take_remap(struct sched_tracer *tracer, const struct seen *seen)
+static void take_remap(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *task = map_get(&tracer->tasks, (uint64_t)seen->task);
-    if (seen->kind == SEEN_REMAPPED) {
-        end_remap(tracer, task, (int64_t)seen->values[0]);
+    struct task *task = map_get(&tracer->tasks, (uint64_t)event->task);
+    if (event->kind == TP_REMAPPED) {
+        end_remap(tracer, task, (int64_t)event->values[0]);
     } else if (task) {
-        task->arguments[0] = seen->values[0];
-        task->arguments[2] = seen->values[1];
+        task->arguments[0] = event->values[0];
+        task->arguments[2] = event->values[1];
     }
 }
 
@@ -175,35 +176,35 @@ static void end_call(struct sched_tracer *tracer, struct task *task, int64_t res
 }
 
 /* The call that was entered is the one that counts: a sigreturn or an exec changes the number. */
-static void take_exit(struct sched_tracer *tracer, const struct seen *seen)
+static void take_exit(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct task *task = author_of(tracer, seen);
+    struct task *task = running_task(tracer, event);
     const bool was_entered = task && task->call.label;
-    if (!task || (!was_entered && (int64_t)seen->values[0] < 0))
+    if (!task || (!was_entered && (int64_t)event->values[0] < 0))
         return;
     if (!was_entered)
-        set_call(tracer, task, seen->values[0]);
+        set_call(tracer, task, event->values[0]);
     const uint32_t label = trace_writer_use(&tracer->writer, task->call.label);
-    NOTE(&tracer->writer, TRACE_EXIT, seen->cpu, .thread = task->number,
-         TRACE_VALUES(label, trace_record_signed((int64_t)seen->values[1])));
+    NOTE(&tracer->writer, TRACE_EXIT, event->cpu, .thread = task->number,
+         TRACE_VALUES(label, trace_record_signed((int64_t)event->values[1])));
     if (was_entered)
-        end_call(tracer, task, (int64_t)seen->values[1]);
+        end_call(tracer, task, (int64_t)event->values[1]);
     task->call = (struct call_label){0};
 }
 
 /* The kernel's own addresses are secret, and copying a stack runs into pages that are absent. */
-static void take_fault(struct sched_tracer *tracer, const struct seen *seen)
+static void take_fault(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    const uint64_t address = seen->values[0], error_code = seen->values[1];
-    const struct task *task = map_get(&tracer->tasks, (uint64_t)seen->task);
+    const uint64_t address = event->values[0], error_code = event->values[1];
+    const struct task *task = map_get(&tracer->tasks, (uint64_t)event->task);
     if (!(error_code & FROM_USER) && ((int64_t)address < 0 || (task && task->is_sampled)))
         return;
-    if (!(task = author_of(tracer, seen)))
+    if (!(task = running_task(tracer, event)))
         return;
     const struct followed_process *process = perf_follower_find(&tracer->follower, task->pid);
     const struct mapping *mapping = process ? address_space_find(&process->space, address) : NULL;
     const uint32_t label = trace_writer_use(&tracer->writer, mapping ? mapping->label : 0);
-    NOTE(&tracer->writer, TRACE_FAULT, seen->cpu, .thread = task->number,
+    NOTE(&tracer->writer, TRACE_FAULT, event->cpu, .thread = task->number,
          TRACE_VALUES(fault_classify(mapping, error_code), label, address));
 }
 
@@ -216,102 +217,102 @@ static struct trace_text softirq_name(uint64_t number)
 }
 
 /* Without calls, only time shows that a thread has gone back to its work. */
-static bool follows_interrupt(const struct sched_tracer *tracer, const struct seen *seen)
+static bool follows_interrupt(const struct sched_tracer *tracer, const struct sched_event *event)
 {
-    const int64_t end_ns = tracer->cpus[seen->cpu].interrupted_ns;
+    const int64_t end_ns = tracer->cpus[event->cpu].interrupted_ns;
     return end_ns &&
-           (tracer->events.topics & TOPIC_CALLS || seen->time_ns - end_ns < INTERRUPT_TAIL_NS);
+           (tracer->events.topics & TOPIC_CALLS || event->time_ns - end_ns < INTERRUPT_TAIL_NS);
 }
 
 /* What a thread sends over loopback is received in a softirq that it runs itself. */
-static void take_interrupt(struct sched_tracer *tracer, const struct seen *seen)
+static void take_interrupt(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct observed_cpu *cpu = &tracer->cpus[seen->cpu];
-    struct task *task = map_get(&tracer->tasks, (uint64_t)seen->task);
-    const bool is_soft = seen->kind == SEEN_SOFTIRQ;
-    const struct trace_text name = is_soft ? softirq_name(seen->values[0]) : seen->texts[0];
+    struct cpu_state *cpu = &tracer->cpus[event->cpu];
+    struct task *task = map_get(&tracer->tasks, (uint64_t)event->task);
+    const bool is_soft = event->kind == TP_SOFTIRQ;
+    const struct trace_text name = is_soft ? softirq_name(event->values[0]) : event->texts[0];
     if (is_soft) {
-        if (!follows_interrupt(tracer, seen))
+        if (!follows_interrupt(tracer, event))
             cpu->interrupted_ns = 0;
         cpu->has_own_softirq =
-            seen->values[0] == NET_RX_SOFTIRQ && !cpu->interrupted_ns && seen->task;
+            event->values[0] == NET_RX_SOFTIRQ && !cpu->interrupted_ns && event->task;
     }
     if (!task_is_traced(task) && !tracer->is_whole_system)
         return;
     if (task && task->state == STATE_UNKNOWN) {
         task->state = STATE_RUNNING;
-        task->cpu = seen->cpu;
+        task->cpu = event->cpu;
     }
     const uint32_t label = trace_writer_use(
         &tracer->writer, trace_writer_label(&tracer->writer, name.bytes ?: "", name.size));
     const uint64_t number = task_number(tracer, task);
-    NOTE(&tracer->writer, TRACE_INTERRUPT, seen->cpu, .thread = number,
+    NOTE(&tracer->writer, TRACE_INTERRUPT, event->cpu, .thread = number,
          TRACE_VALUES(label, is_soft));
 }
 
-static void take_interrupt_end(struct sched_tracer *tracer, const struct seen *seen)
+static void take_interrupt_end(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    struct observed_cpu *cpu = &tracer->cpus[seen->cpu];
-    if (seen->kind == SEEN_IRQ_END ? !cpu->has_own_softirq : cpu->interrupted_ns != 0)
-        cpu->interrupted_ns = seen->time_ns;
-    if (seen->kind == SEEN_SOFTIRQ_END)
+    struct cpu_state *cpu = &tracer->cpus[event->cpu];
+    if (event->kind == TP_IRQ_END ? !cpu->has_own_softirq : cpu->interrupted_ns != 0)
+        cpu->interrupted_ns = event->time_ns;
+    if (event->kind == TP_SOFTIRQ_END)
         cpu->has_own_softirq = false;
-    NOTE(&tracer->writer, TRACE_INTERRUPT_END, seen->cpu);
+    NOTE(&tracer->writer, TRACE_INTERRUPT_END, event->cpu);
 }
 
-static void take_disk(struct sched_tracer *tracer, const struct seen *seen)
+static void take_disk(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    const struct task *task = author_of(tracer, seen);
+    const struct task *task = running_task(tracer, event);
     if (task || tracer->is_whole_system)
-        disks_begin(&tracer->disks, &tracer->writer, seen, task ? task->number : 0);
+        disks_begin(&tracer->disks, &tracer->writer, event, task ? task->number : 0);
 }
 
-static void take_disk_end(struct sched_tracer *tracer, const struct seen *seen)
+static void take_disk_end(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    disks_end(&tracer->disks, &tracer->writer, seen);
+    disks_end(&tracer->disks, &tracer->writer, event);
 }
 
-static void take_lock(struct sched_tracer *tracer, const struct seen *seen)
+static void take_lock(struct sched_tracer *tracer, const struct sched_event *event)
 {
     enum { SPINS = 1, READS = 2, WRITES = 4, IS_MUTEX = 32 };
-    const struct task *task = author_of(tracer, seen);
-    const uint64_t flags = seen->values[1];
+    const struct task *task = running_task(tracer, event);
+    const uint64_t flags = event->values[1];
     if (!task)
         return;
     if (tracer->lock_numbers.count == MAX_NUMBERED_LOCKS)
         map_free(&tracer->lock_numbers);
-    uint64_t *number = &map_put(&tracer->lock_numbers, seen->values[0])->number;
+    uint64_t *number = &map_put(&tracer->lock_numbers, event->values[0])->number;
     *number = *number ?: ++tracer->lock_count;
     const enum lock_kind kind = flags & READS                           ? LOCK_KERNEL_READ
                                 : flags & WRITES                        ? LOCK_KERNEL_WRITE
                                 : (flags & (SPINS | IS_MUTEX)) == SPINS ? LOCK_KERNEL_SPIN
                                                                         : LOCK_KERNEL_MUTEX;
-    NOTE(&tracer->writer, seen->kind == SEEN_LOCK ? TRACE_LOCK : TRACE_LOCK_END, seen->cpu,
-         .thread = task->number, .count = 1 + (seen->kind == SEEN_LOCK), .values = {*number, kind});
+    NOTE(&tracer->writer, event->kind == TP_LOCK ? TRACE_LOCK : TRACE_LOCK_END, event->cpu,
+         .thread = task->number, .count = 1 + (event->kind == TP_LOCK), .values = {*number, kind});
 }
 
-void tracepoints_take(struct sched_tracer *tracer, const struct seen *seen)
+void tracepoints_take(struct sched_tracer *tracer, const struct sched_event *event)
 {
-    static void (*const takers[SEEN_KINDS])(struct sched_tracer *, const struct seen *) = {
-        [SEEN_SWITCH] = take_switch,
-        [SEEN_WAKE] = take_wake,
-        [SEEN_BIRTH] = tasks_take_birth,
-        [SEEN_RENAME] = tasks_take_rename,
-        [SEEN_EXEC] = tasks_take_exec,
-        [SEEN_ENTER] = take_enter,
-        [SEEN_EXIT] = take_exit,
-        [SEEN_REMAP] = take_remap,
-        [SEEN_REMAPPED] = take_remap,
-        [SEEN_FAULT] = take_fault,
-        [SEEN_IRQ] = take_interrupt,
-        [SEEN_SOFTIRQ] = take_interrupt,
-        [SEEN_IRQ_END] = take_interrupt_end,
-        [SEEN_SOFTIRQ_END] = take_interrupt_end,
-        [SEEN_DISK] = take_disk,
-        [SEEN_DISK_END] = take_disk_end,
-        [SEEN_LOCK] = take_lock,
-        [SEEN_LOCK_END] = take_lock,
+    static void (*const handlers[TP_KINDS])(struct sched_tracer *, const struct sched_event *) = {
+        [TP_SWITCH] = take_switch,
+        [TP_WAKE] = take_wake,
+        [TP_NEW_TASK] = tasks_take_new_task,
+        [TP_RENAME] = tasks_take_rename,
+        [TP_EXEC] = tasks_take_exec,
+        [TP_ENTER] = take_enter,
+        [TP_EXIT] = take_exit,
+        [TP_REMAP] = take_remap,
+        [TP_REMAPPED] = take_remap,
+        [TP_FAULT] = take_fault,
+        [TP_IRQ] = take_interrupt,
+        [TP_SOFTIRQ] = take_interrupt,
+        [TP_IRQ_END] = take_interrupt_end,
+        [TP_SOFTIRQ_END] = take_interrupt_end,
+        [TP_DISK] = take_disk,
+        [TP_DISK_END] = take_disk_end,
+        [TP_LOCK] = take_lock,
+        [TP_LOCK_END] = take_lock,
     };
-    tracer->writer.now_ns = seen->time_ns;
-    takers[seen->kind](tracer, seen);
+    tracer->writer.now_ns = event->time_ns;
+    handlers[event->kind](tracer, event);
 }

@@ -75,19 +75,19 @@ static void take_thread(struct builder *builder, const struct trace_record *reco
     thread->pid = (pid_t)(record->values[1] & INT32_MAX);
     thread->tid = (pid_t)(record->values[2] & INT32_MAX);
     if (thread->is_traced && thread->space != record->values[3])
-        intervals_leave(builder, number);
+        signposts_leave(builder, number);
     thread->space = record->values[3];
     uint64_t *leader = &map_put(&builder->leaders, (uint64_t)thread->pid)->number;
     if (!*leader || !thread->pid || thread->pid == thread->tid)
         *leader = number;
     thread->leader = (uint32_t)*leader;
-    if (record->values[0] == ROLE_OUTSIDER || thread->has_exited)
+    if (record->values[0] == ROLE_UNTRACED || thread->has_exited)
         return;
     if (!thread->is_traced) {
         thread->is_traced = true;
-        thread->is_newborn = record->values[0] == ROLE_NEWBORN;
+        thread->is_new = record->values[0] == ROLE_NEW;
         thread->lane = alloc_zeroed(1, sizeof *thread->lane);
-        vec_push(&builder->living, number);
+        vec_push(&builder->live_threads, number);
     }
     state_intervals_begin(builder, number);
 }
@@ -114,13 +114,13 @@ static void take_gap(struct builder *builder, UNUSED const struct trace_record *
     builder->has_begun = false;
     builder->gap = builder_open(builder, (struct slice){.kind = SLICE_GAP});
     vec_push(&builder->trace->gaps, builder->gap - 1);
-    marks_cut_rest(builder);
-    vec_each (thread, &builder->living) {
+    activities_cut_rest(builder);
+    vec_each (thread, &builder->live_threads) {
         state_intervals_lose(builder, *thread);
-        if (builder->threads.items[*thread].state_interval)
-            builder->living.items[kept++] = *thread;
+        if (builder->threads.items[*thread].state)
+            builder->live_threads.items[kept++] = *thread;
     }
-    builder->living.count = kept;
+    builder->live_threads.count = kept;
 }
 
 static void take_dropped(struct builder *builder, const struct trace_record *record)
@@ -140,26 +140,26 @@ static void take_trigger(struct builder *builder, const struct trace_record *rec
 
 static void take(struct builder *builder, const struct trace_record *record)
 {
-    static void (*const takers[])(struct builder *, const struct trace_record *) = {
+    static void (*const handlers[])(struct builder *, const struct trace_record *) = {
         [TRACE_BEGIN] = take_begin,
         [TRACE_GAP] = take_gap,
         [TRACE_DROPPED] = take_dropped,
         [TRACE_STATE] = state_intervals_take_state,
-        [TRACE_IN_CALL] = marks_take_in_call,
+        [TRACE_IN_CALL] = activities_take_in_call,
         [TRACE_SWITCH] = state_intervals_take_switch,
         [TRACE_WAKE] = state_intervals_take_wake,
-        [TRACE_ENTER] = marks_take_enter,
-        [TRACE_EXIT] = marks_take_exit,
-        [TRACE_FAULT] = marks_take_fault,
-        [TRACE_PAGE_IN] = marks_take_page_in,
-        [TRACE_INTERRUPT] = marks_take_interrupt,
-        [TRACE_INTERRUPT_END] = marks_take_interrupt_end,
-        [TRACE_DISK] = marks_take_disk,
-        [TRACE_DISK_END] = marks_take_disk_end,
+        [TRACE_ENTER] = activities_take_enter,
+        [TRACE_EXIT] = activities_take_exit,
+        [TRACE_FAULT] = activities_take_fault,
+        [TRACE_PAGE_IN] = activities_take_page_in,
+        [TRACE_INTERRUPT] = activities_take_interrupt,
+        [TRACE_INTERRUPT_END] = activities_take_interrupt_end,
+        [TRACE_DISK] = activities_take_disk,
+        [TRACE_DISK_END] = activities_take_disk_end,
         [TRACE_LOCK] = locks_take,
         [TRACE_LOCK_END] = locks_take_end,
-        [TRACE_SIGNPOST] = intervals_take,
-        [TRACE_STACK] = marks_take_stack,
+        [TRACE_SIGNPOST] = signposts_take,
+        [TRACE_STACK] = activities_take_stack,
         [TRACE_TRIGGER] = take_trigger,
         [TRACE_LABEL] = take_label,
         [TRACE_THREAD] = take_thread,
@@ -177,9 +177,9 @@ static void take(struct builder *builder, const struct trace_record *record)
         vec_push(&builder->cpus, (struct cpu_now){0});
         vec_push(&trace->cpus, (struct lane){0});
     }
-    if (record->kind < COUNT_OF(takers) && takers[record->kind] &&
+    if (record->kind < COUNT_OF(handlers) && handlers[record->kind] &&
         (builder->has_begun || stands_alone))
-        takers[record->kind](builder, record);
+        handlers[record->kind](builder, record);
 }
 
 static void read_blocks(struct builder *builder)
@@ -199,7 +199,7 @@ static void read_blocks(struct builder *builder)
                 take(builder, &record);
         }
         if (bytes.damaged) {
-            trace->fault = "holds events that make no sense";
+            trace->problem = "holds events that make no sense";
             return;
         }
     }
@@ -222,10 +222,10 @@ static void fill_lanes(struct trace_index *trace)
              lane_item(trace, &cpu->state_intervals, cpu->state_intervals.count - 1)->end_ns <=
                  slice->start_ns))
             vec_push(&cpu->state_intervals, i);
-        if (own && slice_is_mark(slice))
-            vec_push(&own->marks[slice->kind], i);
-        if (cpu && slice_is_mark(slice))
-            vec_push(&cpu->marks[slice->kind], i);
+        if (own && slice_is_activity(slice))
+            vec_push(&own->activities[slice->kind], i);
+        if (cpu && slice_is_activity(slice))
+            vec_push(&cpu->activities[slice->kind], i);
     }
     vec_each (thread, &trace->threads)
         if (thread->lane)
@@ -241,10 +241,10 @@ void trace_index_build(struct trace_index *trace)
     vec_reserve(&trace->slices, trace->trace_record_count);
     read_blocks(&builder);
     trace->length_ns = builder.now_ns;
-    marks_cut_rest(&builder);
-    vec_each (thread, &builder.living) {
-        uint32_t *state = &builder.threads.items[*thread].state_interval;
-        marks_cut_thread(&builder, *thread);
+    activities_cut_rest(&builder);
+    vec_each (thread, &builder.live_threads) {
+        uint32_t *state = &builder.threads.items[*thread].state;
+        activities_cut_thread(&builder, *thread);
         if (*state && !builder.gap && builder_slice(&builder, *state)->kind == SLICE_LOST)
             state_intervals_lose(&builder, *thread);
         builder_cut(&builder, state);
@@ -255,7 +255,7 @@ void trace_index_build(struct trace_index *trace)
     fill_lanes(trace);
     vec_free(&builder.threads);
     vec_free(&builder.cpus);
-    vec_free(&builder.living);
+    vec_free(&builder.live_threads);
     map_free(&builder.thread_numbers);
     map_free(&builder.label_numbers);
     map_free(&builder.leaders);

@@ -5,7 +5,7 @@
 #include "libcore/instruments/sched/model/trace_index.h"
 
 struct thread_now {
-    uint32_t state_interval, call, fault, lock;
+    uint32_t state, call, fault, lock;
     uint32_t released_lock;       /* the futex that it was woken from in this call */
     bool has_returned;            /* from some call */
     uint32_t earlier_call;        /* the place for a call that began before its first event */
@@ -48,7 +48,7 @@ struct builder {
     size_t next_sample;
     VEC(struct thread_now) threads;
     VEC(struct cpu_now) cpus;
-    index_list living;
+    index_list live_threads;
     VEC(struct begun_interval) begun_intervals;
     VEC(struct futex) futexes;
     struct map futex_index; /* by address space and address */
@@ -79,28 +79,28 @@ void state_intervals_begin(struct builder *builder, uint32_t thread);
 /* Puts it into a gap. */
 void state_intervals_lose(struct builder *builder, uint32_t thread);
 /* The trace record's thread, which it shows to be running; 0 unless that is traced and alive. */
-uint32_t state_intervals_witness(struct builder *builder, const struct trace_record *record);
+uint32_t builder_running_thread(struct builder *builder, const struct trace_record *record);
 void state_intervals_take_state(struct builder *builder, const struct trace_record *record);
 void state_intervals_take_switch(struct builder *builder, const struct trace_record *record);
 void state_intervals_take_wake(struct builder *builder, const struct trace_record *record);
 
-/* marks.c */
+/* activities.c */
 
-uint32_t marks_open(struct builder *builder, const struct trace_record *record, uint32_t thread,
-                    struct slice mark);
-void marks_take_enter(struct builder *builder, const struct trace_record *record);
-void marks_take_in_call(struct builder *builder, const struct trace_record *record);
-void marks_take_exit(struct builder *builder, const struct trace_record *record);
-void marks_take_fault(struct builder *builder, const struct trace_record *record);
-void marks_take_page_in(struct builder *builder, const struct trace_record *record);
-void marks_take_interrupt(struct builder *builder, const struct trace_record *record);
-void marks_take_interrupt_end(struct builder *builder, const struct trace_record *record);
-void marks_take_disk(struct builder *builder, const struct trace_record *record);
-void marks_take_disk_end(struct builder *builder, const struct trace_record *record);
-void marks_take_stack(struct builder *builder, const struct trace_record *record);
+uint32_t activities_open(struct builder *builder, const struct trace_record *record,
+                         uint32_t thread, struct slice activity);
+void activities_take_enter(struct builder *builder, const struct trace_record *record);
+void activities_take_in_call(struct builder *builder, const struct trace_record *record);
+void activities_take_exit(struct builder *builder, const struct trace_record *record);
+void activities_take_fault(struct builder *builder, const struct trace_record *record);
+void activities_take_page_in(struct builder *builder, const struct trace_record *record);
+void activities_take_interrupt(struct builder *builder, const struct trace_record *record);
+void activities_take_interrupt_end(struct builder *builder, const struct trace_record *record);
+void activities_take_disk(struct builder *builder, const struct trace_record *record);
+void activities_take_disk_end(struct builder *builder, const struct trace_record *record);
+void activities_take_stack(struct builder *builder, const struct trace_record *record);
 /* Ends what a thread has open; or what is open apart from threads. */
-void marks_cut_thread(struct builder *builder, uint32_t thread);
-void marks_cut_rest(struct builder *builder);
+void activities_cut_thread(struct builder *builder, uint32_t thread);
+void activities_cut_rest(struct builder *builder);
 
 /* locks.c */
 
@@ -115,9 +115,9 @@ void locks_release(struct builder *builder, uint32_t thread, uint32_t waker);
 /* At the end, when it is known what each futex is. */
 void locks_settle(struct builder *builder);
 
-/* intervals.c */
+/* signposts.c */
 
-void intervals_take(struct builder *builder, const struct trace_record *record);
+void signposts_take(struct builder *builder, const struct trace_record *record);
 /* A thread ends, or takes another address space. */
-void intervals_leave(struct builder *builder, uint32_t thread);
-void intervals_cut(struct builder *builder);
+void signposts_leave(struct builder *builder, uint32_t thread);
+void signposts_cut(struct builder *builder);

@@ -33,11 +33,11 @@ bool code_names_parse(struct buffer *text, struct buffer *bytes, struct trace_bl
         line = text_trim(strsep(&line, "#"));
         if (!*line)
             continue;
-        const char *fault = parse_line(line, &record);
-        if (!fault && map_put(&lines, record.values[0])->number++)
-            fault = "names a code again";
-        if (fault)
-            return fail(error, ERROR_FAILED, "line %zu %s", number, fault);
+        const char *problem = parse_line(line, &record);
+        if (!problem && map_put(&lines, record.values[0])->number++)
+            problem = "names a code again";
+        if (problem)
+            return fail(error, ERROR_FAILED, "line %zu %s", number, problem);
         trace_record_add(bytes, &(int64_t){0}, &record);
     }
     *block = (struct trace_block){.bytes = bytes->data, .size = bytes->size, .count = lines.count};

@@ -10,7 +10,7 @@
 enum { MAX_DEPTH = 4096, MAX_SHOWN_DEPTH = 24, REQUESTS_LOOKED_AT = 64 };
 
 /* A thread whose time counts, back to where the one that waited for it began to. */
-struct leg {
+struct path_frame {
     uint32_t thread, node;
     int64_t from_ns;
 };
@@ -20,7 +20,7 @@ struct walk {
     const struct trace_index *trace;
     struct critical_path *path;
     struct map step_index, chain_index;
-    VEC(struct leg) legs;
+    VEC(struct path_frame) frames;
     int64_t now_ns;
 };
 
@@ -36,19 +36,19 @@ static struct tally new_step(const struct walk *walk, uint32_t thread, uint32_t 
 static bool follow(struct walk *walk, uint32_t thread, int64_t from_ns)
 {
     tally_list *chain = &walk->path->chain;
-    const size_t depth = MIN(walk->legs.count, (size_t)MAX_SHOWN_DEPTH);
-    const uint32_t parent = depth ? walk->legs.items[depth - 1].node : 0;
-    if (!trace_index_thread(walk->trace, thread)->lane || walk->legs.count == MAX_DEPTH)
+    const size_t depth = MIN(walk->frames.count, (size_t)MAX_SHOWN_DEPTH);
+    const uint32_t parent = depth ? walk->frames.items[depth - 1].node : 0;
+    if (!trace_index_thread(walk->trace, thread)->lane || walk->frames.count == MAX_DEPTH)
         return false;
     const struct tally *node = vec_find_or_add(chain, &walk->chain_index, hash_mix(parent, thread),
                                                new_step(walk, thread, parent));
-    vec_push(&walk->legs, (struct leg){.thread = thread,
-                                       .node = (uint32_t)(node - chain->items) + 1,
-                                       .from_ns = from_ns});
+    vec_push(&walk->frames, (struct path_frame){.thread = thread,
+                                                .node = (uint32_t)(node - chain->items) + 1,
+                                                .from_ns = from_ns});
     return true;
 }
 
-static uint64_t likeness_of(const struct walk *walk, const struct slice *cause)
+static uint64_t cause_key(const struct walk *walk, const struct slice *cause)
 {
     const struct slice *call = cause ? trace_index_call_of(walk->trace, cause) : NULL;
     const uint64_t kind = cause ? cause->kind : SLICE_UNKNOWN;
@@ -68,16 +68,16 @@ static void add_time(struct tally *step, const struct slice *cause, int64_t leng
     step->total_ns += (uint64_t)length_ns;
 }
 
-static void charge(struct walk *walk, const struct leg *leg, const struct slice *cause,
+static void charge(struct walk *walk, const struct path_frame *frame, const struct slice *cause,
                    int64_t from_ns)
 {
-    assert(from_ns >= leg->from_ns && from_ns < walk->now_ns); /* so the walk ends */
-    const uint64_t key = hash_mix(hash_mix(UINT64_MAX, leg->thread), likeness_of(walk, cause));
-    add_time(
-        vec_find_or_add(&walk->path->steps, &walk->step_index, key, new_step(walk, leg->thread, 0)),
-        cause, walk->now_ns - from_ns);
-    add_time(vec_find_or_add(&walk->path->chain, &walk->chain_index, hash_mix(key, leg->node),
-                             new_step(walk, leg->thread, leg->node)),
+    assert(from_ns >= frame->from_ns && from_ns < walk->now_ns); /* so the walk ends */
+    const uint64_t key = hash_mix(hash_mix(UINT64_MAX, frame->thread), cause_key(walk, cause));
+    add_time(vec_find_or_add(&walk->path->steps, &walk->step_index, key,
+                             new_step(walk, frame->thread, 0)),
+             cause, walk->now_ns - from_ns);
+    add_time(vec_find_or_add(&walk->path->chain, &walk->chain_index, hash_mix(key, frame->node),
+                             new_step(walk, frame->thread, frame->node)),
              cause, walk->now_ns - from_ns);
     walk->now_ns = from_ns;
 }
@@ -87,7 +87,8 @@ static void charge(struct walk *walk, const struct leg *leg, const struct slice 
 static const struct slice *find_request(const struct trace_index *trace,
                                         const struct slice *blocked)
 {
-    const index_list *list = &trace_index_thread(trace, blocked->thread)->lane->marks[SLICE_DISK];
+    const index_list *list =
+        &trace_index_thread(trace, blocked->thread)->lane->activities[SLICE_DISK];
     const size_t count = lane_count_before(trace, list, blocked->start_ns + 1);
     const struct slice *last = NULL;
     for (size_t i = count; i && count - i < REQUESTS_LOOKED_AT; i--) {
@@ -101,23 +102,23 @@ static const struct slice *find_request(const struct trace_index *trace,
     return is_unrelated ? NULL : last;
 }
 
-static void explain_block(struct walk *walk, const struct leg *leg, const struct slice *blocked,
-                          int64_t from_ns)
+static void explain_block(struct walk *walk, const struct path_frame *frame,
+                          const struct slice *blocked, int64_t from_ns)
 {
     const bool may_wait_for_disk = blocked->detail == ENDING_UNINTERRUPTIBLE || !blocked->other;
     const struct slice *request = may_wait_for_disk ? find_request(walk->trace, blocked) : NULL;
     if (request && walk->now_ns <= request->end_ns) {
-        charge(walk, leg, request, from_ns);
+        charge(walk, frame, request, from_ns);
         return;
     }
     from_ns = request ? MAX(from_ns, request->end_ns) : from_ns;
-    if (blocked->other == leg->thread ||
+    if (blocked->other == frame->thread ||
         trace_index_is_interrupted_wait(walk->trace, trace_index_call_of(walk->trace, blocked)) ||
         !follow(walk, blocked->other, from_ns))
-        charge(walk, leg, blocked, from_ns);
+        charge(walk, frame, blocked, from_ns);
 }
 
-static struct time_span life_of(const struct trace_index *trace, uint32_t thread)
+static struct time_span lifetime_of(const struct trace_index *trace, uint32_t thread)
 {
     const index_list *list = &trace_index_thread(trace, thread)->lane->state_intervals;
     return list->count ? (struct time_span){lane_item(trace, list, 0)->start_ns,
@@ -125,18 +126,17 @@ static struct time_span life_of(const struct trace_index *trace, uint32_t thread
                        : (struct time_span){0};
 }
 
-static void take_step(struct walk *walk, struct leg leg)
+static void take_step(struct walk *walk, struct path_frame frame)
 {
-    const struct trace_index_thread *thread = trace_index_thread(walk->trace, leg.thread);
-    const struct slice *state_interval =
-        lane_state_interval_at(walk->trace, thread->lane, walk->now_ns - 1);
-    if (state_interval && state_interval->kind == SLICE_BLOCKED)
-        explain_block(walk, &leg, state_interval, MAX(state_interval->start_ns, leg.from_ns));
-    else if (state_interval)
-        charge(walk, &leg, state_interval, MAX(state_interval->start_ns, leg.from_ns));
-    else if (walk->now_ns > life_of(walk->trace, leg.thread).from_ns ||
-             !follow(walk, thread->parent, leg.from_ns))
-        charge(walk, &leg, NULL, leg.from_ns);
+    const struct trace_index_thread *thread = trace_index_thread(walk->trace, frame.thread);
+    const struct slice *state = lane_state_interval_at(walk->trace, thread->lane, walk->now_ns - 1);
+    if (state && state->kind == SLICE_BLOCKED)
+        explain_block(walk, &frame, state, MAX(state->start_ns, frame.from_ns));
+    else if (state)
+        charge(walk, &frame, state, MAX(state->start_ns, frame.from_ns));
+    else if (walk->now_ns > lifetime_of(walk->trace, frame.thread).from_ns ||
+             !follow(walk, thread->parent, frame.from_ns))
+        charge(walk, &frame, NULL, frame.from_ns);
 }
 
 void critical_path_find(struct critical_path *path, const struct trace_index *trace,
@@ -145,25 +145,25 @@ void critical_path_find(struct critical_path *path, const struct trace_index *tr
     *path = (struct critical_path){.thread = thread};
     if (!trace_index_thread(trace, thread)->lane)
         return;
-    const struct time_span life = life_of(trace, thread);
+    const struct time_span life = lifetime_of(trace, thread);
     const bool has_parent =
         trace_index_thread(trace, trace_index_thread(trace, thread)->parent)->lane;
     path->span.from_ns = has_parent ? span.from_ns : MAX(span.from_ns, life.from_ns);
     path->span.to_ns = MAX(MIN(span.to_ns, life.to_ns), path->span.from_ns);
     struct walk walk = {.trace = trace, .path = path, .now_ns = path->span.to_ns};
-    for (follow(&walk, thread, path->span.from_ns); walk.legs.count;) {
-        const struct leg leg = walk.legs.items[walk.legs.count - 1];
-        if (walk.now_ns > leg.from_ns)
-            take_step(&walk, leg);
+    for (follow(&walk, thread, path->span.from_ns); walk.frames.count;) {
+        const struct path_frame frame = walk.frames.items[walk.frames.count - 1];
+        if (walk.now_ns > frame.from_ns)
+            take_step(&walk, frame);
         else
-            walk.legs.count--;
+            walk.frames.count--;
     }
     for (size_t i = path->chain.count; i-- > 1;)
         path->chain.items[path->chain.items[i].parent - 1].total_ns +=
             path->chain.items[i].total_ns;
     map_free(&walk.step_index);
     map_free(&walk.chain_index);
-    vec_free(&walk.legs);
+    vec_free(&walk.frames);
 }
 
 void critical_path_free(struct critical_path *path)

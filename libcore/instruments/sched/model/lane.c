@@ -7,18 +7,18 @@ void lane_free(struct lane *lane)
     vec_free(&lane->state_intervals);
     vec_free(&lane->sums);
     for (size_t i = 0; i < SLICE_KINDS; i++)
-        vec_free(&lane->marks[i]);
+        vec_free(&lane->activities[i]);
 }
 
 void lane_index(struct lane *lane, const struct trace_index *trace)
 {
     struct lane_sums sums = {0};
     for (size_t i = 0; i < lane->state_intervals.count; i++) {
-        const struct slice *state_interval = lane_item(trace, &lane->state_intervals, i);
-        sums.start_ns = state_interval->start_ns;
+        const struct slice *state = lane_item(trace, &lane->state_intervals, i);
+        sums.start_ns = state->start_ns;
         if (i % STATE_INTERVALS_PER_SUM == 0)
             vec_push(&lane->sums, sums);
-        sums.state_ns[state_interval->kind] += slice_length_ns(state_interval);
+        sums.state_ns[state->kind] += slice_length_ns(state);
     }
 }
 
@@ -43,11 +43,10 @@ struct lane_sums lane_sum_until(const struct trace_index *trace, const struct la
         return (struct lane_sums){0};
     struct lane_sums sums = lane->sums.items[count - 1];
     for (size_t i = (count - 1) * STATE_INTERVALS_PER_SUM; i < lane->state_intervals.count; i++) {
-        const struct slice *state_interval = lane_item(trace, &lane->state_intervals, i);
-        if (state_interval->start_ns >= time_ns)
+        const struct slice *state = lane_item(trace, &lane->state_intervals, i);
+        if (state->start_ns >= time_ns)
             break;
-        sums.state_ns[state_interval->kind] +=
-            MIN(state_interval->end_ns, time_ns) - state_interval->start_ns;
+        sums.state_ns[state->kind] += MIN(state->end_ns, time_ns) - state->start_ns;
     }
     return sums;
 }
@@ -57,7 +56,8 @@ const struct slice *lane_neighbour(const struct trace_index *trace, const struct
 {
     const struct slice *best = NULL;
     for (size_t kind = 0; kind <= SLICE_KINDS; kind++) {
-        const index_list *list = kind < SLICE_KINDS ? &lane->marks[kind] : &lane->state_intervals;
+        const index_list *list =
+            kind < SLICE_KINDS ? &lane->activities[kind] : &lane->state_intervals;
         const size_t position = vec_partition(list, i, list->items[i] < index) - (step < 0);
         const struct slice *next = position < list->count ? lane_item(trace, list, position) : NULL;
         if (next && (!best || (next < best) == (step > 0)))

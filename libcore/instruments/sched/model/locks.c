@@ -13,22 +13,22 @@ static bool is_futex(const struct slice *lock)
 /* A mutex of the kernel's says so twice: as it spins, and as it sleeps. */
 void locks_take(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     const uint64_t given = record->values[1];
     const uint64_t kind = given >= LOCK_KINDS    ? LOCK_KERNEL_WRITE
                           : lock_is_futex(given) ? LOCK_KERNEL_SPIN
                                                  : given;
     if (thread && !now->lock)
-        now->lock = marks_open(builder, record, thread,
-                               (struct slice){.kind = SLICE_LOCK,
-                                              .value = record->values[0],
-                                              .detail = (uint8_t)kind});
+        now->lock = activities_open(builder, record, thread,
+                                    (struct slice){.kind = SLICE_LOCK,
+                                                   .value = record->values[0],
+                                                   .detail = (uint8_t)kind});
 }
 
 void locks_take_end(struct builder *builder, const struct trace_record *record)
 {
-    struct thread_now *now = &builder->threads.items[state_intervals_witness(builder, record)];
+    struct thread_now *now = &builder->threads.items[builder_running_thread(builder, record)];
     const struct slice *lock = builder_slice(builder, now->lock);
     if (lock && !is_futex(lock) && lock->value == record->values[0])
         builder_close(builder, &now->lock);
@@ -132,14 +132,14 @@ void locks_block(struct builder *builder, uint32_t thread)
 {
     struct thread_now *now = &builder->threads.items[thread];
     const struct slice *call = builder_slice(builder, now->call);
-    const struct slice *state_interval = builder_slice(builder, now->state_interval);
+    const struct slice *state = builder_slice(builder, now->state);
     struct slice *lock = builder_slice(builder, now->lock);
     struct trace_record entry;
     if (lock)
-        lock->stack = lock->stack ?: state_interval->stack;
+        lock->stack = lock->stack ?: state->stack;
     const struct label *label = &builder->trace->labels.items[call ? call->label : 0];
-    if (lock || !call || state_interval->detail == ENDING_UNINTERRUPTIBLE ||
-        state_interval->detail == ENDING_STOPPED || !(label->is_futex || label->is_futex_wait) ||
+    if (lock || !call || state->detail == ENDING_UNINTERRUPTIBLE ||
+        state->detail == ENDING_STOPPED || !(label->is_futex || label->is_futex_wait) ||
         !trace_index_record(builder->trace, call->record, &entry))
         return;
     const enum lock_kind kind =
@@ -147,7 +147,7 @@ void locks_block(struct builder *builder, uint32_t thread)
             ? LOCK_FUTEX
             : futex_kind(entry.values[2], (uint32_t)entry.values[3], entry.values[4]);
     if (kind != LOCK_KINDS)
-        open_futex_wait(builder, state_interval, entry.values[1], kind);
+        open_futex_wait(builder, state, entry.values[1], kind);
 }
 
 /*

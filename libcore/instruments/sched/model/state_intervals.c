@@ -2,52 +2,52 @@
 
 #include "libcore/instruments/sched/model/builder.h"
 
-static struct slice *state_interval_of(const struct builder *builder, uint32_t thread)
+static struct slice *state_of(const struct builder *builder, uint32_t thread)
 {
-    return builder_slice(builder, builder->threads.items[thread].state_interval);
+    return builder_slice(builder, builder->threads.items[thread].state);
 }
 
-static struct slice *turn_to(struct builder *builder, uint32_t thread, struct slice next)
+static struct slice *change_state(struct builder *builder, uint32_t thread, struct slice next)
 {
-    uint32_t *state_interval = &builder->threads.items[thread].state_interval;
-    builder_close(builder, state_interval);
+    uint32_t *state = &builder->threads.items[thread].state;
+    builder_close(builder, state);
     next.thread = thread;
-    *state_interval = builder_open(builder, next);
-    return builder_slice(builder, *state_interval);
+    *state = builder_open(builder, next);
+    return builder_slice(builder, *state);
 }
 
 /* Its state stays unknown until its first event shows what it has been. */
 void state_intervals_begin(struct builder *builder, uint32_t thread)
 {
-    const struct slice *state_interval = state_interval_of(builder, thread);
-    if (state_interval && state_interval->kind != SLICE_LOST)
+    const struct slice *state = state_of(builder, thread);
+    if (state && state->kind != SLICE_LOST)
         return;
-    const bool is_born = !state_interval && builder->trace->threads.items[thread].is_newborn;
-    turn_to(builder, thread, (struct slice){.kind = SLICE_UNKNOWN, .lacks_start = !is_born});
+    const bool is_born = !state && builder->trace->threads.items[thread].is_new;
+    change_state(builder, thread, (struct slice){.kind = SLICE_UNKNOWN, .lacks_start = !is_born});
     builder->threads.items[thread].earlier_call =
         is_born ? 0 : builder_open(builder, (struct slice){.kind = SLICE_VOID});
 }
 
 static void state_intervals_end(struct builder *builder, uint32_t thread)
 {
-    marks_cut_thread(builder, thread);
-    intervals_leave(builder, thread);
-    builder_close(builder, &builder->threads.items[thread].state_interval);
+    activities_cut_thread(builder, thread);
+    signposts_leave(builder, thread);
+    builder_close(builder, &builder->threads.items[thread].state);
     builder->trace->threads.items[thread].has_exited = true;
 }
 
 void state_intervals_lose(struct builder *builder, uint32_t thread)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    struct slice *state_interval = state_interval_of(builder, thread);
-    if (state_interval && state_interval->kind == SLICE_LOST) {
+    struct slice *state = state_of(builder, thread);
+    if (state && state->kind == SLICE_LOST) {
         state_intervals_end(builder, thread);
-        state_interval->end_ns = MAX(builder->resumed_ns, state_interval->start_ns);
-    } else if (state_interval) {
-        marks_cut_thread(builder, thread);
-        state_interval->lacks_end = true;
-        *now = (struct thread_now){.state_interval = now->state_interval};
-        turn_to(builder, thread, (struct slice){.kind = SLICE_LOST});
+        state->end_ns = MAX(builder->resumed_ns, state->start_ns);
+    } else if (state) {
+        activities_cut_thread(builder, thread);
+        state->lacks_end = true;
+        *now = (struct thread_now){.state = now->state};
+        change_state(builder, thread, (struct slice){.kind = SLICE_LOST});
     }
 }
 
@@ -59,28 +59,27 @@ void state_intervals_lose(struct builder *builder, uint32_t thread)
 static struct slice *confirm(struct builder *builder, uint32_t thread, enum slice_kind kind,
                              uint32_t cpu)
 {
-    struct slice *state_interval = state_interval_of(builder, thread);
-    if (!state_interval || state_interval->kind == SLICE_LOST)
+    struct slice *state = state_of(builder, thread);
+    if (!state || state->kind == SLICE_LOST)
         return NULL;
-    if (state_interval->kind == SLICE_UNKNOWN) {
-        state_interval->kind = kind;
-        state_interval->cpu = (uint16_t)cpu;
-        state_interval->detail = kind == SLICE_BLOCKED ? ENDINGS : 0;
-    } else if (state_interval->kind != kind ||
-               (kind == SLICE_RUNNING && state_interval->cpu != cpu)) {
+    if (state->kind == SLICE_UNKNOWN) {
+        state->kind = kind;
+        state->cpu = (uint16_t)cpu;
+        state->detail = kind == SLICE_BLOCKED ? ENDINGS : 0;
+    } else if (state->kind != kind || (kind == SLICE_RUNNING && state->cpu != cpu)) {
         struct slice *lock = builder_close(builder, &builder->threads.items[thread].lock);
         if (lock)
             lock->kind = SLICE_VOID;
-        *state_interval = (struct slice){
-            .start_ns = state_interval->start_ns, .thread = thread, .kind = SLICE_UNKNOWN};
-        state_interval =
-            turn_to(builder, thread,
-                    (struct slice){.kind = kind, .cpu = (uint16_t)cpu, .lacks_start = true});
+        *state =
+            (struct slice){.start_ns = state->start_ns, .thread = thread, .kind = SLICE_UNKNOWN};
+        state =
+            change_state(builder, thread,
+                         (struct slice){.kind = kind, .cpu = (uint16_t)cpu, .lacks_start = true});
     }
-    return state_interval;
+    return state;
 }
 
-uint32_t state_intervals_witness(struct builder *builder, const struct trace_record *record)
+uint32_t builder_running_thread(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = builder_thread(builder, record->thread);
     return confirm(builder, thread, SLICE_RUNNING, record->cpu) ? thread : 0;
@@ -89,39 +88,38 @@ uint32_t state_intervals_witness(struct builder *builder, const struct trace_rec
 void state_intervals_take_state(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = builder_thread(builder, record->thread);
-    const struct slice *state_interval = state_interval_of(builder, thread);
-    const uint64_t state = record->values[0];
-    if (state_interval && state == STATE_GONE)
+    const struct slice *state = state_of(builder, thread);
+    const uint64_t given = record->values[0];
+    if (state && given == STATE_GONE)
         state_intervals_end(builder, thread);
-    else if (state_interval && state_interval->kind == SLICE_UNKNOWN &&
-             slice_kind_is_known_state(state))
-        confirm(builder, thread, (enum slice_kind)state, record->cpu);
+    else if (state && state->kind == SLICE_UNKNOWN && slice_kind_is_known_state(given))
+        confirm(builder, thread, (enum slice_kind)given, record->cpu);
 }
 
 static void leave_cpu(struct builder *builder, const struct trace_record *record, uint32_t next)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     const uint8_t ending = (uint8_t)MIN(record->values[1], (uint64_t)ENDING_EXITED);
     if (!thread)
         return;
-    state_interval_of(builder, thread)->detail = ending;
-    state_interval_of(builder, thread)->other = next;
+    state_of(builder, thread)->detail = ending;
+    state_of(builder, thread)->other = next;
     if (ending == ENDING_EXITED) {
         state_intervals_end(builder, thread);
     } else if (ending == ENDING_PREEMPTED) {
-        turn_to(builder, thread,
-                (struct slice){.kind = SLICE_RUNNABLE,
-                               .detail = RELEASE_PREEMPTION,
-                               .other = next,
-                               .cpu = (uint16_t)record->cpu});
+        change_state(builder, thread,
+                     (struct slice){.kind = SLICE_RUNNABLE,
+                                    .detail = RELEASE_PREEMPTION,
+                                    .other = next,
+                                    .cpu = (uint16_t)record->cpu});
     } else {
-        turn_to(builder, thread,
-                (struct slice){.kind = SLICE_BLOCKED,
-                               .detail = ending,
-                               .value = now->call,
-                               .stack = now->stacks[AT_BLOCKING],
-                               .cpu = (uint16_t)record->cpu});
+        change_state(builder, thread,
+                     (struct slice){.kind = SLICE_BLOCKED,
+                                    .detail = ending,
+                                    .value = now->call,
+                                    .stack = now->stacks[AT_BLOCKING],
+                                    .cpu = (uint16_t)record->cpu});
         locks_block(builder, thread);
     }
     now->stacks[AT_BLOCKING] = 0;
@@ -131,34 +129,33 @@ static void leave_cpu(struct builder *builder, const struct trace_record *record
 static void take_early_wake(struct builder *builder, uint32_t thread)
 {
     const struct thread_now *now = &builder->threads.items[thread];
-    struct slice *state_interval = state_interval_of(builder, thread);
-    *state_interval =
-        (struct slice){.start_ns = state_interval->start_ns,
-                       .thread = thread,
-                       .kind = SLICE_RUNNABLE,
-                       .detail = now->early_waker ? RELEASE_THREAD : RELEASE_INTERRUPT,
-                       .other = now->early_waker,
-                       .label = now->early_label};
+    struct slice *state = state_of(builder, thread);
+    *state = (struct slice){.start_ns = state->start_ns,
+                            .thread = thread,
+                            .kind = SLICE_RUNNABLE,
+                            .detail = now->early_waker ? RELEASE_THREAD : RELEASE_INTERRUPT,
+                            .other = now->early_waker,
+                            .label = now->early_label};
     struct slice *lock = builder_slice(builder, now->lock);
     locks_release(builder, thread, now->early_waker);
     if (lock && !now->lock)
-        lock->end_ns = MAX(lock->start_ns, state_interval->start_ns);
+        lock->end_ns = MAX(lock->start_ns, state->start_ns);
 }
 
 static void come_to_cpu(struct builder *builder, uint32_t thread, uint32_t cpu, uint32_t previous)
 {
     struct thread_now *now = &builder->threads.items[thread];
-    const struct slice *state_interval = state_interval_of(builder, thread);
-    if (state_interval && state_interval->kind == SLICE_BLOCKED && now->has_early_wake)
+    const struct slice *state = state_of(builder, thread);
+    if (state && state->kind == SLICE_BLOCKED && now->has_early_wake)
         take_early_wake(builder, thread);
     now->has_early_wake = false;
-    if (state_interval && state_interval->kind == SLICE_BLOCKED)
+    if (state && state->kind == SLICE_BLOCKED)
         locks_release(builder, thread, 0);
     else if (!confirm(builder, thread, SLICE_RUNNABLE, cpu))
         return;
-    state_interval_of(builder, thread)->cpu = (uint16_t)cpu;
-    turn_to(builder, thread,
-            (struct slice){.kind = SLICE_RUNNING, .cpu = (uint16_t)cpu, .label = previous});
+    state_of(builder, thread)->cpu = (uint16_t)cpu;
+    change_state(builder, thread,
+                 (struct slice){.kind = SLICE_RUNNING, .cpu = (uint16_t)cpu, .label = previous});
 }
 
 void state_intervals_take_switch(struct builder *builder, const struct trace_record *record)
@@ -180,18 +177,18 @@ static uint32_t interrupt_label(const struct builder *builder, uint32_t cpu_numb
 static void make_runnable(struct builder *builder, uint32_t thread, struct slice runnable)
 {
     struct trace_index_thread *about = &builder->trace->threads.items[thread];
-    struct slice *state_interval = state_interval_of(builder, thread);
-    if (state_interval->kind == SLICE_UNKNOWN && !state_interval->lacks_start) {
+    struct slice *state = state_of(builder, thread);
+    if (state->kind == SLICE_UNKNOWN && !state->lacks_start) {
         about->parent = runnable.other;
-        state_interval->kind = SLICE_VOID;
-    } else if ((state_interval = confirm(builder, thread, SLICE_BLOCKED, runnable.cpu))) {
-        state_interval->is_woken = true;
-        state_interval->other = runnable.other;
-        state_interval->label = runnable.label;
+        state->kind = SLICE_VOID;
+    } else if ((state = confirm(builder, thread, SLICE_BLOCKED, runnable.cpu))) {
+        state->is_woken = true;
+        state->other = runnable.other;
+        state->label = runnable.label;
         locks_release(builder, thread, runnable.other);
     }
     builder->threads.items[thread].has_early_wake = false;
-    turn_to(builder, thread, runnable);
+    change_state(builder, thread, runnable);
 }
 
 void state_intervals_take_wake(struct builder *builder, const struct trace_record *record)
@@ -200,11 +197,10 @@ void state_intervals_take_wake(struct builder *builder, const struct trace_recor
     const uint32_t woken = builder_thread(builder, record->values[0]);
     const uint32_t waker = is_by_thread ? builder_thread(builder, record->thread) : 0;
     const uint32_t label = is_by_thread ? 0 : interrupt_label(builder, record->cpu);
-    const bool is_by_traced = is_by_thread && state_intervals_witness(builder, record);
-    const struct slice *state_interval = state_interval_of(builder, woken);
+    const bool is_by_traced = is_by_thread && builder_running_thread(builder, record);
+    const struct slice *state = state_of(builder, woken);
     struct thread_now *now = &builder->threads.items[woken];
-    if (state_interval &&
-        (state_interval->kind == SLICE_BLOCKED || state_interval->kind == SLICE_UNKNOWN)) {
+    if (state && (state->kind == SLICE_BLOCKED || state->kind == SLICE_UNKNOWN)) {
         make_runnable(builder, woken,
                       (struct slice){.kind = SLICE_RUNNABLE,
                                      .other = waker,

@@ -79,4 +79,4 @@ void summary_free(struct summary *summary);
 
 struct tally trace_index_gaps_in(const struct trace_index *trace, struct time_span span);
 /* What had the CPU while a thread was runnable: 0 is the idle task, and UINT32_MAX unknown. */
-uint32_t delay_find_rival(const struct trace_index *trace, const struct slice *delay);
+uint32_t delay_competitor(const struct trace_index *trace, const struct slice *delay);

@@ -47,7 +47,7 @@ static bool trace_index_is_full(const struct trace_index *trace)
 static void store(struct trace_index *trace, const struct trace_block *block)
 {
     if (trace_index_is_full(trace)) {
-        trace->fault = "has more than 32,000,000 events";
+        trace->problem = "has more than 32,000,000 events";
         return;
     }
     buffer_add(&trace->bytes, block->bytes, block->size);

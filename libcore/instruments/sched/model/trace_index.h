@@ -67,13 +67,13 @@ typedef VEC(uint32_t) index_list;
 struct lane {
     index_list state_intervals; /* a thread's have no time between them */
     VEC(struct lane_sums) sums;
-    index_list marks[SLICE_KINDS];
+    index_list activities[SLICE_KINDS];
 };
 
 struct trace_index_thread {
     const char *name; /* empty if it is unknown, as the ids are 0 */
     pid_t pid, tid;
-    bool is_traced, is_newborn, has_exited;
+    bool is_traced, is_new, has_exited;
     uint32_t parent, leader; /* the second gives its process a name */
     uint64_t space;
     struct lane *lane; /* NULL unless it is traced */
@@ -99,7 +99,7 @@ struct trace_index {
     struct named_stacks stacks;
     index_list sample_stacks;
     struct map code_names;
-    const char *fault; /* why it is not all there, or NULL */
+    const char *problem; /* why it is not all there, or NULL */
 
     /* What trace_index_build() makes. The first thread and the first label stand for none. */
     int64_t started_ns; /* since 1970; 0 if tracing never began */
@@ -142,11 +142,10 @@ static inline const char *trace_index_label(const struct trace_index *trace, uin
 
 /* The call that a thread is blocked in, or NULL. */
 static inline const struct slice *trace_index_call_of(const struct trace_index *trace,
-                                                      const struct slice *state_interval)
+                                                      const struct slice *state)
 {
-    return state_interval->kind == SLICE_BLOCKED && state_interval->value
-               ? &trace->slices.items[state_interval->value - 1]
-               : NULL;
+    return state->kind == SLICE_BLOCKED && state->value ? &trace->slices.items[state->value - 1]
+                                                        : NULL;
 }
 
 /* Whether it is a wait for a futex that a signal has cut short, whose sender released nothing. */
@@ -179,7 +178,7 @@ static inline bool slice_is_state(const struct slice *slice)
            slice->kind == SLICE_LOST;
 }
 
-static inline bool slice_is_mark(const struct slice *slice)
+static inline bool slice_is_activity(const struct slice *slice)
 {
     return slice->kind == SLICE_CALL || slice->kind == SLICE_FAULT ||
            slice->kind == SLICE_SIGNPOST || slice->kind == SLICE_LOCK ||

@@ -180,8 +180,8 @@ TEXT_GETTER(get_details, slice_describe(text, row->trace, row->longest),
             slice_describe_stack(text, row->trace, row->longest))
 GETTER(own_tid, thread_id_value(row->trace, row->thread))
 GETTER(own_name, thread_name_value(row->trace, row->thread))
-GETTER(rival_name, row->thread ? own_name(row) : value_text("idle"))
-TEXT_GETTER(rival_words, thread_describe(text, "", row->trace, row->thread))
+GETTER(competitor_name, row->thread ? own_name(row) : value_text("idle"))
+TEXT_GETTER(competitor_text, thread_describe(text, "", row->trace, row->thread))
 GETTER(read_time, value_if(is_page_in(row), get_total(row)))
 GETTER(irq_kind, value_text(row->longest->detail ? "softirq" : "irq"))
 GETTER(lock_address, value_if(!is_kernels(row), value_unsigned(row->longest->value)))
@@ -221,11 +221,11 @@ static const struct column delay_columns[] = {
     {"cpu", "CPU", "the one that it got", get_cpu, UNIT_ID, 3, 2},
     {"tid", "TID", "the thread", get_tid, UNIT_ID, 7},
     {"name", "NAME", "its last name", get_name, UNIT_TEXT, 15},
-    {"instead", "RAN INSTEAD", "what had that CPU meanwhile", rival_words, UNIT_TEXT, 24, .flags = COLUMN_DISPLAY | COLUMN_UNSORTED},
+    {"instead", "RAN INSTEAD", "what had that CPU meanwhile", competitor_text, UNIT_TEXT, 24, .flags = COLUMN_DISPLAY | COLUMN_UNSORTED},
     {"cause", "AFTER", "how it became runnable", get_cause, UNIT_TEXT, 24, 1, WORDS},
     ONLY_JSON("preempted", get_preempted, UNIT_TEXT),
     ONLY_JSON("instead_tid", own_tid, UNIT_ID),
-    ONLY_JSON("instead_name", rival_name, UNIT_TEXT),
+    ONLY_JSON("instead_name", competitor_name, UNIT_TEXT),
     ONLY_JSON("cut", get_cut, UNIT_TEXT),
 };
 

@@ -77,25 +77,22 @@ static void write_values(struct buffer *out, const char *key, const struct trace
 }
 
 static void write_state_interval(struct buffer *out, const struct trace_index *trace,
-                                 const struct slice *state_interval)
+                                 const struct slice *state)
 {
     static const char *const releases[] = {NULL, "woken", "woken", "preempted"};
-    const struct slice *call = trace_index_call_of(trace, state_interval);
-    const bool is_preempted =
-        state_interval->kind == SLICE_RUNNABLE && state_interval->detail == RELEASE_PREEMPTION;
-    if (state_interval->kind == SLICE_RUNNING) {
-        write_text(out, "ending",
-                   state_interval->lacks_end ? NULL : ending_names[state_interval->detail]);
-        write_thread(out, "next_tid", "next_name", trace, state_interval->other);
+    const struct slice *call = trace_index_call_of(trace, state);
+    const bool is_preempted = state->kind == SLICE_RUNNABLE && state->detail == RELEASE_PREEMPTION;
+    if (state->kind == SLICE_RUNNING) {
+        write_text(out, "ending", state->lacks_end ? NULL : ending_names[state->detail]);
+        write_thread(out, "next_tid", "next_name", trace, state->other);
         return;
     }
-    write_text(
-        out, "cause",
-        (state_interval->kind == SLICE_BLOCKED ? ending_names : releases)[state_interval->detail]);
-    if (state_interval->kind == SLICE_BLOCKED)
+    write_text(out, "cause",
+               (state->kind == SLICE_BLOCKED ? ending_names : releases)[state->detail]);
+    if (state->kind == SLICE_BLOCKED)
         write_text(out, "call", call ? trace_index_label(trace, call->label) : NULL);
-    write_thread(out, "waker_tid", "waker_name", trace, is_preempted ? 0 : state_interval->other);
-    write_text(out, "waker_interrupt", trace_index_label(trace, state_interval->label));
+    write_thread(out, "waker_tid", "waker_name", trace, is_preempted ? 0 : state->other);
+    write_text(out, "waker_interrupt", trace_index_label(trace, state->label));
 }
 
 static void write_call(struct buffer *out, const struct trace_index *trace,
@@ -118,32 +115,33 @@ static void write_signpost(struct buffer *out, const struct trace_index *trace,
     write_thread(out, "end_tid", "end_name", trace, signpost->other);
 }
 
-static void write_other_mark(struct buffer *out, const struct trace_index *trace,
-                             const struct slice *mark)
+static void write_other_activity(struct buffer *out, const struct trace_index *trace,
+                                 const struct slice *activity)
 {
-    const char *label = mark->kind == SLICE_LOCK ? NULL : trace_index_label(trace, mark->label);
-    const bool is_kernels = !lock_is_futex(mark->detail);
+    const char *label =
+        activity->kind == SLICE_LOCK ? NULL : trace_index_label(trace, activity->label);
+    const bool is_kernels = !lock_is_futex(activity->detail);
     struct trace_record record = {0};
     write_text(out, "kind",
-               mark->kind != SLICE_INTERRUPT ? slice_name(trace, mark, NULL)
-               : mark->detail                ? "softirq"
-                                             : "irq");
-    if (mark->kind == SLICE_INTERRUPT) {
+               activity->kind != SLICE_INTERRUPT ? slice_name(trace, activity, NULL)
+               : activity->detail                ? "softirq"
+                                                 : "irq");
+    if (activity->kind == SLICE_INTERRUPT) {
         write_text(out, "interrupt", label);
-    } else if (mark->kind == SLICE_FAULT) {
-        json_value(out, "address", value_unsigned(mark->value), UNIT_ADDRESS);
+    } else if (activity->kind == SLICE_FAULT) {
+        json_value(out, "address", value_unsigned(activity->value), UNIT_ADDRESS);
         write_text(out, "region", label);
-    } else if (mark->kind == SLICE_LOCK) {
-        json_value(out, "address", value_if(!is_kernels, value_unsigned(mark->value)),
+    } else if (activity->kind == SLICE_LOCK) {
+        json_value(out, "address", value_if(!is_kernels, value_unsigned(activity->value)),
                    UNIT_ADDRESS);
-        json_value(out, "number", value_if(is_kernels, value_unsigned(mark->value)), UNIT_ID);
-        write_thread(out, "releaser_tid", "releaser_name", trace, mark->other);
+        json_value(out, "number", value_if(is_kernels, value_unsigned(activity->value)), UNIT_ID);
+        write_thread(out, "releaser_tid", "releaser_name", trace, activity->other);
     } else {
-        trace_index_record(trace, mark->record, &record);
+        trace_index_record(trace, activity->record, &record);
         write_text(out, "device", label);
         json_value(out, "sector", value_unsigned(record.values[3]), UNIT_ID);
-        json_value(out, "bytes", value_unsigned(mark->value), UNIT_BYTES);
-        write_text(out, "errno", errno_name((int)mark->other));
+        json_value(out, "bytes", value_unsigned(activity->value), UNIT_BYTES);
+        write_text(out, "errno", errno_name((int)activity->other));
     }
 }
 
@@ -159,8 +157,8 @@ void slice_write_members(struct buffer *out, const struct trace_index *trace,
         write_signpost(out, trace, slice);
     else if (kind == SLICE_WAKE)
         write_thread(out, "woken_tid", "woken_name", trace, slice->other);
-    else if (slice_is_mark(slice))
-        write_other_mark(out, trace, slice);
+    else if (slice_is_activity(slice))
+        write_other_activity(out, trace, slice);
     json_value(out, "cut", value_flag(slice->lacks_start || slice->lacks_end), UNIT_TEXT);
 }
 
@@ -196,7 +194,7 @@ void slice_write_details(struct buffer *out, const struct trace_index *trace,
     if (slice_cpu_value(slice).kind)
         header_write_field(out, " CPU:", shown(value_integer(slice->cpu), UNIT_ID).text);
     if (slice->kind == SLICE_RUNNABLE)
-        thread_describe(&text, "", trace, delay_find_rival(trace, slice));
+        thread_describe(&text, "", trace, delay_competitor(trace, slice));
     header_flush_field(out, " Ran instead:", &text);
     if (call)
         slice_describe(&text, trace, call);
@@ -212,7 +210,7 @@ static bool is_code(const char *text, uint64_t code)
            number == code;
 }
 
-static bool is_called(const struct trace_index *trace, const struct slice *slice, const char *name)
+static bool has_name(const struct trace_index *trace, const struct slice *slice, const char *name)
 {
     return strcmp(slice_kind_name(slice), name) == 0 ||
            strcmp(slice_name(trace, slice, &(struct shown){0}), name) == 0 ||
@@ -230,7 +228,7 @@ const struct slice *excerpt_find_longest(const struct excerpt *excerpt, const ch
     const struct slice *best = NULL;
     vec_each (slice, &excerpt->trace->slices)
         if ((!best || ranks_before(slice, best)) && (!after || ranks_before(after, slice)) &&
-            excerpt_has(excerpt, slice) && is_called(excerpt->trace, slice, name))
+            excerpt_has(excerpt, slice) && has_name(excerpt->trace, slice, name))
             best = slice;
     return best;
 }

@@ -20,8 +20,7 @@ void slice_describe(struct buffer *out, const struct trace_index *trace, const s
 void thread_describe(struct buffer *out, const char *prefix, const struct trace_index *trace,
                      uint32_t thread);
 /* "woken by ...", for a state interval that ends or begins so. */
-void waker_describe(struct buffer *out, const struct trace_index *trace,
-                    const struct slice *state_interval);
+void waker_describe(struct buffer *out, const struct trace_index *trace, const struct slice *state);
 /* Its address or number, after a blank. */
 void lock_describe(struct buffer *out, const struct slice *wait);
 /* The start of its stack, after " in ". */

@@ -1,4 +1,4 @@
-#include "tui/rescue.h"
+#include "tui/restore.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -21,7 +21,7 @@ static struct {
     struct sigaction former[NSIG];
 } saved;
 
-void rescue_restore(void)
+void restore_now(void)
 {
     if (!saved.is_armed)
         return;
@@ -35,7 +35,7 @@ static void restore_and_die(int number, siginfo_t *info, UNUSED void *context)
 {
     if (number == SIGALRM && info->si_code == SI_KERNEL && !loop_was_interrupted())
         return;
-    rescue_restore();
+    restore_now();
     sigaction(number, &saved.former[number], NULL);
     /* A fault comes again by itself on return, with its address. */
     const bool recurs = info->si_code > 0 && (number == SIGSEGV || number == SIGBUS);
@@ -43,7 +43,7 @@ static void restore_and_die(int number, siginfo_t *info, UNUSED void *context)
         raise(number);
 }
 
-void rescue_arm(int fd, const struct termios *modes, const char *reset)
+void restore_arm(int fd, const struct termios *modes, const char *reset)
 {
     /* A stack that has overflowed leaves no room for a handler. */
     static char spare_stack[1 << 16];
@@ -65,14 +65,14 @@ void rescue_arm(int fd, const struct termios *modes, const char *reset)
     }
 }
 
-void rescue_disarm(void)
+void restore_disarm(void)
 {
     saved.is_armed = false;
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &saved.former[fatal_signals[i]], NULL);
 }
 
-void rescue_watch_writes(bool on)
+void restore_watch_writes(bool on)
 {
     const struct timeval period = {.tv_usec = on ? 500000 : 0};
     setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);

@@ -6,9 +6,9 @@
 #include "tools/common/tool.h"
 
 /* The numbers are positions among the choices of --format. */
-enum look_format { LOOK_TEXT = 0, LOOK_JSON = 1, LOOK_CHROME = 2 };
+enum show_format { SHOW_TEXT = 0, SHOW_JSON = 1, SHOW_CHROME = 2 };
 
-struct look {
+struct show_options {
     struct stack_filter filter; /* its threads, processes and range */
     const char *longest;
     unsigned format;
@@ -16,4 +16,5 @@ struct look {
     bool lists_events, finds_path, is_live;
 };
 
-bool look_at(struct run *run, const struct look *look, const struct trace_index *trace);
+bool show_trace(struct run *run, const struct show_options *options,
+                const struct trace_index *trace);

@@ -4,13 +4,13 @@
 
 #include "libcore/instruments/sched/model/builder.h"
 
-uint32_t marks_open(struct builder *builder, const struct trace_record *record, uint32_t thread,
-                    struct slice mark)
+uint32_t activities_open(struct builder *builder, const struct trace_record *record,
+                         uint32_t thread, struct slice activity)
 {
-    mark.thread = thread;
-    mark.cpu = (uint16_t)record->cpu;
-    mark.record = builder->position;
-    return builder_open(builder, mark);
+    activity.thread = thread;
+    activity.cpu = (uint16_t)record->cpu;
+    activity.record = builder->position;
+    return builder_open(builder, activity);
 }
 
 static uint32_t take_stack(struct thread_now *now, enum stack_site site)
@@ -37,18 +37,18 @@ static uint32_t call_label(struct builder *builder, uint64_t number)
     return index;
 }
 
-void marks_take_enter(struct builder *builder, const struct trace_record *record)
+void activities_take_enter(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     if (!thread)
         return;
     builder_cut(builder, &now->call);
     now->earlier_call = 0;
-    now->call = marks_open(builder, record, thread,
-                           (struct slice){.kind = SLICE_CALL,
-                                          .stack = take_stack(now, AT_CALL),
-                                          .label = call_label(builder, record->values[0])});
+    now->call = activities_open(builder, record, thread,
+                                (struct slice){.kind = SLICE_CALL,
+                                               .stack = take_stack(now, AT_CALL),
+                                               .label = call_label(builder, record->values[0])});
     locks_enter(builder, thread, record);
 }
 
@@ -68,24 +68,24 @@ static void resume_call(struct builder *builder, uint32_t thread, uint64_t label
     now->earlier_call = 0;
 }
 
-void marks_take_in_call(struct builder *builder, const struct trace_record *record)
+void activities_take_in_call(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = builder_thread(builder, record->thread);
     const struct thread_now *now = &builder->threads.items[thread];
-    struct slice *state_interval = builder_slice(builder, now->state_interval);
-    if (!state_interval || !now->earlier_call)
+    struct slice *state = builder_slice(builder, now->state);
+    if (!state || !now->earlier_call)
         return;
     resume_call(builder, thread, record->values[0], builder->position);
-    if (state_interval->kind == SLICE_BLOCKED) {
-        state_interval->value = now->call;
+    if (state->kind == SLICE_BLOCKED) {
+        state->value = now->call;
         locks_block(builder, thread);
     }
 }
 
 /* A newborn returns from its parent's call, which is not its own. seccomp lets some only return. */
-void marks_take_exit(struct builder *builder, const struct trace_record *record)
+void activities_take_exit(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     if (thread && now->earlier_call)
         resume_call(builder, thread, record->values[0], 0);
@@ -103,12 +103,12 @@ void marks_take_exit(struct builder *builder, const struct trace_record *record)
     locks_return(builder, thread, call);
 }
 
-void marks_take_fault(struct builder *builder, const struct trace_record *record)
+void activities_take_fault(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     struct thread_now *now = &builder->threads.items[thread];
     if (thread)
-        now->fault = marks_open(
+        now->fault = activities_open(
             builder, record, thread,
             (struct slice){.kind = SLICE_FAULT,
                            .value = record->values[2],
@@ -118,7 +118,7 @@ void marks_take_fault(struct builder *builder, const struct trace_record *record
 }
 
 /* Only a page-in has a length: nothing tells when other faults end. */
-void marks_take_page_in(struct builder *builder, const struct trace_record *record)
+void activities_take_page_in(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = builder_thread(builder, record->thread);
     struct slice *fault = builder_close(builder, &builder->threads.items[thread].fault);
@@ -126,20 +126,20 @@ void marks_take_page_in(struct builder *builder, const struct trace_record *reco
         fault->detail = FAULT_PAGE_IN;
 }
 
-void marks_take_interrupt(struct builder *builder, const struct trace_record *record)
+void activities_take_interrupt(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     struct cpu_now *cpu = &builder->cpus.items[record->cpu];
     if (cpu->depth == MAX_NESTED_INTERRUPTS)
         builder_cut(builder, &cpu->interrupts[--cpu->depth]);
     cpu->interrupts[cpu->depth++] =
-        marks_open(builder, record, thread,
-                   (struct slice){.kind = SLICE_INTERRUPT,
-                                  .detail = record->values[1] != 0,
-                                  .label = builder_label(builder, record->values[0])});
+        activities_open(builder, record, thread,
+                        (struct slice){.kind = SLICE_INTERRUPT,
+                                       .detail = record->values[1] != 0,
+                                       .label = builder_label(builder, record->values[0])});
 }
 
-void marks_take_interrupt_end(struct builder *builder, const struct trace_record *record)
+void activities_take_interrupt_end(struct builder *builder, const struct trace_record *record)
 {
     struct cpu_now *cpu = &builder->cpus.items[record->cpu];
     const struct slice *inner =
@@ -149,18 +149,18 @@ void marks_take_interrupt_end(struct builder *builder, const struct trace_record
             (uint64_t)slice_length_ns(inner);
 }
 
-void marks_take_disk(struct builder *builder, const struct trace_record *record)
+void activities_take_disk(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
-    map_put(&builder->disks, record->values[0])->number =
-        marks_open(builder, record, thread,
-                   (struct slice){.kind = SLICE_DISK,
-                                  .value = (uint32_t)record->values[4],
-                                  .detail = (uint8_t)MIN(record->values[2], (uint64_t)WORK_OTHER),
-                                  .label = builder_label(builder, record->values[1])});
+    const uint32_t thread = builder_running_thread(builder, record);
+    map_put(&builder->disks, record->values[0])->number = activities_open(
+        builder, record, thread,
+        (struct slice){.kind = SLICE_DISK,
+                       .value = (uint32_t)record->values[4],
+                       .detail = (uint8_t)MIN(record->values[2], (uint64_t)WORK_OTHER),
+                       .label = builder_label(builder, record->values[1])});
 }
 
-void marks_take_disk_end(struct builder *builder, const struct trace_record *record)
+void activities_take_disk_end(struct builder *builder, const struct trace_record *record)
 {
     const union map_value *open = map_find(&builder->disks, record->values[0]);
     struct slice *request = builder_close(builder, &(uint32_t){open ? open->number : 0});
@@ -169,7 +169,7 @@ void marks_take_disk_end(struct builder *builder, const struct trace_record *rec
     map_remove(&builder->disks, record->values[0]);
 }
 
-void marks_take_stack(struct builder *builder, const struct trace_record *record)
+void activities_take_stack(struct builder *builder, const struct trace_record *record)
 {
     const index_list *stacks = &builder->trace->sample_stacks;
     const uint32_t stack =
@@ -179,7 +179,7 @@ void marks_take_stack(struct builder *builder, const struct trace_record *record
             stack;
 }
 
-void marks_cut_thread(struct builder *builder, uint32_t thread)
+void activities_cut_thread(struct builder *builder, uint32_t thread)
 {
     struct thread_now *now = &builder->threads.items[thread];
     builder_cut(builder, &now->call);
@@ -187,7 +187,7 @@ void marks_cut_thread(struct builder *builder, uint32_t thread)
     now->fault = now->earlier_call = 0;
 }
 
-void marks_cut_rest(struct builder *builder)
+void activities_cut_rest(struct builder *builder)
 {
     vec_each (cpu, &builder->cpus)
         while (cpu->depth)
@@ -195,5 +195,5 @@ void marks_cut_rest(struct builder *builder)
     map_each (slot, &builder->disks)
         builder_cut(builder, &(uint32_t){slot->value.number});
     map_free(&builder->disks);
-    intervals_cut(builder);
+    signposts_cut(builder);
 }

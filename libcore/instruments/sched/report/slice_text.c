@@ -97,42 +97,39 @@ static void describe_signpost(struct buffer *out, const struct trace_index *trac
         thread_describe(out, ", ended by ", trace, signpost->other);
 }
 
-void waker_describe(struct buffer *out, const struct trace_index *trace,
-                    const struct slice *state_interval)
+void waker_describe(struct buffer *out, const struct trace_index *trace, const struct slice *state)
 {
-    if (state_interval->other)
-        thread_describe(out, "woken by ", trace, state_interval->other);
-    else if (state_interval->label)
-        buffer_printf(out, "woken by interrupt %s",
-                      trace_index_label(trace, state_interval->label));
+    if (state->other)
+        thread_describe(out, "woken by ", trace, state->other);
+    else if (state->label)
+        buffer_printf(out, "woken by interrupt %s", trace_index_label(trace, state->label));
     else
         buffer_add_text(out, "woken by a timer or an interrupt");
 }
 
 static void describe_running(struct buffer *out, const struct trace_index *trace,
-                             const struct slice *state_interval)
+                             const struct slice *state)
 {
-    if (state_interval->lacks_end)
+    if (state->lacks_end)
         return;
     buffer_add_text(out, "then ");
-    buffer_add_text(out, ending_names[state_interval->detail]);
-    thread_describe(out,
-                    state_interval->detail == ENDING_PREEMPTED ? " by " : ", leaving the CPU to ",
-                    trace, state_interval->other);
+    buffer_add_text(out, ending_names[state->detail]);
+    thread_describe(out, state->detail == ENDING_PREEMPTED ? " by " : ", leaving the CPU to ",
+                    trace, state->other);
 }
 
 static void describe_blocked(struct buffer *out, const struct trace_index *trace,
-                             const struct slice *state_interval)
+                             const struct slice *state)
 {
-    const struct slice *call = trace_index_call_of(trace, state_interval);
-    buffer_add_text(out, ending_names[state_interval->detail] ?: "waiting");
+    const struct slice *call = trace_index_call_of(trace, state);
+    buffer_add_text(out, ending_names[state->detail] ?: "waiting");
     if (call) {
         buffer_add_text(out, " in ");
         buffer_add_text(out, slice_name(trace, call, NULL));
     }
-    if (state_interval->is_woken) {
+    if (state->is_woken) {
         buffer_add_text(out, ", ");
-        waker_describe(out, trace, state_interval);
+        waker_describe(out, trace, state);
     }
 }
 
@@ -196,7 +193,7 @@ static void describe_by_kind(struct buffer *out, const struct trace_index *trace
 void slice_describe(struct buffer *out, const struct trace_index *trace, const struct slice *slice)
 {
     const size_t start = out->size;
-    if (slice_is_mark(slice))
+    if (slice_is_activity(slice))
         buffer_add_text(out, slice_name(trace, slice, &(struct shown){0}));
     describe_by_kind(out, trace, slice);
     if ((slice->lacks_start || slice->lacks_end) && slice->kind != SLICE_UNKNOWN)

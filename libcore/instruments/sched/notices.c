@@ -4,22 +4,22 @@
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/linux/proc/procfs.h"
 
-void caveats_tell(struct sched_tracer *tracer, enum caveat caveat)
+void notices_send(struct sched_tracer *tracer, enum notice notice)
 {
-    static const char *const texts[CAVEATS] = {
-        [CAVEAT_SWAP_CACHE] = "some memory is swapped out; a fault that finds its page in the swap "
+    static const char *const texts[NOTICES] = {
+        [NOTICE_SWAP_CACHE] = "some memory is swapped out; a fault that finds its page in the swap "
                               "cache is counted as zero-fill or page-cache",
-        [CAVEAT_NUMA_HINTS] = "NUMA balancing is at work; its hinting faults are counted as "
+        [NOTICE_NUMA_HINTS] = "NUMA balancing is at work; its hinting faults are counted as "
                               "zero-fill or page-cache",
-        [CAVEAT_WRITE_BACK] =
+        [NOTICE_WRITE_BACK] =
             "the disk requests lack write-back and whatever a cgroup's limit held "
             "back; trace the whole system to see those",
-        [CAVEAT_MUSL] = "in a musl program, waits for a condition or a join are listed as mutexes",
-        [CAVEAT_FUTEX_WAITV] = "waits in futex_waitv are listed as calls, and not among the locks",
+        [NOTICE_MUSL] = "in a musl program, waits for a condition or a join are listed as mutexes",
+        [NOTICE_FUTEX_WAITV] = "waits in futex_waitv are listed as calls, and not among the locks",
     };
-    if (!tracer->caveats.is_told[caveat])
-        trace_writer_tell(&tracer->writer, "%s", texts[caveat]);
-    tracer->caveats.is_told[caveat] = true;
+    if (!tracer->notices.is_sent[notice])
+        trace_writer_tell(&tracer->writer, "%s", texts[notice]);
+    tracer->notices.is_sent[notice] = true;
 }
 
 /* 0 where the file or the field is missing. */
@@ -68,25 +68,25 @@ static bool has_musl(const struct sched_tracer *tracer)
     return false;
 }
 
-void caveats_look(struct sched_tracer *tracer, const pid_t *targets, size_t count)
+void notices_check(struct sched_tracer *tracer, const pid_t *targets, size_t count)
 {
-    struct caveats *caveats = &tracer->caveats;
+    struct notices *notices = &tracer->notices;
     const unsigned topics = tracer->events.topics;
-    if (topics & TOPIC_FAULTS && !caveats->is_told[CAVEAT_SWAP_CACHE] && has_swapped_memory(tracer))
-        caveats_tell(tracer, CAVEAT_SWAP_CACHE);
-    if (topics & TOPIC_FAULTS && !caveats->is_told[CAVEAT_NUMA_HINTS]) {
+    if (topics & TOPIC_FAULTS && !notices->is_sent[NOTICE_SWAP_CACHE] && has_swapped_memory(tracer))
+        notices_send(tracer, NOTICE_SWAP_CACHE);
+    if (topics & TOPIC_FAULTS && !notices->is_sent[NOTICE_NUMA_HINTS]) {
         const uint64_t hints = read_field("/proc/vmstat", "numa_hint_faults ");
-        if (caveats->has_looked && hints > caveats->numa_hints)
-            caveats_tell(tracer, CAVEAT_NUMA_HINTS);
-        caveats->numa_hints = hints;
+        if (notices->has_checked && hints > notices->numa_hints)
+            notices_send(tracer, NOTICE_NUMA_HINTS);
+        notices->numa_hints = hints;
     }
-    if (topics & TOPIC_DISK && !caveats->is_told[CAVEAT_WRITE_BACK]) {
+    if (topics & TOPIC_DISK && !notices->is_sent[NOTICE_WRITE_BACK]) {
         const uint64_t bytes = read_written_bytes(tracer, targets, count);
-        if (bytes == UINT64_MAX || (caveats->has_looked && bytes > caveats->written_bytes))
-            caveats_tell(tracer, CAVEAT_WRITE_BACK);
-        caveats->written_bytes = bytes;
+        if (bytes == UINT64_MAX || (notices->has_checked && bytes > notices->written_bytes))
+            notices_send(tracer, NOTICE_WRITE_BACK);
+        notices->written_bytes = bytes;
     }
-    if (topics & TOPIC_CALLS && !caveats->is_told[CAVEAT_MUSL] && has_musl(tracer))
-        caveats_tell(tracer, CAVEAT_MUSL);
-    caveats->has_looked = true;
+    if (topics & TOPIC_CALLS && !notices->is_sent[NOTICE_MUSL] && has_musl(tracer))
+        notices_send(tracer, NOTICE_MUSL);
+    notices->has_checked = true;
 }

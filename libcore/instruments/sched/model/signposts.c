@@ -71,19 +71,19 @@ static bool end_interval(struct builder *builder, uint32_t thread, const uint64_
 }
 
 /* An end without a beginning stands alone. */
-void intervals_take(struct builder *builder, const struct trace_record *record)
+void signposts_take(struct builder *builder, const struct trace_record *record)
 {
-    const uint32_t thread = state_intervals_witness(builder, record);
+    const uint32_t thread = builder_running_thread(builder, record);
     const uint64_t kind = record->values[0];
     if (!thread || kind >= SIGNPOST_KINDS ||
         (kind == SIGNPOST_END && end_interval(builder, thread, record->values)))
         return;
-    const uint32_t number = marks_open(builder, record, thread,
-                                       (struct slice){.kind = SLICE_SIGNPOST,
-                                                      .value = (uint32_t)record->values[1],
-                                                      .detail = (uint8_t)kind,
-                                                      .lacks_start = kind == SIGNPOST_END,
-                                                      .lacks_end = kind == SIGNPOST_BEGIN});
+    const uint32_t number = activities_open(builder, record, thread,
+                                            (struct slice){.kind = SLICE_SIGNPOST,
+                                                           .value = (uint32_t)record->values[1],
+                                                           .detail = (uint8_t)kind,
+                                                           .lacks_start = kind == SIGNPOST_END,
+                                                           .lacks_end = kind == SIGNPOST_BEGIN});
     if (kind == SIGNPOST_BEGIN) {
         open_interval(builder, number, record->values);
         vec_push(
@@ -92,18 +92,18 @@ void intervals_take(struct builder *builder, const struct trace_record *record)
     }
 }
 
-void intervals_leave(struct builder *builder, uint32_t thread)
+void signposts_leave(struct builder *builder, uint32_t thread)
 {
     map_put(&builder->departures, trace_index_thread(builder->trace, thread)->space)->number =
         (uint64_t)builder->now_ns;
 }
 
 /* One that its process has not ended lasts only as long as that. */
-void intervals_cut(struct builder *builder)
+void signposts_cut(struct builder *builder)
 {
-    vec_each (thread, &builder->living)
-        if (builder->threads.items[*thread].state_interval)
-            intervals_leave(builder, *thread);
+    vec_each (thread, &builder->live_threads)
+        if (builder->threads.items[*thread].state)
+            signposts_leave(builder, *thread);
     vec_each (begun, &builder->begun_intervals) {
         struct slice *interval = builder_slice(builder, begun->number);
         const union map_value *left = map_find(&builder->departures, begun->space);

@@ -8,17 +8,17 @@
 #include "libcore/symbol/debug_files.h"
 #include "tools/common/scope.h"
 
-struct gathering {
+struct collect_options {
     struct follow follow;
     const char *record_path, *names_path;
     int64_t window_ns;
     struct debug_search search;
 };
 
-static inline bool gathering_takes_stdout(const struct gathering *gathering)
+static inline bool records_to_stdout(const struct collect_options *options)
 {
-    return output_beside(gathering->record_path) == OUTPUT_TO_STDERR;
+    return output_beside(options->record_path) == OUTPUT_TO_STDERR;
 }
 
 /* The trace index may be NULL if there is a file. It is not built yet afterwards. */
-bool gather(struct run *run, struct gathering *gathering, struct trace_index *trace);
+bool collect_trace(struct run *run, struct collect_options *options, struct trace_index *trace);
