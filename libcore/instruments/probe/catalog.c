@@ -127,11 +127,6 @@ static bool search_for(struct search *search, struct descriptor *descriptor, str
                 is_slow ? "tracepoints and functions of the kernel's" : "functions and points");
 }
 
-static bool is_wanted(const struct probe *probe)
-{
-    return probe->wants_entry || probe->wants_return;
-}
-
 static bool search_all(struct search *search, struct error *error)
 {
     const struct probe_set *set = search->set;
@@ -140,7 +135,7 @@ static bool search_all(struct search *search, struct error *error)
             return false;
     if (!search->request->is_listing)
         search_find_sites(search);
-    if (!probe_set_has(set, is_wanted))
+    if (!vec_any(probe, &set->probes, probe->wants_entry || probe->wants_return))
         return fail(error, ERROR_FAILED, "%.200s cannot be probed: %s%s",
                     set->omissions.items->function, set->omissions.items->reason,
                     set->omissions.count > 1 ? "; nor can the others that match" : "");

@@ -1,7 +1,6 @@
 #include "libcore/instruments/probe/descriptor.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 #include "libcore/base/text.h"
 

@@ -22,7 +22,7 @@ static bool is_like(const char *text, const char *pattern)
     return fnmatch(pattern, text, FNM_EXTMATCH) == 0;
 }
 
-/* Its name is to be a key in JSON. What a buffer holds is shown only on request. */
+/* The name becomes a key in JSON, so it must be plain. A buffer is read as text only with str(). */
 static struct probe_argument argument_of(const struct named_field *named)
 {
     const bool is_array =
@@ -125,7 +125,6 @@ static void add_tracepoint(struct search *search, const char *system, const char
         !search_add(search, format.id,
                     (struct probe){.provider = PROVIDER_TRACEPOINT,
                                    .module = system,
-
                                    .point = name,
                                    .wants_entry = true}))
         return;
@@ -144,8 +143,7 @@ static void add_tracepoint(struct search *search, const char *system, const char
     }
 }
 
-/* Its name may be given in the place of the function too. Those of system calls have a provider of
- * their own. */
+/* A tracepoint's name may also be given as the function. System calls have their own provider. */
 bool search_tracepoints(struct search *search, struct error *error)
 {
     struct descriptor *descriptor = search->descriptor;
@@ -218,11 +216,6 @@ static bool parse_period(const char *text, int64_t *period_ns)
     return parse_duration(number, SECOND_NS, period_ns) && *period_ns >= SHORTEST_PERIOD_NS;
 }
 
-static bool is_timer(const struct probe *probe)
-{
-    return probe->provider == PROVIDER_PROFILE;
-}
-
 bool search_timer(struct search *search, struct error *error)
 {
     struct descriptor *descriptor = search->descriptor;
@@ -234,7 +227,8 @@ bool search_timer(struct search *search, struct error *error)
         !descriptor_matches(descriptor, IN_FUNCTION, "") || !parse_period(name, &period_ns))
         return fail(error, ERROR_USAGE,
                     "a timer is like profile:::99hz or profile:::10ms, and at most 10000hz");
-    if (probe_set_has(search->set, is_timer) && !search->request->is_listing)
+    if (vec_any(probe, &search->set->probes, probe->provider == PROVIDER_PROFILE) &&
+        !search->request->is_listing)
         return fail(error, ERROR_USAGE, "a run can have only one timer; leave the others out");
     if (search_add(search, (uint64_t)period_ns,
                    (struct probe){PROVIDER_PROFILE, .point = name, .wants_entry = true}))

@@ -188,14 +188,13 @@ static void add_static_probe(struct search *search, struct program_file *file,
 static void search_static_probes_in(struct search *search, struct program_file *file)
 {
     const struct image *image = program_image(&search->programs, file);
-    usdt_list probes = {0};
+    AUTO_VEC usdt_list probes = {0};
     if (image && image_layout(image)->word_size == sizeof(void *))
         usdt_read(image, &probes);
     vec_each (probe, &probes)
         if (descriptor_matches(search->descriptor, IN_FUNCTION, probe->provider) &&
             descriptor_matches(search->descriptor, IN_NAME, probe->name))
             add_static_probe(search, file, probe);
-    vec_free(&probes);
 }
 
 /* A module that no target has may be loaded later, or is for the whole system. */

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/probe/model/call_cells.h"
 #include "libcore/instruments/probe/programs.h"
 #include "libcore/linux/proc/procfs.h"
@@ -54,8 +53,8 @@ struct cell_reader {
     size_t descriptor_count;
     struct call_counts *counts;
     struct programs programs;
-    struct map files,
-        functions; /* by module; and by file and offset, a number plus 1 or UINT64_MAX */
+    struct map files;     /* by module */
+    struct map functions; /* by file and offset: an index or NO_FUNCTION, plus 1 */
 };
 
 static struct program_file *file_of(struct cell_reader *reader, uint32_t index)

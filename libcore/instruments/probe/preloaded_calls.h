@@ -8,7 +8,6 @@
 #include "libcore/base/error.h"
 #include "libcore/instruments/probe/descriptor.h"
 #include "libcore/instruments/probe/model/call_counts.h"
-#include "libcore/profile/stack_filter.h"
 
 /*
  * Whether the program or a library calls the hooks, and every module that a descriptor names does.

@@ -24,8 +24,7 @@ struct probe_run {
     int64_t checked_ns;
     struct probing_status reported;
     struct map reported_gaps; /* by kind and failure */
-    struct map
-        unreturned; /* by the entry site of a kernel function, its entries less its returns */
+    struct map unreturned;    /* by a kernel function's entry site: entries less returns */
 
     /* For stacks. */
     struct trace_writer writer;
@@ -102,8 +101,8 @@ static void report_gap(struct probe_run *run, const struct probing_gap *gap)
 
 static void take_gaps(struct probe_run *run, bool is_last)
 {
-    gap_list gaps = {0};
-    probing_take_gaps(run->probing, &run->attach, is_last, &gaps);
+    AUTO_VEC gap_list gaps = {0};
+    probing_take_gaps(run->probing, is_last, &gaps);
     vec_each (gap, &gaps) {
         const bool lacks_stacks = run->perf && gap->kind == GAP_IN_PERF_EVENTS && !is_last;
         if (lacks_stacks && run->new_attachments++ < MAX_NEW_ATTACHMENTS) {
@@ -115,7 +114,6 @@ static void take_gaps(struct probe_run *run, bool is_last)
         }
         report_gap(run, gap);
     }
-    vec_free(&gaps);
 }
 
 /*
@@ -137,7 +135,7 @@ static void report_missing_returns(struct probe_run *run)
 static bool report_status(struct probe_run *run, struct error *error)
 {
     const struct probing_status status = probing_status(run->probing);
-    probing_read_aggregates(run->probing, &run->attach, (struct hit_sink){take_hit, run});
+    probing_read_aggregates(run->probing);
     if (status.lost > run->reported.lost)
         batch_sender_add(&run->sender,
                          &(struct event){EVENT_LOST, .count = status.lost - run->reported.lost});
@@ -159,7 +157,7 @@ static bool report_status(struct probe_run *run, struct error *error)
 static bool drain_hits(struct probe_run *run)
 {
     const int64_t began_ns = clock_now_ns() - POLL_PERIOD_NS;
-    const bool is_all = probing_read(run->probing, (struct hit_sink){take_hit, run});
+    const bool is_all = probing_read(run->probing);
     if (run->perf && is_all) {
         perf_refresh(run->perf);
         perf_drain_until(run->perf, began_ns, take_change, &run->follower);
@@ -170,9 +168,9 @@ static bool drain_hits(struct probe_run *run)
 
 static bool poll_hits(struct probe_run *run, struct error *error)
 {
-    const int64_t period_ns = run->attach.counts_only ? COUNTING_PERIOD_NS
-                              : run->perf             ? POLL_PERIOD_NS / 5
-                                                      : POLL_PERIOD_NS;
+    const int64_t period_ns = run->attach.options.counts_only ? COUNTING_PERIOD_NS
+                              : run->perf                     ? POLL_PERIOD_NS / 5
+                                                              : POLL_PERIOD_NS;
     for (bool is_all = true; !worker_is_stopping(run->sender.worker);) {
         AUTO_FREE void *request =
             worker_next_request(run->sender.worker, is_all ? clock_now_ns() + period_ns : 0);
@@ -193,7 +191,7 @@ static bool poll_hits(struct probe_run *run, struct error *error)
     for (const int64_t end_ns = clock_now_ns() + DRAINING_NS;
          !drain_hits(run) && clock_now_ns() < end_ns;)
         continue;
-    probing_read_unfinished(run->probing, (struct hit_sink){take_hit, run});
+    probing_read_unfinished(run->probing);
     take_gaps(run, true);
     const bool is_enabled = report_status(run, error);
     report_missing_returns(run);
@@ -218,12 +216,9 @@ static void calibrate(struct probe_run *run)
 static bool begin(struct probe_run *run, struct error *error)
 {
     const struct attach_plan *attach = &run->attach;
-    if (!(run->probing = probing_open(&run->attach, error)))
+    if (!(run->probing = probing_open(&run->attach, (struct hit_sink){take_hit, run}, error)))
         return false;
-    bool needs_loaded_file = false;
-    vec_each (point, &attach->points)
-        needs_loaded_file |= point->is_enabled && point->needs_loaded_file;
-    if (needs_loaded_file)
+    if (vec_any(point, &attach->points, point->is_enabled && point->needs_loaded_file))
         trace_writer_tell(
             &run->writer,
             "a static probe is in a file whose segments share pages, so its hits end if "
@@ -233,7 +228,7 @@ static bool begin(struct probe_run *run, struct error *error)
             trace_writer_tell(
                 &run->writer, "%s is left out, since the kernel refused to probe its %s (%s)",
                 point->function, point->is_return ? "return" : "entry", strerror(point->failure));
-    if (attach->with_stacks) {
+    if (attach->options.with_stacks) {
         run->perf = perf_new(&(struct perf_request){.counter = counter_find("major-faults", error),
                                                     .period = UINT32_MAX,
                                                     .with_children = true,
@@ -309,11 +304,6 @@ static struct attach_point attach_point_of(const struct probe_options *options,
     return point;
 }
 
-static bool is_paired_by_frames(const struct probe *probe)
-{
-    return probe->provider == PROVIDER_PID && (probe->wants_return || probe->loops_to_start);
-}
-
 static struct source *open_source(const struct source_kind *kind, struct loop *loop,
                                   const struct source_request *request,
                                   const struct target_list *targets, struct event_sink sink,
@@ -326,18 +316,14 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     const struct probe_options *options = &request->probes;
     struct probe_run *run = alloc_zeroed(1, sizeof *run);
     struct attach_plan *attach = &run->attach;
-    *attach = (struct attach_plan){.shape = options->set->shape,
-                                   .counts_only = options->counts_only,
-                                   .aggregates = options->aggregates,
-                                   .aggregates_names = options->aggregates_names,
-                                   .aggregates_bins = options->aggregates_bins,
-                                   .is_timed = options->is_timed || options->with_stacks,
-                                   .with_stacks = options->with_stacks,
-                                   .with_waits = options->with_waits,
-                                   .attaches_everywhere = options->attaches_everywhere};
+    *attach = (struct attach_plan){.shape = options->set->shape, .options = *options};
+    attach->options.set = NULL;
+    attach->options.is_timed |= options->with_stacks;
     vec_each (site, &options->set->sites)
         vec_push(&attach->points, attach_point_of(options, site));
-    attach->with_frames = probe_set_has(options->set, is_paired_by_frames);
+    attach->with_frames =
+        vec_any(probe, &options->set->probes,
+                probe->provider == PROVIDER_PID && (probe->wants_return || probe->loops_to_start));
     vec_each (file, &options->set->files)
         vec_push(&attach->files, copy_fd(file->fd));
     vec_each (target, &targets->items) {

@@ -26,45 +26,29 @@ struct attach_plan {
     pid_list targets, family; /* `family` adds their descendants; both empty for all */
     pid_t launched;
     struct hit_shape shape;
-    bool counts_only, is_timed, with_stacks, with_waits, attaches_everywhere;
-    bool aggregates, aggregates_names, aggregates_bins;
-    bool with_frames; /* user functions' hits have the registers that pairing needs */
+    struct probe_options options; /* without its `set`, which the source may outlive */
+    bool with_frames;             /* user functions' hits have the registers that pairing needs */
 };
 
 static inline bool attach_plan_has_user_probes(const struct attach_plan *attach)
 {
-    vec_each (point, &attach->points)
-        if (provider_is_users(point->provider))
-            return true;
-    return false;
+    return vec_any(point, &attach->points, provider_is_users(point->provider));
 }
 
 /* Whether uprobes are attached to each target, and not to every process. */
 static inline bool attach_plan_is_of_targets_only(const struct attach_plan *attach)
 {
-    return attach->targets.count && !attach->attaches_everywhere &&
+    return attach->targets.count && !attach->options.attaches_everywhere &&
            attach_plan_has_user_probes(attach);
 }
 
 /* Whether a target needs perf events of its own, which it loses in a privileged exec. */
 static inline bool attach_plan_needs_own_perf_events(const struct attach_plan *attach)
 {
-    bool needs_any = attach->with_stacks;
-    vec_each (point, &attach->points)
-        needs_any |= point->provider == PROVIDER_PROFILE;
-    return needs_any && attach->targets.count;
+    return attach->targets.count &&
+           (attach->options.with_stacks ||
+            vec_any(point, &attach->points, point->provider == PROVIDER_PROFILE));
 }
-
-struct probing;
-
-bool probing_is_allowed(struct error *error);
-/* Reads the kernel's BTF early, to save time later. It can serve as a callback. */
-void probing_prepare(void *context);
-/* No hit counts until probing_switch(). A kprobe that is refused only gets its `failure` set. */
-struct probing *probing_open(struct attach_plan *attach, struct error *error);
-/* Waits a moment for the probes to go. */
-void probing_close(struct probing *probing);
-void probing_switch(struct probing *probing, bool is_on);
 
 struct hit_sink {
     /* The stack is NULL, or a sample with one. */
@@ -72,13 +56,26 @@ struct hit_sink {
     void *context;
 };
 
+struct probing;
+
+bool probing_is_allowed(struct error *error);
+/* Reads the kernel's BTF early, to save time later. It can serve as a callback. */
+void probing_prepare(void *context);
+/*
+ * It borrows the plan. No hit counts until probing_switch(). A kprobe that is refused only gets its
+ * `failure` set.
+ */
+struct probing *probing_open(struct attach_plan *attach, struct hit_sink sink, struct error *error);
+/* Waits a moment for the probes to go. */
+void probing_close(struct probing *probing);
+void probing_switch(struct probing *probing, bool is_on);
+
 /* Reads hits from the ring. Returns whether it has emptied it. */
-bool probing_read(struct probing *probing, struct hit_sink sink);
+bool probing_read(struct probing *probing);
 /* At the end: the entries whose texts were to be read at returns that have not come. */
-void probing_read_unfinished(struct probing *probing, struct hit_sink sink);
+void probing_read_unfinished(struct probing *probing);
 /* What the kernel has counted or summed up since the last time. */
-void probing_read_aggregates(struct probing *probing, const struct attach_plan *attach,
-                             struct hit_sink sink);
+void probing_read_aggregates(struct probing *probing);
 
 struct probing_status {
     uint64_t lost;
@@ -102,7 +99,6 @@ struct probing_gap {
 typedef VEC(struct probing_gap) gap_list;
 
 /* Adds the gaps since the last call. With `is_last`, one may come twice. */
-void probing_take_gaps(struct probing *probing, const struct attach_plan *attach, bool is_last,
-                       gap_list *gaps);
+void probing_take_gaps(struct probing *probing, bool is_last, gap_list *gaps);
 
 struct probing_status probing_status(const struct probing *probing);

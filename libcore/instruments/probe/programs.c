@@ -55,11 +55,12 @@ static struct program_file *add_file(struct programs *programs, pid_t tid, struc
                      NEW(struct program_file, region.path, .tid = tid, .region = region));
 }
 
-/* A thread that waits so, and has not had a CPU at a second look; or 0. */
+/* A thread in a wait that may hang, which has not run by a second look; or 0. */
 static pid_t find_stuck_thread(pid_t pid)
 {
     struct task_reader reader = {.reader.timeout_ns = STUCK_NS, .budget_ns = SECOND_NS};
-    facts_list threads = {0}, later = {0};
+    AUTO_VEC facts_list threads = {0};
+    AUTO_VEC facts_list later = {0};
     pid_t stuck = 0;
     thread_probe_list(&threads, pid);
     thread_probe(&reader, &threads, true);
@@ -76,8 +77,6 @@ static pid_t find_stuck_thread(pid_t pid)
         stuck = now && thread_probe_may_hang(now) && now->turns == threads.items[i].turns ? now->tid
                                                                                           : stuck;
     }
-    vec_free(&threads);
-    vec_free(&later);
     reader_close(&reader.reader);
     return stuck;
 }
@@ -165,7 +164,6 @@ static void list_libraries(const char *loader, const char *program, struct buffe
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     const int failure = posix_spawn(&child, loader, &actions, NULL, argv, environ);
-    const bool is_running = !failure;
     shortage_note_start("a helper process", failure);
     posix_spawn_file_actions_destroy(&actions);
     close_fd(&ends[1]);
@@ -173,7 +171,7 @@ static void list_libraries(const char *loader, const char *program, struct buffe
                        (size = read(ends[0], buffer_reserve(listing, PATH_MAX), PATH_MAX)) > 0;)
         listing->size += (size_t)size;
     close_fd(&ends[0]);
-    if (is_running)
+    if (!failure)
         child_end(child);
 }
 

@@ -1,10 +1,9 @@
 #include "libcore/linux/bpf/object.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -39,17 +38,69 @@ static size_t count_descriptors(const struct bpf_object *object)
     return count;
 }
 
-struct bpf_object *bpf_object_of(const void *bytes, size_t size)
+bool skeleton_open(struct skeleton *skeleton, const void *bytes, size_t size)
 {
     const struct bpf_object_open_opts options = {.sz = sizeof options, .object_name = "auscult"};
     if (!getenv("AUSCULT_BPF_LOG"))
         libbpf_set_print(NULL);
-    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
-    if (!object || shortage_has_descriptors(count_descriptors(object)))
-        return object;
-    bpf_object__close(object);
-    errno = EMFILE;
-    return NULL;
+    skeleton->object = bpf_object__open_mem(bytes, size, &options);
+    return skeleton->object && shortage_has_descriptors(count_descriptors(skeleton->object));
+}
+
+struct bpf_program *skeleton_program(const struct skeleton *skeleton, const char *name)
+{
+    return bpf_object__find_program_by_name(skeleton->object, name);
+}
+
+bool skeleton_load(const struct skeleton *skeleton, const struct map_setup *maps)
+{
+    for (const struct map_setup *setup = maps; setup->name; setup++) {
+        struct bpf_map *map = bpf_object__find_map_by_name(skeleton->object, setup->name);
+        if ((setup->max_entries && bpf_map__set_max_entries(map, setup->max_entries)) ||
+            (setup->key_size && bpf_map__set_key_size(map, setup->key_size)) ||
+            (setup->value && bpf_map__set_initial_value(map, setup->value, setup->value_size)))
+            return false;
+    }
+    return bpf_object__load(skeleton->object) == 0;
+}
+
+int skeleton_map(const struct skeleton *skeleton, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(skeleton->object, name);
+}
+
+bool skeleton_attach(struct skeleton *skeleton, const char *name)
+{
+    const struct bpf_program *program = skeleton_program(skeleton, name);
+    if (bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
+        return (skeleton->iterator = bpf_program__attach(program));
+    return !bpf_program__autoload(program) ||
+           *vec_push(&skeleton->hooks, bpf_program__attach(program));
+}
+
+void skeleton_iterate(const struct skeleton *skeleton, struct buffer *output)
+{
+    enum { STEP = 1 << 16 };
+    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(skeleton->iterator));
+    output->size = 0;
+    /* The iterator gives EAGAIN after a long stretch of tasks without output. */
+    for (ssize_t size; (size = read(fd, buffer_reserve(output, STEP), STEP)) > 0 ||
+                       (size < 0 && errno == EAGAIN);)
+        output->size += (size_t)MAX(size, 0);
+}
+
+void skeleton_detach(struct skeleton *skeleton)
+{
+    while (skeleton->hooks.count)
+        bpf_link__destroy(skeleton->hooks.items[--skeleton->hooks.count]);
+}
+
+void skeleton_close(struct skeleton *skeleton)
+{
+    skeleton_detach(skeleton);
+    vec_free(&skeleton->hooks);
+    bpf_link__destroy(skeleton->iterator);
+    bpf_object__close(skeleton->object);
 }
 
 bool bpf_fail_load(struct error *error)

@@ -28,8 +28,8 @@ static void send_increase(struct aggregates *aggregates, size_t index, struct hi
     sink.take(sink.context, hit, NULL);
 }
 
-void aggregates_read_counts(struct aggregates *aggregates, int map,
-                            const struct attach_plan *attach, struct hit_sink sink)
+static void read_counts(struct aggregates *aggregates, int map, const struct attach_plan *attach,
+                        struct hit_sink sink)
 {
     const size_t cpus = (size_t)MAX(libbpf_num_possible_cpus(), 1);
     AUTO_FREE uint64_t *counts = alloc_zeroed(cpus, sizeof *counts);
@@ -64,10 +64,15 @@ static void fill_hit(struct hit *hit, const struct aggregate_key *key, const str
     }
 }
 
-void aggregates_read(struct aggregates *aggregates, int map, const struct attach_plan *attach,
-                     struct hit_sink sink)
+void aggregates_read(struct aggregates *aggregates, const struct skeleton *programs,
+                     const struct attach_plan *attach, struct hit_sink sink)
 {
-    const size_t key_size = AGGREGATE_KEY_SIZE(attach->aggregates_names);
+    if (attach->options.counts_only)
+        read_counts(aggregates, skeleton_map(programs, "counts"), attach, sink);
+    if (attach->options.counts_only || !attach->options.aggregates)
+        return;
+    const int map = skeleton_map(programs, "aggregates");
+    const size_t key_size = AGGREGATE_KEY_SIZE(attach->options.aggregates_names);
     AUTO_FREE char *keys = alloc_bytes(MAX_AGGREGATES * key_size);
     AUTO_FREE struct aggregate_sums *sums = alloc_bytes(MAX_AGGREGATES * sizeof *sums);
     AUTO_FREE struct hit *hit = alloc_zeroed(1, HIT_SIZE(attach->shape));

@@ -3,6 +3,7 @@
 /* Reads the counts and aggregates that the BPF program keeps, as hits that each stand for many. */
 
 #include "libcore/instruments/probe/probing.h"
+#include "libcore/linux/bpf/object.h"
 
 /* Zero is one that has read nothing. */
 struct aggregates {
@@ -11,8 +12,6 @@ struct aggregates {
 };
 
 void aggregates_free(struct aggregates *aggregates);
-/* Each passes on the increase since its last call, from the map `counts` or `aggregates`. */
-void aggregates_read_counts(struct aggregates *aggregates, int map,
-                            const struct attach_plan *attach, struct hit_sink sink);
-void aggregates_read(struct aggregates *aggregates, int map, const struct attach_plan *attach,
-                     struct hit_sink sink);
+/* Passes on the increase since the last call. */
+void aggregates_read(struct aggregates *aggregates, const struct skeleton *programs,
+                     const struct attach_plan *attach, struct hit_sink sink);

@@ -92,7 +92,7 @@ static bool attach_timer(struct helper *helper, const struct attach_point *point
     struct perf_event_attr attributes = {PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK,
                                          .sample_period = point->number, .exclude_idle = true,
                                          .inherit = pids->count > 0};
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     bool is_sound = true;
     for (int cpu = 0; !pids->count && cpu < perf_cpu_count() && is_sound; cpu++)
         is_sound =
@@ -105,7 +105,6 @@ static bool attach_timer(struct helper *helper, const struct attach_point *point
                                     (struct perf_place){.tid = tids.items[i], .cpu = -1}) ||
                        errno == ESRCH;
     }
-    vec_free(&tids);
     return is_sound;
 }
 
@@ -200,13 +199,12 @@ static struct probing_gap gap_of(const struct probe_attacher *attacher,
 /* The oldest thread other than the main one, which may not look dead yet; or 0. */
 static pid_t find_later_thread(pid_t pid)
 {
-    pid_list tids = {0};
-    pid_t found = 0;
+    AUTO_VEC pid_list tids = {0};
     proc_list_threads(pid, &tids);
     vec_each (tid, &tids)
-        found = found ?: *tid != pid ? *tid : 0;
-    vec_free(&tids);
-    return found;
+        if (*tid != pid)
+            return *tid;
+    return 0;
 }
 
 static void send_gap(const struct helper *helper, struct probing_gap gap)
@@ -281,11 +279,11 @@ static void keep_attached(struct helper *helper)
 }
 
 static _Noreturn void serve(const struct probe_attacher *attacher, struct attach_plan *attach,
-                            int socket, pid_t owner)
+                            pid_t owner)
 {
     VEC(int) kept = {0};
     struct helper helper = {.attacher = attacher, .attach = attach};
-    vec_push(&kept, socket);
+    vec_push(&kept, attacher->socket);
     vec_push(&kept, attacher->detachments);
     for (size_t i = 0; i < PROVIDERS; i++)
         if (attacher->programs[i] >= 0 && i != PROVIDER_USDT)
@@ -310,7 +308,7 @@ static _Noreturn void serve(const struct probe_attacher *attacher, struct attach
                       vec_push(&helper.targets, (struct attached_target){.pid = pid, .tid = pid}));
     }
     vec_each (point, &attach->points)
-        send(socket, &point->failure, sizeof point->failure, MSG_NOSIGNAL);
+        send(attacher->socket, &point->failure, sizeof point->failure, MSG_NOSIGNAL);
     keep_attached(&helper);
     _exit(0);
 }
@@ -321,7 +319,7 @@ bool probe_attacher_start(struct probe_attacher *attacher, struct attach_plan *a
     const pid_t owner = getpid();
     attacher->pid = child_fork(SOCK_STREAM, &attacher->socket);
     if (attacher->pid == 0)
-        serve(attacher, attach, attacher->socket, owner);
+        serve(attacher, attach, owner);
     if (attacher->pid < 0)
         return shortage_fail_start("a helper process", errno, error);
     vec_each (point, &attach->points) {
@@ -334,24 +332,19 @@ bool probe_attacher_start(struct probe_attacher *attacher, struct attach_plan *a
     return true;
 }
 
-void probe_attacher_take_gaps(const struct probe_attacher *attacher, gap_list *gaps)
+/* The helper sends a gap before it removes the key, so reading the keys first misses none. */
+void probe_attacher_take_gaps(const struct probe_attacher *attacher,
+                              const struct attach_plan *attach, bool is_last, gap_list *gaps)
 {
+    struct detachment key;
+    for (const void *previous = NULL;
+         is_last && bpf_map_get_next_key(attacher->detachments, previous, &key) == 0;
+         previous = &key)
+        if (key.cause == BY_PRIVILEGED_EXEC || pid_list_has(&attach->targets, key.pid))
+            vec_push(gaps, gap_of(attacher, key));
     for (struct probing_gap gap;
          recv(attacher->socket, &gap, sizeof gap, MSG_DONTWAIT) == sizeof gap;)
         vec_push(gaps, gap);
-}
-
-/*
- * The helper tells of a gap before it removes the key, so none falls between this and the socket.
- */
-void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
-                                   const struct attach_plan *attach, gap_list *gaps)
-{
-    struct detachment key;
-    for (int failed = bpf_map_get_next_key(attacher->detachments, NULL, &key); !failed;
-         failed = bpf_map_get_next_key(attacher->detachments, &key, &key))
-        if (key.cause == BY_PRIVILEGED_EXEC || pid_list_has(&attach->targets, key.pid))
-            vec_push(gaps, gap_of(attacher, key));
 }
 
 bool probe_attacher_has_died(const struct probe_attacher *attacher)

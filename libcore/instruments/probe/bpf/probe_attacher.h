@@ -29,12 +29,8 @@ enum { ATTACH_UPROBE_MULTI = 48 };
 /* Set all but `pid` and `socket`. It fills in each site's `failure`. Stop it on failure too. */
 bool probe_attacher_start(struct probe_attacher *attacher, struct attach_plan *attach,
                           struct error *error);
-/*
- * The first adds the gaps that the helper has handled since the last call, the second those
- * pending.
- */
-void probe_attacher_take_gaps(const struct probe_attacher *attacher, gap_list *gaps);
-void probe_attacher_list_open_gaps(const struct probe_attacher *attacher,
-                                   const struct attach_plan *attach, gap_list *gaps);
+/* Adds the gaps that the helper has handled since the last call, and at the end those pending. */
+void probe_attacher_take_gaps(const struct probe_attacher *attacher,
+                              const struct attach_plan *attach, bool is_last, gap_list *gaps);
 bool probe_attacher_has_died(const struct probe_attacher *attacher);
 void probe_attacher_stop(struct probe_attacher *attacher);

@@ -3,6 +3,7 @@
 /* The settings, maps' keys and constants that the BPF program shares with its loader. */
 
 #include "libcore/instruments/probe/model/hit.h"
+#include "libcore/session/probe_options.h"
 
 enum {
     PROBE_CALL_NUMBERS = 2 * 512,
@@ -33,13 +34,13 @@ struct kernel_layout {
 struct probe_settings {
     struct hit_shape shape;
     struct kernel_layout layout;
+    struct probe_options options;
     __u64 namespace_device;
     __u32 pid_namespace;
     __s32 launched; /* whose hits count only after its exec; or -1 */
     __u32 first_own_site, timer_site;
-    __u8 is_everything, is_first_namespace, counts_only, is_timed, with_stacks, with_waits,
-        with_frames, needs_own_perf_events, attaches_targets_only;
-    __u8 aggregates, aggregates_names, aggregates_bins;
+    __u8 is_everything, is_first_namespace, with_frames, needs_own_perf_events,
+        attaches_targets_only;
     /* By a site's `number`, its index plus 1. */
     __u16 entry_sites[PROBE_CALL_NUMBERS], return_sites[PROBE_CALL_NUMBERS];
     __u8 executes[PROBE_CALL_NUMBERS];

@@ -31,12 +31,11 @@ extern const unsigned char probes_bpf_object[];
 extern const size_t probes_bpf_object_size;
 
 struct probing {
-    struct bpf_object *object;
-    VEC(struct bpf_link *) hooks;
+    struct skeleton programs;
+    const struct attach_plan *attach;
     struct probe_attacher attacher;
     struct bpf_ring ring;
     volatile struct probe_globals *globals;
-    struct hit_shape shape;
     struct hit_sink sink;
     struct aggregates aggregates;
     struct map provisional_hits; /* by task */
@@ -48,33 +47,23 @@ static const char *const program_names[PROVIDERS] = {
     [PROVIDER_PROFILE] = "on_timer",
 };
 
-static struct bpf_map *map_named(const struct probing *probing, const char *name)
-{
-    return bpf_object__find_map_by_name(probing->object, name);
-}
-
-static struct bpf_program *program_named(const struct probing *probing, const char *name)
-{
-    return bpf_object__find_program_by_name(probing->object, name);
-}
-
 static void want(const struct probing *probing, const char *name, bool is_wanted)
 {
     if (is_wanted)
-        bpf_program__set_autoload(program_named(probing, name), true);
+        bpf_program__set_autoload(skeleton_program(&probing->programs, name), true);
 }
 
 static void choose_programs(const struct probing *probing, const struct attach_plan *attach)
 {
-    struct bpf_program *program, *uprobe = program_named(probing, "on_uprobe");
-    bpf_object__for_each_program(program, probing->object)
+    struct bpf_program *program, *uprobe = skeleton_program(&probing->programs, "on_uprobe");
+    bpf_object__for_each_program(program, probing->programs.object)
         bpf_program__set_autoload(program, false);
     want(probing, "on_fork", true);
     want(probing, "on_exec",
          attach->launched || attach_plan_has_user_probes(attach) ||
              attach_plan_needs_own_perf_events(attach));
     want(probing, "on_thread_exit", attach_plan_is_of_targets_only(attach));
-    want(probing, "on_switch", attach->with_waits);
+    want(probing, "on_switch", attach->options.with_waits);
     vec_each (point, &attach->points) {
         const bool is_call = point->provider == PROVIDER_SYSCALL;
         want(probing,
@@ -131,33 +120,23 @@ void probing_prepare(UNUSED void *context)
     pthread_once(&once, find_layout);
 }
 
-static bool write_settings(const struct probing *probing, const struct attach_plan *attach)
+static struct probe_settings settings_of(const struct attach_plan *attach)
 {
     struct stat namespace = {0};
     stat("/proc/self/ns/pid", &namespace);
     struct probe_settings settings = {
-        attach->shape,
+        .shape = attach->shape,
+        .layout = kernel_layout,
+        .options = attach->options,
         .namespace_device = major(namespace.st_dev) << 20 | minor(namespace.st_dev),
         .pid_namespace = (__u32) namespace.st_ino,
         .launched = attach->launched ?: -1,
         .first_own_site = UINT32_MAX,
         .is_everything = !attach->targets.count,
         .is_first_namespace = namespace.st_ino == FIRST_PID_NAMESPACE,
-        .counts_only = attach->counts_only,
-        .is_timed = attach->is_timed,
-        .with_stacks = attach->with_stacks,
-        .with_waits = attach->with_waits,
         .with_frames = attach->with_frames,
         .needs_own_perf_events = attach_plan_needs_own_perf_events(attach),
-        .attaches_targets_only = attach_plan_is_of_targets_only(attach),
-        .aggregates = attach->aggregates,
-        .aggregates_names = attach->aggregates_names,
-        .aggregates_bins = attach->aggregates_bins};
-    probing_prepare(NULL);
-    settings.layout = kernel_layout;
-    errno = ENODATA;
-    if (!has_kernel_layout)
-        return false;
+        .attaches_targets_only = attach_plan_is_of_targets_only(attach)};
     for (__u32 i = 0; i < attach->points.count; i++) {
         const struct attach_point *point = &attach->points.items[i];
         if (point->is_own)
@@ -172,46 +151,49 @@ static bool write_settings(const struct probing *probing, const struct attach_pl
             (syscall_find(syscall_id(point->number / 2, point->number % 2))->traits &
              CALL_EXECUTES) != 0;
     }
-    return !bpf_map__set_initial_value(map_named(probing, ".rodata"), &settings, sizeof settings);
+    return settings;
 }
 
 static bool load(struct probing *probing, const struct attach_plan *attach)
 {
     const size_t hit_size =
-        HIT_SIZE(attach->shape) + attach->with_stacks * sizeof(struct hit_stack);
+        HIT_SIZE(attach->shape) + attach->options.with_stacks * sizeof(struct hit_stack);
     const __u32 sites = (__u32)attach->points.count;
     __u32 ring_size = (__u32)getpagesize();
-    while (!attach->counts_only &&
+    while (!attach->options.counts_only &&
            ring_size < CLAMP(hit_size * HITS_IN_RING, (size_t)SMALLEST_RING, (size_t)LARGEST_RING))
         ring_size *= 2;
-    if (!(probing->object = bpf_object_of(probes_bpf_object, probes_bpf_object_size)))
+    if (!skeleton_open(&probing->programs, probes_bpf_object, probes_bpf_object_size))
         return false;
     choose_programs(probing, attach);
-    return write_settings(probing, attach) &&
-           !bpf_map__set_max_entries(map_named(probing, "plans"), sites) &&
-           !bpf_map__set_max_entries(map_named(probing, "counts"),
-                                     attach->counts_only ? sites : 1) &&
-           !bpf_map__set_max_entries(map_named(probing, "aggregates"),
-                                     attach->aggregates ? MAX_AGGREGATES : 1) &&
-           !bpf_map__set_key_size(map_named(probing, "aggregates"),
-                                  AGGREGATE_KEY_SIZE(attach->aggregates_names)) &&
-           !bpf_map__set_max_entries(map_named(probing, "hits"), ring_size) &&
-           !bpf_map__set_max_entries(map_named(probing, "waits"),
-                                     attach->with_waits ? MAX_WAITING_THREADS : 1) &&
-           !bpf_object__load(probing->object);
+    probing_prepare(NULL);
+    const struct probe_settings settings = settings_of(attach);
+    const struct map_setup maps[] = {
+        {".rodata", .value = &settings, .value_size = sizeof settings},
+        {"plans", .max_entries = sites},
+        {"counts", .max_entries = attach->options.counts_only ? sites : 1},
+        {"aggregates", .max_entries = attach->options.aggregates ? MAX_AGGREGATES : 1,
+         .key_size = AGGREGATE_KEY_SIZE(attach->options.aggregates_names)},
+        {"hits", .max_entries = ring_size},
+        {"waits", .max_entries = attach->options.with_waits ? MAX_WAITING_THREADS : 1},
+        {0},
+    };
+    errno = ENODATA;
+    return has_kernel_layout && skeleton_load(&probing->programs, maps);
 }
 
 static bool map_memory(struct probing *probing, const struct attach_plan *attach)
 {
-    const int plans = bpf_map__fd(map_named(probing, "plans"));
+    const int plans = skeleton_map(&probing->programs, "plans");
     for (__u32 i = 0; i < attach->points.count; i++)
         if (bpf_map_update_elem(plans, &i, &attach->points.items[i].plan, BPF_ANY) < 0)
             return false;
     void *globals = mmap(NULL, sizeof *probing->globals, PROT_READ | PROT_WRITE, MAP_SHARED,
-                         bpf_map__fd(map_named(probing, ".bss")), 0);
+                         skeleton_map(&probing->programs, ".bss"), 0);
     probing->globals = globals == MAP_FAILED ? NULL : globals;
-    return probing->globals && bpf_ring_map(&probing->ring, bpf_map__fd(map_named(probing, "hits")),
-                                            2 * sizeof(struct hit_stack));
+    return probing->globals &&
+           bpf_ring_map(&probing->ring, skeleton_map(&probing->programs, "hits"),
+                        2 * sizeof(struct hit_stack));
 }
 
 static void mark(const struct probing *probing, pid_t pid)
@@ -236,17 +218,15 @@ static bool attach_hooks(struct probing *probing)
 {
     static const char *const names[] = {"on_fork",   "on_exec", "on_thread_exit",
                                         "on_switch", "on_exit", "on_enter"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const struct bpf_program *program = program_named(probing, names[i]);
-        if (bpf_program__autoload(program) &&
-            !*vec_push(&probing->hooks, bpf_program__attach(program)))
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!skeleton_attach(&probing->programs, names[i]))
             return false;
-    }
-    probing->attacher.detachments = bpf_map__fd(map_named(probing, "detachments"));
+    probing->attacher.detachments = skeleton_map(&probing->programs, "detachments");
     for (size_t i = 0; i < PROVIDERS; i++)
         probing->attacher.programs[i] =
-            program_names[i] ? MAX(bpf_program__fd(program_named(probing, program_names[i])), -1)
-                             : -1;
+            program_names[i]
+                ? MAX(bpf_program__fd(skeleton_program(&probing->programs, program_names[i])), -1)
+                : -1;
     return true;
 }
 
@@ -277,9 +257,9 @@ bool probing_is_allowed(struct error *error)
     return bpf_programs_are_allowed(error);
 }
 
-struct probing *probing_open(struct attach_plan *attach, struct error *error)
+struct probing *probing_open(struct attach_plan *attach, struct hit_sink sink, struct error *error)
 {
-    struct probing *probing = NEW(struct probing, .shape = attach->shape);
+    struct probing *probing = NEW(struct probing, .attach = attach, .sink = sink);
     probing->attacher.has_multi_links =
         attach_plan_has_user_probes(attach) && probe_attacher_finds_multi_links();
     const bool is_loaded =
@@ -297,16 +277,14 @@ void probing_close(struct probing *probing)
 {
     if (!probing)
         return;
-    vec_each (hook, &probing->hooks)
-        bpf_link__destroy(*hook);
-    vec_free(&probing->hooks);
+    skeleton_detach(&probing->programs);
     probe_attacher_stop(&probing->attacher);
     aggregates_free(&probing->aggregates);
     map_free_with(&probing->provisional_hits, free);
     bpf_ring_unmap(&probing->ring);
     if (probing->globals)
         munmap((void *)probing->globals, sizeof *probing->globals);
-    bpf_object__close(probing->object);
+    skeleton_close(&probing->programs);
     free(probing);
 }
 
@@ -327,14 +305,15 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
     }
     if (hit->missing & HIT_IS_PROVISIONAL) {
         map_put(&probing->provisional_hits, hit->task)->pointer =
-            alloc_copy(hit, HIT_SIZE(probing->shape));
+            alloc_copy(hit, HIT_SIZE(probing->attach->shape));
         return;
     }
     if (!hit->has_stack) {
         probing->sink.take(probing->sink.context, hit, NULL);
         return;
     }
-    const struct hit_stack *stack = (const void *)((const char *)record + HIT_SIZE(probing->shape));
+    const struct hit_stack *stack =
+        (const void *)((const char *)record + HIT_SIZE(probing->attach->shape));
     struct perf_record sample = {.stack = {stack->address, stack->bytes, stack->size},
                                  .kernel_stack = (const uint64_t *)stack->kernel,
                                  .kernel_depth = stack->kernel_bytes / sizeof *stack->kernel};
@@ -343,36 +322,26 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
     probing->sink.take(probing->sink.context, hit, &sample);
 }
 
-bool probing_read(struct probing *probing, struct hit_sink sink)
+bool probing_read(struct probing *probing)
 {
-    probing->sink = sink;
     return bpf_ring_read(&probing->ring, take_record, probing);
 }
 
-void probing_read_unfinished(struct probing *probing, struct hit_sink sink)
+void probing_read_unfinished(struct probing *probing)
 {
     map_each (slot, &probing->provisional_hits)
-        sink.take(sink.context, slot->value.pointer, NULL);
+        probing->sink.take(probing->sink.context, slot->value.pointer, NULL);
     map_free_with(&probing->provisional_hits, free);
 }
 
-void probing_read_aggregates(struct probing *probing, const struct attach_plan *attach,
-                             struct hit_sink sink)
+void probing_read_aggregates(struct probing *probing)
 {
-    if (attach->counts_only)
-        aggregates_read_counts(&probing->aggregates, bpf_map__fd(map_named(probing, "counts")),
-                               attach, sink);
-    else if (attach->aggregates)
-        aggregates_read(&probing->aggregates, bpf_map__fd(map_named(probing, "aggregates")), attach,
-                        sink);
+    aggregates_read(&probing->aggregates, &probing->programs, probing->attach, probing->sink);
 }
 
-void probing_take_gaps(struct probing *probing, const struct attach_plan *attach, bool is_last,
-                       gap_list *gaps)
+void probing_take_gaps(struct probing *probing, bool is_last, gap_list *gaps)
 {
-    if (is_last)
-        probe_attacher_list_open_gaps(&probing->attacher, attach, gaps);
-    probe_attacher_take_gaps(&probing->attacher, gaps);
+    probe_attacher_take_gaps(&probing->attacher, probing->attach, is_last, gaps);
 }
 
 /* The kernel skips a program while another is running on that CPU, and mostly counts that. */
@@ -382,7 +351,7 @@ struct probing_status probing_status(const struct probing *probing)
                                     .has_forked = probing->globals->has_forked,
                                     .is_detached = probe_attacher_has_died(&probing->attacher)};
     struct bpf_program *program;
-    bpf_object__for_each_program(program, probing->object)
+    bpf_object__for_each_program(program, probing->programs.object)
     {
         struct bpf_prog_info info = {0};
         if (bpf_program__autoload(program) &&

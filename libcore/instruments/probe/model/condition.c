@@ -141,19 +141,18 @@ static int type_of(const struct term *term)
  */
 static bool agree(struct parser *parser, struct test *test)
 {
+    const int required = test->kind == TEST_LIKE   ? FIELD_VALUE_TEXT
+                         : test->kind == TEST_BITS ? FIELD_VALUE_NUMBER
+                                                   : FIELD_VALUE_UNKNOWN;
     for (size_t i = 0; i < 2; i++) {
         struct term *term = &test->terms[i];
-        const int other = test->kind == TEST_LIKE   ? FIELD_VALUE_TEXT
-                          : test->kind == TEST_BITS ? FIELD_VALUE_NUMBER
-                                                    : type_of(&test->terms[!i]);
+        const int other = required ?: type_of(&test->terms[!i]);
         if (term->is_field && term->field.kind == FIELD_THREAD && other == FIELD_VALUE_NUMBER)
             term->field.kind = FIELD_TID;
         if (type_of(term) == FIELD_VALUE_UNKNOWN && other != FIELD_VALUE_UNKNOWN)
             term->field.cast = other == FIELD_VALUE_TEXT ? CAST_TEXT : CAST_NUMBER;
     }
-    const int wanted = test->kind == TEST_LIKE   ? FIELD_VALUE_TEXT
-                       : test->kind == TEST_BITS ? FIELD_VALUE_NUMBER
-                                                 : type_of(test->terms);
+    const int wanted = required ?: type_of(test->terms);
     for (size_t i = 0; i < 2; i++)
         if (type_of(&test->terms[i]) != wanted)
             return parser->cursor = parser->condition->text + test->terms[i].column,

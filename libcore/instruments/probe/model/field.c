@@ -93,7 +93,6 @@ bool field_list_parse(struct field_list *list, const char *text, struct error *e
     return !cursor[strspn(cursor, " \t")] || text_fail_at(text, cursor, "expected a comma", error);
 }
 
-/* -1 if the probe has no such argument. */
 int field_position(const struct field *field, const struct probe_set *set,
                    const struct probe *probe)
 {
@@ -160,11 +159,6 @@ static bool fail_unknown(const struct field *field, const struct probe_set *set,
                 field->name, nearest);
 }
 
-static bool wants_return(const struct probe *probe)
-{
-    return probe->wants_return;
-}
-
 bool field_bind(const struct field *field, struct probe_set *set, struct probe_options *options,
                 struct error *error)
 {
@@ -179,7 +173,8 @@ bool field_bind(const struct field *field, struct probe_set *set, struct probe_o
              i++)
             want((struct field[]){field_of_argument(probe, set, i)}, set, probe);
     }
-    if (field_is_of_return(field->kind) && !field->is_usual && !probe_set_has(set, wants_return))
+    if (field_is_of_return(field->kind) && !field->is_usual &&
+        !vec_any(probe, &set->probes, probe->wants_return))
         return fail(error, ERROR_USAGE,
                     "only a return has %s; probe one, as in syscall::read:return",
                     names[field->kind]);
@@ -196,8 +191,7 @@ void fields_finish_binding(struct probe_set *set, struct probe_options *options)
             MAX(set->shape.text_count, (unsigned)__builtin_popcount(probe->wanted_as_text));
         options->counts_only &= !probe->loops_to_start;
     }
-    vec_each (site, &set->sites)
-        options->counts_only &= site->leave != LEAVE_COMPUTED;
+    options->counts_only &= !vec_any(site, &set->sites, site->leave == LEAVE_COMPUTED);
 }
 
 void probe_describe(struct buffer *out, const struct probe *probe, bool is_return)

@@ -14,11 +14,3 @@ void probe_set_free(struct probe_set *set)
     vec_free(&set->omissions);
     intern_free(&set->texts);
 }
-
-bool probe_set_has(const struct probe_set *set, bool (*test)(const struct probe *probe))
-{
-    vec_each (probe, &set->probes)
-        if (test(probe))
-            return true;
-    return false;
-}

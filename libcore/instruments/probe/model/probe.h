@@ -82,7 +82,6 @@ struct probe_set {
 };
 
 void probe_set_free(struct probe_set *set);
-bool probe_set_has(const struct probe_set *set, bool (*test)(const struct probe *probe));
 
 static inline const struct probe_argument *probe_argument(const struct probe_set *set,
                                                           const struct probe *probe, size_t index)

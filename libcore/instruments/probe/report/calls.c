@@ -15,15 +15,13 @@ static void add_name(struct buffer *out, const struct counted_function *function
         buffer_printf(out, "??? + 0x%" PRIx64, function->offset);
 }
 
-static const char *label_of(const struct graph_totals *totals)
+static void add_label(struct buffer *out, const struct graph_totals *totals)
 {
-    struct buffer *text = getter_text();
     if (totals->caller) {
-        add_name(text, totals->caller);
-        buffer_add_text(text, " -> ");
+        add_name(out, totals->caller);
+        buffer_add_text(out, " -> ");
     }
-    add_name(text, totals->function);
-    return buffer_text(text);
+    add_name(out, totals->function);
 }
 
 #define ROW_TYPE struct graph_totals
@@ -32,7 +30,7 @@ GETTER(get_calls, value_unsigned(row->calls))
 GETTER(get_self, value_unsigned(row->self_ns))
 GETTER(get_total, value_unsigned(row->total_ns))
 GETTER(get_wait, value_unsigned(row->wait_ns))
-GETTER(get_label, value_text(label_of(row)))
+TEXT_GETTER(get_label, add_label(text, row))
 GETTER(get_library, value_text(text_base_name(row->function->module)))
 GETTER(get_function, value_text(row->function->name))
 GETTER(get_module, value_text(row->function->module))
@@ -96,16 +94,6 @@ void call_report_describe_cost(struct buffer *out, const struct call_report *rep
                       duration(counts->cost_ns * counts->probed_calls).text);
 }
 
-static void call_report_describe_path(struct buffer *out, const struct call_report *report)
-{
-    const char *separator = "";
-    vec_each (function, &report->summary->critical_path) {
-        buffer_add_text(out, separator);
-        add_name(out, *function);
-        separator = " > ";
-    }
-}
-
 /* Returns how many rows it leaves out. */
 static size_t list_totals(const struct call_report *report, bool are_edges, struct table *table,
                           struct listing *listing)
@@ -126,7 +114,10 @@ void call_report_write_text(struct buffer *out, const struct call_report *report
     header_write_field(out, "Source:", report->source);
     call_report_describe_cost(&text, report);
     header_flush_field(out, "Cost:", &text);
-    call_report_describe_path(&text, report);
+    vec_each (function, &report->summary->critical_path) {
+        buffer_add_text(&text, text.size ? " > " : "");
+        add_name(&text, *function);
+    }
     header_flush_field(out, "Critical:", &text);
     vec_each (omission, &report->set->omissions) {
         buffer_printf(&text, "%s: %s", omission->function, omission->reason);

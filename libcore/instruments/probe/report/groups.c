@@ -117,14 +117,6 @@ static void write_histogram(struct buffer *out, const struct group *group)
     }
 }
 
-static bool has_details(const struct grouping *grouping)
-{
-    for (size_t i = 0; i < grouping->keys.count; i++)
-        if (grouping->keys.items[i].kind == FIELD_STACK)
-            return true;
-    return grouping->has_histograms;
-}
-
 static void write_details(struct buffer *out, const struct group *group)
 {
     const struct grouping *grouping = group->grouping;
@@ -182,6 +174,8 @@ void group_report_write_text(struct buffer *out, const struct group_report *repo
     AUTO_LISTING struct listing listing = {0};
     AUTO_LAYOUT struct layout layout;
     const size_t left_out = list_groups(report, &table, &listing);
+    const bool has_details =
+        grouping->has_histograms || vec_any(key, &grouping->keys, key->kind == FIELD_STACK);
     layout_init(&layout, &columns);
     layout_measure(&layout, listing.lines.items, listing.lines.count);
     if (report->width != UNLIMITED_WIDTH)
@@ -190,7 +184,7 @@ void group_report_write_text(struct buffer *out, const struct group_report *repo
     vec_each (line, &listing.lines) {
         layout_write_line(&layout, out, line);
         write_details(out, line->row->data);
-        buffer_add_text(out, has_details(grouping) ? "\n" : "");
+        buffer_add_text(out, has_details ? "\n" : "");
     }
     if (left_out)
         buffer_printf(out, "and %zu more\n", left_out);

@@ -1,16 +1,11 @@
 #include "libcore/instruments/syscalls/bpf/loader.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcore/base/shortage.h"
-#include "libcore/base/text.h"
-#include "libcore/linux/kernel_clock.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { RING_SIZE = 16 << 20, RING_SIZE_FOR_STACKS = 64 << 20, MAX_SHARDS = 8 };
@@ -47,23 +42,8 @@ static const struct hook {
     {"on_complete", FOR_RINGS}, {"on_submit", FOR_RINGS},
     {"on_bio_done", FOR_DISKS}, {"on_request_done", FOR_DISKS},
     {"on_queue", FOR_DISKS},    {"on_dirty", FOR_WRITEBACK},
-    {"on_enter", ALWAYS},
+    {"on_enter", ALWAYS},       {"list_threads", ALWAYS},
 };
-
-static struct bpf_map *map_named(const struct bpf_programs *programs, const char *name)
-{
-    return bpf_object__find_map_by_name(programs->object, name);
-}
-
-static struct bpf_program *program_named(const struct bpf_programs *programs, const char *name)
-{
-    return bpf_object__find_program_by_name(programs->object, name);
-}
-
-int bpf_programs_map(const struct bpf_programs *programs, const char *name)
-{
-    return bpf_map__fd(map_named(programs, name));
-}
 
 static struct wire_plan plan_for(const struct trace_plan *plan, struct syscall_id id)
 {
@@ -94,9 +74,9 @@ static struct wire_pattern pattern_for(const struct name_pattern *name)
     return pattern;
 }
 
-static bool write_settings(const struct bpf_programs *programs, const struct trace_plan *plan,
-                           __u32 shards)
+static bool load(const struct skeleton *programs, const struct trace_plan *plan)
 {
+    const __u32 shards = (__u32)CLAMP(sysconf(_SC_NPROCESSORS_ONLN), 1, MAX_SHARDS);
     const struct scope *scope = &plan->scope;
     struct wire_settings settings = {
         .count_only = plan->totals,
@@ -121,37 +101,27 @@ static bool write_settings(const struct bpf_programs *programs, const struct tra
         if (syscall_is(syscall_find(syscall_id(number, true)), "mmap2"))
             settings.mmap_numbers[WIRE_COMPAT] = number;
     }
-    return !bpf_map__set_initial_value(map_named(programs, ".rodata"), &settings, sizeof settings);
-}
-
-static bool size_maps(const struct bpf_programs *programs, const struct trace_plan *plan,
-                      __u32 shards)
-{
-    const struct {
-        const char *name;
-        __u32 for_totals, for_records; /* 0 leaves it as it is declared */
-    } maps[] = {
-        {"records", (__u32)getpagesize(), plan->stacks ? RING_SIZE_FOR_STACKS : RING_SIZE},
-        {"totals", WIRE_NUMBERS * shards, 1},
-        {"under_way", 1, 0},
-        {"dirtiers", 1, 0},
+    const __u32 ring_size = plan->stacks ? RING_SIZE_FOR_STACKS : RING_SIZE;
+    const struct map_setup maps[] = {
+        {".rodata", .value = &settings, .value_size = sizeof settings},
+        {"records", .max_entries = plan->totals ? (__u32)getpagesize() : ring_size},
+        {"totals", .max_entries = plan->totals ? WIRE_NUMBERS * shards : 1},
+        {"under_way", .max_entries = plan->totals ? 1 : 0},
+        {"dirtiers", .max_entries = plan->totals ? 1 : 0},
+        {0},
     };
-    for (size_t i = 0; i < COUNT_OF(maps); i++) {
-        const __u32 size = plan->totals ? maps[i].for_totals : maps[i].for_records;
-        if (size && bpf_map__set_max_entries(map_named(programs, maps[i].name), size))
-            return false;
-    }
-    return true;
+    return skeleton_load(programs, maps);
 }
 
 /* This looks the tracepoint up in the BTF that the object has to load anyway. */
-static bool set_attach_target(const struct bpf_programs *programs, const char *program,
+static bool set_attach_target(const struct skeleton *programs, const char *program,
                               const char *tracepoint)
 {
-    return !bpf_program__set_attach_target(program_named(programs, program), 0, tracepoint);
+    return !bpf_program__set_attach_target(skeleton_program(programs, program), 0, tracepoint);
 }
 
-static void choose_programs(struct bpf_programs *programs, const struct trace_plan *plan)
+static void choose_programs(const struct skeleton *programs, const struct trace_plan *plan,
+                            bool *lacks_disks)
 {
     const bool wants_disks = !plan->totals && plan->wanted[TABLE_DISK][DISK_READ];
     bool needs[NEEDS] = {
@@ -166,15 +136,16 @@ static void choose_programs(struct bpf_programs *programs, const struct trace_pl
     };
     needs[FOR_WRITEBACK] =
         needs[FOR_DISKS] && set_attach_target(programs, "on_dirty", "writeback_dirty_folio");
-    programs->lacks_disks = wants_disks && !needs[FOR_DISKS];
+    *lacks_disks = wants_disks && !needs[FOR_DISKS];
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
-        bpf_program__set_autoload(program_named(programs, hooks[i].program), needs[hooks[i].need]);
+        bpf_program__set_autoload(skeleton_program(programs, hooks[i].program),
+                                  needs[hooks[i].need]);
 }
 
-bool bpf_programs_mark(const struct bpf_programs *programs, pid_t pid, struct wire_role role,
+bool bpf_programs_mark(const struct skeleton *programs, pid_t pid, struct wire_role role,
                        bool launched)
 {
-    const int tasks = bpf_programs_map(programs, "tasks");
+    const int tasks = skeleton_map(programs, "tasks");
     AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     struct wire_task state = {.awaits_exec = launched};
     if (pidfd < 0)
@@ -188,7 +159,7 @@ bool bpf_programs_mark(const struct bpf_programs *programs, pid_t pid, struct wi
     return bpf_map_update_elem(tasks, &pidfd, &state, BPF_ANY) == 0;
 }
 
-static bool set_scope(const struct bpf_programs *programs, const struct trace_plan *plan)
+static bool set_scope(const struct skeleton *programs, const struct trace_plan *plan)
 {
     vec_each (pid, &plan->ours)
         bpf_programs_mark(programs, *pid, (struct wire_role){.ours = true}, false);
@@ -197,47 +168,18 @@ static bool set_scope(const struct bpf_programs *programs, const struct trace_pl
     if (!plan->scope.cgroup)
         return true;
     AUTO_CLOSE int directory = open(plan->scope.cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return directory >= 0 && bpf_map_update_elem(bpf_programs_map(programs, "cgroups"), &(__u32){0},
+    return directory >= 0 && bpf_map_update_elem(skeleton_map(programs, "cgroups"), &(__u32){0},
                                                  &directory, BPF_ANY) == 0;
 }
 
-static bool attach(struct bpf_programs *programs)
-{
-    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
-        const struct bpf_program *program = program_named(programs, hooks[i].program);
-        if (bpf_program__autoload(program) &&
-            !*vec_push(&programs->hooks, bpf_program__attach(program)))
-            return false;
-    }
-    programs->thread_lister = bpf_program__attach(program_named(programs, "list_threads"));
-    return programs->thread_lister;
-}
-
-bool bpf_programs_open(struct bpf_programs *programs, const struct trace_plan *plan,
+bool bpf_programs_open(struct skeleton *programs, const struct trace_plan *plan, bool *lacks_disks,
                        struct error *error)
 {
-    const long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    const __u32 shards = (__u32)CLAMP(cpus, 1, MAX_SHARDS);
-    *programs =
-        (struct bpf_programs){.object = bpf_object_of(calls_bpf_object, calls_bpf_object_size)};
-    if (programs->object)
-        choose_programs(programs, plan);
-    return (programs->object && write_settings(programs, plan, shards) &&
-            size_maps(programs, plan, shards) && bpf_object__load(programs->object) == 0 &&
-            set_scope(programs, plan) && attach(programs)) ||
-           bpf_fail_load(error);
-}
-
-void bpf_programs_detach(struct bpf_programs *programs)
-{
-    while (programs->hooks.count)
-        bpf_link__destroy(programs->hooks.items[--programs->hooks.count]);
-}
-
-void bpf_programs_close(struct bpf_programs *programs)
-{
-    bpf_programs_detach(programs);
-    vec_free(&programs->hooks);
-    bpf_link__destroy(programs->thread_lister);
-    bpf_object__close(programs->object);
+    if (!skeleton_open(programs, calls_bpf_object, calls_bpf_object_size))
+        return bpf_fail_load(error);
+    choose_programs(programs, plan, lacks_disks);
+    bool succeeded = load(programs, plan) && set_scope(programs, plan);
+    for (size_t i = 0; succeeded && i < COUNT_OF(hooks); i++)
+        succeeded = skeleton_attach(programs, hooks[i].program);
+    return succeeded || bpf_fail_load(error);
 }

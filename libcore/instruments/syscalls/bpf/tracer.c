@@ -1,9 +1,7 @@
 /* System calls from BPF: reads what the programs produce. Nothing here waits for a target. */
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
-#include <unistd.h>
 
 #include "libcore/base/varint.h"
 #include "libcore/instruments/syscalls/bpf/decoder.h"
@@ -14,7 +12,7 @@ enum { LARGEST_RECORD = 1 << 20 };
 
 struct bpf_tracer {
     struct tracer tracer;
-    struct bpf_programs programs;
+    struct skeleton programs;
     struct bpf_ring ring;
     struct bpf_decoder decoder;
     struct map busy;       /* the threads that were last seen in a call whose entry was sent */
@@ -37,7 +35,7 @@ static void close_tracer(struct tracer *tracer)
 {
     struct bpf_tracer *self = self_of(tracer);
     bpf_ring_unmap(&self->ring);
-    bpf_programs_close(&self->programs);
+    skeleton_close(&self->programs);
     bpf_decoder_free(&self->decoder);
     map_free(&self->busy);
     map_free(&self->held);
@@ -50,13 +48,14 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
 {
     struct bpf_tracer *self =
         NEW(struct bpf_tracer, .tracer = {&bpf_tracer, plan, sink}, .decoder.sink = sink);
-    if (!bpf_programs_open(&self->programs, plan, error) ||
-        !(bpf_ring_map(&self->ring, bpf_programs_map(&self->programs, "records"), LARGEST_RECORD) ||
+    bool lacks_disks = false;
+    if (!bpf_programs_open(&self->programs, plan, &lacks_disks, error) ||
+        !(bpf_ring_map(&self->ring, skeleton_map(&self->programs, "records"), LARGEST_RECORD) ||
           fail(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno)))) {
         close_tracer(&self->tracer);
         return NULL;
     }
-    if (self->programs.lacks_disks)
+    if (lacks_disks)
         sink.notice(sink.context, "disk I/O is missing: this kernel has no tracepoints for it");
     return &self->tracer;
 }
@@ -72,7 +71,7 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error
 static struct wire_counters read_counters(const struct bpf_tracer *self)
 {
     struct wire_counters counters = {0};
-    bpf_map_lookup_elem(bpf_programs_map(&self->programs, ".bss"), &(__u32){0}, &counters);
+    bpf_map_lookup_elem(skeleton_map(&self->programs, ".bss"), &(__u32){0}, &counters);
     return counters;
 }
 
@@ -101,18 +100,6 @@ static void add_usage(struct usage_sums *sums, const __u64 *usage)
     sums->system_ticks += usage[WIRE_SYSTEM_TICKS];
     sums->cpu_ns += usage[WIRE_CPU_NS];
     sums->alive_ns += usage[WIRE_CLOCK_NS];
-}
-
-static void read_iterator(const struct bpf_tracer *self, struct buffer *bytes)
-{
-    enum { STEP = 32768 };
-    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(self->programs.thread_lister));
-    /* The iterator gives EAGAIN after a long stretch of tasks without output. */
-    for (ssize_t size; fd >= 0 && (size = read(fd, buffer_reserve(bytes, STEP), STEP)) != 0;) {
-        if (size < 0 && errno != EAGAIN)
-            break;
-        bytes->size += (size_t)MAX(size, 0);
-    }
 }
 
 static struct raw_thread thread_of(const struct wire_thread *wire)
@@ -146,8 +133,7 @@ static void list_threads(struct tracer *tracer, raw_thread_list *threads, struct
     struct bpf_tracer *self = self_of(tracer);
     if (sums)
         add_usage(sums, read_counters(self).exited_usage);
-    self->listing.size = 0;
-    read_iterator(self, &self->listing);
+    skeleton_iterate(&self->programs, &self->listing);
     map_free(&self->busy);
     map_free(&self->held);
     struct bytes rest = bytes_of(self->listing.data, self->listing.size);
@@ -176,7 +162,7 @@ static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
 
 static void read_totals(struct tracer *tracer, struct totals_sink sink)
 {
-    const int fd = bpf_programs_map(&self_of(tracer)->programs, "totals");
+    const int fd = skeleton_map(&self_of(tracer)->programs, "totals");
     struct wire_totals_key key;
     struct wire_totals wire;
     for (const void *previous = NULL; bpf_map_get_next_key(fd, previous, &key) == 0;
@@ -195,7 +181,7 @@ static void read_totals(struct tracer *tracer, struct totals_sink sink)
 
 static void stop(struct tracer *tracer)
 {
-    bpf_programs_detach(&self_of(tracer)->programs);
+    skeleton_detach(&self_of(tracer)->programs);
 }
 
 const struct tracer_kind bpf_tracer = {

@@ -182,7 +182,8 @@ static __always_inline bool send_hit(void *context, const struct origin *origin,
     const struct site_plan *plan = bpf_map_lookup_elem(&plans, &origin->site);
     const __u64 size = HIT_SIZE(settings.shape);
     struct hit *hit =
-        plan ? bpf_ringbuf_reserve(&hits, size + settings.with_stacks * sizeof(struct hit_stack), 0)
+        plan ? bpf_ringbuf_reserve(
+                   &hits, size + settings.options.with_stacks * sizeof(struct hit_stack), 0)
              : NULL;
     if (!hit) {
         if (mark != HIT_IS_RESENT)
@@ -193,8 +194,8 @@ static __always_inline bool send_hit(void *context, const struct origin *origin,
     hit->missing = !(settings.with_frames && fetch_value(origin, &plan->link, &link))
                        << MISSING_LINK |
                    !fetch_value(origin, &plan->result, &result) << MISSING_RESULT;
-    hit->time_ns = origin->time_ns ?: settings.is_timed ? bpf_ktime_get_ns() : 0;
-    hit->wait_ns = settings.with_waits ? wait_so_far(hit->time_ns) : 0;
+    hit->time_ns = origin->time_ns ?: settings.options.is_timed ? bpf_ktime_get_ns() : 0;
+    hit->wait_ns = settings.options.with_waits ? wait_so_far(hit->time_ns) : 0;
     hit->sp = origin->sp;
     hit->ip = origin->ip;
     hit->stack = origin->stack;
@@ -210,8 +211,8 @@ static __always_inline bool send_hit(void *context, const struct origin *origin,
     if (mark != HIT_IS_PROVISIONAL || filling.awaits_text)
         hit->missing |= mark;
     const bool is_final = !(hit->missing & HIT_IS_PROVISIONAL);
-    hit->has_stack = settings.with_stacks && is_final;
-    if (settings.with_stacks && is_final)
+    hit->has_stack = settings.options.with_stacks && is_final;
+    if (settings.options.with_stacks && is_final)
         fill_stack(context, with_kernel, (void *)hit + size);
     bpf_ringbuf_submit(hit, BPF_RB_NO_WAKEUP);
     return is_final;
@@ -233,7 +234,6 @@ static __noinline bool aggregate(const struct origin *origin)
 {
     const struct site_plan *plan = bpf_map_lookup_elem(&plans, &origin->site);
     struct aggregate_key key = {.site = origin->site,
-
                                 .task = current_task_number(),
                                 .pid = origin->ids.pid,
                                 .tid = origin->ids.tid};
@@ -245,9 +245,9 @@ static __noinline bool aggregate(const struct origin *origin)
          !fetch_value(origin, &plan->aggregated[AGGREGATE_KEYS], &value)) ||
         value >> 31)
         return false;
-    if (settings.aggregates_names)
+    if (settings.options.aggregates_names)
         copy_process_name(key.process);
-    if (settings.aggregates_bins)
+    if (settings.options.aggregates_bins)
         key.bin = count_bits(value);
     struct aggregate_sums *sums = bpf_map_lookup_elem(&aggregates, &key);
     if (!sums) {
@@ -273,10 +273,11 @@ static __always_inline bool is_to_be_sent(struct origin *origin)
     origin->ids = current_ids();
     if (origin->site < settings.first_own_site && !is_probed(origin->ids.pid))
         return false;
-    __u64 *count = settings.counts_only ? bpf_map_lookup_elem(&counts, &origin->site) : NULL;
+    __u64 *count =
+        settings.options.counts_only ? bpf_map_lookup_elem(&counts, &origin->site) : NULL;
     if (count)
         __sync_fetch_and_add(count, 1);
-    return !settings.counts_only && !(settings.aggregates && aggregate(origin));
+    return !settings.options.counts_only && !(settings.options.aggregates && aggregate(origin));
 }
 
 static __always_inline int take_kernel_hit(void *context, __u32 site)
