@@ -260,7 +260,7 @@ static uint64_t identify(const struct builder *builder, struct call_node *node,
 }
 
 /* A line that is unknown, or an instruction of the kernel's, says no more than its parent does. */
-static bool says_nothing(enum level level, const struct stack_step *step)
+static bool adds_no_detail(enum level level, const struct stack_step *step)
 {
     return level == LEVEL_LINE ? !step->location->file
                                : level == LEVEL_INSTRUCTION && !step->offset;
@@ -276,7 +276,7 @@ static uint32_t find_leaf(struct builder *builder, const struct levels *levels, 
         return (uint32_t)known->number;
     uint32_t index = NO_NODE;
     for (size_t i = 0; i < levels->count; i++) {
-        if (says_nothing(levels->items[i], step) && levels_have(levels, LEVEL_FUNCTION))
+        if (adds_no_detail(levels->items[i], step) && levels_have(levels, LEVEL_FUNCTION))
             continue;
         const size_t count = builder->tree.nodes.count;
         struct call_node scratch = {.level = levels->items[i]};

@@ -26,10 +26,9 @@ static void add_to_totals(struct profile *profile, const struct profile_entry *p
 {
     struct profile_thread *thread = &profile->threads.items[part->thread];
     const uint64_t samples = part->count ?: part->weight;
-    size_t depth;
-    const struct frame *frames = profile_frames(profile, part, &depth);
+    const struct stack stack = profile_stack(profile, part);
     bool guessed = false;
-    for (const struct frame *frame = frames; frame < frames + depth; frame++) {
+    for (const struct frame *frame = stack.frames; frame < stack.frames + stack.depth; frame++) {
         guessed |= frame->guessed;
         if (frame->module == MODULE_PSEUDO)
             profile->pseudo_frame_weights[frame->offset] += samples;
@@ -131,15 +130,10 @@ void profile_take(struct profile *profile, const struct event *event)
     }
 }
 
-const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
-                                   size_t *depth)
+struct stack profile_stack(const struct profile *profile, const struct profile_entry *entry)
 {
-    if (profile->borrowed) {
-        const struct stack borrowed = stack_list_get(profile->borrowed, entry->stack);
-        *depth = borrowed.depth;
-        return borrowed.frames;
-    }
+    if (profile->borrowed)
+        return stack_list_get(profile->borrowed, entry->stack);
     const struct interned *stack = &profile->stacks.entries.items[entry->stack];
-    *depth = stack->size / sizeof(struct frame);
-    return stack->bytes;
+    return (struct stack){.frames = stack->bytes, .depth = stack->size / sizeof(struct frame)};
 }

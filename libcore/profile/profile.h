@@ -60,6 +60,4 @@ void profile_add_entry(struct profile *profile, const struct profile_entry *entr
 
 /* NULL if there is none. */
 const struct profile_thread *profile_find_thread(const struct profile *profile, pid_t tid);
-/* An entry's frames, innermost first. */
-const struct frame *profile_frames(const struct profile *profile, const struct profile_entry *entry,
-                                   size_t *depth);
+struct stack profile_stack(const struct profile *profile, const struct profile_entry *entry);

@@ -124,10 +124,9 @@ void stack_cursor_free(struct stack_cursor *cursor)
 
 static void expand(struct stack_cursor *cursor, const struct profile_entry *entry)
 {
-    size_t depth;
-    const struct frame *frames = profile_frames(cursor->profile, entry, &depth);
+    const struct stack stack = profile_stack(cursor->profile, entry);
     cursor->steps.count = 0;
-    for (const struct frame *frame = frames; frame < frames + depth; frame++)
+    for (const struct frame *frame = stack.frames; frame < stack.frames + stack.depth; frame++)
         for (const struct source_location *location =
                  cursor->namer.name(cursor->namer.context, *frame);
              location; location = location->outer)

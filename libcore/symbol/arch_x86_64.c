@@ -80,7 +80,7 @@ enum epilogue arch_epilogue(const uint8_t *code)
                                                                     : EPILOGUE_NONE;
 }
 
-/* The C library's has tables. */
+/* The C library's signal trampoline has unwind tables, so nothing needs guessing. */
 uint64_t arch_signal_registers(UNUSED const uint8_t *code)
 {
     return 0;

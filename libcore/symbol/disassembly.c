@@ -146,7 +146,7 @@ bool disassemble(instruction_list *list, const struct function_code *code, uint6
         cs_open(decoder.is_arm ? CS_ARCH_ARM64 : CS_ARCH_X86, mode, &decoder.handle) != CS_ERR_OK)
         return false;
     decoder.decoded = cs_malloc(decoder.handle);
-    const size_t first = list->count;
+    list->count = 0;
     for (size_t at = 0; at < code->size; at += list->items[list->count - 1].size) {
         struct instruction instruction = {.offset = start + at};
         if (decode(&decoder, bytes + at, code->size - at, &instruction))
@@ -160,7 +160,7 @@ bool disassemble(instruction_list *list, const struct function_code *code, uint6
     }
     is_att = is_att && !decoder.is_arm &&
              cs_option(decoder.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT) == CS_ERR_OK;
-    for (size_t i = first; is_att && i < list->count; i++)
+    for (size_t i = 0; is_att && i < list->count; i++)
         decode(&decoder, bytes + (list->items[i].offset - start), list->items[i].size,
                &list->items[i]);
     cs_free(decoder.decoded, 1);

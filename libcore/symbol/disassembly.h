@@ -6,8 +6,8 @@
 #include "libcore/symbol/instruction.h"
 
 /*
- * Appends instructions that cover every byte, without source locations. The code's rows are not
- * used. Returns false for code of another architecture.
+ * Fills the list with instructions that cover every byte, without source locations. The code's
+ * rows are not used. Returns false for code of another architecture.
  */
 bool disassemble(instruction_list *list, const struct function_code *code, uint64_t start,
                  bool is_att);

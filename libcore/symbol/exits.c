@@ -137,7 +137,7 @@ static void add_jump(const struct decoding *decoding, const struct instruction *
 }
 
 /* In a stripped file a cold part has no name, but an entry of its own in the unwind tables. */
-static const char *take_jump_away(struct decoding *decoding, const struct instruction *jump)
+static const char *take_outward_jump(struct decoding *decoding, const struct instruction *jump)
 {
     const struct symbol *symbol = symbol_table_find(decoding->symbols, jump->target);
     const bool is_frameless = may_be_frameless(decoding->image, jump->offset);
@@ -162,8 +162,8 @@ static const char *take_jump_away(struct decoding *decoding, const struct instru
 }
 
 /* glibc jumps over a lock prefix while there is only one thread. */
-static bool lands_well(const struct decoding *decoding, const instruction_list *list,
-                       uint64_t target)
+static bool is_instruction_start(const struct decoding *decoding, const instruction_list *list,
+                                 uint64_t target)
 {
     const struct instruction *found = instruction_at(list, target);
     return !found || found->offset == target ||
@@ -189,8 +189,8 @@ static const char *take_jump(struct decoding *decoding, const instruction_list *
         if (jump->target == decoding->parts->start)
             take_loop(decoding, jump);
         else if (!is_inside(decoding, jump->target))
-            return take_jump_away(decoding, jump);
-        return lands_well(decoding, list, jump->target)
+            return take_outward_jump(decoding, jump);
+        return is_instruction_start(decoding, list, jump->target)
                    ? NULL
                    : "it jumps into the middle of an instruction";
     }
@@ -212,7 +212,7 @@ static bool is_harmlessly_unknown(const struct image *image, const struct instru
     return is_arm(image) ? word >> 25 != 0x6b : is_vector_prefix((uint8_t)word);
 }
 
-static bool runs_off_its_end(const instruction_list *list)
+static bool falls_through_end(const instruction_list *list)
 {
     size_t count = list->count;
     while (count > 1 && (strstr(list->items[count - 1].text, "nop") ||
@@ -245,7 +245,7 @@ static const char *take_part(struct decoding *decoding, size_t index, instructio
 {
     if (!decode(decoding->image, decoding->parts[index], false, list))
         return "its code cannot be read, or is larger than 1 MiB";
-    const bool runs_off = runs_off_its_end(list);
+    const bool falls_through = falls_through_end(list);
     vec_each (instruction, list) {
         const bool returns = instruction->traits & TRAIT_LEAVES && strstr(instruction->text, "ret");
         const char *obstacle =
@@ -261,7 +261,7 @@ static const char *take_part(struct decoding *decoding, size_t index, instructio
     }
     if (has_data_inside(decoding, list))
         return "it may have data among its instructions";
-    return runs_off ? "it runs on into the next function" : NULL;
+    return falls_through ? "it runs on into the next function" : NULL;
 }
 
 const char *exits_find(struct function_exits *exits, struct image *image,
@@ -271,10 +271,8 @@ const char *exits_find(struct function_exits *exits, struct image *image,
         .exits = exits, .image = image, .symbols = symbols, .parts = {function}, .part_count = 1};
     AUTO_VEC instruction_list list = {0};
     const char *obstacle = NULL;
-    for (size_t i = 0; i < decoding.part_count && !obstacle; i++) {
-        list.count = 0;
+    for (size_t i = 0; i < decoding.part_count && !obstacle; i++)
         obstacle = take_part(&decoding, i, &list);
-    }
     vec_each (exit, &exits->items)
         if (!obstacle && (exit->leave ? !is_probeable(image, exit->offset)
                                       : exits_check_entry(image, exit->offset) != NULL))

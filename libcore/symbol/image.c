@@ -326,7 +326,7 @@ static bool has_plausible_sections(const struct image *image)
     return is_plausible_size(image->fd, total);
 }
 
-/* libdw before 0.189 reads on past a table whose last string does not end. These are our copies. */
+/* libdw before 0.189 reads on past a table whose last string has no NUL. We change only a copy. */
 static void end_strings(const struct image *image)
 {
     for (struct elf_section section = {0}; image_next_section(image, &section);) {

@@ -47,12 +47,12 @@ bool is_probeable_on_arm(uint32_t word)
         {0xfffff01f, 0xd503201f},       /* other hints */
         {0xffdffc1f, 0xd61f0000, true}, /* br, blr */
         {0xfffffc1f, 0xd65f0000, true}, /* ret */
-        {0xfe000000, 0xd6000000},       /* their authenticating kin */
+        {0xfe000000, 0xd6000000},       /* their pointer-authenticating forms */
         {0xff000000, 0xd4000000},       /* svc, brk */
         {0xfff8f01f, 0xd500401f},       /* msr of a constant */
         {0xfff00000, 0xd5100000},       /* msr */
         {0xffffffe0, 0xd53b4220},       /* mrs of the interrupt mask */
-        {0x3b000000, 0x18000000},       /* a literal's load, which some do in the kernel's name */
+        {0x3b000000, 0x18000000},       /* literal loads, which some kernels emulate wrongly */
         {0x3f800000, 0x08000000},       /* exclusive loads and stores */
     };
     for (size_t i = 0; i < COUNT_OF(classes); i++)

@@ -164,7 +164,7 @@ static const struct function *function_named(struct symbolizer *symbolizer,
     return slot->pointer;
 }
 
-/* Without a size if neither a symbol nor the tables say where it is. */
+/* The size is 0 if neither a symbol nor the unwind tables cover the offset. */
 static struct code_extent find_function(struct named_module *module, uint64_t offset,
                                         const char **name)
 {
@@ -238,7 +238,7 @@ static struct source_location *location_in_module(struct symbolizer *symbolizer,
                 : location_in_file(symbolizer, module, offset);
 }
 
-/* Its addresses are secret, so one that has no name is not told. */
+/* Kernel addresses are secret, so an address without a name is not shown. */
 static const char *kernel_name(struct symbolizer *symbolizer, uint64_t address)
 {
     if (!symbolizer->kernel.loaded) {
@@ -259,7 +259,7 @@ static const struct source_location *name_frame(void *context, struct frame fram
                                   : frame.module == MODULE_LABEL ? &symbolizer->labelled
                                                                  : &symbolizer->kernel;
 
-    /* No label's number is as high as an address of the kernel's. */
+    /* Kernel labels and kernel addresses share a map: no label's number is that high. */
     union map_value *slot = map_put(&module->locations, frame.offset);
     if (slot->pointer || is_file)
         return slot->pointer

@@ -37,7 +37,7 @@ static bool is_program(const char *path)
     return fd >= 0 && read(fd, magic, sizeof magic) > 0 && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-static void write_program_header(struct buffer *out, const char *path, char *notes)
+static void write_program_header(struct buffer *out, const char *path, const char *notes)
 {
     if (!is_json) {
         header_write_field(out, "Program:", path);
@@ -83,7 +83,7 @@ static bool list_hints(struct run *run, struct loaded_profile *loaded,
 {
     unsigned hints = 0;
     size_t read = 0;
-    write_program_header(&run->out, program, (char[]){""});
+    write_program_header(&run->out, program, "");
     if (is_json)
         json_open(&run->out, "hints", '[');
     vec_each (function, functions) {

@@ -1,4 +1,3 @@
-#include "libcore/base/text.h"
 #include "libcore/profile/report/call_graph.h"
 #include "tools/prof/code_screen.h"
 #include "tools/prof/pages.h"
@@ -24,7 +23,7 @@ static const struct levels *levels_of(const struct prof_browser *screen)
                                        : &screen->first_levels;
 }
 
-static void draw_profile(struct prof_browser *screen)
+static void update_profile(struct prof_browser *screen)
 {
     const struct tree_shape *shape = &screen->browser.shape;
     const bool splits_cpus = levels_have(levels_of(screen), LEVEL_CPU);
@@ -48,7 +47,7 @@ static void fill(struct table_view *view)
     const enum arrangement arrangement = arrangement_of(screen);
     call_tree_free(&screen->browser.tree);
     timeline_free(&screen->timeline);
-    draw_profile(screen);
+    update_profile(screen);
     view->placeholder = screen->loaded->log.weight ? "No sample is left; u undoes the last filter."
                                                    : "There is no sample.";
     if (screen->page == PAGE_TIMELINE) {

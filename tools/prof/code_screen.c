@@ -34,7 +34,7 @@ static bool annotate(struct code_view *screen, struct error *error)
     return succeeded;
 }
 
-/* Each has only half of the screen. */
+/* Each table has only half of the screen, and so fewer columns than in a report. */
 static struct column_list columns_of(const struct code_view *screen, bool of_lines)
 {
     const struct schema *schema = of_lines ? &line_schema : &instruction_schema;
@@ -167,8 +167,8 @@ static int order_by_heat(const struct code_view *screen, const struct row *a, co
     return COMPARE(heat_of(screen, b), heat_of(screen, a)) ?: COMPARE((uintptr_t)a, (uintptr_t)b);
 }
 
-/* To the row with samples that comes next after `from`, or after none, in that direction. */
-static bool go_by_heat(struct code_view *screen, const struct row *from, int direction)
+/* Selects the row that follows `from` in order of heat, or the first one if that is NULL. */
+static bool select_next_hottest(struct code_view *screen, const struct row *from, int direction)
 {
     const struct row *best = NULL;
     vec_each (row, &screen->table.table.rows)
@@ -180,24 +180,24 @@ static bool go_by_heat(struct code_view *screen, const struct row *from, int dir
     return best;
 }
 
-static void go_round(struct view *view, int direction)
+static void cycle_hot_spots(struct view *view, int direction)
 {
     struct code_view *screen = screen_of(view);
     const struct listing *listing = &screen->table.listing;
-    if (!go_by_heat(screen,
-                    listing->lines.count ? listing->lines.items[screen->table.selected].row : NULL,
-                    direction))
-        go_by_heat(screen, NULL, direction);
+    if (!select_next_hottest(
+            screen, listing->lines.count ? listing->lines.items[screen->table.selected].row : NULL,
+            direction))
+        select_next_hottest(screen, NULL, direction);
 }
 
 static void next_spot(struct view *view)
 {
-    go_round(view, 1);
+    cycle_hot_spots(view, 1);
 }
 
 static void previous_spot(struct view *view)
 {
-    go_round(view, -1);
+    cycle_hot_spots(view, -1);
 }
 
 static void switch_syntax(struct view *view)

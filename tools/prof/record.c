@@ -111,7 +111,7 @@ static void toggle(void *context)
     run_notice(control->is_paused ? "paused" : "sampling");
 }
 
-/* It waits for the samples that are on their way. */
+/* The save waits for EVENT_CAUGHT_UP, so that it has the latest samples. */
 static void ask_for_save(void *context)
 {
     struct control *control = context;

@@ -17,7 +17,7 @@ static void describe(struct buffer *out, const struct sample_log *log, const str
                   sample->is_blocked ? "blocked" : "running");
     struct location_walk walk = {.list = &log->stacks.list, .number = sample->stack};
     for (size_t count = 0; count < DESCRIBED_LOCATIONS && location_walk_next(&walk);) {
-        /* The kernel's way into a sleep is always the same. */
+        /* A blocked thread's kernel frames are nearly always the same, so skip them. */
         if (sample->is_blocked && function_is_kernel(walk.location->function) &&
             walk.next < stack_list_get(walk.list, walk.number).depth)
             continue;
@@ -45,12 +45,11 @@ static void paint(struct table_view *view, const struct line *lines, size_t coun
     const struct prof_browser *screen = prof_browser_of(&view->view);
     const struct timeline_view *axis = &screen->axis;
     const size_t width = (size_t)axis->width, selected = view->selected - view->top;
-    VEC(const struct track *) tracks = {0};
+    AUTO_VEC VEC(const struct track *) tracks = {0};
     for (size_t i = 0; i < count; i++)
         vec_push(&tracks, lines[i].row->data);
     AUTO_FREE struct bin *bins = timeline_bins(&screen->timeline, tracks.items, count,
                                                axis->shown.from_ns, axis->shown.to_ns, width);
-    vec_free(&tracks);
     for (size_t i = 0; i < count * width; i++)
         cells[i] = cell_of(&screen->timeline, lines[i / width].row->data, &bins[i]);
     describe(description, &screen->loaded->log, lines[selected].row->data,

@@ -103,7 +103,7 @@ static bool take_samples(struct run *run)
         sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &analysis : NULL);
     const bool has_stacks =
         stacks->profile.weight > stacks->profile.pseudo_frame_weights[PSEUDO_RUNNING_UNSEEN];
-    /* Someone who has seen the tree and quit does not want it poured over the terminal. */
+    /* After the user quits the live view, the report is not printed as well. */
     if ((succeeded || has_stacks) &&
         (!follow.live || output_path || session_targets_exited(stacks->pipeline.session))) {
         write_report(run, stacks, analysis);

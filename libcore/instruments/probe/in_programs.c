@@ -91,13 +91,12 @@ static void match_symbol(void *context, const struct symbol *symbol)
     }
     probe.file = keep_file(search, self->file);
     probe.is_in_go_program = self->has_go;
-    probe.is_go = self->has_go && is_go_name(symbol->name);
+    const bool is_go = self->has_go && is_go_name(symbol->name);
     struct probe *added = map_find(&self->refused, symbol->offset)
                               ? NULL
                               : search_add(search, hash_mix(probe.file, probe.offset), probe);
     if (added)
-        search_add_entry(search,
-                         probe.is_go ? arch_convention.go_arguments : arch_convention.arguments,
+        search_add_entry(search, is_go ? arch_convention.go_arguments : arch_convention.arguments,
                          TEXT_OF_USER)
             ->offset = probe.offset;
 }

@@ -60,7 +60,7 @@ static void split(struct source_file *file, struct buffer *raw)
     }
 }
 
-static bool leads_here(const char *directory, const char *here)
+static bool is_ancestor(const char *directory, const char *here)
 {
     const char *rest = text_after(here ?: "", directory);
     return rest && (!*rest || *rest == '/');
@@ -81,7 +81,7 @@ static bool is_public(int fd, const char *path, const char *here)
         return false;
     for (char *slash; (slash = strrchr(real, '/')) > real;) {
         *slash = '\0';
-        if (!leads_here(real, here) && (stat(real, &status) < 0 || !(status.st_mode & S_IXOTH)))
+        if (!is_ancestor(real, here) && (stat(real, &status) < 0 || !(status.st_mode & S_IXOTH)))
             return false;
     }
     return true;

@@ -77,7 +77,7 @@ void prof_list_notes(struct buffer *out, const struct sample_log *log)
             out, "some code from a JIT compiler has no names; sample(1) says how to get them\n");
 }
 
-static void write_json(struct buffer *out, const struct prof_report *report, char *notes)
+static void write_json(struct buffer *out, const struct prof_report *report, const char *notes)
 {
     const struct sample_log *log = report->log;
     const struct profile *profile = report->source.profile;

@@ -179,7 +179,7 @@ void prof_write_pprof(struct buffer *out, const struct prof_report *report)
     add_program(&writer, report->log);
     while (stack_cursor_next(&cursor))
         add_sample(&writer, report, &cursor);
-    /* The last four say that it has its names, so that pprof looks for no file. */
+    /* The four flags say that a mapping has its names and lines, so pprof opens no file. */
     vec_each (mapping, &writer.mappings) {
         const struct module *module = mapping->module;
         add_numbers(&message, (uint64_t)(mapping - writer.mappings.items) + 1, module->load_address,

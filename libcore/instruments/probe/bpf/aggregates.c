@@ -43,7 +43,7 @@ static void read_counts(struct aggregates *aggregates, int map, const struct att
     }
 }
 
-/* Its value is the least of them all. */
+/* Makes a hit that stands for an aggregate. It holds the aggregate's minimum as its value. */
 static void fill_hit(struct hit *hit, const struct aggregate_key *key, const struct site_plan *plan,
                      struct aggregate_sums sums)
 {

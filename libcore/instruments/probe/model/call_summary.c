@@ -90,7 +90,7 @@ static void visit(void *context, uint32_t index, bool is_entering)
         add_to_totals(edge, node, is_entering);
 }
 
-/* It ends in a function whose own time is more than twice that of any callee. */
+/* The path ends in a function whose own time is more than twice that of any callee. */
 static void mark_critical_path(struct summing *summing)
 {
     const uint32_t *heaviest = summing->heaviest;

@@ -216,18 +216,18 @@ static struct field_value text(const char *value)
 }
 
 /* Two buffers take turns, so that both sides of a comparison stay valid. */
-static struct buffer *room(void)
+static struct buffer *next_scratch(void)
 {
-    static struct buffer rooms[2];
+    static struct buffer buffers[2];
     static bool turn;
-    struct buffer *next = &rooms[turn ^= true];
+    struct buffer *next = &buffers[turn ^= true];
     next->size = 0;
     return next;
 }
 
 static struct field_value bounded_text(const char *bytes, size_t capacity)
 {
-    struct buffer *copy = room();
+    struct buffer *copy = next_scratch();
     buffer_add(copy, bytes, strnlen(bytes, capacity));
     return text(buffer_text(copy));
 }
@@ -303,7 +303,7 @@ static struct field_value read_identity(enum field_kind kind, const struct paire
 {
     const struct probe *probe = paired->probe;
     if (kind == FIELD_PROBE) {
-        struct buffer *whole = room();
+        struct buffer *whole = next_scratch();
         probe_describe(whole, probe, paired->is_return);
         return text(buffer_text(whole));
     }

@@ -4,8 +4,10 @@
 
 enum { MAX_KERNEL_DEPTH = 64, MAX_IDLE_THREADS = 1 << 14, MAX_SUSPENDED_CALLS = 1 << 18 };
 
-/* In bytes. A coroutine's stack has more room to spare than the first; no frame is the second. */
-enum { SUSPENDED_CALLER_RANGE = 8 << 10, OTHER_STACK_DISTANCE = 1 << 30 };
+/* How far above a new frame, in bytes, a suspended call is taken to be its caller. */
+enum { SUSPENDED_CALLER_RANGE = 8 << 10 };
+/* Frames that are further apart than this are on different stacks. */
+enum { OTHER_STACK_DISTANCE = 1 << 30 };
 
 /* A call that is under way. Its entry's hit follows. */
 struct open_call {
@@ -311,7 +313,7 @@ static void leave_function(struct step *step)
     call->target = target;
     if (call->jump)
         return;
-    /* The cost is measured on two hits, of which the dearer is on a return instruction. */
+    /* The calibrated cost is that of an entry and a return instruction, so only those count. */
     if (step->pairing->counts && !site->is_entry)
         step->pairing->counts->probed_calls++;
     const uint64_t suspended_caller_sp = call->was_suspended ? call->caller_sp : 0;

@@ -39,11 +39,11 @@ struct probe {
     const char *module, *function;
     const char *point; /* NULL for a function or system call */
     bool wants_entry, wants_return;
-    bool loops_to_start;          /* its first instruction may be run more than once a call */
-    bool is_go, is_in_go_program; /* `is_in_go_program` also covers its C and assembly */
-    bool is_calibration;          /* it is in our own code */
-    uint32_t file;                /* of the providers for user code */
-    uint64_t offset, size;        /* of a user's function, as in a frame */
+    bool loops_to_start;   /* its first instruction may be run more than once a call */
+    bool is_in_go_program; /* even if the function is in C or assembly */
+    bool is_calibration;   /* it is in our own code */
+    uint32_t file;         /* of the providers for user code */
+    uint64_t offset, size; /* of a user's function, as in a frame */
     uint32_t first_argument, argument_count;
     uint32_t wanted, wanted_as_text; /* a bit for each argument that is fetched */
 };

@@ -90,7 +90,7 @@ void field_value_write_json(struct buffer *out, const struct field *field, struc
                    unit_of(field, value));
 }
 
-/* What has a name of its own in the line is left out where the probe has no such thing. */
+/* An entry omits retval and elapsed, and a hit without an error omits errno. */
 static void write_field(struct buffer *out, const struct field *field,
                         const struct paired_hit *paired)
 {

@@ -146,7 +146,7 @@ int on_exec(const __u64 *context)
     return 0;
 }
 
-/* Of interest is a first thread that leaves others behind, which are not ending or in an exec. */
+/* Notes a main thread that exits while other threads go on, outside a group exit or an exec. */
 SEC("raw_tp/sched_process_exit")
 int on_thread_exit(void *context __attribute__((unused)))
 {
