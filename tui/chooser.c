@@ -69,27 +69,18 @@ static void toggle(struct table_view *view, const void *row)
     changed(chooser_of(view));
 }
 
-static void move(struct view *base, ptrdiff_t step)
+static void move(struct view *base)
 {
+    const size_t step = base->key == '-' ? SIZE_MAX : 1;
     struct chooser *chooser = chooser_of(table_view_of(base));
     struct column_list *list = &chooser->owner->columns;
     const struct choice *choice = table_view_selected(&chooser->table);
-    const size_t index = choice ? column_list_index(list, choice->column) + (size_t)step : SIZE_MAX;
+    const size_t index = choice ? column_list_index(list, choice->column) + step : SIZE_MAX;
     if (!choice || !choice->chosen || index >= list->count)
         return;
     column_list_remove(list, choice->column);
     column_list_insert(list, index, choice->column);
     changed(chooser);
-}
-
-static void move_left(struct view *base)
-{
-    move(base, -1);
-}
-
-static void move_right(struct view *base)
-{
-    move(base, 1);
 }
 
 static void draw_header(UNUSED struct table_view *view, struct canvas *canvas)
@@ -107,8 +98,8 @@ static void destroy(struct table_view *view)
 struct view *chooser_open(struct table_view *owner, const struct schema *schema)
 {
     static const struct binding bindings[] = {
-        {'-', "earlier", "move the column to the left", move_left},
-        {'+', "later", "move the column to the right", move_right},
+        {'-', "earlier", "move the column to the left", move},
+        {'+', "later", "move the column to the right", move},
         {0},
     };
     static const struct table_screen screen = {.bindings = bindings,

@@ -6,8 +6,7 @@
 
 struct entry {
     char name[24];
-    const char *help;
-    bool is_heading;
+    const char *help; /* NULL for a heading */
 };
 
 struct help {
@@ -17,7 +16,7 @@ struct help {
 
 #define ROW_TYPE struct entry
 GETTER(get_name, value_text(row->name))
-GETTER(get_help, value_text(row->help))
+GETTER(get_help, value_text(row->help ?: ""))
 
 static const struct column columns[] = {
     {"name", "KEY", "", get_name, UNIT_TEXT, .width = 12, .flags = COLUMN_UNSORTED},
@@ -34,8 +33,7 @@ struct key_name binding_key_name(const struct binding *binding)
 
 static void add(struct help *help, const char *name, const char *text)
 {
-    struct entry *entry =
-        vec_push(&help->entries, (struct entry){.help = text ?: "", .is_heading = !text});
+    struct entry *entry = vec_push(&help->entries, (struct entry){.help = text});
     text_copy(entry->name, sizeof entry->name, name);
 }
 
@@ -43,7 +41,7 @@ static void fill(struct table_view *view)
 {
     const struct help *help = CONTAINER_OF(view, struct help, table);
     vec_each (entry, &help->entries)
-        table_add(&view->table, entry, view->table.rows.count, entry->is_heading ? ROW_ACTIVE : 0);
+        table_add(&view->table, entry, view->table.rows.count, entry->help ? 0 : ROW_ACTIVE);
 }
 
 static void draw_header(UNUSED struct table_view *view, struct canvas *canvas)

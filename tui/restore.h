@@ -1,6 +1,7 @@
 #pragma once
 
-/* Puts the terminal back as it was if we crash, when curses cannot be trusted to. */
+/* Restores the terminal's modes after a crash, without curses, which a signal handler cannot use.
+ */
 
 #include <stdbool.h>
 #include <termios.h>

@@ -1,14 +1,11 @@
 #include "tui/terminal.h"
 
 #include <curses.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "libcore/base/alloc.h"
 #include "libcore/base/buffer.h"
 #include "libcore/base/clock.h"
 #include "libcore/base/map.h"

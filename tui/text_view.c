@@ -1,7 +1,5 @@
 #include "tui/text_view.h"
 
-#include "libcore/base/text.h"
-
 enum { HANGING_INDENT = 2 };
 
 static struct text_view *text_view_of(struct view *view)
@@ -71,7 +69,10 @@ static void destroy(struct view *base)
     struct text_view *view = text_view_of(base);
     buffer_free(&view->latest);
     buffer_free(&view->shown);
-    view->destroy(view);
+    if (view->destroy)
+        view->destroy(view);
+    else
+        free(view);
 }
 
 void text_view_init(struct text_view *view, const char *title, void (*free_all)(struct text_view *))
@@ -87,15 +88,10 @@ void text_view_set(struct text_view *view, const char *text)
     tui_redraw(&view->view);
 }
 
-static void free_view(struct text_view *view)
-{
-    free(view);
-}
-
 struct view *text_view_new(const char *title, const char *text)
 {
     struct text_view *view = alloc_zeroed(1, sizeof *view);
-    text_view_init(view, title, free_view);
+    text_view_init(view, title, NULL);
     text_view_set(view, text);
     return &view->view;
 }

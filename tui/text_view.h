@@ -8,7 +8,7 @@
 struct text_view {
     struct view view;
     const char *title;
-    void (*destroy)(struct text_view *view); /* frees what the view is embedded in */
+    void (*destroy)(struct text_view *view); /* frees what the view is embedded in, if anything */
     struct buffer latest, shown;
     int top, rows, page_rows;
 };

@@ -1,7 +1,6 @@
 #include "tui/timeline.h"
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 #include "tui/meter.h"
 #include "tui/table_draw.h"
 

@@ -169,8 +169,7 @@ static void on_suspend(void *context)
 
 static void on_hangup(void *context)
 {
-    const struct tui *tui = context;
-    loop_quit(tui->loop);
+    loop_quit(tui_loop(context));
 }
 
 static void destroy(struct tui *tui)

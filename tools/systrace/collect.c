@@ -37,7 +37,7 @@ static uint64_t count_records(const struct event *event)
     return event->kind == EVENT_TRACE_RECORDS ? event->trace_records.count : 0;
 }
 
-/* Names are no events, and the first that a code gets is the one that counts. */
+/* These go first, since a code keeps its first name. They do not count as events. */
 static void send_names(const struct recording_writer *writer, struct event_sink sink)
 {
     struct trace_block names = CONTAINER_OF(writer, struct collector, writer)->names;
@@ -61,7 +61,7 @@ static void finish(void *context)
     session_finish(collector->pipeline.session);
 }
 
-/* It waits for the events that are on their way. */
+/* The save happens at the next tick, so that it has the events that are on their way. */
 static void ask_for_save(void *context)
 {
     struct collector *collector = context;

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * Gets a trace into a trace index: from its targets, perhaps also into a file, or from a recording.
- */
+/* Fills a trace index from live targets, perhaps also recording them, or from a recording. */
 
 #include "libcore/instruments/sched/model/trace_index.h"
 #include "libcore/symbol/debug_files.h"
@@ -20,5 +18,5 @@ static inline bool records_to_stdout(const struct collect_options *options)
     return output_beside(options->record_path) == OUTPUT_TO_STDERR;
 }
 
-/* The trace index may be NULL if there is a file. It is not built yet afterwards. */
+/* The trace index may be NULL if there is a file. The caller builds it. */
 bool collect_trace(struct run *run, struct collect_options *options, struct trace_index *trace);

@@ -1,11 +1,11 @@
-/* What the keys do. */
+/* The keys of systrace's view. */
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/sched/model/lane.h"
 #include "tools/systrace/browser.h"
 #include "tui/text_view.h"
 
-/* For a row that sums up, the longest of what it does. */
+/* For a row of totals, the longest slice that it counts. */
 static const struct slice *selected_slice(const struct sched_browser *screen)
 {
     const void *row = table_view_selected(&screen->table);

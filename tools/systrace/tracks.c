@@ -4,7 +4,7 @@
 #include "tools/systrace/browser.h"
 #include "tui/meter.h"
 
-/* The earlier hides the later. */
+/* Where several fall in one cell, the first in this list is drawn. */
 static const struct {
     enum slice_kind kind;
     char letter;

@@ -10,7 +10,7 @@ struct disk_request {
     uint64_t sectors_left, error;
 };
 
-/* Zero has none. */
+/* A zeroed one is empty. */
 struct disks {
     VEC(struct disk_request) pending;
     struct map labels; /* by device */

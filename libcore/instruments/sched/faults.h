@@ -5,5 +5,5 @@
 #include "libcore/process/address_space.h"
 #include "libcore/record/trace_record.h"
 
-/* A page-in cannot be told yet. `mapping` is NULL if it is unknown. */
+/* It never gives FAULT_PAGE_IN, which perf reports later. `mapping` is NULL if it is unknown. */
 enum fault_kind fault_classify(const struct mapping *mapping, uint64_t error_code);

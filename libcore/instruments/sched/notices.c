@@ -41,7 +41,7 @@ static bool has_swapped_memory(const struct sched_tracer *tracer)
     return false;
 }
 
-/* It includes the children that they have reaped. The file waits for an exec, hence the reader. */
+/* This includes reaped children. Reading /proc/PID/io blocks during an exec, hence the reader. */
 static uint64_t read_written_bytes(struct sched_tracer *tracer, const pid_t *targets, size_t count)
 {
     uint64_t total = 0, bytes;

@@ -1,4 +1,4 @@
-/* What perf events add: processes and their mappings, page-ins, stacks and signposts. */
+/* Handles perf's records: processes and their mappings, page-ins, stacks and signposts. */
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -63,7 +63,7 @@ static void arm(struct sched_tracer *tracer, int fd, uint64_t offset, const char
             writer, "the first signposts in %s may be missing; name it with --signposts-in", path);
 }
 
-/* Returns whether it has any. They all go through one place. */
+/* Returns whether it has signposts. All of a file's signposts pass through one USDT probe. */
 static bool arm_image(struct sched_tracer *tracer, const struct image *image, const char *path,
                       bool is_late)
 {

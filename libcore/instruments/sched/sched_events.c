@@ -1,10 +1,8 @@
 #include "libcore/instruments/sched/sched_events.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 
 enum { TOTAL_BUFFER_BYTES = 128 << 20, MIN_CPU_BYTES = 1 << 20, MAX_CPU_BYTES = 32 << 20 };
 enum { MAX_VALUES = 4, FLAGS_OFFSET = 2, IN_HARDIRQ = 0x08, IN_SOFTIRQ = 0x10 };
@@ -16,7 +14,7 @@ struct tracepoint {
     const char *values[MAX_VALUES], *texts[2];
     const char *label; /* in place of the first text */
     bool is_optional;
-    unsigned unless; /* a topic that tells the same */
+    unsigned unless; /* a topic that makes it unnecessary */
 };
 
 struct event_layout {

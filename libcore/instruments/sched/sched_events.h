@@ -1,6 +1,6 @@
 #pragma once
 
-/* The tracepoints of the scheduler and of what threads wait for, as one queue in order of time. */
+/* Enables systrace's tracepoints in tracefs, and reads their records as one queue in time order. */
 
 #include "libcore/linux/syscall.h"
 #include "libcore/linux/tracefs/queue.h"
@@ -15,7 +15,7 @@ enum tracepoint_kind {
     TP_EXEC,     /* the task's former id */
     TP_ENTER,    /* number, arguments */
     TP_EXIT,     /* number, result */
-    TP_REMAP,    /* mremap's old address and new size, if calls are not seen */
+    TP_REMAP,    /* mremap's old address and new size, if calls are not traced */
     TP_REMAPPED, /* its result */
     TP_FAULT,    /* address, x86's error code */
     TP_IRQ,      /* its name */
@@ -45,7 +45,7 @@ struct trace_buffer {
 };
 
 struct sched_events {
-    /* A disk answers in any task's time, so completions need an instance that has no filter. */
+    /* A disk request may complete while any task runs, so that needs an instance with no filter. */
     struct trace_buffer buffers[2];
     size_t buffer_count;
     struct trace_queue queue;
@@ -54,14 +54,14 @@ struct sched_events {
     unsigned topics;                   /* those that this kernel has */
 };
 
-/* Close them on failure too. */
+/* Call sched_events_close() even if this fails. */
 bool sched_events_open(struct sched_events *events, unsigned topics, bool is_filtered,
                        struct error *error);
 void sched_events_close(struct sched_events *events);
 
 /* `ids` is a list with blanks between, and not empty. What those tasks start is followed too. */
 bool sched_events_follow(const struct sched_events *events, const char *ids, struct error *error);
-/* If they are filtered, only once some task is followed. */
+/* With a filter, follow some task first: an empty filter passes every task. */
 bool sched_events_enable(struct sched_events *events, struct error *error);
 /* Starts or stops recording. */
 void sched_events_switch(const struct sched_events *events, bool is_on);

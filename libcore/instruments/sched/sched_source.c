@@ -1,4 +1,18 @@
-/* systrace's source: when it starts and ends, and how it keeps up or owns up to a gap. */
+/*
+ * systrace's source: the loop that reads the kernel's records and passes on trace records.
+ *
+ * Merging. tracefs and perf have a ring for each CPU, and use the same clock. Only records up to
+ * the time to which all the tracefs rings have been read are handled. Before each tracefs record,
+ * perf is drained up to that record's time, so its mappings and its stack are already known.
+ *
+ * Rounds. A round starts with TRACE_BEGIN and defines its threads and labels again, so it can be
+ * read without those before it. One starts after each gap, and with --window at each tick, so that
+ * old rounds can be dropped. While the writer's round is 0, nothing is written.
+ *
+ * Gaps. When a tracefs ring overflows, no thread's state is certain any more. Nothing is written
+ * from TRACE_GAP until all rings are complete again. Every state is then unknown until a record or
+ * a new scan of /proc shows it.
+ */
 
 #include <assert.h>
 
@@ -6,7 +20,7 @@
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/session/worker_source.h"
 
-/* A record has its time a little before it can be read. */
+/* A record gets its timestamp a little before it can be read. */
 #define SLACK_NS (2 * MILLISECOND_NS)
 #define POLL_NS (10 * MILLISECOND_NS)
 #define SEND_PERIOD_NS (100 * MILLISECOND_NS)
@@ -18,7 +32,7 @@ struct sched_run {
     struct batch_sender sender;
     pid_list targets;
     VEC(char *) files;
-    size_t named_files; /* the rest are only guesses */
+    size_t named_files; /* those that the user gave; the rest need not have signposts */
     uint32_t round;
     int64_t done_ns; /* all records up to here have been taken */
     int64_t perf_ns; /* of perf's next record */
@@ -94,7 +108,7 @@ static void advance(struct sched_run *run, int64_t until_ns)
     }
 }
 
-/* Records are still taken meanwhile, for what they say of births and names. */
+/* The records in the gap are still handled, to learn of new tasks and names. */
 static void write_gap(struct sched_run *run, int64_t until_ns, uint64_t lost, bool resumes)
 {
     struct sched_tracer *tracer = &run->tracer;
@@ -130,7 +144,7 @@ static void switch_on(struct sched_run *run)
 
 /*
  * A reader that is too slow would lose a little from every page. So recording stops until the
- * buffers are empty, which leaves whole stretches with clear gaps between.
+ * buffers are empty, which leaves complete periods with clear gaps between them.
  */
 static void recover(struct sched_run *run, struct ring_progress progress)
 {
@@ -262,7 +276,7 @@ static void free_run(void *state)
     free(run);
 }
 
-/* The instances are removed before the end is told, since the tool may then exit at once. */
+/* The instances are removed before EVENT_END is sent, since the tool may then exit at once. */
 static void run_main(struct worker *worker, void *state)
 {
     struct sched_run *run = state;

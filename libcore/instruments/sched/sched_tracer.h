@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * What the parts of systrace's source share. Two streams are merged by time: tracefs has the
- * tracepoints, and perf what only it can give: mappings, page-ins, stacks and signposts.
+ * The state that the files of systrace's source share. They turn the kernel's records into trace
+ * records, all on one worker thread. sched_source.c explains how.
  */
 
 #include "libcore/instruments/sched/disks.h"
@@ -18,17 +18,17 @@ struct call_label {
 };
 
 struct task {
-    uint64_t number;
-    int32_t id;     /* in the first PID namespace */
-    pid_t pid, tid; /* in ours, or 0 */
+    uint64_t number; /* in the trace; unlike an id, it is never reused */
+    int32_t id;      /* in the first PID namespace */
+    pid_t pid, tid;  /* in ours, or 0 */
     enum thread_role role;
     uint64_t space_number;
     char name[TASK_NAME_SIZE];
-    uint32_t round;   /* in which it was last announced */
-    bool awaits_exec; /* it is our launcher still, and counts as an outsider */
-    bool is_exiting;  /* perf has said that it ends */
+    uint32_t round;   /* in which its TRACE_THREAD was last written */
+    bool awaits_exec; /* it is our child before its exec, and counts as untraced */
+    bool is_exiting;  /* perf has reported its exit */
     bool is_sampled;  /* perf is copying its stack, for the record that comes next */
-    pid_t child_tid;  /* of the one that it is starting */
+    pid_t child_tid;  /* of the thread that it is creating */
 
     enum thread_state state;
     uint32_t cpu;
@@ -110,35 +110,34 @@ static inline bool task_is_traced(const struct task *task)
 {
     return task && task->role != ROLE_UNTRACED;
 }
-/* One that is new is an outsider, unless all are traced. NULL for the idle task. */
+/* A new task is untraced, unless the whole system is traced. NULL for the idle task. */
 struct task *tasks_find_or_add(struct sched_tracer *tracer, int32_t id, struct trace_text name);
-/* One that passes the filter. NULL while it is our launcher. */
+/* For a task that passed the kernel's filter, and so is traced. NULL while it awaits its exec. */
 struct task *tasks_find_traced(struct sched_tracer *tracer, int32_t id);
 struct task *tasks_add_scanned(struct sched_tracer *tracer, int32_t id,
                                const struct thread_facts *facts);
 void tasks_take_new_task(struct sched_tracer *tracer, const struct sched_event *event);
 void tasks_take_rename(struct sched_tracer *tracer, const struct sched_event *event);
 void tasks_take_exec(struct sched_tracer *tracer, const struct sched_event *event);
-/* The launcher has come to its exec. */
+/* Starts to trace the command that we launched, now that it has reached its exec. */
 void tasks_trace_launcher(struct sched_tracer *tracer, struct task *launcher, uint32_t cpu);
 void tasks_remove(struct sched_tracer *tracer, struct task *task);
 /* The same for a task whose last switch we did not get, so its end is recorded first. */
 void tasks_remove_exited(struct sched_tracer *tracer, struct task *task, uint32_t cpu);
-/* Announces it if this round has not. 0 for NULL. */
+/* The task's number, or 0 for NULL. The first use in a round writes its TRACE_THREAD. */
 uint64_t task_number(struct sched_tracer *tracer, struct task *task);
-/* Says what state and call it is in. */
+/* Writes what state and call it is in. */
 void task_describe(struct sched_tracer *tracer, struct task *task);
 /* Begins a round, after which nothing depends on what came before. */
 void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_after_gap);
-/* Looks for the names that no record had, and forgets outsiders if they are too many. */
+/* Looks for the names that no record had, and forgets untraced tasks if they are too many. */
 void tasks_sweep(struct sched_tracer *tracer);
 
 /* thread_scan.c */
 
-/* Enrols the threads of the spaces, and puts them into the filter if there is one. */
+/* Adds the targets' threads as tasks, and to the kernel's filter if there is one. */
 bool thread_scan_follow(struct sched_tracer *tracer, struct error *error);
-/* Finds out who is there and in what state; that holds once the records have come to
- * `thread_scan_ns`. */
+/* Reads from /proc what state each thread is in. Apply that at `thread_scan_ns` in the records. */
 void thread_scan_start(struct sched_tracer *tracer);
 void thread_scan_apply(struct sched_tracer *tracer);
 
@@ -153,7 +152,7 @@ void samples_open(struct sched_tracer *tracer);
 void samples_take(void *context, const struct perf_record *record);
 /* The kernel takes perf events away in an exec that changes privileges. */
 void samples_reattach(struct sched_tracer *tracer, const struct task *task);
-/* Arms the signposts in a file that may be loaded later. */
+/* Puts a uprobe on the signposts in a file that may be loaded later. */
 bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct error *error);
 /* The same for the modules that are not armed yet. `is_late` says that they have been running. */
 void samples_arm_modules(struct sched_tracer *tracer, bool is_late);

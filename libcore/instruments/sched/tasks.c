@@ -1,4 +1,4 @@
-/* The threads that records name. Each has a number of its own, since ids are reused. */
+/* Keeps the table of tasks: the traced threads, and the others that wake or preempt them. */
 
 #include <sched.h>
 
@@ -79,7 +79,7 @@ static void set_name(struct task *task, struct trace_text name)
     task->round = 0;
 }
 
-/* Its id may have gone to another by now, which a different name would show. */
+/* The id may have been reused by now, which a different name would show. */
 static void read_ids(struct sched_tracer *tracer, struct task *task, pid_t tid)
 {
     struct task_stat stat = {0};
@@ -94,7 +94,7 @@ struct task *tasks_find_or_add(struct sched_tracer *tracer, int32_t id, struct t
     struct task *task = find(tracer, id);
     if (task && name.size && !*task->name)
         set_name(task, name);
-    /* We do not hear of an outsider's end or exec, so one with a new name is a new one. */
+    /* We get no exit or exec of an untraced task, so another name means another task. */
     if (!id || task_is_traced(task) ||
         (task && (!name.size || task->awaits_exec || has_name(task, name))))
         return task;
@@ -172,7 +172,7 @@ void tasks_take_rename(struct sched_tracer *tracer, const struct sched_event *ev
     task_number(tracer, task);
 }
 
-/* Another thread than the first takes that one's id. Its records in between made a second task. */
+/* A thread that execs takes its leader's id, under which its latest records made a second task. */
 void tasks_take_exec(struct sched_tracer *tracer, const struct sched_event *event)
 {
     struct task *former = find(tracer, (int32_t)event->values[0]);

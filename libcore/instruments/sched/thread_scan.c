@@ -1,6 +1,4 @@
-/*
- * Who is there as tracing begins, and again after a gap: a thread that only sleeps has no record.
- */
+/* Lists threads from /proc at the start and after a gap, since a sleeping thread has no record. */
 
 #include <unistd.h>
 
@@ -86,7 +84,7 @@ void thread_scan_start(struct sched_tracer *tracer)
     vec_free(&threads);
 }
 
-/* It has had no record, so it has been as /proc says all along. Running or runnable is not told. */
+/* It has had no record, so it has been as /proc says all along. "R" may be running or runnable. */
 static void take_scanned_state(struct sched_tracer *tracer, struct task *task,
                                const struct thread_facts *facts)
 {

@@ -82,7 +82,7 @@ void activities_take_in_call(struct builder *builder, const struct trace_record 
     }
 }
 
-/* A newborn returns from its parent's call, which is not its own. seccomp lets some only return. */
+/* A new thread's first exit is from its parent's clone. A call that seccomp denies has no entry. */
 void activities_take_exit(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = builder_running_thread(builder, record);

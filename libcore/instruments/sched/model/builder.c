@@ -1,5 +1,4 @@
-/* Reads a trace index's trace records. They may come from a damaged file, so none is taken on
- * trust. */
+/* Builds slices from the stored trace records, which may be damaged and are never trusted. */
 
 #include "libcore/instruments/sched/model/builder.h"
 
@@ -107,7 +106,7 @@ static void take_begin(struct builder *builder, const struct trace_record *recor
     builder->has_begun = true;
 }
 
-/* One that was not announced after the gap before has ended in that. */
+/* A thread that no record defined after the previous gap has ended during that gap. */
 static void take_gap(struct builder *builder, UNUSED const struct trace_record *record)
 {
     size_t kept = 0;
@@ -205,7 +204,7 @@ static void read_blocks(struct builder *builder)
     }
 }
 
-/* A place that was kept may have become anything, so only now can the lanes be filled. */
+/* A slice's kind may change until the last record, so only now can the lanes be filled. */
 static void fill_lanes(struct trace_index *trace)
 {
     for (uint32_t i = 0; i < trace->slices.count; i++) {

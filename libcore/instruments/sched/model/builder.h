@@ -1,14 +1,24 @@
 #pragma once
 
-/* What the parts of trace_index_build() share. Open slices are known by their indexes plus 1. */
+/*
+ * The state of trace_index_build(), which pairs trace records into slices in one pass.
+ *
+ * A record that begins something appends a slice, so slices are in the order of their starts. The
+ * thread or CPU keeps its number, which is its index plus 1, until a record ends it. A slice whose
+ * end is lost in a gap or lies after the trace is cut there, and gets `lacks_end`.
+ *
+ * Some things are learnt late, but inserting a slice would change the numbers. So a thread starts
+ * with a SLICE_UNKNOWN, which its first record gives a kind, and a SLICE_VOID as a placeholder for
+ * a call that it may be in already. A slice that turns out to be wrong becomes SLICE_VOID.
+ */
 
 #include "libcore/instruments/sched/model/trace_index.h"
 
 struct thread_now {
     uint32_t state, call, fault, lock;
-    uint32_t released_lock;       /* the futex that it was woken from in this call */
-    bool has_returned;            /* from some call */
-    uint32_t earlier_call;        /* the place for a call that began before its first event */
+    uint32_t released_lock; /* the futex that it was woken from in this call */
+    bool has_returned;      /* from some call */
+    uint32_t earlier_call;  /* the placeholder for a call that began before its first record */
     uint32_t stacks[STACK_SITES]; /* each for the next slice of its kind */
     /* A wake-up that came before the thread had left its CPU. */
     bool has_early_wake;
@@ -27,15 +37,11 @@ struct begun_interval {
     uint64_t space;
 };
 
-struct unlocking {
-    uint32_t thread;
-    int64_t time_ns;
-};
-
 struct futex {
-    uint32_t same;             /* the index of one that it has turned out to be, or its own */
-    struct unlocking unlocked; /* the latest through the kernel */
-    bool is_plain;             /* it has been waited for as no mutex is */
+    uint32_t same;     /* union-find: the index of a futex that is the same memory, or its own */
+    uint32_t unlocker; /* the last thread to call FUTEX_UNLOCK_PI, and when */
+    int64_t unlocked_ns;
+    bool is_plain; /* some wait for it did not look like a wait for a mutex */
 };
 
 struct builder {
@@ -76,9 +82,9 @@ uint32_t builder_label(const struct builder *builder, uint64_t number);
 
 /* Starts a traced thread's life, or takes it up again after a gap. */
 void state_intervals_begin(struct builder *builder, uint32_t thread);
-/* Puts it into a gap. */
+/* Starts its SLICE_LOST. A thread that was lost already has ended in the previous gap. */
 void state_intervals_lose(struct builder *builder, uint32_t thread);
-/* The trace record's thread, which it shows to be running; 0 unless that is traced and alive. */
+/* Notes that the record's thread is running, and returns it; 0 unless it is traced and alive. */
 uint32_t builder_running_thread(struct builder *builder, const struct trace_record *record);
 void state_intervals_take_state(struct builder *builder, const struct trace_record *record);
 void state_intervals_take_switch(struct builder *builder, const struct trace_record *record);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The file that names signposts' codes: lines of "CODE NAME", and comments after "#". */
+/* Parses the file that names signposts' codes: lines of "CODE NAME", and comments after "#". */
 
 #include "libcore/base/error.h"
 #include "libcore/record/trace_record.h"

@@ -9,13 +9,13 @@
 
 enum { MAX_DEPTH = 4096, MAX_SHOWN_DEPTH = 24, REQUESTS_LOOKED_AT = 64 };
 
-/* A thread whose time counts, back to where the one that waited for it began to. */
+/* A thread that is charged for the time back to `from_ns`, when the one below it began to wait. */
 struct path_frame {
     uint32_t thread, node;
     int64_t from_ns;
 };
 
-/* It goes backwards in time. */
+/* `frames` is the stack of who waits for whom at `now_ns`, which goes backwards. */
 struct walk {
     const struct trace_index *trace;
     struct critical_path *path;

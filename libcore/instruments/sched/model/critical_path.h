@@ -1,9 +1,11 @@
 #pragma once
 
 /*
- * What a thread really waited for. While it was blocked, its time is that of the thread that woke
- * it, and so on; before its birth, that of its parent. The chain ends at a thread that ran or was
- * runnable, at a disk, or at a wake-up that no traced thread made.
+ * Finds what a thread really waited for. It walks backwards from the end of the span. Time in
+ * which the thread was blocked is charged to the thread that woke it, whose own blocked time goes
+ * to its waker in turn. Time before a thread began goes to its parent. The chain ends at a thread
+ * that ran or was runnable, at a disk, or at a wake-up that no traced thread made. Each moment of
+ * the span is charged exactly once.
  */
 
 #include "libcore/instruments/sched/model/summary.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a thread or a CPU did at a time, or between two, in logarithmic time. */
+/* Finds what a thread or a CPU did at a time, or between two times, by binary search. */
 
 #include "libcore/instruments/sched/model/trace_index.h"
 
@@ -11,7 +11,7 @@ struct lane_sums {
 };
 
 void lane_free(struct lane *lane);
-/* Once its state intervals are complete. */
+/* Computes the running sums, once its state intervals are complete. */
 void lane_index(struct lane *lane, const struct trace_index *trace);
 
 /* How many of the list's slices start before a time. */
@@ -29,7 +29,6 @@ static inline const struct slice *lane_item(const struct trace_index *trace, con
     return &trace->slices.items[list->items[position]];
 }
 
-/* Its first state interval or mark from an index on, or if `step` is -1 its last before that; or
- * NULL. */
+/* Its first slice from an index on, or if `step` is -1 its last before that; or NULL. */
 const struct slice *lane_neighbour(const struct trace_index *trace, const struct lane *lane,
                                    size_t index, int step);

@@ -1,4 +1,4 @@
-/* Waits for locks: the kernel's by their tracepoints, and futexes by the calls that block. */
+/* Finds waits for locks: the kernel's from their tracepoints, and futexes from calls that block. */
 
 #include <linux/futex.h>
 
@@ -10,7 +10,7 @@ static bool is_futex(const struct slice *lock)
     return lock_is_futex(lock->detail);
 }
 
-/* A mutex of the kernel's says so twice: as it spins, and as it sleeps. */
+/* A kernel mutex reports one wait twice: when it starts to spin, and when it sleeps. */
 void locks_take(struct builder *builder, const struct trace_record *record)
 {
     const uint32_t thread = builder_running_thread(builder, record);
@@ -109,7 +109,8 @@ void locks_enter(struct builder *builder, uint32_t thread, const struct trace_re
         open_futex_wait(builder, call, entry->values[1], LOCK_MUTEX);
     } else if (command == FUTEX_UNLOCK_PI) {
         const uint32_t futex = futex_of(builder, thread, entry->values[1]);
-        builder->futexes.items[futex].unlocked = (struct unlocking){thread, builder->now_ns};
+        builder->futexes.items[futex].unlocker = thread;
+        builder->futexes.items[futex].unlocked_ns = builder->now_ns;
     }
 }
 
@@ -122,9 +123,8 @@ void locks_return(struct builder *builder, uint32_t thread, const struct slice *
     now->released_lock = 0;
     if (!lock || !is_futex(lock))
         return;
-    const struct unlocking unlocked =
-        builder->futexes.items[root_of(builder, lock->label)].unlocked;
-    lock->other = !call->value && unlocked.time_ns >= lock->start_ns ? unlocked.thread : 0;
+    const struct futex *futex = &builder->futexes.items[root_of(builder, lock->label)];
+    lock->other = !call->value && futex->unlocked_ns >= lock->start_ns ? futex->unlocker : 0;
     builder_close(builder, &now->lock);
 }
 
@@ -150,9 +150,7 @@ void locks_block(struct builder *builder, uint32_t thread)
         open_futex_wait(builder, state, entry.values[1], kind);
 }
 
-/*
- * Where the waker has a futex: its own call says so, and failing that the waiter's address serves.
- */
+/* The futex's address in the waker's process: that in its own call, or else the waiter's. */
 static uint64_t address_for_waker(struct builder *builder, uint32_t waker, const struct slice *lock)
 {
     const struct slice *call = builder_slice(builder, builder->threads.items[waker].call);

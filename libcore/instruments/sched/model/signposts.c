@@ -2,9 +2,8 @@
 
 #include "libcore/instruments/sched/model/builder.h"
 
-/*
- * From the most particular: the thread with the first value, the process with it, and the thread.
- */
+/* An open interval is found by its code and 0: thread and first value, 1: process and first value,
+ * or 2: thread alone. Each key has a stack of intervals, since they nest. */
 enum { INTERVAL_KEYS = 3 };
 
 static uint64_t interval_key(const struct builder *builder, uint32_t thread, const uint64_t *values,
@@ -45,7 +44,7 @@ static struct slice *find_interval(struct builder *builder, uint64_t key, unsign
     return NULL;
 }
 
-/* A first value is an identity: with one, an end takes no beginning that has another. */
+/* The first value identifies an interval: an end that has one never matches a different one. */
 static struct slice *find_beginning(struct builder *builder, uint32_t thread,
                                     const uint64_t *values)
 {
@@ -98,7 +97,7 @@ void signposts_leave(struct builder *builder, uint32_t thread)
         (uint64_t)builder->now_ns;
 }
 
-/* One that its process has not ended lasts only as long as that. */
+/* An interval that was never ended lasts until its process exits or execs. */
 void signposts_cut(struct builder *builder)
 {
     vec_each (thread, &builder->live_threads)

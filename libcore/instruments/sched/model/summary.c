@@ -221,9 +221,7 @@ static uint32_t find_traced_competitor(const struct trace_index *trace, const st
     return 2 * total_ns >= slice_length_ns(delay) ? competitor : 0;
 }
 
-/*
- * Of a thread that is not traced we know only when it takes over from one that is, or hands over.
- */
+/* An untraced thread is only seen when it takes a CPU from a traced one, or gives it one. */
 uint32_t delay_competitor(const struct trace_index *trace, const struct slice *delay)
 {
     const bool is_preempted = delay->detail == RELEASE_PREEMPTION;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A part of a trace index, summed up. Only the time within its span counts towards a total. */
+/* Sums up an excerpt of a trace: some threads, for a span. Only time within the span counts. */
 
 #include "libcore/base/histogram.h"
 #include "libcore/instruments/sched/model/trace_index.h"
@@ -15,7 +15,7 @@ struct excerpt {
 /* All of it, with the threads that the stack filter shows. */
 struct excerpt excerpt_of(const struct trace_index *trace, const struct stack_filter *filter);
 void excerpt_free(struct excerpt *excerpt);
-/* Of those that live in its span; or 0. */
+/* The first picked thread that is alive in the span, or 0. */
 uint32_t excerpt_first_thread(const struct excerpt *excerpt);
 
 static inline bool excerpt_has(const struct excerpt *excerpt, const struct slice *slice)

@@ -1,9 +1,10 @@
 #pragma once
 
 /*
- * All of a trace: what each thread did and waited for, as slices in the order of their starts.
- * Trace records are only stored as they come, so that a live trace is not disturbed, and are read
- * at the end. Times count from the trace's beginning. Threads, labels and stacks count from 1.
+ * A trace index holds a whole trace as slices in the order of their starts. A slice is a state
+ * interval, such as running, or an activity, such as a call. Trace records are only stored as they
+ * come, so as not to disturb a live trace, and are paired at the end. Times count from the trace's
+ * beginning. Threads, labels and stacks count from 1.
  */
 
 #include <assert.h>
@@ -20,7 +21,7 @@ enum slice_kind {
     SLICE_RUNNING = STATE_RUNNING,
     SLICE_RUNNABLE = STATE_RUNNABLE,
     SLICE_BLOCKED = STATE_BLOCKED,
-    SLICE_VOID = STATE_GONE, /* a place that was kept and not needed */
+    SLICE_VOID = STATE_GONE, /* a placeholder that was not needed */
     SLICE_LOST = STATE_LOST,
     SLICE_CALL = THREAD_STATES,
     SLICE_FAULT,
@@ -43,7 +44,7 @@ enum release { RELEASE_UNSEEN, RELEASE_THREAD, RELEASE_INTERRUPT, RELEASE_PREEMP
  * blocked    ending          waker           interrupt       its call's number, from 1
  * call       -               -               name            result
  * fault      fault_kind      -               region          address
- * signpost   signpost_kind   ending thread   its end's trace record code
+ * signpost   signpost_kind   ending thread   end's position  code
  * lock       lock_kind       releaser        futex's number  address or number
  * disk       disk_work       errno           device          bytes
  * interrupt  is a softirq    -               name            time of those inside it

@@ -1,6 +1,6 @@
 #pragma once
 
-/* systrace's reports. */
+/* Writes systrace's reports: the summary as text or JSON, the list of events, and the export. */
 
 #include "libcore/instruments/sched/report/sections.h"
 #include "libcore/instruments/sched/report/slices.h"

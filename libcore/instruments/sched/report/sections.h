@@ -1,6 +1,6 @@
 #pragma once
 
-/* The tables of a trace's summary. */
+/* Declares the tables of a trace's summary, and fills them with rows. */
 
 #include "libcore/instruments/sched/model/critical_path.h"
 #include "libcore/report/table.h"

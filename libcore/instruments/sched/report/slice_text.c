@@ -1,8 +1,7 @@
-/* Slices in words. */
+/* Describes slices in one line of text. */
 
 #include <inttypes.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/sched/report/slices.h"
 #include "libcore/linux/syscall.h"
 #include "libcore/profile/report/call_graph.h"

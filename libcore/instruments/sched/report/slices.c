@@ -1,4 +1,4 @@
-/* Slices as rows and as JSON, and the search for the longest. */
+/* Writes slices as JSON and in detail, and searches for the longest. */
 
 #include "libcore/instruments/sched/report/slices.h"
 #include "libcore/base/parse.h"

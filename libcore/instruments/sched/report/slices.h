@@ -1,6 +1,6 @@
 #pragma once
 
-/* One slice in words, as a row and as JSON. No text here is escaped, unless that is said. */
+/* Describes one slice, as text and as JSON. No text here is escaped, unless that is said. */
 
 #include "libcore/instruments/sched/model/summary.h"
 #include "libcore/report/table.h"
