@@ -177,7 +177,7 @@ void table_query(const struct table *table, const struct query *query, struct li
     listing->is_tree = count && entries[count - 1].parent != NO_PARENT;
 
     /* Depth first, with a stack of its own because a call tree can be thousands of levels deep. */
-    VEC(size_t) path = {0};
+    AUTO_VEC VEC(size_t) path = {0};
     if (count)
         vec_push(&path, 0);
     for (uint32_t parent = NO_PARENT; path.count;) {
@@ -198,5 +198,4 @@ void table_query(const struct table *table, const struct query *query, struct li
             parent = index;
         }
     }
-    vec_free(&path);
 }

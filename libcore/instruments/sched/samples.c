@@ -67,17 +67,15 @@ static void arm(struct sched_tracer *tracer, int fd, uint64_t offset, const char
 static bool arm_image(struct sched_tracer *tracer, const struct image *image, const char *path,
                       bool is_late)
 {
-    usdt_list probes = {0};
+    AUTO_VEC usdt_list probes = {0};
     const struct usdt_probe *site = NULL;
     usdt_read(image, &probes);
     vec_each (probe, &probes)
         if (strcmp(probe->provider, "auscult") == 0 && strcmp(probe->name, "signpost") == 0)
             site = probe;
-    const bool has_any = site;
     if (site)
         arm(tracer, image_fd(image), site->file_offset, path, is_late);
-    vec_free(&probes);
-    return has_any;
+    return site;
 }
 
 bool samples_arm_file(struct sched_tracer *tracer, const char *path, struct error *error)

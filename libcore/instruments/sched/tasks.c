@@ -223,7 +223,7 @@ static int compare_numbers(const void *left, const void *right)
 
 void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_after_gap)
 {
-    sched_task_list traced = tasks_list(tracer, true);
+    AUTO_VEC sched_task_list traced = tasks_list(tracer, true);
     tracer->writer.round = round;
     NOTE(&tracer->writer, TRACE_BEGIN,
          TRACE_VALUES(tracer->events.topics, tracer->is_whole_system));
@@ -241,7 +241,6 @@ void tasks_begin_round(struct sched_tracer *tracer, uint32_t round, bool is_afte
         else
             task_describe(tracer, task);
     }
-    vec_free(&traced);
 }
 
 static void find_names(struct sched_tracer *tracer)
@@ -266,8 +265,7 @@ void tasks_sweep(struct sched_tracer *tracer)
         find_names(tracer);
     if (tracer->tasks.count <= MAX_TASKS_WITH_UNTRACED || tracer->is_whole_system)
         return;
-    sched_task_list untraced = tasks_list(tracer, false);
+    AUTO_VEC sched_task_list untraced = tasks_list(tracer, false);
     vec_each (task, &untraced)
         tasks_remove(tracer, *task);
-    vec_free(&untraced);
 }

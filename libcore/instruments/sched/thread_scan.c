@@ -19,7 +19,7 @@ static int compare_threads(const void *left, const void *right)
 static void list_threads(const struct sched_tracer *tracer, facts_list *threads)
 {
     AUTO_WALK struct process_walk walk = {0};
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     if (tracer->is_whole_system)
         proc_list("/proc", &pids);
     vec_each (pid, &pids)
@@ -31,12 +31,11 @@ static void list_threads(const struct sched_tracer *tracer, facts_list *threads)
     for (pid_t pid; (pid = process_walk_next(&walk));)
         thread_probe_list(threads, pid);
     vec_sort(threads, compare_threads);
-    vec_free(&pids);
 }
 
 static void follow_new(struct sched_tracer *tracer, struct map *followed, struct buffer *ids)
 {
-    facts_list threads = {0};
+    AUTO_VEC facts_list threads = {0};
     list_threads(tracer, &threads);
     vec_each (facts, &threads) {
         const int32_t id = map_put(followed, (uint64_t)facts->tid)->number++
@@ -47,7 +46,6 @@ static void follow_new(struct sched_tracer *tracer, struct map *followed, struct
             tasks_add_scanned(tracer, id, facts);
         }
     }
-    vec_free(&threads);
 }
 
 /* A thread that starts before its parent is in the filter is not added by the kernel. */
@@ -69,7 +67,7 @@ bool thread_scan_follow(struct sched_tracer *tracer, struct error *error)
 
 void thread_scan_start(struct sched_tracer *tracer)
 {
-    facts_list threads = {0};
+    AUTO_VEC facts_list threads = {0};
     map_free_with(&tracer->thread_scan, free);
     list_threads(tracer, &threads);
     tracer->reader.budget_ns = SECOND_NS / 4;
@@ -81,7 +79,6 @@ void thread_scan_start(struct sched_tracer *tracer)
             map_put(&tracer->thread_scan, (uint64_t)id)->pointer = alloc_copy(facts, sizeof *facts);
     }
     tracer->thread_scan_ns = clock_now_ns();
-    vec_free(&threads);
 }
 
 /* It has had no record, so it has been as /proc says all along. "R" may be running or runnable. */
@@ -105,14 +102,13 @@ static void take_scanned_state(struct sched_tracer *tracer, struct task *task,
 
 static void remove_absent(struct sched_tracer *tracer)
 {
-    sched_task_list traced = tasks_list(tracer, true);
+    AUTO_VEC sched_task_list traced = tasks_list(tracer, true);
     struct task_stat stat;
     vec_each (task, &traced)
         if ((*task)->state == STATE_UNKNOWN && (*task)->tid &&
             !map_find(&tracer->thread_scan, (uint64_t)(*task)->id) &&
             (!proc_read_status((*task)->tid, 0, &stat) || task_is_dead(&stat)))
             tasks_remove_exited(tracer, *task, 0);
-    vec_free(&traced);
 }
 
 static bool is_kernel_worker(const struct sched_tracer *tracer, uint64_t id,

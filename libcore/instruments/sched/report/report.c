@@ -89,7 +89,7 @@ void sched_describe_latency(struct buffer *out, const struct summary *summary)
 /* Keeps so many children of each row. Returns how many lines that leaves out. */
 static size_t limit_listing(struct listing *listing, size_t most, size_t most_children)
 {
-    VEC(size_t) counts = {0}; /* by depth */
+    AUTO_VEC VEC(size_t) counts = {0}; /* by depth */
     size_t kept = 0, hidden_depth = SIZE_MAX;
     vec_each (line, &listing->lines) {
         if (line->depth > hidden_depth)
@@ -102,7 +102,6 @@ static size_t limit_listing(struct listing *listing, size_t most, size_t most_ch
         if (is_shown)
             listing->lines.items[kept++] = *line;
     }
-    vec_free(&counts);
     const size_t left_out = listing->lines.count - kept;
     listing->lines.count = kept;
     return left_out;
