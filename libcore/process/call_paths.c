@@ -9,15 +9,23 @@
 
 enum { SMALLEST_PAGE = 4096, USUAL_NAME_SIZE = 256, LOWEST_ADDRESS = 0x10000 };
 
+static struct proc_path link_path(pid_t tid, int fd)
+{
+    return fd == AT_FDCWD ? proc_path(tid, 0, "cwd") : proc_fd_path(tid, "fd", fd);
+}
+
 struct call_path call_paths_of_descriptor(pid_t tid, int fd, struct buffer *out)
 {
-    char link[PATH_MAX], root[PATH_MAX];
-    const struct proc_path where =
-        fd == AT_FDCWD ? proc_path(tid, 0, "cwd") : proc_fd_path(tid, "fd", fd);
-    if ((fd < 0 && fd != AT_FDCWD) || !proc_read_link(where.text, link, sizeof link))
-        return (struct call_path){0};
+    char link[PATH_MAX];
+    return (fd >= 0 || fd == AT_FDCWD) && proc_read_link(link_path(tid, fd).text, link, sizeof link)
+               ? call_paths_of_link(tid, fd, link, out)
+               : (struct call_path){0};
+}
 
-    bool deleted = maps_strip_if_deleted(tid, where.text, link);
+struct call_path call_paths_of_link(pid_t tid, int fd, char *link, struct buffer *out)
+{
+    char root[PATH_MAX];
+    bool deleted = maps_strip_if_deleted(tid, link_path(tid, fd).text, link);
     const char *text = link, *rest;
     if (deleted && text_after(link, "/memfd:")) {
         text++;

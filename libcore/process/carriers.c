@@ -33,9 +33,8 @@ struct outlet outlet_of(int fd)
 
 static bool has_open(pid_t pid, int fd, const char *name)
 {
-    struct outlet found;
-    return proc_read_link(proc_fd_path(pid, "fd", fd).text, found.name, sizeof found.name) &&
-           strcmp(found.name, name) == 0;
+    AUTO_DESCRIPTOR struct descriptor found = descriptor_read(pid, fd);
+    return found.name && strcmp(found.name, name) == 0;
 }
 
 static void keep_likeliest(pid_list *pids, const pid_list *likely)
@@ -79,15 +78,11 @@ static void add_carrier(struct search *search, pid_t pid, bool is_master)
         search->carriers->count >= MAX_CARRIERS)
         return;
     vec_push(search->carriers, pid);
-    pid_list fds = {0};
-    proc_list(proc_path(pid, 0, "fd").text, &fds);
-    vec_each (fd, &fds) {
-        struct outlet next;
-        if ((is_master || *fd == STDOUT_FILENO) &&
-            proc_read_link(proc_fd_path(pid, "fd", *fd).text, next.name, sizeof next.name))
-            follow(search, next.name, *fd == STDOUT_FILENO && text_after(next.name, "pipe:["));
-    }
-    vec_free(&fds);
+    AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
+    descriptor_list_read(&list, pid, is_master ? SIZE_MAX : STDOUT_FILENO + 1);
+    vec_each (file, &list)
+        if (is_master || file->fd == STDOUT_FILENO)
+            follow(search, file->name, file->fd == STDOUT_FILENO && file->type == DESCRIPTOR_PIPE);
 }
 
 static void follow(struct search *search, const char *name, bool is_pipe)

@@ -1,64 +1,45 @@
 #include "libcore/process/holders.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
-
-static void free_children(void *children)
-{
-    vec_free((child_list *)children);
-    free(children);
-}
 
 void holder_index_free(struct holder_index *index)
 {
     vec_free(&index->files);
     map_free(&index->last_file);
-    map_free_with(&index->children, free_children);
 }
 
 void holders_read(struct holder_index *index)
 {
-    pid_list pids = {0}, fds = {0};
-    char name[PATH_MAX];
+    AUTO_VEC pid_list pids = {0};
     if (!index->among)
         proc_list("/proc", &pids);
     vec_each (pid, index->among ?: &pids) {
-        if (!proc_list(proc_path(*pid, 0, "fd").text, &fds))
+        AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
+        if (!descriptor_list_read(&list, *pid, SIZE_MAX))
             index->was_denied |= errno == EACCES;
-        vec_each (fd, &fds) {
-            if (!proc_read_link(proc_fd_path(*pid, "fd", *fd).text, name, sizeof name))
-                continue;
-            union map_value *last = map_put(&index->last_file, hash_bytes(name, strlen(name)));
-            vec_push(&index->files, (struct open_file){*pid, *fd, last->number});
+        vec_each (file, &list) {
+            union map_value *last =
+                map_put(&index->last_file, hash_bytes(file->name, strlen(file->name)));
+            vec_push(&index->files,
+                     (struct held_file){.pid = *pid, .fd = file->fd, .previous = last->number});
             last->number = index->files.count;
         }
     }
-    vec_free(&pids);
-    vec_free(&fds);
     index->has_files = true;
 }
 
-static bool is_used_so(const struct open_file *file, enum file_use use, const char *note)
+static bool matches(const struct held_file *file, enum file_use use, const char *line)
 {
-    char info[4096];
-    struct stat link;
-    /* The link's own permissions tell how the file was opened. */
-    if ((use == USE_READ || use == USE_WRITE) &&
-        (lstat(proc_fd_path(file->pid, "fd", file->fd).text, &link) < 0 ||
-         !(link.st_mode & (use == USE_READ ? S_IRUSR : S_IWUSR))))
-        return false;
-    return !note ||
-           (proc_read(proc_fd_path(file->pid, "fdinfo", file->fd).text, info, sizeof info) &&
-            strstr(info, note));
+    struct fdinfo info;
+    return descriptor_is_open_for(file->pid, file->fd, use) &&
+           (!line || (fdinfo_read(&info, file->pid, file->fd) && strstr(info.text, line)));
 }
 
 void holders_of_file(struct holder_index *index, const char *name, enum file_use use,
-                     const char *note, pid_list *pids)
+                     const char *line, pid_list *pids)
 {
     if (!index->has_files)
         holders_read(index);
@@ -66,25 +47,11 @@ void holders_of_file(struct holder_index *index, const char *name, enum file_use
     const union map_value *last = map_find(&index->last_file, hash_bytes(name, strlen(name)));
     for (size_t next = last ? last->number : 0; next;
          next = index->files.items[next - 1].previous) {
-        const struct open_file *file = &index->files.items[next - 1];
-        if (!(pids->count && pids->items[pids->count - 1] == file->pid) &&
-            is_used_so(file, use, note))
+        const struct held_file *file = &index->files.items[next - 1];
+        if (!(pids->count && pids->items[pids->count - 1] == file->pid) && matches(file, use, line))
             vec_push(pids, file->pid);
     }
     vec_sort(pids, proc_compare_pids);
-}
-
-void holders_note_child(struct holder_index *index, pid_t parent, struct process_id child)
-{
-    union map_value *slot = map_put(&index->children, (uint64_t)parent);
-    child_list *children = slot->pointer ?: (slot->pointer = alloc_zeroed(1, sizeof(child_list)));
-    vec_push(children, child);
-}
-
-const child_list *holders_children(const struct holder_index *index, pid_t parent)
-{
-    static const child_list none;
-    return map_get(&index->children, (uint64_t)parent) ?: &none;
 }
 
 /* One line of /proc/locks: "7: [->] KIND ADVISORY WRITE PID DEVICE:INODE START END". */

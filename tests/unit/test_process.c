@@ -1,11 +1,19 @@
-/* The process set, the walk of descendants, and the unwinder's stack pointers. */
+/* The process set, the walk of descendants, descriptors, and the unwinder's stack pointers. */
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "libcore/linux/arch.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/descriptor_list.h"
 #include "libcore/process/process_walk.h"
 #include "libcore/unwind/unwinder.h"
 #include "tests/unit/unit.h"
@@ -152,11 +160,55 @@ TEST(a_stack_variable_lies_between_the_stack_pointers_of_its_frame_and_the_calle
     unwinder_free(&unwinder);
 }
 
+TEST(descriptors_are_listed_with_their_types_and_ends)
+{
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+    static const sigset_t no_signals;
+    const int epoll = epoll_create1(EPOLL_CLOEXEC);
+    const struct {
+        int fd;
+        enum descriptor_type type;
+    } opened[] = {
+        {ends[0], DESCRIPTOR_PIPE},
+        {ends[1], DESCRIPTOR_PIPE},
+        {epoll, DESCRIPTOR_EPOLL},
+        {open("/", O_RDONLY), DESCRIPTOR_PATH},
+        {socket(AF_UNIX, SOCK_STREAM, 0), DESCRIPTOR_SOCKET},
+        {eventfd(0, 0), DESCRIPTOR_EVENTFD},
+        {timerfd_create(CLOCK_MONOTONIC, 0), DESCRIPTOR_TIMERFD},
+        {signalfd(-1, &no_signals, 0), DESCRIPTOR_SIGNALFD},
+        {inotify_init(), DESCRIPTOR_INOTIFY},
+        {open("/proc/self/ns/uts", O_RDONLY), DESCRIPTOR_OTHER},
+    };
+    struct epoll_event event = {.events = EPOLLIN, .data.u64 = UINT64_MAX - 1};
+    assert_int_equal(epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event), 0);
+
+    AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
+    AUTO_VEC epoll_targets targets = {0};
+    struct fdinfo info;
+    assert_true(descriptor_list_read(&list, getpid(), 2) && list.count == 2);
+    descriptor_list_free(&list);
+    assert_true(descriptor_list_read(&list, getpid(), SIZE_MAX));
+    assert_true(descriptor_is_open_for(getpid(), ends[0], USE_READ));
+    assert_false(descriptor_is_open_for(getpid(), ends[0], USE_WRITE));
+    assert_true(fdinfo_read(&info, getpid(), ends[1]) && info.flags == (O_WRONLY | O_NONBLOCK));
+    assert_true(fdinfo_read_epoll(getpid(), epoll, &targets) && targets.count == 1);
+    assert_true(targets.items->fd == ends[0] && targets.items->events & EPOLLIN &&
+                targets.items->data == event.data.u64);
+    for (size_t i = 0; i < COUNT_OF(opened); i++) {
+        assert_true(vec_any(file, &list, file->fd == opened[i].fd && file->type == opened[i].type));
+        close(opened[i].fd);
+    }
+    assert_int_equal(descriptor_read(getpid(), epoll).type, DESCRIPTOR_UNKNOWN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_process_has_the_code_that_its_forks_execs_and_mappings_leave),
         cmocka_unit_test(a_walk_gives_each_descendant_once_unless_it_is_pruned_or_excluded),
+        cmocka_unit_test(descriptors_are_listed_with_their_types_and_ends),
         cmocka_unit_test(
             a_stack_variable_lies_between_the_stack_pointers_of_its_frame_and_the_caller),
     };

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "libcore/base/text.h"
 #include "libcore/base/worker.h"
 
 #define SCAN_LIFE_NS (10 * SECOND_NS)
@@ -145,11 +144,12 @@ void peer_resolver_complete(struct peer_resolver *finder, const struct raw_call 
     for (size_t i = 0; i < SYSCALL_OPERANDS; i++) {
         struct call_path *path = &call->paths[i];
         const char *text = NULL;
-        if (!path->by_descriptor || !path->text || *path->text == '/' || path->endpoints)
+        if (!path->by_descriptor || path->endpoints)
             continue;
-        if (text_after(path->text, "pipe:["))
+        const enum descriptor_type type = descriptor_type_of(path->text);
+        if (type == DESCRIPTOR_PIPE)
             text = find_pipe(finder, raw, path->text);
-        else if (text_after(path->text, "socket:[") && !call->address)
+        else if (type == DESCRIPTOR_SOCKET && !call->address)
             text = find_socket(finder, raw, path->text);
         if (!text)
             continue;

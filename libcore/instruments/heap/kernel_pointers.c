@@ -2,32 +2,31 @@
 
 #include "libcore/base/parse.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/process/descriptor_list.h"
 
-/* Each hexadecimal number that follows the label in a file. */
-static void read_values(const char *path, const char *label, int epoll_fd,
-                        kernel_pointer_list *pointers)
+/* Each timer has a line like "signal: 14/000055d0c0a012a0". */
+static void add_timers(pid_t tid, kernel_pointer_list *pointers)
 {
     AUTO_BUFFER struct buffer text = {0};
     uint64_t value;
-    if (!proc_read_all(path, &text))
+    if (!proc_read_all(proc_path(tid, 0, "timers").text, &text))
         return;
-    for (const char *next = buffer_text(&text); (next = strstr(next, label));) {
-        next += strlen(label);
-        if (scan_hex(&next, &value))
-            vec_push(pointers, (struct kernel_pointer){.value = value, .epoll_fd = epoll_fd});
-    }
+    for (const char *next = buffer_text(&text); (next = strchr(next, '/'));)
+        if (scan_char(&next, '/') && scan_hex(&next, &value))
+            vec_push(pointers, (struct kernel_pointer){.value = value, .epoll_fd = -1});
 }
 
 void kernel_pointers_read(pid_t tid, kernel_pointer_list *pointers)
 {
-    pid_list descriptors = {0};
-    char link[32];
-    proc_list(proc_path(tid, 0, "fd").text, &descriptors);
-    vec_each (fd, &descriptors)
-        if (proc_read_link(proc_fd_path(tid, "fd", *fd).text, link, sizeof link) &&
-            strcmp(link, "anon_inode:[eventpoll]") == 0)
-            read_values(proc_fd_path(tid, "fdinfo", *fd).text, " data:", *fd, pointers);
-    vec_free(&descriptors);
-    /* "signal: 14/000055d0c0a012a0" */
-    read_values(proc_path(tid, 0, "timers").text, "/", -1, pointers);
+    AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
+    descriptor_list_read(&list, tid, SIZE_MAX);
+    vec_each (file, &list) {
+        AUTO_VEC epoll_targets targets = {0};
+        if (file->type == DESCRIPTOR_EPOLL)
+            fdinfo_read_epoll(tid, file->fd, &targets);
+        vec_each (target, &targets)
+            vec_push(pointers,
+                     (struct kernel_pointer){.value = target->data, .epoll_fd = file->fd});
+    }
+    add_timers(tid, pointers);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "libcore/linux/proc/fdinfo.h"
 #include "libcore/linux/ptrace/arch.h"
 
 enum { RED_ZONE = 128 };
@@ -166,13 +167,10 @@ void ptrace_thread_describe(struct ptrace_thread *thread, int64_t result, struct
 static int64_t read_position(const struct raw_call *call)
 {
     const char *path = call->paths[0].text;
-    char text[512];
-    uint64_t position;
+    struct fdinfo info;
     return path && *path == '/' && strncmp(path, "/dev/", strlen("/dev/")) != 0 &&
-                   proc_read(proc_fd_path(call->tid, "fdinfo", (int)call->arguments[0]).text, text,
-                             sizeof text) &&
-                   proc_field(text, "pos:", &position) && position
-               ? (int64_t)position
+                   fdinfo_read(&info, call->tid, (int)call->arguments[0]) && info.position
+               ? (int64_t)info.position
                : -1;
 }
 

@@ -8,6 +8,7 @@
 #include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/call_paths.h"
+#include "libcore/process/descriptor_list.h"
 
 #define READER_TIME_BUDGET_NS (500 * MILLISECOND_NS)
 
@@ -176,17 +177,14 @@ struct lookup {
 
 typedef VEC(struct lookup) lookup_list;
 
-static struct lookup look_up_fd(pid_t tid, int fd)
+/* `link` is the descriptor's, or NULL if that has not been read. */
+static struct lookup look_up_fd(pid_t tid, int fd, char *link)
 {
-    struct lookup lookup = {.fd = fd, .closes_on_exec = true};
-    char text[512];
-    lookup.path = call_paths_of_descriptor(tid, fd, &lookup.text);
-    const char *flags =
-        fd >= 0 && proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text)
-            ? strstr(text, "flags:")
-            : NULL;
-    if (flags)
-        lookup.closes_on_exec = strtoul(flags + strlen("flags:"), NULL, 8) & O_CLOEXEC;
+    struct lookup lookup = {.fd = fd};
+    struct fdinfo info;
+    lookup.path = link ? call_paths_of_link(tid, fd, link, &lookup.text)
+                       : call_paths_of_descriptor(tid, fd, &lookup.text);
+    lookup.closes_on_exec = fd < 0 || !fdinfo_read(&info, tid, fd) || info.flags & O_CLOEXEC;
     return lookup;
 }
 
@@ -222,7 +220,7 @@ void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task
     if (!tid || !time_budget_begin(&tasks->looking))
         return;
     lookup_list lookups = {0};
-    const struct lookup lookup = look_up_fd(tid, fd);
+    const struct lookup lookup = look_up_fd(tid, fd, NULL);
     if (lookup.path.text) {
         vec_push(&lookups, lookup);
         keep_valid_lookups(tasks, task, &lookups);
@@ -235,12 +233,11 @@ void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *
     if (descriptors_has(&task->files, AT_FDCWD) || !time_budget_begin(&tasks->looking))
         return;
     lookup_list lookups = {0};
-    pid_list fds = {0};
-    proc_list(proc_path(task->thread.tid, 0, "fd").text, &fds);
-    vec_push(&lookups, look_up_fd(task->thread.tid, AT_FDCWD));
-    for (size_t i = 0; i < MIN(fds.count, (size_t)MAX_FIRST_LOOKUPS); i++)
-        vec_push(&lookups, look_up_fd(task->thread.tid, fds.items[i]));
+    AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
+    descriptor_list_read(&list, task->thread.tid, MAX_FIRST_LOOKUPS);
+    vec_push(&lookups, look_up_fd(task->thread.tid, AT_FDCWD, NULL));
+    vec_each (file, &list)
+        vec_push(&lookups, look_up_fd(task->thread.tid, file->fd, file->name));
     keep_valid_lookups(tasks, task, &lookups);
-    vec_free(&fds);
     time_budget_end(&tasks->looking);
 }

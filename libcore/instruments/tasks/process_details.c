@@ -12,6 +12,7 @@
 #include "libcore/linux/proc/cgroup.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/sockets/sockets.h"
+#include "libcore/process/descriptor_list.h"
 #include "libcore/process/target.h"
 
 #define READ_TIMEOUT_NS (100 * MILLISECOND_NS)
@@ -94,15 +95,12 @@ static void add_threads(struct process_details *details, const facts_list *threa
 static void add_files(struct process_details *details, pid_t tid)
 {
     CLEANUP(sockets_free) struct sockets sockets = {.pid = tid};
-    pid_list fds = {0};
-    char target[PATH_MAX];
+    AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
     add(details, "Open files", NULL);
-    if (!proc_list(proc_path(tid, 0, "fd").text, &fds))
+    if (!descriptor_list_read(&list, tid, SIZE_MAX))
         add(details, "-", excuse(errno));
-    vec_each (fd, &fds)
-        if (proc_read_link(proc_fd_path(tid, "fd", *fd).text, target, sizeof target))
-            add_numbered(details, *fd, sockets_describe(&sockets, target) ?: target);
-    vec_free(&fds);
+    vec_each (file, &list)
+        add_numbered(details, file->fd, sockets_describe(&sockets, file->name) ?: file->name);
 }
 
 /* The columns of this file have fixed widths, and the names hold blanks. */

@@ -15,6 +15,21 @@
 
 enum { MAX_HOLDERS = 64 };
 
+static void free_children(void *children)
+{
+    vec_free((child_list *)children);
+    free(children);
+}
+
+void search_free(struct search *search)
+{
+    holder_index_free(&search->index);
+    map_free_with(&search->children, free_children);
+    socket_peers_free(&search->sockets);
+    buffer_free(&search->locks);
+    buffer_free(&search->mounts);
+}
+
 static const char *keep(struct search *search, const char *text)
 {
     return intern_text(&search->analysis->graph.texts, text);
@@ -209,13 +224,10 @@ static void find_joined(struct search *search, struct waiter *waiter)
 static uint64_t inode_in_call(const struct thread_facts *facts)
 {
     const int fd = syscall_argument(wait_call(facts), ARGUMENT_FD);
-    char info[4096];
-    uint64_t inode = 0;
-    if (fd >= 0 &&
-        proc_read(proc_fd_path(facts->tid, "fdinfo", (int)facts->position.arguments[fd]).text, info,
-                  sizeof info))
-        proc_field(info, "ino:", &inode);
-    return inode;
+    struct fdinfo info;
+    return fd >= 0 && fdinfo_read(&info, facts->tid, (int)facts->position.arguments[fd])
+               ? info.inode
+               : 0;
 }
 
 /* A flock belongs to an open file, which outlives the process that /proc/locks names. */
@@ -273,8 +285,11 @@ static void take_parent(void *context, const struct task_ref *task, struct buffe
     struct search *search = context;
     struct task_stat stat;
     if ((text && proc_parse_stat(text->data, &stat)) ||
-        (result->blocked && proc_read_status(task->pid, 0, &stat)))
-        holders_note_child(&search->index, stat.ppid, stat.id);
+        (result->blocked && proc_read_status(task->pid, 0, &stat))) {
+        union map_value *slot = map_put(&search->children, (uint64_t)stat.ppid);
+        child_list *children = slot->pointer ?: (slot->pointer = alloc_zeroed(1, sizeof *children));
+        vec_push(children, stat.id);
+    }
 }
 
 static const child_list *children_of(struct search *search, pid_t parent)
@@ -291,7 +306,8 @@ static const child_list *children_of(struct search *search, pid_t parent)
         vec_free(&pids);
         search->has_parents = true;
     }
-    return holders_children(&search->index, parent);
+    static const child_list none;
+    return map_get(&search->children, (uint64_t)parent) ?: &none;
 }
 
 static void find_children(struct search *search, struct waiter *waiter)

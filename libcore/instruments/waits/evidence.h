@@ -7,16 +7,21 @@
 #include "libcore/linux/sockets/socket_peers.h"
 #include "libcore/process/holders.h"
 
+typedef VEC(struct process_id) child_list;
+
 /* The state of one wait analysis. */
 struct search {
     struct wait_analysis *analysis;
     struct task_reader *files;
     struct holder_index index;
+    struct map children; /* by parent: a child_list */
     struct socket_peers sockets;
     struct buffer locks, mounts;
     pid_t mounts_pid; /* whose `mounts` are */
     bool has_parents;
 };
+
+void search_free(struct search *search);
 
 /* Reads the kernel's stacks of the waiters from `first` on, and classifies them by those. */
 void evidence_read_stacks(struct search *search, size_t first);

@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 
 #include "libcore/base/parse.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 
 enum { MAX_DESCRIPTORS = 4096, NAME_SIZE = 128 };
@@ -25,21 +24,11 @@ struct inputs {
     bool has_peer, has_external; /* what only some processes can send, and what comes anyway */
 };
 
-/* Files that bring events from outside, so that a wait for them is a wait for work. */
-static bool is_event_source(const char *name)
+/* Devices that bring events from outside, so that a wait for them is a wait for work. */
+static bool is_event_device(const char *name)
 {
-    static const char *const patterns[] = {
-        "anon_inode:?signalfd?",
-        "anon_inode:inotify",
-        "anon_inode:?fanotify?",
-        "/dev/pts/*",
-        "/dev/ptmx",
-        "/dev/tty*",
-        "/dev/console",
-        "/dev/input/*",
-        "/dev/kmsg",
-        "/dev/fuse",
-    };
+    static const char *const patterns[] = {"/dev/pts/*",   "/dev/ptmx", "/dev/tty*", "/dev/console",
+                                           "/dev/input/*", "/dev/kmsg", "/dev/fuse"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0)
             return true;
@@ -78,30 +67,29 @@ static void add_socket(struct inputs *inputs, const char *name)
 
 static bool is_armed_timer(pid_t tid, int fd)
 {
-    char info[512];
-    return proc_read(proc_fd_path(tid, "fdinfo", fd).text, info, sizeof info) &&
-           !strstr(info, "it_value: (0, 0)");
+    struct fdinfo info;
+    return fdinfo_read(&info, tid, fd) && !strstr(info.text, "it_value: (0, 0)");
 }
 
 static void add_input(struct inputs *inputs, int fd)
 {
     const pid_t tid = inputs->waiter->facts.tid;
-    char name[NAME_SIZE];
     if (inputs->has_listener)
         return;
-    if (++inputs->count > MAX_DESCRIPTORS ||
-        !proc_read_link(proc_fd_path(tid, "fd", fd).text, name, sizeof name))
-        inputs->has_unknown = true;
-    else if (text_after(name, "socket:["))
-        add_socket(inputs, name);
-    else if (text_after(name, "pipe:["))
-        add_senders(inputs, name, USE_WRITE);
-    else if (strcmp(name, "anon_inode:[timerfd]") == 0)
+    AUTO_DESCRIPTOR struct descriptor file =
+        ++inputs->count > MAX_DESCRIPTORS ? (struct descriptor){0} : descriptor_read(tid, fd);
+    if (file.type == DESCRIPTOR_SOCKET)
+        add_socket(inputs, file.name);
+    else if (file.type == DESCRIPTOR_PIPE)
+        add_senders(inputs, file.name, USE_WRITE);
+    else if (file.type == DESCRIPTOR_TIMERFD)
         inputs->has_external |= is_armed_timer(tid, fd);
-    else if (is_event_source(name))
+    else if (file.type == DESCRIPTOR_SIGNALFD || file.type == DESCRIPTOR_INOTIFY ||
+             file.type == DESCRIPTOR_FANOTIFY ||
+             (file.type == DESCRIPTOR_PATH && is_event_device(file.name)))
         inputs->has_external = true;
     else
-        inputs->has_unknown |= strcmp(name, "anon_inode:[eventfd]") != 0;
+        inputs->has_unknown |= file.type != DESCRIPTOR_EVENTFD;
 }
 
 /* A thread that sleeps while it wants to write is held up by whoever should read. */
@@ -120,15 +108,15 @@ static void add_descriptor(struct inputs *inputs, int fd, bool wants_to_write)
 static void add_edge_triggered(struct inputs *inputs, int fd, bool wants_to_read)
 {
     const pid_t tid = inputs->waiter->facts.tid;
-    const struct proc_path path = proc_fd_path(tid, "fd", fd);
-    char name[NAME_SIZE];
-    struct stat link;
-    if (!proc_read_link(path.text, name, sizeof name) || lstat(path.text, &link) < 0)
+    AUTO_DESCRIPTOR struct descriptor file = descriptor_read(tid, fd);
+    if (file.type == DESCRIPTOR_UNKNOWN)
         inputs->has_unknown = true;
-    else if (text_after(name, "socket:["))
-        inputs->has_blocked_write |= socket_peers_may_be_full(&inputs->search->sockets, tid, name);
-    else
-        inputs->has_blocked_write |= link.st_mode & S_IWUSR && !text_after(name, "anon_inode:");
+    else if (file.type == DESCRIPTOR_SOCKET)
+        inputs->has_blocked_write |=
+            socket_peers_may_be_full(&inputs->search->sockets, tid, file.name);
+    else if (file.type == DESCRIPTOR_PATH || file.type == DESCRIPTOR_PIPE ||
+             file.type == DESCRIPTOR_OTHER)
+        inputs->has_blocked_write |= descriptor_is_open_for(tid, fd, USE_WRITE);
     if (wants_to_read)
         add_input(inputs, fd);
     else
@@ -173,25 +161,18 @@ static bool add_selected(struct inputs *inputs)
     return true;
 }
 
-/* fdinfo has "tfd: 5 events: 19 ..." for each. */
 static bool add_epolled(struct inputs *inputs)
 {
     const struct thread_facts *facts = &inputs->waiter->facts;
-    AUTO_BUFFER struct buffer info = {0};
-    if (!proc_read_all(proc_fd_path(facts->tid, "fdinfo", (int)facts->position.arguments[0]).text,
-                       &info))
+    AUTO_VEC epoll_targets targets = {0};
+    if (!fdinfo_read_epoll(facts->tid, (int)facts->position.arguments[0], &targets))
         return false;
-    for (const char *next = buffer_text(&info); (next = strstr(next, "\ntfd:"));) {
-        uint64_t fd, events;
-        next += strlen("\ntfd:");
-        if (!scan_unsigned(&next, &fd) || !(next = text_after(next, " events:")) ||
-            !scan_hex(&next, &events))
-            return false;
-        const bool wants_to_write = events & (EPOLLOUT | EPOLLWRNORM);
-        if (wants_to_write && events & EPOLLET)
-            add_edge_triggered(inputs, (int)fd, events & (EPOLLIN | EPOLLRDNORM));
+    vec_each (target, &targets) {
+        const bool wants_to_write = target->events & (EPOLLOUT | EPOLLWRNORM);
+        if (wants_to_write && target->events & EPOLLET)
+            add_edge_triggered(inputs, target->fd, target->events & (EPOLLIN | EPOLLRDNORM));
         else
-            add_descriptor(inputs, (int)fd, wants_to_write);
+            add_descriptor(inputs, target->fd, wants_to_write);
     }
     return true;
 }

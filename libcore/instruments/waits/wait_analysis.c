@@ -234,7 +234,7 @@ static void *perform(void *state, UNUSED const void *request)
     const pid_t subject = analyzer->subject.id.pid;
     struct wait_analysis *analysis = NEW(struct wait_analysis, .subject = analyzer->subject,
                                          .time_ns = clock_read_ns(CLOCK_REALTIME));
-    struct search search = {.analysis = analysis, .files = &analyzer->files};
+    CLEANUP(search_free) struct search search = {.analysis = analysis, .files = &analyzer->files};
     const struct cgroup_state cgroup =
         subject ? cgroup_read_state(subject) : (struct cgroup_state){0};
     analyzer->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
@@ -256,10 +256,6 @@ static void *perform(void *state, UNUSED const void *request)
     check_helper(analysis, &analyzer->files.reader);
     if (shortage.error.kind)
         analysis->error = shortage.error;
-    holder_index_free(&search.index);
-    socket_peers_free(&search.sockets);
-    buffer_free(&search.locks);
-    buffer_free(&search.mounts);
     return analysis;
 }
 

@@ -13,6 +13,7 @@
 
 #include "libcore/base/map.h"
 #include "libcore/base/text.h"
+#include "libcore/linux/proc/fdinfo.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { MAX_REMEMBERED_SOCKETS = 1 << 16 };
@@ -135,14 +136,6 @@ static void read_terminal(struct open_file *file, const struct statx *status, in
     }
 }
 
-static bool is_nonblocking(pid_t tid, int fd)
-{
-    char text[128];
-    proc_read(proc_fd_path(tid, "fdinfo", fd).text, text, sizeof text);
-    const char *flags = strstr(text, "flags:");
-    return flags && strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK;
-}
-
 static bool read_status(const char *path, struct statx *status)
 {
     return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, status) == 0;
@@ -174,7 +167,8 @@ struct open_file open_file_read(pid_t tid, int fd)
     if (fd < 0 || !read_status(path.text, &status))
         return file;
     file.type = type_of(&status);
-    file.is_nonblocking = is_nonblocking(tid, fd);
+    struct fdinfo info;
+    file.is_nonblocking = fdinfo_read(&info, tid, fd) && info.flags & O_NONBLOCK;
     if (file.type != FILE_MESSAGE_SOCKET && file.type != FILE_TERMINAL)
         return file;
     AUTO_CLOSE int copy = copy_descriptor(tid, fd, &status);

@@ -97,13 +97,11 @@ static void enter_network(struct socket_peers *peers, pid_t pid)
 enum socket_role socket_peers_find(struct socket_peers *peers, pid_t pid, const char *name,
                                    uint64_t *peer)
 {
-    const char *number = text_after(name, "socket:[");
-    uint64_t inode;
     enter_network(peers, pid);
     const char *description = sockets_describe(&peers->tables, name);
-    if (!description || !number || !scan_unsigned(&number, &inode))
+    if (!description)
         return SOCKET_UNKNOWN;
-    return text_after(description, "unix") ? find_unix_peer(inode, peer)
+    return text_after(description, "unix") ? find_unix_peer(socket_inode(name), peer)
                                            : find_inet_peer(peers, description, peer);
 }
 
@@ -138,18 +136,16 @@ static void read_unsent(struct socket_peers *peers, const char *file)
 
 bool socket_peers_may_be_full(struct socket_peers *peers, pid_t pid, const char *name)
 {
-    const char *number = text_after(name, "socket:[");
-    uint64_t inode;
     enter_network(peers, pid);
     const char *description = sockets_describe(&peers->tables, name);
-    if (!description || !number || !scan_unsigned(&number, &inode))
+    if (!description)
         return true;
     if (text_after(description, "unix"))
-        return unix_may_be_full(inode);
+        return unix_may_be_full(socket_inode(name));
     if (!peers->has_unsent) {
         read_unsent(peers, "net/tcp");
         read_unsent(peers, "net/tcp6");
         peers->has_unsent = true;
     }
-    return map_find(&peers->unsent, inode);
+    return map_find(&peers->unsent, socket_inode(name));
 }

@@ -5,6 +5,7 @@
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
+#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/sockets/endpoints.h"
 
@@ -84,12 +85,18 @@ void sockets_parse(struct sockets *sockets, const char *protocol, char *text)
         parse_line(sockets, protocol, line);
 }
 
+uint64_t socket_inode(const char *name)
+{
+    const char *number = descriptor_type_of(name) == DESCRIPTOR_SOCKET ? strchr(name, '[') + 1 : "";
+    uint64_t inode;
+    return scan_unsigned(&number, &inode) ? inode : 0;
+}
+
 const char *sockets_describe(struct sockets *sockets, const char *name)
 {
     static const char *const files[] = {"net/tcp", "net/tcp6", "net/udp", "net/udp6", "net/unix"};
-    const char *number = text_after(name, "socket:[");
-    uint64_t inode;
-    if (!number || !scan_unsigned(&number, &inode))
+    const uint64_t inode = socket_inode(name);
+    if (!inode)
         return NULL;
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; !sockets->loaded && i < COUNT_OF(files); i++)

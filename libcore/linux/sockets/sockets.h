@@ -16,7 +16,9 @@ struct sockets {
 
 void sockets_free(struct sockets *sockets);
 
-/* Like "tcp 127.0.0.1:80 LISTEN" for a name like "socket:[7]"; NULL if it is no socket we know. */
+/* The 7 of a name like "socket:[7]"; 0 for any other name. */
+uint64_t socket_inode(const char *name);
+/* Like "tcp 127.0.0.1:80 LISTEN" for such a name; NULL if it is no socket that we know. */
 const char *sockets_describe(struct sockets *sockets, const char *name);
 
 /* Adds one table, such as "tcp6" or "unix". Changes `text`. */

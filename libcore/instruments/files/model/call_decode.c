@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/files/model/call_flags.h"
+#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/sockets/endpoints.h"
 
 struct decoding {
@@ -219,8 +219,7 @@ static unsigned classes_of(const struct raw_call *raw)
     size_t sockets = 0;
     for (size_t i = 0; i < SYSCALL_OPERANDS; i++) {
         const struct call_path *path = &raw->paths[i];
-        sockets += path->by_descriptor && path->text && *path->text == 's' &&
-                   text_after(path->text, "socket:[");
+        sockets += path->by_descriptor && descriptor_type_of(path->text) == DESCRIPTOR_SOCKET;
     }
     if (sockets == 0)
         classes &= ~(unsigned)CLASS_NETWORK;

@@ -10,7 +10,7 @@
 #include "libcore/base/text.h"
 #include "libcore/base/vec.h"
 
-struct descriptor {
+struct table_entry {
     struct file_name *name;
     bool closes_on_exec;
 };
@@ -180,7 +180,7 @@ static void move_names(struct name_pool *pool, const struct call_path *paths, bo
 
 static void free_descriptor(void *pointer)
 {
-    struct descriptor *descriptor = pointer;
+    struct table_entry *descriptor = pointer;
     if (descriptor)
         file_name_release(descriptor->name);
     free(descriptor);
@@ -191,7 +191,7 @@ static void put(struct descriptor_table *table, int fd, struct file_name *name, 
 {
     union map_value *slot = map_put(&table->by_fd, (uint32_t)fd);
     free_descriptor(slot->pointer);
-    slot->pointer = NEW(struct descriptor, name, closes_on_exec);
+    slot->pointer = NEW(struct table_entry, name, closes_on_exec);
 }
 
 static struct descriptor_table *inherit(struct descriptor_table *table, bool shares)
@@ -199,7 +199,7 @@ static struct descriptor_table *inherit(struct descriptor_table *table, bool sha
     struct descriptor_table *result = shares ? table : NEW(struct descriptor_table, 0);
     result->holders++;
     for (struct map_slot *slot = NULL; !shares && (slot = map_next(&table->by_fd, slot));) {
-        const struct descriptor *descriptor = slot->value.pointer;
+        const struct table_entry *descriptor = slot->value.pointer;
         put(result, (int)slot->key, file_name_hold(descriptor->name), descriptor->closes_on_exec);
     }
     return result;
@@ -257,14 +257,14 @@ static struct descriptor_table *table_of(const struct descriptors *view, int fd)
     return fd == AT_FDCWD ? view->directory : view->files;
 }
 
-static struct descriptor *find(const struct descriptors *view, int fd)
+static struct table_entry *find(const struct descriptors *view, int fd)
 {
     return map_get(&table_of(view, fd)->by_fd, (uint32_t)fd);
 }
 
 struct file_name *descriptors_get(const struct descriptors *view, int fd)
 {
-    const struct descriptor *descriptor = find(view, fd);
+    const struct table_entry *descriptor = find(view, fd);
     return descriptor ? descriptor->name : NULL;
 }
 
@@ -358,7 +358,7 @@ static void close_several(struct descriptors *view, uint32_t first, uint32_t las
     VEC(int) fds = {0};
     map_each (slot, &view->files->by_fd)
         if (slot->key >= first && slot->key <= last &&
-            (!on_exec || ((struct descriptor *)slot->value.pointer)->closes_on_exec))
+            (!on_exec || ((struct table_entry *)slot->value.pointer)->closes_on_exec))
             vec_push(&fds, (int)slot->key);
     vec_each (fd, &fds)
         descriptors_forget(view, *fd);
@@ -409,7 +409,7 @@ static void open_file(struct descriptors *view, const struct raw_call *call)
 static void control(struct descriptors *view, const struct raw_call *call, bool is_device)
 {
     const uint32_t command = (uint32_t)call->arguments[1];
-    struct descriptor *descriptor = find(view, (int)call->arguments[0]);
+    struct table_entry *descriptor = find(view, (int)call->arguments[0]);
     if (!is_device && (command == F_DUPFD || command == F_DUPFD_CLOEXEC))
         duplicate(view, call, command == F_DUPFD_CLOEXEC);
     else if (descriptor && !is_device && command == F_SETFD)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "libcore/base/vec.h"
+#include "libcore/linux/proc/descriptor_type.h"
 
 void file_totals_free(struct file_totals *totals)
 {
@@ -107,7 +108,8 @@ void file_totals_add(struct file_totals *totals, const struct file_call *call)
 
     for (size_t i = 0; i < (has_two && bytes ? 2U : call->path_count > 0); i++) {
         const struct call_path *path = &call->paths[i];
-        const bool is_socket = path->endpoints && path->text && *path->text == 's';
+        const bool is_socket =
+            path->endpoints && descriptor_type_of(path->text) == DESCRIPTOR_SOCKET;
         one.read_bytes = i == written ? 0 : bytes;
         one.written_bytes = i == written ? bytes : 0;
         add(&totals->groups[BY_FILE], is_socket ? path->endpoints : path->text, -1, &one);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
+#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/syscall.h"
 #include "libcore/report/json.h"
 
@@ -141,7 +142,8 @@ static void add_files(struct buffer *out, const struct file_call *call)
 {
     for (int64_t i = 0; i < MIN(call->path_count, SYSCALL_OPERANDS); i++) {
         const struct call_path *path = &call->paths[i];
-        const bool is_socket = path->endpoints && path->text && *path->text == 's';
+        const bool is_socket =
+            path->endpoints && descriptor_type_of(path->text) == DESCRIPTOR_SOCKET;
         if (i)
             buffer_add_text(out, text_after(call->name, "sendfile") ? " <- " : " -> ");
         if (!is_socket)
