@@ -34,3 +34,11 @@ void path_extend(struct buffer *path, const char *name)
 {
     append(path, name, false);
 }
+
+const char *path_below(const char *path, const char *directory)
+{
+    const size_t length = strlen(directory);
+    return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/')
+               ? path + length
+               : NULL;
+}

@@ -12,3 +12,6 @@
 void path_append(struct buffer *path, const char *name);
 /* The same for a directory that may have links in it, so that every ".." stays. */
 void path_extend(struct buffer *path, const char *name);
+
+/* What follows `directory` in a path that is it or lies below it, like "" or "/b"; else NULL. */
+const char *path_below(const char *path, const char *directory);

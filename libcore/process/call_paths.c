@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "libcore/base/path.h"
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
@@ -31,7 +32,7 @@ struct call_path call_paths_of_link(pid_t tid, int fd, char *link, struct buffer
         text++;
         deleted = false;
     } else if (*link == '/' && proc_read_link(proc_path(tid, 0, "root").text, root, sizeof root) &&
-               root[1] && (rest = text_after(link, root)) && (!*rest || *rest == '/')) {
+               root[1] && (rest = path_below(link, root))) {
         text = *rest ? rest : "/";
     }
     out->size = 0;

@@ -49,13 +49,12 @@ static void keep_likeliest(pid_list *pids, const pid_list *likely)
 /* A shell holds both ends for a moment while it builds a pipeline, and is no reader then. */
 static void find_readers(struct search *search, const char *pipe, pid_list *readers)
 {
-    pid_list likely = {0};
+    AUTO_VEC pid_list likely = {0};
     holders_of_file(&search->index, pipe, USE_READ, NULL, readers);
     vec_each (pid, readers)
         if (has_open(*pid, STDIN_FILENO, pipe) || !pid_list_has(&search->ancestors, *pid))
             vec_push(&likely, *pid);
     keep_likeliest(readers, &likely);
-    vec_free(&likely);
 }
 
 /* Each container numbers its terminals for itself, so an ancestor is the better match. */
@@ -88,14 +87,13 @@ static void add_carrier(struct search *search, pid_t pid, bool is_master)
 static void follow(struct search *search, const char *name, bool is_pipe)
 {
     const char *terminal = text_after(name, "/dev/pts/");
-    pid_list next = {0};
+    AUTO_VEC pid_list next = {0};
     if (terminal)
         find_masters(search, terminal, &next);
     else if (is_pipe)
         find_readers(search, name, &next);
     vec_each (pid, &next)
         add_carrier(search, *pid, terminal);
-    vec_free(&next);
 }
 
 static void list_candidates(const struct search *search, const pid_list *suspects, pid_list *pids)
@@ -113,7 +111,7 @@ static void list_candidates(const struct search *search, const pid_list *suspect
 void carriers_find(const struct outlet *outlet, pid_t tool, const pid_list *suspects,
                    pid_list *carriers)
 {
-    pid_list candidates = {0};
+    AUTO_VEC pid_list candidates = {0};
     struct search search = {.index.among = &candidates, .tool = tool, .carriers = carriers};
     struct task_stat stat = {.ppid = tool};
     while (search.ancestors.count < MAX_ANCESTORS && proc_read_status(stat.ppid, 0, &stat) &&
@@ -127,5 +125,4 @@ void carriers_find(const struct outlet *outlet, pid_t tool, const pid_list *susp
     follow(&search, outlet->name, outlet->is_pipe);
     holder_index_free(&search.index);
     vec_free(&search.ancestors);
-    vec_free(&candidates);
 }

@@ -1,7 +1,6 @@
 #include "libcore/process/control.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -12,6 +11,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
 #include "libcore/base/worker.h"
+#include "libcore/linux/proc/memory_room.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/target.h"
 
@@ -83,7 +83,7 @@ bool control_renice(const struct process_label *process, int nice, struct error 
     AUTO_CLOSE int pidfd = pin(process);
     if (pidfd < 0)
         return fail_by_errno(process, "renice", error);
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     int reason = ESRCH;
     proc_list_threads(pid, &tids);
     for (size_t i = 0; i < tids.count && (reason == 0 || reason == ESRCH); i++) {
@@ -94,7 +94,6 @@ bool control_renice(const struct process_label *process, int nice, struct error 
         else if (errno != ESRCH)
             reason = errno;
     }
-    vec_free(&tids);
     errno = reason;
     return reason == 0 || fail_by_errno(process, "renice", error);
 }
@@ -102,10 +101,7 @@ bool control_renice(const struct process_label *process, int nice, struct error 
 void control_protect_self(void)
 {
     /* Not the lowest: if we are what has gone wrong, the kernel should still be able to end us. */
-    static const char score[] = "-900";
-    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd >= 0)
-        (void)!write(fd, score, sizeof score - 1);
+    oom_score_set("-900");
 
     /*
      * Under a limit, locking all future memory would make allocations fail. With the limit at 0,

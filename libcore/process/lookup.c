@@ -48,7 +48,7 @@ static enum likeness likeness_of(const struct task_stat *stat, const char *wante
 static void search_by_name(void *data)
 {
     struct search *search = data;
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     proc_list("/proc", &pids);
     vec_each (pid, &pids) {
         struct task_stat stat;
@@ -66,7 +66,6 @@ static void search_by_name(void *data)
             text_copy(match->name, sizeof match->name, stat.name);
         }
     }
-    vec_free(&pids);
 }
 
 static bool fail_ambiguous(const struct search *search, struct error *error)

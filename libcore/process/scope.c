@@ -8,10 +8,8 @@ void scope_free(struct scope *scope)
 
 bool scope_is_open(const struct scope *scope)
 {
-    vec_each (pattern, &scope->names)
-        if (!pattern->excludes)
-            return true;
-    return scope->everything || scope->cgroup;
+    return scope->everything || scope->cgroup ||
+           vec_any(pattern, &scope->names, !pattern->excludes);
 }
 
 bool name_pattern_matches(const struct name_pattern *pattern, const char *process_name)
@@ -22,8 +20,7 @@ bool name_pattern_matches(const struct name_pattern *pattern, const char *proces
 
 bool scope_excludes(const struct scope *scope, pid_t pid, const char *process_name)
 {
-    vec_each (pattern, &scope->names)
-        if (pattern->excludes && name_pattern_matches(pattern, process_name))
-            return true;
-    return pid_list_has(&scope->excluded, pid);
+    return pid_list_has(&scope->excluded, pid) ||
+           vec_any(pattern, &scope->names,
+                   pattern->excludes && name_pattern_matches(pattern, process_name));
 }

@@ -51,9 +51,8 @@ static void inspect(void *data)
 
 bool targets_open(struct target_list *targets, struct process_id id, struct error *error)
 {
-    vec_each (target, &targets->items)
-        if (target->process.id.pid == id.pid)
-            return true;
+    if (vec_any(target, &targets->items, target->process.id.pid == id.pid))
+        return true;
     if (id.pid == getpid())
         return fail(error, ERROR_FAILED, "process %d is this tool itself; choose another", id.pid);
 

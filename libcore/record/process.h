@@ -52,6 +52,7 @@ struct task_stat {
     int priority, nice, last_cpu;
     uint32_t threads;
     uint64_t minor_faults, major_faults;
+    uint64_t child_minor_faults;      /* of the children that it has reaped */
     uint64_t cpu_ticks, system_ticks; /* the first includes the second */
     uint64_t stack_start;             /* 0 if we may not know */
     uint64_t virtual_bytes, resident_pages;

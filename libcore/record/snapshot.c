@@ -32,6 +32,22 @@ void snapshot_end(struct buffer *out)
     varint_add(out, END_OF_ENTRY);
 }
 
+void snapshot_add_entry(struct buffer *out, enum entry_kind kind, uint64_t id, uint64_t birth,
+                        const struct buffer *fields)
+{
+    snapshot_begin(out, kind, id, birth);
+    if (fields)
+        buffer_add(out, fields->data, fields->size);
+    snapshot_end(out);
+}
+
+void snapshot_add_user(struct buffer *out, uint64_t uid, const char *name)
+{
+    snapshot_begin(out, ENTRY_USER, uid, 0);
+    snapshot_text(out, USER_NAME, name);
+    snapshot_end(out);
+}
+
 bool snapshot_next_entry(struct bytes *bytes, struct snapshot_entry *entry)
 {
     if (bytes->next == bytes->end)

@@ -136,6 +136,10 @@ void snapshot_number(struct buffer *out, unsigned field, uint64_t number);
 void snapshot_text(struct buffer *out, unsigned field, const char *text);
 void snapshot_unknown(struct buffer *out, unsigned field);
 void snapshot_end(struct buffer *out);
+/* These write a whole entry. `fields` have been written apart, or are NULL. */
+void snapshot_add_entry(struct buffer *out, enum entry_kind kind, uint64_t id, uint64_t birth,
+                        const struct buffer *fields);
+void snapshot_add_user(struct buffer *out, uint64_t uid, const char *name);
 
 struct snapshot_entry {
     uint64_t kind, id, birth;

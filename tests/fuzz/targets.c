@@ -49,7 +49,6 @@ static void parse_tables(const char *text)
     AUTO_BUFFER struct buffer path = {0};
     locks_find_blocker(text, 22, 0, &(struct file_lock){0});
     mounts_find(text, "/proc/sys/x", &mount);
-    mounts_find_only(text, "proc", &mount);
     buffer_add_text(&path, "/etc/x");
     mounts_place(text, makedev(0, 1), &path);
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
@@ -142,7 +141,7 @@ static void fuzz_json(struct buffer *input)
         changes_write_json(&out, &comparison);
         changes_write_text(&out, &comparison,
                            &(struct region_style){.in_pages = true, .width = 80});
-        change_list_free(&comparison.changes);
+        vec_free(&comparison.changes);
     }
     fuzz_check_output(&out);
     region_map_free(&baseline.map);

@@ -133,7 +133,6 @@ TEST(a_path_is_on_its_topmost_mount)
     assert_true(mounts_find(mounts_text, "/mntx", &mount) && mount.minor == 0);
     assert_true(mounts_find(mounts_text, "/a b", &mount));
     assert_string_equal(mount.type, "nfs4");
-    assert_true(mounts_find_only(mounts_text, "fuse", &mount) && mount.minor == 41);
     assert_false(mounts_find(mounts_text, "pipe:[1]", &mount));
 }
 

@@ -199,7 +199,7 @@ TEST(a_region_that_grows_at_either_end_is_the_same_region)
                    "/a\n48000-50000 rw-p 0 0:0 0\n");
     parse(&after, "10000-14000 rw-p 0 0:0 0\n14000-20000 ---p 0 0:0 0\n30000-31000 r--p 0 0:1 6 "
                   "/b\n40000-50000 rw-p 0 0:0 0\n");
-    CLEANUP(change_list_free) change_list changes = regions_compare(&before, &after);
+    AUTO_VEC change_list changes = regions_compare(&before, &after);
     vec_each (change, &changes)
         buffer_printf(&text, "%c%x ", "AWGS"[change->kind], (unsigned)change -> region -> start);
     assert_string_equal(buffer_text(&text), "G40000 G10000 W30000 A30000 S14000 ");
@@ -212,7 +212,7 @@ TEST(a_hole_in_a_mapping_is_only_as_large_as_it_is)
     parse(&whole, "10000-90000 rw-p 0 0:0 0\nf0000-f1000 r--p 0 0:1 5 /\u65e5\n");
     parse(&split,
           "10000-40000 rw-p 0 0:0 0\n41000-90000 rw-p 0 0:0 0\nf0000-f1000 r--p 0 0:1 6 /\u4e2d\n");
-    CLEANUP(change_list_free) change_list changes = regions_compare(&whole, &split);
+    AUTO_VEC change_list changes = regions_compare(&whole, &split);
     assert_int_equal(changes.count, 3);
     assert_true(changes.items[0].kind == CHANGE_SHRANK && changes.items[0].magnitude == 0x1000 &&
                 changes.items[0].start == 0x10000 && changes.items[0].end == 0x90000);
@@ -257,7 +257,7 @@ TEST(changes_add_up_to_the_difference_also_from_a_saved_report)
         assert_int_equal(regions_compare(&saved.map, &before).count, 0);
 
         struct memory_use sum = regions_summarize(&before, "").total.use;
-        CLEANUP(change_list_free) change_list changes = regions_compare(&saved.map, &after);
+        AUTO_VEC change_list changes = regions_compare(&saved.map, &after);
         vec_each (change, &changes)
             memory_use_add(&sum, &change->difference);
         const struct memory_use whole = regions_summarize(&after, "").total.use;

@@ -37,8 +37,7 @@ bool settings_load(struct settings *settings, struct error *error)
     if (!find_path(&path))
         return true;
     const struct read_result result =
-        reader_read_at(&reader, buffer_text(&path), 0, MAX_FILE_SIZE + 1,
-                       (struct read_sink){.data = read_into_buffer, .context = &text});
+        reader_read_into(&reader, buffer_text(&path), 0, MAX_FILE_SIZE + 1, &text);
     if (result.error == ENOENT || result.error == ENOTDIR || result.lacks_helper)
         return true;
     if (result.error || text.size > MAX_FILE_SIZE)

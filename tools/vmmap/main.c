@@ -51,7 +51,7 @@ static void print_changes(struct printer *printer, const struct region_scan *sca
         changes_write_text(out, &comparison, &style);
         buffer_add_text(out, watch_ns ? "\n" : "");
     }
-    change_list_free(&comparison.changes);
+    vec_free(&comparison.changes);
 }
 
 static void compare(struct printer *printer, struct region_scan *scan)

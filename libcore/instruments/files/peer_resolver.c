@@ -83,7 +83,7 @@ static void renew_scan(struct peer_resolver *finder)
 static size_t add_end(struct peer_resolver *finder, struct buffer *out, const struct raw_call *raw,
                       const char *name, enum file_use use)
 {
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     pid_t named = 0;
     size_t count = 0;
     char process[TASK_NAME_SIZE];
@@ -98,7 +98,6 @@ static size_t add_end(struct peer_resolver *finder, struct buffer *out, const st
         buffer_printf(out, count > 1 ? "%d (%s)+%zu" : "%d (%s)", named, process, count - 1);
     else
         buffer_add_char(out, '?');
-    vec_free(&pids);
     return count;
 }
 

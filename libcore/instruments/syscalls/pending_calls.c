@@ -102,7 +102,7 @@ static bool inspect(struct pending_calls *pending, const struct raw_thread *thre
                               .id = thread->id};
     memcpy(call->arguments, thread->arguments, sizeof call->arguments);
     call_paths_read(&pending->paths, thread->tid, thread->id, thread->arguments,
-                    thread_probe_memory_source(&pending->reader));
+                    (struct memory_source){thread_probe_memory, &pending->reader});
     call_paths_apply(&pending->paths, call);
 
     struct task_position position;

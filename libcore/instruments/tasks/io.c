@@ -9,12 +9,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "libcore/base/parse.h"
 #include "libcore/base/shortage.h"
+#include "libcore/base/text.h"
 #include "libcore/instruments/tasks/watched.h"
 #include "libcore/linux/proc/procfs.h"
-
-enum { SMALL_FILE = 2048 };
 
 struct io_bytes {
     uint64_t read, written;
@@ -53,21 +51,6 @@ void io_forget(struct watched *process)
     }
     free(process->io);
     process->io = NULL;
-}
-
-/* The kernel adds a child's page faults to this field of stat at the same moment as its I/O. */
-static uint64_t parse_child_faults(const char *stat)
-{
-    enum { PARENT_FIELD = 4, CHILD_FAULTS_FIELD = 11 };
-    const char *cursor = strrchr(stat, ')');
-    int64_t number = -1;
-    if (!cursor || strlen(cursor) < strlen(") S"))
-        return UINT64_MAX;
-    cursor += strlen(") S");
-    for (int field = PARENT_FIELD; field <= CHILD_FAULTS_FIELD; field++)
-        if (!scan_signed(&cursor, &number))
-            return UINT64_MAX;
-    return (uint64_t)number;
 }
 
 static bool parse_bytes(const char *text, struct io_bytes *bytes)
@@ -118,10 +101,10 @@ static void take_child(UNUSED void *context, const struct task_ref *task, struct
 
 void io_note_children(struct scanner *scanner)
 {
-    static const struct task_file file = {"io", SMALL_FILE, .take = take_child};
+    static const struct task_file file = {.name = "io", .take = take_child};
     if (!(scanner->needs & NEED_IO))
         return;
-    task_refs refs = {0};
+    AUTO_VEC task_refs refs = {0};
     vec_each (item, &scanner->agenda) {
         struct watched *parent =
             watched_is_due(*item, PROBE_IO) ? pid_scan_find(scanner, (*item)->ppid) : NULL;
@@ -130,14 +113,13 @@ void io_note_children(struct scanner *scanner)
             vec_push(&refs, (struct task_ref){.pid = (*item)->id.pid, .subject = parent});
     }
     task_files_read(&scanner->files, &file, &refs, NULL);
-    vec_free(&refs);
 }
 
 /* Forgets the children that have gone, and returns what they were last seen to have. */
 static struct io_bytes take_reaped(struct own_io *io)
 {
     struct io_bytes sum = {0};
-    pid_list gone = {0};
+    AUTO_VEC pid_list gone = {0};
     map_each (slot, &io->children)
         if (access(proc_path((pid_t)slot->key, 0, "").text, F_OK) < 0 && errno == ENOENT)
             vec_push(&gone, (pid_t)slot->key);
@@ -146,38 +128,31 @@ static struct io_bytes take_reaped(struct own_io *io)
         add_increase(&sum, (struct io_bytes){0}, *bytes);
         map_remove(&io->children, (uint64_t)*pid);
     }
-    vec_free(&gone);
     return sum;
 }
 
-static void take_child_faults(void *faults, UNUSED const struct task_ref *task, struct buffer *text,
-                              UNUSED const struct read_result *result)
+static void take_copy(void *copy, UNUSED const struct task_ref *task, struct buffer *text,
+                      UNUSED const struct read_result *result)
 {
-    *(uint64_t *)faults = parse_child_faults(text ? text->data : "");
+    text_copy(copy, READER_SMALL_FILE, text ? text->data : "");
 }
 
-static void take_whole(void *whole, UNUSED const struct task_ref *task, struct buffer *text,
-                       UNUSED const struct read_result *result)
+/* `text` has READER_SMALL_FILE bytes, and is empty on failure. */
+static const char *read_own_file(struct scanner *scanner, pid_t pid, const char *name, char *text)
 {
-    if (text)
-        parse_bytes(text->data, whole);
-}
-
-static void read_own_file(struct scanner *scanner, pid_t pid, struct task_file file, void *context)
-{
-    file.limit = SMALL_FILE;
-    task_files_read(&scanner->files, &file,
-                    &(task_refs){.items = &(struct task_ref){.pid = pid}, .count = 1}, context);
+    task_files_read(&scanner->files, &(struct task_file){.name = name, .take = take_copy},
+                    &(task_refs){.items = &(struct task_ref){.pid = pid}, .count = 1}, text);
+    return text;
 }
 
 static struct thread_pass read_threads(struct scanner *scanner, const struct watched *process)
 {
-    static const struct task_file file = {"io", SMALL_FILE, .take = take_thread};
-    static const struct task_file times = {"schedstat", SMALL_FILE, .take = take_thread_time};
+    static const struct task_file file = {.name = "io", .take = take_thread};
+    static const struct task_file times = {.name = "schedstat", .take = take_thread_time};
     struct thread_pass pass = {.before = &process->io->threads};
-    pid_list tids = {0};
-    task_refs refs = {0};
-    if (process->threads == 1 && !process->live_tid)
+    AUTO_VEC pid_list tids = {0};
+    AUTO_VEC task_refs refs = {0};
+    if (watched_has_only_main_thread(process))
         vec_push(&tids, process->id.pid);
     else
         proc_list_threads(process->id.pid, &tids);
@@ -185,23 +160,23 @@ static struct thread_pass read_threads(struct scanner *scanner, const struct wat
         vec_push(&refs, (struct task_ref){.pid = process->id.pid, .tid = *tid});
     task_files_read(&scanner->files, &file, &refs, &pass);
     task_files_read(&scanner->files, &times, &refs, &pass);
-    vec_free(&refs);
-    vec_free(&tids);
     return pass;
 }
 
+/* The kernel adds a child's page faults to its parent's at the same moment as its I/O. */
 static uint64_t read_child_faults(struct scanner *scanner, pid_t pid)
 {
-    uint64_t faults = UINT64_MAX;
-    read_own_file(scanner, pid, (struct task_file){"stat", .take = take_child_faults}, &faults);
-    return faults;
+    char text[READER_SMALL_FILE];
+    struct task_stat stat;
+    return proc_parse_stat(read_own_file(scanner, pid, "stat", text), &stat)
+               ? stat.child_minor_faults
+               : UINT64_MAX;
 }
 
 static bool read_whole(struct scanner *scanner, pid_t pid, struct io_bytes *whole)
 {
-    whole->read = UINT64_MAX;
-    read_own_file(scanner, pid, (struct task_file){"io", .take = take_whole}, whole);
-    return whole->read != UINT64_MAX;
+    char text[READER_SMALL_FILE];
+    return parse_bytes(read_own_file(scanner, pid, "io", text), whole);
 }
 
 /*

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/parse.h"
 #include "libcore/instruments/tasks/watched.h"
 #include "libcore/linux/proc/procfs.h"
 
@@ -58,25 +57,14 @@ static void merge_listing(struct scanner *scanner, const pid_list *pids)
 
 static bool list_all(struct scanner *scanner)
 {
-    pid_list pids = {0};
-    const bool listed = proc_list("/proc", &pids);
-    if (listed) {
-        vec_sort(&pids, proc_compare_pids);
-        merge_listing(scanner, &pids);
-        scanner->pid_scan.listed_ns = scanner->now_ns;
-        scanner->partial = access("/proc/1/stat", R_OK) < 0 ? PARTIAL_HIDDEN : 0;
-    }
-    vec_free(&pids);
-    return listed;
-}
-
-/* 0 if unknown. */
-static pid_t read_last_pid(void)
-{
-    char text[128];
-    const char *last = proc_read("/proc/loadavg", text, sizeof text) ? strrchr(text, ' ') : NULL;
-    uint64_t pid;
-    return last && scan_unsigned(&last, &pid) && pid <= INT32_MAX ? (pid_t)pid : 0;
+    AUTO_VEC pid_list pids = {0};
+    if (!proc_list("/proc", &pids))
+        return false;
+    vec_sort(&pids, proc_compare_pids);
+    merge_listing(scanner, &pids);
+    scanner->pid_scan.listed_ns = scanner->now_ns;
+    scanner->partial = access("/proc/1/stat", R_OK) < 0 ? PARTIAL_HIDDEN : 0;
+    return true;
 }
 
 /*
@@ -108,7 +96,7 @@ static bool try_new_pids(struct scanner *scanner, uint64_t forks, pid_t last_pid
 void pid_scan_update(struct scanner *scanner, uint64_t forks)
 {
     struct pid_scan *pid_scan = &scanner->pid_scan;
-    const pid_t last_pid = read_last_pid();
+    const pid_t last_pid = proc_last_pid();
     const bool may_skip_listing =
         forks && scanner->has_clocks && !scanner->rereads &&
         scanner->now_ns + scanner->request->interval_ns - pid_scan->listed_ns < MAX_LAG_NS;

@@ -11,7 +11,7 @@
 #include "libcore/linux/proc/cgroup.h"
 #include "libcore/linux/proc/procfs.h"
 
-enum { KIB = 1024, SMALL_FILE = 8192, MAX_COMMAND = 4096 };
+enum { KIB = 1024, MAX_COMMAND = 4096 };
 #define LOCKED_RETRY_NS (5 * SECOND_NS)
 /* After a slow walk of its mappings, a process is left alone for so many times as long. */
 enum { WALK_REST_FACTOR = 200 };
@@ -28,13 +28,19 @@ void probes_add_stat(struct buffer *fields, const struct task_stat *stat)
     snapshot_number(fields, TASK_MAJOR_FAULTS, stat->major_faults);
 }
 
+void probes_add_channel(struct buffer *fields, const char *channel)
+{
+    if (*channel)
+        snapshot_text(fields, TASK_WAIT_CHANNEL, channel);
+    else
+        snapshot_unknown(fields, TASK_WAIT_CHANNEL);
+}
+
 static void take_identity(struct scanner *scanner, struct watched *process, struct process_id id)
 {
     if (process->announced && process_id_equal(process->id, id))
         return;
-    threads_forget(scanner, process);
-    stuck_forget(process);
-    io_forget(process);
+    scanner_forget(scanner, process);
     *process = (struct watched){.id = id,
                                 .cpu_ns = process->cpu_ns,
                                 .refreshed_ns = process->refreshed_ns,
@@ -136,15 +142,14 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
 
 void probes_read_stat(struct scanner *scanner)
 {
-    static const struct task_file file = {"stat", SMALL_FILE, .take = take_stat};
-    task_refs refs = {0};
+    static const struct task_file file = {.name = "stat", .take = take_stat};
+    AUTO_VEC task_refs refs = {0};
     vec_each (item, &scanner->agenda) {
         struct watched *process = *item;
         if (watched_is_due(process, PROBE_STAT))
             vec_push(&refs, (struct task_ref){process->id.pid, 0, process});
     }
     task_files_read(&scanner->files, &file, &refs, scanner);
-    vec_free(&refs);
 }
 
 /*
@@ -181,13 +186,12 @@ static void parse_descriptors(struct scanner *scanner, struct watched *process,
 {
     const struct proc_path path = proc_path(process->id.pid, process->live_tid, "fd");
     struct stat status;
-    pid_list fds = {0};
+    AUTO_VEC pid_list fds = {0};
     /* Since Linux 6.2 the directory's size is the count. */
     if (stat(path.text, &status) == 0 && status.st_size > 0)
         snapshot_number(&scanner->fields, TASK_DESCRIPTORS, (uint64_t)status.st_size);
     else if (proc_list(path.text, &fds))
         snapshot_number(&scanner->fields, TASK_DESCRIPTORS, fds.count);
-    vec_free(&fds);
 }
 
 static void add_labelled(struct scanner *scanner, const struct buffer *text, const char *label,
@@ -243,28 +247,30 @@ static void parse_command(struct scanner *scanner, struct watched *process, stru
 }
 
 static const struct probe_kind {
-    const char *file; /* NULL if the parser needs none */
-    uint64_t limit;
     parser *parse;
-    unsigned need; /* 0 if it is always read */
-    enum task_field first, last;
-    bool of_memory; /* it is 0 or empty for a process that has none */
+    enum task_field first, last; /* the fields that it gives */
+    unsigned need;               /* 0 if it is always read */
+    const char *file;            /* in /proc/PID; NULL if the parser needs none */
+    uint64_t limit;              /* as in struct task_file */
+    bool of_memory;              /* it is 0 or empty for a process that has none */
 } kinds[PROBES] = {
-    [PROBE_MEMORY] = {"statm", SMALL_FILE, parse_memory, 0, TASK_VIRTUAL_BYTES, TASK_SHARED_BYTES,
-                      true},
-    [PROBE_OWNER] = {NULL, 0, parse_owner, 0, TASK_UID, TASK_UID},
-    [PROBE_SWAP] = {"status", SMALL_FILE, parse_swap, NEED_SWAP, TASK_SWAPPED_BYTES,
-                    TASK_SWAPPED_BYTES, true},
-    [PROBE_DESCRIPTORS] = {NULL, 0, parse_descriptors, NEED_DESCRIPTORS, TASK_DESCRIPTORS,
-                           TASK_DESCRIPTORS},
-    [PROBE_IO] = {NULL, 0, parse_io, NEED_IO, TASK_READ_BYTES, TASK_WRITTEN_BYTES},
-    [PROBE_CGROUP] = {"cgroup", SMALL_FILE, parse_cgroup, NEED_CGROUP, TASK_CGROUP, TASK_CGROUP},
+    [PROBE_MEMORY] = {parse_memory, TASK_VIRTUAL_BYTES, TASK_SHARED_BYTES, .file = "statm",
+                      .of_memory = true},
+    [PROBE_OWNER] = {parse_owner, TASK_UID, TASK_UID},
+    [PROBE_SWAP] = {parse_swap, TASK_SWAPPED_BYTES, TASK_SWAPPED_BYTES, .need = NEED_SWAP,
+                    .file = "status", .of_memory = true},
+    [PROBE_DESCRIPTORS] = {parse_descriptors, TASK_DESCRIPTORS, TASK_DESCRIPTORS,
+                           .need = NEED_DESCRIPTORS},
+    [PROBE_IO] = {parse_io, TASK_READ_BYTES, TASK_WRITTEN_BYTES, .need = NEED_IO},
+    [PROBE_CGROUP] = {parse_cgroup, TASK_CGROUP, TASK_CGROUP, .need = NEED_CGROUP,
+                      .file = "cgroup"},
     /* Read even when it is not shown, since that is how a held mmap lock is found. */
-    [PROBE_COMMAND] = {"cmdline", MAX_COMMAND, parse_command, 0, TASK_COMMAND, TASK_COMMAND, true},
-    [PROBE_PSS] = {"smaps_rollup", SMALL_FILE, parse_pss, NEED_PSS, TASK_PSS_BYTES, TASK_PSS_BYTES,
-                   true},
-    [PROBE_REGIONS] = {"maps", UINT64_MAX, parse_regions, NEED_REGIONS, TASK_REGIONS, TASK_REGIONS,
-                       true},
+    [PROBE_COMMAND] = {parse_command, TASK_COMMAND, TASK_COMMAND, .file = "cmdline",
+                       .limit = MAX_COMMAND, .of_memory = true},
+    [PROBE_PSS] = {parse_pss, TASK_PSS_BYTES, TASK_PSS_BYTES, .need = NEED_PSS,
+                   .file = "smaps_rollup", .of_memory = true},
+    [PROBE_REGIONS] = {parse_regions, TASK_REGIONS, TASK_REGIONS, .need = NEED_REGIONS,
+                       .file = "maps", .limit = UINT64_MAX, .of_memory = true},
 };
 
 struct pass {
@@ -328,7 +334,7 @@ static bool needs_file(const struct pass *pass, struct watched *process)
 }
 
 /* Healthy processes come first, then those in trouble, and last those known to block. */
-enum { HEALTHY, SUSPECT_PIDS, LOCKED, RESTING, RANKS = RESTING };
+enum { HEALTHY, SUSPECT, LOCKED, RESTING, RANKS = RESTING };
 
 static int rank_of(const struct pass *pass, const struct watched *process)
 {
@@ -336,13 +342,13 @@ static int rank_of(const struct pass *pass, const struct watched *process)
     if (pass->probe < PROBE_COMMAND || !stuck_state)
         return HEALTHY;
     if (!stuck_state->locked_since_ns)
-        return SUSPECT_PIDS;
+        return SUSPECT;
     const bool is_confirmed = stuck_state->tried_ns > stuck_state->locked_since_ns;
     const bool tried_lately = pass->scanner->now_ns - stuck_state->tried_ns < LOCKED_RETRY_NS;
     if (stuck_state->tried_ns == pass->scanner->now_ns ||
         (is_confirmed && tried_lately && !process->ran))
         return RESTING;
-    return is_confirmed ? LOCKED : SUSPECT_PIDS;
+    return is_confirmed ? LOCKED : SUSPECT;
 }
 
 /* One at a time, so that the helper's CPU time tells how long each process's lock was held. */

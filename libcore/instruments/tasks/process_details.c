@@ -63,9 +63,8 @@ static void add_link(struct process_details *details, const char *name, pid_t ti
 static void add_overview(struct process_details *details, struct details_reader *reader, pid_t tid)
 {
     AUTO_BUFFER struct buffer command = {0};
-    const struct read_result result = reader_read_at(
-        &reader->files.reader, proc_path(tid, 0, "cmdline").text, 0, READER_SMALL_FILE,
-        (struct read_sink){.data = read_into_buffer, .context = &command});
+    const struct read_result result = reader_read_into(
+        &reader->files.reader, proc_path(tid, 0, "cmdline").text, 0, READER_SMALL_FILE, &command);
     add(details, "Process", NULL);
     add(details, "command", result.error ? excuse(result.error) : proc_parse_command(&command));
     add_link(details, "program", tid, "exe");
@@ -137,14 +136,14 @@ static void *perform(void *state, UNUSED const void *request)
     SHORTAGE_SCOPE(shortage);
     struct details_reader *reader = state;
     struct process_details *details = alloc_zeroed(1, sizeof *details);
-    facts_list threads = {0};
+    AUTO_VEC facts_list threads = {0};
     reader->files.budget_ns = 2 * READ_TIMEOUT_NS;
     thread_probe_list(&threads, reader->process.id.pid);
     thread_probe(&reader->files, &threads, true);
 
     pid_t live = 0;
     vec_each (facts, &threads)
-        live = live || !facts->state || facts->state == 'Z' ? live : facts->tid;
+        live = live || !thread_is_alive(facts) ? live : facts->tid;
     if (live && (threads.items[0].unreadable || process_is_present(reader->process.id))) {
         add_overview(details, reader, live);
         add_threads(details, &threads);
@@ -155,7 +154,6 @@ static void *perform(void *state, UNUSED const void *request)
     }
     if (shortage.error.kind)
         details->error = shortage.error;
-    vec_free(&threads);
     return details;
 }
 

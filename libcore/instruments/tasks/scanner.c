@@ -13,14 +13,7 @@ enum {
                  1 << PROBE_DESCRIPTORS | 1 << PROBE_REGIONS | 1 << PROBE_RUNNING,
 };
 
-static struct scanner *scanner_new(void)
-{
-    return NEW(struct scanner, .system = system_reader_new(),
-               .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true},
-               .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK));
-}
-
-static void forget(struct scanner *scanner, struct watched *process)
+void scanner_forget(struct scanner *scanner, struct watched *process)
 {
     threads_forget(scanner, process);
     stuck_forget(process);
@@ -33,7 +26,7 @@ static void scanner_free(void *state)
     AUTO_BUFFER struct buffer unsent = {0};
     scanner->out = &unsent;
     vec_each (process, &scanner->processes)
-        forget(scanner, process);
+        scanner_forget(scanner, process);
     vec_free(&scanner->processes);
     vec_free(&scanner->agenda);
     map_free(&scanner->pids);
@@ -44,18 +37,12 @@ static void scanner_free(void *state)
     free(scanner);
 }
 
-static void send_fields(struct scanner *scanner, const struct watched *process)
-{
-    snapshot_begin(scanner->out, ENTRY_PROCESS, (uint64_t)process->id.pid, process->id.start_ticks);
-    buffer_add(scanner->out, scanner->fields.data, scanner->fields.size);
-    snapshot_end(scanner->out);
-}
-
 void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe)
 {
     const uint32_t hash = (uint32_t)hash_bytes(scanner->fields.data, scanner->fields.size);
     if (hash != process->hashes[probe] && scanner->fields.size)
-        send_fields(scanner, process);
+        snapshot_add_entry(scanner->out, ENTRY_PROCESS, (uint64_t)process->id.pid,
+                           process->id.start_ticks, &scanner->fields);
     process->hashes[probe] = hash;
     process->due &= (uint16_t) ~(1U << probe);
     scanner->fields.size = 0;
@@ -130,13 +117,12 @@ static void sweep_gone(struct scanner *scanner)
                 *place = *process;
             continue;
         }
-        forget(scanner, process);
+        scanner_forget(scanner, process);
         if (map_find(&scanner->pids, (uint64_t)process->id.pid))
             map_put(&scanner->pids, (uint64_t)process->id.pid)->number = false;
-        if (process->announced) {
-            snapshot_begin(scanner->out, ENTRY_PROCESS_GONE, (uint64_t)process->id.pid, 0);
-            snapshot_end(scanner->out);
-        }
+        if (process->announced)
+            snapshot_add_entry(scanner->out, ENTRY_PROCESS_GONE, (uint64_t)process->id.pid, 0,
+                               NULL);
     }
     scanner->processes.count = kept;
 }
@@ -191,9 +177,11 @@ static unsigned partiality_of(const struct shortage_scope *shortage)
                                                           : PARTIAL_HELPER_LOST);
 }
 
-static void scanner_scan(struct scanner *scanner, const struct scan_request *request,
-                         struct buffer *out)
+static void *perform(void *state, const void *argument)
 {
+    struct scanner *scanner = state;
+    const struct scan_request *request = argument;
+    struct buffer *out = alloc_zeroed(1, sizeof *out);
     SHORTAGE_SCOPE(shortage);
     AUTO_BUFFER struct buffer entries = {0};
     scanner->request = request;
@@ -222,13 +210,7 @@ static void scanner_scan(struct scanner *scanner, const struct scan_request *req
         end_refresh(scanner, out);
     buffer_add(out, buffer_text(&entries), entries.size);
     scanner->out = NULL;
-}
-
-static void *perform(void *scanner, const void *request)
-{
-    struct buffer *snapshot = alloc_zeroed(1, sizeof *snapshot);
-    scanner_scan(scanner, request, snapshot);
-    return snapshot;
+    return out;
 }
 
 void scan_result_free(void *snapshot)
@@ -241,10 +223,11 @@ struct job *scanner_start(struct loop *loop, const struct map *pids, const uid_t
                           void (*receive)(void *owner, void *snapshot), void *owner)
 {
     static const struct job_kind kind = {perform, scanner_free, scan_result_free};
-    struct scanner *scanner = scanner_new();
+    struct scanner *scanner = NEW(
+        struct scanner, .system = system_reader_new(),
+        .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true},
+        .tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK), .has_user = user, .user = user ? *user : 0);
     map_each (slot, pids)
         map_put(&scanner->pids, slot->key)->number = true;
-    scanner->has_user = user;
-    scanner->user = user ? *user : 0;
     return job_start(loop, &kind, scanner, receive, owner);
 }

@@ -63,10 +63,8 @@ static struct suspect suspect_of(const struct scanner *scanner, const struct wat
 static bool is_condition(struct scanner *scanner, const struct thread_facts *facts)
 {
     char bytes[CONDITION_BYTES_BEFORE];
-    const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - sizeof bytes;
     return scanner->files.budget_ns == BLOCKED_TIME_BUDGET_NS &&
-           thread_probe_memory(&scanner->files, facts->tid, address, bytes, sizeof bytes) ==
-               sizeof bytes &&
+           thread_probe_futex(&scanner->files, facts, sizeof bytes, bytes, sizeof bytes) &&
            wait_is_condition(facts, bytes);
 }
 
@@ -103,10 +101,7 @@ static bool is_incomplete(const struct thread_facts *first, const struct thread_
 
 static void send_waits(struct scanner *scanner, struct watched *process, const char *channel)
 {
-    if (*channel)
-        snapshot_text(&scanner->fields, TASK_WAIT_CHANNEL, channel);
-    else
-        snapshot_unknown(&scanner->fields, TASK_WAIT_CHANNEL);
+    probes_add_channel(&scanner->fields, channel);
     snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, process->has_unknown_wait);
     scanner_send(scanner, process, PROBE_WAITS);
 }
@@ -191,7 +186,7 @@ static void add_to_batch(struct batch *batch, struct watched *process, bool whol
             vec_push(&batch->threads,
                      (struct thread_facts){.pid = pid,
                                            .tid = process->stuck_state->suspects.items[i].tid});
-    } else if (process->threads == 1 && !process->live_tid) {
+    } else if (watched_has_only_main_thread(process)) {
         vec_push(&batch->threads,
                  (struct thread_facts){.pid = pid, .tid = pid, .state = process->state});
     } else {

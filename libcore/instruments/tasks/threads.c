@@ -3,7 +3,7 @@
 #include "libcore/instruments/tasks/watched.h"
 #include "libcore/linux/proc/procfs.h"
 
-enum { SMALL_FILE = 2048, THREADS_AT_A_TIME = 512 };
+enum { THREADS_AT_A_TIME = 512 };
 
 struct thread {
     struct watched *process;
@@ -37,18 +37,12 @@ static void take_channel(UNUSED void *context, const struct task_ref *task, stru
     proc_parse_channel(text ? text->data : "", thread->channel);
 }
 
-static void send_gone(struct scanner *scanner, uint64_t tid)
-{
-    snapshot_begin(scanner->out, ENTRY_THREAD_GONE, tid, 0);
-    snapshot_end(scanner->out);
-}
-
 void threads_forget(struct scanner *scanner, struct watched *process)
 {
     if (!process->thread_hashes)
         return;
     map_each (slot, process->thread_hashes)
-        send_gone(scanner, slot->key);
+        snapshot_add_entry(scanner->out, ENTRY_THREAD_GONE, slot->key, 0, NULL);
     map_free(process->thread_hashes);
     free(process->thread_hashes);
     process->thread_hashes = NULL;
@@ -72,22 +66,16 @@ static uint64_t send_thread(struct scanner *scanner, const struct thread *thread
                                          : thread->stat.cpu_ticks * (uint64_t)scanner->tick_ns);
     if (thread->has_schedule)
         add_schedule(fields, &thread->schedule);
-    if (*thread->channel)
-        snapshot_text(fields, TASK_WAIT_CHANNEL, thread->channel);
-    else
-        snapshot_unknown(fields, TASK_WAIT_CHANNEL);
+    probes_add_channel(fields, thread->channel);
     stuck_add_thread(scanner, process, thread->tid);
 
     const uint64_t hash =
         hash_mix(hash_bytes(fields->data, fields->size), thread->stat.id.start_ticks);
     const union map_value *sent =
         process->thread_hashes ? map_find(process->thread_hashes, (uint64_t)thread->tid) : NULL;
-    if (!sent || sent->number != hash) {
-        snapshot_begin(scanner->out, ENTRY_THREAD, (uint64_t)thread->tid,
-                       thread->stat.id.start_ticks);
-        buffer_add(scanner->out, fields->data, fields->size);
-        snapshot_end(scanner->out);
-    }
+    if (!sent || sent->number != hash)
+        snapshot_add_entry(scanner->out, ENTRY_THREAD, (uint64_t)thread->tid,
+                           thread->stat.id.start_ticks, fields);
     fields->size = 0;
     return hash;
 }
@@ -131,17 +119,16 @@ static void send_sums(struct scanner *scanner, struct watched *process, const st
 static void read_batch(struct scanner *scanner, thread_list *threads)
 {
     static const struct task_file files[] = {
-        {"schedstat", SMALL_FILE, .take = take_schedule},
-        {"stat", SMALL_FILE, .take = take_stat},
-        {"wchan", SMALL_FILE, .take = take_channel},
+        {.name = "schedstat", .take = take_schedule},
+        {.name = "stat", .take = take_stat},
+        {.name = "wchan", .take = take_channel},
     };
     const bool has_rows = scanner->needs & NEED_THREADS;
-    task_refs refs = {0};
+    AUTO_VEC task_refs refs = {0};
     vec_each (thread, threads)
         vec_push(&refs, (struct task_ref){thread->process->id.pid, thread->tid, thread});
     for (size_t i = 0; i < (has_rows ? COUNT_OF(files) : 1); i++)
         task_files_read(&scanner->files, &files[i], &refs, NULL);
-    vec_free(&refs);
 
     for (size_t first = 0, end = 0; first < threads->count; first = end) {
         struct watched *process = threads->items[first].process;
@@ -156,8 +143,8 @@ static void read_batch(struct scanner *scanner, thread_list *threads)
 
 void threads_read(struct scanner *scanner)
 {
-    thread_list threads = {0};
-    pid_list tids = {0};
+    AUTO_VEC thread_list threads = {0};
+    AUTO_VEC pid_list tids = {0};
     vec_each (item, &scanner->agenda) {
         struct watched *process = *item;
         if (!watched_is_due(process, PROBE_THREADS) || !process->announced)
@@ -168,7 +155,7 @@ void threads_read(struct scanner *scanner)
         tids.count = 0;
         if (!(needs & (NEED_THREADS | NEED_SCHEDULE)))
             send_sums(scanner, process, NULL, NULL);
-        else if (process->threads == 1 && !process->live_tid)
+        else if (watched_has_only_main_thread(process))
             vec_push(&tids, process->id.pid);
         else
             proc_list_threads(process->id.pid, &tids);
@@ -178,8 +165,6 @@ void threads_read(struct scanner *scanner)
             read_batch(scanner, &threads);
     }
     read_batch(scanner, &threads);
-    vec_free(&threads);
-    vec_free(&tids);
 }
 
 static void take_state(UNUSED void *context, const struct task_ref *task, struct buffer *text,
@@ -193,14 +178,14 @@ static void take_state(UNUSED void *context, const struct task_ref *task, struct
 /* The threads of a process that has not run are as they were, or about to run. */
 void threads_count_running(struct scanner *scanner)
 {
-    static const struct task_file file = {"stat", SMALL_FILE, .take = take_state};
-    task_refs refs = {0};
-    pid_list tids = {0};
+    static const struct task_file file = {.name = "stat", .take = take_state};
+    AUTO_VEC task_refs refs = {0};
+    AUTO_VEC pid_list tids = {0};
     vec_each (item, &scanner->agenda) {
         struct watched *process = *item;
         if (!watched_is_due(process, PROBE_RUNNING) || !process->announced)
             continue;
-        if (!scanner->counts_running || (process->threads == 1 && !process->live_tid)) {
+        if (!scanner->counts_running || watched_has_only_main_thread(process)) {
             if (process->hashes[PROBE_RUNNING])
                 snapshot_unknown(&scanner->fields, TASK_RUNNING_THREADS);
             scanner_send(scanner, process, PROBE_RUNNING);
@@ -216,6 +201,4 @@ void threads_count_running(struct scanner *scanner)
         snapshot_number(&scanner->fields, TASK_RUNNING_THREADS, process->running_threads);
         scanner_send(scanner, process, PROBE_RUNNING);
     }
-    vec_free(&refs);
-    vec_free(&tids);
 }

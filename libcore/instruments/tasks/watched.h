@@ -110,10 +110,19 @@ static inline bool watched_is_due(const struct watched *process, enum probe prob
     return process->due >> probe & 1 && !process->gone;
 }
 
+/* If so, its threads need not be listed. */
+static inline bool watched_has_only_main_thread(const struct watched *process)
+{
+    return process->threads == 1 && !process->live_tid;
+}
+
 /*
  * Sends `fields` unless they are what that probe last sent, and empties them. It is then not due.
  */
 void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe);
+
+/* Frees all that is kept of a process. */
+void scanner_forget(struct scanner *scanner, struct watched *process);
 
 /* What is to be read of this process: bits of enum need. */
 unsigned scanner_needs(const struct scanner *scanner, const struct watched *process);
@@ -125,6 +134,8 @@ struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid);
 
 /* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
 void probes_add_stat(struct buffer *fields, const struct task_stat *stat);
+/* An empty wait channel is unknown. */
+void probes_add_channel(struct buffer *fields, const char *channel);
 void probes_read_stat(struct scanner *scanner);
 /* Each that is due, from `first` to `last`. */
 void probes_read(struct scanner *scanner, enum probe first, enum probe last);

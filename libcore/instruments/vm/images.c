@@ -43,8 +43,8 @@ void region_scan_find_images(struct page_reader *pages, const struct region_map 
                              struct region_evidence *evidence)
 {
     AUTO_MAP struct map seen = {0};
-    VEC(const struct region *) codes = {0};
-    VEC(uint64_t) addresses = {0};
+    AUTO_VEC VEC(const struct region *) codes = {0};
+    AUTO_VEC VEC(uint64_t) addresses = {0};
     vec_each (region, &map->regions) {
         if (!region_has_file(region) || !may_be_of_image(map, region))
             continue;
@@ -66,6 +66,4 @@ void region_scan_find_images(struct page_reader *pages, const struct region_map 
             add_image(evidence, codes.items[i],
                       maps_open_file(pages->reader, pages->tid, codes.items[i], HEADERS_IN_FILE,
                                      &result));
-    vec_free(&codes);
-    vec_free(&addresses);
 }

@@ -42,7 +42,7 @@ static void find_heaps(struct search *search)
 {
     const struct memory_shape shape = search->evidence->shape;
     const uint64_t size = glibc_heap_size(shape);
-    VEC(uint64_t) starts = {0};
+    AUTO_VEC VEC(uint64_t) starts = {0};
     vec_each (region, &search->map->regions)
         for (uint64_t start = page_end(region->start, size);
              start < region->end && region->use.resident_bytes && may_be_mallocs(region) &&
@@ -62,7 +62,6 @@ static void find_heaps(struct search *search)
                  (struct region_part){start, start + size, REGION_ARENA, .detail = detail});
         map_put(&search->known_ends, start)->number = start + size;
     }
-    vec_free(&starts);
 }
 
 /* Where the block that starts there ends, or 0. */
@@ -193,7 +192,7 @@ size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *m
                                  struct region_evidence *evidence)
 {
     struct search search = {pages, map, evidence};
-    stretch_list stretches = list_stretches(map, pages->page_size);
+    AUTO_VEC stretch_list stretches = list_stretches(map, pages->page_size);
     size_t unsearched = 0;
     note_stacks(&search);
     find_heaps(&search);
@@ -201,7 +200,6 @@ size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *m
     vec_sort(&stretches, compare_lengths);
     vec_each (stretch, &stretches)
         unsearched += !find_blocks(&search, *stretch);
-    vec_free(&stretches);
     map_free(&search.known_ends);
     return unsearched;
 }

@@ -76,9 +76,8 @@ static struct read_result read_regions(struct reader *reader, struct region_scan
 /* Only a 64-bit process has anything up there, and it always has its stack. */
 static unsigned word_size_of(const struct region_map *map)
 {
-    vec_each (region, &map->regions)
-        if (region->end > UINT32_MAX)
-            return sizeof(uint64_t);
+    if (vec_any(region, &map->regions, region->end > UINT32_MAX))
+        return sizeof(uint64_t);
     return map->regions.count ? sizeof(uint32_t) : 0;
 }
 

@@ -30,10 +30,7 @@ struct sharer_search {
 
 static uint64_t ipc_namespace_of(pid_t tid)
 {
-    char link[64];
-    return proc_read_link(proc_path(tid, 0, "ns/ipc").text, link, sizeof link)
-               ? hash_bytes(link, strlen(link))
-               : 0;
+    return proc_namespace(proc_path(tid, 0, "ns/ipc").text);
 }
 
 /* A System V segment has its id for an inode number, which is unique only in its namespace. */
@@ -43,7 +40,7 @@ static struct extent extent_of(const struct region *region, uint64_t ipc_namespa
     if (!region_can_be_matched(region))
         return (struct extent){0};
     return (struct extent){
-        hash_mix(hash_mix(region->device, region->inode), is_segment ? ipc_namespace | 1 : 0),
+        hash_mix(hash_mix(region->device, region->inode), is_segment ? ipc_namespace + 1 : 0),
         region->file_offset, region->file_offset + (region->end - region->start)};
 }
 
@@ -92,21 +89,20 @@ static void take_maps(void *context, const struct task_ref *task, struct buffer 
     search->silent += result->blocked || result->error == EAGAIN;
     if (!text)
         return;
-    extent_list extents = list_extents(search, task->tid, text);
+    AUTO_VEC extent_list extents = list_extents(search, task->tid, text);
     if (extents.count && proc_read_name(task->pid, 0, name))
         vec_each (region, &search->shared)
             if (overlaps(&extents, extent_of(*region, search->ipc_namespace)))
                 vec_push(&scan->sharers, (struct sharer){(*region)->start, task->pid,
                                                          intern_text(&scan->map.texts, name)});
-    vec_free(&extents);
 }
 
 static void ask_everyone(struct sharer_search *search)
 {
     static const struct task_file file = {"maps", UINT64_MAX, true, take_maps};
     struct task_reader reader = {{TIMEOUT_NS}, BUDGET_NS};
-    pid_list pids = {0};
-    task_refs tasks = {0};
+    AUTO_VEC pid_list pids = {0};
+    AUTO_VEC task_refs tasks = {0};
     proc_list("/proc", &pids);
     vec_each (pid, &pids) {
         /* Unlike stat, status never waits for an exec. */
@@ -120,8 +116,6 @@ static void ask_everyone(struct sharer_search *search)
     }
     task_files_read(&reader, &file, &tasks, search);
     reader_close(&reader.reader);
-    vec_free(&tasks);
-    vec_free(&pids);
 }
 
 static int compare_sharers(const void *left, const void *right)

@@ -25,14 +25,13 @@ static struct thread_stack look_at(pid_t pid, pid_t tid)
 
 void region_scan_list_threads(pid_t pid, thread_stacks *threads)
 {
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     proc_list_threads(pid, &tids);
     vec_each (tid, &tids) {
         struct thread_stack thread = look_at(pid, *tid);
         if (proc_read_name(pid, *tid, thread.name))
             vec_push(threads, thread);
     }
-    vec_free(&tids);
 }
 
 /* A read must not run on into a page that may not be resident. */

@@ -56,16 +56,15 @@ static void take_stack(void *context, const struct task_ref *task, struct buffer
 
 void evidence_read_stacks(struct search *search, size_t first)
 {
-    static const struct task_file file = {"stack", READER_SMALL_FILE, .take = take_stack};
+    static const struct task_file file = {.name = "stack", .take = take_stack};
     struct wait_graph *graph = &search->analysis->graph;
-    task_refs refs = {0};
+    AUTO_VEC task_refs refs = {0};
     for (size_t i = first; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
         if (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN)
             vec_push(&refs, (struct task_ref){waiter->facts.pid, waiter->facts.tid, waiter});
     }
     task_files_read(search->files, &file, &refs, search);
-    vec_free(&refs);
 }
 
 static void find_path(struct search *search, struct waiter *waiter)
@@ -76,7 +75,7 @@ static void find_path(struct search *search, struct waiter *waiter)
         return;
     CLEANUP(call_paths_free) struct call_paths paths = {0};
     call_paths_read(&paths, facts->tid, call.id, facts->position.arguments,
-                    thread_probe_memory_source(search->files));
+                    (struct memory_source){thread_probe_memory, search->files});
     call_paths_apply(&paths, &call);
     const struct call_path *path = &call.paths[syscall_find(call.id)->operands[0].verbatim];
     AUTO_BUFFER struct buffer text = {0};
@@ -99,14 +98,13 @@ void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool gues
 static void find_fuse_server(struct search *search, struct waiter *waiter, unsigned connection)
 {
     char note[64];
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     snprintf(note, sizeof note, "fuse_connection:\t%u\n", connection);
     holders_of_file(&search->index, "/dev/fuse", USE_ANY, note, &pids);
     const bool guess = pids.count == 0;
     if (guess)
         holders_of_file(&search->index, "/dev/fuse", USE_ANY, NULL, &pids);
     evidence_add_holders(waiter, &pids, guess || waiter->mount_is_guess);
-    vec_free(&pids);
 }
 
 static const struct {
@@ -131,11 +129,9 @@ static enum wait_kind kind_of_mount(const struct mount_point *mount, enum wait_k
 
 static bool find_only_mount(const char *mounts, enum wait_kind kind, struct mount_point *mount)
 {
-    AUTO_FREE char *copy = alloc_text(mounts);
-    struct mount_point next;
     size_t count = 0;
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        if (mounts_find_only(line, "", &next) && kind_of_mount(&next, WAIT_KERNEL) == kind) {
+    for (struct mount_point next; mounts_next(&mounts, &next);) {
+        if (kind_of_mount(&next, WAIT_KERNEL) == kind) {
             *mount = next;
             count++;
         }
@@ -175,13 +171,12 @@ static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
         return holder;
     }
     /* If it is none of these, a negative id keeps it from being taken for one of ours. */
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     holder.tid = -id;
     proc_list_threads(facts->pid, &tids);
     for (size_t i = 0; i < tids.count && holder.tid < 0; i++)
         if (proc_innermost_id(facts->pid, tids.items[i]) == id)
             holder.tid = tids.items[i];
-    vec_free(&tids);
     return holder;
 }
 
@@ -195,21 +190,14 @@ static void find_mutex_owner(UNUSED struct search *search, struct waiter *waiter
     vec_push(&waiter->holders, owner);
 }
 
-bool evidence_read_futex(struct search *search, const struct thread_facts *facts, size_t before,
-                         void *out, size_t size)
-{
-    const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - before;
-    return thread_probe_memory(search->files, facts->tid, address, out, size) == size;
-}
-
 static void find_joined(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
     char bytes[JOIN_BYTES] = {0};
     /* Where the id itself is the futex, the descriptor may start too near to its mapping's. */
-    if (!evidence_read_futex(search, facts, JOIN_BYTES_BEFORE, bytes, sizeof bytes))
-        evidence_read_futex(search, facts, 0, bytes + JOIN_BYTES_BEFORE,
-                            JOIN_BYTES - JOIN_BYTES_BEFORE);
+    if (!thread_probe_futex(search->files, facts, JOIN_BYTES_BEFORE, bytes, sizeof bytes))
+        thread_probe_futex(search->files, facts, 0, bytes + JOIN_BYTES_BEFORE,
+                           JOIN_BYTES - JOIN_BYTES_BEFORE);
     const pid_t id = wait_joined_thread(facts, bytes);
     const struct holder joined = id ? thread_known_as(facts, id) : (struct holder){0};
     struct task_stat stat;
@@ -245,20 +233,19 @@ static void find_lock_holders(struct search *search, struct waiter *waiter)
         lock = is_flock ? (struct file_lock){.extent = ": FLOCK "}
                         : (struct file_lock){.extent = ": OFDLCK ", .guess = true};
     }
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     if (waiter->path && !lock.by_process)
         holders_of_file(&search->index, waiter->path, USE_ANY, lock.extent, &pids);
     evidence_add_holders(waiter, &pids, lock.guess);
     if (waiter->holders.count == 0 && (lock.pid || pids.count))
         vec_push(&waiter->holders,
                  (struct holder){.pid = pids.count ? pid : lock.pid, .guess = lock.guess});
-    vec_free(&pids);
 }
 
 static void find_other_end(struct search *search, struct waiter *waiter)
 {
     const bool is_full = waiter->facts.kind == WAIT_PIPE_FULL;
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     if (waiter->path)
         holders_of_file(&search->index, waiter->path, is_full ? USE_READ : USE_WRITE, NULL, &pids);
     evidence_add_holders(waiter, &pids, false);
@@ -276,7 +263,6 @@ static void find_other_end(struct search *search, struct waiter *waiter)
                               : is_full || pids.count > 1))
         vec_push(&waiter->holders,
                  (struct holder){.pid = waiter->facts.pid, .guess = is_alone && !is_full});
-    vec_free(&pids);
 }
 
 static void take_parent(void *context, const struct task_ref *task, struct buffer *text,
@@ -294,16 +280,14 @@ static void take_parent(void *context, const struct task_ref *task, struct buffe
 
 static const child_list *children_of(struct search *search, pid_t parent)
 {
-    static const struct task_file file = {"stat", READER_SMALL_FILE, .take = take_parent};
+    static const struct task_file file = {.name = "stat", .take = take_parent};
     if (!search->has_parents) {
-        pid_list pids = {0};
-        task_refs refs = {0};
+        AUTO_VEC pid_list pids = {0};
+        AUTO_VEC task_refs refs = {0};
         proc_list("/proc", &pids);
         vec_each (pid, &pids)
             vec_push(&refs, (struct task_ref){.pid = *pid});
         task_files_read(search->files, &file, &refs, search);
-        vec_free(&refs);
-        vec_free(&pids);
         search->has_parents = true;
     }
     static const child_list none;

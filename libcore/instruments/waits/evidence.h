@@ -29,8 +29,5 @@ void evidence_read_stacks(struct search *search, size_t first);
 void evidence_gather(struct search *search, struct waiter *waiter);
 /* Adds these processes, but not its own, to a waiter's holders. */
 void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool guess);
-/* Reads from `before` bytes ahead of a thread's futex, whose address is rounded down to 8. */
-bool evidence_read_futex(struct search *search, const struct thread_facts *facts, size_t before,
-                         void *out, size_t size);
 /* Finds the holders of mmap locks, once all the threads that could be are in the graph. */
 void evidence_link_mmap_locks(struct search *search);

@@ -37,18 +37,16 @@ static bool is_event_device(const char *name)
 
 static void add_senders(struct inputs *inputs, const char *name, enum file_use use)
 {
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     holders_of_file(&inputs->search->index, name, use, NULL, &pids);
     inputs->has_unknown |= !pids.count;
     inputs->has_peer = true;
-    vec_each (pid, &pids)
-        inputs->waiter->holds_other_end |= *pid == inputs->waiter->facts.pid;
+    inputs->waiter->holds_other_end |= pid_list_has(&pids, inputs->waiter->facts.pid);
     vec_each (holder, &inputs->waiter->holders)
         for (size_t i = pids.count; i-- > 0;)
             if (pids.items[i] == holder->pid)
                 vec_remove(&pids, i);
     evidence_add_holders(inputs->waiter, &pids, false);
-    vec_free(&pids);
 }
 
 static void add_socket(struct inputs *inputs, const char *name)
@@ -248,10 +246,10 @@ static bool waits_on_condition(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
     char bytes[CONDITION_BYTES_BEFORE];
-    if (evidence_read_futex(search, facts, sizeof bytes, bytes, sizeof bytes) &&
+    if (thread_probe_futex(search->files, facts, sizeof bytes, bytes, sizeof bytes) &&
         wait_is_condition(facts, bytes))
         return true;
-    if (evidence_read_futex(search, facts, 0, bytes, SEMAPHORE_SIZE) &&
+    if (thread_probe_futex(search->files, facts, 0, bytes, SEMAPHORE_SIZE) &&
         wait_is_semaphore(facts, bytes, waiter->process_threads))
         waiter->detail = DETAIL_SEMAPHORE;
     return false;
@@ -277,9 +275,8 @@ void idle_waits_recognize(struct search *search, struct waiter *waiter)
 
 static bool needs_another_thread(const struct thread_facts *facts)
 {
-    return !facts->state || facts->state == 'Z' ||
-           (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
-            (wait_is_private(facts) || facts->kind == WAIT_JOIN));
+    return !thread_is_alive(facts) || (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
+                                       (wait_is_private(facts) || facts->kind == WAIT_JOIN));
 }
 
 /*

@@ -7,15 +7,12 @@
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/linux/arch.h"
 
-enum { SMALL_FILE = 2048 };
-
 void thread_probe_list(facts_list *threads, pid_t pid)
 {
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     proc_list_threads(pid, &tids);
     vec_each (tid, &tids)
         vec_push(threads, (struct thread_facts){.pid = pid, .tid = *tid});
-    vec_free(&tids);
 }
 
 static void take_stat(UNUSED void *context, const struct task_ref *task, struct buffer *text,
@@ -90,55 +87,49 @@ static bool exists(const struct thread_facts *facts)
     return facts->state;
 }
 
-static void read_where(struct task_reader *reader, facts_list *threads, struct task_file file,
-                       bool (*is_wanted)(const struct thread_facts *))
+static void read_where(struct task_reader *reader, facts_list *threads, const char *name,
+                       task_file_taker *take, bool (*is_wanted)(const struct thread_facts *))
 {
-    task_refs refs = {0};
+    AUTO_VEC task_refs refs = {0};
     vec_each (facts, threads)
         if (!is_wanted || is_wanted(facts))
             vec_push(&refs, (struct task_ref){facts->pid, facts->tid, facts});
-    file.limit = SMALL_FILE;
-    task_files_read(reader, &file, &refs, NULL);
-    vec_free(&refs);
+    task_files_read(reader, &(struct task_file){.name = name, .take = take}, &refs, NULL);
 }
 
-size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
-                           size_t size)
+size_t thread_probe_memory(void *context, pid_t tid, uint64_t address, void *out, size_t size)
 {
+    struct task_reader *reader = context;
     if (reader->budget_ns <= 0)
         return 0;
     AUTO_BUFFER struct buffer bytes = {0};
     const struct read_result result =
-        reader_read_at(&reader->reader, proc_path(tid, 0, "mem").text, address, size,
-                       (struct read_sink){.data = read_into_buffer, .context = &bytes});
+        reader_read_into(&reader->reader, proc_path(tid, 0, "mem").text, address, size, &bytes);
     reader->budget_ns -= result.blocked ? reader->reader.timeout_ns : 0;
     memcpy(out, buffer_text(&bytes), bytes.size);
     return bytes.size;
 }
 
-static size_t read_memory(void *reader, pid_t tid, uint64_t address, void *out, size_t size)
+bool thread_probe_futex(struct task_reader *reader, const struct thread_facts *facts, size_t before,
+                        void *out, size_t size)
 {
-    return thread_probe_memory(reader, tid, address, out, size);
-}
-
-struct memory_source thread_probe_memory_source(struct task_reader *reader)
-{
-    return (struct memory_source){read_memory, reader};
+    const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - before;
+    return thread_probe_memory(reader, facts->tid, address, out, size) == size;
 }
 
 bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
                            struct task_position *position)
 {
     AUTO_BUFFER struct buffer text = {0};
-    return !reader_read_at(&reader->reader, proc_path(pid, tid, "syscall").text, 0, SMALL_FILE,
-                           (struct read_sink){.data = read_into_buffer, .context = &text})
+    return !reader_read_into(&reader->reader, proc_path(pid, tid, "syscall").text, 0,
+                             READER_SMALL_FILE, &text)
                 .error &&
            proc_parse_position(buffer_text(&text), position);
 }
 
 void thread_probe_positions(struct task_reader *reader, facts_list *threads)
 {
-    read_where(reader, threads, (struct task_file){"syscall", .take = take_position}, NULL);
+    read_where(reader, threads, "syscall", take_position, NULL);
 }
 
 void thread_probe_note_position(struct raw_thread *thread, const struct task_position *position)
@@ -171,10 +162,9 @@ static void find_mutex_owners(struct task_reader *reader, facts_list *threads)
 
 static void probe_places(struct task_reader *reader, facts_list *threads, bool thorough)
 {
-    read_where(reader, threads, (struct task_file){"stat", .take = take_stat}, lacks_state);
-    read_where(reader, threads, (struct task_file){"wchan", .take = take_channel}, is_asleep);
-    read_where(reader, threads, (struct task_file){"syscall", .take = take_position},
-               thorough ? exists : may_wait_for_lock);
+    read_where(reader, threads, "stat", take_stat, lacks_state);
+    read_where(reader, threads, "wchan", take_channel, is_asleep);
+    read_where(reader, threads, "syscall", take_position, thorough ? exists : may_wait_for_lock);
 }
 
 void thread_probe_places(struct task_reader *reader, facts_list *threads)
@@ -188,6 +178,5 @@ void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough
     find_mutex_owners(reader, threads);
     vec_each (facts, threads)
         facts->kind = wait_classify(facts, NULL);
-    read_where(reader, threads, (struct task_file){"schedstat", .take = take_turns},
-               thorough ? exists : looks_stuck);
+    read_where(reader, threads, "schedstat", take_turns, thorough ? exists : looks_stuck);
 }

@@ -21,11 +21,12 @@ void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough
 /* Whether it is in a wait that may last for good, and that a signal could make worse. */
 bool thread_probe_may_hang(const struct thread_facts *facts);
 
-/* Reads a process's memory with the reader's deadline. Returns how many bytes it got. */
-size_t thread_probe_memory(struct task_reader *reader, pid_t tid, uint64_t address, void *out,
-                           size_t size);
-struct memory_source thread_probe_memory_source(struct task_reader *reader);
-/* The same for where one thread is. False if that cannot be had. */
+/* Reads a process's memory through a struct task_reader. Returns how many bytes it got. */
+size_t thread_probe_memory(void *reader, pid_t tid, uint64_t address, void *out, size_t size);
+/* Reads from `before` bytes ahead of a thread's futex, whose address is rounded down to 8. */
+bool thread_probe_futex(struct task_reader *reader, const struct thread_facts *facts, size_t before,
+                        void *out, size_t size);
+/* Reads where one thread is. False if that cannot be had. */
 bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
                            struct task_position *position);
 /* Only their states, names, wait channels and positions: nothing that needs their memory. */

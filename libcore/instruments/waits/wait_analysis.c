@@ -40,7 +40,7 @@ static void add_waiters(struct search *search, const facts_list *threads)
         const struct thread_facts *main = &threads->items[first];
         uint32_t alive = 0;
         for (; end < threads->count && threads->items[end].pid == main->pid; end++)
-            alive += threads->items[end].state && threads->items[end].state != 'Z';
+            alive += thread_is_alive(&threads->items[end]);
         for (size_t i = first; i < end; i++) {
             const struct thread_facts *facts = &threads->items[i];
             search->analysis->lacks_details |= facts->denied;
@@ -57,12 +57,11 @@ static void examine(struct search *search, const pid_list *pids)
 {
     struct wait_graph *graph = &search->analysis->graph;
     const size_t first = graph->waiters.count;
-    facts_list threads = {0};
+    AUTO_VEC facts_list threads = {0};
     vec_each (pid, pids)
         thread_probe_list(&threads, *pid);
     thread_probe(search->files, &threads, true);
     add_waiters(search, &threads);
-    vec_free(&threads);
 
     evidence_read_stacks(search, first);
     for (size_t i = first; i < graph->waiters.count; i++)
@@ -75,7 +74,7 @@ static void examine_from(struct search *search, pid_t subject)
 {
     const struct wait_graph *graph = &search->analysis->graph;
     AUTO_MAP struct map seen = {0};
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     map_put(&seen, (uint64_t)subject)->number = true;
     vec_push(&pids, subject);
     for (size_t next = 0; pids.count;) {
@@ -86,16 +85,14 @@ static void examine_from(struct search *search, pid_t subject)
                 if (!map_put(&seen, (uint64_t)holder->pid)->number++)
                     vec_push(&pids, holder->pid);
     }
-    vec_free(&pids);
 }
 
 static void examine_all(struct search *search)
 {
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     proc_list("/proc", &pids);
     search->analysis->lacks_details |= access("/proc/1/stat", R_OK) < 0;
     examine(search, &pids);
-    vec_free(&pids);
 }
 
 static bool is_waiting(const struct waiter *waiter)
@@ -119,7 +116,7 @@ static void note_seen(struct wait_analyzer *analyzer, struct map *seen_waits, st
 static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
                        int64_t first_look_ns)
 {
-    facts_list threads = {0};
+    AUTO_VEC facts_list threads = {0};
     vec_each (waiter, &graph->waiters)
         if (is_waiting(waiter))
             vec_push(&threads,
@@ -143,7 +140,6 @@ static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
     }
     map_free_with(&analyzer->seen_waits, free);
     analyzer->seen_waits = seen_waits;
-    vec_free(&threads);
 }
 
 /* The CPU time of those who could empty its pipe. */
@@ -219,10 +215,7 @@ static void blame_cgroups(struct wait_graph *graph, const struct process_label *
 /* Without a helper, what was found to be stuck still is, but nothing can be called not stuck. */
 static void check_helper(struct wait_analysis *analysis, struct reader *reader)
 {
-    bool is_any_stuck = false;
-    vec_each (finding, &analysis->graph.findings)
-        is_any_stuck |= finding->stuck;
-    if (reader->start_errno && !is_any_stuck)
+    if (reader->start_errno && !vec_any(finding, &analysis->graph.findings, finding->stuck))
         shortage_fail_start("a helper process", reader->start_errno, &analysis->error);
     reader->start_errno = 0;
 }

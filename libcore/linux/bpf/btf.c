@@ -57,7 +57,7 @@ static bool ask(const struct btf_header *header, const struct btf_question *ques
 {
     const char *start = (const char *)header + header->hdr_len;
     struct types types = {start + header->type_off, start + header->str_off};
-    VEC(const struct btf_type *) structures = {0};
+    AUTO_VEC VEC(const struct btf_type *) structures = {0};
     for (uint32_t at = 0; header->magic == BTF_MAGIC && at < header->type_len;) {
         const struct btf_type *type = (const void *)(types.bytes + at);
         __builtin_prefetch(types.bytes + at + LOOK_AHEAD);
@@ -74,7 +74,6 @@ static bool ask(const struct btf_header *header, const struct btf_question *ques
             if (*name == *questions[i].structure && strcmp(name, questions[i].structure) == 0)
                 answer(&types, &questions[i], *type, 0, 0);
     }
-    vec_free(&structures);
     vec_free(&types.starts);
     return types.answers == count;
 }

@@ -310,17 +310,6 @@ struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
     return result;
 }
 
-static int open_first(struct reader *reader, const struct buffer *paths, uint64_t inode,
-                      uint64_t limit, struct read_result *result)
-{
-    int fd = -1;
-    for (size_t at = 0; at < paths->size && fd < 0 && !result->blocked;) {
-        fd = reader_open(reader, paths->data + at, inode, limit, result);
-        at += strlen(paths->data + at) + 1;
-    }
-    return fd;
-}
-
 int maps_open_file(struct reader *reader, pid_t tid, const struct region *region, uint64_t limit,
                    struct read_result *result)
 {
@@ -336,7 +325,11 @@ int maps_open_file(struct reader *reader, pid_t tid, const struct region *region
         buffer_printf(&paths, "/proc/%d/root%s%c%s%c", tid, region->path, 0, region->path, 0);
     buffer_printf(&paths, "/proc/%d/exe%c", tid, 0);
     *result = (struct read_result){0};
-    return open_first(reader, &paths, region->inode, limit, result);
+    int fd = -1;
+    for (size_t at = 0; at < paths.size && fd < 0 && !result->blocked;
+         at += strlen(paths.data + at) + 1)
+        fd = reader_open(reader, paths.data + at, region->inode, limit, result);
+    return fd;
 }
 
 /* cmdline takes the same lock as process_vm_readv(), where maps may get by with a finer one. */
@@ -345,9 +338,8 @@ struct read_result maps_check_access(struct reader *reader, pid_t pid)
     AUTO_BUFFER struct buffer unused = {0};
     const int64_t timeout_ns = reader->timeout_ns;
     reader->timeout_ns = MIN(timeout_ns, 400 * MILLISECOND_NS);
-    const struct read_result result =
-        reader_read_at(reader, proc_path(proc_live_thread(pid), 0, "cmdline").text, 0, 1,
-                       (struct read_sink){.data = read_into_buffer, .context = &unused});
+    const struct read_result result = reader_read_into(
+        reader, proc_path(proc_live_thread(pid), 0, "cmdline").text, 0, 1, &unused);
     reader->timeout_ns = timeout_ns;
     return result;
 }

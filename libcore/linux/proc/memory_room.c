@@ -35,7 +35,7 @@ static pthread_mutex_t score_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned raises;
 static char former_score[16];
 
-static void write_score(const char *score)
+void oom_score_set(const char *score)
 {
     AUTO_CLOSE int fd = open(SCORE_PATH, O_WRONLY | O_CLOEXEC);
     if (fd >= 0)
@@ -46,7 +46,7 @@ void oom_score_raise(void)
 {
     pthread_mutex_lock(&score_lock);
     if (raises++ == 0 && proc_read(SCORE_PATH, former_score, sizeof former_score))
-        write_score("1000");
+        oom_score_set("1000");
     pthread_mutex_unlock(&score_lock);
 }
 
@@ -54,11 +54,11 @@ void oom_score_restore(void)
 {
     pthread_mutex_lock(&score_lock);
     if (--raises == 0)
-        write_score(former_score);
+        oom_score_set(former_score);
     pthread_mutex_unlock(&score_lock);
 }
 
 void oom_score_restore_in_child(void)
 {
-    write_score(former_score);
+    oom_score_set(former_score);
 }

@@ -12,6 +12,8 @@
  */
 uint64_t memory_room_bytes(pid_t pid);
 
+/* Sets our oom_score_adj, if we may. */
+void oom_score_set(const char *score);
 /*
  * Makes this process, and the children that it starts, the OOM killer's first choice, until each
  * call has been undone.

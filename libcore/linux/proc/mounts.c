@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "libcore/base/parse.h"
+#include "libcore/base/path.h"
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
 
@@ -27,10 +28,8 @@ static const char *take_word(const char *text, char *out, size_t capacity)
     return text + (*text == ' ');
 }
 
-/*
- * "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAGS] - TYPE SOURCE OPTIONS". Moves to the next line.
- */
-static bool next_mount(const char **cursor, struct mount_point *mount)
+/* A line is "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAGS] - TYPE SOURCE OPTIONS". */
+bool mounts_next(const char **cursor, struct mount_point *mount)
 {
     while (**cursor) {
         const char *line = *cursor, *end = strchrnul(line, '\n');
@@ -55,28 +54,14 @@ static bool next_mount(const char **cursor, struct mount_point *mount)
 bool mounts_find(const char *mounts, const char *path, struct mount_point *mount)
 {
     bool found = false;
-    for (struct mount_point next; next_mount(&mounts, &next);) {
-        const char *rest = text_after(path, next.path);
-        if (rest && (!*rest || *rest == '/' || strcmp(next.path, "/") == 0) &&
+    for (struct mount_point next; mounts_next(&mounts, &next);) {
+        if ((strcmp(next.path, "/") == 0 ? *path == '/' : path_below(path, next.path) != NULL) &&
             (!found || strlen(next.path) >= strlen(mount->path))) {
             *mount = next;
             found = true;
         }
     }
     return found;
-}
-
-bool mounts_find_only(const char *mounts, const char *type, struct mount_point *mount)
-{
-    size_t count = 0;
-    for (struct mount_point next; next_mount(&mounts, &next);) {
-        if (text_after(next.type, type) && strcmp(next.type, "fusectl") != 0 &&
-            strcmp(next.type, "nfsd") != 0) {
-            *mount = next;
-            count++;
-        }
-    }
-    return count == 1;
 }
 
 static void replace_start(struct buffer *path, size_t size, const char *start)
@@ -89,9 +74,9 @@ static void replace_start(struct buffer *path, size_t size, const char *start)
 
 bool mounts_place(const char *mounts, dev_t device, struct buffer *path)
 {
-    for (struct mount_point next; next_mount(&mounts, &next);) {
-        const char *rest = text_after(buffer_text(path), strcmp(next.root, "/") ? next.root : "");
-        if (makedev(next.major, next.minor) == device && rest && (!*rest || *rest == '/')) {
+    for (struct mount_point next; mounts_next(&mounts, &next);) {
+        const char *rest = path_below(buffer_text(path), strcmp(next.root, "/") ? next.root : "");
+        if (makedev(next.major, next.minor) == device && rest) {
             replace_start(path, (size_t)(rest - path->data), next.path);
             return true;
         }

@@ -13,10 +13,10 @@ struct mount_point {
     unsigned major, minor; /* of its device */
 };
 
+/* Parses the next mount in the text of a mountinfo, and moves past it. False at the end. */
+bool mounts_next(const char **cursor, struct mount_point *mount);
 /* From the text of a mountinfo, the mount that an absolute path is on. */
 bool mounts_find(const char *mounts, const char *path, struct mount_point *mount);
-/* The same for the only mount whose type starts so. */
-bool mounts_find_only(const char *mounts, const char *type, struct mount_point *mount);
 /*
  * Turns a path from the root of a device's file system into one through a mount, if there is one.
  */

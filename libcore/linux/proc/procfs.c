@@ -125,12 +125,11 @@ void proc_add_pids(const char *text, pid_list *pids)
 bool proc_add_children(pid_t pid, pid_list *children)
 {
     AUTO_BUFFER struct buffer text = {0};
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     proc_list_threads(pid, &tids);
     vec_each (tid, &tids)
         if (proc_read_all(proc_path(pid, *tid, "children").text, &text))
             proc_add_pids(buffer_text(&text), children);
-    vec_free(&tids);
     return children->count || access("/proc/thread-self/children", F_OK) == 0;
 }
 
@@ -146,6 +145,7 @@ enum {
     STAT_PPID = 4,
     STAT_FLAGS = 9,
     STAT_MINOR_FAULTS = 10,
+    STAT_CHILD_MINOR_FAULTS = 11,
     STAT_MAJOR_FAULTS = 12,
     STAT_USER_TICKS = 14,
     STAT_SYSTEM_TICKS = 15,
@@ -192,6 +192,7 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         .last_cpu = (int)fields[STAT_LAST_CPU],
         .threads = (uint32_t)fields[STAT_THREADS],
         .minor_faults = fields[STAT_MINOR_FAULTS],
+        .child_minor_faults = fields[STAT_CHILD_MINOR_FAULTS],
         .major_faults = fields[STAT_MAJOR_FAULTS],
         .cpu_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS],
         .system_ticks = fields[STAT_SYSTEM_TICKS],
@@ -210,10 +211,15 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
            proc_parse_stat(text, stat);
 }
 
+static pid_t status_number(const char *text, const char *label)
+{
+    uint64_t number;
+    return proc_field(text, label, &number) ? (pid_t)number : 0;
+}
+
 bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat)
 {
     char text[4096];
-    uint64_t group = 0, ppid = 0, threads = 0, tracer = 0;
     *stat = (struct task_stat){0};
     const char *state = proc_read(proc_path(pid, tid, "status").text, text, sizeof text)
                             ? strstr(text, "\nState:\t")
@@ -221,14 +227,10 @@ bool proc_read_status(pid_t pid, pid_t tid, struct task_stat *stat)
     if (!state || !proc_read_name(pid, tid, stat->name))
         return false;
     stat->state = state[strlen("\nState:\t")];
-    proc_field(text, "PPid:", &ppid);
-    proc_field(text, "Threads:", &threads);
-    proc_field(text, "Tgid:", &group);
-    proc_field(text, "TracerPid:", &tracer);
-    stat->tracer = (pid_t)tracer;
-    stat->id.pid = (pid_t)group;
-    stat->ppid = (pid_t)ppid;
-    stat->threads = (uint32_t)threads;
+    stat->id.pid = status_number(text, "Tgid:");
+    stat->ppid = status_number(text, "PPid:");
+    stat->tracer = status_number(text, "TracerPid:");
+    stat->threads = (uint32_t)status_number(text, "Threads:");
     return true;
 }
 
@@ -287,14 +289,12 @@ pid_t proc_live_thread(pid_t pid)
     if (proc_read_stat(pid, pid, &stat) && !task_is_dead(&stat))
         return pid;
 
-    pid_list tids = {0};
-    pid_t live = 0;
+    AUTO_VEC pid_list tids = {0};
     proc_list_threads(pid, &tids);
-    for (size_t i = 0; i < tids.count && !live; i++)
-        if (proc_read_stat(pid, tids.items[i], &stat) && !task_is_dead(&stat))
-            live = tids.items[i];
-    vec_free(&tids);
-    return live;
+    vec_each (tid, &tids)
+        if (proc_read_stat(pid, *tid, &stat) && !task_is_dead(&stat))
+            return *tid;
+    return 0;
 }
 
 bool proc_parse_position(const char *text, struct task_position *position)
@@ -328,8 +328,21 @@ bool proc_read_position(pid_t pid, pid_t tid, struct task_position *position)
            proc_parse_position(text, position);
 }
 
-uint32_t proc_pid_namespace(void)
+uint32_t proc_namespace(const char *link)
 {
     struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 ? (uint32_t)status.st_ino : 0;
+    return stat(link, &status) == 0 ? (uint32_t)status.st_ino : 0;
+}
+
+uint32_t proc_pid_namespace(void)
+{
+    return proc_namespace("/proc/self/ns/pid");
+}
+
+pid_t proc_last_pid(void)
+{
+    char text[128];
+    const char *last = proc_read("/proc/loadavg", text, sizeof text) ? strrchr(text, ' ') : NULL;
+    uint64_t pid;
+    return last && scan_unsigned(&last, &pid) && pid <= INT32_MAX ? (pid_t)pid : 0;
 }

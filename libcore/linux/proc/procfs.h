@@ -66,9 +66,14 @@ const char *proc_parse_command(struct buffer *text);
 /* All the CPU time of a process, from its clock and no file; -1 for a thread or a free pid. */
 int64_t proc_cpu_ns(pid_t pid);
 
+/* The inode of a namespace, from a link like /proc/PID/ns/net; or 0. */
+uint32_t proc_namespace(const char *link);
 /* The inode of our PID namespace, or 0. */
 uint32_t proc_pid_namespace(void);
 #define FIRST_PID_NAMESPACE 0xeffffffcU
+
+/* The pid that was given out last in our namespace, or 0. */
+pid_t proc_last_pid(void);
 
 /* Whether /proc is mounted, and for our own PID namespace. */
 bool proc_is_ours(void);

@@ -167,8 +167,8 @@ static void receive_file(struct reader *reader, size_t index, struct read_sink s
     }
 }
 
-static struct read_result read_files(struct reader *reader, const char *const *paths, size_t count,
-                                     uint64_t offset, uint64_t limit, struct read_sink sink)
+struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
+                               uint64_t offset, uint64_t limit, struct read_sink sink)
 {
     struct read_result result = {0};
     for (size_t index = 0; index < count; index++) {
@@ -186,16 +186,16 @@ static struct read_result read_files(struct reader *reader, const char *const *p
     return result;
 }
 
-struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
-                               uint64_t limit, struct read_sink sink)
+void read_into_buffer(void *buffer, UNUSED size_t index, const char *bytes, size_t size)
 {
-    return read_files(reader, paths, count, 0, limit, sink);
+    buffer_add(buffer, bytes, size);
 }
 
-struct read_result reader_read_at(struct reader *reader, const char *path, uint64_t offset,
-                                  uint64_t limit, struct read_sink sink)
+struct read_result reader_read_into(struct reader *reader, const char *path, uint64_t offset,
+                                    uint64_t limit, struct buffer *out)
 {
-    return read_files(reader, &path, 1, offset, limit, sink);
+    return reader_read(reader, &path, 1, offset, limit,
+                       (struct read_sink){.data = read_into_buffer, .context = out});
 }
 
 struct read_result reader_gather(struct reader *reader, const char *path, const uint64_t *offsets,
@@ -220,11 +220,6 @@ struct read_result reader_gather(struct reader *reader, const char *path, const 
     }
     result.is_partial = is_partial;
     return result;
-}
-
-void read_into_buffer(void *buffer, UNUSED size_t index, const char *bytes, size_t size)
-{
-    buffer_add(buffer, bytes, size);
 }
 
 int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,

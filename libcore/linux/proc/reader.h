@@ -15,6 +15,7 @@
 
 #include <sys/types.h>
 
+#include "libcore/base/buffer.h"
 #include "libcore/linux/proc/wait.h"
 
 /* With a limit up to this, a file is taken to come in one piece, as those of /proc do. */
@@ -51,15 +52,21 @@ struct read_sink {
     void *context;
 };
 
-/* A sink's `data` for a context that is a struct buffer. */
-void read_into_buffer(void *buffer, size_t index, const char *bytes, size_t size);
-
-/* Reads up to `limit` bytes of each file in turn. Returns the result of the last one tried. */
+/* Reads up to `limit` bytes at `offset` of each file in turn. Returns the last one's result. */
 struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
-                               uint64_t limit, struct read_sink sink);
-/* The same for one file, from an offset. */
-struct read_result reader_read_at(struct reader *reader, const char *path, uint64_t offset,
-                                  uint64_t limit, struct read_sink sink);
+                               uint64_t offset, uint64_t limit, struct read_sink sink);
+/* The same for one file. */
+static inline struct read_result reader_read_at(struct reader *reader, const char *path,
+                                                uint64_t offset, uint64_t limit,
+                                                struct read_sink sink)
+{
+    return reader_read(reader, &path, 1, offset, limit, sink);
+}
+
+void read_into_buffer(void *buffer, size_t index, const char *bytes, size_t size);
+/* The same for one file, which is appended to `out`. */
+struct read_result reader_read_into(struct reader *reader, const char *path, uint64_t offset,
+                                    uint64_t limit, struct buffer *out);
 
 /*
  * Reads `size` bytes, 4096 at most, at each offset of a file of /proc, one after another into

@@ -52,8 +52,8 @@ static void read_slice(struct pass *pass)
         paths[i] = proc_path(pass->next[i].pid, pass->next[i].tid, pass->file->name);
         pointers[i] = paths[i].text;
     }
-    reader_read(&pass->reader->reader, pointers, count, pass->file->limit,
-                (struct read_sink){add_data, end_file, pass});
+    reader_read(&pass->reader->reader, pointers, count, 0, pass->file->limit ?: READER_SMALL_FILE,
+                (struct read_sink){.data = add_data, .done = end_file, .context = pass});
 }
 
 static void read_without_helper(struct pass *pass)
@@ -70,7 +70,11 @@ void task_files_read(struct task_reader *reader, const struct task_file *file,
 {
     if (tasks->count == 0)
         return;
-    struct pass pass = {reader, file, context, tasks->items, tasks->items + tasks->count};
+    struct pass pass = {.reader = reader,
+                        .file = file,
+                        .context = context,
+                        .next = tasks->items,
+                        .end = tasks->items + tasks->count};
     do {
         if (file->takes_mmap_lock && reader->budget_ns <= 0)
             break;

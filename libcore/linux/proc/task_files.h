@@ -23,17 +23,19 @@ struct task_reader {
     bool lacks_helper; /* at the last try none could be started */
 };
 
+/*
+ * Called for each task, with `text` NULL if the read failed. After one has blocked, the other
+ * threads of its process get the same result untried. One that is left out gets EAGAIN.
+ */
+typedef void task_file_taker(void *context, const struct task_ref *task, struct buffer *text,
+                             const struct read_result *result);
+
 struct task_file {
     const char *name;
-    uint64_t limit;
+    uint64_t limit; /* in bytes; 0 for READER_SMALL_FILE */
     /* It is left unread when no helper can be had, or the time budget is spent. */
     bool takes_mmap_lock;
-    /*
-     * Called for each task, with `text` NULL if the read failed. After one has blocked, the other
-     * threads of its process get the same result untried. One that is left out gets EAGAIN.
-     */
-    void (*take)(void *context, const struct task_ref *task, struct buffer *text,
-                 const struct read_result *result);
+    task_file_taker *take;
 };
 
 void task_files_read(struct task_reader *reader, const struct task_file *file,

@@ -66,13 +66,9 @@ void users_collect(struct users *users, struct buffer *out)
     while ((users->lookup || begin_lookup(users)) &&
            worker_call_end(users->lookup, &batch, sizeof batch, deadline_ns)) {
         users->lookup = NULL;
-        for (const struct user *user = batch.users; user < batch.users + batch.count; user++) {
-            if (!user->found)
-                continue;
-            snapshot_begin(out, ENTRY_USER, user->uid, 0);
-            snapshot_text(out, USER_NAME, user->name);
-            snapshot_end(out);
-        }
+        for (const struct user *user = batch.users; user < batch.users + batch.count; user++)
+            if (user->found)
+                snapshot_add_user(out, user->uid, user->name);
     }
 }
 

@@ -79,3 +79,8 @@ struct thread_facts {
     uint64_t turns;    /* how often it has had a CPU; 0 if unknown */
     enum wait_kind kind;
 };
+
+static inline bool thread_is_alive(const struct thread_facts *facts)
+{
+    return facts->state && facts->state != 'Z';
+}

@@ -82,13 +82,12 @@ static enum socket_role find_inet_peer(struct socket_peers *peers, const char *d
 
 static void enter_network(struct socket_peers *peers, pid_t pid)
 {
-    char network[sizeof peers->network];
     if (peers->pid == pid)
         return;
-    if (!proc_read_link(proc_path(pid, 0, "ns/net").text, network, sizeof network) ||
-        strcmp(network, peers->network) != 0) {
+    const uint32_t network = proc_namespace(proc_path(pid, 0, "ns/net").text);
+    if (!network || network != peers->network) {
         socket_peers_free(peers);
-        text_copy(peers->network, sizeof peers->network, network);
+        peers->network = network;
         peers->tables.pid = pid;
     }
     peers->pid = pid;

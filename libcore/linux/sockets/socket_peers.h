@@ -7,7 +7,7 @@
 /* Zero is one that has read nothing. */
 struct socket_peers {
     struct sockets tables;
-    char network[64];  /* the namespace whose tables they are */
+    uint32_t network;  /* the namespace whose tables they are */
     pid_t pid;         /* the last that was found to be in it */
     struct map inodes; /* by the hash of a description */
     struct map unsent; /* the inodes of TCP sockets with bytes that their peers have not taken */

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "libcore/base/parse.h"
 #include "libcore/linux/proc/procfs.h"
 
 #define EVENT "sched/sched_process_wait"
@@ -24,7 +23,7 @@ static void take_answer(void *context, const struct trace_data *data)
 
 static int32_t read_answer(struct trace_ids *ids)
 {
-    struct question question = {ids->waited_for};
+    struct question question = {.field = ids->waited_for};
     trace_ring_read(&ids->ring, take_answer, &question);
     return question.answer;
 }
@@ -48,7 +47,7 @@ static bool watch_ourselves(struct trace_ids *ids)
 bool trace_ids_open(struct trace_ids *ids, struct error *error)
 {
     const uint32_t namespace = proc_pid_namespace();
-    *ids = (struct trace_ids){namespace && namespace != FIRST_PID_NAMESPACE};
+    *ids = (struct trace_ids){.differ = namespace && namespace != FIRST_PID_NAMESPACE};
     return !ids->differ || (tracefs_open(&ids->instance, BUFFER_BYTES, error) &&
                             trace_ring_open(&ids->ring, &ids->instance, BUFFER_BYTES, error) &&
                             (watch_ourselves(ids) || tracefs_fail(EVENT, error)));
@@ -73,14 +72,10 @@ int32_t trace_ids_global(struct trace_ids *ids, pid_t visible)
 
 pid_t trace_ids_visible(struct trace_ids *ids, int32_t global)
 {
-    char text[128];
-    uint64_t youngest = 0;
     if (!ids->differ)
         return global;
-    const char *last = proc_read("/proc/loadavg", text, sizeof text) ? strrchr(text, ' ') : NULL;
-    if (last)
-        scan_unsigned(&last, &youngest);
-    for (pid_t id = (pid_t)youngest; id > 0 && youngest - (uint64_t)id < MAX_BIRTHS; id--)
+    const pid_t youngest = proc_last_pid();
+    for (pid_t id = youngest; id > 0 && youngest - id < MAX_BIRTHS; id--)
         if (trace_ids_global(ids, id) == global)
             return id;
     return 0;
@@ -88,8 +83,6 @@ pid_t trace_ids_visible(struct trace_ids *ids, int32_t global)
 
 bool trace_ids_are_shared(pid_t pid)
 {
-    char ours[64], theirs[64];
-    return proc_read_link("/proc/self/ns/pid", ours, sizeof ours) &&
-           proc_read_link(proc_path(pid, 0, "ns/pid_for_children").text, theirs, sizeof theirs) &&
-           strcmp(ours, theirs) == 0;
+    const uint32_t ours = proc_pid_namespace();
+    return ours && ours == proc_namespace(proc_path(pid, 0, "ns/pid_for_children").text);
 }

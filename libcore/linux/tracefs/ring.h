@@ -4,13 +4,9 @@
 
 #include "libcore/linux/tracefs/format.h"
 
-struct ring_cpu {
-    int number, fd;
-};
-
 struct trace_ring {
     const struct tracefs_instance *instance;
-    VEC(struct ring_cpu) cpus;
+    VEC(int) cpus; /* by number: the descriptor of each one's trace_pipe_raw */
     struct kbuffer *decoder;
     char *page;
     size_t page_size, pages_per_turn;

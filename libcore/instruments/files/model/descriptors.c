@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "libcore/base/text.h"
+#include "libcore/base/path.h"
 #include "libcore/base/vec.h"
 
 struct table_entry {
@@ -128,13 +128,6 @@ static void mark_deleted(struct name_pool *pool, const char *text)
     }
 }
 
-/* What follows a directory in a path that is it or lies below it, or NULL. */
-static const char *below(const char *path, const char *directory)
-{
-    const char *rest = text_after(path, directory);
-    return rest && (!*rest || *rest == '/') ? rest : NULL;
-}
-
 typedef VEC(struct file_name *) name_list;
 
 static void add_names_from(const struct name_pool *pool, const char *path, name_list *names)
@@ -146,7 +139,7 @@ static void add_names_from(const struct name_pool *pool, const char *path, name_
         return;
     map_each (slot, &pool->by_text) {
         struct file_name *name = slot->value.pointer;
-        if (name != itself && below(name->path.text, path))
+        if (name != itself && path_below(name->path.text, path))
             vec_push(names, name);
     }
 }
@@ -154,28 +147,27 @@ static void add_names_from(const struct name_pool *pool, const char *path, name_
 /* Where the new name is unknown, so is that of the file. */
 static void move_names(struct name_pool *pool, const struct call_path *paths, bool exchanges)
 {
-    name_list moved = {0};
+    AUTO_VEC name_list moved = {0};
     const char *from = paths[0].text, *to = paths[1].cut ? NULL : paths[1].text;
     if (!from || (to && strcmp(from, to) == 0))
         return;
     if (to && !exchanges)
         mark_deleted(pool, to);
     add_names_from(pool, from, &moved);
-    if (to && exchanges && !below(to, from) && !below(from, to))
+    if (to && exchanges && !path_below(to, from) && !path_below(from, to))
         add_names_from(pool, to, &moved);
     vec_each (name, &moved)
         unlist(*name);
     vec_each (slot, &moved) {
         struct call_path *path = &(*slot)->path;
-        const char *rest = below(path->text, from);
+        const char *rest = path_below(path->text, from);
         struct buffer text = {0};
         buffer_printf(&text, "%s%s", rest ? to ?: "..." : from,
-                      rest ?: below(path->text, to ?: ""));
+                      rest ?: path_below(path->text, to ?: ""));
         free((char *)path->text);
         *path = (struct call_path){buffer_text(&text), .cut = !to, .has_links = true};
         enlist(*slot);
     }
-    vec_free(&moved);
 }
 
 static void free_descriptor(void *pointer)
@@ -355,14 +347,13 @@ bool descriptors_are_changed_by(struct syscall_id id, const uint64_t *arguments,
 
 static void close_several(struct descriptors *view, uint32_t first, uint32_t last, bool on_exec)
 {
-    VEC(int) fds = {0};
+    AUTO_VEC VEC(int) fds = {0};
     map_each (slot, &view->files->by_fd)
         if (slot->key >= first && slot->key <= last &&
             (!on_exec || ((struct table_entry *)slot->value.pointer)->closes_on_exec))
             vec_push(&fds, (int)slot->key);
     vec_each (fd, &fds)
         descriptors_forget(view, *fd);
-    vec_free(&fds);
 }
 
 void descriptors_enter(struct descriptors *view, struct syscall_id id, const uint64_t *arguments)

@@ -41,7 +41,7 @@ static int compare_calls(const void *left, const void *right)
 
 static void make_room(struct file_group *group)
 {
-    VEC(struct file_total *) rows = {0};
+    AUTO_VEC VEC(struct file_total *) rows = {0};
     map_each (slot, &group->rows)
         vec_push(&rows, slot->value.pointer);
     vec_sort(&rows, compare_calls);
@@ -52,7 +52,6 @@ static void make_room(struct file_group *group)
         map_remove(&group->rows, rows.items[i]->key);
         free(rows.items[i]);
     }
-    vec_free(&rows);
 }
 
 static void add(struct file_group *group, const char *name, int64_t pid,

@@ -256,11 +256,8 @@ void machine_write_keyframe(const struct machine *machine, struct buffer *out)
             snapshot_number(out, field, cpu->ticks[field]);
         snapshot_end(out);
     }
-    map_each (slot, &machine->user_names) {
-        snapshot_begin(out, ENTRY_USER, slot->key, 0);
-        snapshot_text(out, USER_NAME, slot->value.pointer);
-        snapshot_end(out);
-    }
+    map_each (slot, &machine->user_names)
+        snapshot_add_user(out, slot->key, slot->value.pointer);
     map_each (slot, &machine->tasks)
         machine_write_task(slot->value.pointer, out);
     if (machine->is_narrowed)

@@ -16,9 +16,7 @@ static void write_user(struct narrowing *narrowing, const struct task *task, str
     if (!name || map_put(&narrowing->users, uid)->number == hash)
         return;
     map_put(&narrowing->users, uid)->number = hash;
-    snapshot_begin(out, ENTRY_USER, uid, 0);
-    snapshot_text(out, USER_NAME, name);
-    snapshot_end(out);
+    snapshot_add_user(out, uid, name);
 }
 
 /* The machine's own entries, and the changes of the tasks in `kept`. */
@@ -57,13 +55,10 @@ void narrowing_write(struct narrowing *narrowing, const struct list_scope *scope
             machine_write_task(task, &rest);
         write_user(narrowing, task, &rest);
     }
-    map_each (slot, &narrowing->tasks) {
-        if (map_find(&present, slot->key))
-            continue;
-        snapshot_begin(&rest, slot->key & 1 ? ENTRY_THREAD_GONE : ENTRY_PROCESS_GONE,
-                       slot->key >> 1, 0);
-        snapshot_end(&rest);
-    }
+    map_each (slot, &narrowing->tasks)
+        if (!map_find(&present, slot->key))
+            snapshot_add_entry(&rest, slot->key & 1 ? ENTRY_THREAD_GONE : ENTRY_PROCESS_GONE,
+                               slot->key >> 1, 0, NULL);
     map_free(&narrowing->tasks);
     narrowing->tasks = present;
 

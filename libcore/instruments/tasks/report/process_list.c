@@ -132,7 +132,7 @@ static void fill_tree(struct table *table, const entry_list *entries)
 {
     enum { WAITING, ON_PATH, FIRST_ROW };
     AUTO_MAP struct map places = {0};
-    VEC(const struct task *) path = {0};
+    AUTO_VEC VEC(const struct task *) path = {0};
     vec_each (entry, entries)
         map_put(&places, task_key((uint64_t)entry->task->id.pid, entry->task->is_thread));
     vec_each (entry, entries) {
@@ -155,7 +155,6 @@ static void fill_tree(struct table *table, const entry_list *entries)
                 (uint64_t)parent + FIRST_ROW;
         }
     }
-    vec_free(&path);
 }
 
 static const char *group_name(const struct task *task, enum grouping grouping)
@@ -248,7 +247,7 @@ void process_list_fill(struct table *table, struct list_totals *totals, struct m
                        const struct list_style *style, const struct list_scope *scope)
 {
     const bool threads = style->threads && !style->grouping && machine_has_threads(machine);
-    entry_list entries = choose(machine, scope, !threads || style->tree, threads);
+    AUTO_VEC entry_list entries = choose(machine, scope, !threads || style->tree, threads);
     machine->counting = style->counting;
     list_totals_free(totals);
     table->rows.count = 0;
@@ -260,5 +259,4 @@ void process_list_fill(struct table *table, struct list_totals *totals, struct m
         vec_each (entry, &entries)
             add_task(table, NO_PARENT, entry->task);
     }
-    vec_free(&entries);
 }

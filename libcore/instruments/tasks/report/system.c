@@ -56,129 +56,20 @@ static struct value cgroup_throttling(const struct machine *machine)
 }
 
 #define ROW_TYPE struct system_row
-GETTER(uptime, level(row->machine, SYSTEM_UPTIME_NS))
-GETTER(load_1, scaled(row->machine, SYSTEM_LOAD_1, 100))
-GETTER(load_5, scaled(row->machine, SYSTEM_LOAD_5, 100))
-GETTER(load_15, scaled(row->machine, SYSTEM_LOAD_15, 100))
-GETTER(pressure_cpu, scaled(row->machine, SYSTEM_PRESSURE_CPU, 100))
-GETTER(pressure_memory, scaled(row->machine, SYSTEM_PRESSURE_MEMORY, 100))
-GETTER(pressure_io, scaled(row->machine, SYSTEM_PRESSURE_IO, 100))
-GETTER(processes, value_unsigned(row->task_counts.processes))
-GETTER(stuck, value_unsigned(row->task_counts.stuck))
-GETTER(running, value_unsigned(row->task_counts.running))
-GETTER(uninterruptible, value_unsigned(row->task_counts.uninterruptible))
-GETTER(sleeping, value_unsigned(row->task_counts.sleeping))
-GETTER(stopped, value_unsigned(row->task_counts.stopped))
-GETTER(zombies, value_unsigned(row->task_counts.zombies))
-GETTER(threads, value_unsigned(row->task_counts.threads))
-GETTER(stuck_threads, value_unsigned(row->task_counts.stuck_threads))
-GETTER(running_threads, value_unsigned(row->task_counts.running_threads))
-GETTER(uninterruptible_threads, value_unsigned(row->task_counts.uninterruptible_threads))
-GETTER(sleeping_threads, value_unsigned(row->task_counts.sleeping_threads))
-GETTER(stopped_threads, value_unsigned(row->task_counts.stopped_threads))
-GETTER(cpu_user, share(&row->machine->all_cpus, CPU_USER))
-GETTER(cpu_system, share(&row->machine->all_cpus, CPU_SYSTEM))
-GETTER(cpu_idle, share(&row->machine->all_cpus, CPU_IDLE))
-GETTER(cpu_iowait, share(&row->machine->all_cpus, CPU_IOWAIT))
-GETTER(cpu_steal, share(&row->machine->all_cpus, CPU_STEAL))
-GETTER(memory_total, level(row->machine, SYSTEM_MEMORY_TOTAL))
-GETTER(memory_wired, rest(row->machine, SYSTEM_MEMORY_TOTAL, SYSTEM_MEMORY_FREE))
-GETTER(memory_active, level(row->machine, SYSTEM_MEMORY_ACTIVE))
-GETTER(memory_inactive, level(row->machine, SYSTEM_MEMORY_INACTIVE))
-GETTER(memory_cache, level(row->machine, SYSTEM_MEMORY_CACHE))
-GETTER(memory_free, level(row->machine, SYSTEM_MEMORY_FREE))
-GETTER(memory_available, level(row->machine, SYSTEM_MEMORY_AVAILABLE))
-GETTER(memory_virtual, value_unsigned(row->task_counts.virtual_bytes))
-GETTER(memory_committed, level(row->machine, SYSTEM_MEMORY_COMMITTED))
-GETTER(swap_used, rest(row->machine, SYSTEM_SWAP_TOTAL, SYSTEM_SWAP_FREE))
-GETTER(swap_total, level(row->machine, SYSTEM_SWAP_TOTAL))
-GETTER(oom_kills, level(row->machine, SYSTEM_OOM_KILLS))
-GETTER(paged_in, level(row->machine, SYSTEM_PAGED_IN))
-GETTER(paged_out, level(row->machine, SYSTEM_PAGED_OUT))
-GETTER(swapped_in, level(row->machine, SYSTEM_SWAPPED_IN))
-GETTER(swapped_out, level(row->machine, SYSTEM_SWAPPED_OUT))
-GETTER(page_in_rate, rate(row->machine, SYSTEM_PAGED_IN))
-GETTER(page_out_rate, rate(row->machine, SYSTEM_PAGED_OUT))
-GETTER(swap_in_rate, rate(row->machine, SYSTEM_SWAPPED_IN))
-GETTER(swap_out_rate, rate(row->machine, SYSTEM_SWAPPED_OUT))
-GETTER(disk_read_rate, rate(row->machine, SYSTEM_DISK_READ))
-GETTER(disk_write_rate, rate(row->machine, SYSTEM_DISK_WRITTEN))
-GETTER(network_in_rate, rate(row->machine, SYSTEM_NETWORK_IN))
-GETTER(network_out_rate, rate(row->machine, SYSTEM_NETWORK_OUT))
-GETTER(cgroup_cpu_use, cgroup_cpu(row->machine))
-GETTER(cgroup_cpu_limit, scaled(row->machine, SYSTEM_CGROUP_CPU_LIMIT, 10000))
-GETTER(cgroup_throttled, cgroup_throttling(row->machine))
-GETTER(cgroup_memory, level(row->machine, SYSTEM_CGROUP_MEMORY))
-GETTER(cgroup_memory_limit, level(row->machine, SYSTEM_CGROUP_MEMORY_LIMIT))
-GETTER(partial, value_flag(machine_value(row->machine, SYSTEM_PARTIAL)))
+#define COLUMN(key, unit, value) GETTER(get_##key, value)
+#include "libcore/instruments/tasks/report/system_columns.inc"
+#undef COLUMN
 
 /* The header names these by their keys, so they have neither titles nor help. */
-#define FACT(key, getter, unit)                                                                    \
-    {                                                                                              \
-        key, "", "", getter, unit                                                                  \
-    }
-
-static const struct column facts[] = {
-    FACT("uptime_ns", uptime, UNIT_AGE),
-    FACT("load_1", load_1, UNIT_COUNT),
-    FACT("load_5", load_5, UNIT_COUNT),
-    FACT("load_15", load_15, UNIT_COUNT),
-    FACT("pressure_cpu_percent", pressure_cpu, UNIT_PERCENT),
-    FACT("pressure_memory_percent", pressure_memory, UNIT_PERCENT),
-    FACT("pressure_io_percent", pressure_io, UNIT_PERCENT),
-    FACT("processes", processes, UNIT_COUNT),
-    FACT("stuck", stuck, UNIT_COUNT),
-    FACT("running", running, UNIT_COUNT),
-    FACT("uninterruptible", uninterruptible, UNIT_COUNT),
-    FACT("sleeping", sleeping, UNIT_COUNT),
-    FACT("stopped", stopped, UNIT_COUNT),
-    FACT("zombies", zombies, UNIT_COUNT),
-    FACT("threads", threads, UNIT_COUNT),
-    FACT("stuck_threads", stuck_threads, UNIT_COUNT),
-    FACT("running_threads", running_threads, UNIT_COUNT),
-    FACT("uninterruptible_threads", uninterruptible_threads, UNIT_COUNT),
-    FACT("sleeping_threads", sleeping_threads, UNIT_COUNT),
-    FACT("stopped_threads", stopped_threads, UNIT_COUNT),
-    FACT("cpu_user_percent", cpu_user, UNIT_PERCENT),
-    FACT("cpu_system_percent", cpu_system, UNIT_PERCENT),
-    FACT("cpu_idle_percent", cpu_idle, UNIT_PERCENT),
-    FACT("cpu_iowait_percent", cpu_iowait, UNIT_PERCENT),
-    FACT("cpu_steal_percent", cpu_steal, UNIT_PERCENT),
-    FACT("memory_total_bytes", memory_total, UNIT_BYTES),
-    FACT("memory_wired_bytes", memory_wired, UNIT_BYTES),
-    FACT("memory_active_bytes", memory_active, UNIT_BYTES),
-    FACT("memory_inactive_bytes", memory_inactive, UNIT_BYTES),
-    FACT("memory_cache_bytes", memory_cache, UNIT_BYTES),
-    FACT("memory_free_bytes", memory_free, UNIT_BYTES),
-    FACT("memory_available_bytes", memory_available, UNIT_BYTES),
-    FACT("virtual_bytes", memory_virtual, UNIT_BYTES),
-    FACT("committed_bytes", memory_committed, UNIT_BYTES),
-    FACT("swap_used_bytes", swap_used, UNIT_BYTES),
-    FACT("swap_total_bytes", swap_total, UNIT_BYTES),
-    FACT("oom_kills", oom_kills, UNIT_COUNT),
-    FACT("paged_in_bytes", paged_in, UNIT_BYTES),
-    FACT("paged_out_bytes", paged_out, UNIT_BYTES),
-    FACT("swapped_in_bytes", swapped_in, UNIT_BYTES),
-    FACT("swapped_out_bytes", swapped_out, UNIT_BYTES),
-    FACT("page_in_bytes_per_second", page_in_rate, UNIT_BYTES),
-    FACT("page_out_bytes_per_second", page_out_rate, UNIT_BYTES),
-    FACT("swap_in_bytes_per_second", swap_in_rate, UNIT_BYTES),
-    FACT("swap_out_bytes_per_second", swap_out_rate, UNIT_BYTES),
-    FACT("disk_read_bytes_per_second", disk_read_rate, UNIT_BYTES),
-    FACT("disk_write_bytes_per_second", disk_write_rate, UNIT_BYTES),
-    FACT("network_in_bytes_per_second", network_in_rate, UNIT_BYTES),
-    FACT("network_out_bytes_per_second", network_out_rate, UNIT_BYTES),
-    FACT("cgroup_cpu_percent", cgroup_cpu_use, UNIT_PERCENT),
-    FACT("cgroup_cpu_limit_percent", cgroup_cpu_limit, UNIT_PERCENT),
-    FACT("cgroup_throttled_percent", cgroup_throttled, UNIT_PERCENT),
-    FACT("cgroup_memory_bytes", cgroup_memory, UNIT_BYTES),
-    FACT("cgroup_memory_limit_bytes", cgroup_memory_limit, UNIT_BYTES),
-    FACT("partial", partial, UNIT_TEXT),
+static const struct column machine_columns[] = {
+#define COLUMN(key, unit, value) {#key, "", "", get_##key, unit},
+#include "libcore/instruments/tasks/report/system_columns.inc"
+#undef COLUMN
 };
 
-static const struct schema schema = SCHEMA(facts);
+static const struct schema schema = SCHEMA(machine_columns);
 
-/* {key} is a fact's value. A part in [...] is left out unless its first fact is known. */
+/* {key} is a column's value. A part in [...] is left out unless its first column is known. */
 static const struct {
     const char *label, *template;
 } lines[HEADER_LINES] = {
@@ -222,8 +113,8 @@ struct system_row system_row_of(const struct machine *machine)
     return (struct system_row){machine, machine_task_counts(machine)};
 }
 
-/* The fact whose key follows the first brace. */
-static const struct column *fact_at(const char *template)
+/* The column whose key follows the first brace. */
+static const struct column *column_at(const char *template)
 {
     char key[64] = "";
     const char *start = strchr(template, '{') + 1;
@@ -282,7 +173,7 @@ static int compare_stuck(const void *left, const void *right)
 static void add_stuck(struct buffer *out, const struct machine *machine, uint64_t count)
 {
     enum { MAX_NAMED = 6 };
-    VEC(const struct task *) tasks = {0};
+    AUTO_VEC VEC(const struct task *) tasks = {0};
     map_each (slot, &machine->tasks) {
         const struct task *task = slot->value.pointer;
         if (!task->is_thread && task_has(task, TASK_STUCK_KIND))
@@ -297,17 +188,16 @@ static void add_stuck(struct buffer *out, const struct machine *machine, uint64_
         buffer_printf(out, ", %zu more", tasks.count - MAX_NAMED);
     if (count > tasks.count)
         buffer_printf(out, ", %" PRIu64 " not recorded", count - tasks.count);
-    vec_free(&tasks);
 }
 
 const char *system_describe(struct buffer *out, const struct system_row *row, enum header_line line)
 {
     AUTO_BUFFER struct buffer text = {0};
     for (const char *next = lines[line].template; *next; next++) {
-        if (*next == '[' && fact_at(next)->get(row).kind == VALUE_ABSENT) {
+        if (*next == '[' && column_at(next)->get(row).kind == VALUE_ABSENT) {
             next = strchr(next, ']');
         } else if (*next == '{') {
-            value_format(&text, fact_at(next)->get(row), fact_at(next)->unit);
+            value_format(&text, column_at(next)->get(row), column_at(next)->unit);
             next = strchr(next, '}');
         } else if (*next != '[' && *next != ']') {
             buffer_add_char(&text, *next);

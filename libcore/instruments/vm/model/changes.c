@@ -128,11 +128,10 @@ static int compare_changes(const void *left, const void *right)
 
 change_list regions_compare(const struct region_map *before, const struct region_map *after)
 {
-    family_list families = find_families(before, after);
+    AUTO_VEC family_list families = find_families(before, after);
     change_list changes = {0};
     vec_each (family, &families)
         add_change(&changes, family);
-    vec_free(&families);
     vec_sort(&changes, compare_changes);
     return changes;
 }

@@ -18,10 +18,5 @@ struct region_change {
 
 typedef VEC(struct region_change) change_list;
 
-static inline void change_list_free(change_list *changes)
-{
-    vec_free(changes);
-}
-
 /* The largest first, and mere address space last. They borrow from both maps. */
 change_list regions_compare(const struct region_map *before, const struct region_map *after);

@@ -140,12 +140,11 @@ void regions_classify(struct region_map *map, struct region_evidence *evidence)
             read_label(map, region);
     }
     regions_place_images(map, evidence);
-    part_list stacks = {0};
+    AUTO_VEC part_list stacks = {0};
     claims_untangle(&evidence->claims);
     vec_each (thread, &evidence->threads)
         claim_stack(map, thread, evidence, &stacks);
     vec_each (claim, &stacks)
         vec_push(&evidence->claims, *claim);
-    vec_free(&stacks);
     regions_settle_claims(map, &evidence->claims);
 }

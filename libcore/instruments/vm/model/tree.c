@@ -39,7 +39,7 @@ void region_tree_build(region_tree *tree, const struct region_map *before,
                        const struct region_map *now)
 {
     AUTO_MAP struct map index = {0};
-    CLEANUP(change_list_free) change_list changes = regions_compare(before, now);
+    AUTO_VEC change_list changes = regions_compare(before, now);
     tree->count = 0;
     vec_each (region, &now->regions)
         add_region(tree, &index, region);

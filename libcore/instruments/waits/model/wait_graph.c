@@ -40,7 +40,7 @@ static void resolve_holders(struct wait_graph *graph)
     AUTO_MAP struct map threads = {0};
     AUTO_MAP struct map processes = {0};
     vec_each (waiter, &graph->waiters) {
-        if (!waiter->facts.state || waiter->facts.state == 'Z')
+        if (!thread_is_alive(&waiter->facts))
             continue;
         map_put(&threads, (uint64_t)waiter->facts.tid)->pointer = waiter;
         union map_value *speaker = map_put(&processes, (uint64_t)waiter->facts.pid);
@@ -78,11 +78,10 @@ static void mark_stuck(struct wait_graph *graph)
         changed = false;
         for (size_t i = graph->waiters.count; i-- > 0;) {
             struct waiter *waiter = &graph->waiters.items[i];
-            vec_each (holder, &waiter->holders) {
-                if (waiter->stuck && !is_stuck_itself(waiter) && !is_stuck_holder(waiter, holder)) {
-                    waiter->stuck = false;
-                    changed = true;
-                }
+            if (waiter->stuck && !is_stuck_itself(waiter) &&
+                vec_any(holder, &waiter->holders, !is_stuck_holder(waiter, holder))) {
+                waiter->stuck = false;
+                changed = true;
             }
         }
     }
@@ -112,11 +111,6 @@ static bool inherits_uncertainty(const struct waiter *waiter, const struct map *
     return count && (waiter->facts.kind == WAIT_IDLE || count == waiter->holders.count);
 }
 
-static bool is_alive(const struct waiter *waiter)
-{
-    return waiter->facts.state && waiter->facts.state != 'Z';
-}
-
 /* Whether it stays asleep until another process acts, or its own other threads. */
 static bool needs_peer(const struct waiter *waiter)
 {
@@ -135,10 +129,9 @@ static bool can_act_alone(const struct waiter *waiter)
 
 static bool has_active_peer(const struct waiter *waiter, const struct map *active)
 {
-    vec_each (holder, &waiter->holders)
-        if (!holder->waiter || map_find(active, (uint64_t)holder->pid))
-            return true;
-    return waiter->holds_other_end && map_find(active, (uint64_t)waiter->facts.pid);
+    return vec_any(holder, &waiter->holders,
+                   !holder->waiter || map_find(active, (uint64_t)holder->pid)) ||
+           (waiter->holds_other_end && map_find(active, (uint64_t)waiter->facts.pid));
 }
 
 /*
@@ -153,7 +146,7 @@ static void find_active(const struct wait_graph *graph, struct map *active)
         if (needs_peer(waiter) || is_suspect_pids(waiter))
             map_put(&blocked, (uint64_t)waiter->facts.pid);
     vec_each (waiter, &graph->waiters)
-        if (is_alive(waiter) &&
+        if (thread_is_alive(&waiter->facts) &&
             (can_act_alone(waiter) || !map_find(&blocked, (uint64_t)waiter->facts.pid)))
             map_put(active, (uint64_t)waiter->facts.pid);
     for (size_t count = 0; count != active->count;) {
@@ -188,10 +181,9 @@ static void mark_uncertain(struct wait_graph *graph)
         waiter->is_uncertain = !waiter->stuck && !waiter->moving &&
                                (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
     mark_cycles_uncertain(graph);
-    vec_each (waiter, &graph->waiters) {
+    vec_each (waiter, &graph->waiters)
         if (is_suspect_pids(waiter))
             map_put(&suspect_pids, (uint64_t)waiter->facts.pid);
-    }
     for (bool changed = true; changed;) {
         changed = false;
         vec_each (waiter, &graph->waiters) {
@@ -236,7 +228,7 @@ static void settle_cycle(const struct wait_graph *graph, struct trail *trails, i
 static void follow(const struct wait_graph *graph, struct trail *trails, size_t index)
 {
     const struct waiter *waiters = graph->waiters.items;
-    index_list path = {0};
+    AUTO_VEC index_list path = {0};
     while (!trails[index].root && !trails[index].on_path && waiters[index].next) {
         trails[index].on_path = true;
         vec_push(&path, index);
@@ -252,7 +244,6 @@ static void follow(const struct wait_graph *graph, struct trail *trails, size_t 
         trails[before].distance++;
         index = before;
     }
-    vec_free(&path);
 }
 
 /* Texts are interned, so their addresses stand for them. */
@@ -345,7 +336,7 @@ static void want_account(const struct wait_graph *graph, struct trail *trails, p
         const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
         const struct waiter *speaker = map_get(&children, (uint64_t)waiter->facts.pid);
         const bool is_subject = waiter->facts.pid == subject;
-        if (is_subject ? !is_alive(waiter)
+        if (is_subject ? !thread_is_alive(&waiter->facts)
                        : !found || !(is_suspect_pids(waiter) || waiter == speaker))
             continue;
         root = root ?: waiter;

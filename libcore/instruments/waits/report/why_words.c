@@ -186,7 +186,7 @@ static void add_thread_counts(struct buffer *out, const struct finding *finding)
         const char *summary;
         size_t threads;
     };
-    VEC(struct count) counts = {0};
+    AUTO_VEC VEC(struct count) counts = {0};
     AUTO_MAP struct map places = {0};
     const struct waiter *root = finding->root;
     vec_each (group, &finding->groups) {
@@ -207,7 +207,6 @@ static void add_thread_counts(struct buffer *out, const struct finding *finding)
             buffer_printf(out, "%zu %s", threads, i ? "" : threads == 1 ? "thread " : "threads ");
         add_predicate(out, counts.items[i].summary, threads, root);
     }
-    vec_free(&counts);
 }
 
 static void add_warning(struct buffer *out, const struct finding *finding)
