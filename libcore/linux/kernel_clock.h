@@ -1,5 +1,7 @@
 #pragma once
 
+/* Checks that the times in the kernel's events can be compared with clock_now_ns(). */
+
 #include "libcore/base/error.h"
 
 /*

@@ -66,7 +66,7 @@ static struct syscall describe(const char *name, bool compat)
     const struct syscall *known = usable ? bsearch(name, known_calls, COUNT_OF(known_calls),
                                                    sizeof *known_calls, compare_name)
                                          : NULL;
-    struct syscall call = known ? *known : (struct syscall){name};
+    struct syscall call = known ? *known : (struct syscall){.name = name};
     if (compat)
         insert_high_halves(call.signature);
     return call;
@@ -76,7 +76,7 @@ static struct syscall describe(const char *name, bool compat)
 static void find_operands(struct syscall *call)
 {
     for (size_t i = 0; i < SYSCALL_OPERANDS; i++)
-        call->operands[i] = (struct operand){NO_ARGUMENT, NO_ARGUMENT};
+        call->operands[i] = (struct operand){.fd = NO_ARGUMENT, .path = NO_ARGUMENT};
     for (uint8_t at = 0; call->signature[at] && call->operand_count < SYSCALL_OPERANDS; at++) {
         const char letter = call->signature[at];
         struct operand *next = &call->operands[call->operand_count];
@@ -88,7 +88,8 @@ static void find_operands(struct syscall *call)
     }
     const int text = syscall_argument(call, ARGUMENT_TEXT);
     if (text >= 0)
-        call->operands[call->operand_count++] = (struct operand){NO_ARGUMENT, (uint8_t)text, true};
+        call->operands[call->operand_count++] =
+            (struct operand){.fd = NO_ARGUMENT, .path = (uint8_t)text, .verbatim = true};
 }
 
 static void find_detail(struct syscall *call)
@@ -102,8 +103,9 @@ static void find_detail(struct syscall *call)
         const int position = syscall_argument(call, details[i].kind);
         if (position >= 0)
             call->detail = (struct call_detail){
-                (uint8_t)position, (uint8_t)syscall_argument(call, ARGUMENT_ADDRESS_SIZE),
-                details[i].size};
+                .address = (uint8_t)position,
+                .size_argument = (uint8_t)syscall_argument(call, ARGUMENT_ADDRESS_SIZE),
+                .size = details[i].size};
     }
 }
 

@@ -64,9 +64,9 @@ static struct given_name read_name(struct buffer *out, pid_t tid, uint64_t addre
             return (struct given_name){.unread = true};
         out->size += wanted;
         if (memchr(piece, '\0', wanted))
-            return (struct given_name){out->data};
+            return (struct given_name){.text = out->data};
     }
-    return (struct given_name){buffer_text(out), .cut = true};
+    return (struct given_name){.text = buffer_text(out), .cut = true};
 }
 
 void call_paths_read(struct call_paths *paths, pid_t tid, struct syscall_id id,
@@ -101,7 +101,7 @@ void call_paths_apply(struct call_paths *paths, struct raw_call *call)
         __typeof__(paths->operands[0]) *operand = &paths->operands[i];
         call->paths[i] =
             syscall->operands[i].verbatim
-                ? (struct call_path){operand->name.text, .cut = operand->name.cut}
+                ? (struct call_path){.text = operand->name.text, .cut = operand->name.cut}
                 : call_path_join(&operand->joined, operand->base, operand->name, call->result);
     }
     call->detail = paths->detail;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The files of a call that a thread is in, from /proc and from the thread's memory. */
+/* Reads the paths of the system call that a thread is in, from /proc and the thread's memory. */
 
 #include "libcore/linux/raw_call.h"
 
@@ -31,7 +31,7 @@ struct call_paths {
 };
 
 void call_paths_free(struct call_paths *paths);
-/* Takes them in as they are now. */
+/* Reads the names and descriptors in the arguments, and keeps them for call_paths_apply(). */
 void call_paths_read(struct call_paths *paths, pid_t tid, struct syscall_id id,
                      const uint64_t *arguments, struct memory_source memory);
 /* Gives a call its paths and its detail, which it borrows. Its result has to be set. */

@@ -57,7 +57,7 @@ static void check_presence(void *data)
 static int pin(const struct process_label *process)
 {
     AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, process->id.pid, 0);
-    struct check check = {process->id};
+    struct check check = {.id = process->id};
     if (pidfd < 0) {
         errno = errno == EINVAL || errno == ENOENT ? ESRCH : errno;
         return -1;

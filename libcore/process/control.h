@@ -1,6 +1,7 @@
 #pragma once
 
-/* The little that we ever do to a process, and the care that we take of ourselves. */
+/* Signals or renices a process at the user's request, and keeps ptop running when memory is short.
+ */
 
 #include "libcore/base/error.h"
 #include "libcore/record/process.h"

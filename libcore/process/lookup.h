@@ -1,6 +1,6 @@
 #pragma once
 
-/* From what the user typed to the processes that are meant. */
+/* Finds the processes that a pid or a name on the command line stands for. */
 
 #include "libcore/base/error.h"
 #include "libcore/base/vec.h"

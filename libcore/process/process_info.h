@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a bug report should say of a process and its machine. Never its arguments or environment. */
+/* Reads the facts for a report's header: program, sizes, kernel. Never arguments or environment. */
 
 #include <sys/types.h>
 

@@ -43,8 +43,10 @@ struct printer {
 static void print_changes(struct printer *printer, const struct region_scan *scan)
 {
     struct buffer *out = &printer->run->out;
-    struct region_comparison comparison = {&printer->baseline, scan,
-                                           regions_compare(&printer->baseline.map, &scan->map)};
+    struct region_comparison comparison = {.before = &printer->baseline,
+                                           .after = scan,
+                                           .changes =
+                                               regions_compare(&printer->baseline.map, &scan->map)};
     if (json) {
         changes_write_json(out, &comparison);
     } else if (comparison.changes.count || !printer->has_looked) {
@@ -118,14 +120,15 @@ static void end_watch(void *context)
 
 static bool print(struct run *run, const struct target *target)
 {
-    struct printer printer = {run};
+    struct printer printer = {.run = run};
     if (!saved_path || read_baseline(&printer.baseline, target->process.id.pid, &run->error)) {
         struct watch *exit = watch_ns ? loop_on_readable(run->loop, target->pidfd,
                                                          (struct callback){end_watch, &printer})
                                       : NULL;
-        printer.refresh = (struct periodic_job){
-            run->loop,
-            region_scanner_start(run->loop, &target->process, scan_options, print_scan, &printer)};
+        printer.refresh =
+            (struct periodic_job){.loop = run->loop,
+                                  .job = region_scanner_start(run->loop, &target->process,
+                                                              scan_options, print_scan, &printer)};
         run_job(run, printer.refresh.job);
         loop_cancel(&printer.refresh.timer);
         loop_cancel(&exit);

@@ -43,11 +43,13 @@ static void ask(struct pages_view *self)
     const bool needs_states =
         self->is_due || !self->states || self->states->request.first_page != first_page;
     const struct peek_request request = {
-        first_page,
-        needs_states ? MIN((end - first_page) / self->page_size, (uint64_t)PEEK_MAX_PAGES) : 0,
-        first_piece,
-        self->region.is_device ? 0
-                               : MIN((end - first_piece) / PEEK_PIECE_SIZE, (uint64_t)PEEK_PIECES),
+        .first_page = first_page,
+        .page_count =
+            needs_states ? MIN((end - first_page) / self->page_size, (uint64_t)PEEK_MAX_PAGES) : 0,
+        .first_piece = first_piece,
+        .piece_count = self->region.is_device
+                           ? 0
+                           : MIN((end - first_piece) / PEEK_PIECE_SIZE, (uint64_t)PEEK_PIECES),
     };
     job_ask(self->job, &request, sizeof request);
 }
@@ -112,8 +114,10 @@ static void draw_picture(struct pages_view *self, struct canvas *canvas)
     const struct peek_request *request = &self->states->request;
     const size_t cells = (size_t)self->width * (size_t)MAX(canvas->height / PICTURE_SHARE, 1);
     AUTO_BUFFER struct buffer text = {0};
-    self->picture = (struct page_picture){self->states->page_states, request->page_count,
-                                          request->first_page, self->page_size};
+    self->picture = (struct page_picture){.states = self->states->page_states,
+                                          .page_count = request->page_count,
+                                          .start = request->first_page,
+                                          .page_size = self->page_size};
     page_picture_fit(&self->picture, cells);
     page_picture_describe(&text, &self->picture,
                           request->page_count * self->page_size <
@@ -238,15 +242,16 @@ static void destroy(struct view *view)
 struct view *pages_open(struct loop *loop, const struct process_label *process,
                         const struct region *region, uint64_t address)
 {
-    static const struct view_class class = {draw, act, click, destroy};
+    static const struct view_class class = {
+        .draw = draw, .act = act, .click = click, .destroy = destroy};
     static const struct binding bindings[] = {
         {'n', "next resident", "go to the next resident page; left and right go by a cell",
          find_resident},
         {0},
     };
     struct pages_view *self =
-        NEW(struct pages_view, {&class, bindings}, loop, .page_size = (uint64_t)getpagesize(),
-            .cursor = page_start(address, LINE_BYTES),
+        NEW(struct pages_view, .view = {.class = &class, .bindings = bindings}, .loop = loop,
+            .page_size = (uint64_t)getpagesize(), .cursor = page_start(address, LINE_BYTES),
             .region = {region->start, region->end, .is_device = region->is_device,
                        .type = region->type, .detail = alloc_text(region->detail ?: "")});
     self->job = peeker_start(loop, process, receive, self);

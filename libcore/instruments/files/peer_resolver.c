@@ -12,7 +12,7 @@ enum { SCAN_REST_FACTOR = 20, MAX_PIPE_TEXTS = 4096 };
 void peer_resolver_init(struct peer_resolver *finder, const pid_list *ours)
 {
     *finder = (struct peer_resolver){
-        ours,
+        .ours = ours,
         .socket_budget = {.percent = 5, .burst_ns = 100 * MILLISECOND_NS, .is_cpu_time = true}};
 }
 

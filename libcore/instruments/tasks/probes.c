@@ -147,13 +147,13 @@ void probes_read_stat(struct scanner *scanner)
     vec_each (item, &scanner->agenda) {
         struct watched *process = *item;
         if (watched_is_due(process, PROBE_STAT))
-            vec_push(&refs, (struct task_ref){process->id.pid, 0, process});
+            vec_push(&refs,
+                     (struct task_ref){.pid = process->id.pid, .tid = 0, .subject = process});
     }
     task_files_read(&scanner->files, &file, &refs, scanner);
 }
 
-/*
- * Each adds its fields over the "unknown" that stands for them. `text` is NULL if it has no file.
+/* Adds a set's fields to the scanner's; if none, they are unknown. `text` is NULL without a file.
  */
 typedef void parser(struct scanner *scanner, struct watched *process, struct buffer *text);
 
@@ -371,7 +371,7 @@ static void walk_each(struct pass *pass, const struct task_file *file, const tas
 static void read_probe(struct scanner *scanner, enum probe probe)
 {
     const struct probe_kind *kind = &kinds[probe];
-    struct pass pass = {scanner, probe};
+    struct pass pass = {.scanner = scanner, .probe = probe};
     task_refs ranks[RANKS] = {0};
     vec_each (item, &scanner->agenda) {
         struct watched *process = *item;
@@ -380,9 +380,13 @@ static void read_probe(struct scanner *scanner, enum probe probe)
         const int rank = rank_of(&pass, process);
         const pid_t tid = kind->of_memory ? process->live_tid : 0;
         if (rank != RESTING)
-            vec_push(&ranks[rank], (struct task_ref){process->id.pid, tid, process});
+            vec_push(&ranks[rank],
+                     (struct task_ref){.pid = process->id.pid, .tid = tid, .subject = process});
     }
-    const struct task_file file = {kind->file, kind->limit, probe >= PROBE_COMMAND, take_file};
+    const struct task_file file = {.name = kind->file,
+                                   .limit = kind->limit,
+                                   .takes_mmap_lock = probe >= PROBE_COMMAND,
+                                   .take = take_file};
     for (size_t rank = 0; rank < RANKS; rank++) {
         if (kind->need & NEEDS_WALK)
             walk_each(&pass, &file, &ranks[rank]);

@@ -34,8 +34,8 @@ void process_details_free(void *pointer)
 
 static void add(struct process_details *details, const char *name, const char *value)
 {
-    const struct detail detail = {intern_text(&details->texts, name),
-                                  value ? intern_text(&details->texts, value) : NULL};
+    const struct detail detail = {.name = intern_text(&details->texts, name),
+                                  .value = value ? intern_text(&details->texts, value) : NULL};
     vec_push(&details->items, detail);
 }
 

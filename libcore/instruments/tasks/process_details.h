@@ -1,6 +1,6 @@
 #pragma once
 
-/* All that is worth knowing about one process: its threads, open files and sockets, and limits. */
+/* Reads what ptop's detail screen shows of a process: its threads, open files and limits. */
 
 #include "libcore/base/error.h"
 #include "libcore/base/intern.h"

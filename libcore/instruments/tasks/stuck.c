@@ -56,8 +56,11 @@ static struct suspect suspect_of(const struct scanner *scanner, const struct wat
     const struct suspect *former = find_suspect(process->stuck_state, facts->tid);
     const bool continues = former && former->kind == facts->kind &&
                            (former->turns == facts->turns || wait_is_restless(facts->kind));
-    return (struct suspect){facts->tid, facts->kind, facts->turns,
-                            continues ? former->since_ns : scanner->now_ns, scanner->now_ns};
+    return (struct suspect){.tid = facts->tid,
+                            .kind = facts->kind,
+                            .turns = facts->turns,
+                            .since_ns = continues ? former->since_ns : scanner->now_ns,
+                            .seen_ns = scanner->now_ns};
 }
 
 static bool is_condition(struct scanner *scanner, const struct thread_facts *facts)
@@ -192,7 +195,8 @@ static void add_to_batch(struct batch *batch, struct watched *process, bool whol
     } else {
         thread_probe_list(&batch->threads, pid);
     }
-    vec_push(&batch->inspections, (struct inspection){process, batch->threads.count, whole});
+    vec_push(&batch->inspections,
+             (struct inspection){.process = process, .end = batch->threads.count, .whole = whole});
 }
 
 void stuck_inspect(struct scanner *scanner)

@@ -126,7 +126,8 @@ static void read_batch(struct scanner *scanner, thread_list *threads)
     const bool has_rows = scanner->needs & NEED_THREADS;
     AUTO_VEC task_refs refs = {0};
     vec_each (thread, threads)
-        vec_push(&refs, (struct task_ref){thread->process->id.pid, thread->tid, thread});
+        vec_push(&refs, (struct task_ref){
+                            .pid = thread->process->id.pid, .tid = thread->tid, .subject = thread});
     for (size_t i = 0; i < (has_rows ? COUNT_OF(files) : 1); i++)
         task_files_read(&scanner->files, &files[i], &refs, NULL);
 
@@ -196,7 +197,8 @@ void threads_count_running(struct scanner *scanner)
         refs.count = 0;
         proc_list_threads(process->id.pid, &tids);
         vec_each (tid, &tids)
-            vec_push(&refs, (struct task_ref){process->id.pid, *tid, process});
+            vec_push(&refs,
+                     (struct task_ref){.pid = process->id.pid, .tid = *tid, .subject = process});
         task_files_read(&scanner->files, &file, &refs, NULL);
         snapshot_number(&scanner->fields, TASK_RUNNING_THREADS, process->running_threads);
         scanner_send(scanner, process, PROBE_RUNNING);

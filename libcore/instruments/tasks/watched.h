@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the parts of the scanner share. */
+/* The scanner's state, and the functions that its files share. Only this folder includes it. */
 
 #include "libcore/base/clock.h"
 #include "libcore/base/map.h"
@@ -29,11 +29,12 @@ enum probe {
 };
 
 enum { ALL_PROBES = (1 << PROBES) - 1 };
+_Static_assert(ALL_PROBES <= UINT16_MAX, "`due` has a bit for each");
 
 #define READ_TIMEOUT_NS (40 * MILLISECOND_NS)
 #define BLOCKED_TIME_BUDGET_NS (4 * READ_TIMEOUT_NS)
 
-/* A second short of what we promise. */
+/* A second less than the 15 s by which ptop(1) says that a figure may lag. */
 #define MAX_LAG_NS (14 * SECOND_NS)
 
 /* A thread that was found in a wait that is a fault if it lasts. */
@@ -44,7 +45,7 @@ struct suspect {
     int64_t since_ns, seen_ns;
 };
 
-/* What few processes need. */
+/* Kept only for a process that has a suspect thread, or whose cmdline blocks. */
 struct stuck_state {
     VEC(struct suspect) suspects;
     int64_t locked_since_ns, tried_ns; /* when its cmdline first and last blocked; 0 if it reads */
@@ -52,7 +53,7 @@ struct stuck_state {
     uint32_t disk_sleepers;
 };
 
-/* A process, as little of it as tells what to read next. The values themselves are not kept. */
+/* What the scanner keeps of a process to tell what to read next. The values are not kept. */
 struct watched {
     struct process_id id; /* without a start until its stat has been read */
     int64_t cpu_ns;
@@ -150,7 +151,7 @@ void io_forget(struct watched *process);
 /* threads.c */
 void threads_count_running(struct scanner *scanner);
 void threads_read(struct scanner *scanner);
-/* Sends word that its threads have gone, if they were ever sent. */
+/* Writes that its threads have gone, if they were ever sent. */
 void threads_forget(struct scanner *scanner, struct watched *process);
 
 /* stuck.c */

@@ -16,8 +16,9 @@ static bool add_image(struct region_evidence *evidence, const struct region *cod
     struct image *image = image_open(fd);
     const bool is_sound = image && image_layout(image)->count;
     if (is_sound)
-        vec_push(&evidence->images,
-                 (struct mapped_image){code->device, code->inode, *image_layout(image)});
+        vec_push(&evidence->images, (struct mapped_image){.device = code->device,
+                                                          .inode = code->inode,
+                                                          .layout = *image_layout(image)});
     image_close(image);
     return is_sound;
 }

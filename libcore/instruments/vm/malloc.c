@@ -151,10 +151,11 @@ static stretch_list list_stretches(const struct region_map *map, uint64_t page_s
             last++;
         const uint64_t limit = regions[last].end;
         if (regions[i].use.resident_bytes && limit - regions[i].start >= GLIBC_LEAST_BLOCK)
-            vec_push(&stretches,
-                     (struct stretch){regions[i].start,
-                                      MIN(regions[i].end, limit - GLIBC_LEAST_BLOCK + page_size),
-                                      limit});
+            vec_push(
+                &stretches,
+                (struct stretch){.start = regions[i].start,
+                                 .stop = MIN(regions[i].end, limit - GLIBC_LEAST_BLOCK + page_size),
+                                 .limit = limit});
     }
     return stretches;
 }
@@ -191,7 +192,7 @@ static int compare_lengths(const void *left, const void *right)
 size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *map,
                                  struct region_evidence *evidence)
 {
-    struct search search = {pages, map, evidence};
+    struct search search = {.pages = pages, .map = map, .evidence = evidence};
     AUTO_VEC stretch_list stretches = list_stretches(map, pages->page_size);
     size_t unsearched = 0;
     note_stacks(&search);

@@ -32,8 +32,9 @@ static void *perform(void *state, const void *argument)
     struct peeker *peeker = state;
     const struct peek_request *request = argument;
     const int64_t start_ns = clock_now_ns();
-    struct page_reader pages = {&peeker->reader, proc_live_thread(peeker->process.id.pid),
-                                (uint64_t)getpagesize()};
+    struct page_reader pages = {.reader = &peeker->reader,
+                                .tid = proc_live_thread(peeker->process.id.pid),
+                                .page_size = (uint64_t)getpagesize()};
     struct peek *peek = alloc_zeroed(1, sizeof *peek + request->page_count);
     peek->request = *request;
     if (!pages_read_states(&pages, request->first_page, request->page_count, peek->page_states))
@@ -59,6 +60,7 @@ struct job *peeker_start(struct loop *loop, const struct process_label *process,
                          void (*receive)(void *owner, void *peek), void *owner)
 {
     static const struct job_kind kind = {perform, free_peeker, free};
-    return job_start(loop, &kind, NEW(struct peeker, *process, {.timeout_ns = TIMEOUT_NS}), receive,
-                     owner);
+    return job_start(loop, &kind,
+                     NEW(struct peeker, .process = *process, .reader = {.timeout_ns = TIMEOUT_NS}),
+                     receive, owner);
 }

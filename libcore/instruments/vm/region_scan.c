@@ -133,11 +133,13 @@ static void note_warnings(struct region_scan *scan, const struct page_reader *pa
 static void examine(struct reader *reader, struct region_scan *scan, struct aside *aside)
 {
     struct region_map *map = &scan->map;
-    struct page_reader pages = {reader, aside->tid, scan->page_size};
+    struct page_reader pages = {.reader = reader, .tid = aside->tid, .page_size = scan->page_size};
     scan->word_size = word_size_of(map);
     CLEANUP(region_evidence_free)
     struct region_evidence evidence = {
-        aside->pid, {scan->word_size, scan->page_size}, .threads = aside->threads};
+        .pid = aside->pid,
+        .shape = {.word_size = scan->word_size, .page_size = scan->page_size},
+        .threads = aside->threads};
     aside->threads = (thread_stacks){0};
     region_scan_find_images(&pages, map, &evidence);
     region_scan_bound_stacks(&pages, map, &evidence);
@@ -157,7 +159,8 @@ static void examine(struct reader *reader, struct region_scan *scan, struct asid
 
 static struct region_total rough_total(const struct process_info *info)
 {
-    return (struct region_total){"TOTAL", .is_rough = true,
+    return (struct region_total){.label = "TOTAL",
+                                 .is_rough = true,
                                  .use = {.virtual_bytes = info->virtual_bytes,
                                          .resident_bytes = info->resident_bytes,
                                          .swapped_bytes = info->swapped_bytes}};
@@ -189,7 +192,7 @@ static bool check_whole(struct region_scan *scan, pid_t tid, const struct task_s
 static void take_scan(struct reader *reader, struct region_scan *scan)
 {
     const pid_t pid = scan->process.id.pid, tid = proc_live_thread(pid);
-    struct aside aside = {pid, tid};
+    struct aside aside = {.pid = pid, .tid = tid};
     struct task_stat before = {0};
     proc_read_stat(pid, tid, &before);
     process_info_read_memory(&aside.info, tid);
@@ -241,7 +244,7 @@ struct job *region_scanner_start(struct loop *loop, const struct process_label *
                                  void (*receive)(void *owner, void *scan), void *owner)
 {
     static const struct job_kind kind = {perform, free_scanner, region_scan_free};
-    struct region_scanner *scanner =
-        NEW(struct region_scanner, *process, options, {.timeout_ns = TIMEOUT_NS});
+    struct region_scanner *scanner = NEW(struct region_scanner, .process = *process,
+                                         .options = options, .reader = {.timeout_ns = TIMEOUT_NS});
     return job_start(loop, &kind, scanner, receive, owner);
 }

@@ -39,9 +39,10 @@ static struct extent extent_of(const struct region *region, uint64_t ipc_namespa
     const bool is_segment = text_after(region->path ?: "", "/SYSV");
     if (!region_can_be_matched(region))
         return (struct extent){0};
-    return (struct extent){
-        hash_mix(hash_mix(region->device, region->inode), is_segment ? ipc_namespace + 1 : 0),
-        region->file_offset, region->file_offset + (region->end - region->start)};
+    return (struct extent){.object = hash_mix(hash_mix(region->device, region->inode),
+                                              is_segment ? ipc_namespace + 1 : 0),
+                           .start = region->file_offset,
+                           .end = region->file_offset + (region->end - region->start)};
 }
 
 static int compare_extents(const void *left, const void *right)
@@ -73,7 +74,7 @@ static extent_list list_extents(const struct sharer_search *search, pid_t tid,
 
 static bool overlaps(const extent_list *extents, struct extent wanted)
 {
-    const struct extent beyond = {wanted.object, wanted.end};
+    const struct extent beyond = {.object = wanted.object, .start = wanted.end};
     const size_t end = vec_partition(extents, i, compare_extents(&extents->items[i], &beyond) < 0);
     return end && extents->items[end - 1].object == wanted.object &&
            extents->items[end - 1].end > wanted.start;
@@ -93,14 +94,17 @@ static void take_maps(void *context, const struct task_ref *task, struct buffer 
     if (extents.count && proc_read_name(task->pid, 0, name))
         vec_each (region, &search->shared)
             if (overlaps(&extents, extent_of(*region, search->ipc_namespace)))
-                vec_push(&scan->sharers, (struct sharer){(*region)->start, task->pid,
-                                                         intern_text(&scan->map.texts, name)});
+                vec_push(&scan->sharers,
+                         (struct sharer){.region_start = (*region)->start,
+                                         .pid = task->pid,
+                                         .name = intern_text(&scan->map.texts, name)});
 }
 
 static void ask_everyone(struct sharer_search *search)
 {
-    static const struct task_file file = {"maps", UINT64_MAX, true, take_maps};
-    struct task_reader reader = {{TIMEOUT_NS}, BUDGET_NS};
+    static const struct task_file file = {
+        .name = "maps", .limit = UINT64_MAX, .takes_mmap_lock = true, .take = take_maps};
+    struct task_reader reader = {.reader.timeout_ns = TIMEOUT_NS, .budget_ns = BUDGET_NS};
     AUTO_VEC pid_list pids = {0};
     AUTO_VEC task_refs tasks = {0};
     proc_list("/proc", &pids);
@@ -112,7 +116,7 @@ static void ask_everyone(struct sharer_search *search)
             continue;
         const pid_t tid = task_is_dead(&stat) ? proc_live_thread(*pid) : *pid;
         if (tid)
-            vec_push(&tasks, (struct task_ref){*pid, tid});
+            vec_push(&tasks, (struct task_ref){.pid = *pid, .tid = tid});
     }
     task_files_read(&reader, &file, &tasks, search);
     reader_close(&reader.reader);
@@ -134,7 +138,7 @@ static void note_unread(struct region_scan *scan, size_t count, const char *reas
 
 void region_scan_find_sharers(pid_t tid, struct region_scan *scan)
 {
-    struct sharer_search search = {scan, .ipc_namespace = ipc_namespace_of(tid)};
+    struct sharer_search search = {.scan = scan, .ipc_namespace = ipc_namespace_of(tid)};
     vec_each (region, &scan->map.regions) {
         const uint64_t object = extent_of(region, search.ipc_namespace).object;
         if (region->shared && object) {

@@ -16,11 +16,11 @@ static struct thread_stack look_at(pid_t pid, pid_t tid)
 {
     uintptr_t list = 0;
     if (syscall(SYS_get_robust_list, tid, &list, &(size_t){0}) == 0 && list)
-        return (struct thread_stack){tid, .inside = list, .is_descriptor = true};
+        return (struct thread_stack){.tid = tid, .inside = list, .is_descriptor = true};
     struct task_position position = {.running = true};
     for (int i = 0; i < POSITION_TRIES && position.running; i++)
         proc_read_position(pid, tid, &position);
-    return (struct thread_stack){tid, .inside = position.sp};
+    return (struct thread_stack){.tid = tid, .inside = position.sp};
 }
 
 void region_scan_list_threads(pid_t pid, thread_stacks *threads)

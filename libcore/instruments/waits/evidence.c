@@ -62,7 +62,9 @@ void evidence_read_stacks(struct search *search, size_t first)
     for (size_t i = first; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
         if (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN)
-            vec_push(&refs, (struct task_ref){waiter->facts.pid, waiter->facts.tid, waiter});
+            vec_push(&refs, (struct task_ref){.pid = waiter->facts.pid,
+                                              .tid = waiter->facts.tid,
+                                              .subject = waiter});
     }
     task_files_read(search->files, &file, &refs, search);
 }
@@ -92,9 +94,7 @@ void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool gues
             vec_push(&waiter->holders, (struct holder){.pid = *pid, .guess = guess});
 }
 
-/*
- * Without an answer from the kernel on which connection a descriptor serves, any server may be it.
- */
+/* Older kernels do not say which connection a descriptor serves. Any server may then be the one. */
 static void find_fuse_server(struct search *search, struct waiter *waiter, unsigned connection)
 {
     char note[64];
@@ -359,7 +359,7 @@ static void find_tracer(UNUSED struct search *search, struct waiter *waiter)
     struct task_stat traced, tracer;
     if (proc_read_status(waiter->facts.tid, 0, &traced) && traced.tracer &&
         proc_read_status(traced.tracer, 0, &tracer))
-        vec_push(&waiter->holders, (struct holder){tracer.id.pid, traced.tracer});
+        vec_push(&waiter->holders, (struct holder){.pid = tracer.id.pid, .tid = traced.tracer});
 }
 
 /*
@@ -451,8 +451,9 @@ void evidence_link_mmap_locks(struct search *search)
             const struct waiter *holder = map_get(
                 kind == WAIT_MMAP_LOCK ? &mmap_holders : &exec_holders, (uint64_t)suspect->pid);
             if (holder && holder != waiter && !found.pid)
-                found = (struct holder){holder->facts.pid, holder->facts.tid,
-                                        suspect->guess || !holder->stack};
+                found = (struct holder){.pid = holder->facts.pid,
+                                        .tid = holder->facts.tid,
+                                        .guess = suspect->guess || !holder->stack};
         }
         waiter->holders.count = 0;
         if (found.pid)

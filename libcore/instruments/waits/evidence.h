@@ -1,6 +1,7 @@
 #pragma once
 
-/* What one waiting thread waits for, and who holds it. */
+/* Gathers the evidence on one waiting thread: the file or lock that it waits for, and its holders.
+ */
 
 #include "libcore/instruments/waits/thread_probe.h"
 #include "libcore/instruments/waits/wait_analysis.h"

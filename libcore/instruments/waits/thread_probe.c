@@ -93,7 +93,8 @@ static void read_where(struct task_reader *reader, facts_list *threads, const ch
     AUTO_VEC task_refs refs = {0};
     vec_each (facts, threads)
         if (!is_wanted || is_wanted(facts))
-            vec_push(&refs, (struct task_ref){facts->pid, facts->tid, facts});
+            vec_push(&refs,
+                     (struct task_ref){.pid = facts->pid, .tid = facts->tid, .subject = facts});
     task_files_read(reader, &(struct task_file){.name = name, .take = take}, &refs, NULL);
 }
 

@@ -110,7 +110,7 @@ static void note_seen(struct wait_analyzer *analyzer, struct map *seen_waits, st
     const int64_t since_ns = continues ? earlier->since_ns : first_look_ns;
     waiter->waited_ns = clock_now_ns() - since_ns;
     map_put(seen_waits, (uint64_t)facts->tid)->pointer =
-        NEW(struct seen_wait, facts->kind, facts->turns, since_ns);
+        NEW(struct seen_wait, .kind = facts->kind, .turns = facts->turns, .since_ns = since_ns);
 }
 
 static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
@@ -152,7 +152,8 @@ static uint64_t readers_cpu_ns(const struct waiter *waiter)
 }
 
 /*
- * Behind a slow reader a writer waits for seconds, in good health. It is named only if asked about.
+ * A healthy writer can wait for seconds on a pipe whose reader is slow. So if the reader has run,
+ * the writer counts as stuck only after SLOW_PIPE_NS, or if the user asked about one process.
  */
 static void wait_and_look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
                                 int64_t first_look_ns)

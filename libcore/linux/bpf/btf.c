@@ -56,7 +56,7 @@ static void answer(struct types *types, const struct btf_question *question,
 static bool ask(const struct btf_header *header, const struct btf_question *questions, size_t count)
 {
     const char *start = (const char *)header + header->hdr_len;
-    struct types types = {start + header->type_off, start + header->str_off};
+    struct types types = {.bytes = start + header->type_off, .names = start + header->str_off};
     AUTO_VEC VEC(const struct btf_type *) structures = {0};
     for (uint32_t at = 0; header->magic == BTF_MAGIC && at < header->type_len;) {
         const struct btf_type *type = (const void *)(types.bytes + at);

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Where the running kernel has some members of its structures. libbpf would copy and index all of
- * the kernel's types for that, which takes most of a short run's time and memory.
+ * Finds the offsets of structure members in the running kernel's BTF. libbpf would copy and index
+ * all of the kernel's types for that, which takes most of a short run's time and memory.
  */
 
 #include "libcore/base/macros.h"

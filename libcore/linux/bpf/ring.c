@@ -21,7 +21,8 @@ bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t largest_record)
     if (produced == MAP_FAILED)
         munmap(consumed, page);
     else
-        *ring = (struct bpf_ring){consumed, produced, size, mapped_size};
+        *ring = (struct bpf_ring){
+            .consumed = consumed, .produced = produced, .size = size, .mapped_size = mapped_size};
     return produced != MAP_FAILED;
 }
 

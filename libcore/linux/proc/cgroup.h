@@ -1,6 +1,6 @@
 #pragma once
 
-/* Control groups, of either version, mounted where distributions mount them. */
+/* Reads the limits, state and members of control groups, of either version, in /sys/fs/cgroup. */
 
 #include <sys/types.h>
 

@@ -104,7 +104,7 @@ static bool parse_heading(char *line, struct region_map *map, struct region *reg
 
 /*
  * The kernel drops its lock between pieces of the file, so a mapping that grew or merged meanwhile
- * can overlap ones that it has already listed. The later word stands.
+ * can overlap ones that it has already listed. The later line is believed.
  */
 static void add_region(struct region_map *map, const struct region *region)
 {
@@ -268,7 +268,7 @@ static uint64_t file_key(const struct region *region)
     return hash_mix(hash_mix((uintptr_t)region->path, region->inode), region->deleted);
 }
 
-/* If that blocks, the names stay as they were parsed, and the thread keeps its list. */
+/* If the check blocks, the names stay as they were parsed, and its thread keeps the list. */
 static void settle_names(pid_t tid, struct region_map *map, int64_t timeout_ns)
 {
     struct name_check check = {.tid = tid};

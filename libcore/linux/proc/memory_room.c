@@ -1,5 +1,6 @@
 #include "libcore/linux/proc/memory_room.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -53,6 +54,7 @@ void oom_score_raise(void)
 void oom_score_restore(void)
 {
     pthread_mutex_lock(&score_lock);
+    assert(raises > 0);
     if (--raises == 0)
         oom_score_set(former_score);
     pthread_mutex_unlock(&score_lock);

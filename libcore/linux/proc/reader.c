@@ -1,5 +1,6 @@
 #include "libcore/linux/proc/reader.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -171,6 +172,7 @@ struct read_result reader_read(struct reader *reader, const char *const *paths, 
                                uint64_t offset, uint64_t limit, struct read_sink sink)
 {
     struct read_result result = {0};
+    assert(!reader->awaited); /* a sink may not use the reader that calls it */
     for (size_t index = 0; index < count; index++) {
         if (!reader->awaited)
             reader->awaited =
@@ -206,6 +208,7 @@ struct read_result reader_gather(struct reader *reader, const char *path, const 
     struct read_result result = {0};
     int no_fd = -1;
     bool is_partial = false;
+    assert(size && size <= sizeof reply.data);
     text_copy(request.gather.path, sizeof request.gather.path, path);
     memset(out, 0, count * size);
     for (size_t done = 0, step; done < count && !result.error; done += step) {

@@ -1,11 +1,19 @@
 #pragma once
 
 /*
- * Reads that can block for good, with a deadline.
+ * Reads files that can block for good, such as cmdline, maps or a file on a dead mount.
  *
- * A helper process does them. It holds none of our descriptors, and is killed and replaced when it
- * sleeps for too long without progress. A helper that is working is never given up on, so a file
- * that is merely slow to produce is not taken for a blocked one.
+ * Such a read may outlast SIGKILL, and a thread stuck in it would keep our whole process from
+ * exiting. So a helper process does it (reader_helper.c). The helper is started at the first
+ * request, and holds none of our descriptors, so one that is stuck keeps no pipe or terminal open.
+ *
+ * A request is one packet on a socket, and may name many files. Each file is answered in order, by
+ * replies of which the last is marked (reader_wire.h). If the caller stops before the last file,
+ * the helper is ended, so that no stale reply can be taken for the next request's.
+ *
+ * The timeout counts only time that the helper spends asleep since its last reply. A file that is
+ * merely slow to produce, or a busy machine, is therefore not taken for a blocked read. At the
+ * timeout, the helper's wait channel is noted as the cause, and it is killed and left behind.
  *
  * Running out of descriptors or memory, and a helper that cannot be started or is killed during a
  * read, are noted as shortages. A helper that is killed between reads is replaced.

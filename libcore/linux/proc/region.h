@@ -1,6 +1,6 @@
 #pragma once
 
-/* The mappings of a process. */
+/* The types for a process's memory regions: its mappings, what each is, and its use of memory. */
 
 #include "libcore/base/intern.h"
 #include "libcore/record/process.h"
@@ -59,7 +59,7 @@ static inline uint64_t memory_in_use(const struct memory_use *use)
     return use->resident_bytes + use->swapped_bytes + use->hugetlb_bytes;
 }
 
-/* A stretch of addresses with one purpose. The kernel may merge several into one mapping. */
+/* A range of addresses with one purpose. The kernel may merge several into one mapping. */
 struct region_part {
     uint64_t start, end;
     enum region_type type;

@@ -200,7 +200,7 @@ static void read_disks(struct system_reader *reader, struct buffer *out)
  */
 enum layer { LAYER_HARDWARE, LAYER_VIRTUAL_ETHERNET, LAYER_STACKED, LAYERS };
 
-/* Takes no trouble over what is above `lowest`, since a host may have thousands of veths. */
+/* Once hardware has been seen, the rest are not looked into: a host may have thousands of veths. */
 static enum layer layer_of(const char *interface, enum layer lowest)
 {
     char directory[NAME_MAX], path[PATH_MAX], type[16];

@@ -21,8 +21,8 @@ struct system_tasks {
 struct system_tasks system_read(struct system_reader *reader, struct buffer *out,
                                 struct buffer *cpus);
 
-/* Its own parsers: of net/dev, which is used up; and of numbers with two decimals, a field for
- * each. */
+/* Parses /proc/net/dev. Changes the text. */
 void system_parse_network(struct buffer *out, char *rest);
+/* Parses `count` numbers with two decimals into that many fields, from `field` on. */
 void system_parse_hundredths(struct buffer *out, const char *cursor, enum system_field field,
                              unsigned count);

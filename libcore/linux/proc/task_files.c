@@ -1,5 +1,6 @@
 #include "libcore/linux/proc/task_files.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "libcore/linux/proc/procfs.h"
@@ -22,6 +23,7 @@ static void add_data(void *context, UNUSED size_t index, const char *bytes, size
 
 static void deliver(struct pass *pass, const struct read_result *result)
 {
+    assert(pass->next < pass->end);
     buffer_text(&pass->text);
     pass->file->take(pass->context, pass->next++, result->error ? NULL : &pass->text, result);
     pass->text.size = 0;

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * One file of /proc from each of many tasks, through a reader, so that none can hold up the rest.
- */
+/* Reads the same /proc file of many tasks through a reader, so that none holds up the rest. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/vec.h"

@@ -60,7 +60,7 @@ static bool begin_lookup(struct users *users)
 
 void users_collect(struct users *users, struct buffer *out)
 {
-    /* One that is overdue has had its moment. */
+    /* A look-up left over from an earlier call is not waited for again. */
     const int64_t deadline_ns = clock_now_ns() + (users->lookup ? 0 : COLLECT_TIMEOUT_NS);
     struct batch batch;
     while ((users->lookup || begin_lookup(users)) &&

@@ -7,7 +7,7 @@
 
 enum { PATH_SIZE = 160 };
 
-/* How to print it is of no use to us, and is the slow part. */
+/* The "print fmt" line is cut off: we do not use it, and parsing it is the slow part. */
 bool trace_format_parse(struct trace_format *format, const char *text)
 {
     AUTO_BUFFER struct buffer fields = {0};
@@ -21,9 +21,10 @@ bool trace_format_parse(struct trace_format *format, const char *text)
     if (parser && tep_parse_format(parser, &event, buffer_text(&fields), fields.size, "") == 0) {
         format->id = (unsigned)event->id;
         for (const struct tep_format_field *from = event->format.fields; from; from = from->next) {
-            const struct trace_field field = {(uint16_t)from->offset, (uint16_t)from->size,
-                                              from->flags & TEP_FIELD_IS_SIGNED,
-                                              from->flags & TEP_FIELD_IS_DYNAMIC};
+            const struct trace_field field = {.offset = (uint16_t)from->offset,
+                                              .size = (uint16_t)from->size,
+                                              .is_signed = from->flags & TEP_FIELD_IS_SIGNED,
+                                              .is_elsewhere = from->flags & TEP_FIELD_IS_DYNAMIC};
             struct named_field *to =
                 vec_push(&format->fields, (struct named_field){.field = field});
             text_copy(to->type, sizeof to->type, from->type);
@@ -101,8 +102,9 @@ struct trace_text trace_data_span(const struct trace_data *data, struct trace_fi
         offset = location & UINT16_MAX;
         size = location >> 16;
     }
-    return size && offset + size <= data->size ? (struct trace_text){data->bytes + offset, size}
-                                               : (struct trace_text){0};
+    return size && offset + size <= data->size
+               ? (struct trace_text){.bytes = data->bytes + offset, .size = size}
+               : (struct trace_text){0};
 }
 
 char *trace_data_text(const struct trace_data *data, struct trace_field field)

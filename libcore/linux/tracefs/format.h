@@ -1,6 +1,6 @@
 #pragma once
 
-/* Where an event has its fields, which differs between kernels. Only those in use are parsed. */
+/* Finds the fields of a trace event, whose offsets differ between kernels, and reads them. */
 
 #include "libcore/base/vec.h"
 #include "libcore/linux/tracefs/instance.h"
@@ -59,11 +59,11 @@ char *trace_data_text(const struct trace_data *data, struct trace_field field);
 /* Every record starts with these. */
 static inline unsigned trace_data_id(const struct trace_data *data)
 {
-    return (unsigned)trace_data_number(data, (struct trace_field){0, 2});
+    return (unsigned)trace_data_number(data, (struct trace_field){.offset = 0, .size = 2});
 }
 
 /* By its id in the first PID namespace. */
 static inline int32_t trace_data_task(const struct trace_data *data)
 {
-    return (int32_t)trace_data_number(data, (struct trace_field){4, 4});
+    return (int32_t)trace_data_number(data, (struct trace_field){.offset = 4, .size = 4});
 }

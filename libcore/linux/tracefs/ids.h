@@ -1,6 +1,8 @@
 #pragma once
 
 /*
+ * Translates between our thread ids and those in trace records.
+ *
  * tracefs knows tasks by their ids in the first PID namespace. In any other, we learn those from a
  * second instance: waiting for a task, even one that is no child, leaves its id in a record.
  */

@@ -77,7 +77,10 @@ static bool is_ours(const char *name)
     return id && strlen(id) == 16 && strspn(id, "0123456789abcdef") == 16;
 }
 
-/* Each name has a byte of the instances' folder. Only read locks are taken, so nobody waits. */
+/*
+ * While an instance is being made, its owner holds a read lock on one byte of the instances
+ * directory, chosen by its name. Only read locks are taken, so nobody waits.
+ */
 static struct flock lock_on(const char *name, short type)
 {
     const uint64_t id = strtoull(name + strlen(PREFIX), NULL, 16);
@@ -109,7 +112,7 @@ static void sweep_probes(int root, int instances)
     }
 }
 
-/* One whose owner lives has a file open, and cannot be removed. */
+/* Removes leftover instances. The kernel refuses that for one whose owner has a file open. */
 static void sweep(int root)
 {
     const int instances = open_instances(root);
@@ -123,7 +126,7 @@ static void sweep(int root)
     closedir(entries);
 }
 
-/* Until we hold it, a lock keeps sweeps away. Older releases ignore it, hence the tries. */
+/* The lock keeps sweeps away until a file is open. Older releases ignore it, hence the tries. */
 static bool create(struct tracefs_instance *instance)
 {
     AUTO_CLOSE int instances = open_instances(instance->root);
@@ -145,7 +148,7 @@ static bool create(struct tracefs_instance *instance)
 
 bool tracefs_open(struct tracefs_instance *instance, size_t cpu_buffer_bytes, struct error *error)
 {
-    *instance = (struct tracefs_instance){open_root(), -1, -1};
+    *instance = (struct tracefs_instance){.root = open_root(), .directory = -1, .lifeline = -1};
     if (instance->root < 0)
         return tracefs_fail("mount", error);
     if (!kernel_clock_is_ours(error))
@@ -171,7 +174,7 @@ bool tracefs_open(struct tracefs_instance *instance, size_t cpu_buffer_bytes, st
 
 bool tracefs_open_top(struct tracefs_instance *instance, struct error *error)
 {
-    *instance = (struct tracefs_instance){open_root(), -1, -1};
+    *instance = (struct tracefs_instance){.root = open_root(), .directory = -1, .lifeline = -1};
     instance->directory = copy_fd(instance->root);
     return instance->root >= 0 || tracefs_fail("mount", error);
 }

@@ -1,5 +1,7 @@
 #include "libcore/linux/tracefs/queue.h"
 
+#include <assert.h>
+
 #include "libcore/base/clock.h"
 
 struct __attribute__((packed)) entry {
@@ -53,8 +55,9 @@ static const struct entry *first_of(const struct trace_lane *lane)
 
 static struct head head_of(struct trace_lane *lane)
 {
-    return (struct head){lane->next < lane->records.size ? first_of(lane)->time_ns : NEVER_NS,
-                         lane};
+    return (struct head){.time_ns =
+                             lane->next < lane->records.size ? first_of(lane)->time_ns : NEVER_NS,
+                         .lane = lane};
 }
 
 static void sift_down(struct head *heap, size_t count, size_t index, struct head head)
@@ -81,9 +84,12 @@ uint64_t trace_queue_drain(struct trace_queue *queue, int64_t until_ns,
         struct trace_lane *lane = heap->lane;
         const struct entry *entry = first_of(lane);
         lane->next += sizeof *entry + entry->size;
+        assert(lane->next <= lane->records.size);
         if (take)
-            take(context,
-                 &(struct trace_data){entry->bytes, entry->size, entry->time_ns, lane->cpu});
+            take(context, &(struct trace_data){.bytes = entry->bytes,
+                                               .size = entry->size,
+                                               .time_ns = entry->time_ns,
+                                               .cpu = lane->cpu});
         sift_down(heap, count, 0, head_of(lane));
     }
     return taken;

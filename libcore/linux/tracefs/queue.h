@@ -1,6 +1,10 @@
 #pragma once
 
-/* The records of one or more rings, merged into the order of time. Zero is an empty one. */
+/*
+ * Merges the records of one or more rings into the order of time. trace_queue_read() copies each
+ * CPU's records to the end of its lane, and trace_queue_drain() takes them from the lanes' fronts,
+ * earliest first. Drain only up to the least `whole_until_ns` of the rings.
+ */
 
 #include "libcore/linux/tracefs/ring.h"
 
@@ -11,12 +15,13 @@ struct trace_lane {
     int cpu;
 };
 
+/* Zero is an empty one. */
 struct trace_queue {
     VEC(struct trace_lane) lanes;
 };
 
 void trace_queue_free(struct trace_queue *queue);
-/* `first_lane` keeps apart the rings, each of which has a lane for every CPU. */
+/* The ring's CPUs get the lanes from `first_lane` on, which no other ring may use. */
 struct ring_progress trace_queue_read(struct trace_queue *queue, struct trace_ring *ring,
                                       size_t first_lane);
 /* Takes out the records up to a time, and returns how many. `take` may be NULL. */

@@ -1,6 +1,20 @@
 #pragma once
 
-/* Reads an instance's buffers, one for each CPU. */
+/*
+ * Reads the records in a tracefs instance's ring buffers, of which each CPU has one.
+ *
+ * A read of trace_pipe_raw takes one page out of a ring. The kernel never waits for us: when a ring
+ * is full it overwrites the oldest page, and flags the next page that we get. That flag becomes
+ * `gap_until_ns`. The number of records lost comes from trace_ring_overruns().
+ *
+ * A call of trace_ring_read() is one turn through the CPUs. It leaves a CPU when the ring is empty,
+ * when the records are newer than the turn's start, or after `pages_per_turn`, so that one busy CPU
+ * cannot keep us from the others.
+ *
+ * Each CPU's records are in order of time, but a thread moves between CPUs. So a record may be
+ * acted on only if no ring can still hold an earlier one, which is true up to `whole_until_ns`. The
+ * caller keeps the later ones for its next turn; queue.h does that, and merges the CPUs.
+ */
 
 #include "libcore/linux/tracefs/format.h"
 

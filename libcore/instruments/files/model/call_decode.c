@@ -262,7 +262,8 @@ void call_decode(struct call_decoder *decoder, const struct raw_call *raw, struc
     memcpy(out->paths, raw->paths, sizeof out->paths);
 
     if (!raw->lacks_arguments)
-        decode_arguments(&(struct decoding){decoder, raw, syscall, out});
+        decode_arguments(
+            &(struct decoding){.decoder = decoder, .raw = raw, .syscall = syscall, .out = out});
     /* Without the descriptor that it was given, a new one would be taken for that. */
     if (raw->result >= 0 && (has_result || raw->id.table == TABLE_DISK) &&
         !(raw->lacks_arguments && syscall->result == RESULT_FD && raw->paths[0].by_descriptor))

@@ -1,6 +1,6 @@
 #pragma once
 
-/* From a call's registers to what they mean. */
+/* Decodes a raw system call's arguments and result into a file call. */
 
 #include "libcore/linux/raw_call.h"
 #include "libcore/record/file_call.h"

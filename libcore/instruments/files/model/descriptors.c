@@ -1,5 +1,6 @@
 #include "libcore/instruments/files/model/descriptors.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -95,9 +96,11 @@ static struct file_name *take_name(struct name_pool *pool, struct call_path path
         name->path.has_links &= path.has_links;
         return file_name_hold(name);
     }
-    name =
-        NEW(struct file_name,
-            {alloc_text(path.text), .deleted = path.deleted, .has_links = path.has_links}, 1, pool);
+    name = NEW(struct file_name,
+               .path = {.text = alloc_text(path.text),
+                        .deleted = path.deleted,
+                        .has_links = path.has_links},
+               .holders = 1, .pool = pool);
     if (!path.deleted)
         enlist(name);
     return name;
@@ -112,6 +115,7 @@ struct file_name *file_name_hold(struct file_name *name)
 
 void file_name_release(struct file_name *name)
 {
+    assert(!name || name->holders > 0);
     if (!name || --name->holders)
         return;
     unlist(name);
@@ -165,7 +169,7 @@ static void move_names(struct name_pool *pool, const struct call_path *paths, bo
         buffer_printf(&text, "%s%s", rest ? to ?: "..." : from,
                       rest ?: path_below(path->text, to ?: ""));
         free((char *)path->text);
-        *path = (struct call_path){buffer_text(&text), .cut = !to, .has_links = true};
+        *path = (struct call_path){.text = buffer_text(&text), .cut = !to, .has_links = true};
         enlist(*slot);
     }
 }
@@ -183,7 +187,7 @@ static void put(struct descriptor_table *table, int fd, struct file_name *name, 
 {
     union map_value *slot = map_put(&table->by_fd, (uint32_t)fd);
     free_descriptor(slot->pointer);
-    slot->pointer = NEW(struct table_entry, name, closes_on_exec);
+    slot->pointer = NEW(struct table_entry, .name = name, .closes_on_exec = closes_on_exec);
 }
 
 static struct descriptor_table *inherit(struct descriptor_table *table, bool shares)
@@ -199,6 +203,7 @@ static struct descriptor_table *inherit(struct descriptor_table *table, bool sha
 
 static void release(struct descriptor_table *table)
 {
+    assert(table->holders > 0);
     if (--table->holders)
         return;
     map_free_with(&table->by_fd, free_descriptor);
@@ -207,14 +212,16 @@ static void release(struct descriptor_table *table)
 
 struct descriptors descriptors_new(struct name_pool *pool)
 {
-    return (struct descriptors){pool, NEW(struct descriptor_table, 1),
-                                NEW(struct descriptor_table, 1)};
+    return (struct descriptors){.pool = pool,
+                                .files = NEW(struct descriptor_table, .holders = 1),
+                                .directory = NEW(struct descriptor_table, .holders = 1)};
 }
 
 struct descriptors descriptors_inherit(const struct descriptors *parent, uint64_t flags)
 {
-    return (struct descriptors){parent->pool, inherit(parent->files, flags & CLONE_FILES),
-                                inherit(parent->directory, flags & CLONE_FS)};
+    return (struct descriptors){.pool = parent->pool,
+                                .files = inherit(parent->files, flags & CLONE_FILES),
+                                .directory = inherit(parent->directory, flags & CLONE_FS)};
 }
 
 void descriptors_free(struct descriptors *view)

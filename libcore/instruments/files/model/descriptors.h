@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * What a process's descriptors and working directory stand for, kept up from its calls alone. That
- * is for a tracer which is told only numbers. Whatever is in doubt is forgotten, and so unknown.
+ * Tracks which file each descriptor and the working directory refer to, from a process's calls
+ * alone. It serves a tracer that is told only numbers. Whatever is in doubt is forgotten.
  */
 
 #include "libcore/base/map.h"
@@ -44,7 +44,7 @@ struct file_name *descriptors_get(const struct descriptors *view, int fd);
 bool descriptors_has(const struct descriptors *view, int fd);
 void descriptors_set(struct descriptors *view, int fd, struct call_path path, bool closes_on_exec);
 void descriptors_forget(struct descriptors *view, int fd);
-/* Whether both have the same one of that number. */
+/* Whether the two threads share the table that has this descriptor. */
 bool descriptors_share(const struct descriptors *a, const struct descriptors *b, int fd);
 
 /* Whether a call may make a descriptor that is open stand for something else, or for nothing. */

@@ -63,7 +63,7 @@ static void add(struct file_group *group, const char *name, int64_t pid,
         if (group->rows.count >= MAX_FILE_TOTALS)
             make_room(group);
         row = map_put(&group->rows, key)->pointer =
-            file_total_copy(&(struct file_total){name, pid, key});
+            file_total_copy(&(struct file_total){.name = name, .pid = pid, .key = key});
     }
     merge(row, one);
 }

@@ -201,7 +201,7 @@ struct file_row file_row_gap(uint64_t lost, int64_t time_ns, struct file_call *c
     call->name = "[lost]";
     texts->size = 0;
     buffer_printf(texts, "%" PRIu64 " call%s", lost, plural(lost));
-    return (struct file_row){call, buffer_text(texts), "", ""};
+    return (struct file_row){.call = call, .details = buffer_text(texts), .files = "", .stack = ""};
 }
 
 struct file_row *file_row_copy(const struct file_row *row)

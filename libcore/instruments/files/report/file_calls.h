@@ -1,6 +1,6 @@
 #pragma once
 
-/* File calls as lines, and their totals. */
+/* The columns of fsusage's log, with one row for each file call. */
 
 #include "libcore/record/file_call.h"
 #include "libcore/report/table.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What follows from two snapshots. Each function says whether its answer is known. */
+/* Computes rates and counts from two snapshots. Each function says whether its answer is known. */
 
 #include "libcore/instruments/tasks/model/machine.h"
 
@@ -13,9 +13,9 @@ bool machine_rate(const struct machine *machine, enum system_field field, double
 
 bool task_counter(const struct task *task, enum task_field field, enum counting counting,
                   uint64_t *value);
-/* 100 is one CPU. */
 /* Whether its bytes read or written, as the machine is counting them, may include a child's. */
 bool task_io_is_uncertain(const struct task *task);
+/* 100 is one CPU. */
 bool task_cpu_percent(const struct task *task, double *percent);
 bool task_age(const struct task *task, uint64_t *age_ns);
 /* How many times in a row it has grown, unless it has been still for a minute. */

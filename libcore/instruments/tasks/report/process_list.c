@@ -111,8 +111,9 @@ static entry_list choose(const struct machine *machine, const struct list_scope 
     map_each (slot, &machine->tasks) {
         const struct task *task = slot->value.pointer;
         if ((task->is_thread ? threads : processes) && list_scope_has(scope, task))
-            vec_push(&entries, (struct entry){
-                                   (uint64_t)task->is_thread << 32 | (uint32_t)task->id.pid, task});
+            vec_push(&entries, (struct entry){.order = (uint64_t)task->is_thread << 32 |
+                                                       (uint32_t)task->id.pid,
+                                              .task = task});
     }
     vec_sort(&entries, compare_entries);
     return entries;

@@ -110,7 +110,7 @@ static const struct {
 
 struct system_row system_row_of(const struct machine *machine)
 {
-    return (struct system_row){machine, machine_task_counts(machine)};
+    return (struct system_row){.machine = machine, .task_counts = machine_task_counts(machine)};
 }
 
 /* The column whose key follows the first brace. */

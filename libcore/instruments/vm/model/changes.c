@@ -74,7 +74,7 @@ static struct family *pass(struct cursor *cursor, family_list *families)
 static family_list find_families(const struct region_map *before, const struct region_map *after)
 {
     family_list families = {0};
-    struct cursor then = {before}, now = {after};
+    struct cursor then = {.map = before}, now = {after};
     for (const struct region *old, *new;
          (old = region_at(&then), new = region_at(&now), old || new);) {
         if (old && new &&are_akin(old, new))
@@ -95,11 +95,12 @@ static uint64_t magnitude_of(uint64_t difference)
 static void add_change(change_list *changes, const struct family *family)
 {
     const struct side *shown = family->after.largest ? &family->after : &family->before;
-    struct region_change change = {.region = shown->largest,
-                                   shown->start,
-                                   shown->end,
-                                   family->after.use.resident_bytes,
-                                   memory_use_difference(&family->after.use, &family->before.use)};
+    struct region_change change = {
+        .region = shown->largest,
+        .start = shown->start,
+        .end = shown->end,
+        .resident_bytes = family->after.use.resident_bytes,
+        .difference = memory_use_difference(&family->after.use, &family->before.use)};
     const uint64_t measures[] = {memory_in_use(&change.difference), change.difference.virtual_bytes,
                                  change.difference.dirty_bytes + change.difference.swapped_bytes};
     for (size_t i = 0; i < COUNT_OF(measures); i++) {

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What has become of a process's regions between two looks. */
+/* Compares a process's regions at two times: which appeared, went, grew or shrank. */
 
 #include "libcore/linux/proc/region.h"
 

@@ -82,11 +82,12 @@ static struct stack_bounds bounds_by_guard(const struct region_map *map,
     if (!below || !region_is_blank(stack) || !region_is_blank(below) || below->protection ||
         below->use.virtual_bytes > MAX_GUARD_BYTES ||
         (next && known->items[next - 1].end > stack->start))
-        return (struct stack_bounds){inside, inside, inside};
+        return (struct stack_bounds){.start = inside, .guard_end = inside, .end = inside};
     const uint64_t end = thread->is_descriptor ? page_end(inside, page_size)
                          : next < known->count ? known->items[next].start
                                                : UINT64_MAX;
-    return (struct stack_bounds){below->start, below->end, MIN(end, stack->end)};
+    return (struct stack_bounds){
+        .start = below->start, .guard_end = below->end, .end = MIN(end, stack->end)};
 }
 
 /* The kernel labels only one piece of it, if mprotect() has split it. */

@@ -67,7 +67,7 @@ struct stack_bounds glibc_find_stack(struct memory_shape shape, uint64_t address
         if (start >= shape.page_size && start < address && size >= LEAST_STACK && end > address &&
             end - address <= 2 * shape.page_size && guard < address - start &&
             is_pages(shape, guard))
-            return (struct stack_bounds){start, start + guard, end};
+            return (struct stack_bounds){.start = start, .guard_end = start + guard, .end = end};
     }
     return (struct stack_bounds){0};
 }

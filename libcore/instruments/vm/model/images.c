@@ -27,7 +27,7 @@ static bool begin_load(const struct region_map *map, const struct region *first,
 {
     const struct image_layout *layout = &load->image->layout;
     const uint64_t bias = first->start - page_start(layout->segments[0].address, load->page_size);
-    load->place = (struct image_load){first->start, first->end, bias};
+    load->place = (struct image_load){.start = first->start, .end = first->end, .bias = bias};
     for (const struct segment *segment = layout->segments;
          segment < layout->segments + layout->count; segment++) {
         const struct region *region = region_map_find(map, bias + segment->address);
@@ -90,8 +90,8 @@ void regions_place_images(struct region_map *map, struct region_evidence *eviden
         if (!region->inode)
             continue;
         if (region->start >= load.place.end) {
-            struct load next = {map_get(&images, hash_mix(region->device, region->inode)),
-                                evidence->shape.page_size};
+            struct load next = {.image = map_get(&images, hash_mix(region->device, region->inode)),
+                                .page_size = evidence->shape.page_size};
             if (!next.image || !begin_load(map, region, &next))
                 continue;
             load = next;

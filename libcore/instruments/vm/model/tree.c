@@ -14,7 +14,7 @@ static struct branch branch_of(const struct region *region)
 {
     const char *file = region->image ?: region_has_file(region) ? region->path : NULL;
     const char *type = region_type_name(region->type);
-    struct branch branch = {{{.total.label = type, .key = region->type}}, 1};
+    struct branch branch = {.nodes = {{.total.label = type, .key = region->type}}, .count = 1};
     if (file)
         branch.nodes[branch.count++] = (struct region_node){
             .total.label = file, .key = hash_mix(hash_bytes(file, strlen(file)), region->type)};

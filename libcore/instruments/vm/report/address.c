@@ -19,11 +19,12 @@ static struct vicinity vicinity_of(const struct region_map *map, uint64_t addres
     const size_t next = index + (region != NULL);
     const size_t part = vec_partition(&map->parts, i, map->parts.items[i].end <= address);
     return (struct vicinity){
-        index ? &map->regions.items[index - 1] : NULL,
-        region,
-        next < map->regions.count ? &map->regions.items[next] : NULL,
-        part < map->parts.count && map->parts.items[part].start <= address ? &map->parts.items[part]
-                                                                           : NULL,
+        .before = index ? &map->regions.items[index - 1] : NULL,
+        .region = region,
+        .after = next < map->regions.count ? &map->regions.items[next] : NULL,
+        .part = part < map->parts.count && map->parts.items[part].start <= address
+                    ? &map->parts.items[part]
+                    : NULL,
     };
 }
 

@@ -86,13 +86,18 @@ static bool take_header(void *context, const struct json_item *header, bool has_
 bool region_baseline_read(struct region_baseline *baseline, struct buffer *text,
                           struct error *error)
 {
-    return json_read_report(
-        text, &(struct json_report_reader){"regions", take_region, take_header, baseline}, error);
+    return json_read_report(text,
+                            &(struct json_report_reader){.list_key = "regions",
+                                                         .take_item = take_region,
+                                                         .take_rest = take_header,
+                                                         .context = baseline},
+                            error);
 }
 
 void region_baseline_renew(struct region_baseline *baseline, struct region_scan *scan)
 {
     region_map_free(&baseline->map);
-    *baseline = (struct region_baseline){scan->map, scan->time_ns, scan->process.id.pid};
+    *baseline = (struct region_baseline){
+        .map = scan->map, .time_ns = scan->time_ns, .pid = scan->process.id.pid};
     scan->map = (struct region_map){0};
 }

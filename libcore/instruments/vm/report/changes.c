@@ -59,12 +59,13 @@ static struct change_row *rows_of(const struct region_comparison *comparison)
     struct change_row *rows = alloc_zeroed(comparison->changes.count + 1, sizeof *rows),
                       *row = rows;
     vec_each (change, &comparison->changes)
-        *row++ = (struct change_row){words[change->kind], *change};
+        *row++ = (struct change_row){.word = words[change->kind], .change = *change};
     const struct memory_use *now = &comparison->after->summary.total.use;
     const struct region_summary before = regions_summarize(&comparison->before->map, "");
     *row = (struct change_row){
-        "TOTAL",
-        {.resident_bytes = now->resident_bytes, memory_use_difference(now, &before.total.use)}};
+        .word = "TOTAL",
+        .change = {.resident_bytes = now->resident_bytes,
+                   .difference = memory_use_difference(now, &before.total.use)}};
     return rows;
 }
 

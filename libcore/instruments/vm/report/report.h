@@ -14,8 +14,7 @@ struct region_style {
     size_t width;
 };
 
-/* Of a region scan without regions, these give the totals that it has. The first uses the region
- * scan up. */
+/* If the scan has no regions, these write only its totals. The first changes the scan. */
 void regions_write_text(struct buffer *out, struct region_scan *scan,
                         const struct region_style *style);
 void regions_write_json(struct buffer *out, const struct region_scan *scan,

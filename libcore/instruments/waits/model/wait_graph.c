@@ -1,5 +1,7 @@
 #include "libcore/instruments/waits/model/wait_graph.h"
 
+#include <assert.h>
+
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 
@@ -29,7 +31,7 @@ static bool is_stuck_itself(const struct waiter *waiter)
     return waiter->steady && wait_can_be_stuck(waiter->facts.kind);
 }
 
-/* The thread that speaks for a process: a stuck one, else a running one, else the first. */
+/* Which thread represents a process: a stuck one, else a running one, else the first. */
 static int weight_of(const struct waiter *waiter)
 {
     return is_stuck_itself(waiter) ? 2 : waiter->facts.kind == WAIT_RUNNING;
@@ -43,9 +45,9 @@ static void resolve_holders(struct wait_graph *graph)
         if (!thread_is_alive(&waiter->facts))
             continue;
         map_put(&threads, (uint64_t)waiter->facts.tid)->pointer = waiter;
-        union map_value *speaker = map_put(&processes, (uint64_t)waiter->facts.pid);
-        if (!speaker->pointer || weight_of(waiter) > weight_of(speaker->pointer))
-            speaker->pointer = waiter;
+        union map_value *representative = map_put(&processes, (uint64_t)waiter->facts.pid);
+        if (!representative->pointer || weight_of(waiter) > weight_of(representative->pointer))
+            representative->pointer = waiter;
     }
     vec_each (waiter, &graph->waiters)
         vec_each (holder, &waiter->holders)
@@ -92,7 +94,7 @@ static void mark_stuck(struct wait_graph *graph)
                 waiter->next = holder;
 }
 
-static bool is_suspect_pids(const struct waiter *waiter)
+static bool is_suspect(const struct waiter *waiter)
 {
     return waiter->stuck || waiter->is_uncertain;
 }
@@ -106,7 +108,7 @@ static bool inherits_uncertainty(const struct waiter *waiter, const struct map *
     size_t count = 0;
     vec_each (holder, &waiter->holders)
         count +=
-            !holder->waiter || (holder->tid ? is_suspect_pids(holder->waiter)
+            !holder->waiter || (holder->tid ? is_suspect(holder->waiter)
                                             : map_find(suspect_pids, (uint64_t)holder->pid) != 0);
     return count && (waiter->facts.kind == WAIT_IDLE || count == waiter->holders.count);
 }
@@ -135,15 +137,15 @@ static bool has_active_peer(const struct waiter *waiter, const struct map *activ
 }
 
 /*
- * The processes that can act: by themselves, or when woken by one that can. A condition variable
- * vouches for no other thread, but a process with only such waits is given the benefit of the
- * doubt.
+ * The processes that can act: by themselves, or when woken by one that can. A wait on a
+ * condition variable does not show that its process can act. But a process is assumed to be able to
+ * if none of its threads is stuck, uncertain or waiting for a peer.
  */
 static void find_active(const struct wait_graph *graph, struct map *active)
 {
     AUTO_MAP struct map blocked = {0};
     vec_each (waiter, &graph->waiters)
-        if (needs_peer(waiter) || is_suspect_pids(waiter))
+        if (needs_peer(waiter) || is_suspect(waiter))
             map_put(&blocked, (uint64_t)waiter->facts.pid);
     vec_each (waiter, &graph->waiters)
         if (thread_is_alive(&waiter->facts) &&
@@ -182,12 +184,12 @@ static void mark_uncertain(struct wait_graph *graph)
                                (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
     mark_cycles_uncertain(graph);
     vec_each (waiter, &graph->waiters)
-        if (is_suspect_pids(waiter))
+        if (is_suspect(waiter))
             map_put(&suspect_pids, (uint64_t)waiter->facts.pid);
     for (bool changed = true; changed;) {
         changed = false;
         vec_each (waiter, &graph->waiters) {
-            if (is_suspect_pids(waiter) || waiter->moving ||
+            if (is_suspect(waiter) || waiter->moving ||
                 !inherits_uncertainty(waiter, &suspect_pids))
                 continue;
             waiter->is_uncertain = changed = true;
@@ -201,6 +203,7 @@ static void mark_uncertain(struct wait_graph *graph)
 static bool is_uncertain_step(const struct waiter *waiter)
 {
     const struct holder *next = waiter->next;
+    assert(next && next->waiter);
     return next->guess || (!next->tid && next->waiter->process_threads > 1) ||
            (waiter->holders.count > 1 && is_stuck_itself(waiter));
 }
@@ -234,6 +237,7 @@ static void follow(const struct wait_graph *graph, struct trail *trails, size_t 
         vec_push(&path, index);
         index = (size_t)(waiters[index].next->waiter - waiters);
     }
+    assert(waiters[index].stuck); /* `next` leads only to stuck waiters */
     if (trails[index].on_path && path.count)
         settle_cycle(graph, trails, &path, index);
     else if (!trails[index].root)
@@ -287,6 +291,7 @@ static void add_member(struct wait_graph *graph, struct collation *collation,
                        const struct waiter *waiter, const struct trail *trail)
 {
     const struct waiter *root = trail->root;
+    assert(root);
     const uint64_t cause = !root->stuck          ? 0
                            : trail->cycle_length ? (uintptr_t)root
                                                  : cause_of(root);
@@ -329,26 +334,27 @@ static int compare_findings(const void *left, const void *right)
 static void want_account(const struct wait_graph *graph, struct trail *trails, pid_t subject)
 {
     AUTO_MAP struct map awaited = {0};  /* by pid: the distance from the subject */
-    AUTO_MAP struct map children = {0}; /* by pid: the thread that speaks for it */
+    AUTO_MAP struct map children = {0}; /* by pid: the thread that represents it */
     const struct waiter *root = NULL;
     for (size_t i = 0; i < graph->waiters.count; i++) {
         const struct waiter *waiter = &graph->waiters.items[i];
         const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
-        const struct waiter *speaker = map_get(&children, (uint64_t)waiter->facts.pid);
+        const struct waiter *representative = map_get(&children, (uint64_t)waiter->facts.pid);
         const bool is_subject = waiter->facts.pid == subject;
         if (is_subject ? !thread_is_alive(&waiter->facts)
-                       : !found || !(is_suspect_pids(waiter) || waiter == speaker))
+                       : !found || !(is_suspect(waiter) || waiter == representative))
             continue;
         root = root ?: waiter;
         trails[i] = (struct trail){.root = root,
                                    .distance = is_subject ? 0 : (unsigned)found->number,
                                    .wanted = true,
-                                   .is_descendant = speaker};
-        const bool awaits_children = waiter->facts.kind == WAIT_CHILD && (is_subject || speaker);
+                                   .is_descendant = representative};
+        const bool awaits_children =
+            waiter->facts.kind == WAIT_CHILD && (is_subject || representative);
         vec_each (holder, &waiter->holders) {
             if (awaits_children)
                 map_put(&children, (uint64_t)holder->pid)->pointer = (void *)holder->waiter;
-            if ((awaits_children || is_suspect_pids(waiter)) &&
+            if ((awaits_children || is_suspect(waiter)) &&
                 !map_find(&awaited, (uint64_t)holder->pid))
                 map_put(&awaited, (uint64_t)holder->pid)->number = trails[i].distance + 1;
         }

@@ -1,6 +1,22 @@
 #pragma once
 
-/* Who waits for whom, followed to the root. */
+/*
+ * The graph of which threads wait for which, and the solver that finds the root causes in it.
+ *
+ * A node is a waiter: one thread, as two looks a moment apart found it. Its edges are its holders,
+ * the threads or processes that could end its wait. wait_graph_solve() works in four steps:
+ *
+ * 1. Each holder is tied to a waiter. A holder that is a whole process is represented by one of its
+ *    threads: a stuck one, else a running one, else the first.
+ * 2. A waiter is stuck if it has stayed in a wait that should be short (wait_can_be_stuck()), or if
+ *    it waits for others and all of those are stuck. Its `next` is then a stuck holder.
+ * 3. A waiter that is not stuck is uncertain if its wait is unknown, if it depends on one that is
+ *    stuck or uncertain, or if no thread that could wake it can itself be woken.
+ * 4. Following `next` from a stuck waiter ends at a root, or in a cycle, which is a deadlock. All
+ *    whose roots have the same cause make one finding, in which similar waiters make one group.
+ *
+ * If the process that was asked about is not stuck, its one finding lists what its threads do.
+ */
 
 #include "libcore/base/intern.h"
 #include "libcore/linux/proc/wait.h"
@@ -65,8 +81,8 @@ struct wait_group {
 /* One cause, and all that waits because of it. */
 struct finding {
     const struct waiter *root;
-    bool stuck;                            /* false for the account of a process that is fine */
-    bool is_uncertain;                     /* or of one of which we cannot tell */
+    bool stuck;                            /* false for a process that is fine */
+    bool is_uncertain;                     /* we cannot tell whether it is fine */
     const struct waiter *stuck_descendant; /* of a process that waits for it, but is not stuck */
     bool deadlock, guess;
     size_t cycle_length, thread_count;

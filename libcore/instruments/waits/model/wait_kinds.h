@@ -28,13 +28,10 @@ bool wait_has_timeout(const struct thread_facts *facts);
 /* Whether only a signal that has a handler can end its wait, as in pause and sigsuspend. */
 bool wait_is_for_handler(const struct thread_facts *facts);
 bool wait_is_write(const struct thread_facts *facts);
-/* Whether these SEMAPHORE_SIZE bytes at its futex are a glibc semaphore. Its process has `threads`.
- */
+/* Whether these bytes at its futex are a glibc semaphore. Its process has `threads`. */
 enum { SEMAPHORE_SIZE = 12 };
 bool wait_is_semaphore(const struct thread_facts *facts, const void *bytes, uint32_t threads);
-/*
- * Whether its futex call could be a wait for a glibc mutex, at the address in its first argument.
- */
+/* Whether its futex call could be a wait for a glibc mutex, whose address is its first argument. */
 bool wait_may_be_mutex(const struct thread_facts *facts);
 /* The owner of the mutex that has these MUTEX_SIZE bytes, or 0 if they are not a locked mutex. */
 enum { MUTEX_SIZE = 20 };
