@@ -5,8 +5,8 @@
  * of one. Only /proc is read: no file of the target's is touched, since its mount may be dead.
  */
 
-#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/proc/fdinfo.h"
+#include "libcore/record/descriptor_type.h"
 
 struct descriptor {
     int fd;

@@ -5,9 +5,9 @@
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
-#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/sockets/endpoints.h"
+#include "libcore/record/descriptor_type.h"
 
 enum { MAX_WORDS = 10, WORD_DIGITS = 8 };
 

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "libcore/instruments/files/model/call_flags.h"
-#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/sockets/endpoints.h"
+#include "libcore/record/descriptor_type.h"
 
 struct decoding {
     struct call_decoder *decoder;

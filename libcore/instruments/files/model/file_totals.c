@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "libcore/base/vec.h"
-#include "libcore/linux/proc/descriptor_type.h"
+#include "libcore/record/descriptor_type.h"
 
 void file_totals_free(struct file_totals *totals)
 {

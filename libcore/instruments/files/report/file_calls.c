@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "libcore/base/text.h"
-#include "libcore/linux/proc/descriptor_type.h"
 #include "libcore/linux/syscall.h"
+#include "libcore/record/descriptor_type.h"
 #include "libcore/report/json.h"
 
 static const char *error_name(const struct file_call *call)

@@ -1,6 +1,7 @@
 #pragma once
 
-/* What kind of object a descriptor refers to, told from its link in /proc/PID/fd and no more. */
+/* What a descriptor refers to, told from its name: a link in /proc/PID/fd, or the path of a call.
+ */
 
 #include <string.h>
 
