@@ -18,6 +18,7 @@ enum error_kind {
     ERROR_BLOCKED = 6,
     ERROR_UNFIT = 7,    /* what was asked for cannot be done in any way */
     ERROR_SHORTAGE = 8, /* we lack a resource ourselves (shortage.h), so no fallback helps */
+    ERROR_KINDS,
 };
 
 struct error {

@@ -108,8 +108,8 @@ static void take_mark(struct sample_log *log, const struct event *event)
 {
     if (event->kind == EVENT_READY && !log->source) {
         log->started_ns = MAX(event->time_ns, 0);
-        log->source = intern_text(&log->stacks.texts, event->label->source);
-        log->targets = intern_text(&log->stacks.texts, event->label->targets);
+        log->source = intern_text(&log->stacks.texts, event->label.source);
+        log->targets = intern_text(&log->stacks.texts, event->label.targets);
     } else if (event->kind == EVENT_TICKS || event->kind == EVENT_RESUMED) {
         const int64_t time_ns = MAX(note_time(log, event->time_ns), log->ticked_ns);
         log->sampled_ns += event->kind == EVENT_TICKS ? time_ns - log->ticked_ns : 0;

@@ -1,6 +1,12 @@
 #pragma once
 
-/* What a source delivers: one stream in time order, in which loss and the end are events too. */
+/*
+ * Events: everything that a source delivers, as one stream in time order. Loss and the end of the
+ * stream are events too.
+ *
+ * An event is a kind and a payload. event_types.c declares the payload of each kind once. From
+ * that follow its copy for another thread, and its record for another process or a recording.
+ */
 
 #include "libcore/base/error.h"
 #include "libcore/record/counter.h"
@@ -13,21 +19,28 @@
 
 /* The numbers are part of the recording format. */
 enum stream_type {
-    STREAM_FILE_CALLS = 1 << 0,  /* EVENT_CALL */
-    STREAM_CALL_TOTALS = 1 << 1, /* EVENT_TOTALS, each interval and at the end */
-    STREAM_STACKS = 1 << 2,      /* EVENT_SAMPLE for each interval, with modules and threads */
-    STREAM_ALLOCATIONS =
-        1 << 3, /* EVENT_SITE for each that has changed, with locations and stacks */
+    STREAM_FILE_CALLS = 1 << 0,    /* EVENT_CALL */
+    STREAM_CALL_TOTALS = 1 << 1,   /* EVENT_TOTALS, each interval and at the end */
+    STREAM_STACKS = 1 << 2,        /* EVENT_SAMPLE for each interval, with modules and threads */
+    STREAM_ALLOCATIONS = 1 << 3,   /* EVENT_SITE for each change, with locations and stacks */
     STREAM_TIMED_SAMPLES = 1 << 4, /* what a stack interner makes of STREAM_STACKS */
     STREAM_COUNTS = 1 << 5,        /* EVENT_READING for each counter, at the end */
     STREAM_TRACE = 1 << 6,         /* EVENT_TRACE_RECORDS, with a sample for each stack */
-    STREAM_HITS = 1 << 7,          /* EVENT_HITS, likewise */
+    STREAM_HITS = 1 << 7,          /* EVENT_HITS, with a sample for each stack */
+    /* EVENT_SNAPSHOT. A recording of these has no EVENT_READY, so this number is in no file. */
+    STREAM_SNAPSHOTS = 1 << 30,
 };
 
 /* What a stream is about. A live source leaves this to its session. */
 struct stream_label {
     uint64_t stream_type;
     const char *source, *targets; /* for people */
+};
+
+/* Entries as snapshot.h encodes them. */
+struct snapshot {
+    const char *bytes;
+    size_t size;
 };
 
 /* A mutex that a thread waits for. */
@@ -63,40 +76,46 @@ struct named_location {
     int64_t replaces;     /* the number plus 1 of a location that is to have these names instead */
 };
 
+/* A stack as the numbers of earlier EVENT_LOCATIONs. */
 struct named_stack {
     const int64_t *locations; /* innermost first */
     size_t depth;
 };
 
-/* The data comes between EVENT_READY and EVENT_LOST. */
+/* The comments name the member of struct event that has the payload. */
 enum event_kind {
-    EVENT_READY, /* the source is attached: nothing after this is missed unsaid */
-    EVENT_CALL,
-    EVENT_TOTALS,
-    EVENT_MODULE,
-    EVENT_LABEL,   /* `text` is the next label, counting from 0 */
-    EVENT_JIT_MAP, /* `fd` names the code that `pid` has without a file */
-    EVENT_PROCESS_INFO,
-    EVENT_THREAD, /* a thread is called `text` from now on */
-    EVENT_EXIT,   /* the thread has ended; or with a `tid` of 0, the process's program has */
-    EVENT_SAMPLE,
-    EVENT_LOCATION, /* these two are each numbered from 0 */
-    EVENT_STACK,
-    EVENT_SITE,
-    EVENT_SETUP,
-    EVENT_NUMBERED_THREAD,
-    EVENT_TIMED_SAMPLE,
-    EVENT_CODE,
-    EVENT_READING,
-    EVENT_HITS, /* `hits` has whole ones, and what to add to their times */
-    EVENT_COST, /* probes add `count` nanoseconds to each call */
-    EVENT_TRACE_RECORDS,
-    EVENT_TICKS,     /* the sampling clock has ticked `count` more times */
-    EVENT_RESUMED,   /* nothing was sampled since the last ticks, but now is again */
-    EVENT_LOST,      /* `count` events are missing here */
-    EVENT_NOTICE,    /* `text` is something that the user should know */
-    EVENT_CAUGHT_UP, /* all that has happened was delivered: time to flush or redraw */
-    EVENT_END,       /* the last event; `error` is NULL unless the source failed */
+    /* These can be recorded, and the number is that of the record in auscult(5). */
+    EVENT_SNAPSHOT = 2,  /* `snapshot` */
+    EVENT_READY = 3,     /* `label`. The source is attached, and will report whatever it misses */
+    EVENT_CALL = 4,      /* `call` */
+    EVENT_TOTALS = 5,    /* `syscall_totals` */
+    EVENT_LOST = 6,      /* `count` events are missing here */
+    EVENT_NOTICE = 7,    /* `text` is something that the user should know */
+    EVENT_CAUGHT_UP = 8, /* all that has happened was delivered: time to flush or redraw */
+    EVENT_END = 9,       /* the last event; `error` is NULL unless the source failed */
+    EVENT_LOCATION = 10, /* `location`; they are numbered from 0 */
+    EVENT_STACK = 11,    /* `stack`; they are numbered from 0 */
+    EVENT_SITE = 12,     /* `site` */
+    EVENT_SETUP = 13,    /* `setup` */
+    EVENT_NUMBERED_THREAD = 14, /* `thread` */
+    EVENT_TIMED_SAMPLE = 15,    /* `timed` */
+    EVENT_CODE = 16,            /* `code` */
+    EVENT_TICKS = 17,           /* the sampling clock has ticked `count` more times */
+    EVENT_RESUMED = 18,         /* sampling was paused since the last ticks, and now goes on */
+    EVENT_TRACE_RECORDS = 19,   /* `trace_records` */
+
+    /* These never leave the process, and their numbers do not matter. */
+    EVENT_MODULE = 32,  /* `module` */
+    EVENT_LABEL,        /* `text` is the next label, counting from 0 */
+    EVENT_JIT_MAP,      /* `fd` names the code that `pid` has without a file */
+    EVENT_PROCESS_INFO, /* `info` */
+    EVENT_THREAD,       /* a thread is called `text` from now on */
+    EVENT_EXIT,         /* the thread has ended; or with a `tid` of 0, the process's program has */
+    EVENT_SAMPLE,       /* `sample` */
+    EVENT_READING,      /* `reading` */
+    EVENT_HITS,         /* `hits` has whole struct hits, and the offset to add to their times */
+    EVENT_COST,         /* probes add `count` nanoseconds to each call */
+    EVENT_KINDS,
 };
 
 /* What an event points to is borrowed for the length of the sink's call. */
@@ -105,7 +124,10 @@ struct event {
     int64_t time_ns; /* since 1970 */
     pid_t pid, tid;
     union {
-        const struct stream_label *label; /* of EVENT_READY */
+        struct stream_label label;
+        const void
+            *payload; /* any of the pointers to a structure, for code that serves all kinds */
+        struct snapshot snapshot;
         const struct file_call *call;
         const struct syscall_totals *syscall_totals;
         const struct module *module;

@@ -1,27 +1,33 @@
+/* The type of each kind of event, and the copying, writing and reading that follow from it. */
+
 #include "libcore/record/event_records.h"
 
-#include "libcore/base/text.h"
+#include <assert.h>
+
+/* clang-format off */
+#define NUMBER(member) {.type = FIELD_NUMBER, .offset = offsetof(OWNER, member)}
+#define FLAG(member) {.type = FIELD_FLAG, .offset = offsetof(OWNER, member)}
+#define TEXT(member) {.type = FIELD_TEXT, .offset = offsetof(OWNER, member)}
+#define FD(member) {.type = FIELD_FD, .offset = offsetof(OWNER, member)}
+#define BYTES(member, count) {FIELD_BYTES, offsetof(OWNER, member), .size = offsetof(OWNER, count)}
+#define COUNTS(member) {FIELD_COUNTS, offsetof(OWNER, member), .size = COUNT_OF(((OWNER *)0)->member)}
+#define LIST(member, count, shape) {FIELD_LIST, offsetof(OWNER, member), .size = offsetof(OWNER, count), .item = &(shape)}
+#define DEFAULTS(...) (&(const OWNER){__VA_ARGS__})
+#define SHAPE(name, defaults, ...) ITEM_SHAPE(name, 0, defaults, __VA_ARGS__)
+#define ITEM_SHAPE(name, limit, defaults, ...) \
+    static const struct field name##_fields[] = {__VA_ARGS__}; \
+    static const struct shape name = {.fields = name##_fields, .count = COUNT_OF(name##_fields), \
+                                      .blank = (defaults), .size = sizeof(OWNER), .most = (limit)}
 
 /* The order of the fields is the format: add only at the end, and to auscult(5) as well. */
-/* clang-format off */
-#define NUMBER(member) {FIELD_NUMBER, offsetof(OWNER, member)}
-#define FLAG(member) {FIELD_FLAG, offsetof(OWNER, member)}
-#define TEXT(member) {FIELD_TEXT, offsetof(OWNER, member)}
-#define BYTES(member, count) {FIELD_BYTES, offsetof(OWNER, member), offsetof(OWNER, count)}
-#define COUNTS(member) {FIELD_COUNTS, offsetof(OWNER, member), COUNT_OF(((OWNER *)0)->member)}
-#define LIST(member, count, shape) {FIELD_LIST, offsetof(OWNER, member), offsetof(OWNER, count), &(shape)}
-#define SHAPE(fields, blank, most) {fields, COUNT_OF(fields), &(blank), sizeof(OWNER), most}
 
 #define OWNER struct call_frame
-static const OWNER blank_frame = {.offset = -1, .line = -1};
-static const struct field frame_fields[] = {
-    TEXT(function), TEXT(module), TEXT(file), NUMBER(offset), NUMBER(line), FLAG(guessed),
-};
-static const struct shape frame_shape = SHAPE(frame_fields, blank_frame, MAX_STACK_FRAMES);
+ITEM_SHAPE(frame_shape, MAX_STACK_FRAMES, DEFAULTS(.offset = -1, .line = -1),
+    TEXT(function), TEXT(module), TEXT(file), NUMBER(offset), NUMBER(line), FLAG(guessed));
 #undef OWNER
 
 #define OWNER struct file_call
-static const struct field call_fields[] = {
+SHAPE(call_shape, &file_call_unknown,
     NUMBER(time_ns), NUMBER(pid), NUMBER(tid), TEXT(name), TEXT(process_name), NUMBER(classes),
     FLAG(blocked), FLAG(has_result), FLAG(waited), NUMBER(result), NUMBER(elapsed_ns),
     NUMBER(blocked_ns), NUMBER(fd), NUMBER(new_fd), NUMBER(bytes), NUMBER(offset), NUMBER(length),
@@ -29,187 +35,213 @@ static const struct field call_fields[] = {
     TEXT(paths[0].text), TEXT(paths[0].endpoints), FLAG(paths[0].cut), FLAG(paths[0].deleted),
     TEXT(paths[1].text), TEXT(paths[1].endpoints), FLAG(paths[1].cut), FLAG(paths[1].deleted),
     NUMBER(mode), NUMBER(uid), NUMBER(gid), TEXT(address), TEXT(device), NUMBER(sector),
-    LIST(frames, depth, frame_shape),
-};
-static const struct shape call_shape = SHAPE(call_fields, file_call_unknown, 0);
+    LIST(frames, depth, frame_shape));
 #undef OWNER
 
 #define OWNER struct call_totals
-static const OWNER blank_totals = {.name = ""};
-static const struct field totals_fields[] = {
+ITEM_SHAPE(totals_shape, MAX_CALL_KINDS, DEFAULTS(.name = ""),
     TEXT(name), FLAG(idles), NUMBER(count), NUMBER(cpu_ns), NUMBER(wait_ns), NUMBER(max_ns),
-    COUNTS(failures), COUNTS(latency.buckets),
-};
-static const struct shape totals_shape = SHAPE(totals_fields, blank_totals, MAX_CALL_KINDS);
+    COUNTS(failures), COUNTS(latency.buckets));
 #undef OWNER
 
 #define OWNER struct thread_call
-static const OWNER blank_thread = {.pid = -1, .tid = -1, .elapsed_ns = -1, .waited_ns = -1};
-static const struct field thread_fields[] = {
+ITEM_SHAPE(thread_shape, 1 << 20, DEFAULTS(.pid = -1, .tid = -1, .elapsed_ns = -1, .waited_ns = -1),
     NUMBER(pid), NUMBER(tid), TEXT(name), NUMBER(calls), TEXT(call), TEXT(path), FLAG(idles),
-    NUMBER(elapsed_ns), NUMBER(waited_ns), TEXT(endpoints),
-};
-static const struct shape thread_shape = SHAPE(thread_fields, blank_thread, 1 << 20);
+    NUMBER(elapsed_ns), NUMBER(waited_ns), TEXT(endpoints));
 #undef OWNER
 
 #define OWNER struct syscall_totals
-static const OWNER blank_syscall_totals = {.usage = {-1, -1, -1, -1, -1, -1, -1}};
-static const struct field syscall_totals_fields[] = {
+SHAPE(syscall_totals_shape, DEFAULTS(.usage = {-1, -1, -1, -1, -1, -1, -1}),
     NUMBER(time_ns), NUMBER(elapsed_ns),
     LIST(totals, total_count, totals_shape), LIST(threads, thread_count, thread_shape),
     NUMBER(usage.switches), NUMBER(usage.preemptions), NUMBER(usage.faults),
     NUMBER(usage.major_faults), NUMBER(usage.cpu_ns), NUMBER(usage.system_ns),
-    NUMBER(usage.alive_ns),
-};
-static const struct shape syscall_totals_shape = SHAPE(syscall_totals_fields, blank_syscall_totals, 0);
+    NUMBER(usage.alive_ns));
 #undef OWNER
 
 #define OWNER struct named_location
-static const OWNER blank_location = {.outer = -1};
-static const struct field location_fields[] = {
+SHAPE(location_shape, DEFAULTS(.outer = -1),
     TEXT(function), TEXT(short_name), TEXT(module), TEXT(file), NUMBER(line), NUMBER(offset),
     NUMBER(load_address), NUMBER(outer), FLAG(is_inlined), TEXT(build_id), FLAG(is_kernel),
-    FLAG(is_guessed), NUMBER(address), NUMBER(pseudo_frame), NUMBER(replaces),
-};
-static const struct shape location_shape = SHAPE(location_fields, blank_location, 0);
+    FLAG(is_guessed), NUMBER(address), NUMBER(pseudo_frame), NUMBER(replaces));
 #undef OWNER
 
 #define OWNER int64_t
-static const OWNER blank_number = -1;
-static const struct field number_fields[] = {{FIELD_NUMBER}};
-static const struct shape number_shape = SHAPE(number_fields, blank_number, MAX_STACK_FRAMES);
-#undef OWNER
-
-#define OWNER struct named_stack
-static const OWNER blank_stack = {0};
-static const struct field stack_fields[] = {LIST(locations, depth, number_shape)};
-static const struct shape stack_shape = SHAPE(stack_fields, blank_stack, 0);
+ITEM_SHAPE(number_shape, MAX_STACK_FRAMES, DEFAULTS(-1),
+    {.type = FIELD_NUMBER});
 #undef OWNER
 
 #define OWNER struct heap_site
-static const OWNER blank_site = {0};
-static const struct field site_fields[] = {
+SHAPE(site_shape, DEFAULTS(0),
     NUMBER(identity), NUMBER(stack), NUMBER(size_class), TEXT(contents),
     NUMBER(live.blocks), NUMBER(live.bytes), NUMBER(at_peak.blocks), NUMBER(at_peak.bytes),
-    NUMBER(total.blocks), NUMBER(total.bytes),
-};
-static const struct shape site_shape = SHAPE(site_fields, blank_site, 0);
+    NUMBER(total.blocks), NUMBER(total.bytes));
 #undef OWNER
 
 #define OWNER struct sampling_setup
-static const OWNER blank_setup = {0};
-static const struct field setup_fields[] = {
+SHAPE(setup_shape, DEFAULTS(0),
     TEXT(event), NUMBER(unit_ns), NUMBER(unit_bytes), FLAG(has_all_states), FLAG(is_by_ticks),
-    TEXT(kernel), FLAG(is_exact),
-};
-static const struct shape setup_shape = SHAPE(setup_fields, blank_setup, 0);
+    TEXT(kernel), FLAG(is_exact));
 #undef OWNER
 
 #define OWNER struct numbered_thread
-static const OWNER blank_numbered = {.name = ""};
-static const struct field numbered_fields[] = {
-    NUMBER(number), NUMBER(pid), NUMBER(tid), NUMBER(leader), TEXT(name),
-};
-static const struct shape numbered_shape = SHAPE(numbered_fields, blank_numbered, 0);
+SHAPE(numbered_shape, DEFAULTS(.name = ""),
+    NUMBER(number), NUMBER(pid), NUMBER(tid), NUMBER(leader), TEXT(name));
 #undef OWNER
 
 #define OWNER struct timed_sample
-static const OWNER blank_timed = {.weight = 1, .cpu = -1};
-static const struct field timed_fields[] = {
-    NUMBER(time_ns), NUMBER(thread), NUMBER(stack), NUMBER(weight), NUMBER(cpu), FLAG(is_blocked), NUMBER(calls),
-};
-static const struct shape timed_shape = SHAPE(timed_fields, blank_timed, 0);
+SHAPE(timed_shape, DEFAULTS(.weight = 1, .cpu = -1),
+    NUMBER(time_ns), NUMBER(thread), NUMBER(stack), NUMBER(weight), NUMBER(cpu), FLAG(is_blocked), NUMBER(calls));
 #undef OWNER
 
 #define OWNER struct code_row
-static const OWNER blank_row = {0};
-static const struct field row_fields[] = {NUMBER(offset), NUMBER(location), TEXT(callee)};
-static const struct shape row_shape = SHAPE(row_fields, blank_row, MAX_FUNCTION_SIZE);
+ITEM_SHAPE(row_shape, MAX_FUNCTION_SIZE, DEFAULTS(0),
+    NUMBER(offset), NUMBER(location), TEXT(callee));
 #undef OWNER
 
 #define OWNER struct function_code
-static const OWNER blank_code = {0};
-static const struct field code_fields[] = {
-    NUMBER(machine), NUMBER(modified_ns), BYTES(bytes, size), LIST(rows, row_count, row_shape),
-};
-static const struct shape code_shape = SHAPE(code_fields, blank_code, 0);
+SHAPE(code_shape, DEFAULTS(0),
+    NUMBER(machine), NUMBER(modified_ns), BYTES(bytes, size), LIST(rows, row_count, row_shape));
 #undef OWNER
 
-#define OWNER struct trace_block
-static const OWNER blank_records = {0};
-static const struct field trace_records_fields[] = {NUMBER(time_ns), NUMBER(count), BYTES(bytes, size)};
-static const struct shape trace_records_shape = SHAPE(trace_records_fields, blank_records, 0);
-#undef OWNER
-
-/* All the other events. */
-struct mark {
+/* EVENT_END as it is recorded. */
+struct outcome {
     int64_t time_ns;
-    uint64_t number;
-    const char *text, *source;
+    uint64_t error_kind;
+    const char *text;
 };
 
-#define OWNER struct mark
-static const OWNER blank_mark = {.text = "", .source = ""};
-static const struct field mark_fields[] = {NUMBER(time_ns), NUMBER(number), TEXT(text), TEXT(source)};
-static const struct shape mark_shape = SHAPE(mark_fields, blank_mark, 0);
+#define OWNER struct outcome
+SHAPE(outcome_shape, DEFAULTS(.text = ""), NUMBER(time_ns), NUMBER(error_kind), TEXT(text));
+#undef OWNER
+
+/* Payloads that lie in the event itself. */
+#define OWNER struct event
+SHAPE(ready_shape, DEFAULTS(.label = {.source = "", .targets = ""}),
+    NUMBER(time_ns), NUMBER(label.stream_type), TEXT(label.targets), TEXT(label.source));
+SHAPE(count_shape, DEFAULTS(0), NUMBER(time_ns), NUMBER(count));
+SHAPE(time_shape, DEFAULTS(0), NUMBER(time_ns));
+SHAPE(text_shape, DEFAULTS(.text = ""), NUMBER(time_ns), {.type = FIELD_UNUSED}, TEXT(text));
+SHAPE(stack_shape, DEFAULTS(0), LIST(stack.locations, stack.depth, number_shape));
+SHAPE(block_shape, DEFAULTS(0),
+    NUMBER(trace_records.time_ns), NUMBER(trace_records.count), BYTES(trace_records.bytes, trace_records.size));
+
+/* The remaining shapes are only for copying, so they list only pointers and descriptors. */
+static const struct shape plain_frame_shape = {.size = sizeof(struct frame)};
+static const struct shape error_shape = {.size = sizeof(struct error)};
+static const struct shape info_shape = {.size = sizeof(struct process_info)};
+SHAPE(sample_shape, NULL, LIST(sample.frames, sample.depth, plain_frame_shape));
+SHAPE(snapshot_shape, NULL, BYTES(snapshot.bytes, snapshot.size));
+SHAPE(fd_shape, NULL, FD(fd));
+#undef OWNER
+
+#define OWNER struct module
+SHAPE(module_shape, NULL, TEXT(path), FD(fd), FD(debug_fd));
+#undef OWNER
+
+#define OWNER struct counter_reading
+SHAPE(reading_shape, NULL, TEXT(obstacle));
 #undef OWNER
 /* clang-format on */
 
-static const enum record_kind record_kinds[EVENT_END + 1] = {
-    [EVENT_READY] = RECORD_READY,         [EVENT_CALL] = RECORD_CALL,
-    [EVENT_TOTALS] = RECORD_TOTALS,       [EVENT_LOST] = RECORD_LOST,
-    [EVENT_NOTICE] = RECORD_NOTICE,       [EVENT_CAUGHT_UP] = RECORD_CAUGHT_UP,
-    [EVENT_END] = RECORD_FINISH,          [EVENT_LOCATION] = RECORD_LOCATION,
-    [EVENT_STACK] = RECORD_STACK,         [EVENT_SITE] = RECORD_SITE,
-    [EVENT_SETUP] = RECORD_SETUP,         [EVENT_NUMBERED_THREAD] = RECORD_THREAD,
-    [EVENT_TIMED_SAMPLE] = RECORD_SAMPLE, [EVENT_CODE] = RECORD_CODE,
-    [EVENT_TICKS] = RECORD_TICKS,         [EVENT_RESUMED] = RECORD_RESUMED,
-    [EVENT_TRACE_RECORDS] = RECORD_TRACE,
+enum {
+    POINTED_TO = 1 << 0, /* the shape is that of `*event->payload`, not of the event */
+    RECORDED = 1 << 1,
+    TIMED = 1 << 2,   /* the payload's first field is the event's time */
+    FLUSHED = 1 << 3, /* a recorder writes out what it has */
 };
 
-static struct mark mark_of(const struct event *event)
+static const struct event_type {
+    const struct shape *shape;
+    unsigned traits;
+} types[EVENT_KINDS] = {
+    [EVENT_SNAPSHOT] = {&snapshot_shape, RECORDED | FLUSHED},
+    [EVENT_READY] = {&ready_shape, RECORDED | FLUSHED},
+    [EVENT_CALL] = {&call_shape, POINTED_TO | RECORDED | TIMED},
+    [EVENT_TOTALS] = {&syscall_totals_shape, POINTED_TO | RECORDED | TIMED},
+    [EVENT_LOST] = {&count_shape, RECORDED | FLUSHED},
+    [EVENT_NOTICE] = {&text_shape, RECORDED | FLUSHED},
+    [EVENT_CAUGHT_UP] = {&time_shape, RECORDED | FLUSHED},
+    [EVENT_END] = {&error_shape, POINTED_TO | RECORDED | FLUSHED},
+    [EVENT_LOCATION] = {&location_shape, POINTED_TO | RECORDED},
+    [EVENT_STACK] = {&stack_shape, RECORDED},
+    [EVENT_SITE] = {&site_shape, POINTED_TO | RECORDED},
+    [EVENT_SETUP] = {&setup_shape, POINTED_TO | RECORDED},
+    [EVENT_NUMBERED_THREAD] = {&numbered_shape, POINTED_TO | RECORDED},
+    [EVENT_TIMED_SAMPLE] = {&timed_shape, POINTED_TO | RECORDED | TIMED},
+    [EVENT_CODE] = {&code_shape, POINTED_TO | RECORDED},
+    [EVENT_TICKS] = {&count_shape, RECORDED},
+    [EVENT_RESUMED] = {&time_shape, RECORDED},
+    [EVENT_TRACE_RECORDS] = {&block_shape, RECORDED | TIMED},
+    [EVENT_MODULE] = {&module_shape, POINTED_TO},
+    [EVENT_LABEL] = {&text_shape},
+    [EVENT_JIT_MAP] = {&fd_shape},
+    [EVENT_PROCESS_INFO] = {&info_shape, POINTED_TO},
+    [EVENT_THREAD] = {&text_shape},
+    [EVENT_EXIT] = {&time_shape},
+    [EVENT_SAMPLE] = {&sample_shape},
+    [EVENT_READING] = {&reading_shape, POINTED_TO},
+    [EVENT_HITS] = {&block_shape},
+    [EVENT_COST] = {&count_shape},
+};
+
+/* Room for any recorded payload that an event points to. */
+union payload {
+    struct file_call call;
+    struct syscall_totals syscall_totals;
+    struct named_location location;
+    struct heap_site site;
+    struct sampling_setup setup;
+    struct numbered_thread thread;
+    struct timed_sample timed;
+    struct function_code code;
+};
+
+bool event_is_flushed(enum event_kind kind)
 {
-    const int64_t time_ns = event->time_ns;
-    if (event->kind == EVENT_READY && event->label)
-        return (struct mark){time_ns, event->label->stream_type, event->label->targets,
-                             event->label->source};
-    if (event->kind == EVENT_END && event->error)
-        return (struct mark){time_ns, event->error->kind, event->error->text};
-    return (struct mark){time_ns,
-                         event->kind == EVENT_LOST || event->kind == EVENT_TICKS ? event->count : 0,
-                         event->kind == EVENT_NOTICE ? event->text : NULL};
+    return types[kind].traits & FLUSHED;
+}
+
+void event_copy(struct event *event, struct copy_store *store)
+{
+    const struct event_type *type = &types[event->kind];
+    assert(type->shape);
+    if (!(type->traits & POINTED_TO)) {
+        fields_copy(type->shape, event, store);
+    } else if (event->payload) {
+        void *copy = copy_store_add(store, event->payload, type->shape->size);
+        fields_copy(type->shape, copy, store);
+        event->payload = copy;
+    }
+}
+
+static void write_outcome(struct buffer *out, const struct event *event)
+{
+    const struct error *error = event->error;
+    fields_write(out, &outcome_shape,
+                 &(struct outcome){.time_ns = event->time_ns,
+                                   .error_kind = error ? error->kind : ERROR_NONE,
+                                   .text = error ? error->text : NULL});
 }
 
 void event_write(struct buffer *out, struct buffer *scratch, const struct event *event)
 {
-    if (!record_kinds[event->kind])
+    const struct event_type *type = &types[event->kind];
+    if (!(type->traits & RECORDED))
         return;
     scratch->size = 0;
-    if (event->kind == EVENT_CALL) {
+    /* The kinds that come by the million name their shapes, so that they get unrolled code. */
+    if (event->kind == EVENT_CALL)
         fields_write(scratch, &call_shape, event->call);
-    } else if (event->kind == EVENT_TOTALS) {
-        fields_write(scratch, &syscall_totals_shape, event->syscall_totals);
-    } else if (event->kind == EVENT_LOCATION) {
-        fields_write(scratch, &location_shape, event->location);
-    } else if (event->kind == EVENT_STACK) {
-        fields_write(scratch, &stack_shape, &event->stack);
-    } else if (event->kind == EVENT_SITE) {
-        fields_write(scratch, &site_shape, event->site);
-    } else if (event->kind == EVENT_SETUP) {
-        fields_write(scratch, &setup_shape, event->setup);
-    } else if (event->kind == EVENT_NUMBERED_THREAD) {
-        fields_write(scratch, &numbered_shape, event->thread);
-    } else if (event->kind == EVENT_TIMED_SAMPLE) {
+    else if (event->kind == EVENT_TIMED_SAMPLE)
         fields_write(scratch, &timed_shape, event->timed);
-    } else if (event->kind == EVENT_CODE) {
-        fields_write(scratch, &code_shape, event->code);
-    } else if (event->kind == EVENT_TRACE_RECORDS) {
-        fields_write(scratch, &trace_records_shape, &event->trace_records);
-    } else {
-        const struct mark mark = mark_of(event);
-        fields_write(scratch, &mark_shape, &mark);
-    }
-    recording_add_record(out, record_kinds[event->kind], scratch->data, scratch->size);
+    else if (event->kind == EVENT_SNAPSHOT)
+        buffer_add(scratch, event->snapshot.bytes, event->snapshot.size);
+    else if (event->kind == EVENT_END)
+        write_outcome(scratch, event);
+    else
+        fields_write(scratch, type->shape, type->traits & POINTED_TO ? event->payload : event);
+    recording_add_record(out, event->kind, scratch->data, scratch->size);
 }
 
 void event_reader_free(struct event_reader *reader)
@@ -218,91 +250,54 @@ void event_reader_free(struct event_reader *reader)
         buffer_free(&reader->lists[i]);
 }
 
-static void send_mark(struct event_sink sink, enum event_kind kind, const struct mark *mark)
+static bool read_outcome(struct bytes bytes, struct event_sink sink)
 {
-    const struct stream_label label = {mark->number, mark->source, mark->text};
-    struct event event = {.kind = kind, .time_ns = mark->time_ns};
+    struct outcome outcome;
     struct error error;
-    if (kind == EVENT_READY) {
-        event.label = &label;
-    } else if (kind == EVENT_NOTICE) {
-        event.text = mark->text;
-    } else if (kind == EVENT_LOST || kind == EVENT_TICKS) {
-        event.count = mark->number;
-    } else if (kind == EVENT_END && mark->number) {
-        error_set(&error, mark->number <= ERROR_SHORTAGE ? mark->number : ERROR_FAILED, "%s",
-                  mark->text);
-        event.error = &error;
-    }
-    event_send(sink, event);
-}
-
-static bool read_mark(const struct record *record, struct event_sink sink)
-{
-    for (size_t kind = 0; record->kind && kind < COUNT_OF(record_kinds); kind++) {
-        struct mark mark;
-        if (record_kinds[kind] != record->kind)
-            continue;
-        if (!fields_read(&mark_shape, bytes_of(record->bytes, record->size), &mark, NULL))
-            return false;
-        send_mark(sink, kind, &mark);
-    }
+    if (!fields_read(&outcome_shape, bytes, &outcome, NULL))
+        return false;
+    if (outcome.error_kind)
+        error_set(&error, outcome.error_kind < ERROR_KINDS ? outcome.error_kind : ERROR_FAILED,
+                  "%s", outcome.text);
+    event_send(sink, (struct event){.kind = EVENT_END,
+                                    .time_ns = outcome.time_ns,
+                                    .error = outcome.error_kind ? &error : NULL});
     return true;
 }
 
-static bool send_event(struct event_sink sink, struct event event)
+FIELDS_INLINE bool read_as(enum event_kind kind, struct bytes bytes, struct event_reader *reader,
+                           struct event_sink sink)
 {
-    event_send(sink, event);
+    const struct event_type *type = &types[kind];
+    union payload payload;
+    struct event event = {.payload = &payload};
+    void *object = type->traits & POINTED_TO ? (void *)&payload : &event;
+    assert(object == &event || type->shape->size <= sizeof payload);
+    if (!fields_read(type->shape, bytes, object, reader->lists))
+        return false;
+    event.kind = kind;
+    if (type->traits & TIMED)
+        event.time_ns = FIELD_AT(int64_t, object, type->shape->fields[0].offset);
+    sink.take(sink.context, &event);
     return true;
 }
 
 bool event_read(struct event_reader *reader, const struct record *record, struct event_sink sink)
 {
     const struct bytes bytes = bytes_of(record->bytes, record->size);
-    struct file_call call;
-    struct syscall_totals syscall_totals;
-    struct named_location location;
-    struct named_stack stack;
-    struct heap_site site;
-    struct sampling_setup setup;
-    struct numbered_thread thread;
-    struct timed_sample timed;
-    struct function_code code;
-    struct trace_block trace_records;
     switch (record->kind) {
-    case RECORD_CALL:
-        return fields_read(&call_shape, bytes, &call, reader->lists) &&
-               send_event(sink, (struct event){EVENT_CALL, call.time_ns, .call = &call});
-    case RECORD_TOTALS:
-        return fields_read(&syscall_totals_shape, bytes, &syscall_totals, reader->lists) &&
-               send_event(sink, (struct event){EVENT_TOTALS, syscall_totals.time_ns,
-                                               .syscall_totals = &syscall_totals});
-    case RECORD_LOCATION:
-        return fields_read(&location_shape, bytes, &location, NULL) &&
-               send_event(sink, (struct event){EVENT_LOCATION, .location = &location});
-    case RECORD_STACK:
-        return fields_read(&stack_shape, bytes, &stack, reader->lists) &&
-               send_event(sink, (struct event){EVENT_STACK, .stack = stack});
-    case RECORD_SITE:
-        return fields_read(&site_shape, bytes, &site, NULL) &&
-               send_event(sink, (struct event){EVENT_SITE, .site = &site});
-    case RECORD_SETUP:
-        return fields_read(&setup_shape, bytes, &setup, NULL) &&
-               send_event(sink, (struct event){EVENT_SETUP, .setup = &setup});
-    case RECORD_THREAD:
-        return fields_read(&numbered_shape, bytes, &thread, NULL) &&
-               send_event(sink, (struct event){EVENT_NUMBERED_THREAD, .thread = &thread});
-    case RECORD_SAMPLE:
-        return fields_read(&timed_shape, bytes, &timed, NULL) &&
-               send_event(sink, (struct event){EVENT_TIMED_SAMPLE, timed.time_ns, .timed = &timed});
-    case RECORD_CODE:
-        return fields_read(&code_shape, bytes, &code, reader->lists) &&
-               send_event(sink, (struct event){EVENT_CODE, .code = &code});
-    case RECORD_TRACE:
-        return fields_read(&trace_records_shape, bytes, &trace_records, NULL) &&
-               send_event(sink, (struct event){EVENT_TRACE_RECORDS, trace_records.time_ns,
-                                               .trace_records = trace_records});
+    case EVENT_CALL:
+        return read_as(EVENT_CALL, bytes, reader, sink);
+    case EVENT_TIMED_SAMPLE:
+        return read_as(EVENT_TIMED_SAMPLE, bytes, reader, sink);
+    case EVENT_SNAPSHOT:
+        event_send(sink, (struct event){.kind = EVENT_SNAPSHOT,
+                                        .snapshot = {record->bytes, record->size}});
+        return true;
+    case EVENT_END:
+        return read_outcome(bytes, sink);
     default:
-        return read_mark(record, sink);
+        return record->kind >= EVENT_KINDS || !(types[record->kind].traits & RECORDED) ||
+               read_as((enum event_kind)record->kind, bytes, reader, sink);
     }
 }

@@ -1,5 +1,46 @@
 #include "libcore/record/fields.h"
 
+#include <assert.h>
+
+void copy_store_free(struct copy_store *store)
+{
+    vec_each (block, &store->blocks)
+        free(*block);
+    vec_each (fd, &store->fds)
+        close_fd(fd);
+    vec_free(&store->blocks);
+    vec_free(&store->fds);
+    store->size = 0;
+}
+
+void *copy_store_add(struct copy_store *store, const void *bytes, size_t size)
+{
+    store->size += size;
+    return *vec_push(&store->blocks, alloc_copy(bytes, size));
+}
+
+void fields_copy(const struct shape *shape, void *object, struct copy_store *store)
+{
+    for (size_t i = 0; i < shape->count; i++) {
+        const struct field *field = &shape->fields[i];
+        void *member = (char *)object + field->offset;
+        if (field->type == FIELD_FD) {
+            *(int *)member = *vec_push(&store->fds, copy_fd(*(int *)member));
+        } else if (field->type == FIELD_TEXT && *(char **)member) {
+            *(char **)member =
+                copy_store_add(store, *(char **)member, strlen(*(char **)member) + 1);
+        } else if (field->type == FIELD_BYTES || field->type == FIELD_LIST) {
+            const struct shape *item = field->item;
+            const size_t count = FIELD_AT(size_t, object, field->size);
+            char *items =
+                copy_store_add(store, *(char **)member, item ? count * item->size : count);
+            for (size_t j = 0; item && item->count && j < count; j++)
+                fields_copy(item, items + j * item->size, store);
+            *(char **)member = items;
+        }
+    }
+}
+
 static void add_bytes(struct buffer *out, uint64_t tag, const struct buffer *bytes)
 {
     field_add(out, tag, bytes->size);
@@ -23,10 +64,13 @@ void fields_write_compound(struct buffer *out, uint64_t tag, const struct field 
         write_counts(out, tag, &FIELD_AT(uint64_t, object, field->offset), field->size);
         return;
     }
+    assert(field->type == FIELD_BYTES || field->type == FIELD_LIST);
     AUTO_BUFFER struct buffer item = {0};
     const char *items = FIELD_AT(const char *, object, field->offset);
     if (field->type == FIELD_BYTES) {
-        add_bytes(out, tag, &(struct buffer){(char *)items, FIELD_AT(size_t, object, field->size)});
+        add_bytes(
+            out, tag,
+            &(struct buffer){.data = (char *)items, .size = FIELD_AT(size_t, object, field->size)});
         return;
     }
     for (size_t i = 0; i < MIN(FIELD_AT(size_t, object, field->size), field->item->most); i++) {

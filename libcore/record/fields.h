@@ -1,14 +1,17 @@
 #pragma once
 
 /*
- * A structure as tagged fields in ascending order, by a table. Fields that hold their default are
- * left out, and ones that the reader does not know are skipped, so a table can grow at its end.
+ * Describes a structure by a table of its fields, and writes, reads and copies it by that table.
+ *
+ * On the wire each field has a tag, in ascending order. Fields that hold their default are left
+ * out, and a reader skips those that it does not know, so a table can grow at its end.
  *
  * Every traced call passes through here twice. The loops are inline and unrolled, so that the
  * compiler turns a constant table into straight code.
  */
 
 #include "libcore/base/varint.h"
+#include "libcore/base/vec.h"
 
 enum field_type {
     FIELD_NUMBER, /* 64 bits, signed or not */
@@ -17,6 +20,8 @@ enum field_type {
     FIELD_BYTES,  /* a pointer, with their size_t count at `size` */
     FIELD_COUNTS, /* an array of `size` uint64_t, mostly zero */
     FIELD_LIST,   /* a pointer to items of another shape, with their size_t count at `size` */
+    FIELD_FD,     /* a descriptor or -1, which can be copied but not written */
+    FIELD_UNUSED, /* only takes up a number */
 };
 
 struct field {
@@ -40,18 +45,35 @@ enum { MAX_LISTS = 2 };
 #define FIELD_AT(type, object, offset) (*(type *)((char *)(object) + (offset)))
 #define FIELDS_INLINE static inline __attribute__((always_inline))
 
+/* The memory and descriptors that copies point to. A zeroed one is empty. */
+struct copy_store {
+    VEC(void *) blocks;
+    VEC(int) fds;
+    size_t size; /* of all the blocks */
+};
+
+void copy_store_free(struct copy_store *store);
+void *copy_store_add(struct copy_store *store, const void *bytes, size_t size);
+/* Replaces all that the object points to with copies in the store. */
+void fields_copy(const struct shape *shape, void *object, struct copy_store *store);
+
 /* The parts that are not worth having inline. */
 void fields_write_compound(struct buffer *out, uint64_t tag, const struct field *field,
                            const void *object);
 bool fields_read_compound(const struct field *field, struct bytes value, void *object,
                           struct buffer *list);
-/* False unless all that is left is sound, and beyond the first `known` fields. */
+/* Whether the remaining bytes are well-formed fields with numbers above `known`. */
 bool fields_skip(struct bytes bytes, size_t known);
+
+FIELDS_INLINE bool field_is_number(const struct field *field)
+{
+    return field->type == FIELD_NUMBER || field->type == FIELD_FLAG;
+}
 
 FIELDS_INLINE uint64_t field_tag(const struct shape *shape, size_t index)
 {
     return (index + 1) * TAG_STEP +
-           (shape->fields[index].type <= FIELD_FLAG ? TAG_NUMBER : TAG_BYTES);
+           (field_is_number(&shape->fields[index]) ? TAG_NUMBER : TAG_BYTES);
 }
 
 FIELDS_INLINE void field_add(struct buffer *out, uint64_t tag, uint64_t number)
@@ -79,7 +101,8 @@ FIELDS_INLINE void fields_write(struct buffer *out, const struct shape *shape, c
             if (text)
                 field_add(out, field_tag(shape, i), size);
             buffer_add(out, text, size);
-        } else if (field->type == FIELD_COUNTS || FIELD_AT(size_t, object, field->size)) {
+        } else if (field->type == FIELD_COUNTS ||
+                   (field->type != FIELD_UNUSED && FIELD_AT(size_t, object, field->size))) {
             fields_write_compound(out, field_tag(shape, i), field, object);
         }
     }
@@ -100,7 +123,7 @@ FIELDS_INLINE bool field_read(const struct field *field, struct bytes *bytes, vo
                               struct buffer *list)
 {
     const uint64_t number = varint_take(bytes);
-    const char *start = field->type > FIELD_FLAG ? bytes_take(bytes, number) : NULL;
+    const char *start = field_is_number(field) ? NULL : bytes_take(bytes, number);
     if (field->type == FIELD_NUMBER)
         FIELD_AT(uint64_t, object, field->offset) = number >> 1 ^ -(number & 1);
     else if (field->type == FIELD_FLAG)
@@ -127,7 +150,7 @@ FIELDS_INLINE bool fields_read(const struct shape *shape, struct bytes bytes, vo
             while (field_is_next(&bytes, field_tag(shape, i)))
                 is_sound = is_sound && field_read(field, &bytes, object, lists);
             lists++;
-        } else if (field_is_next(&bytes, field_tag(shape, i))) {
+        } else if (field->type != FIELD_UNUSED && field_is_next(&bytes, field_tag(shape, i))) {
             is_sound &= field_read(field, &bytes, object, NULL);
         }
     }

@@ -168,18 +168,12 @@ static void end_chunk(struct recorder *recorder)
     send_backlog(recorder);
 }
 
-void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size)
-{
-    if (shortage_noted() && kind != RECORD_END)
-        return;
-    recording_add_record(&recorder->chunk, kind, bytes, size);
-    end_chunk(recorder);
-}
-
 static void take_event(void *context, const struct event *event)
 {
     struct recorder *recorder = context;
     struct event end;
+    if (event->kind == EVENT_SNAPSHOT && shortage_noted())
+        return;
     /* Names may have been left out since the source ended, so a replay must say so too. */
     if (event->kind == EVENT_END && shortage_noted()) {
         end =
@@ -187,8 +181,7 @@ static void take_event(void *context, const struct event *event)
         event = &end;
     }
     event_write(&recorder->chunk, &recorder->scratch, event);
-    if (event->kind == EVENT_READY || event->kind >= EVENT_LOST ||
-        recorder->chunk.size >= CHUNK_SIZE)
+    if (event_is_flushed(event->kind) || recorder->chunk.size >= CHUNK_SIZE)
         end_chunk(recorder);
 }
 
@@ -227,8 +220,10 @@ bool recorder_close(struct recorder *recorder, bool spares_old, struct error *er
 {
     recorder->file.has_failed |= spares_old;
     recorder->failed = (struct callback){0};
-    if (!recorder->file.temporary)
-        recorder_add(recorder, RECORD_END, NULL, 0);
+    if (!recorder->file.temporary) {
+        recording_add_record(&recorder->chunk, RECORD_END, NULL, 0);
+        end_chunk(recorder);
+    }
     if (recorder->writer)
         await_writer(recorder);
     /* A reader that has had enough is no failure. */

@@ -14,9 +14,7 @@ struct recorder;
 /* "-" is stdout. `failed` is called, once, if writing stops working. */
 struct recorder *recorder_open(struct loop *loop, const char *path, struct callback failed,
                                struct error *error);
-/* Sends the record on its way at once, in a chunk of its own. After a shortage it is dropped. */
-void recorder_add(struct recorder *recorder, enum record_kind kind, const void *bytes, size_t size);
-/* Data is gathered in a chunk until an event of another kind comes. */
+/* Events are gathered in a chunk until event_is_flushed(). A shortage stops snapshots. */
 struct event_sink recorder_sink(struct recorder *recorder);
 /* Why it has stopped, or NULL. */
 const struct error *recorder_error(const struct recorder *recorder);

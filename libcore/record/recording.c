@@ -31,8 +31,7 @@ void recording_add_header(struct buffer *out)
     add_word(out, RECORDING_VERSION);
 }
 
-void recording_add_record(struct buffer *contents, enum record_kind kind, const void *bytes,
-                          size_t size)
+void recording_add_record(struct buffer *contents, unsigned kind, const void *bytes, size_t size)
 {
     varint_add(contents, kind);
     varint_add(contents, size);

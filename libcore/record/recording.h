@@ -7,27 +7,8 @@
 
 enum { RECORDING_VERSION = 1 };
 
-enum record_kind {
-    RECORD_END = 1, /* the recording was closed in good order */
-    RECORD_SNAPSHOT,
-    RECORD_READY,
-    RECORD_CALL,
-    RECORD_TOTALS,
-    RECORD_LOST,
-    RECORD_NOTICE,
-    RECORD_CAUGHT_UP,
-    RECORD_FINISH,
-    RECORD_LOCATION,
-    RECORD_STACK,
-    RECORD_SITE,
-    RECORD_SETUP,
-    RECORD_THREAD,
-    RECORD_SAMPLE,
-    RECORD_CODE,
-    RECORD_TICKS,
-    RECORD_RESUMED,
-    RECORD_TRACE,
-};
+/* Says that the recording was closed in good order. Every other kind is an enum event_kind. */
+enum { RECORD_END = 1 };
 
 struct record {
     uint64_t kind; /* a reader skips those that it does not know */
@@ -40,8 +21,7 @@ struct record {
 
 void recording_add_header(struct buffer *out);
 /* Appends a record to the contents of a chunk. */
-void recording_add_record(struct buffer *contents, enum record_kind kind, const void *bytes,
-                          size_t size);
+void recording_add_record(struct buffer *contents, unsigned kind, const void *bytes, size_t size);
 /* The reverse. False, with the bytes marked as damaged, unless they start with a whole one. */
 bool recording_take_record(struct bytes *bytes, struct record *record);
 void recording_add_chunk(struct buffer *out, const struct buffer *contents);

@@ -1,17 +1,17 @@
 #pragma once
 
-/*
- * Events with copies of all that they point to, so that they can pass from one thread to another.
- */
+/* A list of events that owns all that they point to, so that it can be kept or change threads. */
 
-#include "libcore/base/vec.h"
-#include "libcore/record/event.h"
+#include "libcore/record/event_records.h"
 
+/* A zeroed one is empty. */
 struct event_batch {
     VEC(struct event) events;
+    struct copy_store store;
 };
 
-/* Calls and sets of totals are not supported: they travel as records. */
-void event_batch_add(struct event_batch *batch, const struct event *event);
-/* Frees a batch that is on the heap. */
-void event_batch_free(void *batch);
+/* It can serve as a sink. */
+void event_batch_add(void *batch, const struct event *event);
+void event_batch_send(const struct event_batch *batch, struct event_sink sink);
+/* Leaves it empty. */
+void event_batch_free(struct event_batch *batch);

@@ -1,5 +1,6 @@
 #include "libcore/session/replay.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -10,18 +11,28 @@
 #include <unistd.h>
 
 #include "libcore/base/alloc.h"
-#include "libcore/record/event.h"
+#include "libcore/record/event_records.h"
 
 enum { PIECE_SIZE = 16384 };
 
 struct replay {
+    struct source source;
+    struct loop *loop;
+    const struct source_request *request;
+    struct event_sink sink;
     int fd;
-    struct watch *watch;
-    struct replay_listener listener;
+    struct watch *input, *ending;
     struct recording_parser parser;
-    int64_t done;
-    bool is_other;
+    struct event_reader reader;
+    struct replay_status status;
+    bool is_text, is_ready;
 };
+
+static struct replay *replay_of(struct source *source)
+{
+    assert(source->kind == &replay_source);
+    return CONTAINER_OF(source, struct replay, source);
+}
 
 enum writer { WRITER_NONE, WRITER_PRESENT, WRITER_UNKNOWN };
 
@@ -54,7 +65,7 @@ static bool explain_early_end(const struct replay *replay, struct error *error)
         [WRITER_PRESENT] = "is still being written; it is shown as far as it goes",
         [WRITER_UNKNOWN] = "was cut short or is still being written; it is shown as far as it goes",
     };
-    const enum writer writer = replay_is_of_file(replay) ? find_writer(replay->fd) : WRITER_UNKNOWN;
+    const enum writer writer = replay->status.is_file ? find_writer(replay->fd) : WRITER_UNKNOWN;
     struct stat status;
     if (writer == WRITER_NONE && fstat(replay->fd, &status) == 0 &&
         lseek(replay->fd, 0, SEEK_CUR) < status.st_size)
@@ -62,49 +73,115 @@ static bool explain_early_end(const struct replay *replay, struct error *error)
     return fail(error, ERROR_GONE, "%s %s", replay->parser.name, reasons[writer]);
 }
 
+static const char *tool_for(uint64_t recorded, enum stream_type wanted)
+{
+    if (wanted == STREAM_SNAPSHOTS &&
+        (recorded == STREAM_FILE_CALLS || recorded == STREAM_CALL_TOTALS))
+        return "fsusage or scusage";
+    return recorded == STREAM_FILE_CALLS      ? "fsusage"
+           : recorded == STREAM_CALL_TOTALS   ? "scusage"
+           : recorded == STREAM_ALLOCATIONS   ? "mallocdebug"
+           : recorded == STREAM_TIMED_SAMPLES ? "prof report"
+           : recorded == STREAM_TRACE         ? "systrace"
+           : recorded == STREAM_SNAPSHOTS     ? "ptop"
+                                              : "a newer Auscult";
+}
+
+static void take_ready(struct replay *replay, const struct event *event)
+{
+    const enum stream_type wanted = replay->request->stream_type;
+    if (event->label.stream_type != wanted) {
+        error_set(&replay->status.fault, ERROR_FAILED,
+                  "%s is another tool's recording; replay it with %s", replay->parser.name,
+                  tool_for(event->label.stream_type, wanted));
+    } else if (!replay->is_ready) {
+        replay->is_ready = true;
+        event_send(replay->sink, *event);
+    }
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    static const struct event ready_for_snapshots = {
+        .kind = EVENT_READY,
+        .label = {.stream_type = STREAM_SNAPSHOTS, .source = "", .targets = ""}};
+    struct replay *replay = context;
+    if (event->kind == EVENT_SNAPSHOT && !replay->is_ready)
+        take_ready(replay, &ready_for_snapshots);
+    if (event->kind == EVENT_READY)
+        take_ready(replay, event);
+    else if (event->kind == EVENT_END && event->error)
+        replay->status.recorded_error = *event->error;
+    else if (event->kind != EVENT_END && replay->is_ready &&
+             (event->kind != EVENT_CALL ||
+              call_filter_passes(&replay->request->filter, event->call)))
+        replay->sink.take(replay->sink.context, event);
+}
+
 /* False once there is no more to come. */
-static bool take_piece(struct replay *replay, struct error *error)
+static bool take_piece(struct replay *replay)
 {
     struct recording_parser *parser = &replay->parser;
+    struct error *fault = &replay->status.fault;
     char bytes[PIECE_SIZE];
     const ssize_t size = read(replay->fd, bytes, sizeof bytes);
     if (size < 0)
         return errno == EINTR || errno == EAGAIN ||
-               fail(error, ERROR_FAILED, "cannot read %s: %s", parser->name, strerror(errno));
-    replay->is_other |= !replay->done && (!size || bytes[0] != RECORDING_FIRST_BYTE);
-    replay->done += size;
-    if (replay->is_other && replay->listener.take_other)
-        return size &&
-               replay->listener.take_other(replay->listener.context, bytes, (size_t)size, error);
+               fail(fault, ERROR_FAILED, "cannot read %s: %s", parser->name, strerror(errno));
+    replay->is_text |= !replay->status.read_bytes && (!size || bytes[0] != RECORDING_FIRST_BYTE);
+    replay->status.read_bytes += size;
+    if (replay->is_text && replay->request->take_text)
+        return size && replay->request->take_text(replay->sink.context, bytes, (size_t)size, fault);
     if (size == 0 && !parser->has_header)
-        return fail(error, ERROR_FAILED, "%s is not a recording; make one with --record",
+        return fail(fault, ERROR_FAILED, "%s is not a recording; make one with --record",
                     parser->name);
     if (size == 0)
-        return !parser->has_ended && explain_early_end(replay, error);
+        return !parser->has_ended && explain_early_end(replay, fault);
 
     recording_parser_feed(parser, bytes, (size_t)size);
-    struct record record;
-    enum parsed parsed;
-    while ((parsed = recording_parser_next(parser, &record, error)) == PARSED_RECORD)
-        if (!replay->listener.take(replay->listener.context, &record))
-            return fail(error, ERROR_FAILED, "%s holds a damaged record; what came before is sound",
-                        parser->name);
-    return parsed == PARSED_ALL;
+    for (struct record record; !fault->kind && !replay->ending &&
+                               recording_parser_next(parser, &record, fault) == PARSED_RECORD;)
+        if (!event_read(&replay->reader, &record, (struct event_sink){take_event, replay}))
+            replay_reject(&replay->source);
+    return !fault->kind;
 }
 
-static void on_readable(void *context)
+static void stop_reading(struct replay *replay)
+{
+    loop_cancel(&replay->input);
+    loop_cancel(&replay->ending);
+    close_fd(&replay->fd);
+}
+
+static void send_end(void *context)
 {
     struct replay *replay = context;
+    const struct replay_status *status = &replay->status;
     struct error error = {0};
-    if (take_piece(replay, &error))
-        return;
-    loop_cancel(&replay->watch);
-    replay->listener.end(replay->listener.context, &error);
+    if (status->fault.kind == ERROR_GONE)
+        event_send(replay->sink, (struct event){.kind = EVENT_NOTICE, .text = status->fault.text});
+    else
+        error = status->fault;
+    if (!error.kind && status->recorded_error.kind)
+        error_set(&error, ERROR_FAILED, "the run that was recorded failed: %s",
+                  status->recorded_error.text);
+    stop_reading(replay);
+    event_send(replay->sink,
+               (struct event){.kind = EVENT_END, .error = error.kind ? &error : NULL});
 }
 
-struct replay *replay_open(struct loop *loop, const char *path, struct replay_listener listener,
-                           struct error *error)
+static void on_readable(void *replay)
 {
+    if (!take_piece(replay))
+        send_end(replay);
+}
+
+static struct source *open_source(const struct source_kind *kind, struct loop *loop,
+                                  const struct source_request *request,
+                                  UNUSED const struct target_list *targets, struct event_sink sink,
+                                  struct error *error)
+{
+    const char *path = request->replay_path;
     const bool is_stdin = strcmp(path, "-") == 0;
     const int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                             : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -112,43 +189,47 @@ struct replay *replay_open(struct loop *loop, const char *path, struct replay_li
         error_set(error, ERROR_FAILED, "cannot read %s: %s; check the path", path, strerror(errno));
         return NULL;
     }
-    struct replay *replay = NEW(struct replay, .fd = fd, .listener = listener,
-                                .parser.name = is_stdin ? "the input" : path);
-    replay->watch = loop_on_readable(loop, fd, (struct callback){on_readable, replay});
-    return replay;
+    struct stat file;
+    const bool is_file = fstat(fd, &file) == 0 && S_ISREG(file.st_mode);
+    struct replay *replay =
+        NEW(struct replay, .source.kind = kind, .loop = loop, .request = request, .sink = sink,
+            .fd = fd, .parser.name = is_stdin ? "the input" : path,
+            .status = {.is_file = is_file, .size = is_file ? file.st_size : 0});
+    replay->input = loop_on_readable(loop, fd, (struct callback){on_readable, replay});
+    return &replay->source;
 }
 
-bool replay_is_of_file(const struct replay *replay)
+static void finish_source(struct source *source)
 {
-    struct stat status;
-    return fstat(replay->fd, &status) == 0 && S_ISREG(status.st_mode);
+    struct replay *replay = replay_of(source);
+    stop_reading(replay);
+    replay->ending = loop_timer(replay->loop, 0, 0, (struct callback){send_end, replay});
 }
 
-void replay_progress(const struct replay *replay, int64_t *done, int64_t *size)
+static void close_source(struct source *source)
 {
-    struct stat status;
-    *done = replay->done;
-    *size = fstat(replay->fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-}
-
-void replay_refuse(const char *path, uint64_t stream_type, struct error *error)
-{
-    const char *tool = stream_type == STREAM_FILE_CALLS      ? "fsusage"
-                       : stream_type == STREAM_CALL_TOTALS   ? "scusage"
-                       : stream_type == STREAM_ALLOCATIONS   ? "mallocdebug"
-                       : stream_type == STREAM_TIMED_SAMPLES ? "prof report"
-                       : stream_type == STREAM_TRACE         ? "systrace"
-                       : stream_type == 0                    ? "ptop"
-                                                             : "a newer Auscult";
-    error_set(error, ERROR_FAILED, "%s is another tool's recording; replay it with %s", path, tool);
-}
-
-void replay_close(struct replay *replay)
-{
-    if (!replay)
-        return;
-    loop_cancel(&replay->watch);
-    close_fd(&replay->fd);
+    struct replay *replay = replay_of(source);
+    stop_reading(replay);
     recording_parser_free(&replay->parser);
+    event_reader_free(&replay->reader);
     free(replay);
+}
+
+const struct source_kind replay_source = {
+    .name = "replay",
+    .open = open_source,
+    .finish = finish_source,
+    .close = close_source,
+};
+
+const struct replay_status *replay_status(struct source *source)
+{
+    return &replay_of(source)->status;
+}
+
+void replay_reject(struct source *source)
+{
+    struct replay *replay = replay_of(source);
+    error_set(&replay->status.fault, ERROR_FAILED,
+              "%s holds a damaged record; what came before is sound", replay->parser.name);
 }

@@ -1,31 +1,26 @@
 #pragma once
 
-/* The records of a recording, read as they come from a file or a pipe. */
+/*
+ * The source that replays a recording, from a file or a pipe, as fast as its events are taken.
+ *
+ * It reads the request's `replay_path`, where "-" is stdin, and refuses a recording of another
+ * stream type. A recording that was cut short ends with a notice. One that is damaged, or whose run
+ * failed, ends with an error. All that came before is delivered either way.
+ */
 
-#include "libcore/base/loop.h"
-#include "libcore/record/recording.h"
+#include "libcore/session/source.h"
 
-struct replay;
+extern const struct source_kind replay_source;
 
-struct replay_listener {
-    /* Returns false if the record is damaged. */
-    bool (*take)(void *context, const struct record *record);
-    /*
-     * The last call. `error` has no kind if the recording was whole, and ERROR_GONE if it was cut
-     * or is still being written.
-     */
-    void (*end)(void *context, const struct error *error);
-    void *context;
-    /* Optional: gets the pieces of an input that is no recording. False stops it, with an error. */
-    bool (*take_other)(void *context, const char *bytes, size_t size, struct error *error);
+struct replay_status {
+    bool is_file;
+    int64_t read_bytes, size; /* the size of a pipe is 0 */
+    /* Why it was not read whole: ERROR_GONE if it was cut short or is still being written. */
+    struct error fault;
+    struct error recorded_error; /* with which the recorded run ended */
 };
 
-/* "-" is stdin. */
-struct replay *replay_open(struct loop *loop, const char *path, struct replay_listener listener,
-                           struct error *error);
-bool replay_is_of_file(const struct replay *replay);
-/* How much of it has been read, and its size, which is 0 for a pipe. */
-void replay_progress(const struct replay *replay, int64_t *done, int64_t *size);
-/* Words the refusal of a recording of another stream type; 0 is ptop's. */
-void replay_refuse(const char *path, uint64_t stream_type, struct error *error);
-void replay_close(struct replay *replay);
+/* It is kept up to date until the source is closed. */
+const struct replay_status *replay_status(struct source *source);
+/* For the sink, if the present event makes no sense. The replay ends as for a damaged record. */
+void replay_reject(struct source *source);

@@ -4,6 +4,7 @@
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/text.h"
+#include "libcore/session/replay.h"
 
 struct session {
     struct loop *loop;
@@ -82,11 +83,12 @@ static void take_ready(struct session *session, struct event event)
 {
     const struct error *refusal = &session->first_refusal;
     if (session_is_replay(session)) {
-        text_copy(session->source_name, sizeof session->source_name, event.label->source);
-        text_copy(session->targets_text, sizeof session->targets_text, event.label->targets);
+        text_copy(session->source_name, sizeof session->source_name, event.label.source);
+        text_copy(session->targets_text, sizeof session->targets_text, event.label.targets);
     }
-    event.label = &(struct stream_label){session->request.stream_type, session->source_name,
-                                         session->targets_text};
+    event.label = (struct stream_label){.stream_type = session->request.stream_type,
+                                        .source = session->source_name,
+                                        .targets = session->targets_text};
     session->ready = true;
     event_send(session->sink, event);
     if (refusal->kind) {

@@ -38,6 +38,8 @@ struct source_request {
     enum stream_type stream_type;
     const char *source_name; /* NULL for the best that there is */
     const char *replay_path; /* a recording to read, in place of any source */
+    /* Optional: gets the pieces of such a file that is no recording, with the sink's context. */
+    bool (*take_text)(void *context, const char *bytes, size_t size, struct error *error);
     int64_t interval_ns;
     int64_t duration_ns; /* from EVENT_READY; 0 for no limit */
 
@@ -50,6 +52,7 @@ struct source_request {
     struct stack_options options;
     struct sched_options sched;
     struct probe_options probes;
+    const struct scan_source_options *scan;
     unsigned counted; /* a bit for each of the counters; 0 for those that can be had */
 };
 
@@ -70,12 +73,11 @@ struct source_kind {
     struct source *(*open)(const struct source_kind *kind, struct loop *loop,
                            const struct source_request *request, const struct target_list *targets,
                            struct event_sink sink, struct error *error);
-    /* Asks for what is still to come and then EVENT_END, which follows within about a second. */
+    /* Asks for what is still to come and then EVENT_END, which follows within about a second.
+     * Every source that a session can choose has this. */
     void (*finish)(struct source *source);
     /* Not from within the sink. */
     void (*close)(struct source *source);
     /* Optional. While it is paused it costs the targets nothing. */
     void (*pause)(struct source *source, bool pauses);
 };
-
-extern const struct source_kind replay_source;

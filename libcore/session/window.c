@@ -7,14 +7,15 @@ static void free_batch(void *batch)
 {
     if (batch)
         event_batch_free(batch);
+    free(batch);
 }
 
 void window_free(struct window *window)
 {
     vec_each (slice, &window->slices)
-        free_batch(slice->batch);
+        event_batch_free(&slice->batch);
     vec_free(&window->slices);
-    free_batch(window->open.batch);
+    event_batch_free(&window->open.batch);
     map_free_with(&window->threads, free_batch);
 }
 
@@ -31,13 +32,13 @@ static void note_thread(struct window *window, const struct event *event)
 
 static void drop_oldest(struct window *window)
 {
-    const struct window_slice *slice = window->slices.items;
-    vec_each (event, &slice->batch->events)
+    struct window_slice *slice = window->slices.items;
+    vec_each (event, &slice->batch.events)
         if (event->kind == EVENT_THREAD || (event->kind == EVENT_EXIT && event->tid))
             note_thread(window, event);
     window->start_ns = slice->end_ns;
     window->size -= slice->size;
-    free_batch(slice->batch);
+    event_batch_free(&slice->batch);
     vec_remove(&window->slices, 0);
 }
 
@@ -56,15 +57,20 @@ static void close_slice(struct window *window, int64_t end_ns)
     }
 }
 
+static bool is_kept(enum event_kind kind)
+{
+    return kind == EVENT_THREAD || kind == EVENT_EXIT || kind == EVENT_SAMPLE ||
+           kind == EVENT_TRACE_RECORDS || kind == EVENT_TICKS || kind == EVENT_RESUMED ||
+           kind == EVENT_LOST;
+}
+
 void window_take(struct window *window, const struct event *event)
 {
     const enum event_kind kind = event->kind;
     if (kind == EVENT_READY)
         window->start_ns = event->time_ns;
-    if (kind != EVENT_THREAD && kind != EVENT_EXIT && kind != EVENT_SAMPLE &&
-        (kind < EVENT_TRACE_RECORDS || kind > EVENT_LOST))
+    if (!is_kept(kind))
         return;
-    window->open.batch = window->open.batch ?: alloc_zeroed(1, sizeof(struct event_batch));
     /* The list of events may have as much room again. */
     window->open.size += 2 * sizeof *event;
     window->open.size +=
@@ -72,23 +78,16 @@ void window_take(struct window *window, const struct event *event)
         : kind == EVENT_TRACE_RECORDS
             ? MAX(event->trace_records.size, event->trace_records.count * LEAST_TRACE_RECORD_SIZE)
             : 0;
-    event_batch_add(window->open.batch, event);
+    event_batch_add(&window->open.batch, event);
     if (kind == EVENT_TICKS)
         close_slice(window, event->time_ns);
-}
-
-static void replay_batch(const struct event_batch *batch, struct event_sink sink)
-{
-    vec_each (event, &batch->events)
-        event_send(sink, *event);
 }
 
 void window_replay(const struct window *window, struct event_sink sink)
 {
     map_each (slot, &window->threads)
-        replay_batch(slot->value.pointer, sink);
+        event_batch_send(slot->value.pointer, sink);
     vec_each (slice, &window->slices)
-        replay_batch(slice->batch, sink);
-    if (window->open.batch)
-        replay_batch(window->open.batch, sink);
+        event_batch_send(&slice->batch, sink);
+    event_batch_send(&window->open.batch, sink);
 }

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * A flight recorder: the latest stretch of a stream of stacks or trace records, in bounded memory.
- */
+/* A flight recorder: it keeps the last seconds of a stream of stacks or trace records. */
 
 #include "libcore/base/map.h"
 #include "libcore/session/event_batch.h"
@@ -11,7 +9,7 @@ enum { MAX_WINDOW_MIB = 256 };
 
 /* What came between two EVENT_TICKS. */
 struct window_slice {
-    struct event_batch *batch;
+    struct event_batch batch;
     int64_t end_ns;
     size_t size;
 };
@@ -28,7 +26,7 @@ struct window {
 };
 
 void window_free(struct window *window);
-/* It keeps what a stack interner takes, but not notices. */
+/* Keeps the events that a stack interner needs, and ignores the others. */
 void window_take(struct window *window, const struct event *event);
 
 void window_replay(const struct window *window, struct event_sink sink);

@@ -14,8 +14,9 @@ static struct worker_source *of(struct source *source)
  * After a shortage, events may tell of threads that have "gone" or files that "cannot be read", so
  * they are dropped. The worker still gets the time to undo what it has set up in the kernel.
  */
-static void take_after_shortage(struct worker_source *source, const struct event *event)
+static void take_after_shortage(void *context, const struct event *event)
 {
+    struct worker_source *source = context;
     if (event->kind == EVENT_END) {
         loop_cancel(&source->watchdog);
         event_send(source->sink, (struct event){.kind = EVENT_END,
@@ -26,23 +27,28 @@ static void take_after_shortage(struct worker_source *source, const struct event
     }
 }
 
-static void take(struct worker_source *source, const struct event *event)
+static void take(void *context, const struct event *event)
 {
+    struct worker_source *source = context;
     if (event->kind == EVENT_END || (event->kind == EVENT_READY && !source->is_finishing))
         loop_cancel(&source->watchdog);
     source->sink.take(source->sink.context, event);
 }
 
-static void receive(void *owner, void *message)
+static void free_posted(void *batch)
 {
-    const struct event_batch *batch = message;
-    const bool is_sound = !shortage_noted();
-    vec_each (event, &batch->events)
-        (is_sound ? take : take_after_shortage)(owner, event);
-    event_batch_free(message);
+    event_batch_free(batch);
+    free(batch);
 }
 
-static void watch_over(struct worker_source *source, int64_t timeout_ns)
+static void receive(void *owner, void *message)
+{
+    event_batch_send(message,
+                     (struct event_sink){shortage_noted() ? take_after_shortage : take, owner});
+    free_posted(message);
+}
+
+static void set_watchdog(struct worker_source *source, int64_t timeout_ns)
 {
     loop_cancel(&source->watchdog);
     source->watchdog =
@@ -53,12 +59,13 @@ bool worker_source_start(struct worker_source *source, void (*run)(struct worker
                          void *state, int64_t timeout_ns, struct error *error)
 {
     struct worker *worker = worker_start(
-        source->loop, &(struct worker_job){run, receive, event_batch_free}, state, source, error);
+        source->loop, &(struct worker_job){.run = run, .receive = receive, .discard = free_posted},
+        state, source, error);
     if (!worker)
         return false;
     worker_stop(source->worker);
     source->worker = worker;
-    watch_over(source, timeout_ns);
+    set_watchdog(source, timeout_ns);
     return true;
 }
 
@@ -74,8 +81,9 @@ struct source *worker_source_open(const struct source_kind *kind, struct loop *l
                                   struct event_sink sink, const struct worker_plan *plan,
                                   void *state, struct error *error)
 {
-    struct worker_source *source = NEW(struct worker_source, {kind}, loop, sink, FINISH_TIMEOUT_NS,
-                                       fail_held_up, plan->held_up);
+    struct worker_source *source = NEW(struct worker_source, .source.kind = kind, .loop = loop,
+                                       .sink = sink, .finish_timeout_ns = FINISH_TIMEOUT_NS,
+                                       .give_up = fail_held_up, .held_up = plan->held_up);
     if (worker_source_start(source, plan->run, state, START_TIMEOUT_NS, error))
         return &source->source;
     plan->discard(state);
@@ -87,7 +95,7 @@ void worker_source_finish(struct source *source)
 {
     of(source)->is_finishing = true;
     worker_request(of(source)->worker, NEW(enum source_order, ORDER_FINISH));
-    watch_over(of(source), of(source)->finish_timeout_ns);
+    set_watchdog(of(source), of(source)->finish_timeout_ns);
 }
 
 void worker_source_pause(struct source *source, bool pauses)
@@ -104,23 +112,25 @@ void worker_source_close(struct source *source)
 
 void batch_sender_add(void *context, const struct event *event)
 {
-    struct batch_sender *bag = context;
-    bag->batch = bag->batch ?: alloc_zeroed(1, sizeof *bag->batch);
-    bag->bytes += event->kind == EVENT_TRACE_RECORDS ? event->trace_records.size : sizeof *event;
-    event_batch_add(bag->batch, event);
+    struct batch_sender *sender = context;
+    sender->batch = sender->batch ?: alloc_zeroed(1, sizeof *sender->batch);
+    sender->bytes += event->kind == EVENT_TRACE_RECORDS ? event->trace_records.size : sizeof *event;
+    event_batch_add(sender->batch, event);
 }
 
-void batch_sender_send(struct batch_sender *bag, enum event_kind kind, int64_t time_ns,
+void batch_sender_send(struct batch_sender *sender, enum event_kind kind, int64_t time_ns,
                        const struct error *error)
 {
-    batch_sender_add(bag, &(struct event){kind, time_ns, .error = error});
-    worker_post(bag->worker, bag->batch);
-    *bag = (struct batch_sender){bag->worker};
+    struct event last = {.kind = kind, .time_ns = time_ns};
+    last.error = error; /* not in the initialiser, which need not zero the rest of the union */
+    batch_sender_add(sender, &last);
+    worker_post(sender->worker, sender->batch);
+    *sender = (struct batch_sender){sender->worker};
 }
 
-void batch_sender_drop(struct batch_sender *bag)
+void batch_sender_drop(struct batch_sender *sender)
 {
-    if (bag->batch)
-        event_batch_free(bag->batch);
-    *bag = (struct batch_sender){bag->worker};
+    if (sender->batch)
+        free_posted(sender->batch);
+    *sender = (struct batch_sender){sender->worker};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-/* A source whose work may block, and so runs on a worker's thread that posts event batches. */
+/* A source that runs on a worker's thread, since its work may block, and posts batches of events.
+ */
 
 #include "libcore/base/worker.h"
 #include "libcore/session/event_batch.h"
@@ -27,11 +28,12 @@ struct worker_source {
 bool worker_source_start(struct worker_source *source, void (*run)(struct worker *, void *state),
                          void *state, int64_t timeout_ns, struct error *error);
 
-/* For a source that is only that, and fails if it is held up. */
+/* For a source that has no state of its own on the loop's thread, and fails if its worker blocks.
+ */
 struct worker_plan {
     void (*run)(struct worker *, void *state);
     void (*discard)(void *state); /* if it never runs */
-    const char *held_up;
+    const char *held_up;          /* the error's text if the worker does not answer in time */
 };
 
 struct source *worker_source_open(const struct source_kind *kind, struct loop *loop,
@@ -51,8 +53,8 @@ struct batch_sender {
 };
 
 /* It can serve as a sink. */
-void batch_sender_add(void *bag, const struct event *event);
+void batch_sender_add(void *sender, const struct event *event);
 /* Adds a last event, and posts them all. */
-void batch_sender_send(struct batch_sender *bag, enum event_kind kind, int64_t time_ns,
+void batch_sender_send(struct batch_sender *sender, enum event_kind kind, int64_t time_ns,
                        const struct error *error);
-void batch_sender_drop(struct batch_sender *bag);
+void batch_sender_drop(struct batch_sender *sender);

@@ -23,12 +23,16 @@ struct viewer {
     struct file_totals totals;
     struct allocations allocations;
     struct buffer out, texts;
+    bool is_damaged;
 };
 
 static void take_event(void *context, const struct event *event)
 {
     struct viewer *viewer = context;
     allocations_take(&viewer->allocations, event);
+    if (event->kind == EVENT_SNAPSHOT)
+        viewer->is_damaged =
+            !machine_apply(&viewer->machine, event->snapshot.bytes, event->snapshot.size);
     if (event->kind == EVENT_TOTALS)
         call_stats_update(&viewer->stats, event->syscall_totals);
     if (event->kind != EVENT_CALL)
@@ -48,9 +52,8 @@ static void take_event(void *context, const struct event *event)
 
 static bool take_record(struct viewer *viewer, const struct record *record)
 {
-    return record->kind == RECORD_SNAPSHOT
-               ? machine_apply(&viewer->machine, record->bytes, record->size)
-               : event_read(&viewer->reader, record, (struct event_sink){take_event, viewer});
+    return event_read(&viewer->reader, record, (struct event_sink){take_event, viewer}) &&
+           !viewer->is_damaged;
 }
 
 /* The size of the input picks how they are arranged. */

@@ -8,7 +8,7 @@
 #include "libcore/instruments/tasks/report/processes.h"
 #include "libcore/instruments/tasks/report/system.h"
 #include "libcore/linux/proc/wait.h"
-#include "libcore/record/recording.h"
+#include "libcore/record/event_records.h"
 #include "libcore/report/json.h"
 
 #define AUTO_MACHINE CLEANUP(machine_free)
@@ -312,7 +312,7 @@ static void write_recording(struct buffer *file)
     for (size_t i = 0; i <= COUNT_OF(payloads); i++) {
         AUTO_BUFFER struct buffer contents = {0};
         if (i < COUNT_OF(payloads))
-            recording_add_record(&contents, RECORD_SNAPSHOT, payloads[i], strlen(payloads[i]));
+            recording_add_record(&contents, EVENT_SNAPSHOT, payloads[i], strlen(payloads[i]));
         else
             recording_add_record(&contents, RECORD_END, NULL, 0);
         recording_add_chunk(file, &contents);

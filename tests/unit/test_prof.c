@@ -23,8 +23,7 @@ static const struct stack_filter plain;
 static void begin(struct sample_log *log)
 {
     sample_log_init(log);
-    sample_log_take(
-        log, &(struct event){EVENT_READY, START_NS, .label = &(struct stream_label){0, "", ""}});
+    sample_log_take(log, &(struct event){EVENT_READY, START_NS, .label = {0, "", ""}});
     sample_log_take(log, &(struct event){EVENT_SETUP, .setup = &(struct sampling_setup){
                                                           "cpu-time", MILLISECOND_NS}});
 }

@@ -4,11 +4,12 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "libcore/instruments/files/model/descriptors.h"
 #include "libcore/linux/proc/mounts.h"
 #include "libcore/linux/tracefs/format.h"
-#include "libcore/record/event_records.h"
+#include "libcore/session/event_batch.h"
 #include "tests/unit/unit.h"
 
 static void perform(struct descriptors *view, struct raw_call call)
@@ -182,12 +183,14 @@ static void write_examples(struct buffer *out)
     call.paths[1] = (struct call_path){"/a\n\xff", "", true};
     call.frames = frames;
     call.depth = COUNT_OF(frames);
-    write_again(out,
-                &(struct event){EVENT_READY, 5, .label = &(struct stream_label){1, "bpf", "all"}});
+    write_again(out, &(struct event){EVENT_READY, 5, .label = {1, "bpf", "all"}});
     write_again(out, &(struct event){EVENT_CALL, .call = &call});
     write_again(out, &(struct event){EVENT_TOTALS, .syscall_totals = &(struct syscall_totals){
                                                        1, 2, &totals, &thread, 1, 1}});
     write_again(out, &(struct event){EVENT_LOST, .count = 9});
+    write_again(out, &(struct event){EVENT_NOTICE, .text = "note"});
+    write_again(out, &(struct event){EVENT_SNAPSHOT, .snapshot = {"raw", 3}});
+    write_again(out, &(struct event){EVENT_STACK, .stack = {(int64_t[]){0, 7}, 2}});
     write_again(out, &(struct event){EVENT_END, .error = &(struct error){ERROR_DENIED, "no"}});
 }
 
@@ -212,12 +215,43 @@ TEST(events_come_back_from_their_records_and_damage_does_no_harm)
     assert_true(refused > 1000);
 }
 
+TEST(a_batch_needs_nothing_that_its_events_borrowed)
+{
+    CLEANUP(event_batch_free) struct event_batch batch = {0};
+    CLEANUP(event_reader_free) struct event_reader reader = {0};
+    AUTO_BUFFER struct buffer records = {0};
+    AUTO_BUFFER struct buffer borrowed = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    write_examples(&records);
+    write_examples(&borrowed);
+    struct bytes bytes = bytes_of(borrowed.data, borrowed.size);
+    for (struct record record; recording_take_record(&bytes, &record);)
+        assert_true(event_read(&reader, &record, (struct event_sink){event_batch_add, &batch}));
+    memset(borrowed.data, 'x', borrowed.size);
+    for (size_t i = 0; i < MAX_LISTS; i++)
+        memset(reader.lists[i].data, 0, reader.lists[i].capacity);
+    event_batch_send(&batch, (struct event_sink){write_again, &out});
+    assert_int_equal(out.size, records.size);
+    assert_memory_equal(out.data, records.data, records.size);
+
+    int fd = fd_of_bytes("x", 1);
+    event_batch_add(
+        &batch, &(struct event){EVENT_MODULE,
+                                .module = &(struct module){.path = "a", .fd = fd, .debug_fd = -1}});
+    close_fd(&fd);
+    const int copy = batch.events.items[batch.events.count - 1].module->fd;
+    assert_int_equal(lseek(copy, 0, SEEK_END), 1);
+    event_batch_free(&batch);
+    assert_int_equal(lseek(copy, 0, SEEK_END), -1);
+}
+
 TEST(fields_and_records_of_a_later_release_are_skipped)
 {
     AUTO_BUFFER struct buffer records = {0};
     AUTO_BUFFER struct buffer out = {0};
     recording_add_record(&records, 99, "?", 1);
-    recording_add_record(&records, RECORD_LOST, "\x09\x06\x7d\x01\x7e\x01x", 7);
+    recording_add_record(&records, EVENT_MODULE, "?", 1);
+    recording_add_record(&records, EVENT_LOST, "\x09\x06\x7d\x01\x7e\x01x", 7);
     assert_true(rewrite(&records, &out));
     assert_int_equal(out.size, 4);
     assert_memory_equal(out.data, "\x06\x02\x09\x06", 4);
@@ -232,6 +266,7 @@ int main(void)
         cmocka_unit_test(fields_are_read_where_their_format_says),
         cmocka_unit_test(a_path_in_a_file_system_is_placed_by_a_mount_that_shows_it),
         cmocka_unit_test(events_come_back_from_their_records_and_damage_does_no_harm),
+        cmocka_unit_test(a_batch_needs_nothing_that_its_events_borrowed),
         cmocka_unit_test(fields_and_records_of_a_later_release_are_skipped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,7 +20,7 @@ static void begin(struct recording_writer *writer, struct event_sink sink, int64
     const struct stream_label label = {.stream_type = writer->kind->stream_type,
                                        .source = writer->source,
                                        .targets = writer->targets};
-    event_send(sink, (struct event){.kind = EVENT_READY, .time_ns = time_ns, .label = &label});
+    event_send(sink, (struct event){.kind = EVENT_READY, .time_ns = time_ns, .label = label});
     writer->kind->introduce(writer, sink);
     writer->interner = stack_interner_new(writer->symbolizer, sink);
     writer->count = 0;
@@ -100,8 +100,8 @@ void recording_writer_event(struct recording_writer *writer, const struct event 
 {
     symbolizer_take(writer->symbolizer, event);
     if (event->kind == EVENT_READY) {
-        text_copy(writer->source, sizeof writer->source, event->label->source);
-        text_copy(writer->targets, sizeof writer->targets, event->label->targets);
+        text_copy(writer->source, sizeof writer->source, event->label.source);
+        text_copy(writer->targets, sizeof writer->targets, event->label.targets);
     }
     /* What comes before the source is ready waits in the window, whatever its span. */
     if (writer->window.span_ns || (!writer->interner && event->kind != EVENT_READY)) {

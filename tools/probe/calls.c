@@ -134,7 +134,7 @@ static void send_profile(const struct call_report *report, struct event_sink sin
     const struct stream_label label = {
         .stream_type = STREAM_TIMED_SAMPLES, .source = report->source, .targets = report->targets};
     AUTO_BUFFER struct buffer text = {0};
-    event_send(sink, (struct event){EVENT_READY, .label = &label});
+    event_send(sink, (struct event){EVENT_READY, .label = label});
     event_send(sink,
                (struct event){EVENT_SETUP, .setup = &(struct sampling_setup){.event = "calls",
                                                                              .unit_ns = 1,

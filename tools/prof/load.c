@@ -5,7 +5,6 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
 #include "libcore/profile/folded.h"
-#include "libcore/record/event_records.h"
 #include "libcore/session/replay.h"
 #include "tools/common/progress.h"
 #include "tools/prof/commands.h"
@@ -16,39 +15,12 @@ struct loading {
     struct run *run;
     struct loaded_profile *loaded;
     const char *name;
-    struct replay *replay;
-    struct event_reader reader;
+    struct source *replay;
     struct buffer text;
     struct progress progress;
     struct error error;
     bool has_ended;
 };
-
-static void take_event(void *context, const struct event *event)
-{
-    struct loading *loading = context;
-    if (event->kind == EVENT_READY && event->label->stream_type != STREAM_TIMED_SAMPLES)
-        replay_refuse(loading->name, event->label->stream_type, &loading->error);
-    else if (event->kind == EVENT_END && event->error)
-        loaded_profile_take(loading->loaded,
-                            &(struct event){EVENT_NOTICE, .text = event->error->text});
-    else
-        loaded_profile_take(loading->loaded, event);
-}
-
-static bool take_record(void *context, const struct record *record)
-{
-    struct loading *loading = context;
-    const struct sample_log *log = &loading->loaded->log;
-    if (record->kind == RECORD_SNAPSHOT && !log->source)
-        replay_refuse(loading->name, 0, &loading->error);
-    const bool is_sound =
-        event_read(&loading->reader, record, (struct event_sink){take_event, loading});
-    if (log->fault)
-        error_set(&loading->error, ERROR_UNFIT, "%s %s; record it again", loading->name,
-                  log->fault);
-    return is_sound && !loading->error.kind;
-}
 
 static bool take_text(void *context, const char *bytes, size_t size, struct error *error)
 {
@@ -63,33 +35,55 @@ static bool take_text(void *context, const char *bytes, size_t size, struct erro
                 loading->name, MAX_FOLDED_MIB);
 }
 
-/* What came before a cut or damage is sound, and worth having. */
-static void take_end(void *context, const struct error *error)
+static void add_notice(struct loading *loading, const char *text)
 {
-    struct loading *loading = context;
-    const bool is_worth_showing = loading->loaded->log.samples.count || error->kind == ERROR_GONE;
+    loaded_profile_take(loading->loaded, &(struct event){.kind = EVENT_NOTICE, .text = text});
+}
+
+/* What came before a cut, damage or the recorded run's failure is sound, and worth showing. */
+static void take_end(struct loading *loading, const struct replay_status *status)
+{
+    const struct error *fault = &status->fault;
+    const bool is_worth_showing = loading->loaded->log.samples.count || fault->kind == ERROR_GONE;
     loading->has_ended = true;
     loop_quit(loading->run->loop);
     progress_hide(&loading->progress);
-    if (!error->kind || loading->error.kind)
+    if (status->recorded_error.kind)
+        add_notice(loading, status->recorded_error.text);
+    if (!fault->kind || loading->error.kind)
         return;
     if (!is_worth_showing) {
-        loading->error = *error;
+        loading->error = *fault;
         return;
     }
-    run_notice("%s", error->text);
-    loaded_profile_take(loading->loaded, &(struct event){EVENT_NOTICE, .text = error->text});
+    run_notice("%s", fault->text);
+    add_notice(loading, fault->text);
     loading->loaded->is_cut = true;
-    loading->run->status |= error->kind != ERROR_GONE;
+    loading->run->status |= fault->kind != ERROR_GONE;
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct loading *loading = context;
+    const struct replay_status *status = replay_status(loading->replay);
+    const struct sample_log *log = &loading->loaded->log;
+    if (event->kind == EVENT_END)
+        take_end(loading, status);
+    else if (!status->fault.kind) /* take_end() adds the notice of a cut */
+        loaded_profile_take(loading->loaded, event);
+    if (log->fault && !loading->error.kind) {
+        error_set(&loading->error, ERROR_UNFIT, "%s %s; record it again", loading->name,
+                  log->fault);
+        replay_reject(loading->replay);
+    }
 }
 
 static void show_progress(void *context)
 {
     struct loading *loading = context;
-    int64_t done, size;
-    replay_progress(loading->replay, &done, &size);
+    const struct replay_status *status = replay_status(loading->replay);
     if (!loading->has_ended)
-        progress_show(&loading->progress, done, size);
+        progress_show(&loading->progress, status->read_bytes, status->size);
 }
 
 static void read_all(struct loading *loading)
@@ -98,7 +92,7 @@ static void read_all(struct loading *loading)
     struct watch *timer = loop_timer(loop, PROGRESS_PERIOD_NS, PROGRESS_PERIOD_NS,
                                      (struct callback){show_progress, loading});
     /* Ctrl-C goes to the whole pipeline, and is meant for the recorder, which has more to say. */
-    loop_ignore_ctrl_c(!replay_is_of_file(loading->replay) && !isatty(STDIN_FILENO));
+    loop_ignore_ctrl_c(!replay_status(loading->replay)->is_file && !isatty(STDIN_FILENO));
     loop_run(loop);
     loop_ignore_ctrl_c(false);
     loop_cancel(&timer);
@@ -126,12 +120,11 @@ bool load_profile(struct run *run, struct loaded_profile *loaded, const char *pa
     const struct debug_search *search = &loaded->options->search;
     struct loading loading = {
         .run = run, .loaded = loaded, .name = strcmp(path, "-") == 0 ? "the input" : path};
+    const struct source_request request = {
+        .stream_type = STREAM_TIMED_SAMPLES, .replay_path = path, .take_text = take_text};
     struct error reason;
-    loading.replay = replay_open(
-        run->loop, path,
-        (struct replay_listener){
-            .take = take_record, .end = take_end, .context = &loading, .take_other = take_text},
-        &run->error);
+    loading.replay = replay_source.open(&replay_source, run->loop, &request, NULL,
+                                        (struct event_sink){take_event, &loading}, &run->error);
     if (!loading.replay)
         return false;
     read_all(&loading);
@@ -142,8 +135,7 @@ bool load_profile(struct run *run, struct loaded_profile *loaded, const char *pa
     else if (!loading.error.kind && !loading.text.size && !loaded->log.source)
         error_set(&loading.error, ERROR_FAILED,
                   "%s holds no recording; the run that wrote it did not begin", loading.name);
-    replay_close(loading.replay);
-    event_reader_free(&loading.reader);
+    replay_source.close(loading.replay);
     buffer_free(&loading.text);
     run->error = loading.error;
     if (!loading.error.kind && !loaded->copy.take && (search->paths.count || search->asks_servers))

@@ -37,7 +37,7 @@ static const struct tool_option stat_options[] = {
 static void take(UNUSED void *context, const struct event *event)
 {
     if (event->kind == EVENT_READY)
-        text_copy(targets, sizeof targets, event->label->targets);
+        text_copy(targets, sizeof targets, event->label.targets);
     if (event->kind == EVENT_READING)
         readings[event->reading->counter - counters] = *event->reading;
 }

@@ -113,7 +113,7 @@ static void print_refresh(struct printer *printer)
     const struct list_style *style = &printer->style;
     struct monitor *monitor = printer->monitor;
     const bool pids_ended =
-        !list_scope_follow(printer->scope, &monitor->machine) && !monitor->replay;
+        !list_scope_follow(printer->scope, &monitor->machine) && !monitor->replay_path;
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     CLEANUP(list_totals_free) struct list_totals totals = {0};
@@ -136,9 +136,9 @@ static void print_refresh(struct printer *printer)
         write_listing(printer, &listing);
         run_flush(printer->run);
     }
-    if (!monitor->replay)
+    if (!monitor->replay_path)
         tell_of_unread(printer);
-    if (monitor->replay && !printer->printed)
+    if (monitor->replay_path && !printer->printed)
         explain_recording(printer);
     printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;
 }
@@ -153,7 +153,7 @@ static void hear(void *listener, enum monitor_news news)
         !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
         print_refresh(printer);
     } else if (news == MONITOR_FAILURE) {
-        printer->done = monitor->replay || printer->batch->format == BATCH_SILENT;
+        printer->done = monitor->replay_path || printer->batch->format == BATCH_SILENT;
         if (!printer->done)
             run_notice("%s", monitor->failure.text);
     }

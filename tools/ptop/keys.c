@@ -24,10 +24,11 @@ static const struct process_label *choose_subject(struct view *view)
 {
     struct processes_view *screen = processes_view_of(view);
     const struct task *task = table_view_selected(&screen->table);
-    if (screen->monitor->replay || !task || task->members) {
+    if (screen->monitor->replay_path || !task || task->members) {
         tui_message(view->tui, STYLE_ALERT, "%s",
-                    screen->monitor->replay ? "that needs a live process, and this is a recording"
-                                            : "select a process first");
+                    screen->monitor->replay_path
+                        ? "that needs a live process, and this is a recording"
+                        : "select a process first");
         return NULL;
     }
     task = task_process(task);
@@ -106,7 +107,7 @@ static void open_why(struct view *view)
 
 static void open_stuck(struct view *view)
 {
-    if (processes_view_of(view)->monitor->replay)
+    if (processes_view_of(view)->monitor->replay_path)
         choose_subject(view);
     else
         tui_push(view->tui, why_open(tui_loop(view->tui), &(struct process_label){0}));

@@ -3,9 +3,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/shortage.h"
 #include "libcore/process/control.h"
-#include "libcore/record/event_records.h"
 
-#define FIRST_INTERVAL_NS (250 * MILLISECOND_NS)
 #define HISTORY_NS (600 * SECOND_NS)
 enum { HISTORY_BYTES = 8 << 20 };
 
@@ -35,89 +33,35 @@ static bool apply(struct monitor *monitor, const void *snapshot, size_t size)
     return sound;
 }
 
-static void ask(struct monitor *monitor, enum scan_kind kind)
-{
-    monitor->busy = true;
-    monitor->wants_touch_up = kind == SCAN_GLANCE;
-    monitor->request.kind = kind;
-    monitor->request.priming = monitor->due_ns == 0;
-    job_ask(monitor->scanner, &monitor->request, sizeof monitor->request);
-}
-
-/* One scan at a time. One that ran late is followed by a whole interval, not by a rush. */
-static void schedule(void *context)
-{
-    struct monitor *monitor = context;
-    const int64_t now_ns = clock_now_ns(), interval_ns = monitor->request.interval_ns;
-    loop_cancel(&monitor->timer);
-    if (monitor->busy)
-        return;
-    /* A printer asks for a touch-up only to complete the refresh that it has yet to print. */
-    if (monitor->due_ns && now_ns >= monitor->due_ns &&
-        (monitor->is_live_view || !monitor->wants_touch_up)) {
-        const bool is_late = now_ns - monitor->due_ns > interval_ns / 4;
-        monitor->due_ns = (is_late ? now_ns : monitor->due_ns) + interval_ns;
-        ask(monitor, SCAN_REFRESH);
-    } else if (monitor->wants_touch_up) {
-        ask(monitor, SCAN_TOUCH_UP);
-    } else {
-        monitor->due_ns = monitor->due_ns ?: now_ns + FIRST_INTERVAL_NS;
-        monitor->timer = loop_timer(monitor->loop, monitor->due_ns - now_ns, 0,
-                                    (struct callback){schedule, monitor});
-    }
-}
-
 void monitor_clear_shortage(const struct monitor *monitor)
 {
     if (monitor->survives_shortages && !monitor->keeps_shortage)
         shortage_clear();
 }
 
-static void receive(void *owner, void *result)
+static void fail_with(struct monitor *monitor, const struct error *error)
 {
-    struct monitor *monitor = owner;
-    const struct buffer *snapshot = result;
-    monitor_clear_shortage(monitor);
-    apply(monitor, snapshot->data, snapshot->size);
-    scan_result_free(result);
-    monitor->busy = false;
-    schedule(monitor);
-}
-
-static void take_stream_type(void *context, const struct event *event)
-{
-    struct monitor *monitor = context;
-    monitor->foreign_stream_type = event->label->stream_type ?: UINT64_MAX;
-}
-
-static bool take_record(void *context, const struct record *record)
-{
-    struct monitor *monitor = context;
-    if (record->kind == RECORD_READY) {
-        CLEANUP(event_reader_free) struct event_reader reader = {0};
-        return event_read(&reader, record, (struct event_sink){take_stream_type, monitor});
-    }
-    return record->kind != RECORD_SNAPSHOT || apply(context, record->bytes, record->size);
-}
-
-static void end_replay(void *context, const struct error *error)
-{
-    struct monitor *monitor = context;
     monitor->failure = *error;
-    if (monitor->foreign_stream_type == STREAM_FILE_CALLS ||
-        monitor->foreign_stream_type == STREAM_CALL_TOTALS)
-        error_set(&monitor->failure, ERROR_FAILED,
-                  "%s is another tool's recording; replay it with fsusage or scusage",
-                  monitor->replay_path);
-    else if (monitor->foreign_stream_type)
-        replay_refuse(monitor->replay_path, monitor->foreign_stream_type, &monitor->failure);
     tell(monitor, MONITOR_FAILURE);
+}
+
+/* Only a replay can be damaged, or end. */
+static void take(void *context, const struct event *event)
+{
+    struct monitor *monitor = context;
+    if (event->kind == EVENT_SNAPSHOT) {
+        monitor_clear_shortage(monitor);
+        if (!apply(monitor, event->snapshot.bytes, event->snapshot.size) && monitor->replay_path)
+            replay_reject(monitor->source);
+    } else if (event->kind == EVENT_END) {
+        fail_with(monitor, &replay_status(monitor->source)->fault);
+    }
 }
 
 static void recording_failed(void *context)
 {
-    const struct monitor *monitor = context;
-    end_replay(context, recording_error(monitor->recording));
+    struct monitor *monitor = context;
+    fail_with(monitor, recording_error(monitor->recording));
 }
 
 bool monitor_start(struct monitor *monitor, struct error *error)
@@ -129,43 +73,44 @@ bool monitor_start(struct monitor *monitor, struct error *error)
         if (!monitor->recording)
             return false;
     }
-    if (monitor->replay_path) {
-        monitor->replay =
-            replay_open(monitor->loop, monitor->replay_path,
-                        (struct replay_listener){take_record, end_replay, monitor}, error);
-        return monitor->replay;
+    if (!monitor->replay_path) {
+        control_protect_self();
+        monitor->history = (struct history){.max_bytes = HISTORY_BYTES, .max_age_ns = HISTORY_NS};
     }
-    control_protect_self();
-    monitor->history = (struct history){.max_bytes = HISTORY_BYTES, .max_age_ns = HISTORY_NS};
-    monitor->scanner =
-        scanner_start(monitor->loop, &monitor->scope->pids,
-                      monitor->scope->has_user ? &monitor->scope->uid : NULL, receive, monitor);
-    ask(monitor, monitor->is_live_view ? SCAN_GLANCE : SCAN_REFRESH);
-    return true;
+    const struct source_kind *kind = monitor->replay_path ? &replay_source : &scan_source;
+    monitor->scan_source_options =
+        (struct scan_source_options){.request = &monitor->request,
+                                     .pids = &monitor->scope->pids,
+                                     .user = monitor->scope->has_user ? &monitor->scope->uid : NULL,
+                                     .is_for_view = monitor->is_live_view};
+    monitor->source_request = (struct source_request){.stream_type = STREAM_SNAPSHOTS,
+                                                      .replay_path = monitor->replay_path,
+                                                      .scan = &monitor->scan_source_options};
+    monitor->source = kind->open(kind, monitor->loop, &monitor->source_request, NULL,
+                                 (struct event_sink){take, monitor}, error);
+    return monitor->source;
 }
 
 void monitor_touch_up(struct monitor *monitor)
 {
-    monitor->wants_touch_up = true;
-    if (monitor->scanner)
-        schedule(monitor);
+    if (!monitor->replay_path)
+        scan_source_touch_up(monitor->source);
 }
 
 void monitor_set_interval(struct monitor *monitor, int64_t interval_ns)
 {
-    if (monitor->due_ns)
-        monitor->due_ns += interval_ns - monitor->request.interval_ns;
+    if (!monitor->replay_path)
+        scan_source_postpone(monitor->source, interval_ns - monitor->request.interval_ns);
     monitor->request.interval_ns = interval_ns;
     monitor_touch_up(monitor);
 }
 
 bool monitor_stop(struct monitor *monitor, bool spares_old, struct error *error)
 {
-    loop_cancel(&monitor->timer);
-    job_stop(monitor->scanner);
+    if (monitor->source)
+        monitor->source->kind->close(monitor->source);
     monitor->keeps_shortage = false;
     monitor_clear_shortage(monitor);
-    replay_close(monitor->replay);
     history_free(&monitor->history);
     machine_free(&monitor->machine);
     return !monitor->recording || recording_close(monitor->recording, spares_old, error);

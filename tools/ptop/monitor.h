@@ -1,9 +1,9 @@
 #pragma once
 
-/* Keeps a machine up to date, from the scanner or from a recording, with its history. */
+/* Keeps a machine up to date, with its history, from a live or replayed source of snapshots. */
 
 #include "libcore/instruments/tasks/history.h"
-#include "libcore/instruments/tasks/scanner.h"
+#include "libcore/instruments/tasks/scan_source.h"
 #include "libcore/session/replay.h"
 #include "tools/ptop/recording.h"
 
@@ -22,22 +22,19 @@ struct monitor {
     bool is_live_view; /* the first frame is hurried, and a history is kept */
     bool survives_shortages;
     bool keeps_shortage;         /* for another tool's view, which is open and goes by the note */
-    struct scan_request request; /* what is wanted; its kind is the monitor's to set */
+    struct scan_request request; /* what is wanted; the source sets its kind */
     void (*tell)(void *listener, enum monitor_news news);
     void *listener;
 
     struct machine machine;
     struct history history;
-    uint64_t foreign_stream_type; /* of a recording that is not ptop's; otherwise 0 */
     struct error failure;
     int64_t refreshed_ns; /* when the last refresh came */
 
-    struct job *scanner;
+    struct scan_source_options scan_source_options;
+    struct source_request source_request;
+    struct source *source;
     struct recording *recording;
-    struct replay *replay;
-    struct watch *timer;
-    int64_t due_ns; /* of the next refresh; 0 until the machine is primed */
-    bool busy, wants_touch_up;
 };
 
 bool monitor_start(struct monitor *monitor, struct error *error);

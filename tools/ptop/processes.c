@@ -54,7 +54,7 @@ void processes_step(struct processes_view *screen, int64_t refreshes)
     const int64_t wanted = (screen->looks_back ? (int64_t)screen->refresh : newest) + refreshes;
     /* The very first has no rates. */
     const int64_t oldest = MIN(MAX((int64_t)history_oldest(history), 1), newest);
-    if (wanted > newest && !screen->monitor->replay) {
+    if (wanted > newest && !screen->monitor->replay_path) {
         screen->table.view.paused = false;
         table_view_refill(&screen->table);
     } else {
@@ -71,10 +71,11 @@ static void take_refresh(struct processes_view *screen)
                     shortage->text);
     if (machine_value(&monitor->machine, SYSTEM_PRIMING))
         return;
-    if (monitor->history.refreshes <= 2 && monitor->replay && replay_is_of_file(monitor->replay))
+    if (monitor->history.refreshes <= 2 && monitor->replay_path &&
+        replay_status(monitor->source)->is_file)
         look_at(screen, monitor->history.refreshes - 1);
     const bool pids_ended = !list_scope_follow(screen->scope, &monitor->machine) &&
-                            !monitor->replay && !screen->looks_back;
+                            !monitor->replay_path && !screen->looks_back;
     if (pids_ended || (screen->refreshes_left && --screen->refreshes_left == 0))
         loop_quit(monitor->loop);
 }
@@ -87,7 +88,8 @@ static void hear(void *listener, enum monitor_news news)
     if (news == MONITOR_FAILURE) {
         if (monitor->failure.kind)
             tui_error(screen->table.view.tui, &monitor->failure);
-        if (monitor->replay && monitor->failure.kind == ERROR_FAILED && !monitor->history.refreshes)
+        if (monitor->replay_path && monitor->failure.kind == ERROR_FAILED &&
+            !monitor->history.refreshes)
             loop_quit(monitor->loop);
     } else if (news == MONITOR_WILL_CHANGE) {
         if (screen->table.view.paused && !screen->looks_back && monitor->history.refreshes)
@@ -106,7 +108,7 @@ static void draw_status(struct processes_view *screen, struct canvas *canvas)
     const uint64_t then_ns = machine_value(machine_of(screen), SYSTEM_UPTIME_NS);
     const uint64_t ago_ns = machine_value(&monitor->machine, SYSTEM_UPTIME_NS) - then_ns;
     const int64_t silence_ns = clock_now_ns() - monitor->refreshed_ns;
-    if (monitor->replay)
+    if (monitor->replay_path)
         canvas_printf(canvas, STYLE_ALERT, "replay %" PRIu64 "/%" PRIu64 " ",
                       screen->looks_back ? screen->refresh : monitor->history.refreshes - 1,
                       monitor->history.refreshes - 1);
@@ -120,7 +122,7 @@ static void draw_status(struct processes_view *screen, struct canvas *canvas)
                     recording_error(monitor->recording)        ? "not recording "
                     : recording_is_waiting(monitor->recording) ? "REC waits for its file "
                                                                : "REC ");
-    if (screen->settings.style.threads && (screen->looks_back || monitor->replay) &&
+    if (screen->settings.style.threads && (screen->looks_back || monitor->replay_path) &&
         !machine_has_threads(machine_of(screen)))
         canvas_text(canvas, STYLE_ALERT, "no threads were kept ");
     if (screen->settings.style.counting)
@@ -141,7 +143,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
         shown(value_unsigned(machine_value(machine, SYSTEM_TIME_NS)), UNIT_DATE);
     const char *time = strchr(date.text, ' ');
     canvas_printf(canvas, STYLE_PLAIN, "%s ",
-                  screen->monitor->replay || !time ? date.text : time + 1);
+                  screen->monitor->replay_path || !time ? date.text : time + 1);
     draw_status(screen, canvas);
     header_draw(canvas, machine, screen->settings.short_header);
 }

@@ -12,6 +12,7 @@
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
 #include "libcore/instruments/tasks/report/narrowing.h"
+#include "libcore/session/event_batch.h"
 
 enum { OPEN_TIMEOUT_MS = 500, MAX_BACKLOG_SIZE = 16 << 20 };
 
@@ -28,7 +29,7 @@ struct recording {
     pid_t opener; /* a helper that tries the path first, and answers on `socket`; or 0 */
     int socket;
     struct watch *answer;
-    struct buffer backlog; /* records */
+    struct event_batch backlog;
 };
 
 /* It keeps a FIFO open until it is ended, so that the reader sees no end in between. */
@@ -55,16 +56,17 @@ static void end_opener(struct recording *recording)
     if (recording->opener)
         child_end(recording->opener);
     recording->opener = 0;
-    buffer_free(&recording->backlog);
+    event_batch_free(&recording->backlog);
 }
 
 /* A snapshot says itself what it lacks, and those after it build on it, so none may be dropped. */
-static void add_snapshot(struct recording *recording, const void *snapshot, size_t size)
+static void add_snapshot(void *context, const struct event *event)
 {
+    const struct recording *recording = context;
     struct shortage_scope shortage;
     if (recording->survives_shortages)
         shortage_enter(&shortage);
-    recorder_add(recording->recorder, RECORD_SNAPSHOT, snapshot, size);
+    event_send(recorder_sink(recording->recorder), *event);
     if (recording->survives_shortages)
         shortage_leave(&shortage);
 }
@@ -73,10 +75,8 @@ static bool open_recorder(struct recording *recording)
 {
     recording->recorder =
         recorder_open(recording->loop, recording->path, recording->failed, &recording->error);
-    struct bytes bytes = bytes_of(buffer_text(&recording->backlog), recording->backlog.size);
-    for (struct record record;
-         recording->recorder && bytes.next < bytes.end && recording_take_record(&bytes, &record);)
-        add_snapshot(recording, record.bytes, record.size);
+    if (recording->recorder)
+        event_batch_send(&recording->backlog, (struct event_sink){add_snapshot, recording});
     end_opener(recording);
     return recording->recorder;
 }
@@ -136,11 +136,12 @@ void recording_take(struct recording *recording, const struct machine *machine,
         snapshot = narrowed.data;
         size = narrowed.size;
     }
+    const struct event event = {.kind = EVENT_SNAPSHOT, .snapshot = {snapshot, size}};
     if (recording->recorder)
-        add_snapshot(recording, snapshot, size);
+        add_snapshot(recording, &event);
     else if (recording->opener)
-        recording_add_record(&recording->backlog, RECORD_SNAPSHOT, snapshot, size);
-    if (recording->backlog.size > MAX_BACKLOG_SIZE) {
+        event_batch_add(&recording->backlog, &event);
+    if (recording->backlog.store.size > MAX_BACKLOG_SIZE) {
         give_up(recording);
         callback_call(recording->failed);
     }

@@ -1,11 +1,10 @@
-/* An allocation log's sites as a source. It is polled by a job, whose result is the records of a
- * recording. */
+/* The source of an allocation log's sites. A job polls the log, and gives a batch of events. */
 
 #include "libcore/base/clock.h"
 #include "libcore/base/job.h"
 #include "libcore/instruments/heap/public.h"
 #include "libcore/instruments/heap/site_poll.h"
-#include "libcore/record/event_records.h"
+#include "libcore/session/event_batch.h"
 #include "libcore/session/source.h"
 
 /* Polling takes at most this share of the time. */
@@ -13,7 +12,7 @@ enum { BUSY_PERCENT = 20 };
 
 struct poll_result {
     struct error error;
-    struct buffer records, scratch;
+    struct event_batch batch;
     int64_t cost_ns;
 };
 
@@ -24,20 +23,13 @@ struct alloc_log_source {
     struct event_sink sink;
     struct job *job;
     struct watch *timer; /* NULL while a poll is under way */
-    struct event_reader reader;
     bool is_launched, is_ready, is_finishing, is_last, has_seen_alloc_log;
 };
-
-static void keep_event(void *context, const struct event *event)
-{
-    struct poll_result *result = context;
-    event_write(&result->records, &result->scratch, event);
-}
 
 static void *perform(void *poll, UNUSED const void *request)
 {
     struct poll_result *result = NEW(struct poll_result, .cost_ns = -clock_now_ns());
-    if (site_poll_next(poll, (struct event_sink){keep_event, result}, &result->error))
+    if (site_poll_next(poll, (struct event_sink){event_batch_add, &result->batch}, &result->error))
         result->error.kind = ERROR_NONE;
     result->cost_ns += clock_now_ns();
     return result;
@@ -52,16 +44,17 @@ static void free_poll(void *poll)
 static void free_result(void *pointer)
 {
     struct poll_result *result = pointer;
-    buffer_free(&result->records);
-    buffer_free(&result->scratch);
+    event_batch_free(&result->batch);
     free(result);
 }
 
 static void send_mark(struct alloc_log_source *source, enum event_kind kind,
                       const struct error *error)
 {
+    struct event event = {.kind = kind, .time_ns = clock_read_ns(CLOCK_REALTIME)};
+    event.error = error;
     source->is_ready |= kind == EVENT_READY;
-    event_send(source->sink, (struct event){kind, clock_read_ns(CLOCK_REALTIME), .error = error});
+    event_send(source->sink, event);
 }
 
 static void ask(void *context)
@@ -82,12 +75,9 @@ static void ask_after(struct alloc_log_source *source, int64_t delay_ns)
 
 static void deliver(struct alloc_log_source *source, const struct poll_result *result)
 {
-    struct bytes bytes = bytes_of(result->records.data, result->records.size);
-    struct record record;
     if (!source->is_ready)
         send_mark(source, EVENT_READY, NULL);
-    while (bytes.next != bytes.end && recording_take_record(&bytes, &record))
-        event_read(&source->reader, &record, source->sink);
+    event_batch_send(&result->batch, source->sink);
     send_mark(source, EVENT_CAUGHT_UP, NULL);
 }
 
@@ -155,7 +145,6 @@ static void close_source(struct source *base)
     struct alloc_log_source *source = CONTAINER_OF(base, struct alloc_log_source, source);
     loop_cancel(&source->timer);
     job_stop(source->job);
-    event_reader_free(&source->reader);
     free(source);
 }
 

@@ -1,5 +1,6 @@
 #include "libcore/instruments/tasks/history.h"
 
+#include "libcore/record/event_records.h"
 #include "libcore/record/packed.h"
 
 enum { REFRESHES_PER_HISTORY_SEGMENT = 60, MAX_OPEN_SIZE = 1 << 20 };
@@ -76,8 +77,7 @@ bool history_advance(struct history *history, struct machine *present, const voi
                                         REFRESHES_PER_HISTORY_SEGMENT ||
                                     segment->snapshots.size >= MAX_OPEN_SIZE)))
         segment = begin_segment(history, present);
-    varint_add(&segment->snapshots, size);
-    buffer_add(&segment->snapshots, snapshot, size);
+    recording_add_record(&segment->snapshots, EVENT_SNAPSHOT, snapshot, size);
     history->refreshes += is_refresh;
 
     const bool sound = machine_apply(present, snapshot, size);
@@ -109,11 +109,10 @@ void history_recall(const struct history *history, uint64_t refresh, struct mach
         snapshots = &unpacked;
 
     uint64_t next = segment->first_refresh;
-    for (struct bytes bytes = bytes_of(snapshots->data, snapshots->size); bytes.next < bytes.end;) {
-        const size_t size = varint_take(&bytes);
-        const char *snapshot = bytes_take(&bytes, size);
-        if (!snapshot || (snapshot_is_refresh(snapshot, size) && next++ > refresh))
+    struct bytes bytes = bytes_of(snapshots->data, snapshots->size);
+    for (struct record record; recording_take_record(&bytes, &record);) {
+        if (snapshot_is_refresh(record.bytes, record.size) && next++ > refresh)
             return;
-        machine_apply(machine, snapshot, size);
+        machine_apply(machine, record.bytes, record.size);
     }
 }

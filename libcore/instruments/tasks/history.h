@@ -11,7 +11,7 @@ struct history_segment {
     uint64_t first_refresh;
     uint64_t last_uptime_ns;
     struct buffer keyframe;  /* packed: the machine before its first refresh */
-    struct buffer snapshots; /* each after its size; packed unless it is the last segment */
+    struct buffer snapshots; /* as records; packed unless it is the last segment */
 };
 
 /* Set the limits, where 0 is none, and zero the rest. Refreshes are numbered from 0. */

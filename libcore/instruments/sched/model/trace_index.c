@@ -67,8 +67,8 @@ void trace_index_take(struct trace_index *trace, const struct event *event)
         vec_push(&trace->sample_stacks,
                  stack < trace->stacks.list.ends.count ? (uint32_t)stack + 1 : 0);
     } else if (event->kind == EVENT_READY) {
-        trace->source = intern_text(texts, event->label->source);
-        trace->targets = intern_text(texts, event->label->targets);
+        trace->source = intern_text(texts, event->label.source);
+        trace->targets = intern_text(texts, event->label.targets);
     } else if (event->kind == EVENT_LOST) {
         trace->lost += event->count;
     } else if (event->kind == EVENT_NOTICE && trace->notices.size < MAX_NOTICES_SIZE) {
