@@ -21,14 +21,14 @@ static struct {
 
 void execs_start(void)
 {
-    if (__atomic_load_n(&real.spawnp, __ATOMIC_ACQUIRE))
+    if (FETCH(real.spawnp))
         return;
     real.execve = dlsym(RTLD_NEXT, "execve");
     real.execvpe = dlsym(RTLD_NEXT, "execvpe");
     real.fexecve = dlsym(RTLD_NEXT, "fexecve");
     real.execveat = dlsym(RTLD_NEXT, "execveat");
     real.spawn = dlsym(RTLD_NEXT, "posix_spawn");
-    __atomic_store_n(&real.spawnp, dlsym(RTLD_NEXT, "posix_spawnp"), __ATOMIC_RELEASE);
+    PUBLISH(real.spawnp, dlsym(RTLD_NEXT, "posix_spawnp"));
 }
 
 /* A call of one of libc's functions, with what it takes beside the program. */
@@ -99,11 +99,11 @@ static int perform(const struct call *call, struct executable program)
 /* An exec returns only if it has failed. */
 static int execute_by(const struct call *call, struct executable program)
 {
-    if (exec_listener.will_execute)
-        exec_listener.will_execute(program);
+    if (exec_listener.notify)
+        exec_listener.notify(EXEC_BEGINS, 0, program);
     const int result = perform(call, program);
-    if (exec_listener.has_failed)
-        exec_listener.has_failed();
+    if (exec_listener.notify)
+        exec_listener.notify(EXEC_HAS_FAILED, 0, program);
     return result;
 }
 
@@ -188,8 +188,8 @@ static int spawn(pid_t *pid, struct executable program, const posix_spawn_file_a
     const struct call call = {
         .kind = CALL_SPAWN, .argv = argv, .pid = pid, .actions = actions, .attributes = attributes};
     const int failure = perform(&call, program);
-    if (!failure && exec_listener.has_spawned)
-        exec_listener.has_spawned(*pid, program);
+    if (!failure && exec_listener.notify)
+        exec_listener.notify(EXEC_HAS_SPAWNED, *pid, program);
     return failure;
 }
 

@@ -2,12 +2,25 @@
 
 /* Both libraries replace exec and spawn. All of this may run in the child of a vfork. */
 
+#include <dlfcn.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
 #include "libcore/base/macros.h"
 
 #define EXPORTED __attribute__((visibility("default")))
+#define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
+#define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define FETCH(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+
+/* The definition that one of our functions hides. Its first use calls dlsym. */
+#define NEXT_NAMED(function, symbol)                                                               \
+    ({                                                                                             \
+        static typeof(function) *next;                                                             \
+        if (!FETCH(next))                                                                          \
+            PUBLISH(next, (typeof(next))dlsym(RTLD_NEXT, symbol));                                 \
+        FETCH(next);                                                                               \
+    })
 
 /* Less than PATH_MAX, since the child of a vfork may have little stack. */
 enum { PROGRAM_PATH_SIZE = 512 };
@@ -19,12 +32,13 @@ struct executable {
     char *const *variables;
 };
 
-/* Each library defines this. Any of the functions may be NULL, and all of them keep errno. */
+enum exec_step { EXEC_BEGINS, EXEC_HAS_FAILED, EXEC_HAS_SPAWNED };
+
+/* Each library defines this. */
 extern const struct exec_listener {
     const char *library; /* its file's name */
-    void (*will_execute)(struct executable program);
-    void (*has_failed)(void);
-    void (*has_spawned)(pid_t child, struct executable program);
+    /* Optional, and keeps errno. `child` is 0 except after a spawn. */
+    void (*notify)(enum exec_step step, pid_t child, struct executable program);
 } exec_listener;
 
 /* execs.c */

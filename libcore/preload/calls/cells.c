@@ -58,7 +58,7 @@ static bool reach(uint64_t end)
     while ((size_t)FIRST_VIEW_SIZE << level < end * sizeof *cells)
         level++;
     const size_t size = (size_t)FIRST_VIEW_SIZE << level;
-    struct call_cell *view = __atomic_load_n(&views[level], __ATOMIC_ACQUIRE);
+    struct call_cell *view = FETCH(views[level]);
     void *added = view ? view : mremap(views[0], 0, size, MREMAP_MAYMOVE);
     if (added == MAP_FAILED)
         return false;
@@ -118,7 +118,7 @@ uint32_t cells_module_of(uintptr_t address)
 {
     for (size_t i = 0;
          i < MIN(__atomic_load_n(&module_count, __ATOMIC_RELAXED), (uint32_t)MAX_MODULES); i++) {
-        const uint32_t cell = __atomic_load_n(&modules[i].cell, __ATOMIC_ACQUIRE);
+        const uint32_t cell = FETCH(modules[i].cell);
         if (cell && address >= modules[i].start && address < modules[i].end)
             return cell;
     }
@@ -129,20 +129,19 @@ uint32_t cells_module_of(uintptr_t address)
     if (index < MAX_MODULES) {
         modules[index].start = found.start;
         modules[index].end = found.end;
-        __atomic_store_n(&modules[index].cell, found.cell, __ATOMIC_RELEASE);
+        PUBLISH(modules[index].cell, found.cell);
     }
     return found.cell;
 }
 
 EXPORTED int dlclose(void *handle)
 {
-    int (*next)(void *) = (int (*)(void *))dlsym(RTLD_NEXT, "dlclose");
-    const int result = next(handle);
+    const int result = NEXT_NAMED(dlclose, "dlclose")(handle);
     Dl_info found;
     for (size_t i = 0; i < MAX_MODULES; i++)
         if (modules[i].cell &&
             !dladdr((void *)modules[i].start, &found)) /* NOLINT(performance-no-int-to-ptr) */
-            __atomic_store_n(&modules[i].cell, 0, __ATOMIC_RELEASE);
+            PUBLISH(modules[i].cell, 0);
     __atomic_fetch_add(&cells_unloads, 1, __ATOMIC_RELEASE);
     return result;
 }

@@ -2,11 +2,8 @@
 
 /* The shared file, as the hooks use it. */
 
-#include "libcore/base/macros.h"
 #include "libcore/instruments/probe/model/call_cells.h"
 #include "libcore/preload/execs.h"
-
-#define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 
 /* It reaches at least as far as the cells that this thread has taken. NULL if there is no file. */
 extern PER_THREAD struct call_cell *cells;

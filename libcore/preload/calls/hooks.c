@@ -3,7 +3,6 @@
  * current cell is its stack. Nothing is logged, so nothing can fall behind.
  */
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -369,19 +368,11 @@ __attribute__((noinline)) static void resume_calls(const struct position *positi
     release();
 }
 
-static __typeof__(swapcontext) *next_swapcontext(void)
-{
-    static void *next;
-    if (!__atomic_load_n(&next, __ATOMIC_RELAXED))
-        __atomic_store_n(&next, dlsym(RTLD_NEXT, "swapcontext"), __ATOMIC_RELAXED);
-    return (__typeof__(swapcontext) *)__atomic_load_n(&next, __ATOMIC_RELAXED);
-}
-
 /* Each coroutine has its own chain of calls, which begins at the thread. */
 EXPORTED int swapcontext(ucontext_t *from, const ucontext_t *to)
 {
     const struct position position = suspend_calls();
-    const int result = next_swapcontext()(from, to);
+    const int result = NEXT_NAMED(swapcontext, "swapcontext")(from, to);
     resume_calls(&position);
     return result;
 }

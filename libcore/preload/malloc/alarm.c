@@ -15,6 +15,7 @@
 
 void alarm_say(const char *format, ...)
 {
+    const int saved_errno = errno;
     char line[256];
     va_list arguments;
     va_start(arguments, format);
@@ -24,6 +25,7 @@ void alarm_say(const char *format, ...)
     size = MIN(size, sizeof line - 1);
     line[size] = '\n';
     syscall(SYS_write, STDERR_FILENO, line, size + 1);
+    errno = saved_errno;
 }
 
 /* Once the tool has gone anyone can take its socket's name, so we ask who has it. */
@@ -67,29 +69,19 @@ static long await_answer(int fd, char *answer)
     return syscall(SYS_read, fd, answer, 1);
 }
 
-bool alarm_tell_tool(const struct alloc_log_message *message)
+bool alarm_tell_tool(struct alloc_log_message *message)
 {
     const bool is_ending = message->reason < ALLOC_LOG_STARTED;
     const int fd = open_socket(is_ending);
     long size = 0;
     char answer;
+    message->password = settings.password;
     if (connect_to_tool(fd, is_ending) &&
         syscall(SYS_sendto, fd, message, sizeof *message, MSG_NOSIGNAL, NULL, 0) > 0)
         while ((size = await_answer(fd, &answer)) < 0 && errno == EINTR)
             continue;
     syscall(SYS_close, fd);
     return size > 0;
-}
-
-void alarm_tell_of_process(enum alloc_log_reason reason, pid_t child, int signal)
-{
-    const int saved_errno = errno;
-    if (settings.flags & ALLOC_LOG_TELLS_OF_PROCESSES)
-        alarm_tell_tool(&(struct alloc_log_message){.password = settings.password,
-                                                    .reason = reason,
-                                                    .address = (uint64_t)child,
-                                                    .block = (uint64_t)signal});
-    errno = saved_errno;
 }
 
 SELDOM void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
@@ -101,9 +93,11 @@ SELDOM void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr
         [ALLOC_LOG_BAD_ACCESS] = "an access beside a block, or to a freed one",
     };
     const struct alloc_log_stack *stack = caller ? stacks_find(caller) : NULL;
-    const struct alloc_log_message message = {
-        settings.password, reason, address, block, stack ? stack->heading.number : UINT32_MAX,
-        gettid()};
+    struct alloc_log_message message = {.reason = reason,
+                                        .address = address,
+                                        .block = block,
+                                        .stack = stack ? stack->heading.number : UINT32_MAX,
+                                        .tid = gettid()};
     if (!alarm_tell_tool(&message) && reason != ALLOC_LOG_EXITING)
         alarm_say("%s, at %#lx; the tool that would say more is out of reach", words[reason],
                   address);

@@ -3,24 +3,12 @@
  * theirs, so they would crash on one of ours.
  */
 
-#include <dlfcn.h>
 #include <string.h>
 
 #include "libcore/preload/malloc/preload.h"
 
-/* Declares a function under a reserved or foreign name, and begins its definition. */
-#define EXTENSION(type, name, ...)                                                                 \
-    EXPORTED type own_##name(__VA_ARGS__) __asm__(#name);                                          \
-    type own_##name(__VA_ARGS__)
-
-/* The definition that ours hides. */
-#define NEXT(name)                                                                                 \
-    ({                                                                                             \
-        static __typeof__(own_##name) *next;                                                       \
-        if (!FETCH(next))                                                                          \
-            PUBLISH(next, (__typeof__(next))dlsym(RTLD_NEXT, #name));                              \
-        FETCH(next);                                                                               \
-    })
+#define EXTENSION(type, name, ...) DEFINE_AS(type, own_##name, #name, __VA_ARGS__)
+#define NEXT(name) NEXT_NAMED(own_##name, #name)
 
 static bool find(const void *memory, struct alloc_log_block *block)
 {

@@ -1,6 +1,5 @@
 /* Under --guard, SIGSEGV comes to us first, whatever handler the program sets. */
 
-#include <dlfcn.h>
 #include <signal.h>
 #include <ucontext.h>
 
@@ -11,10 +10,7 @@ static bool is_watching;
 
 static int set_real_action(int number, const struct sigaction *action, struct sigaction *old)
 {
-    static int (*real)(int, const struct sigaction *, struct sigaction *);
-    if (!real)
-        real = dlsym(RTLD_NEXT, "sigaction");
-    return real(number, action, old);
+    return NEXT_NAMED(sigaction, "sigaction")(number, action, old);
 }
 
 /* A walk looks just before each address, as it must for one that a call returns to. */

@@ -16,17 +16,11 @@
 enum { ADDRESS_BITS = 48, PIECE_BITS = 22, PIECE_SIZE = 1 << PIECE_BITS, RESERVE_SIZE = 1 << 30 };
 enum { USUAL_MAPPING_LIMIT = 65530, BLOCKS_BETWEEN_COUNTS = 2048 };
 
-static pthread_mutex_t mutex;
 static uintptr_t page_size, next, end;
 /* For each piece of all addresses: 0 unless it is ours, and else 1 more than its live blocks. */
 static uint16_t *pieces;
 static size_t mapping_limit, live_blocks, allowed_blocks;
 static bool is_at_limit;
-
-void guard_each_lock(lock_action *action)
-{
-    action(&mutex);
-}
 
 /* Counts its lines, and leaves the last of it in `text`. These calls are no cancellation points. */
 static size_t read_lines(const char *path, char *text, size_t capacity)
@@ -142,10 +136,8 @@ static uintptr_t take_pages(size_t size)
 static bool leave_unguarded(void)
 {
     static bool has_said;
-    const int saved_errno = errno;
     if (!__atomic_exchange_n(&has_said, true, __ATOMIC_RELAXED))
         alarm_say("blocks over 1 GiB, or aligned to more than a page, go unguarded");
-    errno = saved_errno;
     return false;
 }
 
@@ -159,9 +151,9 @@ bool guard_allocate(struct alloc_log_block *block, size_t alignment)
     const bool is_before = settings.flags & ALLOC_LOG_GUARDS_BEFORE;
     const size_t padded = round_up(block->size, alignment);
     const size_t size = round_up(is_before ? padded : padded + ALLOC_LOG_GUARD_SIZE, page_size);
-    lock(&mutex);
+    lock(&guard_lock);
     const uintptr_t start = take_pages(size);
-    unlock(&mutex);
+    unlock(&guard_lock);
     errno = saved_errno;
     if (!start)
         return false;
@@ -176,9 +168,9 @@ void guard_free(const struct alloc_log_block *block)
 {
     const uintptr_t start = block->address - block->lead;
     const size_t size = (size_t)block->lead + block->size + block->guard_after;
-    lock(&mutex);
+    lock(&guard_lock);
     if (size)
         reserve(start, size, PROT_NONE);
     count_block(start, size, -1);
-    unlock(&mutex);
+    unlock(&guard_lock);
 }

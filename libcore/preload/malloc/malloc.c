@@ -34,8 +34,7 @@ EXPORTED void free(void *memory)
 
 /* C23's and jemalloc's ways to free. Their further arguments are only hints. */
 #define LIKE_FREE(name)                                                                            \
-    EXPORTED void like_##name(void *memory) __asm__(#name);                                        \
-    void like_##name(void *memory)                                                                 \
+    DEFINE_AS(void, like_##name, #name, void *memory)                                              \
     {                                                                                              \
         release(memory, ALLOC_LOG_FREE, CALLER);                                                   \
     }

@@ -11,11 +11,6 @@
 #define ALIGNED "St11align_val_t"
 #define NOTHROW "RKSt9nothrow_t"
 
-/* Declares a function under a mangled name, and begins its definition. */
-#define OPERATOR(type, name, symbol, ...)                                                          \
-    EXPORTED type name(__VA_ARGS__) __asm__(symbol);                                               \
-    type name(__VA_ARGS__)
-
 typedef void *any_new(size_t size, size_t second, size_t third);
 
 /* Only C++ can call the new handler and throw. A library that dlopen brought in keeps to itself. */
@@ -34,42 +29,42 @@ SELDOM static any_new *standard(const char *symbol)
     return found;
 }
 
-OPERATOR(void *, new_plain, "_Znwm", size_t size)
+DEFINE_AS(void *, new_plain, "_Znwm", size_t size)
 {
     return allocate(size, 0, ALLOC_LOG_NEW, CALLER) ?: standard("_Znwm")(size, 0, 0);
 }
 
-OPERATOR(void *, new_aligned, "_Znwm" ALIGNED, size_t size, size_t alignment)
+DEFINE_AS(void *, new_aligned, "_Znwm" ALIGNED, size_t size, size_t alignment)
 {
     return allocate(size, alignment, ALLOC_LOG_NEW, CALLER)
                ?: standard("_Znwm" ALIGNED)(size, alignment, 0);
 }
 
-OPERATOR(void, delete_plain, "_ZdlPv", void *memory)
+DEFINE_AS(void, delete_plain, "_ZdlPv", void *memory)
 {
     release(memory, ALLOC_LOG_DELETE, CALLER);
 }
 
-OPERATOR(void, delete_aligned, "_ZdlPv" ALIGNED, void *memory, UNUSED size_t alignment)
+DEFINE_AS(void, delete_aligned, "_ZdlPv" ALIGNED, void *memory, UNUSED size_t alignment)
 {
     release(memory, ALLOC_LOG_DELETE, CALLER);
 }
 
 /* clang-format off */
-OPERATOR(void *, new_array, "_Znam", size_t size) { return new_plain(size); }
-OPERATOR(void *, new_aligned_array, "_Znam" ALIGNED, size_t size, size_t alignment) { return new_aligned(size, alignment); }
+DEFINE_AS(void *, new_array, "_Znam", size_t size) { return new_plain(size); }
+DEFINE_AS(void *, new_aligned_array, "_Znam" ALIGNED, size_t size, size_t alignment) { return new_aligned(size, alignment); }
 
-OPERATOR(void, delete_array, "_ZdaPv", void *memory) { delete_plain(memory); }
-OPERATOR(void, delete_sized, "_ZdlPvm", void *memory) { delete_plain(memory); }
-OPERATOR(void, delete_quietly, "_ZdlPv" NOTHROW, void *memory) { delete_plain(memory); }
-OPERATOR(void, delete_sized_array, "_ZdaPvm", void *memory) { delete_array(memory); }
-OPERATOR(void, delete_array_quietly, "_ZdaPv" NOTHROW, void *memory) { delete_array(memory); }
+DEFINE_AS(void, delete_array, "_ZdaPv", void *memory) { delete_plain(memory); }
+DEFINE_AS(void, delete_sized, "_ZdlPvm", void *memory) { delete_plain(memory); }
+DEFINE_AS(void, delete_quietly, "_ZdlPv" NOTHROW, void *memory) { delete_plain(memory); }
+DEFINE_AS(void, delete_sized_array, "_ZdaPvm", void *memory) { delete_array(memory); }
+DEFINE_AS(void, delete_array_quietly, "_ZdaPv" NOTHROW, void *memory) { delete_array(memory); }
 
-OPERATOR(void, delete_aligned_array, "_ZdaPv" ALIGNED, void *memory, size_t alignment) { delete_aligned(memory, alignment); }
-OPERATOR(void, delete_sized_aligned, "_ZdlPvm" ALIGNED, void *memory, UNUSED size_t size, size_t alignment) { delete_aligned(memory, alignment); }
-OPERATOR(void, delete_aligned_quietly, "_ZdlPv" ALIGNED NOTHROW, void *memory, size_t alignment) { delete_aligned(memory, alignment); }
-OPERATOR(void, delete_sized_aligned_array, "_ZdaPvm" ALIGNED, void *memory, UNUSED size_t size, size_t alignment) { delete_aligned_array(memory, alignment); }
-OPERATOR(void, delete_aligned_array_quietly, "_ZdaPv" ALIGNED NOTHROW, void *memory, size_t alignment) { delete_aligned_array(memory, alignment); }
+DEFINE_AS(void, delete_aligned_array, "_ZdaPv" ALIGNED, void *memory, size_t alignment) { delete_aligned(memory, alignment); }
+DEFINE_AS(void, delete_sized_aligned, "_ZdlPvm" ALIGNED, void *memory, UNUSED size_t size, size_t alignment) { delete_aligned(memory, alignment); }
+DEFINE_AS(void, delete_aligned_quietly, "_ZdlPv" ALIGNED NOTHROW, void *memory, size_t alignment) { delete_aligned(memory, alignment); }
+DEFINE_AS(void, delete_sized_aligned_array, "_ZdaPvm" ALIGNED, void *memory, UNUSED size_t size, size_t alignment) { delete_aligned_array(memory, alignment); }
+DEFINE_AS(void, delete_aligned_array_quietly, "_ZdaPv" ALIGNED NOTHROW, void *memory, size_t alignment) { delete_aligned_array(memory, alignment); }
 /* clang-format on */
 
 /* The program may have replaced it. */
@@ -82,7 +77,7 @@ static bool is_ours(const void *function)
 
 /* The forms that do not throw have to catch, so all but the easy case is left to the library's. */
 #define QUIET_NEW(name, symbol, alignment, is_easy)                                                \
-    OPERATOR(void *, name, symbol, size_t size, size_t second, size_t third)                       \
+    DEFINE_AS(void *, name, symbol, size_t size, size_t second, size_t third)                      \
     {                                                                                              \
         static any_new *found;                                                                     \
         void *memory = (is_easy) ? allocate(size, alignment, ALLOC_LOG_NEW, CALLER) : NULL;        \

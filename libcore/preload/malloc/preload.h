@@ -14,10 +14,13 @@
 #include "libcore/instruments/heap/model/alloc_log.h"
 #include "libcore/preload/execs.h"
 
-#define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 #define SELDOM __attribute__((cold, noinline))
-#define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
-#define FETCH(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+
+/* Begins the definition of a function that is exported under a mangled, reserved or foreign name.
+ */
+#define DEFINE_AS(type, name, symbol, ...)                                                         \
+    EXPORTED type name(__VA_ARGS__) __asm__(symbol);                                               \
+    type name(__VA_ARGS__)
 
 static inline void *pointer_to(uintptr_t address)
 {
@@ -88,16 +91,11 @@ static inline void unlock(pthread_mutex_t *mutex)
         pthread_mutex_unlock(mutex);
 }
 
-/*
- * Each of these gives all its locks to `action`. None is held while taking one of an earlier line.
- */
+/* In the order in which they are taken, with the shards' and then the lanes' after the first. */
+extern pthread_mutex_t guard_lock, rules_lock, stacks_lock, store_lock;
 typedef int lock_action(pthread_mutex_t *mutex);
-void guard_each_lock(lock_action *action);
 void blocks_each_lock(lock_action *action);
 void sites_each_lock(lock_action *action);
-void rules_each_lock(lock_action *action);
-void stacks_each_lock(lock_action *action);
-void store_each_lock(lock_action *action);
 
 int32_t thread_id(void);
 
@@ -225,24 +223,21 @@ bool guard_allocate(struct alloc_log_block *block, size_t alignment);
 void guard_free(const struct alloc_log_block *block);
 bool guard_owns(uintptr_t address);
 
-/* alarm.c: word to the tool that started us. */
+/* alarm.c: messages to the user, and to the tool that started us. */
 
+/* Writes a line to stderr. It keeps errno. */
 void alarm_say(const char *format, ...) PRINTF(1);
+/* Reports a misuse or an exit, and waits while the tool looks at the process. */
 void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
                  const struct caller *caller);
-/* Waits for its answer. False if there is none. */
-bool alarm_tell_tool(const struct alloc_log_message *message);
-/* Does nothing unless the tool has asked to hear of processes. It keeps errno. */
-void alarm_tell_of_process(enum alloc_log_reason reason, pid_t child, int signal);
+/* Fills in the password, and waits for the answer. False if there is none. */
+bool alarm_tell_tool(struct alloc_log_message *message);
 
-/* waits.c */
+/* announce.c: forks, execs and reaped children, if the tool has asked to hear of them. */
 
-void waits_start(void);
-
-/* announce.c */
-
-/* Tells the tool, if that has asked to hear of processes, in which program we have started. */
 void announce_start(void);
+/* It keeps errno. */
+void announce_process(enum alloc_log_reason reason, pid_t child, int signal);
 
 /* redirect.c */
 

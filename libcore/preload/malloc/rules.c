@@ -18,14 +18,8 @@
 struct rule *rule_buckets[1 << RULE_BITS];
 uint32_t unloadings;
 
-static pthread_mutex_t mutex;
 static struct alloc_log_module *modules;
 static struct alloc_log_page *module_page, *rule_page;
-
-void rules_each_lock(lock_action *action)
-{
-    action(&mutex);
-}
 
 static void find_path(const char *name, char *path)
 {
@@ -132,7 +126,7 @@ SELDOM const struct rule *rules_add(uintptr_t address)
     struct rule contents = {0};
     const struct rule *rule = NULL;
     contents.is_known = eh_frame_find_rule(object.dlfo_eh_frame, address, &contents.step);
-    lock(&mutex);
+    lock(&rules_lock);
     const struct alloc_log_module *module =
         find_module(object.dlfo_link_map) ?: add_module(&object);
     if (module) {
@@ -140,14 +134,14 @@ SELDOM const struct rule *rules_add(uintptr_t address)
                          (address - module->load_address);
         rule = insert(address, &contents);
     }
-    unlock(&mutex);
+    unlock(&rules_lock);
     errno = saved_errno;
     return rule;
 }
 
 SELDOM void rules_note_loader_free(const void *memory)
 {
-    lock(&mutex);
+    lock(&rules_lock);
     struct alloc_log_module *module = find_module(memory);
     for (size_t i = 0; module && i < COUNT_OF(rule_buckets); i++)
         for (struct rule *rule = rule_buckets[i]; rule; rule = rule->next)
@@ -157,5 +151,5 @@ SELDOM void rules_note_loader_free(const void *memory)
         module->link_map = NULL;
         PUBLISH(unloadings, unloadings + 1);
     }
-    unlock(&mutex);
+    unlock(&rules_lock);
 }

@@ -36,15 +36,9 @@ struct shortcut {
     struct check checks[];
 };
 
-static pthread_mutex_t mutex;
 static struct alloc_log_stack *buckets[1 << STACK_BITS];
 static const struct shortcut *hints[1 << HINT_BITS];
 static struct alloc_log_page *stack_page, *site_page, *shortcut_page;
-
-void stacks_each_lock(lock_action *action)
-{
-    action(&mutex);
-}
 
 static uintptr_t word_at(uintptr_t address)
 {
@@ -111,11 +105,11 @@ SELDOM static void add_shortcut(struct alloc_log_stack *stack, const struct call
 {
     uint64_t frames[ALLOC_LOG_MAX_DEPTH];
     const size_t size = sizeof(struct shortcut) + 2 * sizeof(struct check) * stack->depth;
-    lock(&mutex);
+    lock(&stacks_lock);
     struct shortcut *shortcut = store_reserve(&shortcut_page, ALLOC_LOG_PRIVATE, size);
     if (shortcut)
         store_commit(shortcut_page, size);
-    unlock(&mutex);
+    unlock(&stacks_lock);
     if (!shortcut)
         return;
     *shortcut = (struct shortcut){stack, caller->pc, 0, FETCH(unloadings)};
@@ -137,7 +131,7 @@ SELDOM static struct alloc_log_stack *add(uint64_t hash, const uint64_t *frames,
     static uint32_t count;
     const size_t size = sizeof(struct alloc_log_stack) + depth * sizeof *frames;
     struct alloc_log_stack **bucket = &buckets[scatter(hash, STACK_BITS)];
-    lock(&mutex);
+    lock(&stacks_lock);
     struct alloc_log_stack *stack = search(hash, frames, depth);
     if (!stack && (stack = store_reserve(&stack_page, ALLOC_LOG_STACKS, size))) {
         *stack =
@@ -146,7 +140,7 @@ SELDOM static struct alloc_log_stack *add(uint64_t hash, const uint64_t *frames,
         store_commit(stack_page, size);
         PUBLISH(*bucket, stack);
     }
-    unlock(&mutex);
+    unlock(&stacks_lock);
     return stack;
 }
 
@@ -187,12 +181,12 @@ struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t 
         site = site->next;
     if (site)
         return site;
-    lock(&mutex);
+    lock(&stacks_lock);
     if ((site = store_reserve(&site_page, ALLOC_LOG_SITES, sizeof *site))) {
         *site = (struct alloc_log_site){stack->sites, stack->heading.number, size_class, lane};
         store_commit(site_page, sizeof *site);
         PUBLISH(stack->sites, site);
     }
-    unlock(&mutex);
+    unlock(&stacks_lock);
     return site;
 }

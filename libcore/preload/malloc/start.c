@@ -5,15 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "libcore/base/clock.h"
 #include "libcore/preload/malloc/preload.h"
 
 struct alloc_log auscult_ledger = {ALLOC_LOG_VERSION};
 struct alloc_log_settings settings = {.history_mib = ALLOC_LOG_DEFAULT_HISTORY_MIB};
 struct allocator beneath;
 bool has_started;
+pthread_mutex_t guard_lock, rules_lock, stacks_lock, store_lock;
 PER_THREAD bool holds_all_locks;
 
 static PER_THREAD int32_t known_thread_id;
@@ -27,12 +28,12 @@ int32_t thread_id(void)
 
 static void each_lock(lock_action *action)
 {
-    guard_each_lock(action);
+    action(&guard_lock);
     blocks_each_lock(action);
     sites_each_lock(action);
-    rules_each_lock(action);
-    stacks_each_lock(action);
-    store_each_lock(action);
+    action(&rules_lock);
+    action(&stacks_lock);
+    action(&store_lock);
 }
 
 void lock_streams(void) __asm__("_IO_list_lock");
@@ -69,7 +70,7 @@ static void after_fork_in_child(void)
 {
     after_fork();
     owner = getpid();
-    alarm_tell_of_process(ALLOC_LOG_FORKED, 0, 0);
+    announce_process(ALLOC_LOG_FORKED, 0, 0);
 }
 
 extern void *first_stack_pointer __asm__("__libc_stack_end");
@@ -96,7 +97,7 @@ static void call_at_exit(UNUSED void *unused)
 EXPORTED void _exit(int status)
 {
     if (getpid() != owner)
-        alarm_tell_of_process(ALLOC_LOG_LEAVES_VFORK, 0, 0);
+        announce_process(ALLOC_LOG_LEAVES_VFORK, 0, 0);
     else if (settings.flags & ALLOC_LOG_CALLS_AT_EXIT)
         alarm_raise(ALLOC_LOG_EXITING, 0, 0, NULL);
     for (;;)
@@ -112,14 +113,9 @@ static void read_settings(void)
 {
     uint64_t *const members[] = {&settings.flags, &settings.history_mib, &settings.socket,
                                  &settings.socket_owner, &settings.password};
-    /* Not getenv, which some programs replace with one that allocates. */
-    for (char **variable = environ; *variable; variable++) {
-        if (strncmp(*variable, ALLOC_LOG_VARIABLE "=", sizeof ALLOC_LOG_VARIABLE) != 0)
-            continue;
-        char *text = *variable + sizeof ALLOC_LOG_VARIABLE;
-        for (size_t i = 0; i < COUNT_OF(members) && *text; i++)
-            *members[i] = strtoull(text, &text, 16);
-    }
+    char *text = (char *)find_variable(environ, ALLOC_LOG_VARIABLE "=");
+    for (size_t i = 0; text && *text && i < COUNT_OF(members); i++)
+        *members[i] = strtoull(text, &text, 16);
     auscult_ledger.flags = settings.flags;
 }
 
@@ -155,12 +151,10 @@ bool start_slowly(void)
     /* The loader may allocate before libc has the environment. */
     if (has_settings || !environ)
         return true;
-    struct timespec now;
     has_settings = true;
     owner = getpid();
     read_settings();
-    clock_gettime(CLOCK_REALTIME, &now);
-    auscult_ledger.birth_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    auscult_ledger.birth_ns = (uint64_t)clock_read_ns(CLOCK_REALTIME);
     if (settings.flags & (ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE)) {
         guard_start();
         faults_start();
@@ -178,7 +172,6 @@ __attribute__((constructor)) static void construct(void)
     add_quick_exit_handler(call_at_exit, NULL);
     if (!beneath.is_foreign)
         redirect_libc();
-    waits_start();
     execs_start();
     announce_start();
 }

@@ -11,13 +11,7 @@ struct supply {
     size_t left, pool_size;
 };
 
-static pthread_mutex_t mutex;
 static struct supply supplies[2];
-
-void store_each_lock(lock_action *action)
-{
-    action(&mutex);
-}
 
 static bool add_pool(struct supply *supply, size_t least, bool is_history)
 {
@@ -45,7 +39,7 @@ struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room)
     const size_t size = round_up(sizeof(struct alloc_log_page) + room, ALLOC_LOG_PAGE_SIZE);
     struct supply *supply = &supplies[kind == ALLOC_LOG_EVENTS];
     struct alloc_log_page *page = NULL;
-    lock(&mutex);
+    lock(&store_lock);
     if (supply->left >= size || add_pool(supply, size, kind == ALLOC_LOG_EVENTS)) {
         page = (struct alloc_log_page *)supply->next;
         supply->next += size;
@@ -53,7 +47,7 @@ struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room)
         page->kind = kind;
         PUBLISH(page->size, size);
     }
-    unlock(&mutex);
+    unlock(&store_lock);
     return page;
 }
 
