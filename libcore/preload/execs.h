@@ -1,6 +1,9 @@
 #pragma once
 
-/* Both libraries replace exec and spawn. All of this may run in the child of a vfork. */
+/*
+ * What both preloaded libraries share: some macros, and their replacements for exec and spawn,
+ * which may run in the child of a vfork.
+ */
 
 #include <dlfcn.h>
 #include <stdbool.h>

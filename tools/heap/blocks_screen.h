@@ -1,6 +1,6 @@
 #pragma once
 
-/* A list of blocks, each of which opens as a hex dump. */
+/* The screen that lists blocks, each of which opens as a hex dump. */
 
 #include "libcore/instruments/heap/query.h"
 #include "libcore/instruments/heap/report/rows.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The blocks of one scan, by class, size and caller. It pauses the process only when asked. */
+/* The screen of one scan's blocks, by class, size and caller. It scans again only when asked. */
 
 #include "libcore/instruments/heap/context.h"
 #include "tui/tui.h"

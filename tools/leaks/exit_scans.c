@@ -78,7 +78,7 @@ static void start_scan(struct exit_scans *scans, const struct process_label *pro
     job_ask(scans->job, NULL, 0);
 }
 
-/* One that it leaves behind may not have run yet, or may be unable to call. */
+/* A child that it leaves behind may not have run yet, or may be unable to call us. */
 static void enter_children(struct exit_scans *scans, pid_t parent)
 {
     pid_list children = {0};
@@ -223,7 +223,7 @@ static void find_obstacles(struct descendants *descendants)
     }
 }
 
-/* Of those that fail the run, or of the others. Returns the count so far. */
+/* Notes the omissions that fail the run, or else the others. Returns the count so far. */
 static size_t note_omissions(struct exit_scans *scans, bool are_failures, size_t count)
 {
     AUTO_BUFFER struct buffer text = {0};

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "libcore/base/input_file.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/heap/report/descendants_report.h"
 #include "tools/common/heap_target.h"
 #include "tools/common/tree_options.h"

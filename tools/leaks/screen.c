@@ -68,7 +68,8 @@ struct view *leaks_open(struct loop *loop, const struct process_label *process,
         screen->excluded = *excluded;
     text_view_init(&screen->text, "leaks", destroy);
     screen->text.view.bindings = bindings;
-    screen->job = heap_scanner_start(loop, process, (struct scan_options){true}, receive, screen);
+    screen->job = heap_scanner_start(loop, process, (struct scan_options){.finds_leaks = true},
+                                     receive, screen);
     scan(&screen->text.view);
     return &screen->text.view;
 }

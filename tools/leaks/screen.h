@@ -1,6 +1,6 @@
 #pragma once
 
-/* The report of a leak scan, which it starts at once. */
+/* The screen that shows the report of a leak scan. Opening it starts the scan. */
 
 #include "libcore/instruments/heap/context.h"
 #include "libcore/instruments/heap/report/scan_report.h"

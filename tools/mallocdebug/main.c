@@ -33,7 +33,7 @@ static const struct tool_option options[] = {
     {0},
 };
 
-/* The last look at the allocation log has to be taken while it is still there. */
+/* The last poll of the allocation log has to be made while the log is still there. */
 static bool take_last_look(struct supervisor *self, const struct process_label *process,
                            UNUSED bool is_dying)
 {
@@ -63,9 +63,12 @@ static bool follow_allocations(struct run *run)
                            follow_pipeline(run, &whole->pipeline, &follow);
     if (succeeded && whole->allocations.looks &&
         (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
-        const struct allocations_report report = {
-            &whole->allocations, session_targets_text(whole->pipeline.session), MEASURE_PEAK,
-            .lists_all = lists_all, .width = run_width(run)};
+        const struct allocations_report report = {.allocations = &whole->allocations,
+                                                  .target =
+                                                      session_targets_text(whole->pipeline.session),
+                                                  .measure = MEASURE_PEAK,
+                                                  .lists_all = lists_all,
+                                                  .width = run_width(run)};
         (json ? allocations_write_json : allocations_write_summary)(&run->out, &report);
     }
     pipeline_release(&whole->pipeline);

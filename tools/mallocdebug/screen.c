@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/heap/report/rows.h"
 #include "libcore/profile/report/call_graph.h"
 #include "tools/common/tree_browser.h"
@@ -261,11 +260,11 @@ static void destroy(struct pipeline *pipeline)
 struct allocations_pipeline *allocations_pipeline_new(void)
 {
     static const struct pipeline_class class = {
-        "allocations",
-        {.stream_type = STREAM_ALLOCATIONS, .interval_ns = SECOND_NS / 2},
-        take,
-        open_view,
-        destroy};
+        .title = "allocations",
+        .request = {.stream_type = STREAM_ALLOCATIONS, .interval_ns = SECOND_NS / 2},
+        .take = take,
+        .open_view = open_view,
+        .destroy = destroy};
     struct allocations_pipeline *whole = alloc_zeroed(1, sizeof *whole);
     allocations_init(&whole->allocations);
     pipeline_init(&whole->pipeline, &class);

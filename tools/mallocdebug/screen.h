@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a process under mallocdebug allocates, as it goes. */
+/* The pipeline and the live screen of what a process under mallocdebug allocates. */
 
 #include "libcore/instruments/heap/model/sites.h"
 #include "tools/common/pipeline.h"

@@ -97,9 +97,9 @@ static bool tell_history(struct run *run)
     if (run->line.operand_count < 2)
         return report_allocations(run);
     AUTO_TARGETS struct target_list targets = follow.targets;
-    return run_job(run,
-                   alloc_log_query_start(run->loop, &targets.items.items->process,
-                                         (struct alloc_log_query){address}, print_history, run));
+    return run_job(run, alloc_log_query_start(run->loop, &targets.items.items->process,
+                                              (struct alloc_log_query){.address = address},
+                                              print_history, run));
 }
 
 int main(int argc, char **argv)

@@ -39,7 +39,7 @@ struct alloc_log_reader *alloc_log_reader_new(const struct process_label *proces
     struct alloc_log_reader *reader =
         NEW(struct alloc_log_reader, *process, module_map_new(process->id.pid));
     reader->parsed_log =
-        (struct parsed_log){{read_live, reader}, .stacks.namer = {name_frame, reader}};
+        (struct parsed_log){.memory = {read_live, reader}, .stacks.namer = {name_frame, reader}};
     return reader;
 }
 

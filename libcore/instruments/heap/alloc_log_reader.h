@@ -1,9 +1,6 @@
 #pragma once
 
-/*
- * The allocation log of a process that runs under mallocdebug, with names for its stacks. It stops
- * nothing.
- */
+/* Reads the allocation log of a live process without stopping it, and names its stacks. */
 
 #include "libcore/instruments/heap/model/parsed_log.h"
 #include "libcore/instruments/heap/module_map.h"
@@ -21,13 +18,12 @@ struct alloc_log_reader {
 struct alloc_log_reader *alloc_log_reader_new(const struct process_label *process);
 void alloc_log_reader_free(struct alloc_log_reader *reader);
 
-/* Reads the regions, and finds the allocation log. If there is none, the parsed log's address is
- * left 0. */
+/* Reads the regions and finds the log. If there is none, the parsed log's address stays 0. */
 bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error);
 /* The same, but there has to be one. Fails with ERROR_UNFIT if there is not. */
 bool alloc_log_reader_open(struct alloc_log_reader *reader, struct error *error);
 /* Takes in new stacks and their modules, and says whether every read has worked. */
 bool alloc_log_reader_finish(struct alloc_log_reader *reader, struct error *error);
 
-/* Puts the process before a sentence about "it", and returns false. */
+/* Begins an error that speaks of "it" with the pid and name of the process. Returns false. */
 bool process_fail_about(const struct process_label *process, struct error *error);

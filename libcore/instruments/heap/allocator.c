@@ -7,7 +7,7 @@
 
 enum { LARGEST_GLIBC = 16 << 20 };
 
-/* From what it prints when it is run; 0 if that is not found. */
+/* From the banner that libc prints when it is run; 0 if that is not found. */
 static unsigned read_minor_version(const struct image *image)
 {
     static const char words[] = "release version 2.";

@@ -22,9 +22,7 @@ static uint64_t image_word(const struct content_classifier *classifier, uint64_t
                : UINT64_MAX;
 }
 
-/*
- * A type_info has its own vtable and then its name, which is left as "_ZTS" and the mangled name.
- */
+/* Reads the name of a type_info, which follows its vtable pointer, as a "_ZTS" symbol. */
 static bool read_type_name(const struct content_classifier *classifier, uint64_t type, char *symbol)
 {
     char *name = stpcpy(symbol, "_ZTS");
@@ -88,9 +86,7 @@ static uint32_t class_of(struct content_classifier *classifier, uint64_t word)
     return contents;
 }
 
-/*
- * Text that ends with a NUL and takes up a good part of the block, or that fills all that is seen.
- */
+/* Text counts if it ends with a NUL and takes up much of the block, or fills all that is seen. */
 static bool is_string(const char *bytes, uint64_t size)
 {
     enum { LONGEST_CHARACTER = 4 };

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * What a block holds: an object of a C++ class with virtual functions, a string, or something else.
- */
+/* Tells what a block holds: a C++ object with virtual functions, a string, or something else. */
 
 #include "libcore/instruments/heap/model/heap.h"
 #include "libcore/instruments/heap/module_map.h"

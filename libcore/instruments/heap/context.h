@@ -1,12 +1,12 @@
 #pragma once
 
-/* What a tool adds to each of its scans, and learns from them, also where a view takes them. */
+/* Carries a tool's note into each of its scans, and their failure back, also through a view. */
 
 #include "libcore/instruments/heap/scan.h"
 
 struct scan_context {
     char note[256];       /* for each report, unless it is empty */
-    struct error failure; /* of the latest scan; that the process has gone is none */
+    struct error failure; /* of the latest scan, unless that found the process gone */
 };
 
 /* The context may be NULL. */

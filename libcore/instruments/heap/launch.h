@@ -1,6 +1,6 @@
 #pragma once
 
-/* A command that is to keep an allocation log. */
+/* Launches a command with mallocdebug's library preloaded. */
 
 #include "libcore/instruments/heap/model/alloc_log.h"
 #include "libcore/process/target.h"
@@ -13,7 +13,5 @@ bool alloc_log_launch(struct target_list *targets, char *const *argv,
                       const struct alloc_log_settings *settings, bool quiet, bool in_gdb,
                       struct error *error);
 
-/*
- * Why our library cannot log a program, as in "is statically linked, ...", or NULL. It can block.
- */
+/* Why our library cannot log a program, as in "is statically linked", or NULL. It can block. */
 const char *alloc_log_obstacle(const char *path);

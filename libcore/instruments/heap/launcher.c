@@ -62,8 +62,7 @@ static bool keeps_alloc_log(struct process_id id)
     return is_found;
 }
 
-/* The nearest descendant with an allocation log: gdb may stand between. Failing that, the first
- * child. */
+/* The nearest descendant with a log, since gdb may stand between, or else the first child. */
 static struct process_id find_command(pid_t launcher)
 {
     struct process_id found = {0}, unlogged = {0};

@@ -1,6 +1,6 @@
 #pragma once
 
-/* From mallocdebug's own process, which is what a shell's $! is, to the command that it runs. */
+/* Finds the command that a mallocdebug process runs, since a shell's $! is mallocdebug's pid. */
 
 #include "libcore/base/error.h"
 #include "libcore/record/process.h"

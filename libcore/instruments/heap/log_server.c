@@ -44,7 +44,7 @@ static void hear(void *context)
     if (recv(server->caller, &message, sizeof message, 0) == sizeof message &&
         message.password == server->password && message.reason < ALLOC_LOG_REASONS &&
         getsockopt(server->caller, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
-        server->listener.take(server->listener.context, &(struct process_label){{peer.pid}},
+        server->listener.take(server->listener.context, &(struct process_label){.id.pid = peer.pid},
                               &message);
     else
         hang_up(server);
@@ -86,7 +86,8 @@ struct log_server *log_server_open(struct loop *loop, struct alloc_log_settings 
     settings->socket = random[0];
     settings->password = random[1];
     settings->socket_owner = geteuid();
-    struct log_server *server = NEW(struct log_server, loop, listener, random[1], take_fd(&fd), -1);
+    struct log_server *server = NEW(struct log_server, loop, listener, .password = random[1],
+                                    .socket = take_fd(&fd), .caller = -1);
     hang_up(server);
     return server;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-/* Takes the calls of processes that run under our allocation log, one at a time. The caller waits
- * meanwhile. */
+/* Takes the messages of processes that run with our library, one at a time. The sender waits. */
 
 #include "libcore/base/error.h"
 #include "libcore/base/loop.h"

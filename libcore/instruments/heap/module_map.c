@@ -11,7 +11,7 @@ static void take_module(void *module_map, const struct event *event)
 struct module_map *module_map_new(pid_t pid)
 {
     struct module_map *module_map =
-        NEW(struct module_map, pid, pid, .symbolizer = symbolizer_new(NULL));
+        NEW(struct module_map, .pid = pid, .tid = pid, .symbolizer = symbolizer_new(NULL));
     module_cache_init(&module_map->modules, (struct event_sink){take_module, module_map});
     return module_map;
 }
@@ -50,10 +50,11 @@ void module_map_location(struct module_map *module_map, const struct region_map 
         if (code.module->image &&
             (!module_map->images.count ||
              module_map->images.items[module_map->images.count - 1].range.end <= start))
-            vec_push(&module_map->images,
-                     (struct placed_image){{start, start + image_extent(code.module->image)},
-                                           {region->start, region->end},
-                                           code.module});
+            vec_push(
+                &module_map->images,
+                (struct placed_image){.range = {start, start + image_extent(code.module->image)},
+                                      .code = {region->start, region->end},
+                                      .module = code.module});
     }
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
-/* The programs and libraries of one process, and what lies at an address in them. */
+/*
+ * Tells which program or library lies at an address, with its variables, from one reading of a
+ * process's regions. It follows no changes: a tracer that needs those has process/process_set.h.
+ */
 
 #include "libcore/instruments/heap/model/memory_snapshot.h"
 #include "libcore/symbol/symbolizer.h"
@@ -29,9 +32,9 @@ void module_map_location(struct module_map *module_map, const struct region_map 
 /* Opens the file of some code, which need not be mapped any more, and tells the symbolizer. */
 struct code_range module_map_load(struct module_map *module_map, const struct region *code);
 
-/* Or NULL. */
+/* The image that holds an address, or NULL. */
 const struct placed_image *module_map_find(const struct module_map *module_map, uint64_t address);
-/* Of a variable or a function, demangled, or NULL. It lives as long as the module map. */
+/* The demangled name of a variable or function, or NULL. It lives as long as the module map. */
 const char *module_map_symbol(struct module_map *module_map, uint64_t address, uint64_t *offset);
 /* Reads from an image: from its file, unless the process may have written there. */
 size_t module_map_read(const struct module_map *module_map, const struct memory *memory,

@@ -1,6 +1,6 @@
 #pragma once
 
-/* One question to the allocation log of a live process, on a worker's thread. */
+/* Asks the allocation log of a live process for blocks, on a worker's thread. */
 
 #include "libcore/base/job.h"
 #include "libcore/instruments/heap/alloc_log_reader.h"
@@ -9,9 +9,9 @@
 enum { MAX_LISTED_BLOCKS = 100000 };
 
 struct alloc_log_query {
-    /* The blocks that have come this near an address, */
+    /* Asks for all the blocks that have ever been within `margin` bytes of an address. */
     uint64_t address, margin;
-    /* or, if there are any here, the live ones of these sites that came after so many of each. */
+    /* Or, unless this is empty, for live blocks: by site, how many of its first ones to skip. */
     struct map sites;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The registers that the kernel has saved for a process's threads, read by BPF without a stop. */
+/* Reads the registers that the kernel has saved for a process's threads, by BPF, with no stop. */
 
 #include <sys/types.h>
 

@@ -1,10 +1,8 @@
 #include "libcore/instruments/heap/scan.h"
 
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/heap/allocator.h"
 #include "libcore/instruments/heap/contents.h"
 #include "libcore/instruments/heap/kernel_pointers.h"
@@ -192,7 +190,7 @@ static size_t count_findings(const struct heap_scan *scan)
     return scan->graph.leaked.count + scan->heap.damages.count;
 }
 
-/* Two copies can agree by chance, so it goes on as long as each takes something off the list. */
+/* Two copies can agree by chance, so more are taken for as long as each clears a finding. */
 static void *perform(void *state, UNUSED const void *request)
 {
     struct heap_scan *scan = scan_until_sound(state, NULL, 0);

@@ -16,7 +16,7 @@ struct scan_options {
 
 /* A pointer on the way from a block back to what keeps it alive. */
 struct trace_step {
-    uint32_t depth; /* 0 for one to the block itself, and else to the step before's */
+    uint32_t depth; /* 0 if it points to the block itself; a deeper one points to the step before */
     struct reference reference;
     const char *location; /* in words, if it is in no block */
     uint64_t skipped;     /* steps that are left out before it */
@@ -37,12 +37,12 @@ struct heap_scan {
     struct memory_snapshot snapshot; /* its pause is that of all the tries */
     struct heap heap;
     const struct stack_list *stacks; /* NULL unless it runs under mallocdebug */
-    bool is_corrupt;                 /* beneath its allocation log; a warning says where */
+    bool is_corrupt;                 /* malloc's heap under the log; a warning says where */
     bool is_second_copy;             /* its findings are those that an earlier copy had too */
     bool are_leaks_unsure;           /* some registers are unknown; a warning says why */
     struct heap_coverage coverage;
     VEC(const char *) warnings;
-    struct heap_graph graph; /* only if it was wished for */
+    struct heap_graph graph; /* only with `finds_leaks` */
     struct heap_trace trace;
 
     struct alloc_log_reader *reader;
@@ -58,7 +58,7 @@ struct job *heap_scanner_start(struct loop *loop, const struct process_label *pr
                                struct scan_options options,
                                void (*receive)(void *owner, void *scan), void *owner);
 
-/* Its steps. The first fills an empty memory snapshot. */
+/* The steps of a scan, which have files of their own. */
 bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
                         struct pause_options options);
 void scan_add_notes(struct heap_scan *scan);

@@ -55,7 +55,8 @@ static void add_step(struct heap_scan *scan, struct trace_step step)
 static void add_way(struct heap_scan *scan, struct reference first)
 {
     const struct heap_graph *graph = &scan->graph;
-    struct trace_step step = {0, first, .is_leaked = heap_graph_is_leaked(graph, first.block)};
+    struct trace_step step = {.reference = first,
+                              .is_leaked = heap_graph_is_leaked(graph, first.block)};
     size_t length = 0;
     add_step(scan, step);
     for (uint32_t block = first.block; block < LEAK_ROOT; block = graph->parents[block])

@@ -1,9 +1,6 @@
 #pragma once
 
-/*
- * Turns what has changed in an allocation log's sites into events that need nothing else to be
- * understood.
- */
+/* Turns the changes in a log's sites into events that carry their own stacks and names. */
 
 #include "libcore/instruments/heap/alloc_log_reader.h"
 #include "libcore/instruments/heap/contents.h"
@@ -13,9 +10,8 @@
 struct site_poll {
     struct process_label process;
 
-    struct alloc_log_reader
-        *reader; /* NULL until there is an allocation log, and again after an exec */
-    bool is_new; /* nothing of that one has been sent */
+    struct alloc_log_reader *reader; /* NULL until there is a log, and again after an exec */
+    bool is_new;                     /* nothing of this log has been sent */
     bool has_told_of_peak;
     struct content_classifier classifier;
     VEC(struct heap_site) sent;

@@ -20,8 +20,7 @@ struct known_module {
 
 PER_THREAD struct call_cell *cells;
 uint32_t cells_unloads;
-/* Each maps twice as much of the file. One of it all would be too much for mlockall or ulimit -v.
- */
+/* Each maps twice as much of the file. Mapping it all would break mlockall or ulimit -v. */
 static struct call_cell *views[VIEWS];
 static struct known_module modules[MAX_MODULES];
 static uint32_t module_count;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The shared file, as the hooks use it. */
+/* Hands out cells in the file in memory where probe's hooks keep their call trees. */
 
 #include "libcore/instruments/probe/model/call_cells.h"
 #include "libcore/preload/execs.h"

@@ -13,9 +13,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/preload/calls/cells.h"
 
-/*
- * The CPU clock takes a system call, so it is read only after a stretch that may have had a wait.
- */
+/* The CPU clock costs a system call, so it is read only after a gap that may hold a wait. */
 #define LONG_STRETCH_NS (50 * MICROSECOND_NS)
 
 enum { BATCH = 16, LARGEST_FRAME = 1 << 20, LEAST_SIGNAL_FRAME = 512 };
@@ -65,7 +63,7 @@ static void begin_thread(uint32_t root)
 {
     cells[root] = (struct call_cell){CELL_THREAD, .thread = {getpid(), gettid()}};
     prctl(PR_GET_NAME, cells[root].thread.name);
-    self = (struct caller){root, root, .busy_frame = self.busy_frame};
+    self = (struct caller){.root = root, .current = root, .busy_frame = self.busy_frame};
     start_clocks();
 }
 
@@ -82,7 +80,8 @@ static void after_fork(void)
     begin_thread(root);
     self.current = root + depth;
     for (uint32_t cell = self.current; cell > root; cell--, old = cells[old].parent) {
-        cells[cell] = (struct call_cell){CELL_CALL, cell - 1, cell < self.current ? cell + 1 : 0,
+        cells[cell] = (struct call_cell){CELL_CALL, .parent = cell - 1,
+                                         .first_child = cell < self.current ? cell + 1 : 0,
                                          .call = cells[old].call};
         cells[cell].call.calls = cells[cell].call.self_ns = cells[cell].call.wait_ns = 0;
         cells[cell - 1].first_child = cell;
@@ -99,7 +98,7 @@ static uint32_t add_child(uintptr_t function)
     if (!cell)
         return 0;
     cells[cell] = (struct call_cell){
-        CELL_CALL, self.current, .next = cells[self.current].first_child,
+        CELL_CALL, .parent = self.current, .next = cells[self.current].first_child,
         .call = {function, .module = cells_module_of(function), .unloads = cells_unloads}};
     cells[self.current].first_child = cell;
     /* A thread is mostly named soon after it starts. */
@@ -144,8 +143,7 @@ static uint32_t find_child(uintptr_t function)
 #define HAS_SLOTS false
 #endif
 
-/* Where a function has its return address. On Arm that is at the bottom of its frame, or not
- * stored. */
+/* Where in its frame a function has its return address. Arm has no such fixed place. */
 static uint32_t find_slot(const uintptr_t *frame, uintptr_t link, uint32_t guess)
 {
     uint32_t offset = 0;

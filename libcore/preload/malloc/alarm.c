@@ -1,4 +1,4 @@
-/* All of this may run in a signal's handler, or in the child of a vfork. */
+/* Messages to the user and the tool. All may be sent in a signal handler, or a vfork's child. */
 
 #include <errno.h>
 #include <poll.h>

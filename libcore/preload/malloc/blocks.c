@@ -3,7 +3,6 @@
  * lock is seldom wanted twice, and holding it puts the events of an address in order.
  */
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -93,7 +92,7 @@ SELDOM static struct alloc_log_page *turn_page(struct shard *shard)
 
 /*
  * The clock is coarse, and only a shard's own events are in order. But of two blocks that overlap
- * and are in different shards, one crosses into another stretch. So each event of such a block
+ * and are in different shards, one crosses into another mebibyte. So each event of such a block
  * takes a nanosecond for itself, and those that follow in that tick come after it.
  */
 static int64_t event_time_ns(const struct alloc_log_block *block)
@@ -121,8 +120,12 @@ static void log_event(struct shard *shard, const struct alloc_log_block *block,
         return;
     }
     struct alloc_log_event *events = page_records(page);
-    events[page->used / sizeof *events] = (struct alloc_log_event){
-        block->address, block->size, call, stack, thread_id(), event_time_ns(block)};
+    events[page->used / sizeof *events] = (struct alloc_log_event){.address = block->address,
+                                                                   .size = block->size,
+                                                                   .call = call,
+                                                                   .stack = stack,
+                                                                   .tid = thread_id(),
+                                                                   .time_ns = event_time_ns(block)};
     store_commit(page, sizeof *events);
 }
 

@@ -178,9 +178,7 @@ static size_t read_common_entry(struct program *program, const uint8_t *next)
     return run(program, end, UINTPTR_MAX) ? encoded_size(*augmentation ? *next : 0) : 0;
 }
 
-/*
- * The linker's table has pairs of a function's start and its entry, both counted from the header.
- */
+/* The linker's table has pairs of a function's start and its entry, as offsets from the header. */
 static const int32_t *search_table(const uint8_t *header, uintptr_t address)
 {
     static const uint8_t usual_form[] = {1, 0x1b, 0x03, 0x3b};
@@ -216,9 +214,11 @@ bool eh_frame_find_rule(const void *header, uintptr_t address, struct frame_rule
         return false;
 
     const struct row *row = &program.row;
-    *rule = (struct frame_rule){(int32_t)row->size, row->return_offset,
-                                row->fp_offset == UNDEFINED ? 0 : row->fp_offset,
-                                row->base == REGISTER_FP, row->return_offset == UNDEFINED};
+    *rule = (struct frame_rule){.size = (int32_t)row->size,
+                                .return_offset = row->return_offset,
+                                .fp_offset = row->fp_offset == UNDEFINED ? 0 : row->fp_offset,
+                                .counts_from_fp = row->base == REGISTER_FP,
+                                .is_outermost = row->return_offset == UNDEFINED};
     return rule->is_outermost ||
            ((row->base == REGISTER_FP || row->base == REGISTER_SP) && row->size == rule->size &&
             row->return_offset != ELSEWHERE && row->fp_offset != ELSEWHERE);

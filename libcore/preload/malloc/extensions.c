@@ -60,7 +60,7 @@ EXTENSION(void, __libc_free, void *memory)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
-/* jemalloc's. The flags have the logarithm of an alignment, and a wish for zeroes. */
+/* jemalloc's. The flags have the logarithm of an alignment, and a bit that asks for zeroes. */
 enum { ALIGNMENT_BITS = 0x3f, WANTS_ZEROES = 0x40 };
 
 EXTENSION(void *, rallocx, void *memory, size_t size, int flags)

@@ -91,7 +91,7 @@ static inline void unlock(pthread_mutex_t *mutex)
         pthread_mutex_unlock(mutex);
 }
 
-/* In the order in which they are taken, with the shards' and then the lanes' after the first. */
+/* In the order in which they are taken, with the shards' and then the stripes' after the first. */
 extern pthread_mutex_t guard_lock, rules_lock, stacks_lock, store_lock;
 typedef int lock_action(pthread_mutex_t *mutex);
 void blocks_each_lock(lock_action *action);
@@ -99,9 +99,7 @@ void sites_each_lock(lock_action *action);
 
 int32_t thread_id(void);
 
-/*
- * store.c: the allocation log's memory, which is zero and is never given back. Failure gives NULL.
- */
+/* store.c: the log's memory, which starts as zero and is never given back. Failure gives NULL. */
 
 struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room);
 

@@ -2,7 +2,7 @@
  * An allocator hands a freed block straight out again, and a second free of it would then pass for
  * that of the new block. So the latest blocks are kept from the allocator for a while.
  *
- * They belong to lanes and not to threads, so the total is bounded and a thread's exit leaves
+ * They belong to stripes and not to threads, so the total is bounded and a thread's exit leaves
  * nothing to do. The tools read the slots, and count those chunks as cached.
  */
 

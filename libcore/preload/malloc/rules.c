@@ -1,6 +1,4 @@
-/*
- * Files are asked about by bare system calls, since other preloaded libraries may allocate in stat.
- */
+/* Caches unwind rules. It makes bare system calls, since another library's stat may allocate. */
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,8 @@
 /*
- * Threads are dealt out to lanes, so that they seldom write to the same counts. Finding the peak
- * needs one count for all, so a lane keeps some of what it frees as credit for what it allocates
- * next. With one lane in use the peak is exact; each further one can put it off by its credit.
+ * Counts the blocks of each site. Each thread uses one of a few stripes, with sites and a lock of
+ * its own, so that threads seldom write to the same counts. Finding the peak needs one count for
+ * all, so a stripe keeps some of what it frees as credit for what it allocates next. With one
+ * stripe in use the peak is exact; each further one can put it off by its credit.
  */
 
 #include "libcore/preload/malloc/preload.h"

@@ -61,7 +61,9 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
             trail->fp_offset = fp - caller->sp + 1;
         else if (trail && step->counts_from_fp)
             trail->checks[trail->count++] =
-                (struct check){(int32_t)(fp_place - caller->sp), -1, fp - caller->sp};
+                (struct check){.offset = (int32_t)(fp_place - caller->sp),
+                               .sp_mask = -1,
+                               .value = fp - caller->sp};
         const uintptr_t above = (step->counts_from_fp ? fp : sp) + (uintptr_t)step->size;
         if (!rule->is_known || above < sp || above - caller->sp >= LARGEST_FRAME ||
             !(is_known_readable(caller->sp, above) || readable_probe(caller->sp, above)) ||
@@ -71,7 +73,7 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
         pc = step->return_offset ? word_at(return_place) : caller->link;
         if (trail)
             trail->checks[trail->count++] =
-                (struct check){(int32_t)(return_place - caller->sp), 0, pc};
+                (struct check){.offset = (int32_t)(return_place - caller->sp), .value = pc};
         if (step->fp_offset)
             fp = word_at(fp_place = above + (uintptr_t)step->fp_offset);
         sp = above;
@@ -112,7 +114,7 @@ SELDOM static void add_shortcut(struct alloc_log_stack *stack, const struct call
     unlock(&stacks_lock);
     if (!shortcut)
         return;
-    *shortcut = (struct shortcut){stack, caller->pc, 0, FETCH(unloadings)};
+    *shortcut = (struct shortcut){stack, caller->pc, .unloadings = FETCH(unloadings)};
     walk(caller, frames, stack->depth, shortcut);
     PUBLISH(stack->shortcut, shortcut);
 }
@@ -134,8 +136,10 @@ SELDOM static struct alloc_log_stack *add(uint64_t hash, const uint64_t *frames,
     lock(&stacks_lock);
     struct alloc_log_stack *stack = search(hash, frames, depth);
     if (!stack && (stack = store_reserve(&stack_page, ALLOC_LOG_STACKS, size))) {
-        *stack =
-            (struct alloc_log_stack){{(uint32_t)size, count++}, hash, (uint32_t)depth, 0, *bucket};
+        *stack = (struct alloc_log_stack){.heading = {(uint32_t)size, count++},
+                                          .hash = hash,
+                                          .depth = (uint32_t)depth,
+                                          .next = *bucket};
         memcpy(stack->frames, frames, depth * sizeof *frames);
         store_commit(stack_page, size);
         PUBLISH(*bucket, stack);
@@ -172,7 +176,7 @@ struct alloc_log_stack *stacks_find(const struct caller *caller)
     return stack;
 }
 
-/* Two threads of a lane may each add the same site, which does no harm. */
+/* Two threads of a stripe may each add the same site, which does no harm. */
 struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t size_class,
                                         uint32_t lane)
 {
@@ -183,7 +187,10 @@ struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t 
         return site;
     lock(&stacks_lock);
     if ((site = store_reserve(&site_page, ALLOC_LOG_SITES, sizeof *site))) {
-        *site = (struct alloc_log_site){stack->sites, stack->heading.number, size_class, lane};
+        *site = (struct alloc_log_site){.next = stack->sites,
+                                        .stack = stack->heading.number,
+                                        .size_class = size_class,
+                                        .lane = lane};
         store_commit(site_page, sizeof *site);
         PUBLISH(stack->sites, site);
     }

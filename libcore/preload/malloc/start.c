@@ -10,7 +10,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/preload/malloc/preload.h"
 
-struct alloc_log auscult_ledger = {ALLOC_LOG_VERSION};
+struct alloc_log auscult_ledger = {.version = ALLOC_LOG_VERSION};
 struct alloc_log_settings settings = {.history_mib = ALLOC_LOG_DEFAULT_HISTORY_MIB};
 struct allocator beneath;
 bool has_started;
@@ -39,8 +39,7 @@ static void each_lock(lock_action *action)
 void lock_streams(void) __asm__("_IO_list_lock");
 void unlock_streams(void) __asm__("_IO_list_unlock");
 
-/* fork goes on to lock the list of streams, whose holder may be waiting for a thread that
- * allocates. */
+/* fork later locks the list of streams, whose holder may be waiting to allocate. */
 static void before_fork(void)
 {
     holds_all_locks = !__libc_single_threaded;

@@ -28,7 +28,7 @@ static bool add_pool(struct supply *supply, size_t least, bool is_history)
     errno = saved_errno;
     if (pool == MAP_FAILED)
         return false;
-    *supply = (struct supply){pool, size, usual};
+    *supply = (struct supply){.next = pool, .left = size, .pool_size = usual};
     auscult_ledger.pools[count] = (struct alloc_log_pool){(uintptr_t)pool, size, is_history};
     PUBLISH(auscult_ledger.pool_count, count + 1);
     return true;

@@ -1,12 +1,16 @@
 #pragma once
 
 /*
- * The allocation log: what mallocdebug's library keeps inside a process, for the tools to read from
- * outside. This is all that the two sides share.
+ * The format of the allocation log, which mallocdebug's library keeps inside a process and the
+ * tools read from outside. This is all that the two sides share.
  *
- * It is a list of pools, each a run of pages, each a header and records of one kind. A reader never
- * follows a pointer, and so cannot be led astray: to it they are only identities. Records are only
- * added, except that blocks and pages of events are used again.
+ * The header lists pools of memory. A pool is a row of pages, and a page has records of one kind:
+ * modules, stacks, sites (the counts of one stack and size class), live blocks, or past events.
+ * The library writes a record first and then raises its page's `used`, so a reader needs no lock.
+ * Records are only added, except that block records and pages of events are used again.
+ *
+ * The pointers in records are for the library. A reader goes through the pages and uses pointers
+ * only as identities, so a program that has written over its log cannot lead it astray.
  */
 
 #include <stdint.h>
@@ -15,7 +19,7 @@
 
 #define ALLOC_LOG_LIBRARY "libauscult-malloc.so"
 #define ALLOC_LOG_SYMBOL "auscult_ledger"
-/* For each lane, QUARANTINE_SLOTS pointers to freed memory that the allocator has yet to get. */
+/* For each stripe, QUARANTINE_SLOTS pointers to freed memory that the allocator has yet to get. */
 #define QUARANTINE_SYMBOL "auscult_quarantine"
 /* Holds the members of struct alloc_log_settings, in hexadecimal. */
 #define ALLOC_LOG_VARIABLE "AUSCULT_MALLOCDEBUG"
@@ -31,7 +35,7 @@ enum {
     ALLOC_LOG_GUARD_SIZE = 16,
     ALLOC_LOG_LANES = 16,
     QUARANTINE_SLOTS = 16,
-    ALLOC_LOG_LANE_CREDIT = 64 << 10, /* how far each further lane can put the peak off */
+    ALLOC_LOG_LANE_CREDIT = 64 << 10, /* the peak's error for each further stripe */
 };
 
 /* The minor versions whose malloc the tools can read, and the first that the library runs on. */
@@ -81,12 +85,12 @@ struct alloc_log_page {
     _Alignas(64) uint64_t size; /* a multiple of ALLOC_LOG_PAGE_SIZE; 0 where a pool is unused */
     uint64_t kind;
     uint64_t used; /* bytes of whole records after this header */
-    /* Addresses are dealt out to shards, and each shard's pages of events are numbered in order. */
+    /* Each address belongs to one shard, and each shard's pages of events are numbered in order. */
     uint64_t shard, serial;
     struct alloc_log_page *next;
 };
 
-/* These two kinds vary in size, and are numbered from 0. */
+/* Modules and stacks vary in size, and are numbered from 0. Each begins with this. */
 struct alloc_log_heading {
     uint32_t size, number;
 };
@@ -100,7 +104,7 @@ struct alloc_log_module {
     char path[];
 };
 
-/* A frame is a module's number above an offset in it. */
+/* A frame has a module's number in its upper bits, and an offset in that module in the rest. */
 enum { ALLOC_LOG_MODULE_SHIFT = 40 };
 #define ALLOC_LOG_FRAME_CUT UINT64_MAX
 
@@ -114,7 +118,7 @@ struct alloc_log_stack {
     uint64_t frames[]; /* innermost first */
 };
 
-/* The blocks of one size class that one stack has allocated, in some of the threads. */
+/* The counts of the blocks of one size class that one stack has allocated, in one stripe. */
 struct alloc_log_site {
     struct alloc_log_site *next;
     uint32_t stack, size_class, lane;

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <inttypes.h>
 
 #include "libcore/instruments/heap/model/walker.h"
@@ -29,7 +30,8 @@ static bool fail_at_chunk(struct walker *walker, const struct span *span, uint64
 
 static bool add_block(struct walker *walker, struct arena *arena, uint64_t chunk, uint64_t size)
 {
-    vec_push(&walker->heap->blocks, (struct block){chunk + CHUNK_HEADER, size, NO_STACK});
+    vec_push(&walker->heap->blocks,
+             (struct block){.address = chunk + CHUNK_HEADER, .size = size, .stack = NO_STACK});
     amount_add(&arena->used, (struct alloc_log_amount){1, size});
     return (walker->heap->blocks.count < MAX_BLOCKS &&
             walker->heap->blocks.count != walker->heap->block_limit) ||
@@ -121,7 +123,8 @@ static bool walk(struct walker *walker)
 bool arenas_walk(const struct memory_snapshot *snapshot, const struct glibc *glibc,
                  struct heap *heap, struct error *error)
 {
-    struct walker walker = {snapshot, glibc, heap, error};
+    assert(!heap->blocks.count && !heap->arenas.count);
+    struct walker walker = {.snapshot = snapshot, .glibc = glibc, .heap = heap, .error = error};
     const bool succeeded = walk(&walker);
     vec_free(&walker.spans);
     return succeeded;

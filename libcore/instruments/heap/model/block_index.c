@@ -1,5 +1,7 @@
 #include "libcore/instruments/heap/model/block_index.h"
 
+#include <assert.h>
+
 enum { LARGEST_GAP = 1 << 20, BLOCKS_A_SLICE = 2 };
 
 static uint64_t end_of(const struct block *block)
@@ -29,6 +31,8 @@ struct block_index block_index_build(const block_list *blocks)
 {
     struct block_index index = {blocks};
     for (size_t first = 0, end = 1; first < blocks->count; end++) {
+        assert(end == blocks->count ||
+               blocks->items[end].address >= end_of(&blocks->items[end - 1]));
         if (end < blocks->count &&
             blocks->items[end].address < end_of(&blocks->items[end - 1]) + LARGEST_GAP)
             continue;

@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * From any word to the block that it points into, in a time that does not grow with their number.
- */
+/* Finds the block that an address lies in, in a time that does not grow with their number. */
 
 #include "libcore/instruments/heap/model/heap.h"
 
@@ -26,7 +24,7 @@ void block_index_free(struct block_index *index);
 
 uint32_t block_index_search(const struct block_index *index, uint64_t address);
 
-/* Or NO_BLOCK. A block without a size holds just its own address. */
+/* NO_BLOCK if there is none. A block of size 0 holds just its own address. */
 static inline uint32_t block_index_find(const struct block_index *index, uint64_t address)
 {
     return range_has(index->range, address) ? block_index_search(index, address) : NO_BLOCK;

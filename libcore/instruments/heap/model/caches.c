@@ -1,10 +1,15 @@
-/* Freed chunks in a thread's cache or in a fast bin keep the look of being in use. */
+/*
+ * Finds the freed chunks in thread caches and fast bins, whose headers still say "in use". Fast
+ * bins hang on their arena. A thread's cache is itself a block, and is recognised by its shape.
+ */
+
+#include <assert.h>
 
 #include "libcore/instruments/heap/model/walker.h"
 
 enum { FAST_BINS = 10, SMALL_BINS = 64, LARGE_BINS = 12 };
 
-/* In a block's `contents`, meanwhile. */
+/* Marks that are kept in a block's `contents`, which is not needed until the walk is over. */
 enum { IS_CACHED = 1, IS_FAST };
 
 /* A thread's cache has a 16-bit count for each bin, and then the head of each. */
@@ -65,7 +70,7 @@ static bool has_key(struct walker *walker, const struct block *cache, uint64_t m
     return key && key == walker->cache_key;
 }
 
-/* 2.43 rounds the size up twice. A low threshold gives a cache a page. */
+/* glibc 2.43 rounds a cache's size up twice. With a low mmap threshold it gets a whole page. */
 static bool has_size_of_cache(const struct walker *walker, const struct block *block)
 {
     return block->size - cache_bins(walker) * (sizeof(uint16_t) + WORD) <= LEAST_CHUNK ||
@@ -73,8 +78,8 @@ static bool has_size_of_cache(const struct walker *walker, const struct block *b
 }
 
 /*
- * An empty cache has no shape to be known by, but then nothing depends on it either. One stray head
- * is what taking a block with a damaged link leaves.
+ * An empty cache cannot be recognised, but it hides no chunk either. One head may point nowhere:
+ * malloc leaves that after it has taken a block whose link was overwritten.
  */
 static bool is_thread_cache(struct walker *walker, const struct block *block)
 {
@@ -140,6 +145,7 @@ bool walker_drop_cached(struct walker *walker)
         }
         while (span->whole.end <= block->address)
             span++;
+        assert(range_has(span->whole, block->address));
         struct arena *arena = &heap->arenas.items[span->arena];
         arena->used =
             (struct alloc_log_amount){arena->used.blocks - 1, arena->used.bytes - block->size};

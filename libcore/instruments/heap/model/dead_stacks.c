@@ -1,5 +1,6 @@
 /*
- * Only a stack whose bounds are known has a dead part: a coroutine's may have live data below it.
+ * Finds the parts of stacks whose pointers keep nothing alive: below a stack pointer, and in stacks
+ * that glibc has cached. The bounds must be known, since a coroutine's may have live data below it.
  */
 
 #include <signal.h>
@@ -100,7 +101,8 @@ static bool is_guest_stack(const struct memory_snapshot *snapshot, struct range 
 }
 
 /*
- * A coroutine, or a signal's handler, may run on an array in a frame, above frames that still live.
+ * A coroutine or a signal handler may run on an array in a frame. Live frames then lie below the
+ * stack pointer, so that stack has no dead part.
  */
 static void spare_hosts(const struct memory_snapshot *snapshot, range_list *dead)
 {

@@ -12,10 +12,10 @@ enum descendant_state {
     DESCENDANT_RUNNING,      /* as far as we have heard */
     DESCENDANT_SCANNED,      /* as it exited */
     DESCENDANT_SURVIVED,     /* scanned, but only when the command had ended */
-    DESCENDANT_FAILED,       /* its scan has */
+    DESCENDANT_FAILED,       /* its scan has failed */
     DESCENDANT_WITHOUT_HEAP, /* the child of a vfork, which exited without an exec */
     DESCENDANT_KILLED,
-    DESCENDANT_UNLOGGED, /* it has exited without a word */
+    DESCENDANT_UNLOGGED, /* it has exited without calling us */
 };
 
 /* A program that a process has executed. */
@@ -29,7 +29,7 @@ struct descendant {
     enum descendant_state state;
     bool is_fork;             /* it has not executed a program yet */
     const char *program;      /* the latest in which our library has started, if that is known */
-    struct execution pending; /* one in which it has not */
+    struct execution pending; /* a program in which our library has not started */
     const char *cause;        /* the obstacle in that one's file, or the error of a failed scan */
     bool is_privileged;       /* that file is setuid or the like */
     int signal;
@@ -46,9 +46,7 @@ struct descendants {
 
 void descendants_free(struct descendants *descendants);
 
-/*
- * Its entry, which is added if need be, with the name that it has now. Valid until the next call.
- */
+/* Finds or adds its entry, and updates its name. The entry is valid until the next call. */
 struct descendant *descendants_enter(struct descendants *descendants,
                                      const struct process_label *process);
 /* A parent has waited for a child. The signal is 0 if that had exited. */

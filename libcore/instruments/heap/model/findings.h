@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * A copy during which threads ran can miss a pointer that was being moved, or catch a block between
- * two uses. What it finds counts only if a second copy finds the same.
+ * Keeps the leaks and damage of one copy, for a second copy to confirm. A copy during which threads
+ * ran can miss a pointer that was being moved, or catch a block between two uses.
  */
 
 #include "libcore/instruments/heap/model/graph.h"

@@ -1,5 +1,7 @@
 #include "libcore/instruments/heap/model/graph.h"
 
+#include <assert.h>
+
 /* Gets each word that points to a block. `place` says where that word is. */
 struct visitor {
     void (*visit)(struct visitor *visitor, uint32_t block);
@@ -89,6 +91,7 @@ static void scan_roots(struct visitor *visitor)
     uint64_t start = 0;
     visitor->place = (struct reference){NO_BLOCK};
     vec_each (inert, &visitor->graph->heap->inert) {
+        assert(inert->start >= start);
         scan_between_blocks(visitor, start, inert->start);
         start = inert->end;
     }
@@ -105,7 +108,7 @@ static void scan_roots(struct visitor *visitor)
     visitor->place.in_kernel = NULL;
 }
 
-/* A search by breadth, whose queue is then the list of what it has reached. */
+/* A breadth-first search. Its queue is also the list of the blocks that it has marked. */
 struct flood {
     struct visitor visitor;
     uint32_t *parents, *queue;
@@ -137,7 +140,9 @@ static struct leak spread_from(struct flood *flood, uint32_t root)
     flood->parents[root] = LEAK_ROOT;
     flood->has_met_root = false;
     spread(flood, first);
-    return (struct leak){(uint32_t)first, (uint32_t)(flood->count - first), 0, flood->has_met_root};
+    return (struct leak){.first = (uint32_t)first,
+                         .count = (uint32_t)(flood->count - first),
+                         .is_cycle = flood->has_met_root};
 }
 
 /*
@@ -151,11 +156,13 @@ static void find_leaks(struct heap_graph *graph, struct flood *flood)
     for (uint32_t block = 0; block < graph->heap->blocks.count; block++)
         if (flood->parents[block] == NO_BLOCK)
             spread_from(flood, *vec_push(&starts, block));
+    const size_t leaked_count = flood->count;
     while (flood->count)
         flood->parents[flood->queue[--flood->count]] = NO_BLOCK;
     for (size_t i = starts.count; i-- > 0;)
         if (flood->parents[starts.items[i]] == NO_BLOCK)
             vec_push(&graph->leaks, spread_from(flood, starts.items[i]));
+    assert(flood->count == leaked_count);
     vec_each (leak, &graph->leaks)
         for (size_t i = leak->first; i < leak->first + leak->count; i++)
             leak->bytes += graph->heap->blocks.items[flood->queue[i]].size;
@@ -185,11 +192,16 @@ struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const
                                    const block_list *suspects)
 {
     const size_t count = heap->blocks.count;
-    struct heap_graph graph = {snapshot, heap, block_index_build(&heap->blocks),
-                               alloc_resize(NULL, count, sizeof *graph.parents)};
+    struct heap_graph graph = {.snapshot = snapshot,
+                               .heap = heap,
+                               .index = block_index_build(&heap->blocks),
+                               .parents = alloc_resize(NULL, count, sizeof *graph.parents)};
     memset(graph.parents, UINT8_MAX, count * sizeof *graph.parents);
     vec_reserve(&graph.leaked, count);
-    struct flood flood = {{reach, &graph}, graph.parents, graph.leaked.items, .root = NO_BLOCK};
+    struct flood flood = {.visitor = {reach, &graph},
+                          .parents = graph.parents,
+                          .queue = graph.leaked.items,
+                          .root = NO_BLOCK};
     graph.address_mask = find_address_mask(&graph.index);
     scan_roots(&flood.visitor);
     spread(&flood, 0);
@@ -238,8 +250,10 @@ static void note_reference(struct visitor *visitor, uint32_t block)
 size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block, size_t limit,
                                   reference_list *references)
 {
-    struct search search = {
-        {note_reference, graph, .reads_unaligned = true}, block, limit, 0, references};
+    struct search search = {{note_reference, graph, .reads_unaligned = true},
+                            .wanted = block,
+                            .limit = limit,
+                            .found = references};
     scan_roots(&search.visitor);
     for (uint32_t other = 0; other < graph->heap->blocks.count; other++)
         scan_block(&search.visitor, other);
@@ -249,7 +263,11 @@ size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block
 struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t block)
 {
     reference_list found = {0};
-    struct search search = {{note_reference, graph, .reads_unaligned = true}, block, 1, 0, &found};
+    struct search search = {{note_reference, graph, .reads_unaligned = true},
+                            .wanted = block,
+                            .limit = 1,
+                            .found = &found};
+    assert(graph->parents[block] != LEAK_ROOT);
     if (graph->parents[block] == FROM_OUTSIDE)
         scan_roots(&search.visitor);
     else

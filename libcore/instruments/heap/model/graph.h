@@ -1,14 +1,21 @@
 #pragma once
 
 /*
- * Which blocks can still be reached. Any aligned word that points into a block or just past it
- * counts as a pointer to it, whatever its upper bits hold, and so does its address in a word that
- * is not aligned. So a leak can be missed, but a block that is pointed at is never called one.
+ * Finds which blocks can still be reached, as a conservative garbage collector marks them.
+ *
+ * The roots are the registers, the pointers that the kernel keeps, and all copied memory outside
+ * the blocks and the heap's `non_roots`. Marking goes breadth first and notes each block's parent,
+ * which gives the shortest path that -traceTree shows. What stays unmarked is leaked, and is split
+ * into trees, each under a block that no other leak holds.
+ *
+ * Any aligned word that points into a block or just past it counts as a pointer to it, whatever its
+ * upper bits hold, and so does its exact address in a word that is not aligned. So a leak can be
+ * missed, but a block that is pointed at is never called one.
  */
 
 #include "libcore/instruments/heap/model/block_index.h"
 
-/* In place of a parent. */
+/* In place of a parent: the block is held by a root, or is the first of a leak. */
 #define FROM_OUTSIDE (UINT32_MAX - 1)
 #define LEAK_ROOT (UINT32_MAX - 2)
 
@@ -50,10 +57,10 @@ struct reference {
 
 typedef VEC(struct reference) reference_list;
 
-/* Appends up to `limit` of those to a block, the ones outside the heap first. Counts them all. */
+/* Appends up to `limit` references to a block, those from roots first, and counts them all. */
 size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block, size_t limit,
                                   reference_list *references);
-/* The one that its parent has. Not for a leak's root. */
+/* The reference to a block from its parent. Not for a leak's root. */
 struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t block);
 
 /* Adds the parts of stacks that hold only what functions left behind as they returned. */

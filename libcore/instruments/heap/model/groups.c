@@ -126,9 +126,7 @@ static void find_shares(struct group_list *groups, enum measure measure)
         group->percent = 100.0 * (double)group->amounts[measure].bytes / (double)MAX(bytes, 1U);
 }
 
-/*
- * Millions of blocks are of a few thousand sorts, and only those are worth a look at their texts.
- */
+/* Millions of blocks have a few thousand distinct keys, so texts are hashed only once a key. */
 void groups_add_heap(struct group_list *groups, const struct heap *heap,
                      const struct stack_list *stacks)
 {

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Blocks summed up by what they have in common. */
+/* Sums up blocks by what they have in common: size, class, caller or stack. */
 
 #include "libcore/base/intern.h"
 #include "libcore/instruments/heap/model/sites.h"

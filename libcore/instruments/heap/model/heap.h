@@ -1,6 +1,6 @@
 #pragma once
 
-/* The blocks that an allocator has handed out. */
+/* The blocks that an allocator has handed out, and what else a walk of its arenas has found. */
 
 #include "libcore/instruments/heap/model/alloc_log.h"
 #include "libcore/instruments/heap/model/memory_snapshot.h"
@@ -39,7 +39,7 @@ static inline void amount_add(struct alloc_log_amount *sum, struct alloc_log_amo
     *sum = (struct alloc_log_amount){sum->blocks + more.blocks, sum->bytes + more.bytes};
 }
 
-/* What it has from the system is the sum of the other sizes. */
+/* `system_bytes` is the sum of the other sizes. */
 struct arena {
     uint64_t address; /* 0 for the blocks that are mapped apart */
     bool is_main;
@@ -65,12 +65,12 @@ struct heap {
     block_list blocks;  /* ascending, and never overlapping */
     size_t block_limit; /* at so many the list is given up; 0 for MAX_BLOCKS alone */
     VEC(struct arena) arenas;
-    range_list inert;   /* memory whose pointers keep nothing alive, where no block lies in it */
+    range_list inert;   /* memory whose pointers keep nothing alive, outside blocks */
     range_list extents; /* the memory of the arenas, of mapped blocks and of an allocation log */
     kernel_pointer_list kernel_pointers;
     VEC(const char *) contents;
     VEC(struct guard_damage) damages;
-    uint64_t missing_bytes; /* mapped apart, says malloc, but not found */
+    uint64_t missing_bytes; /* that malloc counts as mapped, but that were not found */
     bool has_locked_arena;  /* a thread was in the middle of changing it */
     bool is_logged;         /* its blocks are an allocation log's */
 };

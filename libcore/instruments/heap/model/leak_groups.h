@@ -1,6 +1,6 @@
 #pragma once
 
-/* Leaks that are alike, and those that the user knows of already. */
+/* Groups the leaks that are alike, and leaves out those that the user has excluded. */
 
 #include "libcore/instruments/heap/model/graph.h"
 #include "libcore/profile/stack_filter.h"

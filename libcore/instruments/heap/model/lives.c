@@ -3,7 +3,7 @@
 struct finder {
     uint64_t address, margin;
     life_list lives;
-    struct map latest; /* by address: the index of its life */
+    struct map latest; /* by address: the index of its lifetime */
 };
 
 /* 0 inside the block, and 1 for the bytes that touch it. */

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The blocks that an address has belonged to, one after another. */
+/* Lists the blocks that an address has belonged to, each with its allocation and its release. */
 
 #include "libcore/instruments/heap/model/parsed_log.h"
 

@@ -26,7 +26,8 @@ static void take_block(void *context, const struct alloc_log_block *record, uint
     if (damage)
         map_put(&filler->damages, record->address)->number = damage;
     if (filler->heap->blocks.count < MIN(filler->heap->block_limit ?: SIZE_MAX, (size_t)MAX_BLOCKS))
-        vec_push(&filler->heap->blocks, (struct block){record->address, record->size, stack});
+        vec_push(&filler->heap->blocks,
+                 (struct block){.address = record->address, .size = record->size, .stack = stack});
 }
 
 void parsed_log_fill_heap(struct parsed_log *log, const struct memory_snapshot *snapshot,
@@ -51,7 +52,8 @@ void parsed_log_fill_heap(struct parsed_log *log, const struct memory_snapshot *
         if (block->address < end)
             continue;
         if (damage)
-            vec_push(&heap->damages, (struct guard_damage){kept, damage->number});
+            vec_push(&heap->damages,
+                     (struct guard_damage){.block = kept, .address = damage->number});
         end = block->address + MAX(block->size, 1U);
         /* Of another allocator, and of guarded blocks, we know only the pages that have blocks. */
         ranges_append(&heap->extents, page_start(block->address, snapshot->page_size),

@@ -1,6 +1,7 @@
 /*
- * Nothing lists the blocks that are mapped apart, and other data can look like their headers. So
- * only a choice of them that malloc's own total allows is believed.
+ * Finds the large blocks that malloc maps one by one. Nothing lists them, and other data can look
+ * like their headers, so a set of candidates is believed only if it fits malloc's own total. The
+ * sets tried are all candidates, then those that something points at, then those with some more.
  */
 
 #include "libcore/instruments/heap/model/walker.h"
@@ -19,7 +20,8 @@ static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
     const uint64_t head = word_at(walker, start + WORD) + trailer;
     if (word_at(walker, start) || head % page_size != IS_MAPPED || head == IS_MAPPED)
         return (struct span){0};
-    struct span span = {{start, start + head - IS_MAPPED}, start, IS_ONE_MAPPED_CHUNK};
+    struct span span = {
+        {start, start + head - IS_MAPPED}, .first = start, .end = IS_ONE_MAPPED_CHUNK};
     for (uint64_t alignment = LEAST_CHUNK; alignment && alignment < head; alignment *= 2) {
         uint64_t chunk = page_end(start + CHUNK_HEADER, alignment) - CHUNK_HEADER;
         chunk += chunk - start < LEAST_CHUNK && !trailer ? alignment : 0;

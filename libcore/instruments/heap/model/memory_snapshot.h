@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * A process at one instant: its regions, its threads' registers, and the pages that it has written.
- */
+/* A copy of a process at one instant: its regions, registers and the pages that it has written. */
 
 #include "libcore/base/range.h"
 #include "libcore/linux/proc/region.h"
@@ -15,7 +13,7 @@ struct memory_snapshot_thread {
     char name[TASK_NAME_SIZE];
     enum stop_obstacle obstacle;
     bool lacks_registers;         /* only the arguments of its call are known */
-    uint64_t sp, descriptor;      /* each 0 if unknown; the second lies inside glibc's */
+    uint64_t sp, descriptor;      /* or 0; the second is in glibc's struct pthread */
     struct memory_copy registers; /* without an address */
 };
 
@@ -34,16 +32,14 @@ struct memory_snapshot {
 
 void memory_snapshot_free(struct memory_snapshot *snapshot);
 
-/*
- * The first run that ends after an address, or NULL. `hint` is NULL or a run, and is tried first.
- */
+/* The first run that ends after an address, or NULL. `hint`, which may be NULL, is tried first. */
 const struct memory_copy *memory_snapshot_next_run(const struct memory_snapshot *snapshot,
                                                    uint64_t address,
                                                    const struct memory_copy *hint);
 /* What was not copied reads as zero, as untouched memory is. */
 void memory_snapshot_read(const struct memory_snapshot *snapshot, uint64_t address, void *out,
                           size_t size);
-/* To this, what was not copied cannot be read. */
+/* The snapshot as a memory in which a read of what was not copied fails. */
 struct memory memory_snapshot_memory(const struct memory_snapshot *snapshot);
 
 static inline uint64_t run_word(const struct memory_copy *run, size_t index)

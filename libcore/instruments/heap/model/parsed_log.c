@@ -1,5 +1,7 @@
 #include "libcore/instruments/heap/model/parsed_log.h"
 
+#include <assert.h>
+
 enum { MAX_PAGES = 1 << 22 };
 
 void parsed_log_free(struct parsed_log *log)
@@ -64,7 +66,10 @@ struct page_copy {
     char records[ALLOC_LOG_PAGE_SIZE - sizeof(struct alloc_log_page)];
 };
 
-/* It seems empty if it cannot be read. What was taken before is not read again. */
+static_assert(sizeof(((struct page_copy *)0)->records) % sizeof(struct alloc_log_event) == 0,
+              "the library fills a page of events exactly");
+
+/* A page that cannot be read comes back empty. What was taken before is not read again. */
 static void read_page(const struct parsed_log *log, const struct logged_page *page,
                       struct page_copy *copy)
 {
@@ -84,11 +89,14 @@ static bool take_module(struct parsed_log *log, const void *record, size_t size)
     if (size <= sizeof *module || !memchr(module->path, '\0', size - sizeof *module) ||
         number != log->modules.count)
         return false;
-    const struct region code = {
-        module->code_start, module->code_end, module->code_file_offset,
-        module->device,     module->inode,    intern_text(&log->paths, module->path),
-        PROTECT_EXECUTE};
-    vec_push(&log->modules, (struct logged_module){code, module->link_map});
+    const struct region code = {.start = module->code_start,
+                                .end = module->code_end,
+                                .file_offset = module->code_file_offset,
+                                .device = module->device,
+                                .inode = module->inode,
+                                .path = intern_text(&log->paths, module->path),
+                                .protection = PROTECT_EXECUTE};
+    vec_push(&log->modules, (struct logged_module){code, .is_loaded = module->link_map});
     return true;
 }
 
@@ -141,11 +149,14 @@ void parsed_log_read_stacks(struct parsed_log *log)
 static struct logged_site site_of(const struct parsed_log *log, const struct alloc_log_site *site,
                                   uint64_t address)
 {
-    return (struct logged_site){
-        {address, site->stack, MIN(site->size_class, SIZE_CLASSES - 1U), NULL, site->live,
-         site->peak_serial >= log->peak_serial ? site->at_peak : site->live, site->total},
-        site->specimen,
-        site->lane};
+    const struct heap_site counts = {
+        .identity = address,
+        .stack = site->stack,
+        .size_class = MIN(site->size_class, SIZE_CLASSES - 1U),
+        .live = site->live,
+        .at_peak = site->peak_serial >= log->peak_serial ? site->at_peak : site->live,
+        .total = site->total};
+    return (struct logged_site){counts, .specimen = site->specimen, .lane = site->lane};
 }
 
 void parsed_log_read_sites(struct parsed_log *log, site_list *sites)

@@ -36,10 +36,9 @@ struct parsed_log {
 
 void parsed_log_free(struct parsed_log *log);
 
-/* Reads the header. Fails with ERROR_GONE if it cannot, or if that is of another allocation log
- * than before. */
+/* Reads the header. Fails with ERROR_GONE if it cannot, or if an exec has replaced the log. */
 bool parsed_log_refresh(struct parsed_log *log, struct error *error);
-/* Takes in what is new. It comes last, since everything else refers to stacks. */
+/* Reads the new stacks, and the modules. Call it last, since all other records refer to stacks. */
 void parsed_log_read_stacks(struct parsed_log *log);
 
 struct logged_site {

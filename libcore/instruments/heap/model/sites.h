@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a process has allocated, by site, as an allocation log's events tell it. */
+/* Sums up what a process has allocated, by site, from the events of a live run or a recording. */
 
 #include "libcore/instruments/heap/model/heap.h"
 #include "libcore/profile/call_tree.h"
@@ -24,7 +24,7 @@ struct allocations {
     VEC(struct counted_site) sites;
     struct map index;
     int64_t started_ns, latest_ns, mark_ns; /* the last is 0 without a mark */
-    /* The most that was live in each of some stretches of `trend_stride` looks. */
+    /* Each point is the most that was live during `trend_stride` polls. */
     VEC(uint64_t) trend;
     uint64_t trend_stride, looks;
 };

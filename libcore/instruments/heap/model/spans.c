@@ -1,4 +1,4 @@
-/* Where malloc's memory is: its arenas by their shape and their heaps. */
+/* Finds malloc's arenas by their shape, and the ranges of memory that hold their chunks. */
 
 #include "libcore/instruments/heap/model/walker.h"
 #include "libcore/instruments/vm/public.h"
@@ -10,7 +10,7 @@ static struct memory_shape shape_of(const struct walker *walker)
     return (struct memory_shape){WORD, walker->snapshot->page_size};
 }
 
-/* Of the heap that begins there, or 0. Heaps of hugetlb pages have another size. */
+/* The arena of the heap that begins there, or 0. Heaps of hugetlb pages have another size. */
 static uint64_t arena_of_heap(const struct walker *walker, uint64_t heap)
 {
     char header[GLIBC_HEADER_SIZE];
@@ -37,7 +37,10 @@ static bool is_main_arena(struct walker *walker, uint64_t arena)
            (next == arena || (next && arena_of_heap(walker, heap_around(walker, next)) == next));
 }
 
-/* The limit was once the largest request, and is now one more than the largest chunk. */
+/*
+ * Whether two words can be tcache_bins and tcache_max_bytes. Before 2.42 the second is the largest
+ * request, and since then one more than the largest chunk.
+ */
 static bool are_cache_limits(const struct walker *walker, uint64_t small_bins, uint64_t limit)
 {
     enum { LARGEST_SMALL_CHUNK = 1040, LARGEST_CHUNK = 4 << 20 };
@@ -93,7 +96,8 @@ static bool add_main_span(struct walker *walker, uint64_t arena, struct alloc_lo
         return true;
     if (!at || !walker_is_mapped(walker, whole))
         return walker_fail(walker, arena, "the main arena does not match its memory");
-    vec_push(&walker->spans, (struct span){whole, page_end(base, CHUNK_ALIGNMENT), ENDS_WITH_TOP});
+    vec_push(&walker->spans,
+             (struct span){whole, .first = page_end(base, CHUNK_ALIGNMENT), .end = ENDS_WITH_TOP});
     return true;
 }
 
@@ -113,8 +117,8 @@ static bool add_heaps(struct walker *walker, uint64_t arena, struct map *seen)
             return walker_fail(walker, heap, "a heap's header is damaged");
         const uint64_t first =
             range_has(whole, arena) ? arena_member(walker, arena, ARENA_SIZE) : heap + header_size;
-        vec_push(&walker->spans,
-                 (struct span){whole, page_end(first, CHUNK_ALIGNMENT), end, index});
+        vec_push(&walker->spans, (struct span){whole, .first = page_end(first, CHUNK_ALIGNMENT),
+                                               .end = end, .arena = index});
         end = ENDS_WITH_FENCE;
     } while ((heap = word_at(walker, heap + WORD)));
     return true;
@@ -139,7 +143,7 @@ bool walker_find_spans(struct walker *walker)
     AUTO_MAP struct map seen = {0};
     uint64_t arena = main;
     do {
-        vec_push(&heap->arenas, (struct arena){arena, arena == main});
+        vec_push(&heap->arenas, (struct arena){.address = arena, .is_main = arena == main});
         vec_push(&heap->inert, (struct range){arena, arena_member(walker, arena, ARENA_SIZE)});
         heap->has_locked_arena |= (uint32_t)word_at(walker, arena) != 0;
         if (!(arena == main ? add_main_span(walker, arena, &mapped)

@@ -1,14 +1,12 @@
 #pragma once
 
-/* The steps of arenas_walk(). Only this folder includes this. */
+/* What the steps of arenas_walk() share: the layout of glibc's malloc, and the walk's state. */
 
 #include "libcore/instruments/heap/model/arenas.h"
 
-/*
- * A chunk has two words before its block: the size of a free predecessor, and its own with flags.
- */
+/* Two words precede a block: the size of the chunk before, if free, and its own with flags. */
 enum { WORD = 8, CHUNK_HEADER = 16, CHUNK_ALIGNMENT = 16, LEAST_CHUNK = 32 };
-enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, NOT_MAIN = 4, CHUNK_FLAGS = 7 };
+enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, CHUNK_FLAGS = 7 };
 
 /* The minor versions of glibc that changed what we read. */
 enum {
@@ -35,7 +33,7 @@ enum span_end { ENDS_WITH_TOP, ENDS_WITH_FENCE, IS_ONE_MAPPED_CHUNK };
 
 /* Chunks that follow one another. */
 struct span {
-    struct range whole; /* with what comes before the first */
+    struct range whole; /* with the headers before the first chunk */
     uint64_t first;
     enum span_end end;
     uint32_t arena;
@@ -67,7 +65,7 @@ static inline bool walker_is_since(const struct walker *walker, unsigned minor_v
     return walker->glibc->minor_version >= minor_version;
 }
 
-/* Its address. Without fast bins, the top follows the flags. */
+/* The address of a member of an arena. Without fast bins, the top follows the flags. */
 static inline uint64_t arena_member(const struct walker *walker, uint64_t arena,
                                     enum arena_member member)
 {
@@ -85,7 +83,7 @@ static inline uint64_t mapped_trailer_size(const struct walker *walker)
     return walker_is_since(walker, FIRST_WITH_MAPPED_TRAILER) ? CHUNK_HEADER : 0;
 }
 
-/* Of the block of a mapped chunk. It may use the first word of a trailer. */
+/* The usable size of a mapped chunk's block, which includes the first word of a trailer. */
 static inline uint64_t mapped_block_size(const struct walker *walker, uint64_t chunk_to_end)
 {
     return chunk_to_end - CHUNK_HEADER - mapped_trailer_size(walker) / 2;
@@ -99,9 +97,9 @@ static inline uint64_t chunk_size(struct walker *walker, uint64_t chunk)
 bool walker_fail(struct walker *walker, uint64_t address, const char *what);
 
 bool walker_is_mapped(const struct walker *walker, struct range range);
-/* What cannot be found of that total is left as ordinary memory, and counted as missing. */
+/* `total` is malloc's own count. What cannot be found of it is counted as missing. */
 void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount total);
-/* Finds the arenas, and their spans in ascending order. */
+/* Finds the arenas, and their ranges of chunks in ascending order. */
 bool walker_find_spans(struct walker *walker);
 /* Takes the blocks that only look as if they were in use out of the list. */
 bool walker_drop_cached(struct walker *walker);

@@ -141,7 +141,8 @@ static bool find_written(struct copier *copier, struct range range, bool is_shar
         step(copier);
         if (pread(copier->pagemap, entries, size, (off_t)(page * sizeof *entries)) != (ssize_t)size)
             return process_fail_read(&copier->request->process, "the pages",
-                                     &(struct read_result){errno ?: ESRCH}, &copier->report->error);
+                                     &(struct read_result){.error = errno ?: ESRCH},
+                                     &copier->report->error);
         for (size_t i = 0; i < count; i++, page++)
             if (page_entry_state(entries[i]) != PAGE_UNTOUCHED &&
                 (is_shared || !page_entry_is_of_file(entries[i])))
@@ -228,7 +229,8 @@ static bool copy_pages(struct copier *copier)
                 ranges_append(&copier->runs, start, start + size);
             else if (errno != EFAULT)
                 return process_fail_read(&copier->request->process, "the memory",
-                                         &(struct read_result){errno}, &copier->report->error);
+                                         &(struct read_result){.error = errno},
+                                         &copier->report->error);
             *copied += size;
             start += size ?: copier->page_size;
         }
@@ -246,7 +248,7 @@ static void copy_changed_pages(struct copier *copier)
     }
 }
 
-/* That takes some tens of milliseconds, so it is done before the pause if the need is known. */
+/* Loading takes tens of milliseconds, so it is done before the pause if the need is known. */
 static void load_bpf(struct copier *copier)
 {
     stopper_limit_wait(&copier->hold.stopper, false);

@@ -1,7 +1,6 @@
 #pragma once
 
-/* The helper process that takes a memory snapshot, and what it hands back. Only this folder
- * includes this. */
+/* The helper process that takes a memory snapshot, and the form in which it hands that back. */
 
 #include "libcore/instruments/heap/pause/pause.h"
 

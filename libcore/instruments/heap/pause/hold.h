@@ -26,14 +26,14 @@ struct held_thread {
     enum stop_obstacle obstacle; /* with HOLD_NONE: why */
     struct stop_evidence evidence;
     struct task_position position; /* as last seen */
-    bool is_busy;                  /* it may be in the middle of something in the delicate code */
+    bool is_busy;                  /* it was stopped in the middle of the allocator's code */
     bool has_run;                  /* between the last two calls of hold_has_any_run() */
 };
 
 /* Set the first three members and zero the rest. */
 struct hold {
     pid_t pid;
-    const range_list *delicate; /* code that a thread is given some moments to get out of */
+    const range_list *delicate; /* a thread is given some moments to get out of it */
     bool is_last_resort;
     struct stopper stopper;
     VEC(struct held_thread) threads;

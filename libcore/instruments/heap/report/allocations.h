@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a process has allocated, live or from a recording. */
+/* Writes what a process has allocated: as a summary, stacks, a call tree, folded stacks or JSON. */
 
 #include "libcore/instruments/heap/report/rows.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What leaks -atExit says of all the processes of a command. */
+/* Writes what leaks -atExit says of all the processes of a command. */
 
 #include "libcore/base/buffer.h"
 #include "libcore/instruments/heap/model/descendants.h"

@@ -1,4 +1,4 @@
-/* heap --diff. A group keeps what it had before in the place of its peak. */
+/* heap --diff. A group's earlier amount is kept in the place of its peak, which a heap lacks. */
 
 #include <inttypes.h>
 

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "libcore/instruments/heap/report/scan_report.h"
 #include "libcore/report/json.h"

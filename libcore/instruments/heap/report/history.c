@@ -107,8 +107,9 @@ void history_write_json(struct buffer *out, const struct alloc_log_answer *answe
 struct alloc_log_query misuse_query(const struct alloc_log_message *message)
 {
     enum { TWO_LARGE_PAGES = 128 << 10 };
-    return (struct alloc_log_query){message->block ?: message->address,
-                                    message->reason == ALLOC_LOG_BAD_ACCESS ? TWO_LARGE_PAGES : 0};
+    return (struct alloc_log_query){
+        .address = message->block ?: message->address,
+        .margin = message->reason == ALLOC_LOG_BAD_ACCESS ? TWO_LARGE_PAGES : 0};
 }
 
 static const char *name_misuse(const struct alloc_log_message *message, const struct life *life)
@@ -145,9 +146,7 @@ static void write_block(struct buffer *out, const struct alloc_log_answer *answe
     }
 }
 
-/*
- * A second free of a reused address frees the new block, whose own free then looks like the fault.
- */
+/* A second free of a reused address frees the new block, whose own free then seems at fault. */
 static void write_earlier_block(struct buffer *out, const struct alloc_log_answer *answer,
                                 const struct life *life)
 {

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What an allocation log knows of an address. */
+/* Writes the history of an address, for mallochistory and for mallocdebug's report of a misuse. */
 
 #include "libcore/instruments/heap/query.h"
 

@@ -30,7 +30,7 @@ GETTER(get_total_bytes, value_unsigned(row->amounts[MEASURE_TOTAL].bytes))
 GETTER(get_bar, value_text(bar_of(row->percent)))
 #undef ROW_TYPE
 
-/* What each says of a group is in the bits of `needs`. */
+/* A column's `needs` has the grouping that it shows, or this bit. */
 enum { HAS_HISTORY = 1 << 8 };
 
 static const struct column group_schema_columns[] = {

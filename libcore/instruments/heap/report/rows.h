@@ -1,6 +1,6 @@
 #pragma once
 
-/* The columns of the heap tools. */
+/* Declares the columns of the heap tools, and writes groups of blocks as tables and JSON. */
 
 #include "libcore/instruments/heap/model/groups.h"
 #include "libcore/report/table.h"
@@ -12,7 +12,7 @@ struct block_row {
     const char *contents, *caller; /* each may be NULL */
 };
 
-/* Those that say something of groups like these. Only allocations have a peak and a total. */
+/* The columns that apply to groups of this sort. Only allocations have a peak and a total. */
 struct column_list group_columns(unsigned by, bool has_history, bool is_json);
 struct sort_key group_order(enum measure measure, bool by_count);
 void groups_fill(struct table *table, const struct group_list *groups);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What heap and leaks write of a scan. */
+/* Writes the reports of heap and leaks from a scan. */
 
 #include "libcore/instruments/heap/model/leak_groups.h"
 #include "libcore/instruments/heap/report/rows.h"
@@ -14,7 +14,7 @@ struct scan_style {
     const char *addresses; /* a pattern for the blocks that heap is to list, or NULL */
 };
 
-/* The parts that both have. The second leaves the report's object open. */
+/* The beginning of every report. The second leaves the JSON object open. */
 void scan_write_header(struct buffer *out, const struct heap_scan *scan);
 void scan_begin_json(struct buffer *out, const struct heap_scan *scan);
 /* "12M of its 63M of anonymous memory ..." */
