@@ -19,7 +19,7 @@ static void report(struct heap_scan *scan)
     scan->coverage = heap_measure_coverage(&scan->heap, &scan->snapshot);
     heap_add_dead_stacks(&scan->heap, &scan->snapshot);
     heap_add_unused_stacks(&scan->heap, &scan->snapshot);
-    ranges_settle(&scan->heap.inert);
+    ranges_settle(&scan->heap.non_roots);
     scan->graph = heap_graph_build(&scan->snapshot, &scan->heap, NULL);
     CLEANUP(leak_groups_free)
     struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &(pattern_list){0});
@@ -80,16 +80,16 @@ void fuzz_alloc_log(struct buffer *input)
     CLEANUP(parsed_log_free)
     struct parsed_log parsed_log = {memory_snapshot_memory(&scan->snapshot), HEADER,
                                     .stacks.namer = {name_frame}};
-    life_list lives = {0};
+    lifetime_list lifetimes = {0};
     vec_push(&scan->snapshot.runs, (struct memory_copy){HEADER, (char *)memory, SIZE});
     if (parsed_log_refresh(&parsed_log, &scan->error)) {
-        lives = lives_find(&parsed_log, POOL, ALLOC_LOG_PAGE_SIZE);
-        lives_nearest(&lives, POOL);
+        lifetimes = lifetimes_find(&parsed_log, POOL, ALLOC_LOG_PAGE_SIZE);
+        lifetimes_nearest(&lifetimes, POOL);
         parsed_log_fill_heap(&parsed_log, &scan->snapshot, &scan->heap);
         parsed_log_read_stacks(&parsed_log);
         scan->stacks = &parsed_log.stacks;
         report(scan);
     }
-    vec_free(&lives);
+    vec_free(&lifetimes);
     heap_scan_free(scan);
 }

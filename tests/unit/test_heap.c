@@ -22,7 +22,7 @@ TEST(each_byte_of_an_arena_is_told)
     assert_int_equal(arena[1].used.bytes, TOY_PAGE_SIZE - CHUNK_HEADER);
 
     /* The one that only a free chunk points to. */
-    ranges_settle(&heap.inert);
+    ranges_settle(&heap.non_roots);
     CLEANUP(heap_graph_free) struct heap_graph graph = heap_graph_build(&snapshot, &heap, NULL);
     assert_int_equal(graph.leaks.count, 1);
     assert_int_equal(graph.leaks.items->bytes, 88);

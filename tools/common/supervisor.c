@@ -67,8 +67,8 @@ static void take_call(void *context, const struct process_label *caller,
     if (!targets_open(&targets, caller->id, &(struct error){0})) {
         log_server_dismiss(supervisor->server);
     } else if (message->reason >= ALLOC_LOG_STARTED) {
-        if (supervisor->hear)
-            supervisor->hear(supervisor, &targets.items.items->process);
+        if (supervisor->on_process)
+            supervisor->on_process(supervisor, &targets.items.items->process);
         log_server_dismiss(supervisor->server);
     } else if (message->reason == ALLOC_LOG_EXITING) {
         hold_or_dismiss(supervisor, &targets.items.items->process, false);
@@ -85,7 +85,7 @@ bool supervisor_launch(struct supervisor *supervisor, struct target_list *target
 {
     struct run *run = supervisor->run;
     supervisor->settings.flags |= supervisor->hold ? ALLOC_LOG_CALLS_AT_EXIT : 0;
-    supervisor->settings.flags |= supervisor->hear ? ALLOC_LOG_TELLS_OF_PROCESSES : 0;
+    supervisor->settings.flags |= supervisor->on_process ? ALLOC_LOG_REPORTS_PROCESSES : 0;
     supervisor->server =
         log_server_open(run->loop, &supervisor->settings,
                         (struct log_server_listener){take_call, supervisor}, &run->error);

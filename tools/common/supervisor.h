@@ -18,8 +18,8 @@ struct supervisor {
      * A process is about to exit or, after a misuse, to die. True holds it until it is dismissed.
      */
     bool (*hold)(struct supervisor *supervisor, const struct process_label *process, bool is_dying);
-    /* A process has sent a `message` for ALLOC_LOG_TELLS_OF_PROCESSES. */
-    void (*hear)(struct supervisor *supervisor, const struct process_label *process);
+    /* A process has sent a `message` for ALLOC_LOG_REPORTS_PROCESSES. */
+    void (*on_process)(struct supervisor *supervisor, const struct process_label *process);
 
     pid_t pid; /* the command's */
     struct log_server *server;

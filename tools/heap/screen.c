@@ -10,7 +10,7 @@ struct heap_view {
     struct job *job;
     struct heap_scan *scan;
     struct group_list groups;
-    enum likeness by;
+    enum group_by by;
     struct buffer summary;
     struct scan_context *context;
 };

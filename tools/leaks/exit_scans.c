@@ -114,8 +114,8 @@ static struct execution execution_of(struct descendants *descendants,
 }
 
 /* A child that has been reaped already has had its entry from that. */
-static void hear_of_child(struct descendants *descendants, const struct process_label *parent,
-                          const struct alloc_log_message *message)
+static void note_child(struct descendants *descendants, const struct process_label *parent,
+                       const struct alloc_log_message *message)
 {
     const pid_t pid = (pid_t)message->address;
     struct task_stat stat = {0};
@@ -128,7 +128,7 @@ static void hear_of_child(struct descendants *descendants, const struct process_
     }
 }
 
-static void hear(struct supervisor *supervisor, const struct process_label *process)
+static void on_process(struct supervisor *supervisor, const struct process_label *process)
 {
     struct descendants *descendants = &scans_of(supervisor)->descendants;
     const struct alloc_log_message *message = &supervisor->message;
@@ -136,7 +136,7 @@ static void hear(struct supervisor *supervisor, const struct process_label *proc
     if (message->reason == ALLOC_LOG_REAPED || message->reason == ALLOC_LOG_SPAWNED) {
         /* A parent in another PID namespace knows its child by a pid that means nothing to us. */
         if (proc_innermost_id(pid, pid) == pid)
-            hear_of_child(descendants, process, message);
+            note_child(descendants, process, message);
         return;
     }
     struct descendant *caller = descendants_enter(descendants, process);
@@ -275,7 +275,7 @@ bool exit_scans_run(struct exit_scans *scans, struct error *error)
     struct supervisor *supervisor = &scans->supervisor;
     AUTO_TARGETS struct target_list targets = {0};
     supervisor->hold = scan_at_exit;
-    supervisor->hear = scans->skips_descendants ? NULL : hear;
+    supervisor->on_process = scans->skips_descendants ? NULL : on_process;
     const bool has_begun = supervisor_launch(supervisor, &targets);
     if (has_begun)
         scans->command_status = supervisor_await(supervisor, targets.items.items);

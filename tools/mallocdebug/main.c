@@ -34,8 +34,8 @@ static const struct tool_option options[] = {
 };
 
 /* The last poll of the allocation log has to be made while the log is still there. */
-static bool take_last_look(struct supervisor *self, const struct process_label *process,
-                           UNUSED bool is_dying)
+static bool poll_at_exit(struct supervisor *self, const struct process_label *process,
+                         UNUSED bool is_dying)
 {
     if (process->id.pid != self->pid || session_has_ended(whole->pipeline.session))
         return false;
@@ -58,10 +58,10 @@ static bool follow_allocations(struct run *run)
     follow.request = whole->pipeline.class->request;
     follow.request.replay_path = replay_path;
     follow.ended = (struct callback){let_command_end};
-    supervisor.hold = take_last_look;
+    supervisor.hold = poll_at_exit;
     const bool succeeded = (replay_path || supervisor_launch(&supervisor, &follow.targets)) &&
                            follow_pipeline(run, &whole->pipeline, &follow);
-    if (succeeded && whole->allocations.looks &&
+    if (succeeded && whole->allocations.polls &&
         (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
         const struct allocations_report report = {.allocations = &whole->allocations,
                                                   .target =

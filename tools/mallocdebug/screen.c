@@ -13,7 +13,7 @@
 /* A page without a grouping is a tree. */
 static const struct page {
     const char *name;
-    enum likeness by;
+    enum group_by by;
     bool inverts, is_flame;
 } pages[] = {
     {"by caller", BY_CALLER},       {"by size", BY_SIZE_CLASS},

@@ -52,7 +52,7 @@ static bool report_allocations(struct run *run)
     follow.request.options.once = follow.is_brief = !follow.live && !follow.record_path;
     const bool succeeded =
         follow_pipeline(run, &whole->pipeline, &follow) &&
-        (whole->allocations.looks || follow.live ||
+        (whole->allocations.polls || follow.live ||
          fail(&run->error, ERROR_FAILED, "the log was never read, so there are no counts"));
     if (succeeded && !follow.live && !follow.record_path) {
         report.allocations = &whole->allocations;

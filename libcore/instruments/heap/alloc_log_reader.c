@@ -73,7 +73,7 @@ static bool refresh_regions(struct alloc_log_reader *reader, struct error *error
         return process_fail_read(&reader->process, "the memory", &result, error);
     if (!reader->regions.regions.count || !process_is_present(reader->process.id))
         return process_fail_gone(&reader->process, error);
-    module_map_location(module_map, &reader->regions);
+    module_map_set_regions(module_map, &reader->regions);
     return true;
 }
 
@@ -101,7 +101,7 @@ static bool await_loader(struct alloc_log_reader *reader, struct error *error)
     return false;
 }
 
-bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error)
+bool alloc_log_reader_try_open(struct alloc_log_reader *reader, struct error *error)
 {
     if (!await_loader(reader, error))
         return false;
@@ -112,7 +112,7 @@ bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error)
 
 bool alloc_log_reader_open(struct alloc_log_reader *reader, struct error *error)
 {
-    if (!alloc_log_reader_look(reader, error))
+    if (!alloc_log_reader_try_open(reader, error))
         return false;
     return reader->parsed_log.address ||
            fail(error, ERROR_UNFIT, "process %d (%s) keeps no log of its allocations; %s",

@@ -19,7 +19,7 @@ struct alloc_log_reader *alloc_log_reader_new(const struct process_label *proces
 void alloc_log_reader_free(struct alloc_log_reader *reader);
 
 /* Reads the regions and finds the log. If there is none, the parsed log's address stays 0. */
-bool alloc_log_reader_look(struct alloc_log_reader *reader, struct error *error);
+bool alloc_log_reader_try_open(struct alloc_log_reader *reader, struct error *error);
 /* The same, but there has to be one. Fails with ERROR_UNFIT if there is not. */
 bool alloc_log_reader_open(struct alloc_log_reader *reader, struct error *error);
 /* Takes in new stacks and their modules, and says whether every read has worked. */

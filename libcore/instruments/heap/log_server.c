@@ -12,7 +12,7 @@
 #include "libcore/base/shortage.h"
 
 /* Anyone can connect, and one who says nothing must not keep the others out. */
-#define SILENCE_NS SECOND_NS
+#define MESSAGE_TIMEOUT_NS SECOND_NS
 
 struct log_server {
     struct loop *loop;
@@ -24,7 +24,7 @@ struct log_server {
 
 static void accept_caller(void *context);
 
-static void hang_up(void *context)
+static void close_caller(void *context)
 {
     struct log_server *server = context;
     loop_cancel(&server->timeout);
@@ -34,7 +34,7 @@ static void hang_up(void *context)
         loop_on_readable(server->loop, server->socket, (struct callback){accept_caller, server});
 }
 
-static void hear(void *context)
+static void receive(void *context)
 {
     struct log_server *server = context;
     struct alloc_log_message message;
@@ -47,7 +47,7 @@ static void hear(void *context)
         server->listener.take(server->listener.context, &(struct process_label){.id.pid = peer.pid},
                               &message);
     else
-        hang_up(server);
+        close_caller(server);
 }
 
 static void accept_caller(void *context)
@@ -62,8 +62,10 @@ static void accept_caller(void *context)
     if (server->caller < 0)
         return;
     loop_cancel(&server->watch);
-    server->watch = loop_on_readable(server->loop, server->caller, (struct callback){hear, server});
-    server->timeout = loop_timer(server->loop, SILENCE_NS, 0, (struct callback){hang_up, server});
+    server->watch =
+        loop_on_readable(server->loop, server->caller, (struct callback){receive, server});
+    server->timeout =
+        loop_timer(server->loop, MESSAGE_TIMEOUT_NS, 0, (struct callback){close_caller, server});
 }
 
 struct log_server *log_server_open(struct loop *loop, struct alloc_log_settings *settings,
@@ -88,7 +90,7 @@ struct log_server *log_server_open(struct loop *loop, struct alloc_log_settings 
     settings->socket_owner = geteuid();
     struct log_server *server = NEW(struct log_server, loop, listener, .password = random[1],
                                     .socket = take_fd(&fd), .caller = -1);
-    hang_up(server);
+    close_caller(server);
     return server;
 }
 
@@ -96,7 +98,7 @@ void log_server_dismiss(struct log_server *server)
 {
     if (server->caller >= 0 && !server->watch) {
         send(server->caller, "", 1, MSG_NOSIGNAL);
-        hang_up(server);
+        close_caller(server);
     }
 }
 

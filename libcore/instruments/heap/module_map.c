@@ -39,7 +39,7 @@ struct code_range module_map_load(struct module_map *module_map, const struct re
     return module_cache_load(&module_map->modules, module_map->pid, module_map->tid, code);
 }
 
-void module_map_location(struct module_map *module_map, const struct region_map *map)
+void module_map_set_regions(struct module_map *module_map, const struct region_map *map)
 {
     module_map->images.count = 0;
     vec_each (region, &map->regions) {

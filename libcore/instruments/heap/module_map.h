@@ -28,7 +28,7 @@ struct module_map *module_map_new(pid_t pid);
 void module_map_free(struct module_map *module_map);
 
 /* Replaces its images with those of these regions. */
-void module_map_location(struct module_map *module_map, const struct region_map *map);
+void module_map_set_regions(struct module_map *module_map, const struct region_map *map);
 /* Opens the file of some code, which need not be mapped any more, and tells the symbolizer. */
 struct code_range module_map_load(struct module_map *module_map, const struct region *code);
 

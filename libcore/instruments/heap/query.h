@@ -18,7 +18,7 @@ struct alloc_log_query {
 struct alloc_log_answer {
     struct error error;
     struct alloc_log_reader *reader;
-    life_list lives;
+    lifetime_list lifetimes;
     block_list blocks;
     uint64_t block_count; /* with those beyond MAX_LISTED_BLOCKS */
 };

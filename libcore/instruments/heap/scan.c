@@ -125,7 +125,7 @@ static void examine(struct heap_scan *scan, struct scan_options options,
     CLEANUP(content_classifier_free)
     struct content_classifier classifier = {scan->reader->module_map, &scan->snapshot.map,
                                             memory_snapshot_memory(&scan->snapshot)};
-    module_map_location(scan->reader->module_map, &scan->snapshot.map);
+    module_map_set_regions(scan->reader->module_map, &scan->snapshot.map);
     classify_heap_contents(&classifier, &scan->snapshot, &scan->heap);
     ranges_settle(&scan->heap.extents);
     scan->coverage = heap_measure_coverage(&scan->heap, &scan->snapshot);
@@ -136,7 +136,7 @@ static void examine(struct heap_scan *scan, struct scan_options options,
     kernel_pointers_read(scan->reader->module_map->tid, &scan->heap.kernel_pointers);
     vec_each (thread, &scan->snapshot.threads) {
         if (options.main_end && thread->sp && thread->tid == scan->process.id.pid) {
-            vec_push(&scan->heap.inert,
+            vec_push(&scan->heap.non_roots,
                      (struct range){MIN(thread->sp, options.main_end), options.main_end});
             thread->registers.size = 0;
             thread->lacks_registers = false;
@@ -145,7 +145,7 @@ static void examine(struct heap_scan *scan, struct scan_options options,
     heap_add_dead_stacks(&scan->heap, &scan->snapshot);
     if (!options.keeps_unused_stacks)
         heap_add_unused_stacks(&scan->heap, &scan->snapshot);
-    ranges_settle(&scan->heap.inert);
+    ranges_settle(&scan->heap.non_roots);
     scan->graph = heap_graph_build(&scan->snapshot, &scan->heap,
                                    earlier && !options.traces ? &earlier->leaked : NULL);
     if (options.traces)
@@ -168,7 +168,7 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
             NEW(struct heap_scan, .process = scanner->process, .has_raised_oom_score = true,
                 .time_ns = clock_read_ns(CLOCK_REALTIME),
                 .reader = alloc_log_reader_new(&scanner->process));
-        bool is_found = alloc_log_reader_look(scan->reader, &scan->error);
+        bool is_found = alloc_log_reader_try_open(scan->reader, &scan->error);
         scan->process = scan->reader->process;
         is_found = is_found && find_blocks(scan, scanner->options, pause, tries);
         scan->snapshot.pause_ns = pause_ns += scan->snapshot.pause_ns;

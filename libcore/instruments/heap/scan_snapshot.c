@@ -9,12 +9,12 @@
 #include "libcore/process/process_info.h"
 
 /* The history of an allocation log is most of it, and is of no use here. */
-static void spare_alloc_log(const struct alloc_log_reader *reader, struct pause_request *request)
+static void add_log_ranges(const struct alloc_log_reader *reader, struct pause_request *request)
 {
     const struct placed_image *library =
         module_map_find(reader->module_map, reader->parsed_log.address);
     if (library)
-        vec_push(&request->delicate, library->code);
+        vec_push(&request->allocator_code, library->code);
     vec_each (pool, &reader->parsed_log.pools)
         if (pool->is_history)
             vec_push(&request->skipped,
@@ -60,18 +60,18 @@ bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
     struct pause_request request = {.process = scan->process, .options = options};
     thread_stacks stacks = {0};
     if (libc)
-        vec_push(&request.delicate, libc->code);
-    spare_alloc_log(scan->reader, &request);
+        vec_push(&request.allocator_code, libc->code);
+    add_log_ranges(scan->reader, &request);
     bool is_taken = plan_copy(scan, &request);
     if (is_taken) {
-        ranges_settle(&request.delicate);
+        ranges_settle(&request.allocator_code);
         ranges_settle(&request.skipped);
         region_scan_list_threads(scan->process.id.pid, &stacks);
         is_taken = pause_take_snapshot(&request, &scan->snapshot, &scan->error);
         describe_threads(&scan->snapshot, &stacks);
     }
     vec_free(&stacks);
-    vec_free(&request.delicate);
+    vec_free(&request.allocator_code);
     vec_free(&request.skipped);
     return is_taken;
 }

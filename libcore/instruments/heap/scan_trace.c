@@ -52,7 +52,7 @@ static void add_step(struct heap_scan *scan, struct trace_step step)
     vec_push(&scan->trace.steps, step);
 }
 
-static void add_way(struct heap_scan *scan, struct reference first)
+static void add_path(struct heap_scan *scan, struct reference first)
 {
     const struct heap_graph *graph = &scan->graph;
     struct trace_step step = {.reference = first,
@@ -87,10 +87,10 @@ void scan_trace(struct heap_scan *scan, uint64_t address)
     /* The one that keeps it alive comes first, however many others there are. */
     struct reference holder = {NO_BLOCK};
     if (scan->graph.parents[trace->block] != LEAK_ROOT)
-        add_way(scan, holder = heap_graph_find_holder(&scan->graph, trace->block));
+        add_path(scan, holder = heap_graph_find_holder(&scan->graph, trace->block));
     vec_each (reference, &references)
         if (reference->address != holder.address || reference->thread != holder.thread ||
             reference->in_kernel != holder.in_kernel || !holder.value)
-            add_way(scan, *reference);
+            add_path(scan, *reference);
     vec_free(&references);
 }

@@ -38,14 +38,14 @@ static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint6
     return map_find(&poll->stack_numbers, number)->number;
 }
 
-static const char *look_at_specimen(struct site_poll *poll, const struct logged_site *logged)
+static const char *classify_example(struct site_poll *poll, const struct logged_site *logged)
 {
     const struct memory *memory = &poll->reader->parsed_log.memory;
     const uint64_t size = UINT64_C(16) << logged->site.size_class;
     char bytes[CONTENTS_SAMPLE_SIZE] = {0};
-    if (!logged->specimen ||
-        (!memory->read(memory->context, logged->specimen, bytes, MIN(size, sizeof bytes)) &&
-         !memory->read(memory->context, logged->specimen, bytes, sizeof(uint64_t))))
+    if (!logged->example ||
+        (!memory->read(memory->context, logged->example, bytes, MIN(size, sizeof bytes)) &&
+         !memory->read(memory->context, logged->example, bytes, sizeof(uint64_t))))
         return NULL;
     return content_classifier_name(&poll->classifier,
                                    classify_contents(&poll->classifier, bytes, size));
@@ -65,7 +65,7 @@ static void send_site(struct site_poll *poll, struct event_sink sink,
         logged->site.stack >= poll->reader->parsed_log.stacks.ends.count)
         return;
     /* A block that is caught before its constructor has run must not undo what was known. */
-    const char *seen = look_at_specimen(poll, logged), *known = sent->contents;
+    const char *seen = classify_example(poll, logged), *known = sent->contents;
     *sent = logged->site;
     sent->contents = !seen || (known && seen == plain_contents[CONTENTS_UNKNOWN]) ? known : seen;
     sent->stack = send_stack(poll, sink, logged->site.stack);
@@ -97,14 +97,14 @@ static void empty_sites(struct site_poll *poll, struct event_sink sink)
     poll->is_new = false;
 }
 
-static void tell_of_peak(struct site_poll *poll, struct event_sink sink, const site_list *sites)
+static void warn_of_peak(struct site_poll *poll, struct event_sink sink, const site_list *sites)
 {
-    static_assert(ALLOC_LOG_LANE_CREDIT == 64 << 10 && ALLOC_LOG_LANES == 16,
+    static_assert(ALLOC_LOG_STRIPE_CREDIT == 64 << 10 && ALLOC_LOG_STRIPES == 16,
                   "the notice has these");
     static const char notice[] = "several threads allocate, so the peak may be short of the true "
                                  "one by 64 KiB for each, and 1 MiB at most";
-    for (size_t i = 1; i < sites->count && !poll->has_told_of_peak; i++)
-        if ((poll->has_told_of_peak = sites->items[i].lane != sites->items[0].lane))
+    for (size_t i = 1; i < sites->count && !poll->has_warned_of_peak; i++)
+        if ((poll->has_warned_of_peak = sites->items[i].stripe != sites->items[0].stripe))
             event_send(sink, (struct event){.kind = EVENT_NOTICE, .text = notice});
 }
 
@@ -126,7 +126,7 @@ bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error
     for (size_t i = 0; is_sound && i < sites.count; i++)
         send_site(poll, sink, &sites.items[i]);
     if (is_sound)
-        tell_of_peak(poll, sink, &sites);
+        warn_of_peak(poll, sink, &sites);
     vec_free(&sites);
     return is_sound;
 }

@@ -12,7 +12,7 @@ struct site_poll {
 
     struct alloc_log_reader *reader; /* NULL until there is a log, and again after an exec */
     bool is_new;                     /* nothing of this log has been sent */
-    bool has_told_of_peak;
+    bool has_warned_of_peak;
     struct content_classifier classifier;
     VEC(struct heap_site) sent;
     struct map sent_index;

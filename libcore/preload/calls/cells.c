@@ -95,7 +95,7 @@ static uint32_t describe(const char *name, uintptr_t start)
 }
 
 /* `found` comes with the address as its start. */
-static int look_at(struct dl_phdr_info *info, UNUSED size_t size, void *context)
+static int match_module(struct dl_phdr_info *info, UNUSED size_t size, void *context)
 {
     struct known_module *found = context, module = {UINTPTR_MAX};
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum;
@@ -122,7 +122,7 @@ uint32_t cells_module_of(uintptr_t address)
             return cell;
     }
     struct known_module found = {address};
-    dl_iterate_phdr(look_at, &found);
+    dl_iterate_phdr(match_module, &found);
     const uint32_t index =
         found.cell ? __atomic_fetch_add(&module_count, 1, __ATOMIC_RELAXED) : MAX_MODULES;
     if (index < MAX_MODULES) {

@@ -14,7 +14,7 @@
 #include "libcore/preload/calls/cells.h"
 
 /* The CPU clock costs a system call, so it is read only after a gap that may hold a wait. */
-#define LONG_STRETCH_NS (50 * MICROSECOND_NS)
+#define LONG_GAP_NS (50 * MICROSECOND_NS)
 
 enum { BATCH = 16, LARGEST_FRAME = 1 << 20, LEAST_SIGNAL_FRAME = 512 };
 
@@ -45,16 +45,16 @@ static void start_clocks(void)
 static void charge(void)
 {
     struct call_cell *cell = &cells[self.current];
-    const int64_t now_ns = clock_now_ns(), stretch_ns = now_ns - self.latest_ns;
+    const int64_t now_ns = clock_now_ns(), gap_ns = now_ns - self.latest_ns;
     self.latest_ns = now_ns;
     if (cell->kind == CELL_CALL)
-        cell->call.self_ns += (uint64_t)stretch_ns;
-    if (stretch_ns < LONG_STRETCH_NS)
+        cell->call.self_ns += (uint64_t)gap_ns;
+    if (gap_ns < LONG_GAP_NS)
         return;
     const int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     if (cell->kind == CELL_CALL)
-        cell->call.wait_ns += (uint64_t)CLAMP(
-            now_ns - self.checked_ns - (cpu_ns - self.checked_cpu_ns), 0, stretch_ns);
+        cell->call.wait_ns +=
+            (uint64_t)CLAMP(now_ns - self.checked_ns - (cpu_ns - self.checked_cpu_ns), 0, gap_ns);
     self.checked_ns = now_ns;
     self.checked_cpu_ns = cpu_ns;
 }

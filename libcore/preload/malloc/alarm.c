@@ -13,7 +13,7 @@
 
 #include "libcore/preload/malloc/preload.h"
 
-void alarm_say(const char *format, ...)
+void message_print(const char *format, ...)
 {
     const int saved_errno = errno;
     char line[256];
@@ -69,7 +69,7 @@ static long await_answer(int fd, char *answer)
     return syscall(SYS_read, fd, answer, 1);
 }
 
-bool alarm_tell_tool(struct alloc_log_message *message)
+bool message_send(struct alloc_log_message *message)
 {
     const bool is_ending = message->reason < ALLOC_LOG_STARTED;
     const int fd = open_socket(is_ending);
@@ -84,8 +84,8 @@ bool alarm_tell_tool(struct alloc_log_message *message)
     return size > 0;
 }
 
-SELDOM void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
-                        const struct caller *caller)
+COLD void message_report(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
+                         const struct caller *caller)
 {
     static const char *const words[] = {
         [ALLOC_LOG_BAD_FREE] = "a free of what is no live block",
@@ -98,7 +98,7 @@ SELDOM void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr
                                         .block = block,
                                         .stack = stack ? stack->heading.number : UINT32_MAX,
                                         .tid = gettid()};
-    if (!alarm_tell_tool(&message) && reason != ALLOC_LOG_EXITING)
-        alarm_say("%s, at %#lx; the tool that would say more is out of reach", words[reason],
-                  address);
+    if (!message_send(&message) && reason != ALLOC_LOG_EXITING)
+        message_print("%s, at %#lx; the tool that would say more is out of reach", words[reason],
+                      address);
 }

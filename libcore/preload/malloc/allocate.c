@@ -14,10 +14,11 @@ static void *memory_of(const struct alloc_log_block *block)
     return pointer_to(block->address - block->lead);
 }
 
-static bool take_from_beneath(struct alloc_log_block *block, size_t alignment, bool zeroes)
+static bool take_from_allocator(struct alloc_log_block *block, size_t alignment, bool zeroes)
 {
     const size_t size = alignment + block->size + ALLOC_LOG_GUARD_SIZE;
-    const uintptr_t memory = (uintptr_t)(zeroes ? beneath.calloc(1, size) : beneath.malloc(size));
+    const uintptr_t memory =
+        (uintptr_t)(zeroes ? real_allocator.calloc(1, size) : real_allocator.malloc(size));
     block->address = round_up(memory + ALLOC_LOG_GUARD_SIZE, alignment);
     block->lead = (uint32_t)(block->address - memory);
     block->guard_after = ALLOC_LOG_GUARD_SIZE;
@@ -46,7 +47,7 @@ static void wipe(uintptr_t start, size_t size)
 }
 
 /* leaks cannot tell an opaque allocator's free memory from data, so no pointer may stay in it. */
-static void give_back(const struct alloc_log_block *block)
+static void free_memory(const struct alloc_log_block *block)
 {
     const int saved_errno = errno;
     if (block->has_pages) {
@@ -54,7 +55,7 @@ static void give_back(const struct alloc_log_block *block)
     } else {
         if (settings.flags & ALLOC_LOG_SCRIBBLES)
             memset(pointer_to(block->address), BYTE_FREED, block->size);
-        else if (beneath.is_opaque)
+        else if (real_allocator.is_opaque)
             wipe(block->address, block->size);
         quarantine_free(memory_of(block), block->lead + block->size);
     }
@@ -64,10 +65,10 @@ static void give_back(const struct alloc_log_block *block)
 static struct alloc_log_site *find_site(size_t size, const struct caller *caller)
 {
     struct alloc_log_stack *stack = size <= ALLOC_LOG_MAX_SIZE ? stacks_find(caller) : NULL;
-    return stack ? stacks_find_site(stack, alloc_log_size_class(size), sites_lane()) : NULL;
+    return stack ? stacks_find_site(stack, alloc_log_size_class(size), sites_stripe()) : NULL;
 }
 
-static void *run_out(void)
+static void *fail_no_memory(void)
 {
     errno = ENOMEM;
     return NULL;
@@ -101,25 +102,25 @@ void *allocate(size_t size, size_t alignment, enum alloc_log_call call, const st
     struct alloc_log_block block = {.size = size & ALLOC_LOG_MAX_SIZE};
     alignment = MAX(alignment, (size_t)LEAST_ALIGNMENT);
     if (!start() || alignment > INT32_MAX || !(block.site = find_site(size, caller)))
-        return run_out();
+        return fail_no_memory();
     if (!(settings.flags & (ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE) &&
           guard_allocate(&block, alignment)) &&
-        !take_from_beneath(&block, alignment, call == ALLOC_LOG_CALLOC))
-        return run_out();
+        !take_from_allocator(&block, alignment, call == ALLOC_LOG_CALLOC))
+        return fail_no_memory();
     if (call != ALLOC_LOG_CALLOC)
         fill_fresh(&block, 0);
     if (enter(&block, call))
         return pointer_to(block.address);
-    give_back(&block);
-    return run_out();
+    free_memory(&block);
+    return fail_no_memory();
 }
 
 /*
  * Takes a block out of the allocation log, and does not return if something is wrong. False for one
  * that may have come from another allocator's own functions.
  */
-static bool strike_out(void *memory, enum alloc_log_call call, const struct caller *caller,
-                       struct alloc_log_block *block)
+static bool remove_from_log(void *memory, enum alloc_log_call call, const struct caller *caller,
+                            struct alloc_log_block *block)
 {
     const uintptr_t address = (uintptr_t)memory;
     const struct alloc_log_stack *stack = stacks_find(caller);
@@ -128,10 +129,11 @@ static bool strike_out(void *memory, enum alloc_log_call call, const struct call
         sites_remove(block);
         return true;
     }
-    if (!damage && beneath.is_foreign && !guard_owns(address) && !blocks_was_just_freed(address))
+    if (!damage && real_allocator.is_foreign && !guard_owns(address) &&
+        !blocks_was_just_freed(address))
         return false;
-    alarm_raise(damage ? ALLOC_LOG_BAD_GUARD : ALLOC_LOG_BAD_FREE, damage ?: address,
-                damage ? address : 0, caller);
+    message_report(damage ? ALLOC_LOG_BAD_GUARD : ALLOC_LOG_BAD_FREE, damage ?: address,
+                   damage ? address : 0, caller);
     abort();
 }
 
@@ -146,10 +148,10 @@ void release(void *memory, enum alloc_log_call call, const struct caller *caller
     struct alloc_log_block block;
     if (!memory || !start())
         return;
-    if (strike_out(memory, call, caller, &block))
-        give_back(&block);
+    if (remove_from_log(memory, call, caller, &block))
+        free_memory(&block);
     else
-        beneath.free(memory);
+        real_allocator.free(memory);
     if (is_in_loader(caller->pc))
         rules_note_loader_free(memory);
 }
@@ -179,16 +181,17 @@ void *reallocate(void *memory, size_t size, const struct caller *caller)
     }
     const bool always_moves =
         settings.flags & (ALLOC_LOG_SCRIBBLES | ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE);
-    if ((always_moves || beneath.is_opaque) && blocks_find((uintptr_t)memory, &block) &&
+    if ((always_moves || real_allocator.is_opaque) && blocks_find((uintptr_t)memory, &block) &&
         (always_moves || block.size <= LARGEST_WIPE))
         return move(memory, block.size, size, caller);
     struct alloc_log_site *site = find_site(size, caller);
     if (!site)
-        return run_out();
-    if (!strike_out(memory, ALLOC_LOG_REALLOC_FREE, caller, &block))
-        return beneath.realloc(memory, size);
+        return fail_no_memory();
+    if (!remove_from_log(memory, ALLOC_LOG_REALLOC_FREE, caller, &block))
+        return real_allocator.realloc(memory, size);
 
-    void *resized = beneath.realloc(memory_of(&block), block.lead + size + ALLOC_LOG_GUARD_SIZE);
+    void *resized =
+        real_allocator.realloc(memory_of(&block), block.lead + size + ALLOC_LOG_GUARD_SIZE);
     if (resized) {
         block.address = (uintptr_t)resized + block.lead;
         const size_t old_size = block.size;
@@ -197,8 +200,8 @@ void *reallocate(void *memory, size_t size, const struct caller *caller)
         fill_fresh(&block, old_size);
     }
     if (!enter(&block, resized ? ALLOC_LOG_REALLOC : ALLOC_LOG_KEPT)) {
-        alarm_say("there is no memory left for its log");
+        message_print("there is no memory left for its log");
         abort();
     }
-    return resized ? pointer_to(block.address) : run_out();
+    return resized ? pointer_to(block.address) : fail_no_memory();
 }

@@ -46,8 +46,8 @@ static bool keeps_library(char *const *variables)
 void announce_process(enum alloc_log_reason reason, pid_t child, int signal)
 {
     const int saved_errno = errno;
-    if (settings.flags & ALLOC_LOG_TELLS_OF_PROCESSES)
-        alarm_tell_tool(&(struct alloc_log_message){
+    if (settings.flags & ALLOC_LOG_REPORTS_PROCESSES)
+        message_send(&(struct alloc_log_message){
             .reason = reason, .address = (uint64_t)child, .block = (uint64_t)signal});
     errno = saved_errno;
 }
@@ -55,12 +55,12 @@ void announce_process(enum alloc_log_reason reason, pid_t child, int signal)
 static void announce(enum alloc_log_reason reason, pid_t child, struct executable program)
 {
     const int saved_errno = errno;
-    if (settings.flags & ALLOC_LOG_TELLS_OF_PROCESSES && program.name) {
+    if (settings.flags & ALLOC_LOG_REPORTS_PROCESSES && program.name) {
         struct alloc_log_message message = {.reason = reason,
                                             .address = (uint64_t)child,
                                             .block = keeps_library(program.variables)};
         program_locate(program, message.program);
-        alarm_tell_tool(&message);
+        message_send(&message);
     }
     errno = saved_errno;
 }

@@ -10,7 +10,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/preload/malloc/preload.h"
 
-enum { SHARD_BITS = 7, STRETCH_BITS = 20, FIRST_BUCKETS = 4096, LEAST_HISTORY_PAGES = 2 };
+enum { SHARD_BITS = 7, MEBIBYTE_BITS = 20, FIRST_BUCKETS = 4096, LEAST_HISTORY_PAGES = 2 };
 
 static struct shard {
     _Alignas(128) pthread_mutex_t mutex;
@@ -27,7 +27,7 @@ void blocks_each_lock(lock_action *action)
 
 static struct shard *open_shard(uintptr_t address)
 {
-    struct shard *shard = &shards[scatter(address >> STRETCH_BITS, SHARD_BITS)];
+    struct shard *shard = &shards[hash_bits(address >> MEBIBYTE_BITS, SHARD_BITS)];
     lock(&shard->mutex);
     return shard;
 }
@@ -35,11 +35,11 @@ static struct shard *open_shard(uintptr_t address)
 /* Neighbours stay neighbours, for the cache's sake, and blocks a page apart are spread too. */
 static struct alloc_log_block **bucket_of(const struct shard *shard, uintptr_t address)
 {
-    const uint64_t index = (address >> 5) + scatter(address >> 12, 32);
+    const uint64_t index = (address >> 5) + hash_bits(address >> 12, 32);
     return &shard->buckets[index & (shard->bucket_count - 1)];
 }
 
-SELDOM static void grow(struct shard *shard)
+COLD static void grow(struct shard *shard)
 {
     struct alloc_log_block **old = shard->buckets;
     const size_t old_count = shard->bucket_count, count = MAX(2 * old_count, FIRST_BUCKETS);
@@ -64,7 +64,7 @@ SELDOM static void grow(struct shard *shard)
 }
 
 /* Once the history has its full size, a shard writes over its own oldest page. */
-SELDOM static struct alloc_log_page *turn_page(struct shard *shard)
+COLD static struct alloc_log_page *next_event_page(struct shard *shard)
 {
     static uint64_t pages;
     struct alloc_log_page *last = shard->newest_events, *page = NULL;
@@ -75,8 +75,8 @@ SELDOM static struct alloc_log_page *turn_page(struct shard *shard)
         __atomic_add_fetch(&pages, 1, __ATOMIC_RELAXED);
     } else if ((page = shard->oldest_events)) {
         shard->oldest_events = page->next;
-        __atomic_add_fetch(&auscult_ledger.dropped_events,
-                           page->used / sizeof(struct alloc_log_event), __ATOMIC_RELAXED);
+        __atomic_add_fetch(&alloc_log.dropped_events, page->used / sizeof(struct alloc_log_event),
+                           __ATOMIC_RELAXED);
     } else {
         return NULL;
     }
@@ -98,7 +98,7 @@ SELDOM static struct alloc_log_page *turn_page(struct shard *shard)
 static int64_t event_time_ns(const struct alloc_log_block *block)
 {
     static _Alignas(128) int64_t earliest_ns;
-    const bool crosses = (block->address ^ (block->address + block->size)) >> STRETCH_BITS;
+    const bool crosses = (block->address ^ (block->address + block->size)) >> MEBIBYTE_BITS;
     for (int64_t seen_ns = FETCH(earliest_ns);;) {
         const int64_t tick_ns = clock_read_ns(CLOCK_REALTIME_COARSE);
         const bool was_set_back = seen_ns - tick_ns > 10 * MILLISECOND_NS;
@@ -115,8 +115,9 @@ static void log_event(struct shard *shard, const struct alloc_log_block *block,
                       enum alloc_log_call call, uint32_t stack)
 {
     struct alloc_log_page *page = shard->newest_events;
-    if ((!page || sizeof *page + page->used == ALLOC_LOG_PAGE_SIZE) && !(page = turn_page(shard))) {
-        __atomic_add_fetch(&auscult_ledger.dropped_events, 1, __ATOMIC_RELAXED);
+    if ((!page || sizeof *page + page->used == ALLOC_LOG_PAGE_SIZE) &&
+        !(page = next_event_page(shard))) {
+        __atomic_add_fetch(&alloc_log.dropped_events, 1, __ATOMIC_RELAXED);
         return;
     }
     struct alloc_log_event *events = page_records(page);

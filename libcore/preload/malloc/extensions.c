@@ -21,7 +21,7 @@ static bool find(const void *memory, struct alloc_log_block *block)
  */
 static bool is_over_glibc(void)
 {
-    return start() && !beneath.is_foreign;
+    return start() && !real_allocator.is_foreign;
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*) */

@@ -5,7 +5,7 @@
 
 #include "libcore/preload/malloc/preload.h"
 
-static struct sigaction wanted;
+static struct sigaction program_action;
 static bool is_watching;
 
 static int set_real_action(int number, const struct sigaction *action, struct sigaction *old)
@@ -31,11 +31,11 @@ static void take_fault(int number, siginfo_t *info, void *context)
     const bool was_sent = info->si_code <= 0;
     if (!was_sent && guard_owns((uintptr_t)info->si_addr)) {
         const struct caller caller = interrupted(&((const ucontext_t *)context)->uc_mcontext);
-        alarm_raise(ALLOC_LOG_BAD_ACCESS, (uintptr_t)info->si_addr, 0, &caller);
-    } else if (wanted.sa_handler != SIG_DFL && wanted.sa_handler != SIG_IGN) {
-        wanted.sa_sigaction(number, info, context);
+        message_report(ALLOC_LOG_BAD_ACCESS, (uintptr_t)info->si_addr, 0, &caller);
+    } else if (program_action.sa_handler != SIG_DFL && program_action.sa_handler != SIG_IGN) {
+        program_action.sa_sigaction(number, info, context);
         return;
-    } else if (was_sent && wanted.sa_handler == SIG_IGN) {
+    } else if (was_sent && program_action.sa_handler == SIG_IGN) {
         return;
     }
     set_real_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
@@ -45,7 +45,7 @@ static void take_fault(int number, siginfo_t *info, void *context)
 
 static int watch(void)
 {
-    struct sigaction ours = wanted;
+    struct sigaction ours = program_action;
     ours.sa_sigaction = take_fault;
     ours.sa_flags |= SA_SIGINFO;
     return set_real_action(SIGSEGV, &ours, NULL);
@@ -53,16 +53,16 @@ static int watch(void)
 
 void faults_start(void)
 {
-    is_watching = set_real_action(SIGSEGV, NULL, &wanted) == 0 && watch() == 0;
+    is_watching = set_real_action(SIGSEGV, NULL, &program_action) == 0 && watch() == 0;
 }
 
 EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
     if (number != SIGSEGV || !is_watching)
         return set_real_action(number, action, old);
-    const struct sigaction before = wanted;
+    const struct sigaction before = program_action;
     if (action)
-        wanted = *action;
+        program_action = *action;
     if (old)
         *old = before;
     return action ? watch() : 0;

@@ -49,7 +49,7 @@ void guard_start(void)
     page_size = (uintptr_t)getpagesize();
     void *table = reserve(0, sizeof *pieces << (ADDRESS_BITS - PIECE_BITS), PROT_READ | PROT_WRITE);
     if (table == MAP_FAILED)
-        alarm_say("there is no address space for guard pages, so all blocks go unguarded");
+        message_print("there is no address space for guard pages, so all blocks go unguarded");
     else
         pieces = table;
     errno = saved_errno;
@@ -63,7 +63,8 @@ bool guard_owns(uintptr_t address)
 static bool give_up(const char *reason)
 {
     if (!is_at_limit)
-        alarm_say("%s, so blocks go unguarded while more than %zu are live", reason, live_blocks);
+        message_print("%s, so blocks go unguarded while more than %zu are live", reason,
+                      live_blocks);
     is_at_limit = true;
     allowed_blocks = live_blocks;
     return false;
@@ -137,7 +138,7 @@ static bool leave_unguarded(void)
 {
     static bool has_said;
     if (!__atomic_exchange_n(&has_said, true, __ATOMIC_RELAXED))
-        alarm_say("blocks over 1 GiB, or aligned to more than a page, go unguarded");
+        message_print("blocks over 1 GiB, or aligned to more than a page, go unguarded");
     return false;
 }
 

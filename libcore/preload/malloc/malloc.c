@@ -80,5 +80,5 @@ EXPORTED size_t malloc_usable_size(void *memory)
     struct alloc_log_block block;
     if (!memory || !start())
         return 0;
-    return blocks_find((uintptr_t)memory, &block) ? block.size : beneath.usable_size(memory);
+    return blocks_find((uintptr_t)memory, &block) ? block.size : real_allocator.usable_size(memory);
 }

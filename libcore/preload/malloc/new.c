@@ -14,7 +14,7 @@
 typedef void *any_new(size_t size, size_t second, size_t third);
 
 /* Only C++ can call the new handler and throw. A library that dlopen brought in keeps to itself. */
-SELDOM static any_new *standard(const char *symbol)
+COLD static any_new *standard(const char *symbol)
 {
     static const char *const libraries[] = {"libstdc++.so.6", "libc++abi.so.1"};
     any_new *found = NULL;
@@ -23,7 +23,7 @@ SELDOM static any_new *standard(const char *symbol)
         found = library ? dlsym(library, symbol) : NULL;
     }
     if (!found && !(found = dlsym(RTLD_NEXT, symbol))) {
-        alarm_say("new has failed, and there is no C++ library to throw the exception");
+        message_print("new has failed, and there is no C++ library to throw the exception");
         abort();
     }
     return found;

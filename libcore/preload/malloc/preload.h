@@ -14,7 +14,7 @@
 #include "libcore/instruments/heap/model/alloc_log.h"
 #include "libcore/preload/execs.h"
 
-#define SELDOM __attribute__((cold, noinline))
+#define COLD __attribute__((cold, noinline))
 
 /* Begins the definition of a function that is exported under a mangled, reserved or foreign name.
  */
@@ -46,14 +46,14 @@ static inline size_t power_of_two_from(size_t least)
     return power;
 }
 
-static inline uint64_t scatter(uint64_t number, unsigned bits)
+static inline uint64_t hash_bits(uint64_t number, unsigned bits)
 {
     return number * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
 /* start.c */
 
-extern EXPORTED struct alloc_log auscult_ledger;
+extern EXPORTED struct alloc_log alloc_log __asm__(ALLOC_LOG_SYMBOL);
 extern struct alloc_log_settings settings;
 
 /* The allocator that the program would have used. */
@@ -65,15 +65,15 @@ extern struct allocator {
     size_t (*usable_size)(void *memory);
     bool is_foreign; /* not glibc's */
     bool is_opaque;  /* foreign, or of a glibc that is newer than the tools */
-} beneath;
+} real_allocator;
 
 extern bool has_started;
 /* False while it is this very start that allocates. */
-bool start_slowly(void);
+bool start_first_time(void);
 
 static inline bool start(void)
 {
-    return __builtin_expect(FETCH(has_started), true) || start_slowly();
+    return __builtin_expect(FETCH(has_started), true) || start_first_time();
 }
 
 /* Around a fork one thread holds every lock, and others' handlers may allocate in it. */
@@ -149,7 +149,7 @@ const struct rule *rules_add(uintptr_t address);
 /* NULL for an address that is in no module. */
 static inline const struct rule *rules_find(uintptr_t address)
 {
-    for (const struct rule *rule = FETCH(rule_buckets[scatter(address, RULE_BITS)]); rule;
+    for (const struct rule *rule = FETCH(rule_buckets[hash_bits(address, RULE_BITS)]); rule;
          rule = rule->next)
         if (FETCH(rule->address) == address)
             return rule;
@@ -190,11 +190,11 @@ struct caller {
 /* The one record of that stack, or NULL. */
 struct alloc_log_stack *stacks_find(const struct caller *caller);
 struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t size_class,
-                                        uint32_t lane);
+                                        uint32_t stripe);
 
 /* sites.c: the counts. */
 
-uint32_t sites_lane(void);
+uint32_t sites_stripe(void);
 /* A new one gets its ordinal; any other is only put back. */
 void sites_add(struct alloc_log_block *block, bool is_new);
 void sites_remove(const struct alloc_log_block *block);
@@ -221,15 +221,15 @@ bool guard_allocate(struct alloc_log_block *block, size_t alignment);
 void guard_free(const struct alloc_log_block *block);
 bool guard_owns(uintptr_t address);
 
-/* alarm.c: messages to the user, and to the tool that started us. */
+/* messages.c: messages to the user, and to the tool that started us. */
 
 /* Writes a line to stderr. It keeps errno. */
-void alarm_say(const char *format, ...) PRINTF(1);
+void message_print(const char *format, ...) PRINTF(1);
 /* Reports a misuse or an exit, and waits while the tool looks at the process. */
-void alarm_raise(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
-                 const struct caller *caller);
+void message_report(enum alloc_log_reason reason, uintptr_t address, uintptr_t block,
+                    const struct caller *caller);
 /* Fills in the password, and waits for the answer. False if there is none. */
-bool alarm_tell_tool(struct alloc_log_message *message);
+bool message_send(struct alloc_log_message *message);
 
 /* announce.c: forks, execs and reaped children, if the tool has asked to hear of them. */
 

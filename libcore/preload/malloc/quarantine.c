@@ -10,14 +10,15 @@
 
 enum { LARGEST_BLOCK = 32 << 10 };
 
-EXPORTED _Alignas(128) void *auscult_quarantine[ALLOC_LOG_LANES][QUARANTINE_SLOTS];
+EXPORTED _Alignas(128) void *auscult_quarantine[ALLOC_LOG_STRIPES][QUARANTINE_SLOTS];
 
 void quarantine_free(void *memory, size_t size)
 {
     static PER_THREAD uint32_t count;
     if (size <= LARGEST_BLOCK)
-        memory = __atomic_exchange_n(&auscult_quarantine[sites_lane()][count++ % QUARANTINE_SLOTS],
-                                     memory, __ATOMIC_ACQ_REL);
+        memory =
+            __atomic_exchange_n(&auscult_quarantine[sites_stripe()][count++ % QUARANTINE_SLOTS],
+                                memory, __ATOMIC_ACQ_REL);
     if (memory)
-        beneath.free(memory);
+        real_allocator.free(memory);
 }

@@ -22,7 +22,7 @@ static uintptr_t extend(uintptr_t end, uintptr_t wanted)
 }
 
 /* A stack that has grown is joined to what is known of it; another one replaces that. */
-SELDOM bool readable_probe(uintptr_t sp, uintptr_t end)
+COLD bool readable_probe(uintptr_t sp, uintptr_t end)
 {
     const int saved_errno = errno;
     const uintptr_t start = sp & ~(uintptr_t)(STEP - 1);

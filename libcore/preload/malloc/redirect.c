@@ -88,7 +88,8 @@ void redirect_libc(void)
                                         "__libc_realloc",
                                         "__libc_memalign",
                                         "__libc_free"};
-    const struct table libc = table_around((void *)beneath.malloc), own = table_around(&settings);
+    const struct table libc = table_around((void *)real_allocator.malloc),
+                       own = table_around(&settings);
     const size_t page_size = (size_t)getpagesize();
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         ElfW(Sym) *theirs = find_symbol(&libc, names[i]), *ours = find_symbol(&own, names[i]);

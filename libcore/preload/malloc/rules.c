@@ -98,7 +98,7 @@ static struct alloc_log_module *find_module(const void *link_map)
 /* Other threads may be going through the bucket meanwhile. */
 static const struct rule *insert(uintptr_t address, const struct rule *contents)
 {
-    struct rule **bucket = &rule_buckets[scatter(address, RULE_BITS)], *rule = *bucket;
+    struct rule **bucket = &rule_buckets[hash_bits(address, RULE_BITS)], *rule = *bucket;
     while (rule && rule->address)
         rule = rule->next;
     if (!rule && (rule = store_reserve(&rule_page, ALLOC_LOG_PRIVATE, sizeof *rule))) {
@@ -115,7 +115,7 @@ static const struct rule *insert(uintptr_t address, const struct rule *contents)
     return rule;
 }
 
-SELDOM const struct rule *rules_add(uintptr_t address)
+COLD const struct rule *rules_add(uintptr_t address)
 {
     struct dl_find_object object;
     if (_dl_find_object(pointer_to(address), &object) != 0)
@@ -137,7 +137,7 @@ SELDOM const struct rule *rules_add(uintptr_t address)
     return rule;
 }
 
-SELDOM void rules_note_loader_free(const void *memory)
+COLD void rules_note_loader_free(const void *memory)
 {
     lock(&rules_lock);
     struct alloc_log_module *module = find_module(memory);

@@ -7,39 +7,39 @@
 
 #include "libcore/preload/malloc/preload.h"
 
-static struct lane {
+static struct stripe {
     _Alignas(128) pthread_mutex_t mutex;
     uint64_t credit_bytes;
-} lanes[ALLOC_LOG_LANES];
+} stripes[ALLOC_LOG_STRIPES];
 
 static _Alignas(128) uint64_t charged_bytes, peak_bytes;
 
 void sites_each_lock(lock_action *action)
 {
-    for (size_t i = 0; i < ALLOC_LOG_LANES; i++)
-        action(&lanes[i].mutex);
+    for (size_t i = 0; i < ALLOC_LOG_STRIPES; i++)
+        action(&stripes[i].mutex);
 }
 
-uint32_t sites_lane(void)
+uint32_t sites_stripe(void)
 {
     static uint32_t threads;
     static PER_THREAD uint32_t number;
     if (!number)
         number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
-    return number % ALLOC_LOG_LANES;
+    return number % ALLOC_LOG_STRIPES;
 }
 
 /* A site that has not changed since the latest peak still has what it had then. */
-static struct lane *open_site(struct alloc_log_site *site)
+static struct stripe *open_site(struct alloc_log_site *site)
 {
-    struct lane *lane = &lanes[site->lane];
-    lock(&lane->mutex);
-    const uint64_t serial = FETCH(auscult_ledger.peak_serial);
+    struct stripe *stripe = &stripes[site->stripe];
+    lock(&stripe->mutex);
+    const uint64_t serial = FETCH(alloc_log.peak_serial);
     if (site->peak_serial != serial) {
         site->at_peak = site->live;
         site->peak_serial = serial;
     }
-    return lane;
+    return stripe;
 }
 
 static void charge(uint64_t bytes)
@@ -47,7 +47,7 @@ static void charge(uint64_t bytes)
     const uint64_t charged = __atomic_add_fetch(&charged_bytes, bytes, __ATOMIC_RELAXED);
     if (charged > FETCH(peak_bytes)) {
         PUBLISH(peak_bytes, charged);
-        __atomic_add_fetch(&auscult_ledger.peak_serial, 1, __ATOMIC_RELEASE);
+        __atomic_add_fetch(&alloc_log.peak_serial, 1, __ATOMIC_RELEASE);
     }
 }
 
@@ -55,30 +55,30 @@ void sites_add(struct alloc_log_block *block, bool is_new)
 {
     struct alloc_log_site *site = block->site;
     const uint64_t size = block->size;
-    struct lane *lane = open_site(site);
+    struct stripe *stripe = open_site(site);
     site->live = (struct alloc_log_amount){site->live.blocks + 1, site->live.bytes + size};
-    site->specimen = site->specimen ?: block->address;
+    site->example = site->example ?: block->address;
     if (is_new) {
         site->total = (struct alloc_log_amount){site->total.blocks + 1, site->total.bytes + size};
         block->ordinal = (uint32_t)site->total.blocks;
     }
-    if (size > lane->credit_bytes)
-        charge(size - lane->credit_bytes);
-    lane->credit_bytes -= MIN(size, lane->credit_bytes);
-    unlock(&lane->mutex);
+    if (size > stripe->credit_bytes)
+        charge(size - stripe->credit_bytes);
+    stripe->credit_bytes -= MIN(size, stripe->credit_bytes);
+    unlock(&stripe->mutex);
 }
 
 void sites_remove(const struct alloc_log_block *block)
 {
     struct alloc_log_site *site = block->site;
     const uint64_t size = block->size;
-    struct lane *lane = open_site(site);
+    struct stripe *stripe = open_site(site);
     site->live = (struct alloc_log_amount){site->live.blocks - 1, site->live.bytes - size};
-    if (site->specimen == block->address)
-        site->specimen = 0;
-    if ((lane->credit_bytes += size) > ALLOC_LOG_LANE_CREDIT) {
-        __atomic_sub_fetch(&charged_bytes, lane->credit_bytes, __ATOMIC_RELAXED);
-        lane->credit_bytes = 0;
+    if (site->example == block->address)
+        site->example = 0;
+    if ((stripe->credit_bytes += size) > ALLOC_LOG_STRIPE_CREDIT) {
+        __atomic_sub_fetch(&charged_bytes, stripe->credit_bytes, __ATOMIC_RELAXED);
+        stripe->credit_bytes = 0;
     }
-    unlock(&lane->mutex);
+    unlock(&stripe->mutex);
 }

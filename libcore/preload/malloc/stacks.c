@@ -86,7 +86,7 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
     return depth + 1;
 }
 
-static bool leads_here(const struct shortcut *shortcut, const struct caller *caller)
+static bool shortcut_matches(const struct shortcut *shortcut, const struct caller *caller)
 {
     const uintptr_t sp = caller->sp;
     if (!shortcut || shortcut->pc != caller->pc || shortcut->unloadings != FETCH(unloadings) ||
@@ -103,7 +103,7 @@ static bool leads_here(const struct shortcut *shortcut, const struct caller *cal
 }
 
 /* The walk is made without the lock, since it may take another. */
-SELDOM static void add_shortcut(struct alloc_log_stack *stack, const struct caller *caller)
+COLD static void add_shortcut(struct alloc_log_stack *stack, const struct caller *caller)
 {
     uint64_t frames[ALLOC_LOG_MAX_DEPTH];
     const size_t size = sizeof(struct shortcut) + 2 * sizeof(struct check) * stack->depth;
@@ -121,18 +121,18 @@ SELDOM static void add_shortcut(struct alloc_log_stack *stack, const struct call
 
 static struct alloc_log_stack *search(uint64_t hash, const uint64_t *frames, size_t depth)
 {
-    struct alloc_log_stack *stack = FETCH(buckets[scatter(hash, STACK_BITS)]);
+    struct alloc_log_stack *stack = FETCH(buckets[hash_bits(hash, STACK_BITS)]);
     while (stack && (stack->hash != hash || stack->depth != depth ||
                      memcmp(stack->frames, frames, depth * sizeof *frames) != 0))
         stack = stack->next;
     return stack;
 }
 
-SELDOM static struct alloc_log_stack *add(uint64_t hash, const uint64_t *frames, size_t depth)
+COLD static struct alloc_log_stack *add(uint64_t hash, const uint64_t *frames, size_t depth)
 {
     static uint32_t count;
     const size_t size = sizeof(struct alloc_log_stack) + depth * sizeof *frames;
-    struct alloc_log_stack **bucket = &buckets[scatter(hash, STACK_BITS)];
+    struct alloc_log_stack **bucket = &buckets[hash_bits(hash, STACK_BITS)];
     lock(&stacks_lock);
     struct alloc_log_stack *stack = search(hash, frames, depth);
     if (!stack && (stack = store_reserve(&stack_page, ALLOC_LOG_STACKS, size))) {
@@ -160,9 +160,9 @@ find_by_walking(const struct caller *caller)
 
 struct alloc_log_stack *stacks_find(const struct caller *caller)
 {
-    const struct shortcut **hint = &hints[scatter(caller->sp + (caller->pc << 16), HINT_BITS)];
+    const struct shortcut **hint = &hints[hash_bits(caller->sp + (caller->pc << 16), HINT_BITS)];
     const struct shortcut *shortcut = FETCH(*hint);
-    if (leads_here(shortcut, caller))
+    if (shortcut_matches(shortcut, caller))
         return shortcut->stack;
 
     struct alloc_log_stack *stack = find_by_walking(caller);
@@ -178,10 +178,10 @@ struct alloc_log_stack *stacks_find(const struct caller *caller)
 
 /* Two threads of a stripe may each add the same site, which does no harm. */
 struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t size_class,
-                                        uint32_t lane)
+                                        uint32_t stripe)
 {
     struct alloc_log_site *site = FETCH(stack->sites);
-    while (site && (site->size_class != size_class || site->lane != lane))
+    while (site && (site->size_class != size_class || site->stripe != stripe))
         site = site->next;
     if (site)
         return site;
@@ -190,7 +190,7 @@ struct alloc_log_site *stacks_find_site(struct alloc_log_stack *stack, uint32_t 
         *site = (struct alloc_log_site){.next = stack->sites,
                                         .stack = stack->heading.number,
                                         .size_class = size_class,
-                                        .lane = lane};
+                                        .stripe = stripe};
         store_commit(site_page, sizeof *site);
         PUBLISH(stack->sites, site);
     }

@@ -10,9 +10,9 @@
 #include "libcore/base/clock.h"
 #include "libcore/preload/malloc/preload.h"
 
-struct alloc_log auscult_ledger = {.version = ALLOC_LOG_VERSION};
+struct alloc_log alloc_log = {.version = ALLOC_LOG_VERSION};
 struct alloc_log_settings settings = {.history_mib = ALLOC_LOG_DEFAULT_HISTORY_MIB};
-struct allocator beneath;
+struct allocator real_allocator;
 bool has_started;
 pthread_mutex_t guard_lock, rules_lock, stacks_lock, store_lock;
 PER_THREAD bool holds_all_locks;
@@ -89,8 +89,8 @@ static bool main_has_returned(const struct caller *caller)
 static void call_at_exit(UNUSED void *unused)
 {
     if (settings.flags & ALLOC_LOG_CALLS_AT_EXIT)
-        alarm_raise(ALLOC_LOG_EXITING,
-                    main_has_returned(CALLER) ? (uintptr_t)first_stack_pointer : 0, 0, NULL);
+        message_report(ALLOC_LOG_EXITING,
+                       main_has_returned(CALLER) ? (uintptr_t)first_stack_pointer : 0, 0, NULL);
 }
 
 EXPORTED void _exit(int status)
@@ -98,7 +98,7 @@ EXPORTED void _exit(int status)
     if (getpid() != owner)
         announce_process(ALLOC_LOG_LEAVES_VFORK, 0, 0);
     else if (settings.flags & ALLOC_LOG_CALLS_AT_EXIT)
-        alarm_raise(ALLOC_LOG_EXITING, 0, 0, NULL);
+        message_report(ALLOC_LOG_EXITING, 0, 0, NULL);
     for (;;)
         syscall(SYS_exit_group, status);
 }
@@ -115,7 +115,7 @@ static void read_settings(void)
     char *text = (char *)find_variable(environ, ALLOC_LOG_VARIABLE "=");
     for (size_t i = 0; text && *text && i < COUNT_OF(members); i++)
         *members[i] = strtoull(text, &text, 16);
-    auscult_ledger.flags = settings.flags;
+    alloc_log.flags = settings.flags;
 }
 
 int add_exit_handler(void (*function)(void *), void *argument,
@@ -124,25 +124,25 @@ int add_quick_exit_handler(void (*function)(void *), void *library) __asm__("__c
 
 static void find_allocator(void)
 {
-    beneath = (struct allocator){.malloc = dlsym(RTLD_NEXT, "malloc"),
-                                 .calloc = dlsym(RTLD_NEXT, "calloc"),
-                                 .realloc = dlsym(RTLD_NEXT, "realloc"),
-                                 .free = dlsym(RTLD_NEXT, "free"),
-                                 .usable_size = dlsym(RTLD_NEXT, "malloc_usable_size")};
+    real_allocator = (struct allocator){.malloc = dlsym(RTLD_NEXT, "malloc"),
+                                        .calloc = dlsym(RTLD_NEXT, "calloc"),
+                                        .realloc = dlsym(RTLD_NEXT, "realloc"),
+                                        .free = dlsym(RTLD_NEXT, "free"),
+                                        .usable_size = dlsym(RTLD_NEXT, "malloc_usable_size")};
     const char *version = gnu_get_libc_version();
     Dl_info allocator, libc;
-    beneath.is_foreign = !dladdr((void *)beneath.malloc, &allocator) || !dladdr(version, &libc) ||
-                         allocator.dli_fbase != libc.dli_fbase;
-    beneath.is_opaque = beneath.is_foreign || strncmp(version, "2.", 2) != 0 ||
-                        strtoul(version + 2, NULL, 10) > NEWEST_GLIBC;
+    real_allocator.is_foreign = !dladdr((void *)real_allocator.malloc, &allocator) ||
+                                !dladdr(version, &libc) || allocator.dli_fbase != libc.dli_fbase;
+    real_allocator.is_opaque = real_allocator.is_foreign || strncmp(version, "2.", 2) != 0 ||
+                               strtoul(version + 2, NULL, 10) > NEWEST_GLIBC;
 }
 
-bool start_slowly(void)
+bool start_first_time(void)
 {
     static bool is_finding, has_settings;
     if (is_finding)
         return false;
-    if (!beneath.malloc) {
+    if (!real_allocator.malloc) {
         is_finding = true;
         find_allocator();
         is_finding = false;
@@ -153,7 +153,7 @@ bool start_slowly(void)
     has_settings = true;
     owner = getpid();
     read_settings();
-    auscult_ledger.birth_ns = (uint64_t)clock_read_ns(CLOCK_REALTIME);
+    alloc_log.birth_ns = (uint64_t)clock_read_ns(CLOCK_REALTIME);
     if (settings.flags & (ALLOC_LOG_GUARDS_AFTER | ALLOC_LOG_GUARDS_BEFORE)) {
         guard_start();
         faults_start();
@@ -169,7 +169,7 @@ __attribute__((constructor)) static void construct(void)
     start();
     add_exit_handler(call_at_exit, NULL, NULL);
     add_quick_exit_handler(call_at_exit, NULL);
-    if (!beneath.is_foreign)
+    if (!real_allocator.is_foreign)
         redirect_libc();
     execs_start();
     announce_start();

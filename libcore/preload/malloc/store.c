@@ -6,18 +6,18 @@
 enum { FIRST_POOL_SIZE = 4 << 20, LARGEST_POOL_SIZE = 256 << 20 };
 
 /* The latest pool of its sort. */
-struct supply {
+struct open_pool {
     char *next;
     size_t left, pool_size;
 };
 
-static struct supply supplies[2];
+static struct open_pool open_pools[2];
 
-static bool add_pool(struct supply *supply, size_t least, bool is_history)
+static bool add_pool(struct open_pool *open_pool, size_t least, bool is_history)
 {
     const int saved_errno = errno;
-    const size_t usual = CLAMP(2 * supply->pool_size, FIRST_POOL_SIZE, LARGEST_POOL_SIZE);
-    const size_t size = MAX(usual, least), count = auscult_ledger.pool_count;
+    const size_t usual = CLAMP(2 * open_pool->pool_size, FIRST_POOL_SIZE, LARGEST_POOL_SIZE);
+    const size_t size = MAX(usual, least), count = alloc_log.pool_count;
     char *pool = count == ALLOC_LOG_MAX_POOLS
                      ? MAP_FAILED
                      : mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -28,22 +28,22 @@ static bool add_pool(struct supply *supply, size_t least, bool is_history)
     errno = saved_errno;
     if (pool == MAP_FAILED)
         return false;
-    *supply = (struct supply){.next = pool, .left = size, .pool_size = usual};
-    auscult_ledger.pools[count] = (struct alloc_log_pool){(uintptr_t)pool, size, is_history};
-    PUBLISH(auscult_ledger.pool_count, count + 1);
+    *open_pool = (struct open_pool){.next = pool, .left = size, .pool_size = usual};
+    alloc_log.pools[count] = (struct alloc_log_pool){(uintptr_t)pool, size, is_history};
+    PUBLISH(alloc_log.pool_count, count + 1);
     return true;
 }
 
 struct alloc_log_page *store_new_page(enum alloc_log_kind kind, size_t room)
 {
     const size_t size = round_up(sizeof(struct alloc_log_page) + room, ALLOC_LOG_PAGE_SIZE);
-    struct supply *supply = &supplies[kind == ALLOC_LOG_EVENTS];
+    struct open_pool *open_pool = &open_pools[kind == ALLOC_LOG_EVENTS];
     struct alloc_log_page *page = NULL;
     lock(&store_lock);
-    if (supply->left >= size || add_pool(supply, size, kind == ALLOC_LOG_EVENTS)) {
-        page = (struct alloc_log_page *)supply->next;
-        supply->next += size;
-        supply->left -= size;
+    if (open_pool->left >= size || add_pool(open_pool, size, kind == ALLOC_LOG_EVENTS)) {
+        page = (struct alloc_log_page *)open_pool->next;
+        open_pool->next += size;
+        open_pool->left -= size;
         page->kind = kind;
         PUBLISH(page->size, size);
     }

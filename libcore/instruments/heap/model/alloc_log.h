@@ -33,9 +33,9 @@ enum {
     ALLOC_LOG_MAX_DEPTH = 128,
     ALLOC_LOG_DEFAULT_HISTORY_MIB = 256,
     ALLOC_LOG_GUARD_SIZE = 16,
-    ALLOC_LOG_LANES = 16,
+    ALLOC_LOG_STRIPES = 16,
     QUARANTINE_SLOTS = 16,
-    ALLOC_LOG_LANE_CREDIT = 64 << 10, /* the peak's error for each further stripe */
+    ALLOC_LOG_STRIPE_CREDIT = 64 << 10, /* the peak's error for each further stripe */
 };
 
 /* The minor versions whose malloc the tools can read, and the first that the library runs on. */
@@ -48,7 +48,7 @@ enum alloc_log_flag {
     ALLOC_LOG_GUARDS_AFTER = 1 << 1,
     ALLOC_LOG_GUARDS_BEFORE = 1 << 2,
     ALLOC_LOG_CALLS_AT_EXIT = 1 << 3,
-    ALLOC_LOG_TELLS_OF_PROCESSES = 1 << 4,
+    ALLOC_LOG_REPORTS_PROCESSES = 1 << 4,
 };
 
 struct alloc_log_settings {
@@ -121,7 +121,7 @@ struct alloc_log_stack {
 /* The counts of the blocks of one size class that one stack has allocated, in one stripe. */
 struct alloc_log_site {
     struct alloc_log_site *next;
-    uint32_t stack, size_class, lane;
+    uint32_t stack, size_class, stripe;
 
     /* What changes has a cache line of its own. */
     _Alignas(64) struct alloc_log_amount live;
@@ -129,7 +129,7 @@ struct alloc_log_site {
     /* What was live at the peak of this serial. After a later peak, that is simply `live`. */
     struct alloc_log_amount at_peak;
     uint64_t peak_serial;
-    uint64_t specimen; /* a live block, or 0 */
+    uint64_t example; /* a live block, or 0 */
 };
 
 /* Class 0 ends at 16 bytes, and each further one at twice as many. */
@@ -182,7 +182,7 @@ enum alloc_log_reason {
     ALLOC_LOG_BAD_FREE,   /* `address` is no live block */
     ALLOC_LOG_BAD_GUARD,  /* the byte at `address`, beside `block`, was overwritten */
     ALLOC_LOG_BAD_ACCESS, /* `address` is in a guard page or a freed block */
-    /* With ALLOC_LOG_TELLS_OF_PROCESSES: */
+    /* With ALLOC_LOG_REPORTS_PROCESSES: */
     ALLOC_LOG_STARTED, /* in `program`, after an exec */
     ALLOC_LOG_FORKED,
     ALLOC_LOG_REAPED,       /* its child `address` has exited, or died of the signal `block` */

@@ -106,7 +106,7 @@ static bool is_thread_cache(struct walker *walker, const struct block *block)
 static void mark_quarantine(struct walker *walker)
 {
     const uint64_t slots = walker->glibc->quarantine;
-    for (size_t i = 0; slots && i < (size_t)ALLOC_LOG_LANES * QUARANTINE_SLOTS; i++) {
+    for (size_t i = 0; slots && i < (size_t)ALLOC_LOG_STRIPES * QUARANTINE_SLOTS; i++) {
         struct block *block =
             block_list_find(&walker->heap->blocks, word_at(walker, slots + i * WORD));
         if (block)
@@ -134,25 +134,26 @@ static bool mark_all(struct walker *walker)
 bool walker_drop_cached(struct walker *walker)
 {
     struct heap *heap = walker->heap;
-    const struct span *span = walker->spans.items;
+    const struct chunk_range *chunks = walker->chunk_ranges.items;
     size_t kept = 0;
-    if (!span || !mark_all(walker))
-        return !span;
+    if (!chunks || !mark_all(walker))
+        return !chunks;
     vec_each (block, &heap->blocks) {
         if (!block->contents) {
             heap->blocks.items[kept++] = *block;
             continue;
         }
-        while (span->whole.end <= block->address)
-            span++;
-        assert(range_has(span->whole, block->address));
-        struct arena *arena = &heap->arenas.items[span->arena];
+        while (chunks->whole.end <= block->address)
+            chunks++;
+        assert(range_has(chunks->whole, block->address));
+        struct arena *arena = &heap->arenas.items[chunks->arena];
         arena->used =
             (struct alloc_log_amount){arena->used.blocks - 1, arena->used.bytes - block->size};
         amount_add(block->contents == IS_FAST ? &arena->fast : &arena->cached,
                    (struct alloc_log_amount){1, block->size + WORD});
         if (walker->glibc->is_wrapped)
-            vec_push(&heap->inert, (struct range){block->address, block->address + block->size});
+            vec_push(&heap->non_roots,
+                     (struct range){block->address, block->address + block->size});
     }
     heap->blocks.count = kept;
     return true;

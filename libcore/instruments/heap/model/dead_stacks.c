@@ -80,7 +80,7 @@ void heap_add_unused_stacks(struct heap *heap, const struct memory_snapshot *sna
             if (bounds.start == *words && region && region_is_blank(region) &&
                 region->start <= bounds.guard_end && has_guard(snapshot, bounds) &&
                 !is_in_use(snapshot, (struct range){bounds.start, bounds.end}))
-                vec_push(&heap->inert, (struct range){bounds.guard_end, at - BEFORE_BOUNDS});
+                vec_push(&heap->non_roots, (struct range){bounds.guard_end, at - BEFORE_BOUNDS});
         }
     }
 }
@@ -89,8 +89,8 @@ void heap_add_unused_stacks(struct heap *heap, const struct memory_snapshot *sna
  * Whether three words at an address are a stack_t that lies within a stack, around its pointer. In
  * the dead part much else looks like one, so there its flags have to be sound too.
  */
-static bool is_guest_stack(const struct memory_snapshot *snapshot, struct range dead,
-                           uint64_t address, const uint64_t *words)
+static bool is_nested_stack(const struct memory_snapshot *snapshot, struct range dead,
+                            uint64_t address, const uint64_t *words)
 {
     enum { START, FLAGS, SIZE, LEAST_SIZE = 2048 };
     const struct region *region = region_map_find(&snapshot->map, words[START]);
@@ -104,23 +104,23 @@ static bool is_guest_stack(const struct memory_snapshot *snapshot, struct range 
  * A coroutine or a signal handler may run on an array in a frame. Live frames then lie below the
  * stack pointer, so that stack has no dead part.
  */
-static void spare_hosts(const struct memory_snapshot *snapshot, range_list *dead)
+static void keep_outer_stacks(const struct memory_snapshot *snapshot, range_list *dead)
 {
     ranges_settle(dead);
     if (!dead->count)
         return;
     const struct range all = {dead->items[0].start, dead->items[dead->count - 1].end};
-    AUTO_FREE bool *is_host = alloc_zeroed(dead->count, sizeof *is_host);
+    AUTO_FREE bool *is_outer = alloc_zeroed(dead->count, sizeof *is_outer);
     vec_each (run, &snapshot->runs) {
         for (size_t i = 0; i + 2 < run->size / sizeof(uint64_t); i++) {
             const uint64_t words[] = {run_word(run, i), run_word(run, i + 1), run_word(run, i + 2)};
             const struct range *part = range_has(all, *words) ? ranges_next(dead, *words) : NULL;
-            if (part && is_guest_stack(snapshot, *part, run->address + i * sizeof *words, words))
-                is_host[part - dead->items] = true;
+            if (part && is_nested_stack(snapshot, *part, run->address + i * sizeof *words, words))
+                is_outer[part - dead->items] = true;
         }
     }
     for (size_t i = 0; i < dead->count; i++)
-        dead->items[i].end = is_host[i] ? dead->items[i].start : dead->items[i].end;
+        dead->items[i].end = is_outer[i] ? dead->items[i].start : dead->items[i].end;
 }
 
 void heap_add_dead_stacks(struct heap *heap, const struct memory_snapshot *snapshot)
@@ -131,8 +131,8 @@ void heap_add_dead_stacks(struct heap *heap, const struct memory_snapshot *snaps
         if (range_has(stack, thread->sp))
             vec_push(&dead, (struct range){stack.start, thread->sp - RED_ZONE});
     }
-    spare_hosts(snapshot, &dead);
+    keep_outer_stacks(snapshot, &dead);
     vec_each (part, &dead)
-        vec_push(&heap->inert, *part);
+        vec_push(&heap->non_roots, *part);
     vec_free(&dead);
 }

@@ -90,10 +90,10 @@ static void scan_roots(struct visitor *visitor)
 {
     uint64_t start = 0;
     visitor->place = (struct reference){NO_BLOCK};
-    vec_each (inert, &visitor->graph->heap->inert) {
-        assert(inert->start >= start);
-        scan_between_blocks(visitor, start, inert->start);
-        start = inert->end;
+    vec_each (range, &visitor->graph->heap->non_roots) {
+        assert(range->start >= start);
+        scan_between_blocks(visitor, start, range->start);
+        start = range->end;
     }
     scan_between_blocks(visitor, start, UINT64_MAX);
     vec_each (thread, &visitor->graph->snapshot->threads) {
@@ -109,7 +109,7 @@ static void scan_roots(struct visitor *visitor)
 }
 
 /* A breadth-first search. Its queue is also the list of the blocks that it has marked. */
-struct flood {
+struct marker {
     struct visitor visitor;
     uint32_t *parents, *queue;
     size_t count;
@@ -117,55 +117,55 @@ struct flood {
     bool has_met_root;
 };
 
-static void reach(struct visitor *visitor, uint32_t block)
+static void mark(struct visitor *visitor, uint32_t block)
 {
-    struct flood *flood = CONTAINER_OF(visitor, struct flood, visitor);
-    flood->has_met_root |= block == flood->root && visitor->place.block != block;
-    if (flood->parents[block] != NO_BLOCK)
+    struct marker *marker = CONTAINER_OF(visitor, struct marker, visitor);
+    marker->has_met_root |= block == marker->root && visitor->place.block != block;
+    if (marker->parents[block] != NO_BLOCK)
         return;
-    flood->parents[block] = visitor->place.block == NO_BLOCK ? FROM_OUTSIDE : visitor->place.block;
-    flood->queue[flood->count++] = block;
+    marker->parents[block] = visitor->place.block == NO_BLOCK ? FROM_OUTSIDE : visitor->place.block;
+    marker->queue[marker->count++] = block;
 }
 
-static void spread(struct flood *flood, size_t first)
+static void mark_queued(struct marker *marker, size_t first)
 {
-    for (size_t i = first; i < flood->count; i++)
-        scan_block(&flood->visitor, flood->queue[i]);
+    for (size_t i = first; i < marker->count; i++)
+        scan_block(&marker->visitor, marker->queue[i]);
 }
 
-static struct leak spread_from(struct flood *flood, uint32_t root)
+static struct leak mark_leak(struct marker *marker, uint32_t root)
 {
-    const size_t first = flood->count;
-    flood->root = flood->queue[flood->count++] = root;
-    flood->parents[root] = LEAK_ROOT;
-    flood->has_met_root = false;
-    spread(flood, first);
+    const size_t first = marker->count;
+    marker->root = marker->queue[marker->count++] = root;
+    marker->parents[root] = LEAK_ROOT;
+    marker->has_met_root = false;
+    mark_queued(marker, first);
     return (struct leak){.first = (uint32_t)first,
-                         .count = (uint32_t)(flood->count - first),
-                         .is_cycle = flood->has_met_root};
+                         .count = (uint32_t)(marker->count - first),
+                         .is_cycle = marker->has_met_root};
 }
 
 /*
  * A first round starts from each leaked block that no earlier start has reached. A later start may
  * hold an earlier one but never the reverse, so a second round, backwards, leaves the true roots.
  */
-static void find_leaks(struct heap_graph *graph, struct flood *flood)
+static void find_leaks(struct heap_graph *graph, struct marker *marker)
 {
     VEC(uint32_t) starts = {0};
-    flood->count = 0;
+    marker->count = 0;
     for (uint32_t block = 0; block < graph->heap->blocks.count; block++)
-        if (flood->parents[block] == NO_BLOCK)
-            spread_from(flood, *vec_push(&starts, block));
-    const size_t leaked_count = flood->count;
-    while (flood->count)
-        flood->parents[flood->queue[--flood->count]] = NO_BLOCK;
+        if (marker->parents[block] == NO_BLOCK)
+            mark_leak(marker, *vec_push(&starts, block));
+    const size_t leaked_count = marker->count;
+    while (marker->count)
+        marker->parents[marker->queue[--marker->count]] = NO_BLOCK;
     for (size_t i = starts.count; i-- > 0;)
-        if (flood->parents[starts.items[i]] == NO_BLOCK)
-            vec_push(&graph->leaks, spread_from(flood, starts.items[i]));
-    assert(flood->count == leaked_count);
+        if (marker->parents[starts.items[i]] == NO_BLOCK)
+            vec_push(&graph->leaks, mark_leak(marker, starts.items[i]));
+    assert(marker->count == leaked_count);
     vec_each (leak, &graph->leaks)
         for (size_t i = leak->first; i < leak->first + leak->count; i++)
-            leak->bytes += graph->heap->blocks.items[flood->queue[i]].size;
+            leak->bytes += graph->heap->blocks.items[marker->queue[i]].size;
     vec_free(&starts);
 }
 
@@ -175,17 +175,18 @@ static uint64_t find_address_mask(const struct block_index *index)
     return UINT64_MAX >> __builtin_clzll(index->range.end | UINT64_C(1) << 46);
 }
 
-static void keep_others_alive(struct flood *flood, const block_list *suspects)
+static void keep_others_alive(struct marker *marker, const block_list *suspects)
 {
-    const block_list *blocks = &flood->visitor.graph->heap->blocks;
-    const size_t first = flood->count;
+    const block_list *blocks = &marker->visitor.graph->heap->blocks;
+    const size_t first = marker->count;
     for (uint32_t block = 0; block < blocks->count; block++) {
-        if (flood->parents[block] == NO_BLOCK && !block_list_has(suspects, &blocks->items[block])) {
-            flood->parents[block] = FROM_OUTSIDE;
-            flood->queue[flood->count++] = block;
+        if (marker->parents[block] == NO_BLOCK &&
+            !block_list_has(suspects, &blocks->items[block])) {
+            marker->parents[block] = FROM_OUTSIDE;
+            marker->queue[marker->count++] = block;
         }
     }
-    spread(flood, first);
+    mark_queued(marker, first);
 }
 
 struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const struct heap *heap,
@@ -198,23 +199,23 @@ struct heap_graph heap_graph_build(const struct memory_snapshot *snapshot, const
                                .parents = alloc_resize(NULL, count, sizeof *graph.parents)};
     memset(graph.parents, UINT8_MAX, count * sizeof *graph.parents);
     vec_reserve(&graph.leaked, count);
-    struct flood flood = {.visitor = {reach, &graph},
-                          .parents = graph.parents,
-                          .queue = graph.leaked.items,
-                          .root = NO_BLOCK};
+    struct marker marker = {.visitor = {mark, &graph},
+                            .parents = graph.parents,
+                            .queue = graph.leaked.items,
+                            .root = NO_BLOCK};
     graph.address_mask = find_address_mask(&graph.index);
-    scan_roots(&flood.visitor);
-    spread(&flood, 0);
+    scan_roots(&marker.visitor);
+    mark_queued(&marker, 0);
     /* Packed structures are rare, and searching for them is slow. */
-    if (flood.count < count) {
-        flood.visitor.reads_unaligned = true;
-        scan_roots(&flood.visitor);
-        spread(&flood, 0);
+    if (marker.count < count) {
+        marker.visitor.reads_unaligned = true;
+        scan_roots(&marker.visitor);
+        mark_queued(&marker, 0);
     }
     if (suspects)
-        keep_others_alive(&flood, suspects);
-    find_leaks(&graph, &flood);
-    graph.leaked.count = flood.count;
+        keep_others_alive(&marker, suspects);
+    find_leaks(&graph, &marker);
+    graph.leaked.count = marker.count;
     return graph;
 }
 

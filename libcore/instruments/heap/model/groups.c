@@ -130,11 +130,11 @@ static void find_shares(struct group_list *groups, enum measure measure)
 void groups_add_heap(struct group_list *groups, const struct heap *heap,
                      const struct stack_list *stacks)
 {
-    AUTO_MAP struct map sorts = {0};
+    AUTO_MAP struct map by_key = {0};
     vec_each (block, &heap->blocks) {
         union map_value *index =
-            map_put(&sorts, hash_mix(groups->by & BY_SIZE ? block->size : 0,
-                                     (uint64_t)block->stack << 32 | block->contents));
+            map_put(&by_key, hash_mix(groups->by & BY_SIZE ? block->size : 0,
+                                      (uint64_t)block->stack << 32 | block->contents));
         if (!index->number) {
             const struct block_group *group = groups_find_block(groups, heap, stacks, block);
             index->number = (uint64_t)(group - groups->items.items) + 1;

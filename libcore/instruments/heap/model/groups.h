@@ -5,7 +5,7 @@
 #include "libcore/base/intern.h"
 #include "libcore/instruments/heap/model/sites.h"
 
-enum likeness {
+enum group_by {
     BY_SIZE = 1 << 0,       /* exact, and so only for a heap */
     BY_SIZE_CLASS = 1 << 1, /* only for allocations */
     BY_CONTENTS = 1 << 2,

@@ -7,7 +7,7 @@ void heap_free(struct heap *heap)
 {
     vec_free(&heap->blocks);
     vec_free(&heap->arenas);
-    vec_free(&heap->inert);
+    vec_free(&heap->non_roots);
     vec_free(&heap->extents);
     vec_free(&heap->kernel_pointers);
     vec_free(&heap->contents);

@@ -65,8 +65,8 @@ struct heap {
     block_list blocks;  /* ascending, and never overlapping */
     size_t block_limit; /* at so many the list is given up; 0 for MAX_BLOCKS alone */
     VEC(struct arena) arenas;
-    range_list inert;   /* memory whose pointers keep nothing alive, outside blocks */
-    range_list extents; /* the memory of the arenas, of mapped blocks and of an allocation log */
+    range_list non_roots; /* memory whose pointers keep nothing alive, outside blocks */
+    range_list extents;   /* the memory of the arenas, of mapped blocks and of an allocation log */
     kernel_pointer_list kernel_pointers;
     VEC(const char *) contents;
     VEC(struct guard_damage) damages;

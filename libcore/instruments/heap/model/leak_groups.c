@@ -32,18 +32,18 @@ struct leak_groups leak_groups_find(const struct heap_graph *graph, const struct
 {
     struct leak_groups groups = {0};
     AUTO_MAP struct map index = {0};
-    AUTO_MAP struct map verdicts = {0};
+    AUTO_MAP struct map exclusions = {0};
     for (size_t i = graph->leaks.count; i-- > 0;) {
         const struct leak *leak = &graph->leaks.items[i];
         const struct block *root = leak_block(graph, leak, 0);
         const struct alloc_log_amount amount = {leak->count, leak->bytes};
         const uint64_t origin = (uint64_t)root->stack << 32 | root->contents;
-        union map_value *verdict =
-            map_put(&verdicts, hash_mix(origin, excluded->count ? root->size : 0));
-        if (!verdict->number)
-            verdict->number =
+        union map_value *exclusion =
+            map_put(&exclusions, hash_mix(origin, excluded->count ? root->size : 0));
+        if (!exclusion->number)
+            exclusion->number =
                 1 + (excluded->count && is_excluded(graph->heap, stacks, excluded, root));
-        if (verdict->number > 1) {
+        if (exclusion->number > 1) {
             amount_add(&groups.excluded, amount);
             continue;
         }

@@ -39,7 +39,7 @@ void parsed_log_fill_heap(struct parsed_log *log, const struct memory_snapshot *
     heap->is_logged = true;
     vec_each (pool, &log->pools) {
         const struct range range = {pool->start, pool->start + pool->size};
-        vec_push(&heap->inert, range);
+        vec_push(&heap->non_roots, range);
         vec_push(&heap->extents, range);
     }
 

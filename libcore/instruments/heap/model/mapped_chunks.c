@@ -7,42 +7,42 @@
 #include "libcore/instruments/heap/model/walker.h"
 
 struct candidate {
-    struct span span;
+    struct chunk_range chunks;
     bool is_pointed_at, is_chosen;
 };
 
 typedef VEC(struct candidate) candidate_list;
 
 /* memalign moves the chunk up, and leaves the first header behind, which realloc then outdates. */
-static struct span find_mapped_chunk(struct walker *walker, uint64_t start)
+static struct chunk_range find_mapped_chunk(struct walker *walker, uint64_t start)
 {
     const uint64_t page_size = walker->snapshot->page_size, trailer = mapped_trailer_size(walker);
     const uint64_t head = word_at(walker, start + WORD) + trailer;
     if (word_at(walker, start) || head % page_size != IS_MAPPED || head == IS_MAPPED)
-        return (struct span){0};
-    struct span span = {
+        return (struct chunk_range){0};
+    struct chunk_range chunks = {
         {start, start + head - IS_MAPPED}, .first = start, .end = IS_ONE_MAPPED_CHUNK};
     for (uint64_t alignment = LEAST_CHUNK; alignment && alignment < head; alignment *= 2) {
         uint64_t chunk = page_end(start + CHUNK_HEADER, alignment) - CHUNK_HEADER;
         chunk += chunk - start < LEAST_CHUNK && !trailer ? alignment : 0;
         if (word_at(walker, chunk) == chunk - start &&
             (chunk + word_at(walker, chunk + WORD) + trailer) % page_size == IS_MAPPED) {
-            span.first = chunk;
-            span.whole.end = chunk + chunk_size(walker, chunk) + trailer;
+            chunks.first = chunk;
+            chunks.whole.end = chunk + chunk_size(walker, chunk) + trailer;
             break;
         }
     }
-    return span.whole.end >= span.first + LEAST_CHUNK && walker_is_mapped(walker, span.whole)
-               ? span
-               : (struct span){0};
+    return chunks.whole.end >= chunks.first + LEAST_CHUNK && walker_is_mapped(walker, chunks.whole)
+               ? chunks
+               : (struct chunk_range){0};
 }
 
 static void find_candidates(struct walker *walker, candidate_list *candidates)
 {
     const struct memory_snapshot *snapshot = walker->snapshot;
     range_list taken = {0};
-    vec_each (span, &walker->spans)
-        vec_push(&taken, span->whole);
+    vec_each (chunks, &walker->chunk_ranges)
+        vec_push(&taken, chunks->whole);
     ranges_settle(&taken);
     vec_each (run, &snapshot->runs) {
         for (uint64_t page = run->address; page < run->address + run->size;
@@ -52,9 +52,9 @@ static void find_candidates(struct walker *walker, candidate_list *candidates)
             if ((other && other->start <= page) || !region || region_has_file(region) ||
                 region->shared)
                 continue;
-            const struct span span = find_mapped_chunk(walker, page);
-            if (span.first && (!other || span.whole.end <= other->start))
-                vec_push(candidates, (struct candidate){span});
+            const struct chunk_range chunks = find_mapped_chunk(walker, page);
+            if (chunks.first && (!other || chunks.whole.end <= other->start))
+                vec_push(candidates, (struct candidate){chunks});
         }
     }
     vec_free(&taken);
@@ -64,7 +64,7 @@ static void find_pointers(const struct memory_snapshot *snapshot, candidate_list
 {
     AUTO_MAP struct map by_block = {0};
     vec_each (candidate, candidates)
-        map_put(&by_block, candidate->span.first + CHUNK_HEADER)->pointer = candidate;
+        map_put(&by_block, candidate->chunks.first + CHUNK_HEADER)->pointer = candidate;
     vec_each (run, &snapshot->runs) {
         for (size_t i = 0; i < run->size / WORD; i++) {
             const uint64_t word = run_word(run, i);
@@ -78,7 +78,7 @@ static void find_pointers(const struct memory_snapshot *snapshot, candidate_list
 
 static uint64_t size_of(const struct candidate *candidate)
 {
-    return candidate->span.whole.end - candidate->span.whole.start;
+    return candidate->chunks.whole.end - candidate->chunks.whole.start;
 }
 
 enum choice { ALL, POINTED_AT, AND_THOSE_THAT_FIT, AND_ONE, AND_NO_MORE };
@@ -94,17 +94,17 @@ static struct alloc_log_amount choose(candidate_list *candidates, enum choice ch
         while (next_sure < last && (next_sure <= candidate || !next_sure->is_pointed_at))
             next_sure++;
         const bool is_free =
-            next_sure == last || candidate->span.whole.end <= next_sure->span.whole.start;
+            next_sure == last || candidate->chunks.whole.end <= next_sure->chunks.whole.start;
         const bool is_added = is_free && (choice == AND_ONE ? size_of(candidate) == left
                                                             : choice == AND_THOSE_THAT_FIT &&
                                                                   size_of(candidate) <= left);
-        candidate->is_chosen = candidate->span.whole.start >= end &&
+        candidate->is_chosen = candidate->chunks.whole.start >= end &&
                                (choice == ALL || candidate->is_pointed_at || is_added);
         if (!candidate->is_chosen)
             continue;
         left = choice == AND_ONE && !candidate->is_pointed_at ? 0 : left;
         amount_add(&sum, (struct alloc_log_amount){.blocks = 1, .bytes = size_of(candidate)});
-        end = candidate->span.whole.end;
+        end = candidate->chunks.whole.end;
     }
     return sum;
 }
@@ -137,7 +137,8 @@ void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount tot
     heap->missing_bytes = is_whole(walker, sum, total) ? 0 : total.bytes - bytes;
     vec_each (candidate, &candidates)
         if (bytes && candidate->is_chosen)
-            vec_push(&walker->spans, candidate->span)->arena = (uint32_t)heap->arenas.count;
+            vec_push(&walker->chunk_ranges, candidate->chunks)->arena =
+                (uint32_t)heap->arenas.count;
     if (bytes)
         vec_push(&heap->arenas, (struct arena){0});
     vec_free(&candidates);

@@ -156,7 +156,7 @@ static struct logged_site site_of(const struct parsed_log *log, const struct all
         .live = site->live,
         .at_peak = site->peak_serial >= log->peak_serial ? site->at_peak : site->live,
         .total = site->total};
-    return (struct logged_site){counts, .specimen = site->specimen, .lane = site->lane};
+    return (struct logged_site){counts, .example = site->example, .stripe = site->stripe};
 }
 
 void parsed_log_read_sites(struct parsed_log *log, site_list *sites)

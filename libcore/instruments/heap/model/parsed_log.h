@@ -43,8 +43,8 @@ void parsed_log_read_stacks(struct parsed_log *log);
 
 struct logged_site {
     struct heap_site site; /* without its contents */
-    uint64_t specimen;
-    uint32_t lane;
+    uint64_t example;
+    uint32_t stripe;
 };
 
 typedef VEC(struct logged_site) site_list;

@@ -34,13 +34,13 @@ static void extend_trend(struct allocations *allocations)
     uint64_t live_bytes = 0, *points = allocations->trend.items;
     vec_each (site, &allocations->sites)
         live_bytes += site->now.live.bytes;
-    if (allocations->looks == TREND_POINTS * allocations->trend_stride) {
+    if (allocations->polls == TREND_POINTS * allocations->trend_stride) {
         for (size_t i = 0; i < TREND_POINTS / 2; i++)
             points[i] = MAX(points[2 * i], points[2 * i + 1]);
         allocations->trend.count /= 2;
         allocations->trend_stride *= 2;
     }
-    if (allocations->looks++ % allocations->trend_stride == 0)
+    if (allocations->polls++ % allocations->trend_stride == 0)
         vec_push(&allocations->trend, 0);
     uint64_t *last = &allocations->trend.items[allocations->trend.count - 1];
     *last = MAX(*last, live_bytes);

@@ -26,7 +26,7 @@ struct allocations {
     int64_t started_ns, latest_ns, mark_ns; /* the last is 0 without a mark */
     /* Each point is the most that was live during `trend_stride` polls. */
     VEC(uint64_t) trend;
-    uint64_t trend_stride, looks;
+    uint64_t trend_stride, polls;
 };
 
 void allocations_init(struct allocations *allocations);

@@ -82,7 +82,7 @@ bool walker_is_mapped(const struct walker *walker, struct range range)
     return range.start < range.end;
 }
 
-static bool add_main_span(struct walker *walker, uint64_t arena, struct alloc_log_amount *mapped)
+static bool add_main_heap(struct walker *walker, uint64_t arena, struct alloc_log_amount *mapped)
 {
     const uint64_t system_bytes = arena_word(walker, arena, ARENA_SYSTEM_BYTES);
     if (word_at(walker, arena) >> ARENA_FLAGS * 8 & IS_SCATTERED)
@@ -96,8 +96,9 @@ static bool add_main_span(struct walker *walker, uint64_t arena, struct alloc_lo
         return true;
     if (!at || !walker_is_mapped(walker, whole))
         return walker_fail(walker, arena, "the main arena does not match its memory");
-    vec_push(&walker->spans,
-             (struct span){whole, .first = page_end(base, CHUNK_ALIGNMENT), .end = ENDS_WITH_TOP});
+    vec_push(&walker->chunk_ranges,
+             (struct chunk_range){whole, .first = page_end(base, CHUNK_ALIGNMENT),
+                                  .end = ENDS_WITH_TOP});
     return true;
 }
 
@@ -106,7 +107,7 @@ static bool add_heaps(struct walker *walker, uint64_t arena, struct map *seen)
 {
     const uint64_t header_size = walker_is_since(walker, FIRST_WITH_PADDED_HEAP_HEADER) ? 48 : 32;
     const uint32_t index = (uint32_t)walker->heap->arenas.count - 1;
-    enum span_end end = ENDS_WITH_TOP;
+    enum range_end end = ENDS_WITH_TOP;
     uint64_t heap = heap_around(walker, arena_word(walker, arena, ARENA_TOP));
     if (arena - heap_around(walker, arena) != header_size)
         return fail(walker->error, ERROR_UNFIT, "its arenas have an unknown layout");
@@ -117,19 +118,21 @@ static bool add_heaps(struct walker *walker, uint64_t arena, struct map *seen)
             return walker_fail(walker, heap, "a heap's header is damaged");
         const uint64_t first =
             range_has(whole, arena) ? arena_member(walker, arena, ARENA_SIZE) : heap + header_size;
-        vec_push(&walker->spans, (struct span){whole, .first = page_end(first, CHUNK_ALIGNMENT),
-                                               .end = end, .arena = index});
+        vec_push(&walker->chunk_ranges,
+                 (struct chunk_range){whole, .first = page_end(first, CHUNK_ALIGNMENT), .end = end,
+                                      .arena = index});
         end = ENDS_WITH_FENCE;
     } while ((heap = word_at(walker, heap + WORD)));
     return true;
 }
 
-static int compare_spans(const void *left, const void *right)
+static int compare_ranges(const void *left, const void *right)
 {
-    return COMPARE(((const struct span *)left)->first, ((const struct span *)right)->first);
+    return COMPARE(((const struct chunk_range *)left)->first,
+                   ((const struct chunk_range *)right)->first);
 }
 
-bool walker_find_spans(struct walker *walker)
+bool walker_find_chunk_ranges(struct walker *walker)
 {
     struct heap *heap = walker->heap;
     const struct range data = walker->glibc->data;
@@ -144,18 +147,19 @@ bool walker_find_spans(struct walker *walker)
     uint64_t arena = main;
     do {
         vec_push(&heap->arenas, (struct arena){.address = arena, .is_main = arena == main});
-        vec_push(&heap->inert, (struct range){arena, arena_member(walker, arena, ARENA_SIZE)});
+        vec_push(&heap->non_roots, (struct range){arena, arena_member(walker, arena, ARENA_SIZE)});
         heap->has_locked_arena |= (uint32_t)word_at(walker, arena) != 0;
-        if (!(arena == main ? add_main_span(walker, arena, &mapped)
+        if (!(arena == main ? add_main_heap(walker, arena, &mapped)
                             : add_heaps(walker, arena, &seen)))
             return false;
     } while ((arena = arena_word(walker, arena, ARENA_NEXT)) != main);
 
     if (mapped.bytes)
         walker_add_mapped_chunks(walker, mapped);
-    vec_sort(&walker->spans, compare_spans);
-    for (size_t i = 1; i < walker->spans.count; i++)
-        if (walker->spans.items[i].whole.start < walker->spans.items[i - 1].whole.end)
-            return walker_fail(walker, walker->spans.items[i].whole.start, "two heaps overlap");
+    vec_sort(&walker->chunk_ranges, compare_ranges);
+    for (size_t i = 1; i < walker->chunk_ranges.count; i++)
+        if (walker->chunk_ranges.items[i].whole.start < walker->chunk_ranges.items[i - 1].whole.end)
+            return walker_fail(walker, walker->chunk_ranges.items[i].whole.start,
+                               "two heaps overlap");
     return true;
 }

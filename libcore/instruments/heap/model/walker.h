@@ -29,13 +29,13 @@ enum arena_member {
     ARENA_SIZE = 2200,
 };
 
-enum span_end { ENDS_WITH_TOP, ENDS_WITH_FENCE, IS_ONE_MAPPED_CHUNK };
+enum range_end { ENDS_WITH_TOP, ENDS_WITH_FENCE, IS_ONE_MAPPED_CHUNK };
 
 /* Chunks that follow one another. */
-struct span {
+struct chunk_range {
     struct range whole; /* with the headers before the first chunk */
     uint64_t first;
-    enum span_end end;
+    enum range_end end;
     uint32_t arena;
 };
 
@@ -45,7 +45,7 @@ struct walker {
     struct heap *heap;
     struct error *error;
     const struct memory_copy *hint;
-    VEC(struct span) spans;
+    VEC(struct chunk_range) chunk_ranges;
     uint64_t cache_key; /* 0 until it is known */
 };
 
@@ -100,6 +100,6 @@ bool walker_is_mapped(const struct walker *walker, struct range range);
 /* `total` is malloc's own count. What cannot be found of it is counted as missing. */
 void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount total);
 /* Finds the arenas, and their ranges of chunks in ascending order. */
-bool walker_find_spans(struct walker *walker);
+bool walker_find_chunk_ranges(struct walker *walker);
 /* Takes the blocks that only look as if they were in use out of the list. */
 bool walker_drop_cached(struct walker *walker);

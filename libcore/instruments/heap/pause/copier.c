@@ -30,7 +30,7 @@ struct changed_page {
 struct copier {
     const struct pause_request *request;
     struct copier_report *report;
-    int file, lifeline, pagemap, memory;
+    int file, channel, pagemap, memory;
     pid_t tid;
     uint64_t page_size;
     char *bytes; /* the file's */
@@ -54,14 +54,14 @@ static _Noreturn void end_helper(struct copier *copier)
     close(copier->file);
     saved_registers_close(copier->saved_registers);
     oom_score_restore_in_child();
-    close(copier->lifeline);
+    close(copier->channel);
     stopper_exit(&copier->hold.stopper);
 }
 
 /* Before each step that may block. Whatever ends this process lets the target go on. */
 static void step(struct copier *copier)
 {
-    if (poll(&(struct pollfd){copier->lifeline, POLLIN}, 1, 0) > 0)
+    if (poll(&(struct pollfd){copier->channel, POLLIN}, 1, 0) > 0)
         end_helper(copier);
     hold_serve(&copier->hold);
     __atomic_add_fetch(&copier->report->progress, 1, __ATOMIC_RELAXED);
@@ -354,7 +354,7 @@ static bool hand_over(struct copier *copier)
            fail_for_room(copier);
 }
 
-void copier_main(const struct pause_request *request, int file, int lifeline,
+void copier_main(const struct pause_request *request, int file, int channel,
                  struct copier_report *report)
 {
     static struct copier copier;
@@ -362,15 +362,15 @@ void copier_main(const struct pause_request *request, int file, int lifeline,
         .request = request,
         .report = report,
         .file = file,
-        .lifeline = lifeline,
+        .channel = channel,
         .pagemap = -1,
         .memory = -1,
         .page_size = (uint64_t)getpagesize(),
         .hold = {.pid = request->process.id.pid,
-                 .delicate = &request->delicate,
+                 .allocator_code = &request->allocator_code,
                  .is_last_resort = request->options.is_last_resort},
     };
-    child_detach("auscult-copier", (int[]){file, lifeline}, 2);
+    child_detach("auscult-copier", (int[]){file, channel}, 2);
     stopper_share_kill_time(&report->kill_time_ns);
     signal(SIGCHLD, SIG_DFL);
     setsid();

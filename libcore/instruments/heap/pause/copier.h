@@ -19,8 +19,8 @@ struct copier_report {
 };
 
 /*
- * It ends early if the other end of `lifeline` is closed. It closes its own end when it is done,
+ * It ends early if the other end of `channel` is closed. It closes its own end when it is done,
  * and stays behind if it has yet to finish a call for the target.
  */
-_Noreturn void copier_main(const struct pause_request *request, int file, int lifeline,
+_Noreturn void copier_main(const struct pause_request *request, int file, int channel,
                            struct copier_report *report);

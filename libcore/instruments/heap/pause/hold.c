@@ -45,8 +45,8 @@ static char read_state(pid_t pid, pid_t tid)
     return stat.state;
 }
 
-static enum stop_obstacle judge_awake(const struct hold *hold, struct held_thread *thread,
-                                      enum stop_obstacle otherwise)
+static enum stop_obstacle find_obstacle_awake(const struct hold *hold, struct held_thread *thread,
+                                              enum stop_obstacle otherwise)
 {
     struct stop_evidence *evidence = &thread->evidence;
     if (!stop_evidence_update(evidence, hold->pid, thread->tid))
@@ -61,14 +61,14 @@ static enum stop_obstacle judge_awake(const struct hold *hold, struct held_threa
 }
 
 /* One that we may not look at is tried all the same, for the sake of the error. */
-static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
+static enum stop_obstacle find_obstacle(struct hold *hold, struct held_thread *thread)
 {
     struct task_position *position = &thread->position;
     stopper_limit_wait(&hold->stopper, true);
     if (!proc_read_position(hold->pid, thread->tid, position))
         return OBSTACLE_NONE;
     if (position->running)
-        return judge_awake(hold, thread, OBSTACLE_KERNEL);
+        return find_obstacle_awake(hold, thread, OBSTACLE_KERNEL);
     const enum wakeup_effect effect = wakeup_read_effect(thread->tid, position);
     if (wakeup_is_harmless(effect) && position->in_call) {
         thread->evidence.outside_wait_ns = clock_now_ns();
@@ -80,7 +80,7 @@ static enum stop_obstacle judge(struct hold *hold, struct held_thread *thread)
     if (state == 'T' || state == 't' || (wakeup_is_harmless(effect) && state != 'D'))
         return OBSTACLE_NONE;
     if (effect == WAKEUP_RESETS_TIMEOUT)
-        return judge_awake(hold, thread, OBSTACLE_TIMEOUT);
+        return find_obstacle_awake(hold, thread, OBSTACLE_TIMEOUT);
     return effect == WAKEUP_CUTS_TRANSFER ? OBSTACLE_TRANSFER : OBSTACLE_KERNEL;
 }
 
@@ -93,7 +93,7 @@ bool hold_watch(struct hold *hold)
             /* Most sleep throughout, and are looked at again as they are stopped. */
             if (thread->hold_state == HOLD_NONE &&
                 (!thread->position.sp || !wakeup_is_known_unnoticed(&thread->position)))
-                thread->obstacle = judge(hold, thread);
+                thread->obstacle = find_obstacle(hold, thread);
             is_clear &= thread->hold_state == HOLD_GONE || !thread->obstacle;
             is_undecided |= thread->hold_state == HOLD_NONE &&
                             thread->obstacle == OBSTACLE_KERNEL && thread->position.running &&
@@ -109,7 +109,7 @@ static void take_stop(void *context, const struct stop *stop)
     struct hold *hold = context;
     struct held_thread *thread = find_thread(hold, stop->tid);
     const struct task_position *position = &stop->position;
-    const struct range *range = ranges_next(hold->delicate, position->pc);
+    const struct range *range = ranges_next(hold->allocator_code, position->pc);
     thread->hold_state = stop->kind == STOP_GONE ? HOLD_GONE : HOLD_HELD;
     thread->position = *position;
     thread->is_busy = !stop->is_job_stopped && range && range_has(*range, position->pc) &&
@@ -117,11 +117,11 @@ static void take_stop(void *context, const struct stop *stop)
                        syscall_maps_memory(syscall_find(syscall_id(position->number, false))));
 }
 
-static void await_stops(struct hold *hold, size_t stragglers)
+static void await_stops(struct hold *hold, size_t overdue)
 {
     const int64_t deadline_ns = clock_now_ns() + STOP_TIMEOUT_NS;
     stopper_limit_wait(&hold->stopper, false);
-    while (hold->stopper.awaited > stragglers && clock_now_ns() < deadline_ns)
+    while (hold->stopper.awaited > overdue && clock_now_ns() < deadline_ns)
         stopper_serve(&hold->stopper, (struct stop_handler){take_stop, hold}, deadline_ns);
 }
 
@@ -174,7 +174,7 @@ static bool may_stop_addressees(struct hold *hold)
     bool is_any_awake = false;
     vec_each (thread, &hold->threads) {
         if (thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS)
-            thread->obstacle = judge(hold, thread) ?: OBSTACLE_SIGNALS;
+            thread->obstacle = find_obstacle(hold, thread) ?: OBSTACLE_SIGNALS;
         is_any_awake |= thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
                         (thread->position.running || thread->has_run);
     }
@@ -189,19 +189,19 @@ static bool may_stop_addressees(struct hold *hold)
 static bool stop_others(struct hold *hold, struct error *error)
 {
     for (bool has_stopped = true; has_stopped;) {
-        const size_t stragglers = hold->stopper.awaited;
+        const size_t overdue = hold->stopper.awaited;
         list_threads(hold);
         vec_each (thread, &hold->threads) {
-            if (thread->hold_state != HOLD_NONE || (thread->obstacle = judge(hold, thread)) ||
-                thread->hold_state == HOLD_GONE)
+            if (thread->hold_state != HOLD_NONE ||
+                (thread->obstacle = find_obstacle(hold, thread)) || thread->hold_state == HOLD_GONE)
                 continue;
             if (signals_are_addressed_to(hold->pid, thread->tid))
                 thread->obstacle = OBSTACLE_SIGNALS;
             else if (!attach(hold, thread, error))
                 return false;
         }
-        has_stopped = hold->stopper.awaited > stragglers;
-        await_stops(hold, stragglers);
+        has_stopped = hold->stopper.awaited > overdue;
+        await_stops(hold, overdue);
     }
     return true;
 }
@@ -212,14 +212,14 @@ static bool stop_all(struct hold *hold, struct error *error)
         return false;
     if (!may_stop_addressees(hold))
         return true;
-    const size_t stragglers = hold->stopper.awaited;
+    const size_t overdue = hold->stopper.awaited;
     vec_each (thread, &hold->threads)
         if (thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
             !attach(hold, thread, error))
             return false;
-    if (hold->stopper.awaited == stragglers)
+    if (hold->stopper.awaited == overdue)
         return true;
-    await_stops(hold, stragglers);
+    await_stops(hold, overdue);
     return stop_all(hold, error);
 }
 
@@ -239,7 +239,7 @@ static bool run_briefly(struct hold *hold)
     vec_each (thread, &hold->threads)
         if (thread->is_busy && thread->hold_state == HOLD_HELD)
             drain_signals(hold, thread);
-    const size_t stragglers = hold->stopper.awaited;
+    const size_t overdue = hold->stopper.awaited;
     size_t count = 0;
     vec_each (thread, &hold->threads) {
         if ((thread->is_busy &= thread->hold_state == HOLD_HELD)) {
@@ -254,7 +254,7 @@ static bool run_briefly(struct hold *hold)
     vec_each (thread, &hold->threads)
         if (thread->is_busy)
             stopper_interrupt(&hold->stopper, thread->tid);
-    await_stops(hold, stragglers);
+    await_stops(hold, overdue);
     return true;
 }
 

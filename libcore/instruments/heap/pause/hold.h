@@ -33,7 +33,7 @@ struct held_thread {
 /* Set the first three members and zero the rest. */
 struct hold {
     pid_t pid;
-    const range_list *delicate; /* a thread is given some moments to get out of it */
+    const range_list *allocator_code; /* a thread is given some moments to get out of it */
     bool is_last_resort;
     struct stopper stopper;
     VEC(struct held_thread) threads;

@@ -16,11 +16,11 @@
 enum { TIMEOUT_MS = 5000 };
 
 /* The helper ends itself when a read blocks. This is for one that cannot, or must not. */
-static void await_helper(int lifeline, const struct copier_report *report)
+static void await_helper(int channel, const struct copier_report *report)
 {
     for (uint64_t seen = UINT64_MAX;;) {
         const uint64_t progress = __atomic_load_n(&report->progress, __ATOMIC_RELAXED);
-        if (progress == seen || poll(&(struct pollfd){lifeline, POLLIN}, 1, TIMEOUT_MS) > 0)
+        if (progress == seen || poll(&(struct pollfd){channel, POLLIN}, 1, TIMEOUT_MS) > 0)
             return;
         seen = progress;
     }

@@ -17,9 +17,9 @@ struct pause_options {
 struct pause_request {
     struct process_label process;
     struct pause_options options;
-    range_list delicate;     /* settled: a thread is let run out of it, if it can */
-    range_list skipped;      /* settled: whole pages that are not wanted */
-    uint64_t expected_bytes; /* of the copy */
+    range_list allocator_code; /* settled: a thread is let run out of it, if it can */
+    range_list skipped;        /* settled: whole pages that are not wanted */
+    uint64_t expected_bytes;   /* of the copy */
 };
 
 /* Fills an empty memory snapshot, but for its threads' names and descriptors. */

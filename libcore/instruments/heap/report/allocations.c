@@ -20,7 +20,7 @@ static void write_header(struct buffer *out, const struct allocations_report *re
 
 void allocations_write_summary(struct buffer *out, const struct allocations_report *report)
 {
-    static const enum likeness groupings[] = {BY_SIZE_CLASS, BY_CONTENTS, BY_CALLER};
+    static const enum group_by groupings[] = {BY_SIZE_CLASS, BY_CONTENTS, BY_CALLER};
     write_header(out, report);
     for (size_t i = 0; i < COUNT_OF(groupings); i++) {
         AUTO_GROUPS struct group_list groups = {groupings[i]};

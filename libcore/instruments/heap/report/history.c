@@ -52,19 +52,19 @@ static void write_loss(struct buffer *out, const struct alloc_log_answer *answer
 
 void history_write_text(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address)
 {
-    const size_t count = answer->lives.count;
+    const size_t count = answer->lifetimes.count;
     buffer_printf(out, "Process %d (", answer->reader->process.id.pid);
     text_escape(out, answer->reader->process.name);
     buffer_printf(out, "): 0x%" PRIx64 " has been in %zu block%s%s\n", address, count,
                   plural(count),
-                  !count                                   ? ""
-                  : answer->lives.items[count - 1].is_live ? ", and is in use"
-                                                           : ", and is free");
+                  !count                                       ? ""
+                  : answer->lifetimes.items[count - 1].is_live ? ", and is in use"
+                                                               : ", and is free");
     write_loss(out, answer);
-    vec_each (life, &answer->lives) {
-        write_event(out, answer, "ALLOC", &life->allocation);
-        if (life->release.tid)
-            write_event(out, answer, "FREE ", &life->release);
+    vec_each (lifetime, &answer->lifetimes) {
+        write_event(out, answer, "ALLOC", &lifetime->allocation);
+        if (lifetime->release.tid)
+            write_event(out, answer, "FREE ", &lifetime->release);
     }
 }
 
@@ -84,20 +84,21 @@ static void write_json_event(struct buffer *out, const struct alloc_log_answer *
 
 void history_write_json(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address)
 {
-    const life_list *lives = &answer->lives;
+    const lifetime_list *lifetimes = &answer->lifetimes;
     json_open(out, NULL, '{');
     json_value(out, "pid", value_integer(answer->reader->process.id.pid), UNIT_ID);
     json_value(out, "name", value_text(answer->reader->process.name), UNIT_TEXT);
     json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
-    json_value(out, "live", value_flag(lives->count && lives->items[lives->count - 1].is_live),
+    json_value(out, "live",
+               value_flag(lifetimes->count && lifetimes->items[lifetimes->count - 1].is_live),
                UNIT_TEXT);
     json_value(out, "dropped_events", value_unsigned(answer->reader->parsed_log.dropped_events),
                UNIT_COUNT);
     json_open(out, "events", '[');
-    vec_each (life, lives) {
-        write_json_event(out, answer, "alloc", &life->allocation);
-        if (life->release.tid)
-            write_json_event(out, answer, "free", &life->release);
+    vec_each (lifetime, lifetimes) {
+        write_json_event(out, answer, "alloc", &lifetime->allocation);
+        if (lifetime->release.tid)
+            write_json_event(out, answer, "free", &lifetime->release);
     }
     json_close(out, ']');
     json_end_line(out);
@@ -112,22 +113,24 @@ struct alloc_log_query misuse_query(const struct alloc_log_message *message)
         .margin = message->reason == ALLOC_LOG_BAD_ACCESS ? TWO_LARGE_PAGES : 0};
 }
 
-static const char *name_misuse(const struct alloc_log_message *message, const struct life *life)
+static const char *name_misuse(const struct alloc_log_message *message,
+                               const struct lifetime *lifetime)
 {
-    const uint64_t start = life ? life->allocation.address : 0;
+    const uint64_t start = lifetime ? lifetime->allocation.address : 0;
     if (message->reason == ALLOC_LOG_BAD_FREE)
-        return life && start == message->address && !life->is_live ? "double free" : "invalid free";
-    if (!life)
+        return lifetime && start == message->address && !lifetime->is_live ? "double free"
+                                                                           : "invalid free";
+    if (!lifetime)
         return message->reason == ALLOC_LOG_BAD_GUARD ? "write beside a block" : "bad access";
-    if (!life->is_live)
+    if (!lifetime->is_live)
         return "use after free";
     return message->address < start ? "underrun" : "overrun";
 }
 
 static void write_block(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address,
-                        const struct life *life)
+                        const struct lifetime *lifetime)
 {
-    const uint64_t start = life->allocation.address, size = life->allocation.size;
+    const uint64_t start = lifetime->allocation.address, size = lifetime->allocation.size;
     const uint64_t distance = address < start          ? start - address
                               : address - start < size ? address - start
                                                        : address - start - size;
@@ -137,22 +140,22 @@ static void write_block(struct buffer *out, const struct alloc_log_answer *answe
         address < start                   ? "before"
         : address - start < MAX(size, 1U) ? "into"
                                           : "after",
-        life->is_live ? "" : " freed", size, plural(size), start);
+        lifetime->is_live ? "" : " freed", size, plural(size), start);
     buffer_add_text(out, "  allocated ");
-    write_origin(out, answer, &life->allocation);
-    if (life->release.tid) {
+    write_origin(out, answer, &lifetime->allocation);
+    if (lifetime->release.tid) {
         buffer_add_text(out, "  and freed ");
-        write_origin(out, answer, &life->release);
+        write_origin(out, answer, &lifetime->release);
     }
 }
 
 /* A second free of a reused address frees the new block, whose own free then seems at fault. */
 static void write_earlier_block(struct buffer *out, const struct alloc_log_answer *answer,
-                                const struct life *life)
+                                const struct lifetime *lifetime)
 {
-    const struct life *earlier = NULL;
-    for (const struct life *other = answer->lives.items; other < life; other++)
-        if (other->allocation.address == life->allocation.address && other->release.tid)
+    const struct lifetime *earlier = NULL;
+    for (const struct lifetime *other = answer->lifetimes.items; other < lifetime; other++)
+        if (other->allocation.address == lifetime->allocation.address && other->release.tid)
             earlier = other;
     if (!earlier)
         return;
@@ -164,18 +167,19 @@ static void write_earlier_block(struct buffer *out, const struct alloc_log_answe
 void misuse_write(struct buffer *out, const struct alloc_log_message *message,
                   const struct alloc_log_answer *answer)
 {
-    const struct life *life = lives_nearest(&answer->lives, message->block ?: message->address);
+    const struct lifetime *lifetime =
+        lifetimes_nearest(&answer->lifetimes, message->block ?: message->address);
     buffer_printf(out, "mallocdebug: %s at 0x%" PRIx64 " in process %d (",
-                  name_misuse(message, life), message->address, answer->reader->process.id.pid);
+                  name_misuse(message, lifetime), message->address, answer->reader->process.id.pid);
     text_escape(out, answer->reader->process.name);
     buffer_printf(out, "), %s thread %d\n",
                   message->reason == ALLOC_LOG_BAD_GUARD ? "found as the block was freed by" : "by",
                   message->tid);
     stack_write(out, stacks_of(answer), message->stack);
-    if (life) {
-        write_block(out, answer, message->address, life);
-        if (message->reason == ALLOC_LOG_BAD_FREE && !life->is_live)
-            write_earlier_block(out, answer, life);
+    if (lifetime) {
+        write_block(out, answer, message->address, lifetime);
+        if (message->reason == ALLOC_LOG_BAD_FREE && !lifetime->is_live)
+            write_earlier_block(out, answer, lifetime);
     } else if (answer->error.kind) {
         buffer_add_text(out, "  No more can be said: ");
         text_escape(out, answer->error.text);

@@ -21,27 +21,27 @@ static bool are_only_possible(const struct heap_scan *scan, const struct leak_gr
     return scan->are_leaks_unsure && groups->total.blocks;
 }
 
-struct page {
+struct leak_writer {
     struct buffer *out;
     const struct heap_scan *scan;
     const struct scan_style *style;
 };
 
-static size_t shown_count(const struct page *page, size_t count, size_t usual)
+static size_t shown_count(const struct leak_writer *writer, size_t count, size_t usual)
 {
-    return page->style->lists_all ? count : MIN(count, usual);
+    return writer->style->lists_all ? count : MIN(count, usual);
 }
 
 /* A string's start, or else the first words in hexadecimal. It is not escaped. */
-static const char *preview_of(const struct page *page, const struct block *block,
+static const char *preview_of(const struct leak_writer *writer, const struct block *block,
                               struct buffer *text)
 {
     const bool is_string = block->contents == CONTENTS_STRING;
     const size_t size = MIN(block->size, is_string ? PREVIEW_TEXT : (size_t)PREVIEW_BYTES);
     uint8_t bytes[PREVIEW_TEXT + 1] = {0};
-    if (!page->style->shows_contents)
+    if (!writer->style->shows_contents)
         return NULL;
-    memory_snapshot_read(&page->scan->snapshot, block->address, bytes, size);
+    memory_snapshot_read(&writer->scan->snapshot, block->address, bytes, size);
     for (size_t at = 0; !is_string && at < size; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
@@ -52,30 +52,30 @@ static const char *preview_of(const struct page *page, const struct block *block
     return buffer_text(text);
 }
 
-static void write_block(const struct page *page, const struct block *block, size_t depth)
+static void write_block(const struct leak_writer *writer, const struct block *block, size_t depth)
 {
     AUTO_BUFFER struct buffer text = {0};
-    const char *preview = preview_of(page, block, &text);
+    const char *preview = preview_of(writer, block, &text);
     const char *quote = block->contents == CONTENTS_STRING ? "\"" : "";
-    buffer_add_repeated(page->out, ' ', 2 + 2 * MIN(depth, (size_t)DEEPEST_INDENT));
-    scan_write_block(page->out, page->scan, block);
+    buffer_add_repeated(writer->out, ' ', 2 + 2 * MIN(depth, (size_t)DEEPEST_INDENT));
+    scan_write_block(writer->out, writer->scan, block);
     if (preview) {
-        buffer_printf(page->out, "  %s", quote);
-        text_escape(page->out, preview);
-        buffer_add_text(page->out, quote);
+        buffer_printf(writer->out, "  %s", quote);
+        text_escape(writer->out, preview);
+        buffer_add_text(writer->out, quote);
     }
-    if (depth && stack_caller(&text, page->scan->stacks, block->stack)) {
-        buffer_add_text(page->out, "  from ");
-        text_escape(page->out, buffer_text(&text));
+    if (depth && stack_caller(&text, writer->scan->stacks, block->stack)) {
+        buffer_add_text(writer->out, "  from ");
+        text_escape(writer->out, buffer_text(&text));
     }
-    buffer_add_char(page->out, '\n');
+    buffer_add_char(writer->out, '\n');
 }
 
 /* The first members of a leak make a tree too, since each comes after its parent. */
-static void write_leak(const struct page *page, const struct leak *leak)
+static void write_leak(const struct leak_writer *writer, const struct leak *leak)
 {
-    const struct heap_graph *graph = &page->scan->graph;
-    const size_t count = shown_count(page, leak->count, USUAL_MEMBERS + 1);
+    const struct heap_graph *graph = &writer->scan->graph;
+    const size_t count = shown_count(writer, leak->count, USUAL_MEMBERS + 1);
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     AUTO_MAP struct map rows = {0};
@@ -88,34 +88,35 @@ static void write_leak(const struct page *page, const struct leak *leak)
     }
     table_query(&table, &(struct query){0}, &listing);
     vec_each (line, &listing.lines)
-        write_block(page, line->row->data, line->depth);
+        write_block(writer, line->row->data, line->depth);
     if (count < leak->count)
-        buffer_printf(page->out, "    and %zu more that it holds\n", leak->count - count);
+        buffer_printf(writer->out, "    and %zu more that it holds\n", leak->count - count);
 }
 
-static void write_group(const struct page *page, const struct leak_group *group)
+static void write_group(const struct leak_writer *writer, const struct leak_group *group)
 {
     const struct leak *first = group->leaks.items[0];
-    const size_t count = group->leaks.count, shown_roots = shown_count(page, count, USUAL_ROOTS);
-    buffer_printf(page->out, "\n%" PRIu64 " leak%s, %" PRIu64 " byte%s: %zu ROOT %s%s\n",
+    const size_t count = group->leaks.count, shown_roots = shown_count(writer, count, USUAL_ROOTS);
+    buffer_printf(writer->out, "\n%" PRIu64 " leak%s, %" PRIu64 " byte%s: %zu ROOT %s%s\n",
                   group->amount.blocks, plural(group->amount.blocks), group->amount.bytes,
                   plural(group->amount.bytes), count, first->is_cycle ? "CYCLE" : "LEAK",
                   count == 1 ? "" : "S");
     for (size_t i = 0; i < shown_roots; i++)
-        write_leak(page, group->leaks.items[i]);
+        write_leak(writer, group->leaks.items[i]);
     if (shown_roots < count)
-        buffer_printf(page->out, "  and %zu more like these\n", count - shown_roots);
-    if (page->scan->stacks) {
-        buffer_add_text(page->out, "  allocated at:\n");
-        stack_write(page->out, page->scan->stacks, leak_block(&page->scan->graph, first, 0)->stack);
+        buffer_printf(writer->out, "  and %zu more like these\n", count - shown_roots);
+    if (writer->scan->stacks) {
+        buffer_add_text(writer->out, "  allocated at:\n");
+        stack_write(writer->out, writer->scan->stacks,
+                    leak_block(&writer->scan->graph, first, 0)->stack);
     }
 }
 
 void leaks_write_text(struct buffer *out, const struct heap_scan *scan,
                       const struct leak_groups *groups, const struct scan_style *style)
 {
-    const struct page page = {out, scan, style};
-    const size_t count = shown_count(&page, groups->items.count, USUAL_GROUPS);
+    const struct leak_writer writer = {out, scan, style};
+    const size_t count = shown_count(&writer, groups->items.count, USUAL_GROUPS);
     scan_write_header(out, scan);
     buffer_printf(out, "Process %d: %" PRIu64 " %sleaks for %" PRIu64 " total leaked bytes.\n",
                   scan->process.id.pid, groups->total.blocks,
@@ -127,7 +128,7 @@ void leaks_write_text(struct buffer *out, const struct heap_scan *scan,
         buffer_add_char(out, '\n');
     }
     for (size_t i = 0; i < count; i++)
-        write_group(&page, &groups->items.items[i]);
+        write_group(&writer, &groups->items.items[i]);
     if (count < groups->items.count)
         buffer_printf(out, "\nand %zu smaller groups; --all lists them\n",
                       groups->items.count - count);
@@ -135,29 +136,30 @@ void leaks_write_text(struct buffer *out, const struct heap_scan *scan,
         buffer_add_text(out, "\nTo see who allocated them, start it with mallocdebug.\n");
 }
 
-static void write_json_leak(const struct page *page, const struct leak *leak)
+static void write_json_leak(const struct leak_writer *writer, const struct leak *leak)
 {
-    const struct heap_graph *graph = &page->scan->graph;
-    json_open(page->out, NULL, '[');
-    for (size_t i = 0; i < shown_count(page, leak->count, USUAL_MEMBERS + 1); i++) {
+    const struct heap_graph *graph = &writer->scan->graph;
+    json_open(writer->out, NULL, '[');
+    for (size_t i = 0; i < shown_count(writer, leak->count, USUAL_MEMBERS + 1); i++) {
         AUTO_BUFFER struct buffer text = {0};
         const struct block *block = leak_block(graph, leak, i);
         const uint32_t parent = graph->parents[graph->leaked.items[leak->first + i]];
-        json_open(page->out, NULL, '{');
-        scan_write_block_json(page->out, page->scan, block);
-        json_value(page->out, "held_by",
+        json_open(writer->out, NULL, '{');
+        scan_write_block_json(writer->out, writer->scan, block);
+        json_value(writer->out, "held_by",
                    i ? value_unsigned(graph->heap->blocks.items[parent].address) : value_absent(),
                    UNIT_ADDRESS);
-        json_value(page->out, "contents", value_text(preview_of(page, block, &text)), UNIT_TEXT);
-        json_close(page->out, '}');
+        json_value(writer->out, "contents", value_text(preview_of(writer, block, &text)),
+                   UNIT_TEXT);
+        json_close(writer->out, '}');
     }
-    json_close(page->out, ']');
+    json_close(writer->out, ']');
 }
 
 void leaks_write_json(struct buffer *out, const struct heap_scan *scan,
                       const struct leak_groups *groups, const struct scan_style *style)
 {
-    const struct page page = {out, scan, style};
+    const struct leak_writer writer = {out, scan, style};
     scan_begin_json(out, scan);
     amount_write_json(out, "leaked_", groups->total);
     amount_write_json(out, "excluded_", groups->excluded);
@@ -172,8 +174,8 @@ void leaks_write_json(struct buffer *out, const struct heap_scan *scan,
         json_value(out, "cycle", value_flag(first->is_cycle), UNIT_TEXT);
         stack_write_json(out, "stack", scan->stacks, leak_block(&scan->graph, first, 0)->stack);
         json_open(out, "leaks", '[');
-        for (size_t i = 0; i < shown_count(&page, group->leaks.count, USUAL_ROOTS); i++)
-            write_json_leak(&page, group->leaks.items[i]);
+        for (size_t i = 0; i < shown_count(&writer, group->leaks.count, USUAL_ROOTS); i++)
+            write_json_leak(&writer, group->leaks.items[i]);
         json_close(out, ']');
         json_close(out, '}');
     }
