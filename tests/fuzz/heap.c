@@ -2,7 +2,7 @@
 
 #include "libcore/instruments/heap/contents.h"
 #include "libcore/instruments/heap/model/arenas.h"
-#include "libcore/instruments/heap/model/lives.h"
+#include "libcore/instruments/heap/model/lifetimes.h"
 #include "libcore/instruments/heap/report/scan_report.h"
 #include "tests/fuzz/targets.h"
 #include "tests/unit/toy_heap.h"

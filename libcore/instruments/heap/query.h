@@ -4,7 +4,7 @@
 
 #include "libcore/base/job.h"
 #include "libcore/instruments/heap/alloc_log_reader.h"
-#include "libcore/instruments/heap/model/lives.h"
+#include "libcore/instruments/heap/model/lifetimes.h"
 
 enum { MAX_LISTED_BLOCKS = 100000 };
 

@@ -1,4 +1,4 @@
-#include "libcore/instruments/heap/model/lives.h"
+#include "libcore/instruments/heap/model/lifetimes.h"
 
 struct finder {
     uint64_t address, margin;
