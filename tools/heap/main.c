@@ -100,7 +100,7 @@ static bool check_usage(struct command_line *line, struct error *error)
 
 static struct view *open_view(struct loop *loop, const struct process_label *process)
 {
-    return heap_screen_open_in(loop, process, &context);
+    return heap_screen_open(loop, process, &context);
 }
 
 static bool count_blocks(struct run *run)

@@ -122,8 +122,8 @@ static void destroy(struct table_view *view)
     free(screen);
 }
 
-struct view *heap_screen_open_in(struct loop *loop, const struct process_label *process,
-                                 struct scan_context *context)
+struct view *heap_screen_open(struct loop *loop, const struct process_label *process,
+                              struct scan_context *context)
 {
     static const struct binding bindings[] = {
         {'\t', "view", "by class, by size, by caller", next_page},
@@ -140,9 +140,4 @@ struct view *heap_screen_open_in(struct loop *loop, const struct process_label *
     screen->job = heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
-}
-
-struct view *heap_screen_open(struct loop *loop, const struct process_label *process)
-{
-    return heap_screen_open_in(loop, process, NULL);
 }

@@ -2,7 +2,6 @@
 
 /* The screen that shows the report of a leak scan. Opening it starts the scan. */
 
-#include "libcore/instruments/heap/context.h"
 #include "libcore/instruments/heap/report/scan_report.h"
 #include "tui/tui.h"
 

@@ -95,7 +95,7 @@ static void open_heap(struct view *view)
 {
     const struct process_label *subject = choose_tool_subject(view);
     if (subject)
-        tui_push(view->tui, heap_screen_open(tui_loop(view->tui), subject));
+        tui_push(view->tui, heap_screen_open(tui_loop(view->tui), subject, NULL));
 }
 
 static void open_why(struct view *view)

@@ -53,6 +53,15 @@ void heap_scan_free(void *scan);
 #define ADD_WARNING(scan, ...)                                                                     \
     vec_push(&(scan)->warnings, region_map_text(&(scan)->snapshot.map, __VA_ARGS__))
 
+/* Carries a tool's note into each of its scans, and their failure back, also through a view. */
+struct scan_context {
+    char note[256];       /* for each report, unless it is empty */
+    struct error failure; /* of the latest scan, unless that found the process gone */
+};
+
+/* The context may be NULL. */
+void scan_context_apply(struct scan_context *context, struct heap_scan *scan);
+
 /* Each job_ask(), with no request, brings one scan. */
 struct job *heap_scanner_start(struct loop *loop, const struct process_label *process,
                                struct scan_options options,

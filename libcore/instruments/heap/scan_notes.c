@@ -73,3 +73,12 @@ void scan_add_notes(struct heap_scan *scan)
         ADD_WARNING(scan, "malloc counts %" PRIu64 " more bytes in large blocks than were found",
                     scan->heap.missing_bytes);
 }
+
+void scan_context_apply(struct scan_context *context, struct heap_scan *scan)
+{
+    if (!context)
+        return;
+    context->failure = scan->error.kind == ERROR_GONE ? (struct error){0} : scan->error;
+    if (*context->note && !scan->error.kind)
+        ADD_WARNING(scan, "%s", context->note);
+}
