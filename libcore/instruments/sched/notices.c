@@ -47,9 +47,9 @@ static uint64_t read_written_bytes(struct sched_tracer *tracer, const pid_t *tar
     uint64_t total = 0, bytes;
     for (size_t i = 0; i < count; i++) {
         AUTO_BUFFER struct buffer text = {0};
-        const struct read_result result = reader_read_at(
-            &tracer->reader.reader, proc_path(targets[i], 0, "io").text, 0, READER_SMALL_FILE,
-            (struct read_sink){.data = read_into_buffer, .context = &text});
+        const struct read_result result =
+            reader_read_into(&tracer->reader.reader, proc_path(targets[i], 0, "io").text, 0,
+                             READER_SMALL_FILE, &text);
         /* Waiting again would cost events, so assume the worse. */
         if (result.blocked)
             return UINT64_MAX;

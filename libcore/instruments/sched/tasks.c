@@ -147,7 +147,7 @@ void tasks_take_new_task(struct sched_tracer *tracer, const struct sched_event *
     if (!parent || parent->id == id)
         return;
     const bool is_kernel_worker =
-        !(~event->values[1] & (CLONE_UNTRACED | CLONE_THREAD)) && !tracer->is_whole_system;
+        kernel_worker_has_flags(event->values[1]) && !tracer->is_whole_system;
     struct task *task = add(tracer, id, is_kernel_worker ? ROLE_UNTRACED : ROLE_NEW);
     if (is_kernel_worker && !tracer->has_kernel_workers)
         trace_writer_tell(&tracer->writer,

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_walk.h"
@@ -114,8 +113,8 @@ static void remove_absent(struct sched_tracer *tracer)
 static bool is_kernel_worker(const struct sched_tracer *tracer, uint64_t id,
                              const struct thread_facts *facts)
 {
-    return (text_after(facts->name, "iou-") || text_after(facts->name, "vhost-")) &&
-           !tracer->is_whole_system && !task_is_traced(map_get(&tracer->tasks, id));
+    return kernel_worker_has_name(facts->name) && !tracer->is_whole_system &&
+           !task_is_traced(map_get(&tracer->tasks, id));
 }
 
 void thread_scan_apply(struct sched_tracer *tracer)

@@ -79,8 +79,8 @@ void tracefs_task_add_child(struct tracefs_tasks *tasks, const struct tracefs_ta
 {
     const uint64_t flags = birth->values[1];
     const int32_t global_id = (int32_t)birth->values[0];
-    /* The kernel's threads for io_uring make no calls, and we would not hear of their end. */
-    if (flags & CLONE_UNTRACED && flags & CLONE_IO)
+    /* The kernel's worker threads make no calls, and we would not hear of their end. */
+    if (kernel_worker_has_flags(flags))
         return;
     struct tracefs_task child = {
         .thread.tid = find_visible_id(tasks, parent, birth),

@@ -1,8 +1,10 @@
 #include "libcore/linux/tracefs/ids.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
 
 #define EVENT "sched/sched_process_wait"
@@ -85,4 +87,17 @@ bool trace_ids_are_shared(pid_t pid)
 {
     const uint32_t ours = proc_pid_namespace();
     return ours && ours == proc_namespace(proc_path(pid, 0, "ns/pid_for_children").text);
+}
+
+/* A program's own clone() may have CLONE_UNTRACED too, so all the flags have to match. */
+bool kernel_worker_has_flags(uint64_t clone_flags)
+{
+    const uint64_t only_for_io_uring = CLONE_FILES | CLONE_IO;
+    return (clone_flags & ~only_for_io_uring) ==
+           (CLONE_UNTRACED | CLONE_THREAD | CLONE_VM | CLONE_FS | CLONE_SIGHAND);
+}
+
+bool kernel_worker_has_name(const char *name)
+{
+    return text_after(name, "iou-") || text_after(name, "vhost-");
 }

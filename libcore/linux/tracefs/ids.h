@@ -27,3 +27,10 @@ int32_t trace_ids_global(struct trace_ids *ids, pid_t visible);
 pid_t trace_ids_visible(struct trace_ids *ids, int32_t global);
 /* Whether a process's forks return the ids that we see. */
 bool trace_ids_are_shared(pid_t pid);
+
+/*
+ * The kernel starts some threads in a process itself, for io_uring and vhost, and does not add them
+ * to an instance's list of pids. These tell one by its clone flags, or later by its name.
+ */
+bool kernel_worker_has_flags(uint64_t clone_flags);
+bool kernel_worker_has_name(const char *name);
