@@ -9,32 +9,34 @@
 #include "libcore/base/text.h"
 #include "libcore/process/holders.h"
 
-enum { MAX_ANCESTORS = 256, MAX_CARRIERS = 64 };
+enum { MAX_ANCESTORS = 256, MAX_READERS = 64 };
 
 struct search {
     struct holder_index index;
     pid_list ancestors;
     pid_t tool;
-    pid_list *carriers;
+    pid_list *found;
 };
 
-struct outlet outlet_of(int fd)
+struct output_destination output_destination_of(int fd)
 {
-    struct outlet outlet = {0};
+    struct output_destination destination = {0};
     struct statx status;
     struct ucred peer;
-    proc_read_link(proc_fd_path(getpid(), "fd", fd).text, outlet.name, sizeof outlet.name);
-    outlet.is_pipe = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 &&
-                     S_ISFIFO(status.stx_mode);
+    proc_read_link(proc_fd_path(getpid(), "fd", fd).text, destination.name,
+                   sizeof destination.name);
+    destination.is_pipe =
+        statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 &&
+        S_ISFIFO(status.stx_mode);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
-        outlet.peer = peer.pid;
-    return outlet;
+        destination.peer = peer.pid;
+    return destination;
 }
 
 static bool has_open(pid_t pid, int fd, const char *name)
 {
-    AUTO_DESCRIPTOR struct descriptor found = descriptor_read(pid, fd);
-    return found.name && strcmp(found.name, name) == 0;
+    AUTO_DESCRIPTOR struct descriptor file = descriptor_read(pid, fd);
+    return file.name && strcmp(file.name, name) == 0;
 }
 
 static void keep_likeliest(pid_list *pids, const pid_list *likely)
@@ -71,12 +73,12 @@ static void find_masters(struct search *search, const char *number, pid_list *ma
 static void follow(struct search *search, const char *name, bool is_pipe);
 
 /* A multiplexer writes to its clients' terminals, which it holds open itself. */
-static void add_carrier(struct search *search, pid_t pid, bool is_master)
+static void add_reader(struct search *search, pid_t pid, bool is_master)
 {
-    if (pid == search->tool || pid_list_has(search->carriers, pid) ||
-        search->carriers->count >= MAX_CARRIERS)
+    if (pid == search->tool || pid_list_has(search->found, pid) ||
+        search->found->count >= MAX_READERS)
         return;
-    vec_push(search->carriers, pid);
+    vec_push(search->found, pid);
     AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
     descriptor_list_read(&list, pid, is_master ? SIZE_MAX : STDOUT_FILENO + 1);
     vec_each (file, &list)
@@ -93,36 +95,36 @@ static void follow(struct search *search, const char *name, bool is_pipe)
     else if (is_pipe)
         find_readers(search, name, &next);
     vec_each (pid, &next)
-        add_carrier(search, *pid, terminal);
+        add_reader(search, *pid, terminal);
 }
 
-static void list_candidates(const struct search *search, const pid_list *suspects, pid_list *pids)
+static void list_candidates(const struct search *search, const pid_list *traced, pid_list *pids)
 {
     const pid_t session = getsid(search->tool);
     size_t kept = 0;
     proc_list("/proc", pids);
     vec_each (pid, pids)
-        if (!suspects || getsid(*pid) == session || pid_list_has(&search->ancestors, *pid) ||
-            pid_list_has(suspects, *pid))
+        if (!traced || getsid(*pid) == session || pid_list_has(&search->ancestors, *pid) ||
+            pid_list_has(traced, *pid))
             pids->items[kept++] = *pid;
     pids->count = kept;
 }
 
-void carriers_find(const struct outlet *outlet, pid_t tool, const pid_list *suspects,
-                   pid_list *carriers)
+void output_readers_find(const struct output_destination *destination, pid_t tool,
+                         const pid_list *traced, pid_list *found)
 {
     AUTO_VEC pid_list candidates = {0};
-    struct search search = {.index.among = &candidates, .tool = tool, .carriers = carriers};
+    struct search search = {.index.among = &candidates, .tool = tool, .found = found};
     struct task_stat stat = {.ppid = tool};
     while (search.ancestors.count < MAX_ANCESTORS && proc_read_status(stat.ppid, 0, &stat) &&
            stat.ppid)
         vec_push(&search.ancestors, stat.ppid);
-    list_candidates(&search, suspects, &candidates);
+    list_candidates(&search, traced, &candidates);
 
     /* A socket that init made, as for the journal, is served by some other process. */
-    if (outlet->peer > 1 && pid_list_has(&search.ancestors, outlet->peer))
-        add_carrier(&search, outlet->peer, false);
-    follow(&search, outlet->name, outlet->is_pipe);
+    if (destination->peer > 1 && pid_list_has(&search.ancestors, destination->peer))
+        add_reader(&search, destination->peer, false);
+    follow(&search, destination->name, destination->is_pipe);
     holder_index_free(&search.index);
     vec_free(&search.ancestors);
 }

@@ -54,7 +54,7 @@ static void check_presence(void *data)
 }
 
 /* A pidfd is tied to one process, and it is ours if the start time is right after the opening. */
-static int pin(const struct process_label *process)
+static int open_pidfd(const struct process_label *process)
 {
     AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, process->id.pid, 0);
     struct check check = {.id = process->id};
@@ -71,7 +71,7 @@ static int pin(const struct process_label *process)
 
 bool control_signal(const struct process_label *process, int number, struct error *error)
 {
-    AUTO_CLOSE int pidfd = pin(process);
+    AUTO_CLOSE int pidfd = open_pidfd(process);
     return (pidfd >= 0 && syscall(SYS_pidfd_send_signal, pidfd, number, NULL, 0) == 0) ||
            fail_by_errno(process, "signal", error);
 }
@@ -80,7 +80,7 @@ bool control_signal(const struct process_label *process, int number, struct erro
 bool control_renice(const struct process_label *process, int nice, struct error *error)
 {
     const pid_t pid = process->id.pid;
-    AUTO_CLOSE int pidfd = pin(process);
+    AUTO_CLOSE int pidfd = open_pidfd(process);
     if (pidfd < 0)
         return fail_by_errno(process, "renice", error);
     AUTO_VEC pid_list tids = {0};

@@ -20,29 +20,29 @@ void process_labels_free(struct process_labels *labels)
     vec_free(&labels->items);
 }
 
-enum likeness { UNLIKE, PARTLY_ALIKE, EQUAL };
+enum match_quality { MATCH_NONE, MATCH_PARTIAL, MATCH_EXACT };
 
 struct search {
     char name[NAME_MAX + 1];
-    enum likeness best;
+    enum match_quality best;
     size_t count; /* of the best; it may be more than are kept */
     struct process_label matches[MAX_MATCHES];
 };
 
 /* The kernel keeps 15 bytes of a name, and a program may rename itself, so its file counts too. */
-static enum likeness likeness_of(const struct task_stat *stat, const char *wanted)
+static enum match_quality match_quality_of(const struct task_stat *stat, const char *wanted)
 {
     char program[PATH_MAX];
     if (strcmp(stat->name, wanted) == 0)
-        return EQUAL;
+        return MATCH_EXACT;
     proc_read_link(proc_path(stat->id.pid, 0, "exe").text, program, sizeof program);
     if (strcmp(text_base_name(program), wanted) == 0)
-        return EQUAL;
+        return MATCH_EXACT;
     const bool starts_it =
         strlen(stat->name) == KERNEL_NAME_LENGTH && text_after(wanted, stat->name);
     return starts_it || strstr(stat->name, wanted) || strstr(text_base_name(program), wanted)
-               ? PARTLY_ALIKE
-               : UNLIKE;
+               ? MATCH_PARTIAL
+               : MATCH_NONE;
 }
 
 static void search_by_name(void *data)
@@ -55,11 +55,11 @@ static void search_by_name(void *data)
         if (*pid == getpid() || !proc_read_stat(*pid, *pid, &stat) || stat.is_kernel_thread ||
             (task_is_dead(&stat) && stat.threads <= 1))
             continue;
-        const enum likeness likeness = likeness_of(&stat, search->name);
-        if (likeness == UNLIKE || likeness < search->best)
+        const enum match_quality quality = match_quality_of(&stat, search->name);
+        if (quality == MATCH_NONE || quality < search->best)
             continue;
-        search->count = likeness > search->best ? 1 : search->count + 1;
-        search->best = likeness;
+        search->count = quality > search->best ? 1 : search->count + 1;
+        search->best = quality;
         if (search->count <= MAX_MATCHES) {
             struct process_label *match = &search->matches[search->count - 1];
             match->id = stat.id;
@@ -88,7 +88,7 @@ static bool find_by_name(struct process_labels *found, const char *name, bool se
         return fail(error, ERROR_BLOCKED, "/proc does not answer a search by name; give a pid");
     if (search->count > (several ? MAX_MATCHES : 1))
         return fail_ambiguous(search, error);
-    found->are_partial = search->best == PARTLY_ALIKE;
+    found->are_partial = search->best == MATCH_PARTIAL;
     for (size_t i = 0; i < search->count; i++)
         vec_push(&found->items, search->matches[i]);
     return search->count ||

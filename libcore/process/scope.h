@@ -15,14 +15,14 @@ struct name_pattern {
     bool excludes; /* what matches is left out */
 };
 
-/* Zero adds nothing, and leaves out only what carries stdout. */
+/* Zero adds nothing, and leaves out only the readers of stdout. */
 struct scope {
     bool everything;
     const char *cgroup; /* the path of its directory, or NULL */
     VEC(struct name_pattern) names;
     pid_list excluded;
-    bool includes_carriers;
-    int output_fd; /* whose carriers are left out, if not stdout's */
+    bool includes_output_readers;
+    int output_fd; /* whose readers are left out, if not stdout's */
 };
 
 void scope_free(struct scope *scope);

@@ -87,9 +87,8 @@ TEST(claims_may_share_a_region_or_span_several)
                 "300000-400000 ---p 00000000 00:00 0\n400000-410000 rwxp 00000000 00:00 0\n"
                 "500000-501000 rw-p 00000000 00:00 0 [anon:cache]\n"
                 "4000000-4021000 rw-p 00000000 00:00 0\n4021000-8000000 ---p 00000000 00:00 0\n");
-    vec_push(&evidence.claims,
-             (struct region_part){0x4000000, 0x8000000, REGION_ARENA, 0, "arena"});
-    vec_push(&evidence.claims,
+    vec_push(&evidence.parts, (struct region_part){0x4000000, 0x8000000, REGION_ARENA, 0, "arena"});
+    vec_push(&evidence.parts,
              (struct region_part){0x100000, 0x140000, REGION_LARGE_BLOCK, 0, "block"});
     vec_push(&evidence.threads,
              (struct thread_stack){2, "a", .bounds = {0x110000, 0x110000, 0x120000}});
@@ -137,7 +136,7 @@ TEST(parts_stay_inside_their_region_and_apart)
         make_up(&map);
         for (uint64_t left = random_below(8); left > 0; left--) {
             const uint64_t start = 0x10000 + random_below(30) * 0x1000;
-            vec_push(&evidence.claims,
+            vec_push(&evidence.parts,
                      (struct region_part){start, start + random_below(6) * 0x1000,
                                           types[random_below(COUNT_OF(types))], 0, "x"});
         }
@@ -225,7 +224,7 @@ TEST(a_stack_without_bounds_ends_where_something_else_is_known)
     CLEANUP(region_evidence_free) struct region_evidence evidence = {1, narrow};
     parse(&map, "ff000-100000 ---p 0 0:0 0\n100000-900000 rw-p 0 0:0 0\n"
                 "a00000-a10000 rw-p 0 0:0 0\nVmFlags: gd\na10000-a20000 rw-p 0 0:0 0 [stack]\n");
-    vec_push(&evidence.claims,
+    vec_push(&evidence.parts,
              (struct region_part){0x200000, 0x900000, REGION_LARGE_BLOCK, 0, "block"});
     vec_push(&evidence.threads, (struct thread_stack){1, "main"});
     vec_push(&evidence.threads, (struct thread_stack){2, "a", 0x1ff000});

@@ -17,7 +17,7 @@ struct trace {
     {'e', "exclude", NULL, option_flag, &(trace).excludes, "trace everything except the named processes"}, \
     {0, "cgroup", "PATH", option_text, &(trace).cgroup, "trace a cgroup and the cgroups below it"},    \
     {0, "wait", NULL, option_flag, &(trace).waits, "wait for a process with that name to start"},       \
-    {0, "carriers", NULL, option_flag, &(trace).follow.request.scope.includes_carriers,            \
+    {0, "carriers", NULL, option_flag, &(trace).follow.request.scope.includes_output_readers,            \
      "also trace the terminal, sshd or pipe we print to"},                                  \
     {'t', "time", "SECONDS", option_duration, &(trace).follow.request.duration_ns, "stop after SECONDS"}, \
     {0, "output", "FILE", option_text, &(trace).output_path, "write to FILE, separate from the command's output"}, \

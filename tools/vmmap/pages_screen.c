@@ -14,9 +14,9 @@ struct pages_view {
     struct loop *loop;
     struct job *job;
     struct watch *timer;
-    struct region region;        /* with a detail of its own */
-    uint64_t page_size, cursor;  /* the dump's first address */
-    struct peek *states, *bytes; /* the latest that had each; they may be the same */
+    struct region region;             /* with a detail of its own */
+    uint64_t page_size, cursor;       /* the dump's first address */
+    struct page_dump *states, *bytes; /* the latest that had each; they may be the same */
     struct error error;
     bool is_due;
 
@@ -33,23 +33,25 @@ static struct pages_view *self_of(struct view *view)
 /* The picture is of the whole region, or of the stretch of a vast one that holds the cursor. */
 static uint64_t picture_start(const struct pages_view *self)
 {
-    return self->cursor - (self->cursor - self->region.start) % (PEEK_MAX_PAGES * self->page_size);
+    return self->cursor -
+           (self->cursor - self->region.start) % (PAGE_DUMP_MAX_PAGES * self->page_size);
 }
 
 static void ask(struct pages_view *self)
 {
     const uint64_t end = self->region.end, first_page = picture_start(self);
-    const uint64_t first_piece = page_start(self->cursor, PEEK_PIECE_SIZE);
+    const uint64_t first_piece = page_start(self->cursor, PAGE_DUMP_PIECE_SIZE);
     const bool needs_states =
         self->is_due || !self->states || self->states->request.first_page != first_page;
-    const struct peek_request request = {
+    const struct page_dump_request request = {
         .first_page = first_page,
-        .page_count =
-            needs_states ? MIN((end - first_page) / self->page_size, (uint64_t)PEEK_MAX_PAGES) : 0,
+        .page_count = needs_states
+                          ? MIN((end - first_page) / self->page_size, (uint64_t)PAGE_DUMP_MAX_PAGES)
+                          : 0,
         .first_piece = first_piece,
-        .piece_count = self->region.is_device
-                           ? 0
-                           : MIN((end - first_piece) / PEEK_PIECE_SIZE, (uint64_t)PEEK_PIECES),
+        .piece_count = self->region.is_device ? 0
+                                              : MIN((end - first_piece) / PAGE_DUMP_PIECE_SIZE,
+                                                    (uint64_t)PAGE_DUMP_PIECES),
     };
     job_ask(self->job, &request, sizeof request);
 }
@@ -76,18 +78,18 @@ static void rest(struct pages_view *self, int64_t cost_ns)
 static void receive(void *owner, void *result)
 {
     struct pages_view *self = owner;
-    struct peek *peek = result;
+    struct page_dump *dump = result;
     if (self->bytes != self->states)
         free(self->bytes);
-    self->bytes = peek;
-    self->error = peek->error;
-    if (peek->request.page_count) {
+    self->bytes = dump;
+    self->error = dump->error;
+    if (dump->request.page_count) {
         free(self->states);
-        self->states = peek;
+        self->states = dump;
         self->is_due = false;
     }
-    if (peek->request.page_count || (peek->error.kind && peek->error.kind != ERROR_GONE))
-        rest(self, peek->error.kind == ERROR_BLOCKED ? 0 : peek->cost_ns);
+    if (dump->request.page_count || (dump->error.kind && dump->error.kind != ERROR_GONE))
+        rest(self, dump->error.kind == ERROR_BLOCKED ? 0 : dump->cost_ns);
     tui_redraw(&self->view);
 }
 
@@ -111,7 +113,7 @@ static void draw_title(const struct pages_view *self, struct canvas *canvas)
 
 static void draw_picture(struct pages_view *self, struct canvas *canvas)
 {
-    const struct peek_request *request = &self->states->request;
+    const struct page_dump_request *request = &self->states->request;
     const size_t cells = (size_t)self->width * (size_t)MAX(canvas->height / PICTURE_SHARE, 1);
     AUTO_BUFFER struct buffer text = {0};
     self->picture = (struct page_picture){.states = self->states->page_states,
@@ -143,22 +145,22 @@ static void draw_picture(struct pages_view *self, struct canvas *canvas)
 
 static void draw_dump(struct pages_view *self, struct canvas *canvas)
 {
-    const struct peek *peek = self->bytes;
-    const uint64_t first = peek->request.first_piece;
+    const struct page_dump *dump = self->bytes;
+    const uint64_t first = dump->request.first_piece;
     AUTO_BUFFER struct buffer text = {0};
     self->dump_rows = MAX(canvas->height - canvas->row, 1);
     for (uint64_t offset = self->cursor - first;
-         offset < peek->request.piece_count * PEEK_PIECE_SIZE && canvas_room(canvas) &&
-         peek->has_bytes;
+         offset < dump->request.piece_count * PAGE_DUMP_PIECE_SIZE && canvas_room(canvas) &&
+         dump->has_bytes;
          offset += LINE_BYTES) {
-        const enum page_state state = peek->piece_states[offset / PEEK_PIECE_SIZE];
+        const enum page_state state = dump->piece_states[offset / PAGE_DUMP_PIECE_SIZE];
         text.size = 0;
         buffer_add_hex(&text, first + offset, 12);
         canvas_escaped(canvas, STYLE_LABEL, buffer_text(&text));
         text.size = 0;
-        const bool is_read = peek->is_read[offset / PEEK_PIECE_SIZE];
+        const bool is_read = dump->is_read[offset / PAGE_DUMP_PIECE_SIZE];
         if (is_read)
-            hex_dump_line(&text, peek->bytes + offset, LINE_BYTES);
+            hex_dump_line(&text, dump->bytes + offset, LINE_BYTES);
         else
             buffer_printf(&text, "  %s, %s", page_state_name(state),
                           state == PAGE_RESIDENT ? "but it cannot be read" : "and left so");
@@ -216,11 +218,11 @@ static void click(struct view *view, int row, int column)
 static void find_resident(struct view *view)
 {
     struct pages_view *self = self_of(view);
-    const struct peek *peek = self->states;
-    for (uint64_t page = peek ? (self->cursor - peek->request.first_page) / self->page_size + 1 : 0;
-         peek && page < peek->request.page_count; page++) {
-        if (peek->page_states[page] == PAGE_RESIDENT) {
-            go_to(self, peek->request.first_page + page * self->page_size);
+    const struct page_dump *dump = self->states;
+    for (uint64_t page = dump ? (self->cursor - dump->request.first_page) / self->page_size + 1 : 0;
+         dump && page < dump->request.page_count; page++) {
+        if (dump->page_states[page] == PAGE_RESIDENT) {
+            go_to(self, dump->request.first_page + page * self->page_size);
             return;
         }
     }
@@ -254,7 +256,7 @@ struct view *pages_open(struct loop *loop, const struct process_label *process,
             .page_size = (uint64_t)getpagesize(), .cursor = page_start(address, LINE_BYTES),
             .region = {region->start, region->end, .is_device = region->is_device,
                        .type = region->type, .detail = alloc_text(region->detail ?: "")});
-    self->job = peeker_start(loop, process, receive, self);
+    self->job = page_dumper_start(loop, process, receive, self);
     ask(self);
     return &self->view;
 }

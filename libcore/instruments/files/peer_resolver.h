@@ -30,9 +30,9 @@ struct peer_resolver {
 };
 
 /* `ours` are never named as an end. */
-void peer_resolver_init(struct peer_resolver *finder, const pid_list *ours);
+void peer_resolver_init(struct peer_resolver *resolver, const pid_list *ours);
 /* For every call, in case it changes what is known. */
-void peer_resolver_note(struct peer_resolver *finder, const struct raw_call *raw);
+void peer_resolver_note(struct peer_resolver *resolver, const struct raw_call *raw);
 /* What it adds is valid until the next time. */
-void peer_resolver_complete(struct peer_resolver *finder, const struct raw_call *raw,
+void peer_resolver_complete(struct peer_resolver *resolver, const struct raw_call *raw,
                             struct file_call *call);

@@ -62,20 +62,20 @@ static pid_t find_stuck_thread(pid_t pid)
     AUTO_VEC facts_list threads = {0};
     AUTO_VEC facts_list later = {0};
     pid_t stuck = 0;
-    thread_probe_list(&threads, pid);
-    thread_probe(&reader, &threads, true);
+    thread_facts_list(&threads, pid);
+    thread_facts_read(&reader, &threads, true);
     vec_each (facts, &threads)
-        if (thread_probe_may_hang(facts))
+        if (thread_may_hang(facts))
             vec_push(&later, (struct thread_facts){pid, facts->tid});
     if (later.count) {
         nanosleep((struct timespec[]){clock_timespec(STUCK_NS)}, NULL);
-        thread_probe(&reader, &later, true);
+        thread_facts_read(&reader, &later, true);
     }
     for (size_t i = 0, next = 0; i < threads.count && next < later.count; i++) {
         const struct thread_facts *now =
-            thread_probe_may_hang(&threads.items[i]) ? &later.items[next++] : NULL;
-        stuck = now && thread_probe_may_hang(now) && now->turns == threads.items[i].turns ? now->tid
-                                                                                          : stuck;
+            thread_may_hang(&threads.items[i]) ? &later.items[next++] : NULL;
+        stuck =
+            now && thread_may_hang(now) && now->turns == threads.items[i].turns ? now->tid : stuck;
     }
     reader_close(&reader.reader);
     return stuck;

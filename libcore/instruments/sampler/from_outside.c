@@ -10,7 +10,7 @@ static void take_stack(void *context, const struct task_ref *task, struct buffer
 {
     struct sampler *sampler = context;
     struct sampled_thread *thread = map_get(&sampler->thread_by_tid, (uint64_t)task->tid);
-    blocked_describe(sampler, thread, task->subject, text ? text->data : NULL);
+    blocked_describe(sampler, thread, task->item, text ? text->data : NULL);
 }
 
 /* Any of these files may block, so the reader gets them. */
@@ -23,8 +23,8 @@ static void look(struct sampler *sampler)
     task_refs asleep = {0};
     AUTO_MAP struct map alive = {0};
     sampling->files.budget_ns = LOOK_TIME_BUDGET_NS;
-    thread_probe_list(&threads, sampler->process.id.pid);
-    thread_probe_places(&sampling->files, &threads);
+    thread_facts_list(&threads, sampler->process.id.pid);
+    thread_facts_read_basic(&sampling->files, &threads);
     vec_each (facts, &threads) {
         if (!facts->state || facts->state == 'Z')
             continue;
@@ -36,7 +36,7 @@ static void look(struct sampler *sampler)
             blocked_describe(sampler, thread, facts, NULL);
         else if (facts->state != 'R')
             vec_push(&asleep,
-                     (struct task_ref){.pid = facts->pid, .tid = facts->tid, .subject = facts});
+                     (struct task_ref){.pid = facts->pid, .tid = facts->tid, .item = facts});
     }
     task_files_read(&sampling->files, &stack, &asleep, sampler);
     vec_each (thread, &sampler->threads)

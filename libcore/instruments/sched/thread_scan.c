@@ -22,13 +22,13 @@ static void list_threads(const struct sched_tracer *tracer, facts_list *threads)
     if (tracer->is_whole_system)
         proc_list("/proc", &pids);
     vec_each (pid, &pids)
-        thread_probe_list(threads, *pid);
+        thread_facts_list(threads, *pid);
     process_walk_exclude(&walk, getpid());
     map_each (slot, &tracer->follower.unwinder.processes.by_pid)
         if (!tracer->is_whole_system && !((struct followed_process *)slot->value.pointer)->gone_ns)
             process_walk_add(&walk, (pid_t)slot->key);
     for (pid_t pid; (pid = process_walk_next(&walk));)
-        thread_probe_list(threads, pid);
+        thread_facts_list(threads, pid);
     vec_sort(threads, compare_threads);
 }
 
@@ -70,7 +70,7 @@ void thread_scan_start(struct sched_tracer *tracer)
     map_free_with(&tracer->thread_scan, free);
     list_threads(tracer, &threads);
     tracer->reader.budget_ns = SECOND_NS / 4;
-    thread_probe_places(&tracer->reader, &threads);
+    thread_facts_read_basic(&tracer->reader, &threads);
     vec_each (facts, &threads) {
         const bool is_there = facts->unreadable || !strchr("ZX", facts->state);
         const int32_t id = is_there ? trace_ids_global(&tracer->ids, facts->tid) : 0;

@@ -146,10 +146,10 @@ static void trace(struct agent *agent)
 }
 
 static bool begin(struct agent *agent, const struct tracer_kind *kind,
-                  const struct target_list *targets, const struct outlet *outlet,
+                  const struct target_list *targets, const struct output_destination *destination,
                   struct error *error)
 {
-    if (!follower_prepare(&agent->follower, &agent->plan, targets, outlet, error))
+    if (!follower_prepare(&agent->follower, &agent->plan, targets, destination, error))
         return false;
     agent->tracer = kind->open(&agent->plan, reporter_sink(&agent->reporter), error);
     if (!agent->tracer || !follower_begin(&agent->follower, agent->tracer, targets, error))
@@ -170,7 +170,8 @@ _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
 {
     static struct agent agent = {
         .pending_budget = {.percent = 3, .burst_ns = 100 * MILLISECOND_NS}};
-    const struct outlet outlet = outlet_of(request->scope.output_fd ?: STDOUT_FILENO);
+    const struct output_destination destination =
+        output_destination_of(request->scope.output_fd ?: STDOUT_FILENO);
     detach_from_tool(socket);
     agent_plan(&agent.plan, request);
     agent.interval_ns = agent.plan.totals ? request->interval_ns : PENDING_CALLS_PERIOD_NS;
@@ -178,7 +179,7 @@ _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
     reporter_init(&agent.reporter, kind, &agent.plan, &request->filter, &agent.queue);
 
     struct error error;
-    if (begin(&agent, kind, targets, &outlet, &error))
+    if (begin(&agent, kind, targets, &destination, &error))
         trace(&agent);
     else
         send_queue_refuse(&agent.queue, &error);

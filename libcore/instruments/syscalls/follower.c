@@ -30,32 +30,34 @@ static void find_ours(struct trace_plan *plan, const struct target_list *targets
 }
 
 /* What a command starts cannot be carrying our output. Counting its calls does not feed back. */
-static void find_carriers(struct follower *follower, const struct trace_plan *plan,
-                          const struct target_list *targets, const struct outlet *outlet)
+static void find_output_readers(struct follower *follower, const struct trace_plan *plan,
+                                const struct target_list *targets,
+                                const struct output_destination *destination)
 {
     const bool is_broad = plan->scope.everything || plan->scope.cgroup;
     pid_list suspects = {0};
     vec_each (target, &targets->items)
         if (!target->launched)
             vec_push(&suspects, target->process.id.pid);
-    if (!plan->scope.includes_carriers && (is_broad || (suspects.count && !plan->totals)))
-        carriers_find(outlet, getppid(), is_broad ? NULL : &suspects, &follower->carriers);
+    if (!plan->scope.includes_output_readers && (is_broad || (suspects.count && !plan->totals)))
+        output_readers_find(destination, getppid(), is_broad ? NULL : &suspects,
+                            &follower->output_readers);
     vec_free(&suspects);
 }
 
 bool follower_prepare(struct follower *follower, struct trace_plan *plan,
-                      const struct target_list *targets, const struct outlet *outlet,
-                      struct error *error)
+                      const struct target_list *targets,
+                      const struct output_destination *destination, struct error *error)
 {
     follower->plan = plan;
     follower->searching = (struct time_budget){.percent = 3, .burst_ns = 50 * MILLISECOND_NS};
     find_ours(plan, targets);
-    find_carriers(follower, plan, targets, outlet);
-    vec_each (carrier, &follower->carriers)
-        vec_push(&plan->scope.excluded, *carrier);
+    find_output_readers(follower, plan, targets, destination);
+    vec_each (reader, &follower->output_readers)
+        vec_push(&plan->scope.excluded, *reader);
 
     vec_each (target, &targets->items)
-        if (!pid_list_has(&follower->carriers, target->process.id.pid))
+        if (!pid_list_has(&follower->output_readers, target->process.id.pid))
             return true;
     if (scope_is_open(&plan->scope))
         return true;
@@ -70,11 +72,11 @@ static void tell(const struct follower *follower, const char *text)
     follower->tracer->sink.notice(follower->tracer->sink.context, text);
 }
 
-static void tell_of_carrier(const struct follower *follower, pid_t pid)
+static void tell_of_output_reader(const struct follower *follower, pid_t pid)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct task_stat stat;
-    if (!pid_list_has(&follower->carriers, pid) || !proc_read_status(pid, 0, &stat))
+    if (!pid_list_has(&follower->output_readers, pid) || !proc_read_status(pid, 0, &stat))
         return;
     buffer_printf(&text, "leaving out %d (%s), which carries our output", pid, stat.name);
     tell(follower, buffer_text(&text));
@@ -89,7 +91,7 @@ static bool commit(const struct follower *follower, struct error *error)
 static bool follow(const struct follower *follower, pid_t pid, bool launched, struct error *error)
 {
     struct tracer *tracer = follower->tracer;
-    tell_of_carrier(follower, pid);
+    tell_of_output_reader(follower, pid);
     if (!tracer->kind->follow(tracer, pid, launched, error)) {
         if (error->kind != ERROR_GONE)
             tell(follower, error->text);
@@ -179,8 +181,8 @@ bool follower_begin(struct follower *follower, struct tracer *tracer,
     if (!follow_descendants(follower, &roots, error))
         return false;
     if (scope->everything && tracer->kind->applies_scope) {
-        vec_each (carrier, &follower->carriers)
-            tell_of_carrier(follower, *carrier);
+        vec_each (reader, &follower->output_readers)
+            tell_of_output_reader(follower, *reader);
         return true;
     }
     if (!tracer->kind->applies_scope && scope_is_open(scope) && !scope->everything)

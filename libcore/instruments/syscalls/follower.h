@@ -14,16 +14,16 @@
 struct follower {
     struct tracer *tracer;
     const struct trace_plan *plan;
-    pid_list carriers;
+    pid_list output_readers;
     struct map members; /* the pids that the scope took in at the last search */
     struct time_budget searching;
     int64_t searched_ns;
 };
 
-/* Adds ourselves and the output's carriers to the plan. Fails if that leaves nothing to trace. */
+/* Adds ourselves and the output's readers to the plan. Fails if that leaves nothing to trace. */
 bool follower_prepare(struct follower *follower, struct trace_plan *plan,
-                      const struct target_list *targets, const struct outlet *outlet,
-                      struct error *error);
+                      const struct target_list *targets,
+                      const struct output_destination *destination, struct error *error);
 /* Fails if no target can be followed. */
 bool follower_begin(struct follower *follower, struct tracer *tracer,
                     const struct target_list *targets, struct error *error);

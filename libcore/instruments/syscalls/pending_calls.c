@@ -84,8 +84,8 @@ static void copy_stack(struct pending_calls *pending, const struct task_position
     call->stack =
         (struct memory_copy){.address = position->sp,
                              .bytes = bytes,
-                             .size = thread_probe_memory(&pending->reader, call->tid, position->sp,
-                                                         bytes, MAX_CALL_STACK_SIZE)};
+                             .size = thread_read_memory(&pending->reader, call->tid, position->sp,
+                                                        bytes, MAX_CALL_STACK_SIZE)};
 }
 
 /* False if the thread has moved on, so that what was read may not be of that call. */
@@ -102,11 +102,11 @@ static bool inspect(struct pending_calls *pending, const struct raw_thread *thre
                               .id = thread->id};
     memcpy(call->arguments, thread->arguments, sizeof call->arguments);
     call_paths_read(&pending->paths, thread->tid, thread->id, thread->arguments,
-                    (struct memory_source){thread_probe_memory, &pending->reader});
+                    (struct memory_source){thread_read_memory, &pending->reader});
     call_paths_apply(&pending->paths, call);
 
     struct task_position position;
-    if (!thread_probe_position(&pending->reader, thread->pid, thread->tid, &position))
+    if (!thread_read_position(&pending->reader, thread->pid, thread->tid, &position))
         return true;
     if (tracer->plan->stacks && !position.running)
         copy_stack(pending, &position, call);

@@ -256,7 +256,7 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
     const bool is_same_call = raw->in_call && raw->id.number == facts->position.number &&
                               raw->arguments[0] == facts->position.arguments[0];
     raw->calls += raw->in_call && !is_same_call;
-    thread_probe_note_position(raw, facts->has_position ? &facts->position : NULL);
+    raw_thread_set_position(raw, facts->has_position ? &facts->position : NULL);
     try_later(self, raw->pid);
 
     AUTO_BUFFER struct buffer text = {0};
@@ -276,12 +276,12 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
         return true;
     thread = thread ?: add_thread(self, facts->pid, facts->tid, false);
     thread->awaits_exec = launched;
-    if (!facts->denied && thread_probe_may_hang(facts)) {
+    if (!facts->denied && thread_may_hang(facts)) {
         defer(self, thread, facts);
         return true;
     }
     if (stopper_attach(&self->stopper, facts->tid, ROLE_FOLLOW)) {
-        thread_probe_note_position(&thread->thread, facts->has_position ? &facts->position : NULL);
+        raw_thread_set_position(&thread->thread, facts->has_position ? &facts->position : NULL);
         thread->is_deferred = false;
         self->attached++;
         return true;
@@ -302,7 +302,7 @@ static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_lis
 {
     size_t kept = 0;
     threads->count = 0;
-    thread_probe_list(threads, pid);
+    thread_facts_list(threads, pid);
     vec_each (facts, threads) {
         const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
         if (!thread || thread->is_deferred)
@@ -322,7 +322,7 @@ static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
         self->met_exec = false;
         list_untraced(self, pid, &threads);
         self->reader.budget_ns = READER_TIMEOUT_NS;
-        thread_probe(&self->reader, &threads, true);
+        thread_facts_read(&self->reader, &threads, true);
         /* The main thread comes last, since from then on an ignored signal can wake any other. */
         for (size_t i = threads.count; i-- > 0 && allowed && !self->met_exec;) {
             allowed = attach_thread(self, &threads.items[i], launched, error);

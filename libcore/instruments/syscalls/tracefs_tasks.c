@@ -152,7 +152,7 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
                  (struct thread_facts){.pid = task->process->pid, .tid = task->thread.tid});
     }
     tasks->reader.budget_ns = READER_TIME_BUDGET_NS;
-    thread_probe_positions(&tasks->reader, &threads);
+    thread_facts_read_positions(&tasks->reader, &threads);
 
     /* For one that has made a call meanwhile, the events say it all. */
     call_events_read(&tasks->events);
@@ -161,7 +161,7 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
             map_put(&active, (uint64_t)event->task);
     for (size_t i = 0; i < threads.count; i++)
         if (threads.items[i].has_position && !map_find(&active, (uint64_t)global_ids.items[i]))
-            thread_probe_note_position(
+            raw_thread_set_position(
                 &tracefs_task_find(tasks, (uint64_t)global_ids.items[i])->thread,
                 &threads.items[i].position);
     vec_free(&global_ids);

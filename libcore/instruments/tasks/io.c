@@ -94,7 +94,7 @@ static void take_child(UNUSED void *context, const struct task_ref *task, struct
     struct io_bytes bytes;
     if (!text || !parse_bytes(text->data, &bytes) || !(bytes.read || bytes.written))
         return;
-    union map_value *slot = map_put(&io_of(task->subject)->children, (uint64_t)task->pid);
+    union map_value *slot = map_put(&io_of(task->item)->children, (uint64_t)task->pid);
     free(slot->pointer);
     slot->pointer = alloc_copy(&bytes, sizeof bytes);
 }
@@ -105,12 +105,12 @@ void io_note_children(struct scanner *scanner)
     if (!(scanner->needs & NEED_IO))
         return;
     AUTO_VEC task_refs refs = {0};
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *parent =
-            watched_is_due(*item, PROBE_IO) ? pid_scan_find(scanner, (*item)->ppid) : NULL;
+            watched_is_due(*item, FIELDS_IO) ? pid_scan_find(scanner, (*item)->ppid) : NULL;
         if (parent && parent->announced && !parent->is_kernel &&
             scanner_needs(scanner, parent) & NEED_IO)
-            vec_push(&refs, (struct task_ref){.pid = (*item)->id.pid, .subject = parent});
+            vec_push(&refs, (struct task_ref){.pid = (*item)->id.pid, .item = parent});
     }
     task_files_read(&scanner->files, &file, &refs, NULL);
 }

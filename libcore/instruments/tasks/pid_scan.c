@@ -24,7 +24,7 @@ struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid)
 
 static void add_process(struct scanner *scanner, pid_t pid)
 {
-    vec_push(&scanner->processes, (struct watched){.id.pid = pid, .cpu_ns = -1, .due = ALL_PROBES});
+    vec_push(&scanner->processes, (struct watched){.id.pid = pid, .cpu_ns = -1, .due = ALL_FIELDS});
 }
 
 /* New pids are higher than the `known` others until the numbers wrap. */

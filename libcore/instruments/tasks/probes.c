@@ -17,7 +17,7 @@ enum { KIB = 1024, MAX_COMMAND = 4096 };
 enum { WALK_REST_FACTOR = 200 };
 #define SLOW_WALK_NS MILLISECOND_NS
 
-void probes_add_stat(struct buffer *fields, const struct task_stat *stat)
+void fields_add_stat(struct buffer *fields, const struct task_stat *stat)
 {
     snapshot_text(fields, TASK_NAME, stat->name);
     snapshot_number(fields, TASK_STATE, (uint8_t)stat->state);
@@ -28,7 +28,7 @@ void probes_add_stat(struct buffer *fields, const struct task_stat *stat)
     snapshot_number(fields, TASK_MAJOR_FAULTS, stat->major_faults);
 }
 
-void probes_add_channel(struct buffer *fields, const char *channel)
+void fields_add_channel(struct buffer *fields, const char *channel)
 {
     if (*channel)
         snapshot_text(fields, TASK_WAIT_CHANNEL, channel);
@@ -44,14 +44,14 @@ static void take_identity(struct scanner *scanner, struct watched *process, stru
     *process = (struct watched){.id = id,
                                 .cpu_ns = process->cpu_ns,
                                 .refreshed_ns = process->refreshed_ns,
-                                .due = ALL_PROBES,
+                                .due = ALL_FIELDS,
                                 .announced = true,
                                 .ran = true,
                                 .visible = process->visible,
                                 .listed = process->listed};
 }
 
-static void add_kinship(struct buffer *fields, const struct task_stat *stat)
+static void add_parent_and_threads(struct buffer *fields, const struct task_stat *stat)
 {
     snapshot_number(fields, TASK_PPID, (uint64_t)stat->ppid);
     snapshot_number(fields, TASK_THREADS, stat->threads);
@@ -71,8 +71,8 @@ static void take_status(struct scanner *scanner, struct watched *process)
     snapshot_text(&scanner->fields, TASK_NAME, stat.name);
     snapshot_number(&scanner->fields, TASK_STATE, (uint8_t)stat.state);
     snapshot_number(&scanner->fields, TASK_CPU_NS, (uint64_t)MAX(process->cpu_ns, 0));
-    add_kinship(&scanner->fields, &stat);
-    scanner_send(scanner, process, PROBE_STAT);
+    add_parent_and_threads(&scanner->fields, &stat);
+    scanner_send(scanner, process, FIELDS_STAT);
 }
 
 /* Recent kernels give the resident size in stat only roughly. That does for a first frame. */
@@ -93,14 +93,14 @@ static void take_unread(struct scanner *scanner, struct watched *process)
     if (!process->announced || process->cpu_ns < 0)
         return;
     snapshot_number(&scanner->fields, TASK_CPU_NS, (uint64_t)process->cpu_ns);
-    scanner_send(scanner, process, PROBE_STAT);
+    scanner_send(scanner, process, FIELDS_STAT);
 }
 
 static void take_stat(void *context, const struct task_ref *task, struct buffer *text,
                       const struct read_result *result)
 {
     struct scanner *scanner = context;
-    struct watched *process = task->subject;
+    struct watched *process = task->item;
     struct task_stat stat, live;
     if (result->blocked) {
         take_status(scanner, process);
@@ -121,7 +121,7 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
         stat.threads--;
     }
     if (stat.state != process->state) {
-        process->due |= 1U << PROBE_WAITS;
+        process->due |= 1U << FIELDS_WAITS;
         /* Between running and sleeping is routine; anything else is looked into at once. */
         process->inspected_ns = strchr("RS", stat.state) ? process->inspected_ns : 0;
     }
@@ -131,24 +131,23 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
     process->is_kernel = stat.is_kernel_thread;
 
     add_rough_size(scanner, process, &stat);
-    probes_add_stat(&scanner->fields, &stat);
-    add_kinship(&scanner->fields, &stat);
+    fields_add_stat(&scanner->fields, &stat);
+    add_parent_and_threads(&scanner->fields, &stat);
     snapshot_number(&scanner->fields, TASK_IS_KERNEL, stat.is_kernel_thread);
     snapshot_number(&scanner->fields, TASK_CPU_NS,
                     process->cpu_ns >= 0 ? (uint64_t)process->cpu_ns
                                          : stat.cpu_ticks * (uint64_t)scanner->tick_ns);
-    scanner_send(scanner, process, PROBE_STAT);
+    scanner_send(scanner, process, FIELDS_STAT);
 }
 
-void probes_read_stat(struct scanner *scanner)
+void fields_read_stat(struct scanner *scanner)
 {
     static const struct task_file file = {.name = "stat", .take = take_stat};
     AUTO_VEC task_refs refs = {0};
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *process = *item;
-        if (watched_is_due(process, PROBE_STAT))
-            vec_push(&refs,
-                     (struct task_ref){.pid = process->id.pid, .tid = 0, .subject = process});
+        if (watched_is_due(process, FIELDS_STAT))
+            vec_push(&refs, (struct task_ref){.pid = process->id.pid, .tid = 0, .item = process});
     }
     task_files_read(&scanner->files, &file, &refs, scanner);
 }
@@ -246,75 +245,75 @@ static void parse_command(struct scanner *scanner, struct watched *process, stru
     snapshot_text(&scanner->fields, TASK_COMMAND, buffer_text(text));
 }
 
-static const struct probe_kind {
+static const struct field_set_kind {
     parser *parse;
     enum task_field first, last; /* the fields that it gives */
     unsigned need;               /* 0 if it is always read */
     const char *file;            /* in /proc/PID; NULL if the parser needs none */
     uint64_t limit;              /* as in struct task_file */
     bool of_memory;              /* it is 0 or empty for a process that has none */
-} kinds[PROBES] = {
-    [PROBE_MEMORY] = {parse_memory, TASK_VIRTUAL_BYTES, TASK_SHARED_BYTES, .file = "statm",
-                      .of_memory = true},
-    [PROBE_OWNER] = {parse_owner, TASK_UID, TASK_UID},
-    [PROBE_SWAP] = {parse_swap, TASK_SWAPPED_BYTES, TASK_SWAPPED_BYTES, .need = NEED_SWAP,
-                    .file = "status", .of_memory = true},
-    [PROBE_DESCRIPTORS] = {parse_descriptors, TASK_DESCRIPTORS, TASK_DESCRIPTORS,
-                           .need = NEED_DESCRIPTORS},
-    [PROBE_IO] = {parse_io, TASK_READ_BYTES, TASK_WRITTEN_BYTES, .need = NEED_IO},
-    [PROBE_CGROUP] = {parse_cgroup, TASK_CGROUP, TASK_CGROUP, .need = NEED_CGROUP,
-                      .file = "cgroup"},
+} kinds[FIELD_SETS] = {
+    [FIELDS_MEMORY] = {parse_memory, TASK_VIRTUAL_BYTES, TASK_SHARED_BYTES, .file = "statm",
+                       .of_memory = true},
+    [FIELDS_OWNER] = {parse_owner, TASK_UID, TASK_UID},
+    [FIELDS_SWAP] = {parse_swap, TASK_SWAPPED_BYTES, TASK_SWAPPED_BYTES, .need = NEED_SWAP,
+                     .file = "status", .of_memory = true},
+    [FIELDS_DESCRIPTORS] = {parse_descriptors, TASK_DESCRIPTORS, TASK_DESCRIPTORS,
+                            .need = NEED_DESCRIPTORS},
+    [FIELDS_IO] = {parse_io, TASK_READ_BYTES, TASK_WRITTEN_BYTES, .need = NEED_IO},
+    [FIELDS_CGROUP] = {parse_cgroup, TASK_CGROUP, TASK_CGROUP, .need = NEED_CGROUP,
+                       .file = "cgroup"},
     /* Read even when it is not shown, since that is how a held mmap lock is found. */
-    [PROBE_COMMAND] = {parse_command, TASK_COMMAND, TASK_COMMAND, .file = "cmdline",
-                       .limit = MAX_COMMAND, .of_memory = true},
-    [PROBE_PSS] = {parse_pss, TASK_PSS_BYTES, TASK_PSS_BYTES, .need = NEED_PSS,
-                   .file = "smaps_rollup", .of_memory = true},
-    [PROBE_REGIONS] = {parse_regions, TASK_REGIONS, TASK_REGIONS, .need = NEED_REGIONS,
-                       .file = "maps", .limit = UINT64_MAX, .of_memory = true},
+    [FIELDS_COMMAND] = {parse_command, TASK_COMMAND, TASK_COMMAND, .file = "cmdline",
+                        .limit = MAX_COMMAND, .of_memory = true},
+    [FIELDS_PSS] = {parse_pss, TASK_PSS_BYTES, TASK_PSS_BYTES, .need = NEED_PSS,
+                    .file = "smaps_rollup", .of_memory = true},
+    [FIELDS_REGIONS] = {parse_regions, TASK_REGIONS, TASK_REGIONS, .need = NEED_REGIONS,
+                        .file = "maps", .limit = UINT64_MAX, .of_memory = true},
 };
 
 struct pass {
     struct scanner *scanner;
-    enum probe probe;
+    enum field_set set;
 };
 
 /* If nothing was added, the fields are sent as unknown, unless they never were known. */
 static void conclude(const struct pass *pass, struct watched *process)
 {
-    const struct probe_kind *kind = &kinds[pass->probe];
+    const struct field_set_kind *kind = &kinds[pass->set];
     struct scanner *scanner = pass->scanner;
-    if (scanner->fields.size == 0 && process->hashes[pass->probe])
+    if (scanner->fields.size == 0 && process->hashes[pass->set])
         for (unsigned field = kind->first; field <= kind->last; field++)
             snapshot_unknown(&scanner->fields, field);
-    scanner_send(scanner, process, pass->probe);
+    scanner_send(scanner, process, pass->set);
 }
 
 static void take_file(void *context, const struct task_ref *task, struct buffer *text,
                       const struct read_result *result)
 {
     const struct pass *pass = context;
-    struct watched *process = task->subject;
+    struct watched *process = task->item;
     if (result->error == EAGAIN && !pass->scanner->files.lacks_helper)
         return;
-    if (pass->probe >= PROBE_COMMAND && !stuck_note_read(pass->scanner, process, result))
+    if (pass->set >= FIELDS_COMMAND && !stuck_note_read(pass->scanner, process, result))
         return;
     if (text)
-        kinds[pass->probe].parse(pass->scanner, process, text);
+        kinds[pass->set].parse(pass->scanner, process, text);
     conclude(pass, process);
-    process->due |= result->blocked || result->error == EAGAIN ? 1U << pass->probe : 0;
+    process->due |= result->blocked || result->error == EAGAIN ? 1U << pass->set : 0;
 }
 
 /* Settles what can be without a file, and says whether one is still needed. */
 static bool needs_file(const struct pass *pass, struct watched *process)
 {
-    const struct probe_kind *kind = &kinds[pass->probe];
+    const struct field_set_kind *kind = &kinds[pass->set];
     struct scanner *scanner = pass->scanner;
     if (kind->need & scanner->needs & NEEDS_WALK && process->state != 'Z' &&
-        scanner->now_ns < process->walk_due_ns[pass->probe - PROBE_PSS])
+        scanner->now_ns < process->walk_due_ns[pass->set - FIELDS_PSS])
         return false;
     if (kind->need && !(scanner_needs(scanner, process) & kind->need)) {
         if (kind->need & NEEDS_WALK)
-            process->walk_due_ns[pass->probe - PROBE_PSS] = 0;
+            process->walk_due_ns[pass->set - FIELDS_PSS] = 0;
         conclude(pass, process);
         return false;
     }
@@ -339,7 +338,7 @@ enum { HEALTHY, SUSPECT, LOCKED, RESTING, RANKS = RESTING };
 static int rank_of(const struct pass *pass, const struct watched *process)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
-    if (pass->probe < PROBE_COMMAND || !stuck_state)
+    if (pass->set < FIELDS_COMMAND || !stuck_state)
         return HEALTHY;
     if (!stuck_state->locked_since_ns)
         return SUSPECT;
@@ -357,35 +356,35 @@ static void walk_each(struct pass *pass, const struct task_file *file, const tas
     struct scanner *scanner = pass->scanner;
     const struct reader *reader = &scanner->files.reader;
     vec_each (task, tasks) {
-        struct watched *process = task->subject;
+        struct watched *process = task->item;
         const pid_t helper = reader->helper;
         const int64_t before_ns = helper ? proc_cpu_ns(helper) : 0;
         task_files_read(&scanner->files, file, &(task_refs){.items = task, .count = 1}, pass);
         const int64_t cost_ns = reader->helper ? proc_cpu_ns(reader->helper) - before_ns : 0;
-        if (cost_ns >= SLOW_WALK_NS && !watched_is_due(process, pass->probe))
-            process->walk_due_ns[pass->probe - PROBE_PSS] =
+        if (cost_ns >= SLOW_WALK_NS && !watched_is_due(process, pass->set))
+            process->walk_due_ns[pass->set - FIELDS_PSS] =
                 scanner->now_ns + cost_ns * WALK_REST_FACTOR;
     }
 }
 
-static void read_probe(struct scanner *scanner, enum probe probe)
+static void read_set(struct scanner *scanner, enum field_set set)
 {
-    const struct probe_kind *kind = &kinds[probe];
-    struct pass pass = {.scanner = scanner, .probe = probe};
+    const struct field_set_kind *kind = &kinds[set];
+    struct pass pass = {.scanner = scanner, .set = set};
     task_refs ranks[RANKS] = {0};
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *process = *item;
-        if (!watched_is_due(process, probe) || !process->announced || !needs_file(&pass, process))
+        if (!watched_is_due(process, set) || !process->announced || !needs_file(&pass, process))
             continue;
         const int rank = rank_of(&pass, process);
         const pid_t tid = kind->of_memory ? process->live_tid : 0;
         if (rank != RESTING)
             vec_push(&ranks[rank],
-                     (struct task_ref){.pid = process->id.pid, .tid = tid, .subject = process});
+                     (struct task_ref){.pid = process->id.pid, .tid = tid, .item = process});
     }
     const struct task_file file = {.name = kind->file,
                                    .limit = kind->limit,
-                                   .takes_mmap_lock = probe >= PROBE_COMMAND,
+                                   .takes_mmap_lock = set >= FIELDS_COMMAND,
                                    .take = take_file};
     for (size_t rank = 0; rank < RANKS; rank++) {
         if (kind->need & NEEDS_WALK)
@@ -396,8 +395,8 @@ static void read_probe(struct scanner *scanner, enum probe probe)
     }
 }
 
-void probes_read(struct scanner *scanner, enum probe first, enum probe last)
+void fields_read(struct scanner *scanner, enum field_set first, enum field_set last)
 {
-    for (enum probe probe = first; probe <= last; probe++)
-        read_probe(scanner, probe);
+    for (enum field_set set = first; set <= last; set++)
+        read_set(scanner, set);
 }

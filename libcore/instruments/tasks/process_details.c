@@ -46,7 +46,7 @@ static void add_numbered(struct process_details *details, int number, const char
     add(details, name, value);
 }
 
-static const char *excuse(int error)
+static const char *failure_text(int error)
 {
     return error == EACCES || error == EPERM ? "not yours to see; root can"
            : error == ETIMEDOUT              ? "cannot be read: the process's mmap lock is held"
@@ -57,7 +57,7 @@ static void add_link(struct process_details *details, const char *name, pid_t ti
 {
     char target[PATH_MAX];
     const bool readable = proc_read_link(proc_path(tid, 0, file).text, target, sizeof target);
-    add(details, name, readable ? target : excuse(errno));
+    add(details, name, readable ? target : failure_text(errno));
 }
 
 static void add_overview(struct process_details *details, struct details_reader *reader, pid_t tid)
@@ -66,7 +66,8 @@ static void add_overview(struct process_details *details, struct details_reader 
     const struct read_result result = reader_read_into(
         &reader->files.reader, proc_path(tid, 0, "cmdline").text, 0, READER_SMALL_FILE, &command);
     add(details, "Process", NULL);
-    add(details, "command", result.error ? excuse(result.error) : proc_parse_command(&command));
+    add(details, "command",
+        result.error ? failure_text(result.error) : proc_parse_command(&command));
     add_link(details, "program", tid, "exe");
     add_link(details, "directory", tid, "cwd");
     const struct cgroup_state cgroup = cgroup_read_state(reader->process.id.pid);
@@ -97,7 +98,7 @@ static void add_files(struct process_details *details, pid_t tid)
     AUTO_DESCRIPTOR_LIST descriptor_list list = {0};
     add(details, "Open files", NULL);
     if (!descriptor_list_read(&list, tid, SIZE_MAX))
-        add(details, "-", excuse(errno));
+        add(details, "-", failure_text(errno));
     vec_each (file, &list)
         add_numbered(details, file->fd, sockets_describe(&sockets, file->name) ?: file->name);
 }
@@ -138,8 +139,8 @@ static void *perform(void *state, UNUSED const void *request)
     struct process_details *details = alloc_zeroed(1, sizeof *details);
     AUTO_VEC facts_list threads = {0};
     reader->files.budget_ns = 2 * READ_TIMEOUT_NS;
-    thread_probe_list(&threads, reader->process.id.pid);
-    thread_probe(&reader->files, &threads, true);
+    thread_facts_list(&threads, reader->process.id.pid);
+    thread_facts_read(&reader->files, &threads, true);
 
     pid_t live = 0;
     vec_each (facts, &threads)

@@ -9,8 +9,8 @@
 
 enum {
     /* What only the process itself can change, and so cannot have if it has not run. */
-    OWN_PROBES = 1 << PROBE_COMMAND | 1 << PROBE_OWNER | 1 << PROBE_WAITS | 1 << PROBE_IO |
-                 1 << PROBE_DESCRIPTORS | 1 << PROBE_REGIONS | 1 << PROBE_RUNNING,
+    OWN_FIELDS = 1 << FIELDS_COMMAND | 1 << FIELDS_OWNER | 1 << FIELDS_WAITS | 1 << FIELDS_IO |
+                 1 << FIELDS_DESCRIPTORS | 1 << FIELDS_REGIONS | 1 << FIELDS_RUNNING,
 };
 
 void scanner_forget(struct scanner *scanner, struct watched *process)
@@ -28,7 +28,7 @@ static void scanner_free(void *state)
     vec_each (process, &scanner->processes)
         scanner_forget(scanner, process);
     vec_free(&scanner->processes);
-    vec_free(&scanner->agenda);
+    vec_free(&scanner->due_processes);
     map_free(&scanner->pids);
     buffer_free(&scanner->fields);
     users_free(&scanner->users);
@@ -37,14 +37,14 @@ static void scanner_free(void *state)
     free(scanner);
 }
 
-void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe)
+void scanner_send(struct scanner *scanner, struct watched *process, enum field_set set)
 {
     const uint32_t hash = (uint32_t)hash_bytes(scanner->fields.data, scanner->fields.size);
-    if (hash != process->hashes[probe] && scanner->fields.size)
+    if (hash != process->hashes[set] && scanner->fields.size)
         snapshot_add_entry(scanner->out, ENTRY_PROCESS, (uint64_t)process->id.pid,
                            process->id.start_ticks, &scanner->fields);
-    process->hashes[probe] = hash;
-    process->due &= (uint16_t) ~(1U << probe);
+    process->hashes[set] = hash;
+    process->due &= (uint16_t) ~(1U << set);
     scanner->fields.size = 0;
 }
 
@@ -65,11 +65,11 @@ static void plan_refresh(struct scanner *scanner, struct watched *process)
 {
     const int64_t next_ns = scanner->now_ns + scanner->request->interval_ns;
     if (scanner->needs_of_all & NEED_RESIDENT && is_chosen(scanner, process))
-        process->due |= 1U << PROBE_MEMORY;
+        process->due |= 1U << FIELDS_MEMORY;
     if (process->ran)
-        process->due = ALL_PROBES;
+        process->due = ALL_FIELDS;
     else if (process->visible || next_ns - process->refreshed_ns > MAX_LAG_NS)
-        process->due |= ALL_PROBES & ~OWN_PROBES;
+        process->due |= ALL_FIELDS & ~OWN_FIELDS;
     else
         return;
     /* Those seen at the start would otherwise all fall due in the same refresh, for ever. */
@@ -88,22 +88,22 @@ static void plan(struct scanner *scanner)
     const bool walks_changed = (request->needs_of_all ^ scanner->needs_of_all) & NEEDS_WALK;
     scanner->needs = request->needs;
     scanner->needs_of_all = request->needs_of_all;
-    scanner->agenda.count = 0;
+    scanner->due_processes.count = 0;
     vec_each (process, &scanner->processes) {
         const bool was_visible = process->visible, was_listed = process->listed;
         process->listed = map_find(&visible, (uint64_t)process->id.pid);
         process->visible = request->all_visible || process->listed;
         if (walks_changed || process->listed != was_listed)
-            process->due |= 1U << PROBE_PSS | 1U << PROBE_REGIONS;
+            process->due |= 1U << FIELDS_PSS | 1U << FIELDS_REGIONS;
         if (request->kind != SCAN_TOUCH_UP)
             plan_refresh(scanner, process);
         else if (process->visible && !was_visible)
-            process->due |= ALL_PROBES & ~OWN_PROBES;
+            process->due |= ALL_FIELDS & ~OWN_FIELDS;
         if (needs_changed)
             process->due |=
-                ALL_PROBES & ~(1U << PROBE_STAT | 1U << PROBE_MEMORY | 1U << PROBE_RUNNING);
+                ALL_FIELDS & ~(1U << FIELDS_STAT | 1U << FIELDS_MEMORY | 1U << FIELDS_RUNNING);
         if (process->due || process->stuck_state)
-            vec_push(&scanner->agenda, process);
+            vec_push(&scanner->due_processes, process);
     }
 }
 
@@ -192,14 +192,14 @@ static void *perform(void *state, const void *argument)
         begin_refresh(scanner, out);
     plan(scanner);
 
-    probes_read_stat(scanner);
-    probes_read(scanner, PROBE_OWNER, PROBE_OWNER);
+    fields_read_stat(scanner);
+    fields_read(scanner, FIELDS_OWNER, FIELDS_OWNER);
     if (request->kind != SCAN_GLANCE) {
         threads_count_running(scanner);
         io_note_children(scanner);
-        probes_read(scanner, PROBE_MEMORY, PROBE_CGROUP);
+        fields_read(scanner, FIELDS_MEMORY, FIELDS_CGROUP);
         stuck_inspect(scanner);
-        probes_read(scanner, PROBE_COMMAND, PROBE_REGIONS);
+        fields_read(scanner, FIELDS_COMMAND, FIELDS_REGIONS);
         stuck_report(scanner);
         threads_read(scanner);
     }

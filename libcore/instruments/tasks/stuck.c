@@ -55,7 +55,7 @@ static struct suspect suspect_of(const struct scanner *scanner, const struct wat
 {
     const struct suspect *former = find_suspect(process->stuck_state, facts->tid);
     const bool continues = former && former->kind == facts->kind &&
-                           (former->turns == facts->turns || wait_is_restless(facts->kind));
+                           (former->turns == facts->turns || wait_retries(facts->kind));
     return (struct suspect){.tid = facts->tid,
                             .kind = facts->kind,
                             .turns = facts->turns,
@@ -67,7 +67,7 @@ static bool is_condition(struct scanner *scanner, const struct thread_facts *fac
 {
     char bytes[CONDITION_BYTES_BEFORE];
     return scanner->files.budget_ns == BLOCKED_TIME_BUDGET_NS &&
-           thread_probe_futex(&scanner->files, facts, sizeof bytes, bytes, sizeof bytes) &&
+           thread_read_futex(&scanner->files, facts, sizeof bytes, bytes, sizeof bytes) &&
            wait_is_condition(facts, bytes);
 }
 
@@ -104,9 +104,9 @@ static bool is_incomplete(const struct thread_facts *first, const struct thread_
 
 static void send_waits(struct scanner *scanner, struct watched *process, const char *channel)
 {
-    probes_add_channel(&scanner->fields, channel);
+    fields_add_channel(&scanner->fields, channel);
     snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, process->has_unknown_wait);
-    scanner_send(scanner, process, PROBE_WAITS);
+    scanner_send(scanner, process, FIELDS_WAITS);
 }
 
 /* With `whole`, these are all its threads; otherwise its suspects and its main thread. */
@@ -135,7 +135,7 @@ static void take_facts(struct scanner *scanner, struct watched *process,
         stuck_state->suspects = suspects;
         stuck_state->disk_sleepers = disk_sleepers;
     }
-    const uint16_t still_due = whole ? 0 : process->due & 1U << PROBE_WAITS;
+    const uint16_t still_due = whole ? 0 : process->due & 1U << FIELDS_WAITS;
     if (whole) {
         process->inspected_ns = scanner->now_ns;
         process->has_unknown_wait = has_unknown_wait(scanner, first, end);
@@ -158,7 +158,7 @@ struct batch {
 static void run_batch(struct scanner *scanner, struct batch *batch)
 {
     vec_reserve(&batch->threads, 1);
-    thread_probe(&scanner->files, &batch->threads, false);
+    thread_facts_read(&scanner->files, &batch->threads, false);
     size_t first = 0;
     vec_each (inspection, &batch->inspections) {
         take_facts(scanner, inspection->process, &batch->threads.items[first],
@@ -193,7 +193,7 @@ static void add_to_batch(struct batch *batch, struct watched *process, bool whol
         vec_push(&batch->threads,
                  (struct thread_facts){.pid = pid, .tid = pid, .state = process->state});
     } else {
-        thread_probe_list(&batch->threads, pid);
+        thread_facts_list(&batch->threads, pid);
     }
     vec_push(&batch->inspections,
              (struct inspection){.process = process, .end = batch->threads.count, .whole = whole});
@@ -203,12 +203,12 @@ void stuck_inspect(struct scanner *scanner)
 {
     const bool is_refresh = scanner->request->kind != SCAN_TOUCH_UP;
     struct batch batch = {0};
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *process = *item;
         if (process->gone || !process->announced)
             continue;
         const bool has_suspects = process->stuck_state && process->stuck_state->suspects.count;
-        if (watched_is_due(process, PROBE_WAITS) && has_rested(scanner, process))
+        if (watched_is_due(process, FIELDS_WAITS) && has_rested(scanner, process))
             add_to_batch(&batch, process, true);
         else if ((has_suspects || process->visible) && is_refresh && process->ran)
             add_to_batch(&batch, process, false);
@@ -285,16 +285,16 @@ static void report(struct scanner *scanner, struct watched *process)
     snapshot_number(&scanner->fields, TASK_STUCK_THREADS, stuck_threads);
     snapshot_number(&scanner->fields, TASK_DISK_SLEEPERS, stuck_state->disk_sleepers);
 
-    const uint32_t before = process->hashes[PROBE_STUCK];
-    scanner_send(scanner, process, PROBE_STUCK);
-    process->due |= before != process->hashes[PROBE_STUCK] ? 1U << PROBE_THREADS : 0;
+    const uint32_t before = process->hashes[FIELDS_STUCK];
+    scanner_send(scanner, process, FIELDS_STUCK);
+    process->due |= before != process->hashes[FIELDS_STUCK] ? 1U << FIELDS_THREADS : 0;
     if (!stuck_state->suspects.count && !stuck_state->locked_since_ns)
         stuck_forget(process);
 }
 
 void stuck_report(struct scanner *scanner)
 {
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *process = *item;
         if (process->stuck_state && !process->gone)
             report(scanner, process);

@@ -19,21 +19,21 @@ typedef VEC(struct thread) thread_list;
 static void take_stat(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                       UNUSED const struct read_result *result)
 {
-    struct thread *thread = task->subject;
+    struct thread *thread = task->item;
     thread->has_stat = text && proc_parse_stat(text->data, &thread->stat);
 }
 
 static void take_schedule(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                           UNUSED const struct read_result *result)
 {
-    struct thread *thread = task->subject;
+    struct thread *thread = task->item;
     thread->has_schedule = text && proc_parse_schedule(text->data, &thread->schedule);
 }
 
 static void take_channel(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                          UNUSED const struct read_result *result)
 {
-    struct thread *thread = task->subject;
+    struct thread *thread = task->item;
     proc_parse_channel(text ? text->data : "", thread->channel);
 }
 
@@ -59,14 +59,14 @@ static uint64_t send_thread(struct scanner *scanner, const struct thread *thread
 {
     struct buffer *fields = &scanner->fields;
     const struct watched *process = thread->process;
-    probes_add_stat(fields, &thread->stat);
+    fields_add_stat(fields, &thread->stat);
     snapshot_number(fields, TASK_PPID, (uint64_t)process->id.pid);
     snapshot_number(fields, TASK_CPU_NS,
                     thread->has_schedule ? thread->schedule.cpu_ns
                                          : thread->stat.cpu_ticks * (uint64_t)scanner->tick_ns);
     if (thread->has_schedule)
         add_schedule(fields, &thread->schedule);
-    probes_add_channel(fields, thread->channel);
+    fields_add_channel(fields, thread->channel);
     stuck_add_thread(scanner, process, thread->tid);
 
     const uint64_t hash =
@@ -109,11 +109,11 @@ static void send_sums(struct scanner *scanner, struct watched *process, const st
     }
     if (known) {
         add_schedule(&scanner->fields, &sum);
-    } else if (process->hashes[PROBE_THREADS]) {
+    } else if (process->hashes[FIELDS_THREADS]) {
         snapshot_unknown(&scanner->fields, TASK_SWITCHES);
         snapshot_unknown(&scanner->fields, TASK_RUN_DELAY_NS);
     }
-    scanner_send(scanner, process, PROBE_THREADS);
+    scanner_send(scanner, process, FIELDS_THREADS);
 }
 
 static void read_batch(struct scanner *scanner, thread_list *threads)
@@ -127,7 +127,7 @@ static void read_batch(struct scanner *scanner, thread_list *threads)
     AUTO_VEC task_refs refs = {0};
     vec_each (thread, threads)
         vec_push(&refs, (struct task_ref){
-                            .pid = thread->process->id.pid, .tid = thread->tid, .subject = thread});
+                            .pid = thread->process->id.pid, .tid = thread->tid, .item = thread});
     for (size_t i = 0; i < (has_rows ? COUNT_OF(files) : 1); i++)
         task_files_read(&scanner->files, &files[i], &refs, NULL);
 
@@ -146,9 +146,9 @@ void threads_read(struct scanner *scanner)
 {
     AUTO_VEC thread_list threads = {0};
     AUTO_VEC pid_list tids = {0};
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *process = *item;
-        if (!watched_is_due(process, PROBE_THREADS) || !process->announced)
+        if (!watched_is_due(process, FIELDS_THREADS) || !process->announced)
             continue;
         const unsigned needs = scanner_needs(scanner, process);
         if (!(needs & NEED_THREADS))
@@ -171,7 +171,7 @@ void threads_read(struct scanner *scanner)
 static void take_state(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                        UNUSED const struct read_result *result)
 {
-    struct watched *process = task->subject;
+    struct watched *process = task->item;
     struct task_stat stat;
     process->running_threads += text && proc_parse_stat(text->data, &stat) && stat.state == 'R';
 }
@@ -182,15 +182,15 @@ void threads_count_running(struct scanner *scanner)
     static const struct task_file file = {.name = "stat", .take = take_state};
     AUTO_VEC task_refs refs = {0};
     AUTO_VEC pid_list tids = {0};
-    vec_each (item, &scanner->agenda) {
+    vec_each (item, &scanner->due_processes) {
         struct watched *process = *item;
-        if (!watched_is_due(process, PROBE_RUNNING) || !process->announced)
+        if (!watched_is_due(process, FIELDS_RUNNING) || !process->announced)
             continue;
         if (!scanner->counts_running || watched_has_only_main_thread(process)) {
-            if (process->hashes[PROBE_RUNNING])
+            if (process->hashes[FIELDS_RUNNING])
                 snapshot_unknown(&scanner->fields, TASK_RUNNING_THREADS);
-            scanner_send(scanner, process, PROBE_RUNNING);
-            process->hashes[PROBE_RUNNING] = 0;
+            scanner_send(scanner, process, FIELDS_RUNNING);
+            process->hashes[FIELDS_RUNNING] = 0;
             continue;
         }
         process->running_threads = 0;
@@ -198,9 +198,9 @@ void threads_count_running(struct scanner *scanner)
         proc_list_threads(process->id.pid, &tids);
         vec_each (tid, &tids)
             vec_push(&refs,
-                     (struct task_ref){.pid = process->id.pid, .tid = *tid, .subject = process});
+                     (struct task_ref){.pid = process->id.pid, .tid = *tid, .item = process});
         task_files_read(&scanner->files, &file, &refs, NULL);
         snapshot_number(&scanner->fields, TASK_RUNNING_THREADS, process->running_threads);
-        scanner_send(scanner, process, PROBE_RUNNING);
+        scanner_send(scanner, process, FIELDS_RUNNING);
     }
 }

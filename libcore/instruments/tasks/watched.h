@@ -9,27 +9,27 @@
 #include "libcore/linux/proc/users.h"
 #include "libcore/record/snapshot.h"
 
-/* The groups of fields that are read, and sent, together. */
-enum probe {
-    PROBE_STAT,
-    PROBE_OWNER,
-    PROBE_MEMORY,
-    PROBE_SWAP,
-    PROBE_DESCRIPTORS,
-    PROBE_IO,
-    PROBE_CGROUP,
-    PROBE_THREADS,
-    PROBE_RUNNING,
-    PROBE_WAITS,
-    PROBE_STUCK,
-    PROBE_COMMAND, /* from here on they take the target's mmap lock */
-    PROBE_PSS,
-    PROBE_REGIONS,
-    PROBES,
+/* The sets of fields that are read, and sent, together. */
+enum field_set {
+    FIELDS_STAT,
+    FIELDS_OWNER,
+    FIELDS_MEMORY,
+    FIELDS_SWAP,
+    FIELDS_DESCRIPTORS,
+    FIELDS_IO,
+    FIELDS_CGROUP,
+    FIELDS_THREADS,
+    FIELDS_RUNNING,
+    FIELDS_WAITS,
+    FIELDS_STUCK,
+    FIELDS_COMMAND, /* from here on they take the target's mmap lock */
+    FIELDS_PSS,
+    FIELDS_REGIONS,
+    FIELD_SETS,
 };
 
-enum { ALL_PROBES = (1 << PROBES) - 1 };
-_Static_assert(ALL_PROBES <= UINT16_MAX, "`due` has a bit for each");
+enum { ALL_FIELDS = (1 << FIELD_SETS) - 1 };
+_Static_assert(ALL_FIELDS <= UINT16_MAX, "`due` has a bit for each");
 
 #define READ_TIMEOUT_NS (40 * MILLISECOND_NS)
 #define BLOCKED_TIME_BUDGET_NS (4 * READ_TIMEOUT_NS)
@@ -58,14 +58,14 @@ struct watched {
     struct process_id id; /* without a start until its stat has been read */
     int64_t cpu_ns;
     int64_t refreshed_ns, inspected_ns;
-    uint32_t hashes[PROBES]; /* of what was last sent */
+    uint32_t hashes[FIELD_SETS]; /* of what was last sent */
     uint32_t threads, running_threads;
     uid_t uid;
     pid_t ppid;
-    /* For PROBE_PSS and PROBE_REGIONS: when a slow walk may be done again. */
+    /* For FIELDS_PSS and FIELDS_REGIONS: when a slow walk may be done again. */
     int64_t walk_due_ns[2];
     pid_t live_tid; /* 0 unless the main thread has exited before the others */
-    uint16_t due;   /* a bit for each probe */
+    uint16_t due;   /* a bit for each field set */
     char state;
     bool announced, gone, is_kernel, ran, visible;
     bool has_unknown_wait;
@@ -100,15 +100,15 @@ struct scanner {
 
     /* Of the scan that is under way. */
     const struct scan_request *request;
-    int64_t now_ns;               /* by SYSTEM_UPTIME_NS */
-    VEC(struct watched *) agenda; /* the processes that there is anything to do for */
+    int64_t now_ns;                      /* by SYSTEM_UPTIME_NS */
+    VEC(struct watched *) due_processes; /* the processes that there is anything to do for */
     struct buffer *out;
     struct buffer fields; /* being put together for scanner_send() */
 };
 
-static inline bool watched_is_due(const struct watched *process, enum probe probe)
+static inline bool watched_is_due(const struct watched *process, enum field_set set)
 {
-    return process->due >> probe & 1 && !process->gone;
+    return process->due >> set & 1 && !process->gone;
 }
 
 /* If so, its threads need not be listed. */
@@ -118,9 +118,10 @@ static inline bool watched_has_only_main_thread(const struct watched *process)
 }
 
 /*
- * Sends `fields` unless they are what that probe last sent, and empties them. It is then not due.
+ * Sends `fields` unless they are what that field set last sent, and empties them. It is then not
+ * due.
  */
-void scanner_send(struct scanner *scanner, struct watched *process, enum probe probe);
+void scanner_send(struct scanner *scanner, struct watched *process, enum field_set set);
 
 /* Frees all that is kept of a process. */
 void scanner_forget(struct scanner *scanner, struct watched *process);
@@ -133,13 +134,13 @@ void pid_scan_update(struct scanner *scanner, uint64_t forks);
 void pid_scan_read_clocks(struct scanner *scanner);
 struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid);
 
-/* probes.c: the fields that a stat file gives, for a process and for a thread alike. */
-void probes_add_stat(struct buffer *fields, const struct task_stat *stat);
+/* process_fields.c: the fields that a stat file gives, for a process and for a thread alike. */
+void fields_add_stat(struct buffer *fields, const struct task_stat *stat);
 /* An empty wait channel is unknown. */
-void probes_add_channel(struct buffer *fields, const char *channel);
-void probes_read_stat(struct scanner *scanner);
+void fields_add_channel(struct buffer *fields, const char *channel);
+void fields_read_stat(struct scanner *scanner);
 /* Each that is due, from `first` to `last`. */
-void probes_read(struct scanner *scanner, enum probe first, enum probe last);
+void fields_read(struct scanner *scanner, enum field_set first, enum field_set last);
 
 /* io.c */
 /* Keeps each child's counts with its parent, for when that reaps it. */

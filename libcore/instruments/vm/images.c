@@ -56,7 +56,7 @@ void region_scan_find_images(struct page_reader *pages, const struct region_map 
             vec_push(&addresses, address_of_headers(map, region));
     }
     AUTO_FREE char *headers = alloc_resize(NULL, codes.count, HEADERS_IN_MEMORY);
-    pages_peek(pages, addresses.items, codes.count, HEADERS_IN_MEMORY, headers);
+    pages_read_if_resident(pages, addresses.items, codes.count, HEADERS_IN_MEMORY, headers);
 
     /* No file is tried after one that does not answer. */
     struct read_result result = {.blocked = pages->failure.blocked};

@@ -1,7 +1,7 @@
 /*
  * Finds malloc's memory by the headers that it keeps at the start of a page. A heap's is at an
  * aligned address. A large block's is where blank memory begins or another block ends, unless the
- * kernel has merged something else in below it: so a stretch behind such a place is searched too.
+ * kernel has merged something else in below it: so a span behind such a place is searched too.
  */
 
 #include <inttypes.h>
@@ -11,19 +11,19 @@
 enum {
     LARGEST_WINDOW = 4096, /* pages */
     WINDOW_GROWTH = 64,
-    /* What may be spent in all without a find. No stretch gets more than a quarter. */
+    /* What may be spent in all without a find. No span gets more than a quarter. */
     MOST_WINDOWS = 256,
     MOST_RESIDENT_PAGES = 16384,
     MOST_HEAPS = 65536,
 };
 
 /* Where blocks may start: from `start` to `stop`, in blank memory that goes on to `limit`. */
-struct stretch {
+struct span {
     uint64_t start, stop, limit;
     bool is_expected; /* one is likely at the very start */
 };
 
-typedef VEC(struct stretch) stretch_list;
+typedef VEC(struct span) span_list;
 
 struct search {
     struct page_reader *pages;
@@ -51,28 +51,27 @@ static void find_heaps(struct search *search)
             vec_push(&starts, start);
 
     AUTO_FREE char *headers = alloc_resize(NULL, starts.count, GLIBC_HEADER_SIZE);
-    pages_peek(search->pages, starts.items, starts.count, GLIBC_HEADER_SIZE, headers);
+    pages_read_if_resident(search->pages, starts.items, starts.count, GLIBC_HEADER_SIZE, headers);
     for (size_t i = 0; i < starts.count; i++) {
         const uint64_t start = starts.items[i];
         const uint64_t arena = glibc_find_arena(shape, start, headers + i * GLIBC_HEADER_SIZE);
         if (!arena)
             continue;
         const char *detail = region_map_text(search->map, "arena 0x%" PRIx64, arena);
-        vec_push(&search->evidence->claims,
+        vec_push(&search->evidence->parts,
                  (struct region_part){start, start + size, REGION_ARENA, .detail = detail});
         map_put(&search->known_ends, start)->number = start + size;
     }
 }
 
 /* Where the block that starts there ends, or 0. */
-static uint64_t claim_block(struct search *search, uint64_t start, const void *header,
-                            uint64_t limit)
+static uint64_t add_block(struct search *search, uint64_t start, const void *header, uint64_t limit)
 {
     const uint64_t size = glibc_find_block(search->evidence->shape, header);
     if (!size || size > limit - start)
         return 0;
     const char *detail = region_map_text(search->map, "block from 0x%" PRIx64, start);
-    return vec_push(&search->evidence->claims,
+    return vec_push(&search->evidence->parts,
                     (struct region_part){start, start + size, REGION_LARGE_BLOCK, .detail = detail})
         ->end;
 }
@@ -95,7 +94,7 @@ static uint64_t search_window(struct search *search, uint64_t start, size_t coun
     pages_read(search->pages, addresses, resident, GLIBC_HEADER_SIZE, headers);
     for (size_t i = 0; i < resident; i++) {
         const uint64_t found =
-            claim_block(search, addresses[i], headers + i * GLIBC_HEADER_SIZE, limit);
+            add_block(search, addresses[i], headers + i * GLIBC_HEADER_SIZE, limit);
         search->resident_pages += !found;
         if (found)
             return found;
@@ -104,23 +103,23 @@ static uint64_t search_window(struct search *search, uint64_t start, size_t coun
 }
 
 /* False if it had to give up. */
-static bool find_blocks(struct search *search, struct stretch stretch)
+static bool find_blocks(struct search *search, struct span span)
 {
     const uint64_t page_size = search->pages->page_size;
     const size_t windows = MIN(search->windows + MOST_WINDOWS / 4, (size_t)MOST_WINDOWS);
     const size_t resident_pages =
         MIN(search->resident_pages + MOST_RESIDENT_PAGES / 4, (size_t)MOST_RESIDENT_PAGES);
-    for (size_t window = stretch.is_expected ? 1 : WINDOW_GROWTH;
-         stretch.start < stretch.stop && !search->pages->failure.error;) {
-        const union map_value *known = map_find(&search->known_ends, stretch.start);
-        const size_t count = MIN(window, (stretch.stop - stretch.start) / page_size);
+    for (size_t window = span.is_expected ? 1 : WINDOW_GROWTH;
+         span.start < span.stop && !search->pages->failure.error;) {
+        const union map_value *known = map_find(&search->known_ends, span.start);
+        const size_t count = MIN(window, (span.stop - span.start) / page_size);
         if (!known && window > 1 &&
             (search->windows >= windows || search->resident_pages >= resident_pages))
             return false;
         const uint64_t end =
-            known ? known->number : search_window(search, stretch.start, count, stretch.limit);
+            known ? known->number : search_window(search, span.start, count, span.limit);
         search->windows += !end && window > 1;
-        stretch.start = end ? page_end(end, page_size) : stretch.start + count * page_size;
+        span.start = end ? page_end(end, page_size) : span.start + count * page_size;
         window = end ? 1 : MIN(window * WINDOW_GROWTH, (size_t)LARGEST_WINDOW);
     }
     return true;
@@ -138,10 +137,10 @@ static void note_stacks(struct search *search)
     }
 }
 
-static stretch_list list_stretches(const struct region_map *map, uint64_t page_size)
+static span_list list_spans(const struct region_map *map, uint64_t page_size)
 {
     const struct region *regions = map->regions.items;
-    stretch_list stretches = {0};
+    span_list spans = {0};
     for (size_t i = 0, last = 0; i < map->regions.count; i++) {
         if (!may_be_mallocs(&regions[i]))
             continue;
@@ -151,40 +150,39 @@ static stretch_list list_stretches(const struct region_map *map, uint64_t page_s
             last++;
         const uint64_t limit = regions[last].end;
         if (regions[i].use.resident_bytes && limit - regions[i].start >= GLIBC_LEAST_BLOCK)
-            vec_push(
-                &stretches,
-                (struct stretch){.start = regions[i].start,
+            vec_push(&spans, (struct span){
+                                 .start = regions[i].start,
                                  .stop = MIN(regions[i].end, limit - GLIBC_LEAST_BLOCK + page_size),
                                  .limit = limit});
     }
-    return stretches;
+    return spans;
 }
 
 /* All in one go, since a process may have thousands. */
-static void try_starts(struct search *search, stretch_list *stretches)
+static void try_starts(struct search *search, span_list *spans)
 {
-    AUTO_FREE uint64_t *starts = alloc_resize(NULL, stretches->count, sizeof *starts);
-    AUTO_FREE char *headers = alloc_resize(NULL, stretches->count, GLIBC_HEADER_SIZE);
+    AUTO_FREE uint64_t *starts = alloc_resize(NULL, spans->count, sizeof *starts);
+    AUTO_FREE char *headers = alloc_resize(NULL, spans->count, GLIBC_HEADER_SIZE);
     uint64_t reached = 0;
-    for (size_t i = 0; i < stretches->count; i++)
-        starts[i] = stretches->items[i].start;
-    pages_peek(search->pages, starts, stretches->count, GLIBC_HEADER_SIZE, headers);
-    for (size_t i = 0; i < stretches->count; i++) {
-        struct stretch *stretch = &stretches->items[i];
-        const union map_value *known = map_find(&search->known_ends, stretch->start);
-        if (reached <= stretch->start)
+    for (size_t i = 0; i < spans->count; i++)
+        starts[i] = spans->items[i].start;
+    pages_read_if_resident(search->pages, starts, spans->count, GLIBC_HEADER_SIZE, headers);
+    for (size_t i = 0; i < spans->count; i++) {
+        struct span *span = &spans->items[i];
+        const union map_value *known = map_find(&search->known_ends, span->start);
+        if (reached <= span->start)
             reached = known ? known->number
-                            : claim_block(search, stretch->start, headers + i * GLIBC_HEADER_SIZE,
-                                          stretch->limit);
-        stretch->is_expected = reached > stretch->start;
-        stretch->start = page_end(MAX(reached, stretch->start + 1), search->pages->page_size);
+                            : add_block(search, span->start, headers + i * GLIBC_HEADER_SIZE,
+                                        span->limit);
+        span->is_expected = reached > span->start;
+        span->start = page_end(MAX(reached, span->start + 1), search->pages->page_size);
     }
 }
 
 /* The longest first. One that is used up starts beyond its stop. */
 static int compare_lengths(const void *left, const void *right)
 {
-    const struct stretch *a = left, *b = right;
+    const struct span *a = left, *b = right;
     return COMPARE((int64_t)(b->stop - b->start), (int64_t)(a->stop - a->start))
                ?: COMPARE(a->start, b->start);
 }
@@ -193,14 +191,14 @@ size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *m
                                  struct region_evidence *evidence)
 {
     struct search search = {.pages = pages, .map = map, .evidence = evidence};
-    AUTO_VEC stretch_list stretches = list_stretches(map, pages->page_size);
+    AUTO_VEC span_list spans = list_spans(map, pages->page_size);
     size_t unsearched = 0;
     note_stacks(&search);
     find_heaps(&search);
-    try_starts(&search, &stretches);
-    vec_sort(&stretches, compare_lengths);
-    vec_each (stretch, &stretches)
-        unsearched += !find_blocks(&search, *stretch);
+    try_starts(&search, &spans);
+    vec_sort(&spans, compare_lengths);
+    vec_each (span, &spans)
+        unsearched += !find_blocks(&search, *span);
     map_free(&search.known_ends);
     return unsearched;
 }

@@ -28,7 +28,7 @@ void region_scan_free(void *pointer)
 }
 
 /* What is read on another thread while smaps is, since both are mostly the kernel's work. */
-struct aside {
+struct extras {
     pid_t pid, tid;
     bool has_pss;
     uint64_t pss_bytes;
@@ -37,36 +37,36 @@ struct aside {
 };
 
 /* smaps rounds each region's share down to a kibibyte, so their sum falls short of the whole. */
-static void read_aside(void *data)
+static void read_extras(void *data)
 {
-    struct aside *aside = data;
+    struct extras *extras = data;
     AUTO_READER struct reader reader = {.timeout_ns = TIMEOUT_NS};
     AUTO_REGION_MAP struct region_map rollup = {0};
-    const struct read_result result = maps_read(&reader, aside->tid, "smaps_rollup", &rollup);
-    aside->has_pss = !result.error && rollup.regions.count == 1;
-    if (aside->has_pss)
-        aside->pss_bytes = rollup.regions.items[0].use.pss_bytes;
+    const struct read_result result = maps_read(&reader, extras->tid, "smaps_rollup", &rollup);
+    extras->has_pss = !result.error && rollup.regions.count == 1;
+    if (extras->has_pss)
+        extras->pss_bytes = rollup.regions.items[0].use.pss_bytes;
     /* The program's path and the threads would wait for an exec lock too, and with no deadline. */
     if (!result.blocked || strcmp(read_result_lock(&result) ?: "", "mmap lock") == 0)
-        process_info_read(&aside->info, aside->tid);
+        process_info_read(&extras->info, extras->tid);
     if (!result.blocked)
-        region_scan_list_threads(aside->pid, &aside->threads);
+        region_scan_list_threads(extras->pid, &extras->threads);
 }
 
 static struct read_result read_regions(struct reader *reader, struct region_scan *scan,
-                                       struct aside *aside)
+                                       struct extras *extras)
 {
     const int64_t began_ns = clock_now_ns();
-    struct worker *worker = worker_call_begin(read_aside, aside, sizeof *aside);
-    const struct read_result result = maps_read(reader, aside->tid, "smaps", &scan->map);
+    struct worker *worker = worker_call_begin(read_extras, extras, sizeof *extras);
+    const struct read_result result = maps_read(reader, extras->tid, "smaps", &scan->map);
     const int64_t now_ns = clock_now_ns();
     const int64_t timeout_ns = result.error ? SHORT_TIMEOUT_NS : TIMEOUT_NS + now_ns - began_ns;
     if (!worker && !result.error) {
-        read_aside(aside);
-    } else if (worker && !worker_call_end(worker, aside, sizeof *aside, now_ns + timeout_ns)) {
+        read_extras(extras);
+    } else if (worker && !worker_call_end(worker, extras, sizeof *extras, now_ns + timeout_ns)) {
         worker_stop(worker);
         if (!result.error)
-            process_info_read(&aside->info, aside->tid);
+            process_info_read(&extras->info, extras->tid);
         vec_push(&scan->warnings, "its threads did not answer in time, so their stacks count as "
                                   "anonymous, and PSS may be low");
     }
@@ -130,31 +130,31 @@ static void note_warnings(struct region_scan *scan, const struct page_reader *pa
         vec_push(&scan->warnings, region_scan_maps_changed);
 }
 
-static void examine(struct reader *reader, struct region_scan *scan, struct aside *aside)
+static void examine(struct reader *reader, struct region_scan *scan, struct extras *extras)
 {
     struct region_map *map = &scan->map;
-    struct page_reader pages = {.reader = reader, .tid = aside->tid, .page_size = scan->page_size};
+    struct page_reader pages = {.reader = reader, .tid = extras->tid, .page_size = scan->page_size};
     scan->word_size = word_size_of(map);
     CLEANUP(region_evidence_free)
     struct region_evidence evidence = {
-        .pid = aside->pid,
+        .pid = extras->pid,
         .shape = {.word_size = scan->word_size, .page_size = scan->page_size},
-        .threads = aside->threads};
-    aside->threads = (thread_stacks){0};
+        .threads = extras->threads};
+    extras->threads = (thread_stacks){0};
     region_scan_find_images(&pages, map, &evidence);
     region_scan_bound_stacks(&pages, map, &evidence);
     const size_t unsearched = region_scan_search_malloc(&pages, map, &evidence);
     regions_classify(map, &evidence);
 
     scan->summary = regions_summarize(map, scan->info.program);
-    if (aside->has_pss)
-        scan->summary.total.use.pss_bytes = aside->pss_bytes;
+    if (extras->has_pss)
+        scan->summary.total.use.pss_bytes = extras->pss_bytes;
     note_warnings(scan, &pages, &evidence, unsearched);
-    region_scan_check_deleted(reader, aside->tid, scan);
+    region_scan_check_deleted(reader, extras->tid, scan);
     if (scan->options.has_address)
         region_scan_locate(&pages, scan);
     if (scan->options.finds_sharers)
-        region_scan_find_sharers(aside->tid, scan);
+        region_scan_find_sharers(extras->tid, scan);
 }
 
 static struct region_total rough_total(const struct process_info *info)
@@ -192,20 +192,20 @@ static bool check_whole(struct region_scan *scan, pid_t tid, const struct task_s
 static void take_scan(struct reader *reader, struct region_scan *scan)
 {
     const pid_t pid = scan->process.id.pid, tid = proc_live_thread(pid);
-    struct aside aside = {.pid = pid, .tid = tid};
+    struct extras extras = {.pid = pid, .tid = tid};
     struct task_stat before = {0};
     proc_read_stat(pid, tid, &before);
-    process_info_read_memory(&aside.info, tid);
-    const struct read_result result = read_regions(reader, scan, &aside);
-    scan->info = aside.info;
+    process_info_read_memory(&extras.info, tid);
+    const struct read_result result = read_regions(reader, scan, &extras);
+    scan->info = extras.info;
     scan->summary.total = rough_total(&scan->info);
     if (result.error)
         process_fail_read(&scan->process, "the regions", &result, &scan->error);
     else if (check_whole(scan, tid, &before))
-        examine(reader, scan, &aside);
+        examine(reader, scan, &extras);
     if (scan->error.kind)
         scan->map.regions.count = scan->warnings.count = 0;
-    vec_free(&aside.threads);
+    vec_free(&extras.threads);
 }
 
 struct region_scanner {
@@ -228,7 +228,7 @@ static void *perform(void *state, UNUSED const void *request)
             usleep(EXEC_TIME_US);
         take_scan(&scanner->reader, scan);
     }
-    reader_dismiss(&scanner->reader);
+    reader_shutdown(&scanner->reader);
     scan->cost_ns = clock_now_ns() - start_ns;
     return scan;
 }

@@ -100,7 +100,7 @@ static void take_maps(void *context, const struct task_ref *task, struct buffer 
                                          .name = intern_text(&scan->map.texts, name)});
 }
 
-static void ask_everyone(struct sharer_search *search)
+static void read_all_maps(struct sharer_search *search)
 {
     static const struct task_file file = {
         .name = "maps", .limit = UINT64_MAX, .takes_mmap_lock = true, .take = take_maps};
@@ -147,7 +147,7 @@ void region_scan_find_sharers(pid_t tid, struct region_scan *scan)
         }
     }
     if (search.shared.count)
-        ask_everyone(&search);
+        read_all_maps(&search);
     vec_sort(&scan->sharers, compare_sharers);
     note_unread(scan, search.denied, "may not be read; run with sudo");
     note_unread(scan, search.silent, "did not answer; see ptop --stuck");

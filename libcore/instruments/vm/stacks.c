@@ -54,7 +54,7 @@ void region_scan_bound_stacks(struct page_reader *pages, const struct region_map
     AUTO_FREE char *descriptors = alloc_resize(NULL, count, GLIBC_DESCRIPTOR_SIZE);
     for (size_t i = 0; i < count; i++)
         addresses[i] = descriptor_address(map, &threads[i], pages->page_size);
-    pages_peek(pages, addresses, count, GLIBC_DESCRIPTOR_SIZE, descriptors);
+    pages_read_if_resident(pages, addresses, count, GLIBC_DESCRIPTOR_SIZE, descriptors);
     for (size_t i = 0; i < count; i++)
         threads[i].bounds = glibc_find_stack(evidence->shape, threads[i].inside,
                                              descriptors + i * GLIBC_DESCRIPTOR_SIZE);

@@ -11,8 +11,8 @@ void region_scan_find_images(struct page_reader *pages, const struct region_map 
                              struct region_evidence *evidence);
 void region_scan_bound_stacks(struct page_reader *pages, const struct region_map *map,
                               struct region_evidence *evidence);
-/* Claims malloc's arenas and large blocks. The stacks have to be known, to be passed over. Returns
- * how many regions it could not search whole. */
+/* Adds parts for malloc's arenas and large blocks. The stacks have to be known, to be passed over.
+ * Returns how many regions it could not search whole. */
 size_t region_scan_search_malloc(struct page_reader *pages, struct region_map *map,
                                  struct region_evidence *evidence);
 

@@ -40,7 +40,7 @@ static void take_stack(void *context, const struct task_ref *task, struct buffer
                        const struct read_result *result)
 {
     struct search *search = context;
-    struct waiter *waiter = task->subject;
+    struct waiter *waiter = task->item;
     AUTO_BUFFER struct buffer names = {0};
     search->analysis->lacks_stacks |= result->error == EACCES || result->error == EPERM;
     for (const char *next = text ? text->data : ""; (next = strstr(next, ">] ")); next++) {
@@ -64,7 +64,7 @@ void evidence_read_stacks(struct search *search, size_t first)
         if (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN)
             vec_push(&refs, (struct task_ref){.pid = waiter->facts.pid,
                                               .tid = waiter->facts.tid,
-                                              .subject = waiter});
+                                              .item = waiter});
     }
     task_files_read(search->files, &file, &refs, search);
 }
@@ -77,7 +77,7 @@ static void find_path(struct search *search, struct waiter *waiter)
         return;
     CLEANUP(call_paths_free) struct call_paths paths = {0};
     call_paths_read(&paths, facts->tid, call.id, facts->position.arguments,
-                    (struct memory_source){thread_probe_memory, search->files});
+                    (struct memory_source){thread_read_memory, search->files});
     call_paths_apply(&paths, &call);
     const struct call_path *path = &call.paths[syscall_find(call.id)->operands[0].verbatim];
     AUTO_BUFFER struct buffer text = {0};
@@ -195,9 +195,9 @@ static void find_joined(struct search *search, struct waiter *waiter)
     const struct thread_facts *facts = &waiter->facts;
     char bytes[JOIN_BYTES] = {0};
     /* Where the id itself is the futex, the descriptor may start too near to its mapping's. */
-    if (!thread_probe_futex(search->files, facts, JOIN_BYTES_BEFORE, bytes, sizeof bytes))
-        thread_probe_futex(search->files, facts, 0, bytes + JOIN_BYTES_BEFORE,
-                           JOIN_BYTES - JOIN_BYTES_BEFORE);
+    if (!thread_read_futex(search->files, facts, JOIN_BYTES_BEFORE, bytes, sizeof bytes))
+        thread_read_futex(search->files, facts, 0, bytes + JOIN_BYTES_BEFORE,
+                          JOIN_BYTES - JOIN_BYTES_BEFORE);
     const pid_t id = wait_joined_thread(facts, bytes);
     const struct holder joined = id ? thread_known_as(facts, id) : (struct holder){0};
     struct task_stat stat;
@@ -319,8 +319,8 @@ static bool waits_for_sigchld(struct search *search, const struct thread_facts *
     uint64_t awaited;
     if (!wait_is_in_call(facts, "rt_sigtimedwait*"))
         return wait_is_for_handler(facts) && catches_sigchld(facts);
-    return thread_probe_memory(search->files, facts->tid, facts->position.arguments[0], &awaited,
-                               sizeof awaited) == sizeof awaited &&
+    return thread_read_memory(search->files, facts->tid, facts->position.arguments[0], &awaited,
+                              sizeof awaited) == sizeof awaited &&
            awaited & SIGNAL_BIT(SIGCHLD);
 }
 
@@ -399,7 +399,7 @@ static void examine_unknown(struct search *search, struct waiter *waiter)
 
 void evidence_gather(struct search *search, struct waiter *waiter)
 {
-    static void (*const finders[WAIT_KINDS])(struct search *, struct waiter *) = {
+    static void (*const find_holders[WAIT_KINDS])(struct search *, struct waiter *) = {
         [WAIT_IDLE] = find_sigchld_senders,
         [WAIT_CHILD] = find_children,
         [WAIT_JOIN] = find_joined,
@@ -421,11 +421,11 @@ void evidence_gather(struct search *search, struct waiter *waiter)
         [WAIT_UNKNOWN] = examine_unknown,
     };
     const enum wait_kind kind = waiter->facts.kind;
-    if (!finders[kind])
+    if (!find_holders[kind])
         return;
     if (kind != WAIT_TRACED && kind != WAIT_IDLE)
         find_path(search, waiter);
-    finders[kind](search, waiter);
+    find_holders[kind](search, waiter);
     if (kind == WAIT_JOIN && waiter->facts.kind == WAIT_UNKNOWN)
         idle_waits_recognize(search, waiter);
     waiter->holds_mmap_lock = wait_holds_mmap_lock(&waiter->facts, waiter->stack);

@@ -124,8 +124,8 @@ static void add_edge_triggered(struct inputs *inputs, int fd, bool wants_to_read
 static bool read_argument(const struct inputs *inputs, size_t argument, void *out, size_t size)
 {
     const struct thread_facts *facts = &inputs->waiter->facts;
-    return !size || thread_probe_memory(inputs->search->files, facts->tid,
-                                        facts->position.arguments[argument], out, size) == size;
+    return !size || thread_read_memory(inputs->search->files, facts->tid,
+                                       facts->position.arguments[argument], out, size) == size;
 }
 
 static bool add_polled(struct inputs *inputs)
@@ -246,10 +246,10 @@ static bool waits_on_condition(struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
     char bytes[CONDITION_BYTES_BEFORE];
-    if (thread_probe_futex(search->files, facts, sizeof bytes, bytes, sizeof bytes) &&
+    if (thread_read_futex(search->files, facts, sizeof bytes, bytes, sizeof bytes) &&
         wait_is_condition(facts, bytes))
         return true;
-    if (thread_probe_futex(search->files, facts, 0, bytes, SEMAPHORE_SIZE) &&
+    if (thread_read_futex(search->files, facts, 0, bytes, SEMAPHORE_SIZE) &&
         wait_is_semaphore(facts, bytes, waiter->process_threads))
         waiter->detail = DETAIL_SEMAPHORE;
     return false;

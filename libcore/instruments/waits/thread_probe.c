@@ -7,7 +7,7 @@
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/linux/arch.h"
 
-void thread_probe_list(facts_list *threads, pid_t pid)
+void thread_facts_list(facts_list *threads, pid_t pid)
 {
     AUTO_VEC pid_list tids = {0};
     proc_list_threads(pid, &tids);
@@ -18,7 +18,7 @@ void thread_probe_list(facts_list *threads, pid_t pid)
 static void take_stat(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                       const struct read_result *result)
 {
-    struct thread_facts *facts = task->subject;
+    struct thread_facts *facts = task->item;
     struct task_stat stat;
     facts->unreadable = result->blocked;
     if ((text && proc_parse_stat(text->data, &stat)) ||
@@ -32,7 +32,7 @@ static void take_stat(UNUSED void *context, const struct task_ref *task, struct 
 static void take_channel(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                          const struct read_result *result)
 {
-    struct thread_facts *facts = task->subject;
+    struct thread_facts *facts = task->item;
     facts->unreadable |= result->blocked;
     proc_parse_channel(text ? text->data : "", facts->wait_channel);
 }
@@ -40,7 +40,7 @@ static void take_channel(UNUSED void *context, const struct task_ref *task, stru
 static void take_position(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                           const struct read_result *result)
 {
-    struct thread_facts *facts = task->subject;
+    struct thread_facts *facts = task->item;
     facts->denied = result->error == EACCES || result->error == EPERM;
     facts->has_position =
         text && proc_parse_position(text->data, &facts->position) && !facts->position.running;
@@ -49,7 +49,7 @@ static void take_position(UNUSED void *context, const struct task_ref *task, str
 static void take_turns(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                        UNUSED const struct read_result *result)
 {
-    struct thread_facts *facts = task->subject;
+    struct thread_facts *facts = task->item;
     struct task_schedule schedule;
     facts->turns = text && proc_parse_schedule(text->data, &schedule) ? schedule.turns : 0;
 }
@@ -77,7 +77,7 @@ static bool looks_stuck(const struct thread_facts *facts)
     return wait_can_be_stuck(facts->kind);
 }
 
-bool thread_probe_may_hang(const struct thread_facts *facts)
+bool thread_may_hang(const struct thread_facts *facts)
 {
     return facts->unreadable || facts->state == 'D' || wait_is_for_mount(facts->kind);
 }
@@ -93,12 +93,11 @@ static void read_where(struct task_reader *reader, facts_list *threads, const ch
     AUTO_VEC task_refs refs = {0};
     vec_each (facts, threads)
         if (!is_wanted || is_wanted(facts))
-            vec_push(&refs,
-                     (struct task_ref){.pid = facts->pid, .tid = facts->tid, .subject = facts});
+            vec_push(&refs, (struct task_ref){.pid = facts->pid, .tid = facts->tid, .item = facts});
     task_files_read(reader, &(struct task_file){.name = name, .take = take}, &refs, NULL);
 }
 
-size_t thread_probe_memory(void *context, pid_t tid, uint64_t address, void *out, size_t size)
+size_t thread_read_memory(void *context, pid_t tid, uint64_t address, void *out, size_t size)
 {
     struct task_reader *reader = context;
     if (reader->budget_ns <= 0)
@@ -111,15 +110,15 @@ size_t thread_probe_memory(void *context, pid_t tid, uint64_t address, void *out
     return bytes.size;
 }
 
-bool thread_probe_futex(struct task_reader *reader, const struct thread_facts *facts, size_t before,
-                        void *out, size_t size)
+bool thread_read_futex(struct task_reader *reader, const struct thread_facts *facts, size_t before,
+                       void *out, size_t size)
 {
     const uint64_t address = (facts->position.arguments[0] & ~UINT64_C(7)) - before;
-    return thread_probe_memory(reader, facts->tid, address, out, size) == size;
+    return thread_read_memory(reader, facts->tid, address, out, size) == size;
 }
 
-bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
-                           struct task_position *position)
+bool thread_read_position(struct task_reader *reader, pid_t pid, pid_t tid,
+                          struct task_position *position)
 {
     AUTO_BUFFER struct buffer text = {0};
     return !reader_read_into(&reader->reader, proc_path(pid, tid, "syscall").text, 0,
@@ -128,12 +127,12 @@ bool thread_probe_position(struct task_reader *reader, pid_t pid, pid_t tid,
            proc_parse_position(buffer_text(&text), position);
 }
 
-void thread_probe_positions(struct task_reader *reader, facts_list *threads)
+void thread_facts_read_positions(struct task_reader *reader, facts_list *threads)
 {
     read_where(reader, threads, "syscall", take_position, NULL);
 }
 
-void thread_probe_note_position(struct raw_thread *thread, const struct task_position *position)
+void raw_thread_set_position(struct raw_thread *thread, const struct task_position *position)
 {
     thread->in_call = position && position->in_call && position->sp;
     if (!thread->in_call)
@@ -153,29 +152,29 @@ static void find_mutex_owners(struct task_reader *reader, facts_list *threads)
         const uint64_t key = hash_mix((uint64_t)facts->pid, address);
         char bytes[MUTEX_SIZE];
         if (!map_find(&owners, key)) {
-            const bool got = thread_probe_memory(reader, facts->tid, address, bytes,
-                                                 sizeof bytes) == sizeof bytes;
+            const bool got = thread_read_memory(reader, facts->tid, address, bytes, sizeof bytes) ==
+                             sizeof bytes;
             map_put(&owners, key)->number = got ? (uint64_t)wait_mutex_owner(facts, bytes) : 0;
         }
         facts->mutex_owner = (pid_t)map_find(&owners, key)->number;
     }
 }
 
-static void probe_places(struct task_reader *reader, facts_list *threads, bool thorough)
+static void read_basic(struct task_reader *reader, facts_list *threads, bool thorough)
 {
     read_where(reader, threads, "stat", take_stat, lacks_state);
     read_where(reader, threads, "wchan", take_channel, is_asleep);
     read_where(reader, threads, "syscall", take_position, thorough ? exists : may_wait_for_lock);
 }
 
-void thread_probe_places(struct task_reader *reader, facts_list *threads)
+void thread_facts_read_basic(struct task_reader *reader, facts_list *threads)
 {
-    probe_places(reader, threads, true);
+    read_basic(reader, threads, true);
 }
 
-void thread_probe(struct task_reader *reader, facts_list *threads, bool thorough)
+void thread_facts_read(struct task_reader *reader, facts_list *threads, bool thorough)
 {
-    probe_places(reader, threads, thorough);
+    read_basic(reader, threads, thorough);
     find_mutex_owners(reader, threads);
     vec_each (facts, threads)
         facts->kind = wait_classify(facts, NULL);

@@ -20,7 +20,7 @@ struct seen_wait {
 };
 
 struct wait_analyzer {
-    struct process_label subject;
+    struct process_label target;
     struct task_reader files;
     struct map seen_waits; /* by tid */
 };
@@ -59,8 +59,8 @@ static void examine(struct search *search, const pid_list *pids)
     const size_t first = graph->waiters.count;
     AUTO_VEC facts_list threads = {0};
     vec_each (pid, pids)
-        thread_probe_list(&threads, *pid);
-    thread_probe(search->files, &threads, true);
+        thread_facts_list(&threads, *pid);
+    thread_facts_read(search->files, &threads, true);
     add_waiters(search, &threads);
 
     evidence_read_stacks(search, first);
@@ -70,13 +70,13 @@ static void examine(struct search *search, const pid_list *pids)
 }
 
 /* From one process outwards, to all that it waits for. */
-static void examine_from(struct search *search, pid_t subject)
+static void examine_from(struct search *search, pid_t target)
 {
     const struct wait_graph *graph = &search->analysis->graph;
     AUTO_MAP struct map seen = {0};
     AUTO_VEC pid_list pids = {0};
-    map_put(&seen, (uint64_t)subject)->number = true;
-    vec_push(&pids, subject);
+    map_put(&seen, (uint64_t)target)->number = true;
+    vec_push(&pids, target);
     for (size_t next = 0; pids.count;) {
         examine(search, &pids);
         pids.count = 0;
@@ -121,7 +121,7 @@ static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
         if (is_waiting(waiter))
             vec_push(&threads,
                      (struct thread_facts){.pid = waiter->facts.pid, .tid = waiter->facts.tid});
-    thread_probe(&analyzer->files, &threads, true);
+    thread_facts_read(&analyzer->files, &threads, true);
 
     struct map seen_waits = {0};
     size_t next = 0;
@@ -133,8 +133,8 @@ static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
             now->state == then->state && strcmp(now->wait_channel, then->wait_channel) == 0;
         waiter->moving = now->turns != then->turns;
         waiter->steady = same_place && then->kind != WAIT_IDLE &&
-                         (!waiter->moving || wait_is_restless(then->kind) ||
-                          (then->kind == WAIT_DISK && analyzer->subject.id.pid));
+                         (!waiter->moving || wait_retries(then->kind) ||
+                          (then->kind == WAIT_DISK && analyzer->target.id.pid));
         if (waiter->steady)
             note_seen(analyzer, &seen_waits, waiter, first_look_ns);
     }
@@ -170,35 +170,35 @@ static void wait_and_look_again(struct wait_analyzer *analyzer, struct wait_grap
         waiter->moving |= waiter->facts.pid == getpid();
         waiter->may_be_slow = readers_cpu_ns(waiter) != before[i];
         waiter->steady &=
-            !waiter->may_be_slow || analyzer->subject.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;
+            !waiter->may_be_slow || analyzer->target.id.pid || waiter->waited_ns >= SLOW_PIPE_NS;
     }
 }
 
 static void explain_absence(struct wait_analysis *analysis)
 {
-    const struct process_label *subject = &analysis->subject;
+    const struct process_label *target = &analysis->target;
     struct task_stat stat;
-    if (proc_read_status(subject->id.pid, 0, &stat) && task_is_dead(&stat))
+    if (proc_read_status(target->id.pid, 0, &stat) && task_is_dead(&stat))
         process_fail_zombie(&stat, &analysis->error);
     else
-        process_fail_gone(subject, &analysis->error);
+        process_fail_gone(target, &analysis->error);
 }
 
 /* A frozen or throttled thread may look idle or running: only its cgroup tells. */
-static void blame_cgroups(struct wait_graph *graph, const struct process_label *subject,
-                          const struct cgroup_state *at_first, int64_t first_look_ns)
+static void apply_cgroup_states(struct wait_graph *graph, const struct process_label *target,
+                                const struct cgroup_state *at_first, int64_t first_look_ns)
 {
     struct cgroup_state state = {0};
     pid_t state_pid = 0;
     vec_each (waiter, &graph->waiters) {
         struct thread_facts *facts = &waiter->facts;
-        const bool is_subject = facts->pid == subject->id.pid;
-        if (!is_subject && facts->kind != WAIT_FROZEN && facts->kind != WAIT_MEMORY_LIMIT &&
+        const bool is_target = facts->pid == target->id.pid;
+        if (!is_target && facts->kind != WAIT_FROZEN && facts->kind != WAIT_MEMORY_LIMIT &&
             facts->kind != WAIT_KERNEL)
             continue;
         if (state_pid != facts->pid)
             state = cgroup_read_state(state_pid = facts->pid);
-        const bool throttled = is_subject && facts->kind == WAIT_RUNNING &&
+        const bool throttled = is_target && facts->kind == WAIT_RUNNING &&
                                state.throttled_periods > at_first->throttled_periods;
         if (state.frozen || throttled) {
             facts->kind = state.frozen ? WAIT_FROZEN : WAIT_CPU_LIMIT;
@@ -225,25 +225,25 @@ static void *perform(void *state, UNUSED const void *request)
 {
     SHORTAGE_SCOPE(shortage);
     struct wait_analyzer *analyzer = state;
-    const pid_t subject = analyzer->subject.id.pid;
-    struct wait_analysis *analysis = NEW(struct wait_analysis, .subject = analyzer->subject,
+    const pid_t target = analyzer->target.id.pid;
+    struct wait_analysis *analysis = NEW(struct wait_analysis, .target = analyzer->target,
                                          .time_ns = clock_read_ns(CLOCK_REALTIME));
     CLEANUP(search_free) struct search search = {.analysis = analysis, .files = &analyzer->files};
     const struct cgroup_state cgroup =
-        subject ? cgroup_read_state(subject) : (struct cgroup_state){0};
+        target ? cgroup_read_state(target) : (struct cgroup_state){0};
     analyzer->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
-    if (subject)
-        examine_from(&search, subject);
+    if (target)
+        examine_from(&search, target);
     else
         examine_all(&search);
     evidence_link_mmap_locks(&search);
 
     const int64_t first_look_ns = clock_now_ns();
     wait_and_look_again(analyzer, &analysis->graph, first_look_ns);
-    blame_cgroups(&analysis->graph, &analyzer->subject, &cgroup, first_look_ns);
-    wait_graph_solve(&analysis->graph, subject);
+    apply_cgroup_states(&analysis->graph, &analyzer->target, &cgroup, first_look_ns);
+    wait_graph_solve(&analysis->graph, target);
 
-    if (subject && !analysis->graph.findings.count)
+    if (target && !analysis->graph.findings.count)
         explain_absence(analysis);
     analysis->lacks_details |= search.index.was_denied;
     analysis->lacks_helper = analyzer->files.lacks_helper;
@@ -261,12 +261,12 @@ static void free_analyzer(void *state)
     free(analyzer);
 }
 
-struct job *wait_analyzer_start(struct loop *loop, const struct process_label *subject,
+struct job *wait_analyzer_start(struct loop *loop, const struct process_label *target,
                                 void (*receive)(void *owner, void *analysis), void *owner)
 {
     static const struct job_kind kind = {perform, free_analyzer, wait_analysis_free};
     struct wait_analyzer *analyzer =
-        NEW(struct wait_analyzer, .subject = *subject,
+        NEW(struct wait_analyzer, .target = *target,
             .files.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true});
     return job_start(loop, &kind, analyzer, receive, owner);
 }

@@ -15,7 +15,7 @@ enum { MAX_NESTING = 4, KIND_ENUM64 = 19, LOOK_AHEAD = 2048 };
 struct types {
     const char *bytes, *names;
     VEC(uint32_t) starts; /* by id, from 1 */
-    size_t answers;
+    size_t found;
 };
 
 static size_t size_of(const struct btf_type *type)
@@ -31,8 +31,8 @@ static size_t size_of(const struct btf_type *type)
 }
 
 /* A member without a name has members that count as its owner's. */
-static void answer(struct types *types, const struct btf_question *question,
-                   const struct btf_type *type, uint32_t base, unsigned depth)
+static void find_member(struct types *types, const struct btf_lookup *lookup,
+                        const struct btf_type *type, uint32_t base, unsigned depth)
 {
     const unsigned kind = BTF_INFO_KIND(type->info);
     const struct btf_member *members = (const void *)(type + 1);
@@ -42,18 +42,19 @@ static void answer(struct types *types, const struct btf_question *question,
         const uint32_t offset = base + BTF_MEMBER_BIT_OFFSET(members[i].offset) / 8;
         if (!members[i].name_off && depth < MAX_NESTING &&
             members[i].type - 1 < types->starts.count) {
-            answer(types, question,
-                   (const void *)(types->bytes + types->starts.items[members[i].type - 1]), offset,
-                   depth + 1);
-        } else if (*question->offset == UINT32_MAX &&
-                   strcmp(types->names + members[i].name_off, question->member) == 0) {
-            *question->offset = offset;
-            types->answers++;
+            find_member(types, lookup,
+                        (const void *)(types->bytes + types->starts.items[members[i].type - 1]),
+                        offset, depth + 1);
+        } else if (*lookup->offset == UINT32_MAX &&
+                   strcmp(types->names + members[i].name_off, lookup->member) == 0) {
+            *lookup->offset = offset;
+            types->found++;
         }
     }
 }
 
-static bool ask(const struct btf_header *header, const struct btf_question *questions, size_t count)
+static bool find_offsets(const struct btf_header *header, const struct btf_lookup *lookups,
+                         size_t count)
 {
     const char *start = (const char *)header + header->hdr_len;
     struct types types = {.bytes = start + header->type_off, .names = start + header->str_off};
@@ -67,19 +68,19 @@ static bool ask(const struct btf_header *header, const struct btf_question *ques
         at += (uint32_t)size_of(type);
     }
     for (size_t i = 0; i < count; i++)
-        *questions[i].offset = UINT32_MAX;
+        *lookups[i].offset = UINT32_MAX;
     vec_each (type, &structures) {
         const char *name = types.names + (*type)->name_off;
         for (size_t i = 0; i < count; i++)
-            if (*name == *questions[i].structure && strcmp(name, questions[i].structure) == 0)
-                answer(&types, &questions[i], *type, 0, 0);
+            if (*name == *lookups[i].structure && strcmp(name, lookups[i].structure) == 0)
+                find_member(&types, &lookups[i], *type, 0, 0);
     }
     vec_free(&types.starts);
-    return types.answers == count;
+    return types.found == count;
 }
 
 /* It can be mapped since Linux 6.16. */
-bool btf_ask_kernel(const struct btf_question *questions, size_t count)
+bool btf_find_offsets(const struct btf_lookup *lookups, size_t count)
 {
     AUTO_CLOSE int fd = open(PATH, O_RDONLY | O_CLOEXEC);
     AUTO_BUFFER struct buffer copy = {0};
@@ -88,8 +89,8 @@ bool btf_ask_kernel(const struct btf_question *questions, size_t count)
     void *mapped = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (mapped == MAP_FAILED)
         return proc_read_all(PATH, &copy) && copy.size >= sizeof(struct btf_header) &&
-               ask((const void *)copy.data, questions, count);
-    const bool succeeded = ask(mapped, questions, count);
+               find_offsets((const void *)copy.data, lookups, count);
+    const bool succeeded = find_offsets(mapped, lookups, count);
     munmap(mapped, (size_t)status.st_size);
     return succeeded;
 }

@@ -7,10 +7,10 @@
 
 #include "libcore/base/macros.h"
 
-struct btf_question {
+struct btf_lookup {
     const char *structure, *member;
     uint32_t *offset; /* in bytes */
 };
 
 /* False unless all are found. */
-bool btf_ask_kernel(const struct btf_question *questions, size_t count);
+bool btf_find_offsets(const struct btf_lookup *lookups, size_t count);

@@ -43,8 +43,8 @@ bool pages_read(struct page_reader *pages, const uint64_t *addresses, size_t cou
     return gather(pages, "mem", addresses, count, size, out);
 }
 
-bool pages_peek(struct page_reader *pages, const uint64_t *addresses, size_t count, size_t size,
-                void *out)
+bool pages_read_if_resident(struct page_reader *pages, const uint64_t *addresses, size_t count,
+                            size_t size, void *out)
 {
     /* Nothing is mapped there, so a read fails and leaves zeros. */
     const uint64_t nowhere = UINT64_MAX;

@@ -36,5 +36,5 @@ bool pages_read_states(struct page_reader *pages, uint64_t address, size_t count
 bool pages_read(struct page_reader *pages, const uint64_t *addresses, size_t count, size_t size,
                 void *out);
 /* The same for any pages: what is not resident reads as zero. */
-bool pages_peek(struct page_reader *pages, const uint64_t *addresses, size_t count, size_t size,
-                void *out);
+bool pages_read_if_resident(struct page_reader *pages, const uint64_t *addresses, size_t count,
+                            size_t size, void *out);

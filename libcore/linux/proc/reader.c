@@ -26,7 +26,7 @@ void reader_close(struct reader *reader)
     reader->is_streaming = false;
 }
 
-void reader_dismiss(struct reader *reader)
+void reader_shutdown(struct reader *reader)
 {
     if (reader->helper)
         shutdown(reader->socket, SHUT_RDWR);

@@ -41,7 +41,7 @@ struct reader {
 
 void reader_close(struct reader *reader);
 /* Lets the helper end meanwhile, so that closing need not wait. Another read starts a new one. */
-void reader_dismiss(struct reader *reader);
+void reader_shutdown(struct reader *reader);
 #define AUTO_READER CLEANUP(reader_close)
 
 struct read_result {

@@ -8,8 +8,8 @@
 
 struct task_ref {
     pid_t pid;
-    pid_t tid; /* 0 for the process's own file */
-    void *subject;
+    pid_t tid;  /* 0 for the process's own file */
+    void *item; /* the caller's own record of it */
 };
 
 typedef VEC(struct task_ref) task_refs;

@@ -96,7 +96,7 @@ static bool is_being_made(int instances, const char *name)
 /*
  * A probe is made after its instance, so one that has none is left over. Lines are "e:GROUP/NAME".
  */
-static void sweep_probes(int root, int instances)
+static void remove_leftover_probes(int root, int instances)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer removal = {0};
@@ -113,7 +113,7 @@ static void sweep_probes(int root, int instances)
 }
 
 /* Removes leftover instances. The kernel refuses that for one whose owner has a file open. */
-static void sweep(int root)
+static void remove_leftovers(int root)
 {
     const int instances = open_instances(root);
     DIR *entries = instances < 0 ? NULL : fdopendir(instances);
@@ -122,11 +122,12 @@ static void sweep(int root)
     for (const struct dirent *entry; (entry = readdir(entries));)
         if (is_ours(entry->d_name) && !is_being_made(instances, entry->d_name))
             unlinkat(instances, entry->d_name, AT_REMOVEDIR);
-    sweep_probes(root, instances);
+    remove_leftover_probes(root, instances);
     closedir(entries);
 }
 
-/* The lock keeps sweeps away until a file is open. Older releases ignore it, hence the tries. */
+/* The lock keeps other runs from removing it until a file is open. Older releases ignore it, hence
+ * the tries. */
 static bool create(struct tracefs_instance *instance)
 {
     AUTO_CLOSE int instances = open_instances(instance->root);
@@ -138,8 +139,8 @@ static bool create(struct tracefs_instance *instance)
         if (mkdirat(instances, instance->name, 0700) < 0)
             return false;
         instance->directory = openat(instances, instance->name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        instance->lifeline = openat(instance->directory, "free_buffer", O_WRONLY | O_CLOEXEC);
-        if (instance->lifeline >= 0)
+        instance->free_buffer = openat(instance->directory, "free_buffer", O_WRONLY | O_CLOEXEC);
+        if (instance->free_buffer >= 0)
             return true;
         close_fd(&instance->directory);
     }
@@ -148,12 +149,12 @@ static bool create(struct tracefs_instance *instance)
 
 bool tracefs_open(struct tracefs_instance *instance, size_t cpu_buffer_bytes, struct error *error)
 {
-    *instance = (struct tracefs_instance){.root = open_root(), .directory = -1, .lifeline = -1};
+    *instance = (struct tracefs_instance){.root = open_root(), .directory = -1, .free_buffer = -1};
     if (instance->root < 0)
         return tracefs_fail("mount", error);
     if (!kernel_clock_is_ours(error))
         return false;
-    sweep(instance->root);
+    remove_leftovers(instance->root);
     if (!create(instance))
         return tracefs_fail("instance", error);
 
@@ -174,7 +175,7 @@ bool tracefs_open(struct tracefs_instance *instance, size_t cpu_buffer_bytes, st
 
 bool tracefs_open_top(struct tracefs_instance *instance, struct error *error)
 {
-    *instance = (struct tracefs_instance){.root = open_root(), .directory = -1, .lifeline = -1};
+    *instance = (struct tracefs_instance){.root = open_root(), .directory = -1, .free_buffer = -1};
     instance->directory = copy_fd(instance->root);
     return instance->root >= 0 || tracefs_fail("mount", error);
 }
@@ -183,13 +184,13 @@ void tracefs_close(struct tracefs_instance *instance)
 {
     if (instance->directory >= 0 && *instance->name)
         tracefs_write(instance, "tracing_on", "0");
-    close_fd(&instance->lifeline);
+    close_fd(&instance->free_buffer);
     close_fd(&instance->directory);
     AUTO_CLOSE int instances = open_instances(instance->root);
     if (*instance->name)
         unlinkat(instances, instance->name, AT_REMOVEDIR);
     if (instance->has_probes)
-        sweep_probes(instance->root, instances);
+        remove_leftover_probes(instance->root, instances);
     close_fd(&instance->root);
 }
 

@@ -5,15 +5,16 @@
  * mounted it is reached through a mount that is attached nowhere.
  *
  * An instance outlives a SIGKILL, but the kernel then stops it and frees its buffer, and the next
- * one to be opened sweeps it away.
+ * one to be opened removes it.
  */
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/error.h"
 
 struct tracefs_instance {
-    int root, directory, lifeline;
-    char name[32]; /* also the group of its event probes */
+    int root, directory;
+    int free_buffer; /* when this file is closed, the kernel stops the instance */
+    char name[32];   /* also the group of its event probes */
     bool has_probes;
 };
 

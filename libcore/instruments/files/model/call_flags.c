@@ -26,7 +26,7 @@ struct word {
 };
 
 /* An argument holds one of `choices` in the bits of `mask`, and any `flags` in the others. */
-struct vocabulary {
+struct flag_set {
     const struct word *flags, *choices;
     uint32_t mask;
     const char *none;
@@ -37,7 +37,7 @@ struct vocabulary {
 #define WORDS(...) (const struct word[]){__VA_ARGS__, {0}}
 #define CHOICE(...) {.choices = WORDS(__VA_ARGS__), .mask = UINT32_MAX}
 
-static const struct vocabulary vocabularies[128] = {
+static const struct flag_set flag_sets[128] = {
     /* O_TMPFILE and O_SYNC contain other flags, and so come before them. */
     ['O'] = {WORDS(W(O_CREAT), W(O_EXCL), W(O_TRUNC), W(O_APPEND), W(O_TMPFILE), W(O_DIRECTORY),
                    W(O_SYNC), W(O_DSYNC), W(O_DIRECT), W(O_PATH), W(O_NOFOLLOW), W(O_NONBLOCK),
@@ -97,8 +97,8 @@ static const struct vocabulary vocabularies[128] = {
 
 bool call_flags_has(char letter)
 {
-    const struct vocabulary *vocabulary = &vocabularies[letter & 0x7f];
-    return vocabulary->flags || vocabulary->choices;
+    const struct flag_set *flag_set = &flag_sets[letter & 0x7f];
+    return flag_set->flags || flag_set->choices;
 }
 
 static void add_word(struct buffer *out, size_t start, const char *name)
@@ -110,18 +110,18 @@ static void add_word(struct buffer *out, size_t start, const char *name)
 
 void call_flags_add(struct buffer *out, char letter, uint32_t value)
 {
-    const struct vocabulary *vocabulary = &vocabularies[letter & 0x7f];
+    const struct flag_set *flag_set = &flag_sets[letter & 0x7f];
     const size_t start = out->size;
-    if (!value && vocabulary->none)
-        add_word(out, start, vocabulary->none);
-    for (const struct word *word = vocabulary->choices; word && word->name; word++) {
-        if ((value & vocabulary->mask) == word->value) {
+    if (!value && flag_set->none)
+        add_word(out, start, flag_set->none);
+    for (const struct word *word = flag_set->choices; word && word->name; word++) {
+        if ((value & flag_set->mask) == word->value) {
             add_word(out, start, word->name);
-            value &= ~vocabulary->mask;
+            value &= ~flag_set->mask;
             break;
         }
     }
-    for (const struct word *word = vocabulary->flags; value && word && word->name; word++) {
+    for (const struct word *word = flag_set->flags; value && word && word->name; word++) {
         if ((value & word->value) == word->value) {
             add_word(out, start, word->name);
             value &= ~word->value;

@@ -17,7 +17,7 @@ struct table_entry {
 };
 
 struct descriptor_table {
-    unsigned holders;
+    unsigned references;
     struct map by_fd;
 };
 
@@ -100,7 +100,7 @@ static struct file_name *take_name(struct name_pool *pool, struct call_path path
                .path = {.text = alloc_text(path.text),
                         .deleted = path.deleted,
                         .has_links = path.has_links},
-               .holders = 1, .pool = pool);
+               .references = 1, .pool = pool);
     if (!path.deleted)
         enlist(name);
     return name;
@@ -109,14 +109,14 @@ static struct file_name *take_name(struct name_pool *pool, struct call_path path
 struct file_name *file_name_hold(struct file_name *name)
 {
     if (name)
-        name->holders++;
+        name->references++;
     return name;
 }
 
 void file_name_release(struct file_name *name)
 {
-    assert(!name || name->holders > 0);
-    if (!name || --name->holders)
+    assert(!name || name->references > 0);
+    if (!name || --name->references)
         return;
     unlist(name);
     free((char *)name->path.text);
@@ -193,7 +193,7 @@ static void put(struct descriptor_table *table, int fd, struct file_name *name, 
 static struct descriptor_table *inherit(struct descriptor_table *table, bool shares)
 {
     struct descriptor_table *result = shares ? table : NEW(struct descriptor_table, 0);
-    result->holders++;
+    result->references++;
     for (struct map_slot *slot = NULL; !shares && (slot = map_next(&table->by_fd, slot));) {
         const struct table_entry *descriptor = slot->value.pointer;
         put(result, (int)slot->key, file_name_hold(descriptor->name), descriptor->closes_on_exec);
@@ -203,8 +203,8 @@ static struct descriptor_table *inherit(struct descriptor_table *table, bool sha
 
 static void release(struct descriptor_table *table)
 {
-    assert(table->holders > 0);
-    if (--table->holders)
+    assert(table->references > 0);
+    if (--table->references)
         return;
     map_free_with(&table->by_fd, free_descriptor);
     free(table);
@@ -213,8 +213,8 @@ static void release(struct descriptor_table *table)
 struct descriptors descriptors_new(struct name_pool *pool)
 {
     return (struct descriptors){.pool = pool,
-                                .files = NEW(struct descriptor_table, .holders = 1),
-                                .directory = NEW(struct descriptor_table, .holders = 1)};
+                                .files = NEW(struct descriptor_table, .references = 1),
+                                .directory = NEW(struct descriptor_table, .references = 1)};
 }
 
 struct descriptors descriptors_inherit(const struct descriptors *parent, uint64_t flags)

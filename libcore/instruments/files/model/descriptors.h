@@ -11,7 +11,7 @@
 /* A path that descriptors share, and that follows its file through renames. */
 struct file_name {
     struct call_path path;
-    unsigned holders;
+    unsigned references;
     struct name_pool *pool;
 };
 

@@ -84,7 +84,7 @@ static void find_layout(void)
 {
     struct kernel_layout *layout = &kernel_layout;
     const struct arch_convention *cpu = &arch_convention;
-    const struct btf_question questions[] = {
+    const struct btf_lookup questions[] = {
         {"task_struct", "group_leader", &layout->group_leader},
         {"task_struct", "thread_pid", &layout->thread_pid},
         {"task_struct", "comm", &layout->comm},
@@ -111,7 +111,7 @@ static void find_layout(void)
                                .goroutine = arch_register_word("r14") ?: arch_register_word("x28"),
                                .call_number = cpu->call_number_word,
                                .register_count = cpu->word_count};
-    has_kernel_layout = btf_ask_kernel(questions, COUNT_OF(questions));
+    has_kernel_layout = btf_find_offsets(questions, COUNT_OF(questions));
 }
 
 void probing_prepare(UNUSED void *context)

@@ -170,7 +170,7 @@ static void write_stuck(struct buffer *out, const struct wait_graph *graph)
         why_add_headline(&text, finding);
         write_line(out, "  ", &text);
         for (size_t at = 0; at < MIN(finding->groups.count, (size_t)MAX_LISTED); at++) {
-            why_add_account(&text, &finding->groups.items[at]);
+            why_add_description(&text, &finding->groups.items[at]);
             write_line(out, "    ", &text);
         }
     }

@@ -17,7 +17,7 @@ static bool is_same_file(const struct region *old, const struct region *new)
     }
 }
 
-static bool are_akin(const struct region *old, const struct region *new)
+static bool are_related(const struct region *old, const struct region *new)
 {
     const bool keeps_its_place = old->start == new->start && old->end == new->end;
     return old->start < new->end &&new->start < old->end &&
@@ -26,7 +26,7 @@ static bool are_akin(const struct region *old, const struct region *new)
 
 /* Regions before and after that overlap. Freeing one block splits a mapping, and a new one joins
  * two. */
-struct family {
+struct overlap {
     struct side {
         const struct region *largest; /* NULL if there is none */
         uint64_t start, end;
@@ -34,7 +34,7 @@ struct family {
     } before, after;
 };
 
-typedef VEC(struct family) family_list;
+typedef VEC(struct overlap) overlap_list;
 
 static void join(struct side *side, const struct region *region)
 {
@@ -48,7 +48,7 @@ static void join(struct side *side, const struct region *region)
 /* One side's place in the sweep. */
 struct cursor {
     const struct region_map *map;
-    size_t index, family; /* the second counts from 1, and is 0 while the region has no kin */
+    size_t index, overlap; /* the second counts from 1, and is 0 while the region overlaps none */
 };
 
 static const struct region *region_at(const struct cursor *cursor)
@@ -57,34 +57,34 @@ static const struct region *region_at(const struct cursor *cursor)
                                                       : NULL;
 }
 
-static size_t found_family(family_list *families)
+static size_t add_overlap(overlap_list *overlaps)
 {
-    vec_push(families, (struct family){0});
-    return families->count;
+    vec_push(overlaps, (struct overlap){0});
+    return overlaps->count;
 }
 
-static struct family *pass(struct cursor *cursor, family_list *families)
+static struct overlap *pass(struct cursor *cursor, overlap_list *overlaps)
 {
-    const size_t number = cursor->family ?: found_family(families);
+    const size_t number = cursor->overlap ?: add_overlap(overlaps);
     cursor->index++;
-    cursor->family = 0;
-    return &families->items[number - 1];
+    cursor->overlap = 0;
+    return &overlaps->items[number - 1];
 }
 
-static family_list find_families(const struct region_map *before, const struct region_map *after)
+static overlap_list find_overlaps(const struct region_map *before, const struct region_map *after)
 {
-    family_list families = {0};
+    overlap_list overlaps = {0};
     struct cursor then = {.map = before}, now = {after};
     for (const struct region *old, *new;
          (old = region_at(&then), new = region_at(&now), old || new);) {
-        if (old && new &&are_akin(old, new))
-            then.family = now.family = then.family ?: now.family ?: found_family(&families);
+        if (old && new &&are_related(old, new))
+            then.overlap = now.overlap = then.overlap ?: now.overlap ?: add_overlap(&overlaps);
         if (old && (!new || old->end <= new->end))
-            join(&pass(&then, &families)->before, old);
+            join(&pass(&then, &overlaps)->before, old);
         if (new && (!old || new->end <= old->end))
-            join(&pass(&now, &families)->after, new);
+            join(&pass(&now, &overlaps)->after, new);
     }
-    return families;
+    return overlaps;
 }
 
 static uint64_t magnitude_of(uint64_t difference)
@@ -92,15 +92,15 @@ static uint64_t magnitude_of(uint64_t difference)
     return (int64_t)difference < 0 ? -difference : difference;
 }
 
-static void add_change(change_list *changes, const struct family *family)
+static void add_change(change_list *changes, const struct overlap *overlap)
 {
-    const struct side *shown = family->after.largest ? &family->after : &family->before;
+    const struct side *shown = overlap->after.largest ? &overlap->after : &overlap->before;
     struct region_change change = {
         .region = shown->largest,
         .start = shown->start,
         .end = shown->end,
-        .resident_bytes = family->after.use.resident_bytes,
-        .difference = memory_use_difference(&family->after.use, &family->before.use)};
+        .resident_bytes = overlap->after.use.resident_bytes,
+        .difference = memory_use_difference(&overlap->after.use, &overlap->before.use)};
     const uint64_t measures[] = {memory_in_use(&change.difference), change.difference.virtual_bytes,
                                  change.difference.dirty_bytes + change.difference.swapped_bytes};
     for (size_t i = 0; i < COUNT_OF(measures); i++) {
@@ -109,9 +109,9 @@ static void add_change(change_list *changes, const struct family *family)
             change.kind = (int64_t)measures[i] < 0 ? CHANGE_SHRANK : CHANGE_GREW;
         }
     }
-    change.kind = !family->before.largest  ? CHANGE_APPEARED
-                  : !family->after.largest ? CHANGE_WENT
-                                           : change.kind;
+    change.kind = !overlap->before.largest  ? CHANGE_APPEARED
+                  : !overlap->after.largest ? CHANGE_WENT
+                                            : change.kind;
     if (change.magnitude)
         vec_push(changes, change);
 }
@@ -129,10 +129,10 @@ static int compare_changes(const void *left, const void *right)
 
 change_list regions_compare(const struct region_map *before, const struct region_map *after)
 {
-    AUTO_VEC family_list families = find_families(before, after);
+    AUTO_VEC overlap_list overlaps = find_overlaps(before, after);
     change_list changes = {0};
-    vec_each (family, &families)
-        add_change(&changes, family);
+    vec_each (overlap, &overlaps)
+        add_change(&changes, overlap);
     vec_sort(&changes, compare_changes);
     return changes;
 }

@@ -1,6 +1,8 @@
 /*
+ * Lays the parts that were found (stacks, malloc's memory, bss) over the mappings.
+ *
  * The kernel merges blank mappings that lie side by side, and splits one whose protection differs.
- * So a claim may cover several regions, and a region may hold several claims. It takes the type
+ * So a part may cover several regions, and a region may hold several parts. A region takes the type
  * that fills more than half of it, and its detail names the rest.
  */
 
@@ -18,29 +20,29 @@ struct share {
     struct buffer others; /* the details of further stacks */
 };
 
-static int compare_claims(const void *left, const void *right)
+static int compare_parts(const void *left, const void *right)
 {
     const struct region_part *a = left, *b = right;
     return COMPARE(a->start, b->start) ?: COMPARE(b->end, a->end) ?: COMPARE(a->tid, b->tid);
 }
 
 /* Of two that overlap the outer stands: a stack may lie in a block from malloc, or in a bss. */
-void claims_untangle(part_list *claims)
+void parts_remove_overlaps(part_list *parts)
 {
     uint64_t end = 0;
     size_t kept = 0;
-    vec_sort(claims, compare_claims);
-    vec_each (claim, claims) {
-        if (claim->start < end && claim->type != REGION_STACK)
+    vec_sort(parts, compare_parts);
+    vec_each (part, parts) {
+        if (part->start < end && part->type != REGION_STACK)
             continue;
-        claim->end = claim->start < end ? claim->start : claim->end;
-        end = MAX(end, claim->end);
-        claims->items[kept++] = *claim;
+        part->end = part->start < end ? part->start : part->end;
+        end = MAX(end, part->end);
+        parts->items[kept++] = *part;
     }
-    claims->count = kept;
+    parts->count = kept;
 }
 
-/* What of a claim lies in a region; false if that cannot be what it claims. */
+/* Cuts a part down to a region. False if nothing is left, or the region cannot hold such a part. */
 static bool clip(struct region_map *map, const struct region *region, struct region_part *part)
 {
     const bool is_point = part->start == part->end;
@@ -126,15 +128,15 @@ static void settle(struct region_map *map, struct region *region, const struct s
     region->part_count = (uint32_t)map->parts.count - region->first_part;
 }
 
-/* `claims` are those that start before its end, from the first that may reach it. */
-static void apply(struct region_map *map, struct region *region, const struct region_part *claims,
+/* `parts` are those that start before its end, from the first that may reach it. */
+static void apply(struct region_map *map, struct region *region, const struct region_part *parts,
                   size_t count)
 {
     struct share shares[REGION_TYPE_COUNT] = {0};
-    bool is_claimed = false;
+    bool has_parts = false;
     region->first_part = (uint32_t)map->parts.count;
     for (size_t i = 0; i < count; i++) {
-        struct region_part part = claims[i];
+        struct region_part part = parts[i];
         if (!clip(map, region, &part))
             continue;
         struct share *share = &shares[part.type];
@@ -144,23 +146,23 @@ static void apply(struct region_map *map, struct region *region, const struct re
         share->bytes += part.end - part.start;
         if (part.end > part.start)
             vec_push(&map->parts, part);
-        is_claimed = true;
+        has_parts = true;
     }
-    if (is_claimed)
+    if (has_parts)
         settle(map, region, shares);
     buffer_free(&shares[REGION_STACK].others);
 }
 
-void regions_settle_claims(struct region_map *map, part_list *claims)
+void regions_apply_parts(struct region_map *map, part_list *parts)
 {
     size_t first = 0, end = 0;
-    claims_untangle(claims);
+    parts_remove_overlaps(parts);
     vec_each (region, &map->regions) {
-        while (end < claims->count && claims->items[end].start < region->end)
+        while (end < parts->count && parts->items[end].start < region->end)
             end++;
         if (first < end)
-            apply(map, region, claims->items + first, end - first);
-        while (first < end && claims->items[first].end <= region->end)
+            apply(map, region, parts->items + first, end - first);
+        while (first < end && parts->items[first].end <= region->end)
             first++;
     }
 }

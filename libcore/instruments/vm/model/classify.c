@@ -8,7 +8,7 @@ void region_evidence_free(struct region_evidence *evidence)
 {
     vec_free(&evidence->images);
     vec_free(&evidence->threads);
-    vec_free(&evidence->claims);
+    vec_free(&evidence->parts);
 }
 
 /* What the kernel's own words for a region say. Most of these files never had a name to lose. */
@@ -110,8 +110,8 @@ static void mark_main_stack(struct region_map *map, pid_t tid, const char *detai
     }
 }
 
-static void claim_stack(struct region_map *map, const struct thread_stack *thread,
-                        const struct region_evidence *evidence, part_list *claims)
+static void add_stack_parts(struct region_map *map, const struct thread_stack *thread,
+                            const struct region_evidence *evidence, part_list *parts)
 {
     const char *detail = region_map_text(map, "thread %d (%s)", thread->tid, thread->name);
     const bool is_main = thread->tid == evidence->pid;
@@ -123,11 +123,11 @@ static void claim_stack(struct region_map *map, const struct thread_stack *threa
     const struct stack_bounds bounds =
         thread->bounds.end
             ? thread->bounds
-            : bounds_by_guard(map, thread, &evidence->claims, evidence->shape.page_size);
+            : bounds_by_guard(map, thread, &evidence->parts, evidence->shape.page_size);
     if (bounds.guard_end > bounds.start)
-        vec_push(claims, (struct region_part){bounds.start, bounds.guard_end, REGION_GUARD,
-                                              thread->tid, detail});
-    vec_push(claims,
+        vec_push(parts, (struct region_part){bounds.start, bounds.guard_end, REGION_GUARD,
+                                             thread->tid, detail});
+    vec_push(parts,
              (struct region_part){bounds.guard_end, bounds.end, REGION_STACK, thread->tid, detail});
 }
 
@@ -142,10 +142,10 @@ void regions_classify(struct region_map *map, struct region_evidence *evidence)
     }
     regions_place_images(map, evidence);
     AUTO_VEC part_list stacks = {0};
-    claims_untangle(&evidence->claims);
+    parts_remove_overlaps(&evidence->parts);
     vec_each (thread, &evidence->threads)
-        claim_stack(map, thread, evidence, &stacks);
-    vec_each (claim, &stacks)
-        vec_push(&evidence->claims, *claim);
-    regions_settle_claims(map, &evidence->claims);
+        add_stack_parts(map, thread, evidence, &stacks);
+    vec_each (part, &stacks)
+        vec_push(&evidence->parts, *part);
+    regions_apply_parts(map, &evidence->parts);
 }

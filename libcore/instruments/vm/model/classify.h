@@ -25,17 +25,17 @@ struct region_evidence {
     struct memory_shape shape;
     VEC(struct mapped_image) images;
     thread_stacks threads;
-    part_list claims; /* on blank memory, in any order; they may span several regions */
+    part_list parts; /* on blank memory, in any order; they may span several regions */
 };
 
 void region_evidence_free(struct region_evidence *evidence);
 
-/* Fills in all that follows from the evidence, to whose claims it adds. */
+/* Fills in all that follows from the evidence, and adds to its parts. */
 void regions_classify(struct region_map *map, struct region_evidence *evidence);
 
-/* Its steps. The first marks the parts of programs and libraries, and claims their bss. */
+/* Its steps. The first marks the parts of programs and libraries, and adds a part for each bss. */
 void regions_place_images(struct region_map *map, struct region_evidence *evidence);
 /* Sorts them, and leaves none that overlap. */
-void claims_untangle(part_list *claims);
-/* A claim without a length says only that something lies there. */
-void regions_settle_claims(struct region_map *map, part_list *claims);
+void parts_remove_overlaps(part_list *parts);
+/* A part without a length says only that something lies there. */
+void regions_apply_parts(struct region_map *map, part_list *parts);

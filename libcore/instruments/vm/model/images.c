@@ -64,7 +64,7 @@ static enum region_type file_part_type(const struct load *load, const struct reg
 }
 
 /* The kernel puts others' mappings into the holes between a program's segments. */
-static void claim_bss(const struct load *load, const char *path, part_list *claims)
+static void add_bss(const struct load *load, const char *path, part_list *parts)
 {
     const struct image_layout *layout = &load->image->layout;
     for (const struct segment *segment = layout->segments;
@@ -75,7 +75,7 @@ static void claim_bss(const struct load *load, const char *path, part_list *clai
                                    : page_start(address, load->page_size);
         const uint64_t end = page_end(address + segment->memory_size, load->page_size);
         if (start < end)
-            vec_push(claims, (struct region_part){start, end, REGION_BSS, .detail = path});
+            vec_push(parts, (struct region_part){start, end, REGION_BSS, .detail = path});
     }
 }
 
@@ -96,7 +96,7 @@ void regions_place_images(struct region_map *map, struct region_evidence *eviden
                 continue;
             load = next;
             vec_push(&map->loads, load.place);
-            claim_bss(&load, region->path, &evidence->claims);
+            add_bss(&load, region->path, &evidence->parts);
         }
         if (load.image && maps_image(region, load.image)) {
             region->type = file_part_type(&load, region);

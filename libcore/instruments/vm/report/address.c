@@ -7,18 +7,18 @@
 #include "libcore/report/json.h"
 
 /* Each is NULL if there is none. */
-struct vicinity {
+struct neighbours {
     const struct region *before, *region, *after;
     const struct region_part *part;
 };
 
-static struct vicinity vicinity_of(const struct region_map *map, uint64_t address)
+static struct neighbours neighbours_of(const struct region_map *map, uint64_t address)
 {
     const size_t index = region_map_index(map, address);
     const struct region *region = region_map_find(map, address);
     const size_t next = index + (region != NULL);
     const size_t part = vec_partition(&map->parts, i, map->parts.items[i].end <= address);
-    return (struct vicinity){
+    return (struct neighbours){
         .before = index ? &map->regions.items[index - 1] : NULL,
         .region = region,
         .after = next < map->regions.count ? &map->regions.items[next] : NULL,
@@ -28,7 +28,7 @@ static struct vicinity vicinity_of(const struct region_map *map, uint64_t addres
     };
 }
 
-static void write_gap(struct buffer *out, const struct vicinity *near, uint64_t address)
+static void write_gap(struct buffer *out, const struct neighbours *near, uint64_t address)
 {
     buffer_add_text(out, "It is in no region");
     if (near->before && near->after)
@@ -54,7 +54,7 @@ static void write_place(struct buffer *out, const char *label, const struct regi
 }
 
 static void write_facts(struct buffer *out, const struct address_facts *facts,
-                        const struct vicinity *near, uint64_t address)
+                        const struct neighbours *near, uint64_t address)
 {
     const struct region *region = near->region;
     write_place(
@@ -85,7 +85,7 @@ void address_write_text(struct buffer *out, const struct region_scan *scan,
                         const struct region_style *style)
 {
     const uint64_t address = scan->options.address;
-    const struct vicinity near = vicinity_of(&scan->map, address);
+    const struct neighbours near = neighbours_of(&scan->map, address);
     const struct row rows[] = {{near.before}, {near.region}, {near.after}};
     AUTO_LISTING struct listing listing = {0};
     buffer_printf(out, "\n==== Address 0x%" PRIx64 " in process %d\n", address,
@@ -105,7 +105,7 @@ void address_write_json(struct buffer *out, const struct region_scan *scan)
 {
     const uint64_t address = scan->options.address;
     const struct address_facts *facts = &scan->address;
-    const struct vicinity near = vicinity_of(&scan->map, address);
+    const struct neighbours near = neighbours_of(&scan->map, address);
     json_open(out, "address", '{');
     json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
     region_write_json(out, "before", scan, near.before);

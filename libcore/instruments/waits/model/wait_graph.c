@@ -6,7 +6,7 @@
 #include "libcore/instruments/waits/model/wait_kinds.h"
 
 /* Where following a waiter leads. */
-struct trail {
+struct chain {
     const struct waiter *root; /* the last of the chain, or the first of the cycle's members */
     unsigned distance, cycle_length;
     bool on_path, guess, wanted, is_descendant;
@@ -211,7 +211,7 @@ static bool is_uncertain_step(const struct waiter *waiter)
 typedef VEC(size_t) index_list;
 
 /* The end of `path` leads back to its entry `start`. Those are settled and taken off. */
-static void settle_cycle(const struct wait_graph *graph, struct trail *trails, index_list *path,
+static void settle_cycle(const struct wait_graph *graph, struct chain *chains, index_list *path,
                          size_t start)
 {
     size_t first = path->count, lowest = start;
@@ -221,31 +221,31 @@ static void settle_cycle(const struct wait_graph *graph, struct trail *trails, i
         guess |= is_uncertain_step(&graph->waiters.items[path->items[first]]);
     } while (first > 0 && path->items[first] != start);
     for (size_t i = first; i < path->count; i++)
-        trails[path->items[i]] = (struct trail){.root = &graph->waiters.items[lowest],
+        chains[path->items[i]] = (struct chain){.root = &graph->waiters.items[lowest],
                                                 .cycle_length = (unsigned)(path->count - first),
                                                 .guess = guess,
                                                 .wanted = true};
     path->count = first;
 }
 
-static void follow(const struct wait_graph *graph, struct trail *trails, size_t index)
+static void follow(const struct wait_graph *graph, struct chain *chains, size_t index)
 {
     const struct waiter *waiters = graph->waiters.items;
     AUTO_VEC index_list path = {0};
-    while (!trails[index].root && !trails[index].on_path && waiters[index].next) {
-        trails[index].on_path = true;
+    while (!chains[index].root && !chains[index].on_path && waiters[index].next) {
+        chains[index].on_path = true;
         vec_push(&path, index);
         index = (size_t)(waiters[index].next->waiter - waiters);
     }
     assert(waiters[index].stuck); /* `next` leads only to stuck waiters */
-    if (trails[index].on_path && path.count)
-        settle_cycle(graph, trails, &path, index);
-    else if (!trails[index].root)
-        trails[index] = (struct trail){.root = &waiters[index], .wanted = true};
+    if (chains[index].on_path && path.count)
+        settle_cycle(graph, chains, &path, index);
+    else if (!chains[index].root)
+        chains[index] = (struct chain){.root = &waiters[index], .wanted = true};
     while (path.count) {
         const size_t before = path.items[--path.count];
-        trails[before] = trails[index];
-        trails[before].distance++;
+        chains[before] = chains[index];
+        chains[before].distance++;
         index = before;
     }
 }
@@ -267,7 +267,7 @@ static uint64_t cause_of(const struct waiter *waiter)
                : hash_mix(hash, (uint64_t)facts->pid);
 }
 
-static uint64_t likeness_of(const struct waiter *waiter)
+static uint64_t group_key_of(const struct waiter *waiter)
 {
     const struct holder *holder = waiter->holders.count ? waiter->holders.items : NULL;
     const uint64_t traits[] = {
@@ -283,34 +283,35 @@ static uint64_t likeness_of(const struct waiter *waiter)
     return hash_bytes(traits, sizeof traits);
 }
 
-struct collation {
+struct finding_index {
     struct map findings, groups; /* to an index plus 1 */
 };
 
-static void add_member(struct wait_graph *graph, struct collation *collation,
-                       const struct waiter *waiter, const struct trail *trail)
+static void add_member(struct wait_graph *graph, struct finding_index *finding_index,
+                       const struct waiter *waiter, const struct chain *chain)
 {
-    const struct waiter *root = trail->root;
+    const struct waiter *root = chain->root;
     assert(root);
     const uint64_t cause = !root->stuck          ? 0
-                           : trail->cycle_length ? (uintptr_t)root
+                           : chain->cycle_length ? (uintptr_t)root
                                                  : cause_of(root);
     const struct finding first = {.root = root,
                                   .stuck = root->stuck,
-                                  .deadlock = trail->cycle_length > 0,
+                                  .deadlock = chain->cycle_length > 0,
                                   .guess = root->stuck,
-                                  .cycle_length = trail->cycle_length};
-    struct finding *finding = vec_find_or_add(&graph->findings, &collation->findings, cause, first);
-    finding->guess &= trail->guess || root->mount_is_guess || root->may_be_slow;
-    finding->is_uncertain |= !root->stuck && !trail->distance && waiter->is_uncertain;
-    if (!root->stuck && waiter->stuck && !finding->stuck_descendant && trail->is_descendant)
+                                  .cycle_length = chain->cycle_length};
+    struct finding *finding =
+        vec_find_or_add(&graph->findings, &finding_index->findings, cause, first);
+    finding->guess &= chain->guess || root->mount_is_guess || root->may_be_slow;
+    finding->is_uncertain |= !root->stuck && !chain->distance && waiter->is_uncertain;
+    if (!root->stuck && waiter->stuck && !finding->stuck_descendant && chain->is_descendant)
         finding->stuck_descendant = waiter;
     finding->root = finding->root->mount_is_guess ? root : finding->root;
     finding->thread_count++;
 
-    struct wait_group *group =
-        vec_find_or_add(&finding->groups, &collation->groups, hash_mix(cause, likeness_of(waiter)),
-                        (struct wait_group){.distance = trail->distance});
+    struct wait_group *group = vec_find_or_add(&finding->groups, &finding_index->groups,
+                                               hash_mix(cause, group_key_of(waiter)),
+                                               (struct wait_group){.distance = chain->distance});
     vec_push(&group->members, waiter);
 }
 
@@ -331,59 +332,59 @@ static int compare_findings(const void *left, const void *right)
  * in doubt, and what the children that it waits for are doing. A process comes later in the graph
  * than the first that waits for it.
  */
-static void want_account(const struct wait_graph *graph, struct trail *trails, pid_t subject)
+static void describe_target(const struct wait_graph *graph, struct chain *chains, pid_t target)
 {
-    AUTO_MAP struct map awaited = {0};  /* by pid: the distance from the subject */
+    AUTO_MAP struct map awaited = {0};  /* by pid: the distance from the target */
     AUTO_MAP struct map children = {0}; /* by pid: the thread that represents it */
     const struct waiter *root = NULL;
     for (size_t i = 0; i < graph->waiters.count; i++) {
         const struct waiter *waiter = &graph->waiters.items[i];
         const union map_value *found = map_find(&awaited, (uint64_t)waiter->facts.pid);
         const struct waiter *representative = map_get(&children, (uint64_t)waiter->facts.pid);
-        const bool is_subject = waiter->facts.pid == subject;
-        if (is_subject ? !thread_is_alive(&waiter->facts)
-                       : !found || !(is_suspect(waiter) || waiter == representative))
+        const bool is_target = waiter->facts.pid == target;
+        if (is_target ? !thread_is_alive(&waiter->facts)
+                      : !found || !(is_suspect(waiter) || waiter == representative))
             continue;
         root = root ?: waiter;
-        trails[i] = (struct trail){.root = root,
-                                   .distance = is_subject ? 0 : (unsigned)found->number,
+        chains[i] = (struct chain){.root = root,
+                                   .distance = is_target ? 0 : (unsigned)found->number,
                                    .wanted = true,
                                    .is_descendant = representative};
         const bool awaits_children =
-            waiter->facts.kind == WAIT_CHILD && (is_subject || representative);
+            waiter->facts.kind == WAIT_CHILD && (is_target || representative);
         vec_each (holder, &waiter->holders) {
             if (awaits_children)
                 map_put(&children, (uint64_t)holder->pid)->pointer = (void *)holder->waiter;
             if ((awaits_children || is_suspect(waiter)) &&
                 !map_find(&awaited, (uint64_t)holder->pid))
-                map_put(&awaited, (uint64_t)holder->pid)->number = trails[i].distance + 1;
+                map_put(&awaited, (uint64_t)holder->pid)->number = chains[i].distance + 1;
         }
     }
 }
 
-void wait_graph_solve(struct wait_graph *graph, pid_t subject)
+void wait_graph_solve(struct wait_graph *graph, pid_t target)
 {
     resolve_holders(graph);
     mark_stuck(graph);
     mark_uncertain(graph);
 
     const struct waiter *waiters = graph->waiters.items;
-    AUTO_FREE struct trail *trails = alloc_zeroed(graph->waiters.count, sizeof *trails);
+    AUTO_FREE struct chain *chains = alloc_zeroed(graph->waiters.count, sizeof *chains);
     bool any = false;
     for (size_t i = 0; i < graph->waiters.count; i++) {
-        if (waiters[i].stuck && (!subject || waiters[i].facts.pid == subject)) {
-            follow(graph, trails, i);
+        if (waiters[i].stuck && (!target || waiters[i].facts.pid == target)) {
+            follow(graph, chains, i);
             any = true;
         }
     }
     if (!any)
-        want_account(graph, trails, subject);
-    struct collation collation = {0};
+        describe_target(graph, chains, target);
+    struct finding_index finding_index = {0};
     for (size_t i = 0; i < graph->waiters.count; i++)
-        if (trails[i].wanted)
-            add_member(graph, &collation, &waiters[i], &trails[i]);
-    map_free(&collation.findings);
-    map_free(&collation.groups);
+        if (chains[i].wanted)
+            add_member(graph, &finding_index, &waiters[i], &chains[i]);
+    map_free(&finding_index.findings);
+    map_free(&finding_index.groups);
     vec_each (finding, &graph->findings)
         vec_sort(&finding->groups, compare_groups);
     vec_sort(&graph->findings, compare_findings);

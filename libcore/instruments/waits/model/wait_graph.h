@@ -97,5 +97,5 @@ struct wait_graph {
 
 void wait_graph_free(struct wait_graph *graph);
 
-/* Sets the findings: for all that is stuck if `subject` is 0, otherwise for that one process. */
-void wait_graph_solve(struct wait_graph *graph, pid_t subject);
+/* Sets the findings: for all that is stuck if `target` is 0, otherwise for that one process. */
+void wait_graph_solve(struct wait_graph *graph, pid_t target);

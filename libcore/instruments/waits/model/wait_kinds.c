@@ -55,15 +55,15 @@ const char *wait_kind_label(enum wait_kind kind)
 /*
  * Kernel functions by their whole names, or by a subsystem's prefix where a name ends in *.
  * Inlining differs from build to build, hence several for each wait. For a lock, the kernel names
- * the function that asked for it. The first sign that fits counts.
+ * the function that asked for it. The first pattern that fits counts.
  */
-static const struct sign {
+static const struct pattern {
     enum wait_kind kind;
     char states[3];
     bool anywhere; /* the functions count further up the stack too */
     const char *functions;
     const char *unless; /* functions in the stack that rule it out */
-} signs[] = {
+} stack_patterns[] = {
     {WAIT_FUSE, "SD",
      .functions = "request_wait_answer fuse_get_req fuse_simple_request __fuse_simple_request "
                   "__fuse_request_send fuse_chan_send"},
@@ -348,12 +348,13 @@ static const char *waiting_function(const struct thread_facts *facts, const char
     return function;
 }
 
-static bool fits(const struct sign *sign, char state, const char *function, const char *stack)
+static bool fits(const struct pattern *pattern, char state, const char *function, const char *stack)
 {
-    return strchr(sign->states, state) &&
-           (is_one_of(function, sign->functions) ||
-            (sign->anywhere && stack_has(stack, sign->functions))) &&
-           !(sign->unless && (is_one_of(function, sign->unless) || stack_has(stack, sign->unless)));
+    return strchr(pattern->states, state) &&
+           (is_one_of(function, pattern->functions) ||
+            (pattern->anywhere && stack_has(stack, pattern->functions))) &&
+           !(pattern->unless &&
+             (is_one_of(function, pattern->unless) || stack_has(stack, pattern->unless)));
 }
 
 /* For a sleep whose function says nothing, such as the wait_woken of NFS 4.1's lock waits. */
@@ -385,16 +386,16 @@ enum wait_kind wait_classify(const struct thread_facts *facts, const char *stack
         return WAIT_MUTEX;
 
     const char *function = waiting_function(facts, stack);
-    for (const struct sign *sign = signs; sign < signs + COUNT_OF(signs); sign++)
-        if (fits(sign, facts->state, function, stack))
-            return sign->kind;
+    for (size_t i = 0; i < COUNT_OF(stack_patterns); i++)
+        if (fits(&stack_patterns[i], facts->state, function, stack))
+            return stack_patterns[i].kind;
     if (facts->state == 'D')
         return facts->unreadable ? WAIT_EXEC_LOCK : WAIT_KERNEL;
     /* This is how the kernel's own threads wait for work. */
     return facts->is_kernel ? WAIT_IDLE : classify_by_call(facts);
 }
 
-bool wait_is_restless(enum wait_kind kind)
+bool wait_retries(enum wait_kind kind)
 {
     return kind == WAIT_NFS || kind == WAIT_SMB || kind == WAIT_RECLAIM ||
            kind == WAIT_MEMORY_LIMIT;

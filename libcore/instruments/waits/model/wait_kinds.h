@@ -12,7 +12,7 @@ const char *wait_kind_key(enum wait_kind kind);
 const char *wait_kind_label(enum wait_kind kind);
 
 /* Whether a thread in such a wait wakes now and then without getting anywhere. */
-bool wait_is_restless(enum wait_kind kind);
+bool wait_retries(enum wait_kind kind);
 
 /* The call that it is in; one without a name if there is none, or it is unknown. */
 const struct syscall *wait_call(const struct thread_facts *facts);

@@ -64,7 +64,7 @@ void why_write_text(struct buffer *out, const struct wait_analysis *analysis)
         write_line(out, 0, &text);
         vec_each (group, &finding->groups) {
             const struct waiter *first = group->members.items[0];
-            why_add_account(&text, group);
+            why_add_description(&text, group);
             write_line(out, 2, &text);
             add_evidence(&text, first);
             write_line(out, 6, &text);

@@ -14,7 +14,7 @@ enum { MAX_NAMED = 4 };
  * "is|are".
  */
 static const struct wording {
-    const char *headline, *account;
+    const char *headline, *description;
 } wordings[WAIT_KINDS] = {
     [WAIT_RUNNING] = {NULL, "is|are running"},
     [WAIT_IDLE] = {NULL, "is|are idle[, and open to input from %h]"},
@@ -58,7 +58,7 @@ static const struct wording {
     [WAIT_9P] = {"The 9p mount %o does not answer", "waits|wait for the 9p mount %o"},
 };
 
-/* For an unknown wait: its account, and fewer words for the headline. */
+/* For an unknown wait: its description, and fewer words for the headline. */
 static const struct wording details[DETAILS] = {
     [DETAIL_NONE] = {"is|are in an unknown wait",
                      "is|are in a wait that may or may not end[, for input from %h]"},
@@ -278,22 +278,22 @@ static void add_members(struct buffer *out, const struct wait_group *group)
     buffer_add_text(out, count > MAX_NAMED ? ", ...]" : "]");
 }
 
-static const char *account_of(const struct waiter *waiter)
+static const char *description_of(const struct waiter *waiter)
 {
     if (waiter->facts.kind == WAIT_UNKNOWN && waiter->moving)
         return "sleeps|sleep, with runs in between";
     if (waiter->facts.kind == WAIT_UNKNOWN && waiter->facts.denied)
         return "is|are asleep, and we may not see on what";
-    return waiter->facts.kind == WAIT_UNKNOWN ? details[waiter->detail].account
-                                              : wordings[waiter->facts.kind].account;
+    return waiter->facts.kind == WAIT_UNKNOWN ? details[waiter->detail].description
+                                              : wordings[waiter->facts.kind].description;
 }
 
-void why_add_account(struct buffer *out, const struct wait_group *group)
+void why_add_description(struct buffer *out, const struct wait_group *group)
 {
     const struct waiter *first = group->members.items[0];
     add_members(out, group);
     buffer_add_char(out, ' ');
-    add_predicate(out, account_of(first), group->members.count, first);
+    add_predicate(out, description_of(first), group->members.count, first);
     buffer_add_text(out, first->mount_is_guess ? " (a guess: it is the only one)." : ".");
     if (first->facts.unreadable && first->facts.state == 'D')
         buffer_add_text(out, " It is in the middle of an exec and holds its exec lock.");
@@ -310,7 +310,7 @@ bool why_add_warnings(struct buffer *out, const struct wait_analysis *analysis)
     pid_t last = 0;
     vec_each (waiter, &analysis->graph.waiters) {
         const struct thread_facts *facts = &waiter->facts;
-        if (analysis->subject.id.pid || !waiter->is_uncertain ||
+        if (analysis->target.id.pid || !waiter->is_uncertain ||
             (facts->kind != WAIT_UNKNOWN && !waiter->holds_other_end) || facts->denied ||
             facts->pid == last)
             continue;

@@ -8,7 +8,7 @@
 /* The cause, in one sentence. */
 void why_add_headline(struct buffer *out, const struct finding *finding);
 /* Who waits, for what, and on whom. */
-void why_add_account(struct buffer *out, const struct wait_group *group);
+void why_add_description(struct buffer *out, const struct wait_group *group);
 /* For the whole machine, the processes whose waits could not be judged. False if there are none. */
 bool why_add_warnings(struct buffer *out, const struct wait_analysis *analysis);
 /* What we were not able to see, as sentence `index`; NULL after the last. */
