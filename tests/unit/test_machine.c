@@ -4,8 +4,8 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/instruments/tasks/history.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 #include "libcore/instruments/tasks/report/process_list.h"
-#include "libcore/instruments/tasks/report/processes.h"
 #include "libcore/instruments/tasks/report/system.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/record/event_records.h"

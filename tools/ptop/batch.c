@@ -1,6 +1,6 @@
 #include "tools/ptop/batch.h"
 
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 #include "libcore/instruments/tasks/report/system.h"
 #include "libcore/instruments/waits/report/why.h"
 #include "libcore/report/csv.h"

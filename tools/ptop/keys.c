@@ -5,7 +5,7 @@
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 #include "libcore/process/control.h"
 #include "tools/fsusage/screen.h"
 #include "tools/heap/screen.h"

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "libcore/base/parse.h"
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 #include "libcore/linux/proc/users.h"
 #include "libcore/process/lookup.h"
 #include "tools/ptop/batch.h"

@@ -4,7 +4,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/shortage.h"
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 #include "tools/ptop/header.h"
 
 #define OVERDUE_NS (3 * SECOND_NS)

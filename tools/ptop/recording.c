@@ -11,7 +11,7 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
-#include "libcore/instruments/tasks/report/narrowing.h"
+#include "libcore/instruments/tasks/report/snapshot_filter.h"
 #include "libcore/session/event_batch.h"
 
 enum { OPEN_TIMEOUT_MS = 500, MAX_BACKLOG_SIZE = 16 << 20 };

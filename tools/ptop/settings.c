@@ -6,7 +6,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 
 enum { VERSION = 1 };
 #define MIN_INTERVAL_NS (10 * MILLISECOND_NS)

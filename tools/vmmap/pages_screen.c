@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "libcore/instruments/vm/peek.h"
+#include "libcore/instruments/vm/page_dump.h"
 #include "libcore/instruments/vm/report/page_picture.h"
 #include "tui/input.h"
 

@@ -7,7 +7,7 @@
 
 #include "libcore/base/time_budget.h"
 #include "libcore/instruments/syscalls/tracer.h"
-#include "libcore/process/carriers.h"
+#include "libcore/process/output_readers.h"
 #include "libcore/process/target.h"
 
 /* Zero is a new one. */

@@ -11,7 +11,7 @@
 
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/tasks/watched.h"
+#include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/linux/proc/procfs.h"
 
 struct io_bytes {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/instruments/tasks/watched.h"
+#include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { MAX_TRIED_PIDS = 4096 };

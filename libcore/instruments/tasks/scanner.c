@@ -3,7 +3,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/shortage.h"
-#include "libcore/instruments/tasks/watched.h"
+#include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/proc/system.h"
 

@@ -7,7 +7,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/tasks/watched.h"
+#include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/procfs.h"
 

@@ -1,6 +1,6 @@
 /* What has to be read thread by thread: the threads' own rows, and a process's scheduling sums. */
 
-#include "libcore/instruments/tasks/watched.h"
+#include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { THREADS_AT_A_TIME = 512 };

@@ -4,7 +4,7 @@
  */
 
 #include "libcore/base/vec_index.h"
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/symbol/image.h"
 

@@ -1,6 +1,6 @@
 /* The section and symbol of an address. */
 
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/symbol/debug_files.h"
 #include "libcore/symbol/demangle.h"
 #include "libcore/symbol/symbols.h"

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/scan_steps.h"
 
 enum {
     LARGEST_WINDOW = 4096, /* pages */

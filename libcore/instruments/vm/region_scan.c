@@ -4,7 +4,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/base/worker.h"
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_info.h"

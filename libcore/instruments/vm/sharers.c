@@ -5,7 +5,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/proc/task_files.h"

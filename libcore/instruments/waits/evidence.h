@@ -3,7 +3,7 @@
 /* Gathers the evidence on one waiting thread: the file or lock that it waits for, and its holders.
  */
 
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/thread_facts.h"
 #include "libcore/instruments/waits/wait_analysis.h"
 #include "libcore/linux/sockets/socket_peers.h"
 #include "libcore/process/holders.h"

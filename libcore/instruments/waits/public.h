@@ -4,5 +4,5 @@
 
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/instruments/waits/report/why_words.h"
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/thread_facts.h"
 #include "libcore/instruments/waits/wait_analysis.h"

@@ -1,7 +1,7 @@
 #include "libcore/instruments/tasks/report/process_list.h"
 
 #include "libcore/instruments/tasks/model/rates.h"
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 #include "libcore/instruments/tasks/scanner.h"
 
 const char *const grouping_names[GROUPINGS] = {"none", "name", "user", "cgroup"};

@@ -4,7 +4,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
-#include "libcore/instruments/vm/steps.h"
+#include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/linux/proc/procfs.h"
 
 #define LOOKUP_TIMEOUT_NS (100 * MILLISECOND_NS)

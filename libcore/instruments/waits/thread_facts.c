@@ -1,4 +1,4 @@
-#include "libcore/instruments/waits/thread_probe.h"
+#include "libcore/instruments/waits/thread_facts.h"
 
 #include <errno.h>
 

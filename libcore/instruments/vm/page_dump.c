@@ -1,4 +1,4 @@
-#include "libcore/instruments/vm/peek.h"
+#include "libcore/instruments/vm/page_dump.h"
 
 #include <unistd.h>
 

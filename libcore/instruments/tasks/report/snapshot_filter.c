@@ -1,7 +1,7 @@
-#include "libcore/instruments/tasks/report/narrowing.h"
+#include "libcore/instruments/tasks/report/snapshot_filter.h"
 
 #include "libcore/instruments/tasks/model/rates.h"
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 
 void narrowing_free(struct narrowing *narrowing)
 {

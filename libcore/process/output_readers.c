@@ -1,4 +1,4 @@
-#include "libcore/process/carriers.h"
+#include "libcore/process/output_readers.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "libcore/instruments/tasks/report/processes.h"
+#include "libcore/instruments/tasks/report/process_columns.h"
 
 #include <stdarg.h>
 #include <stdio.h>
