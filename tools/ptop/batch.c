@@ -143,16 +143,16 @@ static void print_refresh(struct printer *printer)
     printer->done = ++printer->printed == printer->batch->refreshes || pids_ended;
 }
 
-static void hear(void *listener, enum monitor_news news)
+static void on_change(void *listener, enum monitor_change change)
 {
     struct printer *printer = listener;
     const struct monitor *monitor = printer->monitor;
     if (printer->done)
         return;
-    if (news == (printer->awaits_rows ? MONITOR_TOUCHED_UP : MONITOR_REFRESHED) &&
+    if (change == (printer->awaits_rows ? MONITOR_TOUCHED_UP : MONITOR_REFRESHED) &&
         !machine_value(&monitor->machine, SYSTEM_PRIMING)) {
         print_refresh(printer);
-    } else if (news == MONITOR_FAILURE) {
+    } else if (change == MONITOR_FAILURE) {
         printer->done = monitor->replay_path || printer->batch->format == BATCH_SILENT;
         if (!printer->done)
             run_notice("%s", monitor->failure.text);
@@ -173,7 +173,7 @@ bool batch_print(struct run *run, struct monitor *monitor, const struct settings
     monitor->request.needs_of_all =
         list_style_needs_of_all(&printer.style) | (shows_few ? 0 : monitor->request.needs);
     monitor->request.all_visible = batch->format != BATCH_SILENT;
-    monitor->tell = hear;
+    monitor->tell = on_change;
     monitor->listener = &printer;
     const bool started = monitor_start(monitor, &run->error);
     if (started && monitor->recording && recording_is_waiting(monitor->recording))
@@ -201,8 +201,8 @@ static void print_analysis(void *owner, void *result)
     loop_quit(explainer->run->loop);
 }
 
-bool batch_explain(struct run *run, const struct process_label *subject, bool json)
+bool batch_explain(struct run *run, const struct process_label *process, bool json)
 {
     struct explainer explainer = {run, json};
-    return run_job(run, wait_analyzer_start(run->loop, subject, print_analysis, &explainer));
+    return run_job(run, wait_analyzer_start(run->loop, process, print_analysis, &explainer));
 }

@@ -17,4 +17,4 @@ bool batch_print(struct run *run, struct monitor *monitor, const struct settings
                  struct list_scope *scope, const struct batch *batch);
 
 /* Prints why a process is stuck, or with pid 0 what is. */
-bool batch_explain(struct run *run, const struct process_label *subject, bool json);
+bool batch_explain(struct run *run, const struct process_label *process, bool json);

@@ -20,7 +20,7 @@
 enum { MIN_NICE = -20, MAX_NICE = 19, LONG_STEP = 30 };
 
 /* Makes the selected row's process the subject, or says why there is none to act on. */
-static const struct process_label *choose_subject(struct view *view)
+static const struct process_label *choose_process(struct view *view)
 {
     struct processes_view *screen = processes_view_of(view);
     const struct task *task = table_view_selected(&screen->table);
@@ -34,17 +34,17 @@ static const struct process_label *choose_subject(struct view *view)
     task = task_process(task);
     monitor_clear_shortage(screen->monitor);
     screen->table.user_chose = true;
-    screen->subject.id = task->id;
-    text_copy(screen->subject.name, sizeof screen->subject.name, task_text(task, TASK_NAME) ?: "?");
-    return &screen->subject;
+    screen->process.id = task->id;
+    text_copy(screen->process.name, sizeof screen->process.name, task_text(task, TASK_NAME) ?: "?");
+    return &screen->process;
 }
 
 /* The same for another tool's view, whose results a shortage spoils for as long as it is open. */
-static const struct process_label *choose_tool_subject(struct view *view)
+static const struct process_label *choose_process_for_tool(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
-    processes_view_of(view)->monitor->keeps_shortage = subject;
-    return subject;
+    const struct process_label *process = choose_process(view);
+    processes_view_of(view)->monitor->keeps_shortage = process;
+    return process;
 }
 
 void processes_open_row(struct table_view *view, const void *row)
@@ -53,73 +53,73 @@ void processes_open_row(struct table_view *view, const void *row)
         table_view_toggle_fold(view);
         return;
     }
-    const struct process_label *subject = choose_subject(&view->view);
-    if (subject)
-        tui_push(view->view.tui, details_open(tui_loop(view->view.tui), subject));
+    const struct process_label *process = choose_process(&view->view);
+    if (process)
+        tui_push(view->view.tui, details_open(tui_loop(view->view.tui), process));
 }
 
 static void open_files(struct view *view)
 {
-    const struct process_label *subject = choose_tool_subject(view);
-    if (subject)
+    const struct process_label *process = choose_process_for_tool(view);
+    if (process)
         pipeline_open_screen(&files_pipeline_new(KEEP_LOG | KEEP_TOTALS)->pipeline, view->tui,
-                             subject->id);
+                             process->id);
 }
 
 static void open_calls(struct view *view)
 {
-    const struct process_label *subject = choose_tool_subject(view);
-    if (subject)
-        pipeline_open_screen(&calls_pipeline_new()->pipeline, view->tui, subject->id);
+    const struct process_label *process = choose_process_for_tool(view);
+    if (process)
+        pipeline_open_screen(&calls_pipeline_new()->pipeline, view->tui, process->id);
 }
 
 static void open_stacks(struct view *view)
 {
-    const struct process_label *subject = choose_tool_subject(view);
-    if (subject)
-        pipeline_open_screen(&stacks_pipeline_new(NULL)->pipeline, view->tui, subject->id);
+    const struct process_label *process = choose_process_for_tool(view);
+    if (process)
+        pipeline_open_screen(&stacks_pipeline_new(NULL)->pipeline, view->tui, process->id);
 }
 
 static void open_regions(struct view *view)
 {
-    const struct process_label *subject = choose_tool_subject(view);
+    const struct process_label *process = choose_process_for_tool(view);
     AUTO_TARGETS struct target_list targets = {0};
     struct error error;
-    if (subject && targets_open(&targets, subject->id, &error))
-        tui_push(view->tui, regions_open(tui_loop(view->tui), subject, NULL));
-    else if (subject)
+    if (process && targets_open(&targets, process->id, &error))
+        tui_push(view->tui, regions_open(tui_loop(view->tui), process, NULL));
+    else if (process)
         tui_error(view->tui, &error);
 }
 
 static void open_heap(struct view *view)
 {
-    const struct process_label *subject = choose_tool_subject(view);
-    if (subject)
-        tui_push(view->tui, heap_screen_open(tui_loop(view->tui), subject, NULL));
+    const struct process_label *process = choose_process_for_tool(view);
+    if (process)
+        tui_push(view->tui, heap_screen_open(tui_loop(view->tui), process, NULL));
 }
 
 static void open_why(struct view *view)
 {
-    const struct process_label *subject = choose_subject(view);
-    if (subject)
-        tui_push(view->tui, why_open(tui_loop(view->tui), subject));
+    const struct process_label *process = choose_process(view);
+    if (process)
+        tui_push(view->tui, why_open(tui_loop(view->tui), process));
 }
 
 static void open_stuck(struct view *view)
 {
     if (processes_view_of(view)->monitor->replay_path)
-        choose_subject(view);
+        choose_process(view);
     else
         tui_push(view->tui, why_open(tui_loop(view->tui), &(struct process_label){0}));
 }
 
 static void ask(struct processes_view *screen, const char *before, const char *after,
-                void (*heard)(void *context, enum prompt_state state, const char *text))
+                void (*on_answer)(void *context, enum prompt_state state, const char *text))
 {
     char label[256];
-    snprintf(label, sizeof label, "%s %d (%s)%s", before, screen->subject.id.pid,
-             screen->subject.name, after);
-    tui_prompt(screen->table.view.tui, label, "", (struct prompt_listener){heard, screen});
+    snprintf(label, sizeof label, "%s %d (%s)%s", before, screen->process.id.pid,
+             screen->process.name, after);
+    tui_prompt(screen->table.view.tui, label, "", (struct prompt_listener){on_answer, screen});
 }
 
 static void confirm(struct processes_view *screen, const char *text, const char *done,
@@ -130,9 +130,9 @@ static void confirm(struct processes_view *screen, const char *text, const char 
     tui_dismiss_prompt(tui);
     if (strcasecmp(text, "y") != 0)
         tui_message(tui, STYLE_PLAIN, "nothing was done");
-    else if (act(&screen->subject, screen->amount, &error))
-        tui_message(tui, STYLE_PLAIN, "%s %d (%s)", done, screen->subject.id.pid,
-                    screen->subject.name);
+    else if (act(&screen->process, screen->amount, &error))
+        tui_message(tui, STYLE_PLAIN, "%s %d (%s)", done, screen->process.id.pid,
+                    screen->process.name);
     else
         tui_error(tui, &error);
 }
@@ -181,13 +181,13 @@ static void take_nice(void *context, enum prompt_state state, const char *text)
 
 static void send_signal(struct view *view)
 {
-    if (choose_subject(view))
+    if (choose_process(view))
         ask(processes_view_of(view), "Signal for", " [TERM]: ", take_signal);
 }
 
 static void renice(struct view *view)
 {
-    if (choose_subject(view))
+    if (choose_process(view))
         ask(processes_view_of(view), "Nice value for", ": ", take_nice);
 }
 

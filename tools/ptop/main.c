@@ -132,13 +132,13 @@ static bool find_scope(struct list_scope *scope, struct error *error)
 }
 
 /* Saved settings are the view's alone, so that they cannot change what a script gets. */
-static struct settings find_settings(struct error *complaint)
+static struct settings find_settings(struct error *settings_error)
 {
     const struct choice *const choices[] = {&columns,  &first_sort, &second_sort, &grouping,
                                             &counting, &interval,   &threads,     &tree};
     struct settings settings = settings_default();
     if (live)
-        settings_load(&settings, complaint);
+        settings_load(&settings, settings_error);
     for (size_t i = 0; i < COUNT_OF(choices); i++)
         if (choices[i]->text)
             settings_set(&settings, choices[i]->setting, choices[i]->text, &(struct error){0});
@@ -152,16 +152,16 @@ static bool explain(struct run *run)
     CLEANUP(process_labels_free) struct process_labels found = {0};
     if (why && !processes_find(&found, why, false, &run->error))
         return false;
-    const struct process_label *subject = why ? found.items.items : &(struct process_label){0};
+    const struct process_label *process = why ? found.items.items : &(struct process_label){0};
     if (live)
         run_survive_shortages();
-    return live ? run_show(run, why_open(run->loop, subject)) : batch_explain(run, subject, json);
+    return live ? run_show(run, why_open(run->loop, process)) : batch_explain(run, process, json);
 }
 
 static bool watch(struct run *run, struct list_scope *scope)
 {
-    struct error complaint = {0};
-    const struct settings settings = find_settings(&complaint);
+    struct error settings_error = {0};
+    const struct settings settings = find_settings(&settings_error);
     monitor.loop = run->loop;
     monitor.scope = scope;
     monitor.is_live_view = live;
@@ -172,7 +172,7 @@ static bool watch(struct run *run, struct list_scope *scope)
     const bool ran =
         live ? monitor_start(&monitor, &run->error) &&
                    run_show_with(run, processes_open(&monitor, &settings, scope, batch.refreshes),
-                                 &complaint)
+                                 &settings_error)
              : batch_print(run, &monitor, &settings, scope, &batch);
     if (!monitor_stop(&monitor, run->file.has_failed, &run->error) || !ran)
         return false;

@@ -7,10 +7,10 @@
 #define HISTORY_NS (600 * SECOND_NS)
 enum { HISTORY_BYTES = 8 << 20 };
 
-static void tell(const struct monitor *monitor, enum monitor_news news)
+static void tell(const struct monitor *monitor, enum monitor_change change)
 {
     if (monitor->tell)
-        monitor->tell(monitor->listener, news);
+        monitor->tell(monitor->listener, change);
 }
 
 static bool apply(struct monitor *monitor, const void *snapshot, size_t size)

@@ -7,7 +7,7 @@
 #include "libcore/session/replay.h"
 #include "tools/ptop/recording.h"
 
-enum monitor_news {
+enum monitor_change {
     MONITOR_WILL_CHANGE, /* pointers into the machine are about to go stale */
     MONITOR_TOUCHED_UP,
     MONITOR_REFRESHED,
@@ -23,7 +23,7 @@ struct monitor {
     bool survives_shortages;
     bool keeps_shortage;         /* for another tool's view, which is open and goes by the note */
     struct scan_request request; /* what is wanted; the source sets its kind */
-    void (*tell)(void *listener, enum monitor_news news);
+    void (*tell)(void *listener, enum monitor_change change);
     void *listener;
 
     struct machine machine;

@@ -81,23 +81,23 @@ static void take_refresh(struct processes_view *screen)
 }
 
 /* The rows point into the machine, so they cannot wait for the next frame to be filled again. */
-static void hear(void *listener, enum monitor_news news)
+static void on_change(void *listener, enum monitor_change change)
 {
     struct processes_view *screen = listener;
     const struct monitor *monitor = screen->monitor;
-    if (news == MONITOR_FAILURE) {
+    if (change == MONITOR_FAILURE) {
         if (monitor->failure.kind)
             tui_error(screen->table.view.tui, &monitor->failure);
         if (monitor->replay_path && monitor->failure.kind == ERROR_FAILED &&
             !monitor->history.refreshes)
             loop_quit(monitor->loop);
-    } else if (news == MONITOR_WILL_CHANGE) {
+    } else if (change == MONITOR_WILL_CHANGE) {
         if (screen->table.view.paused && !screen->looks_back && monitor->history.refreshes)
             look_at(screen, monitor->history.refreshes - 1);
     } else if (!screen->looks_back) {
         table_view_refill(&screen->table);
     }
-    if (news == MONITOR_REFRESHED)
+    if (change == MONITOR_REFRESHED)
         take_refresh(screen);
     tui_redraw(&screen->table.view);
 }
@@ -157,7 +157,7 @@ static void drawn(struct table_view *view)
     struct scan_request *request = &screen->monitor->request;
     const unsigned needs = list_style_needs(&processes_settings(screen)->style);
     const unsigned needs_of_all = list_style_needs_of_all(&screen->settings.style);
-    bool is_news = needs != request->needs || needs_of_all != request->needs_of_all;
+    bool has_changed = needs != request->needs || needs_of_all != request->needs_of_all;
     screen->monitor->keeps_shortage = false;
     request->needs = needs;
     request->needs_of_all = needs_of_all;
@@ -171,9 +171,9 @@ static void drawn(struct table_view *view)
     for (size_t i = view->top; i < end; i++) {
         const pid_t pid = task_process(view->listing.lines.items[i].row->data)->id.pid;
         request->visible[request->visible_count++] = pid;
-        is_news |= !map_find(&before, (uint64_t)pid);
+        has_changed |= !map_find(&before, (uint64_t)pid);
     }
-    if (is_news)
+    if (has_changed)
         monitor_touch_up(screen->monitor);
 }
 
@@ -212,7 +212,7 @@ struct view *processes_open(struct monitor *monitor, const struct settings *sett
     memcpy(screen->table.sort, settings->style.sort, sizeof screen->table.sort);
     screen->ticker =
         loop_timer(monitor->loop, OVERDUE_NS, SECOND_NS, (struct callback){tick, screen});
-    monitor->tell = hear;
+    monitor->tell = on_change;
     monitor->listener = screen;
     return &screen->table.view;
 }

@@ -21,7 +21,7 @@ struct processes_view {
     struct machine past;
 
     /* What an open prompt is about. */
-    struct process_label subject;
+    struct process_label process;
     int amount;
 };
 

@@ -22,7 +22,7 @@ struct recording {
     struct list_scope *scope;
     struct callback failed;
     bool survives_shortages;
-    struct narrowing narrowing;
+    struct snapshot_filter filter;
     struct recorder *recorder; /* NULL until the file is open */
     struct error error;        /* why it never will be */
 
@@ -128,13 +128,13 @@ static void give_up(struct recording *recording)
 void recording_take(struct recording *recording, const struct machine *machine,
                     const void *snapshot, size_t size)
 {
-    AUTO_BUFFER struct buffer narrowed = {0};
+    AUTO_BUFFER struct buffer filtered = {0};
     if (list_scope_narrows(recording->scope)) {
         list_scope_follow(recording->scope, machine);
-        narrowing_write(&recording->narrowing, recording->scope, machine, bytes_of(snapshot, size),
-                        &narrowed);
-        snapshot = narrowed.data;
-        size = narrowed.size;
+        narrowing_write(&recording->filter, recording->scope, machine, bytes_of(snapshot, size),
+                        &filtered);
+        snapshot = filtered.data;
+        size = filtered.size;
     }
     const struct event event = {.kind = EVENT_SNAPSHOT, .snapshot = {snapshot, size}};
     if (recording->recorder)
@@ -170,7 +170,7 @@ bool recording_close(struct recording *recording, bool spares_old, struct error 
         *error = recording->error;
     const bool is_whole =
         recording->recorder && recorder_close(recording->recorder, spares_old, error);
-    narrowing_free(&recording->narrowing);
+    narrowing_free(&recording->filter);
     free(recording);
     return is_whole;
 }

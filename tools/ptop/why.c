@@ -40,14 +40,14 @@ static void destroy(struct text_view *view)
     free(screen);
 }
 
-struct view *why_open(struct loop *loop, const struct process_label *subject)
+struct view *why_open(struct loop *loop, const struct process_label *process)
 {
     struct why_view *screen = NEW(struct why_view, .title = "What is stuck");
-    if (subject->id.pid)
-        snprintf(screen->title, sizeof screen->title, "Why  %d (%s)", subject->id.pid,
-                 subject->name);
+    if (process->id.pid)
+        snprintf(screen->title, sizeof screen->title, "Why  %d (%s)", process->id.pid,
+                 process->name);
     text_view_init(&screen->text, screen->title, destroy);
     text_view_set(&screen->text, "Looking...\n");
-    periodic_job_start(&screen->refresh, loop, wait_analyzer_start(loop, subject, receive, screen));
+    periodic_job_start(&screen->refresh, loop, wait_analyzer_start(loop, process, receive, screen));
     return &screen->text.view;
 }

@@ -5,4 +5,4 @@
 #include "libcore/record/process.h"
 #include "tui/tui.h"
 
-struct view *why_open(struct loop *loop, const struct process_label *subject);
+struct view *why_open(struct loop *loop, const struct process_label *process);

@@ -38,12 +38,12 @@ struct thread_pass {
     size_t timed;   /* how many of them that has */
 };
 
-static struct own_io *io_of(struct watched *process)
+static struct own_io *io_of(struct scanned *process)
 {
     return process->io ?: (process->io = alloc_zeroed(1, sizeof *process->io));
 }
 
-void io_forget(struct watched *process)
+void io_forget(struct scanned *process)
 {
     if (process->io) {
         map_free_with(&process->io->threads, free);
@@ -106,8 +106,8 @@ void io_note_children(struct scanner *scanner)
         return;
     AUTO_VEC task_refs refs = {0};
     vec_each (item, &scanner->due_processes) {
-        struct watched *parent =
-            watched_is_due(*item, FIELDS_IO) ? pid_scan_find(scanner, (*item)->ppid) : NULL;
+        struct scanned *parent =
+            fields_are_due(*item, FIELDS_IO) ? pid_scan_find(scanner, (*item)->ppid) : NULL;
         if (parent && parent->announced && !parent->is_kernel &&
             scanner_needs(scanner, parent) & NEED_IO)
             vec_push(&refs, (struct task_ref){.pid = (*item)->id.pid, .item = parent});
@@ -145,14 +145,14 @@ static const char *read_own_file(struct scanner *scanner, pid_t pid, const char 
     return text;
 }
 
-static struct thread_pass read_threads(struct scanner *scanner, const struct watched *process)
+static struct thread_pass read_threads(struct scanner *scanner, const struct scanned *process)
 {
     static const struct task_file file = {.name = "io", .take = take_thread};
     static const struct task_file times = {.name = "schedstat", .take = take_thread_time};
     struct thread_pass pass = {.before = &process->io->threads};
     AUTO_VEC pid_list tids = {0};
     AUTO_VEC task_refs refs = {0};
-    if (watched_has_only_main_thread(process))
+    if (has_only_main_thread(process))
         vec_push(&tids, process->id.pid);
     else
         proc_list_threads(process->id.pid, &tids);
@@ -183,7 +183,7 @@ static bool read_whole(struct scanner *scanner, pid_t pid, struct io_bytes *whol
  * The process's clock has the time of its exited threads too, so those are what it has beyond the
  * live ones'. Read before them it gives a lower bound, and read after them an upper one.
  */
-static bool may_have_lost_thread(const struct scanner *scanner, struct watched *process,
+static bool may_have_lost_thread(const struct scanner *scanner, struct scanned *process,
                                  const struct thread_pass *threads)
 {
     struct own_io *io = process->io;
@@ -212,7 +212,7 @@ static void add_uncertain(const struct scanner *scanner, struct own_io *io,
  * A child may be reaped at any moment, so the faults are read both before and after the process's
  * file. The threads and the children that have gone come first, which makes both lower bounds.
  */
-static bool update(struct scanner *scanner, struct watched *process)
+static bool update(struct scanner *scanner, struct scanned *process)
 {
     const pid_t pid = process->id.pid;
     struct own_io *io = process->io;
@@ -254,7 +254,7 @@ static void add_mark(struct buffer *fields, enum task_field field, int64_t time_
         snapshot_number(fields, field, (uint64_t)time_ns);
 }
 
-void io_add_own(struct scanner *scanner, struct watched *process)
+void io_add_own(struct scanner *scanner, struct scanned *process)
 {
     const uint64_t faults = read_child_faults(scanner, process->id.pid);
     struct io_bytes whole;

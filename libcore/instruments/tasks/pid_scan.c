@@ -9,28 +9,28 @@
 enum { MAX_TRIED_PIDS = 4096 };
 
 /* Among the first `count`, which are in order. */
-static struct watched *find_among(const struct scanner *scanner, size_t count, pid_t pid)
+static struct scanned *find_among(const struct scanner *scanner, size_t count, pid_t pid)
 {
-    _Static_assert(offsetof(struct watched, id.pid) == 0, "it is compared as a pid");
-    return count ? bsearch(&pid, scanner->processes.items, count, sizeof(struct watched),
+    _Static_assert(offsetof(struct scanned, id.pid) == 0, "it is compared as a pid");
+    return count ? bsearch(&pid, scanner->processes.items, count, sizeof(struct scanned),
                            proc_compare_pids)
                  : NULL;
 }
 
-struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid)
+struct scanned *pid_scan_find(const struct scanner *scanner, pid_t pid)
 {
     return find_among(scanner, scanner->processes.count, pid);
 }
 
 static void add_process(struct scanner *scanner, pid_t pid)
 {
-    vec_push(&scanner->processes, (struct watched){.id.pid = pid, .cpu_ns = -1, .due = ALL_FIELDS});
+    vec_push(&scanner->processes, (struct scanned){.id.pid = pid, .cpu_ns = -1, .due = ALL_FIELDS});
 }
 
 /* New pids are higher than the `known` others until the numbers wrap. */
 static void restore_order(struct scanner *scanner, size_t known)
 {
-    const struct watched *processes = scanner->processes.items;
+    const struct scanned *processes = scanner->processes.items;
     if (known && known < scanner->processes.count &&
         processes[known].id.pid < processes[known - 1].id.pid)
         vec_sort(&scanner->processes, proc_compare_pids);
@@ -42,7 +42,7 @@ static void merge_listing(struct scanner *scanner, const pid_list *pids)
     const size_t known = scanner->processes.count;
     size_t next = 0;
     vec_each (pid, pids) {
-        struct watched *processes = scanner->processes.items;
+        struct scanned *processes = scanner->processes.items;
         for (; next < known && processes[next].id.pid < *pid; next++)
             processes[next].gone = true;
         if (next < known && processes[next].id.pid == *pid)

@@ -36,12 +36,12 @@ void fields_add_channel(struct buffer *fields, const char *channel)
         snapshot_unknown(fields, TASK_WAIT_CHANNEL);
 }
 
-static void take_identity(struct scanner *scanner, struct watched *process, struct process_id id)
+static void take_identity(struct scanner *scanner, struct scanned *process, struct process_id id)
 {
     if (process->announced && process_id_equal(process->id, id))
         return;
     scanner_forget(scanner, process);
-    *process = (struct watched){.id = id,
+    *process = (struct scanned){.id = id,
                                 .cpu_ns = process->cpu_ns,
                                 .refreshed_ns = process->refreshed_ns,
                                 .due = ALL_FIELDS,
@@ -58,7 +58,7 @@ static void add_parent_and_threads(struct buffer *fields, const struct task_stat
 }
 
 /* Some kernels make stat wait for an exec. status never waits, but it has no start time. */
-static void take_status(struct scanner *scanner, struct watched *process)
+static void take_status(struct scanner *scanner, struct scanned *process)
 {
     struct task_stat stat;
     if (!proc_read_status(process->id.pid, 0, &stat)) {
@@ -76,7 +76,7 @@ static void take_status(struct scanner *scanner, struct watched *process)
 }
 
 /* Recent kernels give the resident size in stat only roughly. That does for a first frame. */
-static void add_rough_size(struct scanner *scanner, const struct watched *process,
+static void add_rough_size(struct scanner *scanner, const struct scanned *process,
                            const struct task_stat *stat)
 {
     if (scanner->request->kind != SCAN_GLANCE || process->live_tid)
@@ -87,7 +87,7 @@ static void add_rough_size(struct scanner *scanner, const struct watched *proces
 }
 
 /* Its clock needs no file, so this interval's CPU time is not put into the next. */
-static void take_unread(struct scanner *scanner, struct watched *process)
+static void take_unread(struct scanner *scanner, struct scanned *process)
 {
     scanner->unread |= PARTIAL_UNREAD;
     if (!process->announced || process->cpu_ns < 0)
@@ -100,7 +100,7 @@ static void take_stat(void *context, const struct task_ref *task, struct buffer 
                       const struct read_result *result)
 {
     struct scanner *scanner = context;
-    struct watched *process = task->item;
+    struct scanned *process = task->item;
     struct task_stat stat, live;
     if (result->blocked) {
         take_status(scanner, process);
@@ -145,8 +145,8 @@ void fields_read_stat(struct scanner *scanner)
     static const struct task_file file = {.name = "stat", .take = take_stat};
     AUTO_VEC task_refs refs = {0};
     vec_each (item, &scanner->due_processes) {
-        struct watched *process = *item;
-        if (watched_is_due(process, FIELDS_STAT))
+        struct scanned *process = *item;
+        if (fields_are_due(process, FIELDS_STAT))
             vec_push(&refs, (struct task_ref){.pid = process->id.pid, .tid = 0, .item = process});
     }
     task_files_read(&scanner->files, &file, &refs, scanner);
@@ -154,9 +154,9 @@ void fields_read_stat(struct scanner *scanner)
 
 /* Adds a set's fields to the scanner's; if none, they are unknown. `text` is NULL without a file.
  */
-typedef void parser(struct scanner *scanner, struct watched *process, struct buffer *text);
+typedef void parser(struct scanner *scanner, struct scanned *process, struct buffer *text);
 
-static void parse_memory(struct scanner *scanner, UNUSED struct watched *process,
+static void parse_memory(struct scanner *scanner, UNUSED struct scanned *process,
                          struct buffer *text)
 {
     const char *cursor = text->data;
@@ -169,7 +169,7 @@ static void parse_memory(struct scanner *scanner, UNUSED struct watched *process
 /*
  * Unlike the files in it, the directory belongs to the effective user even if it is not dumpable.
  */
-static void parse_owner(struct scanner *scanner, struct watched *process,
+static void parse_owner(struct scanner *scanner, struct scanned *process,
                         UNUSED struct buffer *text)
 {
     struct stat status;
@@ -180,7 +180,7 @@ static void parse_owner(struct scanner *scanner, struct watched *process,
     snapshot_number(&scanner->fields, TASK_UID, status.st_uid);
 }
 
-static void parse_descriptors(struct scanner *scanner, struct watched *process,
+static void parse_descriptors(struct scanner *scanner, struct scanned *process,
                               UNUSED struct buffer *text)
 {
     const struct proc_path path = proc_path(process->id.pid, process->live_tid, "fd");
@@ -201,22 +201,22 @@ static void add_labelled(struct scanner *scanner, const struct buffer *text, con
         snapshot_number(&scanner->fields, field, number * unit);
 }
 
-static void parse_swap(struct scanner *scanner, UNUSED struct watched *process, struct buffer *text)
+static void parse_swap(struct scanner *scanner, UNUSED struct scanned *process, struct buffer *text)
 {
     add_labelled(scanner, text, "VmSwap:", TASK_SWAPPED_BYTES, KIB);
 }
 
-static void parse_io(struct scanner *scanner, struct watched *process, UNUSED struct buffer *text)
+static void parse_io(struct scanner *scanner, struct scanned *process, UNUSED struct buffer *text)
 {
     io_add_own(scanner, process);
 }
 
-static void parse_pss(struct scanner *scanner, UNUSED struct watched *process, struct buffer *text)
+static void parse_pss(struct scanner *scanner, UNUSED struct scanned *process, struct buffer *text)
 {
     add_labelled(scanner, text, "Pss:", TASK_PSS_BYTES, KIB);
 }
 
-static void parse_regions(struct scanner *scanner, UNUSED struct watched *process,
+static void parse_regions(struct scanner *scanner, UNUSED struct scanned *process,
                           struct buffer *text)
 {
     uint64_t lines = 0;
@@ -225,7 +225,7 @@ static void parse_regions(struct scanner *scanner, UNUSED struct watched *proces
     snapshot_number(&scanner->fields, TASK_REGIONS, lines);
 }
 
-static void parse_cgroup(struct scanner *scanner, UNUSED struct watched *process,
+static void parse_cgroup(struct scanner *scanner, UNUSED struct scanned *process,
                          struct buffer *text)
 {
     const char *path = cgroup_main_path(text->data);
@@ -233,7 +233,7 @@ static void parse_cgroup(struct scanner *scanner, UNUSED struct watched *process
         snapshot_text(&scanner->fields, TASK_CGROUP, path);
 }
 
-static void parse_command(struct scanner *scanner, struct watched *process, struct buffer *text)
+static void parse_command(struct scanner *scanner, struct scanned *process, struct buffer *text)
 {
     /* If its user has changed since we looked, this must not be put down to the former one. */
     struct stat status;
@@ -278,7 +278,7 @@ struct pass {
 };
 
 /* If nothing was added, the fields are sent as unknown, unless they never were known. */
-static void conclude(const struct pass *pass, struct watched *process)
+static void conclude(const struct pass *pass, struct scanned *process)
 {
     const struct field_set_kind *kind = &kinds[pass->set];
     struct scanner *scanner = pass->scanner;
@@ -292,7 +292,7 @@ static void take_file(void *context, const struct task_ref *task, struct buffer 
                       const struct read_result *result)
 {
     const struct pass *pass = context;
-    struct watched *process = task->item;
+    struct scanned *process = task->item;
     if (result->error == EAGAIN && !pass->scanner->files.lacks_helper)
         return;
     if (pass->set >= FIELDS_COMMAND && !stuck_note_read(pass->scanner, process, result))
@@ -304,7 +304,7 @@ static void take_file(void *context, const struct task_ref *task, struct buffer 
 }
 
 /* Settles what can be without a file, and says whether one is still needed. */
-static bool needs_file(const struct pass *pass, struct watched *process)
+static bool needs_file(const struct pass *pass, struct scanned *process)
 {
     const struct field_set_kind *kind = &kinds[pass->set];
     struct scanner *scanner = pass->scanner;
@@ -335,7 +335,7 @@ static bool needs_file(const struct pass *pass, struct watched *process)
 /* Healthy processes come first, then those in trouble, and last those known to block. */
 enum { HEALTHY, SUSPECT, LOCKED, RESTING, RANKS = RESTING };
 
-static int rank_of(const struct pass *pass, const struct watched *process)
+static int rank_of(const struct pass *pass, const struct scanned *process)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
     if (pass->set < FIELDS_COMMAND || !stuck_state)
@@ -356,12 +356,12 @@ static void walk_each(struct pass *pass, const struct task_file *file, const tas
     struct scanner *scanner = pass->scanner;
     const struct reader *reader = &scanner->files.reader;
     vec_each (task, tasks) {
-        struct watched *process = task->item;
+        struct scanned *process = task->item;
         const pid_t helper = reader->helper;
         const int64_t before_ns = helper ? proc_cpu_ns(helper) : 0;
         task_files_read(&scanner->files, file, &(task_refs){.items = task, .count = 1}, pass);
         const int64_t cost_ns = reader->helper ? proc_cpu_ns(reader->helper) - before_ns : 0;
-        if (cost_ns >= SLOW_WALK_NS && !watched_is_due(process, pass->set))
+        if (cost_ns >= SLOW_WALK_NS && !fields_are_due(process, pass->set))
             process->walk_due_ns[pass->set - FIELDS_PSS] =
                 scanner->now_ns + cost_ns * WALK_REST_FACTOR;
     }
@@ -373,8 +373,8 @@ static void read_set(struct scanner *scanner, enum field_set set)
     struct pass pass = {.scanner = scanner, .set = set};
     task_refs ranks[RANKS] = {0};
     vec_each (item, &scanner->due_processes) {
-        struct watched *process = *item;
-        if (!watched_is_due(process, set) || !process->announced || !needs_file(&pass, process))
+        struct scanned *process = *item;
+        if (!fields_are_due(process, set) || !process->announced || !needs_file(&pass, process))
             continue;
         const int rank = rank_of(&pass, process);
         const pid_t tid = kind->of_memory ? process->live_tid : 0;

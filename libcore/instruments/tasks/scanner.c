@@ -13,7 +13,7 @@ enum {
                  1 << FIELDS_DESCRIPTORS | 1 << FIELDS_REGIONS | 1 << FIELDS_RUNNING,
 };
 
-void scanner_forget(struct scanner *scanner, struct watched *process)
+void scanner_forget(struct scanner *scanner, struct scanned *process)
 {
     threads_forget(scanner, process);
     stuck_forget(process);
@@ -37,7 +37,7 @@ static void scanner_free(void *state)
     free(scanner);
 }
 
-void scanner_send(struct scanner *scanner, struct watched *process, enum field_set set)
+void scanner_send(struct scanner *scanner, struct scanned *process, enum field_set set)
 {
     const uint32_t hash = (uint32_t)hash_bytes(scanner->fields.data, scanner->fields.size);
     if (hash != process->hashes[set] && scanner->fields.size)
@@ -48,20 +48,20 @@ void scanner_send(struct scanner *scanner, struct watched *process, enum field_s
     scanner->fields.size = 0;
 }
 
-static bool is_chosen(const struct scanner *scanner, const struct watched *process)
+static bool is_chosen(const struct scanner *scanner, const struct scanned *process)
 {
     const union map_value *named = map_find(&scanner->pids, (uint64_t)process->id.pid);
     return (!scanner->pids.count || (named && named->number)) &&
            (!scanner->has_user || process->uid == scanner->user);
 }
 
-unsigned scanner_needs(const struct scanner *scanner, const struct watched *process)
+unsigned scanner_needs(const struct scanner *scanner, const struct scanned *process)
 {
     const unsigned skipped = process->listed ? 0 : NEEDS_WALK & ~scanner->needs_of_all;
     return is_chosen(scanner, process) ? scanner->needs & ~skipped : 0;
 }
 
-static void plan_refresh(struct scanner *scanner, struct watched *process)
+static void plan_refresh(struct scanner *scanner, struct scanned *process)
 {
     const int64_t next_ns = scanner->now_ns + scanner->request->interval_ns;
     if (scanner->needs_of_all & NEED_RESIDENT && is_chosen(scanner, process))
@@ -112,7 +112,7 @@ static void sweep_gone(struct scanner *scanner)
     size_t kept = 0;
     vec_each (process, &scanner->processes) {
         if (!process->gone) {
-            struct watched *place = &scanner->processes.items[kept++];
+            struct scanned *place = &scanner->processes.items[kept++];
             if (place != process)
                 *place = *process;
             continue;

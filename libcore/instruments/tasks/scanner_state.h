@@ -54,7 +54,7 @@ struct stuck_state {
 };
 
 /* What the scanner keeps of a process to tell what to read next. The values are not kept. */
-struct watched {
+struct scanned {
     struct process_id id; /* without a start until its stat has been read */
     int64_t cpu_ns;
     int64_t refreshed_ns, inspected_ns;
@@ -86,7 +86,7 @@ struct scanner {
     struct system_reader *system;
     struct task_reader files;
     struct users users;
-    VEC(struct watched) processes; /* by pid */
+    VEC(struct scanned) processes; /* by pid */
     unsigned needs, needs_of_all, partial;
     unsigned unread; /* why something could not be read since the last refresh: enum partiality */
     bool rereads;    /* the last refresh could not read everything */
@@ -101,18 +101,18 @@ struct scanner {
     /* Of the scan that is under way. */
     const struct scan_request *request;
     int64_t now_ns;                      /* by SYSTEM_UPTIME_NS */
-    VEC(struct watched *) due_processes; /* the processes that there is anything to do for */
+    VEC(struct scanned *) due_processes; /* the processes that there is anything to do for */
     struct buffer *out;
     struct buffer fields; /* being put together for scanner_send() */
 };
 
-static inline bool watched_is_due(const struct watched *process, enum field_set set)
+static inline bool fields_are_due(const struct scanned *process, enum field_set set)
 {
     return process->due >> set & 1 && !process->gone;
 }
 
 /* If so, its threads need not be listed. */
-static inline bool watched_has_only_main_thread(const struct watched *process)
+static inline bool has_only_main_thread(const struct scanned *process)
 {
     return process->threads == 1 && !process->live_tid;
 }
@@ -121,18 +121,18 @@ static inline bool watched_has_only_main_thread(const struct watched *process)
  * Sends `fields` unless they are what that field set last sent, and empties them. It is then not
  * due.
  */
-void scanner_send(struct scanner *scanner, struct watched *process, enum field_set set);
+void scanner_send(struct scanner *scanner, struct scanned *process, enum field_set set);
 
 /* Frees all that is kept of a process. */
-void scanner_forget(struct scanner *scanner, struct watched *process);
+void scanner_forget(struct scanner *scanner, struct scanned *process);
 
 /* What is to be read of this process: bits of enum need. */
-unsigned scanner_needs(const struct scanner *scanner, const struct watched *process);
+unsigned scanner_needs(const struct scanner *scanner, const struct scanned *process);
 
 /* pid_scan.c. `forks` has to be read first, so that whatever is missed now will change it. */
 void pid_scan_update(struct scanner *scanner, uint64_t forks);
 void pid_scan_read_clocks(struct scanner *scanner);
-struct watched *pid_scan_find(const struct scanner *scanner, pid_t pid);
+struct scanned *pid_scan_find(const struct scanner *scanner, pid_t pid);
 
 /* process_fields.c: the fields that a stat file gives, for a process and for a thread alike. */
 void fields_add_stat(struct buffer *fields, const struct task_stat *stat);
@@ -146,23 +146,23 @@ void fields_read(struct scanner *scanner, enum field_set first, enum field_set l
 /* Keeps each child's counts with its parent, for when that reaps it. */
 void io_note_children(struct scanner *scanner);
 /* Adds to the scanner's fields what a process has read and written itself. */
-void io_add_own(struct scanner *scanner, struct watched *process);
-void io_forget(struct watched *process);
+void io_add_own(struct scanner *scanner, struct scanned *process);
+void io_forget(struct scanned *process);
 
 /* threads.c */
 void threads_count_running(struct scanner *scanner);
 void threads_read(struct scanner *scanner);
 /* Writes that its threads have gone, if they were ever sent. */
-void threads_forget(struct scanner *scanner, struct watched *process);
+void threads_forget(struct scanner *scanner, struct scanned *process);
 
 /* stuck.c */
 void stuck_inspect(struct scanner *scanner);
 /*
  * Takes note of a read that needs the mmap lock. False if it blocked, but may only have been slow.
  */
-bool stuck_note_read(struct scanner *scanner, struct watched *process,
+bool stuck_note_read(struct scanner *scanner, struct scanned *process,
                      const struct read_result *result);
 /* Adds one thread's verdict to the scanner's fields. */
-void stuck_add_thread(struct scanner *scanner, const struct watched *process, pid_t tid);
+void stuck_add_thread(struct scanner *scanner, const struct scanned *process, pid_t tid);
 void stuck_report(struct scanner *scanner);
-void stuck_forget(struct watched *process);
+void stuck_forget(struct scanned *process);

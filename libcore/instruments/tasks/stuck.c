@@ -17,13 +17,13 @@ enum { THREADS_AT_A_TIME = 512 };
 #define REST_PER_THREAD_NS (250 * MILLISECOND_NS)
 #define VISIBLE_REST_PER_THREAD_NS (5 * MILLISECOND_NS)
 
-static struct stuck_state *stuck_state_of(struct watched *process)
+static struct stuck_state *stuck_state_of(struct scanned *process)
 {
     return process->stuck_state
                ?: (process->stuck_state = alloc_zeroed(1, sizeof(struct stuck_state)));
 }
 
-void stuck_forget(struct watched *process)
+void stuck_forget(struct scanned *process)
 {
     if (process->stuck_state)
         vec_free(&process->stuck_state->suspects);
@@ -50,7 +50,7 @@ static bool is_confirmed(const struct suspect *suspect)
            (suspect->kind == WAIT_PIPE_FULL ? SLOW_PIPE_NS : CONFIRM_NS);
 }
 
-static struct suspect suspect_of(const struct scanner *scanner, const struct watched *process,
+static struct suspect suspect_of(const struct scanner *scanner, const struct scanned *process,
                                  const struct thread_facts *facts)
 {
     const struct suspect *former = find_suspect(process->stuck_state, facts->tid);
@@ -102,7 +102,7 @@ static bool is_incomplete(const struct thread_facts *first, const struct thread_
     return lacks_thread && shortage_noted();
 }
 
-static void send_waits(struct scanner *scanner, struct watched *process, const char *channel)
+static void send_waits(struct scanner *scanner, struct scanned *process, const char *channel)
 {
     fields_add_channel(&scanner->fields, channel);
     snapshot_number(&scanner->fields, TASK_WAIT_UNKNOWN, process->has_unknown_wait);
@@ -110,7 +110,7 @@ static void send_waits(struct scanner *scanner, struct watched *process, const c
 }
 
 /* With `whole`, these are all its threads; otherwise its suspects and its main thread. */
-static void take_facts(struct scanner *scanner, struct watched *process,
+static void take_facts(struct scanner *scanner, struct scanned *process,
                        const struct thread_facts *first, const struct thread_facts *end, bool whole)
 {
     __typeof__(process->stuck_state->suspects) suspects = {0};
@@ -145,7 +145,7 @@ static void take_facts(struct scanner *scanner, struct watched *process,
 }
 
 struct inspection {
-    struct watched *process;
+    struct scanned *process;
     size_t end; /* of its threads in the batch */
     bool whole;
 };
@@ -169,7 +169,7 @@ static void run_batch(struct scanner *scanner, struct batch *batch)
 }
 
 /* The look after the one that finds a suspect confirms it, so two intervals count as lag. */
-static bool has_rested(const struct scanner *scanner, const struct watched *process)
+static bool has_rested(const struct scanner *scanner, const struct scanned *process)
 {
     const int64_t rest_ns = (process->visible ? VISIBLE_REST_PER_THREAD_NS : REST_PER_THREAD_NS) *
                             (process->threads - 1);
@@ -178,7 +178,7 @@ static bool has_rested(const struct scanner *scanner, const struct watched *proc
            scanner->now_ns - process->inspected_ns >= MIN(rest_ns, longest_ns);
 }
 
-static void add_to_batch(struct batch *batch, struct watched *process, bool whole)
+static void add_to_batch(struct batch *batch, struct scanned *process, bool whole)
 {
     const pid_t pid = process->id.pid;
     if (!whole) {
@@ -189,7 +189,7 @@ static void add_to_batch(struct batch *batch, struct watched *process, bool whol
             vec_push(&batch->threads,
                      (struct thread_facts){.pid = pid,
                                            .tid = process->stuck_state->suspects.items[i].tid});
-    } else if (watched_has_only_main_thread(process)) {
+    } else if (has_only_main_thread(process)) {
         vec_push(&batch->threads,
                  (struct thread_facts){.pid = pid, .tid = pid, .state = process->state});
     } else {
@@ -204,11 +204,11 @@ void stuck_inspect(struct scanner *scanner)
     const bool is_refresh = scanner->request->kind != SCAN_TOUCH_UP;
     struct batch batch = {0};
     vec_each (item, &scanner->due_processes) {
-        struct watched *process = *item;
+        struct scanned *process = *item;
         if (process->gone || !process->announced)
             continue;
         const bool has_suspects = process->stuck_state && process->stuck_state->suspects.count;
-        if (watched_is_due(process, FIELDS_WAITS) && has_rested(scanner, process))
+        if (fields_are_due(process, FIELDS_WAITS) && has_rested(scanner, process))
             add_to_batch(&batch, process, true);
         else if ((has_suspects || process->visible) && is_refresh && process->ran)
             add_to_batch(&batch, process, false);
@@ -229,7 +229,7 @@ static bool is_locked(const struct stuck_state *stuck_state)
            stuck_state->tried_ns - stuck_state->locked_since_ns >= CONFIRM_NS;
 }
 
-bool stuck_note_read(struct scanner *scanner, struct watched *process,
+bool stuck_note_read(struct scanner *scanner, struct scanned *process,
                      const struct read_result *result)
 {
     if (!result->blocked) {
@@ -259,7 +259,7 @@ static void add_verdict(struct buffer *fields, enum wait_kind kind, int64_t sinc
     }
 }
 
-void stuck_add_thread(struct scanner *scanner, const struct watched *process, pid_t tid)
+void stuck_add_thread(struct scanner *scanner, const struct scanned *process, pid_t tid)
 {
     const struct suspect *suspect = find_suspect(process->stuck_state, tid);
     const bool stuck = suspect && is_confirmed(suspect);
@@ -267,7 +267,7 @@ void stuck_add_thread(struct scanner *scanner, const struct watched *process, pi
 }
 
 /* A held lock is named before the waits, since it is what makes other tools hang. */
-static void report(struct scanner *scanner, struct watched *process)
+static void report(struct scanner *scanner, struct scanned *process)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
     const struct suspect *oldest = NULL;
@@ -295,7 +295,7 @@ static void report(struct scanner *scanner, struct watched *process)
 void stuck_report(struct scanner *scanner)
 {
     vec_each (item, &scanner->due_processes) {
-        struct watched *process = *item;
+        struct scanned *process = *item;
         if (process->stuck_state && !process->gone)
             report(scanner, process);
     }

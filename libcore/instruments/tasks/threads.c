@@ -6,7 +6,7 @@
 enum { THREADS_AT_A_TIME = 512 };
 
 struct thread {
-    struct watched *process;
+    struct scanned *process;
     pid_t tid;
     bool has_stat, has_schedule;
     struct task_stat stat;
@@ -37,7 +37,7 @@ static void take_channel(UNUSED void *context, const struct task_ref *task, stru
     proc_parse_channel(text ? text->data : "", thread->channel);
 }
 
-void threads_forget(struct scanner *scanner, struct watched *process)
+void threads_forget(struct scanner *scanner, struct scanned *process)
 {
     if (!process->thread_hashes)
         return;
@@ -58,7 +58,7 @@ static void add_schedule(struct buffer *fields, const struct task_schedule *sche
 static uint64_t send_thread(struct scanner *scanner, const struct thread *thread)
 {
     struct buffer *fields = &scanner->fields;
-    const struct watched *process = thread->process;
+    const struct scanned *process = thread->process;
     fields_add_stat(fields, &thread->stat);
     snapshot_number(fields, TASK_PPID, (uint64_t)process->id.pid);
     snapshot_number(fields, TASK_CPU_NS,
@@ -83,7 +83,7 @@ static uint64_t send_thread(struct scanner *scanner, const struct thread *thread
 static void send_threads(struct scanner *scanner, const struct thread *first,
                          const struct thread *end)
 {
-    struct watched *process = first->process;
+    struct scanned *process = first->process;
     struct map *present = alloc_zeroed(1, sizeof *present);
     for (const struct thread *thread = first; thread < end; thread++) {
         if (!thread->has_stat)
@@ -97,7 +97,7 @@ static void send_threads(struct scanner *scanner, const struct thread *first,
 }
 
 /* The kernel keeps no total, so that of the threads that have exited is missing. */
-static void send_sums(struct scanner *scanner, struct watched *process, const struct thread *first,
+static void send_sums(struct scanner *scanner, struct scanned *process, const struct thread *first,
                       const struct thread *end)
 {
     struct task_schedule sum = {0};
@@ -132,7 +132,7 @@ static void read_batch(struct scanner *scanner, thread_list *threads)
         task_files_read(&scanner->files, &files[i], &refs, NULL);
 
     for (size_t first = 0, end = 0; first < threads->count; first = end) {
-        struct watched *process = threads->items[first].process;
+        struct scanned *process = threads->items[first].process;
         while (end < threads->count && threads->items[end].process == process)
             end++;
         if (has_rows)
@@ -147,8 +147,8 @@ void threads_read(struct scanner *scanner)
     AUTO_VEC thread_list threads = {0};
     AUTO_VEC pid_list tids = {0};
     vec_each (item, &scanner->due_processes) {
-        struct watched *process = *item;
-        if (!watched_is_due(process, FIELDS_THREADS) || !process->announced)
+        struct scanned *process = *item;
+        if (!fields_are_due(process, FIELDS_THREADS) || !process->announced)
             continue;
         const unsigned needs = scanner_needs(scanner, process);
         if (!(needs & NEED_THREADS))
@@ -156,7 +156,7 @@ void threads_read(struct scanner *scanner)
         tids.count = 0;
         if (!(needs & (NEED_THREADS | NEED_SCHEDULE)))
             send_sums(scanner, process, NULL, NULL);
-        else if (watched_has_only_main_thread(process))
+        else if (has_only_main_thread(process))
             vec_push(&tids, process->id.pid);
         else
             proc_list_threads(process->id.pid, &tids);
@@ -171,7 +171,7 @@ void threads_read(struct scanner *scanner)
 static void take_state(UNUSED void *context, const struct task_ref *task, struct buffer *text,
                        UNUSED const struct read_result *result)
 {
-    struct watched *process = task->item;
+    struct scanned *process = task->item;
     struct task_stat stat;
     process->running_threads += text && proc_parse_stat(text->data, &stat) && stat.state == 'R';
 }
@@ -183,10 +183,10 @@ void threads_count_running(struct scanner *scanner)
     AUTO_VEC task_refs refs = {0};
     AUTO_VEC pid_list tids = {0};
     vec_each (item, &scanner->due_processes) {
-        struct watched *process = *item;
-        if (!watched_is_due(process, FIELDS_RUNNING) || !process->announced)
+        struct scanned *process = *item;
+        if (!fields_are_due(process, FIELDS_RUNNING) || !process->announced)
             continue;
-        if (!scanner->counts_running || watched_has_only_main_thread(process)) {
+        if (!scanner->counts_running || has_only_main_thread(process)) {
             if (process->hashes[FIELDS_RUNNING])
                 snapshot_unknown(&scanner->fields, TASK_RUNNING_THREADS);
             scanner_send(scanner, process, FIELDS_RUNNING);

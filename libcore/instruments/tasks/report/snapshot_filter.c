@@ -3,19 +3,19 @@
 #include "libcore/instruments/tasks/model/rates.h"
 #include "libcore/instruments/tasks/report/process_columns.h"
 
-void narrowing_free(struct narrowing *narrowing)
+void narrowing_free(struct snapshot_filter *filter)
 {
-    map_free(&narrowing->tasks);
-    map_free(&narrowing->users);
+    map_free(&filter->tasks);
+    map_free(&filter->users);
 }
 
-static void write_user(struct narrowing *narrowing, const struct task *task, struct buffer *out)
+static void write_user(struct snapshot_filter *filter, const struct task *task, struct buffer *out)
 {
     const char *name = task->is_thread ? NULL : task_user(task);
     const uint64_t uid = task->values[TASK_UID], hash = name ? hash_bytes(name, strlen(name)) : 0;
-    if (!name || map_put(&narrowing->users, uid)->number == hash)
+    if (!name || map_put(&filter->users, uid)->number == hash)
         return;
-    map_put(&narrowing->users, uid)->number = hash;
+    map_put(&filter->users, uid)->number = hash;
     snapshot_add_user(out, uid, name);
 }
 
@@ -37,7 +37,7 @@ static void copy_entries(struct bytes snapshot, const struct map *kept, struct b
 /*
  * A process that changes its user comes into a scope with all its fields, or goes as if it ended.
  */
-void narrowing_write(struct narrowing *narrowing, const struct list_scope *scope,
+void narrowing_write(struct snapshot_filter *filter, const struct list_scope *scope,
                      const struct machine *machine, struct bytes snapshot, struct buffer *out)
 {
     AUTO_MAP struct map kept = {0};
@@ -47,20 +47,20 @@ void narrowing_write(struct narrowing *narrowing, const struct list_scope *scope
         const struct task *task = slot->value.pointer;
         if (!list_scope_has(scope, task))
             continue;
-        const union map_value *start = map_find(&narrowing->tasks, slot->key);
+        const union map_value *start = map_find(&filter->tasks, slot->key);
         map_put(&present, slot->key)->number = task->id.start_ticks;
         if (start && start->number == task->id.start_ticks)
             map_put(&kept, slot->key);
         else
             machine_write_task(task, &rest);
-        write_user(narrowing, task, &rest);
+        write_user(filter, task, &rest);
     }
-    map_each (slot, &narrowing->tasks)
+    map_each (slot, &filter->tasks)
         if (!map_find(&present, slot->key))
             snapshot_add_entry(&rest, slot->key & 1 ? ENTRY_THREAD_GONE : ENTRY_PROCESS_GONE,
                                slot->key >> 1, 0, NULL);
-    map_free(&narrowing->tasks);
-    narrowing->tasks = present;
+    map_free(&filter->tasks);
+    filter->tasks = present;
 
     const struct task_counts task_counts = machine_task_counts(machine);
     copy_entries(snapshot, &kept, out);
