@@ -29,15 +29,7 @@ static void write_json(struct buffer *out, const struct machine *machine,
     json_end_line(out);
 }
 
-static bool has_uncertain_io(const struct listing *listing)
-{
-    vec_each (line, &listing->lines)
-        if (task_io_is_uncertain(line->row->data))
-            return true;
-    return false;
-}
-
-/* A figure that is uncertain brings its mark along, except in CSV, whose titles come only once. */
+/* Adds the io_uncertain column if a row needs it, except in CSV, whose titles come only once. */
 static struct column_list columns_for(struct printer *printer, const struct listing *listing)
 {
     const struct column *mark = schema_column(&process_schema, "io_uncertain");
@@ -45,7 +37,8 @@ static struct column_list columns_for(struct printer *printer, const struct list
     size_t place = columns.count;
     while (place && !(columns.items[place - 1]->needs & NEED_IO))
         place--;
-    if (!place || column_list_index(&columns, mark) < columns.count || !has_uncertain_io(listing))
+    if (!place || column_list_index(&columns, mark) < columns.count ||
+        !vec_any(line, &listing->lines, task_io_is_uncertain(line->row->data)))
         return columns;
     if (printer->batch->format != BATCH_CSV) {
         column_list_insert(&columns, place, mark);
@@ -57,7 +50,7 @@ static struct column_list columns_for(struct printer *printer, const struct list
     return columns;
 }
 
-/* Only the text's header has room for the cause. Each spell is told once. */
+/* JSON and CSV have no header to say why a refresh is partial, so a notice says it, once. */
 static void tell_of_unread(struct printer *printer)
 {
     const struct machine *machine = &printer->monitor->machine;
@@ -164,7 +157,8 @@ static void on_change(void *listener, enum monitor_change change)
 bool batch_print(struct run *run, struct monitor *monitor, const struct settings *settings,
                  struct list_scope *scope, const struct batch *batch)
 {
-    struct printer printer = {run, monitor, batch, scope, settings->style};
+    struct printer printer = {
+        .run = run, .monitor = monitor, .batch = batch, .scope = scope, .style = settings->style};
     if (batch->format != BATCH_TEXT && !batch->has_chosen_columns)
         printer.style.columns = process_json_columns();
     monitor->request.needs = list_style_needs(&printer.style);
@@ -203,6 +197,6 @@ static void print_analysis(void *owner, void *result)
 
 bool batch_explain(struct run *run, const struct process_label *process, bool json)
 {
-    struct explainer explainer = {run, json};
+    struct explainer explainer = {.run = run, .json = json};
     return run_job(run, wait_analyzer_start(run->loop, process, print_analysis, &explainer));
 }

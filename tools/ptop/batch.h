@@ -1,6 +1,6 @@
 #pragma once
 
-/* ptop when it prints. */
+/* ptop's output as text, JSON or CSV, in place of the full-screen view. */
 
 #include "tools/common/tool.h"
 #include "tools/ptop/monitor.h"

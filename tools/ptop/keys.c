@@ -19,7 +19,7 @@
 
 enum { MIN_NICE = -20, MAX_NICE = 19, LONG_STEP = 30 };
 
-/* Makes the selected row's process the subject, or says why there is none to act on. */
+/* Notes the selected row's process as the one to act on, or says why there is none. */
 static const struct process_label *choose_process(struct view *view)
 {
     struct processes_view *screen = processes_view_of(view);
@@ -270,24 +270,11 @@ static void save(struct view *view)
         tui_error(view->tui, &error);
 }
 
-static void step_back(struct view *view)
+static void step(struct view *view)
 {
-    processes_step(processes_view_of(view), -1);
-}
-
-static void step_ahead(struct view *view)
-{
-    processes_step(processes_view_of(view), 1);
-}
-
-static void leap_back(struct view *view)
-{
-    processes_step(processes_view_of(view), -LONG_STEP);
-}
-
-static void leap_ahead(struct view *view)
-{
-    processes_step(processes_view_of(view), LONG_STEP);
+    const int distance = view->key == '{' || view->key == '}' ? LONG_STEP : 1;
+    processes_step(processes_view_of(view),
+                   view->key == '[' || view->key == '{' ? -distance : distance);
 }
 
 const struct binding processes_bindings[] = {
@@ -302,10 +289,10 @@ const struct binding processes_bindings[] = {
     {'H', "threads", "show threads", toggle_threads},
     {'g', "group", "show totals by name, user or cgroup", next_grouping},
     {'o', "columns", "choose the columns", choose_columns},
-    {'[', "back", "look back one refresh", step_back},
-    {']', NULL, "look ahead one refresh", step_ahead},
-    {'{', NULL, "look back 30 refreshes", leap_back},
-    {'}', NULL, "look ahead 30 refreshes", leap_ahead},
+    {'[', "back", "look back one refresh", step},
+    {']', NULL, "look ahead one refresh", step},
+    {'{', NULL, "look back 30 refreshes", step},
+    {'}', NULL, "look ahead 30 refreshes", step},
     {'m', NULL, "pause it for a moment and count its blocks, as heap does", open_heap},
     {'n', NULL, "change its nice value, after asking", renice},
     {'F', NULL, "follow it: keep it selected and in sight", follow},

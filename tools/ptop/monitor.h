@@ -21,7 +21,7 @@ struct monitor {
     struct list_scope *scope;
     bool is_live_view; /* the first frame is hurried, and a history is kept */
     bool survives_shortages;
-    bool keeps_shortage;         /* for another tool's view, which is open and goes by the note */
+    bool keeps_shortage;         /* another tool's view is open, and needs the note */
     struct scan_request request; /* what is wanted; the source sets its kind */
     void (*tell)(void *listener, enum monitor_change change);
     void *listener;

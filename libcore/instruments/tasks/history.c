@@ -30,7 +30,8 @@ static void pack_in_place(struct buffer *buffer)
     AUTO_BUFFER struct buffer packed = {0};
     pack(&packed, buffer->data, buffer->size);
     buffer_free(buffer);
-    *buffer = (struct buffer){alloc_copy(packed.data, packed.size), packed.size, packed.size};
+    *buffer = (struct buffer){
+        .data = alloc_copy(packed.data, packed.size), .size = packed.size, .capacity = packed.size};
 }
 
 static struct history_segment *last_segment(const struct history *history)
