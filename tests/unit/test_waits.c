@@ -117,7 +117,7 @@ static void add(struct wait_graph *graph, pid_t pid, enum wait_kind kind, pid_t 
                  (struct waiter){.facts = {.pid = pid, .tid = pid, .state = 'S', .kind = kind},
                                  .process_name = intern_text(&graph->texts, "p"),
                                  .process_threads = 1,
-                                 .steady = kind > WAIT_IDLE});
+                                 .steady = !wait_is_running_or_idle(kind)});
     if (one)
         vec_push(&waiter->holders, (struct holder){.pid = one});
     if (other)
@@ -211,7 +211,7 @@ TEST(every_stuck_thread_is_in_one_finding)
         size_t stuck = 0, reported = 0;
         vec_each (waiter, &analysis.graph.waiters) {
             stuck += waiter->stuck;
-            assert_true(!waiter->stuck || waiter->facts.kind > WAIT_IDLE);
+            assert_true(!waiter->stuck || !wait_is_running_or_idle(waiter->facts.kind));
             assert_true(!waiter->stuck || !waiter->is_uncertain);
             assert_true(waiter->facts.kind != WAIT_UNKNOWN || waiter->is_uncertain);
         }

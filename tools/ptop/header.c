@@ -81,6 +81,11 @@ static void draw_cpus(struct canvas *canvas, const struct machine *machine)
         draw_cpu_meters(canvas, machine);
 }
 
+static bool is_alert(enum header_line line)
+{
+    return line == HEADER_PARTIAL || line == HEADER_UNCERTAIN || line == HEADER_STUCK;
+}
+
 static void draw_line(struct canvas *canvas, const struct system_row *row, enum header_line line)
 {
     static const int graphs[HEADER_LINES] = {[HEADER_CPU] = 1 + GRAPH_CPU,
@@ -91,11 +96,10 @@ static void draw_line(struct canvas *canvas, const struct system_row *row, enum 
     const char *label = system_describe(&items, row, line);
     if (!label)
         return;
-    const bool alarms = line >= HEADER_PARTIAL;
     canvas_printf(canvas, STYLE_LABEL, "%-*s ", canvas->column ? 0 : LABEL_WIDTH - 1, label);
     if (line == HEADER_STUCK)
         canvas_text(canvas, STYLE_PLAIN, "(W says why) ");
-    canvas_list(canvas, alarms ? STYLE_ALERT : STYLE_PLAIN, buffer_text(&items));
+    canvas_list(canvas, is_alert(line) ? STYLE_ALERT : STYLE_PLAIN, buffer_text(&items));
     if (graphs[line])
         draw_graph(canvas, row->machine->graphs[graphs[line] - 1]);
     canvas_newline(canvas);
@@ -108,7 +112,7 @@ void header_draw(struct canvas *canvas, const struct machine *machine, bool is_s
     const struct system_row row = system_row_of(machine);
     is_short |= canvas->height < MIN_FULL_HEIGHT;
     for (enum header_line line = 0; line < HEADER_LINES; line++) {
-        if (!is_short || line == HEADER_LOAD || line == HEADER_PROCESSES || line >= HEADER_PARTIAL)
+        if (!is_short || line == HEADER_LOAD || line == HEADER_PROCESSES || is_alert(line))
             draw_line(canvas, &row, line);
         if (!is_short && line == HEADER_CPU)
             draw_cpus(canvas, machine);

@@ -10,32 +10,32 @@ enum { WAIT_CHANNEL_SIZE = 64 };
 
 /* The numbers are part of the recording format. */
 enum wait_kind {
-    WAIT_RUNNING,
-    WAIT_IDLE, /* known to wait for work, or for time to pass */
+    WAIT_RUNNING = 0,
+    WAIT_IDLE = 1, /* known to wait for work, or for time to pass */
     /* These wait for somebody else, and are stuck only if that one is. */
-    WAIT_CHILD,
-    WAIT_JOIN,
-    WAIT_PIPE_EMPTY,
+    WAIT_CHILD = 2,
+    WAIT_JOIN = 3,
+    WAIT_PIPE_EMPTY = 4,
     /* These are stuck if they last. */
-    WAIT_PIPE_FULL,
-    WAIT_MUTEX,
-    WAIT_FILE_LOCK,
-    WAIT_VFORK,
-    WAIT_FUSE,
-    WAIT_NFS,
-    WAIT_MMAP_LOCK,
-    WAIT_EXEC_LOCK,
-    WAIT_STOPPED,
-    WAIT_TRACED,
-    WAIT_FROZEN,
-    WAIT_DISK,
-    WAIT_RECLAIM,
-    WAIT_MEMORY_LIMIT,
-    WAIT_CPU_LIMIT,
-    WAIT_KERNEL, /* uninterruptible, and we cannot tell for what */
-    WAIT_SMB,
-    WAIT_CEPH,
-    WAIT_9P,
+    WAIT_PIPE_FULL = 5,
+    WAIT_MUTEX = 6,
+    WAIT_FILE_LOCK = 7,
+    WAIT_VFORK = 8,
+    WAIT_FUSE = 9,
+    WAIT_NFS = 10,
+    WAIT_MMAP_LOCK = 11,
+    WAIT_EXEC_LOCK = 12,
+    WAIT_STOPPED = 13,
+    WAIT_TRACED = 14,
+    WAIT_FROZEN = 15,
+    WAIT_DISK = 16,
+    WAIT_RECLAIM = 17,
+    WAIT_MEMORY_LIMIT = 18,
+    WAIT_CPU_LIMIT = 19,
+    WAIT_KERNEL = 20, /* uninterruptible, and we cannot tell for what */
+    WAIT_SMB = 21,
+    WAIT_CEPH = 22,
+    WAIT_9P = 23,
     /* Asleep, and nothing tells whether that will end. It is never recorded. */
     WAIT_UNKNOWN,
     WAIT_KINDS,
@@ -44,9 +44,15 @@ enum wait_kind {
 /* How long a full pipe may be only the sign of a slow reader. */
 #define SLOW_PIPE_NS (10 * SECOND_NS)
 
+static inline bool wait_is_running_or_idle(enum wait_kind kind)
+{
+    return kind == WAIT_RUNNING || kind == WAIT_IDLE;
+}
+
 static inline bool wait_can_be_stuck(enum wait_kind kind)
 {
-    return kind >= WAIT_PIPE_FULL && kind < WAIT_UNKNOWN;
+    return kind < WAIT_KINDS && !wait_is_running_or_idle(kind) && kind != WAIT_CHILD &&
+           kind != WAIT_JOIN && kind != WAIT_PIPE_EMPTY && kind != WAIT_UNKNOWN;
 }
 
 /* Whether it is a wait for the server of a file system. */

@@ -52,7 +52,8 @@ struct task_counts {
     uint64_t virtual_bytes;
 };
 
-enum graph { GRAPH_CPU, GRAPH_MEMORY, GRAPH_PAGING, GRAPH_NETWORK, GRAPHS };
+/* The numbers are added to SYSTEM_GRAPH in a keyframe. */
+enum graph { GRAPH_CPU = 0, GRAPH_MEMORY = 1, GRAPH_PAGING = 2, GRAPH_NETWORK = 3, GRAPHS };
 
 /* Zero is one of which nothing is known. It must not move once it has tasks. */
 struct machine {
