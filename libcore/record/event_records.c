@@ -21,7 +21,7 @@
 
 /* The order of the fields is the format: add only at the end, and to auscult(5) as well. */
 
-#define OWNER struct call_frame
+#define OWNER struct named_frame
 ITEM_SHAPE(frame_shape, MAX_STACK_FRAMES, DEFAULTS(.offset = -1, .line = -1),
     TEXT(function), TEXT(module), TEXT(file), NUMBER(offset), NUMBER(line), FLAG(guessed));
 #undef OWNER

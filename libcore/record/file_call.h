@@ -2,9 +2,8 @@
 
 /* A call with its arguments decoded. It says the same on any machine, and so can be recorded. */
 
-#include <stddef.h>
-
 #include "libcore/record/call_path.h"
+#include "libcore/record/stack.h"
 
 /* A call can be of several. The numbers are part of the recording format. */
 enum call_class {
@@ -13,12 +12,6 @@ enum call_class {
     CLASS_NETWORK = 1 << 2,
     CLASS_EXEC = 1 << 3,
     CLASS_DISKIO = 1 << 4,
-};
-
-struct call_frame {
-    const char *function, *module, *file; /* each NULL if unknown */
-    int64_t offset, line;                 /* or -1 */
-    bool guessed;
 };
 
 /* What it points to is borrowed. A number that is unknown, or that it does not have, is -1. */
@@ -42,7 +35,7 @@ struct file_call {
 
     int64_t path_count; /* how many it has, known or not */
     struct call_path paths[SYSCALL_OPERANDS];
-    const struct call_frame *frames; /* innermost first */
+    const struct named_frame *frames; /* innermost first */
     size_t depth;
 };
 

@@ -96,6 +96,13 @@ location_outermost(const struct source_location *location)
 
 const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame);
 
+/* A frame with plain names, for when it leaves the process that has its namer. */
+struct named_frame {
+    const char *function, *module, *file; /* each NULL if unknown */
+    int64_t offset, line;                 /* or -1 */
+    bool guessed;
+};
+
 /* Gives a frame's innermost location, which stays valid while the namer lives. */
 struct namer {
     const struct source_location *(*name)(void *context, struct frame frame);

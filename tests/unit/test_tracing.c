@@ -173,8 +173,8 @@ static bool rewrite(const struct buffer *records, struct buffer *out)
 
 static void write_examples(struct buffer *out)
 {
-    const struct call_frame frames[] = {{"main", "a", "a.c", 16, 3},
-                                        {.offset = -1, .line = -1, .guessed = true}};
+    const struct named_frame frames[] = {{"main", "a", "a.c", 16, 3},
+                                         {.offset = -1, .line = -1, .guessed = true}};
     const struct call_totals totals = {"read", true, 3, .failures[2] = 1, .latency.buckets[40] = 3};
     const struct thread_call thread = {1, 2, "a", 3, "read", "/a"};
     struct file_call call = file_call_unknown;

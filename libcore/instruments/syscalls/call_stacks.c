@@ -12,7 +12,7 @@ struct call_stacks {
     struct event_sink sink;
     struct unwinder unwinder;
     struct symbolizer *symbolizer;
-    VEC(struct call_frame) named;
+    VEC(struct named_frame) named;
 };
 
 static void take_module(void *context, const struct event *event)
@@ -68,10 +68,10 @@ static const struct captured_stack *capture(struct unwinder *unwinder, const str
                                   .is_before_exec = syscall_find(raw->id)->traits & CALL_EXECUTES});
 }
 
-static struct call_frame call_frame_of(struct frame frame, const struct source_location *location)
+static struct named_frame named_frame_of(struct frame frame, const struct source_location *location)
 {
     const struct module *module = location->function->module;
-    return (struct call_frame){
+    return (struct named_frame){
         .function = location->function->short_name,
         .module = module ? text_base_name(module->path) : NULL,
         .file = location->file ? text_base_name(location->file) : NULL,
@@ -90,7 +90,7 @@ void call_stacks_name(struct call_stacks *stacks, const struct raw_call *raw,
     for (const struct frame *frame = stack->frames; frame < stack->frames + stack->depth; frame++)
         for (const struct source_location *location = namer.name(namer.context, *frame); location;
              location = location->outer)
-            vec_push(&stacks->named, call_frame_of(*frame, location));
+            vec_push(&stacks->named, named_frame_of(*frame, location));
     call->frames = stacks->named.items;
     call->depth = stacks->named.count;
 }

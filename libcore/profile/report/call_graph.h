@@ -42,6 +42,8 @@ void location_write(struct buffer *out, const struct source_location *location, 
 void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t number);
 void stack_write_json(struct buffer *out, const char *key, const struct stack_list *stacks,
                       uint64_t number);
+/* The members that every frame in JSON has. */
+void named_frame_write_members(struct buffer *out, const struct named_frame *frame);
 void stack_step_write_json(struct buffer *out, const struct stack_step *step);
 void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long);
 

@@ -28,19 +28,31 @@ void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t n
     }
 }
 
+void named_frame_write_members(struct buffer *out, const struct named_frame *frame)
+{
+    json_value(out, "function", value_text(frame->function), UNIT_TEXT);
+    json_value(out, "module", value_text(frame->module), UNIT_TEXT);
+    json_value(out, "offset", value_if(frame->offset != -1, value_integer(frame->offset)),
+               UNIT_ADDRESS);
+    json_value(out, "file", value_text(frame->file), UNIT_TEXT);
+    json_value(out, "line", value_known(frame->line), UNIT_ID);
+    json_value(out, "guessed", value_flag(frame->guessed), UNIT_TEXT);
+}
+
 void stack_step_write_json(struct buffer *out, const struct stack_step *step)
 {
     const struct source_location *location = step->location;
     const struct module *module = location->function->module;
     const bool is_kernel = function_is_kernel(location->function);
     json_open(out, NULL, '{');
-    json_value(out, "function", value_text(location->function->name), UNIT_TEXT);
-    json_value(out, "module", value_text(module ? module->path : NULL), UNIT_TEXT);
-    json_value(out, "offset", value_if(module && !is_kernel, value_unsigned(step->offset)),
-               UNIT_ADDRESS);
-    json_value(out, "file", value_text(location->file), UNIT_TEXT);
-    json_value(out, "line", value_if(location->file, value_integer(location->line)), UNIT_ID);
-    json_value(out, "guessed", value_flag(step->guessed), UNIT_TEXT);
+    named_frame_write_members(out, &(struct named_frame){
+                                       .function = location->function->name,
+                                       .module = module ? module->path : NULL,
+                                       .file = location->file,
+                                       .offset = module && !is_kernel ? (int64_t)step->offset : -1,
+                                       .line = location->file ? (int64_t)location->line : -1,
+                                       .guessed = step->guessed,
+                                   });
     json_value(out, "inlined", value_flag(location->function->is_inlined), UNIT_TEXT);
     json_value(out, "kernel", value_flag(is_kernel), UNIT_TEXT);
     json_close(out, '}');

@@ -4,6 +4,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/linux/syscall.h"
+#include "libcore/profile/report/call_graph.h"
 #include "libcore/record/descriptor_type.h"
 #include "libcore/report/json.h"
 
@@ -160,7 +161,7 @@ static void add_files(struct buffer *out, const struct file_call *call)
 }
 
 /* A newline in a name would make two frames of it. */
-static void add_frame(struct buffer *out, const struct call_frame *frame)
+static void add_frame(struct buffer *out, const struct named_frame *frame)
 {
     const size_t start = out->size;
     buffer_add_text(out, frame->function ?: "???");
@@ -246,14 +247,8 @@ static void write_frames(struct buffer *out, const struct file_call *call)
 {
     json_open(out, "stack", '[');
     for (size_t i = 0; i < call->depth; i++) {
-        const struct call_frame *frame = &call->frames[i];
         json_open(out, NULL, '{');
-        json_value(out, "function", value_text(frame->function), UNIT_TEXT);
-        json_value(out, "module", value_text(frame->module), UNIT_TEXT);
-        json_value(out, "offset", value_known(frame->offset), UNIT_ADDRESS);
-        json_value(out, "file", value_text(frame->file), UNIT_TEXT);
-        json_value(out, "line", value_known(frame->line), UNIT_ID);
-        json_value(out, "guessed", value_flag(frame->guessed), UNIT_TEXT);
+        named_frame_write_members(out, &call->frames[i]);
         json_close(out, '}');
     }
     json_close(out, ']');
