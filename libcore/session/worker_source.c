@@ -110,27 +110,12 @@ void worker_source_close(struct source *source)
     free(source);
 }
 
-void batch_sender_add(void *context, const struct event *event)
-{
-    struct batch_sender *sender = context;
-    sender->batch = sender->batch ?: alloc_zeroed(1, sizeof *sender->batch);
-    sender->bytes += event->kind == EVENT_TRACE_RECORDS ? event->trace_records.size : sizeof *event;
-    event_batch_add(sender->batch, event);
-}
-
 void batch_sender_send(struct batch_sender *sender, enum event_kind kind, int64_t time_ns,
                        const struct error *error)
 {
     struct event last = {.kind = kind, .time_ns = time_ns};
     last.error = error; /* not in the initialiser, which need not zero the rest of the union */
-    batch_sender_add(sender, &last);
-    worker_post(sender->worker, sender->batch);
-    *sender = (struct batch_sender){sender->worker};
-}
-
-void batch_sender_drop(struct batch_sender *sender)
-{
-    if (sender->batch)
-        free_posted(sender->batch);
-    *sender = (struct batch_sender){sender->worker};
+    event_batch_add(&sender->batch, &last);
+    worker_post(sender->worker, alloc_copy(&sender->batch, sizeof sender->batch));
+    sender->batch = (struct event_batch){0};
 }

@@ -48,13 +48,9 @@ void worker_source_close(struct source *source);
 /* On the worker's thread: the events that are yet to be posted. Set the first and zero the rest. */
 struct batch_sender {
     struct worker *worker;
-    struct event_batch *batch; /* NULL while it is empty */
-    size_t bytes;
+    struct event_batch batch;
 };
 
-/* It can serve as a sink. */
-void batch_sender_add(void *sender, const struct event *event);
 /* Adds a last event, and posts them all. */
 void batch_sender_send(struct batch_sender *sender, enum event_kind kind, int64_t time_ns,
                        const struct error *error);
-void batch_sender_drop(struct batch_sender *sender);

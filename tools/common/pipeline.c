@@ -13,7 +13,8 @@ static void take(void *context, const struct event *event)
     struct pipeline *pipeline = context;
     if (event->kind == EVENT_NOTICE)
         text_copy(pipeline->notice, sizeof pipeline->notice, event->text);
-    pipeline->class->take(pipeline, event);
+    if (pipeline->class->take)
+        pipeline->class->take(pipeline, event);
     if (pipeline->listener.take)
         pipeline->listener.take(pipeline->listener.context, event);
     if (pipeline->view && event->kind == EVENT_END && !session_has_begun(pipeline->session))
@@ -37,7 +38,8 @@ void pipeline_release(struct pipeline *pipeline)
     if (--pipeline->holders)
         return;
     session_close(pipeline->session);
-    pipeline->class->destroy(pipeline);
+    if (pipeline->class->destroy)
+        pipeline->class->destroy(pipeline);
 }
 
 void pipeline_attach_view(struct pipeline *pipeline, struct table_view *view)

@@ -13,6 +13,7 @@ struct pipeline;
 struct pipeline_class {
     const char *title;
     struct source_request request; /* what is asked for unless the user says otherwise */
+    /* A pipeline that only feeds its listener needs none of these. */
     void (*take)(struct pipeline *pipeline, const struct event *event);
     /* The view keeps the pipeline alive. */
     struct view *(*open_view)(struct pipeline *pipeline);

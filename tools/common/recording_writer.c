@@ -12,7 +12,7 @@ void recording_writer_free(struct recording_writer *writer)
     if (writer->interner)
         stack_interner_free(writer->interner);
     window_free(&writer->window);
-    buffer_free(&writer->notices);
+    event_batch_free(&writer->notices);
 }
 
 static void begin(struct recording_writer *writer, struct event_sink sink, int64_t time_ns)
@@ -35,9 +35,7 @@ static void pass_on(void *context, const struct event *event)
 
 static void pass_on_kept(struct recording_writer *writer)
 {
-    const struct buffer *notices = &writer->notices;
-    for (size_t at = 0; at < notices->size; at += strlen(notices->data + at) + 1)
-        pass_on(writer, &(struct event){.kind = EVENT_NOTICE, .text = notices->data + at});
+    event_batch_send(&writer->notices, (struct event_sink){pass_on, writer});
     window_replay(&writer->window, (struct event_sink){pass_on, writer});
 }
 
@@ -90,8 +88,9 @@ static void take_into_window(struct recording_writer *writer, const struct event
 {
     enum { MAX_NOTICES_SIZE = 1 << 16 };
     window_take(&writer->window, event);
-    if (event->kind == EVENT_NOTICE && writer->notices.size < MAX_NOTICES_SIZE)
-        buffer_add(&writer->notices, event->text, strlen(event->text) + 1);
+    if (event->kind == EVENT_NOTICE && writer->notices.store.size < MAX_NOTICES_SIZE)
+        event_batch_add(&writer->notices,
+                        &(struct event){.kind = EVENT_NOTICE, .text = event->text});
     if (event->kind == EVENT_END && *writer->source)
         write_window(writer, writer->sink);
 }

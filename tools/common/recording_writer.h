@@ -28,8 +28,8 @@ struct recording_writer {
 
     struct stack_interner *interner;
     char source[32], targets[256];
-    struct buffer notices; /* for the window; each with its NUL */
-    uint64_t count;        /* so far, or in the window that was saved last */
+    struct event_batch notices; /* which the window does not keep */
+    uint64_t count;             /* so far, or in the window that was saved last */
     unsigned saves;
 };
 

@@ -41,17 +41,9 @@ bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
     return scope->everything || targets_open_all(&follow->targets, &found, &run->error);
 }
 
-static void ignore(UNUSED struct pipeline *pipeline, UNUSED const struct event *event)
-{
-}
-
-static void keep(UNUSED struct pipeline *pipeline)
-{
-}
-
 bool follow_scope(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
-    static const struct pipeline_class class = {.title = "", .take = ignore, .destroy = keep};
+    static const struct pipeline_class class = {.title = ""};
     pipeline_init(pipeline, &class);
     const bool succeeded = follow_pipeline(run, pipeline, follow);
     pipeline_release(pipeline);

@@ -37,8 +37,8 @@ static void send_batch(struct probe_run *run, enum event_kind kind, const struct
 {
     const int64_t offset_ns = run->writer.epoch_offset_ns;
     if (run->hits.size)
-        batch_sender_add(
-            &run->sender,
+        event_batch_add(
+            &run->sender.batch,
             &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data, run->hits.size}});
     run->hits.size = 0;
     batch_sender_send(&run->sender, kind, clock_now_ns() + offset_ns, error);
@@ -137,8 +137,8 @@ static bool report_status(struct probe_run *run, struct error *error)
     const struct probing_status status = probing_status(run->probing);
     probing_read_aggregates(run->probing);
     if (status.lost > run->reported.lost)
-        batch_sender_add(&run->sender,
-                         &(struct event){EVENT_LOST, .count = status.lost - run->reported.lost});
+        event_batch_add(&run->sender.batch,
+                        &(struct event){EVENT_LOST, .count = status.lost - run->reported.lost});
     if (attach_plan_is_of_targets_only(&run->attach) &&
         status.has_forked > run->reported.has_forked)
         trace_writer_tell(
@@ -146,8 +146,8 @@ static bool report_status(struct probe_run *run, struct error *error)
             "a target has started another process, whose code is not probed; see --everywhere");
     run->reported = status;
     perf_follower_sweep(&run->follower);
-    batch_sender_add(
-        &run->sender,
+    event_batch_add(
+        &run->sender.batch,
         &(struct event){EVENT_TICKS, clock_now_ns() + run->writer.epoch_offset_ns, .count = 1});
     return !status.is_detached ||
            fail(error, ERROR_SHORTAGE, "the helper that held the probes was killed; try again");
@@ -184,7 +184,7 @@ static bool poll_hits(struct probe_run *run, struct error *error)
             if (!report_status(run, error))
                 return false;
         }
-        if (run->hits.size || run->sender.batch)
+        if (run->hits.size || run->sender.batch.events.count)
             send_batch(run, EVENT_CAUGHT_UP, NULL);
     }
     probing_switch(run->probing, false);
@@ -209,8 +209,8 @@ static void calibrate(struct probe_run *run)
             catalog_calibration_call();
         least_ns = MIN(least_ns, clock_now_ns() - start_ns);
     }
-    batch_sender_add(&run->sender,
-                     &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
+    event_batch_add(&run->sender.batch,
+                    &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
 }
 
 static bool begin(struct probe_run *run, struct error *error)
@@ -263,7 +263,7 @@ static void run_main(struct worker *worker, void *state)
     struct probe_run *run = state;
     struct error error;
     run->sender.worker = worker;
-    run->writer = (struct trace_writer){.sink = {batch_sender_add, &run->sender},
+    run->writer = (struct trace_writer){.sink = {event_batch_add, &run->sender.batch},
                                         .epoch_offset_ns = clock_epoch_offset_ns()};
     perf_follower_init(&run->follower, &run->writer);
     const bool succeeded = begin(run, &error) && poll_hits(run, &error);

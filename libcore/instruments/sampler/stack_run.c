@@ -17,7 +17,7 @@
 enum { SAMPLES_BETWEEN_DRAINS = 10 };
 
 struct stack_run {
-    struct batch_sender bag;
+    struct batch_sender sender;
     struct sampler_set sampler_set;
     struct process_info info;
     uint64_t ticks; /* not sent yet */
@@ -42,7 +42,7 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     sampling->is_wide = scope_is_open(&request->scope);
     sampling->cgroup = request->scope.cgroup ? alloc_text(request->scope.cgroup) : NULL;
     sampling->epoch_offset_ns = clock_epoch_offset_ns();
-    sampling->sink = (struct event_sink){batch_sender_add, &run->bag};
+    sampling->sink = (struct event_sink){event_batch_add, &run->sender.batch};
     sampling->interval_ns = request->interval_ns ?: MILLISECOND_NS;
     sampling->options = request->options;
     sampling->lacks_kernel_stacks = request->options.omits_kernel;
@@ -72,7 +72,7 @@ static int64_t time_of_day(const struct stack_run *run)
 
 static void post(struct stack_run *run, enum event_kind kind, const struct error *error)
 {
-    batch_sender_send(&run->bag, kind, time_of_day(run), error);
+    batch_sender_send(&run->sender, kind, time_of_day(run), error);
 }
 
 static void tick(struct stack_run *run, uint64_t ticks)
@@ -90,7 +90,8 @@ static void send_info(struct stack_run *run)
         return;
     if (target && !target->awaits_exec && target->threads.count)
         process_info_read(&run->info, target->threads.items[0]->tid);
-    batch_sender_add(&run->bag, &(struct event){.kind = EVENT_PROCESS_INFO, .info = &run->info});
+    event_batch_add(&run->sender.batch,
+                    &(struct event){.kind = EVENT_PROCESS_INFO, .info = &run->info});
 }
 
 static void flush(struct stack_run *run, bool final)
@@ -100,8 +101,8 @@ static void flush(struct stack_run *run, bool final)
         return;
     sampler_set_flush(&run->sampler_set, final);
     send_info(run);
-    batch_sender_add(&run->bag,
-                     &(struct event){.kind = EVENT_TICKS, .time_ns = now_ns, .count = run->ticks});
+    event_batch_add(&run->sender.batch,
+                    &(struct event){.kind = EVENT_TICKS, .time_ns = now_ns, .count = run->ticks});
     run->ticks = 0;
 }
 
@@ -124,8 +125,8 @@ static void set_paused(struct stack_run *run, bool pauses)
         if (!sampler_set_attach(&run->sampler_set, &error) && error.kind != ERROR_GONE)
             sampling_notify(&run->sampling, error.text);
         run->resumed_ns = clock_now_ns();
-        batch_sender_add(&run->bag,
-                         &(struct event){.kind = EVENT_RESUMED, .time_ns = time_of_day(run)});
+        event_batch_add(&run->sender.batch,
+                        &(struct event){.kind = EVENT_RESUMED, .time_ns = time_of_day(run)});
     }
     run->is_paused = pauses;
 }
@@ -133,10 +134,10 @@ static void set_paused(struct stack_run *run, bool pauses)
 /* False when the run is to end. */
 static bool sleep_until(struct stack_run *run, int64_t deadline_ns)
 {
-    AUTO_FREE enum source_order *order = worker_next_request(run->bag.worker, deadline_ns);
+    AUTO_FREE enum source_order *order = worker_next_request(run->sender.worker, deadline_ns);
     if (order && *order != ORDER_FINISH)
         set_paused(run, *order == ORDER_PAUSE);
-    return !(order && *order == ORDER_FINISH) && !worker_is_stopping(run->bag.worker) &&
+    return !(order && *order == ORDER_FINISH) && !worker_is_stopping(run->sender.worker) &&
            !run->sampling.ptrace.failure.kind;
 }
 
@@ -209,7 +210,7 @@ static void clean_up(struct stack_run *run)
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
     intern_free(&sampling->notices);
-    batch_sender_drop(&run->bag);
+    event_batch_free(&run->sender.batch);
     stack_run_free(run);
 }
 
@@ -217,7 +218,7 @@ void stack_run_main(struct worker *worker, void *state)
 {
     struct stack_run *run = state;
     struct error error = {0};
-    run->bag.worker = worker;
+    run->sender.worker = worker;
     /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
     prctl(PR_SET_TIMERSLACK, 1UL);
 
@@ -239,7 +240,7 @@ void stack_run_main(struct worker *worker, void *state)
         if (run->sampling.is_wide || run->sampling.options.counter)
             error.kind = error.kind == ERROR_GONE ? ERROR_GONE : ERROR_UNFIT;
         /* The next source numbers its modules and labels afresh. */
-        batch_sender_drop(&run->bag);
+        event_batch_free(&run->sender.batch);
     }
     post(run, EVENT_END, error.kind ? &error : NULL);
     clean_up(run);

@@ -88,8 +88,8 @@ static void write_tick(struct sched_run *run)
     if (!tracer->options.is_sliced || run->done_ns >= tracer->end_ns)
         return;
     trace_writer_flush(writer);
-    batch_sender_add(&run->sender,
-                     &(struct event){EVENT_TICKS, run->done_ns + writer->epoch_offset_ns});
+    event_batch_add(&run->sender.batch,
+                    &(struct event){EVENT_TICKS, run->done_ns + writer->epoch_offset_ns});
     tasks_begin_round(tracer, ++run->round, false);
 }
 
@@ -103,7 +103,7 @@ static void advance(struct sched_run *run, int64_t until_ns)
             thread_scan_apply(tracer);
         if (run->done_ns >= run->tick_ns)
             write_tick(run);
-        if (run->sender.bytes > MAX_UNSENT_BYTES)
+        if (run->sender.batch.store.size > MAX_UNSENT_BYTES)
             send_batch(run, EVENT_CAUGHT_UP, NULL);
     }
 }
@@ -121,8 +121,8 @@ static void write_gap(struct sched_run *run, int64_t until_ns, uint64_t lost, bo
     writer->round = ++run->round;
     NOTE(writer, TRACE_TICK);
     if (lost)
-        batch_sender_add(
-            &run->sender,
+        event_batch_add(
+            &run->sender.batch,
             &(struct event){EVENT_LOST, run->done_ns + writer->epoch_offset_ns, .count = lost});
     if (resumes && run->done_ns < tracer->end_ns)
         tasks_begin_round(tracer, run->round, true);
@@ -308,7 +308,7 @@ static struct sched_run *new_run(const struct source_request *request,
     tracer->options = request->sched;
     tracer->is_whole_system = request->scope.everything;
     tracer->end_ns = tracer->thread_scan_ns = NEVER_NS;
-    tracer->writer = (struct trace_writer){.sink = {batch_sender_add, &run->sender},
+    tracer->writer = (struct trace_writer){.sink = {event_batch_add, &run->sender.batch},
                                            .epoch_offset_ns = clock_epoch_offset_ns()};
     tracer->reader.reader.timeout_ns = 50 * MILLISECOND_NS;
     vec_each (target, &targets->items) {
