@@ -11,7 +11,7 @@ struct counter {
     const char *name, *help;
     uint32_t type, config; /* as for perf_event_open() */
     enum counter_unit unit;
-    bool is_in_kernel; /* it happens nowhere else, so that seeing it takes privilege */
+    bool is_in_kernel; /* it happens only in the kernel, so counting it takes privilege */
 };
 
 enum { COUNTER_COUNT = 14 };

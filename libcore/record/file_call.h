@@ -1,11 +1,13 @@
 #pragma once
 
-/* A call with its arguments decoded. It says the same on any machine, and so can be recorded. */
+/*
+ * A system call with its arguments decoded. It means the same on any machine, so can be recorded.
+ */
 
 #include "libcore/record/call_path.h"
 #include "libcore/record/stack.h"
 
-/* A call can be of several. The numbers are part of the recording format. */
+/* A call can be in several classes. The numbers are part of the recording format. */
 enum call_class {
     CLASS_FILESYS = 1 << 0,
     CLASS_PATHNAME = 1 << 1,

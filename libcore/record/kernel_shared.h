@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the BPF programs fill in and other layers read. It has no library headers for their sake. */
+/* Types that BPF programs fill in and other layers read. For BPF's sake it includes nothing. */
 
 /* The numbers of TABLE_DISK. */
 enum disk_call { DISK_PAGE_IN, DISK_PAGE_OUT, DISK_READ, DISK_WRITE, DISK_FLUSH, DISK_DISCARD };

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What names a process, and what the kernel's stat file says of one task. */
+/* Types that identify a process, and the fields of a task's stat file. */
 
 #include <sys/types.h>
 

@@ -29,7 +29,7 @@ struct recorder {
     struct error error;
 };
 
-/* It takes no signal, and so outlives us for as long as it takes to write what it was given. */
+/* The writer blocks all signals, so it outlives us until it has written what it was given. */
 static _Noreturn void run_writer(int socket, int file)
 {
     static char bytes[1 << 16];
@@ -207,7 +207,8 @@ static void await_writer(struct recorder *recorder)
             deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
         if (!recorder->backlog.size)
             shutdown(recorder->socket, SHUT_WR);
-        struct pollfd writer = {recorder->socket, POLLIN | (recorder->backlog.size ? POLLOUT : 0)};
+        struct pollfd writer = {.fd = recorder->socket,
+                                .events = POLLIN | (recorder->backlog.size ? POLLOUT : 0)};
         if (poll(&writer, 1, POLL_MS) > 0 && writer.revents & ~POLLOUT)
             take_answer(recorder);
     }
@@ -226,7 +227,7 @@ bool recorder_close(struct recorder *recorder, bool spares_old, struct error *er
     }
     if (recorder->writer)
         await_writer(recorder);
-    /* A reader that has had enough is no failure. */
+    /* A reader that has closed its pipe is no failure. */
     const bool succeeded = !recorder->error.kind || recorder->error.kind == ERROR_GONE;
     if (!succeeded)
         *error = recorder->error;

@@ -1,8 +1,11 @@
 #pragma once
 
 /*
- * Writes a recording. A child process does the writing where one can be had, so that a disk or a
- * pipe that stalls does not hold up the screen, and a disk not our exit either.
+ * Writes events to a recording. A child process does the writing, if one can be started, so that a
+ * stalled disk or pipe does not hold up the screen, and a stalled disk does not hold up our exit.
+ *
+ * Chunks wait in a backlog until the child's socket takes them. If the backlog passes 32 MiB, or a
+ * write fails, the recording stops, and what was written until then can still be replayed.
  */
 
 #include "libcore/base/loop.h"

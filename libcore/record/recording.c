@@ -1,5 +1,6 @@
 #include "libcore/record/recording.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <inttypes.h>
 
@@ -71,6 +72,7 @@ void recording_parser_feed(struct recording_parser *parser, const void *bytes, s
 
 static void advance(struct recording_parser *parser, size_t size)
 {
+    assert(parser->input_used + size <= parser->input.size);
     parser->input_used += size;
     parser->position += size;
 }
@@ -110,8 +112,8 @@ static enum parsed parse_header(struct recording_parser *parser, struct error *e
  * After a crash, a file system may leave zeros in place of the last writes. If a bad chunk has them
  * from its last byte to the end of the input, it is a cut, unless something else still follows.
  */
-static enum parsed judge_bad_chunk(struct recording_parser *parser, size_t size,
-                                   struct error *error)
+static enum parsed classify_bad_chunk(struct recording_parser *parser, size_t size,
+                                      struct error *error)
 {
     const size_t end = parser->input_used + size;
     for (size_t i = end - 1; i < parser->input.size; i++)
@@ -130,12 +132,12 @@ static enum parsed parse_chunk(struct recording_parser *parser, struct error *er
         return PARSED_ALL;
     const uint32_t size = word_at(bytes);
     if (size != ~word_at(bytes + WORD_SIZE) || size > MAX_UNPACKED_SIZE)
-        return judge_bad_chunk(parser, CHUNK_HEADER_SIZE, error);
+        return classify_bad_chunk(parser, CHUNK_HEADER_SIZE, error);
     if (available - CHUNK_HEADER_SIZE < size)
         return PARSED_ALL;
     parser->contents.size = parser->contents_used = 0;
     if (!unpack(&parser->contents, bytes + CHUNK_HEADER_SIZE, size))
-        return judge_bad_chunk(parser, CHUNK_HEADER_SIZE + size, error);
+        return classify_bad_chunk(parser, CHUNK_HEADER_SIZE + size, error);
     advance(parser, CHUNK_HEADER_SIZE + size);
     return PARSED_RECORD;
 }

@@ -1,6 +1,11 @@
 #pragma once
 
-/* The one recording format, as auscult(5) describes it: a header, then chunks of typed records. */
+/*
+ * The recording format, as auscult(5) describes it: a header, then compressed chunks of records.
+ *
+ * A chunk has a checksum and holds only whole records, so a file that was cut or damaged is good up
+ * to the last whole chunk. The parser is fed bytes as they come, and tells a cut from damage.
+ */
 
 #include "libcore/base/error.h"
 #include "libcore/base/varint.h"
@@ -16,13 +21,13 @@ struct record {
     size_t size;
 };
 
-/* No text begins so. */
+/* No text file begins with this byte. */
 #define RECORDING_FIRST_BYTE '\x89'
 
 void recording_add_header(struct buffer *out);
 /* Appends a record to the contents of a chunk. */
 void recording_add_record(struct buffer *contents, unsigned kind, const void *bytes, size_t size);
-/* The reverse. False, with the bytes marked as damaged, unless they start with a whole one. */
+/* Takes a record off the bytes. False, with them marked as damaged, if there is no whole one. */
 bool recording_take_record(struct bytes *bytes, struct record *record);
 void recording_add_chunk(struct buffer *out, const struct buffer *contents);
 

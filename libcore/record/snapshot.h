@@ -1,10 +1,10 @@
 #pragma once
 
 /*
- * The machine at one instant, as what has changed since the one before. The scanner writes these
- * bytes, and the live view, the history and a recording all go through them, so a replay equals the
- * live run. The numbers below are part of the recording format, auscult(5): add, but never
- * renumber.
+ * The encoding of a snapshot: the machine at one instant, as what has changed since the one before.
+ * The scanner writes these bytes, and the live view, the history and a recording all go through
+ * them, so a replay equals the live run. The numbers below are part of the recording format,
+ * auscult(5): add, but never renumber.
  */
 
 #include "libcore/base/varint.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What a recording of prof's holds, beside locations and stacks. */
+/* The payloads of a profile's recording, other than its locations and stacks. */
 
 #include "libcore/base/macros.h"
 

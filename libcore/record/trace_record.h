@@ -27,10 +27,10 @@ enum topic {
 enum stack_site { AT_BLOCKING = 0, AT_CALL = 1, AT_FAULT = 2, STACK_SITES };
 #define STACK_SITE_NAMES "blocking calls faults"
 
-/* What each has in its values. */
+/* The comments list the `values` of each kind. */
 enum trace_record_kind {
     TRACE_BEGIN = 0,    /* topics, whether it is the whole system; again after each gap or slice */
-    TRACE_TICK = 1,     /* all before this has been told */
+    TRACE_TICK = 1,     /* everything before this time has been sent */
     TRACE_GAP = 2,      /* events lost; nothing is known from here to the next TRACE_BEGIN */
     TRACE_DROPPED = 3,  /* how many stacks, page-ins or signposts were lost */
     TRACE_STATE = 4,    /* thread_state, for a thread that has had no switch since the beginning */
@@ -127,8 +127,7 @@ struct trace_record {
 #define TRACE_VALUES(...) .count = COUNT_OF(((uint64_t[]){__VA_ARGS__})), .values = {__VA_ARGS__}
 
 struct trace_block {
-    int64_t
-        time_ns; /* since 1970; each trace record says how much later it is than the one before */
+    int64_t time_ns; /* since 1970; each record has its distance from the one before */
     const char *bytes;
     size_t size;
     uint64_t count;

@@ -20,7 +20,7 @@ struct trace_writer {
 };
 
 void trace_writer_free(struct trace_writer *writer);
-/* It gets the trace writer's time. */
+/* Adds a record, and gives it the time `now_ns`. */
 void trace_writer_add(struct trace_writer *writer, struct trace_record *record);
 #define NOTE(writer, ...) trace_writer_add(writer, &(struct trace_record){__VA_ARGS__})
 void trace_writer_flush(struct trace_writer *writer);
@@ -30,4 +30,5 @@ uint32_t trace_writer_label(struct trace_writer *writer, const char *text, size_
 /* Announces a label if this round has not, and gives it back. */
 uint32_t trace_writer_use(struct trace_writer *writer, uint32_t label);
 
+/* Sends EVENT_NOTICE. */
 void trace_writer_tell(const struct trace_writer *writer, const char *format, ...) PRINTF(2);

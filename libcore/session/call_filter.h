@@ -1,12 +1,13 @@
 #pragma once
 
-/* Which file calls the user wants to see. */
+/* The filter that says which file calls the user wants to see. */
 
 #include "libcore/base/error.h"
 #include "libcore/base/vec.h"
 #include "libcore/record/file_call.h"
 
-/* Zero lets all pass. A call has to meet every condition, but only one class and one path. */
+/* A zeroed one lets all pass. A call has to meet every condition, but only one class and one path.
+ */
 struct call_filter {
     unsigned classes; /* of enum call_class */
     bool failures_only;

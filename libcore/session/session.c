@@ -23,7 +23,7 @@ struct session {
     struct error error;
 };
 
-/* The index of the first from there on that will do, or of the final NULL. */
+/* The index of the next kind that suits the request, or of the final NULL. */
 static size_t find_kind(const struct source_kind *const *kinds,
                         const struct source_request *request, size_t index)
 {
@@ -95,8 +95,9 @@ static void take_ready(struct session *session, struct event event)
         AUTO_BUFFER struct buffer text = {0};
         buffer_printf(&text, "using %s, since %.*s: %s", session->source_name,
                       (int)strcspn(refusal->text, ";"), refusal->text, session->source->kind->cost);
-        event_send(session->sink,
-                   (struct event){EVENT_NOTICE, event.time_ns, .text = buffer_text(&text)});
+        event_send(session->sink, (struct event){.kind = EVENT_NOTICE,
+                                                 .time_ns = event.time_ns,
+                                                 .text = buffer_text(&text)});
     }
     if (!session->finishing)
         begin(session);

@@ -1,8 +1,11 @@
 #pragma once
 
 /*
- * The best source that can be had, at work on its targets: until the time is up, or the last of
- * them has exited and the scope can bring no more.
+ * A session runs the best available source on a set of targets. It ends when the time is up, or
+ * when the last target has exited and the scope can bring no more.
+ *
+ * It tries the sources in order. One that fails before EVENT_READY, for lack of privilege or
+ * support, is replaced by the next, and a notice then says why. The sink sees only one stream.
  */
 
 #include "libcore/session/source.h"

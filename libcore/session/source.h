@@ -1,7 +1,8 @@
 #pragma once
 
 /*
- * A source turns what the kernel offers into events. Those of one stream type are interchangeable.
+ * The interface of a source, which turns what the kernel offers into events. Sources of one stream
+ * type are interchangeable.
  */
 
 #include "libcore/base/loop.h"
@@ -62,8 +63,8 @@ struct source {
 
 struct source_kind {
     const char *name;
-    const char *cost; /* what to tell a user who gets it for want of a better one */
-    /* If set, what it can do to a process that runs already; for that it has to be asked for. */
+    const char *cost; /* its drawbacks, for a user who gets it as a fallback */
+    /* If set, how it can disturb a running process. It is then used only with --source. */
     const char *harm;
     unsigned stream_types;
     /*

@@ -1,6 +1,8 @@
 #include "libcore/session/window.h"
 
-/* What a trace record counts as, so that a full window has fewer than a trace may have. */
+#include <assert.h>
+
+/* A record counts as at least this size, so that a full window is within a trace's limit. */
 enum { LEAST_TRACE_RECORD_SIZE = 10 };
 
 static void free_batch(void *batch)
@@ -32,6 +34,7 @@ static void note_thread(struct window *window, const struct event *event)
 
 static void drop_oldest(struct window *window)
 {
+    assert(window->slices.count > 1 && window->slices.items->size <= window->size);
     struct window_slice *slice = window->slices.items;
     vec_each (event, &slice->batch.events)
         if (event->kind == EVENT_THREAD || (event->kind == EVENT_EXIT && event->tid))

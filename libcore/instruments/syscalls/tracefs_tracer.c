@@ -115,7 +115,7 @@ static struct given_name name_of(const struct tracefs_task *task, const struct r
     const struct syscall *syscall = syscall_find(call->id);
     const uint8_t position = syscall->operands[index].path;
     if (task->names[index] || position == NO_ARGUMENT || !call->arguments[position])
-        return (struct given_name){task->names[index], .cut = task->cut[index]};
+        return (struct given_name){.text = task->names[index], .cut = task->cut[index]};
     const int flags = syscall_argument(syscall, 'A');
     const bool is_empty = index == 0 && flags >= 0 && call->arguments[flags] & AT_EMPTY_PATH;
     return (struct given_name){.unread = !is_empty};
@@ -130,7 +130,7 @@ static void join_paths(struct tracefs_tracer *self, struct tracefs_task *task,
         const bool has_base = task->bases[i] && !syscall->operands[i].verbatim;
         call->paths[i] =
             syscall->operands[i].verbatim
-                ? (struct call_path){name.text, .cut = name.cut}
+                ? (struct call_path){.text = name.text, .cut = name.cut}
                 : call_path_join(&self->paths[i],
                                  has_base ? task->bases[i]->path : (struct call_path){0}, name,
                                  call->result);
@@ -182,10 +182,10 @@ static void take_exit(struct tracefs_tracer *self, struct tracefs_task *task,
     if (!is_timed && has_arguments && !self->tracer.plan->totals)
         take_bases(self, task);
     struct raw_call call = {
-        process->pid,
-        thread->tid,
-        task->has_executed ? thread->process_name : process->name,
-        has_arguments ? thread->id : syscall_id(event.values[0], process->compat),
+        .pid = process->pid,
+        .tid = thread->tid,
+        .process_name = task->has_executed ? thread->process_name : process->name,
+        .id = has_arguments ? thread->id : syscall_id(event.values[0], process->compat),
         .lacks_arguments = !has_arguments,
         .waited = is_timed && task->waited,
         .result = process->compat ? (int32_t)event.values[1] : (int64_t)event.values[1],
@@ -283,14 +283,14 @@ static void take_disk(const struct tracefs_tracer *self, const struct tracefs_ta
                                                 : DISK_WRITE;
     const char *flags = operation + (*operation != '\0');
     struct raw_call call = {
-        task->process->pid,
-        task->thread.tid,
-        task->process->name,
-        {number, TABLE_DISK},
-        {event->values[0], event->values[1],
-         (strchr(flags, 'S') ? DISK_SYNC : 0) | (strchr(flags, 'M') ? DISK_META : 0) |
-             (strchr(flags, 'A') ? DISK_READAHEAD : 0) | (strchr(flags, 'F') ? DISK_FUA : 0) |
-             (flushes ? DISK_PREFLUSH : 0)},
+        .pid = task->process->pid,
+        .tid = task->thread.tid,
+        .process_name = task->process->name,
+        .id = {number, TABLE_DISK},
+        .arguments = {event->values[0], event->values[1],
+                      (strchr(flags, 'S') ? DISK_SYNC : 0) | (strchr(flags, 'M') ? DISK_META : 0) |
+                          (strchr(flags, 'A') ? DISK_READAHEAD : 0) |
+                          (strchr(flags, 'F') ? DISK_FUA : 0) | (flushes ? DISK_PREFLUSH : 0)},
         .lacks_result = true,
         .result = (int64_t)event->values[2] * SECTOR_SIZE,
         .time_ns = event->time_ns,
@@ -332,7 +332,7 @@ static void take_event(struct tracefs_tracer *self, struct call_event *event)
 
 static bool follow(struct tracer *tracer, pid_t pid, bool launched, UNUSED struct error *error)
 {
-    vec_push(&self_of(tracer)->newcomers, (struct newcomer){pid, launched});
+    vec_push(&self_of(tracer)->newcomers, (struct newcomer){.pid = pid, .launched = launched});
     return true;
 }
 
@@ -492,7 +492,7 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
                                   struct error *error)
 {
     struct tracefs_tracer *self =
-        NEW(struct tracefs_tracer, {&tracefs_tracer, plan, sink},
+        NEW(struct tracefs_tracer, .tracer = {&tracefs_tracer, plan, sink},
             .tasks.reader.reader.timeout_ns = READER_TIMEOUT_NS,
             .tasks.looking = {25, 250 * MILLISECOND_NS}, .usage.lacks_major_faults = true);
     if (call_events_open(&self->tasks.events, error) && trace_ids_open(&self->tasks.ids, error))
