@@ -24,7 +24,7 @@
 
 enum { MAX_PASSES = 8, SECTOR_SIZE = 512, SLEEPING_STATES = 0xff };
 
-struct newcomer {
+struct new_target {
     pid_t pid;
     bool launched;
 };
@@ -32,7 +32,7 @@ struct newcomer {
 struct tracefs_tracer {
     struct tracer tracer;
     struct tracefs_tasks tasks;
-    VEC(struct newcomer) newcomers; /* until the next commit */
+    VEC(struct new_target) new_targets; /* until the next commit */
     struct buffer paths[SYSCALL_OPERANDS];
     struct usage_sums usage;
     pid_list gone;   /* tasks whose end may have been lost */
@@ -45,7 +45,7 @@ static struct tracefs_tracer *self_of(struct tracer *tracer)
     return CONTAINER_OF(tracer, struct tracefs_tracer, tracer);
 }
 
-static void tell(const struct tracefs_tracer *self, const char *text)
+static void send_notice(const struct tracefs_tracer *self, const char *text)
 {
     self->tracer.sink.notice(self->tracer.sink.context, text);
 }
@@ -72,7 +72,7 @@ static void take_bases(struct tracefs_tracer *self, struct tracefs_task *task)
     }
 }
 
-/* It takes a copy, since a look at /proc moves the queue. */
+/* The event is a copy, since a look-up in /proc can move the queue. */
 static void take_entry(struct tracefs_tracer *self, struct tracefs_task *task,
                        struct call_event event)
 {
@@ -108,7 +108,7 @@ static void take_names(struct tracefs_task *task, struct call_event *event)
     }
 }
 
-/* Older kernels give nothing for an empty name, which is how glibc's fstat goes. */
+/* Older kernels give nothing for an empty name, which glibc's fstat() passes. */
 static struct given_name name_of(const struct tracefs_task *task, const struct raw_call *call,
                                  size_t index)
 {
@@ -137,7 +137,7 @@ static void join_paths(struct tracefs_tracer *self, struct tracefs_task *task,
     }
 }
 
-/* A file that has just been opened can say for itself what we were not told. */
+/* If the events did not give the path of a file that was just opened, /proc may have it. */
 static void improve_opened_path(struct tracefs_tracer *self, struct tracefs_task *task,
                                 struct raw_call *call)
 {
@@ -270,7 +270,7 @@ static void add_lifetime(const struct tracefs_task *task, int64_t now_ns, struct
     sums->cpu_ns += task->running_since_ns ? (uint64_t)MAX(now_ns - task->running_since_ns, 0) : 0;
 }
 
-/* Its end comes in an interrupt, under whatever task is running, and so is not recorded. */
+/* A disk request ends in an interrupt, under whatever task is running, and so is not recorded. */
 static void take_disk(const struct tracefs_tracer *self, const struct tracefs_task *task,
                       const struct call_event *event)
 {
@@ -332,12 +332,12 @@ static void take_event(struct tracefs_tracer *self, struct call_event *event)
 
 static bool follow(struct tracer *tracer, pid_t pid, bool launched, UNUSED struct error *error)
 {
-    vec_push(&self_of(tracer)->newcomers, (struct newcomer){.pid = pid, .launched = launched});
+    vec_push(&self_of(tracer)->new_targets, (struct new_target){.pid = pid, .launched = launched});
     return true;
 }
 
 /* Nothing in the events shows where one of these applies. */
-static void tell_of_limits(const struct tracefs_tracer *self)
+static void warn_of_limits(const struct tracefs_tracer *self)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(
@@ -347,7 +347,7 @@ static void tell_of_limits(const struct tracefs_tracer *self)
             : "a descriptor keeps its path if an untraced process renames or removes the file",
         self->tasks.events.mangles_names ? "; a control character in a name shows as a dot" : "",
         HAS_MIXED_CALLS ? "; int 0x80 in a 64-bit program gets another call's name" : "");
-    tell(self, buffer_text(&text));
+    send_notice(self, buffer_text(&text));
 }
 
 /* Until no more threads turn up, since one that is not on the list yet can start another. */
@@ -358,28 +358,28 @@ static bool commit(struct tracer *tracer, struct error *error)
     AUTO_BUFFER struct buffer ids = {0};
     for (size_t pass = 0, size = SIZE_MAX; size != ids.size && pass < MAX_PASSES; pass++) {
         size = ids.size;
-        vec_each (newcomer, &self->newcomers)
-            tracefs_tasks_discover(tasks, newcomer->pid, newcomer->launched, &ids);
+        vec_each (new_target, &self->new_targets)
+            tracefs_tasks_discover(tasks, new_target->pid, new_target->launched, &ids);
         if (ids.size > size &&
             !call_events_follow(&tasks->events, tracer->plan, buffer_text(&ids) + size, error))
             return false;
     }
     if (ids.size) {
-        tell_of_limits(self);
+        warn_of_limits(self);
         tracefs_tasks_find_calls(tasks, buffer_text(&ids));
     }
-    vec_each (newcomer, &self->newcomers) {
+    vec_each (new_target, &self->new_targets) {
         struct tracefs_task *task =
-            tracefs_task_find(tasks, (uint64_t)trace_ids_global(&tasks->ids, newcomer->pid));
+            tracefs_task_find(tasks, (uint64_t)trace_ids_global(&tasks->ids, new_target->pid));
         if (task && !tracer->plan->totals && !tracer->plan->scope.everything)
             tracefs_task_look_up_all(tasks, task);
     }
-    self->newcomers.count = 0;
+    self->new_targets.count = 0;
     return true;
 }
 
-/* Of tasks, descriptors and calls under way, nothing that we knew can be relied on. */
-static void start_afresh(struct tracefs_tracer *self)
+/* After lost events, nothing that we knew of tasks, descriptors or pending calls is reliable. */
+static void forget_all_state(struct tracefs_tracer *self)
 {
     AUTO_WALK struct process_walk walk = {0};
     vec_each (ours, &self->tracer.plan->ours)
@@ -414,7 +414,8 @@ static void skip_gap(struct tracefs_tracer *self)
     const double calls_per_event =
         self->calls_sent ? (double)self->calls_sent / (double)self->events_taken : 0.5;
     const double calls = (double)(count + overruns - self->overruns) * calls_per_event;
-    tell(self, "the kernel's buffer has overflowed, so the count of what is lost is an estimate");
+    send_notice(self,
+                "the kernel's buffer has overflowed, so the count of what is lost is an estimate");
     self->tracer.sink.lost(self->tracer.sink.context, (uint64_t)calls + 1);
     self->overruns = overruns;
     call_events_consume(events, count);
@@ -431,7 +432,7 @@ static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
         skip_gap(self);
         if (progress.whole_until_ns >= events->gap_until_ns) {
             events->gap_until_ns = 0;
-            start_afresh(self);
+            forget_all_state(self);
         }
         return true;
     }
