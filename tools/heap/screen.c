@@ -78,7 +78,8 @@ static void open_row(struct table_view *view, const void *row)
     struct heap_view *screen = screen_of(view);
     const struct heap_scan *scan = screen->scan;
     const struct block_group *group = row;
-    struct view *blocks = blocks_open(&screen->process, group->contents ?: group->caller ?: "of one size");
+    const char *title = group->contents ?: group->caller;
+    struct view *blocks = blocks_open(&screen->process, title ?: "of one size");
     AUTO_GROUPS struct group_list finest = {FINEST_GROUPING};
     vec_each (block, &scan->heap.blocks) {
         const struct block_group *own =

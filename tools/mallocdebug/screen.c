@@ -185,8 +185,8 @@ static void list_blocks(struct view *view)
             (node ? is_in_node(screen, site, &path)
                   : groups_find_site(&groups, allocations, site)->key == group->key))
             map_put(&query.sites, site->now.identity)->number = site->marked_total.blocks;
-    struct view *blocks =
-        blocks_open(process, node ? call_node_label(node) : group->caller ?: group->contents ?: screen->page->name);
+    const char *title = node ? call_node_label(node) : group->caller ?: group->contents;
+    struct view *blocks = blocks_open(process, title ?: screen->page->name);
     blocks_ask(blocks, tui_loop(view->tui), query);
     tui_push(view->tui, blocks);
     vec_free(&path);

@@ -35,12 +35,6 @@ static void *perform(void *poll, UNUSED const void *request)
     return result;
 }
 
-static void free_poll(void *poll)
-{
-    site_poll_free(poll);
-    free(poll);
-}
-
 static void free_result(void *pointer)
 {
     struct poll_result *result = pointer;
@@ -82,7 +76,7 @@ static void deliver(struct alloc_log_source *source, const struct poll_result *r
 }
 
 /* A command has no allocation log for a moment around each exec, which is not worth a word. */
-static const char *complaint(const struct alloc_log_source *source, const struct error *error)
+static const char *notice_for(const struct alloc_log_source *source, const struct error *error)
 {
     if (!source->is_last)
         return error->kind == ERROR_GONE || error->kind == ERROR_UNFIT ? NULL : error->text;
@@ -90,7 +84,7 @@ static const char *complaint(const struct alloc_log_source *source, const struct
                                       : "it ended before its log could be read";
 }
 
-static int64_t rest_ns(const struct alloc_log_source *source, int64_t cost_ns)
+static int64_t poll_delay_ns(const struct alloc_log_source *source, int64_t cost_ns)
 {
     const int64_t interval_ns = source->request->interval_ns;
     if (source->is_finishing)
@@ -108,12 +102,12 @@ static void receive(void *owner, void *message)
     source->has_seen_alloc_log |= !error;
     if (!error)
         deliver(source, result);
-    else if (source->is_ready && complaint(source, error))
-        event_send(source->sink, (struct event){EVENT_NOTICE, .text = complaint(source, error)});
+    else if (source->is_ready && notice_for(source, error))
+        event_send(source->sink, (struct event){EVENT_NOTICE, .text = notice_for(source, error)});
     if (source->is_last || !source->is_ready)
         send_mark(source, EVENT_END, source->is_ready ? NULL : error);
     else
-        ask_after(source, rest_ns(source, result->cost_ns));
+        ask_after(source, poll_delay_ns(source, result->cost_ns));
     free_result(result);
 }
 
@@ -122,7 +116,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
                                   const struct target_list *targets, struct event_sink sink,
                                   UNUSED struct error *error)
 {
-    static const struct job_kind polling = {perform, free_poll, free_result};
+    static const struct job_kind polling = {perform, site_poll_free, free_result};
     const struct target *target = &targets->items.items[0];
     struct alloc_log_source *source =
         NEW(struct alloc_log_source, {kind}, loop, request, sink, .is_launched = target->launched);

@@ -16,11 +16,13 @@ static void forget_alloc_log(struct site_poll *poll)
         site->contents = NULL;
 }
 
-void site_poll_free(struct site_poll *poll)
+void site_poll_free(void *pointer)
 {
+    struct site_poll *poll = pointer;
     forget_alloc_log(poll);
     vec_free(&poll->sent);
     map_free(&poll->sent_index);
+    free(poll);
 }
 
 static uint64_t send_stack(struct site_poll *poll, struct event_sink sink, uint64_t number)

@@ -6,7 +6,7 @@
 #include "libcore/instruments/heap/contents.h"
 #include "libcore/profile/naming/location_sender.h"
 
-/* Set the first member and zero the rest. It belongs to a worker's thread. */
+/* Allocate it with the first member set and the rest zero. It belongs to a worker's thread. */
 struct site_poll {
     struct process_label process;
 
@@ -21,6 +21,6 @@ struct site_poll {
     uint64_t stack_count;
 };
 
-void site_poll_free(struct site_poll *poll);
+void site_poll_free(void *poll);
 /* Fails as alloc_log_reader_open() does, and has then sent nothing. It may work again later. */
 bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error);

@@ -69,8 +69,9 @@ static int64_t end_of(const struct lifetime *lifetime)
 static int compare_lifetimes(const void *left, const void *right)
 {
     const struct lifetime *a = left, *b = right;
-    return COMPARE(end_of(a), end_of(b))
-               ?: COMPARE(a->allocation.time_ns, b->allocation.time_ns) ?: COMPARE(a->number, b->number);
+    const int by_time =
+        COMPARE(end_of(a), end_of(b)) ?: COMPARE(a->allocation.time_ns, b->allocation.time_ns);
+    return by_time ?: COMPARE(a->number, b->number);
 }
 
 lifetime_list lifetimes_find(struct parsed_log *log, uint64_t address, uint64_t margin)
