@@ -49,7 +49,7 @@ static bool count_by_uprobes(struct counting *counting)
     return succeeded;
 }
 
-/* It is for the command to say what Ctrl-C means. */
+/* The command decides what Ctrl-C means, and we end when it exits. */
 static void await_command(struct run *run, struct target *target, int64_t duration_ns)
 {
     struct watch *exit = loop_on_readable(run->loop, target->pidfd, loop_quitter(run->loop));

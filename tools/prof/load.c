@@ -91,7 +91,7 @@ static void read_all(struct loading *loading)
     struct loop *loop = loading->run->loop;
     struct watch *timer = loop_timer(loop, PROGRESS_PERIOD_NS, PROGRESS_PERIOD_NS,
                                      (struct callback){show_progress, loading});
-    /* Ctrl-C goes to the whole pipeline, and is meant for the recorder, which has more to say. */
+    /* In a pipeline Ctrl-C is meant for the recorder, which then still writes the rest. */
     loop_ignore_ctrl_c(!replay_status(loading->replay)->is_file && !isatty(STDIN_FILENO));
     loop_run(loop);
     loop_ignore_ctrl_c(false);
