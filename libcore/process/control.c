@@ -12,8 +12,8 @@
 #include "libcore/base/parse.h"
 #include "libcore/base/worker.h"
 #include "libcore/linux/proc/memory_room.h"
+#include "libcore/linux/proc/process_checks.h"
 #include "libcore/linux/proc/procfs.h"
-#include "libcore/process/target.h"
 
 #define TIMEOUT_NS SECOND_NS
 

@@ -148,6 +148,11 @@ TEST(sockets_are_named_by_their_ends)
                         "tcp [::1]:22 -> [::1]:54321 ESTABLISHED");
     assert_string_equal(sockets_describe(&sockets, "socket:[13]"), "unix /run/a b");
     assert_null(sockets_describe(&sockets, "pipe:[11]"));
+
+    char full[] =
+        "2: 0100007F:0050 0100007F:D431 01 0000A000:00000000 04:00000009 00000000 0 0 14 1\n";
+    sockets_parse(&sockets, "tcp", full);
+    assert_true(map_find(&sockets.unsent, 14) && !map_find(&sockets.unsent, 11));
 }
 
 TEST(the_telling_cgroup_is_chosen)

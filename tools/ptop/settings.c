@@ -28,12 +28,6 @@ static bool choose_word(const char *text, const char *const *words, size_t count
     return fail(error, ERROR_USAGE, "'%s' is not one of %s", text, buffer_text(&list));
 }
 
-/* Each kind of value has one function to read it and one to write it. */
-struct value_type {
-    bool (*parse)(const char *text, void *value, struct error *error);
-    void (*write)(struct buffer *out, const void *value);
-};
-
 static bool parse_flag(const char *text, void *value, struct error *error)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
@@ -122,17 +116,18 @@ static void write_interval(struct buffer *out, const void *value)
 static const struct key {
     const char *name;
     size_t offset;
-    struct value_type type;
+    bool (*parse)(const char *text, void *value, struct error *error);
+    void (*write)(struct buffer *out, const void *value);
 } keys[] = {
-    {"columns", offsetof(struct settings, style.columns), {parse_columns, write_columns}},
-    {"sort", offsetof(struct settings, style.sort[0]), {parse_sort, write_sort}},
-    {"second_sort", offsetof(struct settings, style.sort[1]), {parse_sort, write_sort}},
-    {"group", offsetof(struct settings, style.grouping), {parse_grouping, write_grouping}},
-    {"counters", offsetof(struct settings, style.counting), {parse_counting, write_counting}},
-    {"threads", offsetof(struct settings, style.threads), {parse_flag, write_flag}},
-    {"tree", offsetof(struct settings, style.tree), {parse_flag, write_flag}},
-    {"interval", offsetof(struct settings, interval_ns), {parse_interval, write_interval}},
-    {"short_header", offsetof(struct settings, short_header), {parse_flag, write_flag}},
+    {"columns", offsetof(struct settings, style.columns), parse_columns, write_columns},
+    {"sort", offsetof(struct settings, style.sort[0]), parse_sort, write_sort},
+    {"second_sort", offsetof(struct settings, style.sort[1]), parse_sort, write_sort},
+    {"group", offsetof(struct settings, style.grouping), parse_grouping, write_grouping},
+    {"counters", offsetof(struct settings, style.counting), parse_counting, write_counting},
+    {"threads", offsetof(struct settings, style.threads), parse_flag, write_flag},
+    {"tree", offsetof(struct settings, style.tree), parse_flag, write_flag},
+    {"interval", offsetof(struct settings, interval_ns), parse_interval, write_interval},
+    {"short_header", offsetof(struct settings, short_header), parse_flag, write_flag},
 };
 
 bool settings_set(struct settings *settings, const char *name, const char *text,
@@ -144,7 +139,7 @@ bool settings_set(struct settings *settings, const char *name, const char *text,
                     VERSION, text);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
         if (strcasecmp(name, key->name) == 0)
-            return key->type.parse(text, (char *)settings + key->offset, error);
+            return key->parse(text, (char *)settings + key->offset, error);
     return fail(error, ERROR_FAILED, "there is no setting '%s'; see auscult(5)", name);
 }
 
@@ -184,7 +179,7 @@ void settings_write(const struct settings *settings, struct buffer *out)
                   VERSION);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         buffer_printf(out, "%s = ", key->name);
-        key->type.write(out, (const char *)settings + key->offset);
+        key->write(out, (const char *)settings + key->offset);
         buffer_add_char(out, '\n');
     }
 }

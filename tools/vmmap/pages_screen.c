@@ -5,7 +5,6 @@
 
 #include "libcore/instruments/vm/page_dump.h"
 #include "libcore/instruments/vm/report/page_picture.h"
-#include "tui/input.h"
 
 enum { LINE_BYTES = 16, PICTURE_SHARE = 3 };
 

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "libcore/base/clock.h"
 #include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/linux/proc/procfs.h"
 

@@ -9,7 +9,6 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/tasks/scanner_state.h"
 #include "libcore/instruments/waits/public.h"
-#include "libcore/linux/proc/procfs.h"
 
 enum { THREADS_AT_A_TIME = 512 };
 #define CONFIRM_NS (200 * MILLISECOND_NS)

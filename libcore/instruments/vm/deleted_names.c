@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/linux/proc/procfs.h"
 

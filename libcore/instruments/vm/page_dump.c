@@ -4,8 +4,8 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/linux/proc/pages.h"
+#include "libcore/linux/proc/process_checks.h"
 #include "libcore/linux/proc/procfs.h"
-#include "libcore/process/target.h"
 
 #define TIMEOUT_NS SECOND_NS
 

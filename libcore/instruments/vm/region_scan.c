@@ -6,9 +6,9 @@
 #include "libcore/base/worker.h"
 #include "libcore/instruments/vm/scan_steps.h"
 #include "libcore/linux/proc/maps.h"
+#include "libcore/linux/proc/process_checks.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_info.h"
-#include "libcore/process/target.h"
 
 enum { TRIES = 3, EXEC_TIME_US = 10000 };
 #define TIMEOUT_NS (1200 * MILLISECOND_NS)

@@ -24,11 +24,10 @@ uint64_t memory_room_bytes(pid_t pid)
         proc_field(text, "MemTotal:", &total_kib) &&
         proc_field(text, "MemAvailable:", &available_kib))
         room = with_margin(available_kib << 10, total_kib << 10);
-    cgroup_memory_limits limits = {0};
+    AUTO_VEC cgroup_memory_limits limits = {0};
     cgroup_read_memory_limits(pid, &limits);
     vec_each (limit, &limits)
         room = MIN(room, with_margin(limit->free_bytes, limit->limit_bytes));
-    vec_free(&limits);
     return room;
 }
 

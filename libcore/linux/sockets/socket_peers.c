@@ -17,7 +17,6 @@ void socket_peers_free(struct socket_peers *peers)
 {
     sockets_free(&peers->tables);
     map_free(&peers->inodes);
-    map_free(&peers->unsent);
     *peers = (struct socket_peers){0};
 }
 
@@ -118,21 +117,6 @@ static bool unix_may_be_full(uint64_t inode)
            (reply.body.udiag_type == SOCK_DGRAM ? 0 : reply.values[SK_MEMINFO_SNDBUF] / 4);
 }
 
-/* A line has: slot, local, remote, state, unsent:unread, timer, retries, uid, probes, inode. */
-static void read_unsent(struct socket_peers *peers, const char *file)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    proc_read_all(proc_path(peers->pid, 0, file).text, &text);
-    for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n"));) {
-        char queues[20], inode_text[24];
-        const char *queue = queues, *number = inode_text;
-        uint64_t unsent, inode;
-        if (sscanf(line, "%*s %*s %*s %*s %19s %*s %*s %*s %*s %23s", queues, inode_text) == 2 &&
-            scan_hex(&queue, &unsent) && unsent && scan_unsigned(&number, &inode))
-            map_put(&peers->unsent, inode);
-    }
-}
-
 bool socket_peers_may_be_full(struct socket_peers *peers, pid_t pid, const char *name)
 {
     enter_network(peers, pid);
@@ -141,10 +125,5 @@ bool socket_peers_may_be_full(struct socket_peers *peers, pid_t pid, const char 
         return true;
     if (text_after(description, "unix"))
         return unix_may_be_full(socket_inode(name));
-    if (!peers->has_unsent) {
-        read_unsent(peers, "net/tcp");
-        read_unsent(peers, "net/tcp6");
-        peers->has_unsent = true;
-    }
-    return map_find(&peers->unsent, socket_inode(name));
+    return map_find(&peers->tables.unsent, socket_inode(name));
 }

@@ -10,8 +10,6 @@ struct socket_peers {
     uint32_t network;  /* the namespace whose tables they are */
     pid_t pid;         /* the last that was found to be in it */
     struct map inodes; /* by the hash of a description */
-    struct map unsent; /* the inodes of TCP sockets with bytes that their peers have not taken */
-    bool has_unsent;
 };
 
 void socket_peers_free(struct socket_peers *peers);

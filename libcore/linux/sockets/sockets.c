@@ -1,7 +1,6 @@
 #include "libcore/linux/sockets/sockets.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
@@ -14,6 +13,7 @@ enum { MAX_WORDS = 10, WORD_DIGITS = 8 };
 void sockets_free(struct sockets *sockets)
 {
     map_free_with(&sockets->descriptions, free);
+    map_free(&sockets->unsent);
 }
 
 /* The address is in 32-bit words as this CPU has them, then comes a colon and the port. */
@@ -37,7 +37,7 @@ static bool add_endpoint(struct buffer *out, const char *text)
     return number;
 }
 
-/* The words are: slot, local, remote, state, three of counters, uid, timeout, inode. */
+/* The words are: slot, local, remote, state, unsent:unread, timer, retries, uid, timeout, inode. */
 static const char *describe_inet(struct buffer *out, char *const *words, bool with_state)
 {
     static const char *const states[] = {"",           "ESTABLISHED", "SYN_SENT",  "SYN_RECV",
@@ -72,11 +72,15 @@ static void parse_line(struct sockets *sockets, const char *protocol, char *line
                 : describe_inet(&text, words, *protocol == 't' && !sockets->omits_states);
     if (is_unix)
         buffer_printf(&text, " %s", rest && *rest ? rest : "(unnamed)");
-    uint64_t inode;
-    if (scan_unsigned(&inode_text, &inode) && !map_find(&sockets->descriptions, inode))
-        map_put(&sockets->descriptions, inode)->pointer = buffer_text(&text);
-    else
+    const char *queues = words[4];
+    uint64_t inode, unsent;
+    if (!scan_unsigned(&inode_text, &inode) || map_find(&sockets->descriptions, inode)) {
         buffer_free(&text);
+        return;
+    }
+    map_put(&sockets->descriptions, inode)->pointer = buffer_text(&text);
+    if (*protocol == 't' && scan_hex(&queues, &unsent) && unsent)
+        map_put(&sockets->unsent, inode);
 }
 
 void sockets_parse(struct sockets *sockets, const char *protocol, char *text)

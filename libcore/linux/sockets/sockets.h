@@ -12,6 +12,7 @@ struct sockets {
     bool omits_states; /* for one that is kept long enough for them to change */
     bool loaded;
     struct map descriptions; /* by inode */
+    struct map unsent; /* the inodes of TCP sockets with bytes that their peers have not taken */
 };
 
 void sockets_free(struct sockets *sockets);

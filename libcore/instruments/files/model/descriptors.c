@@ -26,14 +26,9 @@ static uint64_t hash_text(const char *text)
     return hash_bytes(text, strlen(text));
 }
 
-static uint64_t hash_next(uint64_t hash, char byte)
-{
-    return hash_mix(hash, (uint8_t)byte);
-}
-
 static void count_below(struct name_pool *pool, const char *text, int change)
 {
-    for (uint64_t hash = 0; *text; hash = hash_next(hash, *text++))
+    for (uint64_t hash = 0; *text; hash = hash_mix(hash, (uint8_t)*text++))
         if (*text == '/' && (map_put(&pool->counts, hash)->number += (uint64_t)change) == 0)
             map_remove(&pool->counts, hash);
 }
@@ -42,7 +37,7 @@ static bool has_names_below(const struct name_pool *pool, const char *directory)
 {
     uint64_t hash = 0;
     while (*directory)
-        hash = hash_next(hash, *directory++);
+        hash = hash_mix(hash, (uint8_t)*directory++);
     return map_find(&pool->counts, hash);
 }
 

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/tasks/model/rates.h"
 #include "libcore/instruments/tasks/scanner.h"
 #include "libcore/instruments/waits/public.h"

@@ -9,7 +9,6 @@
 #include <inttypes.h>
 
 #include "libcore/base/buffer.h"
-#include "libcore/base/text.h"
 #include "libcore/instruments/vm/model/classify.h"
 
 /* What the parts of one type amount to in one region. */

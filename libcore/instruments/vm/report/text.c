@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/vm/report/sections.h"

@@ -4,8 +4,6 @@
 #include <linux/futex.h>
 #include <string.h>
 
-#include "libcore/base/text.h"
-
 enum { MAX_PID = 1 << 22, CONTENDED = 2 };
 
 static const struct {

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "libcore/base/text.h"
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 
