@@ -45,3 +45,15 @@ source "$BATS_TEST_DIRNAME/../regions.bash"
     keys q
     shows 'ended with 0'
 }
+
+@test "the picture warns that shared memory in swap looks untouched" {
+    need_namespace
+    start menagerie
+    shared=$(sed -n '/ rw-s /{s/-.*//p;q}' "/proc/$pid/maps")
+    sed "/^$shared-/,/^Swap:/s/^Swap:.*/Swap: 4 kB/" "/proc/$pid/smaps" >smaps
+    mount --bind smaps "/proc/$pid/smaps"
+    open 160 50 "vmmap --live $pid"
+    shows '^\+ text'
+    keys Tab / "$shared" Enter End Enter
+    shows 'Some of this shared memory is in swap'
+}

@@ -253,8 +253,13 @@ struct view *pages_open(struct loop *loop, const struct process_label *process,
     struct pages_view *self =
         NEW(struct pages_view, .view = {.class = &class, .bindings = bindings}, .loop = loop,
             .page_size = (uint64_t)getpagesize(), .cursor = page_start(address, LINE_BYTES),
-            .region = {region->start, region->end, .is_device = region->is_device,
-                       .type = region->type, .detail = alloc_text(region->detail ?: "")});
+            .region = {.start = region->start,
+                       .end = region->end,
+                       .is_device = region->is_device,
+                       .shared = region->shared,
+                       .use = region->use,
+                       .type = region->type,
+                       .detail = alloc_text(region->detail ?: "")});
     self->job = page_dumper_start(loop, process, receive, self);
     ask(self);
     return &self->view;
