@@ -15,9 +15,9 @@ static bool read_live(void *context, uint64_t address, void *out, size_t size)
     AUTO_BUFFER struct buffer bytes = {0};
     if (reader->failure.error)
         return false;
-    const struct read_result result = reader_read_at(
-        &reader->module_map->modules.reader, proc_path(reader->module_map->tid, 0, "mem").text,
-        address, size, (struct read_sink){.data = read_into_buffer, .context = &bytes});
+    const struct read_result result =
+        reader_read_into(&reader->module_map->modules.reader,
+                         proc_path(reader->module_map->tid, 0, "mem").text, address, size, &bytes);
     if (result.blocked || result.error == EACCES || result.error == EPERM)
         reader->failure = result;
     memcpy(out, buffer_text(&bytes), MIN(bytes.size, size));
