@@ -26,7 +26,7 @@ struct column {
     struct value (*get)(const void *row);
     enum unit unit;
     uint8_t width;     /* the least number of cells */
-    uint8_t dispense;  /* on a narrow screen the highest goes first; 0 goes last of all */
+    uint8_t drop;      /* a narrow screen drops the highest first, and 0 last of all */
     unsigned flags;    /* of enum column_flag */
     unsigned needs;    /* the inputs to collect for it; the bits belong to the table's owner */
     const char *alias; /* further names, separated by commas */

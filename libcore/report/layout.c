@@ -94,7 +94,7 @@ static void drop_one(struct layout *layout, const struct column *kept)
     size_t dropped = columns->items[0] == kept;
     for (size_t i = 0; i < columns->count; i++)
         if (columns->items[i] != kept &&
-            columns->items[i]->dispense >= columns->items[dropped]->dispense)
+            columns->items[i]->drop >= columns->items[dropped]->drop)
             dropped = i;
     for (size_t i = dropped; i + 1 < columns->count; i++) {
         columns->items[i] = columns->items[i + 1];

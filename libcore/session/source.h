@@ -25,7 +25,7 @@ struct stack_options {
 struct sched_options {
     unsigned topics, stack_sites; /* the second has a bit for each */
     int64_t delay_ns, limit_ns;   /* the limit counts from the end of the delay; 0 for none */
-    bool is_sliced;               /* what comes between two EVENT_TICKS has to stand alone */
+    bool has_rounds;              /* what comes between two EVENT_TICKS has to stand alone */
     /* The trace ends soon after a call or a scheduling delay that lasts so long, unless it is 0. */
     int64_t call_trigger_ns, latency_trigger_ns;
     char trigger_call[32]; /* or empty for any that is no idle wait */

@@ -108,7 +108,7 @@ static bool run_trace(struct collector *collector)
         return false;
     collector->writer.symbolizer = symbolizer_new(&options->search);
     collector->writer.window.span_ns = options->window_ns;
-    options->follow.request.sched.is_sliced = options->window_ns;
+    options->follow.request.sched.has_rounds = options->window_ns;
     options->follow.printer = (struct event_sink){take_live, collector};
     struct watch *watch =
         loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, collector});

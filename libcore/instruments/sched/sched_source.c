@@ -85,7 +85,7 @@ static void write_tick(struct sched_run *run)
         return;
     notices_check(tracer, run->targets.items, run->targets.count);
     NOTE(writer, TRACE_TICK);
-    if (!tracer->options.is_sliced || run->done_ns >= tracer->end_ns)
+    if (!tracer->options.has_rounds || run->done_ns >= tracer->end_ns)
         return;
     trace_writer_flush(writer);
     event_batch_add(&run->sender.batch,

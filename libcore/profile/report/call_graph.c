@@ -103,13 +103,12 @@ struct value call_node_get_line(const void *node)
 }
 
 static const struct column columns[] = {
-    {"samples", "SAMPLES", "samples in it and in what it called", get_total, UNIT_COUNT,
-     .dispense = 1},
+    {"samples", "SAMPLES", "samples in it and in what it called", get_total, UNIT_COUNT, .drop = 1},
     {"interest", "INTEREST", "a thread's samples on a CPU, and a function's samples", get_interest,
      UNIT_COUNT, .flags = COLUMN_OPTIONAL},
     {"total_percent", "TOTAL%", "the same, of all the thread's", get_total_share, UNIT_PERCENT},
     {"self_percent", "SELF%", "samples in its own code, of all the thread's", get_self_share,
-     UNIT_PERCENT, .dispense = 2},
+     UNIT_PERCENT, .drop = 2},
     CALL_NODE_LOCATION_COLUMNS,
 };
 

@@ -50,12 +50,12 @@ GETTER(get_name, value_text(row->call->process_name))
 #define IN_JSON .flags = COLUMN_OPTIONAL
 
 static const struct column columns[] = {
-    {"time", "TIME", "when the call began", get_time, UNIT_TIME, .width = 15, .dispense = 4},
+    {"time", "TIME", "when the call began", get_time, UNIT_TIME, .width = 15, .drop = 4},
     {"pid", "PID", "process id", get_pid, UNIT_ID, IN_JSON},
     {"tid", "TID", "thread id", get_tid, UNIT_ID, IN_JSON},
     {"call", "CALL", "the kernel's name for the call", get_call, UNIT_TEXT, .width = 12},
     {"details", "DETAILS", "error, F=descriptor, B=bytes, O=offset, L=length, D=disk, flags",
-     get_details, UNIT_TEXT, .width = 15, .dispense = 1, .flags = COLUMN_DISPLAY | COLUMN_ROOMY},
+     get_details, UNIT_TEXT, .width = 15, .drop = 1, .flags = COLUMN_DISPLAY | COLUMN_ROOMY},
     {"files", "PATH", "the absolute path, and after -> the second", get_files, UNIT_TEXT,
      .width = 26, .flags = COLUMN_DISPLAY | COLUMN_STRETCH | COLUMN_CUT_START},
     {"path", "PATH", "the absolute path", get_path, UNIT_TEXT, IN_JSON},
@@ -81,11 +81,11 @@ static const struct column columns[] = {
     {"blocked_ns", "FOR", "how long it has at least been blocked", get_blocked_time, UNIT_DURATION,
      IN_JSON},
     {"elapsed_ns", "ELAPSED", "seconds spent in the call", get_elapsed, UNIT_SECONDS, .width = 8,
-     .dispense = 2},
+     .drop = 2},
     {"waited", "WAITED", "the thread gave up the CPU", get_waited, UNIT_TEXT, IN_JSON},
-    {"wait_mark", "W", "W if the thread gave up the CPU", get_wait_mark, UNIT_TEXT, .dispense = 3,
+    {"wait_mark", "W", "W if the thread gave up the CPU", get_wait_mark, UNIT_TEXT, .drop = 3,
      .flags = COLUMN_DISPLAY},
-    {"name", "PROCESS", "the process's name", get_name, UNIT_TEXT, .width = 10, .dispense = 3,
+    {"name", "PROCESS", "the process's name", get_name, UNIT_TEXT, .width = 10, .drop = 3,
      .flags = COLUMN_ROOMY},
 };
 

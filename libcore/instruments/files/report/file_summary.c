@@ -20,13 +20,13 @@ GETTER(get_max, value_if(row->timed, value_unsigned(row->max_ns)))
 
 /* clang-format off */
 #define COUNT {"count", "COUNT", "calls that have returned", get_calls, UNIT_COUNT, .width = 8}
-#define ELAPSED {"elapsed_ns", "TIME", "total time in those calls", get_elapsed, UNIT_DURATION, .width = 7, .dispense = 1}
+#define ELAPSED {"elapsed_ns", "TIME", "total time in those calls", get_elapsed, UNIT_DURATION, .width = 7, .drop = 1}
 #define FIGURES COUNT,                                                                             \
-    {"errors", "ERRORS", "those that failed", get_errors, UNIT_COUNT, .dispense = 3},              \
-    {"read_bytes", "READ", "bytes read", get_read, UNIT_BYTES, .width = 6, .dispense = 2},         \
-    {"written_bytes", "WRITTEN", "bytes written", get_written, UNIT_BYTES, .dispense = 2},         \
+    {"errors", "ERRORS", "those that failed", get_errors, UNIT_COUNT, .drop = 3},              \
+    {"read_bytes", "READ", "bytes read", get_read, UNIT_BYTES, .width = 6, .drop = 2},         \
+    {"written_bytes", "WRITTEN", "bytes written", get_written, UNIT_BYTES, .drop = 2},         \
     ELAPSED,                                                                                       \
-    {"max_ns", "MAX", "the slowest call", get_max, UNIT_DURATION, .width = 7, .dispense = 4}
+    {"max_ns", "MAX", "the slowest call", get_max, UNIT_DURATION, .width = 7, .drop = 4}
 #define PATH {"path", "PATH", "the file, or a socket's ends", get_name, UNIT_TEXT, .width = 30, .flags = COLUMN_STRETCH | COLUMN_CUT_START}
 
 static const struct column file_columns[] = {FIGURES, PATH};

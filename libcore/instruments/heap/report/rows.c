@@ -37,14 +37,14 @@ static const struct column group_schema_columns[] = {
     {"size", "SIZE", "of each block, in bytes", get_size, UNIT_COUNT, 9, .needs = BY_SIZE},
     {"size_class", "UP-TO", "blocks of up to this size, and more than half of it", get_size_class,
      UNIT_BYTES, 6, .needs = BY_SIZE_CLASS},
-    {"blocks", "BLOCKS", "in use", get_blocks, UNIT_COUNT, 8, .dispense = 1},
+    {"blocks", "BLOCKS", "in use", get_blocks, UNIT_COUNT, 8, .drop = 1},
     {"bytes", "BYTES", "in use", get_bytes, UNIT_BYTES, 6},
     {"peak_blocks", "PEAK#", "blocks in use when the whole heap was at its peak", get_peak_blocks,
-     UNIT_COUNT, 8, .dispense = 4, .needs = HAS_HISTORY},
+     UNIT_COUNT, 8, .drop = 4, .needs = HAS_HISTORY},
     {"peak_bytes", "PEAK", "bytes in use then", get_peak_bytes, UNIT_BYTES, 6,
      .needs = HAS_HISTORY},
     {"total_blocks", "TOTAL#", "blocks that were ever allocated", get_total_blocks, UNIT_COUNT, 9,
-     .dispense = 3, .needs = HAS_HISTORY},
+     .drop = 3, .needs = HAS_HISTORY},
     {"total_bytes", "TOTAL", "bytes that were", get_total_bytes, UNIT_BYTES, 6,
      .needs = HAS_HISTORY},
     {"share", "SHARE", "of all the bytes", get_bar, UNIT_TEXT, BAR_CELLS, 2,
@@ -82,7 +82,7 @@ GETTER(get_fragmentation,
 
 static const struct column arena_columns[] = {
     {"kind", "ARENA", "main, thread, or the blocks that are mapped apart", get_kind, UNIT_TEXT, 6},
-    {"address", "ADDRESS", "of its state", get_arena, UNIT_ADDRESS, 12, .dispense = 2},
+    {"address", "ADDRESS", "of its state", get_arena, UNIT_ADDRESS, 12, .drop = 2},
     {"blocks", "BLOCKS", "in use", get_used_blocks, UNIT_COUNT},
     {"bytes", "IN-USE", "as much as they may hold", get_used, UNIT_BYTES},
     {"cached_blocks", "", "", get_cached_blocks, UNIT_COUNT, .flags = COLUMN_OPTIONAL},
@@ -92,7 +92,7 @@ static const struct column arena_columns[] = {
     {"free_blocks", "", "", get_free_blocks, UNIT_COUNT, .flags = COLUMN_OPTIONAL},
     {"free_bytes", "FREE", "freed, between blocks in use", get_free, UNIT_BYTES},
     {"top_bytes", "TOP", "free at its end", get_top, UNIT_BYTES},
-    {"overhead_bytes", "HEADERS", "malloc's own", get_overhead, UNIT_BYTES, .dispense = 1},
+    {"overhead_bytes", "HEADERS", "malloc's own", get_overhead, UNIT_BYTES, .drop = 1},
     {"system_bytes", "SYSTEM", "all of those", get_system, UNIT_BYTES},
     {"fragmentation_percent", "FRAG%", "the freed share of what is below the top",
      get_fragmentation, UNIT_PERCENT},
@@ -121,8 +121,8 @@ GETTER(get_node_share, value_real(cost_percent(&row->cost, row->cost.total)))
 
 static const struct column node_columns[] = {
     {"bytes", "BYTES", "allocated by it and by what it called", get_node_bytes, UNIT_BYTES, 6},
-    {"blocks", "BLOCKS", "the same in blocks", get_node_blocks, UNIT_COUNT, 8, .dispense = 1},
-    {"percent", "%", "of all the bytes", get_node_share, UNIT_PERCENT, 5, .dispense = 2},
+    {"blocks", "BLOCKS", "the same in blocks", get_node_blocks, UNIT_COUNT, 8, .drop = 1},
+    {"percent", "%", "of all the bytes", get_node_share, UNIT_PERCENT, 5, .drop = 2},
     CALL_NODE_LOCATION_COLUMNS,
 };
 

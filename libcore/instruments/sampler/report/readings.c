@@ -79,7 +79,7 @@ GETTER(get_remark, value_text(describe_reading(row)))
 
 static const struct column list_columns[] = {
     {"event", "EVENT", "", get_name, UNIT_TEXT},
-    {"kind", "KIND", "", get_kind, UNIT_TEXT, .dispense = 1},
+    {"kind", "KIND", "", get_kind, UNIT_TEXT, .drop = 1},
     {"state", "STATE", "", get_state, UNIT_TEXT, .flags = COLUMN_DISPLAY},
     {"available", "AVAILABLE", "", get_available, UNIT_TEXT, .flags = COLUMN_OPTIONAL},
     {"obstacle", "OBSTACLE", "", get_obstacle, UNIT_TEXT, .flags = COLUMN_OPTIONAL},
