@@ -32,7 +32,7 @@ static void lay_out(struct table_view *view, const struct line *lines, size_t co
     layout_free(layout);
     layout_init(layout, &view->columns);
     layout->is_tree = view->listing.is_tree;
-    layout_measure_numbers(layout, lines, count);
+    layout_measure(layout, lines, count, false);
     layout_fit(layout, (size_t)width, view->sort[0].column);
     layout->hidden_depth = levels_to_hide(view);
 }

@@ -37,7 +37,7 @@ void csv_write_listing(struct buffer *out, int64_t first_cell, const struct colu
             if (value.kind == VALUE_TEXT) {
                 write_text(out, value.text, &cell);
             } else if (value.kind != VALUE_ABSENT) {
-                json_value(&cell, NULL, value, columns->items[i]->unit);
+                json_cell(&cell, NULL, value, columns->items[i]->unit);
                 buffer_add(out, cell.data, cell.size);
             }
         }

@@ -45,6 +45,6 @@ void header_write_notes_json(struct buffer *out, const char *lines)
     json_open(out, "notes", '[');
     for (char *rest = notices, *note; (note = strsep(&rest, "\n"));)
         if (*note)
-            json_value(out, NULL, value_text(note), UNIT_TEXT);
+            json_text(out, NULL, note);
     json_close(out, ']');
 }

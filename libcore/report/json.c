@@ -70,15 +70,11 @@ void json_end_line(struct buffer *out)
     buffer_add_text(out, "}\n");
 }
 
-void json_value(struct buffer *out, const char *key, struct value value, enum unit unit)
+void json_value(struct buffer *out, const char *key, struct value value)
 {
     begin_value(out, key);
     if (value.kind == VALUE_TEXT) {
         add_string(out, value.text);
-    } else if (value.kind == VALUE_INTEGER && unit == UNIT_ADDRESS) {
-        buffer_add_text(out, "\"0x");
-        buffer_add_hex(out, (uint64_t)value.integer, 1);
-        buffer_add_char(out, '"');
     } else if (value.kind == VALUE_INTEGER) {
         buffer_add_signed(out, value.integer);
     } else if (value.kind == VALUE_FLAG) {
@@ -90,11 +86,28 @@ void json_value(struct buffer *out, const char *key, struct value value, enum un
     }
 }
 
+void json_text(struct buffer *out, const char *key, const char *text)
+{
+    json_value(out, key, value_text(text));
+}
+
+void json_cell(struct buffer *out, const char *key, struct value value, enum unit unit)
+{
+    if (unit != UNIT_ADDRESS || value.kind != VALUE_INTEGER) {
+        json_value(out, key, value);
+        return;
+    }
+    begin_value(out, key);
+    buffer_add_text(out, "\"0x");
+    buffer_add_hex(out, (uint64_t)value.integer, 1);
+    buffer_add_char(out, '"');
+}
+
 void json_members(struct buffer *out, const struct column_list *columns, const void *row)
 {
     for (size_t i = 0; i < columns->count; i++) {
         const struct column *column = columns->items[i];
-        json_value(out, column->key, column->get(row), column->unit);
+        json_cell(out, column->key, column->get(row), column->unit);
     }
 }
 

@@ -11,7 +11,10 @@ void json_close(struct buffer *out, char bracket);
 void json_end_line(struct buffer *out);
 
 /* A byte that is not UTF-8 is written as the lone surrogate \udc80 to \udcff that ends in it. */
-void json_value(struct buffer *out, const char *key, struct value value, enum unit unit);
+void json_value(struct buffer *out, const char *key, struct value value);
+void json_text(struct buffer *out, const char *key, const char *text); /* null for NULL */
+/* The same, but an address is a string like "0x7f00", since JSON's readers round large numbers. */
+void json_cell(struct buffer *out, const char *key, struct value value, enum unit unit);
 /* A row's cells, as members of the object that is open. */
 void json_members(struct buffer *out, const struct column_list *columns, const void *row);
 /* A row as an object with all its schema's columns. */

@@ -56,7 +56,7 @@ static void measure_cell(struct layout *layout, struct measured_column *measured
 }
 
 /* Line by line, so that each row is fetched from memory once. */
-static void measure(struct layout *layout, const struct line *lines, size_t count, bool text_too)
+void layout_measure(struct layout *layout, const struct line *lines, size_t count, bool text_too)
 {
     struct measured_column measured[MAX_COLUMNS];
     size_t measured_count = 0;
@@ -68,16 +68,6 @@ static void measure(struct layout *layout, const struct line *lines, size_t coun
     for (size_t line = 0; line < count; line++)
         for (size_t i = 0; i < measured_count; i++)
             measure_cell(layout, &measured[i], &lines[line]);
-}
-
-void layout_measure(struct layout *layout, const struct line *lines, size_t count)
-{
-    measure(layout, lines, count, true);
-}
-
-void layout_measure_numbers(struct layout *layout, const struct line *lines, size_t count)
-{
-    measure(layout, lines, count, false);
 }
 
 static size_t total_width(const struct layout *layout)
@@ -93,8 +83,7 @@ static void drop_one(struct layout *layout, const struct column *kept)
     struct column_list *columns = &layout->columns;
     size_t dropped = columns->items[0] == kept;
     for (size_t i = 0; i < columns->count; i++)
-        if (columns->items[i] != kept &&
-            columns->items[i]->drop >= columns->items[dropped]->drop)
+        if (columns->items[i] != kept && columns->items[i]->drop >= columns->items[dropped]->drop)
             dropped = i;
     for (size_t i = dropped; i + 1 < columns->count; i++) {
         columns->items[i] = columns->items[i + 1];
@@ -195,16 +184,23 @@ void layout_write_row(struct layout *layout, struct buffer *out, const void *dat
     layout_write_line(layout, out, &(struct line){.row = &(struct row){.data = data}});
 }
 
+void layout_begin_table(struct layout *layout, struct buffer *out,
+                        const struct column_list *columns, const struct listing *listing,
+                        size_t width)
+{
+    layout_init(layout, columns);
+    layout->is_tree = listing->is_tree;
+    layout_measure(layout, listing->lines.items, listing->lines.count, true);
+    if (width != UNLIMITED_WIDTH)
+        layout_fit(layout, width, NULL);
+    layout_write_line(layout, out, NULL);
+}
+
 void layout_write_table(struct buffer *out, const struct column_list *columns,
                         const struct listing *listing, size_t width)
 {
     AUTO_LAYOUT struct layout layout;
-    layout_init(&layout, columns);
-    layout.is_tree = listing->is_tree;
-    layout_measure(&layout, listing->lines.items, listing->lines.count);
-    if (width != UNLIMITED_WIDTH)
-        layout_fit(&layout, width, NULL);
-    layout_write_line(&layout, out, NULL);
+    layout_begin_table(&layout, out, columns, listing, width);
     vec_each (line, &listing->lines)
         layout_write_line(&layout, out, line);
 }

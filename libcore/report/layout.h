@@ -20,10 +20,9 @@ void layout_init(struct layout *layout, const struct column_list *columns);
 void layout_free(struct layout *layout);
 #define AUTO_LAYOUT CLEANUP(layout_free)
 
-/* Widens the columns to hold these lines. */
-void layout_measure(struct layout *layout, const struct line *lines, size_t count);
-/* The same for numbers only, which cannot be cut. Text would resize a live view in each frame. */
-void layout_measure_numbers(struct layout *layout, const struct line *lines, size_t count);
+/* Widens the columns to hold these lines. A live view leaves out text, to keep its widths steady.
+ */
+void layout_measure(struct layout *layout, const struct line *lines, size_t count, bool text_too);
 /* Drops and stretches columns to fill `width`. The column `kept`, if any, is dropped last. */
 void layout_fit(struct layout *layout, size_t width, const struct column *kept);
 
@@ -34,6 +33,10 @@ void layout_write_cell(struct layout *layout, struct buffer *out, size_t index,
 void layout_write_line(struct layout *layout, struct buffer *out, const struct line *line);
 void layout_write_row(struct layout *layout, struct buffer *out, const void *data);
 
+/* Initialises a layout that fits the listing into `width` cells, and writes the titles. */
+void layout_begin_table(struct layout *layout, struct buffer *out,
+                        const struct column_list *columns, const struct listing *listing,
+                        size_t width);
 /* A whole table under its titles, in at most `width` cells. */
 void layout_write_table(struct buffer *out, const struct column_list *columns,
                         const struct listing *listing, size_t width);

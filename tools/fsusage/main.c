@@ -97,7 +97,7 @@ static void print_event(void *context, const struct event *event)
     const bool is_line = event->kind == EVENT_CALL || event->kind == EVENT_LOST;
     if (event->kind == EVENT_LOST && json) {
         json_open(out, NULL, '{');
-        json_value(out, "lost", value_unsigned(event->count), UNIT_COUNT);
+        json_value(out, "lost", value_unsigned(event->count));
         json_end_line(out);
     } else if (is_line && json) {
         file_row_write_json(out, &printer->columns, &(struct file_row){.call = event->call},

@@ -46,7 +46,7 @@ static void write_program_header(struct buffer *out, const char *path, const cha
         return;
     }
     json_open(out, NULL, '{');
-    json_value(out, "program", value_text(path), UNIT_TEXT);
+    json_text(out, "program", path);
     header_write_notes_json(out, notes);
 }
 
@@ -103,7 +103,7 @@ static bool list_hints(struct run *run, struct loaded_profile *loaded,
     }
     if (is_json) {
         json_close(&run->out, ']');
-        json_value(&run->out, "functions", value_unsigned(read), UNIT_COUNT);
+        json_value(&run->out, "functions", value_unsigned(read));
         json_end_line(&run->out);
     } else {
         buffer_printf(&run->out, "%s %zu function%s.\n",

@@ -23,7 +23,7 @@ static void write_json(struct buffer *out, const struct machine *machine,
                        const struct column_list *columns, const struct listing *listing)
 {
     json_open(out, NULL, '{');
-    json_value(out, "time", value_unsigned(machine_value(machine, SYSTEM_TIME_NS)), UNIT_TIME);
+    json_value(out, "time", value_unsigned(machine_value(machine, SYSTEM_TIME_NS)));
     system_write_json(out, "system", machine);
     json_listing(out, "processes", columns, listing);
     json_end_line(out);

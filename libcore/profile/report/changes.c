@@ -79,18 +79,14 @@ static void write_json(struct buffer *out, const struct comparison *comparison, 
 {
     const struct difference *all = &comparison->all;
     json_open(out, NULL, '{');
-    json_value(out, "event", value_text(comparison->setup ? comparison->setup->event : NULL),
-               UNIT_TEXT);
-    json_value(out, "before", value_rounded(all->before), UNIT_COUNT);
-    json_value(out, "after", value_rounded(all->after), UNIT_COUNT);
-    json_value(out, "change_percent", value_real(comparison_percent(comparison, change_of(all))),
-               UNIT_PERCENT);
-    json_value(out, "error_percent", value_real(comparison_percent(comparison, all->error)),
-               UNIT_PERCENT);
-    json_value(out, "verdict", value_text(verdict_on(all)), UNIT_TEXT);
+    json_text(out, "event", comparison->setup ? comparison->setup->event : NULL);
+    json_value(out, "before", value_rounded(all->before));
+    json_value(out, "after", value_rounded(all->after));
+    json_value(out, "change_percent", value_real(comparison_percent(comparison, change_of(all))));
+    json_value(out, "error_percent", value_real(comparison_percent(comparison, all->error)));
+    json_text(out, "verdict", verdict_on(all));
     json_value(out, "failed",
-               value_if(limit >= 0, value_flag(comparison_regression(comparison, limit))),
-               UNIT_TEXT);
+               value_if(limit >= 0, value_flag(comparison_regression(comparison, limit))));
     json_open(out, "functions", '[');
     vec_each (change, &comparison->changes)
         json_object(out, NULL, &schema, change);

@@ -142,10 +142,10 @@ static void write_hint_json(struct buffer *out, const struct annotation *annotat
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         column_list_insert(&members, i, schema_column(&instruction_schema, keys[i]));
     json_open(out, NULL, '{');
-    json_value(out, "hint", value_text(hint_texts[hint].name), UNIT_TEXT);
-    json_value(out, "function", value_text(annotation->disassembly->function->name), UNIT_TEXT);
+    json_text(out, "hint", hint_texts[hint].name);
+    json_text(out, "function", annotation->disassembly->function->name);
     json_members(out, &members, row);
-    json_value(out, "advice", value_text(hint_texts[hint].advice), UNIT_TEXT);
+    json_text(out, "advice", hint_texts[hint].advice);
     json_close(out, '}');
 }
 
@@ -201,9 +201,8 @@ void annotation_write(struct buffer *out, const struct prof_report *report,
     annotation_fill_lines(&lines, annotation);
     annotation_fill_instructions(&instructions, annotation);
     if (report->is_json) {
-        json_value(out, "function", value_text(function->name), UNIT_TEXT);
-        json_value(out, "module", value_text(function->module ? function->module->path : NULL),
-                   UNIT_TEXT);
+        json_text(out, "function", function->name);
+        json_text(out, "module", function->module ? function->module->path : NULL);
         json_open(out, "hints", '[');
         annotation_write_hints(out, annotation, true);
         json_close(out, ']');

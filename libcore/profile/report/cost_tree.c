@@ -157,7 +157,7 @@ void cost_tree_write(struct buffer *out, const struct prof_report *report,
     json_open(out, "rows", '[');
     vec_each (line, &listing.lines) {
         json_open(out, NULL, '{');
-        json_value(out, "depth", value_integer(line->depth), UNIT_COUNT);
+        json_value(out, "depth", value_integer(line->depth));
         json_members(out, &chosen, line->row->data);
         json_close(out, '}');
     }

@@ -83,21 +83,17 @@ static void write_json(struct buffer *out, const struct prof_report *report, con
     const struct profile *profile = report->source.profile;
     const bool has_times = log->started_ns;
     json_open(out, NULL, '{');
-    json_value(out, "time", value_if(has_times, value_integer(log->started_ns)), UNIT_TIME);
-    json_value(out, "targets", value_text(log->targets), UNIT_TEXT);
-    json_value(out, "source", value_text(log->source), UNIT_TEXT);
-    json_value(out, "event", value_text(log->setup.event), UNIT_TEXT);
-    json_value(out, "all_states", value_if(has_times, value_flag(log->setup.has_all_states)),
-               UNIT_TEXT);
-    json_value(out, "interval_ns", value_if(log->setup.unit_ns, value_integer(log->setup.unit_ns)),
-               UNIT_DURATION);
-    json_value(out, "elapsed_ns", value_if(has_times, value_integer(profile->elapsed_ns)),
-               UNIT_DURATION);
-    json_value(out, "samples", value_unsigned(profile->samples), UNIT_COUNT);
-    json_value(out, "cut_samples", value_unsigned(profile->pseudo_frame_weights[PSEUDO_CUT]),
-               UNIT_COUNT);
-    json_value(out, "guessed_samples", value_unsigned(profile->guessed_weight), UNIT_COUNT);
-    json_value(out, "lost", value_unsigned(profile->lost), UNIT_COUNT);
+    json_value(out, "time", value_if(has_times, value_integer(log->started_ns)));
+    json_text(out, "targets", log->targets);
+    json_text(out, "source", log->source);
+    json_text(out, "event", log->setup.event);
+    json_value(out, "all_states", value_if(has_times, value_flag(log->setup.has_all_states)));
+    json_value(out, "interval_ns", value_if(log->setup.unit_ns, value_integer(log->setup.unit_ns)));
+    json_value(out, "elapsed_ns", value_if(has_times, value_integer(profile->elapsed_ns)));
+    json_value(out, "samples", value_unsigned(profile->samples));
+    json_value(out, "cut_samples", value_unsigned(profile->pseudo_frame_weights[PSEUDO_CUT]));
+    json_value(out, "guessed_samples", value_unsigned(profile->guessed_weight));
+    json_value(out, "lost", value_unsigned(profile->lost));
     header_write_notes_json(out, notes);
 }
 

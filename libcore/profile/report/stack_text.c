@@ -30,13 +30,13 @@ void stack_write(struct buffer *out, const struct stack_list *stacks, uint64_t n
 
 void named_frame_write_members(struct buffer *out, const struct named_frame *frame)
 {
-    json_value(out, "function", value_text(frame->function), UNIT_TEXT);
-    json_value(out, "module", value_text(frame->module), UNIT_TEXT);
-    json_value(out, "offset", value_if(frame->offset != -1, value_integer(frame->offset)),
-               UNIT_ADDRESS);
-    json_value(out, "file", value_text(frame->file), UNIT_TEXT);
-    json_value(out, "line", value_known(frame->line), UNIT_ID);
-    json_value(out, "guessed", value_flag(frame->guessed), UNIT_TEXT);
+    json_text(out, "function", frame->function);
+    json_text(out, "module", frame->module);
+    json_cell(out, "offset", value_if(frame->offset != -1, value_integer(frame->offset)),
+              UNIT_ADDRESS);
+    json_text(out, "file", frame->file);
+    json_value(out, "line", value_known(frame->line));
+    json_value(out, "guessed", value_flag(frame->guessed));
 }
 
 void stack_step_write_json(struct buffer *out, const struct stack_step *step)
@@ -53,8 +53,8 @@ void stack_step_write_json(struct buffer *out, const struct stack_step *step)
                                        .line = location->file ? (int64_t)location->line : -1,
                                        .guessed = step->guessed,
                                    });
-    json_value(out, "inlined", value_flag(location->function->is_inlined), UNIT_TEXT);
-    json_value(out, "kernel", value_flag(is_kernel), UNIT_TEXT);
+    json_value(out, "inlined", value_flag(location->function->is_inlined));
+    json_value(out, "kernel", value_flag(is_kernel));
     json_close(out, '}');
 }
 
@@ -63,7 +63,7 @@ void stack_write_json(struct buffer *out, const char *key, const struct stack_li
                       uint64_t number)
 {
     if (!stack_list_get(stacks, number).depth) {
-        json_value(out, key, value_absent(), UNIT_TEXT);
+        json_value(out, key, value_absent());
         return;
     }
     json_open(out, key, '[');

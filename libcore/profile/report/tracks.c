@@ -64,11 +64,10 @@ static void write_json_track(struct buffer *out, const struct track *track, cons
     json_open(out, "bins", '[');
     for (const struct bin *bin = bins; bin < bins + width; bin++) {
         json_open(out, NULL, '{');
-        json_value(out, track->kind == TRACK_LOSSES ? "lost" : "running", value_real(bin->running),
-                   UNIT_COUNT);
+        json_value(out, track->kind == TRACK_LOSSES ? "lost" : "running", value_real(bin->running));
         if (track->kind != TRACK_LOSSES) {
-            json_value(out, "blocked", value_real(bin->blocked), UNIT_COUNT);
-            json_value(out, "depth", value_if(bin->example, value_real(bin->depth)), UNIT_COUNT);
+            json_value(out, "blocked", value_real(bin->blocked));
+            json_value(out, "depth", value_if(bin->example, value_real(bin->depth)));
         }
         json_close(out, '}');
     }
@@ -92,8 +91,8 @@ void timeline_write(struct buffer *out, const struct prof_report *report,
         timeline_bins(timeline, tracks.items, count, from_ns, to_ns, width);
     prof_write_header(out, report, NULL);
     if (report->is_json) {
-        json_value(out, "from_ns", value_integer(from_ns), UNIT_DURATION);
-        json_value(out, "to_ns", value_integer(to_ns), UNIT_DURATION);
+        json_value(out, "from_ns", value_integer(from_ns));
+        json_value(out, "to_ns", value_integer(to_ns));
         json_open(out, "tracks", '[');
         for (size_t i = 0; i < count; i++)
             write_json_track(out, &timeline->tracks.items[i], bins + i * width, width);

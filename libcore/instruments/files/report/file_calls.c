@@ -262,6 +262,6 @@ void file_row_write_json(struct buffer *out, const struct column_list *list,
     if (row->call->depth)
         write_frames(out, row->call);
     else if (with_stack)
-        json_value(out, "stack", value_absent(), UNIT_TEXT);
+        json_value(out, "stack", value_absent());
     json_end_line(out);
 }

@@ -109,9 +109,9 @@ void file_summary_write_text(struct buffer *out, const struct file_totals *total
 void file_summary_write_json(struct buffer *out, const struct file_totals *totals, uint64_t lost)
 {
     json_open(out, NULL, '{');
-    json_value(out, "count", value_unsigned(totals->calls), UNIT_COUNT);
-    json_value(out, "errors", value_unsigned(totals->errors), UNIT_COUNT);
-    json_value(out, "lost", value_unsigned(lost), UNIT_COUNT);
+    json_value(out, "count", value_unsigned(totals->calls));
+    json_value(out, "errors", value_unsigned(totals->errors));
+    json_value(out, "lost", value_unsigned(lost));
     for (enum file_grouping grouping = 0; grouping < FILE_GROUPINGS; grouping++) {
         AUTO_TABLE struct table table = {0};
         file_section_fill(&table, totals, grouping);

@@ -101,8 +101,8 @@ void allocations_write_json(struct buffer *out, const struct allocations_report 
                  {"stacks", BY_STACK | BY_CALLER}};
     const struct allocations *allocations = report->allocations;
     json_open(out, NULL, '{');
-    json_value(out, "time", value_integer(allocations->latest_ns), UNIT_TIME);
-    json_value(out, "target", value_text(report->target), UNIT_TEXT);
+    json_value(out, "time", value_integer(allocations->latest_ns));
+    json_text(out, "target", report->target);
     for (enum measure measure = 0; measure < MEASURES; measure++)
         amount_write_json(out, prefixes[measure], allocations_sum(allocations, measure));
     for (size_t i = 0; i < COUNT_OF(lists); i++) {

@@ -141,10 +141,9 @@ void heap_write_changes_json(struct buffer *out, struct heap_baseline *baseline,
 {
     CLEANUP(comparison_free) struct comparison changes = compare(baseline, scan, true);
     scan_begin_json(out, scan);
-    json_value(out, "since", value_if(baseline->time_ns, value_integer(baseline->time_ns)),
-               UNIT_TIME);
-    json_value(out, "change_blocks", get_blocks(&changes.total), UNIT_COUNT);
-    json_value(out, "change_bytes", get_bytes(&changes.total), UNIT_CHANGE);
+    json_value(out, "since", value_if(baseline->time_ns, value_integer(baseline->time_ns)));
+    json_value(out, "change_blocks", get_blocks(&changes.total));
+    json_value(out, "change_bytes", get_bytes(&changes.total));
     json_listing(out, "changes", &changes.columns, &changes.listing);
     json_end_line(out);
 }

@@ -89,14 +89,14 @@ void heap_write_json(struct buffer *out, const struct heap_scan *scan,
     if (scan->glibc_version)
         json_sorted(out, "arenas", &arena_schema, &arenas, (struct sort_key){0});
     else
-        json_value(out, "arenas", value_absent(), UNIT_TEXT);
+        json_value(out, "arenas", value_absent());
     write_json_groups(out, "sizes", scan, BY_SIZE);
     write_json_groups(out, "classes", scan, BY_CONTENTS);
     write_json_groups(out, "groups", scan, FINEST_GROUPING);
     if (style->lists_all && scan->stacks)
         write_json_groups(out, "stacks", scan, BY_STACK | BY_CALLER);
     else if (style->lists_all)
-        json_value(out, "stacks", value_absent(), UNIT_TEXT);
+        json_value(out, "stacks", value_absent());
     if (style->addresses) {
         AUTO_GROUPS struct group_list groups = {FINEST_GROUPING};
         const struct column_list columns = schema_json_columns(&block_schema);

@@ -72,12 +72,12 @@ static void write_json_event(struct buffer *out, const struct alloc_log_answer *
                              const char *kind, const struct alloc_log_event *event)
 {
     json_open(out, NULL, '{');
-    json_value(out, "event", value_text(kind), UNIT_TEXT);
-    json_value(out, "call", value_if(event->tid, value_text(call_names[event->call])), UNIT_TEXT);
-    json_value(out, "time", value_if(event->tid, value_integer(event->time_ns)), UNIT_TIME);
-    json_value(out, "tid", value_if(event->tid, value_integer(event->tid)), UNIT_ID);
-    json_value(out, "address", value_unsigned(event->address), UNIT_ADDRESS);
-    json_value(out, "size", value_unsigned(event->size), UNIT_BYTES);
+    json_text(out, "event", kind);
+    json_value(out, "call", value_if(event->tid, value_text(call_names[event->call])));
+    json_value(out, "time", value_if(event->tid, value_integer(event->time_ns)));
+    json_value(out, "tid", value_if(event->tid, value_integer(event->tid)));
+    json_cell(out, "address", value_unsigned(event->address), UNIT_ADDRESS);
+    json_value(out, "size", value_unsigned(event->size));
     stack_write_json(out, "stack", stacks_of(answer), event->stack);
     json_close(out, '}');
 }
@@ -86,14 +86,12 @@ void history_write_json(struct buffer *out, const struct alloc_log_answer *answe
 {
     const lifetime_list *lifetimes = &answer->lifetimes;
     json_open(out, NULL, '{');
-    json_value(out, "pid", value_integer(answer->reader->process.id.pid), UNIT_ID);
-    json_value(out, "name", value_text(answer->reader->process.name), UNIT_TEXT);
-    json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
+    json_value(out, "pid", value_integer(answer->reader->process.id.pid));
+    json_text(out, "name", answer->reader->process.name);
+    json_cell(out, "address", value_unsigned(address), UNIT_ADDRESS);
     json_value(out, "live",
-               value_flag(lifetimes->count && lifetimes->items[lifetimes->count - 1].is_live),
-               UNIT_TEXT);
-    json_value(out, "dropped_events", value_unsigned(answer->reader->parsed_log.dropped_events),
-               UNIT_COUNT);
+               value_flag(lifetimes->count && lifetimes->items[lifetimes->count - 1].is_live));
+    json_value(out, "dropped_events", value_unsigned(answer->reader->parsed_log.dropped_events));
     json_open(out, "events", '[');
     vec_each (lifetime, lifetimes) {
         write_json_event(out, answer, "alloc", &lifetime->allocation);

@@ -146,11 +146,10 @@ static void write_json_leak(const struct leak_writer *writer, const struct leak 
         const uint32_t parent = graph->parents[graph->leaked.items[leak->first + i]];
         json_open(writer->out, NULL, '{');
         scan_write_block_json(writer->out, writer->scan, block);
-        json_value(writer->out, "held_by",
-                   i ? value_unsigned(graph->heap->blocks.items[parent].address) : value_absent(),
-                   UNIT_ADDRESS);
-        json_value(writer->out, "contents", value_text(preview_of(writer, block, &text)),
-                   UNIT_TEXT);
+        json_cell(writer->out, "held_by",
+                  i ? value_unsigned(graph->heap->blocks.items[parent].address) : value_absent(),
+                  UNIT_ADDRESS);
+        json_text(writer->out, "contents", preview_of(writer, block, &text));
         json_close(writer->out, '}');
     }
     json_close(writer->out, ']');
@@ -163,15 +162,15 @@ void leaks_write_json(struct buffer *out, const struct heap_scan *scan,
     scan_begin_json(out, scan);
     amount_write_json(out, "leaked_", groups->total);
     amount_write_json(out, "excluded_", groups->excluded);
-    json_value(out, "possible", value_flag(are_only_possible(scan, groups)), UNIT_TEXT);
-    json_value(out, "caveat", value_text(caveat_of(groups)), UNIT_TEXT);
+    json_value(out, "possible", value_flag(are_only_possible(scan, groups)));
+    json_text(out, "caveat", caveat_of(groups));
     json_open(out, "groups", '[');
     vec_each (group, &groups->items) {
         const struct leak *first = group->leaks.items[0];
         json_open(out, NULL, '{');
         amount_write_json(out, "", group->amount);
-        json_value(out, "roots", value_unsigned(group->leaks.count), UNIT_COUNT);
-        json_value(out, "cycle", value_flag(first->is_cycle), UNIT_TEXT);
+        json_value(out, "roots", value_unsigned(group->leaks.count));
+        json_value(out, "cycle", value_flag(first->is_cycle));
         stack_write_json(out, "stack", scan->stacks, leak_block(&scan->graph, first, 0)->stack);
         json_open(out, "leaks", '[');
         for (size_t i = 0; i < shown_count(&writer, group->leaks.count, USUAL_ROOTS); i++)

@@ -204,7 +204,7 @@ void amount_write_json(struct buffer *out, const char *prefix, struct alloc_log_
 {
     char key[64];
     snprintf(key, sizeof key, "%sblocks", prefix);
-    json_value(out, key, value_unsigned(amount.blocks), UNIT_COUNT);
+    json_value(out, key, value_unsigned(amount.blocks));
     snprintf(key, sizeof key, "%sbytes", prefix);
-    json_value(out, key, value_unsigned(amount.bytes), UNIT_BYTES);
+    json_value(out, key, value_unsigned(amount.bytes));
 }

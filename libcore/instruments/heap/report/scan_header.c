@@ -85,31 +85,30 @@ void scan_begin_json(struct buffer *out, const struct heap_scan *scan)
     AUTO_BUFFER struct buffer version = {0};
     buffer_printf(&version, "2.%u", scan->glibc_version);
     json_open(out, NULL, '{');
-    json_value(out, "format_version", value_integer(HEAP_REPORT_VERSION), UNIT_ID);
-    json_value(out, "time", value_integer(scan->time_ns), UNIT_TIME);
-    json_value(out, "pid", value_integer(scan->process.id.pid), UNIT_ID);
-    json_value(out, "name", value_text(scan->process.name), UNIT_TEXT);
-    json_value(out, "glibc", value_if(scan->glibc_version, value_text(buffer_text(&version))),
-               UNIT_TEXT);
-    json_value(out, "logged", value_flag(scan->stacks), UNIT_TEXT);
-    json_value(out, "pause_ns", value_integer(scan->snapshot.pause_ns), UNIT_DURATION);
-    json_value(out, "copied_bytes", value_unsigned(scan->snapshot.copied_bytes), UNIT_BYTES);
-    json_value(out, "anonymous_bytes", value_unsigned(scan->coverage.anonymous_bytes), UNIT_BYTES);
-    json_value(out, "outside_bytes", value_unsigned(scan->coverage.outside_bytes), UNIT_BYTES);
+    json_value(out, "format_version", value_integer(HEAP_REPORT_VERSION));
+    json_value(out, "time", value_integer(scan->time_ns));
+    json_value(out, "pid", value_integer(scan->process.id.pid));
+    json_text(out, "name", scan->process.name);
+    json_value(out, "glibc", value_if(scan->glibc_version, value_text(buffer_text(&version))));
+    json_value(out, "logged", value_flag(scan->stacks));
+    json_value(out, "pause_ns", value_integer(scan->snapshot.pause_ns));
+    json_value(out, "copied_bytes", value_unsigned(scan->snapshot.copied_bytes));
+    json_value(out, "anonymous_bytes", value_unsigned(scan->coverage.anonymous_bytes));
+    json_value(out, "outside_bytes", value_unsigned(scan->coverage.outside_bytes));
     amount_write_json(out, "", heap_total(&scan->heap));
     json_open(out, "notes", '[');
     vec_each (warning, &scan->warnings)
-        json_value(out, NULL, value_text(*warning), UNIT_TEXT);
+        json_text(out, NULL, *warning);
     json_close(out, ']');
     if (!scan->stacks) {
-        json_value(out, "damaged", value_absent(), UNIT_TEXT);
+        json_value(out, "damaged", value_absent());
         return;
     }
     json_open(out, "damaged", '[');
     vec_each (damage, &scan->heap.damages) {
         json_open(out, NULL, '{');
         scan_write_block_json(out, scan, &scan->heap.blocks.items[damage->block]);
-        json_value(out, "overwritten", value_unsigned(damage->address), UNIT_ADDRESS);
+        json_cell(out, "overwritten", value_unsigned(damage->address), UNIT_ADDRESS);
         json_close(out, '}');
     }
     json_close(out, ']');

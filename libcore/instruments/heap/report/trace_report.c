@@ -70,22 +70,21 @@ void trace_write_json(struct buffer *out, const struct heap_scan *scan)
     scan_write_block_json(out, scan, block);
     stack_write_json(out, "stack", scan->stacks, block->stack);
     json_close(out, '}');
-    json_value(out, "leaked", value_flag(heap_graph_is_leaked(&scan->graph, trace->block)),
-               UNIT_TEXT);
-    json_value(out, "pointers", value_unsigned(trace->reference_count), UNIT_COUNT);
+    json_value(out, "leaked", value_flag(heap_graph_is_leaked(&scan->graph, trace->block)));
+    json_value(out, "pointers", value_unsigned(trace->reference_count));
     json_open(out, "steps", '[');
     vec_each (step, &trace->steps) {
         const struct block *holder = holder_of(scan, step);
         json_open(out, NULL, '{');
-        json_value(out, "depth", value_unsigned(step->depth), UNIT_COUNT);
-        json_value(out, "skipped", value_unsigned(step->skipped), UNIT_COUNT);
-        json_value(out, "at",
-                   value_if(has_address(&step->reference), value_unsigned(step->reference.address)),
-                   UNIT_ADDRESS);
-        json_value(out, "pointer", value_unsigned(step->reference.value), UNIT_ADDRESS);
-        json_value(out, "block", holder ? value_unsigned(holder->address) : value_absent(),
-                   UNIT_ADDRESS);
-        json_value(out, "root", value_text(step->location), UNIT_TEXT);
+        json_value(out, "depth", value_unsigned(step->depth));
+        json_value(out, "skipped", value_unsigned(step->skipped));
+        json_cell(out, "at",
+                  value_if(has_address(&step->reference), value_unsigned(step->reference.address)),
+                  UNIT_ADDRESS);
+        json_cell(out, "pointer", value_unsigned(step->reference.value), UNIT_ADDRESS);
+        json_cell(out, "block", holder ? value_unsigned(holder->address) : value_absent(),
+                  UNIT_ADDRESS);
+        json_text(out, "root", step->location);
         json_close(out, '}');
     }
     json_close(out, ']');

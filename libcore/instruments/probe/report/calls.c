@@ -146,7 +146,7 @@ static void write_totals_json(struct buffer *out, const struct call_report *repo
         const struct graph_totals *totals = line->row->data;
         json_open(out, NULL, '{');
         if (are_edges)
-            json_value(out, "caller", value_text(totals->caller->name), UNIT_TEXT);
+            json_text(out, "caller", totals->caller->name);
         json_members(out, &chosen, totals);
         json_close(out, '}');
     }
@@ -157,21 +157,19 @@ void call_report_write_json(struct buffer *out, const struct call_report *report
 {
     const struct call_counts *counts = report->counts;
     json_open(out, NULL, '{');
-    json_value(out, "targets", value_text(report->targets), UNIT_TEXT);
-    json_value(out, "source", value_text(report->source), UNIT_TEXT);
-    json_value(out, "calls", value_unsigned(report->summary->calls), UNIT_COUNT);
-    json_value(out, "total_ns", value_unsigned(report->summary->total_ns), UNIT_DURATION);
-    json_value(out, "lost", value_unsigned(counts->lost), UNIT_COUNT);
-    json_value(out, "call_cost_ns", value_if(counts->cost_ns, value_unsigned(counts->cost_ns)),
-               UNIT_DURATION);
+    json_text(out, "targets", report->targets);
+    json_text(out, "source", report->source);
+    json_value(out, "calls", value_unsigned(report->summary->calls));
+    json_value(out, "total_ns", value_unsigned(report->summary->total_ns));
+    json_value(out, "lost", value_unsigned(counts->lost));
+    json_value(out, "call_cost_ns", value_if(counts->cost_ns, value_unsigned(counts->cost_ns)));
     json_value(out, "cost_ns",
-               value_if(counts->cost_ns, value_unsigned(counts->cost_ns * counts->probed_calls)),
-               UNIT_DURATION);
+               value_if(counts->cost_ns, value_unsigned(counts->cost_ns * counts->probed_calls)));
     omissions_write_json(out, report->set);
     warnings_write_json(out, report->warnings);
     json_open(out, "critical_path", '[');
     vec_each (function, &report->summary->critical_path)
-        json_value(out, NULL, value_text((*function)->name), UNIT_TEXT);
+        json_text(out, NULL, (*function)->name);
     json_close(out, ']');
     write_totals_json(out, report, false);
     write_totals_json(out, report, true);

@@ -162,7 +162,7 @@ void warnings_write_json(struct buffer *out, const warning_list *warnings)
 {
     json_open(out, "doubts", '[');
     vec_each (warning, warnings)
-        json_value(out, NULL, value_text(*warning), UNIT_TEXT);
+        json_text(out, NULL, *warning);
     json_close(out, ']');
 }
 
@@ -176,11 +176,7 @@ void group_report_write_text(struct buffer *out, const struct group_report *repo
     const size_t left_out = list_groups(report, &table, &listing);
     const bool has_details =
         grouping->has_histograms || vec_any(key, &grouping->keys, key->kind == FIELD_STACK);
-    layout_init(&layout, &columns);
-    layout_measure(&layout, listing.lines.items, listing.lines.count);
-    if (report->width != UNLIMITED_WIDTH)
-        layout_fit(&layout, report->width, NULL);
-    layout_write_line(&layout, out, NULL);
+    layout_begin_table(&layout, out, &columns, &listing, report->width);
     vec_each (line, &listing.lines) {
         layout_write_line(&layout, out, line);
         write_details(out, line->row->data);
@@ -210,9 +206,9 @@ static void write_group_json(struct buffer *out, const struct group_table *table
         json_open(out, "histogram", '[');
     for (size_t i = 0; i < group->bins.counts.count; i++) {
         json_open(out, NULL, '{');
-        json_value(out, "from", value_integer(bin_least(group->bins.first + (int)i)), UNIT_COUNT);
-        json_value(out, "to", value_integer(bin_most(group->bins.first + (int)i)), UNIT_COUNT);
-        json_value(out, "count", value_unsigned(group->bins.counts.items[i]), UNIT_COUNT);
+        json_value(out, "from", value_integer(bin_least(group->bins.first + (int)i)));
+        json_value(out, "to", value_integer(bin_most(group->bins.first + (int)i)));
+        json_value(out, "count", value_unsigned(group->bins.counts.items[i]));
         json_close(out, '}');
     }
     buffer_add_text(out, grouping->has_histograms ? "]}" : "}");
@@ -223,8 +219,8 @@ void omissions_write_json(struct buffer *out, const struct probe_set *set)
     json_open(out, "left_out", '[');
     vec_each (omission, &set->omissions) {
         json_open(out, NULL, '{');
-        json_value(out, "function", value_text(omission->function), UNIT_TEXT);
-        json_value(out, "reason", value_text(omission->reason), UNIT_TEXT);
+        json_text(out, "function", omission->function);
+        json_text(out, "reason", omission->reason);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -237,10 +233,10 @@ void group_report_write_json(struct buffer *out, const struct group_report *repo
     AUTO_LISTING struct listing listing = {0};
     list_groups(report, &table, &listing);
     json_open(out, NULL, '{');
-    json_value(out, "elapsed_ns", value_integer(report->elapsed_ns), UNIT_DURATION);
-    json_value(out, "hits", value_unsigned(grouping->total), UNIT_COUNT);
-    json_value(out, "ungrouped", value_unsigned(grouping->ungrouped), UNIT_COUNT);
-    json_value(out, "lost", value_unsigned(report->lost), UNIT_COUNT);
+    json_value(out, "elapsed_ns", value_integer(report->elapsed_ns));
+    json_value(out, "hits", value_unsigned(grouping->total));
+    json_value(out, "ungrouped", value_unsigned(grouping->ungrouped));
+    json_value(out, "lost", value_unsigned(report->lost));
     omissions_write_json(out, report->set);
     warnings_write_json(out, report->warnings);
     json_open(out, "rows", '[');

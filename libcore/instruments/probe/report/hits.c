@@ -39,8 +39,8 @@ static void write_probe_json(struct buffer *out, const struct probe_set *set,
     json_open(out, "arguments", '[');
     for (size_t i = 0; i < probe->argument_count; i++) {
         json_open(out, NULL, '{');
-        json_value(out, "name", value_text(field_of_argument(probe, set, i).key), UNIT_TEXT);
-        json_value(out, "type", value_text(probe_argument(set, probe, i)->type), UNIT_TEXT);
+        json_text(out, "name", field_of_argument(probe, set, i).key);
+        json_text(out, "type", probe_argument(set, probe, i)->type);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -84,10 +84,10 @@ void field_value_write_json(struct buffer *out, const struct field *field, struc
     if (field->kind == FIELD_STACK)
         stack_write_json(out, field->key, stacks, value.kind ? (uint64_t)value.number : UINT64_MAX);
     else if (value.kind == FIELD_VALUE_TEXT)
-        json_value(out, field->key, value_text(value.text), UNIT_TEXT);
+        json_text(out, field->key, value.text);
     else
-        json_value(out, field->key, value_if(value.kind, value_integer(value.number)),
-                   unit_of(field, value));
+        json_cell(out, field->key, value_if(value.kind, value_integer(value.number)),
+                  unit_of(field, value));
 }
 
 /* An entry omits retval and elapsed, and a hit without an error omits errno. */
@@ -149,6 +149,6 @@ void paired_hit_write_json(struct buffer *out, const struct field_list *fields,
             json_close(out, '}');
     }
     if (is_cut)
-        json_value(out, "cut", value_flag(true), UNIT_TEXT);
+        json_value(out, "cut", value_flag(true));
     json_end_line(out);
 }

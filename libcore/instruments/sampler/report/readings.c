@@ -128,8 +128,8 @@ void counters_write_readings(struct buffer *out, const struct counter_reading *r
         elapsed_ns = MAX(elapsed_ns, readings[i].elapsed_ns);
     if (is_json) {
         json_open(out, NULL, '{');
-        json_value(out, "targets", value_text(targets), UNIT_TEXT);
-        json_value(out, "elapsed_ns", value_integer(elapsed_ns), UNIT_DURATION);
+        json_text(out, "targets", targets);
+        json_value(out, "elapsed_ns", value_integer(elapsed_ns));
     } else {
         buffer_add_text(out, "Events of ");
         text_escape(out, targets);

@@ -19,9 +19,9 @@ static void write_stacks(struct buffer *out, const struct sample_report *report)
     while (stack_cursor_next(&cursor)) {
         const struct profile_entry *entry = cursor.entry;
         json_open(out, NULL, '{');
-        json_value(out, "tid", value_integer(profile->threads.items[entry->thread].tid), UNIT_ID);
-        json_value(out, "count", value_unsigned(entry->weight), UNIT_COUNT);
-        json_value(out, "running_count", value_unsigned(entry->running_weight), UNIT_COUNT);
+        json_value(out, "tid", value_integer(profile->threads.items[entry->thread].tid));
+        json_value(out, "count", value_unsigned(entry->weight));
+        json_value(out, "running_count", value_unsigned(entry->running_weight));
         json_open(out, "frames", '[');
         vec_each (step, &cursor.steps)
             stack_step_write_json(out, step);
@@ -36,11 +36,11 @@ static void write_threads(struct buffer *out, const struct profile *profile)
     json_open(out, "threads", '[');
     vec_each (thread, &profile->threads) {
         json_open(out, NULL, '{');
-        json_value(out, "tid", value_integer(thread->tid), UNIT_ID);
-        json_value(out, "pid", value_integer(thread->pid), UNIT_ID);
-        json_value(out, "name", value_text(thread->name), UNIT_TEXT);
-        json_value(out, "samples", value_unsigned(thread->weight), UNIT_COUNT);
-        json_value(out, "running_samples", value_unsigned(thread->running_weight), UNIT_COUNT);
+        json_value(out, "tid", value_integer(thread->tid));
+        json_value(out, "pid", value_integer(thread->pid));
+        json_text(out, "name", thread->name);
+        json_value(out, "samples", value_unsigned(thread->weight));
+        json_value(out, "running_samples", value_unsigned(thread->running_weight));
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -51,10 +51,9 @@ static void write_modules(struct buffer *out, const struct profile *profile)
     json_open(out, "modules", '[');
     vec_each (module, &profile->modules) {
         json_open(out, NULL, '{');
-        json_value(out, "path", value_text(module->path), UNIT_TEXT);
-        json_value(out, "load_address", value_unsigned(module->load_address), UNIT_ADDRESS);
-        json_value(out, "build_id", value_text(*module->build_id ? module->build_id : NULL),
-                   UNIT_TEXT);
+        json_text(out, "path", module->path);
+        json_cell(out, "load_address", value_unsigned(module->load_address), UNIT_ADDRESS);
+        json_text(out, "build_id", *module->build_id ? module->build_id : NULL);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -64,15 +63,15 @@ void sample_write_json(struct buffer *out, const struct sample_report *report)
 {
     const struct profile *profile = report->profile;
     json_open(out, NULL, '{');
-    json_value(out, "time", value_integer(profile->started_ns), UNIT_TIME);
-    json_value(out, "pid", value_integer(report->process.id.pid), UNIT_ID);
-    json_value(out, "name", value_text(report->process.name), UNIT_TEXT);
-    json_value(out, "source", value_text(report->source), UNIT_TEXT);
-    json_value(out, "interval_ns", value_integer(report->interval_ns), UNIT_DURATION);
-    json_value(out, "elapsed_ns", value_integer(profile->elapsed_ns), UNIT_DURATION);
-    json_value(out, "samples", value_unsigned(profile->ticks), UNIT_COUNT);
-    json_value(out, "lost", value_unsigned(profile->lost), UNIT_COUNT);
-    json_value(out, "exited", value_flag(report->target_exited), UNIT_TEXT);
+    json_value(out, "time", value_integer(profile->started_ns));
+    json_value(out, "pid", value_integer(report->process.id.pid));
+    json_text(out, "name", report->process.name);
+    json_text(out, "source", report->source);
+    json_value(out, "interval_ns", value_integer(report->interval_ns));
+    json_value(out, "elapsed_ns", value_integer(profile->elapsed_ns));
+    json_value(out, "samples", value_unsigned(profile->ticks));
+    json_value(out, "lost", value_unsigned(profile->lost));
+    json_value(out, "exited", value_flag(report->target_exited));
     write_threads(out, profile);
     write_stacks(out, report);
     write_modules(out, profile);

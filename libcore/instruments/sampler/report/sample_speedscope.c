@@ -28,25 +28,23 @@ static void write_profile(struct buffer *out, struct speedscope_writer *writer,
     AUTO_VEC node_list path = {0};
     thread_group_describe(&name, group);
     json_open(out, NULL, '{');
-    json_value(out, "type", value_text("sampled"), UNIT_TEXT);
-    json_value(out, "name", value_text(buffer_text(&name)), UNIT_TEXT);
-    json_value(out, "unit", value_text(writer->report->interval_ns ? "nanoseconds" : "none"),
-               UNIT_TEXT);
-    json_value(out, "startValue", value_integer(0), UNIT_COUNT);
-    json_value(out, "endValue", value_rounded((double)group->first.weight * factor), UNIT_COUNT);
+    json_text(out, "type", "sampled");
+    json_text(out, "name", buffer_text(&name));
+    json_text(out, "unit", writer->report->interval_ns ? "nanoseconds" : "none");
+    json_value(out, "startValue", value_integer(0));
+    json_value(out, "endValue", value_rounded((double)group->first.weight * factor));
     json_open(out, "samples", '[');
     vec_each (leaf, leaves) {
         call_tree_trace(writer->tree, *leaf, &path);
         json_open(out, NULL, '[');
         for (size_t i = path.count - 1; i-- > 0;)
-            json_value(out, NULL, value_unsigned(frame_of(writer, path.items[i])), UNIT_COUNT);
+            json_value(out, NULL, value_unsigned(frame_of(writer, path.items[i])));
         json_close(out, ']');
     }
     json_close(out, ']');
     json_open(out, "weights", '[');
     vec_each (leaf, leaves)
-        json_value(out, NULL, value_rounded((double)(*leaf)->cost.self.weight * factor),
-                   UNIT_COUNT);
+        json_value(out, NULL, value_rounded((double)(*leaf)->cost.self.weight * factor));
     json_close(out, ']');
     json_close(out, '}');
 }
@@ -60,9 +58,9 @@ static void write_frames(struct buffer *out, const struct speedscope_writer *wri
         name.size = 0;
         function_add_label(&name, location->function, writer->report->has_long_names);
         json_open(out, NULL, '{');
-        json_value(out, "name", value_text(buffer_text(&name)), UNIT_TEXT);
+        json_text(out, "name", buffer_text(&name));
         if (location->file)
-            json_value(out, "file", value_text(location->file), UNIT_TEXT);
+            json_text(out, "file", location->file);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -79,10 +77,9 @@ void sample_write_speedscope(struct buffer *out, const struct sample_report *rep
             vec_push(&leaves[node->group - tree.groups.items.items], node);
 
     json_open(out, NULL, '{');
-    json_value(out, "$schema", value_text("https://www.speedscope.app/file-format-schema.json"),
-               UNIT_TEXT);
-    json_value(out, "name", value_text(report->title ?: report->process.name), UNIT_TEXT);
-    json_value(out, "exporter", value_text("Auscult"), UNIT_TEXT);
+    json_text(out, "$schema", "https://www.speedscope.app/file-format-schema.json");
+    json_text(out, "name", report->title ?: report->process.name);
+    json_text(out, "exporter", "Auscult");
     json_open(out, "profiles", '[');
     for (size_t i = 0; i < tree.groups.items.count; i++) {
         if (leaves[i].count)

@@ -24,7 +24,7 @@ struct exporter {
 
 static void write_time(struct buffer *out, const char *key, int64_t time_ns)
 {
-    json_value(out, key, value_integer(time_ns / MICROSECOND_NS), UNIT_COUNT);
+    json_value(out, key, value_integer(time_ns / MICROSECOND_NS));
     buffer_add_char(out, '.');
     buffer_add_unsigned(out, (uint64_t)(time_ns % MICROSECOND_NS), 3);
 }
@@ -36,10 +36,10 @@ static void open_event(struct exporter *export, const char *phase, const char *n
     buffer_add_text(out, export->has_events ? ",\n" : "\n");
     export->has_events = true;
     json_open(out, NULL, '{');
-    json_value(out, "ph", value_text(phase), UNIT_TEXT);
-    json_value(out, "name", value_text(name), UNIT_TEXT);
-    json_value(out, "pid", value_integer(track.pid), UNIT_ID);
-    json_value(out, "tid", value_integer(track.tid), UNIT_ID);
+    json_text(out, "ph", phase);
+    json_text(out, "name", name);
+    json_value(out, "pid", value_integer(track.pid));
+    json_value(out, "tid", value_integer(track.tid));
 }
 
 static void write_name(struct exporter *export, const char *kind, struct track track,
@@ -47,7 +47,7 @@ static void write_name(struct exporter *export, const char *kind, struct track t
 {
     open_event(export, "M", kind, track);
     json_open(export->out, "args", '{');
-    json_value(export->out, "name", value_text(name), UNIT_TEXT);
+    json_text(export->out, "name", name);
     buffer_add_text(export->out, "}}");
 }
 
@@ -93,9 +93,9 @@ static void write_names(struct exporter *export, const bool *picked)
 static void write_arguments(struct exporter *export, const struct slice *slice)
 {
     struct buffer *out = export->out, *text = getter_text();
-    json_value(out, "cat", value_text(slice_kind_name(slice)), UNIT_TEXT);
+    json_text(out, "cat", slice_kind_name(slice));
     json_open(out, "args", '{');
-    json_value(out, "cpu", slice_cpu_value(slice), UNIT_ID);
+    json_value(out, "cpu", slice_cpu_value(slice));
     slice_write_members(out, export->trace, slice);
     for (struct location_walk walk = {.list = &export->trace->stacks.list,
                                      .number = slice->stack - UINT64_C(1)};
@@ -104,7 +104,7 @@ static void write_arguments(struct exporter *export, const struct slice *slice)
         function_describe(text, walk.location->function);
     }
     if (text->size)
-        json_value(out, "stack", value_text(buffer_text(text)), UNIT_TEXT);
+        json_text(out, "stack", buffer_text(text));
     buffer_add_text(out, "}}");
 }
 
@@ -121,7 +121,7 @@ static void write_instant(struct exporter *export, const struct slice *slice, co
 {
     open_event(export, "i", name, export->tracks[slice->thread]);
     write_time(export->out, "ts", slice->start_ns);
-    json_value(export->out, "s", value_text("t"), UNIT_TEXT);
+    json_text(export->out, "s", "t");
     write_arguments(export, slice);
 }
 
@@ -131,7 +131,7 @@ static void open_end(struct exporter *export, const char *phase, const char *nam
 {
     open_event(export, phase, name, track);
     write_time(export->out, "ts", time_ns);
-    json_value(export->out, "id", value_integer(slice - export->trace->slices.items), UNIT_ID);
+    json_value(export->out, "id", value_integer(slice - export->trace->slices.items));
 }
 
 static void write_overlapping(struct exporter *export, const struct slice *slice, const char *name)
@@ -140,7 +140,7 @@ static void write_overlapping(struct exporter *export, const struct slice *slice
     open_end(export, "b", name, track, slice, slice->start_ns);
     write_arguments(export, slice);
     open_end(export, "e", name, track, slice, slice->end_ns);
-    json_value(export->out, "cat", value_text(slice_kind_name(slice)), UNIT_TEXT);
+    json_text(export->out, "cat", slice_kind_name(slice));
     json_close(export->out, '}');
 }
 

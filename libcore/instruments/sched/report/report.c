@@ -226,7 +226,7 @@ static void write_section_json(struct buffer *out, const struct sched_report *re
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     if (!section_is_known(id, report->excerpt->trace)) {
-        json_value(out, sections[id].key, value_absent(), UNIT_TEXT);
+        json_value(out, sections[id].key, value_absent());
         return;
     }
     list_section(report, id, true, &table, &listing);
@@ -235,7 +235,7 @@ static void write_section_json(struct buffer *out, const struct sched_report *re
         const struct line *line = &listing.lines.items[i++];
         json_open(out, NULL, '{');
         if (id == SECTION_CHAIN)
-            json_value(out, "depth", value_integer(line->depth), UNIT_COUNT);
+            json_value(out, "depth", value_integer(line->depth));
         json_members(out, &columns, line->row->data);
         if (id == SECTION_LOCKS) {
             json_open(out, "waiters", '[');
@@ -251,10 +251,10 @@ static void write_section_json(struct buffer *out, const struct sched_report *re
 static void write_span(struct buffer *out, const struct trace_index *trace, uint32_t thread,
                        struct time_span span)
 {
-    json_value(out, "tid", thread_id_value(trace, thread), UNIT_ID);
-    json_value(out, "name", thread_name_value(trace, thread), UNIT_TEXT);
-    json_value(out, "from_ns", value_integer(span.from_ns), UNIT_DURATION);
-    json_value(out, "to_ns", value_integer(span.to_ns), UNIT_DURATION);
+    json_value(out, "tid", thread_id_value(trace, thread));
+    json_value(out, "name", thread_name_value(trace, thread));
+    json_value(out, "from_ns", value_integer(span.from_ns));
+    json_value(out, "to_ns", value_integer(span.to_ns));
 }
 
 static void write_header_json(struct buffer *out, const struct sched_report *report)
@@ -262,23 +262,23 @@ static void write_header_json(struct buffer *out, const struct sched_report *rep
     const struct trace_index *trace = report->excerpt->trace;
     const struct slice *trigger = &trace->trigger;
     const struct tally gaps = trace_index_gaps_in(trace, report->excerpt->span);
-    json_value(out, "time", value_integer(trace->started_ns), UNIT_TIME);
-    json_value(out, "targets", value_text(trace->targets), UNIT_TEXT);
-    json_value(out, "elapsed_ns", value_integer(trace->length_ns), UNIT_DURATION);
-    json_value(out, "from_ns", value_integer(report->excerpt->span.from_ns), UNIT_DURATION);
-    json_value(out, "to_ns", value_integer(report->excerpt->span.to_ns), UNIT_DURATION);
-    json_value(out, "events", value_unsigned(trace->trace_record_count), UNIT_COUNT);
-    json_value(out, "lost", value_unsigned(trace->lost), UNIT_COUNT);
-    json_value(out, "dropped", value_unsigned(trace->dropped), UNIT_COUNT);
-    json_value(out, "gaps", value_unsigned(gaps.count), UNIT_COUNT);
-    json_value(out, "gap_ns", value_unsigned(gaps.total_ns), UNIT_DURATION);
+    json_value(out, "time", value_integer(trace->started_ns));
+    json_text(out, "targets", trace->targets);
+    json_value(out, "elapsed_ns", value_integer(trace->length_ns));
+    json_value(out, "from_ns", value_integer(report->excerpt->span.from_ns));
+    json_value(out, "to_ns", value_integer(report->excerpt->span.to_ns));
+    json_value(out, "events", value_unsigned(trace->trace_record_count));
+    json_value(out, "lost", value_unsigned(trace->lost));
+    json_value(out, "dropped", value_unsigned(trace->dropped));
+    json_value(out, "gaps", value_unsigned(gaps.count));
+    json_value(out, "gap_ns", value_unsigned(gaps.total_ns));
     header_write_notes_json(out, trace->notices.data ?: "");
     if (!trigger->kind) {
-        json_value(out, "trigger", value_absent(), UNIT_TEXT);
+        json_value(out, "trigger", value_absent());
         return;
     }
     json_open(out, "trigger", '{');
-    json_value(out, "event", value_text(slice_kind_name(trigger)), UNIT_TEXT);
+    json_text(out, "event", slice_kind_name(trigger));
     write_span(out, trace, trigger->thread, slice_span(trigger));
     json_close(out, '}');
 }
@@ -290,11 +290,11 @@ void sched_write_json(struct buffer *out, const struct sched_report *report)
     write_header_json(out, report);
     write_section_json(out, report, SECTION_THREADS);
     json_open(out, "latency", '{');
-    json_value(out, "count", value_unsigned(summary->delays.count), UNIT_COUNT);
-    json_value(out, "mean_ns", mean_latency(summary), UNIT_DURATION);
-    json_value(out, "p50_ns", percentile(summary, 50), UNIT_DURATION);
-    json_value(out, "p99_ns", percentile(summary, 99), UNIT_DURATION);
-    json_value(out, "max_ns", percentile(summary, 100), UNIT_DURATION);
+    json_value(out, "count", value_unsigned(summary->delays.count));
+    json_value(out, "mean_ns", mean_latency(summary));
+    json_value(out, "p50_ns", percentile(summary, 50));
+    json_value(out, "p99_ns", percentile(summary, 99));
+    json_value(out, "max_ns", percentile(summary, 100));
     write_section_json(out, report, SECTION_HISTOGRAM);
     write_section_json(out, report, SECTION_DELAYS);
     json_close(out, '}');
@@ -314,12 +314,9 @@ void sched_write_events(const struct stream_out *stream, const struct excerpt *e
                         bool is_json, size_t width)
 {
     const struct column_list columns = schema_text_columns(&slice_schema);
-    AUTO_LAYOUT struct layout layout;
-    layout_init(&layout, &columns);
-    if (width != UNLIMITED_WIDTH)
-        layout_fit(&layout, width, NULL);
+    AUTO_LAYOUT struct layout layout = {0};
     if (!is_json)
-        layout_write_line(&layout, stream->out, NULL);
+        layout_begin_table(&layout, stream->out, &columns, &(struct listing){0}, width);
     vec_each (slice, &excerpt->trace->slices) {
         if (!excerpt_has(excerpt, slice) || slice->kind == SLICE_LOST)
             continue;

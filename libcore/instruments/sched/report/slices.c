@@ -53,13 +53,8 @@ struct value slice_length_value(const struct slice *slice)
 static void write_thread(struct buffer *out, const char *tid_key, const char *name_key,
                          const struct trace_index *trace, uint32_t thread)
 {
-    json_value(out, tid_key, thread_id_value(trace, thread), UNIT_ID);
-    json_value(out, name_key, thread_name_value(trace, thread), UNIT_TEXT);
-}
-
-static void write_text(struct buffer *out, const char *key, const char *text)
-{
-    json_value(out, key, value_text(text), UNIT_TEXT);
+    json_value(out, tid_key, thread_id_value(trace, thread));
+    json_value(out, name_key, thread_name_value(trace, thread));
 }
 
 static void write_values(struct buffer *out, const char *key, const struct trace_index *trace,
@@ -67,12 +62,12 @@ static void write_values(struct buffer *out, const char *key, const struct trace
 {
     struct trace_record record;
     if (!trace_index_record(trace, position, &record)) {
-        write_text(out, key, NULL);
+        json_text(out, key, NULL);
         return;
     }
     json_open(out, key, '[');
     for (unsigned i = first; i < record.count; i++)
-        json_value(out, NULL, value_unsigned(record.values[i]), UNIT_ADDRESS);
+        json_cell(out, NULL, value_unsigned(record.values[i]), UNIT_ADDRESS);
     json_close(out, ']');
 }
 
@@ -83,32 +78,32 @@ static void write_state_interval(struct buffer *out, const struct trace_index *t
     const struct slice *call = trace_index_call_of(trace, state);
     const bool is_preempted = state->kind == SLICE_RUNNABLE && state->detail == RELEASE_PREEMPTION;
     if (state->kind == SLICE_RUNNING) {
-        write_text(out, "ending", state->lacks_end ? NULL : ending_names[state->detail]);
+        json_text(out, "ending", state->lacks_end ? NULL : ending_names[state->detail]);
         write_thread(out, "next_tid", "next_name", trace, state->other);
         return;
     }
-    write_text(out, "cause",
-               (state->kind == SLICE_BLOCKED ? ending_names : releases)[state->detail]);
+    json_text(out, "cause",
+              (state->kind == SLICE_BLOCKED ? ending_names : releases)[state->detail]);
     if (state->kind == SLICE_BLOCKED)
-        write_text(out, "call", call ? trace_index_label(trace, call->label) : NULL);
+        json_text(out, "call", call ? trace_index_label(trace, call->label) : NULL);
     write_thread(out, "waker_tid", "waker_name", trace, is_preempted ? 0 : state->other);
-    write_text(out, "waker_interrupt", trace_index_label(trace, state->label));
+    json_text(out, "waker_interrupt", trace_index_label(trace, state->label));
 }
 
 static void write_call(struct buffer *out, const struct trace_index *trace,
                        const struct slice *call)
 {
-    write_text(out, "call", trace_index_label(trace, call->label));
+    json_text(out, "call", trace_index_label(trace, call->label));
     write_values(out, "arguments", trace, call->record, 1);
-    json_value(out, "result", value_if(!call->lacks_end, value_unsigned(call->value)), UNIT_COUNT);
-    write_text(out, "errno", errno_name(syscall_errno((int64_t)call->value)));
+    json_value(out, "result", value_if(!call->lacks_end, value_unsigned(call->value)));
+    json_text(out, "errno", errno_name(syscall_errno((int64_t)call->value)));
 }
 
 static void write_signpost(struct buffer *out, const struct trace_index *trace,
                            const struct slice *signpost)
 {
-    json_value(out, "code", value_unsigned(signpost->value), UNIT_ID);
-    write_text(out, "signpost", trace_index_code_name(trace, signpost->value));
+    json_value(out, "code", value_unsigned(signpost->value));
+    json_text(out, "signpost", trace_index_code_name(trace, signpost->value));
     write_values(out, "values", trace, signpost->lacks_start ? 0 : signpost->record, 2);
     write_values(out, "end_values", trace,
                  signpost->lacks_start ? signpost->record : signpost->label, 2);
@@ -122,26 +117,26 @@ static void write_other_activity(struct buffer *out, const struct trace_index *t
         activity->kind == SLICE_LOCK ? NULL : trace_index_label(trace, activity->label);
     const bool is_kernels = !lock_is_futex(activity->detail);
     struct trace_record record = {0};
-    write_text(out, "kind",
-               activity->kind != SLICE_INTERRUPT ? slice_name(trace, activity, NULL)
-               : activity->detail                ? "softirq"
-                                                 : "irq");
+    json_text(out, "kind",
+              activity->kind != SLICE_INTERRUPT ? slice_name(trace, activity, NULL)
+              : activity->detail                ? "softirq"
+                                                : "irq");
     if (activity->kind == SLICE_INTERRUPT) {
-        write_text(out, "interrupt", label);
+        json_text(out, "interrupt", label);
     } else if (activity->kind == SLICE_FAULT) {
-        json_value(out, "address", value_unsigned(activity->value), UNIT_ADDRESS);
-        write_text(out, "region", label);
+        json_cell(out, "address", value_unsigned(activity->value), UNIT_ADDRESS);
+        json_text(out, "region", label);
     } else if (activity->kind == SLICE_LOCK) {
-        json_value(out, "address", value_if(!is_kernels, value_unsigned(activity->value)),
-                   UNIT_ADDRESS);
-        json_value(out, "number", value_if(is_kernels, value_unsigned(activity->value)), UNIT_ID);
+        json_cell(out, "address", value_if(!is_kernels, value_unsigned(activity->value)),
+                  UNIT_ADDRESS);
+        json_value(out, "number", value_if(is_kernels, value_unsigned(activity->value)));
         write_thread(out, "releaser_tid", "releaser_name", trace, activity->other);
     } else {
         trace_index_record(trace, activity->record, &record);
-        write_text(out, "device", label);
-        json_value(out, "sector", value_unsigned(record.values[3]), UNIT_ID);
-        json_value(out, "bytes", value_unsigned(activity->value), UNIT_BYTES);
-        write_text(out, "errno", errno_name((int)activity->other));
+        json_text(out, "device", label);
+        json_value(out, "sector", value_unsigned(record.values[3]));
+        json_value(out, "bytes", value_unsigned(activity->value));
+        json_text(out, "errno", errno_name((int)activity->other));
     }
 }
 
@@ -159,7 +154,7 @@ void slice_write_members(struct buffer *out, const struct trace_index *trace,
         write_thread(out, "woken_tid", "woken_name", trace, slice->other);
     else if (slice_is_activity(slice))
         write_other_activity(out, trace, slice);
-    json_value(out, "cut", value_flag(slice->lacks_start || slice->lacks_end), UNIT_TEXT);
+    json_value(out, "cut", value_flag(slice->lacks_start || slice->lacks_end));
 }
 
 void slice_write_json(struct buffer *out, const struct trace_index *trace,

@@ -258,15 +258,15 @@ static void write_call_json(struct buffer *out, const struct call_row *row)
     json_members(out, &columns, row);
     json_open(out, "errnos", '{');
     for (size_t i = 0, count = list_failures(row, failures); i < count; i++)
-        json_value(out, failures[i].name, value_unsigned(failures[i].count), UNIT_COUNT);
+        json_value(out, failures[i].name, value_unsigned(failures[i].count));
     json_close(out, '}');
     json_open(out, "histogram", '[');
     for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
         if (!row->sum.latency.buckets[bucket])
             continue;
         json_open(out, NULL, '{');
-        json_value(out, "from_ns", value_unsigned(histogram_bucket_floor(bucket)), UNIT_DURATION);
-        json_value(out, "count", value_unsigned(row->sum.latency.buckets[bucket]), UNIT_COUNT);
+        json_value(out, "from_ns", value_unsigned(histogram_bucket_floor(bucket)));
+        json_value(out, "count", value_unsigned(row->sum.latency.buckets[bucket]));
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -289,7 +289,7 @@ static void write_usage_json(struct buffer *out, const struct thread_usage *usag
         {"idle_ns", rest(usage->alive_ns, usage->cpu_ns)},
     };
     for (size_t i = 0; i < COUNT_OF(figures); i++)
-        json_value(out, figures[i].key, value_known(figures[i].number), UNIT_COUNT);
+        json_value(out, figures[i].key, value_known(figures[i].number));
 }
 
 void calls_write_json(struct buffer *out, const struct calls_report *report)
@@ -298,10 +298,10 @@ void calls_write_json(struct buffer *out, const struct calls_report *report)
     AUTO_TABLE struct table table = {0};
     AUTO_LISTING struct listing listing = {0};
     json_open(out, NULL, '{');
-    json_value(out, "time", value_integer(stats->time_ns), UNIT_TIME);
-    json_value(out, "elapsed_ns", value_known(stats->elapsed_ns), UNIT_DURATION);
-    json_value(out, "final", value_flag(report->final), UNIT_TEXT);
-    json_value(out, "lost", value_unsigned(report->lost), UNIT_COUNT);
+    json_value(out, "time", value_integer(stats->time_ns));
+    json_value(out, "elapsed_ns", value_known(stats->elapsed_ns));
+    json_value(out, "final", value_flag(report->final));
+    json_value(out, "lost", value_unsigned(report->lost));
     write_usage_json(out, &stats->usage);
     calls_fill(&table, stats, report->style.hides_idle);
     table_query(&table, &(struct query){.sort = {report->style.order}}, &listing);

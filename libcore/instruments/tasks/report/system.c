@@ -255,9 +255,9 @@ void system_write_json(struct buffer *out, const char *key, const struct machine
     json_open(out, "cpus", '[');
     vec_each (cpu, &machine->cpus) {
         json_open(out, NULL, '{');
-        json_value(out, "cpu", value_unsigned(cpu->id), UNIT_ID);
+        json_value(out, "cpu", value_unsigned(cpu->id));
         for (enum cpu_field field = 0; field < CPU_FIELDS; field++)
-            json_value(out, cpu_keys[field], share(cpu, field), UNIT_PERCENT);
+            json_value(out, cpu_keys[field], share(cpu, field));
         json_close(out, '}');
     }
     json_close(out, ']');

@@ -107,19 +107,16 @@ void address_write_json(struct buffer *out, const struct region_scan *scan)
     const struct address_facts *facts = &scan->address;
     const struct neighbours near = neighbours_of(&scan->map, address);
     json_open(out, "address", '{');
-    json_value(out, "address", value_unsigned(address), UNIT_ADDRESS);
+    json_cell(out, "address", value_unsigned(address), UNIT_ADDRESS);
     region_write_json(out, "before", scan, near.before);
     region_write_json(out, "region", scan, near.region);
     region_write_json(out, "after", scan, near.after);
-    json_value(out, "page",
-               value_text(facts->has_page_state ? page_state_name(facts->page_state) : NULL),
-               UNIT_TEXT);
-    json_value(out, "image", value_text(facts->image), UNIT_TEXT);
-    json_value(out, "linked_address", value_if(facts->image, value_unsigned(facts->linked_address)),
-               UNIT_ADDRESS);
-    json_value(out, "section", value_text(facts->section), UNIT_TEXT);
-    json_value(out, "symbol", value_text(facts->symbol), UNIT_TEXT);
-    json_value(out, "symbol_offset", value_if(facts->symbol, value_unsigned(facts->symbol_offset)),
-               UNIT_COUNT);
+    json_text(out, "page", facts->has_page_state ? page_state_name(facts->page_state) : NULL);
+    json_text(out, "image", facts->image);
+    json_cell(out, "linked_address", value_if(facts->image, value_unsigned(facts->linked_address)),
+              UNIT_ADDRESS);
+    json_text(out, "section", facts->section);
+    json_text(out, "symbol", facts->symbol);
+    json_value(out, "symbol_offset", value_if(facts->symbol, value_unsigned(facts->symbol_offset)));
     json_close(out, '}');
 }

@@ -101,7 +101,7 @@ void changes_write_json(struct buffer *out, const struct region_comparison *comp
     const size_t count = comparison->changes.count;
     AUTO_FREE struct change_row *rows = rows_of(comparison);
     regions_begin_json(out, comparison->after);
-    json_value(out, "since", value_integer(comparison->before->time_ns), UNIT_TIME);
+    json_value(out, "since", value_integer(comparison->before->time_ns));
     json_open(out, "changes", '[');
     for (size_t i = 0; i < count; i++)
         json_object(out, NULL, &schema, &rows[i]);

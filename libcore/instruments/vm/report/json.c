@@ -9,11 +9,11 @@ static void write_parts(struct buffer *out, const struct region_map *map,
     for (size_t i = 0; i < region->part_count; i++) {
         const struct region_part *part = &map->parts.items[region->first_part + i];
         json_open(out, NULL, '{');
-        json_value(out, "type", value_text(region_type_name(part->type)), UNIT_TEXT);
-        json_value(out, "start", value_unsigned(part->start), UNIT_ADDRESS);
-        json_value(out, "end", value_unsigned(part->end), UNIT_ADDRESS);
-        json_value(out, "tid", value_if(part->tid, value_integer(part->tid)), UNIT_ID);
-        json_value(out, "detail", value_text(part->detail), UNIT_TEXT);
+        json_text(out, "type", region_type_name(part->type));
+        json_cell(out, "start", value_unsigned(part->start), UNIT_ADDRESS);
+        json_cell(out, "end", value_unsigned(part->end), UNIT_ADDRESS);
+        json_value(out, "tid", value_if(part->tid, value_integer(part->tid)));
+        json_text(out, "detail", part->detail);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -25,14 +25,14 @@ static void write_sharers(struct buffer *out, const struct region_scan *scan,
     size_t count;
     const struct sharer *sharers = region_sharers(scan, region, &count);
     if (!region_can_be_matched(region)) {
-        json_value(out, "shared_with", value_absent(), UNIT_TEXT);
+        json_value(out, "shared_with", value_absent());
         return;
     }
     json_open(out, "shared_with", '[');
     for (size_t i = 0; i < count; i++) {
         json_open(out, NULL, '{');
-        json_value(out, "pid", value_integer(sharers[i].pid), UNIT_ID);
-        json_value(out, "name", value_text(sharers[i].name), UNIT_TEXT);
+        json_value(out, "pid", value_integer(sharers[i].pid));
+        json_text(out, "name", sharers[i].name);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -42,7 +42,7 @@ void region_write_json(struct buffer *out, const char *key, const struct region_
                        const struct region *region)
 {
     if (!region) {
-        json_value(out, key, value_absent(), UNIT_TEXT);
+        json_value(out, key, value_absent());
         return;
     }
     const struct column_list columns = schema_json_columns(&region_schema);
@@ -59,18 +59,18 @@ void regions_begin_json(struct buffer *out, const struct region_scan *scan)
 {
     const struct process_info *info = &scan->info;
     json_open(out, NULL, '{');
-    json_value(out, "format_version", value_integer(REGION_REPORT_VERSION), UNIT_ID);
-    json_value(out, "time", value_integer(scan->time_ns), UNIT_TIME);
-    json_value(out, "pid", value_integer(scan->process.id.pid), UNIT_ID);
-    json_value(out, "name", value_text(scan->process.name), UNIT_TEXT);
-    json_value(out, "path", value_text(*info->program ? info->program : NULL), UNIT_TEXT);
-    json_value(out, "bits", value_if(scan->word_size, value_integer(scan->word_size * 8)), UNIT_ID);
-    json_value(out, "page_bytes", value_unsigned(scan->page_size), UNIT_BYTES);
-    json_value(out, "footprint_bytes", value_unsigned(info->footprint_bytes), UNIT_BYTES);
-    json_value(out, "peak_resident_bytes", value_unsigned(info->peak_bytes), UNIT_BYTES);
+    json_value(out, "format_version", value_integer(REGION_REPORT_VERSION));
+    json_value(out, "time", value_integer(scan->time_ns));
+    json_value(out, "pid", value_integer(scan->process.id.pid));
+    json_text(out, "name", scan->process.name);
+    json_text(out, "path", *info->program ? info->program : NULL);
+    json_value(out, "bits", value_if(scan->word_size, value_integer(scan->word_size * 8)));
+    json_value(out, "page_bytes", value_unsigned(scan->page_size));
+    json_value(out, "footprint_bytes", value_unsigned(info->footprint_bytes));
+    json_value(out, "peak_resident_bytes", value_unsigned(info->peak_bytes));
     json_open(out, "doubts", '[');
     vec_each (warning, &scan->warnings)
-        json_value(out, NULL, value_text(*warning), UNIT_TEXT);
+        json_text(out, NULL, *warning);
     json_close(out, ']');
 }
 
@@ -109,8 +109,8 @@ void regions_write_json(struct buffer *out, const struct region_scan *scan,
 {
     regions_begin_json(out, scan);
     if (scan->error.kind) {
-        json_value(out, "error", value_text(scan->error.text), UNIT_TEXT);
-        json_value(out, "regions", value_absent(), UNIT_TEXT);
+        json_text(out, "error", scan->error.text);
+        json_value(out, "regions", value_absent());
     } else {
         if (scan->options.has_address)
             address_write_json(out, scan);

@@ -84,23 +84,22 @@ void why_write_text(struct buffer *out, const struct wait_analysis *analysis)
 
 static void write_identity(struct buffer *out, pid_t pid, pid_t tid, const struct waiter *waiter)
 {
-    json_value(out, "pid", value_integer(pid), UNIT_ID);
-    json_value(out, "tid", value_if(tid > 0, value_integer(tid)), UNIT_ID);
-    json_value(out, "name", value_text(waiter ? waiter->process_name : NULL), UNIT_TEXT);
-    json_value(out, "thread_name", value_text(waiter && tid ? waiter->facts.name : NULL),
-               UNIT_TEXT);
+    json_value(out, "pid", value_integer(pid));
+    json_value(out, "tid", value_if(tid > 0, value_integer(tid)));
+    json_text(out, "name", waiter ? waiter->process_name : NULL);
+    json_text(out, "thread_name", waiter && tid ? waiter->facts.name : NULL);
 }
 
 static void write_stack(struct buffer *out, const char *stack)
 {
     if (!stack) {
-        json_value(out, "kernel_stack", value_absent(), UNIT_TEXT);
+        json_value(out, "kernel_stack", value_absent());
         return;
     }
     AUTO_FREE char *copy = alloc_text(stack);
     json_open(out, "kernel_stack", '[');
     for (char *rest = copy, *name; (name = strsep(&rest, " "));)
-        json_value(out, NULL, value_text(name), UNIT_TEXT);
+        json_text(out, NULL, name);
     json_close(out, ']');
 }
 
@@ -109,17 +108,15 @@ static void write_group(struct buffer *out, const struct wait_group *group)
     const struct waiter *first = group->members.items[0];
     const struct thread_facts *facts = &first->facts;
     json_open(out, NULL, '{');
-    json_value(out, "wait", value_text(wait_kind_key(facts->kind)), UNIT_TEXT);
-    json_value(out, "state", value_text((const char[]){facts->state, '\0'}), UNIT_TEXT);
-    json_value(out, "call", value_text(wait_call(facts)->name), UNIT_TEXT);
-    json_value(out, "path", value_text(first->path), UNIT_TEXT);
-    json_value(out, "mount", value_text(first->mount), UNIT_TEXT);
-    json_value(out, "cgroup", value_text(first->cgroup), UNIT_TEXT);
-    json_value(out, "wchan", value_text(*facts->wait_channel ? facts->wait_channel : NULL),
-               UNIT_TEXT);
-    json_value(out, "waited_ns", value_if(first->steady, value_integer(first->waited_ns)),
-               UNIT_DURATION);
-    json_value(out, "holds_mmap_lock", value_flag(first->holds_mmap_lock), UNIT_TEXT);
+    json_text(out, "wait", wait_kind_key(facts->kind));
+    json_text(out, "state", (const char[]){facts->state, '\0'});
+    json_text(out, "call", wait_call(facts)->name);
+    json_text(out, "path", first->path);
+    json_text(out, "mount", first->mount);
+    json_text(out, "cgroup", first->cgroup);
+    json_text(out, "wchan", *facts->wait_channel ? facts->wait_channel : NULL);
+    json_value(out, "waited_ns", value_if(first->steady, value_integer(first->waited_ns)));
+    json_value(out, "holds_mmap_lock", value_flag(first->holds_mmap_lock));
     write_stack(out, first->stack);
 
     json_open(out, "threads", '[');
@@ -133,7 +130,7 @@ static void write_group(struct buffer *out, const struct wait_group *group)
     vec_each (holder, &first->holders) {
         json_open(out, NULL, '{');
         write_identity(out, holder->pid, holder->tid, holder->waiter);
-        json_value(out, "guess", value_flag(holder->guess), UNIT_TEXT);
+        json_value(out, "guess", value_flag(holder->guess));
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -146,11 +143,10 @@ static void write_finding(struct buffer *out, const struct finding *finding)
     const char *cause = finding->deadlock ? "deadlock" : wait_kind_key(finding->root->facts.kind);
     why_add_headline(&summary, finding);
     json_open(out, NULL, '{');
-    json_value(out, "stuck", value_if(!finding->is_uncertain, value_flag(finding->stuck)),
-               UNIT_TEXT);
-    json_value(out, "cause", value_text(finding->stuck ? cause : NULL), UNIT_TEXT);
-    json_value(out, "guess", value_flag(finding->guess), UNIT_TEXT);
-    json_value(out, "summary", value_text(buffer_text(&summary)), UNIT_TEXT);
+    json_value(out, "stuck", value_if(!finding->is_uncertain, value_flag(finding->stuck)));
+    json_text(out, "cause", finding->stuck ? cause : NULL);
+    json_value(out, "guess", value_flag(finding->guess));
+    json_text(out, "summary", buffer_text(&summary));
     json_open(out, "waits", '[');
     vec_each (group, &finding->groups)
         write_group(out, group);
@@ -161,7 +157,7 @@ static void write_finding(struct buffer *out, const struct finding *finding)
 void why_write_json(struct buffer *out, const struct wait_analysis *analysis)
 {
     json_open(out, NULL, '{');
-    json_value(out, "time", value_integer(analysis->time_ns), UNIT_TIME);
+    json_value(out, "time", value_integer(analysis->time_ns));
     json_open(out, "findings", '[');
     vec_each (finding, &analysis->graph.findings)
         write_finding(out, finding);
@@ -169,9 +165,9 @@ void why_write_json(struct buffer *out, const struct wait_analysis *analysis)
     json_open(out, "notes", '[');
     AUTO_BUFFER struct buffer warnings = {0};
     if (why_add_warnings(&warnings, analysis))
-        json_value(out, NULL, value_text(buffer_text(&warnings)), UNIT_TEXT);
+        json_text(out, NULL, buffer_text(&warnings));
     for (size_t i = 0; why_caveat(analysis, i); i++)
-        json_value(out, NULL, value_text(why_caveat(analysis, i)), UNIT_TEXT);
+        json_text(out, NULL, why_caveat(analysis, i));
     json_close(out, ']');
     json_end_line(out);
 }
