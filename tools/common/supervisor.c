@@ -66,7 +66,7 @@ static void take_call(void *context, const struct process_label *caller,
     supervisor->message = *message;
     if (!targets_open(&targets, caller->id, &(struct error){0})) {
         log_server_dismiss(supervisor->server);
-    } else if (message->reason >= ALLOC_LOG_STARTED) {
+    } else if (!alloc_log_reason_is_ending(message->reason)) {
         if (supervisor->on_process)
             supervisor->on_process(supervisor, &targets.items.items->process);
         log_server_dismiss(supervisor->server);

@@ -85,7 +85,7 @@ static void add_threads(struct process_details *details, const facts_list *threa
         buffer_printf(&text, "%c  %s", facts->state, facts->name);
         if (call || *facts->wait_channel)
             buffer_printf(&text, ", in %s", call ?: facts->wait_channel);
-        if (facts->kind > WAIT_IDLE && facts->kind != WAIT_UNKNOWN)
+        if (!wait_is_running_or_idle(facts->kind) && facts->kind != WAIT_UNKNOWN)
             buffer_printf(&text, ", waiting: %s", wait_kind_label(facts->kind));
         add_numbered(details, facts->tid, buffer_text(&text));
     }

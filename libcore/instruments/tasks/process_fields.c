@@ -161,9 +161,10 @@ static void parse_memory(struct scanner *scanner, UNUSED struct scanned *process
 {
     const char *cursor = text->data;
     uint64_t pages;
-    for (unsigned field = TASK_VIRTUAL_BYTES;
-         field <= TASK_SHARED_BYTES && scan_unsigned(&cursor, &pages); field++)
-        snapshot_number(&scanner->fields, field, pages * (uint64_t)getpagesize());
+    static const enum task_field fields[] = {TASK_VIRTUAL_BYTES, TASK_RESIDENT_BYTES,
+                                             TASK_SHARED_BYTES};
+    for (size_t i = 0; i < COUNT_OF(fields) && scan_unsigned(&cursor, &pages); i++)
+        snapshot_number(&scanner->fields, fields[i], pages * (uint64_t)getpagesize());
 }
 
 /*
@@ -252,6 +253,7 @@ static const struct field_set_kind {
     const char *file;            /* in /proc/PID; NULL if the parser needs none */
     uint64_t limit;              /* as in struct task_file */
     bool of_memory;              /* it is 0 or empty for a process that has none */
+    bool takes_mmap_lock;
 } kinds[FIELD_SETS] = {
     [FIELDS_MEMORY] = {parse_memory, TASK_VIRTUAL_BYTES, TASK_SHARED_BYTES, .file = "statm",
                        .of_memory = true},
@@ -265,11 +267,12 @@ static const struct field_set_kind {
                        .file = "cgroup"},
     /* Read even when it is not shown, since that is how a held mmap lock is found. */
     [FIELDS_COMMAND] = {parse_command, TASK_COMMAND, TASK_COMMAND, .file = "cmdline",
-                        .limit = MAX_COMMAND, .of_memory = true},
+                        .limit = MAX_COMMAND, .of_memory = true, .takes_mmap_lock = true},
     [FIELDS_PSS] = {parse_pss, TASK_PSS_BYTES, TASK_PSS_BYTES, .need = NEED_PSS,
-                    .file = "smaps_rollup", .of_memory = true},
+                    .file = "smaps_rollup", .of_memory = true, .takes_mmap_lock = true},
     [FIELDS_REGIONS] = {parse_regions, TASK_REGIONS, TASK_REGIONS, .need = NEED_REGIONS,
-                        .file = "maps", .limit = UINT64_MAX, .of_memory = true},
+                        .file = "maps", .limit = UINT64_MAX, .of_memory = true,
+                        .takes_mmap_lock = true},
 };
 
 struct pass {
@@ -295,7 +298,7 @@ static void take_file(void *context, const struct task_ref *task, struct buffer 
     struct scanned *process = task->item;
     if (result->error == EAGAIN && !pass->scanner->files.lacks_helper)
         return;
-    if (pass->set >= FIELDS_COMMAND && !stuck_note_read(pass->scanner, process, result))
+    if (kinds[pass->set].takes_mmap_lock && !stuck_note_read(pass->scanner, process, result))
         return;
     if (text)
         kinds[pass->set].parse(pass->scanner, process, text);
@@ -309,11 +312,11 @@ static bool needs_file(const struct pass *pass, struct scanned *process)
     const struct field_set_kind *kind = &kinds[pass->set];
     struct scanner *scanner = pass->scanner;
     if (kind->need & scanner->needs & NEEDS_WALK && process->state != 'Z' &&
-        scanner->now_ns < process->walk_due_ns[pass->set - FIELDS_PSS])
+        scanner->now_ns < process->walk_due_ns[pass->set == FIELDS_REGIONS])
         return false;
     if (kind->need && !(scanner_needs(scanner, process) & kind->need)) {
         if (kind->need & NEEDS_WALK)
-            process->walk_due_ns[pass->set - FIELDS_PSS] = 0;
+            process->walk_due_ns[pass->set == FIELDS_REGIONS] = 0;
         conclude(pass, process);
         return false;
     }
@@ -338,7 +341,7 @@ enum { HEALTHY, SUSPECT, LOCKED, RESTING, RANKS = RESTING };
 static int rank_of(const struct pass *pass, const struct scanned *process)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
-    if (pass->set < FIELDS_COMMAND || !stuck_state)
+    if (!kinds[pass->set].takes_mmap_lock || !stuck_state)
         return HEALTHY;
     if (!stuck_state->locked_since_ns)
         return SUSPECT;
@@ -362,12 +365,12 @@ static void walk_each(struct pass *pass, const struct task_file *file, const tas
         task_files_read(&scanner->files, file, &(task_refs){.items = task, .count = 1}, pass);
         const int64_t cost_ns = reader->helper ? proc_cpu_ns(reader->helper) - before_ns : 0;
         if (cost_ns >= SLOW_WALK_NS && !fields_are_due(process, pass->set))
-            process->walk_due_ns[pass->set - FIELDS_PSS] =
+            process->walk_due_ns[pass->set == FIELDS_REGIONS] =
                 scanner->now_ns + cost_ns * WALK_REST_FACTOR;
     }
 }
 
-static void read_set(struct scanner *scanner, enum field_set set)
+void field_set_read(struct scanner *scanner, enum field_set set)
 {
     const struct field_set_kind *kind = &kinds[set];
     struct pass pass = {.scanner = scanner, .set = set};
@@ -384,7 +387,7 @@ static void read_set(struct scanner *scanner, enum field_set set)
     }
     const struct task_file file = {.name = kind->file,
                                    .limit = kind->limit,
-                                   .takes_mmap_lock = set >= FIELDS_COMMAND,
+                                   .takes_mmap_lock = kind->takes_mmap_lock,
                                    .take = take_file};
     for (size_t rank = 0; rank < RANKS; rank++) {
         if (kind->need & NEEDS_WALK)
@@ -393,10 +396,4 @@ static void read_set(struct scanner *scanner, enum field_set set)
             task_files_read(&scanner->files, &file, &ranks[rank], &pass);
         vec_free(&ranks[rank]);
     }
-}
-
-void fields_read(struct scanner *scanner, enum field_set first, enum field_set last)
-{
-    for (enum field_set set = first; set <= last; set++)
-        read_set(scanner, set);
 }

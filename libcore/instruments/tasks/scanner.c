@@ -193,13 +193,19 @@ static void *perform(void *state, const void *argument)
     plan(scanner);
 
     fields_read_stat(scanner);
-    fields_read(scanner, FIELDS_OWNER, FIELDS_OWNER);
+    field_set_read(scanner, FIELDS_OWNER);
     if (request->kind != SCAN_GLANCE) {
         threads_count_running(scanner);
         io_note_children(scanner);
-        fields_read(scanner, FIELDS_MEMORY, FIELDS_CGROUP);
+        field_set_read(scanner, FIELDS_MEMORY);
+        field_set_read(scanner, FIELDS_SWAP);
+        field_set_read(scanner, FIELDS_DESCRIPTORS);
+        field_set_read(scanner, FIELDS_IO);
+        field_set_read(scanner, FIELDS_CGROUP);
         stuck_inspect(scanner);
-        fields_read(scanner, FIELDS_COMMAND, FIELDS_REGIONS);
+        field_set_read(scanner, FIELDS_COMMAND);
+        field_set_read(scanner, FIELDS_PSS);
+        field_set_read(scanner, FIELDS_REGIONS);
         stuck_report(scanner);
         threads_read(scanner);
     }

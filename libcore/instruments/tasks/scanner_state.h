@@ -22,7 +22,7 @@ enum field_set {
     FIELDS_RUNNING,
     FIELDS_WAITS,
     FIELDS_STUCK,
-    FIELDS_COMMAND, /* from here on they take the target's mmap lock */
+    FIELDS_COMMAND,
     FIELDS_PSS,
     FIELDS_REGIONS,
     FIELD_SETS,
@@ -139,8 +139,8 @@ void fields_add_stat(struct buffer *fields, const struct task_stat *stat);
 /* An empty wait channel is unknown. */
 void fields_add_channel(struct buffer *fields, const char *channel);
 void fields_read_stat(struct scanner *scanner);
-/* Each that is due, from `first` to `last`. */
-void fields_read(struct scanner *scanner, enum field_set first, enum field_set last);
+/* Reads the set for each process for which it is due. */
+void field_set_read(struct scanner *scanner, enum field_set set);
 
 /* io.c */
 /* Keeps each child's counts with its parent, for when that reaps it. */

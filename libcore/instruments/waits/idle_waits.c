@@ -144,7 +144,7 @@ static bool add_polled(struct inputs *inputs)
 
 static bool add_selected(struct inputs *inputs)
 {
-    enum { READ_SET = 1, WRITE_SET };
+    enum { READ_SET = 1, WRITE_SET = 2 }; /* positions of select's arguments */
     const uint64_t *arguments = inputs->waiter->facts.position.arguments;
     const uint32_t count = (uint32_t)arguments[0];
     for (size_t set = READ_SET; set <= WRITE_SET; set++) {

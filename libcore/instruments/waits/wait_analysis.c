@@ -97,7 +97,8 @@ static void examine_all(struct search *search)
 
 static bool is_waiting(const struct waiter *waiter)
 {
-    return waiter->facts.kind > WAIT_IDLE || waiter->holders.count || waiter->waker == WAKER_PEER;
+    return !wait_is_running_or_idle(waiter->facts.kind) || waiter->holders.count ||
+           waiter->waker == WAKER_PEER;
 }
 
 static void note_seen(struct wait_analyzer *analyzer, struct map *seen_waits, struct waiter *waiter,

@@ -71,7 +71,7 @@ static long await_answer(int fd, char *answer)
 
 bool message_send(struct alloc_log_message *message)
 {
-    const bool is_ending = message->reason < ALLOC_LOG_STARTED;
+    const bool is_ending = alloc_log_reason_is_ending(message->reason);
     const int fd = open_socket(is_ending);
     long size = 0;
     char answer;

@@ -13,6 +13,7 @@
  * only as identities, so a program that has written over its log cannot lead it astray.
  */
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "libcore/record/heap_site.h"
@@ -169,6 +170,12 @@ enum alloc_log_call {
     ALLOC_LOG_CALLS,
 };
 
+static inline bool alloc_log_call_allocates(unsigned call)
+{
+    return call == ALLOC_LOG_MALLOC || call == ALLOC_LOG_CALLOC || call == ALLOC_LOG_REALLOC ||
+           call == ALLOC_LOG_MEMALIGN || call == ALLOC_LOG_NEW;
+}
+
 struct alloc_log_event {
     uint64_t address;
     uint64_t size : 56, call : 8;
@@ -193,6 +200,13 @@ enum alloc_log_reason {
     ALLOC_LOG_EXEC_FAILED,
     ALLOC_LOG_REASONS,
 };
+
+/* Whether the process is about to exit or, after a misuse, to die. */
+static inline bool alloc_log_reason_is_ending(uint64_t reason)
+{
+    return reason == ALLOC_LOG_EXITING || reason == ALLOC_LOG_BAD_FREE ||
+           reason == ALLOC_LOG_BAD_GUARD || reason == ALLOC_LOG_BAD_ACCESS;
+}
 
 enum { ALLOC_LOG_PATH_SIZE = 512 };
 

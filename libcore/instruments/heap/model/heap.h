@@ -11,8 +11,8 @@
 enum { MAX_BLOCKS = 1 << 30, SIZE_CLASSES = 44 };
 
 /* The first numbers in a heap's list of what blocks hold. C++ classes follow. */
-enum { CONTENTS_UNKNOWN, CONTENTS_STRING };
-extern const char *const plain_contents[CONTENTS_STRING + 1];
+enum { CONTENTS_UNKNOWN, CONTENTS_STRING, PLAIN_CONTENTS };
+extern const char *const plain_contents[PLAIN_CONTENTS];
 
 struct block {
     uint64_t address;

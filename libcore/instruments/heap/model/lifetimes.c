@@ -42,7 +42,7 @@ static void take_event(void *context, const struct alloc_log_event *event)
     const uint64_t address = event->address;
     if (distance(finder->address, address, event->size) > finder->margin)
         return;
-    if (event->call < ALLOC_LOG_FREE)
+    if (alloc_log_call_allocates(event->call))
         add_lifetime(finder, address, event->size, NO_STACK)->allocation = *event;
     else if (event->call != ALLOC_LOG_KEPT)
         (find_open(finder, address) ?: add_lifetime(finder, address, event->size, NO_STACK))
