@@ -21,7 +21,7 @@
 enum { MAX_PASSES = 16 };
 
 /* A thread that waits at the entry of ptrace() for us to have let go of its target. */
-struct rival_tracer {
+struct waiting_tracer {
     pid_t tid, target;
     int64_t deadline_ns;
 };
@@ -36,7 +36,7 @@ struct ptrace_tracer {
     bool met_exec;       /* in this pass over a process */
     struct usage_sums exited;
     int64_t retried_ns;
-    VEC(struct rival_tracer) rivals;
+    VEC(struct waiting_tracer) waiting_tracers;
 };
 
 static struct ptrace_tracer *self_of(struct tracer *tracer)
@@ -85,7 +85,7 @@ static void take_exec(struct ptrace_tracer *self, pid_t pid, pid_t former)
         thread->has_executed = true;
 }
 
-static void take_aftermath(struct ptrace_tracer *self, struct ptrace_thread *thread)
+static void note_side_effects(struct ptrace_tracer *self, struct ptrace_thread *thread)
 {
     const struct raw_thread *raw = &thread->thread;
     const struct syscall *call = syscall_find(raw->id);
@@ -112,7 +112,8 @@ static void forget_thread(struct ptrace_tracer *self, const struct ptrace_thread
     remove_thread(self, thread->thread.tid);
 }
 
-static void let_go(struct ptrace_tracer *self, pid_t tid, const struct conflict *conflict)
+static void release_for_conflict(struct ptrace_tracer *self, pid_t tid,
+                                 const struct conflict *conflict)
 {
     const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
     AUTO_BUFFER struct buffer text = {0};
@@ -139,22 +140,22 @@ static bool yield_to_conflict(struct ptrace_tracer *self, const struct stop *sto
     if (!conflict_find(&self->stopper, stop, &conflict) ||
         !map_find(&self->threads, (uint64_t)conflict.tid))
         return false;
-    let_go(self, conflict.tid, &conflict);
+    release_for_conflict(self, conflict.tid, &conflict);
     if (map_find(&self->threads, (uint64_t)stop->tid))
-        vec_push(&self->rivals,
-                 (struct rival_tracer){.tid = stop->tid,
-                                       .target = conflict.tid,
-                                       .deadline_ns = clock_now_ns() + HAND_OVER_TIMEOUT_NS});
+        vec_push(&self->waiting_tracers,
+                 (struct waiting_tracer){.tid = stop->tid,
+                                         .target = conflict.tid,
+                                         .deadline_ns = clock_now_ns() + HAND_OVER_TIMEOUT_NS});
     return true;
 }
 
-static void resume_rivals(struct ptrace_tracer *self)
+static void resume_waiting_tracers(struct ptrace_tracer *self)
 {
-    for (size_t i = self->rivals.count; i-- > 0;) {
-        const struct rival_tracer rival = self->rivals.items[i];
-        if (!stopper_traces(&self->stopper, rival.target) || clock_now_ns() > rival.deadline_ns) {
-            stopper_resume(&self->stopper, rival.tid);
-            vec_remove(&self->rivals, i);
+    for (size_t i = self->waiting_tracers.count; i-- > 0;) {
+        const struct waiting_tracer waiter = self->waiting_tracers.items[i];
+        if (!stopper_traces(&self->stopper, waiter.target) || clock_now_ns() > waiter.deadline_ns) {
+            stopper_resume(&self->stopper, waiter.tid);
+            vec_remove(&self->waiting_tracers, i);
         }
     }
 }
@@ -171,9 +172,9 @@ static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
         stopper_resume(&self->stopper, stop->tid);
     if (has_call)
         self->tracer.sink.call(self->tracer.sink.context, &call);
-    take_aftermath(self, thread);
+    note_side_effects(self, thread);
     if (has_conflict)
-        let_go(self, stop->tid, &conflict);
+        release_for_conflict(self, stop->tid, &conflict);
 }
 
 static void take_first_stop(struct ptrace_thread *thread, const struct stop *stop)
@@ -228,7 +229,7 @@ static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
 {
     const bool has_served =
         stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
-    resume_rivals(self);
+    resume_waiting_tracers(self);
     if (self->stopper.has_restarted_blindly)
         self->tracer.sink.notice(
             self->tracer.sink.context,
