@@ -7,7 +7,7 @@
 #include "libcore/instruments/tasks/report/process_columns.h"
 #include "libcore/instruments/tasks/report/process_list.h"
 #include "libcore/instruments/tasks/report/system.h"
-#include "libcore/linux/proc/wait.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/record/event_records.h"
 #include "libcore/report/json.h"
 

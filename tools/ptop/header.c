@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/tasks/report/system.h"
 #include "tui/meter.h"
 

@@ -3,6 +3,7 @@
 /* The stack of a thread that is off the CPU, read without stopping it. */
 
 #include "libcore/instruments/sampler/sampler.h"
+#include "libcore/instruments/waits/public.h"
 
 /* Sets its blocked stack, or ends it if it has gone. False if it is running, or ran meanwhile. */
 bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread);

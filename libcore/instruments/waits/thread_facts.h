@@ -2,8 +2,8 @@
 
 /* Finds out what threads wait for, a file at a time for all of them, and never with ptrace. */
 
+#include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/linux/proc/task_files.h"
-#include "libcore/linux/proc/wait.h"
 #include "libcore/linux/raw_call.h"
 #include "libcore/process/call_paths.h"
 

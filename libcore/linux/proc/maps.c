@@ -302,9 +302,10 @@ struct read_result maps_read(struct reader *reader, pid_t tid, const char *file,
                              struct region_map *map)
 {
     CLEANUP(maps_parser_free) struct maps_parser parser = {.map = map};
+    const struct proc_path path = proc_path(tid, 0, file);
     const struct read_result result =
-        reader_read_at(reader, proc_path(tid, 0, file).text, 0, UINT64_MAX,
-                       (struct read_sink){.data = feed_parser, .context = &parser});
+        reader_read(reader, &(const char *){path.text}, 1, 0, UINT64_MAX,
+                    (struct read_sink){.data = feed_parser, .context = &parser});
     if (!result.error)
         settle_names(tid, map, reader->timeout_ns);
     return result;

@@ -188,7 +188,7 @@ struct read_result reader_read(struct reader *reader, const char *const *paths, 
     return result;
 }
 
-void read_into_buffer(void *buffer, UNUSED size_t index, const char *bytes, size_t size)
+static void append(void *buffer, UNUSED size_t index, const char *bytes, size_t size)
 {
     buffer_add(buffer, bytes, size);
 }
@@ -197,7 +197,7 @@ struct read_result reader_read_into(struct reader *reader, const char *path, uin
                                     uint64_t limit, struct buffer *out)
 {
     return reader_read(reader, &path, 1, offset, limit,
-                       (struct read_sink){.data = read_into_buffer, .context = out});
+                       (struct read_sink){.data = append, .context = out});
 }
 
 struct read_result reader_gather(struct reader *reader, const char *path, const uint64_t *offsets,

@@ -63,15 +63,6 @@ struct read_sink {
 /* Reads up to `limit` bytes at `offset` of each file in turn. Returns the last one's result. */
 struct read_result reader_read(struct reader *reader, const char *const *paths, size_t count,
                                uint64_t offset, uint64_t limit, struct read_sink sink);
-/* The same for one file. */
-static inline struct read_result reader_read_at(struct reader *reader, const char *path,
-                                                uint64_t offset, uint64_t limit,
-                                                struct read_sink sink)
-{
-    return reader_read(reader, &path, 1, offset, limit, sink);
-}
-
-void read_into_buffer(void *buffer, size_t index, const char *bytes, size_t size);
 /* The same for one file, which is appended to `out`. */
 struct read_result reader_read_into(struct reader *reader, const char *path, uint64_t offset,
                                     uint64_t limit, struct buffer *out);

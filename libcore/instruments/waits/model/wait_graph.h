@@ -19,7 +19,7 @@
  */
 
 #include "libcore/base/intern.h"
-#include "libcore/linux/proc/wait.h"
+#include "libcore/instruments/waits/model/wait_kinds.h"
 
 /* Somebody who could end a wait. */
 struct holder {
