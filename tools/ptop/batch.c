@@ -97,7 +97,7 @@ static void explain_recording(const struct printer *printer)
     const struct machine *machine = &printer->monitor->machine;
     if (printer->style.threads && !machine_has_threads(machine))
         run_notice("threads were not recorded, so these are processes; record with -H");
-    if (machine->is_narrowed && list_scope_narrows(printer->scope))
+    if (machine->is_filtered && list_scope_is_limited(printer->scope))
         run_notice("the recording holds only the processes that its own -p or -u chose");
 }
 

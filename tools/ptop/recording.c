@@ -129,10 +129,10 @@ void recording_take(struct recording *recording, const struct machine *machine,
                     const void *snapshot, size_t size)
 {
     AUTO_BUFFER struct buffer filtered = {0};
-    if (list_scope_narrows(recording->scope)) {
+    if (list_scope_is_limited(recording->scope)) {
         list_scope_follow(recording->scope, machine);
-        narrowing_write(&recording->filter, recording->scope, machine, bytes_of(snapshot, size),
-                        &filtered);
+        snapshot_filter_write(&recording->filter, recording->scope, machine,
+                              bytes_of(snapshot, size), &filtered);
         snapshot = filtered.data;
         size = filtered.size;
     }
@@ -170,7 +170,7 @@ bool recording_close(struct recording *recording, bool spares_old, struct error 
         *error = recording->error;
     const bool is_whole =
         recording->recorder && recorder_close(recording->recorder, spares_old, error);
-    narrowing_free(&recording->filter);
+    snapshot_filter_free(&recording->filter);
     free(recording);
     return is_whole;
 }

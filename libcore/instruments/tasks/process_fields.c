@@ -79,7 +79,7 @@ static void take_status(struct scanner *scanner, struct scanned *process)
 static void add_rough_size(struct scanner *scanner, const struct scanned *process,
                            const struct task_stat *stat)
 {
-    if (scanner->request->kind != SCAN_GLANCE || process->live_tid)
+    if (scanner->request->kind != SCAN_FIRST_FRAME || process->live_tid)
         return;
     snapshot_number(&scanner->fields, TASK_VIRTUAL_BYTES, stat->virtual_bytes);
     snapshot_number(&scanner->fields, TASK_RESIDENT_BYTES,

@@ -26,7 +26,7 @@ static struct scan_source *of(struct source *source)
 static void ask(struct scan_source *source, enum scan_kind kind)
 {
     source->is_busy = true;
-    source->wants_touch_up = kind == SCAN_GLANCE;
+    source->wants_touch_up = kind == SCAN_FIRST_FRAME;
     source->options.request->kind = kind;
     source->options.request->priming = source->due_ns == 0;
     job_ask(source->scanner, source->options.request, sizeof(struct scan_request));
@@ -78,7 +78,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     struct scan_source *source = NEW(struct scan_source, .source.kind = kind, .loop = loop,
                                      .options = *options, .sink = sink);
     source->scanner = scanner_start(loop, options->pids, options->user, receive, source);
-    ask(source, options->is_for_view ? SCAN_GLANCE : SCAN_REFRESH);
+    ask(source, options->is_for_view ? SCAN_FIRST_FRAME : SCAN_REFRESH);
     return &source->source;
 }
 

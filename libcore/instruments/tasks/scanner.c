@@ -194,7 +194,7 @@ static void *perform(void *state, const void *argument)
 
     fields_read_stat(scanner);
     field_set_read(scanner, FIELDS_OWNER);
-    if (request->kind != SCAN_GLANCE) {
+    if (request->kind != SCAN_FIRST_FRAME) {
         threads_count_running(scanner);
         io_note_children(scanner);
         field_set_read(scanner, FIELDS_MEMORY);

@@ -30,9 +30,9 @@ enum need {
 };
 
 enum scan_kind {
-    SCAN_GLANCE,   /* a refresh of only what a first frame needs */
-    SCAN_REFRESH,  /* begins a new interval */
-    SCAN_TOUCH_UP, /* reads what is due, within the present interval */
+    SCAN_FIRST_FRAME, /* a refresh of only what a first frame needs */
+    SCAN_REFRESH,     /* begins a new interval */
+    SCAN_TOUCH_UP,    /* reads what is due, within the present interval */
 };
 
 enum { MAX_VISIBLE = 256 };

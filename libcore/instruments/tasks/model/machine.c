@@ -157,7 +157,7 @@ static void apply_task_counts(struct machine *machine, struct bytes *bytes)
         if (field.field < TASK_COUNTS_FIELDS && field.type == HOLDS_NUMBER)
             counts[field.field] = field.number;
     memcpy(&machine->task_counts, counts, sizeof counts);
-    machine->is_narrowed = true;
+    machine->is_filtered = true;
 }
 
 static void apply_other(struct machine *machine, const struct snapshot_entry *entry,
@@ -260,6 +260,6 @@ void machine_write_keyframe(const struct machine *machine, struct buffer *out)
         snapshot_add_user(out, slot->key, slot->value.pointer);
     map_each (slot, &machine->tasks)
         machine_write_task(slot->value.pointer, out);
-    if (machine->is_narrowed)
+    if (machine->is_filtered)
         machine_write_task_counts(&machine->task_counts, out);
 }

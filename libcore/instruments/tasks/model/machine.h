@@ -63,7 +63,7 @@ struct machine {
     struct cpu_use all_cpus;
     struct map tasks; /* by task_key() */
     struct map user_names;
-    bool is_narrowed; /* only some of its tasks are here, and `task_counts` counts all */
+    bool is_filtered; /* only some of its tasks are here, and `task_counts` counts all */
     struct task_counts task_counts;
     /* Recent levels from 1 to 101, oldest first; rates on a scale of powers. */
     char graphs[GRAPHS][GRAPH_LENGTH + 1];

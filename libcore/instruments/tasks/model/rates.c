@@ -175,7 +175,7 @@ static void count_process(struct task_counts *task_counts, const struct task *ta
 
 struct task_counts machine_task_counts(const struct machine *machine)
 {
-    if (machine->is_narrowed)
+    if (machine->is_filtered)
         return machine->task_counts;
     struct task_counts task_counts = {0};
     map_each (slot, &machine->tasks)

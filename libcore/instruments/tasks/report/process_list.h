@@ -35,7 +35,7 @@ struct list_scope {
     uid_t uid;
 };
 
-static inline bool list_scope_narrows(const struct list_scope *scope)
+static inline bool list_scope_is_limited(const struct list_scope *scope)
 {
     return scope->pids.count || scope->has_user;
 }

@@ -3,7 +3,7 @@
 #include "libcore/instruments/tasks/model/rates.h"
 #include "libcore/instruments/tasks/report/process_columns.h"
 
-void narrowing_free(struct snapshot_filter *filter)
+void snapshot_filter_free(struct snapshot_filter *filter)
 {
     map_free(&filter->tasks);
     map_free(&filter->users);
@@ -37,8 +37,8 @@ static void copy_entries(struct bytes snapshot, const struct map *kept, struct b
 /*
  * A process that changes its user comes into a scope with all its fields, or goes as if it ended.
  */
-void narrowing_write(struct snapshot_filter *filter, const struct list_scope *scope,
-                     const struct machine *machine, struct bytes snapshot, struct buffer *out)
+void snapshot_filter_write(struct snapshot_filter *filter, const struct list_scope *scope,
+                           const struct machine *machine, struct bytes snapshot, struct buffer *out)
 {
     AUTO_MAP struct map kept = {0};
     AUTO_BUFFER struct buffer rest = {0};

@@ -10,8 +10,9 @@ struct snapshot_filter {
     struct map users; /* by uid: the hash of the name */
 };
 
-void narrowing_free(struct snapshot_filter *filter);
+void snapshot_filter_free(struct snapshot_filter *filter);
 
 /* `machine` has just had the snapshot applied, after all the earlier ones. */
-void narrowing_write(struct snapshot_filter *filter, const struct list_scope *scope,
-                     const struct machine *machine, struct bytes snapshot, struct buffer *out);
+void snapshot_filter_write(struct snapshot_filter *filter, const struct list_scope *scope,
+                           const struct machine *machine, struct bytes snapshot,
+                           struct buffer *out);
