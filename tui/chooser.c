@@ -24,11 +24,6 @@ static const struct column columns[] = {
      COLUMN_STRETCH | COLUMN_UNSORTED},
 };
 
-static struct chooser *chooser_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct chooser, table);
-}
-
 static void add(struct chooser *chooser, const struct column *column, bool chosen)
 {
     struct table *table = &chooser->table.table;
@@ -40,7 +35,7 @@ static void add(struct chooser *chooser, const struct column *column, bool chose
 /* Those that are shown come first, in their order. */
 static void fill(struct table_view *view)
 {
-    struct chooser *chooser = chooser_of(view);
+    struct chooser *chooser = view->view.context;
     const struct column_list *chosen = &chooser->owner->columns;
     for (size_t i = 0; i < chosen->count; i++)
         add(chooser, chosen->items[i], true);
@@ -59,20 +54,21 @@ static void changed(struct chooser *chooser)
 /* A new column goes before a last one that stretches. */
 static void toggle(struct table_view *view, const void *row)
 {
-    struct column_list *list = &chooser_of(view)->owner->columns;
+    struct chooser *chooser = view->view.context;
+    struct column_list *list = &chooser->owner->columns;
     const struct choice *choice = row;
     const bool last_stretches = list->items[list->count - 1]->flags & COLUMN_STRETCH;
     if (!choice->chosen)
         column_list_insert(list, list->count - last_stretches, choice->column);
     else if (list->count > 1)
         column_list_remove(list, choice->column);
-    changed(chooser_of(view));
+    changed(chooser);
 }
 
 static void move(struct view *base)
 {
     const size_t step = base->key == '-' ? SIZE_MAX : 1;
-    struct chooser *chooser = chooser_of(table_view_of(base));
+    struct chooser *chooser = base->context;
     struct column_list *list = &chooser->owner->columns;
     const struct choice *choice = table_view_selected(&chooser->table);
     const size_t index = choice ? column_list_index(list, choice->column) + step : SIZE_MAX;
@@ -90,11 +86,6 @@ static void draw_header(UNUSED struct table_view *view, struct canvas *canvas)
     canvas_newline(canvas);
 }
 
-static void destroy(struct table_view *view)
-{
-    free(chooser_of(view));
-}
-
 struct view *chooser_open(struct table_view *owner, const struct schema *schema)
 {
     static const struct binding bindings[] = {
@@ -102,12 +93,9 @@ struct view *chooser_open(struct table_view *owner, const struct schema *schema)
         {'+', "later", "move the column to the right", move},
         {0},
     };
-    static const struct table_screen screen = {.bindings = bindings,
-                                               .fill = fill,
-                                               .destroy = destroy,
-                                               .draw_header = draw_header,
-                                               .open = toggle};
+    static const struct table_screen screen = {
+        .bindings = bindings, .fill = fill, .draw_header = draw_header, .open = toggle};
     struct chooser *chooser = NEW(struct chooser, .owner = owner, .schema = schema);
-    table_view_init(&chooser->table, &screen, &(struct schema)SCHEMA(columns));
+    table_view_init(&chooser->table, &screen, &(struct schema)SCHEMA(columns), chooser);
     return &chooser->table.view;
 }

@@ -39,7 +39,7 @@ static void add(struct help *help, const char *name, const char *text)
 
 static void fill(struct table_view *view)
 {
-    const struct help *help = CONTAINER_OF(view, struct help, table);
+    const struct help *help = view->view.context;
     vec_each (entry, &help->entries)
         table_add(&view->table, entry, view->table.rows.count, entry->help ? 0 : ROW_ACTIVE);
 }
@@ -53,9 +53,8 @@ static void draw_header(UNUSED struct table_view *view, struct canvas *canvas)
 
 static void destroy(struct table_view *view)
 {
-    struct help *help = CONTAINER_OF(view, struct help, table);
+    struct help *help = view->view.context;
     vec_free(&help->entries);
-    free(help);
 }
 
 static const struct binding no_bindings[] = {{0}};
@@ -65,7 +64,7 @@ struct view *help_open(const struct view *owner)
     static const struct table_screen screen = {
         .bindings = no_bindings, .fill = fill, .draw_header = draw_header, .destroy = destroy};
     struct help *help = alloc_zeroed(1, sizeof *help);
-    table_view_init(&help->table, &screen, &(struct schema)SCHEMA(columns));
+    table_view_init(&help->table, &screen, &(struct schema)SCHEMA(columns), help);
 
     if (owner->bindings)
         add(help, "THIS VIEW", NULL);

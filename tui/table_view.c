@@ -248,15 +248,17 @@ static void destroy(struct view *base)
     listing_free(&view->listing);
     layout_free(&view->layout);
     map_free(&view->folds);
-    view->screen->destroy(view);
+    if (view->screen->destroy)
+        view->screen->destroy(view);
 }
 
 void table_view_init(struct table_view *view, const struct table_screen *screen,
-                     const struct schema *schema)
+                     const struct schema *schema, void *context)
 {
     static const struct view_class class = {draw, act, click, destroy};
     *view = (struct table_view){
         .view = {.class = &class,
+                 .context = context,
                  .bindings = screen->bindings,
                  .columns = &view->columns,
                  .filter = view->filter},

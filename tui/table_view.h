@@ -18,9 +18,9 @@ struct table_screen {
      * has to stay until the next call, which does not come while the view is paused or covered.
      */
     void (*fill)(struct table_view *view);
-    void (*destroy)(struct table_view *view); /* frees what the view is embedded in */
 
     /* The rest are optional. */
+    void (*destroy)(struct table_view *view); /* frees what the screen holds */
     void (*draw_header)(struct table_view *view, struct canvas *canvas);
     void (*draw_aside)(struct table_view *view, struct canvas *canvas); /* right of the rows */
     void (*drawn)(struct table_view *view);                             /* after each frame */
@@ -60,7 +60,7 @@ struct table_view {
 };
 
 void table_view_init(struct table_view *view, const struct table_screen *screen,
-                     const struct schema *schema);
+                     const struct schema *schema, void *context);
 /* There is new data: `fill` is called before the next frame. */
 void table_view_update(struct table_view *view);
 /* Calls `fill` at once, even when paused: the screen now shows something else. */

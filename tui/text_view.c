@@ -69,16 +69,12 @@ static void destroy(struct view *base)
     struct text_view *view = text_view_of(base);
     buffer_free(&view->latest);
     buffer_free(&view->shown);
-    if (view->destroy)
-        view->destroy(view);
-    else
-        free(view);
 }
 
-void text_view_init(struct text_view *view, const char *title, void (*free_all)(struct text_view *))
+void text_view_init(struct text_view *view, const char *title, void *context)
 {
     static const struct view_class class = {.draw = draw, .act = act, .destroy = destroy};
-    *view = (struct text_view){.view.class = &class, .title = title, .destroy = free_all};
+    *view = (struct text_view){.view = {.class = &class, .context = context}, .title = title};
 }
 
 void text_view_set(struct text_view *view, const char *text)
@@ -91,7 +87,7 @@ void text_view_set(struct text_view *view, const char *text)
 struct view *text_view_new(const char *title, const char *text)
 {
     struct text_view *view = alloc_zeroed(1, sizeof *view);
-    text_view_init(view, title, NULL);
+    text_view_init(view, title, view);
     text_view_set(view, text);
     return &view->view;
 }

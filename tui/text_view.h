@@ -8,12 +8,11 @@
 struct text_view {
     struct view view;
     const char *title;
-    void (*destroy)(struct text_view *view); /* frees what the view is embedded in, if anything */
     struct buffer latest, shown;
     int top, rows, page_rows;
 };
 
-void text_view_init(struct text_view *view, const char *title, void (*destroy)(struct text_view *));
+void text_view_init(struct text_view *view, const char *title, void *context);
 /* `text` is escaped, and each of its lines ends with a newline. */
 void text_view_set(struct text_view *view, const char *text);
 /* One whose text never changes. The title has to outlive it. */

@@ -29,10 +29,17 @@ static struct view *top(const struct tui *tui)
     return tui->views.count ? tui->views.items[tui->views.count - 1] : NULL;
 }
 
+void view_destroy(struct view *view)
+{
+    job_stop(view->job);
+    view->class->destroy(view);
+    callback_call(view->closed);
+    free(view->context);
+}
+
 static void pop(struct tui *tui)
 {
-    struct view *view = tui->views.items[--tui->views.count];
-    view->class->destroy(view);
+    view_destroy(tui->views.items[--tui->views.count]);
 }
 
 static void draw_key(struct canvas *canvas, const char *key, const char *label, int reserved)

@@ -2,6 +2,7 @@
 
 /* A view draws into a rectangle and handles named actions. The tui keeps a stack of them. */
 
+#include "libcore/base/job.h"
 #include "libcore/report/column.h"
 #include "tui/canvas.h"
 #include "tui/keymap.h"
@@ -27,6 +28,9 @@ struct view_class {
 
 struct view {
     const struct view_class *class;
+    void *context;                     /* the screen that embeds the view; it is freed with it */
+    struct job *job;                   /* what feeds it, to be stopped with it; may be NULL */
+    struct callback closed;            /* optional: tells whatever else feeds it */
     const struct binding *bindings;    /* ends with key 0; may be NULL */
     const struct column_list *columns; /* for the help screen; may be NULL */
     const char *filter;                /* for the footer; may be NULL */
@@ -34,3 +38,5 @@ struct view {
     int key; /* the latest that it was given, for a function that is bound to several */
     bool paused;
 };
+
+void view_destroy(struct view *view);

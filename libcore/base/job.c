@@ -13,11 +13,11 @@ struct job_state {
 
 struct job {
     struct worker *worker;
+    struct loop *loop;
+    struct watch *timer;
 
     /* The rest is for when there is no worker. */
     struct job_state *job_state;
-    struct loop *loop;
-    struct watch *timer;
     void *request;
     void (*receive)(void *owner, void *result);
     void *owner;
@@ -65,6 +65,17 @@ void job_ask(struct job *job, const void *request, size_t size)
     job->request = alloc_copy(request, size);
     loop_cancel(&job->timer);
     job->timer = loop_timer(job->loop, 0, 0, (struct callback){perform_here, job});
+}
+
+static void ask(void *job)
+{
+    job_ask(job, NULL, 0);
+}
+
+void job_ask_after(struct job *job, int64_t delay_ns)
+{
+    loop_cancel(&job->timer);
+    job->timer = loop_timer(job->loop, delay_ns, 0, (struct callback){ask, job});
 }
 
 void job_stop(struct job *job)

@@ -21,5 +21,7 @@ struct job *job_start(struct loop *loop, const struct job_kind *kind, void *stat
                       void (*receive)(void *owner, void *result), void *owner);
 /* Copies the request. It replaces an earlier one that has not been begun. */
 void job_ask(struct job *job, const void *request, size_t size);
+/* Asks with no request after a pause, as a view does once it has a result. */
+void job_ask_after(struct job *job, int64_t delay_ns);
 /* Work in progress is abandoned. Not from within `receive`. */
 void job_stop(struct job *job);

@@ -91,7 +91,7 @@ static bool show(struct runner *runner)
     struct tui *tui = tui_open(run->loop, &run->error);
     if (!tui)
         return false;
-    tui_push(tui, runner->pipeline->class->open_view(runner->pipeline));
+    tui_push(tui, pipeline_open_view(runner->pipeline));
     runner->in_view = true;
     loop_run(run->loop);
     runner->in_view = false;

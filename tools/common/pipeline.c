@@ -3,11 +3,6 @@
 #include "libcore/base/text.h"
 #include "tools/common/sources.h"
 
-void pipeline_init(struct pipeline *pipeline, const struct pipeline_class *class)
-{
-    *pipeline = (struct pipeline){.class = class, .holders = 1};
-}
-
 static void take(void *context, const struct event *event)
 {
     struct pipeline *pipeline = context;
@@ -35,23 +30,27 @@ bool pipeline_start(struct pipeline *pipeline, struct loop *loop,
 
 void pipeline_release(struct pipeline *pipeline)
 {
-    if (--pipeline->holders)
+    pipeline->is_released = true;
+    if (pipeline->view)
         return;
     session_close(pipeline->session);
     if (pipeline->class->destroy)
         pipeline->class->destroy(pipeline);
 }
 
-void pipeline_attach_view(struct pipeline *pipeline, struct table_view *view)
+static void detach_view(void *context)
 {
-    pipeline->holders++;
-    pipeline->view = view;
+    struct pipeline *pipeline = context;
+    pipeline->view = NULL;
+    if (pipeline->is_released)
+        pipeline_release(pipeline);
 }
 
-void pipeline_detach_view(struct pipeline *pipeline)
+struct view *pipeline_open_view(struct pipeline *pipeline)
 {
-    pipeline->view = NULL;
-    pipeline_release(pipeline);
+    pipeline->view = pipeline->class->open_view(pipeline);
+    pipeline->view->view.closed = (struct callback){detach_view, pipeline};
+    return &pipeline->view->view;
 }
 
 void pipeline_draw_header(const struct pipeline *pipeline, struct canvas *canvas)
@@ -81,7 +80,7 @@ void pipeline_open_screen(struct pipeline *pipeline, struct tui *tui, struct pro
     struct error error;
     if (targets_open(&targets, process, &error) &&
         pipeline_start(pipeline, tui_loop(tui), &pipeline->class->request, &targets, &error))
-        tui_push(tui, pipeline->class->open_view(pipeline));
+        tui_push(tui, pipeline_open_view(pipeline));
     else
         tui_error(tui, &error);
     pipeline_release(pipeline);

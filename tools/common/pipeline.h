@@ -15,30 +15,28 @@ struct pipeline_class {
     struct source_request request; /* what is asked for unless the user says otherwise */
     /* A pipeline that only feeds its listener needs none of these. */
     void (*take)(struct pipeline *pipeline, const struct event *event);
-    /* The view keeps the pipeline alive. */
-    struct view *(*open_view)(struct pipeline *pipeline);
+    struct table_view *(*open_view)(struct pipeline *pipeline);
     void (*destroy)(struct pipeline *pipeline);
 };
 
+/* Set the class, and zero the rest. */
 struct pipeline {
     const struct pipeline_class *class;
-    unsigned holders;
+    bool is_released; /* by its maker, so that it ends with its view */
     struct session *session;
     struct event_sink listener; /* optional: gets each event after the model */
     struct table_view *view;    /* while there is one */
     char notice[512];           /* the latest */
 };
 
-void pipeline_init(struct pipeline *pipeline, const struct pipeline_class *class);
 /* Takes over the targets. */
 bool pipeline_start(struct pipeline *pipeline, struct loop *loop,
                     const struct source_request *request, struct target_list *targets,
                     struct error *error);
 void pipeline_release(struct pipeline *pipeline);
 
-/* For a pipeline's view, when it opens and when it is destroyed. */
-void pipeline_attach_view(struct pipeline *pipeline, struct table_view *view);
-void pipeline_detach_view(struct pipeline *pipeline);
+/* The view keeps the pipeline alive. */
+struct view *pipeline_open_view(struct pipeline *pipeline);
 
 /* The title, the targets, how it stands, and any notice or error. */
 void pipeline_draw_header(const struct pipeline *pipeline, struct canvas *canvas);

@@ -44,7 +44,7 @@ bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
 bool follow_scope(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
     static const struct pipeline_class class = {.title = ""};
-    pipeline_init(pipeline, &class);
+    *pipeline = (struct pipeline){.class = &class};
     const bool succeeded = follow_pipeline(run, pipeline, follow);
     pipeline_release(pipeline);
     return succeeded;

@@ -142,7 +142,7 @@ bool run_show_with(struct run *run, struct view *view, const struct error *compl
 {
     struct tui *tui = fatal_shortage() ? NULL : tui_open(run->loop, &run->error);
     if (!tui) {
-        view->class->destroy(view);
+        view_destroy(view);
         return false;
     }
     tui_push(tui, view);

@@ -61,13 +61,9 @@ static void take(struct pipeline *pipeline, const struct event *event)
     }
 }
 
-static struct files_view *screen_of(struct table_view *view)
+static void free_totals(struct table_view *view)
 {
-    return CONTAINER_OF(view, struct files_view, table);
-}
-
-static void free_totals(struct files_view *screen)
-{
+    struct files_view *screen = view->view.context;
     vec_each (total, &screen->totals)
         free(*total);
     vec_free(&screen->totals);
@@ -87,12 +83,12 @@ static void fill_log(struct table *table, const struct file_log *log)
 
 static void fill(struct table_view *view)
 {
-    struct files_view *screen = screen_of(view);
+    struct files_view *screen = view->view.context;
     struct files_pipeline *files = screen->files;
     screen->count = files->totals.calls;
     screen->failed = files->totals.errors;
     screen->lost = session_lost(files->pipeline.session);
-    free_totals(screen);
+    free_totals(view);
     if (screen->page != LOG_PAGE) {
         file_section_fill(&view->table, &files->totals, screen->page);
         vec_each (row, &view->table.rows)
@@ -111,7 +107,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
                                              [BY_CALL] = "calls",
                                              [BY_MISSING_FILE] = "missing",
                                              [LOG_PAGE] = "log"};
-    const struct files_view *screen = screen_of(view);
+    const struct files_view *screen = view->view.context;
     pipeline_draw_header(&screen->files->pipeline, canvas);
     for (unsigned i = 0; i < PAGES; i++) {
         const unsigned page = (LOG_PAGE + i) % PAGES;
@@ -141,15 +137,16 @@ static void turn_to(struct files_view *screen, unsigned page)
 
 static void turn_page(struct view *base)
 {
-    struct files_view *screen = screen_of(table_view_of(base));
+    struct files_view *screen = base->context;
     turn_to(screen, (screen->page + 1) % PAGES);
     table_view_refill(&screen->table);
 }
 
 static void reset(struct view *base)
 {
-    file_totals_free(&screen_of(table_view_of(base))->files->totals);
-    table_view_refill(table_view_of(base));
+    struct files_view *screen = base->context;
+    file_totals_free(&screen->files->totals);
+    table_view_refill(&screen->table);
     tui_message(base->tui, STYLE_PLAIN, "counting afresh");
 }
 
@@ -164,7 +161,7 @@ static void open_row(struct table_view *view, const void *data)
         text_escape(&text, column_text(column, data, &scratch));
         buffer_add_char(&text, '\n');
     }
-    if (screen_of(view)->page == LOG_PAGE) {
+    if (view->screen->is_log) {
         const struct file_row *row = data;
         if (row->call->tid >= 0)
             buffer_printf(&text, "  %-8s %" PRId64 ", thread %" PRId64 "\n", "PID", row->call->pid,
@@ -176,15 +173,7 @@ static void open_row(struct table_view *view, const void *data)
     tui_push(view->view.tui, text_view_new("fsusage", buffer_text(&text)));
 }
 
-static void destroy_view(struct table_view *view)
-{
-    struct files_view *screen = screen_of(view);
-    free_totals(screen);
-    pipeline_detach_view(&screen->files->pipeline);
-    free(screen);
-}
-
-static struct view *open_view(struct pipeline *pipeline)
+static struct table_view *open_view(struct pipeline *pipeline)
 {
     static const struct binding bindings[] = {
         {INPUT_TAB, "page", "the log; totals by file, process and call; files not found",
@@ -196,13 +185,12 @@ static struct view *open_view(struct pipeline *pipeline)
         NEW(struct files_view, .files = CONTAINER_OF(pipeline, struct files_pipeline, pipeline),
             .screen = {.bindings = bindings,
                        .fill = fill,
-                       .destroy = destroy_view,
+                       .destroy = free_totals,
                        .draw_header = draw_header,
                        .open = open_row});
-    table_view_init(&view->table, &view->screen, &file_call_schema);
+    table_view_init(&view->table, &view->screen, &file_call_schema, view);
     turn_to(view, view->files->opens_on_totals ? BY_FILE : LOG_PAGE);
-    pipeline_attach_view(pipeline, &view->table);
-    return &view->table.view;
+    return &view->table;
 }
 
 static void destroy(struct pipeline *pipeline)
@@ -224,7 +212,7 @@ struct files_pipeline *files_pipeline_new(unsigned keeps)
                                                 .open_view = open_view,
                                                 .destroy = destroy};
     struct files_pipeline *files = alloc_zeroed(1, sizeof *files);
-    pipeline_init(&files->pipeline, &class);
+    files->pipeline.class = &class;
     files->keeps = keeps;
     return files;
 }

@@ -14,18 +14,12 @@ struct blocks_view {
     VEC(struct block_row) rows;
     uint64_t count;
     struct intern_pool texts;
-    struct job *job;
     struct error error;
 };
 
-static struct blocks_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct blocks_view, table);
-}
-
 void blocks_add(struct view *view, struct block_row row)
 {
-    struct blocks_view *screen = screen_of(table_view_of(view));
+    struct blocks_view *screen = view->context;
     if (screen->count++ >= MAX_LISTED_BLOCKS)
         return;
     row.contents = intern_text(&screen->texts, row.contents);
@@ -51,22 +45,23 @@ static void receive(void *owner, void *result)
 
 void blocks_ask(struct view *view, struct loop *loop, struct alloc_log_query query)
 {
-    struct blocks_view *screen = screen_of(table_view_of(view));
+    struct blocks_view *screen = view->context;
     column_list_remove(&screen->table.columns, schema_column(&block_schema, "class"));
     screen->table.placeholder = "Looking...";
-    screen->job = alloc_log_query_start(loop, &screen->process, query, receive, screen);
-    job_ask(screen->job, NULL, 0);
+    view->job = alloc_log_query_start(loop, &screen->process, query, receive, screen);
+    job_ask(view->job, NULL, 0);
 }
 
 static void fill(struct table_view *view)
 {
-    vec_each (row, &screen_of(view)->rows)
+    const struct blocks_view *screen = view->view.context;
+    vec_each (row, &screen->rows)
         table_add(&view->table, row, row->block.address, 0);
 }
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    const struct blocks_view *screen = screen_of(view);
+    const struct blocks_view *screen = view->view.context;
     canvas_printf(canvas, STYLE_STRONG, "%" PRIu64 " block%s", screen->count,
                   plural(screen->count));
     if (screen->count > screen->rows.count)
@@ -79,6 +74,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static void open_row(struct table_view *view, const void *row)
 {
+    const struct blocks_view *screen = view->view.context;
     const struct block *block = &((const struct block_row *)row)->block;
     const uint64_t page_size = (uint64_t)getpagesize();
     AUTO_BUFFER struct buffer detail = {0};
@@ -86,17 +82,15 @@ static void open_row(struct table_view *view, const void *row)
     const struct region region = {page_start(block->address, page_size),
                                   page_end(block->address + MAX(block->size, 1U), page_size),
                                   .type = REGION_HEAP, .detail = buffer_text(&detail)};
-    tui_push(view->view.tui, pages_open(tui_loop(view->view.tui), &screen_of(view)->process,
-                                        &region, block->address));
+    tui_push(view->view.tui,
+             pages_open(tui_loop(view->view.tui), &screen->process, &region, block->address));
 }
 
 static void destroy(struct table_view *view)
 {
-    struct blocks_view *screen = screen_of(view);
-    job_stop(screen->job);
+    struct blocks_view *screen = view->view.context;
     vec_free(&screen->rows);
     intern_free(&screen->texts);
-    free(screen);
 }
 
 struct view *blocks_open(const struct process_label *process, const char *title)
@@ -105,7 +99,7 @@ struct view *blocks_open(const struct process_label *process, const char *title)
         .fill = fill, .destroy = destroy, .draw_header = draw_header, .open = open_row};
     struct blocks_view *screen = NEW(struct blocks_view, .process = *process);
     screen->title = intern_text(&screen->texts, title);
-    table_view_init(&screen->table, &kind, &block_schema);
+    table_view_init(&screen->table, &kind, &block_schema, screen);
     screen->table.sort[0] = sort_key_natural(schema_column(&block_schema, "size"));
     return &screen->table.view;
 }

@@ -7,18 +7,12 @@
 struct heap_view {
     struct table_view table;
     struct process_label process;
-    struct job *job;
     struct heap_scan *scan;
     struct group_list groups;
     enum group_by by;
     struct buffer summary;
     struct scan_context *context;
 };
-
-static struct heap_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct heap_view, table);
-}
 
 static bool has_blocks(const struct heap_view *screen)
 {
@@ -27,7 +21,7 @@ static bool has_blocks(const struct heap_view *screen)
 
 static void fill(struct table_view *view)
 {
-    struct heap_view *screen = screen_of(view);
+    struct heap_view *screen = view->view.context;
     group_list_free(&screen->groups);
     screen->groups = (struct group_list){screen->by};
     view->columns = group_columns(screen->by, false, false);
@@ -54,7 +48,7 @@ static void receive(void *owner, void *result)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    struct heap_view *screen = screen_of(view);
+    struct heap_view *screen = view->view.context;
     canvas_text(canvas, STYLE_STRONG, "heap");
     canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
     canvas_newline(canvas);
@@ -75,7 +69,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static void open_row(struct table_view *view, const void *row)
 {
-    struct heap_view *screen = screen_of(view);
+    struct heap_view *screen = view->view.context;
     const struct heap_scan *scan = screen->scan;
     const struct block_group *group = row;
     const char *title = group->contents ?: group->caller;
@@ -92,7 +86,7 @@ static void open_row(struct table_view *view, const void *row)
 
 static void next_page(struct view *view)
 {
-    struct heap_view *screen = screen_of(table_view_of(view));
+    struct heap_view *screen = view->context;
     const bool has_callers = has_blocks(screen) && screen->scan->stacks;
     screen->by = screen->by == BY_CONTENTS              ? BY_SIZE
                  : screen->by == BY_SIZE && has_callers ? BY_CALLER
@@ -103,24 +97,22 @@ static void next_page(struct view *view)
 
 static void scan_again(struct view *view)
 {
-    job_ask(screen_of(table_view_of(view))->job, NULL, 0);
+    job_ask(view->job, NULL, 0);
 }
 
 static void find_leaks(struct view *view)
 {
-    tui_push(view->tui,
-             leaks_open(tui_loop(view->tui), &screen_of(table_view_of(view))->process, NULL,
-                        (struct scan_style){0}, screen_of(table_view_of(view))->context));
+    const struct heap_view *screen = view->context;
+    tui_push(view->tui, leaks_open(tui_loop(view->tui), &screen->process, NULL,
+                                   (struct scan_style){0}, screen->context));
 }
 
 static void destroy(struct table_view *view)
 {
-    struct heap_view *screen = screen_of(view);
-    job_stop(screen->job);
+    struct heap_view *screen = view->view.context;
     heap_scan_free(screen->scan);
     group_list_free(&screen->groups);
     buffer_free(&screen->summary);
-    free(screen);
 }
 
 struct view *heap_screen_open(struct loop *loop, const struct process_label *process,
@@ -136,9 +128,10 @@ struct view *heap_screen_open(struct loop *loop, const struct process_label *pro
                                              .open = open_row};
     struct heap_view *screen =
         NEW(struct heap_view, .process = *process, .by = BY_CONTENTS, .context = context);
-    table_view_init(&screen->table, &kind, &group_schema);
+    table_view_init(&screen->table, &kind, &group_schema, screen);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
-    screen->job = heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
+    screen->table.view.job =
+        heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
 }

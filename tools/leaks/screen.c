@@ -5,7 +5,6 @@
 
 struct leaks_view {
     struct text_view text;
-    struct job *job;
     pattern_list excluded;
     struct scan_style style;
     struct scan_context *context;
@@ -31,26 +30,14 @@ static void receive(void *owner, void *result)
 
 static void scan(struct view *view)
 {
-    struct leaks_view *screen = CONTAINER_OF(view, struct leaks_view, text.view);
+    struct leaks_view *screen = view->context;
     text_view_set(&screen->text, "Scanning...\n");
-    job_ask(screen->job, NULL, 0);
+    job_ask(view->job, NULL, 0);
 }
 
-static void scroll_down(struct view *view)
+static void scroll(struct view *view)
 {
-    view->class->act(view, ACTION_DOWN);
-}
-
-static void scroll_up(struct view *view)
-{
-    view->class->act(view, ACTION_UP);
-}
-
-static void destroy(struct text_view *view)
-{
-    struct leaks_view *screen = CONTAINER_OF(view, struct leaks_view, text);
-    job_stop(screen->job);
-    free(screen);
+    view->class->act(view, view->key == 'j' ? ACTION_DOWN : ACTION_UP);
 }
 
 struct view *leaks_open(struct loop *loop, const struct process_label *process,
@@ -58,18 +45,18 @@ struct view *leaks_open(struct loop *loop, const struct process_label *process,
                         struct scan_context *context)
 {
     static const struct binding bindings[] = {
-        {'j', "scroll down", "scroll down a line, as Down does", scroll_down},
-        {'k', "scroll up", "scroll up a line, as Up does", scroll_up},
+        {'j', "scroll down", "scroll down a line, as Down does", scroll},
+        {'k', "scroll up", "scroll up a line, as Up does", scroll},
         {'S', "again", "pause it and scan again", scan},
         {0},
     };
     struct leaks_view *screen = NEW(struct leaks_view, .style = style, .context = context);
     if (excluded)
         screen->excluded = *excluded;
-    text_view_init(&screen->text, "leaks", destroy);
+    text_view_init(&screen->text, "leaks", screen);
     screen->text.view.bindings = bindings;
-    screen->job = heap_scanner_start(loop, process, (struct scan_options){.finds_leaks = true},
-                                     receive, screen);
+    screen->text.view.job = heap_scanner_start(
+        loop, process, (struct scan_options){.finds_leaks = true}, receive, screen);
     scan(&screen->text.view);
     return &screen->text.view;
 }

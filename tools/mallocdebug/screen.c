@@ -30,14 +30,9 @@ struct allocations_view {
     struct alloc_log_amount sums[MEASURES];
 };
 
-static struct allocations_view *screen_of(struct view *view)
-{
-    return CONTAINER_OF(tree_browser_of(view), struct allocations_view, browser);
-}
-
 static void fill(struct table_view *view)
 {
-    struct allocations_view *screen = screen_of(&view->view);
+    struct allocations_view *screen = view->view.context;
     struct tree_browser *browser = &screen->browser;
     const struct allocations *allocations = &screen->pipeline->allocations;
     call_tree_free(&browser->tree);
@@ -78,7 +73,7 @@ static void draw_trend(const struct allocations *allocations, struct canvas *can
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     static const char *const labels[MEASURES] = {"In use", "Peak", "Total"};
-    const struct allocations_view *screen = screen_of(&view->view);
+    const struct allocations_view *screen = view->view.context;
     const struct allocations *allocations = &screen->pipeline->allocations;
     AUTO_BUFFER struct buffer text = {0};
     pipeline_draw_header(&screen->pipeline->pipeline, canvas);
@@ -126,27 +121,29 @@ static void show_page(struct allocations_view *screen, const struct page *page)
 
 static void next_page(struct view *view)
 {
-    struct allocations_view *screen = screen_of(view);
+    struct allocations_view *screen = view->context;
     show_page(screen, &pages[(size_t)(screen->page - pages + 1) % COUNT_OF(pages)]);
 }
 
 static void next_measure(struct view *view)
 {
-    struct allocations_view *screen = screen_of(view);
+    struct allocations_view *screen = view->context;
     screen->measure = (screen->measure + 1) % MEASURES;
     show_page(screen, screen->page);
 }
 
 static void toggle_mark(struct view *view)
 {
-    struct allocations *allocations = &screen_of(view)->pipeline->allocations;
+    const struct allocations_view *screen = view->context;
+    struct allocations *allocations = &screen->pipeline->allocations;
     allocations_set_mark(allocations, !allocations->mark_ns);
     table_view_refill(table_view_of(view));
 }
 
 static const struct process_label *live_process(struct view *view)
 {
-    const struct target *target = session_first_target(screen_of(view)->pipeline->pipeline.session);
+    const struct allocations_view *screen = view->context;
+    const struct target *target = session_first_target(screen->pipeline->pipeline.session);
     if (!target)
         tui_message(view->tui, STYLE_PLAIN, "a recording has the counts, but not the blocks");
     return target ? &target->process : NULL;
@@ -167,7 +164,7 @@ static bool is_in_node(const struct allocations_view *screen, const struct count
 
 static void list_blocks(struct view *view)
 {
-    struct allocations_view *screen = screen_of(view);
+    struct allocations_view *screen = view->context;
     const struct allocations *allocations = &screen->pipeline->allocations;
     const struct call_node *node = tree_browser_selected(&screen->browser);
     const struct block_group *group = node ? NULL : table_view_selected(table_view_of(view));
@@ -194,7 +191,8 @@ static void list_blocks(struct view *view)
 
 static void open_row(struct table_view *view, UNUSED const void *row)
 {
-    if (screen_of(&view->view)->page->by)
+    const struct allocations_view *screen = view->view.context;
+    if (screen->page->by)
         list_blocks(&view->view);
     else
         table_view_toggle_fold(view);
@@ -210,14 +208,12 @@ static void find_leaks(struct view *view)
 
 static void destroy_view(struct table_view *view)
 {
-    struct allocations_view *screen = screen_of(&view->view);
+    struct allocations_view *screen = view->view.context;
     tree_browser_free(&screen->browser);
     group_list_free(&screen->groups);
-    pipeline_detach_view(&screen->pipeline->pipeline);
-    free(screen);
 }
 
-static struct view *open_view(struct pipeline *pipeline)
+static struct table_view *open_view(struct pipeline *pipeline)
 {
     static const struct binding bindings[] = {
         {'\t', "view", "by caller, size or class; top-down, bottom-up, flame graph", next_page},
@@ -234,11 +230,10 @@ static struct view *open_view(struct pipeline *pipeline)
     struct allocations_view *screen = NEW(
         struct allocations_view,
         .pipeline = CONTAINER_OF(pipeline, struct allocations_pipeline, pipeline), .page = pages);
-    table_view_init(&screen->browser.table, &kind, &group_schema);
+    table_view_init(&screen->browser.table, &kind, &group_schema, screen);
     screen->browser.table.columns = group_columns(pages->by, true, false);
     screen->browser.table.sort[0] = group_order(MEASURE_LIVE, false);
-    pipeline_attach_view(pipeline, &screen->browser.table);
-    return &screen->browser.table.view;
+    return &screen->browser.table;
 }
 
 static void take(struct pipeline *pipeline, const struct event *event)
@@ -265,8 +260,7 @@ struct allocations_pipeline *allocations_pipeline_new(void)
         .take = take,
         .open_view = open_view,
         .destroy = destroy};
-    struct allocations_pipeline *whole = alloc_zeroed(1, sizeof *whole);
+    struct allocations_pipeline *whole = NEW(struct allocations_pipeline, .pipeline.class = &class);
     allocations_init(&whole->allocations);
-    pipeline_init(&whole->pipeline, &class);
     return whole;
 }

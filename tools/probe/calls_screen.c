@@ -9,19 +9,16 @@ struct call_view {
     struct loaded_profile *loaded;
 };
 
-static struct call_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct call_view, table);
-}
-
 static void fill(struct table_view *view)
 {
-    call_report_fill(&view->table, screen_of(view)->report->summary);
+    const struct call_view *screen = view->view.context;
+    call_report_fill(&view->table, screen->report->summary);
 }
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    const struct call_report *report = screen_of(view)->report;
+    const struct call_view *screen = view->view.context;
+    const struct call_report *report = screen->report;
     AUTO_BUFFER struct buffer text = {0};
     canvas_text(canvas, STYLE_STRONG, "probe  ");
     call_report_describe(&text, report);
@@ -42,19 +39,10 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static void show_profile(struct view *view)
 {
-    tui_push(view->tui, prof_browser_open(screen_of(table_view_of(view))->loaded,
+    const struct call_view *screen = view->context;
+    tui_push(view->tui, prof_browser_open(screen->loaded,
                                           &(struct prof_view_options){
                                               .levels = {{LEVEL_FUNCTION}, 1}, .is_tree = true}));
-}
-
-static void open_row(struct table_view *view, UNUSED const void *row)
-{
-    table_view_toggle_fold(view);
-}
-
-static void destroy(struct table_view *view)
-{
-    free(screen_of(view));
 }
 
 struct view *call_view_open(const struct call_report *report, struct loaded_profile *loaded)
@@ -62,13 +50,10 @@ struct view *call_view_open(const struct call_report *report, struct loaded_prof
     static const struct binding bindings[] = {
         {'p', "profile", "the call tree, the flame graph and prof's other pages", show_profile},
         {0}};
-    static const struct table_screen kind = {.bindings = bindings,
-                                             .fill = fill,
-                                             .destroy = destroy,
-                                             .draw_header = draw_header,
-                                             .open = open_row};
+    static const struct table_screen kind = {
+        .bindings = bindings, .fill = fill, .draw_header = draw_header};
     struct call_view *screen = NEW(struct call_view, .report = report, .loaded = loaded);
-    table_view_init(&screen->table, &kind, &graph_totals_schema);
+    table_view_init(&screen->table, &kind, &graph_totals_schema, screen);
     screen->table.sort[0] = report->order;
     screen->table.placeholder = "None of the functions was called.";
     return &screen->table.view;

@@ -104,22 +104,15 @@ static void open_row(struct table_view *view, const void *row)
     tui_push(view->view.tui, text_view_new("Details", buffer_text(&text)));
 }
 
-static void close_view(struct table_view *view)
-{
-    pipeline_detach_view(&pipeline_of_view(view)->pipeline);
-    free(view);
-}
-
-static struct view *open_view(struct pipeline *pipeline)
+static struct table_view *open_view(struct pipeline *pipeline)
 {
     static const struct table_screen screen = {
-        .fill = fill, .destroy = close_view, .draw_header = draw_header, .open = open_row};
+        .fill = fill, .draw_header = draw_header, .open = open_row};
     struct groups_view *view = NEW(struct groups_view, .hits = hit_pipeline_of(pipeline));
-    table_view_init(&view->table, &screen, &view->hits->groups->schema);
+    table_view_init(&view->table, &screen, &view->hits->groups->schema, view);
     view->table.sort[0] = view->hits->groups->order;
     view->table.placeholder = "No hit yet.";
-    pipeline_attach_view(pipeline, &view->table);
-    return &view->table.view;
+    return &view->table;
 }
 
 static void destroy(struct pipeline *pipeline)
@@ -139,8 +132,7 @@ struct hit_pipeline *hit_pipeline_new(const struct probe_options *options,
 {
     static const struct pipeline_class class = {
         .title = "probe", .take = take, .open_view = open_view, .destroy = destroy};
-    struct hit_pipeline *hits = alloc_zeroed(1, sizeof *hits);
-    pipeline_init(&hits->pipeline, &class);
+    struct hit_pipeline *hits = NEW(struct hit_pipeline, .pipeline.class = &class);
     named_stacks_init(&hits->stacks);
     hits->pairing =
         (struct pairing){.options = options, .emit = emit, .context = hits, .counts = counts};

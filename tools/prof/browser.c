@@ -288,7 +288,6 @@ static void destroy(struct table_view *view)
     tree_browser_free(&screen->browser);
     timeline_free(&screen->timeline);
     profile_free(&screen->profile);
-    free(screen);
 }
 
 struct view *prof_browser_open(struct loaded_profile *loaded,
@@ -303,7 +302,7 @@ struct view *prof_browser_open(struct loaded_profile *loaded,
         NEW(struct prof_browser, .browser.pick_other = pick_track, .loaded = loaded,
             .first_levels = view_options->levels, .centre = view_options->centre,
             .merges_threads = view_options->merges_threads);
-    table_view_init(&screen->browser.table, &kind, &cost_node_schema);
+    table_view_init(&screen->browser.table, &kind, &cost_node_schema, screen);
     tree_browser_set_shape(&screen->browser, &view_options->shape);
     timeline_view_init(&screen->axis, &track_painter, loaded->log.length_ns);
     screen->axis.by_cpu = levels_have(&view_options->levels, LEVEL_CPU);

@@ -15,11 +15,6 @@ struct code_view {
     struct table aside;
 };
 
-static struct code_view *screen_of(struct view *view)
-{
-    return CONTAINER_OF(view, struct code_view, table.view);
-}
-
 static bool annotate(struct code_view *screen, struct error *error)
 {
     annotation_free(&screen->annotation);
@@ -52,7 +47,7 @@ static struct column_list columns_of(const struct code_view *screen, bool of_lin
 
 static void fill(struct table_view *view)
 {
-    struct code_view *screen = screen_of(&view->view);
+    struct code_view *screen = view->view.context;
     screen->aside.rows.count = 0;
     view->columns = columns_of(screen, screen->shows_lines);
     annotation_fill_instructions(screen->shows_lines ? &screen->aside : &view->table,
@@ -68,7 +63,7 @@ static const struct annotated_line *selected_line(const struct code_view *screen
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    struct code_view *screen = screen_of(&view->view);
+    struct code_view *screen = view->view.context;
     const struct annotated_line *line = selected_line(screen);
     AUTO_BUFFER struct buffer text = {0};
     AUTO_FREE char *notes = alloc_text(buffer_text(&screen->notes));
@@ -116,7 +111,7 @@ static const struct row *find_link(const struct code_view *screen)
 
 static void draw_aside(struct table_view *view, struct canvas *canvas)
 {
-    const struct code_view *screen = screen_of(&view->view);
+    const struct code_view *screen = view->view.context;
     const struct row *rows = screen->aside.rows.items, *link = find_link(screen);
     const struct column_list columns = columns_of(screen, !screen->shows_lines);
     const size_t count = screen->aside.rows.count, at = link ? (size_t)(link - rows) : 0;
@@ -150,7 +145,7 @@ static void select_key(struct code_view *screen, uint64_t key)
 
 static void switch_sides(struct view *view)
 {
-    struct code_view *screen = screen_of(view);
+    struct code_view *screen = view->context;
     const struct row *link = find_link(screen) ?: screen->aside.rows.items;
     if (!link || !screen->aside.rows.count) {
         tui_message(view->tui, STYLE_PLAIN,
@@ -180,9 +175,10 @@ static bool select_next_hottest(struct code_view *screen, const struct row *from
     return best;
 }
 
-static void cycle_hot_spots(struct view *view, int direction)
+static void cycle_hot_spots(struct view *view)
 {
-    struct code_view *screen = screen_of(view);
+    const int direction = view->key == 'n' ? 1 : -1;
+    struct code_view *screen = view->context;
     const struct listing *listing = &screen->table.listing;
     if (!select_next_hottest(
             screen, listing->lines.count ? listing->lines.items[screen->table.selected].row : NULL,
@@ -190,19 +186,9 @@ static void cycle_hot_spots(struct view *view, int direction)
         select_next_hottest(screen, NULL, direction);
 }
 
-static void next_spot(struct view *view)
-{
-    cycle_hot_spots(view, 1);
-}
-
-static void previous_spot(struct view *view)
-{
-    cycle_hot_spots(view, -1);
-}
-
 static void switch_syntax(struct view *view)
 {
-    struct code_view *screen = screen_of(view);
+    struct code_view *screen = view->context;
     struct error error;
     screen->loaded->is_att ^= true;
     if (!annotate(screen, &error))
@@ -217,11 +203,10 @@ static void widen(struct view *view)
 
 static void destroy(struct table_view *view)
 {
-    struct code_view *screen = screen_of(&view->view);
+    struct code_view *screen = view->view.context;
     annotation_free(&screen->annotation);
     buffer_free(&screen->notes);
     table_free(&screen->aside);
-    free(screen);
 }
 
 static void go_to_start(struct code_view *screen, const struct call_node *start)
@@ -250,8 +235,8 @@ struct view *code_view_open(struct loaded_profile *loaded, const struct profile_
 {
     static const struct binding bindings[] = {
         {'\t', "side", "move in the source, or in the instructions", switch_sides},
-        {'n', "next", "the next hottest spot", next_spot},
-        {'N', NULL, "the one before", previous_spot},
+        {'n', "next", "the next hottest spot", cycle_hot_spots},
+        {'N', NULL, "the one before", cycle_hot_spots},
         {'s', "syntax", "Intel's or AT&T's", switch_syntax},
         {'w', "wide", "hide the other side, or show it", widen},
         {0},
@@ -263,11 +248,11 @@ struct view *code_view_open(struct loaded_profile *loaded, const struct profile_
                                              .destroy = destroy};
     struct code_view *screen =
         NEW(struct code_view, .loaded = loaded, .source = *source, .function = function);
+    table_view_init(&screen->table, &kind, &instruction_schema, screen);
     if (!annotate(screen, error)) {
-        destroy(&screen->table);
+        view_destroy(&screen->table.view);
         return NULL;
     }
-    table_view_init(&screen->table, &kind, &instruction_schema);
     screen->table.hides_aside = !screen->annotation.lines.count;
     go_to_start(screen, start);
     return &screen->table.view;

@@ -2,14 +2,12 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/instruments/tasks/process_details.h"
-#include "tools/common/periodic_job.h"
 #include "tui/table_view.h"
 
 #define REST_NS (2 * SECOND_NS)
 
 struct details_view {
     struct table_view table;
-    struct periodic_job refresh;
     struct process_label process;
     struct process_details *latest, *shown;
     struct error error;
@@ -26,11 +24,6 @@ static const struct column columns[] = {
      .flags = COLUMN_STRETCH | COLUMN_UNSORTED},
 };
 
-static struct details_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct details_view, table);
-}
-
 static void receive(void *owner, void *result)
 {
     struct details_view *screen = owner;
@@ -40,13 +33,13 @@ static void receive(void *owner, void *result)
     if (!screen->error.kind)
         screen->latest = details;
     if (!screen->error.kind || screen->error.kind == ERROR_SHORTAGE)
-        periodic_job_ask_after(&screen->refresh, REST_NS);
+        job_ask_after(screen->table.view.job, REST_NS);
     table_view_update(&screen->table);
 }
 
 static void fill(struct table_view *view)
 {
-    struct details_view *screen = screen_of(view);
+    struct details_view *screen = view->view.context;
     if (screen->latest) {
         process_details_free(screen->shown);
         screen->shown = screen->latest;
@@ -66,7 +59,7 @@ static void fill(struct table_view *view)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    const struct details_view *screen = screen_of(view);
+    const struct details_view *screen = view->view.context;
     canvas_text(canvas, STYLE_STRONG, "Details");
     canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
     canvas_newline(canvas);
@@ -85,11 +78,9 @@ static void open_row(struct table_view *view, const void *row)
 
 static void destroy(struct table_view *view)
 {
-    struct details_view *screen = screen_of(view);
-    periodic_job_stop(&screen->refresh);
+    struct details_view *screen = view->view.context;
     process_details_free(screen->latest);
     process_details_free(screen->shown);
-    free(screen);
 }
 
 struct view *details_open(struct loop *loop, const struct process_label *process)
@@ -97,8 +88,8 @@ struct view *details_open(struct loop *loop, const struct process_label *process
     static const struct table_screen kind = {
         .fill = fill, .destroy = destroy, .draw_header = draw_header, .open = open_row};
     struct details_view *screen = NEW(struct details_view, .process = *process);
-    table_view_init(&screen->table, &kind, &(struct schema)SCHEMA(columns));
-    periodic_job_start(&screen->refresh, loop,
-                       process_details_start(loop, process, receive, screen));
+    table_view_init(&screen->table, &kind, &(struct schema)SCHEMA(columns), screen);
+    screen->table.view.job = process_details_start(loop, process, receive, screen);
+    job_ask(screen->table.view.job, NULL, 0);
     return &screen->table.view;
 }

@@ -192,7 +192,6 @@ static void destroy(struct table_view *view)
     loop_cancel(&screen->ticker);
     list_totals_free(&screen->totals);
     machine_free(&screen->past);
-    free(screen);
 }
 
 struct view *processes_open(struct monitor *monitor, const struct settings *settings,
@@ -207,7 +206,7 @@ struct view *processes_open(struct monitor *monitor, const struct settings *sett
     struct processes_view *screen =
         NEW(struct processes_view, .monitor = monitor, .settings = *settings, .scope = scope,
             .refreshes_left = refreshes);
-    table_view_init(&screen->table, &kind, &process_schema);
+    table_view_init(&screen->table, &kind, &process_schema, screen);
     screen->table.columns = settings->style.columns;
     memcpy(screen->table.sort, settings->style.sort, sizeof screen->table.sort);
     screen->ticker =

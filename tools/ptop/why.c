@@ -5,14 +5,12 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/waits/report/why.h"
-#include "tools/common/periodic_job.h"
 #include "tui/text_view.h"
 
 #define REST_NS (2 * SECOND_NS)
 
 struct why_view {
     struct text_view text;
-    struct periodic_job refresh;
     char title[128];
 };
 
@@ -28,16 +26,9 @@ static void receive(void *owner, void *result)
         why_write_text(&text, analysis);
     }
     if (!analysis->error.kind || analysis->error.kind == ERROR_SHORTAGE)
-        periodic_job_ask_after(&screen->refresh, REST_NS);
+        job_ask_after(screen->text.view.job, REST_NS);
     text_view_set(&screen->text, buffer_text(&text));
     wait_analysis_free(result);
-}
-
-static void destroy(struct text_view *view)
-{
-    struct why_view *screen = CONTAINER_OF(view, struct why_view, text);
-    periodic_job_stop(&screen->refresh);
-    free(screen);
 }
 
 struct view *why_open(struct loop *loop, const struct process_label *process)
@@ -46,8 +37,9 @@ struct view *why_open(struct loop *loop, const struct process_label *process)
     if (process->id.pid)
         snprintf(screen->title, sizeof screen->title, "Why  %d (%s)", process->id.pid,
                  process->name);
-    text_view_init(&screen->text, screen->title, destroy);
+    text_view_init(&screen->text, screen->title, screen);
     text_view_set(&screen->text, "Looking...\n");
-    periodic_job_start(&screen->refresh, loop, wait_analyzer_start(loop, process, receive, screen));
+    screen->text.view.job = wait_analyzer_start(loop, process, receive, screen);
+    job_ask(screen->text.view.job, NULL, 0);
     return &screen->text.view;
 }

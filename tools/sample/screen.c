@@ -24,14 +24,9 @@ static void take(struct pipeline *pipeline, const struct event *event)
         table_view_update(pipeline->view);
 }
 
-static struct stacks_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct stacks_view, browser.table);
-}
-
 static void fill(struct table_view *view)
 {
-    struct stacks_view *screen = screen_of(view);
+    struct stacks_view *screen = view->view.context;
     const struct profile *profile = &screen->stacks->profile;
     call_tree_free(&screen->browser.tree);
     symbolizer_refresh(screen->stacks->symbolizer);
@@ -48,7 +43,7 @@ static void fill(struct table_view *view)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    struct stacks_view *screen = screen_of(view);
+    struct stacks_view *screen = view->view.context;
     pipeline_draw_header(&screen->stacks->pipeline, canvas);
     canvas_list(canvas, STYLE_PLAIN, buffer_text(&screen->taken));
     canvas_newline(canvas);
@@ -88,26 +83,23 @@ static const struct binding bindings[] = {
 
 static void destroy_view(struct table_view *view)
 {
-    struct stacks_view *screen = screen_of(view);
+    struct stacks_view *screen = view->view.context;
     tree_browser_free(&screen->browser);
     buffer_free(&screen->taken);
     buffer_free(&screen->warnings);
     buffer_free(&screen->shown);
-    pipeline_detach_view(&screen->stacks->pipeline);
-    free(screen);
 }
 
-static struct view *open_view(struct pipeline *pipeline)
+static struct table_view *open_view(struct pipeline *pipeline)
 {
     static const struct table_screen screen = {
         .bindings = bindings, .fill = fill, .draw_header = draw_header, .destroy = destroy_view};
     struct stacks_view *view =
         NEW(struct stacks_view, .stacks = CONTAINER_OF(pipeline, struct stacks_pipeline, pipeline));
-    table_view_init(&view->browser.table, &screen, &call_node_schema);
+    table_view_init(&view->browser.table, &screen, &call_node_schema, view);
     view->browser.table.sort[0] = call_graph_order();
     tree_browser_set_shape(&view->browser, view->stacks->first_shape);
-    pipeline_attach_view(pipeline, &view->browser.table);
-    return &view->browser.table.view;
+    return &view->browser.table;
 }
 
 static void destroy(struct pipeline *pipeline)
@@ -128,8 +120,6 @@ struct stacks_pipeline *stacks_pipeline_new(const struct debug_search *search)
                                                 .take = take,
                                                 .open_view = open_view,
                                                 .destroy = destroy};
-    struct stacks_pipeline *stacks =
-        NEW(struct stacks_pipeline, .symbolizer = symbolizer_new(search));
-    pipeline_init(&stacks->pipeline, &class);
-    return stacks;
+    return NEW(struct stacks_pipeline, .pipeline.class = &class,
+               .symbolizer = symbolizer_new(search));
 }

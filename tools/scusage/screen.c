@@ -11,17 +11,11 @@ struct calls_view {
     bool by_thread;
 };
 
-struct call_details {
-    struct text_view text;
-    struct calls_pipeline *calls;
-    size_t index;
-};
-
-static void update_details(struct call_details *details)
+static void update_details(const struct calls_pipeline *calls)
 {
     AUTO_BUFFER struct buffer text = {0};
-    call_write_details(&text, &details->calls->stats.calls.items[details->index]);
-    text_view_set(&details->text, buffer_text(&text));
+    call_write_details(&text, &calls->stats.calls.items[calls->detailed_call]);
+    text_view_set(calls->details, buffer_text(&text));
 }
 
 static void take(struct pipeline *pipeline, const struct event *event)
@@ -33,7 +27,7 @@ static void take(struct pipeline *pipeline, const struct event *event)
     if (pipeline->view)
         table_view_update(pipeline->view);
     if (calls->details)
-        update_details(calls->details);
+        update_details(calls);
 }
 
 uint64_t calls_pipeline_lost(const struct calls_pipeline *calls)
@@ -41,14 +35,9 @@ uint64_t calls_pipeline_lost(const struct calls_pipeline *calls)
     return session_lost(calls->pipeline.session) - calls->lost_before_reset;
 }
 
-static struct calls_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct calls_view, table);
-}
-
 static void fill(struct table_view *view)
 {
-    struct calls_view *screen = screen_of(view);
+    struct calls_view *screen = view->view.context;
     if (!view->view.paused)
         call_stats_copy(&screen->shown, &screen->calls->stats);
     (screen->by_thread ? thread_calls_fill : calls_fill)(&view->table, &screen->shown,
@@ -59,7 +48,7 @@ static void fill(struct table_view *view)
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    const struct calls_view *screen = screen_of(view);
+    const struct calls_view *screen = view->view.context;
     const struct calls_pipeline *calls = screen->calls;
     const uint64_t lost = calls_pipeline_lost(calls);
     AUTO_BUFFER struct buffer text = {0};
@@ -74,7 +63,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 
 static void switch_rows(struct view *base)
 {
-    struct calls_view *screen = screen_of(table_view_of(base));
+    struct calls_view *screen = base->context;
     if (!screen->by_thread)
         screen->calls->style.order = screen->table.sort[0];
     screen->by_thread = !screen->by_thread;
@@ -86,7 +75,7 @@ static void switch_rows(struct view *base)
 
 static void switch_order(struct view *base)
 {
-    struct calls_view *screen = screen_of(table_view_of(base));
+    struct calls_view *screen = base->context;
     if (screen->by_thread)
         switch_rows(base);
     const bool by_time = screen->table.sort[0].column == calls_default_order().column;
@@ -99,13 +88,15 @@ static void switch_order(struct view *base)
 
 static void toggle_idle(struct view *base)
 {
-    screen_of(table_view_of(base))->calls->style.hides_idle ^= true;
-    table_view_refill(table_view_of(base));
+    struct calls_view *screen = base->context;
+    screen->calls->style.hides_idle ^= true;
+    table_view_refill(&screen->table);
 }
 
 static void reset(struct view *base)
 {
-    struct calls_pipeline *calls = screen_of(table_view_of(base))->calls;
+    const struct calls_view *screen = base->context;
+    struct calls_pipeline *calls = screen->calls;
     call_stats_reset(&calls->stats);
     calls->lost_before_reset = session_lost(calls->pipeline.session);
     base->paused = false;
@@ -113,40 +104,36 @@ static void reset(struct view *base)
     tui_message(base->tui, STYLE_PLAIN, "counting afresh");
 }
 
-static void destroy_details(struct text_view *view)
+static void forget_details(void *context)
 {
-    struct call_details *details = CONTAINER_OF(view, struct call_details, text);
-    details->calls->details = NULL;
-    free(details);
+    struct calls_pipeline *calls = context;
+    calls->details = NULL;
 }
 
 static void open_row(struct table_view *view, const void *row)
 {
-    struct calls_view *screen = screen_of(view);
+    struct calls_view *screen = view->view.context;
     if (screen->by_thread) {
         const struct thread_call *thread = row;
         tui_message(view->view.tui, STYLE_PLAIN, "%s %s %s", thread->call ?: "in no call",
                     thread->path ?: "", thread->endpoints ?: "");
         return;
     }
-    struct call_details *details =
-        NEW(struct call_details, .calls = screen->calls,
-            .index = (size_t)((const struct call_row *)row - screen->shown.calls.items));
-    text_view_init(&details->text, "scusage", destroy_details);
-    screen->calls->details = details;
-    tui_push(view->view.tui, &details->text.view);
-    update_details(details);
+    struct calls_pipeline *calls = screen->calls;
+    calls->detailed_call = (size_t)((const struct call_row *)row - screen->shown.calls.items);
+    calls->details = text_view_new("scusage", "")->context;
+    calls->details->view.closed = (struct callback){forget_details, calls};
+    tui_push(view->view.tui, &calls->details->view);
+    update_details(calls);
 }
 
 static void destroy_view(struct table_view *view)
 {
-    struct calls_view *screen = screen_of(view);
+    struct calls_view *screen = view->view.context;
     call_stats_free(&screen->shown);
-    pipeline_detach_view(&screen->calls->pipeline);
-    free(screen);
 }
 
-static struct view *open_view(struct pipeline *pipeline)
+static struct table_view *open_view(struct pipeline *pipeline)
 {
     static const struct binding bindings[] = {
         {INPUT_TAB, "calls/threads", "switch between the calls and the threads", switch_rows},
@@ -163,10 +150,9 @@ static struct view *open_view(struct pipeline *pipeline)
                                                .destroy = destroy_view};
     struct calls_view *view =
         NEW(struct calls_view, .calls = CONTAINER_OF(pipeline, struct calls_pipeline, pipeline));
-    table_view_init(&view->table, &screen, &call_schema);
+    table_view_init(&view->table, &screen, &call_schema, view);
     view->table.sort[0] = view->calls->style.order;
-    pipeline_attach_view(pipeline, &view->table);
-    return &view->table.view;
+    return &view->table;
 }
 
 static void destroy(struct pipeline *pipeline)
@@ -184,7 +170,6 @@ struct calls_pipeline *calls_pipeline_new(void)
         .take = take,
         .open_view = open_view,
         .destroy = destroy};
-    struct calls_pipeline *calls = NEW(struct calls_pipeline, .style.order = calls_default_order());
-    pipeline_init(&calls->pipeline, &class);
-    return calls;
+    return NEW(struct calls_pipeline, .pipeline.class = &class,
+               .style.order = calls_default_order());
 }

@@ -10,7 +10,8 @@ struct calls_pipeline {
     struct call_stats stats;
     struct calls_style style;
     uint64_t lost_before_reset;
-    struct call_details *details; /* the view of one call, while there is one */
+    struct text_view *details; /* the view of one call, while there is one */
+    size_t detailed_call;      /* its index in `stats` */
 };
 
 struct calls_pipeline *calls_pipeline_new(void);

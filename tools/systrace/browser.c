@@ -182,7 +182,6 @@ static void destroy(struct table_view *view)
     critical_path_free(&screen->path);
     vec_free(&screen->events);
     vec_free(&screen->tracks);
-    free(screen);
 }
 
 struct view *sched_browser_open(const struct excerpt *excerpt, const struct slice *start,
@@ -193,7 +192,7 @@ struct view *sched_browser_open(const struct excerpt *excerpt, const struct slic
     const struct trace_index *trace = excerpt->trace;
     struct sched_browser *screen = NEW(struct sched_browser, .excerpt = *excerpt);
     screen->excerpt.picked = alloc_copy(excerpt->picked, trace->threads.count * sizeof(bool));
-    table_view_init(&screen->table, &kind, &sched_track_schema);
+    table_view_init(&screen->table, &kind, &sched_track_schema, screen);
     timeline_view_init(&screen->axis, &sched_painter, trace->length_ns);
     timeline_frame(&screen->axis, excerpt->span);
     timeline_reveal(&screen->axis, excerpt->span.from_ns);

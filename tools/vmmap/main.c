@@ -3,7 +3,6 @@
 #include "libcore/base/input_file.h"
 #include "libcore/instruments/vm/report/report.h"
 #include "libcore/report/layout.h"
-#include "tools/common/periodic_job.h"
 #include "tools/common/tool.h"
 #include "tools/vmmap/screen.h"
 
@@ -35,7 +34,7 @@ static const struct tool_option options[] = {
 
 struct printer {
     struct run *run;
-    struct periodic_job refresh;
+    struct job *job;
     struct region_baseline baseline; /* without regions until there has been a look */
     bool has_looked;
 };
@@ -92,7 +91,7 @@ static void print_scan(void *owner, void *message)
     if (failure || !watch_ns)
         loop_quit(run->loop);
     else
-        periodic_job_ask_after(&printer->refresh, watch_ns);
+        job_ask_after(printer->job, watch_ns);
     region_scan_free(scan);
 }
 
@@ -125,12 +124,9 @@ static bool print(struct run *run, const struct target *target)
         struct watch *exit = watch_ns ? loop_on_readable(run->loop, target->pidfd,
                                                          (struct callback){end_watch, &printer})
                                       : NULL;
-        printer.refresh =
-            (struct periodic_job){.loop = run->loop,
-                                  .job = region_scanner_start(run->loop, &target->process,
-                                                              scan_options, print_scan, &printer)};
-        run_job(run, printer.refresh.job);
-        loop_cancel(&printer.refresh.timer);
+        printer.job =
+            region_scanner_start(run->loop, &target->process, scan_options, print_scan, &printer);
+        run_job(run, printer.job);
         loop_cancel(&exit);
     }
     region_map_free(&printer.baseline.map);

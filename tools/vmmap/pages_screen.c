@@ -10,8 +10,6 @@ enum { LINE_BYTES = 16, PICTURE_SHARE = 3 };
 
 struct pages_view {
     struct view view;
-    struct loop *loop;
-    struct job *job;
     struct watch *timer;
     struct region region;             /* with a detail of its own */
     uint64_t page_size, cursor;       /* the dump's first address */
@@ -23,11 +21,6 @@ struct pages_view {
     struct page_picture picture;
     int picture_row, width, dump_rows;
 };
-
-static struct pages_view *self_of(struct view *view)
-{
-    return CONTAINER_OF(view, struct pages_view, view);
-}
 
 /* The picture is of the whole region, or of the stretch of a vast one that holds the cursor. */
 static uint64_t picture_start(const struct pages_view *self)
@@ -52,7 +45,7 @@ static void ask(struct pages_view *self)
                                               : MIN((end - first_piece) / PAGE_DUMP_PIECE_SIZE,
                                                     (uint64_t)PAGE_DUMP_PIECES),
     };
-    job_ask(self->job, &request, sizeof request);
+    job_ask(self->view.job, &request, sizeof request);
 }
 
 static void rest(struct pages_view *self, int64_t cost_ns);
@@ -70,8 +63,8 @@ static void refresh(void *context)
 static void rest(struct pages_view *self, int64_t cost_ns)
 {
     loop_cancel(&self->timer);
-    self->timer =
-        loop_timer(self->loop, lock_rest_ns(cost_ns), 0, (struct callback){refresh, self});
+    self->timer = loop_timer(tui_loop(self->view.tui), lock_rest_ns(cost_ns), 0,
+                             (struct callback){refresh, self});
 }
 
 static void receive(void *owner, void *result)
@@ -170,7 +163,7 @@ static void draw_dump(struct pages_view *self, struct canvas *canvas)
 
 static void draw(struct view *view, struct canvas *canvas)
 {
-    struct pages_view *self = self_of(view);
+    struct pages_view *self = view->context;
     self->width = MAX(canvas->width, 1);
     draw_title(self, canvas);
     if (self->states)
@@ -187,7 +180,7 @@ static void go_to(struct pages_view *self, uint64_t address)
 
 static bool act(struct view *view, enum action action)
 {
-    struct pages_view *self = self_of(view);
+    struct pages_view *self = view->context;
     const uint64_t size = self->region.end - self->region.start,
                    offset = self->cursor - self->region.start;
     const uint64_t cell =
@@ -208,7 +201,7 @@ static bool act(struct view *view, enum action action)
 
 static void click(struct view *view, int row, int column)
 {
-    struct pages_view *self = self_of(view);
+    struct pages_view *self = view->context;
     const size_t cell = (size_t)(row - self->picture_row) * (size_t)self->width + (size_t)column;
     if (row >= self->picture_row && cell < self->picture.cell_count)
         go_to(self, self->picture.start + cell * page_picture_cell_bytes(&self->picture));
@@ -216,7 +209,7 @@ static void click(struct view *view, int row, int column)
 
 static void find_resident(struct view *view)
 {
-    struct pages_view *self = self_of(view);
+    struct pages_view *self = view->context;
     const struct page_dump *dump = self->states;
     for (uint64_t page = dump ? (self->cursor - dump->request.first_page) / self->page_size + 1 : 0;
          dump && page < dump->request.page_count; page++) {
@@ -230,14 +223,12 @@ static void find_resident(struct view *view)
 
 static void destroy(struct view *view)
 {
-    struct pages_view *self = self_of(view);
+    struct pages_view *self = view->context;
     loop_cancel(&self->timer);
-    job_stop(self->job);
     if (self->bytes != self->states)
         free(self->bytes);
     free(self->states);
     free((char *)self->region.detail);
-    free(self);
 }
 
 struct view *pages_open(struct loop *loop, const struct process_label *process,
@@ -251,7 +242,7 @@ struct view *pages_open(struct loop *loop, const struct process_label *process,
         {0},
     };
     struct pages_view *self =
-        NEW(struct pages_view, .view = {.class = &class, .bindings = bindings}, .loop = loop,
+        NEW(struct pages_view, .view = {.class = &class, .bindings = bindings},
             .page_size = (uint64_t)getpagesize(), .cursor = page_start(address, LINE_BYTES),
             .region = {.start = region->start,
                        .end = region->end,
@@ -260,7 +251,8 @@ struct view *pages_open(struct loop *loop, const struct process_label *process,
                        .use = region->use,
                        .type = region->type,
                        .detail = alloc_text(region->detail ?: "")});
-    self->job = page_dumper_start(loop, process, receive, self);
+    self->view.context = self;
+    self->view.job = page_dumper_start(loop, process, receive, self);
     ask(self);
     return &self->view;
 }

@@ -2,7 +2,6 @@
 
 #include "libcore/instruments/vm/region_scan.h"
 #include "libcore/instruments/vm/report/rows.h"
-#include "tools/common/periodic_job.h"
 #include "tools/vmmap/pages_screen.h"
 #include "tui/input.h"
 #include "tui/table_view.h"
@@ -10,7 +9,6 @@
 struct regions_view {
     struct table_view table;
     struct process_label process;
-    struct periodic_job refresh;
     /* Growth counts from the first, which may be the one that is shown. */
     struct region_scan *first, *shown, *latest;
     region_tree tree;
@@ -20,11 +18,6 @@ struct regions_view {
     bool is_flat;
 };
 
-static struct regions_view *screen_of(struct table_view *view)
-{
-    return CONTAINER_OF(view, struct regions_view, table);
-}
-
 static void receive(void *owner, void *message)
 {
     struct regions_view *screen = owner;
@@ -32,7 +25,7 @@ static void receive(void *owner, void *message)
     const struct error *error = &screen->latest->error;
     if (screen->failure && !screen->shown && error->kind && error->kind != ERROR_BLOCKED) {
         *screen->failure = *error;
-        loop_quit(screen->refresh.loop);
+        loop_quit(tui_loop(screen->table.view.tui));
     }
     table_view_update(&screen->table);
 }
@@ -45,7 +38,7 @@ static void take_latest(struct regions_view *screen)
     screen->error = scan->error;
     screen->rest_ns = lock_rest_ns(scan->error.kind ? 0 : scan->cost_ns);
     if (scan->error.kind != ERROR_GONE)
-        periodic_job_ask_after(&screen->refresh, screen->rest_ns);
+        job_ask_after(screen->table.view.job, screen->rest_ns);
     if (scan->error.kind) {
         region_scan_free(scan);
         return;
@@ -58,7 +51,7 @@ static void take_latest(struct regions_view *screen)
 
 static void fill(struct table_view *view)
 {
-    struct regions_view *screen = screen_of(view);
+    struct regions_view *screen = view->view.context;
     if (screen->latest && !view->view.paused)
         take_latest(screen);
     if (!screen->shown)
@@ -96,7 +89,7 @@ static void draw_totals(const struct regions_view *screen, struct canvas *canvas
 
 static void draw_header(struct table_view *view, struct canvas *canvas)
 {
-    const struct regions_view *screen = screen_of(view);
+    const struct regions_view *screen = view->view.context;
     canvas_text(canvas, STYLE_STRONG, "vmmap");
     canvas_printf(canvas, STYLE_PLAIN, "  %d (%s)", screen->process.id.pid, screen->process.name);
     canvas_printf(canvas, STYLE_FAINT, "  %s", screen->shown ? screen->shown->info.program : "");
@@ -117,7 +110,7 @@ static void choose_rows(struct regions_view *screen)
 
 static void switch_rows(struct view *base)
 {
-    struct regions_view *screen = screen_of(table_view_of(base));
+    struct regions_view *screen = base->context;
     screen->is_flat = !screen->is_flat;
     choose_rows(screen);
     table_view_refill(&screen->table);
@@ -125,7 +118,7 @@ static void switch_rows(struct view *base)
 
 static void reset(struct view *base)
 {
-    struct regions_view *screen = screen_of(table_view_of(base));
+    struct regions_view *screen = base->context;
     if (screen->first != screen->shown)
         region_scan_free(screen->first);
     screen->first = screen->shown;
@@ -135,25 +128,23 @@ static void reset(struct view *base)
 
 static void open_row(struct table_view *view, const void *row)
 {
-    const struct regions_view *screen = screen_of(view);
+    const struct regions_view *screen = view->view.context;
     const struct region *region = screen->is_flat ? row : ((const struct region_node *)row)->region;
     if (region)
         tui_push(view->view.tui,
-                 pages_open(screen->refresh.loop, &screen->process, region, region->start));
+                 pages_open(tui_loop(view->view.tui), &screen->process, region, region->start));
     else
         table_view_toggle_fold(view);
 }
 
 static void destroy(struct table_view *view)
 {
-    struct regions_view *screen = screen_of(view);
-    periodic_job_stop(&screen->refresh);
+    struct regions_view *screen = view->view.context;
     if (screen->first != screen->shown)
         region_scan_free(screen->first);
     region_scan_free(screen->shown);
     region_scan_free(screen->latest);
     vec_free(&screen->tree);
-    free(screen);
 }
 
 struct view *regions_open(struct loop *loop, const struct process_label *process,
@@ -170,10 +161,10 @@ struct view *regions_open(struct loop *loop, const struct process_label *process
                                              .open = open_row,
                                              .destroy = destroy};
     struct regions_view *screen = NEW(struct regions_view, .process = *process, .failure = failure);
-    table_view_init(&screen->table, &kind, &region_node_schema);
+    table_view_init(&screen->table, &kind, &region_node_schema, screen);
     choose_rows(screen);
-    periodic_job_start(
-        &screen->refresh, loop,
-        region_scanner_start(loop, process, (struct region_scan_options){0}, receive, screen));
+    screen->table.view.job =
+        region_scanner_start(loop, process, (struct region_scan_options){0}, receive, screen);
+    job_ask(screen->table.view.job, NULL, 0);
     return &screen->table.view;
 }
