@@ -16,14 +16,17 @@ struct settings settings_default(void)
     return (struct settings){.style = list_style_default(), .interval_ns = SECOND_NS};
 }
 
-static bool choose_word(const char *text, const char *const *words, size_t count, size_t *index,
+/* `index` is left alone on failure. It may point to an enum, which is an unsigned. */
+static bool choose_word(const char *text, const char *const *words, unsigned count, unsigned *index,
                         struct error *error)
 {
     AUTO_BUFFER struct buffer list = {0};
-    for (*index = 0; *index < count; ++*index) {
-        if (strcasecmp(text, words[*index]) == 0)
+    for (unsigned i = 0; i < count; i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *index = i;
             return true;
-        buffer_printf(&list, "%s%s", *index ? ", " : "", words[*index]);
+        }
+        buffer_printf(&list, "%s%s", i ? ", " : "", words[i]);
     }
     return fail(error, ERROR_USAGE, "'%s' is not one of %s", text, buffer_text(&list));
 }
@@ -31,7 +34,7 @@ static bool choose_word(const char *text, const char *const *words, size_t count
 static bool parse_flag(const char *text, void *value, struct error *error)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-    size_t index;
+    unsigned index = 0;
     if (!choose_word(text, words, COUNT_OF(words), &index, error))
         return false;
     *(bool *)value = index % 2;
@@ -45,25 +48,17 @@ static void write_flag(struct buffer *out, const void *value)
 
 static bool parse_grouping(const char *text, void *value, struct error *error)
 {
-    size_t index;
-    if (!choose_word(text, grouping_names, GROUPINGS, &index, error))
-        return false;
-    *(enum grouping *)value = (enum grouping)index;
-    return true;
+    return choose_word(text, grouping_names, GROUPINGS, value, error);
+}
+
+static bool parse_counting(const char *text, void *value, struct error *error)
+{
+    return choose_word(text, counting_names, COUNTINGS, value, error);
 }
 
 static void write_grouping(struct buffer *out, const void *value)
 {
     buffer_add_text(out, grouping_names[*(const enum grouping *)value]);
-}
-
-static bool parse_counting(const char *text, void *value, struct error *error)
-{
-    size_t index;
-    if (!choose_word(text, counting_names, COUNTINGS, &index, error))
-        return false;
-    *(enum counting *)value = (enum counting)index;
-    return true;
 }
 
 static void write_counting(struct buffer *out, const void *value)

@@ -194,17 +194,17 @@ static void parse_descriptors(struct scanner *scanner, struct scanned *process,
         snapshot_number(&scanner->fields, TASK_DESCRIPTORS, fds.count);
 }
 
-static void add_labelled(struct scanner *scanner, const struct buffer *text, const char *label,
-                         enum task_field field, uint64_t unit)
+static void add_kibibytes(struct scanner *scanner, const struct buffer *text, const char *label,
+                          enum task_field field)
 {
     uint64_t number;
     if (proc_field(text->data, label, &number))
-        snapshot_number(&scanner->fields, field, number * unit);
+        snapshot_number(&scanner->fields, field, number * KIB);
 }
 
 static void parse_swap(struct scanner *scanner, UNUSED struct scanned *process, struct buffer *text)
 {
-    add_labelled(scanner, text, "VmSwap:", TASK_SWAPPED_BYTES, KIB);
+    add_kibibytes(scanner, text, "VmSwap:", TASK_SWAPPED_BYTES);
 }
 
 static void parse_io(struct scanner *scanner, struct scanned *process, UNUSED struct buffer *text)
@@ -214,7 +214,7 @@ static void parse_io(struct scanner *scanner, struct scanned *process, UNUSED st
 
 static void parse_pss(struct scanner *scanner, UNUSED struct scanned *process, struct buffer *text)
 {
-    add_labelled(scanner, text, "Pss:", TASK_PSS_BYTES, KIB);
+    add_kibibytes(scanner, text, "Pss:", TASK_PSS_BYTES);
 }
 
 static void parse_regions(struct scanner *scanner, UNUSED struct scanned *process,

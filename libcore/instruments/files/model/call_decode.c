@@ -104,47 +104,29 @@ static int64_t long_argument(const struct decoding *call, size_t position)
     return MAX((int64_t)(is_split ? argument[1] << 32 | argument[0] : argument[0]), -1);
 }
 
-static bool decode_number(const struct decoding *call, size_t position)
-{
-    enum { PAGE_OFFSET_UNIT = 4096 };
-    const uint64_t value = call->raw->arguments[position];
-    struct file_call *out = call->out;
-    switch (call->syscall->signature[position]) {
-    case ARGUMENT_OFFSET:
-        out->offset = long_argument(call, position);
-        return true;
-    case ARGUMENT_PAGE_OFFSET:
-        out->offset = (int64_t)(uint32_t)value * PAGE_OFFSET_UNIT;
-        return true;
-    case ARGUMENT_LENGTH:
-    case ARGUMENT_LONG_LENGTH:
-        out->length = long_argument(call, position);
-        return true;
-    case ARGUMENT_MODE:
-        out->mode = (int64_t)(value & (S_IFMT | ALLPERMS));
-        return true;
-    case ARGUMENT_UID:
-        out->uid = owner_id(call, value);
-        return true;
-    case ARGUMENT_GID:
-        out->gid = owner_id(call, value);
-        return true;
-    case ARGUMENT_DEVICE:
-        call->decoder->device = value;
-        return true;
-    case ARGUMENT_SECTOR:
-        out->sector = long_argument(call, position);
-        return true;
-    default:
-        return false;
-    }
-}
-
 static void decode_argument(struct decoding *call, size_t position)
 {
+    enum { PAGE_OFFSET_UNIT = 4096 };
     const char letter = call->syscall->signature[position];
     const uint64_t value = call->raw->arguments[position];
-    if (letter == ARGUMENT_OPEN_FLAGS)
+    struct file_call *out = call->out;
+    if (letter == ARGUMENT_OFFSET)
+        out->offset = long_argument(call, position);
+    else if (letter == ARGUMENT_PAGE_OFFSET)
+        out->offset = (int64_t)(uint32_t)value * PAGE_OFFSET_UNIT;
+    else if (letter == ARGUMENT_LENGTH || letter == ARGUMENT_LONG_LENGTH)
+        out->length = long_argument(call, position);
+    else if (letter == ARGUMENT_MODE)
+        out->mode = (int64_t)(value & (S_IFMT | ALLPERMS));
+    else if (letter == ARGUMENT_UID)
+        out->uid = owner_id(call, value);
+    else if (letter == ARGUMENT_GID)
+        out->gid = owner_id(call, value);
+    else if (letter == ARGUMENT_DEVICE)
+        call->decoder->device = value;
+    else if (letter == ARGUMENT_SECTOR)
+        out->sector = long_argument(call, position);
+    else if (letter == ARGUMENT_OPEN_FLAGS)
         add_open_flags(call, value);
     else if (call_flags_has(letter))
         add_flags(call, letter, value);
@@ -234,8 +216,7 @@ static void decode_arguments(struct decoding *call)
     flags->size = 0;
     call->out->fd = given_fd(call->raw, call->syscall);
     for (size_t position = 0; call->syscall->signature[position]; position++)
-        if (!decode_number(call, position))
-            decode_argument(call, position);
+        decode_argument(call, position);
     call->out->flags = flags->size ? buffer_text(flags) : NULL;
     call->out->mode = call->ignores_mode ? -1 : call->out->mode;
 }

@@ -1,8 +1,5 @@
 #include "libcore/instruments/tasks/report/process_columns.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "libcore/instruments/tasks/model/rates.h"
 #include "libcore/instruments/tasks/scanner.h"
 #include "libcore/instruments/waits/public.h"
@@ -101,30 +98,22 @@ static struct value stuck(const struct task *task)
     return value_if(is_stuck || !may_be, value_flag(is_stuck));
 }
 
-/* Valid until the next call, which is as long as a cell is needed. */
-static PRINTF(1) const char *compose(const char *format, ...)
-{
-    static char text[4200];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    return text;
-}
-
-static const char *label_of(const struct task *task)
+static void add_label(struct buffer *out, const struct task *task)
 {
     const char *name = task_text(task, TASK_NAME) ?: "?";
     const char *command = task->is_thread ? NULL : task_text(task, TASK_COMMAND);
     const char *text = command && *command ? command : name;
-    if (task->members && task_has(task, TASK_STUCK_KIND))
-        return compose("[STUCK: %s] %s (%u)", stuck_on(task, wait_kind_label), name, task->members);
+    const bool is_stuck = task_has(task, TASK_STUCK_KIND);
+    if (is_stuck)
+        buffer_printf(out, "[STUCK: %s] ", stuck_on(task, wait_kind_label));
     if (task->members)
-        return compose("%s (%u)", name, task->members);
-    if (task_has(task, TASK_STUCK_KIND))
-        return compose("[STUCK: %s] %s%s%s", stuck_on(task, wait_kind_label), name,
-                       text == name ? "" : ": ", text == name ? "" : text);
-    return task_process(task)->values[TASK_IS_KERNEL] ? compose("[%s]", name) : text;
+        buffer_printf(out, "%s (%u)", name, task->members);
+    else if (is_stuck && text != name)
+        buffer_printf(out, "%s: %s", name, text);
+    else if (!is_stuck && task_process(task)->values[TASK_IS_KERNEL])
+        buffer_printf(out, "[%s]", name);
+    else
+        buffer_add_text(out, text);
 }
 
 /* Runtimes name a container's cgroup after its id. */
@@ -132,8 +121,11 @@ static const char *container_of_task(const struct task *task)
 {
     for (const char *next = task_text(task_process(task), TASK_CGROUP) ?: ""; *next;) {
         const size_t length = strspn(next, "0123456789abcdef");
-        if (length == CONTAINER_ID_LENGTH)
-            return compose("%.*s", SHORT_ID_LENGTH, next);
+        if (length == CONTAINER_ID_LENGTH) {
+            struct buffer *id = getter_text();
+            buffer_add(id, next, SHORT_ID_LENGTH);
+            return buffer_text(id);
+        }
         next += MAX(length, 1);
     }
     return NULL;
@@ -184,7 +176,7 @@ GETTER(get_stuck_time, value_if(task_has(row, TASK_STUCK_KIND),
                                                row->values[TASK_STUCK_SINCE_NS])))
 GETTER(get_name, value_text(task_text(row, TASK_NAME)))
 GETTER(get_command, value_text(task_text(task_process(row), TASK_COMMAND)))
-GETTER(get_label, value_text(label_of(row)))
+TEXT_GETTER(get_label, add_label(text, row))
 
 #define OPTIONAL COLUMN_OPTIONAL
 
