@@ -1,11 +1,5 @@
 #include "libcore/process/scope.h"
 
-void scope_free(struct scope *scope)
-{
-    vec_free(&scope->names);
-    vec_free(&scope->excluded);
-}
-
 bool scope_is_open(const struct scope *scope)
 {
     return scope->everything || scope->cgroup ||

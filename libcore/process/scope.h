@@ -25,7 +25,6 @@ struct scope {
     int output_fd; /* whose readers are left out, if not stdout's */
 };
 
-void scope_free(struct scope *scope);
 /* Whether processes can join it that descend from no target, so that it never ends by itself. */
 bool scope_is_open(const struct scope *scope);
 bool scope_excludes(const struct scope *scope, pid_t pid, const char *process_name);

@@ -6,7 +6,6 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
 #include "libcore/record/recorder.h"
-#include "tools/common/sources.h"
 
 #define LOSS_NOTICE_PERIOD_NS SECOND_NS
 
@@ -100,17 +99,6 @@ static bool show(struct runner *runner)
     return true;
 }
 
-bool follow_prepare(struct run *run, struct follow *follow, const char *output_path,
-                    size_t target_count)
-{
-    if (session_check_source(source_kinds, &follow->request, &run->error) &&
-        run_redirect(run, output_path) &&
-        run_open_targets(run, target_count, follow->live, &follow->targets))
-        return true;
-    targets_close(&follow->targets);
-    return false;
-}
-
 static bool run_to_end(struct runner *runner)
 {
     struct run *run = runner->run;
@@ -143,7 +131,7 @@ bool follow_pipeline(struct run *run, struct pipeline *pipeline, struct follow *
                                           (struct callback){finish, &runner}, &run->error)))
         return false;
     bool succeeded =
-        pipeline_start(pipeline, run->loop, &follow->request, &follow->targets, &run->error) &&
+        pipeline_start(pipeline, run->loop, &follow->request, &run->targets, &run->error) &&
         run_to_end(&runner);
     if (runner.recorder)
         succeeded &= recorder_close(runner.recorder, run->file.has_failed,

@@ -7,7 +7,6 @@
 
 struct follow {
     struct source_request request;
-    struct target_list targets; /* taken over */
     const char *record_path;
     bool live;
     bool stays_open; /* the view outlasts the time limit, since what was gathered is the result */
@@ -18,8 +17,5 @@ struct follow {
     bool has_begun;            /* the source got as far as EVENT_READY */
 };
 
-/* Checks the source, opens the output file if there is a path, and opens the targets. */
-bool follow_prepare(struct run *run, struct follow *follow, const char *output_path,
-                    size_t target_count);
-/* A launched command's exit status becomes the run's. */
+/* Takes over the run's targets. A launched command's exit status becomes the run's. */
 bool follow_pipeline(struct run *run, struct pipeline *pipeline, struct follow *follow);

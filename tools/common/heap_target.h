@@ -8,5 +8,4 @@
  * Opens the first operand or, if that is mallocdebug itself, the command that it runs. If that has
  * children, writes a note that they are left out.
  */
-bool run_open_heap_target(struct run *run, struct target_list *targets, char *note,
-                          size_t capacity);
+bool run_open_heap_target(struct run *run, char *note, size_t capacity);

@@ -21,6 +21,12 @@ bool option_pick(const char *text, const char *noun, const char *choices, unsign
 bool option_pick_many(const char *text, const char *noun, const char *choices, unsigned *bits,
                       struct error *error);
 
+/* Whether a path, which may be NULL, is the "-" that stands for stdin or stdout. */
+static inline bool path_is_dash(const char *path)
+{
+    return path && strcmp(path, "-") == 0;
+}
+
 struct tool_option {
     char letter;          /* or 0 */
     const char *name;     /* or NULL; it takes one dash or two */

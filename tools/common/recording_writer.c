@@ -5,15 +5,6 @@
 
 #include "libcore/base/text.h"
 #include "libcore/record/recorder.h"
-#include "tools/common/tool.h"
-
-void recording_writer_free(struct recording_writer *writer)
-{
-    if (writer->interner)
-        stack_interner_free(writer->interner);
-    window_free(&writer->window);
-    event_batch_free(&writer->notices);
-}
 
 static void begin(struct recording_writer *writer, struct event_sink sink, int64_t time_ns)
 {
@@ -60,26 +51,27 @@ static void write_window(struct recording_writer *writer, struct event_sink sink
     complete(writer, sink, &(struct event){.kind = EVENT_END});
 }
 
-void recording_writer_tell(const struct recording_writer *writer, const char *verb,
-                           const char *path)
+static void tell(const struct recording_writer *writer, const char *verb, const char *path)
 {
     run_notice("%s%" PRIu64 " %s%s in %s", verb, writer->count, writer->kind->noun,
                plural(writer->count), path);
 }
 
-void recording_writer_save(struct recording_writer *writer, struct loop *loop, const char *path)
+static void save(struct recording_writer *writer)
 {
     AUTO_BUFFER struct buffer numbered = {0};
     struct error error;
+    writer->wants_save = false;
     do {
         numbered.size = 0;
-        buffer_printf(&numbered, "%s.%u", path, ++writer->saves);
+        buffer_printf(&numbered, "%s.%u", writer->path, ++writer->saves);
     } while (access(buffer_text(&numbered), F_OK) == 0);
-    struct recorder *recorder = recorder_open(loop, numbered.data, (struct callback){0}, &error);
+    struct recorder *recorder =
+        recorder_open(writer->run->loop, numbered.data, (struct callback){0}, &error);
     if (recorder)
         write_window(writer, recorder_sink(recorder));
     if (recorder && recorder_close(recorder, false, &error))
-        recording_writer_tell(writer, "saved ", numbered.data);
+        tell(writer, "saved ", numbered.data);
     else
         run_notice("%s", error.text);
 }
@@ -93,6 +85,8 @@ static void take_into_window(struct recording_writer *writer, const struct event
                         &(struct event){.kind = EVENT_NOTICE, .text = event->text});
     if (event->kind == EVENT_END && *writer->source)
         write_window(writer, writer->sink);
+    if (event->kind == writer->kind->save_event && writer->wants_save)
+        save(writer);
 }
 
 void recording_writer_event(struct recording_writer *writer, const struct event *event)
@@ -115,4 +109,47 @@ void recording_writer_event(struct recording_writer *writer, const struct event 
         if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_JIT_MAP)
             symbolizer_refresh(writer->symbolizer);
     }
+}
+
+void recording_writer_finish(void *context)
+{
+    const struct recording_writer *writer = context;
+    session_finish(writer->pipeline.session);
+}
+
+void recording_writer_ask_for_save(void *context)
+{
+    struct recording_writer *writer = context;
+    if (!writer->window.span_ns)
+        run_notice("there is nothing to save without --window; Ctrl-C or SIGTERM ends the %s",
+                   writer->kind->name);
+    else if (writer->path && !path_is_dash(writer->path))
+        writer->wants_save = true;
+    else
+        recording_writer_finish(writer);
+}
+
+bool recording_writer_run(struct recording_writer *writer, struct follow *follow,
+                          const struct debug_search *search)
+{
+    struct run *run = writer->run;
+    const struct callback finish = {recording_writer_finish, writer};
+    if (writer->path &&
+        !(writer->recorder = recorder_open(run->loop, writer->path, finish, &run->error)))
+        return false;
+    if (!writer->sink.take)
+        writer->sink = recorder_sink(writer->recorder);
+    writer->symbolizer = symbolizer_new(search);
+    bool succeeded = follow_scope(run, &writer->pipeline, follow);
+    if (writer->path)
+        succeeded &=
+            recorder_close(writer->recorder, false, succeeded ? &run->error : &(struct error){0});
+    if (succeeded && writer->path && !path_is_dash(writer->path))
+        tell(writer, "", writer->path);
+    if (writer->interner)
+        stack_interner_free(writer->interner);
+    window_free(&writer->window);
+    event_batch_free(&writer->notices);
+    symbolizer_free(writer->symbolizer);
+    return succeeded;
 }

@@ -5,13 +5,13 @@
 #include "libcore/linux/proc/cgroup.h"
 #include "tools/common/sources.h"
 
-static bool launch(struct run *run, struct follow *follow, enum command_output output)
+static bool launch(struct run *run, enum command_output output)
 {
     AUTO_CLOSE int results = output == OUTPUT_TO_STDERR ? copy_fd(STDOUT_FILENO) : -1;
     if (results >= 0)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     const bool succeeded =
-        targets_launch(&follow->targets, run->line.command, output == OUTPUT_DROPPED, &run->error);
+        targets_launch(&run->targets, run->line.command, output == OUTPUT_DROPPED, &run->error);
     if (results >= 0)
         dup2(results, STDOUT_FILENO);
     return succeeded;
@@ -20,7 +20,6 @@ static bool launch(struct run *run, struct follow *follow, enum command_output o
 bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
                 enum command_output output)
 {
-    static char *directory; /* the request borrows it for good */
     const struct command_line *line = &run->line;
     struct scope *scope = &follow->request.scope;
     CLEANUP(process_labels_free) struct process_labels found = {0};
@@ -31,14 +30,14 @@ bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
     if (!session_check_source(source_kinds, &follow->request, &run->error))
         return false;
     if (cgroup)
-        return (scope->cgroup = directory = cgroup_find_directory(cgroup, &run->error));
+        return (scope->cgroup = cgroup_find_directory(cgroup, &run->error));
     if (line->command)
-        return launch(run, follow, output);
+        return launch(run, output);
     for (size_t i = 0; i < line->operand_count; i++)
         if (!processes_find(&found, line->operands[i], true, &run->error))
             return false;
     scope->everything = !line->operand_count;
-    return scope->everything || targets_open_all(&follow->targets, &found, &run->error);
+    return scope->everything || targets_open_all(&run->targets, &found, &run->error);
 }
 
 bool follow_scope(struct run *run, struct pipeline *pipeline, struct follow *follow)

@@ -11,7 +11,7 @@ enum command_output { OUTPUT_SHARED, OUTPUT_TO_STDERR, OUTPUT_DROPPED };
 
 static inline enum command_output output_beside(const char *record_path)
 {
-    return record_path && strcmp(record_path, "-") == 0 ? OUTPUT_TO_STDERR : OUTPUT_SHARED;
+    return path_is_dash(record_path) ? OUTPUT_TO_STDERR : OUTPUT_SHARED;
 }
 
 /* Opens the operands as processes, or launches the command; with neither, the scope is all. */

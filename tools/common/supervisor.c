@@ -81,7 +81,7 @@ static void take_call(void *context, const struct process_label *caller,
     }
 }
 
-bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets)
+bool supervisor_launch(struct supervisor *supervisor)
 {
     struct run *run = supervisor->run;
     supervisor->settings.flags |= supervisor->hold ? ALLOC_LOG_CALLS_AT_EXIT : 0;
@@ -90,27 +90,24 @@ bool supervisor_launch(struct supervisor *supervisor, struct target_list *target
         log_server_open(run->loop, &supervisor->settings,
                         (struct log_server_listener){take_call, supervisor}, &run->error);
     if (!supervisor->server ||
-        !alloc_log_launch(targets, run->line.command, &supervisor->settings, supervisor->is_quiet,
-                          supervisor->uses_gdb, &run->error))
+        !alloc_log_launch(&run->targets, run->line.command, &supervisor->settings,
+                          supervisor->is_quiet, supervisor->uses_gdb, &run->error))
         return false;
-    supervisor->pid = targets->items.items->process.id.pid;
+    supervisor->pid = run_target(run)->process.id.pid;
     return true;
 }
 
 /* Ctrl-C reaches the command too, which decides what it means. */
 int supervisor_await(struct supervisor *supervisor, struct target *target)
 {
-    struct loop *loop = supervisor->run->loop;
-    struct watch *exit = loop_on_readable(loop, target->pidfd, loop_quitter(loop));
     target_release(target);
     loop_ignore_ctrl_c(true);
     while (!pidfd_has_exited(target->pidfd)) {
         if (loop_was_interrupted())
             kill(target->process.id.pid, SIGTERM);
-        loop_run(loop);
+        run_wait(supervisor->run, target->pidfd, 0);
     }
     loop_ignore_ctrl_c(false);
-    loop_cancel(&exit);
     return MAX(target_exit_status(target), 0);
 }
 

@@ -31,7 +31,8 @@ struct supervisor {
 /* The options that make the settings, for one that has been given its defaults. */
 option_parser option_guard, option_scribble, option_history;
 
-bool supervisor_launch(struct supervisor *supervisor, struct target_list *targets);
+/* The command becomes the run's target. */
+bool supervisor_launch(struct supervisor *supervisor);
 /*
  * Releases the command if need be, and returns its status. A signal to end is passed on as SIGTERM.
  */

@@ -127,6 +127,16 @@ void run_notice(const char *format, ...)
         write_line(text);
 }
 
+void run_wait(struct run *run, int fd, int64_t timeout_ns)
+{
+    const struct callback quit = loop_quitter(run->loop);
+    struct watch *input = fd < 0 ? NULL : loop_on_readable(run->loop, fd, quit);
+    struct watch *timer = timeout_ns ? loop_timer(run->loop, timeout_ns, 0, quit) : NULL;
+    loop_run(run->loop);
+    loop_cancel(&input);
+    loop_cancel(&timer);
+}
+
 bool run_job(struct run *run, struct job *job)
 {
     error_set(&run->error, ERROR_FAILED, "interrupted before the answer came");
@@ -158,13 +168,14 @@ bool run_show(struct run *run, struct view *view)
     return run_show_with(run, view, &(struct error){0});
 }
 
-bool run_view(struct run *run, const struct target *target,
-              struct view *(*open)(struct loop *loop, const struct process_label *process))
+bool run_view(struct run *run, struct view *view, const struct error *failure)
 {
-    struct watch *exit = loop_on_readable(run->loop, target->pidfd, loop_quitter(run->loop));
-    const bool succeeded = run_show(run, open(run->loop, &target->process));
+    struct watch *exit =
+        loop_on_readable(run->loop, run_target(run)->pidfd, loop_quitter(run->loop));
+    if (run_show(run, view))
+        run->error = *failure;
     loop_cancel(&exit);
-    return succeeded;
+    return !run->error.kind;
 }
 
 void run_take_status(struct run *run, const struct target *command)
@@ -178,19 +189,16 @@ void run_take_status(struct run *run, const struct target *command)
     run->status = MAX(status, 0);
 }
 
-bool run_open_targets(struct run *run, size_t count, bool live, struct target_list *targets)
+bool run_open_target(struct run *run, bool has_operand, bool live)
 {
     const struct command_line *line = &run->line;
-    if (line->command && count)
+    if (line->command && has_operand)
         return fail(&run->error, ERROR_USAGE, "give a process or a command, not both");
     if (line->command)
-        return targets_launch(targets, line->command, live, &run->error);
-    if (count == 0)
+        return targets_launch(&run->targets, line->command, live, &run->error);
+    if (!has_operand)
         return fail(&run->error, ERROR_USAGE, "which process? Give a pid or a name; see --help");
-    for (size_t i = 0; i < count; i++)
-        if (!targets_find(targets, line->operands[i], &run->error))
-            return false;
-    return true;
+    return targets_find(&run->targets, line->operands[0], &run->error);
 }
 
 /* Fills 0, 1 and 2 if they are closed, so that no file of ours gets one. Writes still fail. */
@@ -301,6 +309,7 @@ int tool_main(const struct tool *tool, int argc, char **argv)
     run.shortage_watch = loop_on_idle(run.loop, (struct callback){stop_on_shortage, &run});
     const bool succeeded = perform(tool, &run, argc, argv);
     run.stop = (struct callback){0};
+    targets_close(&run.targets);
     if (succeeded) {
         run.error.kind = run.output_closed ? run.error.kind : ERROR_NONE;
         run_flush(&run);

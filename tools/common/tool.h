@@ -17,7 +17,8 @@ struct run {
     struct buffer out;    /* results that are not written yet */
     struct callback stop; /* called on a signal or a closed pipe; by default it quits the loop */
 
-    struct private_file file; /* where the results go, if not to stdout */
+    struct target_list targets; /* until a session takes them over */
+    struct private_file file;   /* where the results go, if not to stdout */
     struct watch *hangup, *shortage_watch;
     bool output_closed;
     pid_t left_running; /* a launched command, for the line about a shortage to name */
@@ -52,6 +53,8 @@ size_t run_width(const struct run *run);
 /* A line on stderr, after the tool's name. Its text is escaped. */
 void run_notice(const char *format, ...) PRINTF(1);
 
+/* Runs the loop until it quits, `fd` is readable, or the time is up. -1 and 0 stand for none. */
+void run_wait(struct run *run, int fd, int64_t timeout_ns);
 /* Asks a job once, and stops it. Its receiver sets the run's error, and quits the loop. */
 bool run_job(struct run *run, struct job *job);
 
@@ -59,12 +62,16 @@ bool run_job(struct run *run, struct job *job);
 bool run_show(struct run *run, struct view *view);
 /* The same, with an error on its first frame unless that is of no kind. */
 bool run_show_with(struct run *run, struct view *view, const struct error *complaint);
-/* The same for a view of a target, whose exit ends it too. */
-bool run_view(struct run *run, const struct target *target,
-              struct view *(*open)(struct loop *loop, const struct process_label *process));
+/* The same for a view of the target, whose exit ends it too. It fails if it leaves a `failure`. */
+bool run_view(struct run *run, struct view *view, const struct error *failure);
 
 /* A launched command's exit status becomes the run's, or a notice says that it runs on. */
 void run_take_status(struct run *run, const struct target *command);
 
-/* Opens the first `count` operands, or launches the command. */
-bool run_open_targets(struct run *run, size_t count, bool live, struct target_list *targets);
+/* Opens the first operand if it is to be a process, or launches the command. */
+bool run_open_target(struct run *run, bool has_operand, bool live);
+
+static inline struct target *run_target(const struct run *run)
+{
+    return run->targets.items.items;
+}

@@ -4,22 +4,9 @@
 #include "libcore/linux/proc/cgroup.h"
 #include "tools/common/sources.h"
 
-static bool records_to_stdout(const struct trace *trace)
-{
-    return trace->follow.record_path && strcmp(trace->follow.record_path, "-") == 0;
-}
-
 bool trace_is_silent(const struct trace *trace)
 {
-    return records_to_stdout(trace) && !trace->output_path;
-}
-
-void trace_free(struct trace *trace)
-{
-    targets_close(&trace->follow.targets);
-    scope_free(&trace->follow.request.scope);
-    call_filter_free(&trace->follow.request.filter);
-    free(trace->cgroup_directory);
+    return path_is_dash(trace->follow.record_path) && !trace->output_path;
 }
 
 static const char *find_conflict(const struct command_line *line, const struct trace *trace)
@@ -30,7 +17,7 @@ static const char *find_conflict(const struct command_line *line, const struct t
         return "--replay takes no target; it shows what was recorded";
     if (follow->request.replay_path && (follow->request.source_name || follow->request.duration_ns))
         return "--replay excludes --source and -t; it shows what was recorded";
-    if (records_to_stdout(trace) && (follow->live || line->command))
+    if (path_is_dash(follow->record_path) && (follow->live || line->command))
         return "stdout cannot take the recording and a view or a command's output; record to a "
                "file";
     if (paths_are_one_file(trace->output_path, follow->record_path) ||
@@ -60,8 +47,9 @@ static bool add_name(struct trace *trace, const char *name, const struct process
     return true;
 }
 
-static bool add_operand(struct trace *trace, const char *operand, struct error *error)
+static bool add_operand(struct run *run, struct trace *trace, const char *operand)
 {
+    struct error *error = &run->error;
     CLEANUP(process_labels_free) struct process_labels found = {0};
     const bool is_name = target_is_name(operand);
     const bool may_be_missing = is_name && (trace->waits || trace->excludes);
@@ -70,7 +58,7 @@ static bool add_operand(struct trace *trace, const char *operand, struct error *
         (is_name && !add_name(trace, operand, &found, error)))
         return false;
     if (!trace->excludes)
-        return targets_open_all(&trace->follow.targets, &found, error) ||
+        return targets_open_all(&run->targets, &found, error) ||
                (may_be_missing && error->kind == ERROR_GONE);
     vec_each (process, &found.items)
         vec_push(&trace->follow.request.scope.excluded, process->id.pid);
@@ -93,13 +81,12 @@ bool trace_prepare(struct run *run, struct trace *trace)
         return true;
 
     for (size_t i = 0; i < line->operand_count; i++)
-        if (!add_operand(trace, line->operands[i], &run->error))
+        if (!add_operand(run, trace, line->operands[i]))
             return false;
     run->error.kind = ERROR_NONE;
     if (trace->cgroup)
-        return (scope->cgroup = trace->cgroup_directory =
-                    cgroup_find_directory(trace->cgroup, &run->error));
+        return (scope->cgroup = cgroup_find_directory(trace->cgroup, &run->error));
     scope->everything = !line->command && (trace->excludes || !line->operand_count);
     return !line->command ||
-           targets_launch(&follow->targets, line->command, follow->live, &run->error);
+           targets_launch(&run->targets, line->command, follow->live, &run->error);
 }

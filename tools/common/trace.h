@@ -7,7 +7,6 @@
 struct trace {
     struct follow follow;
     const char *output_path, *cgroup;
-    char *cgroup_directory;
     bool excludes, waits;
 };
 
@@ -31,4 +30,3 @@ struct trace {
 bool trace_prepare(struct run *run, struct trace *trace);
 /* Whether stdout takes the recording, so that nothing else may be printed there. */
 bool trace_is_silent(const struct trace *trace);
-void trace_free(struct trace *trace);

@@ -98,24 +98,18 @@ static bool check_usage(struct command_line *line, struct error *error)
     return true;
 }
 
-static struct view *open_view(struct loop *loop, const struct process_label *process)
-{
-    return heap_screen_open(loop, process, &context);
-}
-
 static bool count_blocks(struct run *run)
 {
-    AUTO_TARGETS struct target_list targets = {0};
     if (!check_usage(&run->line, &run->error) ||
-        !run_open_heap_target(run, &targets, context.note, sizeof context.note))
+        !run_open_heap_target(run, context.note, sizeof context.note))
         return false;
-    const struct target *target = targets.items.items;
+    const struct process_label *process = &run_target(run)->process;
     style.width = wide ? UNLIMITED_WIDTH : run_width(run);
     if (live)
-        return run_view(run, target, open_view) && !(run->error = context.failure).kind;
-    return (!saved_path || read_baseline(target->process.id.pid, &run->error)) &&
-           run_job(run, heap_scanner_start(run->loop, &target->process, (struct scan_options){0},
-                                           print_scan, run));
+        return run_view(run, heap_screen_open(run->loop, process, &context), &context.failure);
+    return (!saved_path || read_baseline(process->id.pid, &run->error)) &&
+           run_job(run, heap_scanner_start(run->loop, process, (struct scan_options){0}, print_scan,
+                                           run));
 }
 
 int main(int argc, char **argv)

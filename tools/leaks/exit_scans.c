@@ -163,14 +163,11 @@ static bool is_any_starting(const struct descendants *descendants)
 /* Runs the loop until no scan is under way and, before the deadline, no call waits either. */
 static void await_scans(struct exit_scans *scans, int64_t deadline_ns)
 {
-    struct loop *loop = scans->supervisor.run->loop;
-    struct watch *tick = loop_timer(loop, MILLISECOND_NS, MILLISECOND_NS, loop_quitter(loop));
     while (!loop_was_interrupted() &&
            (scans->is_scanning ||
             (clock_now_ns() < deadline_ns && (log_server_is_busy(scans->supervisor.server) ||
                                               is_any_starting(&scans->descendants)))))
-        loop_run(loop);
-    loop_cancel(&tick);
+        run_wait(scans->supervisor.run, -1, MILLISECOND_NS);
 }
 
 /* Those that come to exit meanwhile are kept waiting, and so are still there to be scanned. */
@@ -273,12 +270,11 @@ static bool fail_for_command(const struct exit_scans *scans, struct error *error
 bool exit_scans_run(struct exit_scans *scans, struct error *error)
 {
     struct supervisor *supervisor = &scans->supervisor;
-    AUTO_TARGETS struct target_list targets = {0};
     supervisor->hold = scan_at_exit;
     supervisor->on_process = scans->skips_descendants ? NULL : on_process;
-    const bool has_begun = supervisor_launch(supervisor, &targets);
+    const bool has_begun = supervisor_launch(supervisor);
     if (has_begun)
-        scans->command_status = supervisor_await(supervisor, targets.items.items);
+        scans->command_status = supervisor_await(supervisor, run_target(supervisor->run));
     if (has_begun && !scans->skips_descendants)
         scan_survivors(scans);
     job_stop(scans->job);

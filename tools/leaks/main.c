@@ -145,11 +145,6 @@ static bool run_command(struct run *run)
     return true;
 }
 
-static struct view *open_view(struct loop *loop, const struct process_label *process)
-{
-    return leaks_open(loop, process, &excluded, style, &context);
-}
-
 static bool check_usage(const struct command_line *line, struct error *error)
 {
     if (at_exit ? !line->command || line->operand_count
@@ -166,18 +161,18 @@ static bool check_usage(const struct command_line *line, struct error *error)
 
 static bool find_leaks(struct run *run)
 {
-    AUTO_TARGETS struct target_list targets = {0};
     if (!check_usage(&run->line, &run->error) || !run_redirect(run, output_path))
         return false;
     style.shows_contents &= !hides_contents;
     if (at_exit)
         return run_command(run);
-    if (!run_open_heap_target(run, &targets, context.note, sizeof context.note))
+    if (!run_open_heap_target(run, context.note, sizeof context.note))
         return false;
-    const struct target *target = targets.items.items;
-    return live ? run_view(run, target, open_view) && !(run->error = context.failure).kind
-                : run_job(run, heap_scanner_start(run->loop, &target->process, scan_options,
-                                                  print_scan, run));
+    const struct process_label *process = &run_target(run)->process;
+    return live ? run_view(run, leaks_open(run->loop, process, &excluded, style, &context),
+                           &context.failure)
+                : run_job(run,
+                          heap_scanner_start(run->loop, process, scan_options, print_scan, run));
 }
 
 int main(int argc, char **argv)

@@ -59,7 +59,7 @@ static bool follow_allocations(struct run *run)
     follow.request.replay_path = replay_path;
     follow.ended = (struct callback){let_command_end};
     supervisor.hold = poll_at_exit;
-    const bool succeeded = (replay_path || supervisor_launch(&supervisor, &follow.targets)) &&
+    const bool succeeded = (replay_path || supervisor_launch(&supervisor)) &&
                            follow_pipeline(run, &whole->pipeline, &follow);
     if (succeeded && whole->allocations.polls &&
         (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
@@ -77,12 +77,11 @@ static bool follow_allocations(struct run *run)
 
 static bool run_plainly(struct run *run)
 {
-    AUTO_TARGETS struct target_list targets = {0};
-    if (!supervisor_launch(&supervisor, &targets))
+    if (!supervisor_launch(&supervisor))
         return false;
     if (isatty(STDERR_FILENO) && !supervisor.uses_gdb)
         run_notice("process %d is logged, for heap, leaks and mallochistory", supervisor.pid);
-    run->status = supervisor_await(&supervisor, targets.items.items);
+    run->status = supervisor_await(&supervisor, run_target(run));
     return true;
 }
 
@@ -96,7 +95,7 @@ static bool debug(struct run *run)
     if ((supervisor.uses_gdb && follows) ||
         (replay_path && (follow.record_path || supervisor.settings.flags)))
         return fail(&run->error, ERROR_USAGE, "those do not go together; see --help");
-    const bool records_to_stdout = follow.record_path && strcmp(follow.record_path, "-") == 0;
+    const bool records_to_stdout = path_is_dash(follow.record_path);
     if (records_to_stdout && (follow.live || summarizes || json))
         return fail(&run->error, ERROR_USAGE,
                     "the recording would mix with the output; give it a file");

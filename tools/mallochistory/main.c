@@ -90,14 +90,13 @@ static bool tell_history(struct run *run)
 {
     char note[sizeof run->error.text] = "";
     if (!check_usage(&run->line, &run->error) ||
-        (!replay_path && !run_open_heap_target(run, &follow.targets, note, sizeof note)))
+        (!replay_path && !run_open_heap_target(run, note, sizeof note)))
         return false;
     if (*note)
         run_notice("%s", note);
     if (run->line.operand_count < 2)
         return report_allocations(run);
-    AUTO_TARGETS struct target_list targets = follow.targets;
-    return run_job(run, alloc_log_query_start(run->loop, &targets.items.items->process,
+    return run_job(run, alloc_log_query_start(run->loop, &run_target(run)->process,
                                               (struct alloc_log_query){.address = address},
                                               print_history, run));
 }

@@ -11,7 +11,6 @@ struct counting {
     struct run *run;
     struct probe_command *command;
     struct call_counts counts;
-    struct catalog *catalog;
     char targets[256];
     const char *source;
     warning_list warnings;
@@ -23,9 +22,9 @@ static bool count_by_uprobes(struct counting *counting)
     struct probe_options *options = &command->follow.request.probes;
     command->catalog.calibrates = true;
     counting->source = "uprobes";
-    if (!probe_command_find_probes(counting->run, command, &counting->catalog))
+    if (!probe_command_find_probes(command))
         return false;
-    const struct probe_set *set = options->set = &counting->catalog->set;
+    const struct probe_set *set = options->set = &command->found->set;
     options->pairs = options->is_timed = options->with_waits = true;
     vec_each (probe, &set->probes) {
         const struct probe_file *file = &set->files.items[probe->file];
@@ -52,15 +51,10 @@ static bool count_by_uprobes(struct counting *counting)
 /* The command decides what Ctrl-C means, and we end when it exits. */
 static void await_command(struct run *run, struct target *target, int64_t duration_ns)
 {
-    struct watch *exit = loop_on_readable(run->loop, target->pidfd, loop_quitter(run->loop));
-    struct watch *limit =
-        duration_ns ? loop_timer(run->loop, duration_ns, 0, loop_quitter(run->loop)) : NULL;
     loop_ignore_ctrl_c(true);
     target_release(target);
-    loop_run(run->loop);
+    run_wait(run, target->pidfd, duration_ns);
     loop_ignore_ctrl_c(false);
-    loop_cancel(&exit);
-    loop_cancel(&limit);
     run_take_status(run, target);
 }
 
@@ -74,7 +68,7 @@ static bool count_by_preload(struct counting *counting, const char *program)
     if (!preloaded_calls_prepare(program, &fd, &run->error) ||
         !open_scope(run, &command->follow, NULL, probe_command_output(command)))
         return false;
-    struct target *target = command->follow.targets.items.items;
+    struct target *target = run_target(run);
     buffer_printf(&text, "%d (%s)", target->process.id.pid, target->process.name);
     text_copy(counting->targets, sizeof counting->targets, buffer_text(&text));
     counting->source = "preload";
@@ -180,7 +174,7 @@ static bool show(struct counting *counting, struct sort_key order, struct record
     call_summary_build(&summary, &counting->counts);
     const struct call_report report = {.counts = &counting->counts,
                                        .summary = &summary,
-                                       .set = counting->catalog ? &counting->catalog->set : &none,
+                                       .set = command->found ? &command->found->set : &none,
                                        .targets = counting->targets,
                                        .source = counting->source,
                                        .order = order,
@@ -198,8 +192,9 @@ static bool show(struct counting *counting, struct sort_key order, struct record
     return true;
 }
 
-bool probe_command_count_calls(struct run *run, struct probe_command *command)
+bool probe_command_count_calls(struct probe_command *command)
 {
+    struct run *run = command->run;
     struct counting counting = {run, command};
     struct sort_key order;
     struct recorder *recorder = NULL;
@@ -214,6 +209,5 @@ bool probe_command_count_calls(struct run *run, struct probe_command *command)
             recorder_close(recorder, !is_counted, succeeded ? &run->error : &(struct error){0});
     call_counts_free(&counting.counts);
     warnings_free(&counting.warnings);
-    catalog_free(counting.catalog);
     return succeeded;
 }

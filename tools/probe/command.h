@@ -14,8 +14,10 @@
 enum call_source { CALLS_BY_UPROBES = 0, CALLS_BY_PRELOAD = 1, CALLS_BY_EITHER = 2 };
 
 struct probe_command {
+    struct run *run;
     struct follow follow;
     struct catalog_request catalog;
+    struct catalog *found; /* the answer to that, once it has come */
     struct debug_search search;
     enum format format;
     const char *order, *record_path;
@@ -37,10 +39,9 @@ static inline enum command_output probe_command_output(const struct probe_comman
 }
 
 void print_omissions(const struct probe_set *set);
-/* Opens the targets, and finds the probes. The catalog is the caller's to free, also on failure. */
-bool probe_command_find_probes(struct run *run, struct probe_command *command,
-                               struct catalog **catalog);
+/* Opens the targets, and finds the probes. */
+bool probe_command_find_probes(struct probe_command *command);
 
-bool probe_command_list(struct run *run, struct probe_command *command);
-bool probe_command_trace(struct run *run, struct probe_command *command);
-bool probe_command_count_calls(struct run *run, struct probe_command *command);
+bool probe_command_list(struct probe_command *command);
+bool probe_command_trace(struct probe_command *command);
+bool probe_command_count_calls(struct probe_command *command);

@@ -10,23 +10,18 @@
 
 enum { NAMED_OMISSIONS = 20, FLUSHED_BYTES = 1 << 16 };
 
-struct catalog_receiver {
-    struct run *run;
-    struct catalog **catalog;
-};
-
 static void receive(void *owner, void *catalog)
 {
-    const struct catalog_receiver *receiver = owner;
-    *receiver->catalog = catalog;
-    receiver->run->error = (*receiver->catalog)->error;
-    loop_quit(receiver->run->loop);
+    struct probe_command *command = owner;
+    command->found = catalog;
+    command->run->error = command->found->error;
+    loop_quit(command->run->loop);
 }
 
 /* A command is launched first, since a fork is safest while there is only one thread. */
-bool probe_command_find_probes(struct run *run, struct probe_command *command,
-                               struct catalog **catalog)
+bool probe_command_find_probes(struct probe_command *command)
 {
+    struct run *run = command->run;
     struct catalog_request *request = &command->catalog;
     struct follow *follow = &command->follow;
     const bool is_listing = request->is_listing;
@@ -37,15 +32,14 @@ bool probe_command_find_probes(struct run *run, struct probe_command *command,
         return false;
     request->attaches_everywhere = follow->request.probes.attaches_everywhere;
     request->program = program.size ? alloc_text(buffer_text(&program)) : NULL;
-    vec_each (target, &follow->targets.items)
+    vec_each (target, &run->targets.items)
         if (!target->launched)
             vec_push(&request->processes.items, target->process);
     struct watch *preparation =
         is_listing ? NULL : loop_timer(run->loop, 0, 0, (struct callback){probing_prepare});
-    const bool is_done = run_job(
-        run, catalog_start(run->loop, request, receive, &(struct catalog_receiver){run, catalog}));
+    const bool is_done = run_job(run, catalog_start(run->loop, request, receive, command));
     loop_cancel(&preparation);
-    return is_done && *catalog;
+    return is_done && command->found;
 }
 
 void print_omissions(const struct probe_set *set)
@@ -58,15 +52,13 @@ void print_omissions(const struct probe_set *set)
                    set->omissions.count - NAMED_OMISSIONS);
 }
 
-bool probe_command_list(struct run *run, struct probe_command *command)
+bool probe_command_list(struct probe_command *command)
 {
-    struct catalog *catalog = NULL;
     command->catalog.is_listing = command->catalog.needs_types = true;
-    const bool succeeded = probe_command_find_probes(run, command, &catalog);
-    if (succeeded)
-        probes_write(&run->out, &catalog->set, command->format == FORMAT_JSON);
-    catalog_free(catalog);
-    return succeeded;
+    if (!probe_command_find_probes(command))
+        return false;
+    probes_write(&command->run->out, &command->found->set, command->format == FORMAT_JSON);
+    return true;
 }
 
 struct printer {
@@ -182,9 +174,9 @@ static bool follow_hits(struct run *run, struct probe_command *command, struct g
     return succeeded && !run->error.kind;
 }
 
-bool probe_command_trace(struct run *run, struct probe_command *command)
+bool probe_command_trace(struct probe_command *command)
 {
-    struct catalog *catalog = NULL;
+    struct run *run = command->run;
     struct group_table groups;
     choose_fields(command);
     if (command->grouping.keys.count > MAX_KEYS)
@@ -196,12 +188,9 @@ bool probe_command_trace(struct run *run, struct probe_command *command)
         return false;
     command->follow.live = command->follow.stays_open = command->is_live;
     bind_fields(command, NULL, NULL);
-    bool succeeded = probe_command_find_probes(run, command, &catalog) &&
-                     bind_fields(command, &catalog->set, &run->error);
-    if (succeeded) {
-        print_omissions(&catalog->set);
-        succeeded = follow_hits(run, command, &groups);
-    }
-    catalog_free(catalog);
-    return succeeded;
+    if (!probe_command_find_probes(command) ||
+        !bind_fields(command, &command->found->set, &run->error))
+        return false;
+    print_omissions(&command->found->set);
+    return follow_hits(run, command, &groups);
 }

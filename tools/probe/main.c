@@ -152,11 +152,12 @@ static bool probe(struct run *run)
 {
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
+    command.run = run;
     return take_descriptors(&run->line, &run->error) &&
            (!command.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
            (is_listing            ? probe_command_list
             : command.calls.count ? probe_command_count_calls
-                                  : probe_command_trace)(run, &command);
+                                  : probe_command_trace)(&command);
 }
 
 int main(int argc, char **argv)
@@ -172,12 +173,5 @@ int main(int argc, char **argv)
         .has_many_targets = true,
         .run = probe,
     };
-    const int status = tool_main(&tool, argc, argv);
-    targets_close(&command.follow.targets);
-    catalog_request_free(&command.catalog);
-    condition_free(&command.condition);
-    grouping_free(&command.grouping);
-    vec_free(&command.calls);
-    vec_free(&command.search.paths);
-    return status;
+    return tool_main(&tool, argc, argv);
 }

@@ -119,7 +119,7 @@ bool load_profile(struct run *run, struct loaded_profile *loaded, const char *pa
 {
     const struct debug_search *search = &loaded->options->search;
     struct loading loading = {
-        .run = run, .loaded = loaded, .name = strcmp(path, "-") == 0 ? "the input" : path};
+        .run = run, .loaded = loaded, .name = path_is_dash(path) ? "the input" : path};
     const struct source_request request = {
         .stream_type = STREAM_TIMED_SAMPLES, .replay_path = path, .take_text = take_text};
     struct error reason;
@@ -145,7 +145,7 @@ bool load_profile(struct run *run, struct loaded_profile *loaded, const char *pa
 
 bool redirect_apart(struct run *run, const char *output_path, const char *input_path)
 {
-    return paths_are_one_file(output_path, strcmp(input_path, "-") ? input_path : "/dev/stdin")
+    return paths_are_one_file(output_path, path_is_dash(input_path) ? "/dev/stdin" : input_path)
                ? fail(&run->error, ERROR_USAGE, "that would overwrite %s; choose another file",
                       output_path)
                : run_redirect(run, output_path);

@@ -6,14 +6,13 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/instruments/sampler/public.h"
-#include "libcore/record/recorder.h"
 #include "tools/common/recording_writer.h"
 #include "tools/prof/commands.h"
 
 static struct follow follow = {.request = {STREAM_STACKS, .interval_ns = MILLISECOND_NS,
                                            .options = {.children = true, .is_timed = true}}};
 static struct debug_search search;
-static const char *output_path = USUAL_RECORDING, *cgroup;
+static const char *cgroup;
 static int64_t delay_ns, time_ns, period, sample_limit, interval_ns;
 static bool has_all_states, starts_paused;
 
@@ -41,10 +40,12 @@ static void send_setup(const struct recording_writer *writer, struct event_sink 
 }
 
 static const struct recording_writer_kind samples_kind = {.stream_type = STREAM_TIMED_SAMPLES,
+                                                          .name = "recording",
+                                                          .save_event = EVENT_CAUGHT_UP,
                                                           .noun = "sample",
                                                           .count = count_samples,
                                                           .introduce = send_setup};
-static struct recording_writer writer = {&samples_kind};
+static struct recording_writer writer = {&samples_kind, .path = USUAL_RECORDING};
 
 static bool parse_event(const char *text, UNUSED void *value, struct error *error)
 {
@@ -54,7 +55,7 @@ static bool parse_event(const char *text, UNUSED void *value, struct error *erro
 }
 
 static const struct tool_option options[] = {
-    {'o', "output", "FILE", option_text, &output_path,
+    {'o', "output", "FILE", option_text, &writer.path,
      "save to FILE (default " USUAL_RECORDING "); - is stdout"},
     CGROUP_OPTION(cgroup),
     {0, "all-states", NULL, option_flag, &has_all_states, "sample blocked threads too"},
@@ -81,24 +82,11 @@ static const struct tool_option options[] = {
 };
 
 struct control {
-    struct run *run;
-    struct pipeline pipeline;
     struct watch *keys, *delay, *limit;
-    bool is_ready, is_paused, wants_save;
+    bool is_ready, is_paused;
     uint64_t samples, records;
     int64_t start_ns, end_ns; /* by the time limit, once sampling has begun */
 };
-
-static bool writes_stdout(void)
-{
-    return strcmp(output_path, "-") == 0;
-}
-
-static void finish(void *context)
-{
-    const struct control *control = context;
-    session_finish(control->pipeline.session);
-}
 
 static void toggle(void *context)
 {
@@ -106,22 +94,9 @@ static void toggle(void *context)
     if (!control->is_ready)
         return;
     control->is_paused ^= true;
-    session_pause(control->pipeline.session, control->is_paused);
+    session_pause(writer.pipeline.session, control->is_paused);
     loop_cancel(&control->delay);
     run_notice(control->is_paused ? "paused" : "sampling");
-}
-
-/* The save waits for EVENT_CAUGHT_UP, so that it has the latest samples. */
-static void ask_for_save(void *context)
-{
-    struct control *control = context;
-    if (!writer.window.span_ns)
-        run_notice(
-            "there is nothing to save without --window; Ctrl-C or SIGTERM ends the recording");
-    else if (writes_stdout() && control->is_ready)
-        finish(control);
-    else
-        control->wants_save = true;
 }
 
 static bool has_terminal(void)
@@ -136,18 +111,20 @@ static void take_keys(void *context)
     char line[256];
     if (!has_terminal() || read(STDIN_FILENO, line, sizeof line) <= 0)
         loop_cancel(&control->keys);
+    else if (*line == 's')
+        recording_writer_ask_for_save(&writer);
     else
-        (*line == 's' ? ask_for_save : toggle)(control);
+        toggle(control);
 }
 
 static void begin(struct control *control)
 {
-    struct loop *loop = control->run->loop;
+    struct loop *loop = writer.run->loop;
     control->is_ready = true;
     control->is_paused = follow.request.options.starts_paused;
     if (delay_ns)
         control->delay = loop_timer(loop, delay_ns, 0, (struct callback){toggle, control});
-    if (control->run->line.command || !has_terminal())
+    if (writer.run->line.command || !has_terminal())
         return;
     control->keys = loop_on_readable(loop, STDIN_FILENO, (struct callback){take_keys, control});
     run_notice("Enter %s%s", control->is_paused ? "begins and pauses" : "pauses and goes on",
@@ -158,7 +135,8 @@ static void start_clock(struct control *control, int64_t start_ns)
 {
     control->start_ns = start_ns;
     control->end_ns = start_ns + time_ns;
-    control->limit = loop_timer(control->run->loop, time_ns, 0, (struct callback){finish, control});
+    control->limit = loop_timer(writer.run->loop, time_ns, 0,
+                                (struct callback){recording_writer_finish, &writer});
 }
 
 /* Trims samples to --time. Perf events come before EVENT_READY, and the source stops late. */
@@ -200,13 +178,9 @@ static void take_within_limits(void *context, const struct event *original)
     if (event.kind == EVENT_SAMPLE && control->records == MAX_LOGGED_SAMPLES)
         run_notice("a recording holds no more; use --window, or a longer --interval");
     if (count_samples(&event) == room || control->records == MAX_LOGGED_SAMPLES)
-        finish(control);
+        recording_writer_finish(&writer);
     if (event.kind == EVENT_READY)
         begin(control);
-    if (event.kind == EVENT_CAUGHT_UP && control->wants_save) {
-        control->wants_save = false;
-        recording_writer_save(&writer, control->run->loop, output_path);
-    }
 }
 
 static const char *find_conflict(void)
@@ -218,34 +192,15 @@ static const char *find_conflict(void)
         return "--period goes with an event; for time there is --interval";
     if (delay_ns && starts_paused)
         return "give --delay or --paused, not both";
-    return writes_stdout() && isatty(STDOUT_FILENO)
+    return path_is_dash(writer.path) && isatty(STDOUT_FILENO)
                ? "a recording is nothing for a terminal; pipe it, or give a file"
                : NULL;
-}
-
-static bool follow_into_file(struct control *control)
-{
-    struct run *run = control->run;
-    struct recorder *recorder =
-        recorder_open(run->loop, output_path, (struct callback){finish, control}, &run->error);
-    if (!recorder)
-        return false;
-    writer.sink = recorder_sink(recorder);
-    writer.symbolizer = symbolizer_new(&search);
-    follow.printer = (struct event_sink){take_within_limits, control};
-    bool succeeded = follow_scope(run, &control->pipeline, &follow);
-    succeeded &= recorder_close(recorder, false, succeeded ? &run->error : &(struct error){0});
-    if (succeeded && !writes_stdout())
-        recording_writer_tell(&writer, "", output_path);
-    recording_writer_free(&writer);
-    symbolizer_free(writer.symbolizer);
-    return succeeded;
 }
 
 static bool record(struct run *run)
 {
     struct stack_options *stack_options = &follow.request.options;
-    struct control control = {run};
+    struct control control = {0};
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
     stack_options->on_cpu = !has_all_states;
@@ -253,11 +208,11 @@ static bool record(struct run *run)
     stack_options->starts_paused = starts_paused || delay_ns;
     follow.request.interval_ns = interval_ns ?: follow.request.interval_ns;
     loop_on_signal(run->loop, SIGUSR1, (struct callback){toggle, &control});
-    loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, &control});
-    const bool succeeded =
-        open_scope(run, &follow, cgroup, output_beside(output_path)) && follow_into_file(&control);
-    targets_close(&follow.targets);
-    return succeeded;
+    loop_on_signal(run->loop, SIGUSR2, (struct callback){recording_writer_ask_for_save, &writer});
+    writer.run = run;
+    follow.printer = (struct event_sink){take_within_limits, &control};
+    return open_scope(run, &follow, cgroup, output_beside(writer.path)) &&
+           recording_writer_run(&writer, &follow, &search);
 }
 
 const struct tool record_command = {

@@ -49,7 +49,6 @@ static bool count(struct run *run)
     const bool succeeded = run_redirect(run, output_path) &&
                            open_scope(run, &follow, cgroup, OUTPUT_SHARED) &&
                            follow_scope(run, &pipeline, &follow);
-    targets_close(&follow.targets);
     if (succeeded)
         counters_write_readings(&run->out, readings, targets, run_width(run), is_json);
     return succeeded;

@@ -39,14 +39,6 @@ static const struct process_label *choose_process(struct view *view)
     return &screen->process;
 }
 
-/* The same for another tool's view, whose results a shortage spoils for as long as it is open. */
-static const struct process_label *choose_process_for_tool(struct view *view)
-{
-    const struct process_label *process = choose_process(view);
-    processes_view_of(view)->monitor->keeps_shortage = process;
-    return process;
-}
-
 void processes_open_row(struct table_view *view, const void *row)
 {
     if (((const struct task *)row)->members) {
@@ -58,44 +50,29 @@ void processes_open_row(struct table_view *view, const void *row)
         tui_push(view->view.tui, details_open(tui_loop(view->view.tui), process));
 }
 
-static void open_files(struct view *view)
+/* A shortage spoils the results of another tool's view for as long as that is open. */
+static void open_tool(struct view *view)
 {
-    const struct process_label *process = choose_process_for_tool(view);
-    if (process)
-        pipeline_open_screen(&files_pipeline_new(KEEP_LOG | KEEP_TOTALS)->pipeline, view->tui,
-                             process->id);
-}
-
-static void open_calls(struct view *view)
-{
-    const struct process_label *process = choose_process_for_tool(view);
-    if (process)
-        pipeline_open_screen(&calls_pipeline_new()->pipeline, view->tui, process->id);
-}
-
-static void open_stacks(struct view *view)
-{
-    const struct process_label *process = choose_process_for_tool(view);
-    if (process)
-        pipeline_open_screen(&stacks_pipeline_new(NULL)->pipeline, view->tui, process->id);
-}
-
-static void open_regions(struct view *view)
-{
-    const struct process_label *process = choose_process_for_tool(view);
+    const struct process_label *process = choose_process(view);
+    struct tui *tui = view->tui;
     AUTO_TARGETS struct target_list targets = {0};
     struct error error;
-    if (process && targets_open(&targets, process->id, &error))
-        tui_push(view->tui, regions_open(tui_loop(view->tui), process, NULL));
-    else if (process)
-        tui_error(view->tui, &error);
-}
-
-static void open_heap(struct view *view)
-{
-    const struct process_label *process = choose_process_for_tool(view);
-    if (process)
-        tui_push(view->tui, heap_screen_open(tui_loop(view->tui), process, NULL));
+    processes_view_of(view)->monitor->keeps_shortage = process;
+    if (!process)
+        return;
+    if (view->key == 'f')
+        pipeline_open_screen(&files_pipeline_new(KEEP_LOG | KEEP_TOTALS)->pipeline, tui,
+                             process->id);
+    else if (view->key == 'c')
+        pipeline_open_screen(&calls_pipeline_new()->pipeline, tui, process->id);
+    else if (view->key == 's')
+        pipeline_open_screen(&stacks_pipeline_new(NULL)->pipeline, tui, process->id);
+    else if (view->key == 'm')
+        tui_push(tui, heap_screen_open(tui_loop(tui), process, NULL));
+    else if (targets_open(&targets, process->id, &error))
+        tui_push(tui, regions_open(tui_loop(tui), process, NULL));
+    else
+        tui_error(tui, &error);
 }
 
 static void open_why(struct view *view)
@@ -279,10 +256,10 @@ static void step(struct view *view)
 
 const struct binding processes_bindings[] = {
     {'w', "why", "say why the process is stuck", open_why},
-    {'f', "files", "show its file calls, as fsusage does", open_files},
-    {'c', "calls", "count its system calls, as scusage does", open_calls},
-    {'v', "vmmap", "show its memory regions, as vmmap does", open_regions},
-    {'s', "sample", "sample its stacks, as sample does", open_stacks},
+    {'f', "files", "show its file calls, as fsusage does", open_tool},
+    {'c', "calls", "count its system calls, as scusage does", open_tool},
+    {'v', "vmmap", "show its memory regions, as vmmap does", open_tool},
+    {'s', "sample", "sample its stacks, as sample does", open_tool},
     {'x', "signal", "send it a signal, after asking", send_signal},
     {'W', "all stuck", "say what is stuck on the whole machine", open_stuck},
     {'t', "tree", "show parents and children as a tree", toggle_tree},
@@ -293,7 +270,7 @@ const struct binding processes_bindings[] = {
     {']', NULL, "look ahead one refresh", step},
     {'{', NULL, "look back 30 refreshes", step},
     {'}', NULL, "look ahead 30 refreshes", step},
-    {'m', NULL, "pause it for a moment and count its blocks, as heap does", open_heap},
+    {'m', NULL, "pause it for a moment and count its blocks, as heap does", open_tool},
     {'n', NULL, "change its nice value, after asking", renice},
     {'F', NULL, "follow it: keep it selected and in sight", follow},
     {'e', NULL, "show counters as absolute, for each interval, or since launch", next_counting},

@@ -79,7 +79,7 @@ static const struct tool_option options[] = {
 
 static bool check_options(struct run *run)
 {
-    const bool records_to_stdout = monitor.record_path && strcmp(monitor.record_path, "-") == 0;
+    const bool records_to_stdout = path_is_dash(monitor.record_path);
     const bool must_print = prints || json || csv || records_to_stdout;
     const char *problem =
         run->line.operand_count || run->line.command ? "processes are chosen with -p; see --help"
@@ -203,7 +203,5 @@ int main(int argc, char **argv)
         .has_no_operands = true,
         .run = top,
     };
-    const int status = tool_main(&tool, argc, argv);
-    vec_free(&wanted);
-    return status;
+    return tool_main(&tool, argc, argv);
 }

@@ -99,7 +99,7 @@ static bool take_samples(struct run *run)
                     &run->error) &&
         session_check_source(source_kinds, &follow.request, &run->error) &&
         (!waits || !targets || sample_await_process(run, line->operands[0])) &&
-        follow_prepare(run, &follow, output_path, targets) &&
+        run_redirect(run, output_path) && run_open_target(run, targets, follow.live) &&
         sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &analysis : NULL);
     const bool has_stacks =
         stacks->profile.weight > stacks->profile.pseudo_frame_weights[PSEUDO_RUNNING_UNSEEN];

@@ -12,13 +12,6 @@
 
 enum { SEARCH_REST_FACTOR = 10 };
 
-static void run_for(struct loop *loop, int64_t duration_ns)
-{
-    struct watch *timer = loop_timer(loop, duration_ns, 0, loop_quitter(loop));
-    loop_run(loop);
-    loop_cancel(&timer);
-}
-
 bool sample_await_process(struct run *run, const char *name)
 {
     for (bool is_first = true; !loop_was_interrupted() && !run->output_closed; is_first = false) {
@@ -30,7 +23,7 @@ bool sample_await_process(struct run *run, const char *name)
             return true;
         if (is_first && isatty(STDERR_FILENO))
             run_notice("waiting for %s; Ctrl-C ends", name);
-        run_for(run->loop, MAX(SEARCH_PERIOD_NS, (clock_now_ns() - began_ns) * SEARCH_REST_FACTOR));
+        run_wait(run, -1, MAX(SEARCH_PERIOD_NS, (clock_now_ns() - began_ns) * SEARCH_REST_FACTOR));
     }
     return fail(&run->error, ERROR_GONE, "interrupted before %s had started", name);
 }
@@ -95,8 +88,7 @@ bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follo
     if (sampling.awaits_analysis && !sampling.analyzer)
         analyze_waits(&sampling);
     if (sampling.awaits_analysis)
-        run_for(run->loop, WAIT_ANALYSIS_TIMEOUT_NS);
-    if (sampling.analyzer)
-        job_stop(sampling.analyzer);
+        run_wait(run, -1, WAIT_ANALYSIS_TIMEOUT_NS);
+    job_stop(sampling.analyzer);
     return succeeded;
 }

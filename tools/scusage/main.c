@@ -106,7 +106,5 @@ int main(int argc, char **argv)
         .has_many_targets = true,
         .run = count,
     };
-    const int status = tool_main(&tool, argc, argv);
-    trace_free(&trace);
-    return status;
+    return tool_main(&tool, argc, argv);
 }

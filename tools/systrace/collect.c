@@ -10,21 +10,18 @@
 enum { MAX_NAMES_MIB = 4 };
 
 struct collector {
-    struct run *run;
     struct collect_options *options;
     struct trace_index *trace;
-    struct recorder *recorder;
-    struct pipeline pipeline;
     struct recording_writer writer;
     struct buffer name_bytes;
     struct trace_block names;
-    bool wants_save, is_full;
+    bool is_full;
 };
 
 static bool read_names(struct collector *collector)
 {
     const char *path = collector->options->names_path;
-    struct error *error = &collector->run->error, reason;
+    struct error *error = &collector->writer.run->error, reason;
     AUTO_BUFFER struct buffer text = {0};
     return !path || (input_file_read(path, MAX_NAMES_MIB, &text, error) &&
                      (code_names_parse(&text, &collector->name_bytes, &collector->names, &reason) ||
@@ -49,29 +46,10 @@ static void send_names(const struct recording_writer *writer, struct event_sink 
 static void keep(void *context, const struct event *event)
 {
     const struct collector *collector = context;
-    if (collector->recorder)
-        event_send(recorder_sink(collector->recorder), *event);
+    if (collector->writer.recorder)
+        event_send(recorder_sink(collector->writer.recorder), *event);
     if (collector->trace)
         trace_index_take(collector->trace, event);
-}
-
-static void finish(void *context)
-{
-    const struct collector *collector = context;
-    session_finish(collector->pipeline.session);
-}
-
-/* The save happens at the next tick, so that it has the events that are on their way. */
-static void ask_for_save(void *context)
-{
-    struct collector *collector = context;
-    const struct collect_options *options = collector->options;
-    if (!options->window_ns)
-        run_notice("there is nothing to save without --window; Ctrl-C or SIGTERM ends the trace");
-    else if (options->record_path && !records_to_stdout(options))
-        collector->wants_save = true;
-    else
-        finish(collector);
 }
 
 static void take_live(void *context, const struct event *event)
@@ -89,38 +67,23 @@ static void take_live(void *context, const struct event *event)
         collector->is_full = true;
         recording_writer_event(&collector->writer, &full);
         run_notice("%s", full.text);
-        finish(collector);
-    }
-    if (event->kind == EVENT_TICKS && collector->wants_save) {
-        collector->wants_save = false;
-        recording_writer_save(&collector->writer, collector->run->loop, options->record_path);
+        recording_writer_finish(&collector->writer);
     }
 }
 
 static bool run_trace(struct collector *collector)
 {
-    struct run *run = collector->run;
+    struct recording_writer *writer = &collector->writer;
     struct collect_options *options = collector->options;
-    const char *path = options->record_path;
-    if (!open_scope(run, &options->follow, NULL, output_beside(path)) ||
-        (path && !(collector->recorder = recorder_open(
-                       run->loop, path, (struct callback){finish, collector}, &run->error))))
+    if (!open_scope(writer->run, &options->follow, NULL, output_beside(writer->path)))
         return false;
-    collector->writer.symbolizer = symbolizer_new(&options->search);
-    collector->writer.window.span_ns = options->window_ns;
+    writer->window.span_ns = options->window_ns;
     options->follow.request.sched.has_rounds = options->window_ns;
     options->follow.printer = (struct event_sink){take_live, collector};
-    struct watch *watch =
-        loop_on_signal(run->loop, SIGUSR2, (struct callback){ask_for_save, collector});
-    bool succeeded = follow_scope(run, &collector->pipeline, &options->follow);
+    struct watch *watch = loop_on_signal(writer->run->loop, SIGUSR2,
+                                         (struct callback){recording_writer_ask_for_save, writer});
+    const bool succeeded = recording_writer_run(writer, &options->follow, &options->search);
     loop_cancel(&watch);
-    if (path)
-        succeeded &= recorder_close(collector->recorder, false,
-                                    succeeded ? &run->error : &(struct error){0});
-    if (succeeded && path && !records_to_stdout(options))
-        recording_writer_tell(&collector->writer, "", path);
-    recording_writer_free(&collector->writer);
-    symbolizer_free(collector->writer.symbolizer);
     return succeeded;
 }
 
@@ -130,7 +93,7 @@ static void take_replayed(void *context, const struct event *event)
     keep(collector, event);
     if (collector->trace->problem && !collector->is_full) {
         collector->is_full = true;
-        finish(collector);
+        recording_writer_finish(&collector->writer);
     }
 }
 
@@ -139,22 +102,23 @@ static bool replay(struct collector *collector)
     struct follow *follow = &collector->options->follow;
     send_names(&collector->writer, collector->writer.sink);
     follow->printer = (struct event_sink){take_replayed, collector};
-    return follow_scope(collector->run, &collector->pipeline, follow);
+    return follow_scope(collector->writer.run, &collector->writer.pipeline, follow);
 }
 
 bool collect_trace(struct run *run, struct collect_options *options, struct trace_index *trace)
 {
     static const struct recording_writer_kind kind = {.stream_type = STREAM_TRACE,
+                                                      .name = "trace",
+                                                      .save_event = EVENT_TICKS,
                                                       .noun = "event",
                                                       .count = count_records,
                                                       .introduce = send_names};
-    struct collector collector = {.run = run,
-                                  .options = options,
-                                  .trace = trace,
-                                  .writer = {&kind, .sink = {keep, &collector}}};
+    struct collector collector = {
+        .options = options,
+        .trace = trace,
+        .writer = {&kind, .run = run, .path = options->record_path, .sink = {keep, &collector}}};
     const bool succeeded = read_names(&collector) &&
                            (options->follow.request.replay_path ? replay : run_trace)(&collector);
-    targets_close(&options->follow.targets);
     buffer_free(&collector.name_bytes);
     return succeeded;
 }

@@ -13,10 +13,5 @@ struct collect_options {
     struct debug_search search;
 };
 
-static inline bool records_to_stdout(const struct collect_options *options)
-{
-    return output_beside(options->record_path) == OUTPUT_TO_STDERR;
-}
-
 /* The trace index may be NULL if there is a file. The caller builds it. */
 bool collect_trace(struct run *run, struct collect_options *options, struct trace_index *trace);

@@ -131,7 +131,7 @@ static const char *find_conflict_in_tracing(const struct command_line *line)
     if (paths_are_one_file(collecting.names_path, output_path) ||
         paths_are_one_file(collecting.names_path, collecting.record_path))
         return "that would overwrite the names; choose another file";
-    return records_to_stdout(&collecting) && isatty(STDOUT_FILENO)
+    return path_is_dash(collecting.record_path) && isatty(STDOUT_FILENO)
                ? "a recording is nothing for a terminal; pipe it, or give a file"
                : NULL;
 }
@@ -151,8 +151,9 @@ static const char *find_conflict_in_showing(void)
     if (is_quiet && !collecting.record_path)
         return "--quiet would leave nothing; add --record";
     if (is_quiet && (prints || showing.is_live || showing.finds_path))
-        return records_to_stdout(&collecting) ? "stdout cannot take both; record to a file"
-                                              : "--quiet excludes the options that show something";
+        return path_is_dash(collecting.record_path)
+                   ? "stdout cannot take both; record to a file"
+                   : "--quiet excludes the options that show something";
     return NULL;
 }
 
@@ -187,7 +188,7 @@ static bool run_trace(struct run *run)
     CLEANUP(trace_index_free) struct trace_index trace;
     trace_index_init(&trace);
     showing.format = showing.format ?: is_json ? SHOW_JSON : SHOW_TEXT;
-    is_quiet |= records_to_stdout(&collecting) && !output_path;
+    is_quiet |= path_is_dash(collecting.record_path) && !output_path;
     const char *conflict = find_conflict_in_tracing(&run->line) ?: find_conflict_in_showing();
     if (conflict)
         return fail(&run->error, ERROR_USAGE, "%s", conflict);
@@ -216,9 +217,5 @@ int main(int argc, char **argv)
         .has_many_targets = true,
         .run = run_trace,
     };
-    const int status = tool_main(&tool, argc, argv);
-    stack_filter_free(&showing.filter);
-    vec_free(&files);
-    vec_free(&collecting.search.paths);
-    return status;
+    return tool_main(&tool, argc, argv);
 }

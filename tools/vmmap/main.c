@@ -133,18 +133,6 @@ static bool print(struct run *run, const struct target *target)
     return !run->error.kind;
 }
 
-static struct error view_error;
-
-static struct view *open_view(struct loop *loop, const struct process_label *process)
-{
-    return regions_open(loop, process, &view_error);
-}
-
-static bool show(struct run *run, const struct target *target)
-{
-    return run_view(run, target, open_view) && !(run->error = view_error).kind;
-}
-
 static bool check_usage(const struct command_line *line, struct error *error)
 {
     const bool compares = saved_path || watch_ns;
@@ -168,12 +156,14 @@ static bool check_usage(const struct command_line *line, struct error *error)
 
 static bool map(struct run *run)
 {
-    AUTO_TARGETS struct target_list targets = {0};
     if (!check_usage(&run->line, &run->error) ||
-        !run_open_targets(run, MIN(run->line.operand_count, 1), live, &targets))
+        !run_open_target(run, run->line.operand_count, live))
         return false;
-    target_start(targets.items.items);
-    return (live ? show : print)(run, targets.items.items);
+    struct target *target = run_target(run);
+    struct error failure = {0};
+    target_start(target);
+    return live ? run_view(run, regions_open(run->loop, &target->process, &failure), &failure)
+                : print(run, target);
 }
 
 int main(int argc, char **argv)
