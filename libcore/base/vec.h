@@ -71,12 +71,37 @@ static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_
 /* Frees a local vector at the end of its block. That works because `items` is its first member. */
 #define AUTO_VEC AUTO_FREE
 
-/* Whether a condition on `item`, a pointer, holds for any of the items. */
-#define vec_any(item, vec, condition)                                                              \
+/* In the macros below, `item` names a pointer to each item in turn. */
+
+/* The first item for which a condition holds, or NULL. */
+#define vec_find(item, vec, condition)                                                             \
     ({                                                                                             \
-        bool found_ = false;                                                                       \
+        __typeof__((vec)->items[0]) *found_ = NULL;                                                \
         vec_each (item, vec)                                                                       \
-            if ((found_ = (condition)))                                                            \
+            if (condition) {                                                                       \
+                found_ = item;                                                                     \
                 break;                                                                             \
+            }                                                                                      \
         found_;                                                                                    \
+    })
+
+#define vec_any(item, vec, condition) (vec_find(item, vec, condition) != NULL)
+
+/* The sum of an unsigned term, or how many items meet a condition. */
+#define vec_sum(item, vec, term)                                                                   \
+    ({                                                                                             \
+        uint64_t sum_ = 0;                                                                         \
+        vec_each (item, vec)                                                                       \
+            sum_ += (term);                                                                        \
+        sum_;                                                                                      \
+    })
+
+/* Keeps the items for which a condition holds, in their order. */
+#define vec_filter(item, vec, condition)                                                           \
+    ({                                                                                             \
+        size_t kept_ = 0;                                                                          \
+        vec_each (item, vec)                                                                       \
+            if (condition)                                                                         \
+                (vec)->items[kept_++] = *(item);                                                   \
+        (vec)->count = kept_;                                                                      \
     })

@@ -101,13 +101,10 @@ static void follow(struct search *search, const char *name, bool is_pipe)
 static void list_candidates(const struct search *search, const pid_list *traced, pid_list *pids)
 {
     const pid_t session = getsid(search->tool);
-    size_t kept = 0;
     proc_list("/proc", pids);
-    vec_each (pid, pids)
-        if (!traced || getsid(*pid) == session || pid_list_has(&search->ancestors, *pid) ||
-            pid_list_has(traced, *pid))
-            pids->items[kept++] = *pid;
-    pids->count = kept;
+    vec_filter(pid, pids,
+               !traced || getsid(*pid) == session || pid_list_has(&search->ancestors, *pid) ||
+                   pid_list_has(traced, *pid));
 }
 
 void output_readers_find(const struct output_destination *destination, pid_t tool,

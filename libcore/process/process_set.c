@@ -119,9 +119,7 @@ bool process_set_reread_maps(struct process_set *set, struct followed_process *p
 
 void process_set_find_jit_map(struct process_set *set, struct followed_process *process)
 {
-    bool has_jit = false;
-    vec_each (range, &process->space.code.ranges)
-        has_jit |= range->may_be_jit;
+    const bool has_jit = vec_any(range, &process->space.code.ranges, range->may_be_jit);
     AUTO_CLOSE int fd = has_jit ? jit_map_open(set->reader, process->id, &process->jit) : -1;
     if (fd >= 0)
         event_send(set->sink,

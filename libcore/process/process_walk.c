@@ -23,14 +23,13 @@ void process_walk_exclude(struct process_walk *walk, pid_t pid)
 
 static void list_next_generation(struct process_walk *walk)
 {
-    pid_list children = {0};
+    AUTO_VEC pid_list children = {0};
     vec_each (parent, &walk->generation)
         walk->lacks_children |= *parent && !proc_add_children(*parent, &children);
     walk->generation.count = walk->next = 0;
     walk->depth++;
     vec_each (child, &children)
         process_walk_add(walk, *child);
-    vec_free(&children);
 }
 
 pid_t process_walk_next(struct process_walk *walk)

@@ -13,10 +13,7 @@ typedef VEC(pid_t) pid_list;
 
 static inline bool pid_list_has(const pid_list *pids, pid_t wanted)
 {
-    vec_each (pid, pids)
-        if (*pid == wanted)
-            return true;
-    return false;
+    return vec_any(pid, pids, *pid == wanted);
 }
 
 /* Pids are reused; a pid with its start time is not. */

@@ -19,13 +19,12 @@ static void add_from_proc(struct process_set *set, pid_t pid)
 
 static bool attach_all(struct perf_follower *follower, struct error *error)
 {
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     if (!perf_attach_all(follower->perf, NULL, error))
         return false;
     proc_list("/proc", &pids);
     vec_each (pid, &pids)
         add_from_proc(&follower->unwinder.processes, *pid);
-    vec_free(&pids);
     return true;
 }
 
@@ -92,7 +91,7 @@ static void follow_cpus(struct perf_follower *follower)
     struct process_set *set = &follower->unwinder.processes;
     if (!follower->perf || !perf_has_new_cpus(follower->perf))
         return;
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     map_each (slot, &set->by_pid)
         if (!((const struct followed_process *)slot->value.pointer)->gone_ns)
             vec_push(&pids, (pid_t)slot->key);
@@ -101,13 +100,12 @@ static void follow_cpus(struct perf_follower *follower)
         trace_writer_tell(follower->writer, "%s", notice);
     follower->cpu_notice = notice;
     note_loss(set);
-    vec_free(&pids);
 }
 
 void perf_follower_sweep(struct perf_follower *follower)
 {
     struct process_set *set = &follower->unwinder.processes;
-    pid_list gone = {0};
+    AUTO_VEC pid_list gone = {0};
     follow_cpus(follower);
     map_each (slot, &set->by_pid) {
         struct followed_process *process = slot->value.pointer;
@@ -122,7 +120,6 @@ void perf_follower_sweep(struct perf_follower *follower)
     }
     vec_each (pid, &gone)
         process_set_remove(set, *pid);
-    vec_free(&gone);
 }
 
 struct followed_process *perf_follower_find(struct perf_follower *follower, pid_t pid)

@@ -45,11 +45,9 @@ static const struct placed_image *find_libc(const struct module_map *module_map)
 
 static bool has_musl(const struct module_map *module_map)
 {
-    vec_each (placed, &module_map->images)
-        if (exports(placed, "__dls2b") ||
-            text_after(text_base_name(placed->module->module.path), "ld-musl-"))
-            return true;
-    return false;
+    return vec_any(placed, &module_map->images,
+                   exports(placed, "__dls2b") ||
+                       text_after(text_base_name(placed->module->module.path), "ld-musl-"));
 }
 
 uint64_t allocator_find_log_export(const struct module_map *module_map, const char *symbol)

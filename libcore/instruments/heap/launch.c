@@ -31,14 +31,12 @@ static bool launch_gdb(struct target_list *targets, char *const *argv, struct er
     static char *const start[] = {
         "gdb", "-q",  "-ex",   "set exec-wrapper env LD_PRELOAD=\"$AUSCULT_PRELOAD\"",
         "-ex", "run", "--args"};
-    VEC(char *) words = {0};
+    AUTO_VEC VEC(char *) words = {0};
     for (size_t i = 0; i < COUNT_OF(start); i++)
         vec_push(&words, start[i]);
     while (*vec_push(&words, *argv++))
         continue;
-    const bool succeeded = targets_launch(targets, words.items, false, error);
-    vec_free(&words);
-    return succeeded;
+    return targets_launch(targets, words.items, false, error);
 }
 
 bool alloc_log_launch(struct target_list *targets, char *const *argv,

@@ -84,13 +84,12 @@ static struct process_id find_command(pid_t launcher)
 
 static void count_children(struct launched_command *command)
 {
-    pid_list children = {0};
+    AUTO_VEC pid_list children = {0};
     proc_add_children(command->id.pid, &children);
     if ((command->child_count = children.count)) {
         command->first_child.id.pid = children.items[0];
         proc_read_name(children.items[0], 0, command->first_child.name);
     }
-    vec_free(&children);
 }
 
 static void perform(void *data)

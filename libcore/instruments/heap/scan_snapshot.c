@@ -58,7 +58,7 @@ bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
                         struct pause_options options)
 {
     struct pause_request request = {.process = scan->process, .options = options};
-    thread_stacks stacks = {0};
+    AUTO_VEC thread_stacks stacks = {0};
     if (libc)
         vec_push(&request.allocator_code, libc->code);
     add_log_ranges(scan->reader, &request);
@@ -70,7 +70,6 @@ bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
         is_taken = pause_take_snapshot(&request, &scan->snapshot, &scan->error);
         describe_threads(&scan->snapshot, &stacks);
     }
-    vec_free(&stacks);
     vec_free(&request.allocator_code);
     vec_free(&request.skipped);
     return is_taken;

@@ -77,7 +77,7 @@ static void add_path(struct heap_scan *scan, struct reference first)
 void scan_trace(struct heap_scan *scan, uint64_t address)
 {
     struct heap_trace *trace = &scan->trace;
-    reference_list references = {0};
+    AUTO_VEC reference_list references = {0};
     trace->block = block_index_find(&scan->graph.index, address);
     if (trace->block == NO_BLOCK)
         return;
@@ -92,5 +92,4 @@ void scan_trace(struct heap_scan *scan, uint64_t address)
         if (reference->address != holder.address || reference->thread != holder.thread ||
             reference->in_kernel != holder.in_kernel || !holder.value)
             add_path(scan, *reference);
-    vec_free(&references);
 }

@@ -119,7 +119,7 @@ bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error
     if ((!poll->reader || !parsed_log_refresh(&poll->reader->parsed_log, error)) &&
         !open_alloc_log(poll, error))
         return false;
-    site_list sites = {0};
+    AUTO_VEC site_list sites = {0};
     parsed_log_read_sites(&poll->reader->parsed_log, &sites);
     const bool is_sound = alloc_log_reader_finish(poll->reader, error) &&
                           parsed_log_refresh(&poll->reader->parsed_log, error);
@@ -129,6 +129,5 @@ bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error
         send_site(poll, sink, &sites.items[i]);
     if (is_sound)
         warn_of_peak(poll, sink, &sites);
-    vec_free(&sites);
     return is_sound;
 }

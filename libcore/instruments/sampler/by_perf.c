@@ -90,10 +90,7 @@ static void tick(struct sampler *sampler)
 
 static bool has_pending_ticks(const struct sampler *sampler)
 {
-    vec_each (thread, &sampler->threads)
-        if ((*thread)->clock.pending_ticks)
-            return true;
-    return false;
+    return vec_any(thread, &sampler->threads, (*thread)->clock.pending_ticks);
 }
 
 static bool make_events(struct sampling *sampling, struct error *error)
@@ -119,7 +116,7 @@ void by_perf_follow_cpus(struct sampling *sampling)
 {
     if (!sampling->perf || !perf_has_new_cpus(sampling->perf))
         return;
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     vec_each (slot, &sampling->samplers) {
         struct sampler *sampler = *slot;
         if (!process_is_present(sampler->process.id))
@@ -130,7 +127,6 @@ void by_perf_follow_cpus(struct sampling *sampling)
         sampler->followed->is_stale = true;
     }
     sampling_notify(sampling, perf_attach_new_cpus(sampling->perf, &pids));
-    vec_free(&pids);
 }
 
 /* Each thread begins a period afresh, so that a short life may give no sample. */
@@ -222,11 +218,10 @@ static void probe_pending_threads(struct sampler *sampler)
 /* Without privilege, a thread that is on a CPU and gives no sample is in the kernel. */
 static bool awaits_cpu(const struct sampler *sampler)
 {
-    vec_each (thread, &sampler->threads)
-        if ((*thread)->clock.pending_ticks && ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
-                                               perf_samples_kernel(sampler->sampling->perf)))
-            return true;
-    return false;
+    return vec_any(thread, &sampler->threads,
+                   (*thread)->clock.pending_ticks &&
+                       ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
+                        perf_samples_kernel(sampler->sampling->perf)));
 }
 
 void by_perf_await_last_stacks(struct sampling *sampling)

@@ -206,13 +206,12 @@ static void tick(struct sampler *sampler)
         time_budget_end(&sampler->listing);
     }
     /* Whether one may be stopped can depend on where all the others are. */
-    VEC(struct sampled_thread *) running = {0};
+    AUTO_VEC VEC(struct sampled_thread *) running = {0};
     vec_each (thread, &sampler->threads)
         if (!count_if_blocked(sampler, *thread))
             vec_push(&running, *thread);
     vec_each (thread, &running)
         sample_running(sampler, *thread);
-    vec_free(&running);
 }
 
 /* A thread can only have been renamed if it has run. */

@@ -96,7 +96,7 @@ static void send_ready(void *context)
 /* Counts on threads follow them to any CPU. */
 static void check_cpus(const struct counts_source *source)
 {
-    cpu_list cpus = {0};
+    AUTO_VEC cpu_list cpus = {0};
     if (source->counting.is_wide && source->cpus.count && cpu_list_online(&cpus) &&
         (cpus.count != source->cpus.count ||
          memcmp(cpus.items, source->cpus.items, cpus.count * sizeof *cpus.items) != 0))
@@ -104,7 +104,6 @@ static void check_cpus(const struct counts_source *source)
                    (struct event){.kind = EVENT_NOTICE,
                                   .text = "CPUs came online or went offline meanwhile; only those "
                                           "that were online at the start are counted"});
-    vec_free(&cpus);
 }
 
 static void send_readings(void *context)

@@ -19,8 +19,8 @@ static void look(struct sampler *sampler)
     static const struct task_file stack = {
         .name = "stack", .limit = READER_SMALL_FILE, .take = take_stack};
     struct sampling *sampling = sampler->sampling;
-    facts_list threads = {0};
-    task_refs asleep = {0};
+    AUTO_VEC facts_list threads = {0};
+    AUTO_VEC task_refs asleep = {0};
     AUTO_MAP struct map alive = {0};
     sampling->files.budget_ns = LOOK_TIME_BUDGET_NS;
     thread_facts_list(&threads, sampler->process.id.pid);
@@ -42,8 +42,6 @@ static void look(struct sampler *sampler)
     vec_each (thread, &sampler->threads)
         if (!(*thread)->exited && !map_find(&alive, (uint64_t)(*thread)->tid))
             sampler_end_thread(sampler, *thread);
-    vec_free(&threads);
-    vec_free(&asleep);
 }
 
 static void tick(struct sampler *sampler)

@@ -138,14 +138,13 @@ static void free_thread(struct sampled_thread *thread)
 void sampler_discover_threads(struct sampler *sampler)
 {
     const pid_t pid = sampler->process.id.pid;
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     struct task_stat stat;
     proc_list_threads(pid, &tids);
     vec_each (tid, &tids)
         if (!map_find(&sampler->thread_by_tid, (uint64_t)*tid) &&
             proc_read_stat(pid, *tid, &stat) && !task_is_dead(&stat))
             sampler_add_thread(sampler, *tid, stat.name);
-    vec_free(&tids);
 }
 
 bool sampler_read_maps(struct sampler *sampler, struct error *error)

@@ -61,7 +61,7 @@ static void end_threads(struct sampler *sampler)
 /* A process that only sleeps gives no record, and nor does one that moves to another cgroup. */
 static void scan_processes(struct sampling *sampling)
 {
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     AUTO_MAP struct map members = {0};
     if (sampling->cgroup)
         cgroup_add_members(sampling->cgroup, &pids);
@@ -76,7 +76,6 @@ static void scan_processes(struct sampling *sampling)
     for (size_t i = 0; i < known; i++)
         if (!map_find(&members, (uint64_t)sampling->samplers.items[i]->process.id.pid))
             end_threads(sampling->samplers.items[i]);
-    vec_free(&pids);
 }
 
 /* Those that are being sampled by now announce their own children. */

@@ -108,11 +108,9 @@ static void flush(struct stack_run *run, bool final)
 
 static bool has_pending_ticks(const struct stack_run *run)
 {
-    vec_each (sampler, &run->sampling.samplers)
-        if ((*sampler)->method->has_pending_ticks &&
-            (*sampler)->method->has_pending_ticks(*sampler))
-            return true;
-    return false;
+    return vec_any(sampler, &run->sampling.samplers,
+                   (*sampler)->method->has_pending_ticks &&
+                       (*sampler)->method->has_pending_ticks(*sampler));
 }
 
 static void set_paused(struct stack_run *run, bool pauses)

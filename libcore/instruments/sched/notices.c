@@ -60,12 +60,10 @@ static uint64_t read_written_bytes(struct sched_tracer *tracer, const pid_t *tar
 
 static bool has_musl(const struct sched_tracer *tracer)
 {
-    vec_each (module, &tracer->follower.unwinder.modules.items)
-        if (text_after(text_base_name((*module)->module.path), "ld-musl") ||
-            strstr((*module)->module.path, "-musl/libc.so") ||
-            ((*module)->image && image_is_static_musl((*module)->image)))
-            return true;
-    return false;
+    return vec_any(module, &tracer->follower.unwinder.modules.items,
+                   text_after(text_base_name((*module)->module.path), "ld-musl") ||
+                       strstr((*module)->module.path, "-musl/libc.so") ||
+                       ((*module)->image && image_is_static_musl((*module)->image)));
 }
 
 void notices_check(struct sched_tracer *tracer, const pid_t *targets, size_t count)

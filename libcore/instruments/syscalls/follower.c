@@ -11,22 +11,18 @@
 
 static bool is_target(const struct target_list *targets, pid_t pid)
 {
-    vec_each (target, &targets->items)
-        if (target->process.id.pid == pid)
-            return true;
-    return false;
+    return vec_any(target, &targets->items, target->process.id.pid == pid);
 }
 
 static void find_ours(struct trace_plan *plan, const struct target_list *targets)
 {
-    pid_list children = {0};
+    AUTO_VEC pid_list children = {0};
     vec_push(&plan->ours, getppid());
     vec_push(&plan->ours, getpid());
     proc_add_children(getppid(), &children);
     vec_each (child, &children)
         if (!is_target(targets, *child))
             vec_push(&plan->ours, *child);
-    vec_free(&children);
 }
 
 /* What a command starts cannot be carrying our output. Counting its calls does not feed back. */
@@ -35,14 +31,13 @@ static void find_output_readers(struct follower *follower, const struct trace_pl
                                 const struct output_destination *destination)
 {
     const bool is_broad = plan->scope.everything || plan->scope.cgroup;
-    pid_list suspects = {0};
+    AUTO_VEC pid_list suspects = {0};
     vec_each (target, &targets->items)
         if (!target->launched)
             vec_push(&suspects, target->process.id.pid);
     if (!plan->scope.includes_output_readers && (is_broad || (suspects.count && !plan->totals)))
         output_readers_find(destination, getppid(), is_broad ? NULL : &suspects,
                             &follower->output_readers);
-    vec_free(&suspects);
 }
 
 bool follower_prepare(struct follower *follower, struct trace_plan *plan,
@@ -129,10 +124,8 @@ static bool is_named(const struct scope *scope, pid_t pid)
     char name[TASK_NAME_SIZE];
     if (!proc_read_name(pid, 0, name))
         return false;
-    vec_each (pattern, &scope->names)
-        if (!pattern->excludes && name_pattern_matches(pattern, name))
-            return true;
-    return false;
+    return vec_any(pattern, &scope->names,
+                   !pattern->excludes && name_pattern_matches(pattern, name));
 }
 
 static bool is_ours(const struct follower *follower, pid_t pid)

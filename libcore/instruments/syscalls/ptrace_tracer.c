@@ -117,7 +117,7 @@ static void release_for_conflict(struct ptrace_tracer *self, pid_t tid,
 {
     const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
     AUTO_BUFFER struct buffer text = {0};
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     const pid_t pid = thread->thread.pid;
     buffer_printf(&text, "process %d is not traced from here on, since %s; %s", pid,
                   conflict->reason,
@@ -130,7 +130,6 @@ static void release_for_conflict(struct ptrace_tracer *self, pid_t tid,
         forget_thread(self, map_get(&self->threads, (uint64_t)*other));
         (conflict->is_for_tracer ? stopper_hand_over : stopper_release)(&self->stopper, *other);
     }
-    vec_free(&tids);
 }
 
 /* Returns whether it has let go of the thread, or keeps it stopped. */
@@ -316,7 +315,7 @@ static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_lis
 static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
                            struct error *error)
 {
-    facts_list threads = {0};
+    AUTO_VEC facts_list threads = {0};
     bool allowed = true;
     for (size_t pass = 0; allowed && pass < MAX_PASSES; pass++) {
         const uint64_t attached = self->attached;
@@ -332,7 +331,6 @@ static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
         if (self->attached == attached && !self->met_exec)
             break;
     }
-    vec_free(&threads);
     return allowed;
 }
 

@@ -175,7 +175,7 @@ void reporter_send_totals(struct reporter *reporter, struct tracer *tracer,
         call_tally_free(&reporter->tally);
         tracer->kind->read_totals(tracer, (struct totals_sink){add_totals, &reporter->tally});
     }
-    VEC(struct call_totals) totals = {0};
+    AUTO_VEC VEC(struct call_totals) totals = {0};
     uint64_t cpu_in_calls_ns = 0;
     map_each (slot, &reporter->tally.by_id)
         cpu_in_calls_ns += vec_push(&totals, ((struct tally *)slot->value.pointer)->totals)->cpu_ns;
@@ -190,5 +190,4 @@ void reporter_send_totals(struct reporter *reporter, struct tracer *tracer,
     };
     send_queue_add(reporter->queue,
                    (struct event){.kind = EVENT_TOTALS, .syscall_totals = &syscall_totals});
-    vec_free(&totals);
 }

@@ -114,7 +114,7 @@ static struct tracefs_process *read_process(struct tracefs_tasks *tasks, pid_t p
 void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launched,
                             struct buffer *ids)
 {
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     const struct tracefs_task *sibling = NULL;
     proc_list_threads(pid, &tids);
     vec_each (tid, &tids) {
@@ -137,13 +137,12 @@ void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launche
         sibling = add_task(tasks, global_id, task);
         buffer_printf(ids, "%d ", global_id);
     }
-    vec_free(&tids);
 }
 
 void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
 {
-    pid_list global_ids = {0};
-    facts_list threads = {0};
+    AUTO_VEC pid_list global_ids = {0};
+    AUTO_VEC facts_list threads = {0};
     AUTO_MAP struct map active = {0};
     proc_add_pids(ids, &global_ids);
     vec_each (id, &global_ids) {
@@ -164,8 +163,6 @@ void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids)
             raw_thread_set_position(
                 &tracefs_task_find(tasks, (uint64_t)global_ids.items[i])->thread,
                 &threads.items[i].position);
-    vec_free(&global_ids);
-    vec_free(&threads);
 }
 
 struct lookup {

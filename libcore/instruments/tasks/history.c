@@ -51,10 +51,7 @@ static struct history_segment *begin_segment(struct history *history, const stru
 
 size_t history_size(const struct history *history)
 {
-    size_t size = 0;
-    vec_each (segment, &history->segments)
-        size += segment->keyframe.size + segment->snapshots.size;
-    return size;
+    return vec_sum(segment, &history->segments, segment->keyframe.size + segment->snapshots.size);
 }
 
 static void drop_oldest(struct history *history, uint64_t now_ns)

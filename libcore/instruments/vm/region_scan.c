@@ -102,9 +102,8 @@ static void note_warnings(struct region_scan *scan, const struct page_reader *pa
                           const struct region_evidence *evidence, size_t unsearched)
 {
     const int error = pages->failure.error;
-    size_t unseen = 0;
-    vec_each (thread, &evidence->threads)
-        unseen += !thread->inside && thread->tid != evidence->pid;
+    const size_t unseen =
+        vec_sum(thread, &evidence->threads, !thread->inside && thread->tid != evidence->pid);
     if (unseen)
         vec_push(&scan->warnings,
                  region_map_text(&scan->map, "%zu thread%s did not show where its stack is", unseen,

@@ -49,8 +49,8 @@ bool perf_count_process(struct perf_count *count, const struct process_label *pr
                         bool awaits_exec, struct error *error)
 {
     const size_t before = count->places;
-    pid_list tids = {0};
-    pmu_list pmus = {0};
+    AUTO_VEC pid_list tids = {0};
+    AUTO_VEC pmu_list pmus = {0};
     if (counter_is_hardware(count->counter))
         pmu_list_hybrid(&pmus);
     bool succeeded = proc_list_threads(process->id.pid, &tids) || !is_shortage(errno);
@@ -58,8 +58,6 @@ bool perf_count_process(struct perf_count *count, const struct process_label *pr
         succeeded = add_place(count, (struct perf_place){.tid = tids.items[i], .cpu = -1}, &pmus,
                               awaits_exec);
     const int reason = succeeded ? ESRCH : errno;
-    vec_free(&tids);
-    vec_free(&pmus);
     perf_fds_make_room(&count->fds);
     return (succeeded && count->places > before) || perf_fail(reason, process, error);
 }

@@ -230,7 +230,7 @@ static bool attach_place(struct perf *perf, struct perf_place place, const struc
 static int attach_threads(struct perf *perf, pid_t pid, const struct cpu_ring *only)
 {
     AUTO_MAP struct map tried = {0};
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     bool has_any = false;
     int reason = ESRCH;
     for (size_t round = 0, before = SIZE_MAX;
@@ -247,7 +247,6 @@ static int attach_threads(struct perf *perf, pid_t pid, const struct cpu_ring *o
                 reason = errno;
         }
     }
-    vec_free(&tids);
     perf_fds_make_room(&perf->fds);
     return has_any && reason == ESRCH ? 0 : reason;
 }
@@ -280,10 +279,7 @@ bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error)
 
 static struct cpu_ring *find_ring(const struct perf *perf, int cpu)
 {
-    vec_each (ring, &perf->rings.cpus)
-        if (ring->cpu == cpu)
-            return ring;
-    return NULL;
+    return vec_find(ring, &perf->rings.cpus, ring->cpu == cpu);
 }
 
 bool perf_has_new_cpus(struct perf *perf)

@@ -95,7 +95,7 @@ static void ask_for_short_slice(void)
 static void run_copier(void *data)
 {
     struct perf_rings *rings = *(struct perf_rings **)data;
-    VEC(struct pollfd) polls = {0};
+    AUTO_VEC VEC(struct pollfd) polls = {0};
     vec_push(&polls, (struct pollfd){.fd = rings->stop_fd, .events = POLLIN});
     vec_each (ring, &rings->cpus)
         if (ring->copy.page)
@@ -103,16 +103,13 @@ static void run_copier(void *data)
     ask_for_short_slice();
     while ((poll(polls.items, polls.count, -1) >= 0 || errno == EINTR) && !polls.items[0].revents)
         copy_records(rings);
-    vec_free(&polls);
 }
 
 /* Without one, the records are still copied at each reading, and those that did not fit are lost.
  */
 static void start_copier(struct perf_rings *rings)
 {
-    bool is_needed = false;
-    vec_each (ring, &rings->cpus)
-        is_needed |= ring->copy.page != NULL;
+    const bool is_needed = vec_any(ring, &rings->cpus, ring->copy.page != NULL);
     rings->stop_fd = is_needed ? eventfd(0, EFD_CLOEXEC) : -1;
     if (rings->stop_fd >= 0 &&
         !(rings->copier = worker_call_begin(run_copier, &rings, sizeof(void *))))
@@ -164,14 +161,13 @@ static size_t share_of(size_t total, size_t count, size_t size)
 
 bool perf_rings_open(struct perf_rings *rings)
 {
-    cpu_list cpus = {0};
+    AUTO_VEC cpu_list cpus = {0};
     if (!cpu_list_online(&cpus))
         return false;
     rings->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rings->copy_size = share_of(ALL_COPIES, cpus.count, rings->wanted_size);
     rings->kernel_size =
         open_rings(rings, &cpus, share_of(ALL_RINGS, cpus.count, rings->wanted_size));
-    vec_free(&cpus);
     if (rings->kernel_size)
         start_copier(rings);
     return rings->kernel_size;

@@ -116,9 +116,7 @@ const struct schema call_node_schema = SCHEMA(columns);
 
 void call_graph_fill(struct table *table, const struct call_tree *tree)
 {
-    size_t threads = 0;
-    vec_each (node, &tree->nodes)
-        threads += !node->location;
+    const size_t threads = vec_sum(node, &tree->nodes, !node->location);
 
     table->rows.count = 0;
     vec_each (node, &tree->nodes) {

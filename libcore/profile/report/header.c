@@ -28,9 +28,7 @@ void prof_describe_samples(struct buffer *out, const struct prof_report *report)
     const struct profile *profile = report->source.profile;
     const struct sampling_setup *setup = &report->log->setup;
     const double amount = cost_amount(setup, profile->weight);
-    size_t threads = 0;
-    vec_each (thread, &profile->threads)
-        threads += thread->weight > 0;
+    const size_t threads = vec_sum(thread, &profile->threads, thread->weight > 0);
     buffer_printf(out, "%" PRIu64 " %s%s of %zu thread%s", profile->samples,
                   setup->is_exact ? "call" : "sample", plural(profile->samples), threads,
                   plural(threads));

@@ -32,10 +32,7 @@ static struct range stack_of(const struct memory_snapshot *snapshot,
 const struct memory_snapshot_thread *
 memory_snapshot_find_stack_owner(const struct memory_snapshot *snapshot, uint64_t address)
 {
-    vec_each (thread, &snapshot->threads)
-        if (range_has(stack_of(snapshot, thread), address))
-            return thread;
-    return NULL;
+    return vec_find(thread, &snapshot->threads, range_has(stack_of(snapshot, thread), address));
 }
 
 /* A quick test for the stackblock, stackblock_size and guardsize of a thread's descriptor. */
@@ -55,11 +52,9 @@ static bool has_guard(const struct memory_snapshot *snapshot, struct stack_bound
 
 static bool is_in_use(const struct memory_snapshot *snapshot, struct range stack)
 {
-    vec_each (thread, &snapshot->threads)
-        if (range_has(stack, thread->sp) || range_has(stack, thread->descriptor) ||
-            (!thread->sp && !thread->descriptor))
-            return true;
-    return false;
+    return vec_any(thread, &snapshot->threads,
+                   range_has(stack, thread->sp) || range_has(stack, thread->descriptor) ||
+                       (!thread->sp && !thread->descriptor));
 }
 
 /*
@@ -125,7 +120,7 @@ static void keep_outer_stacks(const struct memory_snapshot *snapshot, range_list
 
 void heap_add_dead_stacks(struct heap *heap, const struct memory_snapshot *snapshot)
 {
-    range_list dead = {0};
+    AUTO_VEC range_list dead = {0};
     vec_each (thread, &snapshot->threads) {
         const struct range stack = stack_of(snapshot, thread);
         if (range_has(stack, thread->sp))
@@ -134,5 +129,4 @@ void heap_add_dead_stacks(struct heap *heap, const struct memory_snapshot *snaps
     keep_outer_stacks(snapshot, &dead);
     vec_each (part, &dead)
         vec_push(&heap->non_roots, *part);
-    vec_free(&dead);
 }

@@ -19,9 +19,6 @@ void heap_findings_free(struct heap_findings *findings)
 
 void heap_confirm_damages(struct heap *heap, const struct heap_findings *earlier)
 {
-    size_t kept = 0;
-    vec_each (damage, &heap->damages)
-        if (block_list_has(&earlier->damaged, &heap->blocks.items[damage->block]))
-            heap->damages.items[kept++] = *damage;
-    heap->damages.count = kept;
+    vec_filter(damage, &heap->damages,
+               block_list_has(&earlier->damaged, &heap->blocks.items[damage->block]));
 }

@@ -151,7 +151,7 @@ static struct leak mark_leak(struct marker *marker, uint32_t root)
  */
 static void find_leaks(struct heap_graph *graph, struct marker *marker)
 {
-    VEC(uint32_t) starts = {0};
+    AUTO_VEC VEC(uint32_t) starts = {0};
     marker->count = 0;
     for (uint32_t block = 0; block < graph->heap->blocks.count; block++)
         if (marker->parents[block] == NO_BLOCK)
@@ -166,7 +166,6 @@ static void find_leaks(struct heap_graph *graph, struct marker *marker)
     vec_each (leak, &graph->leaks)
         for (size_t i = leak->first; i < leak->first + leak->count; i++)
             leak->bytes += graph->heap->blocks.items[marker->queue[i]].size;
-    vec_free(&starts);
 }
 
 /* Tags and NaN-boxing use the bits above the 47 of an address, or above as many as it needs. */
@@ -263,7 +262,7 @@ size_t heap_graph_find_references(const struct heap_graph *graph, uint32_t block
 
 struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t block)
 {
-    reference_list found = {0};
+    AUTO_VEC reference_list found = {0};
     struct search search = {{note_reference, graph, .reads_unaligned = true},
                             .wanted = block,
                             .limit = 1,
@@ -274,6 +273,5 @@ struct reference heap_graph_find_holder(const struct heap_graph *graph, uint32_t
     else
         scan_block(&search.visitor, graph->parents[block]);
     const struct reference holder = found.count ? found.items[0] : (struct reference){NO_BLOCK};
-    vec_free(&found);
     return holder;
 }

@@ -119,9 +119,7 @@ struct block_group *groups_find_site(struct group_list *groups,
 
 static void find_shares(struct group_list *groups, enum measure measure)
 {
-    uint64_t bytes = 0;
-    vec_each (group, &groups->items)
-        bytes += group->amounts[measure].bytes;
+    const uint64_t bytes = vec_sum(group, &groups->items, group->amounts[measure].bytes);
     vec_each (group, &groups->items)
         group->percent = 100.0 * (double)group->amounts[measure].bytes / (double)MAX(bytes, 1U);
 }

@@ -40,7 +40,7 @@ static struct chunk_range find_mapped_chunk(struct walker *walker, uint64_t star
 static void find_candidates(struct walker *walker, candidate_list *candidates)
 {
     const struct memory_snapshot *snapshot = walker->snapshot;
-    range_list taken = {0};
+    AUTO_VEC range_list taken = {0};
     vec_each (chunks, &walker->chunk_ranges)
         vec_push(&taken, chunks->whole);
     ranges_settle(&taken);
@@ -57,7 +57,6 @@ static void find_candidates(struct walker *walker, candidate_list *candidates)
                 vec_push(candidates, (struct candidate){chunks});
         }
     }
-    vec_free(&taken);
 }
 
 static void find_pointers(const struct memory_snapshot *snapshot, candidate_list *candidates)
@@ -120,7 +119,7 @@ static bool is_whole(const struct walker *walker, struct alloc_log_amount sum,
 void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount total)
 {
     struct heap *heap = walker->heap;
-    candidate_list candidates = {0};
+    AUTO_VEC candidate_list candidates = {0};
     uint64_t left = 0;
     total.bytes = page_start(total.bytes, walker->snapshot->page_size);
     find_candidates(walker, &candidates);
@@ -141,5 +140,4 @@ void walker_add_mapped_chunks(struct walker *walker, struct alloc_log_amount tot
                 (uint32_t)heap->arenas.count;
     if (bytes)
         vec_push(&heap->arenas, (struct arena){0});
-    vec_free(&candidates);
 }

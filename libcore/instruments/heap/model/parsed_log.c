@@ -182,7 +182,7 @@ void parsed_log_each_block(struct parsed_log *log,
     struct page_copy copy;
     const struct alloc_log_block *records = (const void *)copy.records;
     AUTO_MAP struct map by_identity = {0};
-    site_list sites = {0};
+    AUTO_VEC site_list sites = {0};
     parsed_log_read_sites(log, &sites);
     vec_each (site, &sites)
         map_put(&by_identity, site->site.identity)->pointer = &site->site;
@@ -197,7 +197,6 @@ void parsed_log_each_block(struct parsed_log *log,
             take(context, &records[i], site ? (uint32_t)site->stack : NO_STACK);
         }
     }
-    vec_free(&sites);
 }
 
 struct history_page {
@@ -216,7 +215,7 @@ void parsed_log_each_event(struct parsed_log *log,
                            void (*take)(void *context, const struct alloc_log_event *event),
                            void *context)
 {
-    VEC(struct history_page) history = {0};
+    AUTO_VEC VEC(struct history_page) history = {0};
     struct page_copy copy;
     struct alloc_log_page header;
     const struct alloc_log_event *records = (const void *)copy.records;
@@ -235,5 +234,4 @@ void parsed_log_each_event(struct parsed_log *log,
             if (records[i].call < ALLOC_LOG_CALLS)
                 take(context, &records[i]);
     }
-    vec_free(&history);
 }

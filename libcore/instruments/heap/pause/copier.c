@@ -260,9 +260,9 @@ static void load_bpf(struct copier *copier)
 /* Returns whether a thread has run since the copy began. */
 static bool copy_threads(struct copier *copier)
 {
-    bool leaves_any = false;
-    vec_each (thread, &copier->hold.threads)
-        leaves_any |= thread->hold_state == HOLD_NONE || thread->hold_state == HOLD_AWAITED;
+    const bool leaves_any =
+        vec_any(thread, &copier->hold.threads,
+                thread->hold_state == HOLD_NONE || thread->hold_state == HOLD_AWAITED);
     if (leaves_any)
         load_bpf(copier);
     if (leaves_any && copier->saved_registers)

@@ -29,12 +29,11 @@ static struct held_thread *find_thread(struct hold *hold, pid_t tid)
 static void list_threads(struct hold *hold)
 {
     const int64_t now_ns = clock_now_ns();
-    pid_list tids = {0};
+    AUTO_VEC pid_list tids = {0};
     proc_list_threads(hold->pid, &tids);
     vec_each (tid, &tids)
         find_thread(hold, *tid);
     hold->listed_ns = now_ns;
-    vec_free(&tids);
 }
 
 static char read_state(pid_t pid, pid_t tid)

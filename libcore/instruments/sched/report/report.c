@@ -20,9 +20,7 @@ static struct shown duration(uint64_t ns)
 
 void sched_describe_trace(struct buffer *out, const struct trace_index *trace)
 {
-    size_t threads = 0;
-    vec_each (thread, &trace->threads)
-        threads += thread->is_traced;
+    const size_t threads = vec_sum(thread, &trace->threads, thread->is_traced);
     buffer_printf(out, "%s: %s, %zu thread%s, %" PRIu64 " events", trace->targets ?: "?",
                   duration((uint64_t)trace->length_ns).text, threads, plural(threads),
                   trace->trace_record_count);

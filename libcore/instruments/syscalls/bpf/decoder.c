@@ -311,7 +311,7 @@ void bpf_decoder_take(void *context, const void *record, size_t size)
 
 void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy)
 {
-    VEC(uint64_t) stale = {0};
+    AUTO_VEC VEC(uint64_t) stale = {0};
     map_each (slot, &decoder->under_way) {
         struct under_way *kept = slot->value.pointer;
         const bool is_idle = slot->key <= INT32_MAX && !map_find(busy, slot->key);
@@ -324,5 +324,4 @@ void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy)
     }
     vec_each (key, &stale)
         map_remove(&decoder->under_way, *key);
-    vec_free(&stale);
 }

@@ -183,9 +183,7 @@ static void describe_calls(struct buffer *out, const struct call_stats *stats, u
 static void describe_threads(struct buffer *out, const struct call_stats *stats, bool hides_idle)
 {
     const struct thread_usage *usage = &stats->usage;
-    size_t idle = 0;
-    vec_each (row, &stats->threads)
-        idle += row->is_idle;
+    const size_t idle = vec_sum(row, &stats->threads, row->is_idle);
     buffer_printf(out, "%zu thread%s, ", stats->threads.count, plural(stats->threads.count));
     if (hides_idle)
         buffer_printf(out, "%zu idle and hidden, ", idle);
@@ -222,12 +220,8 @@ bool calls_describe(struct buffer *out, size_t line, const struct call_stats *st
 
 static void fill_for_report(struct table *table, const struct calls_report *report)
 {
-    size_t kept = 0;
     calls_fill(table, report->stats, report->style.hides_idle);
-    vec_each (row, &table->rows)
-        if (!report->recent_only || row->flags & ROW_ACTIVE)
-            table->rows.items[kept++] = *row;
-    table->rows.count = kept;
+    vec_filter(row, &table->rows, !report->recent_only || row->flags & ROW_ACTIVE);
 }
 
 void calls_write_text(struct buffer *out, const struct calls_report *report, size_t width)
