@@ -65,5 +65,8 @@ void buffer_add_unsigned(struct buffer *buffer, uint64_t number, int digits);
 void buffer_add_signed(struct buffer *buffer, int64_t number);
 void buffer_add_hex(struct buffer *buffer, uint64_t number, int digits);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2);
+/* Replaces the contents, which no argument may point into, and yields them as a text. */
+#define buffer_format(buffer, ...)                                                                 \
+    ((buffer)->size = 0, buffer_printf(buffer, __VA_ARGS__), buffer_text(buffer))
 /* Removes the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);

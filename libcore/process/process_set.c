@@ -85,11 +85,9 @@ void process_set_note_mmap(struct process_set *set, pid_t pid, pid_t tid,
 /* Other processes are likely to be stuck too, and the run has to end on time. */
 static void note_blocked_read(const struct process_set *set, pid_t pid)
 {
-    AUTO_BUFFER struct buffer text = {0};
     set->reader->timeout_ns = MIN(set->reader->timeout_ns, SHORT_TIMEOUT_NS);
-    buffer_printf(&text, "reading the mappings of process %d blocks, so its %s have no names", pid,
-                  set->labels ? "faults and frames" : "frames");
-    event_send(set->sink, (struct event){.kind = EVENT_NOTICE, .text = buffer_text(&text)});
+    event_notify(set->sink, "reading the mappings of process %d blocks, so its %s have no names",
+                 pid, set->labels ? "faults and frames" : "frames");
 }
 
 struct read_result process_set_read_maps(struct process_set *set, struct followed_process *process)

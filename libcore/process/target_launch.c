@@ -41,8 +41,7 @@ bool command_find(const char *name, struct buffer *path, struct error *error)
     }
     for (const char *directory = getenv("PATH") ?: "/usr/bin:/bin";; directory++) {
         const int length = (int)strcspn(directory, ":");
-        path->size = 0;
-        buffer_printf(path, "%.*s%s%s", length, directory, length ? "/" : "./", name);
+        buffer_format(path, "%.*s%s%s", length, directory, length ? "/" : "./", name);
         if (is_program(buffer_text(path)))
             return true;
         directory += length;

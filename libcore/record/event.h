@@ -4,10 +4,11 @@
  * Events: everything that a source delivers, as one stream in time order. Loss and the end of the
  * stream are events too.
  *
- * An event is a kind and a payload. event_types.c declares the payload of each kind once. From
+ * An event is a kind and a payload. event_records.c declares the payload of each kind once. From
  * that follow its copy for another thread, and its record for another process or a recording.
  */
 
+#include "libcore/base/buffer.h"
 #include "libcore/base/error.h"
 #include "libcore/record/counter.h"
 #include "libcore/record/file_call.h"
@@ -158,3 +159,11 @@ static inline void event_send(struct event_sink sink, struct event event)
 {
     sink.take(sink.context, &event);
 }
+
+/* Sends EVENT_NOTICE, with a text as for printf(). */
+#define event_notify(sink, ...)                                                                    \
+    do {                                                                                           \
+        AUTO_BUFFER struct buffer notice_ = {0};                                                   \
+        event_send(sink, (struct event){.kind = EVENT_NOTICE,                                      \
+                                        .text = buffer_format(&notice_, __VA_ARGS__)});            \
+    } while (0)

@@ -1,6 +1,5 @@
 #include "libcore/record/trace_writer.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 enum { BLOCK_SIZE = 256 << 10, MAX_LABELS = 1 << 16 };
@@ -57,14 +56,4 @@ uint32_t trace_writer_use(struct trace_writer *writer, uint32_t label)
              TRACE_VALUES(label));
     }
     return label;
-}
-
-void trace_writer_tell(const struct trace_writer *writer, const char *format, ...)
-{
-    char text[sizeof(struct error)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    event_send(writer->sink, (struct event){.kind = EVENT_NOTICE, .text = text});
 }

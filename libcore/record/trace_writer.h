@@ -29,6 +29,3 @@ void trace_writer_flush(struct trace_writer *writer);
 uint32_t trace_writer_label(struct trace_writer *writer, const char *text, size_t size);
 /* Announces a label if this round has not, and gives it back. */
 uint32_t trace_writer_use(struct trace_writer *writer, uint32_t label);
-
-/* Sends EVENT_NOTICE. */
-void trace_writer_tell(const struct trace_writer *writer, const char *format, ...) PRINTF(2);

@@ -70,8 +70,7 @@ static void prepend(const char *name, const char *first, const char *list)
 {
     AUTO_BUFFER struct buffer value = {0};
     const char *rest = getenv(list) ?: "";
-    buffer_printf(&value, "%s%s%s", first, *rest ? ":" : "", rest);
-    setenv(name, buffer_text(&value), true);
+    setenv(name, buffer_format(&value, "%s%s%s", first, *rest ? ":" : "", rest), true);
 }
 
 static bool is_musl_installed(void)

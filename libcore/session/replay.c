@@ -159,7 +159,7 @@ static void send_end(void *context)
     const struct replay_status *status = &replay->status;
     struct error error = {0};
     if (status->fault.kind == ERROR_GONE)
-        event_send(replay->sink, (struct event){.kind = EVENT_NOTICE, .text = status->fault.text});
+        event_notify(replay->sink, "%s", status->fault.text);
     else
         error = status->fault;
     if (!error.kind && status->recorded_error.kind)

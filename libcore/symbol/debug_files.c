@@ -105,11 +105,8 @@ static struct image *search_path(const char *root, const char *build_id, bool li
         open_with_symbols(root, build_id) ?: open_with_symbols(buffer_text(&path), build_id);
     DIR *entries = image || !lists ? NULL : opendir(root);
     shortage_note(entries || image || !lists ? 0 : errno);
-    for (const struct dirent *entry; entries && !image && (entry = readdir(entries));) {
-        path.size = 0;
-        buffer_printf(&path, "%s/%s", root, entry->d_name);
-        image = open_with_symbols(buffer_text(&path), build_id);
-    }
+    for (const struct dirent *entry; entries && !image && (entry = readdir(entries));)
+        image = open_with_symbols(buffer_format(&path, "%s/%s", root, entry->d_name), build_id);
     if (entries)
         closedir(entries);
     return image;

@@ -47,10 +47,8 @@ static bool is_vdso(const struct region *region)
 /* The next file is likely on the same dead mount, and the run has to end on time. */
 static void note_blocked_open(struct module_cache *cache, const char *path)
 {
-    AUTO_BUFFER struct buffer text = {0};
     cache->reader.timeout_ns = TIMEOUT_NS / 50;
-    buffer_printf(&text, "%s does not answer, so its frames have no names", path);
-    event_send(cache->sink, (struct event){.kind = EVENT_NOTICE, .text = buffer_text(&text)});
+    event_notify(cache->sink, "%s does not answer, so its frames have no names", path);
 }
 
 int module_cache_open(struct module_cache *cache, pid_t tid, const struct region *region)
@@ -78,8 +76,7 @@ int module_cache_open_debug_file(struct module_cache *cache, pid_t tid, const st
     debug_files_list_paths(image, image_path, &places);
     for (size_t at = 0; at < places.size && !result.blocked; at += strlen(places.data + at) + 1) {
         for (int ours = false; ours <= true && !result.blocked; ours++) {
-            path.size = 0;
-            buffer_printf(&path, "%s%s", ours ? "" : proc_path(tid, 0, "root").text,
+            buffer_format(&path, "%s%s", ours ? "" : proc_path(tid, 0, "root").text,
                           places.data + at);
             AUTO_CLOSE int fd =
                 reader_open(&cache->reader, buffer_text(&path), 0, MAX_COPIED_BYTES, &result);

@@ -97,7 +97,7 @@ static void follow_cpus(struct perf_follower *follower)
             vec_push(&pids, (pid_t)slot->key);
     const char *notice = perf_attach_new_cpus(follower->perf, &pids);
     if (notice != follower->cpu_notice)
-        trace_writer_tell(follower->writer, "%s", notice);
+        event_notify(follower->writer->sink, "%s", notice);
     follower->cpu_notice = notice;
     note_loss(set);
 }

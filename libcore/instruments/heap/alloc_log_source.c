@@ -103,7 +103,7 @@ static void receive(void *owner, void *message)
     if (!error)
         deliver(source, result);
     else if (source->is_ready && notice_for(source, error))
-        event_send(source->sink, (struct event){EVENT_NOTICE, .text = notice_for(source, error)});
+        event_notify(source->sink, "%s", notice_for(source, error));
     if (source->is_last || !source->is_ready)
         send_mark(source, EVENT_END, source->is_ready ? NULL : error);
     else

@@ -103,11 +103,10 @@ static void warn_of_peak(struct site_poll *poll, struct event_sink sink, const s
 {
     static_assert(ALLOC_LOG_STRIPE_CREDIT == 64 << 10 && ALLOC_LOG_STRIPES == 16,
                   "the notice has these");
-    static const char notice[] = "several threads allocate, so the peak may be short of the true "
-                                 "one by 64 KiB for each, and 1 MiB at most";
     for (size_t i = 1; i < sites->count && !poll->has_warned_of_peak; i++)
         if ((poll->has_warned_of_peak = sites->items[i].stripe != sites->items[0].stripe))
-            event_send(sink, (struct event){.kind = EVENT_NOTICE, .text = notice});
+            event_notify(sink, "several threads allocate, so the peak may be short of the true "
+                               "one by 64 KiB for each, and 1 MiB at most");
 }
 
 bool site_poll_next(struct site_poll *poll, struct event_sink sink, struct error *error)

@@ -99,11 +99,8 @@ static bool search_providers(struct search *search, struct error *error)
 
 static size_t count_slow_probes(const struct probe_set *set)
 {
-    size_t count = 0;
-    vec_each (probe, &set->probes)
-        if (probe->provider == PROVIDER_KERNEL || probe->provider == PROVIDER_TRACEPOINT)
-            count++;
-    return count;
+    return vec_sum(probe, &set->probes,
+                   probe->provider == PROVIDER_KERNEL || probe->provider == PROVIDER_TRACEPOINT);
 }
 
 static bool search_for(struct search *search, struct descriptor *descriptor, struct error *error)

@@ -93,10 +93,10 @@ static void report_gap(struct probe_run *run, const struct probing_gap *gap)
     if (map_put(&run->reported_gaps, hash_mix(gap->kind, (uint64_t)gap->failure))->number++)
         return;
     if (gap->failure)
-        trace_writer_tell(&run->writer, "%s, and could not be armed again (%s); give its pid anew",
-                          texts[gap->kind].cause, strerror(gap->failure));
+        event_notify(run->writer.sink, "%s, and could not be armed again (%s); give its pid anew",
+                     texts[gap->kind].cause, strerror(gap->failure));
     else
-        trace_writer_tell(&run->writer, "%s, so %s", texts[gap->kind].cause, texts[gap->kind].loss);
+        event_notify(run->writer.sink, "%s, so %s", texts[gap->kind].cause, texts[gap->kind].loss);
 }
 
 static void take_gaps(struct probe_run *run, bool is_last)
@@ -124,11 +124,11 @@ static void report_missing_returns(struct probe_run *run)
     map_each (slot, &run->unreturned) {
         const struct attach_point *point = &run->attach.points.items[slot->key + 1];
         if ((int64_t)slot->value.number > 0 && point->is_enabled && !point->failure)
-            trace_writer_tell(&run->writer,
-                              "no return was seen for %" PRIu64
-                              " call%s of %s: still under way, or missed "
-                              "by the kernel, which follows only a few at once",
-                              slot->value.number, plural(slot->value.number), point->function);
+            event_notify(run->writer.sink,
+                         "no return was seen for %" PRIu64
+                         " call%s of %s: still under way, or missed "
+                         "by the kernel, which follows only a few at once",
+                         slot->value.number, plural(slot->value.number), point->function);
     }
 }
 
@@ -141,8 +141,8 @@ static bool report_status(struct probe_run *run, struct error *error)
                         &(struct event){EVENT_LOST, .count = status.lost - run->reported.lost});
     if (attach_plan_is_of_targets_only(&run->attach) &&
         status.has_forked > run->reported.has_forked)
-        trace_writer_tell(
-            &run->writer,
+        event_notify(
+            run->writer.sink,
             "a target has started another process, whose code is not probed; see --everywhere");
     run->reported = status;
     perf_follower_sweep(&run->follower);
@@ -219,14 +219,13 @@ static bool begin(struct probe_run *run, struct error *error)
     if (!(run->probing = probing_open(&run->attach, (struct hit_sink){take_hit, run}, error)))
         return false;
     if (vec_any(point, &attach->points, point->is_enabled && point->needs_loaded_file))
-        trace_writer_tell(
-            &run->writer,
-            "a static probe is in a file whose segments share pages, so its hits end if "
-            "the target loads that file again, as by an exec");
+        event_notify(run->writer.sink,
+                     "a static probe is in a file whose segments share pages, so its hits end if "
+                     "the target loads that file again, as by an exec");
     vec_each (point, &attach->points)
         if (point->failure)
-            trace_writer_tell(
-                &run->writer, "%s is left out, since the kernel refused to probe its %s (%s)",
+            event_notify(
+                run->writer.sink, "%s is left out, since the kernel refused to probe its %s (%s)",
                 point->function, point->is_return ? "return" : "entry", strerror(point->failure));
     if (attach->options.with_stacks) {
         run->perf = perf_new(&(struct perf_request){.counter = counter_find("major-faults", error),

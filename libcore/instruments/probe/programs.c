@@ -141,8 +141,7 @@ struct program_file *programs_add_name(struct programs *programs, const char *na
     glob_t found = {0};
     struct utsname system = {0};
     uname(&system);
-    text.size = 0;
-    buffer_printf(&text, "{/usr,}/{lib/%s-linux-*,lib64,lib,local/lib}/%s{.so.[0-9]*,,.[0-9]*,.so}",
+    buffer_format(&text, "{/usr,}/{lib/%s-linux-*,lib64,lib,local/lib}/%s{.so.[0-9]*,,.[0-9]*,.so}",
                   system.machine, name);
     const char *path =
         glob(buffer_text(&text), GLOB_BRACE, NULL, &found) == 0 ? found.gl_pathv[0] : NULL;

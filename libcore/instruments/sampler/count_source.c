@@ -88,9 +88,7 @@ static void send_ready(void *context)
     for (size_t i = 1; i < COUNTER_COUNT; i++)
         omits_kernel |= source->counting.counts[i].omits_kernel;
     if (omits_kernel)
-        event_send(source->sink,
-                   (struct event){.kind = EVENT_NOTICE,
-                                  .text = "events in the kernel are not counted; run with sudo"});
+        event_notify(source->sink, "events in the kernel are not counted; run with sudo");
 }
 
 /* Counts on threads follow them to any CPU. */
@@ -100,10 +98,8 @@ static void check_cpus(const struct counts_source *source)
     if (source->counting.is_wide && source->cpus.count && cpu_list_online(&cpus) &&
         (cpus.count != source->cpus.count ||
          memcmp(cpus.items, source->cpus.items, cpus.count * sizeof *cpus.items) != 0))
-        event_send(source->sink,
-                   (struct event){.kind = EVENT_NOTICE,
-                                  .text = "CPUs came online or went offline meanwhile; only those "
-                                          "that were online at the start are counted"});
+        event_notify(source->sink, "CPUs came online or went offline meanwhile; only those "
+                                   "that were online at the start are counted");
 }
 
 static void send_readings(void *context)

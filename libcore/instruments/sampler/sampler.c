@@ -17,7 +17,7 @@ void sampling_notify(struct sampling *sampling, const char *text)
 {
     const size_t count = sampling->notices.entries.count;
     if (intern(&sampling->notices, text, strlen(text)) == count)
-        event_send(sampling->sink, (struct event){.kind = EVENT_NOTICE, .text = text});
+        event_notify(sampling->sink, "%s", text);
 }
 
 void sampler_send_exit(const struct sampler *sampler, pid_t tid)

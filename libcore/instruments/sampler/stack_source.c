@@ -54,12 +54,8 @@ static void give_up(void *context)
                       &error);
     const bool looks = !source->options.is_timed;
     if (!source->is_final_snapshot)
-        event_send(source->sink,
-                   (struct event){
-                       .kind = EVENT_NOTICE,
-                       .text = looks ? "reading a stack blocked, so the samples stop early, and "
-                                       "end with one look from outside"
-                                     : "reading a stack blocked, so the samples stop early"});
+        event_notify(source->sink, "reading a stack blocked, so the samples stop early%s",
+                     looks ? ", and end with one look from outside" : "");
     if (looks && !source->is_final_snapshot && take_final_snapshot(source))
         return;
     event_send(source->sink,

@@ -18,7 +18,7 @@ void notices_send(struct sched_tracer *tracer, enum notice notice)
         [NOTICE_FUTEX_WAITV] = "waits in futex_waitv are listed as calls, and not among the locks",
     };
     if (!tracer->notices.is_sent[notice])
-        trace_writer_tell(&tracer->writer, "%s", texts[notice]);
+        event_notify(tracer->writer.sink, "%s", texts[notice]);
     tracer->notices.is_sent[notice] = true;
 }
 

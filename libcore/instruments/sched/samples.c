@@ -52,15 +52,15 @@ static void arm(struct sched_tracer *tracer, int fd, uint64_t offset, const char
     if (map_put(&tracer->armed_files, hash_mix(status.st_dev, status.st_ino))->number++)
         return;
     if (reader_has_copied(fd))
-        trace_writer_tell(
-            writer, "the signposts in %s are not seen, since it is on a network or FUSE mount",
-            path);
+        event_notify(writer->sink,
+                     "the signposts in %s are not seen, since it is on a network or FUSE mount",
+                     path);
     else if (!perf_add_uprobe(tracer->perf, TAG_SIGNPOST, fd, offset))
-        trace_writer_tell(writer, "the signposts in %s cannot be armed (%s)", path,
-                          strerror(errno));
+        event_notify(writer->sink, "the signposts in %s cannot be armed (%s)", path,
+                     strerror(errno));
     else if (is_late)
-        trace_writer_tell(
-            writer, "the first signposts in %s may be missing; name it with --signposts-in", path);
+        event_notify(writer->sink,
+                     "the first signposts in %s may be missing; name it with --signposts-in", path);
 }
 
 /* Returns whether it has signposts. All of a file's signposts pass through one USDT probe. */
@@ -112,11 +112,10 @@ void samples_reattach(struct sched_tracer *tracer, const struct task *task)
     if (count % ATTACHMENTS_BETWEEN_SWEEPS == 0)
         perf_close_ended(tracer->perf);
     if (count == 1)
-        trace_writer_tell(
-            &tracer->writer,
-            "process %d (%s) gained privileges in an exec; such programs lack their first "
-            "stacks, page-ins and regions",
-            task->pid, task->name);
+        event_notify(tracer->writer.sink,
+                     "process %d (%s) gained privileges in an exec; such programs lack their first "
+                     "stacks, page-ins and regions",
+                     task->pid, task->name);
 }
 
 static void take_signpost(struct sched_tracer *tracer, const struct perf_record *record,

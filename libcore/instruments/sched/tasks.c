@@ -150,9 +150,9 @@ void tasks_take_new_task(struct sched_tracer *tracer, const struct sched_event *
         kernel_worker_has_flags(event->values[1]) && !tracer->is_whole_system;
     struct task *task = add(tracer, id, is_kernel_worker ? ROLE_UNTRACED : ROLE_NEW);
     if (is_kernel_worker && !tracer->has_kernel_workers)
-        trace_writer_tell(&tracer->writer,
-                          "a thread that the kernel starts for a target, as for io_uring, is not "
-                          "followed; attach later, or trace the whole system");
+        event_notify(tracer->writer.sink,
+                     "a thread that the kernel starts for a target, as for io_uring, is not "
+                     "followed; attach later, or trace the whole system");
     tracer->has_kernel_workers |= is_kernel_worker;
     const pid_t tid =
         tracer->ids.differ ? parent->child_tid ?: trace_ids_visible(&tracer->ids, id) : id;

@@ -62,19 +62,13 @@ bool follower_prepare(struct follower *follower, struct trace_plan *plan,
                 first->id.pid, first->name);
 }
 
-static void tell(const struct follower *follower, const char *text)
-{
-    follower->tracer->sink.notice(follower->tracer->sink.context, text);
-}
-
 static void tell_of_output_reader(const struct follower *follower, pid_t pid)
 {
-    AUTO_BUFFER struct buffer text = {0};
     struct task_stat stat;
     if (!pid_list_has(&follower->output_readers, pid) || !proc_read_status(pid, 0, &stat))
         return;
-    buffer_printf(&text, "leaving out %d (%s), which carries our output", pid, stat.name);
-    tell(follower, buffer_text(&text));
+    event_notify(follower->tracer->sink.notices, "leaving out %d (%s), which carries our output",
+                 pid, stat.name);
 }
 
 static bool commit(const struct follower *follower, struct error *error)
@@ -89,7 +83,7 @@ static bool follow(const struct follower *follower, pid_t pid, bool launched, st
     tell_of_output_reader(follower, pid);
     if (!tracer->kind->follow(tracer, pid, launched, error)) {
         if (error->kind != ERROR_GONE)
-            tell(follower, error->text);
+            event_notify(follower->tracer->sink.notices, "%s", error->text);
         return false;
     }
     if (follower->plan->stacks && !launched)
@@ -115,7 +109,8 @@ static bool follow_descendants(const struct follower *follower, pid_list *roots,
             return false;
     }
     if (walk.lacks_children)
-        tell(follower, "children that exist already are missing: /proc does not list them");
+        event_notify(follower->tracer->sink.notices,
+                     "children that exist already are missing: /proc does not list them");
     return true;
 }
 
@@ -179,10 +174,11 @@ bool follower_begin(struct follower *follower, struct tracer *tracer,
         return true;
     }
     if (!tracer->kind->applies_scope && scope_is_open(scope) && !scope->everything)
-        tell(follower, scope->cgroup ? "without BPF, a process that joins the cgroup is found "
-                                       "late, and one that leaves it stays traced"
-                                     : "without BPF, a process that takes the name later is found "
-                                       "late, or not at all if it is brief");
+        event_notify(follower->tracer->sink.notices, "%s",
+                     scope->cgroup ? "without BPF, a process that joins the cgroup is found "
+                                     "late, and one that leaves it stays traced"
+                                   : "without BPF, a process that takes the name later is found "
+                                     "late, or not at all if it is brief");
     return !scope_is_open(scope) || search(follower, error);
 }
 
@@ -194,6 +190,6 @@ void follower_update(struct follower *follower)
         !time_budget_begin(&follower->searching))
         return;
     if (!search(follower, &error))
-        tell(follower, error.text);
+        event_notify(follower->tracer->sink.notices, "%s", error.text);
     time_budget_end(&follower->searching);
 }

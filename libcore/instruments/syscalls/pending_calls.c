@@ -56,7 +56,7 @@ static void scan_threads(struct pending_calls *pending, struct usage_sums *sums)
             continue;
         /* A ring that the kernel polls needs no calls, but its threads show that it is in use. */
         if (!tracer->kind->sees_rings && !tracer->plan->totals && text_after(thread->name, "iou-"))
-            tracer->sink.notice(tracer->sink.context, RING_NOTICE);
+            event_notify(tracer->sink.notices, RING_NOTICE);
         if (thread->in_call && thread->tid &&
             !map_find(&pending->seen_calls, (uint64_t)thread->tid))
             map_put(&pending->seen_calls, (uint64_t)thread->tid)->pointer =

@@ -116,13 +116,11 @@ static void release_for_conflict(struct ptrace_tracer *self, pid_t tid,
                                  const struct conflict *conflict)
 {
     const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
-    AUTO_BUFFER struct buffer text = {0};
     AUTO_VEC pid_list tids = {0};
     const pid_t pid = thread->thread.pid;
-    buffer_printf(&text, "process %d is not traced from here on, since %s; %s", pid,
-                  conflict->reason,
-                  geteuid() ? "run with sudo to trace it" : "BPF or tracefs can trace it");
-    self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
+    event_notify(self->tracer.sink.notices, "process %d is not traced from here on, since %s; %s",
+                 pid, conflict->reason,
+                 geteuid() ? "run with sudo to trace it" : "BPF or tracefs can trace it");
     map_each (slot, &self->threads)
         if (((const struct ptrace_thread *)slot->value.pointer)->thread.pid == pid)
             vec_push(&tids, (pid_t)slot->key);
@@ -230,15 +228,15 @@ static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
         stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
     resume_waiting_tracers(self);
     if (self->stopper.has_restarted_blindly)
-        self->tracer.sink.notice(
-            self->tracer.sink.context,
+        event_notify(
+            self->tracer.sink.notices,
             "a signal that the target ignores has ended a call whose timeout we "
             "cannot read, so that may have begun again, or failed with EINTR; BPF disturbs no "
             "call");
     if (self->stopper.has_shortened_batch)
-        self->tracer.sink.notice(self->tracer.sink.context,
-                                 "a signal has woken a wait for several io_uring completions, "
-                                 "which may have returned with fewer; BPF disturbs no call");
+        event_notify(self->tracer.sink.notices,
+                     "a signal has woken a wait for several io_uring completions, "
+                     "which may have returned with fewer; BPF disturbs no call");
     self->stopper.has_restarted_blindly = self->stopper.has_shortened_batch = false;
     return has_served;
 }
@@ -259,12 +257,10 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
     raw_thread_set_position(raw, facts->has_position ? &facts->position : NULL);
     try_later(self, raw->pid);
 
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text,
-                  "a thread of process %d is in a wait that ptrace would disturb, and is "
-                  "traced only once it has moved on",
-                  raw->pid);
-    self->tracer.sink.notice(self->tracer.sink.context, buffer_text(&text));
+    event_notify(self->tracer.sink.notices,
+                 "a thread of process %d is in a wait that ptrace would disturb, and is "
+                 "traced only once it has moved on",
+                 raw->pid);
 }
 
 /* False if we may not. One that we trace already was started by another of ours. */
@@ -450,8 +446,8 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
 {
     if (!plan->totals && plan->wanted[TABLE_DISK][DISK_READ] &&
         !memchr(plan->wanted[TABLE_NATIVE], true, SYSCALL_NUMBERS))
-        sink.notice(sink.context,
-                    "disk I/O is missing: ptrace cannot see it; as root, BPF and tracefs can");
+        event_notify(sink.notices,
+                     "disk I/O is missing: ptrace cannot see it; as root, BPF and tracefs can");
     return &NEW(struct ptrace_tracer, {&ptrace_tracer, plan, sink},
                 .reader.reader.timeout_ns = READER_TIMEOUT_NS)
                 ->tracer;

@@ -141,9 +141,9 @@ struct trace_sink reporter_sink(struct reporter *reporter)
 {
     return (struct trace_sink){.call = take_call,
                                .lost = take_lost,
-                               .notice = take_notice,
                                .code = take_code,
-                               .context = reporter};
+                               .context = reporter,
+                               .notices = {pass_notice, reporter}};
 }
 
 static void add_totals(void *context, struct syscall_id id, const struct call_totals *totals)

@@ -80,8 +80,7 @@ static bool enable_probe(struct call_events *events, const struct syscall *call,
         return false;
 
     CLEANUP(trace_format_free) struct trace_format probe = {0};
-    text.size = 0;
-    buffer_printf(&text, "%s/%s", events->instance.name, call->name);
+    buffer_format(&text, "%s/%s", events->instance.name, call->name);
     return trace_format_read(&probe, &events->instance, buffer_text(&text)) &&
            enable(events, text.data, probe.id,
                   (struct layout){.kind = CALL_EVENT_NAMES,
@@ -121,8 +120,7 @@ static void enable_all_names(struct call_events *events)
     AUTO_BUFFER struct buffer text = {0};
     tracefs_read(&events->instance, "../../README", &text);
     const bool can_probe = strstr(buffer_text(&text), "<attached-group>.<attached-event>");
-    text.size = 0;
-    buffer_printf(&text, "%d", KERNEL_NAME_LIMIT);
+    buffer_format(&text, "%d", KERNEL_NAME_LIMIT);
     tracefs_write(&events->instance, "syscall_user_buf_size", buffer_text(&text));
     for (uint32_t number = 0; number < SYSCALL_NUMBERS; number++) {
         const struct syscall *call = syscall_find(syscall_id(number, false));
@@ -143,7 +141,7 @@ static bool enable_all(struct call_events *events, const struct trace_plan *plan
         if (event->need == FOR_TOTALS && plan->totals)
             events->has_faults = enable_plain(events, event);
         if (event->need == FOR_DISKS && !plan->totals && plan->wanted[TABLE_DISK][DISK_READ])
-            events->has_disks = enable_plain(events, event);
+            enable_plain(events, event);
     }
     return tracefs_write(&events->instance, "tracing_on", "1") || tracefs_fail("tracing_on", error);
 }

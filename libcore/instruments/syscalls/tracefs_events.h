@@ -37,7 +37,7 @@ struct call_events {
     VEC(struct call_event) queue;
     uint32_t order;
     int64_t gap_until_ns;
-    bool is_recording, has_disks, has_faults;
+    bool is_recording, has_faults;
     bool mangles_names; /* they end after 165 bytes, and have dots for control characters */
 };
 

@@ -45,11 +45,6 @@ static struct tracefs_tracer *self_of(struct tracer *tracer)
     return CONTAINER_OF(tracer, struct tracefs_tracer, tracer);
 }
 
-static void send_notice(const struct tracefs_tracer *self, const char *text)
-{
-    self->tracer.sink.notice(self->tracer.sink.context, text);
-}
-
 static bool is_counted(const struct tracefs_tracer *self, const struct tracefs_task *task)
 {
     return !task->awaits_exec &&
@@ -339,15 +334,13 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, UNUSED struc
 /* Nothing in the events shows where one of these applies. */
 static void warn_of_limits(const struct tracefs_tracer *self)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(
-        &text, "with tracefs, %s%s%s",
+    event_notify(
+        self->tracer.sink.notices, "with tracefs, %s%s%s",
         self->tracer.plan->totals
             ? "only the time in calls counts as the system's"
             : "a descriptor keeps its path if an untraced process renames or removes the file",
         self->tasks.events.mangles_names ? "; a control character in a name shows as a dot" : "",
         HAS_MIXED_CALLS ? "; int 0x80 in a 64-bit program gets another call's name" : "");
-    send_notice(self, buffer_text(&text));
 }
 
 /* Until no more threads turn up, since one that is not on the list yet can start another. */
@@ -414,8 +407,8 @@ static void skip_gap(struct tracefs_tracer *self)
     const double calls_per_event =
         self->calls_sent ? (double)self->calls_sent / (double)self->events_taken : 0.5;
     const double calls = (double)(count + overruns - self->overruns) * calls_per_event;
-    send_notice(self,
-                "the kernel's buffer has overflowed, so the count of what is lost is an estimate");
+    event_notify(self->tracer.sink.notices,
+                 "the kernel's buffer has overflowed, so the count of what is lost is an estimate");
     self->tracer.sink.lost(self->tracer.sink.context, (uint64_t)calls + 1);
     self->overruns = overruns;
     call_events_consume(events, count);

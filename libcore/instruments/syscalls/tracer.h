@@ -9,7 +9,7 @@
 #include "libcore/linux/proc/region.h"
 #include "libcore/linux/raw_call.h"
 #include "libcore/process/scope.h"
-#include "libcore/record/syscall_totals.h"
+#include "libcore/record/event.h"
 
 struct trace_plan {
     bool totals; /* every call is to be counted; otherwise the wanted ones are reported */
@@ -34,9 +34,9 @@ struct code_change {
 struct trace_sink {
     void (*call)(void *context, struct raw_call *call);
     void (*lost)(void *context, uint64_t calls);
-    void (*notice)(void *context, const char *text);
     void (*code)(void *context, const struct code_change *change);
     void *context;
+    struct event_sink notices;
 };
 
 struct totals_sink {

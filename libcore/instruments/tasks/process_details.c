@@ -81,8 +81,7 @@ static void add_threads(struct process_details *details, const facts_list *threa
         const char *call = wait_call(facts)->name;
         if (!facts->state)
             continue;
-        text.size = 0;
-        buffer_printf(&text, "%c  %s", facts->state, facts->name);
+        buffer_format(&text, "%c  %s", facts->state, facts->name);
         if (call || *facts->wait_channel)
             buffer_printf(&text, ", in %s", call ?: facts->wait_channel);
         if (!wait_is_running_or_idle(facts->kind) && facts->kind != WAIT_UNKNOWN)

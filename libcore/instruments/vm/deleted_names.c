@@ -23,8 +23,7 @@ void region_scan_check_deleted(struct reader *reader, pid_t tid, struct region_s
             tried.count == MOST_LOOKUPS || map_put(&tried, (uintptr_t)region->path)->number++)
             continue;
         struct read_result result;
-        path.size = 0;
-        buffer_printf(&path, "%s%s (deleted)", proc_path(tid, 0, "root").text, region->path);
+        buffer_format(&path, "%s%s (deleted)", proc_path(tid, 0, "root").text, region->path);
         AUTO_CLOSE int fd = reader_open(reader, buffer_text(&path), region->inode, 0, &result);
         if (fd < 0 && result.error != EACCES && !result.blocked)
             continue;

@@ -246,8 +246,7 @@ char *cgroup_find_directory(const char *name, struct error *error)
     bool is_older = false;
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         struct statfs system;
-        path.size = 0;
-        buffer_printf(&path, "%s%s/.", roots[i], name);
+        buffer_format(&path, "%s%s/.", roots[i], name);
         if (!*name || statfs(buffer_text(&path), &system) < 0)
             continue;
         is_older |= system.f_type == CGROUP_SUPER_MAGIC;
@@ -266,17 +265,14 @@ void cgroup_add_members(const char *directory, pid_list *pids)
 {
     AUTO_BUFFER struct buffer path = {0};
     AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&path, "%s/cgroup.procs", directory);
-    if (proc_read_all(buffer_text(&path), &text))
+    if (proc_read_all(buffer_format(&path, "%s/cgroup.procs", directory), &text))
         proc_add_pids(buffer_text(&text), pids);
     DIR *entries = opendir(directory);
     shortage_note(entries ? 0 : errno);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
             continue;
-        path.size = 0;
-        buffer_printf(&path, "%s/%s", directory, entry->d_name);
-        cgroup_add_members(buffer_text(&path), pids);
+        cgroup_add_members(buffer_format(&path, "%s/%s", directory, entry->d_name), pids);
     }
     if (entries)
         closedir(entries);

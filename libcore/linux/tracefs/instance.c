@@ -106,8 +106,7 @@ static void remove_leftover_probes(int root, int instances)
         const char *group = strsep(&name, "/");
         if (!name || !group || !is_ours(group) || faccessat(instances, group, F_OK, 0) == 0)
             continue;
-        removal.size = 0;
-        buffer_printf(&removal, "-:%s/%.*s\n", group, (int)strcspn(name, " "), name);
+        buffer_format(&removal, "-:%s/%.*s\n", group, (int)strcspn(name, " "), name);
         write_at(root, "dynamic_events", buffer_text(&removal));
     }
 }

@@ -200,8 +200,7 @@ struct file_row file_row_gap(uint64_t lost, int64_t time_ns, struct file_call *c
     *call = file_call_unknown;
     call->time_ns = time_ns;
     call->name = "[lost]";
-    texts->size = 0;
-    buffer_printf(texts, "%" PRIu64 " call%s", lost, plural(lost));
+    buffer_format(texts, "%" PRIu64 " call%s", lost, plural(lost));
     return (struct file_row){.call = call, .details = buffer_text(texts), .files = "", .stack = ""};
 }
 

@@ -56,7 +56,7 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
         return NULL;
     }
     if (lacks_disks)
-        sink.notice(sink.context, "disk I/O is missing: this kernel has no tracepoints for it");
+        event_notify(sink.notices, "disk I/O is missing: this kernel has no tracepoints for it");
     return &self->tracer;
 }
 
@@ -70,9 +70,9 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error
 
 static struct wire_counters read_counters(const struct bpf_tracer *self)
 {
-    struct wire_counters counters = {0};
-    bpf_map_lookup_elem(skeleton_map(&self->programs, ".bss"), &(__u32){0}, &counters);
-    return counters;
+    struct wire_counters counts = {0};
+    bpf_map_lookup_elem(skeleton_map(&self->programs, ".bss"), &(__u32){0}, &counts);
+    return counts;
 }
 
 static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
@@ -82,11 +82,11 @@ static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
     if (!self->is_drained)
         return true;
     self->may_sweep = true;
-    const struct wire_counters counters = read_counters(self);
-    bpf_decoder_note_lost(&self->decoder, counters.lost_calls);
-    if (counters.has_multishot_results)
-        tracer->sink.notice(tracer->sink.context,
-                            "of a multishot io_uring operation only the last result is shown");
+    const struct wire_counters counts = read_counters(self);
+    bpf_decoder_note_lost(&self->decoder, counts.lost_calls);
+    if (counts.has_multishot_results)
+        event_notify(tracer->sink.notices,
+                     "of a multishot io_uring operation only the last result is shown");
     return false;
 }
 
