@@ -68,6 +68,14 @@ static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_
     return alloc_resize(items, *capacity, item_size);
 }
 
+/* Frees a vector of pointers, and what they point to. */
+#define vec_free_all(vec)                                                                          \
+    ({                                                                                             \
+        vec_each (owned_, vec)                                                                     \
+            free(*owned_);                                                                         \
+        vec_free(vec);                                                                             \
+    })
+
 /* Frees a local vector at the end of its block. That works because `items` is its first member. */
 #define AUTO_VEC AUTO_FREE
 

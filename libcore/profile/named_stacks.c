@@ -16,9 +16,7 @@ void named_stacks_init(struct named_stacks *stacks)
 
 void named_stacks_free(struct named_stacks *stacks)
 {
-    vec_each (location, &stacks->kept)
-        free(*location);
-    vec_free(&stacks->kept);
+    vec_free_all(&stacks->kept);
     vec_free(&stacks->locations);
     stack_list_free(&stacks->list);
     intern_free(&stacks->texts);

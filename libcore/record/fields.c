@@ -4,11 +4,9 @@
 
 void copy_store_free(struct copy_store *store)
 {
-    vec_each (block, &store->blocks)
-        free(*block);
+    vec_free_all(&store->blocks);
     vec_each (fd, &store->fds)
         close_fd(fd);
-    vec_free(&store->blocks);
     vec_free(&store->fds);
     store->size = 0;
 }

@@ -7,9 +7,7 @@
 
 void call_filter_free(struct call_filter *filter)
 {
-    vec_each (path, &filter->paths)
-        free(*path);
-    vec_free(&filter->paths);
+    vec_free_all(&filter->paths);
 }
 
 bool call_filter_add_classes(struct call_filter *filter, const char *names, struct error *error)

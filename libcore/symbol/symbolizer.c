@@ -78,11 +78,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
     }
     close_module(&symbolizer->kernel);
     close_module(&symbolizer->labelled);
-    vec_each (memory, &symbolizer->kept)
-        free(*memory);
+    vec_free_all(&symbolizer->kept);
     vec_free(&symbolizer->modules);
     vec_free(&symbolizer->labels);
-    vec_free(&symbolizer->kept);
     name_list_free(&symbolizer->kernel_names);
     map_free_with(&symbolizer->jit_maps, free_jit_map);
     intern_free(&symbolizer->texts);

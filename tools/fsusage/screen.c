@@ -64,9 +64,7 @@ static void take(struct pipeline *pipeline, const struct event *event)
 static void free_totals(struct table_view *view)
 {
     struct files_view *screen = view->view.context;
-    vec_each (total, &screen->totals)
-        free(*total);
-    vec_free(&screen->totals);
+    vec_free_all(&screen->totals);
 }
 
 static void fill_log(struct table *table, const struct file_log *log)

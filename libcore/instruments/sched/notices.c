@@ -22,21 +22,12 @@ void notices_send(struct sched_tracer *tracer, enum notice notice)
     tracer->notices.is_sent[notice] = true;
 }
 
-/* 0 where the file or the field is missing. */
-static uint64_t read_field(const char *path, const char *label)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    uint64_t number;
-    return proc_read_all(path, &text) && proc_field(buffer_text(&text), label, &number) ? number
-                                                                                        : 0;
-}
-
 static bool has_swapped_memory(const struct sched_tracer *tracer)
 {
-    if (!read_field("/proc/meminfo", "SwapCached:"))
+    if (!proc_read_field("/proc/meminfo", "SwapCached:"))
         return false;
     map_each (slot, &tracer->follower.unwinder.processes.by_pid)
-        if (read_field(proc_path((pid_t)slot->key, 0, "status").text, "VmSwap:"))
+        if (proc_read_field(proc_path((pid_t)slot->key, 0, "status").text, "VmSwap:"))
             return true;
     return false;
 }
@@ -73,7 +64,7 @@ void notices_check(struct sched_tracer *tracer, const pid_t *targets, size_t cou
     if (topics & TOPIC_FAULTS && !notices->is_sent[NOTICE_SWAP_CACHE] && has_swapped_memory(tracer))
         notices_send(tracer, NOTICE_SWAP_CACHE);
     if (topics & TOPIC_FAULTS && !notices->is_sent[NOTICE_NUMA_HINTS]) {
-        const uint64_t hints = read_field("/proc/vmstat", "numa_hint_faults ");
+        const uint64_t hints = proc_read_field("/proc/vmstat", "numa_hint_faults ");
         if (notices->has_checked && hints > notices->numa_hints)
             notices_send(tracer, NOTICE_NUMA_HINTS);
         notices->numa_hints = hints;

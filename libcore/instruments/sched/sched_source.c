@@ -269,9 +269,7 @@ static bool trace(struct sched_run *run, struct error *error)
 static void free_run(void *state)
 {
     struct sched_run *run = state;
-    vec_each (file, &run->files)
-        free(*file);
-    vec_free(&run->files);
+    vec_free_all(&run->files);
     vec_free(&run->targets);
     free(run);
 }

@@ -91,6 +91,15 @@ bool proc_field(const char *text, const char *label, uint64_t *number)
     return false;
 }
 
+uint64_t proc_read_field(const char *path, const char *label)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    uint64_t number = 0;
+    if (proc_read_all(path, &text))
+        proc_field(buffer_text(&text), label, &number);
+    return number;
+}
+
 bool proc_list(const char *directory, pid_list *numbers)
 {
     _Alignas(struct dirent64) char entries[32768];

@@ -28,6 +28,8 @@ bool proc_read_link(const char *path, char *text, size_t capacity);
 
 /* The number after `label` at the start of a line, as in status and io. */
 bool proc_field(const char *text, const char *label, uint64_t *number);
+/* The same from a file. It is 0 where the file or the field is missing. */
+uint64_t proc_read_field(const char *path, const char *label);
 
 /* For qsort(). */
 int proc_compare_pids(const void *left, const void *right);

@@ -36,11 +36,7 @@ static int64_t read_cpu_clock_ns(int cpu)
 
 uint64_t sleep_count_read(pid_t tid)
 {
-    AUTO_BUFFER struct buffer status = {0};
-    uint64_t sleeps = 0;
-    proc_read_all(proc_path(tid, 0, "status").text, &status);
-    proc_field(buffer_text(&status), "voluntary_ctxt_switches:", &sleeps);
-    return sleeps;
+    return proc_read_field(proc_path(tid, 0, "status").text, "voluntary_ctxt_switches:");
 }
 
 struct sleep_start sleep_start_read(pid_t pid, pid_t tid)

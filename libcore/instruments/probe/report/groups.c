@@ -147,9 +147,7 @@ static size_t list_groups(const struct group_report *report, struct table *table
 
 void warnings_free(warning_list *warnings)
 {
-    vec_each (warning, warnings)
-        free(*warning);
-    vec_free(warnings);
+    vec_free_all(warnings);
 }
 
 void warnings_write_text(struct buffer *out, const warning_list *warnings)

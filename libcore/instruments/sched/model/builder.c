@@ -100,7 +100,6 @@ static void take_code_name(struct builder *builder, const struct trace_record *r
 static void take_begin(struct builder *builder, const struct trace_record *record)
 {
     builder->trace->topics = record->values[0] & ALL_TOPICS;
-    builder->trace->is_whole_system = record->values[1];
     if (builder_close(builder, &builder->gap))
         builder->resumed_ns = builder->now_ns;
     builder->has_begun = true;

@@ -106,7 +106,6 @@ struct trace_index {
     int64_t started_ns; /* since 1970; 0 if tracing never began */
     int64_t length_ns;
     unsigned topics;
-    bool is_whole_system;
     VEC(struct slice) slices;
     VEC(struct trace_index_thread) threads;
     VEC(struct label) labels;

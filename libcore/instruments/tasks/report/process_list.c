@@ -59,9 +59,7 @@ unsigned list_style_needs_of_all(const struct list_style *style)
 
 void list_totals_free(struct list_totals *totals)
 {
-    vec_each (sum, &totals->sums)
-        free(*sum);
-    vec_free(&totals->sums);
+    vec_free_all(&totals->sums);
 }
 
 /* A task with what it is sorted by beside it, so that sorting follows no pointer. */
