@@ -138,7 +138,6 @@ void json_sorted(struct buffer *out, const char *key, const struct schema *schem
                  const struct table *table, struct sort_key order)
 {
     const struct column_list columns = schema_json_columns(schema);
-    AUTO_LISTING struct listing listing = {0};
-    table_query(table, &(struct query){.sort = {order}}, &listing);
+    AUTO_LISTING struct listing listing = table_list(table, order);
     json_listing(out, key, &columns, &listing);
 }

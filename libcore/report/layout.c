@@ -209,7 +209,6 @@ void layout_write_sorted(struct buffer *out, const struct schema *schema, const 
                          struct sort_key order, size_t width)
 {
     const struct column_list columns = schema_text_columns(schema);
-    AUTO_LISTING struct listing listing = {0};
-    table_query(table, &(struct query){.sort = {order}}, &listing);
+    AUTO_LISTING struct listing listing = table_list(table, order);
     layout_write_table(out, &columns, &listing, width);
 }

@@ -199,3 +199,10 @@ void table_query(const struct table *table, const struct query *query, struct li
         }
     }
 }
+
+struct listing table_list(const struct table *table, struct sort_key order)
+{
+    struct listing listing = {0};
+    table_query(table, &(struct query){.sort = {order}}, &listing);
+    return listing;
+}

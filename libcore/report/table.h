@@ -73,3 +73,5 @@ size_t listing_parent(const struct listing *listing, size_t index);
 
 /* Replaces the listing's contents. */
 void table_query(const struct table *table, const struct query *query, struct listing *listing);
+/* All the rows, unfolded and in one order. The caller frees the listing. */
+struct listing table_list(const struct table *table, struct sort_key order);

@@ -134,12 +134,6 @@ struct sort_key call_graph_order(void)
     return sort_key_natural(schema_column(&call_node_schema, "interest"));
 }
 
-void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing)
-{
-    call_graph_fill(table, tree);
-    table_query(table, &(struct query){.sort = {call_graph_order()}}, listing);
-}
-
 void interval_describe(struct buffer *out, int64_t interval_ns)
 {
     const bool whole = interval_ns % MILLISECOND_NS == 0;

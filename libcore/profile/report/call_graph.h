@@ -29,9 +29,6 @@ void call_graph_fill(struct table *table, const struct call_tree *tree);
 /* The busiest threads first, and under them the heaviest calls. */
 struct sort_key call_graph_order(void);
 
-/* Lists the whole tree in that order. */
-void call_graph_list(const struct call_tree *tree, struct table *table, struct listing *listing);
-
 /* Writes a function and its module, escaped. The name takes at most `cells`. */
 void function_write(struct buffer *out, const struct function *function, bool is_long,
                     size_t cells);

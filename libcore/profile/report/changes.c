@@ -112,7 +112,6 @@ void comparison_write(struct buffer *out, const struct comparison *comparison, d
 {
     const struct column_list chosen = cost_text_columns(&schema, cost_needs(comparison->setup));
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     if (is_json) {
         write_json(out, comparison, limit);
         return;
@@ -120,7 +119,7 @@ void comparison_write(struct buffer *out, const struct comparison *comparison, d
     vec_each (change, &comparison->changes)
         if (verdict_on(&change->self) || verdict_on(&change->total))
             table_add(&table, change, table.rows.count, 0);
-    table_query(&table, &(struct query){0}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, (struct sort_key){0});
     if (comparison->setup)
         write_totals(out, comparison);
     buffer_printf(out, "%zu of %zu functions changed by more than the sampling error (at 95%%).\n",

@@ -179,13 +179,12 @@ void annotation_write_hints(struct buffer *out, const struct annotation *annotat
 static void write_rows(struct buffer *out, const struct prof_report *report, const char *key,
                        const struct schema *schema, const struct table *table)
 {
-    AUTO_LISTING struct listing listing = {0};
     if (report->is_json) {
         json_sorted(out, key, schema, table, (struct sort_key){0});
     } else if (table->rows.count) {
         const struct column_list columns =
             cost_text_columns(schema, report->source.profile->weight ? cost_needs(NULL) : 0);
-        table_query(table, &(struct query){0}, &listing);
+        AUTO_LISTING struct listing listing = table_list(table, (struct sort_key){0});
         buffer_add_char(out, '\n');
         layout_write_table(out, &columns, &listing, report->width);
     }

@@ -81,9 +81,8 @@ static void write_section(struct buffer *out, const struct file_totals *totals,
 {
     const struct column_list columns = schema_text_columns(&file_sections[grouping].schema);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     file_section_fill(&table, totals, grouping);
-    table_query(&table, &(struct query){.sort = {file_section_order(grouping)}}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, file_section_order(grouping));
     const size_t count = listing.lines.count;
     buffer_printf(out, "\n%s:%s\n", file_sections[grouping].title, count ? "" : " none");
     if (width != UNLIMITED_WIDTH)

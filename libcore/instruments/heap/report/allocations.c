@@ -34,13 +34,12 @@ void allocations_write_stacks(struct buffer *out, const struct allocations_repor
 {
     AUTO_GROUPS struct group_list groups = {BY_STACK};
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     const struct sort_key order = group_order(report->measure, report->by_count);
     groups_add_allocations(&groups, report->allocations, report->measure);
     vec_each (group, &groups.items)
         if (group->amounts[report->measure].blocks)
             table_add(&table, group, group->key, 0);
-    table_query(&table, &(struct query){.sort = {order}}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, order);
     write_header(out, report);
     listing.lines.count = MIN(listing.lines.count, report->lists_all ? SIZE_MAX : USUAL_STACKS);
     vec_each (line, &listing.lines) {
@@ -61,11 +60,10 @@ void allocations_write_tree(struct buffer *out, const struct allocations_report 
     AUTO_CALL_TREE struct call_tree tree =
         allocations_tree(report->allocations, report->measure, &report->shape);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     const struct column *order =
         schema_column(&allocation_node_schema, report->by_count ? "blocks" : "bytes");
     call_graph_fill(&table, &tree);
-    table_query(&table, &(struct query){.sort = {sort_key_natural(order)}}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, sort_key_natural(order));
     write_header(out, report);
     buffer_printf(out, "\n%12s %9s  %s\n", "BYTES", "BLOCKS",
                   report->shape.inverts ? "CALLERS" : "CALLS");

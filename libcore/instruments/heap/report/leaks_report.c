@@ -77,7 +77,6 @@ static void write_leak(const struct leak_writer *writer, const struct leak *leak
     const struct heap_graph *graph = &writer->scan->graph;
     const size_t count = shown_count(writer, leak->count, USUAL_MEMBERS + 1);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     AUTO_MAP struct map rows = {0};
     for (size_t i = 0; i < count; i++) {
         const uint32_t block = graph->leaked.items[leak->first + i];
@@ -86,7 +85,7 @@ static void write_leak(const struct leak_writer *writer, const struct leak *leak
         map_put(&rows, block)->number =
             table_add_child(&table, parent, leak_block(graph, leak, i), block, 0);
     }
-    table_query(&table, &(struct query){0}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, (struct sort_key){0});
     vec_each (line, &listing.lines)
         write_block(writer, line->row->data, line->depth);
     if (count < leak->count)

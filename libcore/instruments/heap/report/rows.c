@@ -167,10 +167,9 @@ void groups_write_text(struct buffer *out, const struct group_list *groups, stru
                        size_t limit, size_t width)
 {
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing lines = {0};
     const struct column_list columns = group_columns(groups->by, groups->has_history, false);
     groups_fill(&table, groups);
-    table_query(&table, &(struct query){.sort = {order}}, &lines);
+    AUTO_LISTING struct listing lines = table_list(&table, order);
     listing_write_first(out, &columns, lines, limit, width);
 }
 
@@ -178,10 +177,9 @@ void groups_write_json(struct buffer *out, const char *key, const struct group_l
                        struct sort_key order, const struct stack_list *stacks)
 {
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing lines = {0};
     const struct column_list columns = group_columns(groups->by, groups->has_history, true);
     groups_fill(&table, groups);
-    table_query(&table, &(struct query){.sort = {order}}, &lines);
+    AUTO_LISTING struct listing lines = table_list(&table, order);
     json_open(out, key, '[');
     vec_each (line, &lines.lines) {
         const struct block_group *group = line->row->data;

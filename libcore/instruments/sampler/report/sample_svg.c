@@ -112,8 +112,8 @@ void sample_write_svg(struct buffer *out, const struct sample_report *report)
     shape.merging = report->is_full ? MERGE_NONE : MERGE_SAME;
     AUTO_CALL_TREE struct call_tree tree = call_tree_build(report->profile, report->namer, &shape);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
-    call_graph_list(&tree, &table, &listing);
+    call_graph_fill(&table, &tree);
+    AUTO_LISTING struct listing listing = table_list(&table, call_graph_order());
 
     uint32_t depth = 0;
     uint64_t all = 0;

@@ -103,8 +103,8 @@ static void write_graph(const struct page *page)
     struct buffer *out = page->out;
     static const char rails[] = "+!:|";
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
-    call_graph_list(&page->tree, &table, &listing);
+    call_graph_fill(&table, &page->tree);
+    AUTO_LISTING struct listing listing = table_list(&table, call_graph_order());
 
     AUTO_FREE bool *followed = find_later_siblings(&listing);
     AUTO_BUFFER struct buffer prefix = {0};

@@ -290,7 +290,6 @@ void calls_write_json(struct buffer *out, const struct calls_report *report)
 {
     const struct call_stats *stats = report->stats;
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     json_open(out, NULL, '{');
     json_value(out, "time", value_integer(stats->time_ns));
     json_value(out, "elapsed_ns", value_known(stats->elapsed_ns));
@@ -298,7 +297,7 @@ void calls_write_json(struct buffer *out, const struct calls_report *report)
     json_value(out, "lost", value_unsigned(report->lost));
     write_usage_json(out, &stats->usage);
     calls_fill(&table, stats, report->style.hides_idle);
-    table_query(&table, &(struct query){.sort = {report->style.order}}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, report->style.order);
     json_open(out, "calls", '[');
     vec_each (line, &listing.lines)
         write_call_json(out, line->row->data);

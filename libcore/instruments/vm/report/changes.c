@@ -76,7 +76,6 @@ void changes_write_text(struct buffer *out, const struct region_comparison *comp
     const size_t count = comparison->changes.count;
     AUTO_FREE struct change_row *rows = rows_of(comparison);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     buffer_printf(out, "==== Changes in process %d (", scan->process.id.pid);
     text_escape(out, scan->process.name);
     buffer_printf(
@@ -89,7 +88,7 @@ void changes_write_text(struct buffer *out, const struct region_comparison *comp
         }
         table_add(&table, row, 0, 0);
     }
-    table_query(&table, &(struct query){0}, &listing);
+    AUTO_LISTING struct listing listing = table_list(&table, (struct sort_key){0});
     if (count)
         regions_write_table(out, &schema, &listing, style);
     else

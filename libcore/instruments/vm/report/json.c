@@ -74,7 +74,7 @@ void regions_begin_json(struct buffer *out, const struct region_scan *scan)
     json_close(out, ']');
 }
 
-static struct sort_key order_of(const struct schema *schema, const struct region_style *style)
+struct sort_key region_style_order(const struct region_style *style, const struct schema *schema)
 {
     return style->by_size ? sort_key_natural(schema_column(schema, "virtual_bytes"))
                           : (struct sort_key){0};
@@ -84,9 +84,9 @@ static void write_regions(struct buffer *out, const struct region_scan *scan,
                           const struct region_style *style)
 {
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     regions_fill(&table, &scan->map, 0, 0);
-    table_query(&table, &(struct query){.sort = {order_of(&region_schema, style)}}, &listing);
+    AUTO_LISTING struct listing listing =
+        table_list(&table, region_style_order(style, &region_schema));
     json_open(out, "regions", '[');
     vec_each (line, &listing.lines)
         region_write_json(out, NULL, scan, line->row->data);
@@ -99,7 +99,7 @@ static void write_summary(struct buffer *out, const struct region_summary *summa
     AUTO_TABLE struct table table = {0};
     region_totals_fill(&table, summary->by_type, REGION_TYPE_COUNT);
     json_sorted(out, "summary", &region_total_schema, &table,
-                order_of(&region_total_schema, style));
+                region_style_order(style, &region_total_schema));
     for (size_t i = 0; i < REGION_GROUP_COUNT; i++)
         json_object(out, summary->by_group[i].label, &region_total_schema, &summary->by_group[i]);
 }

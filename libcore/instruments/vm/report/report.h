@@ -14,6 +14,8 @@ struct region_style {
     size_t width;
 };
 
+struct sort_key region_style_order(const struct region_style *style, const struct schema *schema);
+
 /* If the scan has no regions, these write only its totals. The first changes the scan. */
 void regions_write_text(struct buffer *out, struct region_scan *scan,
                         const struct region_style *style);

@@ -65,13 +65,10 @@ static void write_header(struct buffer *out, const struct region_scan *scan,
         write_field(out, "Doubt:", *warning);
 }
 
-static void list(struct listing *listing, const struct table *table, const struct schema *schema,
-                 const struct region_style *style)
+static struct listing list(const struct table *table, const struct schema *schema,
+                           const struct region_style *style)
 {
-    struct query query = {0};
-    if (style->by_size)
-        query.sort[0] = sort_key_natural(schema_column(schema, "virtual_bytes"));
-    table_query(table, &query, listing);
+    return table_list(table, region_style_order(style, schema));
 }
 
 static void write_title(struct buffer *out, const char *title, const struct region_scan *scan)
@@ -84,9 +81,8 @@ static void write_regions(struct buffer *out, const struct region_scan *scan,
                           uint8_t bits)
 {
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     regions_fill(&table, &scan->map, mask, bits);
-    list(&listing, &table, &region_schema, style);
+    AUTO_LISTING struct listing listing = list(&table, &region_schema, style);
     write_title(out, title, scan);
     regions_write_table(out, &region_schema, &listing, style);
 }
@@ -96,10 +92,9 @@ static void write_summary(struct buffer *out, const struct region_scan *scan,
 {
     const struct region_summary *summary = &scan->summary;
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     const struct row total = {&summary->total};
     region_totals_fill(&table, summary->by_type, REGION_TYPE_COUNT);
-    list(&listing, &table, &region_total_schema, style);
+    AUTO_LISTING struct listing listing = list(&table, &region_total_schema, style);
     vec_push(&listing.lines, (struct line){&total});
     write_title(out, "Summary", scan);
     regions_write_table(out, &region_total_schema, &listing, style);
@@ -107,9 +102,9 @@ static void write_summary(struct buffer *out, const struct region_scan *scan,
     region_totals_fill(&table, summary->by_group, REGION_GROUP_COUNT);
     if (!table.rows.count)
         return;
-    list(&listing, &table, &region_total_schema, style);
+    AUTO_LISTING struct listing groups = list(&table, &region_total_schema, style);
     buffer_add_text(out, "\nOf that total:\n");
-    regions_write_table(out, &region_total_schema, &listing, style);
+    regions_write_table(out, &region_total_schema, &groups, style);
 }
 
 const struct sharer *region_sharers(const struct region_scan *scan, const struct region *region,
@@ -142,12 +137,11 @@ static void write_shared(struct buffer *out, const struct region_scan *scan,
                          const struct region_style *style)
 {
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
     AUTO_BUFFER struct buffer text = {0};
     vec_each (region, &scan->map.regions)
         if (region->shared)
             table_add(&table, region, region->start, 0);
-    list(&listing, &table, &region_schema, style);
+    AUTO_LISTING struct listing listing = list(&table, &region_schema, style);
     regions_write_table(&text, &region_schema, &listing, style);
     write_title(out, "Shared regions", scan);
     char *rest = buffer_text(&text);
