@@ -23,6 +23,14 @@ size_t text_escape(struct buffer *out, const char *text);
 /* The cells that text_escape() would return. */
 size_t text_width(const char *text);
 
+/* Appends one line, as printf formats it, escaped and with a newline. */
+#define text_add_line(out, ...)                                                                    \
+    ({                                                                                             \
+        AUTO_BUFFER struct buffer line_ = {0};                                                     \
+        text_escape(out, buffer_format(&line_, __VA_ARGS__));                                      \
+        buffer_add_char(out, '\n');                                                                \
+    })
+
 enum text_cut { CUT_END, CUT_START };
 
 /* Like text_escape(), in at most `cells`; "..." stands where something was left out. */

@@ -110,9 +110,7 @@ size_t run_width(const struct run *run)
 static void write_line(const char *text)
 {
     AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line, "%s: ", tool_name);
-    text_escape(&line, text);
-    buffer_add_char(&line, '\n');
+    text_add_line(&line, "%s: %s", tool_name, text);
     write_fully(STDERR_FILENO, line.data, line.size);
 }
 

@@ -155,9 +155,7 @@ static void open_row(struct table_view *view, const void *data)
     AUTO_BUFFER struct buffer scratch = {0};
     for (size_t i = 0; i < view->columns.count; i++) {
         const struct column *column = view->columns.items[i];
-        buffer_printf(&text, "  %-8s ", column->title);
-        text_escape(&text, column_text(column, data, &scratch));
-        buffer_add_char(&text, '\n');
+        text_add_line(&text, "  %-8s %s", column->title, column_text(column, data, &scratch));
     }
     if (view->screen->is_log) {
         const struct file_row *row = data;

@@ -17,8 +17,7 @@ static void receive(void *owner, void *result)
     AUTO_BUFFER struct buffer text = {0};
     scan_context_apply(screen->context, scan);
     if (scan->error.kind) {
-        text_escape(&text, scan->error.text);
-        buffer_add_char(&text, '\n');
+        text_add_line(&text, "%s", scan->error.text);
     } else {
         CLEANUP(leak_groups_free)
         struct leak_groups groups = leak_groups_find(&scan->graph, scan->stacks, &screen->excluded);

@@ -19,12 +19,10 @@ static void receive(void *owner, void *result)
     struct why_view *screen = owner;
     const struct wait_analysis *analysis = result;
     AUTO_BUFFER struct buffer text = {0};
-    if (analysis->error.kind) {
-        text_escape(&text, analysis->error.text);
-        buffer_add_char(&text, '\n');
-    } else {
+    if (analysis->error.kind)
+        text_add_line(&text, "%s", analysis->error.text);
+    else
         why_write_text(&text, analysis);
-    }
     if (!analysis->error.kind || analysis->error.kind == ERROR_SHORTAGE)
         job_ask_after(screen->text.view.job, REST_NS);
     text_view_set(&screen->text, buffer_text(&text));

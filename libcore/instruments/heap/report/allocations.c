@@ -8,9 +8,7 @@ enum { USUAL_ROWS = 12, USUAL_STACKS = 50 };
 
 static void write_header(struct buffer *out, const struct allocations_report *report)
 {
-    buffer_add_text(out, "Process ");
-    text_escape(out, report->target);
-    buffer_add_char(out, '\n');
+    text_add_line(out, "Process %s", report->target);
     for (enum measure measure = 0; measure < MEASURES; measure++) {
         buffer_printf(out, "  %-18s", measure_names[measure]);
         amount_describe(out, allocations_sum(report->allocations, measure));

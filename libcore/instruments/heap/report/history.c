@@ -53,9 +53,8 @@ static void write_loss(struct buffer *out, const struct alloc_log_answer *answer
 void history_write_text(struct buffer *out, const struct alloc_log_answer *answer, uint64_t address)
 {
     const size_t count = answer->lifetimes.count;
-    buffer_printf(out, "Process %d (", answer->reader->process.id.pid);
-    text_escape(out, answer->reader->process.name);
-    buffer_printf(out, "): 0x%" PRIx64 " has been in %zu block%s%s\n", address, count,
+    text_add_line(out, "Process %d (%s): 0x%" PRIx64 " has been in %zu block%s%s",
+                  answer->reader->process.id.pid, answer->reader->process.name, address, count,
                   plural(count),
                   !count                                       ? ""
                   : answer->lifetimes.items[count - 1].is_live ? ", and is in use"
@@ -167,10 +166,9 @@ void misuse_write(struct buffer *out, const struct alloc_log_message *message,
 {
     const struct lifetime *lifetime =
         lifetimes_nearest(&answer->lifetimes, message->block ?: message->address);
-    buffer_printf(out, "mallocdebug: %s at 0x%" PRIx64 " in process %d (",
-                  name_misuse(message, lifetime), message->address, answer->reader->process.id.pid);
-    text_escape(out, answer->reader->process.name);
-    buffer_printf(out, "), %s thread %d\n",
+    text_add_line(out, "mallocdebug: %s at 0x%" PRIx64 " in process %d (%s), %s thread %d",
+                  name_misuse(message, lifetime), message->address, answer->reader->process.id.pid,
+                  answer->reader->process.name,
                   message->reason == ALLOC_LOG_BAD_GUARD ? "found as the block was freed by" : "by",
                   message->tid);
     stack_write(out, stacks_of(answer), message->stack);
@@ -179,9 +177,7 @@ void misuse_write(struct buffer *out, const struct alloc_log_message *message,
         if (message->reason == ALLOC_LOG_BAD_FREE && !lifetime->is_live)
             write_earlier_block(out, answer, lifetime);
     } else if (answer->error.kind) {
-        buffer_add_text(out, "  No more can be said: ");
-        text_escape(out, answer->error.text);
-        buffer_add_char(out, '\n');
+        text_add_line(out, "  No more can be said: %s", answer->error.text);
     } else {
         buffer_add_text(out, "  No block is known to have been there.\n");
         write_loss(out, answer);

@@ -52,10 +52,9 @@ void scan_describe_coverage(struct buffer *out, const struct heap_scan *scan)
 void scan_write_header(struct buffer *out, const struct heap_scan *scan)
 {
     const struct alloc_log_amount total = heap_total(&scan->heap);
-    buffer_add_text(out, "Process:    ");
-    text_escape(out, scan->process.name);
-    buffer_printf(out, " [%d]\nDate/Time:  %s\nAllocator:  ", scan->process.id.pid,
-                  shown(value_integer(scan->time_ns), UNIT_DATE).text);
+    text_add_line(out, "Process:    %s [%d]", scan->process.name, scan->process.id.pid);
+    buffer_printf(
+        out, "Date/Time:  %s\nAllocator:  ", shown(value_integer(scan->time_ns), UNIT_DATE).text);
     if (scan->glibc_version)
         buffer_printf(out, "glibc 2.%u%s", scan->glibc_version, scan->stacks ? ", " : "");
     buffer_add_text(out,
@@ -69,11 +68,8 @@ void scan_write_header(struct buffer *out, const struct heap_scan *scan)
     if (scan->stacks)
         buffer_printf(out, "Guards:     %zu block%s overrun or underrun\n",
                       scan->heap.damages.count, plural(scan->heap.damages.count));
-    vec_each (warning, &scan->warnings) {
-        buffer_add_text(out, "Note:       ");
-        text_escape(out, *warning);
-        buffer_add_char(out, '\n');
-    }
+    vec_each (warning, &scan->warnings)
+        text_add_line(out, "Note:       %s", *warning);
     write_damages(out, scan);
     buffer_printf(out, "\nProcess %d: %" PRIu64 " node%s malloced for %" PRIu64 " KB\n",
                   scan->process.id.pid, total.blocks, plural(total.blocks),

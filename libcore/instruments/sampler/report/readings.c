@@ -131,9 +131,8 @@ void counters_write_readings(struct buffer *out, const struct counter_reading *r
         json_text(out, "targets", targets);
         json_value(out, "elapsed_ns", value_integer(elapsed_ns));
     } else {
-        buffer_add_text(out, "Events of ");
-        text_escape(out, targets);
-        buffer_printf(out, " in %.3f s\n\n", clock_seconds(elapsed_ns));
+        text_add_line(out, "Events of %s in %.3f s", targets, clock_seconds(elapsed_ns));
+        buffer_add_char(out, '\n');
     }
     write_rows(out, &(struct schema)SCHEMA(reading_columns), readings, width, is_json);
 }

@@ -334,8 +334,7 @@ static void write_histogram(struct buffer *out, const struct histogram *latency)
 void call_write_details(struct buffer *out, const struct call_row *row)
 {
     struct failure failures[ERRNO_SLOTS];
-    text_escape(out, row->sum.name);
-    buffer_printf(out, ": %" PRIu64 " call%s, %" PRIu64 " failed\n", row->sum.count,
+    text_add_line(out, "%s: %" PRIu64 " call%s, %" PRIu64 " failed", row->sum.name, row->sum.count,
                   plural(row->sum.count), row->errors);
     for (size_t i = 0, count = list_failures(row, failures); i < count; i++)
         buffer_printf(out, "  %-16s %10" PRIu64 "\n", failures[i].name, failures[i].count);

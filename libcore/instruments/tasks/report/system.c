@@ -234,11 +234,9 @@ void system_write_text(struct buffer *out, const struct machine *machine)
     for (enum header_line line = 0; line < HEADER_LINES; line++) {
         items.size = 0;
         const char *label = system_describe(&items, &row, line);
-        if (label) {
-            buffer_printf(out, "%s:%*s", label, (int)(8 - strlen(label)), "");
-            text_escape(out, buffer_text(&items));
-            buffer_add_char(out, '\n');
-        }
+        if (label)
+            text_add_line(out, "%s:%*s%s", label, (int)(8 - strlen(label)), "",
+                          buffer_text(&items));
         if (line == HEADER_CPU)
             write_cpus_text(out, machine);
     }

@@ -46,11 +46,10 @@ static void write_gap(struct buffer *out, const struct neighbours *near, uint64_
 static void write_place(struct buffer *out, const char *label, const struct region_part *place,
                         uint64_t address)
 {
-    buffer_printf(out, "%-12s%s, %" PRIu64 " bytes into its %s%s", label,
+    text_add_line(out, "%-12s%s, %" PRIu64 " bytes into its %s%s%s", label,
                   region_type_name(place->type), address - place->start,
-                  shown_bytes(place->end - place->start).text, place->detail ? ": " : "");
-    text_escape(out, place->detail ?: "");
-    buffer_add_char(out, '\n');
+                  shown_bytes(place->end - place->start).text, place->detail ? ": " : "",
+                  place->detail ?: "");
 }
 
 static void write_facts(struct buffer *out, const struct address_facts *facts,
@@ -70,15 +69,12 @@ static void write_facts(struct buffer *out, const struct address_facts *facts,
                       region->file_offset + (address - region->start));
     if (!facts->image)
         return;
-    buffer_printf(out, "Linked at:  0x%" PRIx64 " in ", facts->linked_address);
-    text_escape(out, facts->image);
-    buffer_add_text(out, "\nSection:    ");
-    text_escape(out, facts->section ?: "-");
-    buffer_add_text(out, "\nSymbol:     ");
-    text_escape(out, facts->symbol ?: "-");
+    text_add_line(out, "Linked at:  0x%" PRIx64 " in %s", facts->linked_address, facts->image);
+    text_add_line(out, "Section:    %s", facts->section ?: "-");
     if (facts->symbol)
-        buffer_printf(out, " + %" PRIu64, facts->symbol_offset);
-    buffer_add_char(out, '\n');
+        text_add_line(out, "Symbol:     %s + %" PRIu64, facts->symbol, facts->symbol_offset);
+    else
+        buffer_add_text(out, "Symbol:     -\n");
 }
 
 void address_write_text(struct buffer *out, const struct region_scan *scan,

@@ -76,10 +76,9 @@ void changes_write_text(struct buffer *out, const struct region_comparison *comp
     const size_t count = comparison->changes.count;
     AUTO_FREE struct change_row *rows = rows_of(comparison);
     AUTO_TABLE struct table table = {0};
-    buffer_printf(out, "==== Changes in process %d (", scan->process.id.pid);
-    text_escape(out, scan->process.name);
-    buffer_printf(
-        out, ") at %s, after %s\n", shown(value_integer(scan->time_ns), UNIT_DATE).text,
+    text_add_line(
+        out, "==== Changes in process %d (%s) at %s, after %s", scan->process.id.pid,
+        scan->process.name, shown(value_integer(scan->time_ns), UNIT_DATE).text,
         shown(value_known(scan->time_ns - comparison->before->time_ns), UNIT_DURATION).text);
     for (struct change_row *row = rows; row <= rows + count; row++) {
         if (style->in_pages) {

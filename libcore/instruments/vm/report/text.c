@@ -27,9 +27,7 @@ void regions_write_table(struct buffer *out, const struct schema *schema,
 
 static void write_field(struct buffer *out, const char *label, const char *text)
 {
-    buffer_printf(out, "%-12s", label);
-    text_escape(out, *text ? text : "-");
-    buffer_add_char(out, '\n');
+    text_add_line(out, "%-12s%s", label, *text ? text : "-");
 }
 
 static void write_header(struct buffer *out, const struct region_scan *scan,
@@ -37,9 +35,7 @@ static void write_header(struct buffer *out, const struct region_scan *scan,
 {
     const struct process_info *info = &scan->info;
     const struct region_total *total = &scan->summary.total;
-    buffer_add_text(out, "Process:    ");
-    text_escape(out, scan->process.name);
-    buffer_printf(out, " [%d]\n", scan->process.id.pid);
+    text_add_line(out, "Process:    %s [%d]", scan->process.name, scan->process.id.pid);
     write_field(out, "Path:", info->program);
     write_field(out, "Code type:",
                 scan->word_size == 4 ? "32-bit"

@@ -8,11 +8,9 @@
 
 enum { MAX_STACK_NAMES = 10 };
 
-static void write_line(struct buffer *out, size_t indent, struct buffer *text)
+static void write_line(struct buffer *out, int indent, struct buffer *text)
 {
-    buffer_add_repeated(out, ' ', indent);
-    text_escape(out, buffer_text(text));
-    buffer_add_char(out, '\n');
+    text_add_line(out, "%*s%s", indent, "", buffer_text(text));
     text->size = 0;
 }
 
