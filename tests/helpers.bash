@@ -135,6 +135,12 @@ open() {
     screen new-session -d -x "$1" -y "$2" "$3; echo \"ended with \$?\"; exec sleep 600" \; set status off
 }
 
+# The server ends a moment later, and the next open must not reach it meanwhile.
+close_screen() {
+    screen kill-server
+    rm "$work/tmux"
+}
+
 keys() {
     screen send-keys "$@"
 }

@@ -40,7 +40,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     open 160 50 'mallocdebug --live --record recording -- leaky 0'
     shows 'ended with 0'
     shows 'ALLOCATED BY'
-    screen kill-server
+    close_screen
     eventually open 160 50 'mallocdebug --live --replay recording'
     shows 'replayed +done'
     keys w w Tab Tab Tab
@@ -83,7 +83,7 @@ source "$BATS_TEST_DIRNAME/../heap.bash"
     printf %s 'int main(void) { printf("ready %d\n", getpid()); fflush(0); pause(); }' | gcc -w -xc - -static -o alone
     start ./alone
     for line in '1 heap' '2 leaks'; do
-        screen kill-server
+        close_screen
         eventually open 80 24 "${line#* } --live $pid; echo status \$?; sleep 60"
         shows 'no shared glibc'
         keys q

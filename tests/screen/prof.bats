@@ -67,7 +67,7 @@ fixture=$TESTS_DIR/fixtures/prof-v1.recording
     back_to '\[1 summary\]'
     keys q
     shows 'ended with 0'
-    screen kill-server
+    close_screen
     selects() { screen capture-pane -pe | grep -E $'\e\\[([0-9]+;)*7m' | grep -q "$1"; }
     open 80 24 "prof annotate --live --to 10 $fixture second_phase"
     shows '^second_phase  \(in habits\)'

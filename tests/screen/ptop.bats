@@ -201,7 +201,7 @@ start_three() {
         state_is "$pid" '[SD]'
         kill "$job"
         wait "$job"
-        screen kill-server
+        close_screen
         rm -f tmux
     done
 }

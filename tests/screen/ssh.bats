@@ -32,7 +32,7 @@ log_in() {
         log_in
         kill -$signal "$client"
         eventually has_ended "$monitor"
-        screen kill-server
+        close_screen
         rm -f tmux
     done
 }

@@ -16,7 +16,7 @@ terminal_is_restored() {
         if [ $ending = q ]; then keys q; else kill -$ending "$(tool_pid ptop)"; fi
         shows 'ended with'
         eventually terminal_is_restored
-        screen kill-server
+        close_screen
         rm -f tmux
     done
 }
@@ -39,7 +39,7 @@ terminal_is_restored() {
     shows 'PID USER'
     monitor=$(screen display -p '#{pane_pid}')
     started+=("$monitor")
-    screen kill-server
+    close_screen
     eventually has_ended "$monitor"
 }
 
