@@ -82,25 +82,33 @@ void process_set_note_mmap(struct process_set *set, pid_t pid, pid_t tid,
     vec_overlay(&space->mappings, &mapping);
 }
 
-/* Other processes are likely to be stuck too, and the run has to end on time. */
-static void note_blocked_read(const struct process_set *set, pid_t pid)
+/* After one read has blocked, other processes are likely stuck too, and the run has to end on time.
+ */
+static struct read_result read_regions(struct process_set *set, pid_t tid, struct region_map *map)
 {
-    set->reader->timeout_ns = MIN(set->reader->timeout_ns, SHORT_TIMEOUT_NS);
-    event_notify(set->sink, "reading the mappings of process %d blocks, so its %s have no names",
-                 pid, set->labels ? "faults and frames" : "frames");
+    const int64_t timeout_ns = set->reader->timeout_ns;
+    if (set->has_blocked)
+        set->reader->timeout_ns = MIN(timeout_ns, SHORT_TIMEOUT_NS);
+    const struct read_result result = maps_read(set->reader, tid, "maps", map);
+    set->reader->timeout_ns = timeout_ns;
+    set->has_blocked |= result.blocked;
+    return result;
 }
 
 struct read_result process_set_read_maps(struct process_set *set, struct followed_process *process)
 {
     AUTO_REGION_MAP struct region_map map = {0};
     const pid_t pid = process->id.pid, tid = proc_live_thread(pid);
+    const bool is_first = !process->read_ns && !process->space.has_memory;
     process->is_stale = false;
     process->read_ns = clock_now_ns();
     if (process->is_unreadable)
         return (struct read_result){0};
-    const struct read_result result = maps_read(set->reader, tid, "maps", &map);
-    if (result.blocked)
-        note_blocked_read(set, pid);
+    const struct read_result result = read_regions(set, tid, &map);
+    if (result.blocked && is_first)
+        event_notify(set->sink,
+                     "reading the mappings of process %d blocks, so its %s have no names", pid,
+                     set->labels ? "faults and frames" : "frames");
     vec_each (region, &map.regions)
         process_set_note_mmap(set, pid, tid, region);
     return result;

@@ -43,6 +43,7 @@ struct process_set {
 
     struct map by_pid;
     uint64_t space_count;
+    bool has_blocked; /* a read of maps has */
 };
 
 /* It leaves an empty set, which can be used again. */
