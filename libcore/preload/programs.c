@@ -28,13 +28,20 @@ const char *find_variable(char *const *variables, const char *name)
     return NULL;
 }
 
+static bool is_regular_file(const char *path)
+{
+    struct statx status;
+    return syscall(SYS_statx, AT_FDCWD, path, 0, STATX_TYPE, &status) == 0 &&
+           S_ISREG(status.stx_mode);
+}
+
 static bool search_path(const char *name, char path[static PROGRAM_PATH_SIZE])
 {
     for (const char *rest = find_variable(environ, "PATH=") ?: "/bin:/usr/bin";; rest++) {
         const int length = (int)strcspn(rest, ":");
         if (snprintf(path, PROGRAM_PATH_SIZE, "%.*s%s%s", length, rest, length ? "/" : "", name) <
                 PROGRAM_PATH_SIZE &&
-            syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
+            syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0 && is_regular_file(path))
             return true;
         if (!*(rest += length))
             return false;
@@ -59,8 +66,7 @@ void program_locate(struct executable program, char path[static PROGRAM_PATH_SIZ
 /* -1 for anything but a regular file, whose opening alone may have an effect. */
 static int open_file(const char *path)
 {
-    struct statx status;
-    if (syscall(SYS_statx, AT_FDCWD, path, 0, STATX_TYPE, &status) < 0 || !S_ISREG(status.stx_mode))
+    if (!is_regular_file(path))
         return -1;
     return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
