@@ -74,7 +74,7 @@ static void take_thread_record(struct sampler *sampler, struct sampled_thread *t
         sampler_end_thread(sampler, thread);
     } else if (record->kind == PERF_RENAMED) {
         sampler_rename_thread(sampler, thread, record->name);
-    } else if (record->kind < COUNT_OF(activities)) {
+    } else if (record->kind < COUNT_OF(activities) && activities[record->kind]) {
         wallclock_switch(&thread->clock, activities[record->kind], record->time_ns, record->cpu);
         sampler_forget_blocked(sampler, thread);
     }
