@@ -259,6 +259,25 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
+@test "so is one that wakes a thread which was left running" {
+    need_source ptrace
+    grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
+    start awkward handling-main 4000
+    # By then the others' waits are old ones.
+    sleep 0.1
+    { heap "$pid" >out || true; touch ended; } &
+    until [ -e ended ] || [[ $(<"/proc/$pid/stat") == *') t '* ]]; do :; done
+    # For its first 10 ms it is let run now and then, to get out of malloc.
+    sleep 0.02
+    kill -ALRM "$pid"
+    eventually test -e ended
+    grep -q 'nodes malloced' out
+    eventually awk '/waited/ { n++ } END { exit n < 4 }' "$log"
+    grep -x 'handled by main' "$log"
+    [ "$(grep -c 'interrupted\|another' "$log")" -eq 0 ]
+    [ "$(cat "/proc/$pid/task/"*/status | grep -c $'^SigBlk:\t0*$')" -eq 5 ]
+}
+
 @test "leaks holds it all the same, and keeps the other's deadline through the signals" {
     need_source ptrace
     grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'

@@ -3,7 +3,8 @@
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
  *   busy-exec N    does the same with N threads that spin
- *   handling-main MS  handles SIGALRM in its main thread, while others wait in epoll_wait
+ *   handling-main MS  handles SIGALRM in its main thread, while others wait in epoll_wait.
+ *                  With a timeout, the main thread allocates and frees
  *   busy-main MS   allocates and frees amid ignored signals, while another thread waits in
  *                  epoll_wait with that timeout; without one it also makes large writes. Prints
  *                  "interrupted" for each call that is, and "waited MS" for each timeout
@@ -188,20 +189,21 @@ static void busy_main(long timeout_ms)
     }
 }
 
-static void do_nothing(int signal)
+static void report_handler(int signal)
 {
     (void)signal;
+    dprintf(STDOUT_FILENO, "handled by %s\n", gettid() == getpid() ? "main" : "another");
 }
 
 static void handling_main(long timeout_ms)
 {
-    signal(SIGALRM, do_nothing);
+    signal(SIGALRM, report_handler);
     for (int i = 0; i < 4; i++)
         pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
     keep_busy();
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
     for (;;)
-        pause();
+        timeout_ms < 0 ? (void)pause() : keep_busy();
 }
 
 static void setuid_loop(long count)

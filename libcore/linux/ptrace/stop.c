@@ -182,7 +182,7 @@ bool stopper_has_unserved_signal(struct stopper *stopper)
  */
 static bool is_safe_to_detach(const struct tracee *tracee)
 {
-    return !repair_is_open(&tracee->repair) && !tracee->is_awaited &&
+    return !repair_is_open(&tracee->repair) && !tracee->is_awaited && !tracee->is_requeueing &&
            (!tracee->is_at_entry ||
             call_is_among(&tracee->repair.call, " execve execveat ptrace clone "));
 }
@@ -199,7 +199,7 @@ static bool needs_protection(const struct stopper *stopper, const struct tracee 
 static void resume(struct stopper *stopper, struct tracee *tracee)
 {
     const struct raw_stop stop = tracee->stop;
-    if (stop.kind == RAW_NONE)
+    if (stop.kind == RAW_NONE || tracee->awaits_release)
         return;
     assert(stop.tid == tracee->repair.tid && stop.kind != RAW_GONE);
     repair_prepare_resume(&tracee->repair);
@@ -233,6 +233,7 @@ void stopper_release(struct stopper *stopper, pid_t tid)
     if (!tracee)
         return;
     tracee->is_released = true;
+    tracee->awaits_release = false;
     resume(stopper, tracee);
 }
 
@@ -356,7 +357,7 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
 void stopper_drain_signals(struct stopper *stopper, pid_t recipient)
 {
     const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
-    while (tracee_has_signal_due(recipient) && clock_now_ns() < end_ns)
+    while (tracee_signals_due(recipient) & ~stopper->requeued_signals && clock_now_ns() < end_ns)
         stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + MILLISECOND_NS);
 }
 

@@ -32,7 +32,7 @@ static struct signal_sets read_pending(pid_t tid)
     return signals_read(tid);
 }
 
-bool tracee_has_signal_due(pid_t tid)
+uint64_t tracee_signals_due(pid_t tid)
 {
     const struct signal_sets signals = read_pending(tid);
     return signals.pending & ~signals.blocked;
@@ -154,6 +154,24 @@ static bool take_abandoned_call(struct tracee *tracee, struct stop *stop)
     return repair_give_up(&tracee->repair);
 }
 
+/*
+ * A handler that ran here in place of a stopped recipient would end this thread's call. The kernel
+ * puts a signal back into its queue if the thread blocks it by the time that it is resumed.
+ */
+static bool requeue_signal(struct stopper *stopper, struct tracee *tracee, int signal)
+{
+    const uint64_t faults = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) |
+                            SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS);
+    const pid_t tid = tracee->repair.tid;
+    if (tracee->role != ROLE_TRACE_SIGNALS || !stopper->recipients || stopper->is_ending ||
+        !(signals_read(tid).caught & ~faults & SIGNAL_BIT(signal)) ||
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof tracee->own_mask, &tracee->own_mask) < 0)
+        return false;
+    const uint64_t mask = tracee->own_mask | SIGNAL_BIT(signal);
+    stopper->requeued_signals |= SIGNAL_BIT(signal);
+    return tracee->is_requeueing = ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
+}
+
 static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
 {
     const int signal = tracee->stop.detail;
@@ -162,6 +180,11 @@ static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct s
     if (signal == SIGPIPE && repair->raised_sigpipe) {
         repair->raised_sigpipe = false;
         tracee->stop.detail = 0;
+        return false;
+    }
+    if (requeue_signal(stopper, tracee, signal)) {
+        tracee_interrupt(tracee);
+        tracee_set_awaited(stopper, tracee, !tracee->sees_calls);
         return false;
     }
     /*
@@ -181,6 +204,10 @@ static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct sto
     /* If we have not asked for it, it is for a SIGCONT. */
     stopper->signals += tracee->sees_calls && !tracee->was_interrupted;
     tracee->was_interrupted = false;
+    if (tracee->is_requeueing)
+        ptrace(PTRACE_SETSIGMASK, stop->tid, sizeof tracee->own_mask, &tracee->own_mask);
+    tracee->awaits_release = tracee->is_requeueing && stopper->recipients && !stopper->is_ending;
+    tracee->is_requeueing = false;
     if (tracee->stop.kind == RAW_GROUP && take_abandoned_call(tracee, stop) && !tracee->is_awaited)
         return true;
     if (tracee->has_executed)

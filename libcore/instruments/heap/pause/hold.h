@@ -8,7 +8,8 @@
  * if one is left running that would notice, the main thread is left running too.
  *
  * If that spoils the copy, the last resort is to stop it anyway and to guard the others: they are
- * traced without being woken, and a call that a signal ends is repaired. The kernel leaves a gap in
+ * traced without being woken, a call that a signal ends is repaired, and a signal with a handler is
+ * left for the main thread. The kernel leaves a gap in
  * that. If the signal comes in the microseconds in which the main thread resumes, the main thread
  * may take it, and the thread that it woke returns EINTR without stopping.
  */
