@@ -255,7 +255,8 @@ static void destroy(struct view *base)
 void table_view_init(struct table_view *view, const struct table_screen *screen,
                      const struct schema *schema, void *context)
 {
-    static const struct view_class class = {draw, act, click, destroy};
+    static const struct view_class class = {
+        .draw = draw, .act = act, .click = click, .destroy = destroy};
     *view = (struct table_view){
         .view = {.class = &class,
                  .context = context,

@@ -13,12 +13,12 @@ void address_space_free(struct address_space *space)
 
 void address_space_assign(struct address_space *space, const struct address_space *origin)
 {
-    const struct memory fileless = space->code.fileless;
+    struct address_space copy = origin ? *origin : (struct address_space){0};
+    copy.code.fileless = space->code.fileless;
+    vec_detach(&copy.code.ranges);
+    vec_detach(&copy.mappings);
     address_space_free(space);
-    *space = origin ? *origin : (struct address_space){0};
-    space->code.fileless = fileless;
-    vec_detach(&space->code.ranges);
-    vec_detach(&space->mappings);
+    *space = copy;
 }
 
 const struct code_range *code_map_find(const struct code_map *map, uint64_t address)

@@ -120,7 +120,8 @@ static void add_step(struct annotation *annotation, const struct profile_entry *
 
 static void add_costs(struct annotation *annotation, const struct profile_source *source)
 {
-    AUTO_STACK_CURSOR struct stack_cursor cursor = {source->profile, source->namer, source->filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = source->profile, .namer = source->namer, .filter = source->filter};
     while (stack_cursor_next(&cursor)) {
         sampled_add(&annotation->scale.all, cursor.entry);
         for (size_t i = 0, count = cursor.steps.count; i < count; i++)

@@ -131,8 +131,9 @@ static void expand(struct stack_cursor *cursor, const struct profile_entry *entr
                  cursor->namer.name(cursor->namer.context, *frame);
              location; location = location->outer)
             if (!location->outer || !cursor->filter->skips_inlined)
-                vec_push(&cursor->steps,
-                         (struct stack_step){location, frame->offset, frame->guessed});
+                vec_push(&cursor->steps, (struct stack_step){.location = location,
+                                                             .offset = frame->offset,
+                                                             .guessed = frame->guessed});
 
     struct stack_step *steps = cursor->steps.items;
     for (size_t low = 0, high = cursor->steps.count; low + 1 < high--; low++) {

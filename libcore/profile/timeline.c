@@ -13,7 +13,8 @@ static void measure_stacks(struct timeline *timeline, const struct stack_filter 
 {
     const struct sample_log *log = timeline->log;
     CLEANUP(profile_free) struct profile profile = sample_log_profile(log, timeline->range, false);
-    AUTO_STACK_CURSOR struct stack_cursor cursor = {&profile, log->stacks.list.namer, filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = &profile, .namer = log->stacks.list.namer, .filter = filter};
     vec_each (thread, &profile.threads)
         timeline->is_shown[thread->number] = stack_filter_shows_thread(filter, thread);
     vec_each (entry, &profile.entries) {

@@ -132,8 +132,9 @@ static void add_jump(const struct decoding *decoding, const struct instruction *
                      uint64_t pointer)
 {
     vec_push(&decoding->exits->items,
-             (struct function_exit){pointer ? LEAVE_TABLE_JUMP : LEAVE_JUMP, jump->offset,
-                                    pointer ?: jump->target});
+             (struct function_exit){.leave = pointer ? LEAVE_TABLE_JUMP : LEAVE_JUMP,
+                                    .offset = jump->offset,
+                                    .target = pointer ?: jump->target});
 }
 
 /* In a stripped file a cold part has no name, but an entry of its own in the unwind tables. */

@@ -40,7 +40,7 @@ static void add_spans(span_list *spans, Dwarf_Die *entry)
     /* The linker leaves the ranges of discarded functions at 0. */
     for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &start, &end)) > 0;)
         if (start && start < end)
-            vec_push(spans, (struct code_span){start, end, *entry});
+            vec_push(spans, (struct code_span){.start = start, .end = end, .entry = *entry});
 }
 
 static Dwarf_Die *find_span(span_list *spans, uint64_t address)

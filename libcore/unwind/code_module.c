@@ -54,7 +54,7 @@ struct code_module *code_module_new(uint32_t number, const struct region *region
     return module;
 }
 
-struct code_range code_module_place(struct code_module *module, const struct region *region)
+struct code_range code_module_range(struct code_module *module, const struct region *region)
 {
     return (struct code_range){.start = region->start,
                                .end = region->end,

@@ -22,7 +22,7 @@ struct code_module *code_module_new(uint32_t number, const struct region *region
 void code_module_free(struct code_module *module);
 bool code_module_is_of(const struct code_module *module, const struct region *region);
 /* Where an executable region puts it. */
-struct code_range code_module_place(struct code_module *module, const struct region *region);
+struct code_range code_module_range(struct code_module *module, const struct region *region);
 
 /* Whether the code at an address is 32-bit. */
 bool code_map_is_compat(const struct code_map *map, uint64_t address);

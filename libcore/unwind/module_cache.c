@@ -98,7 +98,7 @@ struct code_range module_cache_load(struct module_cache *cache, pid_t pid, pid_t
         identity.inode = is_vdso(region) ? region->start > UINT32_MAX : (uint64_t)pid;
     vec_each (known, &cache->items)
         if (code_module_is_of(*known, &identity))
-            return code_module_place(*known, region);
+            return code_module_range(*known, region);
     struct code_module *module = code_module_new((uint32_t)cache->items.count, &identity,
                                                  module_cache_open(cache, tid, region));
     vec_push(&cache->items, module);
@@ -109,5 +109,5 @@ struct code_range module_cache_load(struct module_cache *cache, pid_t pid, pid_t
             module_cache_open_debug_file(cache, tid, module->image, module->module.path);
     event_send(cache->sink, (struct event){.kind = EVENT_MODULE, .module = &announced});
     close_fd(&announced.debug_fd);
-    return code_module_place(module, region);
+    return code_module_range(module, region);
 }

@@ -118,7 +118,7 @@ void fuzz_elf(struct buffer *input)
     const struct region region = {LOAD_ADDRESS + offset, LOAD_ADDRESS + offset + input->size,
                                   offset, .path = "/x"};
     struct code_module *module = code_module_new(0, &region, copy_fd(image_fd(image)));
-    struct code_range range = code_module_place(module, &region);
+    struct code_range range = code_module_range(module, &region);
     if (module->image)
         unwind_and_name(&(struct code_map){.ranges = {.items = &range, .count = 1}}, module, words);
     code_module_free(module);

@@ -50,7 +50,7 @@ static void parse_tables(const char *text)
     locks_find_blocker(text, 22, 0, &(struct file_lock){0});
     mounts_find(text, "/proc/sys/x", &mount);
     buffer_add_text(&path, "/etc/x");
-    mounts_place(text, makedev(0, 1), &path);
+    mounts_add_prefix(text, makedev(0, 1), &path);
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
         CLEANUP(sockets_free) struct sockets sockets = {.loaded = true};
         AUTO_FREE char *copy = alloc_text(text);
@@ -173,8 +173,8 @@ const struct fuzz_target *fuzz_target_named(const char *name)
     static const struct fuzz_target targets[] = {
         {"proc", fuzz_proc},       {"perfmap", fuzz_perf_map},    {"report", fuzz_report},
         {"json", fuzz_json},       {"recording", fuzz_recording}, {"settings", fuzz_settings},
-        {"elf", fuzz_elf},         {"heap", fuzz_heap},           {"ledger", fuzz_alloc_log},
-        {"samples", fuzz_samples}, {"folded", fuzz_folded},       {"moments", fuzz_trace_records},
+        {"elf", fuzz_elf},         {"heap", fuzz_heap},           {"alloclog", fuzz_alloc_log},
+        {"samples", fuzz_samples}, {"folded", fuzz_folded},       {"trace", fuzz_trace_records},
         {"names", fuzz_names},     {"question", fuzz_question},   {"cells", fuzz_cells},
     };
     for (size_t i = 0; i < COUNT_OF(targets); i++) {

@@ -63,7 +63,8 @@ static pid_t start_chain(int length, int *lifeline)
 {
     int ends[2], ready[2];
     char byte;
-    assert_true(pipe(ends) == 0 && pipe(ready) == 0);
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(pipe(ready), 0);
     const pid_t first = fork();
     if (first == 0) {
         while (--length && fork() == 0)

@@ -146,7 +146,7 @@ TEST(a_path_in_a_file_system_is_placed_by_a_mount_that_shows_it)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_BUFFER struct buffer path = {0};
         buffer_add_text(&path, cases[i].path);
-        assert_int_equal(mounts_place(mounts, makedev(8, cases[i].minor), &path),
+        assert_int_equal(mounts_add_prefix(mounts, makedev(8, cases[i].minor), &path),
                          cases[i].placed != NULL);
         assert_string_equal(buffer_text(&path), cases[i].placed ?: cases[i].path);
     }
@@ -229,7 +229,8 @@ TEST(a_batch_needs_nothing_that_its_events_borrowed)
         assert_true(event_read(&reader, &record, (struct event_sink){event_batch_add, &batch}));
     memset(borrowed.data, 'x', borrowed.size);
     for (size_t i = 0; i < MAX_LISTS; i++)
-        memset(reader.lists[i].data, 0, reader.lists[i].capacity);
+        if (reader.lists[i].data)
+            memset(reader.lists[i].data, 0, reader.lists[i].capacity);
     event_batch_send(&batch, (struct event_sink){write_again, &out});
     assert_int_equal(out.size, records.size);
     assert_memory_equal(out.data, records.data, records.size);

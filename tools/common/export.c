@@ -29,7 +29,7 @@ void export_write(struct buffer *out, const struct prof_report *report, enum for
         pack_gzip(out, text.data, text.size);
         return;
     }
-    prof_describe_subject(&text, report->log);
+    prof_describe_targets(&text, report->log);
     buffer_add_text(&text, ": ");
     prof_describe_samples(&text, report);
     const struct sample_report sampled = {report->source.profile,

@@ -79,7 +79,9 @@ static void open_row(struct table_view *view, const void *row)
         const struct block_group *own =
             groups_find_block(&finest, &scan->heap, scan->stacks, block);
         if (groups_find(&screen->groups, *own) == group)
-            blocks_add(blocks, (struct block_row){*block, own->contents, own->caller});
+            blocks_add(blocks, (struct block_row){.block = *block,
+                                                  .contents = own->contents,
+                                                  .caller = own->caller});
     }
     tui_push(view->view.tui, blocks);
 }
@@ -124,7 +126,10 @@ struct view *heap_screen_open(struct loop *loop, const struct process_label *pro
         {'L', "leaks", "pause it and look for leaks", find_leaks},
         {0},
     };
-    static const struct table_screen kind = {bindings, fill, destroy, draw_header,
+    static const struct table_screen kind = {.bindings = bindings,
+                                             .fill = fill,
+                                             .destroy = destroy,
+                                             .draw_header = draw_header,
                                              .open = open_row};
     struct heap_view *screen =
         NEW(struct heap_view, .process = *process, .by = BY_CONTENTS, .context = context);

@@ -106,7 +106,8 @@ static void describe_node(struct buffer *out, const void *row)
 
 static void show_page(struct allocations_view *screen, const struct page *page)
 {
-    static const struct flame_rows flame = {tree_node_weight, tree_node_label, describe_node};
+    static const struct flame_rows flame = {
+        .weight = tree_node_weight, .label = tree_node_label, .describe = describe_node};
     struct table_view *table = &screen->browser.table;
     screen->page = page;
     screen->browser.shape.inverts = page->inverts;
@@ -155,8 +156,8 @@ static bool is_in_node(const struct allocations_view *screen, const struct count
     const struct stack_list *stacks = &screen->pipeline->allocations.stacks.list;
     const struct stack stack = stack_list_get(stacks, site->now.stack);
     CLEANUP(profile_free) struct profile profile = {0};
-    AUTO_STACK_CURSOR struct stack_cursor cursor = {&profile, stacks->namer,
-                                                    &screen->browser.shape.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = &profile, .namer = stacks->namer, .filter = &screen->browser.shape.filter};
     profile_take(&profile, &(struct event){EVENT_SAMPLE, .sample = {stack.frames, stack.depth}});
     return stack_cursor_next(&cursor) &&
            call_path_is_in(path, &cursor, screen->browser.shape.inverts);
@@ -225,7 +226,10 @@ static struct table_view *open_view(struct pipeline *pipeline)
         TREE_BINDINGS,
         {0},
     };
-    static const struct table_screen kind = {bindings, fill, destroy_view, draw_header,
+    static const struct table_screen kind = {.bindings = bindings,
+                                             .fill = fill,
+                                             .destroy = destroy_view,
+                                             .draw_header = draw_header,
                                              .open = open_row};
     struct allocations_view *screen = NEW(
         struct allocations_view,

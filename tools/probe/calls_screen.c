@@ -42,7 +42,8 @@ static void show_profile(struct view *view)
     const struct call_view *screen = view->context;
     tui_push(view->tui, prof_browser_open(screen->loaded,
                                           &(struct prof_view_options){
-                                              .levels = {{LEVEL_FUNCTION}, 1}, .is_tree = true}));
+                                              .levels = {.items = {LEVEL_FUNCTION}, .count = 1},
+                                              .is_tree = true}));
 }
 
 struct view *call_view_open(const struct call_report *report, struct loaded_profile *loaded)

@@ -145,7 +145,7 @@ static bool follow_hits(struct run *run, struct probe_command *command, struct g
 {
     struct follow *follow = &command->follow;
     struct hit_pipeline *hits = hit_pipeline_new(&follow->request.probes, &command->search, NULL);
-    struct printer printer = {run, command, hits};
+    struct printer printer = {.run = run, .command = command, .hits = hits};
     hits->condition = &command->condition;
     hits->print = print_hit;
     hits->context = &printer;

@@ -90,7 +90,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     struct prof_browser *screen = prof_browser_of(&view->view);
     AUTO_BUFFER struct buffer text = {0};
     canvas_text(canvas, STYLE_STRONG, "prof  ");
-    prof_describe_subject(&text, &screen->loaded->log);
+    prof_describe_targets(&text, &screen->loaded->log);
     draw_text(canvas, STYLE_PLAIN, &text);
     prof_describe_samples(&text, &screen->report);
     draw_text(canvas, STYLE_PLAIN, &text);
@@ -128,7 +128,8 @@ static const struct binding *bindings_of(enum page page);
 
 static void set_page(struct prof_browser *screen, enum page page)
 {
-    static const struct flame_rows flame = {tree_node_weight, cost_node_label, describe_node};
+    static const struct flame_rows flame = {
+        .weight = tree_node_weight, .label = cost_node_label, .describe = describe_node};
     struct table_view *table = &screen->browser.table;
     screen->page = page;
     table_view_switch(table, page == PAGE_TIMELINE ? &track_schema : &cost_node_schema);
@@ -218,7 +219,8 @@ static void show_code(struct view *view)
     const char *name = node->location->function->name;
     const struct function *host =
         node->level == LEVEL_FUNCTION && node->location->outer && name
-            ? profile_heaviest_function(&screen->report.source, &(pattern_list){&name, 1}, true)
+            ? profile_heaviest_function(&screen->report.source,
+                                        &(pattern_list){.items = &name, .count = 1}, true)
             : NULL;
     struct view *code =
         code_view_open(screen->loaded, &screen->report.source,

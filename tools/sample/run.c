@@ -75,7 +75,8 @@ static void take(void *context, const struct event *event)
 bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follow *follow,
                    struct wait_analysis **analysis)
 {
-    struct sampling_run sampling = {run->loop, stacks, follow, .analysis = analysis};
+    struct sampling_run sampling = {
+        .loop = run->loop, .stacks = stacks, .follow = follow, .analysis = analysis};
     follow->printer = (struct event_sink){take, &sampling};
     const bool succeeded = follow_pipeline(run, &stacks->pipeline, follow);
     follow->printer = (struct event_sink){0};

@@ -64,7 +64,8 @@ static void describe_node(struct buffer *out, const void *row)
 /* Top-down, bottom-up, flame graph, and round again. */
 static void next_page(struct view *view)
 {
-    static const struct flame_rows flame = {tree_node_weight, tree_node_label, describe_node};
+    static const struct flame_rows flame = {
+        .weight = tree_node_weight, .label = tree_node_label, .describe = describe_node};
     struct table_view *table = table_view_of(view);
     struct tree_shape *shape = &tree_browser_of(view)->shape;
     const bool was_top_down = !table->flame && !shape->inverts;

@@ -190,7 +190,7 @@ static void choose_all(struct view *view)
     const struct excerpt *excerpt = &sched_browser_of(view)->excerpt;
     for (uint32_t i = 0; i < excerpt->trace->threads.count; i++)
         excerpt->picked[i] = !i || trace_index_thread(excerpt->trace, i)->is_traced;
-    set_range(view, (struct time_span){0, NEVER_NS});
+    set_range(view, (struct time_span){.from_ns = 0, .to_ns = NEVER_NS});
 }
 
 static void show_page(struct view *view)
@@ -206,7 +206,7 @@ static void show_page(struct view *view)
 static void zoom_all(struct view *view)
 {
     struct timeline_view *axis = &sched_browser_of(view)->axis;
-    timeline_frame(axis, (struct time_span){0, axis->length_ns});
+    timeline_frame(axis, (struct time_span){.from_ns = 0, .to_ns = axis->length_ns});
 }
 
 /* clang-format off */

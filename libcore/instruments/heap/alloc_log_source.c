@@ -119,7 +119,8 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
     static const struct job_kind polling = {perform, site_poll_free, free_result};
     const struct target *target = &targets->items.items[0];
     struct alloc_log_source *source =
-        NEW(struct alloc_log_source, {kind}, loop, request, sink, .is_launched = target->launched);
+        NEW(struct alloc_log_source, .source = {kind}, .loop = loop, .request = request,
+            .sink = sink, .is_launched = target->launched);
     source->job =
         job_start(loop, &polling, NEW(struct site_poll, target->process), receive, source);
     ask_after(source, 0);

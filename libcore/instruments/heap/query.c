@@ -26,7 +26,8 @@ static void take_block(void *context, const struct alloc_log_block *block, uint3
     const union map_value *passed = map_find(&pending->query.sites, (uintptr_t)block->site);
     if (passed && (!passed->number || (int32_t)(block->ordinal - passed->number) > 0) &&
         pending->answer->block_count++ < MAX_LISTED_BLOCKS)
-        vec_push(&pending->answer->blocks, (struct block){block->address, block->size, stack});
+        vec_push(&pending->answer->blocks,
+                 (struct block){.address = block->address, .size = block->size, .stack = stack});
 }
 
 static void *perform(void *state, UNUSED const void *request)

@@ -123,8 +123,9 @@ static void examine(struct heap_scan *scan, struct scan_options options,
                     const struct heap_findings *earlier)
 {
     CLEANUP(content_classifier_free)
-    struct content_classifier classifier = {scan->reader->module_map, &scan->snapshot.map,
-                                            memory_snapshot_memory(&scan->snapshot)};
+    struct content_classifier classifier = {.module_map = scan->reader->module_map,
+                                            .regions = &scan->snapshot.map,
+                                            .memory = memory_snapshot_memory(&scan->snapshot)};
     module_map_set_regions(scan->reader->module_map, &scan->snapshot.map);
     classify_heap_contents(&classifier, &scan->snapshot, &scan->heap);
     ranges_settle(&scan->heap.extents);

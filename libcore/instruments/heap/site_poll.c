@@ -83,8 +83,9 @@ static bool open_alloc_log(struct site_poll *poll, struct error *error)
         return false;
     }
     poll->reader = reader;
-    poll->classifier = (struct content_classifier){reader->module_map, &reader->regions,
-                                                   reader->parsed_log.memory};
+    poll->classifier = (struct content_classifier){.module_map = reader->module_map,
+                                                   .regions = &reader->regions,
+                                                   .memory = reader->parsed_log.memory};
     poll->is_new = true;
     return true;
 }

@@ -37,9 +37,10 @@ static void send_batch(struct probe_run *run, enum event_kind kind, const struct
 {
     const int64_t offset_ns = run->writer.epoch_offset_ns;
     if (run->hits.size)
-        event_batch_add(
-            &run->sender.batch,
-            &(struct event){EVENT_HITS, .hits = {offset_ns, run->hits.data, run->hits.size}});
+        event_batch_add(&run->sender.batch,
+                        &(struct event){EVENT_HITS, .hits = {.time_ns = offset_ns,
+                                                             .bytes = run->hits.data,
+                                                             .size = run->hits.size}});
     run->hits.size = 0;
     batch_sender_send(&run->sender, kind, clock_now_ns() + offset_ns, error);
 }

@@ -88,11 +88,6 @@ static void tick(struct sampler *sampler)
     }
 }
 
-static bool has_pending_ticks(const struct sampler *sampler)
-{
-    return vec_any(thread, &sampler->threads, (*thread)->clock.pending_ticks);
-}
-
 static bool make_events(struct sampling *sampling, struct error *error)
 {
     const struct stack_options *options = &sampling->options;
@@ -290,5 +285,4 @@ static bool attach(struct sampler *sampler, struct error *error)
     return open_events(sampler, error) && read_threads_and_maps(sampler, error);
 }
 
-const struct sampler_method by_perf = {
-    .attach = attach, .tick = tick, .has_pending_ticks = has_pending_ticks, .flush = flush};
+const struct sampler_method by_perf = {.attach = attach, .tick = tick, .flush = flush};

@@ -53,7 +53,7 @@ static bool attach(const struct counting *counting, struct perf_count *count, st
         if (!perf_count_process(count, &target->process, target->launched, error) &&
             error->kind != ERROR_GONE)
             return false;
-    return count->places;
+    return count->targets;
 }
 
 static void open_counts(void *data)

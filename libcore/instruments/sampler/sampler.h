@@ -86,9 +86,7 @@ struct sampler_method {
     bool (*attach)(struct sampler *sampler, struct error *error);
     /* Counts one sample for every thread. */
     void (*tick)(struct sampler *sampler);
-    /* The rest are optional. Whether ticks that were counted as running still wait for their
-     * stacks. */
-    bool (*has_pending_ticks)(const struct sampler *sampler);
+    /* Optional. */
     void (*flush)(struct sampler *sampler, bool final);
 };
 

@@ -108,9 +108,10 @@ static void flush(struct stack_run *run, bool final)
 
 static bool has_pending_ticks(const struct stack_run *run)
 {
-    return vec_any(sampler, &run->sampling.samplers,
-                   (*sampler)->method->has_pending_ticks &&
-                       (*sampler)->method->has_pending_ticks(*sampler));
+    vec_each (sampler, &run->sampling.samplers)
+        if (vec_any(thread, &(*sampler)->threads, (*thread)->clock.pending_ticks))
+            return true;
+    return false;
 }
 
 static void set_paused(struct stack_run *run, bool pauses)

@@ -39,7 +39,7 @@ sched_task_list tasks_list(const struct sched_tracer *tracer, bool traced)
 {
     sched_task_list list = {0};
     map_each (slot, &tracer->tasks)
-        if (task_is_traced(slot->value.pointer) == traced)
+        if (slot->value.pointer && task_is_traced(slot->value.pointer) == traced)
             vec_push(&list, slot->value.pointer);
     return list;
 }

@@ -249,9 +249,9 @@ static void parse_command(struct scanner *scanner, struct scanned *process, stru
 static const struct field_set_kind {
     parser *parse;
     enum task_field first, last; /* the fields that it gives */
-    unsigned need;               /* 0 if it is always read */
     const char *file;            /* in /proc/PID; NULL if the parser needs none */
     uint64_t limit;              /* as in struct task_file */
+    unsigned need;               /* 0 if it is always read */
     bool of_memory;              /* it is 0 or empty for a process that has none */
     bool takes_mmap_lock;
 } kinds[FIELD_SETS] = {

@@ -59,7 +59,8 @@ static void find_heaps(struct search *search)
             continue;
         const char *detail = region_map_text(search->map, "arena 0x%" PRIx64, arena);
         vec_push(&search->evidence->parts,
-                 (struct region_part){start, start + size, REGION_ARENA, .detail = detail});
+                 (struct region_part){
+                     .start = start, .end = start + size, .type = REGION_ARENA, .detail = detail});
         map_put(&search->known_ends, start)->number = start + size;
     }
 }
@@ -71,8 +72,10 @@ static uint64_t add_block(struct search *search, uint64_t start, const void *hea
     if (!size || size > limit - start)
         return 0;
     const char *detail = region_map_text(search->map, "block from 0x%" PRIx64, start);
-    return vec_push(&search->evidence->parts,
-                    (struct region_part){start, start + size, REGION_LARGE_BLOCK, .detail = detail})
+    return vec_push(&search->evidence->parts, (struct region_part){.start = start,
+                                                                   .end = start + size,
+                                                                   .type = REGION_LARGE_BLOCK,
+                                                                   .detail = detail})
         ->end;
 }
 

@@ -130,10 +130,10 @@ static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
         if (!is_waiting(waiter) || next == threads.count)
             continue;
         const struct thread_facts *now = &threads.items[next++], *then = &waiter->facts;
-        const bool same_place =
+        const bool is_same_wait =
             now->state == then->state && strcmp(now->wait_channel, then->wait_channel) == 0;
         waiter->moving = now->turns != then->turns;
-        waiter->steady = same_place && then->kind != WAIT_IDLE &&
+        waiter->steady = is_same_wait && then->kind != WAIT_IDLE &&
                          (!waiter->moving || wait_retries(then->kind) ||
                           (then->kind == WAIT_DISK && analyzer->target.id.pid));
         if (waiter->steady)

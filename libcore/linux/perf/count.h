@@ -10,7 +10,7 @@
 struct perf_count {
     const struct counter *counter;
     struct perf_fds fds;
-    size_t places;        /* the threads or CPUs that it is on */
+    size_t targets;       /* the threads or CPUs that it is on */
     const char *obstacle; /* why the count would be only a part, or NULL */
     bool omits_kernel;    /* for want of privilege */
 };

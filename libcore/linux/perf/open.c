@@ -16,13 +16,13 @@ struct perf_event_attr perf_attributes_of(const struct counter *counter)
         .size = sizeof(struct perf_event_attr), .type = counter->type, .config = counter->config};
 }
 
-int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_adapt)
+int perf_open(struct perf_event_attr *attributes, struct perf_target target, bool may_adapt)
 {
-    const bool in_cgroup = place.tid < 0 && place.cgroup_fd >= 0;
+    const bool in_cgroup = target.tid < 0 && target.cgroup_fd >= 0;
     for (;;) {
         const long fd =
-            syscall(SYS_perf_event_open, attributes, in_cgroup ? place.cgroup_fd : place.tid,
-                    place.cpu, -1, PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+            syscall(SYS_perf_event_open, attributes, in_cgroup ? target.cgroup_fd : target.tid,
+                    target.cpu, -1, PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
         if (fd >= 0 || !may_adapt)
             return (int)fd;
         if (errno == EINVAL && attributes->read_format & PERF_FORMAT_LOST) {
@@ -89,7 +89,7 @@ const char *counter_obstacle(const struct counter *counter)
     struct perf_event_attr attributes = perf_attributes_of(counter);
     attributes.disabled = true;
     AUTO_CLOSE int fd =
-        perf_open(&attributes, (struct perf_place){.tid = 0, .cpu = -1}, !counter->is_in_kernel);
+        perf_open(&attributes, (struct perf_target){.tid = 0, .cpu = -1}, !counter->is_in_kernel);
     if (fd >= 0)
         return NULL;
     if (is_denial(errno))

@@ -11,7 +11,7 @@
 #define PERF_FORMAT_LOST (1U << 4)
 
 /* A thread; or with -1 whatever runs on the CPU, in a cgroup's directory unless that is -1 too. */
-struct perf_place {
+struct perf_target {
     pid_t tid;
     int cpu, cgroup_fd;
 };
@@ -19,7 +19,7 @@ struct perf_place {
 struct perf_event_attr perf_attributes_of(const struct counter *counter);
 /* If `may_adapt`, it changes the attributes to what the kernel and our privilege allow. Failure
  * leaves its reason in errno. */
-int perf_open(struct perf_event_attr *attributes, struct perf_place place, bool may_adapt);
+int perf_open(struct perf_event_attr *attributes, struct perf_target target, bool may_adapt);
 /* Sets *fd to the directory, or to -1 for NULL. */
 bool perf_open_cgroup(const char *directory, int *fd, struct error *error);
 /* `process` is NULL for whole CPUs. Returns false. A shortage is no reason to try another source.

@@ -129,14 +129,14 @@ static struct perf_event_attr attributes_beside(const struct perf *perf, uint32_
 
 /* `like` gives the tag and the filter, or is NULL for the counter. */
 static bool add_event(struct perf *perf, struct perf_event_attr *attributes,
-                      struct perf_place place, const struct cpu_ring *ring,
+                      struct perf_target target, const struct cpu_ring *ring,
                       const struct perf_tracepoint *like)
 {
     uint64_t id;
-    place.cpu = ring->cpu;
-    AUTO_CLOSE int fd = perf_open(attributes, place, !like && !perf->has_opened_event);
+    target.cpu = ring->cpu;
+    AUTO_CLOSE int fd = perf_open(attributes, target, !like && !perf->has_opened_event);
     if (fd < 0)
-        return errno == ENODEV && place.tid < 0; /* the CPU has gone offline */
+        return errno == ENODEV && target.tid < 0; /* the CPU has gone offline */
     perf->has_opened_event = true;
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
         (like && ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0) ||
@@ -150,9 +150,9 @@ static bool add_event(struct perf *perf, struct perf_event_attr *attributes,
 }
 
 /* The counter and the tracepoints. */
-static bool add_events(struct perf *perf, struct perf_place place, const struct cpu_ring *ring)
+static bool add_events(struct perf *perf, struct perf_target target, const struct cpu_ring *ring)
 {
-    if (!add_event(perf, &perf->attributes, place, ring, NULL))
+    if (!add_event(perf, &perf->attributes, target, ring, NULL))
         return false;
     vec_each (tracepoint, &perf->tracepoints) {
         struct perf_event_attr attributes = attributes_beside(perf, PERF_TYPE_TRACEPOINT);
@@ -160,7 +160,7 @@ static bool add_events(struct perf *perf, struct perf_place place, const struct 
         attributes.disabled = true;
         attributes.sample_stack_user = fit_stack(perf, tracepoint->stack_bytes);
         attributes.exclude_callchain_kernel = !tracepoint->with_kernel_stacks;
-        if (!add_event(perf, &attributes, place, ring, tracepoint))
+        if (!add_event(perf, &attributes, target, ring, tracepoint))
             return false;
     }
     return true;
@@ -196,7 +196,7 @@ static bool add_uprobe(struct perf *perf, const struct uprobe *uprobe, const str
     attributes.inherit = attributes.inherit_thread = false;
     attributes.uprobe_path = (uintptr_t)path.text;
     attributes.probe_offset = uprobe->offset;
-    return add_event(perf, &attributes, (struct perf_place){.tid = -1, .cgroup_fd = -1}, ring,
+    return add_event(perf, &attributes, (struct perf_target){.tid = -1, .cgroup_fd = -1}, ring,
                      &(struct perf_tracepoint){.tag = uprobe->tag});
 }
 
@@ -214,10 +214,10 @@ bool perf_add_uprobe(struct perf *perf, unsigned tag, int fd, uint64_t offset)
 }
 
 /* On one CPU's ring, or with NULL on all. */
-static bool attach_place(struct perf *perf, struct perf_place place, const struct cpu_ring *only)
+static bool attach_target(struct perf *perf, struct perf_target target, const struct cpu_ring *only)
 {
     vec_each (ring, &perf->rings.cpus)
-        if ((!only || ring == only) && !add_events(perf, place, ring))
+        if ((!only || ring == only) && !add_events(perf, target, ring))
             return false;
     return true;
 }
@@ -241,7 +241,7 @@ static int attach_threads(struct perf *perf, pid_t pid, const struct cpu_ring *o
         for (size_t i = 0; reason == ESRCH && i < tids.count; i++) {
             if (map_put(&tried, (uint64_t)tids.items[i])->number++)
                 continue;
-            if (attach_place(perf, (struct perf_place){.tid = tids.items[i]}, only))
+            if (attach_target(perf, (struct perf_target){.tid = tids.items[i]}, only))
                 has_any = true;
             else
                 reason = errno;
@@ -259,9 +259,9 @@ bool perf_attach(struct perf *perf, const struct process_label *process, struct 
     return !reason || perf_fail(reason, process, error);
 }
 
-static struct perf_place whole_cpu(const struct perf *perf)
+static struct perf_target whole_cpu(const struct perf *perf)
 {
-    return (struct perf_place){.tid = -1, .cgroup_fd = perf->cgroup_fd};
+    return (struct perf_target){.tid = -1, .cgroup_fd = perf->cgroup_fd};
 }
 
 bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error)
@@ -271,7 +271,7 @@ bool perf_attach_all(struct perf *perf, const char *cgroup, struct error *error)
     perf->attributes.exclude_idle = perf->attributes.type == PERF_TYPE_SOFTWARE;
     if (!perf_open_cgroup(cgroup, &perf->cgroup_fd, error) || !open_rings(perf, NULL, error))
         return false;
-    if (!attach_place(perf, whole_cpu(perf), NULL))
+    if (!attach_target(perf, whole_cpu(perf), NULL))
         return perf_fail(errno, NULL, error);
     perf_fds_make_room(&perf->fds);
     return true;
@@ -308,7 +308,7 @@ static bool attach_cpu(struct perf *perf, int cpu, const pid_list *pids)
     if (is_first_time && !perf_rings_add(&perf->rings, cpu))
         return false;
     const struct cpu_ring *ring = find_ring(perf, cpu);
-    bool is_whole = perf->attributes.inherit || attach_place(perf, whole_cpu(perf), ring);
+    bool is_whole = perf->attributes.inherit || attach_target(perf, whole_cpu(perf), ring);
     for (size_t i = 0; perf->attributes.inherit && is_first_time && i < pids->count; i++) {
         const int reason = attach_threads(perf, pids->items[i], ring);
         is_whole &= !reason || reason == ESRCH;

@@ -48,7 +48,7 @@ static bool open_ring(struct perf_rings *rings, int cpu, size_t size)
         .wakeup_watermark = is_copied ? (uint32_t)(size / WAKE_UPS_PER_RING) : 0,
     };
     struct cpu_ring ring = {.cpu = cpu,
-                            .fd = perf_open(&attributes, (struct perf_place){.cpu = cpu}, false)};
+                            .fd = perf_open(&attributes, (struct perf_target){.cpu = cpu}, false)};
     if (ring.fd < 0)
         return false;
     const bool is_mapped = perf_ring_map(&ring.kernel, ring.fd, size);

@@ -72,7 +72,7 @@ static void replace_start(struct buffer *path, size_t size, const char *start)
     buffer_add_text(path, rest);
 }
 
-bool mounts_place(const char *mounts, dev_t device, struct buffer *path)
+bool mounts_add_prefix(const char *mounts, dev_t device, struct buffer *path)
 {
     for (struct mount_point next; mounts_next(&mounts, &next);) {
         const char *rest = path_below(buffer_text(path), strcmp(next.root, "/") ? next.root : "");
@@ -90,7 +90,7 @@ void mount_cache_free(struct mount_cache *cache)
     buffer_free(&cache->ours.text);
 }
 
-bool mount_cache_place(struct mount_cache *cache, pid_t pid, dev_t device, struct buffer *path)
+bool mount_cache_add_prefix(struct mount_cache *cache, pid_t pid, dev_t device, struct buffer *path)
 {
     const int64_t now_ns = clock_now_ns();
     for (int ours = false; ours <= true; ours++) {
@@ -101,7 +101,7 @@ bool mount_cache_place(struct mount_cache *cache, pid_t pid, dev_t device, struc
             table->pid = pid;
             table->read_ns = now_ns;
         }
-        if (mounts_place(buffer_text(&table->text), device, path))
+        if (mounts_add_prefix(buffer_text(&table->text), device, path))
             return true;
     }
     replace_start(path, 0, "...");

@@ -20,7 +20,7 @@ bool mounts_find(const char *mounts, const char *path, struct mount_point *mount
 /*
  * Turns a path from the root of a device's file system into one through a mount, if there is one.
  */
-bool mounts_place(const char *mounts, dev_t device, struct buffer *path);
+bool mounts_add_prefix(const char *mounts, dev_t device, struct buffer *path);
 
 /* Zero is an empty one. */
 struct mount_cache {
@@ -33,7 +33,8 @@ struct mount_cache {
 
 void mount_cache_free(struct mount_cache *cache);
 /* The same with a process's mounts, or else ours. Failing both, the path starts with "...". */
-bool mount_cache_place(struct mount_cache *cache, pid_t pid, dev_t device, struct buffer *path);
+bool mount_cache_add_prefix(struct mount_cache *cache, pid_t pid, dev_t device,
+                            struct buffer *path);
 
 /* Inside the kernel a device number has 20 bits of minor. */
 static inline dev_t device_from_kernel(uint64_t number)

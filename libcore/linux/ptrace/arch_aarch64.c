@@ -79,7 +79,7 @@ bool arch_ask_for_restart(UNUSED pid_t tid)
 }
 
 /* Without a call's number, the kernel does not look for a restart code in x0. */
-static bool place(pid_t tid, uint64_t pc, const struct call *call, uint64_t x0)
+static bool set_registers(pid_t tid, uint64_t pc, const struct call *call, uint64_t x0)
 {
     struct user_regs_struct all;
     if (!transfer(PTRACE_GETREGSET, tid, &all))
@@ -93,10 +93,10 @@ static bool place(pid_t tid, uint64_t pc, const struct call *call, uint64_t x0)
 
 bool arch_rewind_to_call(pid_t tid, uint64_t pc, const struct call *call)
 {
-    return place(tid, pc - SVC_SIZE, call, call->arguments[0]);
+    return set_registers(tid, pc - SVC_SIZE, call, call->arguments[0]);
 }
 
 bool arch_return_from_call(pid_t tid, uint64_t pc, const struct call *call, int64_t result)
 {
-    return place(tid, pc, call, (uint64_t)result);
+    return set_registers(tid, pc, call, (uint64_t)result);
 }

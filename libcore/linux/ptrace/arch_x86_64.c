@@ -66,7 +66,7 @@ bool arch_ask_for_restart(pid_t tid)
 }
 
 /* Without a call's number, the kernel does not look for a restart code in rax. */
-static bool place(pid_t tid, uint64_t pc, const struct call *call, uint64_t rax)
+static bool set_registers(pid_t tid, uint64_t pc, const struct call *call, uint64_t rax)
 {
     const bool compat = call->id.table == TABLE_COMPAT;
     struct user_regs_struct all;
@@ -85,10 +85,10 @@ static bool place(pid_t tid, uint64_t pc, const struct call *call, uint64_t rax)
 
 bool arch_rewind_to_call(pid_t tid, uint64_t pc, const struct call *call)
 {
-    return place(tid, pc - CALL_SIZE, call, call->id.number);
+    return set_registers(tid, pc - CALL_SIZE, call, call->id.number);
 }
 
 bool arch_return_from_call(pid_t tid, uint64_t pc, const struct call *call, int64_t result)
 {
-    return place(tid, pc, call, (uint64_t)result);
+    return set_registers(tid, pc, call, (uint64_t)result);
 }

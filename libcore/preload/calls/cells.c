@@ -88,8 +88,10 @@ static uint32_t describe(const char *name, uintptr_t start)
                    cell = cells_take(1 + path_cells);
     if (!cell)
         return 0;
-    cells[cell] =
-        (struct call_cell){CELL_MODULE, .module = {start, status.st_ino, path_cells, !*name}};
+    cells[cell] = (struct call_cell){CELL_MODULE, .module = {.start = start,
+                                                             .inode = status.st_ino,
+                                                             .path_cells = path_cells,
+                                                             .is_program = !*name}};
     memcpy(&cells[cell + 1], path, size);
     return cell;
 }

@@ -321,7 +321,8 @@ struct position {
 /* Not inlined, like the next, since the thread and so the address of `self` can change between. */
 __attribute__((noinline)) static struct position suspend_calls(void)
 {
-    const struct position position = {cells, self.root, self.current, self.uncounted};
+    const struct position position = {
+        .cells = cells, .root = self.root, .current = self.current, .uncounted = self.uncounted};
     if (!self.root || !claim(__builtin_frame_address(0)))
         return (struct position){0};
     charge();

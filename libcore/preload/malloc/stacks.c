@@ -49,7 +49,7 @@ static uintptr_t word_at(uintptr_t address)
 static inline __attribute__((always_inline)) size_t
 walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut *trail)
 {
-    uintptr_t pc = caller->pc, sp = caller->sp, fp = caller->fp, fp_place = 0;
+    uintptr_t pc = caller->pc, sp = caller->sp, fp = caller->fp, fp_slot = 0;
     size_t depth = 0;
     for (const struct rule *rule; depth < MIN(most, ALLOC_LOG_MAX_DEPTH - 1U) &&
                                   (rule = rules_find((pc & ADDRESS_MASK) - 1));) {
@@ -57,25 +57,23 @@ walk(const struct caller *caller, uint64_t *frames, size_t most, struct shortcut
         frames[depth++] = rule->frame;
         if (step->is_outermost)
             return depth;
-        if (trail && step->counts_from_fp && !fp_place)
+        if (trail && step->counts_from_fp && !fp_slot)
             trail->fp_offset = fp - caller->sp + 1;
         else if (trail && step->counts_from_fp)
-            trail->checks[trail->count++] =
-                (struct check){.offset = (int32_t)(fp_place - caller->sp),
-                               .sp_mask = -1,
-                               .value = fp - caller->sp};
+            trail->checks[trail->count++] = (struct check){
+                .offset = (int32_t)(fp_slot - caller->sp), .sp_mask = -1, .value = fp - caller->sp};
         const uintptr_t above = (step->counts_from_fp ? fp : sp) + (uintptr_t)step->size;
         if (!rule->is_known || above < sp || above - caller->sp >= LARGEST_FRAME ||
             !(is_known_readable(caller->sp, above) || readable_probe(caller->sp, above)) ||
             (!step->return_offset && (depth > 1 || !caller->link)))
             break;
-        const uintptr_t return_place = above + (uintptr_t)step->return_offset;
-        pc = step->return_offset ? word_at(return_place) : caller->link;
+        const uintptr_t return_slot = above + (uintptr_t)step->return_offset;
+        pc = step->return_offset ? word_at(return_slot) : caller->link;
         if (trail)
             trail->checks[trail->count++] =
-                (struct check){.offset = (int32_t)(return_place - caller->sp), .value = pc};
+                (struct check){.offset = (int32_t)(return_slot - caller->sp), .value = pc};
         if (step->fp_offset)
-            fp = word_at(fp_place = above + (uintptr_t)step->fp_offset);
+            fp = word_at(fp_slot = above + (uintptr_t)step->fp_offset);
         sp = above;
         if (trail)
             trail->reach = above - caller->sp;

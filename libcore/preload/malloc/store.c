@@ -29,7 +29,8 @@ static bool add_pool(struct open_pool *open_pool, size_t least, bool is_history)
     if (pool == MAP_FAILED)
         return false;
     *open_pool = (struct open_pool){.next = pool, .left = size, .pool_size = usual};
-    alloc_log.pools[count] = (struct alloc_log_pool){(uintptr_t)pool, size, is_history};
+    alloc_log.pools[count] =
+        (struct alloc_log_pool){.start = (uintptr_t)pool, .size = size, .is_history = is_history};
     PUBLISH(alloc_log.pool_count, count + 1);
     return true;
 }

@@ -200,7 +200,9 @@ static void send_hot_code(struct stack_interner *interner)
     vec_each (sent, &interner->frames)
         if (is_in_module(sent->frame))
             vec_find_or_add(&functions, &index, (uintptr_t)sent->function,
-                            (struct sent_frame){sent->frame, sent->function, sent->number})
+                            (struct sent_frame){.frame = sent->frame,
+                                                .function = sent->function,
+                                                .number = sent->number})
                 ->heat += sent->heat;
     vec_sort(&functions, compare_heat);
     AUTO_BUFFER struct buffer bytes = {0};

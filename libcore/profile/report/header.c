@@ -9,7 +9,7 @@
 
 enum { MAX_NOTES = 20, FEWEST_TICKS = 20 };
 
-void prof_describe_subject(struct buffer *out, const struct sample_log *log)
+void prof_describe_targets(struct buffer *out, const struct sample_log *log)
 {
     const struct sampling_setup *setup = &log->setup;
     buffer_add_text(out, log->targets ?: "folded stacks");
@@ -106,7 +106,7 @@ void prof_write_header(struct buffer *out, const struct prof_report *report, con
         write_json(out, report, buffer_text(&all_notes));
         return;
     }
-    prof_describe_subject(&text, log);
+    prof_describe_targets(&text, log);
     header_flush_field(out, "Profile:", &text);
     if (log->started_ns)
         header_write_date(out, log->started_ns);

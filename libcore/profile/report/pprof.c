@@ -170,8 +170,8 @@ static void add_program(struct pprof_writer *writer, const struct sample_log *lo
 void prof_write_pprof(struct buffer *out, const struct prof_report *report)
 {
     const struct profile *profile = report->source.profile;
-    AUTO_STACK_CURSOR struct stack_cursor cursor = {profile, report->source.namer,
-                                                    report->source.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = profile, .namer = report->source.namer, .filter = report->source.filter};
     AUTO_BUFFER struct buffer message = {0};
     struct pprof_writer writer = {out};
     string(&writer, "");

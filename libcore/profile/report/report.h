@@ -17,7 +17,7 @@ struct prof_report {
 };
 
 /* Lines of the header, not escaped: what was sampled, how much, and which filters apply. */
-void prof_describe_subject(struct buffer *out, const struct sample_log *log);
+void prof_describe_targets(struct buffer *out, const struct sample_log *log);
 void prof_describe_samples(struct buffer *out, const struct prof_report *report);
 void prof_describe_filters(struct buffer *out, const struct prof_report *report);
 /* Adds a line, not escaped, for each warning about the recording. */

@@ -32,7 +32,7 @@ static bool add_block(struct walker *walker, struct arena *arena, uint64_t chunk
 {
     vec_push(&walker->heap->blocks,
              (struct block){.address = chunk + CHUNK_HEADER, .size = size, .stack = NO_STACK});
-    amount_add(&arena->used, (struct alloc_log_amount){1, size});
+    amount_add(&arena->used, (struct alloc_log_amount){.blocks = 1, .bytes = size});
     return (walker->heap->blocks.count < MAX_BLOCKS &&
             walker->heap->blocks.count != walker->heap->block_limit) ||
            fail(walker->error, ERROR_UNFIT, "it has %zu blocks or more",
@@ -49,7 +49,8 @@ static bool add_free_chunk(struct walker *walker, const struct chunk_range *chun
                              "the size of a free chunk is not repeated");
     if (word_at(walker, forward + BACK) != chunk || word_at(walker, back + FORWARD) != chunk)
         return walker_fail(walker, chunk + FORWARD, "the links of a free block are broken");
-    amount_add(&walker->heap->arenas.items[chunks->arena].free, (struct alloc_log_amount){1, size});
+    amount_add(&walker->heap->arenas.items[chunks->arena].free,
+               (struct alloc_log_amount){.blocks = 1, .bytes = size});
     if (walker->glibc->is_wrapped)
         vec_push(&walker->heap->non_roots, (struct range){chunk + CHUNK_HEADER, chunk + size});
     return true;

@@ -150,7 +150,7 @@ bool walker_drop_cached(struct walker *walker)
         arena->used =
             (struct alloc_log_amount){arena->used.blocks - 1, arena->used.bytes - block->size};
         amount_add(block->contents == IS_FAST ? &arena->fast : &arena->cached,
-                   (struct alloc_log_amount){1, block->size + WORD});
+                   (struct alloc_log_amount){.blocks = 1, .bytes = block->size + WORD});
         if (walker->glibc->is_wrapped)
             vec_push(&heap->non_roots,
                      (struct range){block->address, block->address + block->size});

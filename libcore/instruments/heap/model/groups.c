@@ -138,7 +138,7 @@ void groups_add_heap(struct group_list *groups, const struct heap *heap,
             index->number = (uint64_t)(group - groups->items.items) + 1;
         }
         amount_add(&groups->items.items[index->number - 1].amounts[MEASURE_LIVE],
-                   (struct alloc_log_amount){1, block->size});
+                   (struct alloc_log_amount){.blocks = 1, .bytes = block->size});
     }
     find_shares(groups, MEASURE_LIVE);
 }

@@ -223,7 +223,8 @@ void parsed_log_each_event(struct parsed_log *log,
     vec_each (page, &log->pages)
         if (page->kind == ALLOC_LOG_EVENTS &&
             read_bytes(log, page->address, &header, sizeof header))
-            vec_push(&history, (struct history_page){page, header.shard, header.serial});
+            vec_push(&history, (struct history_page){
+                                   .page = page, .shard = header.shard, .serial = header.serial});
     vec_sort(&history, compare_history);
     vec_each (item, &history) {
         read_page(log, item->page, &copy);

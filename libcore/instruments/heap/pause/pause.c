@@ -45,7 +45,9 @@ static bool unpack_snapshot(int file, const struct copier_report *report,
     const struct memory_snapshot_thread *threads = (const void *)(runs + report->run_count);
     const char *next = bytes;
     for (const struct range *run = runs; run < runs + report->run_count; run++) {
-        vec_push(&snapshot->runs, (struct memory_copy){run->start, next, run->end - run->start});
+        vec_push(&snapshot->runs, (struct memory_copy){.address = run->start,
+                                                       .bytes = next,
+                                                       .size = run->end - run->start});
         next += run->end - run->start;
     }
     next = (const char *)(threads + report->thread_count);

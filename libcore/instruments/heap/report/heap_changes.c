@@ -56,8 +56,12 @@ static bool take_header(void *context, const struct json_item *header, bool has_
 bool heap_baseline_read(struct heap_baseline *baseline, struct buffer *text, struct error *error)
 {
     baseline->groups.by = FINEST_GROUPING;
-    return json_read_report(
-        text, &(struct json_report_reader){"groups", take_group, take_header, baseline}, error);
+    return json_read_report(text,
+                            &(struct json_report_reader){.list_key = "groups",
+                                                         .take_item = take_group,
+                                                         .take_rest = take_header,
+                                                         .context = baseline},
+                            error);
 }
 
 static int64_t change_in_bytes(const struct block_group *group)

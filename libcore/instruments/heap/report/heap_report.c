@@ -28,7 +28,7 @@ static bool is_listed(struct group_list *groups, const struct heap_scan *scan, c
 {
     const struct block_group *group =
         groups_find_block(groups, &scan->heap, scan->stacks, &row->block);
-    const pattern_list patterns = {&pattern, 1};
+    const pattern_list patterns = {.items = &pattern, .count = 1};
     row->contents = group->contents;
     row->caller = group->caller;
     return strcmp(pattern, "all") == 0 || patterns_match(&patterns, group->contents, '<') ||

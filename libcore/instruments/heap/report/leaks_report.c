@@ -114,7 +114,7 @@ static void write_group(const struct leak_writer *writer, const struct leak_grou
 void leaks_write_text(struct buffer *out, const struct heap_scan *scan,
                       const struct leak_groups *groups, const struct scan_style *style)
 {
-    const struct leak_writer writer = {out, scan, style};
+    const struct leak_writer writer = {.out = out, .scan = scan, .style = style};
     const size_t count = shown_count(&writer, groups->items.count, USUAL_GROUPS);
     scan_write_header(out, scan);
     buffer_printf(out, "Process %d: %" PRIu64 " %sleaks for %" PRIu64 " total leaked bytes.\n",
@@ -157,7 +157,7 @@ static void write_json_leak(const struct leak_writer *writer, const struct leak 
 void leaks_write_json(struct buffer *out, const struct heap_scan *scan,
                       const struct leak_groups *groups, const struct scan_style *style)
 {
-    const struct leak_writer writer = {out, scan, style};
+    const struct leak_writer writer = {.out = out, .scan = scan, .style = style};
     scan_begin_json(out, scan);
     amount_write_json(out, "leaked_", groups->total);
     amount_write_json(out, "excluded_", groups->excluded);

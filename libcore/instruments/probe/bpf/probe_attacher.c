@@ -72,7 +72,7 @@ static bool hold(struct helper *helper, int fd)
 }
 
 static bool attach_event(struct helper *helper, const struct attach_point *point,
-                         struct perf_event_attr *attributes, struct perf_place place)
+                         struct perf_event_attr *attributes, struct perf_target place)
 {
     const struct bpf_link_create_opts options = {.sz = sizeof options,
                                                  .perf_event.bpf_cookie =
@@ -96,13 +96,13 @@ static bool attach_timer(struct helper *helper, const struct attach_point *point
     bool is_sound = true;
     for (int cpu = 0; !pids->count && cpu < perf_cpu_count() && is_sound; cpu++)
         is_sound =
-            attach_event(helper, point, &attributes, (struct perf_place){.tid = -1, .cpu = cpu}) ||
+            attach_event(helper, point, &attributes, (struct perf_target){.tid = -1, .cpu = cpu}) ||
             errno == ENODEV;
     vec_each (pid, pids) {
         proc_list_threads(*pid, &tids);
         for (size_t i = 0; i < tids.count && is_sound; i++)
             is_sound = attach_event(helper, point, &attributes,
-                                    (struct perf_place){.tid = tids.items[i], .cpu = -1}) ||
+                                    (struct perf_target){.tid = tids.items[i], .cpu = -1}) ||
                        errno == ESRCH;
     }
     return is_sound;
@@ -120,7 +120,7 @@ static bool attach_in_kernel(struct helper *helper, const struct attach_point *p
                                               .kprobe_func = (uintptr_t)point->function};
     attributes.disabled = true;
     return attach_event(helper, point, &attributes,
-                        (struct perf_place){.tid = -1, .cpu = sched_getcpu()});
+                        (struct perf_target){.tid = -1, .cpu = sched_getcpu()});
 }
 
 static bool is_in_file(const struct attach_point *point, size_t file)
@@ -169,7 +169,7 @@ static void attach_file(struct helper *helper, size_t file, pid_t pid, bool is_o
             .config = point->semaphore << 32,
             .uprobe_path = (uintptr_t)path.text,
             .probe_offset = point->file_offset};
-        const struct perf_place place = {.tid = pid ?: -1, .cpu = pid ? -1 : sched_getcpu()};
+        const struct perf_target place = {.tid = pid ?: -1, .cpu = pid ? -1 : sched_getcpu()};
         const int reason =
             attacher->has_multi_links || attach_event(helper, point, &attributes, place) ? failure
                                                                                          : errno;

@@ -314,9 +314,10 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
     }
     const struct hit_stack *stack =
         (const void *)((const char *)record + HIT_SIZE(probing->attach->shape));
-    struct perf_record sample = {.stack = {stack->address, stack->bytes, stack->size},
-                                 .kernel_stack = (const uint64_t *)stack->kernel,
-                                 .kernel_depth = stack->kernel_bytes / sizeof *stack->kernel};
+    struct perf_record sample = {
+        .stack = {.address = stack->address, .bytes = stack->bytes, .size = stack->size},
+        .kernel_stack = (const uint64_t *)stack->kernel,
+        .kernel_depth = stack->kernel_bytes / sizeof *stack->kernel};
     if (stack->address)
         sample.registers = arch_registers_from_kernel((const uint64_t *)stack->registers);
     probing->sink.take(probing->sink.context, hit, &sample);

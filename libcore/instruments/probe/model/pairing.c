@@ -374,10 +374,13 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
     const struct probe_set *set = pairing->options->set;
     const struct site *site = &set->sites.items[hit->site];
     const struct probe *probe = &set->probes.items[site->probe];
-    struct step step = {
-        pairing, .stride = sizeof(struct open_call) + HIT_SIZE(set->shape), .site = site,
-        .paired = {set, probe, hit, .time_ns = (int64_t)hit->time_ns + epoch_offset_ns,
-                   .stack = stack}};
+    struct step step = {pairing, .stride = sizeof(struct open_call) + HIT_SIZE(set->shape),
+                        .site = site,
+                        .paired = {.set = set,
+                                   .probe = probe,
+                                   .hit = hit,
+                                   .time_ns = (int64_t)hit->time_ns + epoch_offset_ns,
+                                   .stack = stack}};
     const bool enters =
         !(probe->loops_to_start && is_looping(pairing, site, hit)) && site->is_entry;
     const bool is_paired =

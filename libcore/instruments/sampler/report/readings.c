@@ -75,7 +75,7 @@ GETTER(get_count, value_if(!row->obstacle, value_rounded(amount_of(row))))
 GETTER(get_unit, value_text(unit_of(row->counter)))
 GETTER(get_rate, value_if(!row->obstacle, value_real(rate_of(row))))
 GETTER(get_share, value_if(!row->obstacle, value_real(100 * row->share)))
-GETTER(get_remark, value_text(describe_reading(row)))
+GETTER(get_note, value_text(describe_reading(row)))
 
 static const struct column list_columns[] = {
     {"event", "EVENT", "", get_name, UNIT_TEXT},
@@ -89,7 +89,7 @@ static const struct column list_columns[] = {
 static const struct column reading_columns[] = {
     {"event", "EVENT", "", get_name, UNIT_TEXT},
     {"count", "COUNT", "", get_count, UNIT_COUNT},
-    {"remark", "", "", get_remark, UNIT_TEXT, 40,
+    {"remark", "", "", get_note, UNIT_TEXT, 40,
      .flags = COLUMN_DISPLAY | COLUMN_STRETCH | COLUMN_UNSORTED},
     {"unit", "UNIT", "", get_unit, UNIT_TEXT, .flags = COLUMN_OPTIONAL},
     {"per_second", "RATE", "", get_rate, UNIT_COUNT, .flags = COLUMN_OPTIONAL},

@@ -14,7 +14,8 @@ void sample_write_folded(struct buffer *out, const struct sample_report *report)
 static void write_stacks(struct buffer *out, const struct sample_report *report)
 {
     const struct profile *profile = report->profile;
-    AUTO_STACK_CURSOR struct stack_cursor cursor = {profile, report->namer, &report->shape.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = profile, .namer = report->namer, .filter = &report->shape.filter};
     json_open(out, "stacks", '[');
     while (stack_cursor_next(&cursor)) {
         const struct profile_entry *entry = cursor.entry;

@@ -82,8 +82,8 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
 /* Returns whether there is unnamed code from a JIT compiler. */
 static bool find_spots(const struct sample_report *report, struct spots *hot, struct spots *waits)
 {
-    AUTO_STACK_CURSOR struct stack_cursor cursor = {report->profile, report->namer,
-                                                    &report->shape.filter};
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = report->profile, .namer = report->namer, .filter = &report->shape.filter};
     bool has_jit = false;
     while (stack_cursor_next(&cursor)) {
         add_stack(&cursor, hot, waits);

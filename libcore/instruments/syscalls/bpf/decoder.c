@@ -111,8 +111,8 @@ static struct call_path decode_base(struct bpf_decoder *decoder, const struct wi
         add_components(out, path, base);
     }
     if (path->flags & WIRE_PATH_UNMOUNTED && !result.cut)
-        result.cut = !mount_cache_place(&decoder->mounts, (pid_t)entry->header.pid,
-                                        device_from_kernel(path->inode), out);
+        result.cut = !mount_cache_add_prefix(&decoder->mounts, (pid_t)entry->header.pid,
+                                             device_from_kernel(path->inode), out);
     result.text = buffer_text(out);
     return result;
 }

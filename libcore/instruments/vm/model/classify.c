@@ -125,10 +125,16 @@ static void add_stack_parts(struct region_map *map, const struct thread_stack *t
             ? thread->bounds
             : bounds_by_guard(map, thread, &evidence->parts, evidence->shape.page_size);
     if (bounds.guard_end > bounds.start)
-        vec_push(parts, (struct region_part){bounds.start, bounds.guard_end, REGION_GUARD,
-                                             thread->tid, detail});
-    vec_push(parts,
-             (struct region_part){bounds.guard_end, bounds.end, REGION_STACK, thread->tid, detail});
+        vec_push(parts, (struct region_part){.start = bounds.start,
+                                             .end = bounds.guard_end,
+                                             .type = REGION_GUARD,
+                                             .tid = thread->tid,
+                                             .detail = detail});
+    vec_push(parts, (struct region_part){.start = bounds.guard_end,
+                                         .end = bounds.end,
+                                         .type = REGION_STACK,
+                                         .tid = thread->tid,
+                                         .detail = detail});
 }
 
 void regions_classify(struct region_map *map, struct region_evidence *evidence)
@@ -140,7 +146,7 @@ void regions_classify(struct region_map *map, struct region_evidence *evidence)
         else
             read_label(map, region);
     }
-    regions_place_images(map, evidence);
+    regions_locate_images(map, evidence);
     AUTO_VEC part_list stacks = {0};
     parts_remove_overlaps(&evidence->parts);
     vec_each (thread, &evidence->threads)

@@ -34,7 +34,7 @@ void region_evidence_free(struct region_evidence *evidence);
 void regions_classify(struct region_map *map, struct region_evidence *evidence);
 
 /* Its steps. The first marks the parts of programs and libraries, and adds a part for each bss. */
-void regions_place_images(struct region_map *map, struct region_evidence *evidence);
+void regions_locate_images(struct region_map *map, struct region_evidence *evidence);
 /* Sorts them, and leaves none that overlap. */
 void parts_remove_overlaps(part_list *parts);
 /* A part without a length says only that something lies there. */

@@ -75,11 +75,12 @@ static void add_bss(const struct load *load, const char *path, part_list *parts)
                                    : page_start(address, load->page_size);
         const uint64_t end = page_end(address + segment->memory_size, load->page_size);
         if (start < end)
-            vec_push(parts, (struct region_part){start, end, REGION_BSS, .detail = path});
+            vec_push(parts, (struct region_part){
+                                .start = start, .end = end, .type = REGION_BSS, .detail = path});
     }
 }
 
-void regions_place_images(struct region_map *map, struct region_evidence *evidence)
+void regions_locate_images(struct region_map *map, struct region_evidence *evidence)
 {
     AUTO_MAP struct map images = {0};
     vec_each (image, &evidence->images)

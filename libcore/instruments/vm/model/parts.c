@@ -56,7 +56,9 @@ static bool clip(struct region_map *map, const struct region *region, struct reg
     if (region->protection)
         return region->type != REGION_JIT || part->type != REGION_LARGE_BLOCK;
     if (part->type == REGION_ARENA)
-        *part = (struct region_part){part->start, part->end, REGION_RESERVED,
+        *part = (struct region_part){.start = part->start,
+                                     .end = part->end,
+                                     .type = REGION_RESERVED,
                                      .detail = region_map_text(map, "room for %s", part->detail)};
     else if (part->type == REGION_STACK)
         part->type = REGION_GUARD;

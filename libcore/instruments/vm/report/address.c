@@ -43,8 +43,8 @@ static void write_gap(struct buffer *out, const struct neighbours *near, uint64_
                       near->after->start - address);
 }
 
-static void write_place(struct buffer *out, const char *label, const struct region_part *place,
-                        uint64_t address)
+static void write_region(struct buffer *out, const char *label, const struct region_part *place,
+                         uint64_t address)
 {
     text_add_line(out, "%-12s%s, %" PRIu64 " bytes into its %s%s%s", label,
                   region_type_name(place->type), address - place->start,
@@ -56,12 +56,14 @@ static void write_facts(struct buffer *out, const struct address_facts *facts,
                         const struct neighbours *near, uint64_t address)
 {
     const struct region *region = near->region;
-    write_place(
-        out, "Region:",
-        &(struct region_part){region->start, region->end, region->type, .detail = region->detail},
-        address);
+    write_region(out, "Region:",
+                 &(struct region_part){.start = region->start,
+                                       .end = region->end,
+                                       .type = region->type,
+                                       .detail = region->detail},
+                 address);
     if (near->part)
-        write_place(out, "Part:", near->part, address);
+        write_region(out, "Part:", near->part, address);
     if (facts->has_page_state)
         buffer_printf(out, "Page:       %s\n", page_state_name(facts->page_state));
     if (region_has_file(region))
