@@ -247,6 +247,15 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     refuses 1 'the whole system or a cgroup takes privilege' "${as_user[@]}" prof record -o mine
 }
 
+@test "a thread that has ended gets no more samples, and so does not come back without a name" {
+    need_user_sampling
+    # It takes an end that comes between two ticks, as about every second run has.
+    for _ in {1..20}; do
+        "${as_user[@]}" prof record -i 0.1 -o - -- habits faulting 30 2>/dev/null >short
+        prof report --json --by thread short | holds '.rows | length <= 1'
+    done
+}
+
 @test "each event works if the list says so, and is otherwise refused before the command runs" {
     need_sampling
     echo precious >kept

@@ -244,8 +244,9 @@ static void flush(struct sampler *sampler, bool final)
         end_vanished_threads(sampler);
     const int64_t now_ns = clock_now_ns();
     vec_each (thread, &sampler->threads)
-        if (final || ((*thread)->clock.pending_ticks &&
-                      now_ns - (*thread)->clock.pending_since_ns > MAX_PENDING_NS))
+        if (!(*thread)->exited &&
+            (final || ((*thread)->clock.pending_ticks &&
+                       now_ns - (*thread)->clock.pending_since_ns > MAX_PENDING_NS)))
             by_perf_send_pending(sampler, *thread, now_ns, false);
 }
 
