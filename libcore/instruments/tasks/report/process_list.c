@@ -189,13 +189,21 @@ static void add_verdicts(struct task *sum, const struct task *task)
         sum->texts[TASK_CGROUP - TASK_NAME] = NULL;
 }
 
+/* Of a total, these are unknown or have rules of their own. Any other is summed or shared. */
+#define SPECIAL_FIELDS                                                                             \
+    (1U << TASK_DISK_SLEEPERS | 1U << TASK_STUCK_THREADS | 1U << TASK_STUCK_KIND |                 \
+     1U << TASK_STUCK_SINCE_NS | 1U << TASK_RUNNING_THREADS | 1U << TASK_WAIT_UNKNOWN |            \
+     1U << TASK_READ_UNCERTAIN_NS | 1U << TASK_WRITTEN_UNCERTAIN_NS)
+
 /* A sum is known only if all its parts are. What the members have in common stays, too. */
 static void add_to_sum(struct task *sum, const struct task *task)
 {
     static const uint32_t not_summed = 1U << TASK_PPID | 1U << TASK_UID | 1U << TASK_STATE |
                                        1U << TASK_IS_KERNEL | 1U << TASK_PRIORITY |
                                        1U << TASK_NICE | 1U << TASK_LAST_CPU;
-    for (unsigned field = 0; field < TASK_DISK_SLEEPERS; field++) {
+    for (unsigned field = 0; field < TASK_FIELDS; field++) {
+        if (SPECIAL_FIELDS >> field & 1)
+            continue;
         const bool is_summed = !(not_summed >> field & 1);
         if (!task_has(task, field) ||
             (!is_summed && sum->members && sum->values[field] != task->values[field]))
@@ -230,7 +238,8 @@ static void fill_groups(struct table *table, struct list_totals *totals, const e
         if (!slot->number) {
             struct task *sum = NEW(
                 struct task, .machine = entry->task->machine, .had = UINT8_MAX, .began = UINT8_MAX,
-                .known = (1U << TASK_DISK_SLEEPERS) - 1, .texts[0] = (char *)name,
+                .known = (uint32_t)((UINT64_C(1) << TASK_FIELDS) - 1) & ~SPECIAL_FIELDS,
+                .texts[0] = (char *)name,
                 .texts[TASK_CGROUP - TASK_NAME] = grouping == GROUP_CGROUP ? (char *)name : NULL);
             vec_push(&totals->sums, sum);
             slot->number = table_add(table, sum, key, ROW_FOLDED) + 1;
