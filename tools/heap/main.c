@@ -27,7 +27,7 @@ static const struct tool_option options[] = {
     {0, "diff", "SAVED", option_text, &saved_path,
      "list changes since SAVED, an earlier --json output"},
     {0, "check", NULL, option_flag, &checks,
-     "only check the heap and its guard words; fail if damaged"},
+     "only check the heap and its guard bytes; fail if damaged"},
     {0, "all", NULL, option_flag, &style.lists_all, "list every row, and in JSON every stack"},
     {'w', "wide", NULL, option_flag, &wide, "do not shorten lines to fit the terminal"},
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},

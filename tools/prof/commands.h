@@ -26,7 +26,7 @@ option_parser option_cpu; /* int64_t, plus 1 */
 option_parser option_syntax, option_remapping;
 
 /* clang-format off */
-#define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "sample a cgroup and the cgroups below it"}
+#define CGROUP_OPTION(path) {0, "cgroup", "PATH", option_text, &(path), "measure a cgroup and the cgroups below it"}
 
 #define SAMPLE_FILTER_OPTIONS(filter)                                                                         \
     {0, "from", "SECONDS", option_offset, &(filter).range.from_ns, "use only the samples from this time on"}, \
