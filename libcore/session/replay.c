@@ -34,6 +34,14 @@ static struct replay *replay_of(struct source *source)
     return CONTAINER_OF(source, struct replay, source);
 }
 
+/* A recording may grow while it is read. */
+static int64_t update_size(struct replay *replay)
+{
+    struct stat file;
+    replay->status.is_file = fstat(replay->fd, &file) == 0 && S_ISREG(file.st_mode);
+    return replay->status.size = replay->status.is_file ? file.st_size : 0;
+}
+
 enum writer { WRITER_NONE, WRITER_PRESENT, WRITER_UNKNOWN };
 
 /*
@@ -58,7 +66,7 @@ static enum writer find_writer(int fd)
 }
 
 /* For an input that ends without the final record. True if there is more to read after all. */
-static bool explain_early_end(const struct replay *replay, struct error *error)
+static bool explain_early_end(struct replay *replay, struct error *error)
 {
     static const char *const reasons[] = {
         [WRITER_NONE] = "was cut short, as by a crash or a full disk; it is shown up to the cut",
@@ -66,9 +74,7 @@ static bool explain_early_end(const struct replay *replay, struct error *error)
         [WRITER_UNKNOWN] = "was cut short or is still being written; it is shown as far as it goes",
     };
     const enum writer writer = replay->status.is_file ? find_writer(replay->fd) : WRITER_UNKNOWN;
-    struct stat status;
-    if (writer == WRITER_NONE && fstat(replay->fd, &status) == 0 &&
-        lseek(replay->fd, 0, SEEK_CUR) < status.st_size)
+    if (writer == WRITER_NONE && lseek(replay->fd, 0, SEEK_CUR) < update_size(replay))
         return true;
     return fail(error, ERROR_GONE, "%s %s", replay->parser.name, reasons[writer]);
 }
@@ -130,6 +136,7 @@ static bool take_piece(struct replay *replay)
                fail(fault, ERROR_FAILED, "cannot read %s: %s", parser->name, strerror(errno));
     replay->is_text |= !replay->status.read_bytes && (!size || bytes[0] != RECORDING_FIRST_BYTE);
     replay->status.read_bytes += size;
+    update_size(replay);
     if (replay->is_text && replay->request->take_text)
         return size && replay->request->take_text(replay->sink.context, bytes, (size_t)size, fault);
     if (size == 0 && !parser->has_header)
@@ -189,12 +196,10 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
         error_set(error, ERROR_FAILED, "cannot read %s: %s; check the path", path, strerror(errno));
         return NULL;
     }
-    struct stat file;
-    const bool is_file = fstat(fd, &file) == 0 && S_ISREG(file.st_mode);
     struct replay *replay =
         NEW(struct replay, .source.kind = kind, .loop = loop, .request = request, .sink = sink,
-            .fd = fd, .parser.name = is_stdin ? "the input" : path,
-            .status = {.is_file = is_file, .size = is_file ? file.st_size : 0});
+            .fd = fd, .parser.name = is_stdin ? "the input" : path);
+    update_size(replay);
     replay->input = loop_on_readable(loop, fd, (struct callback){on_readable, replay});
     return &replay->source;
 }

@@ -10,6 +10,7 @@
 #include "libcore/linux/proc/mounts.h"
 #include "libcore/linux/tracefs/format.h"
 #include "libcore/session/event_batch.h"
+#include "libcore/session/replay.h"
 #include "tests/unit/unit.h"
 
 static void perform(struct descriptors *view, struct raw_call call)
@@ -258,6 +259,33 @@ TEST(fields_and_records_of_a_later_release_are_skipped)
     assert_memory_equal(out.data, "\x06\x02\x09\x06", 4);
 }
 
+static void quit_at_end(void *loop, const struct event *event)
+{
+    if (event->kind == EVENT_END)
+        loop_quit(loop);
+}
+
+TEST(a_replay_follows_the_size_of_a_file_that_grows)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER struct buffer path = {0};
+    recording_add_header(&bytes);
+    AUTO_CLOSE int fd = fd_of_bytes(bytes.data, bytes.size);
+    const struct source_request request = {.replay_path =
+                                               buffer_format(&path, "/proc/self/fd/%d", fd)};
+    struct loop *loop = loop_new();
+    struct source *source =
+        replay_source.open(&replay_source, loop, &request, NULL,
+                           (struct event_sink){quit_at_end, loop}, &(struct error){0});
+    assert_non_null(source);
+    assert_int_equal(replay_status(source)->size, bytes.size);
+    assert_int_equal(write(fd, "more", 4), 4);
+    loop_run(loop);
+    assert_int_equal(replay_status(source)->size, bytes.size + 4);
+    replay_source.close(source);
+    loop_free(loop);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -269,6 +297,7 @@ int main(void)
         cmocka_unit_test(events_come_back_from_their_records_and_damage_does_no_harm),
         cmocka_unit_test(a_batch_needs_nothing_that_its_events_borrowed),
         cmocka_unit_test(fields_and_records_of_a_later_release_are_skipped),
+        cmocka_unit_test(a_replay_follows_the_size_of_a_file_that_grows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
