@@ -6,23 +6,6 @@
 #include "libcore/base/text.h"
 #include "libcore/session/replay.h"
 
-struct session {
-    struct loop *loop;
-    const struct source_kind *const *kinds;
-    struct source_request request;
-    struct target_list targets;
-    struct event_sink sink;
-    struct source *source;
-    size_t next_kind;
-    struct error first_refusal;
-    char source_name[32], targets_text[256];
-    struct watch *exit_watch, *time_limit, *fallback;
-    size_t exited; /* the targets before this one have all exited */
-    uint64_t lost;
-    bool ready, finishing, ended;
-    struct error error;
-};
-
 /* The index of the next kind that suits the request, or of the final NULL. */
 static size_t find_kind(const struct source_kind *const *kinds,
                         const struct source_request *request, size_t index)
@@ -141,10 +124,8 @@ static void take(void *context, const struct event *event)
 
 static bool has_running_target(const struct session *session)
 {
-    vec_each (target, &session->targets.items)
-        if (!target->launched)
-            return true;
-    return scope_is_open(&session->request.scope) && !session->request.scope.everything;
+    return vec_any(target, &session->targets.items, !target->launched) ||
+           (scope_is_open(&session->request.scope) && !session->request.scope.everything);
 }
 
 static bool may_use(const struct session *session, const struct source_kind *kind,
@@ -256,16 +237,6 @@ const struct target *session_first_target(const struct session *session)
     return session->targets.items.count ? &session->targets.items.items[0] : NULL;
 }
 
-const char *session_targets_text(const struct session *session)
-{
-    return session->targets_text;
-}
-
-const char *session_source_name(const struct session *session)
-{
-    return session->source_name;
-}
-
 bool session_is_replay(const struct session *session)
 {
     return session->request.replay_path;
@@ -279,16 +250,6 @@ bool session_targets_exited(const struct session *session)
 const struct error *session_error(const struct session *session)
 {
     return session->error.kind ? &session->error : NULL;
-}
-
-bool session_has_begun(const struct session *session)
-{
-    return session->ready;
-}
-
-bool session_has_ended(const struct session *session)
-{
-    return session->ended;
 }
 
 uint64_t session_lost(const struct session *session)

@@ -10,7 +10,24 @@
 
 #include "libcore/session/source.h"
 
-struct session;
+/* Its owner may read the first group of members. */
+struct session {
+    char source_name[32];
+    char targets_text[256]; /* like "12 (tar) and 2 more", or "the whole system" */
+    uint64_t lost;          /* how many events, so far */
+    bool ready, finishing, ended;
+
+    struct loop *loop;
+    const struct source_kind *const *kinds;
+    struct source_request request;
+    struct target_list targets;
+    struct event_sink sink;
+    struct source *source;
+    size_t next_kind;
+    struct error first_refusal, error;
+    struct watch *exit_watch, *time_limit, *fallback;
+    size_t exited; /* the targets before this one have all exited */
+};
 
 /* `kinds` lists the sources in order of preference, ends with NULL, and outlives the session. */
 
@@ -30,14 +47,9 @@ void session_close(struct session *session);
 
 /* NULL if it has none, as for the whole system or a recording. */
 const struct target *session_first_target(const struct session *session);
-/* Like "12 (tar) and 2 more", or "the whole system". */
-const char *session_targets_text(const struct session *session);
-const char *session_source_name(const struct session *session);
 bool session_is_replay(const struct session *session);
 bool session_targets_exited(const struct session *session);
 /* Why it ended, if that was a failure; otherwise NULL. */
 const struct error *session_error(const struct session *session);
-bool session_has_begun(const struct session *session);
-bool session_has_ended(const struct session *session);
 /* How many events have been lost so far. */
 uint64_t session_lost(const struct session *session);

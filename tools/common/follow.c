@@ -41,7 +41,7 @@ static void report_event(struct runner *runner, const struct event *event)
         (runner->follow->verbose || (isatty(STDERR_FILENO) && !is_obvious))) {
         run_notice(session_is_replay(session) ? "a recording of %s, made with %s"
                                               : "attached to %s with %s; Ctrl-C ends",
-                   session_targets_text(session), session_source_name(session));
+                   session->targets_text, session->source_name);
     } else if (event->kind == EVENT_NOTICE) {
         run_notice("%s", event->text);
     } else if (event->kind == EVENT_CAUGHT_UP || event->kind == EVENT_LOST) {
@@ -107,7 +107,7 @@ static bool run_to_end(struct runner *runner)
     const bool shown = !runner->follow->live || show(runner);
 
     run->stop = (struct callback){finish, runner};
-    while (shown && !session_has_ended(pipeline->session))
+    while (shown && !pipeline->session->ended)
         loop_run(run->loop);
     run->stop = (struct callback){0};
     loop_ignore_ctrl_c(false);

@@ -12,7 +12,7 @@ static void take(void *context, const struct event *event)
         pipeline->class->take(pipeline, event);
     if (pipeline->listener.take)
         pipeline->listener.take(pipeline->listener.context, event);
-    if (pipeline->view && event->kind == EVENT_END && !session_has_begun(pipeline->session))
+    if (pipeline->view && event->kind == EVENT_END && !pipeline->session->ready)
         pipeline->view->placeholder = "";
     if (pipeline->view &&
         (event->kind == EVENT_READY || event->kind == EVENT_NOTICE || event->kind == EVENT_END))
@@ -57,12 +57,12 @@ void pipeline_draw_header(const struct pipeline *pipeline, struct canvas *canvas
 {
     const struct session *session = pipeline->session;
     canvas_text(canvas, STYLE_STRONG, pipeline->class->title);
-    canvas_printf(canvas, STYLE_PLAIN, "  %s", session_targets_text(session));
-    const bool has_failed = session_has_ended(session) && !session_has_begun(session);
+    canvas_printf(canvas, STYLE_PLAIN, "  %s", session->targets_text);
+    const bool has_failed = session->ended && !session->ready;
     if (!has_failed)
-        canvas_printf(canvas, STYLE_FAINT, "  source: %s%s", session_source_name(session),
+        canvas_printf(canvas, STYLE_FAINT, "  source: %s%s", session->source_name,
                       session_is_replay(session) ? ", replayed" : "");
-    if (session_has_ended(session))
+    if (session->ended)
         canvas_text(canvas, STYLE_ALERT,
                     has_failed                        ? "  not started"
                     : session_targets_exited(session) ? "  exited"

@@ -37,7 +37,7 @@ static const struct tool_option options[] = {
 static bool poll_at_exit(struct supervisor *self, const struct process_label *process,
                          UNUSED bool is_dying)
 {
-    if (process->id.pid != self->pid || session_has_ended(whole->pipeline.session))
+    if (process->id.pid != self->pid || whole->pipeline.session->ended)
         return false;
     session_finish(whole->pipeline.session);
     return is_held = true;
@@ -64,8 +64,7 @@ static bool follow_allocations(struct run *run)
     if (succeeded && whole->allocations.polls &&
         (summarizes || json || (follow.live ? is_held : replay_path != NULL))) {
         const struct allocations_report report = {.allocations = &whole->allocations,
-                                                  .target =
-                                                      session_targets_text(whole->pipeline.session),
+                                                  .target = whole->pipeline.session->targets_text,
                                                   .measure = MEASURE_PEAK,
                                                   .lists_all = lists_all,
                                                   .width = run_width(run)};

@@ -56,7 +56,7 @@ static bool report_allocations(struct run *run)
          fail(&run->error, ERROR_FAILED, "the log was never read, so there are no counts"));
     if (succeeded && !follow.live && !follow.record_path) {
         report.allocations = &whole->allocations;
-        report.target = session_targets_text(whole->pipeline.session);
+        report.target = whole->pipeline.session->targets_text;
         report.measure = at_peak ? MEASURE_PEAK : in_all ? MEASURE_TOTAL : MEASURE_LIVE;
         report.width = run_width(run);
         (json         ? allocations_write_json

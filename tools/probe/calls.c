@@ -38,7 +38,7 @@ static bool count_by_uprobes(struct counting *counting)
     const bool succeeded = follow_pipeline(counting->run, &hits->pipeline, &command->follow);
     if (succeeded) {
         text_copy(counting->targets, sizeof counting->targets,
-                  session_targets_text(hits->pipeline.session));
+                  hits->pipeline.session->targets_text);
         counting->counts.lost += session_lost(hits->pipeline.session);
         counting->counts.cost_ns = hits->cost_ns;
         counting->warnings = hits->warnings;
