@@ -78,12 +78,6 @@ static void take(void *context, const struct event *event)
         loop_quit(runner->run->loop);
 }
 
-static void finish(void *context)
-{
-    const struct runner *runner = context;
-    session_finish(runner->pipeline->session);
-}
-
 static bool show(struct runner *runner)
 {
     struct run *run = runner->run;
@@ -95,7 +89,7 @@ static bool show(struct runner *runner)
     loop_run(run->loop);
     runner->in_view = false;
     tui_close(tui);
-    finish(runner);
+    pipeline_finish(runner->pipeline);
     return true;
 }
 
@@ -106,7 +100,7 @@ static bool run_to_end(struct runner *runner)
     pipeline->listener = (struct event_sink){take, runner};
     const bool shown = !runner->follow->live || show(runner);
 
-    run->stop = (struct callback){finish, runner};
+    run->stop = (struct callback){pipeline_finish, pipeline};
     while (shown && !pipeline->session->ended)
         loop_run(run->loop);
     run->stop = (struct callback){0};
@@ -126,9 +120,9 @@ static bool run_to_end(struct runner *runner)
 bool follow_pipeline(struct run *run, struct pipeline *pipeline, struct follow *follow)
 {
     struct runner runner = {.run = run, .pipeline = pipeline, .follow = follow};
-    if (follow->record_path &&
-        !(runner.recorder = recorder_open(run->loop, follow->record_path,
-                                          (struct callback){finish, &runner}, &run->error)))
+    if (follow->record_path && !(runner.recorder = recorder_open(
+                                     run->loop, follow->record_path,
+                                     (struct callback){pipeline_finish, pipeline}, &run->error)))
         return false;
     bool succeeded =
         pipeline_start(pipeline, run->loop, &follow->request, &run->targets, &run->error) &&

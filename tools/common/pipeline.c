@@ -28,6 +28,11 @@ bool pipeline_start(struct pipeline *pipeline, struct loop *loop,
     return pipeline->session;
 }
 
+void pipeline_finish(void *pipeline)
+{
+    session_finish(((struct pipeline *)pipeline)->session);
+}
+
 void pipeline_release(struct pipeline *pipeline)
 {
     pipeline->is_released = true;

@@ -33,6 +33,8 @@ struct pipeline {
 bool pipeline_start(struct pipeline *pipeline, struct loop *loop,
                     const struct source_request *request, struct target_list *targets,
                     struct error *error);
+/* Ends its session early. It can serve as a callback. */
+void pipeline_finish(void *pipeline);
 void pipeline_release(struct pipeline *pipeline);
 
 /* The view keeps the pipeline alive. */

@@ -9,8 +9,8 @@
 static void begin(struct recording_writer *writer, struct event_sink sink, int64_t time_ns)
 {
     const struct stream_label label = {.stream_type = writer->kind->stream_type,
-                                       .source = writer->source,
-                                       .targets = writer->targets};
+                                       .source = writer->pipeline.session->source_name,
+                                       .targets = writer->pipeline.session->targets_text};
     event_send(sink, (struct event){.kind = EVENT_READY, .time_ns = time_ns, .label = label});
     writer->kind->introduce(writer, sink);
     writer->interner = stack_interner_new(writer->symbolizer, sink);
@@ -62,10 +62,8 @@ static void save(struct recording_writer *writer)
     AUTO_BUFFER struct buffer numbered = {0};
     struct error error;
     writer->wants_save = false;
-    do {
-        numbered.size = 0;
-        buffer_printf(&numbered, "%s.%u", writer->path, ++writer->saves);
-    } while (access(buffer_text(&numbered), F_OK) == 0);
+    while (access(buffer_format(&numbered, "%s.%u", writer->path, ++writer->saves), F_OK) == 0)
+        continue;
     struct recorder *recorder =
         recorder_open(writer->run->loop, numbered.data, (struct callback){0}, &error);
     if (recorder)
@@ -83,7 +81,7 @@ static void take_into_window(struct recording_writer *writer, const struct event
     if (event->kind == EVENT_NOTICE && writer->notices.store.size < MAX_NOTICES_SIZE)
         event_batch_add(&writer->notices,
                         &(struct event){.kind = EVENT_NOTICE, .text = event->text});
-    if (event->kind == EVENT_END && *writer->source)
+    if (event->kind == EVENT_END && writer->pipeline.session->ready)
         write_window(writer, writer->sink);
     if (event->kind == writer->kind->save_event && writer->wants_save)
         save(writer);
@@ -92,10 +90,6 @@ static void take_into_window(struct recording_writer *writer, const struct event
 void recording_writer_event(struct recording_writer *writer, const struct event *event)
 {
     symbolizer_take(writer->symbolizer, event);
-    if (event->kind == EVENT_READY) {
-        text_copy(writer->source, sizeof writer->source, event->label.source);
-        text_copy(writer->targets, sizeof writer->targets, event->label.targets);
-    }
     /* What comes before the source is ready waits in the window, whatever its span. */
     if (writer->window.span_ns || (!writer->interner && event->kind != EVENT_READY)) {
         take_into_window(writer, event);
@@ -111,12 +105,6 @@ void recording_writer_event(struct recording_writer *writer, const struct event 
     }
 }
 
-void recording_writer_finish(void *context)
-{
-    const struct recording_writer *writer = context;
-    session_finish(writer->pipeline.session);
-}
-
 void recording_writer_ask_for_save(void *context)
 {
     struct recording_writer *writer = context;
@@ -126,14 +114,14 @@ void recording_writer_ask_for_save(void *context)
     else if (writer->path && !path_is_dash(writer->path))
         writer->wants_save = true;
     else
-        recording_writer_finish(writer);
+        pipeline_finish(&writer->pipeline);
 }
 
 bool recording_writer_run(struct recording_writer *writer, struct follow *follow,
                           const struct debug_search *search)
 {
     struct run *run = writer->run;
-    const struct callback finish = {recording_writer_finish, writer};
+    const struct callback finish = {pipeline_finish, &writer->pipeline};
     if (writer->path &&
         !(writer->recorder = recorder_open(run->loop, writer->path, finish, &run->error)))
         return false;

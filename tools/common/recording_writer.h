@@ -33,7 +33,6 @@ struct recording_writer {
     struct recorder *recorder;
     struct symbolizer *symbolizer;
     struct stack_interner *interner;
-    char source[32], targets[256];
     struct event_batch notices; /* which the window does not keep */
     uint64_t count;             /* so far, or in the window that was saved last */
     unsigned saves;
@@ -45,6 +44,5 @@ bool recording_writer_run(struct recording_writer *writer, struct follow *follow
                           const struct debug_search *search);
 /* At EVENT_END the recording is completed. */
 void recording_writer_event(struct recording_writer *writer, const struct event *event);
-/* Callbacks for a writer: to end the run, and to save the window at the path with a number. */
-void recording_writer_finish(void *context);
+/* A callback for a writer, to save the window at the path with a number. */
 void recording_writer_ask_for_save(void *context);

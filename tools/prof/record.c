@@ -33,7 +33,8 @@ static void send_setup(const struct recording_writer *writer, struct event_sink 
         .unit_ns = stack_options->counter ? 0 : follow.request.interval_ns,
         .unit_bytes = stack_options->counter ? (int64_t)counter_bytes(stack_options->counter) : 0,
         .has_all_states = !stack_options->on_cpu,
-        .is_by_ticks = !stack_options->on_cpu || strcmp(writer->source, perf_source.name) != 0,
+        .is_by_ticks = !stack_options->on_cpu ||
+                       strcmp(writer->pipeline.session->source_name, perf_source.name) != 0,
         .kernel = system.release,
     };
     event_send(sink, (struct event){EVENT_SETUP, .setup = &setup});
@@ -136,7 +137,7 @@ static void start_clock(struct control *control, int64_t start_ns)
     control->start_ns = start_ns;
     control->end_ns = start_ns + time_ns;
     control->limit = loop_timer(writer.run->loop, time_ns, 0,
-                                (struct callback){recording_writer_finish, &writer});
+                                (struct callback){pipeline_finish, &writer.pipeline});
 }
 
 /* Trims samples to --time. Perf events come before EVENT_READY, and the source stops late. */
@@ -178,7 +179,7 @@ static void take_within_limits(void *context, const struct event *original)
     if (event.kind == EVENT_SAMPLE && control->records == MAX_LOGGED_SAMPLES)
         run_notice("a recording holds no more; use --window, or a longer --interval");
     if (count_samples(&event) == room || control->records == MAX_LOGGED_SAMPLES)
-        recording_writer_finish(&writer);
+        pipeline_finish(&writer.pipeline);
     if (event.kind == EVENT_READY)
         begin(control);
 }

@@ -67,7 +67,7 @@ static void take_live(void *context, const struct event *event)
         collector->is_full = true;
         recording_writer_event(&collector->writer, &full);
         run_notice("%s", full.text);
-        recording_writer_finish(&collector->writer);
+        pipeline_finish(&collector->writer.pipeline);
     }
 }
 
@@ -93,7 +93,7 @@ static void take_replayed(void *context, const struct event *event)
     keep(collector, event);
     if (collector->trace->problem && !collector->is_full) {
         collector->is_full = true;
-        recording_writer_finish(&collector->writer);
+        pipeline_finish(&collector->writer.pipeline);
     }
 }
 
