@@ -39,10 +39,10 @@ void fields_copy(const struct shape *shape, void *object, struct copy_store *sto
     }
 }
 
-static void add_bytes(struct buffer *out, uint64_t tag, const struct buffer *bytes)
+static void add_bytes(struct buffer *out, uint64_t tag, const void *bytes, size_t size)
 {
-    field_add(out, tag, bytes->size);
-    buffer_add(out, bytes->data, bytes->size);
+    field_add(out, tag, size);
+    buffer_add(out, bytes, size);
 }
 
 static void write_counts(struct buffer *out, uint64_t tag, const uint64_t *counts, size_t size)
@@ -52,7 +52,7 @@ static void write_counts(struct buffer *out, uint64_t tag, const uint64_t *count
         if (counts[i])
             field_add(&pairs, i, counts[i]);
     if (pairs.size)
-        add_bytes(out, tag, &pairs);
+        add_bytes(out, tag, pairs.data, pairs.size);
 }
 
 void fields_write_compound(struct buffer *out, uint64_t tag, const struct field *field,
@@ -66,15 +66,13 @@ void fields_write_compound(struct buffer *out, uint64_t tag, const struct field 
     AUTO_BUFFER struct buffer item = {0};
     const char *items = FIELD_AT(const char *, object, field->offset);
     if (field->type == FIELD_BYTES) {
-        add_bytes(
-            out, tag,
-            &(struct buffer){.data = (char *)items, .size = FIELD_AT(size_t, object, field->size)});
+        add_bytes(out, tag, items, FIELD_AT(size_t, object, field->size));
         return;
     }
     for (size_t i = 0; i < MIN(FIELD_AT(size_t, object, field->size), field->item->most); i++) {
         item.size = 0;
         fields_write(&item, field->item, items + i * field->item->size);
-        add_bytes(out, tag, &item);
+        add_bytes(out, tag, item.data, item.size);
     }
 }
 

@@ -16,26 +16,17 @@ bool function_is_unnamed_jit_code(const struct function *function)
            !text_after(path, "[v");
 }
 
+#define NAMED(text) (&(const struct function){.name = (text), .short_name = (text)})
+
+static const struct source_location pseudo_locations[PSEUDO_COUNT] = {
+    [PSEUDO_CUT].function = NAMED("[stack cut]"),
+    [PSEUDO_RUNNING_UNSEEN].function = NAMED("[running, stack not seen]"),
+    [PSEUDO_BLOCKED_UNSEEN].function = NAMED("[blocked, stack not seen]"),
+    [PSEUDO_PRUNED].function = NAMED("[pruned]"),
+    [PSEUDO_CHARGED].function = NAMED("[no caller]"),
+};
+
 const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame)
 {
-#define NAMED(text)                                                                                \
-    {                                                                                              \
-        .name = (text), .short_name = (text)                                                       \
-    }
-    static const struct function functions[PSEUDO_COUNT] = {
-        [PSEUDO_CUT] = NAMED("[stack cut]"),
-        [PSEUDO_RUNNING_UNSEEN] = NAMED("[running, stack not seen]"),
-        [PSEUDO_BLOCKED_UNSEEN] = NAMED("[blocked, stack not seen]"),
-        [PSEUDO_PRUNED] = NAMED("[pruned]"),
-        [PSEUDO_CHARGED] = NAMED("[no caller]"),
-    };
-#undef NAMED
-    static const struct source_location locations[PSEUDO_COUNT] = {
-        [PSEUDO_CUT].function = &functions[PSEUDO_CUT],
-        [PSEUDO_RUNNING_UNSEEN].function = &functions[PSEUDO_RUNNING_UNSEEN],
-        [PSEUDO_BLOCKED_UNSEEN].function = &functions[PSEUDO_BLOCKED_UNSEEN],
-        [PSEUDO_PRUNED].function = &functions[PSEUDO_PRUNED],
-        [PSEUDO_CHARGED].function = &functions[PSEUDO_CHARGED],
-    };
-    return &locations[pseudo_frame];
+    return &pseudo_locations[pseudo_frame];
 }

@@ -8,7 +8,9 @@
 
 enum { BAR_CELLS = 24, LINE_CELLS = BAR_CELLS + 8 };
 
-void progress_show(struct progress *progress, int64_t elapsed_ns, int64_t duration_ns)
+static bool is_shown;
+
+void progress_show(int64_t elapsed_ns, int64_t duration_ns)
 {
     /* A job in the background would write over the shell's prompt. */
     if (duration_ns <= 0 || tcgetpgrp(STDERR_FILENO) != getpgrp())
@@ -20,15 +22,15 @@ void progress_show(struct progress *progress, int64_t elapsed_ns, int64_t durati
     buffer_add_repeated(&line, '#', done);
     buffer_add_repeated(&line, '.', BAR_CELLS - done);
     buffer_printf(&line, "] %3.0f%%", share * 100);
-    progress->is_shown = write_fully(STDERR_FILENO, line.data, line.size);
+    is_shown = write_fully(STDERR_FILENO, line.data, line.size);
 }
 
-void progress_hide(struct progress *progress)
+void progress_hide(void)
 {
-    if (!progress->is_shown)
+    if (!is_shown)
         return;
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, "\r%*s\r", LINE_CELLS + (int)strlen("^C"), "");
     write_fully(STDERR_FILENO, line.data, line.size);
-    progress->is_shown = false;
+    is_shown = false;
 }

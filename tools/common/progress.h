@@ -4,10 +4,6 @@
 
 #include "libcore/base/macros.h"
 
-struct progress {
-    bool is_shown;
-};
-
-void progress_show(struct progress *progress, int64_t elapsed_ns, int64_t duration_ns);
+void progress_show(int64_t elapsed_ns, int64_t duration_ns);
 /* Call this before anything else is written to the terminal. */
-void progress_hide(struct progress *progress);
+void progress_hide(void);

@@ -17,7 +17,6 @@ struct loading {
     const char *name;
     struct source *replay;
     struct buffer text;
-    struct progress progress;
     struct error error;
     bool has_ended;
 };
@@ -47,7 +46,7 @@ static void take_end(struct loading *loading, const struct replay_status *status
     const bool is_worth_showing = loading->loaded->log.samples.count || fault->kind == ERROR_GONE;
     loading->has_ended = true;
     loop_quit(loading->run->loop);
-    progress_hide(&loading->progress);
+    progress_hide();
     if (status->recorded_error.kind)
         add_notice(loading, status->recorded_error.text);
     if (!fault->kind || loading->error.kind)
@@ -83,7 +82,7 @@ static void show_progress(void *context)
     struct loading *loading = context;
     const struct replay_status *status = replay_status(loading->replay);
     if (!loading->has_ended)
-        progress_show(&loading->progress, status->read_bytes, status->size);
+        progress_show(status->read_bytes, status->size);
 }
 
 static void read_all(struct loading *loading)
@@ -96,7 +95,7 @@ static void read_all(struct loading *loading)
     loop_run(loop);
     loop_ignore_ctrl_c(false);
     loop_cancel(&timer);
-    progress_hide(&loading->progress);
+    progress_hide();
     if (!loading->has_ended)
         error_set(&loading->error, ERROR_FAILED, "interrupted before %s was read", loading->name);
 }

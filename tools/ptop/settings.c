@@ -46,26 +46,6 @@ static void write_flag(struct buffer *out, const void *value)
     buffer_add_text(out, *(const bool *)value ? "yes" : "no");
 }
 
-static bool parse_grouping(const char *text, void *value, struct error *error)
-{
-    return choose_word(text, grouping_names, GROUPINGS, value, error);
-}
-
-static bool parse_counting(const char *text, void *value, struct error *error)
-{
-    return choose_word(text, counting_names, COUNTINGS, value, error);
-}
-
-static void write_grouping(struct buffer *out, const void *value)
-{
-    buffer_add_text(out, grouping_names[*(const enum grouping *)value]);
-}
-
-static void write_counting(struct buffer *out, const void *value)
-{
-    buffer_add_text(out, counting_names[*(const enum counting *)value]);
-}
-
 static bool parse_columns(const char *text, void *value, struct error *error)
 {
     struct column_list list;
@@ -113,12 +93,14 @@ static const struct key {
     size_t offset;
     bool (*parse)(const char *text, void *value, struct error *error);
     void (*write)(struct buffer *out, const void *value);
+    const char *const *words; /* in place of those two, for an enum */
+    unsigned word_count;
 } keys[] = {
     {"columns", offsetof(struct settings, style.columns), parse_columns, write_columns},
     {"sort", offsetof(struct settings, style.sort[0]), parse_sort, write_sort},
     {"second_sort", offsetof(struct settings, style.sort[1]), parse_sort, write_sort},
-    {"group", offsetof(struct settings, style.grouping), parse_grouping, write_grouping},
-    {"counters", offsetof(struct settings, style.counting), parse_counting, write_counting},
+    {"group", offsetof(struct settings, style.grouping), .words = grouping_names, GROUPINGS},
+    {"counters", offsetof(struct settings, style.counting), .words = counting_names, COUNTINGS},
     {"threads", offsetof(struct settings, style.threads), parse_flag, write_flag},
     {"tree", offsetof(struct settings, style.tree), parse_flag, write_flag},
     {"interval", offsetof(struct settings, interval_ns), parse_interval, write_interval},
@@ -132,9 +114,12 @@ bool settings_set(struct settings *settings, const char *name, const char *text,
         return parse_integer(text, 1, VERSION, &(int64_t){0}) ||
                fail(error, ERROR_FAILED, "this ptop reads version %d, not '%s'; upgrade it",
                     VERSION, text);
-    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        void *value = (char *)settings + key->offset;
         if (strcasecmp(name, key->name) == 0)
-            return key->parse(text, (char *)settings + key->offset, error);
+            return key->words ? choose_word(text, key->words, key->word_count, value, error)
+                              : key->parse(text, value, error);
+    }
     return fail(error, ERROR_FAILED, "there is no setting '%s'; see auscult(5)", name);
 }
 
@@ -173,8 +158,12 @@ void settings_write(const struct settings *settings, struct buffer *out)
     buffer_printf(out, "# The settings of ptop's live view. See auscult(5).\nversion = %d\n",
                   VERSION);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        const void *value = (const char *)settings + key->offset;
         buffer_printf(out, "%s = ", key->name);
-        key->write(out, (const char *)settings + key->offset);
+        if (key->words)
+            buffer_add_text(out, key->words[*(const unsigned *)value]);
+        else
+            key->write(out, value);
         buffer_add_char(out, '\n');
     }
 }

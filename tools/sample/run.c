@@ -32,7 +32,6 @@ struct sampling_run {
     struct loop *loop;
     const struct stacks_pipeline *stacks;
     const struct follow *follow;
-    struct progress progress;
     struct wait_analysis **analysis;
     struct job *analyzer;
     struct watch *wait_analysis_timer;
@@ -65,11 +64,10 @@ static void take(void *context, const struct event *event)
             loop_timer(sampling->loop, MAX(request->duration_ns - WAIT_ANALYSIS_LEAD_NS, 0), 0,
                        (struct callback){analyze_waits, sampling});
     if (event->kind == EVENT_NOTICE || event->kind == EVENT_LOST || event->kind == EVENT_END)
-        progress_hide(&sampling->progress);
+        progress_hide();
     else if (event->kind == EVENT_CAUGHT_UP &&
              !session_first_target(sampling->stacks->pipeline.session)->launched)
-        progress_show(&sampling->progress, sampling->stacks->profile.elapsed_ns,
-                      request->duration_ns);
+        progress_show(sampling->stacks->profile.elapsed_ns, request->duration_ns);
 }
 
 bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follow *follow,
