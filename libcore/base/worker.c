@@ -108,13 +108,12 @@ static void deliver(void *context)
     eventfd_read(worker->wakeup_fd, &(eventfd_t){0});
 
     pthread_mutex_lock(&worker->lock);
-    __typeof__(worker->messages) messages = worker->messages;
+    AUTO_VEC __typeof__(worker->messages) messages = worker->messages;
     memset(&worker->messages, 0, sizeof worker->messages);
     broadcast_and_unlock(worker);
 
     vec_each (message, &messages)
         worker->job.receive(worker->owner, *message);
-    vec_free(&messages);
 }
 
 struct worker *worker_start(struct loop *loop, const struct worker_job *job, void *state,

@@ -17,3 +17,10 @@ void event_batch_free(struct event_batch *batch)
     vec_free(&batch->events);
     copy_store_free(&batch->store);
 }
+
+void event_batch_destroy(void *batch)
+{
+    if (batch)
+        event_batch_free(batch);
+    free(batch);
+}

@@ -15,3 +15,5 @@ void event_batch_add(void *batch, const struct event *event);
 void event_batch_send(const struct event_batch *batch, struct event_sink sink);
 /* Leaves it empty. */
 void event_batch_free(struct event_batch *batch);
+/* Frees one that is on the heap, or NULL. */
+void event_batch_destroy(void *batch);

@@ -5,25 +5,18 @@
 /* A record counts as at least this size, so that a full window is within a trace's limit. */
 enum { LEAST_TRACE_RECORD_SIZE = 10 };
 
-static void free_batch(void *batch)
-{
-    if (batch)
-        event_batch_free(batch);
-    free(batch);
-}
-
 void window_free(struct window *window)
 {
     vec_each (slice, &window->slices)
         event_batch_free(&slice->batch);
     vec_free(&window->slices);
     event_batch_free(&window->open.batch);
-    map_free_with(&window->threads, free_batch);
+    map_free_with(&window->threads, event_batch_destroy);
 }
 
 static void note_thread(struct window *window, const struct event *event)
 {
-    free_batch(map_get(&window->threads, (uint64_t)event->tid));
+    event_batch_destroy(map_get(&window->threads, (uint64_t)event->tid));
     map_remove(&window->threads, (uint64_t)event->tid);
     if (event->kind != EVENT_THREAD)
         return;

@@ -35,17 +35,11 @@ static void take(void *context, const struct event *event)
     source->sink.take(source->sink.context, event);
 }
 
-static void free_posted(void *batch)
-{
-    event_batch_free(batch);
-    free(batch);
-}
-
 static void receive(void *owner, void *message)
 {
     event_batch_send(message,
                      (struct event_sink){shortage_noted() ? take_after_shortage : take, owner});
-    free_posted(message);
+    event_batch_destroy(message);
 }
 
 static void set_watchdog(struct worker_source *source, int64_t timeout_ns)
@@ -59,8 +53,9 @@ bool worker_source_start(struct worker_source *source, void (*run)(struct worker
                          void *state, int64_t timeout_ns, struct error *error)
 {
     struct worker *worker = worker_start(
-        source->loop, &(struct worker_job){.run = run, .receive = receive, .discard = free_posted},
-        state, source, error);
+        source->loop,
+        &(struct worker_job){.run = run, .receive = receive, .discard = event_batch_destroy}, state,
+        source, error);
     if (!worker)
         return false;
     worker_stop(source->worker);

@@ -30,10 +30,8 @@ static void add_options(const struct completion *completion, const struct tool_o
     const char *dashes = completion->typed[1] && completion->typed[1] != '-' ? "-" : "--";
     AUTO_BUFFER struct buffer word = {0};
     for (const struct tool_option *option = options; option->parse; option++) {
-        word.size = 0;
-        buffer_printf(&word, "%s%s", dashes, option->name ?: "");
         if (option->name)
-            add_word(completion, buffer_text(&word), option->help);
+            add_word(completion, buffer_format(&word, "%s%s", dashes, option->name), option->help);
         if (option->letter)
             add_word(completion, (char[]){'-', option->letter, '\0'}, option->help);
     }
@@ -43,7 +41,7 @@ static void add_processes(const struct completion *completion)
 {
     const char first = completion->typed[completion->kept];
     AUTO_MAP struct map seen = {0};
-    pid_list pids = {0};
+    AUTO_VEC pid_list pids = {0};
     proc_list("/proc", &pids);
     vec_each (pid, &pids) {
         char name[TASK_NAME_SIZE];
@@ -54,7 +52,6 @@ static void add_processes(const struct completion *completion)
         else if (*name != '-' && !map_put(&seen, hash_bytes(name, strlen(name)))->number++)
             add_word(completion, name, "");
     }
-    vec_free(&pids);
 }
 
 static bool is_one_of(const char *word, const char *list)

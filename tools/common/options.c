@@ -118,18 +118,12 @@ static struct grammar grammar_of(const struct tool_option *options, struct comma
     return grammar;
 }
 
-static const struct tool_option *option_of(const struct grammar *grammar, int code)
-{
-    vec_each (option, &grammar->options)
-        if (option->letter == code || FIRST_LONG + (option - grammar->options.items) == code)
-            return option;
-    return NULL;
-}
-
 static bool take_option(const struct grammar *grammar, int code, const char *word,
                         struct error *error)
 {
-    const struct tool_option *option = option_of(grammar, code);
+    const struct tool_option *option =
+        vec_find(each, &grammar->options,
+                 each->letter == code || FIRST_LONG + (each - grammar->options.items) == code);
     if (code == ':')
         return fail(error, ERROR_USAGE, "%s needs a value; see --help", word);
     if (!option)

@@ -33,9 +33,8 @@ void process_details_free(void *pointer)
 
 static void add(struct process_details *details, const char *name, const char *value)
 {
-    const struct detail detail = {.name = intern_text(&details->texts, name),
-                                  .value = value ? intern_text(&details->texts, value) : NULL};
-    vec_push(&details->items, detail);
+    vec_push(&details->items, (struct detail){.name = intern_text(&details->texts, name),
+                                              .value = intern_text(&details->texts, value)});
 }
 
 static void add_numbered(struct process_details *details, int number, const char *value)
@@ -112,14 +111,11 @@ void process_details_parse_limits(struct process_details *details, char *text)
         if (!text_after(line, "Max ") || strlen(line) <= NAME_WIDTH ||
             sscanf(line + NAME_WIDTH, "%23s %23s %15s", soft, hard, unit) < 2)
             continue;
-        char *end = line + NAME_WIDTH;
-        while (end[-1] == ' ')
-            end--;
-        *end = '\0';
+        line[NAME_WIDTH] = '\0';
         AUTO_BUFFER struct buffer value = {0};
         buffer_printf(&value, "%s soft, %s hard%s%s%s", soft, hard, *unit ? " (" : "", unit,
                       *unit ? ")" : "");
-        add(details, text_after(line, "Max ") ?: line, buffer_text(&value));
+        add(details, text_trim(line + strlen("Max ")), buffer_text(&value));
     }
 }
 

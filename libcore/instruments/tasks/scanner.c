@@ -127,19 +127,15 @@ static void sweep_gone(struct scanner *scanner)
     scanner->processes.count = kept;
 }
 
-/* After a shortage, nothing can be left out for not having changed. */
-static void plan_reread(struct scanner *scanner)
-{
-    map_free(&scanner->users.asked);
-    vec_each (process, &scanner->processes)
-        process->inspected_ns = 0;
-}
-
 /* The system's entry is left open, since only the end of the scan tells whether it is partial. */
 static void begin_refresh(struct scanner *scanner, struct buffer *out)
 {
-    if (scanner->rereads)
-        plan_reread(scanner);
+    /* After a shortage, nothing can be left out for not having changed. */
+    if (scanner->rereads) {
+        map_free(&scanner->users.asked);
+        vec_each (process, &scanner->processes)
+            process->inspected_ns = 0;
+    }
     scanner->has_clocks = scanner->has_clocks || proc_is_ours();
     snapshot_begin(out, ENTRY_SYSTEM, 0, 0);
     const struct system_tasks tasks = system_read(scanner->system, out, scanner->out);

@@ -8,7 +8,7 @@
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/instruments/tasks/scanner_state.h"
-#include "libcore/instruments/waits/public.h"
+#include "libcore/linux/proc/procfs.h"
 
 enum { THREADS_AT_A_TIME = 512 };
 #define CONFIRM_NS (200 * MILLISECOND_NS)
@@ -30,17 +30,13 @@ void stuck_forget(struct scanned *process)
     process->stuck_state = NULL;
 }
 
-static int compare_suspects(const void *left, const void *right)
-{
-    return COMPARE(((const struct suspect *)left)->tid, ((const struct suspect *)right)->tid);
-}
-
 static const struct suspect *find_suspect(const struct stuck_state *stuck_state, pid_t tid)
 {
+    _Static_assert(offsetof(struct suspect, tid) == 0, "it is compared as a pid");
     if (!stuck_state || stuck_state->suspects.count == 0)
         return NULL;
-    return bsearch(&(struct suspect){.tid = tid}, stuck_state->suspects.items,
-                   stuck_state->suspects.count, sizeof(struct suspect), compare_suspects);
+    return bsearch(&tid, stuck_state->suspects.items, stuck_state->suspects.count,
+                   sizeof(struct suspect), proc_compare_pids);
 }
 
 static bool is_confirmed(const struct suspect *suspect)
@@ -127,7 +123,7 @@ static void take_facts(struct scanner *scanner, struct scanned *process,
         if (facts->tid == (process->live_tid ?: process->id.pid))
             channel = facts->wait_channel;
     }
-    vec_sort(&suspects, compare_suspects);
+    vec_sort(&suspects, proc_compare_pids);
     if (suspects.count || process->stuck_state) {
         struct stuck_state *stuck_state = stuck_state_of(process);
         vec_free(&stuck_state->suspects);

@@ -259,10 +259,6 @@ const struct schema process_schema = SCHEMA(columns);
 struct column_list process_json_columns(void)
 {
     struct column_list list = schema_json_columns(&process_schema);
-    size_t kept = 0;
-    for (size_t i = 0; i < list.count; i++)
-        if (!list.items[i]->needs)
-            list.items[kept++] = list.items[i];
-    list.count = kept;
+    vec_filter(column, &list, !(*column)->needs);
     return list;
 }
