@@ -72,7 +72,7 @@ struct scanned {
     bool listed; /* it is in the request's `visible` */
     struct own_io *io;
     struct stuck_state *stuck_state;
-    struct map *thread_hashes; /* by tid, of the threads that have been sent */
+    struct map thread_hashes; /* by tid, of the threads that have been sent */
 };
 
 /* How things stood when the list of processes was last brought up to date. */

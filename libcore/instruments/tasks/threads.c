@@ -39,13 +39,9 @@ static void take_channel(UNUSED void *context, const struct task_ref *task, stru
 
 void threads_forget(struct scanner *scanner, struct scanned *process)
 {
-    if (!process->thread_hashes)
-        return;
-    map_each (slot, process->thread_hashes)
+    map_each (slot, &process->thread_hashes)
         snapshot_add_entry(scanner->out, ENTRY_THREAD_GONE, slot->key, 0, NULL);
-    map_free(process->thread_hashes);
-    free(process->thread_hashes);
-    process->thread_hashes = NULL;
+    map_free(&process->thread_hashes);
 }
 
 static void add_schedule(struct buffer *fields, const struct task_schedule *schedule)
@@ -71,8 +67,7 @@ static uint64_t send_thread(struct scanner *scanner, const struct thread *thread
 
     const uint64_t hash =
         hash_mix(hash_bytes(fields->data, fields->size), thread->stat.id.start_ticks);
-    const union map_value *sent =
-        process->thread_hashes ? map_find(process->thread_hashes, (uint64_t)thread->tid) : NULL;
+    const union map_value *sent = map_find(&process->thread_hashes, (uint64_t)thread->tid);
     if (!sent || sent->number != hash)
         snapshot_add_entry(scanner->out, ENTRY_THREAD, (uint64_t)thread->tid,
                            thread->stat.id.start_ticks, fields);
@@ -84,13 +79,12 @@ static void send_threads(struct scanner *scanner, const struct thread *first,
                          const struct thread *end)
 {
     struct scanned *process = first->process;
-    struct map *present = alloc_zeroed(1, sizeof *present);
+    struct map present = {0};
     for (const struct thread *thread = first; thread < end; thread++) {
         if (!thread->has_stat)
             continue;
-        map_put(present, (uint64_t)thread->tid)->number = send_thread(scanner, thread);
-        if (process->thread_hashes)
-            map_remove(process->thread_hashes, (uint64_t)thread->tid);
+        map_put(&present, (uint64_t)thread->tid)->number = send_thread(scanner, thread);
+        map_remove(&process->thread_hashes, (uint64_t)thread->tid);
     }
     threads_forget(scanner, process);
     process->thread_hashes = present;
