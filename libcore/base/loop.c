@@ -205,13 +205,3 @@ void loop_run(struct loop *loop)
     }
     loop->quitting = false;
 }
-
-static void quit(void *loop)
-{
-    loop_quit(loop);
-}
-
-struct callback loop_quitter(struct loop *loop)
-{
-    return (struct callback){quit, loop};
-}

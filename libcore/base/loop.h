@@ -41,8 +41,6 @@ void loop_cancel(struct watch **watch);
 
 void loop_run(struct loop *loop);
 void loop_quit(struct loop *loop);
-/* A callback that calls loop_quit(). */
-struct callback loop_quitter(struct loop *loop);
 
 /* Whether a watched SIGINT, SIGTERM or SIGHUP has ever come, for code that blocks meanwhile. */
 bool loop_was_interrupted(void);

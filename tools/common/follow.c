@@ -78,27 +78,16 @@ static void take(void *context, const struct event *event)
         loop_quit(runner->run->loop);
 }
 
-static bool show(struct runner *runner)
-{
-    struct run *run = runner->run;
-    struct tui *tui = tui_open(run->loop, &run->error);
-    if (!tui)
-        return false;
-    tui_push(tui, pipeline_open_view(runner->pipeline));
-    runner->in_view = true;
-    loop_run(run->loop);
-    runner->in_view = false;
-    tui_close(tui);
-    pipeline_finish(runner->pipeline);
-    return true;
-}
-
 static bool run_to_end(struct runner *runner)
 {
     struct run *run = runner->run;
     struct pipeline *pipeline = runner->pipeline;
     pipeline->listener = (struct event_sink){take, runner};
-    const bool shown = !runner->follow->live || show(runner);
+    runner->in_view = runner->follow->live;
+    const bool shown = !runner->in_view || run_show(run, pipeline_open_view(pipeline));
+    if (runner->in_view && shown)
+        pipeline_finish(pipeline);
+    runner->in_view = false;
 
     run->stop = (struct callback){pipeline_finish, pipeline};
     while (shown && !pipeline->session->ended)

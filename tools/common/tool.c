@@ -125,9 +125,14 @@ void run_notice(const char *format, ...)
         write_line(text);
 }
 
+static void quit_loop(void *loop)
+{
+    loop_quit(loop);
+}
+
 void run_wait(struct run *run, int fd, int64_t timeout_ns)
 {
-    const struct callback quit = loop_quitter(run->loop);
+    const struct callback quit = {quit_loop, run->loop};
     struct watch *input = fd < 0 ? NULL : loop_on_readable(run->loop, fd, quit);
     struct watch *timer = timeout_ns ? loop_timer(run->loop, timeout_ns, 0, quit) : NULL;
     loop_run(run->loop);
@@ -168,8 +173,8 @@ bool run_show(struct run *run, struct view *view)
 
 bool run_view(struct run *run, struct view *view, const struct error *failure)
 {
-    struct watch *exit =
-        loop_on_readable(run->loop, run_target(run)->pidfd, loop_quitter(run->loop));
+    struct watch *exit = loop_on_readable(run->loop, run_target(run)->pidfd,
+                                          (struct callback){quit_loop, run->loop});
     if (run_show(run, view))
         run->error = *failure;
     loop_cancel(&exit);
@@ -258,7 +263,6 @@ static const struct tool *find_command(const struct tool *tool, const char *name
 
 static bool perform(const struct tool *tool, struct run *run, int argc, char **argv)
 {
-    struct error error;
     if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
         const struct tool *command = argc > 3 ? find_command(tool, argv[2]) : NULL;
         const int first = command ? 3 : 2;
@@ -267,8 +271,8 @@ static bool perform(const struct tool *tool, struct run *run, int argc, char **a
     }
     if (argc > 1 && find_command(tool, argv[1]))
         return perform(find_command(tool, argv[1]), run, argc - 1, argv + 1);
-    if (!options_parse(tool->options, argc, argv, &run->line, &error))
-        return fail(&run->error, error.kind, "%s", error.text);
+    if (!options_parse(tool->options, argc, argv, &run->line, &run->error))
+        return false;
     if (run->line.wants_help) {
         describe(&run->out, tool);
         return true;

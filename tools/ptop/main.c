@@ -185,12 +185,9 @@ static bool watch(struct run *run, struct list_scope *scope)
 
 static bool top(struct run *run)
 {
-    struct list_scope scope = {0};
-    const bool succeeded =
-        check_options(run) &&
-        (stuck || why ? explain(run) : find_scope(&scope, &run->error) && watch(run, &scope));
-    map_free(&scope.pids);
-    return succeeded;
+    static struct list_scope scope;
+    return check_options(run) &&
+           (stuck || why ? explain(run) : find_scope(&scope, &run->error) && watch(run, &scope));
 }
 
 int main(int argc, char **argv)
