@@ -14,7 +14,6 @@ bool run_open_heap_target(struct run *run, char *note, size_t capacity)
     if (!command.id.pid)
         return true;
     targets_close(&run->targets);
-    run->targets = (struct target_list){0};
     if (!targets_open(&run->targets, command.id, &run->error))
         return false;
     if (command.child_count)
