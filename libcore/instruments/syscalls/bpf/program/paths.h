@@ -144,7 +144,7 @@ static __always_inline void add_unattached(struct draft *draft, struct wire_path
 }
 
 /* As struct path, which is two pointers in every kernel. */
-struct place {
+struct mount_and_dentry {
     struct vfsmount *mount;
     struct dentry *dentry;
 };
@@ -152,7 +152,7 @@ struct place {
 static __noinline void add_base(struct draft *draft, struct wire_path *path,
                                 const struct task_struct *task, const struct path *where)
 {
-    struct place start = {0};
+    struct mount_and_dentry start = {0};
     if (bpf_probe_read_kernel(&start, sizeof start, where) || !start.dentry)
         return;
     const __u64 size = draft->text_size;
