@@ -66,8 +66,8 @@ struct ptrace_thread *ptrace_thread_new(const struct trace_plan *plan, pid_t pid
                                         bool is_new)
 {
     struct ptrace_thread *thread =
-        NEW(struct ptrace_thread, .thread = {pid, tid}, .is_deferred = !is_new, .schedule_fd = -1,
-            .usage.alive_ns = (uint64_t)clock_now_ns());
+        NEW(struct ptrace_thread, .thread = {.pid = pid, .tid = tid}, .is_deferred = !is_new,
+            .schedule_fd = -1, .usage.alive_ns = (uint64_t)clock_now_ns());
     ptrace_thread_read_names(thread);
     if (plan->totals && !is_new)
         read_usage(&thread->thread, &thread->usage);
@@ -157,7 +157,9 @@ void ptrace_thread_describe(struct ptrace_thread *thread, int64_t result, struct
         .elapsed_ns = -1,
         .position = -1,
         .registers = thread->registers.abi ? &thread->registers : NULL,
-        .stack = {thread->stack_address, thread->stack.data, thread->stack.size},
+        .stack = {.address = thread->stack_address,
+                  .bytes = thread->stack.data,
+                  .size = thread->stack.size},
     };
     memcpy(call->arguments, raw->arguments, sizeof call->arguments);
     call_paths_apply(&thread->paths, call);

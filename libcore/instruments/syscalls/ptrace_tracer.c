@@ -47,7 +47,8 @@ static struct ptrace_tracer *self_of(struct tracer *tracer)
 static void change_code(const struct ptrace_tracer *self, int kind, pid_t pid)
 {
     if (self->tracer.plan->stacks)
-        self->tracer.sink.code(self->tracer.sink.context, &(struct code_change){kind, pid});
+        self->tracer.sink.code(self->tracer.sink.context,
+                               &(struct code_change){.kind = kind, .pid = pid});
 }
 
 static void remove_thread(struct ptrace_tracer *self, pid_t tid)
@@ -448,7 +449,8 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
         !memchr(plan->wanted[TABLE_NATIVE], true, SYSCALL_NUMBERS))
         event_notify(sink.notices,
                      "disk I/O is missing: ptrace cannot see it; as root, BPF and tracefs can");
-    return &NEW(struct ptrace_tracer, {&ptrace_tracer, plan, sink},
+    return &NEW(struct ptrace_tracer,
+                .tracer = {.kind = &ptrace_tracer, .plan = plan, .sink = sink},
                 .reader.reader.timeout_ns = READER_TIMEOUT_NS)
                 ->tracer;
 }

@@ -486,9 +486,10 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
                                   struct error *error)
 {
     struct tracefs_tracer *self =
-        NEW(struct tracefs_tracer, .tracer = {&tracefs_tracer, plan, sink},
+        NEW(struct tracefs_tracer, .tracer = {.kind = &tracefs_tracer, .plan = plan, .sink = sink},
             .tasks.reader.reader.timeout_ns = READER_TIMEOUT_NS,
-            .tasks.looking = {25, 250 * MILLISECOND_NS}, .usage.lacks_major_faults = true);
+            .tasks.looking = {.percent = 25, .burst_ns = 250 * MILLISECOND_NS},
+            .usage.lacks_major_faults = true);
     if (call_events_open(&self->tasks.events, error) && trace_ids_open(&self->tasks.ids, error))
         return &self->tracer;
     close_tracer(&self->tracer);

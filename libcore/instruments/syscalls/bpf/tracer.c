@@ -47,7 +47,8 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
                                   struct error *error)
 {
     struct bpf_tracer *self =
-        NEW(struct bpf_tracer, .tracer = {&bpf_tracer, plan, sink}, .decoder.sink = sink);
+        NEW(struct bpf_tracer, .tracer = {.kind = &bpf_tracer, .plan = plan, .sink = sink},
+            .decoder.sink = sink);
     bool lacks_disks = false;
     if (!bpf_programs_open(&self->programs, plan, &lacks_disks, error) ||
         !(bpf_ring_map(&self->ring, skeleton_map(&self->programs, "records"), LARGEST_RECORD) ||

@@ -106,7 +106,8 @@ int on_exec(const struct linux_binprm **context)
     state->unread_paths[0] = 0;
     const long size =
         bpf_probe_read_kernel_str(draft->exit_text, WIRE_PATH_MAX, context[2]->filename);
-    draft->exit = (struct wire_exit){.header = {WIRE_PROGRAM, 0, state->tid}, .name_sizes = {size}};
+    draft->exit = (struct wire_exit){.header = {.kind = WIRE_PROGRAM, .key = state->tid},
+                                     .name_sizes = {size}};
     if (size > 0 && !state->entry_lost)
         send(&draft->exit, sizeof draft->exit + BOUNDED(size, WIRE_PATH_MAX));
     return 0;
@@ -135,7 +136,7 @@ static __always_inline bool send_exit(const struct task_struct *task, struct wir
 {
     const __u32 held_size = state->held_size;
     state->held.exit = (struct wire_exit){
-        .header = {held_size ? WIRE_CALL : WIRE_EXIT, 0, state->tid},
+        .header = {.kind = held_size ? WIRE_CALL : WIRE_EXIT, .key = state->tid},
         .result = result,
         .position = state->advancing_fd < 0 ? -1 : position_of(task, state->advancing_fd),
         .entered_ns = state->entered_ns,

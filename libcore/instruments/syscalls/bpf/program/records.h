@@ -43,7 +43,7 @@ static __always_inline bool send(void *record, __u64 size)
 
 static __always_inline void send_news(enum wire_kind kind, __u32 pid, __u64 key)
 {
-    send(&(struct wire_header){kind, pid, key}, sizeof(struct wire_header));
+    send(&(struct wire_header){.kind = kind, .pid = pid, .key = key}, sizeof(struct wire_header));
 }
 
 /* The last number is unassigned, and its plan stands for those beyond. */
@@ -56,7 +56,7 @@ static __always_inline const volatile struct wire_plan *plan_of(__u64 table, __u
 static __always_inline void begin_entry(struct wire_entry *entry, const struct task_struct *task,
                                         const struct wire_task *state, __u64 key)
 {
-    entry->header = (struct wire_header){WIRE_ENTRY, state->pid, key};
+    entry->header = (struct wire_header){.kind = WIRE_ENTRY, .pid = state->pid, .key = key};
     entry->tid = state->tid;
     entry->detail_size = 0;
     __builtin_memcpy(entry->process_name, task->group_leader->comm, WIRE_NAME_SIZE);
@@ -111,7 +111,7 @@ static long send_piece(__u64 index, const struct stack_copy *copy)
     struct wire_stack *piece = bpf_ringbuf_reserve(&records, sizeof *piece, 0);
     if (!piece)
         return 1;
-    piece->header = (struct wire_header){WIRE_STACK, 0, copy->key};
+    piece->header = (struct wire_header){.kind = WIRE_STACK, .key = copy->key};
     piece->address = copy->address + index * WIRE_PIECE_SIZE;
     if (bpf_probe_read_user(piece->bytes, sizeof piece->bytes, as_pointer(piece->address))) {
         bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
@@ -131,7 +131,7 @@ static __always_inline void send_stack(struct task_struct *task, __u64 key)
                                    : NULL;
     if (!state)
         return;
-    state->header = (struct wire_header){WIRE_STATE, 0, key};
+    state->header = (struct wire_header){.kind = WIRE_STATE, .key = key};
     state->compat = arch_registers(registers, state->registers);
     bpf_ringbuf_submit(state, BPF_RB_NO_WAKEUP);
     bpf_loop(WIRE_STACK_PIECES, send_piece, &copy, 0);
@@ -141,7 +141,7 @@ static __always_inline void send_stack(struct task_struct *task, __u64 key)
 static __always_inline void send_completion(__u64 key, __s64 result, __u64 entered_ns)
 {
     struct wire_exit exit = {
-        .header = {WIRE_EXIT, 0, key},
+        .header = {.kind = WIRE_EXIT, .key = key},
         .result = result,
         .position = -1,
         .entered_ns = entered_ns,
