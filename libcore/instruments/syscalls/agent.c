@@ -88,18 +88,14 @@ static void do_periodic_work(struct agent *agent)
     if (now_ns < agent->due_ns)
         return;
     agent->due_ns = now_ns + agent->interval_ns - (now_ns - agent->due_ns) % agent->interval_ns;
-    if (agent->plan.totals && send_queue_has_room(&agent->queue)) {
+    if (!send_queue_has_room(&agent->queue))
+        return;
+    if (agent->plan.totals) {
         take_totals(agent);
-    } else if (!agent->plan.totals && send_queue_has_room(&agent->queue) &&
-               time_budget_begin(&agent->pending_budget)) {
+    } else if (time_budget_begin(&agent->pending_budget)) {
         pending_calls_report_blocked(&agent->pending);
         time_budget_end(&agent->pending_budget);
     }
-}
-
-static int64_t end_of_turn(const struct agent *agent)
-{
-    return MIN(clock_now_ns() + TURN_NS, agent->due_ns);
 }
 
 /* A tracer that counts its losses is paused while our queue is nearly full, so that the kernel's
@@ -128,7 +124,7 @@ static void trace(struct agent *agent)
 {
     const struct tracer_kind *kind = agent->tracer->kind;
     for (bool is_asked_to_end = false; !is_asked_to_end && !shortage_noted();) {
-        const int64_t until_ns = end_of_turn(agent);
+        const int64_t until_ns = MIN(clock_now_ns() + TURN_NS, agent->due_ns);
         const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
         do_periodic_work(agent);
         send_queue_mark_caught_up(&agent->queue);
@@ -183,7 +179,7 @@ _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
         trace(&agent);
     else
         send_queue_refuse(&agent.queue, &error);
-    reporter_close(&agent.reporter);
+    call_stacks_free(agent.reporter.stacks);
     reader_close(&agent.pending.reader.reader);
     if (agent.tracer)
         kind->close(agent.tracer);

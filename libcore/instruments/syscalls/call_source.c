@@ -12,7 +12,6 @@
 #include "libcore/base/shortage.h"
 #include "libcore/instruments/syscalls/agent.h"
 #include "libcore/instruments/syscalls/public.h"
-#include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/linux/ptrace/stop.h"
 #include "libcore/record/event_records.h"
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "libcore/instruments/syscalls/ptrace_thread.h"
-#include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/instruments/waits/public.h"
 #include "libcore/linux/ptrace/conflict.h"
 #include "libcore/process/process_walk.h"

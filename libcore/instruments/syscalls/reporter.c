@@ -9,23 +9,18 @@
 enum { MAX_NOTICES = 64 };
 #define OFFSET_REFRESH_NS SECOND_NS
 
-static void take_notice(void *context, const char *text)
+static void take_notice(void *context, const struct event *event)
 {
     struct reporter *reporter = context;
     const size_t count = reporter->notices.entries.count;
-    if (count > MAX_NOTICES || intern(&reporter->notices, text, strlen(text)) < count)
+    if (event->kind != EVENT_NOTICE || count > MAX_NOTICES ||
+        intern(&reporter->notices, event->text, strlen(event->text)) < count)
         return;
     send_queue_add(
         reporter->queue,
         (struct event){.kind = EVENT_NOTICE,
                        .time_ns = clock_read_ns(CLOCK_REALTIME),
-                       .text = count < MAX_NOTICES ? text : "further notices are left out"});
-}
-
-static void pass_notice(void *context, const struct event *event)
-{
-    if (event->kind == EVENT_NOTICE)
-        take_notice(context, event->text);
+                       .text = count < MAX_NOTICES ? event->text : "further notices are left out"});
 }
 
 void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
@@ -37,15 +32,10 @@ void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
         .plan = plan,
         .filter = filter,
         .queue = queue,
-        .stacks = plan->stacks ? call_stacks_new((struct event_sink){pass_notice, reporter}) : NULL,
+        .stacks = plan->stacks ? call_stacks_new((struct event_sink){take_notice, reporter}) : NULL,
         .epoch_offset_ns = clock_epoch_offset_ns(),
     };
     peer_resolver_init(&reporter->ends, &plan->ours);
-}
-
-void reporter_close(struct reporter *reporter)
-{
-    call_stacks_free(reporter->stacks);
 }
 
 static const char *device_name(struct reporter *reporter, uint64_t number)
@@ -95,7 +85,7 @@ static void report(struct reporter *reporter, const struct raw_call *raw)
     if (!call_filter_passes(reporter->filter, &call) && !passes_by_links(reporter->filter, &call))
         return;
     if (!send_queue_has_room(reporter->queue)) {
-        send_queue_add_lost(reporter->queue, !raw->blocked);
+        reporter->queue->lost += !raw->blocked;
         return;
     }
     peer_resolver_complete(&reporter->ends, raw, &call);
@@ -119,7 +109,7 @@ static void take_call(void *context, struct raw_call *raw)
         return;
     }
     if (!reporter->kind->sees_rings && text_after(syscall_find(raw->id)->name ?: "", "io_uring_"))
-        take_notice(reporter, RING_NOTICE);
+        take_notice(reporter, &(struct event){.kind = EVENT_NOTICE, .text = RING_NOTICE});
     if (trace_plan_wants(plan, raw->id))
         report(reporter, raw);
 }
@@ -127,7 +117,7 @@ static void take_call(void *context, struct raw_call *raw)
 static void take_lost(void *context, uint64_t calls)
 {
     const struct reporter *reporter = context;
-    send_queue_add_lost(reporter->queue, calls);
+    reporter->queue->lost += calls;
 }
 
 static void take_code(void *context, const struct code_change *change)
@@ -143,12 +133,7 @@ struct trace_sink reporter_sink(struct reporter *reporter)
                                .lost = take_lost,
                                .code = take_code,
                                .context = reporter,
-                               .notices = {pass_notice, reporter}};
-}
-
-static void add_totals(void *context, struct syscall_id id, const struct call_totals *totals)
-{
-    call_totals_merge(call_tally_of(context, id), totals);
+                               .notices = {take_notice, reporter}};
 }
 
 /* The kernel only samples system time, so in a short run the sum over the calls is more exact. */
@@ -173,7 +158,7 @@ void reporter_send_totals(struct reporter *reporter, struct tracer *tracer,
 {
     if (tracer->kind->read_totals) {
         call_tally_free(&reporter->tally);
-        tracer->kind->read_totals(tracer, (struct totals_sink){add_totals, &reporter->tally});
+        tracer->kind->read_totals(tracer, &reporter->tally);
     }
     AUTO_VEC VEC(struct call_totals) totals = {0};
     uint64_t cpu_in_calls_ns = 0;

@@ -22,12 +22,10 @@ struct reporter {
     int64_t began_ns, epoch_offset_ns, offset_read_ns;
 };
 
-/* All that it is given has to outlive it. */
+/* All that it is given has to outlive it. Only `stacks` has to be freed, to end its helpers. */
 void reporter_init(struct reporter *reporter, const struct tracer_kind *kind,
                    const struct trace_plan *plan, const struct call_filter *filter,
                    struct send_queue *queue);
-/* Ends its helpers. Its memory goes with the process. */
-void reporter_close(struct reporter *reporter);
 
 struct trace_sink reporter_sink(struct reporter *reporter);
 void reporter_send_totals(struct reporter *reporter, struct tracer *tracer,

@@ -77,11 +77,6 @@ void send_queue_add(struct send_queue *queue, struct event event)
     queue->has_new_events = event.kind != EVENT_CAUGHT_UP;
 }
 
-void send_queue_add_lost(struct send_queue *queue, uint64_t calls)
-{
-    queue->lost += calls;
-}
-
 void send_queue_mark_caught_up(struct send_queue *queue)
 {
     if ((queue->has_new_events || queue->lost) && send_queue_has_room(queue))

@@ -4,7 +4,7 @@
  * The queue of events from the agent to the tool, as records, in bounded memory.
  *
  * Records are appended to an open block, and blocks are sent from the front as the socket takes
- * them. When the queue is full, the caller counts each call as lost instead. The count goes out as
+ * them. When the queue is full, the caller adds each call to `lost` instead. The count goes out as
  * EVENT_LOST just before the next event, so that it marks the place of the gap.
  */
 
@@ -32,7 +32,6 @@ bool send_queue_is_nearly_full(const struct send_queue *queue);
 /* Whether there is room for an event that could be dropped. */
 bool send_queue_has_room(struct send_queue *queue);
 void send_queue_add(struct send_queue *queue, struct event event);
-void send_queue_add_lost(struct send_queue *queue, uint64_t calls);
 /* Adds EVENT_CAUGHT_UP, if anything has been added or lost since the last one. */
 void send_queue_mark_caught_up(struct send_queue *queue);
 /* Gives the tool something to read, so that it does not take us for stuck. */

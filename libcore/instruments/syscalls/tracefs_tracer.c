@@ -9,7 +9,6 @@
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/syscalls/tracefs_tasks.h"
-#include "libcore/instruments/syscalls/tracers.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_walk.h"
 

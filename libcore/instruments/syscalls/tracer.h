@@ -6,6 +6,7 @@
  */
 
 #include "libcore/base/error.h"
+#include "libcore/instruments/syscalls/model/call_tally.h"
 #include "libcore/linux/proc/region.h"
 #include "libcore/linux/raw_call.h"
 #include "libcore/process/scope.h"
@@ -37,11 +38,6 @@ struct trace_sink {
     void (*code)(void *context, const struct code_change *change);
     void *context;
     struct event_sink notices;
-};
-
-struct totals_sink {
-    void (*add)(void *context, struct syscall_id id, const struct call_totals *totals);
-    void *context;
 };
 
 /* Sums over threads, from which struct thread_usage is made. */
@@ -86,7 +82,7 @@ struct tracer_kind {
     /* Optional: the call that a thread is in, if it was seen to begin. Valid until more work. */
     bool (*describe)(struct tracer *tracer, pid_t tid, struct raw_call *call);
     /* Optional: for one that keeps the totals itself, in place of sending calls. */
-    void (*read_totals)(struct tracer *tracer, struct totals_sink sink);
+    void (*read_totals)(struct tracer *tracer, struct call_tally *tally);
 
     /* Stops recording. More work then sends what is left. */
     void (*stop)(struct tracer *tracer);
@@ -94,4 +90,4 @@ struct tracer_kind {
     void (*close)(struct tracer *tracer);
 };
 
-extern const struct tracer_kind bpf_tracer;
+extern const struct tracer_kind bpf_tracer, tracefs_tracer, ptrace_tracer;

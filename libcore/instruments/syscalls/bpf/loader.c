@@ -121,7 +121,7 @@ static bool set_attach_target(const struct skeleton *programs, const char *progr
 }
 
 static void choose_programs(const struct skeleton *programs, const struct trace_plan *plan,
-                            bool *lacks_disks)
+                            struct event_sink notices)
 {
     const bool wants_disks = !plan->totals && plan->wanted[TABLE_DISK][DISK_READ];
     bool needs[NEEDS] = {
@@ -136,7 +136,8 @@ static void choose_programs(const struct skeleton *programs, const struct trace_
     };
     needs[FOR_WRITEBACK] =
         needs[FOR_DISKS] && set_attach_target(programs, "on_dirty", "writeback_dirty_folio");
-    *lacks_disks = wants_disks && !needs[FOR_DISKS];
+    if (wants_disks && !needs[FOR_DISKS])
+        event_notify(notices, "disk I/O is missing: this kernel has no tracepoints for it");
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
         bpf_program__set_autoload(skeleton_program(programs, hooks[i].program),
                                   needs[hooks[i].need]);
@@ -172,12 +173,12 @@ static bool set_scope(const struct skeleton *programs, const struct trace_plan *
                                                  &directory, BPF_ANY) == 0;
 }
 
-bool bpf_programs_open(struct skeleton *programs, const struct trace_plan *plan, bool *lacks_disks,
-                       struct error *error)
+bool bpf_programs_open(struct skeleton *programs, const struct trace_plan *plan,
+                       struct event_sink notices, struct error *error)
 {
     if (!skeleton_open(programs, calls_bpf_object, calls_bpf_object_size))
         return bpf_fail_load(error);
-    choose_programs(programs, plan, lacks_disks);
+    choose_programs(programs, plan, notices);
     bool succeeded = load(programs, plan) && set_scope(programs, plan);
     for (size_t i = 0; succeeded && i < COUNT_OF(hooks); i++)
         succeeded = skeleton_attach(programs, hooks[i].program);

@@ -6,12 +6,9 @@
 #include "libcore/instruments/syscalls/tracer.h"
 #include "libcore/linux/bpf/object.h"
 
-/*
- * The programs are running when this returns. Close the skeleton even if it fails. `lacks_disks` is
- * set if disks were wanted, and the kernel has no tracepoints for them.
- */
-bool bpf_programs_open(struct skeleton *programs, const struct trace_plan *plan, bool *lacks_disks,
-                       struct error *error);
+/* The programs are running when this returns. */
+bool bpf_programs_open(struct skeleton *programs, const struct trace_plan *plan,
+                       struct event_sink notices, struct error *error);
 /* Adds to a process's role. Failure leaves its reason in errno. */
 bool bpf_programs_mark(const struct skeleton *programs, pid_t pid, struct wire_role role,
                        bool launched);

@@ -49,15 +49,12 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
     struct bpf_tracer *self =
         NEW(struct bpf_tracer, .tracer = {.kind = &bpf_tracer, .plan = plan, .sink = sink},
             .decoder.sink = sink);
-    bool lacks_disks = false;
-    if (!bpf_programs_open(&self->programs, plan, &lacks_disks, error) ||
+    if (!bpf_programs_open(&self->programs, plan, sink.notices, error) ||
         !(bpf_ring_map(&self->ring, skeleton_map(&self->programs, "records"), LARGEST_RECORD) ||
           fail(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno)))) {
         close_tracer(&self->tracer);
         return NULL;
     }
-    if (lacks_disks)
-        event_notify(sink.notices, "disk I/O is missing: this kernel has no tracepoints for it");
     return &self->tracer;
 }
 
@@ -161,7 +158,7 @@ static bool describe(struct tracer *tracer, pid_t tid, struct raw_call *call)
            bpf_decoder_describe(&self->decoder, tid, held, call);
 }
 
-static void read_totals(struct tracer *tracer, struct totals_sink sink)
+static void read_totals(struct tracer *tracer, struct call_tally *tally)
 {
     const int fd = skeleton_map(&self_of(tracer)->programs, "totals");
     struct wire_totals_key key;
@@ -176,7 +173,7 @@ static void read_totals(struct tracer *tracer, struct totals_sink sink)
                                      .max_ns = wire.max_ns};
         memcpy(totals.failures, wire.failures, sizeof wire.failures);
         memcpy(totals.latency.buckets, wire.buckets, sizeof wire.buckets);
-        sink.add(sink.context, syscall_id(key.number, key.compat), &totals);
+        call_totals_merge(call_tally_of(tally, syscall_id(key.number, key.compat)), &totals);
     }
 }
 

@@ -162,7 +162,7 @@ static __always_inline void add_disk_file(struct draft *draft, const struct task
                            BPF_CORE_READ(file, f_flags) & settings.direct_flag;
     const struct address_space *mapping = page->mapping;
     if (file && (mapping ? BPF_CORE_READ(file, f_mapping) == mapping : is_direct))
-        add_file(draft, &entry->paths[0], task, file);
+        add_base(draft, &entry->paths[0], task, &file->f_path);
     else if (mapping)
         add_inode(draft, &entry->paths[0], BPF_CORE_READ(mapping, host));
 }

@@ -41,7 +41,7 @@ static __noinline void send_mapping(struct task_struct *task, __u32 pid, __u64 a
         entry->arguments[WIRE_PAGE_OFFSET] = mapping.page_offset;
         entry->arguments[WIRE_INODE] = BPF_CORE_READ(inode, i_ino);
         entry->arguments[WIRE_DEVICE] = BPF_CORE_READ(inode, i_sb, s_dev);
-        add_file(draft, &entry->paths[0], task, file);
+        add_base(draft, &entry->paths[0], task, &file->f_path);
     }
     send_draft(draft);
 }

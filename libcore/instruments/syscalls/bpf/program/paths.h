@@ -176,12 +176,6 @@ static __noinline void add_base(struct draft *draft, struct wire_path *path,
     path->base_size = draft->text_size - size;
 }
 
-static __always_inline void add_file(struct draft *draft, struct wire_path *path,
-                                     const struct task_struct *task, const struct file *file)
-{
-    add_base(draft, path, task, &file->f_path);
-}
-
 /* By any one of its names. Which mount it was reached through is not known. */
 static __always_inline void add_inode(struct draft *draft, struct wire_path *path,
                                       const struct inode *inode)
@@ -261,6 +255,6 @@ static __always_inline struct file *add_operand(struct draft *draft, struct wire
     }
     file = file ?: file_of(task, fd);
     if (file)
-        add_file(draft, path, task, file);
+        add_base(draft, path, task, &file->f_path);
     return has_path ? NULL : file;
 }
