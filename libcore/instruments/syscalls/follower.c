@@ -9,11 +9,6 @@
 
 #define SEARCH_PERIOD_NS (100 * MILLISECOND_NS)
 
-static bool is_target(const struct target_list *targets, pid_t pid)
-{
-    return vec_any(target, &targets->items, target->process.id.pid == pid);
-}
-
 static void find_ours(struct trace_plan *plan, const struct target_list *targets)
 {
     AUTO_VEC pid_list children = {0};
@@ -21,7 +16,7 @@ static void find_ours(struct trace_plan *plan, const struct target_list *targets
     vec_push(&plan->ours, getpid());
     proc_add_children(getppid(), &children);
     vec_each (child, &children)
-        if (!is_target(targets, *child))
+        if (!vec_any(target, &targets->items, target->process.id.pid == *child))
             vec_push(&plan->ours, *child);
 }
 
@@ -44,17 +39,15 @@ bool follower_prepare(struct follower *follower, struct trace_plan *plan,
                       const struct target_list *targets,
                       const struct output_destination *destination, struct error *error)
 {
-    follower->plan = plan;
     follower->searching = (struct time_budget){.percent = 3, .burst_ns = 50 * MILLISECOND_NS};
     find_ours(plan, targets);
     find_output_readers(follower, plan, targets, destination);
     vec_each (reader, &follower->output_readers)
         vec_push(&plan->scope.excluded, *reader);
 
-    vec_each (target, &targets->items)
-        if (!pid_list_has(&follower->output_readers, target->process.id.pid))
-            return true;
-    if (scope_is_open(&plan->scope))
+    if (scope_is_open(&plan->scope) ||
+        vec_any(target, &targets->items,
+                !pid_list_has(&follower->output_readers, target->process.id.pid)))
         return true;
     const struct process_label *first = &targets->items.items[0].process;
     return fail(error, ERROR_UNFIT,
@@ -86,21 +79,20 @@ static bool follow(const struct follower *follower, pid_t pid, bool launched, st
             event_notify(follower->tracer->sink.notices, "%s", error->text);
         return false;
     }
-    if (follower->plan->stacks && !launched)
+    if (tracer->plan->stacks && !launched)
         tracer->sink.code(tracer->sink.context,
                           &(struct code_change){.kind = CODE_UNKNOWN, .pid = pid});
     return true;
 }
 
 /* The roots are followed already. Each generation is in effect before its children are listed. */
-static bool follow_descendants(const struct follower *follower, pid_list *roots,
+static bool follow_descendants(const struct follower *follower, const pid_list *roots,
                                struct error *error)
 {
     AUTO_WALK struct process_walk walk = {0};
     vec_each (root, roots)
         process_walk_add(&walk, *root);
-    vec_free(roots);
-    vec_each (ours, &follower->plan->ours)
+    vec_each (ours, &follower->tracer->plan->ours)
         process_walk_exclude(&walk, *ours);
     for (pid_t pid; (pid = process_walk_next(&walk));) {
         if (walk.depth > 0)
@@ -117,25 +109,25 @@ static bool follow_descendants(const struct follower *follower, pid_list *roots,
 static bool is_named(const struct scope *scope, pid_t pid)
 {
     char name[TASK_NAME_SIZE];
-    if (!proc_read_name(pid, 0, name))
-        return false;
-    return vec_any(pattern, &scope->names,
+    return proc_read_name(pid, 0, name) &&
+           vec_any(pattern, &scope->names,
                    !pattern->excludes && name_pattern_matches(pattern, name));
 }
 
-static bool is_ours(const struct follower *follower, pid_t pid)
+static bool is_ours(const struct trace_plan *plan, pid_t pid)
 {
     struct task_stat stat;
-    return pid_list_has(&follower->plan->ours, pid) ||
-           (proc_read_status(pid, 0, &stat) && pid_list_has(&follower->plan->ours, stat.ppid));
+    return pid_list_has(&plan->ours, pid) ||
+           (proc_read_status(pid, 0, &stat) && pid_list_has(&plan->ours, stat.ppid));
 }
 
 static bool search(struct follower *follower, struct error *error)
 {
-    const struct scope *scope = &follower->plan->scope;
+    const struct scope *scope = &follower->tracer->plan->scope;
     const bool by_name = !scope->everything && !scope->cgroup;
     AUTO_MAP struct map earlier = follower->members;
-    pid_list pids = {0}, newcomers = {0};
+    AUTO_VEC pid_list pids = {0};
+    AUTO_VEC pid_list newcomers = {0};
     follower->members = (struct map){0};
     if (scope->cgroup)
         cgroup_add_members(scope->cgroup, &pids);
@@ -146,11 +138,10 @@ static bool search(struct follower *follower, struct error *error)
         if (!is_known && by_name && !is_named(scope, *pid))
             continue;
         map_put(&follower->members, (uint64_t)*pid);
-        if (!is_known && !is_ours(follower, *pid) && follow(follower, *pid, false, error) &&
-            by_name)
+        if (!is_known && !is_ours(follower->tracer->plan, *pid) &&
+            follow(follower, *pid, false, error) && by_name)
             vec_push(&newcomers, *pid);
     }
-    vec_free(&pids);
     follower->searched_ns = clock_now_ns();
     return by_name ? follow_descendants(follower, &newcomers, error) : commit(follower, error);
 }
@@ -158,8 +149,8 @@ static bool search(struct follower *follower, struct error *error)
 bool follower_begin(struct follower *follower, struct tracer *tracer,
                     const struct target_list *targets, struct error *error)
 {
-    const struct scope *scope = &follower->plan->scope;
-    pid_list roots = {0};
+    const struct scope *scope = &tracer->plan->scope;
+    AUTO_VEC pid_list roots = {0};
     follower->tracer = tracer;
     vec_each (target, &targets->items)
         if (follow(follower, target->process.id.pid, target->launched, error))
@@ -185,7 +176,7 @@ bool follower_begin(struct follower *follower, struct tracer *tracer,
 void follower_update(struct follower *follower)
 {
     struct error error;
-    if (follower->tracer->kind->applies_scope || !scope_is_open(&follower->plan->scope) ||
+    if (follower->tracer->kind->applies_scope || !scope_is_open(&follower->tracer->plan->scope) ||
         clock_now_ns() < follower->searched_ns + SEARCH_PERIOD_NS ||
         !time_budget_begin(&follower->searching))
         return;

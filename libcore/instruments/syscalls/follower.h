@@ -13,7 +13,6 @@
 /* Zero is a new one. */
 struct follower {
     struct tracer *tracer;
-    const struct trace_plan *plan;
     pid_list output_readers;
     struct map members; /* the pids that the scope took in at the last search */
     struct time_budget searching;

@@ -46,14 +46,13 @@ static void scan_threads(struct pending_calls *pending, struct usage_sums *sums)
 {
     struct tracer *tracer = pending->tracer;
     struct map earlier = pending->seen_calls;
-    size_t kept = 0;
     pending->seen_calls = (struct map){0};
     pending->threads.count = 0;
     pending->reader.budget_ns = INSPECTION_TIME_NS;
     tracer->kind->list_threads(tracer, &pending->threads, sums);
+    vec_filter(thread, &pending->threads,
+               !scope_excludes(&tracer->plan->scope, thread->pid, thread->process_name));
     vec_each (thread, &pending->threads) {
-        if (scope_excludes(&tracer->plan->scope, thread->pid, thread->process_name))
-            continue;
         /* A ring that the kernel polls needs no calls, but its threads show that it is in use. */
         if (!tracer->kind->sees_rings && !tracer->plan->totals && text_after(thread->name, "iou-"))
             event_notify(tracer->sink.notices, RING_NOTICE);
@@ -61,9 +60,7 @@ static void scan_threads(struct pending_calls *pending, struct usage_sums *sums)
             !map_find(&pending->seen_calls, (uint64_t)thread->tid))
             map_put(&pending->seen_calls, (uint64_t)thread->tid)->pointer =
                 renew_seen(&earlier, thread);
-        pending->threads.items[kept++] = *thread;
     }
-    pending->threads.count = kept;
     map_free_with(&earlier, free_seen);
 }
 

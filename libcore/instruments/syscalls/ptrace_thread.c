@@ -33,11 +33,6 @@ static bool read_usage(const struct raw_thread *thread, struct usage_sums *usage
     return true;
 }
 
-static uint64_t growth(uint64_t before, uint64_t now)
-{
-    return now - MIN(before, now);
-}
-
 /* Each ptrace stop is a context switch that we caused, so those are subtracted. */
 void ptrace_thread_add_usage(const struct ptrace_thread *thread, struct usage_sums *sums)
 {

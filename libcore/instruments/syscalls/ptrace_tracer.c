@@ -174,14 +174,6 @@ static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
         release_for_conflict(self, stop->tid, &conflict);
 }
 
-static void take_first_stop(struct ptrace_thread *thread, const struct stop *stop)
-{
-    struct raw_thread *raw = &thread->thread;
-    raw->in_call = stop->resumes_call;
-    raw->id = stop->call.id;
-    memcpy(raw->arguments, stop->call.arguments, sizeof raw->arguments);
-}
-
 /* A thread that one of ours has started makes itself known by stopping. */
 static struct ptrace_thread *find_thread(struct ptrace_tracer *self, pid_t tid)
 {
@@ -215,17 +207,18 @@ static void take_stop(void *context, const struct stop *stop)
             return;
         ptrace_thread_enter(thread, self->tracer.plan, &self->stopper, stop);
     } else if (thread && stop->kind == STOP_FIRST) {
-        take_first_stop(thread, stop);
+        thread->thread.in_call = stop->resumes_call;
+        thread->thread.id = stop->call.id;
+        memcpy(thread->thread.arguments, stop->call.arguments, sizeof stop->call.arguments);
     } else if (thread && stop->kind == STOP_THREAD_EXIT) {
         forget_thread(self, thread);
     }
     stopper_resume(&self->stopper, stop->tid);
 }
 
-static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
+static void take_stops(struct ptrace_tracer *self, int64_t until_ns)
 {
-    const bool has_served =
-        stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
+    stopper_serve(&self->stopper, (struct stop_handler){take_stop, self}, until_ns);
     resume_waiting_tracers(self);
     if (self->stopper.has_restarted_blindly)
         event_notify(
@@ -238,7 +231,6 @@ static bool take_stops(struct ptrace_tracer *self, int64_t until_ns)
                      "a signal has woken a wait for several io_uring completions, "
                      "which may have returned with fewer; BPF disturbs no call");
     self->stopper.has_restarted_blindly = self->stopper.has_shortened_batch = false;
-    return has_served;
 }
 
 static void try_later(struct ptrace_tracer *self, pid_t pid)
@@ -261,6 +253,12 @@ static void defer(struct ptrace_tracer *self, struct ptrace_thread *thread,
                  "a thread of process %d is in a wait that ptrace would disturb, and is "
                  "traced only once it has moved on",
                  raw->pid);
+}
+
+static bool is_attached(const struct ptrace_tracer *self, pid_t tid)
+{
+    const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)tid);
+    return thread && !thread->is_deferred;
 }
 
 /* False if we may not. One that we trace already was started by another of ours. */
@@ -294,29 +292,17 @@ static bool attach_thread(struct ptrace_tracer *self, const struct thread_facts 
            (proc_read_status(facts->tid, 0, &stat) && stat.tracer == getpid());
 }
 
-static void list_untraced(const struct ptrace_tracer *self, pid_t pid, facts_list *threads)
-{
-    size_t kept = 0;
-    threads->count = 0;
-    thread_facts_list(threads, pid);
-    vec_each (facts, threads) {
-        const struct ptrace_thread *thread = map_get(&self->threads, (uint64_t)facts->tid);
-        if (!thread || thread->is_deferred)
-            threads->items[kept++] = *facts;
-    }
-    threads->count = kept;
-}
-
 /* Until no more turn up, since one that is not traced yet can start another. */
 static bool attach_process(struct ptrace_tracer *self, pid_t pid, bool launched,
                            struct error *error)
 {
-    AUTO_VEC facts_list threads = {0};
     bool allowed = true;
     for (size_t pass = 0; allowed && pass < MAX_PASSES; pass++) {
         const uint64_t attached = self->attached;
         self->met_exec = false;
-        list_untraced(self, pid, &threads);
+        AUTO_VEC facts_list threads = {0};
+        thread_facts_list(&threads, pid);
+        vec_filter(facts, &threads, !is_attached(self, facts->tid));
         self->reader.budget_ns = READER_TIMEOUT_NS;
         thread_facts_read(&self->reader, &threads, true);
         /* The main thread comes last, since from then on an ignored signal can wake any other. */
@@ -366,7 +352,8 @@ static void attach_late(struct ptrace_tracer *self, pid_t pid)
 
 static void retry_deferred(struct ptrace_tracer *self)
 {
-    pid_list pids = self->unfinished, gone = {0};
+    AUTO_VEC pid_list pids = self->unfinished;
+    AUTO_VEC pid_list gone = {0};
     self->unfinished = (pid_list){0};
     vec_each (pid, &pids)
         attach_late(self, *pid);
@@ -377,8 +364,6 @@ static void retry_deferred(struct ptrace_tracer *self)
     }
     vec_each (tid, &gone)
         remove_thread(self, *tid);
-    vec_free(&pids);
-    vec_free(&gone);
     self->retried_ns = clock_now_ns();
 }
 

@@ -106,12 +106,11 @@ static void enable_copies(struct call_events *events, const struct syscall *call
 
 static void enable_names(struct call_events *events, const struct syscall *call, bool can_probe)
 {
-    const struct trace_event_name name = trace_event_of_call(call->name);
-    const char *event = name.text;
+    const struct trace_event_name event = trace_event_of_call(call->name);
     CLEANUP(trace_format_free) struct trace_format format = {0};
-    if (trace_format_read(&format, &events->instance, event) &&
-        !(can_probe && enable_probe(events, call, event, &format)))
-        enable_copies(events, call, event, &format);
+    if (trace_format_read(&format, &events->instance, event.text) &&
+        !(can_probe && enable_probe(events, call, event.text, &format)))
+        enable_copies(events, call, event.text, &format);
 }
 
 /* The table of descriptors needs every path, whichever classes the user wants. */

@@ -26,7 +26,7 @@ static void keep_texts(struct intern_pool *pool, struct thread_call *thread)
 {
     const char **texts[] = {&thread->name, &thread->call, &thread->path, &thread->endpoints};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        *texts[i] = *texts[i] ? intern_text(pool, *texts[i]) : NULL;
+        *texts[i] = intern_text(pool, *texts[i]);
 }
 
 void call_stats_copy(struct call_stats *copy, const struct call_stats *stats)
@@ -39,11 +39,6 @@ void call_stats_copy(struct call_stats *copy, const struct call_stats *stats)
     vec_detach(&copy->threads);
     vec_each (row, &copy->threads)
         keep_texts(&copy->texts, &row->thread);
-}
-
-static uint64_t growth(uint64_t before, uint64_t now)
-{
-    return now - MIN(before, now);
 }
 
 static void subtract_base(struct call_totals *sum, const struct call_totals *base)
@@ -132,7 +127,6 @@ static void update_threads(struct call_stats *stats, const struct syscall_totals
     stats->latest.calls_by_thread = (struct map){0};
     stats->threads.count = 0;
     intern_free(&stats->texts);
-    stats->texts = (struct intern_pool){0};
     for (size_t i = 0; i < syscall_totals->thread_count; i++) {
         struct thread_row *row =
             vec_push(&stats->threads, (struct thread_row){.thread = syscall_totals->threads[i]});

@@ -23,3 +23,9 @@ void call_tally_add(struct call_tally *tally, const struct raw_call *call);
 
 /* Adds the figures of `more`. */
 void call_totals_merge(struct call_totals *sum, const struct call_totals *more);
+
+/* By how much a counter has grown; 0 if it has gone back. */
+static inline uint64_t growth(uint64_t before, uint64_t now)
+{
+    return now - MIN(before, now);
+}
