@@ -67,18 +67,6 @@ static void free_totals(struct table_view *view)
     vec_free_all(&screen->totals);
 }
 
-static void fill_log(struct table *table, const struct file_log *log)
-{
-    for (uint64_t number = log->first; number < log->end; number++) {
-        const struct file_row *row = log->rows[number % FILE_LOG_SIZE];
-        const bool is_failed_or_lost = file_call_errno(row->call) || !row->call->classes;
-        table_add(table, row, number,
-                  is_failed_or_lost    ? ROW_ALERT
-                  : row->call->blocked ? ROW_ACTIVE
-                                       : 0);
-    }
-}
-
 static void fill(struct table_view *view)
 {
     struct files_view *screen = view->view.context;
@@ -95,7 +83,14 @@ static void fill(struct table_view *view)
     }
     if (!view->view.paused)
         files_pipeline_catch_up(files);
-    fill_log(&view->table, &files->shown);
+    for (uint64_t number = files->shown.first; number < files->shown.end; number++) {
+        const struct file_row *row = files->shown.rows[number % FILE_LOG_SIZE];
+        const bool is_failed_or_lost = file_call_errno(row->call) || !row->call->classes;
+        table_add(&view->table, row, number,
+                  is_failed_or_lost    ? ROW_ALERT
+                  : row->call->blocked ? ROW_ACTIVE
+                                       : 0);
+    }
 }
 
 static void draw_header(struct table_view *view, struct canvas *canvas)

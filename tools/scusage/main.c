@@ -82,9 +82,8 @@ static bool count(struct run *run)
 
     struct calls_pipeline *calls = calls_pipeline_new();
     struct printer printer = {.run = run, .calls = calls};
-    calls->style =
-        (struct calls_style){.order = style.order.column ? style.order : calls->style.order,
-                             .hides_idle = style.hides_idle};
+    calls->style.order = style.order.column ? style.order : calls->style.order;
+    calls->style.hides_idle = style.hides_idle;
     if (prints_intervals && !is_silent)
         follow->printer = (struct event_sink){print_event, &printer};
     const bool succeeded = follow_pipeline(run, &calls->pipeline, follow);

@@ -53,10 +53,9 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
     const uint64_t lost = calls_pipeline_lost(calls);
     AUTO_BUFFER struct buffer text = {0};
     pipeline_draw_header(&calls->pipeline, canvas);
-    for (size_t line = 0;
-         calls_describe(&text, line, &screen->shown, lost, calls->style.hides_idle);
-         line++, text.size = 0) {
-        canvas_list(canvas, lost && line == 0 ? STYLE_ALERT : STYLE_PLAIN, buffer_text(&text));
+    calls_describe(&text, &screen->shown, lost, calls->style.hides_idle);
+    for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n")) && rest;) {
+        canvas_list(canvas, lost && line == text.data ? STYLE_ALERT : STYLE_PLAIN, line);
         canvas_newline(canvas);
     }
 }

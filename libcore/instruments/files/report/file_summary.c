@@ -10,7 +10,7 @@ enum { ROWS_ON_A_TERMINAL = 10 };
 
 #define ROW_TYPE struct file_total
 GETTER(get_name, value_text(row->name))
-GETTER(get_pid, value_if(row->pid >= 0, value_integer(row->pid)))
+GETTER(get_pid, value_known(row->pid))
 GETTER(get_calls, value_unsigned(row->calls))
 GETTER(get_errors, value_unsigned(row->errors))
 GETTER(get_read, value_unsigned(row->read_bytes))

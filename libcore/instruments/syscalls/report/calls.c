@@ -21,7 +21,7 @@ static int compare_failures(const void *left, const void *right)
 /* The most frequent first. Returns how many there are. */
 static size_t list_failures(const struct call_row *row, struct failure *failures)
 {
-    struct failure unknown = {"EUNKNOWN"};
+    struct failure unknown = {.name = "EUNKNOWN"};
     size_t count = 0;
     for (unsigned slot = 0; slot < ERRNO_SLOTS; slot++) {
         const char *name = errno_name(errno_of_slot(slot));
@@ -175,7 +175,7 @@ static void describe_calls(struct buffer *out, const struct call_stats *stats, u
     buffer_printf(out, "%" PRIu64 " call%s, ", stats->count, plural(stats->count));
     if (lost)
         buffer_printf(out, "%" PRIu64 " more LOST, ", lost);
-    buffer_printf(out, "%" PRIu64 " failed, %s on a CPU, %s waiting%s", stats->errors,
+    buffer_printf(out, "%" PRIu64 " failed, %s on a CPU, %s waiting%s\n", stats->errors,
                   SHOWN(stats->cpu_ns, UNIT_DURATION), SHOWN(wait_ns, UNIT_DURATION),
                   hides_idle ? " but not idle" : "");
 }
@@ -187,7 +187,7 @@ static void describe_threads(struct buffer *out, const struct call_stats *stats,
     buffer_printf(out, "%zu thread%s, ", stats->threads.count, plural(stats->threads.count));
     if (hides_idle)
         buffer_printf(out, "%zu idle and hidden, ", idle);
-    buffer_printf(out, "%s user, %s system, %s idle",
+    buffer_printf(out, "%s user, %s system, %s idle\n",
                   SHOWN(rest(usage->cpu_ns, usage->system_ns), UNIT_DURATION),
                   SHOWN(usage->system_ns, UNIT_DURATION),
                   SHOWN(rest(usage->alive_ns, usage->cpu_ns), UNIT_DURATION));
@@ -199,29 +199,19 @@ static void describe_events(struct buffer *out, const struct thread_usage *usage
                   usage->switches == 1 ? "" : "es", SHOWN(usage->preemptions, UNIT_COUNT),
                   plural((uint64_t)usage->preemptions));
     if (usage->major_faults < 0)
-        buffer_printf(out, "%s faults", SHOWN(usage->faults, UNIT_COUNT));
+        buffer_printf(out, "%s faults\n", SHOWN(usage->faults, UNIT_COUNT));
     else
-        buffer_printf(out, "%s minor faults, %s major",
+        buffer_printf(out, "%s minor faults, %s major\n",
                       SHOWN(rest(usage->faults, usage->major_faults), UNIT_COUNT),
                       SHOWN(usage->major_faults, UNIT_COUNT));
 }
 
-bool calls_describe(struct buffer *out, size_t line, const struct call_stats *stats, uint64_t lost,
+void calls_describe(struct buffer *out, const struct call_stats *stats, uint64_t lost,
                     bool hides_idle)
 {
-    if (line == 0)
-        describe_calls(out, stats, lost, hides_idle);
-    else if (line == 1)
-        describe_threads(out, stats, hides_idle);
-    else if (line == 2)
-        describe_events(out, &stats->usage);
-    return line <= 2;
-}
-
-static void fill_for_report(struct table *table, const struct calls_report *report)
-{
-    calls_fill(table, report->stats, report->style.hides_idle);
-    vec_filter(row, &table->rows, !report->recent_only || row->flags & ROW_ACTIVE);
+    describe_calls(out, stats, lost, hides_idle);
+    describe_threads(out, stats, hides_idle);
+    describe_events(out, &stats->usage);
 }
 
 void calls_write_text(struct buffer *out, const struct calls_report *report, size_t width)
@@ -230,10 +220,9 @@ void calls_write_text(struct buffer *out, const struct calls_report *report, siz
     AUTO_TABLE struct table table = {0};
     buffer_printf(out, "%s %s: ", report->final ? "Total for" : "After",
                   SHOWN(stats->elapsed_ns, UNIT_DURATION));
-    for (size_t line = 0; calls_describe(out, line, stats, report->lost, report->style.hides_idle);
-         line++)
-        buffer_add_char(out, '\n');
-    fill_for_report(&table, report);
+    calls_describe(out, stats, report->lost, report->style.hides_idle);
+    calls_fill(&table, stats, report->style.hides_idle);
+    vec_filter(row, &table.rows, !report->recent_only || row->flags & ROW_ACTIVE);
     if (table.rows.count || !report->recent_only)
         layout_write_sorted(out, &call_schema, &table, report->style.order, width);
     thread_calls_fill(&table, stats, report->style.hides_idle);
@@ -269,21 +258,14 @@ static void write_call_json(struct buffer *out, const struct call_row *row)
 
 static void write_usage_json(struct buffer *out, const struct thread_usage *usage)
 {
-    const struct {
-        const char *key;
-        int64_t number;
-    } figures[] = {
-        {"context_switches", usage->switches},
-        {"preemptions", usage->preemptions},
-        {"faults", usage->faults},
-        {"minor_faults", rest(usage->faults, usage->major_faults)},
-        {"major_faults", usage->major_faults},
-        {"user_ns", rest(usage->cpu_ns, usage->system_ns)},
-        {"system_ns", usage->system_ns},
-        {"idle_ns", rest(usage->alive_ns, usage->cpu_ns)},
-    };
-    for (size_t i = 0; i < COUNT_OF(figures); i++)
-        json_value(out, figures[i].key, value_known(figures[i].number));
+    json_value(out, "context_switches", value_known(usage->switches));
+    json_value(out, "preemptions", value_known(usage->preemptions));
+    json_value(out, "faults", value_known(usage->faults));
+    json_value(out, "minor_faults", value_known(rest(usage->faults, usage->major_faults)));
+    json_value(out, "major_faults", value_known(usage->major_faults));
+    json_value(out, "user_ns", value_known(rest(usage->cpu_ns, usage->system_ns)));
+    json_value(out, "system_ns", value_known(usage->system_ns));
+    json_value(out, "idle_ns", value_known(rest(usage->alive_ns, usage->cpu_ns)));
 }
 
 void calls_write_json(struct buffer *out, const struct calls_report *report)

@@ -20,8 +20,8 @@ struct sort_key calls_default_order(void);
 void calls_fill(struct table *table, const struct call_stats *stats, bool hides_idle);
 void thread_calls_fill(struct table *table, const struct call_stats *stats, bool hides_idle);
 
-/* The lines of the header, each a list with commas. False when there is no such line. */
-bool calls_describe(struct buffer *out, size_t line, const struct call_stats *stats, uint64_t lost,
+/* The lines of the header, each a list with commas. */
+void calls_describe(struct buffer *out, const struct call_stats *stats, uint64_t lost,
                     bool hides_idle);
 
 struct calls_report {
