@@ -127,8 +127,10 @@ static __always_inline struct cached_page page_of(const struct bio *bio, bool wr
         return (struct cached_page){.file_offset = -1};
     const __u64 index =
         BPF_CORE_READ(folio, index) + (page - head) / bpf_core_type_size(struct page);
-    return (struct cached_page){
-        mapping, (__s64)(index * settings.page_size) + BPF_CORE_READ(first, bv_offset), true};
+    return (struct cached_page){.mapping = mapping,
+                                .file_offset = (__s64)(index * settings.page_size) +
+                                               BPF_CORE_READ(first, bv_offset),
+                                .is_paging = true};
 }
 
 static __always_inline void describe_bio(struct wire_entry *entry, const struct bio *bio,
@@ -193,7 +195,8 @@ int on_queue(const __u64 *context)
 
     struct wire_entry *entry = &draft->entry;
     if (dirtier) {
-        *entry = (struct wire_entry){.header = {WIRE_ENTRY, dirtier->pid, key}, dirtier->tid};
+        *entry = (struct wire_entry){
+            .header = {.kind = WIRE_ENTRY, .pid = dirtier->pid, .key = key}, .tid = dirtier->tid};
         __builtin_memcpy(entry->process_name, dirtier->process_name, WIRE_NAME_SIZE);
     } else if (state) {
         begin_entry(entry, task, state, key);

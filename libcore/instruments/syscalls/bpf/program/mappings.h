@@ -33,7 +33,7 @@ static __noinline void send_mapping(struct task_struct *task, __u32 pid, __u64 a
         return;
     struct file *file = mapping.file;
     struct wire_entry *entry = &draft->entry;
-    *entry = (struct wire_entry){.header = {WIRE_MAPPING, pid}, .number = is_vdso};
+    *entry = (struct wire_entry){.header = {.kind = WIRE_MAPPING, .pid = pid}, .number = is_vdso};
     entry->arguments[WIRE_START] = mapping.start;
     entry->arguments[WIRE_END] = mapping.end;
     if (file) {
