@@ -53,9 +53,10 @@ TEST(operands_follow_signatures)
     assert_false(syscall_is_shown(syscall_find(syscall_id(SYS_getpid, false))));
 }
 
+static struct call_decoder decoder;
+
 static void assert_details(struct raw_call raw, const char *details, const char *files)
 {
-    CLEANUP(call_decoder_free) struct call_decoder decoder = {0};
     AUTO_BUFFER struct buffer texts = {0};
     struct file_call call;
     struct file_row row = {&call};
@@ -104,7 +105,6 @@ TEST(the_32_bit_abi_splits_and_narrows_its_numbers)
 
 TEST(any_call_with_any_arguments_can_be_decoded)
 {
-    CLEANUP(call_decoder_free) struct call_decoder decoder = {0};
     for (int round = 0; round < 20000; round++) {
         const size_t size = random_below(MAX_DETAIL_SIZE + 1);
         AUTO_FREE char *detail = alloc_bytes(size + 1);
@@ -126,7 +126,6 @@ TEST(any_call_with_any_arguments_can_be_decoded)
 
 static int64_t classes_of(struct raw_call raw)
 {
-    CLEANUP(call_decoder_free) struct call_decoder decoder = {0};
     struct file_call call;
     call_decode(&decoder, &raw, &call);
     return call.classes;

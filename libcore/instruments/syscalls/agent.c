@@ -181,7 +181,7 @@ _Noreturn void agent_main(int socket, const struct tracer_kind *kind,
         send_queue_refuse(&agent.queue, &error);
     call_stacks_free(agent.reporter.stacks);
     reader_close(&agent.pending.reader.reader);
-    if (agent.tracer)
+    if (agent.tracer && kind->close)
         kind->close(agent.tracer);
     _exit(0);
 }

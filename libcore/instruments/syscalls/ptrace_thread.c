@@ -69,9 +69,8 @@ struct ptrace_thread *ptrace_thread_new(const struct trace_plan *plan, pid_t pid
     return thread;
 }
 
-void ptrace_thread_free(void *pointer)
+void ptrace_thread_free(struct ptrace_thread *thread)
 {
-    struct ptrace_thread *thread = pointer;
     if (!thread)
         return;
     close_fd(&thread->schedule_fd);

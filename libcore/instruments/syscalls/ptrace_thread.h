@@ -28,7 +28,7 @@ struct ptrace_thread {
 /* `is_new` says that the thread has been traced since it started. */
 struct ptrace_thread *ptrace_thread_new(const struct trace_plan *plan, pid_t pid, pid_t tid,
                                         bool is_new);
-void ptrace_thread_free(void *thread);
+void ptrace_thread_free(struct ptrace_thread *thread);
 void ptrace_thread_read_names(struct ptrace_thread *thread);
 
 /* These two are for while it is stopped. */

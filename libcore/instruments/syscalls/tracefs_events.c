@@ -160,15 +160,6 @@ bool call_events_open(struct call_events *events, struct error *error)
            trace_ring_open(&events->ring, &events->instance, bytes, error);
 }
 
-void call_events_close(struct call_events *events)
-{
-    call_events_consume(events, events->queue.count);
-    vec_free(&events->queue);
-    map_free_with(&events->layouts, free);
-    trace_ring_close(&events->ring);
-    tracefs_close(&events->instance);
-}
-
 /* An empty list would mean every task, so no event is enabled before there is one. */
 bool call_events_follow(struct call_events *events, const struct trace_plan *plan, const char *ids,
                         struct error *error)

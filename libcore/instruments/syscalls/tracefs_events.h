@@ -41,9 +41,8 @@ struct call_events {
     bool mangles_names; /* they end after 165 bytes, and have dots for control characters */
 };
 
-/* Call call_events_close() even if this fails. */
+/* Close the ring and the instance even if this fails. The memory goes with the process. */
 bool call_events_open(struct call_events *events, struct error *error);
-void call_events_close(struct call_events *events);
 /* `ids` is a list with blanks between. What those tasks start is followed too. */
 bool call_events_follow(struct call_events *events, const struct trace_plan *plan, const char *ids,
                         struct error *error);

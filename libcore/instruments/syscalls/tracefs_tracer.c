@@ -471,7 +471,8 @@ static void close_tracer(struct tracer *tracer)
 {
     struct tracefs_tasks *tasks = &self_of(tracer)->tasks;
     reader_close(&tasks->reader.reader);
-    call_events_close(&tasks->events);
+    trace_ring_close(&tasks->events.ring);
+    tracefs_close(&tasks->events.instance);
     trace_ids_close(&tasks->ids);
 }
 
@@ -492,7 +493,6 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
     if (call_events_open(&self->tasks.events, error) && trace_ids_open(&self->tasks.ids, error))
         return &self->tracer;
     close_tracer(&self->tracer);
-    free(self);
     return NULL;
 }
 

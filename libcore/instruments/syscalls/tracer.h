@@ -65,7 +65,7 @@ struct tracer_kind {
 
     /* A quick test of whether it can work, made before the agent is started. */
     bool (*check)(const struct trace_plan *plan, struct error *error);
-    /* The plan has to outlive it. */
+    /* The plan has to outlive it. The process must exit if this fails. */
     struct tracer *(*open)(const struct trace_plan *plan, struct trace_sink sink,
                            struct error *error);
     /*
@@ -86,7 +86,7 @@ struct tracer_kind {
 
     /* Stops recording. More work then sends what is left. */
     void (*stop)(struct tracer *tracer);
-    /* The process must exit after this call, which may itself end it. */
+    /* Optional: undoes what an exit would not. The process must exit next, and this may end it. */
     void (*close)(struct tracer *tracer);
 };
 

@@ -84,12 +84,6 @@ bool mounts_add_prefix(const char *mounts, dev_t device, struct buffer *path)
     return false;
 }
 
-void mount_cache_free(struct mount_cache *cache)
-{
-    buffer_free(&cache->target.text);
-    buffer_free(&cache->ours.text);
-}
-
 bool mount_cache_add_prefix(struct mount_cache *cache, pid_t pid, dev_t device, struct buffer *path)
 {
     const int64_t now_ns = clock_now_ns();

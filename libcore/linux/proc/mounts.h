@@ -22,7 +22,7 @@ bool mounts_find(const char *mounts, const char *path, struct mount_point *mount
  */
 bool mounts_add_prefix(const char *mounts, dev_t device, struct buffer *path);
 
-/* Zero is an empty one. */
+/* Zero is an empty one. It lasts as long as the process. */
 struct mount_cache {
     struct {
         pid_t pid;
@@ -31,7 +31,6 @@ struct mount_cache {
     } target, ours;
 };
 
-void mount_cache_free(struct mount_cache *cache);
 /* The same with a process's mounts, or else ours. Failing both, the path starts with "...". */
 bool mount_cache_add_prefix(struct mount_cache *cache, pid_t pid, dev_t device,
                             struct buffer *path);

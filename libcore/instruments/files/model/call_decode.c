@@ -15,12 +15,6 @@ struct decoding {
     bool ignores_mode;
 };
 
-void call_decoder_free(struct call_decoder *decoder)
-{
-    buffer_free(&decoder->flags);
-    buffer_free(&decoder->address);
-}
-
 static void add_flags(const struct decoding *call, char letter, uint64_t value)
 {
     struct buffer *flags = &call->decoder->flags;

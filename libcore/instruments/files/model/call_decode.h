@@ -5,14 +5,13 @@
 #include "libcore/linux/raw_call.h"
 #include "libcore/record/file_call.h"
 
-/* Zero is a new one. */
+/* Zero is a new one. It is meant to last as long as the process. */
 struct call_decoder {
     struct buffer flags, address;
     struct syscall_name name;
     uint64_t device; /* of the last call, if that was a disk's: the caller names it */
 };
 
-void call_decoder_free(struct call_decoder *decoder);
 /* The result borrows from the decoder and the call. Its time is still by clock_now_ns(). */
 void call_decode(struct call_decoder *decoder, const struct raw_call *raw, struct file_call *out);
 

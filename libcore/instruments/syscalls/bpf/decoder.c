@@ -1,7 +1,6 @@
 #include "libcore/instruments/syscalls/bpf/decoder.h"
 
 #include <stdio.h>
-
 #include <unistd.h>
 
 #include "libcore/base/text.h"
@@ -15,26 +14,13 @@ struct under_way {
     bool is_suspect;
 };
 
-static void free_under_way(void *pointer)
+static void free_under_way(struct under_way *call)
 {
-    struct under_way *call = pointer;
     if (call) {
         buffer_free(&call->entry);
         buffer_free(&call->stack);
     }
     free(call);
-}
-
-void bpf_decoder_free(struct bpf_decoder *decoder)
-{
-    map_free_with(&decoder->under_way, free_under_way);
-    free_under_way(decoder->spare);
-    mount_cache_free(&decoder->mounts);
-    for (size_t i = 0; i < WIRE_OPERANDS; i++) {
-        buffer_free(&decoder->texts[i].base);
-        buffer_free(&decoder->texts[i].path);
-        buffer_free(&decoder->texts[i].endpoints);
-    }
 }
 
 void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls)

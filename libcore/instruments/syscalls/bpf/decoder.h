@@ -14,7 +14,7 @@
 #include "libcore/instruments/syscalls/tracer.h"
 #include "libcore/linux/proc/mounts.h"
 
-/* Set the sink and zero the rest. */
+/* Set the sink and zero the rest. It lasts as long as the process. */
 struct bpf_decoder {
     struct trace_sink sink;
     struct map under_way; /* by key */
@@ -27,7 +27,6 @@ struct bpf_decoder {
     uint64_t lost_calls;
 };
 
-void bpf_decoder_free(struct bpf_decoder *decoder);
 void bpf_decoder_take(void *decoder, const void *record, size_t size);
 /* Takes the program's running count of lost calls, and reports any increase. */
 void bpf_decoder_note_lost(struct bpf_decoder *decoder, uint64_t lost_calls);

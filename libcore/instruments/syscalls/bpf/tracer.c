@@ -31,31 +31,17 @@ static bool check(UNUSED const struct trace_plan *plan, struct error *error)
     return bpf_programs_are_allowed(error);
 }
 
-static void close_tracer(struct tracer *tracer)
-{
-    struct bpf_tracer *self = self_of(tracer);
-    bpf_ring_unmap(&self->ring);
-    skeleton_close(&self->programs);
-    bpf_decoder_free(&self->decoder);
-    map_free(&self->busy);
-    map_free(&self->held);
-    buffer_free(&self->listing);
-    free(self);
-}
-
 static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_sink sink,
                                   struct error *error)
 {
     struct bpf_tracer *self =
         NEW(struct bpf_tracer, .tracer = {.kind = &bpf_tracer, .plan = plan, .sink = sink},
             .decoder.sink = sink);
-    if (!bpf_programs_open(&self->programs, plan, sink.notices, error) ||
-        !(bpf_ring_map(&self->ring, skeleton_map(&self->programs, "records"), LARGEST_RECORD) ||
-          fail(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno)))) {
-        close_tracer(&self->tracer);
-        return NULL;
-    }
-    return &self->tracer;
+    const bool is_open =
+        bpf_programs_open(&self->programs, plan, sink.notices, error) &&
+        (bpf_ring_map(&self->ring, skeleton_map(&self->programs, "records"), LARGEST_RECORD) ||
+         fail(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno)));
+    return is_open ? &self->tracer : NULL;
 }
 
 static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error *error)
@@ -194,5 +180,4 @@ const struct tracer_kind bpf_tracer = {
     .describe = describe,
     .read_totals = read_totals,
     .stop = stop,
-    .close = close_tracer,
 };
