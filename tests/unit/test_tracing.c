@@ -30,7 +30,7 @@ static const char *path_of(const struct descriptors *view, int fd)
 
 TEST(descriptors_go_through_dup_fork_and_exec)
 {
-    struct name_pool pool = {0};
+    static struct name_pool pool;
     struct descriptors parent = descriptors_new(&pool);
     CALL(&parent, openat, 3, .arguments = {0, 0, O_CLOEXEC}, .paths = {{"/a"}});
     CALL(&parent, dup3, 4, .arguments = {3, 4});
@@ -50,12 +50,11 @@ TEST(descriptors_go_through_dup_fork_and_exec)
     descriptors_free(&child);
     descriptors_free(&thread);
     assert_int_equal(pool.by_text.count + pool.counts.count, 0);
-    name_pool_free(&pool);
 }
 
 TEST(names_follow_renames_and_removals)
 {
-    struct name_pool pool = {0};
+    static struct name_pool pool;
     struct descriptors view = descriptors_new(&pool);
     static const char *const paths[] = {"/d/x", "/dd", "/new", "/one", "/two"};
     for (int fd = 0; fd < (int)COUNT_OF(paths); fd++)
@@ -68,7 +67,6 @@ TEST(names_follow_renames_and_removals)
     for (int fd = 0; fd < (int)COUNT_OF(moved); fd++)
         assert_string_equal(path_of(&view, fd), moved[fd]);
     descriptors_free(&view);
-    name_pool_free(&pool);
 }
 
 /* Beside it runs the truth, which also has descriptors that no call tells of, as pipes do not. */
@@ -76,7 +74,7 @@ TEST(a_descriptor_is_right_or_unknown)
 {
     enum { FDS = 8 };
     static const char *const files[] = {"/a", "/b", "/c"};
-    struct name_pool pool = {0};
+    static struct name_pool pool;
     struct descriptors view = descriptors_new(&pool);
     const char *truth[FDS] = {0};
     bool closes[FDS] = {0};
@@ -109,7 +107,6 @@ TEST(a_descriptor_is_right_or_unknown)
     }
     assert_true(known > 1000);
     descriptors_free(&view);
-    name_pool_free(&pool);
 }
 
 TEST(fields_are_read_where_their_format_says)

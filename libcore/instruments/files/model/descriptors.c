@@ -60,12 +60,6 @@ static void enlist(struct file_name *name)
     count_below(name->pool, name->path.text, 1);
 }
 
-void name_pool_free(struct name_pool *pool)
-{
-    map_free(&pool->by_text);
-    map_free(&pool->counts);
-}
-
 /* Going into a directory and out again would make its name longer each time. */
 static bool is_worth_keeping(const char *text)
 {

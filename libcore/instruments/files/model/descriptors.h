@@ -15,13 +15,11 @@ struct file_name {
     struct name_pool *pool;
 };
 
-/* Zero is an empty one. It has to outlive its names. */
+/* Zero is an empty one. It lasts as long as the process. */
 struct name_pool {
     struct map by_text; /* by hash: those that are still in their directories */
     struct map counts;  /* by hash of a directory: how many of those lie below it */
 };
-
-void name_pool_free(struct name_pool *pool);
 
 struct file_name *file_name_hold(struct file_name *name);
 void file_name_release(struct file_name *name);
