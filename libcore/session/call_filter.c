@@ -5,29 +5,6 @@
 #include "libcore/base/path.h"
 #include "libcore/base/text.h"
 
-void call_filter_free(struct call_filter *filter)
-{
-    vec_free_all(&filter->paths);
-}
-
-bool call_filter_add_classes(struct call_filter *filter, const char *names, struct error *error)
-{
-    static const char *const classes[] = {"filesys", "pathname", "network", "exec", "diskio"};
-    AUTO_FREE char *copy = alloc_text(names);
-    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
-        size_t i = 0;
-        name = text_trim(name);
-        while (i < COUNT_OF(classes) && strcmp(classes[i], name) != 0)
-            i++;
-        if (i == COUNT_OF(classes))
-            return fail(error, ERROR_USAGE,
-                        "there is no class '%s'; choose filesys, pathname, network, exec or diskio",
-                        name);
-        filter->classes |= 1U << i;
-    }
-    return true;
-}
-
 static bool is_glob(const char *pattern)
 {
     return strpbrk(pattern, "*?[");

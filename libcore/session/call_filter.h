@@ -2,7 +2,6 @@
 
 /* The filter that says which file calls the user wants to see. */
 
-#include "libcore/base/error.h"
 #include "libcore/base/vec.h"
 #include "libcore/record/file_call.h"
 
@@ -15,9 +14,6 @@ struct call_filter {
     VEC(char *) paths;
 };
 
-void call_filter_free(struct call_filter *filter);
-/* Classes by name, with commas between. */
-bool call_filter_add_classes(struct call_filter *filter, const char *names, struct error *error);
 /*
  * A prefix, or a glob if it has any of *?[. One that is relative starts from `directory`, except
  * that a glob without a slash is for a path's last component.

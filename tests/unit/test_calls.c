@@ -177,9 +177,11 @@ TEST(sockets_and_addresses_read_as_people_write_them)
 
 static bool passes(const char *pattern, const char *path)
 {
-    CLEANUP(call_filter_free) struct call_filter filter = {0};
+    struct call_filter filter = {0};
     call_filter_add_path(&filter, pattern, "/home/a");
-    return call_filter_passes(&filter, &(struct file_call){.paths[1].text = path});
+    const bool passed = call_filter_passes(&filter, &(struct file_call){.paths[1].text = path});
+    vec_free_all(&filter.paths);
+    return passed;
 }
 
 TEST(a_path_pattern_is_a_prefix_or_a_glob)

@@ -12,13 +12,15 @@
 
 enum { FLUSH_SIZE = 32768 };
 #define RESOLVE_TIMEOUT_NS SECOND_NS
+/* In the order of the bits of enum call_class. */
+#define CLASS_NAMES "filesys pathname network exec diskio"
 
 static struct trace trace = {.follow.request.stream_type = STREAM_FILE_CALLS};
 static bool json, wide, summary;
 
-static bool parse_classes(const char *text, void *filter, struct error *error)
+static bool parse_classes(const char *text, void *classes, struct error *error)
 {
-    return call_filter_add_classes(filter, text, error);
+    return option_pick_many(text, "class", CLASS_NAMES, classes, error);
 }
 
 static bool parse_path(const char *text, void *filter, struct error *error)
@@ -40,9 +42,8 @@ static bool parse_latency(const char *text, void *value, struct error *error)
 #define FILTER trace.follow.request.filter
 
 static const struct tool_option options[] = {
-    {'f', "class", "CLASS", parse_classes, &FILTER,
-     "show only filesys, pathname, network, exec or diskio",
-     "filesys pathname network exec diskio"},
+    {'f', "class", "CLASS", parse_classes, &FILTER.classes,
+     "show only filesys, pathname, network, exec or diskio", CLASS_NAMES},
     {0, "failed", NULL, option_flag, &FILTER.failures_only, "show only calls that fail"},
     {0, "slower", "TIME", parse_latency, &FILTER.slower_than_ns,
      "show only calls that take TIME or longer"},
