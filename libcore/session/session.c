@@ -251,8 +251,3 @@ const struct error *session_error(const struct session *session)
 {
     return session->error.kind ? &session->error : NULL;
 }
-
-uint64_t session_lost(const struct session *session)
-{
-    return session->lost;
-}

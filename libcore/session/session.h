@@ -51,5 +51,3 @@ bool session_is_replay(const struct session *session);
 bool session_targets_exited(const struct session *session);
 /* Why it ended, if that was a failure; otherwise NULL. */
 const struct error *session_error(const struct session *session);
-/* How many events have been lost so far. */
-uint64_t session_lost(const struct session *session);

@@ -21,7 +21,7 @@ struct runner {
 
 static void report_losses(struct runner *runner, bool final)
 {
-    const uint64_t lost = session_lost(runner->pipeline->session);
+    const uint64_t lost = runner->pipeline->session->lost;
     if (lost == runner->reported_lost ||
         (!final && clock_now_ns() - runner->reported_ns < LOSS_NOTICE_PERIOD_NS))
         return;

@@ -136,7 +136,7 @@ static void warn_of_merged_rows(const struct file_totals *totals)
 static void print_ending(struct printer *printer)
 {
     const struct files_pipeline *files = printer->files;
-    const uint64_t lost = session_lost(files->pipeline.session);
+    const uint64_t lost = files->pipeline.session->lost;
     fit_to_terminal(printer);
     if (summary)
         warn_of_merged_rows(&files->totals);

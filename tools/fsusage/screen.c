@@ -73,7 +73,7 @@ static void fill(struct table_view *view)
     struct files_pipeline *files = screen->files;
     screen->count = files->totals.calls;
     screen->failed = files->totals.errors;
-    screen->lost = session_lost(files->pipeline.session);
+    screen->lost = files->pipeline.session->lost;
     free_totals(view);
     if (screen->page != LOG_PAGE) {
         file_section_fill(&view->table, &files->totals, screen->page);

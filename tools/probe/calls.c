@@ -39,7 +39,7 @@ static bool count_by_uprobes(struct counting *counting)
     if (succeeded) {
         text_copy(counting->targets, sizeof counting->targets,
                   hits->pipeline.session->targets_text);
-        counting->counts.lost += session_lost(hits->pipeline.session);
+        counting->counts.lost += hits->pipeline.session->lost;
         counting->counts.cost_ns = hits->cost_ns;
         counting->warnings = hits->warnings;
         hits->warnings = (warning_list){0};

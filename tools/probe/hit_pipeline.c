@@ -88,7 +88,7 @@ static void draw_header(struct table_view *view, struct canvas *canvas)
 {
     const struct hit_pipeline *hits = pipeline_of_view(view);
     const uint64_t total = hits->grouping->total,
-                   missing = session_lost(hits->pipeline.session) + hits->grouping->ungrouped;
+                   missing = hits->pipeline.session->lost + hits->grouping->ungrouped;
     pipeline_draw_header(&hits->pipeline, canvas);
     canvas_printf(canvas, STYLE_PLAIN, "%" PRIu64 " hit%s in %.0f s", total, plural(total),
                   clock_seconds(hits->latest_ns - hits->began_ns));

@@ -161,7 +161,7 @@ static bool follow_hits(struct run *run, struct probe_command *command, struct g
         (command->format == FORMAT_JSON ? group_report_write_json : group_report_write_text)(
             &run->out, &(struct group_report){.table = groups,
                                               .set = follow->request.probes.set,
-                                              .lost = session_lost(hits->pipeline.session),
+                                              .lost = hits->pipeline.session->lost,
                                               .elapsed_ns = hits->latest_ns - hits->began_ns,
                                               .rows = (size_t)command->rows,
                                               .width = run_width(run),

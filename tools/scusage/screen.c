@@ -32,7 +32,7 @@ static void take(struct pipeline *pipeline, const struct event *event)
 
 uint64_t calls_pipeline_lost(const struct calls_pipeline *calls)
 {
-    return session_lost(calls->pipeline.session) - calls->lost_before_reset;
+    return calls->pipeline.session->lost - calls->lost_before_reset;
 }
 
 static void fill(struct table_view *view)
@@ -97,7 +97,7 @@ static void reset(struct view *base)
     const struct calls_view *screen = base->context;
     struct calls_pipeline *calls = screen->calls;
     call_stats_reset(&calls->stats);
-    calls->lost_before_reset = session_lost(calls->pipeline.session);
+    calls->lost_before_reset = calls->pipeline.session->lost;
     base->paused = false;
     table_view_refill(table_view_of(base));
     tui_message(base->tui, STYLE_PLAIN, "counting afresh");
