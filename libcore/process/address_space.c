@@ -1,6 +1,6 @@
 #include "libcore/process/address_space.h"
 
-#include "libcore/base/overlay.h"
+#include "libcore/base/range_overlay.h"
 #include "libcore/base/text.h"
 
 enum { LONGEST_STACK_STEP = 8 << 20 };

@@ -1,6 +1,6 @@
 #include "libcore/process/process_set.h"
 
-#include "libcore/base/overlay.h"
+#include "libcore/base/range_overlay.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 

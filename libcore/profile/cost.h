@@ -5,7 +5,7 @@
  */
 
 #include "libcore/profile/profile.h"
-#include "libcore/record/timed.h"
+#include "libcore/record/timed_sample.h"
 
 struct sampled {
     uint64_t weight, samples;

@@ -15,7 +15,7 @@
 #include "libcore/record/heap_site.h"
 #include "libcore/record/stack.h"
 #include "libcore/record/syscall_totals.h"
-#include "libcore/record/timed.h"
+#include "libcore/record/timed_sample.h"
 #include "libcore/record/trace_record.h"
 
 /* The numbers are part of the recording format. */

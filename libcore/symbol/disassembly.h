@@ -2,7 +2,7 @@
 
 /* Disassembles x86 and aarch64 code with capstone, whichever CPU we run on. */
 
-#include "libcore/record/timed.h"
+#include "libcore/record/timed_sample.h"
 #include "libcore/symbol/instruction.h"
 
 /*

@@ -3,7 +3,7 @@
 #include "libcore/instruments/vm/model/classify.h"
 #include "libcore/linux/arch.h"
 #include "libcore/linux/proc/remote_memory.h"
-#include "libcore/symbol/exits.h"
+#include "libcore/symbol/function_exits.h"
 #include "libcore/symbol/symbolizer.h"
 #include "libcore/symbol/usdt.h"
 #include "libcore/unwind/unwind.h"

@@ -2,7 +2,7 @@
 
 #include "tests/unit/toy_trace.h"
 
-#include "libcore/base/overlay.h"
+#include "libcore/base/range_overlay.h"
 #include "libcore/instruments/sched/faults.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "libcore/instruments/heap/launcher.h"
+#include "libcore/instruments/heap/find_command.h"
 
 bool run_open_heap_target(struct run *run, char *note, size_t capacity)
 {

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcore/instruments/heap/launcher.h"
+#include "libcore/instruments/heap/find_command.h"
 #include "libcore/instruments/heap/report/allocations.h"
 #include "tools/common/follow.h"
 #include "tools/common/supervisor.h"

@@ -8,7 +8,7 @@
 #include "libcore/instruments/probe/search.h"
 #include "libcore/linux/arch.h"
 #include "libcore/symbol/demangle.h"
-#include "libcore/symbol/exits.h"
+#include "libcore/symbol/function_exits.h"
 #include "libcore/symbol/usdt.h"
 
 static bool list_programs(struct search *search, struct error *error)

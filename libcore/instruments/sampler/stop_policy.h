@@ -10,9 +10,9 @@
  * sample is not taken.
  */
 
-#include "libcore/linux/ptrace/obstacle.h"
 #include "libcore/linux/ptrace/sampler.h"
 #include "libcore/linux/ptrace/stop_evidence.h"
+#include "libcore/linux/ptrace/stop_obstacle.h"
 #include "libcore/linux/ptrace/wakeup.h"
 
 struct sampler;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/preload/calls/cells.h"
+#include "libcore/preload/calls/call_cells.h"
 
 /* The CPU clock costs a system call, so it is read only after a gap that may hold a wait. */
 #define LONG_GAP_NS (50 * MICROSECOND_NS)

@@ -4,7 +4,7 @@
 
 #include "libcore/base/range.h"
 #include "libcore/linux/proc/region.h"
-#include "libcore/linux/ptrace/obstacle.h"
+#include "libcore/linux/ptrace/stop_obstacle.h"
 #include "libcore/linux/registers.h"
 #include "libcore/record/process.h"
 

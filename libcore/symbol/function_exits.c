@@ -1,4 +1,4 @@
-#include "libcore/symbol/exits.h"
+#include "libcore/symbol/function_exits.h"
 
 #include <dwarf.h>
 

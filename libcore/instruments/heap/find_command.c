@@ -1,4 +1,4 @@
-#include "libcore/instruments/heap/launcher.h"
+#include "libcore/instruments/heap/find_command.h"
 
 #include <limits.h>
 #include <unistd.h>

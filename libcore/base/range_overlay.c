@@ -1,4 +1,4 @@
-#include "libcore/base/overlay.h"
+#include "libcore/base/range_overlay.h"
 
 struct bounds {
     uint64_t start, end;

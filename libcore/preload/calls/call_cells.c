@@ -1,4 +1,4 @@
-#include "libcore/preload/calls/cells.h"
+#include "libcore/preload/calls/call_cells.h"
 
 #include <dlfcn.h>
 #include <errno.h>
