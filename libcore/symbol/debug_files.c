@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <lzma.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/text.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/proc/remote_memory.h"

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "libcore/base/buffer.h"
-#include "libcore/base/clock.h"
 #include "libcore/base/private_file.h"
 
 enum { BAR_CELLS = 24, LINE_CELLS = BAR_CELLS + 8 };

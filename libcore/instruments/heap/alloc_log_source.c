@@ -2,7 +2,6 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/job.h"
-#include "libcore/instruments/heap/public.h"
 #include "libcore/instruments/heap/site_poll.h"
 #include "libcore/session/event_batch.h"
 #include "libcore/session/source.h"

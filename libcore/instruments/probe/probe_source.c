@@ -6,7 +6,6 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/probe/catalog.h"
 #include "libcore/instruments/probe/probing.h"
-#include "libcore/instruments/probe/public.h"
 #include "libcore/session/worker_source.h"
 #include "libcore/unwind/perf_follower.h"
 

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "libcore/base/text.h"
-#include "libcore/instruments/waits/public.h"
 #include "libcore/linux/arch.h"
 
 static struct frame frame_of_label(struct sampling *sampling, uint32_t module, const char *text,

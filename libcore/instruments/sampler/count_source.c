@@ -3,10 +3,8 @@
 #include <errno.h>
 
 #include "libcore/base/clock.h"
-#include "libcore/base/map.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/worker.h"
-#include "libcore/instruments/sampler/public.h"
 #include "libcore/linux/perf/count.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_walk.h"

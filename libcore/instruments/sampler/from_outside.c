@@ -1,7 +1,6 @@
 /* For a process whose memory cannot be read: each thread's state, call and place in the kernel. */
 
 #include "libcore/instruments/sampler/blocked.h"
-#include "libcore/instruments/waits/public.h"
 
 #define LOOK_TIME_BUDGET_NS (200 * MILLISECOND_NS)
 

@@ -2,10 +2,8 @@
 
 #include <sys/prctl.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/sampler/by_perf.h"
 #include "libcore/instruments/sampler/sampler_set.h"
-#include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_info.h"
 
 #define FLUSH_PERIOD_NS (250 * MILLISECOND_NS)

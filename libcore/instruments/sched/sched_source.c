@@ -16,7 +16,6 @@
 
 #include <assert.h>
 
-#include "libcore/instruments/sched/public.h"
 #include "libcore/instruments/sched/sched_tracer.h"
 #include "libcore/session/worker_source.h"
 

@@ -8,7 +8,6 @@
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/time_budget.h"
-#include "libcore/instruments/files/public.h"
 #include "libcore/instruments/syscalls/follower.h"
 #include "libcore/instruments/syscalls/pending_calls.h"
 #include "libcore/instruments/syscalls/reporter.h"

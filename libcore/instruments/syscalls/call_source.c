@@ -5,8 +5,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "libcore/base/text.h"
 #include "libcore/linux/proc/cgroup.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/process_walk.h"

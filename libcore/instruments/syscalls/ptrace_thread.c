@@ -1,6 +1,5 @@
 #include "libcore/instruments/syscalls/ptrace_thread.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 

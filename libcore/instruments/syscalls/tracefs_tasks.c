@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sched.h>
 
-#include "libcore/base/text.h"
 #include "libcore/instruments/waits/public.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/call_paths.h"

@@ -1,7 +1,6 @@
 #include "libcore/instruments/waits/evidence.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>

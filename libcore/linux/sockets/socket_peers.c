@@ -9,7 +9,6 @@
 #include <sys/socket.h>
 
 #include "libcore/base/alloc.h"
-#include "libcore/base/parse.h"
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
 

@@ -129,7 +129,7 @@ struct frame_rule {
 /* From a module's .eh_frame_hdr. False if there is none that can be put so simply. */
 bool eh_frame_find_rule(const void *header, uintptr_t address, struct frame_rule *rule);
 
-/* rules.c: those rules and their modules, each looked up once. */
+/* unwind_rules.c: those rules and their modules, each looked up once. */
 
 struct rule {
     uintptr_t address; /* 0 once its module is unloaded */

@@ -5,7 +5,6 @@
 #include "libcore/base/text.h"
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/sampler/report/sample_report.h"
-#include "libcore/instruments/waits/public.h"
 #include "libcore/profile/report/call_graph.h"
 
 enum { MAX_LISTED = 4, NAME_CELLS = 120, LINE_CELLS = 400 };

@@ -3,7 +3,6 @@
 #include "libcore/base/text.h"
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/sched/model/lane.h"
-#include "libcore/linux/syscall.h"
 
 struct totals {
     struct summary *summary;
