@@ -41,11 +41,8 @@ static bool has_open(pid_t pid, int fd, const char *name)
 
 static void keep_likeliest(pid_list *pids, const pid_list *likely)
 {
-    size_t kept = 0;
-    vec_each (pid, pids)
-        if (pid_list_has(likely, *pid))
-            pids->items[kept++] = *pid;
-    pids->count = kept ?: pids->count;
+    if (vec_any(pid, pids, pid_list_has(likely, *pid)))
+        vec_filter(pid, pids, pid_list_has(likely, *pid));
 }
 
 /* A shell holds both ends for a moment while it builds a pipeline, and is no reader then. */
