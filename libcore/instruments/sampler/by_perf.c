@@ -39,14 +39,9 @@ void by_perf_send_pending(const struct sampler *sampler, struct sampled_thread *
                                     .unseen = thread->clock.expiries - expiries - sampled};
     if (stack->count == 0)
         split = (struct tick_split){.unseen = split.seen + split.unseen};
-    sampler_send_at(
-        sampler, thread, time_ns,
-        (struct sample){
-            .frames = stack->items, .depth = stack->count, .weight = split.seen, .running = true});
+    sampler_send_running(sampler, thread, time_ns, stack->items, stack->count, split.seen);
     const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
-    sampler_send_at(
-        sampler, thread, time_ns,
-        (struct sample){.frames = &not_seen, .depth = 1, .weight = split.unseen, .running = true});
+    sampler_send_running(sampler, thread, time_ns, &not_seen, 1, split.unseen);
 }
 
 /* One that has begun since the last has had fewer. */

@@ -118,9 +118,7 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
                          &(struct thread_snapshot){.tid = thread->tid,
                                                    .registers = taken.registers,
                                                    .memory = memory_of_copy(&taken.stack)});
-    sampler_send(sampler, thread,
-                 (struct sample){
-                     .frames = stack->frames, .depth = stack->depth, .weight = 1, .running = true});
+    sampler_send_running(sampler, thread, sampling->tick_ns, stack->frames, stack->depth, 1);
 }
 
 /* What it ran while we were not looking was counted as blocked, and is taken back. */

@@ -49,11 +49,8 @@ static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
     if (thread->clock.pending_ticks || options->on_cpu)
         read_stack(sampler, thread, record);
     if (options->counter)
-        sampler_send_at(sampler, thread, record->time_ns,
-                        (struct sample){.frames = stack->items,
-                                        .depth = stack->count,
-                                        .weight = record->period,
-                                        .running = true});
+        sampler_send_running(sampler, thread, record->time_ns, stack->items, stack->count,
+                             record->period);
     else
         by_perf_send_pending(sampler, thread, record->time_ns, true);
 }

@@ -26,8 +26,8 @@ void sampler_send_exit(const struct sampler *sampler, pid_t tid)
                (struct event){.kind = EVENT_EXIT, .pid = sampler->process.id.pid, .tid = tid});
 }
 
-void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
-                     int64_t time_ns, struct sample sample)
+static void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
+                            int64_t time_ns, struct sample sample)
 {
     sampler->sampling->sent_weight += sample.weight;
     sample.cpu = sample.running ? thread->cpu : 0;
@@ -41,19 +41,20 @@ void sampler_send_at(const struct sampler *sampler, const struct sampled_thread 
                                   .sample = sample});
 }
 
-void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
-                  struct sample sample)
+void sampler_send_running(const struct sampler *sampler, const struct sampled_thread *thread,
+                          int64_t time_ns, const struct frame *frames, size_t depth,
+                          uint64_t weight)
 {
-    sampler_send_at(sampler, thread, sampler->sampling->tick_ns, sample);
+    sampler_send_at(
+        sampler, thread, time_ns,
+        (struct sample){.frames = frames, .depth = depth, .weight = weight, .running = true});
 }
 
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
                          uint64_t running_ticks)
 {
     const struct frame not_seen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
-    sampler_send(
-        sampler, thread,
-        (struct sample){.frames = &not_seen, .depth = 1, .weight = running_ticks, .running = true});
+    sampler_send_running(sampler, thread, sampler->sampling->tick_ns, &not_seen, 1, running_ticks);
 }
 
 static void sampler_send_blocked(const struct sampler *sampler, struct sampled_thread *thread)

@@ -9,6 +9,7 @@
  */
 
 #include "libcore/base/time_budget.h"
+#include "libcore/instruments/sampler/fork_watch.h"
 #include "libcore/instruments/sampler/model/wallclock.h"
 #include "libcore/instruments/sampler/stop_policy.h"
 #include "libcore/linux/proc/procfs.h"
@@ -41,6 +42,15 @@ struct sampling {
     bool lacks_kernel_stacks;
     struct remote_window window;
     struct unwinder unwinder; /* its process set has one member for each sampler */
+
+    /* The rest is for sampler_set.c to choose the processes by. */
+    VEC(struct target) targets;
+    /* Those sampled before a pause; their parents may have gone since. */
+    VEC(struct process_id) previous;
+    struct map tried; /* the pids of children, while they are listed */
+    struct time_budget searching;
+    bool is_paused;
+    struct fork_watch forks; /* during a pause */
 };
 
 typedef VEC(struct frame) frame_list;
@@ -75,6 +85,7 @@ struct sampler {
     VEC(struct sampled_thread *) threads;
     struct map thread_by_tid; /* without those that have exited */
     bool awaits_exec, has_inner_ids;
+    bool was_counted; /* a tick has found it alive */
 
     bool is_denied_by_setuid;
     uint64_t stack_start;
@@ -124,11 +135,10 @@ void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread);
 
 /* Says that a thread has ended, or with 0 that the process's program has. */
 void sampler_send_exit(const struct sampler *sampler, pid_t tid);
-void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
-                     int64_t time_ns, struct sample sample);
+void sampler_send_running(const struct sampler *sampler, const struct sampled_thread *thread,
+                          int64_t time_ns, const struct frame *frames, size_t depth,
+                          uint64_t weight);
 /* As of the latest tick. */
-void sampler_send(const struct sampler *sampler, const struct sampled_thread *thread,
-                  struct sample sample);
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
                          uint64_t running_ticks);
 /* For when the thread has run. */

@@ -34,16 +34,15 @@ static void add_child(struct sampling *sampling, pid_t pid)
 }
 
 /* One that could not be sampled is tried only once, and its descendants not at all. */
-static void find_children(struct sampler_set *sampler_set)
+static void find_children(struct sampling *sampling)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    AUTO_MAP struct map earlier = sampler_set->tried;
+    AUTO_MAP struct map earlier = sampling->tried;
     AUTO_WALK struct process_walk walk = {0};
-    sampler_set->tried = (struct map){0};
+    sampling->tried = (struct map){0};
     vec_each (sampler, &sampling->samplers)
         process_walk_add(&walk, (*sampler)->process.id.pid);
     for (pid_t pid; (pid = process_walk_next(&walk));) {
-        map_put(&sampler_set->tried, (uint64_t)pid);
+        map_put(&sampling->tried, (uint64_t)pid);
         if (!map_find(&earlier, (uint64_t)pid))
             add_child(sampling, pid);
         if (!is_sampled(sampling, pid))
@@ -79,74 +78,68 @@ static void scan_processes(struct sampling *sampling)
 }
 
 /* Those that are being sampled by now announce their own children. */
-static void add_forked_in_pause(struct sampler_set *sampler_set)
+static void add_forked_in_pause(struct sampling *sampling)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    fork_watch_drain(&sampler_set->forks);
+    fork_watch_drain(&sampling->forks);
     by_perf_drain(sampling);
-    map_each (slot, &sampler_set->forks.born)
+    map_each (slot, &sampling->forks.born)
         if (process_is_present(
                 (struct process_id){.pid = (pid_t)slot->key, .start_ticks = slot->value.number}))
             add_child(sampling, (pid_t)slot->key);
-    if (!fork_watch_is_whole(&sampler_set->forks))
+    if (!fork_watch_is_whole(&sampling->forks))
         sampling_notify(sampling, "a process that started and lost its parent during the pause or "
                                   "delay may be missing; --cgroup has those");
 }
 
 /* One that has gone matters only if all have. */
-static bool attach_targets(struct sampler_set *sampler_set, struct error *error)
+static bool attach_targets(struct sampling *sampling, struct error *error)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    vec_each (target, &sampler_set->targets) {
+    vec_each (target, &sampling->targets) {
+        const bool awaits_exec = target->launched && !sampling->is_paused;
         if (!is_sampled(sampling, target->process.id.pid) &&
-            !sampler_open(sampling, &target->process, target->awaits_exec, error) &&
+            !sampler_open(sampling, &target->process, awaits_exec, error) &&
             error->kind != ERROR_GONE)
             return false;
-        sampler_set->has_command |= target->awaits_exec;
-        target->awaits_exec = false;
     }
-    vec_each (id, &sampler_set->previous)
+    vec_each (id, &sampling->previous)
         if (process_is_present(*id))
             add_child(sampling, id->pid);
-    if (sampling->options.children && sampler_set->is_paused)
-        add_forked_in_pause(sampler_set);
+    if (sampling->options.children && sampling->is_paused)
+        add_forked_in_pause(sampling);
     if (sampling->options.children)
-        find_children(sampler_set);
+        find_children(sampling);
     return sampling->samplers.count;
 }
 
-bool sampler_set_attach(struct sampler_set *sampler_set, struct error *error)
+bool sampler_set_attach(struct sampling *sampling, struct error *error)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    sampler_set->searching = (struct time_budget){.percent = 3, .burst_ns = MILLISECOND_NS};
-    const bool is_attached = sampling->is_wide ? by_perf_attach_all(sampling, error)
-                                               : attach_targets(sampler_set, error);
+    sampling->searching = (struct time_budget){.percent = 3, .burst_ns = MILLISECOND_NS};
+    const bool is_attached =
+        sampling->is_wide ? by_perf_attach_all(sampling, error) : attach_targets(sampling, error);
     /* Whatever has failed, for want of descriptors it must not look as if perf events were denied.
      */
     if ((sampling->method == &by_perf && !by_perf_check_descriptors(error)) || !is_attached) {
-        sampler_set_detach(sampler_set);
+        sampler_set_detach(sampling);
         return false;
     }
     if (sampling->is_wide && !sampling->options.on_cpu)
         scan_processes(sampling);
-    fork_watch_close(&sampler_set->forks);
-    sampler_set->is_paused = false;
+    fork_watch_close(&sampling->forks);
+    sampling->is_paused = false;
     sampling->attached_ns = clock_now_ns();
     return true;
 }
 
-static void close_samplers(struct sampler_set *sampler_set)
+static void close_samplers(struct sampling *sampling)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    sampler_set->previous.count = 0;
+    sampling->previous.count = 0;
     vec_each (sampler, &sampling->samplers) {
-        vec_push(&sampler_set->previous, (*sampler)->process.id);
+        vec_push(&sampling->previous, (*sampler)->process.id);
         sampler_close(*sampler);
     }
     vec_free(&sampling->samplers);
     map_free(&sampling->sampler_by_pid);
-    map_free(&sampler_set->tried);
-    map_free(&sampler_set->ticked);
+    map_free(&sampling->tried);
     perf_close(sampling->perf);
     sampling->perf = NULL;
 }
@@ -155,94 +148,80 @@ static void close_samplers(struct sampler_set *sampler_set)
  * The watch begins before the sampling ends, so that no fork falls between them. A process that we
  * have not launched is left with nothing attached.
  */
-void sampler_set_pause(struct sampler_set *sampler_set)
+void sampler_set_pause(struct sampling *sampling)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    if (sampling->options.children && sampling->perf && sampler_set->has_command) {
+    if (sampling->options.children && sampling->perf &&
+        vec_any(target, &sampling->targets, target->launched)) {
         size_t rounds = 0;
         /* By index, since draining adds those that were forked meanwhile. */
         for (size_t i = 0; i < sampling->samplers.count; i++) {
-            fork_watch_add(&sampler_set->forks, &sampling->samplers.items[i]->process);
+            fork_watch_add(&sampling->forks, &sampling->samplers.items[i]->process);
             if (i + 1 == sampling->samplers.count && rounds++ < PAUSE_ROUNDS)
                 by_perf_drain(sampling);
         }
     }
-    sampler_set->is_paused = true;
-    close_samplers(sampler_set);
+    sampling->is_paused = true;
+    close_samplers(sampling);
 }
 
-void sampler_set_detach(struct sampler_set *sampler_set)
+void sampler_set_detach(struct sampling *sampling)
 {
-    close_samplers(sampler_set);
-    fork_watch_close(&sampler_set->forks);
+    close_samplers(sampling);
+    fork_watch_close(&sampling->forks);
 }
 
 /* With perf events, each child announces itself. */
-static void search(struct sampler_set *sampler_set)
+static void search(struct sampling *sampling)
 {
-    struct sampling *sampling = sampler_set->sampling;
     const size_t count = sampling->samplers.count;
-    if (!sampling->options.children || sampling->perf ||
-        !time_budget_begin(&sampler_set->searching))
+    if (!sampling->options.children || sampling->perf || !time_budget_begin(&sampling->searching))
         return;
     if (count && !sampling->options.once)
         sampling_notify(sampling,
                         "without perf events, a child that lives for only milliseconds, or "
                         "whose parent does, may be missed");
-    find_children(sampler_set);
+    find_children(sampling);
     /* Taking one on is no part of searching. */
     if (sampling->samplers.count == count)
-        time_budget_end(&sampler_set->searching);
+        time_budget_end(&sampling->searching);
 }
 
-static void remove_ended(struct sampler_set *sampler_set)
+static bool close_if_ended(struct sampler *sampler)
 {
-    struct sampling *sampling = sampler_set->sampling;
-    size_t kept = 0;
-    vec_each (slot, &sampling->samplers) {
-        struct sampler *sampler = *slot;
-        if (sampler->thread_by_tid.count ||
-            (!sampling->is_wide && proc_live_thread(sampler->process.id.pid))) {
-            sampling->samplers.items[kept++] = sampler;
-            continue;
-        }
-        const uint64_t pid = (uint64_t)sampler->process.id.pid;
-        /* Where CPU time is counted, the share that gave no sample is told instead. */
-        if (!map_find(&sampler_set->ticked, pid) && sampling->options.children && sampling->perf &&
-            !sampling->options.on_cpu)
-            sampling_notify(sampling, "some processes lived only between two samples, and are "
-                                      "missing; try a shorter interval");
-        map_remove(&sampler_set->ticked, pid);
-        sampler_flush(sampler, true);
-        sampler_send_exit(sampler, 0);
-        sampler_close(sampler);
-    }
-    sampling->samplers.count = kept;
+    struct sampling *sampling = sampler->sampling;
+    if (sampler->thread_by_tid.count ||
+        (!sampling->is_wide && proc_live_thread(sampler->process.id.pid)))
+        return false;
+    /* Where CPU time is counted, the share that gave no sample is told instead. */
+    if (!sampler->was_counted && sampling->options.children && sampling->perf &&
+        !sampling->options.on_cpu)
+        sampling_notify(sampling, "some processes lived only between two samples, and are "
+                                  "missing; try a shorter interval");
+    sampler_flush(sampler, true);
+    sampler_send_exit(sampler, 0);
+    sampler_close(sampler);
+    return true;
 }
 
-bool sampler_set_tick(struct sampler_set *sampler_set)
+bool sampler_set_tick(struct sampling *sampling)
 {
-    struct sampling *sampling = sampler_set->sampling;
     bool has_counted = false;
-    fork_watch_drain(&sampler_set->forks);
-    search(sampler_set);
+    fork_watch_drain(&sampling->forks);
+    search(sampling);
     sampling->tick_ns = clock_now_ns();
     by_perf_drain(sampling);
     /* By index, since a tick may drain. */
     for (size_t i = 0, count = sampling->samplers.count; i < count; i++) {
         struct sampler *sampler = sampling->samplers.items[i];
-        if (!sampler_tick(sampler))
-            continue;
-        has_counted = true;
-        map_put(&sampler_set->ticked, (uint64_t)sampler->process.id.pid);
+        if (sampler_tick(sampler))
+            has_counted = sampler->was_counted = true;
     }
-    remove_ended(sampler_set);
+    vec_filter(sampler, &sampling->samplers, !close_if_ended(*sampler));
     return has_counted;
 }
 
-void sampler_set_flush(struct sampler_set *sampler_set, bool final)
+void sampler_set_flush(struct sampling *sampling, bool final)
 {
-    struct sampling *sampling = sampler_set->sampling;
     by_perf_drain(sampling);
     by_perf_follow_cpus(sampling);
     if (sampling->options.once)

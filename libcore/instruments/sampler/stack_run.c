@@ -16,7 +16,6 @@ enum { SAMPLES_BETWEEN_DRAINS = 10 };
 
 struct stack_run {
     struct batch_sender sender;
-    struct sampler_set sampler_set;
     struct process_info info;
     uint64_t ticks; /* not sent yet */
     bool is_paused;
@@ -26,15 +25,13 @@ struct stack_run {
 
 struct stack_run *stack_run_new(const struct sampler_method *method,
                                 const struct source_request *request,
-                                const struct target_list *targets)
+                                const struct target_list *targets, uint32_t first_label)
 {
     struct stack_run *run = alloc_zeroed(1, sizeof *run);
     struct sampling *sampling = &run->sampling;
-    run->sampler_set.sampling = sampling;
     vec_each (target, &targets->items)
-        vec_push(&run->sampler_set.targets,
-                 (struct sampler_set_target){.process = target->process,
-                                             .awaits_exec = target->launched});
+        vec_push(&sampling->targets, *target);
+    sampling->first_label = first_label;
     sampling->method = method;
     sampling->is_source_named = request->source_name;
     sampling->is_wide = scope_is_open(&request->scope);
@@ -47,18 +44,6 @@ struct stack_run *stack_run_new(const struct sampler_method *method,
     sampling->files.reader.timeout_ns = READER_TIMEOUT_NS;
     unwinder_init(&sampling->unwinder, sampling->sink,
                   method == &by_polling ? REPORTS_NONE : REPORTS_ALL, (struct time_budget){0});
-    return run;
-}
-
-struct stack_run *stack_run_new_final_snapshot(const struct process_label *process,
-                                               struct stack_options options, uint32_t first_label)
-{
-    options.once = true;
-    struct stack_run *run =
-        stack_run_new(&from_outside, &(struct source_request){.options = options},
-                      &(struct target_list){
-                          .items = {.items = &(struct target){.process = *process}, .count = 1}});
-    run->sampling.first_label = first_label;
     return run;
 }
 
@@ -76,12 +61,12 @@ static void post(struct stack_run *run, enum event_kind kind, const struct error
 static void tick(struct stack_run *run, uint64_t ticks)
 {
     run->sampling.ticks_due = ticks;
-    run->ticks += sampler_set_tick(&run->sampler_set) ? ticks : 0;
+    run->ticks += sampler_set_tick(&run->sampling) ? ticks : 0;
 }
 
 static void send_info(struct stack_run *run)
 {
-    const struct sampler_set_target *first = run->sampler_set.targets.items;
+    const struct target *first = run->sampling.targets.items;
     const struct sampler *target =
         first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
     if (run->sampling.options.is_timed)
@@ -97,7 +82,7 @@ static void flush(struct stack_run *run, bool final)
     const int64_t now_ns = time_of_day(run);
     if (run->is_paused)
         return;
-    sampler_set_flush(&run->sampler_set, final);
+    sampler_set_flush(&run->sampling, final);
     send_info(run);
     event_batch_add(&run->sender.batch,
                     &(struct event){.kind = EVENT_TICKS, .time_ns = now_ns, .count = run->ticks});
@@ -117,9 +102,9 @@ static void set_paused(struct stack_run *run, bool pauses)
     struct error error;
     if (pauses && !run->is_paused) {
         flush(run, true);
-        sampler_set_pause(&run->sampler_set);
+        sampler_set_pause(&run->sampling);
     } else if (!pauses && run->is_paused) {
-        if (!sampler_set_attach(&run->sampler_set, &error) && error.kind != ERROR_GONE)
+        if (!sampler_set_attach(&run->sampling, &error) && error.kind != ERROR_GONE)
             sampling_notify(&run->sampling, error.text);
         run->resumed_ns = clock_now_ns();
         event_batch_add(&run->sender.batch,
@@ -192,8 +177,8 @@ static void run_clock(struct stack_run *run)
 
 void stack_run_free(struct stack_run *run)
 {
-    vec_free(&run->sampler_set.targets);
-    vec_free(&run->sampler_set.previous);
+    vec_free(&run->sampling.targets);
+    vec_free(&run->sampling.previous);
     free(run->sampling.cgroup);
     free(run);
 }
@@ -202,7 +187,7 @@ static void clean_up(struct stack_run *run)
 {
     struct sampling *sampling = &run->sampling;
     ptrace_sampler_close(&sampling->ptrace);
-    sampler_set_detach(&run->sampler_set);
+    sampler_set_detach(sampling);
     unwinder_free(&sampling->unwinder);
     reader_close(&sampling->files.reader);
     intern_free(&sampling->labels);
@@ -219,12 +204,12 @@ void stack_run_main(struct worker *worker, void *state)
     /* With slack, the kernel would bundle our wake-ups with the target's timers, and bias them. */
     prctl(PR_SET_TIMERSLACK, 1UL);
 
-    const bool is_attached = sampler_set_attach(&run->sampler_set, &error);
+    const bool is_attached = sampler_set_attach(&run->sampling, &error);
     if (is_attached) {
         /* One that starts paused has attached only to find out that it can. */
         run->is_paused = run->sampling.options.starts_paused;
         if (run->is_paused)
-            sampler_set_pause(&run->sampler_set);
+            sampler_set_pause(&run->sampling);
         /* The first tick reads every stack and its tables, and is not part of the duration. */
         tick(run, 1);
         send_info(run);

@@ -5,18 +5,12 @@
 #include "libcore/instruments/sampler/sampler.h"
 #include "libcore/session/worker_source.h"
 
-/* The state for stack_run_main(), which frees it. */
+/* The state for stack_run_main(), which frees it. Its labels are numbered from `first_label`. */
 struct stack_run *stack_run_new(const struct sampler_method *method,
                                 const struct source_request *request,
-                                const struct target_list *targets);
+                                const struct target_list *targets, uint32_t first_label);
 /* For one that is not going to run. */
 void stack_run_free(struct stack_run *run);
-
-/*
- * The same for one snapshot from outside, after a run got stuck. Its labels follow that run's.
- */
-struct stack_run *stack_run_new_final_snapshot(const struct process_label *process,
-                                               struct stack_options options, uint32_t first_label);
 
 /* Posts a struct event_batch from time to time. Its requests are orders. */
 void stack_run_main(struct worker *worker, void *run);

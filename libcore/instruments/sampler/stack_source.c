@@ -37,10 +37,14 @@ static bool start(struct stack_source *source, struct stack_run *run, int64_t ti
     return false;
 }
 
+/* One look from outside, after a run got stuck. Its labels follow that run's. */
 static bool take_final_snapshot(struct stack_source *source)
 {
-    struct stack_run *run =
-        stack_run_new_final_snapshot(&source->process, source->options, source->labels);
+    struct source_request request = {.options = source->options};
+    struct target target = {.process = source->process};
+    const struct target_list targets = {.items = {.items = &target, .count = 1}};
+    request.options.once = true;
+    struct stack_run *run = stack_run_new(&from_outside, &request, &targets, source->labels);
     return source->is_final_snapshot =
                start(source, run, 2 * FINISH_TIMEOUT_NS, &(struct error){0});
 }
@@ -73,7 +77,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
         return NULL;
     }
     struct stack_run *run =
-        stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, targets);
+        stack_run_new(kind == &perf_source ? &by_perf : &by_polling, request, targets, 0);
     struct stack_source *source =
         NEW(struct stack_source, .sink = sink, .options = request->options,
             .process = targets->items.count ? targets->items.items[0].process : all);
