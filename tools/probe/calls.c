@@ -208,6 +208,6 @@ bool probe_command_count_calls(struct probe_command *command)
         succeeded &=
             recorder_close(recorder, !is_counted, succeeded ? &run->error : &(struct error){0});
     call_counts_free(&counting.counts);
-    warnings_free(&counting.warnings);
+    vec_free_all(&counting.warnings);
     return succeeded;
 }

@@ -123,7 +123,7 @@ static void destroy(struct pipeline *pipeline)
     symbolizer_free(hits->symbolizer);
     named_stacks_free(&hits->stacks);
     vec_free(&hits->waiting_stacks);
-    warnings_free(&hits->warnings);
+    vec_free_all(&hits->warnings);
     free(hits);
 }
 

@@ -1,6 +1,7 @@
-#include "libcore/instruments/heap/kernel_pointers.h"
+/* The words that a process has left with the kernel, as far as /proc shows them. */
 
 #include "libcore/base/parse.h"
+#include "libcore/instruments/heap/scan.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/process/descriptor_list.h"
 

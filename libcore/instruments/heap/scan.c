@@ -5,7 +5,6 @@
 #include "libcore/base/clock.h"
 #include "libcore/instruments/heap/allocator.h"
 #include "libcore/instruments/heap/contents.h"
-#include "libcore/instruments/heap/kernel_pointers.h"
 #include "libcore/instruments/heap/model/findings.h"
 #include "libcore/linux/proc/memory_room.h"
 

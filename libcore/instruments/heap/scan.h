@@ -70,5 +70,7 @@ struct job *heap_scanner_start(struct loop *loop, const struct process_label *pr
 /* The steps of a scan, which have files of their own. */
 bool scan_take_snapshot(struct heap_scan *scan, const struct placed_image *libc,
                         struct pause_options options);
+/* Appends the data of its epoll descriptors and the values of its timers. */
+void kernel_pointers_read(pid_t tid, kernel_pointer_list *pointers);
 void scan_add_notes(struct heap_scan *scan);
 void scan_trace(struct heap_scan *scan, uint64_t address);

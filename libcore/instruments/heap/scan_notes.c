@@ -41,12 +41,9 @@ static void note_missing_registers(struct heap_scan *scan)
         [OBSTACLE_CPU] = "could cut a call short, which cannot be repaired on this CPU",
         [OBSTACLE_SIGNALS] = "could let a signal disturb another thread",
     };
-    const struct memory_snapshot_thread *example = NULL;
-    size_t count = 0;
-    vec_each (thread, &scan->snapshot.threads) {
-        count += thread->lacks_registers;
-        example = example ?: thread->lacks_registers ? thread : NULL;
-    }
+    const struct memory_snapshot_thread *example =
+        vec_find(thread, &scan->snapshot.threads, thread->lacks_registers);
+    const size_t count = vec_sum(thread, &scan->snapshot.threads, thread->lacks_registers);
     if (!(scan->are_leaks_unsure = example))
         return;
     ADD_WARNING(

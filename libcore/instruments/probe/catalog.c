@@ -97,12 +97,6 @@ static bool search_providers(struct search *search, struct error *error)
     return true;
 }
 
-static size_t count_slow_probes(const struct probe_set *set)
-{
-    return vec_sum(probe, &set->probes,
-                   probe->provider == PROVIDER_KERNEL || probe->provider == PROVIDER_TRACEPOINT);
-}
-
 static bool search_for(struct search *search, struct descriptor *descriptor, struct error *error)
 {
     search->descriptor = descriptor;
@@ -115,8 +109,10 @@ static bool search_for(struct search *search, struct descriptor *descriptor, str
         descriptor->seeks_near = true;
         return search_providers(search, error) && descriptor_fail(descriptor, error);
     }
-    const bool is_slow =
-        !search->request->is_listing && count_slow_probes(search->set) > MAX_KERNEL_PROBES;
+    const size_t slow_probes =
+        vec_sum(probe, &search->set->probes,
+                probe->provider == PROVIDER_KERNEL || probe->provider == PROVIDER_TRACEPOINT);
+    const bool is_slow = !search->request->is_listing && slow_probes > MAX_KERNEL_PROBES;
     return !(is_slow || search_is_over_limit(search)) ||
            fail(error, ERROR_FAILED,
                 "'%.200s' matches too much: a run can probe %d %s; narrow it, with the help of -l",

@@ -17,10 +17,8 @@ void heap_free(struct heap *heap)
 
 struct alloc_log_amount heap_total(const struct heap *heap)
 {
-    struct alloc_log_amount total = {heap->blocks.count};
-    vec_each (block, &heap->blocks)
-        total.bytes += block->size;
-    return total;
+    return (struct alloc_log_amount){.blocks = heap->blocks.count,
+                                     .bytes = vec_sum(block, &heap->blocks, block->size)};
 }
 
 static uint64_t count_copied(const struct memory_snapshot *snapshot, uint64_t start, uint64_t end)

@@ -31,9 +31,8 @@ static void take_site(struct allocations *allocations, const struct heap_site *l
 
 static void extend_trend(struct allocations *allocations)
 {
-    uint64_t live_bytes = 0, *points = allocations->trend.items;
-    vec_each (site, &allocations->sites)
-        live_bytes += site->now.live.bytes;
+    const uint64_t live_bytes = vec_sum(site, &allocations->sites, site->now.live.bytes);
+    uint64_t *points = allocations->trend.items;
     if (allocations->polls == TREND_POINTS * allocations->trend_stride) {
         for (size_t i = 0; i < TREND_POINTS / 2; i++)
             points[i] = MAX(points[2 * i], points[2 * i + 1]);

@@ -68,12 +68,10 @@ static void write_line(struct buffer *out, const struct descendant *descendant)
 void descendants_write_summary(struct buffer *out, const struct descendants *descendants,
                                bool lists_all)
 {
-    size_t scanned = 0, leaking = 0, omitted = 0, listed = 0;
-    vec_each (descendant, &descendants->items) {
-        scanned += descendant_was_scanned(descendant);
-        leaking += descendant->leaked.blocks > 0;
-        omitted += descendant_is_omitted(descendant);
-    }
+    const size_t scanned = vec_sum(each, &descendants->items, descendant_was_scanned(each));
+    const size_t leaking = vec_sum(each, &descendants->items, each->leaked.blocks > 0);
+    const size_t omitted = vec_sum(each, &descendants->items, descendant_is_omitted(each));
+    size_t listed = 0;
     if (scanned + omitted < 2)
         return;
     buffer_printf(out, "\nLeaks in %zu of %zu scanned process%s", leaking, scanned,

@@ -121,7 +121,7 @@ static struct comparison compare(struct heap_baseline *baseline, const struct he
         if (change_in_blocks(group))
             table_add(&result.table, group, group->key, 0);
     }
-    table_query(&result.table, &(struct query){0}, &result.listing);
+    result.listing = table_list(&result.table, (struct sort_key){0});
     vec_sort(&result.listing.lines, compare_changes);
     return result;
 }

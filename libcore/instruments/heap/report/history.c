@@ -15,11 +15,6 @@ static const char *const call_names[ALLOC_LOG_CALLS] = {[ALLOC_LOG_MALLOC] = "ma
                                                         [ALLOC_LOG_REALLOC_FREE] = "realloc",
                                                         [ALLOC_LOG_DELETE] = "delete"};
 
-static const struct stack_list *stacks_of(const struct alloc_log_answer *answer)
-{
-    return &answer->reader->parsed_log.stacks;
-}
-
 static void write_origin(struct buffer *out, const struct alloc_log_answer *answer,
                          const struct alloc_log_event *event)
 {
@@ -28,7 +23,7 @@ static void write_origin(struct buffer *out, const struct alloc_log_answer *answ
                       shown(value_integer(event->time_ns), UNIT_TIME).text);
     else
         buffer_add_text(out, "at a time that is no longer kept\n");
-    stack_write(out, stacks_of(answer), event->stack);
+    stack_write(out, &answer->reader->parsed_log.stacks, event->stack);
 }
 
 static void write_event(struct buffer *out, const struct alloc_log_answer *answer,
@@ -77,7 +72,7 @@ static void write_json_event(struct buffer *out, const struct alloc_log_answer *
     json_value(out, "tid", value_if(event->tid, value_integer(event->tid)));
     json_cell(out, "address", value_unsigned(event->address), UNIT_ADDRESS);
     json_value(out, "size", value_unsigned(event->size));
-    stack_write_json(out, "stack", stacks_of(answer), event->stack);
+    stack_write_json(out, "stack", &answer->reader->parsed_log.stacks, event->stack);
     json_close(out, '}');
 }
 
@@ -171,7 +166,7 @@ void misuse_write(struct buffer *out, const struct alloc_log_message *message,
                   answer->reader->process.name,
                   message->reason == ALLOC_LOG_BAD_GUARD ? "found as the block was freed by" : "by",
                   message->tid);
-    stack_write(out, stacks_of(answer), message->stack);
+    stack_write(out, &answer->reader->parsed_log.stacks, message->stack);
     if (lifetime) {
         write_block(out, answer, message->address, lifetime);
         if (message->reason == ALLOC_LOG_BAD_FREE && !lifetime->is_live)

@@ -55,13 +55,8 @@ static const struct column group_schema_columns[] = {
      UNIT_TEXT, 24, .flags = COLUMN_STRETCH, .needs = BY_CALLER},
 };
 
-static const char *arena_name(const struct arena *arena)
-{
-    return arena->is_main ? "main" : arena->address ? "thread" : "mapped";
-}
-
 #define ROW_TYPE struct arena
-GETTER(get_kind, value_text(arena_name(row)))
+GETTER(get_kind, value_text(row->is_main ? "main" : row->address ? "thread" : "mapped"))
 GETTER(get_arena, value_if(row->address, value_unsigned(row->address)))
 GETTER(get_used_blocks, value_unsigned(row->used.blocks))
 GETTER(get_used, value_unsigned(row->used.bytes))

@@ -94,15 +94,14 @@ void call_report_describe_cost(struct buffer *out, const struct call_report *rep
                       duration(counts->cost_ns * counts->probed_calls).text);
 }
 
-/* Returns how many rows it leaves out. */
-static size_t list_totals(const struct call_report *report, bool are_edges, struct table *table,
-                          struct listing *listing)
+static struct listing list_totals(const struct call_report *report, bool are_edges,
+                                  struct table *table)
 {
     vec_each (totals, are_edges ? &report->summary->edges : &report->summary->functions)
         table_add(table, totals, 0, 0);
-    table_query(table, &(struct query){.sort = {report->order}}, listing);
-    listing->lines.count = MIN(listing->lines.count, report->rows ?: SIZE_MAX);
-    return table->rows.count - listing->lines.count;
+    struct listing listing = table_list(table, report->order);
+    listing.lines.count = MIN(listing.lines.count, report->rows ?: SIZE_MAX);
+    return listing;
 }
 
 void call_report_write_text(struct buffer *out, const struct call_report *report)
@@ -126,8 +125,8 @@ void call_report_write_text(struct buffer *out, const struct call_report *report
     warnings_write_text(out, report->warnings);
     for (int are_edges = false; are_edges <= (report->summary->edges.count > 0); are_edges++) {
         AUTO_TABLE struct table table = {0};
-        AUTO_LISTING struct listing listing = {0};
-        const size_t left_out = list_totals(report, are_edges, &table, &listing);
+        AUTO_LISTING struct listing listing = list_totals(report, are_edges, &table);
+        const size_t left_out = table.rows.count - listing.lines.count;
         buffer_add_text(out, are_edges ? "\nEdges\n" : "\nFunctions\n");
         layout_write_table(out, &chosen, &listing, report->width);
         if (left_out)
@@ -139,8 +138,7 @@ static void write_totals_json(struct buffer *out, const struct call_report *repo
 {
     const struct column_list chosen = schema_json_columns(&graph_totals_schema);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
-    list_totals(report, are_edges, &table, &listing);
+    AUTO_LISTING struct listing listing = list_totals(report, are_edges, &table);
     json_open(out, are_edges ? "edges" : "functions", '[');
     vec_each (line, &listing.lines) {
         const struct graph_totals *totals = line->row->data;

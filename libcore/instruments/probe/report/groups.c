@@ -135,19 +135,12 @@ void group_write_alone(struct buffer *out, const struct group_table *groups,
     write_details(out, group);
 }
 
-/* Returns how many rows it leaves out. */
-static size_t list_groups(const struct group_report *report, struct table *table,
-                          struct listing *listing)
+static struct listing list_groups(const struct group_report *report, struct table *table)
 {
     group_table_fill(report->table, table);
-    table_query(table, &(struct query){.sort = {report->table->order}}, listing);
-    listing->lines.count = MIN(listing->lines.count, report->rows ?: SIZE_MAX);
-    return table->rows.count - listing->lines.count;
-}
-
-void warnings_free(warning_list *warnings)
-{
-    vec_free_all(warnings);
+    struct listing listing = table_list(table, report->table->order);
+    listing.lines.count = MIN(listing.lines.count, report->rows ?: SIZE_MAX);
+    return listing;
 }
 
 void warnings_write_text(struct buffer *out, const warning_list *warnings)
@@ -169,9 +162,9 @@ void group_report_write_text(struct buffer *out, const struct group_report *repo
     const struct grouping *grouping = report->table->grouping;
     const struct column_list columns = schema_text_columns(&report->table->schema);
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
+    AUTO_LISTING struct listing listing = list_groups(report, &table);
     AUTO_LAYOUT struct layout layout;
-    const size_t left_out = list_groups(report, &table, &listing);
+    const size_t left_out = table.rows.count - listing.lines.count;
     const bool has_details =
         grouping->has_histograms || vec_any(key, &grouping->keys, key->kind == FIELD_STACK);
     layout_begin_table(&layout, out, &columns, &listing, report->width);
@@ -228,8 +221,7 @@ void group_report_write_json(struct buffer *out, const struct group_report *repo
 {
     const struct grouping *grouping = report->table->grouping;
     AUTO_TABLE struct table table = {0};
-    AUTO_LISTING struct listing listing = {0};
-    list_groups(report, &table, &listing);
+    AUTO_LISTING struct listing listing = list_groups(report, &table);
     json_open(out, NULL, '{');
     json_value(out, "elapsed_ns", value_integer(report->elapsed_ns));
     json_value(out, "hits", value_unsigned(grouping->total));

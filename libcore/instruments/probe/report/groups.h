@@ -23,7 +23,6 @@ void group_write_alone(struct buffer *out, const struct group_table *groups,
 /* What a report may lack or have wrong, and why. It owns the texts. */
 typedef VEC(char *) warning_list;
 
-void warnings_free(warning_list *warnings);
 /* These write a "Doubt:" line for each warning, and the JSON array "doubts". */
 void warnings_write_text(struct buffer *out, const warning_list *warnings);
 void warnings_write_json(struct buffer *out, const warning_list *warnings);

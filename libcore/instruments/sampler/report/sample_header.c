@@ -8,12 +8,10 @@ enum { MAX_NOTES = 6 };
 static void write_info(struct buffer *out, const struct profile *profile)
 {
     const struct process_info *info = &profile->info;
-    const char *build_id = "";
-    vec_each (module, &profile->modules)
-        if (!*build_id && strcmp(module->path, info->program) == 0)
-            build_id = module->build_id;
+    const struct module *program = vec_find(
+        module, &profile->modules, *module->build_id && strcmp(module->path, info->program) == 0);
     header_write_field(out, "Path:", info->program);
-    header_write_field(out, "Build ID:", build_id);
+    header_write_field(out, "Build ID:", program ? program->build_id : "");
     header_write_field(out, "Kernel:", info->kernel);
     header_write_field(out, "System:", info->distribution);
     if (info->resident_bytes)

@@ -51,11 +51,10 @@ static void write_profile(struct buffer *out, struct speedscope_writer *writer,
 
 static void write_frames(struct buffer *out, const struct speedscope_writer *writer)
 {
-    AUTO_BUFFER struct buffer name = {0};
     json_open(out, "frames", '[');
     vec_each (node, &writer->frames) {
         const struct source_location *location = (*node)->location;
-        name.size = 0;
+        AUTO_BUFFER struct buffer name = {0};
         function_add_label(&name, location->function, writer->report->has_long_names);
         json_open(out, NULL, '{');
         json_text(out, "name", buffer_text(&name));

@@ -48,11 +48,6 @@ struct page {
     size_t max_size; /* of `out`: there is no use in going on beyond it */
 };
 
-static void write_function(const struct page *page, const struct function *function)
-{
-    function_write(page->out, function, page->report->has_long_names, page->name_cells);
-}
-
 static void write_node(const struct page *page, const struct call_node *node)
 {
     struct buffer *out = page->out;
@@ -164,7 +159,7 @@ static void write_totals(struct page *page)
     vec_sort(&page->functions, compare_occurrences);
     for (size_t i = 0; i < count && totals[i].occurrences >= MIN_LISTED; i++) {
         buffer_printf(out, "        %-*" PRIu64 " ", COUNT_WIDTH, totals[i].occurrences);
-        write_function(page, totals[i].function);
+        function_write(out, totals[i].function, page->report->has_long_names, page->name_cells);
         buffer_add_char(out, '\n');
     }
 
@@ -172,7 +167,7 @@ static void write_totals(struct page *page)
     vec_sort(&page->functions, compare_self);
     for (size_t i = 0; i < count && totals[i].self >= MIN_LISTED; i++) {
         buffer_add_text(out, "        ");
-        write_function(page, totals[i].function);
+        function_write(out, totals[i].function, page->report->has_long_names, page->name_cells);
         buffer_printf(out, "        %" PRIu64 "\n", totals[i].self);
     }
 }

@@ -121,19 +121,17 @@ static size_t list_section(const struct sched_report *report, enum section_id id
 
 static void write_waiters_stacks(struct buffer *out, const struct listing *listing)
 {
-    AUTO_BUFFER struct buffer text = {0};
     size_t count = 0;
     vec_each (line, &listing->lines) {
         const struct tally *waiter = line->row->data;
         if (!line->depth || !waiter->longest->stack || count++ >= SHOWN_STACKS)
             continue;
-        text.size = 0;
+        AUTO_BUFFER struct buffer text = {0};
         thread_describe(&text, "", waiter->trace, waiter->longest->thread);
         buffer_printf(&text, " waited %s for ", duration(waiter->total_ns).text);
         slice_describe(&text, waiter->trace, waiter->longest);
-        buffer_add_text(out, "\n  ");
-        text_escape(out, buffer_text(&text));
-        buffer_add_text(out, ":\n");
+        buffer_add_char(out, '\n');
+        text_add_line(out, "  %s:", buffer_text(&text));
         stack_write(out, &waiter->trace->stacks.list, waiter->longest->stack - 1);
     }
 }
@@ -157,8 +155,7 @@ static void write_section(struct buffer *out, const struct sched_report *report,
         sched_describe_span(&text, report->path->span);
     }
     buffer_add_char(out, '\n');
-    text_escape(out, buffer_text(&text));
-    buffer_add_char(out, '\n');
+    text_add_line(out, "%s", buffer_text(&text));
     layout_write_table(out, &columns, &listing, report->width);
     if (left_out && id != SECTION_DELAYS)
         buffer_printf(out, "  and %zu more; see --rows\n", left_out);

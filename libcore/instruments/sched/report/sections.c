@@ -148,11 +148,6 @@ static bool is_interval(const struct tally *row)
     return row->longest->detail != SIGNPOST_POINT;
 }
 
-static bool is_page_in(const struct tally *row)
-{
-    return row->longest->detail == FAULT_PAGE_IN;
-}
-
 static bool is_kernels(const struct tally *row)
 {
     return !lock_is_futex(row->longest->detail);
@@ -182,7 +177,7 @@ GETTER(own_tid, thread_id_value(row->trace, row->thread))
 GETTER(own_name, thread_name_value(row->trace, row->thread))
 GETTER(competitor_name, row->thread ? own_name(row) : value_text("idle"))
 TEXT_GETTER(competitor_text, thread_describe(text, "", row->trace, row->thread))
-GETTER(read_time, value_if(is_page_in(row), get_total(row)))
+GETTER(read_time, value_if(row->longest->detail == FAULT_PAGE_IN, get_total(row)))
 GETTER(irq_kind, value_text(row->longest->detail ? "softirq" : "irq"))
 GETTER(lock_address, value_if(!is_kernels(row), value_unsigned(row->longest->value)))
 GETTER(lock_number, value_if(is_kernels(row), value_unsigned(row->longest->value)))
