@@ -80,10 +80,9 @@ static void find_path(struct search *search, struct waiter *waiter)
     call_paths_apply(&paths, &call);
     const struct call_path *path = &call.paths[syscall_find(call.id)->operands[0].verbatim];
     AUTO_BUFFER struct buffer text = {0};
-    if (!path->text || path->cut)
-        return;
-    buffer_printf(&text, "%s%s", path->text, path->deleted ? " (deleted)" : "");
-    waiter->path = keep(search, buffer_text(&text));
+    if (path->text && !path->cut)
+        waiter->path = keep(
+            search, buffer_format(&text, "%s%s", path->text, path->deleted ? " (deleted)" : ""));
 }
 
 void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool guess)

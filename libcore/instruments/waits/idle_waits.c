@@ -42,10 +42,7 @@ static void add_senders(struct inputs *inputs, const char *name, enum file_use u
     inputs->has_unknown |= !pids.count;
     inputs->has_peer = true;
     inputs->waiter->holds_other_end |= pid_list_has(&pids, inputs->waiter->facts.pid);
-    vec_each (holder, &inputs->waiter->holders)
-        for (size_t i = pids.count; i-- > 0;)
-            if (pids.items[i] == holder->pid)
-                vec_remove(&pids, i);
+    vec_filter(pid, &pids, !vec_any(holder, &inputs->waiter->holders, holder->pid == *pid));
     evidence_add_holders(inputs->waiter, &pids, false);
 }
 

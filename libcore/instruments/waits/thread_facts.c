@@ -54,16 +54,6 @@ static void take_turns(UNUSED void *context, const struct task_ref *task, struct
     facts->turns = text && proc_parse_schedule(text->data, &schedule) ? schedule.turns : 0;
 }
 
-static bool is_asleep(const struct thread_facts *facts)
-{
-    return facts->state == 'S' || facts->state == 'D';
-}
-
-static bool lacks_state(const struct thread_facts *facts)
-{
-    return !facts->state;
-}
-
 /* Only the call tells a mutex from other futexes, and a lock on NFS from a read of a socket. */
 static bool may_wait_for_lock(const struct thread_facts *facts)
 {
@@ -72,30 +62,22 @@ static bool may_wait_for_lock(const struct thread_facts *facts)
                                    strcmp(channel, "wait_woken") == 0);
 }
 
-static bool looks_stuck(const struct thread_facts *facts)
-{
-    return wait_can_be_stuck(facts->kind);
-}
-
 bool thread_may_hang(const struct thread_facts *facts)
 {
     return facts->unreadable || facts->state == 'D' || wait_is_for_mount(facts->kind);
 }
 
-static bool exists(const struct thread_facts *facts)
-{
-    return facts->state;
-}
-
-static void read_where(struct task_reader *reader, facts_list *threads, const char *name,
-                       task_file_taker *take, bool (*is_wanted)(const struct thread_facts *))
-{
-    AUTO_VEC task_refs refs = {0};
-    vec_each (facts, threads)
-        if (!is_wanted || is_wanted(facts))
-            vec_push(&refs, (struct task_ref){.pid = facts->pid, .tid = facts->tid, .item = facts});
-    task_files_read(reader, &(struct task_file){.name = name, .take = take}, &refs, NULL);
-}
+/* Reads one file of each thread `facts` for which a condition holds. */
+#define READ_WHERE(reader, threads, file, taker, condition)                                        \
+    ({                                                                                             \
+        AUTO_VEC task_refs refs = {0};                                                             \
+        vec_each (facts, threads)                                                                  \
+            if (condition)                                                                         \
+                vec_push(&refs,                                                                    \
+                         (struct task_ref){.pid = facts->pid, .tid = facts->tid, .item = facts});  \
+        task_files_read(reader, &(struct task_file){.name = (file), .take = (taker)}, &refs,       \
+                        NULL);                                                                     \
+    })
 
 size_t thread_read_memory(void *context, pid_t tid, uint64_t address, void *out, size_t size)
 {
@@ -129,7 +111,7 @@ bool thread_read_position(struct task_reader *reader, pid_t pid, pid_t tid,
 
 void thread_facts_read_positions(struct task_reader *reader, facts_list *threads)
 {
-    read_where(reader, threads, "syscall", take_position, NULL);
+    READ_WHERE(reader, threads, "syscall", take_position, true);
 }
 
 void raw_thread_set_position(struct raw_thread *thread, const struct task_position *position)
@@ -162,9 +144,10 @@ static void find_mutex_owners(struct task_reader *reader, facts_list *threads)
 
 static void read_basic(struct task_reader *reader, facts_list *threads, bool thorough)
 {
-    read_where(reader, threads, "stat", take_stat, lacks_state);
-    read_where(reader, threads, "wchan", take_channel, is_asleep);
-    read_where(reader, threads, "syscall", take_position, thorough ? exists : may_wait_for_lock);
+    READ_WHERE(reader, threads, "stat", take_stat, !facts->state);
+    READ_WHERE(reader, threads, "wchan", take_channel, facts->state == 'S' || facts->state == 'D');
+    READ_WHERE(reader, threads, "syscall", take_position,
+               thorough ? facts->state != 0 : may_wait_for_lock(facts));
 }
 
 void thread_facts_read_basic(struct task_reader *reader, facts_list *threads)
@@ -178,5 +161,6 @@ void thread_facts_read(struct task_reader *reader, facts_list *threads, bool tho
     find_mutex_owners(reader, threads);
     vec_each (facts, threads)
         facts->kind = wait_classify(facts, NULL);
-    read_where(reader, threads, "schedstat", take_turns, thorough ? exists : looks_stuck);
+    READ_WHERE(reader, threads, "schedstat", take_turns,
+               thorough ? facts->state != 0 : wait_can_be_stuck(facts->kind));
 }

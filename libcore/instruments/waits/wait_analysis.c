@@ -146,10 +146,9 @@ static void look_again(struct wait_analyzer *analyzer, struct wait_graph *graph,
 /* The CPU time of those who could empty its pipe. */
 static uint64_t readers_cpu_ns(const struct waiter *waiter)
 {
-    uint64_t sum = 0;
-    for (size_t i = 0; waiter->facts.kind == WAIT_PIPE_FULL && i < waiter->holders.count; i++)
-        sum += (uint64_t)MAX(proc_cpu_ns(waiter->holders.items[i].pid), 0);
-    return sum;
+    if (waiter->facts.kind != WAIT_PIPE_FULL)
+        return 0;
+    return vec_sum(holder, &waiter->holders, (uint64_t)MAX(proc_cpu_ns(holder->pid), 0));
 }
 
 /*

@@ -50,10 +50,10 @@ static void add_stack(struct buffer *out, const char *stack)
 void why_write_text(struct buffer *out, const struct wait_analysis *analysis)
 {
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer warnings = {0};
-    const bool has_warnings = why_add_warnings(&warnings, analysis);
+    AUTO_BUFFER struct buffer unjudged = {0};
+    AUTO_VEC note_list notes = why_list_notes(analysis, &unjudged);
     if (analysis->graph.findings.count == 0)
-        buffer_add_text(out, has_warnings              ? "Nothing is known to be stuck.\n"
+        buffer_add_text(out, unjudged.size             ? "Nothing is known to be stuck.\n"
                              : analysis->lacks_details ? "Nothing that can be seen is stuck.\n"
                                                        : "Nothing is stuck.\n");
     vec_each (finding, &analysis->graph.findings) {
@@ -72,12 +72,9 @@ void why_write_text(struct buffer *out, const struct wait_analysis *analysis)
             }
         }
     }
-    if (has_warnings) {
-        buffer_add_text(out, "\nNote: ");
-        write_line(out, 0, &warnings);
-    }
-    for (size_t i = 0; why_caveat(analysis, i); i++)
-        buffer_printf(out, "%sNote: %s\n", i || has_warnings ? "" : "\n", why_caveat(analysis, i));
+    buffer_add_text(out, notes.count ? "\n" : "");
+    vec_each (note, &notes)
+        text_add_line(out, "Note: %s", *note);
 }
 
 static void write_identity(struct buffer *out, pid_t pid, pid_t tid, const struct waiter *waiter)
@@ -161,11 +158,10 @@ void why_write_json(struct buffer *out, const struct wait_analysis *analysis)
         write_finding(out, finding);
     json_close(out, ']');
     json_open(out, "notes", '[');
-    AUTO_BUFFER struct buffer warnings = {0};
-    if (why_add_warnings(&warnings, analysis))
-        json_text(out, NULL, buffer_text(&warnings));
-    for (size_t i = 0; why_caveat(analysis, i); i++)
-        json_text(out, NULL, why_caveat(analysis, i));
+    AUTO_BUFFER struct buffer unjudged = {0};
+    AUTO_VEC note_list notes = why_list_notes(analysis, &unjudged);
+    vec_each (note, &notes)
+        json_text(out, NULL, *note);
     json_close(out, ']');
     json_end_line(out);
 }

@@ -122,17 +122,11 @@ static void add_holder(struct buffer *out, const struct holder *holder)
     buffer_add_text(out, holder->guess ? " (a guess)" : "");
 }
 
-/* What stands before item `index` in a list like "a, b and c". */
-static const char *separator(size_t index, size_t count)
-{
-    return index == 0 ? "" : index + 1 == count ? " and " : ", ";
-}
-
 static void add_holders(struct buffer *out, const struct waiter *waiter)
 {
     const size_t count = waiter->holders.count;
     for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
-        buffer_add_text(out, separator(i, count));
+        buffer_add_text(out, i == 0 ? "" : i + 1 == count ? " and " : ", ");
         add_holder(out, &waiter->holders.items[i]);
     }
     if (count == 1 && waiter->holders.items[0].waiter)
@@ -303,7 +297,8 @@ void why_add_description(struct buffer *out, const struct wait_group *group)
                       first->stack ? "" : "probably ");
 }
 
-bool why_add_warnings(struct buffer *out, const struct wait_analysis *analysis)
+/* For the whole machine, the processes whose waits could not be judged. */
+static void add_unjudged(struct buffer *out, const struct wait_analysis *analysis)
 {
     size_t count = 0;
     pid_t last = 0;
@@ -322,20 +317,21 @@ bool why_add_warnings(struct buffer *out, const struct wait_analysis *analysis)
     if (count > MAX_NAMED)
         buffer_printf(out, " and %zu more", count - MAX_NAMED);
     buffer_add_text(out, count ? ". ptop --why PID shows their waits." : "");
-    return count;
 }
 
-const char *why_caveat(const struct wait_analysis *analysis, size_t index)
+note_list why_list_notes(const struct wait_analysis *analysis, struct buffer *unjudged)
 {
-    const char *caveats[3] = {0};
-    size_t count = 0;
+    note_list notes = {0};
+    add_unjudged(unjudged, analysis);
+    if (unjudged->size)
+        vec_push(&notes, buffer_text(unjudged));
     if (analysis->lacks_details)
-        caveats[count++] = "Of processes that are not yours to look into, only the state and wchan "
-                           "can be seen, or less. Root would add their calls, paths, mutex owners "
-                           "and the holders of locks and pipes.";
+        vec_push(&notes, "Of processes that are not yours to look into, only the state and wchan "
+                         "can be seen, or less. Root would add their calls, paths, mutex owners "
+                         "and the holders of locks and pipes.");
     if (analysis->lacks_stacks)
-        caveats[count++] = "Root would add the kernel's stacks.";
+        vec_push(&notes, "Root would add the kernel's stacks.");
     if (analysis->lacks_helper)
-        caveats[count++] = "No helper process could be started, so mutexes were not examined.";
-    return index < count ? caveats[index] : NULL;
+        vec_push(&notes, "No helper process could be started, so mutexes were not examined.");
+    return notes;
 }

@@ -9,7 +9,7 @@
 void why_add_headline(struct buffer *out, const struct finding *finding);
 /* Who waits, for what, and on whom. */
 void why_add_description(struct buffer *out, const struct wait_group *group);
-/* For the whole machine, the processes whose waits could not be judged. False if there are none. */
-bool why_add_warnings(struct buffer *out, const struct wait_analysis *analysis);
-/* What we were not able to see, as sentence `index`; NULL after the last. */
-const char *why_caveat(const struct wait_analysis *analysis, size_t index);
+
+typedef VEC(const char *) note_list;
+/* What could not be seen. A note on waits that could not be judged is kept in `unjudged`. */
+note_list why_list_notes(const struct wait_analysis *analysis, struct buffer *unjudged);
