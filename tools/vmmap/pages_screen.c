@@ -146,9 +146,7 @@ static void draw_dump(struct pages_view *self, struct canvas *canvas)
          dump->has_bytes;
          offset += LINE_BYTES) {
         const enum page_state state = dump->piece_states[offset / PAGE_DUMP_PIECE_SIZE];
-        text.size = 0;
-        buffer_add_hex(&text, first + offset, 12);
-        canvas_escaped(canvas, STYLE_LABEL, buffer_text(&text));
+        canvas_printf(canvas, STYLE_LABEL, "%012" PRIx64, first + offset);
         text.size = 0;
         const bool is_read = dump->is_read[offset / PAGE_DUMP_PIECE_SIZE];
         if (is_read)

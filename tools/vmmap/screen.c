@@ -57,14 +57,13 @@ static void fill(struct table_view *view)
     if (!screen->shown)
         return;
     region_tree_build(&screen->tree, &screen->first->map, &screen->shown->map);
-    if (!screen->is_flat) {
-        region_nodes_fill(&view->table, &screen->tree);
-        return;
+    vec_each (node, &screen->tree) {
+        const unsigned flags = node->growth_bytes > 0 ? ROW_ACTIVE : 0;
+        if (!screen->is_flat)
+            table_add_child(&view->table, node->parent, node, node->key, flags | ROW_FOLDED);
+        else if (node->region)
+            table_add(&view->table, node->region, node->key, flags);
     }
-    vec_each (node, &screen->tree)
-        if (node->region)
-            table_add(&view->table, node->region, node->key,
-                      node->growth_bytes > 0 ? ROW_ACTIVE : 0);
 }
 
 static void draw_totals(const struct regions_view *screen, struct canvas *canvas)

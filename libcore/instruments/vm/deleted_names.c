@@ -27,14 +27,13 @@ void region_scan_check_deleted(struct reader *reader, pid_t tid, struct region_s
         AUTO_CLOSE int fd = reader_open(reader, buffer_text(&path), region->inode, 0, &result);
         if (fd < 0 && result.error != EACCES && !result.blocked)
             continue;
-        vec_push(&scan->warnings,
-                 region_map_text(&scan->map,
-                                 "a file shown as deleted, such as %s, may be a live one whose "
-                                 "name ends in \" (deleted)\": %s",
-                                 region->path,
-                                 result.error == EACCES
-                                     ? "its directory may not be searched; run with sudo"
-                                     : "its file system cannot be asked without waiting"));
+        region_scan_warn(scan,
+                         "a file shown as deleted, such as %s, may be a live one whose "
+                         "name ends in \" (deleted)\": %s",
+                         region->path,
+                         result.error == EACCES
+                             ? "its directory may not be searched; run with sudo"
+                             : "its file system cannot be asked without waiting");
         break;
     }
     reader->timeout_ns = timeout_ns;

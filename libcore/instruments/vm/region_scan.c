@@ -105,23 +105,18 @@ static void note_warnings(struct region_scan *scan, const struct page_reader *pa
     const size_t unseen =
         vec_sum(thread, &evidence->threads, !thread->inside && thread->tid != evidence->pid);
     if (unseen)
-        vec_push(&scan->warnings,
-                 region_map_text(&scan->map, "%zu thread%s did not show where its stack is", unseen,
-                                 unseen == 1 ? "" : "s each"));
+        region_scan_warn(scan, "%zu thread%s did not show where its stack is", unseen,
+                         unseen == 1 ? "" : "s each");
     if (unsearched)
-        vec_push(&scan->warnings,
-                 region_map_text(
-                     &scan->map,
-                     "there is too much to search: %zu region%s may hold more of malloc's blocks",
-                     unsearched, plural(unsearched)));
+        region_scan_warn(
+            scan, "there is too much to search: %zu region%s may hold more of malloc's blocks",
+            unsearched, plural(unsearched));
     if (error)
-        vec_push(&scan->warnings,
-                 region_map_text(&scan->map,
-                                 "malloc's arenas and large blocks may count as anonymous: its "
-                                 "memory %s",
-                                 error == EACCES || error == EPERM
-                                     ? "may not be read; run with sudo"
-                                     : "did not answer"));
+        region_scan_warn(scan,
+                         "malloc's arenas and large blocks may count as anonymous: its "
+                         "memory %s",
+                         error == EACCES || error == EPERM ? "may not be read; run with sudo"
+                                                           : "did not answer");
     else if (may_have_header_in_swap(&scan->map))
         vec_push(&scan->warnings,
                  "pages in swap are not read, so some of malloc's may count as anonymous");
@@ -156,15 +151,6 @@ static void examine(struct reader *reader, struct region_scan *scan, struct extr
         region_scan_find_sharers(extras->tid, scan);
 }
 
-static struct region_total rough_total(const struct process_info *info)
-{
-    return (struct region_total){.label = "TOTAL",
-                                 .is_rough = true,
-                                 .use = {.virtual_bytes = info->virtual_bytes,
-                                         .resident_bytes = info->resident_bytes,
-                                         .swapped_bytes = info->swapped_bytes}};
-}
-
 /* smaps just ends when the process exits or execs, so only afterwards is it known to be whole. */
 static bool check_whole(struct region_scan *scan, pid_t tid, const struct task_stat *before)
 {
@@ -197,7 +183,11 @@ static void take_scan(struct reader *reader, struct region_scan *scan)
     process_info_read_memory(&extras.info, tid);
     const struct read_result result = read_regions(reader, scan, &extras);
     scan->info = extras.info;
-    scan->summary.total = rough_total(&scan->info);
+    scan->summary.total = (struct region_total){.label = "TOTAL",
+                                                .is_rough = true,
+                                                .use = {.virtual_bytes = scan->info.virtual_bytes,
+                                                        .resident_bytes = scan->info.resident_bytes,
+                                                        .swapped_bytes = scan->info.swapped_bytes}};
     if (result.error)
         process_fail_read(&scan->process, "the regions", &result, &scan->error);
     else if (check_whole(scan, tid, &before))

@@ -6,6 +6,10 @@
 #include "libcore/instruments/vm/region_scan.h"
 #include "libcore/linux/proc/pages.h"
 
+/* Adds a warning, as printf formats it. */
+#define region_scan_warn(scan, ...)                                                                \
+    vec_push(&(scan)->warnings, region_map_text(&(scan)->map, __VA_ARGS__))
+
 /* These need the regions, but not yet their types. */
 void region_scan_find_images(struct page_reader *pages, const struct region_map *map,
                              struct region_evidence *evidence);

@@ -131,9 +131,8 @@ static int compare_sharers(const void *left, const void *right)
 static void note_unread(struct region_scan *scan, size_t count, const char *reason)
 {
     if (count)
-        vec_push(&scan->warnings,
-                 region_map_text(&scan->map, "%zu other process%s may share too, but %s", count,
-                                 count == 1 ? "" : "es", reason));
+        region_scan_warn(scan, "%zu other process%s may share too, but %s", count,
+                         count == 1 ? "" : "es", reason);
 }
 
 void region_scan_find_sharers(pid_t tid, struct region_scan *scan)

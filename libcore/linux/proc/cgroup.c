@@ -246,8 +246,7 @@ char *cgroup_find_directory(const char *name, struct error *error)
     bool is_older = false;
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         struct statfs system;
-        buffer_format(&path, "%s%s/.", roots[i], name);
-        if (!*name || statfs(buffer_text(&path), &system) < 0)
+        if (!*name || statfs(buffer_format(&path, "%s%s/.", roots[i], name), &system) < 0)
             continue;
         is_older |= system.f_type == CGROUP_SUPER_MAGIC;
         char *directory = system.f_type == CGROUP2_SUPER_MAGIC ? realpath(path.data, NULL) : NULL;

@@ -2,28 +2,26 @@
 #include "libcore/instruments/vm/report/sections.h"
 #include "libcore/report/json.h"
 
-struct change_row {
-    const char *word;
-    struct region_change change; /* without a region for the total */
-};
+static const char *const words[] = {[CHANGE_APPEARED] = "appeared",
+                                    [CHANGE_WENT] = "went",
+                                    [CHANGE_GREW] = "grew",
+                                    [CHANGE_SHRANK] = "shrank"};
 
-#define ROW_TYPE struct change_row
-#define OF_REGION(value) (row->change.region ? (value) : value_absent())
-GETTER(get_change, value_text(row->word))
-GETTER(get_type, OF_REGION(value_text(region_type_name(row->change.region->type))))
-GETTER(get_start, OF_REGION(value_unsigned(row->change.start)))
-GETTER(get_end, OF_REGION(value_unsigned(row->change.end)))
-GETTER(get_virtual, value_unsigned(row->change.difference.virtual_bytes))
-GETTER(get_resident, value_unsigned(row->change.difference.resident_bytes))
-GETTER(get_dirty, value_unsigned(row->change.difference.dirty_bytes))
-GETTER(get_swapped, value_unsigned(row->change.difference.swapped_bytes))
-GETTER(get_hugetlb, value_unsigned(row->change.difference.hugetlb_bytes))
-GETTER(get_now, value_unsigned(row->change.resident_bytes))
-GETTER(get_path,
-       OF_REGION(value_text(region_has_file(row->change.region) ? row->change.region->path : NULL)))
-GETTER(get_detail,
-       value_text(row->change.region && row->change.region->detail ? row->change.region->detail
-                                                                   : ""))
+/* The row of the total has no region. */
+#define ROW_TYPE struct region_change
+#define OF_REGION(value) (row->region ? (value) : value_absent())
+GETTER(get_change, value_text(row->region ? words[row->kind] : "TOTAL"))
+GETTER(get_type, OF_REGION(value_text(region_type_name(row->region->type))))
+GETTER(get_start, OF_REGION(value_unsigned(row->start)))
+GETTER(get_end, OF_REGION(value_unsigned(row->end)))
+GETTER(get_virtual, value_unsigned(row->difference.virtual_bytes))
+GETTER(get_resident, value_unsigned(row->difference.resident_bytes))
+GETTER(get_dirty, value_unsigned(row->difference.dirty_bytes))
+GETTER(get_swapped, value_unsigned(row->difference.swapped_bytes))
+GETTER(get_hugetlb, value_unsigned(row->difference.hugetlb_bytes))
+GETTER(get_now, value_unsigned(row->resident_bytes))
+GETTER(get_path, OF_REGION(value_text(region_has_file(row->region) ? row->region->path : NULL)))
+GETTER(get_detail, value_text(row->region && row->region->detail ? row->region->detail : ""))
 
 static const struct column columns[] = {
     {"change", "CHANGE", "appeared, went, grew or shrank", get_change, UNIT_TEXT},
@@ -49,46 +47,36 @@ static const struct column columns[] = {
 
 static const struct schema schema = SCHEMA(columns);
 
-/* One for each change, and then the total: of all regions, also those that only swapped. */
-static struct change_row *rows_of(const struct region_comparison *comparison)
+/* Of all regions, also those that only swapped. */
+static struct region_change total_of(const struct region_comparison *comparison)
 {
-    static const char *const words[] = {[CHANGE_APPEARED] = "appeared",
-                                        [CHANGE_WENT] = "went",
-                                        [CHANGE_GREW] = "grew",
-                                        [CHANGE_SHRANK] = "shrank"};
-    struct change_row *rows = alloc_zeroed(comparison->changes.count + 1, sizeof *rows),
-                      *row = rows;
-    vec_each (change, &comparison->changes)
-        *row++ = (struct change_row){.word = words[change->kind], .change = *change};
     const struct memory_use *now = &comparison->after->summary.total.use;
     const struct region_summary before = regions_summarize(&comparison->before->map, "");
-    *row = (struct change_row){
-        .word = "TOTAL",
-        .change = {.resident_bytes = now->resident_bytes,
-                   .difference = memory_use_difference(now, &before.total.use)}};
-    return rows;
+    return (struct region_change){.resident_bytes = now->resident_bytes,
+                                  .difference = memory_use_difference(now, &before.total.use)};
 }
 
 void changes_write_text(struct buffer *out, const struct region_comparison *comparison,
                         const struct region_style *style)
 {
     const struct region_scan *scan = comparison->after;
-    const size_t count = comparison->changes.count;
-    AUTO_FREE struct change_row *rows = rows_of(comparison);
+    AUTO_VEC change_list rows = comparison->changes;
+    vec_detach(&rows);
+    vec_push(&rows, total_of(comparison));
     AUTO_TABLE struct table table = {0};
     text_add_line(
         out, "==== Changes in process %d (%s) at %s, after %s", scan->process.id.pid,
         scan->process.name, shown(value_integer(scan->time_ns), UNIT_DATE).text,
         shown(value_known(scan->time_ns - comparison->before->time_ns), UNIT_DURATION).text);
-    for (struct change_row *row = rows; row <= rows + count; row++) {
+    vec_each (row, &rows) {
         if (style->in_pages) {
-            memory_use_to_pages(&row->change.difference, scan->page_size);
-            row->change.resident_bytes /= scan->page_size;
+            memory_use_to_pages(&row->difference, scan->page_size);
+            row->resident_bytes /= scan->page_size;
         }
         table_add(&table, row, 0, 0);
     }
     AUTO_LISTING struct listing listing = table_list(&table, (struct sort_key){0});
-    if (count)
+    if (comparison->changes.count)
         regions_write_table(out, &schema, &listing, style);
     else
         buffer_add_text(out, "No region has changed.\n");
@@ -96,14 +84,13 @@ void changes_write_text(struct buffer *out, const struct region_comparison *comp
 
 void changes_write_json(struct buffer *out, const struct region_comparison *comparison)
 {
-    const size_t count = comparison->changes.count;
-    AUTO_FREE struct change_row *rows = rows_of(comparison);
+    const struct region_change total = total_of(comparison);
     regions_begin_json(out, comparison->after);
     json_value(out, "since", value_integer(comparison->before->time_ns));
     json_open(out, "changes", '[');
-    for (size_t i = 0; i < count; i++)
-        json_object(out, NULL, &schema, &rows[i]);
+    vec_each (change, &comparison->changes)
+        json_object(out, NULL, &schema, change);
     json_close(out, ']');
-    json_object(out, "total", &schema, &rows[count]);
+    json_object(out, "total", &schema, &total);
     json_end_line(out);
 }

@@ -157,14 +157,6 @@ void region_totals_fill(struct table *table, const struct region_total *totals, 
             table_add(table, &totals[i], i, 0);
 }
 
-void region_nodes_fill(struct table *table, const region_tree *tree)
-{
-    table->rows.count = 0;
-    vec_each (node, tree)
-        table_add_child(table, node->parent, node, node->key,
-                        ROW_FOLDED | (node->growth_bytes > 0 ? ROW_ACTIVE : 0));
-}
-
 void regions_describe(struct buffer *out, const struct region_total *total)
 {
     const struct memory_use *use = &total->use;

@@ -13,7 +13,6 @@ extern const struct schema region_schema, region_total_schema, region_node_schem
  */
 void regions_fill(struct table *table, const struct region_map *map, uint8_t mask, uint8_t bits);
 void region_totals_fill(struct table *table, const struct region_total *totals, size_t count);
-void region_nodes_fill(struct table *table, const region_tree *tree);
 
 /* One line of totals, without its newline. */
 void regions_describe(struct buffer *out, const struct region_total *total);
