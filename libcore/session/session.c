@@ -6,26 +6,22 @@
 #include "libcore/base/text.h"
 #include "libcore/session/replay.h"
 
-/* The index of the next kind that suits the request, or of the final NULL. */
-static size_t find_kind(const struct source_kind *const *kinds,
-                        const struct source_request *request, size_t index)
+/* That kind or the first of its fallbacks that the request allows, or NULL. */
+static const struct source_kind *find_kind(const struct source_kind *kind,
+                                           const struct source_request *request)
 {
-    while (kinds[index] &&
-           (!(kinds[index]->stream_types & request->stream_type) ||
-            (request->source_name && strcmp(request->source_name, kinds[index]->name) != 0)))
-        index++;
-    return index;
+    while (kind && request->source_name && strcmp(request->source_name, kind->name) != 0)
+        kind = kind->fallback;
+    return kind;
 }
 
-bool session_check_source(const struct source_kind *const *kinds,
-                          const struct source_request *request, struct error *error)
+bool session_check_source(const struct source_request *request, struct error *error)
 {
-    if (kinds[find_kind(kinds, request, 0)])
+    if (find_kind(request->source, request))
         return true;
     AUTO_BUFFER struct buffer names = {0};
-    for (size_t i = 0; kinds[i]; i++)
-        if (kinds[i]->stream_types & request->stream_type)
-            buffer_printf(&names, "%s%s", names.size ? ", " : "", kinds[i]->name);
+    for (const struct source_kind *kind = request->source; kind; kind = kind->fallback)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", kind->name);
     return fail(error, ERROR_USAGE, "there is no source '%s'; choose from %s", request->source_name,
                 buffer_text(&names));
 }
@@ -90,7 +86,7 @@ static bool can_fall_back(struct session *session, const struct error *error)
 {
     if (session->ready || session->finishing || session_is_replay(session) ||
         (error->kind != ERROR_DENIED && error->kind != ERROR_FAILED) ||
-        !session->kinds[find_kind(session->kinds, &session->request, session->next_kind)])
+        !find_kind(session->next_kind, &session->request))
         return false;
     if (!session->first_refusal.kind)
         session->first_refusal = *error;
@@ -143,10 +139,9 @@ static bool open_next(struct session *session, struct error *error)
 {
     const struct source_request *request = &session->request;
     do {
-        const size_t index = find_kind(session->kinds, request, session->next_kind);
         const struct source_kind *kind =
-            request->replay_path ? &replay_source : session->kinds[index];
-        session->next_kind = index + 1;
+            request->replay_path ? &replay_source : find_kind(session->next_kind, request);
+        session->next_kind = kind->fallback;
         if (!may_use(session, kind, error))
             return false;
         text_copy(session->source_name, sizeof session->source_name, kind->name);
@@ -188,15 +183,15 @@ static void describe_targets(struct session *session)
     text_copy(session->targets_text, sizeof session->targets_text, buffer_text(&text));
 }
 
-struct session *session_start(struct loop *loop, const struct source_kind *const *kinds,
-                              const struct source_request *request, struct target_list *targets,
-                              struct event_sink sink, struct error *error)
+struct session *session_start(struct loop *loop, const struct source_request *request,
+                              struct target_list *targets, struct event_sink sink,
+                              struct error *error)
 {
-    struct session *session = NEW(struct session, .loop = loop, .kinds = kinds, .request = *request,
-                                  .targets = *targets, .sink = sink);
+    struct session *session = NEW(struct session, .loop = loop, .next_kind = request->source,
+                                  .request = *request, .targets = *targets, .sink = sink);
     *targets = (struct target_list){0};
     describe_targets(session);
-    if (session_check_source(kinds, request, error) && open_next(session, error))
+    if (session_check_source(request, error) && open_next(session, error))
         return session;
     session_close(session);
     return NULL;

@@ -18,27 +18,23 @@ struct session {
     bool ready, finishing, ended;
 
     struct loop *loop;
-    const struct source_kind *const *kinds;
     struct source_request request;
     struct target_list targets;
     struct event_sink sink;
     struct source *source;
-    size_t next_kind;
+    const struct source_kind *next_kind;
     struct error first_refusal, error;
     struct watch *exit_watch, *time_limit, *fallback;
     size_t exited; /* the targets before this one have all exited */
 };
 
-/* `kinds` lists the sources in order of preference, ends with NULL, and outlives the session. */
-
-/* Whether a source of that name, if one is given, can deliver the stream type. */
-bool session_check_source(const struct source_kind *const *kinds,
-                          const struct source_request *request, struct error *error);
+/* Whether the request's source or one of its fallbacks has the name, if one is given. */
+bool session_check_source(const struct source_request *request, struct error *error);
 
 /* Takes over the targets, even on failure. A launched one is released when the source is ready. */
-struct session *session_start(struct loop *loop, const struct source_kind *const *kinds,
-                              const struct source_request *request, struct target_list *targets,
-                              struct event_sink sink, struct error *error);
+struct session *session_start(struct loop *loop, const struct source_request *request,
+                              struct target_list *targets, struct event_sink sink,
+                              struct error *error);
 /* Ends it early. EVENT_END follows. */
 void session_finish(struct session *session);
 /* Only once it is ready, and if its source can. */

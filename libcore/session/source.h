@@ -37,8 +37,9 @@ struct sched_options {
 /* What it points to has to outlive the source. */
 struct source_request {
     enum stream_type stream_type;
-    const char *source_name; /* NULL for the best that there is */
-    const char *replay_path; /* a recording to read, in place of any source */
+    const struct source_kind *source; /* the best one; a tool links only those that it names */
+    const char *source_name;          /* NULL for the best that there is */
+    const char *replay_path;          /* a recording to read, in place of any source */
     /* Optional: gets the pieces of such a file that is no recording, with the sink's context. */
     bool (*take_text)(void *context, const char *bytes, size_t size, struct error *error);
     int64_t interval_ns;
@@ -66,7 +67,7 @@ struct source_kind {
     const char *cost; /* its drawbacks, for a user who gets it as a fallback */
     /* If set, how it can disturb a running process. It is then used only with --source. */
     const char *harm;
-    unsigned stream_types;
+    const struct source_kind *fallback; /* the next best for the same streams, or NULL */
     /*
      * Events come later, from the loop: first EVENT_READY, or EVENT_END with an error. After
      * ERROR_DENIED or ERROR_FAILED, there or here, the next source is worth trying.

@@ -1,7 +1,6 @@
 #include "tools/common/pipeline.h"
 
 #include "libcore/base/text.h"
-#include "tools/common/sources.h"
 
 static void take(void *context, const struct event *event)
 {
@@ -23,8 +22,8 @@ bool pipeline_start(struct pipeline *pipeline, struct loop *loop,
                     const struct source_request *request, struct target_list *targets,
                     struct error *error)
 {
-    pipeline->session = session_start(loop, source_kinds, request, targets,
-                                      (struct event_sink){take, pipeline}, error);
+    pipeline->session =
+        session_start(loop, request, targets, (struct event_sink){take, pipeline}, error);
     return pipeline->session;
 }
 

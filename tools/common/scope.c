@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "libcore/linux/proc/cgroup.h"
-#include "tools/common/sources.h"
 
 static bool launch(struct run *run, enum command_output output)
 {
@@ -27,7 +26,7 @@ bool open_scope(struct run *run, struct follow *follow, const char *cgroup,
         return fail(&run->error, ERROR_USAGE,
                     cgroup ? "give processes, a command or a cgroup, but only one of them"
                            : "give processes or a command, not both");
-    if (!session_check_source(source_kinds, &follow->request, &run->error))
+    if (!session_check_source(&follow->request, &run->error))
         return false;
     if (cgroup)
         return (scope->cgroup = cgroup_find_directory(cgroup, &run->error));

@@ -2,7 +2,6 @@
 
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/cgroup.h"
-#include "tools/common/sources.h"
 
 bool trace_is_silent(const struct trace *trace)
 {
@@ -73,7 +72,7 @@ bool trace_prepare(struct run *run, struct trace *trace)
     const char *conflict = find_conflict(line, trace);
     if (conflict)
         return fail(&run->error, ERROR_USAGE, "%s", conflict);
-    if (!session_check_source(source_kinds, &follow->request, &run->error) ||
+    if (!session_check_source(&follow->request, &run->error) ||
         !run_redirect(run, trace->output_path))
         return false;
     scope->output_fd = run->file.path ? run->file.fd : 0;

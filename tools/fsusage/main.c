@@ -5,6 +5,7 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/parse.h"
 #include "libcore/instruments/files/report/file_summary.h"
+#include "libcore/instruments/syscalls/public.h"
 #include "libcore/linux/proc/real_path.h"
 #include "libcore/report/json.h"
 #include "tools/common/trace.h"
@@ -15,7 +16,8 @@ enum { FLUSH_SIZE = 32768 };
 /* In the order of the bits of enum call_class. */
 #define CLASS_NAMES "filesys pathname network exec diskio"
 
-static struct trace trace = {.follow.request.stream_type = STREAM_FILE_CALLS};
+static struct trace trace = {
+    .follow.request = {.stream_type = STREAM_FILE_CALLS, .source = &bpf_source}};
 static bool json, wide, summary;
 
 static bool parse_classes(const char *text, void *classes, struct error *error)

@@ -5,6 +5,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/files/report/file_summary.h"
+#include "libcore/instruments/syscalls/public.h"
 #include "tui/input.h"
 #include "tui/text_view.h"
 
@@ -197,11 +198,12 @@ static void destroy(struct pipeline *pipeline)
 
 struct files_pipeline *files_pipeline_new(unsigned keeps)
 {
-    static const struct pipeline_class class = {.title = "fsusage",
-                                                .request = {.stream_type = STREAM_FILE_CALLS},
-                                                .take = take,
-                                                .open_view = open_view,
-                                                .destroy = destroy};
+    static const struct pipeline_class class = {
+        .title = "fsusage",
+        .request = {.stream_type = STREAM_FILE_CALLS, .source = &bpf_source},
+        .take = take,
+        .open_view = open_view,
+        .destroy = destroy};
     struct files_pipeline *files = alloc_zeroed(1, sizeof *files);
     files->pipeline.class = &class;
     files->keeps = keeps;

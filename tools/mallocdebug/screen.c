@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/instruments/heap/public.h"
 #include "libcore/instruments/heap/report/rows.h"
 #include "libcore/profile/report/call_graph.h"
 #include "tools/common/tree_browser.h"
@@ -258,12 +259,13 @@ static void destroy(struct pipeline *pipeline)
 
 struct allocations_pipeline *allocations_pipeline_new(void)
 {
-    static const struct pipeline_class class = {
-        .title = "allocations",
-        .request = {.stream_type = STREAM_ALLOCATIONS, .interval_ns = SECOND_NS / 2},
-        .take = take,
-        .open_view = open_view,
-        .destroy = destroy};
+    static const struct pipeline_class class = {.title = "allocations",
+                                                .request = {.stream_type = STREAM_ALLOCATIONS,
+                                                            .source = &alloc_log_source,
+                                                            .interval_ns = SECOND_NS / 2},
+                                                .take = take,
+                                                .open_view = open_view,
+                                                .destroy = destroy};
     struct allocations_pipeline *whole = NEW(struct allocations_pipeline, .pipeline.class = &class);
     allocations_init(&whole->allocations);
     return whole;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "libcore/instruments/probe/public.h"
 #include "tools/common/tree_options.h"
 #include "tools/probe/command.h"
 #include "tui/terminal.h"
@@ -9,6 +10,7 @@
 #define CALL_SOURCES "uprobes preload"
 
 static struct probe_command command = {.follow.request.stream_type = STREAM_HITS,
+                                       .follow.request.source = &probe_source,
                                        .call_source = CALLS_BY_EITHER};
 static const char *output_path;
 static bool is_listing;

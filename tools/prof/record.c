@@ -9,7 +9,9 @@
 #include "tools/common/recording_writer.h"
 #include "tools/prof/commands.h"
 
-static struct follow follow = {.request = {STREAM_STACKS, .interval_ns = MILLISECOND_NS,
+static struct follow follow = {.request = {.stream_type = STREAM_STACKS,
+                                           .source = &perf_source,
+                                           .interval_ns = MILLISECOND_NS,
                                            .options = {.children = true, .is_timed = true}}};
 static struct debug_search search;
 static const char *cgroup;

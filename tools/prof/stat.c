@@ -1,11 +1,12 @@
 /* prof stat and prof list: events, without samples. */
 
 #include "libcore/base/text.h"
+#include "libcore/instruments/sampler/public.h"
 #include "libcore/instruments/sampler/report/readings.h"
 #include "libcore/linux/perf/open.h"
 #include "tools/prof/commands.h"
 
-static struct follow follow = {.request.stream_type = STREAM_COUNTS};
+static struct follow follow = {.request = {.stream_type = STREAM_COUNTS, .source = &count_source}};
 static struct counter_reading readings[COUNTER_COUNT];
 static const char *output_path, *cgroup;
 static char targets[256];

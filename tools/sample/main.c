@@ -3,7 +3,6 @@
 #include "libcore/base/input_file.h"
 #include "libcore/symbol/resymbolize.h"
 #include "tools/common/export.h"
-#include "tools/common/sources.h"
 #include "tools/common/tree_options.h"
 #include "tools/sample/run.h"
 
@@ -97,7 +96,7 @@ static bool take_samples(struct run *run)
     const bool succeeded =
         parse_times(line->operands + targets, line->operand_count - targets, &follow.request,
                     &run->error) &&
-        session_check_source(source_kinds, &follow.request, &run->error) &&
+        session_check_source(&follow.request, &run->error) &&
         (!waits || !targets || sample_await_process(run, line->operands[0])) &&
         run_redirect(run, output_path) && run_open_target(run, targets, follow.live) &&
         sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &analysis : NULL);

@@ -4,6 +4,7 @@
 
 #include "libcore/base/clock.h"
 #include "libcore/base/text.h"
+#include "libcore/instruments/sampler/public.h"
 #include "libcore/profile/report/call_graph.h"
 #include "tools/common/tree_browser.h"
 
@@ -116,6 +117,7 @@ struct stacks_pipeline *stacks_pipeline_new(const struct debug_search *search)
 {
     static const struct pipeline_class class = {.title = "sample",
                                                 .request = {.stream_type = STREAM_STACKS,
+                                                            .source = &perf_source,
                                                             .interval_ns = MILLISECOND_NS,
                                                             .duration_ns = 10 * SECOND_NS},
                                                 .take = take,

@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/instruments/syscalls/public.h"
 #include "tools/common/trace.h"
 #include "tools/scusage/screen.h"
 
-static struct trace trace = {.follow.request.stream_type = STREAM_CALL_TOTALS};
+static struct trace trace = {
+    .follow.request = {.stream_type = STREAM_CALL_TOTALS, .source = &bpf_source}};
 static struct calls_style style;
 static bool batch, scrolls, json;
 

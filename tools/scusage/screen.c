@@ -1,6 +1,7 @@
 #include "tools/scusage/screen.h"
 
 #include "libcore/base/clock.h"
+#include "libcore/instruments/syscalls/public.h"
 #include "tui/input.h"
 #include "tui/text_view.h"
 
@@ -163,12 +164,13 @@ static void destroy(struct pipeline *pipeline)
 
 struct calls_pipeline *calls_pipeline_new(void)
 {
-    static const struct pipeline_class class = {
-        .title = "scusage",
-        .request = {.stream_type = STREAM_CALL_TOTALS, .interval_ns = SECOND_NS},
-        .take = take,
-        .open_view = open_view,
-        .destroy = destroy};
+    static const struct pipeline_class class = {.title = "scusage",
+                                                .request = {.stream_type = STREAM_CALL_TOTALS,
+                                                            .source = &bpf_source,
+                                                            .interval_ns = SECOND_NS},
+                                                .take = take,
+                                                .open_view = open_view,
+                                                .destroy = destroy};
     return NEW(struct calls_pipeline, .pipeline.class = &class,
                .style.order = calls_default_order());
 }

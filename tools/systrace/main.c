@@ -4,6 +4,7 @@
 
 #include "libcore/base/parse.h"
 #include "libcore/base/text.h"
+#include "libcore/instruments/sched/public.h"
 #include "libcore/linux/syscall.h"
 #include "tools/common/tree_options.h"
 #include "tools/systrace/collect.h"
@@ -15,7 +16,8 @@
 
 enum { MAX_GUESSED_PROGRAMS = 16 };
 
-static struct collect_options collecting = {.follow.request.stream_type = STREAM_TRACE};
+static struct collect_options collecting = {
+    .follow.request = {.stream_type = STREAM_TRACE, .source = &sched_source}};
 static struct show_options showing;
 static pattern_list files;
 static const char *output_path;

@@ -144,7 +144,6 @@ static void close_source(struct source *base)
 
 const struct source_kind alloc_log_source = {
     .name = "mallocdebug",
-    .stream_types = STREAM_ALLOCATIONS,
     .open = open_source,
     .finish = finish_source,
     .close = close_source,

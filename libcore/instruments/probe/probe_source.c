@@ -334,7 +334,6 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind probe_source = {
     .name = "bpf",
-    .stream_types = STREAM_HITS,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

@@ -172,7 +172,6 @@ static void finish_source(struct source *base)
 
 const struct source_kind count_source = {
     .name = "perf",
-    .stream_types = STREAM_COUNTS,
     .open = open_source,
     .finish = finish_source,
     .close = close_source,

@@ -94,7 +94,7 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind perf_source = {
     .name = "perf",
-    .stream_types = STREAM_STACKS,
+    .fallback = &polling_source,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,
@@ -106,7 +106,6 @@ const struct source_kind polling_source = {
     .cost =
         "it stops each running thread for some microseconds at each sample, and sees no time in "
         "the kernel",
-    .stream_types = STREAM_STACKS,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

@@ -333,7 +333,6 @@ static struct source *open_source(const struct source_kind *kind, struct loop *l
 
 const struct source_kind sched_source = {
     .name = "tracefs",
-    .stream_types = STREAM_TRACE,
     .open = open_source,
     .finish = worker_source_finish,
     .close = worker_source_close,

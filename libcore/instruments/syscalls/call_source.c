@@ -176,13 +176,14 @@ static void close_source(struct source *base)
 
 #define CALL_SOURCE(label, ...)                                                                    \
     {                                                                                              \
-        .name = (label), .stream_types = STREAM_FILE_CALLS | STREAM_CALL_TOTALS,                   \
-        .open = open_source, .finish = finish_source, .close = close_source, __VA_ARGS__           \
+        .name = (label), .open = open_source, .finish = finish_source, .close = close_source,      \
+        __VA_ARGS__                                                                                \
     }
 
-const struct source_kind bpf_source = CALL_SOURCE("bpf", .cost = NULL);
+const struct source_kind bpf_source = CALL_SOURCE("bpf", .fallback = &tracefs_source);
 const struct source_kind tracefs_source =
-    CALL_SOURCE("tracefs", .cost = "each call costs more, and some paths are cut or unknown");
+    CALL_SOURCE("tracefs", .fallback = &ptrace_source,
+                .cost = "each call costs more, and some paths are cut or unknown");
 const struct source_kind ptrace_source = CALL_SOURCE(
     "ptrace",
     .cost = "it stops the target twice for each call, some 30 times slower, and sees no disk I/O",

@@ -91,7 +91,6 @@ static void close_source(struct source *source)
 
 const struct source_kind scan_source = {
     .name = "proc",
-    .stream_types = STREAM_SNAPSHOTS,
     .open = open_source,
     .close = close_source,
 };

@@ -13,4 +13,4 @@ void probing_prepare(UNUSED void *context)
 {
 }
 
-const struct source_kind probe_source = {.name = "bpf", .stream_types = STREAM_HITS};
+const struct source_kind probe_source = {.name = "bpf"};
