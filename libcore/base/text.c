@@ -1,6 +1,9 @@
 #include "libcore/base/text.h"
 
+#include <iconv.h>
 #include <wchar.h>
+
+#include "libcore/base/alloc.h"
 
 bool text_passes_utf8;
 
@@ -33,6 +36,33 @@ size_t utf8_decode(const char *text, uint32_t *code_point)
         return 0;
     *code_point = point;
     return length;
+}
+
+/* Only the conversion from UTF-32 is built into glibc. The others would load a module. */
+bool text_add_units(struct buffer *out, const void *units, size_t count, size_t width)
+{
+    enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_BITS = 10 };
+    AUTO_FREE uint32_t *points = alloc_zeroed(count + 1, sizeof *points);
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t unit = 0, *last = &points[length - (length > 0)];
+        memcpy(&unit, (const char *)units + i * width, width);
+        if (!unit)
+            return false;
+        if ((unit - LOW_SURROGATE) >> SURROGATE_BITS || (*last - HIGH_SURROGATE) >> SURROGATE_BITS)
+            points[length++] = unit;
+        else
+            *last = 0x10000 + ((*last - HIGH_SURROGATE) << SURROGATE_BITS) + unit - LOW_SURROGATE;
+    }
+    size_t left = length * sizeof *points, room = length * MAX_UTF8;
+    char *from = (char *)points, *to = buffer_reserve(out, room);
+    iconv_t converter = iconv_open("UTF-8", "UCS-4LE");
+    if ((intptr_t)converter == -1)
+        return false;
+    const bool is_valid = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    out->size = is_valid ? (size_t)(to - out->data) : out->size;
+    return is_valid;
 }
 
 bool text_is_control(uint32_t point)

@@ -11,6 +11,11 @@ extern bool text_passes_utf8;
 
 /* The length of the UTF-8 character at `text`, or 0 if there is no valid one. */
 size_t utf8_decode(const char *text, uint32_t *code_point);
+/*
+ * Appends Latin-1, UTF-16 or UTF-32, whose units have a `width` of 1, 2 or 4 bytes, as UTF-8.
+ * False, with nothing added, if that is no valid text or has a NUL.
+ */
+bool text_add_units(struct buffer *out, const void *units, size_t count, size_t width);
 /* Controls, line separators, and the marks that reorder the text around them. */
 bool text_is_control(uint32_t point);
 

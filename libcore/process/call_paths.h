@@ -2,6 +2,7 @@
 
 /* Reads the paths of the system call that a thread is in, from /proc and the thread's memory. */
 
+#include "libcore/linux/proc/remote_memory.h"
 #include "libcore/linux/raw_call.h"
 
 /*
@@ -12,12 +13,6 @@ struct call_path call_paths_of_descriptor(pid_t tid, int fd, struct buffer *out)
 
 /* The same for a descriptor whose link has been read. Changes `link`. */
 struct call_path call_paths_of_link(pid_t tid, int fd, char *link, struct buffer *out);
-
-/* Returns how many bytes it got. */
-struct memory_source {
-    size_t (*read)(void *context, pid_t tid, uint64_t address, void *out, size_t size);
-    void *context;
-};
 
 /* Zero is an empty one. */
 struct call_paths {

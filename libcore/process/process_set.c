@@ -6,16 +6,26 @@
 
 #define SHORT_TIMEOUT_NS (50 * MILLISECOND_NS)
 
-static void free_process(void *process)
+static void end_program(const struct process_set *set, struct followed_process *process)
 {
-    if (process)
-        address_space_free(&((struct followed_process *)process)->space);
+    if (process->runtimes)
+        set->loader.free_runtimes(process->runtimes);
+}
+
+static void free_process(const struct process_set *set, struct followed_process *process)
+{
+    if (!process)
+        return;
+    end_program(set, process);
+    address_space_free(&process->space);
     free(process);
 }
 
 void process_set_clear(struct process_set *set)
 {
-    map_free_with(&set->by_pid, free_process);
+    map_each (slot, &set->by_pid)
+        free_process(set, slot->value.pointer);
+    map_free(&set->by_pid);
 }
 
 struct followed_process *process_set_find_or_add(struct process_set *set, pid_t pid)
@@ -29,7 +39,7 @@ struct followed_process *process_set_find_or_add(struct process_set *set, pid_t 
 
 void process_set_remove(struct process_set *set, pid_t pid)
 {
-    free_process(process_set_find(set, pid));
+    free_process(set, process_set_find(set, pid));
     map_remove(&set->by_pid, (uint64_t)pid);
 }
 
@@ -37,11 +47,13 @@ static void replace_space(struct process_set *set, pid_t pid, const struct follo
 {
     const bool is_known = process_set_find(set, pid);
     struct followed_process *process = process_set_find_or_add(set, pid);
+    end_program(set, process);
     address_space_assign(&process->space, origin ? &origin->space : NULL);
     *process = (struct followed_process){
         .id = process->id,
         .space = process->space,
         .space_number = is_known ? ++set->space_count : process->space_number,
+        .has_new_code = true,
         .rereading = process->rereading,
         .is_stale = origin && (origin->is_stale || origin->is_unreadable),
     };
@@ -61,7 +73,8 @@ void process_set_note_exec(struct process_set *set, pid_t pid)
 void process_set_note_mmap(struct process_set *set, pid_t pid, pid_t tid,
                            const struct region *region)
 {
-    struct address_space *space = &process_set_find_or_add(set, pid)->space;
+    struct followed_process *process = process_set_find_or_add(set, pid);
+    struct address_space *space = &process->space;
     const enum mapping_kind kind = mapping_kind_of(region);
     space->has_memory = true;
     if (kind == MAPPING_STACK)
@@ -69,6 +82,7 @@ void process_set_note_mmap(struct process_set *set, pid_t pid, pid_t tid,
     if (set->loader.load && region->protection & PROTECT_EXECUTE) {
         const struct code_range range = set->loader.load(set->loader.context, pid, tid, region);
         vec_overlay(&space->code.ranges, &range);
+        process->has_new_code = true;
     }
     if (!set->labels || region->start >= region->end)
         return;

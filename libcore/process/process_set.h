@@ -19,6 +19,8 @@ struct followed_process {
     struct address_space space;
     uint64_t space_number; /* each fork and exec gives a new one */
     struct jit_search jit;
+    struct runtime_set *runtimes;  /* the loader's, for as long as this program runs; or NULL */
+    bool has_new_code;             /* until the loader clears it */
     struct time_budget *rereading; /* the set's, unless the owner gives it another */
     int64_t read_ns;               /* when its maps were read, or 0 */
     bool is_stale;                 /* the report of a mapping may have been lost */
@@ -36,6 +38,7 @@ struct process_set {
     /* Opens the file of an executable region. Without it, no code ranges are kept. */
     struct code_loader {
         struct code_range (*load)(void *context, pid_t pid, pid_t tid, const struct region *region);
+        void (*free_runtimes)(struct runtime_set *runtimes);
         void *context;
     } loader;
     struct trace_writer *labels; /* numbers the mappings' paths; without it, none are kept */

@@ -128,7 +128,8 @@ void tree_shape_describe(struct buffer *out, const struct tree_shape *shape);
 
 /*
  * The calls under each group of threads, with percentages of the group. A stack's weight is the own
- * cost of its last node, even if it is inverted. The profile may be freed afterwards.
+ * cost of its last node, even if it is inverted. Nodes go by location_identity(). The profile may
+ * be freed afterwards.
  */
 struct call_tree call_tree_build(const struct profile *profile, struct namer namer,
                                  const struct tree_shape *shape);

@@ -106,7 +106,8 @@ static uint32_t add_call(struct builder *builder, uint32_t parent, const struct 
 {
     const size_t count = builder->tree.nodes.count;
     const uint32_t index = call_tree_child(&builder->tree, parent, LEVEL_FUNCTION,
-                                           (uintptr_t)step->location->function);
+                                           builder->group ? location_identity(step->location)
+                                                          : (uintptr_t)step->location->function);
     struct call_node *node = &builder->tree.nodes.items[index];
     if (index == count)
         node->location = step->location;

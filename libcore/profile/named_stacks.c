@@ -49,6 +49,8 @@ static const struct function *function_of(struct named_stacks *stacks,
     function.module = named->module ? keep(&stacks->modules, &module, sizeof module) : NULL;
     function.offset = (uint64_t)named->offset;
     function.is_inlined = named->is_inlined;
+    function.runtime_file =
+        named->is_runtime ? intern_text(&stacks->texts, named->file ?: "") : NULL;
     return keep(&stacks->functions, &function, sizeof function);
 }
 
@@ -73,15 +75,15 @@ static void add_location(struct named_stacks *stacks, const struct named_locatio
                                      .file = intern_text(&stacks->texts, named->file),
                                      .line = (unsigned)named->line,
                                      .outer = outer_of(stacks, (uint64_t)named->outer)));
-    const struct frame frame = {.offset = (uint64_t)named->address,
-                                .module = (uint32_t)stacks->locations.count,
-                                .guessed = named->is_guessed};
+    struct frame frame = pseudo_frame < PSEUDO_COUNT
+                             ? frame_of_pseudo(pseudo_frame)
+                             : (struct frame){.offset = (uint64_t)named->address,
+                                              .module = (uint32_t)stacks->locations.count,
+                                              .guessed = named->is_guessed};
+    frame.is_interpreter = named->is_interpreter;
     if (replaced < stacks->locations.count)
         stacks->locations.items[replaced].location = location;
-    vec_push(&stacks->locations,
-             (struct numbered_location){
-                 .location = location,
-                 .frame = pseudo_frame < PSEUDO_COUNT ? frame_of_pseudo(pseudo_frame) : frame});
+    vec_push(&stacks->locations, (struct numbered_location){.location = location, .frame = frame});
 }
 
 void named_stacks_take(struct named_stacks *stacks, const struct event *event)

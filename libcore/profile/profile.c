@@ -75,6 +75,9 @@ static void add_sample(struct profile *profile, pid_t tid, const struct sample *
         vec_find_or_add(&profile->entries, &profile->entry_index, (uint64_t)index << 32 | stack,
                         (struct profile_entry){.thread = index, .stack = stack});
     const uint64_t running_weight = sample->running ? sample->weight : 0;
+    thread->gil_weight += sample->gil == GIL_HELD ? sample->weight : 0;
+    thread->gil_wait_weight += sample->gil == GIL_AWAITED ? sample->weight : 0;
+    thread->task_count = sample->task_count;
     entry->weight += sample->weight;
     entry->count += sample->count;
     entry->running_weight += running_weight;
@@ -91,6 +94,8 @@ static void name_thread(struct profile *profile, const struct event *event)
     struct profile_thread *thread = thread_of(profile, event->tid);
     thread->pid = event->pid;
     text_copy(thread->name, sizeof thread->name, event->text);
+    if (event->kind == EVENT_THREAD && event->tid == event->pid)
+        thread->process_name = intern_text(&profile->texts, event->text);
 }
 
 static void add_module(struct profile *profile, struct module module)
@@ -113,6 +118,7 @@ void profile_take(struct profile *profile, const struct event *event)
         profile->info = *event->info;
         break;
     case EVENT_THREAD:
+    case EVENT_MAIN_THREAD:
         name_thread(profile, event);
         break;
     case EVENT_SAMPLE:

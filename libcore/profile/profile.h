@@ -12,11 +12,13 @@
 
 struct profile_thread {
     pid_t tid, pid;
-    char name[TASK_NAME_SIZE];
+    char name[THREAD_NAME_SIZE];
     uint64_t weight, running_weight;
+    uint64_t gil_weight, gil_wait_weight; /* while it held the GIL, and while it waited for it */
+    uint32_t task_count; /* if the tid is negative, it is no thread but so many equal tasks */
     /* Set only from a recording, where a tid may be reused: its number, and its main thread's. */
     uint32_t number, leader;
-    const char *process_name;
+    const char *process_name; /* in a live profile, only a main thread has this */
 };
 
 struct profile_entry {

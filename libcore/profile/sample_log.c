@@ -49,7 +49,7 @@ static bool add_thread(struct sample_log *log, const struct numbered_thread *num
                                                         .pid = (pid_t)numbered->pid,
                                                         .number = (uint32_t)number,
                                                         .leader = (uint32_t)leader});
-    text_copy(log->threads.items[number].name, TASK_NAME_SIZE, numbered->name);
+    text_copy(log->threads.items[number].name, THREAD_NAME_SIZE, numbered->name);
     return true;
 }
 

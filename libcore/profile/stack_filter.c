@@ -55,6 +55,8 @@ void stack_filter_describe(struct buffer *out, const struct stack_filter *filter
         buffer_printf(out, "%srecursion collapsed", out->size > start ? ", " : "");
     if (filter->skips_inlined)
         buffer_printf(out, "%sno inlined functions", out->size > start ? ", " : "");
+    if (filter->shows_interpreter)
+        buffer_printf(out, "%sthe interpreter's frames too", out->size > start ? ", " : "");
     if (filter->max_depth)
         buffer_printf(out, "%sat most %zu frames", out->size > start ? ", " : "",
                       filter->max_depth);
@@ -126,7 +128,9 @@ static void expand(struct stack_cursor *cursor, const struct profile_entry *entr
 {
     const struct stack stack = profile_stack(cursor->profile, entry);
     cursor->steps.count = 0;
-    for (const struct frame *frame = stack.frames; frame < stack.frames + stack.depth; frame++)
+    for (const struct frame *frame = stack.frames; frame < stack.frames + stack.depth; frame++) {
+        if (frame->is_interpreter && !cursor->filter->shows_interpreter)
+            continue;
         for (const struct source_location *location =
                  cursor->namer.name(cursor->namer.context, *frame);
              location; location = location->outer)
@@ -134,6 +138,7 @@ static void expand(struct stack_cursor *cursor, const struct profile_entry *entr
                 vec_push(&cursor->steps, (struct stack_step){.location = location,
                                                              .offset = frame->offset,
                                                              .guessed = frame->guessed});
+    }
 
     struct stack_step *steps = cursor->steps.items;
     for (size_t low = 0, high = cursor->steps.count; low + 1 < high--; low++) {

@@ -20,6 +20,7 @@ struct stack_filter {
     bool collapses_recursion;
     size_t max_depth; /* a deeper stack loses its middle; 0 for no limit */
     bool skips_inlined;
+    bool shows_interpreter; /* --native */
 
     /* The rest applies only to a sample log, which has times and processes. */
     pattern_list processes;

@@ -10,6 +10,7 @@ struct stack_list {
     struct namer namer;
     VEC(struct frame) frames;
     VEC(size_t) ends;
+    bool shows_interpreter; /* --native; or else a location_walk skips those frames */
 };
 
 static inline void stack_list_free(struct stack_list *list)
@@ -54,6 +55,9 @@ static inline bool location_walk_next(struct location_walk *walk)
     const struct stack stack = stack_list_get(walk->list, walk->number);
     if (walk->location && (walk->location = walk->location->outer))
         return true;
+    while (walk->next < stack.depth && stack.frames[walk->next].is_interpreter &&
+           !walk->list->shows_interpreter)
+        walk->next++;
     if (walk->next == stack.depth)
         return false;
     walk->frame = stack.frames[walk->next++];

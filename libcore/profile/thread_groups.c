@@ -1,6 +1,10 @@
 #include "libcore/profile/thread_groups.h"
 
+#include <ctype.h>
+
 #include "libcore/base/vec_index.h"
+
+enum { MAX_LITERAL_NAMES = 4, MAX_NAMES_LENGTH = 200 };
 
 struct thread_summary {
     uint64_t weight, running_weight;
@@ -10,6 +14,8 @@ struct thread_summary {
 
 void thread_groups_free(struct thread_groups *groups)
 {
+    vec_each (group, &groups->items)
+        buffer_free(&group->other_names);
     vec_free(&groups->items);
     free(groups->index_by_thread);
 }
@@ -24,7 +30,7 @@ static struct thread_summary *summarize_threads(struct stack_cursor *cursor)
         struct thread_summary *summary = &all[entry->thread];
         uint64_t stack = 0;
         vec_each (step, &cursor->steps)
-            stack = hash_mix(stack, (uintptr_t)step->location->function);
+            stack = hash_mix(stack, location_identity(step->location));
         uint64_t *weight = &map_put(&weights, hash_mix(stack, entry->thread))->number;
         summary->all_stacks += *weight ? 0 : stack;
         summary->weight += entry->weight;
@@ -64,6 +70,36 @@ static void pool_the_rest(struct thread_groups *groups, size_t thread_count, siz
             groups->index_by_thread[i] = (uint32_t)(rest - groups->items.items);
 }
 
+static void add_pattern(struct buffer *out, const char *name)
+{
+    for (const char *next = name; *next; next++)
+        if (!isdigit((unsigned char)*next))
+            buffer_add_char(out, *next);
+        else if (!isdigit((unsigned char)next[1]))
+            buffer_add_char(out, '*');
+}
+
+static void list_names(struct thread_groups *groups, const struct profile *profile,
+                       const struct thread_summary *all)
+{
+    AUTO_MAP struct map seen = {0};
+    AUTO_BUFFER struct buffer name = {0};
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        struct thread_group *group = &groups->items.items[groups->index_by_thread[i]];
+        struct buffer *names = &group->other_names;
+        const struct profile_thread *thread = &profile->threads.items[i];
+        if (!all[i].weight || thread->tid < 0 || strcmp(thread->name, group->first.name) == 0 ||
+            names->size > MAX_NAMES_LENGTH)
+            continue;
+        name.size = 0;
+        (group->count > MAX_LITERAL_NAMES ? add_pattern : buffer_add_text)(&name, thread->name);
+        if (map_put(&seen, hash_mix(hash_bytes(name.data, name.size), (uintptr_t)group))->number++)
+            continue;
+        buffer_printf(names, "%s%s", names->size ? ", " : "", buffer_text(&name));
+        buffer_add_text(names, names->size > MAX_NAMES_LENGTH ? ", ..." : "");
+    }
+}
+
 struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum merging merging,
                                         size_t limit)
 {
@@ -78,7 +114,7 @@ struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum mergin
         const struct thread_summary *summary = &all[i];
         if (!summary->weight)
             continue;
-        const uint64_t key = merging == MERGE_NONE   ? i
+        const uint64_t key = merging == MERGE_NONE || cursor->profile->threads.items[i].tid < 0 ? i
                              : merging == MERGE_SAME ? summary->all_stacks
                                                      : summary->top_stack;
         struct thread_group *group =
@@ -92,5 +128,6 @@ struct thread_groups thread_groups_find(struct stack_cursor *cursor, enum mergin
     }
     if (limit && groups.items.count > limit + 1)
         pool_the_rest(&groups, count, limit);
+    list_names(&groups, cursor->profile, all);
     return groups;
 }

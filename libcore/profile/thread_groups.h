@@ -15,7 +15,8 @@ enum merging {
 struct thread_group {
     struct profile_thread first; /* its weights are the whole group's, after filtering */
     uint32_t count;
-    bool is_rest; /* it holds all the threads beyond the limit */
+    struct buffer other_names; /* those unlike the first's; among many, * stands for any number */
+    bool is_rest;              /* it holds all the threads beyond the limit */
 };
 
 struct thread_groups {

@@ -57,9 +57,11 @@ struct sample {
     size_t depth;
     uint64_t weight;
     bool running;
+    enum gil_state gil;
     struct lock_wait lock;
-    uint64_t count; /* of blocks, where the weight is their bytes */
-    unsigned cpu;   /* its number plus 1, or 0 if unknown */
+    uint64_t count;      /* of blocks, where the weight is their bytes */
+    unsigned cpu;        /* its number plus 1, or 0 if unknown */
+    uint32_t task_count; /* where the tid is negative: the equal tasks that it stands for */
 };
 
 /* A location with its names. Each text may be NULL. */
@@ -75,6 +77,8 @@ struct named_location {
     int64_t address;      /* as a frame's offset */
     int64_t pseudo_frame; /* an enum pseudo_frame plus 1, if it is one */
     int64_t replaces;     /* the number plus 1 of a location that is to have these names instead */
+    bool is_runtime;      /* its function is a language runtime's */
+    bool is_interpreter;  /* as in a frame */
 };
 
 /* A stack as the numbers of earlier EVENT_LOCATIONs. */
@@ -106,16 +110,18 @@ enum event_kind {
     EVENT_TRACE_RECORDS = 19,   /* `trace_records` */
 
     /* These never leave the process, and their numbers do not matter. */
-    EVENT_MODULE = 32,  /* `module` */
-    EVENT_LABEL,        /* `text` is the next label, counting from 0 */
-    EVENT_JIT_MAP,      /* `fd` names the code that `pid` has without a file */
-    EVENT_PROCESS_INFO, /* `info` */
-    EVENT_THREAD,       /* a thread is called `text` from now on */
-    EVENT_EXIT,         /* the thread has ended; or with a `tid` of 0, the process's program has */
-    EVENT_SAMPLE,       /* `sample` */
-    EVENT_READING,      /* `reading` */
-    EVENT_HITS,         /* `hits` has whole struct hits, and the offset to add to their times */
-    EVENT_COST,         /* probes add `count` nanoseconds to each call */
+    EVENT_MODULE = 32,      /* `module` */
+    EVENT_LABEL,            /* `text` is the next label, counting from 0 */
+    EVENT_RUNTIME_LOCATION, /* `location` is the next of a language runtime, counting from 0 */
+    EVENT_JIT_MAP,          /* `fd` names the code that `pid` has without a file */
+    EVENT_PROCESS_INFO,     /* `info` */
+    EVENT_THREAD,           /* a thread is called `text` from now on */
+    EVENT_MAIN_THREAD, /* its runtime calls the main thread `text`; the process keeps its name */
+    EVENT_EXIT,        /* the thread has ended; or with a `tid` of 0, the process's program has */
+    EVENT_SAMPLE,      /* `sample` */
+    EVENT_READING,     /* `reading` */
+    EVENT_HITS,        /* `hits` has whole struct hits, and the offset to add to their times */
+    EVENT_COST,        /* probes add `count` nanoseconds to each call */
     EVENT_KINDS,
 };
 

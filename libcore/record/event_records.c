@@ -63,7 +63,8 @@ SHAPE(syscall_totals_shape, DEFAULTS(.usage = {-1, -1, -1, -1, -1, -1, -1}),
 SHAPE(location_shape, DEFAULTS(.outer = -1),
     TEXT(function), TEXT(short_name), TEXT(module), TEXT(file), NUMBER(line), NUMBER(offset),
     NUMBER(load_address), NUMBER(outer), FLAG(is_inlined), TEXT(build_id), FLAG(is_kernel),
-    FLAG(is_guessed), NUMBER(address), NUMBER(pseudo_frame), NUMBER(replaces));
+    FLAG(is_guessed), NUMBER(address), NUMBER(pseudo_frame), NUMBER(replaces), FLAG(is_runtime),
+    FLAG(is_interpreter));
 #undef OWNER
 
 #define OWNER int64_t
@@ -175,9 +176,11 @@ static const struct event_type {
     [EVENT_TRACE_RECORDS] = {&block_shape, RECORDED | TIMED},
     [EVENT_MODULE] = {&module_shape, POINTED_TO},
     [EVENT_LABEL] = {&text_shape},
+    [EVENT_RUNTIME_LOCATION] = {&location_shape, POINTED_TO},
     [EVENT_JIT_MAP] = {&fd_shape},
     [EVENT_PROCESS_INFO] = {&info_shape, POINTED_TO},
     [EVENT_THREAD] = {&text_shape},
+    [EVENT_MAIN_THREAD] = {&text_shape},
     [EVENT_EXIT] = {&time_shape},
     [EVENT_SAMPLE] = {&sample_shape},
     [EVENT_READING] = {&reading_shape, POINTED_TO},

@@ -24,6 +24,9 @@ static const struct source_location pseudo_locations[PSEUDO_COUNT] = {
     [PSEUDO_BLOCKED_UNSEEN].function = NAMED("[blocked, stack not seen]"),
     [PSEUDO_PRUNED].function = NAMED("[pruned]"),
     [PSEUDO_CHARGED].function = NAMED("[no caller]"),
+    [PSEUDO_TORN].function = NAMED("[stack changed while it was read]"),
+    [PSEUDO_RUNTIME_UNSEEN].function = NAMED("[program's frames not seen]"),
+    [PSEUDO_NATIVE_UNSEEN].function = NAMED("[native frames not seen]"),
 };
 
 const struct source_location *location_of_pseudo(enum pseudo_frame pseudo_frame)

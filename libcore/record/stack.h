@@ -6,6 +6,8 @@
 
 #include "libcore/base/macros.h"
 
+/* A runtime's name for a thread can be much longer than the kernel's. */
+enum { THREAD_NAME_SIZE = 256 };
 enum { MAX_STACK_FRAMES = 4096, BUILD_ID_TEXT_SIZE = 2 * 64 + 1 };
 
 /* A frame in this module is no code but a pseudo-frame, and its offset is an enum pseudo_frame. */
@@ -15,6 +17,8 @@ enum { MAX_STACK_FRAMES = 4096, BUILD_ID_TEXT_SIZE = 2 * 64 + 1 };
 /* It is the number of a label: the name of a function of the kernel's, or some other words. */
 #define MODULE_KERNEL_LABEL (UINT32_MAX - 2)
 #define MODULE_LABEL (UINT32_MAX - 3)
+/* It is the number of an EVENT_RUNTIME_LOCATION. */
+#define MODULE_RUNTIME (UINT32_MAX - 4)
 
 /* The numbers are part of the recording format. */
 enum pseudo_frame {
@@ -23,6 +27,9 @@ enum pseudo_frame {
     PSEUDO_BLOCKED_UNSEEN = 2, /* the thread was blocked, and its stack could not be read */
     PSEUDO_PRUNED = 3,         /* calls with too few samples to show */
     PSEUDO_CHARGED = 4,        /* every frame was to be charged to its caller */
+    PSEUDO_TORN = 5,           /* a runtime's frames changed while they were read */
+    PSEUDO_RUNTIME_UNSEEN = 6, /* a runtime's frames are missing here */
+    PSEUDO_NATIVE_UNSEEN = 7,  /* the native frames were of another moment than the runtime's */
     PSEUDO_COUNT,
 };
 
@@ -33,9 +40,18 @@ struct frame {
      * of the call, since the return address may already belong to the next function or line.
      */
     uint64_t offset;
-    uint32_t module;  /* modules are numbered from 0 as they are announced */
-    uint32_t guessed; /* 1 if it was found without the unwind tables */
+    uint32_t module;         /* modules are numbered from 0 as they are announced */
+    uint16_t guessed;        /* 1 if it was found without the unwind tables */
+    uint16_t is_interpreter; /* 1 for a runtime's own native code, which only --native shows */
 };
+
+static inline bool frame_is_in_module(struct frame frame)
+{
+    return frame.module < MODULE_RUNTIME;
+}
+
+/* A thread's part in the lock that lets one thread run at a time: Python's GIL, or Ruby's GVL. */
+enum gil_state { GIL_UNUSED, GIL_HELD, GIL_AWAITED };
 
 static inline struct frame frame_of_pseudo(enum pseudo_frame pseudo_frame)
 {
@@ -69,11 +85,20 @@ struct function {
     uint64_t offset;             /* of its start, or of the instruction where that is unknown */
     const char *short_name;      /* without long template arguments */
     bool is_inlined;
+    /* Only for a function of a language runtime: its source file, which tells equal names apart. */
+    const char *runtime_file;
 };
 
 static inline bool function_is_kernel(const struct function *function)
 {
     return function->module && function->module->is_kernel;
+}
+
+/* Whether its frames' offsets are those of code. A runtime's module is named like "[python]". */
+static inline bool function_has_offsets(const struct function *function)
+{
+    return function->module && !function->module->is_kernel &&
+           !(function->runtime_file && *function->module->path == '[');
 }
 
 bool function_is_unnamed_jit_code(const struct function *function);
@@ -84,6 +109,18 @@ struct source_location {
     unsigned line;
     const struct source_location *outer; /* where its function was inlined, or NULL */
 };
+
+static inline bool location_has_line(const struct source_location *location)
+{
+    return location->file && (location->line || !location->function->runtime_file);
+}
+
+/* A runtime's frames are told apart by their lines, as in its own dumps; others by function. */
+static inline uint64_t location_identity(const struct source_location *location)
+{
+    const struct function *function = location->function;
+    return (uintptr_t)function ^ (function->runtime_file ? (uint64_t)location->line << 48 : 0);
+}
 
 /* Where it is in the function that was compiled. */
 static inline const struct source_location *

@@ -30,6 +30,7 @@ enum step {
     STEP_TAKEN,     /* the registers are now the caller's */
     STEP_OUTERMOST, /* there is no caller */
     STEP_FAILED,
+    STEP_DECLINED, /* only from a language runtime: the frame is none of its own */
 };
 
 enum step cfi_step(const struct cfi_rule *rule, struct registers *registers,

@@ -32,6 +32,8 @@ struct symbolizer {
     struct name_list kernel_names;
     struct map jit_maps; /* by pid */
     VEC(const char *) labels;
+    struct map runtimes; /* a named_module for each, by its interned name */
+    VEC(const struct source_location *) runtime_locations;
     struct intern_pool texts;
     VEC(void *) kept; /* locations and functions */
 };
@@ -60,6 +62,12 @@ static void close_module(struct named_module *module)
     close_fd(&module->module.debug_fd);
 }
 
+static void free_module(void *module)
+{
+    close_module(module);
+    free(module);
+}
+
 static void free_jit_map(void *pointer)
 {
     struct jit_map *map = pointer;
@@ -72,10 +80,10 @@ static void free_jit_map(void *pointer)
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-    vec_each (module, &symbolizer->modules) {
-        close_module(*module);
-        free(*module);
-    }
+    vec_each (module, &symbolizer->modules)
+        free_module(*module);
+    map_free_with(&symbolizer->runtimes, free_module);
+    vec_free(&symbolizer->runtime_locations);
     close_module(&symbolizer->kernel);
     close_module(&symbolizer->labelled);
     vec_free_all(&symbolizer->kept);
@@ -85,6 +93,35 @@ void symbolizer_free(struct symbolizer *symbolizer)
     map_free_with(&symbolizer->jit_maps, free_jit_map);
     intern_free(&symbolizer->texts);
     free(symbolizer);
+}
+
+static struct source_location *new_location(struct symbolizer *symbolizer,
+                                            const struct function *function)
+{
+    return *vec_push(&symbolizer->kept, NEW(struct source_location, .function = function));
+}
+
+/* A label has no module, and no file. */
+static void add_runtime_location(struct symbolizer *symbolizer, const struct named_location *named)
+{
+    const char *path = intern_text(&symbolizer->texts, named->module);
+    const char *name = intern_text(&symbolizer->texts, named->function);
+    const char *file = intern_text(&symbolizer->texts, named->file);
+    union map_value *slot = map_put(&symbolizer->runtimes, (uintptr_t)path);
+    if (!slot->pointer)
+        slot->pointer =
+            NEW(struct named_module, .module = {.path = path, .fd = -1, .debug_fd = -1});
+    struct named_module *module = slot->pointer;
+    slot =
+        map_put(&module->named_functions, hash_mix(hash_mix(0, (uintptr_t)name), (uintptr_t)file));
+    if (!slot->pointer)
+        slot->pointer = *vec_push(
+            &symbolizer->kept, NEW(struct function, .name = name, .short_name = name,
+                                   .module = path ? &module->module : NULL, .runtime_file = file));
+    struct source_location *location = new_location(symbolizer, slot->pointer);
+    location->file = file && *file ? file : NULL;
+    location->line = (unsigned)named->line;
+    vec_push(&symbolizer->runtime_locations, location);
 }
 
 void symbolizer_take(struct symbolizer *symbolizer, const struct event *event)
@@ -97,6 +134,8 @@ void symbolizer_take(struct symbolizer *symbolizer, const struct event *event)
         vec_push(&symbolizer->modules, copy);
     } else if (event->kind == EVENT_LABEL) {
         vec_push(&symbolizer->labels, intern_text(&symbolizer->texts, event->text));
+    } else if (event->kind == EVENT_RUNTIME_LOCATION) {
+        add_runtime_location(symbolizer, event->location);
     } else if (event->kind == EVENT_JIT_MAP) {
         union map_value *slot = map_put(&symbolizer->jit_maps, (uint64_t)event->pid);
         free_jit_map(slot->pointer);
@@ -199,12 +238,6 @@ static const char *path_of(struct symbolizer *symbolizer, const struct source_li
     return intern_text(&symbolizer->texts, buffer_text(&path));
 }
 
-static struct source_location *new_location(struct symbolizer *symbolizer,
-                                            const struct function *function)
-{
-    return *vec_push(&symbolizer->kept, NEW(struct source_location, .function = function));
-}
-
 static struct source_location *location_in_file(struct symbolizer *symbolizer,
                                                 struct named_module *module, uint64_t offset)
 {
@@ -252,6 +285,8 @@ static const struct source_location *name_frame(void *context, struct frame fram
     struct symbolizer *symbolizer = context;
     if (frame.module == MODULE_PSEUDO)
         return location_of_pseudo((enum pseudo_frame)frame.offset);
+    if (frame.module == MODULE_RUNTIME)
+        return symbolizer->runtime_locations.items[frame.offset];
     const bool is_file = frame.module < symbolizer->modules.count;
     struct named_module *module = is_file ? loaded_module(symbolizer, frame.module)
                                   : frame.module == MODULE_LABEL ? &symbolizer->labelled

@@ -14,7 +14,7 @@ struct symbolizer;
 struct symbolizer *symbolizer_new(const struct debug_search *search);
 void symbolizer_free(struct symbolizer *symbolizer);
 
-/* Takes modules, labels and JIT maps, and keeps copies of them. It ignores other events. */
+/* Keeps copies of modules, labels, runtimes' locations and JIT maps. It ignores other events. */
 void symbolizer_take(struct symbolizer *symbolizer, const struct event *event);
 /*
  * Reads what JIT compilers have named since the last time. Their frames may then get other

@@ -13,6 +13,7 @@ struct code_module {
     struct module module;
     struct image *image; /* NULL if the file cannot be had */
     uint64_t device, inode;
+    const struct runtime_kind *runtime_kind; /* of the language runtime in it, or NULL */
     struct map rules;     /* offset to struct cfi_rule, or to NULL where there is none */
     struct map epilogues; /* by address, each plus 1 */
 };

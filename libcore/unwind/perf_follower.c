@@ -135,7 +135,7 @@ bool perf_follower_send_stack(struct perf_follower *follower, pid_t pid,
 {
     struct followed_process *process = perf_follower_find(follower, pid);
     const struct captured_stack *stack =
-        unwinder_capture_sample(&follower->unwinder, process, sample);
+        unwinder_capture_sample(&follower->unwinder, process, sample, MOMENT_PAST);
     if (process)
         process->has_new_stacks = true;
     if (stack->depth)

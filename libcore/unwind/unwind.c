@@ -3,18 +3,10 @@
 #include <assert.h>
 
 #include "libcore/unwind/guess.h"
-
-struct cursor {
-    const struct code_map *map;
-    const struct memory *memory;
-    struct registers registers;
-    bool after_call;  /* the program counter is a return address */
-    bool guessed;     /* this frame was reached without the tables */
-    uint64_t skipped; /* the start of a function that lies between this frame and the last, or 0 */
-};
+#include "libcore/unwind/runtime.h"
 
 /* For code without tables, such as a JIT's. A leaf that keeps no frame hides its caller. */
-static enum step step_by_frame_pointer(struct cursor *cursor)
+static enum step step_by_frame_pointer(struct unwind_cursor *cursor)
 {
     struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
@@ -42,7 +34,7 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
 }
 
 /* Python's trampolines keep no frame pointer, but are this simple. */
-static enum step step_by_epilogue(struct cursor *cursor, enum epilogue epilogue)
+static enum step step_by_epilogue(struct unwind_cursor *cursor, enum epilogue epilogue)
 {
     struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
@@ -59,7 +51,7 @@ static enum step step_by_epilogue(struct cursor *cursor, enum epilogue epilogue)
 }
 
 /* STEP_FAILED unless the code at the address returns from a signal handler. */
-static enum step step_out_of_handler(struct cursor *cursor, const struct code_range *range)
+static enum step step_out_of_handler(struct unwind_cursor *cursor, const struct code_range *range)
 {
     struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
@@ -91,7 +83,8 @@ static bool is_entry_code(const struct code_range *range, uint64_t address, bool
     return entry && address - range->load_address - entry < (after_call ? LONGEST : 1);
 }
 
-static enum step step(struct cursor *cursor, const struct code_range *range, uint64_t address)
+static enum step step(struct unwind_cursor *cursor, const struct code_range *range,
+                      uint64_t address)
 {
     struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
@@ -137,6 +130,35 @@ void captured_stack_add(struct captured_stack *stack, struct frame frame, uint64
     stack->frames[stack->depth++] = frame;
 }
 
+bool captured_stack_make_room(struct captured_stack *stack, size_t index, size_t count)
+{
+    assert(index <= stack->depth);
+    if (stack->depth + count >= MAX_CAPTURED_FRAMES) {
+        stack->depth = MIN(index, (size_t)MAX_CAPTURED_FRAMES - 1);
+        captured_stack_add(stack, frame_of_pseudo(PSEUDO_CUT), 0);
+        return false;
+    }
+    const size_t moved = stack->depth - index;
+    uint64_t *pointers = stack->stack_pointers + index;
+    memmove(stack->frames + index + count, stack->frames + index, moved * sizeof *stack->frames);
+    memmove(pointers + count, pointers, moved * sizeof *pointers);
+    memset(pointers, 0, count * sizeof *pointers);
+    stack->depth += count;
+    return true;
+}
+
+void captured_stack_insert(struct captured_stack *stack, size_t index, struct frame frame)
+{
+    if (captured_stack_make_room(stack, index, 1))
+        stack->frames[index] = frame;
+}
+
+bool captured_stack_is_cut(const struct captured_stack *stack)
+{
+    const struct frame *last = stack->depth ? &stack->frames[stack->depth - 1] : NULL;
+    return last && last->module == MODULE_PSEUDO && last->offset == PSEUDO_CUT;
+}
+
 static struct frame frame_at(const struct code_range *range, uint64_t address, bool is_guessed)
 {
     return (struct frame){.offset = address - range->load_address,
@@ -144,30 +166,55 @@ static struct frame frame_at(const struct code_range *range, uint64_t address, b
                           .guessed = is_guessed};
 }
 
-void unwind(const struct code_map *map, struct registers registers, const struct memory *memory,
-            struct captured_stack *stack)
+void unwind_add_native(struct unwind_cursor *cursor, const struct code_range *range)
 {
-    const struct abi *abi = registers.abi;
-    struct cursor cursor = {.map = map, .memory = memory, .registers = registers};
-    assert(stack->depth <= MAX_KERNEL_FRAMES);
-    /* A step adds up to two frames, and the cut one more. */
-    for (const size_t limit = stack->depth + MAX_STACK_FRAMES - 2; stack->depth < limit;) {
-        const uint64_t address = cursor.registers.values[abi->pc] - cursor.after_call;
-        const struct code_range *range = code_map_find(map, address);
-        if (!range)
-            break;
-        captured_stack_add(
-            stack, frame_at(range, address, cursor.guessed),
-            registers_has(&cursor.registers, abi->sp) ? cursor.registers.values[abi->sp] : 0);
-        const enum step result = step(&cursor, range, address);
-        if (result == STEP_OUTERMOST)
-            return;
-        if (result == STEP_FAILED)
-            break;
-        range = cursor.skipped ? code_map_find(map, cursor.skipped) : NULL;
-        if (range)
-            captured_stack_add(stack, frame_at(range, cursor.skipped, true), 0);
-        cursor.skipped = 0;
+    const struct registers *registers = &cursor->registers;
+    const unsigned sp = registers->abi->sp;
+    captured_stack_add(cursor->stack, frame_at(range, unwind_address(cursor), cursor->guessed),
+                       registers_has(registers, sp) ? registers->values[sp] : 0);
+}
+
+static enum step step_natively(struct unwind_cursor *cursor)
+{
+    const uint64_t address = unwind_address(cursor);
+    const struct code_range *range = code_map_find(cursor->map, address);
+    if (!range)
+        return STEP_FAILED;
+    unwind_add_native(cursor, range);
+    const enum step result = step(cursor, range, address);
+    range = cursor->skipped ? code_map_find(cursor->map, cursor->skipped) : NULL;
+    if (range && result == STEP_TAKEN)
+        captured_stack_add(cursor->stack, frame_at(range, cursor->skipped, true), 0);
+    cursor->skipped = 0;
+    return result;
+}
+
+static enum step step_by_runtime(struct unwind_cursor *cursor)
+{
+    enum step result = STEP_DECLINED;
+    for (size_t i = 0; cursor->runtimes && i < cursor->runtimes->count && result == STEP_DECLINED;
+         i++) {
+        struct runtime *runtime = cursor->runtimes->items[i];
+        if (runtime->kind->step)
+            result = runtime->kind->step(runtime, cursor);
     }
-    captured_stack_add(stack, frame_of_pseudo(PSEUDO_CUT), 0);
+    return result;
+}
+
+void unwind(struct unwind_cursor *cursor)
+{
+    struct captured_stack *stack = cursor->stack;
+    /* A native step adds up to two frames, and the cut one more. */
+    const size_t limit = MIN(stack->depth, (size_t)MAX_KERNEL_FRAMES) + MAX_STACK_FRAMES -
+                         (cursor->runtimes ? MAX_FRAMES_IN_STEP : 2);
+    enum step result = STEP_TAKEN;
+    /* A runtime's step need not add a frame. */
+    for (size_t steps = 0; result == STEP_TAKEN && stack->depth < limit && steps < 2 * limit;
+         steps++) {
+        result = step_by_runtime(cursor);
+        if (result == STEP_DECLINED)
+            result = step_natively(cursor);
+    }
+    if (result != STEP_OUTERMOST && stack->depth < MAX_CAPTURED_FRAMES)
+        captured_stack_add(stack, frame_of_pseudo(PSEUDO_CUT), 0);
 }

@@ -7,41 +7,67 @@
 
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
+#include "libcore/unwind/interleave.h"
 
 #define REREAD_PERIOD_NS SECOND_NS
 
 static struct code_range load_code(void *modules, pid_t pid, pid_t tid, const struct region *region)
 {
-    return module_cache_load(modules, pid, tid, region);
+    struct module_cache *cache = modules;
+    const size_t count = cache->items.count;
+    const struct code_range range = module_cache_load(cache, pid, tid, region);
+    if (cache->items.count > count && range.module->image)
+        range.module->runtime_kind =
+            runtime_kind_of(range.module->image, range.module->module.path);
+    return range;
 }
 
 void unwinder_init(struct unwinder *unwinder, struct event_sink sink, enum mapping_reports reports,
                    struct time_budget rereading)
 {
     unwinder->reports = reports;
+    unwinder->runtimes.sink = sink;
     module_cache_init(&unwinder->modules, sink);
-    unwinder->processes =
-        (struct process_set){.sink = sink,
-                             .reader = &unwinder->modules.reader,
-                             .loader = {.load = load_code, .context = &unwinder->modules},
-                             .rereading = rereading};
+    unwinder->processes = (struct process_set){.sink = sink,
+                                               .reader = &unwinder->modules.reader,
+                                               .loader = {.load = load_code,
+                                                          .free_runtimes = runtime_set_free,
+                                                          .context = &unwinder->modules},
+                                               .rereading = rereading};
 }
 
 void unwinder_free(struct unwinder *unwinder)
 {
     process_set_clear(&unwinder->processes);
+    runtime_host_free(&unwinder->runtimes);
     module_cache_free(&unwinder->modules);
 }
 
-static void capture(struct captured_stack *stack, const struct followed_process *process,
-                    const struct thread_snapshot *thread)
+/* After an exec, the memory is another program's. */
+static const runtime_list *begin_reading(struct unwinder *unwinder,
+                                         struct followed_process *process,
+                                         struct thread_snapshot *thread)
 {
+    const runtime_list *runtimes =
+        process && !thread->is_before_exec
+            ? runtime_set_begin(&unwinder->runtimes, process, thread->tid, thread->heap_copies)
+            : NULL;
+    if (runtimes)
+        thread->inner_tid = runtime_set_inner_tid(process->runtimes, thread->tid);
+    return runtimes;
+}
+
+static void capture(struct unwind_cursor cursor)
+{
+    const struct thread_snapshot *thread = cursor.thread;
+    struct captured_stack *stack = cursor.stack;
     stack->depth = 0;
+    stack->thread_name = NULL;
+    stack->gil = GIL_UNUSED;
     for (size_t i = 0; i < MIN(thread->kernel_depth, (size_t)MAX_KERNEL_FRAMES); i++)
         captured_stack_add(stack, thread->kernel_frames[i], 0);
     if (thread->registers.abi)
-        unwind(process ? &process->space.code : &(struct code_map){0}, thread->registers,
-               &thread->memory, stack);
+        unwind(&cursor);
 }
 
 static bool is_still_mapped(pid_t tid, const struct code_range *range)
@@ -60,7 +86,7 @@ static size_t find_replaced_frame(const struct captured_stack *stack,
     AUTO_MAP struct map checked = {0};
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = &stack->frames[i];
-        if (frame->module >= MODULE_LABEL || map_put(&checked, frame->module)->number++)
+        if (!frame_is_in_module(*frame) || map_put(&checked, frame->module)->number++)
             continue;
         vec_each (range, &process->space.code.ranges)
             if (range->module->number == frame->module && *range->module->module.path == '/' &&
@@ -71,37 +97,58 @@ static size_t find_replaced_frame(const struct captured_stack *stack,
     return stack->depth;
 }
 
-static bool is_cut(const struct captured_stack *stack)
-{
-    return stack->depth && stack->frames[stack->depth - 1].module == MODULE_PSEUDO;
-}
-
-const struct captured_stack *unwinder_capture(struct unwinder *unwinder,
-                                              struct followed_process *process,
-                                              const struct thread_snapshot *thread)
+static void check_mappings(struct unwinder *unwinder, struct followed_process *process,
+                           const struct unwind_cursor *start)
 {
     struct captured_stack *stack = &unwinder->stack;
-    capture(stack, process, thread);
-    if (unwinder->reports == REPORTS_ALL || !process || thread->is_before_exec)
-        return stack;
     const bool is_polled = unwinder->reports == REPORTS_NONE;
     const size_t sound =
-        is_polled ? find_replaced_frame(stack, process, thread->tid) : stack->depth;
-    const bool may_lack_code =
-        is_cut(stack) && (is_polled || clock_now_ns() >= process->read_ns + REREAD_PERIOD_NS);
+        is_polled ? find_replaced_frame(stack, process, start->thread->tid) : stack->depth;
+    const bool may_lack_code = captured_stack_is_cut(stack) &&
+                               (is_polled || clock_now_ns() >= process->read_ns + REREAD_PERIOD_NS);
     if ((sound < stack->depth || may_lack_code) &&
         process_set_reread_maps(&unwinder->processes, process)) {
-        capture(stack, process, thread);
+        capture(*start);
     } else if (sound < stack->depth) {
         stack->depth = sound;
         captured_stack_add(stack, frame_of_pseudo(PSEUDO_CUT), 0);
     }
-    return stack;
+}
+
+static void complete(struct runtime *runtime, const struct thread_snapshot *thread,
+                     struct captured_stack *stack)
+{
+    if (runtime->kind->read_frames)
+        interleave_heap_frames(runtime, thread, stack);
+    if (runtime->kind->finish)
+        runtime->kind->finish(runtime, thread, stack);
+    interleave_mark_interpreter(runtime, stack);
+}
+
+const struct captured_stack *unwinder_capture(struct unwinder *unwinder,
+                                              struct followed_process *process,
+                                              const struct thread_snapshot *snapshot)
+{
+    static const struct code_map no_code;
+    struct thread_snapshot thread = *snapshot;
+    const struct unwind_cursor start = {.map = process ? &process->space.code : &no_code,
+                                        .runtimes = begin_reading(unwinder, process, &thread),
+                                        .thread = &thread,
+                                        .stack = &unwinder->stack,
+                                        .memory = &thread.memory,
+                                        .registers = thread.registers};
+    capture(start);
+    if (unwinder->reports != REPORTS_ALL && process && !thread.is_before_exec)
+        check_mappings(unwinder, process, &start);
+    for (size_t i = 0; start.runtimes && thread.registers.abi && i < start.runtimes->count; i++)
+        complete(start.runtimes->items[i], &thread, &unwinder->stack);
+    return &unwinder->stack;
 }
 
 const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
                                                      struct followed_process *process,
-                                                     const struct perf_record *sample)
+                                                     const struct perf_record *sample,
+                                                     enum moment moment)
 {
     struct frame kernel[MAX_KERNEL_FRAMES];
     struct memory_copy copy = sample->stack;
@@ -114,6 +161,37 @@ const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
                             &(struct thread_snapshot){.tid = sample->tid,
                                                       .registers = sample->registers,
                                                       .memory = memory_of_copy(&copy),
+                                                      .moment = moment,
                                                       .kernel_frames = kernel,
                                                       .kernel_depth = depth});
+}
+
+struct runtime_wait unwinder_explain_wait(struct unwinder *unwinder,
+                                          struct followed_process *process,
+                                          const struct thread_snapshot *snapshot,
+                                          const struct task_position *position)
+{
+    struct thread_snapshot thread = *snapshot;
+    struct runtime_wait wait = {0};
+    const runtime_list *runtimes = begin_reading(unwinder, process, &thread);
+    for (size_t i = 0; runtimes && i < runtimes->count && !wait.kind; i++) {
+        struct runtime *runtime = runtimes->items[i];
+        if (runtime->kind->explain_wait)
+            runtime->kind->explain_wait(runtime, &thread, position, &wait);
+    }
+    return wait;
+}
+
+bool unwinder_list_tasks(struct unwinder *unwinder, struct followed_process *process, pid_t tid,
+                         struct task_cursor *cursor, struct task_visitor visitor)
+{
+    const runtime_list *runtimes =
+        runtime_set_begin(&unwinder->runtimes, process, tid, (struct memory_copies){0});
+    for (; runtimes && cursor->runtime < runtimes->count; cursor->runtime++, cursor->position = 0) {
+        struct runtime *runtime = runtimes->items[cursor->runtime];
+        if (runtime->kind->list_tasks &&
+            !runtime->kind->list_tasks(runtime, &cursor->position, visitor))
+            return false;
+    }
+    return true;
 }

@@ -11,7 +11,7 @@
 #include "libcore/linux/perf/record.h"
 #include "libcore/process/process_set.h"
 #include "libcore/unwind/module_cache.h"
-#include "libcore/unwind/unwind.h"
+#include "libcore/unwind/runtime_set.h"
 
 /* Which mappings of code the owner hears of. */
 enum mapping_reports {
@@ -25,20 +25,11 @@ struct unwinder {
     enum mapping_reports reports;
     struct module_cache modules;
     struct process_set processes;
+    struct runtime_host runtimes;
     struct captured_stack stack;
 };
 
-/* A thread at one moment. Any part may be missing. */
-struct thread_snapshot {
-    pid_t tid;
-    struct registers registers; /* without an ABI if it has no user side */
-    struct memory memory;       /* live, a copy of the stack, or a file */
-    const struct frame *kernel_frames;
-    size_t kernel_depth;
-    bool is_before_exec; /* so /proc may show another program's mappings by now */
-};
-
-/* On one that is zero. The sink gets modules, JIT maps and notices. */
+/* On one that is zero. The sink gets modules, runtimes' locations, JIT maps and notices. */
 void unwinder_init(struct unwinder *unwinder, struct event_sink sink, enum mapping_reports reports,
                    struct time_budget rereading);
 void unwinder_free(struct unwinder *unwinder);
@@ -53,4 +44,24 @@ const struct captured_stack *unwinder_capture(struct unwinder *unwinder,
 /* The same for one of perf's samples. */
 const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
                                                      struct followed_process *process,
-                                                     const struct perf_record *sample);
+                                                     const struct perf_record *sample,
+                                                     enum moment moment);
+
+/* What the thread that has just been captured waits for, as far as a language runtime knows. */
+struct runtime_wait unwinder_explain_wait(struct unwinder *unwinder,
+                                          struct followed_process *process,
+                                          const struct thread_snapshot *thread,
+                                          const struct task_position *position);
+
+/* Zero is the start. */
+struct task_cursor {
+    size_t runtime;
+    uint64_t position;
+};
+
+/*
+ * Visits the goroutines and suspended tasks of a process, from the cursor on. Returns true after
+ * the last. `tid` is any live thread. The visitor must not use the unwinder.
+ */
+bool unwinder_list_tasks(struct unwinder *unwinder, struct followed_process *process, pid_t tid,
+                         struct task_cursor *cursor, struct task_visitor visitor);

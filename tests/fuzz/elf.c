@@ -48,7 +48,8 @@ static void unwind_and_name(const struct code_map *map, const struct code_module
         registers_set(&registers, registers.abi->pc, words[i]);
         registers_set(&registers, registers.abi->sp, STACK_ADDRESS);
         stack.depth = 0;
-        unwind(map, registers, &memory, &stack);
+        unwind(&(struct unwind_cursor){
+            .map = map, .stack = &stack, .memory = &memory, .registers = registers});
         for (size_t at = 0; at < MIN(stack.depth, (size_t)MOST_NAMED); at++)
             namer.name(namer.context, stack.frames[at]);
     }

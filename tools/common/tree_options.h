@@ -24,6 +24,8 @@ option_parser option_debuginfod; /* the same */
     STACK_FILTER_OPTIONS((shape).filter),                                                                              \
     {0, "collapse", NULL, option_flag, &(shape).filter.collapses_recursion, "show a recursive call only once"}
 
+#define NATIVE_OPTION(flag) {0, "native", NULL, option_flag, &(flag), "also show an interpreter's own frames"}
+
 #define SYMBOL_OPTIONS(search)                                                               \
     {0, "symbols", "PATH", option_symbols, &(search), "also read symbols from this debug file or directory"}, \
     {0, "debuginfod", NULL, option_debuginfod, &(search), "download symbols from the servers in DEBUGINFOD_URLS"}

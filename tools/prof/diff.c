@@ -20,6 +20,7 @@ static const struct tool_option options[] = {
     {0, "shares", NULL, option_flag, &by_shares, "compare shares, for runs of unequal work"},
     {0, "json", NULL, option_flag, &is_json, "write JSON"},
     SAMPLE_FILTER_OPTIONS(shape.filter),
+    NATIVE_OPTION(shape.filter.shows_interpreter),
     STACK_FILTER_OPTIONS(shape.filter),
     INLINE_OPTION(shape.filter),
     SYMBOL_OPTIONS(load_options.search),

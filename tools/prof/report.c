@@ -25,6 +25,7 @@ static bool parse_levels(const char *text, void *value, struct error *error)
      FORMAT_NAMES},                                                                                             \
     {'o', "output", "FILE", option_text, &output_path, "write to a file"},                                      \
     SAMPLE_FILTER_OPTIONS(view_options.shape.filter),                                                                           \
+    NATIVE_OPTION(view_options.shape.filter.shows_interpreter),                                                         \
     TREE_OPTIONS(view_options.shape),                                                                                   \
     INLINE_OPTION(view_options.shape.filter),                                                                             \
     {0, "long-names", NULL, option_flag, &has_long_names, "keep long template arguments in exports"},           \

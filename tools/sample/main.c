@@ -1,6 +1,7 @@
 /* sample: the call tree of every thread of a process, running or blocked. */
 
 #include "libcore/base/input_file.h"
+#include "libcore/base/text.h"
 #include "libcore/symbol/resymbolize.h"
 #include "tools/common/export.h"
 #include "tools/common/tree_options.h"
@@ -37,6 +38,7 @@ static const struct tool_option options[] = {
     {0, "json", NULL, parse_format, &format, "the same as --format json"},
     {0, "live", NULL, option_flag, &follow.live, "browse the tree in a full-screen view"},
     {0, "full", NULL, option_flag, &is_full, "print the whole tree, however large"},
+    NATIVE_OPTION(shape.filter.shows_interpreter),
     TREE_OPTIONS(shape),
     {0, "thread", "NAME|ID", option_pattern, &shape.filter.threads,
      "show only threads with this name or id"},
@@ -76,8 +78,8 @@ static void write_report(struct run *run, struct stacks_pipeline *stacks,
     };
     /* It may have exec'd since it was opened. */
     const struct profile_thread *main = profile_find_thread(report.profile, report.process.id.pid);
-    if (main)
-        memcpy(report.process.name, main->name, sizeof main->name);
+    if (main && main->process_name)
+        text_copy(report.process.name, sizeof report.process.name, main->process_name);
     symbolizer_refresh(stacks->symbolizer);
     export_write_sampled(&run->out, &report, format);
 }

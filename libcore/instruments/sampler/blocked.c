@@ -121,6 +121,7 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
         .tid = tid,
         .registers = arch_registers_from_position(&position, is_compat),
         .memory = memory_of_thread(&sampling->window, tid),
+        .moment = MOMENT_NOW,
         .kernel_frames = kernel,
         .kernel_depth = read_kernel_stack(sampler, tid, text, sizeof text)
                             ? parse_kernel_frames(sampling, text, kernel)
@@ -130,7 +131,7 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
     const struct lock_wait lock = find_lock(sampler, tid, &position);
     if (!proc_read_position(pid, tid, &afterwards) || !proc_position_equal(&position, &afterwards))
         return false;
-    frame_list_set(&thread->blocked_stack, stack->frames, stack->depth);
+    sampler_keep_stack(sampler, thread, stack, false);
     thread->lock = lock;
     stop_history_note_sleep(&thread->history, &position);
     return true;

@@ -117,8 +117,11 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
         unwinder_capture(&sampling->unwinder, sampler->followed,
                          &(struct thread_snapshot){.tid = thread->tid,
                                                    .registers = taken.registers,
-                                                   .memory = memory_of_copy(&taken.stack)});
-    sampler_send_running(sampler, thread, sampling->tick_ns, stack->frames, stack->depth, 1);
+                                                   .memory = memory_of_copy(&taken.stack),
+                                                   .moment = MOMENT_RECENT});
+    sampler_keep_stack(sampler, thread, stack, true);
+    sampler_send_running(sampler, thread, sampling->tick_ns, thread->running_stack.items,
+                         thread->running_stack.count, 1);
 }
 
 /* What it ran while we were not looking was counted as blocked, and is taken back. */

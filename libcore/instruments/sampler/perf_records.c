@@ -28,12 +28,11 @@ void by_perf_refresh(struct sampler *sampler)
 static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
                        const struct perf_record *record)
 {
-    const struct frame unseen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
     by_perf_refresh(sampler);
-    const struct captured_stack *stack =
-        unwinder_capture_sample(&sampler->sampling->unwinder, sampler->followed, record);
-    frame_list_set(&thread->running_stack, stack->depth ? stack->frames : &unseen,
-                   MAX(stack->depth, 1));
+    sampler_keep_stack(sampler, thread,
+                       unwinder_capture_sample(&sampler->sampling->unwinder, sampler->followed,
+                                               record, MOMENT_RECENT),
+                       true);
 }
 
 static void take_sample(struct sampler *sampler, struct sampled_thread *thread,

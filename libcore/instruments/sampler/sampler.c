@@ -45,9 +45,14 @@ void sampler_send_running(const struct sampler *sampler, const struct sampled_th
                           int64_t time_ns, const struct frame *frames, size_t depth,
                           uint64_t weight)
 {
-    sampler_send_at(
-        sampler, thread, time_ns,
-        (struct sample){.frames = frames, .depth = depth, .weight = weight, .running = true});
+    sampler_send_at(sampler, thread, time_ns,
+                    (struct sample){.frames = frames,
+                                    .depth = depth,
+                                    .weight = weight,
+                                    .running = true,
+                                    .gil = frames == thread->running_stack.items
+                                               ? thread->running_gil
+                                               : GIL_UNUSED});
 }
 
 void sampler_send_unseen(const struct sampler *sampler, const struct sampled_thread *thread,
@@ -66,6 +71,7 @@ static void sampler_send_blocked(const struct sampler *sampler, struct sampled_t
                                     .depth = MAX(stack->count, 1),
                                     .weight = thread->blocked_ticks,
                                     .running = false,
+                                    .gil = stack->count ? thread->blocked_gil : GIL_UNUSED,
                                     .lock = thread->lock});
     thread->blocked_ticks = 0;
 }
@@ -90,15 +96,37 @@ void sampler_count_blocked(const struct sampler *sampler, struct sampled_thread 
         sampler_send_blocked(sampler, thread);
 }
 
+static void send_name(const struct sampler *sampler, const struct sampled_thread *thread,
+                      enum event_kind kind, const char *name)
+{
+    event_send(sampler->sampling->sink,
+               (struct event){.kind = kind,
+                              .pid = sampler->process.id.pid,
+                              .tid = thread->is_pooled ? POOL_TID : thread->tid,
+                              .text = thread->is_pooled ? "[later threads]" : name});
+}
+
 void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread *thread,
                            const char *name)
 {
     text_copy(thread->name, sizeof thread->name, name);
-    event_send(sampler->sampling->sink,
-               (struct event){.kind = EVENT_THREAD,
-                              .pid = sampler->process.id.pid,
-                              .tid = thread->is_pooled ? POOL_TID : thread->tid,
-                              .text = thread->is_pooled ? "[later threads]" : thread->name});
+    thread->runtime_name_hash = 0;
+    send_name(sampler, thread, EVENT_THREAD, thread->name);
+}
+
+void sampler_keep_stack(const struct sampler *sampler, struct sampled_thread *thread,
+                        const struct captured_stack *stack, bool is_running)
+{
+    const struct frame unseen = frame_of_pseudo(PSEUDO_RUNNING_UNSEEN);
+    const char *name = stack->thread_name;
+    frame_list_set(is_running ? &thread->running_stack : &thread->blocked_stack,
+                   stack->depth ? stack->frames : &unseen, MAX(stack->depth, 1));
+    *(is_running ? &thread->running_gil : &thread->blocked_gil) = stack->gil;
+    if (!name || !*name || hash_bytes(name, strlen(name)) == thread->runtime_name_hash)
+        return;
+    thread->runtime_name_hash = hash_bytes(name, strlen(name));
+    send_name(sampler, thread,
+              thread->tid == sampler->process.id.pid ? EVENT_MAIN_THREAD : EVENT_THREAD, name);
 }
 
 struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name)
@@ -168,7 +196,10 @@ bool sampler_tick(struct sampler *sampler)
         }
         sampler->threads.count = kept;
     }
-    return sampler->threads.count && !sampler->awaits_exec;
+    if (!sampler->threads.count || sampler->awaits_exec)
+        return false;
+    task_sampler_tick(sampler);
+    return true;
 }
 
 void sampler_flush(struct sampler *sampler, bool final)
@@ -178,6 +209,7 @@ void sampler_flush(struct sampler *sampler, bool final)
     vec_each (thread, &sampler->threads)
         if (final || (*thread)->blocked_stack.count)
             sampler_send_blocked(sampler, *thread);
+    task_sampler_flush(sampler, final);
     process_set_find_jit_map(&sampler->sampling->unwinder.processes, sampler->followed);
 }
 
@@ -241,6 +273,7 @@ void sampler_close(struct sampler *sampler)
     vec_each (thread, &sampler->threads)
         free_thread(*thread);
     vec_free(&sampler->threads);
+    task_sampler_free(&sampler->tasks);
     map_free(&sampler->thread_by_tid);
     free(sampler);
 }

@@ -12,6 +12,7 @@
 #include "libcore/instruments/sampler/fork_watch.h"
 #include "libcore/instruments/sampler/model/wallclock.h"
 #include "libcore/instruments/sampler/stop_policy.h"
+#include "libcore/instruments/sampler/task_sampler.h"
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/linux/proc/task_files.h"
@@ -37,6 +38,7 @@ struct sampling {
     struct ptrace_sampler ptrace;
     struct intern_pool labels, notices;
     size_t ended_threads, probes;
+    pid_t task_groups; /* how many have got an id */
     uint64_t sent_weight;
     uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
@@ -58,12 +60,14 @@ typedef VEC(struct frame) frame_list;
 struct sampled_thread {
     pid_t tid, inner_tid;
     char name[TASK_NAME_SIZE];
+    uint64_t runtime_name_hash; /* of its runtime's name for it, which goes before the kernel's */
     bool exited;
     bool is_pooled;           /* its samples go to the one thread that stands for all late ones */
     frame_list running_stack; /* the latest, if any */
     frame_list blocked_stack; /* empty unless it is known to be blocked there still */
-    struct lock_wait lock;    /* of that stack */
-    uint64_t blocked_ticks;   /* not sent yet; without a stack, they get the next that is read */
+    enum gil_state running_gil, blocked_gil; /* of those two */
+    struct lock_wait lock;                   /* of the blocked stack */
+    uint64_t blocked_ticks; /* not sent yet; without a stack, they get the next that is read */
 
     int64_t blocked_until_ns; /* the last of those ticks */
 
@@ -89,6 +93,7 @@ struct sampler {
 
     bool is_denied_by_setuid;
     uint64_t stack_start;
+    struct task_sampler tasks;
     struct time_budget listing, rereading;
 };
 
@@ -131,6 +136,9 @@ void sampler_discover_threads(struct sampler *sampler);
 struct sampled_thread *sampler_add_thread(struct sampler *sampler, pid_t tid, const char *name);
 void sampler_rename_thread(const struct sampler *sampler, struct sampled_thread *thread,
                            const char *name);
+/* Keeps what has been captured as the thread's running or blocked stack. */
+void sampler_keep_stack(const struct sampler *sampler, struct sampled_thread *thread,
+                        const struct captured_stack *stack, bool is_running);
 void sampler_end_thread(struct sampler *sampler, struct sampled_thread *thread);
 
 /* Says that a thread has ended, or with 0 that the process's program has. */

@@ -12,6 +12,12 @@
 /* How many bytes could be read from the start of the range. */
 size_t remote_read(pid_t tid, uint64_t address, void *out, size_t size);
 
+/* Any other way to do the same. */
+struct memory_source {
+    size_t (*read)(void *context, pid_t tid, uint64_t address, void *out, size_t size);
+    void *context;
+};
+
 struct memory memory_of_copy(struct memory_copy *copy);
 
 enum { REMOTE_WINDOW_SIZE = 16384 };

@@ -18,6 +18,7 @@ struct named_location location_sender_describe(struct location_sender *sender,
         .is_inlined = function->is_inlined,
         .build_id = module && *module->build_id ? module->build_id : NULL,
         .is_kernel = function_is_kernel(function),
+        .is_runtime = function->runtime_file,
     };
 }
 

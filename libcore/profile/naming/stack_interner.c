@@ -13,7 +13,7 @@ enum {
 
 struct known_thread {
     pid_t pid, tid;
-    char name[TASK_NAME_SIZE];
+    char name[THREAD_NAME_SIZE];
     int64_t number, leader; /* `number` is -1 until the thread has been sent */
 };
 
@@ -93,11 +93,6 @@ static int64_t number_thread(struct stack_interner *interner, struct known_threa
     return thread->number;
 }
 
-static bool is_in_module(struct frame frame)
-{
-    return frame.module < MODULE_LABEL;
-}
-
 static const struct source_location *location_of(const struct stack_interner *interner,
                                                  struct frame frame)
 {
@@ -109,13 +104,14 @@ static const struct source_location *location_of(const struct stack_interner *in
 static int64_t send_frame(struct stack_interner *interner, struct frame frame, int64_t replaces)
 {
     const struct source_location *location = location_of(interner, frame);
-    if (!is_in_module(frame) && frame.module != MODULE_PSEUDO)
+    if (!frame_is_in_module(frame) && frame.module != MODULE_PSEUDO)
         return location_sender_send(&interner->locations, interner->sink, location);
     struct named_location named =
         location_sender_describe(&interner->locations, interner->sink, location);
-    named.address = is_in_module(frame) ? (int64_t)frame.offset : 0;
-    named.pseudo_frame = is_in_module(frame) ? 0 : (int64_t)frame.offset + 1;
+    named.address = frame_is_in_module(frame) ? (int64_t)frame.offset : 0;
+    named.pseudo_frame = frame_is_in_module(frame) ? 0 : (int64_t)frame.offset + 1;
     named.is_guessed = frame.guessed;
+    named.is_interpreter = frame.is_interpreter;
     named.replaces = replaces;
     return location_sender_add(&interner->locations, interner->sink, &named);
 }
@@ -198,7 +194,7 @@ static void send_hot_code(struct stack_interner *interner)
     AUTO_VEC sent_frames functions = {0};
     AUTO_MAP struct map index = {0};
     vec_each (sent, &interner->frames)
-        if (is_in_module(sent->frame))
+        if (frame_is_in_module(sent->frame))
             vec_find_or_add(&functions, &index, (uintptr_t)sent->function,
                             (struct sent_frame){.frame = sent->frame,
                                                 .function = sent->function,

@@ -28,23 +28,29 @@ void function_write(struct buffer *out, const struct function *function, bool is
                       function->module->load_address, function->offset);
 }
 
-void function_add_label(struct buffer *out, const struct function *function, bool is_long)
+void location_add_label(struct buffer *out, const struct source_location *location, bool is_long)
 {
+    const struct function *function = location->function;
     if (function->name)
         buffer_printf(out, "%s%s", name_of(function, is_long),
                       function_is_kernel(function) ? "_[k]" : "");
     else
         buffer_printf(out, "???@%s+0x%" PRIx64, text_base_name(function->module->path),
                       function->offset);
+    if (function->runtime_file && location->file)
+        buffer_printf(out, location->line ? " (%s:%u)" : " (%s)", text_base_name(location->file),
+                      location->line);
 }
 
 void thread_group_describe(struct buffer *out, const struct thread_group *group)
 {
-    if (group->first.tid)
+    if (group->first.tid > 0)
         buffer_printf(out, "Thread_%d: ", group->first.tid);
     buffer_add_text(out, group->first.name);
     if (group->count > 1)
         buffer_printf(out, " and %u %s", group->count - 1, group->is_rest ? "unlike it" : "more");
+    buffer_add_text(out, group->other_names.size ? ": " : "");
+    buffer_add(out, group->other_names.data, group->other_names.size);
 }
 
 void function_describe(struct buffer *out, const struct function *function)
@@ -99,7 +105,7 @@ struct value call_node_get_file(const void *node)
 struct value call_node_get_line(const void *node)
 {
     const struct source_location *location = ((const struct call_node *)node)->location;
-    return location && location->file ? value_integer(location->line) : value_absent();
+    return location && location_has_line(location) ? value_integer(location->line) : value_absent();
 }
 
 static const struct column columns[] = {
@@ -145,9 +151,9 @@ void interval_describe(struct buffer *out, int64_t interval_ns)
 void profile_describe(struct buffer *out, const struct profile *profile)
 {
     const double seconds = clock_seconds(profile->elapsed_ns);
-    buffer_printf(out, "%" PRIu64 " sample%s of %zu thread%s in %.2f s", profile->ticks,
-                  plural(profile->ticks), profile->threads.count, plural(profile->threads.count),
-                  seconds);
+    const uint64_t threads = vec_sum(thread, &profile->threads, thread->tid >= 0);
+    buffer_printf(out, "%" PRIu64 " sample%s of %" PRIu64 " thread%s in %.2f s", profile->ticks,
+                  plural(profile->ticks), threads, plural(threads), seconds);
     if (profile->ticks > 1 && seconds > 0)
         buffer_printf(out, ", %.0f a second", (double)(profile->ticks - 1) / seconds);
 }
@@ -162,6 +168,9 @@ void profile_describe_warnings(struct buffer *out, const struct profile *profile
         {profile->guessed_weight, "with guessed frames"},
         {profile->pseudo_frame_weights[PSEUDO_RUNNING_UNSEEN], "running but not seen"},
         {profile->pseudo_frame_weights[PSEUDO_BLOCKED_UNSEEN], "blocked but not seen"},
+        {profile->pseudo_frame_weights[PSEUDO_TORN], "changed while they were read"},
+        {profile->pseudo_frame_weights[PSEUDO_RUNTIME_UNSEEN], "lack frames of the program"},
+        {profile->pseudo_frame_weights[PSEUDO_NATIVE_UNSEEN], "lack their native frames"},
     };
     const size_t start = out->size;
     for (size_t i = 0; i < COUNT_OF(warnings); i++) {

@@ -45,9 +45,10 @@ void stack_step_write_json(struct buffer *out, const struct stack_step *step);
 void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long);
 
 /*
- * These four do not escape. function_add_label() follows flame graphs, with "_[k]" for the kernel.
+ * These four do not escape. location_add_label() follows flame graphs, with "_[k]" for the kernel,
+ * and a runtime's file and line in brackets.
  */
-void function_add_label(struct buffer *out, const struct function *function, bool is_long);
+void location_add_label(struct buffer *out, const struct source_location *location, bool is_long);
 void function_describe(struct buffer *out, const struct function *function);
 void thread_group_describe(struct buffer *out, const struct thread_group *group);
 /* Valid until the next call. */

@@ -79,7 +79,7 @@ static uint64_t function_id(struct pprof_writer *writer, const struct source_loc
     if (*id)
         return *id;
     *id = writer->functions.count;
-    function_add_label(&name, location->function, true);
+    location_add_label(&name, location, true);
     const uint64_t label = string(writer, location->function->name ?: buffer_text(&name));
     add_numbers(&message, *id, label, 0, string(writer, location->file));
     end_message(writer->out, FUNCTION, &message);

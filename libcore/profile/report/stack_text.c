@@ -13,7 +13,8 @@ void location_write(struct buffer *out, const struct source_location *location, 
     if (location->file) {
         buffer_add_text(out, "  ");
         text_fit(out, text_base_name(location->file), cells, CUT_START);
-        buffer_printf(out, ":%u", location->line);
+        if (location_has_line(location))
+            buffer_printf(out, ":%u", location->line);
     }
     buffer_add_text(out, location->function->is_inlined ? "  [inlined]" : "");
 }
@@ -45,16 +46,19 @@ void stack_step_write_json(struct buffer *out, const struct stack_step *step)
     const struct module *module = location->function->module;
     const bool is_kernel = function_is_kernel(location->function);
     json_open(out, NULL, '{');
-    named_frame_write_members(out, &(struct named_frame){
-                                       .function = location->function->name,
-                                       .module = module ? module->path : NULL,
-                                       .file = location->file,
-                                       .offset = module && !is_kernel ? (int64_t)step->offset : -1,
-                                       .line = location->file ? (int64_t)location->line : -1,
-                                       .guessed = step->guessed,
-                                   });
+    named_frame_write_members(
+        out, &(struct named_frame){
+                 .function = location->function->name,
+                 .module = module ? module->path : NULL,
+                 .file = location->file,
+                 .offset = function_has_offsets(location->function) ? (int64_t)step->offset : -1,
+                 .line = location_has_line(location) ? (int64_t)location->line : -1,
+                 .guessed = step->guessed,
+             });
     json_value(out, "inlined", value_flag(location->function->is_inlined));
     json_value(out, "kernel", value_flag(is_kernel));
+    if (location->function->runtime_file)
+        json_value(out, "runtime", value_flag(true));
     json_close(out, '}');
 }
 
@@ -96,7 +100,9 @@ void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bo
         for (call_tree_trace(tree, leaf, &path); path.count; name.size = 0) {
             const struct call_node *node = path.items[--path.count];
             if (node->location)
-                function_add_label(&name, node->location->function, is_long);
+                location_add_label(&name, node->location, is_long);
+            else if (node->group->first.tid < 0)
+                buffer_add_text(&name, node->group->first.name);
             else if (node->group->first.tid)
                 buffer_printf(&name, "%s-%d", node->group->first.name, node->group->first.tid);
             else

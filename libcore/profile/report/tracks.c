@@ -12,7 +12,7 @@ enum { LABEL_CELLS = 24, USUAL_BINS = 100, FEWEST_BINS = 20, DEPTH_LEVELS = 9 };
 
 const char *track_label(const void *row)
 {
-    static char label[TASK_NAME_SIZE + 16];
+    static char label[THREAD_NAME_SIZE + 16];
     const struct track *track = row;
     if (track->kind == TRACK_THREAD)
         snprintf(label, sizeof label, "%d %s", track->thread->tid, track->thread->name);

@@ -42,6 +42,12 @@ static void write_threads(struct buffer *out, const struct profile *profile)
         json_text(out, "name", thread->name);
         json_value(out, "samples", value_unsigned(thread->weight));
         json_value(out, "running_samples", value_unsigned(thread->running_weight));
+        if (thread->task_count)
+            json_value(out, "tasks", value_unsigned(thread->task_count));
+        if (thread->gil_weight || thread->gil_wait_weight) {
+            json_value(out, "gil_samples", value_unsigned(thread->gil_weight));
+            json_value(out, "gil_wait_samples", value_unsigned(thread->gil_wait_weight));
+        }
         json_close(out, '}');
     }
     json_close(out, ']');

@@ -20,7 +20,7 @@ struct spot {
     const struct function *function;
     const struct function *caller; /* of a wait: the nearest in another module, or NULL */
     uint64_t weight;
-    uint32_t threads, order;
+    uint32_t threads, tasks, order;
 };
 
 struct spots {
@@ -36,7 +36,7 @@ static void spots_free(struct spots *spots)
     map_free(&spots->seen_in_thread);
 }
 
-static void add_spot(struct spots *spots, struct spot spot, uint32_t thread)
+static void add_spot(struct spots *spots, struct spot spot, const struct profile_thread *thread)
 {
     if (!spot.weight)
         return;
@@ -45,7 +45,10 @@ static void add_spot(struct spots *spots, struct spot spot, uint32_t thread)
     struct spot *sum = vec_find_or_add(&spots->items, &spots->index, key,
                                        (struct spot){spot.function, spot.caller, .order = order});
     sum->weight += spot.weight;
-    sum->threads += !map_put(&spots->seen_in_thread, hash_mix(key, thread))->number++;
+    if (!map_put(&spots->seen_in_thread, hash_mix(key, (uintptr_t)thread))->number++) {
+        sum->threads += !thread->task_count;
+        sum->tasks += thread->task_count;
+    }
     spots->weight += spot.weight;
 }
 
@@ -58,6 +61,7 @@ static bool is_in_libc(const struct function *function)
 static void add_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
 {
     const struct profile_entry *entry = cursor->entry;
+    const struct profile_thread *thread = &cursor->profile->threads.items[entry->thread];
     const struct function *innermost = NULL, *entered = NULL, *caller = NULL;
     vec_each (step, &cursor->steps) {
         const struct function *function = step->location->function;
@@ -69,13 +73,12 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
         }
         innermost = function;
     }
-    add_spot(hot, (struct spot){.function = innermost, .weight = entry->running_weight},
-             entry->thread);
+    add_spot(hot, (struct spot){.function = innermost, .weight = entry->running_weight}, thread);
     add_spot(waits,
              (struct spot){.function = entered && is_in_libc(entered) ? entered : innermost,
                            .caller = caller && !is_in_libc(caller) ? caller : NULL,
                            .weight = entry->weight - entry->running_weight},
-             entry->thread);
+             thread);
 }
 
 /* Returns whether there is unnamed code from a JIT compiler. */
@@ -112,7 +115,11 @@ static void write_spots(struct buffer *out, const char *title, struct spots *spo
             buffer_add_text(out, "  from ");
             function_write(out, spot->caller, false, NAME_CELLS);
         }
-        buffer_printf(out, "  %u thread%s\n", spot->threads, plural(spot->threads));
+        if (spot->threads)
+            buffer_printf(out, "  %u thread%s", spot->threads, plural(spot->threads));
+        if (spot->tasks)
+            buffer_printf(out, "  %u task%s", spot->tasks, plural(spot->tasks));
+        buffer_add_char(out, '\n');
     }
 }
 
@@ -151,6 +158,30 @@ static void write_locks(struct buffer *out, const struct profile *profile)
     }
 }
 
+/* Names the thread with the most such samples, and counts the others. */
+static void write_gil_users(struct buffer *out, const struct profile *profile, bool are_waiting)
+{
+    const struct profile_thread *first = NULL;
+    uint64_t most = 0, all = 0, count = 0;
+    vec_each (thread, &profile->threads) {
+        const uint64_t weight = are_waiting ? thread->gil_wait_weight : thread->gil_weight;
+        first = weight > most ? thread : first;
+        most = MAX(most, weight);
+        all += weight;
+        count += weight > 0;
+    }
+    if (!first)
+        return;
+    buffer_add_text(out, are_waiting ? "  Waiting for the GIL: " : "  Holding the GIL: ");
+    write_thread(out, profile, first->tid);
+    buffer_printf(out, " in %" PRIu64 " of %" PRIu64 " sample%s", most, profile->ticks,
+                  plural(profile->ticks));
+    if (count > 1)
+        buffer_printf(out, ", and %" PRIu64 " more thread%s in %" PRIu64 " stack%s", count - 1,
+                      plural(count - 1), all - most, plural(all - most));
+    buffer_add_char(out, '\n');
+}
+
 static void write_line(struct buffer *out, const char *indent, struct buffer *text)
 {
     buffer_add_text(out, indent);
@@ -186,6 +217,8 @@ void sample_write_findings(struct buffer *out, const struct sample_report *repor
     write_spots(out, "Running", &hot, hot.weight + waits.weight);
     write_spots(out, "Blocked", &waits, hot.weight + waits.weight);
     write_locks(out, report->profile);
+    write_gil_users(out, report->profile, false);
+    write_gil_users(out, report->profile, true);
     buffer_add_text(out, hot.weight + waits.weight ? "" : "  There is no stack to show.\n");
     buffer_add_text(out, has_jit ? JIT_HINT : "");
 }

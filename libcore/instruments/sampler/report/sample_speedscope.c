@@ -8,14 +8,14 @@
 struct speedscope_writer {
     const struct sample_report *report;
     const struct call_tree *tree;
-    struct map frame_index; /* by function, from 1 */
+    struct map frame_index; /* by location_identity(), from 1 */
     VEC(const struct call_node *) frames;
 };
 
 static uint64_t frame_of(struct speedscope_writer *writer, const struct call_node *node)
 {
     const struct call_node **frame = vec_find_or_add(&writer->frames, &writer->frame_index,
-                                                     (uintptr_t)node->location->function, node);
+                                                     location_identity(node->location), node);
     return (uint64_t)(frame - writer->frames.items);
 }
 
@@ -55,11 +55,14 @@ static void write_frames(struct buffer *out, const struct speedscope_writer *wri
     vec_each (node, &writer->frames) {
         const struct source_location *location = (*node)->location;
         AUTO_BUFFER struct buffer name = {0};
-        function_add_label(&name, location->function, writer->report->has_long_names);
+        const bool is_runtime = location->function->runtime_file;
+        location_add_label(&name, location, writer->report->has_long_names);
         json_open(out, NULL, '{');
-        json_text(out, "name", buffer_text(&name));
+        json_text(out, "name", is_runtime ? location->function->name : buffer_text(&name));
         if (location->file)
             json_text(out, "file", location->file);
+        if (is_runtime && location->line)
+            json_value(out, "line", value_integer(location->line));
         json_close(out, '}');
     }
     json_close(out, ']');

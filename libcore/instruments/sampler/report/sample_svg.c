@@ -70,7 +70,7 @@ static void write_box(struct buffer *out, const struct call_node *node, struct b
     AUTO_BUFFER struct buffer label = {0};
     const double share = 100.0 * (double)node->cost.total.weight / (double)box.all;
     if (node->location)
-        function_add_label(&label, node->location->function, report->has_long_names);
+        location_add_label(&label, node->location, report->has_long_names);
     else
         thread_group_describe(&label, node->group);
     buffer_printf(out,

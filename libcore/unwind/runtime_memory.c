@@ -1,0 +1,150 @@
+#include "libcore/unwind/runtime_memory.h"
+
+#include "libcore/base/map.h"
+#include "libcore/base/text.h"
+
+/* A block lies in one page, so it can be read either whole or not at all. */
+enum { BLOCK_SIZE = 1024, BLOCK_COUNT = 256, MAX_PREFETCH_SIZE = 1 << 20, MAX_CHARACTERS = 4096 };
+
+struct cached_block {
+    uint64_t address, generation;
+    bool is_readable;
+    char bytes[BLOCK_SIZE];
+};
+
+struct prefetch {
+    uint64_t address;
+    size_t start, size; /* in `prefetched` */
+};
+
+void runtime_memory_free(struct runtime_memory *memory)
+{
+    vec_free(&memory->prefetches);
+    buffer_free(&memory->prefetched);
+    free(memory->blocks);
+}
+
+void runtime_memory_begin(struct runtime_memory *memory, pid_t tid,
+                          struct memory_copies event_copies)
+{
+    memory->tid = tid;
+    memory->event_copies = event_copies;
+    memory->prefetches.count = memory->prefetched.size = 0;
+    memory->generation++;
+}
+
+static size_t read_some(const struct runtime_memory *memory, uint64_t address, void *out,
+                        size_t size)
+{
+    return memory->source.read
+               ? memory->source.read(memory->source.context, memory->tid, address, out, size)
+               : remote_read(memory->tid, address, out, size);
+}
+
+bool runtime_read(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+{
+    return read_some(memory, address, out, size) == size;
+}
+
+static const struct cached_block *find_block(struct runtime_memory *memory, uint64_t address)
+{
+    if (!memory->blocks)
+        memory->blocks = alloc_zeroed(BLOCK_COUNT, sizeof *memory->blocks);
+    struct cached_block *block = &memory->blocks[hash_mix(0, address / BLOCK_SIZE) % BLOCK_COUNT];
+    if (block->address != address || block->generation != memory->generation) {
+        block->address = address;
+        block->generation = memory->generation;
+        block->is_readable = address && runtime_read(memory, address, block->bytes, BLOCK_SIZE);
+    }
+    return block->is_readable ? block : NULL;
+}
+
+bool runtime_read_cached(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+{
+    if (size > 2 * (size_t)BLOCK_SIZE)
+        return runtime_read(memory, address, out, size);
+    for (size_t done = 0; done < size;) {
+        const size_t skipped = (address + done) % BLOCK_SIZE;
+        const size_t length = MIN(BLOCK_SIZE - skipped, size - done);
+        const struct cached_block *block = find_block(memory, address + done - skipped);
+        if (!block)
+            return false;
+        memcpy((char *)out + done, block->bytes + skipped, length);
+        done += length;
+    }
+    return true;
+}
+
+static bool read_copy(struct memory_copy copy, uint64_t address, void *out, size_t size)
+{
+    const struct memory memory = memory_of_copy(&copy);
+    return memory.read(memory.context, address, out, size);
+}
+
+bool runtime_read_frames(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+{
+    for (size_t i = 0; i < memory->event_copies.count; i++)
+        if (read_copy(memory->event_copies.items[i], address, out, size))
+            return true;
+    for (size_t i = memory->prefetches.count; i-- > 0;) {
+        const struct prefetch *prefetch = &memory->prefetches.items[i];
+        const struct memory_copy copy = {.address = prefetch->address,
+                                         .bytes = memory->prefetched.data + prefetch->start,
+                                         .size = prefetch->size};
+        if (read_copy(copy, address, out, size))
+            return true;
+    }
+    return !memory->event_copies.count && runtime_read(memory, address, out, size);
+}
+
+void runtime_prefetch_frames(struct runtime_memory *memory, uint64_t address, size_t size)
+{
+    struct buffer *bytes = &memory->prefetched;
+    if (memory->event_copies.count || size > MAX_PREFETCH_SIZE ||
+        bytes->size > 16 * (size_t)MAX_PREFETCH_SIZE)
+        return;
+    size = read_some(memory, address, buffer_reserve(bytes, size), size);
+    vec_push(&memory->prefetches,
+             (struct prefetch){.address = address, .start = bytes->size, .size = size});
+    bytes->size += size;
+}
+
+uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t size)
+{
+    uint64_t number = 0; /* every ABI of ours is little-endian */
+    return runtime_read_cached(memory, address, &number, MIN(size, sizeof number)) ? number : 0;
+}
+
+bool runtime_read_string(struct runtime_memory *memory, uint64_t address, char *out,
+                         size_t capacity)
+{
+    for (size_t done = 0; done < capacity;) {
+        const size_t length = MIN(BLOCK_SIZE - (address + done) % BLOCK_SIZE, capacity - done);
+        if (!runtime_read_cached(memory, address + done, out + done, length))
+            break;
+        if (memchr(out + done, '\0', length))
+            return true;
+        done += length;
+    }
+    *out = '\0';
+    return false;
+}
+
+bool runtime_read_characters(struct runtime_memory *memory, uint64_t address, uint64_t count,
+                             size_t width, struct buffer *out)
+{
+    char units[MAX_CHARACTERS * sizeof(uint32_t)];
+    return count <= MAX_CHARACTERS && width <= sizeof(uint32_t) &&
+           runtime_read_cached(memory, address, units, count * width) &&
+           text_add_units(out, units, count, width);
+}
+
+static bool read_for_unwinder(void *memory, uint64_t address, void *out, size_t size)
+{
+    return runtime_read_cached(memory, address, out, size);
+}
+
+struct memory memory_of_runtime(struct runtime_memory *memory)
+{
+    return (struct memory){.read = read_for_unwinder, .context = memory};
+}

@@ -1,0 +1,117 @@
+#include "libcore/unwind/runtime_set.h"
+
+#include <fnmatch.h>
+
+#include "libcore/base/text.h"
+#include "libcore/linux/proc/procfs.h"
+#include "libcore/unwind/runtimes/kinds.h"
+
+#define RETRY_PERIOD_NS (5 * MILLISECOND_NS)
+#define INNER_TID_LIFE_NS SECOND_NS
+
+struct runtime_set {
+    pid_t pid;
+    runtime_list open, starting, unfit;
+    struct time_budget opening;
+    int64_t tried_ns;
+    bool has_inner_ids;
+    struct map inner_tids; /* emptied now and then, since tids are reused */
+    int64_t inner_tids_ns;
+};
+
+const struct runtime_kind *runtime_kind_of(struct image *image, const char *path)
+{
+    static const struct runtime_kind *const kinds[] = {RUNTIME_KINDS NULL};
+    const char *name = text_base_name(path);
+    const bool is_library = *path != '/' || strstr(name, ".so");
+    if (image_layout(image)->word_size != sizeof(uint64_t))
+        return NULL;
+    for (const struct runtime_kind *const *kind = kinds; *kind; kind++)
+        if ((!is_library || ((*kind)->library && fnmatch((*kind)->library, name, 0) == 0)) &&
+            (*kind)->recognize(image))
+            return *kind;
+    return NULL;
+}
+
+void runtime_set_free(struct runtime_set *set)
+{
+    vec_each (runtime, &set->open)
+        (*runtime)->kind->close(*runtime);
+    vec_free_all(&set->open);
+    vec_free_all(&set->starting);
+    vec_free_all(&set->unfit);
+    map_free(&set->inner_tids);
+    free(set);
+}
+
+static bool has_module(const runtime_list *list, const struct code_module *module)
+{
+    return vec_any(runtime, list, (*runtime)->module == module);
+}
+
+/* Of several mappings of one file the first counts, unless the runtime's `open` knows better. */
+static void add_runtime(struct runtime_host *host, struct followed_process *process,
+                        const struct code_range *range)
+{
+    const pid_t pid = process->id.pid;
+    if (!process->runtimes)
+        process->runtimes =
+            NEW(struct runtime_set, .pid = pid, .has_inner_ids = proc_innermost_id(pid, pid) != pid,
+                .opening = {.percent = 5, .burst_ns = 100 * MILLISECOND_NS});
+    struct runtime_set *set = process->runtimes;
+    if (has_module(&set->open, range->module) || has_module(&set->starting, range->module) ||
+        has_module(&set->unfit, range->module))
+        return;
+    vec_push(&set->starting, NEW(struct runtime, .kind = range->module->runtime_kind, .host = host,
+                                 .memory = &host->memory, .pid = pid, .code = &process->space.code,
+                                 .module = range->module, .load_address = range->load_address));
+}
+
+/* Returns whether it is to be tried again. */
+static bool try_to_open(struct runtime_set *set, struct runtime *runtime)
+{
+    struct error error = {0};
+    if (runtime->kind->open(runtime, &error)) {
+        vec_push(&set->open, runtime);
+        return false;
+    }
+    if (error.kind != ERROR_UNFIT)
+        return true;
+    runtime_notify(runtime, error.text);
+    vec_push(&set->unfit, runtime);
+    return false;
+}
+
+const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed_process *process,
+                                      pid_t tid, struct memory_copies event_copies)
+{
+    if (process->has_new_code) {
+        process->has_new_code = false;
+        vec_each (range, &process->space.code.ranges)
+            if (range->module->runtime_kind)
+                add_runtime(host, process, range);
+    }
+    struct runtime_set *set = process->runtimes;
+    if (!set || process->is_unreadable)
+        return NULL;
+    runtime_memory_begin(&host->memory, tid, event_copies);
+    if (set->starting.count && clock_now_ns() >= set->tried_ns + RETRY_PERIOD_NS &&
+        time_budget_begin(&set->opening)) {
+        vec_filter(runtime, &set->starting, try_to_open(set, *runtime));
+        time_budget_end(&set->opening);
+        set->tried_ns = clock_now_ns();
+    }
+    return set->open.count ? &set->open : NULL;
+}
+
+pid_t runtime_set_inner_tid(struct runtime_set *set, pid_t tid)
+{
+    if (!set->has_inner_ids)
+        return tid;
+    if (clock_now_ns() > set->inner_tids_ns + INNER_TID_LIFE_NS) {
+        map_free(&set->inner_tids);
+        set->inner_tids_ns = clock_now_ns();
+    }
+    uint64_t *known = &map_put(&set->inner_tids, (uint64_t)tid)->number;
+    return (pid_t)(*known ?: (*known = (uint64_t)proc_innermost_id(set->pid, tid)));
+}

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# What the tests of language runtimes share.
+# shellcheck source=tests/sampling.bash
+source "$(dirname "${BASH_SOURCE[0]}")/sampling.bash"
+
+# `make check-runtimes` sets RUNTIME_ROOT to another version than the system's.
+runtime_bin=${RUNTIME_ROOT:-/usr}/bin
+# shellcheck disable=SC2034
+programs=$(dirname "${BASH_SOURCE[0]}")/workloads/runtimes
+
+need_runtime() {
+    need_sampling
+    [ -x "$runtime_bin/$1" ] || skip "it needs $runtime_bin/$1"
+}
+
+# usage: has_shop_shares SEVENTY THIRTY <FOLDED: the two patterns have 70 and 30 % of their samples.
+#
+# Each may be 3 points off. At the 6,000 samples that are required, that is five standard deviations.
+has_shop_shares() {
+    awk -v first="$1" -v second="$2" '$0 ~ first { a += $NF } $0 ~ second { b += $NF }
+        END { print a, "and", b; exit a + b < 6000 || (a / (a + b) - 0.7) ^ 2 > 0.03 ^ 2 }'
+}
+
+# Samples `pid` into `out`, as folded stacks, for long enough for has_shop_shares.
+# shellcheck disable=SC2154
+sample_shop() {
+    sample_cpu_time 250 "$@" sample "$pid" 100 0.25
+}
+
+# usage: frames_of THREAD <JSON: its commonest stack's frames of the runtime, innermost first, as
+# lines of "FUNCTION FILE:LINE".
+frames_of() {
+    jq -r --arg name "$1" '(.threads[] | select(.name == $name) | .tid) as $tid
+        | [.stacks[] | select(.tid == $tid)] | max_by(.count) | .frames | reverse[]
+        | select(.runtime) | "\(.function) \(.file // "" | sub(".*/"; "")):\(.line)"'
+}
+
+# Stops `pid`, and runs the readers on ROUNDS damaged copies of its memory.
+survives_mangled_memory() {
+    kill -STOP "$pid"
+    eventually state_is "$pid" T
+    mangle_runtime "$pid" "$1"
+}
