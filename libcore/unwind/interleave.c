@@ -57,21 +57,87 @@ static void join(const struct runtime *runtime, const struct heap_stack *heap,
         captured_stack_insert(stack, place, frame_of_pseudo(PSEUDO_CUT));
 }
 
-static void replace_native(const struct runtime *runtime, const struct heap_stack *heap,
-                           struct captured_stack *stack)
+/* Whether a native frame had the instruction pointer of that line in a register. */
+static bool was_running(const struct runtime *runtime, uint64_t stack_pointer,
+                        struct range instructions)
 {
-    struct frame unseen = frame_of_pseudo(PSEUDO_NATIVE_UNSEEN);
-    unseen.is_interpreter = true;
-    stack->depth = 0;
-    join(runtime, heap, stack);
-    captured_stack_insert(stack, 0, unseen);
+    const struct registers *registers = vec_find(item, &runtime->host->frame_registers,
+                                                 item->values[item->abi->sp] == stack_pointer);
+    for (unsigned i = 0; registers && i < registers->abi->register_count; i++)
+        if (registers_has(registers, i) && range_has(instructions, registers->values[i]))
+            return true;
+    return false;
+}
+
+/* The frames of the interpreter's loop all have one size, also in its parts that have no symbol. */
+static bool is_loop(const struct runtime *runtime, const struct captured_stack *stack, size_t index,
+                    size_t known_loop)
+{
+    return known_loop < stack->depth && is_own(runtime, stack->frames[index]) &&
+           interleave_frame_size(stack, index) == interleave_frame_size(stack, known_loop);
+}
+
+/*
+ * Whether the native frames from `first` to just inside `loop` may be shown as called from the line
+ * that `loop` runs now. Another loop among them ran frames that have since returned.
+ */
+static bool fit_under_line(const struct runtime *runtime, const struct captured_stack *stack,
+                           size_t first, size_t loop, bool is_on_same_line)
+{
+    for (size_t i = first; i < loop; i++)
+        if (is_loop(runtime, stack, i, loop) ||
+            !(is_on_same_line || is_own(runtime, stack->frames[i])))
+            return false;
+    return true;
+}
+
+/* How many of a recent sample's innermost native frames may not be joined with the heap frames. */
+static size_t count_outdated(const struct runtime *runtime, const struct heap_stack *heap,
+                             const struct captured_stack *stack)
+{
+    const struct heap_frame *frames = heap->frames.items;
+    size_t outer = stack->depth;
+    bool is_outer_on_line = true;
+    for (size_t end = heap->frames.count, first; end > 0; end = first) {
+        for (first = end - 1; first > 0 && !frames[first - 1].stack_address;)
+            first--;
+        const size_t loop = frames[end - 1].stack_address
+                                ? find_native_frame(stack, 0, frames[end - 1].stack_address)
+                                : find_innermost_own(runtime, stack);
+        if (first && loop + 1 == outer && outer == stack->depth && captured_stack_is_cut(stack))
+            continue;
+        size_t top = first;
+        while (top + 1 < end && !frames[top].instructions.end)
+            top++;
+        if (loop >= outer || !is_own(runtime, stack->frames[loop]))
+            return outer;
+        const bool is_on_line =
+            was_running(runtime, stack->stack_pointers[loop], frames[top].instructions);
+        if (!(is_on_line || is_loop(runtime, stack, loop, outer)) ||
+            (outer < stack->depth &&
+             !fit_under_line(runtime, stack, loop + 1, outer, is_outer_on_line)))
+            return outer;
+        outer = loop;
+        is_outer_on_line = is_on_line;
+    }
+    return is_outer_on_line && !heap->is_top_torn && fit_under_line(runtime, stack, 0, outer, true)
+               ? 0
+               : outer;
+}
+
+static void drop_innermost(struct captured_stack *stack, size_t count)
+{
+    stack->depth -= count;
+    memmove(stack->frames, stack->frames + count, stack->depth * sizeof *stack->frames);
+    memmove(stack->stack_pointers, stack->stack_pointers + count,
+            stack->depth * sizeof *stack->stack_pointers);
 }
 
 void interleave_heap_frames(struct runtime *runtime, const struct thread_snapshot *thread,
                             struct captured_stack *stack)
 {
     const size_t innermost = find_innermost_own(runtime, stack);
-    const bool is_one_moment = thread->moment == MOMENT_NOW || thread->heap_copies.count;
+    const bool is_one_moment = interleave_is_one_moment(thread);
     if (!is_one_moment && thread->moment == MOMENT_PAST) {
         if (innermost < stack->depth)
             captured_stack_insert(stack, innermost, frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN));
@@ -83,7 +149,14 @@ void interleave_heap_frames(struct runtime *runtime, const struct thread_snapsho
         stack->depth = 0;
         captured_stack_add(stack, frame_of_pseudo(PSEUDO_TORN), 0);
     } else if (heap.frames.count) {
-        (is_one_moment || heap.is_confirmed ? join : replace_native)(runtime, &heap, stack);
+        const size_t outdated =
+            is_one_moment || heap.is_confirmed ? 0 : count_outdated(runtime, &heap, stack);
+        struct frame mark = frame_of_pseudo(heap.is_top_torn ? PSEUDO_TORN : PSEUDO_NATIVE_UNSEEN);
+        mark.is_interpreter = !heap.is_top_torn;
+        drop_innermost(stack, outdated);
+        join(runtime, &heap, stack);
+        if (outdated || heap.is_top_torn)
+            captured_stack_insert(stack, 0, mark);
     }
     vec_free(&heap.frames);
 }

@@ -15,6 +15,7 @@ void runtime_host_free(struct runtime_host *host)
     runtime_memory_free(&host->memory);
     intern_free(&host->locations);
     intern_free(&host->notices);
+    vec_free(&host->frame_registers);
 }
 
 uint64_t runtime_find_export(const struct runtime *runtime, const char *name)

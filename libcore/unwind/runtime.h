@@ -18,6 +18,7 @@
 
 #include "libcore/base/error.h"
 #include "libcore/base/intern.h"
+#include "libcore/base/range.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/unwind/unwind.h"
 
@@ -26,6 +27,7 @@ struct runtime_host {
     struct event_sink sink;
     struct runtime_memory memory;
     struct intern_pool locations, notices; /* each is sent once */
+    VEC(struct registers) frame_registers; /* in each native frame of a sample, for interleave.c */
 };
 
 /* One runtime in one process, from its start to the process's next exec. */
@@ -47,13 +49,19 @@ struct heap_frame {
      * has one; and if none has, just inside the innermost frame of the runtime's module.
      */
     uint64_t stack_address;
+    /*
+     * Optional: the values that the interpreter's instruction pointer has on this line. If it keeps
+     * that in a register, a recent sample shows by it that the frame was on the same line then.
+     */
+    struct range instructions;
 };
 
 struct heap_stack {
     VEC(struct heap_frame) frames; /* innermost first */
     bool is_torn;                  /* they changed while they were read, so none can be trusted */
+    bool is_top_torn;              /* only those further in did, and they are left out */
     bool is_cut;                   /* the outermost was not reached */
-    /* With MOMENT_RECENT: the registers or the stack's copy show that they have not moved on. */
+    /* With MOMENT_RECENT: other evidence than `instructions` shows that they have not moved on. */
     bool is_confirmed;
 };
 

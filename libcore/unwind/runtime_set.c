@@ -95,6 +95,7 @@ const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed
     if (!set || process->is_unreadable)
         return NULL;
     runtime_memory_begin(&host->memory, tid, event_copies);
+    host->frame_registers.count = 0;
     if (set->starting.count && clock_now_ns() >= set->tried_ns + RETRY_PERIOD_NS &&
         time_budget_begin(&set->opening)) {
         vec_filter(runtime, &set->starting, try_to_open(set, *runtime));
