@@ -56,6 +56,7 @@ struct thread_snapshot {
     struct registers registers; /* without an ABI if it has no user side */
     struct memory memory;       /* live, a copy of the stack, or a file */
     enum moment moment;
+    int64_t time_ns; /* by clock_now_ns(): of that moment or before it; 0 if unknown */
     struct memory_copies heap_copies; /* of a runtime's frames, taken with the stack */
     const struct frame *kernel_frames;
     size_t kernel_depth;

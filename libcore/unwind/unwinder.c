@@ -162,6 +162,7 @@ const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
                                                       .registers = sample->registers,
                                                       .memory = memory_of_copy(&copy),
                                                       .moment = moment,
+                                                      .time_ns = sample->time_ns,
                                                       .kernel_frames = kernel,
                                                       .kernel_depth = depth});
 }

@@ -118,7 +118,8 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
                          &(struct thread_snapshot){.tid = thread->tid,
                                                    .registers = taken.registers,
                                                    .memory = memory_of_copy(&taken.stack),
-                                                   .moment = MOMENT_RECENT});
+                                                   .moment = MOMENT_RECENT,
+                                                   .time_ns = sampling->tick_ns});
     sampler_keep_stack(sampler, thread, stack, true);
     sampler_send_running(sampler, thread, sampling->tick_ns, thread->running_stack.items,
                          thread->running_stack.count, 1);

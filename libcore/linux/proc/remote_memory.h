@@ -12,6 +12,16 @@
 /* How many bytes could be read from the start of the range. */
 size_t remote_read(pid_t tid, uint64_t address, void *out, size_t size);
 
+struct read_request {
+    uint64_t address;
+    void *out;
+    size_t size;
+    bool is_done; /* the answer: all of it could be read */
+};
+
+/* Reads many ranges, in their order, with few system calls. */
+void remote_read_many(pid_t tid, struct read_request *requests, size_t count);
+
 /* Any other way to do the same. */
 struct memory_source {
     size_t (*read)(void *context, pid_t tid, uint64_t address, void *out, size_t size);
