@@ -44,10 +44,11 @@ struct snapshot {
     size_t size;
 };
 
-/* A mutex that a thread waits for. */
+/* A mutex, or a lock of a language runtime, that a thread or a task waits for. */
 struct lock_wait {
     uint64_t address; /* 0 if there is none */
     pid_t owner;      /* as the wait began; 0 if unknown */
+    bool is_owner_inferred, is_of_runtime;
 };
 
 /* The thread was found with this stack at `weight` ticks of the sampling clock, the last of them at

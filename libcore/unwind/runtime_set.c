@@ -19,16 +19,37 @@ struct runtime_set {
     int64_t inner_tids_ns;
 };
 
+static const struct runtime_kind *const kinds[] = {RUNTIME_KINDS NULL};
+
+static bool is_library(const char *path)
+{
+    return *path != '/' || strstr(text_base_name(path), ".so");
+}
+
+static bool is_library_of(const struct runtime_kind *kind, const char *path)
+{
+    return kind->library && fnmatch(kind->library, text_base_name(path), 0) == 0;
+}
+
+const struct runtime_kind *runtime_kind_of_library(const char *path)
+{
+    const struct runtime_kind *const *kind = kinds;
+    while (*kind && !is_library_of(*kind, path))
+        kind++;
+    return *kind;
+}
+
+bool runtime_may_be_in(const char *path)
+{
+    return !is_library(path) || runtime_kind_of_library(path);
+}
+
 const struct runtime_kind *runtime_kind_of(struct image *image, const char *path)
 {
-    static const struct runtime_kind *const kinds[] = {RUNTIME_KINDS NULL};
-    const char *name = text_base_name(path);
-    const bool is_library = *path != '/' || strstr(name, ".so");
     if (image_layout(image)->word_size != sizeof(uint64_t))
         return NULL;
     for (const struct runtime_kind *const *kind = kinds; *kind; kind++)
-        if ((!is_library || ((*kind)->library && fnmatch((*kind)->library, name, 0) == 0)) &&
-            (*kind)->recognize(image))
+        if ((!is_library(path) || is_library_of(*kind, path)) && (*kind)->recognize(image))
             return *kind;
     return NULL;
 }

@@ -10,6 +10,9 @@
 
 /* The kind of runtime that a file holds, or NULL. */
 const struct runtime_kind *runtime_kind_of(struct image *image, const char *path);
+/* These go by the name alone, so that most files need not be opened. */
+bool runtime_may_be_in(const char *path);
+const struct runtime_kind *runtime_kind_of_library(const char *path);
 
 /*
  * Those of a process that are open, or NULL if there is none. It also begins a new round of reading

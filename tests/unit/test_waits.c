@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "libcore/base/text.h"
+#include "libcore/instruments/waits/model/task_locks.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/instruments/waits/report/why.h"
 
@@ -225,6 +226,155 @@ TEST(every_stuck_thread_is_in_one_finding)
     }
 }
 
+/* A thread of process 1, which may wait for another. */
+static struct waiter *add_thread(struct wait_graph *graph, pid_t tid, enum wait_kind kind,
+                                 pid_t owner)
+{
+    add(graph, 1, kind, 0, 0);
+    struct waiter *waiter = &graph->waiters.items[graph->waiters.count - 1];
+    waiter->facts.tid = tid;
+    waiter->process_threads = 3;
+    if (kind == WAIT_RUNTIME_LOCK)
+        waiter->runtime = (struct runtime_facts){
+            .answer = ANSWER_LOCK, .lock_type = "Lock", .lock_address = (uint64_t)owner * 16};
+    if (owner)
+        vec_push(&waiter->holders, (struct holder){.pid = 1, .tid = owner});
+    return waiter;
+}
+
+TEST(a_runtime_lock_is_stuck_only_if_its_owner_is)
+{
+    static const struct {
+        enum wait_kind owner;
+        enum waker waker;
+        bool stuck, is_uncertain;
+    } cases[] = {
+        {WAIT_RUNNING},
+        {WAIT_IDLE, WAKER_EXTERNAL},
+        {WAIT_IDLE, WAKER_UNSEEN, .is_uncertain = true},
+        {WAIT_UNKNOWN, .is_uncertain = true},
+        {WAIT_NFS, .stuck = true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_GRAPH struct wait_graph graph = {0};
+        add_thread(&graph, 1, WAIT_RUNTIME_LOCK, 2);
+        add_thread(&graph, 2, cases[i].owner, 0)->waker = cases[i].waker;
+        wait_graph_solve(&graph, 1);
+        assert_int_equal(graph.findings.count, 1);
+        assert_int_equal(graph.findings.items->stuck, cases[i].stuck);
+        assert_int_equal(graph.findings.items->is_uncertain, cases[i].is_uncertain);
+        assert_false(graph.findings.items->deadlock);
+    }
+}
+
+TEST(a_cycle_of_runtime_locks_is_a_deadlock_while_each_wait_lasts)
+{
+    for (int is_steady = false; is_steady <= true; is_steady++) {
+        AUTO_GRAPH struct wait_graph graph = {0};
+        add_thread(&graph, 1, WAIT_IDLE, 0);
+        add_thread(&graph, 2, WAIT_RUNTIME_LOCK, 3)->moving = true; /* it polls */
+        add_thread(&graph, 3, WAIT_RUNTIME_LOCK, 4)->steady = is_steady;
+        add_thread(&graph, 4, WAIT_JOIN, 2);
+        add(&graph, 5, WAIT_CHILD, 1, 0);
+        wait_graph_solve(&graph, 0);
+        assert_int_equal(graph.findings.count, is_steady);
+        vec_each (finding, &graph.findings) {
+            assert_true(finding->deadlock && !finding->guess);
+            assert_true(finding->cycle_length == 3 && finding->thread_count == 4);
+        }
+    }
+}
+
+TEST(an_inferred_owner_is_called_probable)
+{
+    static const struct program_frame frame = {
+        .function = "refund\033", .file = "/a/shop.py", .line = 7};
+    struct wait_analysis analysis = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    struct waiter *waiter = add_thread(&analysis.graph, 1, WAIT_RUNTIME_LOCK, 2);
+    waiter->holders.items->guess = waiter->runtime.is_owner_inferred = true;
+    waiter->runtime.stack = (struct program_stack){.frames = &frame, .depth = 1};
+    add_thread(&analysis.graph, 2, WAIT_RUNTIME_LOCK, 1)->runtime.thread_name =
+        "more than 15 letters";
+    wait_graph_solve(&analysis.graph, 0);
+    why_write_text(&out, &analysis);
+    wait_graph_free(&analysis.graph);
+    assert_non_null(strstr(out.data, "This is a guess.\n"));
+    assert_non_null(
+        strstr(out.data, "Lock at 0x20, probably held by thread 2 (more than 15 letters)"));
+    assert_non_null(strstr(out.data, "Lock at 0x10, held by thread 1 "));
+    assert_non_null(strstr(out.data, "\n      at refund\\x1b  shop.py:7\n"));
+}
+
+static const char worker[] = "main.worker";
+static const struct program_frame locking[] = {{.function = "sync.(*Mutex).Lock", .line = 90},
+                                               {.function = worker, .line = 20}};
+
+/* Adds 1,000 goroutines for each of so many locks. */
+static void add_goroutines(struct task_look *look, uint64_t locks)
+{
+    for (uint64_t id = 0; id < 1000 * locks; id++)
+        vec_push(&look->waits,
+                 (struct task_wait){.id = id + 1,
+                                    .noun = "goroutine",
+                                    .runtime = {.answer = ANSWER_LOCK,
+                                                .stack = {locking, COUNT_OF(locking)},
+                                                .lock_type = "sync.Mutex",
+                                                .lock_address = 8 + 8 * (id % locks)}});
+}
+
+TEST(goroutines_are_stuck_if_none_has_moved_and_no_owner_is_likely)
+{
+    static const struct {
+        uint64_t locks, turns_of_one, line_of_other;
+        enum wait_kind thread;
+        bool lacks_one, is_cut, stuck, is_uncertain;
+    } cases[] = {
+        {1, .thread = WAIT_IDLE, .stuck = true},
+        {1, .thread = WAIT_IDLE, .turns_of_one = 1},
+        {1, .thread = WAIT_IDLE, .lacks_one = true},
+        {1, .thread = WAIT_IDLE, .lacks_one = true, .is_cut = true, .is_uncertain = true},
+        {1, .thread = WAIT_IDLE, .line_of_other = 19, .stuck = true},
+        {1, .thread = WAIT_IDLE, .line_of_other = 21, .is_uncertain = true},
+        {1, .thread = WAIT_RUNNING, .is_uncertain = true},
+        {2, .thread = WAIT_RUNNING, .stuck = true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_GRAPH struct wait_graph graph = {0};
+        CLEANUP(task_look_free) struct task_look first = {0};
+        CLEANUP(task_look_free) struct task_look second = {.is_cut = cases[i].is_cut};
+        const struct program_frame other = {.function = worker, .line = cases[i].line_of_other};
+        add_goroutines(&first, cases[i].locks);
+        add_goroutines(&second, cases[i].locks);
+        second.waits.items[500].turns = cases[i].turns_of_one;
+        second.waits.count -= cases[i].lacks_one;
+        task_look_add_other(&second, (struct program_stack){.frames = &other, .depth = 1});
+        add_thread(&graph, 1, cases[i].thread, 0);
+        task_locks_judge(&graph, 0, &first, &second, SECOND_NS);
+        wait_graph_solve(&graph, 1);
+
+        const struct finding *finding = graph.findings.items;
+        assert_int_equal(graph.waiters.count, 1 + cases[i].locks);
+        assert_int_equal(graph.waiters.items[1].tasks.count, 1000);
+        assert_true(graph.findings.count == 1 && !finding->deadlock);
+        assert_int_equal(finding->stuck, cases[i].stuck);
+        assert_int_equal(finding->guess, cases[i].stuck);
+        assert_int_equal(finding->is_uncertain, cases[i].is_uncertain);
+    }
+}
+
+TEST(a_process_that_was_left_out_is_named)
+{
+    struct wait_analysis analysis = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    add_thread(&analysis.graph, 1, WAIT_IDLE, 0)->runtime.answer = ANSWER_LEFT_OUT;
+    wait_graph_solve(&analysis.graph, 0);
+    why_write_text(&out, &analysis);
+    wait_graph_free(&analysis.graph);
+    assert_non_null(strstr(out.data, "Nothing is known to be stuck.\n\nNote: There was no time"));
+    assert_non_null(strstr(out.data, " in process 1 (p). "));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -238,6 +388,11 @@ int main(void)
         cmocka_unit_test(a_cycle_through_a_guess_is_called_one),
         cmocka_unit_test(threads_stuck_alike_are_one_group),
         cmocka_unit_test(every_stuck_thread_is_in_one_finding),
+        cmocka_unit_test(a_runtime_lock_is_stuck_only_if_its_owner_is),
+        cmocka_unit_test(a_cycle_of_runtime_locks_is_a_deadlock_while_each_wait_lasts),
+        cmocka_unit_test(an_inferred_owner_is_called_probable),
+        cmocka_unit_test(goroutines_are_stuck_if_none_has_moved_and_no_owner_is_likely),
+        cmocka_unit_test(a_process_that_was_left_out_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -101,7 +101,8 @@ static bool take_samples(struct run *run)
         session_check_source(&follow.request, &run->error) &&
         (!waits || !targets || sample_await_process(run, line->operands[0])) &&
         run_redirect(run, output_path) && run_open_target(run, targets, follow.live) &&
-        sample_follow(run, stacks, &follow, format == FORMAT_TEXT ? &analysis : NULL);
+        sample_follow(run, stacks, &follow,
+                      format == FORMAT_TEXT || format == FORMAT_JSON ? &analysis : NULL);
     const bool has_stacks =
         stacks->profile.weight > stacks->profile.pseudo_frame_weights[PSEUDO_RUNNING_UNSEEN];
     /* After the user quits the live view, the report is not printed as well. */

@@ -9,6 +9,8 @@
 #define SEARCH_PERIOD_NS (10 * MILLISECOND_NS)
 #define WAIT_ANALYSIS_LEAD_NS (600 * MILLISECOND_NS)
 #define WAIT_ANALYSIS_TIMEOUT_NS (700 * MILLISECOND_NS)
+/* It then reads the stacks of all threads, and of all goroutines twice. */
+#define RUNTIME_ANALYSIS_TIMEOUT_NS (5 * SECOND_NS)
 
 enum { SEARCH_REST_FACTOR = 10 };
 
@@ -80,14 +82,17 @@ bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follo
     follow->printer = (struct event_sink){0};
     loop_cancel(&sampling.wait_analysis_timer);
 
-    /* After a short run it is worth the wait only if a mutex was waited for. */
+    /* After a short run it is worth the wait only if a lock was waited for. */
+    const bool has_runtime_lock =
+        vec_any(contention, &stacks->profile.contentions, contention->lock.is_of_runtime);
     sampling.awaits_analysis = succeeded && analysis && !*analysis &&
                                stacks->profile.contentions.count &&
                                !session_targets_exited(stacks->pipeline.session);
     if (sampling.awaits_analysis && !sampling.analyzer)
         analyze_waits(&sampling);
     if (sampling.awaits_analysis)
-        run_wait(run, -1, WAIT_ANALYSIS_TIMEOUT_NS);
+        run_wait(run, -1,
+                 has_runtime_lock ? RUNTIME_ANALYSIS_TIMEOUT_NS : WAIT_ANALYSIS_TIMEOUT_NS);
     job_stop(sampling.analyzer);
     return succeeded;
 }

@@ -79,9 +79,18 @@ static bool probe_state(struct sampler *sampler, struct sampled_thread *thread)
     return true;
 }
 
-/* A mutex names its owner as the process's own PID namespace does. */
-static struct lock_wait find_lock(const struct sampler *sampler, pid_t tid,
-                                  const struct task_position *position)
+/* A lock names its owner as the process's own PID namespace does. */
+static pid_t find_owner(const struct sampler *sampler, pid_t inner_tid)
+{
+    if (!inner_tid || !sampler->has_inner_ids)
+        return inner_tid;
+    struct sampled_thread *const *owner =
+        vec_find(thread, &sampler->threads, (*thread)->inner_tid == inner_tid);
+    return owner ? (*owner)->tid : 0;
+}
+
+static struct lock_wait find_mutex(const struct sampler *sampler, pid_t tid,
+                                   const struct task_position *position)
 {
     const struct thread_facts facts = {.pid = sampler->process.id.pid,
                                        .tid = tid,
@@ -94,11 +103,23 @@ static struct lock_wait find_lock(const struct sampler *sampler, pid_t tid,
         wait_may_be_mutex(&facts) && remote_read(tid, address, bytes, sizeof bytes) == sizeof bytes
             ? wait_mutex_owner(&facts, bytes)
             : 0;
-    for (size_t i = 0; owner && sampler->has_inner_ids && i < sampler->threads.count; i++)
-        if (sampler->threads.items[i]->inner_tid == owner)
-            return (struct lock_wait){.address = address, .owner = sampler->threads.items[i]->tid};
-    return (struct lock_wait){.address = owner ? address : 0,
-                              .owner = sampler->has_inner_ids ? 0 : owner};
+    return (struct lock_wait){.address = owner ? address : 0, .owner = find_owner(sampler, owner)};
+}
+
+/* A wait for the GIL has its own line in a report. */
+static struct lock_wait find_lock(const struct sampler *sampler,
+                                  const struct thread_snapshot *thread,
+                                  const struct task_position *position, enum gil_state gil)
+{
+    const struct lock_wait mutex = find_mutex(sampler, thread->tid, position);
+    if (mutex.address || !sampler->followed->runtimes || gil == GIL_AWAITED)
+        return mutex;
+    const struct runtime_wait wait =
+        unwinder_explain_wait(&sampler->sampling->unwinder, sampler->followed, thread, position);
+    return (struct lock_wait){.address = wait.kind == RUNTIME_WAIT_LOCK ? wait.address : 0,
+                              .owner = find_owner(sampler, wait.owner),
+                              .is_owner_inferred = wait.is_owner_inferred,
+                              .is_of_runtime = true};
 }
 
 bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
@@ -128,7 +149,7 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
                             : 0};
     const struct captured_stack *stack =
         unwinder_capture(&sampling->unwinder, sampler->followed, &state);
-    const struct lock_wait lock = find_lock(sampler, tid, &position);
+    const struct lock_wait lock = find_lock(sampler, &state, &position, stack->gil);
     if (!proc_read_position(pid, tid, &afterwards) || !proc_position_equal(&position, &afterwards))
         return false;
     sampler_keep_stack(sampler, thread, stack, false);

@@ -48,7 +48,7 @@ void scanner_send(struct scanner *scanner, struct scanned *process, enum field_s
     scanner->fields.size = 0;
 }
 
-static bool is_chosen(const struct scanner *scanner, const struct scanned *process)
+bool scanner_has_chosen(const struct scanner *scanner, const struct scanned *process)
 {
     const union map_value *named = map_find(&scanner->pids, (uint64_t)process->id.pid);
     return (!scanner->pids.count || (named && named->number)) &&
@@ -58,13 +58,13 @@ static bool is_chosen(const struct scanner *scanner, const struct scanned *proce
 unsigned scanner_needs(const struct scanner *scanner, const struct scanned *process)
 {
     const unsigned skipped = process->listed ? 0 : NEEDS_WALK & ~scanner->needs_of_all;
-    return is_chosen(scanner, process) ? scanner->needs & ~skipped : 0;
+    return scanner_has_chosen(scanner, process) ? scanner->needs & ~skipped : 0;
 }
 
 static void plan_refresh(struct scanner *scanner, struct scanned *process)
 {
     const int64_t next_ns = scanner->now_ns + scanner->request->interval_ns;
-    if (scanner->needs_of_all & NEED_RESIDENT && is_chosen(scanner, process))
+    if (scanner->needs_of_all & NEED_RESIDENT && scanner_has_chosen(scanner, process))
         process->due |= 1U << FIELDS_MEMORY;
     if (process->ran)
         process->due = ALL_FIELDS;
@@ -202,6 +202,7 @@ static void *perform(void *state, const void *argument)
         field_set_read(scanner, FIELDS_COMMAND);
         field_set_read(scanner, FIELDS_PSS);
         field_set_read(scanner, FIELDS_REGIONS);
+        runtime_locks_check(scanner);
         stuck_report(scanner);
         threads_read(scanner);
     }

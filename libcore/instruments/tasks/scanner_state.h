@@ -34,6 +34,9 @@ _Static_assert(ALL_FIELDS <= UINT16_MAX, "`due` has a bit for each");
 #define READ_TIMEOUT_NS (40 * MILLISECOND_NS)
 #define BLOCKED_TIME_BUDGET_NS (4 * READ_TIMEOUT_NS)
 
+/* How long a wait has to last to count as stuck. */
+#define CONFIRM_NS (200 * MILLISECOND_NS)
+
 /* A second less than the 15 s by which ptop(1) says that a figure may lag. */
 #define MAX_LAG_NS (14 * SECOND_NS)
 
@@ -45,9 +48,12 @@ struct suspect {
     int64_t since_ns, seen_ns;
 };
 
-/* Kept only for a process that has a suspect thread, or whose cmdline blocks. */
+/* Kept only for a process that has a suspect thread or lock, or whose cmdline blocks. */
 struct stuck_state {
     VEC(struct suspect) suspects;
+    struct lock_check *lock_check; /* that awaits its second look, or NULL */
+    pid_list lock_waiters;         /* stuck on a runtime's lock; 0 stands for goroutines */
+    int64_t lock_waiters_since_ns;
     int64_t locked_since_ns, tried_ns; /* when its cmdline first and last blocked; 0 if it reads */
     enum wait_kind lock;
     uint32_t disk_sleepers;
@@ -58,7 +64,8 @@ struct scanned {
     struct process_id id; /* without a start until its stat has been read */
     int64_t cpu_ns;
     int64_t refreshed_ns, inspected_ns;
-    uint32_t hashes[FIELD_SETS]; /* of what was last sent */
+    int64_t locks_checked_ns, locks_due_ns; /* those of a language runtime; 0 at first */
+    uint32_t hashes[FIELD_SETS];            /* of what was last sent */
     uint32_t threads, running_threads;
     uid_t uid;
     pid_t ppid;
@@ -68,8 +75,9 @@ struct scanned {
     uint16_t due;   /* a bit for each field set */
     char state;
     bool announced, gone, is_kernel, ran, visible;
-    bool has_unknown_wait;
-    bool listed; /* it is in the request's `visible` */
+    bool has_unknown_wait, has_futex_wait;
+    bool ran_since_lock_check, has_known_futexes; /* that check explained every wait on one */
+    bool listed;                                  /* it is in the request's `visible` */
     struct own_io *io;
     struct stuck_state *stuck_state;
     struct map thread_hashes; /* by tid, of the threads that have been sent */
@@ -86,7 +94,9 @@ struct scanner {
     struct system_reader *system;
     struct task_reader files;
     struct users users;
-    VEC(struct scanned) processes; /* by pid */
+    struct runtime_reader runtimes; /* it holds nothing between scans */
+    int64_t lock_checks_paid_ns;    /* when their cost so far will have been paid for */
+    VEC(struct scanned) processes;  /* by pid */
     unsigned needs, needs_of_all, partial;
     unsigned unread; /* why something could not be read since the last refresh: enum partiality */
     bool rereads;    /* the last refresh could not read everything */
@@ -126,6 +136,8 @@ void scanner_send(struct scanner *scanner, struct scanned *process, enum field_s
 /* Frees all that is kept of a process. */
 void scanner_forget(struct scanner *scanner, struct scanned *process);
 
+/* Whether -p and -u allow it. */
+bool scanner_has_chosen(const struct scanner *scanner, const struct scanned *process);
 /* What is to be read of this process: bits of enum need. */
 unsigned scanner_needs(const struct scanner *scanner, const struct scanned *process);
 
@@ -155,7 +167,11 @@ void threads_read(struct scanner *scanner);
 /* Writes that its threads have gone, if they were ever sent. */
 void threads_forget(struct scanner *scanner, struct scanned *process);
 
+/* runtime_locks.c */
+void runtime_locks_check(struct scanner *scanner);
+
 /* stuck.c */
+struct stuck_state *stuck_state_of(struct scanned *process);
 void stuck_inspect(struct scanner *scanner);
 /*
  * Takes note of a read that needs the mmap lock. False if it blocked, but may only have been slow.

@@ -11,12 +11,11 @@
 #include "libcore/linux/proc/procfs.h"
 
 enum { THREADS_AT_A_TIME = 512 };
-#define CONFIRM_NS (200 * MILLISECOND_NS)
 /* How long a process that keeps running is left alone, for each of its threads. */
 #define REST_PER_THREAD_NS (250 * MILLISECOND_NS)
 #define VISIBLE_REST_PER_THREAD_NS (5 * MILLISECOND_NS)
 
-static struct stuck_state *stuck_state_of(struct scanned *process)
+struct stuck_state *stuck_state_of(struct scanned *process)
 {
     return process->stuck_state
                ?: (process->stuck_state = alloc_zeroed(1, sizeof(struct stuck_state)));
@@ -24,8 +23,11 @@ static struct stuck_state *stuck_state_of(struct scanned *process)
 
 void stuck_forget(struct scanned *process)
 {
-    if (process->stuck_state)
-        vec_free(&process->stuck_state->suspects);
+    if (!process->stuck_state)
+        return;
+    vec_free(&process->stuck_state->suspects);
+    vec_free(&process->stuck_state->lock_waiters);
+    lock_check_free(process->stuck_state->lock_check);
     free(process->stuck_state);
     process->stuck_state = NULL;
 }
@@ -70,17 +72,20 @@ static bool is_condition(struct scanner *scanner, const struct thread_facts *fac
  * Whether a thread's wait is hidden, or is for a write or for a futex that may be a lock. Only a
  * few futexes are read, and none once a read has blocked, since command lines need that time more.
  */
-static bool has_unknown_wait(struct scanner *scanner, const struct thread_facts *first,
-                             const struct thread_facts *end)
+static bool has_unknown_wait(struct scanner *scanner, const struct scanned *process,
+                             const struct thread_facts *first, const struct thread_facts *end)
 {
     enum { MAX_CONDITIONS = 8 };
+    const bool knows_futexes =
+        process->has_known_futexes && (!(process->ran || process->ran_since_lock_check) ||
+                                       scanner->now_ns - process->locks_checked_ns < MAX_LAG_NS);
     AUTO_MAP struct map conditions = {0};
     for (const struct thread_facts *facts = first; facts < end; facts++) {
         if (facts->kind != WAIT_UNKNOWN)
             continue;
         if (facts->denied || !*facts->wait_channel || wait_is_write(facts))
             return true;
-        if (wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
+        if (!knows_futexes && wait_is_futex_wait(facts) && !wait_has_timeout(facts) &&
             !map_put(&conditions, facts->position.arguments[0])->number++ &&
             (conditions.count > MAX_CONDITIONS || !is_condition(scanner, facts)))
             return true;
@@ -116,8 +121,10 @@ static void take_facts(struct scanner *scanner, struct scanned *process,
         send_waits(scanner, process, channel);
         return;
     }
+    process->has_futex_wait &= !whole;
     for (const struct thread_facts *facts = first; facts < end; facts++) {
         disk_sleepers += facts->state == 'D';
+        process->has_futex_wait |= wait_is_futex_wait(facts);
         if (wait_can_be_stuck(facts->kind))
             vec_push(&suspects, suspect_of(scanner, process, facts));
         if (facts->tid == (process->live_tid ?: process->id.pid))
@@ -133,7 +140,7 @@ static void take_facts(struct scanner *scanner, struct scanned *process,
     const uint16_t still_due = whole ? 0 : process->due & 1U << FIELDS_WAITS;
     if (whole) {
         process->inspected_ns = scanner->now_ns;
-        process->has_unknown_wait = has_unknown_wait(scanner, first, end);
+        process->has_unknown_wait = has_unknown_wait(scanner, process, first, end);
     }
     send_waits(scanner, process, channel);
     process->due |= still_due;
@@ -256,9 +263,14 @@ static void add_verdict(struct buffer *fields, enum wait_kind kind, int64_t sinc
 
 void stuck_add_thread(struct scanner *scanner, const struct scanned *process, pid_t tid)
 {
-    const struct suspect *suspect = find_suspect(process->stuck_state, tid);
-    const bool stuck = suspect && is_confirmed(suspect);
-    add_verdict(&scanner->fields, stuck ? suspect->kind : WAIT_IDLE, stuck ? suspect->since_ns : 0);
+    const struct stuck_state *stuck_state = process->stuck_state;
+    const struct suspect *suspect = find_suspect(stuck_state, tid);
+    if (suspect && is_confirmed(suspect))
+        add_verdict(&scanner->fields, suspect->kind, suspect->since_ns);
+    else if (stuck_state && pid_list_has(&stuck_state->lock_waiters, tid))
+        add_verdict(&scanner->fields, WAIT_RUNTIME_LOCK, stuck_state->lock_waiters_since_ns);
+    else
+        add_verdict(&scanner->fields, WAIT_IDLE, 0);
 }
 
 /* A held lock is named before the waits, since it is what makes other tools hang. */
@@ -266,7 +278,7 @@ static void report(struct scanner *scanner, struct scanned *process)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
     const struct suspect *oldest = NULL;
-    uint64_t stuck_threads = 0;
+    uint64_t stuck_threads = vec_sum(tid, &stuck_state->lock_waiters, *tid != 0);
     vec_each (suspect, &stuck_state->suspects) {
         stuck_threads += is_confirmed(suspect);
         if (is_confirmed(suspect) && (!oldest || suspect->since_ns < oldest->since_ns))
@@ -274,6 +286,8 @@ static void report(struct scanner *scanner, struct scanned *process)
     }
     if (is_locked(stuck_state) && wait_can_be_stuck(stuck_state->lock))
         add_verdict(&scanner->fields, stuck_state->lock, stuck_state->locked_since_ns);
+    else if (!oldest && stuck_state->lock_waiters.count)
+        add_verdict(&scanner->fields, WAIT_RUNTIME_LOCK, stuck_state->lock_waiters_since_ns);
     else
         add_verdict(&scanner->fields, oldest ? oldest->kind : WAIT_IDLE,
                     oldest ? oldest->since_ns : 0);
@@ -283,7 +297,8 @@ static void report(struct scanner *scanner, struct scanned *process)
     const uint32_t before = process->hashes[FIELDS_STUCK];
     scanner_send(scanner, process, FIELDS_STUCK);
     process->due |= before != process->hashes[FIELDS_STUCK] ? 1U << FIELDS_THREADS : 0;
-    if (!stuck_state->suspects.count && !stuck_state->locked_since_ns)
+    if (!stuck_state->suspects.count && !stuck_state->locked_since_ns && !stuck_state->lock_check &&
+        !stuck_state->lock_waiters.count)
         stuck_forget(process);
 }
 

@@ -29,6 +29,34 @@ void search_free(struct search *search)
     buffer_free(&search->mounts);
 }
 
+static void add_waiters(struct search *search, const facts_list *threads)
+{
+    struct wait_graph *graph = &search->analysis->graph;
+    for (size_t first = 0, end = 0; first < threads->count; first = end) {
+        const struct thread_facts *main = &threads->items[first];
+        uint32_t alive = 0;
+        for (; end < threads->count && threads->items[end].pid == main->pid; end++)
+            alive += thread_is_alive(&threads->items[end]);
+        for (size_t i = first; i < end; i++) {
+            const struct thread_facts *facts = &threads->items[i];
+            search->analysis->lacks_details |= facts->denied;
+            vec_push(&graph->waiters,
+                     (struct waiter){.facts = *facts,
+                                     .process_name = intern_text(&graph->texts, main->name),
+                                     .process_threads = alive});
+        }
+    }
+}
+
+void evidence_add_threads(struct search *search, const pid_list *pids)
+{
+    AUTO_VEC facts_list threads = {0};
+    vec_each (pid, pids)
+        thread_facts_list(&threads, *pid);
+    thread_facts_read(search->files, &threads, true);
+    add_waiters(search, &threads);
+}
+
 static const char *keep(struct search *search, const char *text)
 {
     return intern_text(&search->analysis->graph.texts, text);
@@ -60,7 +88,8 @@ void evidence_read_stacks(struct search *search, size_t first)
     AUTO_VEC task_refs refs = {0};
     for (size_t i = first; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
-        if (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN)
+        if (!runtime_names_holder(&waiter->runtime) &&
+            (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN))
             vec_push(&refs, (struct task_ref){.pid = waiter->facts.pid,
                                               .tid = waiter->facts.tid,
                                               .item = waiter});
@@ -158,8 +187,7 @@ static void find_mount(struct search *search, struct waiter *waiter)
         find_fuse_server(search, waiter, mount.minor);
 }
 
-/* The thread that the waiter's own process knows by this id. */
-static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
+struct holder evidence_thread_known_as(const struct thread_facts *facts, pid_t id)
 {
     struct holder holder = {.pid = facts->pid, .tid = id};
     struct task_stat stat;
@@ -181,7 +209,7 @@ static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
 static void find_mutex_owner(UNUSED struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
-    struct holder owner = thread_known_as(facts, facts->mutex_owner);
+    struct holder owner = evidence_thread_known_as(facts, facts->mutex_owner);
     /* Only a shared mutex can be another process's: else the id has been given out again. */
     if (owner.pid != facts->pid && wait_is_private(facts))
         owner = (struct holder){.pid = facts->pid, .tid = -facts->mutex_owner};
@@ -197,7 +225,7 @@ static void find_joined(struct search *search, struct waiter *waiter)
         thread_read_futex(search->files, facts, 0, bytes + JOIN_BYTES_BEFORE,
                           JOIN_BYTES - JOIN_BYTES_BEFORE);
     const pid_t id = wait_joined_thread(facts, bytes);
-    const struct holder joined = id ? thread_known_as(facts, id) : (struct holder){0};
+    const struct holder joined = id ? evidence_thread_known_as(facts, id) : (struct holder){0};
     struct task_stat stat;
     if (joined.tid > 0 && joined.tid != facts->tid &&
         proc_read_status(facts->pid, joined.tid, &stat))
@@ -419,7 +447,7 @@ void evidence_gather(struct search *search, struct waiter *waiter)
         [WAIT_UNKNOWN] = examine_unknown,
     };
     const enum wait_kind kind = waiter->facts.kind;
-    if (!find_holders[kind])
+    if (!find_holders[kind] || runtime_names_holder(&waiter->runtime))
         return;
     if (kind != WAIT_TRACED && kind != WAIT_IDLE)
         find_path(search, waiter);

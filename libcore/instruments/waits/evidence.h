@@ -24,10 +24,14 @@ struct search {
 
 void search_free(struct search *search);
 
+/* Adds a waiter for each thread of these processes, with only its facts. */
+void evidence_add_threads(struct search *search, const pid_list *pids);
 /* Reads the kernel's stacks of the waiters from `first` on, and classifies them by those. */
 void evidence_read_stacks(struct search *search, size_t first);
 /* Sets a waiter's path, mount and holders. */
 void evidence_gather(struct search *search, struct waiter *waiter);
+/* The thread that the process of `facts` knows by this id. */
+struct holder evidence_thread_known_as(const struct thread_facts *facts, pid_t id);
 /* Adds these processes, but not its own, to a waiter's holders. */
 void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool guess);
 /* Finds the holders of mmap locks, once all the threads that could be are in the graph. */

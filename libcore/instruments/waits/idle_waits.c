@@ -255,15 +255,19 @@ static bool waits_on_condition(struct search *search, struct waiter *waiter)
 void idle_waits_recognize(struct search *search, struct waiter *waiter)
 {
     struct thread_facts *facts = &waiter->facts;
+    const bool is_said_idle = waiter->runtime.answer == ANSWER_IDLE;
     bool is_idle;
     waiter->waker = WAKER_UNSEEN;
     if (wait_is_futex_wait(facts)) {
-        is_idle = waits_on_condition(search, waiter);
+        is_idle = is_said_idle || waits_on_condition(search, waiter);
     } else if (wait_is_in_call(facts, "semop semtimedop semtimedop_time64")) {
         is_idle = is_unused_semaphore(facts);
         waiter->detail = is_idle ? DETAIL_NONE : DETAIL_SEMAPHORE;
     } else {
-        is_idle = waits_for_work(search, waiter);
+        /* An event loop does not know that its output is held up, or that its peers are stuck. */
+        is_idle = waits_for_work(search, waiter) || (is_said_idle && !waiter->detail);
+        if (is_said_idle && !waiter->holders.count)
+            waiter->waker = WAKER_EXTERNAL;
     }
     if (wait_has_timeout(facts))
         waiter->waker = WAKER_EXTERNAL;
@@ -276,25 +280,29 @@ static bool needs_another_thread(const struct thread_facts *facts)
                                        (wait_is_private(facts) || facts->kind == WAIT_JOIN));
 }
 
-/*
- * Nobody is left to signal a condition if all threads wait for each other. And HotSpot, which is
- * told by its "VM Thread", parks a thread on a condition variable for Java's locks too.
- */
+/* HotSpot and Ruby park a thread on a condition variable for their locks too. */
+static bool may_be_parked_for_lock(const struct runtime_facts *runtime)
+{
+    return runtime->answer == ANSWER_UNREAD || runtime->answer == ANSWER_LEFT_OUT ||
+           (runtime->answer == ANSWER_UNKNOWN && runtime->stack.depth);
+}
+
+/* Nobody is left to signal a condition if all threads wait for each other. */
 void idle_waits_review_conditions(struct wait_graph *graph, size_t first)
 {
     struct waiter *waiters = graph->waiters.items;
     for (size_t end = first; first < graph->waiters.count; first = end) {
-        bool all_blocked = true, is_java = false;
+        bool all_blocked = true;
         for (; end < graph->waiters.count && waiters[end].facts.pid == waiters[first].facts.pid;
-             end++) {
+             end++)
             all_blocked &= needs_another_thread(&waiters[end].facts);
-            is_java |= strcmp(waiters[end].facts.name, "VM Thread") == 0;
-        }
-        for (size_t i = first; i < end && (all_blocked || is_java); i++) {
-            if (waiters[i].facts.kind != WAIT_IDLE || !wait_is_futex_wait(&waiters[i].facts))
+        for (struct waiter *waiter = waiters + first; waiter < waiters + end; waiter++) {
+            const bool is_parked = may_be_parked_for_lock(&waiter->runtime);
+            if (waiter->facts.kind != WAIT_IDLE || !wait_is_futex_wait(&waiter->facts) ||
+                waiter->runtime.answer == ANSWER_IDLE || !(all_blocked || is_parked))
                 continue;
-            waiters[i].facts.kind = WAIT_UNKNOWN;
-            waiters[i].detail = is_java ? DETAIL_JAVA_PARK : DETAIL_CONDITION;
+            waiter->facts.kind = WAIT_UNKNOWN;
+            waiter->detail = is_parked ? DETAIL_PARKED : DETAIL_CONDITION;
         }
     }
 }

@@ -5,12 +5,17 @@
 #include "libcore/instruments/waits/evidence.h"
 #include "libcore/instruments/waits/idle_waits.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
+#include "libcore/instruments/waits/runtime_waits.h"
 #include "libcore/linux/proc/cgroup.h"
 #include "libcore/process/target.h"
 
 #define BETWEEN_LOOKS_NS (300 * MILLISECOND_NS)
 #define READ_TIMEOUT_NS (50 * MILLISECOND_NS)
 #define BLOCKED_TIME_BUDGET_NS SECOND_NS
+/* CPU time for the first look at runtimes. On a whole machine, no process may use it all. */
+#define TARGET_RUNTIMES_NS SECOND_NS
+#define MACHINE_RUNTIMES_NS (400 * MILLISECOND_NS)
+#define ONE_OF_MANY_RUNTIMES_NS (150 * MILLISECOND_NS)
 
 /* A wait that an earlier wait analysis saw. */
 struct seen_wait {
@@ -28,41 +33,20 @@ struct wait_analyzer {
 void wait_analysis_free(void *pointer)
 {
     struct wait_analysis *analysis = pointer;
-    if (analysis)
-        wait_graph_free(&analysis->graph);
+    if (!analysis)
+        return;
+    wait_graph_free(&analysis->graph);
+    vec_free(&analysis->notices);
     free(analysis);
 }
 
-static void add_waiters(struct search *search, const facts_list *threads)
-{
-    struct wait_graph *graph = &search->analysis->graph;
-    for (size_t first = 0, end = 0; first < threads->count; first = end) {
-        const struct thread_facts *main = &threads->items[first];
-        uint32_t alive = 0;
-        for (; end < threads->count && threads->items[end].pid == main->pid; end++)
-            alive += thread_is_alive(&threads->items[end]);
-        for (size_t i = first; i < end; i++) {
-            const struct thread_facts *facts = &threads->items[i];
-            search->analysis->lacks_details |= facts->denied;
-            vec_push(&graph->waiters,
-                     (struct waiter){.facts = *facts,
-                                     .process_name = intern_text(&graph->texts, main->name),
-                                     .process_threads = alive});
-        }
-    }
-}
-
 /* Adds the threads of these processes to the graph, with their evidence. */
-static void examine(struct search *search, const pid_list *pids)
+static void examine(struct search *search, struct runtime_search *runtimes, const pid_list *pids)
 {
     struct wait_graph *graph = &search->analysis->graph;
     const size_t first = graph->waiters.count;
-    AUTO_VEC facts_list threads = {0};
-    vec_each (pid, pids)
-        thread_facts_list(&threads, *pid);
-    thread_facts_read(search->files, &threads, true);
-    add_waiters(search, &threads);
-
+    evidence_add_threads(search, pids);
+    runtime_waits_read(runtimes, first);
     evidence_read_stacks(search, first);
     for (size_t i = first; i < graph->waiters.count; i++)
         evidence_gather(search, &graph->waiters.items[i]);
@@ -70,7 +54,7 @@ static void examine(struct search *search, const pid_list *pids)
 }
 
 /* From one process outwards, to all that it waits for. */
-static void examine_from(struct search *search, pid_t target)
+static void examine_from(struct search *search, struct runtime_search *runtimes, pid_t target)
 {
     const struct wait_graph *graph = &search->analysis->graph;
     AUTO_MAP struct map seen = {0};
@@ -78,7 +62,7 @@ static void examine_from(struct search *search, pid_t target)
     map_put(&seen, (uint64_t)target)->number = true;
     vec_push(&pids, target);
     for (size_t next = 0; pids.count;) {
-        examine(search, &pids);
+        examine(search, runtimes, &pids);
         pids.count = 0;
         for (; next < graph->waiters.count; next++)
             vec_each (holder, &graph->waiters.items[next].holders)
@@ -87,12 +71,12 @@ static void examine_from(struct search *search, pid_t target)
     }
 }
 
-static void examine_all(struct search *search)
+static void examine_all(struct search *search, struct runtime_search *runtimes)
 {
     AUTO_VEC pid_list pids = {0};
     proc_list("/proc", &pids);
     search->analysis->lacks_details |= access("/proc/1/stat", R_OK) < 0;
-    examine(search, &pids);
+    examine(search, runtimes, &pids);
 }
 
 static bool is_waiting(const struct waiter *waiter)
@@ -221,6 +205,34 @@ static void check_helper(struct wait_analysis *analysis, struct reader *reader)
     reader->start_errno = 0;
 }
 
+static void analyze(struct wait_analyzer *analyzer, struct search *search)
+{
+    const pid_t target = analyzer->target.id.pid;
+    struct wait_graph *graph = &search->analysis->graph;
+    CLEANUP(runtime_reader_free) struct runtime_reader reader = {.files = search->files};
+    CLEANUP(runtime_search_free)
+    struct runtime_search runtimes = {.analysis = search->analysis,
+                                      .reader = &reader,
+                                      .total_ns = target ? TARGET_RUNTIMES_NS : MACHINE_RUNTIMES_NS,
+                                      .process_ns =
+                                          target ? TARGET_RUNTIMES_NS : ONE_OF_MANY_RUNTIMES_NS};
+    const struct cgroup_state cgroup =
+        target ? cgroup_read_state(target) : (struct cgroup_state){0};
+    if (target)
+        examine_from(search, &runtimes, target);
+    else
+        examine_all(search, &runtimes);
+    evidence_link_mmap_locks(search);
+
+    const int64_t first_look_ns = clock_now_ns();
+    wait_and_look_again(analyzer, graph, first_look_ns);
+    runtime_waits_look_again(&runtimes);
+    apply_cgroup_states(graph, &analyzer->target, &cgroup, first_look_ns);
+    runtime_waits_add_tasks(&runtimes);
+    wait_graph_solve(graph, target);
+    runtime_waits_add_frames(&runtimes);
+}
+
 static void *perform(void *state, UNUSED const void *request)
 {
     SHORTAGE_SCOPE(shortage);
@@ -229,19 +241,8 @@ static void *perform(void *state, UNUSED const void *request)
     struct wait_analysis *analysis = NEW(struct wait_analysis, .target = analyzer->target,
                                          .time_ns = clock_read_ns(CLOCK_REALTIME));
     CLEANUP(search_free) struct search search = {.analysis = analysis, .files = &analyzer->files};
-    const struct cgroup_state cgroup =
-        target ? cgroup_read_state(target) : (struct cgroup_state){0};
     analyzer->files.budget_ns = BLOCKED_TIME_BUDGET_NS;
-    if (target)
-        examine_from(&search, target);
-    else
-        examine_all(&search);
-    evidence_link_mmap_locks(&search);
-
-    const int64_t first_look_ns = clock_now_ns();
-    wait_and_look_again(analyzer, &analysis->graph, first_look_ns);
-    apply_cgroup_states(&analysis->graph, &analyzer->target, &cgroup, first_look_ns);
-    wait_graph_solve(&analysis->graph, target);
+    analyze(analyzer, &search);
 
     if (target && !analysis->graph.findings.count)
         explain_absence(analysis);

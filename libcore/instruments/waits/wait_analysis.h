@@ -11,8 +11,9 @@ struct wait_analysis {
     int64_t time_ns;
     struct process_label target; /* with pid 0 for the whole machine */
     struct wait_graph graph;
-    bool lacks_stacks;  /* the kernel's stacks need root */
-    bool lacks_details; /* some processes are not ours to look into */
+    VEC(const char *) notices; /* on runtimes that could not be read; the graph has the texts */
+    bool lacks_stacks;         /* the kernel's stacks need root */
+    bool lacks_details;        /* some processes are not ours to look into */
     bool lacks_helper;
 };
 

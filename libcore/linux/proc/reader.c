@@ -238,9 +238,15 @@ int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_
 
     struct reader_reply reply;
     int fd = -1;
-    if (send_request(reader, &request, size, result))
-        while (receive(reader, &reply, &fd, result) >= 0 && !reply.final)
-            continue;
+    if (!send_request(reader, &request, size, result))
+        return -1;
+    while (receive(reader, &reply, &fd, result) >= 0 && !reply.final) {
+        if (reader->copy_deadline_ns && clock_now_ns() > reader->copy_deadline_ns) {
+            result->blocked = true;
+            give_up(reader, ETIMEDOUT, result);
+            break;
+        }
+    }
     return fd;
 }
 

@@ -32,7 +32,8 @@ enum { READER_SMALL_FILE = 8192 };
 struct reader {
     int64_t timeout_ns; /* how long the helper may sleep; the owner sets it, and zeroes the rest */
     bool is_optional;   /* the owner may set it, if it says itself when no helper can be started */
-    int start_errno;    /* why one could not, until the owner clears it */
+    int64_t copy_deadline_ns; /* it may set this too: a copy that is under way then is given up */
+    int start_errno;          /* why one could not, until the owner clears it */
     pid_t helper;
     int socket;
     size_t awaited;    /* files that have been asked for and have not come */

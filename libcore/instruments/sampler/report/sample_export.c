@@ -82,5 +82,7 @@ void sample_write_json(struct buffer *out, const struct sample_report *report)
     write_threads(out, profile);
     write_stacks(out, report);
     write_modules(out, profile);
+    if (report->analysis && vec_any(finding, &report->analysis->graph.findings, finding->stuck))
+        why_write_findings(out, report->analysis);
     json_end_line(out);
 }

@@ -7,7 +7,7 @@
 #include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/profile/report/call_graph.h"
 
-enum { MAX_LISTED = 4, NAME_CELLS = 120, LINE_CELLS = 400 };
+enum { MAX_LISTED = 4, MAX_FRAMES = 10, NAME_CELLS = 120, LINE_CELLS = 400 };
 
 #define JIT_HINT                                                                                   \
     "  Code from a JIT compiler has no names. To get them, start node with --perf-basic-prof, "    \
@@ -126,6 +126,10 @@ static void write_spots(struct buffer *out, const char *title, struct spots *spo
 static void write_thread(struct buffer *out, const struct profile *profile, pid_t tid)
 {
     const struct profile_thread *thread = profile_find_thread(profile, tid);
+    if (thread && thread->task_count) {
+        text_escape(out, thread->name);
+        return;
+    }
     buffer_printf(out, "Thread_%d (", tid);
     text_escape(out, thread ? thread->name : "not seen alive");
     buffer_add_char(out, ')');
@@ -146,11 +150,13 @@ static void write_locks(struct buffer *out, const struct profile *profile)
     qsort(all, count, sizeof *all, compare_contention);
     buffer_add_text(out, "  Contended mutexes:\n");
     for (size_t i = 0; i < MIN(count, (size_t)MAX_LISTED); i++) {
-        buffer_printf(out, "    0x%" PRIx64 ", held by ", all[i].lock.address);
+        buffer_printf(out, "    0x%" PRIx64 ", %sheld by ", all[i].lock.address,
+                      all[i].lock.owner && all[i].lock.is_owner_inferred ? "probably " : "");
         if (all[i].lock.owner)
             write_thread(out, profile, all[i].lock.owner);
         else
-            buffer_add_text(out, "an unknown thread");
+            buffer_add_text(out,
+                            all[i].first_waiter < 0 ? "an unknown owner" : "an unknown thread");
         buffer_add_text(out, ": ");
         write_thread(out, profile, all[i].first_waiter);
         buffer_printf(out, "%s waited for %" PRIu64 " sample%s\n",
@@ -202,6 +208,7 @@ static void write_stuck(struct buffer *out, const struct wait_graph *graph)
         for (size_t at = 0; at < MIN(finding->groups.count, (size_t)MAX_LISTED); at++) {
             why_add_description(&text, &finding->groups.items[at]);
             write_line(out, "    ", &text);
+            why_write_frames(out, &finding->groups.items[at], MAX_FRAMES);
         }
     }
 }

@@ -26,15 +26,25 @@ void wait_graph_free(struct wait_graph *graph)
     intern_free(&graph->texts);
 }
 
-static bool is_stuck_itself(const struct waiter *waiter)
+bool waiter_is_stuck_itself(const struct waiter *waiter)
 {
-    return waiter->steady && wait_can_be_stuck(waiter->facts.kind);
+    const enum wait_kind kind = waiter->facts.kind;
+    return waiter->steady &&
+           (kind == WAIT_RUNTIME_LOCK ? waiter->is_lock_stuck : wait_can_be_stuck(kind));
+}
+
+struct program_stack wait_group_stack(const struct wait_group *group)
+{
+    const struct program_stack stack = group->members.items[0]->runtime.stack;
+    return vec_any(member, &group->members, (*member)->runtime.stack.frames != stack.frames)
+               ? (struct program_stack){0}
+               : stack;
 }
 
 /* Which thread represents a process: a stuck one, else a running one, else the first. */
 static int weight_of(const struct waiter *waiter)
 {
-    return is_stuck_itself(waiter) ? 2 : waiter->facts.kind == WAIT_RUNNING;
+    return waiter_is_stuck_itself(waiter) ? 2 : waiter->facts.kind == WAIT_RUNNING;
 }
 
 static void resolve_holders(struct wait_graph *graph)
@@ -64,7 +74,7 @@ static bool is_stuck_holder(const struct waiter *waiting, const struct holder *h
         waiter->holders.count && waiter->holders.items[0].pid == waiting->facts.pid)
         return false;
     return waiter && waiter->stuck &&
-           (holder->tid || waiter->process_threads == 1 || is_stuck_itself(waiter));
+           (holder->tid || waiter->process_threads == 1 || waiter_is_stuck_itself(waiter));
 }
 
 /*
@@ -74,24 +84,45 @@ static bool is_stuck_holder(const struct waiter *waiting, const struct holder *h
 static void mark_stuck(struct wait_graph *graph)
 {
     vec_each (waiter, &graph->waiters)
-        waiter->stuck = is_stuck_itself(waiter) || (waiter->steady && waiter->holders.count &&
-                                                    waiter->facts.kind != WAIT_UNKNOWN);
+        waiter->stuck =
+            waiter_is_stuck_itself(waiter) ||
+            (waiter->steady && waiter->holders.count && waiter->facts.kind != WAIT_UNKNOWN);
     for (bool changed = true; changed;) {
         changed = false;
         for (size_t i = graph->waiters.count; i-- > 0;) {
             struct waiter *waiter = &graph->waiters.items[i];
-            if (waiter->stuck && !is_stuck_itself(waiter) &&
+            if (waiter->stuck && !waiter_is_stuck_itself(waiter) &&
                 vec_any(holder, &waiter->holders, !is_stuck_holder(waiter, holder))) {
                 waiter->stuck = false;
                 changed = true;
             }
         }
     }
+}
+
+/* A thread whose lock has a stuck owner can stand for its process, as one on a mutex can. */
+static bool mark_stuck_locks(struct wait_graph *graph)
+{
+    bool any = false;
+    vec_each (waiter, &graph->waiters)
+        if (waiter->facts.kind == WAIT_RUNTIME_LOCK && waiter->stuck)
+            waiter->is_lock_stuck = any = true;
+    return any;
+}
+
+static void link_stuck(struct wait_graph *graph)
+{
     vec_each (waiter, &graph->waiters)
         vec_each (holder, &waiter->holders)
             if (waiter->stuck && !waiter->next && is_stuck_holder(waiter, holder) &&
                 (!holder->guess || waiter->holders.count == 1))
                 waiter->next = holder;
+}
+
+/* A runtime may wake a thread that waits for a lock, only for it to try again. */
+static bool makes_progress(const struct waiter *waiter)
+{
+    return waiter->moving && !(waiter->steady && waiter->facts.kind == WAIT_RUNTIME_LOCK);
 }
 
 static bool is_suspect(const struct waiter *waiter)
@@ -175,13 +206,23 @@ static void mark_cycles_uncertain(struct wait_graph *graph)
     }
 }
 
+/* The owner waits for another thread, and that may be the one that waits for its lock. */
+static bool has_waiting_owner(const struct waiter *waiter)
+{
+    return waiter->facts.kind == WAIT_RUNTIME_LOCK && waiter->steady &&
+           vec_any(holder, &waiter->holders,
+                   holder->waiter && holder->waiter->facts.kind == WAIT_IDLE &&
+                       holder->waiter->waker == WAKER_UNSEEN);
+}
+
 /* A thread that has run between the looks is not stuck, whatever it waits for. */
 static void mark_uncertain(struct wait_graph *graph)
 {
     AUTO_MAP struct map suspect_pids = {0};
     vec_each (waiter, &graph->waiters)
-        waiter->is_uncertain = !waiter->stuck && !waiter->moving &&
-                               (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder);
+        waiter->is_uncertain = !waiter->stuck && !makes_progress(waiter) &&
+                               (waiter->facts.kind == WAIT_UNKNOWN || waiter->lacks_holder ||
+                                has_waiting_owner(waiter));
     mark_cycles_uncertain(graph);
     vec_each (waiter, &graph->waiters)
         if (is_suspect(waiter))
@@ -189,7 +230,7 @@ static void mark_uncertain(struct wait_graph *graph)
     for (bool changed = true; changed;) {
         changed = false;
         vec_each (waiter, &graph->waiters) {
-            if (is_suspect(waiter) || waiter->moving ||
+            if (is_suspect(waiter) || makes_progress(waiter) ||
                 !inherits_uncertainty(waiter, &suspect_pids))
                 continue;
             waiter->is_uncertain = changed = true;
@@ -205,7 +246,7 @@ static bool is_uncertain_step(const struct waiter *waiter)
     const struct holder *next = waiter->next;
     assert(next && next->waiter);
     return next->guess || (!next->tid && next->waiter->process_threads > 1) ||
-           (waiter->holders.count > 1 && is_stuck_itself(waiter));
+           (waiter->holders.count > 1 && waiter_is_stuck_itself(waiter));
 }
 
 typedef VEC(size_t) index_list;
@@ -277,6 +318,9 @@ static uint64_t group_key_of(const struct waiter *waiter)
         (uintptr_t)waiter->path,
         waiter->holds_mmap_lock,
         waiter->detail,
+        waiter->runtime.lock_address,
+        (uintptr_t)waiter->runtime.stack.frames,
+        waiter->tasks.count ? (uintptr_t)waiter : 0,
         waiter->facts.kind == WAIT_UNKNOWN ? (uintptr_t)waiter->stack + waiter->moving : 0,
         holder ? (uint64_t)holder->pid << 32 | (uint32_t)holder->tid : 0,
     };
@@ -307,7 +351,7 @@ static void add_member(struct wait_graph *graph, struct finding_index *finding_i
     if (!root->stuck && waiter->stuck && !finding->stuck_descendant && chain->is_descendant)
         finding->stuck_descendant = waiter;
     finding->root = finding->root->mount_is_guess ? root : finding->root;
-    finding->thread_count++;
+    finding->thread_count += MAX(waiter->tasks.count, 1);
 
     struct wait_group *group = vec_find_or_add(&finding->groups, &finding_index->groups,
                                                hash_mix(cause, group_key_of(waiter)),
@@ -366,6 +410,11 @@ void wait_graph_solve(struct wait_graph *graph, pid_t target)
 {
     resolve_holders(graph);
     mark_stuck(graph);
+    if (mark_stuck_locks(graph)) {
+        resolve_holders(graph);
+        mark_stuck(graph);
+    }
+    link_stuck(graph);
     mark_uncertain(graph);
 
     const struct waiter *waiters = graph->waiters.items;

@@ -15,10 +15,15 @@
  * 4. Following `next` from a stuck waiter ends at a root, or in a cycle, which is a deadlock. All
  *    whose roots have the same cause make one finding, in which similar waiters make one group.
  *
+ * A language runtime's lock may be held for long by design, as by the one worker of a pool that
+ * waits for the next job. So a wait for it is stuck only if the owner is. task_locks.h judges the
+ * locks of goroutines, which have no owner.
+ *
  * If the process that was asked about is not stuck, its one finding lists what its threads do.
  */
 
 #include "libcore/base/intern.h"
+#include "libcore/instruments/waits/model/runtime_facts.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 
 /* Somebody who could end a wait. */
@@ -41,15 +46,20 @@ enum wait_detail {
     DETAIL_NONE,
     DETAIL_SEMAPHORE,
     DETAIL_CONDITION, /* all the other threads wait too */
-    DETAIL_JAVA_PARK,
+    DETAIL_PARKED,    /* on a condition variable, which its runtime may use for a lock */
     DETAIL_WRITE,
     DETAIL_CYCLE, /* for input, and all who could send it are waiting too */
     DETAILS,
 };
 
-/* A thread, whether it waits or not. Texts are NULL where unknown, and belong to the graph. */
+/*
+ * A thread, whether it waits or not; or, with a tid of 0, equal tasks that wait for a lock. Texts
+ * are NULL where unknown, and belong to the graph.
+ */
 struct waiter {
     struct thread_facts facts;
+    struct runtime_facts runtime;
+    struct task_facts tasks;
     const char *process_name;
     uint32_t process_threads;
     const char *stack; /* the kernel's: names with blanks between, innermost first */
@@ -61,6 +71,7 @@ struct waiter {
     bool steady;       /* two looks found it in the same wait */
     bool moving;       /* it ran between them all the same */
     bool holds_other_end;
+    bool is_lock_stuck; /* its runtime's lock will not be released */
     enum waker waker;
     enum wait_detail detail;
     int64_t waited_ns;
@@ -90,12 +101,22 @@ struct finding {
 };
 
 struct wait_graph {
-    VEC(struct waiter) waiters; /* those of one process are together */
+    VEC(struct waiter) waiters; /* the threads of one process are together; tasks come last */
     struct intern_pool texts;
     VEC(struct finding) findings; /* the one with the most threads first */
 };
 
 void wait_graph_free(struct wait_graph *graph);
+
+static inline const char *waiter_thread_name(const struct waiter *waiter)
+{
+    return waiter->runtime.thread_name ?: waiter->facts.name;
+}
+
+/* Whether it is stuck whatever the others do. */
+bool waiter_is_stuck_itself(const struct waiter *waiter);
+/* The program's frames that all its members have, or none if those differ. */
+struct program_stack wait_group_stack(const struct wait_group *group);
 
 /* Sets the findings: for all that is stuck if `target` is 0, otherwise for that one process. */
 void wait_graph_solve(struct wait_graph *graph, pid_t target);

@@ -33,6 +33,7 @@ static const struct {
     [WAIT_SMB] = {"smb", "SMB"},
     [WAIT_CEPH] = {"ceph", "Ceph"},
     [WAIT_9P] = {"9p", "9p"},
+    [WAIT_RUNTIME_LOCK] = {"runtime_lock", "lock"},
     [WAIT_UNKNOWN] = {"unknown", "unknown"},
 };
 

@@ -32,6 +32,7 @@ enum wait_kind {
     WAIT_SMB = 21,
     WAIT_CEPH = 22,
     WAIT_9P = 23,
+    WAIT_RUNTIME_LOCK = 24, /* one of a language runtime; wait_graph.h says when that is stuck */
     /* Asleep, and nothing tells whether that will end. It is never recorded. */
     WAIT_UNKNOWN,
     WAIT_KINDS,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "libcore/base/text.h"
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 
@@ -9,8 +10,8 @@ enum { MAX_NAMED = 4 };
 
 /*
  * In these, %o is the object of the wait, %p the waiter's process, %h its holders, and [...] a part
- * that is left out unless there are holders. After "is" and "waits" comes the plural, as in
- * "is|are".
+ * that is left out unless there are holders. %? is "probably" if the holder was inferred. After
+ * "is" and "waits" comes the plural, as in "is|are".
  */
 static const struct wording {
     const char *headline, *description;
@@ -55,6 +56,7 @@ static const struct wording {
                   "waits|wait for the SMB mount %o"},
     [WAIT_CEPH] = {"The Ceph mount %o does not answer", "waits|wait for the Ceph mount %o"},
     [WAIT_9P] = {"The 9p mount %o does not answer", "waits|wait for the 9p mount %o"},
+    [WAIT_RUNTIME_LOCK] = {"A lock in %p is not released", "waits|wait for %o[, %?held by %h]"},
 };
 
 /* For an unknown wait: its description, and fewer words for the headline. */
@@ -65,8 +67,8 @@ static const struct wording details[DETAILS] = {
                           "waits|wait on a semaphore"},
     [DETAIL_CONDITION] = {"waits|wait on a condition variable, and no thread is left to signal it",
                           "waits|wait on a condition variable"},
-    [DETAIL_JAVA_PARK] = {"is|are parked, which in Java may be a sleep, a wait for work or a lock",
-                          "is|are parked by the Java runtime"},
+    [DETAIL_PARKED] = {"is|are parked, which may be a sleep, a wait for work or a wait for a lock",
+                       "is|are parked on a condition variable"},
     [DETAIL_WRITE] = {"has|have output that may be waiting for a reader",
                       "has|have output that may be waiting for a reader"},
     [DETAIL_CYCLE] = {"waits|wait for input, and all who could send it are waiting too",
@@ -81,8 +83,16 @@ static void add_process(struct buffer *out, const struct waiter *waiter)
 static void add_thread(struct buffer *out, const struct waiter *waiter)
 {
     if (waiter->process_threads > 1)
-        buffer_printf(out, "thread %d (%s) of ", waiter->facts.tid, waiter->facts.name);
+        buffer_printf(out, "thread %d (%s) of ", waiter->facts.tid, waiter_thread_name(waiter));
     add_process(out, waiter);
+}
+
+static void add_runtime_lock(struct buffer *out, const struct runtime_facts *runtime)
+{
+    buffer_printf(out, "the %s", runtime->lock_type ?: "lock");
+    if (runtime->lock_address)
+        buffer_printf(out, " at 0x%" PRIx64, runtime->lock_address);
+    buffer_add_text(out, runtime->has_timeout ? " with a timeout" : "");
 }
 
 static void add_object(struct buffer *out, const struct waiter *waiter)
@@ -90,6 +100,8 @@ static void add_object(struct buffer *out, const struct waiter *waiter)
     const enum wait_kind kind = waiter->facts.kind;
     if (kind == WAIT_MUTEX)
         buffer_printf(out, "0x%" PRIx64, waiter->facts.position.arguments[0]);
+    else if (kind == WAIT_RUNTIME_LOCK)
+        add_runtime_lock(out, &waiter->runtime);
     else if (wait_is_for_mount(kind))
         buffer_add_text(out, waiter->mount ?: "that it uses");
     else if (kind == WAIT_FROZEN || kind == WAIT_MEMORY_LIMIT || kind == WAIT_CPU_LIMIT)
@@ -105,6 +117,8 @@ static void add_activity(struct buffer *out, const struct waiter *waiter, bool i
         buffer_add_text(out, is_stuck ? ", which is stuck too" : ", which is stuck");
     else if (waiter->facts.kind == WAIT_RUNNING)
         buffer_add_text(out, ", which is running");
+    else if (waiter->facts.kind == WAIT_RUNTIME_LOCK)
+        buffer_add_text(out, ", which waits for a lock");
     else if (call || *waiter->facts.wait_channel)
         buffer_printf(out, ", which sleeps in %s", call ?: waiter->facts.wait_channel);
 }
@@ -119,7 +133,6 @@ static void add_holder(struct buffer *out, const struct holder *holder)
         add_thread(out, holder->waiter);
     else
         add_process(out, holder->waiter);
-    buffer_add_text(out, holder->guess ? " (a guess)" : "");
 }
 
 static void add_holders(struct buffer *out, const struct waiter *waiter)
@@ -128,11 +141,21 @@ static void add_holders(struct buffer *out, const struct waiter *waiter)
     for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
         buffer_add_text(out, i == 0 ? "" : i + 1 == count ? " and " : ", ");
         add_holder(out, &waiter->holders.items[i]);
+        if (waiter->holders.items[i].guess && !waiter->runtime.is_owner_inferred)
+            buffer_add_text(out, " (a guess)");
     }
     if (count == 1 && waiter->holders.items[0].waiter)
         add_activity(out, waiter->holders.items[0].waiter, waiter->stuck);
     if (count > MAX_NAMED)
         buffer_printf(out, " and %zu more", count - MAX_NAMED);
+}
+
+static void add_placeholder(struct buffer *out, char letter, const struct waiter *waiter)
+{
+    if (letter == '?')
+        buffer_add_text(out, waiter->runtime.is_owner_inferred ? "probably " : "");
+    else
+        (letter == 'o' ? add_object : letter == 'p' ? add_process : add_holders)(out, waiter);
 }
 
 static void add_wording(struct buffer *out, const char *wording, const struct waiter *waiter)
@@ -141,7 +164,7 @@ static void add_wording(struct buffer *out, const char *wording, const struct wa
         if (*next == '[' && waiter->holders.count == 0)
             next = strchr(next, ']');
         else if (*next == '%')
-            (*++next == 'o' ? add_object : *next == 'p' ? add_process : add_holders)(out, waiter);
+            add_placeholder(out, *++next, waiter);
         else if (*next != '[' && *next != ']')
             buffer_add_char(out, *next);
     }
@@ -160,6 +183,8 @@ static void add_predicate(struct buffer *out, const char *wording, size_t count,
 static const char *summary_of(const struct waiter *waiter)
 {
     const enum wait_kind kind = waiter->facts.kind;
+    if (kind == WAIT_RUNTIME_LOCK && (waiter->steady || !waiter->moving))
+        return "waits|wait for a lock";
     if (kind == WAIT_RUNNING || waiter->moving)
         return "runs|run at times";
     if (kind == WAIT_UNKNOWN)
@@ -185,7 +210,7 @@ static void add_thread_counts(struct buffer *out, const struct finding *finding)
     vec_each (group, &finding->groups) {
         vec_each (member, &group->members) {
             const char *summary = summary_of(*member);
-            if ((*member)->facts.pid == root->facts.pid)
+            if ((*member)->facts.pid == root->facts.pid && !(*member)->tasks.count)
                 vec_find_or_add(&counts, &places, (uintptr_t)summary,
                                 (struct count){.summary = summary})
                     ->threads++;
@@ -202,6 +227,30 @@ static void add_thread_counts(struct buffer *out, const struct finding *finding)
     }
 }
 
+/* Of the root's process, the tasks that have not moved. The count is 0 if there are none. */
+static struct task_facts count_steady_tasks(const struct finding *finding)
+{
+    struct task_facts all = {0};
+    vec_each (group, &finding->groups) {
+        const struct waiter *first = group->members.items[0];
+        if (first->tasks.count && first->steady && first->facts.pid == finding->root->facts.pid)
+            all = (struct task_facts){.noun = first->tasks.noun,
+                                      .count = all.count + first->tasks.count};
+    }
+    return all;
+}
+
+static void add_stuck_tasks(struct buffer *out, const struct finding *finding)
+{
+    const struct task_facts tasks = count_steady_tasks(finding);
+    buffer_printf(out, "%zu %s%s of ", tasks.count, tasks.noun, plural(tasks.count));
+    add_process(out, finding->root);
+    buffer_add_text(out, tasks.count == 1 ? " waits for a lock, and has not"
+                                          : " wait for locks, and none has");
+    buffer_add_text(out, " moved between two looks: probably a deadlock, or an owner that is slow. "
+                         "No owner is recorded");
+}
+
 static void add_warning(struct buffer *out, const struct finding *finding)
 {
     const struct waiter *root = finding->root;
@@ -212,6 +261,11 @@ static void add_warning(struct buffer *out, const struct finding *finding)
     if (root->facts.denied)
         return;
     add_thread_counts(out, finding);
+    const struct task_facts tasks = count_steady_tasks(finding);
+    if (tasks.count) {
+        buffer_printf(out, "; %zu %s%s ", tasks.count, tasks.noun, plural(tasks.count));
+        add_predicate(out, "waits|wait for a lock", tasks.count, root);
+    }
     buffer_printf(out, ". For the stacks, run sample %d", root->facts.pid);
 }
 
@@ -241,12 +295,15 @@ void why_add_headline(struct buffer *out, const struct finding *finding)
         buffer_printf(out, "Deadlock: %zu threads wait for each other, starting in ",
                       finding->cycle_length);
         add_process(out, root);
+    } else if (root->tasks.count) {
+        add_stuck_tasks(out, finding);
     } else {
         add_wording(out, wordings[root->facts.kind].headline, root);
     }
     buffer_add_text(out, finding->guess ? ". This is a guess" : "");
-    buffer_add_text(out,
-                    finding->guess && root->may_be_slow ? ": the reader may only be slow." : ".");
+    buffer_add_text(out, finding->guess && root->may_be_slow && !root->tasks.count
+                             ? ": the reader may only be slow."
+                             : ".");
 }
 
 static void add_members(struct buffer *out, const struct wait_group *group)
@@ -264,9 +321,9 @@ static void add_members(struct buffer *out, const struct wait_group *group)
     else
         buffer_printf(out, "processes called %s", first->process_name);
     for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
-        const struct thread_facts *facts = &group->members.items[i]->facts;
-        buffer_printf(out, "%s%d%s%s", i ? ", " : " [", facts->tid, one_process ? " " : "",
-                      one_process ? facts->name : "");
+        const struct waiter *member = group->members.items[i];
+        buffer_printf(out, "%s%d%s%s", i ? ", " : " [", member->facts.tid, one_process ? " " : "",
+                      one_process ? waiter_thread_name(member) : "");
     }
     buffer_add_text(out, count > MAX_NAMED ? ", ...]" : "]");
 }
@@ -281,13 +338,46 @@ static const char *description_of(const struct waiter *waiter)
                                               : wordings[waiter->facts.kind].description;
 }
 
+/* As in "goroutine 7 of process 3 (a)", or "2 goroutines of process 3 (a) [7, 8]". */
+static void add_tasks(struct buffer *out, const struct waiter *waiter)
+{
+    const struct task_facts *tasks = &waiter->tasks;
+    if (tasks->count == 1)
+        buffer_printf(out, "%s %" PRIu64 " of ", tasks->noun, *tasks->ids);
+    else
+        buffer_printf(out, "%zu %ss of ", tasks->count, tasks->noun);
+    add_process(out, waiter);
+    if (tasks->count == 1)
+        return;
+    for (size_t i = 0; i < MIN(tasks->count, NAMED_TASK_IDS); i++)
+        buffer_printf(out, "%s%" PRIu64, i ? ", " : " [", tasks->ids[i]);
+    buffer_add_text(out, tasks->count > NAMED_TASK_IDS ? ", ...]" : "]");
+}
+
+/* What there is to say of a runtime's lock, apart from its owner. */
+static const char *lock_remark_of(const struct waiter *waiter)
+{
+    if (waiter->facts.kind != WAIT_RUNTIME_LOCK || waiter->runtime.has_timeout)
+        return "";
+    if (waiter->moving && !waiter->steady)
+        return " The lock has changed hands between the two looks.";
+    if (waiter->tasks.count && waiter->steady)
+        return waiter->tasks.count == 1 ? " It has not moved between the two looks."
+                                        : " None has moved between the two looks.";
+    return waiter->holders.count || waiter->tasks.count ? "" : " Its owner is not known.";
+}
+
 void why_add_description(struct buffer *out, const struct wait_group *group)
 {
     const struct waiter *first = group->members.items[0];
-    add_members(out, group);
+    if (first->tasks.count)
+        add_tasks(out, first);
+    else
+        add_members(out, group);
     buffer_add_char(out, ' ');
-    add_predicate(out, description_of(first), group->members.count, first);
+    add_predicate(out, description_of(first), first->tasks.count ?: group->members.count, first);
     buffer_add_text(out, first->mount_is_guess ? " (a guess: it is the only one)." : ".");
+    buffer_add_text(out, lock_remark_of(first));
     if (first->facts.unreadable && first->facts.state == 'D')
         buffer_add_text(out, " It is in the middle of an exec and holds its exec lock.");
     if (first->holds_mmap_lock)
@@ -297,41 +387,68 @@ void why_add_description(struct buffer *out, const struct wait_group *group)
                       first->stack ? "" : "probably ");
 }
 
-/* For the whole machine, the processes whose waits could not be judged. */
-static void add_unjudged(struct buffer *out, const struct wait_analysis *analysis)
+static bool is_left_out(const struct waiter *waiter)
 {
-    size_t count = 0;
-    pid_t last = 0;
-    vec_each (waiter, &analysis->graph.waiters) {
-        const struct thread_facts *facts = &waiter->facts;
-        if (analysis->target.id.pid || !waiter->is_uncertain ||
-            (facts->kind != WAIT_UNKNOWN && !waiter->holds_other_end) || facts->denied ||
-            facts->pid == last)
-            continue;
-        last = facts->pid;
-        if (count++ < MAX_NAMED) {
-            buffer_add_text(out, count == 1 ? "ptop cannot tell whether these are stuck: " : ", ");
-            add_process(out, waiter);
-        }
-    }
-    if (count > MAX_NAMED)
-        buffer_printf(out, " and %zu more", count - MAX_NAMED);
-    buffer_add_text(out, count ? ". ptop --why PID shows their waits." : "");
+    return waiter->runtime.answer == ANSWER_LEFT_OUT;
 }
 
-note_list why_list_notes(const struct wait_analysis *analysis, struct buffer *unjudged)
+static bool is_unjudged(const struct waiter *waiter)
 {
-    note_list notes = {0};
-    add_unjudged(unjudged, analysis);
-    if (unjudged->size)
-        vec_push(&notes, buffer_text(unjudged));
+    const enum wait_kind kind = waiter->facts.kind;
+    return waiter->is_uncertain && !waiter->facts.denied && !is_left_out(waiter) &&
+           (kind == WAIT_UNKNOWN || kind == WAIT_RUNTIME_LOCK || waiter->holds_other_end);
+}
+
+/* Adds a note that names the processes with such a waiter, if there are any. */
+static void add_process_note(struct why_notes *notes, const struct wait_graph *graph,
+                             bool (*is_wanted)(const struct waiter *), const char *start,
+                             const char *end)
+{
+    AUTO_MAP struct map pids = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    vec_each (waiter, &graph->waiters) {
+        if (is_wanted(waiter) && !map_put(&pids, (uint64_t)waiter->facts.pid)->number++ &&
+            pids.count <= MAX_NAMED) {
+            buffer_add_text(&text, pids.count == 1 ? start : ", ");
+            add_process(&text, waiter);
+        }
+    }
+    if (!pids.count)
+        return;
+    if (pids.count > MAX_NAMED)
+        buffer_printf(&text, " and %zu more", pids.count - MAX_NAMED);
+    buffer_add_text(&text, end);
+    vec_push(&notes->items, intern_text(&notes->texts, buffer_text(&text)));
+    notes->has_unjudged = true;
+}
+
+void why_notes_free(struct why_notes *notes)
+{
+    vec_free(&notes->items);
+    intern_free(&notes->texts);
+}
+
+struct why_notes why_list_notes(const struct wait_analysis *analysis)
+{
+    struct why_notes notes = {0};
+    const bool is_machine = !analysis->target.id.pid;
+    if (is_machine)
+        add_process_note(
+            &notes, &analysis->graph, is_unjudged,
+            "ptop cannot tell whether these are stuck: ", ". ptop --why PID shows their waits.");
+    add_process_note(&notes, &analysis->graph, is_left_out,
+                     "There was no time to finish looking for the locks of a language runtime in ",
+                     is_machine ? ". ptop --why PID takes more time for one." : ".");
+    vec_each (notice, &analysis->notices)
+        vec_push(&notes.items, *notice);
     if (analysis->lacks_details)
-        vec_push(&notes, "Of processes that are not yours to look into, only the state and wchan "
-                         "can be seen, or less. Root would add their calls, paths, mutex owners "
-                         "and the holders of locks and pipes.");
+        vec_push(&notes.items,
+                 "Of processes that are not yours to look into, only the state and wchan "
+                 "can be seen, or less. Root would add their calls, paths, mutex owners "
+                 "and the holders of locks and pipes.");
     if (analysis->lacks_stacks)
-        vec_push(&notes, "Root would add the kernel's stacks.");
+        vec_push(&notes.items, "Root would add the kernel's stacks.");
     if (analysis->lacks_helper)
-        vec_push(&notes, "No helper process could be started, so mutexes were not examined.");
+        vec_push(&notes.items, "No helper process could be started, so mutexes were not examined.");
     return notes;
 }

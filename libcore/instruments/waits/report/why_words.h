@@ -10,6 +10,12 @@ void why_add_headline(struct buffer *out, const struct finding *finding);
 /* Who waits, for what, and on whom. */
 void why_add_description(struct buffer *out, const struct wait_group *group);
 
-typedef VEC(const char *) note_list;
-/* What could not be seen. A note on waits that could not be judged is kept in `unjudged`. */
-note_list why_list_notes(const struct wait_analysis *analysis, struct buffer *unjudged);
+/* What could not be seen. Some texts are the analysis's. */
+struct why_notes {
+    VEC(const char *) items;
+    struct intern_pool texts;
+    bool has_unjudged; /* one names processes that may or may not be stuck */
+};
+
+struct why_notes why_list_notes(const struct wait_analysis *analysis);
+void why_notes_free(struct why_notes *notes);

@@ -1,0 +1,299 @@
+#include "libcore/instruments/waits/runtime_reader.h"
+
+#include "libcore/linux/arch.h"
+#include "libcore/linux/proc/maps.h"
+#include "libcore/symbol/symbolizer.h"
+#include "libcore/unwind/unwinder.h"
+
+/* A file that is not in the page cache takes longer than a read of /proc. */
+#define OPEN_TIMEOUT_NS (200 * MILLISECOND_NS)
+
+/* Each module holds a descriptor. */
+enum { MAX_KEPT_MODULES = 128, WALL_TIME_FACTOR = 5 };
+
+struct time_limit time_limit_after(int64_t cpu_ns)
+{
+    return (struct time_limit){.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + cpu_ns,
+                               .wall_ns = clock_now_ns() + WALL_TIME_FACTOR * cpu_ns};
+}
+
+bool runtime_reader_is_late(const struct runtime_reader *reader)
+{
+    return clock_now_ns() > reader->limit.wall_ns ||
+           clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > reader->limit.cpu_ns;
+}
+
+/* Why what has just been read is not to be trusted, or ANSWER_NONE. */
+static enum runtime_answer failure_of(const struct runtime_reader *reader)
+{
+    if (reader->has_blocked)
+        return ANSWER_UNREAD;
+    return runtime_reader_is_late(reader) || reader->files->budget_ns <= 0 ? ANSWER_LEFT_OUT
+                                                                           : ANSWER_NONE;
+}
+
+static size_t read_memory(void *context, pid_t tid, uint64_t address, void *out, size_t size)
+{
+    struct runtime_reader *reader = context;
+    const int64_t budget_ns = reader->files->budget_ns;
+    if (failure_of(reader))
+        return 0;
+    const size_t length = thread_read_memory(reader->files, tid, address, out, size);
+    reader->has_blocked = reader->files->budget_ns != budget_ns;
+    return length;
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct runtime_reader *reader = context;
+    if (event->kind == EVENT_RUNTIME_LOCATION)
+        symbolizer_take(reader->symbolizer, event);
+    else if (event->kind == EVENT_NOTICE)
+        buffer_format(&reader->notice, "%s", event->text);
+}
+
+void runtime_reader_free(struct runtime_reader *reader)
+{
+    if (reader->unwinder) {
+        unwinder_free(reader->unwinder);
+        free(reader->unwinder);
+        symbolizer_free(reader->symbolizer);
+    }
+    buffer_free(&reader->notice);
+    *reader = (struct runtime_reader){.files = reader->files};
+}
+
+static void start_unwinder(struct runtime_reader *reader)
+{
+    struct unwinder *unwinder = reader->unwinder = alloc_zeroed(1, sizeof *unwinder);
+    reader->symbolizer = symbolizer_new(NULL);
+    unwinder_init(unwinder, (struct event_sink){take_event, reader}, REPORTS_ALL,
+                  (struct time_budget){0});
+    unwinder->runtimes.memory.source = (struct memory_source){read_memory, reader};
+    unwinder->modules.skips_debug_files = true;
+    unwinder->modules.reader = (struct reader){.timeout_ns = OPEN_TIMEOUT_NS, .is_optional = true};
+}
+
+static void load_code(struct runtime_reader *reader, pid_t pid, const struct region_map *map,
+                      bool wants_all)
+{
+    vec_each (region, &map->regions)
+        if (region->protection & PROTECT_EXECUTE &&
+            (wants_all || (region_has_file(region) && runtime_may_be_in(region->path))) &&
+            !failure_of(reader))
+            process_set_note_mmap(&reader->unwinder->processes, pid, reader->tid, region);
+}
+
+/* Only Go's frames are named from a file, and the symbolizer need not hold the others open. */
+static bool names_frames(const struct code_module *module)
+{
+    return module->runtime_kind && module->runtime_kind->shows_own_frames;
+}
+
+static void announce_modules(const struct runtime_reader *reader, size_t first)
+{
+    const struct module_cache *cache = &reader->unwinder->modules;
+    for (size_t i = first; i < cache->items.count; i++) {
+        struct module module = cache->items.items[i]->module;
+        module.fd = names_frames(cache->items.items[i]) ? module.fd : -1;
+        symbolizer_take(reader->symbolizer,
+                        &(struct event){.kind = EVENT_MODULE, .module = &module});
+    }
+}
+
+/* A library that has a runtime's name counts even if it is not recognised, as if it is 32-bit. */
+static const struct runtime_kind *kind_in(const struct code_range *range)
+{
+    return range->module->runtime_kind ?: runtime_kind_of_library(range->module->module.path);
+}
+
+/* Most processes have no runtime, so the libraries are opened only once one has been found. */
+static struct followed_process *add_process(struct runtime_reader *reader, pid_t pid)
+{
+    struct followed_process *process = process_set_find_or_add(&reader->unwinder->processes, pid);
+    struct task_reader *files = reader->files;
+    const size_t known_modules = reader->unwinder->modules.items.count;
+    AUTO_REGION_MAP struct region_map map = {0};
+    reader->has_blocked = maps_read(&files->reader, reader->tid, "maps", &map).blocked;
+    files->budget_ns -= reader->has_blocked ? files->reader.timeout_ns : 0;
+    load_code(reader, pid, &map, false);
+    if (vec_any(range, &process->space.code.ranges, range->module->runtime_kind))
+        load_code(reader, pid, &map, true);
+    announce_modules(reader, known_modules);
+    return process;
+}
+
+bool runtime_reader_open(struct runtime_reader *reader, const struct thread_facts *thread,
+                         struct time_limit limit, enum runtime_answer *answer)
+{
+    if (reader->unwinder && reader->unwinder->modules.items.count > MAX_KEPT_MODULES &&
+        !process_set_find(&reader->unwinder->processes, thread->pid))
+        runtime_reader_free(reader);
+    reader->limit = limit;
+    reader->tid = thread->tid;
+    reader->has_blocked = false;
+    reader->notice.size = 0;
+    *answer = failure_of(reader);
+    if (*answer)
+        return false;
+    if (!reader->unwinder)
+        start_unwinder(reader);
+    struct unwinder *unwinder = reader->unwinder;
+    unwinder->modules.reader.copy_deadline_ns = limit.wall_ns;
+    reader->process =
+        process_set_find(&unwinder->processes, thread->pid) ?: add_process(reader, thread->pid);
+    const runtime_list *runtimes = runtime_set_begin(&unwinder->runtimes, reader->process,
+                                                     thread->tid, (struct memory_copies){0});
+    reader->explains_waits = vec_any(range, &reader->process->space.code.ranges,
+                                     kind_in(range) && kind_in(range)->explain_wait);
+    *answer = failure_of(reader);
+    if (!*answer && !runtimes && reader->explains_waits)
+        *answer = ANSWER_UNREAD;
+    return runtimes && !*answer;
+}
+
+void runtime_reader_forget(struct runtime_reader *reader, pid_t pid)
+{
+    if (reader->unwinder)
+        process_set_remove(&reader->unwinder->processes, pid);
+    reader->process = NULL;
+}
+
+static bool may_be_program_frame(const struct runtime_reader *reader, struct frame frame)
+{
+    return !frame.is_interpreter &&
+           (frame.module == MODULE_RUNTIME ||
+            (frame_is_in_module(frame) &&
+             names_frames(reader->unwinder->modules.items.items[frame.module])));
+}
+
+static struct program_frame keep_frame(const struct source_location *location,
+                                       struct intern_pool *texts)
+{
+    return (struct program_frame){.function = intern_text(texts, location->function->name ?: "???"),
+                                  .module = intern_text(texts, location->function->module->path),
+                                  .file = intern_text(texts, location->file),
+                                  .line = location->line};
+}
+
+static struct program_stack name_frames(const struct runtime_reader *reader,
+                                        const struct captured_stack *stack,
+                                        struct intern_pool *texts)
+{
+    const struct namer namer = symbolizer_namer(reader->symbolizer);
+    AUTO_VEC VEC(struct program_frame) frames = {0};
+    for (size_t i = 0; i < stack->depth; i++) {
+        if (!may_be_program_frame(reader, stack->frames[i]))
+            continue;
+        for (const struct source_location *location = namer.name(namer.context, stack->frames[i]);
+             location; location = location->outer)
+            if (location->function->runtime_file)
+                vec_push(&frames, keep_frame(location, texts));
+    }
+    if (!frames.count)
+        return (struct program_stack){0};
+    const uint32_t index = intern(texts, frames.items, frames.count * sizeof *frames.items);
+    return (struct program_stack){.frames = texts->entries.items[index].bytes,
+                                  .depth = frames.count};
+}
+
+/* A join that will end by itself is as good as a sleep. */
+static enum runtime_answer answer_of(const struct runtime_wait *wait)
+{
+    if (wait->kind == RUNTIME_WAIT_LOCK)
+        return ANSWER_LOCK;
+    if (wait->kind == RUNTIME_WAIT_JOIN)
+        return wait->has_timeout ? ANSWER_IDLE : wait->owner ? ANSWER_JOIN : ANSWER_UNKNOWN;
+    return wait->kind == RUNTIME_WAIT_IDLE ? ANSWER_IDLE : ANSWER_UNKNOWN;
+}
+
+static void take_wait(struct runtime_facts *facts, const struct runtime_wait *wait,
+                      struct intern_pool *texts)
+{
+    facts->answer = answer_of(wait);
+    if (!runtime_names_holder(facts))
+        return;
+    facts->owner = wait->owner;
+    facts->is_owner_inferred = wait->is_owner_inferred;
+    facts->has_timeout = wait->has_timeout;
+    if (facts->answer == ANSWER_LOCK) {
+        facts->lock_type = intern_text(texts, *wait->object ? wait->object : "lock");
+        facts->lock_address = wait->address;
+    }
+}
+
+static bool is_still_there(const struct runtime_reader *reader, const struct thread_facts *thread)
+{
+    struct task_position position;
+    return thread_read_position(reader->files, thread->pid, thread->tid, &position) &&
+           proc_position_equal(&position, &thread->position);
+}
+
+struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
+                                                const struct thread_facts *thread,
+                                                struct intern_pool *texts)
+{
+    struct unwinder *unwinder = reader->unwinder;
+    const bool is_blocked = thread->has_position;
+    const struct thread_snapshot snapshot = {
+        .tid = thread->tid,
+        .registers = arch_registers_from_position(
+            is_blocked ? &thread->position : &(struct task_position){0}, false),
+        .memory = memory_of_runtime(&unwinder->runtimes.memory),
+        .moment = is_blocked ? MOMENT_NOW : MOMENT_RECENT};
+    if (failure_of(reader))
+        return (struct runtime_facts){.answer = failure_of(reader)};
+    const struct captured_stack *stack = unwinder_capture(unwinder, reader->process, &snapshot);
+    struct runtime_facts facts = {.thread_name = intern_text(texts, stack->thread_name),
+                                  .stack = name_frames(reader, stack, texts)};
+    if (is_blocked && reader->explains_waits) {
+        const struct runtime_wait wait =
+            unwinder_explain_wait(unwinder, reader->process, &snapshot, &thread->position);
+        take_wait(&facts, &wait, texts);
+    }
+    if (failure_of(reader))
+        return (struct runtime_facts){.answer = failure_of(reader)};
+    if (is_blocked && !is_still_there(reader, thread))
+        return (struct runtime_facts){.answer = ANSWER_UNREAD, .thread_name = facts.thread_name};
+    return facts;
+}
+
+struct task_listing {
+    struct runtime_reader *reader;
+    struct intern_pool *texts;
+    struct task_look *look;
+    bool wants_others;
+};
+
+static bool take_task(void *context, const struct runtime *runtime, const struct runtime_task *task)
+{
+    const struct task_listing *listing = context;
+    const bool waits_for_lock = task->wait.kind == RUNTIME_WAIT_LOCK && !task->wait.has_timeout;
+    if (failure_of(listing->reader))
+        return false;
+    if (waits_for_lock) {
+        struct task_wait *wait =
+            vec_push(&listing->look->waits,
+                     (struct task_wait){.id = task->id,
+                                        .turns = task->turns,
+                                        .noun = runtime->kind->task_noun,
+                                        .runtime.stack = name_frames(listing->reader, task->stack,
+                                                                     listing->texts)});
+        take_wait(&wait->runtime, &task->wait, listing->texts);
+    } else if (listing->wants_others) {
+        task_look_add_other(listing->look,
+                            name_frames(listing->reader, task->stack, listing->texts));
+    }
+    return true;
+}
+
+bool runtime_reader_list_tasks(struct runtime_reader *reader, bool wants_others,
+                               struct intern_pool *texts, struct task_look *look)
+{
+    struct task_listing listing = {
+        .reader = reader, .texts = texts, .look = look, .wants_others = wants_others};
+    return unwinder_list_tasks(reader->unwinder, reader->process, reader->tid,
+                               &(struct task_cursor){0},
+                               (struct task_visitor){.visit = take_task, .context = &listing}) &&
+           !failure_of(reader);
+}
