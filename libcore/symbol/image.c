@@ -7,6 +7,7 @@
 #include "libcore/base/buffer.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
+#include "libcore/symbol/go_table.h"
 #include "libcore/symbol/image_internal.h"
 
 struct image {
@@ -16,10 +17,11 @@ struct image {
     char build_id[BUILD_ID_TEXT_SIZE];
 
     /* The rest is read when it is first needed. */
-    bool tried_dwarf, tried_tables, tried_functions;
+    bool tried_dwarf, tried_eh_frame, tried_debug_frame, tried_functions, tried_go_table;
     Dwarf *dwarf;
     Dwarf_CFI *eh_frame, *debug_frame;
     extent_list functions;
+    struct go_table *go_table;
 };
 
 /* libelf allocates what a file claims, and a sparse or compressed file can claim any size. */
@@ -110,6 +112,7 @@ void image_close(struct image *image)
     dwarf_cfi_end(image->eh_frame);
     dwarf_end(image->dwarf);
     vec_free(&image->functions);
+    go_table_close(image->go_table);
     elf_end(image->elf);
     close_fd(&image->fd);
     free(image);
@@ -283,6 +286,14 @@ bool image_is_of_go(const struct image *image)
     return false;
 }
 
+struct go_table *image_go_table(struct image *image)
+{
+    if (!image->tried_go_table)
+        image->go_table = go_table_open(image);
+    image->tried_go_table = true;
+    return image->go_table;
+}
+
 /* Thread-local bss has addresses, but takes no room there. */
 const char *image_section_at(const struct image *image, uint64_t offset)
 {
@@ -348,18 +359,24 @@ Dwarf *image_dwarf(struct image *image)
     return image->dwarf;
 }
 
+/* To have it, libdw unpacks all the debug sections. */
+static Dwarf_CFI *debug_frame_of(struct image *image)
+{
+    if (!image->tried_debug_frame && image_section(image, ".debug_frame").handle)
+        image->debug_frame = dwarf_getcfi(image_dwarf(image));
+    image->tried_debug_frame = true;
+    return image->debug_frame;
+}
+
 Dwarf_Frame *image_frame(struct image *image, uint64_t offset)
 {
-    if (!image->tried_tables) {
-        image->tried_tables = true;
+    if (!image->tried_eh_frame)
         image->eh_frame = dwarf_getcfi_elf(image->elf);
-        if (image_section(image, ".debug_frame").handle)
-            image->debug_frame = dwarf_getcfi(image_dwarf(image));
-    }
+    image->tried_eh_frame = true;
     Dwarf_Frame *frame;
     const uint64_t address = image_base(image) + offset;
     if (dwarf_cfi_addrframe(image->eh_frame, address, &frame) == 0 ||
-        dwarf_cfi_addrframe(image->debug_frame, address, &frame) == 0)
+        dwarf_cfi_addrframe(debug_frame_of(image), address, &frame) == 0)
         return frame;
     return NULL;
 }

@@ -48,6 +48,8 @@ bool image_loader(const struct image *image, char *path, size_t capacity);
 const char *image_section_at(const struct image *image, uint64_t offset);
 
 bool image_is_of_go(const struct image *image);
+/* Its pclntab (go_table.h), or NULL. The image owns it. */
+struct go_table *image_go_table(struct image *image);
 /* A guess: it is a static C program without the note that glibc adds to each. */
 bool image_is_static_musl(const struct image *image);
 

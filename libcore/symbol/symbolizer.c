@@ -6,13 +6,14 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/shortage.h"
 #include "libcore/symbol/demangle.h"
+#include "libcore/symbol/go_table.h"
 #include "libcore/symbol/lines.h"
 #include "libcore/symbol/name_list.h"
 #include "libcore/symbol/symbols.h"
 
 struct named_module {
     struct module module;
-    bool loaded;
+    bool loaded, has_read_symbols;
     struct image *image, *debug_image;
     struct symbol_table symbols;
     struct line_table *lines;
@@ -143,15 +144,13 @@ void symbolizer_take(struct symbolizer *symbolizer, const struct event *event)
     }
 }
 
-/* Where the file itself is not to be had, one of the same build stands in. */
-static void load(const struct symbolizer *symbolizer, struct named_module *module)
+/* That takes long in a large program, and Go's functions are named without it. */
+static void read_symbols(const struct symbolizer *symbolizer, struct named_module *module)
 {
     const char *build_id = module->module.build_id;
-    module->loaded = true;
-    module->image =
-        image_open(take_fd(&module->module.fd)) ?: debug_files_find(&symbolizer->search, build_id);
-    if (!module->image)
+    if (!module->image || module->has_read_symbols)
         return;
+    module->has_read_symbols = true;
     const uint64_t base = image_base(module->image);
     symbol_table_add(&module->symbols, module->image, base);
     module->lines = line_table_open(module->image);
@@ -166,12 +165,20 @@ static void load(const struct symbolizer *symbolizer, struct named_module *modul
     }
 }
 
+/* Where the file itself is not to be had, one of the same build stands in. */
 static struct named_module *loaded_module(const struct symbolizer *symbolizer, uint32_t number)
 {
     struct named_module *module = symbolizer->modules.items[number];
     if (!module->loaded)
-        load(symbolizer, module);
+        module->image = image_open(take_fd(&module->module.fd))
+                            ?: debug_files_find(&symbolizer->search, module->module.build_id);
+    module->loaded = true;
     return module;
+}
+
+static struct go_table *go_table_of(const struct named_module *module)
+{
+    return module->image ? image_go_table(module->image) : NULL;
 }
 
 static struct function *new_function(struct symbolizer *symbolizer,
@@ -189,9 +196,8 @@ static struct function *new_function(struct symbolizer *symbolizer,
     return *vec_push(&symbolizer->kept, function);
 }
 
-static const struct function *function_named(struct symbolizer *symbolizer,
-                                             struct named_module *module, const char *name,
-                                             bool is_inlined)
+static struct function *function_named(struct symbolizer *symbolizer, struct named_module *module,
+                                       const char *name, bool is_inlined)
 {
     union map_value *slot = map_put(&module->named_functions, hash_bytes(name, strlen(name)));
     if (!slot->pointer) {
@@ -202,9 +208,16 @@ static const struct function *function_named(struct symbolizer *symbolizer,
 }
 
 /* The size is 0 if neither a symbol nor the unwind tables cover the offset. */
-static struct code_extent find_function(struct named_module *module, uint64_t offset,
+static struct code_extent find_function(const struct symbolizer *symbolizer,
+                                        struct named_module *module, uint64_t offset,
                                         const char **name)
 {
+    struct go_function go;
+    if (go_table_of(module) && go_table_find_function(go_table_of(module), offset, &go)) {
+        *name = go.name;
+        return go.extent;
+    }
+    read_symbols(symbolizer, module);
     const struct symbol *symbol = symbol_table_find(&module->symbols, offset);
     *name = symbol ? symbol->name : NULL;
     if (symbol)
@@ -217,11 +230,11 @@ static struct code_extent find_function(struct named_module *module, uint64_t of
                : (struct code_extent){offset};
 }
 
-static const struct function *function_at(struct symbolizer *symbolizer,
-                                          struct named_module *module, uint64_t offset)
+static struct function *function_at(struct symbolizer *symbolizer, struct named_module *module,
+                                    uint64_t offset)
 {
     const char *name;
-    const uint64_t start = find_function(module, offset, &name).start;
+    const uint64_t start = find_function(symbolizer, module, offset, &name).start;
     union map_value *slot = map_put(&module->functions, start);
     return slot->pointer ?: (slot->pointer = new_function(symbolizer, module, name, start));
 }
@@ -242,18 +255,24 @@ static struct source_location *location_in_file(struct symbolizer *symbolizer,
                                                 struct named_module *module, uint64_t offset)
 {
     struct source_line lines[MAX_INLINED] = {0};
-    const size_t count =
-        module->lines ? line_table_find(module->lines, image_base(module->image) + offset, lines)
-                      : 0;
+    size_t count =
+        go_table_of(module) ? go_table_find_lines(go_table_of(module), offset, lines) : 0;
+    const bool is_go = count;
+    if (!is_go)
+        read_symbols(symbolizer, module);
+    if (!is_go && module->lines)
+        count = line_table_find(module->lines, image_base(module->image) + offset, lines);
     struct source_location *location = NULL;
     for (size_t i = 0; i < MAX(count, 1U); i++) {
         const struct source_location *outer = location;
-        location =
-            new_location(symbolizer, i ? function_named(symbolizer, module, lines[i].function, true)
-                                       : function_at(symbolizer, module, offset));
+        struct function *function = i ? function_named(symbolizer, module, lines[i].function, true)
+                                      : function_at(symbolizer, module, offset);
+        location = new_location(symbolizer, function);
         location->file = path_of(symbolizer, &lines[i]);
         location->line = lines[i].line;
         location->outer = outer;
+        if (is_go && !function->runtime_file)
+            function->runtime_file = location->file ?: "";
     }
     return location;
 }
@@ -338,7 +357,7 @@ bool symbolizer_read_function(struct symbolizer *symbolizer, struct frame *frame
     struct named_module *module = loaded_module(symbolizer, frame->module);
     struct stat status;
     const char *name;
-    const struct code_extent extent = find_function(module, frame->offset, &name);
+    const struct code_extent extent = find_function(symbolizer, module, frame->offset, &name);
     if (!module->image || !image_machine(module->image) || extent.size > MAX_FUNCTION_SIZE ||
         fstat(image_fd(module->image), &status) < 0)
         return false;
@@ -359,6 +378,9 @@ void symbolizer_list_functions(struct symbolizer *symbolizer, uint32_t number,
                                extent_list *functions)
 {
     struct named_module *module = loaded_module(symbolizer, number);
+    read_symbols(symbolizer, module);
+    if (go_table_of(module))
+        go_table_list_functions(go_table_of(module), functions);
     vec_each (symbol, &module->symbols.symbols)
         vec_push(functions, (struct code_extent){symbol->offset, symbol->size});
     if (module->image)

@@ -4,6 +4,9 @@
 
 #include "libcore/unwind/runtime.h"
 
+extern const struct runtime_kind go_runtime;
+
 /* clang-format off */
-#define RUNTIME_KINDS
+#define RUNTIME_KINDS \
+    &go_runtime,
 /* clang-format on */
