@@ -86,7 +86,6 @@ static void explain_wait(struct runtime *runtime, const struct thread_snapshot *
 }
 
 const struct runtime_kind go_runtime = {.module_name = "[go]",
-                                        .library = "*",
                                         .recognize = recognize,
                                         .open = open_go,
                                         .close = close_go,
