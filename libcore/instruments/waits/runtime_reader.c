@@ -32,15 +32,32 @@ static enum runtime_answer failure_of(const struct runtime_reader *reader)
                                                                            : ANSWER_NONE;
 }
 
+static void note_read(struct runtime_reader *reader, struct read_result result)
+{
+    reader->has_blocked |= result.blocked;
+    reader->files->budget_ns -= result.blocked ? reader->files->reader.timeout_ns : 0;
+}
+
+static void read_ranges(void *context, pid_t tid, struct read_request *ranges, size_t count)
+{
+    struct runtime_reader *reader = context;
+    if (!failure_of(reader)) {
+        note_read(reader, reader_read_memory(&reader->files->reader, tid, ranges, count));
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        ranges[i].is_done = false;
+}
+
+/* Only the slower way tells how much of a range is there. */
 static size_t read_memory(void *context, pid_t tid, uint64_t address, void *out, size_t size)
 {
     struct runtime_reader *reader = context;
-    const int64_t budget_ns = reader->files->budget_ns;
-    if (failure_of(reader))
-        return 0;
-    const size_t length = thread_read_memory(reader->files, tid, address, out, size);
-    reader->has_blocked = reader->files->budget_ns != budget_ns;
-    return length;
+    struct read_request range = {.address = address, .out = out, .size = size};
+    read_ranges(reader, tid, &range, 1);
+    if (range.is_done || failure_of(reader))
+        return range.is_done ? size : 0;
+    return thread_read_memory(reader->files, tid, address, out, size);
 }
 
 static void take_event(void *context, const struct event *event)
@@ -69,7 +86,8 @@ static void start_unwinder(struct runtime_reader *reader)
     reader->symbolizer = symbolizer_new(NULL);
     unwinder_init(unwinder, (struct event_sink){take_event, reader}, REPORTS_ALL,
                   (struct time_budget){0});
-    unwinder->runtimes.memory.source = (struct memory_source){read_memory, reader};
+    unwinder->runtimes.memory.source =
+        (struct memory_source){.read = read_memory, .read_many = read_ranges, .context = reader};
     unwinder->modules.skips_debug_files = true;
     unwinder->modules.reader = (struct reader){.timeout_ns = OPEN_TIMEOUT_NS, .is_optional = true};
 }
@@ -111,11 +129,9 @@ static const struct runtime_kind *kind_in(const struct code_range *range)
 static struct followed_process *add_process(struct runtime_reader *reader, pid_t pid)
 {
     struct followed_process *process = process_set_find_or_add(&reader->unwinder->processes, pid);
-    struct task_reader *files = reader->files;
     const size_t known_modules = reader->unwinder->modules.items.count;
     AUTO_REGION_MAP struct region_map map = {0};
-    reader->has_blocked = maps_read(&files->reader, reader->tid, "maps", &map).blocked;
-    files->budget_ns -= reader->has_blocked ? files->reader.timeout_ns : 0;
+    note_read(reader, maps_read(&reader->files->reader, reader->tid, "maps", &map));
     load_code(reader, pid, &map, false);
     if (vec_any(range, &process->space.code.ranges, range->module->runtime_kind))
         load_code(reader, pid, &map, true);

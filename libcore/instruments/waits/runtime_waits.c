@@ -6,7 +6,7 @@
 
 /* A thread that polls its lock may be found awake, and on a busy machine stays so for a while. */
 #define PAUSE_NS (4 * MILLISECOND_NS)
-#define PAUSES_IN_LOOK_NS (100 * MILLISECOND_NS)
+enum { PAUSES_FOR_THREAD = 10, PAUSES_IN_LOOK = 40 };
 /* No runtime polls a lock more often. A thread that runs more than that is getting somewhere. */
 #define SHORTEST_POLL_NS (4 * MILLISECOND_NS)
 
@@ -78,10 +78,11 @@ static struct runtime_facts read_thread(const struct runtime_search *search,
 static struct runtime_facts reread_thread(struct runtime_search *search, struct thread_facts *facts,
                                           bool is_patient)
 {
-    for (;; search->paused_ns += PAUSE_NS) {
+    for (int pauses = 0;; pauses++, search->pauses++) {
         *facts = (struct thread_facts){.pid = facts->pid, .tid = facts->tid};
         thread_facts_read(search->reader->files, &(facts_list){.items = facts, .count = 1}, true);
-        const bool is_last = !is_patient || search->paused_ns >= PAUSES_IN_LOOK_NS;
+        const bool is_last =
+            !is_patient || pauses == PAUSES_FOR_THREAD || search->pauses >= PAUSES_IN_LOOK;
         if (is_last || facts->has_position || !can_be_asked(facts)) {
             const struct runtime_facts runtime = read_thread(search, facts);
             if (is_last || runtime.answer != ANSWER_UNREAD)
@@ -191,7 +192,7 @@ static enum urgency urgency_of(const struct runtime_search *search,
 static void begin_look(struct runtime_search *search, int64_t cpu_ns)
 {
     search->limit = time_limit_after(cpu_ns);
-    search->paused_ns = 0;
+    search->pauses = 0;
 }
 
 void runtime_waits_read(struct runtime_search *search, size_t first)
@@ -214,7 +215,10 @@ bool runtime_waits_need_second_look(const struct runtime_search *search)
     return vec_any(process, &search->processes, process->has_locks);
 }
 
-/* A lock can change hands while one of its waiters sleeps on, so the owner is read again too. */
+/*
+ * A lock can change hands while one of its waiters sleeps on, so the owner is read again too. That
+ * also identifies the lock better than its address, which a garbage collector may change.
+ */
 static bool is_same_wait(struct runtime_search *search, const struct runtime_process *process,
                          struct waiter *waiter)
 {
@@ -223,7 +227,7 @@ static bool is_same_wait(struct runtime_search *search, const struct runtime_pro
     const struct runtime_facts now = reread_thread(search, &facts, true);
     const uint64_t turns = facts.turns - waiter->facts.turns;
     waiter->moving = turns > 0 || now.owner != then->owner;
-    return now.answer == then->answer && now.lock_address == then->lock_address &&
+    return now.answer == then->answer && (then->owner || now.lock_address == then->lock_address) &&
            now.owner == then->owner && now.stack.frames == then->stack.frames &&
            turns <= (uint64_t)((clock_now_ns() - process->read_ns) / SHORTEST_POLL_NS) &&
            (then->owner || !turns || wait_has_timeout(&facts));

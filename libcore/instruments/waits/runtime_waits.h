@@ -14,7 +14,7 @@ struct runtime_search {
     struct runtime_reader *reader;
     int64_t total_ns, process_ns; /* the CPU time for the first look, and for one process in it */
     struct time_limit limit;
-    int64_t paused_ns;
+    int pauses;                            /* in this look, for threads that were awake */
     VEC(struct runtime_process) processes; /* that have been asked */
 };
 

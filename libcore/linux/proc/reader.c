@@ -225,6 +225,58 @@ struct read_result reader_gather(struct reader *reader, const char *path, const 
     return result;
 }
 
+/* Reads as many of the ranges as one reply holds, and returns how many that is. */
+static size_t read_some_ranges(struct reader *reader, pid_t tid, struct read_request *ranges,
+                               size_t count, struct read_result *result)
+{
+    struct reader_request request;
+    struct reader_reply reply;
+    size_t taken = 0, size = 0;
+    int no_fd = -1;
+    while (taken < MIN(count, (size_t)READER_MAX_RANGES) &&
+           ranges[taken].size < sizeof reply.data - size - taken)
+        size += ranges[taken++].size;
+    if (!taken)
+        return 0;
+    request.operation = READER_MEMORY;
+    request.memory.tid = tid;
+    memcpy(request.memory.ranges, ranges, taken * sizeof *ranges);
+    if (!send_request(reader, &request,
+                      (size_t)((char *)&request.memory.ranges[taken] - request.paths), result) ||
+        receive(reader, &reply, &no_fd, result) != (ssize_t)(size + taken))
+        return taken;
+    for (size_t i = 0, at = 0; i < taken; at += ranges[i++].size) {
+        memcpy(ranges[i].out, reply.data + at, ranges[i].size);
+        ranges[i].is_done = reply.data[size + i];
+    }
+    return taken;
+}
+
+static void read_large_range(struct reader *reader, pid_t tid, struct read_request *range,
+                             struct read_result *result)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    *result = reader_read_into(reader, proc_path(tid, 0, "mem").text, range->address, range->size,
+                               &bytes);
+    range->is_done = bytes.size == range->size;
+    memcpy(range->out, buffer_text(&bytes), bytes.size);
+}
+
+struct read_result reader_read_memory(struct reader *reader, pid_t tid, struct read_request *ranges,
+                                      size_t count)
+{
+    struct read_result result = {0};
+    for (size_t i = 0; i < count; i++)
+        ranges[i].is_done = false;
+    for (size_t done = 0; done < count && !result.blocked && !result.lacks_helper;) {
+        const size_t taken = read_some_ranges(reader, tid, ranges + done, count - done, &result);
+        if (!taken)
+            read_large_range(reader, tid, ranges + done, &result);
+        done += taken ?: 1;
+    }
+    return result;
+}
+
 int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,
                 struct read_result *result)
 {

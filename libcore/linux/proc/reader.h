@@ -24,6 +24,7 @@
 #include <sys/types.h>
 
 #include "libcore/base/buffer.h"
+#include "libcore/linux/proc/remote_memory.h"
 #include "libcore/linux/proc/wait.h"
 
 /* With a limit up to this, a file is taken to come in one piece, as those of /proc do. */
@@ -74,6 +75,10 @@ struct read_result reader_read_into(struct reader *reader, const char *path, uin
  */
 struct read_result reader_gather(struct reader *reader, const char *path, const uint64_t *offsets,
                                  size_t count, size_t size, void *out);
+
+/* As remote_read_many(). Once a read has blocked, the other ranges are left undone. */
+struct read_result reader_read_memory(struct reader *reader, pid_t tid, struct read_request *ranges,
+                                      size_t count);
 
 /*
  * Opens a regular file, if it has this inode number (0 for any), and returns a descriptor that is

@@ -131,6 +131,21 @@ static void serve_gather(const struct reader_request *request, const void *end,
     send_reply(reply, size, -1);
 }
 
+static void serve_memory(struct reader_request *request, const struct read_request *end,
+                         struct reader_reply *reply)
+{
+    struct read_request *ranges = request->memory.ranges;
+    size_t size = 0;
+    for (struct read_request *range = ranges; range < end; size += range++->size)
+        range->out = reply->data + size;
+    remote_read_many(request->memory.tid, ranges, (size_t)(end - ranges));
+    for (const struct read_request *range = ranges; range < end; range++)
+        reply->data[size++] = range->is_done;
+    reply->error = 0;
+    reply->final = true;
+    send_reply(reply, size, -1);
+}
+
 /* An empty reply after each piece tells the reader that a slow mount is not a dead one. */
 static int copy_to_memory(int fd, uint64_t limit, struct reader_reply *reply)
 {
@@ -194,6 +209,8 @@ _Noreturn void reader_helper_main(int socket)
             serve_open(&request, &reply);
         else if (request.operation == READER_GATHER)
             serve_gather(&request, end, &reply);
+        else if (request.operation == READER_MEMORY)
+            serve_memory(&request, (const void *)end, &reply);
         else
             for (const char *path = request.paths; path < end; path += strlen(path) + 1)
                 serve_read(path, &request, &reply);

@@ -26,6 +26,8 @@ void remote_read_many(pid_t tid, struct read_request *requests, size_t count);
 struct memory_source {
     size_t (*read)(void *context, pid_t tid, uint64_t address, void *out, size_t size);
     void *context;
+    /* Optional: as remote_read_many(). */
+    void (*read_many)(void *context, pid_t tid, struct read_request *requests, size_t count);
 };
 
 struct memory memory_of_copy(struct memory_copy *copy);
