@@ -122,7 +122,8 @@ static void announce_modules(const struct runtime_reader *reader, size_t first)
 /* A library that has a runtime's name counts even if it is not recognised, as if it is 32-bit. */
 static const struct runtime_kind *kind_in(const struct code_range *range)
 {
-    return range->module->runtime_kind ?: runtime_kind_of_library(range->module->module.path);
+    const struct runtime_kind *named = runtime_kind_of_library(range->module->module.path);
+    return range->module->runtime_kind ?: named && *named->library != '*' ? named : NULL;
 }
 
 /* Most processes have no runtime, so the libraries are opened only once one has been found. */
