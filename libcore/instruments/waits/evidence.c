@@ -88,7 +88,10 @@ void evidence_read_stacks(struct search *search, size_t first)
     AUTO_VEC task_refs refs = {0};
     for (size_t i = first; i < graph->waiters.count; i++) {
         struct waiter *waiter = &graph->waiters.items[i];
-        if (!runtime_names_holder(&waiter->runtime) &&
+        const bool is_explained =
+            runtime_names_holder(&waiter->runtime) ||
+            (waiter->runtime.answer == ANSWER_IDLE && wait_is_futex_wait(&waiter->facts));
+        if (!is_explained &&
             (wait_can_be_stuck(waiter->facts.kind) || waiter->facts.kind == WAIT_UNKNOWN))
             vec_push(&refs, (struct task_ref){.pid = waiter->facts.pid,
                                               .tid = waiter->facts.tid,

@@ -1,5 +1,6 @@
 #include "libcore/instruments/waits/runtime_reader.h"
 
+#include "libcore/base/text.h"
 #include "libcore/linux/arch.h"
 #include "libcore/linux/proc/maps.h"
 #include "libcore/symbol/symbolizer.h"
@@ -17,31 +18,27 @@ struct time_limit time_limit_after(int64_t cpu_ns)
                                .wall_ns = clock_now_ns() + WALL_TIME_FACTOR * cpu_ns};
 }
 
-bool runtime_reader_is_late(const struct runtime_reader *reader)
+static bool may_read(struct runtime_reader *reader)
 {
-    return clock_now_ns() > reader->limit.wall_ns ||
-           clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > reader->limit.cpu_ns;
-}
-
-/* Why what has just been read is not to be trusted, or ANSWER_NONE. */
-static enum runtime_answer failure_of(const struct runtime_reader *reader)
-{
-    if (reader->has_blocked)
-        return ANSWER_UNREAD;
-    return runtime_reader_is_late(reader) || reader->files->budget_ns <= 0 ? ANSWER_LEFT_OUT
-                                                                           : ANSWER_NONE;
+    if (!reader->failure &&
+        (reader->files->budget_ns <= 0 || clock_now_ns() > reader->limit.wall_ns ||
+         clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > reader->limit.cpu_ns))
+        reader->failure = ANSWER_LEFT_OUT;
+    return !reader->failure;
 }
 
 static void note_read(struct runtime_reader *reader, struct read_result result)
 {
-    reader->has_blocked |= result.blocked;
-    reader->files->budget_ns -= result.blocked ? reader->files->reader.timeout_ns : 0;
+    if (!result.blocked)
+        return;
+    reader->failure = ANSWER_UNREAD;
+    reader->files->budget_ns -= reader->files->reader.timeout_ns;
 }
 
 static void read_ranges(void *context, pid_t tid, struct read_request *ranges, size_t count)
 {
     struct runtime_reader *reader = context;
-    if (!failure_of(reader)) {
+    if (may_read(reader)) {
         note_read(reader, reader_read_memory(&reader->files->reader, tid, ranges, count));
         return;
     }
@@ -55,7 +52,7 @@ static size_t read_memory(void *context, pid_t tid, uint64_t address, void *out,
     struct runtime_reader *reader = context;
     struct read_request range = {.address = address, .out = out, .size = size};
     read_ranges(reader, tid, &range, 1);
-    if (range.is_done || failure_of(reader))
+    if (range.is_done || reader->failure)
         return range.is_done ? size : 0;
     return thread_read_memory(reader->files, tid, address, out, size);
 }
@@ -98,7 +95,7 @@ static void load_code(struct runtime_reader *reader, pid_t pid, const struct reg
     vec_each (region, &map->regions)
         if (region->protection & PROTECT_EXECUTE &&
             (wants_all || (region_has_file(region) && runtime_may_be_in(region->path))) &&
-            !failure_of(reader))
+            may_read(reader))
             process_set_note_mmap(&reader->unwinder->processes, pid, reader->tid, region);
 }
 
@@ -122,8 +119,7 @@ static void announce_modules(const struct runtime_reader *reader, size_t first)
 /* A library that has a runtime's name counts even if it is not recognised, as if it is 32-bit. */
 static const struct runtime_kind *kind_in(const struct code_range *range)
 {
-    const struct runtime_kind *named = runtime_kind_of_library(range->module->module.path);
-    return range->module->runtime_kind ?: named && *named->library != '*' ? named : NULL;
+    return range->module->runtime_kind ?: runtime_kind_of_library(range->module->module.path);
 }
 
 /* Most processes have no runtime, so the libraries are opened only once one has been found. */
@@ -148,10 +144,10 @@ bool runtime_reader_open(struct runtime_reader *reader, const struct thread_fact
         runtime_reader_free(reader);
     reader->limit = limit;
     reader->tid = thread->tid;
-    reader->has_blocked = false;
+    reader->failure = ANSWER_NONE;
     reader->notice.size = 0;
-    *answer = failure_of(reader);
-    if (*answer)
+    *answer = ANSWER_LEFT_OUT;
+    if (!may_read(reader))
         return false;
     if (!reader->unwinder)
         start_unwinder(reader);
@@ -163,7 +159,7 @@ bool runtime_reader_open(struct runtime_reader *reader, const struct thread_fact
                                                      thread->tid, (struct memory_copies){0});
     reader->explains_waits = vec_any(range, &reader->process->space.code.ranges,
                                      kind_in(range) && kind_in(range)->explain_wait);
-    *answer = failure_of(reader);
+    *answer = reader->failure;
     if (!*answer && !runtimes && reader->explains_waits)
         *answer = ANSWER_UNREAD;
     return runtimes && !*answer;
@@ -184,10 +180,17 @@ static bool may_be_program_frame(const struct runtime_reader *reader, struct fra
              names_frames(reader->unwinder->modules.items.items[frame.module])));
 }
 
+/* Go's scheduler is left out, as it is from a panic. */
+static bool is_program_function(const struct function *function)
+{
+    return function->runtime_file && function->name &&
+           !(function_has_offsets(function) && text_after(function->name, "runtime."));
+}
+
 static struct program_frame keep_frame(const struct source_location *location,
                                        struct intern_pool *texts)
 {
-    return (struct program_frame){.function = intern_text(texts, location->function->name ?: "???"),
+    return (struct program_frame){.function = intern_text(texts, location->function->name),
                                   .module = intern_text(texts, location->function->module->path),
                                   .file = intern_text(texts, location->file),
                                   .line = location->line};
@@ -204,7 +207,7 @@ static struct program_stack name_frames(const struct runtime_reader *reader,
             continue;
         for (const struct source_location *location = namer.name(namer.context, stack->frames[i]);
              location; location = location->outer)
-            if (location->function->runtime_file)
+            if (is_program_function(location->function))
                 vec_push(&frames, keep_frame(location, texts));
     }
     if (!frames.count)
@@ -258,8 +261,8 @@ struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
             is_blocked ? &thread->position : &(struct task_position){0}, false),
         .memory = memory_of_runtime(&unwinder->runtimes.memory),
         .moment = is_blocked ? MOMENT_NOW : MOMENT_RECENT};
-    if (failure_of(reader))
-        return (struct runtime_facts){.answer = failure_of(reader)};
+    if (!may_read(reader))
+        return (struct runtime_facts){.answer = reader->failure};
     const struct captured_stack *stack = unwinder_capture(unwinder, reader->process, &snapshot);
     struct runtime_facts facts = {.thread_name = intern_text(texts, stack->thread_name),
                                   .stack = name_frames(reader, stack, texts)};
@@ -268,8 +271,8 @@ struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
             unwinder_explain_wait(unwinder, reader->process, &snapshot, &thread->position);
         take_wait(&facts, &wait, texts);
     }
-    if (failure_of(reader))
-        return (struct runtime_facts){.answer = failure_of(reader)};
+    if (reader->failure)
+        return (struct runtime_facts){.answer = reader->failure};
     if (is_blocked && !is_still_there(reader, thread))
         return (struct runtime_facts){.answer = ANSWER_UNREAD, .thread_name = facts.thread_name};
     return facts;
@@ -286,7 +289,7 @@ static bool take_task(void *context, const struct runtime *runtime, const struct
 {
     const struct task_listing *listing = context;
     const bool waits_for_lock = task->wait.kind == RUNTIME_WAIT_LOCK && !task->wait.has_timeout;
-    if (failure_of(listing->reader))
+    if (listing->reader->failure)
         return false;
     if (waits_for_lock) {
         struct task_wait *wait =
@@ -312,5 +315,5 @@ bool runtime_reader_list_tasks(struct runtime_reader *reader, bool wants_others,
     return unwinder_list_tasks(reader->unwinder, reader->process, reader->tid,
                                &(struct task_cursor){0},
                                (struct task_visitor){.visit = take_task, .context = &listing}) &&
-           !failure_of(reader);
+           !reader->failure;
 }

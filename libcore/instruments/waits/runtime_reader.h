@@ -28,12 +28,12 @@ struct runtime_reader {
     /* Of the process that is open. */
     struct followed_process *process;
     pid_t tid;
-    bool explains_waits, has_blocked;
-    struct buffer notice; /* why it could not be read, if there is more to say */
+    bool explains_waits;
+    enum runtime_answer failure; /* why nothing more is read of it, or ANSWER_NONE */
+    struct buffer notice;        /* why it could not be read, if there is more to say */
 };
 
 void runtime_reader_free(struct runtime_reader *reader);
-bool runtime_reader_is_late(const struct runtime_reader *reader);
 
 /*
  * Turns to the process of a live thread, and returns whether it has a runtime that can be read.

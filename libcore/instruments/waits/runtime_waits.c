@@ -59,7 +59,8 @@ static bool open_process(struct runtime_search *search, const struct runtime_pro
     struct time_limit limit = time_limit_after(cpu_ns);
     limit.cpu_ns = MIN(limit.cpu_ns, search->limit.cpu_ns);
     limit.wall_ns = MIN(limit.wall_ns, search->limit.wall_ns);
-    *answer = ANSWER_NONE;
+    *answer = search->reader->failure = ANSWER_NONE;
+    search->reader->notice.size = 0;
     each_thread (waiter, search, process)
         if (can_be_asked(&waiter->facts))
             return runtime_reader_open(search->reader, &waiter->facts, limit, answer);
@@ -85,7 +86,7 @@ static struct runtime_facts reread_thread(struct runtime_search *search, struct 
             !is_patient || pauses == PAUSES_FOR_THREAD || search->pauses >= PAUSES_IN_LOOK;
         if (is_last || facts->has_position || !can_be_asked(facts)) {
             const struct runtime_facts runtime = read_thread(search, facts);
-            if (is_last || runtime.answer != ANSWER_UNREAD)
+            if (is_last || runtime.answer != ANSWER_UNREAD || search->reader->failure)
                 return runtime;
         }
         usleep(PAUSE_NS / MICROSECOND_NS);
@@ -128,7 +129,7 @@ static void read_threads(struct runtime_search *search, struct runtime_process *
     AUTO_MAP struct map owners = {0}; /* from their ids in the process's PID namespace to ours */
     each_thread (waiter, search, process) {
         struct runtime_facts runtime = read_thread(search, &waiter->facts);
-        if (runtime.answer == ANSWER_UNREAD && !search->reader->has_blocked)
+        if (runtime.answer == ANSWER_UNREAD && !search->reader->failure)
             runtime = reread_thread(search, &waiter->facts, false);
         take_answer(waiter, runtime, &owners);
     }
@@ -157,13 +158,11 @@ static void add_notice(const struct runtime_search *search, const struct runtime
 static void read_process(struct runtime_search *search, struct runtime_process process)
 {
     enum runtime_answer answer;
-    search->reader->notice.size = 0;
     if (open_process(search, &process, search->process_ns, &answer)) {
         read_threads(search, &process);
         if (!runtime_reader_list_tasks(search->reader, false, &search->analysis->graph.texts,
                                        &process.tasks))
-            set_answers(search, &process,
-                        search->reader->has_blocked ? ANSWER_UNREAD : ANSWER_LEFT_OUT);
+            set_answers(search, &process, search->reader->failure);
     } else {
         set_answers(search, &process, answer);
     }
@@ -248,7 +247,7 @@ void runtime_waits_look_again(struct runtime_search *search)
             waiter->steady =
                 is_open && !waiter->runtime.has_timeout && is_same_wait(search, process, waiter);
             waiter->waited_ns = MAX(waiter->waited_ns, clock_now_ns() - process->read_ns);
-            if (runtime_reader_is_late(search->reader) || search->reader->has_blocked) {
+            if (search->reader->failure) {
                 waiter->steady = waiter->moving = false;
                 waiter->lacks_holder = true;
             }

@@ -37,8 +37,7 @@ static const struct program_frame *find_lock_call(struct program_stack stack)
 {
     for (size_t i = 0; i < stack.depth; i++) {
         const char *function = stack.frames[i].function;
-        if (!text_after(function, "runtime.") && !text_after(function, "sync.") &&
-            !text_after(function, "internal/"))
+        if (!text_after(function, "sync.") && !text_after(function, "internal/"))
             return &stack.frames[i];
     }
     return NULL;

@@ -55,7 +55,7 @@ void why_write_frames(struct buffer *out, const struct wait_group *group, size_t
     const size_t shown = stack.depth > limit ? limit - 1 : stack.depth;
     for (size_t i = 0; i < shown; i++) {
         const struct program_frame *frame = &stack.frames[i];
-        buffer_add_text(out, "      at ");
+        buffer_add_text(out, text_after(frame->function, "created by ") ? "      " : "      at ");
         text_fit(out, frame->function, MAX_FRAME_CELLS, CUT_END);
         if (frame->file) {
             buffer_add_text(out, "  ");

@@ -240,15 +240,21 @@ static struct task_facts count_steady_tasks(const struct finding *finding)
     return all;
 }
 
+/* A cycle takes two locks. */
 static void add_stuck_tasks(struct buffer *out, const struct finding *finding)
 {
     const struct task_facts tasks = count_steady_tasks(finding);
-    buffer_printf(out, "%zu %s%s of ", tasks.count, tasks.noun, plural(tasks.count));
+    const bool has_several_locks = vec_any(group, &finding->groups,
+                                           group->members.items[0]->tasks.count &&
+                                               group->members.items[0]->runtime.lock_address !=
+                                                   finding->root->runtime.lock_address);
+    buffer_printf(out, "%s%zu %s%s of ", has_several_locks ? "Probably a deadlock: " : "",
+                  tasks.count, tasks.noun, plural(tasks.count));
     add_process(out, finding->root);
-    buffer_add_text(out, tasks.count == 1 ? " waits for a lock, and has not"
-                                          : " wait for locks, and none has");
-    buffer_add_text(out, " moved between two looks: probably a deadlock, or an owner that is slow. "
-                         "No owner is recorded");
+    buffer_add_text(out, has_several_locks ? " wait for locks, and none has"
+                         : tasks.count > 1 ? " wait for a lock, and none has"
+                                           : " waits for a lock, and has not");
+    buffer_add_text(out, " moved between two looks");
 }
 
 static void add_warning(struct buffer *out, const struct finding *finding)
@@ -301,9 +307,10 @@ void why_add_headline(struct buffer *out, const struct finding *finding)
         add_wording(out, wordings[root->facts.kind].headline, root);
     }
     buffer_add_text(out, finding->guess ? ". This is a guess" : "");
-    buffer_add_text(out, finding->guess && root->may_be_slow && !root->tasks.count
-                             ? ": the reader may only be slow."
-                             : ".");
+    if (finding->guess && root->may_be_slow)
+        buffer_add_text(out, root->tasks.count ? ": no owner is recorded, and it may only be slow"
+                                               : ": the reader may only be slow");
+    buffer_add_char(out, '.');
 }
 
 static void add_members(struct buffer *out, const struct wait_group *group)
