@@ -1,18 +1,12 @@
 #include "libcore/unwind/interleave.h"
 
-static const struct code_module *module_of(const struct runtime *runtime, struct frame frame)
-{
-    const struct code_range *range =
-        vec_find(item, &runtime->code->ranges, item->module->number == frame.module);
-    return range ? range->module : NULL;
-}
-
 static bool is_own(const struct runtime *runtime, struct frame frame)
 {
     if (frame.module == runtime->module->number)
         return true;
-    const struct code_module *module =
-        runtime->kind->owns_module && frame_is_in_module(frame) ? module_of(runtime, frame) : NULL;
+    const struct code_module *module = runtime->kind->owns_module && frame_is_in_module(frame)
+                                           ? runtime_module_of(runtime, frame)
+                                           : NULL;
     return module && runtime->kind->owns_module(runtime, module);
 }
 
@@ -166,7 +160,7 @@ static bool is_start_up_code(const struct runtime *runtime, const struct capture
                              size_t index)
 {
     const struct frame frame = stack->frames[index];
-    const struct code_module *module = module_of(runtime, frame);
+    const struct code_module *module = runtime_module_of(runtime, frame);
     return frame.is_interpreter ||
            (module && (module_is_libc(&module->module) || index + 1 == stack->depth));
 }

@@ -25,6 +25,13 @@ uint64_t runtime_find_export(const struct runtime *runtime, const char *name)
                                                                     : 0;
 }
 
+const struct code_module *runtime_module_of(const struct runtime *runtime, struct frame frame)
+{
+    const struct code_range *range =
+        vec_find(item, &runtime->code->ranges, item->module->number == frame.module);
+    return range ? range->module : NULL;
+}
+
 void runtime_notify(struct runtime *runtime, const char *text)
 {
     struct runtime_host *host = runtime->host;

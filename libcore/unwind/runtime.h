@@ -144,6 +144,9 @@ struct runtime_kind {
 /* The address of a variable or a function that the runtime's module exports, or 0. */
 uint64_t runtime_find_export(const struct runtime *runtime, const char *name);
 
+/* The file of a native frame, or NULL. */
+const struct code_module *runtime_module_of(const struct runtime *runtime, struct frame frame);
+
 /* The frame of one line of a function. The texts are copied. A `line` of 0 is unknown. */
 struct frame runtime_frame(struct runtime *runtime, const char *function, const char *file,
                            unsigned line);
