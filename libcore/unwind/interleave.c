@@ -49,14 +49,16 @@ static void join(const struct runtime *runtime, const struct heap_stack *heap,
     }
     if (heap->is_cut)
         captured_stack_insert(stack, place, frame_of_pseudo(PSEUDO_CUT));
+    /* None of the program's frames is missing, as where the native ones end at a fiber's start. */
+    else if (place + 1 == stack->depth && captured_stack_is_cut(stack))
+        stack->frames[place].is_interpreter = true;
 }
 
 /* Whether a native frame had the instruction pointer of that line in a register. */
 static bool was_running(const struct runtime *runtime, uint64_t stack_pointer,
                         struct range instructions)
 {
-    const struct registers *registers = vec_find(item, &runtime->host->frame_registers,
-                                                 item->values[item->abi->sp] == stack_pointer);
+    const struct registers *registers = interleave_registers(runtime, stack_pointer);
     for (unsigned i = 0; registers && i < registers->abi->register_count; i++)
         if (registers_has(registers, i) && range_has(instructions, registers->values[i]))
             return true;

@@ -29,6 +29,36 @@ static inline uint64_t interleave_frame_size(const struct captured_stack *stack,
     return index + 1 < stack->depth && pointers[0] && pointers[1] ? pointers[1] - pointers[0] : 0;
 }
 
+/* The frame offsets of a function that the runtime's module exports; empty if there is none. */
+static inline struct range interleave_find_function(const struct runtime *runtime, const char *name)
+{
+    struct image *image = runtime->module->image;
+    uint64_t offset;
+    const struct code_extent *code =
+        image_find_export(image, name, &offset) ? image_function_at(image, offset) : NULL;
+    return code ? (struct range){.start = code->start, .end = code->start + code->size}
+                : (struct range){0};
+}
+
+/* The first native frame from `index` on that is in such a function, or else the depth. */
+static inline size_t interleave_find_frame(const struct runtime *runtime,
+                                           const struct captured_stack *stack, size_t index,
+                                           struct range function)
+{
+    while (index < stack->depth && (stack->frames[index].module != runtime->module->number ||
+                                    !range_has(function, stack->frames[index].offset)))
+        index++;
+    return index;
+}
+
+/* The registers that the unwinder has recovered for the native frame at that place, or NULL. */
+static inline const struct registers *interleave_registers(const struct runtime *runtime,
+                                                           uint64_t stack_pointer)
+{
+    return vec_find(item, &runtime->host->frame_registers,
+                    item->values[item->abi->sp] == stack_pointer);
+}
+
 /* Adds the frames that the runtime's `read_frames` gives. */
 void interleave_heap_frames(struct runtime *runtime, const struct thread_snapshot *thread,
                             struct captured_stack *stack);

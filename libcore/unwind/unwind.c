@@ -195,7 +195,7 @@ static enum step step_by_runtime(struct unwind_cursor *cursor)
     for (size_t i = 0; cursor->runtimes && i < cursor->runtimes->count && result == STEP_DECLINED;
          i++) {
         struct runtime *runtime = cursor->runtimes->items[i];
-        if (runtime->kind->read_frames && cursor->thread && cursor->thread->moment == MOMENT_RECENT)
+        if (runtime->kind->read_frames && cursor->thread)
             vec_push(&runtime->host->frame_registers, cursor->registers);
         if (runtime->kind->step)
             result = runtime->kind->step(runtime, cursor);
