@@ -40,6 +40,8 @@ struct raw_call {
     size_t detail_size;
     const struct registers *registers; /* NULL unless its stack was copied */
     struct memory_copy stack;
+    struct memory_copies heap_copies; /* taken with that */
+    bool is_thread_there;             /* it is still stopped or blocked in this call */
 };
 
 /* The most of a stack that is copied for a call. */

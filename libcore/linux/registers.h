@@ -50,6 +50,13 @@ struct memory_copy {
     size_t size;
 };
 
+/* What a copy plan has taken of a thread. Zero if none was run. */
+struct memory_copies {
+    const struct memory_copy *items;
+    size_t count;         /* 0 if the plan has not found the thread */
+    uint64_t owner, root; /* as in copy_plan/wire.h */
+};
+
 static inline bool memory_read_word(const struct memory *memory, const struct abi *abi,
                                     uint64_t address, uint64_t *word)
 {

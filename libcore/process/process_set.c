@@ -53,6 +53,8 @@ static void replace_space(struct process_set *set, pid_t pid, const struct follo
         .id = process->id,
         .space = process->space,
         .space_number = is_known ? ++set->space_count : process->space_number,
+        .parent_pid = origin ? origin->id.pid : 0,
+        .parent_space_number = origin ? origin->space_number : 0,
         .has_new_code = true,
         .rereading = process->rereading,
         .is_stale = origin && (origin->is_stale || origin->is_unreadable),
@@ -144,4 +146,11 @@ void process_set_find_jit_map(struct process_set *set, struct followed_process *
     if (fd >= 0)
         event_send(set->sink,
                    (struct event){.kind = EVENT_JIT_MAP, .pid = process->id.pid, .fd = fd});
+}
+
+struct followed_process *process_set_find_origin(const struct process_set *set,
+                                                 const struct followed_process *process)
+{
+    struct followed_process *parent = process_set_find(set, process->parent_pid);
+    return parent && parent->space_number == process->parent_space_number ? parent : NULL;
 }

@@ -18,6 +18,8 @@ struct followed_process {
     struct process_id id; /* its start time may be 0 for unknown */
     struct address_space space;
     uint64_t space_number; /* each fork and exec gives a new one */
+    pid_t parent_pid;      /* if it was seen to be forked, and has not exec'd since */
+    uint64_t parent_space_number;
     struct jit_search jit;
     struct runtime_set *runtimes;  /* the loader's, for as long as this program runs; or NULL */
     bool has_new_code;             /* until the loader clears it */
@@ -57,6 +59,9 @@ static inline struct followed_process *process_set_find(const struct process_set
 {
     return map_get(&set->by_pid, (uint64_t)pid);
 }
+/* The parent whose program a fork still runs, if that runs it too; or else NULL. */
+struct followed_process *process_set_find_origin(const struct process_set *set,
+                                                 const struct followed_process *process);
 /* One that is new has nothing mapped. */
 struct followed_process *process_set_find_or_add(struct process_set *set, pid_t pid);
 void process_set_remove(struct process_set *set, pid_t pid);

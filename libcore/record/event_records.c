@@ -23,7 +23,8 @@
 
 #define OWNER struct named_frame
 ITEM_SHAPE(frame_shape, MAX_STACK_FRAMES, DEFAULTS(.offset = -1, .line = -1),
-    TEXT(function), TEXT(module), TEXT(file), NUMBER(offset), NUMBER(line), FLAG(guessed));
+    TEXT(function), TEXT(module), TEXT(file), NUMBER(offset), NUMBER(line), FLAG(guessed),
+    FLAG(is_runtime), FLAG(is_interpreter));
 #undef OWNER
 
 #define OWNER struct file_call

@@ -51,7 +51,7 @@ struct task_stat {
     uint64_t minor_faults, major_faults;
     uint64_t child_minor_faults;      /* of the children that it has reaped */
     uint64_t cpu_ticks, system_ticks; /* the first includes the second */
-    uint64_t stack_start;             /* 0 if we may not know */
+    uint64_t stack_start, code_end;   /* the first is 0 if we may not know them */
     uint64_t virtual_bytes, resident_pages;
 };
 

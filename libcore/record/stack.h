@@ -138,6 +138,7 @@ struct named_frame {
     const char *function, *module, *file; /* each NULL if unknown */
     int64_t offset, line;                 /* or -1 */
     bool guessed;
+    bool is_runtime, is_interpreter; /* as in a named_location */
 };
 
 /* Gives a frame's innermost location, which stays valid while the namer lives. */

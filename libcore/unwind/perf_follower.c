@@ -25,6 +25,7 @@ static bool attach_all(struct perf_follower *follower, struct error *error)
     proc_list("/proc", &pids);
     vec_each (pid, &pids)
         add_from_proc(&follower->unwinder.processes, *pid);
+    perf_follower_offer_plans(follower);
     return true;
 }
 
@@ -50,6 +51,7 @@ bool perf_follower_attach(struct perf_follower *follower, struct perf *perf,
         else
             return false;
     }
+    perf_follower_offer_plans(follower);
     return set->by_pid.count;
 }
 
@@ -84,6 +86,13 @@ void perf_follower_take(struct perf_follower *follower, const struct perf_record
         known->has_lost_thread = true;
     else if (record->kind == PERF_DROPPED)
         note_loss(set);
+    perf_follower_offer_plans(follower);
+}
+
+void perf_follower_offer_plans(struct perf_follower *follower)
+{
+    if (follower->plans.take)
+        unwinder_offer_plans(&follower->unwinder, follower->plans);
 }
 
 static void follow_cpus(struct perf_follower *follower)
@@ -130,12 +139,36 @@ struct followed_process *perf_follower_find(struct perf_follower *follower, pid_
     return process;
 }
 
+/* Had it woken and blocked again, it would have given another sample before /proc showed that. */
+static bool is_in_same_sleep(struct perf_follower *follower, const struct perf_record *sample)
+{
+    const struct registers *registers = &sample->registers;
+    struct task_position position;
+    return proc_read_position(sample->pid, sample->tid, &position) && !position.running &&
+           position.sp == registers->values[registers->abi->sp] &&
+           !perf_look_ahead(follower->perf, sample, PERF_SAMPLED);
+}
+
+static const struct captured_stack *capture(struct perf_follower *follower,
+                                            struct followed_process *process,
+                                            const struct perf_record *sample, bool is_of_sleep)
+{
+    struct unwinder *unwinder = &follower->unwinder;
+    if (is_of_sleep && process && !sample->heap_copies.count && sample->registers.abi &&
+        runtime_set_has_heap_frames(process) && is_in_same_sleep(follower, sample)) {
+        const struct captured_stack *stack =
+            unwinder_capture_sample(unwinder, process, sample, MOMENT_NOW);
+        if (is_in_same_sleep(follower, sample))
+            return stack;
+    }
+    return unwinder_capture_sample(unwinder, process, sample, MOMENT_PAST);
+}
+
 bool perf_follower_send_stack(struct perf_follower *follower, pid_t pid,
-                              const struct perf_record *sample)
+                              const struct perf_record *sample, bool is_of_sleep)
 {
     struct followed_process *process = perf_follower_find(follower, pid);
-    const struct captured_stack *stack =
-        unwinder_capture_sample(&follower->unwinder, process, sample, MOMENT_PAST);
+    const struct captured_stack *stack = capture(follower, process, sample, is_of_sleep);
     if (process)
         process->has_new_stacks = true;
     if (stack->depth)

@@ -13,6 +13,7 @@ struct perf_follower {
     struct trace_writer *writer;
     struct perf *perf;      /* the owner's, once it is attached */
     const char *cpu_notice; /* the last that was sent */
+    struct plan_sink plans; /* the owner may set it, to get the copy plans of runtimes */
     struct unwinder unwinder;
 };
 
@@ -25,11 +26,16 @@ bool perf_follower_attach(struct perf_follower *follower, struct perf *perf,
 /* The same for one process that perf has let go of, if it is still there. */
 void perf_follower_attach_again(struct perf_follower *follower, pid_t pid);
 void perf_follower_take(struct perf_follower *follower, const struct perf_record *record);
+/* To be called often, since a runtime may have no plan until it has started. */
+void perf_follower_offer_plans(struct perf_follower *follower);
 /* Removes those that had gone by the trace writer's time, and looks for the names of JIT code. */
 void perf_follower_sweep(struct perf_follower *follower);
 
 /* NULL for a process that is not followed. A stale one is read again, if the budget allows. */
 struct followed_process *perf_follower_find(struct perf_follower *follower, pid_t pid);
-/* As EVENT_SAMPLE, unless it has no frame. */
+/*
+ * As EVENT_SAMPLE, unless it has no frame. `is_of_sleep` says that the sample is being delivered
+ * by our perf events, which give one whenever its thread blocks, and that it is one of those.
+ */
 bool perf_follower_send_stack(struct perf_follower *follower, pid_t pid,
-                              const struct perf_record *sample);
+                              const struct perf_record *sample, bool is_of_sleep);

@@ -19,6 +19,7 @@
 #include "libcore/base/error.h"
 #include "libcore/base/intern.h"
 #include "libcore/base/range.h"
+#include "libcore/linux/copy_plan/wire.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/unwind/unwind.h"
 
@@ -125,6 +126,12 @@ struct runtime_kind {
     /* Leaves `out` empty if the thread is in none of the program's functions. */
     void (*read_frames)(struct runtime *runtime, const struct thread_snapshot *thread,
                         const struct captured_stack *native, struct heap_stack *out);
+    /*
+     * For one that has `read_frames`: adds the steps that copy all that it reads of a thread, for a
+     * tracer to run at each event (copy_plan/builder.h). Copy each frame after its names, so that a
+     * run which is given up leaves no frame without them.
+     */
+    void (*plan_copy)(const struct runtime *runtime, struct copy_plan *plan);
     /* Has the last word on a stack: it may mend it, add labels, and name the thread. */
     void (*finish)(struct runtime *runtime, const struct thread_snapshot *thread,
                    struct captured_stack *stack);

@@ -41,9 +41,44 @@ static size_t read_some(const struct runtime_memory *memory, uint64_t address, v
                : remote_read(memory->tid, address, out, size);
 }
 
-bool runtime_read(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+/* The most of a range's start that one of the event's copies has. Reads follow the plan's order. */
+static struct memory_copy find_copied(struct runtime_memory *memory, uint64_t address, size_t size)
+{
+    const size_t count = memory->event_copies.count;
+    struct memory_copy found = {.address = address, .bytes = ""};
+    for (size_t left = count, i = memory->last_copy; left && found.size < size; left--, i++) {
+        i = i < count ? i : 0;
+        const struct memory_copy *copy = &memory->event_copies.items[i];
+        const uint64_t skipped = address - copy->address;
+        if (skipped < copy->size && copy->size - skipped > found.size) {
+            found.bytes = copy->bytes + skipped;
+            found.size = MIN(copy->size - skipped, size);
+            memory->last_copy = i;
+        }
+    }
+    return found;
+}
+
+static bool read_process(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
 {
     return read_some(memory, address, out, size) == size;
+}
+
+static bool read_copied_or(struct runtime_memory *memory, uint64_t address, void *out, size_t size,
+                           bool (*read)(struct runtime_memory *, uint64_t, void *, size_t))
+{
+    const struct memory_copy copied = find_copied(memory, address, size);
+    if (copied.size < size)
+        return read && read(memory, address, out, size) &&
+               memcmp(out, copied.bytes, copied.size) == 0;
+    if (size)
+        memcpy(out, copied.bytes, size);
+    return true;
+}
+
+bool runtime_read(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+{
+    return read_copied_or(memory, address, out, size, read_process);
 }
 
 static const struct cached_block *find_block(struct runtime_memory *memory, uint64_t address)
@@ -54,15 +89,15 @@ static const struct cached_block *find_block(struct runtime_memory *memory, uint
     if (block->address != address || block->generation != memory->generation) {
         block->address = address;
         block->generation = memory->generation;
-        block->is_readable = address && runtime_read(memory, address, block->bytes, BLOCK_SIZE);
+        block->is_readable = address && read_process(memory, address, block->bytes, BLOCK_SIZE);
     }
     return block->is_readable ? block : NULL;
 }
 
-bool runtime_read_cached(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+static bool read_blocks(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
 {
     if (size > 2 * (size_t)BLOCK_SIZE)
-        return runtime_read(memory, address, out, size);
+        return read_process(memory, address, out, size);
     for (size_t done = 0; done < size;) {
         const size_t skipped = (address + done) % BLOCK_SIZE;
         const size_t length = MIN(BLOCK_SIZE - skipped, size - done);
@@ -75,6 +110,11 @@ bool runtime_read_cached(struct runtime_memory *memory, uint64_t address, void *
     return true;
 }
 
+bool runtime_read_cached(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+{
+    return read_copied_or(memory, address, out, size, read_blocks);
+}
+
 static bool read_copy(struct memory_copy copy, uint64_t address, void *out, size_t size)
 {
     const struct memory memory = memory_of_copy(&copy);
@@ -83,9 +123,8 @@ static bool read_copy(struct memory_copy copy, uint64_t address, void *out, size
 
 bool runtime_read_frames(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
 {
-    for (size_t i = 0; i < memory->event_copies.count; i++)
-        if (read_copy(memory->event_copies.items[i], address, out, size))
-            return true;
+    if (memory->event_copies.count)
+        return read_copied_or(memory, address, out, size, NULL);
     for (size_t i = memory->prefetches.count; i-- > 0;) {
         const struct prefetch *prefetch = &memory->prefetches.items[i];
         const struct memory_copy copy = {.address = prefetch->address,
@@ -94,7 +133,7 @@ bool runtime_read_frames(struct runtime_memory *memory, uint64_t address, void *
         if (read_copy(copy, address, out, size))
             return true;
     }
-    return !memory->event_copies.count && runtime_read(memory, address, out, size);
+    return read_process(memory, address, out, size);
 }
 
 void runtime_prefetch_frames(struct runtime_memory *memory, uint64_t address, size_t size)
@@ -118,6 +157,9 @@ uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t 
 bool runtime_read_string(struct runtime_memory *memory, uint64_t address, char *out,
                          size_t capacity)
 {
+    const struct memory_copy copied = find_copied(memory, address, capacity);
+    if (memccpy(out, copied.bytes, '\0', copied.size))
+        return true;
     for (size_t done = 0; done < capacity;) {
         const size_t length = MIN(BLOCK_SIZE - (address + done) % BLOCK_SIZE, capacity - done);
         if (!runtime_read_cached(memory, address + done, out + done, length))

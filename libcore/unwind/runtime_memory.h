@@ -10,22 +10,22 @@
  * - runtime_read_cached() is for what stays the same during one capture, such as names and tables.
  *   It reads a block at a time.
  * - runtime_read() always asks the process. Use it to see whether something has changed.
+ *
+ * With a tracer's copies, the last two also give what those have, and ask the process only for the
+ * rest. So a name is that of the event's moment, even if its object has been freed since. A read
+ * that goes past the end of a copy fails if the process no longer has the bytes that were copied.
  */
 
 #include "libcore/base/buffer.h"
 #include "libcore/base/vec.h"
 #include "libcore/linux/proc/remote_memory.h"
 
-struct memory_copies {
-    const struct memory_copy *items;
-    size_t count;
-};
-
 /* Zero reads live processes directly. */
 struct runtime_memory {
     struct memory_source source; /* optional: in place of that */
     pid_t tid;
     struct memory_copies event_copies;
+    size_t last_copy; /* of those: the one that was last read */
     VEC(struct prefetch) prefetches;
     struct buffer prefetched;
     struct cached_block *blocks;

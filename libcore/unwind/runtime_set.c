@@ -6,7 +6,7 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/unwind/runtimes/kinds.h"
 
-#define RETRY_PERIOD_NS (5 * MILLISECOND_NS)
+#define RETRY_PERIOD_NS MILLISECOND_NS
 #define INNER_TID_LIFE_NS SECOND_NS
 
 struct runtime_set {
@@ -17,6 +17,7 @@ struct runtime_set {
     bool has_inner_ids;
     struct map inner_tids; /* emptied now and then, since tids are reused */
     int64_t inner_tids_ns;
+    struct copy_plan *copy_plan; /* or NULL */
 };
 
 static const struct runtime_kind *const kinds[] = {RUNTIME_KINDS NULL};
@@ -62,6 +63,7 @@ void runtime_set_free(struct runtime_set *set)
     vec_free_all(&set->starting);
     vec_free_all(&set->unfit);
     map_free(&set->inner_tids);
+    free(set->copy_plan);
     free(set);
 }
 
@@ -94,6 +96,10 @@ static bool try_to_open(struct runtime_set *set, struct runtime *runtime)
     struct error error = {0};
     if (runtime->kind->open(runtime, &error)) {
         vec_push(&set->open, runtime);
+        if (runtime->kind->plan_copy && !set->copy_plan) {
+            set->copy_plan = NEW(struct copy_plan, .owner = runtime_copy_owner(runtime));
+            runtime->kind->plan_copy(runtime, set->copy_plan);
+        }
         return false;
     }
     if (error.kind != ERROR_UNFIT)
@@ -103,8 +109,7 @@ static bool try_to_open(struct runtime_set *set, struct runtime *runtime)
     return false;
 }
 
-const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed_process *process,
-                                      pid_t tid, struct memory_copies event_copies)
+const runtime_list *runtime_set_find(struct runtime_host *host, struct followed_process *process)
 {
     if (process->has_new_code) {
         process->has_new_code = false;
@@ -112,6 +117,13 @@ const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed
             if (range->module->runtime_kind)
                 add_runtime(host, process, range);
     }
+    return process->runtimes && process->runtimes->open.count ? &process->runtimes->open : NULL;
+}
+
+const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed_process *process,
+                                      pid_t tid, struct memory_copies event_copies)
+{
+    runtime_set_find(host, process);
     struct runtime_set *set = process->runtimes;
     if (!set || process->is_unreadable)
         return NULL;
@@ -124,6 +136,50 @@ const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed
         set->tried_ns = clock_now_ns();
     }
     return set->open.count ? &set->open : NULL;
+}
+
+static bool has_heap_frames(const runtime_list *list)
+{
+    return vec_any(runtime, list, (*runtime)->kind->read_frames != NULL);
+}
+
+bool runtime_set_has_heap_frames(const struct followed_process *process)
+{
+    if (process->has_new_code)
+        return vec_any(range, &process->space.code.ranges,
+                       range->module->runtime_kind && range->module->runtime_kind->read_frames);
+    return runtime_set_is_starting(process) ||
+           (process->runtimes && has_heap_frames(&process->runtimes->open));
+}
+
+bool runtime_set_is_starting(const struct followed_process *process)
+{
+    return process->runtimes && has_heap_frames(&process->runtimes->starting);
+}
+
+const struct copy_plan *runtime_set_copy_plan(const struct followed_process *process)
+{
+    return process->runtimes ? process->runtimes->copy_plan : NULL;
+}
+
+static void mark_unread(const runtime_list *list, struct captured_stack *stack)
+{
+    vec_each (runtime, list) {
+        size_t index = 0;
+        while (index < stack->depth && stack->frames[index].module != (*runtime)->module->number)
+            index++;
+        if (index < stack->depth && (*runtime)->kind->read_frames)
+            captured_stack_insert(stack, index, frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN));
+    }
+}
+
+void runtime_set_mark_unread(const struct followed_process *process, bool is_all,
+                             struct captured_stack *stack)
+{
+    if (process->runtimes)
+        mark_unread(&process->runtimes->starting, stack);
+    if (process->runtimes && is_all)
+        mark_unread(&process->runtimes->open, stack);
 }
 
 pid_t runtime_set_inner_tid(struct runtime_set *set, pid_t tid)

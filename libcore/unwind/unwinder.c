@@ -10,15 +10,25 @@
 #include "libcore/unwind/interleave.h"
 
 #define REREAD_PERIOD_NS SECOND_NS
+#define START_UP_NS (100 * MILLISECOND_NS)
 
-static struct code_range load_code(void *modules, pid_t pid, pid_t tid, const struct region *region)
+/* An owner that takes no plans never shortens the list. */
+enum { MAX_UNPLANNED = 4096 };
+
+static struct code_range load_code(void *context, pid_t pid, pid_t tid, const struct region *region)
 {
-    struct module_cache *cache = modules;
+    struct unwinder *unwinder = context;
+    struct module_cache *cache = &unwinder->modules;
     const size_t count = cache->items.count;
     const struct code_range range = module_cache_load(cache, pid, tid, region);
     if (cache->items.count > count && range.module->image)
         range.module->runtime_kind =
             runtime_kind_of(range.module->image, range.module->module.path);
+    const struct runtime_kind *kind = range.module->runtime_kind;
+    if (kind && kind->plan_copy && unwinder->unplanned.count < MAX_UNPLANNED &&
+        !vec_any(known, &unwinder->unplanned, known->pid == pid))
+        vec_push(&unwinder->unplanned,
+                 (struct unplanned_process){.pid = pid, .tid = tid, .mapped_ns = clock_now_ns()});
     return range;
 }
 
@@ -28,12 +38,11 @@ void unwinder_init(struct unwinder *unwinder, struct event_sink sink, enum mappi
     unwinder->reports = reports;
     unwinder->runtimes.sink = sink;
     module_cache_init(&unwinder->modules, sink);
-    unwinder->processes = (struct process_set){.sink = sink,
-                                               .reader = &unwinder->modules.reader,
-                                               .loader = {.load = load_code,
-                                                          .free_runtimes = runtime_set_free,
-                                                          .context = &unwinder->modules},
-                                               .rereading = rereading};
+    unwinder->processes = (struct process_set){
+        .sink = sink,
+        .reader = &unwinder->modules.reader,
+        .loader = {.load = load_code, .free_runtimes = runtime_set_free, .context = unwinder},
+        .rereading = rereading};
 }
 
 void unwinder_free(struct unwinder *unwinder)
@@ -41,6 +50,40 @@ void unwinder_free(struct unwinder *unwinder)
     process_set_clear(&unwinder->processes);
     runtime_host_free(&unwinder->runtimes);
     module_cache_free(&unwinder->modules);
+    vec_free(&unwinder->unplanned);
+}
+
+/* Returns whether to try again. */
+static bool offer_plan(struct unwinder *unwinder, const struct unplanned_process *unplanned,
+                       struct plan_sink sink)
+{
+    struct followed_process *process = process_set_find(&unwinder->processes, unplanned->pid);
+    if (!process)
+        return false;
+    runtime_set_begin(&unwinder->runtimes, process, unplanned->tid, (struct memory_copies){0});
+    const struct copy_plan *plan = runtime_set_copy_plan(process);
+    if (plan)
+        sink.take(sink.context, unplanned->pid, plan);
+    return !plan && runtime_set_is_starting(process);
+}
+
+bool unwinder_offer_plans(struct unwinder *unwinder, struct plan_sink sink)
+{
+    vec_filter(item, &unwinder->unplanned, offer_plan(unwinder, item, sink));
+    return vec_any(item, &unwinder->unplanned, clock_now_ns() < item->mapped_ns + START_UP_NS);
+}
+
+/*
+ * A fork may have ended or exec'd by the time of its events, so that its runtime cannot be opened.
+ * Its copies can be read just as well by that of the process that it was forked from. NULL if there
+ * is none that is open.
+ */
+static struct followed_process *find_reader_of_copies(struct unwinder *unwinder,
+                                                      struct followed_process *process)
+{
+    while (process && !runtime_set_find(&unwinder->runtimes, process))
+        process = process_set_find_origin(&unwinder->processes, process);
+    return process;
 }
 
 /* After an exec, the memory is another program's. */
@@ -48,12 +91,18 @@ static const runtime_list *begin_reading(struct unwinder *unwinder,
                                          struct followed_process *process,
                                          struct thread_snapshot *thread)
 {
+    struct followed_process *reader = thread->heap_copies.count && thread->moment == MOMENT_PAST
+                                          ? find_reader_of_copies(unwinder, process)
+                                          : NULL;
+    const pid_t tid = reader && reader != process ? reader->id.pid : thread->tid;
+    if (!reader && process && thread->is_before_exec)
+        runtime_set_find(&unwinder->runtimes, process);
+    else if (!reader)
+        reader = process;
     const runtime_list *runtimes =
-        process && !thread->is_before_exec
-            ? runtime_set_begin(&unwinder->runtimes, process, thread->tid, thread->heap_copies)
-            : NULL;
+        reader ? runtime_set_begin(&unwinder->runtimes, reader, tid, thread->heap_copies) : NULL;
     if (runtimes)
-        thread->inner_tid = runtime_set_inner_tid(process->runtimes, thread->tid);
+        thread->inner_tid = runtime_set_inner_tid(reader->runtimes, tid);
     return runtimes;
 }
 
@@ -115,13 +164,17 @@ static void check_mappings(struct unwinder *unwinder, struct followed_process *p
     }
 }
 
-static void complete(struct runtime *runtime, const struct thread_snapshot *thread,
+static void complete(struct runtime *runtime, struct thread_snapshot thread,
                      struct captured_stack *stack)
 {
+    /* One of a process's runtimes has the copy plan. */
+    if (thread.heap_copies.owner != runtime_copy_owner(runtime))
+        thread.heap_copies = (struct memory_copies){0};
+    runtime->memory->event_copies = thread.heap_copies;
     if (runtime->kind->read_frames)
-        interleave_heap_frames(runtime, thread, stack);
+        interleave_heap_frames(runtime, &thread, stack);
     if (runtime->kind->finish)
-        runtime->kind->finish(runtime, thread, stack);
+        runtime->kind->finish(runtime, &thread, stack);
     interleave_mark_interpreter(runtime, stack);
 }
 
@@ -141,7 +194,9 @@ const struct captured_stack *unwinder_capture(struct unwinder *unwinder,
     if (unwinder->reports != REPORTS_ALL && process && !thread.is_before_exec)
         check_mappings(unwinder, process, &start);
     for (size_t i = 0; start.runtimes && thread.registers.abi && i < start.runtimes->count; i++)
-        complete(start.runtimes->items[i], &thread, &unwinder->stack);
+        complete(start.runtimes->items[i], thread, &unwinder->stack);
+    if (process && !(start.runtimes && thread.heap_copies.count))
+        runtime_set_mark_unread(process, thread.is_before_exec, &unwinder->stack);
     return &unwinder->stack;
 }
 
@@ -163,6 +218,7 @@ const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
                                                       .memory = memory_of_copy(&copy),
                                                       .moment = moment,
                                                       .time_ns = sample->time_ns,
+                                                      .heap_copies = sample->heap_copies,
                                                       .kernel_frames = kernel,
                                                       .kernel_depth = depth});
 }

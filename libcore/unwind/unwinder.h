@@ -20,12 +20,18 @@ enum mapping_reports {
     REPORTS_NONE, /* any cut stack does, and each file in a stack is checked to be there still */
 };
 
+struct unplanned_process {
+    pid_t pid, tid;
+    int64_t mapped_ns; /* when we heard of its runtime */
+};
+
 /* It must not move once it has been initialised. */
 struct unwinder {
     enum mapping_reports reports;
     struct module_cache modules;
     struct process_set processes;
     struct runtime_host runtimes;
+    VEC(struct unplanned_process) unplanned; /* for unwinder_offer_plans() */
     struct captured_stack stack;
 };
 
@@ -46,6 +52,18 @@ const struct captured_stack *unwinder_capture_sample(struct unwinder *unwinder,
                                                      struct followed_process *process,
                                                      const struct perf_record *sample,
                                                      enum moment moment);
+
+struct plan_sink {
+    void (*take)(void *context, pid_t pid, const struct copy_plan *plan);
+    void *context;
+};
+
+/*
+ * For a tracer that can run copy plans. It opens the runtimes that have been mapped since the last
+ * time, without waiting for a stack, and passes on their plans. It costs nothing if there is none.
+ * True if a runtime has only just been mapped and is still starting: call it again soon.
+ */
+bool unwinder_offer_plans(struct unwinder *unwinder, struct plan_sink sink);
 
 /* What the thread that has just been captured waits for, as far as a language runtime knows. */
 struct runtime_wait unwinder_explain_wait(struct unwinder *unwinder,

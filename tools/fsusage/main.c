@@ -9,6 +9,7 @@
 #include "libcore/linux/proc/real_path.h"
 #include "libcore/report/json.h"
 #include "tools/common/trace.h"
+#include "tools/common/tree_options.h"
 #include "tools/fsusage/screen.h"
 
 enum { FLUSH_SIZE = 32768 };
@@ -18,7 +19,7 @@ enum { FLUSH_SIZE = 32768 };
 
 static struct trace trace = {
     .follow.request = {.stream_type = STREAM_FILE_CALLS, .source = &bpf_source}};
-static bool json, wide, summary;
+static bool json, wide, summary, native;
 
 static bool parse_classes(const char *text, void *classes, struct error *error)
 {
@@ -51,6 +52,7 @@ static const struct tool_option options[] = {
      "show only calls that take TIME or longer"},
     {0, "path", "PATTERN", parse_path, &FILTER, "show only paths that match a prefix or a glob"},
     {0, "stacks", NULL, option_flag, &trace.follow.request.stacks, "add the stack of each call"},
+    NATIVE_OPTION(native),
     {0, "summary", NULL, option_flag, &summary, "print totals at the end, in place of the lines"},
     {'w', "wide", NULL, option_flag, &wide, "do not shorten lines to fit the terminal"},
     {0, "json", NULL, option_flag, &json, "print a JSON object for each call"},
@@ -103,7 +105,8 @@ static void print_event(void *context, const struct event *event)
         json_value(out, "lost", value_unsigned(event->count));
         json_end_line(out);
     } else if (is_line && json) {
-        file_row_write_json(out, &printer->columns, &(struct file_row){.call = event->call},
+        file_row_write_json(out, &printer->columns,
+                            &(struct file_row){.call = event->call, .shows_interpreter = native},
                             trace.follow.request.stacks);
     } else if (is_line) {
         const struct file_row row = files_pipeline_row(printer->files, event);
@@ -185,6 +188,7 @@ static bool follow_files(struct run *run)
         .columns = (json ? schema_json_columns : schema_text_columns)(&file_call_schema),
     };
     printer.files->opens_on_totals = summary;
+    printer.files->shows_interpreter = native;
     fit_to_terminal(&printer);
     if (!summary && !trace_is_silent(&trace))
         follow->printer = (struct event_sink){print_event, &printer};

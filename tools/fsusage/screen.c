@@ -44,7 +44,7 @@ struct file_row files_pipeline_row(struct files_pipeline *files, const struct ev
 {
     if (event->kind == EVENT_LOST)
         return file_row_gap(event->count, event->time_ns, &files->gap, &files->texts);
-    struct file_row row = {.call = event->call};
+    struct file_row row = {.call = event->call, .shows_interpreter = files->shows_interpreter};
     file_row_describe(&row, &files->texts);
     return row;
 }

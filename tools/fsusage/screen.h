@@ -19,7 +19,7 @@ enum { KEEP_LOG = 1 << 0, KEEP_TOTALS = 1 << 1 };
 struct files_pipeline {
     struct pipeline pipeline;
     unsigned keeps;
-    bool opens_on_totals;
+    bool opens_on_totals, shows_interpreter;
     struct file_call gap;
     struct buffer texts;
     struct file_totals totals;

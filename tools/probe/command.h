@@ -27,7 +27,7 @@ struct probe_command {
     struct condition condition;
     struct field_list fields, values;
     struct grouping grouping;
-    bool with_stacks;
+    bool with_stacks, shows_interpreter;
 
     pattern_list calls;
     unsigned call_source;

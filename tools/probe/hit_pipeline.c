@@ -52,12 +52,24 @@ static void take_hits(struct hit_pipeline *hits, const struct trace_block *block
     hits->waiting_stacks.count = 0;
 }
 
+/* Stacks that differ only in frames that are not shown are to be one key. */
+static void take_stack(struct hit_pipeline *hits, struct event event)
+{
+    hits->shown_frames.count = 0;
+    for (size_t i = 0; i < event.sample.depth; i++)
+        if (hits->stacks.list.shows_interpreter || !event.sample.frames[i].is_interpreter)
+            vec_push(&hits->shown_frames, event.sample.frames[i]);
+    event.sample.frames = hits->shown_frames.items;
+    event.sample.depth = hits->shown_frames.count;
+    stack_interner_take(hits->interner, &event);
+}
+
 static void take(struct pipeline *pipeline, const struct event *event)
 {
     struct hit_pipeline *hits = hit_pipeline_of(pipeline);
     symbolizer_take(hits->symbolizer, event);
     if (event->kind == EVENT_SAMPLE)
-        stack_interner_take(hits->interner, event);
+        take_stack(hits, *event);
     else if (event->kind == EVENT_JIT_MAP)
         symbolizer_refresh(hits->symbolizer);
     else if (event->kind == EVENT_HITS)
@@ -122,6 +134,7 @@ static void destroy(struct pipeline *pipeline)
     stack_interner_free(hits->interner);
     symbolizer_free(hits->symbolizer);
     named_stacks_free(&hits->stacks);
+    vec_free(&hits->shown_frames);
     vec_free(&hits->waiting_stacks);
     vec_free_all(&hits->warnings);
     free(hits);

@@ -25,6 +25,7 @@ struct hit_pipeline {
     struct named_stacks stacks;
     struct symbolizer *symbolizer;
     struct stack_interner *interner;
+    VEC(struct frame) shown_frames;
     VEC(uint64_t) waiting_stacks; /* for the hits that are to come */
     int64_t began_ns, latest_ns;
     uint64_t cost_ns;

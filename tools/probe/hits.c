@@ -149,6 +149,7 @@ static bool follow_hits(struct run *run, struct probe_command *command, struct g
     hits->condition = &command->condition;
     hits->print = print_hit;
     hits->context = &printer;
+    hits->stacks.list.shows_interpreter = command->shows_interpreter;
     command->grouping.stacks = &hits->stacks.list;
     if (is_grouped(command)) {
         hits->grouping = &command->grouping;

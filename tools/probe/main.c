@@ -65,6 +65,7 @@ static const struct tool_option options[] = {
      FIELD_NAMES},
     {0, "stack", NULL, option_flag, &command.with_stacks,
      "print each hit's stack, or with --by count by stack"},
+    NATIVE_OPTION(command.shows_interpreter),
     {0, "by", "FIELD,...", parse_keys, &command.grouping.keys, "count the hits by these keys",
      FIELD_NAMES},
     {0, "value", "FIELD", parse_value, &command.values,

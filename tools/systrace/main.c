@@ -75,6 +75,7 @@ static const struct tool_option options[] = {
     {0, "omit", "LIST", parse_topics, &omitted, "do not record these kinds of event", TOPIC_NAMES},
     {0, "stacks", "[=LIST]", parse_sites, &SCHED_OPTIONS.stack_sites,
      "take stacks at: blocking, calls, faults", STACK_SITE_NAMES},
+    NATIVE_OPTION(showing.filter.shows_interpreter),
     {0, "signposts-in", "FILE", option_pattern, &files,
      "also read signposts in FILE, which is loaded later"},
     {0, "names", "FILE", option_text, &collecting.names_path,
@@ -189,6 +190,7 @@ static bool run_trace(struct run *run)
     CLEANUP(intern_free) struct intern_pool paths = {0};
     CLEANUP(trace_index_free) struct trace_index trace;
     trace_index_init(&trace);
+    trace.stacks.list.shows_interpreter = showing.filter.shows_interpreter;
     showing.format = showing.format ?: is_json ? SHOW_JSON : SHOW_TEXT;
     is_quiet |= path_is_dash(collecting.record_path) && !output_path;
     const char *conflict = find_conflict_in_tracing(&run->line) ?: find_conflict_in_showing();

@@ -75,7 +75,7 @@ static void take_hit(void *context, const struct hit *hit, const struct perf_rec
         return;
     perf_refresh(run->perf);
     perf_drain_until(run->perf, (int64_t)hit->time_ns, take_change, &run->follower);
-    copy->has_stack = perf_follower_send_stack(&run->follower, hit->pid, stack);
+    copy->has_stack = perf_follower_send_stack(&run->follower, hit->pid, stack, false);
 }
 
 static void report_gap(struct probe_run *run, const struct probing_gap *gap)
@@ -156,12 +156,13 @@ static bool report_status(struct probe_run *run, struct error *error)
 /* Mappings are followed up to the time before which every hit has been taken. */
 static bool drain_hits(struct probe_run *run)
 {
-    const int64_t began_ns = clock_now_ns() - POLL_PERIOD_NS;
+    const int64_t began_ns = clock_now_ns() - POLL_PERIOD_NS / 5;
     const bool is_all = probing_read(run->probing);
     if (run->perf && is_all) {
         perf_refresh(run->perf);
         perf_drain_until(run->perf, began_ns, take_change, &run->follower);
         run->writer.now_ns = began_ns;
+        perf_follower_offer_plans(&run->follower);
     }
     return is_all;
 }
@@ -213,6 +214,11 @@ static void calibrate(struct probe_run *run)
                     &(struct event){EVENT_COST, .count = (uint64_t)least_ns / CALLS});
 }
 
+static void take_plan(void *probing, pid_t pid, const struct copy_plan *plan)
+{
+    probing_add_copy_plan(probing, pid, plan);
+}
+
 static bool begin(struct probe_run *run, struct error *error)
 {
     const struct attach_plan *attach = &run->attach;
@@ -232,6 +238,7 @@ static bool begin(struct probe_run *run, struct error *error)
                                                     .period = UINT32_MAX,
                                                     .with_children = true,
                                                     .lacks_stacks = true});
+        run->follower.plans = (struct plan_sink){.take = take_plan, .context = run->probing};
         if (!perf_follower_attach(&run->follower, run->perf, &attach->targets, error))
             return false;
     }

@@ -7,6 +7,7 @@
 
 #include "libcore/base/error.h"
 #include "libcore/instruments/probe/model/probe.h"
+#include "libcore/linux/copy_plan/wire.h"
 #include "libcore/linux/perf/record.h"
 
 /* One site, with all that it takes to attach it. */
@@ -69,6 +70,8 @@ struct probing *probing_open(struct attach_plan *attach, struct hit_sink sink, s
 /* Waits a moment for the probes to go. */
 void probing_close(struct probing *probing);
 void probing_switch(struct probing *probing, bool is_on);
+/* From now on, the stacks of the process and its forks come with `heap_copies`. */
+void probing_add_copy_plan(struct probing *probing, pid_t pid, const struct copy_plan *plan);
 
 /* Reads hits from the ring. Returns whether it has emptied it. */
 bool probing_read(struct probing *probing);

@@ -63,6 +63,8 @@ static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread
         notify_obstacle(sampling, obstacle);
         return false;
     }
+    request.copy_plan = runtime_set_copy_plan(sampler->followed);
+    request.inner_tid = thread->inner_tid;
     const int64_t asked_ns = clock_now_ns();
     const bool is_taken = ptrace_sampler_take(&sampling->ptrace, &request, sample);
     stop_policy_note_protected(sampler, &request, is_taken);
@@ -108,6 +110,9 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
     struct ptrace_sample taken;
     if (!is_due_on_cpu(sampler, thread))
         return;
+    if (!runtime_set_copy_plan(sampler->followed))
+        runtime_set_begin(&sampling->unwinder.runtimes, sampler->followed, thread->tid,
+                          (struct memory_copies){0});
     if (!stop_and_copy(sampler, thread, &taken) ||
         (sampling->options.on_cpu && is_in_idle_wait(&taken.position))) {
         sampler_send_unseen(sampler, thread, 1);
@@ -119,6 +124,7 @@ static void sample_running(struct sampler *sampler, struct sampled_thread *threa
                                                    .registers = taken.registers,
                                                    .memory = memory_of_copy(&taken.stack),
                                                    .moment = MOMENT_RECENT,
+                                                   .heap_copies = taken.heap_copies,
                                                    .time_ns = sampling->tick_ns});
     sampler_keep_stack(sampler, thread, stack, true);
     sampler_send_running(sampler, thread, sampling->tick_ns, thread->running_stack.items,

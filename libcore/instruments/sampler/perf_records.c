@@ -2,6 +2,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/instruments/sampler/by_perf.h"
+#include "libcore/instruments/sampler/running_stack.h"
 #include "libcore/linux/perf/perf.h"
 #include "libcore/linux/proc/maps.h"
 
@@ -29,10 +30,8 @@ static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
                        const struct perf_record *record)
 {
     by_perf_refresh(sampler);
-    sampler_keep_stack(sampler, thread,
-                       unwinder_capture_sample(&sampler->sampling->unwinder, sampler->followed,
-                                               record, MOMENT_RECENT),
-                       true);
+    running_stack_add_plans(sampler->sampling);
+    sampler_keep_stack(sampler, thread, running_stack_capture(sampler, thread, record), true);
 }
 
 static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
@@ -216,6 +215,8 @@ static void take_record(void *context, const struct perf_record *record)
 
 void by_perf_drain(struct sampling *sampling)
 {
-    if (sampling->perf)
-        perf_drain(sampling->perf, take_record, sampling);
+    if (!sampling->perf)
+        return;
+    perf_drain(sampling->perf, take_record, sampling);
+    running_stack_add_plans(sampling);
 }

@@ -42,6 +42,8 @@ struct sampling {
     uint64_t sent_weight;
     uint32_t first_label; /* the number that the first gets */
     bool lacks_kernel_stacks;
+    int64_t planned_ns;     /* when BPF last got a copy plan, or 0 */
+    bool reads_frames_late; /* a runtime's, without BPF; see running_stack.h */
     struct remote_window window;
     struct unwinder unwinder; /* its process set has one member for each sampler */
 
@@ -74,6 +76,8 @@ struct sampled_thread {
     struct wallclock clock;        /* by perf */
     unsigned cpu;                  /* as in a sample */
     bool may_have_ended, has_left; /* it may have ended unsaid; it has said that it is ending */
+    bool has_copying_counter;
+    int64_t switches_since_ns;     /* if it has an event of its own that reports them */
     struct task_schedule schedule; /* by polling, at the last look */
     uint32_t refusals;             /* of ptrace, in a row */
     struct stop_history history;

@@ -146,15 +146,21 @@ static uint64_t ticks_due(const struct stack_run *run, int64_t late_ns)
     return 1 + (makes_up ? (uint64_t)(MIN(late_ns, SECOND_NS) / sampling->interval_ns) : 0);
 }
 
+static int64_t drain_period(const struct sampling *sampling)
+{
+    return sampling->reads_frames_late
+               ? MIN(sampling->interval_ns, MILLISECOND_NS)
+               : MIN(sampling->interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_SLEEP_NS);
+}
+
 static void run_clock(struct stack_run *run)
 {
-    const int64_t sleep_ns =
-        MIN(run->sampling.interval_ns * SAMPLES_BETWEEN_DRAINS, LONGEST_SLEEP_NS);
-    const int64_t interval_ns =
-        sampling_is_by_events(&run->sampling) ? sleep_ns : run->sampling.interval_ns;
+    const int64_t interval_ns = sampling_is_by_events(&run->sampling) ? drain_period(&run->sampling)
+                                                                      : run->sampling.interval_ns;
     int64_t now_ns = clock_now_ns();
     int64_t tick_ns = now_ns + interval_ns, wake_ns = tick_ns, flush_ns = now_ns + LONGEST_SLEEP_NS;
-    while (sleep_until(run, run->is_paused ? flush_ns : MIN(wake_ns, now_ns + sleep_ns))) {
+    while (sleep_until(run, run->is_paused ? flush_ns
+                                           : MIN(wake_ns, now_ns + drain_period(&run->sampling)))) {
         now_ns = clock_now_ns();
         tick_ns = MAX(tick_ns, run->resumed_ns);
         if (now_ns < MAX(tick_ns, wake_ns)) {

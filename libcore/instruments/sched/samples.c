@@ -9,6 +9,11 @@
 enum { TAG_PAGE_IN, TAG_FIRST_SITE, TAG_SIGNPOST = TAG_FIRST_SITE + STACK_SITES };
 enum { STACK_BYTES = 32 << 10, ATTACHMENTS_BETWEEN_SWEEPS = 32 };
 
+static void take_plan(void *perf, pid_t pid, const struct copy_plan *plan)
+{
+    perf_add_copy_plan(perf, pid, plan);
+}
+
 /*
  * A tracepoint calls its probes in the order in which they were added. These are added before
  * those of tracefs, so a stack always comes just before the record that it belongs to. Calls need
@@ -41,6 +46,8 @@ void samples_open(struct sched_tracer *tracer)
                                           .filter = sites[site].filter,
                                           .stack_bytes = STACK_BYTES,
                                           .with_kernel_stacks = site == AT_BLOCKING});
+    if (tracer->options.stack_sites)
+        tracer->follower.plans = (struct plan_sink){.take = take_plan, .context = tracer->perf};
 }
 
 static void arm(struct sched_tracer *tracer, int fd, uint64_t offset, const char *path,
@@ -137,7 +144,9 @@ static void take_sample(struct sched_tracer *tracer, struct task *task,
     task->is_sampled = record->tag != TAG_SIGNPOST && record->tag != TAG_PAGE_IN;
     if (record->tag == TAG_SIGNPOST)
         take_signpost(tracer, record, thread);
-    else if (task->is_sampled && perf_follower_send_stack(&tracer->follower, record->pid, record))
+    else if (task->is_sampled &&
+             perf_follower_send_stack(&tracer->follower, record->pid, record,
+                                      record->tag == TAG_FIRST_SITE + AT_BLOCKING))
         NOTE(&tracer->writer, TRACE_STACK, record->cpu, .thread = thread,
              TRACE_VALUES(record->tag - TAG_FIRST_SITE));
     else if (record->tag == TAG_PAGE_IN && tracer->events.topics & TOPIC_FAULTS)

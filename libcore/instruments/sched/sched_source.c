@@ -178,6 +178,7 @@ static bool read_once(struct sched_run *run)
         recover(run, progress);
     else
         advance(run, progress.whole_until_ns - SLACK_NS);
+    perf_follower_offer_plans(&tracer->follower);
     if (clock_now_ns() >= run->send_ns)
         send_batch(run, EVENT_CAUGHT_UP, NULL);
     return progress.has_more;

@@ -115,7 +115,7 @@ static void send_the_rest(struct agent *agent)
         const bool has_room = may_work(agent);
         has_more = !has_room || kind->work(agent->tracer, 0);
         send_queue_add_heartbeat(&agent->queue);
-        send_queue_deliver(&agent->queue, has_room ? 0 : clock_now_ns() + MILLISECOND_NS);
+        send_queue_deliver(&agent->queue, has_room ? 0 : clock_now_ns() + MILLISECOND_NS, 0);
     }
 }
 
@@ -123,11 +123,15 @@ static void trace(struct agent *agent)
 {
     const struct tracer_kind *kind = agent->tracer->kind;
     for (bool is_asked_to_end = false; !is_asked_to_end && !shortage_noted();) {
-        const int64_t until_ns = MIN(clock_now_ns() + TURN_NS, agent->due_ns);
-        const bool is_busy = may_work(agent) && kind->work(agent->tracer, until_ns);
+        int64_t until_ns = MIN(clock_now_ns() + TURN_NS, agent->due_ns);
+        const bool has_room = may_work(agent);
+        const bool is_busy = has_room && kind->work(agent->tracer, until_ns);
+        if (agent->reporter.stacks && call_stacks_await_runtimes(agent->reporter.stacks))
+            until_ns = MIN(until_ns, clock_now_ns() + MILLISECOND_NS);
         do_periodic_work(agent);
         send_queue_mark_caught_up(&agent->queue);
-        is_asked_to_end = !send_queue_deliver(&agent->queue, is_busy ? 0 : until_ns);
+        is_asked_to_end = !send_queue_deliver(&agent->queue, is_busy ? 0 : until_ns,
+                                              has_room ? agent->tracer->wake_fd : 0);
     }
     send_the_rest(agent);
     if (agent->plan.totals)
@@ -135,7 +139,7 @@ static void trace(struct agent *agent)
     send_queue_end(&agent->queue, shortage_noted());
     /* Threads that ptrace holds still stop, and have to be let go while we wait. */
     while (!send_queue_is_done(&agent->queue)) {
-        send_queue_deliver(&agent->queue, clock_now_ns() + MILLISECOND_NS);
+        send_queue_deliver(&agent->queue, clock_now_ns() + MILLISECOND_NS, 0);
         kind->work(agent->tracer, 0);
     }
 }
@@ -147,6 +151,8 @@ static bool begin(struct agent *agent, const struct tracer_kind *kind,
     if (!follower_prepare(&agent->follower, &agent->plan, targets, destination, error))
         return false;
     agent->tracer = kind->open(&agent->plan, reporter_sink(&agent->reporter), error);
+    if (agent->tracer && agent->reporter.stacks && kind->add_copy_plan)
+        call_stacks_set_tracer(agent->reporter.stacks, agent->tracer);
     if (!agent->tracer || !follower_begin(&agent->follower, agent->tracer, targets, error))
         return false;
     if (shortage_noted()) {

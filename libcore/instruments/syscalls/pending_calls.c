@@ -133,7 +133,7 @@ void pending_calls_report_blocked(struct pending_calls *pending)
         seen->is_inspected = call.blocked = true;
         call.time_ns = seen->since_ns;
         call.elapsed_ns = thread->entered_ns ? now_ns - thread->entered_ns : -1;
-        call.waited = true;
+        call.waited = call.is_thread_there = true;
         tracer->sink.call(tracer->sink.context, &call);
     }
 }

@@ -157,7 +157,10 @@ static void resume_waiting_tracers(struct ptrace_tracer *self)
     }
 }
 
-/* The thread goes on before its call is decoded. It cannot get past its next call meanwhile. */
+/*
+ * The thread goes on before its call is decoded, unless a language runtime's frames are to be read
+ * from its memory. It cannot get past its next call meanwhile.
+ */
 static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
                       const struct stop *stop)
 {
@@ -165,10 +168,14 @@ static void take_exit(struct ptrace_tracer *self, struct ptrace_thread *thread,
     const bool has_call = ptrace_thread_exit(thread, self->tracer.plan, stop->result, &call);
     struct conflict conflict;
     const bool has_conflict = conflict_find(&self->stopper, stop, &conflict);
-    if (!has_conflict)
+    const struct trace_sink *sink = &self->tracer.sink;
+    call.is_thread_there = has_call && call.registers && sink->has_runtime(sink->context, call.pid);
+    if (!has_conflict && !call.is_thread_there)
         stopper_resume(&self->stopper, stop->tid);
     if (has_call)
-        self->tracer.sink.call(self->tracer.sink.context, &call);
+        sink->call(sink->context, &call);
+    if (!has_conflict && call.is_thread_there)
+        stopper_resume(&self->stopper, stop->tid);
     note_side_effects(self, thread);
     if (has_conflict)
         release_for_conflict(self, stop->tid, &conflict);

@@ -127,11 +127,18 @@ static void take_code(void *context, const struct code_change *change)
         call_stacks_change(reporter->stacks, change);
 }
 
+static bool has_runtime(void *context, pid_t pid)
+{
+    const struct reporter *reporter = context;
+    return reporter->stacks && call_stacks_has_runtime(reporter->stacks, pid);
+}
+
 struct trace_sink reporter_sink(struct reporter *reporter)
 {
     return (struct trace_sink){.call = take_call,
                                .lost = take_lost,
                                .code = take_code,
+                               .has_runtime = has_runtime,
                                .context = reporter,
                                .notices = {take_notice, reporter}};
 }

@@ -118,7 +118,7 @@ static bool send_block(struct send_queue *queue)
     return true;
 }
 
-bool send_queue_deliver(struct send_queue *queue, int64_t until_ns)
+bool send_queue_deliver(struct send_queue *queue, int64_t until_ns, int wake_fd)
 {
     do {
         while (backlog_size(queue) && send_block(queue))
@@ -126,11 +126,14 @@ bool send_queue_deliver(struct send_queue *queue, int64_t until_ns)
         if (send_queue_is_done(queue))
             return false;
         const struct timespec timeout = clock_timespec(MAX(until_ns - clock_now_ns(), 0));
-        struct pollfd socket = {.fd = queue->socket,
-                                .events = (short)((queue->is_ending ? 0 : POLLIN) |
-                                                  (backlog_size(queue) ? POLLOUT : 0))};
-        if (ppoll(&socket, 1, &timeout, NULL) > 0 && socket.revents & ~POLLOUT)
+        struct pollfd polls[] = {{.fd = queue->socket,
+                                  .events = (short)((queue->is_ending ? 0 : POLLIN) |
+                                                    (backlog_size(queue) ? POLLOUT : 0))},
+                                 {.fd = wake_fd ?: -1, .events = POLLIN}};
+        if (ppoll(polls, COUNT_OF(polls), &timeout, NULL) > 0 && polls[0].revents & ~POLLOUT)
             return false;
+        if (polls[1].revents)
+            break;
     } while (clock_now_ns() < until_ns);
     return true;
 }

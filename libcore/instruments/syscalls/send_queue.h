@@ -39,6 +39,9 @@ void send_queue_add_heartbeat(struct send_queue *queue);
 /* Nothing is added after this. */
 void send_queue_end(struct send_queue *queue, const struct error *error);
 
-/* Sends as much as is taken until then. False as soon as the tool asks us to end, or has gone. */
-bool send_queue_deliver(struct send_queue *queue, int64_t until_ns);
+/*
+ * Sends as much as is taken until then, or until `wake_fd` is readable, unless that is 0. False as
+ * soon as the tool asks us to end, or has gone.
+ */
+bool send_queue_deliver(struct send_queue *queue, int64_t until_ns, int wake_fd);
 bool send_queue_is_done(const struct send_queue *queue);

@@ -7,6 +7,7 @@
 
 #include "libcore/base/error.h"
 #include "libcore/instruments/syscalls/model/call_tally.h"
+#include "libcore/linux/copy_plan/wire.h"
 #include "libcore/linux/proc/region.h"
 #include "libcore/linux/raw_call.h"
 #include "libcore/process/scope.h"
@@ -36,6 +37,8 @@ struct trace_sink {
     void (*call)(void *context, struct raw_call *call);
     void (*lost)(void *context, uint64_t calls);
     void (*code)(void *context, const struct code_change *change);
+    /* Whether the process's stacks need more of its memory, so that a thread had better wait. */
+    bool (*has_runtime)(void *context, pid_t pid);
     void *context;
     struct event_sink notices;
 };
@@ -56,6 +59,7 @@ struct tracer {
     const struct tracer_kind *kind;
     const struct trace_plan *plan;
     struct trace_sink sink;
+    int wake_fd; /* is readable when its work should not wait for the next turn; 0 if it has none */
 };
 
 struct tracer_kind {
@@ -74,6 +78,8 @@ struct tracer_kind {
      */
     bool (*follow)(struct tracer *tracer, pid_t pid, bool launched, struct error *error);
     bool (*commit)(struct tracer *tracer, struct error *error);
+    /* Optional: from now on, the calls of the process and its forks come with `heap_copies`. */
+    void (*add_copy_plan)(struct tracer *tracer, pid_t pid, const struct copy_plan *plan);
 
     /* Sends what has happened, and may wait for more until then. True if more is ready now. */
     bool (*work)(struct tracer *tracer, int64_t until_ns);

@@ -1,7 +1,6 @@
 #include "libcore/linux/perf/perf.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -9,14 +8,13 @@
 
 #include "libcore/base/shortage.h"
 #include "libcore/linux/arch.h"
+#include "libcore/linux/bpf/perf_copier.h"
 #include "libcore/linux/kernel_clock.h"
-#include "libcore/linux/perf/fds.h"
 #include "libcore/linux/perf/open.h"
-#include "libcore/linux/perf/rings.h"
+#include "libcore/linux/perf/perf_state.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum {
-    MAX_RECORD_SIZE = 65536,
     STACK_COPY_SIZE = MAX_RECORD_SIZE - 8, /* the kernel trims it to what a record can hold */
     TASKS_RING = 128 << 10,
     USUAL_RING = 4 << 20,
@@ -24,35 +22,11 @@ enum {
     FEWEST_SAMPLES_IN_RING = 8,
     LISTING_ROUNDS = 4,
     SAMPLES_A_SECOND = 1000,
+    EXTRAS_BETWEEN_SWEEPS = 64,
 };
 
 /* The flags of a perf_fd. */
-enum { IS_TRACEPOINT = 1 };
-
-struct uprobe {
-    unsigned tag;
-    int fd;
-    uint64_t offset;
-};
-
-/* Each thread has an event for each CPU, and those of one CPU share its ring. */
-struct perf {
-    struct perf_event_attr attributes;
-    bool has_opened_event; /* an event has been opened with them */
-    struct perf_rings rings;
-    struct perf_fds fds;
-    struct perf_totals closed; /* of the events that are no more */
-    int cgroup_fd;             /* or -1 */
-    cpu_list new_cpus;
-    VEC(struct perf_tracepoint) tracepoints;
-    bool are_tracepoints_on;
-    VEC(struct uprobe) uprobes;
-    struct map tags;      /* by event id */
-    unsigned uprobe_tags; /* a bit for each; their events are on no thread, and may share a tag */
-    uint64_t reported_lost;
-    struct map event_ids; /* by thread, tag and CPU: the one event whose samples count */
-    uint64_t spare[MAX_RECORD_SIZE / sizeof(uint64_t)];
-};
+enum { IS_TRACEPOINT = 1, IS_COUNTER = 2 };
 
 static struct perf_event_attr attributes_for(const struct perf_request *request)
 {
@@ -144,8 +118,12 @@ static bool add_event(struct perf *perf, struct perf_event_attr *attributes,
         return false;
     if (like)
         map_put(&perf->tags, id)->number = like->tag;
-    perf_fds_add(&perf->fds, (struct perf_fd){.fd = take_fd(&fd),
-                                              .flags = attributes->disabled ? IS_TRACEPOINT : 0});
+    if (!like && perf->copier && !perf->tracepoints.count && attributes->sample_stack_user)
+        perf_copier_attach(perf->copier, fd);
+    const unsigned flags = attributes->disabled              ? IS_TRACEPOINT
+                           : attributes == &perf->attributes ? IS_COUNTER
+                                                             : 0;
+    perf_fds_add(&perf->fds, (struct perf_fd){.fd = take_fd(&fd), .flags = flags});
     return true;
 }
 
@@ -315,6 +293,8 @@ static bool attach_cpu(struct perf *perf, int cpu, const pid_list *pids)
     }
     vec_each (uprobe, &perf->uprobes)
         is_whole &= add_uprobe(perf, uprobe, ring);
+    if (perf->copier)
+        perf_copier_add_ring(perf->copier, ring);
     return is_whole;
 }
 
@@ -331,12 +311,87 @@ const char *perf_attach_new_cpus(struct perf *perf, const pid_list *pids)
                  "ran on it is missing";
 }
 
+/* A holder's table lacks the program, so its threads are left to perf_add_copying_counter(). */
+static bool attach_copier(void *copier, struct perf_fd event)
+{
+    if (event.flags & IS_COUNTER)
+        perf_copier_attach(copier, event.fd);
+    return true;
+}
+
+/* One event of a tracepoint serves all. It is on our own thread, so that it outlasts the targets'.
+ */
+static void attach_copier_to_tracepoint(struct perf *perf, const struct perf_tracepoint *tracepoint)
+{
+    struct perf_event_attr attributes = {.size = sizeof attributes,
+                                         .type = PERF_TYPE_TRACEPOINT,
+                                         .config = tracepoint->id,
+                                         .disabled = true};
+    AUTO_CLOSE int fd = perf_open(&attributes, (struct perf_target){.cpu = -1}, false);
+    if (fd >= 0 && perf_copier_attach(perf->copier, fd))
+        perf_fds_add(&perf->fds, (struct perf_fd){.fd = take_fd(&fd)});
+}
+
+static void open_copier(struct perf *perf)
+{
+    perf->has_tried_copier = true;
+    if (!(perf->copier = perf_copier_open(perf->tracepoints.count)))
+        return;
+    vec_each (ring, &perf->rings.cpus)
+        perf_copier_add_ring(perf->copier, ring);
+    vec_each (tracepoint, &perf->tracepoints)
+        attach_copier_to_tracepoint(perf, tracepoint);
+    if (!perf->tracepoints.count)
+        perf_fds_visit(&perf->fds, attach_copier, perf->copier);
+}
+
+bool perf_add_copy_plan(struct perf *perf, pid_t pid, const struct copy_plan *plan)
+{
+    if (!perf->has_tried_copier)
+        open_copier(perf);
+    return perf->copier &&
+           perf_copier_add_plan(perf->copier, pid, plan,
+                                perf->tracepoints.count && perf->attributes.inherit);
+}
+
+static bool add_extra_event(struct perf *perf, struct perf_event_attr *attributes, pid_t tid)
+{
+    attributes->inherit = attributes->inherit_thread = false;
+    if (++perf->extra_events % EXTRAS_BETWEEN_SWEEPS == 0)
+        perf_close_ended(perf);
+    return !vec_any(ring, &perf->rings.cpus,
+                    !add_event(perf, attributes, (struct perf_target){.tid = tid}, ring, NULL));
+}
+
+void perf_add_copying_counter(struct perf *perf, pid_t tid)
+{
+    struct perf_event_attr attributes = attributes_beside(perf, perf->attributes.type);
+    attributes.config = perf->attributes.config;
+    attributes.sample_stack_user = perf->attributes.sample_stack_user;
+    attributes.exclude_callchain_kernel = perf->attributes.exclude_callchain_kernel;
+    if (perf->attributes.inherit)
+        add_extra_event(perf, &attributes, tid);
+}
+
+bool perf_has_switches(const struct perf *perf)
+{
+    return perf->attributes.context_switch;
+}
+
+bool perf_add_switches(struct perf *perf, pid_t tid)
+{
+    struct perf_event_attr attributes = attributes_beside(perf, PERF_TYPE_SOFTWARE);
+    attributes.config = PERF_COUNT_SW_DUMMY;
+    attributes.context_switch = true;
+    return add_extra_event(perf, &attributes, tid);
+}
+
 static bool add_to_totals(void *context, struct perf_fd event)
 {
     struct perf_totals *totals = context;
     uint64_t words[2] = {0};
     if (read(event.fd, words, sizeof words) > 0) {
-        totals->counted += words[0];
+        totals->counted += event.flags & IS_COUNTER ? words[0] : 0;
         totals->lost += words[1];
     }
     return true;
@@ -361,6 +416,7 @@ void perf_close(struct perf *perf)
     if (!perf)
         return;
     perf_fds_close(&perf->fds);
+    perf_copier_close(perf->copier);
     perf_rings_close(&perf->rings);
     close_fd(&perf->cgroup_fd);
     vec_each (uprobe, &perf->uprobes)
@@ -385,79 +441,4 @@ struct perf_totals perf_read_totals(struct perf *perf)
     totals.lost = MAX(totals.lost, perf->reported_lost);
     totals.unreported = totals.lost - perf->reported_lost;
     return totals;
-}
-
-/* A thread that was attached twice has each record twice. Only a repeated sample would do harm. */
-static bool is_repeated(struct perf *perf, size_t ring, const struct perf_record *record)
-{
-    const uint64_t thread = (uint64_t)record->tid << 32;
-    const size_t tags = perf->tracepoints.count ? MAX_PERF_TAGS : 1;
-    for (size_t i = 0; record->kind == PERF_EXITED && i < perf->rings.cpus.count * tags; i++)
-        map_remove(&perf->event_ids, thread | i);
-    if (record->kind == PERF_DROPPED) {
-        perf->reported_lost += record->dropped;
-        map_free(&perf->event_ids);
-    }
-    if (record->kind != PERF_SAMPLED || !perf->attributes.inherit ||
-        perf->uprobe_tags >> record->tag & 1)
-        return false;
-    uint64_t *first = &map_put(&perf->event_ids, thread | (ring * tags + record->tag))->number;
-    *first = *first ?: record->event_id;
-    return *first != record->event_id;
-}
-
-/* The CPU whose next record is the oldest, or NULL when all are drained. */
-static struct cpu_ring *oldest(struct perf *perf, int64_t *time_ns)
-{
-    struct cpu_ring *found = NULL;
-    *time_ns = NEVER_NS;
-    vec_each (cpu, &perf->rings.cpus) {
-        const struct perf_ring *ring = cpu_ring_readable(cpu);
-        const struct perf_event_header *header = perf_ring_peek(ring);
-        if (!header)
-            continue;
-        const int64_t time = (int64_t)perf_ring_word(ring, perf_record_time_offset(header));
-        if (!found || time < *time_ns) {
-            found = cpu;
-            *time_ns = time;
-        }
-    }
-    return found;
-}
-
-int64_t perf_refresh(struct perf *perf)
-{
-    int64_t time_ns;
-    perf_rings_refresh(&perf->rings);
-    oldest(perf, &time_ns);
-    return time_ns;
-}
-
-int64_t perf_drain_until(struct perf *perf, int64_t until_ns,
-                         void (*take)(void *context, const struct perf_record *record),
-                         void *context)
-{
-    char path[PATH_MAX];
-    int64_t time_ns;
-    for (struct cpu_ring *cpu; (cpu = oldest(perf, &time_ns)) && time_ns <= until_ns;) {
-        struct perf_ring *ring = cpu_ring_readable(cpu);
-        struct perf_record record = {.time_ns = time_ns, .cpu = (unsigned)cpu->cpu};
-        const bool is_of_use = perf_record_decode(perf_ring_record(ring, perf->spare),
-                                                  &perf->attributes, &record, path);
-        const union map_value *tag = map_find(&perf->tags, record.event_id);
-        record.tag = tag ? (unsigned)tag->number : 0;
-        if (is_of_use && !is_repeated(perf, (size_t)(cpu - perf->rings.cpus.items), &record))
-            take(context, &record);
-        perf_ring_pop(ring);
-    }
-    if (time_ns == NEVER_NS)
-        perf_rings_rewind(&perf->rings);
-    return time_ns;
-}
-
-void perf_drain(struct perf *perf, void (*take)(void *context, const struct perf_record *record),
-                void *context)
-{
-    perf_refresh(perf);
-    perf_drain_until(perf, NEVER_NS, take, context);
 }

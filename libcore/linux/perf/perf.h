@@ -12,6 +12,7 @@
  * ring is full the kernel drops records, and says how many before the next that fits.
  */
 
+#include "libcore/linux/copy_plan/wire.h"
 #include "libcore/linux/perf/record.h"
 #include "libcore/record/counter.h"
 #include "libcore/record/process.h"
@@ -65,6 +66,27 @@ void perf_enable_tracepoints(struct perf *perf);
  * in a file. Failure leaves its reason in errno.
  */
 bool perf_add_uprobe(struct perf *perf, unsigned tag, int fd, uint64_t offset);
+
+/*
+ * From now on the samples of the process and of its forks have `heap_copies`: those of the
+ * tracepoints if there are any, or else the counter's. The first call loads a BPF program. False
+ * where that cannot be done.
+ */
+bool perf_add_copy_plan(struct perf *perf, pid_t pid, const struct copy_plan *plan);
+/*
+ * A thread that has inherited the counter before that first call lacks the program. This gives it
+ * a second counter that has it, whose samples replace those of the first.
+ */
+void perf_add_copying_counter(struct perf *perf, pid_t tid);
+/* Whether all threads' context switches are reported; and the way to have one thread's. */
+bool perf_has_switches(const struct perf *perf);
+bool perf_add_switches(struct perf *perf, pid_t tid);
+/*
+ * While a sample is delivered: whether its thread has by now given a later record of that kind,
+ * which is PERF_BLOCKED or PERF_SAMPLED. True also if that record may have been lost.
+ */
+bool perf_look_ahead(struct perf *perf, const struct perf_record *sample,
+                     enum perf_record_kind kind);
 
 /* False when privilege allows no sample of a thread while it is in the kernel. */
 bool perf_samples_kernel(const struct perf *perf);

@@ -6,6 +6,7 @@
 
 #include "libcore/base/text.h"
 #include "libcore/linux/arch.h"
+#include "libcore/linux/copy_plan/wire.h"
 #include "libcore/linux/proc/maps.h"
 
 /* First in a sample, and last in every other record. */
@@ -23,6 +24,15 @@ static size_t identity_offset(const struct perf_event_header *header)
 size_t perf_record_time_offset(const struct perf_event_header *header)
 {
     return identity_offset(header) + offsetof(struct identity, time_ns);
+}
+
+/*
+ * By the first word after a sample's identity. For BPF's output that has the size of the raw data,
+ * and their start. For other samples it is a period or a count of frames, and never so large.
+ */
+static bool is_copy_piece(uint64_t word)
+{
+    return word >> 32 == COPY_PERF_MARKER;
 }
 
 static void decode_sample(const uint64_t *words, struct perf_record *record)
@@ -52,9 +62,10 @@ size_t perf_record_used_size(const struct perf_ring *ring, bool has_period)
 {
     const size_t word = sizeof(uint64_t);
     const struct perf_event_header *header = perf_ring_peek(ring);
-    if (header->type != PERF_RECORD_SAMPLE)
+    size_t at = sizeof *header + sizeof(struct identity);
+    if (header->type != PERF_RECORD_SAMPLE || is_copy_piece(perf_ring_word(ring, at)))
         return header->size;
-    size_t at = sizeof *header + sizeof(struct identity) + has_period * word;
+    at += has_period * word;
     at += (1 + perf_ring_word(ring, at)) * word; /* the kernel's frames */
     if (perf_ring_word(ring, at) == PERF_SAMPLE_REGS_ABI_NONE)
         return header->size;
@@ -96,6 +107,32 @@ static enum perf_record_kind switch_kind(unsigned misc)
     return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? PERF_PREEMPTED : PERF_BLOCKED;
 }
 
+/* The ring is a copy, so that a drain that is under way keeps its own end. */
+bool perf_record_follows(struct perf_ring ring, const struct perf_record *sample,
+                         enum perf_record_kind kind)
+{
+    perf_ring_refresh(&ring);
+    const size_t size = ring.head - ring.page->data_tail;
+    struct perf_event_header header;
+    for (size_t at = 0; at < size; at += header.size) {
+        const uint64_t first = perf_ring_word(&ring, at);
+        memcpy(&header, &first, sizeof header);
+        const size_t identity = at + identity_offset(&header);
+        const bool is_of_kind =
+            header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE
+                ? switch_kind(header.misc) == kind
+                : header.type == PERF_RECORD_SAMPLE && kind == PERF_SAMPLED;
+        const pid_t tid = (pid_t)(perf_ring_word(&ring, identity) >> 32);
+        const uint64_t time_ns =
+            perf_ring_word(&ring, identity + offsetof(struct identity, time_ns));
+        if ((int64_t)time_ns > sample->time_ns &&
+            (header.type == PERF_RECORD_LOST || (is_of_kind && tid == sample->tid)))
+            return true;
+    }
+    /* The kernel tells of a loss only before the next record that fits. */
+    return size > ring.data_size / 4 * 3;
+}
+
 bool perf_record_decode(const struct perf_event_header *header,
                         const struct perf_event_attr *attributes, struct perf_record *record,
                         char *path)
@@ -112,6 +149,11 @@ bool perf_record_decode(const struct perf_event_header *header,
 
     switch (header->type) {
     case PERF_RECORD_SAMPLE:
+        if (is_copy_piece(*words)) {
+            record->kind = PERF_COPIED;
+            record->piece = (const void *)(words + 1);
+            return true;
+        }
         record->period = attributes->freq ? *words++ : attributes->sample_period;
         decode_sample(words, record);
         return true;

@@ -20,6 +20,7 @@ enum perf_record_kind {
     PERF_MAPPED,
     PERF_DROPPED,
     PERF_THROTTLED,
+    PERF_COPIED, /* is not delivered, but becomes the `heap_copies` of the sample that follows */
 };
 
 /* What it points to is valid during the callback. */
@@ -37,6 +38,7 @@ struct perf_record {
             struct memory_copy stack;
             const uint64_t *kernel_stack; /* innermost first */
             size_t kernel_depth;
+            struct memory_copies heap_copies;
         };
         struct {
             pid_t parent_pid, parent_tid; /* started */
@@ -44,17 +46,22 @@ struct perf_record {
         const char *name;     /* renamed or executed */
         struct region region; /* mapped */
         uint64_t dropped;
+        const struct copy_piece *piece; /* copied */
     };
 };
 
+/* What the samples of every event in a ring start with. */
+#define PERF_RECORD_IDENTITY (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID)
 /* What the decoder expects of `sample_type`; and PERF_SAMPLE_PERIOD if there is a frequency. */
 #define PERF_RECORD_CONTENTS                                                                       \
-    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |                 \
-     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+    (PERF_RECORD_IDENTITY | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 /* The size of a ring's oldest record, without a sample's unused room for its stack and last word.
  */
 size_t perf_record_used_size(const struct perf_ring *ring, bool has_period);
+/* Whether the ring has a record of that thread and kind after `sample`, or may have lost one. */
+bool perf_record_follows(struct perf_ring ring, const struct perf_record *sample,
+                         enum perf_record_kind kind);
 /* How far into a record its time is. */
 size_t perf_record_time_offset(const struct perf_event_header *header);
 /*

@@ -10,7 +10,6 @@
 #include "libcore/base/clock.h"
 #include "libcore/base/worker.h"
 #include "libcore/linux/perf/open.h"
-#include "libcore/linux/perf/record.h"
 
 enum {
     SMALLEST_RING = 128 << 10,
@@ -30,6 +29,7 @@ static void close_ring(struct cpu_ring *ring)
     perf_ring_unmap(&ring->kernel);
     perf_ring_unmap(&ring->copy);
     close_fd(&ring->fd);
+    copy_collector_free(&ring->heap_copies);
 }
 
 /* The owner is on our own thread: that of a target would report a hang-up once the target ends. */
@@ -206,4 +206,11 @@ void perf_rings_rewind(struct perf_rings *rings)
         if (ring->copy.page)
             perf_ring_rewind(&ring->copy);
     pthread_mutex_unlock(&rings->lock);
+}
+
+bool perf_rings_look_ahead(struct perf_rings *rings, const struct perf_record *sample,
+                           enum perf_record_kind kind)
+{
+    copy_records(rings);
+    return vec_any(ring, &rings->cpus, perf_record_follows(*cpu_ring_readable(ring), sample, kind));
 }

@@ -11,8 +11,9 @@
 
 #include <pthread.h>
 
+#include "libcore/linux/copy_plan/collector.h"
 #include "libcore/linux/perf/cpus.h"
-#include "libcore/linux/perf/ring.h"
+#include "libcore/linux/perf/record.h"
 
 struct cpu_ring {
     int cpu;
@@ -20,6 +21,9 @@ struct cpu_ring {
     struct perf_ring kernel; /* the one to read, unless there is a copy */
     struct perf_ring copy;
     bool is_offline; /* it has gone since */
+    struct copy_collector
+        heap_copies; /* for the next record, if that is a sample of `copied_tid` */
+    pid_t copied_tid;
 };
 
 /* Set the first three and zero the rest. It must not move once it is open. */
@@ -44,6 +48,10 @@ void perf_rings_close(struct perf_rings *rings);
 void perf_rings_refresh(struct perf_rings *rings);
 /* After reading: keeps the copies from touching more memory than their backlog needs. */
 void perf_rings_rewind(struct perf_rings *rings);
+
+/* perf_record_follows() for all of them, as far as the kernel has written by now. */
+bool perf_rings_look_ahead(struct perf_rings *rings, const struct perf_record *sample,
+                           enum perf_record_kind kind);
 
 static inline struct perf_ring *cpu_ring_readable(struct cpu_ring *ring)
 {

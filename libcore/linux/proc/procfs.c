@@ -164,6 +164,7 @@ enum {
     STAT_START_TICKS = 22,
     STAT_VIRTUAL_BYTES = 23,
     STAT_RESIDENT_PAGES = 24,
+    STAT_CODE_END = 27,
     STAT_STACK_START = 28,
     STAT_LAST_CPU = 39,
     KERNEL_THREAD_FLAG = 0x00200000,
@@ -206,6 +207,7 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         .cpu_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS],
         .system_ticks = fields[STAT_SYSTEM_TICKS],
         .stack_start = fields[STAT_STACK_START],
+        .code_end = fields[STAT_CODE_END],
         .virtual_bytes = fields[STAT_VIRTUAL_BYTES],
         .resident_pages = fields[STAT_RESIDENT_PAGES],
     };

@@ -10,6 +10,7 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
+#include "libcore/linux/copy_plan/runner.h"
 #include "libcore/linux/ptrace/arch.h"
 #include "libcore/linux/ptrace/stop.h"
 
@@ -22,15 +23,31 @@ enum { STACK_SIZE = 512 << 10, RED_ZONE = 128, ANSWER_TIMEOUT_MS = 1500 };
 struct shared_sample {
     int64_t kill_time_ns;
     struct ptrace_sample sample;
+    struct copy_plan plan;
+    struct copy_result copied;
     char stack[STACK_SIZE];
 };
 
 struct helper {
     struct shared_sample *shared;
     struct stopper stopper;
-    pid_t wanted;
+    pid_t wanted, inner_tid;
     int result; /* for that one: 0 or an errno */
 };
+
+static size_t read_memory(UNUSED void *context, pid_t tid, uint64_t address, void *out, size_t size)
+{
+    return remote_read(tid, address, out, size);
+}
+
+static void copy_heap(struct helper *helper)
+{
+    struct shared_sample *shared = helper->shared;
+    stopper_limit_wait(&helper->stopper, true);
+    copy_plan_run(&shared->plan, (struct memory_source){.read = read_memory}, helper->wanted,
+                  helper->inner_tid, &shared->copied);
+    stopper_limit_wait(&helper->stopper, false);
+}
 
 static bool copy_stack(struct helper *helper, const struct stop *stop)
 {
@@ -45,6 +62,8 @@ static bool copy_stack(struct helper *helper, const struct stop *stop)
         .bytes = bytes,
         .size = stopper_read_memory(&helper->stopper, stop->tid, address, bytes, STACK_SIZE)};
     sample->position = stop->position;
+    if (helper->shared->plan.count)
+        copy_heap(helper);
     return true;
 }
 
@@ -76,6 +95,7 @@ static int serve(struct helper *helper, const struct ptrace_sample_request *requ
     const bool is_attached = stopper_attach(
         stopper, request->tid, request->is_recipient ? ROLE_STOP_RECIPIENT : ROLE_STOP);
     helper->wanted = request->tid;
+    helper->inner_tid = request->inner_tid;
     helper->result = is_attached ? ETIMEDOUT : errno;
     for (const int64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS;
          is_attached && helper->result == ETIMEDOUT && clock_now_ns() < end_ns;)
@@ -130,6 +150,7 @@ void ptrace_sampler_close(struct ptrace_sampler *sampler)
 {
     if (!sampler->helper)
         return;
+    copy_collector_free(&sampler->heap_copies);
     close_fd(&sampler->socket);
     child_await(sampler->helper, END_TIMEOUT_NS);
     munmap(sampler->shared, sizeof *sampler->shared);
@@ -143,12 +164,24 @@ static void note_death(struct ptrace_sampler *sampler)
         shortage_fail_helper("the helper that stops threads", sampler->helper, &sampler->failure);
 }
 
+static struct memory_copies collect_copies(struct ptrace_sampler *sampler)
+{
+    const struct copy_result *copied = &sampler->shared->copied;
+    copy_collector_clear(&sampler->heap_copies);
+    for (size_t i = 0; sampler->shared->plan.count && i < copied->count; i++)
+        copy_collector_add(&sampler->heap_copies, &copied->pieces[i]);
+    return copy_collector_list(&sampler->heap_copies);
+}
+
 bool ptrace_sampler_take(struct ptrace_sampler *sampler,
                          const struct ptrace_sample_request *request, struct ptrace_sample *sample)
 {
     errno = ECHILD;
     if (sampler->failure.kind || (!sampler->helper && !start(sampler)))
         return false;
+    sampler->shared->plan.count = 0;
+    if (request->copy_plan)
+        sampler->shared->plan = *request->copy_plan;
     int result = ETIMEDOUT;
     if (send(sampler->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 ||
         poll(&(struct pollfd){sampler->socket, POLLIN}, 1, ANSWER_TIMEOUT_MS) <= 0 ||
@@ -156,8 +189,10 @@ bool ptrace_sampler_take(struct ptrace_sampler *sampler,
         note_death(sampler);
         ptrace_sampler_close(sampler);
     }
-    if (!result)
+    if (!result) {
         *sample = sampler->shared->sample;
+        sample->heap_copies = collect_copies(sampler);
+    }
     errno = result;
     return !result;
 }

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "libcore/base/error.h"
+#include "libcore/linux/copy_plan/collector.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/linux/registers.h"
 
@@ -16,6 +17,7 @@ struct ptrace_sampler {
     pid_t helper;
     int socket;
     struct shared_sample *shared;
+    struct copy_collector heap_copies;
     struct error failure; /* has a kind once the helper was killed by someone else */
 };
 
@@ -23,7 +25,9 @@ enum { MAX_PROTECTED_THREADS = 255 };
 
 struct ptrace_sample_request {
     pid_t tid;
-    bool is_recipient; /* of signals; see signals.h */
+    bool is_recipient;                 /* of signals; see signals.h */
+    const struct copy_plan *copy_plan; /* to run in the stop, or NULL */
+    pid_t inner_tid;                   /* for that */
     /* The threads that an ignored signal must not wake unseen meanwhile. */
     uint32_t protected_count;
     struct protected_thread {
@@ -34,7 +38,8 @@ struct ptrace_sample_request {
 
 struct ptrace_sample {
     struct registers registers;
-    struct memory_copy stack; /* valid until the next */
+    struct memory_copy stack; /* these two are valid until the next */
+    struct memory_copies heap_copies;
     struct task_position position;
 };
 

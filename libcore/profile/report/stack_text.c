@@ -38,6 +38,8 @@ void named_frame_write_members(struct buffer *out, const struct named_frame *fra
     json_text(out, "file", frame->file);
     json_value(out, "line", value_known(frame->line));
     json_value(out, "guessed", value_flag(frame->guessed));
+    if (frame->is_runtime)
+        json_value(out, "runtime", value_flag(true));
 }
 
 void stack_step_write_json(struct buffer *out, const struct stack_step *step)
@@ -54,11 +56,10 @@ void stack_step_write_json(struct buffer *out, const struct stack_step *step)
                  .offset = function_has_offsets(location->function) ? (int64_t)step->offset : -1,
                  .line = location_has_line(location) ? (int64_t)location->line : -1,
                  .guessed = step->guessed,
+                 .is_runtime = location->function->runtime_file,
              });
     json_value(out, "inlined", value_flag(location->function->is_inlined));
     json_value(out, "kernel", value_flag(is_kernel));
-    if (location->function->runtime_file)
-        json_value(out, "runtime", value_flag(true));
     json_close(out, '}');
 }
 

@@ -170,11 +170,18 @@ static void add_frame(struct buffer *out, const struct named_frame *frame)
     if (!frame->function && frame->offset >= 0)
         buffer_printf(out, " + 0x%" PRIx64, (uint64_t)frame->offset);
     if (frame->file)
-        buffer_printf(out, " %s:%" PRId64, frame->file, frame->line);
+        buffer_printf(out, " %s", frame->file);
+    if (frame->file && frame->line >= 0)
+        buffer_printf(out, ":%" PRId64, frame->line);
     buffer_add_text(out, frame->guessed ? " [guessed]" : "");
     for (size_t i = start; i < out->size; i++)
         out->data[i] = (char)(out->data[i] == '\n' ? '?' : out->data[i]);
     buffer_add_char(out, '\n');
+}
+
+static bool is_shown(const struct file_row *row, size_t frame)
+{
+    return row->shows_interpreter || !row->call->frames[frame].is_interpreter;
 }
 
 /* The texts lie one after another in one buffer, which may move until the last is written. */
@@ -188,7 +195,8 @@ void file_row_describe(struct file_row *row, struct buffer *texts)
     buffer_add_char(texts, '\0');
     const size_t stack_at = texts->size;
     for (size_t i = 0; i < row->call->depth; i++)
-        add_frame(texts, &row->call->frames[i]);
+        if (is_shown(row, i))
+            add_frame(texts, &row->call->frames[i]);
     row->details = buffer_text(texts);
     row->files = row->details + files_at;
     row->stack = row->details + stack_at;
@@ -242,12 +250,14 @@ void file_row_write_stack(struct buffer *out, const struct file_row *row, const 
     }
 }
 
-static void write_frames(struct buffer *out, const struct file_call *call)
+static void write_frames(struct buffer *out, const struct file_row *row)
 {
     json_open(out, "stack", '[');
-    for (size_t i = 0; i < call->depth; i++) {
+    for (size_t i = 0; i < row->call->depth; i++) {
+        if (!is_shown(row, i))
+            continue;
         json_open(out, NULL, '{');
-        named_frame_write_members(out, &call->frames[i]);
+        named_frame_write_members(out, &row->call->frames[i]);
         json_close(out, '}');
     }
     json_close(out, ']');
@@ -259,7 +269,7 @@ void file_row_write_json(struct buffer *out, const struct column_list *list,
     json_open(out, NULL, '{');
     json_members(out, list, row);
     if (row->call->depth)
-        write_frames(out, row->call);
+        write_frames(out, row);
     else if (with_stack)
         json_value(out, "stack", value_absent());
     json_end_line(out);

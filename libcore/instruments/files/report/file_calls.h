@@ -8,6 +8,7 @@
 /* A row of file_call_schema. */
 struct file_row {
     const struct file_call *call;
+    bool shows_interpreter; /* --native */
     /* For people: only after file_row_describe(). */
     const char *details, *files;
     const char *stack; /* its frames, each on a line; empty without any */

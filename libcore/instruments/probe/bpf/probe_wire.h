@@ -74,9 +74,14 @@ enum { MAX_AGGREGATES = 4096 };
 #define AGGREGATE_KEY_SIZE(has_name)                                                               \
     (sizeof(struct aggregate_key) - ((has_name) ? 0 : HIT_NAME_SIZE))
 
+/* In place of a hit's time, it marks a struct copy_piece for the next hit of the task in its key.
+ */
+#define HIT_COPY_TAG (~0ULL)
+
 /* It follows a hit that has one. */
 struct hit_stack {
     __u32 kernel_bytes, size;
+    __u64 has_heap_copies;
     __u64 address; /* 0 if the thread has no user side */
     __u64 kernel[HIT_KERNEL_FRAMES], registers[HIT_REGISTERS];
     char bytes[HIT_STACK_PIECES * HIT_STACK_PIECE];

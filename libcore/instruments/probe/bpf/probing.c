@@ -14,8 +14,9 @@
 #include "libcore/instruments/probe/bpf/probe_wire.h"
 #include "libcore/linux/arch.h"
 #include "libcore/linux/bpf/btf.h"
-#include "libcore/linux/bpf/object.h"
+#include "libcore/linux/bpf/copy_plans.h"
 #include "libcore/linux/bpf/ring.h"
+#include "libcore/linux/copy_plan/collector.h"
 #include "libcore/process/process_walk.h"
 
 enum {
@@ -39,6 +40,8 @@ struct probing {
     struct hit_sink sink;
     struct aggregates aggregates;
     struct map provisional_hits; /* by task */
+    struct map heap_copies;      /* by task: a copy_collector, until the hit comes */
+    struct copy_collector *spare_copies;
 };
 
 static const char *const program_names[PROVIDERS] = {
@@ -176,6 +179,7 @@ static bool load(struct probing *probing, const struct attach_plan *attach)
          .key_size = AGGREGATE_KEY_SIZE(attach->options.aggregates_names)},
         {"hits", .max_entries = ring_size},
         {"waits", .max_entries = attach->options.with_waits ? MAX_WAITING_THREADS : 1},
+        copy_plans_setup(attach->options.with_stacks),
         {0},
     };
     errno = ENODATA;
@@ -273,6 +277,13 @@ struct probing *probing_open(struct attach_plan *attach, struct hit_sink sink, s
     return NULL;
 }
 
+static void free_collector(void *collector)
+{
+    if (collector)
+        copy_collector_free(collector);
+    free(collector);
+}
+
 void probing_close(struct probing *probing)
 {
     if (!probing)
@@ -281,6 +292,8 @@ void probing_close(struct probing *probing)
     probe_attacher_stop(&probing->attacher);
     aggregates_free(&probing->aggregates);
     map_free_with(&probing->provisional_hits, free);
+    map_free_with(&probing->heap_copies, free_collector);
+    free_collector(probing->spare_copies);
     bpf_ring_unmap(&probing->ring);
     if (probing->globals)
         munmap((void *)probing->globals, sizeof *probing->globals);
@@ -293,10 +306,39 @@ void probing_switch(struct probing *probing, bool is_on)
     probing->globals->is_on = is_on;
 }
 
+void probing_add_copy_plan(struct probing *probing, pid_t pid, const struct copy_plan *plan)
+{
+    copy_plans_add(&probing->programs, pid, plan, false);
+}
+
+static void take_piece(struct probing *probing, const struct copy_piece *piece)
+{
+    union map_value *slot = map_put(&probing->heap_copies, piece->key);
+    if (!slot->pointer) {
+        slot->pointer = probing->spare_copies ?: alloc_zeroed(1, sizeof(struct copy_collector));
+        probing->spare_copies = NULL;
+    }
+    copy_collector_add(slot->pointer, piece);
+}
+
+/* They are valid until the next record. */
+static struct memory_copies take_copies(struct probing *probing, const struct hit *hit)
+{
+    free_collector(probing->spare_copies);
+    probing->spare_copies = map_get(&probing->heap_copies, hit->task);
+    map_remove(&probing->heap_copies, hit->task);
+    return probing->spare_copies ? copy_collector_list(probing->spare_copies)
+                                 : (struct memory_copies){0};
+}
+
 static void take_record(void *context, const void *record, UNUSED size_t size)
 {
     struct probing *probing = context;
     const struct hit *hit = record;
+    if (hit->time_ns == HIT_COPY_TAG) {
+        take_piece(probing, record);
+        return;
+    }
     if (hit->missing & (HIT_IS_PROVISIONAL | HIT_IS_RESENT)) {
         AUTO_FREE struct hit *former = map_get(&probing->provisional_hits, hit->task);
         map_remove(&probing->provisional_hits, hit->task);
@@ -315,11 +357,15 @@ static void take_record(void *context, const void *record, UNUSED size_t size)
     const struct hit_stack *stack =
         (const void *)((const char *)record + HIT_SIZE(probing->attach->shape));
     struct perf_record sample = {
+        .time_ns = (int64_t)hit->time_ns,
+        .tid = hit->tid,
         .stack = {.address = stack->address, .bytes = stack->bytes, .size = stack->size},
         .kernel_stack = (const uint64_t *)stack->kernel,
         .kernel_depth = stack->kernel_bytes / sizeof *stack->kernel};
     if (stack->address)
         sample.registers = arch_registers_from_kernel((const uint64_t *)stack->registers);
+    if (stack->has_heap_copies)
+        sample.heap_copies = take_copies(probing, hit);
     probing->sink.take(probing->sink.context, hit, &sample);
 }
 

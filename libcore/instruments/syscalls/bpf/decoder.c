@@ -5,12 +5,14 @@
 
 #include "libcore/base/text.h"
 #include "libcore/linux/arch.h"
+#include "libcore/linux/copy_plan/collector.h"
 #include "libcore/linux/sockets/endpoints.h"
 
 struct under_way {
     struct buffer entry, stack;
     struct registers registers; /* without an ABI if none came */
     uint64_t stack_address;
+    struct copy_collector heap_copies;
     bool is_suspect;
 };
 
@@ -19,6 +21,7 @@ static void free_under_way(struct under_way *call)
     if (call) {
         buffer_free(&call->entry);
         buffer_free(&call->stack);
+        copy_collector_free(&call->heap_copies);
     }
     free(call);
 }
@@ -136,7 +139,7 @@ static void decode(struct bpf_decoder *decoder, const struct wire_entry *entry,
     call->tid = (pid_t)entry->tid;
     call->process_name = decoder->process_name;
     call->id = (struct syscall_id){entry->number, entry->table};
-    call->lacks_arguments = call->blocked = false;
+    call->lacks_arguments = call->blocked = call->is_thread_there = false;
     call->lacks_result = exit->result == WIRE_NO_RESULT;
     call->waited = exit->waited;
     call->result = call->lacks_result ? -1
@@ -154,20 +157,21 @@ static void decode(struct bpf_decoder *decoder, const struct wire_entry *entry,
     decode_paths(decoder, entry, exit, call);
 }
 
-static void decode_kept(struct bpf_decoder *decoder, const struct under_way *kept,
+static void decode_kept(struct bpf_decoder *decoder, struct under_way *kept,
                         const struct wire_exit *exit, struct raw_call *call)
 {
     decode(decoder, (const void *)kept->entry.data, exit, call);
     call->registers = kept->registers.abi ? &kept->registers : NULL;
     call->stack = (struct memory_copy){
         .address = kept->stack_address, .bytes = kept->stack.data, .size = kept->stack.size};
+    call->heap_copies = copy_collector_list(&kept->heap_copies);
 }
 
 bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct wire_call *held,
                           struct raw_call *call)
 {
     static const struct wire_exit no_exit = {.position = -1};
-    const struct under_way *kept = map_get(&decoder->under_way, (uint64_t)tid);
+    struct under_way *kept = map_get(&decoder->under_way, (uint64_t)tid);
     if (held)
         decode(decoder, &held->entry, &no_exit, call);
     else if (kept)
@@ -194,6 +198,7 @@ static void keep_entry(struct bpf_decoder *decoder, const struct wire_entry *ent
     struct under_way *kept = slot->pointer;
     kept->entry.size = kept->stack.size = 0;
     kept->registers.abi = NULL;
+    copy_collector_clear(&kept->heap_copies);
     kept->is_suspect = false;
     buffer_add(&kept->entry, entry, size);
 }
@@ -245,6 +250,8 @@ static void continue_call(struct bpf_decoder *decoder, struct under_way *kept,
     } else if (header->kind == WIRE_STATE) {
         kept->registers =
             arch_registers_from_perf((const uint64_t *)state->registers, state->compat);
+    } else if (header->kind == WIRE_COPIES) {
+        copy_collector_add(&kept->heap_copies, (const void *)header);
     } else {
         kept->stack_address = piece->address - kept->stack.size;
         buffer_add(&kept->stack, piece->bytes, sizeof piece->bytes);

@@ -4,7 +4,7 @@
  * Turns the BPF program's records into calls: pairs each exit with its entry, and joins paths.
  *
  * Most calls arrive whole, as one WIRE_CALL when they return. The others send WIRE_ENTRY as they
- * begin, then any registers and pieces of stack, and WIRE_EXIT as they end. Those records share a
+ * begin, then any registers and copies of memory, and WIRE_EXIT as they end. Those records share a
  * key, under which the entry is kept meanwhile. The ring can drop any record, so an exit without an
  * entry is ignored, and an entry without an exit is overwritten or swept away.
  */

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libcore/linux/bpf/copy_plans.h"
 #include "libcore/linux/proc/procfs.h"
 
 enum { RING_SIZE = 16 << 20, RING_SIZE_FOR_STACKS = 64 << 20, MAX_SHARDS = 8 };
@@ -108,8 +109,11 @@ static bool load(const struct skeleton *programs, const struct trace_plan *plan)
         {"totals", .max_entries = plan->totals ? WIRE_NUMBERS * shards : 1},
         {"under_way", .max_entries = plan->totals ? 1 : 0},
         {"dirtiers", .max_entries = plan->totals ? 1 : 0},
+        copy_plans_setup(plan->stacks),
         {0},
     };
+    if (plan->stacks)
+        copy_plans_prepare();
     return skeleton_load(programs, maps);
 }
 

@@ -2,10 +2,12 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/epoll.h>
 
 #include "libcore/base/varint.h"
 #include "libcore/instruments/syscalls/bpf/decoder.h"
 #include "libcore/instruments/syscalls/bpf/loader.h"
+#include "libcore/linux/bpf/copy_plans.h"
 #include "libcore/linux/bpf/ring.h"
 
 enum { LARGEST_RECORD = 1 << 20 };
@@ -31,6 +33,15 @@ static bool check(UNUSED const struct trace_plan *plan, struct error *error)
     return bpf_programs_are_allowed(error);
 }
 
+/* The ring itself is readable whenever it has records. This is only once a program has woken us. */
+static void watch_ring(struct bpf_tracer *self)
+{
+    AUTO_CLOSE int fd = epoll_create1(EPOLL_CLOEXEC);
+    if (fd >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, skeleton_map(&self->programs, "records"),
+                             &(struct epoll_event){.events = EPOLLIN | EPOLLET}) == 0)
+        self->tracer.wake_fd = take_fd(&fd);
+}
+
 static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_sink sink,
                                   struct error *error)
 {
@@ -41,6 +52,8 @@ static struct tracer *open_tracer(const struct trace_plan *plan, struct trace_si
         bpf_programs_open(&self->programs, plan, sink.notices, error) &&
         (bpf_ring_map(&self->ring, skeleton_map(&self->programs, "records"), LARGEST_RECORD) ||
          fail(error, ERROR_FAILED, "cannot map BPF's buffer: %s", strerror(errno)));
+    if (is_open && plan->stacks)
+        watch_ring(self);
     return is_open ? &self->tracer : NULL;
 }
 
@@ -50,6 +63,11 @@ static bool follow(struct tracer *tracer, pid_t pid, bool launched, struct error
                              launched) ||
            errno == ESRCH || errno == ENOENT ||
            fail(error, ERROR_FAILED, "cannot trace process %d: %s", pid, strerror(errno));
+}
+
+static void add_copy_plan(struct tracer *tracer, pid_t pid, const struct copy_plan *plan)
+{
+    copy_plans_add(&self_of(tracer)->programs, pid, plan, false);
 }
 
 static struct wire_counters read_counters(const struct bpf_tracer *self)
@@ -62,6 +80,8 @@ static struct wire_counters read_counters(const struct bpf_tracer *self)
 static bool work(struct tracer *tracer, UNUSED int64_t until_ns)
 {
     struct bpf_tracer *self = self_of(tracer);
+    if (tracer->wake_fd)
+        epoll_wait(tracer->wake_fd, &(struct epoll_event){0}, 1, 0);
     self->is_drained = bpf_ring_read(&self->ring, bpf_decoder_take, &self->decoder);
     if (!self->is_drained)
         return true;
@@ -175,6 +195,7 @@ const struct tracer_kind bpf_tracer = {
     .check = check,
     .open = open_tracer,
     .follow = follow,
+    .add_copy_plan = add_copy_plan,
     .work = work,
     .list_threads = list_threads,
     .describe = describe,

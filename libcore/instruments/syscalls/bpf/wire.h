@@ -109,6 +109,7 @@ enum wire_kind {
     WIRE_PROGRAM, /* like an exit: only the unread name of an exec, before its memory is no more */
     WIRE_STATE,
     WIRE_STACK,
+    WIRE_COPIES, /* a struct copy_piece, whose tag and key are the header */
     WIRE_FORKED, /* these three have only a header */
     WIRE_REPLACED,
     WIRE_GONE,

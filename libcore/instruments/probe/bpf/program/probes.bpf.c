@@ -8,6 +8,7 @@
 
 #include "libcore/instruments/probe/bpf/probe_wire.h"
 #include "libcore/instruments/probe/bpf/program/probe_tasks.h"
+#include "libcore/linux/bpf/program/heap_copy.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -175,12 +176,25 @@ static __always_inline void fill_task(struct hit *hit, struct ids ids)
     copy_process_name(hit->process);
 }
 
+static __always_inline bool send_copy_piece(void *context __attribute__((unused)),
+                                            struct copy_machine *machine, __u64 size)
+{
+    return !bpf_ringbuf_output(&hits, &machine->piece, size, BPF_RB_NO_WAKEUP);
+}
+
+/* Being global, it is verified once for all of a program's ways to a hit. */
+__noinline int send_copies_for_hit(void)
+{
+    return send_heap_copies(NULL, HIT_COPY_TAG, current_task_number()) == COPY_SENT;
+}
+
 /* `mark` is 0, HIT_IS_RESENT, or HIT_IS_PROVISIONAL if it may be. Returns whether it was final. */
 static __always_inline bool send_hit(void *context, const struct origin *origin, bool with_kernel,
                                      __u32 mark)
 {
     const struct site_plan *plan = bpf_map_lookup_elem(&plans, &origin->site);
     const __u64 size = HIT_SIZE(settings.shape);
+    const int has_copies = settings.options.with_stacks ? send_copies_for_hit() : false;
     struct hit *hit =
         plan ? bpf_ringbuf_reserve(
                    &hits, size + settings.options.with_stacks * sizeof(struct hit_stack), 0)
@@ -212,8 +226,11 @@ static __always_inline bool send_hit(void *context, const struct origin *origin,
         hit->missing |= mark;
     const bool is_final = !(hit->missing & HIT_IS_PROVISIONAL);
     hit->has_stack = settings.options.with_stacks && is_final;
-    if (settings.options.with_stacks && is_final)
-        fill_stack(context, with_kernel, (void *)hit + size);
+    if (settings.options.with_stacks && is_final) {
+        struct hit_stack *stack = (void *)hit + size;
+        stack->has_heap_copies = has_copies;
+        fill_stack(context, with_kernel, stack);
+    }
     bpf_ringbuf_submit(hit, BPF_RB_NO_WAKEUP);
     return is_final;
 }

@@ -43,7 +43,8 @@ static __noinline void send_mapping(struct task_struct *task, __u32 pid, __u64 a
         entry->arguments[WIRE_DEVICE] = BPF_CORE_READ(inode, i_sb, s_dev);
         add_base(draft, &entry->paths[0], task, &file->f_path);
     }
-    send_draft(draft);
+    /* It may hold a language runtime, whose calls have no frames until the loader has seen it. */
+    send_draft_with(draft, file ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 /* After the call's own record, whose stack is in the code that was there before. */

@@ -3,6 +3,7 @@
 /* Sends a record as a call begins, and another as it ends. The loader pairs them. */
 
 #include "libcore/instruments/syscalls/bpf/program/paths.h"
+#include "libcore/linux/bpf/program/heap_copy.h"
 
 #ifdef FOR_aarch64
 #include "libcore/linux/bpf/program/arch_aarch64.h"
@@ -95,10 +96,17 @@ static __always_inline struct file *add_operands(struct draft *draft,
     return file;
 }
 
-static __always_inline bool send_draft(struct draft *draft)
+static __always_inline bool send_draft_with(struct draft *draft, __u64 flags)
 {
     return draft->text_size <= MAX_TEXT_SIZE &&
-           send(&draft->entry, sizeof draft->entry + BOUNDED(draft->text_size, MAX_TEXT_SIZE));
+           !bpf_ringbuf_output(&records, &draft->entry,
+                               sizeof draft->entry + BOUNDED(draft->text_size, MAX_TEXT_SIZE),
+                               flags);
+}
+
+static __always_inline bool send_draft(struct draft *draft)
+{
+    return send_draft_with(draft, BPF_RB_NO_WAKEUP);
 }
 
 struct stack_copy {
@@ -121,6 +129,12 @@ static long send_piece(__u64 index, const struct stack_copy *copy)
     return 0;
 }
 
+static __always_inline bool send_copy_piece(void *context __attribute__((unused)),
+                                            struct copy_machine *machine, __u64 size)
+{
+    return send(&machine->piece, size);
+}
+
 /* The loader unwinds it, since the kernel could only follow frame pointers. */
 static __always_inline void send_stack(struct task_struct *task, __u64 key)
 {
@@ -135,6 +149,7 @@ static __always_inline void send_stack(struct task_struct *task, __u64 key)
     state->compat = arch_registers(registers, state->registers);
     bpf_ringbuf_submit(state, BPF_RB_NO_WAKEUP);
     bpf_loop(WIRE_STACK_PIECES, send_piece, &copy, 0);
+    send_heap_copies(NULL, WIRE_COPIES, key);
 }
 
 /* For work that ends apart from the thread that began it. */
