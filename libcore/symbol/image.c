@@ -232,6 +232,13 @@ struct elf_section image_section(const struct image *image, const char *name)
     return section;
 }
 
+bool image_find_section(const struct image *image, const char *name, uint64_t *offset)
+{
+    const struct elf_section section = image_section(image, name);
+    *offset = section.header.sh_addr - image_base(image);
+    return section.handle;
+}
+
 static bool find_dynamic(const struct image *image, const char *name, bool is_defined,
                          uint64_t *offset)
 {

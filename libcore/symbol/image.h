@@ -44,6 +44,8 @@ bool image_imports(const struct image *image, const char *name);
 /* The path of its loader, or false if it has none. */
 bool image_loader(const struct image *image, char *path, size_t capacity);
 
+/* The frame offset of a section that has contents in the file. */
+bool image_find_section(const struct image *image, const char *name, uint64_t *offset);
 /* The name of the section that holds a frame offset, or NULL. */
 const char *image_section_at(const struct image *image, uint64_t offset);
 

@@ -29,7 +29,7 @@ void runtime_memory_begin(struct runtime_memory *memory, pid_t tid,
 {
     memory->tid = tid;
     memory->event_copies = event_copies;
-    memory->prefetches.count = memory->prefetched.size = 0;
+    runtime_forget_frames(memory);
     memory->generation++;
 }
 
@@ -115,37 +115,93 @@ bool runtime_read_cached(struct runtime_memory *memory, uint64_t address, void *
     return read_copied_or(memory, address, out, size, read_blocks);
 }
 
-static bool read_copy(struct memory_copy copy, uint64_t address, void *out, size_t size)
+void runtime_read_many(struct runtime_memory *memory, struct read_request *requests, size_t count)
 {
-    const struct memory memory = memory_of_copy(&copy);
-    return memory.read(memory.context, address, out, size);
+    const struct memory_source *source = &memory->source;
+    if (memory->event_copies.count || (source->read && !source->read_many))
+        for (struct read_request *next = requests; next < requests + count; next++)
+            next->is_done =
+                !next->size || runtime_read(memory, next->address, next->out, next->size);
+    else if (source->read)
+        source->read_many(source->context, memory->tid, requests, count);
+    else
+        remote_read_many(memory->tid, requests, count);
+}
+
+/* From the latest copy that has all of the range; or NULL. */
+static const char *find_prefetched(const struct runtime_memory *memory, uint64_t address,
+                                   size_t size)
+{
+    for (size_t i = memory->prefetches.count; i-- > 0;) {
+        const struct prefetch *prefetch = &memory->prefetches.items[i];
+        const uint64_t skipped = address - prefetch->address;
+        if (skipped < prefetch->size && size <= prefetch->size - skipped)
+            return memory->prefetched.data + prefetch->start + skipped;
+    }
+    return NULL;
+}
+
+bool runtime_is_prefetched(const struct runtime_memory *memory, uint64_t address, size_t size)
+{
+    return find_prefetched(memory, address, size);
 }
 
 bool runtime_read_frames(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
 {
     if (memory->event_copies.count)
         return read_copied_or(memory, address, out, size, NULL);
-    for (size_t i = memory->prefetches.count; i-- > 0;) {
-        const struct prefetch *prefetch = &memory->prefetches.items[i];
-        const struct memory_copy copy = {.address = prefetch->address,
-                                         .bytes = memory->prefetched.data + prefetch->start,
-                                         .size = prefetch->size};
-        if (read_copy(copy, address, out, size))
-            return true;
-    }
-    return read_process(memory, address, out, size);
+    const char *prefetched = find_prefetched(memory, address, size);
+    if (prefetched)
+        memcpy(out, prefetched, size);
+    return prefetched || runtime_read(memory, address, out, size);
+}
+
+static bool may_prefetch(const struct runtime_memory *memory, uint64_t size)
+{
+    return !memory->event_copies.count && size <= MAX_PREFETCH_SIZE &&
+           memory->prefetched.size <= 16 * (size_t)MAX_PREFETCH_SIZE;
 }
 
 void runtime_prefetch_frames(struct runtime_memory *memory, uint64_t address, size_t size)
 {
     struct buffer *bytes = &memory->prefetched;
-    if (memory->event_copies.count || size > MAX_PREFETCH_SIZE ||
-        bytes->size > 16 * (size_t)MAX_PREFETCH_SIZE)
+    if (!may_prefetch(memory, size))
         return;
     size = read_some(memory, address, buffer_reserve(bytes, size), size);
     vec_push(&memory->prefetches,
              (struct prefetch){.address = address, .start = bytes->size, .size = size});
     bytes->size += size;
+}
+
+void runtime_prefetch_ranges(struct runtime_memory *memory, const struct range *ranges,
+                             size_t count)
+{
+    struct buffer *bytes = &memory->prefetched;
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += MIN(ranges[i].end - ranges[i].start, (uint64_t)MAX_PREFETCH_SIZE + 1);
+    if (!total || !may_prefetch(memory, total))
+        return;
+    AUTO_FREE struct read_request *requests = alloc_resize(NULL, count, sizeof *requests);
+    buffer_reserve(bytes, total);
+    for (size_t i = 0; i < count; i++) {
+        requests[i] = (struct read_request){.address = ranges[i].start,
+                                            .out = bytes->data + bytes->size,
+                                            .size = ranges[i].end - ranges[i].start};
+        bytes->size += requests[i].size;
+    }
+    runtime_read_many(memory, requests, count);
+    for (const struct read_request *request = requests; request < requests + count; request++)
+        if (request->is_done)
+            vec_push(&memory->prefetches,
+                     (struct prefetch){.address = request->address,
+                                       .start = (size_t)((char *)request->out - bytes->data),
+                                       .size = request->size});
+}
+
+void runtime_forget_frames(struct runtime_memory *memory)
+{
+    memory->prefetches.count = memory->prefetched.size = 0;
 }
 
 uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t size)

@@ -17,6 +17,7 @@
  */
 
 #include "libcore/base/buffer.h"
+#include "libcore/base/range.h"
 #include "libcore/base/vec.h"
 #include "libcore/linux/proc/remote_memory.h"
 
@@ -46,6 +47,16 @@ bool runtime_read_frames(struct runtime_memory *memory, uint64_t address, void *
  * one from a running thread are often of different moments; those of one copy hardly ever.
  */
 void runtime_prefetch_frames(struct runtime_memory *memory, uint64_t address, size_t size);
+/* The same for several ranges, in their order and in one system call. Each is copied whole or not.
+ */
+void runtime_prefetch_ranges(struct runtime_memory *memory, const struct range *ranges,
+                             size_t count);
+bool runtime_is_prefetched(const struct runtime_memory *memory, uint64_t address, size_t size);
+/* Drops those copies, before another try. */
+void runtime_forget_frames(struct runtime_memory *memory);
+
+/* runtime_read() for many ranges, in their order and with few system calls. */
+void runtime_read_many(struct runtime_memory *memory, struct read_request *requests, size_t count);
 
 /* An unsigned number of `size` bytes, 8 at most, by runtime_read_cached(). */
 uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t size);

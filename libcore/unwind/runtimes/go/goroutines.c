@@ -18,19 +18,6 @@ struct goroutine_copy {
     bool is_sound;  /* its stack is whole, and of one moment */
 };
 
-static void runtime_read_many(struct runtime_memory *memory, struct read_request *requests,
-                              size_t count)
-{
-    const struct memory_source *source = &memory->source;
-    if (!source->read)
-        remote_read_many(memory->tid, requests, count);
-    else if (source->read_many)
-        source->read_many(source->context, memory->tid, requests, count);
-    else
-        for (struct read_request *next = requests; next < requests + count; next++)
-            next->is_done = runtime_read(memory, next->address, next->out, next->size);
-}
-
 /* The collector marks a goroutine as waiting while that works on g0, but it keeps its m. */
 static bool is_off_threads(const struct go_g *g)
 {
