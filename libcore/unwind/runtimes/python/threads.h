@@ -1,0 +1,59 @@
+#pragma once
+
+/*
+ * Finds the PyThreadState of a thread, its name, and its part in the GIL.
+ *
+ * _PyRuntime has a list of interpreters, and each of those a list of thread states. A thread that
+ * has entered a subinterpreter has a state in each.
+ */
+
+#include "libcore/unwind/runtimes/python/python.h"
+
+/* What a PyThreadState said when it was read. */
+struct python_state {
+    uint64_t address, next, interpreter;
+    uint64_t ident;  /* its pthread_t */
+    pid_t native_id; /* 0 before 3.11 */
+    uint64_t cframe;
+    uint64_t frame_pointer; /* where the pointer to its innermost frame is */
+    uint64_t chunk, chunk_top, chunk_limit;
+    bool has_run;
+};
+
+bool python_read_state(struct python *python, uint64_t address, struct python_state *state);
+
+enum { PYTHON_MAX_STATES = 4 };
+
+struct python_thread {
+    pid_t tid; /* in the process's own PID namespace */
+    uint64_t ident;
+    uint64_t states[PYTHON_MAX_STATES]; /* the newest interpreter's first */
+    size_t state_count;
+    uint64_t search;            /* the last that has found it */
+    python_addresses scattered; /* what the last walk of its frames had to read one by one */
+    char name[THREAD_NAME_SIZE];
+    int64_t named_ns;
+};
+
+/* What is known of it, or NULL. Any search may free it. */
+struct python_thread *python_known_thread(struct python *python, pid_t tid);
+/* Goes through the lists until it has found that thread. With a `tid` of 0 it notes them all. */
+struct python_thread *python_search_thread(struct python *python, pid_t tid);
+/* Whether there are several interpreters, and a thread may have got a state in another. */
+bool python_has_new_states(struct python *python);
+/* Reads one of its states. False if that has gone. */
+bool python_read_thread_state(struct python *python, const struct python_thread *thread,
+                              size_t index, struct python_state *state);
+uint64_t python_main_interpreter(struct python *python);
+
+/* Its name in the threading module, or NULL. Unless `is_urgent`, it may be a moment old. */
+const char *python_thread_name(struct python *python, struct python_thread *thread, bool is_urgent);
+
+struct python_gil {
+    uint64_t holder;      /* a PyThreadState, or 0 */
+    struct range futexes; /* where those who wait for it sleep */
+};
+
+struct python_gil python_read_gil(struct python *python, uint64_t interpreter);
+
+void python_free_threads(struct python *python);

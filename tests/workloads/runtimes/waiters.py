@@ -1,0 +1,161 @@
+"""waiters.py idle|locks|tasks|gil DUMP: prints "ready PID", and its threads wait for a minute.
+
+idle: each thread waits for work in another way, some from inside C code, a generator or recursion.
+locks: threads wait for locks and for each other, as their names say.
+tasks: an event loop has suspended tasks.
+gil: "spinner" keeps the GIL inside a C function, and "starved" wants it.
+
+SIGUSR1 has faulthandler write every thread's stack to DUMP.
+"""
+import asyncio
+import concurrent.futures
+import contextlib
+import ctypes
+import faulthandler
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from typing import Any, AsyncIterator, Callable, Iterator
+
+libc = ctypes.CDLL(None)
+never = threading.Event()
+
+
+def start(function: Callable[..., object], *arguments: object, name: str = "") -> threading.Thread:
+    thread = threading.Thread(
+        target=function, args=arguments, name=name or function.__name__, daemon=True
+    )
+    thread.start()
+    return thread
+
+
+def compare(left: int, right: int) -> int:
+    never.wait()
+    return 0
+
+
+def sorter() -> None:
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare)
+    libc.qsort((ctypes.c_int * 2)(), 2, 4, callback)
+
+
+def orders() -> Iterator[int]:
+    yield queue.Queue().get()
+
+
+class Café:
+    def __init__(self) -> None:
+        self.bill = sum(
+            order
+            for order in orders()
+        )
+
+
+def descend(depth: int) -> None:
+    if depth:
+        descend(depth - 1)
+    time.sleep(60)
+
+
+def idle() -> None:
+    start(sorter)
+    start(Café, name="waiter of a name that is far too long for the kernel, and has a ☕")
+    start(descend, 90)
+    start(asyncio.new_event_loop().run_forever)
+    pool = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="pool")
+    pool.submit(int).result()
+    never.wait(60)
+
+
+def hold(lock: Any, held: threading.Event) -> None:
+    with lock:
+        held.set()
+        time.sleep(60)
+
+
+def want(lock: Any) -> None:
+    with lock:
+        pass
+
+
+@contextlib.contextmanager
+def guard(lock: Any) -> Iterator[None]:
+    with lock:
+        yield
+
+
+def leave_and_sleep(lock: Any, held: threading.Event) -> None:
+    with lock:
+        pass
+    lock.acquire()
+    held.set()
+    time.sleep(60)
+
+
+def contend(name: str, lock: Any, manager: Any, holder: Callable[..., None] = hold) -> None:
+    held = threading.Event()
+    start(holder, manager or lock, held, name="has " + name)
+    held.wait()
+    start(want, lock, name="wants " + name)
+
+
+def locks() -> None:
+    guarded, inner = threading.Lock(), threading.Lock()
+    contend("lock", threading.Lock(), None)
+    contend("rlock", threading.RLock(), None)
+    contend("guarded", guarded, guard(guarded))
+    contend("condition", inner, threading.Condition(inner))
+    contend("bare", threading.Lock(), None, leave_and_sleep)
+    start(start(time.sleep, 60, name="joined").join, name="joins")
+    time.sleep(60)
+
+
+async def fetch() -> None:
+    await asyncio.sleep(60)
+
+
+async def rows() -> AsyncIterator[int]:
+    await asyncio.Queue().get()
+    yield 1
+
+
+async def scan() -> None:
+    async for _ in rows():
+        pass
+
+
+async def supervise() -> None:
+    await asyncio.ensure_future(scan())
+
+
+async def serve() -> None:
+    boss = asyncio.create_task(supervise(), name="boss")
+    await asyncio.gather(boss, *(fetch() for _ in range(1000)))
+
+
+def tasks() -> None:
+    asyncio.run(serve())
+
+
+def starved() -> None:
+    while True:
+        time.sleep(0.01)
+
+
+def spinner() -> None:
+    ctypes.PyDLL(None).sleep(60)
+
+
+def gil() -> None:
+    start(starved)
+    threading.current_thread().name = "spinner"
+    spinner()
+
+
+with open(sys.argv[2], "w", encoding="utf-8") as dump:
+    faulthandler.register(signal.SIGUSR1, dump)
+    print("ready", os.getpid(), flush=True)
+    globals()[sys.argv[1]]()
