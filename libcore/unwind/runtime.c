@@ -32,6 +32,16 @@ const struct code_module *runtime_module_of(const struct runtime *runtime, struc
     return range ? range->module : NULL;
 }
 
+bool runtime_owns_frame(const struct runtime *runtime, struct frame frame)
+{
+    if (frame.module == runtime->module->number)
+        return true;
+    const struct code_module *module = runtime->kind->owns_module && frame_is_in_module(frame)
+                                           ? runtime_module_of(runtime, frame)
+                                           : NULL;
+    return module && runtime->kind->owns_module(runtime, module);
+}
+
 void runtime_notify(struct runtime *runtime, const char *text)
 {
     struct runtime_host *host = runtime->host;
@@ -91,4 +101,12 @@ bool runtime_has_frame(const struct runtime *runtime, struct frame frame)
         return false;
     const struct location_key *key = runtime->host->locations.entries.items[frame.offset].bytes;
     return key->kind == runtime->kind && key->has_file;
+}
+
+const char *runtime_frame_function(const struct runtime *runtime, struct frame frame)
+{
+    if (!runtime_has_frame(runtime, frame))
+        return "";
+    const struct location_key *key = runtime->host->locations.entries.items[frame.offset].bytes;
+    return (const char *)(key + 1);
 }

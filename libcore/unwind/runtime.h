@@ -153,6 +153,8 @@ uint64_t runtime_find_export(const struct runtime *runtime, const char *name);
 
 /* The file of a native frame, or NULL. */
 const struct code_module *runtime_module_of(const struct runtime *runtime, struct frame frame);
+/* Whether it is in the runtime's module, or in another that is part of the runtime. */
+bool runtime_owns_frame(const struct runtime *runtime, struct frame frame);
 
 /* The frame of one line of a function. The texts are copied. A `line` of 0 is unknown. */
 struct frame runtime_frame(struct runtime *runtime, const char *function, const char *file,
@@ -161,6 +163,8 @@ struct frame runtime_frame(struct runtime *runtime, const char *function, const 
 struct frame runtime_label(struct runtime *runtime, const char *text);
 /* Whether it is from runtime_frame() of a runtime of this kind. */
 bool runtime_has_frame(const struct runtime *runtime, struct frame frame);
+/* The function of such a frame, valid while the host lives. It is empty for any other frame. */
+const char *runtime_frame_function(const struct runtime *runtime, struct frame frame);
 
 /* Tells the user, once for each text. */
 void runtime_notify(struct runtime *runtime, const char *text);
