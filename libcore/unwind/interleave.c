@@ -157,14 +157,21 @@ void interleave_heap_frames(struct runtime *runtime, const struct thread_snapsho
     vec_free(&heap.frames);
 }
 
-/* libc, or a launcher whose main() only calls the runtime's. */
+static bool is_in_libc(const struct runtime *runtime, struct frame frame)
+{
+    const struct code_module *module = runtime_module_of(runtime, frame);
+    return module && module_is_libc(&module->module);
+}
+
+/* libc, the program's entry point, or a launcher's main() that only calls the runtime's. */
 static bool is_start_up_code(const struct runtime *runtime, const struct captured_stack *stack,
                              size_t index)
 {
-    const struct frame frame = stack->frames[index];
-    const struct code_module *module = runtime_module_of(runtime, frame);
-    return frame.is_interpreter ||
-           (module && (module_is_libc(&module->module) || index + 1 == stack->depth));
+    const struct frame *frame = &stack->frames[index], *entry = &stack->frames[stack->depth - 1];
+    if (frame->is_interpreter || is_in_libc(runtime, *frame))
+        return true;
+    return frame_is_in_module(*frame) && frame->module == entry->module &&
+           (frame == entry || (is_own(runtime, frame[-1]) && is_in_libc(runtime, frame[1])));
 }
 
 void interleave_mark_interpreter(const struct runtime *runtime, struct captured_stack *stack)
