@@ -124,12 +124,11 @@ known_stacks() {
 }
 
 @test "code from a JIT compiler has the names of its map, or a note" {
-    script='function spin(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s }
-        for (const end = Date.now() + 400; Date.now() < end;) spin(1e6); console.log(process.pid)'
-    record -- node --perf-basic-prof --no-turbo-inlining -e "$script"
-    rm "/tmp/perf-$(cat said).map"
-    reports '.rows[0].function | contains("spin")'
-    record -- node -e "$script"
+    script=$TESTS_DIR/workloads/runtimes/wasm.js
+    record -- node --perf-basic-prof "$script" 400
+    rm "/tmp/perf-$(sed 's/ready //' said).map"
+    reports '.rows[0].function | contains("wasm-function[0]")'
+    record -- node "$script" 400
     reports 'any(.notes[]; contains("JIT"))'
 }
 

@@ -129,17 +129,16 @@ time.sleep(60)'
     eventually agrees_with_eu_stack
 }
 
-@test "node's code is named by its perf map, and without one the report says how" {
+@test "WebAssembly is named by node's perf map, and without one the report says how" {
     need_sampling
-    script='function spinning() { for (let i = 0; i < 1e6; i++) Math.sqrt(i); }
-        console.log("ready " + process.pid); for (;;) spinning();'
-    start node -e "$script"
+    script=$BATS_TEST_DIRNAME/../workloads/runtimes/wasm.js
+    start node "$script" 60000
     sample "$pid" 0.2 | grep -q 'start node with --perf-basic-prof'
     kill "$pid"
-    start node --perf-basic-prof -e "$script"
+    start node --perf-basic-prof "$script" 60000
     sample "$pid" 0.3 --format folded >out
     rm "/tmp/perf-$pid.map"
-    grep -q ';main;.*spinning' out || grep -q 'node::Start.*spinning' out
+    grep -q ';<anonymous> (wasm.js:11);.*wasm-function.0.' out
 }
 
 @test "java's code is named after jcmd has written its map" {

@@ -5,8 +5,10 @@
 #include "libcore/unwind/runtime.h"
 
 extern const struct runtime_kind go_runtime;
+extern const struct runtime_kind node_runtime;
 
 /* clang-format off */
 #define RUNTIME_KINDS \
-    &go_runtime,
+    &go_runtime, \
+    &node_runtime,
 /* clang-format on */

@@ -1,0 +1,140 @@
+#!/usr/bin/env bats
+# Node's stacks, against V8's own traces and against workloads whose stacks are known.
+# shellcheck source=tests/runtimes.bash
+source "$BATS_TEST_DIRNAME/../runtimes.bash"
+
+# usage: start_node [PREFIX]... PROGRAM: from a copy, which an ordinary user can read too.
+start_node() {
+    need_runtime node
+    cp "$programs/${*: -1}" .
+    start "${@:1:$#-1}" "$runtime_bin/node" --allow-natives-syntax --expose-gc "${*: -1}"
+}
+
+# usage: thread_frames NAME <JSON: those of the thread that wrote NAME.tid, as its trace has them.
+thread_frames() {
+    local tid
+    tid=$(<"$1.tid")
+    jq -r --argjson tid "$tid" '.stacks[] | select(.tid == $tid) | .frames | reverse[]
+        | select(.runtime or .module == null) | "\(.function) \(.file // "" | sub(".*/"; "")):\(.line)"'
+}
+
+all_block() {
+    local file
+    sleeps_in "$pid" 'wait_for_partner\|fifo_open' || return
+    for file in *.tid; do
+        [ "$file" = main.tid ] || grep -q futex "/proc/$pid/task/$(<"$file")/wchan" || return
+    done
+}
+
+start_blocked() {
+    mkfifo -m 666 fifo
+    start_node "$@" blocked.js
+    eventually all_block
+}
+
+# usage: equals_traces SAMPLE...: the main thread wrote its trace just before it called openSync.
+equals_traces() {
+    local traces=(*.trace) trace
+    "$@" "$pid" --once --format json >json
+    [ ${#traces[@]} -eq 7 ]
+    for trace in "${traces[@]}"; do
+        echo "$trace:"
+        thread_frames "${trace%.*}" <json | sed '1{/^openSync node:fs:[1-9]/d}' | diff "$trace" -
+    done
+    thread_frames main <json | grep -q '^openSync '
+}
+
+@test "blocked threads equal V8's own traces, in each kind of code" {
+    start_blocked
+    equals_traces sample
+    equals_traces sample --source ptrace
+    grep -q '^holder.items.inferred blocked.js' interpreted.trace
+
+    sample "$pid" --once --format folded >plain
+    sample "$pid" --once --format folded --native >native
+    grep -q 'node::Start.*;readFifo .*;uv_fs_open;' native
+    grep 'readFifo' plain >main
+    run -1 grep 'node::\|uv_' main
+}
+
+@test "an ordinary user gets the same" {
+    need_user_sampling
+    "${as_user[@]}" test -x "$runtime_bin/node" || skip 'only root may run this node'
+    start_blocked "${as_user[@]}"
+    equals_traces "${as_user[@]}" sample
+}
+
+@test "optimised and inlined functions have their shares, and a recording outlives the process" {
+    start_node shop.js
+    sample_shop
+    has_shop_shares ';checkout .shop.js:10.;priceItems .shop.js:6.;burn ' \
+        ';checkout .shop.js:10.;addTax .shop.js:7.;burn ' <out
+    sample "$pid" 0.3 >report
+    [ "$(wc -c <report)" -lt 12288 ]
+    run -1 grep JIT report
+    sample "$pid" 0.3 --source ptrace --format folded | grep -q ';priceItems .shop.js:6.;burn '
+
+    prof record --time 0.3 "$pid" 2>err
+    kill "$pid"
+    eventually has_ended "$pid"
+    prof report --json --by line | holds '.rows[0] | .function == "burn" and .line == 5'
+}
+
+@test "a process in namespaces of its own is read" {
+    need_namespace
+    start_node unshare --pid --fork --mount-proc --kill-child shop.js
+    [ "$pid" -eq 1 ]
+    sample "$(pgrep -P "$job")" 0.3 --format folded | grep -q ';priceItems .shop.js:6.;burn '
+}
+
+# Each of the workload's frames has to follow its only possible caller, with its own script, and its
+# own line or none. A frame that is marked as missing may stand for any.
+@test "while the GC moves and frees functions, hardly any stack is impossible or incomplete" {
+    start_node churn.js
+    sample_cpu_time 300 sample "$pid" 100 0.25 --on-cpu
+    awk -F ';' '/;run \(churn/ || /(outer|middle|leaf)_[0-9]/ {
+        count = $0; sub(/.* /, "", count); all += count
+        is_wrong = 0
+        for (i = 2; i <= NF; i++) {
+            if ($i !~ /^(outer|middle|leaf)_/) continue
+            split($i, part, /[_ ]/); n = part[2]
+            line = part[1] == "outer" ? 1 : part[1] == "middle" ? 2 : 3
+            caller = line == 1 ? "run " : line == 2 ? "outer_" n " " : "middle_" n " "
+            if ($(i - 1) !~ "^(" caller "|.program.s frames not seen)") is_wrong = 1
+            if ($i !~ "\\(script_" n "\\.js(:" line ")?\\)") is_wrong = 1
+        }
+        if (is_wrong) { wrong += count; print }
+        if (/not seen/) marked += count
+    } END {
+        print wrong + 0, "impossible and", marked + 0, "marked of", all
+        exit all < 4000 || wrong * 1000 >= all || marked * 10 >= all
+    }' out
+}
+
+all_are_idle() {
+    ptop --why "$pid" --json | holds '.findings | length > 0 and all(.stuck == false and all(.waits[]; .wait == "idle"))'
+}
+
+@test "event loops and pools that wait for work are idle" {
+    need_namespace
+    start_node idle.js
+    eventually all_are_idle
+    [ "$(sample "$pid" 0.1 | wc -c)" -lt 12288 ]
+}
+
+@test "an unknown version gets native frames and one line" {
+    need_sampling
+    echo 'int v8dbg_TaggedSize = 8, _ZN2v88internal7Version6major_E = 99, printf(const char *, ...),
+        getpid(void), pause(void), fflush(void *);
+        int main(void) { printf("ready %d\n", getpid()); fflush(0); return pause(); }' >future.c
+    gcc -rdynamic -o future future.c
+    start ./future
+    sample "$pid" 0.1 --format folded >out 2>err
+    grep -q ';main;' out
+    [ "$(grep -c 'V8 99.0, which is not known' err)" -eq 1 ]
+}
+
+@test "damaged memory costs frames, and nothing worse" {
+    start_blocked
+    survives_mangled_memory 300
+}
