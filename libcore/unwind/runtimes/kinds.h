@@ -6,9 +6,13 @@
 
 extern const struct runtime_kind go_runtime;
 extern const struct runtime_kind node_runtime;
+extern const struct runtime_kind php_runtime;
+extern const struct runtime_kind perl_runtime;
 
 /* clang-format off */
 #define RUNTIME_KINDS \
     &go_runtime, \
-    &node_runtime,
+    &node_runtime, \
+    &php_runtime, \
+    &perl_runtime,
 /* clang-format on */
