@@ -24,6 +24,17 @@ enum epilogue { EPILOGUE_NONE, EPILOGUE_DROPS_WORD, EPILOGUE_POPS_FP };
 
 enum epilogue arch_epilogue(const uint8_t *code);
 
+/* A word of the frame, by its distance from the stack pointer or the frame pointer. */
+struct frame_slot {
+    int32_t offset;
+    bool is_from_fp;
+};
+
+enum { RELOADS_SIZE = 32, MAX_RELOADS = RELOADS_SIZE / 4 };
+
+/* The words that the RELOADS_SIZE bytes after a call load into registers. Returns how many. */
+size_t arch_find_reloads(const uint8_t *code, struct frame_slot *slots);
+
 /*
  * If this code returns from a signal handler and has no tables: how far above the stack pointer the
  * registers are, in DWARF's order. Otherwise 0.

@@ -36,6 +36,19 @@ enum epilogue arch_epilogue(UNUSED const uint8_t *code)
     return EPILOGUE_NONE;
 }
 
+/* "ldr xN, [sp, #offset]" */
+size_t arch_find_reloads(const uint8_t *code, struct frame_slot *slots)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < RELOADS_SIZE; i += INSTRUCTION_SIZE) {
+        const uint32_t instruction = instruction_at(code + i);
+        if ((instruction & 0xffc003e0) == 0xf94003e0)
+            slots[count++] =
+                (struct frame_slot){.offset = (int32_t)(instruction >> 10 & 0xfff) * 8};
+    }
+    return count;
+}
+
 /*
  * "mov x8, #__NR_rt_sigreturn; svc #0". A siginfo, the start of a ucontext and a word come first.
  */

@@ -80,6 +80,32 @@ enum epilogue arch_epilogue(const uint8_t *code)
                                                                     : EPILOGUE_NONE;
 }
 
+/* "mov offset(%rsp), %reg" or "mov offset(%rbp), %reg", with an offset of one byte or four. */
+size_t arch_find_reloads(const uint8_t *code, struct frame_slot *slots)
+{
+    enum {
+        WIDE = 0x48,
+        TO_HIGH_REGISTER = 4,
+        LOAD = 0x8b,
+        FROM_SP = 4,
+        FROM_FP = 5,
+        SP_SIB = 0x24
+    };
+    enum { LONGEST = 8 };
+    size_t count = 0;
+    for (size_t i = 0; i + LONGEST <= RELOADS_SIZE && count < MAX_RELOADS; i++) {
+        const unsigned mode = code[i + 2] >> 6, base = code[i + 2] & 7U;
+        const uint8_t *offset = code + i + (base == FROM_SP ? 4 : 3);
+        if ((code[i] & ~TO_HIGH_REGISTER) == WIDE && code[i + 1] == LOAD && mode < 3 &&
+            (base == FROM_SP ? code[i + 3] == SP_SIB : base == FROM_FP && mode))
+            slots[count++] = (struct frame_slot){.offset = mode == 2   ? (int32_t)read_int32(offset)
+                                                           : mode == 1 ? (int8_t)*offset
+                                                                       : 0,
+                                                 .is_from_fp = base == FROM_FP};
+    }
+    return count;
+}
+
 /* The C library's signal trampoline has unwind tables, so nothing needs guessing. */
 uint64_t arch_signal_registers(UNUSED const uint8_t *code)
 {

@@ -29,6 +29,16 @@ static size_t find_native_frame(const struct captured_stack *stack, size_t from,
     return index;
 }
 
+/* Where the stack is too deep, its outermost native frames give way. */
+static bool make_room(struct captured_stack *stack, size_t place, size_t count)
+{
+    if (stack->depth + count >= MAX_CAPTURED_FRAMES && place + count + 2 <= MAX_CAPTURED_FRAMES) {
+        stack->depth = MAX_CAPTURED_FRAMES - count - 2;
+        captured_stack_add(stack, frame_of_pseudo(PSEUDO_CUT), 0);
+    }
+    return captured_stack_make_room(stack, place, count);
+}
+
 /* Each group of frames that one native frame runs goes just inside that one. */
 static void join(const struct runtime *runtime, const struct heap_stack *heap,
                  struct captured_stack *stack)
@@ -42,7 +52,7 @@ static void join(const struct runtime *runtime, const struct heap_stack *heap,
             end++;
         if (frames[end - 1].stack_address)
             place = find_native_frame(stack, place, frames[end - 1].stack_address);
-        if (!captured_stack_make_room(stack, place, end - first))
+        if (!make_room(stack, place, end - first))
             return;
         for (size_t i = first; i < end; i++)
             stack->frames[place++] = frames[i].frame;
@@ -54,15 +64,38 @@ static void join(const struct runtime *runtime, const struct heap_stack *heap,
         stack->frames[place].is_interpreter = true;
 }
 
-/* Whether a native frame had the instruction pointer of that line in a register. */
-static bool was_running(const struct runtime *runtime, uint64_t stack_pointer,
-                        struct range instructions)
+/* Whether a word that the frame takes back from the stack after its call is in a range. */
+static bool reloads(const struct runtime *runtime, const struct memory *stack_copy,
+                    struct frame frame, const struct registers *registers, struct range values)
 {
-    const struct registers *registers = interleave_registers(runtime, stack_pointer);
-    for (unsigned i = 0; registers && i < registers->abi->register_count; i++)
+    const struct abi *abi = registers->abi;
+    uint8_t code[RELOADS_SIZE] = {0};
+    struct frame_slot slots[MAX_RELOADS];
+    if (frame.module == runtime->module->number)
+        image_read(runtime->module->image, frame.offset + 1, code, sizeof code);
+    for (size_t i = arch_find_reloads(code, slots); i-- > 0;) {
+        const unsigned base = slots[i].is_from_fp ? abi->fp : abi->sp;
+        uint64_t word;
+        if (registers_has(registers, base) &&
+            memory_read_word(stack_copy, abi, registers->values[base] + (uint64_t)slots[i].offset,
+                             &word) &&
+            range_has(values, word))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a native frame had the instruction pointer of that line. */
+static bool was_running(const struct runtime *runtime, const struct thread_snapshot *thread,
+                        const struct captured_stack *stack, size_t index, struct range instructions)
+{
+    const struct registers *registers = interleave_registers(runtime, stack->stack_pointers[index]);
+    if (!registers || !instructions.end)
+        return false;
+    for (unsigned i = 0; i < registers->abi->register_count; i++)
         if (registers_has(registers, i) && range_has(instructions, registers->values[i]))
             return true;
-    return false;
+    return reloads(runtime, &thread->memory, stack->frames[index], registers, instructions);
 }
 
 /* The frames of the interpreter's loop all have one size, also in its parts that have no symbol. */
@@ -88,8 +121,8 @@ static bool fit_under_line(const struct runtime *runtime, const struct captured_
 }
 
 /* How many of a recent sample's innermost native frames may not be joined with the heap frames. */
-static size_t count_outdated(const struct runtime *runtime, const struct heap_stack *heap,
-                             const struct captured_stack *stack)
+static size_t count_outdated(const struct runtime *runtime, const struct thread_snapshot *thread,
+                             const struct heap_stack *heap, const struct captured_stack *stack)
 {
     const struct heap_frame *frames = heap->frames.items;
     size_t outer = stack->depth;
@@ -107,8 +140,7 @@ static size_t count_outdated(const struct runtime *runtime, const struct heap_st
             top++;
         if (loop >= outer || !is_own(runtime, stack->frames[loop]))
             return outer;
-        const bool is_on_line =
-            was_running(runtime, stack->stack_pointers[loop], frames[top].instructions);
+        const bool is_on_line = was_running(runtime, thread, stack, loop, frames[top].instructions);
         if (!(is_on_line || is_loop(runtime, stack, loop, outer)) ||
             (outer < stack->depth &&
              !fit_under_line(runtime, stack, loop + 1, outer, is_outer_on_line)))
@@ -146,7 +178,7 @@ void interleave_heap_frames(struct runtime *runtime, const struct thread_snapsho
         captured_stack_add(stack, frame_of_pseudo(PSEUDO_TORN), 0);
     } else if (heap.frames.count) {
         const size_t outdated =
-            is_one_moment || heap.is_confirmed ? 0 : count_outdated(runtime, &heap, stack);
+            is_one_moment || heap.is_confirmed ? 0 : count_outdated(runtime, thread, &heap, stack);
         struct frame mark = frame_of_pseudo(heap.is_top_torn ? PSEUDO_TORN : PSEUDO_NATIVE_UNSEEN);
         mark.is_interpreter = !heap.is_top_torn;
         drop_innermost(stack, outdated);

@@ -11,8 +11,8 @@
  *
  * The evidence is the interpreter's instruction pointer, in the registers that the unwinder has
  * recovered for a call of the interpreter's loop. If that was on the line which the heap shows now,
- * then that line did make the native calls inside it. Words on the stack are no evidence, since
- * earlier calls leave theirs behind.
+ * then that line did make the native calls inside it. A word on the stack counts only if the loop
+ * reloads it just after its call, since earlier calls leave theirs behind.
  */
 
 #include "libcore/unwind/runtime.h"
