@@ -8,9 +8,11 @@ extern const struct runtime_kind go_runtime;
 extern const struct runtime_kind node_runtime;
 extern const struct runtime_kind php_runtime;
 extern const struct runtime_kind perl_runtime;
+extern const struct runtime_kind python_runtime;
 
 /* clang-format off */
 #define RUNTIME_KINDS \
+    &python_runtime, \
     &go_runtime, \
     &node_runtime, \
     &php_runtime, \
