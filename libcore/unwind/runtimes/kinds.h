@@ -9,6 +9,7 @@ extern const struct runtime_kind node_runtime;
 extern const struct runtime_kind php_runtime;
 extern const struct runtime_kind perl_runtime;
 extern const struct runtime_kind python_runtime;
+extern const struct runtime_kind ruby_runtime;
 
 /* clang-format off */
 #define RUNTIME_KINDS \
@@ -16,5 +17,6 @@ extern const struct runtime_kind python_runtime;
     &go_runtime, \
     &node_runtime, \
     &php_runtime, \
-    &perl_runtime,
+    &perl_runtime, \
+    &ruby_runtime,
 /* clang-format on */

@@ -131,7 +131,7 @@ bool ruby_frame_needs_method(const struct ruby *ruby, const struct ruby_frame *f
 void ruby_decode_frame(struct ruby *ruby, const struct ruby_stack *stack, struct ruby_frame *frame)
 {
     const struct ruby_layout *layout = ruby->layout;
-    if (frame->iseq_address && !frame->pc) {
+    if (frame->iseq_address && !frame->pc && !frame->is_jit) {
         frame->kind = RUBY_FRAME_HIDDEN;
         return;
     }
