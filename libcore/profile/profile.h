@@ -41,6 +41,7 @@ struct profile {
     VEC(struct profile_entry) entries;
     VEC(struct module) modules; /* without their descriptors */
     VEC(struct contention) contentions;
+    bool has_runtime_lock; /* one was waited for, even if it is in no contention */
     struct process_info info;
     struct intern_pool stacks;
     const struct stack_list *borrowed; /* used instead of `stacks`, or NULL */

@@ -82,6 +82,7 @@ struct runtime_wait {
     uint64_t address;               /* the same for all who wait for it */
     pid_t owner;                    /* a tid in the process's own PID namespace, or 0 if unknown */
     bool is_owner_inferred;         /* the lock does not record it */
+    bool has_owner_ended;           /* the lock records a thread that the process no longer has */
     bool has_timeout;
 };
 

@@ -83,10 +83,9 @@ bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follo
     loop_cancel(&sampling.wait_analysis_timer);
 
     /* After a short run it is worth the wait only if a lock was waited for. */
-    const bool has_runtime_lock =
-        vec_any(contention, &stacks->profile.contentions, contention->lock.is_of_runtime);
+    const bool has_runtime_lock = stacks->profile.has_runtime_lock;
     sampling.awaits_analysis = succeeded && analysis && !*analysis &&
-                               stacks->profile.contentions.count &&
+                               (stacks->profile.contentions.count || has_runtime_lock) &&
                                !session_targets_exited(stacks->pipeline.session);
     if (sampling.awaits_analysis && !sampling.analyzer)
         analyze_waits(&sampling);

@@ -119,7 +119,7 @@ static struct lock_wait find_lock(const struct sampler *sampler,
     return (struct lock_wait){.address = wait.kind == RUNTIME_WAIT_LOCK ? wait.address : 0,
                               .owner = find_owner(sampler, wait.owner),
                               .is_owner_inferred = wait.is_owner_inferred,
-                              .is_of_runtime = true};
+                              .is_of_runtime = wait.kind == RUNTIME_WAIT_LOCK};
 }
 
 bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)

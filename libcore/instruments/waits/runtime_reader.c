@@ -235,6 +235,7 @@ static void take_wait(struct runtime_facts *facts, const struct runtime_wait *wa
         return;
     facts->owner = wait->owner;
     facts->is_owner_inferred = wait->is_owner_inferred;
+    facts->has_owner_ended = wait->has_owner_ended;
     facts->has_timeout = wait->has_timeout;
     if (facts->answer == ANSWER_LOCK) {
         facts->lock_type = intern_text(texts, *wait->object ? wait->object : "lock");

@@ -106,6 +106,7 @@ static void take_answer(struct waiter *waiter, struct runtime_facts runtime, str
         return;
     }
     waiter->facts.kind = runtime.answer == ANSWER_LOCK ? WAIT_RUNTIME_LOCK : WAIT_JOIN;
+    waiter->is_lock_stuck = runtime.has_owner_ended;
     waiter->lacks_holder = !runtime.owner && !runtime.has_timeout;
     if (!runtime.owner)
         return;
@@ -227,7 +228,8 @@ static bool is_same_wait(struct runtime_search *search, const struct runtime_pro
     const uint64_t turns = facts.turns - waiter->facts.turns;
     waiter->moving = turns > 0 || now.owner != then->owner;
     return now.answer == then->answer && (then->owner || now.lock_address == then->lock_address) &&
-           now.owner == then->owner && now.stack.frames == then->stack.frames &&
+           now.owner == then->owner && now.has_owner_ended == then->has_owner_ended &&
+           now.stack.frames == then->stack.frames &&
            turns <= (uint64_t)((clock_now_ns() - process->read_ns) / SHORTEST_POLL_NS) &&
            (then->owner || !turns || wait_has_timeout(&facts));
 }

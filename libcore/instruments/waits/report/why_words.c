@@ -56,7 +56,8 @@ static const struct wording {
                   "waits|wait for the SMB mount %o"},
     [WAIT_CEPH] = {"The Ceph mount %o does not answer", "waits|wait for the Ceph mount %o"},
     [WAIT_9P] = {"The 9p mount %o does not answer", "waits|wait for the 9p mount %o"},
-    [WAIT_RUNTIME_LOCK] = {"A lock in %p is not released", "waits|wait for %o[, %?held by %h]"},
+    [WAIT_RUNTIME_LOCK] = {"A lock in %p is not released, because its owner has ended",
+                           "waits|wait for %o[, %?held by %h]"},
 };
 
 /* For an unknown wait: its description, and fewer words for the headline. */
@@ -366,6 +367,8 @@ static const char *lock_remark_of(const struct waiter *waiter)
 {
     if (waiter->facts.kind != WAIT_RUNTIME_LOCK || waiter->runtime.has_timeout)
         return "";
+    if (waiter->runtime.has_owner_ended)
+        return " Its owner has ended, or was left behind by a fork.";
     if (waiter->moving && !waiter->steady)
         return " The lock has changed hands between the two looks.";
     if (waiter->tasks.count && waiter->steady)

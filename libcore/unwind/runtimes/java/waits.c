@@ -126,6 +126,9 @@ static void explain_park(struct jvm *jvm, uint64_t blocker, struct runtime_wait 
     text_copy(wait->object, sizeof wait->object, name.data);
     wait->address = blocker;
     wait->owner = tid_of_object(jvm, owner);
+    wait->has_owner_ended = object_has(jvm, owner, THREAD_EETOP) &&
+                            !object_get(jvm, owner, THREAD_EETOP) &&
+                            !object_has(jvm, owner, VIRTUAL_THREAD_CARRIER);
 }
 
 /* These wait for work, inside the VM or without a blocker. */

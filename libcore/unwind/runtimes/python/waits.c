@@ -17,8 +17,10 @@ struct function_name {
  */
 static const struct idle_wait {
     struct function_name innermost, caller; /* any caller will do if that is empty */
-    const char *object;
+    const char *object;                     /* NULL for a wait that only looks like one of these */
 } idle_waits[] = {
+    {{"threading.py", "wait"}, {"queue.py", "put"}, NULL},
+    {{"threading.py", "wait"}, {"concurrent/futures/_base.py", "result"}, NULL},
     {{"threading.py", "wait"}, {"queue.py", "get"}, "queue.Queue"},
     {{"threading.py", "wait"}, {"threading.py", "wait"}, "threading.Event"},
     {{"threading.py", "wait"}, {0}, "threading.Condition"},
@@ -243,7 +245,8 @@ static bool explain_idle(const struct python_chain *chain, struct runtime_wait *
          idle++) {
         if (is_in(chain, 0, idle->innermost) &&
             (!idle->caller.file || is_in(chain, 1, idle->caller))) {
-            set_wait(wait, RUNTIME_WAIT_IDLE, idle->object, 0);
+            if (idle->object)
+                set_wait(wait, RUNTIME_WAIT_IDLE, idle->object, 0);
             return true;
         }
     }
@@ -277,7 +280,9 @@ static void explain_futex(struct python *python, const struct python_state *stat
     if (python_is_instance(python, object, "_thread.RLock")) {
         const uint64_t owner_field = object + python->layout.object.header_size + PYTHON_WORD;
         set_wait(wait, RUNTIME_WAIT_LOCK, "threading.RLock", object);
-        wait->owner = find_tid(python, runtime_word(python->memory, owner_field));
+        const uint64_t owner = runtime_word(python->memory, owner_field);
+        wait->owner = find_tid(python, owner);
+        wait->has_owner_ended = owner && !wait->owner;
     } else if (python_is_instance(python, object, "_queue.SimpleQueue")) {
         set_wait(wait, RUNTIME_WAIT_IDLE, "queue.SimpleQueue", object);
     } else if (!explain_idle(chain, wait) && !explain_join(python, chain, wait) &&
