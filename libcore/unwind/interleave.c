@@ -57,10 +57,14 @@ static void join(const struct runtime *runtime, const struct heap_stack *heap,
         for (size_t i = first; i < end; i++)
             stack->frames[place++] = frames[i].frame;
     }
-    if (heap->is_cut)
+    if (heap->is_cut) {
         captured_stack_insert(stack, place, frame_of_pseudo(PSEUDO_CUT));
+        return;
+    }
     /* None of the program's frames is missing, as where the native ones end at a fiber's start. */
-    else if (place + 1 == stack->depth && captured_stack_is_cut(stack))
+    while (place < stack->depth && is_own(runtime, stack->frames[place]))
+        place++;
+    if (place + 1 == stack->depth && captured_stack_is_cut(stack))
         stack->frames[place].is_interpreter = true;
 }
 

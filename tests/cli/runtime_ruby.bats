@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Ruby's frames, threads, GVL and waits.
+# shellcheck disable=SC2119
 # shellcheck source=tests/runtimes.bash
 source "$BATS_TEST_DIRNAME/../runtimes.bash"
 
@@ -165,7 +166,7 @@ has_only_possible_stacks() {
     need_user_sampling
     start_ruby 'extension.rb digest' "${as_user[@]}"
     sample_cpu_time 30 "${as_user[@]}" sample "$pid" 100
-    awk '/extension.rb/ { all += $NF } /each_line [^;]*;[^;]+;block in .*checksum [^;]*;[^;]*update \(extension.rb:[0-9]+\);[^[]/ { seen += $NF }
+    awk '/checksum/ { all += $NF } /^[^;]*;block in <main> [^;]*;[^;]*each_line [^;]*;[^;]+;block in .*checksum [^;]*;[^;]*update \(extension.rb:[0-9]+\);[^[]/ { seen += $NF }
         END { print seen, "of", all; exit seen <= all / 2 }' out || { cat out && false; }
 }
 

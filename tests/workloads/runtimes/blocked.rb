@@ -19,7 +19,7 @@ module Store
     def self.in_class_method = new(wait: true)
 
     def in_blocks
-      [1].each_with_index { { a: 1 }.map { 1.times { sleep } } }
+      [1].each_with_index { { a: 1 }.map { 2.times { sleep } } }
     end
 
     def in_clauses
@@ -42,10 +42,10 @@ module Store
 
     def in_fiber = Fiber.new { größe }.resume
 
-    def größe # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName
+    def größe
       'a' =~ /a/ && proc { sleep }.call
     end
-    alias by_alias größe # rubocop:disable Naming/AsciiIdentifiers
+    alias by_alias größe
 
     # Its line table has several blocks.
     class_eval "def in_long_method(n = 0)\n#{"n += 1\n" * 700}sleep\n#{"n += 1\n" * 9}end", __FILE__, __LINE__

@@ -2,7 +2,7 @@
 
 # extension.rb digest|gvl: prints "ready PID" and stays in C extensions for a minute.
 #
-# digest: `checksum` runs Digest's C code, in a block that StringIO's C code has called.
+# digest: a thread's `checksum` runs Digest's C code, in a block that StringIO's C code has called.
 # gvl: thread "holder" sleeps in the C library with the GVL, so that "waiter" cannot go on.
 
 def checksum(text)
@@ -20,7 +20,7 @@ if ARGV[0] == 'digest'
   text = 'x' * 1_000_000
   deadline = Time.now + 60
   ready
-  StringIO.new("a\n").each_line { checksum(text) while Time.now < deadline }
+  Thread.new { StringIO.new("a\n").each_line { checksum(text) while Time.now < deadline } }.join
 else
   require 'fiddle'
   doze = Fiddle::Function.new(Fiddle::Handle::DEFAULT['sleep'], [Fiddle::TYPE_INT], Fiddle::TYPE_INT, need_gvl: true)

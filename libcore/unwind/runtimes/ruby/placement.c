@@ -1,5 +1,7 @@
 #include "libcore/unwind/runtimes/ruby/placement.h"
 
+enum { MAX_GAP_BELOW_VM_STACK = 128 };
+
 /* The native frames that one call of vm_exec_core() has led to. That call's own frame is at `end`.
  */
 struct stack_part {
@@ -88,6 +90,17 @@ static size_t find_caller(const struct ruby *ruby, struct stack_part part,
 }
 
 /*
+ * Up to 3.2 a thread has its VM stack on its native one, in the frame of the function that starts
+ * it. A copy of the native stack therefore ends there, but has all that Ruby's code has led to.
+ */
+static bool has_all_loops(const struct ruby_stack *stack, const struct captured_stack *native)
+{
+    return !captured_stack_is_cut(native) ||
+           (native->depth > 1 &&
+            stack->start - native->stack_pointers[native->depth - 2] < MAX_GAP_BELOW_VM_STACK);
+}
+
+/*
  * How many more groups Ruby's stack has than the native one. Those are the innermost: a frame is
  * pushed before vm_exec_core() is entered, and an exception is handled after it has been left.
  * A stack that is cut cannot be counted. There is one such group if the native stack has the
@@ -103,7 +116,7 @@ static ptrdiff_t count_unpaired(const struct ruby *ruby, const struct ruby_stack
         count += frame->is_finish;
     for (size_t end = first.end; end < native->depth; end = find_part(ruby, native, end + 1).end)
         count--;
-    if (!stack->is_cut && (count < 0 || !captured_stack_is_cut(native)))
+    if (!stack->is_cut && (count < 0 || has_all_loops(stack, native)))
         return count;
     return top->is_finish && stack->frames.count > 1 &&
            find_function(ruby, first, top - 1) < first.end;
