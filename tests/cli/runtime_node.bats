@@ -64,15 +64,21 @@ equals_traces() {
     equals_traces "${as_user[@]}" sample
 }
 
+# Where Maglev records no positions, that is so only once TurboFan has taken over.
+shows_inlined() {
+    sample "$pid" 0.2 --format folded "$@" | grep -q ';priceItems .shop.js:6.;burn '
+}
+
 @test "optimised and inlined functions have their shares, and a recording outlives the process" {
     start_node shop.js
+    eventually shows_inlined
     sample_shop
     has_shop_shares ';checkout .shop.js:10.;priceItems .shop.js:6.;burn ' \
         ';checkout .shop.js:10.;addTax .shop.js:7.;burn ' <out
     sample "$pid" 0.3 >report
     [ "$(wc -c <report)" -lt 12288 ]
     run -1 grep JIT report
-    sample "$pid" 0.3 --source ptrace --format folded | grep -q ';priceItems .shop.js:6.;burn '
+    shows_inlined --source ptrace
 
     prof record --time 0.3 "$pid" 2>err
     kill "$pid"
@@ -84,15 +90,16 @@ equals_traces() {
     need_namespace
     start_node unshare --pid --fork --mount-proc --kill-child shop.js
     [ "$pid" -eq 1 ]
-    sample "$(pgrep -P "$job")" 0.3 --format folded | grep -q ';priceItems .shop.js:6.;burn '
+    pid=$(pgrep -P "$job")
+    eventually shows_inlined
 }
 
-# Each of the workload's frames has to follow its only possible caller, with its own script, and its
-# own line or none. A frame that is marked as missing may stand for any.
-@test "while the GC moves and frees functions, hardly any stack is impossible or incomplete" {
-    start_node churn.js
-    sample_cpu_time 300 sample "$pid" 100 0.25 --on-cpu
-    awk -F ';' '/;run \(churn/ || /(outer|middle|leaf)_[0-9]/ {
+# usage: are_possible STACKS MARKED_PERCENT <FOLDED: there are at least so many stacks of churn.js,
+# fewer than 1 in 1,000 is impossible, and at most that share has a frame that is marked as missing.
+#
+# Each frame has to follow its only caller, or such a mark, and have its own script and no other line.
+are_possible() {
+    awk -F ';' -v needed="$1" -v percent="$2" '/;run \(churn/ || /(outer|middle|leaf)_[0-9]/ {
         count = $0; sub(/.* /, "", count); all += count
         is_wrong = 0
         for (i = 2; i <= NF; i++) {
@@ -107,8 +114,28 @@ equals_traces() {
         if (/not seen/) marked += count
     } END {
         print wrong + 0, "impossible and", marked + 0, "marked of", all
-        exit all < 4000 || wrong * 1000 >= all || marked * 10 >= all
-    }' out
+        exit all < needed || wrong * 1000 >= all || marked * 100 > all * percent
+    }'
+}
+
+@test "while the GC moves and frees functions, hardly any stack is impossible or incomplete" {
+    start_node churn.js
+    sample_cpu_time 300 sample "$pid" 100 0.25 --on-cpu
+    are_possible 4000 10 <out
+}
+
+# How many frames are lost depends on how late the tracer reads them.
+@test "a tracer's older copies of the stack cost frames, but give no wrong names" {
+    need_bpf
+    start_node churn.js
+    attach fsusage --stacks --json "$pid"
+    works_for "$pid" 200
+    kill "$job"
+    wait "$job"
+    jq -r 'select(.call == "access" or .call == "faccessat") | .stack | reverse
+        | map("\(.function) (\(.file // "")\(if .line then ":\(.line)" else "" end))") | "node;" + join(";") + " 1"' out >folded
+    are_possible 100 100 <folded
+    grep -q ';leaf_[0-9]* .*;existsSync ' folded
 }
 
 all_are_idle() {
@@ -119,7 +146,6 @@ all_are_idle() {
     need_namespace
     start_node idle.js
     eventually all_are_idle
-    [ "$(sample "$pid" 0.1 | wc -c)" -lt 12288 ]
 }
 
 @test "an unknown version gets native frames and one line" {

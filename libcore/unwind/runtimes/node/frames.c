@@ -32,7 +32,7 @@ enum {
 struct walk {
     struct v8 *v8;
     struct unwind_cursor *cursor;
-    const struct code_range *range; /* of pc */
+    const struct code_range *range; /* of pc, or NULL */
     uint64_t pc, sp, fp;
 };
 
@@ -110,6 +110,8 @@ static bool add_builtin(const struct walk *walk, uint64_t closure)
 static void add_native(const struct walk *walk)
 {
     struct captured_stack *stack = walk->cursor->stack;
+    if (!walk->range)
+        return;
     unwind_add_native(walk->cursor, walk->range);
     stack->frames[stack->depth - 1].is_interpreter = walk->range->may_be_jit;
 }
@@ -241,22 +243,34 @@ static bool add_jit_code(const struct walk *walk)
     }
 }
 
+static bool is_function_frame(const struct walk *walk)
+{
+    return v8_is_object(slot(walk, MARKER_SLOT)) &&
+           v8_is_object(slot(walk, walk->v8->layout.frame.function));
+}
+
+static bool has_code_header(const struct walk *walk)
+{
+    return v8_find_code(walk->v8, unwind_address(walk->cursor)).kind != V8_CODE_BUILTIN;
+}
+
 /*
  * Other code has no tables either: assembly in Node's file, an addon's own JIT, and WebAssembly,
- * which only a perf map can name.
+ * which only a perf map can name. And V8 makes pages executable by mprotect(), of which a tracer
+ * does not hear, so its code may be in no known range.
  */
-static bool is_other_code(const struct walk *walk)
+static bool is_v8_frame(const struct walk *walk)
 {
     const struct v8_layout *layout = &walk->v8->layout;
-    const uint64_t marker = slot(walk, MARKER_SLOT);
-    const bool is_v8_frame =
-        is_marker(marker) || is_half_built(walk, layout->frame.function) ||
-        (v8_is_object(marker) && v8_is_object(slot(walk, layout->frame.function)));
+    if (!walk->range)
+        return is_function_frame(walk) && has_code_header(walk);
+    const bool has_shape = is_marker(slot(walk, MARKER_SLOT)) || is_function_frame(walk) ||
+                           is_half_built(walk, layout->frame.function);
     if (!walk->range->may_be_jit)
-        return !is_v8_frame;
-    return (!is_v8_frame || has_frame_type(walk, layout->frame.wasm_type) ||
-            has_frame_type(walk, layout->frame.js_to_wasm_type)) &&
-           v8_find_code(walk->v8, unwind_address(walk->cursor)).kind == V8_CODE_BUILTIN;
+        return has_shape;
+    return (has_shape && !has_frame_type(walk, layout->frame.wasm_type) &&
+            !has_frame_type(walk, layout->frame.js_to_wasm_type)) ||
+           has_code_header(walk);
 }
 
 /* /proc shows no frame pointer, and the C++ frames in between need not have saved it. */
@@ -283,7 +297,8 @@ static void move_to_caller(const struct walk *walk)
     registers_set(registers, abi->pc, pc);
     registers_set(registers, abi->fp, slot(walk, 0));
     registers_set(registers, abi->sp, walk->fp + RETURN_SLOT + V8_WORD);
-    if (abi->link && !is_v8_code(walk, code_map_find(cursor->map, pc - 1), pc - 1))
+    const struct code_range *range = code_map_find(cursor->map, pc - 1);
+    if (abi->link && range && !is_v8_code(walk, range, pc - 1))
         registers_forget(registers, abi->sp);
     cursor->after_call = true;
     cursor->guessed = false;
@@ -299,12 +314,11 @@ enum step v8_step(struct v8 *v8, struct unwind_cursor *cursor)
                         .pc = registers->values[abi->pc],
                         .sp = registers->values[abi->sp],
                         .fp = registers->values[abi->fp]};
-    if (!is_v8_code(&walk, walk.range, unwind_address(cursor)) ||
+    if ((walk.range && !is_v8_code(&walk, walk.range, unwind_address(cursor))) ||
         !(registers_has(registers, abi->fp) || find_exit_frame(&walk)) || walk.fp < walk.sp ||
-        !slot(&walk, RETURN_SLOT) || is_other_code(&walk))
+        !slot(&walk, RETURN_SLOT) || !is_v8_frame(&walk))
         return STEP_DECLINED;
-
-    if (!(walk.range->may_be_jit ? add_jit_code : add_builtin_code)(&walk))
+    if (!(!walk.range || walk.range->may_be_jit ? add_jit_code : add_builtin_code)(&walk))
         captured_stack_add(cursor->stack, frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN), walk.sp);
     move_to_caller(&walk);
     return STEP_TAKEN;
