@@ -107,11 +107,11 @@ are_possible() {
             split($i, part, /[_ ]/); n = part[2]
             line = part[1] == "outer" ? 1 : part[1] == "middle" ? 2 : 3
             caller = line == 1 ? "run " : line == 2 ? "outer_" n " " : "middle_" n " "
-            if ($(i - 1) !~ "^(" caller "|.program.s frames not seen)") is_wrong = 1
+            if ($(i - 1) !~ "^(" caller "|.program.s frames not seen|.stack cut)") is_wrong = 1
             if ($i !~ "\\(script_" n "\\.js(:" line ")?\\)") is_wrong = 1
         }
         if (is_wrong) { wrong += count; print }
-        if (/not seen/) marked += count
+        if (/not seen|stack cut/) marked += count
     } END {
         print wrong + 0, "impossible and", marked + 0, "marked of", all
         exit all < needed || wrong * 1000 >= all || marked * 100 > all * percent
