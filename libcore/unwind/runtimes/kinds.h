@@ -5,6 +5,7 @@
 #include "libcore/unwind/runtime.h"
 
 extern const struct runtime_kind go_runtime;
+extern const struct runtime_kind java_runtime;
 extern const struct runtime_kind node_runtime;
 extern const struct runtime_kind php_runtime;
 extern const struct runtime_kind perl_runtime;
@@ -15,6 +16,7 @@ extern const struct runtime_kind ruby_runtime;
 #define RUNTIME_KINDS \
     &python_runtime, \
     &go_runtime, \
+    &java_runtime, \
     &node_runtime, \
     &php_runtime, \
     &perl_runtime, \

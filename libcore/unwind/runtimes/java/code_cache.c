@@ -23,17 +23,26 @@ static bool add_heap(struct jvm *jvm, uint64_t heap)
     return found.segmap && found.log2_segment_size <= MAX_LOG2_SEGMENT_SIZE;
 }
 
+/* The VM gives back the end of the interpreter's buffer, before it has its first thread. */
+void code_cache_find_interpreter(struct jvm *jvm)
+{
+    const struct vm_structs *structs = &jvm->structs;
+    struct code_cache *cache = &jvm->code;
+    if (cache->is_interpreter_final)
+        return;
+    AUTO_VEC address_list threads = {0};
+    jvm_threads_list(jvm, 1, &threads);
+    const uint64_t queue = jvm_word(jvm, structs->code_cache.interpreter);
+    const uint64_t start = jvm_word(jvm, queue + structs->stub_queue.stub_buffer);
+    cache->interpreter = (struct range){
+        .start = start, .end = start + jvm_u4(jvm, queue + structs->stub_queue.buffer_limit)};
+    cache->is_interpreter_final = start && threads.count;
+}
+
 bool code_cache_open(struct jvm *jvm)
 {
     const struct vm_structs *structs = &jvm->structs;
     struct code_cache *cache = &jvm->code;
-    const uint64_t queue = jvm_word(jvm, structs->code_cache.interpreter);
-    const uint64_t start = jvm_word(jvm, queue + structs->stub_queue.stub_buffer);
-    /* The VM gives back the end of the interpreter's buffer before it has its first thread. */
-    if (!start || !jvm_threads_have_started(jvm))
-        return false;
-    cache->interpreter = (struct range){
-        .start = start, .end = start + jvm_u4(jvm, queue + structs->stub_queue.buffer_limit)};
     cache->call_stub_return_address = jvm_word(jvm, structs->code_cache.call_stub_return_address);
     if (structs->code_cache.heap)
         return add_heap(jvm, jvm_word(jvm, structs->code_cache.heap));

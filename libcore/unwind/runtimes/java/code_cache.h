@@ -61,13 +61,15 @@ struct code_heap {
 struct code_cache {
     VEC(struct code_heap) heaps;
     struct range interpreter;
+    bool is_interpreter_final;
     uint64_t call_stub_return_address;
     struct map blobs;           /* by address */
     struct map blob_by_segment; /* its address, when it was last looked up */
 };
 
-/* False while the VM is starting. */
 bool code_cache_open(struct jvm *jvm);
+/* For the start of each capture. */
+void code_cache_find_interpreter(struct jvm *jvm);
 void code_cache_free(struct code_cache *cache);
 /* Forgets the blobs if there are too many. It is for between two captures. */
 void code_cache_trim(struct code_cache *cache);

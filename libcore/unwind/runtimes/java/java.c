@@ -34,6 +34,8 @@ static void close_jvm(struct runtime *runtime)
 static bool open_jvm(struct runtime *runtime, struct error *error)
 {
     struct vm_structs structs;
+    if (!vec_any(range, &runtime->code->ranges, range->may_be_jit))
+        return fail(error, ERROR_FAILED, "the Java VM has no code cache yet");
     if (!vm_structs_read(runtime, &structs, error))
         return false;
     struct java_state *state = runtime->state =
@@ -43,7 +45,7 @@ static bool open_jvm(struct runtime *runtime, struct error *error)
     if (code_cache_open(&state->jvm))
         return true;
     close_jvm(runtime);
-    return fail(error, ERROR_FAILED, "the Java VM has not started yet");
+    return fail(error, ERROR_FAILED, "the Java VM's code cache cannot be read");
 }
 
 /* The launcher. */
@@ -59,6 +61,7 @@ static void begin_capture(struct jvm *jvm, const struct thread_snapshot *thread)
         if (jvm->methods.count > MAX_KNOWN_METHODS)
             map_free_with(&jvm->methods, method_free);
     }
+    code_cache_find_interpreter(jvm);
     frames_begin(jvm, thread);
 }
 

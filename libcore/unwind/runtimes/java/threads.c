@@ -6,33 +6,22 @@
 #include "libcore/linux/proc/procfs.h"
 #include "libcore/unwind/runtimes/java/jvm.h"
 
-enum { MAX_THREADS = 1 << 16 };
-
-void jvm_threads_list(const struct jvm *jvm, address_list *out)
+void jvm_threads_list(const struct jvm *jvm, size_t limit, address_list *out)
 {
     const struct vm_structs *structs = &jvm->structs;
     const uint64_t head = jvm_word(jvm, structs->thread.list);
     if (structs->thread.next) {
         AUTO_MAP struct map seen = {0};
         for (uint64_t thread = head;
-             thread && out->count < MAX_THREADS && !map_put(&seen, thread)->number++;
+             thread && out->count < limit && !map_put(&seen, thread)->number++;
              thread = jvm_word(jvm, thread + structs->thread.next))
             vec_push(out, thread);
         return;
     }
-    const uint64_t count = jvm_u4(jvm, head + structs->thread.list_length);
     const uint64_t array = jvm_word(jvm, head + structs->thread.list_threads);
-    for (uint64_t i = 0, thread; i < MIN(count, (uint64_t)MAX_THREADS) &&
-                                 (thread = jvm_word(jvm, array + i * sizeof thread));
-         i++)
+    uint64_t index = jvm_u4(jvm, head + structs->thread.list_length), thread;
+    while (index-- && out->count < limit && (thread = jvm_word(jvm, array + index * sizeof thread)))
         vec_push(out, thread);
-}
-
-bool jvm_threads_have_started(const struct jvm *jvm)
-{
-    AUTO_VEC address_list threads = {0};
-    jvm_threads_list(jvm, &threads);
-    return threads.count;
 }
 
 pid_t jvm_thread_tid(const struct jvm *jvm, uint64_t thread)
@@ -47,21 +36,35 @@ static struct jvm_thread *record_of(struct jvm_threads *threads, pid_t tid)
     return slot->pointer ?: (slot->pointer = alloc_zeroed(1, sizeof(struct jvm_thread)));
 }
 
-/* A new thread changes the list's head. The epoch covers a head that has its old address again. */
-static void list_new_threads(struct jvm *jvm)
+/* Returns a hash of the threads that it has seen. */
+static uint64_t note_newest_threads(struct jvm *jvm, size_t limit)
 {
-    struct jvm_threads *threads = &jvm->threads;
-    const uint64_t head = jvm_word(jvm, jvm->structs.thread.list);
-    if (head == threads->listed_head && jvm->epoch.number == threads->listed_epoch)
-        return;
-    threads->listed_head = head;
-    threads->listed_epoch = jvm->epoch.number;
     AUTO_VEC address_list list = {0};
-    jvm_threads_list(jvm, &list);
-    if (threads->by_tid.count > 2 * list.count + MAX_THREADS / 16)
+    jvm_threads_list(jvm, limit, &list);
+    uint64_t hash = 0;
+    vec_each (thread, &list) {
+        const pid_t tid = jvm_thread_tid(jvm, *thread);
+        record_of(&jvm->threads, tid)->java_thread = *thread;
+        hash = hash_mix(hash, (uint64_t)tid);
+    }
+    return hash;
+}
+
+/* An unknown thread is mostly among the newest, or is no JavaThread at all. */
+static void find_new_thread(struct jvm *jvm, pid_t tid)
+{
+    enum { NEWEST = 4, MIN_RECORDS = 4096 };
+    struct jvm_threads *threads = &jvm->threads;
+    const uint64_t newest = note_newest_threads(jvm, NEWEST);
+    if (record_of(threads, tid)->java_thread || newest == threads->newest_at_listing)
+        return;
+    threads->newest_at_listing = newest;
+    const bool drops_ended = threads->by_tid.count > 2 * threads->live_count + MIN_RECORDS;
+    if (drops_ended)
         map_free_with(&threads->by_tid, free);
-    vec_each (thread, &list)
-        record_of(threads, jvm_thread_tid(jvm, *thread))->java_thread = *thread;
+    note_newest_threads(jvm, MAX_JAVA_THREADS);
+    if (drops_ended)
+        threads->live_count = threads->by_tid.count;
 }
 
 uint64_t jvm_find_java_thread(struct jvm *jvm, pid_t tid)
@@ -72,7 +75,7 @@ uint64_t jvm_find_java_thread(struct jvm *jvm, pid_t tid)
     if (jvm_thread_tid(jvm, record->vm_thread) == tid)
         return 0;
     record->java_thread = record->vm_thread = 0;
-    list_new_threads(jvm);
+    find_new_thread(jvm, tid);
     return record_of(&jvm->threads, tid)->java_thread;
 }
 
@@ -151,11 +154,18 @@ static void read_vm_thread_name(const struct jvm *jvm, pid_t tid, struct jvm_thr
         text_copy(record->name, sizeof record->name, periodic);
 }
 
+/* After main() its thread leaves the VM, and comes back under another name only to end it. */
+static bool is_main(const struct jvm_thread *record)
+{
+    return strcmp(record->name, "main") == 0;
+}
+
 static void read_java_thread_name(struct jvm *jvm, uint64_t java_thread, struct jvm_thread *record)
 {
     const uint64_t string = object_get(jvm, jvm_thread_object(jvm, java_thread), THREAD_NAME);
     AUTO_BUFFER struct buffer name = {0};
-    if (!object_add_string(jvm, string, THREAD_NAME_SIZE, &name))
+    if (!object_add_string(jvm, string, THREAD_NAME_SIZE, &name) ||
+        (is_main(record) && strcmp(buffer_text(&name), "DestroyJavaVM") == 0))
         return;
     size_t length = MIN(name.size, sizeof record->name - 1);
     while (length && (buffer_text(&name)[length] & 0xc0) == 0x80)
@@ -186,7 +196,7 @@ enum jvm_role jvm_identify_thread(struct jvm *jvm, const struct thread_snapshot 
         record = record_of(&jvm->threads, tid);
         if (java_thread) {
             read_java_thread_name(jvm, java_thread, record);
-        } else if (!record->vm_thread) {
+        } else if (!record->vm_thread && !is_main(record)) {
             *record->name = '\0';
             record->vm_thread = is_of_vm ? find_vm_thread(jvm, thread, stack) : 0;
             if (record->vm_thread)

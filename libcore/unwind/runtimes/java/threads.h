@@ -23,14 +23,16 @@ struct jvm_thread {
 /* All tids here are those of the process's own PID namespace. */
 struct jvm_threads {
     struct map by_tid;
-    uint64_t listed_epoch, listed_head;
+    size_t live_count;          /* when the records of ended threads were last dropped */
+    uint64_t newest_at_listing; /* a hash of the newest few, when all were last listed */
 };
 
 typedef VEC(uint64_t) address_list;
 
-bool jvm_threads_have_started(const struct jvm *jvm);
-/* The addresses of all JavaThreads. */
-void jvm_threads_list(const struct jvm *jvm, address_list *out);
+enum { MAX_JAVA_THREADS = 1 << 16 };
+
+/* The addresses of JavaThreads, the newest first. */
+void jvm_threads_list(const struct jvm *jvm, size_t limit, address_list *out);
 /* 0 if there is no Thread at that address. */
 pid_t jvm_thread_tid(const struct jvm *jvm, uint64_t thread);
 

@@ -80,7 +80,7 @@ static void explain_monitor(struct jvm *jvm, uint64_t monitor, struct runtime_wa
     wait->kind = RUNTIME_WAIT_LOCK;
     wait->address = object ?: monitor;
     AUTO_VEC address_list threads = {0};
-    jvm_threads_list(jvm, &threads);
+    jvm_threads_list(jvm, MAX_JAVA_THREADS, &threads);
     const uint64_t *owner = vec_find(thread, &threads, owns_monitor(jvm, *thread, monitor, object));
     wait->owner = owner ? jvm_thread_tid(jvm, *owner) : 0;
 }
