@@ -77,6 +77,14 @@ request() {
     [ "$(sample --once --format json "$pid" | main_frames | head -1)" = "Shop\\fill_stdout shop.php:$(line_of 'the blocked line')" ]
 }
 
+@test "php: an instruction in the engine's cold part has its line too" {
+    need_runtime php
+    start "$runtime_bin/php" -r 'echo "ready ", getmypid(), "\n";
+        for (;;);'
+    sample_cpu_time 10 sample "$pid" 100
+    grep -F '{main} (Command line code:2)' out
+}
+
 @test "php: an extension's frames are in their place, and the engine's only with --native" {
     start_shop extension
     equals_own_dump

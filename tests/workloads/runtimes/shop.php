@@ -1,4 +1,5 @@
 <?php
+
 // shop.php MODE: prints "ready PID" and runs for a minute. Under FPM, MODE is the query string.
 //
 // busy: checkout spends 70 % in price_items and 30 % in add_tax.

@@ -73,30 +73,44 @@ static bool is_still_called(struct runtime *runtime, const struct thread_snapsho
 }
 
 /*
+ * Whether the code at `foreign` was called by the kind of op that runs now. A return address may be
+ * left over from an earlier call, but the op that enters a sub in Perl is over at once.
+ */
+static bool is_in_same_op(struct runtime *runtime, const struct thread_snapshot *thread,
+                          const struct captured_stack *native, size_t foreign, uint64_t interpreter,
+                          uint64_t op)
+{
+    const struct perl_layout *layout = perl_layout(runtime);
+    const size_t callee = find_runops(runtime, native, 0) - 1;
+    const struct code_extent *function =
+        foreign < callee ? image_function_at(runtime->module->image, native->frames[callee].offset)
+                         : NULL;
+    uint64_t later;
+    if (!function || runtime->load_address + function->start !=
+                         runtime_word(runtime->memory, op + layout->op.ppaddr))
+        return false;
+    return perl_op_type(runtime, op) != layout->op.entersub_type ||
+           (is_still_called(runtime, thread, native, foreign) &&
+            runtime_read(runtime->memory, interpreter + layout->interpreter.op, &later,
+                         sizeof later) &&
+            later == op);
+}
+
+/*
  * Whether a recent sample was taken in the same XS functions as the thread is in now, and in the
  * same kind of op. Perl keeps no op in a register, so that is all the evidence that there is.
  */
 static bool is_in_same_native_code(struct runtime *runtime, const struct thread_snapshot *thread,
-                                   const struct captured_stack *native, uint64_t op)
+                                   const struct captured_stack *native, uint64_t interpreter,
+                                   uint64_t op)
 {
-    const struct perl_layout *layout = perl_layout(runtime);
     const size_t runops = find_runops(runtime, native, 0);
     size_t foreign = runops;
     for (size_t i = 0; i < runops; i++)
         if (!is_own(runtime, native->frames[i]))
             foreign = i;
-    if (foreign < runops) {
-        const struct code_extent *function =
-            foreign + 1 < runops
-                ? image_function_at(runtime->module->image, native->frames[runops - 1].offset)
-                : NULL;
-        if (!function ||
-            runtime->load_address + function->start !=
-                runtime_word(runtime->memory, op + layout->op.ppaddr) ||
-            (perl_op_type(runtime, op) == layout->op.entersub_type &&
-             !is_still_called(runtime, thread, native, foreign)))
-            return false;
-    }
+    if (foreign < runops && !is_in_same_op(runtime, thread, native, foreign, interpreter, op))
+        return false;
     const size_t last = native->depth;
     for (size_t i = runops + 1; i < last; i++)
         if (frame_is_in_module(native->frames[i]) && !is_own(runtime, native->frames[i]) &&
@@ -157,9 +171,9 @@ static void read_callers(struct runtime *runtime, const struct thread_snapshot *
     out->is_torn = !is_whole && !is_one_moment;
     out->is_cut = !is_whole || list.is_cut;
     if (!out->is_torn && out->frames.count)
-        out->is_confirmed = place_frames(runtime, list.calls.items, native, out) &&
-                            !is_one_moment &&
-                            is_in_same_native_code(runtime, thread, native, list.calls.items->op);
+        out->is_confirmed =
+            place_frames(runtime, list.calls.items, native, out) && !is_one_moment &&
+            is_in_same_native_code(runtime, thread, native, interpreter, list.calls.items->op);
     vec_free(&list.calls);
 }
 

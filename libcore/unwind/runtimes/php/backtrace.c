@@ -104,7 +104,8 @@ static size_t find_execute_ex(const struct runtime *runtime, const struct captur
                               size_t index)
 {
     const struct php *php = runtime->state;
-    return interleave_find_frame(runtime, native, index, php->execute_ex);
+    return MIN(interleave_find_frame(runtime, native, index, php->execute_ex),
+               interleave_find_frame(runtime, native, index, php->execute_ex_cold));
 }
 
 static bool has_saved_opline(const struct runtime *runtime, const struct captured_stack *native,

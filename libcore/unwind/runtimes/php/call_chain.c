@@ -11,6 +11,7 @@ enum {
     WINDOW_SIZE = 8192,
     HEAP_CHUNK_SIZE = 2 << 20, /* what lies before a chunk may not be mapped */
     EARLIER_COPY_SIZE = 4096,
+    MAX_CALLS = MAX_STACK_FRAMES / 2, /* the native frames need room too */
     MAX_TRIES = 10,
     TRIES_TO_ACCEPT = 6,
     ALWAYS_CHECKED_CALLS = 4,
@@ -105,7 +106,7 @@ static bool add_delegating_generators(struct walk *walk, uint64_t generator,
          (address = runtime_word(memory, generator + layout->generator.execute_data)) != running;
          generator = runtime_word(memory, generator + layout->generator.parent)) {
         char record[MAX_RECORD_SIZE];
-        if (chain->calls.count + waiting.count >= MAX_STACK_FRAMES ||
+        if (chain->calls.count + waiting.count >= MAX_CALLS ||
             !runtime_read_cached(memory, address, record, layout->execute_data.size))
             return false;
         vec_push(&waiting, parse_call(layout, address, record))->is_delegating = true;
@@ -122,7 +123,7 @@ static bool follow_callers(struct walk *walk, uint64_t address, struct php_call_
     struct php_call call = {0};
     for (size_t steps = 0; address; address = call.caller, steps++) {
         const bool follows_generator = call.call_info & layout->call_info.generator;
-        if (steps == MAX_STACK_FRAMES || !read_call(walk, address, &call))
+        if (steps == MAX_CALLS || !read_call(walk, address, &call))
             return false;
         if (call.function_address)
             vec_push(&chain->calls, call);
@@ -241,8 +242,10 @@ static bool is_borne_out(struct walk *walk, const struct php_call *callee,
     if (!php_op_is_call(layout, op))
         return *name == '$' && starts_after_caller(walk, callee, caller); /* a property's hook */
     const uint64_t callee_name = php_find_callee_name(runtime, &caller->function, caller->opline);
+    /* With a call pending, the instruction may be that of an earlier call, which has returned. */
     if (!callee_name || text_after(name, "__call"))
-        return is_old && starts_after_caller(walk, callee, caller);
+        return (caller->pending ? has_waited && earlier.pending == caller->pending : is_old) &&
+               starts_after_caller(walk, callee, caller);
     return php_read_string(runtime, callee_name, written) &&
            strcasecmp(without_namespace(name), without_namespace(written)) == 0;
 }
@@ -265,8 +268,8 @@ static uint64_t find_doubts(struct walk *walk, const struct php_call_chain *chai
     for (size_t i = 0; i + 1 < count; i++)
         if (!is_borne_out(walk, &calls[i], &calls[i + 1], i < ALWAYS_CHECKED_CALLS))
             doubts = hash_mix(hash_mix(doubts, calls[i].function_address), calls[i + 1].opline);
-    const bool ends_well = chain->is_cut ? count >= MAX_STACK_FRAMES / 2
-                                         : !count || is_outermost(walk, &calls[count - 1]);
+    const bool ends_well =
+        chain->is_cut ? count >= MAX_CALLS / 2 : !count || is_outermost(walk, &calls[count - 1]);
     return ends_well ? doubts : hash_mix(doubts, count ? calls[count - 1].address : 1);
 }
 

@@ -21,7 +21,7 @@ struct php {
     const struct php_layout *layout;
     uint64_t executor_globals;
     uint64_t frameless_functions; /* zend_flf_functions, from 8.4 on */
-    struct range execute_ex;
+    struct range execute_ex, execute_ex_cold;
     /* Functions that can block, and that the engine calls only after it has saved its line. */
     struct range saving_functions[PHP_SAVING_FUNCTIONS];
 };
