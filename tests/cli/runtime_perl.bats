@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Perl's frames.
-# shellcheck disable=SC2034,SC2154
+# shellcheck disable=SC2034,SC2119,SC2154
 # shellcheck source=tests/shop.bash
 source "$BATS_TEST_DIRNAME/../shop.bash"
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # PHP's frames, on the command line and in FPM.
-# shellcheck disable=SC2034,SC2154
+# shellcheck disable=SC2034,SC2119,SC2154
 # shellcheck source=tests/shop.bash
 source "$BATS_TEST_DIRNAME/../shop.bash"
 
@@ -20,7 +20,8 @@ use_opcache() {
 start_fpm() {
     local fpm=("$runtime_bin"/../sbin/php-fpm*)
     need_runtime php
-    [ -x "${fpm[0]}" ] && command -v cgi-fcgi || skip 'it needs php-fpm and cgi-fcgi'
+    [ -x "${fpm[0]}" ] || skip 'it needs php-fpm'
+    command -v cgi-fcgi || skip 'it needs cgi-fcgi'
     printf '%s\n' '[global]' "error_log = $work/fpm.log" '[shop]' "listen = $work/socket" 'pm = static' 'pm.max_children = 1' >fpm.conf
     background "${fpm[0]}" --nodaemonize --allow-to-run-as-root --fpm-config fpm.conf -d output_buffering=0 "$@"
     eventually pgrep -P "$job"
@@ -38,6 +39,8 @@ request() {
     start_shop blocked "${as_user[@]}"
     equals_own_dump
     equals_own_dump "${as_user[@]}"
+    # The native frames end at the fiber's start, but none of PHP's is missing.
+    order_of_frames | grep '^{main} require'
     has_short_report
 }
 

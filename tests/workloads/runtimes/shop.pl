@@ -57,14 +57,11 @@ sub await_orders {
     return sleep write_expected( $path // 'expected' );
 }
 
-package Shelf {
+package Shelf {    ## no critic (RequireFilenameMatchesPackage)
     use overload '""' => \&label;
-    use utf8;
-
-    sub étagère { return main::await_orders() }
 
     sub label {
-        my sub lexical { return étagère() }
+        my sub lexical { return main::await_orders() }
         return lexical();
     }
 
@@ -95,7 +92,7 @@ sub by_price {
 sub open_shop {
     my @prices = ( 1, 2 );
     my $sort   = sub {
-        local *__ANON__ = 'sort_prices';
+        local *__ANON__ = "sort_caf\x{e9}";
         return eval { @prices = sort by_price @prices };
     };
     local $SIG{__WARN__} = sub { goto &$sort };
