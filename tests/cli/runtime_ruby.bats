@@ -166,7 +166,7 @@ has_only_possible_stacks() {
     need_user_sampling
     start_ruby 'extension.rb digest' "${as_user[@]}"
     sample_cpu_time 30 "${as_user[@]}" sample "$pid" 100
-    awk '/checksum/ { all += $NF } /^[^;]*;block in <main> [^;]*;[^;]*each_line [^;]*;[^;]+;block in .*checksum [^;]*;[^;]*update \(extension.rb:[0-9]+\);[^[]/ { seen += $NF }
+    awk '/checksum/ { all += $NF } /^[^;]*;block in <main> [^;]*;[^;]*each_line [^;]*;[^;]+;block [^;]*;[^;]*checksum [^;]*;[^;]*update \(extension.rb:[0-9]+\);[^[]/ { seen += $NF }
         END { print seen, "of", all; exit seen <= all / 2 }' out || { cat out && false; }
 }
 
