@@ -216,7 +216,8 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start)
     struct blob *blob =
         NEW(struct blob, .kind = kind_of(name),
             .extent = {.start = start, .end = start + jvm_u4(jvm, start + structs->blob.size)},
-            .checked_generation = jvm->memory->generation, .first_seen_ns = jvm->epoch.now_ns,
+            .checked_generation = jvm->memory->generation, .checked_epoch = jvm->epoch.number,
+            .first_seen_ns = jvm->epoch.now_ns,
             .frame_size = (uint64_t)MAX(frame_words, 0) * sizeof(uint64_t));
     blob->identity = read_identity(jvm, start, is_nmethod(blob));
     if (!blob->identity || (is_nmethod(blob) && !read_nmethod(jvm, blob))) {
@@ -235,8 +236,10 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start)
 static struct blob *find_known_blob(struct jvm *jvm, uint64_t start)
 {
     struct blob *blob = map_get(&jvm->code.blobs, start);
-    if (!blob || blob->checked_generation == jvm->memory->generation)
+    if (!blob || blob->checked_generation == jvm->memory->generation ||
+        (jvm->epoch.is_gone && blob->checked_epoch == jvm->epoch.number))
         return blob;
+    blob->checked_epoch = jvm->epoch.number;
     blob->checked_generation = jvm->memory->generation;
     if (read_identity(jvm, start, is_nmethod(blob)) == blob->identity)
         return blob;

@@ -37,7 +37,7 @@ struct inlined_frames {
 struct blob {
     enum blob_kind kind;
     struct range extent;
-    uint64_t identity, checked_generation;
+    uint64_t identity, checked_generation, checked_epoch;
     int64_t first_seen_ns;
     uint64_t frame_size; /* in bytes, with the return address; 0 if it is not fixed */
     struct frame frame;  /* a stub's label, or an nmethod's own method without a line */

@@ -24,11 +24,9 @@ static uint64_t find_perf_counter(const struct jvm *jvm, const char *wanted)
     return 0;
 }
 
-static uint32_t read_count(const struct jvm *jvm)
+static bool read_count(const struct jvm *jvm, uint32_t *count)
 {
-    uint32_t count;
-    return runtime_read(jvm->memory, jvm->epoch.counter, &count, sizeof count) ? count
-                                                                               : jvm->epoch.count;
+    return runtime_read(jvm->memory, jvm->epoch.counter, count, sizeof *count);
 }
 
 /* With -XX:-UsePerfData, each collection has to be taken for an unloading. */
@@ -38,20 +36,21 @@ void epoch_open(struct jvm *jvm)
     jvm->epoch.counter =
         find_perf_counter(jvm, "java.cls.unloadedClasses")
             ?: jvm_word(jvm, structs->heap.collected_heap) + structs->heap.total_collections;
-    jvm->epoch.count = read_count(jvm);
+    read_count(jvm, &jvm->epoch.count);
 }
 
 bool epoch_update(struct jvm *jvm, const struct thread_snapshot *thread)
 {
     struct epoch *epoch = &jvm->epoch;
-    const uint32_t count = read_count(jvm);
+    uint32_t count = epoch->count;
+    epoch->is_gone = !read_count(jvm, &count);
     epoch->now_ns = clock_now_ns();
     epoch->stack_ns =
         thread->moment == MOMENT_NOW || !thread->time_ns ? epoch->now_ns : thread->time_ns;
     epoch->has_read_names = false;
     if (count != epoch->count)
         epoch->unloading_noticed_ns = epoch->now_ns;
-    else if (epoch->now_ns < epoch->end_ns)
+    else if ((epoch->is_gone ? epoch->stack_ns : epoch->now_ns) < epoch->end_ns)
         return false;
     epoch->count = count;
     epoch->end_ns = epoch->now_ns + MAX_EPOCH_NS;
@@ -61,5 +60,6 @@ bool epoch_update(struct jvm *jvm, const struct thread_snapshot *thread)
 
 bool epoch_was_interrupted(const struct jvm *jvm)
 {
-    return jvm->epoch.has_read_names && read_count(jvm) != jvm->epoch.count;
+    uint32_t count;
+    return jvm->epoch.has_read_names && read_count(jvm, &count) && count != jvm->epoch.count;
 }

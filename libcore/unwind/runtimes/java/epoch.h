@@ -25,6 +25,7 @@ struct epoch {
     /* Of the capture that is under way. */
     int64_t now_ns, stack_ns;
     bool has_read_names;
+    bool is_gone; /* nothing can be read any more, so what this epoch has checked stands */
 };
 
 void epoch_open(struct jvm *jvm);
