@@ -1,0 +1,280 @@
+#!/usr/bin/env bats
+# Stacks, threads and locks of HotSpot.
+# shellcheck source=tests/runtimes.bash
+source "$BATS_TEST_DIRNAME/../runtimes.bash"
+
+setup_file() {
+    [ -x "$runtime_bin/javac" ] || return 0
+    classes=$(mktemp -d)
+    chmod 755 "$classes"
+    "$runtime_bin/javac" -J-XX:TieredStopAtLevel=1 -encoding UTF-8 -d "$classes" "$programs"/java/*.java
+    cc -O2 -shared -fPIC -o "$classes/libcallback.so" "$programs/java/callback.c"
+    cc -O2 -shared -fPIC -fno-asynchronous-unwind-tables -o "$classes/libbare.so" "$programs/java/callback.c"
+    version=$("$runtime_bin/javac" -version 2>&1 | sed -E 's/^javac (1\.)?([0-9]+).*/\2/')
+    export classes version
+}
+
+teardown_file() {
+    rm -rf "${classes-}"
+}
+
+# usage: start_java [OPTION]... CLASS [ARGUMENT]...: `prefix` is a command to run it under.
+start_java() {
+    need_runtime javac
+    start "${prefix[@]}" "$runtime_bin/java" -cp "$classes" "$@"
+}
+
+start_blocked() {
+    start_java -Xbatch "$@" Blocked "$classes/libcallback.so"
+}
+
+# Both of these give lines of "THREAD: FUNCTION LINE", for the threads that are blocked for good.
+frames_by_jstack() {
+    "$runtime_bin/jstack" -J-Dfile.encoding=UTF-8 "$pid" | awk '
+        /^Found/ { exit }
+        /^"/ { split($0, quoted, "\""); name = quoted[2] }
+        /^\tat / && name ~ /^(blocked|holder|Finalizer|Reference)/ {
+            line = match($0, /:[0-9]+\)$/) ? substr($0, RSTART + 1, RLENGTH - 2) : 0
+            sub(/\(.*/, "", $2)
+            print name ": " $2, line
+        }' | sort -s -t: -k1,1
+}
+
+frames_by_sample() {
+    sample --once --json "$@" "$pid" | jq -r '. as $all | .threads[]
+        | select(.name | test("^(blocked|holder|Finalizer|Reference)")) as $thread
+        | $all.stacks[] | select(.tid == $thread.tid) | .frames | reverse[] | select(.runtime)
+        | "\($thread.name): \(.function) \(.line // 0)"' | sort -s -t: -k1,1
+}
+
+# jstack garbles a character beyond 16 bits.
+equals_jstack() {
+    frames_by_jstack | LC_ALL=C sed 's/\(Blocked\.größe\)[^ ]*/\1𝑥/' >expected
+    [ "$(cut -d: -f1 expected | uniq | wc -l)" -eq 13 ]
+    frames_by_sample "$@" | diff expected -
+}
+
+# usage: waits_as THREAD LOCK HOLDER <JSON of ptop --why
+waits_as() {
+    holds 'any(.findings[].waits[]; any(.threads[]; .thread_name == $thread) and .lock.type == $lock
+        and .holders[0].thread_name == $holder)' --arg thread "$1" --arg lock "$2" --arg holder "$3"
+}
+
+# usage: ask_why COUNT: into `why`, once so many threads are seen to wait for a lock. One that wants a
+# monitor wakes up now and then to look at it, and on a busy machine ptop may find it runnable.
+ask_why() {
+    has_lock_waits() {
+        ptop --why "$pid" --json >why
+        holds '[.findings[].waits[] | select(.lock) | .threads[].tid] | unique | length == $count' \
+            --argjson count "$1" <why
+    }
+    eventually has_lock_waits "$1"
+}
+
+knows_the_holders() {
+    ask_why 5
+    waits_as 'blocked on a monitor' 'java.lang.Object monitor' holder <why
+    waits_as 'blocked in compiled code' 'java.lang.Object monitor' holder <why
+    waits_as 'blocked after a notify' 'java.lang.Object monitor' holder <why
+    waits_as 'blocked on a lock' java.util.concurrent.locks.ReentrantLock holder <why
+    waits_as 'blocked on a write lock' java.util.concurrent.locks.ReentrantReadWriteLock holder <why
+    holds 'any(.findings[].waits[]; any(.threads[]; .thread_name == "blocked in a join")
+        and .holders[0].thread_name == "holder")' <why
+}
+
+has_small_report() {
+    sample "$pid" 0.3 >report
+    [ "$(wc -c <report)" -lt 12000 ] || { cat report && return 1; }
+}
+
+without_lines() {
+    sed -E 's/ \([A-Za-z]+\.java[:0-9]*\)//g' "$@"
+}
+
+# Of the samples of Calls, fewer than 1 in 1,000 are impossible, and most show the whole stack.
+has_possible_stacks() {
+    without_lines out | awk '
+        function calls(method, rest) { return "( " method rest ")?" }
+        function via(name, digits,    worker) {
+            worker = "Worker[" digits "]"
+            return " " name calls(worker ".applyAsInt", calls(worker ".step1", calls("step2",
+                calls("(Copier|Allocator|Locker).step3", calls("step4", calls("step5"))))))
+        }
+        BEGIN { possible = "^ work( readWorker| Loader.*|" via("viaEven", "02468") "|" via("viaOdd", "13579") ")?$" }
+        !/^calls-/ { next }
+        { count = $NF; all += count; sub(/ [0-9]+$/, "") }
+        /stack cut|not seen|while it was read/ { marked += count; next }
+        {
+            stack = ""
+            for (i = split($0, frames, ";"); i > 0; i--)
+                if (frames[i] ~ /^Calls/ && frames[i] !~ /Lambda/)
+                    stack = " " substr(frames[i], length("Calls.") + 1) stack
+            if (stack !~ possible) { impossible += count; print }
+            deepest += stack ~ /step3/ ? count : 0
+        }
+        END {
+            print all, "samples,", deepest, "in step3,", marked + 0, "marked,", impossible + 0, "impossible"
+            exit all < 1000 || !deepest || marked * 4 > all || impossible * 1000 >= all
+        }'
+}
+
+@test "blocked threads equal jstack's, and their locks have holders" {
+    start_blocked
+    equals_jstack
+    equals_jstack --source ptrace
+    knows_the_holders
+}
+
+@test "the same for an ordinary user, with wide pointers and without counters" {
+    need_user_sampling
+    prefix=("${as_user[@]}")
+    start_blocked -XX:-UseCompressedOops -XX:-UsePerfData -XX:+UseParallelGC
+    "${as_user[@]}" sample --once --format folded "$pid" | without_lines >out
+    grep -q '^blocked on a lock.*;java.util.concurrent.locks.ReentrantLock.lock;' out
+    grep -q '^blocked in compiled code.*;Blocked.viaInlined;Blocked.lockIt' out
+    grep -Eq '^(GC task thread#0 \(ParallelGC\)|(Par)?GC Thread#0)-[0-9]+;\[GC\];' out
+    knows_the_holders
+}
+
+@test "the same with ZGC, and with compact object headers" {
+    [ "${version:-0}" -ge 17 ] || skip 'it needs Java 17'
+    options=(-XX:+UseZGC -Xmx64m)
+    [ "$version" -ne 21 ] || options+=(-XX:+ZGenerational)
+    [ "$version" -lt 25 ] || options+=(-XX:+UseCompactObjectHeaders)
+    start_blocked "${options[@]}"
+    equals_jstack
+    knows_the_holders
+}
+
+@test "a JNI library's frames are in their place, and --native adds the VM's" {
+    start_blocked
+    sample --once --format folded "$pid" | without_lines >out
+    grep -q ';Blocked.enterLibrary;Java_Blocked_enterLibrary;Blocked.calledBack;Blocked.waitInLibrary;Java_Blocked_waitInLibrary;[_a-z]*pause' out
+    grep -q '^C2 CompilerThread0-[0-9]*;\[compiler\];' out
+    grep -q '^VM Thread-[0-9]*;\[VM\];' out
+    grep -q '^blocked in Object.wait, 名前 and all-' out
+    sample --once --json "$pid" | jq -r '.stacks[].frames[].module' >hidden
+    sample --once --json --native "$pid" | jq -r '.stacks[].frames[].module' >shown
+    [ "$(grep -c libjvm shown)" -gt $((5 * $(grep -c libjvm hidden))) ]
+}
+
+@test "the Java frames outside a library without unwind tables are found" {
+    start_java -Xbatch Blocked "$classes/libbare.so"
+    equals_jstack
+}
+
+@test "checkout spends 70 and 30 percent in its inlined methods, and a recording keeps them" {
+    # Only with G1 from Java 10 on does the compiler keep a record in such a loop by itself.
+    options=(-XX:+UseG1GC)
+    [ "${version:-0}" -ne 8 ] || options=(-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints)
+    start_java "${options[@]}" Shop busy
+    sample_shop
+    has_shop_shares 'Shop.checkout[^;]*;Shop.priceItems' 'Shop.checkout[^;]*;Shop.addTax' <out
+    [ "$(grep -c approximate err)" -eq $((version != 8)) ]
+    has_small_report
+    prof record -o recording -t 0.5 "$pid"
+    kill -KILL "$pid"
+    prof report recording --format folded >out
+    grep -q 'Shop.checkout[^;]*;Shop.priceItems[^;]*;Shop.burn' out
+}
+
+@test "stacks are possible ones while code is compiled, freed and replaced" {
+    start_java -XX:ReservedCodeCacheSize=4m Calls
+    sample_cpu_time 300 sample "$pid" 100 0.5
+    has_possible_stacks
+}
+
+@test "the same for the interpreter, by ptrace" {
+    start_java -Xint Calls
+    sample_cpu_time 200 sample "$pid" 100 0.5 --source ptrace
+    has_possible_stacks
+}
+
+@test "a deadlock of a monitor and a ReentrantLock is found" {
+    start_java Shop deadlock
+    ask_why 2
+    holds 'any(.findings[]; .stuck)' <why
+    waits_as refund java.util.concurrent.locks.ReentrantLock restock <why
+    waits_as restock 'java.lang.Object monitor' refund <why
+    has_small_report
+}
+
+@test "an idle VM is known to be idle" {
+    start_java Shop idle
+    ptop --why "$pid" --json | holds '(.findings | length > 0) and all(.findings[]; .stuck == false)'
+}
+
+@test "a VM in a PID and mount namespace of its own is read" {
+    need_namespace
+    prefix=(unshare --pid --fork --mount-proc --kill-child)
+    start_java Shop deadlock
+    pid=$(pgrep -P "$job")
+    sample --once --json "$pid" | frames_of restock | grep -q '^Shop.restock Shop.java:'
+    ask_why 2
+    waits_as refund java.util.concurrent.locks.ReentrantLock restock <why
+}
+
+@test "a VM that waits for a safepoint is read, also when it is stopped" {
+    start_java -XX:+UseSerialGC -Xbatch Unsafepoint
+    is_stuck() {
+        sample --once --format folded "$pid" | without_lines >out
+        grep -q '^main-.*;Unsafepoint.main;java.lang.System.gc;' out
+    }
+    eventually is_stuck
+    grep -q '^spinner-.*;Unsafepoint.warmUpAndSpin;Unsafepoint.spin' out
+    kill -STOP "$pid"
+    eventually state_is "$pid" T
+    eventually is_stuck
+    grep -q '^spinner-.*;Unsafepoint.warmUpAndSpin;Unsafepoint.spin' out
+}
+
+@test "a thread that is stopped in the interpreter has its frames" {
+    start_java -Xint Shop busy
+    works_for "$pid" 5
+    kill -STOP "$pid"
+    eventually state_is "$pid" T
+    has_frames() {
+        sample --once --format folded "$pid" | without_lines >out
+        grep -Eq '^checkout-.*;Shop.checkout;Shop.(priceItems|addTax);Shop.burn' out
+    }
+    eventually has_frames
+}
+
+@test "fsusage shows the Java frames of a call that is long past" {
+    need_bpf
+    need_runtime javac
+    mkfifo input
+    background sh -c 'exec "$@" <>input' sh fsusage --stacks -- "$runtime_bin/java" -cp "$classes" Shop files >out
+    has_all_writes() {
+        [ "$(grep -c 'write.*/receipt.*FileOutputStream.write .*<- Shop.printReceipt .* <- Shop.main ' out)" -eq 20 ]
+    }
+    eventually has_all_writes
+    echo >input
+    wait "$job"
+}
+
+@test "a mounted virtual thread has all its frames, on its carrier's" {
+    [ "${version:-0}" -ge 21 ] || skip 'it needs Java 21'
+    mkfifo input
+    prefix=(sh -c 'exec "$@" <>input' sh)
+    start_java -Djdk.virtualThreadScheduler.parallelism=2 Virtual
+    has_both() {
+        sample "$pid" 0.1 --format folded | without_lines >out
+        grep -Eq 'Continuation.run;\[virtual thread #[0-9]+ pinned\];[^[]*Continuation.enter;[^[]*;Virtual.pinned(;Virtual.descend){6};java.io.FileInputStream.read' out &&
+            grep -q 'Continuation.run;\[virtual thread\];[^[]*;Virtual.spin' out
+    }
+    eventually has_both
+}
+
+@test "an unknown version gets native frames and a note" {
+    start_java Unknown "$classes/libcallback.so"
+    sample --once --format folded "$pid" >out 2>err
+    [ "$(grep -c 'is not a known version' err)" -eq 1 ]
+    grep -q 'JavaMain\|libjli' out
+    run ! grep -q 'Unknown.main' out
+}
+
+@test "damaged memory does no harm" {
+    start_blocked
+    survives_mangled_memory "${MANGLE_ROUNDS:-100}"
+}
