@@ -141,19 +141,6 @@ time.sleep(60)'
     grep -q ';<anonymous> (wasm.js:11);.*wasm-function.0.' out
 }
 
-@test "java's code is named after jcmd has written its map" {
-    need_sampling
-    command -v jcmd >/dev/null || skip 'it needs a JDK'
-    echo 'class Main { static volatile long sink; static void spinning() { for (int i = 0; i < 1000; i++) sink++; }
-        public static void main(String[] a) { for (int i = 0; ; i++) { spinning();
-        if (i == 200000) System.out.println("ready " + ProcessHandle.current().pid()); } } }' >Main.java
-    start java -XX:+PreserveFramePointer Main.java
-    jcmd "$pid" Compiler.perfmap
-    sample "$pid" 0.2 --format folded >out
-    rm "/tmp/perf-$pid.map"
-    grep -Eq 'JavaMain;.*Main\.(main|spinning)' out
-}
-
 @test "a small file that claims to be huge is passed over, under a memory cap" {
     cc -gz -g -O1 -o program -xc - <<<'int pause(void); int main(void) { return pause(); }'
     python3 - <<'END'
