@@ -145,7 +145,9 @@ static void add_holders(struct buffer *out, const struct waiter *waiter)
         if (waiter->holders.items[i].guess && !waiter->runtime.is_owner_inferred)
             buffer_add_text(out, " (a guess)");
     }
-    if (count == 1 && waiter->holders.items[0].waiter)
+    const bool has_changed_hands =
+        waiter->facts.kind == WAIT_RUNTIME_LOCK && waiter->moving && !waiter->steady;
+    if (count == 1 && waiter->holders.items[0].waiter && !has_changed_hands)
         add_activity(out, waiter->holders.items[0].waiter, waiter->stuck);
     if (count > MAX_NAMED)
         buffer_printf(out, " and %zu more", count - MAX_NAMED);
