@@ -47,6 +47,7 @@ static int compare_interest(const void *left, const void *right)
     const struct thread_group *a = *(struct thread_group *const *)left;
     const struct thread_group *b = *(struct thread_group *const *)right;
     return COMPARE(b->first.running_weight, a->first.running_weight)
+               ?: COMPARE(MAX(b->first.task_count, 1U), MAX(a->first.task_count, 1U))
                ?: COMPARE((uintptr_t)a, (uintptr_t)b);
 }
 

@@ -57,7 +57,27 @@ static bool is_in_libc(const struct function *function)
     return function->module && module_is_libc(function->module);
 }
 
-/* For a wait, the libc function that was called says more than libc's internal ones do. */
+/* The parts of Go's library through which a goroutine waits, and the frame of its creator. */
+static bool is_in_go_library(const struct function *function)
+{
+    static const char *const prefixes[] = {"runtime.", "internal/", "sync.", "syscall.",   "time.",
+                                           "os.",      "os/",       "net.",  "created by "};
+    const bool is_go =
+        function->runtime_file && function->module &&
+        (function_has_offsets(function) || strcmp(function->module->path, "[go]") == 0);
+    for (size_t i = 0; is_go && function->name && i < COUNT_OF(prefixes); i++)
+        if (text_after(function->name, prefixes[i]))
+            return true;
+    return false;
+}
+
+static bool enters_library(const struct function *caller, const struct function *function)
+{
+    return caller->module && !is_in_go_library(caller) &&
+           (caller->module != function->module || is_in_go_library(function));
+}
+
+/* For a wait, the library's function that was called says more than its internal ones do. */
 static void add_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
 {
     const struct profile_entry *entry = cursor->entry;
@@ -67,15 +87,16 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
         const struct function *function = step->location->function;
         if (innermost && function_is_kernel(function))
             break;
-        if (innermost && innermost->module && innermost->module != function->module) {
+        if (innermost && enters_library(innermost, function)) {
             caller = innermost;
             entered = function;
         }
         innermost = function;
     }
+    const bool names_entry = entered && (is_in_libc(entered) || is_in_go_library(entered));
     add_spot(hot, (struct spot){.function = innermost, .weight = entry->running_weight}, thread);
     add_spot(waits,
-             (struct spot){.function = entered && is_in_libc(entered) ? entered : innermost,
+             (struct spot){.function = names_entry ? entered : innermost,
                            .caller = caller && !is_in_libc(caller) ? caller : NULL,
                            .weight = entry->weight - entry->running_weight},
              thread);

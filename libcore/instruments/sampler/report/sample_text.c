@@ -7,7 +7,7 @@
 #include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/profile/report/call_graph.h"
 
-enum { MIN_LISTED = 5, COUNT_WIDTH = 8 };
+enum { MIN_LISTED = 5, COUNT_WIDTH = 8, BRIEF_REPORT_SIZE = 12000 };
 
 /* How much is given up so that the report fits. A limit of 0 is none. */
 struct report_limits {
@@ -30,6 +30,12 @@ static const struct report_limits limit_steps[] = {
     {MERGE_ALIKE, true,      10,    60,    8,      20,     100},
     {MERGE_ALIKE, true,      25,    40,    3,      10,     80},
     {MERGE_ALIKE, true,      51,    24,    1,      5,      60},
+};
+
+/* A runtime's threads and frames make even a small program's report long. Little is lost by these. */
+static const struct report_limits brief_steps[] = {
+    {MERGE_SAME,  false,     0.5,   0,     0,      10,     0},
+    {MERGE_ALIKE, false,     1,     0,     0,      10,     0},
 };
 /* clang-format on */
 
@@ -199,7 +205,7 @@ static void write_images(const struct page *page)
     }
 }
 
-static void describe_cuts(struct buffer *out, const struct report_limits *limits)
+static void describe_cuts(struct buffer *out, const struct report_limits *limits, int size)
 {
     if (!limits->max_listed)
         return;
@@ -209,10 +215,11 @@ static void describe_cuts(struct buffer *out, const struct report_limits *limits
                                   .prune_percent = limits->prune_percent,
                                   .merging = limits->merging});
     buffer_printf(out, ", lists cut at %zu, to fit %d characters; --full keeps all",
-                  limits->max_listed, MAX_REPORT_SIZE);
+                  limits->max_listed, size);
 }
 
-static void write_page(struct page page, const struct report_limits *limits,
+/* `size` is what the limits are to achieve. Returns whether there are frames of a runtime. */
+static bool write_page(struct page page, const struct report_limits *limits, int size,
                        const struct buffer *findings)
 {
     const struct sample_report *report = page.report;
@@ -231,14 +238,33 @@ static void write_page(struct page page, const struct report_limits *limits,
     split_own_time(&page.tree);
 
     AUTO_BUFFER struct buffer cuts = {0};
-    describe_cuts(&cuts, limits);
+    describe_cuts(&cuts, limits, size);
     sample_write_header(page.out, report, buffer_text(&cuts));
     buffer_add(page.out, findings->data, findings->size);
     write_graph(&page);
     write_totals(&page);
     write_images(&page);
+    const bool has_runtime = vec_any(total, &page.functions, total->function->runtime_file);
     call_tree_free(&page.tree);
     vec_free(&page.functions);
+    return has_runtime;
+}
+
+/* Replaces the report that begins at `start`, if it can be made that brief. */
+static bool write_briefly(struct buffer *out, size_t start, const struct sample_report *report,
+                          const struct buffer *findings)
+{
+    AUTO_BUFFER struct buffer brief = {0};
+    const struct page page = {.out = &brief, .report = report, .max_size = BRIEF_REPORT_SIZE};
+    for (size_t i = 0; i < COUNT_OF(brief_steps); i++, brief.size = 0) {
+        write_page(page, &brief_steps[i], BRIEF_REPORT_SIZE, findings);
+        if (brief.size <= BRIEF_REPORT_SIZE) {
+            out->size = start;
+            buffer_add(out, brief.data, brief.size);
+            return true;
+        }
+    }
+    return false;
 }
 
 void sample_write_text(struct buffer *out, const struct sample_report *report)
@@ -251,11 +277,14 @@ void sample_write_text(struct buffer *out, const struct sample_report *report)
         const struct page page = {out, report,
                                   .max_size = is_last ? SIZE_MAX : start + MAX_REPORT_SIZE};
         out->size = start;
-        write_page(page,
-                   report->is_full ? &(struct report_limits){.merging = MERGE_NONE}
-                                   : &limit_steps[i],
-                   &findings);
-        if (out->size <= page.max_size)
+        const bool has_runtime = write_page(
+            page,
+            report->is_full ? &(struct report_limits){.merging = MERGE_NONE} : &limit_steps[i],
+            MAX_REPORT_SIZE, &findings);
+        const bool wants_brief =
+            i == 0 && has_runtime && !report->is_full && out->size - start > BRIEF_REPORT_SIZE;
+        if ((wants_brief && write_briefly(out, start, report, &findings)) ||
+            out->size <= page.max_size)
             break;
     }
 }
