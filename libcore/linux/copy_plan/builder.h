@@ -56,9 +56,13 @@ void copy_plan_text(struct copy_plan *plan, struct copy_operand address);
 /* For an object that many frames may share: it spares most of the repeated copies. */
 #define COPY_IF_NEW(plan, variable) COPY_IF (plan, COPY_ZERO, COPY_IS_NEW, at(variable, 0))
 
-#define COPY_BLOCK(plan, variable, test, operand, repeats)                                         \
-    for (size_t test_ = copy_plan_begin_block(plan, variable, test, operand); test_ != SIZE_MAX;   \
-         copy_plan_end_block(plan, test_, repeats), test_ = SIZE_MAX)
+/* The counter gives nested blocks names of their own. */
+#define COPY_BLOCK(...) COPY_BLOCK_WITH(__COUNTER__, __VA_ARGS__)
+#define COPY_BLOCK_WITH(id, ...) COPY_BLOCK_AS(id, __VA_ARGS__)
+#define COPY_BLOCK_AS(id, plan, variable, test, operand, repeats)                                  \
+    for (size_t test_##id = copy_plan_begin_block(plan, variable, test, operand);                  \
+         test_##id != SIZE_MAX;                                                                    \
+         copy_plan_end_block(plan, test_##id, repeats), test_##id = SIZE_MAX)
 size_t copy_plan_begin_block(struct copy_plan *plan, unsigned variable, enum copy_step_kind test,
                              struct copy_operand operand);
 void copy_plan_end_block(struct copy_plan *plan, size_t test, bool repeats);
