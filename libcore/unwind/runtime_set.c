@@ -17,7 +17,8 @@ struct runtime_set {
     bool has_inner_ids;
     struct map inner_tids; /* emptied now and then, since tids are reused */
     int64_t inner_tids_ns;
-    struct copy_plan *copy_plan; /* or NULL */
+    struct runtime *planner;     /* the open one whose plan is used, or NULL */
+    struct copy_plan *copy_plan; /* NULL until that has made it */
 };
 
 static const struct runtime_kind *const kinds[] = {RUNTIME_KINDS NULL};
@@ -50,7 +51,8 @@ const struct runtime_kind *runtime_kind_of(struct image *image, const char *path
     if (image_layout(image)->word_size != sizeof(uint64_t))
         return NULL;
     for (const struct runtime_kind *const *kind = kinds; *kind; kind++)
-        if ((!is_library(path) || is_library_of(*kind, path)) && (*kind)->recognize(image))
+        if ((!is_library(path) || (*kind)->shows_own_frames || is_library_of(*kind, path)) &&
+            (*kind)->recognize(image))
             return *kind;
     return NULL;
 }
@@ -96,9 +98,12 @@ static bool try_to_open(struct runtime_set *set, struct runtime *runtime)
     struct error error = {0};
     if (runtime->kind->open(runtime, &error)) {
         vec_push(&set->open, runtime);
-        if (runtime->kind->plan_copy && !set->copy_plan) {
-            set->copy_plan = NEW(struct copy_plan, .owner = runtime_copy_owner(runtime));
-            runtime->kind->plan_copy(runtime, set->copy_plan);
+        /* There is one plan for a process, and heap frames need it the most. */
+        if (runtime->kind->plan_copy &&
+            (!set->planner || (runtime->kind->read_frames && !set->planner->kind->read_frames))) {
+            set->planner = runtime;
+            free(set->copy_plan);
+            set->copy_plan = NULL;
         }
         return false;
     }
@@ -107,6 +112,13 @@ static bool try_to_open(struct runtime_set *set, struct runtime *runtime)
     runtime_notify(runtime, error.text);
     vec_push(&set->unfit, runtime);
     return false;
+}
+
+static void make_plan(struct runtime_set *set)
+{
+    struct copy_plan plan = {.owner = runtime_copy_owner(set->planner)};
+    set->planner->kind->plan_copy(set->planner, &plan);
+    set->copy_plan = plan.count ? alloc_copy(&plan, sizeof plan) : NULL;
 }
 
 const runtime_list *runtime_set_find(struct runtime_host *host, struct followed_process *process)
@@ -135,6 +147,8 @@ const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed
         time_budget_end(&set->opening);
         set->tried_ns = clock_now_ns();
     }
+    if (set->planner && !set->copy_plan)
+        make_plan(set);
     return set->open.count ? &set->open : NULL;
 }
 
@@ -155,6 +169,12 @@ bool runtime_set_has_heap_frames(const struct followed_process *process)
 bool runtime_set_is_starting(const struct followed_process *process)
 {
     return process->runtimes && has_heap_frames(&process->runtimes->starting);
+}
+
+bool runtime_set_awaits_plan(const struct followed_process *process)
+{
+    const struct runtime_set *set = process->runtimes;
+    return set && !set->copy_plan && (set->planner || runtime_set_is_starting(process));
 }
 
 const struct copy_plan *runtime_set_copy_plan(const struct followed_process *process)

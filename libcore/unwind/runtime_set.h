@@ -26,7 +26,9 @@ const runtime_list *runtime_set_begin(struct runtime_host *host, struct followed
 bool runtime_set_has_heap_frames(const struct followed_process *process);
 /* Whether one of those is not open yet, but may come to be. */
 bool runtime_set_is_starting(const struct followed_process *process);
-/* That of the first open runtime that has one, or NULL. Valid until the process set changes. */
+/* Whether it has no copy plan yet, but may get one. A runtime that adds no steps is asked again. */
+bool runtime_set_awaits_plan(const struct followed_process *process);
+/* That of one of its open runtimes, or NULL. Valid until the process set changes. */
 const struct copy_plan *runtime_set_copy_plan(const struct followed_process *process);
 /* Marks where the frames of those that are not open would be; with `is_all`, of the open too. */
 void runtime_set_mark_unread(const struct followed_process *process, bool is_all,

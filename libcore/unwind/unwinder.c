@@ -64,7 +64,7 @@ static bool offer_plan(struct unwinder *unwinder, const struct unplanned_process
     const struct copy_plan *plan = runtime_set_copy_plan(process);
     if (plan)
         sink.take(sink.context, unplanned->pid, plan);
-    return !plan && runtime_set_is_starting(process);
+    return runtime_set_awaits_plan(process);
 }
 
 bool unwinder_offer_plans(struct unwinder *unwinder, struct plan_sink sink)

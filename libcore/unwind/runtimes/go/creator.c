@@ -1,9 +1,9 @@
 /*
  * The frame that says who created a goroutine.
  *
- * A sample's stack does not hold that, and by the time that the g is read, it may have been given
- * to another goroutine. But nearly every function that goroutines start in is started by only one
- * go statement, which holds for them all until a second is seen.
+ * A sample's stack does not hold that. Unless the g was copied with it, by the time that it is read
+ * it may have been given to another goroutine. But nearly every function that goroutines start in
+ * is started by only one go statement, which holds for them all until a second is seen.
  */
 
 #include "libcore/unwind/runtimes/go/go.h"
@@ -49,7 +49,7 @@ static bool read_running_g(struct runtime *runtime, const struct thread_snapshot
                            struct go_g *g)
 {
     const unsigned number = thread->registers.abi->link ? 28 : 14;
-    return (registers_has(&thread->registers, number) &&
+    return (!go_is_one_moment(runtime, thread) && registers_has(&thread->registers, number) &&
             go_read_g(runtime, thread->registers.values[number], g) && g->id) ||
            go_read_current(runtime, thread->inner_tid, &(struct go_m){0}, g);
 }
@@ -63,7 +63,7 @@ void go_add_running_creator(struct runtime *runtime, const struct unwind_cursor 
     struct go_g g = {0};
     if (go_find_roots(runtime) && read_running_g(runtime, thread, &g)) {
         const bool is_same =
-            thread->moment == MOMENT_NOW || go->is_walk_live ||
+            go_is_one_moment(runtime, thread) ||
             go_history_add(&go->counters, g.address, g.id).since_ns < thread->time_ns;
         if (is_same && range_has(g.stack, stack->stack_pointers[stack->depth - 1])) {
             go_add_creator(runtime, stack, &g);

@@ -11,17 +11,20 @@ static const struct {
 } roles[] = {
     {"runtime.goexit", ROLE_GOEXIT},
     {"runtime.mcall", ROLE_MCALL},
+    {"runtime.goschedImpl", ROLE_PREEMPTS},
+    {"runtime.preemptPark", ROLE_PREEMPTS},
     {"runtime.systemstack", ROLE_SYSTEMSTACK},
     {"runtime.morestack", ROLE_MORESTACK},
     {"runtime.asmcgocall", ROLE_ASMCGOCALL},
     {"runtime.nanotime1", ROLE_CALLS_VDSO},
     {"runtime.walltime", ROLE_CALLS_VDSO},
-    {"runtime.vgetrandom1", ROLE_CALLS_VDSO},
     {"time.now", ROLE_CALLS_VDSO},
     {"runtime.systemstack_switch", ROLE_SYSTEMSTACK_SWITCH},
-    {"runtime.callCgoMmap", ROLE_CALLS_LIBC},
-    {"runtime.callCgoMunmap", ROLE_CALLS_LIBC},
-    {"runtime.callCgoSigaction", ROLE_CALLS_LIBC},
+    {"runtime.callCgoMmap", ROLE_ALIGNS_SP},
+    {"runtime.callCgoMunmap", ROLE_ALIGNS_SP},
+    {"runtime.callCgoSigaction", ROLE_ALIGNS_SP},
+    {"runtime.sigfwd", ROLE_ALIGNS_SP},
+    {"runtime.vgetrandom1", ROLE_ALIGNS_SP},
     {"crosscall2", ROLE_CROSSCALL},
     {"runtime.cgocallback", ROLE_CGOCALLBACK},
     {"runtime.clone", ROLE_CLONE},
@@ -65,7 +68,7 @@ static struct go_site read_site(struct go_table *table, const struct code_range 
         return (struct go_site){0};
     /* The roles that depend on the instruction are those of calls, so it is a return address. */
     enum go_role role = find_role(table, offset - (offset > function.extent.start));
-    if ((role == ROLE_CALLS_VDSO || role == ROLE_CALLS_LIBC) && !function.writes_sp)
+    if ((role == ROLE_CALLS_VDSO || role == ROLE_ALIGNS_SP) && !function.writes_sp)
         role = ROLE_NONE;
     return (struct go_site){
         .entry = range->load_address + function.extent.start,
@@ -228,6 +231,19 @@ static enum step leave_signal_handler(struct unwind_cursor *cursor)
     return STEP_TAKEN;
 }
 
+/* The frame has grown by a word or not at all. Just below its return address is no other. */
+enum step go_leave_aligned_frame(struct runtime *runtime, struct unwind_cursor *cursor,
+                                 const struct go_site *site)
+{
+    const unsigned sp = cursor->registers.abi->sp;
+    const uint64_t pc = read_word(cursor, value_of(cursor, sp) + site->frame_size);
+    if (cursor->registers.abi->link)
+        return STEP_FAILED;
+    if (!go_find_site(runtime, pc).entry)
+        cursor->registers.values[sp] += WORD;
+    return go_leave_frame(cursor, site);
+}
+
 enum step go_step_on_stack(struct unwind_cursor *cursor, const struct go_site *site)
 {
     return site->is_top_frame             ? STEP_OUTERMOST
@@ -236,17 +252,20 @@ enum step go_step_on_stack(struct unwind_cursor *cursor, const struct go_site *s
                                           : go_leave_frame(cursor, site);
 }
 
+struct go_site go_site_of_frame(struct runtime *runtime, struct frame frame)
+{
+    return frame.module == runtime->module->number
+               ? go_find_site(runtime, runtime->load_address + frame.offset)
+               : (struct go_site){0};
+}
+
 uint64_t go_find_callee(struct runtime *runtime, const struct captured_stack *stack)
 {
     const struct frame frame =
         stack->depth > 1 ? stack->frames[stack->depth - 2] : frame_of_pseudo(PSEUDO_CUT);
-    const struct code_range *range =
-        vec_find(item, &runtime->code->ranges, item->module->number == frame.module);
-    if (!range)
-        return 0;
-    const uint64_t entry = go_find_site(runtime, range->load_address + frame.offset).entry;
-    const struct code_extent *native = !entry && range->module->image
-                                           ? image_function_at(range->module->image, frame.offset)
-                                           : NULL;
-    return native ? range->load_address + native->start : entry;
+    const uint64_t entry = go_site_of_frame(runtime, frame).entry;
+    const struct code_module *module = entry ? NULL : runtime_module_of(runtime, frame);
+    const struct code_extent *native =
+        module && module->image ? image_function_at(module->image, frame.offset) : NULL;
+    return native ? hash_mix(frame.module, native->start) : entry;
 }

@@ -47,6 +47,7 @@ static void close_go(struct runtime *runtime)
     go_history_free(&go->callees);
     go_history_free(&go->joins);
     free(go->stack);
+    runtime_batch_free(&go->batch);
     buffer_free(&go->batch_bytes);
     buffer_free(&go->single_bytes);
     free(go);
@@ -59,6 +60,8 @@ static enum step step(struct runtime *runtime, struct unwind_cursor *cursor)
         range_has(((struct go_state *)runtime->state)->module->text, pc - runtime->load_address)
             ? go_add_frame(runtime, cursor)
             : (struct go_site){0};
+    if (site.role == ROLE_GOEXIT || site.role == ROLE_IDLE)
+        go_note_started(runtime);
     switch (site.role) {
     case ROLE_GOEXIT:
         go_add_running_creator(runtime, cursor);
@@ -67,8 +70,9 @@ static enum step step(struct runtime *runtime, struct unwind_cursor *cursor)
     case ROLE_MORESTACK:
     case ROLE_ASMCGOCALL:
     case ROLE_CALLS_VDSO:
-    case ROLE_CALLS_LIBC:
         return go_step_from_g0(runtime, cursor, &site);
+    case ROLE_ALIGNS_SP:
+        return go_leave_aligned_frame(runtime, cursor, &site);
     case ROLE_CGOCALLBACK:
         return go_step_from_callback(runtime, cursor, &site);
     default:
@@ -91,6 +95,7 @@ const struct runtime_kind go_runtime = {.module_name = "[go]",
                                         .close = close_go,
                                         .shows_own_frames = true,
                                         .step = step,
+                                        .plan_copy = go_plan_copy,
                                         .explain_wait = explain_wait,
                                         .task_noun = "goroutine",
                                         .list_tasks = go_list_goroutines};

@@ -9,6 +9,7 @@
  */
 
 #include "libcore/symbol/go_table.h"
+#include "libcore/unwind/runtime_batch.h"
 #include "libcore/unwind/runtimes/go/layout.h"
 
 /* What a function means to us, beyond being a frame. */
@@ -16,12 +17,13 @@ enum go_role {
     ROLE_NONE,
     ROLE_GOEXIT,      /* the outermost of each goroutine */
     ROLE_MCALL,       /* leaves its goroutine for good, for the scheduler */
+    ROLE_PREEMPTS,    /* takes the goroutine off its thread */
     ROLE_SYSTEMSTACK, /* this and the next three go from a goroutine's stack to g0 */
     ROLE_MORESTACK,
     ROLE_ASMCGOCALL,
     ROLE_CALLS_VDSO,
     ROLE_SYSTEMSTACK_SWITCH, /* stands for one of those on the goroutine's stack */
-    ROLE_CALLS_LIBC,         /* aligns the stack pointer, and keeps the old one in a register */
+    ROLE_ALIGNS_SP,          /* to call C on the same stack */
     ROLE_CROSSCALL,          /* C calls it, and it calls cgocallback */
     ROLE_CGOCALLBACK,        /* goes from g0 back to the goroutine's stack */
     ROLE_CLONE,              /* changes stacks only in the new thread */
@@ -86,22 +88,23 @@ struct go_state {
     struct map site_index;    /* by program counter */
     struct map creator_index; /* by go_pc: the offset of its frame */
 
-    /* go_find_roots() sets these, down to `wait_reasons`. */
-    struct go_layout layout;
-    uint64_t allgs, allm, wait_reasons;
+    struct go_layout layout;            /* go_find_roots() sets it, and the next line */
+    uint64_t allgs, allm, wait_reasons; /* the addresses of those variables */
     int64_t next_search_ns, search_delay_ns;
+    bool has_started;
     char *states[2][UINT8_MAX + 1]; /* by whether it is locked to a thread, and by wait reason */
     struct map m_by_tid;
 
     struct go_history counters;       /* an m's count of cgo calls and a g's id, by address */
     struct go_history creators;       /* go_pc, by start_pc */
     struct go_history callees, joins; /* see stack_switch.c */
-    /* Only while a walk goes on in the process's own memory, after a change of stacks. */
-    bool is_walk_live;
+    /* Only while a walk goes on after a change of stacks. */
+    bool has_changed_stacks;
     uint64_t outer_callback_sp;
 
     size_t sudog_slot;            /* which word of semacquire1's frame last had it */
     struct captured_stack *stack; /* for a goroutine, or a second look at a thread */
+    struct runtime_batch batch;
     struct buffer batch_bytes, single_bytes;
 };
 
@@ -124,12 +127,22 @@ struct go_reading go_history_find(const struct go_history *history, uint64_t key
 /* Whether the layout and the lists have been found. They cannot be until the runtime has started.
  */
 bool go_find_roots(struct runtime *runtime);
+/* A stack has shown that it has, so there is no excuse for not finding them. */
+void go_note_started(struct runtime *runtime);
 /* `bytes` has the layout's g_size. False if they are no g. */
 bool go_parse_g(const struct go_layout *layout, uint64_t address, const char *bytes,
                 struct go_g *g);
 bool go_read_g(struct runtime *runtime, uint64_t address, struct go_g *g);
+/* Where the thread last left g0 for a goroutine's stack, or 0. */
+uint64_t go_read_g0_sp(struct runtime *runtime, const struct go_m *m);
 /* A thread's m, and the goroutine that it runs now. False if it runs none. */
 bool go_read_current(struct runtime *runtime, pid_t inner_tid, struct go_m *m, struct go_g *g);
+
+/* copy_plan.c */
+
+void go_plan_copy(const struct runtime *runtime, struct copy_plan *plan);
+/* Whether the thread that is being read has come with the copies of that plan. */
+bool go_has_copies(const struct runtime *runtime);
 
 /* frames.c */
 
@@ -141,9 +154,13 @@ struct go_site go_add_frame(struct runtime *runtime, struct unwind_cursor *curso
 enum step go_leave_frame(struct unwind_cursor *cursor, const struct go_site *site);
 /* The same, but it stops at a frame that is outermost or changes stacks. */
 enum step go_step_on_stack(struct unwind_cursor *cursor, const struct go_site *site);
+/* For ROLE_ALIGNS_SP. */
+enum step go_leave_aligned_frame(struct runtime *runtime, struct unwind_cursor *cursor,
+                                 const struct go_site *site);
 /* Sets the registers to those with which a goroutine will go on. */
 void go_resume_at(struct unwind_cursor *cursor, const struct go_g *g);
-/* The address of the function that a stack's last frame has called, or 0. */
+struct go_site go_site_of_frame(struct runtime *runtime, struct frame frame);
+/* The function that a stack's last frame has called: its address if it is Go's; or a hash, or 0. */
 uint64_t go_find_callee(struct runtime *runtime, const struct captured_stack *stack);
 
 /* creator.c: each adds the frame "created by FUNCTION", if there is one. */
@@ -152,8 +169,11 @@ void go_add_creator(struct runtime *runtime, struct captured_stack *stack, const
 /* For a thread's stack, which has just got to goexit. */
 void go_add_running_creator(struct runtime *runtime, const struct unwind_cursor *cursor);
 
-/* stack_switch.c: each goes on from the frame that was just added. */
+/* stack_switch.c */
 
+/* Whether what is read of the thread is of the same moment as the frames that are being added. */
+bool go_is_one_moment(const struct runtime *runtime, const struct thread_snapshot *thread);
+/* These two go on from the frame that was just added. */
 enum step go_step_from_g0(struct runtime *runtime, struct unwind_cursor *cursor,
                           const struct go_site *site);
 enum step go_step_from_callback(struct runtime *runtime, struct unwind_cursor *cursor,

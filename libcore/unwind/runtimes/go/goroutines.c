@@ -30,42 +30,47 @@ static size_t size_of_stack(const struct go_g *g)
     return range_has(g->stack, g->sp) ? MIN(g->stack.end - g->sp, (uint64_t)MAX_STACK_BYTES) : 0;
 }
 
+static bool parse_g(const struct go_layout *layout, const struct read_request *request,
+                    struct go_g *g)
+{
+    return request->is_done && go_parse_g(layout, request->address, request->out, g);
+}
+
 /* Each copy has its address. Their stacks are kept in `bytes`, and none has more than `limit`. */
 static void copy_goroutines(struct runtime *runtime, struct goroutine_copy *copies, size_t count,
                             size_t limit, struct buffer *bytes)
 {
-    const struct go_layout *layout = &((const struct go_state *)runtime->state)->layout;
-    struct read_request gs[BATCH_COUNT], later[2 * BATCH_COUNT]; /* a stack, and then its g */
+    struct go_state *go = runtime->state;
+    const struct go_layout *layout = &go->layout;
+    struct read_request gs[BATCH_COUNT], stacks[BATCH_COUNT];
     struct goroutine_copy *owners[BATCH_COUNT];
     char *next = buffer_reserve(bytes, count * (layout->g_size + limit));
     for (size_t i = 0; i < count; i++, next += layout->g_size)
         gs[i] = (struct read_request){
             .address = copies[i].g.address, .out = next, .size = layout->g_size};
-    runtime_read_many(runtime->memory, gs, count);
+    runtime_batch_read(&go->batch, runtime->memory, gs, count);
 
     size_t wanted = 0;
     for (size_t i = 0; i < count; i++) {
         struct goroutine_copy *copy = &copies[i];
         copy->is_sound = false;
-        copy->is_listed = gs[i].is_done && go_parse_g(layout, gs[i].address, gs[i].out, &copy->g) &&
-                          is_off_threads(&copy->g);
+        copy->is_listed = parse_g(layout, &gs[i], &copy->g) && is_off_threads(&copy->g);
         const size_t size = copy->is_listed ? size_of_stack(&copy->g) : 0;
         if (!size || size > limit)
             continue;
         copy->stack = (struct memory_copy){.address = copy->g.sp, .bytes = next, .size = size};
-        later[2 * wanted] = (struct read_request){.address = copy->g.sp, .out = next, .size = size};
-        later[2 * wanted + 1] = gs[i];
+        stacks[wanted] = (struct read_request){.address = copy->g.sp, .out = next, .size = size};
+        gs[wanted] = gs[i];
         owners[wanted++] = copy;
         next += size;
     }
-    runtime_read_many(runtime->memory, later, 2 * wanted);
+    runtime_batch_read(&go->batch, runtime->memory, stacks, wanted);
+    runtime_batch_read(&go->batch, runtime->memory, gs, wanted);
 
     for (size_t i = 0; i < wanted; i++) {
-        const struct read_request *again = &later[2 * i + 1];
-        struct go_g g;
-        owners[i]->is_sound = later[2 * i].is_done && again->is_done &&
-                              go_parse_g(layout, again->address, again->out, &g) &&
-                              memcmp(&g, &owners[i]->g, sizeof g) == 0;
+        struct go_g again;
+        owners[i]->is_sound = stacks[i].is_done && parse_g(layout, &gs[i], &again) &&
+                              memcmp(&again, &owners[i]->g, sizeof again) == 0;
     }
 }
 

@@ -2,9 +2,10 @@
 
 #include "libcore/base/varint.h"
 
-/* In a type descriptor. The last three follow the common part, in a pointer's or a structure's. */
-enum { TYPE_SIZE = 0, TYPE_NAME = 40, POINTER_ELEMENT = 48, STRUCT_FIELDS = 56, FIELD_COUNT = 64 };
-enum { MAX_FIELDS = 256, NAME_SIZE = 32 };
+/* In every type's descriptor, and then in a pointer's and in a structure's. */
+enum { TYPE_SIZE = 0, TYPE_FLAGS = 20, TYPE_NAME = 40 };
+enum { POINTER_ELEMENT = 48, STRUCT_FIELDS = 56, FIELD_COUNT = 64 };
+enum { EXTRA_STAR = 2, MAX_FIELDS = 256, NAME_SIZE = 32 };
 
 struct field_descriptor {
     uint64_t name, type, offset;
@@ -43,12 +44,14 @@ static uint64_t linked_type(const struct type_reader *reader, size_t index)
            runtime_number(reader->memory, link, sizeof(int32_t));
 }
 
+/* A type may share its name with the pointer to it, and then lacks the star. */
 static int compare_type_name(const struct type_reader *reader, uint64_t type, const char *wanted)
 {
     char name[NAME_SIZE];
     const uint64_t offset = runtime_number(reader->memory, type + TYPE_NAME, sizeof(int32_t));
-    return strcmp(read_name(reader, reader->load_address + reader->module->types + offset, name),
-                  wanted);
+    const bool has_extra_star = runtime_number(reader->memory, type + TYPE_FLAGS, 1) & EXTRA_STAR;
+    read_name(reader, reader->load_address + reader->module->types + offset, name);
+    return strcmp(name + (has_extra_star && *name), wanted);
 }
 
 /* The typelinks are the types that have no name of their own, sorted by how they are written. */
@@ -115,12 +118,17 @@ bool go_layout_read(struct runtime *runtime, const struct go_module *module,
     const struct type_reader reader = {
         .memory = runtime->memory, .module = module, .load_address = runtime->load_address};
     uint64_t m_pointer = 0, sudog_pointer = 0, gobuf = 0;
-    const struct wanted_field g_fields[] = {
-        {"m", &layout->g_m, &m_pointer},        {"sched", &layout->g_sched, &gobuf},
-        {"atomicstatus", &layout->g_status},    {"goid", &layout->g_goid},
-        {"waitreason", &layout->g_wait_reason}, {"trackingSeq", &layout->g_tracking_seq},
-        {"lockedm", &layout->g_locked_m},       {"gopc", &layout->g_go_pc},
-        {"startpc", &layout->g_start_pc},       {"waiting", NULL, &sudog_pointer}};
+    const struct wanted_field g_fields[] = {{"m", &layout->g_m, &m_pointer},
+                                            {"sched", &layout->g_sched, &gobuf},
+                                            {"syscallsp", &layout->g_syscall_sp},
+                                            {"atomicstatus", &layout->g_status},
+                                            {"goid", &layout->g_goid},
+                                            {"waitreason", &layout->g_wait_reason},
+                                            {"trackingSeq", &layout->g_tracking_seq},
+                                            {"lockedm", &layout->g_locked_m},
+                                            {"gopc", &layout->g_go_pc},
+                                            {"startpc", &layout->g_start_pc},
+                                            {"waiting", NULL, &sudog_pointer}};
     const struct wanted_field m_fields[] = {
         {"g0", &layout->m_g0},           {"procid", &layout->m_procid},
         {"curg", &layout->m_curg},       {"ncgocall", &layout->m_ncgocall},

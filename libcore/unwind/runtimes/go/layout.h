@@ -14,7 +14,7 @@ enum { MAX_G_SIZE = 1024, MAX_M_SIZE = 4096 };
 struct go_layout {
     uint32_t g_size, m_size;
     uint32_t g_m, g_sched, g_status, g_goid, g_wait_reason, g_tracking_seq, g_locked_m;
-    uint32_t g_go_pc, g_start_pc;
+    uint32_t g_go_pc, g_start_pc, g_syscall_sp;
     uint32_t sched_sp, sched_pc, sched_g, sched_lr, sched_bp; /* from the start of the g */
     uint32_t m_g0, m_procid, m_curg, m_ncgocall, m_alllink, m_vdso_sp;
     uint32_t sudog_g, sudog_elem;

@@ -41,12 +41,27 @@ bool go_parse_g(const struct go_layout *layout, uint64_t address, const char *by
     return address && word_in(bytes, layout->sched_g) == address;
 }
 
+/* For what changes as a thread runs. The copies of another runtime's plan have none of it. */
+static bool read_state(struct runtime *runtime, uint64_t address, void *out, size_t size)
+{
+    return address && (go_has_copies(runtime) ? runtime_read_frames
+                                              : runtime_read)(runtime->memory, address, out, size);
+}
+
 bool go_read_g(struct runtime *runtime, uint64_t address, struct go_g *g)
 {
     const struct go_state *go = runtime->state;
     char bytes[MAX_G_SIZE];
-    return address && runtime_read(runtime->memory, address, bytes, go->layout.g_size) &&
+    return read_state(runtime, address, bytes, go->layout.g_size) &&
            go_parse_g(&go->layout, address, bytes, g);
+}
+
+/* The g0 of a thread of C's does not point to itself, as go_parse_g() expects. */
+uint64_t go_read_g0_sp(struct runtime *runtime, const struct go_m *m)
+{
+    const struct go_state *go = runtime->state;
+    uint64_t sp;
+    return read_state(runtime, m->g0 + go->layout.sched_sp, &sp, sizeof sp) ? sp : 0;
 }
 
 static bool read_m(struct runtime *runtime, uint64_t address, struct go_m *m)
@@ -54,7 +69,7 @@ static bool read_m(struct runtime *runtime, uint64_t address, struct go_m *m)
     struct go_state *go = runtime->state;
     const struct go_layout *layout = &go->layout;
     char bytes[MAX_M_SIZE];
-    if (!address || !runtime_read(runtime->memory, address, bytes, layout->m_size))
+    if (!read_state(runtime, address, bytes, layout->m_size))
         return false;
     *m = (struct go_m){.address = address,
                        .tid = word_in(bytes, layout->m_procid),
@@ -99,6 +114,9 @@ bool go_read_current(struct runtime *runtime, pid_t inner_tid, struct go_m *m, s
     struct go_state *go = runtime->state;
     if (!go_find_roots(runtime))
         return false;
+    if (go_has_copies(runtime))
+        return read_m(runtime, runtime->memory->event_copies.root, m) &&
+               go_read_g(runtime, m->curg, g) && g->m == m->address;
     const union map_value *known = map_find(&go->m_by_tid, (uint64_t)inner_tid);
     return ((known && read_m(runtime, known->number, m) &&
              is_on_thread(runtime, m, inner_tid, g)) ||
@@ -114,13 +132,13 @@ static bool is_allm(struct runtime *runtime, const uint64_t *words)
     return g0 && runtime_word(runtime->memory, g0 + layout->g_m) == words[0];
 }
 
-/* A slice of goroutines, of which a runtime that has started has several. */
+/* A slice of goroutines. */
 static bool is_allgs(struct runtime *runtime, const uint64_t *words)
 {
     struct go_g g;
-    return words[0] && words[1] > 1 && words[1] <= words[2] && words[2] <= UINT32_MAX &&
+    return words[0] && words[1] && words[1] <= words[2] && words[2] <= UINT32_MAX &&
            go_read_g(runtime, runtime_word(runtime->memory, words[0]), &g) &&
-           go_read_g(runtime, runtime_word(runtime->memory, words[0] + WORD), &g);
+           go_read_g(runtime, runtime_word(runtime->memory, words[0] + (words[1] - 1) * WORD), &g);
 }
 
 /* An array of strings, whose first is empty. The order of the later ones varies. */
@@ -168,7 +186,17 @@ bool go_find_roots(struct runtime *runtime)
     go->search_delay_ns =
         CLAMP(2 * go->search_delay_ns, FIRST_SEARCH_DELAY_NS, LAST_SEARCH_DELAY_NS);
     go->next_search_ns = clock_now_ns() + go->search_delay_ns;
-    if (go->search_delay_ns > SECOND_NS)
+    const bool is_alive = runtime_read(
+        runtime->memory, runtime->load_address + go->module->data.start, &(char){0}, 1);
+    if (go->has_started && is_alive)
         runtime_notify(runtime, "Go's list of goroutines was not found, so only threads are shown");
     return false;
+}
+
+void go_note_started(struct runtime *runtime)
+{
+    struct go_state *go = runtime->state;
+    if (!go->has_started)
+        go->next_search_ns = go->search_delay_ns = 0;
+    go->has_started = true;
 }

@@ -1,9 +1,9 @@
 /*
  * Follows a thread from g0 to its goroutine's stack, and back for a callback from C.
  *
- * The other stack can only be read in the process. That is exact for a thread that is blocked. But
- * a sample has a copy of just one stack, and its thread has gone on since. The other is joined to
- * it in two cases, both only if the goroutine is found to have left its stack at the same place:
+ * That is exact for a thread that is blocked, or whose other stack has been copied by a plan.
+ * Otherwise a sample has just one stack, and its thread has gone on since. The other is then read
+ * in the process, and joined in two cases, if the goroutine has left its stack at the same place:
  *
  * - The thread has begun no call of C since before the sample. It is then in the same call.
  * - It is running, and the last several samples have found the same function called from that
@@ -18,8 +18,7 @@
 
 enum { MIN_EQUAL_JOINS = 8, MAX_ALIGNMENT_BYTES = 128 };
 
-/* A frame that changes stacks has a part on each. This is what the first part says of the second.
- */
+/* A frame that changes stacks has a part on each. This is what the first says of the second. */
 struct stack_switch {
     const struct go_site *site;
     uint64_t g;     /* 0 if it does not say */
@@ -33,10 +32,10 @@ struct switch_target {
     uint64_t sp;
 };
 
-static bool is_one_moment(const struct runtime *runtime, const struct unwind_cursor *cursor)
+bool go_is_one_moment(const struct runtime *runtime, const struct thread_snapshot *thread)
 {
     const struct go_state *go = runtime->state;
-    return cursor->thread->moment == MOMENT_NOW || go->is_walk_live;
+    return thread->moment == MOMENT_NOW || go_has_copies(runtime) || go->has_changed_stacks;
 }
 
 static uint64_t sp_of(const struct unwind_cursor *cursor)
@@ -58,12 +57,11 @@ static bool read_asmcgocall(const struct unwind_cursor *cursor, struct stack_swi
 static struct stack_switch read_switch(const struct unwind_cursor *cursor,
                                        const struct go_site *site)
 {
-    enum { RBX = 3, R12 = 12, X20 = 20 };
+    enum { R12 = 12, X20 = 20 };
     const struct registers *registers = &cursor->registers;
-    const unsigned number = site->role == ROLE_SYSTEMSTACK  ? registers->abi->fp
-                            : site->role == ROLE_CALLS_LIBC ? RBX
-                            : registers->abi->link          ? X20
-                                                            : R12;
+    const unsigned number = site->role == ROLE_SYSTEMSTACK ? registers->abi->fp
+                            : registers->abi->link         ? X20
+                                                           : R12;
     struct stack_switch change = {.site = site};
     if (site->role == ROLE_ASMCGOCALL)
         return read_asmcgocall(cursor, &change) ? change : (struct stack_switch){.site = site};
@@ -72,20 +70,18 @@ static struct stack_switch read_switch(const struct unwind_cursor *cursor,
     return change;
 }
 
-/* The stack pointer of cgocallback's part on g0. That of an outer callback is saved in the inner.
- */
+/* The stack pointer of cgocallback's part on g0. An outer callback's is saved in the inner. */
 static uint64_t find_callback_sp(struct runtime *runtime, const struct go_m *m)
 {
     const struct go_state *go = runtime->state;
-    struct go_g g0;
-    return go->outer_callback_sp ?: go_read_g(runtime, m->g0, &g0) ? g0.sp : 0;
+    return go->outer_callback_sp ?: go_read_g0_sp(runtime, m);
 }
 
 /* False if the thread is seen to be elsewhere by now. */
 static bool find_target(struct runtime *runtime, const struct unwind_cursor *cursor,
                         const struct stack_switch *change, struct switch_target *target)
 {
-    const bool is_now = is_one_moment(runtime, cursor);
+    const bool is_now = go_is_one_moment(runtime, cursor->thread);
     const struct go_g *g = &target->g;
     if (!go_read_current(runtime, cursor->thread->inner_tid, &target->m, &target->g))
         return false;
@@ -110,39 +106,56 @@ static bool find_target(struct runtime *runtime, const struct unwind_cursor *cur
     }
 }
 
-/* The cursor's memory has to be the process's. */
+/* The cursor's memory has to have both stacks. */
 static enum step cross(struct runtime *runtime, struct unwind_cursor *cursor,
                        const struct go_site *site, const struct switch_target *target)
 {
     struct go_state *go = runtime->state;
     struct registers *registers = &cursor->registers;
+    const struct abi *abi = registers->abi;
     if (site->role == ROLE_MORESTACK) {
         go_resume_at(cursor, &target->g);
         return STEP_TAKEN;
     }
-    registers_set(registers, registers->abi->sp, target->sp);
+    registers_set(registers, abi->sp, target->sp);
     const enum step result = go_leave_frame(cursor, site);
     if (site->role != ROLE_CGOCALLBACK)
         return result;
-    go->outer_callback_sp =
-        runtime_word(runtime->memory, target->sp + (registers->abi->link ? 16 : 0));
-    return go_find_site(runtime, registers->values[registers->abi->pc]).role == ROLE_CROSSCALL
+    return memory_read_word(cursor->memory, abi, target->sp + (abi->link ? 16 : 0),
+                            &go->outer_callback_sp) &&
+                   go_find_site(runtime, registers->values[abi->pc]).role == ROLE_CROSSCALL
                ? result
                : STEP_FAILED;
 }
 
-/* Adds all the remaining frames, as they are now. False if it gets nowhere. */
-static bool walk_live(struct runtime *runtime, struct unwind_cursor cursor,
-                      const struct go_site *site, const struct switch_target *target)
+struct both_stacks {
+    struct runtime *runtime;
+    const struct memory *first;
+};
+
+static bool read_both_stacks(void *context, uint64_t address, void *out, size_t size)
+{
+    const struct both_stacks *stacks = context;
+    struct runtime_memory *memory = stacks->runtime->memory;
+    return go_has_copies(stacks->runtime)
+               ? runtime_read_frames(memory, address, out, size) ||
+                     stacks->first->read(stacks->first->context, address, out, size)
+               : runtime_read_cached(memory, address, out, size);
+}
+
+/* Adds all the remaining frames. False if it gets nowhere. */
+static bool walk_other_stack(struct runtime *runtime, struct unwind_cursor cursor,
+                             const struct go_site *site, const struct switch_target *target)
 {
     struct go_state *go = runtime->state;
-    const struct memory live = memory_of_runtime(runtime->memory);
-    cursor.memory = &live;
-    go->is_walk_live = true;
+    struct both_stacks stacks = {.runtime = runtime, .first = cursor.memory};
+    const struct memory memory = {.read = read_both_stacks, .context = &stacks};
+    cursor.memory = &memory;
+    go->has_changed_stacks = true;
     const bool has_crossed = cross(runtime, &cursor, site, target) == STEP_TAKEN;
     if (has_crossed)
         unwind(&cursor);
-    go->is_walk_live = false;
+    go->has_changed_stacks = false;
     go->outer_callback_sp = 0;
     return has_crossed;
 }
@@ -189,7 +202,7 @@ static enum step follow(struct runtime *runtime, struct unwind_cursor *cursor,
                         const struct stack_switch *change)
 {
     struct go_state *go = runtime->state;
-    const bool is_now = is_one_moment(runtime, cursor);
+    const bool is_now = go_is_one_moment(runtime, cursor->thread);
     const size_t first = cursor->stack->depth;
     struct switch_target target;
     if (!is_now && !change->place)
@@ -199,23 +212,44 @@ static enum step follow(struct runtime *runtime, struct unwind_cursor *cursor,
         go_history_add(&go->callees, key_of(change), go_find_callee(runtime, cursor->stack));
     if (!find_target(runtime, cursor, change, &target))
         return STEP_FAILED;
-    if (go->is_walk_live) {
+    if (go->has_changed_stacks) {
         struct unwind_cursor crossed = *cursor;
         if (cross(runtime, &crossed, change->site, &target) != STEP_TAKEN)
             return STEP_FAILED;
         *cursor = crossed;
         return STEP_TAKEN;
     }
-    if (walk_live(runtime, *cursor, change->site, &target) &&
+    if (walk_other_stack(runtime, *cursor, change->site, &target) &&
         (is_now || may_join(runtime, cursor, change, &target, first)))
         return STEP_OUTERMOST;
     cursor->stack->depth = first;
     return STEP_FAILED;
 }
 
+static bool has_preempted(struct runtime *runtime, const struct captured_stack *stack)
+{
+    for (size_t i = 0; i < stack->depth; i++)
+        if (go_site_of_frame(runtime, stack->frames[i]).role == ROLE_PREEMPTS)
+            return true;
+    return false;
+}
+
+/* In the frame's first and last instructions, the thread is on the goroutine's stack. */
+static bool is_on_goroutine_stack(struct runtime *runtime, const struct unwind_cursor *cursor)
+{
+    struct go_g g;
+    return go_read_current(runtime, cursor->thread->inner_tid, &(struct go_m){0}, &g) &&
+           range_has(g.stack, sp_of(cursor));
+}
+
 enum step go_step_from_g0(struct runtime *runtime, struct unwind_cursor *cursor,
                           const struct go_site *site)
 {
+    if (go_is_one_moment(runtime, cursor->thread) && is_on_goroutine_stack(runtime, cursor))
+        return go_leave_frame(cursor, site);
+    /* To preempt a goroutine, morestack leaves it for good, as mcall does. */
+    if (site->role == ROLE_MORESTACK && has_preempted(runtime, cursor->stack))
+        return STEP_OUTERMOST;
     const struct stack_switch change = read_switch(cursor, site);
     /* It was called on g0, and has only aligned the stack pointer. */
     if (site->role != ROLE_SYSTEMSTACK && !change.g && cursor->after_call &&
@@ -223,14 +257,10 @@ enum step go_step_from_g0(struct runtime *runtime, struct unwind_cursor *cursor,
         registers_set(&cursor->registers, cursor->registers.abi->sp, change.place);
         return go_leave_frame(cursor, site);
     }
-    if (site->role == ROLE_CALLS_LIBC)
-        return STEP_FAILED;
     const enum step result = follow(runtime, cursor, &change);
     if (result != STEP_FAILED)
         return result;
-    /* morestack also preempts a goroutine, and then stays on g0 under the scheduler's frames. */
-    if (site->role != ROLE_MORESTACK || !is_one_moment(runtime, cursor))
-        captured_stack_add(cursor->stack, frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN), 0);
+    captured_stack_add(cursor->stack, frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN), 0);
     return STEP_OUTERMOST;
 }
 
