@@ -111,8 +111,10 @@ static struct lock_wait find_lock(const struct sampler *sampler,
                                   const struct thread_snapshot *thread,
                                   const struct task_position *position, enum gil_state gil)
 {
+    if (gil == GIL_AWAITED)
+        return (struct lock_wait){0};
     const struct lock_wait mutex = find_mutex(sampler, thread->tid, position);
-    if (mutex.address || !sampler->followed->runtimes || gil == GIL_AWAITED)
+    if (mutex.address || !sampler->followed->runtimes)
         return mutex;
     const struct runtime_wait wait =
         unwinder_explain_wait(&sampler->sampling->unwinder, sampler->followed, thread, position);

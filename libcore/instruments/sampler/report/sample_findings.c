@@ -77,12 +77,16 @@ static bool enters_library(const struct function *caller, const struct function 
            (caller->module != function->module || is_in_go_library(function));
 }
 
-/* For a wait, the library's function that was called says more than its internal ones do. */
+/*
+ * For a wait, the library's function that was called says more than its internal ones do, and a
+ * runtime's label, such as that for the GIL, says more still.
+ */
 static void add_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
 {
     const struct profile_entry *entry = cursor->entry;
     const struct profile_thread *thread = &cursor->profile->threads.items[entry->thread];
     const struct function *innermost = NULL, *entered = NULL, *caller = NULL;
+    const struct function *of_runtime = NULL, *label = NULL;
     vec_each (step, &cursor->steps) {
         const struct function *function = step->location->function;
         if (innermost && function_is_kernel(function))
@@ -91,10 +95,17 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
             caller = innermost;
             entered = function;
         }
+        if (function->runtime_file || innermost == of_runtime)
+            label = of_runtime && !function->module ? function : NULL;
+        of_runtime = function->runtime_file ? function : of_runtime;
         innermost = function;
     }
-    const bool names_entry = entered && (is_in_libc(entered) || is_in_go_library(entered));
     add_spot(hot, (struct spot){.function = innermost, .weight = entry->running_weight}, thread);
+    if (label)
+        entered = innermost = label;
+    if (of_runtime && (label || (caller && !caller->name)))
+        caller = of_runtime;
+    const bool names_entry = entered && (is_in_libc(entered) || is_in_go_library(entered));
     add_spot(waits,
              (struct spot){.function = names_entry ? entered : innermost,
                            .caller = caller && !is_in_libc(caller) ? caller : NULL,
