@@ -1,9 +1,12 @@
-"""waiters.py idle|locks|tasks|gil DUMP: prints "ready PID", and its threads wait for a minute.
+"""waiters.py MODE DUMP: prints "ready PID", and its threads wait for a minute.
 
 idle: each thread waits for work in another way, some from inside C code, a generator or recursion.
 locks: threads wait for locks and for each other, as their names say.
 tasks: an event loop has suspended tasks.
 gil: "spinner" keeps the GIL inside a C function, and "starved" wants it.
+deep: the main thread sleeps at the end of 3,000 calls.
+forked: a child prints "child PID", and sleeps.
+nested: the main thread sleeps in a subinterpreter.
 
 SIGUSR1 has faulthandler write every thread's stack to DUMP.
 """
@@ -12,6 +15,7 @@ import concurrent.futures
 import contextlib
 import ctypes
 import faulthandler
+import importlib
 import os
 import queue
 import signal
@@ -153,6 +157,26 @@ def gil() -> None:
     start(starved)
     threading.current_thread().name = "spinner"
     spinner()
+
+
+def deep() -> None:
+    sys.setrecursionlimit(4000)
+    descend(3000)
+
+
+def forked() -> None:
+    if os.fork() == 0:
+        print("child", os.getpid(), flush=True)
+        descend(0)
+    os.wait()
+
+
+def nested() -> None:
+    if sys.version_info >= (3, 13):
+        module = importlib.import_module("_interpreters")
+    else:
+        module = importlib.import_module("_xxsubinterpreters")
+    module.run_string(module.create(), "import time\ndef doze(): time.sleep(60)\ndoze()")
 
 
 with open(sys.argv[2], "w", encoding="utf-8") as dump:

@@ -1,0 +1,252 @@
+#!/usr/bin/env bats
+# CPython's frames, thread names, GIL, locks and tasks.
+# shellcheck disable=SC2016,SC2154
+
+load ../runtimes
+
+python=$runtime_bin/python3
+
+# usage: start_python PROGRAM MODE [PREFIX...]: from a copy, which any user can read.
+start_python() {
+    need_runtime python3
+    cp "$programs/$1" .
+    start "${@:3}" "$python" "./$1" "$2" dump
+}
+
+is_from() {
+    "$python" -c "import sys; sys.exit(sys.version_info < (3, $1))"
+}
+
+# A prefix that makes a free-threaded build use its GIL.
+with_gil() {
+    "$python" -VV | grep -q free-threading && echo env PYTHON_GIL=1
+}
+
+# usage: weight PATTERN: the samples in `out` whose stack, without tid, files and lines, matches.
+weight() {
+    sed 's/-[0-9]*;/;/; s/ ([^()]*:[0-9]*)\([; ]\)/\1/g' out | grep -E "$1" | awk '{ sum += $NF } END { print sum + 0 }'
+}
+
+# usage: shows_stack PATTERN [OPTION]...
+shows_stack() {
+    sample --once --format folded "$pid" "${@:2}" >out
+    [ "$(weight "$1")" -gt 0 ]
+}
+
+report_has() {
+    sample --once "$pid" >out
+    grep -E "$1" out && [ "$(wc -c <out)" -lt 12000 ]
+}
+
+# faulthandler's dump, as a sorted line for each thread, with its frames from the innermost.
+dumped_threads() {
+    sed -E 's/^  File "(.*\/)?(.*)", line ([0-9]+) in (.*)/\4 \2:\3;/; s/^(Current t|T)hread.*/@/' dump |
+        tr -d '\n' | tr @ '\n' | grep . | sort
+}
+
+sampled_threads() {
+    sample --once --json "$pid" | jq -r '.stacks[] | [.frames | reverse[] | select(.runtime)
+        | "\(.function | sub(".*[.]"; "")) \(.file | sub(".*/"; "")):\(.line);"] | add' | sort
+}
+
+all_are_idle() {
+    sample --once --json "$pid" | holds '[.threads[] | select(.running_samples == 0)] | length == 6' &&
+        shows_stack '^MainThread;<module>;idle;(Event.)?wait;' && [ "$(weight 'waiting for the GIL')" -eq 0 ]
+}
+
+sorts_in_c='sorter;.*;ffi_call;.*;qsort[^;]*;.*;compare;(Event.)?wait;(Condition.)?wait;[^;]*(sem|futex)'
+
+@test "blocked threads equal faulthandler's dump, have their names, and C's frames in their place" {
+    need_runtime python3
+    # shellcheck disable=SC2046
+    start_python waiters.py idle $(with_gil)
+    eventually all_are_idle
+    sampled_threads >sampled
+    [ "$(weight "^sorter;.*$sorts_in_c")" -eq 1 ]
+    [ "$(weight 'PyEval|Py_RunMain|start_thread')" -eq 0 ]
+    sample --once --json "$pid" | holds 'any(.threads[]; .name | endswith("kernel, and has a ☕"))'
+    ! is_from 11 || grep -F 'Café.__init__.<locals>.<genexpr> (waiters.py:' out
+    shows_stack ';Py_RunMain;.*;_PyEval_EvalFrameDefault[^;]*;<module>;' --native
+    kill -USR1 "$pid"
+    eventually grep -q 'in <module>' dump
+    dumped_threads | diff - sampled
+}
+
+@test "a busy thread has its shares and its lines" {
+    start_python shop.py busy
+    sample_shop
+    has_shop_shares 'checkout \\(shop.py:31\\);price_items \\(shop.py:22\\);burn' \
+        'checkout \\(shop.py:32\\);add_tax \\(shop.py:26\\);burn' <out
+    sample "$pid" 0.5 >out
+    grep -E 'await_orders  \(in \[python\]\)  shop.py:36$' out
+    [ "$(wc -c <out)" -lt 12000 ]
+}
+
+@test "an ordinary user gets the shares too, and the frames also by ptrace" {
+    need_user_sampling
+    start_python shop.py busy "${as_user[@]}"
+    sample_shop "${as_user[@]}"
+    has_shop_shares 'checkout[^;]*;price_items[^;]*;burn' 'checkout[^;]*;add_tax[^;]*;burn' <out
+    sample_cpu_time 20 "${as_user[@]}" sample "$pid" 100 --source ptrace --native
+    [ "$(weight '_PyEval_EvalFrameDefault.*;<module>;(.*;)?checkout;(.*;)?price_items;(.*;)?burn')" -gt 0 ]
+    [ "$(weight '^await_orders;.*;await_orders;')" -gt 0 ]
+}
+
+# On one CPU the target would stand still while it is read.
+pin_apart() {
+    local cpus
+    read -ra cpus < <("$python" -c 'import os; print(*os.sched_getaffinity(0))')
+    on_first=(taskset -c "${cpus[0]}") on_last=(taskset -c "${cpus[-1]}")
+}
+
+# usage: has_possible_stacks PREFIX...: of churn.py.
+has_possible_stacks() {
+    local whole torn impossible
+    : >err
+    background "$@" "${on_last[@]}" sample "$pid" 100 0.25 --verbose --json >out 2>>err
+    eventually grep -q 'attached to' err
+    works_for "$pid" 200
+    kill "$job"
+    wait "$job"
+    "$python" churn.py check <out | tee verdict
+    read -r whole torn impossible <verdict
+    [ $((whole + torn)) -ge 4000 ]
+    [ $((impossible * 1000)) -lt $((whole + torn)) ]
+    [ "$whole" -gt "$(is_from 11 && echo "$torn" || echo 200)" ]
+}
+
+@test "fewer than 1 in 1,000 stacks is impossible amid short calls, generators and C calls" {
+    need_runtime python3
+    need_user_sampling
+    pin_apart
+    start_python churn.py run "${as_user[@]}" "${on_first[@]}"
+    has_possible_stacks "${as_user[@]}"
+    [ "$(id -u)" -ne 0 ] || has_possible_stacks
+}
+
+@test "a running thread's native frames are joined where they are of the same line" {
+    need_runtime python3
+    need_user_sampling
+    start "${as_user[@]}" "$python" -c 'import ctypes, os
+def search(text):
+    while True: libc.memchr(text, 1, 10**7)
+libc = ctypes.CDLL(None)
+print("ready", os.getpid(), flush=True)
+search(bytes(10**7))'
+    sample_cpu_time 30 "${as_user[@]}" sample "$pid" 100
+    [ $(($(weight ';search;.*;ffi_call;') * 2)) -gt "$(weight ';search')" ]
+}
+
+@test "a function that gets the address of a freed one has its own name" {
+    need_user_sampling
+    start_python recompile.py run "${as_user[@]}"
+    sample_cpu_time 50 "${as_user[@]}" sample "$pid" 100 0.5
+    [ "$(weight ';run_east;east')" -gt 50 ]
+    [ "$(weight ';run_west;west')" -gt 50 ]
+    [ $(($(weight ';run_east;west|;run_west;east') * 200)) -lt "$(weight ';run_(east|west)')" ]
+}
+
+@test "the report says who holds the GIL and who waits for it" {
+    need_runtime python3
+    # shellcheck disable=SC2046
+    start_python waiters.py gil $(with_gil)
+    eventually shows_stack '^spinner;.*;ffi_call;.*sleep'
+    eventually report_has 'Waiting for the GIL: Thread_[0-9]+ \(starved\)'
+    grep -F '[waiting for the GIL]  from starved  (in [python])' out
+    grep -E 'Holding the GIL: Thread_[0-9]+ \(spinner\)' out
+    eventually shows_stack '^starved;.*;\[waiting for the GIL\];[^;]*pthread_cond_'
+}
+
+# usage: waits_are LINE...: what ptop finds, as "WAITER: HOLDER", with a ? for a holder that it guesses.
+waits_are() {
+    ptop --why "$pid" --json | jq -r '.findings[].waits[] | select(.wait != "idle")
+        | "\(.threads[].thread_name): \(.holders | map(.thread_name + if .guess then "?" else "" end) | add)"' |
+        sort -u | diff - <(printf '%s\n' "$@")
+}
+
+@test "a lock's owner is known, or inferred from a with block that is still open" {
+    need_namespace
+    start_python waiters.py locks
+    eventually waits_are 'joins: joined' 'wants bare: null' 'wants condition: has condition?' \
+        'wants guarded: has guarded?' 'wants lock: has lock?' 'wants rlock: has rlock'
+    start_python shop.py deadlock
+    eventually waits_are 'refund: restock?' 'restock: refund?'
+    report_has 'probably held by'
+}
+
+@test "waits for work are idle" {
+    need_namespace
+    start_python waiters.py idle
+    eventually all_are_idle
+    ptop --why "$pid" --json | holds '.findings[0] | .stuck == false and all(.waits[]; .wait == "idle")'
+}
+
+@test "asyncio's suspended tasks are listed with what they await" {
+    start_python waiters.py tasks
+    eventually report_has '^    1000 1000 tasks \[awaits sleep\]: Task-[0-9]+, '
+    eventually report_has '^    1 task Task-[0-9]+ \[awaits (Queue.)?get\]'
+    grep -F '1 task boss [awaits task scan]' out
+    grep -F '1 task Task-1 [awaits gather]' out
+    shows_stack '^1000 tasks.*;fetch;sleep 1000$'
+    grep -E ";scan \(waiters.py:$(grep -n 'async for' waiters.py | cut -d: -f1)\);rows [^;]*;(Queue.)?get " out
+    [ "$(grep -cE '^(1000 )?task' out)" -eq 4 ]
+}
+
+@test "a very deep stack keeps its innermost frames, and says that it is cut" {
+    start_python waiters.py deep
+    eventually shows_stack ';\[stack cut\];(descend;){500,}[^;]*(sleep|select)'
+}
+
+@test "a forked child and a subinterpreter have their frames" {
+    start_python waiters.py forked
+    eventually grep -q '^child ' "$log"
+    pid=$(sed -n 's/^child //p' "$log")
+    started+=("$pid")
+    eventually shows_stack ';<module>;forked;descend;'
+    start_python waiters.py nested
+    eventually shows_stack '^MainThread;<module>;nested;(.*;)?<module>;doze;'
+}
+
+@test "a program in its own PID and mount namespace is read from outside" {
+    need_namespace
+    start_python waiters.py idle unshare --pid --fork --mount-proc --kill-child
+    pid=$(tr -d ' ' <"/proc/$job/task/$job/children")
+    eventually shows_stack "^sorter;.*$sorts_in_c"
+}
+
+@test "a recording has the functions and lines after the program has gone" {
+    start_python shop.py busy
+    background prof record --verbose -o shop.recording "$pid" 2>err
+    eventually grep -q 'attached to' err
+    works_for "$pid" 30
+    kill -KILL "$pid"
+    wait "$job"
+    rm shop.py
+    prof report shop.recording --format folded >out
+    grep -F 'checkout (shop.py:31);price_items (shop.py:22);burn (shop.py:17)' out
+}
+
+@test "an unknown version gets native frames and a note" {
+    need_sampling
+    cc -rdynamic -o python -x c - <<<'#include <stdio.h>
+        #include <unistd.h>
+        const unsigned long Py_Version = 0x036300f0;
+        char _PyRuntime[4096];
+        void PyEval_EvalFrameEx(void) { pause(); }
+        int main(void) { printf("ready %d\n", getpid()); fflush(stdout); PyEval_EvalFrameEx(); }'
+    start ./python
+    eventually shows_stack ';main;PyEval_EvalFrameEx;pause' 2>err
+    [ "$(sort -u err)" = 'sample: Python 3.99 is not known, so its frames are native' ]
+}
+
+@test "damaged memory costs only frames" {
+    start_python waiters.py idle
+    eventually all_are_idle
+    survives_mangled_memory "${MANGLE_ROUNDS:-60}"
+    start_python waiters.py locks
+    eventually shows_stack '^joins;.*join;'
+    survives_mangled_memory "${MANGLE_ROUNDS:-60}"
+    start_python waiters.py tasks
+    eventually shows_stack '^1000 tasks'
+    survives_mangled_memory $((${MANGLE_ROUNDS:-60} / 3))
+}
