@@ -35,13 +35,13 @@ start_blocked() {
 # usage: equals_traces SAMPLE...: the main thread wrote its trace just before it called openSync.
 equals_traces() {
     local traces=(*.trace) trace
-    "$@" "$pid" --once --format json >json
+    "$@" "$pid" --once --format json >out
     [ ${#traces[@]} -eq 7 ]
     for trace in "${traces[@]}"; do
         echo "$trace:"
-        thread_frames "${trace%.*}" <json | sed '1{/^openSync node:fs:[1-9]/d}' | diff "$trace" -
+        thread_frames "${trace%.*}" <out | sed '1{/^openSync node:fs:[1-9]/d}' | diff "$trace" -
     done
-    thread_frames main <json | grep -q '^openSync '
+    thread_frames main <out | grep -q '^openSync '
 }
 
 @test "blocked threads equal V8's own traces, in each kind of code" {
@@ -72,7 +72,7 @@ shows_inlined() {
 @test "optimised and inlined functions have their shares, and a recording outlives the process" {
     start_node shop.js
     eventually shows_inlined
-    sample_shop
+    sample_shop env
     has_shop_shares ';checkout .shop.js:10.;priceItems .shop.js:6.;burn ' \
         ';checkout .shop.js:10.;addTax .shop.js:7.;burn ' <out
     sample "$pid" 0.3 >report
@@ -150,9 +150,12 @@ all_are_idle() {
 
 @test "an unknown version gets native frames and one line" {
     need_sampling
-    echo 'int v8dbg_TaggedSize = 8, _ZN2v88internal7Version6major_E = 99, printf(const char *, ...),
-        getpid(void), pause(void), fflush(void *);
-        int main(void) { printf("ready %d\n", getpid()); fflush(0); return pause(); }' >future.c
+    cat >future.c <<'END'
+#include <stdio.h>
+#include <unistd.h>
+int v8dbg_TaggedSize = 8, _ZN2v88internal7Version6major_E = 99;
+int main(void) { printf("ready %d\n", getpid()); fflush(stdout); pause(); return 0; }
+END
     gcc -rdynamic -o future future.c
     start ./future
     sample "$pid" 0.1 --format folded >out 2>err
