@@ -34,8 +34,9 @@ static int compare_lines(const void *left, const void *right, void *context)
 {
     const struct annotation *annotation = context;
     const struct annotated_line *a = left, *b = right;
+    const instruction_list *instructions = &annotation->disassembly->instructions;
     const char *own =
-        location_outermost(annotation->disassembly->instructions.items[0].location)->file;
+        instructions->count ? location_outermost(instructions->items[0].location)->file : NULL;
     const int order = a->file == b->file ? 0 : strcmp(a->file, b->file);
     if (!order)
         return COMPARE(a->line, b->line);
@@ -56,13 +57,31 @@ static struct annotated_line *find_line(struct annotation *annotation,
                : NULL;
 }
 
-static void list_lines(struct annotation *annotation)
+typedef VEC(const struct source_location *) location_list;
+
+/* A language runtime's function has no instructions, and so only the lines that were sampled. */
+static void list_locations(const struct disassembly *disassembly,
+                           const struct profile_source *source, location_list *out)
+{
+    AUTO_STACK_CURSOR struct stack_cursor cursor = {
+        .profile = source->profile, .namer = source->namer, .filter = source->filter};
+    vec_each (instruction, &disassembly->instructions)
+        vec_push(out, instruction->location);
+    while (!disassembly->instructions.count && stack_cursor_next(&cursor))
+        vec_each (step, &cursor.steps)
+            if (step->location->function == disassembly->function && step->location->line)
+                vec_push(out, step->location);
+}
+
+static void list_lines(struct annotation *annotation, const struct profile_source *source)
 {
     AUTO_VEC VEC(struct annotated_line) lines = {0};
+    AUTO_VEC location_list locations = {0};
     AUTO_MAP struct map index = {0};
     const struct cost nothing = {.scale = &annotation->scale};
-    vec_each (instruction, &annotation->disassembly->instructions)
-        for (const struct source_location *location = instruction->location; location;
+    list_locations(annotation->disassembly, source, &locations);
+    vec_each (innermost, &locations)
+        for (const struct source_location *location = *innermost; location;
              location = location->outer)
             if (location->file)
                 (void)vec_find_or_add(&lines, &index,
@@ -197,7 +216,7 @@ void annotation_build(struct annotation *annotation, const struct disassembly *d
     const struct annotated_line *previous = NULL;
     *annotation =
         (struct annotation){.disassembly = disassembly, .scale = {source->setup}, .cost = nothing};
-    list_lines(annotation);
+    list_lines(annotation, source);
     vec_each (instruction, &disassembly->instructions) {
         const struct annotated_line *line = find_line(annotation, instruction->location);
         vec_push(&annotation->instructions,

@@ -2,6 +2,7 @@
 
 #include "libcore/base/map.h"
 #include "libcore/base/text.h"
+#include "libcore/symbol/image.h"
 
 /* A block lies in one page, so it can be read either whole or not at all. */
 enum { BLOCK_SIZE = 1024, BLOCK_COUNT = 256, MAX_PREFETCH_SIZE = 1 << 20, MAX_CHARACTERS = 4096 };
@@ -29,6 +30,7 @@ void runtime_memory_begin(struct runtime_memory *memory, pid_t tid,
 {
     memory->tid = tid;
     memory->event_copies = event_copies;
+    memory->image = NULL;
     runtime_forget_frames(memory);
     memory->generation++;
 }
@@ -64,12 +66,20 @@ static bool read_process(struct runtime_memory *memory, uint64_t address, void *
     return read_some(memory, address, out, size) == size;
 }
 
+/* For when the process has gone. */
+static bool read_file(const struct runtime_memory *memory, uint64_t address, void *out, size_t size)
+{
+    return memory->event_copies.count && memory->image &&
+           image_read(memory->image, address - memory->load_address, out, size) == size;
+}
+
 static bool read_copied_or(struct runtime_memory *memory, uint64_t address, void *out, size_t size,
                            bool (*read)(struct runtime_memory *, uint64_t, void *, size_t))
 {
     const struct memory_copy copied = find_copied(memory, address, size);
     if (copied.size < size)
-        return read && read(memory, address, out, size) &&
+        return read &&
+               (read(memory, address, out, size) || read_file(memory, address, out, size)) &&
                memcmp(out, copied.bytes, copied.size) == 0;
     if (size)
         memcpy(out, copied.bytes, size);
@@ -113,6 +123,14 @@ static bool read_blocks(struct runtime_memory *memory, uint64_t address, void *o
 bool runtime_read_cached(struct runtime_memory *memory, uint64_t address, void *out, size_t size)
 {
     return read_copied_or(memory, address, out, size, read_blocks);
+}
+
+bool runtime_is_as_copied(struct runtime_memory *memory, uint64_t address, size_t size)
+{
+    const struct memory_copy copied = find_copied(memory, address, size);
+    AUTO_FREE char *now = copied.size ? alloc_bytes(copied.size) : NULL;
+    return !now || (read_blocks(memory, address, now, copied.size) &&
+                    memcmp(now, copied.bytes, copied.size) == 0);
 }
 
 void runtime_read_many(struct runtime_memory *memory, struct read_request *requests, size_t count)

@@ -26,6 +26,9 @@ struct runtime_memory {
     struct memory_source source; /* optional: in place of that */
     pid_t tid;
     struct memory_copies event_copies;
+    /* With those: the runtime's file, for pages that were never touched and so were not copied. */
+    const struct image *image;
+    uint64_t load_address;
     size_t last_copy; /* of those: the one that was last read */
     VEC(struct prefetch) prefetches;
     struct buffer prefetched;
@@ -57,6 +60,9 @@ void runtime_forget_frames(struct runtime_memory *memory);
 
 /* runtime_read() for many ranges, in their order and with few system calls. */
 void runtime_read_many(struct runtime_memory *memory, struct read_request *requests, size_t count);
+
+/* False only if a tracer has copied some of these bytes, and the process no longer has the same. */
+bool runtime_is_as_copied(struct runtime_memory *memory, uint64_t address, size_t size);
 
 /* An unsigned number of `size` bytes, 8 at most, by runtime_read_cached(). */
 uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t size);

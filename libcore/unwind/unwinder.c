@@ -171,6 +171,8 @@ static void complete(struct runtime *runtime, struct thread_snapshot thread,
     if (thread.heap_copies.owner != runtime_copy_owner(runtime))
         thread.heap_copies = (struct memory_copies){0};
     runtime->memory->event_copies = thread.heap_copies;
+    runtime->memory->image = runtime->module->image;
+    runtime->memory->load_address = runtime->load_address;
     if (runtime->kind->read_frames)
         interleave_heap_frames(runtime, &thread, stack);
     if (runtime->kind->finish)

@@ -72,7 +72,7 @@ static bool show_function(struct run *run, struct loaded_profile *loaded,
         json_end_line(&run->out);
     const char *skid = loaded_profile_skid_notice(loaded, &report->source);
     run_flush(run);
-    if (skid)
+    if (skid && annotation.instructions.count)
         run_notice("%s", skid);
     return true;
 }

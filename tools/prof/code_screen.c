@@ -24,7 +24,7 @@ static bool annotate(struct code_view *screen, struct error *error)
                                 &screen->annotation, &screen->notes, error);
     hints_describe(&screen->notes, screen->annotation.hints);
     const char *skid = loaded_profile_skid_notice(screen->loaded, &screen->source);
-    if (skid)
+    if (skid && screen->annotation.instructions.count)
         buffer_printf(&screen->notes, "%s\n", skid);
     return succeeded;
 }
@@ -149,7 +149,9 @@ static void switch_sides(struct view *view)
     const struct row *link = find_link(screen) ?: screen->aside.rows.items;
     if (!link || !screen->aside.rows.count) {
         tui_message(view->tui, STYLE_PLAIN,
-                    "it has no source lines; build with -g, or give --symbols");
+                    screen->shows_lines
+                        ? "a runtime's function has no instructions to show"
+                        : "it has no source lines; build with -g, or give --symbols");
         return;
     }
     screen->shows_lines ^= true;
@@ -209,20 +211,27 @@ static void destroy(struct table_view *view)
     table_free(&screen->aside);
 }
 
+static bool is_at(const struct code_view *screen, const struct row *row,
+                  const struct call_node *start)
+{
+    if (!start || (start->level != LEVEL_LINE && start->level != LEVEL_INSTRUCTION))
+        return true;
+    if (screen->shows_lines)
+        return ((const struct annotated_line *)row->data)->line == start->location->line;
+    const struct instruction *instruction =
+        ((const struct annotated_instruction *)row->data)->instruction;
+    return start->level == LEVEL_LINE
+               ? start->location->file &&
+                     comes_from(row->data, start->location->file, start->location->line)
+               : start->offset - instruction->offset < instruction->size;
+}
+
 static void go_to_start(struct code_view *screen, const struct call_node *start)
 {
     const struct row *best = NULL;
     table_view_refill(&screen->table);
     vec_each (row, &screen->table.table.rows) {
-        const struct instruction *instruction =
-            ((const struct annotated_instruction *)row->data)->instruction;
-        const bool fits =
-            !start || (start->level != LEVEL_LINE && start->level != LEVEL_INSTRUCTION) ||
-            (start->level == LEVEL_LINE
-                 ? start->location->file &&
-                       comes_from(row->data, start->location->file, start->location->line)
-                 : start->offset - instruction->offset < instruction->size);
-        if (fits && (!best || heat_of(screen, row) > heat_of(screen, best)))
+        if (is_at(screen, row, start) && (!best || heat_of(screen, row) > heat_of(screen, best)))
             best = row;
     }
     if (best)
@@ -253,7 +262,10 @@ struct view *code_view_open(struct loaded_profile *loaded, const struct profile_
         view_destroy(&screen->table.view);
         return NULL;
     }
-    screen->table.hides_aside = !screen->annotation.lines.count;
+    screen->shows_lines = !screen->annotation.instructions.count;
+    if (screen->shows_lines)
+        table_view_switch(&screen->table, &line_schema);
+    screen->table.hides_aside = screen->shows_lines || !screen->annotation.lines.count;
     go_to_start(screen, start);
     return &screen->table.view;
 }

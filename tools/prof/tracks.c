@@ -22,7 +22,7 @@ static void describe(struct buffer *out, const struct sample_log *log, const str
             walk.next < stack_list_get(walk.list, walk.number).depth)
             continue;
         buffer_add_text(out, count++ ? " < " : "");
-        function_describe(out, walk.location->function);
+        location_describe(out, walk.location);
     }
 }
 

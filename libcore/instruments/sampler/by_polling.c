@@ -64,7 +64,9 @@ static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread
         return false;
     }
     request.copy_plan = runtime_set_copy_plan(sampler->followed);
-    request.inner_tid = thread->inner_tid;
+    request.copied = (struct copied_thread){.tid = thread->tid,
+                                            .inner_tid = thread->inner_tid,
+                                            .is_main = thread->tid == sampler->process.id.pid};
     const int64_t asked_ns = clock_now_ns();
     const bool is_taken = ptrace_sampler_take(&sampling->ptrace, &request, sample);
     stop_policy_note_protected(sampler, &request, is_taken);

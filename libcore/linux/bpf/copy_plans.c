@@ -20,6 +20,7 @@ static void find_layout(void)
     struct copy_settings *layout = &kernel_layout;
     const struct btf_lookup questions[] = {
         {"task_struct", "mm", &layout->mm},
+        {"task_struct", "group_leader", &layout->group_leader},
         {"task_struct", "thread_pid", &layout->thread_pid},
         {"task_struct", "vfork_done", &layout->vfork_done},
         {"task_struct", "real_parent", &layout->real_parent},

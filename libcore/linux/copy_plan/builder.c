@@ -26,6 +26,11 @@ void copy_plan_mask(struct copy_plan *plan, unsigned variable, uint64_t bits)
     add_step(plan, COPY_MASK, variable, constant(bits), 0);
 }
 
+void copy_plan_shift_right(struct copy_plan *plan, unsigned variable, unsigned bits)
+{
+    add_step(plan, COPY_SHIFT, variable, constant(bits), 0);
+}
+
 void copy_plan_load(struct copy_plan *plan, unsigned variable, struct copy_operand address,
                     size_t size)
 {

@@ -35,6 +35,7 @@ static inline struct copy_operand constant(uint64_t number)
 
 void copy_plan_set(struct copy_plan *plan, unsigned variable, struct copy_operand value);
 void copy_plan_mask(struct copy_plan *plan, unsigned variable, uint64_t bits);
+void copy_plan_shift_right(struct copy_plan *plan, unsigned variable, unsigned bits);
 /* An unsigned number of `size` bytes, 8 at most. */
 void copy_plan_load(struct copy_plan *plan, unsigned variable, struct copy_operand address,
                     size_t size);

@@ -28,10 +28,11 @@ struct copy_machine {
 #define COPY_INLINE static inline __attribute__((always_inline))
 
 /* After the plan has been set. */
-COPY_INLINE void copy_machine_start(struct copy_machine *machine, __u32 tid)
+COPY_INLINE void copy_machine_start(struct copy_machine *machine, __u32 tid, bool is_main_thread)
 {
     __builtin_memset(&machine->state, 0, sizeof machine->state);
     machine->state.variables[COPY_TID] = tid;
+    machine->state.variables[COPY_IS_MAIN_THREAD] = is_main_thread;
     machine->piece.owner = machine->plan.owner;
     machine->piece.root = machine->piece.index = machine->piece.size = 0;
 }
@@ -94,6 +95,8 @@ COPY_INLINE enum copy_progress copy_machine_step(struct copy_machine *machine, v
         *variable = operand;
     else if (kind == COPY_MASK)
         *variable &= operand;
+    else if (kind == COPY_SHIFT)
+        *variable >>= operand % 64;
     else if (kind == COPY_LOAD)
         *variable = copy_machine_load(context, operand, step->size);
     else if (kind == COPY_BYTES || kind == COPY_TEXT)

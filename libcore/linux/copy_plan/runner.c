@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "libcore/linux/proc/remote_memory.h"
+
 /* No page is smaller than a block, so one can be read whole or not at all. */
 enum { BLOCK_SIZE = 4096, BLOCK_COUNT = 16 };
 
 /* A plan makes many small reads near each other, and the thread waits for each system call. */
 struct block_cache {
-    struct memory_source source;
     pid_t tid;
     size_t oldest;
     uint64_t addresses[BLOCK_COUNT];
@@ -20,8 +21,8 @@ static const char *find_block(struct block_cache *cache, uint64_t address)
         if (cache->addresses[i] == address)
             return cache->blocks[i];
     const size_t slot = cache->oldest++ % BLOCK_COUNT;
-    const bool is_read = cache->source.read(cache->source.context, cache->tid, address,
-                                            cache->blocks[slot], BLOCK_SIZE) == BLOCK_SIZE;
+    const bool is_read =
+        remote_read(cache->tid, address, cache->blocks[slot], BLOCK_SIZE) == BLOCK_SIZE;
     cache->addresses[slot] = is_read ? address : UINT64_MAX;
     return is_read ? cache->blocks[slot] : NULL;
 }
@@ -57,18 +58,17 @@ static size_t copy_read_text(void *cache, char *out, size_t capacity, uint64_t a
 
 #include "libcore/linux/copy_plan/machine.h"
 
-void copy_plan_run(const struct copy_plan *plan, struct memory_source source, pid_t tid,
-                   pid_t inner_tid, struct copy_result *result)
+void copy_plan_run(const struct copy_plan *plan, struct copied_thread thread,
+                   struct copy_result *result)
 {
     /* Member by member, since most of each needs no clearing. */
     struct block_cache cache;
     struct copy_machine machine;
-    cache.source = source;
-    cache.tid = tid;
+    cache.tid = thread.tid;
     cache.oldest = 0;
     memset(cache.addresses, 0xff, sizeof cache.addresses);
     machine.plan = *plan;
-    copy_machine_start(&machine, (__u32)inner_tid);
+    copy_machine_start(&machine, (__u32)thread.inner_tid, thread.is_main);
 
     result->count = 0;
     for (enum copy_progress progress = COPY_GOES_ON;

@@ -15,12 +15,13 @@
 
 #include <linux/types.h>
 
-enum { COPY_PLAN_STEPS = 128, COPY_VARIABLES = 16 };
+enum { COPY_PLAN_STEPS = 256, COPY_VARIABLES = 16 };
 
-/* All of a plan's variables start as 0, but for COPY_TID. */
+/* All of a plan's variables start as 0, but for the two that describe the thread. */
 enum copy_variable {
     COPY_ZERO, /* is never set */
     COPY_TID,  /* the thread's id in its own PID namespace */
+    COPY_IS_MAIN_THREAD,
     COPY_ROOT, /* the plan sets it to the runtime's record of the thread, once it has found that */
     COPY_FIRST_OWN,
 };
@@ -29,6 +30,7 @@ enum copy_variable {
 enum copy_step_kind {
     COPY_SET,   /* the variable becomes the operand */
     COPY_MASK,  /* it keeps only the operand's bits */
+    COPY_SHIFT, /* it is shifted right by so many bits */
     COPY_LOAD,  /* it becomes the number of `size` bytes at the operand; 0 if they cannot be read */
     COPY_BYTES, /* copies `size` bytes from the operand, and as many more as the variable says */
     COPY_TEXT,  /* copies up to and including a NUL */
@@ -59,7 +61,7 @@ struct copy_plan {
  */
 enum { COPY_PIECES = 16, COPY_PIECE_STEPS = 1024, COPY_PIECE_FULL = 12 << 10 };
 /* Of one copy. Of anything longer, only the start is copied. */
-enum { COPY_MAX_SIZE = 16 << 10, COPY_MAX_TEXT = 1024 };
+enum { COPY_MAX_SIZE = 14 << 10, COPY_MAX_TEXT = 1024 };
 
 /* Its bytes follow, padded to a multiple of 8. */
 struct copy_header {
@@ -92,7 +94,7 @@ struct copy_settings {
     __u32 is_on;             /* there is a plan */
     __u32 needs_perf_events; /* threads without any are not ours to copy */
     /* Offsets in the kernel's task_struct, mm_struct and pid. */
-    __u32 mm, thread_pid, vfork_done, real_parent, perf_event_ctxp;
+    __u32 mm, group_leader, thread_pid, vfork_done, real_parent, perf_event_ctxp;
     __u32 end_code, start_stack;
     __u32 level, numbers;
 };

@@ -10,7 +10,6 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/shortage.h"
-#include "libcore/linux/copy_plan/runner.h"
 #include "libcore/linux/ptrace/arch.h"
 #include "libcore/linux/ptrace/stop.h"
 
@@ -31,21 +30,16 @@ struct shared_sample {
 struct helper {
     struct shared_sample *shared;
     struct stopper stopper;
-    pid_t wanted, inner_tid;
+    pid_t wanted;
+    struct copied_thread copied;
     int result; /* for that one: 0 or an errno */
 };
-
-static size_t read_memory(UNUSED void *context, pid_t tid, uint64_t address, void *out, size_t size)
-{
-    return remote_read(tid, address, out, size);
-}
 
 static void copy_heap(struct helper *helper)
 {
     struct shared_sample *shared = helper->shared;
     stopper_limit_wait(&helper->stopper, true);
-    copy_plan_run(&shared->plan, (struct memory_source){.read = read_memory}, helper->wanted,
-                  helper->inner_tid, &shared->copied);
+    copy_plan_run(&shared->plan, helper->copied, &shared->copied);
     stopper_limit_wait(&helper->stopper, false);
 }
 
@@ -95,7 +89,7 @@ static int serve(struct helper *helper, const struct ptrace_sample_request *requ
     const bool is_attached = stopper_attach(
         stopper, request->tid, request->is_recipient ? ROLE_STOP_RECIPIENT : ROLE_STOP);
     helper->wanted = request->tid;
-    helper->inner_tid = request->inner_tid;
+    helper->copied = request->copied;
     helper->result = is_attached ? ETIMEDOUT : errno;
     for (const int64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS;
          is_attached && helper->result == ETIMEDOUT && clock_now_ns() < end_ns;)

@@ -9,6 +9,7 @@
 
 #include "libcore/base/error.h"
 #include "libcore/linux/copy_plan/collector.h"
+#include "libcore/linux/copy_plan/runner.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/linux/registers.h"
 
@@ -27,7 +28,7 @@ struct ptrace_sample_request {
     pid_t tid;
     bool is_recipient;                 /* of signals; see signals.h */
     const struct copy_plan *copy_plan; /* to run in the stop, or NULL */
-    pid_t inner_tid;                   /* for that */
+    struct copied_thread copied;       /* for that */
     /* The threads that an ignored signal must not wake unseen meanwhile. */
     uint32_t protected_count;
     struct protected_thread {

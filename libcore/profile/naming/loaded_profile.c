@@ -125,9 +125,12 @@ static const struct disassembly *find_disassembly(struct loaded_profile *loaded,
     struct disassembly disassembly = {0};
     const bool has_file =
         has_build_id(function) || map_find(&loaded->module_numbers, (uintptr_t)function->module);
-    if (!logged && !(reads_files && has_file))
+    const bool has_only_lines = function->runtime_file && !function_has_offsets(function);
+    if (!logged && !(reads_files && (has_file || has_only_lines)))
         return NULL;
     union map_value *slot = map_put(&loaded->disassemblies, (uintptr_t)function | is_att);
+    if (!slot->pointer && has_only_lines)
+        slot->pointer = NEW(struct disassembly, .function = function);
     if (!slot->pointer &&
         (logged
              ? disassembly_of_log(&disassembly, &loaded->log, logged, is_att)

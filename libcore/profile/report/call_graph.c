@@ -61,6 +61,14 @@ void function_describe(struct buffer *out, const struct function *function)
         buffer_printf(out, "??? + 0x%" PRIx64, function->offset);
 }
 
+void location_describe(struct buffer *out, const struct source_location *location)
+{
+    if (location->function->runtime_file)
+        location_add_label(out, location, false);
+    else
+        function_describe(out, location->function);
+}
+
 const char *call_node_label(const struct call_node *node)
 {
     static char label[512];

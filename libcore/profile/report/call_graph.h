@@ -45,11 +45,13 @@ void stack_step_write_json(struct buffer *out, const struct stack_step *step);
 void call_tree_write_folded(struct buffer *out, const struct call_tree *tree, bool is_long);
 
 /*
- * These four do not escape. location_add_label() follows flame graphs, with "_[k]" for the kernel,
+ * These five do not escape. location_add_label() follows flame graphs, with "_[k]" for the kernel,
  * and a runtime's file and line in brackets.
  */
 void location_add_label(struct buffer *out, const struct source_location *location, bool is_long);
 void function_describe(struct buffer *out, const struct function *function);
+/* Its function, and for a runtime's also its file and line. */
+void location_describe(struct buffer *out, const struct source_location *location);
 void thread_group_describe(struct buffer *out, const struct thread_group *group);
 /* Valid until the next call. */
 const char *call_node_label(const struct call_node *node);

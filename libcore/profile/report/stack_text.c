@@ -130,6 +130,6 @@ void stack_describe(struct buffer *out, const char *prefix, const struct stack_l
         if (has_user_side && function_is_kernel(walk.location->function))
             continue;
         buffer_add_text(out, count++ ? " < " : prefix);
-        function_describe(out, walk.location->function);
+        location_describe(out, walk.location);
     }
 }

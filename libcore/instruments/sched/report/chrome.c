@@ -101,7 +101,7 @@ static void write_arguments(struct exporter *export, const struct slice *slice)
                                      .number = slice->stack - UINT64_C(1)};
          location_walk_next(&walk);) {
         buffer_add_text(text, text->size ? "\n" : "");
-        function_describe(text, walk.location->function);
+        location_describe(text, walk.location);
     }
     if (text->size)
         json_text(out, "stack", buffer_text(text));

@@ -67,13 +67,15 @@ static __always_inline __u64 copy_kernel_word(__u64 address, __u64 offset)
 }
 
 /* The child of a vfork runs on its parent's stack, so its frames are those of that thread. */
-static __always_inline __u32 copy_inner_tid(const struct copy_settings *setup, __u64 task)
+static __always_inline void copy_start_for(struct copy_machine *machine,
+                                           const struct copy_settings *setup, __u64 task)
 {
     if (copy_kernel_word(task, setup->vfork_done))
         task = copy_kernel_word(task, setup->real_parent);
     const __u64 pid = copy_kernel_word(task, setup->thread_pid);
     const __u64 level = (__u32)copy_kernel_word(pid, setup->level);
-    return copy_kernel_word(pid, setup->numbers + level * COPY_UPID_SIZE);
+    const __u32 tid = copy_kernel_word(pid, setup->numbers + level * COPY_UPID_SIZE);
+    copy_machine_start(machine, tid, copy_kernel_word(task, setup->group_leader) == task);
 }
 
 /* Before Linux 6.2 the member is two pointers. Since then it is one, and a free mutex follows. */
@@ -107,7 +109,7 @@ __noinline int copy_begin(void)
         return false;
     }
     bpf_probe_read_kernel(&machine->plan, sizeof machine->plan, plan);
-    copy_machine_start(machine, copy_inner_tid(setup, task));
+    copy_start_for(machine, setup, task);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "libcore/unwind/interleave.h"
 #include "libcore/unwind/runtimes/kinds.h"
 #include "libcore/unwind/runtimes/perl/caller.h"
+#include "libcore/unwind/runtimes/perl/copy_plan.h"
 
 static bool recognize(struct image *image)
 {
@@ -72,4 +73,5 @@ const struct runtime_kind perl_runtime = {.module_name = "[perl]",
                                           .open = open_perl,
                                           .close = close_perl,
                                           .owns_module = owns_module,
-                                          .read_frames = perl_read_callers};
+                                          .read_frames = perl_read_callers,
+                                          .plan_copy = perl_plan_copy};

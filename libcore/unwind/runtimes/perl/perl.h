@@ -33,6 +33,13 @@ static inline const struct perl_layout *perl_layout(const struct runtime *runtim
     return ((const struct perl *)runtime->state)->layout;
 }
 
+/* As much of a COP as is read. */
+static inline size_t perl_cop_size(const struct perl_layout *layout)
+{
+    return MAX(layout->cop.file + sizeof(uint64_t),
+               MAX(layout->cop.line, layout->cop.seq) + sizeof(uint32_t));
+}
+
 /*
  * The interpreter that a thread runs, or 0. The proof is that one of its JMPENVs, which perl_run()
  * and others keep as local variables, lies on this thread's stack.

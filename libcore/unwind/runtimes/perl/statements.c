@@ -64,7 +64,9 @@ bool perl_find_frame(struct runtime *runtime, const struct perl_call *call, bool
     }
 
     char file[PATH_MAX];
-    if (!call->has_foreign_cop &&
+    /* A tracer copies a statement but not its ops, which may have been freed with it since. */
+    const bool has_ops = runtime_is_as_copied(memory, call->cop, perl_cop_size(layout));
+    if (has_ops && !call->has_foreign_cop &&
         (perl_op_is_outside(runtime, call->cop, code.root) ||
          (!is_innermost && perl_op_is_outside(runtime, call->op, code.root))))
         return false;
@@ -72,11 +74,11 @@ bool perl_find_frame(struct runtime *runtime, const struct perl_call *call, bool
         (!name.size && !name_call(runtime, call, &code, &name)))
         return false;
     *out = runtime_frame(runtime, buffer_text(&name), file,
-                         perl_find_line(runtime, call->cop, call->op, !is_innermost));
+                         perl_find_line(runtime, call->cop, has_ops ? call->op : 0, !is_innermost));
     if (perl->frames.count >= MAX_CACHED_FRAMES)
         map_free(&perl->frames);
     /* The interpreter's own COP goes from file to file with no new sequence number. */
-    if (out->module == MODULE_RUNTIME && !call->has_foreign_cop &&
+    if (out->module == MODULE_RUNTIME && has_ops && !call->has_foreign_cop &&
         perl_op_type(runtime, call->cop) != layout->op.null_type)
         map_put(&perl->frames, key)->number = out->offset;
     return true;

@@ -273,21 +273,13 @@ static uint64_t find_doubts(struct walk *walk, const struct php_call_chain *chai
     return ends_well ? doubts : hash_mix(doubts, count ? calls[count - 1].address : 1);
 }
 
-/* A tracer copies the frames but not their functions, whose request may have ended since. */
-static bool has_lost_a_function(struct runtime *runtime, const struct php_call_chain *chain)
-{
-    return vec_any(call, &chain->calls,
-                   call > chain->calls.items && call->function.is_user &&
-                       !php_read_op(runtime, &call->function, call->opline, &(struct php_op){0}));
-}
-
 bool php_read_call_chain(struct runtime *runtime, const struct thread_snapshot *thread,
                          struct php_call_chain *out)
 {
     struct walk walk = {.runtime = runtime};
     if (interleave_is_one_moment(thread)) {
         read_chain(&walk, out);
-        return thread->moment == MOMENT_NOW || !has_lost_a_function(runtime, out);
+        return true;
     }
     uint64_t last_doubts = 0;
     for (unsigned tries = 0, in_a_row = 0; tries < MAX_TRIES; tries++) {

@@ -7,6 +7,7 @@
 #include "libcore/unwind/interleave.h"
 #include "libcore/unwind/runtimes/kinds.h"
 #include "libcore/unwind/runtimes/php/backtrace.h"
+#include "libcore/unwind/runtimes/php/copy_plan.h"
 
 static bool recognize(struct image *image)
 {
@@ -100,4 +101,5 @@ const struct runtime_kind php_runtime = {.module_name = "[php]",
                                          .recognize = recognize,
                                          .open = open_php,
                                          .close = close_php,
-                                         .read_frames = php_read_backtrace};
+                                         .read_frames = php_read_backtrace,
+                                         .plan_copy = php_plan_copy};

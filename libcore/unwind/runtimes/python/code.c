@@ -36,7 +36,8 @@ static bool read_header(struct python *python, uint64_t address, struct python_c
                              MIN(layout->code.header_size, sizeof *header)))
         return false;
     const uint64_t type = python_field(header, layout->object.type, PYTHON_WORD);
-    if (!python->codes.type && strcmp(python_type_name(python, type).text, "code") == 0)
+    if (!python->codes.type && (type == runtime_find_export(python->runtime, "PyCode_Type") ||
+                                strcmp(python_type_name(python, type).text, "code") == 0))
         python->codes.type = type;
     return type && type == python->codes.type;
 }
@@ -63,7 +64,8 @@ static void parse_sizes(struct python *python, const struct python_copy *header,
 
 /*
  * The first sign is the part of the header that never changes. From 3.12 on that has co_version,
- * which no other code object shares. Before, the name and the file have to be looked at too.
+ * which no other code object shares. Before, the name, the file and the lines have to be looked
+ * at too.
  */
 static bool note_signs(struct python *python, struct python_code *code)
 {
@@ -87,9 +89,14 @@ static bool read_code(struct python *python, const struct python_copy *header,
                       struct python_code *code)
 {
     const struct python_layout *layout = &python->layout;
-    code->name.size = code->file.size = 0;
+    code->name.size = code->file.size = code->line_table.size = 0;
     map_free_with(&code->lines, free);
     parse_sizes(python, header, code);
+    const uint64_t lines = python_field(header, layout->code.line_table, PYTHON_WORD);
+    python_read_bytes(python, lines, &code->line_table);
+    code->signs[3] =
+        (struct range){lines + layout->object.length,
+                       lines + MIN(layout->bytes_data + code->line_table.size, MAX_SIGN_SIZE)};
     return code->bytecode_size <= MAX_BYTECODE_SIZE && code->stack_size <= MAX_SLOTS &&
            code->local_count <= MAX_SLOTS &&
            python_read_string(python, python_field(header, layout->code.name, PYTHON_WORD),
@@ -111,8 +118,6 @@ struct python_code *python_find_code(struct python *python, uint64_t address)
         code = map_put(&python->codes.by_address, address)->pointer =
             NEW(struct python_code, .address = address);
     code->is_known = read_code(python, &header, code);
-    python_read_bytes(python, python_field(&header, python->layout.code.line_table, PYTHON_WORD),
-                      &code->line_table);
     code->checked = python->memory->generation;
     python->codes.bytes += sizeof *code + code->name.size + code->file.size + code->line_table.size;
     return code->is_known ? code : NULL;

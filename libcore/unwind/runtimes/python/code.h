@@ -9,7 +9,7 @@
 
 #include "libcore/unwind/runtimes/python/python.h"
 
-enum { PYTHON_CODE_SIGNS = 3 };
+enum { PYTHON_CODE_SIGNS = 4 };
 
 /* It stays in place until python_trim_codes() or python_free_codes(). */
 struct python_code {

@@ -2,7 +2,7 @@
 
 #include "libcore/unwind/runtimes/python/objects.h"
 
-enum { CODE_UNIT = 2, OWNED_BY_GENERATOR = 1, OWNED_BY_C_STACK = 3 };
+enum { CODE_UNIT = 2, OWNED_BY_GENERATOR = 1 };
 enum { MAX_FRAMES = MAX_STACK_FRAMES / 2, MAX_THREADS_BYTECODES = 1 << 16 };
 enum { CHUNK_SIZE = 16 << 10, MAX_CHUNKS = 32, SCATTERED_IN_READ = 64 };
 /* The thread may make further calls between our reading the top of its data stack and the copy. */
@@ -43,7 +43,7 @@ struct python_frame python_parse_frame(const struct python *python, uint64_t add
     const uint64_t owner = python_field(header, offsets.owner, 1);
     frame.instruction = python_field(header, offsets.instruction, PYTHON_WORD);
     frame.is_in_generator = owner == OWNED_BY_GENERATOR;
-    frame.is_placeholder = owner == OWNED_BY_C_STACK;
+    frame.is_placeholder = owner == PYTHON_OWNED_BY_C_STACK;
     frame.is_entry = offsets.is_entry && python_field(header, offsets.is_entry, 1);
     if (offsets.tlbc_index)
         frame.tlbc_index = (uint32_t)python_field(header, offsets.tlbc_index, sizeof(int32_t));

@@ -12,6 +12,9 @@
 #include "libcore/unwind/runtimes/python/code.h"
 #include "libcore/unwind/runtimes/python/threads.h"
 
+/* The `owner` of an entry frame. */
+enum { PYTHON_OWNED_BY_C_STACK = 3 };
+
 struct python_frame {
     uint64_t address, previous;
     uint64_t code_address, instruction;

@@ -5,6 +5,7 @@
 #include "libcore/unwind/interleave.h"
 #include "libcore/unwind/runtimes/kinds.h"
 #include "libcore/unwind/runtimes/python/asyncio.h"
+#include "libcore/unwind/runtimes/python/copy_plan.h"
 #include "libcore/unwind/runtimes/python/running.h"
 #include "libcore/unwind/runtimes/python/waits.h"
 
@@ -150,6 +151,22 @@ static void read_thread(struct python *python, struct python_thread *thread,
     vec_free(&chain.frames);
 }
 
+/* The copies may be of a fork, whose threads are not to be taken for this process's. */
+static void read_copied_thread(struct python *python, const struct thread_snapshot *snapshot,
+                               const struct captured_stack *native, struct heap_stack *out)
+{
+    struct python_state state;
+    out->is_torn = !python_read_state(python, snapshot->heap_copies.root, &state);
+    if (out->is_torn)
+        return;
+    struct python_thread thread = {
+        .tid = state.native_id, .ident = state.ident, .states = {state.address}, .state_count = 1};
+    read_thread(python, &thread, snapshot, native, out);
+    vec_free(&thread.scattered);
+    if (snapshot->moment != MOMENT_PAST)
+        python_note_copied_thread(python, snapshot->inner_tid, &state);
+}
+
 static bool may_run_python(const struct runtime *runtime, const struct captured_stack *native)
 {
     for (size_t i = 0; i < native->depth; i++)
@@ -158,15 +175,13 @@ static bool may_run_python(const struct runtime *runtime, const struct captured_
     return captured_stack_is_cut(native);
 }
 
-static void read_frames(struct runtime *runtime, const struct thread_snapshot *snapshot,
-                        const struct captured_stack *native, struct heap_stack *out)
+static void read_live_thread(struct python *python, const struct thread_snapshot *snapshot,
+                             const struct captured_stack *native, struct heap_stack *out)
 {
-    struct python *python = runtime->state;
     const pid_t tid = snapshot->inner_tid;
-    python_trim_codes(python);
     if (!python_has_new_states(python))
         read_thread(python, python_known_thread(python, tid), snapshot, native, out);
-    if (out->frames.count || out->is_torn || !may_run_python(runtime, native))
+    if (out->frames.count || out->is_torn || !may_run_python(python->runtime, native))
         return;
     /* A program that embeds Python may have busy threads that never enter it. */
     const bool is_urgent = snapshot->moment != MOMENT_RECENT || python->threads.list_heads;
@@ -177,6 +192,15 @@ static void read_frames(struct runtime *runtime, const struct thread_snapshot *s
         time_budget_end(&python->threads.searching);
     out->is_cut = false;
     read_thread(python, thread, snapshot, native, out);
+}
+
+static void read_frames(struct runtime *runtime, const struct thread_snapshot *snapshot,
+                        const struct captured_stack *native, struct heap_stack *out)
+{
+    struct python *python = runtime->state;
+    python_trim_codes(python);
+    (snapshot->heap_copies.count ? read_copied_thread : read_live_thread)(python, snapshot, native,
+                                                                          out);
     if (!out->frames.count && out->is_cut) {
         vec_push(&out->frames,
                  (struct heap_frame){.frame = frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN)});
@@ -189,7 +213,7 @@ static void finish(struct runtime *runtime, const struct thread_snapshot *snapsh
 {
     struct python *python = runtime->state;
     struct python_thread *thread = python_known_thread(python, snapshot->inner_tid);
-    if (thread)
+    if (thread && snapshot->moment != MOMENT_PAST)
         stack->thread_name = python_thread_name(
             python, thread, snapshot->moment == MOMENT_NOW && python->gil != GIL_AWAITED);
     if (python->gil)
@@ -203,6 +227,7 @@ const struct runtime_kind python_runtime = {.module_name = "[python]",
                                             .open = open_python,
                                             .close = close_python,
                                             .read_frames = read_frames,
+                                            .plan_copy = python_plan_copy,
                                             .finish = finish,
                                             .explain_wait = python_explain_wait,
                                             .task_noun = "task",

@@ -8,6 +8,7 @@
  * - code.h: a code object's name, file and lines;
  * - threads.h: from a tid to its PyThreadState; names and the GIL;
  * - frames.h: a thread's chain of frames, and running.h for one that runs while it is read;
+ * - copy_plan.h: what a tracer copies of those at an event;
  * - waits.h: what a blocked thread waits for;
  * - asyncio.h: suspended tasks.
  */

@@ -8,6 +8,7 @@
 #define NAME_LIFE_NS (100 * MILLISECOND_NS)
 
 enum { MAX_INTERPRETERS = 1024, MAX_STATES = 1 << 16, FEWEST_TO_PRUNE = 64 };
+enum { MAX_UNSEARCHED_THREADS = 8192 };
 
 static void free_thread(void *pointer)
 {
@@ -21,12 +22,17 @@ void python_free_threads(struct python *python)
     map_free_with(&python->threads.by_tid, free_thread);
 }
 
+size_t python_state_size(const struct python *python)
+{
+    const __auto_type offsets = python->layout.thread;
+    return MAX(MAX(offsets.ident, offsets.native_id), offsets.chunk + 2 * PYTHON_WORD) +
+           (size_t)PYTHON_WORD;
+}
+
 bool python_read_state(struct python *python, uint64_t address, struct python_state *state)
 {
     const __auto_type offsets = python->layout.thread;
-    const size_t size =
-        MAX(MAX(offsets.ident, offsets.native_id), offsets.chunk + 2 * PYTHON_WORD) +
-        (size_t)PYTHON_WORD;
+    const size_t size = python_state_size(python);
     struct python_copy copy = {0};
     if (!address || size > sizeof copy ||
         !runtime_read_frames(python->memory, address, &copy, size))
@@ -53,27 +59,31 @@ bool python_read_state(struct python *python, uint64_t address, struct python_st
 }
 
 /* Until 3.11.2 a fork leaves the parent's id in the child's state. */
-static bool has_native_ids(const struct python *python)
+bool python_has_native_ids(const struct python *python)
 {
     return python->version >= PYTHON_VERSION(11, 2);
 }
 
-/* A pthread_t points to the C library's record of the thread, which has its tid. */
-static pid_t find_tid(struct python *python, const struct python_state *state)
+uint32_t python_pthread_tid_offset(struct python *python)
 {
 #ifdef __aarch64__
     enum { IN_GLIBC = 0xd0, IN_MUSL = 0x20 };
 #else
     enum { IN_GLIBC = 0x2d0, IN_MUSL = 0x30 };
 #endif
-    if (has_native_ids(python))
-        return state->native_id;
     if (!python->threads.pthread_tid)
         python->threads.pthread_tid = vec_any(range, &python->runtime->code->ranges,
                                               strstr(range->module->module.path, "-musl"))
                                           ? IN_MUSL
                                           : IN_GLIBC;
-    return (pid_t)runtime_number(python->memory, state->ident + python->threads.pthread_tid,
+    return python->threads.pthread_tid;
+}
+
+static pid_t find_tid(struct python *python, const struct python_state *state)
+{
+    if (python_has_native_ids(python))
+        return state->native_id;
+    return (pid_t)runtime_number(python->memory, state->ident + python_pthread_tid_offset(python),
                                  sizeof(pid_t));
 }
 
@@ -82,7 +92,7 @@ bool python_read_thread_state(struct python *python, const struct python_thread 
 {
     return python_read_state(python, thread->states[index], state) &&
            state->ident == thread->ident &&
-           (!has_native_ids(python) || state->native_id == thread->tid);
+           (!python_has_native_ids(python) || state->native_id == thread->tid);
 }
 
 struct python_thread *python_known_thread(struct python *python, pid_t tid)
@@ -188,6 +198,17 @@ struct python_thread *python_search_thread(struct python *python, pid_t tid)
     }
     forget_ended_threads(python);
     return python_known_thread(python, tid);
+}
+
+void python_note_copied_thread(struct python *python, pid_t tid, const struct python_state *state)
+{
+    const struct python_thread *thread = python_known_thread(python, tid);
+    if (thread && thread->ident == state->ident)
+        return;
+    python->threads.searches++;
+    if (python->threads.by_tid.count >= MAX_UNSEARCHED_THREADS)
+        forget_ended_threads(python);
+    note_state(python, tid, state);
 }
 
 const char *python_thread_name(struct python *python, struct python_thread *thread, bool is_urgent)

@@ -20,7 +20,13 @@ struct python_state {
     bool has_run;
 };
 
+/* How much of one is read. */
+size_t python_state_size(const struct python *python);
 bool python_read_state(struct python *python, uint64_t address, struct python_state *state);
+
+/* Otherwise a state's tid is in the C library's record that its `ident` points to, at an offset. */
+bool python_has_native_ids(const struct python *python);
+uint32_t python_pthread_tid_offset(struct python *python);
 
 enum { PYTHON_MAX_STATES = 4 };
 
@@ -39,6 +45,8 @@ struct python_thread {
 struct python_thread *python_known_thread(struct python *python, pid_t tid);
 /* Goes through the lists until it has found that thread. With a `tid` of 0 it notes them all. */
 struct python_thread *python_search_thread(struct python *python, pid_t tid);
+/* For a thread whose state a copy plan has found, so that it has a name without a search. */
+void python_note_copied_thread(struct python *python, pid_t tid, const struct python_state *state);
 /* Whether there are several interpreters, and a thread may have got a state in another. */
 bool python_has_new_states(struct python *python);
 /* Reads one of its states. False if that has gone. */

@@ -83,7 +83,9 @@ void ruby_read_backtrace(struct runtime *runtime, const struct thread_snapshot *
                          const struct captured_stack *native, struct heap_stack *out)
 {
     struct ruby *ruby = runtime->state;
-    const struct ruby_thread *thread = ruby_find_thread(ruby, snapshot->inner_tid, native);
+    const struct ruby_thread *thread =
+        snapshot->heap_copies.count ? ruby_take_copied_thread(ruby, snapshot->heap_copies.root)
+                                    : ruby_find_thread(ruby, snapshot->inner_tid, native);
     CLEANUP(ruby_stack_free) struct ruby_stack stack = {0};
     if (!thread)
         return;

@@ -120,11 +120,13 @@ static bool has_pc(const struct ruby_iseq *iseq, uint64_t pc)
 
 struct ruby_iseq *ruby_find_iseq(struct ruby *ruby, uint64_t address, uint64_t pc)
 {
-    struct ruby_iseq *iseq = find_or_add(&ruby->iseqs, address, sizeof *iseq);
+    const bool is_copied = ruby->memory->event_copies.count;
+    struct ruby_iseq *iseq = find_or_add(&ruby->iseqs, address ^ is_copied, sizeof *iseq);
     struct ruby_iseq_body body;
-    if (begin_check(ruby, &iseq->check, !iseq->label || iseq->is_transient || !has_pc(iseq, pc))) {
+    if (begin_check(ruby, &iseq->check,
+                    is_copied || !iseq->label || iseq->is_transient || !has_pc(iseq, pc))) {
         const bool is_read = read_body(ruby, address, &body);
-        if (!is_read || !iseq->label || memcmp(&body, &iseq->body, sizeof body) != 0)
+        if (is_copied || !is_read || !iseq->label || memcmp(&body, &iseq->body, sizeof body) != 0)
             forget_iseq(iseq);
         if (is_read && !iseq->label) {
             iseq->body = body;
@@ -190,7 +192,8 @@ struct ruby_position ruby_find_position(struct ruby *ruby, struct ruby_iseq *ise
     if (!position->is_known && read_line(ruby, &iseq->body, index - (index > 0), position)) {
         position->is_known = true;
         position->is_return &= index > 0;
-        read_call(ruby, &iseq->body, pc, position);
+        if (!ruby->memory->event_copies.count)
+            read_call(ruby, &iseq->body, pc, position);
     }
     return *position;
 }
@@ -257,7 +260,8 @@ const struct ruby_method *ruby_find_method(struct ruby *ruby, uint64_t address)
     if (!address)
         return NULL;
     struct ruby_method *method = find_or_add(&ruby->methods, address, sizeof *method);
-    if (begin_check(ruby, &method->check, !method->name || method->function))
+    if (begin_check(ruby, &method->check,
+                    !method->name || method->function || ruby->memory->event_copies.count))
         update_method(ruby, address, method);
     return method->name ? method : NULL;
 }

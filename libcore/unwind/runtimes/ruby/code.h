@@ -5,7 +5,8 @@
  *
  * Both are cached by address, and the GC reuses addresses. So an entry is compared with the process
  * again: each time if such code comes and goes, as that of `eval` does, and otherwise ten times a
- * second. Entries and their texts stay valid until the next ruby_code_begin().
+ * second. What a tracer has copied costs no system call, and is read anew each time, into entries
+ * of its own. Entries and their texts stay valid until the next ruby_code_begin().
  */
 
 #include "libcore/unwind/runtimes/ruby/ruby.h"

@@ -1,8 +1,6 @@
 #include "libcore/unwind/runtimes/ruby/object.h"
 
 enum { MAX_STRING_LENGTH = 4096, MAX_TYPE_NAME_SIZE = 32 };
-/* From symbol.c: `symbol_ids` is an array of arrays, with a string and a symbol for each ID. */
-enum { ID_ENTRY_UNIT = 512, ID_ENTRY_SIZE = 2 };
 
 uint64_t ruby_flags(struct ruby *ruby, uint64_t value)
 {
@@ -65,8 +63,9 @@ static const char *read_symbol(struct ruby *ruby, uint64_t table, uint64_t id)
 {
     const struct ruby_layout *layout = ruby->layout;
     const uint64_t serial = id > layout->id.last_operator ? id >> layout->id.scope_shift : id;
-    const uint64_t unit = ruby_array_item(ruby, table, serial / ID_ENTRY_UNIT);
-    return ruby_string(ruby, ruby_array_item(ruby, unit, serial % ID_ENTRY_UNIT * ID_ENTRY_SIZE));
+    const uint64_t unit = ruby_array_item(ruby, table, serial / RUBY_ID_ENTRY_UNIT);
+    return ruby_string(
+        ruby, ruby_array_item(ruby, unit, serial % RUBY_ID_ENTRY_UNIT * RUBY_ID_ENTRY_SIZE));
 }
 
 /* A symbol that has an ID is never collected. */

@@ -4,6 +4,9 @@
 
 #include "libcore/unwind/runtimes/ruby/ruby.h"
 
+/* From symbol.c: `symbol_ids` is an array of arrays, with a string and a symbol for each ID. */
+enum { RUBY_ID_ENTRY_UNIT = 512, RUBY_ID_ENTRY_SIZE = 2 };
+
 /* The flags that tell an object's type, or 0 for nil, a small number and the like. */
 uint64_t ruby_flags(struct ruby *ruby, uint64_t value);
 

@@ -5,6 +5,7 @@
 #include "libcore/unwind/runtimes/kinds.h"
 #include "libcore/unwind/runtimes/ruby/backtrace.h"
 #include "libcore/unwind/runtimes/ruby/code.h"
+#include "libcore/unwind/runtimes/ruby/copy_plan.h"
 #include "libcore/unwind/runtimes/ruby/object.h"
 #include "libcore/unwind/runtimes/ruby/roots.h"
 #include "libcore/unwind/runtimes/ruby/thread.h"
@@ -103,5 +104,6 @@ const struct runtime_kind ruby_runtime = {.module_name = "[ruby]",
                                           .close = close_ruby,
                                           .owns_module = owns_module,
                                           .read_frames = ruby_read_backtrace,
+                                          .plan_copy = ruby_plan_copy,
                                           .finish = describe_thread,
                                           .explain_wait = ruby_explain_wait};

@@ -126,6 +126,13 @@ const struct ruby_thread *ruby_find_thread(struct ruby *ruby, pid_t inner_tid,
     return ruby->thread.address && inner_tid ? &ruby->thread : NULL;
 }
 
+const struct ruby_thread *ruby_take_copied_thread(struct ruby *ruby, uint64_t address)
+{
+    ruby->thread_generation = ruby->memory->generation;
+    ruby->thread = (struct ruby_thread){0};
+    return ruby_read_thread(ruby, address, &ruby->thread) ? &ruby->thread : NULL;
+}
+
 uint64_t ruby_gvl_owner(struct ruby *ruby, const struct ruby_thread *thread)
 {
     return runtime_word(ruby->memory, thread->ractor + ruby->layout->ractor.gvl_owner);

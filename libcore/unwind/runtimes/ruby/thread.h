@@ -18,6 +18,8 @@ bool ruby_read_thread(struct ruby *ruby, uint64_t address, struct ruby_thread *t
  */
 const struct ruby_thread *ruby_find_thread(struct ruby *ruby, pid_t inner_tid,
                                            const struct captured_stack *native);
+/* The same for the one that a copy plan has found. */
+const struct ruby_thread *ruby_take_copied_thread(struct ruby *ruby, uint64_t address);
 
 /* The address of the thread that has the GVL which this one needs, or 0. Each ractor has its own.
  */
