@@ -150,6 +150,17 @@ has_only_possible_stacks() {
     done
 }
 
+@test "ruby: code that the GC has freed or moved lends its name to no other" {
+    need_user_sampling
+    start_ruby evals.rb "${as_user[@]}"
+    sample_cpu_time 100 "${as_user[@]}" sample "$pid" 100 0.25
+    grep -E 'm[0-9]+ \(' out >seen
+    [ "$(wc -l <seen)" -gt 100 ]
+    # In each stack, all the numbers in those names and places are equal.
+    sed -E 's/ [0-9]+$//; s/(evals.rb|<internal[^;]*>):[0-9]+//g; s/^[^;]*;//; s/(^|;)[^(]*(;|$)/;/g; s/\([0-9] levels\)//g; s/[^0-9]+/ /g' seen |
+        awk '{ for (i = 2; i <= NF; i++) if ($i != $1) { print; wrong = 1 } } END { exit wrong }'
+}
+
 @test "ruby: code that YJIT has compiled" {
     need_runtime ruby
     "${ruby[@]}" --yjit -e 'exit RubyVM::YJIT.enabled?' || skip 'this Ruby has no YJIT'
