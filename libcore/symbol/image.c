@@ -261,6 +261,21 @@ bool image_find_export(const struct image *image, const char *name, uint64_t *of
     return find_dynamic(image, name, true, offset);
 }
 
+void image_list_exports(const struct image *image, const char *prefix,
+                        void (*visit)(void *context, const char *name, uint64_t offset),
+                        void *context)
+{
+    GElf_Sym symbol;
+    const struct elf_section section = image_section(image, ".dynsym");
+    Elf_Data *data = elf_getdata(section.handle, NULL);
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(image->elf, section.header.sh_link, symbol.st_name);
+        const char *rest = name && symbol.st_shndx != SHN_UNDEF ? text_after(name, prefix) : NULL;
+        if (rest)
+            visit(context, rest, symbol.st_value - image_base(image));
+    }
+}
+
 bool image_imports(const struct image *image, const char *name)
 {
     return find_dynamic(image, name, false, &(uint64_t){0});

@@ -39,6 +39,10 @@ size_t image_read(const struct image *image, uint64_t offset, void *out, size_t 
 
 /* The frame offset of a function or variable that it offers to others. */
 bool image_find_export(const struct image *image, const char *name, uint64_t *offset);
+/* Visits each whose name starts with `prefix`, with the rest of its name and its frame offset. */
+void image_list_exports(const struct image *image, const char *prefix,
+                        void (*visit)(void *context, const char *name, uint64_t offset),
+                        void *context);
 
 bool image_imports(const struct image *image, const char *name);
 /* The path of its loader, or false if it has none. */

@@ -1,7 +1,6 @@
 #include "libcore/unwind/runtimes/node/layout.h"
 
 #include "libcore/base/text.h"
-#include "libcore/symbol/export_list.h"
 
 #define NATIVE_ONLY "so only its native frames are shown"
 
