@@ -74,6 +74,10 @@ has_three_dumps() {
 }
 
 @test "perl: in a container" {
+    need_runtime perl
+    # The copy may look for its modules beside itself.
+    PERL5LIB=$("$runtime_bin/perl" -e 'print join ":", @INC')
+    export PERL5LIB
     start_shop_in_container blocked
     equals_own_dump
 }
