@@ -21,6 +21,11 @@ static bool is_marked(const struct scanned *process)
     return process->stuck_state && process->stuck_state->lock_waiters.count;
 }
 
+static bool awaits_second_look(const struct scanned *process)
+{
+    return process->stuck_state && process->stuck_state->lock_check;
+}
+
 static void finish(struct scanned *process, struct lock_check *check)
 {
     pid_list stuck = {0};
@@ -60,7 +65,7 @@ static void begin(struct scanner *scanner, struct scanned *process)
 static void look(struct scanner *scanner, struct scanned *process)
 {
     const int64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    if (process->stuck_state && process->stuck_state->lock_check)
+    if (awaits_second_look(process))
         finish(process, process->stuck_state->lock_check);
     else
         begin(scanner, process);
@@ -89,24 +94,31 @@ static int compare_turns(const void *left, const void *right)
     return COMPARE(a->locks_due_ns, b->locks_due_ns) ?: COMPARE(b->listed, a->listed) ?: ORDER(b, a);
 }
 
+void runtime_locks_look_again(struct scanner *scanner)
+{
+    scanner->runtimes.files = &scanner->files;
+    vec_each (item, &scanner->due_processes) {
+        struct scanned *process = *item;
+        if (!process->gone && awaits_second_look(process) &&
+            scanner->request->kind != SCAN_TOUCH_UP &&
+            scanner->now_ns - process->locks_checked_ns >= CONFIRM_NS)
+            look(scanner, process);
+    }
+}
+
 void runtime_locks_check(struct scanner *scanner)
 {
     AUTO_VEC VEC(struct scanned *) queue = {0};
     if (scanner->request->kind == SCAN_TOUCH_UP)
         return;
-    scanner->runtimes.files = &scanner->files;
     vec_each (process, &scanner->processes) {
-        if (process->gone)
-            continue;
         process->ran_since_lock_check |= process->ran;
-        if (process->stuck_state && process->stuck_state->lock_check) {
-            if (scanner->now_ns - process->locks_checked_ns >= CONFIRM_NS)
-                look(scanner, process);
-        } else if (is_due(scanner, process) && is_marked(process)) {
+        if (process->gone || awaits_second_look(process) || !is_due(scanner, process))
+            continue;
+        if (is_marked(process))
             look(scanner, process);
-        } else if (is_due(scanner, process)) {
+        else
             vec_push(&queue, process);
-        }
     }
     vec_sort(&queue, compare_turns);
     const int64_t latest_ns = clock_now_ns() + LATEST_START_NS;

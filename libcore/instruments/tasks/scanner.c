@@ -198,6 +198,7 @@ static void *perform(void *state, const void *argument)
         field_set_read(scanner, FIELDS_DESCRIPTORS);
         field_set_read(scanner, FIELDS_IO);
         field_set_read(scanner, FIELDS_CGROUP);
+        runtime_locks_look_again(scanner);
         stuck_inspect(scanner);
         field_set_read(scanner, FIELDS_COMMAND);
         field_set_read(scanner, FIELDS_PSS);

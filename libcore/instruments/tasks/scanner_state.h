@@ -167,7 +167,8 @@ void threads_read(struct scanner *scanner);
 /* Writes that its threads have gone, if they were ever sent. */
 void threads_forget(struct scanner *scanner, struct scanned *process);
 
-/* runtime_locks.c */
+/* runtime_locks.c. A scan has to call both, in this order. */
+void runtime_locks_look_again(struct scanner *scanner);
 void runtime_locks_check(struct scanner *scanner);
 
 /* stuck.c */
