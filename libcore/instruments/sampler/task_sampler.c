@@ -21,6 +21,7 @@ struct task_group {
     uint32_t count;             /* in the last complete listing */
     uint32_t listed;            /* so far, in the one under way */
     uint64_t lock, listed_lock; /* the address of the one that they all wait for, or 0 */
+    bool has_locks;             /* one has waited for some lock */
     struct buffer examples;     /* the names or ids of the first of those */
 };
 
@@ -64,6 +65,7 @@ static bool take_task(void *context, const struct runtime *runtime, const struct
                                           depth ? task->stack->frames : &unseen, MAX(depth, 1));
     struct buffer *examples = &group->examples;
     const uint64_t lock = task->wait.kind == RUNTIME_WAIT_LOCK ? task->wait.address : 0;
+    group->has_locks |= task->wait.kind == RUNTIME_WAIT_LOCK;
     group->listed_lock = !group->listed || group->listed_lock == lock ? lock : 0;
     if (group->listed++ < NAMED_TASKS) {
         buffer_add_text(examples, examples->size ? ", " : "");
@@ -98,17 +100,17 @@ static void send_samples(struct sampler *sampler)
     struct task_sampler *tasks = &sampler->tasks;
     vec_each (group, &tasks->groups)
         if (group->count && tasks->unsent_ticks)
-            event_send(
-                sampling->sink,
-                (struct event){.kind = EVENT_SAMPLE,
-                               .time_ns = sampling->tick_ns + sampling->epoch_offset_ns,
-                               .pid = sampler->process.id.pid,
-                               .tid = group->id,
-                               .sample = {.frames = group->stack.items,
-                                          .depth = group->stack.count,
-                                          .weight = group->count * tasks->unsent_ticks,
-                                          .lock = {.address = group->lock, .is_of_runtime = true},
-                                          .task_count = group->count}});
+            event_send(sampling->sink,
+                       (struct event){.kind = EVENT_SAMPLE,
+                                      .time_ns = sampling->tick_ns + sampling->epoch_offset_ns,
+                                      .pid = sampler->process.id.pid,
+                                      .tid = group->id,
+                                      .sample = {.frames = group->stack.items,
+                                                 .depth = group->stack.count,
+                                                 .weight = group->count * tasks->unsent_ticks,
+                                                 .lock = {.address = group->lock,
+                                                          .is_of_runtime = group->has_locks},
+                                                 .task_count = group->count}});
     tasks->unsent_ticks = 0;
 }
 
