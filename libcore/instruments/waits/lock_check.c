@@ -4,7 +4,7 @@
 #include "libcore/instruments/waits/runtime_waits.h"
 
 /* A refresh waits for it. */
-#define LOOK_CPU_NS (150 * MILLISECOND_NS)
+#define LOOK_CPU_NS (250 * MILLISECOND_NS)
 
 struct lock_check {
     struct wait_analysis *analysis;

@@ -10,7 +10,7 @@
 #define OPEN_TIMEOUT_NS (200 * MILLISECOND_NS)
 
 /* Each module holds a descriptor. */
-enum { MAX_KEPT_MODULES = 128, WALL_TIME_FACTOR = 5 };
+enum { MAX_KEPT_MODULES = 128, WALL_TIME_FACTOR = 10 };
 
 struct time_limit time_limit_after(int64_t cpu_ns)
 {
@@ -152,7 +152,9 @@ bool runtime_reader_open(struct runtime_reader *reader, const struct thread_fact
     if (!reader->unwinder)
         start_unwinder(reader);
     struct unwinder *unwinder = reader->unwinder;
-    unwinder->modules.reader.copy_deadline_ns = limit.wall_ns;
+    /* Copying a file from a network mount costs the helper's time, not ours. */
+    unwinder->modules.reader.copy_deadline_ns =
+        clock_now_ns() + limit.cpu_ns - clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     reader->process =
         process_set_find(&unwinder->processes, thread->pid) ?: add_process(reader, thread->pid);
     const runtime_list *runtimes = runtime_set_begin(&unwinder->runtimes, reader->process,

@@ -15,7 +15,7 @@ struct time_limit {
     int64_t cpu_ns, wall_ns; /* when it ends, on those two clocks */
 };
 
-/* It also ends after five times as long by the wall clock. */
+/* It also ends after ten times as long by the wall clock. */
 struct time_limit time_limit_after(int64_t cpu_ns);
 
 /* Set `files` and zero the rest. It starts nothing until a process is opened. */

@@ -14,8 +14,8 @@
 #define BLOCKED_TIME_BUDGET_NS SECOND_NS
 /* CPU time for the first look at runtimes. On a whole machine, no process may use it all. */
 #define TARGET_RUNTIMES_NS SECOND_NS
-#define MACHINE_RUNTIMES_NS (400 * MILLISECOND_NS)
-#define ONE_OF_MANY_RUNTIMES_NS (150 * MILLISECOND_NS)
+#define MACHINE_RUNTIMES_NS (500 * MILLISECOND_NS)
+#define ONE_OF_MANY_RUNTIMES_NS (250 * MILLISECOND_NS)
 
 /* A wait that an earlier wait analysis saw. */
 struct seen_wait {
