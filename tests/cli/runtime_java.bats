@@ -168,7 +168,7 @@ has_possible_stacks() {
     options=(-XX:+UseG1GC)
     [ "${version:-0}" -ne 8 ] || options=(-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints)
     start_java "${options[@]}" Shop busy
-    sample_shop
+    sample_shop env
     has_shop_shares 'Shop.checkout[^;]*;Shop.priceItems' 'Shop.checkout[^;]*;Shop.addTax' <out
     [ "$(grep -c approximate err)" -eq $((version != 8)) ]
     has_small_report
@@ -264,6 +264,7 @@ has_possible_stacks() {
             grep -q 'Continuation.run;\[virtual thread\];[^[]*;Virtual.spin' out
     }
     eventually has_both
+    survives_mangled_memory "${MANGLE_ROUNDS:-100}"
 }
 
 @test "an unknown version gets native frames and a note" {
