@@ -80,10 +80,24 @@ static void add_pattern(struct buffer *out, const char *name)
             buffer_add_char(out, '*');
 }
 
+/* How many threads have each pattern, by its hash. */
+static struct map count_patterns(const struct profile *profile)
+{
+    struct map counts = {0};
+    AUTO_BUFFER struct buffer pattern = {0};
+    vec_each (thread, &profile->threads) {
+        pattern.size = 0;
+        add_pattern(&pattern, thread->name);
+        map_put(&counts, hash_bytes(pattern.data, pattern.size))->number++;
+    }
+    return counts;
+}
+
 static void list_names(struct thread_groups *groups, const struct profile *profile,
                        const struct thread_summary *all)
 {
     AUTO_MAP struct map seen = {0};
+    AUTO_MAP struct map pattern_counts = count_patterns(profile);
     AUTO_BUFFER struct buffer name = {0};
     for (size_t i = 0; i < profile->threads.count; i++) {
         struct thread_group *group = &groups->items.items[groups->index_by_thread[i]];
@@ -93,7 +107,10 @@ static void list_names(struct thread_groups *groups, const struct profile *profi
             names->size > MAX_NAMES_LENGTH)
             continue;
         name.size = 0;
-        (group->count > MAX_LITERAL_NAMES ? add_pattern : buffer_add_text)(&name, thread->name);
+        add_pattern(&name, thread->name);
+        if (group->count <= MAX_LITERAL_NAMES ||
+            map_put(&pattern_counts, hash_bytes(name.data, name.size))->number == 1)
+            buffer_format(&name, "%s", thread->name);
         if (map_put(&seen, hash_mix(hash_bytes(name.data, name.size), (uintptr_t)group))->number++)
             continue;
         buffer_printf(names, "%s%s", names->size ? ", " : "", buffer_text(&name));

@@ -172,6 +172,7 @@ has_possible_stacks() {
     has_shop_shares 'Shop.checkout[^;]*;Shop.priceItems' 'Shop.checkout[^;]*;Shop.addTax' <out
     [ "$(grep -c approximate err)" -eq $((version != 8)) ]
     has_small_report
+    [ "$version" -eq 8 ] || grep -q 'G1 Main Marker' report
     prof record -o recording -t 0.5 "$pid"
     kill -KILL "$pid"
     prof report recording --format folded >out
@@ -202,6 +203,7 @@ has_possible_stacks() {
 @test "an idle VM is known to be idle" {
     start_java Shop idle
     ptop --why "$pid" --json | holds '(.findings | length > 0) and all(.findings[]; .stuck == false)'
+    has_small_report
 }
 
 @test "a VM in a PID and mount namespace of its own is read" {
