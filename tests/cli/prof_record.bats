@@ -294,15 +294,15 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
 }
 
 @test "a process that starts and loses its parent during a pause is sampled, or a note says why not" {
-    mkfifo go
-    script='read -r _ <go; (hotspots 60 >ready &); touch orphaned; read -r _ <go'
+    mkfifo go end
+    script='read -r _ <go; (hotspots 60 >ready &); touch orphaned; read -r _ <end'
     start_recording --paused -n 50 -- sh -c "$script"
     echo >go
     eventually test -s ready -a -e orphaned
     started+=("$(sed -n 's/^ready //p' ready)")
     kill -USR1 "$job"
     eventually has_ended "$job"
-    echo >go
+    echo >end
     reports 'any(.rows[]; .name | startswith("hotspots")) and all(.notes[]; contains("lost its parent") | not)' --by process
     record --source ptrace --delay 0.01 -n 5 -- hotspots 1
     reports 'any(.notes[]; contains("lost its parent")) and any(.notes[]; contains("only milliseconds"))'

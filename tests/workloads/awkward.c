@@ -189,10 +189,13 @@ static void busy_main(long timeout_ms)
     }
 }
 
+/* The main thread is often inside malloc, which dprintf() would call again. */
 static void report_handler(int signal)
 {
     (void)signal;
-    dprintf(STDOUT_FILENO, "handled by %s\n", gettid() == getpid() ? "main" : "another");
+    const char *line = gettid() == getpid() ? "handled by main\n" : "handled by another\n";
+    if (write(STDOUT_FILENO, line, strlen(line)) < 0)
+        _exit(1);
 }
 
 static void handling_main(long timeout_ms)
