@@ -259,6 +259,21 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
+# Freezes the tracer of `pid` at a time when it has the main thread stopped, and sends the signal then.
+signal_during_pause() {
+    local tracer is_paused=false
+    until $is_paused; do
+        [ ! -e ended ] || return
+        [[ $(<"/proc/$pid/stat") == *') t '* ]] || continue
+        tracer=$(sed -n 's/^TracerPid:\t//p' "/proc/$pid/status")
+        [ "$tracer" -gt 0 ] || continue
+        kill -STOP "$tracer"
+        eventually state_is "$tracer" T
+        state_is "$pid" t && kill "-$1" "$pid" && is_paused=true
+        kill -CONT "$tracer"
+    done
+}
+
 @test "so is one that wakes a thread which was left running" {
     need_source ptrace
     grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
@@ -266,10 +281,7 @@ start_busy_main() {
     # By then the others' waits are old ones.
     sleep 0.1
     { heap "$pid" >out || true; touch ended; } &
-    until [ -e ended ] || [[ $(<"/proc/$pid/stat") == *') t '* ]]; do :; done
-    # For its first 10 ms it is let run now and then, to get out of malloc.
-    sleep 0.02
-    kill -ALRM "$pid"
+    signal_during_pause ALRM
     eventually test -e ended
     grep -q 'nodes malloced' out
     eventually awk '/waited/ { n++ } END { exit n < 4 }' "$log"

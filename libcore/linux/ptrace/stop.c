@@ -19,7 +19,7 @@
 #include "libcore/linux/ptrace/wakeup.h"
 
 #define READ_TIMEOUT_NS SECOND_NS
-#define DRAIN_TIMEOUT_NS (50 * MILLISECOND_NS)
+#define DRAIN_TIMEOUT_NS (2 * SECOND_NS)
 #define EXIT_GRACE_NS (300 * MILLISECOND_NS)
 
 static struct tracee *find_tracee(const struct stopper *stopper, pid_t tid)
@@ -354,10 +354,28 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
     return count;
 }
 
+/*
+ * A thread that a signal has woken is runnable until it stops, however busy the machine is. Each
+ * that gives the signal back wakes the next.
+ */
+static bool is_signal_under_way(struct stopper *stopper, pid_t recipient)
+{
+    const bool is_due = tracee_has_signal_due(recipient);
+    map_each (slot, &stopper->tracees) {
+        const struct tracee *tracee = slot->value.pointer;
+        struct task_stat stat;
+        if (tracee->is_requeueing ||
+            (is_due && tracee->role == ROLE_TRACE_SIGNALS &&
+             proc_read_status(tracee->repair.tid, 0, &stat) && stat.state == 'R'))
+            return true;
+    }
+    return stopper_has_unserved_signal(stopper);
+}
+
 void stopper_drain_signals(struct stopper *stopper, pid_t recipient)
 {
     const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
-    while (tracee_signals_due(recipient) & ~stopper->requeued_signals && clock_now_ns() < end_ns)
+    while (is_signal_under_way(stopper, recipient) && clock_now_ns() < end_ns)
         stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + MILLISECOND_NS);
 }
 

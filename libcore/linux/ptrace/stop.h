@@ -68,7 +68,6 @@ struct stopper {
     size_t awaited;             /* threads that have yet to reach their STOP_FIRST */
     uint64_t signals;           /* how many have been passed on */
     size_t recipients;
-    uint64_t requeued_signals; /* left for a recipient to take when it resumes */
     /* Repairs that could not be exact, for the user to tell of and clear. */
     bool has_restarted_blindly; /* a call whose timeout, if any, is unknown */
     bool has_shortened_batch;   /* a wait for several io_uring completions now waits for one */

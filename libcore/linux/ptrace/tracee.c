@@ -32,7 +32,7 @@ static struct signal_sets read_pending(pid_t tid)
     return signals_read(tid);
 }
 
-uint64_t tracee_signals_due(pid_t tid)
+bool tracee_has_signal_due(pid_t tid)
 {
     const struct signal_sets signals = read_pending(tid);
     return signals.pending & ~signals.blocked;
@@ -168,7 +168,6 @@ static bool requeue_signal(struct stopper *stopper, struct tracee *tracee, int s
         ptrace(PTRACE_GETSIGMASK, tid, sizeof tracee->own_mask, &tracee->own_mask) < 0)
         return false;
     const uint64_t mask = tracee->own_mask | SIGNAL_BIT(signal);
-    stopper->requeued_signals |= SIGNAL_BIT(signal);
     return tracee->is_requeueing = ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
 }
 

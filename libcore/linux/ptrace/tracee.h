@@ -51,7 +51,7 @@ void tracee_interrupt(struct tracee *tracee);
 /* Takes in the stop that it is in. Returns whether that is one to report, and fills in `stop`. */
 bool tracee_take_stop(struct stopper *stopper, struct tracee *tracee, struct stop *stop);
 
-/* The signals that are pending for a stopped thread, and that it does not block. */
-uint64_t tracee_signals_due(pid_t tid);
+/* Whether a signal is pending that a stopped thread does not block. */
+bool tracee_has_signal_due(pid_t tid);
 /* In stop.c: whether some thread has stopped with a signal, and has not been served yet. */
 bool stopper_has_unserved_signal(struct stopper *stopper);

@@ -14,7 +14,7 @@
 /* On a busy machine, a thread may need longer to get a CPU and show what it does. */
 #define LONGEST_WATCH_NS SECOND_NS
 #define STOP_TIMEOUT_NS SECOND_NS
-#define HANDLER_TIMEOUT_NS (50 * MILLISECOND_NS)
+#define HANDLER_TIMEOUT_NS (2 * SECOND_NS)
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
 enum { BRIEF_RUN_US = 20, WATCH_STEP_US = 300 };
@@ -332,14 +332,16 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 
 /*
  * A signal that came during the pause goes to whichever thread resumes first. Were that another,
- * the handler would end its call with EINTR.
+ * the handler would end its call with EINTR. On a busy machine the addressee may wait long for a
+ * CPU.
  */
-static void await_handlers(pid_t addressee)
+static void await_handlers(pid_t pid, pid_t addressee)
 {
     for (const int64_t end_ns = clock_now_ns() + HANDLER_TIMEOUT_NS; clock_now_ns() < end_ns;
          usleep(BRIEF_RUN_US)) {
         const struct signal_sets signals = signals_read(addressee);
-        if (!(signals.pending & signals.caught & ~signals.blocked))
+        if (!(signals.pending & signals.caught & ~signals.blocked) ||
+            read_state(pid, addressee) != 'R')
             return;
     }
 }
@@ -354,7 +356,7 @@ void hold_release(struct hold *hold)
         drain_signals(hold, thread);
         stopper_release(&hold->stopper, thread->tid);
         if (thread->hold_state == HOLD_HELD && hold->threads.count > 1)
-            await_handlers(thread->tid);
+            await_handlers(hold->pid, thread->tid);
     }
     vec_each (thread, &hold->threads)
         stopper_release(&hold->stopper, thread->tid);

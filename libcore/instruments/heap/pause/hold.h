@@ -9,9 +9,9 @@
  *
  * If that spoils the copy, the last resort is to stop it anyway and to guard the others: they are
  * traced without being woken, a call that a signal ends is repaired, and a signal with a handler is
- * left for the main thread. The kernel leaves a gap in
- * that. If the signal comes in the microseconds in which the main thread resumes, the main thread
- * may take it, and the thread that it woke returns EINTR without stopping.
+ * left for the main thread. The kernel leaves a gap in that. A signal that comes as the main thread
+ * resumes, before it has a CPU, wakes another thread too. That one may then run the handler, or
+ * return EINTR without stopping.
  */
 
 #include "libcore/base/buffer.h"
