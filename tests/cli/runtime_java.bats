@@ -244,15 +244,15 @@ has_possible_stacks() {
 
 @test "fsusage shows the Java frames of a call that is long past" {
     need_bpf
-    need_runtime javac
-    mkfifo input
-    background sh -c 'exec "$@" <>input' sh fsusage --stacks -- "$runtime_bin/java" -cp "$classes" Shop files >out
-    has_all_writes() {
-        [ "$(grep -c 'write.*/receipt.*FileOutputStream.write .*<- Shop.printReceipt .* <- Shop.main ' out)" -eq 20 ]
+    start_java Shop files
+    attach fsusage --stacks "$pid"
+    has_writes() {
+        grep 'write.*/receipt' out >writes
+        [ "$(wc -l <writes)" -ge 20 ]
     }
-    eventually has_all_writes
-    echo >input
-    wait "$job"
+    eventually has_writes
+    head -20 writes >first
+    [ "$(grep -c 'FileOutputStream.write .*<- Shop.printReceipt .* <- java.lang.Thread.run ' first)" -eq 20 ]
 }
 
 @test "a mounted virtual thread has all its frames, on its carrier's" {

@@ -2,7 +2,7 @@
 // busy: checkout spends 70 % in priceItems and 30 % in addTax, which are soon compiled and inlined.
 // deadlock: "refund" holds a monitor and wants a ReentrantLock; "restock" the other way round.
 // idle: pools, a timer and a condition, all without work.
-// files: writes the file "receipt" 20 times, and ends with its input.
+// files: writes the file "receipt" a hundred times a second.
 import java.io.FileOutputStream;
 import java.util.Timer;
 import java.util.concurrent.CountDownLatch;
@@ -73,10 +73,12 @@ public class Shop {
             Workload.awaitBlocked(refund);
             Workload.awaitBlocked(restock);
         } else if (args[0].equals("files")) {
-            for (int i = 0; i < 20; i++)
-                printReceipt();
-            System.in.read();
-            return;
+            Workload.start("printer", () -> {
+                while (true) {
+                    printReceipt();
+                    Thread.sleep(10);
+                }
+            });
         } else {
             Executors.newFixedThreadPool(1).submit(() -> sink++).get();
             Executors.newCachedThreadPool().submit(() -> sink++).get();
