@@ -16,15 +16,7 @@
  * is one of the right moment, since the native frames in between may be hard to unwind.
  */
 
-#include "libcore/unwind/runtime.h"
-#include "libcore/unwind/runtimes/java/partial_frames.h"
-
-struct jvm;
-
-/* Where a frame is. Its `fp` is 0 if that is unknown. */
-struct java_frame {
-    uint64_t pc, sp, fp;
-};
+#include "libcore/unwind/runtimes/java/java_frame.h"
 
 /* The state of the capture that is under way. */
 struct stack_walk {
@@ -34,20 +26,8 @@ struct stack_walk {
     size_t frozen_index; /* of the mark for a virtual thread's frames in the heap, or 0 */
 };
 
-/* The words of an interpreted frame, counted from its frame pointer. */
-enum { SLOT_RETURN_ADDRESS = 1, SLOT_SENDER_SP = -1, SLOT_METHOD = -3 };
-
-/* 0 if it cannot be read. */
-uint64_t stack_slot(const struct memory *memory, uint64_t base, int64_t slot);
-
 void frames_begin(struct jvm *jvm, const struct thread_snapshot *thread);
 enum step frames_step(struct jvm *jvm, struct unwind_cursor *cursor);
 /* Goes on from the anchor, if the stack is cut in the native frames before that. */
 void frames_resume(struct jvm *jvm, const struct thread_snapshot *thread,
                    struct captured_stack *stack);
-
-typedef VEC(struct frame) java_frame_list;
-
-/* Appends the methods of a frame that is in a call. False unless it is a sound Java frame. */
-bool frames_name(struct jvm *jvm, const struct memory *memory, struct java_frame frame,
-                 java_frame_list *out);

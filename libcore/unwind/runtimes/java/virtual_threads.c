@@ -29,7 +29,7 @@ static bool read_chunk(struct jvm *jvm, uint64_t chunk, java_frame_list *out)
                                    .fp = top + (stack_slot(&memory, top, -2) - 2) * WORD};
         const bool is_interpreted = range_has(jvm->code.interpreter, frame.pc);
         frame.sp = is_interpreted ? top : sp;
-        if (out->count > MAX_STACK_FRAMES || !frames_name(jvm, &memory, frame, out))
+        if (out->count > MAX_STACK_FRAMES || !frame_add_methods(jvm, &memory, frame, out))
             return false;
         if (!is_interpreted) {
             top = sp += code_cache_find(jvm, frame.pc)->frame_size;
