@@ -140,14 +140,13 @@ bool python_check_codes(struct python *python, const python_code_list *codes)
             .address = sign.start, .out = bytes + i * MAX_SIGN_SIZE, .size = sign.end - sign.start};
     }
     runtime_read_many(python->memory, requests, count);
-    bool are_same = true;
     for (size_t i = 0; i < count; i++) {
         struct python_code *code = due.items[i / PYTHON_CODE_SIGNS];
         if (!requests[i].is_done ||
             hash_bytes(requests[i].out, requests[i].size) != code->hashes[i % PYTHON_CODE_SIGNS])
-            code->is_known = are_same = false;
+            code->is_known = false;
     }
-    return are_same;
+    return !vec_any(code, codes, !(*code)->is_known);
 }
 
 struct python_place *python_code_place(struct python *python, struct python_code *code,

@@ -58,22 +58,23 @@ static void list_loops(const struct python *python, const struct captured_stack 
  * cut, and a greenlet's frames do not go on where it was started.
  */
 static void match_loops(const struct python *python, const struct captured_stack *native,
-                        bool is_one_moment, struct python_chain *chain)
+                        bool is_one_moment, size_t inner_count, struct python_chain *chain)
 {
     AUTO_VEC python_addresses loops = {0};
     const size_t count = chain->frames.count;
     list_loops(python, native, 0, &loops);
-    if (loops.count && loops.count < count)
+    if (loops.count && loops.count < inner_count + count)
         list_loops(python, native, interleave_frame_size(native, loops.items[loops.count - 1]),
                    &loops);
     const bool is_cut = captured_stack_is_cut(native);
-    const size_t shift = is_one_moment || is_cut || chain->is_cut ? 0 : loops.count - count;
+    const int64_t shift =
+        (int64_t)(is_one_moment || is_cut || chain->is_cut ? inner_count : loops.count - count);
     for (size_t i = 0; i < count; i++) {
-        const size_t index = i + shift;
+        const int64_t index = (int64_t)i + shift;
         /* 1 is inside every native frame, and UINT64_MAX is beyond them all. */
-        chain->frames.items[i].stack_address = index < loops.count
+        chain->frames.items[i].stack_address = index < 0 ? 1
+                                               : (size_t)index < loops.count
                                                    ? native->stack_pointers[loops.items[index]]
-                                               : shift  ? 1
                                                : is_cut ? UINT64_MAX
                                                         : 0;
     }
@@ -128,6 +129,7 @@ static void read_thread(struct python *python, struct python_thread *thread,
     const bool is_one_moment = interleave_is_one_moment(snapshot);
     struct python_state state;
     struct python_chain chain = {0};
+    size_t inner_count = 0; /* of the frames in other interpreters */
     const struct python_walk walk = {
         .python = python, .thread = thread, .state = &state, .c_stack = &snapshot->memory};
     for (size_t i = 0; thread && i < thread->state_count && !out->is_cut; i++) {
@@ -145,7 +147,8 @@ static void read_thread(struct python *python, struct python_thread *thread,
         if (chain.frames.count && !out->frames.count)
             note_gil(python, snapshot, &state, out);
         if (!python_is_from(python, 11))
-            match_loops(python, native, is_one_moment, &chain);
+            match_loops(python, native, is_one_moment, inner_count, &chain);
+        inner_count += chain.frames.count;
         add_chain(python, &chain, out);
     }
     vec_free(&chain.frames);

@@ -48,6 +48,7 @@ struct python {
         struct time_budget searching;
         uint32_t pthread_tid; /* an offset */
         struct python_global active;
+        char last_name[THREAD_NAME_SIZE]; /* outlives its thread, which any search may free */
     } threads;
 
     struct {

@@ -107,8 +107,10 @@ static void note_state(struct python *python, pid_t tid, const struct python_sta
         slot->pointer ?: NEW(struct python_thread, .tid = tid);
     if (thread->search != python->threads.searches)
         thread->state_count = 0;
-    if (thread->ident != state->ident)
-        thread->named_ns = *thread->name = '\0';
+    if (thread->ident != state->ident) {
+        thread->named_ns = 0;
+        *thread->name = '\0';
+    }
     thread->search = python->threads.searches;
     thread->ident = state->ident;
     if (thread->state_count < PYTHON_MAX_STATES)
@@ -223,7 +225,8 @@ const char *python_thread_name(struct python *python, struct python_thread *thre
             text_copy(thread->name, sizeof thread->name, buffer_text(&name));
         thread->named_ns = now_ns;
     }
-    return *thread->name ? thread->name : NULL;
+    text_copy(python->threads.last_name, sizeof python->threads.last_name, thread->name);
+    return *thread->name ? python->threads.last_name : NULL;
 }
 
 struct python_gil python_read_gil(struct python *python, uint64_t interpreter)

@@ -54,7 +54,10 @@ bool python_read_thread_state(struct python *python, const struct python_thread 
                               size_t index, struct python_state *state);
 uint64_t python_main_interpreter(struct python *python);
 
-/* Its name in the threading module, or NULL. Unless `is_urgent`, it may be a moment old. */
+/*
+ * Its name in the threading module, valid until the next call; or NULL. It may be a moment old, but
+ * with `is_urgent` one that was missing is sought again at once.
+ */
 const char *python_thread_name(struct python *python, struct python_thread *thread, bool is_urgent);
 
 struct python_gil {
