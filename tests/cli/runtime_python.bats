@@ -72,9 +72,20 @@ sorts_in_c='sorter;.*;ffi_call;.*;qsort[^;]*;.*;compare;(Event.)?wait;(Condition
     dumped_threads | diff - sampled
 }
 
+# usage: sample_burn [PREFIX...]: into `out`, until that has enough for has_shop_shares. A sample of
+# wall time would also stand for the waits for a CPU before it, which are long on a busy machine.
+sample_burn() {
+    for _ in {1..8}; do
+        sample_cpu_time 170 "$@" sample "$pid" 600 0.25 --on-cpu
+        cat out >>all
+        cp all out
+        [ "$(weight ';burn')" -lt 6100 ] || break
+    done
+}
+
 @test "a busy thread has its shares and its lines" {
     start_python shop.py busy
-    sample_shop
+    sample_burn
     has_shop_shares 'checkout \\(shop.py:31\\);price_items \\(shop.py:22\\);burn' \
         'checkout \\(shop.py:32\\);add_tax \\(shop.py:26\\);burn' <out
     sample "$pid" 0.5 >out
@@ -85,7 +96,7 @@ sorts_in_c='sorter;.*;ffi_call;.*;qsort[^;]*;.*;compare;(Event.)?wait;(Condition
 @test "an ordinary user gets the shares too, and the frames also by ptrace" {
     need_user_sampling
     start_python shop.py busy "${as_user[@]}"
-    sample_shop "${as_user[@]}"
+    sample_burn "${as_user[@]}"
     has_shop_shares 'checkout[^;]*;price_items[^;]*;burn' 'checkout[^;]*;add_tax[^;]*;burn' <out
     sample_cpu_time 20 "${as_user[@]}" sample "$pid" 100 --source ptrace --native
     [ "$(weight '_PyEval_EvalFrameDefault.*;<module>;(.*;)?checkout;(.*;)?price_items;(.*;)?burn')" -gt 0 ]
@@ -103,7 +114,7 @@ pin_apart() {
 has_possible_stacks() {
     local whole torn impossible
     : >err
-    background "$@" "${on_last[@]}" sample "$pid" 100 0.25 --verbose --json >out 2>>err
+    background "$@" "${on_last[@]}" sample "$pid" 600 0.25 --verbose --json >out 2>>err
     eventually grep -q 'attached to' err
     works_for "$pid" 200
     kill "$job"

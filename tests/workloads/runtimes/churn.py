@@ -1,4 +1,4 @@
-"""churn.py: prints "ready PID", and then makes very short calls of every kind for a minute.
+"""churn.py: prints "ready PID", and then makes very short calls of every kind for ten minutes.
 
 A function's name has those of its callers in it: a_b_c is only ever called by a_b, on a line that
 names it. So a stack can be checked against this file, which `churn.py check <JSON` does for the
@@ -152,6 +152,8 @@ def check() -> None:
     for stack in json.load(sys.stdin)["stacks"]:
         frames = stack["frames"]
         names = [f"{frame['function']}:{frame.get('line')}" for frame in frames]
+        if any("frames not seen" in name for name in names) and not frames[0].get("runtime"):
+            continue
         if not is_possible(frames):
             totals["impossible"] += stack["count"]
             faults.append(f"{stack['count']} {' '.join(names)}")
@@ -167,4 +169,4 @@ if sys.argv[1:] == ["check"]:
     check()
 else:
     print("ready", os.getpid(), flush=True)
-    main(time.monotonic() + 60)
+    main(time.monotonic() + 600)

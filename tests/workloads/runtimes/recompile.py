@@ -1,4 +1,4 @@
-"""recompile.py: prints "ready PID", and for a minute compiles, runs and frees two functions in turn.
+"""recompile.py: prints "ready PID", and keeps compiling, running and freeing two functions.
 
 Each gets the memory of the other. Only run_east() calls east(), and only run_west() calls west().
 """
@@ -22,7 +22,7 @@ def run_west() -> None:
 
 
 print("ready", os.getpid(), flush=True)
-end = time.monotonic() + 60
+end = time.monotonic() + 600
 while time.monotonic() < end:
     run_east()
     run_west()

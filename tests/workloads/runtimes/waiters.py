@@ -1,4 +1,4 @@
-"""waiters.py MODE DUMP: prints "ready PID", and its threads wait for a minute.
+"""waiters.py MODE DUMP: prints "ready PID", and its threads wait for ten minutes.
 
 idle: each thread waits for work in another way, some from inside C code, a generator or recursion.
 locks: threads wait for locks and for each other, as their names say.
@@ -61,7 +61,7 @@ class Café:
 def descend(depth: int) -> None:
     if depth:
         descend(depth - 1)
-    time.sleep(60)
+    time.sleep(600)
 
 
 def idle() -> None:
@@ -71,13 +71,13 @@ def idle() -> None:
     start(asyncio.new_event_loop().run_forever)
     pool = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="pool")
     pool.submit(int).result()
-    never.wait(60)
+    never.wait(600)
 
 
 def hold(lock: Any, held: threading.Event) -> None:
     with lock:
         held.set()
-        time.sleep(60)
+        time.sleep(600)
 
 
 def want(lock: Any) -> None:
@@ -96,7 +96,7 @@ def leave_and_sleep(lock: Any, held: threading.Event) -> None:
         pass
     lock.acquire()
     held.set()
-    time.sleep(60)
+    time.sleep(600)
 
 
 def contend(name: str, lock: Any, manager: Any, holder: Callable[..., None] = hold) -> None:
@@ -113,12 +113,12 @@ def locks() -> None:
     contend("guarded", guarded, guard(guarded))
     contend("condition", inner, threading.Condition(inner))
     contend("bare", threading.Lock(), None, leave_and_sleep)
-    start(start(time.sleep, 60, name="joined").join, name="joins")
-    time.sleep(60)
+    start(start(time.sleep, 600, name="joined").join, name="joins")
+    time.sleep(600)
 
 
 async def fetch() -> None:
-    await asyncio.sleep(60)
+    await asyncio.sleep(600)
 
 
 async def rows() -> AsyncIterator[int]:
@@ -150,7 +150,7 @@ def starved() -> None:
 
 
 def spinner() -> None:
-    ctypes.PyDLL(None).sleep(60)
+    ctypes.PyDLL(None).sleep(600)
 
 
 def gil() -> None:
@@ -176,7 +176,7 @@ def nested() -> None:
         module = importlib.import_module("_interpreters")
     else:
         module = importlib.import_module("_xxsubinterpreters")
-    module.run_string(module.create(), "import time\ndef doze(): time.sleep(60)\ndoze()")
+    module.run_string(module.create(), "import time\ndef doze(): time.sleep(600)\ndoze()")
 
 
 with open(sys.argv[2], "w", encoding="utf-8") as dump:
