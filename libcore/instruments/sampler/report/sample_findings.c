@@ -10,8 +10,8 @@
 enum { MAX_LISTED = 4, MAX_FRAMES = 10, NAME_CELLS = 120, LINE_CELLS = 400 };
 
 #define JIT_HINT                                                                                   \
-    "  Code from a JIT compiler has no names. To get them, start node with --perf-basic-prof;\n"   \
-    "  for other runtimes, see /tmp/perf-PID.map in sample(1).\n"
+    "  Code from a JIT compiler has no names. For WebAssembly, start node with\n"                  \
+    "  --perf-basic-prof; for other runtimes, see /tmp/perf-PID.map in sample(1).\n"
 
 /* Where threads were: the innermost function outside the kernel. */
 struct spot {
