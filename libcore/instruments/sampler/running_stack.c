@@ -12,10 +12,12 @@ static void take_plan(void *context, pid_t pid, const struct copy_plan *plan)
         sampling->planned_ns = clock_now_ns();
 }
 
+/* Loading the program would take as long as all the rest of one look. */
 void running_stack_add_plans(struct sampling *sampling)
 {
-    unwinder_offer_plans(&sampling->unwinder,
-                         (struct plan_sink){.take = take_plan, .context = sampling});
+    if (!sampling->options.once)
+        unwinder_offer_plans(&sampling->unwinder,
+                             (struct plan_sink){.take = take_plan, .context = sampling});
 }
 
 /* For a thread whose sample has come without copies. */

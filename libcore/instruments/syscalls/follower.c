@@ -69,18 +69,27 @@ static bool commit(const struct follower *follower, struct error *error)
            follower->tracer->kind->commit(follower->tracer, error);
 }
 
+static void read_code(const struct tracer *tracer, pid_t pid)
+{
+    if (tracer->plan->stacks)
+        tracer->sink.code(tracer->sink.context,
+                          &(struct code_change){.kind = CODE_UNKNOWN, .pid = pid});
+}
+
+/* Its code is read first for a runtime's copy plan, and afterwards so that none is missed. */
 static bool follow(const struct follower *follower, pid_t pid, bool launched, struct error *error)
 {
     struct tracer *tracer = follower->tracer;
     tell_of_output_reader(follower, pid);
+    if (!launched && tracer->kind->add_copy_plan)
+        read_code(tracer, pid);
     if (!tracer->kind->follow(tracer, pid, launched, error)) {
         if (error->kind != ERROR_GONE)
             event_notify(follower->tracer->sink.notices, "%s", error->text);
         return false;
     }
-    if (tracer->plan->stacks && !launched)
-        tracer->sink.code(tracer->sink.context,
-                          &(struct code_change){.kind = CODE_UNKNOWN, .pid = pid});
+    if (!launched)
+        read_code(tracer, pid);
     return true;
 }
 
