@@ -217,7 +217,9 @@ has_possible_stacks() {
 }
 
 @test "a VM that waits for a safepoint is read, also when it is stopped" {
-    start_java -XX:+UseSerialGC -Xbatch Unsafepoint
+    # The VM is to ask for no safepoint of its own before the workload does.
+    start_java -XX:+UseSerialGC -Xbatch -XX:+IgnoreUnrecognizedVMOptions -XX:-UseBiasedLocking \
+        -XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 Unsafepoint
     is_stuck() {
         sample --once --format folded "$pid" | without_lines >out
         grep -q '^main-.*;Unsafepoint.main;java.lang.System.gc;' out

@@ -20,11 +20,10 @@ public class Unsafepoint {
     }
 
     public static void main(String[] args) throws Exception {
-        String pid = new java.io.File("/proc/self").getCanonicalFile().getName();
+        System.out.println("ready " + new java.io.File("/proc/self").getCanonicalFile().getName());
         Workload.start("spinner", Unsafepoint::warmUpAndSpin);
         while (!isInLongLoop)
             Thread.sleep(1);
-        System.out.println("ready " + pid);
         System.gc();
     }
 }
