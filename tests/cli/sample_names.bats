@@ -101,8 +101,8 @@ END
 
 # Both tools find as many frames in each thread, each in the same module.
 agrees_with_eu_stack() {
-    sample --once --json --no-kernel "$pid" |
-        jq -r '.stacks[] | .tid as $tid | .frames | map(select(.inlined | not)) | reverse | to_entries[] |
+    sample --once --json --no-kernel --native "$pid" |
+        jq -r '.stacks[] | .tid as $tid | .frames | map(select(.inlined or .runtime | not)) | reverse | to_entries[] |
             "\($tid) \(.key) \(.value.module // "" | sub(".*/"; ""))"' | sort >ours
     eu-stack -m -n 0 -p "$pid" | awk '/^TID/ { tid = $2 + 0 } /^#/ { name = $NF; sub(".*/", "", name); print tid, substr($1, 2), name }' | sort >theirs
     [ -s ours ] && diff ours theirs
@@ -179,7 +179,7 @@ def inner():
 def outer(): inner()
 print("ready", os.getpid(), flush=True)
 outer()'
-    sample "$pid" 0.2 --format folded >out
+    sample "$pid" 0.2 --format folded --native >out
     rm "/tmp/perf-$pid.map"
     grep -q 'Py_BytesMain;.*;py::outer:.*;py::inner:' out
 }
