@@ -100,6 +100,7 @@ struct task_visitor {
     /* Returns whether to go on. */
     bool (*visit)(void *context, const struct runtime *runtime, const struct runtime_task *task);
     void *context;
+    int64_t deadline_ns; /* optional: a runtime that finds nothing to visit may stop after it too */
 };
 
 /* Only the first five members are required. */

@@ -4,11 +4,15 @@
 
 load ../runtimes
 
-# usage: build NAME SOURCE FLAG...: once for this file, where any user can run it.
+# Since 1.20, the first build includes Go's library.
+export BATS_TEST_TIMEOUT=600
+
+# usage: build NAME SOURCE FLAG...: once for this file, where any user can run it. Most are built
+# position-independent, since each mode has Go compile its library anew.
 build() {
     need_runtime go
     [ -x "$built/$1" ] ||
-        (cd "$programs" && GOCACHE=$built/cache GO111MODULE=off CC=gcc CGO_ENABLED=1 \
+        (cd "$programs" && GOCACHE=${RUNTIME_ROOT:-$built}/go-cache GO111MODULE=off CC=gcc CGO_ENABLED=1 \
             "$runtime_bin/go" build -o "$built/$1" "${@:3}" "./$2")
 }
 
@@ -24,7 +28,7 @@ teardown_file() {
 
 # usage: start_shop MODE [PREFIX...]: the stripped build.
 start_shop() {
-    build shop shop.go -ldflags='-s -w'
+    build shop shop.go -buildmode=pie -ldflags='-s -w'
     start "${@:2}" "$built/shop" "$1" 2>dump
 }
 
@@ -88,8 +92,8 @@ shows_crowd() {
 }
 
 @test "blocked goroutines equal the dump on SIGQUIT, in a stripped program" {
-    build shop shop.go -ldflags='-s -w'
-    equals_own_dump "$built/shop"
+    build shop-fixed shop.go -ldflags='-s -w'
+    equals_own_dump "$built/shop-fixed"
 }
 
 @test "they do so too in a position-independent one that lld has linked" {
@@ -222,7 +226,7 @@ sample_cgo() {
 }
 
 @test "a recording has the names, lines and code after the program has gone" {
-    build shop shop.go -ldflags='-s -w'
+    build shop shop.go -buildmode=pie -ldflags='-s -w'
     cp "$built/shop" .
     start ./shop busy
     background prof record --verbose -o shop.recording "$pid" 2>err

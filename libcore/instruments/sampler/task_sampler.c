@@ -138,7 +138,9 @@ static bool list_for(struct sampler *sampler, int64_t duration_ns)
     tasks->slice_end_ns = clock_now_ns() + duration_ns;
     return unwinder_list_tasks(&sampler->sampling->unwinder, sampler->followed,
                                sampler->threads.items[0]->tid, &tasks->cursor,
-                               (struct task_visitor){.visit = take_task, .context = sampler});
+                               (struct task_visitor){.visit = take_task,
+                                                     .context = sampler,
+                                                     .deadline_ns = tasks->slice_end_ns});
 }
 
 /* A task that is on no thread has no time on a CPU, and no place in a recording's threads. */

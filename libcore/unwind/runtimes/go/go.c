@@ -19,8 +19,7 @@ static bool fail_unknown(const struct image *image, struct error *error)
                         : "Go before 1.18 is not a known version");
 }
 
-/* Frames need only the file, so it opens even before the runtime has started or after it has ended.
- */
+/* Frames need only the file, so it opens even before the runtime starts or after it ends. */
 static bool open_go(struct runtime *runtime, struct error *error)
 {
     const struct go_table *table = image_go_table(runtime->module->image);

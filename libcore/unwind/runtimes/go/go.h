@@ -47,7 +47,6 @@ struct go_site {
 };
 
 enum go_status {
-    G_IDLE = 0,
     G_RUNNABLE = 1,
     G_RUNNING = 2,
     G_SYSCALL = 3, /* or in C code */
@@ -124,10 +123,9 @@ struct go_reading go_history_find(const struct go_history *history, uint64_t key
 
 /* scheduler.c */
 
-/* Whether the layout and the lists have been found. They cannot be until the runtime has started.
- */
+/* Whether the layout and the lists have been found, which needs the runtime to have started. */
 bool go_find_roots(struct runtime *runtime);
-/* A stack has shown that it has, so there is no excuse for not finding them. */
+/* A stack has shown that it has. From then on, the user is told if they are not found. */
 void go_note_started(struct runtime *runtime);
 /* `bytes` has the layout's g_size. False if they are no g. */
 bool go_parse_g(const struct go_layout *layout, uint64_t address, const char *bytes,
@@ -149,8 +147,7 @@ bool go_has_copies(const struct runtime *runtime);
 struct go_site go_find_site(struct runtime *runtime, uint64_t pc);
 /* Adds the cursor's frame, and returns its site. If that has no entry, nothing was added. */
 struct go_site go_add_frame(struct runtime *runtime, struct unwind_cursor *cursor);
-/* Moves to the caller, given that the stack pointer is what the site's frame size takes it to be.
- */
+/* Moves to the caller, by the site's frame size alone. */
 enum step go_leave_frame(struct unwind_cursor *cursor, const struct go_site *site);
 /* The same, but it stops at a frame that is outermost or changes stacks. */
 enum step go_step_on_stack(struct unwind_cursor *cursor, const struct go_site *site);

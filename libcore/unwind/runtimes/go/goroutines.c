@@ -155,6 +155,9 @@ bool go_list_goroutines(struct runtime *runtime, uint64_t *position, struct task
             if (copy->is_listed && !visit(runtime, copy, visitor))
                 return false;
         }
+        /* The list keeps its dead goroutines, and may have little else. */
+        if (count == BATCH_COUNT && visitor.deadline_ns && clock_now_ns() > visitor.deadline_ns)
+            return false;
     }
     return true;
 }
