@@ -13,8 +13,8 @@ enum { COST_FACTOR = 2000, STUCK_COST_FACTOR = 200 };
 /* Files on a slow mount cost time but no CPU. */
 #define LATEST_START_NS (300 * MILLISECOND_NS)
 #define REST_NS (5 * SECOND_NS)
-/* It may yet exec a runtime, or load one. */
-#define REST_WITHOUT_RUNTIME_NS (300 * SECOND_NS)
+/* For a process that has no runtime yet, or has a file on a dead mount. */
+#define LONG_REST_NS (300 * SECOND_NS)
 
 static bool is_marked(const struct scanned *process)
 {
@@ -51,7 +51,7 @@ static void begin(struct scanner *scanner, struct scanned *process)
     struct lock_check *check = lock_check_begin(&scanner->runtimes, pid, process->live_tid ?: pid);
     process->ran_since_lock_check = false;
     process->locks_checked_ns = scanner->now_ns;
-    process->locks_due_ns = scanner->now_ns + (check ? REST_NS : REST_WITHOUT_RUNTIME_NS);
+    process->locks_due_ns = scanner->now_ns + (check ? REST_NS : LONG_REST_NS);
     process->has_known_futexes &= check != NULL;
     if (check && lock_check_needs_second_look(check))
         stuck_state_of(process)->lock_check = check;
@@ -65,11 +65,14 @@ static void begin(struct scanner *scanner, struct scanned *process)
 static void look(struct scanner *scanner, struct scanned *process)
 {
     const int64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    const size_t dead_files = scanner->runtimes.dead_files;
     if (awaits_second_look(process))
         finish(process, process->stuck_state->lock_check);
     else
         begin(scanner, process);
     const int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    if (scanner->runtimes.dead_files > dead_files)
+        process->locks_due_ns = scanner->now_ns + LONG_REST_NS;
     if (is_marked(process))
         process->locks_due_ns =
             MAX(process->locks_due_ns, scanner->now_ns + cost_ns * STUCK_COST_FACTOR);

@@ -62,8 +62,10 @@ static void take_event(void *context, const struct event *event)
     struct runtime_reader *reader = context;
     if (event->kind == EVENT_RUNTIME_LOCATION)
         symbolizer_take(reader->symbolizer, event);
-    else if (event->kind == EVENT_NOTICE)
-        buffer_format(&reader->notice, "%s", event->text);
+    if (event->kind != EVENT_NOTICE)
+        return;
+    buffer_format(&reader->notice, "%s", event->text);
+    reader->notices++;
 }
 
 void runtime_reader_free(struct runtime_reader *reader)
@@ -74,6 +76,7 @@ void runtime_reader_free(struct runtime_reader *reader)
         symbolizer_free(reader->symbolizer);
     }
     buffer_free(&reader->notice);
+    map_free(&reader->blocked_opens);
     *reader = (struct runtime_reader){.files = reader->files};
 }
 
@@ -89,6 +92,23 @@ static void start_unwinder(struct runtime_reader *reader)
     unwinder->modules.reader = (struct reader){.timeout_ns = OPEN_TIMEOUT_NS, .is_optional = true};
 }
 
+/* Each open that blocks may leave a helper behind for good, so a dead mount is soon given up. */
+static void load_region(struct runtime_reader *reader, pid_t pid, const struct region *region)
+{
+    enum { MAX_BLOCKED_OPENS = 2 };
+    uint64_t *blocked = &map_put(&reader->blocked_opens, region->device)->number;
+    const size_t notices = reader->notices;
+    const bool is_dead = *blocked >= MAX_BLOCKED_OPENS;
+    if (!is_dead)
+        process_set_note_mmap(&reader->unwinder->processes, pid, reader->tid, region);
+    if (!is_dead && reader->notices == notices)
+        return;
+    ++*blocked;
+    reader->dead_files++;
+    if (region_has_file(region) && runtime_may_be_in(region->path))
+        reader->failure = ANSWER_UNREAD;
+}
+
 static void load_code(struct runtime_reader *reader, pid_t pid, const struct region_map *map,
                       bool wants_all)
 {
@@ -96,7 +116,7 @@ static void load_code(struct runtime_reader *reader, pid_t pid, const struct reg
         if (region->protection & PROTECT_EXECUTE &&
             (wants_all || (region_has_file(region) && runtime_may_be_in(region->path))) &&
             may_read(reader))
-            process_set_note_mmap(&reader->unwinder->processes, pid, reader->tid, region);
+            load_region(reader, pid, region);
 }
 
 /* Only Go's frames are named from a file, and the symbolizer need not hold the others open. */

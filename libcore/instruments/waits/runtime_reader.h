@@ -24,6 +24,9 @@ struct runtime_reader {
     struct time_limit limit;
     struct unwinder *unwinder;
     struct symbolizer *symbolizer;
+    struct map blocked_opens; /* how many there were, by device */
+    size_t dead_files;        /* how many could not be opened in time, or were not tried */
+    size_t notices;           /* how many the unwinder has sent */
 
     /* Of the process that is open. */
     struct followed_process *process;

@@ -140,7 +140,7 @@ static void serve_memory(struct reader_request *request, const struct read_reque
         range->out = reply->data + size;
     remote_read_many(request->memory.tid, ranges, (size_t)(end - ranges));
     for (const struct read_request *range = ranges; range < end; range++)
-        reply->data[size++] = range->is_done;
+        reply->data[size++] = (char)range->is_done;
     reply->error = 0;
     reply->final = true;
     send_reply(reply, size, -1);
