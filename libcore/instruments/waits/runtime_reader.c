@@ -71,6 +71,8 @@ static void take_event(void *context, const struct event *event)
 void runtime_reader_free(struct runtime_reader *reader)
 {
     if (reader->unwinder) {
+        int *start_errno = &reader->files->reader.start_errno;
+        *start_errno = *start_errno ?: reader->unwinder->modules.reader.start_errno;
         unwinder_free(reader->unwinder);
         free(reader->unwinder);
         symbolizer_free(reader->symbolizer);

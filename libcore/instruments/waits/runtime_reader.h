@@ -36,6 +36,7 @@ struct runtime_reader {
     struct buffer notice;        /* why it could not be read, if there is more to say */
 };
 
+/* If its own helper could not be started, it notes that in `files`. It can be used again. */
 void runtime_reader_free(struct runtime_reader *reader);
 
 /*
