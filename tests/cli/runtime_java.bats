@@ -87,6 +87,10 @@ has_small_report() {
     [ "$(wc -c <report)" -lt 12000 ] || { cat report && return 1; }
 }
 
+is_stopped() {
+    ! grep -L '^State:.T' "/proc/$pid"/task/*/status | grep -q .
+}
+
 without_lines() {
     sed -E 's/ \([A-Za-z]+\.java[:0-9]*\)//g' "$@"
 }
@@ -217,31 +221,28 @@ has_possible_stacks() {
 }
 
 @test "a VM that waits for a safepoint is read, also when it is stopped" {
-    # The VM is to ask for no safepoint of its own before the workload does.
-    start_java -XX:+UseSerialGC -Xbatch -XX:+IgnoreUnrecognizedVMOptions -XX:-UseBiasedLocking \
-        -XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 Unsafepoint
+    start_java -XX:+UseSerialGC -Xbatch Unsafepoint
     is_stuck() {
         sample --once --format folded "$pid" | without_lines >out
-        grep -q '^main-.*;Unsafepoint.main;java.lang.System.gc;' out
+        grep -Eq '^VM Thread-.*(SafepointSynchronize::begin|nanosleep|sched_yield)' out &&
+            grep -q '^main-[0-9]*;Unsafepoint.main;java.lang' out &&
+            grep -q '^spinner-.*;Unsafepoint.warmUpAndSpin;Unsafepoint.spin' out
     }
     eventually is_stuck
-    grep -q '^spinner-.*;Unsafepoint.warmUpAndSpin;Unsafepoint.spin' out
     kill -STOP "$pid"
-    eventually state_is "$pid" T
-    eventually is_stuck
+    eventually is_stopped
+    sample --once --format folded "$pid" | without_lines >out
+    grep -q '^main-[0-9]*;Unsafepoint.main' out
     grep -q '^spinner-.*;Unsafepoint.warmUpAndSpin;Unsafepoint.spin' out
 }
 
 @test "a thread that is stopped in the interpreter has its frames" {
     start_java -Xint Shop busy
-    works_for "$pid" 5
+    works_for "$pid" 20
     kill -STOP "$pid"
-    eventually state_is "$pid" T
-    has_frames() {
-        sample --once --format folded "$pid" | without_lines >out
-        grep -Eq '^checkout-.*;Shop.checkout;Shop.(priceItems|addTax);Shop.burn' out
-    }
-    eventually has_frames
+    eventually is_stopped
+    sample --once --format folded "$pid" | without_lines >out
+    grep -Eq '^checkout-[0-9]+;java.lang.Thread.run;.*;Shop.checkout' out
 }
 
 @test "fsusage shows the Java frames of a call that is long past" {

@@ -24,6 +24,9 @@ public class Unsafepoint {
         Workload.start("spinner", Unsafepoint::warmUpAndSpin);
         while (!isInLongLoop)
             Thread.sleep(1);
-        System.gc();
+        while (true) {
+            System.gc();
+            Thread.sleep(20);
+        }
     }
 }
