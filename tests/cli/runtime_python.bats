@@ -66,7 +66,7 @@ sorts_in_c='sorter;.*;ffi_call;.*;qsort[^;]*;.*;compare;(Event.)?wait;(Condition
     [ "$(weight 'PyEval|Py_RunMain|start_thread')" -eq 0 ]
     sample --once --json "$pid" | holds 'any(.threads[]; .name | endswith("kernel, and has a ☕"))'
     ! is_from 11 || grep -F 'Café.__init__.<locals>.<genexpr> (waiters.py:' out
-    shows_stack ';Py_RunMain;.*;_PyEval_EvalFrameDefault.*;<module>;' --native
+    shows_stack ';Py_BytesMain;.*;_PyEval_EvalFrameDefault.*;<module>;' --native
     kill -USR1 "$pid"
     eventually grep -q 'in <module>' dump
     dumped_threads | diff - sampled

@@ -154,7 +154,9 @@ def check() -> None:
         names = [f"{frame['function']}:{frame.get('line')}" for frame in frames]
         if any("frames not seen" in name for name in names) and not frames[0].get("runtime"):
             continue
-        if not is_possible(frames):
+        if names[0].startswith("[stack cut]"):
+            totals["torn"] += stack["count"]
+        elif not is_possible(frames):
             totals["impossible"] += stack["count"]
             faults.append(f"{stack['count']} {' '.join(names)}")
         elif "[stack changed" in names[-1]:

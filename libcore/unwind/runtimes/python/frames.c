@@ -218,7 +218,7 @@ void python_walk_frames(const struct python_walk *walk, uint64_t innermost,
                         struct python_chain *chain)
 {
     struct scattered scattered = {.last = walk->thread->scattered};
-    struct python_frame frame;
+    struct python_frame frame = {0};
     uint64_t address = innermost, landmark = 0; /* a cycle comes back to that */
     chain->frames.count = 0;
     for (size_t steps = 1; address && address != landmark && chain->frames.count < MAX_FRAMES &&
@@ -237,7 +237,9 @@ void python_walk_frames(const struct python_walk *walk, uint64_t innermost,
         address = frame.previous;
     }
     chain->is_cut = address && chain->frames.count == MAX_FRAMES;
-    chain->is_broken = address && !chain->is_cut;
+    /* A generator that yields forgets its caller a moment before the thread goes back there. */
+    const bool is_yielding = !address && frame.is_in_generator;
+    chain->is_broken = (address && !chain->is_cut) || is_yielding;
     add_cframes(walk, &scattered, chain);
     vec_free(&scattered.last);
     walk->thread->scattered = scattered.now;
