@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Ruby's frames, threads, GVL and waits.
-# shellcheck disable=SC2119
 # shellcheck source=tests/runtimes.bash
 source "$BATS_TEST_DIRNAME/../runtimes.bash"
 
@@ -46,6 +45,12 @@ order_of_frames() {
         (.threads[] | select(.name == $name) | .tid) as $tid | .stacks[] | select(.tid == $tid)
         | [.frames[] | if .runtime then .function | sub(".*[ #.]"; "") else .module | sub(".*/"; "") end] | join(" ")' |
         tee /dev/stderr
+}
+
+# A thread that waits for a CPU gives one stack many times, so only its time on one is a fair sample.
+has_shares() {
+    sample_cpu_time 250 sample --on-cpu "$pid" 100 0.25
+    has_shop_shares price_items add_tax <out
 }
 
 has_short_report() {
@@ -124,8 +129,7 @@ has_only_possible_stacks() {
 
 @test "ruby: the shares are 70 and 30, and the busy thread has the GVL" {
     start_ruby 'shop.rb busy'
-    sample_shop
-    has_shop_shares price_items add_tax <out
+    has_shares
     has_short_report
     sample --format json "$pid" 0.2 |
         holds ".threads | any(.tid == $pid and .gil_samples > 0) and any(.name == \"await_orders\" and .gil_samples == null)"
@@ -169,8 +173,7 @@ has_only_possible_stacks() {
     equals_own_dump
     order_of_frames in_blocks | grep -E '^(<main> )+public_send in_blocks [a-z_ ]* sleep libc'
     start_ruby 'shop.rb busy'
-    sample_shop
-    has_shop_shares price_items add_tax <out
+    has_shares
 }
 
 @test "ruby: an extension that is running is shown under its method" {
