@@ -146,11 +146,12 @@ has_only_possible_stacks() {
 
 @test "ruby: short calls give no impossible stacks" {
     need_user_sampling
-    start_ruby churn.rb "${as_user[@]}"
     for prefix in "${as_user[*]}" ''; do
+        start_ruby churn.rb "${as_user[@]}"
         # shellcheck disable=SC2086
         sample_cpu_time 150 $prefix sample "$pid" 100 0.25
         grep "^ruby-$pid;" out | grep -v "running, stack not seen" | has_only_possible_stacks
+        kill "$pid"
     done
 }
 
