@@ -239,17 +239,41 @@ bool image_find_section(const struct image *image, const char *name, uint64_t *o
     return section.handle;
 }
 
+/* Goes through the dynamic symbols. elf_strptr() would take most of the time, checking each name.
+ */
+struct dynamic_symbols {
+    Elf_Data *symbols, *names;
+    int next;
+    GElf_Sym symbol;
+};
+
+static struct dynamic_symbols list_dynamic(const struct image *image)
+{
+    const struct elf_section section = image_section(image, ".dynsym");
+    Elf_Data *names = elf_getdata(elf_getscn(image->elf, section.header.sh_link), NULL);
+    const bool is_sound =
+        names && names->d_buf && names->d_size && !((const char *)names->d_buf)[names->d_size - 1];
+    return (struct dynamic_symbols){.symbols = is_sound ? elf_getdata(section.handle, NULL) : NULL,
+                                    .names = names};
+}
+
+/* The name of the next that is defined, or of the next that is not; NULL after the last. */
+static const char *next_dynamic(struct dynamic_symbols *list, bool is_defined)
+{
+    while (list->symbols && gelf_getsym(list->symbols, list->next++, &list->symbol))
+        if ((list->symbol.st_shndx != SHN_UNDEF) == is_defined &&
+            list->symbol.st_name < list->names->d_size)
+            return (const char *)list->names->d_buf + list->symbol.st_name;
+    return NULL;
+}
+
 static bool find_dynamic(const struct image *image, const char *name, bool is_defined,
                          uint64_t *offset)
 {
-    GElf_Sym symbol;
-    const struct elf_section section = image_section(image, ".dynsym");
-    Elf_Data *data = elf_getdata(section.handle, NULL);
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        if ((symbol.st_shndx != SHN_UNDEF) == is_defined &&
-            strcmp(elf_strptr(image->elf, section.header.sh_link, symbol.st_name) ?: "", name) ==
-                0) {
-            *offset = symbol.st_value - image_base(image);
+    struct dynamic_symbols list = list_dynamic(image);
+    for (const char *next; (next = next_dynamic(&list, is_defined));) {
+        if (strcmp(next, name) == 0) {
+            *offset = list.symbol.st_value - image_base(image);
             return true;
         }
     }
@@ -265,14 +289,11 @@ void image_list_exports(const struct image *image, const char *prefix,
                         void (*visit)(void *context, const char *name, uint64_t offset),
                         void *context)
 {
-    GElf_Sym symbol;
-    const struct elf_section section = image_section(image, ".dynsym");
-    Elf_Data *data = elf_getdata(section.handle, NULL);
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        const char *name = elf_strptr(image->elf, section.header.sh_link, symbol.st_name);
-        const char *rest = name && symbol.st_shndx != SHN_UNDEF ? text_after(name, prefix) : NULL;
+    struct dynamic_symbols list = list_dynamic(image);
+    for (const char *name; (name = next_dynamic(&list, true));) {
+        const char *rest = text_after(name, prefix);
         if (rest)
-            visit(context, rest, symbol.st_value - image_base(image));
+            visit(context, rest, list.symbol.st_value - image_base(image));
     }
 }
 
