@@ -21,10 +21,11 @@ has_shop_shares() {
         END { print a, "and", b; exit a + b < 6000 || (a / (a + b) - 0.7) ^ 2 > 0.03 ^ 2 }'
 }
 
-# Samples `pid` into `out`, as folded stacks, for long enough for has_shop_shares.
+# Samples `pid` into `out`, as folded stacks, for long enough for has_shop_shares. By the wall
+# clock, one sample could stand for a whole wait for a CPU, and that bound would not hold.
 # shellcheck disable=SC2154
 sample_shop() {
-    sample_cpu_time 250 "$@" sample "$pid" 100 0.25
+    sample_cpu_time 250 "$@" sample --on-cpu "$pid" 100 0.25
 }
 
 # usage: frames_of THREAD <JSON: its commonest stack's frames of the runtime, innermost first, as
