@@ -30,7 +30,9 @@ static void add_to_totals(struct profile *profile, const struct profile_entry *p
     bool guessed = false;
     for (const struct frame *frame = stack.frames; frame < stack.frames + stack.depth; frame++) {
         guessed |= frame->guessed;
-        if (frame->module == MODULE_PSEUDO)
+        /* A cut among an interpreter's own frames takes nothing from the program's. */
+        if (frame->module == MODULE_PSEUDO &&
+            !(frame->is_interpreter && frame->offset == PSEUDO_CUT))
             profile->pseudo_frame_weights[frame->offset] += samples;
     }
     profile->guessed_weight += guessed ? samples : 0;
