@@ -1,20 +1,10 @@
 #include "libcore/unwind/interleave.h"
 
-static bool is_own(const struct runtime *runtime, struct frame frame)
-{
-    if (frame.module == runtime->module->number)
-        return true;
-    const struct code_module *module = runtime->kind->owns_module && frame_is_in_module(frame)
-                                           ? runtime_module_of(runtime, frame)
-                                           : NULL;
-    return module && runtime->kind->owns_module(runtime, module);
-}
-
 /* The depth if there is none. */
 static size_t find_innermost_own(const struct runtime *runtime, const struct captured_stack *stack)
 {
     size_t index = 0;
-    while (index < stack->depth && !is_own(runtime, stack->frames[index]))
+    while (index < stack->depth && !runtime_owns_frame(runtime, stack->frames[index]))
         index++;
     return index;
 }
@@ -62,7 +52,7 @@ static void join(const struct runtime *runtime, const struct heap_stack *heap,
         return;
     }
     /* None of the program's frames is missing, as where the native ones end at a fiber's start. */
-    while (place < stack->depth && is_own(runtime, stack->frames[place]))
+    while (place < stack->depth && runtime_owns_frame(runtime, stack->frames[place]))
         place++;
     if (place + 1 == stack->depth && captured_stack_is_cut(stack))
         stack->frames[place].is_interpreter = true;
@@ -106,7 +96,7 @@ static bool was_running(const struct runtime *runtime, const struct thread_snaps
 static bool is_loop(const struct runtime *runtime, const struct captured_stack *stack, size_t index,
                     size_t known_loop)
 {
-    return known_loop < stack->depth && is_own(runtime, stack->frames[index]) &&
+    return known_loop < stack->depth && runtime_owns_frame(runtime, stack->frames[index]) &&
            interleave_frame_size(stack, index) == interleave_frame_size(stack, known_loop);
 }
 
@@ -119,7 +109,7 @@ static bool fit_under_line(const struct runtime *runtime, const struct captured_
 {
     for (size_t i = first; i < loop; i++)
         if (is_loop(runtime, stack, i, loop) ||
-            !(is_on_same_line || is_own(runtime, stack->frames[i])))
+            !(is_on_same_line || runtime_owns_frame(runtime, stack->frames[i])))
             return false;
     return true;
 }
@@ -142,7 +132,7 @@ static size_t count_outdated(const struct runtime *runtime, const struct thread_
         size_t top = first;
         while (top + 1 < end && !frames[top].instructions.end)
             top++;
-        if (loop >= outer || !is_own(runtime, stack->frames[loop]))
+        if (loop >= outer || !runtime_owns_frame(runtime, stack->frames[loop]))
             return outer;
         const bool is_on_line = was_running(runtime, thread, stack, loop, frames[top].instructions);
         if (!(is_on_line || is_loop(runtime, stack, loop, outer)) ||
@@ -207,7 +197,8 @@ static bool is_start_up_code(const struct runtime *runtime, const struct capture
     if (frame->is_interpreter || is_in_libc(runtime, *frame))
         return true;
     return frame_is_in_module(*frame) && frame->module == entry->module &&
-           (frame == entry || (is_own(runtime, frame[-1]) && is_in_libc(runtime, frame[1])));
+           (frame == entry ||
+            (runtime_owns_frame(runtime, frame[-1]) && is_in_libc(runtime, frame[1])));
 }
 
 void interleave_mark_interpreter(const struct runtime *runtime, struct captured_stack *stack)
@@ -218,7 +209,7 @@ void interleave_mark_interpreter(const struct runtime *runtime, struct captured_
     if (!end || runtime->kind->shows_own_frames)
         return;
     for (size_t i = 0; i < stack->depth; i++)
-        stack->frames[i].is_interpreter |= is_own(runtime, stack->frames[i]);
+        stack->frames[i].is_interpreter |= runtime_owns_frame(runtime, stack->frames[i]);
     for (size_t i = end; i < stack->depth; i++)
         stack->frames[i].is_interpreter = is_start_up_code(runtime, stack, i);
 }
