@@ -193,6 +193,7 @@ static void busy_main(long timeout_ms)
 static void report_handler(int signal)
 {
     (void)signal;
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): gettid() is a plain system call */
     const char *line = gettid() == getpid() ? "handled by main\n" : "handled by another\n";
     if (write(STDOUT_FILENO, line, strlen(line)) < 0)
         _exit(1);

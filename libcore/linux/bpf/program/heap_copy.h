@@ -118,7 +118,7 @@ __noinline int copy_begin(void)
 __noinline int copy_take_step(void)
 {
     struct copy_machine *machine = copy_machine_of_cpu();
-    return machine ? copy_machine_step(machine, NULL) : COPY_IS_DONE;
+    return machine ? (int)copy_machine_step(machine, NULL) : COPY_IS_DONE;
 }
 
 __noinline int copy_take_round(void)
