@@ -87,7 +87,8 @@ has_three_dumps() {
     records_shop 'checkout .*price_items .*burn \(shop.pl:[0-9]+\)'
 }
 
-@test "perl: an unknown version gets native frames and a note" {
+# usage: start_altered CONSTANT TEXT: starts a copy of Perl in which that constant begins with TEXT.
+start_altered() {
     need_runtime perl
     mkdir copy
     cp "$runtime_bin/perl" copy/unknown
@@ -95,10 +96,19 @@ has_three_dumps() {
     [ -z "$library" ] || cp "$library" copy
     file=copy/$(basename "${library:-unknown}")
     # Constants have the same offset in the file as in memory.
-    printf c | dd of="$file" bs=1 conv=notrunc seek=$((0x$(nm -D "$file" | awk '$3 == "PL_version" { print $1 }')))
+    printf %s "$2" | dd of="$file" bs=1 conv=notrunc seek=$((0x$(nm -D "$file" | awk -v name="$1" '$3 == name { print $1 }')))
     # shellcheck disable=SC2016
     start env LD_LIBRARY_PATH="$work/copy:$(library_path)" copy/unknown -e 'syswrite STDOUT, "ready $$\n"; sleep 60'
+}
+
+@test "perl: an unknown version gets native frames and a note" {
+    start_altered PL_version c
     has_only_native_frames 'Perl 5.99 is not known'
+}
+
+@test "perl: so does a build with long doubles" {
+    start_altered PL_bincompat_options ' USE_LONG_DOUBLE '
+    has_only_native_frames 'this build of Perl 5.* is not known'
 }
 
 @test "perl: damaged memory" {

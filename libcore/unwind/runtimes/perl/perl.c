@@ -6,6 +6,8 @@
 #include "libcore/unwind/runtimes/perl/caller.h"
 #include "libcore/unwind/runtimes/perl/copy_plan.h"
 
+enum { MAX_OPTIONS_SIZE = 1024 };
+
 static bool recognize(struct image *image)
 {
     return image_find_export(image, "Perl_runops_standard", &(uint64_t){0});
@@ -22,13 +24,23 @@ static unsigned read_constant(const struct image *image, const char *name, size_
                : 0;
 }
 
+/* Wider numbers move the package in a glob, and leave the interpreter's size as it is. */
+static bool has_wide_numbers(const struct image *image)
+{
+    char options[MAX_OPTIONS_SIZE] = {0};
+    uint64_t offset;
+    if (image_find_export(image, "PL_bincompat_options", &offset))
+        image_read(image, offset, options, sizeof options - 1);
+    return strstr(options, " USE_LONG_DOUBLE") || strstr(options, " USE_QUADMATH");
+}
+
 static const struct perl_layout *find_layout(const struct image *image, struct error *error)
 {
     const unsigned version = read_constant(image, "PL_version", sizeof(uint8_t));
     const unsigned size = read_constant(image, "PL_interp_size", sizeof(uint16_t));
     for (size_t i = 0; i < perl_layout_count; i++)
         if (perl_layouts[i].machine == image_machine(image) && perl_layouts[i].version == version &&
-            perl_layouts[i].interpreter_size == size)
+            perl_layouts[i].interpreter_size == size && !has_wide_numbers(image))
             return &perl_layouts[i];
     error_set(error, ERROR_UNFIT,
               "this build of Perl 5.%u%s is not known, so its frames are native", version,
