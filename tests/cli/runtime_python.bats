@@ -192,6 +192,22 @@ waits_are() {
     ptop --why "$pid" --json | holds '.findings[0] | .stuck == false and all(.waits[]; .wait == "idle")'
 }
 
+unknown_waits_are() {
+    ptop --why "$pid" --json | jq -r '.findings[].waits[] | select(.wait == "unknown") | .threads[].thread_name' |
+        sort -u | diff - <(printf '%s\n' "$@")
+}
+
+@test "waits for a result or a semaphore are not idle" {
+    start_python waiters.py results
+    eventually unknown_waits_are 'for '{all,any,exception,imap,map,result,semaphore}
+}
+
+@test "a thread that gets the pthread_t of an ended one has its name" {
+    start_python waiters.py successor
+    eventually shows_stack '^MainThread;<module>;successor;[^;]*(sleep|select)'
+    eventually shows_stack '^successor;.*wait;'
+}
+
 @test "asyncio's suspended tasks are listed with what they await" {
     start_python waiters.py tasks
     eventually report_has '^    1000 1000 tasks \[awaits sleep\]: Task-[0-9]+, '

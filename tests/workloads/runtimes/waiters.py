@@ -2,6 +2,8 @@
 
 idle: each thread waits for work in another way, some from inside C code, a generator or recursion.
 locks: threads wait for locks and for each other, as their names say.
+results: threads wait for a semaphore, for futures, and for the results of a pool.
+successor: the thread of that name has the pthread_t of one that has ended.
 tasks: an event loop has suspended tasks.
 gil: "spinner" keeps the GIL inside a C function, and "starved" wants it.
 deep: the main thread sleeps at the end of 3,000 calls.
@@ -16,6 +18,7 @@ import contextlib
 import ctypes
 import faulthandler
 import importlib
+import multiprocessing.pool
 import os
 import queue
 import signal
@@ -115,6 +118,31 @@ def locks() -> None:
     contend("bare", threading.Lock(), None, leave_and_sleep)
     start(start(time.sleep, 600, name="joined").join, name="joins")
     time.sleep(600)
+
+
+def results() -> None:
+    future: Any = concurrent.futures.Future()
+    pool = multiprocessing.pool.ThreadPool(1)
+    start(threading.Semaphore(0).acquire, name="for semaphore")
+    start(future.result, name="for result")
+    start(future.exception, name="for exception")
+    start(concurrent.futures.wait, [future], name="for all")
+    start(list, concurrent.futures.as_completed([future]), name="for any")
+    start(pool.map, time.sleep, [600], name="for map")
+    start(list, pool.imap(time.sleep, [600]), name="for imap")
+    time.sleep(600)
+
+
+def successor() -> None:
+    ended = set()
+    while True:
+        leave = threading.Event()
+        thread = start(leave.wait, name="successor")
+        if thread.ident in ended:
+            time.sleep(600)
+        ended.add(thread.ident)
+        leave.set()
+        thread.join()
 
 
 async def fetch() -> None:

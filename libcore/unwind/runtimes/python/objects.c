@@ -168,10 +168,11 @@ static size_t find_name(struct python *python, const uint64_t *keys, size_t stri
     return count;
 }
 
+/* Up to 3.10, an entry that has been deleted loses its key but keeps its hash. */
 static size_t find_hash(const uint64_t *words, size_t count, uint64_t hash)
 {
     size_t index = 0;
-    while (index < count && words[3 * index] != hash)
+    while (index < count && (words[3 * index] != hash || !words[3 * index + 1]))
         index++;
     return index;
 }

@@ -17,10 +17,8 @@ struct function_name {
  */
 static const struct idle_wait {
     struct function_name innermost, caller; /* any caller will do if that is empty */
-    const char *object;                     /* NULL for a wait that only looks like one of these */
+    const char *object;
 } idle_waits[] = {
-    {{"threading.py", "wait"}, {"queue.py", "put"}, NULL},
-    {{"threading.py", "wait"}, {"concurrent/futures/_base.py", "result"}, NULL},
     {{"threading.py", "wait"}, {"queue.py", "get"}, "queue.Queue"},
     {{"threading.py", "wait"}, {"threading.py", "wait"}, "threading.Event"},
     {{"threading.py", "wait"}, {0}, "threading.Condition"},
@@ -33,6 +31,18 @@ static const struct idle_wait {
     {{"selectors.py", "select"}, {"socketserver.py", "serve_forever"}, "socketserver"},
     /* The other threads keep the process alive, and are judged by their own waits. */
     {{"threading.py", "_shutdown"}, {0}, "threading.Thread"},
+};
+
+/* These wait on a Condition or an Event too, but for a result or for room, which is no idleness. */
+static const struct function_name waits_amid_work[] = {
+    {"queue.py", "put"},
+    {"threading.py", "acquire"}, /* of a Semaphore */
+    {"concurrent/futures/_base.py", "result"},
+    {"concurrent/futures/_base.py", "exception"},
+    {"concurrent/futures/_base.py", "wait"},
+    {"concurrent/futures/_base.py", "as_completed"},
+    {"multiprocessing/pool.py", "wait"},
+    {"multiprocessing/pool.py", "next"},
 };
 
 static bool is_in(const struct python_chain *chain, size_t index, struct function_name name)
@@ -239,14 +249,24 @@ static void set_wait(struct runtime_wait *wait, enum runtime_wait_kind kind, con
     text_copy(wait->object, sizeof wait->object, object);
 }
 
+static bool waits_amid_its_work(const struct python_chain *chain)
+{
+    size_t caller = 0;
+    while (is_in_threading(chain, caller, "wait"))
+        caller++;
+    for (size_t i = 0; caller && i < COUNT_OF(waits_amid_work); i++)
+        if (is_in(chain, caller, waits_amid_work[i]))
+            return true;
+    return false;
+}
+
 static bool explain_idle(const struct python_chain *chain, struct runtime_wait *wait)
 {
     for (const struct idle_wait *idle = idle_waits; idle < idle_waits + COUNT_OF(idle_waits);
          idle++) {
         if (is_in(chain, 0, idle->innermost) &&
             (!idle->caller.file || is_in(chain, 1, idle->caller))) {
-            if (idle->object)
-                set_wait(wait, RUNTIME_WAIT_IDLE, idle->object, 0);
+            set_wait(wait, RUNTIME_WAIT_IDLE, idle->object, 0);
             return true;
         }
     }
@@ -285,7 +305,8 @@ static void explain_futex(struct python *python, const struct python_state *stat
         wait->has_owner_ended = owner && !wait->owner;
     } else if (python_is_instance(python, object, "_queue.SimpleQueue")) {
         set_wait(wait, RUNTIME_WAIT_IDLE, "queue.SimpleQueue", object);
-    } else if (!explain_idle(chain, wait) && !explain_join(python, chain, wait) &&
+    } else if (!waits_amid_its_work(chain) && !explain_idle(chain, wait) &&
+               !explain_join(python, chain, wait) &&
                python_has_type(python, object, "_thread.lock")) {
         set_wait(wait, RUNTIME_WAIT_LOCK, "threading.Lock", object);
         wait->owner = infer_owner(python, object);
