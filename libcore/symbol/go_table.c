@@ -2,7 +2,7 @@
 
 #include "libcore/base/intern.h"
 
-enum { USUAL_READ_SIZE = 512, MAX_READ_SIZE = 1 << 20 };
+enum { USUAL_READ_SIZE = 512, MAX_READ_SIZE = 1 << 20, MAX_TEXT_LENGTH = 4096 };
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
 enum { PCDATA_INLINE_INDEX = 2, FUNCDATA_INLINE_TREE = 3 };
 
@@ -117,6 +117,15 @@ static int32_t find_value(struct go_table *table, uint32_t values, uint64_t dist
                        table->module.instruction_size, distance, end ?: &(uint64_t){0});
 }
 
+/* A damaged table could make each byte of one long text the start of another. */
+static const char *keep_text(struct go_table *table, const char *text)
+{
+    AUTO_BUFFER struct buffer cut = {0};
+    return intern_text(&table->texts, strlen(text) > MAX_TEXT_LENGTH
+                                          ? buffer_format(&cut, "%.*s...", MAX_TEXT_LENGTH, text)
+                                          : text);
+}
+
 /* A traceback leaves out the arguments of a generic function, and calls gopanic by its keyword. */
 static const char *keep_function_name(struct go_table *table, const char *name)
 {
@@ -124,7 +133,7 @@ static const char *keep_function_name(struct go_table *table, const char *name)
     AUTO_BUFFER struct buffer text = {0};
     if (closing)
         name = buffer_format(&text, "%.*s[...%s", (int)(opening - name), name, closing);
-    return intern_text(&table->texts, strcmp(name, "runtime.gopanic") == 0 ? "panic" : name);
+    return keep_text(table, strcmp(name, "runtime.gopanic") == 0 ? "panic" : name);
 }
 
 /* NULL for one that is empty. */
@@ -133,8 +142,8 @@ static const char *read_text(struct go_table *table, uint64_t offset, bool is_fu
     union map_value *slot = map_put(&table->texts_by_offset, offset);
     const char *text = slot->pointer ? NULL : read_to_nul(table, offset).next;
     if (text && *text)
-        slot->pointer = (void *)(is_function_name ? keep_function_name(table, text)
-                                                  : intern_text(&table->texts, text));
+        slot->pointer =
+            (void *)(is_function_name ? keep_function_name(table, text) : keep_text(table, text));
     return slot->pointer;
 }
 

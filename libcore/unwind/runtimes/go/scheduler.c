@@ -98,10 +98,14 @@ static bool is_on_thread(struct runtime *runtime, const struct go_m *m, pid_t ti
 /* New threads come first in the list. */
 static bool search_allm(struct runtime *runtime, pid_t tid, struct go_m *m, struct go_g *g)
 {
+    enum { MAX_THREADS = 1 << 16 };
     struct go_state *go = runtime->state;
     AUTO_MAP struct map seen = {0};
+    if (go->m_by_tid.count > MAX_THREADS)
+        map_free(&go->m_by_tid);
     m->next = runtime_word(runtime->memory, go->allm);
-    while (!map_put(&seen, m->next)->number++ && read_m(runtime, m->next, m)) {
+    while (seen.count < MAX_THREADS && !map_put(&seen, m->next)->number++ &&
+           read_m(runtime, m->next, m)) {
         map_put(&go->m_by_tid, m->tid)->number = m->address;
         if (is_on_thread(runtime, m, tid, g))
             return true;
