@@ -38,7 +38,7 @@ static uint64_t scan_for_start(struct v8 *v8, uint64_t address)
     const uint64_t page = address - address % HEAP_PAGE_SIZE;
     const union map_value *known = map_find(&v8->recent.codeless, page);
     const uint64_t lowest = known ? known->number : page;
-    uint64_t words[SCAN_SIZE / V8_WORD], loaded = 0;
+    uint64_t words[SCAN_SIZE / V8_WORD], loaded = UINT64_MAX;
     for (uint64_t start = address - address % CODE_ALIGNMENT;
          start > lowest && start - page >= header_size; start -= CODE_ALIGNMENT) {
         const uint64_t header = start - header_size, block = header - header % SCAN_SIZE;
