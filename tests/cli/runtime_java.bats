@@ -204,6 +204,17 @@ has_possible_stacks() {
     has_small_report
 }
 
+@test "a wait for room in a queue is not idle" {
+    start_java Waiters queues
+    ptop --why "$pid" --json >why
+    kinds_of() {
+        jq -r --arg name "$1" '[.findings[].waits[] | select(any(.threads[]; .thread_name == $name))
+            | .wait] | unique | join(" ")' why
+    }
+    [ "$(kinds_of consumer)" = idle ]
+    [ "$(kinds_of producer)" = unknown ]
+}
+
 @test "an idle VM is known to be idle" {
     start_java Shop idle
     ptop --why "$pid" --json | holds '(.findings | length > 0) and all(.findings[]; .stuck == false)'

@@ -15,10 +15,10 @@ enum {
     STATUS_BLOCKED_ON_MONITOR = 0x400,
 };
 
-static bool is_in(const struct wait_context *context, const char *function)
+static bool is_in(const struct wait_context *context, const char *pattern)
 {
     for (size_t i = 0; i < WAIT_CONTEXT_DEPTH && context->functions[i]; i++)
-        if (strcmp(context->functions[i], function) == 0)
+        if (fnmatch(pattern, context->functions[i], 0) == 0)
             return true;
     return false;
 }
@@ -98,9 +98,10 @@ static void explain_object_wait(struct jvm *jvm, const struct wait_context *cont
 
 /*
  * A parked thread names a blocker, which is mostly of an inner class of what it waits for. A future
- * or a semaphore is left unknown, since what it waits for may never come.
+ * or a semaphore is left unknown, since what it waits for may never come. So is room in a queue.
  */
-static void explain_park(struct jvm *jvm, uint64_t blocker, struct runtime_wait *wait)
+static void explain_park(struct jvm *jvm, const struct wait_context *context, uint64_t blocker,
+                         struct runtime_wait *wait)
 {
     static const struct {
         const char *pattern;
@@ -120,6 +121,8 @@ static void explain_park(struct jvm *jvm, uint64_t blocker, struct runtime_wait 
     for (size_t i = 0; i < COUNT_OF(blockers) && !wait->kind; i++)
         if (fnmatch(blockers[i].pattern, buffer_text(&name), 0) == 0)
             wait->kind = blockers[i].kind;
+    if (wait->kind == RUNTIME_WAIT_IDLE && is_in(context, "java.util.concurrent.*.put*"))
+        wait->kind = RUNTIME_WAIT_UNKNOWN;
     char *inner = strrchr(buffer_text(&name), '$');
     if (inner && fnmatch("$*Sync", inner, 0) == 0)
         *inner = '\0';
@@ -165,5 +168,5 @@ void jvm_explain_wait(struct jvm *jvm, const struct wait_context *context,
              status & STATUS_SLEEPING || (status & STATUS_PARKED && !blocker && wait->has_timeout))
         wait->kind = RUNTIME_WAIT_IDLE;
     else if (status & STATUS_PARKED && blocker)
-        explain_park(jvm, blocker, wait);
+        explain_park(jvm, context, blocker, wait);
 }
