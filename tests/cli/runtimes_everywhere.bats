@@ -93,6 +93,12 @@ check_forks() {
     are_alternating 20 <out
 }
 
+# From Ruby 3.4 on, the function has its class, which is named like it.
+check_siblings() {
+    fsusage_sees siblings "${command[@]}"
+    events_hold 20 'words[:1] == (own[0].function | ascii_downcase | split("#") | unique)' <out
+}
+
 # usage: with_each_check CHECK...
 with_each_check() {
     local check
@@ -105,13 +111,13 @@ with_each_check() {
 @test "fsusage gives each of Python's calls its function and line, also in new threads, forks and freed code" {
     use_python
     command=("${python[@]}")
-    with_each_check calls threads forks compiled
+    with_each_check calls threads forks siblings compiled
 }
 
-@test "fsusage gives each of Ruby's calls its method and line, also in new threads and freed code" {
+@test "fsusage gives each of Ruby's calls its method and line, also in new threads, forks and freed code" {
     use_program ruby alternate.rb
     command=("$runtime_bin/ruby" "$program")
-    with_each_check calls threads compiled
+    with_each_check calls threads siblings compiled
 }
 
 @test "fsusage gives each of PHP's calls its function and line, also in freed code" {

@@ -7,6 +7,7 @@ calls     left() and right() each ask for their own path
 threads   the same, each in a thread that does nothing else
 forks     the same, each in a child that ends at once
 compiled  each function is compiled, asks for a path that has its name, and is freed
+siblings  each of several children compiles a function of its own, at the same address
 sleeps    left() sleeps in clock_nanosleep, and right() in a select
 naps      the same, but only a few times, and for long
 libraries left() is busy in zlib, and right() in the C library; it never ends
@@ -63,6 +64,14 @@ def compiled() -> None:
             names,
         )
         names.clear()
+
+
+def siblings() -> None:
+    for i in range(1000, 1020):
+        if os.fork() == 0:
+            exec(f"def f{i}():\n os.access('/auscult-none/f{i}/2', 0)\nf{i}()", {"os": os})
+            os._exit(0)
+        os.wait()
 
 
 def sleep_left(seconds: float) -> None:

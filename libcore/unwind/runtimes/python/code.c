@@ -62,11 +62,7 @@ static void parse_sizes(struct python *python, const struct python_copy *header,
     code->local_count = (uint32_t)python_field(header, layout->code.local_count, sizeof(int32_t));
 }
 
-/*
- * The first sign is the part of the header that never changes. From 3.12 on that has co_version,
- * which no other code object shares. Before, the name, the file and the lines have to be looked
- * at too.
- */
+/* The first sign is the part of the header that never changes. Name, file and lines follow. */
 static bool note_signs(struct python *python, struct python_code *code)
 {
     const struct python_layout *layout = &python->layout;
@@ -75,8 +71,7 @@ static bool note_signs(struct python *python, struct python_code *code)
     for (size_t i = 0; i < PYTHON_CODE_SIGNS; i++) {
         struct range *sign = &code->signs[i];
         char bytes[MAX_SIGN_SIZE];
-        const size_t size =
-            i && python_is_from(python, 12) ? 0 : MIN(sign->end - sign->start, sizeof bytes);
+        const size_t size = MIN(sign->end - sign->start, sizeof bytes);
         sign->start = sign->end - size;
         if (!runtime_read_cached(python->memory, sign->start, bytes, size))
             return false;
@@ -123,6 +118,13 @@ struct python_code *python_find_code(struct python *python, uint64_t address)
     return code->is_known ? code : NULL;
 }
 
+/* From 3.12 on the first has co_version, which no other code object of the same process shares. */
+static size_t count_needed_signs(struct python *python)
+{
+    python->codes.may_be_of_forks |= python->memory->event_copies.count > 0;
+    return python_is_from(python, 12) && !python->codes.may_be_of_forks ? 1 : PYTHON_CODE_SIGNS;
+}
+
 bool python_check_codes(struct python *python, const python_code_list *codes)
 {
     AUTO_VEC python_code_list due = {0};
@@ -131,19 +133,19 @@ bool python_check_codes(struct python *python, const python_code_list *codes)
             vec_push(&due, *code);
         (*code)->checked = python->memory->generation;
     }
-    const size_t count = due.count * PYTHON_CODE_SIGNS;
+    const size_t signs = count_needed_signs(python), count = due.count * signs;
     AUTO_FREE struct read_request *requests = alloc_resize(NULL, count + 1, sizeof *requests);
     AUTO_FREE char *bytes = alloc_resize(NULL, count + 1, MAX_SIGN_SIZE);
     for (size_t i = 0; i < count; i++) {
-        const struct range sign = due.items[i / PYTHON_CODE_SIGNS]->signs[i % PYTHON_CODE_SIGNS];
+        const struct range sign = due.items[i / signs]->signs[i % signs];
         requests[i] = (struct read_request){
             .address = sign.start, .out = bytes + i * MAX_SIGN_SIZE, .size = sign.end - sign.start};
     }
     runtime_read_many(python->memory, requests, count);
     for (size_t i = 0; i < count; i++) {
-        struct python_code *code = due.items[i / PYTHON_CODE_SIGNS];
+        struct python_code *code = due.items[i / signs];
         if (!requests[i].is_done ||
-            hash_bytes(requests[i].out, requests[i].size) != code->hashes[i % PYTHON_CODE_SIGNS])
+            hash_bytes(requests[i].out, requests[i].size) != code->hashes[i % signs])
             code->is_known = false;
     }
     return !vec_any(code, codes, !(*code)->is_known);

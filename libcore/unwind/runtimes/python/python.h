@@ -39,6 +39,7 @@ struct python {
         struct map by_address;
         size_t bytes;
         uint64_t type;
+        bool may_be_of_forks; /* a tracer's copies have been read */
     } codes;
 
     struct {

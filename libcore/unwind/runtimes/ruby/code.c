@@ -237,8 +237,8 @@ static void update_method(struct ruby *ruby, uint64_t address, struct ruby_metho
     const uint64_t def = runtime_word(memory, address + layout->method.def);
     const uint64_t called_id = runtime_word(memory, address + layout->method.called_id);
     const uint64_t owner = runtime_word(memory, address + layout->method.owner);
-    if (method->name && method->def == def && method->called_id == called_id &&
-        method->owner == owner)
+    if (!memory->event_copies.count && method->name && method->def == def &&
+        method->called_id == called_id && method->owner == owner)
         return;
     const uint32_t type = (uint32_t)runtime_number(memory, def, 1) & layout->def.type_mask;
     *method = (struct ruby_method){
@@ -259,9 +259,9 @@ const struct ruby_method *ruby_find_method(struct ruby *ruby, uint64_t address)
 {
     if (!address)
         return NULL;
-    struct ruby_method *method = find_or_add(&ruby->methods, address, sizeof *method);
-    if (begin_check(ruby, &method->check,
-                    !method->name || method->function || ruby->memory->event_copies.count))
+    const bool is_copied = ruby->memory->event_copies.count;
+    struct ruby_method *method = find_or_add(&ruby->methods, address ^ is_copied, sizeof *method);
+    if (begin_check(ruby, &method->check, !method->name || method->function || is_copied))
         update_method(ruby, address, method);
     return method->name ? method : NULL;
 }

@@ -68,9 +68,11 @@ static const char *read_symbol(struct ruby *ruby, uint64_t table, uint64_t id)
         ruby, ruby_array_item(ruby, unit, serial % RUBY_ID_ENTRY_UNIT * RUBY_ID_ENTRY_SIZE));
 }
 
-/* A symbol that has an ID is never collected. */
+/* A symbol that has an ID is never collected, but each fork gives out the next IDs by itself. */
 const char *ruby_symbol(struct ruby *ruby, uint64_t id)
 {
+    if (ruby->memory->event_copies.count)
+        return read_symbol(ruby, ruby->symbol_ids, id);
     const char *name = map_get(&ruby->symbols, id);
     if (!name && (name = read_symbol(ruby, ruby->symbol_ids, id)))
         map_put(&ruby->symbols, id)->pointer = (void *)name;
