@@ -2,7 +2,7 @@
 
 #include "libcore/base/buffer.h"
 
-enum { MAX_LOCATIONS = 1 << 20, MAX_TEXT_LENGTH = 1024 };
+enum { MAX_LOCATIONS = 1 << 20, MAX_LOCATION_BYTES = 128 << 20, MAX_TEXT_LENGTH = 1024 };
 
 /* An interned location starts with this, which has no padding. Its function and its file follow. */
 struct location_key {
@@ -74,13 +74,17 @@ static struct frame intern_location(struct runtime *runtime, const char *functio
     buffer_add(&bytes, function, strnlen(function, MAX_TEXT_LENGTH));
     buffer_add_char(&bytes, '\0');
     buffer_add(&bytes, file, file ? strnlen(file, MAX_TEXT_LENGTH) : 0);
-    if (count == MAX_LOCATIONS && !intern_has(locations, bytes.data, bytes.size)) {
-        runtime_notify(runtime, "a million source lines have been seen; others are not named");
+    const bool is_full =
+        count == MAX_LOCATIONS || runtime->host->location_bytes >= MAX_LOCATION_BYTES;
+    if (is_full && !intern_has(locations, bytes.data, bytes.size)) {
+        runtime_notify(runtime, "too many source lines have been seen; others are not named");
         return frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN);
     }
     const uint32_t number = intern(locations, bytes.data, bytes.size);
-    if (number == count)
+    if (number == count) {
+        runtime->host->location_bytes += bytes.size;
         announce(runtime->host, locations->entries.items[number].bytes);
+    }
     return (struct frame){.offset = number, .module = MODULE_RUNTIME};
 }
 

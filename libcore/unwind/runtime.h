@@ -28,6 +28,7 @@ struct runtime_host {
     struct event_sink sink;
     struct runtime_memory memory;
     struct intern_pool locations, notices; /* each is sent once */
+    size_t location_bytes;
     VEC(struct registers) frame_registers; /* in each native frame of a sample, for interleave.c */
 };
 
@@ -131,7 +132,8 @@ struct runtime_kind {
     /*
      * For one that has `read_frames`: adds the steps that copy all that it reads of a thread, for a
      * tracer to run at each event (copy_plan/builder.h). Copy each frame after its names, so that a
-     * run which is given up leaves no frame without them.
+     * run which is given up leaves no frame without them. The copies may be of any of the process's
+     * forks, which give the same addresses and serial numbers to different code.
      */
     void (*plan_copy)(const struct runtime *runtime, struct copy_plan *plan);
     /* Has the last word on a stack: it may mend it, add labels, and name the thread. */

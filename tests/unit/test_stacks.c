@@ -13,6 +13,7 @@
 #include "libcore/symbol/resymbolize.h"
 #include "libcore/symbol/symbols.h"
 #include "libcore/unwind/code_module.h"
+#include "libcore/unwind/runtime.h"
 
 /* A frame's offset is an index into these. */
 static const struct module demo = {.path = "/bin/demo", .load_address = 0x7f0000};
@@ -343,6 +344,26 @@ TEST(a_symbol_is_the_same_before_and_after_its_table_is_sorted)
     }
 }
 
+static void count_notice(void *count, const struct event *event)
+{
+    *(size_t *)count += event->kind == EVENT_NOTICE;
+}
+
+TEST(long_names_of_a_runtime_take_bounded_memory)
+{
+    static const struct runtime_kind kind = {.module_name = "[toy]"};
+    char name[1024] = {0};
+    size_t notices = 0;
+    CLEANUP(runtime_host_free) struct runtime_host host = {.sink = {count_notice, &notices}};
+    struct runtime runtime = {.kind = &kind, .host = &host};
+    memset(name, 'x', sizeof name - 1);
+    for (unsigned line = 1; line <= 70000; line++)
+        runtime_frame(&runtime, name, name, line);
+    assert_in_range(host.locations.entries.count, 60000, 66000);
+    assert_int_equal(notices, 1);
+    assert_true(runtime_has_frame(&runtime, runtime_frame(&runtime, name, name, 1)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -360,6 +381,7 @@ int main(void)
         cmocka_unit_test(names_are_demangled_but_cannot_explode),
         cmocka_unit_test(only_long_template_arguments_are_shortened),
         cmocka_unit_test(a_symbol_is_the_same_before_and_after_its_table_is_sorted),
+        cmocka_unit_test(long_names_of_a_runtime_take_bounded_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
