@@ -334,6 +334,7 @@ TEST(goroutines_are_stuck_if_none_has_moved_and_no_owner_is_likely)
         {1, .thread = WAIT_IDLE, .turns_of_one = 1},
         {1, .thread = WAIT_IDLE, .lacks_one = true},
         {1, .thread = WAIT_IDLE, .lacks_one = true, .is_cut = true, .is_uncertain = true},
+        {1, .thread = WAIT_IDLE, .is_cut = true, .is_uncertain = true},
         {1, .thread = WAIT_IDLE, .line_of_other = 19, .stuck = true},
         {1, .thread = WAIT_IDLE, .line_of_other = 21, .is_uncertain = true},
         {1, .thread = WAIT_RUNNING, .is_uncertain = true},

@@ -97,7 +97,7 @@ void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task
     }
     AUTO_MAP struct map locks = {0};
     const size_t suspects = flag_locks(first, second, &locks);
-    const bool may_be_stuck = !has_stuck_thread && (!is_running || suspects > 1);
+    const bool may_be_stuck = !second->is_cut && !has_stuck_thread && (!is_running || suspects > 1);
 
     add_groups(
         graph,

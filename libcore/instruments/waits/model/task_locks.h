@@ -9,6 +9,7 @@
  *
  * - a task or thread that is further on in the function that asks for the lock, as the one worker
  *   of a pool is that waits for the next job;
+ * - a task that there was no time to see;
  * - a running thread, if this is the only such lock, since a cycle takes two;
  * - a thread that is stuck, which is then the better finding.
  */
