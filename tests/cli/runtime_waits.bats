@@ -79,6 +79,17 @@ stays_healthy() {
     sample --once "$pid" | grep -Eq ', held by Thread_[0-9]+ \(restock-of-shelf-654321\)'
 }
 
+@test "the owners of many locks in a namespace are found with a few reads for each thread" {
+    need_runtime python3
+    need_root
+    start unshare --pid --fork --mount-proc --kill-child "$python" "$programs/locks/locks.py" ring
+    pid=$(pgrep -P "$job")
+    eventually finding_holds '.cause == "deadlock"'
+    ASAN_OPTIONS=detect_leaks=0 strace -f -e trace=openat -o opened ptop --why "$pid" >out
+    grep -q 'held by thread' out
+    [ "$(grep -c '/status"' opened)" -lt $((200 * 20)) ]
+}
+
 @test "a lock whose owner has ended is stuck, and one whose owner is unknown is left in doubt" {
     need_runtime python3
     start "$python" "$programs/locks/locks.py" abandoned

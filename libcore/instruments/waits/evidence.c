@@ -190,7 +190,8 @@ static void find_mount(struct search *search, struct waiter *waiter)
         find_fuse_server(search, waiter, mount.minor);
 }
 
-struct holder evidence_thread_known_as(const struct thread_facts *facts, pid_t id)
+/* The thread that the waiter's own process knows by this id. */
+static struct holder thread_known_as(const struct thread_facts *facts, pid_t id)
 {
     struct holder holder = {.pid = facts->pid, .tid = id};
     struct task_stat stat;
@@ -212,7 +213,7 @@ struct holder evidence_thread_known_as(const struct thread_facts *facts, pid_t i
 static void find_mutex_owner(UNUSED struct search *search, struct waiter *waiter)
 {
     const struct thread_facts *facts = &waiter->facts;
-    struct holder owner = evidence_thread_known_as(facts, facts->mutex_owner);
+    struct holder owner = thread_known_as(facts, facts->mutex_owner);
     /* Only a shared mutex can be another process's: else the id has been given out again. */
     if (owner.pid != facts->pid && wait_is_private(facts))
         owner = (struct holder){.pid = facts->pid, .tid = -facts->mutex_owner};
@@ -228,7 +229,7 @@ static void find_joined(struct search *search, struct waiter *waiter)
         thread_read_futex(search->files, facts, 0, bytes + JOIN_BYTES_BEFORE,
                           JOIN_BYTES - JOIN_BYTES_BEFORE);
     const pid_t id = wait_joined_thread(facts, bytes);
-    const struct holder joined = id ? evidence_thread_known_as(facts, id) : (struct holder){0};
+    const struct holder joined = id ? thread_known_as(facts, id) : (struct holder){0};
     struct task_stat stat;
     if (joined.tid > 0 && joined.tid != facts->tid &&
         proc_read_status(facts->pid, joined.tid, &stat))

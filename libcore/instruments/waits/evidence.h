@@ -30,8 +30,6 @@ void evidence_add_threads(struct search *search, const pid_list *pids);
 void evidence_read_stacks(struct search *search, size_t first);
 /* Sets a waiter's path, mount and holders. */
 void evidence_gather(struct search *search, struct waiter *waiter);
-/* The thread that the process of `facts` knows by this id. */
-struct holder evidence_thread_known_as(const struct thread_facts *facts, pid_t id);
 /* Adds these processes, but not its own, to a waiter's holders. */
 void evidence_add_holders(struct waiter *waiter, const pid_list *pids, bool guess);
 /* Finds the holders of mmap locks, once all the threads that could be are in the graph. */

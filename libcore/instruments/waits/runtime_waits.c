@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "libcore/instruments/waits/evidence.h"
+#include "libcore/linux/proc/procfs.h"
 
 /* A thread that polls its lock may be found awake, and on a busy machine stays so for a while. */
 #define PAUSE_NS (4 * MILLISECOND_NS)
@@ -93,8 +94,39 @@ static struct runtime_facts reread_thread(struct runtime_search *search, struct 
     }
 }
 
+/* The owners of one process's locks. */
+struct owners {
+    const struct runtime_search *search;
+    const struct runtime_process *process;
+    struct map tids;  /* of all its threads: from their ids in its PID namespace to ours */
+    struct map found; /* by our ids */
+};
+
+static void list_tids(struct owners *owners)
+{
+    const pid_t pid = owners->process->pid;
+    const bool has_inner_ids = proc_innermost_id(pid, pid) != pid;
+    each_thread (waiter, owners->search, owners->process) {
+        const pid_t tid = waiter->facts.tid;
+        const pid_t inner_tid = has_inner_ids ? proc_innermost_id(pid, tid) : tid;
+        map_put(&owners->tids, (uint64_t)inner_tid)->number = (uint64_t)tid;
+    }
+}
+
+/* If it is no thread of the process, a negative id keeps it from being taken for another's. */
+static pid_t add_owner(struct owners *owners, pid_t inner_tid)
+{
+    if (!owners->tids.count)
+        list_tids(owners);
+    const union map_value *tid = map_find(&owners->tids, (uint64_t)inner_tid);
+    if (!tid)
+        return inner_tid > 0 ? -inner_tid : inner_tid;
+    map_put(&owners->found, tid->number);
+    return (pid_t)tid->number;
+}
+
 /* What the kernel knows for sure, such as a mutex or a dead mount, stands. */
-static void take_answer(struct waiter *waiter, struct runtime_facts runtime, struct map *owners)
+static void take_answer(struct waiter *waiter, struct runtime_facts runtime, struct owners *owners)
 {
     const enum wait_kind kind = waiter->facts.kind;
     waiter->runtime = runtime;
@@ -110,24 +142,14 @@ static void take_answer(struct waiter *waiter, struct runtime_facts runtime, str
     waiter->lacks_holder = !runtime.owner && !runtime.has_timeout;
     if (!runtime.owner)
         return;
-    uint64_t *tid = &map_put(owners, (uint64_t)runtime.owner)->number;
-    *tid = *tid ?: (uint64_t)evidence_thread_known_as(&waiter->facts, runtime.owner).tid;
     vec_push(&waiter->holders, (struct holder){.pid = waiter->facts.pid,
-                                               .tid = (pid_t)*tid,
+                                               .tid = add_owner(owners, runtime.owner),
                                                .guess = runtime.is_owner_inferred});
-}
-
-static bool is_owner(const struct map *owners, pid_t tid)
-{
-    map_each (slot, owners)
-        if ((pid_t)slot->value.number == tid)
-            return true;
-    return false;
 }
 
 static void read_threads(struct runtime_search *search, struct runtime_process *process)
 {
-    AUTO_MAP struct map owners = {0}; /* from their ids in the process's PID namespace to ours */
+    struct owners owners = {.search = search, .process = process};
     each_thread (waiter, search, process) {
         struct runtime_facts runtime = read_thread(search, &waiter->facts);
         if (runtime.answer == ANSWER_UNREAD && !search->reader->failure)
@@ -137,10 +159,12 @@ static void read_threads(struct runtime_search *search, struct runtime_process *
     each_thread (waiter, search, process) {
         const bool was_awake =
             waiter->facts.kind == WAIT_RUNNING || waiter->runtime.answer == ANSWER_UNREAD;
-        if (was_awake && is_owner(&owners, waiter->facts.tid))
+        if (was_awake && map_find(&owners.found, (uint64_t)waiter->facts.tid))
             take_answer(waiter, reread_thread(search, &waiter->facts, true), &owners);
         process->has_locks |= waiter->facts.kind == WAIT_RUNTIME_LOCK;
     }
+    map_free(&owners.tids);
+    map_free(&owners.found);
 }
 
 static void add_notice(const struct runtime_search *search, const struct runtime_process *process)

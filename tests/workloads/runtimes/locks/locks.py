@@ -1,9 +1,10 @@
-"""locks.py healthy|rlock|abandoned|unowned [FILE]: prints "ready PID" and runs for a minute.
+"""locks.py healthy|rlock|ring|abandoned|unowned [FILE]: prints "ready PID" and runs for a minute.
 
 healthy: a pool, a queue and an event loop are idle, and three threads take turns to accept. Once
     the file "contend" exists, others compete for one lock, and wait for a busy owner's.
 rlock: two threads with long names each hold one RLock and want the other, and a third joins one.
     It maps FILE as code, if that is given.
+ring: each of 200 threads holds an RLock and wants the next one's.
 abandoned: a thread wants an RLock whose owner has ended.
 unowned: a thread wants a Lock that was taken by a bare acquire().
 """
@@ -70,6 +71,11 @@ elif mode == "rlock":
     refund = spawn("refund-of-order-123456", take_both, till, stock, both)
     spawn("restock-of-shelf-654321", take_both, stock, till, both)
     spawn("auditor", refund.join)
+elif mode == "ring":
+    ring = [threading.RLock() for _ in range(200)]
+    everyone = threading.Barrier(len(ring))
+    for place, held in enumerate(ring):
+        spawn("link", take_both, held, ring[place - 1], everyone)
 elif mode == "abandoned":
     # The waiter exists first, so that it does not get the id of the thread that has ended.
     taken = threading.Event()
