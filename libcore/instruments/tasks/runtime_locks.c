@@ -109,25 +109,32 @@ void runtime_locks_look_again(struct scanner *scanner)
     }
 }
 
+/* Otherwise a process keeps what is known of it, and stays due. */
+static bool has_time(const struct scanner *scanner, int64_t latest_ns)
+{
+    return scanner->files.budget_ns > 0 && clock_now_ns() < latest_ns;
+}
+
 void runtime_locks_check(struct scanner *scanner)
 {
     AUTO_VEC VEC(struct scanned *) queue = {0};
     if (scanner->request->kind == SCAN_TOUCH_UP)
         return;
+    int64_t latest_ns = clock_now_ns() + LATEST_START_NS;
     vec_each (process, &scanner->processes) {
         process->ran_since_lock_check |= process->ran;
         if (process->gone || awaits_second_look(process) || !is_due(scanner, process))
             continue;
-        if (is_marked(process))
-            look(scanner, process);
-        else
+        if (!is_marked(process))
             vec_push(&queue, process);
+        else if (has_time(scanner, latest_ns))
+            look(scanner, process);
     }
     vec_sort(&queue, compare_turns);
-    const int64_t latest_ns = clock_now_ns() + LATEST_START_NS;
+    latest_ns = clock_now_ns() + LATEST_START_NS;
     vec_each (process, &queue)
         if (scanner->lock_checks_paid_ns - scanner->now_ns < BURST_NS * COST_FACTOR &&
-            scanner->files.budget_ns > 0 && clock_now_ns() < latest_ns)
+            has_time(scanner, latest_ns))
             look(scanner, *process);
     runtime_reader_free(&scanner->runtimes);
 }
