@@ -35,13 +35,14 @@ void ruby_code_begin(struct ruby *ruby)
         ruby_code_free(ruby);
 }
 
-/* Whether to compare an entry with the process now. That is done once in a round at most. */
+/* Whether to compare an entry with the process now. Only its first use in a round may change it. */
 static bool begin_check(const struct ruby *ruby, struct ruby_check *check, bool is_in_doubt)
 {
-    if (check->generation == ruby->memory->generation ||
-        (!is_in_doubt && ruby->now_ns < check->time_ns + CHECK_PERIOD_NS))
+    const bool is_first_use = check->generation != ruby->memory->generation;
+    check->generation = ruby->memory->generation;
+    if (!is_first_use || (!is_in_doubt && ruby->now_ns < check->time_ns + CHECK_PERIOD_NS))
         return false;
-    *check = (struct ruby_check){.generation = ruby->memory->generation, .time_ns = ruby->now_ns};
+    check->time_ns = ruby->now_ns;
     return true;
 }
 
