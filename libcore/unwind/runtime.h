@@ -143,6 +143,8 @@ struct runtime_kind {
     /* For a blocked thread, whose stack has just been captured. `wait` starts as zeros. */
     void (*explain_wait)(struct runtime *runtime, const struct thread_snapshot *thread,
                          const struct task_position *position, struct runtime_wait *wait);
+    /* Its threads wake now and then to try a lock, so that is also asked about one that runs. */
+    bool polls_locks;
 
     const char *task_noun; /* such as "goroutine" */
     /*

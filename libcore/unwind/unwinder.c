@@ -235,7 +235,7 @@ struct runtime_wait unwinder_explain_wait(struct unwinder *unwinder,
     const runtime_list *runtimes = begin_reading(unwinder, process, &thread);
     for (size_t i = 0; runtimes && i < runtimes->count && !wait.kind; i++) {
         struct runtime *runtime = runtimes->items[i];
-        if (runtime->kind->explain_wait)
+        if (runtime->kind->explain_wait && (!position->running || runtime->kind->polls_locks))
             runtime->kind->explain_wait(runtime, &thread, position, &wait);
     }
     return wait;

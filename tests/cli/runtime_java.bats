@@ -60,15 +60,11 @@ waits_as() {
         and .holders[0].thread_name == $holder)' --arg thread "$1" --arg lock "$2" --arg holder "$3"
 }
 
-# usage: ask_why COUNT: into `why`, once so many threads are seen to wait for a lock. One that wants a
-# monitor wakes up now and then to look at it, and on a busy machine ptop may find it runnable.
+# usage: ask_why COUNT: into `why`, where so many threads have to wait for a lock.
 ask_why() {
-    has_lock_waits() {
-        ptop --why "$pid" --json >why
-        holds '[.findings[].waits[] | select(.lock) | .threads[].tid] | unique | length == $count' \
-            --argjson count "$1" <why
-    }
-    eventually has_lock_waits "$1"
+    ptop --why "$pid" --json >why
+    holds '[.findings[].waits[] | select(.lock) | .threads[].tid] | unique | length == $count' \
+        --argjson count "$1" <why
 }
 
 knows_the_holders() {
@@ -202,6 +198,12 @@ has_possible_stacks() {
     waits_as refund java.util.concurrent.locks.ReentrantLock restock <why
     waits_as restock 'java.lang.Object monitor' refund <why
     has_small_report
+}
+
+@test "threads that want a monitor are seen to wait also while they are awake" {
+    start_java Waiters woken
+    ask_why 8
+    waits_as woken 'java.lang.Object monitor' main <why
 }
 
 @test "a wait for room in a queue is not idle" {

@@ -135,7 +135,7 @@ stays_healthy() {
     need_runtime javac
     "$runtime_bin/javac" -J-XX:TieredStopAtLevel=1 -d . "$programs"/java/{Shop,Workload}.java
     start "$runtime_bin/java" Shop deadlock
-    eventually finding_holds ".cause == \"deadlock\" and .guess == false
+    finding_holds ".cause == \"deadlock\" and .guess == false
         and $(waits_for refund Shop.refund ReentrantLock restock) and $(waits_for restock Shop.restock monitor refund)"
     is_found_everywhere '\(restock\) .* monitor at 0x[0-9a-f]+, held by thread [0-9]+ \(refund\)'
 }

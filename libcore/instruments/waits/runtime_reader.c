@@ -274,6 +274,18 @@ static bool is_still_there(const struct runtime_reader *reader, const struct thr
            proc_position_equal(&position, &thread->position);
 }
 
+static void ask_runtime(const struct runtime_reader *reader, const struct thread_snapshot *snapshot,
+                        const struct task_position *position, struct runtime_facts *facts,
+                        struct intern_pool *texts)
+{
+    if (!reader->explains_waits)
+        return;
+    const struct runtime_wait wait =
+        unwinder_explain_wait(reader->unwinder, reader->process, snapshot, position);
+    if (wait.kind || !position->running)
+        take_wait(facts, &wait, texts);
+}
+
 struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
                                                 const struct thread_facts *thread,
                                                 struct intern_pool *texts)
@@ -291,16 +303,14 @@ struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
     const struct captured_stack *stack = unwinder_capture(unwinder, reader->process, &snapshot);
     struct runtime_facts facts = {.thread_name = intern_text(texts, stack->thread_name),
                                   .stack = name_frames(reader, stack, texts)};
-    if (is_blocked && reader->explains_waits) {
-        const struct runtime_wait wait =
-            unwinder_explain_wait(unwinder, reader->process, &snapshot, &thread->position);
-        take_wait(&facts, &wait, texts);
-    }
-    if (reader->failure)
-        return (struct runtime_facts){.answer = reader->failure};
-    if (is_blocked && !is_still_there(reader, thread))
-        return (struct runtime_facts){.answer = ANSWER_UNREAD, .thread_name = facts.thread_name};
-    return facts;
+    if (is_blocked)
+        ask_runtime(reader, &snapshot, &thread->position, &facts, texts);
+    const bool has_left = is_blocked && !reader->failure && !is_still_there(reader, thread);
+    if (has_left)
+        facts = (struct runtime_facts){.answer = ANSWER_UNREAD, .thread_name = facts.thread_name};
+    if (has_left || !is_blocked)
+        ask_runtime(reader, &snapshot, &(struct task_position){.running = true}, &facts, texts);
+    return reader->failure ? (struct runtime_facts){.answer = reader->failure} : facts;
 }
 
 struct task_listing {

@@ -50,7 +50,8 @@ void runtime_reader_forget(struct runtime_reader *reader, pid_t pid);
 
 /*
  * Texts and stacks go into `texts`. The answer is ANSWER_UNREAD if the thread has left the position
- * in its facts. Of a running thread there is only the name, and perhaps the stack.
+ * in its facts. Of a running thread there is only the name, and perhaps the stack. But if either
+ * has only woken to try a lock again, the answer may be that lock, without a stack.
  */
 struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
                                                 const struct thread_facts *thread,

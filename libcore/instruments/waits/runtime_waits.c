@@ -132,7 +132,7 @@ static void take_answer(struct waiter *waiter, struct runtime_facts runtime, str
     waiter->runtime = runtime;
     if (!runtime_names_holder(&runtime))
         return;
-    if (kind != WAIT_UNKNOWN && kind != WAIT_IDLE && kind != WAIT_JOIN) {
+    if (kind != WAIT_UNKNOWN && kind != WAIT_IDLE && kind != WAIT_JOIN && kind != WAIT_RUNNING) {
         waiter->runtime = (struct runtime_facts){
             .answer = ANSWER_UNKNOWN, .thread_name = runtime.thread_name, .stack = runtime.stack};
         return;
@@ -241,19 +241,23 @@ bool runtime_waits_need_second_look(const struct runtime_search *search)
 
 /*
  * A lock can change hands while one of its waiters sleeps on, so the owner is read again too. That
- * also identifies the lock better than its address, which a garbage collector may change.
+ * also identifies the lock better than its address, which a garbage collector may change. A look
+ * that finds the thread awake gets no stack.
  */
 static bool is_same_wait(struct runtime_search *search, const struct runtime_process *process,
                          struct waiter *waiter)
 {
-    const struct runtime_facts *then = &waiter->runtime;
+    struct runtime_facts *then = &waiter->runtime;
     struct thread_facts facts = waiter->facts;
     const struct runtime_facts now = reread_thread(search, &facts, true);
     const uint64_t turns = facts.turns - waiter->facts.turns;
     waiter->moving = turns > 0 || now.owner != then->owner;
-    return now.answer == then->answer && (then->owner || now.lock_address == then->lock_address) &&
-           now.owner == then->owner && now.has_owner_ended == then->has_owner_ended &&
-           now.stack.frames == then->stack.frames &&
+    if (now.answer != then->answer || (!then->owner && now.lock_address != then->lock_address) ||
+        now.owner != then->owner || now.has_owner_ended != then->has_owner_ended)
+        return false;
+    if (!then->stack.depth)
+        then->stack = now.stack;
+    return (!now.stack.depth || now.stack.frames == then->stack.frames) &&
            turns <= (uint64_t)((clock_now_ns() - process->read_ns) / SHORTEST_POLL_NS) &&
            (then->owner || !turns || wait_has_timeout(&facts));
 }

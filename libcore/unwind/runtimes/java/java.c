@@ -138,8 +138,10 @@ static void explain_wait(struct runtime *runtime, const struct thread_snapshot *
                          const struct task_position *position, struct runtime_wait *wait)
 {
     struct java_state *state = runtime->state;
-    if (position->in_call && state->latest.tid == thread->inner_tid &&
-        (position->number == SYS_futex || position->number == SYS_restart_syscall))
+    if (position->running)
+        jvm_explain_running(&state->jvm, thread->inner_tid, wait);
+    else if (position->in_call && state->latest.tid == thread->inner_tid &&
+             (position->number == SYS_futex || position->number == SYS_restart_syscall))
         jvm_explain_wait(&state->jvm, &state->latest, wait);
 }
 
@@ -151,4 +153,5 @@ const struct runtime_kind java_runtime = {.module_name = "[java]",
                                           .owns_module = owns_module,
                                           .step = step,
                                           .finish = finish,
-                                          .explain_wait = explain_wait};
+                                          .explain_wait = explain_wait,
+                                          .polls_locks = true};

@@ -170,3 +170,15 @@ void jvm_explain_wait(struct jvm *jvm, const struct wait_context *context,
     else if (status & STATUS_PARKED && blocker)
         explain_park(jvm, context, blocker, wait);
 }
+
+void jvm_explain_running(struct jvm *jvm, pid_t tid, struct runtime_wait *wait)
+{
+    const uint64_t thread = jvm_find_java_thread(jvm, tid);
+    const uint64_t pending =
+        thread ? jvm_word(jvm, thread + jvm->structs.thread.pending_monitor) : 0;
+    if (pending)
+        explain_monitor(jvm, pending, wait);
+    /* It has just got the monitor. */
+    if (wait->owner == tid)
+        *wait = (struct runtime_wait){0};
+}

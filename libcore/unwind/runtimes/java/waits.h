@@ -18,3 +18,5 @@ struct wait_context {
 
 void jvm_explain_wait(struct jvm *jvm, const struct wait_context *context,
                       struct runtime_wait *wait);
+/* A thread that wants a monitor parks with a timeout, and so may be found awake in that wait. */
+void jvm_explain_running(struct jvm *jvm, pid_t tid, struct runtime_wait *wait);
