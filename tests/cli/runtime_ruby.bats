@@ -64,10 +64,11 @@ waits_so() {
     holds "any(.findings[0].waits[]; any(.threads[]; .thread_name == \"$1\") and $2)" <out
 }
 
-# usage: has_only_possible_stacks <FOLDED, of churn.rb. Lest dropping them be a way to pass, nine in
-# ten must be whole, and each of the deepest methods must be seen.
+# usage: has_only_possible_stacks [copied] <FOLDED, of churn.rb. Lest dropping them be a way to pass,
+# only whole stacks count towards the 3,000 that are required, and each of the deepest methods must be
+# seen. How many are torn depends on our speed against Ruby's, unless BPF has copied them.
 has_only_possible_stacks() {
-    sed -E 's/ \([^;]*\)//g; s/[A-Za-z]+#//g; s/block in /^/g' | awk '
+    sed -E 's/ \([^;]*\)//g; s/[A-Za-z]+#//g; s/block in /^/g' | awk -v copied="${1-}" '
         BEGIN {
             split("churn>a churn>b churn>c churn>d churn>e a>a1 a1>a11 a1>a12 a12>to_s b>b1 b1>times times>^b1 \
                 ^b1>b11 b11>digits c>c1 c>c2 c1>each each>^c1 ^c1>c11 c2>gcd d>d1 d1>^d ^d>d2 e>e1 e1>e11 e11>raise", list, " +")
@@ -85,7 +86,9 @@ has_only_possible_stacks() {
         }
         END {
             print impossible + 0, "impossible and", torn + 0, "torn, of", all
-            exit all < 4000 || torn > all / 10 || impossible * 1000 >= all || !seen["a12"] || !seen["digits"] || !seen["^c1"]
+            whole = all - torn
+            exit whole < 3000 || (copied && torn > all / 10) || impossible * 1000 >= whole ||
+                !seen["a12"] || !seen["digits"] || !seen["^c1"]
         }'
 }
 
@@ -150,7 +153,8 @@ has_only_possible_stacks() {
         start_ruby churn.rb "${as_user[@]}"
         # shellcheck disable=SC2086
         sample_cpu_time 150 $prefix sample "$pid" 100 0.25
-        grep "^ruby-$pid;" out | grep -v "running, stack not seen" | has_only_possible_stacks
+        grep "^ruby-$pid;" out | grep -v "running, stack not seen" |
+            has_only_possible_stacks "$([ -z "$prefix" ] && has_bpf && echo copied)"
         kill "$pid"
     done
 }
