@@ -26,11 +26,13 @@ static void prepare_next_samples(struct sampler *sampler, struct sampled_thread 
 {
     struct sampling *sampling = sampler->sampling;
     const bool is_planned = sampling->planned_ns && runtime_set_copy_plan(sampler->followed);
+    /* It should have had them, so BPF is short of time for them. */
+    const bool is_skipped = thread->has_copying_counter;
     if (is_planned && sample->time_ns > sampling->planned_ns && !thread->has_copying_counter) {
         thread->has_copying_counter = true;
         perf_add_copying_counter(sampling->perf, thread->tid);
     }
-    if (is_planned || sampling->options.counter)
+    if ((is_planned && !is_skipped) || sampling->options.counter)
         return;
     sampling->reads_frames_late = true;
     if (!thread->switches_since_ns && !perf_has_switches(sampling->perf))

@@ -12,6 +12,20 @@ struct {
     __uint(value_size, sizeof(__u32));
 } outputs SEC(".maps");
 
+/*
+ * The thread waits for each copy, and that of a deep stack can take longer than the interval. So
+ * copies get this much time for each sample, on average: 3 % of the usual interval. Beyond that a
+ * sample goes without, and the sampler reads its frames from outside.
+ */
+enum { BUDGET_FOR_SAMPLE_NS = 30000, MAX_DEBT_NS = 2000000 };
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} debts SEC(".maps");
+
 static __always_inline bool send_copy_piece(void *context, struct copy_machine *machine, __u64 size)
 {
     machine->marker = COPY_PERF_MARKER;
@@ -23,7 +37,16 @@ static __always_inline bool send_copy_piece(void *context, struct copy_machine *
 SEC("perf_event")
 int on_sample(void *context)
 {
-    return send_heap_copies(context, 0, 0) != COPY_LOST;
+    __u64 *debt_ns = bpf_map_lookup_elem(&debts, &(__u32){0});
+    if (!debt_ns)
+        return 1;
+    *debt_ns -= *debt_ns < BUDGET_FOR_SAMPLE_NS ? *debt_ns : BUDGET_FOR_SAMPLE_NS;
+    if (*debt_ns > MAX_DEBT_NS)
+        return 1;
+    const __u64 began_ns = bpf_ktime_get_ns();
+    const enum copy_outcome outcome = send_heap_copies(context, 0, 0);
+    *debt_ns += bpf_ktime_get_ns() - began_ns;
+    return outcome != COPY_LOST;
 }
 
 /* Here the result holds for all of perf's users of the tracepoint. */
