@@ -17,8 +17,11 @@ public class Shop {
     static volatile long sink;
 
     static void burn(int rounds) {
+        // Each division waits for the last, so a round costs the same however the loop is compiled.
+        long value = sink;
         for (int i = 0; i < rounds; i++)
-            sink += i;
+            value = Long.MAX_VALUE / (value & 0xffff | 0x10000);
+        sink = value;
     }
 
     static void priceItems() {
