@@ -1,6 +1,7 @@
 #include "libcore/unwind/runtime.h"
 
 #include "libcore/base/buffer.h"
+#include "libcore/base/text.h"
 
 enum { MAX_LOCATIONS = 1 << 20, MAX_LOCATION_BYTES = 128 << 20, MAX_TEXT_LENGTH = 1024 };
 
@@ -40,6 +41,22 @@ bool runtime_owns_frame(const struct runtime *runtime, struct frame frame)
                                            ? runtime_module_of(runtime, frame)
                                            : NULL;
     return module && runtime->kind->owns_module(runtime, module);
+}
+
+bool runtime_is_on_stack(const struct runtime *runtime, const struct captured_stack *native)
+{
+    for (size_t i = 0; i < native->depth; i++)
+        if (native->frames[i].module == runtime->module->number)
+            return true;
+    return false;
+}
+
+void runtime_set_wait(struct runtime_wait *wait, enum runtime_wait_kind kind, const char *object,
+                      uint64_t address)
+{
+    wait->kind = kind;
+    wait->address = address;
+    text_copy(wait->object, sizeof wait->object, object);
 }
 
 void runtime_notify(struct runtime *runtime, const char *text)

@@ -161,6 +161,12 @@ uint64_t runtime_find_export(const struct runtime *runtime, const char *name);
 const struct code_module *runtime_module_of(const struct runtime *runtime, struct frame frame);
 /* Whether it is in the runtime's module, or in another that is part of the runtime. */
 bool runtime_owns_frame(const struct runtime *runtime, struct frame frame);
+/* Whether any of its frames is in the runtime's module. */
+bool runtime_is_on_stack(const struct runtime *runtime, const struct captured_stack *native);
+
+/* Leaves the other members as they are. */
+void runtime_set_wait(struct runtime_wait *wait, enum runtime_wait_kind kind, const char *object,
+                      uint64_t address);
 
 /* The frame of one line of a function. The texts are copied. A `line` of 0 is unknown. */
 struct frame runtime_frame(struct runtime *runtime, const char *function, const char *file,

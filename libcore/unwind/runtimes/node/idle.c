@@ -50,8 +50,6 @@ void node_explain_wait(struct v8 *v8, const struct captured_stack *stack,
         return;
     const char *call = syscall_find(syscall_id(position->number, false))->name ?: "";
     const bool is_loop = text_after(call, "epoll_wait") || text_after(call, "epoll_pwait");
-    if (is_loop || (count <= MAX_POOL_FRAMES && is_in_idle_call(v8, innermost, waiting))) {
-        wait->kind = RUNTIME_WAIT_IDLE;
-        text_copy(wait->object, sizeof wait->object, is_loop ? "event loop" : "thread pool");
-    }
+    if (is_loop || (count <= MAX_POOL_FRAMES && is_in_idle_call(v8, innermost, waiting)))
+        runtime_set_wait(wait, RUNTIME_WAIT_IDLE, is_loop ? "event loop" : "thread pool", 0);
 }

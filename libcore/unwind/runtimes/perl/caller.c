@@ -180,12 +180,10 @@ static void read_callers(struct runtime *runtime, const struct thread_snapshot *
 void perl_read_callers(struct runtime *runtime, const struct thread_snapshot *thread,
                        const struct captured_stack *native, struct heap_stack *out)
 {
-    bool has_own_frame = false;
-    for (size_t i = 0; i < native->depth; i++)
-        has_own_frame |= is_own(runtime, native->frames[i]);
-    const uint64_t interpreter = has_own_frame || captured_stack_is_cut(native)
-                                     ? perl_find_interpreter(runtime, thread, native)
-                                     : 0;
+    const uint64_t interpreter =
+        runtime_is_on_stack(runtime, native) || captured_stack_is_cut(native)
+            ? perl_find_interpreter(runtime, thread, native)
+            : 0;
     if (interpreter)
         read_callers(runtime, thread, interpreter, native, out);
     if (!out->frames.count && find_runops(runtime, native, 0) < native->depth) {

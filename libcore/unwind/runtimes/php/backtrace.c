@@ -176,11 +176,8 @@ static void add_calls(struct runtime *runtime, const struct php_call_chain *chai
 static bool may_run_php(const struct runtime *runtime, const struct thread_snapshot *thread,
                         const struct captured_stack *native)
 {
-    bool has_own_frame = false;
-    for (size_t i = 0; i < native->depth; i++)
-        has_own_frame |= native->frames[i].module == runtime->module->number;
     const bool is_library = strstr(runtime->module->module.path, "/libphp");
-    return thread->tid == runtime->pid && (has_own_frame || !is_library);
+    return thread->tid == runtime->pid && (!is_library || runtime_is_on_stack(runtime, native));
 }
 
 void php_read_backtrace(struct runtime *runtime, const struct thread_snapshot *thread,

@@ -170,21 +170,14 @@ static void read_copied_thread(struct python *python, const struct thread_snapsh
         python_note_copied_thread(python, snapshot->inner_tid, &state);
 }
 
-static bool may_run_python(const struct runtime *runtime, const struct captured_stack *native)
-{
-    for (size_t i = 0; i < native->depth; i++)
-        if (native->frames[i].module == runtime->module->number)
-            return true;
-    return captured_stack_is_cut(native);
-}
-
 static void read_live_thread(struct python *python, const struct thread_snapshot *snapshot,
                              const struct captured_stack *native, struct heap_stack *out)
 {
     const pid_t tid = snapshot->inner_tid;
     if (!python_has_new_states(python))
         read_thread(python, python_known_thread(python, tid), snapshot, native, out);
-    if (out->frames.count || out->is_torn || !may_run_python(python->runtime, native))
+    if (out->frames.count || out->is_torn ||
+        !(runtime_is_on_stack(python->runtime, native) || captured_stack_is_cut(native)))
         return;
     /* A program that embeds Python may have busy threads that never enter it. */
     const bool is_urgent = snapshot->moment != MOMENT_RECENT || python->threads.list_heads;

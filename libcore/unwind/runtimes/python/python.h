@@ -13,6 +13,7 @@
  * - asyncio.h: suspended tasks.
  */
 
+#include "libcore/base/field.h"
 #include "libcore/base/time_budget.h"
 #include "libcore/unwind/runtime.h"
 #include "libcore/unwind/runtimes/python/layout.h"
@@ -81,10 +82,7 @@ struct python_copy {
 /* The offset may come from the target, so one beyond the copy gives 0. */
 static inline uint64_t python_field(const struct python_copy *copy, uint32_t offset, size_t size)
 {
-    uint64_t number = 0; /* every ABI of ours is little-endian */
-    if (offset <= sizeof copy->bytes - size)
-        memcpy(&number, copy->bytes + offset, size);
-    return number;
+    return offset <= sizeof copy->bytes - size ? field_number(copy->bytes, offset, size) : 0;
 }
 
 /* From 3.14 on, the references in a frame have tags in their lowest bits. */

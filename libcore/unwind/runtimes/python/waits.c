@@ -241,14 +241,6 @@ static pid_t find_tid(struct python *python, uint64_t identity)
     return 0;
 }
 
-static void set_wait(struct runtime_wait *wait, enum runtime_wait_kind kind, const char *object,
-                     uint64_t address)
-{
-    wait->kind = kind;
-    wait->address = address;
-    text_copy(wait->object, sizeof wait->object, object);
-}
-
 static bool waits_amid_its_work(const struct python_chain *chain)
 {
     size_t caller = 0;
@@ -266,7 +258,7 @@ static bool explain_idle(const struct python_chain *chain, struct runtime_wait *
          idle++) {
         if (is_in(chain, 0, idle->innermost) &&
             (!idle->caller.file || is_in(chain, 1, idle->caller))) {
-            set_wait(wait, RUNTIME_WAIT_IDLE, idle->object, 0);
+            runtime_set_wait(wait, RUNTIME_WAIT_IDLE, idle->object, 0);
             return true;
         }
     }
@@ -279,7 +271,7 @@ static bool explain_join(struct python *python, const struct python_chain *chain
     if (!is_in_threading(chain, 0, "join") && !is_in_threading(chain, 0, "_wait_for_tstate_lock"))
         return false;
     const uint64_t thread = read_slot(python, locals_of(python, chain->frames.items), 0);
-    set_wait(wait, RUNTIME_WAIT_JOIN, "threading.Thread", thread);
+    runtime_set_wait(wait, RUNTIME_WAIT_JOIN, "threading.Thread", thread);
     wait->owner =
         find_tid(python, python_read_number(python, python_attribute(python, thread, "_ident")));
     return true;
@@ -293,22 +285,22 @@ static void explain_futex(struct python *python, const struct python_state *stat
     if (range_has(gil.futexes, futex)) {
         /* Its waiters wake up every few milliseconds, but never give up. */
         *wait = (struct runtime_wait){.owner = find_tid(python, gil.holder)};
-        set_wait(wait, RUNTIME_WAIT_LOCK, "GIL", gil.futexes.start);
+        runtime_set_wait(wait, RUNTIME_WAIT_LOCK, "GIL", gil.futexes.start);
         return;
     }
     const uint64_t object = find_awaited_object(python, chain->frames.items, futex);
     if (python_is_instance(python, object, "_thread.RLock")) {
         const uint64_t owner_field = object + python->layout.object.header_size + PYTHON_WORD;
-        set_wait(wait, RUNTIME_WAIT_LOCK, "threading.RLock", object);
+        runtime_set_wait(wait, RUNTIME_WAIT_LOCK, "threading.RLock", object);
         const uint64_t owner = runtime_word(python->memory, owner_field);
         wait->owner = find_tid(python, owner);
         wait->has_owner_ended = owner && !wait->owner;
     } else if (python_is_instance(python, object, "_queue.SimpleQueue")) {
-        set_wait(wait, RUNTIME_WAIT_IDLE, "queue.SimpleQueue", object);
+        runtime_set_wait(wait, RUNTIME_WAIT_IDLE, "queue.SimpleQueue", object);
     } else if (!waits_amid_its_work(chain) && !explain_idle(chain, wait) &&
                !explain_join(python, chain, wait) &&
                python_has_type(python, object, "_thread.lock")) {
-        set_wait(wait, RUNTIME_WAIT_LOCK, "threading.Lock", object);
+        runtime_set_wait(wait, RUNTIME_WAIT_LOCK, "threading.Lock", object);
         wait->owner = infer_owner(python, object);
         wait->is_owner_inferred = wait->owner;
     }

@@ -96,10 +96,8 @@ static bool read_known_thread(struct ruby *ruby, pid_t tid)
 
 static bool is_worth_listing(const struct ruby *ruby, const struct captured_stack *native)
 {
-    for (size_t i = 0; i < native->depth; i++)
-        if (native->frames[i].module == ruby->runtime->module->number)
-            return true;
-    return captured_stack_is_cut(native) && clock_now_ns() >= ruby->listed_ns + LISTING_PERIOD_NS;
+    return runtime_is_on_stack(ruby->runtime, native) ||
+           (captured_stack_is_cut(native) && clock_now_ns() >= ruby->listed_ns + LISTING_PERIOD_NS);
 }
 
 static bool search(struct ruby *ruby, pid_t tid)

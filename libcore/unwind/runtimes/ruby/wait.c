@@ -27,13 +27,6 @@ static pid_t tid_of(struct ruby *ruby, uint64_t address)
     return address && ruby_read_thread(ruby, address, &thread) ? thread.tid : 0;
 }
 
-static void set_wait(struct runtime_wait *wait, enum runtime_wait_kind kind, const char *object,
-                     uint64_t address, pid_t owner)
-{
-    *wait = (struct runtime_wait){.kind = kind, .address = address, .owner = owner};
-    text_copy(wait->object, sizeof wait->object, object);
-}
-
 /*
  * A mutex begins with the fiber that owns it. Each fiber has its execution context inside it, and
  * the waiter's own fiber shows where.
@@ -49,9 +42,9 @@ static void explain_mutex(struct ruby *ruby, const struct ruby_thread *thread,
     if (!fiber || runtime_word(memory, ec + layout->ec.fiber) != fiber)
         return;
     /* The address is not the object's, which the GC may move. */
-    set_wait(wait, RUNTIME_WAIT_LOCK,
-             ruby_typed_data(ruby, top->self, "monitor") ? "Monitor" : "Mutex", mutex,
-             tid_of(ruby, runtime_word(memory, ec + layout->ec.thread)));
+    runtime_set_wait(wait, RUNTIME_WAIT_LOCK,
+                     ruby_typed_data(ruby, top->self, "monitor") ? "Monitor" : "Mutex", mutex);
+    wait->owner = tid_of(ruby, runtime_word(memory, ec + layout->ec.thread));
 }
 
 /* NULL if the method is the program's or an extension's. Some of Ruby's own are in Ruby. */
@@ -75,8 +68,8 @@ static void explain_method(struct ruby *ruby, const struct ruby_thread *thread,
             method->receiver ? ruby_typed_data(ruby, top->self, method->receiver) : 0;
         if (method->receiver && !data)
             continue;
-        set_wait(wait, method->kind, method->object, data,
-                 method->kind == RUNTIME_WAIT_JOIN ? tid_of(ruby, data) : 0);
+        runtime_set_wait(wait, method->kind, method->object, data);
+        wait->owner = method->kind == RUNTIME_WAIT_JOIN ? tid_of(ruby, data) : 0;
         wait->has_timeout = thread->status == ruby->layout->status.stopped;
         return;
     }
@@ -95,8 +88,9 @@ void ruby_explain_wait(struct runtime *runtime, const struct thread_snapshot *sn
         return;
     if (ruby_awaits_gvl(ruby, thread)) {
         if (gvl_owner)
-            set_wait(wait, RUNTIME_WAIT_LOCK, "GVL",
-                     thread->ractor + ruby->layout->ractor.gvl_owner, tid_of(ruby, gvl_owner));
+            runtime_set_wait(wait, RUNTIME_WAIT_LOCK, "GVL",
+                             thread->ractor + ruby->layout->ractor.gvl_owner);
+        wait->owner = tid_of(ruby, gvl_owner);
         return;
     }
     if (!ruby_copy_stack(ruby, thread, 0, &stack) || !stack.frames.count)
