@@ -103,20 +103,33 @@ static void alarms(void)
         rests();
 }
 
-static bool parent_sleeps(void)
+static void read_text(const char *path, char *text, size_t capacity)
 {
-    char text[512];
+    const int fd = open(path, O_RDONLY);
+    const ssize_t size = read(fd, text, capacity - 1);
+    close(fd);
+    text[size > 0 ? size : 0] = '\0';
+}
+
+/* Whether every helper process that attaches probes for our parent is asleep. */
+static bool attacher_sleeps(void)
+{
+    char text[512], path[64], stat[512];
     glob_t files;
-    snprintf(text, sizeof text, "/proc/%d/task/*/stat", getppid());
-    bool sleeps = glob(text, 0, NULL, &files) == 0;
-    for (size_t i = 0; sleeps && i < files.gl_pathc; i++) {
-        const int fd = open(files.gl_pathv[i], O_RDONLY);
-        const ssize_t size = read(fd, text, sizeof text);
-        sleeps = size > 0 && memmem(text, (size_t)size, ") S ", 4);
-        close(fd);
+    size_t attachers = 0, sleeping = 0;
+    snprintf(text, sizeof text, "/proc/%d/task/*/children", getppid());
+    glob(text, 0, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        read_text(files.gl_pathv[i], text, sizeof text);
+        for (const char *child = strtok(text, " "); child; child = strtok(NULL, " ")) {
+            snprintf(path, sizeof path, "/proc/%s/stat", child);
+            read_text(path, stat, sizeof stat);
+            attachers += strstr(stat, "(auscult-probes) ") != NULL;
+            sleeping += strstr(stat, "(auscult-probes) S ") != NULL;
+        }
     }
     globfree(&files);
-    return sleeps;
+    return attachers && sleeping == attachers;
 }
 
 /*
@@ -127,7 +140,7 @@ static void tick(void)
 {
     enum { BREAKPOINT = 0xcc };
     rests();
-    while (*(volatile unsigned char *)rests != BREAKPOINT || !parent_sleeps())
+    while (*(volatile unsigned char *)rests != BREAKPOINT || !attacher_sleeps())
         usleep(1000);
     for (int i = 0; i < 500; i++)
         rests();
