@@ -145,6 +145,8 @@ struct runtime_kind {
                          const struct task_position *position, struct runtime_wait *wait);
     /* Its threads wake now and then to try a lock, so that is also asked about one that runs. */
     bool polls_locks;
+    /* Its own code makes a system call again that a signal has ended early. */
+    bool retries_calls;
 
     const char *task_noun; /* such as "goroutine" */
     /*

@@ -33,6 +33,9 @@ const struct copy_plan *runtime_set_copy_plan(const struct followed_process *pro
 /* Marks where the frames of those that are not open would be; with `is_all`, of the open too. */
 void runtime_set_mark_unread(const struct followed_process *process, bool is_all,
                              struct captured_stack *stack);
+/* Whether, libc and the kernel aside, the innermost frame is of a runtime with `retries_calls`. */
+bool runtime_set_retries_calls(const struct followed_process *process, const struct frame *frames,
+                               size_t depth);
 
 /* What a runtime's copy plan, and the copies that it gives, have for an `owner`. */
 static inline uint64_t runtime_copy_owner(const struct runtime *runtime)

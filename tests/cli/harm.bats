@@ -228,7 +228,29 @@ start_busy_main() {
     start awkward busy-main "$1"
 }
 
-@test "a busy main thread is sampled, and no ignored signal gets through to another thread" {
+# The context switches of every thread but the main one.
+switches_of_others() {
+    grep ctxt "/proc/$pid/task/"*/status | grep -v "/task/$pid/"
+}
+
+@test "sample never wakes a blocked thread for the sake of a busy main one, and says what is missing" {
+    need_source ptrace
+    start_busy_main -1
+    before=$(switches_of_others)
+    confined sample "$pid" 0.5 >out
+    grep -q '^Note: .*main thread.* add --source ptrace' out
+    [ "$(switches_of_others)" = "$before" ]
+    [ "$(grep -c interrupted "$log")" -eq 0 ]
+}
+
+@test "it needs no such care for node's threads, whose event loops retry a wait" {
+    need_source ptrace
+    command -v node >/dev/null || skip 'needs node'
+    start node -e 'console.log("ready", process.pid); (function spin() { for (;;); })()'
+    confined sample --format folded "$pid" 0.5 | grep -q ';spin '
+}
+
+@test "with --source ptrace the main thread is sampled, and no ignored signal gets through to another" {
     need_source ptrace
     start_busy_main -1
     sample --source ptrace --format folded "$pid" 1 0.2 | grep -q ';main;.*keep_busy '
@@ -246,7 +268,7 @@ start_busy_main() {
 
 @test "a signal that comes during the pause is handled by the main thread" {
     need_source ptrace
-    start awkward handling-main -1
+    start awkward handling-main
     # Which thread would get it is a race.
     for _ in {1..30}; do
         rm -f ended
@@ -259,46 +281,19 @@ start_busy_main() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
-# Freezes the tracer of `pid` at a time when it has the main thread stopped, and sends the signal then.
-signal_during_pause() {
-    local tracer is_paused=false
-    until $is_paused; do
-        [ ! -e ended ] || return
-        [[ $(<"/proc/$pid/stat") == *') t '* ]] || continue
-        tracer=$(sed -n 's/^TracerPid:\t//p' "/proc/$pid/status")
-        [ "$tracer" -gt 0 ] || continue
-        kill -STOP "$tracer"
-        eventually state_is "$tracer" T
-        state_is "$pid" t && kill "-$1" "$pid" && is_paused=true
-        kill -CONT "$tracer"
-    done
-}
-
-@test "so is one that wakes a thread which was left running" {
+@test "leaks leaves it running too, and stops it only with --stop-all" {
     need_source ptrace
-    grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
-    start awkward handling-main 4000
-    # By then the others' waits are old ones.
-    sleep 0.1
-    { heap "$pid" >out || true; touch ended; } &
-    signal_during_pause ALRM
-    eventually test -e ended
+    start_busy_main 60000
+    before=$(switches_of_others)
+    # A copy of a changing heap may happen to be sound.
+    if ! leaks "$pid" >out 2>err; then
+        grep -q 'kept changing.* --stop-all' err || grep -q 'possible leak' out
+    fi
+    [ "$(switches_of_others)" = "$before" ]
+    leaks --stop-all --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
+    heap --stop-all "$pid" >out
     grep -q 'nodes malloced' out
-    eventually awk '/waited/ { n++ } END { exit n < 4 }' "$log"
-    grep -x 'handled by main' "$log"
-    [ "$(grep -c 'interrupted\|another' "$log")" -eq 0 ]
-    [ "$(cat "/proc/$pid/task/"*/status | grep -c $'^SigBlk:\t0*$')" -eq 5 ]
-}
-
-@test "leaks holds it all the same, and keeps the other's deadline through the signals" {
-    need_source ptrace
-    grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
-    start_busy_main 4000
-    # A wait that began again after this would last over 6 seconds.
-    sleep 2
-    leaks --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
-    eventually grep -q waited "$log"
-    awk '/waited/ { print $2; exit }' "$log" | holds '. >= 4000 and . < 6000'
+    [ "$(grep -c '^Note: some threads ran on' out)" -eq 0 ]
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 

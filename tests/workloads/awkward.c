@@ -3,8 +3,7 @@
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
  *   busy-exec N    does the same with N threads that spin
- *   handling-main MS  handles SIGALRM in its main thread, while others wait in epoll_wait.
- *                  With a timeout, the main thread allocates and frees
+ *   handling-main  handles SIGALRM in its main thread, while others wait in epoll_wait
  *   busy-main MS   allocates and frees amid ignored signals, while another thread waits in
  *                  epoll_wait with that timeout; without one it also makes large writes. Prints
  *                  "interrupted" for each call that is, and "waited MS" for each timeout
@@ -12,9 +11,10 @@
  *                  privilege and executes ./plain, N times; prints "lost" if it had none
  *   leak-and-wait MS
  *                  leaks 3 blocks of 1000 bytes, and waits in epoll_wait with a fourth in a
- * register alone; another thread keeps reading /dev/urandom into new blocks epoll N        waits
- * without a timeout through N ignored signals, which another thread may take, and prints how often
- * that was interrupted aio N          does the same in io_getevents, until a signal that it handles
+ *                  register alone; another thread keeps reading /dev/urandom into new blocks
+ *   epoll N        waits without a timeout through N ignored signals, which another thread may
+ *                  take, and prints how often that was interrupted
+ *   aio N          does the same in io_getevents, until a signal that it handles
  *   late-fork      writes a mebibyte to its output, and at once starts a child that looks for
  *                  "done" until it is there
  *   fexec          has a child execute /bin/true by a descriptor
@@ -199,15 +199,17 @@ static void report_handler(int signal)
         _exit(1);
 }
 
-static void handling_main(long timeout_ms)
+static void handling_main(long count)
 {
+    (void)count;
+    static long timeout_ms = -1;
     signal(SIGALRM, report_handler);
     for (int i = 0; i < 4; i++)
         pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
     keep_busy();
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
     for (;;)
-        timeout_ms < 0 ? (void)pause() : keep_busy();
+        pause();
 }
 
 static void setuid_loop(long count)

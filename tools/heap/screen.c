@@ -135,8 +135,9 @@ struct view *heap_screen_open(struct loop *loop, const struct process_label *pro
         NEW(struct heap_view, .process = *process, .by = BY_CONTENTS, .context = context);
     table_view_init(&screen->table, &kind, &group_schema, screen);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
-    screen->table.view.job =
-        heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
+    screen->table.view.job = heap_scanner_start(
+        loop, process, (struct scan_options){.stops_all = context && context->stops_all}, receive,
+        screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
 }

@@ -31,22 +31,26 @@ static struct task_schedule read_schedule(const struct sampler *sampler, pid_t t
                : (struct task_schedule){0};
 }
 
+#define REMEDY "; for those, run with sudo or allow perf events"
+#define MAIN_IS_MISSING                                                                            \
+    "some running stacks of a main thread or a parent are missing, since a stop could let a "      \
+    "signal disturb another thread's call"
+
 static void notify_obstacle(struct sampling *sampling, enum stop_obstacle obstacle)
 {
-#define REMEDY "; for those, run with sudo or allow perf events"
     if (obstacle == OBSTACLE_CPU)
         sampling_notify(sampling,
                         "running stacks are missing, since on this CPU a stop can cut a call "
                         "short for good; run with sudo, or add --source ptrace to risk that");
+    else if (obstacle == OBSTACLE_SIGNALS && !sampling->is_source_named)
+        sampling_notify(sampling, MAIN_IS_MISSING "; run with sudo, or add --source ptrace to let "
+                                                  "that thread be stopped once too");
     else if (obstacle == OBSTACLE_SIGNALS)
-        sampling_notify(sampling,
-                        "some running stacks of a main thread or a parent are missing, since a "
-                        "stop could let a signal disturb another thread's call" REMEDY);
+        sampling_notify(sampling, MAIN_IS_MISSING REMEDY);
     else
         sampling_notify(sampling,
                         "some running stacks are missing, since their thread may have been in a "
                         "system call, which a stop would disturb" REMEDY);
-#undef REMEDY
 }
 
 static bool stop_and_copy(struct sampler *sampler, struct sampled_thread *thread,

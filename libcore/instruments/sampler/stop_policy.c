@@ -63,6 +63,14 @@ static enum stop_obstacle await_evidence(const struct sampler *sampler,
     return OBSTACLE_KERNEL;
 }
 
+/* Whether its latest stack shows a runtime that makes an interrupted call again. */
+static bool retries_calls(const struct sampler *sampler, const struct sampled_thread *thread)
+{
+    const frame_list *stack =
+        thread->history.is_asleep ? &thread->blocked_stack : &thread->running_stack;
+    return runtime_set_retries_calls(sampler->followed, stack->items, stack->count);
+}
+
 static bool would_notice_wakeup(struct sampled_thread *thread)
 {
     struct stop_history *history = &thread->history;
@@ -75,7 +83,6 @@ static bool would_notice_wakeup(struct sampled_thread *thread)
            (!history->is_asleep && history->evidence.cpu_use != CPU_USE_USER);
 }
 
-/* This needs no proof of user code: it takes one stop, and whatever that cuts is repaired. */
 static bool may_protect(const struct sampler *sampler, struct sampled_thread *thread)
 {
     const pid_t pid = sampler->process.id.pid;
@@ -83,6 +90,9 @@ static bool may_protect(const struct sampler *sampler, struct sampled_thread *th
     struct task_position position;
     if (!proc_read_position(pid, thread->tid, &position))
         return true;
+    if (!sampler->sampling->is_source_named &&
+        !(position.running && evidence->cpu_use == CPU_USE_USER))
+        return false;
     const enum wakeup_effect effect =
         position.running ? WAKEUP_RESETS_TIMEOUT : wakeup_read_effect(thread->tid, &position);
     if (effect != WAKEUP_RESETS_TIMEOUT)
@@ -98,8 +108,8 @@ static bool plan_protection(const struct sampler *sampler, struct ptrace_sample_
         struct sampled_thread *other = *slot;
         const bool is_protected = other->history.is_protected;
         if (other->tid == request->tid || other->exited ||
-            (!is_protected &&
-             (!would_notice_wakeup(other) || !signals_ignored_can_wake(other->tid))))
+            (!is_protected && (!would_notice_wakeup(other) || retries_calls(sampler, other) ||
+                               !signals_ignored_can_wake(other->tid))))
             continue;
         if (request->protected_count == MAX_PROTECTED_THREADS)
             return false;

@@ -5,9 +5,10 @@
  *
  * A thread is stopped only on evidence that it runs user code (linux/ptrace/stop_evidence.h). The
  * main thread needs more, and so does one that has children: while it is stopped, a signal that the
- * process ignores wakes some other thread. Each thread that would notice is therefore protected: it
- * is stopped once, and then watched until its call returns. If that would itself do harm, the
- * sample is not taken.
+ * process ignores wakes some other thread. Each thread that would notice has to be protected: it is
+ * stopped once, and then watched until its call returns. By default that is done only to one that
+ * runs user code, and with --source ptrace also to a blocked one whose call restarts exactly.
+ * Otherwise the sample is not taken.
  */
 
 #include "libcore/linux/ptrace/sampler.h"

@@ -69,13 +69,10 @@ static void time_seize(int64_t timeout_ns)
  * Seizing waits for an exec, which may wait for a thread that we have stopped. The kernel restarts
  * the call after any handler that returns.
  */
-bool attach_seize(pid_t tid, long options, bool interrupts)
+bool attach_seize(pid_t tid, long options)
 {
     if (sigsetjmp(after_seize, true)) {
-        struct task_stat stat;
-        const bool is_seized = interrupts
-                                   ? ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0
-                                   : proc_read_status(tid, 0, &stat) && stat.tracer == getpid();
+        const bool is_seized = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
         errno = EAGAIN;
         return is_seized;
     }
@@ -84,7 +81,7 @@ bool attach_seize(pid_t tid, long options, bool interrupts)
     const int reason = errno;
     time_seize(0);
     errno = reason;
-    return is_seized && (!interrupts || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0);
+    return is_seized && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
 }
 
 bool stopper_fail_attach(pid_t pid, pid_t tid, struct error *error)

@@ -19,7 +19,6 @@
 #include "libcore/linux/ptrace/wakeup.h"
 
 #define READ_TIMEOUT_NS SECOND_NS
-#define DRAIN_TIMEOUT_NS (2 * SECOND_NS)
 #define EXIT_GRACE_NS (300 * MILLISECOND_NS)
 
 static struct tracee *find_tracee(const struct stopper *stopper, pid_t tid)
@@ -45,7 +44,7 @@ static void set_role(struct stopper *stopper, struct tracee *tracee, enum trace_
         (size_t)(role == ROLE_STOP_RECIPIENT) - (tracee->role == ROLE_STOP_RECIPIENT);
     assert(stopper->recipients <= stopper->tracees.count);
     tracee->role = role;
-    tracee->is_released = role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS;
+    tracee->is_released = role == ROLE_TRACE_CALL;
 }
 
 static void set_repairing(struct stopper *stopper, pid_t tid, bool is_repairing)
@@ -82,7 +81,7 @@ void stopper_interrupt(struct stopper *stopper, pid_t tid)
 /* For one that we trace already. It is safe from signals as it is. */
 static bool change_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
 {
-    if (role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS) {
+    if (role == ROLE_TRACE_CALL) {
         if (tracee->role == ROLE_STOP && tracee->is_released)
             set_role(stopper, tracee, ROLE_TRACE_CALL);
         return true;
@@ -108,23 +107,13 @@ bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role)
     struct task_position before = {0};
     if (!arch_keeps_arguments)
         proc_read_position(tid, 0, &before);
-    if (!attach_seize(tid, options, role != ROLE_TRACE_SIGNALS))
+    if (!attach_seize(tid, options))
         return false;
     tracee = add_tracee(stopper, tid);
     tracee->repair.before = before;
     set_role(stopper, tracee, role);
-    tracee->was_interrupted = role != ROLE_TRACE_SIGNALS;
-    tracee_set_awaited(stopper, tracee, role != ROLE_TRACE_SIGNALS);
-    return true;
-}
-
-bool stopper_trace_signals(struct stopper *stopper, pid_t tid, struct sleep_start sleep)
-{
-    if (stopper_traces(stopper, tid))
-        return true;
-    if (!stopper_attach(stopper, tid, ROLE_TRACE_SIGNALS))
-        return false;
-    find_tracee(stopper, tid)->sleep = sleep;
+    tracee->was_interrupted = true;
+    tracee_set_awaited(stopper, tracee, true);
     return true;
 }
 
@@ -182,7 +171,7 @@ bool stopper_has_unserved_signal(struct stopper *stopper)
  */
 static bool is_safe_to_detach(const struct tracee *tracee)
 {
-    return !repair_is_open(&tracee->repair) && !tracee->is_awaited && !tracee->is_requeueing &&
+    return !repair_is_open(&tracee->repair) && !tracee->is_awaited &&
            (!tracee->is_at_entry ||
             call_is_among(&tracee->repair.call, " execve execveat ptrace clone "));
 }
@@ -199,7 +188,7 @@ static bool needs_protection(const struct stopper *stopper, const struct tracee 
 static void resume(struct stopper *stopper, struct tracee *tracee)
 {
     const struct raw_stop stop = tracee->stop;
-    if (stop.kind == RAW_NONE || tracee->awaits_release)
+    if (stop.kind == RAW_NONE)
         return;
     assert(stop.tid == tracee->repair.tid && stop.kind != RAW_GONE);
     repair_prepare_resume(&tracee->repair);
@@ -233,7 +222,6 @@ void stopper_release(struct stopper *stopper, pid_t tid)
     if (!tracee)
         return;
     tracee->is_released = true;
-    tracee->awaits_release = false;
     resume(stopper, tracee);
 }
 
@@ -352,31 +340,6 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
         stopper->queue.items[i - count] = stopper->queue.items[i];
     stopper->queue.count -= count;
     return count;
-}
-
-/*
- * A thread that a signal has woken is runnable until it stops, however busy the machine is. Each
- * that gives the signal back wakes the next.
- */
-static bool is_signal_under_way(struct stopper *stopper, pid_t recipient)
-{
-    const bool is_due = tracee_has_signal_due(recipient);
-    map_each (slot, &stopper->tracees) {
-        const struct tracee *tracee = slot->value.pointer;
-        struct task_stat stat;
-        if (tracee->is_requeueing ||
-            (is_due && tracee->role == ROLE_TRACE_SIGNALS &&
-             proc_read_status(tracee->repair.tid, 0, &stat) && stat.state == 'R'))
-            return true;
-    }
-    return stopper_has_unserved_signal(stopper);
-}
-
-void stopper_drain_signals(struct stopper *stopper, pid_t recipient)
-{
-    const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
-    while (is_signal_under_way(stopper, recipient) && clock_now_ns() < end_ns)
-        stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + MILLISECOND_NS);
 }
 
 /*

@@ -17,7 +17,6 @@
 #include "libcore/linux/proc/process_checks.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/linux/ptrace/call.h"
-#include "libcore/linux/ptrace/sleep_start.h"
 
 enum trace_role {
     ROLE_FOLLOW, /* its calls are reported, and so are those of all that it starts */
@@ -25,9 +24,11 @@ enum trace_role {
     /* The same for a recipient of the process's signals (signals.h). No other is let go before it.
      */
     ROLE_STOP_RECIPIENT,
-    /* The last two protect a thread from a signal that is meant for a stopped recipient. */
-    ROLE_TRACE_CALL,    /* it is stopped once, unreported, and traced until its call has returned */
-    ROLE_TRACE_SIGNALS, /* it is traced without being woken, so only our exit can let go of it */
+    /*
+     * Protects a thread from a signal that is meant for a stopped recipient: it is stopped once,
+     * unreported, and traced until its call has returned.
+     */
+    ROLE_TRACE_CALL,
 };
 
 enum stop_kind {
@@ -75,13 +76,11 @@ struct stopper {
 };
 
 /*
- * The first three roles bring about a STOP_FIRST. Fails with EAGAIN while its process is in an
+ * Brings about a STOP_FIRST. Fails with EAGAIN while its process is in an
  * exec, which may need the threads that are stopped to go on, and with EBUSY while it is in a call
  * that we watch.
  */
 bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role);
-/* With ROLE_TRACE_SIGNALS. `sleep` gives the deadline, should a signal end its wait. */
-bool stopper_trace_signals(struct stopper *stopper, pid_t tid, struct sleep_start sleep);
 bool stopper_traces(const struct stopper *stopper, pid_t tid);
 /* Words the failure of the last attach, and returns false. */
 bool stopper_fail_attach(pid_t pid, pid_t tid, struct error *error);
@@ -99,11 +98,6 @@ void stopper_resume(struct stopper *stopper, pid_t tid);
 void stopper_release(struct stopper *stopper, pid_t tid);
 /* The same, and wakes one that is blocked, so that another tracer can have it. */
 void stopper_hand_over(struct stopper *stopper, pid_t tid);
-/*
- * Before a stopped recipient is released: lets a ROLE_TRACE_SIGNALS thread take the signal that has
- * woken it, since it stops only if it does. Not from within a handler.
- */
-void stopper_drain_signals(struct stopper *stopper, pid_t recipient);
 /* Releases all threads, waits for the repairs however long they take, and ends this process. */
 _Noreturn void stopper_exit(struct stopper *stopper);
 

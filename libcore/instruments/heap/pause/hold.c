@@ -51,8 +51,9 @@ static enum stop_obstacle find_obstacle_awake(const struct hold *hold, struct he
     if (!stop_evidence_update(evidence, hold->pid, thread->tid))
         thread->hold_state = HOLD_GONE;
     const bool is_running = thread->position.running;
-    if (!stop_evidence_is_repairable(evidence, is_running) &&
-        !(hold->is_last_resort && stop_evidence_is_only_computing(evidence)))
+    if (hold->stops_all)
+        return OBSTACLE_NONE;
+    if (!stop_evidence_is_repairable(evidence, is_running))
         return OBSTACLE_CPU;
     if (is_running && evidence->cpu_use == CPU_USE_KERNEL)
         return OBSTACLE_KERNEL;
@@ -80,7 +81,9 @@ static enum stop_obstacle find_obstacle(struct hold *hold, struct held_thread *t
         return OBSTACLE_NONE;
     if (effect == WAKEUP_RESETS_TIMEOUT)
         return find_obstacle_awake(hold, thread, OBSTACLE_TIMEOUT);
-    return effect == WAKEUP_CUTS_TRANSFER ? OBSTACLE_TRANSFER : OBSTACLE_KERNEL;
+    if (effect == WAKEUP_CUTS_TRANSFER)
+        return hold->stops_all ? OBSTACLE_NONE : OBSTACLE_TRANSFER;
+    return OBSTACLE_KERNEL;
 }
 
 bool hold_watch(struct hold *hold)
@@ -152,36 +155,12 @@ static bool is_exposed(const struct hold *hold, const struct held_thread *thread
            !stopper_traces(&hold->stopper, thread->tid) && signals_ignored_can_wake(thread->tid);
 }
 
-/* Traces it without waking it, if we could repair its call. */
-static bool guard(struct hold *hold, const struct held_thread *thread)
+static bool may_stop_recipients(struct hold *hold)
 {
-    const struct sleep_start sleep = thread->obstacle == OBSTACLE_TIMEOUT
-                                         ? sleep_start_read(hold->pid, thread->tid)
-                                         : (struct sleep_start){0};
-    const bool is_repairable =
-        thread->obstacle == OBSTACLE_TRANSFER || sleep.time_ns ||
-        (thread->position.running && stop_evidence_is_repairable(&thread->evidence, true));
-    stopper_limit_wait(&hold->stopper, false);
-    hold->has_guards |= is_repairable;
-    return is_repairable &&
-           (stopper_trace_signals(&hold->stopper, thread->tid, sleep) || errno == ESRCH);
-}
-
-/* One that sleeps throughout changes no memory, and is not worth the guards. */
-static bool may_stop_addressees(struct hold *hold)
-{
-    bool is_any_awake = false;
-    vec_each (thread, &hold->threads) {
+    vec_each (thread, &hold->threads)
         if (thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS)
             thread->obstacle = find_obstacle(hold, thread) ?: OBSTACLE_SIGNALS;
-        is_any_awake |= thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
-                        (thread->position.running || thread->has_run);
-    }
-    vec_each (thread, &hold->threads)
-        if (is_exposed(hold, thread) &&
-            !(hold->is_last_resort && is_any_awake && guard(hold, thread)))
-            return false;
-    return true;
+    return hold->stops_all || !vec_any(thread, &hold->threads, is_exposed(hold, thread));
 }
 
 /* Until a round stops nobody, since those that still ran may have started others, or blocked. */
@@ -209,7 +188,7 @@ static bool stop_all(struct hold *hold, struct error *error)
 {
     if (!stop_others(hold, error))
         return false;
-    if (!may_stop_addressees(hold))
+    if (!may_stop_recipients(hold))
         return true;
     const size_t overdue = hold->stopper.awaited;
     vec_each (thread, &hold->threads)
@@ -222,22 +201,9 @@ static bool stop_all(struct hold *hold, struct error *error)
     return stop_all(hold, error);
 }
 
-/*
- * Comes before an addressee runs again. If it took a signal that has woken a guarded thread, that
- * one would find no signal to stop for, and return EINTR unseen.
- */
-static void drain_signals(struct hold *hold, const struct held_thread *thread)
-{
-    if (hold->has_guards && thread->obstacle == OBSTACLE_SIGNALS)
-        stopper_drain_signals(&hold->stopper, thread->tid);
-}
-
 /* Lets the busy ones run for a moment. Returns whether there were any. */
 static bool run_briefly(struct hold *hold)
 {
-    vec_each (thread, &hold->threads)
-        if (thread->is_busy && thread->hold_state == HOLD_HELD)
-            drain_signals(hold, thread);
     const size_t overdue = hold->stopper.awaited;
     size_t count = 0;
     vec_each (thread, &hold->threads) {
@@ -266,13 +232,6 @@ bool hold_stop(struct hold *hold, struct error *error)
          clock_now_ns() < end_ns && run_briefly(hold);)
         has_run_briefly = true;
     return !has_run_briefly || stop_all(hold, error);
-}
-
-void hold_serve(struct hold *hold)
-{
-    while (hold->has_guards &&
-           stopper_serve(&hold->stopper, (struct stop_handler){take_stop, hold}, 0))
-        continue;
 }
 
 bool hold_has_any_run(struct hold *hold)
@@ -332,16 +291,16 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 
 /*
  * A signal that came during the pause goes to whichever thread resumes first. Were that another,
- * the handler would end its call with EINTR. On a busy machine the addressee may wait long for a
+ * the handler would end its call with EINTR. On a busy machine the recipient may wait long for a
  * CPU.
  */
-static void await_handlers(pid_t pid, pid_t addressee)
+static void await_handlers(pid_t pid, pid_t recipient)
 {
     for (const int64_t end_ns = clock_now_ns() + HANDLER_TIMEOUT_NS; clock_now_ns() < end_ns;
          usleep(BRIEF_RUN_US)) {
-        const struct signal_sets signals = signals_read(addressee);
+        const struct signal_sets signals = signals_read(recipient);
         if (!(signals.pending & signals.caught & ~signals.blocked) ||
-            read_state(pid, addressee) != 'R')
+            read_state(pid, recipient) != 'R')
             return;
     }
 }
@@ -353,7 +312,6 @@ void hold_release(struct hold *hold)
     vec_each (thread, &hold->threads) {
         if (thread->obstacle != OBSTACLE_SIGNALS || thread->hold_state == HOLD_NONE)
             continue;
-        drain_signals(hold, thread);
         stopper_release(&hold->stopper, thread->tid);
         if (thread->hold_state == HOLD_HELD && hold->threads.count > 1)
             await_handlers(hold->pid, thread->tid);

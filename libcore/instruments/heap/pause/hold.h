@@ -6,12 +6,6 @@
  *
  * While the main thread is stopped, a signal that the process ignores wakes some other thread. So
  * if one is left running that would notice, the main thread is left running too.
- *
- * If that spoils the copy, the last resort is to stop it anyway and to guard the others: they are
- * traced without being woken, a call that a signal ends is repaired, and a signal with a handler is
- * left for the main thread. The kernel leaves a gap in that. A signal that comes as the main thread
- * resumes, before it has a CPU, wakes another thread too. That one may then run the handler, or
- * return EINTR without stopping.
  */
 
 #include "libcore/base/buffer.h"
@@ -35,12 +29,12 @@ struct held_thread {
 struct hold {
     pid_t pid;
     const range_list *allocator_code; /* a thread is given some moments to get out of it */
-    bool is_last_resort;
+    bool stops_all;                   /* as in struct pause_options */
     struct stopper stopper;
     VEC(struct held_thread) threads;
     struct map index;
     int64_t listed_ns;
-    bool has_guards, has_stopped_any;
+    bool has_stopped_any;
 };
 
 /* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
@@ -52,8 +46,6 @@ bool hold_watch(struct hold *hold);
 bool hold_stop(struct hold *hold, struct error *error);
 /* Whether a thread that is left alone has run since the last call. */
 bool hold_has_any_run(struct hold *hold);
-/* Lets threads go on that a signal has stopped. For every now and then during the copy. */
-void hold_serve(struct hold *hold);
 /* Appends the registers that ptrace or /proc shows, as words. */
 void hold_read_registers(const struct held_thread *thread, struct buffer *out);
 void hold_release(struct hold *hold);

@@ -75,4 +75,5 @@ const struct runtime_kind node_runtime = {.module_name = "[node]",
                                           .owns_module = owns_module,
                                           .step = step,
                                           .finish = finish,
-                                          .explain_wait = explain_wait};
+                                          .explain_wait = explain_wait,
+                                          .retries_calls = true};
