@@ -62,6 +62,8 @@ static void take(void *context, const struct event *event)
     struct runner *runner = context;
     struct follow *follow = runner->follow;
     const struct session *session = runner->pipeline->session;
+    if (event->kind == EVENT_READY && !follow->has_begun)
+        callback_call(follow->begun);
     follow->has_begun |= event->kind == EVENT_READY;
     if (!follow->live && (event->kind == EVENT_READY || event->kind == EVENT_CAUGHT_UP))
         loop_ignore_ctrl_c(command_gets_ctrl_c(session));

@@ -13,6 +13,7 @@ struct follow {
     bool verbose;    /* say when the source is attached, even if stderr is no terminal */
     struct event_sink printer; /* gets each event after the pipeline, unless the view is live */
     bool is_brief;             /* it is not worth saying that the source is attached */
+    struct callback begun;     /* optional: called at EVENT_READY */
     struct callback ended;     /* optional: called before a command's status is asked for */
     bool has_begun;            /* the source got as far as EVENT_READY */
 };

@@ -140,15 +140,21 @@ void run_wait(struct run *run, int fd, int64_t timeout_ns)
     loop_cancel(&timer);
 }
 
-bool run_job(struct run *run, struct job *job)
+bool run_ask(struct run *run, struct job *job)
 {
     error_set(&run->error, ERROR_FAILED, "interrupted before the answer came");
     job_ask(job, NULL, 0);
     loop_run(run->loop);
-    job_stop(job);
     if (run->output_closed && !run->file.has_failed)
         run->error.kind = ERROR_NONE;
     return !run->error.kind;
+}
+
+bool run_job(struct run *run, struct job *job)
+{
+    const bool succeeded = run_ask(run, job);
+    job_stop(job);
+    return succeeded;
 }
 
 bool run_show_with(struct run *run, struct view *view, const struct error *complaint)

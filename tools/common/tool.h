@@ -55,7 +55,9 @@ void run_notice(const char *format, ...) PRINTF(1);
 
 /* Runs the loop until it quits, `fd` is readable, or the time is up. -1 and 0 stand for none. */
 void run_wait(struct run *run, int fd, int64_t timeout_ns);
-/* Asks a job once, and stops it. Its receiver sets the run's error, and quits the loop. */
+/* Asks a job once. Its receiver sets the run's error, and quits the loop. */
+bool run_ask(struct run *run, struct job *job);
+/* The same, and stops it. */
 bool run_job(struct run *run, struct job *job);
 
 /* Shows a view until the user quits. It takes over the view, also on failure. */

@@ -35,7 +35,7 @@ static bool count_by_uprobes(struct counting *counting)
                                                            .offset = probe->offset});
     }
     struct hit_pipeline *hits = hit_pipeline_new(options, NULL, &counting->counts);
-    const bool succeeded = follow_pipeline(counting->run, &hits->pipeline, &command->follow);
+    const bool succeeded = probe_command_follow(command, &hits->pipeline);
     if (succeeded) {
         text_copy(counting->targets, sizeof counting->targets,
                   hits->pipeline.session->targets_text);

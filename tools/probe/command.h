@@ -17,7 +17,10 @@ struct probe_command {
     struct run *run;
     struct follow follow;
     struct catalog_request catalog;
-    struct catalog *found; /* the answer to that, once it has come */
+    struct job *catalog_job;
+    struct catalog *found;   /* the answer to that, once it has come */
+    struct catalog *inlined; /* the second answer, which is sought while the probes are attached */
+    bool awaits_inlined;
     struct debug_search search;
     enum format format;
     const char *order, *record_path;
@@ -41,6 +44,8 @@ static inline enum command_output probe_command_output(const struct probe_comman
 void print_omissions(const struct probe_set *set);
 /* Opens the targets, and finds the probes. */
 bool probe_command_find_probes(struct probe_command *command);
+/* Runs the pipeline. The omissions of `found` are whole afterwards. */
+bool probe_command_follow(struct probe_command *command, struct pipeline *pipeline);
 
 bool probe_command_list(struct probe_command *command);
 bool probe_command_trace(struct probe_command *command);

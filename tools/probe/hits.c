@@ -10,9 +10,24 @@
 
 enum { NAMED_OMISSIONS = 20, FLUSHED_BYTES = 1 << 16 };
 
+static void receive_inlined(struct probe_command *command, struct catalog *catalog)
+{
+    command->inlined = catalog;
+    vec_each (omission, &catalog->set.omissions)
+        vec_push(&command->found->set.omissions, *omission);
+    if (!command->calls.count && !command->is_live)
+        print_omissions(&catalog->set);
+    if (command->awaits_inlined)
+        loop_quit(command->run->loop);
+}
+
 static void receive(void *owner, void *catalog)
 {
     struct probe_command *command = owner;
+    if (command->found) {
+        receive_inlined(command, catalog);
+        return;
+    }
     command->found = catalog;
     command->run->error = command->found->error;
     loop_quit(command->run->loop);
@@ -37,9 +52,29 @@ bool probe_command_find_probes(struct probe_command *command)
             vec_push(&request->processes.items, target->process);
     struct watch *preparation =
         is_listing ? NULL : loop_timer(run->loop, 0, 0, (struct callback){probing_prepare});
-    const bool is_done = run_job(run, catalog_start(run->loop, request, receive, command));
+    command->catalog_job = catalog_start(run->loop, request, receive, command);
+    const bool is_done = run_ask(run, command->catalog_job);
     loop_cancel(&preparation);
     return is_done && command->found;
+}
+
+static void seek_inlined(void *job)
+{
+    job_ask(job, NULL, 0);
+}
+
+bool probe_command_follow(struct probe_command *command, struct pipeline *pipeline)
+{
+    struct run *run = command->run;
+    command->follow.begun = (struct callback){seek_inlined, command->catalog_job};
+    const bool succeeded = follow_pipeline(run, pipeline, &command->follow);
+    command->awaits_inlined = command->follow.has_begun && !command->inlined && !run->output_closed;
+    if (command->awaits_inlined)
+        loop_run(run->loop);
+    command->awaits_inlined = false;
+    if (command->inlined && !command->calls.count && command->is_live)
+        print_omissions(&command->inlined->set);
+    return succeeded;
 }
 
 void print_omissions(const struct probe_set *set)
@@ -157,7 +192,7 @@ static bool follow_hits(struct run *run, struct probe_command *command, struct g
     } else {
         follow->printer = (struct event_sink){print_event, &printer};
     }
-    const bool succeeded = follow_pipeline(run, &hits->pipeline, follow);
+    const bool succeeded = probe_command_follow(command, &hits->pipeline);
     if (follow->has_begun && is_grouped(command)) {
         (command->format == FORMAT_JSON ? group_report_write_json : group_report_write_text)(
             &run->out, &(struct group_report){.table = groups,

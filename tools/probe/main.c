@@ -156,11 +156,14 @@ static bool probe(struct run *run)
     if (find_conflict())
         return fail(&run->error, ERROR_USAGE, "%s", find_conflict());
     command.run = run;
-    return take_descriptors(&run->line, &run->error) &&
-           (!command.is_live || terminal_is_there(&run->error)) && run_redirect(run, output_path) &&
-           (is_listing            ? probe_command_list
-            : command.calls.count ? probe_command_count_calls
-                                  : probe_command_trace)(&command);
+    const bool succeeded = take_descriptors(&run->line, &run->error) &&
+                           (!command.is_live || terminal_is_there(&run->error)) &&
+                           run_redirect(run, output_path) &&
+                           (is_listing            ? probe_command_list
+                            : command.calls.count ? probe_command_count_calls
+                                                  : probe_command_trace)(&command);
+    job_stop(command.catalog_job);
+    return succeeded;
 }
 
 int main(int argc, char **argv)

@@ -135,33 +135,45 @@ static bool search_all(struct search *search, struct error *error)
     if (set->sites.count > MAX_SITES)
         return fail(error, ERROR_FAILED, "those probes are at more than %d places; narrow them",
                     MAX_SITES);
-    vec_each (omission, &search->inlined)
-        vec_push(&search->set->omissions, *omission);
     if (search->request->calibrates)
         search_add_calibration(search);
     return true;
 }
 
+struct catalog_job {
+    struct catalog_request request;
+    struct search search;
+    bool has_found_probes;
+};
+
 static void *perform(void *state, UNUSED const void *request)
 {
+    struct catalog_job *job = state;
+    struct search *search = &job->search;
     struct catalog *catalog = alloc_zeroed(1, sizeof *catalog);
-    struct search search = {.request = state, .set = &catalog->set};
     struct error error;
-    programs_init(&search.programs);
-    if (!search_all(&search, &error))
+    search->set = &catalog->set;
+    if (job->has_found_probes) {
+        vec_each (match, &search->matched_files)
+            search_inlined_calls(search, *match);
+        return catalog;
+    }
+    if (!search_all(search, &error))
         catalog->error = error;
-    if (search.has_tracefs)
-        tracefs_close(&search.tracefs);
-    programs_free(&search.programs);
-    vec_free(&search.inlined);
-    map_free(&search.indexes);
+    if (search->has_tracefs)
+        tracefs_close(&search->tracefs);
+    job->has_found_probes = true;
     return catalog;
 }
 
-static void free_state(void *request)
+static void free_state(void *state)
 {
-    catalog_request_free(request);
-    free(request);
+    struct catalog_job *job = state;
+    programs_free(&job->search.programs);
+    vec_free(&job->search.matched_files);
+    map_free(&job->search.indexes);
+    catalog_request_free(&job->request);
+    free(job);
 }
 
 struct job *catalog_start(struct loop *loop, struct catalog_request *request,
@@ -169,7 +181,9 @@ struct job *catalog_start(struct loop *loop, struct catalog_request *request,
 {
     static const struct job_kind kind = {
         .perform = perform, .free_state = free_state, .free_result = catalog_free};
-    struct catalog_request *own = alloc_copy(request, sizeof *request);
+    struct catalog_job *job = NEW(struct catalog_job, .request = *request);
+    job->search.request = &job->request;
+    programs_init(&job->search.programs);
     *request = (struct catalog_request){0};
-    return job_start(loop, &kind, own, receive, owner);
+    return job_start(loop, &kind, job, receive, owner);
 }

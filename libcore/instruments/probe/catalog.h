@@ -27,7 +27,10 @@ struct catalog {
 
 void catalog_free(void *catalog);
 
-/* Takes over what the request has. Its result is a struct catalog. */
+/*
+ * Takes over what the request has. Each result is a struct catalog. The first has the probes. A
+ * second has only the omissions for their inlined calls, which take much longer to find.
+ */
 struct job *catalog_start(struct loop *loop, struct catalog_request *request,
                           void (*receive)(void *owner, void *catalog), void *owner);
 

@@ -127,8 +127,9 @@ static void search_functions_in(struct search *search, struct program_file *file
     const size_t first = search->set->probes.count;
     symbol_table_each(program_symbols(&search->programs, file), match_symbol, &self);
     choose_names(&self, first);
-    if (search->set->probes.count > first && !search->request->is_listing)
-        search_inlined_calls(search, file);
+    if (search->set->probes.count > first)
+        vec_push(&search->matched_files,
+                 (struct matched_file){.descriptor = search->descriptor, .file = file});
     map_free(&self.refused);
 }
 

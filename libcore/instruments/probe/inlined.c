@@ -29,14 +29,15 @@ static void take_call(void *context, const char *function)
         buffer_printf(&self->names, "%s%.100s", self->names.size ? ", " : "", name);
 }
 
-void search_inlined_calls(struct search *search, struct program_file *file)
+void search_inlined_calls(struct search *search, struct matched_file match)
 {
+    const struct program_file *file = match.file;
     struct line_table *table =
         line_table_open(file->image)
             ?: (file->debug_image ? line_table_open(file->debug_image) : NULL);
     if (!table)
         return;
-    struct inlined_search self = {.descriptor = search->descriptor};
+    struct inlined_search self = {.descriptor = match.descriptor};
     AUTO_BUFFER struct buffer reason = {0};
     const bool is_whole =
         line_table_each_inlined(table, clock_now_ns() + SEARCH_TIMEOUT_NS, take_call, &self);
@@ -51,7 +52,7 @@ void search_inlined_calls(struct search *search, struct program_file *file)
         buffer_printf(&reason, "%s is too large to be searched for such calls, which give no hit",
                       text_base_name(file->path));
     if (reason.size)
-        vec_push(&search->inlined,
+        vec_push(&search->set->omissions,
                  (struct omission){.function = "inlined code",
                                    .reason = search_text(search, buffer_text(&reason))});
     buffer_free(&self.names);

@@ -6,6 +6,11 @@
 #include "libcore/instruments/probe/programs.h"
 #include "libcore/linux/tracefs/format.h"
 
+struct matched_file {
+    struct descriptor *descriptor;
+    struct program_file *file;
+};
+
 struct search {
     const struct catalog_request *request;
     struct descriptor *descriptor;
@@ -14,7 +19,7 @@ struct search {
     struct map indexes; /* by a probe's identity, from 1 */
     struct programs programs;
     bool has_programs;
-    VEC(struct omission) inlined; /* listed after the omissions of whole functions */
+    VEC(struct matched_file) matched_files; /* those with functions that are probed */
     struct tracefs_instance tracefs;
     bool has_tracefs;
 };
@@ -29,11 +34,8 @@ struct site *search_add_site(struct search *search, struct site site);
 struct site *search_add_entry(struct search *search, const char *list, enum fetch_text text);
 const char *search_text(struct search *search, const char *text);
 bool search_is_over_limit(const struct search *search);
-/*
- * Adds an omission if the file has inlined calls of the descriptor's functions. Its symbols must
- * have been read.
- */
-void search_inlined_calls(struct search *search, struct program_file *file);
+/* Adds an omission if the file has inlined calls of the descriptor's functions. */
+void search_inlined_calls(struct search *search, struct matched_file match);
 
 /* Each adds one provider's matches, and returns false if the provider is not available. */
 typedef bool provider_search(struct search *search, struct error *error);
