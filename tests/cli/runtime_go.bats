@@ -151,8 +151,15 @@ shows_crowd() {
     echo "$all samples, of which $(weight "$whole") are whole and $creatorless lack a creator"
     [ "$(weight "$whole")" -gt 500 ]
     [ $(((all - creatorless - $(weight "$whole")) * 1000)) -lt "$all" ]
-    [ "$(weight 'Left.*Right|Right.*Left')" -eq 0 ]
+    [ "$(weight 'Left.*main.[a-z]+Right|Right.*main.[a-z]+Left')" -eq 0 ]
     [ "$(weight 'runtime.morestack;runtime.newstack;runtime.copystack')" -gt 0 ]
+}
+
+@test "a thread that has woken and gone back to the same sleep gets no stack of both moments" {
+    start_cgo naps
+    sample_cpu_time 10 sample "$pid" 100
+    [ "$(weight 'main.nap(Left|Right)')" -gt 0 ]
+    [ "$(weight 'napLeft.*napRight|napRight.*napLeft')" -eq 0 ]
 }
 
 shows_nested_calls() {

@@ -124,11 +124,22 @@ static struct lock_wait find_lock(const struct sampler *sampler,
                               .is_of_runtime = wait.kind == RUNTIME_WAIT_LOCK};
 }
 
+/*
+ * A runtime makes many of its program's waits at one native position. So to be there again proves
+ * nothing, unless the thread has had no turn on a CPU meanwhile. 0 if there is no runtime.
+ */
+static uint64_t count_turns(const struct sampler *sampler, pid_t tid)
+{
+    runtime_set_find(&sampler->sampling->unwinder.runtimes, sampler->followed);
+    return sampler->followed->runtimes ? proc_read_schedule(sampler->process.id.pid, tid).turns : 0;
+}
+
 bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
 {
     struct sampling *sampling = sampler->sampling;
     const pid_t pid = sampler->process.id.pid, tid = thread->tid;
     struct task_position position, afterwards;
+    const uint64_t turns = count_turns(sampler, tid);
     const bool readable = proc_read_position(pid, tid, &position);
     if (!readable && (errno == EPERM || errno == EACCES) && sampler->method == &by_perf)
         sampling_notify(sampling, YAMA_NOTICE);
@@ -152,7 +163,9 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
     const struct captured_stack *stack =
         unwinder_capture(&sampling->unwinder, sampler->followed, &state);
     const struct lock_wait lock = find_lock(sampler, &state, &position, stack->gil);
-    if (!proc_read_position(pid, tid, &afterwards) || !proc_position_equal(&position, &afterwards))
+    if (!proc_read_position(pid, tid, &afterwards) ||
+        !proc_position_equal(&position, &afterwards) ||
+        (turns && count_turns(sampler, tid) != turns))
         return false;
     sampler_keep_stack(sampler, thread, stack, false);
     thread->lock = lock;

@@ -20,17 +20,6 @@ enum { FEW_THREADS = 32, SKIPS_PER_IDLE_POLL = 2, MAX_SKIPPED_TICKS = 64 };
 #define CPU_TIME_LAG_NS (10 * MILLISECOND_NS)
 #define ONLY_LOOK_TIMEOUT_NS (500 * MILLISECOND_NS)
 
-static struct task_schedule read_schedule(const struct sampler *sampler, pid_t tid)
-{
-    char text[96];
-    struct task_schedule schedule;
-    return proc_read(proc_path(sampler->process.id.pid, tid, "schedstat").text, text,
-                     sizeof text) &&
-                   proc_parse_schedule(text, &schedule)
-               ? schedule
-               : (struct task_schedule){0};
-}
-
 #define REMEDY "; for those, run with sudo or allow perf events"
 #define MAIN_IS_MISSING                                                                            \
     "some running stacks of a main thread or a parent are missing, since a stop could let a "      \
@@ -158,7 +147,7 @@ static bool is_still_asleep(struct sampler *sampler, struct sampled_thread *thre
         thread->ticks_to_skip--;
         return true;
     }
-    const struct task_schedule now = read_schedule(sampler, thread->tid);
+    const struct task_schedule now = proc_read_schedule(sampler->process.id.pid, thread->tid);
     if (thread->blocked_stack.count && now.turns && now.turns == thread->schedule.turns) {
         thread->idle_polls++;
         stop_history_note_same_sleep(&thread->history, sampler->sampling->tick_ns);

@@ -263,6 +263,16 @@ bool proc_parse_schedule(const char *text, struct task_schedule *schedule)
            scan_unsigned(&text, &schedule->turns) && schedule->turns;
 }
 
+struct task_schedule proc_read_schedule(pid_t pid, pid_t tid)
+{
+    char text[96];
+    struct task_schedule schedule;
+    return proc_read(proc_path(pid, tid, "schedstat").text, text, sizeof text) &&
+                   proc_parse_schedule(text, &schedule)
+               ? schedule
+               : (struct task_schedule){0};
+}
+
 /* The compiler's copies of a function have suffixes like ".isra.0". */
 void proc_parse_channel(const char *text, char *channel)
 {

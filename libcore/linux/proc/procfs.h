@@ -60,6 +60,8 @@ struct task_schedule {
 
 /* False also where the kernel keeps no such statistics. */
 bool proc_parse_schedule(const char *text, struct task_schedule *schedule);
+/* Zeros if it cannot be had. */
+struct task_schedule proc_read_schedule(pid_t pid, pid_t tid);
 /* From wchan: WAIT_CHANNEL_SIZE bytes at most, and empty if it names no function. */
 void proc_parse_channel(const char *text, char *channel);
 /* Turns cmdline into one text, in place, with blanks between the arguments. */

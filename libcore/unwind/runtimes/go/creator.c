@@ -37,10 +37,16 @@ static void add_frame(struct runtime *runtime, struct captured_stack *stack, uin
     captured_stack_add(stack, frame, 0);
 }
 
+/* A g that is being reused is dead until it has both of these, and gets its new id last. */
+static void note_creator(struct go_state *go, const struct go_g *g)
+{
+    if (g->status != G_DEAD)
+        go_history_add(&go->creators, g->start_pc, g->go_pc);
+}
+
 void go_add_creator(struct runtime *runtime, struct captured_stack *stack, const struct go_g *g)
 {
-    struct go_state *go = runtime->state;
-    go_history_add(&go->creators, g->start_pc, g->go_pc);
+    note_creator(runtime->state, g);
     add_frame(runtime, stack, g->go_pc, false);
 }
 
@@ -64,12 +70,13 @@ void go_add_running_creator(struct runtime *runtime, const struct unwind_cursor 
     if (go_find_roots(runtime) && read_running_g(runtime, thread, &g)) {
         const bool is_same =
             go_is_one_moment(runtime, thread) ||
-            go_history_add(&go->counters, g.address, g.id).since_ns < thread->time_ns;
+            (go_history_add(&go->counters, g.address, g.id).since_ns < thread->time_ns &&
+             g.status != G_DEAD && (g.start_pc == start_pc || g.id == 1));
         if (is_same && range_has(g.stack, stack->stack_pointers[stack->depth - 1])) {
             go_add_creator(runtime, stack, &g);
             return;
         }
-        go_history_add(&go->creators, g.start_pc, g.go_pc);
+        note_creator(go, &g);
     }
     const struct go_reading usual = go_history_find(&go->creators, start_pc);
     if (usual.count && !usual.has_varied)

@@ -6,6 +6,7 @@
  * structures that hold copies of them.
  */
 
+#include "libcore/base/field.h"
 #include "libcore/unwind/runtimes/go/go.h"
 
 #define FIRST_SEARCH_DELAY_NS (2 * MILLISECOND_NS)
@@ -13,32 +14,25 @@
 
 enum { WORD = sizeof(uint64_t), MAX_SEARCHED_BYTES = 4 << 20, STATUS_IS_SCANNED = 0x1000 };
 
-static uint64_t word_in(const char *bytes, uint32_t offset)
-{
-    uint64_t word;
-    memcpy(&word, bytes + offset, sizeof word);
-    return word;
-}
-
 bool go_parse_g(const struct go_layout *layout, uint64_t address, const char *bytes, struct go_g *g)
 {
-    const uint64_t id = word_in(bytes, layout->g_goid);
+    const uint64_t id = field_number(bytes, layout->g_goid, WORD);
     *g = (struct go_g){.address = address,
                        .id = id,
-                       .m = word_in(bytes, layout->g_m),
-                       .locked_m = word_in(bytes, layout->g_locked_m),
-                       .stack = {word_in(bytes, 0), word_in(bytes, WORD)},
-                       .sp = word_in(bytes, layout->sched_sp),
-                       .pc = word_in(bytes, layout->sched_pc),
-                       .lr = word_in(bytes, layout->sched_lr),
-                       .bp = word_in(bytes, layout->sched_bp),
-                       .go_pc = id == 1 ? 0 : word_in(bytes, layout->g_go_pc),
-                       .start_pc = word_in(bytes, layout->g_start_pc),
-                       .status = (uint32_t)word_in(bytes, layout->g_status) &
+                       .m = field_number(bytes, layout->g_m, WORD),
+                       .locked_m = field_number(bytes, layout->g_locked_m, WORD),
+                       .stack = {field_number(bytes, 0, WORD), field_number(bytes, WORD, WORD)},
+                       .sp = field_number(bytes, layout->sched_sp, WORD),
+                       .pc = field_number(bytes, layout->sched_pc, WORD),
+                       .lr = field_number(bytes, layout->sched_lr, WORD),
+                       .bp = field_number(bytes, layout->sched_bp, WORD),
+                       .go_pc = id == 1 ? 0 : field_number(bytes, layout->g_go_pc, WORD),
+                       .start_pc = field_number(bytes, layout->g_start_pc, WORD),
+                       .status = (uint32_t)field_number(bytes, layout->g_status, WORD) &
                                  ~(uint32_t)STATUS_IS_SCANNED,
                        .wait_reason = (uint8_t)bytes[layout->g_wait_reason],
                        .tracking_seq = (uint8_t)bytes[layout->g_tracking_seq]};
-    return address && word_in(bytes, layout->sched_g) == address;
+    return address && field_number(bytes, layout->sched_g, WORD) == address;
 }
 
 /* For what changes as a thread runs. The copies of another runtime's plan have none of it. */
@@ -72,12 +66,12 @@ static bool read_m(struct runtime *runtime, uint64_t address, struct go_m *m)
     if (!read_state(runtime, address, bytes, layout->m_size))
         return false;
     *m = (struct go_m){.address = address,
-                       .tid = word_in(bytes, layout->m_procid),
-                       .g0 = word_in(bytes, layout->m_g0),
-                       .curg = word_in(bytes, layout->m_curg),
-                       .next = word_in(bytes, layout->m_alllink),
-                       .cgo_calls = word_in(bytes, layout->m_ncgocall),
-                       .vdso_sp = word_in(bytes, layout->m_vdso_sp)};
+                       .tid = field_number(bytes, layout->m_procid, WORD),
+                       .g0 = field_number(bytes, layout->m_g0, WORD),
+                       .curg = field_number(bytes, layout->m_curg, WORD),
+                       .next = field_number(bytes, layout->m_alllink, WORD),
+                       .cgo_calls = field_number(bytes, layout->m_ncgocall, WORD),
+                       .vdso_sp = field_number(bytes, layout->m_vdso_sp, WORD)};
     go_history_add(&go->counters, address, m->cgo_calls);
     return true;
 }

@@ -8,7 +8,7 @@
  * - The thread has begun no call of C since before the sample. It is then in the same call.
  * - It is running, and the last several samples have found the same function called from that
  *   place, and the same frames beyond it, and none has ever found others. That is marked as a
- * guess.
+ *   guess.
  *
  * Otherwise a pseudo-frame stands for what is missing.
  */
@@ -197,6 +197,13 @@ static bool may_join(struct runtime *runtime, const struct unwind_cursor *cursor
     return !reading.has_varied && reading.count >= MIN_EQUAL_JOINS;
 }
 
+/* The collector may shrink a goroutine's stack while its thread sleeps on g0, and reuse the old. */
+static bool has_same_stack(struct runtime *runtime, const struct go_g *before)
+{
+    struct go_g after;
+    return go_read_g(runtime, before->address, &after) && after.stack.start == before->stack.start;
+}
+
 /* STEP_FAILED leaves the stack and the cursor as they were. */
 static enum step follow(struct runtime *runtime, struct unwind_cursor *cursor,
                         const struct stack_switch *change)
@@ -220,7 +227,8 @@ static enum step follow(struct runtime *runtime, struct unwind_cursor *cursor,
         return STEP_TAKEN;
     }
     if (walk_other_stack(runtime, *cursor, change->site, &target) &&
-        (is_now || may_join(runtime, cursor, change, &target, first)))
+        (is_now ? has_same_stack(runtime, &target.g)
+                : may_join(runtime, cursor, change, &target, first)))
         return STEP_OUTERMOST;
     cursor->stack->depth = first;
     return STEP_FAILED;

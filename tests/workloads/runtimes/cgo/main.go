@@ -4,10 +4,12 @@
 // long: a goroutine spins in one call of C.
 // short: a goroutine makes the same short call of C again and again.
 // alternate: goLeft and goRight take turns, at one depth, to reach c_left and c_right.
+// naps: napLeft and napRight take turns to recurse deeply, and then sleep briefly in the same call of C.
 // callback: C calls Go, which spins.
 // handler: C faults, and Go's handler passes the signal on to one of C's that sleeps.
 package main
 
+// #include <unistd.h>
 // #include "calls.h"
 import "C"
 
@@ -19,7 +21,10 @@ import (
 
 const spinning = -1
 
-var sink int
+var (
+	sink            int
+	napMicroseconds C.uint
+)
 
 //export goCallback
 func goCallback(depth C.int) {
@@ -48,6 +53,31 @@ func repeat(rounds C.long, alternates bool) {
 	}
 }
 
+func napLeft(depth int) {
+	if depth == 0 {
+		C.usleep(napMicroseconds)
+	} else {
+		napLeft(depth - 1)
+	}
+}
+
+func napRight(depth int) {
+	if depth == 0 {
+		C.usleep(napMicroseconds)
+	} else {
+		napRight(depth - 1)
+	}
+}
+
+// Some naps are shorter than it takes to read a stack, and some far longer.
+func naps() {
+	for round := 0; ; round++ {
+		napMicroseconds = C.uint(1 << (round % 12))
+		napLeft(900)
+		napRight(900)
+	}
+}
+
 func main() {
 	switch os.Args[1] {
 	case "nested":
@@ -58,6 +88,8 @@ func main() {
 		go repeat(50000, false)
 	case "alternate":
 		go repeat(50000, true)
+	case "naps":
+		go naps()
 	case "handler":
 		go handler()
 	case "callback":
