@@ -3,6 +3,7 @@
 #include "libcore/symbol/image_internal.h"
 
 enum { WORD = sizeof(uint64_t), MAX_FUNCTIONS = 1 << 23, MAX_SEARCHED_BYTES = 256 << 20 };
+enum { MAX_CANDIDATES = 64 }; /* each costs a read, and a crafted file may have millions */
 
 struct slice {
     uint64_t address, length, capacity;
@@ -67,6 +68,13 @@ static bool is_table(struct slice slice, uint64_t pc_header)
     return slice.address > pc_header && slice.length && slice.length == slice.capacity;
 }
 
+static bool may_be_moduledata(const struct moduledata_start *start)
+{
+    return is_table(start->funcnametab, start->pc_header) &&
+           is_table(start->pctab, start->pc_header) && is_table(start->ftab, start->pc_header) &&
+           start->ftab.address == start->pclntable.address;
+}
+
 static struct range offsets_of(struct range range, uint64_t base)
 {
     return (struct range){range.start - base, range.end - base};
@@ -83,10 +91,7 @@ static bool parse_moduledata(const struct image *image, const uint64_t *words,
     const struct moduledata_end *end =
         (const void *)((const uint64_t *)(middle + 1) + (version >= 26 ? 1 : 0));
     struct pc_header header;
-    if (!is_table(start->funcnametab, start->pc_header) ||
-        !is_table(start->pctab, start->pc_header) || !is_table(start->ftab, start->pc_header) ||
-        start->ftab.address != start->pclntable.address ||
-        image_read(image, start->pc_header - base, &header, sizeof header) != sizeof header ||
+    if (image_read(image, start->pc_header - base, &header, sizeof header) != sizeof header ||
         header.magic != (version >= 20 ? 0xfffffff1 : 0xfffffff0) || header.word_size != WORD ||
         header.function_count + 1 != start->ftab.length || header.function_count > MAX_FUNCTIONS)
         return false;
@@ -112,9 +117,13 @@ static bool parse_moduledata(const struct image *image, const uint64_t *words,
 static bool search(const struct image *image, const uint64_t *words, size_t count,
                    struct go_module *module)
 {
-    for (size_t i = 0; i + MODULEDATA_WORDS <= count; i++)
+    for (size_t i = 0, tried = 0; i + MODULEDATA_WORDS <= count && tried < MAX_CANDIDATES; i++) {
+        if (!may_be_moduledata((const void *)(words + i)))
+            continue;
         if (parse_moduledata(image, words + i, module))
             return true;
+        tried++;
+    }
     return false;
 }
 

@@ -3,6 +3,11 @@
 #include "libcore/base/intern.h"
 
 enum { USUAL_READ_SIZE = 512, MAX_READ_SIZE = 1 << 20, MAX_TEXT_LENGTH = 4096 };
+/*
+ * A crafted file can make each lookup read hundreds of tables of the largest size. So each lookup
+ * earns many times the bytes that a usual one reads, and fails if it needs more than are saved up.
+ */
+enum { CREDIT_FOR_LOOKUP = 64 << 10, MAX_CREDIT = 1 << 30 };
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
 enum { PCDATA_INLINE_INDEX = 2, FUNCDATA_INLINE_TREE = 3 };
 
@@ -16,6 +21,7 @@ struct go_table {
     struct go_module module;
     struct ftab_entry *ftab; /* ascending, with one more for the end of the last */
     struct buffer scratch;
+    size_t credit; /* in bytes; 0 if this lookup has run out */
     struct map texts_by_offset;
     struct intern_pool texts;
 };
@@ -44,8 +50,8 @@ struct go_table *go_table_open(const struct image *image)
     if (!go_module_read(image, &module))
         return NULL;
     const size_t size = (module.function_count + 1) * sizeof(struct ftab_entry);
-    struct go_table *table =
-        NEW(struct go_table, .image = image, .module = module, .ftab = alloc_bytes(size));
+    struct go_table *table = NEW(struct go_table, .image = image, .module = module,
+                                 .ftab = alloc_bytes(size), .credit = MAX_CREDIT);
     /* The end is elsewhere if the linker has split a huge text, and moved the parts. */
     if (image_read(image, module.pclntable, table->ftab, size) == size &&
         module.text.start + table->ftab[module.function_count].entry == module.text.end)
@@ -93,6 +99,8 @@ int32_t go_pc_value(struct bytes values, unsigned instruction_size, uint64_t dis
 static struct bytes read_to_nul(struct go_table *table, uint64_t offset)
 {
     for (size_t size = USUAL_READ_SIZE; size <= MAX_READ_SIZE; size *= 2) {
+        if (!(table->credit -= MIN(size, table->credit)))
+            break;
         char *start = buffer_reserve(&table->scratch, size);
         const size_t length = image_read(table->image, offset, start, size);
         const char *end = length ? memchr(start + 1, '\0', length - 1) : NULL;
@@ -162,8 +170,10 @@ static const char *find_file(struct go_table *table, const struct func *func, ui
     return file == UINT32_MAX ? NULL : read_text(table, table->module.filetab + file, false);
 }
 
-static bool find_func(const struct go_table *table, uint64_t offset, struct func *func)
+/* Begins each lookup. */
+static bool find_func(struct go_table *table, uint64_t offset, struct func *func)
 {
+    table->credit = MIN(table->credit + CREDIT_FOR_LOOKUP, (size_t)MAX_CREDIT);
     const struct go_module *module = &table->module;
     const struct {
         size_t count;
@@ -198,7 +208,7 @@ bool go_table_find_function(struct go_table *table, uint64_t offset, struct go_f
                                      .frame_size = (uint32_t)frame_size,
                                      .is_top_frame = func.record.flags & FLAG_TOP_FRAME,
                                      .writes_sp = func.record.flags & FLAG_WRITES_SP};
-    return frame_size >= 0 && function->name;
+    return frame_size >= 0 && function->name && table->credit;
 }
 
 /* The innermost call that was inlined at an instruction. */
@@ -237,7 +247,7 @@ size_t go_table_find_lines(struct go_table *table, uint64_t offset, struct sourc
             .function = read_name(table, is_inlined ? call.name : func.record.name),
             .file = find_file(table, &func, distance),
             .line = (unsigned)MAX(find_value(table, func.record.pcln, distance, NULL), 0)};
-        if (!line.function || count == MAX_INLINED)
+        if (!line.function || count == MAX_INLINED || !table->credit)
             return 0;
         found[count++] = line;
         distance = call.parent_pc;

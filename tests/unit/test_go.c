@@ -71,6 +71,55 @@ TEST(a_damaged_table_gives_a_value_only_for_code_that_it_covers)
     buffer_free(&table.bytes);
 }
 
+/* With these three, this program's own file passes for one of Go 1.18, with two functions. */
+enum { TEXT = 0x1000, FUNCTION_SIZE = 16, LONG_TABLE_SIZE = 1 << 19 };
+enum { SHORT_TABLE = 1, LONG_TABLE = 4, RECORD_WORDS = 11 };
+
+static const struct {
+    uint32_t header[4], ftab[6], funcs[2][RECORD_WORDS];
+    char names[2], pctab[LONG_TABLE + LONG_TABLE_SIZE + 1];
+} pclntab = {.header = {0xfffffff0, 8 << 24 | 1 << 16, 2},
+             .ftab = {0, 6 * 4, FUNCTION_SIZE, (6 + RECORD_WORDS) * 4, 2 * FUNCTION_SIZE},
+             .funcs = {{0, [4] = SHORT_TABLE}, {FUNCTION_SIZE, [4] = LONG_TABLE}},
+             .names = "f",
+             .pctab = {[SHORT_TABLE] = 2,
+                       FUNCTION_SIZE,
+                       [LONG_TABLE... LONG_TABLE + LONG_TABLE_SIZE - 1] = 2}};
+
+__attribute__((section(".go.buildinfo"), used)) static const char build_info[72] = {
+    [15] = 2, [33] = 'g', 'o', '1', '.', '1', '8'};
+
+__attribute__((section(".noptrdata"), used)) static uintptr_t moduledata[64] = {
+    (uintptr_t)pclntab.header,
+    (uintptr_t)pclntab.names,
+    1,
+    1,
+    [10] = (uintptr_t)pclntab.pctab,
+    1,
+    1,
+    [13] = (uintptr_t)pclntab.ftab,
+    [16] = (uintptr_t)pclntab.ftab,
+    3,
+    3,
+    [21] = TEXT + 2 * FUNCTION_SIZE,
+    TEXT};
+
+TEST(tables_of_a_crafted_length_are_given_up_while_others_are_still_read)
+{
+    struct image *image = image_open_path("/proc/self/exe");
+    struct go_table *table = image_go_table(image);
+    struct source_line lines[MAX_INLINED];
+    assert_non_null(table);
+    const uint64_t first = go_table_module(table)->text.start;
+    size_t count = 0;
+    while (count < ROUNDS && go_table_find_lines(table, first + FUNCTION_SIZE, lines))
+        count++;
+    assert_in_range(count, 100, ROUNDS - 1);
+    assert_int_equal(go_table_find_lines(table, first, lines), 1);
+    assert_string_equal(lines[0].function, "f");
+    image_close(image);
+}
+
 /* The stepping is the same code on either CPU, so this one's can be tested on the other. */
 TEST(frames_of_aarch64_are_left_through_a_leaf_and_an_injected_call)
 {
@@ -134,6 +183,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_instruction_gets_the_value_that_was_encoded),
         cmocka_unit_test(a_damaged_table_gives_a_value_only_for_code_that_it_covers),
+        cmocka_unit_test(tables_of_a_crafted_length_are_given_up_while_others_are_still_read),
         cmocka_unit_test(frames_of_aarch64_are_left_through_a_leaf_and_an_injected_call),
         cmocka_unit_test(a_batch_gives_each_range_its_own_bytes),
     };
