@@ -189,6 +189,25 @@ has_only_possible_stacks() {
         END { print seen, "of", all; exit seen <= all / 2 }' out || { cat out && false; }
 }
 
+# usage: count_perf_events DEPTH: those that sample has for a busy thread, into the file DEPTH.
+count_perf_events() {
+    # shellcheck disable=SC2016
+    start "${ruby[@]}" -e 'def down(n) = n > 0 ? down(n - 1) : ($stdout.syswrite "ready #{$$}\n"; loop {})' -e "down($1)"
+    attach sample "$pid" 100
+    works_for "$pid" 30
+    find "/proc/$job/fd" -lname '*perf_event*' | wc -l >"$1"
+    kill "$job" "$pid"
+}
+
+@test "ruby: a stack too deep for BPF's time budget does not get its thread sampled twice" {
+    need_bpf
+    need_runtime ruby
+    count_perf_events 0
+    count_perf_events 1000
+    [ "$(cat 0)" -gt 0 ]
+    diff 0 1000
+}
+
 @test "ruby: a thread that waits for the GVL, and its holder" {
     start_ruby 'extension.rb gvl'
     eventually sleeps_in "$pid" nanosleep

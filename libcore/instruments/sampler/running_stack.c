@@ -55,6 +55,8 @@ const struct captured_stack *running_stack_capture(struct sampler *sampler,
 {
     struct sampling *sampling = sampler->sampling;
     struct unwinder *unwinder = &sampling->unwinder;
+    /* A second counter would double what each sample costs the thread. */
+    thread->has_copying_counter |= sample->heap_copies.owner != 0;
     if (sample->heap_copies.count || !sample->registers.abi ||
         !runtime_set_has_heap_frames(sampler->followed))
         return unwinder_capture_sample(unwinder, sampler->followed, sample, MOMENT_RECENT);
