@@ -133,6 +133,12 @@ bool runtime_is_as_copied(struct runtime_memory *memory, uint64_t address, size_
                     memcmp(now, copied.bytes, copied.size) == 0);
 }
 
+bool runtime_has_array(struct runtime_memory *memory, uint64_t address, size_t size)
+{
+    return find_copied(memory, address, size).size == size ||
+           runtime_is_as_copied(memory, address, size);
+}
+
 void runtime_read_many(struct runtime_memory *memory, struct read_request *requests, size_t count)
 {
     const struct memory_source *source = &memory->source;

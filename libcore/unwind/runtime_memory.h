@@ -63,6 +63,8 @@ void runtime_read_many(struct runtime_memory *memory, struct read_request *reque
 
 /* False only if a tracer has copied some of these bytes, and the process no longer has the same. */
 bool runtime_is_as_copied(struct runtime_memory *memory, uint64_t address, size_t size);
+/* The same, but true if it has copied them all. For an array that may be too long for one copy. */
+bool runtime_has_array(struct runtime_memory *memory, uint64_t address, size_t size);
 
 /* An unsigned number of `size` bytes, 8 at most, by runtime_read_cached(). */
 uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t size);

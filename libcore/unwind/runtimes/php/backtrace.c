@@ -135,7 +135,10 @@ static uint64_t find_current_opline(const struct runtime *runtime,
         place < native->depth ? interleave_registers(runtime, native->stack_pointers[place]) : NULL;
     return registers && registers_has(registers, execute_data) &&
                    registers_has(registers, opline) &&
-                   registers->values[execute_data] == call->address
+                   registers->values[execute_data] == call->address &&
+                   runtime_has_array(runtime->memory, call->function.opcodes,
+                                     registers->values[opline] + php_layout(runtime)->op.size -
+                                         call->function.opcodes)
                ? registers->values[opline]
                : 0;
 }

@@ -4,61 +4,56 @@
 #include "libcore/unwind/runtimes/php/php.h"
 
 enum { WORD = sizeof(uint64_t) };
-enum { FRAME = COPY_FIRST_OWN, GENERATOR, WAITING, CALL_INFO, FUNCTION, TYPE, OBJECT, LENGTH };
+enum { FRAME = COPY_FIRST_OWN, GENERATOR, WAITING, FUNCTION, TYPE, OBJECT, LENGTH };
 
 /* That in OBJECT, with its NUL. */
 static void copy_string(const struct php_layout *layout, struct copy_plan *plan)
 {
-    COPY_IF_NEW (plan, OBJECT) {
-        copy_plan_follow(plan, LENGTH, at(OBJECT, layout->string.length));
-        copy_plan_array(plan, at(OBJECT, 0), layout->string.value + 1U, LENGTH);
-    }
+    copy_plan_follow(plan, LENGTH, at(OBJECT, layout->string.length));
+    copy_plan_array(plan, at(OBJECT, 0), layout->string.value + 1U, LENGTH);
 }
 
 static void copy_function(const struct php_layout *layout, struct copy_plan *plan)
 {
     const __auto_type offsets = layout->function;
     const size_t common = MAX(offsets.name, offsets.scope);
-    copy_plan_bytes(plan, at(FUNCTION, 0),
-                    MAX(common, offsets.internal_has_temporaries ? offsets.temporaries : 0U) +
-                        WORD);
+    copy_plan_load(plan, TYPE, at(FUNCTION, offsets.type), 1);
+    COPY_IF (plan, TYPE, COPY_IS, constant(offsets.internal_type))
+        copy_plan_bytes(plan, at(FUNCTION, 0),
+                        MAX(common, offsets.internal_has_temporaries ? offsets.temporaries : 0U) +
+                            WORD);
     COPY_IF (plan, TYPE, COPY_IS_NOT, constant(offsets.internal_type)) {
         copy_plan_bytes(plan, at(FUNCTION, 0),
                         MAX(offsets.filename, offsets.opcodes) + (size_t)WORD);
         copy_plan_follow(plan, OBJECT, at(FUNCTION, offsets.filename));
-        copy_string(layout, plan);
+        COPY_IF_NEW (plan, OBJECT)
+            copy_string(layout, plan);
     }
     copy_plan_follow(plan, OBJECT, at(FUNCTION, offsets.name));
     copy_string(layout, plan);
     copy_plan_follow(plan, OBJECT, at(FUNCTION, offsets.scope));
-    copy_plan_bytes(plan, at(OBJECT, layout->class_name), WORD);
-    copy_plan_follow(plan, OBJECT, at(OBJECT, layout->class_name));
-    copy_string(layout, plan);
+    COPY_IF_NEW (plan, OBJECT) {
+        copy_plan_bytes(plan, at(OBJECT, layout->class_name), WORD);
+        copy_plan_follow(plan, OBJECT, at(OBJECT, layout->class_name));
+        copy_string(layout, plan);
+    }
 }
 
-/* Into FUNCTION and TYPE. */
-static void load_function(const struct php_layout *layout, struct copy_plan *plan, unsigned frame)
-{
-    copy_plan_follow(plan, FUNCTION, at(frame, layout->execute_data.func));
-    copy_plan_load(plan, TYPE, at(FUNCTION, layout->function.type), 1);
-}
-
+/* Its function is in FUNCTION. An internal one has no instruction, but a test would cost more. */
 static void copy_call(const struct php_layout *layout, struct copy_plan *plan, unsigned frame)
 {
-    load_function(layout, plan, frame);
     COPY_IF_NEW (plan, FUNCTION)
         copy_function(layout, plan);
-    COPY_IF (plan, TYPE, COPY_IS_NOT, constant(layout->function.internal_type)) {
-        copy_plan_follow(plan, OBJECT, at(frame, layout->execute_data.opline));
-        copy_plan_bytes(plan, at(OBJECT, 0), layout->op.size);
-    }
+    copy_plan_follow(plan, OBJECT, at(frame, layout->execute_data.opline));
+    copy_plan_bytes(plan, at(OBJECT, 0), layout->op.size);
     copy_plan_bytes(plan, at(frame, 0), layout->execute_data.size);
 }
 
 /* The innermost frame's instruction is in a register, and so may be any of its function's. */
 static void copy_innermost_code(const struct php_layout *layout, struct copy_plan *plan)
 {
-    load_function(layout, plan, FRAME);
+    copy_plan_follow(plan, FUNCTION, at(FRAME, layout->execute_data.func));
+    copy_plan_load(plan, TYPE, at(FUNCTION, layout->function.type), 1);
     COPY_IF (plan, TYPE, COPY_IS_NOT, constant(layout->function.internal_type)) {
         copy_plan_load(plan, LENGTH, at(FUNCTION, layout->function.last), sizeof(uint32_t));
         copy_plan_set(plan, LENGTH,
@@ -68,7 +63,7 @@ static void copy_innermost_code(const struct php_layout *layout, struct copy_pla
     }
 }
 
-/* FRAME is the placeholder that follows a generator's. */
+/* FRAME is a placeholder. Only one that follows a generator's has an object. */
 static void copy_delegating_generators(const struct php_layout *layout, struct copy_plan *plan)
 {
     copy_plan_follow(plan, GENERATOR, at(FRAME, layout->execute_data.object));
@@ -77,6 +72,7 @@ static void copy_delegating_generators(const struct php_layout *layout, struct c
                         MAX(layout->generator.execute_data, layout->generator.parent) +
                             (size_t)WORD);
         copy_plan_follow(plan, WAITING, at(GENERATOR, layout->generator.execute_data));
+        copy_plan_follow(plan, FUNCTION, at(WAITING, layout->execute_data.func));
         copy_call(layout, plan, WAITING);
         copy_plan_follow(plan, GENERATOR, at(GENERATOR, layout->generator.parent));
     }
@@ -96,15 +92,10 @@ void php_plan_copy(const struct runtime *runtime, struct copy_plan *plan)
     copy_plan_follow(plan, FRAME, at(COPY_ROOT, globals.current_execute_data));
     copy_innermost_code(layout, plan);
     COPY_WHILE (plan, FRAME, COPY_IS_NOT, constant(0)) {
-        COPY_IF (plan, CALL_INFO, COPY_IS_NOT, constant(0)) {
-            load_function(layout, plan, FRAME);
-            COPY_IF (plan, FUNCTION, COPY_IS, constant(0))
-                copy_delegating_generators(layout, plan);
-        }
+        copy_plan_follow(plan, FUNCTION, at(FRAME, layout->execute_data.func));
+        COPY_IF (plan, FUNCTION, COPY_IS, constant(0))
+            copy_delegating_generators(layout, plan);
         copy_call(layout, plan, FRAME);
-        copy_plan_load(plan, CALL_INFO, at(FRAME, layout->execute_data.call_info),
-                       sizeof(uint32_t));
-        copy_plan_mask(plan, CALL_INFO, layout->call_info.generator);
         copy_plan_follow(plan, FRAME, at(FRAME, layout->execute_data.prev));
     }
 }

@@ -145,7 +145,8 @@ static bool read_line(struct ruby *ruby, const struct ruby_iseq_body *body, uint
     const uint64_t rank = body->insns_info_size > 1
                               ? succ_index_rank(&memory, body->succ_index_table, index)
                               : body->insns_info_size;
-    if (!rank || rank > body->insns_info_size)
+    if (!rank || rank > body->insns_info_size ||
+        !runtime_has_array(ruby->memory, body->insns_info, rank * layout->insn_info.size))
         return false;
     const uint64_t entry = body->insns_info + (rank - 1) * layout->insn_info.size;
     const int line =

@@ -15,13 +15,15 @@ static void load_flags(struct copy_plan *plan, unsigned object, uint64_t mask)
     copy_plan_mask(plan, VALUE, mask);
 }
 
-static void load_tid(const struct ruby_layout *layout, struct copy_plan *plan, unsigned thread)
+/* Into VALUE. Returns its address. */
+static struct copy_operand load_tid(const struct ruby_layout *layout, struct copy_plan *plan,
+                                    unsigned thread)
 {
+    const struct copy_operand address = at(layout->thread.nt ? DATA : thread, layout->thread.tid);
     if (layout->thread.nt)
         copy_plan_follow(plan, DATA, at(thread, layout->thread.nt));
-    else
-        copy_plan_set(plan, DATA, at(thread, 0));
-    copy_plan_load(plan, VALUE, at(DATA, layout->thread.tid), sizeof(pid_t));
+    copy_plan_load(plan, VALUE, address, sizeof(pid_t));
+    return address;
 }
 
 /* Each list is a ring through its head. A link that cannot be read ends the search. */
@@ -43,49 +45,66 @@ static void search_ractor(const struct ruby_layout *layout, struct copy_plan *pl
     }
 }
 
-/* Up to 3.3, the thread that has forked keeps the tid that it had in the parent. */
-static void find_thread(const struct ruby *ruby, struct copy_plan *plan)
+static void search_ractors(const struct ruby *ruby, struct copy_plan *plan)
 {
-    const struct ruby_layout *layout = ruby->layout;
-    const struct copy_operand head = constant(ruby->vm + layout->vm.ractors);
+    const struct copy_operand head = constant(ruby->vm + ruby->layout->vm.ractors);
     copy_plan_follow(plan, RACTOR_NODE, head);
     COPY_WHILE (plan, RACTOR_NODE, COPY_IS_NOT, head) {
-        search_ractor(layout, plan);
+        search_ractor(ruby->layout, plan);
         copy_plan_follow(plan, RACTOR_NODE, at(RACTOR_NODE, 0));
         COPY_IF (plan, RACTOR_NODE, COPY_IS, constant(0))
             copy_plan_set(plan, RACTOR_NODE, head);
     }
-    copy_plan_follow(plan, VALUE, constant(ruby->vm + layout->vm.fork_gen));
-    COPY_IF (plan, VALUE, COPY_IS_NOT, constant(0))
-        COPY_IF (plan, COPY_IS_MAIN_THREAD, COPY_IS_NOT, constant(0))
-            copy_plan_follow(plan, COPY_ROOT, constant(ruby->vm + layout->vm.main_thread));
 }
 
-/* That in OBJECT. */
+/*
+ * The first thread of a process is Ruby's main one, unless a program has embedded Ruby. Its tid may
+ * be that which it had before a fork, up to 3.3. Any other that runs is likely to have the GVL.
+ */
+static void find_thread(const struct ruby *ruby, struct copy_plan *plan)
+{
+    const struct ruby_layout *layout = ruby->layout;
+    copy_plan_follow(plan, COPY_ROOT, constant(ruby->vm + layout->vm.main_thread));
+    COPY_IF (plan, COPY_IS_MAIN_THREAD, COPY_IS, constant(0)) {
+        copy_plan_follow(plan, OBJECT, at(COPY_ROOT, layout->thread.ractor));
+        copy_plan_follow(plan, COPY_ROOT, at(OBJECT, layout->ractor.gvl_owner));
+    }
+    load_tid(layout, plan, COPY_ROOT);
+    COPY_IF (plan, VALUE, COPY_IS_NOT, at(COPY_TID, 0)) {
+        copy_plan_set(plan, COPY_ROOT, constant(0));
+        search_ractors(ruby, plan);
+        copy_plan_bytes(plan, constant(ruby->vm + layout->vm.main_thread), WORD);
+        copy_plan_bytes(plan, constant(ruby->vm + layout->vm.fork_gen), WORD);
+        copy_plan_follow(plan, VALUE, constant(ruby->vm + layout->vm.fork_gen));
+        COPY_IF (plan, VALUE, COPY_IS_NOT, constant(0))
+            COPY_IF (plan, COPY_IS_MAIN_THREAD, COPY_IS_NOT, constant(0))
+                copy_plan_follow(plan, COPY_ROOT, constant(ruby->vm + layout->vm.main_thread));
+    }
+}
+
+/* That in OBJECT. In 3.1 one that is embedded fits into the smallest slot. */
 static void copy_string(const struct ruby_layout *layout, struct copy_plan *plan)
 {
     const __auto_type offsets = layout->string;
     copy_plan_bytes(plan, at(OBJECT, 0), SLOT_SIZE);
-    copy_plan_follow(plan, LENGTH, at(OBJECT, offsets.length));
     load_flags(plan, OBJECT, offsets.noembed);
     COPY_IF (plan, VALUE, COPY_IS_NOT, constant(0)) {
+        copy_plan_follow(plan, LENGTH, at(OBJECT, offsets.length));
         copy_plan_follow(plan, DATA, at(OBJECT, offsets.pointer));
         copy_plan_array(plan, at(DATA, 0), 0, LENGTH);
     }
     if (!offsets.embedded_length_mask)
         COPY_IF (plan, VALUE, COPY_IS, constant(0))
-            copy_plan_array(plan, at(OBJECT, offsets.embedded), 0, LENGTH);
+            copy_plan_text(plan, at(OBJECT, offsets.embedded));
 }
 
-/* Replaces the array in OBJECT with its item at INDEX. */
-static void copy_item(const struct ruby_layout *layout, struct copy_plan *plan)
+/* Replaces the array in OBJECT, which is too long to be embedded, with its item at a multiple of
+ * INDEX. */
+static void copy_item(const struct ruby_layout *layout, struct copy_plan *plan, int stride)
 {
-    const struct copy_operand item = {.base = DATA, .index = INDEX, .scale = WORD};
+    const struct copy_operand item = {.base = DATA, .index = INDEX, .scale = stride * WORD};
     copy_plan_bytes(plan, at(OBJECT, 0), SLOT_SIZE);
-    copy_plan_set(plan, DATA, at(OBJECT, layout->array.embedded));
-    load_flags(plan, OBJECT, layout->array.embed);
-    COPY_IF (plan, VALUE, COPY_IS, constant(0))
-        copy_plan_follow(plan, DATA, at(OBJECT, layout->array.pointer));
+    copy_plan_follow(plan, DATA, at(OBJECT, layout->array.pointer));
     copy_plan_bytes(plan, item, WORD);
     copy_plan_follow(plan, OBJECT, item);
 }
@@ -102,10 +121,11 @@ static void copy_symbol(const struct ruby *ruby, struct copy_plan *plan)
     copy_plan_set(plan, OBJECT, constant(ruby->symbol_ids));
     copy_plan_set(plan, INDEX, at(SERIAL, 0));
     copy_plan_shift_right(plan, INDEX, (unsigned)__builtin_ctz(RUBY_ID_ENTRY_UNIT));
-    copy_item(layout, plan);
-    copy_plan_mask(plan, SERIAL, RUBY_ID_ENTRY_UNIT - 1);
-    copy_plan_set(plan, INDEX, (struct copy_operand){.index = SERIAL, .scale = RUBY_ID_ENTRY_SIZE});
-    copy_item(layout, plan);
+    copy_item(layout, plan, 1);
+    copy_plan_set(
+        plan, INDEX,
+        (struct copy_operand){.base = SERIAL, .index = INDEX, .scale = -RUBY_ID_ENTRY_UNIT});
+    copy_item(layout, plan, RUBY_ID_ENTRY_SIZE);
     copy_string(layout, plan);
 }
 
@@ -129,6 +149,7 @@ static void copy_class(const struct ruby_layout *layout, struct copy_plan *plan)
 static void copy_method(const struct ruby *ruby, struct copy_plan *plan)
 {
     const struct ruby_layout *layout = ruby->layout;
+    copy_plan_bytes(plan, at(METHOD, 0), SLOT_SIZE);
     copy_plan_follow(plan, BODY, at(METHOD, layout->method.def));
     copy_plan_bytes(plan, at(BODY, 0), layout->def.original_id + (size_t)WORD);
     copy_symbol(ruby, plan);
@@ -151,36 +172,37 @@ static void find_method(const struct ruby *ruby, struct copy_plan *plan)
     const struct ruby_layout *layout = ruby->layout;
     COPY_WHILE (plan, ENV, COPY_IS_NOT, constant(0)) {
         copy_plan_follow(plan, METHOD, at(ENV, -2 * WORD));
-        load_flags(plan, ENV, layout->env.local);
-        copy_plan_follow(plan, ENV, at(ENV, -WORD));
-        copy_plan_mask(plan, ENV, ~UINT64_C(3));
-        COPY_IF (plan, VALUE, COPY_IS_NOT, constant(0))
-            copy_plan_set(plan, ENV, constant(0));
         load_flags(plan, METHOD, layout->object.imemo_mask);
-        COPY_IF (plan, VALUE, COPY_IS, constant(layout->svar.type)) {
+        COPY_IF (plan, VALUE, COPY_IS_NOT, constant(layout->method.type)) {
             copy_plan_bytes(plan, at(METHOD, 0), SLOT_SIZE);
-            copy_plan_follow(plan, METHOD, at(METHOD, layout->svar.cref_or_me));
+            COPY_IF (plan, VALUE, COPY_IS, constant(layout->svar.type))
+                copy_plan_follow(plan, METHOD, at(METHOD, layout->svar.cref_or_me));
+            load_flags(plan, ENV, layout->env.local);
+            copy_plan_follow(plan, ENV, at(ENV, -WORD));
+            copy_plan_mask(plan, ENV, ~UINT64_C(3));
+            COPY_IF (plan, VALUE, COPY_IS_NOT, constant(0))
+                copy_plan_set(plan, ENV, constant(0));
+            copy_env(plan);
+            copy_plan_bytes(plan, at(METHOD, 0), WORD);
             load_flags(plan, METHOD, layout->object.imemo_mask);
         }
-        copy_plan_bytes(plan, at(METHOD, 0), SLOT_SIZE);
         COPY_IF (plan, VALUE, COPY_IS, constant(layout->method.type)) {
             copy_plan_set(plan, ENV, constant(0));
             COPY_IF_NEW (plan, METHOD)
                 copy_method(ruby, plan);
         }
-        copy_env(plan);
     }
 }
 
-/* A `pathobj` is a path, or an array of it and the real path. */
+/* A `pathobj` is a path, or an embedded array of it and the real path. */
 static void copy_path(const struct ruby_layout *layout, struct copy_plan *plan)
 {
     load_flags(plan, OBJECT, layout->object.type_mask);
     COPY_IF (plan, VALUE, COPY_IS, constant(layout->array.type)) {
-        copy_plan_set(plan, INDEX, constant(0));
-        copy_item(layout, plan);
-        copy_plan_follow(plan, DATA, at(DATA, WORD));
+        copy_plan_bytes(plan, at(OBJECT, 0), SLOT_SIZE);
+        copy_plan_follow(plan, DATA, at(OBJECT, layout->array.embedded + WORD));
         copy_plan_bytes(plan, at(DATA, 0), WORD);
+        copy_plan_follow(plan, OBJECT, at(OBJECT, layout->array.embedded));
     }
     copy_string(layout, plan);
 }
@@ -201,26 +223,26 @@ static void copy_lines(const struct ruby_layout *layout, struct copy_plan *plan)
     copy_plan_array(plan, at(DATA, 0), 0, LENGTH);
 }
 
-/* That in ISEQ, and those that it is nested in. */
-static void copy_iseqs(const struct ruby_layout *layout, struct copy_plan *plan)
+/* Replaces that in ISEQ with the one that it is nested in. */
+static void copy_iseq(const struct ruby_layout *layout, struct copy_plan *plan)
 {
     const __auto_type offsets = layout->body;
     const size_t last = MAX(MAX(offsets.local_iseq, offsets.call_data),
                             MAX(offsets.ci_size, offsets.builtin_attrs));
-    COPY_WHILE (plan, COPY_ZERO, COPY_IS_NEW, at(ISEQ, 0)) {
-        copy_plan_bytes(plan, at(ISEQ, 0), SLOT_SIZE);
-        copy_plan_follow(plan, BODY, at(ISEQ, layout->iseq.body));
-        copy_plan_bytes(plan, at(BODY, 0), last + WORD);
-        copy_plan_follow(plan, OBJECT, at(BODY, offsets.label));
-        copy_string(layout, plan);
-        copy_plan_follow(plan, OBJECT, at(BODY, offsets.pathobj));
-        COPY_IF_NEW (plan, OBJECT)
-            copy_path(layout, plan);
-        copy_lines(layout, plan);
+    copy_plan_bytes(plan, at(ISEQ, 0), SLOT_SIZE);
+    copy_plan_follow(plan, BODY, at(ISEQ, layout->iseq.body));
+    copy_plan_bytes(plan, at(BODY, 0), last + WORD);
+    copy_plan_follow(plan, OBJECT, at(BODY, offsets.label));
+    copy_string(layout, plan);
+    copy_plan_follow(plan, OBJECT, at(BODY, offsets.pathobj));
+    COPY_IF_NEW (plan, OBJECT) {
+        copy_path(layout, plan);
+        /* For placement.c, which needs only one. */
         copy_plan_follow(plan, DATA, at(BODY, offsets.iseq_encoded));
         copy_plan_bytes(plan, at(DATA, 0), WORD);
-        copy_plan_follow(plan, ISEQ, at(BODY, offsets.parent_iseq));
     }
+    copy_lines(layout, plan);
+    copy_plan_follow(plan, ISEQ, at(BODY, offsets.parent_iseq));
 }
 
 static void copy_frames(const struct ruby *ruby, struct copy_plan *plan)
@@ -236,13 +258,16 @@ static void copy_frames(const struct ruby *ruby, struct copy_plan *plan)
         copy_plan_follow(plan, ENV, at(FRAME, layout->frame.ep));
         copy_env(plan);
         copy_plan_follow(plan, ISEQ, at(FRAME, layout->frame.iseq));
-        if (!ruby_names_classes(layout))
-            COPY_IF (plan, ISEQ, COPY_IS_NOT, constant(0))
-                copy_plan_set(plan, ENV, constant(0));
-        find_method(ruby, plan);
-        load_flags(plan, ISEQ, layout->object.imemo_mask);
-        COPY_IF (plan, VALUE, COPY_IS, constant(layout->iseq.type))
-            copy_iseqs(layout, plan);
+        if (ruby_names_classes(layout))
+            find_method(ruby, plan);
+        else
+            COPY_IF (plan, ISEQ, COPY_IS, constant(0))
+                find_method(ruby, plan);
+        COPY_WHILE (plan, COPY_ZERO, COPY_IS_NEW, at(ISEQ, 0)) {
+            load_flags(plan, ISEQ, layout->object.imemo_mask);
+            COPY_IF (plan, VALUE, COPY_IS, constant(layout->iseq.type))
+                copy_iseq(layout, plan);
+        }
         copy_plan_bytes(plan, at(FRAME, 0), layout->frame.size);
         copy_plan_set(plan, FRAME, at(FRAME, layout->frame.size));
     }
@@ -255,10 +280,8 @@ void ruby_plan_copy(const struct runtime *runtime, struct copy_plan *plan)
     find_thread(ruby, plan);
     COPY_IF (plan, COPY_ROOT, COPY_IS_NOT, constant(0)) {
         copy_plan_bytes(plan, at(COPY_ROOT, 0), layout->thread.size);
-        load_tid(layout, plan, COPY_ROOT);
-        copy_plan_bytes(plan, at(DATA, layout->thread.tid), sizeof(pid_t));
-        copy_plan_bytes(plan, constant(ruby->vm + layout->vm.main_thread), WORD);
-        copy_plan_bytes(plan, constant(ruby->vm + layout->vm.fork_gen), WORD);
+        if (layout->thread.nt)
+            copy_plan_bytes(plan, load_tid(layout, plan, COPY_ROOT), sizeof(pid_t));
         copy_plan_follow(plan, OBJECT, at(COPY_ROOT, layout->thread.ractor));
         copy_plan_bytes(plan, at(OBJECT, layout->ractor.gvl_owner), WORD);
         copy_frames(ruby, plan);

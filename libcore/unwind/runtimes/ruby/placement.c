@@ -13,11 +13,13 @@ struct stack_part {
 static void find_vm_exec_core(struct ruby *ruby, const struct ruby_stack *stack)
 {
     const struct runtime *runtime = ruby->runtime;
-    const struct ruby_frame *frame = vec_find(item, &stack->frames, item->iseq);
-    if (frame && !ruby->vm_exec_core)
-        ruby->vm_exec_core = image_function_at(
-            runtime->module->image,
-            runtime_word(ruby->memory, frame->iseq->body.encoded) - runtime->load_address);
+    uint64_t instruction;
+    vec_each (frame, &stack->frames)
+        if (!ruby->vm_exec_core && frame->iseq &&
+            runtime_read_frames(ruby->memory, frame->iseq->body.encoded, &instruction,
+                                sizeof instruction))
+            ruby->vm_exec_core =
+                image_function_at(runtime->module->image, instruction - runtime->load_address);
 }
 
 /* The first frame in a module, and in one of its functions unless that is NULL. Or else the end. */

@@ -56,11 +56,3 @@ static inline bool ruby_is_jit_code(const struct ruby *ruby, const struct code_m
 {
     return ruby->has_jit && module && !module->image && *module->module.path != '/';
 }
-
-/* A word of a structure that has been copied. */
-static inline uint64_t ruby_field(const char *bytes, size_t offset)
-{
-    uint64_t word;
-    memcpy(&word, bytes + offset, sizeof word);
-    return word;
-}

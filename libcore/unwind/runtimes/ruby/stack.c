@@ -1,5 +1,6 @@
 #include "libcore/unwind/runtimes/ruby/stack.h"
 
+#include "libcore/base/field.h"
 #include "libcore/unwind/runtimes/ruby/object.h"
 
 enum { WORD = sizeof(uint64_t), MAX_EC_SIZE = 128, MAX_FRAME_SIZE = 128, MAX_ENV_CHAIN = 256 };
@@ -19,12 +20,12 @@ void ruby_stack_free(struct ruby_stack *stack)
 
 static struct ruby_frame parse_frame(const struct ruby_layout *layout, const char *bytes)
 {
-    return (struct ruby_frame){.pc = ruby_field(bytes, layout->frame.pc),
-                               .iseq_address = ruby_field(bytes, layout->frame.iseq),
-                               .self = ruby_field(bytes, layout->frame.self),
-                               .ep = ruby_field(bytes, layout->frame.ep),
-                               .is_jit = ruby_field(bytes, layout->frame.iseq) &&
-                                         ruby_field(bytes, layout->frame.jit_return)};
+    return (struct ruby_frame){.pc = field_number(bytes, layout->frame.pc, WORD),
+                               .iseq_address = field_number(bytes, layout->frame.iseq, WORD),
+                               .self = field_number(bytes, layout->frame.self, WORD),
+                               .ep = field_number(bytes, layout->frame.ep, WORD),
+                               .is_jit = field_number(bytes, layout->frame.iseq, WORD) &&
+                                         field_number(bytes, layout->frame.jit_return, WORD)};
 }
 
 static bool is_in_block(const struct ruby_stack *stack, uint64_t ep)
@@ -42,11 +43,11 @@ static bool read_context(struct ruby *ruby, const struct ruby_thread *thread,
     if ((memory->event_copies.count &&
          !runtime_read_frames(memory, thread->address + layout->thread.ec, &stack->ec, WORD)) ||
         !runtime_read_frames(memory, stack->ec, bytes, layout->ec.thread + WORD) ||
-        ruby_field(bytes, layout->ec.thread) != thread->address)
+        field_number(bytes, layout->ec.thread, WORD) != thread->address)
         return false;
-    stack->start = ruby_field(bytes, layout->ec.vm_stack);
-    stack->end = stack->start + ruby_field(bytes, layout->ec.vm_stack_size) * WORD;
-    *cfp = ruby_field(bytes, layout->ec.cfp);
+    stack->start = field_number(bytes, layout->ec.vm_stack, WORD);
+    stack->end = stack->start + field_number(bytes, layout->ec.vm_stack_size, WORD) * WORD;
+    *cfp = field_number(bytes, layout->ec.cfp, WORD);
     return *cfp >= stack->start && *cfp <= stack->end &&
            (stack->end - *cfp) % layout->frame.size == 0;
 }

@@ -1,7 +1,10 @@
 #include "libcore/unwind/runtimes/ruby/thread.h"
 
+#include "libcore/base/field.h"
+
 #define LISTING_PERIOD_NS (20 * MILLISECOND_NS)
 
+enum { WORD = sizeof(uint64_t) };
 enum { MAX_THREAD_SIZE = 1024, MAX_LIST_LENGTH = 1 << 16, STATUS_MASK = 3, LISTING_TRIES = 3 };
 
 /* ccan's doubly linked list, whose head is a node too. */
@@ -22,8 +25,8 @@ static bool has_forked(struct ruby *ruby, uint64_t thread)
 static pid_t read_tid(struct ruby *ruby, uint64_t address, const char *bytes)
 {
     const struct ruby_layout *layout = ruby->layout;
-    const uint64_t nt = layout->thread.nt ? ruby_field(bytes, layout->thread.nt) : 0;
-    pid_t tid = layout->thread.nt ? 0 : (pid_t)ruby_field(bytes, layout->thread.tid);
+    const uint64_t nt = layout->thread.nt ? field_number(bytes, layout->thread.nt, WORD) : 0;
+    pid_t tid = layout->thread.nt ? 0 : (pid_t)field_number(bytes, layout->thread.tid, WORD);
     if (nt && !runtime_read(ruby->memory, nt + layout->thread.tid, &tid, sizeof tid))
         return 0;
     return tid != ruby->inner_pid && has_forked(ruby, address) ? ruby->inner_pid : tid;
@@ -34,20 +37,20 @@ bool ruby_read_thread(struct ruby *ruby, uint64_t address, struct ruby_thread *t
     const struct ruby_layout *layout = ruby->layout;
     char bytes[MAX_THREAD_SIZE];
     if (!runtime_read(ruby->memory, address, bytes, MIN(layout->thread.size, sizeof bytes)) ||
-        ruby_field(bytes, layout->thread.vm) != ruby->vm)
+        field_number(bytes, layout->thread.vm, WORD) != ruby->vm)
         return false;
-    const uint64_t next_in_queue = ruby_field(bytes, layout->thread.gvl_node);
+    const uint64_t next_in_queue = field_number(bytes, layout->thread.gvl_node, WORD);
     *thread = (struct ruby_thread){
         .address = address,
-        .ractor = ruby_field(bytes, layout->thread.ractor),
-        .ec = ruby_field(bytes, layout->thread.ec),
-        .name = ruby_field(bytes, layout->thread.name),
-        .locking_mutex = ruby_field(bytes, layout->thread.locking_mutex),
+        .ractor = field_number(bytes, layout->thread.ractor, WORD),
+        .ec = field_number(bytes, layout->thread.ec, WORD),
+        .name = field_number(bytes, layout->thread.name, WORD),
+        .locking_mutex = field_number(bytes, layout->thread.locking_mutex, WORD),
         .tid = read_tid(ruby, address, bytes),
         .status = bytes[layout->thread.status] & STATUS_MASK,
-        .is_in_gvl_queue =
-            next_in_queue && next_in_queue != address + layout->thread.gvl_node &&
-            !(layout->thread.unblock_func && ruby_field(bytes, layout->thread.unblock_func))};
+        .is_in_gvl_queue = next_in_queue && next_in_queue != address + layout->thread.gvl_node &&
+                           !(layout->thread.unblock_func &&
+                             field_number(bytes, layout->thread.unblock_func, WORD))};
     return thread->status != layout->status.killed;
 }
 
