@@ -1,6 +1,6 @@
 <?php
 
-// usage: alternate.php MODE GATE: as alternate.py, with its modes `calls` and `compiled`.
+// usage: alternate.php MODE GATE: as alternate.py, with its modes `calls`, `compiled` and `siblings`.
 
 declare(strict_types=1);
 
@@ -28,6 +28,18 @@ function compiled(): void
     for ($i = 1000; $i < 1300; $i++) {
         $line = 2 + $i % 7;
         eval(str_repeat("\n", $line - 1) . "file_exists('/auscult-none/eval/$line');");
+    }
+}
+
+// As FPM's workers do, each child compiles its own code at the same addresses.
+function siblings(): void
+{
+    for ($i = 1000; $i < 1020; $i++) {
+        if (pcntl_fork() === 0) {
+            eval("function f$i() {\nfile_exists('/auscult-none/f$i/2'); } f$i();");
+            exit;
+        }
+        pcntl_wait($status);
     }
 }
 

@@ -1,4 +1,4 @@
-# usage: alternate.pl MODE GATE: as alternate.py, with its modes `calls` and `compiled`.
+# usage: alternate.pl MODE GATE: as alternate.py, with its modes `calls`, `compiled` and `siblings`.
 use strict;
 use warnings;
 
@@ -24,6 +24,18 @@ sub compiled {
         my $source = "sub f$i {" . "\n" x ($line - 1) . "-e '/auscult-none/f$i/$line' } f$i(); 1";
         eval $source or die "$@\n";    ## no critic (ProhibitStringyEval)
         delete $main::{"f$i"};
+    }
+    return;
+}
+
+# Each child has the same addresses and sequence numbers as the others, and as the parent has later.
+sub siblings {
+    my @sources = map { "sub f$_ {\n-e '/auscult-none/f$_/2' } f$_(); 1" } 1000 .. 1019;
+    for my $source (@sources) {
+        my $child = $source ne $sources[-1] && fork;
+        next if $child && waitpid $child, 0;
+        eval $source or die "$@\n";    ## no critic (ProhibitStringyEval)
+        exit if $source ne $sources[-1];
     }
     return;
 }

@@ -40,19 +40,23 @@ bool perl_find_frame(struct runtime *runtime, const struct perl_call *call, bool
     struct runtime_memory *memory = runtime->memory;
     struct perl_sub code;
     AUTO_BUFFER struct buffer name = {0};
+    char file[PATH_MAX];
     if (!read_code(runtime, call, &code) || !is_cop(runtime, call->cop))
         return false;
-    /* Closures share their statements, but each may be given a name of its own. */
-    if (code.flags & layout->cv.cloned && !name_call(runtime, call, &code, &name))
-        return false;
+    const bool is_copied = memory->event_copies.count;
     const uint64_t file_address = runtime_word(memory, call->cop + layout->cop.file);
+    /* Closures share their statements, but each may be given a name of its own. */
+    if (((is_copied || code.flags & layout->cv.cloned) &&
+         !name_call(runtime, call, &code, &name)) ||
+        (is_copied && !runtime_read_string(memory, file_address, file, sizeof file)))
+        return false;
     const uint64_t parts[] = {call->kind,
                               call->cop,
                               call->op,
                               is_innermost,
                               code.root,
                               code.name,
-                              file_address,
+                              is_copied ? hash_bytes(file, strlen(file)) : file_address,
                               runtime_number(memory, call->cop + layout->cop.seq, 4),
                               runtime_number(memory, call->cop + layout->cop.line, 4),
                               hash_bytes(buffer_text(&name), name.size)};
@@ -63,7 +67,6 @@ bool perl_find_frame(struct runtime *runtime, const struct perl_call *call, bool
         return true;
     }
 
-    char file[PATH_MAX];
     /* A tracer copies a statement but not its ops, which may have been freed with it since. */
     const bool has_ops = runtime_is_as_copied(memory, call->cop, perl_cop_size(layout));
     if (has_ops && !call->has_foreign_cop &&

@@ -7,7 +7,8 @@
  * fails if those were read at different moments, or if one was only half filled in.
  *
  * Frames are cached. Perl reuses addresses, so the key also has the statement's sequence number,
- * which grows with all that is compiled.
+ * which grows with all that is compiled. A tracer's copies may be of a fork, which gives the same
+ * addresses and numbers to other code, so with those the key has the sub's name and the file too.
  */
 
 #include "libcore/unwind/runtimes/perl/contexts.h"
