@@ -18,12 +18,13 @@ use_opcache() {
 
 # Starts one worker, which listens on ./socket.
 start_fpm() {
-    local fpm=("$runtime_bin"/../sbin/php-fpm*)
+    local fpm=$runtime_bin/../sbin/php-fpm
     need_runtime php
-    [ -x "${fpm[0]}" ] || skip 'it needs php-fpm'
+    [ -x "$fpm" ] || fpm+=$("$runtime_bin/php" -r 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;')
+    [ -x "$fpm" ] || skip 'it needs php-fpm'
     command -v cgi-fcgi || skip 'it needs cgi-fcgi'
     printf '%s\n' '[global]' "error_log = $work/fpm.log" '[shop]' "listen = $work/socket" 'pm = static' 'pm.max_children = 1' >fpm.conf
-    background "${fpm[0]}" --nodaemonize --allow-to-run-as-root --fpm-config fpm.conf -d output_buffering=0 "$@"
+    background "$fpm" --nodaemonize --allow-to-run-as-root --fpm-config fpm.conf -d output_buffering=0 "$@"
     eventually pgrep -P "$job"
     worker=$(pgrep -P "$job")
     started+=("$worker")
