@@ -70,21 +70,20 @@ int module_cache_open_debug_file(struct module_cache *cache, pid_t tid, const st
                                  const char *image_path)
 {
     AUTO_BUFFER struct buffer places = {0};
-    AUTO_BUFFER struct buffer path = {0};
+    AUTO_BUFFER struct buffer paths = {0};
     struct read_result result = {0};
     debug_files_list_paths(image, image_path, &places);
-    for (size_t at = 0; at < places.size && !result.blocked; at += strlen(places.data + at) + 1) {
-        for (int ours = false; ours <= true && !result.blocked; ours++) {
-            buffer_format(&path, "%s%s", ours ? "" : proc_path(tid, 0, "root").text,
-                          places.data + at);
-            AUTO_CLOSE int fd =
-                reader_open(&cache->reader, buffer_text(&path), 0, MAX_COPIED_BYTES, &result);
-            if (fd >= 0 && debug_files_match(image, fd))
-                return take_fd(&fd);
-        }
+    for (size_t at = 0; at < places.size; at += strlen(places.data + at) + 1)
+        buffer_printf(&paths, "%s%s%c%s%c", proc_path(tid, 0, "root").text, places.data + at, 0,
+                      places.data + at, 0);
+    for (struct bytes untried = bytes_of(paths.data, paths.size); untried.next != untried.end;) {
+        AUTO_CLOSE int fd =
+            reader_open_first(&cache->reader, &untried, 0, MAX_COPIED_BYTES, &result);
+        if (fd >= 0 && debug_files_match(image, fd))
+            return take_fd(&fd);
     }
     if (result.blocked)
-        note_blocked_open(cache, path.data);
+        note_blocked_open(cache, buffer_format(&paths, "the debug file of %s", image_path));
     return -1;
 }
 

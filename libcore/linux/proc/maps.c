@@ -325,12 +325,8 @@ int maps_open_file(struct reader *reader, pid_t tid, const struct region *region
     if (!region->deleted)
         buffer_printf(&paths, "/proc/%d/root%s%c%s%c", tid, region->path, 0, region->path, 0);
     buffer_printf(&paths, "/proc/%d/exe%c", tid, 0);
-    *result = (struct read_result){0};
-    int fd = -1;
-    for (size_t at = 0; at < paths.size && fd < 0 && !result->blocked;
-         at += strlen(paths.data + at) + 1)
-        fd = reader_open(reader, paths.data + at, region->inode, limit, result);
-    return fd;
+    struct bytes untried = bytes_of(paths.data, paths.size);
+    return reader_open_first(reader, &untried, region->inode, limit, result);
 }
 
 /* cmdline takes the same lock as process_vm_readv(), where maps may get by with a finer one. */

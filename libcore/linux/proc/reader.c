@@ -8,6 +8,7 @@
 
 #include "libcore/base/child.h"
 #include "libcore/base/clock.h"
+#include "libcore/base/field.h"
 #include "libcore/base/shortage.h"
 #include "libcore/base/text.h"
 #include "libcore/linux/proc/procfs.h"
@@ -277,22 +278,31 @@ struct read_result reader_read_memory(struct reader *reader, pid_t tid, struct r
     return result;
 }
 
-int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,
-                struct read_result *result)
+int reader_open_first(struct reader *reader, struct bytes *paths, uint64_t inode, uint64_t limit,
+                      struct read_result *result)
 {
-    struct reader_request request = {.operation = READER_OPEN, .limit = limit, .inode = inode};
-    const size_t size = strlen(path) + 1;
+    struct reader_request request;
+    struct reader_reply reply;
+    const char *first = paths->next;
+    const size_t size = (size_t)(paths->end - first);
+    int fd = -1;
+    paths->next = paths->end;
     if (size > sizeof request.paths) {
         *result = (struct read_result){.error = ENAMETOOLONG};
         return -1;
     }
-    memcpy(request.paths, path, size);
-
-    struct reader_reply reply;
-    int fd = -1;
+    request.operation = READER_OPEN;
+    request.offset = 0;
+    request.inode = inode;
+    request.limit = limit;
+    memcpy(request.paths, first, size);
     if (!send_request(reader, &request, size, result))
         return -1;
-    while (receive(reader, &reply, &fd, result) >= 0 && !reply.final) {
+    while (receive(reader, &reply, &fd, result) >= 0) {
+        if (reply.final) {
+            paths->next = first + field_number(reply.data, 0, sizeof(size_t));
+            break;
+        }
         if (reader->copy_deadline_ns && clock_now_ns() > reader->copy_deadline_ns) {
             result->blocked = true;
             give_up(reader, ETIMEDOUT, result);
@@ -300,6 +310,13 @@ int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_
         }
     }
     return fd;
+}
+
+int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,
+                struct read_result *result)
+{
+    struct bytes paths = bytes_of(path, strlen(path) + 1);
+    return reader_open_first(reader, &paths, inode, limit, result);
 }
 
 const char *read_result_lock(const struct read_result *result)

@@ -24,6 +24,7 @@
 #include <sys/types.h>
 
 #include "libcore/base/buffer.h"
+#include "libcore/base/varint.h"
 #include "libcore/linux/proc/remote_memory.h"
 #include "libcore/linux/proc/wait.h"
 
@@ -86,6 +87,12 @@ struct read_result reader_read_memory(struct reader *reader, pid_t tid, struct r
  */
 int reader_open(struct reader *reader, const char *path, uint64_t inode, uint64_t limit,
                 struct read_result *result);
+/*
+ * The same for the first of several paths that can be opened, in one request. Each ends in a NUL.
+ * It leaves those that are still to be tried in `paths`.
+ */
+int reader_open_first(struct reader *reader, struct bytes *paths, uint64_t inode, uint64_t limit,
+                      struct read_result *result);
 bool reader_has_copied(int fd);
 
 /* What a blocked read was waiting for, in words: "mmap lock", "exec lock"; NULL if unknown. */

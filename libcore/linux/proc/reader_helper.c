@@ -182,17 +182,25 @@ static int open_regular(const char *path, uint64_t inode)
     return open(own_path, O_RDONLY | O_NONBLOCK);
 }
 
-static void serve_open(const struct reader_request *request, struct reader_reply *reply)
+static void serve_open(const struct reader_request *request, const char *end,
+                       struct reader_reply *reply)
 {
-    AUTO_CLOSE int fd = open_regular(request->paths, request->inode);
-    reply->error = fd < 0 ? error_with(request->paths) : 0;
+    AUTO_CLOSE int fd = -1;
+    const char *path = request->paths;
+    do {
+        fd = open_regular(path, request->inode);
+        reply->error = fd < 0 ? error_with(path) : 0;
+        path += strlen(path) + 1;
+    } while (fd < 0 && path < end && !is_shortage(reply->error));
     if (fd >= 0 && !is_local(fd)) {
         AUTO_CLOSE int remote = fd;
         fd = copy_to_memory(remote, request->limit, reply);
         reply->error = fd < 0 ? errno : 0;
     }
+    const size_t used = (size_t)(path - request->paths);
+    memcpy(reply->data, &used, sizeof used);
     reply->final = true;
-    send_reply(reply, 0, fd);
+    send_reply(reply, sizeof used, fd);
 }
 
 _Noreturn void reader_helper_main(int socket)
@@ -206,7 +214,7 @@ _Noreturn void reader_helper_main(int socket)
     for (ssize_t size; (size = recv(socket, &request, sizeof request, 0)) > 0;) {
         const char *end = (const char *)&request + size;
         if (request.operation == READER_OPEN)
-            serve_open(&request, &reply);
+            serve_open(&request, end, &reply);
         else if (request.operation == READER_GATHER)
             serve_gather(&request, end, &reply);
         else if (request.operation == READER_MEMORY)

@@ -29,7 +29,10 @@ struct reader_request {
     };
 };
 
-/* Each path gets any number of replies, the final one marked. An open's carries the descriptor. */
+/*
+ * Each path of a read gets any number of replies, the final one marked. An open stops at the first
+ * path that can be opened. Its final reply has the descriptor, and how many bytes of paths it used.
+ */
 struct reader_reply {
     int error;
     bool final, is_partial;
