@@ -98,12 +98,38 @@ TEST(a_huge_length_is_cut_and_a_gap_ends_the_copies)
     assert_int_equal(copy_collector_list(&collector).count, 1);
 }
 
+enum { SAMPLES = 100000 };
+
+static uint64_t count_copies(__u64 debt_ns, uint64_t cost_ns)
+{
+    uint64_t copies = 0;
+    for (int i = 0; i < SAMPLES; i++) {
+        if (copy_budget_begin(&debt_ns)) {
+            copy_budget_end(&debt_ns, cost_ns);
+            copies++;
+        }
+    }
+    return copies;
+}
+
+TEST(copies_keep_to_30_microseconds_a_sample_and_slow_ones_to_less)
+{
+    assert_int_equal(count_copies(0, 30000), SAMPLES);
+    assert_in_range(count_copies(0, 100000) * 100000 / SAMPLES, 29900, 30100);
+    assert_in_range(count_copies(0, 400000) * 400000 / SAMPLES, 5000, 10000);
+
+    __u64 debt_ns = 0;
+    copy_budget_end(&debt_ns, 1000000000);
+    assert_in_range(SAMPLES - count_copies(debt_ns, 10000), 1, 400);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_give_the_moment_of_the_copy),
         cmocka_unit_test(a_cycle_is_given_up),
         cmocka_unit_test(a_huge_length_is_cut_and_a_gap_ends_the_copies),
+        cmocka_unit_test(copies_keep_to_30_microseconds_a_sample_and_slow_ones_to_less),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

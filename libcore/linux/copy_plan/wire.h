@@ -98,3 +98,27 @@ struct copy_settings {
     __u32 end_code, start_stack;
     __u32 level, numbers;
 };
+
+/*
+ * A sampled thread waits for each copy, and that of a deep stack can take longer than the interval.
+ * So copies get a budget for each sample: 3 % of the usual interval. While the debt is too high,
+ * samples go without, and the sampler reads their frames from outside. It has to do that for nearly
+ * all samples of a very deep stack anyway, so the excess of a slow copy counts several times over.
+ */
+enum { COPY_BUDGET_NS = 30000, COPY_MAX_DEBT_NS = 2000000 };
+enum { COPY_SLOW_NS = 5 * COPY_BUDGET_NS, COPY_EXCESS_FACTOR = 6 };
+
+/* At each sample: whether it may have a copy. */
+static inline int copy_budget_begin(__u64 *debt_ns)
+{
+    *debt_ns -= *debt_ns < COPY_BUDGET_NS ? *debt_ns : COPY_BUDGET_NS;
+    return *debt_ns <= COPY_MAX_DEBT_NS;
+}
+
+/* No copy is as slow as the limit, but a virtual CPU may be held up in one. */
+static inline void copy_budget_end(__u64 *debt_ns, __u64 spent_ns)
+{
+    spent_ns = spent_ns < COPY_MAX_DEBT_NS ? spent_ns : COPY_MAX_DEBT_NS;
+    const __u64 excess_ns = spent_ns > COPY_SLOW_NS ? spent_ns - COPY_SLOW_NS : 0;
+    *debt_ns += spent_ns + (COPY_EXCESS_FACTOR - 1) * excess_ns;
+}

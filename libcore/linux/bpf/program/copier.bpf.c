@@ -12,13 +12,6 @@ struct {
     __uint(value_size, sizeof(__u32));
 } outputs SEC(".maps");
 
-/*
- * The thread waits for each copy, and that of a deep stack can take longer than the interval. So
- * copies get this much time for each sample, on average: 3 % of the usual interval. Beyond that a
- * sample goes without, and the sampler reads its frames from outside.
- */
-enum { BUDGET_FOR_SAMPLE_NS = 30000, MAX_DEBT_NS = 2000000 };
-
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
@@ -38,14 +31,11 @@ SEC("perf_event")
 int on_sample(void *context)
 {
     __u64 *debt_ns = bpf_map_lookup_elem(&debts, &(__u32){0});
-    if (!debt_ns)
-        return 1;
-    *debt_ns -= *debt_ns < BUDGET_FOR_SAMPLE_NS ? *debt_ns : BUDGET_FOR_SAMPLE_NS;
-    if (*debt_ns > MAX_DEBT_NS)
+    if (!debt_ns || !copy_budget_begin(debt_ns))
         return 1;
     const __u64 began_ns = bpf_ktime_get_ns();
     const enum copy_outcome outcome = send_heap_copies(context, 0, 0);
-    *debt_ns += bpf_ktime_get_ns() - began_ns;
+    copy_budget_end(debt_ns, bpf_ktime_get_ns() - began_ns);
     return outcome != COPY_LOST;
 }
 
