@@ -1,7 +1,7 @@
 /*
  * Which processes are stuck on a lock of their language runtime. Asking a runtime takes
  * milliseconds, so the processes take turns within a small share of the time. Only one that has a
- * thread on a futex is asked, and again only if it has run since.
+ * thread on a futex is asked, and again only if it has run since or did not answer in time.
  */
 
 #include "libcore/instruments/tasks/scanner_state.h"
@@ -49,7 +49,7 @@ static void begin(struct scanner *scanner, struct scanned *process)
 {
     const pid_t pid = process->id.pid;
     struct lock_check *check = lock_check_begin(&scanner->runtimes, pid, process->live_tid ?: pid);
-    process->ran_since_lock_check = false;
+    process->needs_lock_check = false;
     process->locks_checked_ns = scanner->now_ns;
     process->locks_due_ns = scanner->now_ns + (check ? REST_NS : LONG_REST_NS);
     process->has_known_futexes &= check != NULL;
@@ -71,6 +71,11 @@ static void look(struct scanner *scanner, struct scanned *process)
     else
         begin(scanner, process);
     const int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    /* A look that ran out of time has settled nothing, and a deadlocked process will not run. */
+    if (scanner->runtimes.failure) {
+        process->needs_lock_check = true;
+        process->locks_due_ns = scanner->now_ns + REST_NS;
+    }
     if (scanner->runtimes.dead_files > dead_files)
         process->locks_due_ns = scanner->now_ns + LONG_REST_NS;
     if (is_marked(process))
@@ -84,7 +89,7 @@ static void look(struct scanner *scanner, struct scanned *process)
 static bool is_due(const struct scanner *scanner, const struct scanned *process)
 {
     return (process->has_futex_wait || is_marked(process)) &&
-           (process->ran_since_lock_check || !process->locks_checked_ns) &&
+           (process->needs_lock_check || !process->locks_checked_ns) &&
            scanner->now_ns >= process->locks_due_ns && process->state != 'T' &&
            !(process->stuck_state && process->stuck_state->locked_since_ns) &&
            scanner_has_chosen(scanner, process);
@@ -122,7 +127,7 @@ void runtime_locks_check(struct scanner *scanner)
         return;
     int64_t latest_ns = clock_now_ns() + LATEST_START_NS;
     vec_each (process, &scanner->processes) {
-        process->ran_since_lock_check |= process->ran;
+        process->needs_lock_check |= process->ran;
         if (process->gone || awaits_second_look(process) || !is_due(scanner, process))
             continue;
         if (!is_marked(process))

@@ -76,8 +76,8 @@ struct scanned {
     char state;
     bool announced, gone, is_kernel, ran, visible;
     bool has_unknown_wait, has_futex_wait;
-    bool ran_since_lock_check, has_known_futexes; /* that check explained every wait on one */
-    bool listed;                                  /* it is in the request's `visible` */
+    bool needs_lock_check, has_known_futexes; /* that check explained every wait on one */
+    bool listed;                              /* it is in the request's `visible` */
     struct own_io *io;
     struct stuck_state *stuck_state;
     struct map thread_hashes; /* by tid, of the threads that have been sent */

@@ -77,7 +77,7 @@ static bool has_unknown_wait(struct scanner *scanner, const struct scanned *proc
 {
     enum { MAX_CONDITIONS = 8 };
     const bool knows_futexes =
-        process->has_known_futexes && (!(process->ran || process->ran_since_lock_check) ||
+        process->has_known_futexes && (!(process->ran || process->needs_lock_check) ||
                                        scanner->now_ns - process->locks_checked_ns < MAX_LAG_NS);
     AUTO_MAP struct map conditions = {0};
     for (const struct thread_facts *facts = first; facts < end; facts++) {
