@@ -51,19 +51,22 @@ static bool is_usual_call(struct python *python, const struct python_frame *call
 
 /*
  * Whether the copy of the data stack is proof enough that the next frame has called this one. Even
- * that copy is torn now and then, between two cache lines, so an unusual call needs more.
+ * that copy is torn now and then, between two cache lines, so an unusual call needs more. So does
+ * one from a frame that has not begun. A generator's call is noted too, so that no other seems
+ * usual there.
  */
 static bool is_call_in_copy(struct python *python, const struct python_chain *chain, size_t index)
 {
     const struct python_frame *frame = &chain->frames.items[index], *caller = frame + 1;
-    if (!python_is_from(python, 11) || frame->is_in_generator)
+    if (!python_is_from(python, 11))
         return false;
     if (index + 1 == chain->frames.count)
-        return true;
+        return !frame->is_in_generator;
+    const bool is_usual = is_usual_call(python, caller, frame);
     const bool is_direct = frame->previous == caller->address && !frame->is_entry;
-    return !caller->is_in_generator && python_frame_end(python, caller) == frame->address &&
-           (python_is_from(python, 14) || is_direct != caller->is_active) &&
-           is_usual_call(python, caller, frame);
+    return is_usual && !frame->is_in_generator && !caller->is_in_generator &&
+           python_frame_is_complete(caller) && python_frame_end(python, caller) == frame->address &&
+           (python_is_from(python, 14) || is_direct != caller->is_active);
 }
 
 /* A generator that has yielded has no caller. From 3.12 on, all other frames have one. */
