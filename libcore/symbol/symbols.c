@@ -28,6 +28,7 @@ static void add_section(struct symbol_table *table, const struct image *image,
     vec_push(&table->strings, (struct string_table){.fd = image_fd(image),
                                                     .start = names.sh_offset,
                                                     .size = names.sh_size});
+    vec_reserve(&table->symbols, table->symbols.count + data->d_size / sizeof symbol);
     for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
         const int type = GELF_ST_TYPE(symbol.st_info);
         const bool is_wanted = type == STT_FUNC || type == STT_GNU_IFUNC ||

@@ -145,6 +145,8 @@ struct runtime_kind {
                          const struct task_position *position, struct runtime_wait *wait);
     /* Its threads wake now and then to try a lock, so that is also asked about one that runs. */
     bool polls_locks;
+    /* For one that gives its stacks `gil_switches`. See unwinder_still_awaits_gil(). */
+    bool (*still_awaits_gil)(struct runtime *runtime, pid_t inner_tid, uint64_t gil_switches);
     /* Its own code makes a system call again that a signal has ended early. */
     bool retries_calls;
 

@@ -34,6 +34,7 @@ struct captured_stack {
     uint64_t stack_pointers[MAX_CAPTURED_FRAMES];
     const char *thread_name; /* its runtime's, shorter than THREAD_NAME_SIZE; or NULL */
     enum gil_state gil;
+    uint64_t gil_switches; /* with GIL_AWAITED: how often that has changed hands; 0 if unknown */
 };
 
 void captured_stack_add(struct captured_stack *stack, struct frame frame, uint64_t stack_pointer);

@@ -113,6 +113,7 @@ static void capture(struct unwind_cursor cursor)
     stack->depth = 0;
     stack->thread_name = NULL;
     stack->gil = GIL_UNUSED;
+    stack->gil_switches = 0;
     for (size_t i = 0; i < MIN(thread->kernel_depth, (size_t)MAX_KERNEL_FRAMES); i++)
         captured_stack_add(stack, thread->kernel_frames[i], 0);
     if (thread->registers.abi)
@@ -239,6 +240,16 @@ struct runtime_wait unwinder_explain_wait(struct unwinder *unwinder,
             runtime->kind->explain_wait(runtime, &thread, position, &wait);
     }
     return wait;
+}
+
+bool unwinder_still_awaits_gil(struct unwinder *unwinder, struct followed_process *process,
+                               pid_t tid, uint64_t gil_switches)
+{
+    struct thread_snapshot thread = {.tid = tid};
+    const runtime_list *runtimes = begin_reading(unwinder, process, &thread);
+    struct runtime *runtime = runtimes && runtimes->count == 1 ? runtimes->items[0] : NULL;
+    return runtime && runtime->kind->still_awaits_gil &&
+           runtime->kind->still_awaits_gil(runtime, thread.inner_tid, gil_switches);
 }
 
 bool unwinder_list_tasks(struct unwinder *unwinder, struct followed_process *process, pid_t tid,

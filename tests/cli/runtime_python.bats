@@ -72,14 +72,29 @@ sorts_in_c='sorter;.*;ffi_call;.*;qsort[^;]*;.*;compare;(Event.)?wait;(Condition
     dumped_threads | diff - sampled
 }
 
+count_preemptions() {
+    awk '/^nonvoluntary/ { print $2 }' "/proc/$pid/status"
+}
+
 # usage: sample_burn [PREFIX...]: into `out`, until that has enough for has_shop_shares. A sample of
 # wall time would also stand for the waits for a CPU before it, which are long on a busy machine.
+#
+# Without BPF, the samples that have queued up for the sampler all get the frames of one moment, and
+# are worth only one. So the sampler then shares the target's CPU, where each of its turns is one of
+# the target's preemptions, and there have to be as many of those.
 sample_burn() {
-    for _ in {1..8}; do
-        sample_cpu_time 170 "$@" sample "$pid" 600 0.25 --on-cpu
+    local together=() preemptions=0
+    if [ $# -gt 0 ] || [ "$(id -u)" -ne 0 ]; then
+        pin_apart
+        together=("${on_last[@]}")
+        taskset -pc "${on_last[-1]}" "$pid"
+        preemptions=$(($(count_preemptions) + 6100))
+    fi
+    for _ in {1..12}; do
+        sample_cpu_time 170 "${together[@]}" "$@" sample "$pid" 600 0.25 --on-cpu
         cat out >>all
         cp all out
-        [ "$(weight ';burn')" -lt 6100 ] || break
+        [ "$(weight ';burn')" -lt 6100 ] || [ "$(count_preemptions)" -lt "$preemptions" ] || break
     done
 }
 
@@ -110,18 +125,22 @@ pin_apart() {
     on_first=(taskset -c "${cpus[0]}") on_last=(taskset -c "${cpus[-1]}")
 }
 
-# usage: has_possible_stacks PREFIX...: of churn.py.
+# usage: has_possible_stacks PREFIX...: of churn.py. By CPU time, each sample is one reading.
 has_possible_stacks() {
-    local whole torn impossible
-    : >err
-    background "$@" "${on_last[@]}" sample "$pid" 600 0.25 --verbose --json >out 2>>err
-    eventually grep -q 'attached to' err
-    works_for "$pid" 200
-    kill "$job"
-    wait "$job"
-    "$python" churn.py check <out | tee verdict
-    read -r whole torn impossible <verdict
-    [ $((whole + torn)) -ge 4000 ]
+    local whole=0 torn=0 impossible=0 counts
+    for _ in {1..8}; do
+        : >err
+        background "$@" "${on_last[@]}" sample "$pid" 600 0.25 --on-cpu --verbose --json >out 2>>err
+        eventually grep -q 'attached to' err
+        works_for "$pid" 200
+        kill "$job"
+        wait "$job"
+        "$python" churn.py check <out | tee verdict
+        read -ra counts <verdict
+        whole=$((whole + counts[0])) torn=$((torn + counts[1])) impossible=$((impossible + counts[2]))
+        [ $((whole + torn)) -lt 6000 ] || break
+    done
+    [ $((whole + torn)) -ge 6000 ]
     [ $((impossible * 1000)) -lt $((whole + torn)) ]
     [ "$whole" -gt "$(is_from 11 && echo "$torn" || echo 200)" ]
 }
@@ -166,6 +185,26 @@ search(bytes(10**7))'
     grep -F '[waiting for the GIL]  from starved  (in [python])' out
     grep -E 'Holding the GIL: Thread_[0-9]+ \(spinner\)' out
     eventually shows_stack '^starved;.*;\[waiting for the GIL\];[^;]*pthread_cond_'
+}
+
+all_rivals_are_in() {
+    shows_stack "^rival;.*;$1" && [ "$(weight "^rival;.*;$1")" -eq 20 ]
+}
+
+# Their stacks are kept over the wake-ups at which they do not get it.
+@test "threads that compete for the GIL get a new stack once they have had it" {
+    need_runtime python3
+    # shellcheck disable=SC2046
+    start_python waiters.py rivals $(with_gil)
+    eventually all_rivals_are_in before
+    background sample "$pid" 100 --verbose --format folded >whole 2>err
+    eventually grep -q 'attached to' err
+    touch move
+    eventually all_rivals_are_in after
+    works_for "$pid" 50
+    kill "$job"
+    wait "$job"
+    [ "$(grep ';after .*waiting for the GIL' whole | cut -d';' -f1 | sort -u | wc -l)" -eq 20 ]
 }
 
 # usage: waits_are LINE...: what ptop finds, as "WAITER: HOLDER", with a ? for a holder that it guesses.
@@ -222,6 +261,33 @@ unknown_waits_are() {
 @test "a very deep stack keeps its innermost frames, and says that it is cut" {
     start_python waiters.py deep
     eventually shows_stack ';\[stack cut\];(descend;){500,}[^;]*(sleep|select)'
+}
+
+# To copy so many frames takes many times the budget for a sample. The frames of the other samples are
+# read afterwards, often when the thread is on another line, which leaves a mark.
+@test "BPF copies a deep stack only for some samples, and the others get their frames too" {
+    need_runtime python3
+    need_root
+    start "$python" -c 'import os
+def descend(depth):
+    if depth: descend(depth - 1)
+    print("ready", os.getpid(), flush=True)
+    while True:
+        depth = sum(range(20))
+        depth = max(range(20))
+descend(400)'
+    sample_cpu_time 100 sample "$pid" 100 --on-cpu --native
+    [ $(($(weight ';descend;.*native frames not seen') * 10)) -gt "$(weight ';descend')" ]
+}
+
+@test "the trampolines of -X perf do not double the frames" {
+    need_runtime python3
+    is_from 12 || skip 'it needs Python 3.12 or later'
+    cp "$programs/shop.py" .
+    start "$python" -X perf shop.py busy
+    eventually shows_stack ';py::await_orders:' --native
+    shows_stack '^await_orders;Thread._bootstrap;Thread._bootstrap_inner;Thread.run;await_orders;'
+    rm "/tmp/perf-$pid.map"
 }
 
 @test "a forked child and a subinterpreter have their frames" {

@@ -99,6 +99,18 @@ stays_healthy() {
     row_holds '.stuck == null'
 }
 
+@test "an RLock's owner that is a thread of C has not ended when it leaves Python" {
+    need_runtime python3
+    cc -shared -fPIC -pthread -o foreign.so -x c - <<<'#include <pthread.h>
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        static void *run(void *call) { ((void (*)(void))call)(); prctl(PR_SET_NAME, "foreign"); sleep(60); return 0; }
+        void call_in_thread(void *call) { pthread_t thread; pthread_create(&thread, 0, run, call); }'
+    start "$python" "$programs/locks/locks.py" foreign ./foreign.so
+    eventually grep -qx foreign "/proc/$pid"/task/*/comm
+    eventually finding_holds ".stuck != true and $(waits_for waiter take RLock foreign)"
+}
+
 @test "a shell that waits for a deadlocked program is stuck with it, and the why view shows the frames" {
     need_runtime python3
     start sh -c "$python $programs/locks/locks.py rlock; exit"

@@ -1,5 +1,7 @@
 /* sample: the call tree of every thread of a process, running or blocked. */
 
+#include <malloc.h>
+
 #include "libcore/base/input_file.h"
 #include "libcore/base/text.h"
 #include "libcore/symbol/resymbolize.h"
@@ -89,6 +91,9 @@ static bool take_samples(struct run *run)
     const struct command_line *line = &run->line;
     const size_t targets = line->command ? 0 : MIN(line->operand_count, 1);
     search.skips_libc_lines = stack_options.once && !is_full;
+    /* To set up an arena for each thread would be a twentieth of one look. */
+    if (stack_options.once)
+        mallopt(M_ARENA_MAX, 1);
     struct stacks_pipeline *stacks = stacks_pipeline_new(&search);
     struct wait_analysis *analysis = NULL;
     stacks->first_shape = &shape;

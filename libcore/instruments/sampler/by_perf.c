@@ -14,7 +14,9 @@
 
 enum { PROBES_BETWEEN_DRAINS = 16 };
 #define MAX_PENDING_NS SECOND_NS
-#define CPU_WAIT_TIMEOUT_NS (500 * MILLISECOND_NS)
+#define SAMPLE_TIMEOUT_NS (100 * MILLISECOND_NS)
+#define CPU_WAIT_TIMEOUT_NS (600 * MILLISECOND_NS)
+#define SAMPLE_POLL_NS (200 * MICROSECOND_NS)
 
 /* That of the CPU clock. A tick is charged to the next stack, which must not be far off. */
 static int64_t by_perf_period(const struct sampling *sampling)
@@ -62,6 +64,18 @@ static void count_ticks(const struct sampler *sampler, struct sampled_thread *th
                                                  !thread->blocked_stack.count));
 }
 
+/* A thread that has only woken to try for the GIL has the stack that it had. */
+static bool resume_gil_wait(const struct sampler *sampler, struct sampled_thread *thread)
+{
+    if (thread->gil_wait.switches &&
+        unwinder_still_awaits_gil(&sampler->sampling->unwinder, sampler->followed, thread->tid,
+                                  thread->gil_wait.switches))
+        thread->blocked_stack.count = thread->gil_wait.depth;
+    else
+        thread->gil_wait.switches = 0;
+    return thread->blocked_stack.count;
+}
+
 static void tick(struct sampler *sampler)
 {
     struct sampling *sampling = sampler->sampling;
@@ -74,7 +88,7 @@ static void tick(struct sampler *sampler)
         const enum activity activity = thread->clock.activity;
         const bool may_be_blocked = activity == ACTIVITY_BLOCKED || activity == ACTIVITY_UNKNOWN;
         const bool needs_probe = may_be_blocked && !thread->exited && !thread->blocked_stack.count;
-        if (needs_probe)
+        if (needs_probe && !resume_gil_wait(sampler, thread))
             blocked_probe(sampler, thread);
         if (!thread->exited)
             count_ticks(sampler, thread);
@@ -93,6 +107,7 @@ static bool make_events(struct sampling *sampling, struct error *error)
             .with_kernel_stacks = !options->omits_kernel,
             .with_switches = !options->on_cpu || options->once,
             .with_children = options->children,
+            .is_brief = options->once,
             .is_bursty = options->is_timed});
     return sampling->perf;
 }
@@ -206,26 +221,26 @@ static void probe_pending_threads(struct sampler *sampler)
 }
 
 /* Without privilege, a thread that is on a CPU and gives no sample is in the kernel. */
-static bool awaits_cpu(const struct sampler *sampler)
+static bool awaits_sample(const struct sampler *sampler, int64_t waited_ns)
 {
     return vec_any(thread, &sampler->threads,
                    (*thread)->clock.pending_ticks &&
-                       ((*thread)->clock.activity != ACTIVITY_ON_CPU ||
+                       (waited_ns < SAMPLE_TIMEOUT_NS ||
+                        (*thread)->clock.activity != ACTIVITY_ON_CPU ||
                         perf_samples_kernel(sampler->sampling->perf)));
 }
 
 void by_perf_await_last_stacks(struct sampling *sampling)
 {
-    const int64_t deadline_ns = clock_now_ns() + CPU_WAIT_TIMEOUT_NS;
-    for (bool waits = sampling->perf; waits && clock_now_ns() < deadline_ns;) {
-        waits = false;
+    const int64_t began_ns = clock_now_ns();
+    for (int64_t waited_ns = 0; sampling->perf && waited_ns < CPU_WAIT_TIMEOUT_NS;
+         waited_ns = clock_now_ns() - began_ns) {
         by_perf_drain(sampling);
-        vec_each (sampler, &sampling->samplers) {
+        vec_each (sampler, &sampling->samplers)
             probe_pending_threads(*sampler);
-            waits |= awaits_cpu(*sampler);
-        }
-        if (waits)
-            usleep(1000);
+        if (!vec_any(sampler, &sampling->samplers, awaits_sample(*sampler, waited_ns)))
+            return;
+        usleep(SAMPLE_POLL_NS / MICROSECOND_NS);
     }
 }
 
@@ -265,17 +280,25 @@ bool by_perf_check_descriptors(struct error *error)
     return !is_shortage(reason) || perf_fail(reason, NULL, error);
 }
 
-/* The events come before the maps and the threads, so that no change falls between them. */
+static bool is_running(const struct sampler *sampler, const struct sampled_thread *thread)
+{
+    struct task_position position;
+    return proc_read_position(sampler->process.id.pid, thread->tid, &position) && position.running;
+}
+
+/*
+ * The events come before the maps and the threads, so that no change falls between them. But they
+ * take the kernel a while to set up, and one look at a sleeping process needs none.
+ */
 static bool attach(struct sampler *sampler, struct error *error)
 {
-    /* They take the kernel a while to set up, and one look at a sleeping process needs none. */
-    if (sampler->sampling->options.once && !sampler->awaits_exec) {
-        bool is_asleep = true;
+    const bool may_do_without = sampler->sampling->options.once && !sampler->awaits_exec;
+    if (may_do_without)
+        sampler_discover_threads(sampler);
+    if (may_do_without && !vec_any(thread, &sampler->threads, is_running(sampler, *thread))) {
         if (!read_threads_and_maps(sampler, error))
             return false;
-        vec_each (thread, &sampler->threads)
-            is_asleep &= blocked_probe(sampler, *thread);
-        if (is_asleep)
+        if (!vec_any(thread, &sampler->threads, !blocked_probe(sampler, *thread)))
             return true;
     }
     return open_events(sampler, error) && read_threads_and_maps(sampler, error);

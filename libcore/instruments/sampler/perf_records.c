@@ -11,6 +11,7 @@ void by_perf_recheck_threads(struct sampler *sampler)
     vec_each (thread, &sampler->threads) {
         sampler_forget_blocked(sampler, *thread);
         (*thread)->clock.activity = ACTIVITY_UNKNOWN;
+        (*thread)->gil_wait.switches = 0;
         (*thread)->may_have_ended = true;
     }
 }
@@ -34,6 +35,13 @@ static void read_stack(struct sampler *sampler, struct sampled_thread *thread,
     sampler_keep_stack(sampler, thread, running_stack_capture(sampler, thread, record), true);
 }
 
+static bool is_outdated(const struct sampler *sampler, const struct perf_record *sample)
+{
+    struct perf *perf = sampler->sampling->perf;
+    return sampler->followed->runtimes && (perf_look_ahead(perf, sample, PERF_SAMPLED) ||
+                                           perf_look_ahead(perf, sample, PERF_BLOCKED));
+}
+
 static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
                         const struct perf_record *record)
 {
@@ -43,6 +51,9 @@ static void take_sample(struct sampler *sampler, struct sampled_thread *thread,
     if (thread->clock.activity == ACTIVITY_UNKNOWN)
         wallclock_switch(&thread->clock, ACTIVITY_ON_CPU, record->time_ns, record->cpu);
     if (sampler->awaits_exec)
+        return;
+    /* One that the thread has left behind may no longer get its runtime's frames. */
+    if (options->once && is_outdated(sampler, record))
         return;
     if (thread->clock.pending_ticks || options->on_cpu)
         read_stack(sampler, thread, record);

@@ -29,10 +29,11 @@ void sampler_send_exit(const struct sampler *sampler, pid_t tid)
 static void sampler_send_at(const struct sampler *sampler, const struct sampled_thread *thread,
                             int64_t time_ns, struct sample sample)
 {
+    const struct stack_options *options = &sampler->sampling->options;
     sampler->sampling->sent_weight += sample.weight;
     sample.cpu = sample.running ? thread->cpu : 0;
-    if (sample.weight && (!sampler->sampling->options.on_cpu ||
-                          (sample.running && time_ns >= sampler->sampling->attached_ns)))
+    const bool is_in_run = options->once || time_ns >= sampler->sampling->attached_ns;
+    if (sample.weight && (!options->on_cpu || (sample.running && is_in_run)))
         event_send(sampler->sampling->sink,
                    (struct event){.kind = EVENT_SAMPLE,
                                   .time_ns = time_ns + sampler->sampling->epoch_offset_ns,
@@ -122,6 +123,10 @@ void sampler_keep_stack(const struct sampler *sampler, struct sampled_thread *th
     frame_list_set(is_running ? &thread->running_stack : &thread->blocked_stack,
                    stack->depth ? stack->frames : &unseen, MAX(stack->depth, 1));
     *(is_running ? &thread->running_gil : &thread->blocked_gil) = stack->gil;
+    if (!is_running) {
+        thread->gil_wait.switches = stack->gil_switches;
+        thread->gil_wait.depth = thread->blocked_stack.count;
+    }
     if (!name || !*name || hash_bytes(name, strlen(name)) == thread->runtime_name_hash)
         return;
     thread->runtime_name_hash = hash_bytes(name, strlen(name));

@@ -69,6 +69,11 @@ struct sampled_thread {
     frame_list blocked_stack; /* empty unless it is known to be blocked there still */
     enum gil_state running_gil, blocked_gil; /* of those two */
     struct lock_wait lock;                   /* of the blocked stack */
+    /* If that was a wait for the GIL: its frames stay in `blocked_stack` when it is emptied. */
+    struct {
+        uint64_t switches;
+        size_t depth;
+    } gil_wait;
     uint64_t blocked_ticks; /* not sent yet; without a stack, they get the next that is read */
 
     int64_t blocked_until_ns; /* the last of those ticks */

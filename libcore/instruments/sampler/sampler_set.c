@@ -209,7 +209,9 @@ bool sampler_set_tick(struct sampling *sampling)
     fork_watch_drain(&sampling->forks);
     search(sampling);
     sampling->tick_ns = clock_now_ns();
-    by_perf_drain(sampling);
+    /* A single look can use the samples that have come while it was attaching. */
+    if (!sampling->options.once || vec_any(sampler, &sampling->samplers, (*sampler)->awaits_exec))
+        by_perf_drain(sampling);
     /* By index, since a tick may drain. */
     for (size_t i = 0, count = sampling->samplers.count; i < count; i++) {
         struct sampler *sampler = sampling->samplers.items[i];
@@ -224,8 +226,6 @@ void sampler_set_flush(struct sampling *sampling, bool final)
 {
     by_perf_drain(sampling);
     by_perf_follow_cpus(sampling);
-    if (sampling->options.once)
-        by_perf_await_last_stacks(sampling);
     if (sampling->cgroup && sampling->perf && !sampling->options.on_cpu && !final)
         scan_processes(sampling);
     vec_each (sampler, &sampling->samplers)

@@ -8,7 +8,6 @@
 
 #define FLUSH_PERIOD_NS (250 * MILLISECOND_NS)
 #define LONGEST_SLEEP_NS (10 * MILLISECOND_NS)
-#define ONCE_TIMEOUT_NS (100 * MILLISECOND_NS)
 #define READER_TIMEOUT_NS (50 * MILLISECOND_NS)
 
 /* A ring holds 64 samples. */
@@ -64,11 +63,16 @@ static void tick(struct stack_run *run, uint64_t ticks)
     run->ticks += sampler_set_tick(&run->sampling) ? ticks : 0;
 }
 
-static void send_info(struct stack_run *run)
+/* NULL if it has gone. */
+static const struct sampler *first_target(const struct stack_run *run)
 {
     const struct target *first = run->sampling.targets.items;
-    const struct sampler *target =
-        first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
+    return first ? map_get(&run->sampling.sampler_by_pid, (uint64_t)first->process.id.pid) : NULL;
+}
+
+static void send_info(struct stack_run *run)
+{
+    const struct sampler *target = first_target(run);
     if (run->sampling.options.is_timed)
         return;
     if (target && !target->awaits_exec && target->threads.count)
@@ -87,14 +91,6 @@ static void flush(struct stack_run *run, bool final)
     event_batch_add(&run->sender.batch,
                     &(struct event){.kind = EVENT_TICKS, .time_ns = now_ns, .count = run->ticks});
     run->ticks = 0;
-}
-
-static bool has_pending_ticks(const struct stack_run *run)
-{
-    vec_each (sampler, &run->sampling.samplers)
-        if (vec_any(thread, &(*sampler)->threads, (*thread)->clock.pending_ticks))
-            return true;
-    return false;
 }
 
 static void set_paused(struct stack_run *run, bool pauses)
@@ -128,10 +124,7 @@ static void finish_one_tick(struct stack_run *run)
 {
     while (!run->ticks && sleep_until(run, clock_now_ns() + MILLISECOND_NS))
         tick(run, 1);
-    for (const int64_t end_ns = clock_now_ns() + ONCE_TIMEOUT_NS;
-         has_pending_ticks(run) && clock_now_ns() < end_ns &&
-         sleep_until(run, clock_now_ns() + MILLISECOND_NS);)
-        by_perf_drain(&run->sampling);
+    by_perf_await_last_stacks(&run->sampling);
 }
 
 /*

@@ -17,6 +17,7 @@
 enum {
     STACK_COPY_SIZE = MAX_RECORD_SIZE - 8, /* the kernel trims it to what a record can hold */
     TASKS_RING = 128 << 10,
+    BRIEF_RING = 512 << 10,
     USUAL_RING = 4 << 20,
     LARGEST_RING = 16 << 20,
     FEWEST_SAMPLES_IN_RING = 8,
@@ -65,6 +66,7 @@ struct perf *perf_new(const struct perf_request *request)
     perf->rings.wanted_size = request->is_for_tasks ? TASKS_RING
                               : request->is_bursty  ? LARGEST_RING
                                                     : USUAL_RING;
+    perf->rings.kernel_limit = request->is_brief ? BRIEF_RING : perf->rings.wanted_size;
     perf->rings.has_stacks = !request->lacks_stacks;
     perf->rings.has_periods = perf->attributes.freq;
     perf->cgroup_fd = -1;

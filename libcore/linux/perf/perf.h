@@ -22,6 +22,7 @@ struct perf_request {
     uint64_t period; /* events for each sample; with 0 the kernel aims at 1,000 samples a second */
     bool with_kernel_stacks, with_switches, with_children;
     bool is_bursty;      /* it is worth larger rings, which take longer to set up */
+    bool is_brief;       /* a few samples will do, so the rings are small */
     bool lacks_stacks;   /* for the counter's samples */
     bool is_for_tasks;   /* only starts and exits are wanted, which small rings can hold */
     bool with_data_maps; /* PERF_MAPPED comes for all mappings, not only those of code */

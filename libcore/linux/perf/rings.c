@@ -167,7 +167,7 @@ bool perf_rings_open(struct perf_rings *rings)
     rings->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rings->copy_size = share_of(ALL_COPIES, cpus.count, rings->wanted_size);
     rings->kernel_size =
-        open_rings(rings, &cpus, share_of(ALL_RINGS, cpus.count, rings->wanted_size));
+        open_rings(rings, &cpus, share_of(ALL_RINGS, cpus.count, rings->kernel_limit));
     if (rings->kernel_size)
         start_copier(rings);
     return rings->kernel_size;

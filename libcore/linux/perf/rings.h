@@ -26,9 +26,10 @@ struct cpu_ring {
     pid_t copied_tid;
 };
 
-/* Set the first three and zero the rest. It must not move once it is open. */
+/* Set the first four and zero the rest. It must not move once it is open. */
 struct perf_rings {
     size_t wanted_size;
+    size_t kernel_limit; /* may be less, since the kernel clears each ring as it sets it up */
     bool has_stacks, has_periods; /* in the samples */
     VEC(struct cpu_ring) cpus;
     size_t copy_size;

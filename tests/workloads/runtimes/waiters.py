@@ -6,6 +6,8 @@ results: threads wait for a semaphore, for futures, and for the results of a poo
 successor: the thread of that name has the pthread_t of one that has ended.
 tasks: an event loop has suspended tasks.
 gil: "spinner" keeps the GIL inside a C function, and "starved" wants it.
+rivals: 20 threads compete for the GIL. They go from before() to after() once the file "move"
+    exists.
 deep: the main thread sleeps at the end of 3,000 calls.
 forked: a child prints "child PID", and sleeps.
 nested: the main thread sleeps in a subinterpreter.
@@ -25,7 +27,7 @@ import signal
 import sys
 import threading
 import time
-from typing import Any, AsyncIterator, Callable, Iterator
+from typing import Any, AsyncIterator, Callable, Iterator, List
 
 libc = ctypes.CDLL(None)
 never = threading.Event()
@@ -185,6 +187,34 @@ def gil() -> None:
     start(starved)
     threading.current_thread().name = "spinner"
     spinner()
+
+
+def before(moved: List[bool]) -> None:
+    while not moved:
+        pass
+
+
+def after() -> None:
+    while True:
+        pass
+
+
+def rival(go: threading.Event, moved: List[bool]) -> None:
+    go.wait()
+    before(moved)
+    after()
+
+
+def rivals() -> None:
+    go = threading.Event()
+    moved: List[bool] = []
+    for _ in range(20):
+        start(rival, go, moved)
+    go.set()
+    while not os.path.exists("move"):
+        time.sleep(0.01)
+    moved.append(True)
+    time.sleep(600)
 
 
 def deep() -> None:

@@ -117,6 +117,10 @@ static void note_gil(struct python *python, const struct thread_snapshot *snapsh
     python->gil = gil.holder == state->address                           ? GIL_HELD
                   : waits_on_futex_in(&snapshot->registers, gil.futexes) ? GIL_AWAITED
                                                                          : GIL_UNUSED;
+    const bool is_live = snapshot->moment == MOMENT_NOW && !snapshot->heap_copies.count;
+    if (is_live)
+        python_watch_gil(python, &gil);
+    python->gil_switches = is_live && python->gil == GIL_AWAITED ? gil.switches : 0;
     if (python->gil == GIL_AWAITED && !out->is_top_torn)
         vec_push(&out->frames, (struct heap_frame){.frame = runtime_label(
                                                        python->runtime, "[waiting for the GIL]")});
@@ -204,6 +208,20 @@ static void read_frames(struct runtime *runtime, const struct thread_snapshot *s
     }
 }
 
+/* With -X perf, each function is entered through code of its own, which would name it twice. */
+static void hide_trampolines(const struct runtime *runtime, struct captured_stack *stack)
+{
+    for (struct frame *frame = stack->frames + 1; frame + 1 < stack->frames + stack->depth;
+         frame++) {
+        if (!frame_is_in_module(*frame) || runtime_owns_frame(runtime, *frame) ||
+            !runtime_owns_frame(runtime, frame[-1]) ||
+            !(runtime_owns_frame(runtime, frame[1]) || runtime_has_frame(runtime, frame[1])))
+            continue;
+        const struct code_module *module = runtime_module_of(runtime, *frame);
+        frame->is_interpreter = module && !module->image && *module->module.path != '/';
+    }
+}
+
 static void finish(struct runtime *runtime, const struct thread_snapshot *snapshot,
                    struct captured_stack *stack)
 {
@@ -212,8 +230,12 @@ static void finish(struct runtime *runtime, const struct thread_snapshot *snapsh
     if (thread && snapshot->moment != MOMENT_PAST)
         stack->thread_name = python_thread_name(
             python, thread, snapshot->moment == MOMENT_NOW && python->gil != GIL_AWAITED);
-    if (python->gil)
+    if (python_is_from(python, 12))
+        hide_trampolines(runtime, stack);
+    if (python->gil) {
         stack->gil = python->gil;
+        stack->gil_switches = python->gil_switches;
+    }
     python->gil = GIL_UNUSED;
 }
 
@@ -226,5 +248,6 @@ const struct runtime_kind python_runtime = {.module_name = "[python]",
                                             .plan_copy = python_plan_copy,
                                             .finish = finish,
                                             .explain_wait = python_explain_wait,
+                                            .still_awaits_gil = python_still_awaits_gil,
                                             .task_noun = "task",
                                             .list_tasks = python_list_tasks};

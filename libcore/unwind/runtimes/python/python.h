@@ -66,7 +66,14 @@ struct python {
         struct time_budget searching;
     } inferred;
 
-    enum gil_state gil; /* of the thread whose frames have just been read */
+    struct {
+        uint64_t first, last; /* of the switches that have been seen without a gap */
+        struct map holders;   /* by state: the last of those that gave it the GIL */
+    } gil_history;
+
+    /* Of the thread whose frames have just been read. */
+    enum gil_state gil;
+    uint64_t gil_switches;
 };
 
 static inline bool python_is_from(const struct python *python, unsigned minor)

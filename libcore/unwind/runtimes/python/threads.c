@@ -20,6 +20,7 @@ static void free_thread(void *pointer)
 void python_free_threads(struct python *python)
 {
     map_free_with(&python->threads.by_tid, free_thread);
+    map_free(&python->gil_history.holders);
 }
 
 size_t python_state_size(const struct python *python)
@@ -79,12 +80,16 @@ uint32_t python_pthread_tid_offset(struct python *python)
     return python->threads.pthread_tid;
 }
 
+pid_t python_read_pthread_tid(struct python *python, uint64_t ident)
+{
+    return (pid_t)runtime_number(python->memory, ident + python_pthread_tid_offset(python),
+                                 sizeof(pid_t));
+}
+
 static pid_t find_tid(struct python *python, const struct python_state *state)
 {
-    if (python_has_native_ids(python))
-        return state->native_id;
-    return (pid_t)runtime_number(python->memory, state->ident + python_pthread_tid_offset(python),
-                                 sizeof(pid_t));
+    return python_has_native_ids(python) ? state->native_id
+                                         : python_read_pthread_tid(python, state->ident);
 }
 
 bool python_read_thread_state(struct python *python, const struct python_thread *thread,
@@ -240,7 +245,35 @@ struct python_gil python_read_gil(struct python *python, uint64_t interpreter)
     const bool is_locked = python_field(&copy, layout->gil.locked, sizeof(int32_t)) == 1;
     /* One pair is for taking it, and one for handing it over. */
     const uint64_t start = gil + layout->gil.conditions;
+    const uint64_t last_holder = python_field(&copy, layout->gil.holder, PYTHON_WORD);
     return (struct python_gil){
-        .holder = is_locked ? python_field(&copy, layout->gil.holder, PYTHON_WORD) : 0,
+        .holder = is_locked ? last_holder : 0,
+        .last_holder = last_holder,
+        .switches = python_field(&copy, layout->gil.conditions - PYTHON_WORD, PYTHON_WORD),
         .futexes = {start, start + 2 * (sizeof(pthread_cond_t) + sizeof(pthread_mutex_t))}};
+}
+
+void python_watch_gil(struct python *python, const struct python_gil *gil)
+{
+    __auto_type seen = &python->gil_history;
+    if (gil->switches - seen->last > 1 || seen->holders.count >= MAX_STATES) {
+        seen->first = gil->switches;
+        map_free(&seen->holders);
+    }
+    seen->last = gil->switches;
+    map_put(&seen->holders, gil->last_holder)->number = gil->switches;
+}
+
+/* Several interpreters may each have a GIL. */
+bool python_still_awaits_gil(struct runtime *runtime, pid_t tid, uint64_t switches)
+{
+    struct python *python = runtime->state;
+    const struct python_thread *thread = python_known_thread(python, tid);
+    if (!thread || python->threads.list_heads)
+        return false;
+    const struct python_gil gil = python_read_gil(python, python_main_interpreter(python));
+    python_watch_gil(python, &gil);
+    const union map_value *held = map_find(&python->gil_history.holders, thread->states[0]);
+    return switches >= python->gil_history.first && switches <= gil.switches &&
+           (!held || held->number < switches);
 }

@@ -27,6 +27,7 @@ bool python_read_state(struct python *python, uint64_t address, struct python_st
 /* Otherwise a state's tid is in the C library's record that its `ident` points to, at an offset. */
 bool python_has_native_ids(const struct python *python);
 uint32_t python_pthread_tid_offset(struct python *python);
+pid_t python_read_pthread_tid(struct python *python, uint64_t ident);
 
 enum { PYTHON_MAX_STATES = 4 };
 
@@ -62,9 +63,19 @@ const char *python_thread_name(struct python *python, struct python_thread *thre
 
 struct python_gil {
     uint64_t holder;      /* a PyThreadState, or 0 */
+    uint64_t last_holder; /* the same, also once that has let go */
+    uint64_t switches;    /* how often it has gone to another thread */
     struct range futexes; /* where those who wait for it sleep */
 };
 
 struct python_gil python_read_gil(struct python *python, uint64_t interpreter);
+
+/*
+ * A thread that waits for the GIL wakes every 5 ms, and reading its stack anew each time is too
+ * slow for many of them. But that cannot change until it gets the GIL. As long as we see each
+ * switch, we know every thread that has. The first function takes note of a live reading.
+ */
+void python_watch_gil(struct python *python, const struct python_gil *gil);
+bool python_still_awaits_gil(struct runtime *runtime, pid_t tid, uint64_t switches);
 
 void python_free_threads(struct python *python);

@@ -7,6 +7,8 @@
 #include "libcore/unwind/runtimes/python/objects.h"
 #include "libcore/unwind/runtimes/python/running.h"
 
+#define INFERENCE_CPU_NS (200 * MILLISECOND_NS)
+
 enum { MAX_SLOTS = 256, MAX_BLOCKS = 20 };
 
 struct function_name {
@@ -199,8 +201,9 @@ static bool seems_to_hold(struct python *python, struct python_thread *thread, u
 }
 
 /*
- * 0 if no thread, or more than one, is in a `with` block of that lock. Reading every thread's
- * frames for each of many waiters would take too long, so the last answer is tried first.
+ * 0 if no thread, or more than one, is in a `with` block of that lock, or if there are too many to
+ * tell. Reading every thread's frames for each of many waiters would take too long, so the last
+ * answer is tried first.
  */
 static pid_t infer_owner(struct python *python, uint64_t lock)
 {
@@ -209,17 +212,20 @@ static pid_t infer_owner(struct python *python, uint64_t lock)
         return python->inferred.owner;
     if (!time_budget_begin(&python->inferred.searching))
         return 0;
-    size_t candidates = 0;
+    const int64_t deadline_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + INFERENCE_CPU_NS;
+    size_t candidates = 0, unread = 0;
     python_search_thread(python, 0);
     map_each (slot, &python->threads.by_tid) {
-        if (seems_to_hold(python, slot->value.pointer, lock)) {
+        if (unread || clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > deadline_ns) {
+            unread++;
+        } else if (seems_to_hold(python, slot->value.pointer, lock)) {
             python->inferred.owner = (pid_t)slot->key;
             candidates++;
         }
     }
     time_budget_end(&python->inferred.searching);
-    python->inferred.lock = candidates == 1 ? lock : 0;
-    return candidates == 1 ? python->inferred.owner : 0;
+    python->inferred.lock = candidates == 1 && !unread ? lock : 0;
+    return python->inferred.lock ? python->inferred.owner : 0;
 }
 
 /* By its pthread_t, or by one of its states. */
@@ -239,6 +245,13 @@ static pid_t find_tid(struct python *python, uint64_t identity)
         }
     }
     return 0;
+}
+
+/* A thread of C has a state only while it calls Python. The kernel clears this when it ends. */
+static pid_t find_tid_in_libc(struct python *python, uint64_t ident)
+{
+    const pid_t tid = ident ? python_read_pthread_tid(python, ident) : 0;
+    return MAX(tid, 0);
 }
 
 static bool waits_amid_its_work(const struct python_chain *chain)
@@ -293,7 +306,7 @@ static void explain_futex(struct python *python, const struct python_state *stat
         const uint64_t owner_field = object + python->layout.object.header_size + PYTHON_WORD;
         runtime_set_wait(wait, RUNTIME_WAIT_LOCK, "threading.RLock", object);
         const uint64_t owner = runtime_word(python->memory, owner_field);
-        wait->owner = find_tid(python, owner);
+        wait->owner = find_tid(python, owner) ?: find_tid_in_libc(python, owner);
         wait->has_owner_ended = owner && !wait->owner;
     } else if (python_is_instance(python, object, "_queue.SimpleQueue")) {
         runtime_set_wait(wait, RUNTIME_WAIT_IDLE, "queue.SimpleQueue", object);

@@ -1,14 +1,20 @@
-"""locks.py healthy|rlock|ring|abandoned|unowned [FILE]: prints "ready PID" and runs for a minute.
+"""locks.py healthy|rlock|timed|ring|abandoned|foreign|unowned [FILE]
+
+It prints "ready PID" and runs for a minute.
 
 healthy: a pool, a queue and an event loop are idle, and three threads take turns to accept. Once
     the file "contend" exists, others compete for one lock, and wait for a busy owner's.
 rlock: two threads with long names each hold one RLock and want the other, and a third joins one.
     It maps FILE as code, if that is given.
+timed: two threads each hold one RLock and want the other, one of them with a timeout.
 ring: each of 200 threads holds an RLock and wants the next one's.
 abandoned: a thread wants an RLock whose owner has ended.
+foreign: a thread wants an RLock whose owner is a thread of C that has left Python. FILE has the
+    function call_in_thread().
 unowned: a thread wants a Lock that was taken by a bare acquire().
 """
 import asyncio
+import ctypes
 import mmap
 import os
 import queue
@@ -71,6 +77,10 @@ elif mode == "rlock":
     refund = spawn("refund-of-order-123456", take_both, till, stock, both)
     spawn("restock-of-shelf-654321", take_both, stock, till, both)
     spawn("auditor", refund.join)
+elif mode == "timed":
+    both = threading.Barrier(2)
+    spawn("refund", take_both, till, stock, both)
+    spawn("restock", lambda: (stock.acquire(), both.wait(), till.acquire(timeout=600)))
 elif mode == "ring":
     ring = [threading.RLock() for _ in range(200)]
     everyone = threading.Barrier(len(ring))
@@ -82,6 +92,12 @@ elif mode == "abandoned":
     spawn("waiter", lambda: taken.wait() and take(till))
     spawn("careless", till.acquire).join()
     taken.set()
+elif mode == "foreign":
+    taken = threading.Event()
+    enter = ctypes.CFUNCTYPE(None)(lambda: till.acquire() and taken.set())
+    ctypes.CDLL(sys.argv[2]).call_in_thread(enter)
+    taken.wait()
+    spawn("waiter", take, till)
 else:
     plain.acquire()
     spawn("waiter", take, plain)
