@@ -1,6 +1,9 @@
 #include "libcore/instruments/sampler/running_stack.h"
 
+#include <unistd.h>
+
 #include "libcore/linux/perf/perf.h"
+#include "libcore/linux/proc/procfs.h"
 
 /* An older sample has waited in a backlog, all of which would get the same frames. */
 #define FRESH_NS (20 * MILLISECOND_NS)
@@ -20,6 +23,16 @@ void running_stack_add_plans(struct sampling *sampling)
                              (struct plan_sink){.take = take_plan, .context = sampling});
 }
 
+/* Otherwise it was there before us, and its counter has been given the program. */
+static bool may_have_inherited_counter(const struct sampler *sampler, pid_t tid)
+{
+    struct task_stat stat;
+    const int64_t attached_ns =
+        sampler->sampling->attached_ns + clock_read_ns(CLOCK_BOOTTIME) - clock_now_ns();
+    return proc_read_stat(sampler->process.id.pid, tid, &stat) &&
+           ((int64_t)stat.id.start_ticks + 1) * (SECOND_NS / sysconf(_SC_CLK_TCK)) > attached_ns;
+}
+
 /* For a thread whose sample has come without copies. */
 static void prepare_next_samples(struct sampler *sampler, struct sampled_thread *thread,
                                  const struct perf_record *sample)
@@ -30,7 +43,8 @@ static void prepare_next_samples(struct sampler *sampler, struct sampled_thread 
     const bool is_skipped = thread->has_copying_counter;
     if (is_planned && sample->time_ns > sampling->planned_ns && !thread->has_copying_counter) {
         thread->has_copying_counter = true;
-        perf_add_copying_counter(sampling->perf, thread->tid);
+        if (may_have_inherited_counter(sampler, thread->tid))
+            perf_add_copying_counter(sampling->perf, thread->tid);
     }
     if ((is_planned && !is_skipped) || sampling->options.counter)
         return;
