@@ -98,9 +98,13 @@ struct go_site go_find_site(struct runtime *runtime, uint64_t pc)
 
 struct go_site go_add_frame(struct runtime *runtime, struct unwind_cursor *cursor)
 {
-    const struct registers *registers = &cursor->registers;
+    struct registers *registers = &cursor->registers;
     const struct abi *abi = registers->abi;
     const struct go_site site = go_find_site(runtime, registers->values[abi->pc]);
+    /* On aarch64, code without tables, such as the vDSO, leads only to the frame pointer. */
+    if (site.frame_size && !site.writes_sp && !registers_has(registers, abi->sp) &&
+        registers_has(registers, abi->fp))
+        registers_set(registers, abi->sp, registers->values[abi->fp] + WORD);
     if (!site.entry || !registers_has(registers, abi->sp))
         return (struct go_site){0};
     /* A new goroutine and a signal handler "return" to the start of a function. */
