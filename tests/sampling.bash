@@ -25,6 +25,22 @@ sample_cpu_time() {
     wait "$job"
 }
 
+# usage: collect_samples COUNT PATTERN HUNDREDTHS COMMAND...: as sample_cpu_time, and it adds more
+# until so many samples match. On a busy machine, a runtime's frames are often not read in time.
+collect_samples() {
+    : >collected
+    for _ in {1..10}; do
+        sample_cpu_time "${@:3}"
+        cat out >>collected
+        if awk -v count="$1" -v pattern="$2" '$0 ~ pattern { sum += $NF } END { exit sum < count }' collected; then
+            mv collected out
+            return
+        fi
+    done
+    echo "fewer than $1 samples match $2"
+    return 1
+}
+
 # usage: has_hotspots_shares SIXTY THIRTY TEN: the samples in each of the functions of hotspots.
 #
 # Of n independent samples, the share in a function that takes p of the time has a standard deviation

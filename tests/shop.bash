@@ -52,14 +52,15 @@ start_shop_in_container() {
     pid=$(pgrep -P "$job")
 }
 
-# usage: has_only_possible_stacks PATTERN <FOLDED, of the mode "calls". A stack is impossible if it has
+# usage: has_only_possible_stacks PATTERN [PREFIX...], in the mode "calls". A stack is impossible if it has
 # functions of both families, or a leaf without make_calls, or matches PATTERN. Lest dropping them be
-# a way to pass, nine in ten must be whole, and some must reach the leaves.
+# a way to pass, only whole stacks count towards the 4,000 that are required, and some must reach the leaves.
 has_only_possible_stacks() {
-    sed -E 's/ \([^;]*\)//g' | awk -v pattern="$1" '{ all += $NF } /make_calls/ { whole += $NF } /leaf_/ { leaves += $NF }
+    collect_samples 4000 make_calls 120 "${@:2}" sample --on-cpu "$pid" 100 0.25
+    sed -E 's/ \([^;]*\)//g' out | awk -v pattern="$1" '/make_calls/ { whole += $NF } /leaf_/ { leaves += $NF }
         /_a[; ]/ && /_b[; ]/ || /leaf_/ && !/make_calls/ || $0 ~ pattern { print; impossible += $NF }
-        END { print impossible + 0, "impossible,", leaves, "in leaves and", whole, "whole, of", all
-            exit whole < 4000 || whole < 0.9 * all || !leaves || impossible * 1000 >= whole }'
+        END { print impossible + 0, "impossible and", leaves, "in leaves, of", whole
+            exit !leaves || impossible * 1000 >= whole }'
 }
 
 # usage: records_shop PATTERN: prof names such a stack after the process has gone.

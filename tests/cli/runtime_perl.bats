@@ -5,6 +5,7 @@
 source "$BATS_TEST_DIRNAME/../shop.bash"
 
 interpreter=perl script=shop.pl
+impossible='leaf_.;main|(make_calls|callback_a);main::leaf|_.;main::(named|dynamic|callback)|(named_.|_b);main::__ANON__'
 
 has_three_dumps() {
     [ "$(cat expected.* | grep -c '^(main)')" -eq 3 ]
@@ -37,11 +38,8 @@ has_three_dumps() {
 @test "perl: short calls give no impossible stacks" {
     need_user_sampling
     start_shop calls "${as_user[@]}"
-    for prefix in "${as_user[*]}" ''; do
-        # shellcheck disable=SC2086
-        sample_cpu_time 150 $prefix sample "$pid" 100 0.25
-        has_only_possible_stacks 'leaf_.;main|(make_calls|callback_a);main::leaf|_.;main::(named|dynamic|callback)|(named_.|_b);main::__ANON__' <out
-    done
+    has_only_possible_stacks "$impossible" "${as_user[@]}"
+    has_only_possible_stacks "$impossible"
 }
 
 @test "perl: XS frames are in their place, and the interpreter's only with --native" {
@@ -54,8 +52,8 @@ has_three_dumps() {
 @test "perl: XS code that is running is shown under its line" {
     need_user_sampling
     start_shop digest "${as_user[@]}"
-    sample_cpu_time 30 "${as_user[@]}" sample "$pid" 100
-    awk "{ all += \$NF } /main::digest \\(shop.pl:$(line_of '::md5')\\);.*MD5/ { seen += \$NF } END { print seen, all; exit seen < all / 2 }" out
+    collect_samples 200 main::digest 30 "${as_user[@]}" sample "$pid" 100
+    awk "/main::digest/ { all += \$NF } /main::digest \\(shop.pl:$(line_of '::md5')\\);.*MD5/ { seen += \$NF } END { print seen, all; exit seen < all / 2 }" out
 }
 
 @test "perl: each thread has its own frames" {

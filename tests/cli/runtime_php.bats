@@ -49,10 +49,10 @@ request() {
     start_shop busy
     sample_shop
     has_shop_shares price_items add_tax <out
-    has_short_report
     # The frame's own copy of the line never moves in this loop, whose head is the line before.
-    sample --format json "$pid" 0.3 | holds '[.stacks[].frames[] | select(.function == "Shop\\burn") | .line // empty | . - $hot]
-        | contains([-1, 0]) and all(fabs <= 3)' --argjson hot "$(line_of 'the hot line')"
+    sed -nE 's/.*burn \(shop.php:([0-9]+)\).*/\1/p' out | jq -s . |
+        holds 'map(. - $hot) | contains([-1, 0]) and all(fabs <= 3)' --argjson hot "$(line_of 'the hot line')"
+    has_short_report
 }
 
 @test "php: an ordinary user gets a running stack, with perf events and with ptrace" {
@@ -67,8 +67,7 @@ request() {
 @test "php: short calls give no impossible stacks" {
     need_user_sampling
     start_shop calls "${as_user[@]}"
-    sample_cpu_time 150 "${as_user[@]}" sample "$pid" 100 0.25
-    has_only_possible_stacks "$impossible" <out
+    has_only_possible_stacks "$impossible" "${as_user[@]}"
 }
 
 @test "php: a statement that blocks has its own line" {
@@ -103,9 +102,8 @@ request() {
         start_shop blocked
         equals_own_dump
         start_shop calls
-        sample_cpu_time 120 sample "$pid" 100 0.25
+        has_only_possible_stacks "$impossible"
         kill "$pid"
-        has_only_possible_stacks "$impossible" <out
     done
 }
 
@@ -123,7 +121,7 @@ request() {
     start_fpm -d opcache.enable=0
     pid=$worker
     for name in one two; do
-        echo "<?php function $name() { usleep(20000); } $name();" >$name.php
+        echo "<?php function $name() { usleep(100000); } $name();" >$name.php
     done
     attach sample --format json "$pid" 100
     for name in one two one two one two one two; do

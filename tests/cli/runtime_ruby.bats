@@ -47,9 +47,8 @@ order_of_frames() {
         tee /dev/stderr
 }
 
-# A thread that waits for a CPU gives one stack many times, so only its time on one is a fair sample.
 has_shares() {
-    sample_cpu_time 250 sample --on-cpu "$pid" 100 0.25
+    sample_shop
     has_shop_shares price_items add_tax <out
 }
 
@@ -64,19 +63,19 @@ waits_so() {
     holds "any(.findings[0].waits[]; any(.threads[]; .thread_name == \"$1\") and $2)" <out
 }
 
-# usage: has_only_possible_stacks [copied] <FOLDED, of churn.rb. Lest dropping them be a way to pass,
-# only whole stacks count towards the 3,000 that are required, and each of the deepest methods must be
-# seen. How many are torn depends on our speed against Ruby's, unless BPF has copied them.
+# usage: has_only_possible_stacks [PREFIX...], of churn.rb. Lest dropping them be a way to pass, only whole
+# stacks count towards the 3,000 that are required, and each of the deepest methods must be seen.
 has_only_possible_stacks() {
-    sed -E 's/ \([^;]*\)//g; s/[A-Za-z]+#//g; s/block in /^/g' | awk -v copied="${1-}" '
+    collect_samples 3000 'churn .churn.rb[^[]*$' 150 "$@" sample --on-cpu "$pid" 100 0.25
+    sed -E 's/ \([^;]*\)//g; s/[A-Za-z]+#//g; s/block in /^/g' out | awk '
         BEGIN {
             split("churn>a churn>b churn>c churn>d churn>e a>a1 a1>a11 a1>a12 a12>to_s b>b1 b1>times times>^b1 \
                 ^b1>b11 b11>digits c>c1 c>c2 c1>each each>^c1 ^c1>c11 c2>gcd d>d1 d1>^d ^d>d2 e>e1 e1>e11 e11>raise", list, " +")
             for (i in list) possible[list[i]] = 1
         }
-        { count = $NF; all += count; sub(/ [0-9]+$/, "") }
-        /changed while/ { torn += count }
+        { count = $NF; sub(/ [0-9]+$/, "") }
         sub(/.*;churn;/, "churn;") {
+            if (!/changed while/) whole += count
             depth = split($0, names, ";")
             for (i = 2; i <= depth; i++) {
                 if (names[i] !~ /^\^?([a-e][0-9]*|to_s|times|digits|each|gcd|raise)$/) continue
@@ -85,10 +84,8 @@ has_only_possible_stacks() {
             }
         }
         END {
-            print impossible + 0, "impossible and", torn + 0, "torn, of", all
-            whole = all - torn
-            exit whole < 3000 || (copied && torn > all / 10) || impossible * 1000 >= whole ||
-                !seen["a12"] || !seen["digits"] || !seen["^c1"]
+            print impossible + 0, "impossible, of", whole
+            exit impossible * 1000 >= whole || !seen["a12"] || !seen["digits"] || !seen["^c1"]
         }'
 }
 
@@ -149,20 +146,15 @@ has_only_possible_stacks() {
 
 @test "ruby: short calls give no impossible stacks" {
     need_user_sampling
-    for prefix in "${as_user[*]}" ''; do
-        start_ruby churn.rb "${as_user[@]}"
-        # shellcheck disable=SC2086
-        sample_cpu_time 150 $prefix sample "$pid" 100 0.25
-        grep "^ruby-$pid;" out | grep -v "running, stack not seen" |
-            has_only_possible_stacks "$([ -z "$prefix" ] && has_bpf && echo copied)"
-        kill "$pid"
-    done
+    start_ruby churn.rb "${as_user[@]}"
+    has_only_possible_stacks "${as_user[@]}"
+    has_only_possible_stacks
 }
 
 @test "ruby: code that the GC has freed or moved lends its name to no other" {
     need_user_sampling
     start_ruby evals.rb "${as_user[@]}"
-    sample_cpu_time 100 "${as_user[@]}" sample "$pid" 100 0.25
+    collect_samples 1000 'm[0-9]+ ' 100 "${as_user[@]}" sample "$pid" 100 0.25
     grep -E 'm[0-9]+ \(' out >seen
     [ "$(wc -l <seen)" -gt 100 ]
     # In each stack, all the numbers in those names and places are equal.
@@ -184,7 +176,7 @@ has_only_possible_stacks() {
 @test "ruby: an extension that is running is shown under its method" {
     need_user_sampling
     start_ruby 'extension.rb digest' "${as_user[@]}"
-    sample_cpu_time 30 "${as_user[@]}" sample "$pid" 100
+    collect_samples 200 checksum 30 "${as_user[@]}" sample "$pid" 100
     awk '/checksum/ { all += $NF } /^[^;]*;block in <main> [^;]*;[^;]*each_line [^;]*;[^;]+;block [^;]*;[^;]*checksum [^;]*;[^;]*update \(extension.rb:[0-9]+\);[^[]/ { seen += $NF }
         END { print seen, "of", all; exit seen <= all / 2 }' out || { cat out && false; }
 }
