@@ -147,8 +147,8 @@ struct runtime_kind {
     bool polls_locks;
     /* For one that gives its stacks `gil_switches`. See unwinder_still_awaits_gil(). */
     bool (*still_awaits_gil)(struct runtime *runtime, pid_t inner_tid, uint64_t gil_switches);
-    /* Its own code makes a system call again that a signal has ended early. */
-    bool retries_calls;
+    bool retries_waits;      /* its own code goes on with a wait that has returned EINTR */
+    bool preempts_by_signal; /* so any call that a running thread begins may be interrupted */
 
     const char *task_noun; /* such as "goroutine" */
     /*

@@ -207,20 +207,24 @@ static bool is_innermost_caller(const struct runtime *runtime, const struct fram
 {
     for (const struct frame *frame = frames; frame < frames + depth; frame++) {
         const struct code_module *module = runtime_module_of(runtime, *frame);
-        if (frame->module == MODULE_RUNTIME)
-            return runtime_has_frame(runtime, *frame);
         if (module && !module_is_libc(&module->module))
-            return !runtime->kind->shows_own_frames && runtime_owns_frame(runtime, *frame);
+            return runtime_owns_frame(runtime, *frame);
     }
     return false;
 }
 
-bool runtime_set_retries_calls(const struct followed_process *process, const struct frame *frames,
-                               size_t depth)
+bool runtime_set_retries_wait(const struct followed_process *process, const struct frame *frames,
+                              size_t depth)
 {
     return process->runtimes &&
            vec_any(runtime, &process->runtimes->open,
-                   (*runtime)->kind->retries_calls && is_innermost_caller(*runtime, frames, depth));
+                   (*runtime)->kind->retries_waits && is_innermost_caller(*runtime, frames, depth));
+}
+
+bool runtime_set_preempts_by_signal(const struct followed_process *process)
+{
+    return process->runtimes &&
+           vec_any(runtime, &process->runtimes->open, (*runtime)->kind->preempts_by_signal);
 }
 
 pid_t runtime_set_inner_tid(struct runtime_set *set, pid_t tid)

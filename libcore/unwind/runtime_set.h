@@ -33,9 +33,10 @@ const struct copy_plan *runtime_set_copy_plan(const struct followed_process *pro
 /* Marks where the frames of those that are not open would be; with `is_all`, of the open too. */
 void runtime_set_mark_unread(const struct followed_process *process, bool is_all,
                              struct captured_stack *stack);
-/* Whether, libc and the kernel aside, the innermost frame is of a runtime with `retries_calls`. */
-bool runtime_set_retries_calls(const struct followed_process *process, const struct frame *frames,
-                               size_t depth);
+/* Whether, libc and the kernel aside, the innermost frame is of a runtime with `retries_waits`. */
+bool runtime_set_retries_wait(const struct followed_process *process, const struct frame *frames,
+                              size_t depth);
+bool runtime_set_preempts_by_signal(const struct followed_process *process);
 
 /* What a runtime's copy plan, and the copies that it gives, have for an `owner`. */
 static inline uint64_t runtime_copy_owner(const struct runtime *runtime)

@@ -243,11 +243,49 @@ switches_of_others() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
-@test "it needs no such care for node's threads, whose event loops retry a wait" {
+@test "it needs no such care for the waits of a runtime, which retries them" {
     need_source ptrace
-    command -v node >/dev/null || skip 'needs node'
-    start node -e 'console.log("ready", process.pid); (function spin() { for (;;); })()'
-    confined sample --format folded "$pid" 0.5 | grep -q ';spin '
+    cat >spin.go <<'END'
+package main
+import ("fmt"; "os"; "runtime")
+func init() { runtime.LockOSThread() }
+func spin() { for {} }
+func main() {
+    pipe, _, _ := os.Pipe()
+    go pipe.Read(make([]byte, 1))
+    fmt.Println("ready", os.Getpid())
+    spin()
+}
+END
+    GOCACHE=$PWD/cache go build -gcflags=-l spin.go
+    cat >spin.py <<'END'
+import asyncio, os, threading, time
+def spin():
+    while True: pass
+threading.Thread(target=lambda: asyncio.run(asyncio.sleep(100))).start()
+threading.Thread(target=time.sleep, args=(100,)).start()
+print("ready", os.getpid(), flush=True)
+spin()
+END
+    echo 'console.log("ready", process.pid); (function spin() { for (;;); })()' >spin.js
+    for command in ./spin '/usr/bin/python3 spin.py' 'node spin.js'; do
+        # shellcheck disable=SC2086
+        start $command
+        confined sample --format folded "$pid" 1 | grep -q '[;.]spin '
+        kill "$pid"
+    done
+}
+
+@test "but it does for a runtime's transfers, whose short counts reach the program" {
+    need_source ptrace
+    mkfifo pipe
+    exec 7<>pipe
+    start /usr/bin/python3 -c 'import os, threading
+threading.Thread(target=os.write, args=(7, bytes(1 << 20))).start()
+print("ready", os.getpid(), flush=True)
+while True: pass'
+    eventually grep -q pipe_write "/proc/$pid/task/"*/wchan
+    confined sample "$pid" 0.3 | grep -q '^Note: .*main thread.* add --source ptrace'
 }
 
 @test "with --source ptrace the main thread is sampled, and no ignored signal gets through to another" {
@@ -268,7 +306,7 @@ switches_of_others() {
 
 @test "a signal that comes during the pause is handled by the main thread" {
     need_source ptrace
-    start awkward handling-main
+    start awkward handling-main -1
     # Which thread would get it is a race.
     for _ in {1..30}; do
         rm -f ended
@@ -281,19 +319,65 @@ switches_of_others() {
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 
-@test "leaks leaves it running too, and stops it only with --stop-all" {
+@test "nor does a thread take one of a timer's many signals as it resumes" {
     need_source ptrace
-    start_busy_main 60000
-    before=$(switches_of_others)
-    # A copy of a changing heap may happen to be sound.
-    if ! leaks "$pid" >out 2>err; then
-        grep -q 'kept changing.* --stop-all' err || grep -q 'possible leak' out
-    fi
-    [ "$(switches_of_others)" = "$before" ]
-    leaks --stop-all --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
-    heap --stop-all "$pid" >out
+    start awkward ticking-main 0
+    for _ in {1..30}; do heap "$pid" | grep -q 'nodes malloced'; done
+    kill -USR1 "$pid"
+    wait "$job"
+    grep -x '0 sleeps were cut' "$log"
+}
+
+@test "sample leaves a main thread running if a handler could then end another's sleep" {
+    need_source ptrace
+    start awkward ticking-main 0
+    confined sample "$pid" 0.5 >out
+    grep -q '^Note: .*main thread.* add --source ptrace' out
+    kill -USR1 "$pid"
+    wait "$job"
+    grep -x '0 sleeps were cut' "$log"
+}
+
+# Freezes the tracer of `pid` at a time when it has the main thread stopped, and sends the signal then.
+signal_during_pause() {
+    local tracer is_paused=false
+    until $is_paused; do
+        [ ! -e ended ] || return
+        [[ $(<"/proc/$pid/stat") == *') t '* ]] || continue
+        tracer=$(sed -n 's/^TracerPid:\t//p' "/proc/$pid/status")
+        [ "$tracer" -gt 0 ] || continue
+        kill -STOP "$tracer"
+        eventually state_is "$tracer" T
+        state_is "$pid" t && kill "-$1" "$pid" && is_paused=true
+        kill -CONT "$tracer"
+    done
+}
+
+@test "so is one that wakes a thread which was left running" {
+    need_source ptrace
+    grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
+    start awkward handling-main 4000
+    # By then the others' waits are old ones.
+    sleep 0.1
+    { heap "$pid" >out || true; touch ended; } &
+    signal_during_pause ALRM
+    eventually test -e ended
     grep -q 'nodes malloced' out
-    [ "$(grep -c '^Note: some threads ran on' out)" -eq 0 ]
+    eventually awk '/waited/ { n++ } END { exit n < 4 }' "$log"
+    grep -x 'handled by main' "$log"
+    [ "$(grep -c 'interrupted\|another' "$log")" -eq 0 ]
+    [ "$(cat "/proc/$pid/task/"*/status | grep -c $'^SigBlk:\t0*$')" -eq 5 ]
+}
+
+@test "leaks holds it all the same, and keeps the other's deadline through the signals" {
+    need_source ptrace
+    grep -q exec_start /proc/self/sched || skip 'the kernel does not say when a thread last ran'
+    start_busy_main 4000
+    # A wait that began again after this would last over 6 seconds.
+    sleep 2
+    leaks --json "$pid" | holds '.leaked_blocks == 0 and .blocks > 50000'
+    eventually grep -q waited "$log"
+    awk '/waited/ { print $2; exit }' "$log" | holds '. >= 4000 and . < 6000'
     [ "$(grep -c interrupted "$log")" -eq 0 ]
 }
 

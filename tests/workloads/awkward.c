@@ -3,7 +3,10 @@
  *
  *   exec-loop      starts threads and executes itself, for good; adds a byte to "beat" each time
  *   busy-exec N    does the same with N threads that spin
- *   handling-main  handles SIGALRM in its main thread, while others wait in epoll_wait
+ *   handling-main MS  handles SIGALRM in its main thread, while others wait in epoll_wait.
+ *                  With a timeout, the main thread allocates and frees
+ *   ticking-main   computes amid a timer's signals while others sleep; at SIGUSR1 it prints how
+ *                  many of their sleeps were cut
  *   busy-main MS   allocates and frees amid ignored signals, while another thread waits in
  *                  epoll_wait with that timeout; without one it also makes large writes. Prints
  *                  "interrupted" for each call that is, and "waited MS" for each timeout
@@ -34,6 +37,7 @@
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -199,17 +203,57 @@ static void report_handler(int signal)
         _exit(1);
 }
 
-static void handling_main(long count)
+static void handling_main(long timeout_ms)
 {
-    (void)count;
-    static long timeout_ms = -1;
     signal(SIGALRM, report_handler);
     for (int i = 0; i < 4; i++)
         pthread_create(&(pthread_t){0}, NULL, report_interruptions, &timeout_ms);
     keep_busy();
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
     for (;;)
-        pause();
+        timeout_ms < 0 ? (void)pause() : keep_busy();
+}
+
+enum { SLEEPERS = 4 };
+static _Atomic int sleepers, cut_sleeps;
+
+static void *count_cut_sleeps(void *unused)
+{
+    for (sleepers++;;)
+        cut_sleeps += sleep(1000) > 0;
+    return unused;
+}
+
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/*
+ * Linux gives a signal to another thread if the main one blocks it, or has one pending and lacks a
+ * CPU. Neither happens here: the handler blocks nothing, and the timer waits for it.
+ */
+static void ticking_main(long unused)
+{
+    sigset_t end;
+    sigemptyset(&end);
+    sigaddset(&end, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &end, NULL);
+    for (int i = 0; i < SLEEPERS; i++)
+        pthread_create(&(pthread_t){0}, NULL, count_cut_sleeps, &unused);
+    pthread_sigmask(SIG_UNBLOCK, &end, NULL);
+    signal(SIGUSR1, end_it);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_NODEFER}, NULL);
+    keep_busy();
+    /* A new thread would take a signal as it sets its mask. */
+    while (sleepers < SLEEPERS)
+        usleep(1000);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_interval.tv_usec = 500, .it_value.tv_usec = 500},
+              NULL);
+    dprintf(STDOUT_FILENO, "ready %d\n", getpid());
+    while (!is_over)
+        ;
+    dprintf(STDOUT_FILENO, "%d sleeps were cut\n", cut_sleeps);
 }
 
 static void setuid_loop(long count)
@@ -326,6 +370,7 @@ int main(int argc, char **argv)
         {"busy-exec", busy_exec},
         {"busy-main", busy_main},
         {"handling-main", handling_main},
+        {"ticking-main", ticking_main},
         {"setuid-loop", setuid_loop},
         {"leak-and-wait", leak_and_wait},
     };

@@ -29,8 +29,6 @@ static const struct tool_option options[] = {
     {0, "check", NULL, option_flag, &checks,
      "only check the heap and its guard bytes; fail if damaged"},
     {0, "all", NULL, option_flag, &style.lists_all, "list every row, and in JSON every stack"},
-    {0, "stop-all", NULL, option_flag, &context.stops_all,
-     "stop every thread, though a timed wait may start again"},
     {'w', "wide", NULL, option_flag, &wide, "do not shorten lines to fit the terminal"},
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},
     {0, "live", NULL, option_flag, &live, "browse the blocks in a full-screen view"},
@@ -106,12 +104,12 @@ static bool count_blocks(struct run *run)
         !run_open_heap_target(run, context.note, sizeof context.note))
         return false;
     const struct process_label *process = &run_target(run)->process;
-    const struct scan_options scan_options = {.stops_all = context.stops_all};
     style.width = wide ? UNLIMITED_WIDTH : run_width(run);
     if (live)
         return run_view(run, heap_screen_open(run->loop, process, &context), &context.failure);
     return (!saved_path || read_baseline(process->id.pid, &run->error)) &&
-           run_job(run, heap_scanner_start(run->loop, process, scan_options, print_scan, run));
+           run_job(run, heap_scanner_start(run->loop, process, (struct scan_options){0}, print_scan,
+                                           run));
 }
 
 int main(int argc, char **argv)

@@ -25,7 +25,7 @@ static void fill(struct table_view *view)
     group_list_free(&screen->groups);
     screen->groups = (struct group_list){screen->by};
     view->columns = group_columns(screen->by, false, false);
-    view->placeholder = screen->scan ? "No blocks." : "Scanning...";
+    view->placeholder = has_blocks(screen) ? "No blocks." : screen->scan ? "" : "Scanning...";
     if (has_blocks(screen))
         groups_add_heap(&screen->groups, &screen->scan->heap, screen->scan->stacks);
     groups_fill(&view->table, &screen->groups);
@@ -135,9 +135,8 @@ struct view *heap_screen_open(struct loop *loop, const struct process_label *pro
         NEW(struct heap_view, .process = *process, .by = BY_CONTENTS, .context = context);
     table_view_init(&screen->table, &kind, &group_schema, screen);
     screen->table.sort[0] = group_order(MEASURE_LIVE, false);
-    screen->table.view.job = heap_scanner_start(
-        loop, process, (struct scan_options){.stops_all = context && context->stops_all}, receive,
-        screen);
+    screen->table.view.job =
+        heap_scanner_start(loop, process, (struct scan_options){0}, receive, screen);
     scan_again(&screen->table.view);
     return &screen->table.view;
 }

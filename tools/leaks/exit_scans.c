@@ -70,7 +70,6 @@ static void start_scan(struct exit_scans *scans, const struct process_label *pro
 {
     const struct scan_options options = {
         .finds_leaks = true,
-        .stops_all = scans->stops_all,
         .main_end = main_end,
         .keeps_unused_stacks = descendants_enter(&scans->descendants, process)->is_fork};
     job_stop(scans->job);

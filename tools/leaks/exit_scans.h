@@ -6,10 +6,10 @@
 #include "libcore/instruments/heap/scan.h"
 #include "tools/common/supervisor.h"
 
-/* Set the first five members, the supervisor's run and its settings, and zero the rest. */
+/* Set the first four members, the supervisor's run and its settings, and zero the rest. */
 struct exit_scans {
     struct supervisor supervisor;
-    bool skips_descendants, stops_all;
+    bool skips_descendants;
     const pattern_list *excluded; /* processes that match need not be scanned */
     /* Gets each scan that has worked, the command's last, and fills in what the process leaked. */
     void (*report)(struct run *run, const struct heap_scan *scan, struct descendant *process,

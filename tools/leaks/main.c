@@ -50,8 +50,6 @@ static const struct tool_option options[] = {
     {0, "noContent", NULL, option_flag, &hides_contents,
      "do not show the blocks' contents (the default)"},
     {0, "all", NULL, option_flag, &style.lists_all, "list every leaked block"},
-    {0, "stop-all", NULL, option_flag, &context.stops_all,
-     "stop every thread, though a timed wait may start again"},
     {'o', "output", "FILE", option_text, &output_path, "write the report to a file"},
     {0, "json", NULL, option_flag, &json, "print the report as JSON"},
     {0, "live", NULL, option_flag, &live, "show the report in a full-screen view"},
@@ -123,7 +121,6 @@ static bool run_command(struct run *run)
 {
     CLEANUP(exit_scans_free)
     struct exit_scans scans = {.supervisor = {.run = run, .settings.history_mib = HISTORY_MIB},
-                               .stops_all = context.stops_all,
                                .skips_descendants = skips_children,
                                .excluded = &excluded,
                                .report = write_leaks};
@@ -167,7 +164,6 @@ static bool find_leaks(struct run *run)
     if (!check_usage(&run->line, &run->error) || !run_redirect(run, output_path))
         return false;
     style.shows_contents &= !hides_contents;
-    scan_options.stops_all = context.stops_all;
     if (at_exit)
         return run_command(run);
     if (!run_open_heap_target(run, context.note, sizeof context.note))

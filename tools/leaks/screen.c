@@ -55,9 +55,7 @@ struct view *leaks_open(struct loop *loop, const struct process_label *process,
     text_view_init(&screen->text, "leaks", screen);
     screen->text.view.bindings = bindings;
     screen->text.view.job = heap_scanner_start(
-        loop, process,
-        (struct scan_options){.finds_leaks = true, .stops_all = context && context->stops_all},
-        receive, screen);
+        loop, process, (struct scan_options){.finds_leaks = true}, receive, screen);
     scan(&screen->text.view);
     return &screen->text.view;
 }

@@ -36,7 +36,7 @@ static bool add_remedy(struct heap_scan *scan, const struct error *reason)
         return fail(
             &scan->error, ERROR_AMBIGUOUS,
             "the heap of process %d (%s) kept changing, and a stop would disturb its calls; "
-            "try again, or run heap or leaks with --stop-all, which can prolong a timed wait",
+            "try again, or start it with mallocdebug",
             scan->process.id.pid, scan->process.name);
     const char *usual = reason->kind == ERROR_UNFIT
                             ? "start it with mallocdebug, which works over any allocator"
@@ -86,10 +86,9 @@ static bool is_last_try(const struct heap_scan *scan, int tries)
                          : TRIES);
 }
 
-static bool find_blocks(struct heap_scan *scan, struct scan_options options, int tries)
+static bool find_blocks(struct heap_scan *scan, struct scan_options options,
+                        struct pause_options pause, int tries)
 {
-    const struct pause_options pause = {.needs_registers = options.finds_leaks,
-                                        .stops_all = options.stops_all};
     struct alloc_log_reader *reader = scan->reader;
     struct glibc glibc = {.is_wrapped = reader->parsed_log.address};
     struct error refusal = {0};
@@ -161,6 +160,8 @@ struct scanner {
 static struct heap_scan *scan_until_sound(const struct scanner *scanner,
                                           const struct heap_findings *earlier, int64_t pause_ns)
 {
+    struct pause_options pause = {.needs_registers = scanner->options.finds_leaks,
+                                  .is_last_resort = earlier};
     for (int tries = 1;; tries++) {
         oom_score_raise();
         struct heap_scan *scan =
@@ -169,7 +170,7 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
                 .reader = alloc_log_reader_new(&scanner->process));
         bool is_found = alloc_log_reader_try_open(scan->reader, &scan->error);
         scan->process = scan->reader->process;
-        is_found = is_found && find_blocks(scan, scanner->options, tries);
+        is_found = is_found && find_blocks(scan, scanner->options, pause, tries);
         scan->snapshot.pause_ns = pause_ns += scan->snapshot.pause_ns;
         if (is_found) {
             examine(scan, scanner->options, scan->snapshot.is_inconsistent ? earlier : NULL);
@@ -178,6 +179,7 @@ static struct heap_scan *scan_until_sound(const struct scanner *scanner,
         reader_close(&scan->reader->module_map->modules.reader);
         if (is_found || scan->error.kind != ERROR_AMBIGUOUS || is_last_try(scan, tries))
             return scan;
+        pause.is_last_resort |= scan->snapshot.is_inconsistent;
         heap_scan_free(scan);
         usleep(REST_US);
     }

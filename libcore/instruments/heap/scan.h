@@ -8,7 +8,7 @@
 #include "libcore/instruments/heap/pause/pause.h"
 
 struct scan_options {
-    bool finds_leaks, traces, stops_all;
+    bool finds_leaks, traces;
     uint64_t address;         /* to trace */
     uint64_t main_end;        /* as in ALLOC_LOG_EXITING, or 0 */
     bool keeps_unused_stacks; /* as roots: they may be those of its parent's threads */
@@ -53,10 +53,8 @@ void heap_scan_free(void *scan);
 #define ADD_WARNING(scan, ...)                                                                     \
     vec_push(&(scan)->warnings, region_map_text(&(scan)->snapshot.map, __VA_ARGS__))
 
-/* Carries a tool's option and note into each of its scans, and their failure back, also through a
- * view. */
+/* Carries a tool's note into each of its scans, and their failure back, also through a view. */
 struct scan_context {
-    bool stops_all;
     char note[256];       /* for each report, unless it is empty */
     struct error failure; /* of the latest scan, unless that found the process gone */
 };

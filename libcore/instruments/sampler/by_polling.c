@@ -32,8 +32,8 @@ static void notify_obstacle(struct sampling *sampling, enum stop_obstacle obstac
                         "running stacks are missing, since on this CPU a stop can cut a call "
                         "short for good; run with sudo, or add --source ptrace to risk that");
     else if (obstacle == OBSTACLE_SIGNALS && !sampling->is_source_named)
-        sampling_notify(sampling, MAIN_IS_MISSING "; run with sudo, or add --source ptrace to let "
-                                                  "that thread be stopped once too");
+        sampling_notify(sampling,
+                        MAIN_IS_MISSING "; run with sudo, or add --source ptrace to risk that");
     else if (obstacle == OBSTACLE_SIGNALS)
         sampling_notify(sampling, MAIN_IS_MISSING REMEDY);
     else

@@ -4,11 +4,13 @@
  * Which running threads the sampler may stop with ptrace, and when.
  *
  * A thread is stopped only on evidence that it runs user code (linux/ptrace/stop_evidence.h). The
- * main thread needs more, and so does one that has children: while it is stopped, a signal that the
- * process ignores wakes some other thread. Each thread that would notice has to be protected: it is
- * stopped once, and then watched until its call returns. By default that is done only to one that
- * runs user code, and with --source ptrace also to a blocked one whose call restarts exactly.
- * Otherwise the sample is not taken.
+ * main thread needs more, and so does one that has children: while it is stopped, a signal wakes
+ * some other thread, even if the process ignores it. If any thread would notice that, the sample is
+ * not taken.
+ *
+ * With --source ptrace, such a thread is protected from ignored signals instead: it is stopped
+ * once, and then watched until its call returns. If that would itself do harm, the sample is not
+ * taken either.
  */
 
 #include "libcore/linux/ptrace/sampler.h"
@@ -19,18 +21,31 @@
 struct sampler;
 struct sampled_thread;
 
+/* Which signals would change what a call returns. */
+struct signal_risk {
+    bool from_any, from_handled;
+};
+
 /* What the policy keeps of each thread. Zero is one of which nothing is known. */
 struct stop_history {
     struct stop_evidence evidence;
-    bool is_asleep, is_effect_known;
-    struct task_position position; /* while it is asleep */
-    enum wakeup_effect effect;
-    bool is_protected;        /* in that sleep */
-    bool makes_fragile_calls; /* it has been seen in one that a wake-up would change */
+    bool is_asleep;
+    struct {
+        struct task_position position;
+        int64_t since_ns;
+        bool is_runtime_idle, is_protected;
+        bool is_examined; /* the next two are known */
+        enum wakeup_effect effect;
+        struct signal_risk risk;
+        bool has_mask;
+        uint64_t mask; /* the signals that it blocks */
+    } sleep;
+    struct signal_risk past_risk; /* of all the calls that it has been seen in */
 };
 
 /* The thread has been found asleep in a new place, or still in the old one, or running. */
-void stop_history_note_sleep(struct stop_history *history, const struct task_position *position);
+void stop_history_note_sleep(struct stop_history *history, const struct task_position *position,
+                             bool is_runtime_idle);
 void stop_history_note_same_sleep(struct stop_history *history, int64_t time_ns);
 void stop_history_note_waking(struct stop_history *history);
 void stop_history_note_sample(struct stop_history *history, const struct task_position *position,

@@ -69,10 +69,13 @@ static void time_seize(int64_t timeout_ns)
  * Seizing waits for an exec, which may wait for a thread that we have stopped. The kernel restarts
  * the call after any handler that returns.
  */
-bool attach_seize(pid_t tid, long options)
+bool attach_seize(pid_t tid, long options, bool interrupts)
 {
     if (sigsetjmp(after_seize, true)) {
-        const bool is_seized = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+        struct task_stat stat;
+        const bool is_seized = interrupts
+                                   ? ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0
+                                   : proc_read_status(tid, 0, &stat) && stat.tracer == getpid();
         errno = EAGAIN;
         return is_seized;
     }
@@ -81,7 +84,7 @@ bool attach_seize(pid_t tid, long options)
     const int reason = errno;
     time_seize(0);
     errno = reason;
-    return is_seized && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+    return is_seized && (!interrupts || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0);
 }
 
 bool stopper_fail_attach(pid_t pid, pid_t tid, struct error *error)

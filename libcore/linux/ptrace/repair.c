@@ -221,14 +221,15 @@ bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds od
 }
 
 void repair_take_interrupt(struct repair *repair, const struct call *call, struct call_site site,
-                           int64_t result)
+                           int64_t result, int64_t began_ns)
 {
     const struct task_position before = repair->before;
     begin(repair, call, site);
     repair->result = result;
+    repair->began_ns = began_ns ?: repair->began_ns;
     const bool is_cut = !is_restart_code(result) && repair_may_be_needed(repair, result) &&
                         arch_confirm_stopped_call(repair->tid, &repair->call, &before);
-    if (is_cut && result < 0 && needs_other_arguments(call))
+    if (is_cut && result < 0 && (began_ns || needs_other_arguments(call)))
         restart(repair);
     else if (is_restart_code(result) || (is_cut && result < 0 && arch_ask_for_restart(repair->tid)))
         repair->phase = PHASE_RESTARTING;

@@ -58,11 +58,11 @@ static inline bool repair_is_open(const struct repair *repair)
 }
 
 /*
- * At a stop that we caused in a thread whose calls we have not been following. Its call is taken to
- * have only just begun.
+ * At a stop that we caused in a thread whose calls we have not been following. `began_ns` is 0 for
+ * a call that has only just begun.
  */
 void repair_take_interrupt(struct repair *repair, const struct call *call, struct call_site site,
-                           int64_t result);
+                           int64_t result, int64_t began_ns);
 /* At a call's entry. False if it only goes on with the one before. */
 bool repair_take_entry(struct repair *repair, const struct call *call, struct call_site site);
 /* At a call's exit: whether it matters if tracing has woken the thread. */

@@ -21,6 +21,7 @@ struct signal_sets signals_read(pid_t tid)
     const char *text = buffer_text(&status);
     return (struct signal_sets){
         .pending = parse_set(text, "\nSigPnd:") | parse_set(text, "\nShdPnd:"),
+        .own_pending = parse_set(text, "\nSigPnd:"),
         .blocked = parse_set(text, "\nSigBlk:"),
         .ignored = parse_set(text, "\nSigIgn:"),
         .caught = parse_set(text, "\nSigCgt:"),
@@ -35,10 +36,18 @@ bool signals_are_addressed_to(pid_t pid, pid_t tid)
             *children);
 }
 
-bool signals_ignored_can_wake(pid_t tid)
+uint64_t signals_handled(struct signal_sets sets)
 {
-    const uint64_t ignored_by_default =
+    enum { LIBC_CANCEL = 32, LIBC_SETXID };
+    const uint64_t for_one_thread = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) |
+                                    SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS) |
+                                    SIGNAL_BIT(LIBC_CANCEL) | SIGNAL_BIT(LIBC_SETXID);
+    return sets.caught & ~for_one_thread & ~sets.blocked;
+}
+
+uint64_t signals_ignored(struct signal_sets sets)
+{
+    const uint64_t by_default =
         SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH);
-    const struct signal_sets sets = signals_read(tid);
-    return (sets.ignored | (ignored_by_default & ~sets.caught)) & ~sets.blocked;
+    return (sets.ignored | (by_default & ~sets.caught)) & ~sets.blocked;
 }

@@ -19,6 +19,8 @@
 #include "libcore/linux/ptrace/wakeup.h"
 
 #define READ_TIMEOUT_NS SECOND_NS
+#define DRAIN_TIMEOUT_NS (2 * SECOND_NS)
+#define SETTLING_STEP_NS (50 * MICROSECOND_NS)
 #define EXIT_GRACE_NS (300 * MILLISECOND_NS)
 
 static struct tracee *find_tracee(const struct stopper *stopper, pid_t tid)
@@ -44,7 +46,7 @@ static void set_role(struct stopper *stopper, struct tracee *tracee, enum trace_
         (size_t)(role == ROLE_STOP_RECIPIENT) - (tracee->role == ROLE_STOP_RECIPIENT);
     assert(stopper->recipients <= stopper->tracees.count);
     tracee->role = role;
-    tracee->is_released = role == ROLE_TRACE_CALL;
+    tracee->is_released = role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS;
 }
 
 static void set_repairing(struct stopper *stopper, pid_t tid, bool is_repairing)
@@ -81,8 +83,8 @@ void stopper_interrupt(struct stopper *stopper, pid_t tid)
 /* For one that we trace already. It is safe from signals as it is. */
 static bool change_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
 {
-    if (role == ROLE_TRACE_CALL) {
-        if (tracee->role == ROLE_STOP && tracee->is_released)
+    if (role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS) {
+        if (tracee->role == ROLE_STOP && (tracee->is_released || stopper->main_tid))
             set_role(stopper, tracee, ROLE_TRACE_CALL);
         return true;
     }
@@ -107,13 +109,23 @@ bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role)
     struct task_position before = {0};
     if (!arch_keeps_arguments)
         proc_read_position(tid, 0, &before);
-    if (!attach_seize(tid, options))
+    if (!attach_seize(tid, options, role != ROLE_TRACE_SIGNALS))
         return false;
     tracee = add_tracee(stopper, tid);
     tracee->repair.before = before;
     set_role(stopper, tracee, role);
-    tracee->was_interrupted = true;
-    tracee_set_awaited(stopper, tracee, true);
+    tracee->was_interrupted = role != ROLE_TRACE_SIGNALS;
+    tracee_set_awaited(stopper, tracee, role != ROLE_TRACE_SIGNALS);
+    return true;
+}
+
+bool stopper_trace_signals(struct stopper *stopper, pid_t tid, struct sleep_start sleep)
+{
+    if (stopper_traces(stopper, tid))
+        return true;
+    if (!stopper_attach(stopper, tid, ROLE_TRACE_SIGNALS))
+        return false;
+    find_tracee(stopper, tid)->sleep = sleep;
     return true;
 }
 
@@ -171,7 +183,7 @@ bool stopper_has_unserved_signal(struct stopper *stopper)
  */
 static bool is_safe_to_detach(const struct tracee *tracee)
 {
-    return !repair_is_open(&tracee->repair) && !tracee->is_awaited &&
+    return !repair_is_open(&tracee->repair) && !tracee->is_awaited && !tracee->is_requeueing &&
            (!tracee->is_at_entry ||
             call_is_among(&tracee->repair.call, " execve execveat ptrace clone "));
 }
@@ -188,7 +200,7 @@ static bool needs_protection(const struct stopper *stopper, const struct tracee 
 static void resume(struct stopper *stopper, struct tracee *tracee)
 {
     const struct raw_stop stop = tracee->stop;
-    if (stop.kind == RAW_NONE)
+    if (stop.kind == RAW_NONE || tracee->awaits_release)
         return;
     assert(stop.tid == tracee->repair.tid && stop.kind != RAW_GONE);
     repair_prepare_resume(&tracee->repair);
@@ -221,7 +233,10 @@ void stopper_release(struct stopper *stopper, pid_t tid)
     struct tracee *tracee = find_tracee(stopper, tid);
     if (!tracee)
         return;
+    if (tid == stopper->main_tid)
+        stopper->main_turns = proc_read_schedule(tid, tid).turns;
     tracee->is_released = true;
+    tracee->awaits_release = false;
     resume(stopper, tracee);
 }
 
@@ -343,6 +358,31 @@ bool stopper_serve(struct stopper *stopper, struct stop_handler handler, int64_t
 }
 
 /*
+ * A thread that a signal has woken is runnable until it stops, however busy the machine is. Each
+ * that gives the signal back wakes the next.
+ */
+static bool is_signal_under_way(struct stopper *stopper, pid_t recipient)
+{
+    const bool is_due = tracee_has_signal_due(recipient);
+    map_each (slot, &stopper->tracees) {
+        const struct tracee *tracee = slot->value.pointer;
+        struct task_stat stat;
+        if (tracee->is_requeueing ||
+            (is_due && tracee->role == ROLE_TRACE_SIGNALS &&
+             proc_read_status(tracee->repair.tid, 0, &stat) && stat.state == 'R'))
+            return true;
+    }
+    return stopper_has_unserved_signal(stopper);
+}
+
+void stopper_drain_signals(struct stopper *stopper, pid_t recipient)
+{
+    const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
+    while (is_signal_under_way(stopper, recipient) && clock_now_ns() < end_ns)
+        stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + MILLISECOND_NS);
+}
+
+/*
  * Whether it is about to stop, where our exit would do to it what detaching does. One that is slow
  * to stop, as in vfork or on a dead mount, is in no call that we could repair.
  */
@@ -356,6 +396,58 @@ static bool is_on_its_way(const struct tracee *tracee)
     const enum wakeup_effect effect =
         position.running ? WAKEUP_FAILS : wakeup_read_effect(tid, &position);
     return effect != WAKEUP_UNNOTICED && effect != WAKEUP_UNKNOWN;
+}
+
+/*
+ * Whether it has yet to take a signal, or would get none: after a stop, Linux passes it over until
+ * it has had a CPU. On a busy machine that may take long.
+ */
+static bool is_main_thread_behind(const struct stopper *stopper)
+{
+    const pid_t tid = stopper->main_tid;
+    struct task_stat stat;
+    const bool awaits_cpu =
+        stopper->main_turns && proc_read_schedule(tid, tid).turns == stopper->main_turns;
+    const struct signal_sets signals = signals_read(tid);
+    return (awaits_cpu || signals.pending & signals_handled(signals)) &&
+           proc_read_status(tid, 0, &stat) && stat.state == 'R';
+}
+
+static bool is_back_in_call(const struct tracee *tracee)
+{
+    struct task_stat stat;
+    return !proc_read_status(tracee->repair.tid, 0, &stat) ||
+           (stat.state != 'R' && stat.state != 't');
+}
+
+/* Resumes those that were kept from a signal. Returns whether all are at rest. */
+static bool settle_once(struct stopper *stopper)
+{
+    AUTO_VEC pid_list stopped = {0};
+    if (is_main_thread_behind(stopper))
+        return false;
+    map_each (slot, &stopper->tracees)
+        if (((struct tracee *)slot->value.pointer)->stop.kind != RAW_NONE)
+            vec_push(&stopped, (pid_t)slot->key);
+    vec_each (tid, &stopped)
+        stopper_release(stopper, *tid);
+    bool is_at_rest = !stopped.count;
+    map_each (slot, &stopper->tracees) {
+        const struct tracee *tracee = slot->value.pointer;
+        is_at_rest = is_at_rest && !tracee->is_requeueing &&
+                     (tracee->role != ROLE_TRACE_CALL || is_back_in_call(tracee));
+    }
+    return is_at_rest;
+}
+
+void stopper_settle(struct stopper *stopper)
+{
+    const int64_t end_ns = clock_now_ns() + DRAIN_TIMEOUT_NS;
+    while (stopper->tracees.count && !settle_once(stopper) && clock_now_ns() < end_ns)
+        while (
+            stopper_serve(stopper, (struct stop_handler){0}, clock_now_ns() + SETTLING_STEP_NS) &&
+            clock_now_ns() < end_ns)
+            continue;
 }
 
 static bool must_stay(struct stopper *stopper, bool is_in_grace)

@@ -17,18 +17,16 @@
 #include "libcore/linux/proc/process_checks.h"
 #include "libcore/linux/proc/wait.h"
 #include "libcore/linux/ptrace/call.h"
+#include "libcore/linux/ptrace/sleep_start.h"
 
 enum trace_role {
     ROLE_FOLLOW, /* its calls are reported, and so are those of all that it starts */
     ROLE_STOP,   /* it is to stop once */
-    /* The same for a recipient of the process's signals (signals.h). No other is let go before it.
-     */
+    /* The same for a recipient of signals (signals.h). No other is let go before it. */
     ROLE_STOP_RECIPIENT,
-    /*
-     * Protects a thread from a signal that is meant for a stopped recipient: it is stopped once,
-     * unreported, and traced until its call has returned.
-     */
-    ROLE_TRACE_CALL,
+    /* The last two protect a thread from a signal that is meant for a stopped recipient. */
+    ROLE_TRACE_CALL,    /* it is stopped once, unreported, and traced until its call has returned */
+    ROLE_TRACE_SIGNALS, /* it is traced without being woken, so only our exit can let go of it */
 };
 
 enum stop_kind {
@@ -69,6 +67,9 @@ struct stopper {
     size_t awaited;             /* threads that have yet to reach their STOP_FIRST */
     uint64_t signals;           /* how many have been passed on */
     size_t recipients;
+    /* Optional: the main thread. Handled signals that our stops send astray are left for it. */
+    pid_t main_tid;
+    uint64_t main_turns; /* how often it had been on a CPU when it was released */
     /* Repairs that could not be exact, for the user to tell of and clear. */
     bool has_restarted_blindly; /* a call whose timeout, if any, is unknown */
     bool has_shortened_batch;   /* a wait for several io_uring completions now waits for one */
@@ -76,11 +77,13 @@ struct stopper {
 };
 
 /*
- * Brings about a STOP_FIRST. Fails with EAGAIN while its process is in an
+ * The first three roles bring about a STOP_FIRST. Fails with EAGAIN while its process is in an
  * exec, which may need the threads that are stopped to go on, and with EBUSY while it is in a call
  * that we watch.
  */
 bool stopper_attach(struct stopper *stopper, pid_t tid, enum trace_role role);
+/* With ROLE_TRACE_SIGNALS. `sleep` gives the deadline, should a signal end its wait. */
+bool stopper_trace_signals(struct stopper *stopper, pid_t tid, struct sleep_start sleep);
 bool stopper_traces(const struct stopper *stopper, pid_t tid);
 /* Words the failure of the last attach, and returns false. */
 bool stopper_fail_attach(pid_t pid, pid_t tid, struct error *error);
@@ -98,6 +101,16 @@ void stopper_resume(struct stopper *stopper, pid_t tid);
 void stopper_release(struct stopper *stopper, pid_t tid);
 /* The same, and wakes one that is blocked, so that another tracer can have it. */
 void stopper_hand_over(struct stopper *stopper, pid_t tid);
+/*
+ * Before a stopped recipient is released: lets a ROLE_TRACE_SIGNALS thread take the signal that has
+ * woken it, since it stops only if it does. Not from within a handler.
+ */
+void stopper_drain_signals(struct stopper *stopper, pid_t recipient);
+/*
+ * With `main_tid`, after that thread has been released: resumes the ROLE_TRACE_CALL threads, and
+ * serves them until each is back in its call without having taken a signal of the main thread's.
+ */
+void stopper_settle(struct stopper *stopper);
 /* Releases all threads, waits for the repairs however long they take, and ends this process. */
 _Noreturn void stopper_exit(struct stopper *stopper);
 

@@ -6,6 +6,7 @@
 #define REAL_WORK_NS (50 * MICROSECOND_NS)
 /* By so much a timeout may be put off, once, beyond the time for which the thread is stopped. */
 #define NEW_WAIT_NS (3 * MILLISECOND_NS)
+#define LONG_COMPUTING_NS (30 * MILLISECOND_NS)
 #define CLOCK_TICK_NS (10 * MILLISECOND_NS)
 
 enum { MAX_KERNEL_RUN_TICKS = 4 };
@@ -47,6 +48,9 @@ void stop_evidence_add(struct stop_evidence *evidence, const struct thread_count
     const bool is_comparable = then->time_ns && now->sleeps >= then->sleeps;
     const bool has_not_slept = is_comparable && now->is_runnable && now->sleeps == then->sleeps;
     const bool has_worked = is_comparable && has_done_work(then, now);
+    if (!has_not_slept || now->io_calls != then->io_calls ||
+        now->system_ticks != then->system_ticks)
+        evidence->without_calls_ns = now->time_ns;
     add_ticks(evidence, now);
     evidence->has_stayed_awake = has_not_slept && (has_worked || evidence->has_stayed_awake);
     if (evidence->has_stayed_awake)
@@ -118,4 +122,10 @@ bool stop_evidence_is_outside_old_wait(const struct stop_evidence *evidence, int
 bool stop_evidence_is_repairable(const struct stop_evidence *evidence, bool is_running)
 {
     return (arch_handles_compat || !evidence->is_compat) && (arch_keeps_arguments || !is_running);
+}
+
+bool stop_evidence_is_only_computing(const struct stop_evidence *evidence)
+{
+    return evidence->has_stayed_awake &&
+           evidence->outside_wait_ns - evidence->without_calls_ns >= LONG_COMPUTING_NS;
 }

@@ -34,6 +34,7 @@ struct stop_evidence {
     uint64_t user_ticks, system_ticks, kernel_run_ticks; /* the last: since a tick in user code */
     int64_t ticks_read_ns;
     enum cpu_use cpu_use;
+    int64_t without_calls_ns; /* since then there has been no sign of a system call */
     bool is_compat;
 };
 
@@ -53,3 +54,6 @@ bool stop_evidence_is_outside_old_wait(const struct stop_evidence *evidence, int
  * or asleep; see arch.h.
  */
 bool stop_evidence_is_repairable(const struct stop_evidence *evidence, bool is_running);
+/* Whether it has long done nothing but compute, so that one stop is most unlikely to land in a
+ * call. */
+bool stop_evidence_is_only_computing(const struct stop_evidence *evidence);

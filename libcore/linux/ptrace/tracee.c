@@ -32,6 +32,12 @@ static struct signal_sets read_pending(pid_t tid)
     return signals_read(tid);
 }
 
+bool tracee_has_signal_due(pid_t tid)
+{
+    const struct signal_sets signals = read_pending(tid);
+    return signals.pending & ~signals.blocked;
+}
+
 /*
  * A signal that woke one thread may be taken by another. It is then pending still, or that thread
  * has stopped with it, or we have passed it on; the tests are in that order, so as to miss none.
@@ -57,6 +63,15 @@ static bool read_call_info(pid_t tid, struct __ptrace_syscall_info *info, bool *
     return succeeded;
 }
 
+/* Since we attached, it has stopped for the signal and for our interrupt. */
+static int64_t find_wait_start(const struct tracee *tracee)
+{
+    const struct sleep_start *sleep = &tracee->sleep;
+    return sleep->time_ns && sleep_count_read(tracee->repair.tid) == sleep->sleeps + tracee->stops
+               ? sleep->time_ns
+               : 0;
+}
+
 static bool take_first_stop(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
 {
     struct repair *repair = &tracee->repair;
@@ -75,7 +90,7 @@ static bool take_first_stop(struct stopper *stopper, struct tracee *tracee, stru
     if (stop->is_job_stopped || tracee->sees_calls)
         return true;
     const struct call_site site = {.pc = stop->position.pc, .sp = stop->position.sp};
-    repair_take_interrupt(repair, &stop->call, site, result);
+    repair_take_interrupt(repair, &stop->call, site, result, find_wait_start(tracee));
     tracee->has_unseen_entry = stop->resumes_call = repair->phase != PHASE_OUTSIDE;
     stop->call = repair->call;
     return true;
@@ -139,6 +154,32 @@ static bool take_abandoned_call(struct tracee *tracee, struct stop *stop)
     return repair_give_up(&tracee->repair);
 }
 
+/* Whether the main thread would have had it, but for our stops. SIGCHLD is a parent's own. */
+static bool is_main_threads_signal(const struct stopper *stopper, const struct tracee *tracee,
+                                   int signal)
+{
+    return stopper->main_tid && !stopper->is_ending && !tracee->has_own_signal &&
+           (tracee->role == ROLE_TRACE_SIGNALS || tracee->role == ROLE_TRACE_CALL) &&
+           signals_handled(signals_read(stopper->main_tid)) & SIGNAL_BIT(signal) &&
+           !(signal == SIGCHLD && signals_are_addressed_to(stopper->main_tid, tracee->repair.tid));
+}
+
+/*
+ * A handler that ran here in place of the main thread would end this thread's call. The kernel puts
+ * a signal back into its queue if the thread blocks it by the time that it is resumed.
+ */
+static bool requeue_signal(struct stopper *stopper, struct tracee *tracee, int signal)
+{
+    const pid_t tid = tracee->repair.tid;
+    const bool is_astray = is_main_threads_signal(stopper, tracee, signal);
+    tracee->has_own_signal = false;
+    if (!is_astray ||
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof tracee->own_mask, &tracee->own_mask) < 0)
+        return false;
+    const uint64_t mask = tracee->own_mask | SIGNAL_BIT(signal);
+    return tracee->is_requeueing = ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
+}
+
 static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
 {
     const int signal = tracee->stop.detail;
@@ -147,6 +188,11 @@ static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct s
     if (signal == SIGPIPE && repair->raised_sigpipe) {
         repair->raised_sigpipe = false;
         tracee->stop.detail = 0;
+        return false;
+    }
+    if (requeue_signal(stopper, tracee, signal)) {
+        tracee_interrupt(tracee);
+        tracee_set_awaited(stopper, tracee, !tracee->sees_calls);
         return false;
     }
     /*
@@ -166,12 +212,18 @@ static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct sto
     /* If we have not asked for it, it is for a SIGCONT. */
     stopper->signals += tracee->sees_calls && !tracee->was_interrupted;
     tracee->was_interrupted = false;
+    if (tracee->is_requeueing) {
+        ptrace(PTRACE_SETSIGMASK, stop->tid, sizeof tracee->own_mask, &tracee->own_mask);
+        tracee->has_own_signal = signals_read(stop->tid).own_pending & ~tracee->own_mask;
+    }
+    tracee->awaits_release = tracee->is_requeueing && !stopper->is_ending;
+    tracee->is_requeueing = false;
     if (tracee->stop.kind == RAW_GROUP && take_abandoned_call(tracee, stop) && !tracee->is_awaited)
         return true;
     if (tracee->has_executed)
         exec_repeat_for_privilege(stopper, stop->tid);
     tracee->has_executed = false;
-    if (tracee->is_awaited)
+    if (tracee->is_awaited || (tracee->role == ROLE_TRACE_SIGNALS && !tracee->sees_calls))
         return take_first_stop(stopper, tracee, stop);
     stop->kind = STOP_OTHER;
     return true;

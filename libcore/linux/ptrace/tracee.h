@@ -39,6 +39,11 @@ struct tracee {
     bool has_unseen_entry; /* its call began before we came, and has yet to be reported */
     uint64_t signals_seen; /* the stopper's count when it last left a call */
     uint32_t stops;
+    struct sleep_start sleep; /* ROLE_TRACE_SIGNALS */
+    uint64_t own_mask;        /* while `is_requeueing`: the signals that it blocks itself */
+    bool is_requeueing;       /* it is giving a signal back, and stops again at once */
+    bool awaits_release;      /* it has done so, and would take the signal again if it ran */
+    bool has_own_signal;      /* that signal turned out to be for this thread alone */
     struct repair repair;
 };
 
@@ -47,5 +52,7 @@ void tracee_interrupt(struct tracee *tracee);
 /* Takes in the stop that it is in. Returns whether that is one to report, and fills in `stop`. */
 bool tracee_take_stop(struct stopper *stopper, struct tracee *tracee, struct stop *stop);
 
+/* Whether a signal is pending that a stopped thread does not block. */
+bool tracee_has_signal_due(pid_t tid);
 /* In stop.c: whether some thread has stopped with a signal, and has not been served yet. */
 bool stopper_has_unserved_signal(struct stopper *stopper);

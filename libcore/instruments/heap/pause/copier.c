@@ -63,6 +63,7 @@ static void step(struct copier *copier)
 {
     if (poll(&(struct pollfd){copier->channel, POLLIN}, 1, 0) > 0)
         end_helper(copier);
+    hold_serve(&copier->hold);
     __atomic_add_fetch(&copier->report->progress, 1, __ATOMIC_RELAXED);
     stopper_limit_wait(&copier->hold.stopper, true);
 }
@@ -367,7 +368,7 @@ void copier_main(const struct pause_request *request, int file, int channel,
         .page_size = (uint64_t)getpagesize(),
         .hold = {.pid = request->process.id.pid,
                  .allocator_code = &request->allocator_code,
-                 .stops_all = request->options.stops_all},
+                 .is_last_resort = request->options.is_last_resort},
     };
     child_detach("auscult-copier", (int[]){file, channel}, 2);
     stopper_share_kill_time(&report->kill_time_ns);

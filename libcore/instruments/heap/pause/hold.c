@@ -14,7 +14,6 @@
 /* On a busy machine, a thread may need longer to get a CPU and show what it does. */
 #define LONGEST_WATCH_NS SECOND_NS
 #define STOP_TIMEOUT_NS SECOND_NS
-#define HANDLER_TIMEOUT_NS (2 * SECOND_NS)
 #define SETTLING_NS (10 * MILLISECOND_NS)
 
 enum { BRIEF_RUN_US = 20, WATCH_STEP_US = 300 };
@@ -51,9 +50,8 @@ static enum stop_obstacle find_obstacle_awake(const struct hold *hold, struct he
     if (!stop_evidence_update(evidence, hold->pid, thread->tid))
         thread->hold_state = HOLD_GONE;
     const bool is_running = thread->position.running;
-    if (hold->stops_all)
-        return OBSTACLE_NONE;
-    if (!stop_evidence_is_repairable(evidence, is_running))
+    if (!stop_evidence_is_repairable(evidence, is_running) &&
+        !(hold->is_last_resort && stop_evidence_is_only_computing(evidence)))
         return OBSTACLE_CPU;
     if (is_running && evidence->cpu_use == CPU_USE_KERNEL)
         return OBSTACLE_KERNEL;
@@ -81,9 +79,7 @@ static enum stop_obstacle find_obstacle(struct hold *hold, struct held_thread *t
         return OBSTACLE_NONE;
     if (effect == WAKEUP_RESETS_TIMEOUT)
         return find_obstacle_awake(hold, thread, OBSTACLE_TIMEOUT);
-    if (effect == WAKEUP_CUTS_TRANSFER)
-        return hold->stops_all ? OBSTACLE_NONE : OBSTACLE_TRANSFER;
-    return OBSTACLE_KERNEL;
+    return effect == WAKEUP_CUTS_TRANSFER ? OBSTACLE_TRANSFER : OBSTACLE_KERNEL;
 }
 
 bool hold_watch(struct hold *hold)
@@ -148,19 +144,46 @@ static bool attach(struct hold *hold, struct held_thread *thread, struct error *
     return error->kind == ERROR_GONE;
 }
 
-/* Whether holding the main thread, or one with children, could let an ignored signal do it harm. */
+/* Whether holding the main thread, or one with children, could let a signal do it harm. */
 static bool is_exposed(const struct hold *hold, const struct held_thread *thread)
 {
-    return thread->hold_state == HOLD_NONE && thread->obstacle != OBSTACLE_SIGNALS &&
-           !stopper_traces(&hold->stopper, thread->tid) && signals_ignored_can_wake(thread->tid);
+    if (thread->hold_state != HOLD_NONE || thread->obstacle == OBSTACLE_SIGNALS ||
+        stopper_traces(&hold->stopper, thread->tid))
+        return false;
+    const struct signal_sets signals = signals_read(thread->tid);
+    return signals_ignored(signals) || signals_handled(signals);
 }
 
+/* Traces it without waking it, if we could repair its call. */
+static bool guard(struct hold *hold, const struct held_thread *thread)
+{
+    const struct sleep_start sleep = thread->obstacle == OBSTACLE_TIMEOUT
+                                         ? sleep_start_read(hold->pid, thread->tid)
+                                         : (struct sleep_start){0};
+    const bool is_repairable =
+        thread->obstacle == OBSTACLE_TRANSFER || sleep.time_ns ||
+        (thread->position.running && stop_evidence_is_repairable(&thread->evidence, true));
+    stopper_limit_wait(&hold->stopper, false);
+    hold->has_guards |= is_repairable;
+    return is_repairable &&
+           (stopper_trace_signals(&hold->stopper, thread->tid, sleep) || errno == ESRCH);
+}
+
+/* One that sleeps throughout changes no memory, and is not worth the guards. */
 static bool may_stop_recipients(struct hold *hold)
 {
-    vec_each (thread, &hold->threads)
+    bool is_any_awake = false;
+    vec_each (thread, &hold->threads) {
         if (thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS)
             thread->obstacle = find_obstacle(hold, thread) ?: OBSTACLE_SIGNALS;
-    return hold->stops_all || !vec_any(thread, &hold->threads, is_exposed(hold, thread));
+        is_any_awake |= thread->hold_state == HOLD_NONE && thread->obstacle == OBSTACLE_SIGNALS &&
+                        (thread->position.running || thread->has_run);
+    }
+    vec_each (thread, &hold->threads)
+        if (is_exposed(hold, thread) &&
+            !(hold->is_last_resort && is_any_awake && guard(hold, thread)))
+            return false;
+    return true;
 }
 
 /* Until a round stops nobody, since those that still ran may have started others, or blocked. */
@@ -201,9 +224,22 @@ static bool stop_all(struct hold *hold, struct error *error)
     return stop_all(hold, error);
 }
 
+/*
+ * Comes before a recipient runs again. If it took a signal that has woken a guarded thread, that
+ * one would find no signal to stop for, and return EINTR unseen.
+ */
+static void drain_signals(struct hold *hold, const struct held_thread *thread)
+{
+    if (hold->has_guards && thread->obstacle == OBSTACLE_SIGNALS)
+        stopper_drain_signals(&hold->stopper, thread->tid);
+}
+
 /* Lets the busy ones run for a moment. Returns whether there were any. */
 static bool run_briefly(struct hold *hold)
 {
+    vec_each (thread, &hold->threads)
+        if (thread->is_busy && thread->hold_state == HOLD_HELD)
+            drain_signals(hold, thread);
     const size_t overdue = hold->stopper.awaited;
     size_t count = 0;
     vec_each (thread, &hold->threads) {
@@ -226,12 +262,20 @@ static bool run_briefly(struct hold *hold)
 bool hold_stop(struct hold *hold, struct error *error)
 {
     bool has_run_briefly = false;
+    hold->stopper.main_tid = hold->pid;
     if (!stop_all(hold, error))
         return false;
     for (const int64_t end_ns = clock_now_ns() + SETTLING_NS;
          clock_now_ns() < end_ns && run_briefly(hold);)
         has_run_briefly = true;
     return !has_run_briefly || stop_all(hold, error);
+}
+
+void hold_serve(struct hold *hold)
+{
+    while (hold->has_guards &&
+           stopper_serve(&hold->stopper, (struct stop_handler){take_stop, hold}, 0))
+        continue;
 }
 
 bool hold_has_any_run(struct hold *hold)
@@ -290,33 +334,26 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 }
 
 /*
- * A signal that came during the pause goes to whichever thread resumes first. Were that another,
- * the handler would end its call with EINTR. On a busy machine the recipient may wait long for a
- * CPU.
+ * A thread that resumes takes any signal that the main one has not yet, and the handler ends its
+ * call. So the recipients go first, and such a thread is traced until it is back in its call.
  */
-static void await_handlers(pid_t pid, pid_t recipient)
-{
-    for (const int64_t end_ns = clock_now_ns() + HANDLER_TIMEOUT_NS; clock_now_ns() < end_ns;
-         usleep(BRIEF_RUN_US)) {
-        const struct signal_sets signals = signals_read(recipient);
-        if (!(signals.pending & signals.caught & ~signals.blocked) ||
-            read_state(pid, recipient) != 'R')
-            return;
-    }
-}
-
-/* Those to which signals are addressed go first, as they came last. */
 void hold_release(struct hold *hold)
 {
+    const bool has_handlers = signals_handled(signals_read(hold->pid));
     stopper_limit_wait(&hold->stopper, false);
     vec_each (thread, &hold->threads) {
         if (thread->obstacle != OBSTACLE_SIGNALS || thread->hold_state == HOLD_NONE)
             continue;
+        drain_signals(hold, thread);
         stopper_release(&hold->stopper, thread->tid);
-        if (thread->hold_state == HOLD_HELD && hold->threads.count > 1)
-            await_handlers(hold->pid, thread->tid);
     }
-    vec_each (thread, &hold->threads)
-        stopper_release(&hold->stopper, thread->tid);
-    stopper_serve(&hold->stopper, (struct stop_handler){0}, 0);
+    vec_each (thread, &hold->threads) {
+        if (has_handlers && thread->hold_state == HOLD_HELD &&
+            thread->obstacle != OBSTACLE_SIGNALS && thread->position.in_call)
+            stopper_attach(&hold->stopper, thread->tid, ROLE_TRACE_CALL);
+        else if (thread->hold_state != HOLD_NONE)
+            stopper_release(&hold->stopper, thread->tid);
+    }
+    hold->threads.count = 0;
+    stopper_settle(&hold->stopper);
 }

@@ -4,8 +4,14 @@
  * Stops those threads of a process whose calls restart exactly, and leaves the others running. It
  * belongs in a helper process, as ptrace/stop.h says.
  *
- * While the main thread is stopped, a signal that the process ignores wakes some other thread. So
- * if one is left running that would notice, the main thread is left running too.
+ * While the main thread is stopped, a signal wakes some other thread, even if the process ignores
+ * it. So if one is left running that would notice, the main thread is left running too.
+ *
+ * If that spoils the copy, the last resort is to stop it anyway and to guard the others: they are
+ * traced without being woken, a call that a signal ends is repaired, and a signal with a handler is
+ * left for the main thread. The kernel leaves a gap in that. A signal that comes just as the main
+ * thread resumes wakes another too, which returns EINTR without stopping if the main one is first
+ * to take it.
  */
 
 #include "libcore/base/buffer.h"
@@ -29,12 +35,12 @@ struct held_thread {
 struct hold {
     pid_t pid;
     const range_list *allocator_code; /* a thread is given some moments to get out of it */
-    bool stops_all;                   /* as in struct pause_options */
+    bool is_last_resort;
     struct stopper stopper;
     VEC(struct held_thread) threads;
     struct map index;
     int64_t listed_ns;
-    bool has_stopped_any;
+    bool has_guards, has_stopped_any;
 };
 
 /* Stops nothing, and waits a little for a time at which all could be. Returns whether one came. */
@@ -46,6 +52,8 @@ bool hold_watch(struct hold *hold);
 bool hold_stop(struct hold *hold, struct error *error);
 /* Whether a thread that is left alone has run since the last call. */
 bool hold_has_any_run(struct hold *hold);
+/* Lets threads go on that a signal has stopped. For every now and then during the copy. */
+void hold_serve(struct hold *hold);
 /* Appends the registers that ptrace or /proc shows, as words. */
 void hold_read_registers(const struct held_thread *thread, struct buffer *out);
 void hold_release(struct hold *hold);

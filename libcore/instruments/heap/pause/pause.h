@@ -11,7 +11,7 @@
 
 struct pause_options {
     bool needs_registers; /* of the threads that are not stopped too, if BPF can give them */
-    bool stops_all;       /* even a thread whose timed wait then starts again */
+    bool is_last_resort;  /* an earlier copy was not of one instant; see hold.h */
 };
 
 struct pause_request {

@@ -96,6 +96,6 @@ const struct runtime_kind go_runtime = {.module_name = "[go]",
                                         .step = step,
                                         .plan_copy = go_plan_copy,
                                         .explain_wait = explain_wait,
-                                        .retries_calls = true,
+                                        .preempts_by_signal = true,
                                         .task_noun = "goroutine",
                                         .list_tasks = go_list_goroutines};

@@ -76,4 +76,4 @@ const struct runtime_kind node_runtime = {.module_name = "[node]",
                                           .step = step,
                                           .finish = finish,
                                           .explain_wait = explain_wait,
-                                          .retries_calls = true};
+                                          .retries_waits = true};

@@ -106,4 +106,5 @@ const struct runtime_kind ruby_runtime = {.module_name = "[ruby]",
                                           .read_frames = ruby_read_backtrace,
                                           .plan_copy = ruby_plan_copy,
                                           .finish = describe_thread,
+                                          .retries_waits = true,
                                           .explain_wait = ruby_explain_wait};
