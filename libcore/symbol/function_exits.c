@@ -92,7 +92,7 @@ static void add_computed_jump(const struct decoding *decoding, const struct inst
             ? strrchr(again.items->text, is_arm(decoding->image) ? ' ' : '*')
             : NULL;
     struct function_exit *exit =
-        vec_push(&decoding->exits->items, (struct function_exit){LEAVE_COMPUTED, jump->offset});
+        vec_push(&decoding->exits->items, (struct function_exit){EXIT_BY_COMPUTED, jump->offset});
     text_copy(exit->operand, sizeof exit->operand, operand ? operand + 1 : "");
 }
 
@@ -132,7 +132,7 @@ static void add_jump(const struct decoding *decoding, const struct instruction *
                      uint64_t pointer)
 {
     vec_push(&decoding->exits->items,
-             (struct function_exit){.leave = pointer ? LEAVE_TABLE_JUMP : LEAVE_JUMP,
+             (struct function_exit){.exit_kind = pointer ? EXIT_BY_TABLE_JUMP : EXIT_BY_JUMP,
                                     .offset = jump->offset,
                                     .target = pointer ?: jump->target});
 }
@@ -258,7 +258,7 @@ static const char *take_part(struct decoding *decoding, size_t index, instructio
             return obstacle ?: "it has a conditional tail call";
         if (returns)
             vec_push(&decoding->exits->items,
-                     (struct function_exit){LEAVE_RETURN, instruction->offset});
+                     (struct function_exit){EXIT_BY_RETURN, instruction->offset});
     }
     if (has_data_inside(decoding, list))
         return "it may have data among its instructions";
@@ -275,9 +275,9 @@ const char *exits_find(struct function_exits *exits, struct image *image,
     for (size_t i = 0; i < decoding.part_count && !obstacle; i++)
         obstacle = take_part(&decoding, i, &list);
     vec_each (exit, &exits->items)
-        if (!obstacle && (exit->leave ? !is_probeable(image, exit->offset)
-                                      : exits_check_entry(image, exit->offset) != NULL))
-            obstacle = exit->leave
+        if (!obstacle && (exit->exit_kind ? !is_probeable(image, exit->offset)
+                                          : exits_check_entry(image, exit->offset) != NULL))
+            obstacle = exit->exit_kind
                            ? "an instruction by which it leaves cannot be probed safely"
                            : "its loop back to its first instruction cannot be probed safely";
     return obstacle;

@@ -17,10 +17,10 @@
 #include "libcore/symbol/symbols.h"
 
 struct function_exit {
-    enum leave leave;        /* LEAVE_NOT at the sites of a loop to the entry */
-    uint64_t offset, target; /* for LEAVE_TABLE_JUMP, `target` is where the pointer is */
+    enum exit_kind exit_kind; /* EXIT_NONE at the sites of a loop to the entry */
+    uint64_t offset, target;  /* for EXIT_BY_TABLE_JUMP, `target` is where the pointer is */
     bool loops_back;
-    char operand[64]; /* of LEAVE_COMPUTED */
+    char operand[64]; /* of EXIT_BY_COMPUTED */
 };
 
 struct function_exits {

@@ -6,12 +6,12 @@
 #include "libcore/record/stack.h"
 
 /* How an instruction leaves its function. */
-enum leave {
-    LEAVE_NOT,
-    LEAVE_RETURN,
-    LEAVE_JUMP,       /* to another function, which returns on its behalf */
-    LEAVE_TABLE_JUMP, /* the same, through a pointer at a fixed address */
-    LEAVE_COMPUTED,   /* either that, or a jump within it */
+enum exit_kind {
+    EXIT_NONE,
+    EXIT_BY_RETURN,
+    EXIT_BY_JUMP,       /* to another function, which returns on its behalf */
+    EXIT_BY_TABLE_JUMP, /* the same, through a pointer at a fixed address */
+    EXIT_BY_COMPUTED,   /* either that, or a jump within it */
 };
 
 enum trait {

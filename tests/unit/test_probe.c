@@ -38,8 +38,8 @@ static void add_functions(struct probe_set *set, struct call_counts *counts)
         vec_push(&set->probes, (struct probe){PROVIDER_PID, "", "", NULL, true, true,
                                               .offset = start, .size = FUNCTION_SIZE});
         vec_push(&set->sites, (struct site){i, true, .offset = start});
-        vec_push(&set->sites, (struct site){i, false, LEAVE_RETURN, .offset = start + 8});
-        vec_push(&set->sites, (struct site){i, false, LEAVE_JUMP, .offset = start + 16,
+        vec_push(&set->sites, (struct site){i, false, EXIT_BY_RETURN, .offset = start + 8});
+        vec_push(&set->sites, (struct site){i, false, EXIT_BY_JUMP, .offset = start + 16,
                                             (uint64_t)(i + 1) % FUNCTIONS * FUNCTION_SIZE});
         call_counts_add_function(counts, (struct counted_function){"f", "", "", start});
     }

@@ -79,7 +79,7 @@ static void add_call(struct search *search, const char *name)
             entry->plan.arguments[i] =
                 fetch_of_argument(operand, is_typed ? fields[i + 1].type : "", number % 2);
         search_add_site(search,
-                        (struct site){.leave = LEAVE_RETURN,
+                        (struct site){.exit_kind = EXIT_BY_RETURN,
                                       .number = number,
                                       .plan.result = fetch_of_argument(
                                           arch_convention.result, number % 2 ? "int" : "", false)});
@@ -184,7 +184,7 @@ static void match_kernel_function(struct search *search, char *line)
         return;
     search_add_entry(search, arch_convention.arguments, TEXT_OF_EITHER)->plan.link =
         (struct fetch){0};
-    search_add_site(search, (struct site){.leave = LEAVE_RETURN,
+    search_add_site(search, (struct site){.exit_kind = EXIT_BY_RETURN,
                                           .plan.result = operand_parse(arch_convention.result)});
 }
 

@@ -247,12 +247,13 @@ bool search_static_probes(struct search *search, struct error *error)
 
 static struct fetch fetch_of_exit(const struct function_exit *exit)
 {
-    if (exit->leave == LEAVE_TABLE_JUMP)
+    if (exit->exit_kind == EXIT_BY_TABLE_JUMP)
         return (struct fetch){.offset = (int64_t)(exit->target - exit->offset),
                               .size = sizeof(uint64_t),
                               .kind = FETCH_MEMORY,
                               .base = (__u8)arch_convention.ip_word};
-    return operand_parse(exit->leave == LEAVE_RETURN ? arch_convention.result : exit->operand);
+    return operand_parse(exit->exit_kind == EXIT_BY_RETURN ? arch_convention.result
+                                                           : exit->operand);
 }
 
 static const char *add_exits(struct search *search, size_t entry_index, const struct image *image,
@@ -262,7 +263,7 @@ static const char *add_exits(struct search *search, size_t entry_index, const st
     const struct site entry = set->sites.items[entry_index];
     AUTO_MAP struct map indexes = {0};
     vec_each (exit, &exits->items)
-        if (exit->leave == LEAVE_COMPUTED && !fetch_of_exit(exit).kind)
+        if (exit->exit_kind == EXIT_BY_COMPUTED && !fetch_of_exit(exit).kind)
             return "it jumps to where we cannot follow";
     map_put(&indexes, entry.offset)->number = entry_index + 1;
     vec_each (exit, &exits->items) {
@@ -273,11 +274,11 @@ static const char *add_exits(struct search *search, size_t entry_index, const st
         }
         struct site *site = &set->sites.items[*index - 1];
         image_file_offset(image, site->offset, &site->file_offset);
-        site->is_for_loops |= !exit->leave;
+        site->is_for_loops |= !exit->exit_kind;
         site->loops_back |= exit->loops_back;
-        if (!exit->leave)
+        if (!exit->exit_kind)
             continue;
-        site->leave = exit->leave;
+        site->exit_kind = exit->exit_kind;
         site->target = exit->target;
         site->plan.result = fetch_of_exit(exit);
     }

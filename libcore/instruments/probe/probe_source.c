@@ -290,8 +290,8 @@ static struct attach_point attach_point_of(const struct probe_options *options,
     struct attach_point point = {.provider = probe->provider,
                                  .is_enabled =
                                      ((site->is_entry || site->is_for_loops) && needs_entry) ||
-                                     (site->leave && probe->wants_return),
-                                 .is_return = site->leave,
+                                     (site->exit_kind && probe->wants_return),
+                                 .is_return = site->exit_kind,
                                  .is_own = probe->is_calibration,
                                  .needs_loaded_file = site->needs_loaded_file,
                                  .file = probe->file,

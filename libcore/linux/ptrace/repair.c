@@ -129,7 +129,7 @@ static bool restart(struct repair *repair)
 }
 
 /* The call has just done a part. False if there is no more for it to do. */
-static bool plan_step(struct repair *repair, enum wakeup_odds odds)
+static bool plan_step(struct repair *repair, enum wakeup_certainty certainty)
 {
     const struct call_context context = read_context(repair);
     struct transfer_step step;
@@ -140,7 +140,7 @@ static bool plan_step(struct repair *repair, enum wakeup_odds odds)
     const bool may_have_timed_out =
         timeout.duration_ns > 0 &&
         clock_now_ns() - repair->entered_ns >= timeout.duration_ns - 10 * MILLISECOND_NS;
-    if (may_have_timed_out && odds != WOKEN_SURELY)
+    if (may_have_timed_out && certainty != WOKEN_SURELY)
         return false;
     if (timeout.duration_ns > 0)
         repair->deadline_ns =
@@ -178,7 +178,7 @@ static bool has_raised_sigpipe(const struct repair *repair)
  * that is not traced, and recvmmsg() leaves the code for its interruption in the socket, for the
  * next call to return. If it was short for a reason of its own, the next finds that too.
  */
-static bool take_step_exit(struct repair *repair, int64_t result, enum wakeup_odds odds)
+static bool take_step_exit(struct repair *repair, int64_t result, enum wakeup_certainty certainty)
 {
     const struct transfer_step *step = &repair->step;
     if (is_interruption(&step->call, result) && !is_overdue(repair))
@@ -189,12 +189,13 @@ static bool take_step_exit(struct repair *repair, int64_t result, enum wakeup_od
         repair->result = result + (step->tally == TALLY_ADD ? repair->result : 0);
     const bool adds_up = step->tally == TALLY_ADD || step->tally == TALLY_LENGTH;
     if (adds_up && (uint64_t)result >= step->size)
-        odds = WOKEN_SURELY;
+        certainty = WOKEN_SURELY;
     /* A peek that has met the end of its stream would look cut short for ever. */
-    const bool peeks_again = step->tally == TALLY_REPLACE &&
-                             (odds == WOKEN_SURELY || (odds == WOKEN_PERHAPS &&
-                                                       ++repair->unsure_peeks <= MAX_UNSURE_PEEKS));
-    if (result > 0 && (adds_up || peeks_again) && plan_step(repair, odds))
+    const bool peeks_again =
+        step->tally == TALLY_REPLACE &&
+        (certainty == WOKEN_SURELY ||
+         (certainty == WOKEN_PERHAPS && ++repair->unsure_peeks <= MAX_UNSURE_PEEKS));
+    if (result > 0 && (adds_up || peeks_again) && plan_step(repair, certainty))
         return false;
     repair->raised_sigpipe = result == -EPIPE && has_raised_sigpipe(repair);
     return end_with(repair, repair->result);
@@ -206,16 +207,16 @@ bool repair_may_be_needed(const struct repair *repair, int64_t result)
            transfer_may_be_short(&repair->call, result);
 }
 
-bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds odds)
+bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_certainty certainty)
 {
     assert(repair->phase == PHASE_IN_CALL);
     if (repair->has_step)
-        return take_step_exit(repair, result, odds);
+        return take_step_exit(repair, result, certainty);
     repair->result = result;
-    if (odds != WOKEN_NOT && is_interruption(&repair->call, result))
+    if (certainty != WOKEN_NOT && is_interruption(&repair->call, result))
         return restart(repair);
-    if (odds != WOKEN_NOT && transfer_may_be_short(&repair->call, result) &&
-        plan_step(repair, odds))
+    if (certainty != WOKEN_NOT && transfer_may_be_short(&repair->call, result) &&
+        plan_step(repair, certainty))
         return false;
     return repair->has_other_arguments ? end_with(repair, result) : end(repair);
 }

@@ -24,7 +24,7 @@ enum call_phase {
 };
 
 /* Whether tracing is what has ended a call. */
-enum wakeup_odds { WOKEN_NOT, WOKEN_PERHAPS, WOKEN_SURELY };
+enum wakeup_certainty { WOKEN_NOT, WOKEN_PERHAPS, WOKEN_SURELY };
 
 struct call_site {
     uint64_t pc; /* after the instruction */
@@ -68,7 +68,7 @@ bool repair_take_entry(struct repair *repair, const struct call *call, struct ca
 /* At a call's exit: whether it matters if tracing has woken the thread. */
 bool repair_may_be_needed(const struct repair *repair, int64_t result);
 /* True if the call is over, with the result in `repair`. */
-bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_odds odds);
+bool repair_take_exit(struct repair *repair, int64_t result, enum wakeup_certainty certainty);
 /* Before a handler runs or job control stops the thread. True if that ends a call, as above. */
 bool repair_give_up(struct repair *repair);
 /* Whether the call could be made again only with less to wait for; see transfer_plan_retry(). */

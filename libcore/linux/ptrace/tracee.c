@@ -44,7 +44,7 @@ bool tracee_has_signal_due(pid_t tid)
  * Unless all threads are followed, it may also have been taken unseen. SIGCONT wakes each traced
  * thread of its process, whatever they block.
  */
-static enum wakeup_odds find_odds(struct stopper *stopper, const struct tracee *tracee)
+static enum wakeup_certainty find_certainty(struct stopper *stopper, const struct tracee *tracee)
 {
     const struct signal_sets signals = read_pending(tracee->repair.tid);
     if (tracee->was_interrupted || signals.pending & ~signals.blocked)
@@ -116,14 +116,14 @@ static bool take_exit(struct stopper *stopper, struct tracee *tracee, int64_t re
 {
     struct repair *repair = &tracee->repair;
     const bool was_in_call = repair->phase == PHASE_IN_CALL;
-    const enum wakeup_odds odds = was_in_call && repair_may_be_needed(repair, result)
-                                      ? find_odds(stopper, tracee)
-                                      : WOKEN_NOT;
-    const bool is_over = was_in_call && repair_take_exit(repair, result, odds);
+    const enum wakeup_certainty certainty = was_in_call && repair_may_be_needed(repair, result)
+                                                ? find_certainty(stopper, tracee)
+                                                : WOKEN_NOT;
+    const bool is_over = was_in_call && repair_take_exit(repair, result, certainty);
     tracee->was_interrupted = false;
     tracee->signals_seen = stopper->signals;
     stopper->has_restarted_blindly |= repair->blind_restarts > 0;
-    stopper->has_shortened_batch |= odds == WOKEN_SURELY && repair_waits_for_less(repair);
+    stopper->has_shortened_batch |= certainty == WOKEN_SURELY && repair_waits_for_less(repair);
     if (is_over && tracee->role == ROLE_FOLLOW)
         call_note_result(repair->tid, &repair->call, repair->result);
     stop->kind = STOP_CALL_EXIT;

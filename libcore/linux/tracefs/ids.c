@@ -11,23 +11,23 @@
 
 enum { BUFFER_BYTES = 16 << 10, MAX_BIRTHS = 512 };
 
-struct question {
+struct id_lookup {
     struct trace_field field;
-    int32_t answer;
+    int32_t id;
 };
 
-static void take_answer(void *context, const struct trace_data *data)
+static void take_id(void *context, const struct trace_data *data)
 {
-    struct question *question = context;
-    question->answer = question->field.size ? (int32_t)trace_data_number(data, question->field)
-                                            : trace_data_task(data);
+    struct id_lookup *lookup = context;
+    lookup->id = lookup->field.size ? (int32_t)trace_data_number(data, lookup->field)
+                                    : trace_data_task(data);
 }
 
-static int32_t read_answer(struct trace_ids *ids)
+static int32_t read_id(struct trace_ids *ids)
 {
-    struct question question = {.field = ids->waited_for};
-    trace_ring_read(&ids->ring, take_answer, &question);
-    return question.answer;
+    struct id_lookup lookup = {.field = ids->waited_for};
+    trace_ring_read(&ids->ring, take_id, &lookup);
+    return lookup.id;
 }
 
 /* A marker is recorded with its writer's id. */
@@ -39,7 +39,7 @@ static bool watch_ourselves(struct trace_ids *ids)
         !tracefs_write(&ids->instance, "trace_marker", "?") ||
         !trace_format_read(&format, &ids->instance, EVENT))
         return false;
-    const int32_t id = read_answer(ids);
+    const int32_t id = read_id(ids);
     snprintf(self, sizeof self, "%d", id);
     ids->waited_for = trace_format_field(&format, "pid");
     return id && tracefs_write(&ids->instance, "set_event_pid", self) &&
@@ -67,9 +67,9 @@ int32_t trace_ids_global(struct trace_ids *ids, pid_t visible)
 {
     if (!ids->differ)
         return visible;
-    read_answer(ids);
+    read_id(ids);
     waitid(P_PID, (id_t)visible, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
-    return read_answer(ids);
+    return read_id(ids);
 }
 
 pid_t trace_ids_visible(struct trace_ids *ids, int32_t global)

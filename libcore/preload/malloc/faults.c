@@ -18,10 +18,14 @@ static struct caller interrupted(const mcontext_t *context)
 {
 #ifdef __x86_64__
     const greg_t *registers = context->gregs;
-    return (struct caller){(uintptr_t)registers[REG_RIP] + 1, (uintptr_t)registers[REG_RSP],
-                           (uintptr_t)registers[REG_RBP]};
+    return (struct caller){.pc = (uintptr_t)registers[REG_RIP] + 1,
+                           .sp = (uintptr_t)registers[REG_RSP],
+                           .fp = (uintptr_t)registers[REG_RBP]};
 #else
-    return (struct caller){context->pc + 1, context->sp, context->regs[29], context->regs[30]};
+    return (struct caller){.pc = context->pc + 1,
+                           .sp = context->sp,
+                           .fp = context->regs[29],
+                           .link = context->regs[30]};
 #endif
 }
 

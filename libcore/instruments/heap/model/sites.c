@@ -69,8 +69,8 @@ void allocations_set_mark(struct allocations *allocations, bool is_set)
 
 static struct alloc_log_amount excess(struct alloc_log_amount now, struct alloc_log_amount before)
 {
-    return (struct alloc_log_amount){now.blocks - MIN(now.blocks, before.blocks),
-                                     now.bytes - MIN(now.bytes, before.bytes)};
+    return (struct alloc_log_amount){.blocks = now.blocks - MIN(now.blocks, before.blocks),
+                                     .bytes = now.bytes - MIN(now.bytes, before.bytes)};
 }
 
 struct alloc_log_amount site_amount(const struct counted_site *site, enum measure measure)

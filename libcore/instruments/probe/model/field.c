@@ -191,7 +191,7 @@ void fields_finish_binding(struct probe_set *set, struct probe_options *options)
             MAX(set->shape.text_count, (unsigned)__builtin_popcount(probe->wanted_as_text));
         options->counts_only &= !probe->loops_to_start;
     }
-    options->counts_only &= !vec_any(site, &set->sites, site->leave == LEAVE_COMPUTED);
+    options->counts_only &= !vec_any(site, &set->sites, site->exit_kind == EXIT_BY_COMPUTED);
 }
 
 void probe_describe(struct buffer *out, const struct probe *probe, bool is_return)
@@ -286,7 +286,8 @@ static struct field_value read_return(const struct field *field, const struct pa
         return paired->is_return && paired->entry
                    ? number((int64_t)(hit->time_ns - paired->entry->time_ns))
                    : text(NULL);
-    if (!paired->is_return || site->leave != LEAVE_RETURN || hit->missing >> MISSING_RESULT & 1)
+    if (!paired->is_return || site->exit_kind != EXIT_BY_RETURN ||
+        hit->missing >> MISSING_RESULT & 1)
         return text(NULL);
     const struct field_value result =
         value_of(paired, &site->plan.result, hit->result, field->cast,

@@ -4,7 +4,7 @@
 static int slot_of(const struct field *field, const struct probe_set *set, const struct site *site)
 {
     if (field->kind == FIELD_RETVAL || field->kind == FIELD_ERRNO)
-        return site->leave == LEAVE_RETURN ? MISSING_RESULT : -1;
+        return site->exit_kind == EXIT_BY_RETURN ? MISSING_RESULT : -1;
     const int position = field->kind == FIELD_ARGUMENT && site->is_entry
                              ? field_position(field, set, &set->probes.items[site->probe])
                              : -1;
@@ -54,7 +54,7 @@ void kernel_aggregation_plan(const struct grouping *grouping, const struct condi
                   !set->shape.text_count;
     vec_each (site, &set->sites) {
         const struct probe *probe = &set->probes.items[site->probe];
-        is_fit &= !probe->loops_to_start && site->leave != LEAVE_COMPUTED &&
+        is_fit &= !probe->loops_to_start && site->exit_kind != EXIT_BY_COMPUTED &&
                   !(probe->wants_return && options->pairs);
     }
     for (size_t i = 0; i < grouping->keys.count; i++)

@@ -12,7 +12,7 @@ enum { OTHER_STACK_DISTANCE = 1 << 30 };
 /* A call that is under way. Its entry's hit follows. */
 struct open_call {
     uint32_t probe, node; /* the second is in the call tree, if there is one */
-    enum leave jump;      /* by which it has left, for a function that is to return in its place */
+    enum exit_kind jump;  /* by which it has left, for a function that is to return in its place */
     bool was_suspended;
     bool is_ambiguous; /* another was suspended at its address, as where stacks are copied */
     uint64_t target, caller_sp;
@@ -296,9 +296,9 @@ static void leave_function(struct step *step)
     const struct probe *probe = step->paired.probe;
     const struct hit *hit = step->paired.hit;
     const uint64_t start = hit->ip - site->offset,
-                   target = site->leave == LEAVE_JUMP ? start + site->target : hit->result;
+                   target = site->exit_kind == EXIT_BY_JUMP ? start + site->target : hit->result;
     /* A computed jump stays inside, unless it calls the function anew. */
-    if (site->leave == LEAVE_COMPUTED && target - start - probe->offset - 1 < probe->size - 1)
+    if (site->exit_kind == EXIT_BY_COMPUTED && target - start - probe->offset - 1 < probe->size - 1)
         return;
     if (!site->is_entry)
         unwind(step, true);
@@ -309,7 +309,7 @@ static void leave_function(struct step *step)
     }
     charge(step);
     emit(step, true, call->is_ambiguous ? NULL : entry_of(call));
-    call->jump = site->leave == LEAVE_RETURN ? LEAVE_NOT : site->leave;
+    call->jump = site->exit_kind == EXIT_BY_RETURN ? EXIT_NONE : site->exit_kind;
     call->target = target;
     if (call->jump)
         return;
@@ -384,11 +384,11 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
     const bool enters =
         !(probe->loops_to_start && is_looping(pairing, site, hit)) && site->is_entry;
     const bool is_paired =
-        probe->wants_return && (pairing->options->pairs || site->leave == LEAVE_COMPUTED);
+        probe->wants_return && (pairing->options->pairs || site->exit_kind == EXIT_BY_COMPUTED);
     if (!is_paired) {
         if (enters)
             emit(&step, false, hit);
-        if (site->leave)
+        if (site->exit_kind)
             emit(&step, true, NULL);
         return;
     }
@@ -401,6 +401,6 @@ void pairing_take(struct pairing *pairing, const struct hit *hit, int64_t epoch_
     }
     if (enters)
         enter_function(&step);
-    if (site->leave)
+    if (site->exit_kind)
         leave_function(&step);
 }

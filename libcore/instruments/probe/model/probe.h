@@ -51,11 +51,11 @@ struct probe {
 struct site {
     uint32_t probe;
     bool is_entry; /* or a point */
-    enum leave leave;
+    enum exit_kind exit_kind;
     /* `loops_back` is a jump to the entry. `is_for_loops` is also the instruction after it. */
     bool is_for_loops, loops_back;
     bool needs_loaded_file;  /* the kernel finds its semaphore only once the file is loaded */
-    uint64_t offset, target; /* as in a frame; `target` is for LEAVE_JUMP */
+    uint64_t offset, target; /* as in a frame; `target` is for EXIT_BY_JUMP */
     uint64_t file_offset, semaphore; /* in the file */
     uint64_t number;                 /* 2 * system call + is 32-bit; tracepoint id; timer period */
     struct site_plan plan;

@@ -85,9 +85,9 @@ void signposts_take(struct builder *builder, const struct trace_record *record)
                                                            .lacks_end = kind == SIGNPOST_BEGIN});
     if (kind == SIGNPOST_BEGIN) {
         open_interval(builder, number, record->values);
-        vec_push(
-            &builder->begun_intervals,
-            (struct begun_interval){number, trace_index_thread(builder->trace, thread)->space});
+        vec_push(&builder->begun_intervals,
+                 (struct begun_interval){
+                     .number = number, .space = trace_index_thread(builder->trace, thread)->space});
     }
 }
 

@@ -8,7 +8,7 @@
 #include "libcore/linux/copy_plan/collector.h"
 #include "libcore/linux/sockets/endpoints.h"
 
-struct under_way {
+struct open_call {
     struct buffer entry, stack;
     struct registers registers; /* without an ABI if none came */
     uint64_t stack_address;
@@ -16,7 +16,7 @@ struct under_way {
     bool is_suspect;
 };
 
-static void free_under_way(struct under_way *call)
+static void free_open_call(struct open_call *call)
 {
     if (call) {
         buffer_free(&call->entry);
@@ -157,7 +157,7 @@ static void decode(struct bpf_decoder *decoder, const struct wire_entry *entry,
     decode_paths(decoder, entry, exit, call);
 }
 
-static void decode_kept(struct bpf_decoder *decoder, struct under_way *kept,
+static void decode_kept(struct bpf_decoder *decoder, struct open_call *kept,
                         const struct wire_exit *exit, struct raw_call *call)
 {
     decode(decoder, (const void *)kept->entry.data, exit, call);
@@ -171,7 +171,7 @@ bool bpf_decoder_describe(struct bpf_decoder *decoder, pid_t tid, const struct w
                           struct raw_call *call)
 {
     static const struct wire_exit no_exit = {.position = -1};
-    struct under_way *kept = map_get(&decoder->under_way, (uint64_t)tid);
+    struct open_call *kept = map_get(&decoder->open_calls, (uint64_t)tid);
     if (held)
         decode(decoder, &held->entry, &no_exit, call);
     else if (kept)
@@ -190,12 +190,12 @@ static void take_whole_call(struct bpf_decoder *decoder, const struct wire_call 
 /* An entry whose exit was lost is still there, and is overwritten. */
 static void keep_entry(struct bpf_decoder *decoder, const struct wire_entry *entry, size_t size)
 {
-    union map_value *slot = map_put(&decoder->under_way, entry->header.key);
+    union map_value *slot = map_put(&decoder->open_calls, entry->header.key);
     if (!slot->pointer) {
-        slot->pointer = decoder->spare ?: alloc_zeroed(1, sizeof(struct under_way));
+        slot->pointer = decoder->spare ?: alloc_zeroed(1, sizeof(struct open_call));
         decoder->spare = NULL;
     }
-    struct under_way *kept = slot->pointer;
+    struct open_call *kept = slot->pointer;
     kept->entry.size = kept->stack.size = 0;
     kept->registers.abi = NULL;
     copy_collector_clear(&kept->heap_copies);
@@ -226,19 +226,19 @@ static void add_program(struct buffer *kept, const struct wire_exit *record)
     entry->paths[0].name_size = (__u16)size;
 }
 
-static void end_call(struct bpf_decoder *decoder, struct under_way *kept,
+static void end_call(struct bpf_decoder *decoder, struct open_call *kept,
                      const struct wire_exit *exit)
 {
     struct raw_call call;
     bpf_decoder_note_lost(decoder, exit->lost_calls);
     decode_kept(decoder, kept, exit, &call);
     decoder->sink.call(decoder->sink.context, &call);
-    map_remove(&decoder->under_way, exit->header.key);
-    free_under_way(decoder->spare);
+    map_remove(&decoder->open_calls, exit->header.key);
+    free_open_call(decoder->spare);
     decoder->spare = kept;
 }
 
-static void continue_call(struct bpf_decoder *decoder, struct under_way *kept,
+static void continue_call(struct bpf_decoder *decoder, struct open_call *kept,
                           const struct wire_header *header)
 {
     const struct wire_state *state = (const void *)header;
@@ -290,7 +290,7 @@ void bpf_decoder_take(void *context, const void *record, size_t size)
 {
     struct bpf_decoder *decoder = context;
     const struct wire_header *header = record;
-    struct under_way *kept;
+    struct open_call *kept;
     if (header->kind == WIRE_CALL)
         take_whole_call(decoder, record);
     else if (header->kind == WIRE_ENTRY)
@@ -298,23 +298,23 @@ void bpf_decoder_take(void *context, const void *record, size_t size)
     else if (header->kind == WIRE_MAPPING || header->kind == WIRE_FORKED ||
              header->kind == WIRE_REPLACED || header->kind == WIRE_GONE)
         change_code(decoder, header);
-    else if ((kept = map_get(&decoder->under_way, header->key)))
+    else if ((kept = map_get(&decoder->open_calls, header->key)))
         continue_call(decoder, kept, header);
 }
 
 void bpf_decoder_sweep(struct bpf_decoder *decoder, const struct map *busy)
 {
     AUTO_VEC VEC(uint64_t) stale = {0};
-    map_each (slot, &decoder->under_way) {
-        struct under_way *kept = slot->value.pointer;
+    map_each (slot, &decoder->open_calls) {
+        struct open_call *kept = slot->value.pointer;
         const bool is_idle = slot->key <= INT32_MAX && !map_find(busy, slot->key);
         if (is_idle && kept->is_suspect) {
             vec_push(&stale, slot->key);
-            free_under_way(kept);
+            free_open_call(kept);
         } else {
             kept->is_suspect = is_idle;
         }
     }
     vec_each (key, &stale)
-        map_remove(&decoder->under_way, *key);
+        map_remove(&decoder->open_calls, *key);
 }

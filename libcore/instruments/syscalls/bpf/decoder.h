@@ -17,8 +17,8 @@
 /* Set the sink and zero the rest. It lasts as long as the process. */
 struct bpf_decoder {
     struct trace_sink sink;
-    struct map under_way; /* by key */
-    struct under_way *spare;
+    struct map open_calls; /* by key */
+    struct open_call *spare;
     struct {
         struct buffer base, path, endpoints;
     } texts[WIRE_OPERANDS];

@@ -107,7 +107,7 @@ static bool load(const struct skeleton *programs, const struct trace_plan *plan)
         {".rodata", .value = &settings, .value_size = sizeof settings},
         {"records", .max_entries = plan->totals ? (__u32)getpagesize() : ring_size},
         {"totals", .max_entries = plan->totals ? WIRE_NUMBERS * shards : 1},
-        {"under_way", .max_entries = plan->totals ? 1 : 0},
+        {"open_calls", .max_entries = plan->totals ? 1 : 0},
         {"dirtiers", .max_entries = plan->totals ? 1 : 0},
         copy_plans_setup(plan->stacks),
         {0},

@@ -188,7 +188,7 @@ int on_queue(const __u64 *context)
     struct draft *draft = state || dirtier ? draft_for(ON_QUEUE) : NULL;
     if (!draft) {
         /* An earlier request at this address, whose end was missed, must not get this one's. */
-        if (bpf_map_lookup_elem(&under_way, &key) && bpf_map_delete_elem(&under_way, &key) == 0)
+        if (bpf_map_lookup_elem(&open_calls, &key) && bpf_map_delete_elem(&open_calls, &key) == 0)
             count_lost();
         return 0;
     }

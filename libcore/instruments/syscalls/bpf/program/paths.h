@@ -57,9 +57,9 @@ static __always_inline void read_links(struct links *links, const struct dentry 
             __builtin_offsetof(struct links, name))
         bpf_probe_read_kernel(links, sizeof *links, (const void *)dentry + start);
     else
-        *links =
-            (struct links){BPF_CORE_READ(dentry, d_hash.pprev), BPF_CORE_READ(dentry, d_parent),
-                           .name = (const char *)BPF_CORE_READ(dentry, d_name.name)};
+        *links = (struct links){.hashed = BPF_CORE_READ(dentry, d_hash.pprev),
+                                .parent = BPF_CORE_READ(dentry, d_parent),
+                                .name = (const char *)BPF_CORE_READ(dentry, d_name.name)};
 }
 
 static __always_inline struct mount *mount_of(struct vfsmount *inner)

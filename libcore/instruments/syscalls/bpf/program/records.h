@@ -173,26 +173,26 @@ struct {
     __uint(max_entries, 16384);
     __type(key, __u64);
     __type(value, __u64);
-} under_way SEC(".maps");
+} open_calls SEC(".maps");
 
 /* Whether its completion will be sent. One that is still there was missed. */
 static __always_inline bool send_beginning(struct draft *draft)
 {
     const __u64 key = draft->entry.header.key, now_ns = bpf_ktime_get_ns();
-    if (bpf_map_delete_elem(&under_way, &key) == 0)
+    if (bpf_map_delete_elem(&open_calls, &key) == 0)
         count_lost();
-    if (bpf_map_update_elem(&under_way, &key, &now_ns, BPF_ANY) == 0 && send_draft(draft))
+    if (bpf_map_update_elem(&open_calls, &key, &now_ns, BPF_ANY) == 0 && send_draft(draft))
         return true;
-    bpf_map_delete_elem(&under_way, &key);
+    bpf_map_delete_elem(&open_calls, &key);
     count_lost();
     return false;
 }
 
 static __always_inline void send_ending(__u64 key, __s64 result)
 {
-    const __u64 *entered_ns = bpf_map_lookup_elem(&under_way, &key);
+    const __u64 *entered_ns = bpf_map_lookup_elem(&open_calls, &key);
     if (!entered_ns)
         return;
     send_completion(key, result, *entered_ns);
-    bpf_map_delete_elem(&under_way, &key);
+    bpf_map_delete_elem(&open_calls, &key);
 }
