@@ -1,6 +1,6 @@
 // node --allow-natives-syntax blocked.js: blocks one worker thread in each way and in each kind of
 // code, and the main thread too. Each first writes V8's own stack trace to a file NAME.trace, as
-// lines of "FUNCTION FILE:LINE", and its id to NAME.tid. Prints "ready PID".
+// lines of "TYPE|FUNCTION FILE:LINE", and its id to NAME.tid. Prints "ready PID".
 // It needs a FIFO called "fifo".
 const fs = require('fs');
 const path = require('path');
@@ -19,8 +19,8 @@ const hasMaglev = process.config.variables.v8_enable_maglev;
 const isOnStack = (site) => !site.isAsync() && site.getFunctionName() !== 'runMicrotasks';
 Error.stackTraceLimit = Infinity;
 Error.prepareStackTrace = (error, sites) => sites.filter(isOnStack).map((site) =>
-  `${site.getFunctionName() || '<anonymous>'} ${path.basename(site.getScriptNameOrSourceURL() || '')}` +
-  `:${site.getLineNumber()}\n`).join('');
+  `${site.getTypeName()}|${site.getFunctionName() || '<anonymous>'} ` +
+  `${path.basename(site.getScriptNameOrSourceURL() || '')}:${site.getLineNumber()}\n`).join('');
 
 // It is called from the very call that blocks, while that reads its arguments.
 function save() {
@@ -61,6 +61,9 @@ function outer(n) {
   return middle(n) + 1;
 }
 
+function Till() {}
+Till.prototype.outer = outer;
+
 function optimized() {
   const isMaglev = hasMaglev && name.startsWith('maglev');
   [innermost, middle, outer].forEach((f) => prepare(f));
@@ -69,7 +72,7 @@ function optimized() {
   outer(1);
   if (name.endsWith('Discarded')) beforeBlocking = () => native('DeoptimizeFunction')(outer);
   state.blocks = true;
-  outer(2);
+  new Till().outer(2);
 }
 
 // So many captured variables go into a hash table, and so many locals need wide operands.
@@ -80,6 +83,10 @@ const wide = vm.runInThisContext(`(function wide(call) {\r\n  let ${variables.jo
 
 class Cart {
   constructor() {
+    this.checkout();
+  }
+
+  checkout() {
     this.total;
   }
 
@@ -100,11 +107,13 @@ class Cart {
   }
 }
 
+class Basket extends Cart {}
+
 const ways = {
   async interpreted() {
     await null;
     state.blocks = true;
-    new Cart();
+    new Basket();
   },
   baseline() {
     [wide, innermost, middle, outer].forEach(native('CompileBaseline'));

@@ -1,6 +1,7 @@
 #include "libcore/unwind/runtimes/node/call_site.h"
 
 #include "libcore/unwind/runtimes/node/code.h"
+#include "libcore/unwind/runtimes/node/receiver.h"
 
 enum { COUNT_BITS = 8 };
 
@@ -38,12 +39,13 @@ static bool find_interpreted(struct v8 *v8, const struct v8_call_site *site,
     return true;
 }
 
-static bool name_function(struct v8 *v8, const struct v8_call_site *site)
+static bool name_function(struct v8 *v8, const struct v8_call_site *site, uint64_t type)
 {
     struct v8_places places;
     if (!(site->address ? find_compiled : find_interpreted)(v8, site, &places))
         return false;
     places.items[places.count - 1].closure = site->closure;
+    places.items[places.count - 1].type = type;
     for (size_t i = 0; i < places.count; i++) {
         struct frame frame;
         if (!v8_function_frame(v8, &places.items[i], &frame))
@@ -53,28 +55,30 @@ static bool name_function(struct v8 *v8, const struct v8_call_site *site)
     return true;
 }
 
-static bool name_builtin(struct v8 *v8, const struct v8_call_site *site)
+static bool name_builtin(struct v8 *v8, const struct v8_call_site *site, uint64_t type)
 {
     const uint64_t shared = v8_field(v8, site->closure, v8->layout.function_shared);
     struct frame frame;
     if (!v8_function_is_builtin(v8, shared))
         return false;
-    if (v8_builtin_frame(v8, shared, &frame))
+    if (v8_builtin_frame(v8, shared, type, &frame))
         vec_push(&v8->recent.frames, frame);
     return true;
 }
 
-/* Most of a stack is as it was in the last sample, and then costs no read. */
+/* Most of a stack is as it was in the last sample, and then costs only reads of its receivers. */
 static bool add_frames(struct v8 *v8, const struct v8_call_site *site, struct captured_stack *stack,
-                       bool (*name)(struct v8 *v8, const struct v8_call_site *site))
+                       bool (*name)(struct v8 *v8, const struct v8_call_site *site, uint64_t type))
 {
     struct v8_recent *recent = &v8->recent;
-    const uint64_t words[] = {site->closure,  site->address,    site->is_return,
-                              site->bytecode, site->has_offset, (uint64_t)site->offset};
+    const uint64_t type = v8_receiver_type(v8, site->closure, site->receiver);
+    const uint64_t words[] = {
+        site->closure,          site->address, site->is_return, site->bytecode, site->has_offset,
+        (uint64_t)site->offset, type};
     const uint64_t key = hash_mix(hash_bytes(words, sizeof words), name == name_builtin);
     const union map_value *known = map_find(&recent->call_sites, key);
     const size_t first = known ? known->number >> COUNT_BITS : recent->frames.count;
-    if (!known && !name(v8, site)) {
+    if (!known && !name(v8, site, type)) {
         recent->frames.count = first;
         return false;
     }

@@ -18,7 +18,8 @@
 enum { V8_NO_CLOSURE = 0 };
 
 struct v8_call_site {
-    uint64_t closure; /* a JSFunction, or V8_NO_CLOSURE */
+    uint64_t closure;  /* a JSFunction, or V8_NO_CLOSURE */
+    uint64_t receiver; /* a word that may be its `this` */
     /* Either an address in compiled code, */
     uint64_t address;
     bool is_return;

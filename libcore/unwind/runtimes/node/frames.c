@@ -2,6 +2,7 @@
  * V8's code has no unwind tables, but its frames are chained by the frame pointer
  * (src/execution/frame-constants.h):
  *
+ *   fp + 16   the receiver
  *   fp + 8    the return address
  *   fp        the caller's frame pointer
  *   fp - 8    a function's context; or, in a frame of V8's own, twice the frame's type
@@ -87,8 +88,28 @@ static bool is_v8_code(const struct walk *walk, const struct code_range *range, 
                                   !code_range_rule(range, address, walk->cursor->registers.abi)));
 }
 
+static bool is_half_built(const struct walk *walk, int last_slot)
+{
+    return !walk->cursor->after_call && walk->fp + (uint64_t)last_slot < walk->sp;
+}
+
+/* Without a frame it lies above the return address, and on x86 perhaps a pushed frame pointer. */
+static uint64_t find_receiver(const struct walk *walk, uint64_t closure)
+{
+    const struct v8_layout *layout = &walk->v8->layout;
+    if (closure == slot(walk, layout->frame.function) ||
+        is_half_built(walk, layout->frame.function))
+        return slot(walk, layout->frame.receiver);
+    if (walk->cursor->after_call)
+        return 0;
+    const uint64_t words =
+        walk->cursor->registers.abi->link ? 0 : 1 + (stack_word(walk, walk->sp) == walk->fp);
+    return stack_word(walk, walk->sp + words * V8_WORD);
+}
+
 static bool add_site(const struct walk *walk, struct v8_call_site site)
 {
+    site.receiver = find_receiver(walk, site.closure);
     site.stack_pointer = walk->sp;
     return v8_add_call_site(walk->v8, &site, walk->cursor->stack);
 }
@@ -103,7 +124,9 @@ static bool add_compiled(const struct walk *walk, uint64_t closure)
 static bool add_builtin(const struct walk *walk, uint64_t closure)
 {
     return v8_add_builtin(walk->v8,
-                          &(struct v8_call_site){.closure = closure, .stack_pointer = walk->sp},
+                          &(struct v8_call_site){.closure = closure,
+                                                 .receiver = find_receiver(walk, closure),
+                                                 .stack_pointer = walk->sp},
                           walk->cursor->stack);
 }
 
@@ -175,11 +198,6 @@ static bool add_frame_at_fp(const struct walk *walk)
     const uint64_t closure = slot(walk, layout->frame.function);
     return v8_is_object(closure) && (add_compiled_caller(walk, closure) ||
                                      add_interpreted(walk, closure) || add_builtin(walk, closure));
-}
-
-static bool is_half_built(const struct walk *walk, int last_slot)
-{
-    return !walk->cursor->after_call && walk->fp + (uint64_t)last_slot < walk->sp;
 }
 
 static bool add_builtin_code(const struct walk *walk)

@@ -83,12 +83,24 @@ static uint64_t script_of(struct v8 *v8, uint64_t shared)
  */
 static uint64_t computed_name(struct v8 *v8, uint64_t closure)
 {
-    const uint64_t map = v8_field(v8, closure, 0);
-    if (v8_type_of_map(v8, map) == V8_NO_TYPE)
-        return 0;
-    const uint8_t size = (uint8_t)v8_field32(v8, map, v8->layout.map.size_in_words);
-    const uint8_t first = (uint8_t)v8_field32(v8, map, v8->layout.map.first_property);
-    return first + 1 == size ? v8_field(v8, closure, (int64_t)first * V8_WORD) : 0;
+    const int64_t first = v8_first_property(v8, closure);
+    return first + V8_WORD == v8_object_size(v8, closure) ? v8_field(v8, closure, first) : 0;
+}
+
+/* As in V8's traces, the type goes only before a name that is an identifier. */
+static void prepend_type(struct v8 *v8, uint64_t type, struct buffer *name)
+{
+    uint64_t string = v8_field(v8, type, v8->layout.shared.name_or_scope_info);
+    AUTO_BUFFER struct buffer whole = {0};
+    struct scope scope;
+    if (!type || !name->size || strpbrk(buffer_text(name), ". [<"))
+        return;
+    if (read_scope(v8, string, &scope))
+        string = scope.name;
+    if (v8_read_name(v8, string, &whole) && whole.size) {
+        buffer_printf(&whole, ".%s", buffer_text(name));
+        buffer_format(name, "%s", buffer_text(&whole));
+    }
 }
 
 bool v8_function_frame(struct v8 *v8, const struct v8_place *place, struct frame *frame)
@@ -102,6 +114,7 @@ bool v8_function_frame(struct v8 *v8, const struct v8_place *place, struct frame
         !add_name(v8, scope.name ?: computed_name(v8, place->closure), &name) ||
         (!name.size && !add_name(v8, scope.inferred_name, &name)))
         return false;
+    prepend_type(v8, place->type, &name);
     const uint64_t object = script_of(v8, shared);
     const struct v8_script *script =
         v8_has_type(v8, object, layout->type.script) ? v8_find_script(v8, object) : NULL;
@@ -127,13 +140,14 @@ bool v8_function_is_builtin(struct v8 *v8, uint64_t shared)
            script_type != layout->type.script;
 }
 
-bool v8_builtin_frame(struct v8 *v8, uint64_t shared, struct frame *frame)
+bool v8_builtin_frame(struct v8 *v8, uint64_t shared, uint64_t type, struct frame *frame)
 {
     AUTO_BUFFER struct buffer name = {0};
     if (v8_is_object(v8_field(v8, shared, v8->layout.shared.data)) ||
         !v8_read_name(v8, v8_field(v8, shared, v8->layout.shared.name_or_scope_info), &name) ||
         !name.size)
         return false;
+    prepend_type(v8, type, &name);
     *frame = runtime_frame(v8->runtime, buffer_text(&name), NULL, 0);
     return true;
 }

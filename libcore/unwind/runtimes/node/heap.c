@@ -20,6 +20,8 @@ void v8_forget_recent(struct v8 *v8)
     map_free(&v8->recent.owners);
     map_free(&v8->recent.call_sites);
     vec_free(&v8->recent.frames);
+    map_free(&v8->recent.constructors);
+    map_free(&v8->recent.methods);
 }
 
 static uint64_t address_of(uint64_t object, int64_t offset)
@@ -37,9 +39,30 @@ uint32_t v8_field32(struct v8 *v8, uint64_t object, int64_t offset)
     return (uint32_t)runtime_number(v8->memory, address_of(object, offset), sizeof(uint32_t));
 }
 
+static int64_t map_words(struct v8 *v8, uint64_t object, int offset)
+{
+    const uint64_t map = v8_field(v8, object, 0);
+    return v8_type_of_map(v8, map) == V8_NO_TYPE ? 0 : (uint8_t)v8_field32(v8, map, offset);
+}
+
+int64_t v8_first_property(struct v8 *v8, uint64_t object)
+{
+    return map_words(v8, object, v8->layout.map.first_property) * V8_WORD;
+}
+
+int64_t v8_object_size(struct v8 *v8, uint64_t object)
+{
+    return map_words(v8, object, v8->layout.map.size_in_words) * V8_WORD;
+}
+
+int32_t v8_array_length(struct v8 *v8, uint64_t array)
+{
+    return v8_smi(v8_field(v8, array, ARRAY_LENGTH));
+}
+
 uint64_t v8_element(struct v8 *v8, uint64_t array, int64_t index)
 {
-    return index >= 0 && index < v8_smi(v8_field(v8, array, ARRAY_LENGTH))
+    return index >= 0 && index < v8_array_length(v8, array)
                ? v8_field(v8, array, ARRAY_DATA + index * V8_WORD) & ~(uint64_t)WEAK_TAG
                : 0;
 }
@@ -80,8 +103,7 @@ struct v8_bytes v8_read_bytes(struct v8 *v8, uint64_t address, int64_t size, str
 
 static struct v8_bytes read_array(struct v8 *v8, uint64_t array, int data, struct buffer *storage)
 {
-    return v8_read_bytes(v8, address_of(array, data), v8_smi(v8_field(v8, array, ARRAY_LENGTH)),
-                         storage);
+    return v8_read_bytes(v8, address_of(array, data), v8_array_length(v8, array), storage);
 }
 
 struct v8_bytes v8_read_byte_array(struct v8 *v8, uint64_t array, struct buffer *storage)

@@ -31,6 +31,7 @@ struct v8 {
         struct map owners;     /* the SharedFunctionInfo of code or bytecode that a frame has run */
         struct map call_sites; /* where their frames start in `frames`, and how many there are */
         VEC(struct frame) frames;
+        struct map constructors, methods; /* see receiver.c */
     } recent;
 };
 
@@ -55,7 +56,11 @@ void v8_forget_recent(struct v8 *v8);
 
 uint64_t v8_field(struct v8 *v8, uint64_t object, int64_t offset);
 uint32_t v8_field32(struct v8 *v8, uint64_t object, int64_t offset);
+/* Of a JavaScript object: where the properties in it begin, and where they end. */
+int64_t v8_first_property(struct v8 *v8, uint64_t object);
+int64_t v8_object_size(struct v8 *v8, uint64_t object);
 /* Of any kind of FixedArray. A weak reference is given as a strong one. */
+int32_t v8_array_length(struct v8 *v8, uint64_t array);
 uint64_t v8_element(struct v8 *v8, uint64_t array, int64_t index);
 
 /* The instance type of the objects that have this map, or V8_NO_TYPE if it is no map. */

@@ -5,73 +5,37 @@
 #define NATIVE_ONLY "so only its native frames are shown"
 
 /*
- * The sources of what the constants leave out:
- *
- *   shared.data                 src/objects/shared-function-info.tq
- *   scope_info.function_type    ScopeType in src/objects/scope-info.tq
- *   script.source_url           src/objects/script.tq
- *   bytecode.positions          src/objects/code.tq, and from 12.4 bytecode-array.tq
- *   code.regexp_kind            src/objects/code-kind.h
- *   code.safepoint_length       src/codegen/safepoint-table.h and maglev-safepoint-table.h
- *   the rest of code            CODE_FIELDS or CODE_DATA_FIELDS in src/objects/code.h
- *   operand_counts              src/deoptimizer/translation-opcode.h
- *   the rest of deoptimization  DeoptimizationData in src/objects/code.h
- *   has_breakable_bit           src/codegen/source-position-table.cc
+ * What the constants leave out. Each line has been checked only in the versions that have a row of
+ * bytecode sizes. Node 18, 20, 22, 24, 25 and 26 have V8 10.2, 11.3, 12.4, 13.6, 14.1 and 14.6.
  */
-static const struct v8_layout versions[] = {
-    {.major = 10, /* Node 18 */
-     .minor = 2,
-     .shared.data = 8,
-     .scope_info.function_type = 2,
-     .script.source_url = 104,
-     .bytecode.positions = 32,
-     .code = {.data = 16, .positions = 24, .regexp_kind = 3},
-     .deoptimization = {.literals_index = 2, .inlining_positions_index = 7}},
-    {.major = 11, /* Node 20 */
-     .minor = 3,
-     .shared.data = 8,
-     .scope_info.function_type = 2,
-     .script.source_url = 112,
-     .bytecode.positions = 32,
-     .code = {.data = 16,
-              .positions = 24,
-              .instruction_start = 40,
-              .flags = 48,
-              .instruction_size = 56,
-              .regexp_kind = 3}},
-    {.major = 12, /* Node 22 */
-     .minor = 4,
-     .shared.data = 8,
-     .scope_info.function_type = 2,
-     .script.source_url = 112,
-     .bytecode.positions = 24,
-     .code = {.data = 8, .positions = 16, .regexp_kind = 3},
-     .deoptimization.operand_counts = "5333213432103311111111111111111101111121"},
-    {.major = 13, /* Node 24 */
-     .minor = 6,
-     .shared.data = 8,
-     .scope_info.function_type = 4,
-     .script.source_url = 112,
-     .bytecode.positions = 24,
-     .code = {.data = 8, .positions = 16, .regexp_kind = 3, .safepoint_length = 4},
-     .deoptimization.operand_counts = "643321343331003311101111111111111111101111121"},
-    {.major = 14, /* Node 25 */
-     .minor = 1,
-     .has_breakable_bit = true,
-     .shared.data = 8,
-     .scope_info.function_type = 4,
-     .script.source_url = 112,
-     .bytecode.positions = 24,
-     .code = {.data = 8, .positions = 16, .regexp_kind = 3, .safepoint_length = 4}},
-    {.major = 14, /* Node 26 */
-     .minor = 6,
-     .has_breakable_bit = true,
-     .shared.data = 8,
-     .scope_info.function_type = 4,
-     .script.source_url = 112,
-     .bytecode.positions = 24,
-     .code = {.data = 8, .positions = 16, .regexp_kind = 4, .safepoint_length = 4}},
-};
+static void set_undescribed(struct v8_layout *layout, int major, int minor)
+{
+    /* src/objects/shared-function-info.tq, scope-info.tq, script.tq and bytecode-array.tq */
+    layout->shared.data = 8;
+    layout->scope_info.function_type = major <= 12 ? 2 : 4;
+    layout->script.source_url = major == 10 ? 104 : 112;
+    layout->bytecode.positions = major <= 11 ? 32 : 24;
+    /* src/objects/code.h and code-kind.h */
+    layout->code.data = major <= 11 ? 16 : 8;
+    layout->code.positions = major <= 11 ? 24 : 16;
+    layout->code.regexp_kind = major == 14 && minor == 6 ? 4 : 3;
+    if (major == 10) {
+        layout->deoptimization.literals_index = 2;
+        layout->deoptimization.inlining_positions_index = 7;
+    } else if (major == 11) {
+        layout->code.instruction_start = 40;
+        layout->code.flags = 48;
+        layout->code.instruction_size = 56;
+    }
+    /* src/codegen/safepoint-table.h and source-position-table.cc */
+    layout->code.safepoint_length = major <= 12 ? 0 : 4;
+    layout->has_breakable_bit = major >= 14;
+    /* src/deoptimizer/translation-opcode.h */
+    if (major == 12)
+        layout->deoptimization.operand_counts = "5333213432103311111111111111111101111121";
+    else if (major == 13)
+        layout->deoptimization.operand_counts = "643321343331003311101111111111111111101111121";
+}
 
 static const struct v8_bytecode_sizes bytecode_sizes[] = {
 #include "libcore/unwind/runtimes/node/bytecode_sizes.inc"
@@ -94,12 +58,14 @@ static const struct constant {
     CONSTANT(type.code, "type_Code__"),
     CONSTANT(type.instruction_stream, "type_InstructionStream__", .is_optional = true),
     CONSTANT(type.debug_info, "type_DebugInfo__"),
+    CONSTANT(type.function, "type_JSFunction__"),
     CONSTANT(type.interpreter_data, "type_InterpreterData__"),
     CONSTANT(type.scope_info, "type_ScopeInfo__"),
     CONSTANT(type.script, "type_Script__"),
     CONSTANT(type.shared, "type_SharedFunctionInfo__"),
     CONSTANT(type.shared_wrapper, "type_SharedFunctionInfoWrapper__", .is_optional = true),
     CONSTANT(frame.function, "off_fp_function"),
+    CONSTANT(frame.receiver, "off_fp_args"),
     CONSTANT(frame.bytecode_array, "off_fp_bytecode_array"),
     CONSTANT(frame.bytecode_offset, "off_fp_bytecode_offset"),
     CONSTANT(frame.builtin_exit_type, "frametype_BuiltinExitFrame"),
@@ -111,7 +77,10 @@ static const struct constant {
     CONSTANT(map.size_in_words, "class_Map__instance_size_in_words__"),
     CONSTANT(map.first_property, "class_Map__inobject_properties_start_"),
     CONSTANT(map.instance_type, "class_Map__instance_type__"),
+    CONSTANT(map.prototype, "class_Map__prototype__"),
+    CONSTANT(object_properties, "class_JSReceiver__raw_properties_or_hash__"),
     CONSTANT(function_shared, "class_JSFunction__shared__"),
+    CONSTANT(function_prototype, "class_JSFunction__prototype_or_initial_map__"),
     CONSTANT(shared.name_or_scope_info, "class_SharedFunctionInfo__name_or_scope_info__"),
     CONSTANT(shared.script, "class_SharedFunctionInfo__script_"),
     CONSTANT(scope_info.local_count_index, "scopeinfo_idx_ncontextlocals"),
@@ -173,13 +142,11 @@ static bool choose_version(const struct image *image, struct v8_layout *layout, 
     const int major = read_export(image, "_ZN2v88internal7Version6major_E");
     const int minor = read_export(image, "_ZN2v88internal7Version6minor_E");
     *layout = (struct v8_layout){0};
-    for (size_t i = 0; i < COUNT_OF(versions); i++)
-        if (versions[i].major == major && versions[i].minor == minor)
-            *layout = versions[i];
+    set_undescribed(layout, major, minor);
     for (size_t i = 0; i < COUNT_OF(bytecode_sizes); i++)
         if (bytecode_sizes[i].major == major && bytecode_sizes[i].minor == minor)
             layout->bytecode_sizes = &bytecode_sizes[i];
-    return (layout->major && layout->bytecode_sizes) ||
+    return layout->bytecode_sizes ||
            fail(error, ERROR_UNFIT, "this Node has V8 %d.%d, which is not known, " NATIVE_ONLY,
                 major, minor);
 }

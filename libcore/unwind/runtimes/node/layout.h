@@ -4,8 +4,8 @@
  * Where V8 keeps the fields that we read.
  *
  * Most of that is in the v8dbg_* constants, which V8 exports for debuggers
- * (tools/gen-postmortem-metadata.py). What they leave out is in a table with a row for each
- * version. Nothing that is read by that table is believed by itself: a field has to lead to an
+ * (tools/gen-postmortem-metadata.py). What they leave out is known for each
+ * version. Nothing that is read by such an offset is believed by itself: a field has to lead to an
  * object of the right instance type, or agree with another. Paths in this folder's comments are
  * V8's.
  */
@@ -24,25 +24,24 @@ struct v8_bytecode_sizes {
 
 /* All but the types, kinds, registers and indexes are offsets in bytes. */
 struct v8_layout {
-    int major, minor;
     const struct v8_bytecode_sizes *bytecode_sizes;
     bool has_breakable_bit; /* in each entry of a source position table */
 
     struct {
         int bytecode_array, byte_array, trusted_byte_array, code, instruction_stream;
-        int debug_info, interpreter_data, scope_info, script, shared, shared_wrapper;
+        int debug_info, function, interpreter_data, scope_info, script, shared, shared_wrapper;
     } type;
     struct {
-        int function, bytecode_array, bytecode_offset; /* from the frame pointer */
+        int receiver, function, bytecode_array, bytecode_offset; /* from the frame pointer */
         int builtin_exit_type, wasm_type, js_to_wasm_type;
     } frame;
     struct {
         int function, bytecode_array, bytecode_offset;
     } registers;
     struct {
-        int instance_type, size_in_words, first_property;
+        int instance_type, size_in_words, first_property, prototype;
     } map;
-    int function_shared;
+    int object_properties, function_shared, function_prototype;
     struct {
         int data, name_or_scope_info, script;
     } shared;

@@ -3,10 +3,12 @@
  *
  *   frames.c      finds the closure, and the code or bytecode, of each frame
  *   call_site.c   checks that those agree, and caches the result
+ *   receiver.c    finds the type of the object whose method it is
  *   code.c        finds the source position, and the functions that are inlined there
  *   function.c    names each function, and script.c gives its file and line
  */
 
+#include "libcore/base/text.h"
 #include "libcore/unwind/runtimes/kinds.h"
 #include "libcore/unwind/runtimes/node/frames.h"
 #include "libcore/unwind/runtimes/node/idle.h"
@@ -37,9 +39,10 @@ static void close_node(struct runtime *runtime)
     free(v8);
 }
 
+/* A build may link libuv, and the locks that V8 has from Abseil, as shared libraries. */
 static bool owns_module(UNUSED const struct runtime *runtime, const struct code_module *module)
 {
-    return node_is_libuv(module);
+    return node_is_libuv(module) || text_after(text_base_name(module->module.path), "libabsl_");
 }
 
 static enum step step(struct runtime *runtime, struct unwind_cursor *cursor)
