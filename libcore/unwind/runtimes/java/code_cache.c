@@ -6,7 +6,7 @@
 #include "libcore/unwind/runtimes/java/jvm.h"
 #include "libcore/unwind/runtimes/java/methods.h"
 
-enum { MAX_HEAPS = 8, MAX_BLOBS = 1 << 15, MAX_KNOWN_SEGMENTS = 1 << 19, MAX_PC_DESCS = 1 << 16 };
+enum { MAX_HEAPS = 8, MAX_PC_DESCS = 1 << 16 };
 enum { INVOCATION_ENTRY_BCI = -1, NAME_SIZE = 96 };
 
 static bool add_heap(struct jvm *jvm, uint64_t heap)
@@ -60,10 +60,11 @@ static void free_blob(void *pointer)
     struct blob *blob = pointer;
     vec_free(&blob->pc_descs);
     map_free_with(&blob->scopes, free);
+    map_free(&blob->callees);
     free(blob);
 }
 
-static void forget_blobs(struct code_cache *cache)
+void code_cache_forget(struct code_cache *cache)
 {
     map_free_with(&cache->blobs, free_blob);
     map_free(&cache->blob_by_segment);
@@ -71,14 +72,8 @@ static void forget_blobs(struct code_cache *cache)
 
 void code_cache_free(struct code_cache *cache)
 {
-    forget_blobs(cache);
+    code_cache_forget(cache);
     vec_free(&cache->heaps);
-}
-
-void code_cache_trim(struct code_cache *cache)
-{
-    if (cache->blobs.count > MAX_BLOBS || cache->blob_by_segment.count > MAX_KNOWN_SEGMENTS)
-        forget_blobs(cache);
 }
 
 static const struct code_heap *find_heap(const struct code_cache *cache, uint64_t address)
@@ -229,6 +224,9 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start)
         blob->frame = runtime_label(jvm->runtime, label);
         blob->frame.is_interpreter = true;
     }
+    jvm_count_bytes(jvm, &blob->bytes,
+                    MAP_ENTRY_BYTES + sizeof *blob +
+                        blob->pc_descs.capacity * sizeof(struct pc_desc));
     return blob;
 }
 
@@ -244,6 +242,7 @@ static struct blob *find_known_blob(struct jvm *jvm, uint64_t start)
     if (read_identity(jvm, start, is_nmethod(blob)) == blob->identity)
         return blob;
     map_remove(&jvm->code.blobs, start);
+    jvm->cached_bytes -= blob->bytes;
     free_blob(blob);
     return NULL;
 }
@@ -271,43 +270,91 @@ const struct pc_desc *blob_find_pc_desc(const struct blob *blob, uint64_t pc)
     return index < blob->pc_descs.count ? &blob->pc_descs.items[index] : NULL;
 }
 
-/*
- * A scope begins with the offset of the one that it is inlined in, its method's number in the
- * nmethod's metadata, and its bytecode index. The outermost has to be of the nmethod's own method.
- */
-static struct inlined_frames *read_scopes(struct jvm *jvm, const struct blob *blob, uint32_t scope)
+/* What a scope's record begins with. */
+struct scope {
+    uint32_t sender; /* the offset of the scope that it is inlined in, or 0 */
+    uint32_t number; /* of its method in the nmethod's metadata, from 1 */
+    uint32_t bci;
+};
+
+static bool read_scope(const struct jvm *jvm, const struct blob *blob, uint32_t offset,
+                       struct scope *scope)
 {
-    enum { HEADER_SIZE = 15, MAX_SCOPES = 1024 };
+    enum { HEADER_SIZE = 15 };
+    char header[HEADER_SIZE];
+    if (!runtime_read_cached(jvm->memory, blob->scopes_data + offset, header, sizeof header))
+        return false;
+    struct compressed_stream stream = jvm_stream(jvm, header, sizeof header);
+    scope->sender = compressed_stream_read(&stream);
+    scope->number = compressed_stream_read(&stream);
+    scope->bci = MAX(compressed_stream_read(&stream), 1U) - 1;
+    return scope->number && !stream.bytes.damaged;
+}
+
+/* The outermost has to be of the nmethod's own method. */
+static struct inlined_frames *read_scopes(struct jvm *jvm, struct blob *blob, uint32_t offset)
+{
+    enum { MAX_SCOPES = 1024 };
     struct frame frames[MAX_INLINED_FRAMES];
     size_t count = 0;
     uint64_t address = 0;
-    for (size_t depth = 0; scope; depth++) {
-        char header[HEADER_SIZE];
-        if (depth == MAX_SCOPES ||
-            !runtime_read_cached(jvm->memory, blob->scopes_data + scope, header, sizeof header))
+    struct scope scope = {.sender = offset};
+    for (size_t depth = 0; scope.sender; depth++) {
+        if (depth == MAX_SCOPES || !read_scope(jvm, blob, scope.sender, &scope))
             return NULL;
-        struct compressed_stream stream = jvm_stream(jvm, header, sizeof header);
-        scope = compressed_stream_read(&stream);
-        const uint64_t number = compressed_stream_read(&stream);
-        const uint32_t bci = MAX(compressed_stream_read(&stream), 1U) - 1;
-        address = jvm_word(jvm, blob->metadata + (number - 1) * sizeof(uint64_t));
+        address = jvm_word(jvm, blob->metadata + (scope.number - 1) * sizeof(uint64_t));
         struct method *method = method_at(jvm, address);
-        if (!method || !number || stream.bytes.damaged || bci > method->code_size)
+        if (!method || scope.bci > method->code_size)
             return NULL;
         if (count == COUNT_OF(frames))
             frames[--count - 1] = frame_of_pseudo(PSEUDO_RUNTIME_UNSEEN);
-        frames[count++] = method_frame(jvm, method, bci);
+        frames[count++] = method_frame(jvm, method, scope.bci);
     }
     if (address != blob->method)
         return NULL;
-    struct inlined_frames *inlined = alloc_zeroed(1, sizeof *inlined + count * sizeof *frames);
+    const size_t size = sizeof(struct inlined_frames) + count * sizeof *frames;
+    struct inlined_frames *inlined = alloc_zeroed(1, size);
     inlined->count = count;
     memcpy(inlined->frames, frames, count * sizeof *frames);
+    jvm_count_bytes(jvm, &blob->bytes, MAP_ENTRY_BYTES + size);
     return inlined;
 }
 
-const struct inlined_frames *blob_scope_frames(struct jvm *jvm, struct blob *blob, uint32_t scope)
+struct inlined_frames *blob_scope_frames(struct jvm *jvm, struct blob *blob, uint32_t scope)
 {
     union map_value *known = map_put(&blob->scopes, scope);
     return known->pointer ?: (known->pointer = read_scopes(jvm, blob, scope));
+}
+
+/* Adds a scope's calls to `callees`. Returns how many of its frames are unambiguous so far. */
+static size_t note_callees(struct jvm *jvm, struct blob *blob, uint32_t offset)
+{
+    enum { SEVERAL = INT32_MAX, MAX_CALLS = 1 << 16 };
+    struct scope scopes[MAX_INLINED_FRAMES];
+    size_t depth = 0, count = 0;
+    while (offset && depth < COUNT_OF(scopes) && read_scope(jvm, blob, offset, &scopes[depth]))
+        offset = scopes[depth++].sender;
+    for (uint64_t call = 0; !offset && count < depth && blob->callees.count < MAX_CALLS; count++) {
+        const struct scope *scope = &scopes[depth - 1 - count];
+        uint64_t *callee = &map_put(&blob->callees, call)->number;
+        jvm_count_bytes(jvm, &blob->bytes, *callee ? 0 : MAP_ENTRY_BYTES);
+        *callee = !*callee || *callee == scope->number ? scope->number : SEVERAL;
+        if (*callee == SEVERAL)
+            break;
+        call = hash_mix(call, scope->bci + UINT64_C(1));
+    }
+    return MAX(count, (size_t)1);
+}
+
+size_t blob_count_unambiguous(struct jvm *jvm, struct blob *blob, uint32_t scope)
+{
+    struct inlined_frames *inlined = blob_scope_frames(jvm, blob, scope);
+    if (!inlined || inlined->unambiguous_count)
+        return inlined ? inlined->unambiguous_count : 0;
+    if (!blob->callees.count) {
+        map_put(&blob->callees, 0);
+        vec_each (desc, &blob->pc_descs)
+            note_callees(jvm, blob, desc->scope);
+    }
+    return inlined->unambiguous_count = MIN(note_callees(jvm, blob, scope), inlined->count);
 }

@@ -31,7 +31,8 @@ struct pc_desc {
 
 struct inlined_frames {
     size_t count;
-    struct frame frames[]; /* innermost first */
+    size_t unambiguous_count; /* see blob_count_unambiguous(); 0 until then */
+    struct frame frames[];    /* innermost first */
 };
 
 struct blob {
@@ -39,6 +40,7 @@ struct blob {
     struct range extent;
     uint64_t identity, checked_generation, checked_epoch;
     int64_t first_seen_ns;
+    size_t bytes;        /* that all this takes */
     uint64_t frame_size; /* in bytes, with the return address; 0 if it is not fixed */
     struct frame frame;  /* a stub's label, or an nmethod's own method without a line */
 
@@ -50,6 +52,7 @@ struct blob {
     uint64_t method, metadata, scopes_data;
     VEC(struct pc_desc) pc_descs; /* ascending */
     struct map scopes;            /* to struct inlined_frames */
+    struct map callees;           /* by call: the method that is inlined there */
 };
 
 struct code_heap {
@@ -71,8 +74,8 @@ bool code_cache_open(struct jvm *jvm);
 /* For the start of each capture. */
 void code_cache_find_interpreter(struct jvm *jvm);
 void code_cache_free(struct code_cache *cache);
-/* Forgets the blobs if there are too many. It is for between two captures. */
-void code_cache_trim(struct code_cache *cache);
+/* Forgets the blobs. It is for between two captures. */
+void code_cache_forget(struct code_cache *cache);
 
 bool code_cache_contains(const struct code_cache *cache, uint64_t address);
 /* NULL if there is none. It is valid during this capture. */
@@ -81,6 +84,11 @@ struct blob *code_cache_find(struct jvm *jvm, uint64_t address);
 /* The first at or after `pc`, or NULL. */
 const struct pc_desc *blob_find_pc_desc(const struct blob *blob, uint64_t pc);
 /* At most MAX_INLINED_FRAMES, or NULL if the records are damaged. */
-const struct inlined_frames *blob_scope_frames(struct jvm *jvm, struct blob *blob, uint32_t scope);
+struct inlined_frames *blob_scope_frames(struct jvm *jvm, struct blob *blob, uint32_t scope);
+/*
+ * How many of those frames, from the outermost, come before a call at which several methods are
+ * inlined. The code there chooses one by the receiver's class.
+ */
+size_t blob_count_unambiguous(struct jvm *jvm, struct blob *blob, uint32_t scope);
 
 enum { MAX_INLINED_FRAMES = MAX_FRAMES_IN_STEP - 2 };

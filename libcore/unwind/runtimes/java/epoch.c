@@ -39,7 +39,7 @@ void epoch_open(struct jvm *jvm)
     read_count(jvm, &jvm->epoch.count);
 }
 
-bool epoch_update(struct jvm *jvm, const struct thread_snapshot *thread)
+void epoch_update(struct jvm *jvm, const struct thread_snapshot *thread)
 {
     struct epoch *epoch = &jvm->epoch;
     uint32_t count = epoch->count;
@@ -51,11 +51,10 @@ bool epoch_update(struct jvm *jvm, const struct thread_snapshot *thread)
     if (count != epoch->count)
         epoch->unloading_noticed_ns = epoch->now_ns;
     else if ((epoch->is_gone ? epoch->stack_ns : epoch->now_ns) < epoch->end_ns)
-        return false;
+        return;
     epoch->count = count;
     epoch->end_ns = epoch->now_ns + MAX_EPOCH_NS;
     epoch->number++;
-    return true;
 }
 
 bool epoch_was_interrupted(const struct jvm *jvm)

@@ -29,8 +29,8 @@ struct epoch {
 };
 
 void epoch_open(struct jvm *jvm);
-/* For the start of each capture. Returns whether a new epoch has begun. */
-bool epoch_update(struct jvm *jvm, const struct thread_snapshot *thread);
+/* For the start of each capture. */
+void epoch_update(struct jvm *jvm, const struct thread_snapshot *thread);
 /* For its end: whether classes were unloaded while it read names. */
 bool epoch_was_interrupted(const struct jvm *jvm);
 

@@ -144,15 +144,29 @@ static struct frame_shape find_shape(const struct stack_view *view, const struct
                          blob->frame_size);
 }
 
-/* Between two of the compiler's records, the next is taken: it describes the code up to there. */
-static const struct pc_desc *find_next_record(const struct stack_view *view,
-                                              const struct blob *blob, uint64_t pc)
+/*
+ * Between two of the compiler's records, the next is taken. With DebugNonSafepoints it describes
+ * the code up to there. Otherwise it is of the next call or safepoint, and a branch may come first.
+ * That may even lead into a method which this caller never calls, since all the callers of a method
+ * share one profile. So the inlined frames are guesses, and end where the receiver's class decides.
+ */
+static enum step take_approximate_step(const struct stack_view *view, struct blob *blob,
+                                       uint32_t scope, struct java_frame caller)
 {
-    if (blob->kind == BLOB_NMETHOD && !view->jvm->structs.flags.debug_non_safepoints)
-        runtime_notify(view->jvm->runtime,
-                       "in running compiled Java code, the innermost lines and inlined methods are "
-                       "approximate; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints helps");
-    return blob_find_pc_desc(blob, pc + 1);
+    struct jvm *jvm = view->jvm;
+    const struct inlined_frames *inlined = blob_scope_frames(jvm, blob, scope);
+    if (!inlined)
+        return STEP_FAILED;
+    runtime_notify(jvm->runtime,
+                   "in running compiled Java code, the innermost lines and inlined methods are "
+                   "approximate; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints helps");
+    struct frame frames[MAX_INLINED_FRAMES];
+    const size_t count = blob_count_unambiguous(jvm, blob, scope);
+    for (size_t i = 0; i < count; i++) {
+        frames[i] = inlined->frames[inlined->count - count + i];
+        frames[i].guessed = i + 1 < count;
+    }
+    return take_step(view, frames, count, caller);
 }
 
 static enum step step_compiled(const struct stack_view *view, struct blob *blob,
@@ -176,8 +190,11 @@ static enum step step_compiled(const struct stack_view *view, struct blob *blob,
     if (frame.pc < blob->prologue.end)
         return take_step(view, &blob->entry_frame, 1, caller);
     const struct pc_desc *desc = is_in_call ? frame_find_call(view, blob, frame) : NULL;
-    if (!desc && shape.size == blob->frame_size)
-        desc = find_next_record(view, blob, frame.pc);
+    if (!desc && shape.size == blob->frame_size) {
+        desc = blob_find_pc_desc(blob, frame.pc + 1);
+        if (desc && !view->jvm->structs.flags.debug_non_safepoints)
+            return take_approximate_step(view, blob, desc->scope, caller);
+    }
     if (!desc)
         return take_step(view, &blob->frame, 1, caller);
     const struct inlined_frames *inlined = blob_scope_frames(view->jvm, blob, desc->scope);

@@ -10,7 +10,7 @@
 #include "libcore/unwind/runtimes/java/waits.h"
 #include "libcore/unwind/runtimes/kinds.h"
 
-enum { MAX_KNOWN_METHODS = 1 << 16 };
+enum { MAX_CACHED_BYTES = 64 << 20 };
 
 struct java_state {
     struct jvm jvm;
@@ -56,10 +56,11 @@ static bool owns_module(UNUSED const struct runtime *runtime, const struct code_
 
 static void begin_capture(struct jvm *jvm, const struct thread_snapshot *thread)
 {
-    if (epoch_update(jvm, thread)) {
-        code_cache_trim(&jvm->code);
-        if (jvm->methods.count > MAX_KNOWN_METHODS)
-            map_free_with(&jvm->methods, method_free);
+    epoch_update(jvm, thread);
+    if (jvm->cached_bytes + jvm->code.blob_by_segment.count * MAP_ENTRY_BYTES > MAX_CACHED_BYTES) {
+        code_cache_forget(&jvm->code);
+        map_free_with(&jvm->methods, method_free);
+        jvm->cached_bytes = 0;
     }
     code_cache_find_interpreter(jvm);
     frames_begin(jvm, thread);

@@ -16,10 +16,21 @@ struct jvm {
     struct epoch epoch;
     struct map methods; /* by address */
     struct code_cache code;
+    size_t cached_bytes; /* of the methods and the blobs */
     struct java_heap heap;
     struct jvm_threads threads;
     struct stack_walk walk;
 };
+
+/* About what an entry of a map takes, with its share of the free slots. */
+enum { MAP_ENTRY_BYTES = 2 * sizeof(struct map_slot) };
+
+/* `own` is the count of the method or the blob that has grown. */
+static inline void jvm_count_bytes(struct jvm *jvm, size_t *own, size_t added)
+{
+    *own += added;
+    jvm->cached_bytes += added;
+}
 
 static inline uint64_t jvm_word(const struct jvm *jvm, uint64_t address)
 {

@@ -147,8 +147,13 @@ struct method *method_at(struct jvm *jvm, uint64_t address)
     method->checked_epoch = epoch_is_stack_outdated(epoch) ? 0 : epoch->number;
     method->first_seen_ns =
         known && strcmp(known->name, method->name) == 0 ? known->first_seen_ns : epoch->now_ns;
-    if (known)
+    jvm_count_bytes(jvm, &method->bytes,
+                    MAP_ENTRY_BYTES + sizeof *method + strlen(method->name) + strlen(method->file) +
+                        method->line_table.capacity);
+    if (known) {
+        jvm->cached_bytes -= known->bytes;
         method_free(known);
+    }
     return map_put(&jvm->methods, address)->pointer = method;
 }
 
@@ -172,6 +177,7 @@ struct frame method_frame(struct jvm *jvm, struct method *method, uint32_t bci)
     const struct frame frame =
         runtime_frame(jvm->runtime, method->name, method->file,
                       bci < method->code_size ? line_number_from_bci(table, bci) : 0);
+    jvm_count_bytes(jvm, &method->bytes, MAP_ENTRY_BYTES);
     *known = frame.module == MODULE_RUNTIME ? frame.offset + 1 : 0;
     return frame;
 }

@@ -15,6 +15,7 @@ struct method {
     int64_t first_seen_ns; /* under this name */
     struct buffer line_table;
     struct map frames; /* by bytecode index: the number of its location, plus 1 */
+    size_t bytes;      /* that all this takes */
 };
 
 /* The Method at an address, or NULL if there is none. It is valid until the next call. */

@@ -5,6 +5,9 @@
 
 enum { REFERENCE = 0, MAX_SUPERCLASSES = 32, SHIFT_MASK = 63 };
 
+#define AQS "java.util.concurrent.locks.AbstractQueuedSynchronizer"
+#define LONG_AQS "java.util.concurrent.locks.AbstractQueuedLongSynchronizer"
+
 static const struct {
     const char *klass, *name;
     size_t size; /* or REFERENCE */
@@ -20,6 +23,15 @@ static const struct {
     [HOLDER_STATUS] = {"java.lang.Thread$FieldHolder", "threadStatus", sizeof(int32_t)},
     [SYNCHRONIZER_OWNER] = {"java.util.concurrent.locks.AbstractOwnableSynchronizer",
                             "exclusiveOwnerThread", REFERENCE},
+    [CONDITION_SYNCHRONIZER] = {AQS "$ConditionObject", "this$0", REFERENCE},
+    [SYNCHRONIZER_TAIL] = {AQS, "tail", REFERENCE},
+    [NODE_PREVIOUS] = {AQS "$Node", "prev", REFERENCE},
+    [NODE_THREAD] = {AQS "$Node", "thread", REFERENCE},
+    [NODE_WAITER] = {AQS "$Node", "waiter", REFERENCE},
+    [LONG_CONDITION_SYNCHRONIZER] = {LONG_AQS "$ConditionObject", "this$0", REFERENCE},
+    [LONG_SYNCHRONIZER_TAIL] = {LONG_AQS, "tail", REFERENCE},
+    [LONG_NODE_PREVIOUS] = {LONG_AQS "$Node", "prev", REFERENCE},
+    [LONG_NODE_WAITER] = {LONG_AQS "$Node", "waiter", REFERENCE},
     [VIRTUAL_THREAD_CARRIER] = {"java.lang.VirtualThread", "carrierThread", REFERENCE},
     [VIRTUAL_THREAD_CONTINUATION] = {"java.lang.VirtualThread", "cont", REFERENCE},
     [CONTINUATION_TAIL] = {"jdk.internal.vm.Continuation", "tail", REFERENCE},

@@ -97,6 +97,28 @@ static void explain_object_wait(struct jvm *jvm, const struct wait_context *cont
 }
 
 /*
+ * The lock of a Condition that has been signalled for this thread, or 0. A signal does not wake the
+ * thread. It only moves it to the lock's queue, and the Condition stays its blocker.
+ */
+static uint64_t find_lock_to_retake(struct jvm *jvm, uint64_t condition, uint64_t thread)
+{
+    enum { MAX_QUEUE_LENGTH = 4096 };
+    uint64_t lock = object_get(jvm, condition, CONDITION_SYNCHRONIZER);
+    const bool is_long = !lock;
+    lock = lock ?: object_get(jvm, condition, LONG_CONDITION_SYNCHRONIZER);
+    const enum java_field waiter = is_long                      ? LONG_NODE_WAITER
+                                   : jvm->structs.version >= 17 ? NODE_WAITER
+                                                                : NODE_THREAD;
+    uint64_t node = object_get(jvm, lock, is_long ? LONG_SYNCHRONIZER_TAIL : SYNCHRONIZER_TAIL);
+    for (size_t i = 0; node && i < MAX_QUEUE_LENGTH; i++) {
+        if (object_get(jvm, node, waiter) == thread)
+            return lock;
+        node = object_get(jvm, node, is_long ? LONG_NODE_PREVIOUS : NODE_PREVIOUS);
+    }
+    return 0;
+}
+
+/*
  * A parked thread names a blocker, which is mostly of an inner class of what it waits for. A future
  * or a semaphore is left unknown, since what it waits for may never come. So is room in a queue.
  */
@@ -154,9 +176,10 @@ void jvm_explain_wait(struct jvm *jvm, const struct wait_context *context,
             : object_get(jvm, object, THREAD_STATUS);
     const uint64_t pending = thread ? jvm_word(jvm, thread + structs->thread.pending_monitor) : 0;
     const uint64_t waiting = thread ? jvm_word(jvm, thread + structs->thread.waiting_monitor) : 0;
-    const uint64_t blocker =
-        object_get(jvm, jvm_mounted_thread(jvm, thread) ?: object, THREAD_PARK_BLOCKER);
-    wait->has_timeout = status & STATUS_WITH_TIMEOUT;
+    const uint64_t current = jvm_mounted_thread(jvm, thread) ?: object;
+    const uint64_t blocker = object_get(jvm, current, THREAD_PARK_BLOCKER);
+    const uint64_t retaken = find_lock_to_retake(jvm, blocker, current);
+    wait->has_timeout = status & STATUS_WITH_TIMEOUT && !retaken;
     /* A thread that has been notified has to get the monitor again before its wait returns. */
     if (pending || (waiting && status & STATUS_BLOCKED_ON_MONITOR))
         explain_monitor(jvm, pending ?: waiting, wait);
@@ -168,7 +191,7 @@ void jvm_explain_wait(struct jvm *jvm, const struct wait_context *context,
              status & STATUS_SLEEPING || (status & STATUS_PARKED && !blocker && wait->has_timeout))
         wait->kind = RUNTIME_WAIT_IDLE;
     else if (status & STATUS_PARKED && blocker)
-        explain_park(jvm, context, blocker, wait);
+        explain_park(jvm, context, retaken ?: blocker, wait);
 }
 
 void jvm_explain_running(struct jvm *jvm, pid_t tid, struct runtime_wait *wait)

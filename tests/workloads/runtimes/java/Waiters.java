@@ -1,6 +1,7 @@
-// java Waiters woken|queues
+// java Waiters woken|queues|signalled
 // woken: eight threads want a monitor that "main" has, and are woken all the time to try it again.
 // queues: for each kind of queue, "producer" waits for room and "consumer" for an item.
+// signalled: three waits are over, but "signaller" has their locks, and is in a deadlock with one of them.
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.ArrayBlockingQueue;
@@ -8,6 +9,11 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingDeque;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.SynchronousQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Supplier;
 
 public class Waiters {
@@ -42,9 +48,46 @@ public class Waiters {
         Workload.awaitBlocked(Workload.start("consumer", empty::take));
     }
 
+    static Condition startAwaiting(String name, Object held, Lock lock) throws InterruptedException {
+        Condition condition = lock.newCondition();
+        Workload.awaitBlocked(Workload.start(name, () -> {
+            synchronized (held) {
+                lock.lock();
+                condition.await(1, TimeUnit.HOURS);
+            }
+        }));
+        return condition;
+    }
+
+    static void signalAndHold() throws Exception {
+        Lock lock = new ReentrantLock(), table = new ReentrantReadWriteLock().writeLock();
+        Condition condition = startAwaiting("signalled", monitor, lock);
+        startAwaiting("unsignalled", new Object(), lock);
+        Condition change = startAwaiting("writer", new Object(), table);
+        Object bell = new Object();
+        Workload.start("timed out", () -> {
+            synchronized (bell) {
+                Workload.start("signaller", () -> {
+                    lock.lock();
+                    condition.signal();
+                    table.lock();
+                    change.signal();
+                    synchronized (bell) {
+                        enter();
+                    }
+                });
+                while (true)
+                    bell.wait(1);
+            }
+        });
+        Workload.ready();
+    }
+
     public static void main(String[] args) throws Exception {
         if (args[0].equals("woken")) {
             keepWaking();
+        } else if (args[0].equals("signalled")) {
+            signalAndHold();
         } else {
             waitAtBothEnds(() -> new ArrayBlockingQueue<>(1));
             waitAtBothEnds(() -> new LinkedBlockingQueue<>(1));
