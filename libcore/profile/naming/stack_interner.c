@@ -104,12 +104,13 @@ static const struct source_location *location_of(const struct stack_interner *in
 static int64_t send_frame(struct stack_interner *interner, struct frame frame, int64_t replaces)
 {
     const struct source_location *location = location_of(interner, frame);
-    if (!frame_is_in_module(frame) && frame.module != MODULE_PSEUDO)
+    const bool has_flags = frame.guessed || frame.is_interpreter;
+    if (!frame_is_in_module(frame) && frame.module != MODULE_PSEUDO && !has_flags)
         return location_sender_send(&interner->locations, interner->sink, location);
     struct named_location named =
         location_sender_describe(&interner->locations, interner->sink, location);
     named.address = frame_is_in_module(frame) ? (int64_t)frame.offset : 0;
-    named.pseudo_frame = frame_is_in_module(frame) ? 0 : (int64_t)frame.offset + 1;
+    named.pseudo_frame = frame.module == MODULE_PSEUDO ? (int64_t)frame.offset + 1 : 0;
     named.is_guessed = frame.guessed;
     named.is_interpreter = frame.is_interpreter;
     named.replaces = replaces;
