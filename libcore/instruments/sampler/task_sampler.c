@@ -11,7 +11,7 @@
 #define LAST_LISTING_TIMEOUT_NS (600 * MILLISECOND_NS)
 #define ONLY_LISTING_TIMEOUT_NS (10 * SECOND_NS)
 
-enum { MAX_GROUPS = 8192, NAMED_TASKS = 3, TASKS_BETWEEN_CLOCKS = 16 };
+enum { MAX_GROUPS = 8192, MAX_STACK_BYTES = 16 << 20, NAMED_TASKS = 3, TASKS_BETWEEN_CLOCKS = 16 };
 
 struct task_group {
     pid_t id;
@@ -43,7 +43,8 @@ static struct task_group *find_group(struct sampler *sampler, const char *noun, 
     const uint64_t key =
         hash_mix(hash_bytes(frames, depth * sizeof *frames), hash_bytes(state, strlen(state)));
     const struct frame pruned = frame_of_pseudo(PSEUDO_PRUNED);
-    if (tasks->groups.count >= MAX_GROUPS && !map_find(&tasks->group_index, key) &&
+    const bool is_full = tasks->groups.count >= MAX_GROUPS || tasks->stack_bytes >= MAX_STACK_BYTES;
+    if (is_full && !map_find(&tasks->group_index, key) &&
         (depth > 1 || frames->module != MODULE_PSEUDO))
         return find_group(sampler, noun, "too many different stacks", &pruned, 1);
     struct task_group *group =
@@ -52,6 +53,7 @@ static struct task_group *find_group(struct sampler *sampler, const char *noun, 
         *group = (struct task_group){
             .id = -++sampler->sampling->task_groups, .noun = noun, .state = alloc_text(state)};
         frame_list_set(&group->stack, frames, depth);
+        tasks->stack_bytes += depth * sizeof *frames;
     }
     return group;
 }

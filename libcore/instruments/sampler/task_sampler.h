@@ -16,6 +16,7 @@ struct sampler;
 struct task_sampler {
     VEC(struct task_group) groups;
     struct map group_index;
+    size_t stack_bytes; /* of all the groups */
     struct task_cursor cursor;
     struct time_budget listing;
     int64_t next_listing_ns, slice_end_ns;
