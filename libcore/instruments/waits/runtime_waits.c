@@ -252,6 +252,7 @@ static bool is_same_wait(struct runtime_search *search, const struct runtime_pro
     const struct runtime_facts now = reread_thread(search, &facts, true);
     const uint64_t turns = facts.turns - waiter->facts.turns;
     waiter->moving = turns > 0 || now.owner != then->owner;
+    waiter->has_new_owner = now.answer == then->answer && now.owner != then->owner;
     if (now.answer != then->answer || (!then->owner && now.lock_address != then->lock_address) ||
         now.owner != then->owner || now.has_owner_ended != then->has_owner_ended)
         return false;
@@ -278,7 +279,7 @@ void runtime_waits_look_again(struct runtime_search *search)
                 is_open && !waiter->runtime.has_timeout && is_same_wait(search, process, waiter);
             waiter->waited_ns = MAX(waiter->waited_ns, clock_now_ns() - process->read_ns);
             if (search->reader->failure) {
-                waiter->steady = waiter->moving = false;
+                waiter->steady = waiter->moving = waiter->has_new_owner = false;
                 waiter->lacks_holder = true;
             }
         }

@@ -112,7 +112,7 @@ void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task
         struct waiter *group = &graph->waiters.items[i];
         const uint64_t flags = map_put(&locks, lock_of(&group->runtime))->number;
         group->steady = !(flags & LOCK_HAS_MOVED);
-        group->moving = !group->steady && !second->is_cut;
+        group->moving = group->has_new_owner = !group->steady && !second->is_cut;
         group->is_lock_stuck = may_be_stuck && !flags;
     }
 }

@@ -67,9 +67,10 @@ struct waiter {
     bool mount_is_guess;
     bool may_be_slow; /* the one that it waits for has run meanwhile */
     bool holds_mmap_lock;
-    bool lacks_holder; /* somebody could end the wait, but was not found */
-    bool steady;       /* two looks found it in the same wait */
-    bool moving;       /* it ran between them all the same */
+    bool lacks_holder;  /* somebody could end the wait, but was not found */
+    bool steady;        /* two looks found it in the same wait */
+    bool moving;        /* it ran between them all the same */
+    bool has_new_owner; /* its runtime's lock changed hands between them */
     bool holds_other_end;
     bool is_lock_stuck; /* its runtime's lock will not be released */
     enum waker waker;

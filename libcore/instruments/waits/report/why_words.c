@@ -145,9 +145,7 @@ static void add_holders(struct buffer *out, const struct waiter *waiter)
         if (waiter->holders.items[i].guess && !waiter->runtime.is_owner_inferred)
             buffer_add_text(out, " (a guess)");
     }
-    const bool has_changed_hands =
-        waiter->facts.kind == WAIT_RUNTIME_LOCK && waiter->moving && !waiter->steady;
-    if (count == 1 && waiter->holders.items[0].waiter && !has_changed_hands)
+    if (count == 1 && waiter->holders.items[0].waiter && !waiter->has_new_owner)
         add_activity(out, waiter->holders.items[0].waiter, waiter->stuck);
     if (count > MAX_NAMED)
         buffer_printf(out, " and %zu more", count - MAX_NAMED);
@@ -371,8 +369,10 @@ static const char *lock_remark_of(const struct waiter *waiter)
         return "";
     if (waiter->runtime.has_owner_ended)
         return " Its owner has ended, or was left behind by a fork.";
-    if (waiter->moving && !waiter->steady)
+    if (waiter->has_new_owner)
         return " The lock has changed hands between the two looks.";
+    if (waiter->moving && !waiter->steady)
+        return " The thread has run between the two looks, so it may have had the lock.";
     if (waiter->tasks.count && waiter->steady)
         return waiter->tasks.count == 1 ? " It has not moved between the two looks."
                                         : " None has moved between the two looks.";
