@@ -28,6 +28,12 @@ sample_shop() {
     sample_cpu_time 250 "$@" sample --on-cpu "$pid" 100 0.25
 }
 
+# Leaves the text report of `pid` in `report`.
+has_small_report() {
+    sample "$pid" 0.3 >report
+    [ "$(wc -c <report)" -le 12000 ] || { cat report && return 1; }
+}
+
 # usage: frames_of THREAD <JSON: its commonest stack's frames of the runtime, innermost first, as
 # lines of "FUNCTION FILE:LINE".
 frames_of() {

@@ -9,11 +9,19 @@ bool module_is_libc(const struct module *module)
            text_after(name, "libpthread") || text_after(name, "ld-musl");
 }
 
-bool function_is_unnamed_jit_code(const struct function *function)
+const char *source_short_name(const char *path)
 {
-    const char *path = function->module ? function->module->path : "/";
-    return !function->name && (*path != '/' || text_after(path, "/memfd:")) &&
-           !text_after(path, "[v");
+    static const char *const package_folders[] = {"/node_modules/", "/share/nodejs/"};
+    const char *name = text_base_name(path), *rest = path;
+    for (size_t i = 0; i < COUNT_OF(package_folders); i++)
+        for (const char *found; (found = strstr(rest, package_folders[i]));)
+            rest = found + strlen(package_folders[i]);
+    if (rest != path || text_after(path, "node:"))
+        return rest;
+    if (name == path || !(text_after(name, "index.") || text_after(name, "__init__.")))
+        return name;
+    const char *slash = memrchr(path, '/', (size_t)(name - 1 - path));
+    return slash ? slash + 1 : path;
 }
 
 #define NAMED(text) (&(const struct function){.name = (text), .short_name = (text)})

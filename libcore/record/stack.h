@@ -101,7 +101,11 @@ static inline bool function_has_offsets(const struct function *function)
            !(function->runtime_file && *function->module->path == '[');
 }
 
-bool function_is_unnamed_jit_code(const struct function *function);
+/*
+ * The end of a source file's path, for a text. It is the base name unless that is a common one:
+ * then "cart/index.js", "semver/classes/range.js" in a package of npm, or "node:internal/timers".
+ */
+const char *source_short_name(const char *path);
 
 struct source_location {
     const struct function *function;

@@ -78,9 +78,14 @@ knows_the_holders() {
         and .holders[0].thread_name == "holder")' <why
 }
 
-has_small_report() {
-    sample "$pid" 0.3 >report
-    [ "$(wc -c <report)" -lt 12000 ] || { cat report && return 1; }
+compilers_wait() {
+    sample --once --format folded "$pid" | awk '/;.compiler.;/ && !/;.waiting./ { exit 1 }'
+}
+
+# A compiler that is still busy with the VM's start has many long stacks.
+settles_to_small_report() {
+    eventually compilers_wait
+    has_small_report
 }
 
 is_stopped() {
@@ -123,6 +128,9 @@ has_possible_stacks() {
     equals_jstack
     equals_jstack --source ptrace
     knows_the_holders
+    settles_to_small_report
+    grep -q '^ *[0-9]* Thread_[0-9]*: blocked on a write lock$' report
+    grep -q ' Blocked.lockIt  (in .java.)  Blocked.java:' report
 }
 
 @test "the same for an ordinary user, with wide pointers and without counters" {
@@ -171,7 +179,7 @@ has_possible_stacks() {
     sample_shop env
     has_shop_shares 'Shop.checkout[^;]*;Shop.priceItems' 'Shop.checkout[^;]*;Shop.addTax' <out
     [ "$(grep -c approximate err)" -eq $((version != 8)) ]
-    has_small_report
+    settles_to_small_report
     [ "$version" -eq 8 ] || grep -q 'G1 Main Marker' report
     prof record -o recording -t 0.5 "$pid"
     kill -KILL "$pid"
@@ -183,6 +191,18 @@ has_possible_stacks() {
     start_java -XX:ReservedCodeCacheSize=4m Calls
     sample_cpu_time 300 sample "$pid" 100 0.5
     has_possible_stacks
+}
+
+@test "a method that is inlined on a branch which is never taken gets no samples" {
+    start_java -Xbatch -XX:CompileCommand=dontinline,Branches::far Branches
+    sample_cpu_time 100 sample --on-cpu "$pid" 100 0.25
+    awk '/Branches.via/ { all += $NF } /viaEven.*Odd.run|viaOdd.*Even.run/ { wrong += $NF; print }
+        END { print wrong + 0, "of", all; exit all < 1000 || wrong * 1000 >= all }' out
+    has_guess() {
+        sample "$pid" 0.1 --json | holds 'any(.stacks[].frames[]; .function == "Branches.shared" and .guessed)'
+    }
+    eventually has_guess
+    settles_to_small_report
 }
 
 @test "the same for the interpreter, by ptrace" {
@@ -197,13 +217,28 @@ has_possible_stacks() {
     holds 'any(.findings[]; .stuck)' <why
     waits_as refund java.util.concurrent.locks.ReentrantLock restock <why
     waits_as restock 'java.lang.Object monitor' refund <why
-    has_small_report
+    settles_to_small_report
 }
 
 @test "threads that want a monitor are seen to wait also while they are awake" {
     start_java Waiters woken
     ask_why 8
     waits_as woken 'java.lang.Object monitor' main <why
+    ptop --why "$pid" >text || true
+    grep -q 'java.lang.Object monitor' text
+    run -1 grep 'changed hands' <(tr -s '\n ' ' ' <text)
+}
+
+@test "a thread that has to take its lock again after a wait is not idle" {
+    start_java Waiters signalled
+    eventually ask_why 4
+    waits_as signalled java.util.concurrent.locks.ReentrantLock signaller <why
+    waits_as signaller 'java.lang.Object monitor' signalled <why
+    waits_as writer java.util.concurrent.locks.ReentrantReadWriteLock signaller <why
+    waits_as 'timed out' 'java.lang.Object monitor' signaller <why
+    holds 'any(.findings[]; .stuck and any(.waits[].threads[]; .thread_name == "signalled"))' <why
+    run -1 grep -q unsignalled why
+    settles_to_small_report
 }
 
 @test "a wait for room in a queue is not idle" {
@@ -215,12 +250,13 @@ has_possible_stacks() {
     }
     [ "$(kinds_of consumer)" = idle ]
     [ "$(kinds_of producer)" = unknown ]
+    settles_to_small_report
 }
 
 @test "an idle VM is known to be idle" {
     start_java Shop idle
     ptop --why "$pid" --json | holds '(.findings | length > 0) and all(.findings[]; .stuck == false)'
-    has_small_report
+    settles_to_small_report
 }
 
 @test "a VM in a PID and mount namespace of its own is read" {
@@ -247,6 +283,7 @@ has_possible_stacks() {
     sample --once --format folded "$pid" | without_lines >out
     grep -q '^main-[0-9]*;Unsafepoint.main' out
     grep -q '^spinner-.*;Unsafepoint.warmUpAndSpin;Unsafepoint.spin' out
+    has_small_report
 }
 
 @test "a thread that is stopped in the interpreter has its frames" {
@@ -282,6 +319,7 @@ has_possible_stacks() {
             grep -q 'Continuation.run;\[virtual thread\];[^[]*;Virtual.spin' out
     }
     eventually has_both
+    settles_to_small_report
     survives_mangled_memory "${MANGLE_ROUNDS:-100}"
 }
 

@@ -32,6 +32,15 @@ start_blocked() {
     eventually all_block
 }
 
+# usage: add_types TRACE <FRAMES: prints the trace, with the receiver's type wherever the frames have it.
+# Older versions do not name a receiver that is a class, and call it Function.
+add_types() {
+    paste -d '|' "$1" - | awk -F '|' '{
+        type = $1 == "Function" ? substr($3, 1, index($3, ".") - 1) : $1
+        print $3 == type "." $2 ? $3 : $2
+    }'
+}
+
 # usage: equals_traces SAMPLE...: the main thread wrote its trace just before it called openSync.
 equals_traces() {
     local traces=(*.trace) trace
@@ -39,8 +48,12 @@ equals_traces() {
     [ ${#traces[@]} -eq 7 ]
     for trace in "${traces[@]}"; do
         echo "$trace:"
-        thread_frames "${trace%.*}" <out | sed '1{/^openSync node:fs:[1-9]/d}' | diff "$trace" -
+        thread_frames "${trace%.*}" <out | sed '1{/^openSync node:fs:[1-9]/d}' >"${trace%.*}.frames"
+        add_types "$trace" <"${trace%.*}.frames" >expected
+        diff expected "${trace%.*}.frames"
     done
+    [ "$(grep -cE '^(Basket.checkout|Cart.größe|Array.forEach) ' interpreted.frames)" -eq 3 ]
+    [ "$(cat maglev*.frames turbofan*.frames | grep -c '^Till.outer ')" -eq 4 ]
     thread_frames main <out | grep -q '^openSync '
 }
 
@@ -48,7 +61,8 @@ equals_traces() {
     start_blocked
     equals_traces sample
     equals_traces sample --source ptrace
-    grep -q '^holder.items.inferred blocked.js' interpreted.trace
+    grep -q '^holder.items.inferred blocked.js' interpreted.frames
+    has_small_report
 
     sample "$pid" --once --format folded >plain
     sample "$pid" --once --format folded --native >native
@@ -75,8 +89,7 @@ shows_inlined() {
     sample_shop env
     has_shop_shares ';checkout .shop.js:10.;priceItems .shop.js:6.;burn ' \
         ';checkout .shop.js:10.;addTax .shop.js:7.;burn ' <out
-    sample "$pid" 0.3 >report
-    [ "$(wc -c <report)" -lt 12288 ]
+    has_small_report
     run -1 grep JIT report
     shows_inlined --source ptrace
 
@@ -147,6 +160,23 @@ all_are_idle() {
     need_namespace
     start_node idle.js
     eventually all_are_idle
+    has_small_report
+}
+
+@test "a text tells scripts of one name apart" {
+    need_runtime node
+    mkdir -p cart node_modules/a/node_modules/@shop/till/lib
+    echo "exports.pay = () => require('../node_modules/a/node_modules/@shop/till/lib').ring()" >cart/index.js
+    echo "exports.ring = () => { console.log('ready', process.pid); for (;;); }" >node_modules/a/node_modules/@shop/till/lib/index.js
+    echo "require('./cart').pay()" >main.js
+    start "$runtime_bin/node" main.js
+    has_names() {
+        sample "$pid" 0.1 --format folded |
+            grep -qE '\(node:internal/modules/cjs/loader:.*\(main.js:1\);.*\(cart/index.js:1\);.*\(@shop/till/lib/index.js'
+    }
+    eventually has_names
+    has_small_report
+    grep -q '(in .node.)  cart/index.js:1$' report
 }
 
 @test "an unknown version gets native frames and one line" {

@@ -132,17 +132,37 @@ with_each_check() {
     with_each_check calls compiled
 }
 
-@test "fsusage gives each of Node's calls its function and line" {
+check_probe() {
+    need_bpf
+    trace_gated probe --json --stack --fields 'str(arg0)' "pid:libc.so.6:$1:entry" -- "${command[@]}" calls
+    jq -c '.path = .arg0' out | are_all_calls
+}
+
+# usage: check_systrace CALL: it has no paths, but the calls alternate.
+# Its ring need not hold the stacks of all.
+check_systrace() {
+    need_source tracefs
+    trace_gated systrace --omit disk --quiet --record recording --stacks=calls -- "${command[@]}" calls
+    lists '[.[] | select(.event == "call" and (.call | test("'"$1"'"))) | .stack[]?.function // ""] |
+        (map(sub("Alternate."; "") | select(. == "left" or . == "right"))[:10] == [range(5) | "left", "right"])
+        and all(. != "[call_stub]")'
+}
+
+@test "fsusage, probe and systrace give each of Node's calls its function" {
     use_program node alternate.js
     command=("$runtime_bin/node" "$program")
     with_each_check calls
+    check_probe access
+    check_systrace access
 }
 
-@test "fsusage gives each of Java's calls its method and line" {
+@test "fsusage, probe and systrace give each of Java's calls its method" {
     use_program javac Alternate.java
     "$runtime_bin/javac" "$program"
     command=("$runtime_bin/java" -XX:-UsePerfData -cp "$work" Alternate)
     with_each_check calls
+    check_probe stat64
+    check_systrace stat
 }
 
 @test "fsusage gives each of Go's calls its function and line" {
@@ -309,6 +329,17 @@ libraries_are_right() {
         prof report "$prefix" --format folded | awk '/;work / { work += $NF } /;rest / { rest += $NF }
             END { print work + 0, "at work and", rest + 0, "at rest"; exit work < 50 || rest > work / 10 }'
     done
+}
+
+@test "a compiled pattern of PHP's gets no hint about perf maps" {
+    need_runtime php
+    "$runtime_bin/php" -r 'exit(PCRE_JIT_SUPPORT ? 0 : 1);' || skip "it needs PCRE's JIT"
+    start "$runtime_bin/php" -r 'echo "ready ", getmypid(), "\n"; while (true) preg_match("/(\w+ )+x\d/", str_repeat("ab ", 500) . "x");'
+    shows_pattern() {
+        sample "$pid" 0.1 >report && grep -q '???  (in .anonymous.)' report && grep -q '(in .php.)' report
+    }
+    eventually shows_pattern
+    run -1 grep JIT report
 }
 
 @test "a native program loads no BPF in sample and prof" {

@@ -140,7 +140,7 @@ static struct named_frame named_frame_of(struct frame frame, const struct source
     return (struct named_frame){
         .function = location->function->short_name,
         .module = module ? text_base_name(module->path) : NULL,
-        .file = location->file ? text_base_name(location->file) : NULL,
+        .file = location->file ? source_short_name(location->file) : NULL,
         .offset = function_has_offsets(location->function) ? (int64_t)frame.offset : -1,
         .line = location_has_line(location) ? (int64_t)location->line : -1,
         .guessed = frame.guessed,

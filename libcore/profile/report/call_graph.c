@@ -38,7 +38,7 @@ void location_add_label(struct buffer *out, const struct source_location *locati
         buffer_printf(out, "???@%s+0x%" PRIx64, text_base_name(function->module->path),
                       function->offset);
     if (function->runtime_file && location->file)
-        buffer_printf(out, location->line ? " (%s:%u)" : " (%s)", text_base_name(location->file),
+        buffer_printf(out, location->line ? " (%s:%u)" : " (%s)", source_short_name(location->file),
                       location->line);
 }
 
@@ -107,7 +107,7 @@ struct value call_node_get_module(const void *node)
 struct value call_node_get_file(const void *node)
 {
     const struct source_location *location = ((const struct call_node *)node)->location;
-    return value_text(location && location->file ? text_base_name(location->file) : "");
+    return value_text(location && location->file ? source_short_name(location->file) : "");
 }
 
 struct value call_node_get_line(const void *node)
@@ -146,6 +146,25 @@ void call_graph_fill(struct table *table, const struct call_tree *tree)
 struct sort_key call_graph_order(void)
 {
     return sort_key_natural(schema_column(&call_node_schema, "interest"));
+}
+
+void jit_evidence_add(struct jit_evidence *evidence, const struct function *function)
+{
+    const char *path = function->module ? function->module->path : "/";
+    if (function->runtime_file)
+        *(strcmp(path, "[node]") == 0 ? &evidence->has_node : &evidence->has_other_runtime) = true;
+    else if (!function->name && (*path != '/' || text_after(path, "/memfd:")))
+        evidence->has_unnamed_code |= !text_after(path, "[v");
+}
+
+/* The other runtimes' functions have names. What is left is such as a compiled pattern of PCRE. */
+const char *jit_evidence_hint(struct jit_evidence evidence)
+{
+    if (!evidence.has_unnamed_code || (evidence.has_other_runtime && !evidence.has_node))
+        return NULL;
+    return evidence.has_node
+               ? "some JIT code has no names; for WebAssembly, start node with --perf-basic-prof"
+               : "some JIT code has no names; sample(1) lists the runtimes that can give them";
 }
 
 void interval_describe(struct buffer *out, int64_t interval_ns)

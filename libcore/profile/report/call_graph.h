@@ -60,6 +60,15 @@ const char *call_node_label(const struct call_node *node);
 void stack_describe(struct buffer *out, const char *prefix, const struct stack_list *stacks,
                     uint64_t number);
 
+/* What the functions of a profile show about code that has no file and no names. */
+struct jit_evidence {
+    bool has_unnamed_code, has_node, has_other_runtime;
+};
+
+void jit_evidence_add(struct jit_evidence *evidence, const struct function *function);
+/* A note on how to get those names, or NULL. */
+const char *jit_evidence_hint(struct jit_evidence evidence);
+
 /* "1 millisecond", "250 microseconds". */
 void interval_describe(struct buffer *out, int64_t interval_ns);
 /* One line on the samples taken and the rate reached, without its newline. */

@@ -77,7 +77,7 @@ const struct schema instruction_schema = SCHEMA(instruction_columns);
 
 #define ROW_TYPE struct annotated_line
 GETTER(get_line_mark, value_text(row->is_hot ? "*" : ""))
-GETTER(get_line_name, value_text(text_base_name(row->file)))
+GETTER(get_line_name, value_text(source_short_name(row->file)))
 GETTER(get_line_number, value_integer(row->line))
 GETTER(get_line_text, value_text(row->text))
 GETTER(get_line_file, value_text(row->file))

@@ -14,7 +14,7 @@ static void describe_code(struct buffer *out, const struct call_node *node)
 {
     const struct source_location *location = node->location;
     if (node->level == LEVEL_LINE && location->file)
-        buffer_printf(out, "%s:%u", text_base_name(location->file), location->line);
+        buffer_printf(out, "%s:%u", source_short_name(location->file), location->line);
     if (node->level == LEVEL_INSTRUCTION && node->offset)
         buffer_printf(out, "0x%" PRIx64 "%s%s", node->offset, node->instruction ? "  " : "",
                       node->instruction ? node->instruction->text : "");

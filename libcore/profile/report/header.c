@@ -69,10 +69,11 @@ void prof_list_notes(struct buffer *out, const struct sample_log *log)
         buffer_printf(out, "the clock kept only %.0f%% of its ticks, so all times are that short\n",
                       prof_reached_percent(log));
     buffer_add(out, log->notices.data, log->notices.size);
-    if (vec_any(numbered, &log->stacks.locations,
-                function_is_unnamed_jit_code(numbered->location->function)))
-        buffer_add_text(
-            out, "some code from a JIT compiler has no names; sample(1) says how to get them\n");
+    struct jit_evidence jit = {0};
+    vec_each (numbered, &log->stacks.locations)
+        jit_evidence_add(&jit, numbered->location->function);
+    if (jit_evidence_hint(jit))
+        buffer_printf(out, "%s\n", jit_evidence_hint(jit));
 }
 
 static void write_json(struct buffer *out, const struct prof_report *report, const char *notes)

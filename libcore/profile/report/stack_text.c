@@ -12,7 +12,7 @@ void location_write(struct buffer *out, const struct source_location *location, 
     function_write(out, location->function, is_long, cells);
     if (location->file) {
         buffer_add_text(out, "  ");
-        text_fit(out, text_base_name(location->file), cells, CUT_START);
+        text_fit(out, source_short_name(location->file), cells, CUT_START);
         if (location_has_line(location))
             buffer_printf(out, ":%u", location->line);
     }

@@ -9,10 +9,6 @@
 
 enum { MAX_LISTED = 4, MAX_FRAMES = 10, NAME_CELLS = 120, LINE_CELLS = 400 };
 
-#define JIT_HINT                                                                                   \
-    "  Code from a JIT compiler has no names. For WebAssembly, start node with\n"                  \
-    "  --perf-basic-prof; for other runtimes, see /tmp/perf-PID.map in sample(1).\n"
-
 /* Where threads were: the innermost function outside the kernel. */
 struct spot {
     const struct function *function;
@@ -111,18 +107,19 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
              thread);
 }
 
-/* Returns whether there is unnamed code from a JIT compiler. */
-static bool find_spots(const struct sample_report *report, struct spots *hot, struct spots *waits)
+/* Returns the hint about JIT code, or NULL. */
+static const char *find_spots(const struct sample_report *report, struct spots *hot,
+                              struct spots *waits)
 {
     AUTO_STACK_CURSOR struct stack_cursor cursor = {
         .profile = report->profile, .namer = report->namer, .filter = &report->shape.filter};
-    bool has_jit = false;
+    struct jit_evidence jit = {0};
     while (stack_cursor_next(&cursor)) {
         add_stack(&cursor, hot, waits);
         vec_each (step, &cursor.steps)
-            has_jit |= function_is_unnamed_jit_code(step->location->function);
+            jit_evidence_add(&jit, step->location->function);
     }
-    return has_jit;
+    return jit_evidence_hint(jit);
 }
 
 static int compare_spots(const void *left, const void *right)
@@ -247,7 +244,7 @@ void sample_write_findings(struct buffer *out, const struct sample_report *repor
 {
     CLEANUP(spots_free) struct spots hot = {0};
     CLEANUP(spots_free) struct spots waits = {0};
-    const bool has_jit = find_spots(report, &hot, &waits);
+    const char *jit_hint = find_spots(report, &hot, &waits);
     buffer_add_text(out, "\nFindings:\n");
     if (report->analysis)
         write_stuck(out, &report->analysis->graph);
@@ -257,5 +254,6 @@ void sample_write_findings(struct buffer *out, const struct sample_report *repor
     write_gil_users(out, report->profile, false);
     write_gil_users(out, report->profile, true);
     buffer_add_text(out, hot.weight + waits.weight ? "" : "  There is no stack to show.\n");
-    buffer_add_text(out, has_jit ? JIT_HINT : "");
+    if (jit_hint)
+        buffer_printf(out, "  Note: %s.\n", jit_hint);
 }

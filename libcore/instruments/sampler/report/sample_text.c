@@ -6,13 +6,14 @@
 #include "libcore/base/vec_index.h"
 #include "libcore/instruments/sampler/report/sample_report.h"
 #include "libcore/profile/report/call_graph.h"
+#include "libcore/unwind/runtime_set.h"
 
 enum { MIN_LISTED = 5, COUNT_WIDTH = 8, BRIEF_REPORT_SIZE = 12000 };
 
 /* How much is given up so that the report fits. A limit of 0 is none. */
 struct report_limits {
     enum merging merging;
-    bool collapses_recursion;
+    bool collapses_recursion, omits_boilerplate;
     double prune_percent;
     size_t max_depth, max_groups;
     size_t max_listed, name_cells;
@@ -20,22 +21,33 @@ struct report_limits {
 
 /* clang-format off */
 static const struct report_limits limit_steps[] = {
-    /* merging    collapses  prune  depth  groups  listed  cells */
-    {MERGE_SAME,  false,     0,     0,     0,      0,      0},
-    {MERGE_SAME,  false,     0.2,   0,     0,      60,     0},
-    {MERGE_SAME,  true,      0.5,   0,     0,      50,     300},
-    {MERGE_SAME,  true,      1,     200,   0,      40,     200},
-    {MERGE_ALIKE, true,      2,     120,   0,      30,     160},
-    {MERGE_ALIKE, true,      5,     80,    24,     30,     120},
-    {MERGE_ALIKE, true,      10,    60,    8,      20,     100},
-    {MERGE_ALIKE, true,      25,    40,    3,      10,     80},
-    {MERGE_ALIKE, true,      51,    24,    1,      5,      60},
+    /* merging    collapses  omits  prune  depth  groups  listed  cells */
+    {MERGE_SAME,  false,     false, 0,     0,     0,      0,      0},
+    {MERGE_SAME,  false,     false, 0.2,   0,     0,      60,     0},
+    {MERGE_SAME,  true,      false, 0.5,   0,     0,      50,     300},
+    {MERGE_SAME,  true,      false, 1,     200,   0,      40,     200},
+    {MERGE_ALIKE, true,      false, 2,     120,   0,      30,     160},
+    {MERGE_ALIKE, true,      false, 5,     80,    24,     30,     120},
+    {MERGE_ALIKE, true,      false, 10,    60,    8,      20,     100},
+    {MERGE_ALIKE, true,      false, 25,    40,    3,      10,     80},
+    {MERGE_ALIKE, true,      false, 51,    24,    1,      5,      60},
 };
 
 /* A runtime's threads and frames make even a small program's report long. Little is lost by these. */
 static const struct report_limits brief_steps[] = {
-    {MERGE_SAME,  false,     0.5,   0,     0,      10,     0},
-    {MERGE_ALIKE, false,     1,     0,     0,      10,     0},
+    {MERGE_SAME,  false,     false, 0.5,   0,     0,      10,     0},
+    {MERGE_SAME,  false,     true,  0.5,   0,     0,      10,     0},
+    {MERGE_ALIKE, false,     true,  1,     0,     0,      5,      0},
+};
+
+/* Frames that only pass a call on. The caller or the callee says the same. */
+static const char *const boilerplate[] = {
+    "clone", "clone3", "thread_start", "start_thread", "thread_native_entry", "Thread::call_run",
+    "java.lang.Thread.run", "java.lang.Thread.runWith", "java.lang.Object.wait0",
+    "java.lang.Thread.sleep*0",
+    "*$$Lambda*", /* HotSpot's adapter from an interface to a lambda */
+    "__pthread_cond_wait_common", "__futex_abstimed_wait_*", "do_futex", "futex_wait",
+    "entry_SYSCALL_64*", "do_syscall_64", "x64_sys_call", "el0*_sync*", "*el0_svc*", "invoke_syscall",
 };
 /* clang-format on */
 
@@ -81,7 +93,8 @@ static void split_own_time(struct call_tree *tree)
         struct call_node twin = *node;
         twin.cost.total.weight = node->cost.self.weight;
         twin.location = node->own_location;
-        twin.is_guessed = false; /* an innermost frame is never guessed */
+        if (node->location && !node->location->function->runtime_file)
+            twin.is_guessed = false; /* an innermost native frame is never guessed */
         node->cost.total.weight -= node->cost.self.weight;
         node->location = node->calling_location;
         vec_push(&tree->nodes, twin);
@@ -214,11 +227,12 @@ static void describe_cuts(struct buffer *out, const struct report_limits *limits
                                              .max_depth = limits->max_depth},
                                   .prune_percent = limits->prune_percent,
                                   .merging = limits->merging});
+    buffer_add_text(out, limits->omits_boilerplate ? ", entry code and adapters left out" : "");
     buffer_printf(out, ", lists cut at %zu, to fit %d characters; --full keeps all",
                   limits->max_listed, size);
 }
 
-/* `size` is what the limits are to achieve. Returns whether there are frames of a runtime. */
+/* `size` is what the limits are to achieve. Returns whether it has a runtime, busy or not. */
 static bool write_page(struct page page, const struct report_limits *limits, int size,
                        const struct buffer *findings)
 {
@@ -229,6 +243,10 @@ static bool write_page(struct page page, const struct report_limits *limits, int
     shape.prune_percent = 0; /* until the functions have been summed */
     shape.filter.collapses_recursion |= limits->collapses_recursion;
     shape.filter.max_depth = limits->max_depth;
+    CLEANUP(stack_filter_free) struct stack_filter filter = stack_filter_copy(&shape.filter);
+    for (size_t i = 0; limits->omits_boilerplate && i < COUNT_OF(boilerplate); i++)
+        vec_push(&filter.charge, boilerplate[i]);
+    shape.filter = filter;
     page.tree = call_tree_build(report->profile, report->namer, &shape);
     sum_functions(&page, shape.inverts);
     call_tree_prune(&page.tree, MAX(report->shape.prune_percent, limits->prune_percent),
@@ -244,7 +262,9 @@ static bool write_page(struct page page, const struct report_limits *limits, int
     write_graph(&page);
     write_totals(&page);
     write_images(&page);
-    const bool has_runtime = vec_any(total, &page.functions, total->function->runtime_file);
+    const bool has_runtime =
+        vec_any(total, &page.functions, total->function->runtime_file) ||
+        vec_any(module, &report->profile->modules, runtime_kind_of_library(module->path));
     call_tree_free(&page.tree);
     vec_free(&page.functions);
     return has_runtime;

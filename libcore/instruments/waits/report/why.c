@@ -6,6 +6,7 @@
 #include "libcore/base/text.h"
 #include "libcore/instruments/waits/model/wait_kinds.h"
 #include "libcore/instruments/waits/report/why_words.h"
+#include "libcore/record/stack.h"
 #include "libcore/report/json.h"
 
 enum { MAX_STACK_NAMES = 10, MAX_SHOWN_FRAMES = 16, MAX_FRAME_CELLS = 160 };
@@ -59,7 +60,7 @@ void why_write_frames(struct buffer *out, const struct wait_group *group, size_t
         text_fit(out, frame->function, MAX_FRAME_CELLS, CUT_END);
         if (frame->file) {
             buffer_add_text(out, "  ");
-            text_fit(out, text_base_name(frame->file), MAX_FRAME_CELLS, CUT_START);
+            text_fit(out, source_short_name(frame->file), MAX_FRAME_CELLS, CUT_START);
         }
         if (frame->file && frame->line)
             buffer_printf(out, ":%" PRIu64, frame->line);
