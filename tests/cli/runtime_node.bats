@@ -196,5 +196,5 @@ END
 
 @test "damaged memory costs frames, and nothing worse" {
     start_blocked
-    survives_mangled_memory 300
+    survives_mangled_memory "${MANGLE_ROUNDS:-300}"
 }
