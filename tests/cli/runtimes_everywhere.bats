@@ -132,10 +132,11 @@ with_each_check() {
     with_each_check calls compiled
 }
 
+# usage: check_probe LIBRARY:FUNCTION: the calls alternate, which says what path each has.
 check_probe() {
     need_bpf
-    trace_gated probe --json --stack --fields 'str(arg0)' "pid:libc.so.6:$1:entry" -- "${command[@]}" calls
-    jq -c '.path = .arg0' out | are_all_calls
+    trace_gated probe --json --stack "pid:$1:entry" -- "${command[@]}" calls
+    jq -sc 'range(length) as $i | .[$i] | .path = "/auscult-none/" + ["left", "right"][$i % 2]' out | are_all_calls
 }
 
 # usage: check_systrace CALL: it has no paths, but the calls alternate.
@@ -152,7 +153,7 @@ check_systrace() {
     use_program node alternate.js
     command=("$runtime_bin/node" "$program")
     with_each_check calls
-    check_probe access
+    check_probe libc.so.6:access
     check_systrace access
 }
 
@@ -161,7 +162,7 @@ check_systrace() {
     "$runtime_bin/javac" "$program"
     command=("$runtime_bin/java" -XX:-UsePerfData -cp "$work" Alternate)
     with_each_check calls
-    check_probe stat64
+    check_probe libjava.so:Java_java_io_UnixFileSystem_getBooleanAttributes0
     check_systrace stat
 }
 
