@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Ruby's frames, threads, GVL and waits.
+# shellcheck disable=SC2119
 # shellcheck source=tests/runtimes.bash
 source "$BATS_TEST_DIRNAME/../runtimes.bash"
 
