@@ -82,7 +82,7 @@ request() {
 
 @test "php: an instruction in the engine's cold part has its line too" {
     need_runtime php
-    start "$runtime_bin/php" -r 'echo "ready ", getmypid(), "\n";
+    start "$runtime_bin/php" -r 'echo "ready " . getmypid() . "\n";
         for (;;);'
     sample_cpu_time 10 sample "$pid" 100
     grep -F '{main} (Command line code:2)' out

@@ -43,7 +43,7 @@ function siblings(): void
     }
 }
 
-echo 'ready ', getmypid(), "\n";
+echo 'ready ' . getmypid() . "\n";
 file_get_contents($argv[2]);
 $argv[1]();
 echo "done\n";

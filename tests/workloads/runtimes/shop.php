@@ -15,7 +15,7 @@ namespace Shop;
 
 function ready(): void
 {
-    echo 'ready ', getmypid(), "\n";
+    echo 'ready ' . getmypid() . "\n";
     flush();
 }
 
