@@ -58,6 +58,7 @@ static void add_contention(struct profile *profile, pid_t tid, const struct samp
     enum { MAX_CONTENTIONS = 1 << 16 };
     const uint64_t key = hash_mix(sample->lock.address, (uint64_t)sample->lock.owner);
     profile->has_runtime_lock |= sample->lock.is_of_runtime;
+    profile->has_task_lock |= sample->lock.is_of_runtime && sample->task_count;
     if (!sample->lock.address || (profile->contentions.count == MAX_CONTENTIONS &&
                                   !map_find(&profile->contention_index, key)))
         return;

@@ -42,6 +42,7 @@ struct profile {
     VEC(struct module) modules; /* without their descriptors */
     VEC(struct contention) contentions;
     bool has_runtime_lock; /* one was waited for, even if it is in no contention */
+    bool has_task_lock;    /* one of those was waited for by a task */
     struct process_info info;
     struct intern_pool stacks;
     const struct stack_list *borrowed; /* used instead of `stacks`, or NULL */

@@ -20,6 +20,9 @@ struct stack_options {
     bool starts_paused;
     const struct counter *counter; /* with `on_cpu`: what to sample by, if not the time */
     uint64_t period;               /* of that; 0 for about 1,000 samples a second */
+    /* Optional, with `once`: is set before EVENT_END. A worker that hangs may outlive the session.
+     */
+    struct lock_verdict *verdict;
 };
 
 struct sched_options {

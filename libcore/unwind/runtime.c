@@ -67,8 +67,9 @@ void runtime_notify(struct runtime *runtime, const char *text)
         event_notify(host->sink, "%s", text);
 }
 
-static void announce(const struct runtime_host *host, const struct location_key *key)
+void runtime_host_announce(const struct runtime_host *host, size_t number, struct event_sink sink)
 {
+    const struct location_key *key = host->locations.entries.items[number].bytes;
     const char *function = (const char *)(key + 1);
     const struct named_location location = {.function = function,
                                             .module = key->has_file ? key->kind->module_name : NULL,
@@ -76,7 +77,7 @@ static void announce(const struct runtime_host *host, const struct location_key 
                                                                   : NULL,
                                             .line = key->line,
                                             .is_runtime = key->has_file};
-    event_send(host->sink, (struct event){.kind = EVENT_RUNTIME_LOCATION, .location = &location});
+    event_send(sink, (struct event){.kind = EVENT_RUNTIME_LOCATION, .location = &location});
 }
 
 /* A label has no file. */
@@ -100,7 +101,7 @@ static struct frame intern_location(struct runtime *runtime, const char *functio
     const uint32_t number = intern(locations, bytes.data, bytes.size);
     if (number == count) {
         runtime->host->location_bytes += bytes.size;
-        announce(runtime->host, locations->entries.items[number].bytes);
+        runtime_host_announce(runtime->host, number, runtime->host->sink);
     }
     return (struct frame){.offset = number, .module = MODULE_RUNTIME};
 }

@@ -184,4 +184,7 @@ const char *runtime_frame_function(const struct runtime *runtime, struct frame f
 
 /* Tells the user, once for each text. */
 void runtime_notify(struct runtime *runtime, const char *text);
+
+/* Sends one of its locations. Its own sink has got each as it was added. */
+void runtime_host_announce(const struct runtime_host *host, size_t number, struct event_sink sink);
 void runtime_host_free(struct runtime_host *host);

@@ -111,6 +111,30 @@ stays_healthy() {
     eventually finding_holds ".stuck != true and $(waits_for waiter take RLock foreign)"
 }
 
+# Leaves the report of sample --once in `out`, and says how often it has paused between two looks.
+count_pauses() {
+    ASAN_OPTIONS=detect_leaks=0 strace -f -e trace=/nanosleep -o pauses sample --once "$pid" >out
+    grep -c 'tv_nsec=300000000' pauses
+}
+
+@test "sample --once proves a cycle at once, looks again if an owner has ended, and calls no other wait stuck" {
+    need_runtime python3
+    start "$python" "$programs/locks/locks.py" rlock
+    eventually finding_holds '.cause == "deadlock" and .waits[-1].wait == "join"'
+    [ "$(count_pauses)" -eq 0 ]
+    grep -F 'Deadlock: 2 threads wait for each other' out
+    grep -E '\(auditor\) .* thread [0-9]+' out
+    start "$python" "$programs/locks/locks.py" abandoned
+    eventually finding_holds '.stuck'
+    [ "$(count_pauses)" -eq 1 ]
+    grep -F 'owner has ended' out
+    start "$python" "$programs/locks/locks.py" timed
+    eventually finding_holds '[.waits[] | select(.lock.type == "threading.RLock") | .threads[]] | length == 2'
+    [ "$(count_pauses)" -eq 0 ]
+    grep -F 'one sample cannot tell whether a wait for a lock is stuck' out
+    [ "$(grep -c Deadlock out)" -eq 0 ]
+}
+
 @test "a shell that waits for a deadlocked program is stuck with it, and the why view shows the frames" {
     need_runtime python3
     start sh -c "$python $programs/locks/locks.py rlock; exit"

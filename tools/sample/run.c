@@ -1,8 +1,10 @@
 #include "tools/sample/run.h"
 
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "libcore/base/clock.h"
+#include "libcore/instruments/sampler/lock_verdict.h"
 #include "libcore/process/lookup.h"
 #include "tools/common/progress.h"
 
@@ -77,21 +79,31 @@ bool sample_follow(struct run *run, struct stacks_pipeline *stacks, struct follo
 {
     struct sampling_run sampling = {
         .loop = run->loop, .stacks = stacks, .follow = follow, .analysis = analysis};
+    static struct lock_verdict verdict;
+    const bool is_once = follow->request.options.once;
+    follow->request.options.verdict = is_once && analysis ? &verdict : NULL;
     follow->printer = (struct event_sink){take, &sampling};
     const bool succeeded = follow_pipeline(run, &stacks->pipeline, follow);
     follow->printer = (struct event_sink){0};
     loop_cancel(&sampling.wait_analysis_timer);
+    if (is_once && analysis)
+        *analysis = atomic_exchange(&verdict.deadlocks, NULL);
 
     /* After a short run it is worth the wait only if a lock was waited for. */
     const bool has_runtime_lock = stacks->profile.has_runtime_lock;
     sampling.awaits_analysis = succeeded && analysis && !*analysis &&
-                               (stacks->profile.contentions.count || has_runtime_lock) &&
+                               (is_once ? verdict.needs_analysis || stacks->profile.has_task_lock
+                                        : stacks->profile.contentions.count || has_runtime_lock) &&
                                !session_targets_exited(stacks->pipeline.session);
     if (sampling.awaits_analysis && !sampling.analyzer)
         analyze_waits(&sampling);
     if (sampling.awaits_analysis)
         run_wait(run, -1,
                  has_runtime_lock ? RUNTIME_ANALYSIS_TIMEOUT_NS : WAIT_ANALYSIS_TIMEOUT_NS);
+    else if (is_once && analysis && !*analysis && stacks->profile.contentions.count)
+        buffer_add_text(
+            &stacks->notices,
+            "one sample cannot tell whether a wait for a lock is stuck; try ptop --why\n");
     job_stop(sampling.analyzer);
     return succeeded;
 }

@@ -110,20 +110,19 @@ static struct lock_wait find_mutex(const struct sampler *sampler, pid_t tid,
 static struct lock_wait find_lock(const struct sampler *sampler,
                                   const struct thread_snapshot *thread,
                                   const struct task_position *position, enum gil_state gil,
-                                  bool *is_runtime_idle)
+                                  struct runtime_wait *wait)
 {
     if (gil == GIL_AWAITED)
         return (struct lock_wait){0};
     const struct lock_wait mutex = find_mutex(sampler, thread->tid, position);
     if (mutex.address || !sampler->followed->runtimes)
         return mutex;
-    const struct runtime_wait wait =
+    *wait =
         unwinder_explain_wait(&sampler->sampling->unwinder, sampler->followed, thread, position);
-    *is_runtime_idle = wait.kind == RUNTIME_WAIT_IDLE;
-    return (struct lock_wait){.address = wait.kind == RUNTIME_WAIT_LOCK ? wait.address : 0,
-                              .owner = find_owner(sampler, wait.owner),
-                              .is_owner_inferred = wait.is_owner_inferred,
-                              .is_of_runtime = wait.kind == RUNTIME_WAIT_LOCK};
+    return (struct lock_wait){.address = wait->kind == RUNTIME_WAIT_LOCK ? wait->address : 0,
+                              .owner = find_owner(sampler, wait->owner),
+                              .is_owner_inferred = wait->is_owner_inferred,
+                              .is_of_runtime = wait->kind == RUNTIME_WAIT_LOCK};
 }
 
 /*
@@ -164,15 +163,17 @@ bool blocked_probe(struct sampler *sampler, struct sampled_thread *thread)
                             : 0};
     const struct captured_stack *stack =
         unwinder_capture(&sampling->unwinder, sampler->followed, &state);
-    bool is_runtime_idle = false;
-    const struct lock_wait lock =
-        find_lock(sampler, &state, &position, stack->gil, &is_runtime_idle);
+    struct runtime_wait wait = {0};
+    const struct lock_wait lock = find_lock(sampler, &state, &position, stack->gil, &wait);
     if (!proc_read_position(pid, tid, &afterwards) ||
         !proc_position_equal(&position, &afterwards) ||
         (turns && count_turns(sampler, tid) != turns))
         return false;
     sampler_keep_stack(sampler, thread, stack, false);
     thread->lock = lock;
-    stop_history_note_sleep(&thread->history, &position, is_runtime_idle);
+    thread->dependence = (struct dependence){
+        .awaited = wait.has_timeout ? 0 : lock.owner,
+        .needs_analysis = (lock.address && !lock.is_of_runtime) || wait.has_owner_ended};
+    stop_history_note_sleep(&thread->history, &position, wait.kind == RUNTIME_WAIT_IDLE);
     return true;
 }

@@ -59,6 +59,12 @@ struct sampling {
 
 typedef VEC(struct frame) frame_list;
 
+/* How a blocked thread depends on others. See lock_verdict.h. */
+struct dependence {
+    pid_t awaited; /* the thread that it waits for in its runtime, with no timeout; or 0 */
+    bool needs_analysis;
+};
+
 struct sampled_thread {
     pid_t tid, inner_tid;
     char name[TASK_NAME_SIZE];
@@ -74,6 +80,7 @@ struct sampled_thread {
         uint64_t switches;
         size_t depth;
     } gil_wait;
+    struct dependence dependence; /* when it was last found blocked */
     uint64_t blocked_ticks; /* not sent yet; without a stack, they get the next that is read */
 
     int64_t blocked_until_ns; /* the last of those ticks */

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "libcore/instruments/sampler/by_perf.h"
+#include "libcore/instruments/sampler/lock_verdict.h"
 #include "libcore/instruments/sampler/sampler_set.h"
 #include "libcore/process/process_info.h"
 
@@ -215,6 +216,8 @@ void stack_run_main(struct worker *worker, void *state)
         post(run, EVENT_READY, NULL);
         (run->sampling.options.once ? finish_one_tick : run_clock)(run);
         flush(run, true);
+        if (run->sampling.options.verdict && first_target(run))
+            lock_verdict_reach(run->sampling.options.verdict, first_target(run));
         error = run->sampling.ptrace.failure;
     } else {
         /* No other source has these. */

@@ -29,7 +29,7 @@ void search_free(struct search *search)
     buffer_free(&search->mounts);
 }
 
-static void add_waiters(struct search *search, const facts_list *threads)
+void evidence_add_waiters(struct search *search, const facts_list *threads)
 {
     struct wait_graph *graph = &search->analysis->graph;
     for (size_t first = 0, end = 0; first < threads->count; first = end) {
@@ -54,7 +54,7 @@ void evidence_add_threads(struct search *search, const pid_list *pids)
     vec_each (pid, pids)
         thread_facts_list(&threads, *pid);
     thread_facts_read(search->files, &threads, true);
-    add_waiters(search, &threads);
+    evidence_add_waiters(search, &threads);
 }
 
 static const char *keep(struct search *search, const char *text)

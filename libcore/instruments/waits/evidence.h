@@ -26,6 +26,8 @@ void search_free(struct search *search);
 
 /* Adds a waiter for each thread of these processes, with only its facts. */
 void evidence_add_threads(struct search *search, const pid_list *pids);
+/* The same for threads whose facts have been read. Each process's main thread comes first. */
+void evidence_add_waiters(struct search *search, const facts_list *threads);
 /* Reads the kernel's stacks of the waiters from `first` on, and classifies them by those. */
 void evidence_read_stacks(struct search *search, size_t first);
 /* Sets a waiter's path, mount and holders. */

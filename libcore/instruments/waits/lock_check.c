@@ -5,6 +5,7 @@
 
 /* A refresh waits for it. */
 #define LOOK_CPU_NS (250 * MILLISECOND_NS)
+#define READ_TIMEOUT_NS (50 * MILLISECOND_NS)
 
 struct lock_check {
     struct wait_analysis *analysis;
@@ -68,4 +69,47 @@ bool lock_check_finish(struct lock_check *check, pid_list *stuck)
         if (waiter->stuck && waiter->facts.kind == WAIT_RUNTIME_LOCK)
             vec_push(stuck, waiter->facts.tid);
     return !vec_any(waiter, &graph->waiters, is_futex_in_doubt(waiter));
+}
+
+/* The main thread names the process. */
+static void add_some_threads(struct search *search, pid_t pid, const pid_list *tids)
+{
+    AUTO_VEC facts_list threads = {0};
+    vec_push(&threads, (struct thread_facts){.pid = pid, .tid = pid});
+    vec_each (tid, tids)
+        if (*tid != pid)
+            vec_push(&threads, (struct thread_facts){.pid = pid, .tid = *tid});
+    thread_facts_read(search->files, &threads, true);
+    evidence_add_waiters(search, &threads);
+}
+
+struct wait_analysis *lock_check_find_deadlocks(struct unwinder *unwinder, pid_t pid,
+                                                const pid_list *tids)
+{
+    struct task_reader files = {.reader = {.timeout_ns = READ_TIMEOUT_NS, .is_optional = true},
+                                .budget_ns = READ_TIMEOUT_NS,
+                                .is_direct = true};
+    struct runtime_reader reader = {.files = &files, .skips_tasks = true};
+    struct wait_analysis *analysis = NEW(struct wait_analysis, .target.id.pid = pid);
+    struct wait_graph *graph = &analysis->graph;
+    CLEANUP(search_free) struct search search = {.analysis = analysis, .files = &files};
+    CLEANUP(runtime_search_free)
+    struct runtime_search runtimes = {.analysis = analysis,
+                                      .reader = &reader,
+                                      .total_ns = LOOK_CPU_NS,
+                                      .process_ns = LOOK_CPU_NS};
+    runtime_reader_borrow(&reader, unwinder);
+    add_some_threads(&search, pid, tids);
+    runtime_waits_read(&runtimes, 0);
+    runtime_waits_look_again(&runtimes);
+    runtime_reader_free(&reader);
+    reader_close(&files.reader);
+    /* A kernel that counts no turns gives 0. */
+    vec_each (waiter, &graph->waiters)
+        waiter->steady &= waiter->facts.turns && !waiter->moving;
+    wait_graph_solve(graph, pid);
+    if (graph->findings.count && !vec_any(finding, &graph->findings, !finding->deadlock))
+        return analysis;
+    wait_analysis_free(analysis);
+    return NULL;
 }

@@ -23,3 +23,15 @@ bool lock_check_needs_second_look(const struct lock_check *check);
  * no wait on a futex is left in doubt.
  */
 bool lock_check_finish(struct lock_check *check, pid_list *stuck);
+
+/*
+ * Looks for deadlocks among some threads of a process that the unwinder follows, with both looks at
+ * once. It may block. Returns an analysis whose findings are all deadlocks, or NULL.
+ *
+ * A cycle needs no time to prove it. If no member has run from before its lock's owner was read
+ * until after all owners were, then there was a moment when each slept on a lock of the next. No
+ * member that has a timeout counts, so none of them can end that. An inferred owner stays a guess,
+ * which a longer wait would not make certain either.
+ */
+struct wait_analysis *lock_check_find_deadlocks(struct unwinder *unwinder, pid_t pid,
+                                                const pid_list *tids);

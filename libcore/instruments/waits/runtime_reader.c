@@ -60,23 +60,29 @@ static size_t read_memory(void *context, pid_t tid, uint64_t address, void *out,
 static void take_event(void *context, const struct event *event)
 {
     struct runtime_reader *reader = context;
-    if (event->kind == EVENT_RUNTIME_LOCATION)
-        symbolizer_take(reader->symbolizer, event);
     if (event->kind != EVENT_NOTICE)
         return;
     buffer_format(&reader->notice, "%s", event->text);
     reader->notices++;
 }
 
+void runtime_reader_borrow(struct runtime_reader *reader, struct unwinder *unwinder)
+{
+    reader->unwinder = unwinder;
+    reader->is_borrowing = true;
+    reader->symbolizer = symbolizer_new(NULL);
+}
+
 void runtime_reader_free(struct runtime_reader *reader)
 {
-    if (reader->unwinder) {
+    if (reader->unwinder && !reader->is_borrowing) {
         int *start_errno = &reader->files->reader.start_errno;
         *start_errno = *start_errno ?: reader->unwinder->modules.reader.start_errno;
         unwinder_free(reader->unwinder);
         free(reader->unwinder);
-        symbolizer_free(reader->symbolizer);
     }
+    if (reader->symbolizer)
+        symbolizer_free(reader->symbolizer);
     buffer_free(&reader->notice);
     map_free(&reader->blocked_opens);
     *reader = (struct runtime_reader){.files = reader->files};
@@ -127,15 +133,24 @@ static bool names_frames(const struct code_module *module)
     return module->runtime_kind && module->runtime_kind->shows_own_frames;
 }
 
-static void announce_modules(const struct runtime_reader *reader, size_t first)
+static void take_name(void *symbolizer, const struct event *event)
+{
+    symbolizer_take(symbolizer, event);
+}
+
+static void update_symbolizer(struct runtime_reader *reader)
 {
     const struct module_cache *cache = &reader->unwinder->modules;
-    for (size_t i = first; i < cache->items.count; i++) {
-        struct module module = cache->items.items[i]->module;
-        module.fd = names_frames(cache->items.items[i]) ? module.fd : -1;
-        symbolizer_take(reader->symbolizer,
-                        &(struct event){.kind = EVENT_MODULE, .module = &module});
+    const struct runtime_host *host = &reader->unwinder->runtimes;
+    const struct event_sink sink = {take_name, reader->symbolizer};
+    while (reader->named_modules < cache->items.count) {
+        const struct code_module *next = cache->items.items[reader->named_modules++];
+        struct module module = next->module;
+        module.fd = names_frames(next) ? module.fd : -1;
+        event_send(sink, (struct event){.kind = EVENT_MODULE, .module = &module});
     }
+    while (reader->named_locations < host->locations.entries.count)
+        runtime_host_announce(host, reader->named_locations++, sink);
 }
 
 /* A library that has a runtime's name counts even if it is not recognised, as if it is 32-bit. */
@@ -148,13 +163,11 @@ static const struct runtime_kind *kind_in(const struct code_range *range)
 static struct followed_process *add_process(struct runtime_reader *reader, pid_t pid)
 {
     struct followed_process *process = process_set_find_or_add(&reader->unwinder->processes, pid);
-    const size_t known_modules = reader->unwinder->modules.items.count;
     AUTO_REGION_MAP struct region_map map = {0};
     note_read(reader, maps_read(&reader->files->reader, reader->tid, "maps", &map));
     load_code(reader, pid, &map, false);
     if (vec_any(range, &process->space.code.ranges, range->module->runtime_kind))
         load_code(reader, pid, &map, true);
-    announce_modules(reader, known_modules);
     return process;
 }
 
@@ -175,8 +188,9 @@ bool runtime_reader_open(struct runtime_reader *reader, const struct thread_fact
         start_unwinder(reader);
     struct unwinder *unwinder = reader->unwinder;
     /* Copying a file from a network mount costs the helper's time, not ours. */
-    unwinder->modules.reader.copy_deadline_ns =
-        clock_now_ns() + limit.cpu_ns - clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (!reader->is_borrowing)
+        unwinder->modules.reader.copy_deadline_ns =
+            clock_now_ns() + limit.cpu_ns - clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     reader->process =
         process_set_find(&unwinder->processes, thread->pid) ?: add_process(reader, thread->pid);
     const runtime_list *runtimes = runtime_set_begin(&unwinder->runtimes, reader->process,
@@ -191,7 +205,7 @@ bool runtime_reader_open(struct runtime_reader *reader, const struct thread_fact
 
 void runtime_reader_forget(struct runtime_reader *reader, pid_t pid)
 {
-    if (reader->unwinder)
+    if (reader->unwinder && !reader->is_borrowing)
         process_set_remove(&reader->unwinder->processes, pid);
     reader->process = NULL;
 }
@@ -220,12 +234,13 @@ static struct program_frame keep_frame(const struct source_location *location,
                                   .line = location->line};
 }
 
-static struct program_stack name_frames(const struct runtime_reader *reader,
+static struct program_stack name_frames(struct runtime_reader *reader,
                                         const struct captured_stack *stack,
                                         struct intern_pool *texts)
 {
     const struct namer namer = symbolizer_namer(reader->symbolizer);
     AUTO_VEC VEC(struct program_frame) frames = {0};
+    update_symbolizer(reader);
     for (size_t i = 0; i < stack->depth; i++) {
         if (!may_be_program_frame(reader, stack->frames[i]))
             continue;
@@ -347,6 +362,8 @@ bool runtime_reader_list_tasks(struct runtime_reader *reader, bool wants_others,
 {
     struct task_listing listing = {
         .reader = reader, .texts = texts, .look = look, .wants_others = wants_others};
+    if (reader->skips_tasks)
+        return true;
     return unwinder_list_tasks(reader->unwinder, reader->process, reader->tid,
                                &(struct task_cursor){0},
                                (struct task_visitor){.visit = take_task, .context = &listing}) &&

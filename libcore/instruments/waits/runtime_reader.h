@@ -21,12 +21,15 @@ struct time_limit time_limit_after(int64_t cpu_ns);
 /* Set `files` and zero the rest. It starts nothing until a process is opened. */
 struct runtime_reader {
     struct task_reader *files;
+    bool skips_tasks; /* optional: it then lists none */
     struct time_limit limit;
     struct unwinder *unwinder;
+    bool is_borrowing; /* that unwinder */
     struct symbolizer *symbolizer;
-    struct map blocked_opens; /* how many there were, by device */
-    size_t dead_files;        /* how many could not be opened in time, or were not tried */
-    size_t notices;           /* how many the unwinder has sent */
+    size_t named_modules, named_locations; /* how many of the unwinder's that has got */
+    struct map blocked_opens;              /* how many there were, by device */
+    size_t dead_files; /* how many could not be opened in time, or were not tried */
+    size_t notices;    /* how many the unwinder has sent */
 
     /* Of the process that is open. */
     struct followed_process *process;
@@ -36,6 +39,11 @@ struct runtime_reader {
     struct buffer notice;        /* why it could not be read, if there is more to say */
 };
 
+/*
+ * Has a new reader use another's unwinder, which follows the process already. Memory is then read
+ * as that reads it, so this is only for a thread that may block.
+ */
+void runtime_reader_borrow(struct runtime_reader *reader, struct unwinder *unwinder);
 /* If its own helper could not be started, it notes that in `files`. It can be used again. */
 void runtime_reader_free(struct runtime_reader *reader);
 

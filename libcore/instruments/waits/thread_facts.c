@@ -102,6 +102,8 @@ bool thread_read_futex(struct task_reader *reader, const struct thread_facts *fa
 bool thread_read_position(struct task_reader *reader, pid_t pid, pid_t tid,
                           struct task_position *position)
 {
+    if (reader->is_direct)
+        return proc_read_position(pid, tid, position);
     AUTO_BUFFER struct buffer text = {0};
     return !reader_read_into(&reader->reader, proc_path(pid, tid, "syscall").text, 0,
                              READER_SMALL_FILE, &text)

@@ -78,7 +78,7 @@ void task_files_read(struct task_reader *reader, const struct task_file *file,
                         .next = tasks->items,
                         .end = tasks->items + tasks->count};
     do {
-        if (file->takes_mmap_lock && reader->budget_ns <= 0)
+        if (file->takes_mmap_lock ? reader->budget_ns <= 0 : reader->is_direct)
             break;
         read_slice(&pass);
     } while (pass.next < pass.end && !reader->lacks_helper);

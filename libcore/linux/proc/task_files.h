@@ -18,6 +18,7 @@ typedef VEC(struct task_ref) task_refs;
 struct task_reader {
     struct reader reader;
     int64_t budget_ns; /* how much longer it may spend blocked; the owner renews it */
+    bool is_direct;    /* the owner may block, so only `takes_mmap_lock` needs the helper */
     bool lacks_helper; /* at the last try none could be started */
 };
 
