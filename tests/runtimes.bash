@@ -25,7 +25,30 @@ has_shop_shares() {
 # clock, one sample could stand for a whole wait for a CPU, and that bound would not hold.
 # shellcheck disable=SC2154
 sample_shop() {
-    sample_cpu_time 250 "$@" sample --on-cpu "$pid" 100 0.25
+    collect_samples 6000 'price_?[iI]tems|add_?[tT]ax' 250 "$@" sample --on-cpu "$pid" 100 0.25
+}
+
+# usage: user_gets_running_stack PATTERN: of `pid`, with perf events and with ptrace.
+user_gets_running_stack() {
+    local source
+    for source in perf ptrace; do
+        collect_samples 1 checkout 20 "${as_user[@]}" sample --source $source "$pid" 100
+        grep -E "$1" out
+    done
+}
+
+# usage: records_shop SCRIPT: prof names its busy stack after `pid` has gone.
+records_shop() {
+    prof record -n 100 "$pid"
+    kill "$pid"
+    eventually has_ended "$pid"
+    prof report --format folded | grep -E "checkout .*price_items .*burn \($1:[0-9]+\)"
+}
+
+# usage: reports_line_of SCRIPT: the text report is small, and has a frame in that file.
+reports_line_of() {
+    has_small_report
+    grep -Eq "\(in \[[a-z]+\]\)  $1:[0-9]" report
 }
 
 # Leaves the text report of `pid` in `report`.

@@ -63,20 +63,6 @@ has_only_possible_stacks() {
             exit !leaves || impossible * 1000 >= whole }'
 }
 
-# usage: records_shop PATTERN: prof names such a stack after the process has gone.
-records_shop() {
-    prof record -n 100 "$pid"
-    kill "$pid"
-    eventually has_ended "$pid"
-    prof report --format folded | grep -E "$1"
-}
-
-has_short_report() {
-    sample "$pid" 0.3 >report
-    grep -q "(in \[$interpreter\])  $script:[0-9]" report
-    [ "$(wc -c <report)" -lt 12000 ]
-}
-
 # usage: has_only_native_frames NOTE
 has_only_native_frames() {
     is_asleep

@@ -16,23 +16,20 @@ has_three_dumps() {
     start_shop blocked "${as_user[@]}"
     equals_own_dump
     equals_own_dump "${as_user[@]}"
-    has_short_report
+    reports_line_of $script
 }
 
 @test "perl: the shares are 70 and 30" {
     start_shop busy
     sample_shop
     has_shop_shares price_items add_tax <out
-    has_short_report
+    reports_line_of $script
 }
 
 @test "perl: an ordinary user gets a running stack, with perf events and with ptrace" {
     need_user_sampling
     start_shop busy "${as_user[@]}"
-    for source in perf ptrace; do
-        sample_cpu_time 20 "${as_user[@]}" sample --source $source "$pid" 100
-        grep -E ";\(main\) .*checkout .*price_items .*burn \(shop.pl:$(line_of 'the hot line')\) [0-9]+$" out
-    done
+    user_gets_running_stack ";\(main\) .*checkout .*price_items .*burn \(shop.pl:$(line_of 'the hot line')\) [0-9]+$"
 }
 
 @test "perl: short calls give no impossible stacks" {
@@ -82,7 +79,7 @@ has_three_dumps() {
 
 @test "perl: a recording needs no process" {
     start_shop busy
-    records_shop 'checkout .*price_items .*burn \(shop.pl:[0-9]+\)'
+    records_shop $script
 }
 
 # usage: start_altered CONSTANT TEXT: starts a copy of Perl in which that constant begins with TEXT.

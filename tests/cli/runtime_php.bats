@@ -42,7 +42,7 @@ request() {
     equals_own_dump "${as_user[@]}"
     # The native frames end at the fiber's start, but none of PHP's is missing.
     order_of_frames | grep '^{main} require'
-    has_short_report
+    reports_line_of $script
 }
 
 @test "php: the shares are 70 and 30, and the innermost line is the current one" {
@@ -52,16 +52,13 @@ request() {
     # The frame's own copy of the line never moves in this loop, whose head is the line before.
     sed -nE 's/.*burn \(shop.php:([0-9]+)\).*/\1/p' out | jq -s . |
         holds 'map(. - $hot) | contains([-1, 0]) and all(fabs <= 3)' --argjson hot "$(line_of 'the hot line')"
-    has_short_report
+    reports_line_of $script
 }
 
 @test "php: an ordinary user gets a running stack, with perf events and with ptrace" {
     need_user_sampling
     start_shop busy "${as_user[@]}"
-    for source in perf ptrace; do
-        sample_cpu_time 20 "${as_user[@]}" sample --source $source "$pid" 100
-        grep -E ';\{main\} .*checkout .*price_items .*burn \(shop.php:[0-9]+\) [0-9]+$' out
-    done
+    user_gets_running_stack ';\{main\} .*checkout .*price_items .*burn \(shop.php:[0-9]+\) [0-9]+$'
 }
 
 @test "php: short calls give no impossible stacks" {
@@ -140,7 +137,7 @@ request() {
 
 @test "php: a recording needs no process" {
     start_shop busy
-    records_shop 'checkout .*price_items .*burn \(shop.php:[0-9]+\)'
+    records_shop $script
 }
 
 @test "php: an unknown version gets native frames and a note" {

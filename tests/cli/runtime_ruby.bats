@@ -53,12 +53,6 @@ has_shares() {
     has_shop_shares price_items add_tax <out
 }
 
-has_short_report() {
-    sample "$pid" 0.3 >report
-    grep -q "(in \[ruby\])  shop.rb:[0-9]" report
-    [ "$(wc -c <report)" -lt 12000 ]
-}
-
 # usage: waits_so THREAD TEST: it is true of that thread's wait, in the analysis in `out`.
 waits_so() {
     holds "any(.findings[0].waits[]; any(.threads[]; .thread_name == \"$1\") and $2)" <out
@@ -131,7 +125,7 @@ has_only_possible_stacks() {
 @test "ruby: the shares are 70 and 30, and the busy thread has the GVL" {
     start_ruby 'shop.rb busy'
     has_shares
-    has_short_report
+    reports_line_of shop.rb
     sample --format json "$pid" 0.2 |
         holds ".threads | any(.tid == $pid and .gil_samples > 0) and any(.name == \"await_orders\" and .gil_samples == null)"
 }
@@ -139,10 +133,7 @@ has_only_possible_stacks() {
 @test "ruby: an ordinary user gets a running stack, with perf events and with ptrace" {
     need_user_sampling
     start_ruby 'shop.rb busy' "${as_user[@]}"
-    for source in perf ptrace; do
-        sample_cpu_time 20 "${as_user[@]}" sample --source $source "$pid" 100
-        grep -E "checkout [^;]*;[^;]*price_items [^;]*;[^;]*burn [^;]*;[^;]*times [^;]*;block in [^;]*burn \(shop.rb:$(line_of shop.rb rounds.times)\) [0-9]+$" out
-    done
+    user_gets_running_stack "checkout [^;]*;[^;]*price_items [^;]*;[^;]*burn [^;]*;[^;]*times [^;]*;block in [^;]*burn \(shop.rb:$(line_of shop.rb rounds.times)\) [0-9]+$"
 }
 
 @test "ruby: short calls give no impossible stacks" {
@@ -226,15 +217,12 @@ count_perf_events() {
     ptop --json --why "$pid" >out
     holds '.findings[0].cause == "deadlock"' <out
     waits_so refund '.holders[0].thread_name == "restock"'
-    has_short_report
+    reports_line_of shop.rb
 }
 
 @test "ruby: a recording needs no process" {
     start_ruby 'shop.rb busy'
-    prof record -n 100 "$pid"
-    kill "$pid"
-    eventually has_ended "$pid"
-    prof report --format folded | grep -E 'checkout .*price_items .*burn \(shop.rb:[0-9]+\)'
+    records_shop shop.rb
 }
 
 @test "ruby: an unknown version, or a layout that does not fit, gets native frames and a note" {
