@@ -96,7 +96,7 @@ check_forks() {
 # From Ruby 3.4 on, the function has its class, which is named like it.
 check_siblings() {
     fsusage_sees siblings "${command[@]}"
-    events_hold 20 'words[:1] == (own[0].function | ascii_downcase | split("#") | unique)' <out
+    events_hold 20 'words[:1] == (own[0].function | ascii_downcase | ltrimstr("main::") | split("#") | unique)' <out
 }
 
 # usage: with_each_check CHECK...
@@ -114,29 +114,17 @@ with_each_check() {
     with_each_check calls threads forks siblings compiled
 }
 
-@test "fsusage gives each of Ruby's calls its method and line, also in new threads, forks and freed code" {
-    use_program ruby alternate.rb
-    command=("$runtime_bin/ruby" "$program")
-    with_each_check calls threads siblings compiled
-}
-
-@test "fsusage gives each of PHP's calls its function and line, also in freed code" {
-    use_program php alternate.php
-    command=("$runtime_bin/php" "$program")
-    with_each_check calls compiled
-}
-
-@test "fsusage gives each of Perl's calls its sub and line, also in freed code" {
-    use_program perl alternate.pl
-    command=("$runtime_bin/perl" "$program")
-    with_each_check calls compiled
-}
-
-# usage: check_probe LIBRARY:FUNCTION: the calls alternate, which says what path each has.
 check_probe() {
     need_bpf
     trace_gated probe --json --stack "pid:$1:entry" -- "${command[@]}" calls
     jq -sc 'range(length) as $i | .[$i] | .path = "/auscult-none/" + ["left", "right"][$i % 2]' out | are_all_calls
+}
+
+# usage: check_probe_of_call PATTERN: for system calls whose first or second argument is the path.
+check_probe_of_call() {
+    need_bpf
+    trace_gated probe --json --stack --fields 'str(arg0),str(arg1)' "syscall::$1:entry" -- "${command[@]}" calls
+    jq -c '.path = first(.arg0, .arg1 | strings | select(startswith("/auscult")))' out | are_all_calls
 }
 
 # usage: check_systrace CALL: it has no paths, but the calls alternate.
@@ -145,7 +133,7 @@ check_systrace() {
     need_source tracefs
     trace_gated systrace --omit disk --quiet --record recording --stacks=calls -- "${command[@]}" calls
     lists '[.[] | select(.event == "call" and (.call | test("'"$1"'"))) | .stack[]?.function // ""] |
-        (map(sub("Alternate."; "") | select(. == "left" or . == "right"))[:10] == [range(5) | "left", "right"])
+        (map(sub(".*[.:#]"; "") | select(. == "left" or . == "right"))[:10] == [range(5) | "left", "right"])
         and all(. != "[call_stub]")'
 }
 
@@ -166,11 +154,38 @@ check_systrace() {
     check_systrace stat
 }
 
-@test "fsusage gives each of Go's calls its function and line" {
+@test "fsusage, probe and systrace give each of Ruby's calls its method, also in new threads, forks and freed code" {
+    use_program ruby alternate.rb
+    command=("$runtime_bin/ruby" "$program")
+    with_each_check calls threads siblings compiled
+    check_probe_of_call '*stat*'
+    check_systrace stat
+}
+
+@test "fsusage, probe and systrace give each of PHP's calls its function, also in forks and freed code" {
+    use_program php alternate.php
+    command=("$runtime_bin/php" "$program")
+    with_each_check calls compiled
+    ! "$runtime_bin/php" -m | grep -q pcntl || with_each_check siblings
+    check_probe access
+    check_systrace access
+}
+
+@test "fsusage, probe and systrace give each of Perl's calls its sub, also in forks and freed code" {
+    use_program perl alternate.pl
+    command=("$runtime_bin/perl" "$program")
+    with_each_check calls siblings compiled
+    check_probe_of_call '*stat*'
+    check_systrace stat
+}
+
+@test "fsusage, probe and systrace give each of Go's calls its function" {
     use_program go alternate.go
-    GOCACHE=$work/cache "$runtime_bin/go" build -o alternate "$program"
+    GOCACHE=${RUNTIME_ROOT:-$work}/go-cache "$runtime_bin/go" build -o alternate "$program"
     command=("$work/alternate")
     with_each_check calls
+    check_probe_of_call faccessat
+    check_systrace access
 }
 
 @test "calls keep their frames when the process has ended before they are read" {
@@ -335,7 +350,7 @@ libraries_are_right() {
 @test "a compiled pattern of PHP's gets no hint about perf maps" {
     need_runtime php
     "$runtime_bin/php" -r 'exit(PCRE_JIT_SUPPORT ? 0 : 1);' || skip "it needs PCRE's JIT"
-    start "$runtime_bin/php" -r 'echo "ready ", getmypid(), "\n"; while (true) preg_match("/(\w+ )+x\d/", str_repeat("ab ", 500) . "x");'
+    start "$runtime_bin/php" -r 'echo "ready " . getmypid() . "\n"; while (true) preg_match("/(\w+ )+x\d/", str_repeat("ab ", 500) . "x");'
     shows_pattern() {
         sample "$pid" 0.1 >report && grep -q '???  (in .anonymous.)' report && grep -q '(in .php.)' report
     }
