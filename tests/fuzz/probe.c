@@ -46,7 +46,7 @@ void fuzz_question(struct buffer *input)
     struct probe_options options = {&set};
     struct field_list keys = {0};
     struct error error;
-    struct site *site = vec_push(&set.sites, (struct site){.leave = EXIT_BY_RETURN});
+    struct site *site = vec_push(&set.sites, (struct site){.exit_kind = EXIT_BY_RETURN});
     char operand[MAX_OPERAND_SIZE], variable[MAX_OPERAND_SIZE];
     vec_push(&set.probes, (struct probe){PROVIDER_SYSCALL, "", "open", .wants_return = true,
                                          .argument_count = MAX_PROBE_ARGUMENTS});
