@@ -167,7 +167,7 @@ check_systrace() {
     command=("$runtime_bin/php" "$program")
     with_each_check calls compiled
     ! "$runtime_bin/php" -m | grep -q pcntl || with_each_check siblings
-    check_probe access
+    check_probe_of_call '*access*'
     check_systrace access
 }
 
