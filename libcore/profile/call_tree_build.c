@@ -352,7 +352,8 @@ struct call_tree call_tree_around(const struct profile_source *source,
 
 static bool has_file(const struct function *function)
 {
-    return function->runtime_file || (function->module && *function->module->path == '/');
+    return (function->runtime_file && *function->runtime_file) ||
+           (function->module && *function->module->path == '/');
 }
 
 const struct function *profile_heaviest_function(const struct profile_source *source,

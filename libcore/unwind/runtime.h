@@ -85,6 +85,7 @@ struct runtime_wait {
     bool is_owner_inferred;         /* the lock does not record it */
     bool has_owner_ended;           /* the lock records a thread that the process no longer has */
     bool has_timeout;
+    bool may_last; /* even in a healthy program, so that it is never called stuck */
 };
 
 /* A goroutine or a coroutine that is on no thread. Its texts and its stack are borrowed. */

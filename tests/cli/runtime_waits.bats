@@ -222,6 +222,20 @@ count_pauses() {
     stays_healthy
 }
 
+@test "senders on a channel and tasks that await a lock are neither idle nor stuck" {
+    start_go "$programs/locks/locks.go" senders
+    eventually finding_holds '.stuck == null and any(.waits[]; .tasks.count == 5 and (.lock.type | test("channel")))'
+    need_runtime python3
+    start "$python" -c 'import asyncio, os
+async def pay():
+    lock = asyncio.Lock()
+    async with lock:
+        print("ready", os.getpid(), flush=True)
+        await lock.acquire()
+asyncio.run(pay())'
+    eventually finding_holds '.stuck == null and any(.waits[]; .tasks.count == 1 and any(.frames[]; .function == "pay"))'
+}
+
 @test "Node's event loop and its pools are idle" {
     need_runtime node
     start "$runtime_bin/node" -e 'require("fs").stat(".", () => console.log("ready " + process.pid)); setTimeout(() => {}, 6e4)'

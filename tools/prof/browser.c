@@ -62,6 +62,7 @@ static void fill(struct table_view *view)
             : call_tree_by_calls(source, arrangement == ARRANGED_BOTTOM_UP, screen->merges_threads);
     call_tree_prune(&screen->browser.tree, screen->report.prune_percent, PRUNE_AND_DROP);
     cost_tree_fill(&view->table, &screen->browser.tree, arrangement);
+    call_node_keep_lines(&view->columns, &screen->browser.tree);
 }
 
 static void draw_tabs(const struct prof_browser *screen, struct canvas *canvas)

@@ -34,6 +34,7 @@ static void fill(struct table_view *view)
     screen->browser.tree = call_tree_build(profile, symbolizer_namer(screen->stacks->symbolizer),
                                            &screen->browser.shape);
     call_graph_fill(&view->table, &screen->browser.tree);
+    call_node_keep_lines(&view->columns, &screen->browser.tree);
     screen->taken.size = screen->warnings.size = screen->shown.size = 0;
     tree_shape_describe(&screen->shown, &screen->browser.shape);
     view->placeholder =

@@ -67,7 +67,7 @@ static bool take_task(void *context, const struct runtime *runtime, const struct
                                           depth ? task->stack->frames : &unseen, MAX(depth, 1));
     struct buffer *examples = &group->examples;
     const uint64_t lock = task->wait.kind == RUNTIME_WAIT_LOCK ? task->wait.address : 0;
-    group->has_locks |= task->wait.kind == RUNTIME_WAIT_LOCK;
+    group->has_locks |= task->wait.kind == RUNTIME_WAIT_LOCK && !task->wait.may_last;
     group->listed_lock = !group->listed || group->listed_lock == lock ? lock : 0;
     if (group->listed++ < NAMED_TASKS) {
         buffer_add_text(examples, examples->size ? ", " : "");

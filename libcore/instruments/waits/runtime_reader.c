@@ -276,6 +276,7 @@ static void take_wait(struct runtime_facts *facts, const struct runtime_wait *wa
     facts->is_owner_inferred = wait->is_owner_inferred;
     facts->has_owner_ended = wait->has_owner_ended;
     facts->has_timeout = wait->has_timeout;
+    facts->may_last = wait->may_last;
     if (facts->answer == ANSWER_LOCK) {
         facts->lock_type = intern_text(texts, *wait->object ? wait->object : "lock");
         facts->lock_address = wait->address;

@@ -128,6 +128,17 @@ static const struct column columns[] = {
 
 const struct schema call_node_schema = SCHEMA(columns);
 
+void call_node_keep_lines(struct column_list *list, const struct call_tree *tree)
+{
+    static const struct column kept[] = {CALL_NODE_SOURCE_COLUMNS(0, 0)};
+    if (!vec_any(node, &tree->nodes, node->location && node->location->function->runtime_file))
+        return;
+    for (size_t i = 0; i < list->count; i++)
+        for (size_t k = 0; k < COUNT_OF(kept); k++)
+            if (list->items[i]->get == kept[k].get)
+                list->items[i] = &kept[k];
+}
+
 void call_graph_fill(struct table *table, const struct call_tree *tree)
 {
     const size_t threads = vec_sum(node, &tree->nodes, !node->location);

@@ -15,13 +15,18 @@ extern const struct schema call_node_schema;
 struct value call_node_get_label(const void *node), call_node_get_module(const void *node),
     call_node_get_file(const void *node), call_node_get_line(const void *node);
 /* clang-format off */
+#define CALL_NODE_SOURCE_COLUMNS(file_drop, line_drop)                                                  \
+    {"file", "FILE", "the source file", call_node_get_file, UNIT_TEXT, 18, .drop = (file_drop)},     \
+    {"line", "LINE", "the line with the most weight", call_node_get_line, UNIT_ID, 5, .drop = (line_drop)}
 #define CALL_NODE_LOCATION_COLUMNS                                                                      \
     {"function", "FUNCTION", "the function; ??? and an offset if it has no symbol",                  \
      call_node_get_label, UNIT_TEXT, 40, .flags = COLUMN_STRETCH | COLUMN_TREE | COLUMN_UNSORTED},   \
     {"module", "MODULE", "the program or library", call_node_get_module, UNIT_TEXT, 14, 3},          \
-    {"file", "FILE", "the source file", call_node_get_file, UNIT_TEXT, 18, 4},                       \
-    {"line", "LINE", "the line with the most weight", call_node_get_line, UNIT_ID, 5, 5}
+    CALL_NODE_SOURCE_COLUMNS(4, 5)
 /* clang-format on */
+
+/* If the tree has a runtime's functions, makes a narrow screen keep their files and lines. */
+void call_node_keep_lines(struct column_list *list, const struct call_tree *tree);
 
 /* Replaces the table's rows, with all but the heavy paths of the busy threads folded. */
 void call_graph_fill(struct table *table, const struct call_tree *tree);

@@ -37,7 +37,7 @@ struct runtime_facts {
     const char *lock_type; /* such as "threading.Lock" */
     uint64_t lock_address; /* 0 if unknown */
     pid_t owner;           /* of the lock, or the thread that is joined: in its own PID namespace */
-    bool is_owner_inferred, has_owner_ended, has_timeout;
+    bool is_owner_inferred, has_owner_ended, has_timeout, may_last;
 };
 
 /* Whether the runtime has said who could end the wait, so that the kernel need not be asked. */

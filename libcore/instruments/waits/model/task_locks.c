@@ -61,7 +61,9 @@ static size_t flag_locks(const struct task_look *first, const struct task_look *
     vec_each (wait, &first->waits)
         map_put(locks, lock_of(&wait->runtime))->number |=
             (map_find(&later, hash_wait(wait)) ? 0 : LOCK_HAS_MOVED) |
-            (has_likely_owner(second, wait->runtime.stack) ? LOCK_HAS_LIKELY_OWNER : 0);
+            (wait->runtime.may_last || has_likely_owner(second, wait->runtime.stack)
+                 ? LOCK_HAS_LIKELY_OWNER
+                 : 0);
     size_t count = 0;
     map_each (slot, locks)
         count += !slot->value.number;

@@ -12,6 +12,8 @@
  * - a task that there was no time to see;
  * - a running thread, if this is the only such lock, since a cycle takes two;
  * - a thread that is stuck, which is then the better finding.
+ *
+ * A send on a channel and a wait for one of asyncio's locks are always left in doubt.
  */
 
 #include "libcore/instruments/waits/model/wait_graph.h"

@@ -234,7 +234,8 @@ static struct task_facts count_steady_tasks(const struct finding *finding)
     struct task_facts all = {0};
     vec_each (group, &finding->groups) {
         const struct waiter *first = group->members.items[0];
-        if (first->tasks.count && first->steady && first->facts.pid == finding->root->facts.pid)
+        if (first->tasks.count && first->steady && first->facts.pid == finding->root->facts.pid &&
+            !(finding->stuck && first->runtime.may_last))
             all = (struct task_facts){.noun = first->tasks.noun,
                                       .count = all.count + first->tasks.count};
     }
@@ -245,10 +246,10 @@ static struct task_facts count_steady_tasks(const struct finding *finding)
 static void add_stuck_tasks(struct buffer *out, const struct finding *finding)
 {
     const struct task_facts tasks = count_steady_tasks(finding);
-    const bool has_several_locks = vec_any(group, &finding->groups,
-                                           group->members.items[0]->tasks.count &&
-                                               group->members.items[0]->runtime.lock_address !=
-                                                   finding->root->runtime.lock_address);
+    const bool has_several_locks = vec_any(
+        group, &finding->groups,
+        group->members.items[0]->tasks.count && !group->members.items[0]->runtime.may_last &&
+            group->members.items[0]->runtime.lock_address != finding->root->runtime.lock_address);
     buffer_printf(out, "%s%zu %s%s of ", has_several_locks ? "Probably a deadlock: " : "",
                   tasks.count, tasks.noun, plural(tasks.count));
     add_process(out, finding->root);
@@ -271,7 +272,7 @@ static void add_warning(struct buffer *out, const struct finding *finding)
     const struct task_facts tasks = count_steady_tasks(finding);
     if (tasks.count) {
         buffer_printf(out, "; %zu %s%s ", tasks.count, tasks.noun, plural(tasks.count));
-        add_predicate(out, "waits|wait for a lock", tasks.count, root);
+        add_predicate(out, "is|are blocked", tasks.count, root);
     }
     buffer_printf(out, ". For the stacks, run sample %d", root->facts.pid);
 }
@@ -363,7 +364,7 @@ static void add_tasks(struct buffer *out, const struct waiter *waiter)
 }
 
 /* What there is to say of a runtime's lock, apart from its owner. */
-static const char *lock_remark_of(const struct waiter *waiter)
+static const char *describe_lock_progress(const struct waiter *waiter)
 {
     if (waiter->facts.kind != WAIT_RUNTIME_LOCK || waiter->runtime.has_timeout)
         return "";
@@ -389,7 +390,7 @@ void why_add_description(struct buffer *out, const struct wait_group *group)
     buffer_add_char(out, ' ');
     add_predicate(out, description_of(first), first->tasks.count ?: group->members.count, first);
     buffer_add_text(out, first->mount_is_guess ? " (a guess: it is the only one)." : ".");
-    buffer_add_text(out, lock_remark_of(first));
+    buffer_add_text(out, describe_lock_progress(first));
     if (first->facts.unreadable && first->facts.state == 'D')
         buffer_add_text(out, " It is in the middle of an exec and holds its exec lock.");
     if (first->holds_mmap_lock)

@@ -7,20 +7,10 @@ enum { WORD = sizeof(uint64_t), MAX_REASON_LENGTH = 64, MAX_FRAME_WORDS = 64 };
 
 /* How the reasons begin with which a goroutine waits for work or for time. */
 static const char *const idle_reasons[] = {
-    "chan ",
-    "select",
-    "sleep",
-    "IO wait",
-    "sync.Cond.Wait",
-    "finalizer wait",
-    "force gc (idle)",
-    "GC sweep wait",
-    "GC scavenge wait",
-    "GC worker (idle)",
-    "cleanup wait",
-    "GOMAXPROCS updater",
-    "coroutine",
-    "trace reader",
+    "chan receive",     "select",           "sleep",           "IO wait",
+    "sync.Cond.Wait",   "finalizer wait",   "force gc (idle)", "GC sweep wait",
+    "GC scavenge wait", "GC worker (idle)", "cleanup wait",    "GOMAXPROCS updater",
+    "coroutine",        "trace reader",
 };
 
 /* Where in a lock the semaphore is. A writer first takes the Mutex that an RWMutex begins with. */
@@ -109,6 +99,9 @@ struct runtime_wait go_explain_goroutine(struct runtime *runtime, const struct g
     struct runtime_wait wait = {0};
     if (g->status != G_WAITING && g->status != G_LEAKED)
         return wait;
+    if (text_after(state, "chan send"))
+        return (struct runtime_wait){
+            .kind = RUNTIME_WAIT_LOCK, .object = "receiver of a channel", .may_last = true};
     if (clues->innermost == ROLE_IDLE || is_idle_reason(state))
         return (struct runtime_wait){.kind = RUNTIME_WAIT_IDLE,
                                      .has_timeout = text_after(state, "sleep")};

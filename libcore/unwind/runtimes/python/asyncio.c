@@ -191,6 +191,18 @@ static bool read_name(struct python *python, uint64_t name, struct buffer *out)
     return true;
 }
 
+/* No owner is recorded, and it may rightly hold one across a long await. */
+static struct runtime_wait explain_await(const struct python_chain *chain)
+{
+    struct python_code *innermost = chain->frames.items[chain->frames.count - 1].code;
+    return strstr(buffer_text(&innermost->file), "/asyncio/") &&
+                   python_code_is(innermost, "locks.py", "acquire")
+               ? (struct runtime_wait){.kind = RUNTIME_WAIT_LOCK,
+                                       .object = "asyncio lock or semaphore",
+                                       .may_last = true}
+               : (struct runtime_wait){0};
+}
+
 static bool visit_task(struct python *python, uint64_t task, struct python_chain *chain,
                        struct task_visitor visitor)
 {
@@ -214,6 +226,7 @@ static bool visit_task(struct python *python, uint64_t task, struct python_chain
                                                             ? buffer_text(&name)
                                                             : NULL,
                                                 .state = buffer_text(&state),
+                                                .wait = explain_await(chain),
                                                 .stack = stack});
 }
 

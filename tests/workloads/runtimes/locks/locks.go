@@ -1,7 +1,8 @@
-// locks healthy|pool|leaked [COUNT]: prints "ready PID" and runs for a minute.
+// locks healthy|pool|senders|leaked [COUNT]: prints "ready PID" and runs for a minute.
 // healthy: workers wait on a channel, and others on sockets. Once the file "contend" exists,
 // 200 goroutines compete for a mutex, so that each waits for a second.
 // pool: of four workers, one holds a mutex while it waits for the next job.
+// senders: five goroutines send on a channel that nobody reads.
 // leaked: COUNT goroutines want a mutex that was never unlocked.
 package main
 
@@ -57,6 +58,8 @@ func main() {
 		spawn(1, func() { client.Read(make([]byte, 1)) })
 	case "pool":
 		spawn(4, awaitJobInTurn)
+	case "senders":
+		spawn(5, func() { jobs <- 1 })
 	case "leaked":
 		count, _ := strconv.Atoi(os.Args[2])
 		till.Lock()
