@@ -283,11 +283,14 @@ static void take_wait(struct runtime_facts *facts, const struct runtime_wait *wa
     }
 }
 
-static bool is_still_there(const struct runtime_reader *reader, const struct thread_facts *thread)
+/* A runtime makes many waits at one native position, so the thread must not have run either. */
+static bool is_still_there(const struct runtime_reader *reader, const struct thread_facts *thread,
+                           uint64_t turns)
 {
     struct task_position position;
     return thread_read_position(reader->files, thread->pid, thread->tid, &position) &&
-           proc_position_equal(&position, &thread->position);
+           proc_position_equal(&position, &thread->position) &&
+           proc_read_schedule(thread->pid, thread->tid).turns == turns;
 }
 
 static void ask_runtime(const struct runtime_reader *reader, const struct thread_snapshot *snapshot,
@@ -316,12 +319,13 @@ struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
         .moment = is_blocked ? MOMENT_NOW : MOMENT_RECENT};
     if (!may_read(reader))
         return (struct runtime_facts){.answer = reader->failure};
+    const uint64_t turns = is_blocked ? proc_read_schedule(thread->pid, thread->tid).turns : 0;
     const struct captured_stack *stack = unwinder_capture(unwinder, reader->process, &snapshot);
     struct runtime_facts facts = {.thread_name = intern_text(texts, stack->thread_name),
                                   .stack = name_frames(reader, stack, texts)};
     if (is_blocked)
         ask_runtime(reader, &snapshot, &thread->position, &facts, texts);
-    const bool has_left = is_blocked && !reader->failure && !is_still_there(reader, thread);
+    const bool has_left = is_blocked && !reader->failure && !is_still_there(reader, thread, turns);
     if (has_left)
         facts = (struct runtime_facts){.answer = ANSWER_UNREAD, .thread_name = facts.thread_name};
     if (has_left || !is_blocked)
