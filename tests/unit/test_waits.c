@@ -311,7 +311,7 @@ static const struct program_frame locking[] = {{.function = "sync.(*Mutex).Lock"
                                                {.function = worker, .line = 20}};
 
 /* Adds 1,000 goroutines for each of so many locks. */
-static void add_goroutines(struct task_look *look, uint64_t locks)
+static void add_goroutines(struct task_snapshot *look, uint64_t locks)
 {
     for (uint64_t id = 0; id < 1000 * locks; id++)
         vec_push(&look->waits,
@@ -342,14 +342,14 @@ TEST(goroutines_are_stuck_if_none_has_moved_and_no_owner_is_likely)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_GRAPH struct wait_graph graph = {0};
-        CLEANUP(task_look_free) struct task_look first = {0};
-        CLEANUP(task_look_free) struct task_look second = {.is_cut = cases[i].is_cut};
+        CLEANUP(task_snapshot_free) struct task_snapshot first = {0};
+        CLEANUP(task_snapshot_free) struct task_snapshot second = {.is_cut = cases[i].is_cut};
         const struct program_frame other = {.function = worker, .line = cases[i].line_of_other};
         add_goroutines(&first, cases[i].locks);
         add_goroutines(&second, cases[i].locks);
         second.waits.items[500].turns = cases[i].turns_of_one;
         second.waits.count -= cases[i].lacks_one;
-        task_look_add_other(&second, (struct program_stack){.frames = &other, .depth = 1});
+        task_snapshot_add_other(&second, (struct program_stack){.frames = &other, .depth = 1});
         add_thread(&graph, 1, cases[i].thread, 0);
         task_locks_judge(&graph, 0, &first, &second, SECOND_NS);
         wait_graph_solve(&graph, 1);

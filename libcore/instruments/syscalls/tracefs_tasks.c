@@ -210,7 +210,7 @@ static void keep_valid_lookups(struct tracefs_tasks *tasks, struct tracefs_task 
     vec_free(lookups);
 }
 
-void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd)
+void tracefs_task_snapshot_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd)
 {
     const pid_t tid = task->thread.tid;
     if (!tid || !time_budget_begin(&tasks->looking))
@@ -224,7 +224,7 @@ void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task
     time_budget_end(&tasks->looking);
 }
 
-void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *task)
+void tracefs_task_snapshot_up_all(struct tracefs_tasks *tasks, struct tracefs_task *task)
 {
     if (descriptors_has(&task->files, AT_FDCWD) || !time_budget_begin(&tasks->looking))
         return;

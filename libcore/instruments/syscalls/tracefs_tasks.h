@@ -66,5 +66,5 @@ void tracefs_tasks_discover(struct tracefs_tasks *tasks, pid_t pid, bool launche
 void tracefs_tasks_find_calls(struct tracefs_tasks *tasks, const char *ids);
 
 /* These ask /proc what a descriptor, or all of them, stand for. */
-void tracefs_task_look_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd);
-void tracefs_task_look_up_all(struct tracefs_tasks *tasks, struct tracefs_task *task);
+void tracefs_task_snapshot_up(struct tracefs_tasks *tasks, struct tracefs_task *task, int fd);
+void tracefs_task_snapshot_up_all(struct tracefs_tasks *tasks, struct tracefs_task *task);

@@ -60,7 +60,7 @@ static void take_bases(struct tracefs_tracer *self, struct tracefs_task *task)
         if (!descriptors_has(&task->files, fd) &&
             !syscall_maps_no_file(call, task->thread.arguments) && is_counted(self, task) &&
             !descriptors_are_changed_by(task->thread.id, task->thread.arguments, fd))
-            tracefs_task_look_up(&self->tasks, task, fd);
+            tracefs_task_snapshot_up(&self->tasks, task, fd);
         file_name_release(task->bases[i]);
         task->bases[i] = file_name_hold(descriptors_get(&task->files, fd));
     }
@@ -140,7 +140,7 @@ static void improve_opened_path(struct tracefs_tracer *self, struct tracefs_task
         syscall->operands[0].path == NO_ARGUMENT || (call->paths[0].text && !call->paths[0].cut))
         return;
     descriptors_forget(&task->files, (int)call->result);
-    tracefs_task_look_up(&self->tasks, task, (int)call->result);
+    tracefs_task_snapshot_up(&self->tasks, task, (int)call->result);
     struct file_name *name = descriptors_get(&task->files, (int)call->result);
     if (name) {
         file_name_release(task->bases[1]);
@@ -364,7 +364,7 @@ static bool commit(struct tracer *tracer, struct error *error)
         struct tracefs_task *task =
             tracefs_task_find(tasks, (uint64_t)trace_ids_global(&tasks->ids, new_target->pid));
         if (task && !tracer->plan->totals && !tracer->plan->scope.everything)
-            tracefs_task_look_up_all(tasks, task);
+            tracefs_task_snapshot_up_all(tasks, task);
     }
     self->new_targets.count = 0;
     return true;

@@ -41,7 +41,7 @@ _Static_assert(ALL_FIELDS <= UINT16_MAX, "`due` has a bit for each");
 #define MAX_LAG_NS (14 * SECOND_NS)
 
 /* A thread that was found in a wait that is a fault if it lasts. */
-struct suspect {
+struct suspect_thread {
     pid_t tid;
     enum wait_kind kind;
     uint64_t turns;
@@ -50,7 +50,7 @@ struct suspect {
 
 /* Kept only for a process that has a suspect thread or lock, or whose cmdline blocks. */
 struct stuck_state {
-    VEC(struct suspect) suspects;
+    VEC(struct suspect_thread) suspects;
     struct lock_check *lock_check; /* that awaits its second look, or NULL */
     pid_list lock_waiters;         /* stuck on a runtime's lock; 0 stands for goroutines */
     int64_t lock_waiters_since_ns;

@@ -32,32 +32,33 @@ void stuck_forget(struct scanned *process)
     process->stuck_state = NULL;
 }
 
-static const struct suspect *find_suspect(const struct stuck_state *stuck_state, pid_t tid)
+static const struct suspect_thread *find_suspect(const struct stuck_state *stuck_state, pid_t tid)
 {
-    _Static_assert(offsetof(struct suspect, tid) == 0, "it is compared as a pid");
+    _Static_assert(offsetof(struct suspect_thread, tid) == 0, "it is compared as a pid");
     if (!stuck_state || stuck_state->suspects.count == 0)
         return NULL;
     return bsearch(&tid, stuck_state->suspects.items, stuck_state->suspects.count,
-                   sizeof(struct suspect), proc_compare_pids);
+                   sizeof(struct suspect_thread), proc_compare_pids);
 }
 
-static bool is_confirmed(const struct suspect *suspect)
+static bool is_confirmed(const struct suspect_thread *suspect)
 {
     return suspect->seen_ns - suspect->since_ns >=
            (suspect->kind == WAIT_PIPE_FULL ? SLOW_PIPE_NS : CONFIRM_NS);
 }
 
-static struct suspect suspect_of(const struct scanner *scanner, const struct scanned *process,
-                                 const struct thread_facts *facts)
+static struct suspect_thread suspect_of(const struct scanner *scanner,
+                                        const struct scanned *process,
+                                        const struct thread_facts *facts)
 {
-    const struct suspect *former = find_suspect(process->stuck_state, facts->tid);
+    const struct suspect_thread *former = find_suspect(process->stuck_state, facts->tid);
     const bool continues = former && former->kind == facts->kind &&
                            (former->turns == facts->turns || wait_retries(facts->kind));
-    return (struct suspect){.tid = facts->tid,
-                            .kind = facts->kind,
-                            .turns = facts->turns,
-                            .since_ns = continues ? former->since_ns : scanner->now_ns,
-                            .seen_ns = scanner->now_ns};
+    return (struct suspect_thread){.tid = facts->tid,
+                                   .kind = facts->kind,
+                                   .turns = facts->turns,
+                                   .since_ns = continues ? former->since_ns : scanner->now_ns,
+                                   .seen_ns = scanner->now_ns};
 }
 
 static bool is_condition(struct scanner *scanner, const struct thread_facts *facts)
@@ -264,7 +265,7 @@ static void add_verdict(struct buffer *fields, enum wait_kind kind, int64_t sinc
 void stuck_add_thread(struct scanner *scanner, const struct scanned *process, pid_t tid)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
-    const struct suspect *suspect = find_suspect(stuck_state, tid);
+    const struct suspect_thread *suspect = find_suspect(stuck_state, tid);
     if (suspect && is_confirmed(suspect))
         add_verdict(&scanner->fields, suspect->kind, suspect->since_ns);
     else if (stuck_state && pid_list_has(&stuck_state->lock_waiters, tid))
@@ -277,7 +278,7 @@ void stuck_add_thread(struct scanner *scanner, const struct scanned *process, pi
 static void report(struct scanner *scanner, struct scanned *process)
 {
     const struct stuck_state *stuck_state = process->stuck_state;
-    const struct suspect *oldest = NULL;
+    const struct suspect_thread *oldest = NULL;
     uint64_t stuck_threads = vec_sum(tid, &stuck_state->lock_waiters, *tid != 0);
     vec_each (suspect, &stuck_state->suspects) {
         stuck_threads += is_confirmed(suspect);

@@ -336,7 +336,7 @@ struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
 struct task_listing {
     struct runtime_reader *reader;
     struct intern_pool *texts;
-    struct task_look *look;
+    struct task_snapshot *look;
     bool wants_others;
 };
 
@@ -356,14 +356,14 @@ static bool take_task(void *context, const struct runtime *runtime, const struct
                                                                      listing->texts)});
         take_wait(&wait->runtime, &task->wait, listing->texts);
     } else if (listing->wants_others) {
-        task_look_add_other(listing->look,
-                            name_frames(listing->reader, task->stack, listing->texts));
+        task_snapshot_add_other(listing->look,
+                                name_frames(listing->reader, task->stack, listing->texts));
     }
     return true;
 }
 
 bool runtime_reader_list_tasks(struct runtime_reader *reader, bool wants_others,
-                               struct intern_pool *texts, struct task_look *look)
+                               struct intern_pool *texts, struct task_snapshot *look)
 {
     struct task_listing listing = {
         .reader = reader, .texts = texts, .look = look, .wants_others = wants_others};

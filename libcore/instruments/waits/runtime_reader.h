@@ -66,4 +66,4 @@ struct runtime_facts runtime_reader_read_thread(struct runtime_reader *reader,
                                                 struct intern_pool *texts);
 /* Adds the tasks that wait for a lock, and if asked the others. Returns whether that was all. */
 bool runtime_reader_list_tasks(struct runtime_reader *reader, bool wants_others,
-                               struct intern_pool *texts, struct task_look *look);
+                               struct intern_pool *texts, struct task_snapshot *look);

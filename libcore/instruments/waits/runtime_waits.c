@@ -16,7 +16,7 @@ struct runtime_process {
     size_t first, end; /* of its threads among the waiters */
     int64_t read_ns;
     bool has_locks; /* a thread or a task waits for one */
-    struct task_look tasks;
+    struct task_snapshot tasks;
 };
 
 #define each_thread(waiter, search, process)                                                       \
@@ -26,7 +26,7 @@ struct runtime_process {
 void runtime_search_free(struct runtime_search *search)
 {
     vec_each (process, &search->processes)
-        task_look_free(&process->tasks);
+        task_snapshot_free(&process->tasks);
     vec_free(&search->processes);
 }
 
@@ -290,7 +290,7 @@ void runtime_waits_add_tasks(struct runtime_search *search)
 {
     struct wait_graph *graph = &search->analysis->graph;
     vec_each (process, &search->processes) {
-        CLEANUP(task_look_free) struct task_look tasks = {0};
+        CLEANUP(task_snapshot_free) struct task_snapshot tasks = {0};
         enum runtime_answer answer;
         const int64_t waited_ns = clock_now_ns() - process->read_ns;
         if (!process->tasks.waits.count)

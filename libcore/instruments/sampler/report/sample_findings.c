@@ -10,40 +10,41 @@
 enum { MAX_LISTED = 4, MAX_FRAMES = 10, NAME_CELLS = 120, LINE_CELLS = 400 };
 
 /* Where threads were: the innermost function outside the kernel. */
-struct spot {
+struct leaf {
     const struct function *function;
     const struct function *caller; /* of a wait: the nearest in another module, or NULL */
     uint64_t weight;
     uint32_t threads, tasks, order;
 };
 
-struct spots {
-    VEC(struct spot) items;
+struct leaf_list {
+    VEC(struct leaf) items;
     struct map index, seen_in_thread;
     uint64_t weight;
 };
 
-static void spots_free(struct spots *spots)
+static void leaf_list_free(struct leaf_list *leaves)
 {
-    vec_free(&spots->items);
-    map_free(&spots->index);
-    map_free(&spots->seen_in_thread);
+    vec_free(&leaves->items);
+    map_free(&leaves->index);
+    map_free(&leaves->seen_in_thread);
 }
 
-static void add_spot(struct spots *spots, struct spot spot, const struct profile_thread *thread)
+static void add_leaf(struct leaf_list *leaves, struct leaf leaf,
+                     const struct profile_thread *thread)
 {
-    if (!spot.weight)
+    if (!leaf.weight)
         return;
-    const uint64_t key = hash_mix((uintptr_t)spot.function, (uintptr_t)spot.caller);
-    const uint32_t order = (uint32_t)spots->items.count;
-    struct spot *sum = vec_find_or_add(&spots->items, &spots->index, key,
-                                       (struct spot){spot.function, spot.caller, .order = order});
-    sum->weight += spot.weight;
-    if (!map_put(&spots->seen_in_thread, hash_mix(key, (uintptr_t)thread))->number++) {
+    const uint64_t key = hash_mix((uintptr_t)leaf.function, (uintptr_t)leaf.caller);
+    const uint32_t order = (uint32_t)leaves->items.count;
+    struct leaf *sum = vec_find_or_add(&leaves->items, &leaves->index, key,
+                                       (struct leaf){leaf.function, leaf.caller, .order = order});
+    sum->weight += leaf.weight;
+    if (!map_put(&leaves->seen_in_thread, hash_mix(key, (uintptr_t)thread))->number++) {
         sum->threads += !thread->task_count;
         sum->tasks += thread->task_count;
     }
-    spots->weight += spot.weight;
+    leaves->weight += leaf.weight;
 }
 
 static bool is_in_libc(const struct function *function)
@@ -75,7 +76,8 @@ static bool enters_library(const struct function *caller, const struct function 
  * For a wait, the library's function that was called says more than its internal ones do, and a
  * runtime's label, such as that for the GIL, says more still.
  */
-static void add_stack(const struct stack_cursor *cursor, struct spots *hot, struct spots *waits)
+static void add_stack(const struct stack_cursor *cursor, struct leaf_list *hot,
+                      struct leaf_list *waits)
 {
     const struct profile_entry *entry = cursor->entry;
     const struct profile_thread *thread = &cursor->profile->threads.items[entry->thread];
@@ -94,22 +96,22 @@ static void add_stack(const struct stack_cursor *cursor, struct spots *hot, stru
         of_runtime = function->runtime_file ? function : of_runtime;
         innermost = function;
     }
-    add_spot(hot, (struct spot){.function = innermost, .weight = entry->running_weight}, thread);
+    add_leaf(hot, (struct leaf){.function = innermost, .weight = entry->running_weight}, thread);
     if (label)
         entered = innermost = label;
     if (of_runtime && (label || (caller && !caller->name)))
         caller = of_runtime;
     const bool names_entry = entered && (is_in_libc(entered) || is_in_go_library(entered));
-    add_spot(waits,
-             (struct spot){.function = names_entry ? entered : innermost,
+    add_leaf(waits,
+             (struct leaf){.function = names_entry ? entered : innermost,
                            .caller = caller && !is_in_libc(caller) ? caller : NULL,
                            .weight = entry->weight - entry->running_weight},
              thread);
 }
 
 /* Returns the hint about JIT code, or NULL. */
-static const char *find_spots(const struct sample_report *report, struct spots *hot,
-                              struct spots *waits)
+static const char *find_leaves(const struct sample_report *report, struct leaf_list *hot,
+                               struct leaf_list *waits)
 {
     AUTO_STACK_CURSOR struct stack_cursor cursor = {
         .profile = report->profile, .namer = report->namer, .filter = &report->shape.filter};
@@ -122,30 +124,31 @@ static const char *find_spots(const struct sample_report *report, struct spots *
     return jit_evidence_hint(jit);
 }
 
-static int compare_spots(const void *left, const void *right)
+static int compare_leaves(const void *left, const void *right)
 {
-    const struct spot *a = left, *b = right;
+    const struct leaf *a = left, *b = right;
     return COMPARE(b->weight, a->weight) ?: COMPARE(a->order, b->order);
 }
 
-static void write_spots(struct buffer *out, const char *title, struct spots *spots, uint64_t all)
+static void write_leaves(struct buffer *out, const char *title, struct leaf_list *leaves,
+                         uint64_t all)
 {
-    if (!spots->weight)
+    if (!leaves->weight)
         return;
-    buffer_printf(out, "  %s, %" PRIu64 " of %" PRIu64 " stacks:\n", title, spots->weight, all);
-    vec_sort(&spots->items, compare_spots);
-    for (size_t i = 0; i < MIN(spots->items.count, (size_t)MAX_LISTED); i++) {
-        const struct spot *spot = &spots->items.items[i];
-        buffer_printf(out, "    %5.1f%%  ", 100.0 * (double)spot->weight / (double)spots->weight);
-        function_write(out, spot->function, false, NAME_CELLS);
-        if (spot->caller) {
+    buffer_printf(out, "  %s, %" PRIu64 " of %" PRIu64 " stacks:\n", title, leaves->weight, all);
+    vec_sort(&leaves->items, compare_leaves);
+    for (size_t i = 0; i < MIN(leaves->items.count, (size_t)MAX_LISTED); i++) {
+        const struct leaf *leaf = &leaves->items.items[i];
+        buffer_printf(out, "    %5.1f%%  ", 100.0 * (double)leaf->weight / (double)leaves->weight);
+        function_write(out, leaf->function, false, NAME_CELLS);
+        if (leaf->caller) {
             buffer_add_text(out, "  from ");
-            function_write(out, spot->caller, false, NAME_CELLS);
+            function_write(out, leaf->caller, false, NAME_CELLS);
         }
-        if (spot->threads)
-            buffer_printf(out, "  %u thread%s", spot->threads, plural(spot->threads));
-        if (spot->tasks)
-            buffer_printf(out, "  %u task%s", spot->tasks, plural(spot->tasks));
+        if (leaf->threads)
+            buffer_printf(out, "  %u thread%s", leaf->threads, plural(leaf->threads));
+        if (leaf->tasks)
+            buffer_printf(out, "  %u task%s", leaf->tasks, plural(leaf->tasks));
         buffer_add_char(out, '\n');
     }
 }
@@ -242,14 +245,14 @@ static void write_stuck(struct buffer *out, const struct wait_graph *graph)
 
 void sample_write_findings(struct buffer *out, const struct sample_report *report)
 {
-    CLEANUP(spots_free) struct spots hot = {0};
-    CLEANUP(spots_free) struct spots waits = {0};
-    const char *jit_hint = find_spots(report, &hot, &waits);
+    CLEANUP(leaf_list_free) struct leaf_list hot = {0};
+    CLEANUP(leaf_list_free) struct leaf_list waits = {0};
+    const char *jit_hint = find_leaves(report, &hot, &waits);
     buffer_add_text(out, "\nFindings:\n");
     if (report->analysis)
         write_stuck(out, &report->analysis->graph);
-    write_spots(out, "Running", &hot, hot.weight + waits.weight);
-    write_spots(out, "Blocked", &waits, hot.weight + waits.weight);
+    write_leaves(out, "Running", &hot, hot.weight + waits.weight);
+    write_leaves(out, "Blocked", &waits, hot.weight + waits.weight);
     write_locks(out, report->profile);
     write_gil_users(out, report->profile, false);
     write_gil_users(out, report->profile, true);

@@ -5,13 +5,13 @@
 
 enum lock_flag { LOCK_HAS_MOVED = 1, LOCK_HAS_LIKELY_OWNER = 2 };
 
-void task_look_free(struct task_look *look)
+void task_snapshot_free(struct task_snapshot *look)
 {
     vec_free(&look->waits);
     map_free(&look->last_lines);
 }
 
-void task_look_add_other(struct task_look *look, struct program_stack stack)
+void task_snapshot_add_other(struct task_snapshot *look, struct program_stack stack)
 {
     for (size_t i = 0; i < stack.depth; i++) {
         uint64_t *line = &map_put(&look->last_lines, (uintptr_t)stack.frames[i].function)->number;
@@ -43,7 +43,7 @@ static const struct program_frame *find_lock_call(struct program_stack stack)
     return NULL;
 }
 
-static bool has_likely_owner(const struct task_look *look, struct program_stack stack)
+static bool has_likely_owner(const struct task_snapshot *look, struct program_stack stack)
 {
     const struct program_frame *call = find_lock_call(stack);
     const union map_value *line =
@@ -52,7 +52,7 @@ static bool has_likely_owner(const struct task_look *look, struct program_stack 
 }
 
 /* Fills `locks` with the flags of each. Returns how many have none. */
-static size_t flag_locks(const struct task_look *first, const struct task_look *second,
+static size_t flag_locks(const struct task_snapshot *first, const struct task_snapshot *second,
                          struct map *locks)
 {
     AUTO_MAP struct map later = {0};
@@ -71,7 +71,7 @@ static size_t flag_locks(const struct task_look *first, const struct task_look *
 }
 
 static void add_groups(struct wait_graph *graph, const struct waiter *model,
-                       const struct task_look *look)
+                       const struct task_snapshot *look)
 {
     AUTO_MAP struct map index = {0};
     vec_each (wait, &look->waits) {
@@ -85,8 +85,8 @@ static void add_groups(struct wait_graph *graph, const struct waiter *model,
     }
 }
 
-void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task_look *first,
-                      struct task_look *second, int64_t waited_ns)
+void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task_snapshot *first,
+                      struct task_snapshot *second, int64_t waited_ns)
 {
     const struct waiter *main = &graph->waiters.items[thread];
     const size_t count = graph->waiters.count;
@@ -95,7 +95,7 @@ void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task
          waiter < graph->waiters.items + count && waiter->facts.pid == main->facts.pid; waiter++) {
         is_running |= waiter->facts.kind == WAIT_RUNNING;
         has_stuck_thread |= waiter_is_stuck_itself(waiter);
-        task_look_add_other(second, waiter->runtime.stack);
+        task_snapshot_add_other(second, waiter->runtime.stack);
     }
     AUTO_MAP struct map locks = {0};
     const size_t suspects = flag_locks(first, second, &locks);

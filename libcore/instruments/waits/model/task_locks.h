@@ -26,20 +26,20 @@ struct task_wait {
 };
 
 /* Zero is an empty one. */
-struct task_look {
+struct task_snapshot {
     VEC(struct task_wait) waits;
     struct map last_lines; /* by function: the highest line at which one of the others is */
     bool is_cut;           /* not all tasks were seen */
 };
 
-void task_look_free(struct task_look *look);
+void task_snapshot_free(struct task_snapshot *look);
 /* Notes where a task or a thread is that waits for no lock. */
-void task_look_add_other(struct task_look *look, struct program_stack stack);
+void task_snapshot_add_other(struct task_snapshot *look, struct program_stack stack);
 
 /*
  * Appends a waiter for each group of equal tasks in the first look, and adds the threads to the
  * second's others. `thread` is the index of their process's first waiter. The threads must have had
  * their second look.
  */
-void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task_look *first,
-                      struct task_look *second, int64_t waited_ns);
+void task_locks_judge(struct wait_graph *graph, size_t thread, const struct task_snapshot *first,
+                      struct task_snapshot *second, int64_t waited_ns);

@@ -179,20 +179,21 @@ enum step go_step_from_callback(struct runtime *runtime, struct unwind_cursor *c
 /* waits.c */
 
 /* What the frames of a stack say of its wait. Zero is nothing. */
-struct go_wait_clues {
+struct go_wait_evidence {
     struct range semacquire_frame;
     enum go_role innermost, outermost; /* of those that take a lock or are idle */
 };
 
-void go_add_wait_clue(struct go_wait_clues *clues, const struct go_site *site, uint64_t sp);
+void go_add_wait_evidence(struct go_wait_evidence *evidence, const struct go_site *site,
+                          uint64_t sp);
 /* As in a traceback, such as "chan receive". It lives as long as the runtime. */
 const char *go_describe_state(struct runtime *runtime, const struct go_g *g);
 struct runtime_wait go_explain_goroutine(struct runtime *runtime, const struct go_g *g,
-                                         const struct go_wait_clues *clues,
+                                         const struct go_wait_evidence *evidence,
                                          const struct memory *stack);
 
 /* goroutines.c */
 
 /* Puts the frames from the cursor on into the runtime's `stack`, up to any change of stacks. */
-struct go_wait_clues go_walk_stack(struct runtime *runtime, struct unwind_cursor *cursor);
+struct go_wait_evidence go_walk_stack(struct runtime *runtime, struct unwind_cursor *cursor);
 bool go_list_goroutines(struct runtime *runtime, uint64_t *position, struct task_visitor visitor);

@@ -74,10 +74,10 @@ static void copy_goroutines(struct runtime *runtime, struct goroutine_copy *copi
     }
 }
 
-struct go_wait_clues go_walk_stack(struct runtime *runtime, struct unwind_cursor *cursor)
+struct go_wait_evidence go_walk_stack(struct runtime *runtime, struct unwind_cursor *cursor)
 {
     struct go_state *go = runtime->state;
-    struct go_wait_clues clues = {0};
+    struct go_wait_evidence evidence = {0};
     if (!go->stack)
         go->stack = alloc_zeroed(1, sizeof *go->stack);
     go->stack->depth = 0;
@@ -86,12 +86,12 @@ struct go_wait_clues go_walk_stack(struct runtime *runtime, struct unwind_cursor
     enum step result = STEP_TAKEN;
     while (result == STEP_TAKEN && go->stack->depth < MAX_STACK_FRAMES - MAX_FRAMES_IN_STEP) {
         const struct go_site site = go_add_frame(runtime, cursor);
-        go_add_wait_clue(&clues, &site, cursor->registers.values[cursor->registers.abi->sp]);
+        go_add_wait_evidence(&evidence, &site, cursor->registers.values[cursor->registers.abi->sp]);
         result = site.entry ? go_step_on_stack(cursor, &site) : STEP_FAILED;
     }
     if (result != STEP_OUTERMOST)
         captured_stack_add(go->stack, frame_of_pseudo(PSEUDO_CUT), 0);
-    return clues;
+    return evidence;
 }
 
 static bool visit(struct runtime *runtime, struct goroutine_copy *copy, struct task_visitor visitor)
@@ -105,7 +105,7 @@ static bool visit(struct runtime *runtime, struct goroutine_copy *copy, struct t
         .memory = &memory,
         .registers = arch_registers_from_position(&(struct task_position){0}, false)};
     go_resume_at(&cursor, g);
-    const struct go_wait_clues clues = go_walk_stack(runtime, &cursor);
+    const struct go_wait_evidence evidence = go_walk_stack(runtime, &cursor);
     if (!copy->is_sound) {
         go->stack->depth = 0;
         captured_stack_add(go->stack, frame_of_pseudo(PSEUDO_TORN), 0);
@@ -116,7 +116,7 @@ static bool visit(struct runtime *runtime, struct goroutine_copy *copy, struct t
         .id = g->id,
         .state = go_describe_state(runtime, g),
         .turns = hash_mix(hash_bytes(copy->stack.bytes, copy->stack.size), g->tracking_seq + 1U),
-        .wait = go_explain_goroutine(runtime, g, &clues, &memory),
+        .wait = go_explain_goroutine(runtime, g, &evidence, &memory),
         .stack = go->stack};
     return visitor.visit(visitor.context, runtime, &task);
 }

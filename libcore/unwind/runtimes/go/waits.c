@@ -17,14 +17,15 @@ static const char *const idle_reasons[] = {
 static const uint8_t semaphore_offsets[] = {
     [ROLE_MUTEX_LOCK] = 4, [ROLE_RWMUTEX_LOCK] = 8, [ROLE_RWMUTEX_RLOCK] = 12};
 
-void go_add_wait_clue(struct go_wait_clues *clues, const struct go_site *site, uint64_t sp)
+void go_add_wait_evidence(struct go_wait_evidence *evidence, const struct go_site *site,
+                          uint64_t sp)
 {
     if (site->role == ROLE_SEMACQUIRE)
-        clues->semacquire_frame = (struct range){sp, sp + site->frame_size};
+        evidence->semacquire_frame = (struct range){sp, sp + site->frame_size};
     if (site->role < ROLE_MUTEX_LOCK)
         return;
-    clues->innermost = clues->innermost ?: site->role;
-    clues->outermost = site->role;
+    evidence->innermost = evidence->innermost ?: site->role;
+    evidence->outermost = site->role;
 }
 
 /* Their numbers vary with the version, so the texts are the program's own. */
@@ -92,7 +93,7 @@ static bool is_idle_reason(const char *state)
 }
 
 struct runtime_wait go_explain_goroutine(struct runtime *runtime, const struct go_g *g,
-                                         const struct go_wait_clues *clues,
+                                         const struct go_wait_evidence *evidence,
                                          const struct memory *stack)
 {
     const char *state = go_describe_state(runtime, g);
@@ -102,16 +103,16 @@ struct runtime_wait go_explain_goroutine(struct runtime *runtime, const struct g
     if (text_after(state, "chan send"))
         return (struct runtime_wait){
             .kind = RUNTIME_WAIT_LOCK, .object = "receiver of a channel", .may_last = true};
-    if (clues->innermost == ROLE_IDLE || is_idle_reason(state))
+    if (evidence->innermost == ROLE_IDLE || is_idle_reason(state))
         return (struct runtime_wait){.kind = RUNTIME_WAIT_IDLE,
                                      .has_timeout = text_after(state, "sleep")};
     const uint64_t semaphore =
-        clues->innermost ? find_semaphore(runtime, g, clues->semacquire_frame, stack) : 0;
+        evidence->innermost ? find_semaphore(runtime, g, evidence->semacquire_frame, stack) : 0;
     if (semaphore) {
         wait.kind = RUNTIME_WAIT_LOCK;
-        wait.address = semaphore - semaphore_offsets[clues->innermost];
+        wait.address = semaphore - semaphore_offsets[evidence->innermost];
         text_copy(wait.object, sizeof wait.object,
-                  clues->outermost == ROLE_MUTEX_LOCK ? "sync.Mutex" : "sync.RWMutex");
+                  evidence->outermost == ROLE_MUTEX_LOCK ? "sync.Mutex" : "sync.RWMutex");
     }
     return wait;
 }
