@@ -236,6 +236,7 @@ switches_of_others() {
 @test "sample never wakes a blocked thread for the sake of a busy main one, and says what is missing" {
     need_source ptrace
     start_busy_main -1
+    eventually grep -q poll "/proc/$pid/task/"*/wchan
     before=$(switches_of_others)
     confined sample "$pid" 0.5 >out
     grep -q '^Note: .*main thread.* add --source ptrace' out
@@ -323,7 +324,7 @@ while True: pass'
     need_source ptrace
     start awkward ticking-main 0
     for _ in {1..30}; do heap "$pid" | grep -q 'nodes malloced'; done
-    kill -USR1 "$pid"
+    touch stop
     wait "$job"
     grep -x '0 sleeps were cut' "$log"
 }
@@ -333,7 +334,7 @@ while True: pass'
     start awkward ticking-main 0
     confined sample "$pid" 0.5 >out
     grep -q '^Note: .*main thread.* add --source ptrace' out
-    kill -USR1 "$pid"
+    touch stop
     wait "$job"
     grep -x '0 sleeps were cut' "$log"
 }

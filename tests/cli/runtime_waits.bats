@@ -225,6 +225,8 @@ count_pauses() {
 @test "senders on a channel and tasks that await a lock are neither idle nor stuck" {
     start_go "$programs/locks/locks.go" senders
     eventually finding_holds '.stuck == null and any(.waits[]; .tasks.count == 5 and (.lock.type | test("channel")))'
+    start_go "$programs/locks/locks.go" producers
+    eventually finding_holds '.stuck == null and any(.waits[]; .tasks.count == 3)'
     need_runtime python3
     start "$python" -c 'import asyncio, os
 async def pay():

@@ -5,8 +5,8 @@
  *   busy-exec N    does the same with N threads that spin
  *   handling-main MS  handles SIGALRM in its main thread, while others wait in epoll_wait.
  *                  With a timeout, the main thread allocates and frees
- *   ticking-main   computes amid a timer's signals while others sleep; at SIGUSR1 it prints how
- *                  many of their sleeps were cut
+ *   ticking-main   computes amid a timer's signals while others sleep; once "stop" exists, it
+ *                  prints how many of their sleeps were cut
  *   busy-main MS   allocates and frees amid ignored signals, while another thread waits in
  *                  epoll_wait with that timeout; without one it also makes large writes. Prints
  *                  "interrupted" for each call that is, and "waited MS" for each timeout
@@ -235,14 +235,8 @@ static void do_nothing(int signal)
  */
 static void ticking_main(long unused)
 {
-    sigset_t end;
-    sigemptyset(&end);
-    sigaddset(&end, SIGUSR1);
-    pthread_sigmask(SIG_BLOCK, &end, NULL);
     for (int i = 0; i < SLEEPERS; i++)
         pthread_create(&(pthread_t){0}, NULL, count_cut_sleeps, &unused);
-    pthread_sigmask(SIG_UNBLOCK, &end, NULL);
-    signal(SIGUSR1, end_it);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_NODEFER}, NULL);
     keep_busy();
     /* A new thread would take a signal as it sets its mask. */
@@ -251,8 +245,9 @@ static void ticking_main(long unused)
     setitimer(ITIMER_REAL, &(struct itimerval){.it_interval.tv_usec = 500, .it_value.tv_usec = 500},
               NULL);
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
-    while (!is_over)
-        ;
+    while (access("stop", F_OK) < 0)
+        for (volatile int i = 0; i < 10000000; i++)
+            continue;
     dprintf(STDOUT_FILENO, "%d sleeps were cut\n", cut_sleeps);
 }
 

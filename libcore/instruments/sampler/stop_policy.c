@@ -118,8 +118,10 @@ static struct signal_risk find_risk(const struct sampler *sampler, struct sample
     const bool is_preempted = runtime_set_preempts_by_signal(sampler->followed);
     if (history->is_asleep && !history->sleep.is_examined)
         examine_sleep(sampler, thread);
-    if (history->is_asleep &&
-        (is_preempted || clock_now_ns() - history->sleep.since_ns > LONG_SLEEP_NS))
+    /* One that is being skipped may have woken unseen. */
+    const bool is_in_long_sleep =
+        !thread->ticks_to_skip && clock_now_ns() - history->sleep.since_ns > LONG_SLEEP_NS;
+    if (history->is_asleep && (is_preempted || is_in_long_sleep))
         return history->sleep.risk;
     struct signal_risk risk = history->past_risk;
     risk.from_any |= !history->is_asleep && history->evidence.cpu_use != CPU_USE_USER;

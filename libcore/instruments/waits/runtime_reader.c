@@ -355,7 +355,9 @@ static bool take_task(void *context, const struct runtime *runtime, const struct
                                         .runtime.stack = name_frames(listing->reader, task->stack,
                                                                      listing->texts)});
         take_wait(&wait->runtime, &task->wait, listing->texts);
-    } else if (listing->wants_others) {
+    }
+    /* It may hold a lock while it waits for that. */
+    if (listing->wants_others && (!waits_for_lock || task->wait.may_last)) {
         task_snapshot_add_other(listing->look,
                                 name_frames(listing->reader, task->stack, listing->texts));
     }

@@ -84,7 +84,8 @@ void stopper_interrupt(struct stopper *stopper, pid_t tid)
 static bool change_role(struct stopper *stopper, struct tracee *tracee, enum trace_role role)
 {
     if (role == ROLE_TRACE_CALL || role == ROLE_TRACE_SIGNALS) {
-        if (tracee->role == ROLE_STOP && (tracee->is_released || stopper->main_tid))
+        const bool is_held = stopper->main_tid && tracee->stop.kind != RAW_NONE;
+        if (is_held || (tracee->role == ROLE_STOP && tracee->is_released))
             set_role(stopper, tracee, ROLE_TRACE_CALL);
         return true;
     }
@@ -183,7 +184,7 @@ bool stopper_has_unserved_signal(struct stopper *stopper)
  */
 static bool is_safe_to_detach(const struct tracee *tracee)
 {
-    return !repair_is_open(&tracee->repair) && !tracee->is_awaited && !tracee->is_requeueing &&
+    return !repair_is_open(&tracee->repair) && !tracee->is_awaited && !tracee->requeued_signal &&
            (!tracee->is_at_entry ||
             call_is_among(&tracee->repair.call, " execve execveat ptrace clone "));
 }
@@ -367,7 +368,7 @@ static bool is_signal_under_way(struct stopper *stopper, pid_t recipient)
     map_each (slot, &stopper->tracees) {
         const struct tracee *tracee = slot->value.pointer;
         struct task_stat stat;
-        if (tracee->is_requeueing ||
+        if (tracee->requeued_signal ||
             (is_due && tracee->role == ROLE_TRACE_SIGNALS &&
              proc_read_status(tracee->repair.tid, 0, &stat) && stat.state == 'R'))
             return true;
@@ -434,7 +435,7 @@ static bool settle_once(struct stopper *stopper)
     bool is_at_rest = !stopped.count;
     map_each (slot, &stopper->tracees) {
         const struct tracee *tracee = slot->value.pointer;
-        is_at_rest = is_at_rest && !tracee->is_requeueing &&
+        is_at_rest = is_at_rest && !tracee->requeued_signal &&
                      (tracee->role != ROLE_TRACE_CALL || is_back_in_call(tracee));
     }
     return is_at_rest;

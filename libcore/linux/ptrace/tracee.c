@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 
+#include "libcore/linux/proc/procfs.h"
 #include "libcore/linux/ptrace/arch.h"
 #include "libcore/linux/ptrace/privileged_exec.h"
 #include "libcore/linux/ptrace/signals.h"
@@ -158,8 +159,10 @@ static bool take_abandoned_call(struct tracee *tracee, struct stop *stop)
 static bool is_main_threads_signal(const struct stopper *stopper, const struct tracee *tracee,
                                    int signal)
 {
+    struct task_stat main;
     return stopper->main_tid && !stopper->is_ending && !tracee->has_own_signal &&
            (tracee->role == ROLE_TRACE_SIGNALS || tracee->role == ROLE_TRACE_CALL) &&
+           proc_read_status(stopper->main_tid, 0, &main) && strchr("RSt", main.state) &&
            signals_handled(signals_read(stopper->main_tid)) & SIGNAL_BIT(signal) &&
            !(signal == SIGCHLD && signals_are_addressed_to(stopper->main_tid, tracee->repair.tid));
 }
@@ -177,7 +180,8 @@ static bool requeue_signal(struct stopper *stopper, struct tracee *tracee, int s
         ptrace(PTRACE_GETSIGMASK, tid, sizeof tracee->own_mask, &tracee->own_mask) < 0)
         return false;
     const uint64_t mask = tracee->own_mask | SIGNAL_BIT(signal);
-    return tracee->is_requeueing = ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
+    tracee->requeued_signal = ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0 ? signal : 0;
+    return tracee->requeued_signal;
 }
 
 static bool take_signal(struct stopper *stopper, struct tracee *tracee, struct stop *stop)
@@ -212,12 +216,13 @@ static bool take_trap(struct stopper *stopper, struct tracee *tracee, struct sto
     /* If we have not asked for it, it is for a SIGCONT. */
     stopper->signals += tracee->sees_calls && !tracee->was_interrupted;
     tracee->was_interrupted = false;
-    if (tracee->is_requeueing) {
+    if (tracee->requeued_signal) {
         ptrace(PTRACE_SETSIGMASK, stop->tid, sizeof tracee->own_mask, &tracee->own_mask);
-        tracee->has_own_signal = signals_read(stop->tid).own_pending & ~tracee->own_mask;
+        tracee->has_own_signal =
+            signals_read(stop->tid).own_pending & SIGNAL_BIT(tracee->requeued_signal);
     }
-    tracee->awaits_release = tracee->is_requeueing && !stopper->is_ending;
-    tracee->is_requeueing = false;
+    tracee->awaits_release = tracee->requeued_signal && !stopper->is_ending;
+    tracee->requeued_signal = 0;
     if (tracee->stop.kind == RAW_GROUP && take_abandoned_call(tracee, stop) && !tracee->is_awaited)
         return true;
     if (tracee->has_executed)

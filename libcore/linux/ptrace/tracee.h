@@ -40,8 +40,8 @@ struct tracee {
     uint64_t signals_seen; /* the stopper's count when it last left a call */
     uint32_t stops;
     struct sleep_start sleep; /* ROLE_TRACE_SIGNALS */
-    uint64_t own_mask;        /* while `is_requeueing`: the signals that it blocks itself */
-    bool is_requeueing;       /* it is giving a signal back, and stops again at once */
+    int requeued_signal;      /* it is giving this one back, and stops again at once; or 0 */
+    uint64_t own_mask;        /* meanwhile: the signals that it blocks itself */
     bool awaits_release;      /* it has done so, and would take the signal again if it ran */
     bool has_own_signal;      /* that signal turned out to be for this thread alone */
     struct repair repair;

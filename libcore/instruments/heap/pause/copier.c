@@ -48,8 +48,11 @@ struct copier {
 
 static _Noreturn void end_helper(struct copier *copier)
 {
+    const struct stopper *stopper = &copier->hold.stopper;
     hold_release(&copier->hold);
-    if (copier->bytes)
+    /* That takes long, and a traced thread may stop meanwhile. But a repair may keep us for good.
+     */
+    if (copier->bytes && (!stopper->tracees.count || stopper->repairing.count))
         munmap(copier->bytes, copier->capacity);
     close(copier->file);
     saved_registers_close(copier->saved_registers);

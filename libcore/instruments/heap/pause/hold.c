@@ -335,21 +335,23 @@ void hold_read_registers(const struct held_thread *thread, struct buffer *out)
 
 /*
  * A thread that resumes takes any signal that the main one has not yet, and the handler ends its
- * call. So the recipients go first, and such a thread is traced until it is back in its call.
+ * call. So the main thread goes first, and each other is traced until it is back in its call.
+ * Guards need every recipient to go as soon as its signals have been drained.
  */
 void hold_release(struct hold *hold)
 {
     const bool has_handlers = signals_handled(signals_read(hold->pid));
     stopper_limit_wait(&hold->stopper, false);
     vec_each (thread, &hold->threads) {
-        if (thread->obstacle != OBSTACLE_SIGNALS || thread->hold_state == HOLD_NONE)
+        if (thread->obstacle != OBSTACLE_SIGNALS || thread->hold_state == HOLD_NONE ||
+            (has_handlers && !hold->has_guards && thread->tid != hold->pid))
             continue;
         drain_signals(hold, thread);
         stopper_release(&hold->stopper, thread->tid);
+        thread->hold_state = HOLD_NONE;
     }
     vec_each (thread, &hold->threads) {
-        if (has_handlers && thread->hold_state == HOLD_HELD &&
-            thread->obstacle != OBSTACLE_SIGNALS && thread->position.in_call)
+        if (has_handlers && thread->hold_state == HOLD_HELD)
             stopper_attach(&hold->stopper, thread->tid, ROLE_TRACE_CALL);
         else if (thread->hold_state != HOLD_NONE)
             stopper_release(&hold->stopper, thread->tid);

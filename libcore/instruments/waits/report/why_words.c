@@ -366,7 +366,8 @@ static void add_tasks(struct buffer *out, const struct waiter *waiter)
 /* What there is to say of a runtime's lock, apart from its owner. */
 static const char *describe_lock_progress(const struct waiter *waiter)
 {
-    if (waiter->facts.kind != WAIT_RUNTIME_LOCK || waiter->runtime.has_timeout)
+    if (waiter->facts.kind != WAIT_RUNTIME_LOCK || waiter->runtime.has_timeout ||
+        (waiter->runtime.may_last && waiter->moving))
         return "";
     if (waiter->runtime.has_owner_ended)
         return " Its owner has ended, or was left behind by a fork.";

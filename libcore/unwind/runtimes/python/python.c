@@ -1,6 +1,7 @@
 #include "libcore/unwind/runtimes/python/python.h"
 
 #include <linux/futex.h>
+#include <pthread.h>
 
 #include "libcore/unwind/interleave.h"
 #include "libcore/unwind/runtimes/kinds.h"
@@ -120,7 +121,11 @@ static void note_gil(struct python *python, const struct thread_snapshot *snapsh
     const bool is_live = snapshot->moment == MOMENT_NOW && !snapshot->heap_copies.count;
     if (is_live)
         python_watch_gil(python, &gil);
-    python->gil_switches = is_live && python->gil == GIL_AWAITED ? gil.switches : 0;
+    /* On the other futexes it may be giving the GIL up. */
+    const struct range take_gil = {gil.futexes.start, gil.futexes.start + sizeof(pthread_cond_t)};
+    const bool is_taking =
+        is_live && python->gil == GIL_AWAITED && waits_on_futex_in(&snapshot->registers, take_gil);
+    python->gil_switches = is_taking ? gil.switches : 0;
     if (python->gil == GIL_AWAITED && !out->is_top_torn)
         vec_push(&out->frames, (struct heap_frame){.frame = runtime_label(
                                                        python->runtime, "[waiting for the GIL]")});

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 
 #include "libcore/base/text.h"
+#include "libcore/linux/proc/procfs.h"
 #include "libcore/unwind/runtimes/python/code_tables.h"
 #include "libcore/unwind/runtimes/python/objects.h"
 #include "libcore/unwind/runtimes/python/running.h"
@@ -247,11 +248,15 @@ static pid_t find_tid(struct python *python, uint64_t identity)
     return 0;
 }
 
-/* A thread of C has a state only while it calls Python. The kernel clears this when it ends. */
+/* A thread of C has a state only while it calls Python. An ended one's memory may be reused. */
 static pid_t find_tid_in_libc(struct python *python, uint64_t ident)
 {
-    const pid_t tid = ident ? python_read_pthread_tid(python, ident) : 0;
-    return MAX(tid, 0);
+    const pid_t pid = python->runtime->pid;
+    const pid_t inner_tid = ident ? python_read_pthread_tid(python, ident) : 0;
+    AUTO_VEC pid_list tids = {0};
+    if (inner_tid > 0)
+        proc_list_threads(pid, &tids);
+    return vec_any(tid, &tids, proc_innermost_id(pid, *tid) == inner_tid) ? inner_tid : 0;
 }
 
 static bool waits_amid_its_work(const struct python_chain *chain)

@@ -1,8 +1,9 @@
-// locks healthy|pool|senders|leaked [COUNT]: prints "ready PID" and runs for a minute.
+// locks healthy|pool|senders|producers|leaked [COUNT]: prints "ready PID" and runs for a minute.
 // healthy: workers wait on a channel, and others on sockets. Once the file "contend" exists,
 // 200 goroutines compete for a mutex, so that each waits for a second.
 // pool: of four workers, one holds a mutex while it waits for the next job.
 // senders: five goroutines send on a channel that nobody reads.
+// producers: of four workers, one holds a mutex while it waits to send.
 // leaked: COUNT goroutines want a mutex that was never unlocked.
 package main
 
@@ -25,6 +26,12 @@ func awaitJob() { <-jobs }
 func awaitJobInTurn() {
 	till.Lock()
 	<-jobs
+	till.Unlock()
+}
+
+func sendInTurn() {
+	till.Lock()
+	jobs <- 1
 	till.Unlock()
 }
 
@@ -60,6 +67,8 @@ func main() {
 		spawn(4, awaitJobInTurn)
 	case "senders":
 		spawn(5, func() { jobs <- 1 })
+	case "producers":
+		spawn(4, sendInTurn)
 	case "leaked":
 		count, _ := strconv.Atoi(os.Args[2])
 		till.Lock()
