@@ -322,6 +322,13 @@ static const struct source_location *name_frame(void *context, struct frame fram
                new_location(symbolizer, function_named(symbolizer, module, name, false));
 }
 
+void symbolizer_read_libc(struct symbolizer *symbolizer)
+{
+    for (uint32_t number = 0; number < symbolizer->modules.count; number++)
+        if (module_is_libc(&symbolizer->modules.items[number]->module))
+            read_symbols(symbolizer, loaded_module(symbolizer, number));
+}
+
 static void forget_renamed(struct symbolizer *symbolizer, struct named_module *module,
                            const struct jit_map *map)
 {

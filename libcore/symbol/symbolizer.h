@@ -21,6 +21,8 @@ void symbolizer_take(struct symbolizer *symbolizer, const struct event *event);
  * locations.
  */
 void symbolizer_refresh(struct symbolizer *symbolizer);
+/* Reads libc's symbols ahead of need, since nearly every stack has some and they take longest. */
+void symbolizer_read_libc(struct symbolizer *symbolizer);
 struct namer symbolizer_namer(struct symbolizer *symbolizer);
 
 /*

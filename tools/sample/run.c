@@ -67,6 +67,9 @@ static void take(void *context, const struct event *event)
         sampling->wait_analysis_timer =
             loop_timer(sampling->loop, MAX(request->duration_ns - WAIT_ANALYSIS_LEAD_NS, 0), 0,
                        (struct callback){analyze_waits, sampling});
+    /* The sampler has yet to get the running threads' stacks, and to judge the locks. */
+    if (event->kind == EVENT_READY && request->options.once)
+        symbolizer_read_libc(sampling->stacks->symbolizer);
     if (event->kind == EVENT_NOTICE || event->kind == EVENT_LOST || event->kind == EVENT_END)
         progress_hide();
     else if (event->kind == EVENT_CAUGHT_UP &&
