@@ -10,18 +10,22 @@ struct interpreter_registers {
     unsigned bcp;            /* the current bytecode */
     unsigned sender_sp;      /* while a method is entered: the caller's stack pointer */
     unsigned return_address; /* meanwhile, unless that is on the stack */
-    unsigned leaving_sp;     /* on x86, while one returns: the same. `bcp` then has the address. */
+    unsigned leaving_sp, leaving_address; /* the same two, while a method returns */
 };
 
 static struct interpreter_registers interpreter_registers(const struct jvm *jvm)
 {
     if (jvm->walk.instruction_set == INSTRUCTIONS_X86_64)
-        return (struct interpreter_registers){
-            .bcp = 13, .sender_sp = 13, .return_address = 0, .leaving_sp = 3};
+        return (struct interpreter_registers){.bcp = 13,
+                                              .sender_sp = 13,
+                                              .return_address = 0,
+                                              .leaving_sp = 3,
+                                              .leaving_address = 13};
     return (struct interpreter_registers){.bcp = 22,
                                           .sender_sp = jvm->structs.version >= 21 ? 19 : 13,
                                           .return_address = 30,
-                                          .leaving_sp = MAX_REGISTERS};
+                                          .leaving_sp = 20,
+                                          .leaving_address = 30};
 }
 
 static void set_registers(struct unwind_cursor *cursor, struct java_frame frame)
@@ -76,11 +80,16 @@ static struct java_frame find_caller_between_frames(const struct stack_view *vie
     const struct interpreter_registers numbers = interpreter_registers(view->jvm);
     const uint64_t sender_sp = frame_register(view, numbers.sender_sp);
     const uint64_t leaving_sp = frame_register(view, numbers.leaving_sp);
-    const uint64_t top = stack_slot(view->memory, frame.sp, 0);
+    const bool has_link = view->jvm->walk.instruction_set == INSTRUCTIONS_AARCH64;
+    const uint64_t top = has_link ? 0 : stack_slot(view->memory, frame.sp, 0);
+    const uint64_t return_address = frame_register(view, numbers.return_address);
     const struct java_frame by_fp = frame_caller_by_fp(view, frame);
     const bool has_own_fp = by_fp.pc && frame.fp < sender_sp;
     uint32_t bci;
-    if (has_own_fp && frame_read_interpreted(view, frame, &bci))
+    /* If the link register leads to the interpreter, no compiled frame lies in between. */
+    const bool is_linked = has_link && range_has(view->jvm->code.interpreter, return_address);
+    if ((has_own_fp || (is_linked && frame_is_interpreted(view, frame))) &&
+        frame_read_interpreted(view, frame, &bci))
         return (struct java_frame){0};
     const bool is_half_built = frame.fp - frame.sp <= -LAST_BCP_SLOT * WORD;
     const struct java_frame callers[] = {
@@ -89,9 +98,9 @@ static struct java_frame find_caller_between_frames(const struct stack_view *vie
             : (struct java_frame){0},
         {.pc = has_own_fp ? by_fp.pc : 0, .sp = sender_sp, .fp = by_fp.fp},
         {.pc = top, .sp = sender_sp, .fp = frame.fp},
-        {.pc = frame_register(view, numbers.return_address), .sp = sender_sp, .fp = frame.fp},
+        {.pc = return_address, .sp = sender_sp, .fp = frame.fp},
         {.pc = top, .sp = leaving_sp, .fp = frame.fp},
-        {.pc = frame_register(view, numbers.bcp), .sp = leaving_sp, .fp = frame.fp},
+        {.pc = frame_register(view, numbers.leaving_address), .sp = leaving_sp, .fp = frame.fp},
     };
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         if (stack_is_just_above(callers[i].sp, frame.sp) &&
@@ -291,8 +300,9 @@ static enum step step_call_stub(const struct stack_view *view, struct java_frame
     const struct code_range *range = code_map_find(view->cursor->map, caller.pc);
     if (!range || range->module != jvm->runtime->module)
         return STEP_FAILED;
-    const uint64_t wrapper =
-        stack_slot(view->memory, frame.fp, (int32_t)jvm->structs.anchor.call_wrapper_slot);
+    /* frame::entry_frame_call_wrapper_offset, which the VM need not describe on aarch64. */
+    const int wrapper_slot = jvm->walk.instruction_set == INSTRUCTIONS_X86_64 ? -6 : -8;
+    const uint64_t wrapper = stack_slot(view->memory, frame.fp, wrapper_slot);
     jvm->walk.anchor =
         read_anchor(jvm, view->memory, wrapper + jvm->structs.anchor.in_call_wrapper, view->memory);
     if (jvm->walk.anchor.sp <= caller.sp)

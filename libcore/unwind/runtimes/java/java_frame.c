@@ -54,6 +54,10 @@ struct java_frame frame_caller_of_interpreted(const struct stack_view *view,
                                               struct java_frame frame)
 {
     struct java_frame caller = frame_caller_by_fp(view, frame);
+    /* On aarch64 a frame overlays the unused end of an interpreted caller's, which the slot has. */
+    if (view->jvm->walk.instruction_set == INSTRUCTIONS_AARCH64 &&
+        frame_is_interpreted(view, caller))
+        return caller;
     caller.sp = stack_slot(view->memory, frame.fp, SLOT_SENDER_SP);
     return caller.sp > frame.fp && stack_is_just_above(caller.sp, frame.fp)
                ? caller

@@ -120,7 +120,6 @@ static const struct member {
     MEMBER(8,  25, anchor.fp,                     "JavaFrameAnchor::_last_Java_fp"),
     MEMBER(8,  25, anchor.pc,                     "JavaFrameAnchor::_last_Java_pc"),
     MEMBER(8,  25, anchor.in_call_wrapper,        "JavaCallWrapper::_anchor"),
-    MEMBER(8,  25, anchor.call_wrapper_slot,      "frame::entry_frame_call_wrapper_offset"),
     MEMBER(8,  25, monitor.object,                "ObjectMonitor::_object"),
     MEMBER(8,  25, monitor.owner,                 "ObjectMonitor::_owner"),
     MEMBER(25, 25, monitor.stack_locker,          "ObjectMonitor::_stack_locker"),

@@ -63,7 +63,7 @@ struct vm_structs {
         uint64_t lock_stack, lock_stack_top, lock_stack_base;
     } thread;
     struct {
-        uint64_t sp, fp, pc, in_call_wrapper, call_wrapper_slot;
+        uint64_t sp, fp, pc, in_call_wrapper;
     } anchor;
     struct {
         uint64_t object, owner, stack_locker;
