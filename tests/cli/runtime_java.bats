@@ -93,7 +93,7 @@ is_stopped() {
 }
 
 without_lines() {
-    sed -E 's/ \([A-Za-z]+\.java[:0-9]*\)//g' "$@"
+    sed -E 's/ \([A-Za-z]+\.java[:0-9]*\)//g'
 }
 
 has_possible_stacks() {

@@ -1,4 +1,4 @@
-// usage: alternate.js calls GATE: as alternate.py.
+// usage: alternate.js calls GATE: as alternate.py. NODE_ROUNDS may ask for fewer calls.
 'use strict';
 
 const fs = require('fs');
@@ -12,7 +12,7 @@ function right() {
 }
 
 function calls() {
-  for (let i = 0; i < 300; i++) {
+  for (let i = 0; i < (process.env.NODE_ROUNDS ?? 300); i++) {
     left(); // calls left
     right(); // calls right
   }
