@@ -1,5 +1,7 @@
 #include "libcore/unwind/interleave.h"
 
+#include <sys/resource.h>
+
 /* The depth if there is none. */
 static size_t find_innermost_own(const struct runtime *runtime, const struct captured_stack *stack)
 {
@@ -155,6 +157,32 @@ static void drop_innermost(struct captured_stack *stack, size_t count)
             stack->depth * sizeof *stack->stack_pointers);
 }
 
+static long count_own_preemptions(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nivcsw : 0;
+}
+
+/*
+ * A frame is read before its function's name. If we are preempted in between, the function may be
+ * freed meanwhile, and another be given its address.
+ */
+static void read_running_frames(struct runtime *runtime, const struct thread_snapshot *thread,
+                                const struct captured_stack *stack, struct heap_stack *heap)
+{
+    enum { ATTEMPTS = 4 };
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const long preemptions = count_own_preemptions();
+        runtime->kind->read_frames(runtime, thread, stack, heap);
+        if (count_own_preemptions() == preemptions)
+            return;
+        vec_free(&heap->frames);
+        *heap = (struct heap_stack){0};
+        runtime_forget_all(runtime->memory);
+    }
+    heap->is_torn = true;
+}
+
 void interleave_heap_frames(struct runtime *runtime, const struct thread_snapshot *thread,
                             struct captured_stack *stack)
 {
@@ -166,7 +194,11 @@ void interleave_heap_frames(struct runtime *runtime, const struct thread_snapsho
         return;
     }
     struct heap_stack heap = {0};
-    runtime->kind->read_frames(runtime, thread, stack, &heap);
+    /* Each read by a helper process can cost us the CPU. */
+    if (is_one_moment || runtime->memory->source.read)
+        runtime->kind->read_frames(runtime, thread, stack, &heap);
+    else
+        read_running_frames(runtime, thread, stack, &heap);
     if (heap.is_torn) {
         stack->depth = 0;
         captured_stack_add(stack, frame_of_pseudo(PSEUDO_TORN), 0);

@@ -31,8 +31,7 @@ void runtime_memory_begin(struct runtime_memory *memory, pid_t tid,
     memory->tid = tid;
     memory->event_copies = event_copies;
     memory->image = NULL;
-    runtime_forget_frames(memory);
-    memory->generation++;
+    runtime_forget_all(memory);
 }
 
 static size_t read_some(const struct runtime_memory *memory, uint64_t address, void *out,
@@ -226,6 +225,12 @@ void runtime_prefetch_ranges(struct runtime_memory *memory, const struct range *
 void runtime_forget_frames(struct runtime_memory *memory)
 {
     memory->prefetches.count = memory->prefetched.size = 0;
+}
+
+void runtime_forget_all(struct runtime_memory *memory)
+{
+    runtime_forget_frames(memory);
+    memory->generation++;
 }
 
 uint64_t runtime_number(struct runtime_memory *memory, uint64_t address, size_t size)

@@ -57,6 +57,8 @@ void runtime_prefetch_ranges(struct runtime_memory *memory, const struct range *
 bool runtime_is_prefetched(const struct runtime_memory *memory, uint64_t address, size_t size);
 /* Drops those copies, before another try. */
 void runtime_forget_frames(struct runtime_memory *memory);
+/* The same, and what runtime_read_cached() has kept. */
+void runtime_forget_all(struct runtime_memory *memory);
 
 /* runtime_read() for many ranges, in their order and with few system calls. */
 void runtime_read_many(struct runtime_memory *memory, struct read_request *requests, size_t count);

@@ -170,7 +170,8 @@ search(bytes(10**7))'
 @test "a function that gets the address of a freed one has its own name" {
     need_user_sampling
     start_python recompile.py run "${as_user[@]}"
-    sample_cpu_time 50 "${as_user[@]}" sample "$pid" 100 0.5
+    # By CPU time, each sample is one reading.
+    collect_samples 1000 ';run_(east|west)' 50 "${as_user[@]}" sample "$pid" 100 0.5 --on-cpu
     [ "$(weight ';run_east;east')" -gt 50 ]
     [ "$(weight ';run_west;west')" -gt 50 ]
     [ $(($(weight ';run_east;west|;run_west;east') * 200)) -lt "$(weight ';run_(east|west)')" ]

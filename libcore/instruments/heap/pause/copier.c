@@ -50,8 +50,7 @@ static _Noreturn void end_helper(struct copier *copier)
 {
     const struct stopper *stopper = &copier->hold.stopper;
     hold_release(&copier->hold);
-    /* That takes long, and a traced thread may stop meanwhile. But a repair may keep us for good.
-     */
+    /* A traced thread may stop while that takes its time. But a repair may keep us for long. */
     if (copier->bytes && (!stopper->tracees.count || stopper->repairing.count))
         munmap(copier->bytes, copier->capacity);
     close(copier->file);

@@ -199,8 +199,10 @@ enum python_reading python_read_running_chain(const struct python_walk *first_wa
         python_walk_frames(&walk, innermost, chain);
         const size_t count = chain->frames.count;
         const size_t torn = chain->is_broken ? count : count_torn(python, chain, has_lost_frame);
-        if (!python_check_chain(python, chain))
+        if (!python_check_chain(python, chain)) {
+            runtime_forget_all(python->memory);
             continue;
+        }
         if (innermost && torn == count) {
             has_lost_frame = true;
             continue;
