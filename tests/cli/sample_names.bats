@@ -133,7 +133,7 @@ time.sleep(60)'
     need_sampling
     script=$BATS_TEST_DIRNAME/../workloads/runtimes/wasm.js
     start node "$script" 60000
-    sample "$pid" 0.2 | grep -q 'For WebAssembly, start node with'
+    sample "$pid" 0.2 | grep -q 'for WebAssembly, start node with'
     kill "$pid"
     start node --perf-basic-prof "$script" 60000
     sample "$pid" 0.3 --format folded >out

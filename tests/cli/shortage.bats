@@ -61,7 +61,7 @@ sweep() {
             [ ${#user[@]} -gt 0 ] || ! grep -q ': using ' err || return 1
             [ $status -eq $failure ] || break
             # What a run says anyway may come first.
-            mapfile -t line < <(grep -v ': using ptrace, since BPF needs root' err)
+            mapfile -t line < <(grep -v -e ': using ptrace, since BPF needs root' -e ': with tracefs, only the time' err)
             [ ${#line[@]} -eq 1 ]
             [[ ${line[0]} =~ ^${words[0]}:\ .*$2 ]]
             refusals=$((refusals + 1))
