@@ -20,8 +20,7 @@ struct stack_options {
     bool starts_paused;
     const struct counter *counter; /* with `on_cpu`: what to sample by, if not the time */
     uint64_t period;               /* of that; 0 for about 1,000 samples a second */
-    /* Optional, with `once`: is set before EVENT_END. A worker that hangs may outlive the session.
-     */
+    /* Optional, with `once`: set before EVENT_END. It must outlive a worker that hangs. */
     struct lock_verdict *verdict;
 };
 

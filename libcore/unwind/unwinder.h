@@ -70,8 +70,7 @@ struct runtime_wait unwinder_explain_wait(struct unwinder *unwinder,
                                           struct followed_process *process,
                                           const struct thread_snapshot *thread,
                                           const struct task_position *position);
-/* Whether a thread certainly has not had the GIL since it gave a stack with those `gil_switches`.
- */
+/* Whether a thread is sure not to have had the GIL since its stack with those `gil_switches`. */
 bool unwinder_still_awaits_gil(struct unwinder *unwinder, struct followed_process *process,
                                pid_t tid, uint64_t gil_switches);
 
