@@ -112,15 +112,16 @@ static uint64_t count_copies(__u64 debt_ns, uint64_t cost_ns)
     return copies;
 }
 
-TEST(copies_keep_to_30_microseconds_a_sample_and_slow_ones_to_less)
+TEST(copies_keep_to_14_microseconds_a_sample_and_slow_ones_to_less)
 {
-    assert_int_equal(count_copies(0, 30000), SAMPLES);
-    assert_in_range(count_copies(0, 100000) * 100000 / SAMPLES, 29900, 30100);
-    assert_in_range(count_copies(0, 400000) * 400000 / SAMPLES, 5000, 10000);
+    assert_int_equal(count_copies(0, 14000), SAMPLES);
+    assert_in_range(count_copies(0, 100000) * 100000 / SAMPLES, 13900, 14100);
+    assert_in_range(count_copies(0, 400000) * 400000 / SAMPLES, 2500, 5000);
 
+    /* It is charged 2 ms and five times its excess, which leaves 9.25 ms to be paid off. */
     __u64 debt_ns = 0;
     copy_budget_end(&debt_ns, 1000000000);
-    assert_in_range(SAMPLES - count_copies(debt_ns, 10000), 1, 400);
+    assert_in_range(SAMPLES - count_copies(debt_ns, 10000), 1, 9250 / 14 + 1);
 }
 
 int main(void)
@@ -129,7 +130,7 @@ int main(void)
         cmocka_unit_test(reads_give_the_moment_of_the_copy),
         cmocka_unit_test(a_cycle_is_given_up),
         cmocka_unit_test(a_huge_length_is_cut_and_a_gap_ends_the_copies),
-        cmocka_unit_test(copies_keep_to_30_microseconds_a_sample_and_slow_ones_to_less),
+        cmocka_unit_test(copies_keep_to_14_microseconds_a_sample_and_slow_ones_to_less),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

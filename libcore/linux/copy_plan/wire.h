@@ -101,12 +101,13 @@ struct copy_settings {
 
 /*
  * A sampled thread waits for each copy, and that of a deep stack can take longer than the interval.
- * So copies get a budget for each sample: 3 % of the usual interval. While the debt is too high,
- * samples go without, and the sampler reads their frames from outside. It has to do that for nearly
- * all samples of a very deep stack anyway, so the excess of a slow copy counts several times over.
+ * So copies get a budget for each sample, which with perf's own work makes 3 % of the usual
+ * interval. While the debt is too high, samples go without, and the sampler reads their frames from
+ * outside. It has to do that for nearly all samples of a very deep stack anyway, so the excess of a
+ * slow copy counts several times over.
  */
-enum { COPY_BUDGET_NS = 30000, COPY_MAX_DEBT_NS = 2000000 };
-enum { COPY_SLOW_NS = 5 * COPY_BUDGET_NS, COPY_EXCESS_FACTOR = 6 };
+enum { COPY_BUDGET_NS = 14000, COPY_MAX_DEBT_NS = 2000000 };
+enum { COPY_SLOW_NS = 150000, COPY_EXCESS_FACTOR = 6 };
 
 /* At each sample: whether it may have a copy. */
 static inline int copy_budget_begin(__u64 *debt_ns)
