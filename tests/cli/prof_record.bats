@@ -193,7 +193,7 @@ source "$BATS_TEST_DIRNAME/../prof.bash"
     kill -KILL "$job"
     # For a moment its writer still has the file open.
     eventually reports 'row("hot_sixty").self_samples > 0 and any(.notes[]; contains("cut short"))'
-    prof annotate prof.recording hot_sixty | grep -F 'SPIN(6 * TENTH)'
+    prof annotate prof.recording hot_sixty | grep -F 'SPIN(6 * tenth)'
     state_is "$pid" R
 }
 

@@ -59,11 +59,11 @@ fixture=$TESTS_DIR/fixtures/prof-v1.recording
     open 160 50 'prof report --live'
     shows hot_sixty
     keys Enter
-    shows ' [|] imul +r.*\* .*|\* .* SPIN\(6 \* TENTH\)'
+    shows ' [|] imul +r.*\* .*|\* .* SPIN\(6 \* tenth\)'
     keys s
     shows 'imulq +%r'
     keys Tab
-    shows '^\* .* SPIN\(6 \* TENTH\).* mov[a-z]+ '
+    shows '^\* .* SPIN\(6 \* tenth\).* mov[a-z]+ '
     back_to '\[1 summary\]'
     keys q
     shows 'ended with 0'
