@@ -109,29 +109,44 @@ static void find_detail(struct syscall *call)
     }
 }
 
-static void index_by_number(void)
+static void finish_table(enum call_table table)
+{
+    for (size_t number = 0; number < SYSCALL_NUMBERS; number++) {
+        find_operands(&by_number[table][number]);
+        find_detail(&by_number[table][number]);
+    }
+}
+
+static void index_native_calls(void)
+{
+    for (size_t number = 0; number < SYSCALL_NUMBERS; number++)
+        by_number[TABLE_NATIVE][number] =
+            describe(native_syscall_names[number] ?: recent_names[number], false);
+    finish_table(TABLE_NATIVE);
+}
+
+/* Most runs never need these. */
+static void index_other_calls(void)
 {
     memcpy(by_number[TABLE_RING], ring_calls, sizeof ring_calls);
     memcpy(by_number[TABLE_DISK], disk_calls, sizeof disk_calls);
-    for (size_t number = 0; number < SYSCALL_NUMBERS; number++) {
-        by_number[TABLE_NATIVE][number] =
-            describe(native_syscall_names[number] ?: recent_names[number], false);
+    for (size_t number = 0; number < SYSCALL_NUMBERS; number++)
         by_number[TABLE_COMPAT][number] =
             describe(compat_syscall_names[number] ?: recent_names[number], true);
-        for (size_t table = 0; table < CALL_TABLES; table++) {
-            find_operands(&by_number[table][number]);
-            find_detail(&by_number[table][number]);
-        }
-    }
+    finish_table(TABLE_COMPAT);
+    finish_table(TABLE_RING);
+    finish_table(TABLE_DISK);
 }
 
 /* The last number is unassigned, and stands for those beyond. */
 const struct syscall *syscall_find(struct syscall_id id)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static _Thread_local bool is_indexed;
-    if (!is_indexed)
-        is_indexed = pthread_once(&once, index_by_number) == 0;
+    static pthread_once_t once[] = {PTHREAD_ONCE_INIT, PTHREAD_ONCE_INIT};
+    static _Thread_local bool is_indexed[COUNT_OF(once)];
+    const bool is_other = id.table != TABLE_NATIVE;
+    if (!is_indexed[is_other])
+        is_indexed[is_other] =
+            pthread_once(&once[is_other], is_other ? index_other_calls : index_native_calls) == 0;
     return &by_number[id.table][MIN(id.number, SYSCALL_NUMBERS - 1U)];
 }
 
