@@ -438,7 +438,8 @@ static bool settle_once(struct stopper *stopper)
         is_at_rest = is_at_rest && !tracee->requeued_signal &&
                      (tracee->role != ROLE_TRACE_CALL || is_back_in_call(tracee));
     }
-    return is_at_rest;
+    /* A guard may have taken a signal just as the main thread was released. */
+    return is_at_rest && !is_signal_under_way(stopper, stopper->main_tid);
 }
 
 void stopper_settle(struct stopper *stopper)
